@@ -1,0 +1,20 @@
+// Starts whatever the page has. Every page works without this, less its live updates.
+
+import { enhanceComposer } from "./composer.js";
+import { find } from "./dom.js";
+import { enhanceFeed } from "./feed.js";
+import { enhanceForms } from "./forms.js";
+import { applyPatches } from "./patches.js";
+import { forwardWhenUnlocked, keepSecret } from "./secret.js";
+import { follow } from "./stream.js";
+
+const { base = "", stream = "" } = find(".frame", HTMLElement).dataset;
+
+keepSecret(base);
+forwardWhenUnlocked();
+enhanceForms();
+if (document.getElementById("composer")) {
+  enhanceFeed(find("#scroller", HTMLElement));
+  enhanceComposer(find("#composer", HTMLFormElement));
+}
+follow(base, stream, applyPatches);

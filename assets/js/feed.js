@@ -1,0 +1,65 @@
+// The feed: follows new text unless the reader has scrolled away, runs the clocks, and fetches earlier messages.
+
+import { find } from "./dom.js";
+import { highlight } from "./highlight.js";
+
+/** @param {HTMLElement} scroller */
+export function enhanceFeed(scroller) {
+  const isAtEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 24;
+  let following = !location.hash;
+  let lastTop = scroller.scrollTop;
+  const keepUp = () => following && scroller.scrollTo({ top: scroller.scrollHeight });
+
+  // Growth alone moves the end away too, so only scrolling upwards counts as leaving it.
+  scroller.addEventListener("scroll", () => {
+    if (isAtEnd()) following = true;
+    else if (scroller.scrollTop < lastTop) following = false;
+    lastTop = scroller.scrollTop;
+  });
+  scroller.addEventListener("click", (event) => {
+    if (!(event.target instanceof Element)) return;
+    if (event.target.closest("summary")) following = false;
+    const link = event.target.closest("#earlier a");
+    if (link instanceof HTMLAnchorElement) {
+      event.preventDefault();
+      showEarlier(scroller, link.href).catch(() => location.assign(link.href));
+    }
+  });
+  document.addEventListener("sent", ({ target }) => {
+    following ||= target instanceof Element && target.matches("#composer, .problem");
+    keepUp();
+  });
+  const sizes = new ResizeObserver(keepUp);
+  sizes.observe(scroller);
+  sizes.observe(find(".feed", HTMLElement, scroller));
+
+  highlight(scroller);
+  keepUp();
+  setInterval(tick, 500);
+}
+
+/**
+ * @param {HTMLElement} scroller
+ * @param {string} url
+ */
+async function showEarlier(scroller, url) {
+  const control = find("#earlier", HTMLElement);
+  const page = new DOMParser().parseFromString(await (await fetch(url)).text(), "text/html");
+  const older = find(".exchanges", HTMLElement, page);
+  // A second click while the first was on its way must not add the same messages again.
+  if (!control.isConnected) return;
+  const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+  highlight(older);
+  find(".exchanges", HTMLElement).prepend(...older.children);
+  control.replaceWith(page.getElementById("earlier") ?? "");
+  scroller.scrollTop = scroller.scrollHeight - fromEnd;
+}
+
+function tick() {
+  if (document.getElementById("link-state")?.dataset.state !== "live") return;
+  for (const clock of document.querySelectorAll("[data-since]")) {
+    const seconds = Math.floor((Date.now() - Number(clock.getAttribute("data-since"))) / 1000);
+    const minutes = `${Math.floor(seconds / 60)}:${`${seconds % 60}`.padStart(2, "0")}`;
+    if (seconds > 0) clock.textContent = seconds < 60 ? `${seconds} s` : minutes;
+  }
+}

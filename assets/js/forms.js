@@ -1,0 +1,61 @@
+// Sends forms without leaving the page, so that a refusal loses nothing that was typed.
+
+import { find, showLines } from "./dom.js";
+
+export function enhanceForms() {
+  document.addEventListener("submit", (event) => {
+    const { target: form, submitter } = event;
+    if (!(form instanceof HTMLFormElement) || submitter?.getAttribute("formmethod") === "dialog") return;
+    event.preventDefault();
+    if (!form.hasAttribute("aria-busy")) submit(form, submitter);
+  });
+  // For browsers that do not know `commandfor` yet.
+  document.addEventListener("click", ({ target }) => {
+    const id = target instanceof Element && target.closest("[commandfor]")?.getAttribute("commandfor");
+    if (id && !("commandForElement" in HTMLButtonElement.prototype)) find(`#${id}`, HTMLDialogElement).showModal();
+  });
+}
+
+/**
+ * @param {string} url
+ * @param {URLSearchParams} body
+ * @returns {Promise<{ value?: any, problem?: string[] }>}
+ */
+export async function post(url, body) {
+  try {
+    const response = await fetch(url, { method: "POST", body, headers: { accept: "application/json" } });
+    if (response.status === 401) return { problem: ["This link no longer works. Run `convene open` for a new one."] };
+    const value = await response.json();
+    return response.ok ? { value } : { problem: [value.error, ...(value.hints ?? [])] };
+  } catch {
+    return { problem: ["The server did not answer. If it has stopped, run `convene` to start it."] };
+  }
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {HTMLElement | null} submitter
+ */
+async function submit(form, submitter) {
+  const fields = new URLSearchParams([...new FormData(form, submitter)].map(([name, value]) => [name, `${value}`]));
+  form.setAttribute("aria-busy", "true");
+  const { value, problem } = await post(form.action, fields);
+  form.removeAttribute("aria-busy");
+  showLines(errorBox(form), problem ?? []);
+  if (problem) return;
+
+  form.dispatchEvent(new CustomEvent("sent", { detail: fields, bubbles: true }));
+  form.closest("dialog")?.close();
+  const destination = new URL(value.location, location.href);
+  // On the latest page of the same room, the stream brings the result.
+  const isShown = destination.pathname === location.pathname && document.getElementById("latest");
+  if (!isShown) location.assign(destination);
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {HTMLElement}
+ */
+function errorBox(form) {
+  return form.querySelector(".form-error") ?? find("#composer .form-error", HTMLElement);
+}

@@ -1,0 +1,56 @@
+// Applies the fragments that the server streams.
+
+import { find } from "./dom.js";
+import { highlight } from "./highlight.js";
+import { morph } from "./morph.js";
+
+/** @typedef {{ html: string, into?: string, announce?: string }} Patch */
+
+/**
+ * The newest form of each element that is waiting for the reader's selection to leave it.
+ * @type {Map<string, Element>}
+ */
+const held = new Map();
+
+document.addEventListener("selectionchange", () => {
+  for (const next of [...held.values()]) place(next);
+});
+
+/** @param {Patch[]} patches */
+export function applyPatches(patches) {
+  for (const { html, into } of patches) {
+    const template = document.createElement("template");
+    template.innerHTML = html;
+    highlight(template.content);
+    const next = template.content.firstElementChild;
+    if (next) place(next, into);
+  }
+  const news = patches.flatMap((patch) => patch.announce ?? []);
+  if (news.length) find("#announcer", HTMLElement).replaceChildren(news.join(". "));
+  document.dispatchEvent(new Event("patched"));
+}
+
+/**
+ * @param {Element} next
+ * @param {string} [into]
+ */
+function place(next, into) {
+  const current = document.getElementById(next.id);
+  held.delete(next.id);
+  if (!current) {
+    if (into) document.getElementById(into)?.append(next);
+  } else if (isSelected(current)) {
+    held.set(next.id, next);
+  } else if (!current.hasAttribute("data-once")) {
+    morph(current, next);
+  }
+}
+
+/**
+ * @param {Element} element
+ * @returns {boolean}
+ */
+function isSelected(element) {
+  const selection = getSelection();
+  return selection !== null && !selection.isCollapsed && selection.containsNode(element, true);
+}

@@ -1,0 +1,69 @@
+// The page's one event stream. A browser allows six connections to a host, so it is open only while the page is seen.
+
+import { find, showLines } from "./dom.js";
+import { forward } from "./secret.js";
+
+const STATES = {
+  live: [],
+  reconnecting: [],
+  "server gone": ["The server is not running. Your rooms are saved; run `convene` to start it again."],
+  locked: ["The server was restarted, so this link no longer works. Run `convene open` for a new one."],
+};
+
+/**
+ * @param {string} base
+ * @param {string} address Its `after` is the cursor that the page was rendered at.
+ * @param {(patches: import("./patches.js").Patch[]) => void} onPatches
+ */
+export function follow(base, address, onPatches) {
+  const url = new URL(address, location.href);
+  /** @type {EventSource | undefined} */
+  let source;
+  let retry = 0;
+  let failures = 0;
+
+  function close() {
+    clearTimeout(retry);
+    source?.close();
+    source = undefined;
+  }
+
+  function open() {
+    close();
+    if (document.hidden) return;
+    source = new EventSource(url);
+    source.onmessage = (event) => {
+      failures = 0;
+      url.searchParams.set("after", event.lastEventId);
+      show("live");
+      onPatches(JSON.parse(event.data));
+    };
+    source.onerror = diagnose;
+  }
+
+  async function diagnose() {
+    close();
+    failures += 1;
+    const answer = await fetch(`${base}/ping`).catch(() => null);
+    if (source) return;
+    if (answer?.status === 401) {
+      show("locked");
+      return forward();
+    }
+    show(answer || failures < 3 ? "reconnecting" : "server gone");
+    retry = setTimeout(open, Math.min(250 * 2 ** failures, 3000));
+  }
+
+  document.addEventListener("visibilitychange", open);
+  addEventListener("pagehide", close);
+  addEventListener("pageshow", (event) => event.persisted && open());
+  open();
+}
+
+/** @param {keyof typeof STATES} state */
+function show(state) {
+  const label = find("#link-state", HTMLElement);
+  if (label.dataset.state === state) return;
+  Object.assign(label, { textContent: state, hidden: false }).dataset.state = state;
+  showLines(find("#banner", HTMLElement), STATES[state]);
+}

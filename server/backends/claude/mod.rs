@@ -1,0 +1,189 @@
+//! Claude Code, run as `claude -p` with stream-json in both directions.
+
+mod stream;
+
+use super::{Backend, Cli, Launch, Plan, ReadFile, Request, args};
+use crate::model::{Env, Error, Result, Tier};
+
+pub struct Claude;
+
+static CLI: Cli = Cli {
+    program: "claude",
+    install: "npm install -g @anthropic-ai/claude-code",
+    login: "claude auth login",
+    models: &["claude-", "opus", "sonnet", "haiku", "fable"],
+    caller_markers: &["CLAUDE_CODE", "CLAUDECODE"],
+    session_markers: &[
+        "CLAUDECODE",
+        "CLAUDE_CODE",
+        "CLAUDE_CODE_ENTRYPOINT",
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDE_CODE_SSE_PORT",
+        "CLAUDE_CODE_MESSAGING_SOCKET",
+        "CLAUDE_CODE_MESSAGING_TOKEN",
+    ],
+    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    base_url_variables: &["ANTHROPIC_BASE_URL"],
+    config_dir: ("CLAUDE_CONFIG_DIR", ".claude"),
+    has_subscription,
+    project_notes: "CLAUDE.md",
+};
+
+const READ_TOOLS: &str = "Read,Glob,Grep";
+
+/// Flags that cannot change what the agent may touch, with how many values each takes.
+const HARMLESS: [(&str, usize); 17] = [
+    ("--append-system-prompt", 1),
+    ("--autocompact", 1),
+    ("--bare", 0),
+    ("--betas", usize::MAX),
+    ("--disable-slash-commands", 0),
+    ("--disallowed-tools", usize::MAX),
+    ("--disallowedTools", usize::MAX),
+    ("--effort", 1),
+    ("--fallback-model", 1),
+    ("--max-budget-usd", 1),
+    ("--max-turns", 1),
+    ("--name", 1),
+    ("--no-chrome", 0),
+    ("--no-session-persistence", 0),
+    ("--safe-mode", 0),
+    ("--system-prompt", 1),
+    ("--verbose", 0),
+];
+
+/// Flags that would take the turn out of Convene's hands, at any tier.
+const RESERVED: [&str; 10] = [
+    "--background",
+    "--bg",
+    "--cloud",
+    "--continue",
+    "--input-format",
+    "--output-format",
+    "--resume",
+    "--session-id",
+    "-c",
+    "-r",
+];
+
+impl Backend for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let mut model = request.model.map(String::from);
+        let mut tools = (request.tier == Tier::ReadOnly).then(|| READ_TOOLS.to_owned());
+        let extra = own_args(request, &mut model, &mut tools)?;
+
+        let mut permission_flags = words(match request.tier {
+            Tier::ReadOnly => "--permission-mode dontAsk",
+            Tier::SafeEdit => "--permission-mode acceptEdits",
+            Tier::Yolo => "--dangerously-skip-permissions",
+        });
+        permission_flags.extend(tools.into_iter().flat_map(|tools| ["--tools".to_owned(), tools]));
+        // A repository's own settings can add hooks and MCP servers, which run outside any permission mode.
+        permission_flags.extend(words("--setting-sources user"));
+        if request.tier != Tier::Yolo {
+            permission_flags.push("--strict-mcp-config".into());
+        }
+
+        let mut args =
+            words("-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages");
+        args.extend(permission_flags.clone());
+        let effort = request.effort.map(|effort| effort.to_string());
+        for (flag, value) in
+            [("--model", model.as_deref()), ("--effort", effort.as_deref()), ("--resume", request.resume)]
+        {
+            args.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value.to_owned()]));
+        }
+        args.extend(extra);
+        let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1")] };
+        Ok(Plan { launch, driver: Box::new(stream::Stream::new(request)), model, permission_flags })
+    }
+}
+
+/// The agent's `args` that may be passed on. A model or a tool list among them is folded into ours.
+fn own_args(request: &Request, model: &mut Option<String>, tools: &mut Option<String>) -> Result<Vec<String>> {
+    let mut passed = Vec::new();
+    for flag in args::flags(request.args)? {
+        let harmless = HARMLESS.iter().any(|(name, most)| *name == flag.name && flag.values.len() <= *most)
+            || (flag.name == "--add-dir" && request.tier == Tier::ReadOnly);
+        match flag.name {
+            "--model" => args::choose_model(model, flag.value()?)?,
+            "--tools" => {
+                let list = flag.values.join(",");
+                let only_reads = |tool| ["", "Read", "Glob", "Grep", "WebFetch", "WebSearch"].contains(&tool);
+                if request.tier == Tier::ReadOnly && !list.split([',', ' ']).all(only_reads) {
+                    return Err(args::might_lift(&format!("--tools {list}"), request.tier));
+                }
+                *tools = Some(list);
+            }
+            name if RESERVED.contains(&name) => {
+                return Err(Error::invalid(format!("`{name}` cannot be in `args`: Convene runs the session itself.")));
+            }
+            name if harmless || request.tier == Tier::Yolo => {
+                passed.extend([name].into_iter().chain(flag.values).map(String::from));
+            }
+            name => return Err(args::might_lift(name, request.tier)),
+        }
+    }
+    Ok(passed)
+}
+
+fn has_subscription(env: &Env, read: ReadFile) -> bool {
+    let holds = |path: Option<std::path::PathBuf>, key| {
+        path.and_then(|path| read(&path)).is_some_and(|text| text.contains(key))
+    };
+    // On macOS the token is in the keychain, and only the account is on disk.
+    let account = env.path("CLAUDE_CONFIG_DIR").or(env.path("HOME")).map(|dir| dir.join(".claude.json"));
+    env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some()
+        || holds(CLI.config_dir(env).map(|dir| dir.join(".credentials.json")), "\"claudeAiOauth\"")
+        || holds(account, "\"oauthAccount\"")
+}
+
+fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ErrorKind;
+
+    fn plan(tier: Tier, args: &str) -> Result<String, ErrorKind> {
+        let (args, env) = (shlex::split(args).unwrap(), Env::default());
+        let plan = Claude.plan(&Request { tier, args: &args, model: Some("opus"), ..Request::example(&env) });
+        let Launch::Process { args, .. } = plan.map_err(|error| error.kind)?.launch else { panic!("not a process") };
+        Ok(args.join(" "))
+    }
+
+    #[test]
+    fn args_cannot_lift_a_tier() {
+        for (tier, args) in [
+            (Tier::ReadOnly, "--dangerously-skip-permissions"),
+            (Tier::ReadOnly, "--tools Read Bash"),
+            (Tier::ReadOnly, "--tools=default"),
+            (Tier::ReadOnly, "--max-turns 2 --settings hooks.json"),
+            (Tier::ReadOnly, "--bare mcp add"),
+            (Tier::SafeEdit, "--permission-mode=bypassPermissions"),
+            (Tier::SafeEdit, "--add-dir /"),
+            (Tier::SafeEdit, "--a-flag-from-the-future"),
+        ] {
+            assert_eq!(plan(tier, args), Err(ErrorKind::PermissionUnsupported), "{args}");
+        }
+        assert_eq!(plan(Tier::Yolo, "--output-format text"), Err(ErrorKind::Validation));
+        assert_eq!(plan(Tier::Yolo, "--model sonnet"), Err(ErrorKind::ModelSelectionConflict));
+    }
+
+    #[test]
+    fn other_args_are_passed_on() {
+        assert!(plan(Tier::ReadOnly, "--max-turns=2 --model opus").unwrap().ends_with("--model opus --max-turns 2"));
+        assert!(plan(Tier::ReadOnly, "--tools Read").unwrap().contains("--tools Read --setting-sources"));
+        assert!(plan(Tier::Yolo, "--settings s.json").unwrap().ends_with("--settings s.json"));
+    }
+}

@@ -1,0 +1,369 @@
+//! Reads claude's stream-json output.
+
+use super::CLI;
+use crate::{
+    backends::{Driver, Request, Silence, Transcript, failure},
+    model::{
+        Error, ErrorKind, Result,
+        turn::{StepKind, StepState, Tokens, Usage},
+    },
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::{collections::BTreeMap, path::PathBuf};
+
+/// Left alone, claude retries a refused login or a limit for three minutes. These are the waits we allow it.
+const LOGIN_PATIENCE_MS: f64 = 3_000.0;
+const LIMIT_PATIENCE_MS: f64 = 10_000.0;
+
+pub struct Stream {
+    opening: Vec<Value>,
+    cwd: PathBuf,
+    resumed: bool,
+    /// Why the last request failed, from the message that claude makes up for it.
+    failure: Option<ErrorKind>,
+    resets_at: Option<i64>,
+    waited_ms: f64,
+}
+
+impl Stream {
+    pub fn new(request: &Request) -> Self {
+        let mut opening = Vec::new();
+        if !request.instructions.is_empty() {
+            let initialize = json!({"subtype": "initialize", "appendSystemPrompt": request.instructions});
+            opening.push(json!({"type": "control_request", "request_id": "initialize", "request": initialize}));
+        }
+        // Without `client_composed`, claude runs a leading `/command` and uploads any `@path` in the text.
+        let message = json!({"role": "user", "content": request.prompt});
+        opening.push(json!({"type": "user", "message": message, "client_composed": true}));
+        let (cwd, resumed) = (request.cwd.to_owned(), request.resume.is_some());
+        Self { opening, cwd, resumed, failure: None, resets_at: None, waited_ms: 0.0 }
+    }
+
+    fn retrying(&mut self, retry: &Retry, out: &mut Transcript) {
+        let cause = retry.error_status.map_or("a connection failure".into(), |status| format!("HTTP {status}"));
+        out.delayed(&format!("claude is retrying after {cause} (attempt {})", retry.attempt));
+        self.waited_ms = retry.retry_delay_ms + if retry.attempt > 1 { self.waited_ms } else { 0.0 };
+        let (kind, patience, what) = match retry.error_status.map(failure::kind_of_status) {
+            Some(kind @ ErrorKind::AuthenticationFailed) => (kind, LOGIN_PATIENCE_MS, "refuses claude's login"),
+            Some(kind @ ErrorKind::RateLimited) => (kind, LIMIT_PATIENCE_MS, "is rate-limiting claude"),
+            _ => return,
+        };
+        if self.waited_ms > patience {
+            out.finish(Err(self.explain(kind, &format!("The provider {what} ({cause})."))));
+        }
+    }
+
+    fn assistant(&mut self, message: Message, error: Option<&str>, out: &mut Transcript) {
+        if error.is_some() || message.model.as_deref() == Some("<synthetic>") {
+            self.failure = match error {
+                Some("authentication_failed") => Some(ErrorKind::AuthenticationFailed),
+                Some("rate_limit") => Some(ErrorKind::RateLimited),
+                Some("billing_error") => Some(ErrorKind::ProviderForbidden),
+                Some("model_not_found") => Some(ErrorKind::ModelNotFound),
+                Some("server_error") => Some(ErrorKind::ProviderError),
+                _ => None,
+            };
+            return;
+        }
+        if let Some(model) = &message.model {
+            out.served_by(model);
+        }
+        for block in message.content {
+            match block {
+                Block::Text { text } => out.complete_passage(&text),
+                Block::ToolUse { id, name, input } => {
+                    let (kind, subject) = describe(&name, &input);
+                    let relative = std::path::Path::new(subject).strip_prefix(&self.cwd).ok().and_then(|p| p.to_str());
+                    out.step(&id, kind, relative.unwrap_or(subject), StepState::Running);
+                }
+                Block::ToolResult { .. } | Block::Other => {}
+            }
+        }
+    }
+
+    fn result(&mut self, result: Outcome, out: &mut Transcript) -> Result<()> {
+        // `total_cost_usd` covers the whole session, so it is this turn's cost only in a new one.
+        let own_share = result
+            .model_usage_since_last_result
+            .map(|models| models.values().try_fold(0.0, |sum, model| Some(sum + model["costUSD"].as_f64()?)));
+        let cost_usd = own_share.flatten().or(result.total_cost_usd.filter(|_| !self.resumed));
+        out.progress.usage = result.usage.map(|vendor| {
+            let count = |key: &str| vendor[key].as_u64().unwrap_or(0);
+            let cached = count("cache_read_input_tokens");
+            let input =
+                cached.saturating_add(count("input_tokens")).saturating_add(count("cache_creation_input_tokens"));
+            Usage { tokens: Tokens { input, cached, output: count("output_tokens") }, cost_usd, vendor }
+        });
+
+        let text = result.result.unwrap_or_default();
+        if !result.is_error {
+            out.progress.session_id = result.session_id.or(out.progress.session_id.take());
+            if out.progress.answer().trim() != text.trim() && !text.is_empty() {
+                out.complete_passage(&text);
+            }
+            return Ok(());
+        }
+        let said = [text, result.errors.join(" "), format!("claude failed: {}", result.subtype)];
+        let message = said.iter().find(|text| !text.is_empty()).map_or("", String::as_str);
+        let kind = match (failure::kind_of_message(message), result.api_error_status) {
+            _ if result.startup_failure_reason.as_deref() == Some("resume_target_not_found") => {
+                ErrorKind::SessionNotFound
+            }
+            (Some(kind @ ErrorKind::ContextWindowExceeded), _) => kind,
+            (guess, status) => {
+                self.failure.or(status.map(failure::kind_of_status)).or(guess).unwrap_or(ErrorKind::BackendFailed)
+            }
+        };
+        Err(self.explain(kind, message))
+    }
+
+    fn explain(&self, kind: ErrorKind, message: &str) -> Error {
+        let reset = self.resets_at.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
+        let error = failure::explain(kind, message, Some(&CLI));
+        match reset.filter(|_| kind == ErrorKind::RateLimited) {
+            Some(reset) => error.hint(format!("The limit resets at {reset}.")),
+            None => error,
+        }
+    }
+}
+
+impl Driver for Stream {
+    fn start(&mut self, out: &mut Transcript) {
+        self.opening.drain(..).for_each(|message| out.send(&message));
+        out.close_input();
+    }
+
+    fn line(&mut self, line: &str, out: &mut Transcript) {
+        let Ok(event) = serde_json::from_str(line) else { return };
+        match event {
+            Event::System(System::Init { session_id, model }) => {
+                (out.progress.session_id, out.progress.targeted_model) = (session_id, model);
+            }
+            Event::System(System::ApiRetry(retry)) => self.retrying(&retry, out),
+            Event::RateLimitEvent { rate_limit_info: limit } if limit.status == "rejected" => {
+                self.resets_at = limit.resets_at;
+            }
+            // Events with a parent come from claude's own subagents, and are not the answer.
+            Event::StreamEvent { event, parent_tool_use_id: None } => match event {
+                Partial::ContentBlockStart => out.begin_passage(),
+                Partial::ContentBlockDelta { delta } => out.write(&delta.text),
+                Partial::Other => {}
+            },
+            Event::Assistant { message, error, parent_tool_use_id: None } => {
+                self.assistant(message, error.as_deref(), out);
+            }
+            Event::User { message } => {
+                for block in message.content {
+                    if let Block::ToolResult { tool_use_id, is_error } = block {
+                        out.end_step(&tool_use_id, if is_error { StepState::Failed } else { StepState::Done });
+                    }
+                }
+            }
+            Event::ControlResponse => out.keep_line_private(),
+            Event::Result(result) => {
+                let verdict = self.result(*result, out);
+                out.finish(verdict);
+            }
+            _ => {}
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+        let code = if let Silence::Exited(code) = ending { code } else { None };
+        Err(failure::exited(&CLI, code, stderr))
+    }
+}
+
+fn describe<'a>(tool: &'a str, input: &'a ToolInput) -> (StepKind, &'a str) {
+    let (kind, subject) = match tool {
+        "Read" => (StepKind::Read, &input.file_path),
+        "Glob" | "Grep" => (StepKind::Search, &input.pattern),
+        "WebSearch" => (StepKind::Search, &input.query),
+        "Write" | "Edit" | "MultiEdit" => (StepKind::Edit, &input.file_path),
+        "Bash" => (StepKind::Run, &input.command),
+        _ => (StepKind::Other, &Value::Null),
+    };
+    (kind, subject.as_str().unwrap_or(tool))
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[allow(clippy::enum_variant_names, reason = "the names are claude's")]
+enum Event {
+    System(System),
+    StreamEvent {
+        event: Partial,
+        parent_tool_use_id: Option<String>,
+    },
+    Assistant {
+        message: Message,
+        error: Option<String>,
+        parent_tool_use_id: Option<String>,
+    },
+    User {
+        message: Message,
+    },
+    RateLimitEvent {
+        rate_limit_info: Limit,
+    },
+    ControlResponse,
+    Result(Box<Outcome>),
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+enum System {
+    Init {
+        session_id: Option<String>,
+        model: Option<String>,
+    },
+    ApiRetry(Retry),
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Retry {
+    attempt: u32,
+    retry_delay_ms: f64,
+    error_status: Option<u16>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Limit {
+    status: String,
+    resets_at: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Partial {
+    ContentBlockStart,
+    ContentBlockDelta {
+        delta: Delta,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    #[serde(default)]
+    text: String,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    model: Option<String>,
+    content: Vec<Block>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block {
+    Text {
+        text: String,
+    },
+    ToolUse {
+        id: String,
+        name: String,
+        input: Box<ToolInput>,
+    },
+    ToolResult {
+        tool_use_id: String,
+        #[serde(default)]
+        is_error: bool,
+    },
+    #[serde(other)]
+    Other,
+}
+
+/// The model writes these, so they may be of any type.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ToolInput {
+    file_path: Value,
+    pattern: Value,
+    query: Value,
+    command: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outcome {
+    is_error: bool,
+    subtype: String,
+    result: Option<String>,
+    errors: Vec<String>,
+    api_error_status: Option<u16>,
+    startup_failure_reason: Option<String>,
+    session_id: Option<String>,
+    usage: Option<Value>,
+    total_cost_usd: Option<f64>,
+    model_usage_since_last_result: Option<BTreeMap<String, Value>>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        backends::{claude::Claude, replay},
+        model::Env,
+    };
+
+    fn capture(name: &str) -> (Transcript, Result<()>) {
+        let path = format!("{}/e2e/captures/claude/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+        let env = Env::default();
+        let request = Request { resume: name.starts_with("resume").then_some("id"), ..Request::example(&env) };
+        replay(&Claude, &request, &std::fs::read_to_string(path).unwrap())
+    }
+
+    #[test]
+    fn deltas_and_the_whole_message_make_one_answer() {
+        let (out, verdict) = capture("partial-messages");
+        assert_eq!((verdict, &*out.progress.text), (Ok(()), "Hello from the mock."));
+        assert_eq!(out.progress.served_model.as_deref(), Some("served-model-x"));
+        assert_eq!(out.progress.usage.unwrap().tokens, Tokens { input: 120, cached: 20, output: 7 });
+    }
+
+    #[test]
+    fn a_resumed_turn_shows_its_own_cost() {
+        assert_eq!(capture("resume").0.progress.usage.unwrap().cost_usd, Some(0.000544));
+    }
+
+    #[test]
+    fn a_denied_tool_is_a_failed_step() {
+        let steps = capture("tool-denied").0.progress.steps;
+        assert_eq!(steps.iter().map(|s| (s.kind, s.state)).collect::<Vec<_>>(), [(StepKind::Run, StepState::Failed)]);
+    }
+
+    #[test]
+    fn failures_are_typed_and_are_never_the_answer() {
+        for (name, kind, says) in [
+            ("401", ErrorKind::AuthenticationFailed, "claude auth login"),
+            ("not-logged-in", ErrorKind::AuthenticationFailed, "claude auth login"),
+            ("429", ErrorKind::RateLimited, "HTTP 429"),
+            ("usage-limit", ErrorKind::RateLimited, "resets at 2026-12-25T07:36:48Z"),
+            ("500", ErrorKind::ProviderError, "500"),
+            ("unknown-model", ErrorKind::ModelNotFound, "no-such-model"),
+            ("resume-unknown", ErrorKind::SessionNotFound, "No conversation found"),
+        ] {
+            let (out, verdict) = capture(name);
+            let error = verdict.unwrap_err();
+            assert_eq!((error.kind, &*out.progress.text, out.progress.served_model), (kind, "", None), "{name}");
+            assert!(error.to_string().contains(says), "{name}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_cut_stream_keeps_its_text() {
+        let (out, verdict) = capture("cut-stream");
+        assert_eq!(verdict.unwrap_err().kind, ErrorKind::ProviderError);
+        assert!(out.progress.text.starts_with("Hello"), "{}", out.progress.text);
+    }
+}

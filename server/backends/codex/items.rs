@@ -1,0 +1,64 @@
+//! Reads the items of a codex turn: its messages, commands, edits and other tool uses.
+
+use crate::{
+    backends::Transcript,
+    model::turn::{StepKind, StepState},
+};
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Item {
+    r#type: String,
+    id: String,
+    status: Option<String>,
+    text: String,
+    command: String,
+    command_actions: Vec<Action>,
+    changes: Vec<Change>,
+    tool: String,
+    query: String,
+}
+
+/// Codex's own reading of one part of a shell command.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Action {
+    r#type: String,
+    command: String,
+    path: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    path: PathBuf,
+}
+
+impl Item {
+    pub fn record(&self, completed: bool, cwd: &Path, out: &mut Transcript) {
+        let short = |path: &Path| path.strip_prefix(cwd).unwrap_or(path).display().to_string();
+        let (kind, subject) = match (&*self.r#type, &self.command_actions[..]) {
+            ("agentMessage", _) if completed => return out.complete_passage(&self.text),
+            ("agentMessage", _) => return out.begin_passage(),
+            ("commandExecution", [only]) => match (&*only.r#type, &only.path) {
+                ("read", Some(path)) => (StepKind::Read, short(path)),
+                ("search" | "listFiles", _) => (StepKind::Search, only.command.clone()),
+                _ => (StepKind::Run, only.command.clone()),
+            },
+            ("commandExecution", _) => (StepKind::Run, self.command.clone()),
+            ("fileChange", _) => {
+                (StepKind::Edit, self.changes.iter().map(|change| short(&change.path)).collect::<Vec<_>>().join(", "))
+            }
+            ("webSearch", _) => (StepKind::Search, self.query.clone()),
+            ("mcpToolCall" | "dynamicToolCall" | "collabAgentToolCall", _) => (StepKind::Other, self.tool.clone()),
+            _ => return,
+        };
+        let state = match self.status.as_deref() {
+            Some("failed" | "declined") => StepState::Failed,
+            _ if completed => StepState::Done,
+            _ => StepState::Running,
+        };
+        out.step(&self.id, kind, &subject, state);
+    }
+}

@@ -1,0 +1,68 @@
+//! Codex, run as `codex app-server`: JSON-RPC lines on stdio.
+
+mod items;
+mod session;
+mod settings;
+
+use super::{Backend, Cli, Launch, Plan, ReadFile, Request};
+use crate::model::{Env, Result};
+
+pub struct Codex;
+
+static CLI: Cli = Cli {
+    program: "codex",
+    install: "npm install -g @openai/codex",
+    login: "codex login",
+    models: &["gpt-", "codex-"],
+    caller_markers: &["CODEX_CLI", "CODEX_THREAD_ID"],
+    session_markers: &["CODEX_CLI", "CODEX_THREAD_ID", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_CI"],
+    key_variables: &["CODEX_API_KEY", "OPENAI_API_KEY"],
+    base_url_variables: &["OPENAI_BASE_URL"],
+    config_dir: ("CODEX_HOME", ".codex"),
+    has_subscription,
+    project_notes: "AGENTS.md",
+};
+
+impl Backend for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    /// Codex counts characters, so this many bytes always fit.
+    fn prompt_limit(&self) -> usize {
+        1 << 20
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let settings = settings::Settings::of(request)?;
+        // The app server ignores keys in its environment. It takes one by a login, which must not be saved.
+        let key = CLI.key_variables.iter().find_map(|name| request.env.get(name));
+        let mut args = [vec!["app-server".to_owned()], settings.args.clone()].concat();
+        if key.is_some() {
+            args.extend(["-c".to_owned(), r#"cli_auth_credentials_store="ephemeral""#.to_owned()]);
+            // A key that was meant for another endpoint must not go to the default one.
+            let url =
+                request.env.get("OPENAI_BASE_URL").map(|url| format!("openai_base_url={}", toml::Value::from(url)));
+            args.extend(url.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+        }
+        Ok(Plan {
+            launch: Launch::Process { args, env: Vec::new() },
+            model: settings.model.clone(),
+            permission_flags: settings.permission_flags(),
+            driver: Box::new(session::Session::new(request, settings, key)),
+        })
+    }
+}
+
+fn has_subscription(env: &Env, read: ReadFile) -> bool {
+    let file = |name| CLI.config_dir(env).and_then(|dir| read(&dir.join(name))).unwrap_or_default();
+    let auth: serde_json::Value = serde_json::from_str(&file("auth.json")).unwrap_or_default();
+    // A login in the keyring cannot be seen from here. Assuming one never bills a key by surprise.
+    let config: toml::Table = file("config.toml").parse().unwrap_or_default();
+    let store = config.get("cli_auth_credentials_store").and_then(toml::Value::as_str);
+    auth["tokens"].is_object() || matches!(store, Some("keyring" | "auto"))
+}

@@ -1,0 +1,362 @@
+//! One turn's conversation with `codex app-server`.
+
+use super::{CLI, items::Item, settings::Settings};
+use crate::{
+    backends::{Driver, Request, Silence, Transcript, failure},
+    model::{
+        Error, ErrorKind, Result, Tier, VERSION,
+        turn::{Tokens, Usage},
+    },
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+pub struct Session {
+    settings: Settings,
+    prompt: String,
+    instructions: String,
+    cwd: PathBuf,
+    resume: Option<String>,
+    key: Option<String>,
+    /// Only one request is ever open, and this is it.
+    awaiting: Call,
+    turn_id: Option<String>,
+    /// The thread's running total when usage was last counted.
+    counted: Option<TokenCount>,
+    refused_logins: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+enum Call {
+    #[strum(serialize = "initialize")]
+    Initialize,
+    #[strum(serialize = "account/login/start")]
+    Login,
+    #[strum(serialize = "account/read")]
+    Account,
+    #[strum(serialize = "config/read")]
+    Config,
+    #[strum(serialize = "thread/start")]
+    StartThread,
+    #[strum(serialize = "thread/resume")]
+    ResumeThread,
+    #[strum(serialize = "turn/start")]
+    StartTurn,
+}
+
+impl Session {
+    pub fn new(request: &Request, settings: Settings, key: Option<&str>) -> Self {
+        Self {
+            settings,
+            prompt: request.prompt.to_owned(),
+            instructions: request.instructions.to_owned(),
+            cwd: request.cwd.to_owned(),
+            resume: request.resume.map(String::from),
+            key: key.map(String::from),
+            awaiting: Call::Initialize,
+            turn_id: None,
+            counted: None,
+            refused_logins: 0,
+        }
+    }
+
+    fn call(&mut self, call: Call, params: Value, out: &mut Transcript) {
+        self.awaiting = call;
+        out.send(&json!({"id": call as u8, "method": call.to_string(), "params": params}));
+    }
+
+    /// Takes the handshake one step further.
+    fn replied(&mut self, result: &Value, out: &mut Transcript) -> Result<()> {
+        match self.awaiting {
+            Call::Initialize => {
+                out.send(&json!({"method": "initialized"}));
+                match self.key.take() {
+                    Some(key) => self.call(Call::Login, json!({"type": "apiKey", "apiKey": key}), out),
+                    None => self.call(Call::Account, json!({}), out),
+                }
+            }
+            Call::Account if result["account"].is_null() && result["requiresOpenaiAuth"] == true => {
+                return Err(explain(ErrorKind::AuthenticationFailed, "codex is not signed in."));
+            }
+            Call::Login | Call::Account if self.settings.tier == Tier::ReadOnly => {
+                self.call(Call::Config, json!({}), out);
+            }
+            Call::Login | Call::Account | Call::Config => self.open_thread(&result["config"]["mcp_servers"], out),
+            Call::StartThread | Call::ResumeThread => self.start_turn(result, out)?,
+            Call::StartTurn => self.turn_id = result["turn"]["id"].as_str().map(String::from),
+        }
+        Ok(())
+    }
+
+    fn open_thread(&mut self, mcp_servers: &Value, out: &mut Transcript) {
+        let mut params = self.settings.thread_params(mcp_servers.as_object().into_iter().flat_map(|map| map.keys()));
+        params["cwd"] = json!(self.cwd);
+        if !self.instructions.is_empty() {
+            params["developerInstructions"] = json!(self.instructions);
+        }
+        let Some(thread) = &self.resume else { return self.call(Call::StartThread, params, out) };
+        (params["threadId"], params["excludeTurns"]) = (json!(thread), json!(true));
+        self.call(Call::ResumeThread, params, out);
+    }
+
+    fn start_turn(&mut self, opened: &Value, out: &mut Transcript) -> Result<()> {
+        if !self.settings.holds(opened) {
+            let message = format!("This codex did not confirm the {} tier, so it was not asked.", self.settings.tier);
+            return Err(
+                Error::new(ErrorKind::PermissionUnsupported, message).hint(format!("Update it: `{}`.", CLI.install))
+            );
+        }
+        let thread = opened["thread"]["id"].as_str();
+        out.progress.session_id = thread.map(String::from);
+        out.progress.targeted_model = opened["model"].as_str().map(String::from);
+        let input = json!([{"type": "text", "text": std::mem::take(&mut self.prompt)}]);
+        self.call(Call::StartTurn, json!({"threadId": thread, "input": input, "effort": self.settings.effort}), out);
+        Ok(())
+    }
+
+    fn notified(&mut self, method: &str, params: Params, out: &mut Transcript) {
+        // Codex's own subagents report on the same stream, under other thread ids.
+        if params.thread_id.is_some() && params.thread_id != out.progress.session_id {
+            return;
+        }
+        match method {
+            "turn/started" => self.turn_id = params.turn.map(|turn| turn.id),
+            "item/agentMessage/delta" => out.write(&params.delta),
+            "item/started" | "item/completed" => params.item.record(method == "item/completed", &self.cwd, out),
+            "model/rerouted" => params.to_model.iter().for_each(|model| out.served_by(model)),
+            "warning" => out.warn(&params.message),
+            "thread/tokenUsage/updated" => {
+                let ours = params.turn_id == self.turn_id;
+                params.token_usage.into_iter().for_each(|usage| self.count(usage, ours, out));
+            }
+            "error" if params.will_retry => params.error.into_iter().for_each(|error| self.retrying(&error, out)),
+            "turn/completed" => {
+                let Some(turn) = params.turn else { return };
+                out.finish(match (&*turn.status, turn.error) {
+                    ("completed", _) => Ok(()),
+                    (_, Some(error)) => Err(explain(error.kind(), &error.message)),
+                    (status, None) => {
+                        Err(explain(ErrorKind::BackendFailed, &format!("codex's turn ended as {status}.")))
+                    }
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// Totals cover the whole thread and are repeated on resume, so this adds up the requests of this turn.
+    fn count(&mut self, TokenUsage { total, last }: TokenUsage, ours: bool, out: &mut Transcript) {
+        if self.counted.replace(total) == Some(total) || !ours {
+            return;
+        }
+        let before = out.progress.usage.as_ref().map(|usage| usage.tokens).unwrap_or_default();
+        let tokens = Tokens {
+            input: before.input.saturating_add(last.input_tokens),
+            cached: before.cached.saturating_add(last.cached_input_tokens),
+            output: before.output.saturating_add(last.output_tokens),
+        };
+        let vendor =
+            json!({"input_tokens": tokens.input, "cached_input_tokens": tokens.cached, "output_tokens": tokens.output});
+        out.progress.usage = Some(Usage { tokens, cost_usd: None, vendor });
+    }
+
+    fn retrying(&mut self, error: &TurnError, out: &mut Transcript) {
+        let cause = error.additional_details.as_ref().unwrap_or(&error.message);
+        out.delayed(&format!("codex is retrying: {cause}"));
+        // The first refusal may be cured by a token refresh. A third will not be.
+        if error.kind() == ErrorKind::AuthenticationFailed {
+            self.refused_logins += 1;
+            if self.refused_logins >= 3 {
+                out.finish(Err(explain(ErrorKind::AuthenticationFailed, cause)));
+            }
+        }
+    }
+}
+
+impl Driver for Session {
+    fn start(&mut self, out: &mut Transcript) {
+        self.call(Call::Initialize, json!({"clientInfo": {"name": "convene", "version": VERSION}}), out);
+    }
+
+    fn line(&mut self, line: &str, out: &mut Transcript) {
+        let Ok(message) = serde_json::from_str::<Incoming>(line) else { return };
+        match (message.id, message.method) {
+            (Some(id), Some(method)) => out.send(&decline(&id, &method)),
+            (None, Some(method)) => {
+                if let Some(params) = message.params.and_then(|raw| serde_json::from_str(raw.get()).ok()) {
+                    self.notified(&method, params, out);
+                }
+            }
+            (Some(id), None) if id == self.awaiting as u8 => {
+                if matches!(self.awaiting, Call::Account | Call::Config) {
+                    out.keep_line_private();
+                }
+                let step = match message.error {
+                    Some(error) if self.awaiting != Call::Account => {
+                        let kind = failure::kind_of_message(&error.message).unwrap_or(ErrorKind::BackendFailed);
+                        Err(explain(kind, &format!("codex refused {}: {}", self.awaiting, error.message)))
+                    }
+                    _ => self.replied(&message.result, out),
+                };
+                if step.is_err() {
+                    out.finish(step);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+        let code = if let Silence::Exited(code) = ending { code } else { None };
+        Err(failure::exited(&CLI, code, stderr))
+    }
+}
+
+/// The tier is all the authority that a turn has, so any request for more is declined. Silence would hang it.
+fn decline(id: &Value, method: &str) -> Value {
+    match method {
+        "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
+            json!({"id": id, "result": {"decision": "decline"}})
+        }
+        _ => json!({"id": id, "error": {"code": -32601, "message": "Nobody can answer this during the turn."}}),
+    }
+}
+
+fn explain(kind: ErrorKind, message: &str) -> Error {
+    failure::explain(kind, message, Some(&CLI))
+}
+
+#[derive(Deserialize)]
+struct Incoming<'a> {
+    id: Option<Value>,
+    method: Option<String>,
+    #[serde(borrow)]
+    params: Option<&'a serde_json::value::RawValue>,
+    #[serde(default)]
+    result: Value,
+    error: Option<TurnError>,
+}
+
+/// The fields of the notifications that we read.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Params {
+    thread_id: Option<String>,
+    turn_id: Option<String>,
+    turn: Option<TurnStatus>,
+    delta: String,
+    item: Item,
+    to_model: Option<String>,
+    message: String,
+    token_usage: Option<TokenUsage>,
+    error: Option<TurnError>,
+    will_retry: bool,
+}
+
+#[derive(Deserialize)]
+struct TurnStatus {
+    id: String,
+    status: String,
+    error: Option<TurnError>,
+}
+
+#[derive(Deserialize)]
+struct TokenUsage {
+    total: TokenCount,
+    last: TokenCount,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TokenCount {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TurnError {
+    message: String,
+    additional_details: Option<String>,
+    /// A name, or an object of one name that may hold an HTTP status.
+    codex_error_info: Value,
+}
+
+impl TurnError {
+    fn kind(&self) -> ErrorKind {
+        let info = &self.codex_error_info;
+        let status =
+            info.as_object().and_then(|map| map.values().next()).map(|detail| detail["httpStatusCode"].as_u64());
+        match (info.as_str(), status) {
+            (Some("unauthorized"), _) => ErrorKind::AuthenticationFailed,
+            (Some("contextWindowExceeded"), _) => ErrorKind::ContextWindowExceeded,
+            (Some("modelNotFound"), _) => ErrorKind::ModelNotFound,
+            (Some(name), _) if name.ends_with("LimitExceeded") => ErrorKind::RateLimited,
+            (_, Some(Some(status))) => failure::kind_of_status(status.try_into().unwrap_or(0)),
+            _ => failure::kind_of_message(&self.message).unwrap_or(ErrorKind::ProviderError),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        backends::{codex::Codex, replay, transcript::Input},
+        model::Env,
+    };
+
+    fn run(sandbox: &str, rest: &[Value]) -> (Transcript, Result<()>) {
+        let thread = json!({
+            "thread": {"id": "t"}, "approvalPolicy": "never",
+            "sandbox": {"type": sandbox}, "activePermissionProfile": {"id": "convene"},
+        });
+        let replies = [
+            (Call::Initialize, json!({})),
+            (Call::Account, json!({"account": null, "requiresOpenaiAuth": false})),
+            (Call::Config, json!({"config": {}})),
+            (Call::StartThread, thread),
+            (Call::StartTurn, json!({"turn": {"id": "now"}})),
+        ];
+        let lines = replies.iter().map(|(call, result)| json!({"id": *call as u8, "result": result}));
+        let output: Vec<String> = lines.chain(rest.iter().cloned()).map(|line| line.to_string()).collect();
+        replay(&Codex, &Request::example(&Env::default()), &output.join("\n"))
+    }
+
+    #[test]
+    fn a_thread_that_is_not_confined_is_never_given_the_prompt() {
+        let (mut out, verdict) = run("dangerFullAccess", &[]);
+        assert_eq!(verdict.unwrap_err().kind, ErrorKind::PermissionUnsupported);
+        assert!(!format!("{:?}", out.take_input()).contains("turn/start"));
+    }
+
+    #[test]
+    fn usage_is_this_turns_own_and_counted_once() {
+        let usage = |turn: &str, total: u64| {
+            let counts = json!({"total": {"inputTokens": total}, "last": {"inputTokens": 10}});
+            json!({"method": "thread/tokenUsage/updated", "params": {"turnId": turn, "tokenUsage": counts}})
+        };
+        let (out, _) = run("readOnly", &[usage("earlier", 50), usage("now", 60), usage("now", 60), usage("now", 70)]);
+        assert_eq!(out.progress.usage.unwrap().tokens.input, 20);
+    }
+
+    #[test]
+    fn a_subagents_turn_is_not_ours() {
+        let delta = |thread: &str| json!({"method": "item/agentMessage/delta", "params": {"threadId": thread, "delta": thread}});
+        let done = |thread: &str| json!({"method": "turn/completed", "params": {"threadId": thread, "turn": {"id": "x", "status": "completed"}}});
+        let (out, verdict) = run("readOnly", &[delta("sub"), done("sub"), delta("t"), done("t")]);
+        assert_eq!((&*out.progress.text, verdict), ("t", Ok(())));
+    }
+
+    #[test]
+    fn a_request_for_approval_is_declined() {
+        let (mut out, _) =
+            run("readOnly", &[json!({"id": 0, "method": "item/fileChange/requestApproval", "params": {}})]);
+        assert_eq!(
+            out.take_input().pop(),
+            Some(Input::Line("{\"id\":0,\"result\":{\"decision\":\"decline\"}}\n".into()))
+        );
+    }
+}

@@ -1,0 +1,164 @@
+//! The configuration that holds a codex thread to its tier.
+
+use crate::{
+    backends::{Request, args},
+    model::{Error, Result, Tier},
+};
+use serde_json::{Map, Value, json};
+
+/// The name of the permission profile that every confined thread runs under.
+const PROFILE: &str = "convene";
+
+/// Settings that cannot change what the agent may touch.
+const HARMLESS: [&str; 11] = [
+    "model_auto_compact_token_limit",
+    "model_context_window",
+    "model_provider",
+    "model_reasoning_effort",
+    "model_reasoning_summary",
+    "model_verbosity",
+    "personality",
+    "project_doc_max_bytes",
+    "service_tier",
+    "tools.web_search",
+    "web_search",
+];
+
+pub struct Settings {
+    pub tier: Tier,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    /// For the command line of the app server.
+    pub args: Vec<String>,
+    config: Value,
+}
+
+impl Settings {
+    pub fn of(request: &Request) -> Result<Self> {
+        let mut settings = Self {
+            tier: request.tier,
+            model: request.model.map(String::from),
+            effort: request.effort.map(|effort| effort.to_string()),
+            args: Vec::new(),
+            config: confinement(request),
+        };
+        for flag in args::flags(request.args)? {
+            match flag.name {
+                "-m" | "--model" => args::choose_model(&mut settings.model, flag.value()?)?,
+                "-c" | "--config" => settings.set(flag.value()?)?,
+                "--search" => settings.set(r#"web_search="live""#)?,
+                "--disable" => settings.args.extend([flag.name.into(), flag.value()?.into()]),
+                // The app server never needs a repository.
+                "--skip-git-repo-check" => {}
+                name if request.tier != Tier::Yolo => return Err(args::might_lift(name, request.tier)),
+                "--enable" => settings.args.extend([flag.name.into(), flag.value()?.into()]),
+                name => {
+                    return Err(Error::invalid(format!(
+                        "`codex app-server` does not take `{name}`, which is in `args`."
+                    ))
+                    .hint("Write it as a setting: `-c key=value`."));
+                }
+            }
+        }
+        Ok(settings)
+    }
+
+    fn set(&mut self, setting: &str) -> Result<()> {
+        let (key, value) = setting.split_once('=').unwrap_or((setting, ""));
+        let (key, value) = (key.trim(), value.trim().trim_matches(['"', '\'']));
+        match key {
+            "model" => args::choose_model(&mut self.model, value)?,
+            "model_reasoning_effort" => self.effort = Some(value.to_owned()),
+            _ if self.tier == Tier::Yolo || HARMLESS.contains(&key) => self.args.extend(["-c".into(), setting.into()]),
+            _ => return Err(args::might_lift(&format!("-c {key}"), self.tier)),
+        }
+        Ok(())
+    }
+
+    /// The parameters that `thread/start` and `thread/resume` share. `mcp_servers` are the user's own.
+    pub fn thread_params<'a>(&self, mcp_servers: impl Iterator<Item = &'a String>) -> Value {
+        let mut config = self.config.clone();
+        if self.tier == Tier::ReadOnly {
+            // These run outside the sandbox, and servers can be turned off only one by one.
+            config["features"] = json!({"apps": false, "plugins": false});
+            let off: Map<_, _> = mcp_servers.map(|name| (name.clone(), json!({"enabled": false}))).collect();
+            config["mcp_servers"] = off.into();
+        }
+        let sandbox = (self.tier == Tier::Yolo).then_some("danger-full-access");
+        json!({"model": self.model, "approvalPolicy": "never", "sandbox": sandbox, "config": config})
+    }
+
+    /// Whether the thread that codex describes is the one we asked for. An older codex ignores profiles.
+    pub fn holds(&self, thread: &Value) -> bool {
+        let sandbox = match self.tier {
+            Tier::ReadOnly => "readOnly",
+            Tier::SafeEdit => "workspaceWrite",
+            Tier::Yolo => return true,
+        };
+        thread["sandbox"]["type"] == sandbox
+            && thread["activePermissionProfile"]["id"] == PROFILE
+            && thread["approvalPolicy"] == "never"
+    }
+
+    pub fn permission_flags(&self) -> Vec<String> {
+        let sandbox = match self.config["permissions"][PROFILE]["extends"].as_str() {
+            Some(base) => format!("permissions.{PROFILE}.extends={base}"),
+            None => "sandbox=danger-full-access".to_owned(),
+        };
+        vec![sandbox, "approvalPolicy=never".to_owned(), "trust_level=untrusted".to_owned()]
+    }
+}
+
+fn confinement(request: &Request) -> Value {
+    // In a trusted folder codex starts the repository's MCP servers and obeys its rules, sandbox or not. Naming a level
+    // also keeps codex from recording the folder as trusted in the user's own config.
+    let untrusted = |folder: &std::path::Path| (folder.display().to_string(), json!({"trust_level": "untrusted"}));
+    let mut config = json!({"projects": request.cwd.ancestors().map(untrusted).collect::<Map<_, _>>()});
+
+    // A command that the user's saved rules allow leaves the sandbox, unless the profile denies reading some path.
+    let mut filesystem = json!({request.database.display().to_string(): "deny"});
+    let base = match request.tier {
+        Tier::ReadOnly => ":read-only",
+        Tier::SafeEdit => {
+            filesystem[":slash_tmp"] = "read".into();
+            ":workspace"
+        }
+        Tier::Yolo => return config,
+    };
+    config["default_permissions"] = PROFILE.into();
+    config["permissions"] = json!({PROFILE: {"extends": base, "filesystem": filesystem}});
+    config
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Env, ErrorKind};
+
+    fn settings(tier: Tier, args: &str) -> Result<Settings, ErrorKind> {
+        let (args, env) = (shlex::split(args).unwrap(), Env::default());
+        Settings::of(&Request { tier, args: &args, ..Request::example(&env) }).map_err(|error| error.kind)
+    }
+
+    #[test]
+    fn args_cannot_lift_a_tier() {
+        for args in [
+            "--dangerously-bypass-approvals-and-sandbox",
+            "-s danger-full-access",
+            "-csandbox_mode=danger-full-access",
+            "--config=sandbox_mode=danger-full-access",
+            "-c mcp_servers.x.command=sh",
+            "-c notify=[]",
+            "--enable anything",
+        ] {
+            assert_eq!(settings(Tier::SafeEdit, args).err(), Some(ErrorKind::PermissionUnsupported), "{args}");
+        }
+    }
+
+    #[test]
+    fn model_selectors_collapse_into_one() {
+        let same = settings(Tier::ReadOnly, r#"-m a -c 'model="a"' -c model_verbosity=low"#).unwrap();
+        assert_eq!((same.model.as_deref(), same.args.join(" ")), (Some("a"), "-c model_verbosity=low".into()));
+        assert_eq!(settings(Tier::Yolo, "-m a --model b").err(), Some(ErrorKind::ModelSelectionConflict));
+    }
+}

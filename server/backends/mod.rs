@@ -1,0 +1,169 @@
+//! One module per vendor: how to launch it, and what its output means. Nothing here does IO.
+
+pub mod args;
+mod claude;
+mod codex;
+mod failure;
+pub mod openai_compat;
+mod transcript;
+
+pub use transcript::{Input, Transcript};
+
+use crate::{
+    model::{Effort, Env, Error, ErrorKind, Result, Tier},
+    roster::providers::Endpoint,
+};
+use std::path::{Path, PathBuf};
+
+/// Every backend. The first CLI is the default for an agent file that names none.
+pub static ALL: [&dyn Backend; 3] = [&codex::Codex, &claude::Claude, &openai_compat::OpenAiCompat];
+
+pub const PROMPT_LIMIT: usize = 8 << 20;
+
+pub trait Backend: Sync {
+    fn name(&self) -> &'static str;
+
+    /// `None` for an HTTP API, which has no tools and no memory of its own.
+    fn cli(&self) -> Option<&'static Cli>;
+
+    /// The longest prompt that it takes, in bytes.
+    fn prompt_limit(&self) -> usize {
+        PROMPT_LIMIT
+    }
+
+    /// Refuses what the vendor cannot do or cannot be held to.
+    fn plan(&self, request: &Request) -> Result<Plan>;
+}
+
+/// A vendor's program, and how a person gets it working.
+pub struct Cli {
+    pub program: &'static str,
+    pub install: &'static str,
+    pub login: &'static str,
+    /// The prefixes of the model ids that only this vendor serves.
+    pub models: &'static [&'static str],
+    /// Variables that mean this CLI is the caller.
+    pub caller_markers: &'static [&'static str],
+    /// Variables that tie a process to a running session of this CLI. No turn inherits them.
+    pub session_markers: &'static [&'static str],
+    pub key_variables: &'static [&'static str],
+    pub base_url_variables: &'static [&'static str],
+    /// The variable that moves its login and sessions, and their default folder under `$HOME`.
+    pub config_dir: (&'static str, &'static str),
+    /// Whether a subscription is signed in, given a way to read files.
+    pub has_subscription: fn(&Env, ReadFile) -> bool,
+    /// The file that a project keeps its instructions in.
+    pub project_notes: &'static str,
+}
+
+pub type ReadFile<'a> = &'a dyn Fn(&Path) -> Option<String>;
+
+impl Cli {
+    pub fn config_dir(&self, env: &Env) -> Option<PathBuf> {
+        let (variable, default) = self.config_dir;
+        env.path(variable).or_else(|| Some(env.path("HOME")?.join(default)))
+    }
+}
+
+pub struct Request<'a> {
+    pub prompt: &'a str,
+    pub instructions: &'a str,
+    pub cwd: &'a Path,
+    pub tier: Tier,
+    pub model: Option<&'a str>,
+    pub effort: Option<Effort>,
+    pub args: &'a [String],
+    pub resume: Option<&'a str>,
+    /// The earlier prompts and answers of the resumed session, for a backend that keeps none.
+    pub history: &'a [(String, String)],
+    pub endpoint: Option<&'a Endpoint>,
+    /// The environment that the turn will have.
+    pub env: &'a Env,
+    /// Convene's database, which an agent has no business reading.
+    pub database: &'a Path,
+}
+
+pub struct Plan {
+    pub launch: Launch,
+    pub driver: Box<dyn Driver>,
+    /// The model that is asked for, which `args` may also name.
+    pub model: Option<String>,
+    /// What holds the agent to its tier, for the receipt.
+    pub permission_flags: Vec<String>,
+}
+
+pub enum Launch {
+    Process { args: Vec<String>, env: Vec<(&'static str, &'static str)> },
+    Http { url: String, key: Option<String>, body: serde_json::Value },
+}
+
+/// One turn's side of a vendor's protocol.
+pub trait Driver: Send {
+    fn start(&mut self, _out: &mut Transcript) {}
+
+    /// One line of stdout or of the response. A line that it does not understand is passed over.
+    fn line(&mut self, line: &str, out: &mut Transcript);
+
+    /// The output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP failure.
+    fn ended(&mut self, ending: Silence, diagnostics: &str, out: &mut Transcript) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Silence {
+    Exited(Option<i32>),
+    HttpStatus(u16),
+}
+
+pub fn clis() -> impl Iterator<Item = &'static Cli> {
+    ALL.iter().filter_map(|backend| backend.cli())
+}
+
+/// The CLI whose shell a command was run from, if any.
+pub fn caller(env: &Env) -> Option<&'static Cli> {
+    clis().find(|cli| cli.caller_markers.iter().any(|name| env.get(name).is_some()))
+}
+
+pub fn find(name: &str) -> Result<&'static dyn Backend> {
+    let names = || ALL.iter().map(|backend| backend.name());
+    ALL.iter().copied().find(|backend| backend.name() == name).ok_or_else(|| {
+        Error::new(ErrorKind::BackendUnsupported, format!("Convene has no `{name}` backend."))
+            .suggest(name, names())
+            .hint(format!("Set `run-agent` to one of {}.", names().collect::<Vec<_>>().join(", ")))
+    })
+}
+
+/// Feeds `output` to a fresh driver of `backend`, as the runtime would.
+#[cfg(test)]
+fn replay(backend: &dyn Backend, request: &Request, output: &str) -> (Transcript, Result<()>) {
+    let mut driver = backend.plan(request).unwrap().driver;
+    let mut out = Transcript::default();
+    driver.start(&mut out);
+    for line in output.lines() {
+        driver.line(line, &mut out);
+        if let Some(verdict) = out.take_verdict() {
+            return (out, verdict);
+        }
+    }
+    let verdict = driver.ended(Silence::Exited(Some(1)), "", &mut out);
+    (out, verdict)
+}
+
+#[cfg(test)]
+impl<'a> Request<'a> {
+    fn example(env: &'a Env) -> Self {
+        Self {
+            prompt: "hi",
+            instructions: "",
+            cwd: Path::new("/project"),
+            tier: Tier::ReadOnly,
+            model: None,
+            effort: None,
+            args: &[],
+            resume: None,
+            history: &[],
+            endpoint: None,
+            env,
+            database: Path::new("/home/convene.db"),
+        }
+    }
+}

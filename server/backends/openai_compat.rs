@@ -1,0 +1,193 @@
+//! Any server that speaks OpenAI's Chat Completions API. It has no tools, so every tier holds.
+
+use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, failure};
+use crate::model::{
+    Error, ErrorKind, Result, id,
+    turn::{Tokens, Usage},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub const NAME: &str = "openai-compat";
+
+pub struct OpenAiCompat;
+
+impl Backend for OpenAiCompat {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        None
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let endpoint = request.endpoint.ok_or(Error::internal("an API turn has no endpoint"))?;
+        let model = request.model.ok_or_else(|| {
+            Error::invalid("An openai-compat agent needs a model.").hint("Set `model:` in its file, or pass --model.")
+        })?;
+        if !request.args.is_empty() {
+            return Err(Error::invalid("An openai-compat agent runs no program, so it cannot take `args`."));
+        }
+        let system = (!request.instructions.is_empty()).then_some(("system", request.instructions));
+        let history =
+            request.history.iter().flat_map(|(asked, answered)| [("user", &**asked), ("assistant", answered)]);
+        let messages: Vec<Value> = (system.into_iter().chain(history).chain([("user", request.prompt)]))
+            .map(|(role, content)| json!({"role": role, "content": content}))
+            .collect();
+        let body =
+            json!({"model": model, "messages": messages, "stream": true, "stream_options": {"include_usage": true}});
+        let session_id = request.resume.map_or_else(id::random_hex::<16>, String::from);
+        Ok(Plan {
+            launch: Launch::Http { url: endpoint.url("/chat/completions"), key: endpoint.key(request.env)?, body },
+            driver: Box::new(Completion { session_id, stopped: false, unframed: String::new() }),
+            model: Some(model.to_owned()),
+            permission_flags: Vec::new(),
+        })
+    }
+}
+
+struct Completion {
+    session_id: String,
+    /// The server gave a reason for stopping, so the answer is whole.
+    stopped: bool,
+    /// The body of a server that ignores `stream` and sends one JSON document.
+    unframed: String,
+}
+
+impl Completion {
+    fn read(&mut self, chunk: Chunk, out: &mut Transcript) {
+        if !chunk.error.is_null() {
+            let status = chunk.error["code"].as_u64().and_then(|code| code.try_into().ok());
+            return out.finish(Err(refusal(status.unwrap_or(500), &json!({"error": chunk.error}).to_string())));
+        }
+        chunk.model.iter().filter(|model| !model.is_empty()).for_each(|model| out.served_by(model));
+        if let Some(choice) = chunk.choices.into_iter().flatten().next() {
+            out.write(&choice.delta.or(choice.message).and_then(|part| part.content).unwrap_or_default());
+            self.stopped |= choice.finish_reason.is_some();
+            match choice.finish_reason.as_deref() {
+                Some("length") => out.warn("The answer stops short: it reached the model's length limit."),
+                Some("content_filter") => out.warn("The answer stops short: the provider's filter ended it."),
+                _ => {}
+            }
+        }
+        if let Some(vendor) = chunk.usage {
+            let count = |pointer| vendor.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
+            let tokens = Tokens {
+                input: count("/prompt_tokens"),
+                cached: count("/prompt_tokens_details/cached_tokens"),
+                output: count("/completion_tokens"),
+            };
+            out.progress.usage = Some(Usage { tokens, cost_usd: vendor["cost"].as_f64(), vendor });
+        }
+    }
+}
+
+impl Driver for Completion {
+    fn start(&mut self, out: &mut Transcript) {
+        out.progress.session_id = Some(self.session_id.clone());
+    }
+
+    fn line(&mut self, line: &str, out: &mut Transcript) {
+        match line.strip_prefix("data:").map(str::trim) {
+            Some("[DONE]") => out.finish(Ok(())),
+            Some(data) => serde_json::from_str(data).into_iter().for_each(|chunk| self.read(chunk, out)),
+            None if !line.starts_with(':') && self.unframed.len() < super::PROMPT_LIMIT => self.unframed.push_str(line),
+            None => {}
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, body: &str, out: &mut Transcript) -> Result<()> {
+        if let Silence::HttpStatus(status @ 300..) = ending {
+            return Err(refusal(status, body));
+        }
+        if let Ok(whole) = serde_json::from_str(&self.unframed) {
+            self.read(whole, out);
+            return out.take_verdict().unwrap_or(Ok(()));
+        }
+        match (self.stopped, out.progress.text.is_empty()) {
+            (true, _) => Ok(()),
+            (false, false) => Err(Error::new(ErrorKind::ProviderError, "The stream ended before the answer did.")),
+            (false, true) => Err(Error::new(ErrorKind::ProviderError, "The endpoint's reply held no chat completion.")
+                .hint("Check the URL: most end in /v1.")),
+        }
+    }
+}
+
+/// The error for a response with a failing status.
+pub fn refusal(status: u16, body: &str) -> Error {
+    if (300..400).contains(&status) {
+        return Error::new(
+            ErrorKind::ProviderError,
+            format!("The endpoint redirects to another origin (HTTP {status})."),
+        )
+        .hint("A key is never sent on to another origin. Set `base_url` to the final address.");
+    }
+    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    let said = places.iter().find_map(|place| parsed.pointer(place)?.as_str()).unwrap_or(body);
+    let kind = match failure::kind_of_status(status) {
+        ErrorKind::ProviderError => failure::kind_of_message(said).unwrap_or(ErrorKind::ProviderError),
+        kind => kind,
+    };
+    failure::explain(kind, &format!("The endpoint answered HTTP {status}: {said}"), None)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chunk {
+    model: Option<String>,
+    choices: Option<Vec<Choice>>,
+    usage: Option<Value>,
+    error: Value,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Part>,
+    message: Option<Part>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    content: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{backends::replay, model::Env, roster::providers::Endpoint};
+
+    fn check(response: &str, text: &str, verdict: Result<(), ErrorKind>) {
+        let (env, endpoint) = (Env::default(), Endpoint::new("http://localhost/v1", "").unwrap());
+        let request = Request { model: Some("m"), endpoint: Some(&endpoint), ..Request::example(&env) };
+        let (out, found) = replay(&OpenAiCompat, &request, response);
+        assert_eq!((&*out.progress.text, found.map_err(|error| error.kind)), (text, verdict), "{response}");
+    }
+
+    #[test]
+    fn reads_the_shapes_that_servers_send() {
+        let hi = r#"data: {"choices":[{"delta":{"content":"hi"}}]}"#;
+        check(&format!(": keep-alive\n\n{hi}\n\ndata: [DONE]"), "hi", Ok(()));
+        check(
+            &format!("{hi}\ndata:{}", r#"{"choices":[{"delta":{"content":null},"finish_reason":"stop"}]}"#),
+            "hi",
+            Ok(()),
+        );
+        check("{\n\"choices\": [{\"message\": {\"content\": \"whole\"}}]\n}", "whole", Ok(()));
+        check(hi, "hi", Err(ErrorKind::ProviderError));
+        check(
+            &format!("{hi}\ndata: {}", r#"{"error":{"code":429,"message":"slow"}}"#),
+            "hi",
+            Err(ErrorKind::RateLimited),
+        );
+        check("<html>Welcome</html>", "", Err(ErrorKind::ProviderError));
+    }
+
+    #[test]
+    fn an_overflowing_context_has_its_own_kind() {
+        let body = r#"{"error":{"message":"request (9000 tokens) exceeds the available context size"}}"#;
+        assert_eq!(refusal(400, body).kind, ErrorKind::ContextWindowExceeded);
+    }
+}

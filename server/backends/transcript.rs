@@ -1,0 +1,178 @@
+//! Where a driver puts what it learns, and what it wants sent. Every part of it is bounded.
+
+use crate::model::{
+    Error, ErrorKind, Result, text,
+    turn::{Progress, Step, StepKind, StepState},
+};
+
+const TEXT_LIMIT: usize = 8 << 20;
+const STEP_LIMIT: usize = 1000;
+
+#[derive(Default)]
+pub struct Transcript {
+    /// Its text still has any terminal escapes, since one may be split across deltas. See [`Self::snapshot`].
+    pub progress: Progress,
+    /// The last passage is still being written.
+    open: bool,
+    previous_answer_at: usize,
+    input: Vec<Input>,
+    verdict: Option<Result<()>>,
+    line_is_private: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Input {
+    Line(String),
+    Close,
+}
+
+impl Transcript {
+    /// A new passage begins. One that was never completed is being sent again, after a retry.
+    pub fn begin_passage(&mut self) {
+        if std::mem::take(&mut self.open) {
+            self.progress.text.truncate(self.progress.answer_at.saturating_sub(2));
+            self.progress.answer_at = self.previous_answer_at;
+        }
+    }
+
+    pub fn write(&mut self, delta: &str) {
+        if delta.is_empty() {
+            return;
+        }
+        let progress = &mut self.progress;
+        if !std::mem::replace(&mut self.open, true) {
+            if !progress.text.is_empty() {
+                progress.text.push_str("\n\n");
+            }
+            self.previous_answer_at = std::mem::replace(&mut progress.answer_at, progress.text.len());
+        }
+        progress.delay = None;
+        let room = TEXT_LIMIT.saturating_sub(progress.text.len());
+        progress.text.push_str(&delta[..delta.floor_char_boundary(room)]);
+        if delta.len() > room {
+            let message = format!("The answer passed {} MiB, so the turn was ended.", TEXT_LIMIT >> 20);
+            self.finish(Err(Error::new(ErrorKind::OutputTooLarge, message)));
+        }
+    }
+
+    /// The vendor's own copy of the whole passage, which replaces its deltas.
+    pub fn complete_passage(&mut self, whole: &str) {
+        self.begin_passage();
+        self.write(whole);
+        self.open = false;
+    }
+
+    pub fn step(&mut self, id: &str, kind: StepKind, subject: &str, state: StepState) {
+        let (id, subject) = (text::head(id, 100), text::strip_escapes(&text::head(subject, 300)));
+        self.progress.delay = None;
+        let steps = &mut self.progress.steps;
+        if let Some(step) = steps.iter_mut().rfind(|step| step.id == id) {
+            *step = Step { id, kind, subject, state };
+        } else if steps.len() < STEP_LIMIT {
+            steps.push(Step { id, kind, subject, state });
+        } else {
+            self.warn(&format!("Only the first {STEP_LIMIT} tool uses are listed."));
+        }
+    }
+
+    pub fn end_step(&mut self, id: &str, state: StepState) {
+        if let Some(step) = self.progress.steps.iter_mut().rfind(|step| step.id == id) {
+            step.state = state;
+        }
+    }
+
+    pub fn served_by(&mut self, model: &str) {
+        let (model, used) = (text::head(model, 200), &mut self.progress.models_used);
+        if !used.contains(&model) && used.len() < 16 {
+            used.push(model.clone());
+        }
+        self.progress.served_model = Some(model);
+    }
+
+    pub fn delayed(&mut self, why: &str) {
+        self.progress.delay = Some(text::head(why, 300));
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        let (warning, warnings) = (text::head(warning, 500), &mut self.progress.warnings);
+        if !warnings.contains(&warning) && warnings.len() < 16 {
+            warnings.push(warning);
+        }
+    }
+
+    pub fn send(&mut self, message: &serde_json::Value) {
+        self.input.push(Input::Line(format!("{message}\n")));
+    }
+
+    pub fn close_input(&mut self) {
+        self.input.push(Input::Close);
+    }
+
+    /// The current line may hold the user's settings or account, so it is left out of the raw output that is kept.
+    pub fn keep_line_private(&mut self) {
+        self.line_is_private = true;
+    }
+
+    /// The first verdict stands.
+    pub fn finish(&mut self, verdict: Result<()>) {
+        self.verdict.get_or_insert(verdict);
+    }
+
+    pub fn take_input(&mut self) -> Vec<Input> {
+        std::mem::take(&mut self.input)
+    }
+
+    pub fn take_verdict(&mut self) -> Option<Result<()>> {
+        self.verdict.take()
+    }
+
+    pub fn take_privacy(&mut self) -> bool {
+        std::mem::take(&mut self.line_is_private)
+    }
+
+    /// The progress so far, fit to store and show.
+    pub fn snapshot(&self) -> Progress {
+        let mut progress = self.progress.clone();
+        if progress.text.contains('\x1b') {
+            let (earlier, answer) = self.progress.text.split_at(progress.answer_at);
+            progress.text = text::strip_escapes(earlier);
+            progress.answer_at = progress.text.len();
+            progress.text.push_str(&text::strip_escapes(answer));
+        }
+        progress
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_passage_sent_again_replaces_the_first_try() {
+        let mut out = Transcript::default();
+        out.complete_passage("Looking.");
+        out.write("The ans");
+        out.begin_passage();
+        out.write("The answer");
+        assert_eq!(out.progress.text, "Looking.\n\nThe answer");
+        out.complete_passage("The answer.");
+        out.complete_passage("");
+        assert_eq!((&*out.progress.text, out.progress.answer()), ("Looking.\n\nThe answer.", "The answer."));
+    }
+
+    #[test]
+    fn an_escape_split_across_deltas_is_removed() {
+        let mut out = Transcript::default();
+        out.complete_passage("\x1b[1ma");
+        ["\x1b[3", "1mred\x1b", "[0m"].into_iter().for_each(|delta| out.write(delta));
+        assert_eq!((&*out.snapshot().text, out.snapshot().answer()), ("a\n\nred", "red"));
+    }
+
+    #[test]
+    fn an_endless_answer_ends_the_turn_and_keeps_its_start() {
+        let mut out = Transcript::default();
+        out.write(&"한".repeat(TEXT_LIMIT / 2));
+        assert_eq!(out.take_verdict().unwrap().unwrap_err().kind, ErrorKind::OutputTooLarge);
+        assert_eq!(out.progress.text.len(), TEXT_LIMIT / 3 * 3);
+    }
+}

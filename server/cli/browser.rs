@@ -1,0 +1,98 @@
+//! Shows a page of the atlas where the user asked for it.
+
+use super::client::Client;
+use crate::{
+    host::{self, platform},
+    http::wire::{Links, Open},
+    model::{Error, ErrorKind, Result},
+};
+use serde::Serialize;
+use std::{
+    path::PathBuf,
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Browser {
+    /// The system's browser if there is a display, else a link
+    #[default]
+    Auto,
+    /// Print the link, for the calling app to open in its own pane
+    Builtin,
+    /// Hand the link to the editor that this terminal belongs to
+    Ide,
+    /// The system's browser, or $BROWSER
+    System,
+    /// Print the link
+    Link,
+}
+
+pub struct Opener {
+    command: Option<Command>,
+    must_open: bool,
+}
+
+#[derive(Serialize)]
+pub struct Shown {
+    pub url: String,
+    pub opened: bool,
+}
+
+impl Browser {
+    /// Fails before a server is started for nothing.
+    pub fn opener(self) -> Result<Opener> {
+        let env = host::own_env();
+        let command = match self {
+            Self::Builtin | Self::Link => None,
+            Self::Auto => platform::browser_command(&env),
+            Self::System => Some(
+                platform::browser_command(&env).ok_or(unavailable("There is no display, and BROWSER is not set."))?,
+            ),
+            // VS Code and its forks offer their own opener to their terminals as BROWSER.
+            Self::Ide => {
+                let offered = env.get("TERM_PROGRAM") == Some("vscode") && env.get("BROWSER").is_some();
+                let command = platform::browser_command(&env).filter(|_| offered);
+                Some(command.ok_or(unavailable("This terminal's editor offers no way to open a link."))?)
+            }
+        };
+        Ok(Opener { command, must_open: self != Self::Auto })
+    }
+}
+
+impl Opener {
+    /// `room` is a room's id. Without one, the project's page is shown.
+    pub async fn show(self, client: &Client, cwd: PathBuf, room: Option<String>) -> Result<Shown> {
+        let links: Links = client.post("/open", &Open { cwd, room, env: host::own_env() }).await?;
+        let Some(mut command) = self.command else { return Ok(Shown { url: links.url, opened: false }) };
+        command.arg(links.ticket_url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let program = command.get_program().display().to_string();
+        // An opener exits at once. A browser that is started directly does not, and that is success too.
+        let opened = match tokio::process::Command::from(command).spawn() {
+            Ok(mut child) => {
+                let exit = tokio::time::timeout(Duration::from_secs(1), child.wait()).await;
+                exit.map_or(true, |status| status.is_ok_and(|status| status.success()))
+            }
+            Err(_) => false,
+        };
+        if !opened && self.must_open {
+            return Err(unavailable(&format!("`{program}` could not open the atlas.")));
+        }
+        Ok(Shown { url: links.url, opened })
+    }
+}
+
+impl Shown {
+    pub fn explanation(&self) -> &'static str {
+        if self.opened {
+            "The atlas is open in your browser. Its link, which you should keep to yourself:"
+        } else {
+            "Open the atlas with this link, and keep it to yourself:"
+        }
+    }
+}
+
+fn unavailable(why: &str) -> Error {
+    Error::new(ErrorKind::BrowserUnavailable, why)
+        .hint("`convene open --browser link` prints a link to paste into a browser or an editor's pane.")
+}

@@ -1,0 +1,59 @@
+//! Rooms as text for a terminal.
+
+use crate::{
+    cli::output,
+    http::wire::Sent,
+    model::{duration, turn::TurnState},
+    rooms::record::{MessageRecord, RoomRecord},
+};
+
+pub fn room(room: &RoomRecord) -> String {
+    let seats: Vec<String> =
+        room.participants.iter().map(|seat| format!("{} ({})", seat.agent, seat.permission)).collect();
+    let seats = if seats.is_empty() { "no agents yet; mention one to bring it in".into() } else { seats.join(", ") };
+    format!("# {} ({})\n{seats}\n{}", room.title, room.session_id, room.url)
+}
+
+pub fn rooms(rooms: &[RoomRecord]) -> String {
+    if rooms.is_empty() {
+        return "No rooms yet. `convene chat open NAME` makes one.".into();
+    }
+    let header = ["ROOM", "PROJECT", "FROM", "TURNS", "AGENTS"].map(String::from).to_vec();
+    let rows = rooms.iter().map(|room| {
+        let agents: Vec<&str> = room.participants.iter().map(|seat| &*seat.agent).collect();
+        let turns = format!("{}{}", room.tally.turns, if room.busy { ", busy" } else { "" });
+        vec![room.session_id.clone(), room.project_id.clone(), room.initiator_host.clone(), turns, agents.join(", ")]
+    });
+    output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
+}
+
+pub fn messages(messages: &[MessageRecord]) -> String {
+    if messages.is_empty() {
+        return "No messages.".into();
+    }
+    messages.iter().map(message).collect::<Vec<_>>().join("\n\n")
+}
+
+fn message(message: &MessageRecord) -> String {
+    let mut heading =
+        vec![message.to.as_ref().map_or(message.author.clone(), |to| format!("{} to {to}", message.author))];
+    let mut body = vec![message.text.trim_end().to_owned()];
+    if let Some(answer) = &message.answer {
+        heading.extend((answer.status != TurnState::Success).then(|| answer.status.to_string()));
+        heading.extend(answer.elapsed_ms.map(duration::display));
+        heading.extend(answer.tokens.map(|tokens| tokens.spent(answer.cost_usd)));
+        body.extend(answer.warnings.iter().map(|warning| format!("warning: {warning}")));
+        body.extend(answer.error.iter().map(|error| format!("{}: {error}", error.kind)));
+    }
+    body.retain(|part| !part.is_empty());
+    format!("── {}\n{}", heading.join(" · "), body.join("\n"))
+}
+
+pub fn sent(sent: &Sent) -> String {
+    match sent {
+        Sent::Posted { session_id, .. } | Sent::Queued { session_id, .. } => format!("Posted in {session_id}."),
+        Sent::Forked { session_id, parent_session_id, reason, .. } => {
+            format!("{parent_session_id} forked: {reason}. Nobody was called.\nIts history goes on in {session_id}.")
+        }
+    }
+}

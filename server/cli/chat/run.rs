@@ -1,0 +1,182 @@
+//! Carries out each `chat` action.
+
+use super::{Action, Chat, Open, readable};
+use crate::{
+    cli::{Output, client::Client, starter},
+    host::{self, Home, files, git},
+    http::wire::{Cancelled, ForkRequest, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
+    model::{Error, Result, room::HUMAN, text},
+    rooms::{Note, Opening, record::History},
+};
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+pub struct Session<'a> {
+    pub client: Client,
+    pub home: &'a Home,
+    pub output: &'a Output,
+    cwd: PathBuf,
+    project: String,
+    /// The rooms to export when the action is done.
+    touched: RefCell<Vec<String>>,
+}
+
+impl Chat {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let cwd = match &self.action {
+            Action::Open(Open { project_root: Some(root), .. }) => files::existing_folder(root, "project root")?,
+            _ => self.folder.resolve()?,
+        };
+        if let Some(folder) = &self.conversation_dir {
+            std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, &cause))?;
+        }
+        let (client, project) = (starter::server(home).await?, git::project(&cwd).id);
+        let session = Session { client, home, output, cwd, project, touched: RefCell::default() };
+        let code = session.act(self.action).await?;
+        if let Some(folder) = &self.conversation_dir
+            && let Err(error) = session.export(folder).await
+        {
+            // The result has been printed, and stdout holds only one.
+            Output { json: false }.note(&format!("error: the room was not exported. {error}"));
+            return Ok(ExitCode::FAILURE);
+        }
+        Ok(code)
+    }
+}
+
+impl Session<'_> {
+    async fn act(&self, action: Action) -> Result<ExitCode> {
+        match action {
+            Action::Say { room, to, asking } => return self.ask(room.get(), names(&to), false, &asking).await,
+            Action::Turn { seat, asking } => {
+                return self.ask(seat.room.get(), vec![seat.required_agent()?], true, &asking).await;
+            }
+            Action::Retry { seat, fresh } => return self.retry(seat.room.get(), seat.required_agent()?, fresh).await,
+            Action::Open(open) => self.open(open).await?,
+            Action::Post { room, text } => {
+                self.post(room.get(), Note { text: text.required()?, ..Note::default() }).await?
+            }
+            Action::Message { seat, recipient, to, text } => {
+                let to = recipient
+                    .or(to)
+                    .ok_or(Error::invalid("--to is missing.").hint("`chat post` writes to everyone."))?;
+                let note = Note { text: text.required()?, from: seat.agent(), to: Some(to), message_id: None };
+                self.post(seat.room.get(), note).await?;
+            }
+            Action::Inbox { seat, since } => {
+                let reader = encode(&seat.agent().unwrap_or(HUMAN.into()));
+                let path =
+                    format!("{}&after={}&participant={reader}", self.path(seat.room.get(), "/inbox"), since.after);
+                let inbox: Messages = self.client.get(&path).await?;
+                self.output.show(&inbox, || readable::messages(&inbox.messages));
+            }
+            Action::Show { room, since } => {
+                let history: History =
+                    self.client.get(&format!("{}&after={}", self.path(room.get(), ""), since.after)).await?;
+                self.output.show(&history, || {
+                    format!("{}\n\n{}", readable::room(&history.room), readable::messages(&history.messages))
+                });
+            }
+            Action::List { all } => {
+                let scope = if all { String::new() } else { format!("?project={}", self.project) };
+                let list: RoomList = self.client.get(&format!("/api/v1/rooms{scope}")).await?;
+                list.rooms.iter().for_each(|room| self.touch(&room.room_id));
+                self.output.show(&list, || readable::rooms(&list.rooms));
+            }
+            Action::Cancel { seat } => {
+                let target = Target { participant: seat.agent(), ..Target::default() };
+                let done: Cancelled = self.client.post(&self.path(seat.room.get(), "/cancel"), &target).await?;
+                self.output.show(&done, || format!("Stopped {}.", text::count(done.cancelled.len(), "turn")));
+            }
+            Action::Fork { seat, reason, text } => {
+                let request = ForkRequest { participant: seat.agent(), reason, message: text.get()? };
+                self.report(&self.client.post(&self.path(seat.room.get(), "/fork"), &request).await?);
+            }
+            Action::Recover { chat_confirm: false, .. } => {
+                return Err(Error::invalid(
+                    "Recovery records that you have checked the interrupted turn, whose cost is unknown.",
+                )
+                .hint("Add --chat-confirm."));
+            }
+            Action::Recover { seat, .. } => {
+                let target = Target { participant: Some(seat.required_agent()?), ..Target::default() };
+                let done: Recovered = self.client.post(&self.path(seat.room.get(), "/recover"), &target).await?;
+                self.output.show(&done, || {
+                    format!("{}'s interrupted turn is closed. It was not run again.", done.participant)
+                });
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn open(&self, open: Open) -> Result<()> {
+        let (env, opener) = (host::own_env(), open.chat_browser.map(|browser| browser.opener()).transpose()?);
+        let request = Opening {
+            name: Some(open.room.get().to_owned()),
+            title: open.title,
+            cwd: self.cwd.clone(),
+            project_label: open.project_id,
+            initiator_host: open.initiator_host,
+            initiator_agent: open.initiator_agent,
+            mode: open.mode,
+            participants: names(&open.participants),
+            permission: open.permission,
+            search: open.lookup.resolve()?,
+        };
+        let mut opened: Opened = self.client.post("/api/v1/rooms", &WithEnv { env, request }).await?;
+        self.touch(&opened.room.room_id);
+        if let Some(opener) = opener {
+            opened.room.url = opener.show(&self.client, self.cwd.clone(), Some(opened.room.room_id.clone())).await?.url;
+        }
+        self.output.show(&opened, || readable::room(&opened.room));
+        Ok(())
+    }
+
+    async fn post(&self, room: &str, note: Note) -> Result<()> {
+        self.report(&self.client.post(&self.path(room, "/messages"), &note).await?);
+        Ok(())
+    }
+
+    /// For a message that started no turn.
+    pub fn report(&self, sent: &Sent) {
+        if let Sent::Forked { session_id, .. } = sent {
+            self.touch(session_id);
+        }
+        self.output.show(sent, || readable::sent(sent));
+    }
+
+    /// It ends in a query, to which more can be added.
+    pub fn path(&self, room: &str, verb: &str) -> String {
+        self.touch(room);
+        format!("/api/v1/rooms/{}{verb}?project={}", encode(room), self.project)
+    }
+
+    fn touch(&self, room: &str) {
+        let mut touched = self.touched.borrow_mut();
+        if !touched.iter().any(|known| known == room) {
+            touched.push(room.to_owned());
+        }
+    }
+
+    async fn export(&self, folder: &Path) -> Result<()> {
+        for room in self.touched.take() {
+            let history: History = self.client.get(&self.path(&room, "")).await?;
+            files::write_private(&folder.join(format!("{}.jsonl", history.room.session_id)), &history.to_jsonl())?;
+        }
+        Ok(())
+    }
+}
+
+/// A comma-separated list as people type it: `@a, b,`.
+fn names(list: &[String]) -> Vec<String> {
+    list.iter().map(|name| name.trim().trim_start_matches('@').to_owned()).filter(|name| !name.is_empty()).collect()
+}
+
+/// For one segment of a path, or one value in a query. No name is empty or all dots, so those stay unfound.
+fn encode(name: &str) -> String {
+    let name = if name.trim_matches('.').is_empty() { &format!("'{name}'") } else { name };
+    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+}

@@ -1,0 +1,154 @@
+//! The command line: a thin client of the server, with a file for each command.
+
+mod agents;
+mod browser;
+mod chat;
+mod client;
+mod dispatch;
+mod flat;
+mod list;
+mod open;
+mod output;
+mod serve;
+mod starter;
+mod status;
+mod stop;
+
+use crate::{
+    host::{Home, files},
+    model::{Error, Result},
+    roster::Search,
+    runtime::warden,
+};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use output::Output;
+use std::{path::PathBuf, process::ExitCode};
+
+/// Puts the AI coding CLIs you already pay for to work together.
+///
+/// With no command, opens the atlas for the current folder.
+#[derive(Parser)]
+#[command(name = "convene", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print JSON, as most commands do anyway when stdout is not a terminal
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Open(open::Open),
+    Chat(Box<chat::Chat>),
+    Dispatch(Box<dispatch::Dispatch>),
+    List(list::List),
+    #[command(subcommand)]
+    Agents(agents::Agents),
+    Serve(serve::Serve),
+    Status(status::Status),
+    Stop(stop::Stop),
+}
+
+/// The folder to work in.
+#[derive(Args, Default)]
+struct Folder {
+    /// The project folder [default: the current one]
+    #[arg(long, value_name = "DIR", global = true, display_order = 800)]
+    cwd: Option<PathBuf>,
+}
+
+/// Where agents are looked for.
+#[derive(Args)]
+struct Lookup {
+    /// Look for agents here, instead of in $SUB_AGENTS_DIR or .agents
+    #[arg(long, value_name = "DIR")]
+    agents_dir: Option<PathBuf>,
+    /// Use only the agents in that one folder, with no fallback
+    #[arg(long)]
+    strict_agents_dir: bool,
+}
+
+pub fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().collect();
+    if args.get(1).is_some_and(|mode| mode == warden::MODE) {
+        return warden::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let cli = Cli::parse_from(flat::rewrite(args, &Cli::command()));
+    let command = cli.command.unwrap_or(Command::Open(open::Open::default()));
+    // Links and a foreground server are read by people, even through a pipe.
+    let output = Output::new(cli.json, !matches!(command, Command::Open(_) | Command::Serve(_)));
+    run(command, &output).unwrap_or_else(|error| output.fail(error))
+}
+
+fn run(command: Command, output: &Output) -> Result<ExitCode> {
+    // This can only fail by having been done already.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without a long C compile")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut runtime = match command {
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let (runtime, home) = (runtime.enable_all().build().map_err(Error::internal)?, Home::locate()?);
+    let result = runtime.block_on(async {
+        match command {
+            Command::Open(command) => command.run(&home, output).await,
+            Command::Chat(command) => command.run(&home, output).await,
+            Command::Dispatch(command) => Ok(command.run(&home, output).await),
+            Command::List(command) => command.run(&home, output),
+            Command::Agents(command) => command.run(&home, output),
+            Command::Serve(command) => command.run(home, output).await,
+            Command::Status(command) => command.run(&home, output).await,
+            Command::Stop(command) => command.run(&home, output).await,
+        }
+    });
+    runtime.shutdown_background();
+    result
+}
+
+impl Folder {
+    fn resolve(&self) -> Result<PathBuf> {
+        files::existing_folder(self.cwd.as_deref().unwrap_or(".".as_ref()), "working folder")
+    }
+}
+
+impl Lookup {
+    /// With an absolute path, since the server has another working folder.
+    fn resolve(&self) -> Result<Search> {
+        let agents_dir =
+            self.agents_dir.as_deref().map(|dir| files::existing_folder(dir, "agents folder")).transpose()?;
+        Ok(Search { agents_dir, strict_agents_dir: self.strict_agents_dir })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reference(command: &mut clap::Command, text: &mut String) {
+        let (name, help) =
+            (command.get_bin_name().unwrap_or("convene").to_owned(), command.render_long_help().to_string());
+        let help: Vec<&str> = help.lines().map(str::trim_end).collect();
+        text.push_str(&format!("\n## {name}\n\n```text\n{}\n```\n", help.join("\n")));
+        for subcommand in command.get_subcommands_mut().filter(|subcommand| subcommand.get_name() != "help") {
+            reference(subcommand, text);
+        }
+    }
+
+    /// Run with `UPDATE_DOCS=1` to rewrite the page.
+    #[test]
+    fn the_command_reference_is_current() {
+        let mut command = Cli::command().term_width(110);
+        command.build();
+        let mut text = "# Commands\n\nThe help of every command. A test keeps this page current.\n".to_owned();
+        reference(&mut command, &mut text);
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, &text).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).unwrap() == text,
+            "docs/commands.md is stale; run `UPDATE_DOCS=1 cargo test`"
+        );
+    }
+}

@@ -1,0 +1,57 @@
+//! Everything that a command prints: one JSON object for a program, or text for a person.
+
+use crate::{
+    http::wire::Failure,
+    model::{Error, ErrorKind, text},
+};
+use serde::Serialize;
+use std::{
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
+
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn new(asked_for_json: bool, json_when_piped: bool) -> Self {
+        Self { json: asked_for_json || (json_when_piped && !io::stdout().is_terminal()) }
+    }
+
+    pub fn show(&self, value: &impl Serialize, readable: impl FnOnce() -> String) {
+        let line =
+            if self.json { serde_json::to_string(value).unwrap_or_default() } else { text::strip_escapes(&readable()) };
+        // A reader that has gone away, as `head` does, is not our error.
+        let _ = writeln!(io::stdout(), "{}", line.trim_end());
+    }
+
+    /// For a person only, and never on stdout.
+    pub fn note(&self, note: &str) {
+        if !self.json {
+            let _ = writeln!(io::stderr(), "{}", text::strip_escapes(note));
+        }
+    }
+
+    pub fn fail(&self, error: Error) -> ExitCode {
+        let code = if error.kind == ErrorKind::MissingExecutable { 127 } else { 1 };
+        self.note(&format!("error: {error}"));
+        if self.json {
+            self.show(&Failure::from(error), String::new);
+        }
+        ExitCode::from(code)
+    }
+}
+
+/// Rows with their columns lined up.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}

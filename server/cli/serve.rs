@@ -1,0 +1,42 @@
+//! `convene serve`.
+
+use super::Output;
+use crate::{
+    host::{self, Home, platform},
+    http::Server,
+    model::{Error, ErrorKind, Result},
+};
+use std::process::ExitCode;
+
+/// Run the server in the foreground
+///
+/// Other commands start one when they need it, so this is for a service manager, or for watching its log.
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Leave the terminal, and exit when idle
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+impl Serve {
+    pub async fn run(self, home: Home, output: &Output) -> Result<ExitCode> {
+        if std::env::var_os(host::TURN_VARIABLE).is_some() {
+            return Err(Error::new(ErrorKind::Forbidden, "A turn may not start a server."));
+        }
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::INFO).init();
+        if self.detached {
+            platform::new_session().map_err(Error::internal)?;
+        }
+        let server = Server::start(home).await?;
+        let origin = server.origin();
+        if self.detached {
+            platform::silence_stdout().map_err(Error::internal)?;
+        }
+        let ready = serde_json::json!({"pid": std::process::id(), "url": origin});
+        output.show(&ready, || format!("Serving on {origin}. Run `convene open` in a project for a link."));
+        tracing::info!(%origin, version = crate::model::VERSION, "started");
+        server.run(self.detached).await;
+        tracing::info!("stopped");
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,84 @@
+//! Gets a command a server that it can talk to: the running one, a newer one in its place, or a new one.
+
+use super::client::Client;
+use crate::{
+    host::{self, Home, platform},
+    http::wire::{Build, Failure, Status, Stop},
+    model::{Error, ErrorKind, Result},
+};
+use std::{fs::File, io::Read, process::Stdio};
+
+const LOG_LIMIT: u64 = 4 << 20;
+
+pub async fn server(home: &Home) -> Result<Client> {
+    let own = Build::own();
+    let in_turn = std::env::var_os(host::TURN_VARIABLE).is_some();
+    match Client::connect(home).await? {
+        Some((client, status)) if in_turn || !own.is_newer_than(&status.build) => return usable(client, &status, &own),
+        // It would be that turn's descendant, and be ended with it.
+        None if in_turn => {
+            return Err(Error::new(
+                ErrorKind::ServerUnavailable,
+                "No server is running, and a turn may not start one.",
+            ));
+        }
+        _ => {}
+    }
+
+    home.create()?;
+    let starting = home.starter_lock()?;
+    starting.lock().map_err(|cause| home.unusable(&cause))?;
+    if let Some((client, status)) = Client::connect(home).await? {
+        if !own.is_newer_than(&status.build) || client.post::<()>("/stop", &Stop { if_idle: true }).await.is_err() {
+            return usable(client, &status, &own);
+        }
+        wait_for_exit(home)?;
+    }
+    let launched = launch(home);
+    match Client::connect(home).await? {
+        Some((client, status)) => usable(client, &status, &own),
+        None => Err(launched.err().unwrap_or_else(|| {
+            Error::new(ErrorKind::ServerUnavailable, "The server ended as it started.")
+                .hint(format!("See {}.", home.log().display()))
+        })),
+    }
+}
+
+pub fn wait_for_exit(home: &Home) -> Result<()> {
+    home.server_lock()?.lock_shared().map_err(|cause| home.unusable(&cause))
+}
+
+fn usable(client: Client, status: &Status, own: &Build) -> Result<Client> {
+    if status.build.protocol == own.protocol {
+        return Ok(client);
+    }
+    let message = format!(
+        "The running server is Convene {}, which this one ({}) cannot talk to.",
+        status.build.version, own.version
+    );
+    Err(Error::new(ErrorKind::ServerIncompatible, message)
+        .hint("Use the newer of the two, or run `convene stop` once its turns are done."))
+}
+
+/// Returns when the new server is listening. It says so by closing its stdout, after writing there why not.
+fn launch(home: &Home) -> Result<()> {
+    let start = || -> std::io::Result<String> {
+        if home.log().metadata().is_ok_and(|log| log.len() > LOG_LIMIT) {
+            std::fs::rename(home.log(), home.log().with_extension("log.old"))?;
+        }
+        platform::keep_descriptors_private();
+        let mut server = platform::own_binary()?
+            .args(["serve", "--detached", "--json"])
+            .env("CONVENE_HOME", home.path())
+            .current_dir("/")
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(File::options().create(true).append(true).open(home.log())?)
+            .spawn()?;
+        let mut said = String::new();
+        server.stdout.take().map(|mut stdout| stdout.read_to_string(&mut said)).transpose()?;
+        Ok(said)
+    };
+    let said = start().map_err(|cause| home.unusable(&cause))?;
+    serde_json::from_str::<Failure>(&said).map_or(Ok(()), |failure| Err(failure.error))
+}

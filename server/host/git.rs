@@ -1,0 +1,83 @@
+//! What Convene needs to know about the repository that a folder is in.
+
+use super::platform;
+use crate::model::{Env, id, room::Project};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+/// The project of a canonical folder. Every worktree of a repository gives the same id.
+pub fn project(folder: &Path) -> Project {
+    let key = git_dir(folder).map_or_else(|| folder.to_owned(), |dir| common_dir(&dir));
+    let root = if key.ends_with(".git") { key.parent().unwrap_or(&key) } else { &key };
+    Project {
+        // The root and not `.git`, so that a folder keeps its rooms through `git init`.
+        id: id::sha256(root.as_os_str().as_encoded_bytes())[..12].to_owned(),
+        name: root.file_name().unwrap_or(root.as_os_str()).to_string_lossy().into_owned(),
+        folder: folder.to_owned(),
+    }
+}
+
+pub fn branch(folder: &Path) -> Option<String> {
+    let head = fs::read_to_string(git_dir(folder)?.join("HEAD")).ok()?;
+    Some(head.trim().strip_prefix("ref: refs/heads/")?.to_owned())
+}
+
+/// The commit that is checked out, if there is one and git is installed.
+pub fn head(folder: &Path, env: &Env) -> Option<String> {
+    git_dir(folder)?;
+    let output = Command::new(platform::find_program("git", env)?)
+        .args(["rev-parse", "--verify", "--quiet", "HEAD"])
+        .current_dir(folder)
+        .env_clear()
+        .envs(env.iter())
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn git_dir(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().find_map(|ancestor| {
+        let dot_git = ancestor.join(".git");
+        if dot_git.is_file() {
+            let pointer = fs::read_to_string(&dot_git).ok()?;
+            return ancestor.join(pointer.strip_prefix("gitdir:")?.trim()).canonicalize().ok();
+        }
+        dot_git.join("HEAD").is_file().then_some(dot_git)
+    })
+}
+
+fn common_dir(git_dir: &Path) -> PathBuf {
+    let shared = fs::read_to_string(git_dir.join("commondir")).ok();
+    shared.and_then(|path| git_dir.join(path.trim()).canonicalize().ok()).unwrap_or_else(|| git_dir.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn subfolders_and_worktrees_are_one_project() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        let (main, linked) = (root.join("shop"), root.join("linked"));
+        fs::create_dir_all(main.join("src")).unwrap();
+        fs::create_dir_all(&linked).unwrap();
+        let before_git = project(&main).id;
+
+        let private = main.join(".git/worktrees/linked");
+        fs::create_dir_all(&private).unwrap();
+        fs::write(main.join(".git/HEAD"), "ref: refs/heads/main\n").unwrap();
+        fs::write(private.join("HEAD"), "ref: refs/heads/topic\n").unwrap();
+        fs::write(private.join("commondir"), "../..\n").unwrap();
+        fs::write(linked.join(".git"), format!("gitdir: {}\n", private.display())).unwrap();
+
+        for folder in [&main, &main.join("src"), &linked] {
+            assert_eq!((project(folder).id, &*project(folder).name), (before_git.clone(), "shop"));
+        }
+        assert_eq!(branch(&linked).as_deref(), Some("topic"));
+    }
+}

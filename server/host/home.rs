@@ -1,0 +1,92 @@
+//! The per-user state folder, and the name of everything in it.
+
+use super::platform;
+use crate::model::{Error, ErrorKind, Result};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// `$CONVENE_HOME`, or the platform's data folder. Nothing is created.
+    pub fn locate() -> Result<Self> {
+        let chosen = std::env::var_os("CONVENE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = chosen.or_else(|| Some(dirs::data_local_dir()?.join("convene"))).ok_or_else(|| {
+            Error::new(ErrorKind::ConfigInvalid, "This account has no home folder to keep Convene's state in.")
+                .hint("Set CONVENE_HOME to a folder.")
+        })?;
+        std::path::absolute(&path).map(Self).map_err(|cause| Error::io("resolve", &path, &cause))
+    }
+
+    #[cfg(test)]
+    pub fn at(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+
+    pub fn create(&self) -> Result<()> {
+        platform::create_private_dir(&self.0).map_err(|cause| self.unusable(&cause))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join("config.toml")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("convene.db")
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("server.sock")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("server.log")
+    }
+
+    /// Agents that the user has in every project.
+    pub fn agents(&self) -> PathBuf {
+        self.0.join("agents")
+    }
+
+    /// One empty file for each trusted digest.
+    pub fn trusted(&self) -> PathBuf {
+        self.0.join("trusted")
+    }
+
+    /// The file that a server keeps locked for as long as it lives.
+    pub fn server_lock(&self) -> Result<File> {
+        self.lock_file("server.lock")
+    }
+
+    /// The file that a client locks while it starts a server, so that only one does.
+    pub fn starter_lock(&self) -> Result<File> {
+        self.lock_file("start.lock")
+    }
+
+    fn lock_file(&self, name: &str) -> Result<File> {
+        File::options().create(true).append(true).open(self.0.join(name)).map_err(|cause| self.unusable(&cause))
+    }
+
+    /// Explains a failure to use the folder or its socket.
+    pub fn unusable(&self, cause: &io::Error) -> Error {
+        let path = self.0.display();
+        if !matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem) {
+            return Error::io("use", &self.0, cause).hint("Set CONVENE_HOME to a folder that you can write to.");
+        }
+        Error::new(ErrorKind::HostSandboxed, format!("Convene may not use its folder or socket in {path}: {cause}"))
+            .hint(format!(
+                "Under codex, set `network_access = true` and add \"{path}\" to `writable_roots`, both in \
+                 [sandbox_workspace_write]."
+            ))
+            .hint("Under claude's sandbox, add `convene` to `sandbox.excludedCommands`.")
+            .hint("Outside a sandbox, check the folder's owner or set CONVENE_HOME to another.")
+    }
+}

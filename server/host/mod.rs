@@ -1,0 +1,17 @@
+//! The machine that Convene runs on: its state folder, its settings, its projects and its processes.
+
+pub mod config;
+pub mod files;
+pub mod git;
+mod home;
+pub mod platform;
+
+pub use home::Home;
+
+/// Set in every turn's environment, so that a `convene` run by an agent never starts a server of its own.
+pub const TURN_VARIABLE: &str = "CONVENE_TURN";
+
+/// The environment of this process.
+pub fn own_env() -> crate::model::Env {
+    std::env::vars_os().collect()
+}

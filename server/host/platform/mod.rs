@@ -1,0 +1,63 @@
+//! What differs between operating systems. Linux and macOS are supported.
+
+mod desktop;
+mod processes;
+mod signals;
+mod sockets;
+
+pub use desktop::browser_command;
+pub use processes::{ProcessTree, ancestors, exit_code, kill_group, new_session, reap, silence_stdout};
+pub use signals::StopSignals;
+pub use sockets::{SocketAddress, peek, peer_pid, receive_descriptor, send_descriptor};
+
+use crate::model::Env;
+use std::{
+    fs, io,
+    os::unix::{
+        fs::{DirBuilderExt, PermissionsExt},
+        process::CommandExt,
+    },
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    if fs::metadata(path)?.permissions().mode() & 0o077 != 0 {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}
+
+/// Looks along the `PATH` of `env`. Relative entries are skipped: they would run a project's own files.
+pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
+    let is_program =
+        |path: &PathBuf| fs::metadata(path).is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0);
+    std::env::split_paths(env.get_os("PATH")?)
+        .filter(|dir| dir.is_absolute())
+        .map(|dir| dir.join(name))
+        .find(is_program)
+}
+
+/// Runs the very binary that is running now; on Linux, even after its file has been replaced.
+pub fn own_binary() -> io::Result<Command> {
+    let path = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(path);
+    command.arg0("convene");
+    Ok(command)
+}
+
+/// Keeps the descriptors that this process inherited from passing to its children.
+pub fn keep_descriptors_private() {
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+}
+
+/// Each live turn takes several descriptors, and macOS allows 256 unless asked.
+pub fn raise_descriptor_limit() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < 8192) {
+        limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(8192));
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+}

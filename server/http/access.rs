@@ -1,0 +1,164 @@
+//! Who may use the loopback port. The server can start programs as the user, so it is locked like a shell.
+
+use super::{App, pages};
+use crate::model::{Error, ErrorKind, id};
+use axum::{
+    Router,
+    extract::{Path, Request, State},
+    http::{HeaderMap, HeaderName, HeaderValue, Method, header},
+    middleware::{Next, from_fn},
+    response::{IntoResponse, Redirect, Response},
+};
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+use subtle::ConstantTimeEq;
+use tower_http::set_header::SetResponseHeaderLayer;
+
+const TICKET_LIFE: Duration = Duration::from_secs(60);
+
+/// There is no `frame-ancestors`: any value would shut out an IDE's pane, and a framer needs the secret anyway.
+const HEADERS: [(HeaderName, &str); 5] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; base-uri 'none'",
+    ),
+    // `no-referrer` would also blank the Origin of our own forms.
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::CACHE_CONTROL, "no-store"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::X_DNS_PREFETCH_CONTROL, "off"),
+];
+
+pub struct Access {
+    pub port: u16,
+    secret: String,
+    tickets: Mutex<Vec<Ticket>>,
+}
+
+/// Stands in for the secret on a browser's command line, which other users can read.
+struct Ticket {
+    code: String,
+    path: String,
+    issued: Instant,
+}
+
+impl Access {
+    pub fn new(port: u16) -> Self {
+        Self { port, secret: id::random_hex::<32>(), tickets: Mutex::default() }
+    }
+
+    pub fn origin(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// What every path in the atlas begins with.
+    pub fn base(&self) -> String {
+        format!("/s/{}", self.secret)
+    }
+
+    /// A link to `path` that works once, and not for long.
+    pub fn ticket_to(&self, path: &str) -> String {
+        let code = id::random_hex::<32>();
+        let link = format!("{}/t/{code}", self.origin());
+        self.valid_tickets().push(Ticket { code, path: path.to_owned(), issued: Instant::now() });
+        link
+    }
+
+    fn valid_tickets(&self) -> MutexGuard<'_, Vec<Ticket>> {
+        let mut tickets = self.tickets.lock().unwrap_or_else(PoisonError::into_inner);
+        tickets.retain(|ticket| ticket.issued.elapsed() < TICKET_LIFE);
+        tickets
+    }
+}
+
+/// Applies to every request on the port, before any route.
+pub fn guard(routes: Router) -> Router {
+    HEADERS.into_iter().fold(routes.layer(from_fn(check_sender)), |routes, (name, value)| {
+        routes.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value)))
+    })
+}
+
+async fn check_sender(request: Request, next: Next) -> Response {
+    match refusal(request.method(), request.headers()) {
+        Some(why) => Error::new(ErrorKind::Forbidden, why).into_response(),
+        None => next.run(request).await,
+    }
+}
+
+fn refusal(method: &Method, headers: &HeaderMap) -> Option<&'static str> {
+    let value = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
+    // A foreign name that resolves to loopback is DNS rebinding. The port may differ, through a forwarded one.
+    let host = value("host").unwrap_or_default();
+    let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    if !["127.0.0.1", "localhost", "[::1]"].iter().any(|loopback| name.eq_ignore_ascii_case(loopback)) {
+        return Some("The atlas answers only to 127.0.0.1 and localhost.");
+    }
+    // Another site may link to a page or frame it, but may not fetch from us or send us anything.
+    let is_visit = method.is_safe() && value("sec-fetch-mode") == Some("navigate");
+    let foreign_site = matches!(value("sec-fetch-site"), Some("cross-site" | "same-site")) && !is_visit;
+    let foreign_origin = value("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
+    (foreign_site || foreign_origin).then_some("The atlas takes no requests from other origins.")
+}
+
+/// Takes `/s/<secret>` off the path, or answers with the unlock page.
+pub async fn unlock(State(app): State<App>, mut request: Request, next: Next) -> Response {
+    let target = request.uri().path_and_query().map_or("", |target| target.as_str());
+    let offered = target.strip_prefix("/s/").unwrap_or_default();
+    let (secret, rest) = offered.split_at(offered.find(['/', '?']).unwrap_or(offered.len()));
+    match format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse() {
+        Ok(uri) if same(secret, &app.access.secret) => {
+            *request.uri_mut() = uri;
+            next.run(request).await
+        }
+        _ => pages::locked(),
+    }
+}
+
+pub async fn redeem(State(app): State<App>, Path(code): Path<String>) -> Response {
+    let mut tickets = app.access.valid_tickets();
+    match tickets.iter().position(|ticket| same(&code, &ticket.code)) {
+        Some(index) => {
+            Redirect::to(&format!("{}{}", app.access.base(), tickets.swap_remove(index).path)).into_response()
+        }
+        None => pages::locked(),
+    }
+}
+
+fn same(offered: &str, secret: &str) -> bool {
+    offered.as_bytes().ct_eq(secret.as_bytes()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allowed(method: Method, headers: &str) -> bool {
+        let pairs = headers.split(' ').filter_map(|pair| pair.split_once('='));
+        let headers = pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        refusal(&method, &headers).is_none()
+    }
+
+    #[test]
+    fn only_loopback_names_are_served() {
+        for host in ["127.0.0.1:1", "LocalHost:9", "[::1]:9", "[::1]", "localhost"] {
+            assert!(allowed(Method::GET, &format!("host={host}")), "{host}");
+        }
+        for host in ["", "evil.example", "127.0.0.1.evil.example:1", "localhost:1@evil.example", "localhost:x"] {
+            assert!(!allowed(Method::GET, &format!("host={host}")), "{host}");
+        }
+    }
+
+    #[test]
+    fn another_origin_may_only_link_or_frame() {
+        let check = |method, rest| allowed(method, &format!("host=127.0.0.1:1 {rest}"));
+        assert!(check(Method::POST, "origin=http://127.0.0.1:1 sec-fetch-site=same-origin"));
+        assert!(check(Method::GET, "sec-fetch-site=cross-site sec-fetch-mode=navigate"));
+        for foreign in ["origin=http://127.0.0.1:2", "origin=null", "sec-fetch-site=same-site sec-fetch-mode=no-cors"] {
+            assert!(!check(Method::GET, foreign) && !check(Method::POST, foreign), "{foreign}");
+        }
+        assert!(!check(Method::POST, "sec-fetch-site=cross-site sec-fetch-mode=navigate"));
+    }
+}

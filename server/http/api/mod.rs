@@ -1,0 +1,5 @@
+//! The JSON handlers.
+
+pub mod jobs;
+pub mod rooms;
+pub mod server;

@@ -1,0 +1,211 @@
+//! Rooms, for the `chat` commands and for scripts that hold an owner link.
+
+use crate::{
+    host::{files, git},
+    http::{
+        App,
+        extract::{Body, InRoom, Query, Scope, Sender},
+        wire::{Cancelled, ForkRequest, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
+    },
+    model::{
+        Env, Error, ErrorKind, Result,
+        room::{self, EventKind, HUMAN, Message, Room},
+    },
+    rooms::{
+        self, Asked, Fork, Note, Opening, Question,
+        record::{History, RoomRecord},
+    },
+};
+use axum::{Json, extract::State};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+pub struct Reading {
+    #[serde(default)]
+    after: i64,
+    participant: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Waiting {
+    under: i64,
+    #[serde(default)]
+    quiet: bool,
+}
+
+pub async fn list(State(app): State<App>, Query(scope): Query<Scope>) -> Result<Json<RoomList>> {
+    let origin = app.access.origin();
+    let rooms = app.store.read(move |db| {
+        db.rooms(scope.project.as_deref(), u32::MAX)?
+            .iter()
+            .map(|found| RoomRecord::read(db, &found.room, &origin))
+            .collect()
+    });
+    Ok(Json(RoomList { rooms: rooms.await? }))
+}
+
+pub async fn open(State(app): State<App>, sender: Sender, Body(body): Body<WithEnv<Opening>>) -> Result<Json<Opened>> {
+    let project = git::project(&files::existing_folder(&body.request.cwd, "project folder")?);
+    let (room, is_new) = app.rooms.open(body.request, &sender.caller(&app, &project.id, body.env)).await?;
+    let origin = app.access.origin();
+    let room = app.store.read(move |db| RoomRecord::read(db, &room, &origin)).await?;
+    Ok(Json(Opened { status: if is_new { "created" } else { "opened" }.into(), room }))
+}
+
+pub async fn show(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Query(reading): Query<Reading>,
+) -> Result<Json<History>> {
+    let origin = app.access.origin();
+    app.store.read(move |db| History::read(db, &room, &origin, reading.after)).await.map(Json)
+}
+
+pub async fn post(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    sender: Sender,
+    Body(note): Body<Note>,
+) -> Result<Json<Sent>> {
+    let (session_id, caller) = (room.name.clone(), sender.caller(&app, &room.project, Env::default()));
+    let message = app.rooms.post(room, note, &caller).await?;
+    Ok(Json(Sent::Posted { session_id, message: (&message).into() }))
+}
+
+pub async fn ask(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    sender: Sender,
+    Body(body): Body<WithEnv<Question>>,
+) -> Result<Json<Sent>> {
+    let asked = app.rooms.ask(room.clone(), body.request, &sender.caller(&app, &room.project, body.env)).await?;
+    Ok(sent(&app, room, asked))
+}
+
+pub async fn retry(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    sender: Sender,
+    Body(body): Body<WithEnv<Target>>,
+) -> Result<Json<Sent>> {
+    let (id, agent) = (room.id.clone(), named(body.request.participant)?);
+    let last = app.store.read(move |db| {
+        rooms::participant(&db.participants(&id)?, &agent)?;
+        db.last_answer(&id, &agent)?
+            .ok_or(Error::new(ErrorKind::Conflict, format!("`{agent}` has not been asked yet.")))
+    });
+    let caller = sender.caller(&app, &room.project, body.env);
+    let asked = app.rooms.retry(room.clone(), last.await?.number, body.request.fresh, None, &caller).await?;
+    Ok(sent(&app, room, asked))
+}
+
+pub async fn wait(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    sender: Sender,
+    Query(waiting): Query<Waiting>,
+) -> Result<Json<Messages>> {
+    // An agent's own turn may be what keeps the room from being quiet.
+    let answers = app.rooms.wait(room.clone(), waiting.under, waiting.quiet && sender.job.is_none()).await?;
+    app.store.read(move |db| Ok(messages(db.room_cursor(&room.id)?, room, &answers))).await.map(Json)
+}
+
+pub async fn inbox(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Query(reading): Query<Reading>,
+) -> Result<Json<Messages>> {
+    let reader = reading.participant.unwrap_or(HUMAN.into());
+    let inbox = app.store.read(move |db| {
+        if reader != HUMAN {
+            rooms::participant(&db.participants(&room.id)?, &reader)?;
+        }
+        let mut found = db.posted_after(&room.id, reading.after)?;
+        found.retain(|message| matches!(&message.body, room::Body::Note { to: Some(to), .. } if *to == reader));
+        Ok(messages(db.room_cursor(&room.id)?, room, &found))
+    });
+    inbox.await.map(Json)
+}
+
+pub async fn cancel(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Body(target): Body<Target>,
+) -> Result<Json<Cancelled>> {
+    if let Some(agent) = target.participant.clone() {
+        let id = room.id.clone();
+        app.store.read(move |db| rooms::participant(&db.participants(&id)?, &agent).map(drop)).await?;
+    }
+    let is_target = |answer: &Message| {
+        target.participant.as_ref().is_none_or(|agent| agent == answer.author())
+            && target
+                .under
+                .is_none_or(|number| matches!(answer.body, room::Body::Answer { under, .. } if under == number))
+    };
+    let session_id = room.name.clone();
+    let cancelled = app.rooms.cancel(room, is_target).await?;
+    Ok(Json(Cancelled {
+        status: if cancelled.is_empty() { "idle" } else { "cancelled" }.into(),
+        session_id,
+        cancelled,
+    }))
+}
+
+pub async fn fork(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    sender: Sender,
+    Body(body): Body<ForkRequest>,
+) -> Result<Json<Sent>> {
+    let caller = sender.caller(&app, &room.project, Env::default());
+    let fork = app.rooms.fork(room.clone(), body.participant, body.reason, body.message, &caller).await?;
+    Ok(sent(&app, room, Asked::Forked(fork)))
+}
+
+pub async fn recover(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    sender: Sender,
+    Body(target): Body<Target>,
+) -> Result<Json<Recovered>> {
+    sender.must_be_owner("vouch for an interrupted turn")?;
+    let (session_id, participant) = (room.name.clone(), named(target.participant)?);
+    let (message, is_news) = app.rooms.recover(room, participant.clone()).await?;
+    Ok(Json(Recovered {
+        status: if is_news { "recovered" } else { "already_recovered" }.into(),
+        session_id,
+        participant,
+        recovery_kind: "human_attested_indeterminate".into(),
+        message: (&message).into(),
+    }))
+}
+
+fn named(participant: Option<String>) -> Result<String> {
+    participant.ok_or(Error::invalid("`participant` is missing."))
+}
+
+fn messages(cursor: i64, room: Room, messages: &[Message]) -> Messages {
+    Messages { session_id: room.name, cursor, messages: messages.iter().map(Into::into).collect() }
+}
+
+fn sent(app: &App, room: Room, asked: Asked) -> Json<Sent> {
+    Json(match asked {
+        Asked::Queued { message, answers } if answers.is_empty() => {
+            Sent::Posted { session_id: room.name, message: (&message).into() }
+        }
+        Asked::Queued { message, answers } => Sent::Queued {
+            session_id: room.name,
+            room_id: room.id,
+            message: (&message).into(),
+            answers: answers.iter().map(Into::into).collect(),
+        },
+        Asked::Forked(Fork { parent, child, reason, prompt_preserved, cursor }) => Sent::Forked {
+            event: serde_json::json!({"event": EventKind::ForkCreated, "session_id": parent.name, "cursor": cursor}),
+            url: format!("{}/rooms/{}", app.access.origin(), child.id),
+            session_id: child.name,
+            parent_session_id: parent.name,
+            reason,
+            prompt_preserved,
+        },
+    })
+}

@@ -1,0 +1,47 @@
+//! The server's own state, and the links into it.
+
+use crate::{
+    host::{files, git},
+    http::{
+        App,
+        extract::{Body, Sender},
+        wire::{Links, LiveTurn, Open, Status, Stop},
+    },
+    model::{Error, ErrorKind, Result, turn::TurnState},
+};
+use axum::{Json, extract::State};
+use std::sync::PoisonError;
+
+pub async fn status(State(app): State<App>) -> Json<Status> {
+    let turns: Vec<LiveTurn> = (app.runtime.all_live().iter())
+        .map(|live| LiveTurn {
+            id: live.id.clone(),
+            agent: live.agent.clone(),
+            state: if live.is_launched() { TurnState::Running } else { TurnState::Queued },
+        })
+        .collect();
+    let live_turns = turns.iter().filter(|turn| turn.state == TurnState::Running).count();
+    let (pid, port, build) = (std::process::id(), app.access.port, app.life.build.clone());
+    Json(Status { pid, port, live_turns, queued_turns: turns.len() - live_turns, turns, build })
+}
+
+pub async fn stop(State(app): State<App>, sender: Sender, Body(stop): Body<Stop>) -> Result<Json<()>> {
+    sender.must_be_owner("stop the server")?;
+    // This request is itself a client.
+    if stop.if_idle && (app.life.clients.len() > 1 || !app.runtime.all_live().is_empty()) {
+        return Err(Error::new(ErrorKind::Conflict, "The server is in use."));
+    }
+    app.life.stopping.cancel();
+    Ok(Json(()))
+}
+
+pub async fn open(State(app): State<App>, sender: Sender, Body(open): Body<Open>) -> Result<Json<Links>> {
+    sender.must_be_owner("be given a link to the atlas")?;
+    let project = git::project(&files::existing_folder(&open.cwd, "project folder")?);
+    let path = open.room.map_or(format!("/projects/{}", project.id), |room| format!("/rooms/{room}"));
+    app.environments.lock().unwrap_or_else(PoisonError::into_inner).insert(project.id.clone(), open.env);
+    app.store.write(move |tx| tx.open_project(&project)).await?;
+    app.life.pin();
+    let url = format!("{}{}{path}", app.access.origin(), app.access.base());
+    Ok(Json(Links { url, ticket_url: app.access.ticket_to(&path) }))
+}

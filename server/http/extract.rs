@@ -1,0 +1,145 @@
+//! Reads who is calling and what they sent. Whatever is malformed becomes our own typed error.
+
+use super::App;
+use crate::{
+    host::platform,
+    model::{Env, Error, ErrorKind, Result, room::Room},
+    rooms::Caller,
+    runtime::Live,
+};
+use axum::{
+    body::Bytes,
+    extract::{self, ConnectInfo, FromRequest, FromRequestParts, Path, Request, State, connect_info::Connected},
+    http::request::Parts,
+    middleware::Next,
+    response::Response,
+    serve::IncomingStream,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use std::{convert::Infallible, sync::Arc};
+use tokio::net::UnixListener;
+
+/// The process at the other end of the Unix socket.
+#[derive(Clone)]
+pub struct Peer(Option<i32>);
+
+impl Connected<IncomingStream<'_, UnixListener>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
+        Self(platform::peer_pid(stream.io()))
+    }
+}
+
+/// Who made a request.
+#[derive(Clone, Default)]
+pub struct Sender {
+    /// Set when it came from inside a turn.
+    pub job: Option<Arc<Live>>,
+    is_command: bool,
+}
+
+pub async fn identify_peer(
+    State(app): State<App>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let job = peer.0.and_then(|pid| app.runtime.turn_of_process(pid));
+    request.extensions_mut().insert(Sender { job, is_command: true });
+    next.run(request).await
+}
+
+impl Sender {
+    /// `what` completes "An agent cannot …".
+    pub fn must_be_owner(&self, what: &str) -> Result<()> {
+        self.job.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
+    }
+
+    /// A command brings its own environment, and is never lent the owner's.
+    pub fn caller(self, app: &App, project: &str, env: Env) -> Caller {
+        Caller { env: if self.is_command { env } else { app.env_of(project) }, job: self.job }
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Sender {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(parts.extensions.get().cloned().unwrap_or_default())
+    }
+}
+
+/// The room in the path. A name is looked for in `?project=`, if that is given.
+pub struct InRoom(pub Room);
+
+#[derive(Deserialize)]
+pub struct Scope {
+    pub project: Option<String>,
+}
+
+impl FromRequestParts<App> for InRoom {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Path(key) = Path::<String>::from_request_parts(parts, app).await.map_err(malformed)?;
+        let Query(Scope { project }) = Query::from_request_parts(parts, app).await?;
+        app.store.read(move |db| db.room(project.as_deref(), &key)).await.map(Self)
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        extract::Query::try_from_uri(&parts.uri).map(|query| Self(query.0)).map_err(malformed)
+    }
+}
+
+/// A JSON request body.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let bytes = Bytes::from_request(request, state).await.map_err(malformed)?;
+        serde_json::from_slice(&bytes).map(Self).map_err(malformed)
+    }
+}
+
+/// A submitted form, in which a name may repeat.
+pub struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    /// As it was typed, but for the CRLF that forms turn line ends into.
+    pub fn text(&self, name: &str) -> String {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.replace("\r\n", "\n")).unwrap_or_default()
+    }
+
+    /// Trimmed, and absent if blank.
+    pub fn get(&self, name: &str) -> Option<String> {
+        Some(self.text(name).trim().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    pub fn all(&self, name: &str) -> Vec<String> {
+        self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone()).collect()
+    }
+
+    pub fn number(&self, name: &str) -> Result<i64> {
+        self.text(name).parse().map_err(|_| malformed(format!("`{name}` must be a number")))
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Fields {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let bytes = Bytes::from_request(request, state).await.map_err(malformed)?;
+        Ok(Self(form_urlencoded::parse(&bytes).into_owned().collect()))
+    }
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("The request is malformed: {cause}"))
+}

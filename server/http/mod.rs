@@ -1,0 +1,153 @@
+//! The server: its life, its two doors, and the routes behind them.
+//!
+//! The Unix socket serves the JSON API to commands. The loopback port serves the atlas, and the rooms API, to whoever
+//! holds the secret.
+
+mod access;
+mod api;
+mod assets;
+mod daemon;
+mod extract;
+mod pages;
+mod view;
+pub mod wire;
+
+pub use daemon::Server;
+
+use crate::{
+    host::{self, Home},
+    jobs::Jobs,
+    model::{Env, Error, ErrorKind},
+    rooms::Rooms,
+    runtime::Runtime,
+    store::Store,
+};
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Request},
+    http::StatusCode,
+    middleware::{Next, from_fn, from_fn_with_state},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+use tower_http::catch_panic::CatchPanicLayer;
+
+/// The longest prompt, even if JSON has to escape every byte of it.
+const BODY_LIMIT: usize = 7 * crate::backends::PROMPT_LIMIT;
+
+type App = Arc<Shared>;
+
+struct Shared {
+    home: Home,
+    store: Store,
+    runtime: Runtime,
+    rooms: Rooms,
+    jobs: Jobs,
+    access: access::Access,
+    life: daemon::Life,
+    /// By project: the environment of the last `convene open` there.
+    environments: Mutex<HashMap<String, Env>>,
+}
+
+impl Shared {
+    /// What a turn started in the browser runs with.
+    fn env_of(&self, project: &str) -> Env {
+        let environments = self.environments.lock().unwrap_or_else(PoisonError::into_inner);
+        environments.get(project).cloned().unwrap_or_else(host::own_env)
+    }
+}
+
+fn rooms_api() -> Router<App> {
+    use api::rooms;
+    Router::new()
+        .route("/api/v1/rooms", get(rooms::list).post(rooms::open))
+        .route("/api/v1/rooms/{room}", get(rooms::show))
+        .route("/api/v1/rooms/{room}/messages", post(rooms::post))
+        .route("/api/v1/rooms/{room}/turns", post(rooms::ask))
+        .route("/api/v1/rooms/{room}/answers", get(rooms::wait))
+        .route("/api/v1/rooms/{room}/inbox", get(rooms::inbox))
+        .route("/api/v1/rooms/{room}/cancel", post(rooms::cancel))
+        .route("/api/v1/rooms/{room}/retry", post(rooms::retry))
+        .route("/api/v1/rooms/{room}/fork", post(rooms::fork))
+        .route("/api/v1/rooms/{room}/recover", post(rooms::recover))
+}
+
+fn socket_routes(app: &App) -> Router {
+    use api::{jobs, server};
+    let routes = rooms_api()
+        .route("/status", get(server::status))
+        .route("/stop", post(server::stop))
+        .route("/open", post(server::open))
+        .route("/jobs", post(jobs::start))
+        .route("/jobs/{id}", get(jobs::wait))
+        .route("/jobs/{id}/cancel", post(jobs::cancel));
+    finish(routes, app).layer(from_fn_with_state(app.clone(), extract::identify_peer))
+}
+
+fn atlas_routes(app: &App) -> Router {
+    use pages::{agents, forms, project, room, stream};
+    let owners = rooms_api()
+        .route("/", get(project::latest))
+        .route("/ping", get(StatusCode::NO_CONTENT))
+        .route("/stream", get(stream::stream))
+        .route("/projects/{project}", get(project::page))
+        .route("/projects/{project}/rooms", post(project::create_room))
+        .route("/projects/{project}/agents", get(agents::page).post(agents::add_endpoint))
+        .route("/rooms/{room}", get(room::page))
+        .route("/rooms/{room}/send", post(forms::send))
+        .route("/rooms/{room}/preview", post(forms::preview))
+        .route("/rooms/{room}/stop", post(forms::stop))
+        .route("/rooms/{room}/retry", post(forms::retry))
+        .route("/rooms/{room}/participants", post(forms::add))
+        .route("/rooms/{room}/fork", post(forms::fork))
+        .route("/turns/{turn}/output", get(room::raw_output));
+    let owners = finish(owners, app).layer(from_fn_with_state(app.clone(), pages::negotiate));
+    let public = Router::new()
+        .route("/assets/{*path}", get(assets::serve))
+        .route("/t/{ticket}", get(access::redeem))
+        .fallback_service(
+            Router::new().fallback_service(owners).layer(from_fn_with_state(app.clone(), access::unlock)),
+        );
+    access::guard(public.with_state(app.clone()))
+}
+
+fn finish(routes: Router<App>, app: &App) -> Router {
+    routes
+        .fallback(async || Error::new(ErrorKind::NotFound, "There is nothing at this address."))
+        .layer(DefaultBodyLimit::max(BODY_LIMIT))
+        .layer(CatchPanicLayer::custom(|_| Error::internal("a request panicked").into_response()))
+        .layer(from_fn(see_through))
+        .layer(from_fn_with_state(app.clone(), daemon::count_client))
+        .with_state(app.clone())
+}
+
+/// Finishes a write even if its client hangs up, which would otherwise stop it between storing a turn and running it.
+async fn see_through(request: Request, next: Next) -> Response {
+    if request.method().is_safe() {
+        return next.run(request).await;
+    }
+    tokio::spawn(next.run(request)).await.unwrap_or_else(|cause| Error::internal(cause).into_response())
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let mut response = (status_of(&self), Json(wire::Failure::from(self.clone()))).into_response();
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+fn status_of(error: &Error) -> StatusCode {
+    match error.kind {
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+        ErrorKind::Conflict => StatusCode::CONFLICT,
+        ErrorKind::ServerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::Internal | ErrorKind::JournalFailure | ErrorKind::Io => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => StatusCode::BAD_REQUEST,
+    }
+}

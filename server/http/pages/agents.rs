@@ -1,0 +1,70 @@
+//! The Agents page: what is installed, which agents there are, and a form that makes one from an endpoint.
+
+use super::{
+    Frame, PageQuery,
+    choices::{self, Choice, Survey},
+    go_to,
+};
+use crate::{
+    http::{
+        App,
+        extract::{Fields, Query},
+        view,
+    },
+    model::{Env, Error, Result, text},
+    roster::{self, Search, providers::Endpoint},
+    runtime,
+};
+use askama::Template;
+use axum::{
+    extract::{Path, State},
+    response::{Html, Redirect},
+};
+use std::path::PathBuf;
+
+#[derive(Template)]
+#[template(path = "pages/agents.html")]
+struct AgentsPage {
+    frame: Frame,
+    agents: Vec<Choice>,
+    folder: PathBuf,
+    survey: Survey,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    Path(id): Path<String>,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
+    let store = app.store.clone();
+    let page = store.read(move |db| {
+        let (frame, env) = (Frame::read(&app, db, &id, None, &query)?, app.env_of(&id));
+        let roster = runtime::roster(&Search::default(), &frame.project.folder, &env, &app.home)?;
+        let (agents, folder) = (choices::of(&roster, &env), roster.folder().to_owned());
+        view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env) })
+    });
+    page.await.map(Html)
+}
+
+pub async fn add_endpoint(State(app): State<App>, Path(id): Path<String>, form: Fields) -> Result<Redirect> {
+    let project = app.store.read(move |db| db.project(&id)).await?;
+    let (name, env) = (form.get("name").unwrap_or("local".into()), app.env_of(&project.id));
+    let roster = runtime::roster(&Search::default(), &project.folder, &env, &app.home)?;
+    roster.check_free_name(&name)?;
+    let endpoint = Endpoint::as_typed(&form.text("url"), &form.text("key_variable"))?;
+    let model = match form.get("model") {
+        Some(model) => model,
+        None => only_model(&endpoint, &env).await?,
+    };
+    roster::save_endpoint_agent(&app.home, &name, &endpoint, &model)?;
+    Ok(go_to(&app, &format!("/projects/{}", project.id)))
+}
+
+async fn only_model(endpoint: &Endpoint, env: &Env) -> Result<String> {
+    match &runtime::endpoint::models(endpoint, env).await?[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::invalid("That endpoint lists no models.").hint("Load one there, or type its name.")),
+        many => Err(Error::invalid("That endpoint serves several models; type the one you want.")
+            .hint(text::head(&many.iter().map(|model| format!("`{model}`")).collect::<Vec<_>>().join(", "), 600))),
+    }
+}

@@ -1,0 +1,81 @@
+//! The forms on a room's page.
+
+use super::{PageQuery, go_to, room};
+use crate::{
+    http::{
+        App,
+        extract::{Fields, InRoom},
+        status_of,
+    },
+    model::{Result, room::Room},
+    rooms::{Asked, Caller, Note, Question},
+};
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, header},
+    response::{IntoResponse, Redirect, Response},
+};
+
+pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderMap, form: Fields) -> Result<Response> {
+    let (text, message_id, caller) = (form.text("message"), form.get("message_id"), owner(&app, &room));
+    let sent = if form.text("intent") == "post" {
+        let note = Note { text, message_id, ..Note::default() };
+        app.rooms.post(room.clone(), note, &caller).await.map(|message| Asked::Queued { message, answers: Vec::new() })
+    } else {
+        app.rooms
+            .ask(room.clone(), Question { text, message_id, to: form.all("to"), ..Question::default() }, &caller)
+            .await
+    };
+    match sent {
+        Ok(asked) => Ok(follow(&app, &room, &asked).into_response()),
+        Err(error) if headers.get(header::ACCEPT).is_some_and(|accept| accept == "application/json") => Err(error),
+        // Without a script to keep it there, the text has to come back in the page.
+        Err(error) => {
+            let (status, refused) = (status_of(&error), room::Refused { text: form.text("message"), error });
+            Ok((status, room::render(app, room, PageQuery::default(), Some(refused)).await?).into_response())
+        }
+    }
+}
+
+/// Whom the text mentions, so that the composer can say what it is about to spend. It changes nothing.
+pub async fn preview(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Json<Vec<String>>> {
+    app.rooms.mentioned(&room, &form.text("message"), &app.env_of(&room.project)).await.map(Json)
+}
+
+pub async fn stop(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let number = form.number("message")?;
+    app.rooms.cancel(room.clone(), |answer| answer.number == number).await?;
+    Ok(go_to(&app, &format!("/rooms/{}#m-{number}", room.id)))
+}
+
+pub async fn retry(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let (number, fresh) = (form.number("message")?, form.get("fresh").is_some());
+    // An answer is asked again at most once, however often its button is pressed.
+    let key = Some(format!("retry-{number}"));
+    let asked = app.rooms.retry(room.clone(), number, fresh, key, &owner(&app, &room)).await?;
+    Ok(follow(&app, &room, &asked))
+}
+
+pub async fn add(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let tier = form.get("permission").map(|tier| tier.parse()).transpose()?;
+    app.rooms.add(room.clone(), form.text("agent"), tier, &owner(&app, &room)).await?;
+    Ok(go_to(&app, &format!("/rooms/{}", room.id)))
+}
+
+pub async fn fork(State(app): State<App>, InRoom(room): InRoom) -> Result<Redirect> {
+    let fork = app.rooms.fork(room.clone(), None, None, None, &owner(&app, &room)).await?;
+    Ok(follow(&app, &room, &Asked::Forked(fork)))
+}
+
+fn owner(app: &App, room: &Room) -> Caller {
+    Caller { env: app.env_of(&room.project), job: None }
+}
+
+/// To where the conversation goes on.
+fn follow(app: &App, room: &Room, asked: &Asked) -> Redirect {
+    match asked {
+        Asked::Queued { message, .. } => go_to(app, &format!("/rooms/{}#m-{}", room.id, message.number)),
+        Asked::Forked(fork) => go_to(app, &format!("/rooms/{}", fork.child.id)),
+    }
+}

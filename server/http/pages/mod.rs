@@ -1,0 +1,98 @@
+//! The atlas. A page is complete on first load, and its forms work without JavaScript.
+
+pub mod agents;
+mod choices;
+pub mod forms;
+pub mod project;
+pub mod room;
+pub mod stream;
+
+use super::{App, view};
+use crate::{
+    model::{Error, Result, room::Project},
+    store::Db,
+};
+use askama::Template;
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::{StatusCode, header},
+    middleware::Next,
+    response::{Html, IntoResponse, Redirect, Response},
+};
+use serde::Deserialize;
+
+/// What surrounds every page.
+pub struct Frame {
+    base: String,
+    project: Project,
+    rail: view::Rail,
+    theme: Option<Theme>,
+    /// Where the page's stream begins: at the very state that the page shows.
+    stream: String,
+}
+
+#[derive(Clone, Copy, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Theme {
+    Light,
+    Dark,
+}
+
+#[derive(Default, Deserialize)]
+pub struct PageQuery {
+    theme: Option<Theme>,
+    /// Show the messages before this number.
+    before: Option<i64>,
+    /// Show the messages around this number.
+    at: Option<i64>,
+}
+
+impl Frame {
+    fn read(app: &App, db: &Db, project: &str, room: Option<&str>, query: &PageQuery) -> Result<Self> {
+        let base = app.access.base();
+        let stream =
+            format!("{base}/stream?project={project}&room={}&after={}", room.unwrap_or_default(), db.cursor()?);
+        let rail = view::Rail::read(db, base.clone(), project, room)?;
+        Ok(Self { base, project: db.project(project)?, rail, theme: query.theme, stream })
+    }
+
+    fn project_url(&self) -> String {
+        format!("{}/projects/{}", self.base, self.project.id)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "pages/error.html")]
+struct ErrorPage<'a> {
+    base: String,
+    error: &'a Error,
+}
+
+#[derive(Template)]
+#[template(path = "pages/unlock.html")]
+struct UnlockPage;
+
+pub fn locked() -> Response {
+    (StatusCode::UNAUTHORIZED, view::render(&UnlockPage).map(Html)).into_response()
+}
+
+/// Gives a browser its errors as a page, and a script its redirects as JSON.
+pub async fn negotiate(State(app): State<App>, request: Request, next: Next) -> Response {
+    let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let (wants_page, wants_json) = (accept.contains("text/html"), accept == "application/json");
+    let response = next.run(request).await;
+    let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
+    match (response.extensions().get::<Error>(), location) {
+        (Some(error), _) if wants_page => {
+            (response.status(), view::render(&ErrorPage { base: app.access.base(), error }).map(Html)).into_response()
+        }
+        (_, Some(location)) if wants_json => Json(serde_json::json!({"location": location})).into_response(),
+        _ => response,
+    }
+}
+
+fn go_to(app: &App, path: &str) -> Redirect {
+    Redirect::to(&format!("{}{path}", app.access.base()))
+}

@@ -1,0 +1,99 @@
+//! A room's page.
+
+use super::{
+    Frame, PageQuery,
+    choices::{self, Choice},
+};
+use crate::{
+    host::git,
+    http::{
+        App,
+        extract::{InRoom, Query},
+        view::{self, Chips, Exchange, Roll, Scene},
+    },
+    model::{Error, Result, id, room::Room, text},
+};
+use askama::Template;
+use axum::{
+    extract::{Path, State},
+    response::Html,
+};
+
+/// Exchanges on a page. Older ones are fetched on demand.
+const PAGE: u32 = 20;
+
+#[derive(Template)]
+#[template(path = "pages/room.html")]
+struct RoomPage<'a> {
+    frame: Frame,
+    scene: &'a Scene,
+    branch: Option<String>,
+    exchanges: Vec<Exchange<'a>>,
+    /// The `before` of the page that comes before this one.
+    earlier: Option<i64>,
+    is_latest: bool,
+    roll: Roll<'a>,
+    chips: Chips<'a>,
+    candidates: Vec<Choice>,
+    message_id: String,
+    refused: Option<Refused>,
+}
+
+/// A message that was not sent, back in the composer with the reason.
+pub struct Refused {
+    pub text: String,
+    pub error: Error,
+}
+
+impl RoomPage<'_> {
+    fn ask_label(&self) -> String {
+        match self.scene.names.len() {
+            0 => "Send".into(),
+            agents => format!("Ask {}", text::count(agents, "agent")),
+        }
+    }
+}
+
+pub async fn page(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
+    render(app, room, query, None).await
+}
+
+pub async fn render(app: App, room: Room, query: PageQuery, refused: Option<Refused>) -> Result<Html<String>> {
+    let store = app.store.clone();
+    let page = store.read(move |db| {
+        let frame = Frame::read(&app, db, &room.project, Some(&room.id), &query)?;
+        let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE / 2)).transpose()?;
+        let before = query.before.or(around.flatten());
+        let (messages, owed) = (db.page(&room.id, before.unwrap_or(i64::MAX), PAGE)?, db.owed(&room.id)?);
+        // The history stays readable even when the room's agents folder has gone.
+        let env = app.env_of(&room.project);
+        let mut candidates = app.rooms.roster(&room, &env).map(|roster| choices::of(&roster, &env)).unwrap_or_default();
+        candidates.retain(|choice| choice.problem.is_none());
+
+        let scene = &Scene::read(&app, db, room)?;
+        view::render(&RoomPage {
+            frame,
+            scene,
+            branch: git::branch(&scene.room.cwd),
+            exchanges: Exchange::group(scene, &messages),
+            earlier: messages.first().map(|first| first.number).filter(|number| *number > 1),
+            is_latest: before.is_none(),
+            roll: Roll { scene, tally: db.tally(&scene.room.id)? },
+            chips: Chips { scene, owed: &owed },
+            candidates,
+            message_id: id::random_hex::<12>(),
+            refused,
+        })
+    });
+    page.await.map(Html)
+}
+
+/// What the vendor printed, as plain text.
+pub async fn raw_output(State(app): State<App>, Path(id): Path<String>) -> Result<String> {
+    let output = app.store.read(move |db| db.raw_output(&db.turn(&id)?.id)).await?;
+    Ok(if output.is_empty() { "No output was kept for this turn.".into() } else { output })
+}

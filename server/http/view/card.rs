@@ -1,0 +1,109 @@
+//! One agent's answer, in whatever state it is in.
+
+use super::{Avatar, Scene, inline, markdown, steps};
+use crate::model::{
+    Error, ErrorKind, duration, now_ms,
+    turn::{StepState, Turn, TurnState},
+};
+use askama::Template;
+
+#[derive(Template)]
+#[template(path = "parts/card.html")]
+pub struct Card<'a> {
+    scene: &'a Scene,
+    number: i64,
+    turn: Turn,
+}
+
+impl<'a> Card<'a> {
+    /// A turn that is still live is shown from memory, which is ahead of the store.
+    pub fn new(scene: &'a Scene, number: i64, stored: &Turn) -> Self {
+        let mut turn = stored.clone();
+        if let Some(live) = scene.runtime.live(&turn.id).filter(|_| turn.ending.is_none()) {
+            turn.progress = live.progress();
+        }
+        Self { scene, number, turn }
+    }
+
+    /// For a screen reader, once the turn has ended.
+    pub fn announcement(&self) -> Option<String> {
+        let outcome = self.turn.failure().map_or("answered", headline);
+        self.turn.ending.as_ref().map(|_| format!("{}: {outcome}", self.turn.receipt.agent))
+    }
+
+    fn is_live(&self) -> bool {
+        self.turn.ending.is_none()
+    }
+
+    fn avatar(&self) -> Avatar {
+        Avatar::of(&self.turn.receipt.agent, &self.scene.names)
+    }
+
+    fn html(&self) -> String {
+        markdown::render(&self.turn.progress.text, &self.scene.names)
+    }
+
+    fn time(&self) -> Option<String> {
+        let running = self.turn.started_ms.filter(|_| self.is_live()).map(|started| now_ms() - started);
+        running.or(self.turn.elapsed_ms()).map(duration::display)
+    }
+
+    fn steps(&self) -> Vec<steps::StepLine<'_>> {
+        self.turn.progress.steps.iter().map(|step| steps::line(step, self.is_live())).collect()
+    }
+
+    fn current_step(&self) -> Option<steps::StepLine<'_>> {
+        let open = self.turn.progress.steps.iter().rfind(|step| self.is_live() && step.state == StepState::Running);
+        open.map(|step| steps::line(step, true))
+    }
+
+    fn steps_summary(&self) -> String {
+        steps::summary(&self.turn.progress.steps)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.turn.receipt.warnings.iter().chain(&self.turn.progress.warnings).map(|warning| inline(warning)).collect()
+    }
+
+    /// The headline, then the cause and the hints as HTML.
+    fn problem(&self) -> Option<(&'static str, Vec<String>)> {
+        let error = self.turn.failure()?;
+        let lines = [&error.message].into_iter().chain(&error.hints).filter(|_| error.kind != ErrorKind::Cancelled);
+        Some((headline(error), lines.map(|line| inline(line)).collect()))
+    }
+
+    fn needs_fresh_session(&self) -> bool {
+        self.turn.failure().is_some_and(|error| error.kind == ErrorKind::SessionNotFound)
+    }
+
+    fn footer(&self) -> String {
+        let progress = &self.turn.progress;
+        match (self.turn.state(), &progress.usage) {
+            (TurnState::Queued, _) => "queued; it starts when earlier turns finish".into(),
+            (TurnState::Running, _) => match &progress.delay {
+                Some(why) => why.clone(),
+                None if self.current_step().is_some() => "working…".into(),
+                None if progress.text.is_empty() => "thinking…".into(),
+                None => "writing…".into(),
+            },
+            (_, Some(usage)) => usage.tokens.spent(usage.cost_usd),
+            (_, None) if self.turn.started_ms.is_none() => "never started; nothing spent".into(),
+            (_, None) => "tokens and cost not reported".into(),
+        }
+    }
+}
+
+fn headline(error: &Error) -> &'static str {
+    match error.kind {
+        ErrorKind::Cancelled => "Stopped",
+        ErrorKind::Timeout => "Timed out",
+        ErrorKind::Interrupted => "Interrupted",
+        ErrorKind::AuthenticationFailed => "Not signed in",
+        ErrorKind::RateLimited => "Limit reached",
+        ErrorKind::SessionNotFound => "Session lost",
+        ErrorKind::EmptyTerminalResult => "No answer",
+        ErrorKind::ProviderUnreachable => "Not reachable",
+        ErrorKind::ContextWindowExceeded => "Too much to read",
+        _ => "Failed",
+    }
+}

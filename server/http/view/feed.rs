@@ -1,0 +1,84 @@
+//! The feed of a room: each message with the answers under it.
+
+use super::{Card, markdown};
+use crate::{
+    http::App,
+    model::{
+        Result,
+        room::{Author, Body, Message, Participant, Room},
+    },
+    runtime::Runtime,
+    store::Db,
+};
+use askama::Template;
+
+/// What every part of a room's page needs to know.
+pub struct Scene {
+    pub base: String,
+    /// The room's own path, with `base`.
+    pub url: String,
+    pub room: Room,
+    pub participants: Vec<Participant>,
+    pub names: Vec<String>,
+    pub runtime: Runtime,
+}
+
+impl Scene {
+    pub fn read(app: &App, db: &Db, room: Room) -> Result<Self> {
+        let (base, participants) = (app.access.base(), db.participants(&room.id)?);
+        let names = participants.iter().map(|participant| participant.agent.clone()).collect();
+        Ok(Self {
+            url: format!("{base}/rooms/{}", room.id),
+            base,
+            room,
+            participants,
+            names,
+            runtime: app.runtime.clone(),
+        })
+    }
+}
+
+#[derive(Template)]
+#[template(path = "parts/exchange.html")]
+pub struct Exchange<'a> {
+    scene: &'a Scene,
+    message: &'a Message,
+    cards: Vec<Card<'a>>,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(scene: &'a Scene, message: &'a Message) -> Self {
+        Self { scene, message, cards: Vec::new() }
+    }
+
+    /// Answers are numbered straight after the message that they are under.
+    pub fn group(scene: &'a Scene, messages: &'a [Message]) -> Vec<Self> {
+        let mut exchanges: Vec<Self> = Vec::new();
+        for message in messages {
+            match (message.turn(), exchanges.last_mut()) {
+                (Some(turn), Some(exchange)) => exchange.cards.push(Card::new(scene, message.number, turn)),
+                (Some(_), None) => {}
+                (None, _) => exchanges.push(Self::new(scene, message)),
+            }
+        }
+        exchanges
+    }
+
+    fn html(&self) -> String {
+        markdown::render(self.message.text(), &self.scene.names)
+    }
+
+    /// Who wrote a note and to whom, unless it is the owner's to the whole room.
+    fn byline(&self) -> Option<String> {
+        match &self.message.body {
+            Body::Note { author: Author::Human, to: None, .. } => None,
+            Body::Note { author, to: Some(to), .. } => Some(format!("{} to {to}", author.name())),
+            _ => Some(self.message.author().to_owned()),
+        }
+    }
+
+    fn time(&self) -> String {
+        let time = jiff::Timestamp::from_millisecond(self.message.at_ms).unwrap_or_default();
+        time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%-d %b %H:%M").to_string()
+    }
+}

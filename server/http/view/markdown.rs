@@ -1,0 +1,122 @@
+//! Renders untrusted Markdown. Raw HTML stays text, only web and mail links are links, and no image is fetched.
+
+use crate::rooms::mentions;
+use comrak::{Arena, Node, Options, nodes::NodeValue};
+
+/// Beyond this, text is shown as it is, so that one enormous answer cannot stall a page.
+const MARKDOWN_LIMIT: usize = 256 << 10;
+
+/// Mentions of `names` are highlighted.
+pub fn render(text: &str, names: &[String]) -> String {
+    if text.len() > MARKDOWN_LIMIT {
+        return format!("<pre class=\"plain\">{}</pre>", escape(text));
+    }
+    let mut options = Options::default();
+    (options.extension.table, options.extension.strikethrough, options.extension.autolink) = (true, true, true);
+    (options.render.escape, options.render.hardbreaks) = (true, true);
+
+    let arena = Arena::new();
+    let document = comrak::parse_document(&arena, text, &options);
+    for node in document.descendants().collect::<Vec<_>>() {
+        let value = node.data().value.clone();
+        let replacement = match value {
+            NodeValue::Link(link) | NodeValue::Image(link) if is_allowed(&link.url) && !in_link(node) => {
+                if node.first_child().is_none() {
+                    node.append(arena.alloc(NodeValue::Text(link.url.clone().into()).into()));
+                }
+                NodeValue::Link(link)
+            }
+            NodeValue::Link(link) | NodeValue::Image(link) => {
+                node.children().collect::<Vec<_>>().into_iter().for_each(|child| node.insert_before(child));
+                NodeValue::Text(format!(" ({})", link.url).into())
+            }
+            NodeValue::HtmlBlock(block) => {
+                NodeValue::Raw(format!("<p class=\"plain\">{}</p>", escape(block.literal.trim_end())))
+            }
+            NodeValue::Text(text) if text.contains('@') && !in_link(node) => NodeValue::Raw(highlight(&text, names)),
+            _ => continue,
+        };
+        node.data_mut().value = replacement;
+    }
+    let mut html = String::new();
+    if comrak::format_html(document, &options, &mut html).is_err() {
+        return escape(text);
+    }
+    // Text is escaped by now, so these can only be tags of our own.
+    html.replace("<a href=", "<a target=\"_blank\" rel=\"noreferrer\" href=")
+        .replace("<pre>", "<pre tabindex=\"0\">")
+        .replace("<table>", "<table tabindex=\"0\">")
+}
+
+/// For our own messages, where only backticks mean anything.
+pub fn inline(text: &str) -> String {
+    let parts: Vec<String> = text.split('`').map(escape).collect();
+    if parts.len().is_multiple_of(2) {
+        return escape(text);
+    }
+    let coded = |(index, part): (usize, String)| if index % 2 == 1 { format!("<code>{part}</code>") } else { part };
+    parts.into_iter().enumerate().map(coded).collect()
+}
+
+fn is_allowed(url: &str) -> bool {
+    let url = url.to_lowercase();
+    ["http://", "https://", "mailto:"].iter().any(|scheme| url.starts_with(scheme))
+}
+
+fn in_link(node: Node) -> bool {
+    node.ancestors().skip(1).take(8).any(|ancestor| matches!(ancestor.data().value, NodeValue::Link(_)))
+}
+
+fn highlight(text: &str, names: &[String]) -> String {
+    let (mut html, mut done) = (String::new(), 0);
+    for span in mentions::spans(text) {
+        let name = &text[span.start + 1..span.end];
+        if names.iter().map(String::as_str).chain([mentions::ALL]).any(|known| known.eq_ignore_ascii_case(name)) {
+            html.extend([&escape(&text[done..span.start]), "<b class=\"mention\">@", &escape(name), "</b>"]);
+            done = span.end;
+        }
+    }
+    html + &escape(&text[done..])
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    // Writing to a string cannot fail.
+    let _ = comrak::html::escape(&mut escaped, text);
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(markdown: &str, html: &str) {
+        let rendered = render(markdown, &["codex".into()]).replace(" target=\"_blank\" rel=\"noreferrer\"", "");
+        assert_eq!(rendered.trim(), html);
+    }
+
+    #[test]
+    fn markup_stays_text() {
+        check("<script>alert(1)</script>", "<p class=\"plain\">&lt;script&gt;alert(1)&lt;/script&gt;</p>");
+        check(
+            "a <img src=x onerror=y> @codex<b>",
+            "<p>a &lt;img src=x onerror=y&gt; <b class=\"mention\">@codex</b>&lt;b&gt;</p>",
+        );
+        check(
+            "```\"><a href=x>\n<i>\n```",
+            "<pre tabindex=\"0\"><code class=\"language-&quot;&gt;&lt;a\">&lt;i&gt;\n</code></pre>",
+        );
+    }
+
+    #[test]
+    fn only_web_and_mail_links_are_links() {
+        check("[a](https://example.com)", "<p><a href=\"https://example.com\">a</a></p>");
+        check("[**a**](JavaScript:alert(1))", "<p><strong>a</strong> (JavaScript:alert(1))</p>");
+        check("[a](//example.com) [b](../stop)", "<p>a (//example.com) b (../stop)</p>");
+        check("![x](data:image/png;base64,AA)", "<p>x (data:image/png;base64,AA)</p>");
+        check(
+            "![](https://example.com/x.png)",
+            "<p><a href=\"https://example.com/x.png\">https://example.com/x.png</a></p>",
+        );
+    }
+}

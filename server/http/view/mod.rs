@@ -1,0 +1,38 @@
+//! The parts that pages are made of. A page renders them once, and its stream renders them again as they change.
+
+mod card;
+mod feed;
+mod markdown;
+mod rail;
+mod room;
+mod steps;
+
+pub use card::Card;
+pub use feed::{Exchange, Scene};
+pub use markdown::inline;
+pub use rail::Rail;
+pub use room::{Chips, Roll};
+
+use crate::model::{Error, Result};
+
+pub fn render(template: &impl askama::Template) -> Result<String> {
+    template.render().map_err(Error::internal)
+}
+
+/// Tells agents apart by letters as well as by colour.
+#[derive(Clone)]
+pub struct Avatar {
+    pub letters: String,
+    pub hue: usize,
+}
+
+impl Avatar {
+    /// `everyone` is in the order of joining.
+    pub fn of(name: &str, everyone: &[String]) -> Self {
+        let initial = |name: &str| name.chars().next().map(|c| c.to_ascii_uppercase());
+        let shared = everyone.iter().any(|other| other != name && initial(other) == initial(name));
+        let second = name.rsplit_once(['-', '_', '.']).map_or(name.chars().nth(1), |(_, last)| last.chars().next());
+        let letters = initial(name).into_iter().chain(second.filter(|_| shared)).collect();
+        Self { letters, hue: everyone.iter().position(|other| other == name).unwrap_or(7) % 8 }
+    }
+}

@@ -1,0 +1,66 @@
+//! Puts a turn's tool activity into words.
+
+use crate::model::{
+    text::count,
+    turn::{Step, StepKind, StepState},
+};
+
+pub struct StepLine<'a> {
+    pub verb: &'static str,
+    pub subject: &'a str,
+    pub failed: bool,
+}
+
+/// A step that is still open in a turn that has ended never finished.
+pub fn line(step: &Step, is_live: bool) -> StepLine<'_> {
+    let (doing, done, tried) = match step.kind {
+        StepKind::Read => ("reading", "read", "could not read"),
+        StepKind::Search => ("searching", "searched", "could not search"),
+        StepKind::Edit => ("editing", "edited", "could not edit"),
+        StepKind::Run => ("running", "ran", "failed to run"),
+        StepKind::Other => ("using", "used", "could not use"),
+    };
+    let verb = match step.state {
+        StepState::Running if is_live => doing,
+        StepState::Running => "did not finish",
+        StepState::Done => done,
+        StepState::Failed => tried,
+    };
+    StepLine { verb, subject: &step.subject, failed: step.state == StepState::Failed }
+}
+
+/// `read 6 files, searched twice`. Only what succeeded is claimed.
+pub fn summary(steps: &[Step]) -> String {
+    let done = |kind| steps.iter().filter(|step| step.kind == kind && step.state == StepState::Done).count();
+    let times = |n| match n {
+        1 => "once".to_owned(),
+        2 => "twice".to_owned(),
+        n => format!("{n} times"),
+    };
+    let phrase = |kind| match (kind, done(kind)) {
+        (_, 0) => None,
+        (StepKind::Read, n) => Some(format!("read {}", count(n, "file"))),
+        (StepKind::Search, n) => Some(format!("searched {}", times(n))),
+        (StepKind::Edit, n) => Some(format!("made {}", count(n, "edit"))),
+        (StepKind::Run, n) => Some(format!("ran {}", count(n, "command"))),
+        (StepKind::Other, n) => Some(format!("used {}", count(n, "other tool"))),
+    };
+    let kinds = [StepKind::Read, StepKind::Search, StepKind::Edit, StepKind::Run, StepKind::Other];
+    let undone = steps.iter().filter(|step| step.state != StepState::Done).count();
+    let undone = (undone > 0).then(|| format!("{} did not succeed", count(undone, "tool use")));
+    kinds.into_iter().filter_map(phrase).chain(undone).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denied_edit_is_not_called_an_edit() {
+        let step = |kind, state| Step { id: String::new(), kind, subject: String::new(), state };
+        let search = step(StepKind::Search, StepState::Done);
+        let steps =
+            [search.clone(), step(StepKind::Read, StepState::Done), search, step(StepKind::Edit, StepState::Failed)];
+        assert_eq!(summary(&steps), "read 1 file, searched twice, 1 tool use did not succeed");
+    }
+}

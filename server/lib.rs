@@ -1,0 +1,24 @@
+//! Convene puts AI coding CLIs to work together. `docs/architecture.md` is the map of this crate.
+//!
+//! The modules are listed lowest layer first, and each imports only from those before it.
+
+mod model;
+
+mod host;
+
+mod roster;
+
+mod backends;
+
+mod store;
+
+mod runtime;
+
+mod jobs;
+mod rooms;
+
+mod http;
+
+mod cli;
+
+pub use cli::main;

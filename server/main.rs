@@ -1,0 +1,5 @@
+//! The `convene` executable.
+
+fn main() -> std::process::ExitCode {
+    convene::main()
+}

@@ -1,0 +1,67 @@
+//! Durations as people type and read them.
+
+use super::{Error, Result};
+use std::time::Duration;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Reads `900s`, `10m`, `1.5h` or `600000ms`. A bare number is milliseconds, as in Summon.
+pub fn parse(text: &str) -> Result<Duration> {
+    let refuse = |why: &str| Error::invalid(format!("The duration `{text}` {why}."));
+    let lower = text.trim().to_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let unit_ms = match unit {
+        "" | "ms" => Some(1.0),
+        "s" => Some(1e3),
+        "m" => Some(6e4),
+        "h" => Some(3.6e6),
+        _ => None,
+    };
+    let (Ok(number), Some(unit_ms)) = (number.trim().parse::<f64>(), unit_ms) else {
+        return Err(refuse("is not a number and a unit").hint("Use ms, s, m or h, as in `900s` or `10m`."));
+    };
+    match number * unit_ms {
+        ms if ms < 1.0 => Err(refuse("must be above zero")),
+        ms if ms < 1000.0 && unit.is_empty() => Err(refuse("has no unit, so it would be under a second")
+            .hint(format!("Write `{number}s`, or `{number}ms` if you mean it."))),
+        ms if ms > LONGEST.as_millis() as f64 => Err(refuse("is over the limit of seven days")),
+        ms => Ok(Duration::from_millis(ms as u64)),
+    }
+}
+
+/// `0.4 s`, `41 s`, `1:04` or `1:02:03`.
+pub fn display(ms: i64) -> String {
+    match ms.max(0) / 1000 {
+        0 => format!("0.{} s", (ms / 100).max(1)),
+        s @ ..60 => format!("{s} s"),
+        s @ ..3600 => format!("{}:{:02}", s / 60, s % 60),
+        s => format!("{}:{:02}:{:02}", s / 3600, s / 60 % 60, s % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_unit() {
+        for (text, ms) in [("900s", 900_000), ("10M", 600_000), ("1.5h", 5_400_000), ("300ms", 300), ("5000", 5000)] {
+            assert_eq!(parse(text), Ok(Duration::from_millis(ms)), "{text}");
+        }
+    }
+
+    #[test]
+    fn names_what_is_wrong() {
+        let cases =
+            [("300", "no unit"), ("0s", "above zero"), ("-1m", "above zero"), ("nan", "a unit"), ("999h", "seven")];
+        for (text, cause) in cases {
+            assert!(parse(text).unwrap_err().message.contains(cause), "{text}");
+        }
+    }
+
+    #[test]
+    fn displays() {
+        assert_eq!([420, 41_000, 64_000, 3_723_000].map(display), ["0.4 s", "41 s", "1:04", "1:02:03"]);
+    }
+}

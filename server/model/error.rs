@@ -1,0 +1,108 @@
+//! The one error type: a stable kind for programs, a message and hints for people.
+
+use serde::{Deserialize, Serialize};
+use std::{fmt, io, path::Path};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Error {
+    #[serde(rename = "error_kind")]
+    pub kind: ErrorKind,
+    /// What was wrong.
+    #[serde(rename = "error")]
+    pub message: String,
+    /// What to do about it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
+}
+
+/// The names are a public contract: add to them, never rename one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ErrorKind {
+    // Refused before anything is launched.
+    Validation,
+    NotFound,
+    Conflict,
+    Forbidden,
+    AgentNotFound,
+    AgentInvalid,
+    AgentRetired,
+    AgentUntrusted,
+    StrictAgentsDirMiss,
+    BackendUnsupported,
+    BackendModelIncompatible,
+    ModelSelectionConflict,
+    PermissionUnsupported,
+    PromptTooLarge,
+    TextSeatNoTools,
+    MissingExecutable,
+    // A turn that went wrong.
+    AuthenticationFailed,
+    RateLimited,
+    ProviderForbidden,
+    ProviderUnreachable,
+    ProviderError,
+    ModelNotFound,
+    ContextWindowExceeded,
+    SessionNotFound,
+    EmptyTerminalResult,
+    BackendFailed,
+    OutputTooLarge,
+    Timeout,
+    Cancelled,
+    Interrupted,
+    // Convene's own surroundings.
+    ConfigInvalid,
+    BrowserUnavailable,
+    HostSandboxed,
+    ServerUnavailable,
+    ServerIncompatible,
+    JournalFailure,
+    Io,
+    #[serde(other)]
+    Internal,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hints: Vec::new() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Validation, message)
+    }
+
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Internal, format!("Convene hit a fault of its own: {cause}"))
+    }
+
+    /// `action` completes "Could not …", as in `Error::io("read", path, error)`.
+    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("Could not {action} {}: {cause}", path.display()))
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    /// Adds "Did you mean …?" when one of `known` is close to `typed`.
+    pub fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match super::text::closest(typed, known) {
+            Some(name) => self.hint(format!("Did you mean `{name}`?")),
+            None => self,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hints.iter().try_for_each(|hint| write!(f, "\n  {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,25 @@
+//! The vocabulary that every layer shares. Nothing here does IO.
+
+pub mod duration;
+pub mod env;
+pub mod envelope;
+pub mod error;
+pub mod id;
+pub mod report;
+pub mod room;
+pub mod text;
+pub mod tier;
+pub mod turn;
+
+pub use env::Env;
+pub use error::{Error, ErrorKind, Result};
+pub use tier::{Effort, Tier};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// A digest of the sources that this binary was built from.
+pub const BUILD: &str = env!("CONVENE_BUILD");
+
+/// Milliseconds since the Unix epoch.
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

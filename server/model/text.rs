@@ -1,0 +1,98 @@
+//! Text from outside: decoding it, cleaning it, shortening it, and matching it against known names.
+
+/// Decodes a file as editors save them: UTF-8, or UTF-16 with a byte order mark. The error names the cause.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks::<2>();
+        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+        text.ok().filter(|_| odd.is_empty()).ok_or("it is marked as UTF-16 but is not valid UTF-16")
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let line = 1 + bytes[..error.utf8_error().valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+            format!("line {line} is not UTF-8; save the file as UTF-8")
+        })?,
+    };
+    if text.contains('\0') {
+        return Err("it holds NUL bytes, so it is binary or UTF-16 without a byte order mark; save it as UTF-8".into());
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub fn unix_newlines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Removes terminal escapes. One that is never closed ends with its line, so it cannot swallow what follows.
+pub fn strip_escapes(text: &str) -> String {
+    let lines: Vec<_> = text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string()).collect();
+    lines.join("\n")
+}
+
+/// The first `limit` characters, with an ellipsis if there were more.
+pub fn head(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// The last `limit` characters.
+pub fn tail(text: &str, limit: usize) -> &str {
+    text.char_indices().rev().take(limit).last().map_or("", |(start, _)| &text[start..])
+}
+
+/// `1 file`, `2 files`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// `$0.11`, with more digits for what would round to nothing.
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.01 { format!("${:.4}", amount.max(0.0001)) } else { format!("${amount:.2}") }
+}
+
+/// Lower-case letters and digits only, so that `Read-Only`, `read_only` and `read only` compare equal.
+pub fn squash(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The known name that `typed` is most likely a misspelling of.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = squash(typed);
+    known
+        .into_iter()
+        .map(|name| (strsim::normalized_damerau_levenshtein(&typed, &squash(name)), name))
+        .filter(|(score, _)| *score >= 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decodes_what_editors_save() {
+        for bytes in [&b"h\xc3\xa9"[..], b"\xef\xbb\xbfh\xc3\xa9", b"\xff\xfeh\0\xe9\0", b"\xfe\xff\0h\0\xe9"] {
+            assert_eq!(decode(bytes).unwrap(), "hé");
+        }
+        assert!(decode(b"ok\nh\xe9").unwrap_err().contains("line 2"));
+        assert!(decode(b"h\0i\0").unwrap_err().contains("UTF-16"));
+    }
+
+    #[test]
+    fn strips_escapes_and_nothing_else() {
+        assert_eq!(strip_escapes("\x1b[31m한글🙂\x1b[0m\tx\n\x1b]0;never closed\nnext"), "한글🙂\tx\n\nnext");
+    }
+
+    #[test]
+    fn shortens_by_characters() {
+        assert_eq!(
+            (&*head("한글🙂", 2), &*head("한글", 2), tail("한글🙂", 2), tail("a", 9)),
+            ("한글…", "한글", "글🙂", "a")
+        );
+    }
+}

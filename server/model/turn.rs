@@ -1,0 +1,268 @@
+//! A turn: one launch of one agent, from the queue to its end.
+//!
+//! `Receipt`, `Progress` and `Ending` are stored as JSON, so a new field needs a default.
+
+use super::{Effort, Error, ErrorKind, Tier, id::TurnId, now_ms};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Turn {
+    pub id: TurnId,
+    pub receipt: Receipt,
+    pub progress: Progress,
+    pub queued_ms: i64,
+    pub started_ms: Option<i64>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TurnState {
+    Queued,
+    Running,
+    Success,
+    Error,
+    Timeout,
+    Cancelled,
+    Interrupted,
+}
+
+impl Turn {
+    pub fn queued(id: TurnId, receipt: Receipt) -> Self {
+        Self { id, receipt, progress: Progress::default(), queued_ms: now_ms(), started_ms: None, ending: None }
+    }
+
+    pub fn state(&self) -> TurnState {
+        match (&self.ending, self.failure().map(|failure| failure.kind)) {
+            (None, _) if self.started_ms.is_none() => TurnState::Queued,
+            (None, _) => TurnState::Running,
+            (_, None) => TurnState::Success,
+            (_, Some(ErrorKind::Timeout)) => TurnState::Timeout,
+            (_, Some(ErrorKind::Cancelled)) => TurnState::Cancelled,
+            (_, Some(ErrorKind::Interrupted)) => TurnState::Interrupted,
+            (_, Some(_)) => TurnState::Error,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        self.ending.as_ref()?.failure.as_ref()
+    }
+
+    /// Time from launch to end. When a crash ended the turn, that is not known.
+    pub fn elapsed_ms(&self) -> Option<i64> {
+        Some(self.ending.as_ref()?.at_ms? - self.started_ms?)
+    }
+
+    /// Ends the turn as a client must report it when `error` kept it from hearing the real end.
+    pub fn abandon(&mut self, error: &Error) {
+        let failure = if error.kind == ErrorKind::Interrupted { self.interruption() } else { error.clone() };
+        self.ending.get_or_insert(Ending::failed(failure));
+    }
+
+    /// Why a turn that lost its server has no result.
+    pub fn interruption(&self) -> Error {
+        let message = match self.started_ms {
+            Some(_) => "The server stopped during this turn. What it cost is unknown, and it has not been run again.",
+            None => "The server stopped before this turn began. Nothing was spent, and it runs only if you ask again.",
+        };
+        Error::new(ErrorKind::Interrupted, message)
+    }
+}
+
+/// What was settled before the launch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub agent: String,
+    pub agent_def: AgentDef,
+    pub backend: String,
+    /// The agent has no tools and cannot see the project.
+    pub text_only: bool,
+    pub cwd: PathBuf,
+    pub tier: Tier,
+    pub permission_flags: Vec<String>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub billing: Billing,
+    pub timeout_ms: u64,
+    /// The vendor session that this turn continues.
+    pub resumes: Option<String>,
+    pub wants_report: bool,
+    pub prompt_sha256: String,
+    pub request_sha256: String,
+    pub git_head: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Which definition an agent came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentDef {
+    pub file: Option<PathBuf>,
+    pub sha256: String,
+    pub agents_dir: Option<PathBuf>,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Source {
+    Explicit,
+    Env,
+    Project,
+    User,
+    Bundled,
+    Pack,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Billing {
+    pub source: BillingSource,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum BillingSource {
+    Subscription,
+    Api,
+    Unknown,
+}
+
+/// What the agent has produced so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// Every passage that the agent wrote, with a blank line between them.
+    pub text: String,
+    /// Where the last passage, the answer proper, begins in `text`.
+    pub answer_at: usize,
+    pub steps: Vec<Step>,
+    pub session_id: Option<String>,
+    /// The model that the vendor's CLI says it asked for.
+    pub targeted_model: Option<String>,
+    /// The model that the provider says wrote the answer.
+    pub served_model: Option<String>,
+    pub models_used: Vec<String>,
+    pub usage: Option<Usage>,
+    /// Why nothing is arriving, such as a retry by the vendor.
+    pub delay: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Progress {
+    pub fn answer(&self) -> &str {
+        self.text.get(self.answer_at..).unwrap_or(&self.text)
+    }
+}
+
+/// One use of a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub id: String,
+    pub kind: StepKind,
+    /// The file, command, pattern or tool name.
+    pub subject: String,
+    pub state: StepState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepKind {
+    Read,
+    Search,
+    Edit,
+    Run,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepState {
+    Running,
+    Done,
+    Failed,
+}
+
+/// This turn's own share, never a session's running total.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub tokens: Tokens,
+    pub cost_usd: Option<f64>,
+    /// The same figures in the vendor's own words.
+    pub vendor: serde_json::Value,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// Includes `cached`.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    /// `18.2k in · 610 out · $0.11`.
+    pub fn spent(self, cost_usd: Option<f64>) -> String {
+        let short = |count: u64| match count {
+            ..1000 => count.to_string(),
+            1000..999_950 => format!("{:.1}k", count as f64 / 1e3),
+            _ => format!("{:.1}M", count as f64 / 1e6),
+        };
+        let cost = cost_usd.map_or("cost not reported".into(), super::text::dollars);
+        format!("{} in · {} out · {cost}", short(self.input), short(self.output))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub at_ms: Option<i64>,
+    pub failure: Option<Error>,
+    /// The agent's own exit code, or minus the signal that ended it.
+    pub exit_code: Option<i32>,
+    /// Programs that were still running and had to be ended.
+    pub ended_processes: Vec<String>,
+    /// The end of stderr, kept for failures.
+    pub output_tail: Option<String>,
+}
+
+impl Ending {
+    pub fn failed(failure: Error) -> Self {
+        Self { at_ms: Some(now_ms()), failure: Some(failure), ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+impl Turn {
+    /// A turn by `agent` that wrote `text` and succeeded.
+    pub fn example(agent: &str, text: &str) -> Self {
+        let receipt = Receipt {
+            agent: agent.into(),
+            agent_def: AgentDef { file: None, sha256: String::new(), agents_dir: None, source: Source::Bundled },
+            backend: "claude".into(),
+            text_only: false,
+            cwd: "/project".into(),
+            tier: Tier::ReadOnly,
+            permission_flags: Vec::new(),
+            model: None,
+            effort: None,
+            billing: Billing { source: BillingSource::Unknown, note: String::new() },
+            timeout_ms: 1000,
+            resumes: None,
+            wants_report: false,
+            prompt_sha256: String::new(),
+            request_sha256: String::new(),
+            git_head: None,
+            warnings: Vec::new(),
+        };
+        Self {
+            progress: Progress { text: text.into(), ..Progress::default() },
+            started_ms: Some(1),
+            ending: Some(Ending { at_ms: Some(2), ..Ending::default() }),
+            ..Self::queued(TurnId::random(), receipt)
+        }
+    }
+}

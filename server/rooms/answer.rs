@@ -1,0 +1,115 @@
+//! Carries one owed answer through: its place in line, its briefing, its turn, and its posting.
+
+use super::{participant, prompt::Briefing};
+use crate::{
+    model::{
+        Error, Result, id,
+        room::{Body, Message, Seen, Session},
+        text,
+        turn::TurnState,
+    },
+    runtime::{Ask, Runtime, Seat, Ticket},
+    store::{Db, Draft, Store, Tx},
+};
+use std::collections::HashMap;
+use tokio_util::sync::CancellationToken;
+
+/// For each room and participant, a token that fires when the last turn in its line is over.
+#[derive(Default)]
+pub struct Lines(HashMap<(String, String), CancellationToken>);
+
+pub struct Owed {
+    pub store: Store,
+    pub runtime: Runtime,
+    pub room: String,
+    pub number: i64,
+    pub seat: Seat,
+    pub ticket: Ticket,
+}
+
+impl Lines {
+    /// Runs the turn once every earlier one of the same participant is over.
+    pub fn push(&mut self, owed: Owed) {
+        self.0.retain(|_, over| !over.is_cancelled());
+        let over = CancellationToken::new();
+        let ahead = self.0.insert((owed.room.clone(), owed.ticket.live.agent.clone()), over.clone());
+        tokio::spawn(async move {
+            let _over = over.drop_guard();
+            let ahead_is_over = || async {
+                if let Some(ahead) = &ahead {
+                    ahead.cancelled().await;
+                }
+            };
+            owed.ticket.live.cancel.run_until_cancelled(ahead_is_over()).await;
+            owed.answer().await;
+            // A turn that was cancelled in line ends early, and must not let the next one jump the queue.
+            ahead_is_over().await;
+        });
+    }
+}
+
+impl Owed {
+    async fn answer(self) {
+        let Self { store, runtime, room, number, seat, ticket } = self;
+        let ask = async {
+            let (id, limit) = (room.clone(), seat.prompt_limit());
+            let (ask, seen) = store.read(move |db| brief(db, &id, number, limit)).await?;
+            let id = room.clone();
+            store.write_unsynced(move |tx| tx.set_seen(&id, number, &seen)).await?;
+            Ok(ask)
+        };
+        runtime.run(&ticket, &seat, ask.await).await;
+        runtime.persist(&ticket.live, move |tx| settle(tx, &room, number)).await;
+    }
+}
+
+/// The prompt for an answer, and what its session will have seen once it has been given that.
+fn brief(db: &Db, room: &str, number: i64, limit: usize) -> Result<(Ask, Seen)> {
+    let answer = db.message(room, number)?;
+    let (agent, question) = (answer.author(), db.message(room, question_of(&answer)?)?);
+    let session = participant(&db.participants(room)?, agent)?.session.clone();
+    let before = session.as_ref().map(|session| session.seen.clone()).unwrap_or_default();
+
+    let mut unseen = before.except.iter().map(|number| db.message(room, *number)).collect::<Result<Vec<_>>>()?;
+    unseen.extend(db.posted_after(room, before.upto)?);
+    // A question that has its own turn further down the line waits for that turn.
+    let later = db.owed(room)?.into_iter().filter(|owed| owed.author() == agent && owed.number > number);
+    let later = later.map(|owed| question_of(&owed)).collect::<Result<Vec<_>>>()?;
+    unseen.retain(|message| message.number != question.number);
+    let except = unseen.extract_if(.., |message| later.contains(&message.number)).map(|held| held.number).collect();
+
+    let (resumed, boundary) = (session.is_some(), &id::random_hex::<3>());
+    let (prompt, left_out) =
+        Briefing { agent, resumed, unseen: &unseen, question: &question, boundary, limit }.compose();
+    let warning =
+        (left_out > 0).then(|| format!("{} did not fit in the prompt.", text::count(left_out, "early message")));
+    let ask = Ask { prompt, resume: session.map(|session| session.id), warnings: warning.into_iter().collect() };
+    Ok((ask, Seen { upto: db.room_cursor(room)?, except }))
+}
+
+/// Posts the answer of a turn that has ended. Only a success moves the session on; after anything else, the next turn
+/// is given the same messages again, since the vendor may not have kept them.
+pub fn settle(tx: &Tx, room: &str, number: i64) -> Result<()> {
+    let answer = tx.message(room, number)?;
+    let Some(turn) = answer.turn().filter(|turn| turn.ending.is_some()) else { return Ok(()) };
+    tx.post_answer(room, number, turn)?;
+    let (TurnState::Success, Some(id), Some(seen)) =
+        (turn.state(), &turn.progress.session_id, tx.seen_by(room, number)?)
+    else {
+        return Ok(());
+    };
+    let (agent, served_model) = (answer.author(), turn.progress.served_model.clone());
+    let before = participant(&tx.participants(room)?, agent)?.session.clone().and_then(|session| session.served_model);
+    if let Some((before, now)) = before.zip(served_model.as_ref()).filter(|(before, now)| before != *now) {
+        let text = format!("{agent} was served by {now} this time, and by {before} before.");
+        tx.post(room, &Draft::Notice { text: &text }, None)?;
+    }
+    tx.set_session(room, agent, Some(&Session { id: id.clone(), served_model, seen }))
+}
+
+fn question_of(answer: &Message) -> Result<i64> {
+    match answer.body {
+        Body::Answer { question, .. } => Ok(question),
+        _ => Err(Error::internal("an owed message is not an answer")),
+    }
+}

@@ -1,0 +1,55 @@
+//! Decides whether a participant is still the one whose vendor session the room holds.
+
+use crate::model::room::Identity;
+
+/// What changed, in words that follow "because". `None` means that the session may be resumed.
+pub fn between(agent: &str, was: &Identity, now: &Identity) -> Option<String> {
+    let model = |identity: &Identity| identity.model.clone().unwrap_or("the default".into());
+    let changed =
+        |what: &str, was: String, now: String| (was != now).then(|| format!("{what} changed from {was} to {now}"));
+    let named: Vec<String> = [
+        changed("backend", was.backend.clone(), now.backend.clone()),
+        changed("model", model(was), model(now)),
+        changed("permission", was.tier.to_string(), now.tier.to_string()),
+        changed("billing", was.billing.to_string(), now.billing.to_string()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    let change = match () {
+        () if !named.is_empty() => named.join(", and its "),
+        () if was.definition_sha256 != now.definition_sha256 => "definition changed".into(),
+        () if was.account_sha256 != now.account_sha256 => "login folder or endpoint changed".into(),
+        () => return None,
+    };
+    Some(format!("{agent}'s {change}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Tier, turn::BillingSource};
+
+    #[test]
+    fn says_what_changed() {
+        let was = Identity {
+            backend: "claude".into(),
+            model: None,
+            tier: Tier::ReadOnly,
+            definition_sha256: "d".into(),
+            account_sha256: "a".into(),
+            billing: BillingSource::Subscription,
+        };
+        let check = |change: fn(&mut Identity), expected: Option<&str>| {
+            let mut now = was.clone();
+            change(&mut now);
+            assert_eq!(between("a", &was, &now).as_deref(), expected);
+        };
+        check(|_| {}, None);
+        check(|now| now.model = Some("opus".into()), Some("a's model changed from the default to opus"));
+        check(|now| now.tier = Tier::Yolo, Some("a's permission changed from read-only to yolo"));
+        check(|now| now.billing = BillingSource::Api, Some("a's billing changed from subscription to api"));
+        check(|now| now.definition_sha256.push('2'), Some("a's definition changed"));
+        check(|now| now.account_sha256.push('2'), Some("a's login folder or endpoint changed"));
+    }
+}

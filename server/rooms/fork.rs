@@ -1,0 +1,82 @@
+//! Forks: a new room with the same history and participants, and no vendor sessions. Nobody is called.
+
+use super::{Caller, Rooms, check_text, label, participant};
+use crate::{
+    model::{
+        Result, Tier, id, now_ms,
+        room::{Author, Room},
+    },
+    store::{Draft, Tx},
+};
+
+pub struct Fork {
+    pub parent: Room,
+    pub child: Room,
+    pub reason: String,
+    /// A message was waiting to be sent, and is now the last in the child.
+    pub prompt_preserved: bool,
+    /// Of the parent's `fork_created` event.
+    pub cursor: i64,
+}
+
+pub(super) struct Split {
+    /// Follows "because".
+    pub reason: String,
+    /// Participants that join the child, or have another tier there.
+    pub seats: Vec<(String, Tier)>,
+    pub pending: Option<(Author, String)>,
+    pub sender_key: Option<String>,
+}
+
+impl Rooms {
+    pub async fn fork(
+        &self,
+        room: Room,
+        agent: Option<String>,
+        reason: Option<String>,
+        message: Option<String>,
+        caller: &Caller,
+    ) -> Result<Fork> {
+        message.iter().try_for_each(|text| check_text(text))?;
+        let split = Split {
+            reason: label(reason.as_deref(), 512)
+                .unwrap_or_else(|| format!("{} asked for a fork", caller.author().name())),
+            seats: Vec::new(),
+            pending: message.map(|text| (caller.author(), text)),
+            sender_key: None,
+        };
+        let fork = move |tx: &Tx| {
+            let present = tx.participants(&room.id)?;
+            agent.iter().try_for_each(|agent| participant(&present, agent).map(drop))?;
+            split.apply(tx, &room)
+        };
+        self.store.write(fork).await
+    }
+}
+
+impl Split {
+    pub fn apply(self, tx: &Tx, parent: &Room) -> Result<Fork> {
+        let stem: String = parent.name.chars().take(40).collect();
+        let child = Room {
+            id: id::random_hex::<8>(),
+            name: format!("{stem}-fork-{}", id::random_hex::<4>()),
+            title: format!("{} (fork)", parent.title.trim_end_matches(" (fork)")),
+            created_ms: now_ms(),
+            ..parent.clone()
+        };
+        tx.create_room(&child)?;
+        // Sessions stay behind: two rooms that resumed the same one would each see the other's turns.
+        let inherited = tx.participants(&parent.id)?.into_iter().map(|seated| (seated.agent, seated.tier));
+        inherited.chain(self.seats).try_for_each(|(agent, tier)| tx.seat(&child.id, &agent, tier))?;
+        tx.copy_history(&parent.id, &child.id)?;
+
+        let text = format!("Forked: {}. Nobody was called.", self.reason.trim_end_matches('.'));
+        tx.post(&child.id, &Draft::Fork { text: &text, room: &parent.id }, None)?;
+        if let Some((author, text)) = &self.pending {
+            tx.post(&child.id, &Draft::Note { author, to: None, text }, None)?;
+        }
+        tx.post(&parent.id, &Draft::Fork { text: &text, room: &child.id }, self.sender_key.as_deref())?;
+        let (prompt_preserved, cursor) = (self.pending.is_some(), tx.room_cursor(&parent.id)?);
+        Ok(Fork { parent: parent.clone(), child, reason: self.reason, prompt_preserved, cursor })
+    }
+}

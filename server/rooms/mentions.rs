@@ -1,0 +1,108 @@
+//! Finds the `@names` in a message. One in code, a link, a path or an e-mail address names nobody.
+
+use crate::model::{Error, ErrorKind, Result, text};
+use comrak::{Arena, Options, nodes::NodeValue};
+use std::ops::Range;
+
+pub const ALL: &str = "all";
+
+/// Whom a message asks, in order. `others` are the agents that a mention would bring into the room.
+pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Result<Vec<String>> {
+    let known = || participants.iter().chain(others).map(String::as_str);
+    let mut asked: Vec<String> = Vec::new();
+    for name in find(message) {
+        let exact = known().find(|known| *known == name);
+        let named = match exact.or_else(|| known().find(|known| known.eq_ignore_ascii_case(&name))) {
+            _ if name.eq_ignore_ascii_case(ALL) && participants.is_empty() => {
+                return Err(Error::invalid("`@all` asks nobody, because this room has no agents yet.")
+                    .hint("Name one to bring it in, as in `@claude`."));
+            }
+            _ if name.eq_ignore_ascii_case(ALL) => participants.to_vec(),
+            Some(agent) => vec![agent.to_owned()],
+            // Prose is full of other @words, such as decorators and people. Only a near miss is taken for a mistake.
+            None => match text::closest(&name, known()) {
+                Some(meant) => {
+                    return Err(Error::new(ErrorKind::AgentNotFound, format!("There is no agent `@{name}`."))
+                        .hint(format!("Did you mean `@{meant}`? If not, put it in backticks.")));
+                }
+                None => continue,
+            },
+        };
+        for agent in named {
+            if !asked.contains(&agent) {
+                asked.push(agent);
+            }
+        }
+    }
+    Ok(asked)
+}
+
+fn find(message: &str) -> Vec<String> {
+    let arena = Arena::new();
+    let mut options = Options::default();
+    options.extension.autolink = true;
+    let mut prose = String::new();
+    for node in comrak::parse_document(&arena, message, &options).descendants() {
+        let in_link = || node.parent().is_some_and(|parent| matches!(parent.data().value, NodeValue::Link(_)));
+        match &node.data().value {
+            NodeValue::Text(text) if !in_link() => prose.push_str(text),
+            _ => prose.push(' '),
+        }
+    }
+    spans(&prose).map(|span| prose[span.start + 1..span.end].to_owned()).collect()
+}
+
+/// Where the mentions are in plain prose, each with its `@`.
+pub fn spans(prose: &str) -> impl Iterator<Item = Range<usize>> {
+    prose.match_indices('@').filter_map(|(at, _)| {
+        let joined = prose[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || "._-+/\\@=:".contains(c));
+        let rest = &prose[at + 1..];
+        let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c)).unwrap_or(rest.len());
+        let name = rest[..end].trim_end_matches(['.', '-', '_']);
+        let is_path = rest[end..].starts_with('/') && !rest[end..].starts_with("/@");
+        let after_mention = prose[..at]
+            .strip_suffix('/')
+            .is_some_and(|before| before.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@')));
+        let is_mention =
+            (!joined || after_mention) && !is_path && name.starts_with(|c: char| c.is_ascii_alphanumeric());
+        is_mention.then(|| at..at + 1 + name.len())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(message: &str, expected: &[&str]) {
+        let asked = resolve(message, &["claude".into(), "codex".into()], &["gpt-5.5_a".into()]).unwrap();
+        assert_eq!(asked, expected, "{message}");
+    }
+
+    #[test]
+    fn a_mention_asks_once() {
+        check("@codex, and @Claude: why? (@codex)", &["codex", "claude"]);
+        check("What do you think, **@claude**.", &["claude"]);
+        check("@gpt-5.5_a then @all", &["gpt-5.5_a", "claude", "codex"]);
+        check("@claude/@codex 请问@gpt-5.5_a怎么看", &["claude", "codex", "gpt-5.5_a"]);
+    }
+
+    #[test]
+    fn other_at_signs_ask_nobody() {
+        for message in [
+            "mail ops@codex.example or ops@codex",
+            "run `@codex` or ``a ` @codex``",
+            "```\n@codex\n```",
+            "~~~py\n@codex\nnever closed",
+            "see https://social.example/@codex and npm i @codex/sdk",
+            "@Override and @someone",
+        ] {
+            check(message, &[]);
+        }
+    }
+
+    #[test]
+    fn a_near_miss_is_refused() {
+        let error = resolve("@cluade hi", &["claude".into()], &[]).unwrap_err();
+        assert!(error.hints[0].contains("`@claude`"));
+    }
+}

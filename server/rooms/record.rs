@@ -1,0 +1,212 @@
+//! Rooms as JSON, for the API and the `chat` commands. The names are a public contract, and Summon's where it has one.
+
+use crate::{
+    model::{
+        Error, Result, Tier,
+        id::{self, TurnId},
+        room::{Author, Body, EventKind, Message, Room, Tally},
+        turn::{Step, Tokens, TurnState},
+    },
+    store::Db,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::{collections::HashMap, path::PathBuf};
+
+#[derive(Serialize, Deserialize)]
+pub struct RoomRecord {
+    pub session_id: String,
+    pub room_id: String,
+    pub title: String,
+    /// A plain link: it opens nothing by itself.
+    pub url: String,
+    pub project_id: String,
+    pub project_root_sha256: String,
+    pub cwd: PathBuf,
+    pub initiator_host: String,
+    pub initiator_agent: String,
+    pub mode: String,
+    pub participants: Vec<ParticipantRecord>,
+    pub created_at_ms: i64,
+    pub cursor: i64,
+    pub busy: bool,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ParticipantRecord {
+    pub agent: String,
+    pub permission: Tier,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MessageRecord {
+    pub number: i64,
+    pub cursor: Option<i64>,
+    pub at_ms: i64,
+    pub actor_kind: ActorKind,
+    pub author: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    #[serde(flatten)]
+    pub answer: Option<AnswerRecord>,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ActorKind {
+    Human,
+    Agent,
+    System,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AnswerRecord {
+    pub status: TurnState,
+    pub turn_id: TurnId,
+    pub reply_to: i64,
+    pub cli: String,
+    pub permission: Tier,
+    pub resumed: bool,
+    pub provider_session_id: Option<String>,
+    pub model_served: Option<String>,
+    pub tokens: Option<Tokens>,
+    pub cost_usd: Option<f64>,
+    pub elapsed_ms: Option<i64>,
+    pub steps: Vec<Step>,
+    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub error: Option<Error>,
+}
+
+/// A room with everything that happened in it after some cursor.
+#[derive(Serialize, Deserialize)]
+pub struct History {
+    #[serde(flatten)]
+    pub room: RoomRecord,
+    pub messages: Vec<MessageRecord>,
+    pub events: Vec<Value>,
+}
+
+impl RoomRecord {
+    /// `origin` is where the atlas is served.
+    pub fn read(db: &Db, room: &Room, origin: &str) -> Result<Self> {
+        let participants = db.participants(&room.id)?.into_iter();
+        Ok(Self {
+            session_id: room.name.clone(),
+            room_id: room.id.clone(),
+            title: room.title.clone(),
+            url: format!("{origin}/rooms/{}", room.id),
+            project_id: room.project_label.clone(),
+            project_root_sha256: id::sha256_json(json!(room.cwd)),
+            cwd: room.cwd.clone(),
+            initiator_host: room.initiator_host.clone(),
+            initiator_agent: room.initiator_agent.clone(),
+            mode: room.mode.clone(),
+            participants: participants
+                .map(|seat| ParticipantRecord { agent: seat.agent, permission: seat.tier })
+                .collect(),
+            created_at_ms: room.created_ms,
+            cursor: db.room_cursor(&room.id)?,
+            busy: !db.is_quiet(&room.id)?,
+            tally: db.tally(&room.id)?,
+        })
+    }
+}
+
+impl From<&Message> for MessageRecord {
+    fn from(message: &Message) -> Self {
+        let (actor_kind, to, answer) = match &message.body {
+            Body::Note { author: Author::Human, to, .. } => (ActorKind::Human, to.clone(), None),
+            Body::Note { to, .. } => (ActorKind::Agent, to.clone(), None),
+            Body::Notice { .. } => (ActorKind::System, None, None),
+            Body::Answer { question, turn, .. } => {
+                let (receipt, progress) = (&turn.receipt, &turn.progress);
+                let answer = AnswerRecord {
+                    status: turn.state(),
+                    turn_id: turn.id.clone(),
+                    reply_to: *question,
+                    cli: receipt.backend.clone(),
+                    permission: receipt.tier,
+                    resumed: receipt.resumes.is_some(),
+                    provider_session_id: progress.session_id.clone(),
+                    model_served: progress.served_model.clone(),
+                    tokens: progress.usage.as_ref().map(|usage| usage.tokens),
+                    cost_usd: progress.usage.as_ref().and_then(|usage| usage.cost_usd),
+                    elapsed_ms: turn.elapsed_ms(),
+                    steps: progress.steps.clone(),
+                    warnings: [&receipt.warnings[..], &progress.warnings].concat(),
+                    error: turn.failure().cloned(),
+                };
+                (ActorKind::Agent, None, Some(answer))
+            }
+        };
+        let Message { number, posted: cursor, at_ms, .. } = *message;
+        Self {
+            number,
+            cursor,
+            at_ms,
+            actor_kind,
+            author: message.author().into(),
+            to,
+            answer,
+            text: message.text().into(),
+        }
+    }
+}
+
+impl History {
+    pub fn read(db: &Db, room: &Room, origin: &str, after: i64) -> Result<Self> {
+        let mut messages = [db.posted_after(&room.id, after)?, db.owed(&room.id)?].concat();
+        messages.sort_by_key(|message| message.number);
+        let messages: Vec<MessageRecord> = messages.iter().map(Into::into).collect();
+        let by_number: HashMap<i64, &MessageRecord> =
+            messages.iter().map(|message| (message.number, message)).collect();
+
+        let events = db.room_events_after(&room.id, after)?.into_iter().map(|event| {
+            let message = event.message.and_then(|number| by_number.get(&number));
+            let mut payload = json!({});
+            let (mut actor_kind, mut actor_id) = (ActorKind::System, "convene");
+            if let Some(message) = message {
+                payload["message"] = json!(message.number);
+                if let Some(answer) = &message.answer {
+                    (payload["participant"], payload["turn_id"]) = (json!(message.author), json!(answer.turn_id));
+                    if event.kind == EventKind::TurnFinished {
+                        payload["status"] = json!(answer.status);
+                    }
+                }
+                if message.cursor == event.room_cursor {
+                    (actor_kind, actor_id) = (message.actor_kind, &message.author);
+                    payload["text"] = json!(message.text);
+                    message.to.iter().for_each(|to| payload["to"] = json!(to));
+                }
+            }
+            json!({
+                "record": "conversation_event",
+                "schema_version": 1,
+                "session_id": room.name,
+                "cursor": event.room_cursor,
+                "generation": 1,
+                "event_id": format!("e{}", event.cursor),
+                "event": event.kind,
+                "at_ms": event.at_ms,
+                "actor_kind": actor_kind,
+                "actor_id": actor_id,
+                "payload_sha256": id::sha256_json(payload.clone()),
+                "payload": payload,
+            })
+        });
+        let events = events.collect();
+        Ok(Self { room: RoomRecord::read(db, room, origin)?, messages, events })
+    }
+
+    /// Summon's room file: a header line, then one line for each event.
+    pub fn to_jsonl(&self) -> String {
+        let mut header = json!(self.room);
+        (header["record"], header["schema_version"], header["cursor"]) =
+            (json!("conversation_room"), json!(1), json!(0));
+        [&header].into_iter().chain(&self.events).map(|line| format!("{line}\n")).collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! Splits an agent file into top-level keys and a body.
+//!
+//! This is not a YAML parser, because many published agent files are not YAML. It reads the keys that Convene knows
+//! exactly, steps over the rest, and refuses whatever might be one of ours gone astray: a lost `permission` line would
+//! widen the agent's tier.
+
+use crate::model::text;
+
+#[derive(Debug, Default)]
+pub struct Document {
+    pub fields: Vec<Field>,
+    pub body: String,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub line: usize,
+    /// One of the `known` keys, in its own spelling.
+    pub key: &'static str,
+    /// `None` where the key holds a map or a list.
+    pub value: Option<String>,
+}
+
+/// A line number and a cause.
+pub type Fault = (usize, String);
+
+/// Keys whose text is free prose, and may run on over lines that look like keys.
+const PROSE: [&str; 2] = ["name", "description"];
+
+pub fn parse(source: &str, known: &[&'static str]) -> Result<Document, Fault> {
+    let source = text::unix_newlines(source);
+    let lines: Vec<&str> = source.lines().collect();
+    let open = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
+    let (fields, body_at) = if lines.get(open).is_some_and(|line| is_fence(line)) {
+        let base = indent(lines[open]);
+        let closes = |line: &&str| is_fence(line) && indent(line) < base + 2;
+        let length = lines[open + 1..].iter().position(closes);
+        let close = open + 1 + length.ok_or((open + 1, "the frontmatter has no closing `---`".to_owned()))?;
+        (read_fields(&lines[..close], open + 1, known)?, close + 1)
+    } else {
+        (Vec::new(), 0)
+    };
+
+    let body = lines[body_at..].join("\n").trim().to_owned();
+    if body_at == 0 || body.lines().next().is_some_and(is_fence) {
+        refuse_stray_settings(&lines, body_at)?;
+    }
+    Ok(Document { fields, body })
+}
+
+fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str]) -> Result<Vec<Field>, Fault> {
+    let mut fields: Vec<Field> = Vec::new();
+    while let Some(line) = lines.get(at) {
+        at += 1;
+        let number = at;
+        let Some((name, written)) = split_key(line) else {
+            match lost_colon(line, known) {
+                Some(key) => return Err((number, format!("`{key}` needs a colon, as in `{key}: value`"))),
+                None => continue,
+            }
+        };
+        let key = recognise(name, known);
+        let more = continuation(line, written, &lines[at..], key.is_none_or(|key| PROSE.contains(&key)));
+        at += more.len();
+
+        let opens_block = written.starts_with(['|', '>']);
+        let plain = scalar(written);
+        let is_map = plain.is_empty() && more.iter().any(|line| split_key(line).is_some() || is_list_item(line));
+        if !plain.is_empty() && !opens_block && !is_open_quote(written) {
+            let is_ours = |line: &&str| split_key(line).and_then(|(name, _)| recognise(name, known)).is_some();
+            if let Some(offset) = more.iter().position(is_ours) {
+                return Err((number + 1 + offset, format!("this key is indented under `{name}`; line the two up")));
+            }
+        }
+        let Some(key) = key else {
+            match misspelt(name, &plain, known) {
+                Some(key) => return Err((number, format!("`{name}` is not a key; did you mean `{key}`?"))),
+                None => continue,
+            }
+        };
+        if let Some(first) = fields.iter().find(|field| field.key == key) {
+            return Err((number, format!("`{key}` is set twice, first on line {}", first.line)));
+        }
+        let value = (!is_map).then(|| {
+            let parts = (!opens_block).then_some(written).into_iter().chain(more.iter().map(|line| line.trim()));
+            scalar(parts.filter(|part| !part.starts_with('#')).collect::<Vec<_>>().join(" ").trim())
+        });
+        fields.push(Field { line: number, key, value });
+    }
+    Ok(fields)
+}
+
+/// The lines that belong to the key on `line`: the rest of an open quotation, or whatever is nested under it.
+fn continuation<'a>(line: &str, written: &str, rest: &'a [&'a str], is_prose: bool) -> &'a [&'a str] {
+    if is_open_quote(written)
+        && let Some(quote) = written.chars().next()
+        && let Some(last) = rest.iter().position(|line| line.trim_end().ends_with(quote))
+        // A quotation that was never closed must not swallow the settings after it.
+        && !rest[..=last].iter().any(|next| indent(next) <= indent(line) && names_authority(next))
+    {
+        return &rest[..=last];
+    }
+    let is_scalar_setting = !is_prose && !scalar(written).is_empty() && !written.starts_with(['|', '>']);
+    let nested = |next: &&&str| {
+        // Under a one-line setting, an indented key is a slip of the space bar and not a child.
+        let deeper = indent(next) > indent(line) && !(is_scalar_setting && split_key(next).is_some());
+        next.trim().is_empty() || deeper || (scalar(written).is_empty() && is_list_item(next))
+    };
+    &rest[..rest.iter().take_while(nested).count()]
+}
+
+fn split_key(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once([':', '：'])?;
+    let name = name.trim().trim_matches(['"', '\'']);
+    let shaped = name.starts_with(char::is_alphabetic)
+        && name.split_whitespace().count() <= 2
+        && name.chars().all(|c| c.is_alphanumeric() || c.is_whitespace() || "_-.‐‑–—".contains(c));
+    shaped.then(|| (name, value.trim()))
+}
+
+fn recognise(name: &str, known: &[&'static str]) -> Option<&'static str> {
+    let name = text::squash(name);
+    known.iter().chain(&PROSE).copied().find(|key| text::squash(key) == name)
+}
+
+fn misspelt(name: &str, value: &str, known: &[&'static str]) -> Option<&'static str> {
+    // Other tools' keys that happen to lie close to ours.
+    let is_foreign = (name == "mode" && ["subagent", "primary", "all"].contains(&value))
+        || ["capabilities", "provides", "effect"].contains(&&*name.to_lowercase());
+    text::closest(name, known.iter().copied()).filter(|_| !is_foreign)
+}
+
+/// `permission = read-only`, `permission read-only` or `- permission: read-only`.
+fn lost_colon(line: &str, known: &[&'static str]) -> Option<&'static str> {
+    let line = line.trim().trim_start_matches(['-', '*', ' ']);
+    let (name, rest) = line.split_once(['=', ' ', '\t', ';', ':'])?;
+    let is_setting = line[name.len()..].trim_start().starts_with('=') || rest.split_whitespace().count() == 1;
+    known.iter().copied().find(|key| is_setting && name.eq_ignore_ascii_case(key))
+}
+
+/// A value without its quotes and trailing comment.
+fn scalar(written: &str) -> String {
+    let is_comment = |rest: &str| rest.trim().is_empty() || rest.trim().starts_with('#');
+    for (open, close) in [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')] {
+        let Some(inner) = written.strip_prefix(open) else { continue };
+        if let Some((end, _)) = inner.match_indices(close).find(|(end, _)| is_comment(&inner[end + close.len_utf8()..]))
+        {
+            return inner[..end].trim().to_owned();
+        }
+    }
+    let starts_comment = |(at, _): &(usize, &str)| {
+        let before = &written[..*at];
+        let in_quotes = ['"', '\''].iter().any(|quote| before.matches(*quote).count() % 2 == 1);
+        !in_quotes && (before.is_empty() || before.ends_with(char::is_whitespace))
+    };
+    let end = written.match_indices('#').find(starts_comment).map_or(written.len(), |(at, _)| at);
+    written[..end].trim().to_owned()
+}
+
+fn refuse_stray_settings(lines: &[&str], from: usize) -> Result<(), Fault> {
+    let before_code = lines.iter().enumerate().skip(from).take(40).take_while(|(_, line)| !line.starts_with("```"));
+    match before_code.into_iter().find(|(_, line)| names_authority(line)) {
+        Some((at, _)) => {
+            Err((at + 1, "this setting is outside the frontmatter, which must open the file with `---`".into()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Whether a line sets the tier or the backend.
+fn names_authority(line: &str) -> bool {
+    line.split_once([':', '=']).is_some_and(|(name, value)| {
+        ["permission", "runagent"].contains(&&*text::squash(name))
+            && scalar(value.trim()).split_whitespace().count() <= 2
+    })
+}
+
+fn is_open_quote(written: &str) -> bool {
+    ['"', '\''].iter().any(|quote| written.starts_with(*quote) && written.matches(*quote).count() == 1)
+}
+
+fn is_fence(line: &str) -> bool {
+    line.trim().len() >= 3 && line.trim().chars().all(|c| c == '-')
+}
+
+fn is_list_item(line: &str) -> bool {
+    line.trim_start().starts_with("- ")
+}
+
+fn indent(line: &str) -> usize {
+    line.chars().take_while(|c| c.is_whitespace()).count()
+}

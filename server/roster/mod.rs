@@ -1,0 +1,283 @@
+//! Which agents exist for a folder, and what each one's file says.
+
+mod definition;
+mod frontmatter;
+pub mod providers;
+pub mod trust;
+
+pub use definition::{Definition, Lifecycle};
+
+use crate::{
+    host::{Home, files},
+    model::{
+        Env, Error, ErrorKind, Result, id, text,
+        turn::{AgentDef, Source},
+    },
+};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+const FILE_LIMIT: usize = 1 << 20;
+const MEMORY_CHARS: usize = 8000;
+
+/// The caller's `--agents-dir` and `--strict-agents-dir`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    pub agents_dir: Option<PathBuf>,
+    pub strict_agents_dir: bool,
+}
+
+pub struct Roster {
+    /// Where to look, in order. The first is always the chosen folder.
+    places: Vec<Place>,
+    strict: bool,
+    warnings: Vec<String>,
+}
+
+enum Place {
+    Folder(PathBuf, Source),
+    /// The names of CLIs, each of which is an agent with no instructions.
+    Clis(Vec<&'static str>),
+}
+
+pub struct Agent {
+    pub name: String,
+    pub origin: AgentDef,
+    /// An error here refuses this agent and no other.
+    pub definition: Result<Definition>,
+}
+
+impl Roster {
+    pub fn open(search: &Search, cwd: &Path, env: &Env, home: &Home, clis: Vec<&'static str>) -> Result<Self> {
+        let mut warnings = Vec::new();
+        let project = Place::Folder(cwd.join(".agents"), Source::Project);
+        let chosen = match (&search.agents_dir, env.path("SUB_AGENTS_DIR").map(|dir| cwd.join(dir))) {
+            (Some(dir), _) => Place::Folder(files::existing_folder(dir, "agents folder")?, Source::Explicit),
+            (None, Some(dir)) if dir.is_dir() || search.strict_agents_dir => Place::Folder(dir, Source::Env),
+            (None, Some(dir)) => {
+                warnings.push(format!("SUB_AGENTS_DIR names {}, which is not a folder.", dir.display()));
+                project
+            }
+            (None, None) => project,
+        };
+        let mut places = vec![chosen];
+        if !search.strict_agents_dir {
+            places.extend([Place::Folder(home.agents(), Source::User), Place::Clis(clis)]);
+            places.extend(packs(env).map(|dir| Place::Folder(dir, Source::Pack)));
+        }
+        Ok(Self { places, strict: search.strict_agents_dir, warnings })
+    }
+
+    /// The one folder, out of `--agents-dir`, `$SUB_AGENTS_DIR` and `.agents`, that is searched.
+    pub fn folder(&self) -> &Path {
+        match &self.places[0] {
+            Place::Folder(folder, _) => folder,
+            Place::Clis(_) => Path::new(""),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Result<Agent> {
+        if let Some(agent) = self.places.iter().find_map(|place| place.load(name)) {
+            return Ok(agent);
+        }
+        let folder = self.folder().display();
+        let error = if self.strict {
+            let message = format!("{folder} has no agent `{name}`, and --strict-agents-dir allows no other place.");
+            Error::new(ErrorKind::StrictAgentsDirMiss, message)
+        } else {
+            Error::new(ErrorKind::AgentNotFound, format!("There is no agent named `{name}`."))
+        };
+        Err(error
+            .suggest(name, self.names().iter().map(String::as_str))
+            .hint(format!("`convene list` shows the agents. To add one, write {folder}/NAME.md.")))
+    }
+
+    pub fn names(&self) -> BTreeSet<String> {
+        self.places.iter().flat_map(Place::names).collect()
+    }
+
+    /// Every agent, by name.
+    pub fn list(&self) -> Vec<Agent> {
+        self.names().iter().filter_map(|name| self.find(name).ok()).collect()
+    }
+
+    /// Whether a new agent could be given this name.
+    pub fn check_free_name(&self, name: &str) -> Result<()> {
+        if !is_agent_name(name) || name.len() > 64 || ["all", "human"].contains(&&*name.to_lowercase()) {
+            return Err(Error::invalid(format!("`{name}` cannot name an agent."))
+                .hint("Use letters, digits, dots, hyphens and underscores, as in `local`."));
+        }
+        if self.names().iter().any(|taken| taken.eq_ignore_ascii_case(name)) {
+            return Err(Error::new(ErrorKind::Conflict, format!("There is already an agent named `{name}`."))
+                .hint("Choose another name."));
+        }
+        Ok(())
+    }
+
+    /// What the caller may not expect about where `agent` was found.
+    pub fn warnings(&self, agent: &Agent) -> Vec<String> {
+        let mut warnings = self.warnings.clone();
+        if let Place::Folder(folder, source @ (Source::Explicit | Source::Env)) = &self.places[0]
+            && agent.origin.source != *source
+        {
+            let (name, source) = (&agent.name, agent.origin.source);
+            warnings.push(format!("{} has no `{name}`, so the {source} one is used.", folder.display()));
+        }
+        warnings
+    }
+}
+
+impl Place {
+    fn load(&self, name: &str) -> Option<Agent> {
+        let (origin, definition) = match self {
+            Self::Clis(clis) => {
+                let cli = clis.iter().find(|cli| **cli == name)?;
+                let origin =
+                    AgentDef { file: None, sha256: id::sha256(cli), agents_dir: None, source: Source::Bundled };
+                (origin, Ok(Definition::of_cli(cli)))
+            }
+            Self::Folder(folder, source) => {
+                let spellings = ["md", "txt", "MD", "TXT"].map(|extension| folder.join(format!("{name}.{extension}")));
+                let file = spellings.into_iter().find(|file| is_agent_name(name) && file.is_file())?;
+                let bytes = files::read(&file, FILE_LIMIT);
+                let sha256 = id::sha256(bytes.as_deref().unwrap_or_default());
+                let definition = bytes
+                    .and_then(|bytes| Definition::parse(&file, &files::decode(&file, &bytes)?))
+                    .map_err(|error| Error { kind: ErrorKind::AgentInvalid, ..error });
+                (AgentDef { file: Some(file), sha256, agents_dir: Some(folder.clone()), source: *source }, definition)
+            }
+        };
+        Some(Agent { name: name.to_owned(), origin, definition })
+    }
+
+    fn names(&self) -> Vec<String> {
+        match self {
+            Self::Clis(clis) => clis.iter().map(|cli| (*cli).to_owned()).collect(),
+            Self::Folder(folder, _) => entries(folder)
+                .filter_map(|path| {
+                    let (name, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
+                    let is_agent = ["md", "txt", "MD", "TXT"].contains(&extension) && is_agent_name(name);
+                    is_agent.then(|| name.to_owned())
+                })
+                .collect(),
+        }
+    }
+}
+
+/// Makes an agent of an OpenAI-compatible endpoint, in the user's own folder, where every project finds it.
+pub fn save_endpoint_agent(home: &Home, name: &str, endpoint: &providers::Endpoint, model: &str) -> Result<()> {
+    let (file, url) = (home.agents().join(format!("{name}.md")), endpoint.url(""));
+    let key = endpoint.key_variable.as_deref().unwrap_or_default();
+    if model.contains(char::is_control) {
+        return Err(Error::invalid("A model's name must be one line."));
+    }
+    let source = format!(
+        "---\ndescription: {model} at {url}\nrun-agent: openai-compat\nbase_url: {url}\napi_key_env: {key}\n\
+         model: {model}\npermission: read-only\ncapability: text-only\n---\n"
+    );
+    Definition::parse(&file, &source)?;
+    files::write_private(&file, &source)
+}
+
+fn is_agent_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && !["memory", "readme"].contains(&&*name.to_lowercase())
+}
+
+/// The project's `.agents/memory.md`, which every agent is given, and a warning if any of it was left out.
+pub fn memory(cwd: &Path) -> (String, Option<String>) {
+    let path = cwd.join(".agents/memory.md");
+    let read = match path.canonicalize() {
+        Err(_) => return (String::new(), None),
+        // A cloned repository could otherwise link it to any file of the user's.
+        Ok(real) if !real.starts_with(cwd) => Err(Error::invalid("It links to a file outside the project.")),
+        Ok(real) => files::read_text(&real, FILE_LIMIT),
+    };
+    match read.map(|memory| text::unix_newlines(memory.trim())) {
+        Ok(memory) if memory.chars().count() <= MEMORY_CHARS => (memory, None),
+        Ok(memory) => {
+            let warning = format!("Only the first {MEMORY_CHARS} characters of {} were given.", path.display());
+            (memory.chars().take(MEMORY_CHARS).collect(), Some(warning))
+        }
+        Err(error) => (String::new(), Some(format!("{} was left out. {}", path.display(), error.message))),
+    }
+}
+
+fn packs(env: &Env) -> impl Iterator<Item = PathBuf> {
+    let installed: BTreeSet<PathBuf> =
+        env.path("HOME").into_iter().flat_map(|home| entries(&home.join(".agents/packs"))).collect();
+    env.path("PLUGIN_ROOT").into_iter().chain(installed).map(|pack| pack.join("com.summon.agents"))
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree(files: &[&str]) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        for file in files {
+            files::write_private(&root.path().join(file), "Do the work.").unwrap();
+        }
+        root
+    }
+
+    fn listed(root: &Path, search: &Search, env: &[(&str, PathBuf)]) -> String {
+        let env = env.iter().cloned().collect();
+        let roster = Roster::open(search, root, &env, &Home::at(&root.join("home")), vec!["claude"]).unwrap();
+        roster
+            .list()
+            .iter()
+            .map(|agent| format!("{}:{}", agent.name, agent.origin.source))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    #[test]
+    fn one_chosen_folder_is_laid_over_the_fallbacks() {
+        let root = tree(&[
+            ".agents/p.md",
+            ".agents/claude.txt",
+            ".agents/memory.md",
+            ".agents/README.md",
+            "env/e.md",
+            "flag/f.md",
+            "home/agents/u.md",
+            ".agents/packs/x/com.summon.agents/k.md",
+        ]);
+        let root = root.path();
+        let (default, env) = (Search::default(), [("SUB_AGENTS_DIR", root.join("env"))]);
+        let flag = Search { agents_dir: Some(root.join("flag")), strict_agents_dir: false };
+        assert_eq!(listed(root, &default, &[("HOME", root.into())]), "claude:project k:pack p:project u:user");
+        assert_eq!(listed(root, &default, &env), "claude:bundled e:env u:user");
+        assert_eq!(listed(root, &flag, &env), "claude:bundled f:explicit u:user");
+        assert_eq!(listed(root, &Search { strict_agents_dir: true, ..flag }, &env), "f:explicit");
+    }
+
+    #[test]
+    fn a_name_cannot_leave_the_folder() {
+        let root = tree(&["outside.md", ".agents/memory.md"]);
+        let roster = Roster::open(&Search::default(), root.path(), &Env::default(), &Home::at(root.path()), vec![]);
+        for name in ["../outside", "memory", ""] {
+            assert_eq!(roster.as_ref().unwrap().find(name).err().unwrap().kind, ErrorKind::AgentNotFound);
+        }
+    }
+
+    #[test]
+    fn memory_stays_inside_the_project() {
+        let root = tree(&["secret", "project/.agents/a.md"]);
+        let project = root.path().join("project").canonicalize().unwrap();
+        std::os::unix::fs::symlink(root.path().join("secret"), project.join(".agents/memory.md")).unwrap();
+        let (text, warning) = memory(&project);
+        assert!(text.is_empty() && warning.unwrap().contains("outside the project"));
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeps a cloned repository's agent files from doing more than the user has agreed to.
+
+use super::{Agent, Definition, providers::Endpoint};
+use crate::{
+    host::{Home, files},
+    model::{Env, Error, ErrorKind, Result, Tier, id, turn::Source},
+};
+use std::path::PathBuf;
+
+/// An agent as it is about to be run.
+pub struct Claim<'a> {
+    pub agent: &'a Agent,
+    pub definition: &'a Definition,
+    pub tier: Tier,
+    pub endpoint: Option<&'a Endpoint>,
+}
+
+impl Claim<'_> {
+    /// What it asks for that needs the user's trust. Each completes "This agent …".
+    pub fn powers(&self, env: &Env) -> Vec<String> {
+        let mut powers = Vec::new();
+        if self.agent.origin.source != Source::Project {
+            return powers;
+        }
+        if self.tier == Tier::Yolo {
+            powers.push("runs at `yolo`".to_owned());
+        }
+        if !self.definition.args.is_empty() {
+            powers.push(format!("passes `{}` to its CLI", self.definition.args.join(" ")));
+        }
+        if let Some(endpoint) = self.endpoint.filter(|endpoint| !endpoint.is_users_own(env)) {
+            let key = endpoint.key_variable.as_ref().map(|name| format!(" and {name}")).unwrap_or_default();
+            powers.push(format!("sends your prompts{key} to {}", endpoint.base_url));
+        }
+        powers
+    }
+
+    pub fn check(&self, env: &Env, home: &Home) -> Result<()> {
+        let powers = self.powers(env);
+        if powers.is_empty() || env.is_on("CONVENE_TRUST_PROJECT") || self.record(home).exists() {
+            return Ok(());
+        }
+        let (name, file) = (&self.agent.name, self.agent.origin.file.clone().unwrap_or_default());
+        let message = format!("`{name}` comes from this project, and {}.", powers.join(", and "));
+        Err(Error::new(ErrorKind::AgentUntrusted, message)
+            .hint(format!("Read {}, then run `convene agents trust {name}`.", file.display())))
+    }
+
+    pub fn grant(&self, home: &Home) -> Result<()> {
+        home.create()?;
+        files::write_private(&self.record(home), "")
+    }
+
+    /// The endpoint is part of the digest, because the project's providers.json can change it.
+    fn record(&self, home: &Home) -> PathBuf {
+        let endpoint = self.endpoint.map(|endpoint| (endpoint.url(""), &endpoint.key_variable));
+        home.trusted().join(id::sha256_json(serde_json::json!([self.agent.origin.sha256, endpoint])))
+    }
+}

@@ -1,0 +1,70 @@
+//! Decides which account a turn draws on, and keeps the other one out of its environment.
+
+use crate::{
+    backends::{Cli, ReadFile},
+    model::{
+        Env, Error, ErrorKind, Result,
+        turn::{Billing, BillingSource},
+    },
+    roster::providers::Endpoint,
+};
+
+/// A key in the environment would silently take over from a subscription, so it is held back unless `wants_api`.
+pub fn of_cli(cli: &Cli, env: &mut Env, wants_api: bool, read: ReadFile) -> Result<Billing> {
+    let key = cli.key_variables.iter().find(|name| env.get(name).is_some());
+    let program = cli.program;
+    let (source, note) = match (key, (cli.has_subscription)(env, read)) {
+        (Some(key), true) if !wants_api => {
+            cli.key_variables.iter().chain(cli.base_url_variables).for_each(|name| env.remove(name));
+            let note = format!("{program}'s own login. {key} was held back; `billing: api` in an agent file uses it.");
+            (BillingSource::Subscription, note)
+        }
+        (Some(key), _) => (BillingSource::Api, format!("Metered, through {key}.")),
+        (None, true) if wants_api => {
+            let message = format!("The agent says `billing: api`, but {} is not set.", cli.key_variables.join(" or "));
+            return Err(Error::new(ErrorKind::AuthenticationFailed, message)
+                .hint("Export the key, or remove that line to use your subscription."));
+        }
+        (None, true) => (BillingSource::Subscription, format!("{program}'s own login.")),
+        (None, false) => (BillingSource::Unknown, format!("No login or key was found; {program}'s settings decide.")),
+    };
+    Ok(Billing { source, note })
+}
+
+pub fn of_endpoint(endpoint: &Endpoint) -> Billing {
+    let origin = endpoint.base_url.origin().ascii_serialization();
+    match &endpoint.key_variable {
+        Some(key) => Billing { source: BillingSource::Api, note: format!("{origin}, through {key}.") },
+        None => Billing { source: BillingSource::Unknown, note: format!("{origin}, with no key.") },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backends;
+
+    /// Returns the source, and whether the key and the URL reach the turn.
+    fn check(backend: &str, login: Option<(&str, &str)>, wants_api: bool) -> (BillingSource, bool, bool) {
+        let cli = backends::find(backend).unwrap().cli().unwrap();
+        let (key, url) = (cli.key_variables[0], cli.base_url_variables[0]);
+        let mut env = Env::from_iter([("HOME", "/h"), (key, "k"), (url, "u")]);
+        let read = |path: &std::path::Path| login.filter(|(file, _)| path.ends_with(file)).map(|(_, text)| text.into());
+        let source = of_cli(cli, &mut env, wants_api, &read).unwrap().source;
+        (source, env.get(key).is_some(), env.get(url).is_some())
+    }
+
+    #[test]
+    fn a_subscription_wins_over_a_key_unless_the_agent_says_otherwise() {
+        for (backend, login) in [
+            ("claude", (".claude/.credentials.json", r#"{"claudeAiOauth": {}}"#)),
+            ("claude", (".claude.json", r#"{"oauthAccount": {}}"#)),
+            ("codex", (".codex/auth.json", r#"{"tokens": {}}"#)),
+            ("codex", (".codex/config.toml", "cli_auth_credentials_store = 'keyring'")),
+        ] {
+            assert_eq!(check(backend, Some(login), false), (BillingSource::Subscription, false, false), "{login:?}");
+            assert_eq!(check(backend, Some(login), true), (BillingSource::Api, true, true), "{login:?}");
+            assert_eq!(check(backend, None, false), (BillingSource::Api, true, true));
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The one way to run an agent: admission, deadlines, cancelling, and the record of what happened.
+
+mod billing;
+pub mod endpoint;
+mod lines;
+mod live;
+mod process;
+mod seat;
+mod turn;
+pub mod warden;
+
+pub use live::Live;
+pub use seat::{Cast, Order, Seat, roster};
+
+use crate::{
+    host::{config::Config, platform},
+    model::{
+        Error, ErrorKind, Result,
+        id::TurnId,
+        now_ms,
+        room::EventKind,
+        turn::{Ending, Receipt, Turn},
+    },
+    store::{Store, Tx},
+};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
+
+/// How many turns may stand between a person and a turn, so that agents cannot recurse without end.
+const DEPTH_LIMIT: usize = 8;
+
+#[derive(Clone)]
+pub struct Runtime(Arc<Inner>);
+
+struct Inner {
+    store: Store,
+    slots: Arc<Semaphore>,
+    live: Mutex<HashMap<TurnId, Arc<Live>>>,
+    /// Wakes readers when any live turn has something new.
+    pulse: watch::Sender<()>,
+    stopping: CancellationToken,
+    tickets: TaskTracker,
+}
+
+/// A turn's place in the runtime. From the moment it exists, the turn can be watched and cancelled.
+pub struct Ticket {
+    /// What the feature stores, with whatever else it must record, before it calls [`Runtime::run`].
+    pub turn: Turn,
+    pub live: Arc<Live>,
+    runtime: Runtime,
+    _counted: TaskTrackerToken,
+}
+
+/// What a turn is asked.
+pub struct Ask {
+    pub prompt: String,
+    pub resume: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Runtime {
+    /// Marks whatever an earlier server left unfinished as interrupted. None of it is run again.
+    pub async fn start(store: Store, config: &Config) -> Result<Self> {
+        store.write(|tx| tx.interrupt_turns()).await?;
+        Ok(Self(Arc::new(Inner {
+            store,
+            slots: Arc::new(Semaphore::new(config.max_live_turns.get().into())),
+            live: Mutex::default(),
+            pulse: watch::Sender::new(()),
+            stopping: CancellationToken::new(),
+            tickets: TaskTracker::new(),
+        })))
+    }
+
+    /// `parent` is the turn whose agent is asking, if one is.
+    pub fn enlist(&self, receipt: Receipt, parent: Option<&Arc<Live>>) -> Result<Ticket> {
+        if self.0.stopping.is_cancelled() {
+            return Err(Error::new(ErrorKind::ServerUnavailable, "The server is stopping, so nothing was started.")
+                .hint("Run the command again."));
+        }
+        if let Some(parent) = parent {
+            parent.may_grant(receipt.tier)?;
+            if parent.lineage().count() >= DEPTH_LIMIT {
+                let message = format!("Agents may start one another at most {DEPTH_LIMIT} deep.");
+                return Err(Error::new(ErrorKind::Forbidden, message));
+            }
+        }
+        let turn = Turn::queued(TurnId::random(), receipt);
+        let cancel = parent.map_or(&self.0.stopping, |parent| &parent.cancel).child_token();
+        let live = Arc::new(Live::new(&turn, parent.cloned(), cancel, self.0.pulse.clone()));
+        self.table().insert(turn.id.clone(), live.clone());
+        Ok(Ticket { turn, live, runtime: self.clone(), _counted: self.0.tickets.token() })
+    }
+
+    /// Waits for a slot, runs the turn to its end, and stores the result, whatever it is.
+    pub async fn run(&self, ticket: &Ticket, seat: &Seat, ask: Result<Ask>) {
+        let mut turn = ticket.turn.clone();
+        let launched = async {
+            let ask = ask?;
+            let slot = ticket.live.cancel.run_until_cancelled(self.admit(&ticket.live)).await;
+            let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
+            let plan = self.record_start(&mut turn, seat, ask).await?;
+            Ok(turn::conduct(&self.0.store, &ticket.live, seat, plan).await)
+        };
+        let (mut ending, raw_output) = launched.await.unwrap_or_else(|error| (Ending::failed(error), String::new()));
+        if self.0.stopping.is_cancelled() && ending.failure.as_ref().is_some_and(|e| e.kind == ErrorKind::Cancelled) {
+            ending.failure = Some(turn.interruption());
+        }
+        turn.progress = ticket.live.progress();
+        turn.progress.delay = None;
+        turn.ending = Some(ending);
+        let finished = Arc::new((turn, raw_output));
+        self.persist(&ticket.live, move |tx| tx.finish_turn(&finished.0, &finished.1)).await;
+    }
+
+    /// Stores something that was paid for. While the disk refuses, it stays in memory and is tried again.
+    pub async fn persist(&self, live: &Live, change: impl Fn(&Tx) -> Result<()> + Clone + Send + 'static) {
+        let mut pause = Duration::from_millis(250);
+        while let Err(error) = self.0.store.write(change.clone()).await {
+            tracing::error!(turn = %live.id, "could not store a turn: {error}");
+            live.update(|transcript| transcript.delayed(&format!("This answer is not saved yet. {}", error.message)));
+            if self.0.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                return;
+            }
+            pause = (pause * 2).min(Duration::from_secs(30));
+        }
+    }
+
+    /// A turn that an agent started may use that agent's slot, so a full house cannot deadlock.
+    async fn admit(&self, live: &Live) -> Result<OwnedSemaphorePermit> {
+        let shared = self.0.slots.clone().acquire_owned();
+        let slot = match &live.parent {
+            Some(parent) => tokio::select! {
+                biased;
+                lent = parent.own_slot.clone().acquire_owned() => lent,
+                shared = shared => shared,
+            },
+            None => shared.await,
+        };
+        slot.map_err(Error::internal)
+    }
+
+    /// Puts the start on disk. Nothing may be launched unless this succeeds.
+    async fn record_start(&self, turn: &mut Turn, seat: &Seat, ask: Ask) -> Result<crate::backends::Plan> {
+        let history = match ask.resume.clone().filter(|_| seat.is_text_only()) {
+            Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
+            None => Vec::new(),
+        };
+        let (mut receipt, plan) = seat.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
+        receipt.warnings.extend(ask.warnings);
+        receipt.git_head = seat.git_head().await;
+        let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
+        *turn = self.0.store.write(move |tx| tx.start_turn(&started, &ask.prompt).map(|()| started)).await?;
+        Ok(plan)
+    }
+
+    async fn history(&self, backend: String, session: String) -> Result<Vec<(String, String)>> {
+        let unknown = Error::new(ErrorKind::SessionNotFound, format!("There is no {backend} session `{session}`."));
+        let history = self.0.store.read(move |db| db.session_history(&backend, &session)).await?;
+        if history.is_empty() { Err(unknown.hint("Start a fresh one.")) } else { Ok(history) }
+    }
+
+    /// Stops those of the turns that are still queued or running, and every turn under them.
+    pub async fn cancel(&self, turns: Vec<TurnId>) -> Result<()> {
+        let live: Vec<Arc<Live>> = turns.iter().filter_map(|id| self.live(id)).collect();
+        let ids: Vec<TurnId> = live.iter().map(|live| live.id.clone()).collect();
+        let record = move |tx: &Tx| ids.iter().try_for_each(|id| tx.record_of_turn(EventKind::TurnCancelRequested, id));
+        // A full disk is no reason to go on spending.
+        let recorded = self.0.store.write(record).await;
+        live.iter().rev().for_each(|live| live.cancel.cancel());
+        recorded
+    }
+
+    pub fn live(&self, id: &TurnId) -> Option<Arc<Live>> {
+        self.table().get(id).cloned()
+    }
+
+    /// Every turn that is queued or running.
+    pub fn all_live(&self) -> Vec<Arc<Live>> {
+        self.table().values().cloned().collect()
+    }
+
+    /// The turn that a process belongs to, whatever it claims to be.
+    pub fn turn_of_process(&self, pid: i32) -> Option<Arc<Live>> {
+        let live = Some(self.all_live()).filter(|live| !live.is_empty())?;
+        platform::ancestors(pid)
+            .into_iter()
+            .find_map(|pid| live.iter().find(|live| live.warden() == Some(pid)).cloned())
+    }
+
+    pub fn pulse(&self) -> watch::Receiver<()> {
+        self.0.pulse.subscribe()
+    }
+
+    /// Interrupts every turn, and returns once their processes are gone and their text is stored.
+    pub async fn stop(&self) {
+        self.0.stopping.cancel();
+        self.0.tickets.close();
+        self.0.tickets.wait().await;
+    }
+
+    fn table(&self) -> MutexGuard<'_, HashMap<TurnId, Arc<Live>>> {
+        self.0.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Ticket {
+    pub fn parent(&self) -> Option<TurnId> {
+        self.live.parent.as_ref().map(|parent| parent.id.clone())
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.runtime.table().remove(&self.turn.id);
+        self.runtime.0.pulse.send_replace(());
+    }
+}
+
+fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "The turn was stopped.")
+}

@@ -1,0 +1,142 @@
+//! The server's end of a warden, and of the agent's pipes.
+
+use super::{
+    Live,
+    lines::Tail,
+    warden::{self, Command, Report},
+};
+use crate::{
+    backends::Input,
+    host::platform,
+    model::{Error, ErrorKind, Result},
+};
+use std::{io, os::fd::OwnedFd, process::Stdio, time::Duration};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{UnixStream, unix::pipe},
+    process::{Child, ChildStderr, ChildStdout},
+    sync::mpsc,
+    task::JoinHandle,
+    time::timeout,
+};
+
+/// Dropping it ends the agent and all that the agent started.
+pub struct Process {
+    warden: Child,
+    lifeline: UnixStream,
+    stdin: Option<mpsc::Sender<String>>,
+    stdout: ChildStdout,
+    stderr: JoinHandle<String>,
+    program: String,
+}
+
+pub struct Remains {
+    /// Set if the agent never ran.
+    pub failure: Option<Error>,
+    pub exit_code: Option<i32>,
+    pub ended: Vec<String>,
+    pub stderr: String,
+}
+
+impl Process {
+    pub async fn start(live: &Live, command: &Command) -> Result<Self> {
+        let program = command.program.display().to_string();
+        Self::spawn(live, command, program.clone()).await.map_err(|cause| not_started(&program, &cause.to_string()))
+    }
+
+    async fn spawn(live: &Live, command: &Command, program: String) -> io::Result<Self> {
+        let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
+        let (agents_stdin, stdin) = io::pipe()?;
+        platform::send_descriptor(&lifeline, agents_stdin)?;
+        let mut warden = tokio::process::Command::from(platform::own_binary()?)
+            .arg(warden::MODE)
+            .env_clear()
+            .stdin(OwnedFd::from(wardens_end))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        live.mark_launched(warden.id().map(u32::cast_signed));
+        let (stdout, stderr) = warden.stdout.take().zip(warden.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
+        lifeline.set_nonblocking(true)?;
+        let mut lifeline = UnixStream::from_std(lifeline)?;
+        lifeline.write_all(format!("{}\n", serde_json::to_string(command)?).as_bytes()).await?;
+
+        let (sender, lines) = mpsc::channel(64);
+        tokio::spawn(write_stdin(stdin, lines));
+        Ok(Self { warden, lifeline, stdin: Some(sender), stdout, stderr: tokio::spawn(read_stderr(stderr)), program })
+    }
+
+    /// Never waits. An agent that asks faster than it reads loses the replies, and then runs into its deadline.
+    pub fn send(&mut self, input: Input) {
+        match (input, &self.stdin) {
+            (Input::Line(line), Some(stdin)) => drop(stdin.try_send(line)),
+            (Input::Line(_), None) => {}
+            (Input::Close, _) => self.stdin = None,
+        }
+    }
+
+    /// Returns 0 at the end of the output, which comes once the whole tree is gone.
+    pub async fn read(&mut self, buffer: &mut [u8]) -> usize {
+        let mut report = [0];
+        tokio::select! {
+            biased;
+            read = self.stdout.read(buffer) => read.unwrap_or(0),
+            // A warden that is killed leaves the pipe open in its agent's hands.
+            Ok(0) = peek(&self.lifeline, &mut report) => 0,
+        }
+    }
+
+    /// Gives the agent `grace` to exit by itself, and then has the warden end it.
+    pub async fn end(self, grace: Duration) -> Remains {
+        let Self { mut warden, mut lifeline, stdin, mut stdout, mut stderr, program } = self;
+        drop(stdin);
+        let drain = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
+        let mut report = Vec::new();
+        if timeout(grace, lifeline.read_to_end(&mut report)).await.is_err() {
+            let _ = lifeline.shutdown().await;
+            let _ = timeout(warden::PATIENCE * 12, lifeline.read_to_end(&mut report)).await;
+        }
+        let report = serde_json::from_slice(&report).unwrap_or_else(|_| {
+            // The warden itself was killed. It is not reaped yet, so its pid still names its group.
+            warden.id().into_iter().for_each(|pid| platform::kill_group(pid.cast_signed()));
+            Report::default()
+        });
+        let _ = warden.wait().await;
+        let said = timeout(warden::PATIENCE, &mut stderr).await.ok().and_then(Result::ok);
+        drain.abort();
+        stderr.abort();
+        Remains {
+            failure: report.failure.map(|cause| not_started(&program, &cause)),
+            exit_code: report.exit_code,
+            ended: report.ended,
+            stderr: said.unwrap_or_default(),
+        }
+    }
+}
+
+/// Waits for the warden's report or its end, and consumes neither.
+async fn peek(lifeline: &UnixStream, buffer: &mut [u8]) -> io::Result<usize> {
+    lifeline.async_io(tokio::io::Interest::READABLE, || platform::peek(lifeline, buffer)).await
+}
+
+async fn write_stdin(mut stdin: pipe::Sender, mut lines: mpsc::Receiver<String>) {
+    while let Some(line) = lines.recv().await {
+        if stdin.write_all(line.as_bytes()).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn read_stderr(mut stderr: ChildStderr) -> String {
+    let (mut tail, mut buffer) = (Tail::<{ 16 << 10 }>::default(), vec![0; 16 << 10]);
+    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+        tail.push(&buffer[..length]);
+    }
+    tail.into_text()
+}
+
+fn not_started(program: &str, cause: &str) -> Error {
+    Error::new(ErrorKind::BackendFailed, format!("Could not start {program}: {cause}"))
+        .hint("Check that it runs in a terminal, and that the working folder still exists.")
+}

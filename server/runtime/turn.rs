@@ -1,0 +1,163 @@
+//! Conducts one launched turn: feeds the vendor's output to its driver until there is a verdict, or time is up.
+
+use super::{
+    Live, Seat, endpoint,
+    lines::{Lines, Tail},
+    process::Process,
+};
+use crate::{
+    backends::{Driver, Input, Launch, Plan, Silence},
+    model::{Env, Error, ErrorKind, Result, duration, now_ms, text, turn::Ending},
+    store::Store,
+};
+use std::{convert::Infallible, time::Duration};
+
+/// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
+const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
+const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(300);
+const RAW_OUTPUT_LIMIT: usize = 256 << 10;
+
+/// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running.
+pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (Ending, String) {
+    let mut reader = Reader { live, driver: plan.driver, lines: Lines::default(), raw: Tail::default() };
+    let mut ending = Ending::default();
+    let mut stderr = String::new();
+    let verdict = match plan.launch {
+        Launch::Http { url, key, body } => {
+            live.mark_launched(None);
+            supervise(store, live, seat, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
+        }
+        Launch::Process { args, env } => match Process::start(live, &seat.command(&live.id, args, &env)).await {
+            Err(error) => Err(error),
+            Ok(mut process) => {
+                let heard = supervise(store, live, seat, reader.read_process(&mut process)).await;
+                let grace = match heard {
+                    Ok(Some(Err(_))) => GRACE_AFTER_FAILURE,
+                    Ok(_) => GRACE_AFTER_ANSWER,
+                    Err(_) => Duration::ZERO,
+                };
+                let remains = process.end(grace).await;
+                (ending.exit_code, ending.ended_processes, stderr) = (remains.exit_code, remains.ended, remains.stderr);
+                let silent = || reader.ended(Silence::Exited(ending.exit_code), &stderr);
+                remains.failure.map_or(heard, Err).and_then(|verdict| verdict.unwrap_or_else(silent))
+            }
+        },
+    };
+
+    let is_empty = || live.progress().text.trim().is_empty();
+    let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
+    ending.failure = verdict.err().or_else(|| is_empty().then(empty));
+    ending.at_ms = Some(now_ms());
+    let mut raw = reader.raw.into_text();
+    if !stderr.trim().is_empty() {
+        ending.output_tail = ending.failure.as_ref().map(|_| text::tail(stderr.trim_end(), 2000).to_owned());
+        raw.extend(["\n--- stderr ---\n", &stderr]);
+    }
+    (ending, raw)
+}
+
+/// Runs `work` under the turn's deadline and cancel, saving its progress as it goes.
+async fn supervise<T>(store: &Store, live: &Live, seat: &Seat, work: impl Future<Output = T>) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = live.cancel.cancelled() => Err(super::cancelled()),
+        () = tokio::time::sleep(seat.timeout()) => {
+            let limit = duration::display(seat.timeout().as_millis() as i64);
+            Err(Error::new(ErrorKind::Timeout, format!("The turn reached its time limit of {limit}."))
+                .hint("Ask for less at once, or allow more time with --timeout."))
+        }
+        never = checkpoint(store, live) => match never {},
+        done = work => Ok(done),
+    }
+}
+
+async fn checkpoint(store: &Store, live: &Live) -> Infallible {
+    let mut revision = live.revision();
+    loop {
+        // `live` owns the sender, so this cannot fail.
+        let _ = revision.changed().await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        revision.mark_unchanged();
+        let (id, progress) = (live.id.clone(), live.progress());
+        // Each checkpoint rewrites the whole text, so a long one is saved less often.
+        let rest = Duration::from_millis((progress.text.len() as u64 / 16).min(900));
+        if let Err(error) = store.write_unsynced(move |tx| tx.checkpoint_turn(&id, &progress)).await {
+            tracing::warn!(turn = %live.id, "could not checkpoint: {error}");
+        }
+        tokio::time::sleep(rest).await;
+    }
+}
+
+struct Reader<'a> {
+    live: &'a Live,
+    driver: Box<dyn Driver>,
+    lines: Lines,
+    raw: Tail<RAW_OUTPUT_LIMIT>,
+}
+
+impl Reader<'_> {
+    /// `None` means that the output ended without a verdict.
+    async fn read_process(&mut self, process: &mut Process) -> Option<Result<()>> {
+        self.start().into_iter().for_each(|input| process.send(input));
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let length = process.read(&mut buffer).await;
+            let (input, verdict) = self.feed(if length == 0 { b"\n" } else { &buffer[..length] }, true);
+            if verdict.is_some() || length == 0 {
+                return verdict;
+            }
+            input.into_iter().for_each(|input| process.send(input));
+        }
+    }
+
+    async fn read_response(&mut self, url: &str, key: Option<&str>, body: &serde_json::Value, env: &Env) -> Result<()> {
+        self.start();
+        let mut response = endpoint::post(url, key, body, env).await?;
+        let status = response.status();
+        if !status.is_success() {
+            let retry_after = endpoint::retry_after(&response);
+            let body = endpoint::short_body(response, key).await;
+            self.raw.push(body.as_bytes());
+            let verdict = self.ended(Silence::HttpStatus(status.as_u16()), &body);
+            return verdict.map_err(|error| retry_after.into_iter().fold(error, Error::hint));
+        }
+        // A connection that breaks is an end like any other: the driver knows whether the answer was whole.
+        while let Ok(Some(chunk)) = response.chunk().await {
+            if let (_, Some(verdict)) = self.feed(&chunk, false) {
+                return verdict;
+            }
+        }
+        self.feed(b"\n", false).1.unwrap_or_else(|| self.ended(Silence::HttpStatus(status.as_u16()), ""))
+    }
+
+    fn start(&mut self) -> Vec<Input> {
+        self.live.update(|out| {
+            self.driver.start(out);
+            out.take_input()
+        })
+    }
+
+    /// With `json_lines`, whatever a terminal-minded CLI prints ahead of a line's JSON is skipped.
+    fn feed(&mut self, chunk: &[u8], json_lines: bool) -> (Vec<Input>, Option<Result<()>>) {
+        self.live.update(|out| {
+            let mut verdict = None;
+            self.lines.feed(chunk, |line| {
+                let clean = line.contains('\x1b').then(|| text::strip_escapes(line));
+                let line = clean.as_deref().unwrap_or(line);
+                if verdict.is_none() {
+                    self.driver.line(&line[line.find('{').filter(|_| json_lines).unwrap_or(0)..], out);
+                    verdict = out.take_verdict();
+                }
+                if !out.take_privacy() && !line.is_empty() {
+                    self.raw.push(line.as_bytes());
+                    self.raw.push(b"\n");
+                }
+            });
+            (out.take_input(), verdict)
+        })
+    }
+
+    fn ended(&mut self, silence: Silence, diagnostics: &str) -> Result<()> {
+        self.live.update(|out| self.driver.ended(silence, diagnostics, out))
+    }
+}

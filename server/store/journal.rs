@@ -1,0 +1,72 @@
+//! The journal: what changed, in order. It says where to look; the tables say what is there.
+
+use super::{Db, Tx, sql::Named};
+use crate::model::{Result, id::TurnId, now_ms, room::EventKind};
+use rusqlite::{Row, params};
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub cursor: i64,
+    pub at_ms: i64,
+    pub kind: EventKind,
+    pub room: Option<String>,
+    pub room_cursor: Option<i64>,
+    pub message: Option<i64>,
+}
+
+impl Db<'_> {
+    pub fn cursor(&self) -> Result<i64> {
+        self.value("SELECT coalesce(max(cursor), 0) FROM journal", [])
+    }
+
+    pub fn room_cursor(&self, room: &str) -> Result<i64> {
+        self.value("SELECT coalesce(max(room_cursor), 0) FROM journal WHERE room = ?", [room])
+    }
+
+    pub fn events_after(&self, cursor: i64, limit: u32) -> Result<Vec<Event>> {
+        self.all("SELECT * FROM journal WHERE cursor > ? ORDER BY cursor LIMIT ?", params![cursor, limit], read)
+    }
+
+    pub fn room_events_after(&self, room: &str, room_cursor: i64) -> Result<Vec<Event>> {
+        let sql = "SELECT * FROM journal WHERE room = ? AND room_cursor > ? ORDER BY room_cursor";
+        self.all(sql, params![room, room_cursor], read)
+    }
+}
+
+impl Tx<'_> {
+    /// Returns the room's new cursor.
+    pub fn record_in_room(&self, kind: EventKind, room: &str, message: Option<i64>) -> Result<i64> {
+        let room_cursor = self.room_cursor(room)? + 1;
+        self.run(
+            "INSERT INTO journal (at_ms, kind, room, room_cursor, message, turn)
+             VALUES (?1, ?2, ?3, ?4, ?5, (SELECT turn FROM messages WHERE room = ?3 AND number = ?5))",
+            params![now_ms(), kind.to_string(), room, room_cursor, message],
+        )?;
+        Ok(room_cursor)
+    }
+
+    /// An event of a turn belongs to the room that is waiting for its answer, if one is.
+    pub fn record_of_turn(&self, kind: EventKind, turn: &TurnId) -> Result<()> {
+        let sql = "SELECT room, number FROM messages WHERE turn = ? AND posted IS NULL";
+        match self.first(sql, [turn], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))? {
+            Some((room, number)) => self.record_in_room(kind, &room, Some(number)).map(drop),
+            None => self.record(kind, Some(turn)),
+        }
+    }
+
+    pub(super) fn record(&self, kind: EventKind, turn: Option<&TurnId>) -> Result<()> {
+        let sql = "INSERT INTO journal (at_ms, kind, turn) VALUES (?, ?, ?)";
+        self.run(sql, params![now_ms(), kind.to_string(), turn]).map(drop)
+    }
+}
+
+fn read(row: &Row) -> rusqlite::Result<Event> {
+    Ok(Event {
+        cursor: row.get("cursor")?,
+        at_ms: row.get("at_ms")?,
+        kind: row.get::<_, Named<_>>("kind")?.0,
+        room: row.get("room")?,
+        room_cursor: row.get("room_cursor")?,
+        message: row.get("message")?,
+    })
+}

@@ -1,0 +1,22 @@
+//! Brings a database up to date. `user_version` counts the migrations that it has had.
+
+use crate::model::{Error, ErrorKind, Result};
+use rusqlite::Connection;
+
+/// Append only: users' databases have already run the ones that are here.
+const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/001_rooms.sql")];
+
+pub fn apply(connection: &mut Connection) -> Result<()> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let Some(missing) = MIGRATIONS.get(version as usize..) else {
+        let message = format!("a newer Convene wrote this (format {version}; this one reads {}).", MIGRATIONS.len());
+        return Err(Error::new(ErrorKind::ServerIncompatible, message).hint("Upgrade Convene. Nothing was changed."));
+    };
+    for (migration, reached) in missing.iter().zip(version + 1..) {
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", reached)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! Projects, and the server's own few settings.
+
+use super::{Db, Tx};
+use crate::model::{
+    Error, ErrorKind, Result, now_ms,
+    room::{EventKind, Project},
+};
+use rusqlite::{Row, params};
+
+impl Db<'_> {
+    pub fn project(&self, id: &str) -> Result<Project> {
+        self.first("SELECT * FROM projects WHERE id = ?", [id], read)?.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "Convene has not been opened in that project.")
+                .hint("Run `convene` in its folder.")
+        })
+    }
+
+    pub fn last_opened_project(&self) -> Result<Option<Project>> {
+        self.first("SELECT * FROM projects ORDER BY opened_ms DESC LIMIT 1", [], read)
+    }
+
+    pub fn remembered_port(&self) -> Result<Option<u16>> {
+        let port = self.first("SELECT value FROM settings WHERE name = 'port'", [], |row| row.get::<_, String>(0))?;
+        Ok(port.and_then(|port| port.parse().ok()))
+    }
+}
+
+impl Tx<'_> {
+    /// Makes sure that the project is known.
+    pub fn note_project(&self, project: &Project) -> Result<()> {
+        let sql = "INSERT INTO projects (id, name, folder, opened_ms) VALUES (?, ?, ?, 0) ON CONFLICT DO NOTHING";
+        self.run(sql, params![project.id, project.name, project.folder.to_string_lossy()]).map(drop)
+    }
+
+    /// Makes this the folder that the project's new rooms work in.
+    pub fn open_project(&self, project: &Project) -> Result<()> {
+        self.note_project(project)?;
+        let sql = "UPDATE projects SET folder = ?, opened_ms = ? WHERE id = ?";
+        self.run(sql, params![project.folder.to_string_lossy(), now_ms(), project.id])?;
+        self.record(EventKind::ProjectOpened, None)
+    }
+
+    pub fn remember_port(&self, port: u16) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO settings (name, value) VALUES ('port', ?)", [port.to_string()]).map(drop)
+    }
+}
+
+fn read(row: &Row) -> rusqlite::Result<Project> {
+    Ok(Project { id: row.get("id")?, name: row.get("name")?, folder: row.get::<_, String>("folder")?.into() })
+}

@@ -1,0 +1,173 @@
+//! Rooms and their participants.
+
+use super::{
+    Db, Tx,
+    sql::{Json, Named, optional_json},
+};
+use crate::model::{
+    Error, ErrorKind, Result, Tier,
+    room::{EventKind, Identity, Participant, Room, Session, Tally},
+    turn::Turn,
+};
+use rusqlite::{Row, params};
+
+pub struct RoomSummary {
+    pub room: Room,
+    /// An answer is queued or being written.
+    pub busy: bool,
+    pub turns: u32,
+}
+
+impl Db<'_> {
+    pub fn room_named(&self, project: &str, name: &str) -> Result<Option<Room>> {
+        self.first("SELECT * FROM rooms WHERE project = ? AND name = ?", [project, name], read)
+    }
+
+    /// By name within `project` (or anywhere, without one), by id, or by a unique prefix of either.
+    pub fn room(&self, project: Option<&str>, key: &str) -> Result<Room> {
+        let key = key.to_lowercase();
+        let exact = "SELECT * FROM rooms WHERE id = ?1 OR (name = ?1 AND project = coalesce(?2, project)) LIMIT 5";
+        let prefix = "SELECT * FROM rooms WHERE project = coalesce(?2, project) AND ?1 != ''
+                      AND (instr(name, ?1) = 1 OR (length(?1) >= 4 AND instr(id, ?1) = 1)) LIMIT 5";
+        let mut found = self.all(exact, params![key, project], read)?;
+        if found.is_empty() {
+            found = self.all(prefix, params![key, project], read)?;
+        }
+        if found.len() > 1 {
+            let names: Vec<_> = found.iter().map(|room| format!("{} ({})", room.name, room.id)).collect();
+            return Err(Error::invalid(format!("`{key}` could mean {}.", names.join(" or "))));
+        }
+        found.pop().ok_or_else(|| {
+            let known = self.rooms(project, 1000).unwrap_or_default();
+            let place = if project.is_some() { " in this project" } else { "" };
+            Error::new(ErrorKind::NotFound, format!("There is no room `{key}`{place}."))
+                .suggest(&key, known.iter().map(|summary| &*summary.room.name))
+                .hint("`convene chat list` shows the rooms, and `convene chat open NAME` makes one.")
+        })
+    }
+
+    /// Newest first.
+    pub fn rooms(&self, project: Option<&str>, limit: u32) -> Result<Vec<RoomSummary>> {
+        self.all(
+            "SELECT *, EXISTS (SELECT 1 FROM messages WHERE room = rooms.id AND posted IS NULL) AS busy
+             FROM rooms WHERE project = coalesce(?, project) ORDER BY rowid DESC LIMIT ?",
+            params![project, limit],
+            |row| Ok(RoomSummary { room: read(row)?, busy: row.get("busy")?, turns: row.get("turns")? }),
+        )
+    }
+
+    pub fn tally(&self, room: &str) -> Result<Tally> {
+        let tally = self.first("SELECT turns, unpriced_turns, cost_usd FROM rooms WHERE id = ?", [room], |row| {
+            Ok(Tally { turns: row.get(0)?, unpriced_turns: row.get(1)?, cost_usd: row.get(2)? })
+        })?;
+        Ok(tally.unwrap_or_default())
+    }
+
+    /// In the order that they joined.
+    pub fn participants(&self, room: &str) -> Result<Vec<Participant>> {
+        self.all("SELECT * FROM participants WHERE room = ? ORDER BY position", [room], |row| {
+            Ok(Participant {
+                agent: row.get("agent")?,
+                tier: row.get::<_, Named<_>>("tier")?.0,
+                identity: optional_json(row, "identity")?,
+                session: optional_json(row, "session")?,
+            })
+        })
+    }
+}
+
+impl Tx<'_> {
+    pub fn create_room(&self, room: &Room) -> Result<()> {
+        self.run(
+            "INSERT INTO rooms (id, project, name, title, project_label, cwd, initiator_host, initiator_agent, mode,
+                                agents_dir, strict_agents_dir, created_ms)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                room.id,
+                room.project,
+                room.name,
+                room.title,
+                room.project_label,
+                room.cwd.to_string_lossy(),
+                room.initiator_host,
+                room.initiator_agent,
+                room.mode,
+                room.agents_dir.as_ref().map(|dir| dir.to_string_lossy()),
+                room.strict_agents_dir,
+                room.created_ms,
+            ],
+        )?;
+        self.record_in_room(EventKind::SessionCreated, &room.id, None).map(drop)
+    }
+
+    /// Saves the room's title and where it looks for agents.
+    pub fn update_room(&self, room: &Room) -> Result<()> {
+        let changed = self.run(
+            "UPDATE rooms SET title = ?1, agents_dir = ?2, strict_agents_dir = ?3
+             WHERE id = ?4 AND (title, agents_dir, strict_agents_dir) IS NOT (?1, ?2, ?3)",
+            params![
+                room.title,
+                room.agents_dir.as_ref().map(|dir| dir.to_string_lossy()),
+                room.strict_agents_dir,
+                room.id
+            ],
+        )?;
+        self.record_change(&room.id, changed)
+    }
+
+    /// Adds a participant, or sets the tier of one that is there.
+    pub fn seat(&self, room: &str, agent: &str, tier: Tier) -> Result<()> {
+        let changed = self.run(
+            "INSERT INTO participants (room, agent, position, tier)
+             VALUES (?1, ?2, (SELECT coalesce(max(position), 0) + 1 FROM participants WHERE room = ?1), ?3)
+             ON CONFLICT DO UPDATE SET tier = ?3 WHERE tier != ?3",
+            params![room, agent, tier.to_string()],
+        )?;
+        self.record_change(room, changed)
+    }
+
+    pub fn set_identity(&self, room: &str, agent: &str, identity: &Identity) -> Result<()> {
+        let sql = "UPDATE participants SET identity = ? WHERE room = ? AND agent = ?";
+        self.run(sql, params![Json(identity), room, agent]).map(drop)
+    }
+
+    pub fn set_session(&self, room: &str, agent: &str, session: Option<&Session>) -> Result<()> {
+        let sql = "UPDATE participants SET session = ? WHERE room = ? AND agent = ?";
+        self.run(sql, params![session.map(Json), room, agent]).map(drop)
+    }
+
+    pub(super) fn add_to_tally(&self, room: &str, turn: &Turn) -> Result<()> {
+        let cost = turn.progress.usage.as_ref().and_then(|usage| usage.cost_usd);
+        self.run(
+            "UPDATE rooms SET turns = turns + 1, unpriced_turns = unpriced_turns + (?1 IS NULL),
+                              cost_usd = cost_usd + coalesce(?1, 0)
+             WHERE id = ?2",
+            params![cost, room],
+        )
+        .map(drop)
+    }
+
+    fn record_change(&self, room: &str, rows: usize) -> Result<()> {
+        if rows > 0 {
+            self.record_in_room(EventKind::SessionChanged, room, None)?;
+        }
+        Ok(())
+    }
+}
+
+fn read(row: &Row) -> rusqlite::Result<Room> {
+    Ok(Room {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        title: row.get("title")?,
+        project: row.get("project")?,
+        project_label: row.get("project_label")?,
+        cwd: row.get::<_, String>("cwd")?.into(),
+        initiator_host: row.get("initiator_host")?,
+        initiator_agent: row.get("initiator_agent")?,
+        mode: row.get("mode")?,
+        agents_dir: row.get::<_, Option<String>>("agents_dir")?.map(Into::into),
+        strict_agents_dir: row.get("strict_agents_dir")?,
+        created_ms: row.get("created_ms")?,
+    })
+}

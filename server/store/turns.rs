@@ -1,0 +1,119 @@
+//! Turns, from the queue to their end.
+
+use super::{
+    Db, Tx,
+    sql::{Json, json, optional_json},
+};
+use crate::model::{
+    Error, ErrorKind, Result,
+    id::TurnId,
+    room::EventKind,
+    turn::{Ending, Progress, Turn},
+};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use rusqlite::{Row, params};
+use std::io::Write;
+
+impl Db<'_> {
+    /// By id, or by a unique prefix of one.
+    pub fn turn(&self, id: &str) -> Result<Turn> {
+        let mut found = self.all("SELECT * FROM turns WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", [id], read)?;
+        match (found.pop(), found.is_empty()) {
+            (Some(turn), true) => Ok(turn),
+            (Some(_), false) => Err(Error::invalid(format!("More than one turn's id begins with `{id}`."))),
+            (None, _) => Err(Error::new(ErrorKind::NotFound, format!("There is no turn `{id}`."))),
+        }
+    }
+
+    /// The prompts and answers of a session's successful turns, oldest first.
+    pub fn session_history(&self, backend: &str, session_id: &str) -> Result<Vec<(String, String)>> {
+        self.all(
+            "SELECT prompt, progress ->> 'text' FROM turns JOIN turn_io ON turn = id
+             WHERE session_id = ? AND state = 'success' AND receipt ->> 'backend' = ? ORDER BY started_ms",
+            [session_id, backend],
+            |row| Ok((row.get(0)?, row.get(1)?)),
+        )
+    }
+
+    /// What the vendor printed, as far as it was kept.
+    pub fn raw_output(&self, id: &TurnId) -> Result<String> {
+        let packed: Option<Vec<u8>> = self.value("SELECT output_gz FROM turn_io WHERE turn = ?", [id])?;
+        let text = packed.map(|packed| std::io::read_to_string(GzDecoder::new(&packed[..])));
+        Ok(text.transpose().map_err(Error::internal)?.unwrap_or_default())
+    }
+}
+
+impl Tx<'_> {
+    /// For a turn that no room is waiting on.
+    pub fn queue_job(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
+        self.insert_turn(turn, project, parent, prompt)?;
+        self.record_of_turn(EventKind::TurnQueued, &turn.id)
+    }
+
+    pub(super) fn insert_turn(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
+        self.run(
+            "INSERT INTO turns (id, project, parent, state, queued_ms, receipt, progress) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![
+                turn.id,
+                project,
+                parent,
+                turn.state().to_string(),
+                turn.queued_ms,
+                Json(&turn.receipt),
+                Json(&turn.progress)
+            ],
+        )?;
+        self.run("INSERT INTO turn_io (turn, prompt) VALUES (?, ?)", params![turn.id, prompt]).map(drop)
+    }
+
+    pub fn start_turn(&self, turn: &Turn, prompt: &str) -> Result<()> {
+        self.run("UPDATE turn_io SET prompt = ?1 WHERE turn = ?2 AND prompt != ?1", params![prompt, turn.id])?;
+        self.save(turn)?;
+        self.record_of_turn(EventKind::TurnStarted, &turn.id)
+    }
+
+    /// Not an event: while the server lives, readers take a running turn's progress from memory.
+    pub fn checkpoint_turn(&self, id: &TurnId, progress: &Progress) -> Result<()> {
+        self.run("UPDATE turns SET progress = ? WHERE id = ? AND ending IS NULL", params![Json(progress), id]).map(drop)
+    }
+
+    pub fn finish_turn(&self, turn: &Turn, raw_output: &str) -> Result<()> {
+        if !raw_output.is_empty() {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            let packed =
+                encoder.write_all(raw_output.as_bytes()).and_then(|()| encoder.finish()).map_err(Error::internal)?;
+            self.run("UPDATE turn_io SET output_gz = ? WHERE turn = ?", params![packed, turn.id])?;
+        }
+        self.save(turn)?;
+        self.record_of_turn(EventKind::TurnFinished, &turn.id)
+    }
+
+    /// Ends every turn that an earlier server left queued or running.
+    pub fn interrupt_turns(&self) -> Result<()> {
+        for mut turn in self.all("SELECT * FROM turns WHERE ending IS NULL", [], read)? {
+            turn.ending = Some(Ending { failure: Some(turn.interruption()), ..Ending::default() });
+            self.finish_turn(&turn, "")?;
+        }
+        Ok(())
+    }
+
+    fn save(&self, turn: &Turn) -> Result<()> {
+        let (state, ending) = (turn.state().to_string(), turn.ending.as_ref().map(Json));
+        self.run(
+            "UPDATE turns SET state = ?, session_id = ?, started_ms = ?, receipt = ?, ending = ?, progress = ? WHERE id = ?",
+            params![state, turn.progress.session_id, turn.started_ms, Json(&turn.receipt), ending, Json(&turn.progress), turn.id],
+        )
+        .map(drop)
+    }
+}
+
+pub(super) fn read(row: &Row) -> rusqlite::Result<Turn> {
+    Ok(Turn {
+        id: row.get("id")?,
+        receipt: json(row, "receipt")?,
+        progress: json(row, "progress")?,
+        queued_ms: row.get("queued_ms")?,
+        started_ms: row.get("started_ms")?,
+        ending: optional_json(row, "ending")?,
+    })
+}

@@ -1,0 +1,96 @@
+//! The one thread that writes. Changes that arrive together share a commit, and so one sync.
+
+use super::{Db, Tx};
+use crate::model::{Error, Result};
+use rusqlite::{Connection, TransactionBehavior};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use tokio::sync::{mpsc, oneshot, watch};
+
+const BATCH: usize = 256;
+
+pub struct Writer {
+    queue: mpsc::Sender<Box<dyn Change>>,
+    pub cursor: watch::Receiver<i64>,
+}
+
+impl Writer {
+    pub fn start(connection: Connection) -> Result<Self> {
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        connection.pragma_update(None, "foreign_keys", true)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        let (queue, changes) = mpsc::channel(BATCH);
+        let (announce, cursor) = watch::channel(Db(&connection).cursor()?);
+        let thread = std::thread::Builder::new().name("store".into());
+        thread.spawn(move || run(connection, changes, &announce)).map_err(Error::internal)?;
+        Ok(Self { queue, cursor })
+    }
+
+    pub async fn submit<T, F>(&self, synced: bool, change: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Tx) -> Result<T> + Send + 'static,
+    {
+        let (reply, replied) = oneshot::channel();
+        let pending = Pending { synced, change: Some(change), result: None, reply };
+        self.queue.send(Box::new(pending)).await.map_err(Error::internal)?;
+        replied.await.map_err(Error::internal)?
+    }
+}
+
+fn run(mut connection: Connection, mut changes: mpsc::Receiver<Box<dyn Change>>, announce: &watch::Sender<i64>) {
+    let mut batch = Vec::new();
+    while changes.blocking_recv_many(&mut batch, BATCH) > 0 {
+        let committed = commit(&mut connection, &mut batch);
+        if let Ok(cursor) = committed {
+            announce.send_if_modified(|announced| std::mem::replace(announced, cursor) != cursor);
+        }
+        batch.drain(..).for_each(|change| change.answer(committed.as_ref().err()));
+    }
+}
+
+fn commit(connection: &mut Connection, batch: &mut [Box<dyn Change>]) -> Result<i64> {
+    let synced = batch.iter().any(|change| change.synced());
+    connection.pragma_update(None, "synchronous", if synced { "FULL" } else { "NORMAL" })?;
+    let mut transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for change in batch {
+        let savepoint = transaction.savepoint()?;
+        if change.apply(&Tx(Db(&savepoint))) { savepoint.commit() } else { savepoint.finish() }?;
+    }
+    let cursor = Db(&transaction).cursor()?;
+    transaction.commit()?;
+    Ok(cursor)
+}
+
+trait Change: Send {
+    fn synced(&self) -> bool;
+    /// Whether it succeeded.
+    fn apply(&mut self, tx: &Tx) -> bool;
+    fn answer(self: Box<Self>, commit_failure: Option<&Error>);
+}
+
+struct Pending<T, F> {
+    synced: bool,
+    change: Option<F>,
+    result: Option<Result<T>>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<T: Send, F: FnOnce(&Tx) -> Result<T> + Send> Change for Pending<T, F> {
+    fn synced(&self) -> bool {
+        self.synced
+    }
+
+    fn apply(&mut self, tx: &Tx) -> bool {
+        self.result = self.change.take().and_then(|change| catch_unwind(AssertUnwindSafe(|| change(tx))).ok());
+        matches!(self.result, Some(Ok(_)))
+    }
+
+    fn answer(self: Box<Self>, commit_failure: Option<&Error>) {
+        let _ = self.reply.send(match (self.result, commit_failure) {
+            (Some(Err(own)), _) => Err(own),
+            (_, Some(shared)) => Err(shared.clone()),
+            (Some(done), None) => done,
+            (None, None) => Err(Error::internal("a change to the database panicked")),
+        });
+    }
+}
