@@ -9,7 +9,7 @@ export function enhanceComposer(form) {
   const box = find("textarea", HTMLTextAreaElement, form);
   const messageId = find("[name=message_id]", HTMLInputElement, form);
   const ask = find("#ask", HTMLButtonElement);
-  const draftKey = `draft:${location.pathname.split("/").at(-1)}`;
+  const draftKey = draftKeyOf(location);
   /** @type {string[]} */
   let mentioned = [];
   let pending = 0;
@@ -24,7 +24,9 @@ export function enhanceComposer(form) {
   // The server decides what counts as a mention, so that the button cannot disagree with it.
   async function preview() {
     const message = box.value;
-    const { value } = message.includes("@") ? await post(form.dataset.preview ?? "", new URLSearchParams({ message })) : {};
+    const { value } = message.includes("@")
+      ? await post(form.dataset.preview ?? "", new URLSearchParams({ message }))
+      : {};
     if (message !== box.value) return;
     mentioned = value ?? [];
     describe();
@@ -47,7 +49,10 @@ export function enhanceComposer(form) {
   form.addEventListener("change", describe);
   document.addEventListener("patched", describe);
   form.addEventListener("sent", (event) => {
-    const sent = /** @type {CustomEvent<URLSearchParams>} */ (event).detail.get("message") ?? "";
+    const { detail } = /** @type {CustomEvent<{ fields: URLSearchParams, destination: URL }>} */ (event);
+    const sent = detail.fields.get("message") ?? "";
+    // The room forked instead of asking, so the question is put ready to be sent there.
+    if (draftKeyOf(detail.destination) !== draftKey) remember("sessionStorage", draftKeyOf(detail.destination), sent);
     // Whatever was typed while it was on its way stays.
     if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
     changed();
@@ -57,4 +62,13 @@ export function enhanceComposer(form) {
   box.value ||= recall("sessionStorage", draftKey) ?? "";
   preview();
   if (!location.hash && window.top === window) box.focus();
+}
+
+/**
+ * By room and not by link, so that a draft also outlives the server's secret.
+ * @param {{ pathname: string }} page
+ * @returns {string}
+ */
+function draftKeyOf(page) {
+  return `draft:${page.pathname.split("/").at(-1)}`;
 }

@@ -44,9 +44,9 @@ async function submit(form, submitter) {
   showLines(errorBox(form), problem ?? []);
   if (problem) return;
 
-  form.dispatchEvent(new CustomEvent("sent", { detail: fields, bubbles: true }));
-  form.closest("dialog")?.close();
   const destination = new URL(value.location, location.href);
+  form.dispatchEvent(new CustomEvent("sent", { detail: { fields, destination }, bubbles: true }));
+  form.closest("dialog")?.close();
   // On the latest page of the same room, the stream brings the result.
   const isShown = destination.pathname === location.pathname && document.getElementById("latest");
   if (!isShown) location.assign(destination);

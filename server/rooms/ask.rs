@@ -35,7 +35,13 @@ pub enum Asked {
         message: Message,
         answers: Vec<Message>,
     },
-    Forked(fork::Fork),
+    Forked(Box<fork::Fork>),
+}
+
+impl From<fork::Fork> for Asked {
+    fn from(fork: fork::Fork) -> Self {
+        Self::Forked(fork.into())
+    }
 }
 
 /// One decision to ask some agents something.
@@ -167,7 +173,7 @@ impl Rooms {
                 pending,
                 sender_key: round.message_id,
             };
-            return self.store.write(move |tx| split.apply(tx, &round.room)).await.map(Asked::Forked);
+            return self.store.write(move |tx| split.apply(tx, &round.room)).await.map(Asked::from);
         }
 
         let turns: Vec<_> =
@@ -221,8 +227,7 @@ impl Round {
 /// What came of sending message `number`.
 fn outcome(db: &crate::store::Db, room: &str, number: i64) -> Result<Asked> {
     Ok(match db.message(room, number)? {
-        Message { body: Body::Notice { text, room: Some(child) }, posted, .. } => Asked::Forked(fork::Fork {
-            parent: db.room(None, room)?,
+        Message { body: Body::Notice { text, room: Some(child) }, posted, .. } => Asked::from(fork::Fork {
             child: db.room(None, &child)?,
             reason: text,
             prompt_preserved: true,

@@ -10,7 +10,6 @@ use crate::{
 };
 
 pub struct Fork {
-    pub parent: Room,
     pub child: Room,
     pub reason: String,
     /// A message was waiting to be sent, and is now the last in the child.
@@ -77,6 +76,6 @@ impl Split {
         }
         tx.post(&parent.id, &Draft::Fork { text: &text, room: &child.id }, self.sender_key.as_deref())?;
         let (prompt_preserved, cursor) = (self.pending.is_some(), tx.room_cursor(&parent.id)?);
-        Ok(Fork { parent: parent.clone(), child, reason: self.reason, prompt_preserved, cursor })
+        Ok(Fork { child, reason: self.reason, prompt_preserved, cursor })
     }
 }

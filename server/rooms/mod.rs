@@ -9,7 +9,6 @@ mod prompt;
 pub mod record;
 
 pub use ask::{Asked, Question};
-pub use fork::Fork;
 
 use crate::{
     host::{Home, files, git},

@@ -12,7 +12,7 @@ use crate::{
         room::{self, EventKind, HUMAN, Message, Room},
     },
     rooms::{
-        self, Asked, Fork, Note, Opening, Question,
+        self, Asked, Note, Opening, Question,
         record::{History, RoomRecord},
     },
 };
@@ -159,7 +159,7 @@ pub async fn fork(
 ) -> Result<Json<Sent>> {
     let caller = sender.caller(&app, &room.project, Env::default());
     let fork = app.rooms.fork(room.clone(), body.participant, body.reason, body.message, &caller).await?;
-    Ok(sent(&app, room, Asked::Forked(fork)))
+    Ok(sent(&app, room, fork.into()))
 }
 
 pub async fn recover(
@@ -199,13 +199,13 @@ fn sent(app: &App, room: Room, asked: Asked) -> Json<Sent> {
             message: (&message).into(),
             answers: answers.iter().map(Into::into).collect(),
         },
-        Asked::Forked(Fork { parent, child, reason, prompt_preserved, cursor }) => Sent::Forked {
-            event: serde_json::json!({"event": EventKind::ForkCreated, "session_id": parent.name, "cursor": cursor}),
-            url: format!("{}/rooms/{}", app.access.origin(), child.id),
-            session_id: child.name,
-            parent_session_id: parent.name,
-            reason,
-            prompt_preserved,
+        Asked::Forked(fork) => Sent::Forked {
+            event: serde_json::json!({"event": EventKind::ForkCreated, "cursor": fork.cursor}),
+            url: format!("{}/rooms/{}", app.access.origin(), fork.child.id),
+            session_id: fork.child.name,
+            parent_session_id: room.name,
+            reason: fork.reason,
+            prompt_preserved: fork.prompt_preserved,
         },
     })
 }

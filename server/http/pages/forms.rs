@@ -65,7 +65,7 @@ pub async fn add(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> 
 
 pub async fn fork(State(app): State<App>, InRoom(room): InRoom) -> Result<Redirect> {
     let fork = app.rooms.fork(room.clone(), None, None, None, &owner(&app, &room)).await?;
-    Ok(follow(&app, &room, &Asked::Forked(fork)))
+    Ok(follow(&app, &room, &fork.into()))
 }
 
 fn owner(app: &App, room: &Room) -> Caller {

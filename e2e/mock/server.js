@@ -1,0 +1,79 @@
+// A scripted model server on loopback that speaks the three APIs our backends end up calling.
+//
+// A script is a function from a request to a reply:
+//   "text"                          a streamed answer
+//   { say: ["a", promise, "b"] }    chunks; the stream waits at each promise
+//   { say, tool }                   a tool call: { write, content }, { shell } or { read }
+//   { say, cut: true }              the connection drops after the chunks
+//   { status, error, headers }      an HTTP failure
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import * as chat from "./chat.js";
+import * as messages from "./messages.js";
+import * as responses from "./responses.js";
+
+const APIS = { "/v1/messages": messages, "/v1/responses": responses, "/v1/chat/completions": chat };
+
+let lastId = 0;
+
+export async function startMock() {
+  const mock = { requests: [], script: () => "Hello from the mock." };
+  const server = createServer((req, res) => serve(mock, req, res).catch((error) => res.destroy(error)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  mock.url = `http://127.0.0.1:${server.address().port}`;
+  mock.close = () => {
+    server.closeAllConnections();
+    server.close();
+  };
+  return mock;
+}
+
+async function serve(mock, req, res) {
+  const path = new URL(req.url, mock.url).pathname;
+  if (path === "/v1/models") return sendJson(res, 200, { data: [{ id: "mock-small" }, { id: "mock-large" }] });
+  const api = APIS[path];
+  if (!api) return sendJson(res, 404, { error: { message: `mock: no route ${path}` } });
+
+  const body = await json(req);
+  const request = { body, headers: req.headers, all: JSON.stringify(body), ...api.read(body) };
+  mock.requests.push(request);
+  const scripted = await mock.script(request);
+  const reply = typeof scripted === "string" ? { say: scripted.match(/\S*\s*/g).filter(Boolean) } : scripted;
+  if (reply.status) {
+    const error = { type: "error", message: "mock: refused", ...reply.error };
+    return sendJson(res, reply.status, { type: "error", error }, reply.headers);
+  }
+
+  res.writeHead(200, { "content-type": "text/event-stream", ...reply.headers });
+  const stream = {
+    id: ++lastId,
+    send: (data) => res.write(`${data.type ? `event: ${data.type}\n` : ""}data: ${JSON.stringify(data)}\n\n`),
+    raw: (text) => res.write(text),
+    async *chunks() {
+      for (const chunk of reply.say ?? []) {
+        if (typeof chunk === "string") yield chunk;
+        else await chunk;
+      }
+      if (reply.cut) {
+        await new Promise((flushed) => res.write("", flushed));
+        throw new Error("cut by the script");
+      }
+    },
+  };
+  await api.write(stream, reply);
+  res.end();
+}
+
+function sendJson(res, status, body, headers) {
+  res.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
+}
+
+/** A promise for a script to wait on, with `open()` to let the stream go on. */
+export function gate() {
+  let open;
+  const promise = new Promise((resolve) => {
+    open = resolve;
+  });
+  return Object.assign(promise, { open });
+}

@@ -1,0 +1,58 @@
+// Chromium, and the few moves in the atlas that many tests make.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
+import { after } from "node:test";
+import { chromium } from "playwright-core";
+import { E2E } from "./world.js";
+
+let launched;
+after(async () => (await launched)?.close());
+
+/** A fresh profile. The test fails if any page in it throws, or breaks the content security policy. */
+export async function profile(t, options = {}) {
+  assert.ok(process.env.CHROMIUM, "CHROMIUM is not set; run the tests with e2e/run");
+  launched ??= chromium.launch({
+    executablePath: process.env.CHROMIUM,
+    ignoreDefaultArgs: ["--disable-back-forward-cache"],
+  });
+  const context = await (await launched).newContext({ viewport: { width: 1440, height: 960 }, ...options });
+  const faults = [];
+  context.on("weberror", (error) => faults.push(error.error().stack));
+  context.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
+  t.after(async () => {
+    await context.close();
+    assert.deepEqual(faults, []);
+  });
+  return context;
+}
+
+export async function visit(t, url, options) {
+  const page = await (await profile(t, options)).newPage();
+  await page.goto(url);
+  return page;
+}
+
+/** Makes a room from the command line, and gives its owner link. */
+export async function roomLink(w, participants, name = "plan") {
+  return (await w.ok("chat", "open", name, "--participants", participants, "--chat-browser", "link")).url;
+}
+
+export async function say(page, message) {
+  const box = page.getByRole("textbox", { name: "Message" });
+  await box.waitFor();
+  await page.locator("#link-state[data-state=live]").waitFor();
+  await box.fill(message);
+  await box.press("Enter");
+}
+
+/** An agent's answers; with `state`, only those in it. */
+export function cards(page, agent, state) {
+  return page.locator(`.card[data-agent="${agent}"]${state ? `[data-state="${state}"]` : ""}`);
+}
+
+export async function screenshot(page, name) {
+  const folder = path.join(E2E, "artifacts");
+  fs.mkdirSync(folder, { recursive: true });
+  await page.screenshot({ path: path.join(folder, `${name}.png`) });
+}

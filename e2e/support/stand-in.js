@@ -1,0 +1,38 @@
+// What a stand-in for claude is given to work with. `World.standIn` runs a test's function in its own process with this.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import { text } from "node:stream/consumers";
+
+export { execFileSync, spawnSync } from "node:child_process";
+export { setTimeout as sleep } from "node:timers/promises";
+export { fs };
+
+export const line = (event) => `${JSON.stringify(event)}\n`;
+export const delta = (text) =>
+  line({ type: "stream_event", event: { type: "content_block_delta", delta: { type: "text_delta", text } } });
+export const result = (text) => line({ type: "result", is_error: false, result: text, session_id: "stand-in" });
+export const stdin = () => text(process.stdin);
+export const hang = () => new Promise(() => setInterval(() => {}, 1000));
+
+export async function print(data, stream = process.stdout) {
+  await new Promise((written) => stream.write(data, written));
+}
+
+/**
+ * Leaves running a child, a grandchild that ignores SIGTERM, and an orphan in a session of its own.
+ * All hold our stdout. Their pids, and ours, are written to the file `pids`.
+ */
+export async function leaveProcesses() {
+  const start = async (script, options) => {
+    const child = spawn("sh", ["-c", script], { stdio: ["ignore", "inherit", "inherit", "pipe"], ...options });
+    const [pids] = await once(child.stdio[3], "data");
+    child.stdio[3].destroy();
+    child.unref();
+    return `${pids}`.trim();
+  };
+  const family = await start("trap '' TERM; sleep 600 & echo $$ $! >&3; wait");
+  const orphan = await start("sleep 600 & echo $! >&3", { detached: true });
+  fs.writeFileSync("pids.part", `${process.pid} ${family} ${orphan}`);
+  fs.renameSync("pids.part", "pids");
+}

@@ -1,0 +1,252 @@
+// The pages, in Chromium.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import fs from "node:fs";
+import { connect, createServer } from "node:net";
+import { test } from "node:test";
+import axe from "axe-core";
+import { gate } from "../mock/server.js";
+import { cards, roomLink, say, screenshot, visit } from "../support/browser.js";
+import { until, world } from "../support/world.js";
+
+async function withRoom(t, options) {
+  const w = await world(t);
+  for (const name of ["ada", "bob"]) w.apiAgent(name);
+  const link = await roomLink(w, "ada,bob");
+  return { w, link, page: await visit(t, link, options) };
+}
+
+async function assertAccessible(page) {
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate(() => window.axe.run());
+  const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
+  assert.deepEqual(
+    serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+    [],
+  );
+}
+
+test("with no agent installed, the atlas says what it looked for and takes an endpoint", async (t) => {
+  const w = await world(t, { clis: [] });
+  const page = await visit(t, await w.link());
+  await page.getByText("Where Convene looked").click();
+  const shown = await page.locator("main").innerText();
+  for (const text of ["npm install -g @openai/codex", "claude auth login", `${w.root}/bin`])
+    assert.ok(shown.includes(text), text);
+  await screenshot(page, "first-run");
+  await assertAccessible(page);
+
+  const add = page.getByRole("button", { name: "Add this agent" });
+  await page.getByLabel("Base URL").fill(w.mock.url);
+  await add.click();
+  await page.getByRole("alert").getByText("mock-large").waitFor();
+  await page.getByLabel("Model").fill("mock-large");
+  await add.click();
+  await page.getByRole("button", { name: "Make the room" }).click();
+  await say(page, "Hello?");
+  await cards(page, "local", "success").getByText("Hello from the mock.").waitFor();
+  assert.deepEqual([w.mock.requests[0].body.model, fs.readdirSync(w.project)], ["mock-large", [".git"]]);
+});
+
+test("the composer says how many it will ask, and keeps a refused or unsent message", async (t) => {
+  const { w, page } = await withRoom(t);
+  const box = page.getByRole("textbox", { name: "Message" });
+  await box.fill("@all and @claude, but not `@codex`");
+  await page.getByRole("button", { name: "Ask 3 agents" }).waitFor();
+  await say(page, "@cluade why?");
+  await page.getByRole("alert").getByText("Did you mean").waitFor();
+  await page.reload();
+  assert.equal(await box.inputValue(), "@cluade why?");
+
+  await box.fill("Some background.");
+  await page.getByRole("button", { name: "Post as context" }).click();
+  await page.locator(".note").getByText("Some background.").waitFor();
+  await page.locator("#chip-ada").click();
+  await box.fill("Only one of you.");
+  await page.getByRole("button", { name: "Ask 1 agent" }).click();
+  await cards(page, "bob", "success").waitFor();
+  assert.deepEqual(
+    w.mock.requests.map(({ body }) => body.model),
+    ["bob"],
+  );
+  assert.equal(await page.locator("#chip-ada input").isChecked(), false);
+  await page.getByRole("status").getByText("bob: answered").waitFor();
+});
+
+test("streaming leaves a draft, a selection and an open fold alone, and Stop keeps the text", async (t) => {
+  const w = await world(t);
+  const [more, file] = [gate(), w.write("a.txt", "a")];
+  w.mock.script = ({ afterTool }) =>
+    afterTool ? { say: ["First words", more, " and more", gate()] } : { tool: { read: file } };
+  const page = await visit(t, await roomLink(w, "claude,codex"));
+  await say(page, "Go.");
+  const [claude, codex] = [cards(page, "claude"), cards(page, "codex")];
+  for (const card of [claude, codex]) await card.getByText("First words").waitFor();
+  await codex.locator("summary").click();
+  await page.getByRole("textbox").fill("a draft");
+  await claude.getByText("First words").selectText();
+
+  more.open();
+  await codex.getByText("and more").waitFor();
+  await until(async () => (await w.ok("chat", "show", "plan")).messages[1].text.endsWith("more"), "claude to write");
+  assert.equal(await page.evaluate(() => `${getSelection()}`), "First words");
+  assert.ok(await codex.locator("details").evaluate((fold) => fold.open));
+  assert.equal(await page.getByRole("textbox").inputValue(), "a draft");
+
+  await page.evaluate(() => getSelection().removeAllRanges());
+  await page.getByRole("button", { name: "Stop claude" }).click();
+  await cards(page, "claude", "cancelled").getByText("First words and more").waitFor();
+  assert.equal(await codex.getAttribute("data-state"), "running");
+});
+
+test("a dropped connection leaves no gap and no repeat", async (t) => {
+  const w = await world(t);
+  w.apiAgent("a");
+  const link = new URL(await roomLink(w, "a"));
+  const [port, sockets] = [link.port, []];
+  let isDown = false;
+  const relay = createServer((near) => {
+    if (isDown) return near.destroy();
+    const far = connect(port, "127.0.0.1");
+    sockets.push(
+      near.on("error", () => {}),
+      far.on("error", () => {}),
+    );
+    near.pipe(far).pipe(near);
+  });
+  t.after(() => relay.close());
+  await once(relay.listen(0, "127.0.0.1"), "listening");
+  link.port = relay.address().port;
+
+  const [dropped, restored] = [gate(), gate()];
+  w.mock.script = () => ({ say: ["one ", dropped, "two ", restored, "three"] });
+  const page = await visit(t, link.href);
+  await say(page, "Count.");
+  await cards(page, "a").getByText("one").waitFor();
+  isDown = true;
+  for (const socket of sockets) socket.destroy();
+  await page.locator("#link-state:not([data-state=live])").waitFor();
+  dropped.open();
+  await w.ok("chat", "post", "plan", "--message", "Meanwhile.");
+  isDown = false;
+  await cards(page, "a").getByText("one two").waitFor();
+  restored.open();
+  await cards(page, "a", "success").waitFor();
+  assert.deepEqual(await page.locator(".prose").allInnerTexts(), ["Count.", "one two three", "Meanwhile."]);
+});
+
+for (const [cli, sessions] of [
+  ["claude", ".claude/projects"],
+  ["codex", ".codex/sessions"],
+]) {
+  test(`${cli}: when the vendor has lost the session, one click goes on from the transcript`, async (t) => {
+    const w = await world(t);
+    const page = await visit(t, await roomLink(w, cli));
+    await say(page, "Remember teal.");
+    await cards(page, cli, "success").waitFor();
+    fs.rmSync(`${w.home}/${sessions}`, { recursive: true });
+    await say(page, "Which colour?");
+    await page.getByRole("button", { name: "Continue in a fresh session" }).click();
+    await cards(page, cli, "success").nth(1).waitFor();
+    assert.match(w.mock.requests[1].prompt, /Remember teal.*Hello from the mock.*Which colour/s);
+  });
+}
+
+test("an agent is added from the drawer, and a change of its tier forks the room", async (t) => {
+  const { w, page } = await withRoom(t);
+  const seat = async (tier) => {
+    await page.getByRole("button", { name: "Add an agent" }).click();
+    await page.locator("[name=agent]").selectOption("claude");
+    await page.getByLabel("What it may do").selectOption(tier);
+    await page.getByRole("button", { name: "Add", exact: true }).click();
+    await page.locator("#roll li", { hasText: "claude" }).getByText(tier).waitFor();
+  };
+  await seat("read-only");
+  await say(page, "@claude one");
+  await cards(page, "claude", "success").waitFor();
+  await seat("safe-edit");
+  await say(page, "@claude two");
+  await page.getByRole("heading", { name: "plan (fork)" }).waitFor();
+  await page.getByText("claude's permission changed from read-only to safe-edit").waitFor();
+  assert.equal(w.mock.requests.length, 1);
+  await screenshot(page, "fork");
+
+  // The message that was waiting is back in the composer.
+  await page.getByRole("button", { name: "Ask 1 agent" }).click();
+  await cards(page, "claude", "success").nth(1).getByText("safe-edit").waitFor();
+});
+
+test("a long history loads its end first, and every message has an address", async (t) => {
+  const { w, link, page } = await withRoom(t);
+  for (let n = 1; n <= 50; n++) await w.ok("chat", "post", "plan", "--message", `note ${n}`);
+  await page.reload();
+  const notes = () => page.locator(".prose").allInnerTexts();
+  assert.equal((await notes())[0], "note 31");
+  for (const first of ["note 11", "note 1"]) {
+    await page.getByText("Show earlier messages").click();
+    await page.getByText(first, { exact: true }).waitFor();
+  }
+  assert.deepEqual(
+    await notes(),
+    Array.from({ length: 50 }, (_, n) => `note ${n + 1}`),
+  );
+
+  await page.goto(`${link}?at=5#m-5`);
+  assert.equal(await page.locator(":target .prose").innerText(), "note 5");
+  await say(page, "@ada from an old page");
+  await cards(page, "ada", "success").waitFor();
+});
+
+test("the forms work without JavaScript, and a form sent twice asks once", async (t) => {
+  const { w, link, page } = await withRoom(t, { javaScriptEnabled: false });
+  const ask = async (message) => {
+    await page.getByRole("textbox").fill(message);
+    await page.getByRole("button", { name: "Ask 2 agents" }).click();
+  };
+  await ask("@cluade hi");
+  assert.equal(await page.getByRole("textbox").inputValue(), "@cluade hi");
+  const message_id = await page.locator("[name=message_id]").inputValue();
+  await ask("@ada hi");
+  await fetch(`${link}/send`, { method: "POST", body: new URLSearchParams({ message: "@ada hi", message_id }) });
+  await until(async () => !(await w.ok("chat", "show", "plan")).busy, "the answer");
+  await page.reload();
+  assert.deepEqual([await cards(page, "ada", "success").count(), w.mock.requests.length], [1, 1]);
+});
+
+test("every state has words, fits 400 px, and is accessible in both themes", async (t) => {
+  const w = await world(t);
+  const rich = `| Option | Risk |\n|---|---|\n| Outbox | low |\n\n\`\`\`js\nconst wide = "${"x".repeat(160)}";\n\`\`\`\n\nمرحبا بالعالم`;
+  const replies = {
+    planner: rich,
+    "signed-out": { status: 401 },
+    limited: { status: 429, headers: { "retry-after": "60" } },
+    "a-reviewer-with-a-very-long-name-indeed": { say: ["Still going", gate()] },
+  };
+  for (const name of Object.keys(replies)) w.apiAgent(name);
+  w.mock.script = ({ body }) => replies[body.model];
+  const link = await roomLink(w, Object.keys(replies).join());
+  const page = await visit(t, link);
+  await say(page, "Queue or outbox?");
+  for (const words of ["Not signed in", "Limit reached", "writing…", "7 out"])
+    await page.locator(".card").getByText(words).waitFor();
+  await say(page, "@a-reviewer-with-a-very-long-name-indeed and then?");
+  await page.getByText("queued; it starts").waitFor();
+
+  for (const theme of ["light", "dark"]) {
+    for (const width of [1440, 400]) {
+      await page.setViewportSize({ width, height: 900 });
+      await page.goto(`${link}?theme=${theme}`);
+      await screenshot(page, `states-${theme}-${width}`);
+      assert.ok(await page.locator("#scroller").evaluate((feed) => feed.scrollWidth <= feed.clientWidth));
+      await assertAccessible(page);
+    }
+  }
+  await page.getByRole("button", { name: "Who is in this room" }).click();
+  await screenshot(page, "drawer-400");
+  await page.keyboard.press("Escape");
+  await page.getByRole("button", { name: "Projects and rooms" }).click();
+  await page.getByRole("link", { name: "Agents", exact: true }).click();
+  await page.getByRole("heading", { name: "Coding CLIs" }).waitFor();
+  await screenshot(page, "agents-400");
+  await assertAccessible(page);
+});
