@@ -16,8 +16,11 @@ async function withRoom(t) {
     return { code, ...json };
   };
   /** What a request was told for the first time, as `author: text`. */
-  const told = (index) =>
-    [...w.mock.requests.at(index).prompt.matchAll(/from="(.*?)".*\n(.*)/g)].map((m) => `${m[1]}: ${m[2]}`);
+  const told = (index) => {
+    const { prompt } = w.mock.requests.at(index);
+    const context = [...prompt.matchAll(/from="(.*?)".*\n(.*)/g)].map(([, author, text]) => `${author}: ${text}`);
+    return [...context, `human: ${prompt.split("\n").at(-1)}`];
+  };
   const owed = (count) => until(async () => (await w.ok("status")).turns.length === count, `${count} turns`);
   return { w, chat, told, owed };
 }

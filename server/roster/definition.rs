@@ -66,6 +66,9 @@ impl Definition {
             let stop = if cause.ends_with(['.', '?']) { "" } else { "." };
             Error::invalid(format!("{}, line {line}: {cause}{stop}", file.display()))
         };
+        if source.trim().is_empty() {
+            return Err(located(1, "the file is empty"));
+        }
         let document = frontmatter::parse(source, &KEYS).map_err(|(line, cause)| located(line, &cause))?;
         let mut definition = Self::default();
         for field in &document.fields {
@@ -214,6 +217,7 @@ mod tests {
             (CLEAN.replace("---\n#", "#"), "line 1: the frontmatter has no closing"),
             (format!("# Title\n{CLEAN}"), "line 3: this setting is outside the frontmatter"),
             (format!("---\n---\n{CLEAN}"), "line 4: this setting is outside the frontmatter"),
+            ("\n".into(), "the file is empty"),
             (with_keys("mode: opus"), "did you mean `model`?"),
             (with_keys("args: --name 'open"), "line 3: `args` has an unclosed quote"),
             (with_keys("api_key_env: sk-123"), "not the key itself"),
