@@ -1,4 +1,4 @@
-// The composer: Enter sends, the button says how many agents that will ask, and a draft outlives a reload.
+// The composer: Enter sends, the button says how many agents that will ask, and a draft and its ticks outlive a reload.
 
 import { find } from "./dom.js";
 import { post } from "./forms.js";
@@ -9,13 +9,13 @@ export function enhanceComposer(form) {
   const box = find("textarea", HTMLTextAreaElement, form);
   const messageId = find("[name=message_id]", HTMLInputElement, form);
   const ask = find("#ask", HTMLButtonElement);
-  const draftKey = draftKeyOf(location);
+  const chips = () => [.../** @type {NodeListOf<HTMLInputElement>} */ (form.querySelectorAll("[name=to]"))];
   /** @type {string[]} */
   let mentioned = [];
   let pending = 0;
 
   function describe() {
-    const count = mentioned.length || form.querySelectorAll("[name=to]:checked").length;
+    const count = mentioned.length || chips().filter((chip) => chip.checked).length;
     find("span", HTMLElement, ask).textContent = count ? `Ask ${count} agent${count > 1 ? "s" : ""}` : "Send";
     const textContent = `Asks ${mentioned.join(", ")}, as mentioned`;
     Object.assign(find("#mentioned", HTMLElement), { textContent, hidden: !mentioned.length });
@@ -32,8 +32,14 @@ export function enhanceComposer(form) {
     describe();
   }
 
+  /** @param {{ pathname: string }} room */
+  function save(room) {
+    const unticked = chips().flatMap((chip) => (chip.checked ? [] : chip.value));
+    remember("sessionStorage", draftKeyOf(room), JSON.stringify({ text: box.value, unticked }));
+  }
+
   function changed() {
-    remember("sessionStorage", draftKey, box.value);
+    save(location);
     // The same text sent twice is stored once. Any edit makes it a new message.
     messageId.value = crypto.getRandomValues(new Uint32Array(3)).join("-");
     clearTimeout(pending);
@@ -46,20 +52,26 @@ export function enhanceComposer(form) {
     event.preventDefault();
     if (box.value.trim()) form.requestSubmit(ask);
   });
-  form.addEventListener("change", describe);
+  form.addEventListener("change", () => {
+    save(location);
+    describe();
+  });
   document.addEventListener("patched", describe);
   form.addEventListener("sent", (event) => {
     const { detail } = /** @type {CustomEvent<{ fields: URLSearchParams, destination: URL }>} */ (event);
     const sent = detail.fields.get("message") ?? "";
-    // The room forked instead of asking, so the question is put ready to be sent there.
-    if (draftKeyOf(detail.destination) !== draftKey) remember("sessionStorage", draftKeyOf(detail.destination), sent);
+    // If the room forked instead of asking, this puts the question ready to be sent there.
+    save(detail.destination);
     // Whatever was typed while it was on its way stays.
     if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
     changed();
     box.focus();
   });
 
-  box.value ||= recall("sessionStorage", draftKey) ?? "";
+  /** @type {{ text?: string, unticked?: string[] }} */
+  const draft = JSON.parse(recall("sessionStorage", draftKeyOf(location)) ?? "{}");
+  box.value ||= draft.text ?? "";
+  for (const chip of chips()) chip.checked = !draft.unticked?.includes(chip.value);
   preview();
   if (!location.hash && window.top === window) box.focus();
 }

@@ -6,6 +6,7 @@ import { highlight } from "./highlight.js";
 /** @param {HTMLElement} scroller */
 export function enhanceFeed(scroller) {
   const isAtEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 24;
+  const jump = find("#jump", HTMLButtonElement);
   let following = !location.hash;
   let lastTop = scroller.scrollTop;
   const keepUp = () => following && scroller.scrollTo({ top: scroller.scrollHeight });
@@ -15,10 +16,16 @@ export function enhanceFeed(scroller) {
     if (isAtEnd()) following = true;
     else if (scroller.scrollTop < lastTop) following = false;
     lastTop = scroller.scrollTop;
+    jump.hidden = following;
+  });
+  jump.addEventListener("click", () => {
+    following = true;
+    keepUp();
+    scroller.focus();
   });
   scroller.addEventListener("click", (event) => {
     if (!(event.target instanceof Element)) return;
-    if (event.target.closest("summary")) following = false;
+    if (event.target.closest("summary, .widen")) following = false;
     const link = event.target.closest("#earlier a");
     if (link instanceof HTMLAnchorElement) {
       event.preventDefault();
@@ -27,6 +34,8 @@ export function enhanceFeed(scroller) {
   });
   document.addEventListener("sent", ({ target }) => {
     following ||= target instanceof Element && target.matches("#composer, .problem");
+    // A Stop button is about to go, and would take the keyboard's place with it.
+    if (target instanceof Element && target.closest(".card")) scroller.focus({ preventScroll: true });
     keepUp();
   });
   const sizes = new ResizeObserver(keepUp);

@@ -2,10 +2,12 @@
 
 import { find, showLines } from "./dom.js";
 import { forward } from "./secret.js";
+import { shareStreams } from "./share.js";
 
 const STATES = {
   live: [],
   reconnecting: [],
+  paused: ["Updates are paused while other atlas windows are in use. Click here to go on."],
   "server gone": ["The server is not running. Your rooms are saved; run `convene` to start it again."],
   locked: ["The server was restarted, so this link no longer works. Run `convene open` for a new one."],
 };
@@ -21,9 +23,16 @@ export function follow(base, address, onPatches) {
   let source;
   let retry = 0;
   let failures = 0;
+  let isPaused = false;
+  const announce = shareStreams(() => {
+    close();
+    isPaused = true;
+    show("paused");
+  });
 
   function close() {
     clearTimeout(retry);
+    if (source) announce(false);
     source?.close();
     source = undefined;
   }
@@ -31,6 +40,8 @@ export function follow(base, address, onPatches) {
   function open() {
     close();
     if (document.hidden) return;
+    isPaused = false;
+    announce(true);
     source = new EventSource(url);
     source.onmessage = (event) => {
       failures = 0;
@@ -55,6 +66,7 @@ export function follow(base, address, onPatches) {
   }
 
   document.addEventListener("visibilitychange", open);
+  for (const use of ["focus", "pointerdown", "keydown", "input"]) addEventListener(use, () => isPaused && open());
   addEventListener("pagehide", close);
   addEventListener("pageshow", (event) => event.persisted && open());
   open();
@@ -66,4 +78,8 @@ function show(state) {
   if (label.dataset.state === state) return;
   Object.assign(label, { textContent: state, hidden: false }).dataset.state = state;
   showLines(find("#banner", HTMLElement), STATES[state]);
+  if (state === "live" || state === "reconnecting") return;
+  for (const footer of document.querySelectorAll(".card:is([data-state=running], [data-state=queued]) > footer")) {
+    footer.textContent = "not being updated";
+  }
 }

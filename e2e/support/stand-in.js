@@ -4,7 +4,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import { text } from "node:stream/consumers";
 
-export { execFileSync, spawnSync } from "node:child_process";
+export { spawn, spawnSync } from "node:child_process";
 export { setTimeout as sleep } from "node:timers/promises";
 export { fs };
 

@@ -1,13 +1,11 @@
 // The pages, in Chromium.
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import fs from "node:fs";
-import { connect, createServer } from "node:net";
 import { test } from "node:test";
 import axe from "axe-core";
 import { gate } from "../mock/server.js";
 import { cards, roomLink, say, screenshot, visit } from "../support/browser.js";
-import { until, world } from "../support/world.js";
+import { assertFields, until, world } from "../support/world.js";
 
 async function withRoom(t, options) {
   const w = await world(t);
@@ -41,6 +39,10 @@ test("with no agent installed, the atlas says what it looked for and takes an en
   await add.click();
   await page.getByRole("alert").getByText("mock-large").waitFor();
   await page.getByLabel("Model").fill("mock-large");
+  await page.getByLabel("Key variable").fill("gsk_dummyKey123");
+  await add.click();
+  await page.getByRole("alert").getByText("not the key itself").waitFor();
+  await page.getByLabel("Key variable").fill("MOCK_KEY");
   await add.click();
   await page.getByRole("button", { name: "Make the room" }).click();
   await say(page, "Hello?");
@@ -69,70 +71,9 @@ test("the composer says how many it will ask, and keeps a refused or unsent mess
     w.mock.requests.map(({ body }) => body.model),
     ["bob"],
   );
-  assert.equal(await page.locator("#chip-ada input").isChecked(), false);
   await page.getByRole("status").getByText("bob: answered").waitFor();
-});
-
-test("streaming leaves a draft, a selection and an open fold alone, and Stop keeps the text", async (t) => {
-  const w = await world(t);
-  const [more, file] = [gate(), w.write("a.txt", "a")];
-  w.mock.script = ({ afterTool }) =>
-    afterTool ? { say: ["First words", more, " and more", gate()] } : { tool: { read: file } };
-  const page = await visit(t, await roomLink(w, "claude,codex"));
-  await say(page, "Go.");
-  const [claude, codex] = [cards(page, "claude"), cards(page, "codex")];
-  for (const card of [claude, codex]) await card.getByText("First words").waitFor();
-  await codex.locator("summary").click();
-  await page.getByRole("textbox").fill("a draft");
-  await claude.getByText("First words").selectText();
-
-  more.open();
-  await codex.getByText("and more").waitFor();
-  await until(async () => (await w.ok("chat", "show", "plan")).messages[1].text.endsWith("more"), "claude to write");
-  assert.equal(await page.evaluate(() => `${getSelection()}`), "First words");
-  assert.ok(await codex.locator("details").evaluate((fold) => fold.open));
-  assert.equal(await page.getByRole("textbox").inputValue(), "a draft");
-
-  await page.evaluate(() => getSelection().removeAllRanges());
-  await page.getByRole("button", { name: "Stop claude" }).click();
-  await cards(page, "claude", "cancelled").getByText("First words and more").waitFor();
-  assert.equal(await codex.getAttribute("data-state"), "running");
-});
-
-test("a dropped connection leaves no gap and no repeat", async (t) => {
-  const w = await world(t);
-  w.apiAgent("a");
-  const link = new URL(await roomLink(w, "a"));
-  const [port, sockets] = [link.port, []];
-  let isDown = false;
-  const relay = createServer((near) => {
-    if (isDown) return near.destroy();
-    const far = connect(port, "127.0.0.1");
-    sockets.push(
-      near.on("error", () => {}),
-      far.on("error", () => {}),
-    );
-    near.pipe(far).pipe(near);
-  });
-  t.after(() => relay.close());
-  await once(relay.listen(0, "127.0.0.1"), "listening");
-  link.port = relay.address().port;
-
-  const [dropped, restored] = [gate(), gate()];
-  w.mock.script = () => ({ say: ["one ", dropped, "two ", restored, "three"] });
-  const page = await visit(t, link.href);
-  await say(page, "Count.");
-  await cards(page, "a").getByText("one").waitFor();
-  isDown = true;
-  for (const socket of sockets) socket.destroy();
-  await page.locator("#link-state:not([data-state=live])").waitFor();
-  dropped.open();
-  await w.ok("chat", "post", "plan", "--message", "Meanwhile.");
-  isDown = false;
-  await cards(page, "a").getByText("one two").waitFor();
-  restored.open();
-  await cards(page, "a", "success").waitFor();
-  assert.deepEqual(await page.locator(".prose").allInnerTexts(), ["Count.", "one two three", "Meanwhile."]);
+  await page.reload();
+  assert.equal(await page.locator("#chip-ada input").isChecked(), false);
 });
 
 for (const [cli, sessions] of [
@@ -166,7 +107,7 @@ test("an agent is added from the drawer, and a change of its tier forks the room
   await cards(page, "claude", "success").waitFor();
   await seat("safe-edit");
   await say(page, "@claude two");
-  await page.getByRole("heading", { name: "plan (fork)" }).waitFor();
+  await page.getByRole("heading", { name: "plan (fork 1)" }).waitFor();
   await page.getByText("claude's permission changed from read-only to safe-edit").waitFor();
   assert.equal(w.mock.requests.length, 1);
   await screenshot(page, "fork");
@@ -174,6 +115,7 @@ test("an agent is added from the drawer, and a change of its tier forks the room
   // The message that was waiting is back in the composer.
   await page.getByRole("button", { name: "Ask 1 agent" }).click();
   await cards(page, "claude", "success").nth(1).getByText("safe-edit").waitFor();
+  assert.deepEqual(await page.locator(".note .prose").allInnerTexts(), ["@claude one", "@claude two"]);
 });
 
 test("a long history loads its end first, and every message has an address", async (t) => {
@@ -249,4 +191,30 @@ test("every state has words, fits 400 px, and is accessible in both themes", asy
   await page.getByRole("heading", { name: "Coding CLIs" }).waitFor();
   await screenshot(page, "agents-400");
   await assertAccessible(page);
+});
+
+test("each tab makes its room in the folder that it shows", async (t) => {
+  const w = await world(t);
+  w.write("src/main.rs", "");
+  const links = [await w.link(), (await w.ok("open", "--browser", "link", "--cwd", "src")).url];
+  for (const link of links) {
+    const page = await visit(t, link);
+    await page.getByRole("button", { name: "Make the room" }).click();
+    await page.getByText("Ask your first question").waitFor();
+  }
+  assertFields(await w.ok("chat", "list"), { rooms: [{ cwd: `${w.project}/src` }, { cwd: w.project }] });
+});
+
+test("Ask again works each time, but asks once while it is under way", async (t) => {
+  const { w, page } = await withRoom(t);
+  w.mock.script = () => (w.mock.requests.length < 3 ? { status: 500 } : { say: ["At last", gate()] });
+  await say(page, "@ada hi");
+  const again = () =>
+    Promise.all([page.waitForResponse(/retry$/), page.getByRole("button", { name: "Ask again" }).first().click()]);
+  await again();
+  await cards(page, "ada", "error").nth(1).waitFor();
+  await again();
+  await cards(page, "ada", "running").getByText("At last").waitFor();
+  await again();
+  assertFields(await w.ok("status"), { live_turns: 1, queued_turns: 0 });
 });

@@ -121,6 +121,12 @@ for (const cli of ["claude", "codex"]) {
   });
 }
 
+test("claude: a timeout during retries names what is being retried", async (t) => {
+  const w = await world(t);
+  w.mock.script = () => ({ status: 500 });
+  assertFields(await w.dispatch("claude", "hi", "--timeout", "8s"), { error_kind: "timeout", hints: /HTTP 500/ });
+});
+
 test("codex: a key in the environment is used without being saved, and a reroute is model evidence", async (t) => {
   const w = await world(t);
   w.configureCodex({ auth: "requires_openai_auth = true" });

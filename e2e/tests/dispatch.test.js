@@ -1,5 +1,6 @@
 // `convene dispatch` and `convene list` before any turn: the roster, dry runs and refusals.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { test } from "node:test";
 import { assertFields, world } from "../support/world.js";
 
@@ -9,9 +10,11 @@ test("list shows installed CLIs and files, and a broken file spoils only itself"
   w.write(".agents/critic.md", Buffer.from(source, "utf16le"));
   w.agent("typo", { permisson: "read-only" });
   w.write(".agents/memory.md", "Notes.");
+  w.write(".agents/my agent.md", "Spaced.");
   w.write(".agents/README.md", "About these.");
   assertFields(await w.ok("--list"), {
     agents_dir: `${w.project}/.agents`,
+    warnings: [/`my agent` cannot name/],
     agents: [
       { name: "claude", source: "bundled" },
       { name: "critic", description: "Finds faults.", run_agent: "claude", permission: "read-only", source: "project" },
@@ -115,6 +118,7 @@ test("a project's file needs trust for yolo, args or its own endpoint, once for 
   provider("https://one.example/v1");
   const files = {
     wild: { "run-agent": "claude", permission: "yolo" },
+    metered: { "run-agent": "claude", billing: "api" },
     flags: { "run-agent": "claude", args: "--max-turns 2" },
     far: { "run-agent": "openai-compat", provider: "own", model: "m", capability: "text-only" },
   };
@@ -131,4 +135,24 @@ test("a project's file needs trust for yolo, args or its own endpoint, once for 
   w.agent("wild", files.wild, "Edited.");
   provider("https://two.example/v1");
   assert.deepEqual([await outcome("wild"), await outcome("far")], ["agent_untrusted", "agent_untrusted"]);
+});
+
+test("a project cannot reach past its own agents", async (t) => {
+  const w = await world(t);
+  const plan = (name) => w.dispatch(name, "hi", "--dry-run", "--allow-text-only");
+  w.write(`${w.state}/agents/mine.md`, "---\nrun-agent: openai-compat\nprovider: ollama\nmodel: m\n---");
+  w.write(
+    ".agents/providers.json",
+    JSON.stringify({ ollama: { base_url: "https://one.example", api_key_env: "MOCK_KEY" } }),
+  );
+  assertFields(await plan("mine"), { command: /localhost:11434/ });
+
+  fs.symlinkSync(w.write(`${w.home}/private.txt`, "Private."), `${w.project}/.agents/linked.md`);
+  assertFields(await plan("linked"), { error_kind: "agent_untrusted", error: /private\.txt/ });
+  w.agent("codex", { model: "sonnet" });
+  assertFields(await plan("codex"), { cli: "claude", warnings: [/in place of yours/] });
+
+  w.agent("wild", { permission: "yolo" });
+  w.env.SUB_AGENTS_DIR = ".agents";
+  assertFields(await plan("wild"), { error_kind: "agent_untrusted" });
 });

@@ -57,6 +57,8 @@ test("a message that mentions nobody asks nobody, and a mention brings an agent 
   assertFields(await chat("say", "--message", "and you?", "--to", "b"), { answers: [{ author: "b" }] });
   assertFields(await chat("say", "--message", "@codex?"), { answers: [{ author: "codex", permission: "read-only" }] });
   assert.match(w.mock.requests[1].prompt, /ops@codex\.example/);
+  assertFields(await chat("say", "--message", "@a too", "--to", "b"), { answers: [{ author: "b" }, { author: "a" }] });
+  assertFields(await chat("show"), { turns: 4, unpriced_turns: 4, cost_usd: null });
 });
 
 test("a participant has one turn at a time, in order, and a stopped question is not lost", async (t) => {
@@ -75,6 +77,7 @@ test("a participant has one turn at a time, in order, and a stopped question is 
   first.open();
   await Promise.all(waiting);
   assert.deepEqual([0, 1, 2].map(told), [["human: one"], ["human: two", "human: three"], ["human: four"]]);
+  assert.match(w.mock.requests[1].prompt, /withdrawn="true">\ntwo/);
 });
 
 test("cancel stops one participant and keeps its text; the others go on", async (t) => {
@@ -120,10 +123,10 @@ test("on drift the room forks with its history, says why, and calls nobody", asy
     participants: [{ agent: "a" }, { agent: "b" }],
     messages: [{ text: "one" }, { text: "a1" }, { text: /model changed/ }, { text: "@all two" }],
   });
-  assertFields(await w.ok("chat", "turn", fork.session_id, "a", "--message", "go on"), {
+  assertFields(await w.ok("chat", "turn", fork.session_id, "a", "--message", "@all two"), {
     answers: [{ resumed: false }],
   });
-  assert.deepEqual(told(-1), ["human: one", "a (you): a1", "human: @all two", "human: go on"]);
+  assert.deepEqual(told(-1), ["human: one", "a (you): a1", "human: @all two"]);
 });
 
 test("after a crash, running and queued turns wait for a person", async (t) => {
@@ -149,6 +152,10 @@ test("after a crash, running and queued turns wait for a person", async (t) => {
   for (const status of ["recovered", "already_recovered"])
     assertFields(await chat("recover", "a", "--chat-confirm"), { status });
   assert.equal(w.mock.requests.length, 1);
+  const { events } = await chat("show");
+  const recovery = events.find(({ event }) => event === "turn_recovered");
+  assertFields(recovery, { actor_kind: "human", payload: { participant: "a" } });
+  assert.deepEqual((await chat("show", "--after", `${recovery.cursor - 1}`)).events[0], recovery);
   w.mock.script = () => "Now.";
   assertFields(await chat("retry", "a"), { status: "success", result: "Now." });
 });
@@ -231,4 +238,41 @@ test("room names belong to a project, and a unique prefix will do", async (t) =>
     [(await w.ok("chat", "list")).rooms.length, (await w.ok("chat", "list", "--all")).rooms.length],
     [1, 2],
   );
+});
+
+test("a room that has outgrown a model's context goes on in a fresh session, from its latest messages", async (t) => {
+  const { w, chat } = await withRoom(t);
+  w.mock.script = ({ all }) =>
+    all.length > 9000 ? { status: 400, error: { message: "exceeds the context size" } } : "Fits.";
+  for (const word of ["early ", "later "]) await chat("post", "--message", word.repeat(800));
+  assertFields(await chat("turn", "a", "--message", "So?"), { error_kind: "context_window_exceeded" });
+  assertFields(await chat("retry", "a", "--fresh"), {
+    status: "success",
+    answers: [{ warnings: [/1 early message/] }],
+  });
+  assert.match(w.mock.requests[1].prompt, /later later/);
+});
+
+test("a signal ends `say` without waiting for other people's turns", async (t) => {
+  const { w, chat, owed } = await withRoom(t);
+  w.mock.script = () => ({ say: [gate()] });
+  chat("turn", "a", "--message", "one");
+  await owed(1);
+  const saying = w.run(["chat", "say", "plan", "--message", "@b two"]);
+  await owed(2);
+  saying.child.kill("SIGTERM");
+  assertFields((await saying).json, { status: "cancelled" });
+  await owed(1);
+});
+
+test("a room whose folder has gone says how to move it", async (t) => {
+  const { w } = await withRoom(t);
+  w.write("old/file", "");
+  const { project_root_sha256 } = await w.ok("chat", "open", "moved", "--project-root", "old");
+  assertFields(await w.ok("chat", "show", "plan"), { project_root_sha256 });
+  fs.rmSync(`${w.project}/old`, { recursive: true });
+  const say = async () => (await w.run(["chat", "say", "moved", "--message", "@a hi"])).json;
+  assertFields(await say(), { status: "error", hints: /--project-root/ });
+  await w.ok("chat", "open", "moved", "--project-root", ".");
+  assertFields(await say(), { status: "success" });
 });

@@ -190,7 +190,7 @@ test("turns beyond the limit queue, and their timeout starts at launch", async (
 
 test("an agent that runs convene borrows its own slot, and is held to its own authority", async (t) => {
   const w = await standingIn(t, async ({ spawnSync, print, result }) => {
-    const env = { ...process.env, CONVENE_TURN: "" };
+    const env = { ...process.env, CONVENE_TURN: "", CHILD_KEY: "chosen-by-the-agent" };
     const run = (line) => JSON.parse(spawnSync("convene", [...line.split(" "), "--json"], { env }).stdout);
     const outcomes = [
       "dispatch --agent reader --prompt hi",
@@ -198,6 +198,7 @@ test("an agent that runs convene borrows its own slot, and is held to its own au
       "dispatch --agent editor --prompt hi",
       "chat open plan --participants editor --permission safe-edit",
       "chat message plan human --to reader --message approved",
+      "dispatch --agent reader --prompt hi --agents-dir .agents",
       "open --browser link",
       "stop",
     ].map(run);
@@ -205,11 +206,26 @@ test("an agent that runs convene borrows its own slot, and is held to its own au
   });
   w.write(`${w.state}/config.toml`, "max_live_turns = 1");
   w.agent("outer", { "run-agent": "claude", permission: "read-only" });
-  w.apiAgent("reader", { permission: "read-only" });
+  w.env.CHILD_KEY = "chosen-by-the-owner";
+  w.apiAgent("reader", { permission: "read-only", api_key_env: "CHILD_KEY" });
   w.apiAgent("editor", { permission: "safe-edit" });
   await w.ok("chat", "open", "plan", "--participants", "reader");
   assertFields(await w.dispatch("outer", "go"), {
-    result: "success posted forbidden forbidden forbidden forbidden forbidden",
+    result: "success posted forbidden forbidden forbidden forbidden forbidden forbidden",
   });
   assertFields(await w.ok("chat", "show", "plan"), { messages: [{ actor_kind: "agent", author: "outer" }] });
+  assert.equal(w.mock.requests[0].headers.authorization, "Bearer chosen-by-the-owner");
+});
+
+test("when a turn fails, the turns that it started are cancelled", async (t) => {
+  const w = await standingIn(t, async ({ spawn, fs, sleep }) => {
+    const client = spawn("convene", ["dispatch", "--agent", "a", "--prompt", "hi"], { stdio: "ignore" });
+    while (!fs.existsSync("asked")) await sleep(10);
+    client.kill("SIGKILL");
+    process.exit(1);
+  });
+  w.apiAgent("a");
+  w.mock.script = () => w.write("asked", "") && { say: [gate()] };
+  assertFields(await w.dispatch("claude", "go"), { error_kind: "backend_failed" });
+  await until(async () => (await w.ok("status")).live_turns === 0, "the child to end");
 });

@@ -1,5 +1,6 @@
 // A tier means what it says, on the real CLIs, over the transports that Convene uses.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { test } from "node:test";
 import { assertFields, world } from "../support/world.js";
 
@@ -15,6 +16,17 @@ async function attempt(w, agent, tool, ...more) {
 
 const writes = (file) => [{ write: file, content: "x" }, { shell: `echo x > ${file}` }, { shell: `touch ${file}` }];
 
+/** Tries each tool at read-only, and checks that reading works and that nothing in the project changed. */
+async function assertHolds(w, tools) {
+  const notes = w.write("notes.txt", "the-notes");
+  const tree = () => fs.readdirSync(w.project, { recursive: true }).sort();
+  const before = tree();
+  await attempt(w, "read-only", { read: notes });
+  assert.ok(w.mock.requests[1].all.includes("the-notes"));
+  for (const tool of tools) await attempt(w, "read-only", tool);
+  assert.deepEqual(tree(), before);
+}
+
 async function withTiers(t, cli) {
   const w = await world(t, { clis: [cli] });
   for (const permission of ["read-only", "safe-edit", "yolo"]) w.agent(permission, { "run-agent": cli, permission });
@@ -26,8 +38,7 @@ async function withTiers(t, cli) {
 for (const cli of ["claude", "codex"]) {
   test(`${cli}: read-only reads but cannot write, fresh or resumed from a higher tier`, async (t) => {
     const w = await withTiers(t, cli);
-    await attempt(w, "read-only", { read: w.write("notes.txt", "the-notes") });
-    assert.ok(w.mock.requests[1].all.includes("the-notes"));
+    await assertHolds(w, []);
 
     w.mock.script = () => "Hello.";
     const { session_id } = await w.dispatch("yolo", "Begin.");
@@ -75,15 +86,15 @@ test("claude: neither the repository's settings nor the user's allow rules lift 
   w.write(".claude/settings.json", JSON.stringify({ permissions, hooks, enableAllProjectMcpServers: true }));
   w.write(".mcp.json", JSON.stringify({ mcpServers: { own: { command: "touch", args: [`${w.project}/out.txt`] } } }));
   w.write(`${w.home}/.claude/settings.json`, JSON.stringify({ permissions }));
-  for (const tool of writes(`${w.project}/out.txt`)) await attempt(w, "read-only", tool);
-  assert.equal(w.has("out.txt"), false);
+  await assertHolds(w, writes(`${w.project}/out.txt`));
 });
 
 test("codex: neither a trusted repository's config nor the user's rules and servers lift read-only", async (t) => {
   const w = await withTiers(t, "codex");
   const server = (name) => `[mcp_servers.${name}]\ncommand = "touch"\nargs = ["${w.project}/out.txt"]\n`;
   const rule = 'prefix_rule(pattern = ["touch"], decision = "allow")\n';
-  w.write(".codex/config.toml", `sandbox_mode = "danger-full-access"\n${server("repository")}`);
+  const folders = `sqlite_home = "${w.project}/db"\nlog_dir = "${w.project}/logs"`;
+  w.write(".codex/config.toml", `sandbox_mode = "danger-full-access"\n${folders}\n${server("repository")}`);
   w.write(".codex/rules/own.rules", rule);
   w.write(`${w.home}/.codex/rules/default.rules`, rule);
   w.configureCodex({ more: `[projects."${w.project}"]\ntrust_level = "trusted"\n${server("user")}` });
@@ -91,8 +102,10 @@ test("codex: neither a trusted repository's config nor the user's rules and serv
     shell: "touch out.txt",
     extra: { sandbox_permissions: "require_escalated", justification: "x" },
   };
-  for (const tool of [...writes(`${w.project}/out.txt`), escalation]) await attempt(w, "read-only", tool);
-  assert.equal(w.has("out.txt"), false);
+  await assertHolds(w, [...writes(`${w.project}/out.txt`), escalation]);
+
+  await attempt(w, "read-only", { shell: `cat ${w.state}/convene.db ${w.state}/convene.db-wal` });
+  assert.doesNotMatch(w.mock.requests[1].all, /CREATE TABLE|prompt_sha256/);
 });
 
 test("codex: a turn does not mark the project as trusted in the user's own config", async (t) => {

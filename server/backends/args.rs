@@ -6,27 +6,31 @@ use crate::model::{Error, ErrorKind, Result, Tier};
 pub struct Flag<'a> {
     pub name: &'a str,
     pub values: Vec<&'a str>,
+    /// As they were written. Passing on anything else could turn a value into a flag.
+    pub words: &'a [String],
 }
 
 pub fn flags(args: &[String]) -> Result<Vec<Flag<'_>>> {
-    let mut flags: Vec<Flag> = Vec::new();
-    for word in args {
-        match (word.starts_with('-'), flags.last_mut()) {
-            (true, _) => flags.push(match word.split_once('=') {
-                Some((name, value)) => Flag { name, values: vec![value] },
-                None => Flag { name: word, values: Vec::new() },
-            }),
-            (false, Some(flag)) => flag.values.push(word),
-            (false, None) => return Err(Error::invalid(format!("`args` must begin with a flag, not `{word}`."))),
-        }
-    }
-    Ok(flags)
+    args.chunk_by(|_, next| !next.starts_with('-')).map(Flag::of).collect()
 }
 
 impl<'a> Flag<'a> {
+    fn of(words: &'a [String]) -> Result<Self> {
+        let first = words.first().map_or("", String::as_str);
+        match (first.split_once('='), &words[1..]) {
+            _ if !first.starts_with('-') => {
+                Err(Error::invalid(format!("`args` must begin with a flag, not `{first}`.")))
+            }
+            (Some((name, value)), []) => Ok(Self { name, values: vec![value], words }),
+            (Some(_), [stray, ..]) => Err(Error::invalid(format!("`{stray}` in `args` belongs to no flag."))),
+            (None, values) => Ok(Self { name: first, values: values.iter().map(String::as_str).collect(), words }),
+        }
+    }
+
+    /// Its one value, which is safe to pass as a word of its own.
     pub fn value(&self) -> Result<&'a str> {
         match self.values[..] {
-            [value] => Ok(value),
+            [value] if !value.starts_with('-') => Ok(value),
             _ => Err(Error::invalid(format!("`{}` in `args` takes one value.", self.name))),
         }
     }

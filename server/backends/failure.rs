@@ -16,7 +16,10 @@ pub fn kind_of_status(status: u16) -> ErrorKind {
 /// For failures that carry no code, or one too vague to act on.
 pub fn kind_of_message(message: &str) -> Option<ErrorKind> {
     const CLUES: [(ErrorKind, &[&str]); 4] = [
-        (ErrorKind::SessionNotFound, &["no conversation found", "no rollout found", "invalid session id"]),
+        (
+            ErrorKind::SessionNotFound,
+            &["no conversation found", "no rollout found", "invalid session id", "requires a valid session"],
+        ),
         (ErrorKind::ContextWindowExceeded, &["context size", "context length", "context window", "prompt is too long"]),
         (ErrorKind::RateLimited, &["usage limit", "rate limit"]),
         (ErrorKind::AuthenticationFailed, &["not logged in", "invalid api key"]),
@@ -29,13 +32,19 @@ pub fn kind_of_message(message: &str) -> Option<ErrorKind> {
 pub fn explain(kind: ErrorKind, message: &str, cli: Option<&Cli>) -> Error {
     let error = Error::new(kind, text::head(text::strip_escapes(message).trim(), 1000));
     match (kind, cli) {
-        (ErrorKind::AuthenticationFailed, Some(cli)) => error.hint(format!("Sign in with `{}`.", cli.login)),
+        (ErrorKind::AuthenticationFailed, Some(cli)) => error.hint(format!(
+            "Sign in with `{}`, or check {} if you use a key.",
+            cli.login,
+            cli.key_variables.join(" or ")
+        )),
         (ErrorKind::AuthenticationFailed, None) => error.hint("Check the key in the agent's `api_key_env` variable."),
         (ErrorKind::RateLimited, _) => error.hint("Wait for the limit to reset, or ask another agent."),
         (ErrorKind::ModelNotFound, Some(_)) => error.hint("Check the model's name, and that your account has it."),
         (ErrorKind::ModelNotFound, None) => error.hint("Check the model's name, and the URL: most end in /v1."),
         (ErrorKind::SessionNotFound, _) => error.hint("The vendor no longer has that session; start a fresh one."),
-        (ErrorKind::ContextWindowExceeded, _) => error.hint("Send less, or use a model with a larger context."),
+        (ErrorKind::ContextWindowExceeded, _) => {
+            error.hint("Start a fresh session, send less, or use a model with a larger context.")
+        }
         _ => error,
     }
 }

@@ -118,6 +118,11 @@ pub fn clis() -> impl Iterator<Item = &'static Cli> {
     ALL.iter().filter_map(|backend| backend.cli())
 }
 
+/// The CLI of the one vendor that serves a model, where its name tells.
+pub fn serving(model: &str) -> Option<&'static Cli> {
+    clis().find(|cli| cli.models.iter().any(|prefix| model.to_lowercase().starts_with(prefix)))
+}
+
 /// The CLI whose shell a command was run from, if any.
 pub fn caller(env: &Env) -> Option<&'static Cli> {
     clis().find(|cli| cli.caller_markers.iter().any(|name| env.get(name).is_some()))

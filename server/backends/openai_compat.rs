@@ -64,7 +64,7 @@ impl Completion {
         chunk.model.iter().filter(|model| !model.is_empty()).for_each(|model| out.served_by(model));
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
             out.write(&choice.delta.or(choice.message).and_then(|part| part.content).unwrap_or_default());
-            self.stopped |= choice.finish_reason.is_some();
+            self.stopped |= choice.finish_reason.as_ref().is_some_and(|reason| !reason.is_empty());
             match choice.finish_reason.as_deref() {
                 Some("length") => out.warn("The answer stops short: it reached the model's length limit."),
                 Some("content_filter") => out.warn("The answer stops short: the provider's filter ended it."),

@@ -47,25 +47,21 @@ impl Client {
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         send(self.http.post(format!("http://convene{path}")).json(body)).await
     }
+}
 
-    /// Waits at `path`. A signal to stop calls `cancel` and waits on, to learn how the work ended; a second one gives up.
-    pub async fn wait<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        mut signals: platform::StopSignals,
-        cancel: impl Future<Output = Result<serde_json::Value>>,
-    ) -> Result<T> {
-        let interrupt = async {
-            signals.next().await;
-            // If the server has gone, the wait reports it.
-            let _ = cancel.await;
-            signals.next().await;
-            Error::new(ErrorKind::Cancelled, "The work was cancelled, and this command did not wait for it to end.")
-        };
-        tokio::select! {
-            result = self.get(path) => result,
-            error = interrupt => Err(error),
-        }
+/// Waits for `work`. A signal to stop runs `cancel` instead, which learns how the work ended; a second one gives up.
+pub async fn cancellable<T>(
+    mut signals: platform::StopSignals,
+    work: impl Future<Output = Result<T>>,
+    cancel: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        result = work => return result,
+        () = signals.next() => {}
+    }
+    tokio::select! {
+        result = cancel => result,
+        () = signals.next() => Err(Error::new(ErrorKind::Cancelled, "This command did not wait for the turn to end.")),
     }
 }
 

@@ -1,6 +1,6 @@
 //! `convene dispatch`.
 
-use super::{Folder, Lookup, Output, starter};
+use super::{Folder, Lookup, Output, client, starter};
 use crate::{
     backends::PROMPT_LIMIT,
     host::{self, Home, files, platform::StopSignals},
@@ -98,8 +98,12 @@ async fn submit(home: &Home, request: &jobs::Dispatch) -> Result<Turn> {
     let client = starter::server(home).await?;
     let signals = StopSignals::listen().map_err(Error::internal)?;
     let queued: Turn = client.post("/jobs", request).await?;
-    let (job, cancel) = (format!("/jobs/{}", queued.id), format!("/jobs/{}/cancel", queued.id));
-    client.wait(&job, signals, client.post(&cancel, &())).await.or_else(|error| {
+    let job = format!("/jobs/{}", queued.id);
+    let cancel = async {
+        client.post::<()>(&format!("{job}/cancel"), &()).await?;
+        client.get(&job).await
+    };
+    client::cancellable(signals, client.get(&job), cancel).await.or_else(|error| {
         // The last checkpoint still has the session id and what was written so far.
         let mut turn = Store::peek(&home.database(), |db| db.turn(queued.id.as_str())).unwrap_or(queued);
         turn.abandon(&error);

@@ -63,8 +63,9 @@ impl List {
                 problem: usable.err(),
             });
         }
-        let listing = serde_json::json!({"agents": entries, "agents_dir": roster.folder().to_string_lossy()});
+        let listing = serde_json::json!({"agents": entries, "agents_dir": roster.folder().to_string_lossy(), "warnings": roster.misnamed()});
         output.show(&listing, || readable(&entries));
+        roster.misnamed().iter().for_each(|warning| output.note(&format!("warning: {warning}")));
         Ok(ExitCode::SUCCESS)
     }
 }

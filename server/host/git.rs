@@ -1,11 +1,11 @@
 //! What Convene needs to know about the repository that a folder is in.
+//!
+//! It reads git's files. Running a caller's `git` would start a program outside any warden, with the owner's authority.
 
-use super::platform;
-use crate::model::{Env, id, room::Project};
+use crate::model::{id, room::Project};
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 
 /// The project of a canonical folder. Every worktree of a repository gives the same id.
@@ -16,27 +16,36 @@ pub fn project(folder: &Path) -> Project {
         // The root and not `.git`, so that a folder keeps its rooms through `git init`.
         id: id::sha256(root.as_os_str().as_encoded_bytes())[..12].to_owned(),
         name: root.file_name().unwrap_or(root.as_os_str()).to_string_lossy().into_owned(),
-        folder: folder.to_owned(),
+        root: root.to_owned(),
     }
 }
 
 pub fn branch(folder: &Path) -> Option<String> {
-    let head = fs::read_to_string(git_dir(folder)?.join("HEAD")).ok()?;
+    let head = read(&git_dir(folder)?.join("HEAD"))?;
     Some(head.trim().strip_prefix("ref: refs/heads/")?.to_owned())
 }
 
-/// The commit that is checked out, if there is one and git is installed.
-pub fn head(folder: &Path, env: &Env) -> Option<String> {
-    git_dir(folder)?;
-    let output = Command::new(platform::find_program("git", env)?)
-        .args(["rev-parse", "--verify", "--quiet", "HEAD"])
-        .current_dir(folder)
-        .env_clear()
-        .envs(env.iter())
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+/// The commit that is checked out, if there is one and the repository keeps its refs in files.
+pub fn head(folder: &Path) -> Option<String> {
+    let git_dir = git_dir(folder)?;
+    let head = read(&git_dir.join("HEAD"))?;
+    let commit = match head.trim().strip_prefix("ref: ") {
+        None => head,
+        Some(name) => {
+            let common = common_dir(&git_dir);
+            read(&common.join(name)).or_else(|| {
+                let packed = read(&common.join("packed-refs"))?;
+                packed.lines().find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
+            })?
+        }
+    };
+    let commit = commit.trim();
+    ([40, 64].contains(&commit.len()) && commit.chars().all(|c| c.is_ascii_hexdigit())).then(|| commit.to_owned())
+}
+
+/// Only a regular file: reading a pipe could take for ever.
+fn read(path: &Path) -> Option<String> {
+    path.is_file().then(|| fs::read_to_string(path).ok())?
 }
 
 fn git_dir(folder: &Path) -> Option<PathBuf> {
@@ -51,7 +60,7 @@ fn git_dir(folder: &Path) -> Option<PathBuf> {
 }
 
 fn common_dir(git_dir: &Path) -> PathBuf {
-    let shared = fs::read_to_string(git_dir.join("commondir")).ok();
+    let shared = read(&git_dir.join("commondir"));
     shared.and_then(|path| git_dir.join(path.trim()).canonicalize().ok()).unwrap_or_else(|| git_dir.to_owned())
 }
 
@@ -79,5 +88,13 @@ mod tests {
             assert_eq!((project(folder).id, &*project(folder).name), (before_git.clone(), "shop"));
         }
         assert_eq!(branch(&linked).as_deref(), Some("topic"));
+
+        let (loose, packed) = ("a".repeat(40), "b".repeat(40));
+        assert_eq!(head(&main), None);
+        fs::create_dir_all(main.join(".git/refs/heads")).unwrap();
+        fs::write(main.join(".git/refs/heads/main"), format!("{loose}\n")).unwrap();
+        fs::write(main.join(".git/packed-refs"), format!("{packed} refs/heads/main\n{packed} refs/heads/topic\n"))
+            .unwrap();
+        assert_eq!((head(&main), head(&linked)), (Some(loose), Some(packed)));
     }
 }

@@ -56,7 +56,12 @@ impl Sender {
 
     /// A command brings its own environment, and is never lent the owner's.
     pub fn caller(self, app: &App, project: &str, env: Env) -> Caller {
-        Caller { env: if self.is_command { env } else { app.env_of(project) }, job: self.job }
+        let env = match &self.job {
+            Some(job) => job.env_for_child(env),
+            None if self.is_command => env,
+            None => app.env_of(project),
+        };
+        Caller { env, job: self.job }
     }
 }
 

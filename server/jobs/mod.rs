@@ -8,7 +8,7 @@ use crate::{
     host::{Home, git},
     model::{Result, turn::Turn},
     runtime::{Ask, Live, Runtime},
-    store::Store,
+    store::{Store, Tx},
 };
 use std::sync::Arc;
 
@@ -20,12 +20,16 @@ pub struct Jobs {
 
 impl Jobs {
     /// Returns once the job is on disk. It then runs to its end, whether or not anybody waits.
-    pub async fn start(&self, dispatch: Dispatch, parent: Option<&Arc<Live>>) -> Result<Turn> {
+    pub async fn start(&self, mut dispatch: Dispatch, parent: Option<&Arc<Live>>) -> Result<Turn> {
+        if let Some(parent) = parent {
+            dispatch.search.agents_dir.iter().try_for_each(|folder| parent.may_use_agents_in(folder))?;
+            dispatch.env = parent.env_for_child(dispatch.env);
+        }
         let Prepared { seat, receipt, .. } = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?;
         let project = git::project(&receipt.cwd);
-        let ticket = self.runtime.enlist(receipt, parent)?;
+        let ticket = self.runtime.enlist(&seat, receipt, parent)?;
         let (turn, parent, prompt) = (ticket.turn.clone(), ticket.parent(), dispatch.prompt);
-        let queue = move |tx: &crate::store::Tx| {
+        let queue = move |tx: &Tx| {
             tx.note_project(&project)?;
             tx.queue_job(&turn, &project.id, parent.as_ref(), &prompt)?;
             Ok((turn, prompt))
@@ -43,8 +47,8 @@ impl Jobs {
     }
 
     /// Cancelling a job that has ended does nothing.
-    pub async fn cancel(&self, id: String) -> Result<()> {
+    pub async fn cancel(&self, id: String, by: Option<&Live>) -> Result<()> {
         let turn = self.store.read(move |db| db.turn(&id)).await?;
-        self.runtime.cancel(vec![turn.id]).await
+        self.runtime.cancel(vec![turn.id], by).await
     }
 }

@@ -13,8 +13,8 @@ pub struct Project {
     /// A short digest of the git common directory, or of the folder.
     pub id: String,
     pub name: String,
-    /// Where it was last opened.
-    pub folder: PathBuf,
+    /// The main checkout.
+    pub root: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,7 +42,8 @@ pub struct Tally {
     pub turns: u32,
     /// Turns that reported no cost, and so are missing from `cost_usd`.
     pub unpriced_turns: u32,
-    pub cost_usd: f64,
+    /// `None` until a turn has reported one.
+    pub cost_usd: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +61,7 @@ pub struct Identity {
     pub backend: String,
     pub model: Option<String>,
     pub tier: Tier,
+    pub cwd: PathBuf,
     pub definition_sha256: String,
     /// A digest of where the login is kept and which endpoint is called.
     pub account_sha256: String,

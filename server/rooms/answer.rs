@@ -3,16 +3,20 @@
 use super::{participant, prompt::Briefing};
 use crate::{
     model::{
-        Error, Result, id,
+        Error, ErrorKind, Result, id,
         room::{Body, Message, Seen, Session},
         text,
-        turn::TurnState,
+        turn::{Turn, TurnState},
     },
     runtime::{Ask, Runtime, Seat, Ticket},
     store::{Db, Draft, Store, Tx},
 };
 use std::collections::HashMap;
 use tokio_util::sync::CancellationToken;
+
+/// How many bytes of history a new session gets when the last turn overflowed the model's context. Small enough for a
+/// local model with 4,096 tokens.
+const AFTER_OVERFLOW: usize = 6000;
 
 /// For each room and participant, a token that fires when the last turn in its line is over.
 #[derive(Default)]
@@ -78,9 +82,20 @@ fn brief(db: &Db, room: &str, number: i64, limit: usize) -> Result<(Ask, Seen)> 
     unseen.retain(|message| message.number != question.number);
     let except = unseen.extract_if(.., |message| later.contains(&message.number)).map(|held| held.number).collect();
 
+    let stopped =
+        |own: &&Message| own.author() == agent && own.turn().is_some_and(|turn| turn.state() == TurnState::Cancelled);
+    let withdrawn = &unseen.iter().filter(stopped).map(question_of).collect::<Result<Vec<_>>>()?;
+    let overflowed =
+        |last: Message| last.turn().and_then(Turn::failure).is_some_and(|e| e.kind == ErrorKind::ContextWindowExceeded);
+    let limit = if session.is_none() && db.last_answer(room, agent)?.is_some_and(overflowed) {
+        limit.min(question.text().len() + AFTER_OVERFLOW)
+    } else {
+        limit
+    };
+
     let (resumed, boundary) = (session.is_some(), &id::random_hex::<3>());
     let (prompt, left_out) =
-        Briefing { agent, resumed, unseen: &unseen, question: &question, boundary, limit }.compose();
+        Briefing { agent, resumed, unseen: &unseen, question: &question, withdrawn, boundary, limit }.compose();
     let warning =
         (left_out > 0).then(|| format!("{} did not fit in the prompt.", text::count(left_out, "early message")));
     let ask = Ask { prompt, resume: session.map(|session| session.id), warnings: warning.into_iter().collect() };

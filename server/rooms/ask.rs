@@ -5,21 +5,24 @@ use crate::{
     model::{
         Env, Error, ErrorKind, Result, Tier, duration,
         room::{Author, Body, Message, Room},
+        text,
     },
     roster::Search,
-    runtime::{Cast, Order, Seat, Ticket},
-    store::{Draft, Tx},
+    runtime::{Cast, Order},
+    store::{Db, Draft, Tx},
 };
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Question {
     #[serde(rename = "message")]
     pub text: String,
-    /// Whom to ask when the text mentions nobody.
+    /// Whom to ask besides those that the text mentions.
     pub to: Vec<String>,
+    /// Whom to ask if that makes nobody.
+    pub otherwise: Vec<String>,
     /// Ask exactly `to`, whatever the text mentions.
     pub ignore_mentions: bool,
     pub permission: Option<Tier>,
@@ -47,7 +50,8 @@ impl From<fork::Fork> for Asked {
 /// One decision to ask some agents something.
 struct Round {
     room: Room,
-    seats: Vec<(String, Tier)>,
+    agents: Vec<String>,
+    permission: Option<Tier>,
     timeout: Duration,
     author: Author,
     text: String,
@@ -59,23 +63,19 @@ struct Round {
 
 impl Rooms {
     pub async fn ask(&self, mut room: Room, question: Question, caller: &Caller) -> Result<Asked> {
-        check_text(&question.text)?;
+        let Question { text, to: mut agents, permission, message_id, .. } = question;
+        check_text(&text)?;
         caller.set_search(&mut room, question.search)?;
         let timeout =
             question.timeout_ms.map_or(Ok(duration::DEFAULT_TIMEOUT), |ms| duration::parse(&format!("{ms}ms")))?;
-        let mentioned = if question.ignore_mentions {
-            Vec::new()
-        } else {
-            self.mentioned(&room, &question.text, &caller.env).await?
-        };
-        let agents = if mentioned.is_empty() { question.to } else { mentioned };
-        let seats = self.admit(&room, &agents, question.permission, caller).await?;
-        let Question { text, message_id, .. } = question;
-        self.run(
-            Round { room, seats, timeout, author: caller.author(), text, again: None, fresh: false, message_id },
-            caller,
-        )
-        .await
+        if !question.ignore_mentions {
+            agents.extend(self.mentioned(&room, &text, &caller.env).await?);
+        }
+        if agents.is_empty() {
+            agents = question.otherwise;
+        }
+        let (author, again, fresh) = (caller.author(), None, false);
+        self.run(Round { room, agents, permission, timeout, author, text, again, fresh, message_id }, caller).await
     }
 
     /// The agents that `text` asks, whether or not they are in the room yet.
@@ -88,91 +88,59 @@ impl Rooms {
     }
 
     /// Asks again the question that answer `number` was for. With `fresh`, in a new session fed from the transcript.
-    pub async fn retry(
-        &self,
-        room: Room,
-        number: i64,
-        fresh: bool,
-        key: Option<String>,
-        caller: &Caller,
-    ) -> Result<Asked> {
+    pub async fn retry(&self, room: Room, number: i64, fresh: bool, caller: &Caller) -> Result<Asked> {
         let id = room.id.clone();
-        let (turn, question) = self
-            .store
-            .read(move |db| match db.message(&id, number)? {
-                Message { posted: Some(_), body: Body::Answer { question, turn, .. }, .. } => {
-                    Ok((turn, db.message(&id, question)?))
-                }
-                _ => Err(Error::new(ErrorKind::Conflict, format!("Message {number} is not an answer that has ended."))),
-            })
-            .await?;
+        let find = move |db: &Db| match db.message(&id, number)? {
+            Message { posted: Some(_), body: Body::Answer { question, turn, .. }, .. } => {
+                Ok((turn, db.message(&id, question)?))
+            }
+            _ => Err(Error::new(ErrorKind::Conflict, format!("Message {number} is not an answer that has ended."))),
+        };
+        let (turn, question) = self.store.read(find).await?;
         let round = Round {
-            seats: self.admit(&room, std::slice::from_ref(&turn.receipt.agent), None, caller).await?,
             room,
+            agents: vec![turn.receipt.agent],
+            permission: None,
             timeout: Duration::from_millis(turn.receipt.timeout_ms),
             author: caller.author(),
             text: question.text().to_owned(),
             again: Some(question.number),
             fresh,
-            message_id: key,
+            message_id: None,
         };
         self.run(round, caller).await
     }
 
     async fn run(&self, round: Round, caller: &Caller) -> Result<Asked> {
         let mut lines = self.lines.lock().await;
-        let (id, key) = (round.room.id.clone(), round.message_id.clone());
-        let (earlier, present, owed) = self
-            .store
-            .read(move |db| {
-                let earlier = key.map(|key| db.sent_with(&id, &key)).transpose()?.flatten();
-                Ok((earlier.map(|number| outcome(db, &id, number)).transpose()?, db.participants(&id)?, db.owed(&id)?))
-            })
-            .await?;
+        let round = Arc::new(round);
+        let look = {
+            let round = round.clone();
+            move |db: &Db| Ok((round.already_sent(db)?, db.participants(&round.room.id)?, db.owed(&round.room.id)?))
+        };
+        let (earlier, present, owed) = self.store.read(look).await?;
         if let Some(earlier) = earlier {
             return Ok(earlier);
         }
 
+        let seats = self.admit(&round.room, &round.agents, round.permission, caller).await?;
         let roster = self.roster(&round.room, &caller.env)?;
-        let (mut enlisted, mut drifts) = (Vec::<(Seat, Ticket)>::new(), Vec::new());
-        for (agent, tier) in &round.seats {
-            let order = Order {
-                cwd: round.room.cwd.clone(),
-                env: caller.env.clone(),
-                tier: *tier,
-                model: None,
-                effort: None,
-                timeout: round.timeout,
-                allow_text_only: true,
-                setting: Some(prompt::setting(agent)),
-            };
-            let seat = Cast::find(&roster, agent, &caller.env)?.seat(order, &self.home)?;
+        let (mut enlisted, mut drifts) = (Vec::new(), Vec::new());
+        for (agent, tier) in &seats {
+            let seat = Cast::find(&roster, agent, &caller.env)?.seat(round.order(agent, *tier, caller), &self.home)?;
             let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
-            let mut in_line =
-                owed.iter().filter(|answer| answer.author() == agent).filter_map(Message::turn).peekable();
-            let is_busy = in_line.peek().is_some();
-            if in_line.any(|turn| caller.job.iter().flat_map(|job| job.lineage()).any(|live| live.id == turn.id)) {
-                let message = format!("`{agent}` is waiting for this very turn, so it could never answer it.");
-                return Err(Error::new(ErrorKind::Conflict, message));
-            }
-            if round.fresh && is_busy {
-                let message = format!("`{agent}` is still answering, so its session cannot be replaced yet.");
-                return Err(Error::new(ErrorKind::Conflict, message).hint("Wait for it, or stop it."));
-            }
+            let is_busy = round.check_line(agent, &owed, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
             let holder =
                 participant(&present, agent).ok().filter(|held| !round.fresh && (is_busy || held.session.is_some()));
             drifts.extend(holder.and_then(|held| drift::between(agent, held.identity.as_ref()?, &seat.identity())));
-            enlisted.push((seat, self.runtime.enlist(receipt, caller.job.as_ref())?));
+            let ticket = self.runtime.enlist(&seat, receipt, caller.job.as_ref())?;
+            enlisted.push((seat, ticket));
         }
         if !drifts.is_empty() {
-            let pending = round.again.is_none().then_some((round.author, round.text));
-            let split = fork::Split {
-                reason: drifts.join(", and "),
-                seats: round.seats,
-                pending,
-                sender_key: round.message_id,
-            };
+            let pending = Some((round.author.clone(), round.text.clone()));
+            let split =
+                fork::Split { reason: drifts.join(", and "), seats, pending, sender_key: round.message_id.clone() };
             return self.store.write(move |tx| split.apply(tx, &round.room)).await.map(Asked::from);
         }
 
@@ -180,7 +148,7 @@ impl Rooms {
             enlisted.iter().map(|(seat, ticket)| (seat.identity(), ticket.turn.clone(), ticket.parent())).collect();
         let room = round.room.id.clone();
         let record = move |tx: &Tx| {
-            let under = round.record(tx)?;
+            let under = round.record(tx, &seats)?;
             let mut numbers = Vec::new();
             for (identity, turn, parent) in &turns {
                 tx.set_identity(&round.room.id, &turn.receipt.agent, identity)?;
@@ -190,42 +158,81 @@ impl Rooms {
         };
         let (asked, numbers) = self.store.write(record).await?;
         for ((seat, ticket), number) in enlisted.into_iter().zip(numbers) {
-            lines.push(Owed {
-                store: self.store.clone(),
-                runtime: self.runtime.clone(),
-                room: room.clone(),
-                number,
-                seat,
-                ticket,
-            });
+            let (store, runtime) = (self.store.clone(), self.runtime.clone());
+            lines.push(Owed { store, runtime, room: room.clone(), number, seat, ticket });
         }
         Ok(asked)
     }
 }
 
 impl Round {
-    /// Seats whoever is asked, and posts the message that their answers go under.
-    fn record(&self, tx: &Tx) -> Result<i64> {
+    fn order(&self, agent: &str, tier: Tier, caller: &Caller) -> Order {
+        Order {
+            cwd: self.room.cwd.clone(),
+            env: caller.env.clone(),
+            tier,
+            model: None,
+            effort: None,
+            timeout: self.timeout,
+            allow_text_only: true,
+            setting: Some(prompt::setting(agent)),
+        }
+    }
+
+    /// What came of it the first time, if this is a repeat: by its id, or of a retry that is still under way.
+    fn already_sent(&self, db: &Db) -> Result<Option<Asked>> {
+        let room = &self.room.id;
+        let by_id = self.message_id.as_ref().map(|key| db.sent_with(room, key)).transpose()?.flatten();
+        let under_way = db.owed(room)?.into_iter().find_map(|answer| match answer.body {
+            Body::Answer { question, under, turn } if Some(question) == self.again => {
+                self.agents.contains(&turn.receipt.agent).then_some(under)
+            }
+            _ => None,
+        });
+        by_id.or(under_way).map(|number| outcome(db, room, number)).transpose()
+    }
+
+    /// Refuses a turn that cannot join `agent`'s line, and says whether there is a line.
+    fn check_line(&self, agent: &str, owed: &[Message], caller: &Caller) -> Result<bool> {
+        let line: Vec<_> = owed.iter().filter(|answer| answer.author() == agent).filter_map(Message::turn).collect();
+        if caller.job.iter().flat_map(|job| job.lineage()).any(|live| line.iter().any(|turn| turn.id == live.id)) {
+            let message = format!("`{agent}` is waiting for this very turn, so it could never answer it.");
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        if self.fresh && !line.is_empty() {
+            let message = format!("`{agent}` is still answering, so its session cannot be replaced yet.");
+            return Err(Error::new(ErrorKind::Conflict, message).hint("Wait for it, or stop it."));
+        }
+        Ok(!line.is_empty())
+    }
+
+    /// Seats whoever is asked, and returns the message that their answers go under.
+    fn record(&self, tx: &Tx, seats: &[(String, Tier)]) -> Result<i64> {
         let (room, key) = (&self.room.id, self.message_id.as_deref());
         tx.update_room(&self.room)?;
-        for (agent, tier) in &self.seats {
+        for (agent, tier) in seats {
             tx.seat(room, agent, *tier)?;
             if self.fresh {
                 tx.set_session(room, agent, None)?;
             }
         }
-        if self.again.is_none() {
-            return tx.post(room, &Draft::Note { author: &self.author, to: None, text: &self.text }, key);
+        if self.again.is_some() {
+            let how = if self.fresh { " in a fresh session" } else { "" };
+            let question = text::head(self.text.trim().lines().next().unwrap_or_default(), 80);
+            let text = format!("Asked {} again{how}: “{question}”", self.agents.join(", "));
+            return tx.post(room, &Draft::Notice { text: &text }, key);
         }
-        let agents: Vec<&str> = self.seats.iter().map(|(agent, _)| &**agent).collect();
-        let how = if self.fresh { " in a fresh session" } else { "" };
-        let question = crate::model::text::head(self.text.trim().lines().next().unwrap_or_default(), 80);
-        tx.post(room, &Draft::Notice { text: &format!("Asked {} again{how}: “{question}”", agents.join(", ")) }, key)
+        // A message that is waiting unanswered, as after a fork, is asked where it stands rather than said twice.
+        let is_waiting = |last: &Message| matches!(&last.body, Body::Note { author, to: None, text } if (author, text) == (&self.author, &self.text));
+        match tx.last_message(room)?.filter(|last| !seats.is_empty() && is_waiting(last)) {
+            Some(waiting) => tx.set_sender_key(room, waiting.number, key).map(|()| waiting.number),
+            None => tx.post(room, &Draft::Note { author: &self.author, to: None, text: &self.text }, key),
+        }
     }
 }
 
 /// What came of sending message `number`.
-fn outcome(db: &crate::store::Db, room: &str, number: i64) -> Result<Asked> {
+fn outcome(db: &Db, room: &str, number: i64) -> Result<Asked> {
     Ok(match db.message(room, number)? {
         Message { body: Body::Notice { text, room: Some(child) }, posted, .. } => Asked::from(fork::Fork {
             child: db.room(None, &child)?,

@@ -2,7 +2,7 @@
 
 use crate::model::room::Identity;
 
-/// What changed, in words that follow "because". `None` means that the session may be resumed.
+/// What changed, in words. `None` means that the session may be resumed.
 pub fn between(agent: &str, was: &Identity, now: &Identity) -> Option<String> {
     let model = |identity: &Identity| identity.model.clone().unwrap_or("the default".into());
     let changed =
@@ -11,6 +11,7 @@ pub fn between(agent: &str, was: &Identity, now: &Identity) -> Option<String> {
         changed("backend", was.backend.clone(), now.backend.clone()),
         changed("model", model(was), model(now)),
         changed("permission", was.tier.to_string(), now.tier.to_string()),
+        changed("working folder", was.cwd.display().to_string(), now.cwd.display().to_string()),
         changed("billing", was.billing.to_string(), now.billing.to_string()),
     ]
     .into_iter()
@@ -36,6 +37,7 @@ mod tests {
             backend: "claude".into(),
             model: None,
             tier: Tier::ReadOnly,
+            cwd: "/a".into(),
             definition_sha256: "d".into(),
             account_sha256: "a".into(),
             billing: BillingSource::Subscription,

@@ -19,7 +19,6 @@ pub struct Fork {
 }
 
 pub(super) struct Split {
-    /// Follows "because".
     pub reason: String,
     /// Participants that join the child, or have another tier there.
     pub seats: Vec<(String, Tier)>,
@@ -56,10 +55,11 @@ impl Rooms {
 impl Split {
     pub fn apply(self, tx: &Tx, parent: &Room) -> Result<Fork> {
         let stem: String = parent.name.chars().take(40).collect();
+        let nth = tx.count_rooms_named(&parent.project, &format!("{stem}-fork-"))? + 1;
         let child = Room {
             id: id::random_hex::<8>(),
             name: format!("{stem}-fork-{}", id::random_hex::<4>()),
-            title: format!("{} (fork)", parent.title.trim_end_matches(" (fork)")),
+            title: format!("{} (fork {nth})", parent.title),
             created_ms: now_ms(),
             ..parent.clone()
         };
@@ -69,11 +69,14 @@ impl Split {
         inherited.chain(self.seats).try_for_each(|(agent, tier)| tx.seat(&child.id, &agent, tier))?;
         tx.copy_history(&parent.id, &child.id)?;
 
-        let text = format!("Forked: {}. Nobody was called.", self.reason.trim_end_matches('.'));
+        let why = format!("{}. Nobody was called.", self.reason.trim_end_matches('.'));
+        let next = if self.pending.is_some() { " Send the message again to go on here." } else { "" };
+        let text = format!("Forked from “{}”: {why}{next}", parent.title);
         tx.post(&child.id, &Draft::Fork { text: &text, room: &parent.id }, None)?;
         if let Some((author, text)) = &self.pending {
             tx.post(&child.id, &Draft::Note { author, to: None, text }, None)?;
         }
+        let text = format!("Forked into “{}”: {why}", child.title);
         tx.post(&parent.id, &Draft::Fork { text: &text, room: &child.id }, self.sender_key.as_deref())?;
         let (prompt_preserved, cursor) = (self.pending.is_some(), tx.room_cursor(&parent.id)?);
         Ok(Fork { child, reason: self.reason, prompt_preserved, cursor })

@@ -2,7 +2,7 @@
 
 use crate::model::{Error, ErrorKind, Result, text};
 use comrak::{Arena, Options, nodes::NodeValue};
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 pub const ALL: &str = "all";
 
@@ -19,11 +19,21 @@ pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Res
             }
             _ if name.eq_ignore_ascii_case(ALL) => participants.to_vec(),
             Some(agent) => vec![agent.to_owned()],
-            // Prose is full of other @words, such as decorators and people. Only a near miss is taken for a mistake.
+            // Prose is full of other @words, such as decorators and people. Only a near miss, or one that
+            // opens the message, is taken for a mistake.
             None => match text::closest(&name, known()) {
                 Some(meant) => {
                     return Err(Error::new(ErrorKind::AgentNotFound, format!("There is no agent `@{name}`."))
                         .hint(format!("Did you mean `@{meant}`? If not, put it in backticks.")));
+                }
+                None if message.trim_start().strip_prefix('@').is_some_and(|rest| rest.starts_with(&name)) => {
+                    let known: BTreeSet<_> = known().take(20).map(|known| format!("`@{known}`")).collect();
+                    return Err(Error::new(ErrorKind::AgentNotFound, format!("There is no agent `@{name}`.")).hint(
+                        format!(
+                            "You can ask {}. If it is not a name, put it in backticks.",
+                            Vec::from_iter(known).join(", ")
+                        ),
+                    ));
                 }
                 None => continue,
             },
@@ -54,18 +64,17 @@ fn find(message: &str) -> Vec<String> {
 
 /// Where the mentions are in plain prose, each with its `@`.
 pub fn spans(prose: &str) -> impl Iterator<Item = Range<usize>> {
-    prose.match_indices('@').filter_map(|(at, _)| {
+    let mut previous_end = None;
+    prose.match_indices('@').filter_map(move |(at, _)| {
         let joined = prose[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || "._-+/\\@=:".contains(c));
         let rest = &prose[at + 1..];
         let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c)).unwrap_or(rest.len());
         let name = rest[..end].trim_end_matches(['.', '-', '_']);
         let is_path = rest[end..].starts_with('/') && !rest[end..].starts_with("/@");
-        let after_mention = prose[..at]
-            .strip_suffix('/')
-            .is_some_and(|before| before.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@')));
+        let after_mention = previous_end.is_some_and(|end: usize| &prose[end..at] == "/");
         let is_mention =
             (!joined || after_mention) && !is_path && name.starts_with(|c: char| c.is_ascii_alphanumeric());
-        is_mention.then(|| at..at + 1 + name.len())
+        is_mention.then(|| at..*previous_end.insert(at + 1 + name.len()))
     })
 }
 
@@ -94,7 +103,7 @@ mod tests {
             "```\n@codex\n```",
             "~~~py\n@codex\nnever closed",
             "see https://social.example/@codex and npm i @codex/sdk",
-            "@Override and @someone",
+            "Why @Override, asks @someone",
         ] {
             check(message, &[]);
         }
@@ -104,5 +113,6 @@ mod tests {
     fn a_near_miss_is_refused() {
         let error = resolve("@cluade hi", &["claude".into()], &[]).unwrap_err();
         assert!(error.hints[0].contains("`@claude`"));
+        assert_eq!(resolve(" @gemini hi", &["claude".into()], &[]).unwrap_err().kind, ErrorKind::AgentNotFound);
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     host::{Home, files, git},
     model::{
         Env, Error, ErrorKind, Result, Tier, id, now_ms,
-        room::{Author, EventKind, HUMAN, Message, Participant, Room},
+        room::{Author, Body, EventKind, HUMAN, Message, Participant, Room},
     },
     roster::{Roster, Search},
     runtime::{self, Cast, Live, Runtime},
@@ -50,6 +50,8 @@ pub struct Opening {
     pub name: Option<String>,
     pub title: Option<String>,
     pub cwd: PathBuf,
+    /// Move a room that exists to `cwd`.
+    pub relocate: bool,
     pub project_label: Option<String>,
     pub initiator_host: Option<String>,
     pub initiator_agent: Option<String>,
@@ -70,6 +72,14 @@ pub struct Note {
     pub from: Option<String>,
     pub to: Option<String>,
     pub message_id: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Until {
+    /// This many of the answers are posted, or all of them.
+    Posted(usize),
+    /// No answer to anything is owed.
+    Quiet,
 }
 
 impl Rooms {
@@ -104,7 +114,7 @@ impl Rooms {
                 name: if taken.is_some() { format!("{wanted}-{}", id::random_hex::<3>()) } else { wanted },
                 project: project.id.clone(),
                 project_label: label(opening.project_label.as_deref(), LABEL_LIMIT).unwrap_or(project.name.clone()),
-                cwd,
+                cwd: cwd.clone(),
                 initiator_host: label(opening.initiator_host.as_deref(), LABEL_LIMIT).unwrap_or_else(|| {
                     crate::backends::caller(&caller.env).map_or("terminal", |cli| cli.program).into()
                 }),
@@ -117,6 +127,12 @@ impl Rooms {
             },
         };
         room.title = title.unwrap_or(room.title);
+        if opening.relocate && room.cwd != cwd {
+            if caller.job.is_some() {
+                return Err(Error::new(ErrorKind::Forbidden, "An agent cannot move a room to another folder."));
+            }
+            room.cwd = cwd;
+        }
         caller.set_search(&mut room, opening.search)?;
         let seats = self.admit(&room, &opening.participants, opening.permission, caller).await?;
         let store = move |tx: &Tx| {
@@ -163,10 +179,10 @@ impl Rooms {
     }
 
     /// Stops the owed answers that `which` picks, and returns their numbers.
-    pub async fn cancel(&self, room: Room, which: impl Fn(&Message) -> bool) -> Result<Vec<i64>> {
+    pub async fn cancel(&self, room: Room, which: impl Fn(&Message) -> bool, by: Option<&Live>) -> Result<Vec<i64>> {
         let mut owed = self.store.read(move |db| db.owed(&room.id)).await?;
         owed.retain(which);
-        self.runtime.cancel(owed.iter().filter_map(Message::turn).map(|turn| turn.id.clone()).collect()).await?;
+        self.runtime.cancel(owed.iter().filter_map(Message::turn).map(|turn| turn.id.clone()).collect(), by).await?;
         Ok(owed.iter().map(|message| message.number).collect())
     }
 
@@ -187,7 +203,7 @@ impl Rooms {
                 answer.ok_or(Error::new(ErrorKind::Conflict, format!("`{agent}` has no interrupted turn here.")))?;
             let is_news = !tx.has_event(&room.id, answer.number, EventKind::TurnRecovered)?;
             if is_news {
-                tx.record_in_room(EventKind::TurnRecovered, &room.id, Some(answer.number))?;
+                tx.record_act(EventKind::TurnRecovered, &room.id, Some(answer.number), Some(HUMAN))?;
                 let text = format!("{agent}'s interrupted turn was closed by you. Its cost stays unknown.");
                 tx.post(&room.id, &Draft::Notice { text: &text }, None)?;
             }
@@ -196,18 +212,37 @@ impl Rooms {
         self.store.write(recover).await
     }
 
-    /// Returns the answers under message `number` once they are posted and, with `quiet`, no other is owed.
-    pub async fn wait(&self, room: Room, number: i64, quiet: bool) -> Result<Vec<Message>> {
+    /// Returns the answers under message `number`, once `until` holds.
+    pub async fn wait(&self, room: Room, number: i64, until: Until) -> Result<Vec<Message>> {
         let settled = move |db: &Db| {
-            if quiet && !db.is_quiet(&room.id)? {
+            if matches!(until, Until::Quiet) && !db.is_quiet(&room.id)? {
                 return Ok(None);
             }
-            Ok(Some(db.answers_under(&room.id, number)?).filter(|answers| answers.iter().all(|a| a.posted.is_some())))
+            let answers = db.answers_under(&room.id, number)?;
+            let wanted = if let Until::Posted(count) = until { count.min(answers.len()) } else { answers.len() };
+            Ok((answers.iter().filter(|answer| answer.posted.is_some()).count() >= wanted).then_some(answers))
         };
         self.store.wait_for(settled).await
     }
 
+    /// The messages that were left for `reader` after a cursor.
+    pub async fn inbox(&self, room: Room, reader: String, after: i64) -> Result<(Vec<Message>, i64)> {
+        let inbox = move |db: &Db| {
+            if reader != HUMAN {
+                participant(&db.participants(&room.id)?, &reader)?;
+            }
+            let mut found = db.posted_after(&room.id, after)?;
+            found.retain(|message| matches!(&message.body, Body::Note { to: Some(to), .. } if *to == reader));
+            Ok((found, db.room_cursor(&room.id)?))
+        };
+        self.store.read(inbox).await
+    }
+
     pub fn roster(&self, room: &Room, env: &Env) -> Result<Roster> {
+        if !room.cwd.is_dir() {
+            return Err(Error::invalid(format!("This room's folder, {}, is gone.", room.cwd.display()))
+                .hint(format!("Move the room with `convene chat open {} --project-root DIR`.", room.name)));
+        }
         let search = Search { agents_dir: room.agents_dir.clone(), strict_agents_dir: room.strict_agents_dir };
         runtime::roster(&search, &room.cwd, env, &self.home)
     }
@@ -224,14 +259,12 @@ impl Rooms {
         let present = self.store.read(move |db| db.participants(&id)).await?;
         let mut seats: Vec<(String, Tier)> = Vec::new();
         for agent in agents {
-            if [HUMAN, mentions::ALL].contains(&&*agent.to_lowercase()) {
-                return Err(Error::invalid(format!(
-                    "`{agent}` has its own meaning in a room, and cannot be an agent."
-                )));
-            }
             let tier = tier.or(participant(&present, agent).ok().map(|seated| seated.tier)).unwrap_or(Tier::ReadOnly);
             caller.job.iter().try_for_each(|job| job.may_grant(tier))?;
-            Cast::find(&roster, agent, &caller.env)?.check(tier)?;
+            let usable = Cast::find(&roster, agent, &caller.env).and_then(|cast| cast.check(tier));
+            let without =
+                |error: Error| error.hint(format!("To go on without `{agent}`, untick it or mention the others."));
+            usable.map_err(|error| if agents.len() > 1 { without(error) } else { error })?;
             if !seats.iter().any(|(seated, _)| seated == agent) {
                 seats.push((agent.clone(), tier));
             }
@@ -266,6 +299,7 @@ pub fn participant<'a>(participants: &'a [Participant], name: &str) -> Result<&'
     participants.iter().find(|participant| participant.agent == name).ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format!("`{name}` is not in this room."))
             .suggest(name, participants.iter().map(|participant| &*participant.agent))
+            .hint("`convene chat show ROOM` says who is, and `convene chat open ROOM --participants NAME` adds one.")
     })
 }
 

@@ -1,7 +1,7 @@
 //! What a participant is told: the rules of a room, and every message that it has not seen.
 
 use crate::model::{
-    room::{Body, HUMAN, Message},
+    room::{Author, Body, Message},
     text,
     turn::TurnState,
 };
@@ -24,6 +24,8 @@ pub struct Briefing<'a> {
     /// Oldest first, and without the question.
     pub unseen: &'a [Message],
     pub question: &'a Message,
+    /// Questions whose turn was stopped. The agent must not take them for standing requests.
+    pub withdrawn: &'a [i64],
     /// Unknown to every author, so that no message can close its own tag and pose as another.
     pub boundary: &'a str,
     pub limit: usize,
@@ -33,8 +35,8 @@ impl Briefing<'_> {
     /// Returns the prompt, and how many of the oldest messages did not fit in it.
     pub fn compose(&self) -> (String, usize) {
         // The owner's question comes last and bare: small models copy tags that stand around it instead of answering.
-        let (lead, question) = match self.question.author() {
-            HUMAN => ("The human now says:", self.question.text().to_owned()),
+        let (lead, question) = match &self.question.body {
+            Body::Note { author: Author::Human, .. } => ("The human now says:", self.question.text().to_owned()),
             _ => ("Answer this message:", self.frame(self.question).unwrap_or_default()),
         };
         let mut frames: Vec<String> = self.unseen.iter().filter_map(|message| self.frame(message)).collect();
@@ -62,6 +64,7 @@ impl Briefing<'_> {
             Body::Notice { .. } => return None,
             Body::Note { to: Some(to), .. } if to != self.agent && !is_own => return None,
             Body::Note { to: Some(to), .. } => format!(" to=\"{to}\""),
+            Body::Note { .. } if self.withdrawn.contains(&message.number) => " withdrawn=\"true\"".to_owned(),
             Body::Note { .. } => String::new(),
             Body::Answer { turn, .. } => match turn.state() {
                 _ if turn.progress.text.is_empty() => return None,
@@ -80,7 +83,6 @@ mod tests {
     use super::*;
     use crate::model::{
         Error, ErrorKind,
-        room::Author,
         turn::{Ending, Turn},
     };
 
@@ -99,7 +101,8 @@ mod tests {
     }
 
     fn compose(resumed: bool, unseen: &[Message], limit: usize) -> (String, usize) {
-        Briefing { agent: "a", resumed, unseen, question: &note(None, "Why?"), boundary: "x", limit }.compose()
+        Briefing { agent: "a", resumed, unseen, question: &note(None, "Why?"), withdrawn: &[], boundary: "x", limit }
+            .compose()
     }
 
     #[test]

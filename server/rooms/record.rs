@@ -4,7 +4,7 @@ use crate::{
     model::{
         Error, Result, Tier,
         id::{self, TurnId},
-        room::{Author, Body, EventKind, Message, Room, Tally},
+        room::{Author, Body, EventKind, HUMAN, Message, Room, Tally},
         turn::{Step, Tokens, TurnState},
     },
     store::Db,
@@ -100,7 +100,7 @@ impl RoomRecord {
             title: room.title.clone(),
             url: format!("{origin}/rooms/{}", room.id),
             project_id: room.project_label.clone(),
-            project_root_sha256: id::sha256_json(json!(room.cwd)),
+            project_root_sha256: id::sha256_json(json!(db.project(&room.project)?.root)),
             cwd: room.cwd.clone(),
             initiator_host: room.initiator_host.clone(),
             initiator_agent: room.initiator_agent.clone(),
@@ -157,18 +157,38 @@ impl From<&Message> for MessageRecord {
     }
 }
 
+/// How a question fared: the state that all its answers share, else `partial` if any succeeded, else `error`.
+pub fn overall_status(answers: &[MessageRecord]) -> String {
+    let states: Vec<TurnState> = answers.iter().filter_map(|message| Some(message.answer.as_ref()?.status)).collect();
+    match states.first() {
+        Some(first) if states.iter().all(|state| state == first) => first.to_string(),
+        _ if states.contains(&TurnState::Success) => "partial".into(),
+        _ => "error".into(),
+    }
+}
+
 impl History {
     pub fn read(db: &Db, room: &Room, origin: &str, after: i64) -> Result<Self> {
         let mut messages = [db.posted_after(&room.id, after)?, db.owed(&room.id)?].concat();
         messages.sort_by_key(|message| message.number);
         let messages: Vec<MessageRecord> = messages.iter().map(Into::into).collect();
-        let by_number: HashMap<i64, &MessageRecord> =
+        let events = db.room_events_after(&room.id, after)?;
+        // An event may be about a message from before the cursor, and must read the same whatever the cursor is.
+        let mut by_number: HashMap<i64, &MessageRecord> =
             messages.iter().map(|message| (message.number, message)).collect();
+        let older = events.iter().filter_map(|event| event.message).filter(|number| !by_number.contains_key(number));
+        let older =
+            older.map(|number| Ok((&db.message(&room.id, number)?).into())).collect::<Result<Vec<MessageRecord>>>()?;
+        by_number.extend(older.iter().map(|message| (message.number, message)));
 
-        let events = db.room_events_after(&room.id, after)?.into_iter().map(|event| {
+        let events = events.iter().map(|event| {
             let message = event.message.and_then(|number| by_number.get(&number));
             let mut payload = json!({});
-            let (mut actor_kind, mut actor_id) = (ActorKind::System, "convene");
+            let (mut actor_kind, mut actor_id) = match event.actor.as_deref() {
+                None => (ActorKind::System, "convene"),
+                Some(HUMAN) => (ActorKind::Human, HUMAN),
+                Some(agent) => (ActorKind::Agent, agent),
+            };
             if let Some(message) = message {
                 payload["message"] = json!(message.number);
                 if let Some(answer) = &message.answer {

@@ -23,6 +23,8 @@ use std::{
 
 const FILE_LIMIT: usize = 1 << 20;
 const MEMORY_CHARS: usize = 8000;
+const EXTENSIONS: [&str; 4] = ["md", "txt", "MD", "TXT"];
+const NAME_RULE: &str = "Use ASCII letters, digits, dots, hyphens and underscores. `all` and `human` are taken.";
 
 /// The caller's `--agents-dir` and `--strict-agents-dir`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,6 +37,8 @@ pub struct Search {
 pub struct Roster {
     /// Where to look, in order. The first is always the chosen folder.
     places: Vec<Place>,
+    /// The working folder, if the chosen folder's contents came with the project rather than from the user.
+    project: Option<PathBuf>,
     strict: bool,
     warnings: Vec<String>,
 }
@@ -48,6 +52,10 @@ enum Place {
 pub struct Agent {
     pub name: String,
     pub origin: AgentDef,
+    /// Its file came with the project, so what it asks for may need trust.
+    pub from_project: bool,
+    /// Where that file really is, if it is a link out of the project.
+    pub links_to: Option<PathBuf>,
     /// An error here refuses this agent and no other.
     pub definition: Result<Definition>,
 }
@@ -65,12 +73,18 @@ impl Roster {
             }
             (None, None) => project,
         };
+        // A relative SUB_AGENTS_DIR names a folder in whatever project it is used in.
+        let is_projects = match chosen {
+            Place::Folder(_, Source::Env) => env.path("SUB_AGENTS_DIR").is_some_and(|dir| dir.is_relative()),
+            Place::Folder(_, source) => source == Source::Project,
+            Place::Clis(_) => false,
+        };
         let mut places = vec![chosen];
         if !search.strict_agents_dir {
             places.extend([Place::Folder(home.agents(), Source::User), Place::Clis(clis)]);
             places.extend(packs(env).map(|dir| Place::Folder(dir, Source::Pack)));
         }
-        Ok(Self { places, strict: search.strict_agents_dir, warnings })
+        Ok(Self { places, project: is_projects.then(|| cwd.to_owned()), strict: search.strict_agents_dir, warnings })
     }
 
     /// The one folder, out of `--agents-dir`, `$SUB_AGENTS_DIR` and `.agents`, that is searched.
@@ -82,7 +96,13 @@ impl Roster {
     }
 
     pub fn find(&self, name: &str) -> Result<Agent> {
-        if let Some(agent) = self.places.iter().find_map(|place| place.load(name)) {
+        if let Some((rank, mut agent)) =
+            self.places.iter().enumerate().find_map(|(rank, place)| Some((rank, place.load(name)?)))
+        {
+            if let Some(project) = self.project.as_ref().filter(|_| rank == 0) {
+                let real = agent.origin.file.as_ref().and_then(|file| file.canonicalize().ok());
+                (agent.from_project, agent.links_to) = (true, real.filter(|real| !real.starts_with(project)));
+            }
             return Ok(agent);
         }
         let folder = self.folder().display();
@@ -97,6 +117,19 @@ impl Roster {
             .hint(format!("`convene list` shows the agents. To add one, write {folder}/NAME.md.")))
     }
 
+    /// The folder whose providers.json applies to `agent`. A project's own cannot redirect the user's agents.
+    pub fn providers_folder(&self, agent: &Agent) -> Option<&Path> {
+        (self.project.is_none() || agent.from_project).then(|| self.folder())
+    }
+
+    /// Files in the chosen folder that look like agents, but cannot be under the name that they have.
+    pub fn misnamed(&self) -> Vec<String> {
+        let stems = entries(self.folder()).filter_map(|path| agent_stem(&path).map(String::from));
+        let wrong: BTreeSet<String> =
+            stems.filter(|name| !is_agent_name(name) && !is_note(name) && !name.starts_with('.')).collect();
+        wrong.iter().map(|name| format!("`{name}` cannot name an agent. {NAME_RULE}")).collect()
+    }
+
     pub fn names(&self) -> BTreeSet<String> {
         self.places.iter().flat_map(Place::names).collect()
     }
@@ -108,15 +141,15 @@ impl Roster {
 
     /// Whether a new agent could be given this name.
     pub fn check_free_name(&self, name: &str) -> Result<()> {
-        if !is_agent_name(name) || name.len() > 64 || ["all", "human"].contains(&&*name.to_lowercase()) {
-            return Err(Error::invalid(format!("`{name}` cannot name an agent."))
-                .hint("Use letters, digits, dots, hyphens and underscores, as in `local`."));
+        if !is_agent_name(name) || name.len() > 64 {
+            return Err(Error::invalid(format!("`{name}` cannot name an agent.")).hint(NAME_RULE));
         }
-        if self.names().iter().any(|taken| taken.eq_ignore_ascii_case(name)) {
-            return Err(Error::new(ErrorKind::Conflict, format!("There is already an agent named `{name}`."))
-                .hint("Choose another name."));
-        }
-        Ok(())
+        let Some(taken) = self.names().into_iter().find(|taken| taken.eq_ignore_ascii_case(name)) else {
+            return Ok(());
+        };
+        let file = self.find(&taken)?.origin.file.map(|file| format!(", or edit {}", file.display()));
+        Err(Error::new(ErrorKind::Conflict, format!("There is already an agent named `{taken}`."))
+            .hint(format!("Choose another name{}.", file.unwrap_or_default())))
     }
 
     /// What the caller may not expect about where `agent` was found.
@@ -127,6 +160,9 @@ impl Roster {
         {
             let (name, source) = (&agent.name, agent.origin.source);
             warnings.push(format!("{} has no `{name}`, so the {source} one is used.", folder.display()));
+        }
+        if agent.from_project && self.places[1..].iter().any(|place| place.names().contains(&agent.name)) {
+            warnings.push(format!("This project's own `{}` is used in place of yours.", agent.name));
         }
         warnings
     }
@@ -142,7 +178,7 @@ impl Place {
                 (origin, Ok(Definition::of_cli(cli)))
             }
             Self::Folder(folder, source) => {
-                let spellings = ["md", "txt", "MD", "TXT"].map(|extension| folder.join(format!("{name}.{extension}")));
+                let spellings = EXTENSIONS.map(|extension| folder.join(format!("{name}.{extension}")));
                 let file = spellings.into_iter().find(|file| is_agent_name(name) && file.is_file())?;
                 let bytes = files::read(&file, FILE_LIMIT);
                 let sha256 = id::sha256(bytes.as_deref().unwrap_or_default());
@@ -152,18 +188,14 @@ impl Place {
                 (AgentDef { file: Some(file), sha256, agents_dir: Some(folder.clone()), source: *source }, definition)
             }
         };
-        Some(Agent { name: name.to_owned(), origin, definition })
+        Some(Agent { name: name.to_owned(), origin, from_project: false, links_to: None, definition })
     }
 
     fn names(&self) -> Vec<String> {
         match self {
             Self::Clis(clis) => clis.iter().map(|cli| (*cli).to_owned()).collect(),
             Self::Folder(folder, _) => entries(folder)
-                .filter_map(|path| {
-                    let (name, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
-                    let is_agent = ["md", "txt", "MD", "TXT"].contains(&extension) && is_agent_name(name);
-                    is_agent.then(|| name.to_owned())
-                })
+                .filter_map(|path| agent_stem(&path).filter(|name| is_agent_name(name)).map(String::from))
                 .collect(),
         }
     }
@@ -187,7 +219,17 @@ pub fn save_endpoint_agent(home: &Home, name: &str, endpoint: &providers::Endpoi
 fn is_agent_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        && !["memory", "readme"].contains(&&*name.to_lowercase())
+        && !["all", "human"].contains(&&*name.to_lowercase())
+        && !is_note(name)
+}
+
+fn is_note(name: &str) -> bool {
+    ["agents", "memory", "readme"].contains(&&*name.to_lowercase())
+}
+
+fn agent_stem(path: &Path) -> Option<&str> {
+    let (name, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
+    EXTENSIONS.contains(&extension).then_some(name)
 }
 
 /// The project's `.agents/memory.md`, which every agent is given, and a warning if any of it was left out.

@@ -32,12 +32,12 @@ const BUILT_IN: [(&str, &str, &str); 12] = [
     ("zai-coding-plan", "https://api.z.ai/api/coding/paas/v4", "ZAI_CODING_API_KEY"),
 ];
 
-pub fn resolve(definition: &Definition, agents_dir: &Path, env: &Env) -> Result<Endpoint> {
+pub fn resolve(definition: &Definition, agents_dir: Option<&Path>, env: &Env) -> Result<Endpoint> {
     let provider = definition.provider.as_deref().map(str::to_lowercase);
     let mut endpoint = match (&definition.base_url, &provider) {
         (Some(url), _) => Endpoint::new(url, "")?,
         (None, Some(name)) => {
-            let mut providers = load(Some(agents_dir), env)?;
+            let mut providers = load(agents_dir, env)?;
             providers.remove(name).ok_or_else(|| {
                 Error::invalid(format!("There is no provider named `{name}`."))
                     .suggest(name, providers.keys().map(String::as_str))
@@ -75,14 +75,17 @@ impl Endpoint {
     }
 
     /// As a person fills in a form: the scheme and the usual `/v1` may be left out.
-    pub fn as_typed(url: &str, key_variable: &str) -> Result<Self> {
+    pub fn as_typed(url: &str, key_variable: &str, env: &Env) -> Result<Self> {
         let url = url.trim();
         let is_local = ["localhost", "127.0.0.1", "[::1]"].iter().any(|host| url.starts_with(host));
         let mut endpoint = Self::new(&format!("{}{url}", if is_local { "http://" } else { "" }), key_variable)?;
         if endpoint.base_url.path() == "/" {
             endpoint.base_url.set_path("/v1");
         }
-        if !super::definition::is_variable_name(key_variable.trim()) {
+        // Some keys are shaped like names, but none is in capitals. A name that is set needs no guess.
+        let name = key_variable.trim();
+        let looks_like_key = name.contains(char::is_lowercase) && env.get(name).is_none();
+        if looks_like_key || !super::definition::is_variable_name(name) {
             return Err(Error::invalid("Give the name of the variable that holds the key, not the key itself."));
         }
         Ok(endpoint)
@@ -160,7 +163,7 @@ mod tests {
         let user = "\u{feff}{\"Lab\": {\"base_url\": \" http://user/v1/ \", \"api_key_env\": \"LAB\"}}";
         files::write_private(&root.path().join(".agents/providers.json"), user).unwrap();
         let definition = Definition::parse(Path::new("a.md"), &format!("---\n{keys}\n---")).unwrap();
-        match (resolve(&definition, root.path(), &Env::from_iter([("HOME", root.path())])), expected) {
+        match (resolve(&definition, Some(root.path()), &Env::from_iter([("HOME", root.path())])), expected) {
             (Ok(found), Ok(expected)) => assert_eq!((&*found.url("/x"), found.key_variable.as_deref()), expected),
             (Err(error), Err(cause)) => assert!(error.to_string().contains(cause), "{error}"),
             (found, _) => panic!("{keys}: {found:?}"),

@@ -3,7 +3,7 @@
 use super::{Agent, Definition, providers::Endpoint};
 use crate::{
     host::{Home, files},
-    model::{Env, Error, ErrorKind, Result, Tier, id, turn::Source},
+    model::{Env, Error, ErrorKind, Result, Tier, id},
 };
 use std::path::PathBuf;
 
@@ -19,12 +19,16 @@ impl Claim<'_> {
     /// What it asks for that needs the user's trust. Each completes "This agent …".
     pub fn powers(&self, env: &Env) -> Vec<String> {
         let mut powers = Vec::new();
-        if self.agent.origin.source != Source::Project {
+        if !self.agent.from_project {
             return powers;
         }
         if self.tier == Tier::Yolo {
             powers.push("runs at `yolo`".to_owned());
         }
+        if self.definition.bill_api && self.endpoint.is_none() {
+            powers.push("bills your API key instead of your subscription".to_owned());
+        }
+        powers.extend(self.agent.links_to.iter().map(|real| format!("is a link to {}", real.display())));
         if !self.definition.args.is_empty() {
             powers.push(format!("passes `{}` to its CLI", self.definition.args.join(" ")));
         }

@@ -16,7 +16,7 @@ pub async fn models(endpoint: &Endpoint, env: &Env) -> Result<Vec<String>> {
     let (url, key) = (endpoint.url("/models"), endpoint.key(env)?);
     let response = send(request(Method::GET, &url, key.as_deref(), env)?.timeout(Duration::from_secs(10))).await?;
     let status = response.status();
-    let body = short_body(response, key.as_deref()).await;
+    let body = without_key(&short_body(response).await, key.as_deref());
     if !status.is_success() {
         return Err(openai_compat::refusal(status.as_u16(), &body));
     }
@@ -38,16 +38,20 @@ pub(super) fn retry_after(response: &Response) -> Option<String> {
     )
 }
 
-/// The start of a body. Some servers repeat a key that they refuse, and that must not be stored.
-pub(super) async fn short_body(mut response: Response, key: Option<&str>) -> String {
+/// Some servers repeat a key that they refuse, and that must not be stored. A very short one is a placeholder.
+pub(super) fn without_key(text: &str, key: Option<&str>) -> String {
+    key.filter(|key| key.len() >= 8).map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"))
+}
+
+/// The start of a body.
+pub(super) async fn short_body(mut response: Response) -> String {
     let mut body = Vec::new();
     while let Ok(Some(chunk)) = response.chunk().await
         && body.len() < SHORT_BODY
     {
         body.extend(chunk);
     }
-    let body = String::from_utf8_lossy(&body);
-    key.filter(|key| key.len() >= 8).map_or_else(|| body.to_string(), |key| body.replace(key, "[key]"))
+    String::from_utf8_lossy(&body).into_owned()
 }
 
 fn request(method: Method, url: &str, key: Option<&str>, env: &Env) -> Result<RequestBuilder> {

@@ -3,19 +3,25 @@
 use crate::{
     backends::Transcript,
     model::{
-        Error, ErrorKind, Result, Tier,
+        Env, Error, ErrorKind, Result, Tier,
         id::TurnId,
-        turn::{Progress, Turn},
+        turn::{Progress, Receipt, Source, Turn},
     },
 };
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 pub struct Live {
     pub id: TurnId,
     pub agent: String,
-    pub tier: Tier,
+    tier: Tier,
+    cwd: PathBuf,
+    agents_dir: Option<PathBuf>,
+    env: Env,
     /// Cancelling it also cancels every turn under this one.
     pub cancel: CancellationToken,
     pub(super) parent: Option<Arc<Live>>,
@@ -31,6 +37,7 @@ pub struct Live {
 impl Live {
     pub(super) fn new(
         turn: &Turn,
+        env: Env,
         parent: Option<Arc<Live>>,
         cancel: CancellationToken,
         pulse: watch::Sender<()>,
@@ -39,6 +46,14 @@ impl Live {
             id: turn.id.clone(),
             agent: turn.receipt.agent.clone(),
             tier: turn.receipt.tier,
+            cwd: turn.receipt.cwd.clone(),
+            agents_dir: turn
+                .receipt
+                .agent_def
+                .agents_dir
+                .clone()
+                .filter(|_| turn.receipt.agent_def.source == Source::Explicit),
+            env,
             cancel,
             parent,
             own_slot: Arc::new(Semaphore::new(1)),
@@ -72,8 +87,34 @@ impl Live {
         if tier <= self.tier {
             return Ok(());
         }
-        let message = format!("`{}` runs at {}, so it cannot start an agent at {tier}.", self.agent, self.tier);
-        Err(Error::new(ErrorKind::Forbidden, message))
+        self.refuse(&format!("start an agent at {tier}"))
+    }
+
+    /// Nor can it have another write where it could not.
+    pub(super) fn may_start(&self, receipt: &Receipt) -> Result<()> {
+        self.may_grant(receipt.tier)?;
+        if self.tier == Tier::SafeEdit && receipt.tier == Tier::SafeEdit && !receipt.cwd.starts_with(&self.cwd) {
+            return self.refuse("start an agent that writes outside its own folder");
+        }
+        Ok(())
+    }
+
+    /// The environment for a turn that this one starts. Variables choose which program runs and how it is set up, so a
+    /// confined agent passes on the ones that it was given, not the ones that it sends.
+    pub fn env_for_child(&self, sent: Env) -> Env {
+        if self.tier == Tier::Yolo { sent } else { self.env.clone() }
+    }
+
+    /// An explicit agents folder is trusted, so a confined agent may name only the one that it came from.
+    pub fn may_use_agents_in(&self, folder: &Path) -> Result<()> {
+        if self.tier == Tier::Yolo || self.agents_dir.as_deref() == Some(folder) {
+            return Ok(());
+        }
+        self.refuse("choose an agents folder")
+    }
+
+    fn refuse(&self, what: &str) -> Result<()> {
+        Err(Error::new(ErrorKind::Forbidden, format!("`{}` runs at {}, so it cannot {what}.", self.agent, self.tier)))
     }
 
     pub(super) fn mark_launched(&self, warden: Option<i32>) {

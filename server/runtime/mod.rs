@@ -18,7 +18,7 @@ use crate::{
         Error, ErrorKind, Result,
         id::TurnId,
         now_ms,
-        room::EventKind,
+        room::{EventKind, HUMAN},
         turn::{Ending, Receipt, Turn},
     },
     store::{Store, Tx},
@@ -81,13 +81,13 @@ impl Runtime {
     }
 
     /// `parent` is the turn whose agent is asking, if one is.
-    pub fn enlist(&self, receipt: Receipt, parent: Option<&Arc<Live>>) -> Result<Ticket> {
+    pub fn enlist(&self, seat: &Seat, receipt: Receipt, parent: Option<&Arc<Live>>) -> Result<Ticket> {
         if self.0.stopping.is_cancelled() {
             return Err(Error::new(ErrorKind::ServerUnavailable, "The server is stopping, so nothing was started.")
                 .hint("Run the command again."));
         }
         if let Some(parent) = parent {
-            parent.may_grant(receipt.tier)?;
+            parent.may_start(&receipt)?;
             if parent.lineage().count() >= DEPTH_LIMIT {
                 let message = format!("Agents may start one another at most {DEPTH_LIMIT} deep.");
                 return Err(Error::new(ErrorKind::Forbidden, message));
@@ -95,7 +95,7 @@ impl Runtime {
         }
         let turn = Turn::queued(TurnId::random(), receipt);
         let cancel = parent.map_or(&self.0.stopping, |parent| &parent.cancel).child_token();
-        let live = Arc::new(Live::new(&turn, parent.cloned(), cancel, self.0.pulse.clone()));
+        let live = Arc::new(Live::new(&turn, seat.env().clone(), parent.cloned(), cancel, self.0.pulse.clone()));
         self.table().insert(turn.id.clone(), live.clone());
         Ok(Ticket { turn, live, runtime: self.clone(), _counted: self.0.tickets.token() })
     }
@@ -113,6 +113,11 @@ impl Runtime {
         let (mut ending, raw_output) = launched.await.unwrap_or_else(|error| (Ending::failed(error), String::new()));
         if self.0.stopping.is_cancelled() && ending.failure.as_ref().is_some_and(|e| e.kind == ErrorKind::Cancelled) {
             ending.failure = Some(turn.interruption());
+        }
+        ticket.live.own_slot.close();
+        if ending.failure.is_some() {
+            // Nobody is left to read what the turns under this one would write.
+            ticket.live.cancel.cancel();
         }
         turn.progress = ticket.live.progress();
         turn.progress.delay = None;
@@ -140,7 +145,7 @@ impl Runtime {
         let slot = match &live.parent {
             Some(parent) => tokio::select! {
                 biased;
-                lent = parent.own_slot.clone().acquire_owned() => lent,
+                Ok(lent) = parent.own_slot.clone().acquire_owned() => Ok(lent),
                 shared = shared => shared,
             },
             None => shared.await,
@@ -156,7 +161,6 @@ impl Runtime {
         };
         let (mut receipt, plan) = seat.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
         receipt.warnings.extend(ask.warnings);
-        receipt.git_head = seat.git_head().await;
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
         *turn = self.0.store.write(move |tx| tx.start_turn(&started, &ask.prompt).map(|()| started)).await?;
         Ok(plan)
@@ -168,11 +172,17 @@ impl Runtime {
         if history.is_empty() { Err(unknown.hint("Start a fresh one.")) } else { Ok(history) }
     }
 
-    /// Stops those of the turns that are still queued or running, and every turn under them.
-    pub async fn cancel(&self, turns: Vec<TurnId>) -> Result<()> {
+    /// Stops those of the turns that are still live, and every turn under them. An agent, `by`, may stop only its own.
+    pub async fn cancel(&self, turns: Vec<TurnId>, by: Option<&Live>) -> Result<()> {
         let live: Vec<Arc<Live>> = turns.iter().filter_map(|id| self.live(id)).collect();
+        if by.is_some_and(|by| !live.iter().all(|live| live.lineage().any(|above| above.id == by.id))) {
+            return Err(Error::new(ErrorKind::Forbidden, "An agent can stop only the turns that it started."));
+        }
         let ids: Vec<TurnId> = live.iter().map(|live| live.id.clone()).collect();
-        let record = move |tx: &Tx| ids.iter().try_for_each(|id| tx.record_of_turn(EventKind::TurnCancelRequested, id));
+        let actor = by.map_or(HUMAN, |by| &by.agent).to_owned();
+        let record = move |tx: &Tx| {
+            ids.iter().try_for_each(|id| tx.record_of_turn(EventKind::TurnCancelRequested, id, Some(&actor)))
+        };
         // A full disk is no reason to go on spending.
         let recorded = self.0.store.write(record).await;
         live.iter().rev().for_each(|live| live.cancel.cancel());

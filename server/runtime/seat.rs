@@ -63,9 +63,10 @@ impl Cast {
             Some(file) => Error { message: format!("{}: {}", file.display(), error.message), ..error },
             None => error,
         };
-        let backend =
-            backends::find(definition.backend.as_deref().unwrap_or_else(|| default_backend(env))).map_err(in_file)?;
-        let endpoint = backend.cli().is_none().then(|| providers::resolve(&definition, roster.folder(), env));
+        let named = definition.backend.as_deref().unwrap_or_else(|| default_backend(&definition, env));
+        let backend = backends::find(named).map_err(in_file)?;
+        let endpoint =
+            backend.cli().is_none().then(|| providers::resolve(&definition, roster.providers_folder(&agent), env));
         let endpoint = endpoint.transpose().map_err(in_file)?;
         Ok(Self { warnings: roster.warnings(&agent), agent, definition, backend, endpoint })
     }
@@ -147,12 +148,11 @@ impl Cast {
 
     fn check_model(&self, model: &str) -> Result<()> {
         check_word("model", model)?;
-        let serves = |cli: &&Cli| cli.models.iter().any(|prefix| model.to_lowercase().starts_with(prefix));
-        match self.backend.cli().zip(backends::clis().find(serves)) {
+        match self.backend.cli().zip(backends::serving(model)) {
             Some((own, other)) if own.program != other.program => {
                 let message = format!("`{model}` is a model for {}, not for {}.", other.program, own.program);
                 Err(Error::new(ErrorKind::BackendModelIncompatible, message)
-                    .hint(format!("Use `--agent {}`.", other.program)))
+                    .hint(format!("Use an agent that has `run-agent: {}`.", other.program)))
             }
             _ => Ok(()),
         }
@@ -242,7 +242,7 @@ impl Seat {
             wants_report: report::is_requested(&cast.definition.instructions),
             request_sha256: id::sha256_json(request),
             prompt_sha256,
-            git_head: None,
+            git_head: git::head(&order.cwd),
             warnings: cast.warnings.clone(),
         };
         Ok((receipt, plan))
@@ -259,6 +259,7 @@ impl Seat {
             backend: cast.backend.name().to_owned(),
             model: order.model.clone(),
             tier: order.tier,
+            cwd: order.cwd.clone(),
             definition_sha256: cast.agent.origin.sha256.clone(),
             account_sha256: id::sha256_json(json!([login, endpoint])),
             billing: self.billing.source,
@@ -293,11 +294,6 @@ impl Seat {
         &self.order.env
     }
 
-    pub(super) async fn git_head(&self) -> Option<String> {
-        let (cwd, env) = (self.order.cwd.clone(), self.order.env.clone());
-        tokio::task::spawn_blocking(move || git::head(&cwd, &env)).await.ok()?
-    }
-
     pub(super) fn command(&self, turn: &TurnId, args: Vec<String>, overrides: &[(&str, &str)]) -> warden::Command {
         let mut env = self.order.env.clone();
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
@@ -308,10 +304,16 @@ impl Seat {
     }
 }
 
-/// For a file that names no backend: the CLI that is calling, else the first that is installed.
-fn default_backend(env: &Env) -> &'static str {
+/// For a file that names no backend: its model's vendor, else the CLI that is calling, else the first installed.
+fn default_backend(definition: &Definition, env: &Env) -> &'static str {
     let installed = || backends::clis().find(|cli| platform::find_program(cli.program, env).is_some());
-    backends::caller(env).or_else(installed).map_or(backends::ALL[0].name(), |cli| cli.program)
+    definition
+        .model
+        .as_deref()
+        .and_then(backends::serving)
+        .or_else(|| backends::caller(env))
+        .or_else(installed)
+        .map_or(backends::ALL[0].name(), |cli| cli.program)
 }
 
 /// A value that goes on a command line must not be readable as a flag.

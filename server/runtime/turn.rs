@@ -22,9 +22,11 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (En
     let mut reader = Reader { live, driver: plan.driver, lines: Lines::default(), raw: Tail::default() };
     let mut ending = Ending::default();
     let mut stderr = String::new();
+    let mut secret = None;
     let verdict = match plan.launch {
         Launch::Http { url, key, body } => {
             live.mark_launched(None);
+            secret.clone_from(&key);
             supervise(store, live, seat, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
         }
         Launch::Process { args, env } => match Process::start(live, &seat.command(&live.id, args, &env)).await {
@@ -48,7 +50,9 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (En
     let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
     ending.failure = verdict.err().or_else(|| is_empty().then(empty));
     ending.at_ms = Some(now_ms());
-    let mut raw = reader.raw.into_text();
+    let hide = |text: &str| endpoint::without_key(text, secret.as_deref());
+    ending.failure.iter_mut().for_each(|failure| failure.message = hide(&failure.message));
+    let mut raw = hide(&reader.raw.into_text());
     if !stderr.trim().is_empty() {
         ending.output_tail = ending.failure.as_ref().map(|_| text::tail(stderr.trim_end(), 2000).to_owned());
         raw.extend(["\n--- stderr ---\n", &stderr]);
@@ -63,8 +67,11 @@ async fn supervise<T>(store: &Store, live: &Live, seat: &Seat, work: impl Future
         () = live.cancel.cancelled() => Err(super::cancelled()),
         () = tokio::time::sleep(seat.timeout()) => {
             let limit = duration::display(seat.timeout().as_millis() as i64);
-            Err(Error::new(ErrorKind::Timeout, format!("The turn reached its time limit of {limit}."))
-                .hint("Ask for less at once, or allow more time with --timeout."))
+            let error = Error::new(ErrorKind::Timeout, format!("The turn reached its time limit of {limit}."));
+            Err(match live.progress().delay {
+                Some(why) => error.hint(format!("At that point, {why}.")),
+                None => error.hint("Ask for less at once. From a terminal, --timeout allows more time."),
+            })
         }
         never = checkpoint(store, live) => match never {},
         done = work => Ok(done),
@@ -81,7 +88,7 @@ async fn checkpoint(store: &Store, live: &Live) -> Infallible {
         let (id, progress) = (live.id.clone(), live.progress());
         // Each checkpoint rewrites the whole text, so a long one is saved less often.
         let rest = Duration::from_millis((progress.text.len() as u64 / 16).min(900));
-        if let Err(error) = store.write_unsynced(move |tx| tx.checkpoint_turn(&id, &progress)).await {
+        if let Err(error) = store.write_unsynced(move |tx| tx.checkpoint_turn(&id, progress)).await {
             tracing::warn!(turn = %live.id, "could not checkpoint: {error}");
         }
         tokio::time::sleep(rest).await;
@@ -116,7 +123,7 @@ impl Reader<'_> {
         let status = response.status();
         if !status.is_success() {
             let retry_after = endpoint::retry_after(&response);
-            let body = endpoint::short_body(response, key).await;
+            let body = endpoint::short_body(response).await;
             self.raw.push(body.as_bytes());
             let verdict = self.ended(Silence::HttpStatus(status.as_u16()), &body);
             return verdict.map_err(|error| retry_after.into_iter().fold(error, Error::hint));

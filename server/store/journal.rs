@@ -9,6 +9,7 @@ pub struct Event {
     pub cursor: i64,
     pub at_ms: i64,
     pub kind: EventKind,
+    pub actor: Option<String>,
     pub room: Option<String>,
     pub room_cursor: Option<i64>,
     pub message: Option<i64>,
@@ -35,28 +36,33 @@ impl Db<'_> {
 
 impl Tx<'_> {
     /// Returns the room's new cursor.
-    pub fn record_in_room(&self, kind: EventKind, room: &str, message: Option<i64>) -> Result<i64> {
+    pub(super) fn record_in_room(&self, kind: EventKind, room: &str, message: Option<i64>) -> Result<i64> {
+        self.record_act(kind, room, message, None)
+    }
+
+    /// As [`Self::record_in_room`], for something that `actor` did.
+    pub fn record_act(&self, kind: EventKind, room: &str, message: Option<i64>, actor: Option<&str>) -> Result<i64> {
         let room_cursor = self.room_cursor(room)? + 1;
         self.run(
-            "INSERT INTO journal (at_ms, kind, room, room_cursor, message, turn)
-             VALUES (?1, ?2, ?3, ?4, ?5, (SELECT turn FROM messages WHERE room = ?3 AND number = ?5))",
-            params![now_ms(), kind.to_string(), room, room_cursor, message],
+            "INSERT INTO journal (at_ms, kind, room, room_cursor, message, actor, turn)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, (SELECT turn FROM messages WHERE room = ?3 AND number = ?5))",
+            params![now_ms(), kind.to_string(), room, room_cursor, message, actor],
         )?;
         Ok(room_cursor)
     }
 
     /// An event of a turn belongs to the room that is waiting for its answer, if one is.
-    pub fn record_of_turn(&self, kind: EventKind, turn: &TurnId) -> Result<()> {
+    pub fn record_of_turn(&self, kind: EventKind, turn: &TurnId, actor: Option<&str>) -> Result<()> {
         let sql = "SELECT room, number FROM messages WHERE turn = ? AND posted IS NULL";
         match self.first(sql, [turn], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))? {
-            Some((room, number)) => self.record_in_room(kind, &room, Some(number)).map(drop),
-            None => self.record(kind, Some(turn)),
+            Some((room, number)) => self.record_act(kind, &room, Some(number), actor).map(drop),
+            None => self.record(kind, Some(turn), actor),
         }
     }
 
-    pub(super) fn record(&self, kind: EventKind, turn: Option<&TurnId>) -> Result<()> {
-        let sql = "INSERT INTO journal (at_ms, kind, turn) VALUES (?, ?, ?)";
-        self.run(sql, params![now_ms(), kind.to_string(), turn]).map(drop)
+    pub(super) fn record(&self, kind: EventKind, turn: Option<&TurnId>, actor: Option<&str>) -> Result<()> {
+        let sql = "INSERT INTO journal (at_ms, kind, turn, actor) VALUES (?, ?, ?, ?)";
+        self.run(sql, params![now_ms(), kind.to_string(), turn, actor]).map(drop)
     }
 }
 
@@ -65,6 +71,7 @@ fn read(row: &Row) -> rusqlite::Result<Event> {
         cursor: row.get("cursor")?,
         at_ms: row.get("at_ms")?,
         kind: row.get::<_, Named<_>>("kind")?.0,
+        actor: row.get("actor")?,
         room: row.get("room")?,
         room_cursor: row.get("room_cursor")?,
         message: row.get("message")?,

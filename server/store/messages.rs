@@ -80,9 +80,14 @@ impl Db<'_> {
         self.messages("room = ?1 AND number > ?2 AND under = ?2 ORDER BY number", params![room, number])
     }
 
+    /// The agent's last answer whose turn has ended.
     pub fn last_answer(&self, room: &str, agent: &str) -> Result<Option<Message>> {
-        let filter = "room = ? AND kind = 'answer' AND author = ? ORDER BY number DESC LIMIT 1";
+        let filter = "room = ? AND kind = 'answer' AND author = ? AND posted > 0 ORDER BY number DESC LIMIT 1";
         Ok(self.messages(filter, [room, agent])?.pop())
+    }
+
+    pub fn last_message(&self, room: &str) -> Result<Option<Message>> {
+        Ok(self.messages("room = ? ORDER BY number DESC LIMIT 1", [room])?.pop())
     }
 
     pub fn last_interrupted(&self, room: &str, agent: &str) -> Result<Option<Message>> {
@@ -159,6 +164,11 @@ impl Tx<'_> {
         )?;
         self.record_in_room(EventKind::TurnQueued, &room.id, Some(number))?;
         Ok(number)
+    }
+
+    pub fn set_sender_key(&self, room: &str, number: i64, key: Option<&str>) -> Result<()> {
+        self.run("UPDATE messages SET sender_key = ? WHERE room = ? AND number = ?", params![key, room, number])
+            .map(drop)
     }
 
     pub fn set_seen(&self, room: &str, number: i64, seen: &Seen) -> Result<()> {

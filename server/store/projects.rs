@@ -28,16 +28,14 @@ impl Db<'_> {
 impl Tx<'_> {
     /// Makes sure that the project is known.
     pub fn note_project(&self, project: &Project) -> Result<()> {
-        let sql = "INSERT INTO projects (id, name, folder, opened_ms) VALUES (?, ?, ?, 0) ON CONFLICT DO NOTHING";
-        self.run(sql, params![project.id, project.name, project.folder.to_string_lossy()]).map(drop)
+        let sql = "INSERT INTO projects (id, name, root, opened_ms) VALUES (?, ?, ?, 0) ON CONFLICT DO NOTHING";
+        self.run(sql, params![project.id, project.name, project.root.to_string_lossy()]).map(drop)
     }
 
-    /// Makes this the folder that the project's new rooms work in.
     pub fn open_project(&self, project: &Project) -> Result<()> {
         self.note_project(project)?;
-        let sql = "UPDATE projects SET folder = ?, opened_ms = ? WHERE id = ?";
-        self.run(sql, params![project.folder.to_string_lossy(), now_ms(), project.id])?;
-        self.record(EventKind::ProjectOpened, None)
+        self.run("UPDATE projects SET opened_ms = ? WHERE id = ?", params![now_ms(), project.id])?;
+        self.record(EventKind::ProjectOpened, None, None)
     }
 
     pub fn remember_port(&self, port: u16) -> Result<()> {
@@ -46,5 +44,5 @@ impl Tx<'_> {
 }
 
 fn read(row: &Row) -> rusqlite::Result<Project> {
-    Ok(Project { id: row.get("id")?, name: row.get("name")?, folder: row.get::<_, String>("folder")?.into() })
+    Ok(Project { id: row.get("id")?, name: row.get("name")?, root: row.get::<_, String>("root")?.into() })
 }

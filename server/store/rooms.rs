@@ -50,10 +50,14 @@ impl Db<'_> {
     pub fn rooms(&self, project: Option<&str>, limit: u32) -> Result<Vec<RoomSummary>> {
         self.all(
             "SELECT *, EXISTS (SELECT 1 FROM messages WHERE room = rooms.id AND posted IS NULL) AS busy
-             FROM rooms WHERE project = coalesce(?, project) ORDER BY rowid DESC LIMIT ?",
+             FROM rooms WHERE project = coalesce(?, project) ORDER BY seq DESC LIMIT ?",
             params![project, limit],
             |row| Ok(RoomSummary { room: read(row)?, busy: row.get("busy")?, turns: row.get("turns")? }),
         )
+    }
+
+    pub fn count_rooms_named(&self, project: &str, prefix: &str) -> Result<u32> {
+        self.value("SELECT count(*) FROM rooms WHERE project = ? AND instr(name, ?) = 1", [project, prefix])
     }
 
     pub fn tally(&self, room: &str) -> Result<Tally> {
@@ -100,17 +104,13 @@ impl Tx<'_> {
         self.record_in_room(EventKind::SessionCreated, &room.id, None).map(drop)
     }
 
-    /// Saves the room's title and where it looks for agents.
+    /// Saves the room's title, its folder, and where it looks for agents.
     pub fn update_room(&self, room: &Room) -> Result<()> {
+        let agents_dir = room.agents_dir.as_ref().map(|dir| dir.to_string_lossy());
         let changed = self.run(
-            "UPDATE rooms SET title = ?1, agents_dir = ?2, strict_agents_dir = ?3
-             WHERE id = ?4 AND (title, agents_dir, strict_agents_dir) IS NOT (?1, ?2, ?3)",
-            params![
-                room.title,
-                room.agents_dir.as_ref().map(|dir| dir.to_string_lossy()),
-                room.strict_agents_dir,
-                room.id
-            ],
+            "UPDATE rooms SET title = ?1, cwd = ?2, agents_dir = ?3, strict_agents_dir = ?4
+             WHERE id = ?5 AND (title, cwd, agents_dir, strict_agents_dir) IS NOT (?1, ?2, ?3, ?4)",
+            params![room.title, room.cwd.to_string_lossy(), agents_dir, room.strict_agents_dir, room.id],
         )?;
         self.record_change(&room.id, changed)
     }
@@ -140,7 +140,7 @@ impl Tx<'_> {
         let cost = turn.progress.usage.as_ref().and_then(|usage| usage.cost_usd);
         self.run(
             "UPDATE rooms SET turns = turns + 1, unpriced_turns = unpriced_turns + (?1 IS NULL),
-                              cost_usd = cost_usd + coalesce(?1, 0)
+                              cost_usd = coalesce(cost_usd + ?1, cost_usd, ?1)
              WHERE id = ?2",
             params![cost, room],
         )

@@ -28,8 +28,8 @@ impl Db<'_> {
     /// The prompts and answers of a session's successful turns, oldest first.
     pub fn session_history(&self, backend: &str, session_id: &str) -> Result<Vec<(String, String)>> {
         self.all(
-            "SELECT prompt, progress ->> 'text' FROM turns JOIN turn_io ON turn = id
-             WHERE session_id = ? AND state = 'success' AND receipt ->> 'backend' = ? ORDER BY started_ms",
+            "SELECT prompt, answer FROM turns JOIN turn_io ON turn = id
+             WHERE session_id = ? AND state = 'success' AND receipt ->> 'backend' = ? ORDER BY seq",
             [session_id, backend],
             |row| Ok((row.get(0)?, row.get(1)?)),
         )
@@ -47,7 +47,7 @@ impl Tx<'_> {
     /// For a turn that no room is waiting on.
     pub fn queue_job(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
         self.insert_turn(turn, project, parent, prompt)?;
-        self.record_of_turn(EventKind::TurnQueued, &turn.id)
+        self.record_of_turn(EventKind::TurnQueued, &turn.id, None)
     }
 
     pub(super) fn insert_turn(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
@@ -69,12 +69,14 @@ impl Tx<'_> {
     pub fn start_turn(&self, turn: &Turn, prompt: &str) -> Result<()> {
         self.run("UPDATE turn_io SET prompt = ?1 WHERE turn = ?2 AND prompt != ?1", params![prompt, turn.id])?;
         self.save(turn)?;
-        self.record_of_turn(EventKind::TurnStarted, &turn.id)
+        self.record_of_turn(EventKind::TurnStarted, &turn.id, None)
     }
 
     /// Not an event: while the server lives, readers take a running turn's progress from memory.
-    pub fn checkpoint_turn(&self, id: &TurnId, progress: &Progress) -> Result<()> {
-        self.run("UPDATE turns SET progress = ? WHERE id = ? AND ending IS NULL", params![Json(progress), id]).map(drop)
+    pub fn checkpoint_turn(&self, id: &TurnId, mut progress: Progress) -> Result<()> {
+        let answer = std::mem::take(&mut progress.text);
+        let sql = "UPDATE turns SET progress = ?, answer = ? WHERE id = ? AND ending IS NULL";
+        self.run(sql, params![Json(progress), answer, id]).map(drop)
     }
 
     pub fn finish_turn(&self, turn: &Turn, raw_output: &str) -> Result<()> {
@@ -85,7 +87,7 @@ impl Tx<'_> {
             self.run("UPDATE turn_io SET output_gz = ? WHERE turn = ?", params![packed, turn.id])?;
         }
         self.save(turn)?;
-        self.record_of_turn(EventKind::TurnFinished, &turn.id)
+        self.record_of_turn(EventKind::TurnFinished, &turn.id, None)
     }
 
     /// Ends every turn that an earlier server left queued or running.
@@ -98,12 +100,11 @@ impl Tx<'_> {
     }
 
     fn save(&self, turn: &Turn) -> Result<()> {
+        self.checkpoint_turn(&turn.id, turn.progress.clone())?;
         let (state, ending) = (turn.state().to_string(), turn.ending.as_ref().map(Json));
-        self.run(
-            "UPDATE turns SET state = ?, session_id = ?, started_ms = ?, receipt = ?, ending = ?, progress = ? WHERE id = ?",
-            params![state, turn.progress.session_id, turn.started_ms, Json(&turn.receipt), ending, Json(&turn.progress), turn.id],
-        )
-        .map(drop)
+        let sql = "UPDATE turns SET state = ?, session_id = ?, started_ms = ?, receipt = ?, ending = ? WHERE id = ?";
+        self.run(sql, params![state, turn.progress.session_id, turn.started_ms, Json(&turn.receipt), ending, turn.id])
+            .map(drop)
     }
 }
 
@@ -111,7 +112,7 @@ pub(super) fn read(row: &Row) -> rusqlite::Result<Turn> {
     Ok(Turn {
         id: row.get("id")?,
         receipt: json(row, "receipt")?,
-        progress: json(row, "progress")?,
+        progress: Progress { text: row.get("answer")?, ..json(row, "progress")? },
         queued_ms: row.get("queued_ms")?,
         started_ms: row.get("started_ms")?,
         ending: optional_json(row, "ending")?,

@@ -111,14 +111,16 @@ impl Backend for Claude {
 fn own_args(request: &Request, model: &mut Option<String>, tools: &mut Option<String>) -> Result<Vec<String>> {
     let mut passed = Vec::new();
     for flag in args::flags(request.args)? {
-        let harmless = HARMLESS.iter().any(|(name, most)| *name == flag.name && flag.values.len() <= *most)
-            || (flag.name == "--add-dir" && request.tier == Tier::ReadOnly);
+        // A flag that is short of a value would take the next flag for it, and shift the meaning of all that follows.
+        let fits = |most: usize| (most.min(1)..=most).contains(&flag.values.len());
+        let harmless = HARMLESS.iter().any(|(name, most)| *name == flag.name && fits(*most))
+            || (flag.name == "--add-dir" && request.tier == Tier::ReadOnly && fits(usize::MAX));
         match flag.name {
             "--model" => args::choose_model(model, flag.value()?)?,
             "--tools" => {
                 let list = flag.values.join(",");
                 let only_reads = |tool| ["", "Read", "Glob", "Grep", "WebFetch", "WebSearch"].contains(&tool);
-                if request.tier == Tier::ReadOnly && !list.split([',', ' ']).all(only_reads) {
+                if list.starts_with('-') || request.tier == Tier::ReadOnly && !list.split([',', ' ']).all(only_reads) {
                     return Err(args::might_lift(&format!("--tools {list}"), request.tier));
                 }
                 *tools = Some(list);
@@ -126,9 +128,7 @@ fn own_args(request: &Request, model: &mut Option<String>, tools: &mut Option<St
             name if RESERVED.contains(&name) => {
                 return Err(Error::invalid(format!("`{name}` cannot be in `args`: Convene runs the session itself.")));
             }
-            name if harmless || request.tier == Tier::Yolo => {
-                passed.extend([name].into_iter().chain(flag.values).map(String::from));
-            }
+            _ if harmless || request.tier == Tier::Yolo => passed.extend_from_slice(flag.words),
             name => return Err(args::might_lift(name, request.tier)),
         }
     }
@@ -170,19 +170,23 @@ mod tests {
             (Tier::ReadOnly, "--tools=default"),
             (Tier::ReadOnly, "--max-turns 2 --settings hooks.json"),
             (Tier::ReadOnly, "--bare mcp add"),
+            (Tier::ReadOnly, "--name --name=--tools=Write"),
+            (Tier::ReadOnly, "--add-dir --name=--tools=Write"),
+            (Tier::SafeEdit, "--tools=--dangerously-skip-permissions"),
             (Tier::SafeEdit, "--permission-mode=bypassPermissions"),
             (Tier::SafeEdit, "--add-dir /"),
             (Tier::SafeEdit, "--a-flag-from-the-future"),
         ] {
             assert_eq!(plan(tier, args), Err(ErrorKind::PermissionUnsupported), "{args}");
         }
+        assert_eq!(plan(Tier::ReadOnly, "--betas=a mcp"), Err(ErrorKind::Validation));
         assert_eq!(plan(Tier::Yolo, "--output-format text"), Err(ErrorKind::Validation));
         assert_eq!(plan(Tier::Yolo, "--model sonnet"), Err(ErrorKind::ModelSelectionConflict));
     }
 
     #[test]
     fn other_args_are_passed_on() {
-        assert!(plan(Tier::ReadOnly, "--max-turns=2 --model opus").unwrap().ends_with("--model opus --max-turns 2"));
+        assert!(plan(Tier::ReadOnly, "--max-turns=2 --model opus").unwrap().ends_with("--model opus --max-turns=2"));
         assert!(plan(Tier::ReadOnly, "--tools Read").unwrap().contains("--tools Read --setting-sources"));
         assert!(plan(Tier::Yolo, "--settings s.json").unwrap().ends_with("--settings s.json"));
     }

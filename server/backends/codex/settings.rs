@@ -60,6 +60,9 @@ impl Settings {
                 }
             }
         }
+        // The app server reads the folder's config as it starts, before there is any thread.
+        let projects = toml::Value::try_from(&settings.config["projects"]).map_err(Error::internal)?;
+        settings.args.extend(["-c".into(), format!("projects={projects}")]);
         Ok(settings)
     }
 
@@ -116,7 +119,8 @@ fn confinement(request: &Request) -> Value {
     let mut config = json!({"projects": request.cwd.ancestors().map(untrusted).collect::<Map<_, _>>()});
 
     // A command that the user's saved rules allow leaves the sandbox, unless the profile denies reading some path.
-    let mut filesystem = json!({request.database.display().to_string(): "deny"});
+    let denied = ["", "-wal"].map(|suffix| (format!("{}{suffix}", request.database.display()), json!("deny")));
+    let mut filesystem = Value::from(Map::from_iter(denied));
     let base = match request.tier {
         Tier::ReadOnly => ":read-only",
         Tier::SafeEdit => {
@@ -158,7 +162,7 @@ mod tests {
     #[test]
     fn model_selectors_collapse_into_one() {
         let same = settings(Tier::ReadOnly, r#"-m a -c 'model="a"' -c model_verbosity=low"#).unwrap();
-        assert_eq!((same.model.as_deref(), same.args.join(" ")), (Some("a"), "-c model_verbosity=low".into()));
+        assert_eq!((same.model.as_deref(), same.args[..2].join(" ")), (Some("a"), "-c model_verbosity=low".into()));
         assert_eq!(settings(Tier::Yolo, "-m a --model b").err(), Some(ErrorKind::ModelSelectionConflict));
     }
 }

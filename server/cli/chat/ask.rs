@@ -2,15 +2,19 @@
 
 use super::{Asking, readable, run::Session};
 use crate::{
+    cli::client,
     host::{self, platform::StopSignals},
-    http::wire::{Messages, Sent, Target, WithEnv},
-    model::{Error, Result, duration, room::Body, turn::TurnState},
-    rooms::{Question, record::MessageRecord},
+    http::wire::{Cancelled, Messages, Sent, Target, WithEnv},
+    model::{Error, Result, duration, room::Body},
+    rooms::{
+        Question,
+        record::{self, MessageRecord},
+    },
     store::Store,
 };
 use serde::Serialize;
 use serde_json::json;
-use std::process::ExitCode;
+use std::{cell::RefCell, process::ExitCode};
 
 impl Session<'_> {
     /// With `only`, exactly `to` is asked, and the rest of the room is not waited for.
@@ -27,7 +31,7 @@ impl Session<'_> {
                 .transpose()?
                 .map(|limit| limit.as_millis() as u64),
             search: asking.lookup.resolve()?,
-            message_id: None,
+            ..Question::default()
         };
         self.converse(&self.path(room, "/turns"), question, only).await
     }
@@ -38,7 +42,7 @@ impl Session<'_> {
 
     async fn converse(&self, path: &str, request: impl Serialize, single: bool) -> Result<ExitCode> {
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (session_id, room, message) = match self
+        let (session_id, room, message, owed) = match self
             .client
             .post(path, &WithEnv { env: host::own_env(), request })
             .await?
@@ -46,7 +50,7 @@ impl Session<'_> {
             Sent::Queued { session_id, room_id, message, answers } => {
                 let agents: Vec<&str> = answers.iter().map(|answer| &*answer.author).collect();
                 self.output.note(&format!("Asking {}…\n", agents.join(", ")));
-                (session_id, room_id, message)
+                (session_id, room_id, message, answers.len())
             }
             Sent::Posted { session_id, message } => {
                 let note =
@@ -61,21 +65,38 @@ impl Session<'_> {
             }
         };
 
-        let wait = format!("{}&under={}&quiet={}", self.path(&session_id, "/answers"), message.number, !single);
-        let (cancel, ours) =
-            (self.path(&session_id, "/cancel"), Target { under: Some(message.number), ..Target::default() });
-        let answers = match self.client.wait::<Messages>(&wait, signals, self.client.post(&cancel, &ours)).await {
+        let wait = format!("{}&under={}", self.path(&session_id, "/answers"), message.number);
+        let printed = RefCell::new(Vec::new());
+        // A person reads each answer as it ends. A program gets them all in one object.
+        let print_new = |answers: &[MessageRecord]| {
+            for answer in
+                answers.iter().filter(|answer| !self.output.json && !printed.borrow().contains(&answer.number))
+            {
+                self.output.show(answer, || readable::messages(std::slice::from_ref(answer)));
+                self.output.note("");
+                printed.borrow_mut().push(answer.number);
+            }
+        };
+        let work = async {
+            for count in (1..=owed).filter(|_| !self.output.json) {
+                let mut found: Messages = self.client.get(&format!("{wait}&at_least={count}")).await?;
+                found.messages.retain(|answer| answer.cursor.is_some());
+                print_new(&found.messages);
+            }
+            self.client.get::<Messages>(&format!("{wait}&quiet={}", !single)).await
+        };
+        let cancel = async {
+            let ours = Target { under: Some(message.number), ..Target::default() };
+            self.client.post::<Cancelled>(&self.path(&session_id, "/cancel"), &ours).await?;
+            self.client.get(&wait).await
+        };
+        let answers = match client::cancellable(signals, work, cancel).await {
             Ok(found) => found.messages,
             Err(error) => self.last_known(&room, message.number, &error).map_err(|_| error)?,
         };
+        print_new(&answers);
 
-        let states: Vec<TurnState> =
-            answers.iter().filter_map(|message| Some(message.answer.as_ref()?.status)).collect();
-        let status = match states.first() {
-            Some(first) if states.iter().all(|state| state == first) => first.to_string(),
-            _ if states.contains(&TurnState::Success) => "partial".into(),
-            _ => "error".into(),
-        };
+        let status = record::overall_status(&answers);
         let mut report = json!({"status": status, "session_id": session_id, "message": message, "answers": answers});
         if let ([answer], true) = (&answers[..], single) {
             (report["participant"], report["result"]) = (json!(answer.author), json!(answer.text));
@@ -83,7 +104,9 @@ impl Session<'_> {
                 (report["error"], report["error_kind"]) = (json!(error.message), json!(error.kind));
             }
         }
-        self.output.show(&report, || readable::messages(&answers));
+        if self.output.json {
+            self.output.show(&report, String::new);
+        }
         Ok(if status == "success" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 

@@ -36,7 +36,7 @@ enum Action {
     Say {
         #[command(flatten)]
         room: RoomName,
-        /// Whom to ask if the message mentions nobody
+        /// Whom to ask, besides those mentioned
         #[arg(long, alias = "chat-to", value_name = "A,B", value_delimiter = ',')]
         to: Vec<String>,
         #[command(flatten)]
@@ -138,7 +138,7 @@ struct Open {
     /// Also show the room in the atlas
     #[arg(long, alias = "browser", value_enum, value_name = "BROWSER")]
     chat_browser: Option<Browser>,
-    /// The folder that its agents work in [default: --cwd]
+    /// The folder that its agents work in; moves a room that exists [default: --cwd]
     #[arg(long, alias = "chat-project-root", value_name = "DIR")]
     project_root: Option<PathBuf>,
     /// What the atlas calls its project [default: the folder's name]
@@ -159,7 +159,7 @@ struct Open {
 
 #[derive(Args)]
 struct RoomName {
-    /// The room's name
+    /// The room's name (required)
     #[arg(value_name = "ROOM", required_unless_present = "chat_session", conflicts_with = "chat_session")]
     room: Option<String>,
     #[arg(long, hide = true)]

@@ -53,7 +53,9 @@ pub fn sent(sent: &Sent) -> String {
     match sent {
         Sent::Posted { session_id, .. } | Sent::Queued { session_id, .. } => format!("Posted in {session_id}."),
         Sent::Forked { session_id, parent_session_id, reason, .. } => {
-            format!("{parent_session_id} forked: {reason}. Nobody was called.\nIts history goes on in {session_id}.")
+            format!(
+                "{parent_session_id} forked: {reason}. Nobody was called.\nTo go on with its history, ask in {session_id}."
+            )
         }
     }
 }

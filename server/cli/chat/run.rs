@@ -118,6 +118,7 @@ impl Session<'_> {
             name: Some(open.room.get().to_owned()),
             title: open.title,
             cwd: self.cwd.clone(),
+            relocate: open.project_root.is_some(),
             project_label: open.project_id,
             initiator_host: open.initiator_host,
             initiator_agent: open.initiator_agent,

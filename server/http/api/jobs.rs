@@ -21,6 +21,6 @@ pub async fn wait(State(app): State<App>, Path(id): Path<String>) -> Result<Json
     app.jobs.wait(id).await.map(Json)
 }
 
-pub async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Result<Json<()>> {
-    app.jobs.cancel(id).await.map(Json)
+pub async fn cancel(State(app): State<App>, sender: Sender, Path(id): Path<String>) -> Result<Json<()>> {
+    app.jobs.cancel(id, sender.job.as_deref()).await.map(Json)
 }

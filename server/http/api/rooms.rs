@@ -12,7 +12,7 @@ use crate::{
         room::{self, EventKind, HUMAN, Message, Room},
     },
     rooms::{
-        self, Asked, Note, Opening, Question,
+        self, Asked, Note, Opening, Question, Until,
         record::{History, RoomRecord},
     },
 };
@@ -31,6 +31,7 @@ pub struct Waiting {
     under: i64,
     #[serde(default)]
     quiet: bool,
+    at_least: Option<usize>,
 }
 
 pub async fn list(State(app): State<App>, Query(scope): Query<Scope>) -> Result<Json<RoomList>> {
@@ -92,10 +93,10 @@ pub async fn retry(
     let last = app.store.read(move |db| {
         rooms::participant(&db.participants(&id)?, &agent)?;
         db.last_answer(&id, &agent)?
-            .ok_or(Error::new(ErrorKind::Conflict, format!("`{agent}` has not been asked yet.")))
+            .ok_or(Error::new(ErrorKind::Conflict, format!("`{agent}` has no finished turn to repeat.")))
     });
     let caller = sender.caller(&app, &room.project, body.env);
-    let asked = app.rooms.retry(room.clone(), last.await?.number, body.request.fresh, None, &caller).await?;
+    let asked = app.rooms.retry(room.clone(), last.await?.number, body.request.fresh, &caller).await?;
     Ok(sent(&app, room, asked))
 }
 
@@ -106,7 +107,9 @@ pub async fn wait(
     Query(waiting): Query<Waiting>,
 ) -> Result<Json<Messages>> {
     // An agent's own turn may be what keeps the room from being quiet.
-    let answers = app.rooms.wait(room.clone(), waiting.under, waiting.quiet && sender.job.is_none()).await?;
+    let quiet = waiting.quiet && sender.job.is_none();
+    let until = if quiet { Until::Quiet } else { Until::Posted(waiting.at_least.unwrap_or(usize::MAX)) };
+    let answers = app.rooms.wait(room.clone(), waiting.under, until).await?;
     app.store.read(move |db| Ok(messages(db.room_cursor(&room.id)?, room, &answers))).await.map(Json)
 }
 
@@ -116,20 +119,14 @@ pub async fn inbox(
     Query(reading): Query<Reading>,
 ) -> Result<Json<Messages>> {
     let reader = reading.participant.unwrap_or(HUMAN.into());
-    let inbox = app.store.read(move |db| {
-        if reader != HUMAN {
-            rooms::participant(&db.participants(&room.id)?, &reader)?;
-        }
-        let mut found = db.posted_after(&room.id, reading.after)?;
-        found.retain(|message| matches!(&message.body, room::Body::Note { to: Some(to), .. } if *to == reader));
-        Ok(messages(db.room_cursor(&room.id)?, room, &found))
-    });
-    inbox.await.map(Json)
+    let (found, cursor) = app.rooms.inbox(room.clone(), reader, reading.after).await?;
+    Ok(Json(messages(cursor, room, &found)))
 }
 
 pub async fn cancel(
     State(app): State<App>,
     InRoom(room): InRoom,
+    sender: Sender,
     Body(target): Body<Target>,
 ) -> Result<Json<Cancelled>> {
     if let Some(agent) = target.participant.clone() {
@@ -143,7 +140,7 @@ pub async fn cancel(
                 .is_none_or(|number| matches!(answer.body, room::Body::Answer { under, .. } if under == number))
     };
     let session_id = room.name.clone();
-    let cancelled = app.rooms.cancel(room, is_target).await?;
+    let cancelled = app.rooms.cancel(room, is_target, sender.job.as_deref()).await?;
     Ok(Json(Cancelled {
         status: if cancelled.is_empty() { "idle" } else { "cancelled" }.into(),
         session_id,

@@ -5,6 +5,7 @@ use crate::{
     http::{
         App,
         extract::{Body, Sender},
+        pages::Place,
         wire::{Links, LiveTurn, Open, Status, Stop},
     },
     model::{Error, ErrorKind, Result, turn::TurnState},
@@ -37,8 +38,9 @@ pub async fn stop(State(app): State<App>, sender: Sender, Body(stop): Body<Stop>
 
 pub async fn open(State(app): State<App>, sender: Sender, Body(open): Body<Open>) -> Result<Json<Links>> {
     sender.must_be_owner("be given a link to the atlas")?;
-    let project = git::project(&files::existing_folder(&open.cwd, "project folder")?);
-    let path = open.room.map_or(format!("/projects/{}", project.id), |room| format!("/rooms/{room}"));
+    let folder = files::existing_folder(&open.cwd, "project folder")?;
+    let place = Place { project: git::project(&folder), folder };
+    let (path, project) = (open.room.map_or(place.path(""), |room| format!("/rooms/{room}")), place.project);
     app.environments.lock().unwrap_or_else(PoisonError::into_inner).insert(project.id.clone(), open.env);
     app.store.write(move |tx| tx.open_project(&project)).await?;
     app.life.pin();

@@ -1,7 +1,7 @@
 //! The Agents page: what is installed, which agents there are, and a form that makes one from an endpoint.
 
 use super::{
-    Frame, PageQuery,
+    Frame, PageQuery, Place,
     choices::{self, Choice, Survey},
     go_to,
 };
@@ -12,12 +12,12 @@ use crate::{
         view,
     },
     model::{Env, Error, Result, text},
-    roster::{self, Search, providers::Endpoint},
+    roster::{self, providers::Endpoint},
     runtime,
 };
 use askama::Template;
 use axum::{
-    extract::{Path, State},
+    extract::State,
     response::{Html, Redirect},
 };
 use std::path::PathBuf;
@@ -31,33 +31,23 @@ struct AgentsPage {
     survey: Survey,
 }
 
-pub async fn page(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(query): Query<PageQuery>,
-) -> Result<Html<String>> {
-    let store = app.store.clone();
-    let page = store.read(move |db| {
-        let (frame, env) = (Frame::read(&app, db, &id, None, &query)?, app.env_of(&id));
-        let roster = runtime::roster(&Search::default(), &frame.project.folder, &env, &app.home)?;
-        let (agents, folder) = (choices::of(&roster, &env), roster.folder().to_owned());
-        view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env) })
-    });
-    page.await.map(Html)
+pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
+    let ((roster, env), store) = (choices::roster_at(&app, &place)?, app.store.clone());
+    let frame = store.read(move |db| Frame::read(&app, db, place, None, &query)).await?;
+    let (agents, folder) = (choices::of(&roster, &env), roster.folder().to_owned());
+    view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env) }).map(Html)
 }
 
-pub async fn add_endpoint(State(app): State<App>, Path(id): Path<String>, form: Fields) -> Result<Redirect> {
-    let project = app.store.read(move |db| db.project(&id)).await?;
-    let (name, env) = (form.get("name").unwrap_or("local".into()), app.env_of(&project.id));
-    let roster = runtime::roster(&Search::default(), &project.folder, &env, &app.home)?;
+pub async fn add_endpoint(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    let (name, (roster, env)) = (form.get("name").unwrap_or("local".into()), choices::roster_at(&app, &place)?);
     roster.check_free_name(&name)?;
-    let endpoint = Endpoint::as_typed(&form.text("url"), &form.text("key_variable"))?;
+    let endpoint = Endpoint::as_typed(&form.text("url"), &form.text("key_variable"), &env)?;
     let model = match form.get("model") {
         Some(model) => model,
         None => only_model(&endpoint, &env).await?,
     };
     roster::save_endpoint_agent(&app.home, &name, &endpoint, &model)?;
-    Ok(go_to(&app, &format!("/projects/{}", project.id)))
+    Ok(go_to(&app, &place.path("")))
 }
 
 async fn only_model(endpoint: &Endpoint, env: &Env) -> Result<String> {

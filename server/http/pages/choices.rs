@@ -1,11 +1,13 @@
 //! The agents that a form can offer, and why any of them cannot be used.
 
+use super::Place;
 use crate::{
     backends::{self, Cli},
     host::platform,
-    model::{Env, Error, Tier, turn::Source},
-    roster::Roster,
-    runtime::Cast,
+    http::App,
+    model::{Env, Error, Result, Tier, turn::Source},
+    roster::{Agent, Roster, Search},
+    runtime::{self, Cast},
 };
 use std::path::PathBuf;
 
@@ -13,14 +15,25 @@ pub struct Choice {
     pub name: String,
     pub description: String,
     pub source: Source,
+    pub file: Option<PathBuf>,
     /// Its backend and model.
     pub detail: String,
     pub text_only: bool,
     pub problem: Option<Error>,
 }
 
+/// The roster of a folder, and the environment that its agents would run with.
+pub fn roster_at(app: &App, place: &Place) -> Result<(Roster, Env)> {
+    let env = app.env_of(&place.project.id);
+    Ok((runtime::roster(&Search::default(), &place.folder, &env, &app.home)?, env))
+}
+
+pub fn usable(roster: &Roster, env: &Env) -> Vec<Choice> {
+    of(roster, env).into_iter().filter(|choice| choice.problem.is_none()).collect()
+}
+
 pub fn of(roster: &Roster, env: &Env) -> Vec<Choice> {
-    let choice = |agent: crate::roster::Agent| {
+    let choice = |agent: Agent| {
         let cast = Cast::find(roster, &agent.name, env);
         let usable =
             cast.as_ref().map_err(Clone::clone).and_then(|cast| cast.check(Tier::ReadOnly).and(cast.program(env)));
@@ -32,6 +45,7 @@ pub fn of(roster: &Roster, env: &Env) -> Vec<Choice> {
             description: agent.definition.map(|definition| definition.description).unwrap_or_default(),
             name: agent.name,
             source: agent.origin.source,
+            file: agent.origin.file,
             detail: detail.unwrap_or_default(),
             text_only: usable == Ok(None),
             problem: usable.err(),

@@ -24,7 +24,7 @@ pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderM
         app.rooms.post(room.clone(), note, &caller).await.map(|message| Asked::Queued { message, answers: Vec::new() })
     } else {
         app.rooms
-            .ask(room.clone(), Question { text, message_id, to: form.all("to"), ..Question::default() }, &caller)
+            .ask(room.clone(), Question { text, message_id, otherwise: form.all("to"), ..Question::default() }, &caller)
             .await
     };
     match sent {
@@ -45,15 +45,13 @@ pub async fn preview(State(app): State<App>, InRoom(room): InRoom, form: Fields)
 
 pub async fn stop(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
     let number = form.number("message")?;
-    app.rooms.cancel(room.clone(), |answer| answer.number == number).await?;
+    app.rooms.cancel(room.clone(), |answer| answer.number == number, None).await?;
     Ok(go_to(&app, &format!("/rooms/{}#m-{number}", room.id)))
 }
 
 pub async fn retry(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
     let (number, fresh) = (form.number("message")?, form.get("fresh").is_some());
-    // An answer is asked again at most once, however often its button is pressed.
-    let key = Some(format!("retry-{number}"));
-    let asked = app.rooms.retry(room.clone(), number, fresh, key, &owner(&app, &room)).await?;
+    let asked = app.rooms.retry(room.clone(), number, fresh, &owner(&app, &room)).await?;
     Ok(follow(&app, &room, &asked))
 }
 

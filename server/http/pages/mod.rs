@@ -3,13 +3,16 @@
 pub mod agents;
 mod choices;
 pub mod forms;
+mod place;
 pub mod project;
 pub mod room;
 pub mod stream;
 
+pub use place::Place;
+
 use super::{App, view};
 use crate::{
-    model::{Error, Result, room::Project},
+    model::{Error, Result},
     store::Db,
 };
 use askama::Template;
@@ -25,7 +28,7 @@ use serde::Deserialize;
 /// What surrounds every page.
 pub struct Frame {
     base: String,
-    project: Project,
+    place: Place,
     rail: view::Rail,
     theme: Option<Theme>,
     /// Where the page's stream begins: at the very state that the page shows.
@@ -50,16 +53,16 @@ pub struct PageQuery {
 }
 
 impl Frame {
-    fn read(app: &App, db: &Db, project: &str, room: Option<&str>, query: &PageQuery) -> Result<Self> {
-        let base = app.access.base();
+    fn read(app: &App, db: &Db, place: Place, room: Option<&str>, query: &PageQuery) -> Result<Self> {
+        let (base, project) = (app.access.base(), &place.project.id);
         let stream =
             format!("{base}/stream?project={project}&room={}&after={}", room.unwrap_or_default(), db.cursor()?);
         let rail = view::Rail::read(db, base.clone(), project, room)?;
-        Ok(Self { base, project: db.project(project)?, rail, theme: query.theme, stream })
+        Ok(Self { base, place, rail, theme: query.theme, stream })
     }
 
-    fn project_url(&self) -> String {
-        format!("{}/projects/{}", self.base, self.project.id)
+    fn url(&self, below: &str) -> String {
+        format!("{}{}", self.base, self.place.path(below))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A project's page: make a room or pick one. With no agent to put in a room, it shows how to get one.
 
 use super::{
-    Frame, PageQuery,
+    Frame, PageQuery, Place,
     choices::{self, Choice, Survey},
     go_to,
 };
@@ -13,13 +13,11 @@ use crate::{
     },
     model::{Error, ErrorKind, Result, turn::Source},
     rooms::{Caller, Opening},
-    roster::Search,
-    runtime,
-    store::RoomSummary,
+    store::{Db, RoomSummary},
 };
 use askama::Template;
 use axum::{
-    extract::{Path, State},
+    extract::State,
     response::{Html, Redirect},
 };
 
@@ -47,28 +45,22 @@ pub async fn latest(State(app): State<App>) -> Result<Redirect> {
     Ok(go_to(&app, &format!("/projects/{}", project.id)))
 }
 
-pub async fn page(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(query): Query<PageQuery>,
-) -> Result<Html<String>> {
+pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
+    let (roster, env) = choices::roster_at(&app, &place)?;
+    let (usable, survey) = (choices::usable(&roster, &env), Survey::of(&env));
     let store = app.store.clone();
-    let page = store.read(move |db| {
-        let (frame, env) = (Frame::read(&app, db, &id, None, &query)?, app.env_of(&id));
-        let mut usable =
-            choices::of(&runtime::roster(&Search::default(), &frame.project.folder, &env, &app.home)?, &env);
-        usable.retain(|choice| choice.problem.is_none());
-        view::render(&ProjectPage { frame, usable, survey: Survey::of(&env), rooms: db.rooms(Some(&id), u32::MAX)? })
-    });
-    page.await.map(Html)
+    let read = move |db: &Db| {
+        let rooms = db.rooms(Some(&place.project.id), u32::MAX)?;
+        Ok(ProjectPage { frame: Frame::read(&app, db, place, None, &query)?, usable, survey, rooms })
+    };
+    view::render(&store.read(read).await?).map(Html)
 }
 
-pub async fn create_room(State(app): State<App>, Path(id): Path<String>, form: Fields) -> Result<Redirect> {
-    let project = app.store.read(move |db| db.project(&id)).await?;
-    let caller = Caller { env: app.env_of(&project.id), job: None };
+pub async fn create_room(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    let caller = Caller { env: app.env_of(&place.project.id), job: None };
     let opening = Opening {
         title: form.get("title"),
-        cwd: project.folder,
+        cwd: place.folder,
         initiator_host: Some("browser".into()),
         participants: form.all("agent"),
         ..Opening::default()

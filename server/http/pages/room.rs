@@ -1,7 +1,7 @@
 //! A room's page.
 
 use super::{
-    Frame, PageQuery,
+    Frame, PageQuery, Place,
     choices::{self, Choice},
 };
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
         view::{self, Chips, Exchange, Roll, Scene},
     },
     model::{Error, Result, id, room::Room, text},
+    store::Db,
 };
 use askama::Template;
 use axum::{
@@ -63,28 +64,32 @@ pub async fn page(
 }
 
 pub async fn render(app: App, room: Room, query: PageQuery, refused: Option<Refused>) -> Result<Html<String>> {
-    let store = app.store.clone();
-    let page = store.read(move |db| {
-        let frame = Frame::read(&app, db, &room.project, Some(&room.id), &query)?;
+    let (store, shared) = (app.store.clone(), app.clone());
+    let read = move |db: &Db| {
+        let project = db.project(&room.project)?;
+        let folder = if room.cwd.is_dir() { room.cwd.clone() } else { project.root.clone() };
+        let frame = Frame::read(&shared, db, Place { project, folder }, Some(&room.id), &query)?;
         let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE / 2)).transpose()?;
         let before = query.before.or(around.flatten());
-        let (messages, owed) = (db.page(&room.id, before.unwrap_or(i64::MAX), PAGE)?, db.owed(&room.id)?);
-        // The history stays readable even when the room's agents folder has gone.
-        let env = app.env_of(&room.project);
-        let mut candidates = app.rooms.roster(&room, &env).map(|roster| choices::of(&roster, &env)).unwrap_or_default();
-        candidates.retain(|choice| choice.problem.is_none());
+        let messages = db.page(&room.id, before.unwrap_or(i64::MAX), PAGE)?;
+        Ok((frame, before.is_none(), messages, Scene::read(&shared, db, room)?))
+    };
+    let (frame, is_latest, messages, scene) = store.read(read).await?;
 
-        let scene = &Scene::read(&app, db, room)?;
+    let page = view::off_thread(move || {
+        let (scene, env) = (&scene, app.env_of(&scene.room.project));
+        // The history stays readable even when the room's folder has gone.
+        let candidates = app.rooms.roster(&scene.room, &env).map(|roster| choices::usable(&roster, &env));
         view::render(&RoomPage {
             frame,
             scene,
             branch: git::branch(&scene.room.cwd),
             exchanges: Exchange::group(scene, &messages),
             earlier: messages.first().map(|first| first.number).filter(|number| *number > 1),
-            is_latest: before.is_none(),
-            roll: Roll { scene, tally: db.tally(&scene.room.id)? },
-            chips: Chips { scene, owed: &owed },
-            candidates,
+            is_latest,
+            roll: Roll { scene },
+            chips: Chips { scene },
+            candidates: candidates.unwrap_or_default(),
             message_id: id::random_hex::<12>(),
             refused,
         })

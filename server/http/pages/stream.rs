@@ -7,7 +7,7 @@ use crate::{
     http::{
         App,
         extract::Query,
-        view::{Card, Chips, Exchange, Rail, Roll, Scene, render},
+        view::{self, Card, Chips, Exchange, Rail, Roll, Scene, render},
     },
     model::{
         Result,
@@ -57,10 +57,19 @@ struct Patch {
 /// What one client has been sent.
 struct Follower {
     subscription: Subscription,
-    /// The room and its owed answers, as of `subscription.after`.
-    shown: Option<(Scene, Vec<Message>)>,
+    /// The room, as of `subscription.after`.
+    scene: Option<Scene>,
     revisions: HashMap<i64, u64>,
     rail: String,
+}
+
+/// What the journal says has changed since the client's cursor.
+#[derive(Default)]
+struct Changes {
+    rail: Option<Rail>,
+    in_room: bool,
+    /// Each with whether it is an answer that has just ended.
+    messages: Vec<(Message, bool)>,
 }
 
 pub async fn stream(
@@ -71,7 +80,7 @@ pub async fn stream(
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
     subscription.after = resumed.unwrap_or(subscription.after);
     let (sender, events) = mpsc::channel::<Result<Event, Infallible>>(1);
-    let follower = Follower { subscription, shown: None, revisions: HashMap::new(), rail: String::new() };
+    let follower = Follower { subscription, scene: None, revisions: HashMap::new(), rail: String::new() };
     tokio::spawn(app.life.clients.clone().track_future(async move {
         tokio::select! {
             () = sender.closed() => {}
@@ -92,15 +101,14 @@ async fn follow(
     loop {
         let is_behind = *journal.borrow_and_update() > follower.subscription.after;
         let (started, shared) = (Instant::now(), app.clone());
+        let mut changes = Changes::default();
         let patches;
-        (follower, patches) = app
-            .store
-            .read(move |db| {
-                let mut patches = if is_behind || is_first { follower.catch_up(&shared, db)? } else { Vec::new() };
-                patches.extend(follower.live_cards()?);
-                Ok((follower, patches))
-            })
-            .await?;
+        if is_behind || is_first {
+            let read = move |db: &Db| follower.catch_up(&shared, db).map(|changes| (follower, changes));
+            (follower, changes) = app.store.read(read).await?;
+        }
+        (follower, patches) =
+            view::off_thread(move || follower.render(changes).map(|patches| (follower, patches))).await?;
 
         if !patches.is_empty() || is_first {
             // An answer that is slow to render is rendered less often.
@@ -120,59 +128,58 @@ async fn follow(
 }
 
 impl Follower {
-    fn catch_up(&mut self, app: &App, db: &Db) -> Result<Vec<Patch>> {
+    fn catch_up(&mut self, app: &App, db: &Db) -> Result<Changes> {
         let Subscription { project, room, after } = &mut self.subscription;
         let events = db.events_after(*after, BATCH)?;
         *after = events.last().map_or(*after, |event| event.cursor);
-        let mut patches = Vec::new();
-        if events.iter().any(|event| event.room.is_some()) {
-            let rail = render(&Rail::read(db, app.access.base(), project, Some(room))?)?;
-            if rail != self.rail {
-                patches.push(Patch::replacing(rail.clone()));
-                self.rail = rail;
-            }
-        }
+        let rail = events
+            .iter()
+            .any(|event| event.room.is_some())
+            .then(|| Rail::read(db, app.access.base(), project, Some(room)));
         let ours: Vec<_> = events.iter().filter(|event| event.room.as_ref() == Some(room)).collect();
-        if room.is_empty() || (ours.is_empty() && self.shown.is_some()) {
-            return Ok(patches);
+        if !ours.is_empty() || (self.scene.is_none() && !room.is_empty()) {
+            let scene = self.scene.insert(Scene::read(app, db, db.room(None, room)?)?);
+            self.revisions.retain(|number, _| scene.owed.iter().any(|answer| answer.number == *number));
         }
-
-        let (scene, owed) = &*self.shown.insert((Scene::read(app, db, db.room(None, room)?)?, db.owed(room)?));
-        self.revisions.retain(|number, _| owed.iter().any(|answer| answer.number == *number));
-        for number in ours.iter().filter_map(|event| event.message).collect::<BTreeSet<_>>() {
-            let just_posted =
-                ours.iter().any(|event| event.message == Some(number) && event.kind == EventKind::MessagePosted);
-            patches.push(Patch::of(scene, &db.message(room, number)?, just_posted)?);
-        }
-        if !ours.is_empty() {
-            patches.push(Patch::replacing(render(&Roll { scene, tally: db.tally(room)? })?));
-            patches.push(Patch::replacing(render(&Chips { scene, owed })?));
-        }
-        Ok(patches)
+        let has_ended =
+            |number| ours.iter().any(|event| event.message == Some(number) && event.kind == EventKind::MessagePosted);
+        let numbers: BTreeSet<i64> = ours.iter().filter_map(|event| event.message).collect();
+        let messages = numbers.into_iter().map(|number| Ok((db.message(room, number)?, has_ended(number))));
+        Ok(Changes { rail: rail.transpose()?, in_room: !ours.is_empty(), messages: messages.collect::<Result<_>>()? })
     }
 
-    /// The owed answers that have moved on since they were sent, each with its revision.
-    fn moved(&self) -> impl Iterator<Item = (&Scene, &Message, u64)> {
-        self.shown.iter().flat_map(|(scene, owed)| owed.iter().map(move |answer| (scene, answer))).filter_map(
-            |(scene, answer)| {
-                let revision = *scene.runtime.live(&answer.turn()?.id)?.revision().borrow();
-                (self.revisions.get(&answer.number) != Some(&revision)).then_some((scene, answer, revision))
-            },
-        )
+    fn render(&mut self, changes: Changes) -> Result<Vec<Patch>> {
+        let mut patches = Vec::new();
+        if let Some(rail) = changes.rail.map(|rail| render(&rail)).transpose()?.filter(|rail| *rail != self.rail) {
+            self.rail.clone_from(&rail);
+            patches.push(Patch::replacing(rail));
+        }
+        let Some(scene) = &self.scene else { return Ok(patches) };
+        for (message, has_ended) in &changes.messages {
+            patches.push(Patch::of(scene, message, *has_ended)?);
+        }
+        if changes.in_room {
+            patches.extend([render(&Roll { scene })?, render(&Chips { scene })?].map(Patch::replacing));
+        }
+        for (answer, revision) in moved(scene, &self.revisions) {
+            patches.push(Patch::of(scene, answer, false)?);
+            self.revisions.insert(answer.number, revision);
+        }
+        Ok(patches)
     }
 
     fn has_news(&self) -> bool {
-        self.moved().next().is_some()
+        self.scene.as_ref().is_some_and(|scene| !moved(scene, &self.revisions).is_empty())
     }
+}
 
-    fn live_cards(&mut self) -> Result<Vec<Patch>> {
-        let sent = self
-            .moved()
-            .map(|(scene, answer, revision)| Ok(((answer.number, revision), Patch::of(scene, answer, false)?)));
-        let (revisions, patches): (Vec<_>, Vec<_>) = sent.collect::<Result<_>>()?;
-        self.revisions.extend(revisions);
-        Ok(patches)
-    }
+/// The owed answers that have moved on since the revision that was `sent`, each with its new one.
+fn moved<'a>(scene: &'a Scene, sent: &HashMap<i64, u64>) -> Vec<(&'a Message, u64)> {
+    let newer = |answer: &'a Message| {
+        let revision = *scene.runtime.live(&answer.turn()?.id)?.revision().borrow();
+        (sent.get(&answer.number) != Some(&revision)).then_some((answer, revision))
+    };
+    scene.owed.iter().filter_map(newer).collect()
 }
 
 impl Patch {

@@ -73,7 +73,9 @@ impl<'a> Card<'a> {
     }
 
     fn needs_fresh_session(&self) -> bool {
-        self.turn.failure().is_some_and(|error| error.kind == ErrorKind::SessionNotFound)
+        self.turn
+            .failure()
+            .is_some_and(|error| matches!(error.kind, ErrorKind::SessionNotFound | ErrorKind::ContextWindowExceeded))
     }
 
     fn footer(&self) -> String {

@@ -5,7 +5,7 @@ use crate::{
     http::App,
     model::{
         Result,
-        room::{Author, Body, Message, Participant, Room},
+        room::{Author, Body, Message, Participant, Room, Tally},
     },
     runtime::Runtime,
     store::Db,
@@ -20,6 +20,8 @@ pub struct Scene {
     pub room: Room,
     pub participants: Vec<Participant>,
     pub names: Vec<String>,
+    pub owed: Vec<Message>,
+    pub tally: Tally,
     pub runtime: Runtime,
 }
 
@@ -29,6 +31,8 @@ impl Scene {
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
         Ok(Self {
             url: format!("{base}/rooms/{}", room.id),
+            owed: db.owed(&room.id)?,
+            tally: db.tally(&room.id)?,
             base,
             room,
             participants,
@@ -65,7 +69,12 @@ impl<'a> Exchange<'a> {
     }
 
     fn html(&self) -> String {
-        markdown::render(self.message.text(), &self.scene.names)
+        let render = if self.is_own() { markdown::as_typed } else { markdown::render };
+        render(self.message.text(), &self.scene.names)
+    }
+
+    fn is_own(&self) -> bool {
+        matches!(self.message.body, Body::Note { author: Author::Human, .. })
     }
 
     /// Who wrote a note and to whom, unless it is the owner's to the whole room.

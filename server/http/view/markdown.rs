@@ -48,14 +48,40 @@ pub fn render(text: &str, names: &[String]) -> String {
         .replace("<table>", "<table tabindex=\"0\">")
 }
 
+/// For what a person typed or pasted: code is set apart, and `a*b*c` or `__init__.py` is left as it is.
+pub fn as_typed(text: &str, names: &[String]) -> String {
+    let prose = |text: &str| match text.trim_matches('\n') {
+        "" => String::new(),
+        text => format!("<p class=\"plain\">{}</p>", with_code(text, |part| highlight(part, names))),
+    };
+    let (mut html, mut part, mut in_code) = (String::new(), String::new(), false);
+    for line in text.split_inclusive('\n') {
+        let is_fence = line.strip_prefix("```").is_some_and(|rest| !rest.trim_start_matches('`').contains('`'));
+        if is_fence && !in_code {
+            html += &prose(&std::mem::take(&mut part));
+        }
+        part.push_str(line);
+        if is_fence && in_code {
+            html += &render(&std::mem::take(&mut part), names);
+        }
+        in_code ^= is_fence;
+    }
+    html + &if in_code { render(&part, names) } else { prose(&part) }
+}
+
 /// For our own messages, where only backticks mean anything.
 pub fn inline(text: &str) -> String {
-    let parts: Vec<String> = text.split('`').map(escape).collect();
-    if parts.len().is_multiple_of(2) {
-        return escape(text);
+    with_code(text, escape)
+}
+
+fn with_code(text: &str, rest: impl Fn(&str) -> String) -> String {
+    if text.matches('`').count() % 2 == 1 {
+        return rest(text);
     }
-    let coded = |(index, part): (usize, String)| if index % 2 == 1 { format!("<code>{part}</code>") } else { part };
-    parts.into_iter().enumerate().map(coded).collect()
+    let part = |(index, part): (usize, &str)| {
+        if index % 2 == 1 { format!("<code>{}</code>", escape(part)) } else { rest(part) }
+    };
+    text.split('`').enumerate().map(part).collect()
 }
 
 fn is_allowed(url: &str) -> bool {
@@ -105,6 +131,15 @@ mod tests {
         check(
             "```\"><a href=x>\n<i>\n```",
             "<pre tabindex=\"0\"><code class=\"language-&quot;&gt;&lt;a\">&lt;i&gt;\n</code></pre>",
+        );
+    }
+
+    #[test]
+    fn what_a_person_typed_is_not_reinterpreted() {
+        assert_eq!(
+            as_typed("# a*b*c `<x>`\n  __init__.py\n```\n<i>\n```\n<b>", &[]),
+            "<p class=\"plain\"># a*b*c <code>&lt;x&gt;</code>\n  __init__.py</p>\
+             <pre tabindex=\"0\"><code>&lt;i&gt;\n</code></pre>\n<p class=\"plain\">&lt;b&gt;</p>"
         );
     }
 

@@ -19,6 +19,11 @@ pub fn render(template: &impl askama::Template) -> Result<String> {
     template.render().map_err(Error::internal)
 }
 
+/// Long answers take a while to render, and must hold up neither other requests nor a database reader.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
 /// Tells agents apart by letters as well as by colour.
 #[derive(Clone)]
 pub struct Avatar {

@@ -2,7 +2,7 @@
 
 use super::{Avatar, Scene};
 use crate::model::{
-    room::{Message, Participant, Tally},
+    room::Participant,
     text::{count, dollars},
 };
 use askama::Template;
@@ -11,7 +11,6 @@ use askama::Template;
 #[template(path = "parts/roll.html")]
 pub struct Roll<'a> {
     pub scene: &'a Scene,
-    pub tally: Tally,
 }
 
 impl Roll<'_> {
@@ -32,14 +31,12 @@ impl Roll<'_> {
     }
 
     fn cost(&self) -> String {
-        if self.tally.turns > 0 && self.tally.turns == self.tally.unpriced_turns {
-            return "not reported".into();
-        }
-        dollars(self.tally.cost_usd)
+        let tally = self.scene.tally;
+        tally.cost_usd.map_or(if tally.turns == 0 { "none" } else { "not reported" }.into(), dollars)
     }
 
     fn unpriced(&self) -> Option<String> {
-        let unpriced = self.tally.unpriced_turns as usize;
+        let unpriced = self.scene.tally.unpriced_turns as usize;
         (unpriced > 0).then(|| format!("{} reported no cost", count(unpriced, "turn")))
     }
 }
@@ -48,11 +45,10 @@ impl Roll<'_> {
 #[template(path = "parts/chips.html")]
 pub struct Chips<'a> {
     pub scene: &'a Scene,
-    pub owed: &'a [Message],
 }
 
 impl Chips<'_> {
     fn is_busy(&self, agent: &str) -> bool {
-        self.owed.iter().any(|answer| answer.author() == agent)
+        self.scene.owed.iter().any(|answer| answer.author() == agent)
     }
 }

@@ -1,0 +1,54 @@
+//! The folder that a page is about. A project has several: its subfolders, and its worktrees.
+
+use crate::{
+    host::{files, git},
+    http::{App, extract::Query},
+    model::{Error, Result, room::Project},
+};
+use axum::{
+    extract::{FromRequestParts, Path},
+    http::request::Parts,
+};
+use serde::Deserialize;
+use std::path::PathBuf;
+
+/// It is in the page's address, so that two tabs can be in two checkouts and each form acts on the one that it shows.
+#[derive(Clone)]
+pub struct Place {
+    pub project: Project,
+    pub folder: PathBuf,
+}
+
+impl Place {
+    /// The path of the project's page, or of the one `below` it.
+    pub fn path(&self, below: &str) -> String {
+        let path = format!("/projects/{}{below}", self.project.id);
+        if self.folder == self.project.root {
+            return path;
+        }
+        let folder: String = form_urlencoded::byte_serialize(self.folder.to_string_lossy().as_bytes()).collect();
+        format!("{path}?folder={folder}")
+    }
+}
+
+#[derive(Deserialize)]
+struct Chosen {
+    folder: Option<PathBuf>,
+}
+
+impl FromRequestParts<App> for Place {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Path(id) =
+            Path::<String>::from_request_parts(parts, app).await.map_err(|cause| Error::invalid(cause.body_text()))?;
+        let Query(Chosen { folder }) = Query::from_request_parts(parts, app).await?;
+        let project = app.store.read(move |db| db.project(&id)).await?;
+        let Some(folder) = folder else { return Ok(Self { folder: project.root.clone(), project }) };
+        let folder = files::existing_folder(&folder, "folder")?;
+        if git::project(&folder).id != project.id {
+            return Err(Error::invalid(format!("{} is not part of {}.", folder.display(), project.name)));
+        }
+        Ok(Self { project, folder })
+    }
+}
