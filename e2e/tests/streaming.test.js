@@ -86,6 +86,12 @@ test("beside a long answer, every name, Stop and short answer stays in view", as
     (await inView(page.getByText("Brief."))) && (await inView(page.getByRole("button", { name: "Stop long" }))),
   );
 
+  const [end, footer] = [
+    await page.getByText("The end so far").boundingBox(),
+    await page.getByText("writing…").boundingBox(),
+  ];
+  assert.ok(end.y + end.height <= footer.y, "the text does not run into its footer");
+
   await page.locator("#scroller").evaluate((feed) => feed.scrollTo({ top: 0 }));
   await page.getByRole("button", { name: "Go to the latest" }).click();
   await until(() => inView(page.getByText("The end so far")), "the feed to return");

@@ -1,0 +1,162 @@
+//! Making a room, and seating agents in it.
+
+use super::{Caller, Rooms, label, participant};
+use crate::{
+    host::{files, git},
+    model::{Error, ErrorKind, Result, Tier, id, now_ms, room::Room},
+    roster::Search,
+    runtime::Cast,
+    store::Tx,
+};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+const LABEL_LIMIT: usize = 120;
+const PARTICIPANT_LIMIT: usize = 16;
+
+/// A request to make a room, or to add to one that exists.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Opening {
+    /// Without one, a free name is made from the title.
+    pub name: Option<String>,
+    pub title: Option<String>,
+    pub cwd: PathBuf,
+    /// Move a room that exists to `cwd`.
+    pub relocate: bool,
+    pub project_label: Option<String>,
+    pub initiator_host: Option<String>,
+    pub initiator_agent: Option<String>,
+    pub mode: Option<String>,
+    pub participants: Vec<String>,
+    /// For the participants named here. Without it, new ones are read-only.
+    pub permission: Option<Tier>,
+    pub search: Search,
+}
+
+impl Rooms {
+    /// Returns the room, and whether it is new.
+    pub async fn open(&self, opening: Opening, caller: &Caller) -> Result<(Room, bool)> {
+        let cwd = files::existing_folder(&opening.cwd, "project folder")?;
+        let project = git::project(&cwd);
+        let name = opening.name.as_deref().map(check_name).transpose()?;
+        let title = label(opening.title.as_deref(), LABEL_LIMIT);
+        let _in_order = self.lines.lock().await;
+
+        let (key, wanted) = (project.id.clone(), name.clone().unwrap_or_else(|| slug(title.as_deref())));
+        let taken = self.store.read({
+            let wanted = wanted.clone();
+            move |db| db.room_named(&key, &wanted)
+        });
+        let taken = taken.await?;
+        let is_new = name.is_none() || taken.is_none();
+        let mut room = match taken {
+            Some(room) if !is_new => check_reopening(room, &opening)?,
+            taken => Room {
+                id: id::random_hex::<8>(),
+                title: name.clone().unwrap_or_else(|| "Untitled room".into()),
+                name: if taken.is_some() { format!("{wanted}-{}", id::random_hex::<3>()) } else { wanted },
+                project: project.id.clone(),
+                project_label: label(opening.project_label.as_deref(), LABEL_LIMIT).unwrap_or(project.name.clone()),
+                cwd: cwd.clone(),
+                initiator_host: label(opening.initiator_host.as_deref(), LABEL_LIMIT).unwrap_or_else(|| {
+                    crate::backends::caller(&caller.env).map_or("terminal", |cli| cli.program).into()
+                }),
+                initiator_agent: label(opening.initiator_agent.as_deref(), LABEL_LIMIT)
+                    .unwrap_or(caller.author().name().into()),
+                mode: opening.mode.unwrap_or("chat".into()),
+                agents_dir: None,
+                strict_agents_dir: false,
+                created_ms: now_ms(),
+            },
+        };
+        room.title = title.unwrap_or(room.title);
+        if opening.relocate && room.cwd != cwd {
+            if caller.job.is_some() {
+                return Err(Error::new(ErrorKind::Forbidden, "An agent cannot move a room to another folder."));
+            }
+            room.cwd = cwd;
+        }
+        caller.set_search(&mut room, opening.search)?;
+        let seats = self.admit(&room, &opening.participants, opening.permission, caller).await?;
+        let store = move |tx: &Tx| {
+            tx.note_project(&project)?;
+            if is_new { tx.create_room(&room) } else { tx.update_room(&room) }?;
+            seats.iter().try_for_each(|(agent, tier)| tx.seat(&room.id, agent, *tier))?;
+            Ok((room, is_new))
+        };
+        self.store.write(store).await
+    }
+
+    /// Adds an agent, or changes its tier.
+    pub async fn add(&self, room: Room, agent: String, tier: Option<Tier>, caller: &Caller) -> Result<()> {
+        let _in_order = self.lines.lock().await;
+        let seats = self.admit(&room, &[agent], tier, caller).await?;
+        self.store.write(move |tx| seats.iter().try_for_each(|(agent, tier)| tx.seat(&room.id, agent, *tier))).await
+    }
+
+    /// Checks that each of `agents` may sit in the room, and gives its tier: `tier`, else its own, else read-only.
+    pub(super) async fn admit(
+        &self,
+        room: &Room,
+        agents: &[String],
+        tier: Option<Tier>,
+        caller: &Caller,
+    ) -> Result<Vec<(String, Tier)>> {
+        let (roster, id) = (self.roster(room, &caller.env)?, room.id.clone());
+        let present = self.store.read(move |db| db.participants(&id)).await?;
+        let mut seats: Vec<(String, Tier)> = Vec::new();
+        for agent in agents {
+            let tier = tier.or(participant(&present, agent).ok().map(|seated| seated.tier)).unwrap_or(Tier::ReadOnly);
+            caller.job.iter().try_for_each(|job| job.may_grant(tier))?;
+            let usable = Cast::find(&roster, agent, &caller.env).and_then(|cast| cast.check(tier));
+            let without =
+                |error: Error| error.hint(format!("To go on without `{agent}`, untick it or mention the others."));
+            usable.map_err(|error| if agents.len() > 1 { without(error) } else { error })?;
+            if !seats.iter().any(|(seated, _)| seated == agent) {
+                seats.push((agent.clone(), tier));
+            }
+        }
+        let joining = seats.iter().filter(|(agent, _)| participant(&present, agent).is_err()).count();
+        if present.len() + joining > PARTICIPANT_LIMIT {
+            return Err(Error::invalid(format!("A room holds at most {PARTICIPANT_LIMIT} agents.")));
+        }
+        Ok(seats)
+    }
+}
+
+/// What is fixed when a room is made cannot be asked for differently later.
+fn check_reopening(room: Room, opening: &Opening) -> Result<Room> {
+    for (what, asked, has) in [
+        ("project id", &opening.project_label, &room.project_label),
+        ("initiator host", &opening.initiator_host, &room.initiator_host),
+        ("initiator agent", &opening.initiator_agent, &room.initiator_agent),
+        ("mode", &opening.mode, &room.mode),
+    ] {
+        if label(asked.as_deref(), LABEL_LIMIT).is_some_and(|asked| asked != *has) {
+            let message = format!("The room `{}` exists, and its {what} is `{has}`.", room.name);
+            return Err(Error::new(ErrorKind::Conflict, message).hint("Leave that flag out, or choose another name."));
+        }
+    }
+    Ok(room)
+}
+
+fn check_name(name: &str) -> Result<String> {
+    let lower = name.to_lowercase();
+    let is_valid = lower.len() <= 64
+        && lower.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && lower.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if is_valid {
+        return Ok(lower);
+    }
+    Err(Error::invalid(format!(
+        "`{name}` cannot name a room: use up to 64 letters, digits, dots, hyphens and underscores."
+    ))
+    .hint(format!("Try `{}`, and put the full wording in --title.", slug(Some(name)))))
+}
+
+fn slug(title: Option<&str>) -> String {
+    let lower = title.unwrap_or_default().to_lowercase();
+    let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "room".into() } else { words.join("-").chars().take(40).collect() }
+}
