@@ -13,8 +13,6 @@ const { base = "", stream = "" } = find(".frame", HTMLElement).dataset;
 keepSecret(base);
 forwardWhenUnlocked();
 enhanceForms();
-if (document.getElementById("composer")) {
-  enhanceFeed(find("#scroller", HTMLElement));
-  enhanceComposer(find("#composer", HTMLFormElement));
-}
+if (document.getElementById("scroller")) enhanceFeed(find("#scroller", HTMLElement));
+if (document.getElementById("composer")) enhanceComposer(find("#composer", HTMLFormElement));
 follow(base, stream, applyPatches);

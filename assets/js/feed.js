@@ -33,7 +33,7 @@ export function enhanceFeed(scroller) {
     }
   });
   document.addEventListener("sent", ({ target }) => {
-    following ||= target instanceof Element && target.matches("#composer, .problem");
+    following ||= target instanceof Element && target.matches(".composer, .problem");
     // A Stop button is about to go, and would take the keyboard's place with it.
     if (target instanceof Element && target.closest(".card")) scroller.focus({ preventScroll: true });
     keepUp();

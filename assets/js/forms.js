@@ -47,7 +47,8 @@ async function submit(form, submitter) {
   const destination = new URL(value.location, location.href);
   form.dispatchEvent(new CustomEvent("sent", { detail: { fields, destination }, bubbles: true }));
   form.closest("dialog")?.close();
-  // On the latest page of the same room, the stream brings the result.
+  if (form.hasAttribute("data-clears")) form.reset();
+  // On the latest page of the same room or job, the stream brings the result.
   const isShown = destination.pathname === location.pathname && document.getElementById("latest");
   if (!isShown) location.assign(destination);
 }
@@ -57,5 +58,5 @@ async function submit(form, submitter) {
  * @returns {HTMLElement}
  */
 function errorBox(form) {
-  return form.querySelector(".form-error") ?? find("#composer .form-error", HTMLElement);
+  return form.querySelector(".form-error") ?? find(".composer .form-error", HTMLElement);
 }

@@ -37,9 +37,10 @@ test("no secret, a stale secret, a foreign Host or a foreign origin reads nothin
   const routes = [
     [room],
     ["/"],
+    ["/jobs/0"],
     ["/api/v1/rooms"],
     ["/api/v1/rooms/plan"],
-    [`/stream?project=x&room=${room.split("/")[2]}&after=0`],
+    [`/stream?project=x&subject=room.${room.split("/")[2]}&after=0`],
     [`${room}/send`, { method: "POST", body: "message=@a+hi" }],
     ["/api/v1/rooms/plan/turns", { method: "POST", body: '{"message": "@a hi"}' }],
   ];

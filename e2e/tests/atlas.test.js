@@ -2,9 +2,8 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
-import axe from "axe-core";
 import { gate } from "../mock/server.js";
-import { cards, roomLink, say, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, cards, roomLink, say, screenshot, visit } from "../support/browser.js";
 import { assertFields, until, world } from "../support/world.js";
 
 async function withRoom(t, options) {
@@ -12,16 +11,6 @@ async function withRoom(t, options) {
   for (const name of ["ada", "bob"]) w.apiAgent(name);
   const link = await roomLink(w, "ada,bob");
   return { w, link, page: await visit(t, link, options) };
-}
-
-async function assertAccessible(page) {
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate(() => window.axe.run());
-  const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
-  assert.deepEqual(
-    serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
-    [],
-  );
 }
 
 test("with no agent installed, the atlas says what it looked for and takes an endpoint", async (t) => {

@@ -199,6 +199,7 @@ test("an agent that runs convene borrows its own slot, and is held to its own au
       "chat open plan --participants editor --permission safe-edit",
       "chat message plan human --to reader --message approved",
       "dispatch --agent reader --prompt hi --agents-dir .agents",
+      "dispatch --agent reader --prompt hi --background --job-dir .",
       "open --browser link",
       "stop",
     ].map(run);
@@ -211,7 +212,7 @@ test("an agent that runs convene borrows its own slot, and is held to its own au
   w.apiAgent("editor", { permission: "safe-edit" });
   await w.ok("chat", "open", "plan", "--participants", "reader");
   assertFields(await w.dispatch("outer", "go"), {
-    result: "success posted forbidden forbidden forbidden forbidden forbidden forbidden",
+    result: "success posted forbidden forbidden forbidden forbidden forbidden forbidden forbidden",
   });
   assertFields(await w.ok("chat", "show", "plan"), { messages: [{ actor_kind: "agent", author: "outer" }] });
   assert.equal(w.mock.requests[0].headers.authorization, "Bearer chosen-by-the-owner");

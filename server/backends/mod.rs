@@ -77,6 +77,8 @@ pub struct Request<'a> {
     /// The earlier prompts and answers of the resumed session, for a backend that keeps none.
     pub history: &'a [(String, String)],
     pub endpoint: Option<&'a Endpoint>,
+    /// Keep the way open for steering, even where that costs something.
+    pub steerable: bool,
     /// The environment that the turn will have.
     pub env: &'a Env,
     /// Convene's database, which an agent has no business reading.
@@ -103,6 +105,11 @@ pub trait Driver: Send {
 
     /// One line of stdout or of the response. A line that it does not understand is passed over.
     fn line(&mut self, line: &str, out: &mut Transcript);
+
+    /// Sends a message into the running turn. Each call is answered once, now or later, by [`Transcript::steered`].
+    fn steer(&mut self, _message: &str, out: &mut Transcript) {
+        out.steered(false);
+    }
 
     /// The output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP failure.
     fn ended(&mut self, ending: Silence, diagnostics: &str, out: &mut Transcript) -> Result<()>;
@@ -167,6 +174,7 @@ impl<'a> Request<'a> {
             resume: None,
             history: &[],
             endpoint: None,
+            steerable: false,
             env,
             database: Path::new("/home/convene.db"),
         }

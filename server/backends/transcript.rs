@@ -18,6 +18,7 @@ pub struct Transcript {
     input: Vec<Input>,
     verdict: Option<Result<()>>,
     line_is_private: bool,
+    steered: Option<bool>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -53,6 +54,11 @@ impl Transcript {
             let message = format!("The answer passed {} MiB, so the turn was ended.", TEXT_LIMIT >> 20);
             self.finish(Err(Error::new(ErrorKind::OutputTooLarge, message)));
         }
+    }
+
+    /// Keeps a passage that will never be completed. Says whether there was one.
+    pub fn abandon_passage(&mut self) -> bool {
+        std::mem::take(&mut self.open)
     }
 
     /// The vendor's own copy of the whole passage, which replaces its deltas.
@@ -111,6 +117,15 @@ impl Transcript {
     /// The current line may hold the user's settings or account, so it is left out of the raw output that is kept.
     pub fn keep_line_private(&mut self) {
         self.line_is_private = true;
+    }
+
+    /// Whether the vendor took the last steering message.
+    pub fn steered(&mut self, taken: bool) {
+        self.steered = Some(taken);
+    }
+
+    pub fn take_steered(&mut self) -> Option<bool> {
+        self.steered.take()
     }
 
     /// The first verdict stands.

@@ -10,7 +10,13 @@ pub fn rewrite(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
         // A word that is neither a flag nor a flag's value is a subcommand, or clap's to complain about.
         let Some(flag) = word.strip_prefix("--") else { return args };
         let (name, inline) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value.into())));
-        let length = if inline.is_none() && (name == "chat-action" || takes_value(cli, name)) { 2 } else { 1 };
+        let length = if inline.is_none()
+            && (name == "chat-action" || (name.starts_with("jobs-") && name != "jobs-list") || takes_value(cli, name))
+        {
+            2
+        } else {
+            1
+        };
         flags.push((name.to_owned(), inline.or(args.get(at + 1).cloned()), at..(at + length).min(args.len())));
         at += length;
     }
@@ -18,6 +24,9 @@ pub fn rewrite(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
     let find = |wanted: &str| flags.iter().find(|(name, ..)| name == wanted).cloned();
     let (command, consumed): (Vec<OsString>, _) = if let Some((_, action, span)) = find("chat-action") {
         (["chat".into()].into_iter().chain(action).collect(), span)
+    } else if let Some((name, id, span)) = flags.iter().find(|(name, ..)| name.starts_with("jobs-")).cloned() {
+        let words = ["jobs".into(), name.trim_start_matches("jobs-").into()];
+        (words.into_iter().chain(id.filter(|_| name != "jobs-list")).collect(), span)
     } else if let Some((_, _, span)) = find("list") {
         (vec!["list".into()], span)
     } else if ["agent", "prompt", "prompt-file"].into_iter().any(|name| find(name).is_some()) {
@@ -59,6 +68,8 @@ mod tests {
             "chat post --chat-session s --chat-message --list",
         );
         check("--chat-action=list", "chat list");
+        check("--jobs-list --json", "jobs list --json");
+        check("--job-message --list --jobs-steer a1", "jobs steer a1 --job-message --list");
         check("--browser link", "open --browser link");
     }
 

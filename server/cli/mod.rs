@@ -6,6 +6,7 @@ mod chat;
 mod client;
 mod dispatch;
 mod flat;
+mod jobs;
 mod list;
 mod open;
 mod output;
@@ -42,6 +43,7 @@ enum Command {
     Open(open::Open),
     Chat(Box<chat::Chat>),
     Dispatch(Box<dispatch::Dispatch>),
+    Jobs(jobs::Jobs),
     List(list::List),
     #[command(subcommand)]
     Agents(agents::Agents),
@@ -76,8 +78,10 @@ pub fn main() -> ExitCode {
     }
     let cli = Cli::parse_from(flat::rewrite(args, &Cli::command()));
     let command = cli.command.unwrap_or(Command::Open(open::Open::default()));
-    // Links and a foreground server are read by people, even through a pipe.
-    let output = Output::new(cli.json, !matches!(command, Command::Open(_) | Command::Serve(_)));
+    // Links, logs and a foreground server are read by people, even through a pipe.
+    let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_))
+        || matches!(&command, Command::Jobs(jobs) if jobs.is_log());
+    let output = Output::new(cli.json, !is_for_people);
     run(command, &output).unwrap_or_else(|error| output.fail(error))
 }
 
@@ -95,6 +99,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Open(command) => command.run(&home, output).await,
             Command::Chat(command) => command.run(&home, output).await,
             Command::Dispatch(command) => Ok(command.run(&home, output).await),
+            Command::Jobs(command) => command.run(&home, output).await,
             Command::List(command) => command.run(&home, output),
             Command::Agents(command) => command.run(&home, output),
             Command::Serve(command) => command.run(home, output).await,

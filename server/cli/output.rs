@@ -26,6 +26,12 @@ impl Output {
         let _ = writeln!(io::stdout(), "{}", line.trim_end());
     }
 
+    /// Prints text as it is, at once. Says whether anyone is still reading.
+    pub fn stream(&self, text: &str) -> bool {
+        let mut stdout = io::stdout();
+        stdout.write_all(text::strip_escapes(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
+    }
+
     /// For a person only, and never on stdout.
     pub fn note(&self, note: &str) {
         if !self.json {

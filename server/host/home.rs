@@ -56,6 +56,11 @@ impl Home {
         self.0.join("agents")
     }
 
+    /// Where background jobs' files go, unless their caller names a folder.
+    pub fn jobs(&self) -> PathBuf {
+        self.0.join("jobs")
+    }
+
     /// One empty file for each trusted digest.
     pub fn trusted(&self) -> PathBuf {
         self.0.join("trusted")

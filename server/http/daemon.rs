@@ -69,7 +69,7 @@ impl Server {
         let _ = std::fs::remove_file(home.socket());
         let socket = UnixListener::bind(&address.path).map_err(|cause| home.unusable(&cause))?;
 
-        let jobs = Jobs { home: home.clone(), store: store.clone(), runtime: runtime.clone() };
+        let jobs = Jobs::start(home.clone(), store.clone(), runtime.clone()).await?;
         let life = Life {
             build: Build::own(),
             stopping: CancellationToken::new(),

@@ -3,7 +3,7 @@
 use super::App;
 use crate::{
     host::platform,
-    model::{Env, Error, ErrorKind, Result, room::Room},
+    model::{Env, Error, ErrorKind, Result, job::Job, room::Room},
     rooms::Caller,
     runtime::Live,
 };
@@ -88,6 +88,18 @@ impl FromRequestParts<App> for InRoom {
         let Path(key) = Path::<String>::from_request_parts(parts, app).await.map_err(malformed)?;
         let Query(Scope { project }) = Query::from_request_parts(parts, app).await?;
         app.store.read(move |db| db.room(project.as_deref(), &key)).await.map(Self)
+    }
+}
+
+/// The job in the path.
+pub struct InJob(pub Job);
+
+impl FromRequestParts<App> for InJob {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Path(id) = Path::<String>::from_request_parts(parts, app).await.map_err(malformed)?;
+        app.jobs.get(id).await.map(Self)
     }
 }
 

@@ -82,14 +82,18 @@ fn socket_routes(app: &App) -> Router {
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
         .route("/open", post(server::open))
-        .route("/jobs", post(jobs::start))
-        .route("/jobs/{id}", get(jobs::wait))
+        .route("/jobs", get(jobs::list).post(jobs::start))
+        .route("/jobs/{id}", get(jobs::watch))
+        .route("/jobs/{id}/end", get(jobs::wait))
+        .route("/jobs/{id}/extend", post(jobs::extend))
+        .route("/jobs/{id}/steer", post(jobs::steer))
+        .route("/jobs/{id}/resume", post(jobs::resume))
         .route("/jobs/{id}/cancel", post(jobs::cancel));
     finish(routes, app).layer(from_fn_with_state(app.clone(), extract::identify_peer))
 }
 
 fn atlas_routes(app: &App) -> Router {
-    use pages::{agents, forms, project, room, stream};
+    use pages::{agents, forms, jobs, project, room, stream};
     let owners = rooms_api()
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
@@ -97,6 +101,11 @@ fn atlas_routes(app: &App) -> Router {
         .route("/projects/{project}", get(project::page))
         .route("/projects/{project}/rooms", post(project::create_room))
         .route("/projects/{project}/agents", get(agents::page).post(agents::add_endpoint))
+        .route("/projects/{project}/jobs", get(jobs::list))
+        .route("/jobs/{job}", get(jobs::page))
+        .route("/jobs/{job}/stop", post(jobs::stop))
+        .route("/jobs/{job}/extend", post(jobs::extend))
+        .route("/jobs/{job}/send", post(jobs::send))
         .route("/rooms/{room}", get(room::page))
         .route("/rooms/{room}/send", post(forms::send))
         .route("/rooms/{room}/preview", post(forms::preview))

@@ -1,7 +1,7 @@
 //! What passes between the commands and the server.
 
 use crate::{
-    model::{BUILD, Env, Error, VERSION, id::TurnId, turn::TurnState},
+    model::{BUILD, Env, Error, VERSION, id::TurnId, job::Job, turn::TurnState},
     rooms::record::{MessageRecord, RoomRecord},
 };
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,16 @@ pub struct Links {
     pub url: String,
     /// The same page, by a link that is safe on a command line.
     pub ticket_url: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobView {
+    pub job: Job,
+    pub pid: Option<i32>,
+    /// A plain link to its page.
+    pub url: String,
+    /// To ask for what comes after.
+    pub revision: u64,
 }
 
 /// A request with its caller's environment.

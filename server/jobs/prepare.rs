@@ -24,6 +24,8 @@ pub struct Dispatch {
     pub timeout: Duration,
     pub resume: Option<String>,
     pub allow_text_only: bool,
+    /// Set for a background job: where its record and result are written.
+    pub job_dir: Option<PathBuf>,
     pub env: Env,
 }
 
@@ -66,6 +68,7 @@ impl Dispatch {
             effort: self.effort,
             timeout: self.timeout,
             allow_text_only: self.allow_text_only,
+            steerable: self.job_dir.is_some(),
             setting: None,
         };
         let seat = cast.seat(order, home).inspect_err(|error| {

@@ -4,7 +4,7 @@ use super::{Error, Result};
 use std::time::Duration;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Reads `900s`, `10m`, `1.5h` or `600000ms`. A bare number is milliseconds, as in Summon.
 pub fn parse(text: &str) -> Result<Duration> {
@@ -28,6 +28,11 @@ pub fn parse(text: &str) -> Result<Duration> {
         ms if ms > LONGEST.as_millis() as f64 => Err(refuse("is over the limit of seven days")),
         ms => Ok(Duration::from_millis(ms as u64)),
     }
+}
+
+/// As [`parse`], for a wait. A short bare number is a quick poll there, and no mistake.
+pub fn parse_wait(text: &str) -> Result<Duration> {
+    text.trim().parse().map_or_else(|_| parse(text), |ms: u32| Ok(Duration::from_millis(ms.into())))
 }
 
 /// `0.4 s`, `41 s`, `1:04` or `1:02:03`.

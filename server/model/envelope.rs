@@ -167,6 +167,10 @@ impl Envelope {
         }
     }
 
+    pub fn status(&self) -> String {
+        self.status.to_string()
+    }
+
     /// What a person should know besides the answer, a line or two each.
     pub fn remarks(&self) -> Vec<String> {
         let warnings = self.run.iter().flat_map(|run| &run.warnings).map(|warning| format!("warning: {warning}"));

@@ -5,6 +5,7 @@ pub mod env;
 pub mod envelope;
 pub mod error;
 pub mod id;
+pub mod job;
 pub mod report;
 pub mod room;
 pub mod text;

@@ -49,6 +49,15 @@ impl Report {
         self.0.get(key).map(String::as_str)
     }
 
+    /// With the status and summary first.
+    pub fn fields(&self) -> Vec<(&str, &str)> {
+        let mut fields: Vec<_> = self.0.iter().map(|(key, value)| (&**key, &**value)).collect();
+        fields.sort_by_key(|(key, _)| {
+            ["status", "verdict", "summary"].iter().position(|first| first == key).unwrap_or(3)
+        });
+        fields
+    }
+
     pub fn is_complete(&self) -> bool {
         ["status", "summary", "follow_up", "handoff"].iter().all(|key| self.0.contains_key(*key))
     }

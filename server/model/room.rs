@@ -162,4 +162,8 @@ pub enum EventKind {
     TurnCancelRequested,
     TurnFinished,
     TurnRecovered,
+    TurnExtended,
+    SteeringQueued,
+    SteeringDelivered,
+    JobResumed,
 }

@@ -168,6 +168,25 @@ pub struct Step {
     pub state: StepState,
 }
 
+impl Step {
+    /// What goes before its subject. A step that is still open in a turn that has ended never finished.
+    pub fn verb(&self, is_live: bool) -> &'static str {
+        let (doing, done, tried) = match self.kind {
+            StepKind::Read => ("reading", "read", "could not read"),
+            StepKind::Search => ("searching", "searched", "could not search"),
+            StepKind::Edit => ("editing", "edited", "could not edit"),
+            StepKind::Run => ("running", "ran", "failed to run"),
+            StepKind::Other => ("using", "used", "could not use"),
+        };
+        match self.state {
+            StepState::Running if is_live => doing,
+            StepState::Running => "did not finish",
+            StepState::Done => done,
+            StepState::Failed => tried,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepKind {

@@ -175,6 +175,7 @@ impl Round {
             effort: None,
             timeout: self.timeout,
             allow_text_only: true,
+            steerable: false,
             setting: Some(prompt::setting(agent)),
         }
     }

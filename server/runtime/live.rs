@@ -11,9 +11,13 @@ use crate::{
 use std::{
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    time::Duration,
 };
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
+
+/// A message for a running turn, and where to say whether it was taken.
+pub(super) type Steer = (String, oneshot::Sender<bool>);
 
 pub struct Live {
     pub id: TurnId,
@@ -24,6 +28,12 @@ pub struct Live {
     env: Env,
     /// Cancelling it also cancels every turn under this one.
     pub cancel: CancellationToken,
+    /// Fires when the turn has ended and its feature is done with it.
+    pub gone: CancellationToken,
+    /// The time limit, counted from launch.
+    pub(super) timeout: watch::Sender<Duration>,
+    /// Set while a CLI is being read.
+    steering: Mutex<Option<mpsc::Sender<Steer>>>,
     pub(super) parent: Option<Arc<Live>>,
     /// Lent to one child at a time.
     pub(super) own_slot: Arc<Semaphore>,
@@ -55,6 +65,9 @@ impl Live {
                 .filter(|_| turn.receipt.agent_def.source == Source::Explicit),
             env,
             cancel,
+            gone: CancellationToken::new(),
+            timeout: watch::Sender::new(Duration::from_millis(turn.receipt.timeout_ms)),
+            steering: Mutex::default(),
             parent,
             own_slot: Arc::new(Semaphore::new(1)),
             launched: OnceLock::new(),
@@ -113,6 +126,37 @@ impl Live {
         self.refuse("choose an agents folder")
     }
 
+    /// A confined agent must not have Convene write on its behalf.
+    pub fn may_write_in(&self, folder: &Path) -> Result<()> {
+        if self.tier == Tier::Yolo {
+            Ok(())
+        } else {
+            self.refuse(&format!("have files written to {}", folder.display()))
+        }
+    }
+
+    /// An agent may stop, steer or extend only a live turn that it started.
+    pub fn may_control(&self, other: Option<&Live>) -> Result<()> {
+        if other.is_some_and(|other| other.lineage().skip(1).any(|above| above.id == self.id)) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Forbidden, "An agent can control only the live turns that it started."))
+    }
+
+    /// Says whether the vendor took the message into the running turn.
+    pub async fn steer(&self, message: String) -> bool {
+        let Some(sender) = self.steering.lock().unwrap_or_else(PoisonError::into_inner).clone() else { return false };
+        let (reply, replied) = oneshot::channel();
+        let taken = async { sender.send((message, reply)).await.is_ok() && replied.await.unwrap_or(false) };
+        tokio::time::timeout(Duration::from_secs(10), taken).await.unwrap_or(false)
+    }
+
+    pub(super) fn accept_steering(&self) -> mpsc::Receiver<Steer> {
+        let (sender, receiver) = mpsc::channel(1);
+        *self.steering.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+        receiver
+    }
+
     fn refuse(&self, what: &str) -> Result<()> {
         Err(Error::new(ErrorKind::Forbidden, format!("`{}` runs at {}, so it cannot {what}.", self.agent, self.tier)))
     }
@@ -121,7 +165,7 @@ impl Live {
         self.launched.get_or_init(|| warden);
     }
 
-    pub(super) fn warden(&self) -> Option<i32> {
+    pub fn warden(&self) -> Option<i32> {
         *self.launched.get()?
     }
 

@@ -15,7 +15,7 @@ pub use seat::{Cast, Order, Seat, roster};
 use crate::{
     host::{config::Config, platform},
     model::{
-        Error, ErrorKind, Result,
+        Error, ErrorKind, Result, duration,
         id::TurnId,
         now_ms,
         room::{EventKind, HUMAN},
@@ -101,13 +101,13 @@ impl Runtime {
     }
 
     /// Waits for a slot, runs the turn to its end, and stores the result, whatever it is.
-    pub async fn run(&self, ticket: &Ticket, seat: &Seat, ask: Result<Ask>) {
+    pub async fn run(&self, ticket: &Ticket, seat: &Seat, ask: Result<Ask>) -> Turn {
         let mut turn = ticket.turn.clone();
         let launched = async {
             let ask = ask?;
             let slot = ticket.live.cancel.run_until_cancelled(self.admit(&ticket.live)).await;
             let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
-            let plan = self.record_start(&mut turn, seat, ask).await?;
+            let plan = self.record_start(&mut turn, &ticket.live, seat, ask).await?;
             Ok(turn::conduct(&self.0.store, &ticket.live, seat, plan).await)
         };
         let (mut ending, raw_output) = launched.await.unwrap_or_else(|error| (Ending::failed(error), String::new()));
@@ -122,8 +122,10 @@ impl Runtime {
         turn.progress = ticket.live.progress();
         turn.progress.delay = None;
         turn.ending = Some(ending);
-        let finished = Arc::new((turn, raw_output));
+        turn.receipt.timeout_ms = ticket.live.timeout.borrow().as_millis() as u64;
+        let finished = Arc::new((turn.clone(), raw_output));
         self.persist(&ticket.live, move |tx| tx.finish_turn(&finished.0, &finished.1)).await;
+        turn
     }
 
     /// Stores something that was paid for. While the disk refuses, it stays in memory and is tried again.
@@ -154,13 +156,14 @@ impl Runtime {
     }
 
     /// Puts the start on disk. Nothing may be launched unless this succeeds.
-    async fn record_start(&self, turn: &mut Turn, seat: &Seat, ask: Ask) -> Result<crate::backends::Plan> {
+    async fn record_start(&self, turn: &mut Turn, live: &Live, seat: &Seat, ask: Ask) -> Result<crate::backends::Plan> {
         let history = match ask.resume.clone().filter(|_| seat.is_text_only()) {
             Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
             None => Vec::new(),
         };
         let (mut receipt, plan) = seat.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
         receipt.warnings.extend(ask.warnings);
+        receipt.timeout_ms = live.timeout.borrow().as_millis() as u64;
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
         *turn = self.0.store.write(move |tx| tx.start_turn(&started, &ask.prompt).map(|()| started)).await?;
         Ok(plan)
@@ -175,9 +178,7 @@ impl Runtime {
     /// Stops those of the turns that are still live, and every turn under them. An agent, `by`, may stop only its own.
     pub async fn cancel(&self, turns: Vec<TurnId>, by: Option<&Live>) -> Result<()> {
         let live: Vec<Arc<Live>> = turns.iter().filter_map(|id| self.live(id)).collect();
-        if by.is_some_and(|by| !live.iter().all(|live| live.lineage().any(|above| above.id == by.id))) {
-            return Err(Error::new(ErrorKind::Forbidden, "An agent can stop only the turns that it started."));
-        }
+        by.iter().try_for_each(|by| live.iter().try_for_each(|live| by.may_control(Some(live))))?;
         let ids: Vec<TurnId> = live.iter().map(|live| live.id.clone()).collect();
         let actor = by.map_or(HUMAN, |by| &by.agent).to_owned();
         let record = move |tx: &Tx| {
@@ -187,6 +188,27 @@ impl Runtime {
         let recorded = self.0.store.write(record).await;
         live.iter().rev().for_each(|live| live.cancel.cancel());
         recorded
+    }
+
+    /// Returns the new time limit.
+    pub async fn extend(&self, live: &Live, more: Duration, by: Option<&Live>) -> Result<Duration> {
+        by.map_or(Ok(()), |by| by.may_control(Some(live)))?;
+        let fits = live.timeout.send_if_modified(|limit| {
+            let longer = limit.checked_add(more).filter(|longer| *longer <= duration::LONGEST);
+            longer.map(|longer| *limit = longer).is_some()
+        });
+        if !fits {
+            return Err(Error::invalid("A turn may run for at most seven days."));
+        }
+        let (id, limit, actor) = (live.id.clone(), *live.timeout.borrow(), by.map_or(HUMAN, |by| &by.agent).to_owned());
+        self.0.store.write(move |tx| tx.extend_turn(&id, limit.as_millis() as i64, &actor)).await.map(|()| limit)
+    }
+
+    /// Brings a stored turn that is still live up to date from memory, which is ahead of the store.
+    pub fn refresh(&self, turn: &mut Turn) {
+        if let Some(live) = self.live(&turn.id).filter(|_| turn.ending.is_none()) {
+            turn.progress = live.progress();
+        }
     }
 
     pub fn live(&self, id: &TurnId) -> Option<Arc<Live>> {
@@ -231,6 +253,7 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.runtime.table().remove(&self.turn.id);
+        self.live.gone.cancel();
         self.runtime.0.pulse.send_replace(());
     }
 }

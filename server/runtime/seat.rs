@@ -41,6 +41,7 @@ pub struct Order {
     pub effort: Option<Effort>,
     pub timeout: Duration,
     pub allow_text_only: bool,
+    pub steerable: bool,
     /// Added to the agent's instructions, to say what kind of turn this is.
     pub setting: Option<String>,
 }
@@ -211,6 +212,7 @@ impl Seat {
             resume,
             history,
             endpoint: cast.endpoint.as_ref(),
+            steerable: order.steerable,
             env: &order.env,
             database: &self.database,
         })?;
@@ -284,10 +286,6 @@ impl Seat {
 
     pub fn is_text_only(&self) -> bool {
         self.program.is_none()
-    }
-
-    pub(super) fn timeout(&self) -> Duration {
-        self.order.timeout
     }
 
     pub(super) fn env(&self) -> &Env {

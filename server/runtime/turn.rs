@@ -6,11 +6,12 @@ use super::{
     process::Process,
 };
 use crate::{
-    backends::{Driver, Input, Launch, Plan, Silence},
+    backends::{Driver, Launch, Plan, Silence},
     model::{Env, Error, ErrorKind, Result, duration, now_ms, text, turn::Ending},
     store::Store,
 };
 use std::{convert::Infallible, time::Duration};
+use tokio::sync::oneshot;
 
 /// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
 const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
@@ -27,12 +28,12 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (En
         Launch::Http { url, key, body } => {
             live.mark_launched(None);
             secret.clone_from(&key);
-            supervise(store, live, seat, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
+            supervise(store, live, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
         }
         Launch::Process { args, env } => match Process::start(live, &seat.command(&live.id, args, &env)).await {
             Err(error) => Err(error),
             Ok(mut process) => {
-                let heard = supervise(store, live, seat, reader.read_process(&mut process)).await;
+                let heard = supervise(store, live, reader.read_process(&mut process)).await;
                 let grace = match heard {
                     Ok(Some(Err(_))) => GRACE_AFTER_FAILURE,
                     Ok(_) => GRACE_AFTER_ANSWER,
@@ -61,12 +62,12 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (En
 }
 
 /// Runs `work` under the turn's deadline and cancel, saving its progress as it goes.
-async fn supervise<T>(store: &Store, live: &Live, seat: &Seat, work: impl Future<Output = T>) -> Result<T> {
+async fn supervise<T>(store: &Store, live: &Live, work: impl Future<Output = T>) -> Result<T> {
     tokio::select! {
         biased;
         () = live.cancel.cancelled() => Err(super::cancelled()),
-        () = tokio::time::sleep(seat.timeout()) => {
-            let limit = duration::display(seat.timeout().as_millis() as i64);
+        limit = deadline(live) => {
+            let limit = duration::display(limit.as_millis() as i64);
             let error = Error::new(ErrorKind::Timeout, format!("The turn reached its time limit of {limit}."));
             Err(match live.progress().delay {
                 Some(why) => error.hint(format!("At that point, {why}.")),
@@ -75,6 +76,17 @@ async fn supervise<T>(store: &Store, live: &Live, seat: &Seat, work: impl Future
         }
         never = checkpoint(store, live) => match never {},
         done = work => Ok(done),
+    }
+}
+
+/// Returns the time limit once it has passed, however often it is extended.
+async fn deadline(live: &Live) -> Duration {
+    let (launched, mut limits) = (tokio::time::Instant::now(), live.timeout.subscribe());
+    loop {
+        let limit = *limits.borrow_and_update();
+        if tokio::time::timeout_at(launched + limit, limits.changed()).await.is_err() {
+            return limit;
+        }
     }
 }
 
@@ -105,15 +117,29 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// `None` means that the output ended without a verdict.
     async fn read_process(&mut self, process: &mut Process) -> Option<Result<()>> {
-        self.start().into_iter().for_each(|input| process.send(input));
+        // One steering message is with the vendor at a time.
+        let (mut steering, mut awaited) = (self.live.accept_steering(), None::<oneshot::Sender<bool>>);
+        self.start();
         let mut buffer = vec![0; 64 << 10];
         loop {
-            let length = process.read(&mut buffer).await;
-            let (input, verdict) = self.feed(if length == 0 { b"\n" } else { &buffer[..length] }, true);
-            if verdict.is_some() || length == 0 {
-                return verdict;
-            }
+            let (input, steered) = self.live.update(|out| (out.take_input(), out.take_steered()));
             input.into_iter().for_each(|input| process.send(input));
+            if let Some((taken, reply)) = steered.and_then(|taken| Some((taken, awaited.take()?))) {
+                let _ = reply.send(taken);
+            }
+            tokio::select! {
+                Some((message, reply)) = steering.recv(), if awaited.is_none() => {
+                    awaited = Some(reply);
+                    self.live.update(|out| self.driver.steer(&message, out));
+                }
+                length = process.read(&mut buffer) => {
+                    let verdict = self.feed(if length == 0 { b"\n" } else { &buffer[..length] }, true);
+                    if verdict.is_some() || length == 0 {
+                        let _ = awaited.zip(self.live.update(|out| out.take_steered())).map(|(reply, taken)| reply.send(taken));
+                        return verdict;
+                    }
+                }
+            }
         }
     }
 
@@ -130,22 +156,19 @@ impl Reader<'_> {
         }
         // A connection that breaks is an end like any other: the driver knows whether the answer was whole.
         while let Ok(Some(chunk)) = response.chunk().await {
-            if let (_, Some(verdict)) = self.feed(&chunk, false) {
+            if let Some(verdict) = self.feed(&chunk, false) {
                 return verdict;
             }
         }
-        self.feed(b"\n", false).1.unwrap_or_else(|| self.ended(Silence::HttpStatus(status.as_u16()), ""))
+        self.feed(b"\n", false).unwrap_or_else(|| self.ended(Silence::HttpStatus(status.as_u16()), ""))
     }
 
-    fn start(&mut self) -> Vec<Input> {
-        self.live.update(|out| {
-            self.driver.start(out);
-            out.take_input()
-        })
+    fn start(&mut self) {
+        self.live.update(|out| self.driver.start(out));
     }
 
     /// With `json_lines`, whatever a terminal-minded CLI prints ahead of a line's JSON is skipped.
-    fn feed(&mut self, chunk: &[u8], json_lines: bool) -> (Vec<Input>, Option<Result<()>>) {
+    fn feed(&mut self, chunk: &[u8], json_lines: bool) -> Option<Result<()>> {
         self.live.update(|out| {
             let mut verdict = None;
             self.lines.feed(chunk, |line| {
@@ -160,7 +183,7 @@ impl Reader<'_> {
                     self.raw.push(b"\n");
                 }
             });
-            (out.take_input(), verdict)
+            verdict
         })
     }
 

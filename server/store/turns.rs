@@ -44,12 +44,6 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// For a turn that no room is waiting on.
-    pub fn queue_job(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
-        self.insert_turn(turn, project, parent, prompt)?;
-        self.record_of_turn(EventKind::TurnQueued, &turn.id, None)
-    }
-
     pub(super) fn insert_turn(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
         self.run(
             "INSERT INTO turns (id, project, parent, state, queued_ms, receipt, progress) VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -70,6 +64,14 @@ impl Tx<'_> {
         self.run("UPDATE turn_io SET prompt = ?1 WHERE turn = ?2 AND prompt != ?1", params![prompt, turn.id])?;
         self.save(turn)?;
         self.record_of_turn(EventKind::TurnStarted, &turn.id, None)
+    }
+
+    pub fn extend_turn(&self, id: &TurnId, timeout_ms: i64, actor: &str) -> Result<()> {
+        self.run(
+            "UPDATE turns SET receipt = json_set(receipt, '$.timeout_ms', ?) WHERE id = ?",
+            params![timeout_ms, id],
+        )?;
+        self.record_of_turn(EventKind::TurnExtended, id, Some(actor))
     }
 
     /// Not an event: while the server lives, readers take a running turn's progress from memory.

@@ -94,6 +94,7 @@ impl Backend for Claude {
 
         let mut args =
             words("-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages");
+        args.extend(request.steerable.then(|| "--replay-user-messages".to_owned()));
         args.extend(permission_flags.clone());
         let effort = request.effort.map(|effort| effort.to_string());
         for (flag, value) in

@@ -4,7 +4,7 @@ use super::CLI;
 use crate::{
     backends::{Driver, Request, Silence, Transcript, failure},
     model::{
-        Error, ErrorKind, Result,
+        Error, ErrorKind, Result, id,
         turn::{StepKind, StepState, Tokens, Usage},
     },
 };
@@ -24,6 +24,10 @@ pub struct Stream {
     failure: Option<ErrorKind>,
     resets_at: Option<i64>,
     waited_ms: f64,
+    /// Steering needs stdin held open, which would hang a wrapper that reads it to its end first.
+    steerable: bool,
+    /// The ids of the steering messages that claude has not yet echoed.
+    unread: Vec<String>,
 }
 
 impl Stream {
@@ -33,11 +37,18 @@ impl Stream {
             let initialize = json!({"subtype": "initialize", "appendSystemPrompt": request.instructions});
             opening.push(json!({"type": "control_request", "request_id": "initialize", "request": initialize}));
         }
-        // Without `client_composed`, claude runs a leading `/command` and uploads any `@path` in the text.
-        let message = json!({"role": "user", "content": request.prompt});
-        opening.push(json!({"type": "user", "message": message, "client_composed": true}));
+        opening.push(user_message(request.prompt));
         let (cwd, resumed) = (request.cwd.to_owned(), request.resume.is_some());
-        Self { opening, cwd, resumed, failure: None, resets_at: None, waited_ms: 0.0 }
+        Self {
+            opening,
+            cwd,
+            resumed,
+            failure: None,
+            resets_at: None,
+            waited_ms: 0.0,
+            steerable: request.steerable,
+            unread: Vec::new(),
+        }
     }
 
     fn retrying(&mut self, retry: &Retry, out: &mut Transcript) {
@@ -69,7 +80,7 @@ impl Stream {
         if let Some(model) = &message.model {
             out.served_by(model);
         }
-        for block in message.content {
+        for block in message.blocks() {
             match block {
                 Block::Text { text } => out.complete_passage(&text),
                 Block::ToolUse { id, name, input } => {
@@ -88,7 +99,16 @@ impl Stream {
             .model_usage_since_last_result
             .map(|models| models.values().try_fold(0.0, |sum, model| Some(sum + model["costUSD"].as_f64()?)));
         let cost_usd = own_share.flatten().or(result.total_cost_usd.filter(|_| !self.resumed));
-        out.progress.usage = result.usage.map(|vendor| {
+        // From here on the session's total holds more than one result.
+        self.resumed = true;
+        let earlier = out.progress.usage.take();
+        let cost_usd = earlier.as_ref().map_or(cost_usd, |earlier| Some(earlier.cost_usd? + cost_usd?));
+        out.progress.usage = result.usage.map(|mut vendor| {
+            for (key, before) in earlier.iter().filter_map(|earlier| earlier.vendor.as_object()).flatten() {
+                if let (Some(before), Some(now)) = (before.as_u64(), vendor.get_mut(key)) {
+                    *now = before.saturating_add(now.as_u64().unwrap_or(0)).into();
+                }
+            }
             let count = |key: &str| vendor[key].as_u64().unwrap_or(0);
             let cached = count("cache_read_input_tokens");
             let input =
@@ -131,7 +151,21 @@ impl Stream {
 impl Driver for Stream {
     fn start(&mut self, out: &mut Transcript) {
         self.opening.drain(..).for_each(|message| out.send(&message));
-        out.close_input();
+        if !self.steerable {
+            out.close_input();
+        }
+    }
+
+    fn steer(&mut self, message: &str, out: &mut Transcript) {
+        if self.steerable {
+            let hex = id::random_hex::<15>();
+            let uuid = format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..]);
+            let mut message = user_message(message);
+            message["uuid"] = json!(uuid);
+            self.unread.push(uuid);
+            out.send(&message);
+        }
+        out.steered(self.steerable);
     }
 
     fn line(&mut self, line: &str, out: &mut Transcript) {
@@ -153,8 +187,9 @@ impl Driver for Stream {
             Event::Assistant { message, error, parent_tool_use_id: None } => {
                 self.assistant(message, error.as_deref(), out);
             }
-            Event::User { message } => {
-                for block in message.content {
+            Event::User { message, uuid } => {
+                self.unread.retain(|unread| Some(unread) != uuid.as_ref());
+                for block in message.blocks() {
                     if let Block::ToolResult { tool_use_id, is_error } = block {
                         out.end_step(&tool_use_id, if is_error { StepState::Failed } else { StepState::Done });
                     }
@@ -163,7 +198,10 @@ impl Driver for Stream {
             Event::ControlResponse => out.keep_line_private(),
             Event::Result(result) => {
                 let verdict = self.result(*result, out);
-                out.finish(verdict);
+                // Steering that came too late for this answer is answered next, with a result of its own.
+                if verdict.is_err() || self.unread.is_empty() {
+                    out.finish(verdict);
+                }
             }
             _ => {}
         }
@@ -173,6 +211,11 @@ impl Driver for Stream {
         let code = if let Silence::Exited(code) = ending { code } else { None };
         Err(failure::exited(&CLI, code, stderr))
     }
+}
+
+/// Without `client_composed`, claude runs a leading `/command` and uploads any `@path` in the text.
+fn user_message(text: &str) -> Value {
+    json!({"type": "user", "message": {"role": "user", "content": text}, "client_composed": true})
 }
 
 fn describe<'a>(tool: &'a str, input: &'a ToolInput) -> (StepKind, &'a str) {
@@ -203,6 +246,7 @@ enum Event {
     },
     User {
         message: Message,
+        uuid: Option<String>,
     },
     RateLimitEvent {
         rate_limit_info: Limit,
@@ -260,7 +304,21 @@ struct Delta {
 #[derive(Deserialize)]
 struct Message {
     model: Option<String>,
-    content: Vec<Block>,
+    content: Content,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Content {
+    Blocks(Vec<Block>),
+    /// The echo of one of our own messages.
+    Other(serde::de::IgnoredAny),
+}
+
+impl Message {
+    fn blocks(self) -> Vec<Block> {
+        if let Content::Blocks(blocks) = self.content { blocks } else { Vec::new() }
+    }
 }
 
 #[derive(Deserialize)]

@@ -25,6 +25,9 @@ pub struct Session {
     /// The thread's running total when usage was last counted.
     counted: Option<TokenCount>,
     refused_logins: u8,
+    /// The handshake is over.
+    is_under_way: bool,
+    early_steering: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -43,6 +46,8 @@ enum Call {
     ResumeThread,
     #[strum(serialize = "turn/start")]
     StartTurn,
+    #[strum(serialize = "turn/steer")]
+    Steer,
 }
 
 impl Session {
@@ -58,6 +63,8 @@ impl Session {
             turn_id: None,
             counted: None,
             refused_logins: 0,
+            is_under_way: false,
+            early_steering: None,
         }
     }
 
@@ -84,7 +91,12 @@ impl Session {
             }
             Call::Login | Call::Account | Call::Config => self.open_thread(&result["config"]["mcp_servers"], out),
             Call::StartThread | Call::ResumeThread => self.start_turn(result, out)?,
-            Call::StartTurn => self.turn_id = result["turn"]["id"].as_str().map(String::from),
+            Call::StartTurn => {
+                self.turn_id = result["turn"]["id"].as_str().map(String::from);
+                self.is_under_way = true;
+                self.early_steering.take().into_iter().for_each(|message| self.steer(&message, out));
+            }
+            Call::Steer => out.steered(true),
         }
         Ok(())
     }
@@ -179,6 +191,19 @@ impl Driver for Session {
         self.call(Call::Initialize, json!({"clientInfo": {"name": "convene", "version": VERSION}}), out);
     }
 
+    fn steer(&mut self, message: &str, out: &mut Transcript) {
+        if !self.is_under_way {
+            self.early_steering = Some(message.to_owned());
+            return;
+        }
+        let input = json!([{"type": "text", "text": message}]);
+        self.call(
+            Call::Steer,
+            json!({"threadId": out.progress.session_id, "expectedTurnId": self.turn_id, "input": input}),
+            out,
+        );
+    }
+
     fn line(&mut self, line: &str, out: &mut Transcript) {
         let Ok(message) = serde_json::from_str::<Incoming>(line) else { return };
         match (message.id, message.method) {
@@ -193,6 +218,7 @@ impl Driver for Session {
                     out.keep_line_private();
                 }
                 let step = match message.error {
+                    Some(_) if self.awaiting == Call::Steer => return out.steered(false),
                     Some(error) if self.awaiting != Call::Account => {
                         let kind = failure::kind_of_message(&error.message).unwrap_or(ErrorKind::BackendFailed);
                         Err(explain(kind, &format!("codex refused {}: {}", self.awaiting, error.message)))

@@ -1,26 +1,98 @@
-//! Starting, awaiting and cancelling a dispatch.
+//! Jobs, for `dispatch` and the `jobs` commands.
 
 use crate::{
     http::{
         App,
-        extract::{Body, Sender},
+        extract::{Body, InJob, Query, Sender},
+        wire::JobView,
     },
-    jobs::Dispatch,
-    model::{Result, turn::Turn},
+    jobs::{Dispatch, Resume, record},
+    model::{Result, job::Job},
 };
 use axum::{
     Json,
     extract::{Path, State},
 };
+use serde::Deserialize;
+use serde_json::Value;
+use std::time::Duration;
 
-pub async fn start(State(app): State<App>, sender: Sender, Body(dispatch): Body<Dispatch>) -> Result<Json<Turn>> {
-    app.jobs.start(dispatch, sender.job.as_ref()).await.map(Json)
+/// How long a background job's handle waits to be able to name a process.
+const LAUNCH_PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Deserialize)]
+pub struct Listing {
+    job_dir: Option<String>,
+    limit: u32,
 }
 
-pub async fn wait(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Turn>> {
+#[derive(Deserialize)]
+pub struct Watching {
+    seen: Option<u64>,
+}
+
+pub async fn start(State(app): State<App>, sender: Sender, Body(dispatch): Body<Dispatch>) -> Result<Json<JobView>> {
+    let job = app.jobs.dispatch(dispatch, sender.job.as_ref()).await?;
+    Ok(just_started(&app, job).await)
+}
+
+pub async fn resume(
+    State(app): State<App>,
+    sender: Sender,
+    Path(id): Path<String>,
+    Body(resume): Body<Resume>,
+) -> Result<Json<JobView>> {
+    sender.must_be_owner("resume a job")?;
+    Ok(just_started(&app, app.jobs.resume(id, resume).await?).await)
+}
+
+pub async fn list(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Json<Vec<Value>>> {
+    let jobs = app.store.read(move |db| db.jobs(listing.job_dir.as_deref(), None, listing.limit)).await?;
+    Ok(Json(jobs.iter().map(|job| record::row(job, app.jobs.pid(job))).collect()))
+}
+
+pub async fn watch(
+    State(app): State<App>,
+    Path(id): Path<String>,
+    Query(watching): Query<Watching>,
+) -> Result<Json<JobView>> {
+    let (job, revision) = app.jobs.watch(id, watching.seen).await?;
+    Ok(view(&app, job, revision))
+}
+
+pub async fn wait(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Job>> {
     app.jobs.wait(id).await.map(Json)
 }
 
-pub async fn cancel(State(app): State<App>, sender: Sender, Path(id): Path<String>) -> Result<Json<()>> {
-    app.jobs.cancel(id, sender.job.as_deref()).await.map(Json)
+pub async fn cancel(State(app): State<App>, InJob(job): InJob, sender: Sender) -> Result<Json<bool>> {
+    app.jobs.cancel(&job, sender.job.as_deref()).await.map(Json)
+}
+
+pub async fn extend(
+    State(app): State<App>,
+    InJob(job): InJob,
+    sender: Sender,
+    Body(more): Body<Duration>,
+) -> Result<Json<Duration>> {
+    app.jobs.extend(&job, more, sender.job.as_deref()).await.map(Json)
+}
+
+pub async fn steer(
+    State(app): State<App>,
+    InJob(job): InJob,
+    sender: Sender,
+    Body(text): Body<String>,
+) -> Result<Json<bool>> {
+    app.jobs.steer(&job, text, sender.job.as_deref()).await.map(Json)
+}
+
+async fn just_started(app: &App, job: Job) -> Json<JobView> {
+    if let Some(live) = app.runtime.live(job.id()).filter(|_| job.job_dir.is_some()) {
+        let _ = tokio::time::timeout(LAUNCH_PATIENCE, live.revision().wait_for(|revision| *revision > 0)).await;
+    }
+    view(app, job, 0)
+}
+
+fn view(app: &App, job: Job, revision: u64) -> Json<JobView> {
+    Json(JobView { pid: app.jobs.pid(&job), url: format!("{}/jobs/{}", app.access.origin(), job.id()), revision, job })
 }

@@ -1,7 +1,7 @@
 //! The Agents page: what is installed, which agents there are, and a form that makes one from an endpoint.
 
 use super::{
-    Frame, PageQuery, Place,
+    Frame, PageQuery, Place, Subject,
     choices::{self, Choice, Survey},
     go_to,
 };
@@ -33,7 +33,7 @@ struct AgentsPage {
 
 pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
     let ((roster, env), store) = (choices::roster_at(&app, &place)?, app.store.clone());
-    let frame = store.read(move |db| Frame::read(&app, db, place, None, &query)).await?;
+    let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
     let (agents, folder) = (choices::of(&roster, &env), roster.folder().to_owned());
     view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env) }).map(Html)
 }

@@ -2,7 +2,9 @@
 
 pub mod agents;
 mod choices;
+mod following;
 pub mod forms;
+pub mod jobs;
 mod place;
 pub mod project;
 pub mod room;
@@ -10,7 +12,10 @@ pub mod stream;
 
 pub use place::Place;
 
-use super::{App, view};
+use super::{
+    App,
+    view::{self, Subject},
+};
 use crate::{
     model::{Error, Result},
     store::Db,
@@ -53,11 +58,10 @@ pub struct PageQuery {
 }
 
 impl Frame {
-    fn read(app: &App, db: &Db, place: Place, room: Option<&str>, query: &PageQuery) -> Result<Self> {
+    fn read(app: &App, db: &Db, place: Place, subject: Subject, query: &PageQuery) -> Result<Self> {
         let (base, project) = (app.access.base(), &place.project.id);
-        let stream =
-            format!("{base}/stream?project={project}&room={}&after={}", room.unwrap_or_default(), db.cursor()?);
-        let rail = view::Rail::read(db, base.clone(), project, room)?;
+        let stream = format!("{base}/stream?project={project}&subject={subject}&after={}", db.cursor()?);
+        let rail = view::Rail::read(db, base.clone(), project, &subject)?;
         Ok(Self { base, place, rail, theme: query.theme, stream })
     }
 

@@ -20,6 +20,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// `folder` if it is still there, else the project's root.
+    pub fn near(project: Project, folder: &std::path::Path) -> Self {
+        Self { folder: if folder.is_dir() { folder } else { &project.root }.to_owned(), project }
+    }
+
     /// The path of the project's page, or of the one `below` it.
     pub fn path(&self, below: &str) -> String {
         let path = format!("/projects/{}{below}", self.project.id);

@@ -1,7 +1,7 @@
 //! A project's page: make a room or pick one. With no agent to put in a room, it shows how to get one.
 
 use super::{
-    Frame, PageQuery, Place,
+    Frame, PageQuery, Place, Subject,
     choices::{self, Choice, Survey},
     go_to,
 };
@@ -51,7 +51,7 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
     let store = app.store.clone();
     let read = move |db: &Db| {
         let rooms = db.rooms(Some(&place.project.id), u32::MAX)?;
-        Ok(ProjectPage { frame: Frame::read(&app, db, place, None, &query)?, usable, survey, rooms })
+        Ok(ProjectPage { frame: Frame::read(&app, db, place, Subject::Other, &query)?, usable, survey, rooms })
     };
     view::render(&store.read(read).await?).map(Html)
 }

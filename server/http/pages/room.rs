@@ -1,7 +1,7 @@
 //! A room's page.
 
 use super::{
-    Frame, PageQuery, Place,
+    Frame, PageQuery, Place, Subject,
     choices::{self, Choice},
 };
 use crate::{
@@ -48,7 +48,7 @@ pub struct Refused {
 
 impl RoomPage<'_> {
     fn ask_label(&self) -> String {
-        match self.scene.names.len() {
+        match self.scene.stage.names.len() {
             0 => "Send".into(),
             agents => format!("Ask {}", text::count(agents, "agent")),
         }
@@ -66,9 +66,8 @@ pub async fn page(
 pub async fn render(app: App, room: Room, query: PageQuery, refused: Option<Refused>) -> Result<Html<String>> {
     let (store, shared) = (app.store.clone(), app.clone());
     let read = move |db: &Db| {
-        let project = db.project(&room.project)?;
-        let folder = if room.cwd.is_dir() { room.cwd.clone() } else { project.root.clone() };
-        let frame = Frame::read(&shared, db, Place { project, folder }, Some(&room.id), &query)?;
+        let place = Place::near(db.project(&room.project)?, &room.cwd);
+        let frame = Frame::read(&shared, db, place, Subject::Room(room.id.clone()), &query)?;
         let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE / 2)).transpose()?;
         let before = query.before.or(around.flatten());
         let messages = db.page(&room.id, before.unwrap_or(i64::MAX), PAGE)?;

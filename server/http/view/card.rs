@@ -1,28 +1,44 @@
 //! One agent's answer, in whatever state it is in.
 
-use super::{Avatar, Scene, inline, markdown, steps};
+use super::{Avatar, inline, markdown, steps};
 use crate::model::{
     Error, ErrorKind, duration, now_ms,
     turn::{StepState, Turn, TurnState},
 };
+use crate::{http::App, runtime::Runtime};
 use askama::Template;
+
+/// The page that a card is on.
+pub struct Stage {
+    pub base: String,
+    /// The page's own path, with `base`.
+    pub url: String,
+    /// The agents on it, in the order that they joined.
+    pub names: Vec<String>,
+    is_room: bool,
+    runtime: Runtime,
+}
+
+impl Stage {
+    pub fn new(app: &App, path: &str, names: Vec<String>, is_room: bool) -> Self {
+        let base = app.access.base();
+        Self { url: format!("{base}{path}"), base, names, is_room, runtime: app.runtime.clone() }
+    }
+}
 
 #[derive(Template)]
 #[template(path = "parts/card.html")]
 pub struct Card<'a> {
-    scene: &'a Scene,
+    stage: &'a Stage,
     number: i64,
     turn: Turn,
 }
 
 impl<'a> Card<'a> {
-    /// A turn that is still live is shown from memory, which is ahead of the store.
-    pub fn new(scene: &'a Scene, number: i64, stored: &Turn) -> Self {
+    pub fn new(stage: &'a Stage, number: i64, stored: &Turn) -> Self {
         let mut turn = stored.clone();
-        if let Some(live) = scene.runtime.live(&turn.id).filter(|_| turn.ending.is_none()) {
-            turn.progress = live.progress();
-        }
-        Self { scene, number, turn }
+        stage.runtime.refresh(&mut turn);
+        Self { stage, number, turn }
     }
 
     /// For a screen reader, once the turn has ended.
@@ -36,11 +52,11 @@ impl<'a> Card<'a> {
     }
 
     fn avatar(&self) -> Avatar {
-        Avatar::of(&self.turn.receipt.agent, &self.scene.names)
+        Avatar::of(&self.turn.receipt.agent, &self.stage.names)
     }
 
     fn html(&self) -> String {
-        markdown::render(&self.turn.progress.text, &self.scene.names)
+        markdown::render(&self.turn.progress.text, &self.stage.names)
     }
 
     fn time(&self) -> Option<String> {

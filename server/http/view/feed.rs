@@ -1,44 +1,31 @@
 //! The feed of a room: each message with the answers under it.
 
-use super::{Card, markdown};
+use super::{Card, Stage, markdown};
 use crate::{
     http::App,
     model::{
         Result,
         room::{Author, Body, Message, Participant, Room, Tally},
     },
-    runtime::Runtime,
     store::Db,
 };
 use askama::Template;
 
 /// What every part of a room's page needs to know.
 pub struct Scene {
-    pub base: String,
-    /// The room's own path, with `base`.
-    pub url: String,
+    pub stage: Stage,
     pub room: Room,
     pub participants: Vec<Participant>,
-    pub names: Vec<String>,
     pub owed: Vec<Message>,
     pub tally: Tally,
-    pub runtime: Runtime,
 }
 
 impl Scene {
     pub fn read(app: &App, db: &Db, room: Room) -> Result<Self> {
-        let (base, participants) = (app.access.base(), db.participants(&room.id)?);
+        let participants = db.participants(&room.id)?;
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
-        Ok(Self {
-            url: format!("{base}/rooms/{}", room.id),
-            owed: db.owed(&room.id)?,
-            tally: db.tally(&room.id)?,
-            base,
-            room,
-            participants,
-            names,
-            runtime: app.runtime.clone(),
-        })
+        let stage = Stage::new(app, &format!("/rooms/{}", room.id), names, true);
+        Ok(Self { stage, participants, owed: db.owed(&room.id)?, tally: db.tally(&room.id)?, room })
     }
 }
 
@@ -60,7 +47,7 @@ impl<'a> Exchange<'a> {
         let mut exchanges: Vec<Self> = Vec::new();
         for message in messages {
             match (message.turn(), exchanges.last_mut()) {
-                (Some(turn), Some(exchange)) => exchange.cards.push(Card::new(scene, message.number, turn)),
+                (Some(turn), Some(exchange)) => exchange.cards.push(Card::new(&scene.stage, message.number, turn)),
                 (Some(_), None) => {}
                 (None, _) => exchanges.push(Self::new(scene, message)),
             }
@@ -70,7 +57,7 @@ impl<'a> Exchange<'a> {
 
     fn html(&self) -> String {
         let render = if self.is_own() { markdown::as_typed } else { markdown::render };
-        render(self.message.text(), &self.scene.names)
+        render(self.message.text(), &self.scene.stage.names)
     }
 
     fn is_own(&self) -> bool {
@@ -87,7 +74,6 @@ impl<'a> Exchange<'a> {
     }
 
     fn time(&self) -> String {
-        let time = jiff::Timestamp::from_millisecond(self.message.at_ms).unwrap_or_default();
-        time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%-d %b %H:%M").to_string()
+        super::time_of_day(self.message.at_ms)
     }
 }

@@ -2,15 +2,17 @@
 
 mod card;
 mod feed;
+mod job;
 mod markdown;
 mod rail;
 mod room;
 mod steps;
 
-pub use card::Card;
+pub use card::{Card, Stage};
 pub use feed::{Exchange, Scene};
+pub use job::{JobControls, JobList, JobNotes, JobReceipt, JobScene};
 pub use markdown::inline;
-pub use rail::Rail;
+pub use rail::{Rail, Subject};
 pub use room::{Chips, Roll};
 
 use crate::model::{Error, Result};
@@ -40,4 +42,10 @@ impl Avatar {
         let letters = initial(name).into_iter().chain(second.filter(|_| shared)).collect();
         Self { letters, hue: everyone.iter().position(|other| other == name).unwrap_or(7) % 8 }
     }
+}
+
+/// In the server's time zone, which is its user's.
+fn time_of_day(ms: i64) -> String {
+    let time = jiff::Timestamp::from_millisecond(ms).unwrap_or_default();
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%-d %b %H:%M").to_string()
 }

@@ -9,11 +9,37 @@ use askama::Template;
 /// A project's own page lists the rest.
 const ROOMS_SHOWN: u32 = 80;
 
+/// What a page is about. It is named in the address of the page's stream.
+#[derive(Clone, PartialEq, strum::Display)]
+pub enum Subject {
+    #[strum(to_string = "room.{0}")]
+    Room(String),
+    #[strum(to_string = "job.{0}")]
+    Job(String),
+    #[strum(to_string = "jobs")]
+    Jobs,
+    #[strum(to_string = "other")]
+    Other,
+}
+
+impl From<&str> for Subject {
+    fn from(name: &str) -> Self {
+        match name.split_once('.') {
+            Some(("room", id)) => Self::Room(id.into()),
+            Some(("job", id)) => Self::Job(id.into()),
+            _ if name == "jobs" => Self::Jobs,
+            _ => Self::Other,
+        }
+    }
+}
+
 #[derive(Template)]
 #[template(path = "parts/rail.html")]
 pub struct Rail {
     base: String,
-    current: String,
+    project: String,
+    subject: Subject,
+    unfinished_jobs: u32,
     groups: Vec<Group>,
 }
 
@@ -25,8 +51,16 @@ struct Group {
 }
 
 impl Rail {
-    /// The groups of `project` come first. `current` is the id of the open room.
-    pub fn read(db: &Db, base: String, project: &str, current: Option<&str>) -> Result<Self> {
+    fn is_open(&self, room: &str) -> bool {
+        matches!(&self.subject, Subject::Room(open) if open == room)
+    }
+
+    fn is_about_jobs(&self) -> bool {
+        matches!(self.subject, Subject::Jobs | Subject::Job(_))
+    }
+
+    /// The groups of `project` come first.
+    pub fn read(db: &Db, base: String, project: &str, subject: &Subject) -> Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
         for summary in db.rooms(None, ROOMS_SHOWN)? {
             let room = &summary.room;
@@ -46,6 +80,12 @@ impl Rail {
         }
         groups
             .sort_by_cached_key(|group| (group.project != project, group.label.to_lowercase(), group.project.clone()));
-        Ok(Self { base, current: current.unwrap_or_default().to_owned(), groups })
+        Ok(Self {
+            base,
+            project: project.to_owned(),
+            subject: subject.clone(),
+            unfinished_jobs: db.unfinished_jobs()?,
+            groups,
+        })
     }
 }

@@ -15,7 +15,7 @@ pub struct Roll<'a> {
 
 impl Roll<'_> {
     fn avatar(&self, participant: &Participant) -> Avatar {
-        Avatar::of(&participant.agent, &self.scene.names)
+        Avatar::of(&participant.agent, &self.scene.stage.names)
     }
 
     /// What was asked for, as against what was served.

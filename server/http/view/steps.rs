@@ -11,22 +11,8 @@ pub struct StepLine<'a> {
     pub failed: bool,
 }
 
-/// A step that is still open in a turn that has ended never finished.
 pub fn line(step: &Step, is_live: bool) -> StepLine<'_> {
-    let (doing, done, tried) = match step.kind {
-        StepKind::Read => ("reading", "read", "could not read"),
-        StepKind::Search => ("searching", "searched", "could not search"),
-        StepKind::Edit => ("editing", "edited", "could not edit"),
-        StepKind::Run => ("running", "ran", "failed to run"),
-        StepKind::Other => ("using", "used", "could not use"),
-    };
-    let verb = match step.state {
-        StepState::Running if is_live => doing,
-        StepState::Running => "did not finish",
-        StepState::Done => done,
-        StepState::Failed => tried,
-    };
-    StepLine { verb, subject: &step.subject, failed: step.state == StepState::Failed }
+    StepLine { verb: step.verb(is_live), subject: &step.subject, failed: step.state == StepState::Failed }
 }
 
 /// `read 6 files, searched twice`. Only what succeeded is claimed.

@@ -1,0 +1,245 @@
+//! `convene jobs`.
+
+use super::{Output, client::Client, dispatch, output, starter};
+use crate::{
+    backends::PROMPT_LIMIT,
+    host::{self, Home, files},
+    http::wire::JobView,
+    jobs::{Resume, record},
+    model::{
+        Error, ErrorKind, Result, duration,
+        job::Job,
+        text,
+        turn::{StepState, Turn},
+    },
+};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+/// Follow and control dispatched jobs
+///
+/// Every dispatch is a job, in the background or not. A unique prefix of its id will do.
+#[derive(Args)]
+pub struct Jobs {
+    #[command(subcommand)]
+    action: Action,
+    /// Only the background jobs whose files are in this folder
+    #[arg(long, value_name = "DIR", global = true, display_order = 800)]
+    job_dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List jobs, newest first
+    List {
+        /// At most this many
+        #[arg(long, value_name = "N", default_value_t = 200)]
+        limit: u32,
+    },
+    /// Show a job's state, and its envelope once it has one
+    Status { id: String },
+    /// Wait for a job to end, and print its envelope
+    ///
+    /// Exits 0 if it succeeded, 124 if the wait ran out, and 1 otherwise. Giving up does not stop the job.
+    Wait {
+        id: String,
+        /// How long to wait [default: until it ends]
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<String>,
+    },
+    /// Print what a job has done and written, as text
+    Log {
+        id: String,
+        /// Go on printing until it ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Stop a job, and everything that it started
+    Cancel { id: String },
+    /// Give a job more time
+    Extend {
+        id: String,
+        /// How much more, as in 10m
+        #[arg(long, alias = "job-duration")]
+        duration: String,
+    },
+    /// Tell a job something: at once if its turn can take it, else when it is resumed
+    Steer {
+        id: String,
+        #[command(flatten)]
+        message: Message,
+    },
+    /// Continue a job that has ended, as a new background job in the same session
+    Resume {
+        id: String,
+        #[command(flatten)]
+        message: Message,
+        /// Repeating the command with the same id gives the same job
+        #[arg(long, alias = "job-request-id", value_name = "ID")]
+        request_id: Option<String>,
+    },
+}
+
+#[derive(Args)]
+struct Message {
+    /// What to tell it
+    #[arg(long, alias = "job-message", value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Read that from a file, or from stdin with `-`
+    #[arg(long, alias = "job-message-file", value_name = "FILE", conflicts_with = "message")]
+    message_file: Option<PathBuf>,
+}
+
+impl Jobs {
+    pub fn is_log(&self) -> bool {
+        matches!(self.action, Action::Log { .. })
+    }
+
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let job_dir = self.job_dir.map(|dir| files::existing_folder(&dir, "job folder")).transpose()?;
+        let client = starter::server(home).await?;
+        let find = async |id: &str| {
+            let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit());
+            let missing = |why: &str| Error::new(ErrorKind::NotFound, format!("There is no job `{id}`{why}."));
+            let view: JobView = if is_id {
+                client.get(&format!("/jobs/{}", id.to_lowercase())).await?
+            } else {
+                return Err(missing(""));
+            };
+            if job_dir.is_some() && view.job.job_dir != job_dir {
+                return Err(missing(" in that job folder"));
+            }
+            Ok((format!("/jobs/{}", view.job.id()), view))
+        };
+        match self.action {
+            Action::List { limit } => {
+                let mut query = form_urlencoded::Serializer::new(format!("limit={limit}"));
+                let query = query.extend_pairs(job_dir.iter().map(|dir| ("job_dir", dir.to_string_lossy()))).finish();
+                let rows: Vec<Value> = client.get(&format!("/jobs?{query}")).await?;
+                output.show(&json!({"job_dir": job_dir.unwrap_or(home.jobs()), "jobs": rows}), || table(&rows));
+            }
+            Action::Status { id } => {
+                let (_, JobView { job, pid, url, .. }) = find(&id).await?;
+                let remarks = job.turn.ending.as_ref().map(|_| job.envelope().remarks().join("\n")).unwrap_or_default();
+                output.show(&record::status(&job, pid), || {
+                    format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)]))
+                });
+            }
+            Action::Wait { id, timeout } => {
+                let limit = timeout.as_deref().map(duration::parse_wait).transpose()?;
+                return wait(&client, home, find(&id).await?.1.job, limit, output).await;
+            }
+            Action::Log { .. } if output.json => {
+                return Err(Error::invalid("A log is text.").hint("`convene jobs status` gives JSON."));
+            }
+            Action::Log { id, follow } => {
+                let (path, mut view) = find(&id).await?;
+                let mut log = Log::default();
+                while output.stream(&log.news(&view.job.turn, !follow)) && follow && view.job.turn.ending.is_none() {
+                    view = client.get(&format!("{path}?seen={}", view.revision)).await?;
+                }
+            }
+            Action::Cancel { id } => {
+                let (path, _) = find(&id).await?;
+                let was_live: bool = client.post(&format!("{path}/cancel"), &()).await?;
+                let job: Job = client.get(&format!("{path}/end")).await?;
+                let status = if was_live { "cancelled" } else { "already_ended" };
+                let report = json!({"status": status, "job_id": job.id(), "state": job.state()});
+                output.show(&report, || if was_live { "Stopped." } else { "It had already ended." }.into());
+            }
+            Action::Extend { id, duration: more } => {
+                let (more, (path, view)) = (duration::parse(&more)?, find(&id).await?);
+                let limit = client.post::<Duration>(&format!("{path}/extend"), &more).await?.as_millis() as i64;
+                let report = json!({"status": "extended", "job_id": view.job.id(), "timeout_ms": limit});
+                output.show(&report, || format!("Its time limit is now {}.", duration::display(limit)));
+            }
+            Action::Steer { id, message } => {
+                let (text, (path, view)) =
+                    (message.get()?.ok_or(Error::invalid("--message is missing."))?, find(&id).await?);
+                let live: bool = client.post(&format!("{path}/steer"), &text).await?;
+                let report = json!({"status": if live { "delivered" } else { "queued" }, "job_id": view.job.id()});
+                let queued = || format!("Queued. The agent gets it when you run `convene jobs resume {id}`.");
+                output.show(&report, || if live { "Delivered to the running turn.".into() } else { queued() });
+            }
+            Action::Resume { id, message, request_id } => {
+                let resume = Resume { message: message.get()?, request_id, env: host::own_env() };
+                dispatch::show_handle(&client.post(&format!("{}/resume", find(&id).await?.0), &resume).await?, output);
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Message {
+    fn get(self) -> Result<Option<String>> {
+        Ok(self.message_file.map(|file| files::read_input(&file, PROMPT_LIMIT)).transpose()?.or(self.message))
+    }
+}
+
+async fn wait(client: &Client, home: &Home, job: Job, limit: Option<Duration>, output: &Output) -> Result<ExitCode> {
+    let path = format!("/jobs/{}/end", job.id());
+    let limit = limit.filter(|_| job.turn.ending.is_none()).unwrap_or(Duration::MAX);
+    let Ok(ended) = tokio::time::timeout(limit, client.get(&path)).await else {
+        let error = Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id()));
+        output.fail(error);
+        return Ok(ExitCode::from(124));
+    };
+    Ok(dispatch::show_envelope(&dispatch::or_last_known(ended, job, home).envelope(), output))
+}
+
+fn table(rows: &[Value]) -> String {
+    if rows.is_empty() {
+        return "No jobs yet. `convene dispatch` starts one.".into();
+    }
+    let line = |row: &Value| {
+        let cell = |key: &str| row[key].as_str().unwrap_or_default();
+        let state =
+            if cell("state") == "error" && !cell("error_kind").is_empty() { cell("error_kind") } else { cell("state") };
+        vec![
+            cell("job_id").chars().take(8).collect(),
+            state.into(),
+            cell("agent").into(),
+            text::head(cell("title"), 60),
+        ]
+    };
+    let header = ["JOB", "STATE", "AGENT", "TASK"].map(String::from).to_vec();
+    output::table(&[header].into_iter().chain(rows.iter().map(line)).collect::<Vec<_>>())
+}
+
+/// How much of a turn has been printed.
+#[derive(Default)]
+struct Log {
+    steps: usize,
+    text: String,
+    mid_line: bool,
+}
+
+impl Log {
+    /// What has not been printed yet. A step is printed once it is over, or when this is the `last` look.
+    fn news(&mut self, turn: &Turn, last: bool) -> String {
+        let (progress, last, mut news) = (&turn.progress, last || turn.ending.is_some(), String::new());
+        for step in progress.steps.iter().skip(self.steps).take_while(|step| last || step.state != StepState::Running) {
+            news += &self.line(&format!("· {} {}", step.verb(turn.ending.is_none()), step.subject));
+            self.steps += 1;
+        }
+        // A passage that the vendor sends again replaces the first try, which cannot be unprinted.
+        let fresh = progress.text.strip_prefix(&self.text).unwrap_or_else(|| {
+            news += &self.line("· the answer begins again");
+            progress.answer()
+        });
+        let fresh = if self.mid_line { fresh } else { fresh.trim_start_matches('\n') };
+        self.mid_line = fresh.chars().next_back().map_or(self.mid_line, |last| last != '\n');
+        news += fresh;
+        self.text.clone_from(&progress.text);
+        if last {
+            let failure = turn.failure().map(|error| format!(": {}", error.message)).unwrap_or_default();
+            news += &self.line(&format!("── {}{failure}", turn.state()));
+        }
+        news
+    }
+
+    fn line(&mut self, line: &str) -> String {
+        format!("{}{line}\n", if std::mem::take(&mut self.mid_line) { "\n" } else { "" })
+    }
+}

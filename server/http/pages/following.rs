@@ -1,0 +1,175 @@
+//! What one page has been sent, and which of its fragments must be sent again.
+//!
+//! A fragment is always the whole of its element as it is now, and the journal says which elements changed after the
+//! page's cursor. So a reconnect has no gap and no repeat, and a slow reader only skips states in between.
+
+use super::Subject;
+use crate::{
+    http::{
+        App,
+        view::{
+            Card, Chips, Exchange, JobControls, JobList, JobNotes, JobReceipt, JobScene, Rail, Roll, Scene, render,
+        },
+    },
+    model::{
+        Result,
+        id::TurnId,
+        room::{Body, EventKind, Message},
+        turn::Turn,
+    },
+    runtime::Runtime,
+    store::Db,
+};
+use serde::Serialize;
+use std::collections::{BTreeSet, HashMap};
+
+const BATCH: u32 = 500;
+
+#[derive(Serialize)]
+pub struct Patch {
+    html: String,
+    /// The id of the element to append it to, if the page does not have it yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    into: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    announce: Option<String>,
+}
+
+pub struct Follower {
+    pub cursor: i64,
+    project: String,
+    subject: Subject,
+    runtime: Runtime,
+    /// The subject, as of `cursor`.
+    shown: Option<Shown>,
+    /// Of each live turn, the revision that was sent.
+    revisions: HashMap<TurnId, u64>,
+    rail: String,
+}
+
+enum Shown {
+    Room(Box<Scene>),
+    Job(Box<JobScene>),
+    Jobs(JobList),
+}
+
+/// What the journal says has changed since the page's cursor.
+#[derive(Default)]
+pub struct Changes {
+    rail: Option<Rail>,
+    subject: bool,
+    /// Each with whether it is an answer that has just ended.
+    messages: Vec<(Message, bool)>,
+}
+
+impl Follower {
+    pub fn new(app: &App, project: String, subject: Subject, cursor: i64) -> Self {
+        Self {
+            cursor,
+            project,
+            subject,
+            runtime: app.runtime.clone(),
+            shown: None,
+            revisions: HashMap::new(),
+            rail: String::new(),
+        }
+    }
+
+    pub fn catch_up(&mut self, app: &App, db: &Db) -> Result<Changes> {
+        let mut events = db.events_after(self.cursor, BATCH)?;
+        self.cursor = events.last().map_or(self.cursor, |event| event.cursor);
+        let rail = (!events.is_empty()).then(|| Rail::read(db, app.access.base(), &self.project, &self.subject));
+        events.retain(|event| match &self.subject {
+            Subject::Room(id) => event.room.as_ref() == Some(id),
+            Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id),
+            Subject::Jobs => event.room.is_none() && event.turn.is_some(),
+            Subject::Other => false,
+        });
+        if !events.is_empty() || self.shown.is_none() {
+            self.shown = match &self.subject {
+                Subject::Room(id) => Some(Shown::Room(Scene::read(app, db, db.room(None, id)?)?.into())),
+                Subject::Job(id) => Some(Shown::Job(JobScene::read(app, db, id)?.into())),
+                Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
+                Subject::Other => None,
+            };
+            self.revisions.retain(|id, _| self.runtime.live(id).is_some());
+        }
+
+        let mut messages = Vec::new();
+        if let Subject::Room(room) = &self.subject {
+            for number in events.iter().filter_map(|event| event.message).collect::<BTreeSet<_>>() {
+                let has_ended = events.iter().any(|e| e.message == Some(number) && e.kind == EventKind::MessagePosted);
+                messages.push((db.message(room, number)?, has_ended));
+            }
+        }
+        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), messages })
+    }
+
+    pub fn render(&mut self, changes: Changes) -> Result<Vec<Patch>> {
+        let mut patches = Vec::new();
+        if let Some(rail) = changes.rail.map(|rail| render(&rail)).transpose()?.filter(|rail| *rail != self.rail) {
+            self.rail.clone_from(&rail);
+            patches.push(Patch::replacing(rail));
+        }
+        let moved = self.moved();
+        match &self.shown {
+            Some(Shown::Room(scene)) => {
+                let live =
+                    scene.owed.iter().filter(|owed| owed.turn().is_some_and(|turn| moved.contains_key(&turn.id)));
+                let changed = changes.messages.iter().map(|(message, has_ended)| (message, *has_ended));
+                for (message, has_ended) in changed.chain(live.map(|answer| (answer, false))) {
+                    patches.push(Patch::of_message(scene, message, has_ended)?);
+                }
+                if changes.subject {
+                    patches.extend([render(&Roll { scene })?, render(&Chips { scene })?].map(Patch::replacing));
+                }
+            }
+            Some(Shown::Job(scene)) if changes.subject => {
+                let card = scene.card();
+                patches.push(Patch { html: render(&card)?, into: None, announce: card.announcement() });
+                let rest =
+                    [render(&JobNotes { scene })?, render(&JobControls { scene })?, render(&JobReceipt { scene })?];
+                patches.extend(rest.map(Patch::replacing));
+            }
+            Some(Shown::Job(scene)) if !moved.is_empty() => patches.push(Patch::replacing(render(&scene.card())?)),
+            Some(Shown::Jobs(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
+            _ => {}
+        }
+        self.revisions.extend(moved);
+        Ok(patches)
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.moved().is_empty()
+    }
+
+    /// The live turns on the page that have moved on since they were sent, each with its new revision.
+    fn moved(&self) -> HashMap<TurnId, u64> {
+        let turns: Vec<&Turn> = match &self.shown {
+            Some(Shown::Room(scene)) => scene.owed.iter().filter_map(Message::turn).collect(),
+            Some(Shown::Job(scene)) => vec![&scene.job.turn],
+            _ => Vec::new(),
+        };
+        let newer = |turn: &Turn| {
+            let revision = *self.runtime.live(&turn.id)?.revision().borrow();
+            (self.revisions.get(&turn.id) != Some(&revision)).then(|| (turn.id.clone(), revision))
+        };
+        turns.into_iter().filter_map(newer).collect()
+    }
+}
+
+impl Patch {
+    fn replacing(html: String) -> Self {
+        Self { html, into: None, announce: None }
+    }
+
+    fn of_message(scene: &Scene, message: &Message, announce: bool) -> Result<Self> {
+        let Body::Answer { under, turn, .. } = &message.body else {
+            let html = render(&Exchange::new(scene, message))?;
+            return Ok(Self { html, into: Some("latest".into()), announce: None });
+        };
+        let card = Card::new(&scene.stage, message.number, turn);
+        let announce = card.announcement().filter(|_| announce);
+        Ok(Self { html: render(&card)?, into: Some(format!("a-{under}")), announce })
+    }
+}

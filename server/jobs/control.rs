@@ -1,0 +1,145 @@
+//! What can be done to a job once it has been dispatched.
+
+use super::{Dispatch, Jobs, Sequel};
+use crate::{
+    model::{
+        Effort, Env, Error, ErrorKind, Result, id,
+        job::{Job, Steering},
+        room::HUMAN,
+        turn::TurnState,
+    },
+    roster::Search,
+    runtime::Live,
+    store::{Db, Tx},
+};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+const STEERING_LIMIT: usize = 64 << 10;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Resume {
+    pub message: Option<String>,
+    /// Repeating a request with the same id returns the same job.
+    pub request_id: Option<String>,
+    pub env: Env,
+}
+
+impl Jobs {
+    /// Says whether there was anything to stop.
+    pub async fn cancel(&self, job: &Job, by: Option<&Live>) -> Result<bool> {
+        self.runtime.cancel(vec![job.id().clone()], by).await.map(|()| job.turn.ending.is_none())
+    }
+
+    /// Returns the new time limit.
+    pub async fn extend(&self, job: &Job, more: Duration, by: Option<&Live>) -> Result<Duration> {
+        let live = self.runtime.live(job.id()).filter(|_| job.turn.ending.is_none()).ok_or_else(|| {
+            Error::new(ErrorKind::Conflict, "The job has ended, so it cannot be given more time.")
+                .hint(format!("`convene jobs resume {}` continues it.", job.id()))
+        })?;
+        self.runtime.extend(&live, more, by).await
+    }
+
+    /// Says whether the message reached the running turn. If not, it is kept for when the job is resumed.
+    pub async fn steer(&self, job: &Job, text: String, by: Option<&Live>) -> Result<bool> {
+        if text.trim().is_empty() || text.len() > STEERING_LIMIT {
+            return Err(Error::invalid("A steering message must have some text, and at most 64 KiB."));
+        }
+        let live = self.runtime.live(job.id());
+        by.map_or(Ok(()), |by| by.may_control(live.as_deref()))?;
+        let _alone = self.steering.lock().await;
+        let (id, message, actor) = (job.id().clone(), text.clone(), by.map_or(HUMAN, |by| &by.agent).to_owned());
+        let store = move |tx: &Tx| match tx.job(id.as_str())?.resumed_by {
+            Some(next) => Err(Error::new(ErrorKind::Conflict, format!("This job goes on as {next}; steer that one."))),
+            None => tx.add_steering(&id, &message, &actor),
+        };
+        let key = self.store.write(store).await?;
+        let Some(live) = live else { return Ok(false) };
+        if !live.steer(text).await {
+            return Ok(false);
+        }
+        self.store.write(move |tx| tx.mark_steered_live(&live.id, key)).await.map(|()| true)
+    }
+
+    /// Continues a job that has ended, as a new background job in the same session.
+    pub async fn resume(&self, id: String, resume: Resume) -> Result<Job> {
+        let _alone = self.steering.lock().await;
+        let key = resume.request_id.map(|request| id::sha256_json(serde_json::json!([request, resume.message])));
+        let look = move |db: &Db| {
+            let job = db.job(&id)?;
+            let next =
+                job.resumed_by.as_ref().map(|next| Ok::<_, Error>((db.job(next.as_str())?, db.resume_key(next)?)));
+            Ok((next.transpose()?, db.steering(job.id())?, db.prompt_of(job.id())?, job))
+        };
+        let (next, steering, first_prompt, job) = self.store.read(look).await?;
+        match next {
+            Some((next, its_key)) if key.is_some() && its_key == key => return Ok(next),
+            Some((next, _)) => {
+                let message = format!("This job has been resumed already, as {}.", next.id());
+                return Err(Error::new(ErrorKind::Conflict, message).hint("Resume that one instead."));
+            }
+            None => {}
+        }
+
+        let (prompt, session) = sequel(&job, first_prompt, &steering, resume.message)?;
+        let receipt = &job.turn.receipt;
+        let dispatch = Dispatch {
+            agent: receipt.agent.clone(),
+            prompt,
+            cwd: receipt.cwd.clone(),
+            search: Search { agents_dir: job.agents_dir.clone(), strict_agents_dir: job.strict_agents_dir },
+            model: receipt.model.clone(),
+            effort: Some(receipt.effort.unwrap_or(Effort::None)),
+            timeout: Duration::from_millis(receipt.timeout_ms),
+            resume: session,
+            allow_text_only: receipt.text_only,
+            job_dir: Some(job.job_dir.clone().unwrap_or(self.home.jobs())),
+            env: resume.env,
+        };
+        let now = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?.receipt;
+        if now.tier > receipt.tier || now.backend != receipt.backend || now.billing.source != receipt.billing.source {
+            let [was, now] =
+                [receipt, &now].map(|r| format!("{} at {} with {} billing", r.backend, r.tier, r.billing.source));
+            return Err(Error::new(ErrorKind::Conflict, format!("The job ran on {was}, and would now run on {now}."))
+                .hint("Undo that change, or dispatch a new job."));
+        }
+        self.launch(dispatch, None, Some(Sequel { of: job.turn.id, title: job.title, key })).await
+    }
+}
+
+/// The prompt that continues `job`, and the session to give it to.
+fn sequel(
+    job: &Job,
+    first_prompt: String,
+    steering: &[Steering],
+    message: Option<String>,
+) -> Result<(String, Option<String>)> {
+    let (turn, state) = (&job.turn, job.turn.state());
+    if turn.ending.is_none() {
+        return Err(Error::new(ErrorKind::Conflict, "The job has not ended.").hint("Steer it, or cancel it first."));
+    }
+    let succeeded = state == TurnState::Success;
+    // An API's session holds only the turns that succeeded, and a CLI's only those that it began.
+    let session = turn.progress.session_id.clone().filter(|_| succeeded || !turn.receipt.text_only);
+    // A turn that was cut off may not have acted on what reached it live.
+    let unheard =
+        steering.iter().filter(|steering| !(steering.live && succeeded)).map(|steering| steering.text.clone());
+    let mut parts: Vec<String> = unheard.chain(message.filter(|text| !text.trim().is_empty())).collect();
+    match (&session, succeeded) {
+        (Some(_), true) if parts.is_empty() => {
+            return Err(Error::invalid("The job finished, and there is nothing new to tell it.").hint("Add a message."));
+        }
+        (Some(_), true) => {}
+        (None, true) => {
+            return Err(Error::new(ErrorKind::SessionNotFound, "The job's backend gave no session to continue."));
+        }
+        (Some(_), false) => {
+            parts.insert(
+                0,
+                format!("Your last turn was cut off. Check what is done, and finish this task:\n\n{first_prompt}"),
+            );
+        }
+        (None, false) => parts.insert(0, first_prompt),
+    }
+    Ok((parts.join("\n\n"), session.or(turn.receipt.resumes.clone())))
+}

@@ -1,0 +1,71 @@
+//! Jobs as JSON, for the `jobs` commands and the launch record. The names are Summon's, and a public contract.
+
+use crate::model::{BUILD, VERSION, job::Job};
+use serde_json::{Value, json};
+
+/// What `--background` and `jobs resume` print.
+pub fn handle(job: &Job, pid: Option<i32>, url: &str) -> Value {
+    json!({
+        "status": "background",
+        "job_id": job.id(),
+        "pid": pid,
+        "result_file": job.result_file(),
+        "job_dir": job.job_dir,
+        "record_file": job.record_file(),
+        "resumes": job.resumes,
+        "url": url,
+    })
+}
+
+pub fn row(job: &Job, pid: Option<i32>) -> Value {
+    let has_ended = job.turn.ending.is_some();
+    json!({
+        "job_id": job.id(),
+        "state": job.state(),
+        "trusted": true,
+        "agent": job.turn.receipt.agent,
+        "title": job.title,
+        "pid": pid,
+        "prepared_at": seconds(job.turn.queued_ms),
+        "result_status": has_ended.then(|| job.state()),
+        "error_kind": job.turn.failure().map(|error| error.kind),
+        "liveness": if has_ended { "dead" } else { "alive" },
+        "resumes": job.resumes,
+        "resumed_by": job.resumed_by,
+    })
+}
+
+pub fn launch(job: &Job, pid: Option<i32>) -> Value {
+    let receipt = &job.turn.receipt;
+    json!({
+        "job_id": job.id(),
+        "nonce": job.nonce,
+        "agent": receipt.agent,
+        "prompt_sha256": receipt.prompt_sha256,
+        "cwd": receipt.cwd,
+        "flags": {
+            "cli": receipt.backend,
+            "model": receipt.model,
+            "effort": receipt.effort,
+            "permission": receipt.tier,
+            "timeout_ms": receipt.timeout_ms,
+        },
+        "summon": {"version": VERSION, "script": "convene", "scripts_sha256": BUILD},
+        "prepared_at": seconds(job.turn.queued_ms),
+        "pid": pid,
+        "spawned_at": job.turn.started_ms.map(seconds),
+    })
+}
+
+pub fn status(job: &Job, pid: Option<i32>) -> Value {
+    let mut status = row(job, pid);
+    status["spawned_at"] = json!(job.turn.started_ms.map(seconds));
+    status["result_file"] = json!(job.result_file());
+    status["record"] = launch(job, pid);
+    status["result"] = json!(job.turn.ending.as_ref().map(|_| job.envelope()));
+    status
+}
+
+fn seconds(ms: i64) -> f64 {
+    ms as f64 / 1000.0
+}
