@@ -3,7 +3,12 @@
 use crate::{
     backends::{self, Launch, Plan},
     host::{self, Home, files, platform},
-    model::{Effort, Env, Error, ErrorKind, Result, envelope::Envelope, text, turn::Receipt},
+    model::{
+        Effort, Env, Error, ErrorKind, Result,
+        envelope::{self, Envelope},
+        text,
+        turn::Receipt,
+    },
     roster::Search,
     runtime::{self, Cast, Order, Seat},
 };
@@ -79,7 +84,9 @@ impl Dispatch {
                 details.insert("setup".into(), setup);
             } else if error.kind == ErrorKind::TextSeatNoTools {
                 details.insert("blocked_reason".into(), json!(error.kind));
-                details.insert("text_seat".into(), json!({"backend": backend.name(), "suggested_reroutes": usable}));
+                let mut seat = envelope::text_seat(false);
+                (seat["suggested_reroutes"], seat["hint"]) = (json!(usable), json!(error.hints.first()));
+                details.insert("text_seat".into(), seat);
             }
         })?;
         let (receipt, plan) = seat.plan(&self.prompt, self.resume.as_deref(), &[])?;
@@ -90,7 +97,7 @@ impl Dispatch {
 impl Refusal {
     pub fn into_envelope(self) -> Envelope {
         let mut envelope = Envelope::refusal(self.error);
-        envelope.details = *self.details;
+        envelope.details.extend(*self.details);
         envelope
     }
 }

@@ -11,11 +11,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
+const NOT_RUN: &str = "not_run";
+
 #[derive(Debug, Serialize)]
 pub struct Envelope {
     envelope: u8,
     status: Status,
-    execution_status: Status,
+    execution_status: String,
     dispatcher_status: Status,
     normalization_reason: String,
     exit_code: i32,
@@ -28,6 +30,7 @@ pub struct Envelope {
     result_usable: bool,
     provider_contacted: bool,
     attempts: u8,
+    attempt_status: &'static str,
     #[serde(flatten)]
     run: Option<Run>,
     /// Fields that only some refusals carry.
@@ -51,6 +54,8 @@ enum Status {
 #[derive(Debug, Serialize)]
 struct Run {
     job_id: TurnId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt_id: Option<TurnId>,
     state: TurnState,
     agent: String,
     cli: String,
@@ -71,6 +76,8 @@ struct Run {
     cost_usd: Option<f64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     uncertain_spend: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text_seat: Option<Value>,
     billing: Billing,
     elapsed_ms: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,7 +114,15 @@ impl Envelope {
         let blocked = matches!(error.kind, ErrorKind::TextSeatNoTools | ErrorKind::BackendModelIncompatible);
         let status = if blocked { Status::Blocked } else { Status::Error };
         let exit_code = if error.kind == ErrorKind::MissingExecutable { 127 } else { 1 };
-        Self::new(status, exit_code, Some(error))
+        let mut envelope = Self::new(status, exit_code, Some(error));
+        let unproven = [
+            ("model", json!({"served": null})),
+            ("served_model_evidence", json!("absent")),
+            ("model_match", json!(null)),
+            ("named_model_verified", json!(false)),
+        ];
+        envelope.details.extend(unproven.map(|(key, value)| (key.to_owned(), value)));
+        envelope
     }
 
     /// For a turn that has ended.
@@ -124,6 +139,15 @@ impl Envelope {
         let mut envelope = Self {
             backend_exit_code,
             raw_backend_exit_code: backend_exit_code,
+            execution_status: turn.started_ms.map_or(NOT_RUN.into(), |_| status.to_string()),
+            attempt_status: match turn.state() {
+                _ if turn.started_ms.is_none() => NOT_RUN,
+                TurnState::Success => "completed",
+                TurnState::Error => "failed",
+                TurnState::Cancelled => "cancelled",
+                TurnState::Timeout => "timed_out",
+                _ => "unknown",
+            },
             provider_contacted: turn.started_ms.is_some(),
             attempts: turn.started_ms.is_some().into(),
             result: result.to_owned(),
@@ -145,7 +169,7 @@ impl Envelope {
         Self {
             envelope: 1,
             status,
-            execution_status: status,
+            execution_status: NOT_RUN.into(),
             dispatcher_status: status,
             normalization_reason: kind.map_or("the backend returned an answer".into(), |kind| kind.to_string()),
             exit_code,
@@ -160,6 +184,7 @@ impl Envelope {
             result_usable: matches!(status, Status::Success | Status::Partial),
             provider_contacted: false,
             attempts: 0,
+            attempt_status: NOT_RUN,
             run: None,
             details: serde_json::Map::new(),
             summon: json!({"version": VERSION, "script": "convene", "scripts_sha256": BUILD}),
@@ -198,6 +223,11 @@ impl Envelope {
     }
 }
 
+/// How an envelope describes an agent that has no tools.
+pub fn text_seat(allowed: bool) -> Value {
+    json!({"no_tools": true, "no_filesystem": true, "allowed": allowed, "would_block": !allowed})
+}
+
 impl Run {
     fn of(turn: &Turn, result: &str) -> Self {
         let (receipt, progress, state) = (turn.receipt.clone(), &turn.progress, turn.state());
@@ -213,6 +243,7 @@ impl Run {
             if receipt.text_only { ("api", "chat_completions") } else { ("subprocess", "cli_agent") };
         Self {
             job_id: turn.id.clone(),
+            attempt_id: turn.started_ms.map(|_| turn.id.clone()),
             state,
             report_ok,
             verdict: report.as_ref().and_then(Report::verdict),
@@ -228,6 +259,7 @@ impl Run {
             cost_usd: progress.usage.as_ref().and_then(|usage| usage.cost_usd),
             uncertain_spend: turn.started_ms.is_some()
                 && matches!(state, TurnState::Interrupted | TurnState::Cancelled | TurnState::Timeout),
+            text_seat: receipt.text_only.then(|| text_seat(true)),
             billing: receipt.billing,
             elapsed_ms: turn.elapsed_ms(),
             timeout: (state == TurnState::Timeout).then(|| {
@@ -313,6 +345,22 @@ mod tests {
         assert_eq!(pick(&turn, ["status", "suspect"]), json!(["blocked", null]));
         turn.progress.text = "Fine.".into();
         assert_eq!(pick(&turn, ["status", "suspect"]), json!(["success", true]));
+    }
+
+    #[test]
+    fn what_launched_nothing_says_not_run() {
+        let never_began =
+            Turn { started_ms: None, ending: Some(Ending::failed(Error::invalid("no"))), ..Turn::example("a", "") };
+        for envelope in
+            [Envelope::refusal(Error::invalid("no")), Envelope::of(&never_began)].map(|envelope| json!(envelope))
+        {
+            let keys =
+                ["status", "execution_status", "attempt_status", "attempts", "attempt_id", "served_model_evidence"];
+            assert_eq!(
+                json!(keys.map(|key| &envelope[key])),
+                json!(["error", "not_run", "not_run", 0, null, "absent"])
+            );
+        }
     }
 
     #[test]
