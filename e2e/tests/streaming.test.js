@@ -113,3 +113,21 @@ test("with eight windows open, each still loads and posts", async (t) => {
   await pages[0].getByText("Updates are paused").click();
   await cards(pages[0], "a", "success").nth(7).waitFor();
 });
+
+test("after ten clicks and going back, with the back/forward cache on, a page is live and complete", async (t) => {
+  const w = await world(t);
+  w.apiAgent("a");
+  await roomLink(w, "a", "first");
+  const page = await visit(t, await roomLink(w, "a", "second"));
+  for (let click = 0; click < 10; click++) {
+    const name = click % 2 ? "second" : "first";
+    await page.getByRole("link", { name }).click();
+    await page.getByRole("heading", { name, exact: true }).waitFor();
+    await page.locator("#link-state[data-state=live]").waitFor();
+  }
+  await w.ok("chat", "post", "first", "--message", "While you were away.");
+  await page.goBack({ waitUntil: "commit" });
+  await page.getByText("While you were away.").waitFor();
+  await say(page, "Still here?");
+  await cards(page, "a", "success").waitFor();
+});
