@@ -10,7 +10,10 @@ mod transcript;
 pub use transcript::{Input, Transcript};
 
 use crate::{
-    model::{Effort, Env, Error, ErrorKind, Result, Tier},
+    model::{
+        Effort, Env, Result, Tier,
+        terms::{Isolation, Transport},
+    },
     roster::providers::Endpoint,
 };
 use std::path::{Path, PathBuf};
@@ -25,6 +28,26 @@ pub trait Backend: Sync {
 
     /// `None` for an HTTP API, which has no tools and no memory of its own.
     fn cli(&self) -> Option<&'static Cli>;
+
+    /// It has no tools, and sees nothing but the prompt.
+    fn is_text_only(&self) -> bool {
+        self.cli().is_none()
+    }
+
+    /// Whether it can be run over this transport at some tier.
+    fn speaks(&self, transport: Transport) -> bool {
+        transport == if self.cli().is_some() { Transport::Subprocess } else { Transport::Api }
+    }
+
+    /// Whether it can be given more folders to read, and still be held to read-only.
+    fn takes_read_roots(&self) -> bool {
+        false
+    }
+
+    /// Whether it can be told how hard to think.
+    fn takes_effort(&self) -> bool {
+        self.cli().is_some()
+    }
 
     /// The longest prompt that it takes, in bytes.
     fn prompt_limit(&self) -> usize {
@@ -48,12 +71,36 @@ pub struct Cli {
     pub session_markers: &'static [&'static str],
     pub key_variables: &'static [&'static str],
     pub base_url_variables: &'static [&'static str],
+    /// Other variables that sign it in, or choose another provider.
+    pub login_variables: &'static [&'static str],
     /// The variable that moves its login and sessions, and their default folder under `$HOME`.
     pub config_dir: (&'static str, &'static str),
     /// Whether a subscription is signed in, given a way to read files.
     pub has_subscription: fn(&Env, ReadFile) -> bool,
     /// The file that a project keeps its instructions in.
     pub project_notes: &'static str,
+    /// Convene's tests run the real program. Otherwise its backend follows the vendor's documents.
+    pub tested: bool,
+    /// Whether it is signed in.
+    pub auth_probe: Option<Probe<bool>>,
+    /// The models that it offers.
+    pub models_probe: Option<Probe<Vec<String>>>,
+}
+
+/// A way to ask a CLI something without calling a model.
+pub struct Probe<T> {
+    pub args: &'static [&'static str],
+    /// Written to its stdin, which then stays open until `read` has an answer. If empty, stdin is closed.
+    pub input: &'static str,
+    /// Called as output arrives, and once more when the program has exited. `None` means no answer, or none yet.
+    pub read: fn(&Printed) -> Option<T>,
+}
+
+pub struct Printed<'a> {
+    /// Set once the program has exited.
+    pub exit_code: Option<i32>,
+    pub stdout: &'a str,
+    pub stderr: &'a str,
 }
 
 pub type ReadFile<'a> = &'a dyn Fn(&Path) -> Option<String>;
@@ -70,6 +117,17 @@ pub struct Request<'a> {
     pub instructions: &'a str,
     pub cwd: &'a Path,
     pub tier: Tier,
+    /// The agent's own file chose the tier, and no caller imposed it.
+    pub tier_is_declared: bool,
+    pub isolation: Isolation,
+    /// One that the backend speaks. Without it, the backend chooses.
+    pub transport: Option<Transport>,
+    /// The backend may choose ACP by itself.
+    pub may_choose_acp: bool,
+    /// Somebody is watching the answer arrive, so a transport that streams is better.
+    pub watched: bool,
+    pub read_roots: &'a [PathBuf],
+    pub openrouter_options: Option<&'a serde_json::Map<String, serde_json::Value>>,
     pub model: Option<&'a str>,
     pub effort: Option<Effort>,
     pub args: &'a [String],
@@ -92,6 +150,9 @@ pub struct Plan {
     pub model: Option<String>,
     /// What holds the agent to its tier, for the receipt.
     pub permission_flags: Vec<String>,
+    pub transport: Transport,
+    /// The provider's own word on which model it served reaches us.
+    pub reports_model: bool,
 }
 
 pub enum Launch {
@@ -135,15 +196,6 @@ pub fn caller(env: &Env) -> Option<&'static Cli> {
     clis().find(|cli| cli.caller_markers.iter().any(|name| env.get(name).is_some()))
 }
 
-pub fn find(name: &str) -> Result<&'static dyn Backend> {
-    let names = || ALL.iter().map(|backend| backend.name());
-    ALL.iter().copied().find(|backend| backend.name() == name).ok_or_else(|| {
-        Error::new(ErrorKind::BackendUnsupported, format!("Convene has no `{name}` backend."))
-            .suggest(name, names())
-            .hint(format!("Set `run-agent` to one of {}.", names().collect::<Vec<_>>().join(", ")))
-    })
-}
-
 /// Feeds `output` to a fresh driver of `backend`, as the runtime would.
 #[cfg(test)]
 fn replay(backend: &dyn Backend, request: &Request, output: &str) -> (Transcript, Result<()>) {
@@ -168,6 +220,13 @@ impl<'a> Request<'a> {
             instructions: "",
             cwd: Path::new("/project"),
             tier: Tier::ReadOnly,
+            tier_is_declared: true,
+            isolation: Isolation::default(),
+            transport: None,
+            may_choose_acp: true,
+            watched: false,
+            read_roots: &[],
+            openrouter_options: None,
             model: None,
             effort: None,
             args: &[],

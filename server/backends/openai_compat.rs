@@ -3,6 +3,7 @@
 use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, failure};
 use crate::model::{
     Error, ErrorKind, Result, id,
+    terms::Transport,
     turn::{Tokens, Usage},
 };
 use serde::Deserialize;
@@ -43,6 +44,8 @@ impl Backend for OpenAiCompat {
             driver: Box::new(Completion { session_id, stopped: false, unframed: String::new() }),
             model: Some(model.to_owned()),
             permission_flags: Vec::new(),
+            transport: Transport::Api,
+            reports_model: true,
         })
     }
 }

@@ -1,16 +1,15 @@
 //! The command line: a thin client of the server, with a file for each command.
 
-mod agents;
 mod browser;
 mod chat;
 mod client;
 mod dispatch;
 mod flat;
 mod jobs;
-mod list;
 mod open;
 mod output;
 mod serve;
+mod setup;
 mod starter;
 mod status;
 mod stop;
@@ -44,9 +43,8 @@ enum Command {
     Chat(Box<chat::Chat>),
     Dispatch(Box<dispatch::Dispatch>),
     Jobs(jobs::Jobs),
-    List(list::List),
-    #[command(subcommand)]
-    Agents(agents::Agents),
+    #[command(flatten)]
+    Setup(setup::Setup),
     Serve(serve::Serve),
     Status(status::Status),
     Stop(stop::Stop),
@@ -80,7 +78,8 @@ pub fn main() -> ExitCode {
     let command = cli.command.unwrap_or(Command::Open(open::Open::default()));
     // Links, logs and a foreground server are read by people, even through a pipe.
     let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_))
-        || matches!(&command, Command::Jobs(jobs) if jobs.is_log());
+        || matches!(&command, Command::Jobs(jobs) if jobs.is_log())
+        || matches!(&command, Command::Setup(setup) if setup.is_for_people());
     let output = Output::new(cli.json, !is_for_people);
     run(command, &output).unwrap_or_else(|error| output.fail(error))
 }
@@ -100,8 +99,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Chat(command) => command.run(&home, output).await,
             Command::Dispatch(command) => Ok(command.run(&home, output).await),
             Command::Jobs(command) => command.run(&home, output).await,
-            Command::List(command) => command.run(&home, output),
-            Command::Agents(command) => command.run(&home, output),
+            Command::Setup(command) => command.run(&home, output).await,
             Command::Serve(command) => command.run(home, output).await,
             Command::Status(command) => command.run(&home, output).await,
             Command::Stop(command) => command.run(&home, output).await,

@@ -69,10 +69,18 @@ impl Dispatch {
             cwd,
             env: self.env.clone(),
             tier,
-            model: self.model.clone(),
-            effort: self.effort,
-            timeout: self.timeout,
-            allow_text_only: self.allow_text_only,
+            terms: crate::model::terms::Terms {
+                model: self.model.clone(),
+                effort: self.effort,
+                timeout: self.timeout,
+                text_seat: if self.allow_text_only {
+                    crate::model::terms::TextSeat::Allowed
+                } else {
+                    Default::default()
+                },
+                ..Default::default()
+            },
+            watched: false,
             steerable: self.job_dir.is_some(),
             setting: None,
         };

@@ -4,6 +4,7 @@ use super::{
     BUILD, Effort, Error, ErrorKind, Tier, VERSION,
     id::TurnId,
     report::{self, Declared, Report, Verdict},
+    terms::Transport,
     text,
     turn::{AgentDef, Billing, Step, StepState, Tokens, Turn, TurnState},
 };
@@ -88,7 +89,9 @@ struct Run {
     named_model_verified: bool,
     permission: Tier,
     permission_flags: Vec<String>,
-    transport: &'static str,
+    transport: Transport,
+    #[serde(flatten)]
+    details: serde_json::Map<String, Value>,
     effort: Option<Effort>,
     backend_type: &'static str,
     served_via: &'static str,
@@ -239,8 +242,7 @@ impl Run {
         let targeted = progress.targeted_model.as_ref().or(receipt.model.as_ref());
         let model_match =
             receipt.model.as_ref().zip(served).map(|(asked, served)| asked == served && targeted == Some(served));
-        let (transport, backend_type) =
-            if receipt.text_only { ("api", "chat_completions") } else { ("subprocess", "cli_agent") };
+        let backend_type = if receipt.transport == Transport::Api { "chat_completions" } else { "cli_agent" };
         Self {
             job_id: turn.id.clone(),
             attempt_id: turn.started_ms.map(|_| turn.id.clone()),
@@ -263,7 +265,7 @@ impl Run {
             billing: receipt.billing,
             elapsed_ms: turn.elapsed_ms(),
             timeout: (state == TurnState::Timeout).then(|| {
-                json!({"budget_ms": receipt.timeout_ms, "stage": "backend-execution", "partial_output": !result.is_empty()})
+                json!({"budget_ms": receipt.timeout_ms, "stage": progress.stage.as_deref().unwrap_or("backend-execution"), "partial_output": !result.is_empty()})
             }),
             model: json!({
                 "requested": receipt.model,
@@ -276,8 +278,7 @@ impl Run {
             model_match,
             named_model_verified: model_match == Some(true),
             permission: receipt.tier,
-            permission_flags: receipt.permission_flags,
-            transport,
+            permission_flags: receipt.permission_flags, transport: receipt.transport, details: progress.details.clone(),
             effort: receipt.effort,
             backend_type,
             served_via: backend_type,

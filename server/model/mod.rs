@@ -8,6 +8,7 @@ pub mod id;
 pub mod job;
 pub mod report;
 pub mod room;
+pub mod terms;
 pub mod text;
 pub mod tier;
 pub mod turn;

@@ -2,7 +2,7 @@
 //!
 //! `Receipt`, `Progress` and `Ending` are stored as JSON, so a new field needs a default.
 
-use super::{Effort, Error, ErrorKind, Tier, id::TurnId, now_ms};
+use super::{Effort, Error, ErrorKind, Tier, id::TurnId, now_ms, terms::Transport};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -79,13 +79,19 @@ pub struct Receipt {
     pub backend: String,
     /// The agent has no tools and cannot see the project.
     pub text_only: bool,
+    pub transport: Transport,
     pub cwd: PathBuf,
     pub tier: Tier,
     pub permission_flags: Vec<String>,
     pub model: Option<String>,
+    /// Set when the provider must prove that it served `model`.
+    pub exact: Option<ExactSource>,
     pub effort: Option<Effort>,
+    pub profile: Option<ProfileStamp>,
+    pub read_roots: Vec<PathBuf>,
     pub billing: Billing,
     pub timeout_ms: u64,
+    pub max_runtime_ms: Option<u64>,
     /// The vendor session that this turn continues.
     pub resumes: Option<String>,
     pub wants_report: bool,
@@ -93,6 +99,21 @@ pub struct Receipt {
     pub request_sha256: String,
     pub git_head: Option<String>,
     pub warnings: Vec<String>,
+}
+
+/// Who asked for an exact model.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ExactSource {
+    Cli,
+    Frontmatter,
+}
+
+/// Names a private profile without giving away its paths.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProfileStamp {
+    pub name: String,
+    pub sha256: String,
 }
 
 /// Which definition an agent came from.
@@ -149,6 +170,10 @@ pub struct Progress {
     pub usage: Option<Usage>,
     /// Why nothing is arriving, such as a retry by the vendor.
     pub delay: Option<String>,
+    /// The step of the vendor's protocol that is under way, which a timeout names.
+    pub stage: Option<String>,
+    /// Envelope fields that only this backend has.
+    pub details: serde_json::Map<String, serde_json::Value>,
     pub warnings: Vec<String>,
 }
 
@@ -244,6 +269,8 @@ pub struct Ending {
     pub exit_code: Option<i32>,
     /// Programs that were still running and had to be ended.
     pub ended_processes: Vec<String>,
+    /// Programs that were left running, as the caller asked.
+    pub kept_processes: Vec<String>,
     /// The end of stderr, kept for failures.
     pub output_tail: Option<String>,
 }
@@ -263,6 +290,11 @@ impl Turn {
             agent_def: AgentDef { file: None, sha256: String::new(), agents_dir: None, source: Source::Bundled },
             backend: "claude".into(),
             text_only: false,
+            transport: Transport::Subprocess,
+            exact: None,
+            profile: None,
+            read_roots: Vec::new(),
+            max_runtime_ms: None,
             cwd: "/project".into(),
             tier: Tier::ReadOnly,
             permission_flags: Vec::new(),

@@ -5,6 +5,7 @@ use crate::{
     model::{
         Env, Error, ErrorKind, Result, Tier, duration,
         room::{Author, Body, Message, Room},
+        terms::{Terms, TextSeat},
         text,
     },
     roster::Search,
@@ -171,10 +172,8 @@ impl Round {
             cwd: self.room.cwd.clone(),
             env: caller.env.clone(),
             tier,
-            model: None,
-            effort: None,
-            timeout: self.timeout,
-            allow_text_only: true,
+            terms: Terms { timeout: self.timeout, text_seat: TextSeat::Allowed, ..Terms::default() },
+            watched: true,
             steerable: false,
             setting: Some(prompt::setting(agent)),
         }

@@ -20,7 +20,7 @@ use crate::{
         Env, Error, ErrorKind, Result,
         room::{Author, EventKind, HUMAN, Message, Participant, Room},
     },
-    roster::{Roster, Search},
+    roster::Search,
     runtime::{self, Live, Runtime},
     store::{Db, Draft, Store, Tx},
 };
@@ -107,7 +107,7 @@ impl Rooms {
         self.store.wait_for(settled).await
     }
 
-    pub fn roster(&self, room: &Room, env: &Env) -> Result<Roster> {
+    pub fn roster(&self, room: &Room, env: &Env) -> Result<runtime::Lineup> {
         if !room.cwd.is_dir() {
             return Err(Error::invalid(format!("This room's folder, {}, is gone.", room.cwd.display()))
                 .hint(format!("Move the room with `convene chat open {} --project-root DIR`.", room.name)));

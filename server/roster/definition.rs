@@ -1,12 +1,13 @@
 //! What an agent file means.
 
 use super::frontmatter::{self, Field};
-use crate::model::{Effort, Error, Result, Tier, text};
-use std::path::Path;
+use crate::model::{Effort, Error, Result, Tier, terms::Transport, text};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Definition {
-    pub backend: Option<String>,
+    /// The first of these that is installed runs it.
+    pub backends: Vec<String>,
     /// The most that the file allows. A CLI under its own name has no file, and no ceiling.
     pub ceiling: Option<Tier>,
     pub model: Option<String>,
@@ -20,8 +21,11 @@ pub struct Definition {
     pub bill_api: bool,
     pub lifecycle: Lifecycle,
     pub successor: Option<String>,
-    /// Summon's settings that Convene cannot honour. Running without them would break what they promise.
-    pub unsupported: Vec<&'static str>,
+    pub transport: Option<Transport>,
+    pub exact_model: bool,
+    pub profile: Option<String>,
+    pub read_roots: Vec<PathBuf>,
+    pub openrouter_options: Option<serde_json::Map<String, serde_json::Value>>,
     pub description: String,
     pub instructions: String,
 }
@@ -58,7 +62,7 @@ const KEYS: [&str; 18] = [
 impl Definition {
     pub fn of_cli(name: &str) -> Self {
         let description = format!("The {name} CLI, with no added instructions.");
-        Self { backend: Some(name.to_owned()), description, ..Self::default() }
+        Self { backends: vec![name.to_owned()], description, ..Self::default() }
     }
 
     pub fn parse(file: &Path, source: &str) -> Result<Self> {
@@ -101,7 +105,14 @@ impl Definition {
             "api_key_env" => self.api_key_env = Some(value.into()),
             _ if value.is_empty() => {}
             "description" => self.description = value.into(),
-            "run-agent" => self.backend = Some(lower),
+            "run-agent" => {
+                self.backends = lower
+                    .split([',', '[', ']'])
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty())
+                    .map(String::from)
+                    .collect()
+            }
             "permission" => self.lower_ceiling(value.parse()?),
             // Claude Code's own agent files say read-only this way. Its other modes grant nothing here.
             "permissionMode" if lower == "plan" || matches!(value.parse(), Ok(Tier::ReadOnly)) => {
@@ -123,10 +134,14 @@ impl Definition {
                 }
             }
             "successor" => self.successor = Some(value.into()),
-            "transport" if lower == "subprocess" => {}
-            "transport" if lower != "acp" => return Err(one_of("subprocess or acp")),
-            "transport" | "model-policy" | "profile" | "read-roots" | "openrouter_options" => {
-                self.unsupported.push(key)
+            "transport" => self.transport = Some(value.parse()?),
+            "model-policy" if lower == "exact" => self.exact_model = true,
+            "model-policy" => return Err(one_of("exact")),
+            "profile" => self.profile = Some(value.into()),
+            "read-roots" => self.read_roots = read_roots(value)?,
+            "openrouter_options" => {
+                let unreadable = |cause| Error::invalid(format!("`{key}` is not a JSON object on one line: {cause}"));
+                self.openrouter_options = Some(serde_json::from_str(value).map_err(unreadable)?);
             }
             _ => {}
         }
@@ -136,6 +151,15 @@ impl Definition {
     fn lower_ceiling(&mut self, tier: Tier) {
         self.ceiling = Some(self.ceiling.map_or(tier, |ceiling| ceiling.min(tier)));
     }
+}
+
+/// A JSON array, or paths with `;` between them.
+fn read_roots(value: &str) -> Result<Vec<PathBuf>> {
+    if value.starts_with('[') {
+        return serde_json::from_str(value)
+            .map_err(|cause| Error::invalid(format!("`read-roots` is not a JSON array of paths: {cause}")));
+    }
+    Ok(value.split(';').map(str::trim).filter(|root| !root.is_empty()).map(PathBuf::from).collect())
 }
 
 /// Empty counts, and stands for no variable.

@@ -2,6 +2,7 @@
 
 mod definition;
 mod frontmatter;
+pub mod profiles;
 pub mod providers;
 pub mod trust;
 
@@ -46,9 +47,10 @@ pub struct Roster {
 enum Place {
     Folder(PathBuf, Source),
     /// The names of CLIs, each of which is an agent with no instructions.
-    Clis(Vec<&'static str>),
+    Clis(Vec<String>),
 }
 
+#[derive(Clone)]
 pub struct Agent {
     pub name: String,
     pub origin: AgentDef,
@@ -61,7 +63,7 @@ pub struct Agent {
 }
 
 impl Roster {
-    pub fn open(search: &Search, cwd: &Path, env: &Env, home: &Home, clis: Vec<&'static str>) -> Result<Self> {
+    pub fn open(search: &Search, cwd: &Path, env: &Env, home: &Home, clis: Vec<String>) -> Result<Self> {
         let mut warnings = Vec::new();
         let project = Place::Folder(cwd.join(".agents"), Source::Project);
         let chosen = match (&search.agents_dir, env.path("SUB_AGENTS_DIR").map(|dir| cwd.join(dir))) {
@@ -193,7 +195,7 @@ impl Place {
 
     fn names(&self) -> Vec<String> {
         match self {
-            Self::Clis(clis) => clis.iter().map(|cli| (*cli).to_owned()).collect(),
+            Self::Clis(clis) => clis.clone(),
             Self::Folder(folder, _) => entries(folder)
                 .filter_map(|path| agent_stem(&path).filter(|name| is_agent_name(name)).map(String::from))
                 .collect(),
@@ -275,7 +277,7 @@ mod tests {
 
     fn listed(root: &Path, search: &Search, env: &[(&str, PathBuf)]) -> String {
         let env = env.iter().cloned().collect();
-        let roster = Roster::open(search, root, &env, &Home::at(&root.join("home")), vec!["claude"]).unwrap();
+        let roster = Roster::open(search, root, &env, &Home::at(&root.join("home")), vec!["claude".into()]).unwrap();
         roster
             .list()
             .iter()

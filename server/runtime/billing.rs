@@ -46,7 +46,7 @@ mod tests {
 
     /// Returns the source, and whether the key and the URL reach the turn.
     fn check(backend: &str, login: Option<(&str, &str)>, wants_api: bool) -> (BillingSource, bool, bool) {
-        let cli = backends::find(backend).unwrap().cli().unwrap();
+        let cli = backends::clis().find(|cli| cli.program == backend).unwrap();
         let (key, url) = (cli.key_variables[0], cli.base_url_variables[0]);
         let mut env = Env::from_iter([("HOME", "/h"), (key, "k"), (url, "u")]);
         let read = |path: &std::path::Path| login.filter(|(file, _)| path.ends_with(file)).map(|(_, text)| text.into());

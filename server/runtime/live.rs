@@ -32,6 +32,8 @@ pub struct Live {
     pub gone: CancellationToken,
     /// The time limit, counted from launch.
     pub(super) timeout: watch::Sender<Duration>,
+    /// By how much that limit grows at a time while the turn makes progress, and by how much in all.
+    pub(super) adaptive: (Duration, Duration),
     /// Set while a CLI is being read.
     steering: Mutex<Option<mpsc::Sender<Steer>>>,
     pub(super) parent: Option<Arc<Live>>,
@@ -52,6 +54,8 @@ impl Live {
         cancel: CancellationToken,
         pulse: watch::Sender<()>,
     ) -> Self {
+        let timeout = Duration::from_millis(turn.receipt.timeout_ms);
+        let max_runtime = Duration::from_millis(turn.receipt.max_runtime_ms.unwrap_or(0));
         Self {
             id: turn.id.clone(),
             agent: turn.receipt.agent.clone(),
@@ -66,7 +70,8 @@ impl Live {
             env,
             cancel,
             gone: CancellationToken::new(),
-            timeout: watch::Sender::new(Duration::from_millis(turn.receipt.timeout_ms)),
+            timeout: watch::Sender::new(timeout),
+            adaptive: (timeout, max_runtime.saturating_sub(timeout)),
             steering: Mutex::default(),
             parent,
             own_slot: Arc::new(Semaphore::new(1)),

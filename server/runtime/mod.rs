@@ -1,16 +1,22 @@
 //! The one way to run an agent: admission, deadlines, cancelling, and the record of what happened.
 
 mod billing;
+mod cast;
 pub mod endpoint;
+mod exact;
 mod lines;
 mod live;
 mod process;
 mod seat;
+mod seating;
+mod supervise;
 mod turn;
 pub mod warden;
 
+pub use cast::{Cast, Lineup, roster};
 pub use live::Live;
-pub use seat::{Cast, Order, Seat, roster};
+pub use seat::Seat;
+pub use seating::Order;
 
 use crate::{
     host::{config::Config, platform},
@@ -108,7 +114,7 @@ impl Runtime {
             let slot = ticket.live.cancel.run_until_cancelled(self.admit(&ticket.live)).await;
             let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
             let plan = self.record_start(&mut turn, &ticket.live, seat, ask).await?;
-            Ok(turn::conduct(&self.0.store, &ticket.live, seat, plan).await)
+            Ok(turn::conduct(&self.0.store, &ticket.live, seat, &turn.receipt, plan).await)
         };
         let (mut ending, raw_output) = launched.await.unwrap_or_else(|error| (Ending::failed(error), String::new()));
         if self.0.stopping.is_cancelled() && ending.failure.as_ref().is_some_and(|e| e.kind == ErrorKind::Cancelled) {
@@ -157,7 +163,7 @@ impl Runtime {
 
     /// Puts the start on disk. Nothing may be launched unless this succeeds.
     async fn record_start(&self, turn: &mut Turn, live: &Live, seat: &Seat, ask: Ask) -> Result<crate::backends::Plan> {
-        let history = match ask.resume.clone().filter(|_| seat.is_text_only()) {
+        let history = match ask.resume.clone().filter(|_| seat.program().is_none()) {
             Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
             None => Vec::new(),
         };

@@ -12,13 +12,18 @@ use crate::{
 };
 use std::{io, os::fd::OwnedFd, process::Stdio, time::Duration};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{UnixStream, unix::pipe},
     process::{Child, ChildStderr, ChildStdout},
     sync::mpsc,
     task::JoinHandle,
     time::timeout,
 };
+
+use tokio_util::sync::CancellationToken;
+
+/// How long a pipe that somebody else holds open is read after the agent has gone.
+const LAST_WORDS: Duration = Duration::from_millis(100);
 
 /// Dropping it ends the agent and all that the agent started.
 pub struct Process {
@@ -28,6 +33,9 @@ pub struct Process {
     stdout: ChildStdout,
     stderr: JoinHandle<String>,
     program: String,
+    may_keep: bool,
+    /// Tells the reader of stderr that no more is wanted.
+    enough: CancellationToken,
 }
 
 pub struct Remains {
@@ -36,6 +44,14 @@ pub struct Remains {
     pub exit_code: Option<i32>,
     pub ended: Vec<String>,
     pub stderr: String,
+    pub leftovers: Option<Leftovers>,
+}
+
+/// Programs that outlived an agent which may keep them. Dropping it ends them.
+pub struct Leftovers {
+    names: Vec<String>,
+    warden: Child,
+    lifeline: BufReader<UnixStream>,
 }
 
 impl Process {
@@ -64,7 +80,9 @@ impl Process {
 
         let (sender, lines) = mpsc::channel(64);
         tokio::spawn(write_stdin(stdin, lines));
-        Ok(Self { warden, lifeline, stdin: Some(sender), stdout, stderr: tokio::spawn(read_stderr(stderr)), program })
+        let (enough, may_keep) = (CancellationToken::new(), command.may_keep);
+        let stderr = tokio::spawn(read_stderr(stderr, enough.clone()));
+        Ok(Self { warden, lifeline, stdin: Some(sender), stdout, stderr, program, may_keep, enough })
     }
 
     /// Never waits. An agent that asks faster than it reads loses the replies, and then runs into its deadline.
@@ -82,37 +100,69 @@ impl Process {
         tokio::select! {
             biased;
             read = self.stdout.read(buffer) => read.unwrap_or(0),
-            // A warden that is killed leaves the pipe open in its agent's hands.
-            Ok(0) = peek(&self.lifeline, &mut report) => 0,
+            // A warden that is killed, or that spares the agent's children, leaves the pipe open in their hands.
+            Ok(_) = peek(&self.lifeline, &mut report) => match timeout(LAST_WORDS, self.stdout.read(buffer)).await {
+                Ok(Ok(length)) => length,
+                _ => 0,
+            },
         }
     }
 
     /// Gives the agent `grace` to exit by itself, and then has the warden end it.
     pub async fn end(self, grace: Duration) -> Remains {
-        let Self { mut warden, mut lifeline, stdin, mut stdout, mut stderr, program } = self;
+        let Self { mut warden, lifeline, stdin, mut stdout, mut stderr, program, may_keep, enough } = self;
         drop(stdin);
         let drain = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
-        let mut report = Vec::new();
-        if timeout(grace, lifeline.read_to_end(&mut report)).await.is_err() {
-            let _ = lifeline.shutdown().await;
-            let _ = timeout(warden::PATIENCE * 12, lifeline.read_to_end(&mut report)).await;
+        let (mut lifeline, mut report) = (BufReader::new(lifeline), Vec::new());
+        if timeout(grace, lifeline.read_until(b'\n', &mut report)).await.is_err() {
+            let _ = if may_keep { tell(&mut lifeline, warden::DISMISS).await } else { lifeline.shutdown().await };
+            let _ = timeout(warden::PATIENCE * 12, lifeline.read_until(b'\n', &mut report)).await;
         }
         let report = serde_json::from_slice(&report).unwrap_or_else(|_| {
             // The warden itself was killed. It is not reaped yet, so its pid still names its group.
             warden.id().into_iter().for_each(|pid| platform::kill_group(pid.cast_signed()));
             Report::default()
         });
-        let _ = warden.wait().await;
-        let said = timeout(warden::PATIENCE, &mut stderr).await.ok().and_then(Result::ok);
+        let (leftovers, patience) = if report.left.is_empty() {
+            let _ = warden.wait().await;
+            (None, warden::PATIENCE)
+        } else {
+            (Some(Leftovers { names: report.left, warden, lifeline }), LAST_WORDS)
+        };
+        let said = match timeout(patience, &mut stderr).await {
+            Ok(said) => said,
+            Err(_) => {
+                enough.cancel();
+                stderr.await
+            }
+        };
         drain.abort();
-        stderr.abort();
         Remains {
             failure: report.failure.map(|cause| not_started(&program, &cause)),
             exit_code: report.exit_code,
             ended: report.ended,
             stderr: said.unwrap_or_default(),
+            leftovers,
         }
     }
+}
+
+impl Leftovers {
+    pub async fn keep(mut self) -> Vec<String> {
+        let _ = tell(&mut self.lifeline, warden::KEEP).await;
+        let _ = self.warden.wait().await;
+        self.names
+    }
+
+    pub async fn end(mut self) -> Vec<String> {
+        drop(self.lifeline);
+        let _ = self.warden.wait().await;
+        self.names
+    }
+}
+
+async fn tell(lifeline: &mut BufReader<UnixStream>, word: &str) -> io::Result<()> {
+    lifeline.write_all(format!("{word}\n").as_bytes()).await
 }
 
 /// Waits for the warden's report or its end, and consumes neither.
@@ -128,9 +178,9 @@ async fn write_stdin(mut stdin: pipe::Sender, mut lines: mpsc::Receiver<String>)
     }
 }
 
-async fn read_stderr(mut stderr: ChildStderr) -> String {
+async fn read_stderr(mut stderr: ChildStderr, enough: CancellationToken) -> String {
     let (mut tail, mut buffer) = (Tail::<{ 16 << 10 }>::default(), vec![0; 16 << 10]);
-    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+    while let Some(Ok(length @ 1..)) = enough.run_until_cancelled(stderr.read(&mut buffer)).await {
         tail.push(&buffer[..length]);
     }
     tail.into_text()

@@ -1,200 +1,37 @@
-//! From an agent's name to something that can be launched. Every refusal that costs nothing happens here.
+//! An agent that may be run, with everything settled but the prompt.
 
-use super::{billing, warden};
+use super::{Cast, Order, seating::check_word, warden};
 use crate::{
-    backends::{self, Backend, Cli, Plan, Request},
-    host::{self, Home, files, git, platform},
+    backends::{self, Plan, Request},
+    host::{self, git},
     model::{
-        Effort, Env, Error, ErrorKind, Result, Tier,
+        Env, Error, ErrorKind, Result,
         id::{self, TurnId},
         report,
         room::Identity,
-        turn::{Billing, Receipt},
+        terms::Terms,
+        turn::{Billing, ExactSource, ProfileStamp, Receipt},
     },
-    roster::{self, Agent, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
 };
 use serde_json::json;
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
-pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<Roster> {
-    Roster::open(search, cwd, env, home, backends::clis().map(|cli| cli.program).collect())
-}
-
-/// An agent whose file was found and understood.
-pub struct Cast {
-    pub agent: Agent,
-    pub definition: Definition,
-    pub backend: &'static dyn Backend,
-    pub endpoint: Option<Endpoint>,
-    warnings: Vec<String>,
-}
-
-/// How a caller wants an agent run.
-pub struct Order {
-    pub cwd: PathBuf,
-    pub env: Env,
-    pub tier: Tier,
-    pub model: Option<String>,
-    pub effort: Option<Effort>,
-    pub timeout: Duration,
-    pub allow_text_only: bool,
-    pub steerable: bool,
-    /// Added to the agent's instructions, to say what kind of turn this is.
-    pub setting: Option<String>,
-}
-
-/// An agent that may be run, with everything settled but the prompt.
+#[derive(Clone)]
 pub struct Seat {
-    cast: Cast,
-    order: Order,
-    program: Option<PathBuf>,
-    billing: Billing,
-    instructions: String,
-    database: PathBuf,
-}
-
-impl Cast {
-    pub fn find(roster: &Roster, name: &str, env: &Env) -> Result<Self> {
-        let agent = roster.find(name)?;
-        let definition = agent.definition.clone()?;
-        let in_file = |error: Error| match &agent.origin.file {
-            Some(file) => Error { message: format!("{}: {}", file.display(), error.message), ..error },
-            None => error,
-        };
-        let named = definition.backend.as_deref().unwrap_or_else(|| default_backend(&definition, env));
-        let backend = backends::find(named).map_err(in_file)?;
-        let endpoint =
-            backend.cli().is_none().then(|| providers::resolve(&definition, roster.providers_folder(&agent), env));
-        let endpoint = endpoint.transpose().map_err(in_file)?;
-        Ok(Self { warnings: roster.warnings(&agent), agent, definition, backend, endpoint })
-    }
-
-    pub fn claim(&self, tier: Tier) -> Claim<'_> {
-        Claim { agent: &self.agent, definition: &self.definition, tier, endpoint: self.endpoint.as_ref() }
-    }
-
-    /// The path of its CLI, or `None` for an API.
-    pub fn program(&self, env: &Env) -> Result<Option<PathBuf>> {
-        let find = |cli: &Cli| {
-            platform::find_program(cli.program, env).ok_or_else(|| {
-                Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
-                    .hint(format!("Install it with `{}`, then sign in with `{}`.", cli.install, cli.login))
-            })
-        };
-        self.backend.cli().map(find).transpose()
-    }
-
-    /// Whether its file lets it run at `tier` at all.
-    pub fn check(&self, tier: Tier) -> Result<()> {
-        let (name, definition) = (&self.agent.name, &self.definition);
-        if definition.lifecycle == Lifecycle::Retired {
-            let error = Error::new(ErrorKind::AgentRetired, format!("`{name}` is retired."));
-            return Err(definition.successor.iter().fold(error, |error, next| error.hint(format!("Use `{next}`."))));
-        }
-        if let Some(key) = definition.unsupported.first() {
-            let message = format!("`{name}` sets `{key}`, which Convene does not support, so it was not run.");
-            return Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Remove that line to run it without."));
-        }
-        match definition.ceiling.filter(|ceiling| tier > *ceiling) {
-            Some(ceiling) => Err(Error::new(
-                ErrorKind::PermissionUnsupported,
-                format!("`{name}` is limited to {ceiling} by its file."),
-            )
-            .hint(format!("Give it `permission: {tier}` there."))),
-            None => Ok(()),
-        }
-    }
-
-    pub fn seat(mut self, mut order: Order, home: &Home) -> Result<Seat> {
-        order.cwd = files::existing_folder(&order.cwd, "working folder")?;
-        self.check(order.tier)?;
-        self.claim(order.tier).check(&order.env, home)?;
-        self.check_text_seat(&order)?;
-        order.model = order.model.or(self.definition.model.clone());
-        order.model.iter().try_for_each(|model| self.check_model(model))?;
-        order.effort = self.effort(&order)?;
-        let program = self.program(&order.env)?;
-
-        let read = |path: &Path| std::fs::read_to_string(path).ok();
-        let billing = match (self.backend.cli(), &self.endpoint) {
-            (Some(cli), _) => billing::of_cli(cli, &mut order.env, self.definition.bill_api, &read)?,
-            (None, Some(endpoint)) => billing::of_endpoint(endpoint),
-            (None, None) => return Err(Error::internal("a backend has neither a CLI nor an endpoint")),
-        };
-        if self.definition.lifecycle == Lifecycle::Deprecated {
-            let next = self.definition.successor.as_ref().map(|next| format!(" Use `{next}`.")).unwrap_or_default();
-            self.warnings.push(format!("`{}` is deprecated.{next}", self.agent.name));
-        }
-        let instructions = self.instructions(&order);
-        Ok(Seat { cast: self, order, program, billing, instructions, database: home.database() })
-    }
-
-    fn check_text_seat(&self, order: &Order) -> Result<()> {
-        let allowed = order.allow_text_only || self.definition.text_only || order.env.is_on("SUMMON_ALLOW_TEXT_ONLY");
-        let hint = match self.backend.cli() {
-            None if order.env.is_on("SUMMON_REQUIRE_TOOLS") => {
-                "SUMMON_REQUIRE_TOOLS is set; use an agent that has a CLI."
-            }
-            None if !allowed => {
-                "Put what it needs in the prompt and pass --allow-text-only, or use an agent that has a CLI."
-            }
-            _ => return Ok(()),
-        };
-        let message = format!("`{}` is text-only: it has no tools and cannot see your files.", self.agent.name);
-        Err(Error::new(ErrorKind::TextSeatNoTools, message).hint(hint))
-    }
-
-    fn check_model(&self, model: &str) -> Result<()> {
-        check_word("model", model)?;
-        match self.backend.cli().zip(backends::serving(model)) {
-            Some((own, other)) if own.program != other.program => {
-                let message = format!("`{model}` is a model for {}, not for {}.", other.program, own.program);
-                Err(Error::new(ErrorKind::BackendModelIncompatible, message)
-                    .hint(format!("Use an agent that has `run-agent: {}`.", other.program)))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn effort(&mut self, order: &Order) -> Result<Option<Effort>> {
-        let chosen = order.effort.or(self.definition.effort);
-        if self.backend.cli().is_none() {
-            let unused = chosen.filter(|effort| *effort != Effort::None);
-            self.warnings.extend(unused.map(|effort| format!("Effort `{effort}` has no effect on an API agent.")));
-            return Ok(None);
-        }
-        let effort = match (chosen, order.env.get("SUMMON_DEFAULT_EFFORT")) {
-            (Some(effort), _) => effort,
-            (None, Some(text)) => {
-                text.parse().map_err(|error: Error| error.hint("It comes from SUMMON_DEFAULT_EFFORT."))?
-            }
-            (None, None) => Effort::High,
-        };
-        Ok(Some(effort).filter(|effort| *effort != Effort::None))
-    }
-
-    fn instructions(&mut self, order: &Order) -> String {
-        let (memory, warning) = roster::memory(&order.cwd);
-        self.warnings.extend(warning);
-        // Shutting out a repository's settings also stops a CLI from loading the repository's notes by itself.
-        let notes = self.backend.cli().and_then(|cli| {
-            let mut places = order.cwd.ancestors().map(|folder| folder.join(cli.project_notes));
-            places
-                .find(|file| file.is_file())
-                .map(|file| format!("The project's conventions are in {}.", file.display()))
-        });
-        let memory = (!memory.is_empty()).then(|| format!("## Project memory\n\n{memory}"));
-        let own = Some(self.definition.instructions.clone()).filter(|text| !text.is_empty());
-        [own, memory, notes, order.setting.clone()].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
-    }
+    pub(super) cast: Cast,
+    /// With the agent's own settings filled in.
+    pub(super) order: Order,
+    pub(super) program: Option<PathBuf>,
+    pub(super) billing: Billing,
+    pub(super) exact: Option<ExactSource>,
+    pub(super) profile: Option<ProfileStamp>,
+    pub(super) memory: String,
+    pub(super) database: PathBuf,
 }
 
 impl Seat {
     pub fn plan(&self, prompt: &str, resume: Option<&str>, history: &[(String, String)]) -> Result<(Receipt, Plan)> {
-        let (Self { cast, order, .. }, backend) = (self, self.cast.backend.name());
+        let (Self { cast, order, .. }, backend, terms) = (self, self.cast.backend.name(), self.terms());
         if prompt.len() > self.prompt_limit() {
             let message = format!("The prompt is {} bytes, and {backend} takes {}.", prompt.len(), self.prompt_limit());
             return Err(Error::new(ErrorKind::PromptTooLarge, message)
@@ -203,11 +40,18 @@ impl Seat {
         resume.into_iter().try_for_each(|session| check_word("session id", session))?;
         let plan = cast.backend.plan(&Request {
             prompt,
-            instructions: &self.instructions,
+            instructions: &self.instructions(),
             cwd: &order.cwd,
             tier: order.tier,
-            model: order.model.as_deref(),
-            effort: order.effort,
+            tier_is_declared: cast.definition.ceiling == Some(order.tier) && terms.max_permission.is_none(),
+            isolation: terms.isolation,
+            transport: terms.transport,
+            may_choose_acp: !terms.no_acp_fallback && order.env.get("SUMMON_ACP_FALLBACK") != Some("0"),
+            watched: order.watched,
+            read_roots: &terms.read_roots,
+            openrouter_options: cast.definition.openrouter_options.as_ref(),
+            model: terms.model.as_deref(),
+            effort: terms.effort,
             args: &cast.definition.args,
             resume,
             history,
@@ -216,6 +60,7 @@ impl Seat {
             env: &order.env,
             database: &self.database,
         })?;
+        self.exact.iter().try_for_each(|_| super::exact::check_plan(&plan, backend))?;
         let prompt_sha256 = id::sha256(prompt);
         let request = json!([
             cast.agent.name,
@@ -224,22 +69,32 @@ impl Seat {
             order.cwd,
             backend,
             plan.model,
-            order.effort,
+            terms.effort,
             order.tier,
-            resume
+            resume,
+            cast.definition.args,
+            terms.read_roots,
+            self.profile,
+            self.exact.is_some(),
+            self.memory
         ]);
         let receipt = Receipt {
             agent: cast.agent.name.clone(),
             agent_def: cast.agent.origin.clone(),
             backend: backend.to_owned(),
             text_only: self.is_text_only(),
+            transport: plan.transport,
             cwd: order.cwd.clone(),
             tier: order.tier,
             permission_flags: plan.permission_flags.clone(),
             model: plan.model.clone(),
-            effort: order.effort,
+            exact: self.exact,
+            effort: terms.effort,
+            profile: self.profile.clone(),
+            read_roots: terms.read_roots.clone(),
             billing: self.billing.clone(),
-            timeout_ms: order.timeout.as_millis() as u64,
+            timeout_ms: terms.timeout.as_millis() as u64,
+            max_runtime_ms: terms.max_runtime.map(|limit| limit.as_millis() as u64),
             resumes: resume.map(String::from),
             wants_report: report::is_requested(&cast.definition.instructions),
             request_sha256: id::sha256_json(request),
@@ -259,7 +114,7 @@ impl Seat {
         let endpoint = cast.endpoint.as_ref().map(|endpoint| (endpoint.url(""), &endpoint.key_variable));
         Identity {
             backend: cast.backend.name().to_owned(),
-            model: order.model.clone(),
+            model: order.terms.model.clone(),
             tier: order.tier,
             cwd: order.cwd.clone(),
             definition_sha256: cast.agent.origin.sha256.clone(),
@@ -276,8 +131,26 @@ impl Seat {
         self.program.as_deref()
     }
 
-    pub fn instructions(&self) -> &str {
-        &self.instructions
+    pub fn terms(&self) -> &Terms {
+        &self.order.terms
+    }
+
+    pub fn instructions(&self) -> String {
+        // Shutting out a repository's settings also stops a CLI from loading the repository's notes by itself.
+        let notes = self.cast.backend.cli().filter(|_| !self.is_text_only()).and_then(|cli| {
+            let mut places = self.order.cwd.ancestors().map(|folder| folder.join(cli.project_notes));
+            let file = places.find(|file| file.is_file())?;
+            Some(format!("The project's conventions are in {}.", file.display()))
+        });
+        let memory = (!self.memory.is_empty()).then(|| format!("## Project memory\n\n{}", self.memory));
+        let own = Some(self.cast.definition.instructions.clone()).filter(|text| !text.is_empty());
+        [own, memory, notes, self.order.setting.clone()].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// The same agent, with the same project memory, at work in a copy of its folder.
+    pub fn moved_to(mut self, cwd: PathBuf) -> Self {
+        self.order.cwd = cwd;
+        self
     }
 
     pub fn prompt_limit(&self) -> usize {
@@ -285,7 +158,7 @@ impl Seat {
     }
 
     pub fn is_text_only(&self) -> bool {
-        self.program.is_none()
+        self.cast.backend.is_text_only()
     }
 
     pub(super) fn env(&self) -> &Env {
@@ -298,26 +171,7 @@ impl Seat {
         overrides.iter().for_each(|(name, value)| env.set(name, value));
         env.set("PWD", &self.order.cwd);
         env.set(host::TURN_VARIABLE, turn.as_str());
-        warden::Command { program: self.program.clone().unwrap_or_default(), args, cwd: self.order.cwd.clone(), env }
+        let (program, cwd) = (self.program.clone().unwrap_or_default(), self.order.cwd.clone());
+        warden::Command { program, args, cwd, env, may_keep: self.terms().keep_processes }
     }
-}
-
-/// For a file that names no backend: its model's vendor, else the CLI that is calling, else the first installed.
-fn default_backend(definition: &Definition, env: &Env) -> &'static str {
-    let installed = || backends::clis().find(|cli| platform::find_program(cli.program, env).is_some());
-    definition
-        .model
-        .as_deref()
-        .and_then(backends::serving)
-        .or_else(|| backends::caller(env))
-        .or_else(installed)
-        .map_or(backends::ALL[0].name(), |cli| cli.program)
-}
-
-/// A value that goes on a command line must not be readable as a flag.
-fn check_word(what: &str, word: &str) -> Result<()> {
-    if word.trim().is_empty() || word.starts_with('-') || word.contains(char::is_control) {
-        return Err(Error::invalid(format!("`{}` is not a {what}.", word.escape_debug())));
-    }
-    Ok(())
 }

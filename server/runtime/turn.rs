@@ -1,16 +1,20 @@
 //! Conducts one launched turn: feeds the vendor's output to its driver until there is a verdict, or time is up.
 
 use super::{
-    Live, Seat, endpoint,
+    Live, Seat, endpoint, exact,
     lines::{Lines, Tail},
     process::Process,
+    supervise::supervise,
 };
 use crate::{
     backends::{Driver, Launch, Plan, Silence},
-    model::{Env, Error, ErrorKind, Result, duration, now_ms, text, turn::Ending},
+    model::{
+        Env, Error, ErrorKind, Result, now_ms, text,
+        turn::{Ending, Receipt},
+    },
     store::Store,
 };
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 use tokio::sync::oneshot;
 
 /// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
@@ -18,12 +22,13 @@ const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
 const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(300);
 const RAW_OUTPUT_LIMIT: usize = 256 << 10;
 
-/// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running.
-pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (Ending, String) {
+/// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running, unless the
+/// caller asked to keep it.
+pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt, plan: Plan) -> (Ending, String) {
     let mut reader = Reader { live, driver: plan.driver, lines: Lines::default(), raw: Tail::default() };
     let mut ending = Ending::default();
     let mut stderr = String::new();
-    let mut secret = None;
+    let (mut secret, mut leftovers) = (None, None);
     let verdict = match plan.launch {
         Launch::Http { url, key, body } => {
             live.mark_launched(None);
@@ -41,6 +46,7 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (En
                 };
                 let remains = process.end(grace).await;
                 (ending.exit_code, ending.ended_processes, stderr) = (remains.exit_code, remains.ended, remains.stderr);
+                leftovers = remains.leftovers;
                 let silent = || reader.ended(Silence::Exited(ending.exit_code), &stderr);
                 remains.failure.map_or(heard, Err).and_then(|verdict| verdict.unwrap_or_else(silent))
             }
@@ -49,7 +55,13 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (En
 
     let is_empty = || live.progress().text.trim().is_empty();
     let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
-    ending.failure = verdict.err().or_else(|| is_empty().then(empty));
+    let unproven = || exact::check_answer(receipt, &live.progress()).err();
+    ending.failure = verdict.err().or_else(|| is_empty().then(empty)).or_else(unproven);
+    match leftovers {
+        Some(leftovers) if ending.failure.is_none() => ending.kept_processes = leftovers.keep().await,
+        Some(leftovers) => ending.ended_processes = leftovers.end().await,
+        None => {}
+    }
     ending.at_ms = Some(now_ms());
     let hide = |text: &str| endpoint::without_key(text, secret.as_deref());
     ending.failure.iter_mut().for_each(|failure| failure.message = hide(&failure.message));
@@ -59,52 +71,6 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, plan: Plan) -> (En
         raw.extend(["\n--- stderr ---\n", &stderr]);
     }
     (ending, raw)
-}
-
-/// Runs `work` under the turn's deadline and cancel, saving its progress as it goes.
-async fn supervise<T>(store: &Store, live: &Live, work: impl Future<Output = T>) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = live.cancel.cancelled() => Err(super::cancelled()),
-        limit = deadline(live) => {
-            let limit = duration::display(limit.as_millis() as i64);
-            let error = Error::new(ErrorKind::Timeout, format!("The turn reached its time limit of {limit}."));
-            Err(match live.progress().delay {
-                Some(why) => error.hint(format!("At that point, {why}.")),
-                None => error.hint("Ask for less at once. From a terminal, --timeout allows more time."),
-            })
-        }
-        never = checkpoint(store, live) => match never {},
-        done = work => Ok(done),
-    }
-}
-
-/// Returns the time limit once it has passed, however often it is extended.
-async fn deadline(live: &Live) -> Duration {
-    let (launched, mut limits) = (tokio::time::Instant::now(), live.timeout.subscribe());
-    loop {
-        let limit = *limits.borrow_and_update();
-        if tokio::time::timeout_at(launched + limit, limits.changed()).await.is_err() {
-            return limit;
-        }
-    }
-}
-
-async fn checkpoint(store: &Store, live: &Live) -> Infallible {
-    let mut revision = live.revision();
-    loop {
-        // `live` owns the sender, so this cannot fail.
-        let _ = revision.changed().await;
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        revision.mark_unchanged();
-        let (id, progress) = (live.id.clone(), live.progress());
-        // Each checkpoint rewrites the whole text, so a long one is saved less often.
-        let rest = Duration::from_millis((progress.text.len() as u64 / 16).min(900));
-        if let Err(error) = store.write_unsynced(move |tx| tx.checkpoint_turn(&id, progress)).await {
-            tracing::warn!(turn = %live.id, "could not checkpoint: {error}");
-        }
-        tokio::time::sleep(rest).await;
-    }
 }
 
 struct Reader<'a> {

@@ -3,9 +3,12 @@
 //! Its stdin is a socket to the server. Over it come the agent's stdin, as a descriptor, and one line of [`Command`].
 //! When that socket closes, for whatever reason, or when the agent exits, the warden ends everything that the agent
 //! started, sends a [`Report`] and exits. Process groups cannot do this job, because shell tools leave them.
+//!
+//! With [`Command::may_keep`], it first reports what the agent left behind, and waits: for [`KEEP`], which spares those
+//! programs, or for the socket to close.
 
 use crate::{
-    host::platform::{self, ProcessTree},
+    host::platform::{self, Process, ProcessTree},
     model::Env,
 };
 use serde::{Deserialize, Serialize};
@@ -23,6 +26,11 @@ use std::{
 /// The first argument that selects this mode.
 pub const MODE: &str = "__warden";
 
+/// A line from the server: end the agent, but not yet what it started.
+pub const DISMISS: &str = "dismiss";
+/// A line from the server: exit, and leave the rest running.
+pub const KEEP: &str = "keep";
+
 /// From SIGTERM to SIGKILL.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 /// How long the agent's own children get to follow it out before they count as left behind.
@@ -34,6 +42,7 @@ pub struct Command {
     pub args: Vec<String>,
     pub cwd: PathBuf,
     pub env: Env,
+    pub may_keep: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -42,19 +51,29 @@ pub struct Report {
     pub failure: Option<String>,
     pub exit_code: Option<i32>,
     pub ended: Vec<String>,
+    /// Still running. The warden is waiting to hear what to do with them.
+    pub left: Vec<String>,
 }
 
 enum Event {
     Stop,
+    Dismiss,
+    Keep,
     Exited(i32),
     NoChildren,
 }
 
 pub fn main() -> io::Result<()> {
-    let mut server = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let server = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let report =
         guard(&server).unwrap_or_else(|cause| Report { failure: Some(cause.to_string()), ..Report::default() });
-    server.write_all(&serde_json::to_vec(&report)?)
+    report.send(&server)
+}
+
+impl Report {
+    fn send(&self, mut server: &File) -> io::Result<()> {
+        server.write_all(format!("{}\n", serde_json::to_string(self)?).as_bytes())
+    }
 }
 
 fn guard(server: &File) -> io::Result<Report> {
@@ -72,7 +91,12 @@ fn guard(server: &File) -> io::Result<Report> {
     stop_after(&sender, move || {
         signals.forever().next();
     })?;
-    stop_after(&sender, move || drop(io::copy(&mut lifeline, &mut io::sink())))?;
+    let orders = sender.clone();
+    stop_after(&sender, move || {
+        for line in lifeline.lines().map_while(Result::ok) {
+            let _ = orders.send(if line == KEEP { Event::Keep } else { Event::Dismiss });
+        }
+    })?;
     let (started, agent) = mpsc::channel();
     thread::Builder::new().spawn(move || agent.recv().map(|agent| reap(agent, &sender)))?;
 
@@ -85,13 +109,16 @@ fn guard(server: &File) -> io::Result<Report> {
         .spawn()?;
     let _ = started.send(agent.id().cast_signed());
 
-    let mut watch = Watch { events, report: Report::default(), stopped: false, childless: false };
-    while !watch.stopped && watch.report.exit_code.is_none() {
+    let mut watch =
+        Watch { events, report: Report::default(), stopped: false, dismissed: false, kept: false, childless: false };
+    while !watch.stopped && !watch.dismissed && watch.report.exit_code.is_none() {
         if !watch.next(ProcessTree::SURVEY_EVERY.unwrap_or(Duration::from_secs(3600))) {
             tree.survey();
         }
     }
-    watch.end(&mut tree);
+    if !(command.may_keep && watch.offer(&mut tree, agent.id().cast_signed(), server)) {
+        watch.end(&mut tree);
+    }
     Ok(watch.report)
 }
 
@@ -117,6 +144,8 @@ struct Watch {
     events: Receiver<Event>,
     report: Report,
     stopped: bool,
+    dismissed: bool,
+    kept: bool,
     childless: bool,
 }
 
@@ -125,6 +154,8 @@ impl Watch {
     fn next(&mut self, within: Duration) -> bool {
         match self.events.recv_timeout(within) {
             Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => self.stopped = true,
+            Ok(Event::Dismiss) => self.dismissed = true,
+            Ok(Event::Keep) => self.kept = true,
             Ok(Event::Exited(code)) => self.report.exit_code = Some(code),
             Ok(Event::NoChildren) => self.childless = true,
             Err(RecvTimeoutError::Timeout) => return false,
@@ -143,6 +174,28 @@ impl Watch {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
             self.next(left.min(SETTLE));
         }
+    }
+
+    /// Ends the agent alone, and asks the server about the rest. Says whether they are to be kept.
+    fn offer(&mut self, tree: &mut ProcessTree, agent: i32, server: &File) -> bool {
+        for signal in [Process::terminate, Process::kill] {
+            if self.stopped || self.report.exit_code.is_some() {
+                break;
+            }
+            tree.survey().iter().filter(|process| process.pid == agent).for_each(signal);
+            while !self.stopped && self.report.exit_code.is_none() && self.next(PATIENCE) {}
+        }
+        if self.stopped || self.empties(tree, SETTLE) {
+            return false;
+        }
+        let left =
+            tree.survey().iter().take(32).map(|process| format!("{} (pid {})", process.name, process.pid)).collect();
+        if (Report { left, exit_code: self.report.exit_code, ..Report::default() }).send(server).is_ok() {
+            while !self.stopped && !self.kept {
+                self.next(Duration::from_secs(3600));
+            }
+        }
+        self.kept
     }
 
     fn end(&mut self, tree: &mut ProcessTree) {

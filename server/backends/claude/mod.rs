@@ -3,7 +3,7 @@
 mod stream;
 
 use super::{Backend, Cli, Launch, Plan, ReadFile, Request, args};
-use crate::model::{Env, Error, Result, Tier};
+use crate::model::{Env, Error, Result, Tier, terms::Transport};
 
 pub struct Claude;
 
@@ -24,9 +24,18 @@ static CLI: Cli = Cli {
     ],
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     base_url_variables: &["ANTHROPIC_BASE_URL"],
+    login_variables: &[
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_VERTEX",
+        "CLAUDE_CODE_USE_FOUNDRY",
+    ],
     config_dir: ("CLAUDE_CONFIG_DIR", ".claude"),
     has_subscription,
     project_notes: "CLAUDE.md",
+    tested: true,
+    auth_probe: None,
+    models_probe: None,
 };
 
 const READ_TOOLS: &str = "Read,Glob,Grep";
@@ -75,6 +84,10 @@ impl Backend for Claude {
         Some(&CLI)
     }
 
+    fn takes_read_roots(&self) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let mut model = request.model.map(String::from);
         let mut tools = (request.tier == Tier::ReadOnly).then(|| READ_TOOLS.to_owned());
@@ -92,6 +105,10 @@ impl Backend for Claude {
             permission_flags.push("--strict-mcp-config".into());
         }
 
+        for root in request.read_roots {
+            permission_flags.extend(["--add-dir".to_owned(), root.display().to_string()]);
+        }
+
         let mut args =
             words("-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages");
         args.extend(request.steerable.then(|| "--replay-user-messages".to_owned()));
@@ -104,7 +121,14 @@ impl Backend for Claude {
         }
         args.extend(extra);
         let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1")] };
-        Ok(Plan { launch, driver: Box::new(stream::Stream::new(request)), model, permission_flags })
+        Ok(Plan {
+            launch,
+            driver: Box::new(stream::Stream::new(request)),
+            model,
+            permission_flags,
+            transport: Transport::Subprocess,
+            reports_model: true,
+        })
     }
 }
 

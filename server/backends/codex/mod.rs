@@ -5,7 +5,7 @@ mod session;
 mod settings;
 
 use super::{Backend, Cli, Launch, Plan, ReadFile, Request};
-use crate::model::{Env, Result};
+use crate::model::{Env, Result, terms::Transport};
 
 pub struct Codex;
 
@@ -18,9 +18,13 @@ static CLI: Cli = Cli {
     session_markers: &["CODEX_CLI", "CODEX_THREAD_ID", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_CI"],
     key_variables: &["CODEX_API_KEY", "OPENAI_API_KEY"],
     base_url_variables: &["OPENAI_BASE_URL"],
+    login_variables: &["CODEX_ACCESS_TOKEN"],
     config_dir: ("CODEX_HOME", ".codex"),
     has_subscription,
     project_notes: "AGENTS.md",
+    tested: true,
+    auth_probe: None,
+    models_probe: None,
 };
 
 impl Backend for Codex {
@@ -53,6 +57,8 @@ impl Backend for Codex {
             launch: Launch::Process { args, env: Vec::new() },
             model: settings.model.clone(),
             permission_flags: settings.permission_flags(),
+            transport: Transport::Subprocess,
+            reports_model: false,
             driver: Box::new(session::Session::new(request, settings, key)),
         })
     }

@@ -6,7 +6,7 @@ mod signals;
 mod sockets;
 
 pub use desktop::browser_command;
-pub use processes::{ProcessTree, ancestors, exit_code, kill_group, new_session, reap, silence_stdout};
+pub use processes::{Process, ProcessTree, ancestors, exit_code, kill_group, new_session, reap, silence_stdout};
 pub use signals::StopSignals;
 pub use sockets::{SocketAddress, peek, peer_pid, receive_descriptor, send_descriptor};
 

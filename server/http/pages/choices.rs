@@ -6,8 +6,8 @@ use crate::{
     host::platform,
     http::App,
     model::{Env, Error, Result, Tier, turn::Source},
-    roster::{Agent, Roster, Search},
-    runtime::{self, Cast},
+    roster::{Agent, Search},
+    runtime::{self, Cast, Lineup},
 };
 use std::path::PathBuf;
 
@@ -23,16 +23,16 @@ pub struct Choice {
 }
 
 /// The roster of a folder, and the environment that its agents would run with.
-pub fn roster_at(app: &App, place: &Place) -> Result<(Roster, Env)> {
+pub fn roster_at(app: &App, place: &Place) -> Result<(Lineup, Env)> {
     let env = app.env_of(&place.project.id);
     Ok((runtime::roster(&Search::default(), &place.folder, &env, &app.home)?, env))
 }
 
-pub fn usable(roster: &Roster, env: &Env) -> Vec<Choice> {
+pub fn usable(roster: &Lineup, env: &Env) -> Vec<Choice> {
     of(roster, env).into_iter().filter(|choice| choice.problem.is_none()).collect()
 }
 
-pub fn of(roster: &Roster, env: &Env) -> Vec<Choice> {
+pub fn of(roster: &Lineup, env: &Env) -> Vec<Choice> {
     let choice = |agent: Agent| {
         let cast = Cast::find(roster, &agent.name, env);
         let usable =
@@ -47,7 +47,7 @@ pub fn of(roster: &Roster, env: &Env) -> Vec<Choice> {
             source: agent.origin.source,
             file: agent.origin.file,
             detail: detail.unwrap_or_default(),
-            text_only: usable == Ok(None),
+            text_only: cast.is_ok_and(|cast| cast.backend.is_text_only()),
             problem: usable.err(),
         }
     };

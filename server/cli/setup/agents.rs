@@ -1,7 +1,7 @@
 //! `convene agents`.
 
-use super::{Folder, Output};
 use crate::{
+    cli::{Folder, Output},
     host::{self, Home},
     model::{Error, ErrorKind, Result},
     roster::Search,

@@ -1,7 +1,7 @@
 //! `convene list`.
 
-use super::{Folder, Lookup, Output, output};
 use crate::{
+    cli::{Folder, Lookup, Output, output},
     host::{self, Home},
     model::{Effort, Error, Result, Tier, text, turn::Source},
     runtime::{self, Cast},
@@ -53,9 +53,9 @@ impl List {
             let permission = agent.definition.as_ref().ok().map(|definition| definition.tier());
             let definition = agent.definition.unwrap_or_default();
             entries.push(Entry {
-                name: agent.name,
+                name: agent.name.clone(),
                 description: definition.description,
-                run_agent: definition.backend,
+                run_agent: Cast::find(&roster, &agent.name, &env).ok().map(|cast| cast.backend.name().to_owned()),
                 permission,
                 model: definition.model,
                 effort: definition.effort,

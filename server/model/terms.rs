@@ -1,0 +1,94 @@
+//! What a caller chooses about a turn, over and above what the agent's file says.
+
+use super::{Effort, Error, Result, Tier, duration, text};
+use serde::{Deserialize, Serialize};
+use std::{path::PathBuf, str::FromStr, time::Duration};
+
+/// Stored with a job as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub timeout: Duration,
+    /// While the turn makes progress, its time limit grows up to this.
+    pub max_runtime: Option<Duration>,
+    /// Lowers the tier, and drops the agent's `args`.
+    pub max_permission: Option<Tier>,
+    pub transport: Option<Transport>,
+    /// Never use ACP unless `transport` asks for it.
+    pub no_acp_fallback: bool,
+    pub read_roots: Vec<PathBuf>,
+    pub profile: Option<String>,
+    pub require_exact_model: bool,
+    pub text_seat: TextSeat,
+    pub isolation: Isolation,
+    pub keep_processes: bool,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            model: None,
+            effort: None,
+            timeout: duration::DEFAULT_TIMEOUT,
+            max_runtime: None,
+            max_permission: None,
+            transport: None,
+            no_acp_fallback: false,
+            read_roots: Vec::new(),
+            profile: None,
+            require_exact_model: false,
+            text_seat: TextSeat::default(),
+            isolation: Isolation::default(),
+            keep_processes: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Transport {
+    /// The vendor's own protocol.
+    Subprocess,
+    Acp,
+    Api,
+}
+
+impl FromStr for Transport {
+    type Err = Error;
+
+    /// An API is a backend, so it cannot be asked for as a transport.
+    fn from_str(name: &str) -> Result<Self> {
+        match &*text::squash(name) {
+            "subprocess" => Ok(Self::Subprocess),
+            "acp" => Ok(Self::Acp),
+            _ => Err(Error::invalid(format!("`{name}` is not a transport; use subprocess or acp."))),
+        }
+    }
+}
+
+/// Whether an agent that has no tools may run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TextSeat {
+    /// If its file or `SUMMON_ALLOW_TEXT_ONLY` says so.
+    #[default]
+    IfDeclared,
+    /// Only if that variable says so, as in a fan-out.
+    IfExported,
+    Allowed,
+    Refused,
+}
+
+/// What the caller has done or promised, to contain an agent that no tier holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Isolation {
+    pub worktree: bool,
+    /// `--isolated-lane`: the folder or the machine is disposable.
+    pub lane: bool,
+    /// `--allow-tool-credentials`: the agent's tools may see provider keys.
+    pub tool_credentials: bool,
+}

@@ -1,0 +1,130 @@
+//! From an agent's name to its definition and its backend.
+
+use crate::{
+    backends::{self, Backend, Cli},
+    host::{Home, platform},
+    model::{Env, Error, ErrorKind, Result, Tier},
+    roster::{Agent, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
+};
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+};
+
+/// The agents of a folder, and the backends that they can run on.
+pub struct Lineup {
+    roster: Roster,
+    backends: Vec<&'static dyn Backend>,
+}
+
+pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<Lineup> {
+    let backends = backends::ALL.to_vec();
+    let clis = backends.iter().filter(|backend| backend.cli().is_some()).map(|backend| backend.name().to_owned());
+    Ok(Lineup { roster: Roster::open(search, cwd, env, home, clis.collect())?, backends })
+}
+
+impl Deref for Lineup {
+    type Target = Roster;
+
+    fn deref(&self) -> &Roster {
+        &self.roster
+    }
+}
+
+impl Lineup {
+    pub fn backends(&self) -> &[&'static dyn Backend] {
+        &self.backends
+    }
+
+    pub fn backend(&self, name: &str) -> Result<&'static dyn Backend> {
+        let names = || self.backends.iter().map(|backend| backend.name());
+        self.backends.iter().copied().find(|backend| backend.name() == name).ok_or_else(|| {
+            Error::new(ErrorKind::BackendUnsupported, format!("Convene has no `{name}` backend."))
+                .suggest(name, names())
+                .hint(format!("The backends are {}.", names().collect::<Vec<_>>().join(", ")))
+        })
+    }
+
+    /// The first installed backend on the file's list. With no list: its model's vendor, else the CLI that is calling,
+    /// else the first installed.
+    fn backend_for(&self, definition: &Definition, env: &Env) -> Result<&'static dyn Backend> {
+        let mut listed = definition.backends.iter().map(|name| self.backend(name)).collect::<Result<Vec<_>>>()?;
+        if listed.is_empty() {
+            let implied = definition.model.as_deref().and_then(backends::serving).or_else(|| backends::caller(env));
+            listed = match implied {
+                Some(cli) => vec![self.backend(cli.program)?],
+                None => self.backends.iter().copied().filter(|backend| !backend.is_text_only()).collect(),
+            };
+        }
+        let is_ready = |backend: &&&dyn Backend| {
+            backend.cli().is_none_or(|cli| platform::find_program(cli.program, env).is_some())
+        };
+        listed.iter().find(is_ready).or(listed.first()).copied().ok_or(Error::internal("there are no backends"))
+    }
+}
+
+/// An agent whose file was found and understood.
+#[derive(Clone)]
+pub struct Cast {
+    pub agent: Agent,
+    pub definition: Definition,
+    pub backend: &'static dyn Backend,
+    pub endpoint: Option<Endpoint>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Cast {
+    pub fn find(lineup: &Lineup, name: &str, env: &Env) -> Result<Self> {
+        Self::find_on(lineup, name, None, env)
+    }
+
+    /// On the backend that the caller names, if there is one, instead of the agent's own.
+    pub fn find_on(lineup: &Lineup, name: &str, backend: Option<&str>, env: &Env) -> Result<Self> {
+        let agent = lineup.find(name)?;
+        let definition = agent.definition.clone()?;
+        let in_file = |error: Error| match &agent.origin.file {
+            Some(file) => Error { message: format!("{}: {}", file.display(), error.message), ..error },
+            None => error,
+        };
+        let backend = match backend {
+            Some(name) => lineup.backend(&name.trim().to_lowercase())?,
+            None => lineup.backend_for(&definition, env).map_err(in_file)?,
+        };
+        let endpoint =
+            backend.cli().is_none().then(|| providers::resolve(&definition, lineup.providers_folder(&agent), env));
+        let endpoint = endpoint.transpose().map_err(in_file)?;
+        Ok(Self { warnings: lineup.warnings(&agent), agent, definition, backend, endpoint })
+    }
+
+    pub fn claim(&self, tier: Tier) -> Claim<'_> {
+        Claim { agent: &self.agent, definition: &self.definition, tier, endpoint: self.endpoint.as_ref() }
+    }
+
+    /// The path of its CLI, or `None` for an API.
+    pub fn program(&self, env: &Env) -> Result<Option<PathBuf>> {
+        let find = |cli: &Cli| {
+            platform::find_program(cli.program, env).ok_or_else(|| {
+                Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
+                    .hint(format!("Install it with `{}`, then sign in with `{}`.", cli.install, cli.login))
+            })
+        };
+        self.backend.cli().map(find).transpose()
+    }
+
+    /// Whether its file lets it run at `tier` at all.
+    pub fn check(&self, tier: Tier) -> Result<()> {
+        let (name, definition) = (&self.agent.name, &self.definition);
+        if definition.lifecycle == Lifecycle::Retired {
+            let error = Error::new(ErrorKind::AgentRetired, format!("`{name}` is retired."));
+            return Err(definition.successor.iter().fold(error, |error, next| error.hint(format!("Use `{next}`."))));
+        }
+        match definition.ceiling.filter(|ceiling| tier > *ceiling) {
+            Some(ceiling) => Err(Error::new(
+                ErrorKind::PermissionUnsupported,
+                format!("`{name}` is limited to {ceiling} by its file."),
+            )
+            .hint(format!("Give it `permission: {tier}` there."))),
+            None => Ok(()),
+        }
+    }
+}

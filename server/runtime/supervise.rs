@@ -1,0 +1,66 @@
+//! What goes on beside a running turn: its deadline, its cancel and its checkpoints.
+
+use super::Live;
+use crate::{
+    model::{Error, ErrorKind, Result, duration},
+    store::Store,
+};
+use std::{convert::Infallible, time::Duration};
+
+/// Runs `work` under the turn's deadline and cancel, saving its progress as it goes.
+pub async fn supervise<T>(store: &Store, live: &Live, work: impl Future<Output = T>) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = live.cancel.cancelled() => Err(super::cancelled()),
+        limit = deadline(live) => {
+            let limit = duration::display(limit.as_millis() as i64);
+            let error = Error::new(ErrorKind::Timeout, format!("The turn reached its time limit of {limit}."));
+            Err(match live.progress().delay {
+                Some(why) => error.hint(format!("At that point, {why}.")),
+                None => error.hint("Ask for less at once. From a terminal, --timeout allows more time."),
+            })
+        }
+        never = checkpoint(store, live) => match never {},
+        done = work => Ok(done),
+    }
+}
+
+/// Returns the time limit once it has passed, however often it is extended.
+///
+/// An adaptive turn that has written or done something since its last deadline gets its first limit again, out of its
+/// `leeway`. An extension does not use that up.
+async fn deadline(live: &Live) -> Duration {
+    let (launched, mut limits) = (tokio::time::Instant::now(), live.timeout.subscribe());
+    let (step, mut leeway) = live.adaptive;
+    let mut seen = (0, Vec::new());
+    loop {
+        let limit = *limits.borrow_and_update();
+        if tokio::time::timeout_at(launched + limit, limits.changed()).await.is_ok() {
+            continue;
+        }
+        let progress = live.progress();
+        let (now, more) = ((progress.text.len(), progress.steps), step.min(leeway));
+        if more.is_zero() || now == seen {
+            return limit;
+        }
+        (seen, leeway) = (now, leeway - more);
+        live.timeout.send_modify(|limit| *limit = (*limit + more).min(duration::LONGEST));
+    }
+}
+
+async fn checkpoint(store: &Store, live: &Live) -> Infallible {
+    let mut revision = live.revision();
+    loop {
+        // `live` owns the sender, so this cannot fail.
+        let _ = revision.changed().await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        revision.mark_unchanged();
+        let (id, progress) = (live.id.clone(), live.progress());
+        // Each checkpoint rewrites the whole text, so a long one is saved less often.
+        let rest = Duration::from_millis((progress.text.len() as u64 / 16).min(900));
+        if let Err(error) = store.write_unsynced(move |tx| tx.checkpoint_turn(&id, progress)).await {
+            tracing::warn!(turn = %live.id, "could not checkpoint: {error}");
+        }
+        tokio::time::sleep(rest).await;
+    }
+}
