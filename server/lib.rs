@@ -16,6 +16,7 @@ mod runtime;
 
 mod jobs;
 mod rooms;
+mod setup;
 
 mod http;
 

@@ -15,7 +15,9 @@ async function withRoom(t, options) {
 
 test("with no agent installed, the atlas says what it looked for and takes an endpoint", async (t) => {
   const w = await world(t, { clis: [] });
+  delete w.env.ANTHROPIC_API_KEY;
   const page = await visit(t, await w.link());
+  await page.getByRole("heading", { name: "Add your first agent" }).waitFor();
   await page.getByText("Where Convene looked").click();
   const shown = await page.locator("main").innerText();
   for (const text of ["npm install -g @openai/codex", "claude auth login", `${w.root}/bin`])
@@ -37,6 +39,55 @@ test("with no agent installed, the atlas says what it looked for and takes an en
   await say(page, "Hello?");
   await cards(page, "local", "success").getByText("Hello from the mock.").waitFor();
   assert.deepEqual([w.mock.requests[0].body.model, fs.readdirSync(w.project)], ["mock-large", [".git"]]);
+});
+
+test("the user's own agents come first, and bundled roles are a click away", async (t) => {
+  const w = await world(t);
+  w.apiAgent("ada", {}, "Knows the billing rules.");
+  w.agent("typo", { permisson: "read-only" });
+  const page = await visit(t, await w.link());
+  const look = async (name) => {
+    await assertAccessible(page);
+    for (const width of [400, 1440]) {
+      await page.setViewportSize({ width, height: 960 });
+      await screenshot(page, `${name}-${width}`);
+      assert.ok(
+        await page.locator(".scroller").evaluate((it) => it.scrollWidth <= it.clientWidth),
+        "nothing overflows",
+      );
+    }
+  };
+  const names = (selector) => page.locator(selector).evaluateAll((all) => all.map((it) => it.value));
+  assert.deepEqual(await names("[name=agent]:visible"), ["claude", "codex", "ada"]);
+  assert.deepEqual(await names("[name=agent]:checked"), ["claude", "codex"]);
+  await page.getByText("Bundled roles").click();
+  await page.locator("[name=agent][value=planner]").check();
+  assert.deepEqual(await names("[value=kimi-coder], [value=openrouter-example], [value=typo]"), []);
+  await look("roles");
+
+  await page.getByRole("button", { name: "Make the room" }).click();
+  await page.getByRole("button", { name: "Add an agent" }).click();
+  assert.deepEqual(await names("optgroup[label=Yours] option"), ["ada"]);
+  assert.deepEqual(await names("optgroup[label='Already here'] option"), ["claude", "codex", "planner"]);
+  await page.locator("[name=agent]").selectOption("reviewer");
+  await look("add-agent");
+  await page.getByRole("button", { name: "Add", exact: true }).click();
+  await page.locator("#roll li", { hasText: "reviewer" }).waitFor();
+
+  await page.getByRole("link", { name: "Agents", exact: true }).click();
+  await page.getByText("is not a key").waitFor();
+  assert.deepEqual(await page.locator(".rows strong:visible").allInnerTexts(), [
+    "claude",
+    "codex",
+    "ada",
+    "typo",
+    "claude",
+    "codex",
+  ]);
+  await look("agents");
+  await page.getByText("Waiting for a CLI or a key").click();
+  await page.locator("li", { hasText: "openrouter-example" }).getByText("OPENROUTER_API_KEY is not set").waitFor();
+  await look("agents-unavailable");
 });
 
 test("the composer says how many it will ask, and keeps a refused or unsent message", async (t) => {

@@ -12,7 +12,11 @@ test("list shows installed CLIs and files, and a broken file spoils only itself"
   w.write(".agents/memory.md", "Notes.");
   w.write(".agents/my agent.md", "Spaced.");
   w.write(".agents/README.md", "About these.");
-  assertFields(await w.ok("--list"), {
+  const listing = await w.ok("--list");
+  listing.agents = listing.agents.filter(
+    ({ name, source }) => source !== "bundled" || ["claude", "codex"].includes(name),
+  );
+  assertFields(listing, {
     agents_dir: `${w.project}/.agents`,
     warnings: [/`my agent` cannot name/],
     agents: [
@@ -98,7 +102,7 @@ test("bad input is refused with its cause, in an envelope, and launches nothing"
     "--agent lifts --prompt hi": { error_kind: "permission_unsupported" },
     "--agent flag --prompt hi": { error: /is not a model/ },
     "--agent old --prompt hi": { error_kind: "agent_retired", hints: ["Use `claude`."] },
-    "--agent exact --prompt hi": { error: /model-policy/ },
+    "--agent exact --prompt hi": { error: /no model is named/ },
     "--agent other --prompt hi": { error: /other\.md/, hints: /Did you mean `claude`/ },
     "--agent text --prompt hi": { status: "blocked", blocked_reason: "text_seat_no_tools" },
   })) {

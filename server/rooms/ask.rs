@@ -9,6 +9,7 @@ use crate::{
         text,
     },
     roster::Search,
+    roster::bundled,
     runtime::{Cast, Order},
     store::{Db, Draft, Tx},
 };
@@ -128,7 +129,9 @@ impl Rooms {
         let roster = self.roster(&round.room, &caller.env)?;
         let (mut enlisted, mut drifts) = (Vec::new(), Vec::new());
         for (agent, tier) in &seats {
-            let seat = Cast::find(&roster, agent, &caller.env)?.seat(round.order(agent, *tier, caller), &self.home)?;
+            let mut cast = Cast::find(&roster, agent, &caller.env)?;
+            bundled::drop_report(&cast.agent, &mut cast.definition);
+            let seat = cast.seat(round.order(agent, *tier, caller), &self.home)?;
             let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
             let is_busy = round.check_line(agent, &owed, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.

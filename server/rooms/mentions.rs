@@ -2,7 +2,7 @@
 
 use crate::model::{Error, ErrorKind, Result, text};
 use comrak::{Arena, Options, nodes::NodeValue};
-use std::{collections::BTreeSet, ops::Range};
+use std::ops::Range;
 
 pub const ALL: &str = "all";
 
@@ -27,12 +27,10 @@ pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Res
                         .hint(format!("Did you mean `@{meant}`? If not, put it in backticks.")));
                 }
                 None if message.trim_start().strip_prefix('@').is_some_and(|rest| rest.starts_with(&name)) => {
-                    let known: BTreeSet<_> = known().take(20).map(|known| format!("`@{known}`")).collect();
+                    let here: String = participants.iter().map(|known| format!("`@{known}`, ")).collect();
+                    let or = if here.is_empty() { "" } else { "or " };
                     return Err(Error::new(ErrorKind::AgentNotFound, format!("There is no agent `@{name}`.")).hint(
-                        format!(
-                            "You can ask {}. If it is not a name, put it in backticks.",
-                            Vec::from_iter(known).join(", ")
-                        ),
+                        format!("You can ask {here}{or}any agent in `convene list`. If it is not a name, put it in backticks."),
                     ));
                 }
                 None => continue,

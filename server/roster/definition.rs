@@ -38,7 +38,7 @@ pub enum Lifecycle {
     Retired,
 }
 
-const KEYS: [&str; 18] = [
+pub(super) const KEYS: [&str; 18] = [
     "run-agent",
     "permission",
     "permissionMode",

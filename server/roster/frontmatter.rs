@@ -9,12 +9,16 @@ use crate::model::text;
 #[derive(Debug, Default)]
 pub struct Document {
     pub fields: Vec<Field>,
+    /// The line of the closing `---`, if there is frontmatter.
+    pub close: Option<usize>,
     pub body: String,
 }
 
 #[derive(Debug)]
 pub struct Field {
     pub line: usize,
+    /// How many of the following lines belong to it.
+    pub more: usize,
     /// One of the `known` keys, in its own spelling.
     pub key: &'static str,
     /// `None` where the key holds a map or a list.
@@ -45,7 +49,7 @@ pub fn parse(source: &str, known: &[&'static str]) -> Result<Document, Fault> {
     if body_at == 0 || body.lines().next().is_some_and(is_fence) {
         refuse_stray_settings(&lines, body_at)?;
     }
-    Ok(Document { fields, body })
+    Ok(Document { fields, close: (body_at > 0).then_some(body_at), body })
 }
 
 fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str]) -> Result<Vec<Field>, Fault> {
@@ -85,7 +89,7 @@ fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str]) -> Result<
             let parts = (!opens_block).then_some(written).into_iter().chain(more.iter().map(|line| line.trim()));
             scalar(parts.filter(|part| !part.starts_with('#')).collect::<Vec<_>>().join(" ").trim())
         });
-        fields.push(Field { line: number, key, value });
+        fields.push(Field { line: number, more: more.len(), key, value });
     }
     Ok(fields)
 }
@@ -140,12 +144,25 @@ fn lost_colon(line: &str, known: &[&'static str]) -> Option<&'static str> {
 
 /// A value without its quotes and trailing comment.
 fn scalar(written: &str) -> String {
+    split_comment(written).0.trim().to_owned()
+}
+
+/// The comment that ends a value, with the space before it.
+pub fn comment(written: &str) -> &str {
+    let written = written.trim_end();
+    match split_comment(written.trim_start()).1.trim_start().len() {
+        0 => "",
+        length => &written[written[..written.len() - length].trim_end().len()..],
+    }
+}
+
+fn split_comment(written: &str) -> (&str, &str) {
     let is_comment = |rest: &str| rest.trim().is_empty() || rest.trim().starts_with('#');
     for (open, close) in [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')] {
         let Some(inner) = written.strip_prefix(open) else { continue };
         if let Some((end, _)) = inner.match_indices(close).find(|(end, _)| is_comment(&inner[end + close.len_utf8()..]))
         {
-            return inner[..end].trim().to_owned();
+            return (&inner[..end], &inner[end + close.len_utf8()..]);
         }
     }
     let starts_comment = |(at, _): &(usize, &str)| {
@@ -154,7 +171,7 @@ fn scalar(written: &str) -> String {
         !in_quotes && (before.is_empty() || before.ends_with(char::is_whitespace))
     };
     let end = written.match_indices('#').find(starts_comment).map_or(written.len(), |(at, _)| at);
-    written[..end].trim().to_owned()
+    written.split_at(end)
 }
 
 fn refuse_stray_settings(lines: &[&str], from: usize) -> Result<(), Fault> {

@@ -1,7 +1,10 @@
 //! Which agents exist for a folder, and what each one's file says.
 
+pub mod bundled;
 mod definition;
+pub mod edit;
 mod frontmatter;
+pub mod package;
 pub mod profiles;
 pub mod providers;
 pub mod trust;
@@ -22,7 +25,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const FILE_LIMIT: usize = 1 << 20;
+pub const FILE_LIMIT: usize = 1 << 20;
 const MEMORY_CHARS: usize = 8000;
 const EXTENSIONS: [&str; 4] = ["md", "txt", "MD", "TXT"];
 const NAME_RULE: &str = "Use ASCII letters, digits, dots, hyphens and underscores. `all` and `human` are taken.";
@@ -48,12 +51,15 @@ enum Place {
     Folder(PathBuf, Source),
     /// The names of CLIs, each of which is an agent with no instructions.
     Clis(Vec<String>),
+    Bundled,
 }
 
 #[derive(Clone)]
 pub struct Agent {
     pub name: String,
     pub origin: AgentDef,
+    /// It is a CLI under its own name, with no instructions.
+    pub is_cli: bool,
     /// Its file came with the project, so what it asks for may need trust.
     pub from_project: bool,
     /// Where that file really is, if it is a link out of the project.
@@ -79,11 +85,11 @@ impl Roster {
         let is_projects = match chosen {
             Place::Folder(_, Source::Env) => env.path("SUB_AGENTS_DIR").is_some_and(|dir| dir.is_relative()),
             Place::Folder(_, source) => source == Source::Project,
-            Place::Clis(_) => false,
+            Place::Clis(_) | Place::Bundled => false,
         };
         let mut places = vec![chosen];
         if !search.strict_agents_dir {
-            places.extend([Place::Folder(home.agents(), Source::User), Place::Clis(clis)]);
+            places.extend([Place::Folder(home.agents(), Source::User), Place::Clis(clis), Place::Bundled]);
             places.extend(packs(env).map(|dir| Place::Folder(dir, Source::Pack)));
         }
         Ok(Self { places, project: is_projects.then(|| cwd.to_owned()), strict: search.strict_agents_dir, warnings })
@@ -93,8 +99,18 @@ impl Roster {
     pub fn folder(&self) -> &Path {
         match &self.places[0] {
             Place::Folder(folder, _) => folder,
-            Place::Clis(_) => Path::new(""),
+            Place::Clis(_) | Place::Bundled => Path::new(""),
         }
+    }
+
+    /// Whether the chosen folder came with the project, so that its files may need trust.
+    pub fn is_projects(&self) -> bool {
+        self.project.is_some()
+    }
+
+    /// The agents of the chosen folder alone.
+    pub fn chosen_names(&self) -> Vec<String> {
+        self.places[0].names()
     }
 
     pub fn find(&self, name: &str) -> Result<Agent> {
@@ -143,9 +159,7 @@ impl Roster {
 
     /// Whether a new agent could be given this name.
     pub fn check_free_name(&self, name: &str) -> Result<()> {
-        if !is_agent_name(name) || name.len() > 64 {
-            return Err(Error::invalid(format!("`{name}` cannot name an agent.")).hint(NAME_RULE));
-        }
+        check_name(name)?;
         let Some(taken) = self.names().into_iter().find(|taken| taken.eq_ignore_ascii_case(name)) else {
             return Ok(());
         };
@@ -163,7 +177,8 @@ impl Roster {
             let (name, source) = (&agent.name, agent.origin.source);
             warnings.push(format!("{} has no `{name}`, so the {source} one is used.", folder.display()));
         }
-        if agent.from_project && self.places[1..].iter().any(|place| place.names().contains(&agent.name)) {
+        let mut yours = self.places[1..].iter().filter(|place| !matches!(place, Place::Bundled));
+        if agent.from_project && yours.any(|place| place.names().contains(&agent.name)) {
             warnings.push(format!("This project's own `{}` is used in place of yours.", agent.name));
         }
         warnings
@@ -179,6 +194,12 @@ impl Place {
                     AgentDef { file: None, sha256: id::sha256(cli), agents_dir: None, source: Source::Bundled };
                 (origin, Ok(Definition::of_cli(cli)))
             }
+            Self::Bundled => {
+                let source = bundled::source(name)?;
+                let origin =
+                    AgentDef { file: None, sha256: id::sha256(&source), agents_dir: None, source: Source::Bundled };
+                (origin, Definition::parse(Path::new(name), &source))
+            }
             Self::Folder(folder, source) => {
                 let spellings = EXTENSIONS.map(|extension| folder.join(format!("{name}.{extension}")));
                 let file = spellings.into_iter().find(|file| is_agent_name(name) && file.is_file())?;
@@ -190,12 +211,14 @@ impl Place {
                 (AgentDef { file: Some(file), sha256, agents_dir: Some(folder.clone()), source: *source }, definition)
             }
         };
-        Some(Agent { name: name.to_owned(), origin, from_project: false, links_to: None, definition })
+        let is_cli = matches!(self, Self::Clis(_));
+        Some(Agent { name: name.to_owned(), origin, is_cli, from_project: false, links_to: None, definition })
     }
 
     fn names(&self) -> Vec<String> {
         match self {
             Self::Clis(clis) => clis.clone(),
+            Self::Bundled => bundled::names().map(String::from).collect(),
             Self::Folder(folder, _) => entries(folder)
                 .filter_map(|path| agent_stem(&path).filter(|name| is_agent_name(name)).map(String::from))
                 .collect(),
@@ -216,6 +239,13 @@ pub fn save_endpoint_agent(home: &Home, name: &str, endpoint: &providers::Endpoi
     );
     Definition::parse(&file, &source)?;
     files::write_private(&file, &source)
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    if !is_agent_name(name) || name.len() > 64 {
+        return Err(Error::invalid(format!("`{name}` cannot name an agent.")).hint(NAME_RULE));
+    }
+    Ok(())
 }
 
 fn is_agent_name(name: &str) -> bool {
@@ -281,6 +311,7 @@ mod tests {
         roster
             .list()
             .iter()
+            .filter(|agent| agent.origin.file.is_some() || agent.is_cli)
             .map(|agent| format!("{}:{}", agent.name, agent.origin.source))
             .collect::<Vec<_>>()
             .join(" ")
@@ -308,10 +339,21 @@ mod tests {
     }
 
     #[test]
+    fn bundled_agents_come_after_the_users_and_before_packs() {
+        let root = tree(&[".agents/pair.md", "home/agents/coder.md", ".agents/packs/x/com.summon.agents/editor.md"]);
+        let (env, home) = (Env::from_iter([("HOME", root.path())]), Home::at(&root.path().join("home")));
+        let roster = Roster::open(&Search::default(), root.path(), &env, &home, vec![]).unwrap();
+        for (name, source) in [("pair", Source::Project), ("coder", Source::User), ("editor", Source::Bundled)] {
+            let agent = roster.find(name).unwrap();
+            assert_eq!((agent.origin.source, roster.warnings(&agent)), (source, vec![]));
+        }
+    }
+
+    #[test]
     fn a_name_cannot_leave_the_folder() {
         let root = tree(&["outside.md", ".agents/memory.md"]);
         let roster = Roster::open(&Search::default(), root.path(), &Env::default(), &Home::at(root.path()), vec![]);
-        for name in ["../outside", "memory", ""] {
+        for name in ["../outside", "memory", "", "shared/closing"] {
             assert_eq!(roster.as_ref().unwrap().find(name).err().unwrap().kind, ErrorKind::AgentNotFound);
         }
     }

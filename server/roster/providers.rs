@@ -122,6 +122,16 @@ impl Endpoint {
     }
 }
 
+/// The name of every provider, or what is wrong with a providers.json.
+pub fn names(agents_dir: Option<&Path>, env: &Env) -> Result<Vec<String>> {
+    Ok(load(agents_dir, env)?.into_keys().collect())
+}
+
+/// The variables that the built-in providers take their keys from.
+pub fn key_variables() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.iter().map(|(_, _, key)| *key).filter(|key| !key.is_empty())
+}
+
 /// Later entries win: the built-in ones, the agents folder's file, then the user's.
 fn load(agents_dir: Option<&Path>, env: &Env) -> Result<Providers> {
     let built_in = BUILT_IN.iter().map(|(name, url, key)| Ok(((*name).to_owned(), Endpoint::new(url, key)?)));

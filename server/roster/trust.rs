@@ -43,13 +43,17 @@ impl Claim<'_> {
 
     pub fn check(&self, env: &Env, home: &Home) -> Result<()> {
         let powers = self.powers(env);
-        if powers.is_empty() || env.is_on("CONVENE_TRUST_PROJECT") || self.record(home).exists() {
+        if powers.is_empty() || env.is_on("CONVENE_TRUST_PROJECT") || self.is_granted(home) {
             return Ok(());
         }
         let (name, file) = (&self.agent.name, self.agent.origin.file.clone().unwrap_or_default());
         let message = format!("`{name}` comes from this project, and {}.", powers.join(", and "));
         Err(Error::new(ErrorKind::AgentUntrusted, message)
             .hint(format!("Read {}, then run `convene agents trust {name}`.", file.display())))
+    }
+
+    pub fn is_granted(&self, home: &Home) -> bool {
+        self.record(home).exists()
     }
 
     pub fn grant(&self, home: &Home) -> Result<()> {

@@ -6,6 +6,7 @@ pub mod endpoint;
 mod exact;
 mod lines;
 mod live;
+pub mod probe;
 mod process;
 mod seat;
 mod seating;

@@ -1,17 +1,23 @@
 //! `convene agents`.
 
+use super::{Project, exit_code};
 use crate::{
     cli::{Folder, Output},
     host::{self, Home},
-    model::{Error, ErrorKind, Result},
+    model::{Error, ErrorKind, Result, text},
     roster::Search,
     runtime::{self, Cast},
+    setup::validate,
 };
 use std::process::ExitCode;
 
-/// Manage agent files
+/// Check or trust a project's agent files
 #[derive(clap::Subcommand)]
 pub enum Agents {
+    /// Check every agent package and agent file of a project; runs nothing
+    ///
+    /// A package is .agents/agents/NAME/agent.md, or NAME/agent.md under --agents-dir. Exits 1 if anything is invalid.
+    Validate(Project),
     /// Let a project's agent file ask for yolo, pass args, or call its own endpoint
     ///
     /// Trust lasts until the file or its endpoint changes.
@@ -25,23 +31,43 @@ pub enum Agents {
 
 impl Agents {
     pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let (Self::Trust { agent, folder }, env) = (self, host::own_env());
-        if env.get(host::TURN_VARIABLE).is_some() {
-            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot grant trust."));
+        match self {
+            Self::Validate(project) => validate(&project, home, output),
+            Self::Trust { agent, folder } => trust(&agent, &folder, home, output),
         }
-        let cast = Cast::find(&runtime::roster(&Search::default(), &folder.resolve()?, &env, home)?, &agent, &env)?;
-        let claim = cast.claim(cast.definition.tier());
-        let powers = claim.powers(&env);
-        if !powers.is_empty() {
-            claim.grant(home)?;
-        }
-        let status = if powers.is_empty() { "not_needed" } else { "trusted" };
-        let report =
-            serde_json::json!({"status": status, "agent": agent, "powers": powers, "agent_def": cast.agent.origin});
-        output.show(&report, || match &powers[..] {
-            [] => format!("`{agent}` asks for nothing that needs trust."),
-            powers => format!("Trusted `{agent}`, which {}.", powers.join(", and ")),
-        });
-        Ok(ExitCode::SUCCESS)
     }
+}
+
+fn validate(project: &Project, home: &Home, output: &Output) -> Result<ExitCode> {
+    let found = validate::check(&project.site(home)?)?;
+    let is_ok = found.errors.is_empty();
+    let mut report = serde_json::json!(found);
+    (report["status"], report["provider_contacted"]) = (if is_ok { "success" } else { "error" }.into(), false.into());
+    output.show(&report, || {
+        let (packages, files) = (text::count(found.packages.len(), "package"), text::count(found.files.len(), "file"));
+        let errors: String = found.errors.iter().map(|error| format!("{error}\n")).collect();
+        format!("{errors}Valid: {packages} and {files}. Invalid: {}.", found.errors.len())
+    });
+    Ok(exit_code(is_ok))
+}
+
+fn trust(agent: &str, folder: &Folder, home: &Home, output: &Output) -> Result<ExitCode> {
+    let env = host::own_env();
+    if env.get(host::TURN_VARIABLE).is_some() {
+        return Err(Error::new(ErrorKind::Forbidden, "An agent cannot grant trust."));
+    }
+    let cast = Cast::find(&runtime::roster(&Search::default(), &folder.resolve()?, &env, home)?, agent, &env)?;
+    let claim = cast.claim(cast.definition.tier());
+    let powers = claim.powers(&env);
+    if !powers.is_empty() {
+        claim.grant(home)?;
+    }
+    let status = if powers.is_empty() { "not_needed" } else { "trusted" };
+    let report =
+        serde_json::json!({"status": status, "agent": agent, "powers": powers, "agent_def": cast.agent.origin});
+    output.show(&report, || match &powers[..] {
+        [] => format!("`{agent}` asks for nothing that needs trust."),
+        powers => format!("Trusted `{agent}`, which {}.", powers.join(", and ")),
+    });
+    Ok(ExitCode::SUCCESS)
 }

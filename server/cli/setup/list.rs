@@ -1,15 +1,17 @@
 //! `convene list`.
 
+use super::folded;
 use crate::{
     cli::{Folder, Lookup, Output, output},
     host::{self, Home},
-    model::{Effort, Error, Result, Tier, text, turn::Source},
-    runtime::{self, Cast},
+    model::{Effort, Env, Error, ErrorKind, Result, Tier, text, turn::Source},
+    runtime,
+    setup::standing::{self, Standing},
 };
 use serde::Serialize;
-use std::process::ExitCode;
+use std::{collections::BTreeMap, process::ExitCode};
 
-/// List the agents that can be used here
+/// List the agents, and say why any cannot be used here
 #[derive(clap::Args)]
 pub struct List {
     #[command(flatten)]
@@ -23,7 +25,7 @@ struct Entry {
     name: String,
     description: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    run_agent: Option<String>,
+    run_agent: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     permission: Option<Tier>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,53 +36,89 @@ struct Entry {
     /// Why it cannot be dispatched.
     #[serde(flatten)]
     problem: Option<Error>,
+    #[serde(skip)]
+    is_bundled: bool,
 }
 
 impl List {
     pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let env = host::own_env();
-        let roster = runtime::roster(&self.lookup.resolve()?, &self.folder.resolve()?, &env, home)?;
-        let mut entries = Vec::new();
-        for agent in roster.list() {
-            let usable = Cast::find(&roster, &agent.name, &env).and_then(|cast| {
-                let tier = cast.definition.tier();
-                cast.check(tier).and(cast.claim(tier).check(&env, home)).and(cast.program(&env))
-            });
-            // A CLI is an agent only where it is installed.
-            if agent.origin.file.is_none() && usable.is_err() {
-                continue;
-            }
-            let permission = agent.definition.as_ref().ok().map(|definition| definition.tier());
-            let definition = agent.definition.unwrap_or_default();
-            entries.push(Entry {
-                name: agent.name.clone(),
-                description: definition.description,
-                run_agent: Cast::find(&roster, &agent.name, &env).ok().map(|cast| cast.backend.name().to_owned()),
-                permission,
-                model: definition.model,
-                effort: definition.effort,
-                source: agent.origin.source,
-                problem: usable.err(),
-            });
-        }
-        let listing = serde_json::json!({"agents": entries, "agents_dir": roster.folder().to_string_lossy(), "warnings": roster.misnamed()});
+        let lineup = runtime::roster(&self.lookup.resolve()?, &self.folder.resolve()?, &env, home)?;
+        let standings = standing::all(&lineup, &env);
+        let entries: Vec<Entry> = standings.iter().map(|standing| Entry::of(standing, &env, home)).collect();
+        let unenforced: Vec<_> = standings.iter().filter_map(|standing| standing.roster_warning(&env)).collect();
+        let listing = serde_json::json!({
+            "agents": entries,
+            "agents_dir": lineup.folder().to_string_lossy(),
+            "warnings": lineup.misnamed(),
+            "roster_warnings": unenforced,
+        });
         output.show(&listing, || readable(&entries));
-        roster.misnamed().iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+        let warnings = lineup.misnamed().into_iter().chain(unenforced.into_iter().map(|warning| warning.warning));
+        warnings.for_each(|warning| output.note(&format!("warning: {warning}")));
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn readable(entries: &[Entry]) -> String {
-    if entries.is_empty() {
-        return "No agents were found. Run `convene` to see how to add one.".into();
+impl Entry {
+    fn of(standing: &Standing, env: &Env, home: &Home) -> Self {
+        let definition = standing.agent.definition.as_ref().ok();
+        Self {
+            name: standing.agent.name.clone(),
+            description: definition.map(|definition| definition.description.clone()).unwrap_or_default(),
+            run_agent: standing.cast.as_ref().ok().map(|cast| cast.backend.name()),
+            permission: definition.map(|definition| definition.tier()),
+            model: definition.and_then(|definition| definition.model.clone()),
+            effort: definition.and_then(|definition| definition.effort),
+            source: standing.agent.origin.source,
+            problem: standing.usable(env, home).err(),
+            is_bundled: standing.is_bundled(),
+        }
     }
+
+    fn tier(&self) -> String {
+        self.permission.map_or("-".into(), |tier| tier.to_string())
+    }
+}
+
+/// The user's own agents in full, then the bundled ones by backend, then only the names of those that cannot run.
+fn readable(entries: &[Entry]) -> String {
+    let (bundled, own): (Vec<&Entry>, Vec<&Entry>) = entries.iter().partition(|entry| entry.is_bundled);
+    let mut sections = Vec::from_iter((!own.is_empty()).then(|| own_agents(&own)));
+    let (mut ready, mut waiting) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for entry in bundled {
+        let backend = entry.run_agent.unwrap_or("-");
+        let Some(problem) = &entry.problem else {
+            let row = vec![format!("  {}", entry.name), entry.tier(), entry.description.clone()];
+            ready.entry(backend).or_default().push(row);
+            continue;
+        };
+        let reason = match problem.kind {
+            ErrorKind::AgentRetired => "retired".into(),
+            ErrorKind::MissingExecutable => format!("need {backend}"),
+            ErrorKind::AuthenticationFailed => "need an API key".into(),
+            _ => text::head(problem.message.trim_end_matches('.'), 70),
+        };
+        waiting.entry(reason).or_default().push(&entry.name);
+    }
+    sections.extend(ready.iter().map(|(backend, rows)| format!("Bundled, on {backend}:\n{}", output::table(rows))));
+    if !waiting.is_empty() {
+        let reasons: String = waiting.iter().map(|(reason, names)| folded(&format!("  {reason}:"), names)).collect();
+        sections.push(format!("Bundled, but not usable here (--json gives each cause):\n{reasons}"));
+    }
+    if entries.iter().all(|entry| entry.problem.is_some()) {
+        sections.push("No agent can run here. `convene doctor` says what to install.".into());
+    }
+    sections.join("\n")
+}
+
+fn own_agents(entries: &[&Entry]) -> String {
     let header = ["AGENT", "BACKEND", "PERMISSION", "FROM", "DESCRIPTION"].map(String::from).to_vec();
     let rows = entries.iter().map(|entry| {
-        let tier = entry.permission.map(|tier| tier.to_string());
         let description = if entry.problem.is_some() { "cannot be used; see below" } else { &entry.description };
-        let [backend, tier] = [entry.run_agent.clone(), tier].map(|cell| cell.unwrap_or("-".into()));
-        vec![entry.name.clone(), backend, tier, entry.source.to_string(), text::head(description, 60)]
+        let from = if entry.source == Source::Bundled { "PATH".into() } else { entry.source.to_string() };
+        vec![entry.name.clone(), entry.run_agent.unwrap_or("-").into(), entry.tier(), from, text::head(description, 56)]
     });
-    let problems = entries.iter().filter_map(|entry| Some(format!("\n{}: {}", entry.name, entry.problem.as_ref()?)));
+    let problems = entries.iter().filter_map(|entry| Some(format!("\n{}: {}\n", entry.name, entry.problem.as_ref()?)));
     output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>()) + &problems.collect::<String>()
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Frame, PageQuery, Place, Subject,
-    choices::{self, Choice, Survey},
+    choices::{self, Choices, Survey},
     go_to,
 };
 use crate::{
@@ -26,15 +26,15 @@ use std::path::PathBuf;
 #[template(path = "pages/agents.html")]
 struct AgentsPage {
     frame: Frame,
-    agents: Vec<Choice>,
+    agents: Choices,
     folder: PathBuf,
     survey: Survey,
 }
 
 pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
     let ((roster, env), store) = (choices::roster_at(&app, &place)?, app.store.clone());
+    let (agents, folder) = (Choices::of(&roster, &env, &app.home), roster.folder().to_owned());
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
-    let (agents, folder) = (choices::of(&roster, &env), roster.folder().to_owned());
     view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env) }).map(Html)
 }
 
@@ -42,6 +42,7 @@ pub async fn add_endpoint(State(app): State<App>, place: Place, form: Fields) ->
     let (name, (roster, env)) = (form.get("name").unwrap_or("local".into()), choices::roster_at(&app, &place)?);
     roster.check_free_name(&name)?;
     let endpoint = Endpoint::as_typed(&form.text("url"), &form.text("key_variable"), &env)?;
+    endpoint.key(&env)?;
     let model = match form.get("model") {
         Some(model) => model,
         None => only_model(&endpoint, &env).await?,

@@ -3,23 +3,38 @@
 use super::Place;
 use crate::{
     backends::{self, Cli},
-    host::platform,
+    host::{Home, platform},
     http::App,
     model::{Env, Error, Result, Tier, turn::Source},
-    roster::{Agent, Search},
-    runtime::{self, Cast, Lineup},
+    roster::Search,
+    runtime::{self, Lineup},
+    setup::standing::{self, Standing},
 };
 use std::path::PathBuf;
+
+/// A folder's agents, in the order that a person cares about them.
+#[derive(Default)]
+pub struct Choices {
+    /// The installed CLIs, then the agents that the user or the project added.
+    pub own: Vec<Choice>,
+    /// Of those, the ones that cannot be used.
+    pub broken: Vec<Choice>,
+    pub bundled: Vec<Choice>,
+    /// Bundled agents that lack their CLI or their key.
+    pub unavailable: Vec<Choice>,
+}
 
 pub struct Choice {
     pub name: String,
     pub description: String,
     pub source: Source,
     pub file: Option<PathBuf>,
+    pub is_cli: bool,
     /// Its backend and model.
     pub detail: String,
     pub text_only: bool,
-    pub problem: Option<Error>,
+    /// The lowest tier that it can run at.
+    pub least: Result<Tier>,
 }
 
 /// The roster of a folder, and the environment that its agents would run with.
@@ -28,42 +43,82 @@ pub fn roster_at(app: &App, place: &Place) -> Result<(Lineup, Env)> {
     Ok((runtime::roster(&Search::default(), &place.folder, &env, &app.home)?, env))
 }
 
-pub fn usable(roster: &Lineup, env: &Env) -> Vec<Choice> {
-    of(roster, env).into_iter().filter(|choice| choice.problem.is_none()).collect()
+impl Choices {
+    pub fn of(roster: &Lineup, env: &Env, home: &Home) -> Self {
+        let mut choices = Self::default();
+        for standing in standing::all(roster, env) {
+            let choice = Choice::of(&standing, env, home);
+            match (standing.is_bundled(), choice.least.is_ok()) {
+                (false, true) => choices.own.push(choice),
+                (false, false) => choices.broken.push(choice),
+                (true, true) => choices.bundled.push(choice),
+                (true, false) if standing.is_retired() => {}
+                (true, false) => choices.unavailable.push(choice),
+            }
+        }
+        choices.own.sort_by_key(|choice| !choice.is_cli);
+        choices
+    }
+
+    pub fn has_usable(&self) -> bool {
+        !self.own.is_empty() || !self.bundled.is_empty()
+    }
 }
 
-pub fn of(roster: &Lineup, env: &Env) -> Vec<Choice> {
-    let choice = |agent: Agent| {
-        let cast = Cast::find(roster, &agent.name, env);
-        let usable =
-            cast.as_ref().map_err(Clone::clone).and_then(|cast| cast.check(Tier::ReadOnly).and(cast.program(env)));
-        let detail = cast.as_ref().map(|cast| match &cast.definition.model {
+impl Choice {
+    fn of(standing: &Standing, env: &Env, home: &Home) -> Self {
+        let (agent, cast) = (&standing.agent, standing.cast.as_ref());
+        let at = |tier| standing.usable_at(tier, env, home).map(|_| tier);
+        let detail = cast.map(|cast| match &cast.definition.model {
             Some(model) => format!("{} · {model}", cast.backend.name()),
             None => cast.backend.name().to_owned(),
         });
-        Choice {
-            description: agent.definition.map(|definition| definition.description).unwrap_or_default(),
-            name: agent.name,
+        Self {
+            name: agent.name.clone(),
+            description: agent.definition.as_ref().map(|definition| definition.description.clone()).unwrap_or_default(),
             source: agent.origin.source,
-            file: agent.origin.file,
+            file: agent.origin.file.clone(),
+            is_cli: agent.is_cli,
             detail: detail.unwrap_or_default(),
             text_only: cast.is_ok_and(|cast| cast.backend.is_text_only()),
-            problem: usable.err(),
+            least: at(Tier::ReadOnly)
+                .or_else(|error| at(Tier::SafeEdit).or_else(|_| at(Tier::Yolo)).map_err(|_| error)),
         }
-    };
-    roster.list().into_iter().map(choice).collect()
+    }
+
+    /// Whether it can be held to read-only, as everyone in a new room is.
+    pub fn can_only_read(&self) -> bool {
+        self.least == Ok(Tier::ReadOnly)
+    }
+
+    /// The tier that it needs, if that is above read-only.
+    pub fn needs(&self) -> Option<Tier> {
+        self.least.clone().ok().filter(|_| !self.can_only_read())
+    }
+
+    pub fn problem(&self) -> Option<&Error> {
+        self.least.as_ref().err()
+    }
 }
 
 /// What was looked for on this machine.
 pub struct Survey {
-    pub clis: Vec<(&'static Cli, Option<PathBuf>)>,
+    pub installed: Vec<(&'static Cli, PathBuf)>,
+    pub missing: Vec<&'static Cli>,
     pub path: Vec<PathBuf>,
 }
 
 impl Survey {
     pub fn of(env: &Env) -> Self {
-        let mut clis: Vec<_> = backends::clis().map(|cli| (cli, platform::find_program(cli.program, env))).collect();
-        clis.sort_by_key(|(cli, _)| cli.program);
-        Self { clis, path: env.get_os("PATH").into_iter().flat_map(std::env::split_paths).collect() }
+        let mut clis: Vec<_> = backends::clis().collect();
+        clis.sort_by_key(|cli| (!cli.tested, cli.program));
+        let (mut installed, mut missing) = (Vec::new(), Vec::new());
+        for cli in clis {
+            match platform::find_program(cli.program, env) {
+                Some(path) => installed.push((cli, path)),
+                None => missing.push(cli),
+            }
+        }
+        Self { installed, missing, path: env.get_os("PATH").into_iter().flat_map(std::env::split_paths).collect() }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Frame, PageQuery, Place, Subject,
-    choices::{self, Choice, Survey},
+    choices::{self, Choice, Choices, Survey},
     go_to,
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    model::{Error, ErrorKind, Result, turn::Source},
+    model::{Error, ErrorKind, Result},
     rooms::{Caller, Opening},
     store::{Db, RoomSummary},
 };
@@ -25,7 +25,7 @@ use axum::{
 #[template(path = "pages/project.html")]
 struct ProjectPage {
     frame: Frame,
-    usable: Vec<Choice>,
+    agents: Choices,
     survey: Survey,
     rooms: Vec<RoomSummary>,
 }
@@ -33,8 +33,8 @@ struct ProjectPage {
 impl ProjectPage {
     /// The installed CLIs make a good first room. Without any, a short list is taken whole.
     fn is_suggested(&self, choice: &Choice) -> bool {
-        let is_cli = |choice: &Choice| choice.source == Source::Bundled;
-        is_cli(choice) || (self.usable.len() <= 3 && !self.usable.iter().any(is_cli))
+        let own = &self.agents.own;
+        choice.is_cli || (own.len() <= 3 && !own.iter().any(|other| other.is_cli && other.can_only_read()))
     }
 }
 
@@ -47,11 +47,11 @@ pub async fn latest(State(app): State<App>) -> Result<Redirect> {
 
 pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
     let (roster, env) = choices::roster_at(&app, &place)?;
-    let (usable, survey) = (choices::usable(&roster, &env), Survey::of(&env));
+    let (agents, survey) = (Choices::of(&roster, &env, &app.home), Survey::of(&env));
     let store = app.store.clone();
     let read = move |db: &Db| {
         let rooms = db.rooms(Some(&place.project.id), u32::MAX)?;
-        Ok(ProjectPage { frame: Frame::read(&app, db, place, Subject::Other, &query)?, usable, survey, rooms })
+        Ok(ProjectPage { frame: Frame::read(&app, db, place, Subject::Other, &query)?, agents, survey, rooms })
     };
     view::render(&store.read(read).await?).map(Html)
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Frame, PageQuery, Place, Subject,
-    choices::{self, Choice},
+    choices::{Choice, Choices},
 };
 use crate::{
     host::git,
@@ -35,7 +35,7 @@ struct RoomPage<'a> {
     is_latest: bool,
     roll: Roll<'a>,
     chips: Chips<'a>,
-    candidates: Vec<Choice>,
+    candidates: Choices,
     message_id: String,
     refused: Option<Refused>,
 }
@@ -47,6 +47,18 @@ pub struct Refused {
 }
 
 impl RoomPage<'_> {
+    /// The groups of the list of agents to add, without the empty ones.
+    fn groups(&self) -> Vec<(&'static str, Vec<&Choice>)> {
+        let Choices { own, bundled, .. } = &self.candidates;
+        let is_here = |choice: &&Choice| self.scene.stage.names.contains(&choice.name);
+        let groups = [
+            ("Yours", own.iter().filter(|choice| !is_here(choice)).collect::<Vec<_>>()),
+            ("Already here", own.iter().chain(bundled).filter(is_here).collect()),
+            ("Bundled", bundled.iter().filter(|choice| !is_here(choice)).collect()),
+        ];
+        groups.into_iter().filter(|(_, choices)| !choices.is_empty()).collect()
+    }
+
     fn ask_label(&self) -> String {
         match self.scene.stage.names.len() {
             0 => "Send".into(),
@@ -78,7 +90,7 @@ pub async fn render(app: App, room: Room, query: PageQuery, refused: Option<Refu
     let page = view::off_thread(move || {
         let (scene, env) = (&scene, app.env_of(&scene.room.project));
         // The history stays readable even when the room's folder has gone.
-        let candidates = app.rooms.roster(&scene.room, &env).map(|roster| choices::usable(&roster, &env));
+        let candidates = app.rooms.roster(&scene.room, &env).map(|roster| Choices::of(&roster, &env, &app.home));
         view::render(&RoomPage {
             frame,
             scene,

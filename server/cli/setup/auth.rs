@@ -1,0 +1,96 @@
+//! `convene auth`.
+
+use super::{Project, doctor::describe, exit_code, trial};
+use crate::{
+    cli::Output,
+    host::Home,
+    model::{Result, duration},
+    setup::{
+        health::{self, Health},
+        login::{self, Account},
+    },
+};
+use serde_json::json;
+use std::{process::ExitCode, time::Duration};
+
+/// Check or repair a CLI's login
+#[derive(clap::Subcommand)]
+pub enum Auth {
+    /// Say whether each CLI is signed in; changes nothing
+    ///
+    /// Exits 1 if none of those asked about is usable. A login that cannot be checked is unknown, and not a failure.
+    Status {
+        /// Only this backend
+        #[arg(long, alias = "auth-backend", value_name = "BACKEND")]
+        cli: Option<String>,
+        /// Also make one small read-only turn on each installed CLI, which uses a little of your plan
+        #[arg(long)]
+        probe: bool,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Run the vendor's own login command, and nothing else
+    ///
+    /// Without --allow-auth-repair, only says what that command is. The login's output goes to stderr.
+    Repair {
+        /// The backend to sign in to
+        backend: Option<String>,
+        #[arg(long, alias = "cli", hide = true, conflicts_with = "backend")]
+        auth_backend: Option<String>,
+        /// Go ahead; the login may open a browser
+        #[arg(long)]
+        allow_auth_repair: bool,
+        #[command(flatten)]
+        terms: Terms,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Terms {
+    /// The login of this profile in ~/.agents/summon-profiles.json
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// How long the CLI may take [default: 30s for a check, 2m for --probe, 5m for a login]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
+    auth_timeout: Option<String>,
+}
+
+impl Terms {
+    fn limit(&self, default: Duration) -> Result<Duration> {
+        self.auth_timeout.as_deref().map_or(Ok(default), duration::parse)
+    }
+}
+
+impl Auth {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let site = Project::default().site(home)?;
+        match self {
+            Self::Status { cli, probe, terms } => {
+                let Account { backends, profile } = Account::find(&site, cli.as_deref(), terms.profile.as_deref())?;
+                let limit = terms.limit(health::PATIENCE)?;
+                let mut healths = health::examine(&backends, profile.as_ref(), &site.env, limit).await?;
+                if probe {
+                    trial::run(&mut healths, &site, profile.as_ref(), terms.limit(trial::PATIENCE)?).await?;
+                }
+                let is_ok = healths.values().any(Health::is_usable);
+                let report = json!({"ok": is_ok, "probed": probe, "profile": terms.profile, "backends": healths});
+                output.show(&report, || describe(&healths));
+                Ok(exit_code(is_ok))
+            }
+            Self::Repair { backend, auth_backend, allow_auth_repair, terms } => {
+                let account = Account::find(&site, backend.or(auth_backend).as_deref(), terms.profile.as_deref())?;
+                let repair = account.repair(&site, allow_auth_repair, terms.limit(login::PATIENCE)?).await?;
+                if output.json || repair.error.is_none() {
+                    output.show(&repair, || match repair.auth_ok {
+                        Some(_) => format!("{} is signed in.", repair.backend),
+                        None => {
+                            format!("The login ended. `convene auth status --cli {} --probe` tests it.", repair.backend)
+                        }
+                    });
+                }
+                repair.error.iter().for_each(|error| output.note(&format!("error: {error}")));
+                Ok(exit_code(repair.error.is_none()))
+            }
+        }
+    }
+}

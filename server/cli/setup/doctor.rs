@@ -1,0 +1,91 @@
+//! `convene doctor`.
+
+use super::{Project, exit_code, folded, trial};
+use crate::{
+    cli::{Output, output},
+    host::Home,
+    model::{Result, text},
+    setup::{
+        doctor::{self, Checkup},
+        health::{Health, Healths, UNTESTED},
+    },
+};
+use std::process::ExitCode;
+
+/// Check the CLIs, their logins, the agents and the settings
+///
+/// Exits 0 if some backend is usable and every settings file can be read, and 1 otherwise.
+#[derive(clap::Args)]
+pub struct Doctor {
+    /// Also make one small read-only turn on each installed CLI, which uses a little of your plan
+    #[arg(long)]
+    probe: bool,
+    /// Only this backend
+    #[arg(long, value_name = "BACKEND")]
+    cli: Option<String>,
+    #[command(flatten)]
+    project: Project,
+}
+
+impl Doctor {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let site = self.project.site(home)?;
+        let mut checkup = doctor::examine(&site, self.cli.as_deref()).await?;
+        if self.probe {
+            let tried = trial::run(&mut checkup.backends, &site, None, trial::PATIENCE).await;
+            checkup.problems.extend(tried.err().filter(|error| !checkup.problems.contains(error)));
+        }
+        output.show(&checkup.to_json(), || readable(&checkup));
+        Ok(exit_code(checkup.is_ok()))
+    }
+}
+
+fn readable(checkup: &Checkup) -> String {
+    let Checkup { agents_dir, problems, warnings, .. } = checkup;
+    let mut report = describe(&checkup.backends);
+    if let Some((name, agents)) = checkup.api.as_ref().filter(|(_, agents)| !agents.is_empty()) {
+        report += &folded(&format!("\n{name}, not contacted:"), agents);
+    }
+    let (usable, all) = (agents_dir.usable_count, text::count(agents_dir.agent_count, "agent"));
+    report += &format!("\n{usable} of {all} can run here; `convene list` shows them.\n");
+    let no_git = checkup.git.is_none().then_some("git is not installed, so worktrees cannot be made.");
+    let unenforced = agents_dir.roster_warnings.iter().map(|warning| &*warning.warning);
+    report.extend(
+        warnings.iter().map(String::as_str).chain(unenforced).chain(no_git).map(|it| format!("warning: {it}\n")),
+    );
+    report.extend(problems.iter().map(|problem| format!("error: {problem}\n")));
+    match &checkup.usable()[..] {
+        _ if !problems.is_empty() => report + "Not ready: mend the errors above.",
+        [] => report + "Not ready: install a CLI and sign in, or run `convene` to add a model server.",
+        usable => report + &folded("Ready:", usable),
+    }
+}
+
+/// A table with the installed CLIs first, then what to do about each that needs something.
+pub fn describe(healths: &Healths) -> String {
+    let mut healths: Vec<_> = healths.iter().collect();
+    healths.sort_by_key(|(_, health)| !health.found);
+    let header = ["BACKEND", "STATE", "VERSION", "BILLING", "NOTES"].map(String::from).to_vec();
+    let rows = healths.iter().map(|(name, health)| {
+        let traits = [health.acp.then_some("speaks ACP"), (!health.tested).then_some(UNTESTED)];
+        let version = health.version.as_ref().map(|version| text::head(version, 24));
+        let billing = health.billing.as_ref().map(|billing| billing.source.to_string());
+        let [version, billing] = [version, billing].map(|cell| cell.unwrap_or("-".into()));
+        let traits = traits.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        vec![(**name).into(), health.state().into(), version, billing, traits]
+    });
+    let advice =
+        healths.iter().flat_map(|(name, health)| advice(health).into_iter().map(move |it| format!("{name}: {it}\n")));
+    let advice: String = advice.collect();
+    output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
+        + if advice.is_empty() { "" } else { "\n" }
+        + &advice
+}
+
+fn advice(health: &Health) -> Vec<String> {
+    let notes = health.notes.iter().filter(|note| *note != UNTESTED).cloned();
+    let failure = health.probe.as_ref().and_then(|trial| Some(trial.error.as_ref()?.message.clone()));
+    let install = health.install.map(|install| format!("install it with `{install}`"));
+    let login = (health.auth_ok == Some(false)).then(|| format!("sign in with `{}`", health.auth_hint));
+    notes.chain(failure).chain(install).chain(login).collect()
+}

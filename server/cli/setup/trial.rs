@@ -1,0 +1,60 @@
+//! `--probe`: one real turn on each installed CLI, dispatched as any other job is.
+
+use crate::{
+    cli::starter,
+    host::files,
+    jobs,
+    model::Result,
+    roster::{Search, profiles::Profile},
+    setup::{self, Site, health::Healths},
+};
+use std::time::Duration;
+
+pub const PATIENCE: Duration = Duration::from_secs(120);
+const PROMPT: &str = "This is a connection check. Use no tools, and reply with the one word: ready";
+
+pub async fn run(healths: &mut Healths, site: &Site, profile: Option<&Profile>, limit: Duration) -> Result<()> {
+    // A folder of its own keeps the project's configuration, and the user's agents, out of the turn.
+    site.home.create()?;
+    let folder = site.home.path().join("probe");
+    let mut turns = Vec::new();
+    for (&backend, health) in healths.iter_mut().filter(|(_, health)| health.binary_ok) {
+        let agent = format!("{backend}-probe");
+        let source =
+            format!("---\nrun-agent: {backend}\npermission: read-only\neffort: low\ncapability: text-only\n---\n");
+        files::write_private(&folder.join(format!("{agent}.md")), &source)?;
+        let request = jobs::Dispatch {
+            agent,
+            prompt: PROMPT.into(),
+            cwd: folder.clone(),
+            search: Search { agents_dir: Some(folder.clone()), strict_agents_dir: true },
+            model: profile.and_then(|profile| profile.models.first().cloned()),
+            effort: None,
+            timeout: limit,
+            resume: None,
+            allow_text_only: true,
+            job_dir: None,
+            env: site.env.clone(),
+        };
+        match request.prepare(&site.home) {
+            Ok(_) => turns.push((backend, request, site.home.clone())),
+            Err(refusal) => health.record(Some(refusal.error), false),
+        }
+    }
+    if turns.is_empty() {
+        return Ok(());
+    }
+    // Started here, so that the turns do not wait on one another for the starter's lock.
+    starter::server(&site.home).await?;
+    let turns = turns.into_iter().map(|(backend, request, home)| async move {
+        let client = starter::server(&home).await?;
+        let crate::http::wire::JobView { job, .. } = client.post("/jobs", &request).await?;
+        let job: crate::model::job::Job = client.get(&format!("/jobs/{}/end", job.id())).await?;
+        Ok((backend, job))
+    });
+    for (backend, job) in setup::together(turns).await?.into_iter().collect::<Result<Vec<_>>>()? {
+        let failure = job.turn.ending.and_then(|ending| ending.failure);
+        healths.entry(backend).and_modify(|health| health.record(failure, true));
+    }
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! Runs a vendor's program for something other than a turn: its version, a question that calls no model, its login.
+//!
+//! As in a turn, a warden ends whatever it starts, and the billing rule settles its environment. It runs in an empty
+//! folder, so that no repository's configuration for that CLI is loaded.
+
+use super::{
+    billing, seating,
+    warden::{self, Command, Report},
+};
+use crate::{
+    backends::{self, Backend, Cli, Printed, Probe},
+    host::platform,
+    model::{Env, Error, ErrorKind, Result, duration, text, turn::Billing},
+    roster::profiles::Profile,
+};
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{UnixStream, unix::pipe},
+    process::Child,
+    time::timeout,
+};
+
+const OUTPUT_LIMIT: usize = 4 << 20;
+
+/// An installed CLI, with the environment that a turn would give it.
+pub struct Program {
+    pub cli: &'static Cli,
+    pub path: PathBuf,
+    pub billing: Billing,
+    env: Env,
+}
+
+impl Program {
+    pub fn find(backend: &dyn Backend, profile: Option<&Profile>, env: &Env) -> Result<Self> {
+        let (cli, mut env) = (Self::cli_of(backend)?, env.clone());
+        profile.into_iter().try_for_each(|profile| seating::enter(profile, backend, &mut env))?;
+        let path = profile.and_then(|profile| profile.command.clone());
+        let path = path.or_else(|| platform::find_program(cli.program, &env)).ok_or_else(|| {
+            Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
+                .hint(format!("Install it with `{}`.", cli.install))
+        })?;
+        let billing = billing::of_cli(cli, &mut env, false, &|path: &Path| std::fs::read_to_string(path).ok())?;
+        backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
+        Ok(Self { cli, path, billing, env })
+    }
+
+    pub fn cli_of(backend: &dyn Backend) -> Result<&'static Cli> {
+        backend.cli().ok_or_else(|| {
+            Error::new(ErrorKind::BackendUnsupported, format!("{} has no CLI, and no login.", backend.name()))
+                .hint("Its agents name the variable that holds their key with `api_key_env`.")
+        })
+    }
+
+    pub async fn version(&self, limit: Duration) -> Result<String> {
+        let read = |printed: &Printed| {
+            let first = printed.stdout.lines().chain(printed.stderr.lines()).find(|line| !line.trim().is_empty());
+            (printed.exit_code == Some(0)).then(|| text::head(text::strip_escapes(first.unwrap_or("")).trim(), 80))
+        };
+        self.ask(&Probe { args: &["--version"], input: "", read }, limit).await
+    }
+
+    /// The error says why there was no answer.
+    pub async fn ask<T>(&self, probe: &Probe<T>, limit: Duration) -> Result<T> {
+        let (agents_stdin, stdin) = io::pipe().map_err(Error::internal)?;
+        let args = probe.args.iter().map(|arg| (*arg).to_owned()).collect();
+        let mut run = self.start(args, agents_stdin.into(), None).await?;
+        let answer = timeout(limit, run.listen(probe, stdin.into())).await.unwrap_or_else(|_| Err(run.late(limit)));
+        run.end().await;
+        answer
+    }
+
+    /// Runs [`Cli::login`] on this process's stdin and stderr, and gives its exit code.
+    pub async fn log_in(&self, limit: Duration) -> Result<i32> {
+        let words = shlex::split(self.cli.login).unwrap_or_default();
+        let Some((_, args)) = words.split_first().filter(|(program, _)| *program == self.cli.program) else {
+            let message = format!("Convene knows no login command for `{}`.", self.cli.program);
+            return Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Sign in as its vendor describes."));
+        };
+        let stdin = io::stdin().as_fd().try_clone_to_owned().map_err(Error::internal)?;
+        let mut run = self.start(args.to_vec(), stdin, Some(io::stderr())).await?;
+        let exit_code = timeout(limit, run.exit_code()).await.unwrap_or_else(|_| Err(run.late(limit)));
+        if exit_code.is_ok() {
+            // What a login leaves running is the browser that it opened.
+            let _ = run.lifeline.write_all(format!("{}\n", warden::KEEP).as_bytes()).await;
+        }
+        run.end().await;
+        exit_code
+    }
+
+    /// With a `screen`, a person is at the other end, and all output goes there.
+    async fn start(&self, args: Vec<String>, stdin: OwnedFd, screen: Option<io::Stderr>) -> Result<Run> {
+        let label = [self.cli.program].into_iter().chain(args.iter().map(String::as_str)).collect::<Vec<_>>().join(" ");
+        let spawn = async {
+            let folder = tempfile::Builder::new().prefix("convene-probe-").tempdir()?;
+            let mut env = self.env.clone();
+            env.set("PWD", folder.path());
+            let may_keep = screen.is_some();
+            let command = Command { program: self.path.clone(), args, cwd: folder.path().to_owned(), env, may_keep };
+
+            let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
+            platform::send_descriptor(&lifeline, stdin)?;
+            let warden = tokio::process::Command::from(platform::own_binary()?)
+                .arg(warden::MODE)
+                .env_clear()
+                .stdin(OwnedFd::from(wardens_end))
+                .stderr(if may_keep { Stdio::inherit() } else { Stdio::piped() })
+                .stdout(screen.map_or_else(Stdio::piped, Stdio::from))
+                .spawn()?;
+            lifeline.set_nonblocking(true)?;
+            let mut lifeline = BufReader::new(UnixStream::from_std(lifeline)?);
+            lifeline.write_all(format!("{}\n", serde_json::to_string(&command)?).as_bytes()).await?;
+            io::Result::Ok(Run { label, warden, lifeline, _folder: folder })
+        };
+        spawn.await.map_err(|cause| Error::io("start", &self.path, &cause))
+    }
+}
+
+/// Dropping it ends the program and all that the program started.
+struct Run {
+    label: String,
+    warden: Child,
+    lifeline: BufReader<UnixStream>,
+    _folder: tempfile::TempDir,
+}
+
+impl Run {
+    async fn listen<T>(&mut self, probe: &Probe<T>, stdin: OwnedFd) -> Result<T> {
+        let mut stdin = pipe::Sender::from_owned_fd(stdin).map_err(Error::internal)?;
+        // A program that exits without reading is judged by what it printed.
+        let _ = stdin.write_all(probe.input.as_bytes()).await;
+        let _kept_open = (!probe.input.is_empty()).then_some(stdin);
+
+        let pipes = self.warden.stdout.take().zip(self.warden.stderr.take());
+        let (mut stdout, mut stderr) = pipes.ok_or(Error::internal("a probe has no pipes"))?;
+        let (mut out, mut err) = (Vec::with_capacity(64 << 10), Vec::with_capacity(64 << 10));
+        let (mut out_is_open, mut err_is_open, mut exit_code) = (true, true, None);
+        loop {
+            tokio::select! {
+                read = stdout.read_buf(&mut out), if out_is_open => out_is_open = matches!(read, Ok(1..)),
+                read = stderr.read_buf(&mut err), if err_is_open => err_is_open = matches!(read, Ok(1..)),
+                else => exit_code = Some(self.exit_code().await?),
+            }
+            let (stdout, stderr) = (String::from_utf8_lossy(&out), String::from_utf8_lossy(&err));
+            if let Some(answer) = (probe.read)(&Printed { exit_code, stdout: &stdout, stderr: &stderr }) {
+                return Ok(answer);
+            }
+            if let Some(code) = exit_code {
+                let said = text::head(text::strip_escapes(&stderr).trim(), 300);
+                return Err(self.failed(format!("exited with code {code} and no answer. {said}").trim_end()));
+            }
+            if out.len() + err.len() > OUTPUT_LIMIT {
+                return Err(self.failed(&format!("printed over {} MiB and no answer.", OUTPUT_LIMIT >> 20)));
+            }
+        }
+    }
+
+    async fn exit_code(&mut self) -> Result<i32> {
+        let mut line = String::new();
+        let _ = self.lifeline.read_line(&mut line).await;
+        let Report { failure, exit_code, .. } = serde_json::from_str(&line).unwrap_or_default();
+        exit_code.ok_or_else(|| {
+            self.failed(&failure.map_or("was killed.".into(), |cause| format!("could not be started: {cause}")))
+        })
+    }
+
+    async fn end(mut self) {
+        drop(self.lifeline);
+        let _ = self.warden.wait().await;
+    }
+
+    fn failed(&self, how: &str) -> Error {
+        Error::new(ErrorKind::BackendFailed, format!("`{}` {how}", self.label))
+    }
+
+    fn late(&self, limit: Duration) -> Error {
+        let limit = duration::display(limit.as_millis() as i64);
+        Error::new(ErrorKind::Timeout, format!("`{}` had not finished after {limit}, and was ended.", self.label))
+    }
+}

@@ -1,0 +1,199 @@
+//! Makes and changes agent files, and trusts in them what the user typed and nothing more.
+
+use super::{Site, standing::rehearse};
+use crate::{
+    host::files,
+    model::{
+        Error, ErrorKind, Result, Tier,
+        terms::{Terms, TextSeat},
+        text,
+        turn::AgentDef,
+    },
+    roster::{
+        self, Definition, bundled,
+        edit::{self, Change},
+        providers,
+        trust::Claim,
+    },
+    runtime::{Cast, Lineup, Order},
+};
+use serde::Serialize;
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+};
+
+#[derive(Serialize)]
+pub struct Written {
+    pub agent: String,
+    pub agent_def: AgentDef,
+    /// False if it asks for something that still needs `agents trust`.
+    pub trusted: bool,
+    /// What would stop a dispatch, or surprise its caller.
+    pub warnings: Vec<String>,
+}
+
+/// Under a bundled agent's name, the file starts as a copy of that agent.
+pub fn create(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
+    let lineup = site.lineup()?;
+    roster::check_name(name)?;
+    check_caller(site, lineup.is_projects())?;
+    let exists = |name: &str| {
+        Error::new(ErrorKind::Conflict, format!("{} already has an agent named `{name}`.", lineup.folder().display()))
+            .hint(format!("Change it with `convene agent set {name}`, or choose another name."))
+    };
+    if let Some(taken) = lineup.chosen_names().iter().find(|taken| taken.eq_ignore_ascii_case(name)) {
+        return Err(exists(taken));
+    }
+    let file = lineup.folder().join(format!("{name}.md"));
+    let mut source = bundled::source(name).unwrap_or_else(|| bundled::template(name));
+    if lineup.find(name).is_ok_and(|agent| agent.is_cli) {
+        source = edit::apply(&file, &source, &[Change { key: "run-agent", value: name.into() }])?;
+    }
+    let (source, definition) = revise(site, &lineup, Some(lineup.folder()), &file, &source, changes)?;
+
+    fs::create_dir_all(lineup.folder()).map_err(|cause| Error::io("create", lineup.folder(), &cause))?;
+    match File::create_new(&file).and_then(|mut new| new.write_all(source.as_bytes())) {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Err(exists(name)),
+        written => written.map_err(|cause| Error::io("write", &file, &cause))?,
+    }
+    settle(site, &lineup, name, &definition, Vec::new())
+}
+
+pub fn change(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
+    if changes.is_empty() {
+        return Err(Error::invalid("There is nothing to change.").hint("Add `--set KEY=VALUE`."));
+    }
+    let lineup = site.lineup()?;
+    let agent = lineup.find(name)?;
+    let Some(file) = &agent.origin.file else {
+        return Err(Error::invalid(format!("`{name}` is bundled with Convene, and has no file to change.")).hint(
+            format!(
+                "`convene agent new {name} --set KEY=VALUE` writes a copy in {} that overrides it.",
+                lineup.folder().display()
+            ),
+        ));
+    };
+    check_caller(site, agent.from_project)?;
+    if let Some(real) = &agent.links_to {
+        let message = format!("{} is a link out of the project, to {}.", file.display(), real.display());
+        return Err(
+            Error::new(ErrorKind::Forbidden, message).hint("To change that file, name its folder with --agents-dir.")
+        );
+    }
+    let original = files::read(file, roster::FILE_LIMIT)?;
+    let providers = lineup.providers_folder(&agent);
+    let (source, _) = revise(site, &lineup, providers, file, &files::decode(file, &original)?, changes)?;
+
+    let before = Cast::find(&lineup, name, &site.env).ok();
+    let claim = before.as_ref().map(|cast| cast.claim(cast.definition.tier()));
+    let trusted = claim.filter(|claim| claim.is_granted(&site.home)).map(|claim| claim.powers(&site.env));
+    let typed = Definition::parse(file, &edit::apply(file, "---\n---\n", changes)?)?;
+    replace(file, &edit::encode_like(&original, &source)).map_err(|cause| Error::io("write", file, &cause))?;
+    settle(site, &lineup, name, &typed, trusted.unwrap_or_default())
+}
+
+/// A file anywhere but in the project is trusted for being where it is.
+fn check_caller(site: &Site, is_projects: bool) -> Result<()> {
+    if site.is_in_turn() && !is_projects {
+        return Err(Error::new(
+            ErrorKind::Forbidden,
+            "An agent can write agent files only in the project's `.agents`.",
+        ));
+    }
+    Ok(())
+}
+
+/// The changed text, if it is a sound agent file in which each change has its effect.
+fn revise(
+    site: &Site,
+    lineup: &Lineup,
+    providers_folder: Option<&Path>,
+    file: &Path,
+    source: &str,
+    changes: &[Change],
+) -> Result<(String, Definition)> {
+    for (at, change) in changes.iter().enumerate() {
+        if changes[..at].iter().any(|earlier| earlier.key == change.key) {
+            return Err(Error::invalid(format!("`{}` is set twice.", change.key)));
+        }
+        check_value(change)?;
+    }
+    let source = edit::apply(file, source, changes)?;
+    let definition = Definition::parse(file, &source).map_err(|error| error.hint("Nothing was written."))?;
+    let tier = definition.tier();
+    let asked = changes.iter().find(|change| change.key == "permission").and_then(|it| it.value.parse::<Tier>().ok());
+    if asked.is_some_and(|asked| asked != tier) {
+        return Err(Error::invalid(format!("`permissionMode` holds this agent to {tier}."))
+            .hint("Remove it too, with `--set permissionMode=`."));
+    }
+    for name in &definition.backends {
+        let backend = lineup.backend(name)?;
+        if backend.cli().is_none() {
+            providers::resolve(&definition, providers_folder, &site.env)?;
+        } else if !definition.args.is_empty() {
+            rehearse(backend, &definition, None, tier, &site.env)?;
+        }
+    }
+    Ok((source, definition))
+}
+
+/// What a file may hold without complaint, but a person cannot have meant.
+fn check_value(Change { key, value }: &Change) -> Result<()> {
+    let refuse = |rule: &str| Err(Error::invalid(format!("`{value}` is not a `{key}`; {rule}.")));
+    match (*key, &*text::squash(value)) {
+        _ if value.is_empty() => Ok(()),
+        ("model" | "profile", _) if value.starts_with('-') => refuse("it would be read as a flag"),
+        ("billing", word) if !["api", "subscription"].contains(&word) => refuse("use api or subscription"),
+        ("capability", word) if word != "textonly" => refuse("use text-only"),
+        ("permissionMode", _) => refuse("set `permission` instead"),
+        ("successor", _) => roster::check_name(value),
+        ("base_url", _) => providers::Endpoint::new(value, "").map(drop),
+        _ => Ok(()),
+    }
+}
+
+/// Trusts the written file if the user has `typed` each of its powers, or `allowed` it before.
+fn settle(site: &Site, lineup: &Lineup, name: &str, typed: &Definition, mut allowed: Vec<String>) -> Result<Written> {
+    let Site { env, home, .. } = site;
+    let cast = Cast::find(lineup, name, env)?;
+    let claim = cast.claim(cast.definition.tier());
+    // Neither a link nor the project's providers.json is anything that the user typed.
+    let agent = roster::Agent { links_to: None, ..cast.agent.clone() };
+    let endpoint = cast.endpoint.as_ref().and_then(|_| providers::resolve(typed, None, env).ok());
+    allowed.extend(
+        Claim { agent: &agent, definition: typed, tier: typed.tier(), endpoint: endpoint.as_ref() }.powers(env),
+    );
+    let powers = claim.powers(env);
+    if !powers.is_empty() && !site.is_in_turn() && powers.iter().all(|power| allowed.contains(power)) {
+        claim.grant(home)?;
+    }
+
+    let (agent_def, trusted) = (cast.agent.origin.clone(), claim.check(env, home).is_ok());
+    let order = Order {
+        cwd: site.cwd.clone(),
+        env: env.clone(),
+        tier: cast.definition.tier(),
+        terms: Terms { text_seat: TextSeat::Allowed, ..Terms::default() },
+        watched: false,
+        steerable: false,
+        setting: None,
+    };
+    let warnings = match cast.seat(order, home).and_then(|seat| seat.plan("A rehearsal.", None, &[])) {
+        Ok((receipt, _)) => receipt.warnings,
+        Err(error) => vec![[error.message].into_iter().chain(error.hints).collect::<Vec<_>>().join(" ")],
+    };
+    Ok(Written { agent: name.to_owned(), agent_def, trusted, warnings })
+}
+
+/// In one step, keeping the file's mode, and any link that leads to it.
+fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    let real = file.canonicalize()?;
+    let mut new = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
+    new.write_all(bytes)?;
+    new.as_file().set_permissions(real.metadata()?.permissions())?;
+    new.as_file().sync_all()?;
+    new.persist(real)?;
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! One report on everything that a turn depends on.
+
+use super::{
+    Site,
+    health::{self, Health, Healths},
+    onboard,
+    standing::{self, RosterWarning},
+};
+use crate::{
+    backends::{self, Backend},
+    host::{config::Config, platform},
+    model::{Error, ErrorKind, Result, VERSION},
+    roster::providers,
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+pub struct Checkup {
+    pub backends: Healths,
+    /// The API backend, and those of its agents that have their key. `None` if it was not asked about.
+    pub api: Option<(&'static str, Vec<String>)>,
+    pub agents_dir: AgentsDir,
+    pub git: Option<PathBuf>,
+    /// Settings that cannot be read.
+    pub problems: Vec<Error>,
+    pub warnings: Vec<String>,
+    pub onboard_prefs: Option<Value>,
+}
+
+#[derive(Default, Serialize)]
+pub struct AgentsDir {
+    pub path: PathBuf,
+    pub found: bool,
+    /// Every agent, wherever it comes from.
+    pub agent_count: usize,
+    pub agents: Vec<String>,
+    pub usable_count: usize,
+    pub roster_warnings: Vec<RosterWarning>,
+}
+
+pub async fn examine(site: &Site, only: Option<&str>) -> Result<Checkup> {
+    let Site { env, home, .. } = site;
+    let (mut problems, mut warnings) = (Vec::from_iter(Config::load(home).err()), Vec::new());
+    let lineup = match site.lineup() {
+        Ok(lineup) => Some(lineup),
+        Err(error) if error.kind == ErrorKind::ConfigInvalid => {
+            problems.push(error);
+            None
+        }
+        Err(error) => return Err(error),
+    };
+    problems.extend(providers::names(lineup.as_ref().map(|lineup| lineup.folder()), env).err());
+    problems.dedup();
+    let chosen: Vec<&dyn Backend> = match &lineup {
+        Some(lineup) => super::chosen(lineup, only)?,
+        None => backends::ALL.into_iter().filter(|it| only.is_none_or(|name| it.name() == name)).collect(),
+    };
+
+    let (mut agents_dir, mut endpoints) = (AgentsDir::default(), Vec::new());
+    if let Some(lineup) = &lineup {
+        (agents_dir.path, agents_dir.found) = (lineup.folder().to_owned(), lineup.folder().is_dir());
+        warnings = lineup.misnamed();
+        for standing in standing::all(lineup, env) {
+            let (name, usable) = (&standing.agent.name, standing.usable(env, home));
+            endpoints.extend(usable.as_ref().is_ok_and(|cast| cast.endpoint.is_some()).then(|| name.clone()));
+            warnings.extend(standing.agent.definition.as_ref().err().map(|error| error.message.clone()));
+            agents_dir.usable_count += usize::from(usable.is_ok());
+            agents_dir.roster_warnings.extend(standing.roster_warning(env));
+            agents_dir.agents.push(name.clone());
+        }
+        agents_dir.agent_count = agents_dir.agents.len();
+    }
+    let onboard_prefs = onboard::saved(env).unwrap_or_else(|error| {
+        warnings.push(error.message);
+        None
+    });
+    Ok(Checkup {
+        backends: health::examine(&chosen, None, env, health::PATIENCE).await?,
+        api: chosen.iter().find(|backend| backend.cli().is_none()).map(|backend| (backend.name(), endpoints)),
+        agents_dir,
+        git: platform::find_program("git", env),
+        problems,
+        warnings,
+        onboard_prefs,
+    })
+}
+
+impl Checkup {
+    pub fn usable(&self) -> Vec<&'static str> {
+        let api = self.api.iter().filter(|(_, agents)| !agents.is_empty()).map(|(name, _)| *name);
+        health::those(&self.backends, Health::is_usable).into_iter().chain(api).collect()
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.problems.is_empty() && !self.usable().is_empty()
+    }
+
+    pub fn to_json(&self) -> Value {
+        let mut backends = json!(self.backends);
+        if let Some((name, agents)) = &self.api {
+            let hint = "Export the variable that the agent names in `api_key_env`.";
+            backends[name] = json!({"found": !agents.is_empty(), "binary_ok": true, "auth_ok": null, "auth_hint": hint, "agents": agents});
+        }
+        let billing = self.backends.iter().filter_map(|(name, it)| Some((*name, json!(it.billing.as_ref()?))));
+        json!({
+            "ok": self.is_ok(),
+            "version": VERSION,
+            "platform": std::env::consts::OS,
+            "usable_backends": self.usable(),
+            "ineligible_backends": health::those(&self.backends, |health| health.account_eligible == Some(false)),
+            "unauthenticated_backends": health::those(&self.backends, |health| health.auth_ok == Some(false)),
+            "eligibility_probed": self.backends.values().any(|health| health.probe.is_some()),
+            "backends": backends,
+            "agents_dir": self.agents_dir,
+            "git": {"found": self.git.is_some()},
+            "billing_guard": Value::from_iter(billing),
+            "onboard_prefs": self.onboard_prefs,
+            "problems": self.problems,
+            "warnings": self.warnings,
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! Whether a vendor's CLI is installed, runs, and is signed in. What was not found out stays `None`.
+
+use crate::{
+    backends::{self, Backend},
+    model::{
+        Env, Error, ErrorKind, Result,
+        terms::Transport,
+        turn::{Billing, BillingSource},
+    },
+    roster::profiles::Profile,
+    runtime::probe::Program,
+};
+use serde::Serialize;
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+/// How long a CLI gets to answer a question that calls no model.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const UNTESTED: &str = "not run against the real CLI";
+
+/// By backend.
+pub type Healths = BTreeMap<&'static str, Health>;
+
+#[derive(Default, Serialize)]
+pub struct Health {
+    pub found: bool,
+    pub path: Option<PathBuf>,
+    pub binary_ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// It answered `--version`.
+    pub verified: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<&'static str>,
+    pub auth_ok: Option<bool>,
+    pub account_eligible: Option<bool>,
+    pub model_access_verified: Option<bool>,
+    pub auth_hint: &'static str,
+    pub billing: Option<Billing>,
+    pub tested: bool,
+    pub acp: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Trial>,
+    pub notes: Vec<String>,
+}
+
+/// How a real turn went.
+#[derive(Serialize)]
+pub struct Trial {
+    /// `success`, `error`, or `not_run` where no read-only turn can be made.
+    pub status: &'static str,
+    #[serde(flatten)]
+    pub error: Option<Error>,
+}
+
+/// Examines those of `backends` that are CLIs, all at once.
+pub async fn examine(
+    backends: &[&'static dyn Backend],
+    profile: Option<&Profile>,
+    env: &Env,
+    limit: Duration,
+) -> Result<Healths> {
+    let examinations = backends.iter().filter_map(|&backend| {
+        let (cli, program) = (backend.cli()?, Program::find(backend, profile, env));
+        let mut health = Health {
+            auth_hint: cli.login,
+            tested: cli.tested,
+            acp: backend.speaks(Transport::Acp),
+            notes: Vec::from_iter((!cli.tested).then(|| UNTESTED.to_owned())),
+            ..Health::default()
+        };
+        // A command line from config.toml may be an interpreter's, or start the agent whatever it is given.
+        let has_version = backends::ALL.iter().any(|known| known.name() == backend.name());
+        Some(async move {
+            match program {
+                Ok(program) => health.ask(program, has_version, limit).await,
+                Err(error) if error.kind == ErrorKind::MissingExecutable => health.install = Some(cli.install),
+                Err(error) => return Err(error),
+            }
+            Ok((backend.name(), health))
+        })
+    });
+    super::together(examinations).await?.into_iter().collect()
+}
+
+impl Health {
+    pub fn is_usable(&self) -> bool {
+        let failed = self.probe.as_ref().is_some_and(|trial| trial.status == "error");
+        self.binary_ok && self.auth_ok != Some(false) && !failed
+    }
+
+    /// In a few words.
+    pub fn state(&self) -> &'static str {
+        match (self.auth_ok, self.probe.as_ref().map(|trial| trial.status)) {
+            _ if !self.found => "not installed",
+            _ if !self.binary_ok => "does not run",
+            (Some(false), _) => "signed out",
+            _ if self.account_eligible == Some(false) => "account not eligible",
+            (_, Some("error")) => "turn failed",
+            (_, Some("success")) => "answered",
+            (Some(true), _) => "signed in",
+            (None, _) => "sign-in unknown",
+        }
+    }
+
+    /// Takes in a real turn, which outweighs what the CLI said of itself.
+    pub fn record(&mut self, failure: Option<Error>, was_launched: bool) {
+        match failure.as_ref().map(|error| error.kind) {
+            None => (self.auth_ok, self.account_eligible) = (Some(true), Some(true)),
+            Some(ErrorKind::AuthenticationFailed) => self.auth_ok = Some(false),
+            Some(ErrorKind::ProviderForbidden) => (self.auth_ok, self.account_eligible) = (Some(true), Some(false)),
+            Some(_) => {}
+        }
+        self.model_access_verified = was_launched.then_some(failure.is_none());
+        let status = match (&failure, was_launched) {
+            (None, _) => "success",
+            (Some(_), true) => "error",
+            (Some(_), false) => "not_run",
+        };
+        self.probe = Some(Trial { status, error: failure });
+    }
+
+    async fn ask(&mut self, program: Program, has_version: bool, limit: Duration) {
+        let (version, signed_in) = tokio::join!(
+            async { if has_version { program.version(limit).await.map(Some) } else { Ok(None) } },
+            async {
+                match &program.cli.auth_probe {
+                    Some(probe) => program.ask(probe, limit).await.map(Some),
+                    None => Ok(None),
+                }
+            }
+        );
+        self.binary_ok = version.is_ok();
+        // A CLI that does not run fails both questions for the one reason.
+        self.notes.extend(version.as_ref().err().or(signed_in.as_ref().err()).map(|error| error.message.clone()));
+        self.version = version.ok().flatten();
+        // A key needs no login, and only a turn can tell whether it is good.
+        let has_key = program.billing.source == BillingSource::Api;
+        self.auth_ok = signed_in.ok().flatten().filter(|signed_in| *signed_in || !has_key);
+        (self.found, self.verified) = (true, self.version.is_some());
+        (self.path, self.billing) = (Some(program.path), Some(program.billing));
+    }
+}
+
+/// The names of the backends whose health passes `test`.
+pub fn those(healths: &Healths, test: impl Fn(&Health) -> bool) -> Vec<&'static str> {
+    healths.iter().filter(|(_, health)| test(health)).map(|(name, _)| *name).collect()
+}

@@ -1,0 +1,59 @@
+//! What is installed, signed in and usable on this machine, and the changes that a person makes to that.
+//!
+//! Nothing here needs the server or calls a model.
+
+pub mod authoring;
+pub mod doctor;
+pub mod health;
+pub mod login;
+pub mod models;
+pub mod onboard;
+pub mod standing;
+pub mod validate;
+
+use crate::{
+    backends::Backend,
+    host::Home,
+    model::{Env, Error, Result},
+    roster::Search,
+    runtime::{self, Lineup},
+};
+use std::path::PathBuf;
+
+/// Where a command was run, and by whom.
+pub struct Site {
+    pub cwd: PathBuf,
+    pub search: Search,
+    pub env: Env,
+    pub home: Home,
+}
+
+impl Site {
+    pub fn lineup(&self) -> Result<Lineup> {
+        runtime::roster(&self.search, &self.cwd, &self.env, &self.home)
+    }
+
+    /// Whether the caller is an agent.
+    pub fn is_in_turn(&self) -> bool {
+        self.env.get(crate::host::TURN_VARIABLE).is_some()
+    }
+}
+
+/// The one backend that was named, or all of them.
+pub fn chosen(lineup: &Lineup, name: Option<&str>) -> Result<Vec<&'static dyn Backend>> {
+    match name {
+        Some(name) => Ok(vec![lineup.backend(&name.trim().to_lowercase())?]),
+        None => Ok(lineup.backends().to_vec()),
+    }
+}
+
+/// Runs every task at once, and gives their results in order.
+pub async fn together<T: Send + 'static>(
+    tasks: impl IntoIterator<Item = impl Future<Output = T> + Send + 'static>,
+) -> Result<Vec<T>> {
+    let (started, mut results): (Vec<_>, _) = (tasks.into_iter().map(tokio::spawn).collect(), Vec::new());
+    for task in started {
+        results.push(task.await.map_err(Error::internal)?);
+    }
+    Ok(results)
+}

@@ -1,0 +1,159 @@
+//! The models that each backend offers, with where each list came from.
+
+use super::{Site, health, standing};
+use crate::{
+    backends::Backend,
+    host::{Home, files},
+    model::{Env, Result, id, now_ms},
+    roster::providers::Endpoint,
+    runtime::{endpoint, probe::Program},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+/// How long a CLI's answer is given again without asking it.
+const FRESH_MS: i64 = 24 * 3600 * 1000;
+
+#[derive(Serialize)]
+pub struct Listing {
+    pub source: Origin,
+    pub models: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fetched_at_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// For the API backend, what each endpoint that a usable agent calls offers, by base URL.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub endpoints: BTreeMap<String, Listing>,
+}
+
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Origin {
+    /// The CLI or the endpoint has just said so.
+    Live,
+    /// It said so earlier.
+    Cache,
+    /// The user's own agents name them.
+    Config,
+    /// The bundled agents name them.
+    Static,
+}
+
+/// The models that agent files name, which stand in where nobody can be asked.
+#[derive(Default)]
+struct Pins {
+    own: BTreeSet<String>,
+    bundled: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Answer {
+    at_ms: i64,
+    models: Vec<String>,
+}
+
+pub async fn list(site: &Site, only: Option<&str>, refresh: bool) -> Result<BTreeMap<&'static str, Listing>> {
+    let (Site { env, home, .. }, lineup) = (site, site.lineup()?);
+    let chosen = super::chosen(&lineup, only)?;
+    let api = chosen.iter().find(|backend| backend.cli().is_none()).map(|backend| backend.name());
+    let mut pins: BTreeMap<&str, Pins> = BTreeMap::new();
+    let mut endpoints: BTreeMap<String, (Endpoint, Pins)> = BTreeMap::new();
+    for standing in standing::all(&lineup, env) {
+        let Ok(cast) = &standing.cast else { continue };
+        let note = |pins: &mut Pins| {
+            if standing.is_bundled() { &mut pins.bundled } else { &mut pins.own }.extend(cast.definition.model.clone());
+        };
+        note(pins.entry(cast.backend.name()).or_default());
+        // An endpoint that the user has not trusted is sent no key.
+        if let Some(at) = cast.endpoint.as_ref().filter(|_| api.is_some() && standing.usable(env, home).is_ok()) {
+            note(&mut endpoints.entry(at.url("")).or_insert_with(|| (at.clone(), Pins::default())).1);
+        }
+    }
+
+    let clis = chosen.iter().map(|&backend| {
+        let (pins, env, home) = (pins.remove(backend.name()).unwrap_or_default(), env.clone(), home.clone());
+        async move { (backend.name(), of_backend(backend, pins, &env, &home, refresh).await) }
+    });
+    let endpoints = endpoints.into_iter().map(|(url, (at, pins))| {
+        let (env, home) = (env.clone(), home.clone());
+        async move { (url, of_endpoint(&at, pins, &env, &home, refresh).await) }
+    });
+    let (clis, endpoints) = tokio::try_join!(super::together(clis), super::together(endpoints))?;
+    let mut listings = BTreeMap::from_iter(clis);
+    if let Some(listing) = api.and_then(|name| listings.get_mut(name)) {
+        listing.endpoints.extend(endpoints);
+    }
+    Ok(listings)
+}
+
+async fn of_backend(backend: &dyn Backend, pins: Pins, env: &Env, home: &Home, refresh: bool) -> Listing {
+    let Some(cli) = backend.cli() else { return pins.listing(None) };
+    let Ok(program) = Program::find(backend, None, env) else { return pins.listing(Some("Not installed.".into())) };
+    let Some(probe) = &cli.models_probe else { return pins.listing(Some("This CLI cannot list its models.".into())) };
+    let urls: Vec<_> = cli.base_url_variables.iter().map(|name| env.get(name)).collect();
+    let login = cli.config_dir(env).unwrap_or_default();
+    let account = json!([program.path.to_string_lossy(), login.to_string_lossy(), program.billing.source, urls]);
+    let cache = Cache::of(home, account);
+    match cache.read().filter(|answer| !refresh && (0..FRESH_MS).contains(&(now_ms() - answer.at_ms))) {
+        Some(answer) => answer.listing(Origin::Cache, None),
+        None => cache.renew(program.ask(probe, health::PATIENCE).await, pins),
+    }
+}
+
+/// Asking sends a key over the network, so it takes `refresh`.
+async fn of_endpoint(at: &Endpoint, pins: Pins, env: &Env, home: &Home, refresh: bool) -> Listing {
+    let cache = Cache::of(home, json!([at.url(""), at.key_variable]));
+    if refresh {
+        return cache.renew(endpoint::models(at, env).await, pins);
+    }
+    cache.or(pins, "--refresh asks this endpoint.".into())
+}
+
+struct Cache(PathBuf);
+
+impl Cache {
+    fn of(home: &Home, account: serde_json::Value) -> Self {
+        Self(home.path().join("models").join(format!("{}.json", id::sha256_json(account))))
+    }
+
+    fn read(&self) -> Option<Answer> {
+        serde_json::from_slice(&files::read(&self.0, 4 << 20).ok()?).ok()
+    }
+
+    fn renew(&self, asked: Result<Vec<String>>, pins: Pins) -> Listing {
+        match asked.map(|models| Answer { at_ms: now_ms(), models }) {
+            Ok(answer) => {
+                let unsaved = files::write_private(&self.0, &json!(answer).to_string()).err();
+                answer.listing(Origin::Live, unsaved.map(|error| error.message))
+            }
+            Err(error) => self.or(pins, error.message),
+        }
+    }
+
+    fn or(&self, pins: Pins, note: String) -> Listing {
+        match self.read() {
+            Some(answer) => answer.listing(Origin::Cache, Some(note)),
+            None => pins.listing(Some(note)),
+        }
+    }
+}
+
+impl Answer {
+    fn listing(self, source: Origin, note: Option<String>) -> Listing {
+        Listing { source, models: self.models, fetched_at_ms: Some(self.at_ms), note, endpoints: BTreeMap::new() }
+    }
+}
+
+impl Pins {
+    fn listing(self, note: Option<String>) -> Listing {
+        let (source, models) =
+            if self.own.is_empty() { (Origin::Static, self.bundled) } else { (Origin::Config, self.own) };
+        Listing { source, models: Vec::from_iter(models), fetched_at_ms: None, note, endpoints: BTreeMap::new() }
+    }
+}

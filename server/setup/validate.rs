@@ -1,0 +1,62 @@
+//! Checks that every agent package and agent file of a project can be read. Nothing is run.
+
+use super::Site;
+use crate::{
+    model::{Error, ErrorKind, Result},
+    roster::{Search, package::Package},
+    runtime::{self, Cast},
+};
+use serde::Serialize;
+use std::{collections::BTreeSet, fs, path::Path};
+
+#[derive(Default, Serialize)]
+pub struct Validation {
+    pub packages: Vec<Package>,
+    /// The flat files that load.
+    pub files: Vec<String>,
+    pub errors: Vec<Error>,
+}
+
+pub fn check(site: &Site) -> Result<Validation> {
+    let mut validation = Validation::default();
+    let mut roots = BTreeSet::from([site.cwd.join(".agents/agents")]);
+    // The folder that is named may be one like `.agents`, or may hold the packages itself.
+    roots.extend(site.search.agents_dir.iter().flat_map(|dir| [dir.join("agents"), dir.clone()]));
+    for root in &roots {
+        let entries = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_package = |folder: &Path| {
+            let is_hidden = folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'));
+            let is_expected = root.ends_with("agents") && folder.is_dir() && !is_hidden && !roots.contains(folder);
+            is_expected || folder.join("agent.md").symlink_metadata().is_ok()
+        };
+        for folder in entries.filter(|folder| is_package(folder)).collect::<BTreeSet<_>>() {
+            validation.add(&folder, site);
+        }
+    }
+
+    let search = Search { strict_agents_dir: true, ..site.search.clone() };
+    let lineup = runtime::roster(&search, &site.cwd, &site.env, &site.home)?;
+    for name in lineup.names() {
+        match Cast::find(&lineup, &name, &site.env) {
+            Ok(_) => validation.files.push(name),
+            Err(error) => validation.errors.push(error),
+        }
+    }
+    let misnamed = lineup.misnamed().into_iter().map(|message| Error::new(ErrorKind::AgentInvalid, message));
+    validation.errors.extend(misnamed);
+    Ok(validation)
+}
+
+impl Validation {
+    fn add(&mut self, folder: &Path, site: &Site) {
+        let shown = folder.strip_prefix(&site.cwd).unwrap_or(folder).join("agent.md").display().to_string();
+        let is_taken = |new: &Package| self.packages.iter().any(|old| old.keys["name"] == new.keys["name"]);
+        match Package::read(folder, &shown) {
+            Ok(package) if is_taken(&package) => {
+                self.errors.push(Error::new(ErrorKind::Conflict, format!("{shown}: another package has this name.")));
+            }
+            Ok(package) => self.packages.push(package),
+            Err(error) => self.errors.push(error),
+        }
+    }
+}
