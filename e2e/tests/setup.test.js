@@ -26,7 +26,7 @@ test("doctor reports the real CLIs, and starts no server, no turn and nothing of
   const w = await world(t);
   const hooks = { SessionStart: [{ hooks: [{ type: "command", command: `touch ${w.project}/hooked` }] }] };
   w.write(".claude/settings.json", JSON.stringify({ hooks }));
-  w.write("sub/.agents/own.md", "Mine.");
+  w.write("sub/.agents/own.md", "---\nrun-agent: openai-compat\nprovider: ollama\nmodel: m\n---");
   assertFields(await w.ok("doctor", "--cwd", "sub"), {
     ok: true,
     usable_backends: ["claude", "codex", "openai-compat"],
@@ -83,13 +83,14 @@ test("--probe makes one read-only job on each CLI, and tells a bad login from a 
   const { jobs } = await w.ok("jobs", "list");
   assertFields(await w.ok("jobs", "wait", jobs[0].job_id), { permission: "read-only" });
 
-  w.mock.script = ({ from }) => ({ status: from === "codex" ? 401 : 403 });
+  w.mock.script = ({ from }) => ({ status: from === "claude" ? 401 : 403 });
   assertFields(await w.run(["doctor", "--probe"]), {
-    json: { unauthenticated_backends: ["codex"], ineligible_backends: ["claude"], usable_backends: ["openai-compat"] },
+    code: 1,
+    json: { unauthenticated_backends: ["claude"], ineligible_backends: ["codex"], usable_backends: [] },
   });
   assertFields(await w.run(["auth", "status", "--cli", "codex", "--probe"]), {
     code: 1,
-    json: { backends: { claude: undefined, codex: { probe: { error_kind: "authentication_failed" } } } },
+    json: { backends: { claude: undefined, codex: { probe: { error_kind: "provider_forbidden" } } } },
   });
 });
 

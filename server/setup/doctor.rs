@@ -18,7 +18,7 @@ use std::path::PathBuf;
 
 pub struct Checkup {
     pub backends: Healths,
-    /// The API backend, and those of its agents that have their key. `None` if it was not asked about.
+    /// The API backend, and those of the user's agents on it that have their key. `None` if it was not asked about.
     pub api: Option<(&'static str, Vec<String>)>,
     pub agents_dir: AgentsDir,
     pub git: Option<PathBuf>,
@@ -63,7 +63,9 @@ pub async fn examine(site: &Site, only: Option<&str>) -> Result<Checkup> {
         warnings = lineup.misnamed();
         for standing in standing::all(lineup, env) {
             let (name, usable) = (&standing.agent.name, standing.usable(env, home));
-            endpoints.extend(usable.as_ref().is_ok_and(|cast| cast.endpoint.is_some()).then(|| name.clone()));
+            // A key that was exported for some other tool does not make a machine ready.
+            let is_own_endpoint = !standing.is_bundled() && usable.as_ref().is_ok_and(|cast| cast.endpoint.is_some());
+            endpoints.extend(is_own_endpoint.then(|| name.clone()));
             warnings.extend(standing.agent.definition.as_ref().err().map(|error| error.message.clone()));
             agents_dir.usable_count += usize::from(usable.is_ok());
             agents_dir.roster_warnings.extend(standing.roster_warning(env));

@@ -93,6 +93,7 @@ impl Health {
         match (self.auth_ok, self.probe.as_ref().map(|trial| trial.status)) {
             _ if !self.found => "not installed",
             _ if !self.binary_ok => "does not run",
+            (Some(false), Some("error")) => "login or key refused",
             (Some(false), _) => "signed out",
             _ if self.account_eligible == Some(false) => "account not eligible",
             (_, Some("error")) => "turn failed",
