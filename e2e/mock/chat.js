@@ -1,13 +1,40 @@
-// The Chat Completions API, as the openai-compat backend calls it.
+// The Chat Completions API, as opencode, kimi and the openai-compat backend call it.
 
-export function read(body) {
-  return { from: "api", prompt: body.messages.at(-1).content, afterTool: false };
+export function read(body, headers) {
+  const text = ({ content }) => (typeof content === "string" ? content : content.map((part) => part.text).join("\n"));
+  // kimi adds reminders of its own, as messages from the user.
+  const isAsked = (message) => message.role === "user" && !text(message).startsWith("<system-reminder>");
+  const asked = body.messages.findLastIndex(isAsked);
+  return {
+    from: caller(headers["user-agent"] ?? ""),
+    prompt: text(body.messages[asked]),
+    afterTool: body.messages.slice(asked).some((message) => message.role === "tool"),
+  };
 }
 
-export async function write({ send, raw, chunks }, { cost }) {
+/** kimi goes by the name of the library that it calls with. */
+function caller(userAgent) {
+  if (userAgent.includes("opencode")) return "opencode";
+  return /kimi|OpenAI\/JS/.test(userAgent) ? "kimi" : "api";
+}
+
+export async function write({ id, send, raw, chunks }, { cost, tool }, { from }) {
   const model = "served-model";
   for await (const content of chunks()) send({ model, choices: [{ delta: { content } }] });
-  send({ model, choices: [{ delta: {}, finish_reason: "stop" }] });
+  if (tool) {
+    const [name, args] = call(tool, from);
+    const called = { index: 0, id: `call_${id}`, type: "function", function: { name, arguments: JSON.stringify(args) } };
+    send({ model, choices: [{ delta: { tool_calls: [called] } }] });
+  }
+  send({ model, choices: [{ delta: {}, finish_reason: tool ? "tool_calls" : "stop" }] });
   send({ model, choices: [], usage: { prompt_tokens: 120, completion_tokens: 7, total_tokens: 127, cost } });
   raw("data: [DONE]\n\n");
+}
+
+function call({ name, args, write, content, read, shell }, from) {
+  const isKimi = from === "kimi";
+  if (name) return [name, args];
+  if (write) return isKimi ? ["Write", { path: write, content }] : ["write", { filePath: write, content }];
+  if (read) return isKimi ? ["Read", { path: read }] : ["read", { filePath: read }];
+  return isKimi ? ["Bash", { command: shell }] : ["bash", { command: shell, description: "Runs it" }];
 }

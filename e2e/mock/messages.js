@@ -37,6 +37,7 @@ export async function write({ id, send, chunks }, { say, tool }) {
 }
 
 function call(tool) {
+  if (tool.name) return [tool.name, tool.args];
   if (tool.write) return ["Write", { file_path: tool.write, content: tool.content }];
   if (tool.read) return ["Read", { file_path: tool.read }];
   return ["Bash", { command: tool.shell }];

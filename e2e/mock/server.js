@@ -1,15 +1,16 @@
-// A scripted model server on loopback that speaks the three APIs our backends end up calling.
+// A scripted model server on loopback that speaks the four APIs our backends end up calling.
 //
 // A script is a function from a request to a reply:
 //   "text"                          a streamed answer
 //   { say: ["a", promise, "b"] }    chunks; the stream waits at each promise
-//   { say, tool }                   a tool call: { write, content }, { shell } or { read }
+//   { say, tool }                   a tool call: { write, content }, { shell }, { read }, or any as { name, args }
 //   { say, cut: true }              the connection drops after the chunks
 //   { status, error, headers }      an HTTP failure
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import * as chat from "./chat.js";
+import * as gemini from "./gemini.js";
 import * as messages from "./messages.js";
 import * as responses from "./responses.js";
 
@@ -32,16 +33,16 @@ export async function startMock() {
 async function serve(mock, req, res) {
   const path = new URL(req.url, mock.url).pathname;
   if (path === "/v1/models") return sendJson(res, 200, { data: [{ id: "mock-small" }, { id: "mock-large" }] });
-  const api = APIS[path];
+  const api = path.endsWith(":streamGenerateContent") ? gemini : APIS[path];
   if (!api) return sendJson(res, 404, { error: { message: `mock: no route ${path}` } });
 
   const body = await json(req);
-  const request = { body, headers: req.headers, all: JSON.stringify(body), ...api.read(body) };
+  const request = { path, body, headers: req.headers, all: JSON.stringify(body), ...api.read(body, req.headers) };
   mock.requests.push(request);
   const scripted = await mock.script(request);
   const reply = typeof scripted === "string" ? { say: scripted.match(/\S*\s*/g).filter(Boolean) } : scripted;
   if (reply.status) {
-    const error = { type: "error", message: "mock: refused", ...reply.error };
+    const error = { type: "error", message: "mock: refused", ...api.failure?.(reply.status), ...reply.error };
     return sendJson(res, reply.status, { type: "error", error }, reply.headers);
   }
 
@@ -61,7 +62,7 @@ async function serve(mock, req, res) {
       }
     },
   };
-  await api.write(stream, reply);
+  await api.write(stream, reply, request);
   res.end();
 }
 

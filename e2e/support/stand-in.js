@@ -1,4 +1,4 @@
-// What a stand-in for claude is given to work with. `World.standIn` runs a test's function in its own process with this.
+// What a stand-in for a CLI is given to work with. `World.standIn` runs a test's function in its own process with this.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";

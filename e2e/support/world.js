@@ -9,6 +9,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { startMock } from "../mock/server.js";
+import { SET_UP } from "./vendors.js";
 
 export const E2E = fileURLToPath(new URL("..", import.meta.url));
 export const BINARY = process.env.CONVENE_BINARY ?? path.join(E2E, "../target/debug/convene");
@@ -69,17 +70,22 @@ class World {
     );
   }
 
-  /** Puts the real CLI from npm on the PATH. */
+  /** Puts the real CLI from npm on the PATH, pointed at the mock. */
   install(cli) {
-    fs.symlinkSync(path.join(E2E, "node_modules/.bin", cli), `${this.root}/bin/${cli}`);
+    const [real, onPath] = [path.join(E2E, "node_modules/.bin", cli), `${this.root}/bin/${cli}`];
+    // kimi needs a newer Node than the tests do.
+    const launcher = `#!/bin/sh\nexec "${path.join(E2E, "node_modules/.bin/node")}" "${real}" "$@"\n`;
+    if (cli === "kimi") fs.writeFileSync(onPath, launcher, { mode: 0o755 });
+    else fs.symlinkSync(real, onPath);
+    SET_UP[cli]?.(this);
   }
 
-  /** Puts a script in claude's place, for faults that the real one cannot be made to show. See stand-in.js. */
-  standIn(body) {
+  /** Puts a script in a CLI's place, for faults that the real one cannot be made to show. See stand-in.js. */
+  standIn(body, program = "claude") {
     const prelude = JSON.stringify(path.join(E2E, "support/stand-in.js"));
     const source = `#!/usr/bin/env node\nimport(${prelude}).then(async (kit) => { await (${body})(kit); });\n`;
-    fs.rmSync(`${this.root}/bin/claude`, { force: true });
-    fs.writeFileSync(`${this.root}/bin/claude`, source, { mode: 0o755 });
+    fs.rmSync(`${this.root}/bin/${program}`, { force: true });
+    fs.writeFileSync(`${this.root}/bin/${program}`, source, { mode: 0o755 });
   }
 
   /** A relative path is in the project. */

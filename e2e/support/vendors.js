@@ -1,0 +1,43 @@
+// Points gemini, opencode and kimi at a world's mock, through the files that a user would have. `more` is added to them.
+
+export const SET_UP = {
+  gemini(w, more = {}) {
+    Object.assign(w.env, { GEMINI_API_KEY: "dummy-gemini-key", GOOGLE_GEMINI_BASE_URL: w.mock.url });
+    const settings = {
+      model: { name: "gemini-2.5-pro" },
+      security: { auth: { selectedType: "gemini-api-key" } },
+      privacy: { usageStatisticsEnabled: false },
+      telemetry: { enabled: false },
+      general: { enableAutoUpdate: false },
+      ...more,
+    };
+    w.write(`${w.home}/.gemini/settings.json`, `// Comments are allowed here.\n${JSON.stringify(settings)}`);
+  },
+
+  opencode(w, more = {}) {
+    for (const name of ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE"])
+      w.env[`OPENCODE_DISABLE_${name}`] = "1";
+    w.env.npm_config_offline = "true";
+    const options = { baseURL: `${w.mock.url}/v1`, apiKey: "dummy-opencode-key" };
+    const models = { m: { reasoning: true }, "gpt-5.5": { reasoning: true } };
+    const provider = { mock: { npm: "@ai-sdk/openai-compatible", options, models } };
+    w.write(`${w.home}/.config/opencode/opencode.json`, JSON.stringify({ model: "mock/m", provider, ...more }));
+  },
+
+  kimi(w, more = "") {
+    Object.assign(w.env, { KIMI_DISABLE_TELEMETRY: "1", KIMI_CODE_NO_AUTO_UPDATE: "1" });
+    const model = (name) =>
+      `[models."${name}"]\nprovider = "mock"\nmodel = "${name}"\nmax_context_size = 4000000\ncapabilities = ["thinking", "tool_use"]`;
+    w.write(
+      `${w.home}/.kimi-code/config.toml`,
+      `default_model = "m"
+      ${more}
+      [providers.mock]
+      type = "kimi"
+      base_url = "${w.mock.url}/v1"
+      api_key = "dummy-kimi-key"
+      ${model("m")}
+      ${model("gpt-5.5")}\n`,
+    );
+  },
+};
