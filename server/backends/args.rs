@@ -1,5 +1,6 @@
 //! What every backend's reading of an agent's `args` has in common.
 
+use super::Request;
 use crate::model::{Error, ErrorKind, Result, Tier};
 
 /// A flag with the words that follow it. `--flag=value` reads as `--flag value`.
@@ -51,5 +52,96 @@ pub fn choose_model(chosen: &mut Option<String>, named: &str) -> Result<()> {
             format!("Two models are chosen: `{other}`, and `{named}` in `args`."),
         )
         .hint("Remove the one in `args`.")),
+    }
+}
+
+/// Which of a CLI's flags an agent may pass.
+pub struct Rules {
+    /// The flags that name a model.
+    pub model: &'static [&'static str],
+    /// Flags that cannot change what the agent may touch, with how many values each takes.
+    pub harmless: &'static [(&'static str, usize)],
+    /// Flags that would take the turn out of Convene's hands, at any tier.
+    pub reserved: &'static [&'static str],
+}
+
+impl Rules {
+    /// The model that is asked for, and the `args` to pass on.
+    pub fn sort(&self, request: &Request) -> Result<(Option<String>, Vec<String>)> {
+        let (mut model, mut passed) = (request.model.map(String::from), Vec::new());
+        for flag in flags(request.args)? {
+            match flag.name {
+                name if self.model.contains(&name) => choose_model(&mut model, flag.value()?)?,
+                name if name == "--" || self.reserved.contains(&name) => {
+                    return Err(Error::invalid(format!(
+                        "`{name}` cannot be in `args`: Convene runs the session itself."
+                    )));
+                }
+                name if request.tier == Tier::Yolo || self.harmless.contains(&(name, flag.values.len())) => {
+                    passed.extend_from_slice(flag.words);
+                }
+                name => return Err(might_lift(name, request.tier)),
+            }
+        }
+        Ok((model, passed))
+    }
+}
+
+pub fn words(line: &str) -> Vec<String> {
+    line.split_whitespace().map(String::from).collect()
+}
+
+/// The flag and its value, if there is a value.
+pub fn option(flag: &str, value: Option<impl ToString>) -> Vec<String> {
+    value.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        backends::{ALL, Launch},
+        model::{Env, terms::Isolation},
+    };
+
+    fn plan(backend: &str, tier: Tier, args: &str) -> Result<String, ErrorKind> {
+        let (args, env) = (words(args), Env::from_iter([("HOME", "/h"), ("SUMMON_ALLOW_UNENFORCED_READONLY", "1")]));
+        let isolation = Isolation { lane: true, ..Isolation::default() };
+        let request = Request { tier, args: &args, model: Some("p/m"), isolation, ..Request::example(&env) };
+        let plan = ALL.iter().find(|known| known.name() == backend).unwrap().plan(&request);
+        let Launch::Process { args, .. } = plan.map_err(|error| error.kind)?.launch else { panic!("not a process") };
+        Ok(args.join(" "))
+    }
+
+    #[test]
+    fn args_cannot_lift_a_tier() {
+        for (backend, args) in [
+            ("gemini", "-y"),
+            ("gemini", "--skip-trust"),
+            ("gemini", "--policy=allow.toml"),
+            ("gemini", "--include-directories /"),
+            ("gemini", "--debug mcp add"),
+            ("gemini", "-dy"),
+            ("opencode", "--auto"),
+            ("opencode", "--agent build"),
+            ("opencode", "--file /etc/passwd"),
+            ("opencode", "--thinking false"),
+            ("kimi", "--agent-file wide.md"),
+            ("kimi", "--add-dir /"),
+            ("cursor-agent", "--force"),
+            ("agy", "--dangerously-skip-permissions"),
+        ] {
+            assert_eq!(plan(backend, Tier::ReadOnly, args), Err(ErrorKind::PermissionUnsupported), "{backend} {args}");
+        }
+    }
+
+    #[test]
+    fn yolo_passes_on_all_but_the_session_and_a_second_model() {
+        for backend in ["gemini", "opencode", "kimi", "cursor-agent", "agy"] {
+            assert!(plan(backend, Tier::Yolo, "--new-flag x --model p/m").unwrap().contains("--new-flag x"));
+            assert_eq!(plan(backend, Tier::Yolo, "--model other"), Err(ErrorKind::ModelSelectionConflict));
+            assert_eq!(plan(backend, Tier::Yolo, "--model=--yolo"), Err(ErrorKind::Validation));
+            assert_eq!(plan(backend, Tier::Yolo, "-p hello"), Err(ErrorKind::Validation));
+        }
     }
 }

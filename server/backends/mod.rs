@@ -1,12 +1,27 @@
-//! One module per vendor: how to launch it, and what its output means. Nothing here does IO.
+//! One module per vendor: how to launch it, and what its output means. Nothing here does IO of its own: what
+//! must touch a file goes through the [`Disk`] that it is given.
 
+pub mod acp;
 pub mod args;
 mod claude;
 mod codex;
+mod documented;
 mod failure;
+mod gemini;
+mod isolation;
+mod jsonc;
+mod kimi;
 pub mod openai_compat;
+mod opencode;
+mod plan;
+mod probes;
+mod prompt;
+mod route;
+mod rpc;
 mod transcript;
 
+pub use failure::missing_tool;
+pub use plan::{Disk, Driver, Launch, Mirror, Plan, Scratch, Silence, Watcher};
 pub use transcript::{Input, Transcript};
 
 use crate::{
@@ -19,7 +34,18 @@ use crate::{
 use std::path::{Path, PathBuf};
 
 /// Every backend. The first CLI is the default for an agent file that names none.
-pub static ALL: [&dyn Backend; 3] = [&codex::Codex, &claude::Claude, &openai_compat::OpenAiCompat];
+pub static ALL: [&dyn Backend; 10] = [
+    &codex::Codex,
+    &claude::Claude,
+    &gemini::Gemini,
+    &opencode::Opencode,
+    &kimi::Kimi,
+    &documented::Cursor,
+    &documented::Agy,
+    &documented::Zcode,
+    &documented::Arkcli,
+    &openai_compat::OpenAiCompat,
+];
 
 pub const PROMPT_LIMIT: usize = 8 << 20;
 
@@ -39,6 +65,20 @@ pub trait Backend: Sync {
         transport == if self.cli().is_some() { Transport::Subprocess } else { Transport::Api }
     }
 
+    /// Whether it can be held to this tier, on some transport.
+    fn offers(&self, _tier: Tier) -> bool {
+        true
+    }
+
+    /// Whether it runs other vendors' models too.
+    fn is_multi_vendor(&self) -> bool {
+        self.cli().is_none()
+    }
+
+    fn takes_openrouter_options(&self) -> bool {
+        false
+    }
+
     /// Whether it can be given more folders to read, and still be held to read-only.
     fn takes_read_roots(&self) -> bool {
         false
@@ -47,6 +87,11 @@ pub trait Backend: Sync {
     /// Whether it can be told how hard to think.
     fn takes_effort(&self) -> bool {
         self.cli().is_some()
+    }
+
+    /// The effort that is sent when nobody chose one.
+    fn default_effort(&self) -> Effort {
+        Effort::High
     }
 
     /// The longest prompt that it takes, in bytes.
@@ -106,6 +151,25 @@ pub struct Printed<'a> {
 pub type ReadFile<'a> = &'a dyn Fn(&Path) -> Option<String>;
 
 impl Cli {
+    /// A CLI of which nothing is known, to take the remaining fields from.
+    const UNKNOWN: Self = Self {
+        program: "",
+        install: "",
+        login: "",
+        models: &[],
+        caller_markers: &[],
+        session_markers: &[],
+        key_variables: &[],
+        base_url_variables: &[],
+        login_variables: &[],
+        config_dir: ("", ""),
+        has_subscription: |_, _| false,
+        project_notes: "AGENTS.md",
+        tested: false,
+        auth_probe: None,
+        models_probe: None,
+    };
+
     pub fn config_dir(&self, env: &Env) -> Option<PathBuf> {
         let (variable, default) = self.config_dir;
         env.path(variable).or_else(|| Some(env.path("HOME")?.join(default)))
@@ -141,45 +205,9 @@ pub struct Request<'a> {
     pub env: &'a Env,
     /// Convene's database, which an agent has no business reading.
     pub database: &'a Path,
-}
-
-pub struct Plan {
-    pub launch: Launch,
-    pub driver: Box<dyn Driver>,
-    /// The model that is asked for, which `args` may also name.
-    pub model: Option<String>,
-    /// What holds the agent to its tier, for the receipt.
-    pub permission_flags: Vec<String>,
-    pub transport: Transport,
-    /// The provider's own word on which model it served reaches us.
-    pub reports_model: bool,
-}
-
-pub enum Launch {
-    Process { args: Vec<String>, env: Vec<(&'static str, &'static str)> },
-    Http { url: String, key: Option<String>, body: serde_json::Value },
-}
-
-/// One turn's side of a vendor's protocol.
-pub trait Driver: Send {
-    fn start(&mut self, _out: &mut Transcript) {}
-
-    /// One line of stdout or of the response. A line that it does not understand is passed over.
-    fn line(&mut self, line: &str, out: &mut Transcript);
-
-    /// Sends a message into the running turn. Each call is answered once, now or later, by [`Transcript::steered`].
-    fn steer(&mut self, _message: &str, out: &mut Transcript) {
-        out.steered(false);
-    }
-
-    /// The output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP failure.
-    fn ended(&mut self, ending: Silence, diagnostics: &str, out: &mut Transcript) -> Result<()>;
-}
-
-#[derive(Clone, Copy)]
-pub enum Silence {
-    Exited(Option<i32>),
-    HttpStatus(u16),
+    /// Where [`Plan::scratch`] will be laid out.
+    pub scratch: &'a Path,
+    pub disk: &'static dyn Disk,
 }
 
 pub fn clis() -> impl Iterator<Item = &'static Cli> {
@@ -199,6 +227,17 @@ pub fn caller(env: &Env) -> Option<&'static Cli> {
 /// Feeds `output` to a fresh driver of `backend`, as the runtime would.
 #[cfg(test)]
 fn replay(backend: &dyn Backend, request: &Request, output: &str) -> (Transcript, Result<()>) {
+    replay_to_exit(backend, request, output, 1, "")
+}
+
+#[cfg(test)]
+fn replay_to_exit(
+    backend: &dyn Backend,
+    request: &Request,
+    output: &str,
+    code: i32,
+    stderr: &str,
+) -> (Transcript, Result<()>) {
     let mut driver = backend.plan(request).unwrap().driver;
     let mut out = Transcript::default();
     driver.start(&mut out);
@@ -208,8 +247,14 @@ fn replay(backend: &dyn Backend, request: &Request, output: &str) -> (Transcript
             return (out, verdict);
         }
     }
-    let verdict = driver.ended(Silence::Exited(Some(1)), "", &mut out);
+    let verdict = driver.ended(Silence::Exited(Some(code)), stderr, &mut out);
     (out, verdict)
+}
+
+/// Recorded output of a real CLI.
+#[cfg(test)]
+fn capture(name: &str) -> String {
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("e2e/captures").join(name)).unwrap()
 }
 
 #[cfg(test)]
@@ -236,6 +281,8 @@ impl<'a> Request<'a> {
             steerable: false,
             env,
             database: Path::new("/home/convene.db"),
+            scratch: Path::new("/scratch"),
+            disk: &plan::Files(&[]),
         }
     }
 }

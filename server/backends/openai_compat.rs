@@ -39,14 +39,9 @@ impl Backend for OpenAiCompat {
         let body =
             json!({"model": model, "messages": messages, "stream": true, "stream_options": {"include_usage": true}});
         let session_id = request.resume.map_or_else(id::random_hex::<16>, String::from);
-        Ok(Plan {
-            launch: Launch::Http { url: endpoint.url("/chat/completions"), key: endpoint.key(request.env)?, body },
-            driver: Box::new(Completion { session_id, stopped: false, unframed: String::new() }),
-            model: Some(model.to_owned()),
-            permission_flags: Vec::new(),
-            transport: Transport::Api,
-            reports_model: true,
-        })
+        let launch = Launch::Http { url: endpoint.url("/chat/completions"), key: endpoint.key(request.env)?, body };
+        let driver = Box::new(Completion { session_id, stopped: false, unframed: String::new() });
+        Ok(Plan { model: Some(model.to_owned()), reports_model: true, ..Plan::new(launch, Transport::Api, driver) })
     }
 }
 
@@ -89,6 +84,10 @@ impl Completion {
 impl Driver for Completion {
     fn start(&mut self, out: &mut Transcript) {
         out.progress.session_id = Some(self.session_id.clone());
+    }
+
+    fn reads_json_lines(&self) -> bool {
+        false
     }
 
     fn line(&mut self, line: &str, out: &mut Transcript) {

@@ -4,6 +4,7 @@ use crate::model::{
     Error, ErrorKind, Result, text,
     turn::{Progress, Step, StepKind, StepState},
 };
+use std::path::Path;
 
 const TEXT_LIMIT: usize = 8 << 20;
 const STEP_LIMIT: usize = 1000;
@@ -81,6 +82,19 @@ impl Transcript {
         }
     }
 
+    /// A step from a tool's name and arguments, which are much alike from one CLI to the next.
+    pub fn tool(&mut self, id: &str, name: &str, input: &serde_json::Value, cwd: &Path, state: StepState) {
+        let kind = match &*text::squash(name) {
+            "read" | "readfile" | "readmanyfiles" | "viewfile" => StepKind::Read,
+            "glob" | "grep" | "grepsearch" | "list" | "listdirectory" | "ls" => StepKind::Search,
+            "write" | "writefile" | "writetofile" | "edit" | "replace" | "applypatch" | "delete" => StepKind::Edit,
+            "bash" | "shell" | "runshellcommand" | "runcommand" => StepKind::Run,
+            _ => StepKind::Other,
+        };
+        let subject = subject_of(input, cwd).filter(|_| kind != StepKind::Other);
+        self.step(id, kind, subject.unwrap_or(name), state);
+    }
+
     pub fn end_step(&mut self, id: &str, state: StepState) {
         if let Some(step) = self.progress.steps.iter_mut().rfind(|step| step.id == id) {
             step.state = state;
@@ -108,6 +122,16 @@ impl Transcript {
 
     pub fn send(&mut self, message: &serde_json::Value) {
         self.input.push(Input::Line(format!("{message}\n")));
+    }
+
+    /// Sends all that the agent will get, for a CLI that reads its prompt to the end.
+    pub fn send_last(&mut self, text: String) {
+        self.input.extend([Input::Line(text), Input::Close]);
+    }
+
+    /// Sets an envelope field that only this backend has.
+    pub fn detail(&mut self, name: &str, value: impl Into<serde_json::Value>) {
+        self.progress.details.insert(name.to_owned(), value.into());
     }
 
     pub fn close_input(&mut self) {
@@ -156,6 +180,13 @@ impl Transcript {
         }
         progress
     }
+}
+
+/// The command, pattern or file among a tool's arguments.
+pub fn subject_of<'a>(input: &'a serde_json::Value, cwd: &Path) -> Option<&'a str> {
+    let keys = ["command", "pattern", "file_path", "filePath", "path", "dir_path"];
+    let subject = keys.iter().find_map(|key| input[key].as_str())?;
+    Some(Path::new(subject).strip_prefix(cwd).ok().and_then(Path::to_str).unwrap_or(subject))
 }
 
 #[cfg(test)]

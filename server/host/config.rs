@@ -3,7 +3,8 @@
 use super::{Home, files};
 use crate::model::{Error, ErrorKind, Result};
 use serde::Deserialize;
-use std::{num::NonZeroU16, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU16, time::Duration};
+use toml::Spanned;
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,11 +15,37 @@ pub struct Config {
     pub idle_seconds: u32,
     /// The atlas's port. Without it, a free one is chosen and remembered.
     pub port: Option<NonZeroU16>,
+    /// Emptied into `acp_agents` once it is checked.
+    acp: BTreeMap<Spanned<String>, AcpTable>,
+    #[serde(skip)]
+    pub acp_agents: Vec<AcpAgent>,
+}
+
+/// A program that speaks the Agent Client Protocol.
+#[derive(Debug, PartialEq)]
+pub struct AcpAgent {
+    pub name: String,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// Where the file names it.
+    pub line: usize,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [acp.NAME], with a `command` in it")]
+struct AcpTable {
+    command: Spanned<toml::Value>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_live_turns: const { NonZeroU16::new(64).unwrap() }, idle_seconds: 600, port: None }
+        Self {
+            max_live_turns: const { NonZeroU16::new(64).unwrap() },
+            idle_seconds: 600,
+            port: None,
+            acp: BTreeMap::new(),
+            acp_agents: Vec::new(),
+        }
     }
 }
 
@@ -35,14 +62,40 @@ impl Config {
 
     fn parse(text: &str) -> Result<Self, String> {
         let text = crate::model::text::unix_newlines(text);
-        toml::from_str(&text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
-        })
+        let line_at = |offset: usize| text.get(..offset).unwrap_or_default().matches('\n').count() + 1;
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
+            format!("line {}: {}", line_at(error.span().map_or(0, |span| span.start)), error.message())
+        })?;
+        for (name, AcpTable { command }) in std::mem::take(&mut config.acp) {
+            let (line, name) = (line_at(name.span().start), name.into_inner());
+            let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+            if !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(is_plain) {
+                return Err(format!("line {line}: `{name}` is no name for an agent; use a-z, then also 0-9 and -"));
+            }
+            let words = command_words(command.get_ref());
+            let command =
+                words.map_err(|cause| format!("line {}: `command` {cause}", line_at(command.span().start)))?;
+            config.acp_agents.push(AcpAgent { name, command, line });
+        }
+        Ok(config)
     }
 
     pub fn idle(&self) -> Duration {
         Duration::from_secs(self.idle_seconds.max(1).into())
+    }
+}
+
+fn command_words(command: &toml::Value) -> Result<Vec<String>, &'static str> {
+    let words = match command {
+        toml::Value::String(line) => shlex::split(line).ok_or("has a quote that is never closed")?,
+        other => other.clone().try_into().map_err(|_| "must be a command line, or an array of words")?,
+    };
+    match words.first().map(String::as_str) {
+        None | Some("") => Err("names no program"),
+        Some(program) if program.contains('/') && !program.starts_with('/') => {
+            Err("must name a program on PATH, or give its absolute path")
+        }
+        Some(_) => Ok(words),
     }
 }
 
@@ -55,5 +108,27 @@ mod tests {
         assert_eq!(Config::parse("# nothing\r\n").unwrap().max_live_turns.get(), 64);
         assert!(Config::parse("\nmax_live_turn = 2").unwrap_err().starts_with("line 2: unknown field `max_live_turn`"));
         assert!(Config::parse("max_live_turns = 0").unwrap_err().contains("nonzero"));
+    }
+
+    #[test]
+    fn an_acp_agent_is_a_command_line_or_its_words() {
+        for command in [r#""prog --acp 'a b'""#, r#"["prog", "--acp", "a b"]"#] {
+            let agents = Config::parse(&format!("\n[acp.own]\ncommand = {command}")).unwrap().acp_agents;
+            let command = ["prog", "--acp", "a b"].map(String::from).into();
+            assert_eq!(agents, [AcpAgent { name: "own".into(), command, line: 2 }]);
+        }
+        for (text, cause) in [
+            ("[acp.own]\ncomand = 'x'", "line 2: unknown field `comand`"),
+            ("\n[acp.own]", "line 2: missing field `command`"),
+            ("[acp]\nown = 'x'", "line 2: invalid type"),
+            ("[acp.Own]\ncommand = 'x'", "line 1: `Own` is no name"),
+            ("[acp.own]\ncommand = []", "line 2: `command` names no program"),
+            ("[acp.own]\ncommand = [1]", "line 2: `command` must be"),
+            ("[acp.own]\ncommand = 'x \"y'", "line 2: `command` has a quote"),
+            ("[acp.own]\ncommand = '~/x'", "line 2: `command` must name"),
+        ] {
+            let found = Config::parse(text).unwrap_err();
+            assert!(found.starts_with(cause), "{found}");
+        }
     }
 }

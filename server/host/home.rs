@@ -61,6 +61,11 @@ impl Home {
         self.0.join("jobs")
     }
 
+    /// Folders that last for one turn.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
     /// One empty file for each trusted digest.
     pub fn trusted(&self) -> PathBuf {
         self.0.join("trusted")

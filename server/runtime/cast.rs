@@ -2,7 +2,7 @@
 
 use crate::{
     backends::{self, Backend, Cli},
-    host::{Home, platform},
+    host::{Home, config::Config, platform},
     model::{Env, Error, ErrorKind, Result, Tier},
     roster::{Agent, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
 };
@@ -18,7 +18,15 @@ pub struct Lineup {
 }
 
 pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<Lineup> {
-    let backends = backends::ALL.to_vec();
+    let mut backends = backends::ALL.to_vec();
+    for agent in Config::load(home)?.acp_agents {
+        if backends.iter().any(|backend| backend.name() == agent.name) {
+            let (file, line, name) = (home.config(), agent.line, agent.name);
+            let message = format!("{}: line {line}: `{name}` is the name of a built-in backend", file.display());
+            return Err(Error::new(ErrorKind::ConfigInvalid, message).hint("Give the ACP agent another name."));
+        }
+        backends.push(backends::acp::configured(&agent.name, &agent.command));
+    }
     let clis = backends.iter().filter(|backend| backend.cli().is_some()).map(|backend| backend.name().to_owned());
     Ok(Lineup { roster: Roster::open(search, cwd, env, home, clis.collect())?, backends })
 }
@@ -45,12 +53,14 @@ impl Lineup {
         })
     }
 
-    /// The first installed backend on the file's list. With no list: its model's vendor, else the CLI that is calling,
-    /// else the first installed.
+    /// The first installed backend on the file's list that offers its tier. With no list: its model's vendor, else the
+    /// CLI that is calling, else the first installed.
     fn backend_for(&self, definition: &Definition, env: &Env) -> Result<&'static dyn Backend> {
         let mut listed = definition.backends.iter().map(|name| self.backend(name)).collect::<Result<Vec<_>>>()?;
         if listed.is_empty() {
-            let implied = definition.model.as_deref().and_then(backends::serving).or_else(|| backends::caller(env));
+            let suits = |cli: &&Cli| self.backend(cli.program).is_ok_and(|backend| backend.offers(definition.tier()));
+            let caller = || backends::caller(env).filter(suits);
+            let implied = definition.model.as_deref().and_then(backends::serving).or_else(caller);
             listed = match implied {
                 Some(cli) => vec![self.backend(cli.program)?],
                 None => self.backends.iter().copied().filter(|backend| !backend.is_text_only()).collect(),
@@ -59,7 +69,9 @@ impl Lineup {
         let is_ready = |backend: &&&dyn Backend| {
             backend.cli().is_none_or(|cli| platform::find_program(cli.program, env).is_some())
         };
-        listed.iter().find(is_ready).or(listed.first()).copied().ok_or(Error::internal("there are no backends"))
+        let suited = listed.iter().filter(is_ready).find(|backend| backend.offers(definition.tier()));
+        let chosen = suited.or(listed.iter().find(is_ready)).or(listed.first());
+        chosen.copied().ok_or(Error::internal("there are no backends"))
     }
 }
 
@@ -104,8 +116,12 @@ impl Cast {
     pub fn program(&self, env: &Env) -> Result<Option<PathBuf>> {
         let find = |cli: &Cli| {
             platform::find_program(cli.program, env).ok_or_else(|| {
+                let hint = match cli.install {
+                    "" => "Install it, and put it on PATH.".to_owned(),
+                    install => format!("Install it with `{install}`, then sign in with `{}`.", cli.login),
+                };
                 Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
-                    .hint(format!("Install it with `{}`, then sign in with `{}`.", cli.install, cli.login))
+                    .hint(hint)
             })
         };
         self.backend.cli().map(find).transpose()

@@ -2,11 +2,13 @@
 
 mod billing;
 mod cast;
+mod disk;
 pub mod endpoint;
 mod exact;
 mod lines;
 mod live;
 mod process;
+mod scratch;
 mod seat;
 mod seating;
 mod supervise;

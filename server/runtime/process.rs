@@ -2,13 +2,13 @@
 
 use super::{
     Live,
-    lines::Tail,
+    lines::{Lines, Tail},
     warden::{self, Command, Report},
 };
 use crate::{
     backends::Input,
     host::platform,
-    model::{Error, ErrorKind, Result},
+    model::{Error, ErrorKind, Result, text},
 };
 use std::{io, os::fd::OwnedFd, process::Stdio, time::Duration};
 use tokio::{
@@ -55,12 +55,20 @@ pub struct Leftovers {
 }
 
 impl Process {
-    pub async fn start(live: &Live, command: &Command) -> Result<Self> {
+    /// Lines of stderr go to `listener` as they come, for as long as it keeps up.
+    pub async fn start(live: &Live, command: &Command, listener: Option<mpsc::Sender<String>>) -> Result<Self> {
         let program = command.program.display().to_string();
-        Self::spawn(live, command, program.clone()).await.map_err(|cause| not_started(&program, &cause.to_string()))
+        Self::spawn(live, command, program.clone(), listener)
+            .await
+            .map_err(|cause| not_started(&program, &cause.to_string()))
     }
 
-    async fn spawn(live: &Live, command: &Command, program: String) -> io::Result<Self> {
+    async fn spawn(
+        live: &Live,
+        command: &Command,
+        program: String,
+        listener: Option<mpsc::Sender<String>>,
+    ) -> io::Result<Self> {
         let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
         let (agents_stdin, stdin) = io::pipe()?;
         platform::send_descriptor(&lifeline, agents_stdin)?;
@@ -81,7 +89,7 @@ impl Process {
         let (sender, lines) = mpsc::channel(64);
         tokio::spawn(write_stdin(stdin, lines));
         let (enough, may_keep) = (CancellationToken::new(), command.may_keep);
-        let stderr = tokio::spawn(read_stderr(stderr, enough.clone()));
+        let stderr = tokio::spawn(read_stderr(stderr, listener, enough.clone()));
         Ok(Self { warden, lifeline, stdin: Some(sender), stdout, stderr, program, may_keep, enough })
     }
 
@@ -178,10 +186,18 @@ async fn write_stdin(mut stdin: pipe::Sender, mut lines: mpsc::Receiver<String>)
     }
 }
 
-async fn read_stderr(mut stderr: ChildStderr, enough: CancellationToken) -> String {
+async fn read_stderr(
+    mut stderr: ChildStderr,
+    listener: Option<mpsc::Sender<String>>,
+    enough: CancellationToken,
+) -> String {
+    let mut lines = Lines::default();
     let (mut tail, mut buffer) = (Tail::<{ 16 << 10 }>::default(), vec![0; 16 << 10]);
     while let Some(Ok(length @ 1..)) = enough.run_until_cancelled(stderr.read(&mut buffer)).await {
         tail.push(&buffer[..length]);
+        if let Some(listener) = &listener {
+            lines.feed(&buffer[..length], |line| drop(listener.try_send(text::head(line, 2000))));
+        }
     }
     tail.into_text()
 }

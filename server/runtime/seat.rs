@@ -1,9 +1,9 @@
 //! An agent that may be run, with everything settled but the prompt.
 
-use super::{Cast, Order, seating::check_word, warden};
+use super::{Cast, Order, disk::RealDisk, scratch, seating::check_word, warden};
 use crate::{
     backends::{self, Plan, Request},
-    host::{self, git},
+    host::{self, Home, git},
     model::{
         Env, Error, ErrorKind, Result,
         id::{self, TurnId},
@@ -26,7 +26,7 @@ pub struct Seat {
     pub(super) exact: Option<ExactSource>,
     pub(super) profile: Option<ProfileStamp>,
     pub(super) memory: String,
-    pub(super) database: PathBuf,
+    pub(super) home: Home,
 }
 
 impl Seat {
@@ -58,7 +58,9 @@ impl Seat {
             endpoint: cast.endpoint.as_ref(),
             steerable: order.steerable,
             env: &order.env,
-            database: &self.database,
+            database: &self.home.database(),
+            scratch: &scratch::choose(&self.home),
+            disk: &RealDisk,
         })?;
         self.exact.iter().try_for_each(|_| super::exact::check_plan(&plan, backend))?;
         let prompt_sha256 = id::sha256(prompt);
@@ -100,7 +102,7 @@ impl Seat {
             request_sha256: id::sha256_json(request),
             prompt_sha256,
             git_head: git::head(&order.cwd),
-            warnings: cast.warnings.clone(),
+            warnings: [&cast.warnings[..], &plan.warnings].concat(),
         };
         Ok((receipt, plan))
     }
@@ -165,9 +167,16 @@ impl Seat {
         &self.order.env
     }
 
-    pub(super) fn command(&self, turn: &TurnId, args: Vec<String>, overrides: &[(&str, &str)]) -> warden::Command {
+    pub(super) fn command(
+        &self,
+        turn: &TurnId,
+        args: Vec<String>,
+        overrides: &[(&str, String)],
+        withheld: &[String],
+    ) -> warden::Command {
         let mut env = self.order.env.clone();
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
+        withheld.iter().for_each(|name| env.remove(name));
         overrides.iter().for_each(|(name, value)| env.set(name, value));
         env.set("PWD", &self.order.cwd);
         env.set(host::TURN_VARIABLE, turn.as_str());

@@ -44,6 +44,7 @@ impl Cast {
         order.terms.effort = self.effort(&order)?;
         order.terms.transport = self.transport(&order)?;
         order.terms.read_roots = self.read_roots(&order)?;
+        self.check_openrouter_options()?;
         let profile = self.sign_in(&mut order)?;
         let program = match profile.as_ref().and_then(|profile| profile.command.clone()) {
             Some(command) => Some(command),
@@ -65,7 +66,7 @@ impl Cast {
         let exact = (order.terms.require_exact_model.then_some(ExactSource::Cli))
             .or(self.definition.exact_model.then_some(ExactSource::Frontmatter));
         let profile = profile.as_ref().map(Profile::stamp);
-        Ok(Seat { cast: self, order, program, billing, exact, profile, memory, database: home.database() })
+        Ok(Seat { cast: self, order, program, billing, exact, profile, memory, home: home.clone() })
     }
 
     fn clamp(&mut self, order: &mut Order) {
@@ -95,13 +96,21 @@ impl Cast {
     fn check_model(&self, model: &str) -> Result<()> {
         check_word("model", model)?;
         match self.backend.cli().zip(backends::serving(model)) {
-            Some((own, other)) if own.program != other.program => {
+            Some((own, other)) if own.program != other.program && !self.backend.is_multi_vendor() => {
                 let message = format!("`{model}` is a model for {}, not for {}.", other.program, own.program);
                 Err(Error::new(ErrorKind::BackendModelIncompatible, message)
                     .hint(format!("Use an agent that has `run-agent: {}`.", other.program)))
             }
             _ => Ok(()),
         }
+    }
+
+    fn check_openrouter_options(&self) -> Result<()> {
+        if self.definition.openrouter_options.is_none() || self.backend.takes_openrouter_options() {
+            return Ok(());
+        }
+        let message = format!("{} cannot be given `openrouter_options`.", self.backend.name());
+        Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Remove that line, or use `run-agent: opencode`."))
     }
 
     fn effort(&mut self, order: &Order) -> Result<Option<Effort>> {
@@ -116,7 +125,7 @@ impl Cast {
             (None, Some(text)) => {
                 text.parse().map_err(|error: Error| error.hint("It comes from SUMMON_DEFAULT_EFFORT."))?
             }
-            (None, None) => Effort::High,
+            (None, None) => self.backend.default_effort(),
         };
         Ok(Some(effort).filter(|effort| *effort != Effort::None))
     }
@@ -124,7 +133,7 @@ impl Cast {
     fn transport(&self, order: &Order) -> Result<Option<Transport>> {
         match order.terms.transport.or(self.definition.transport) {
             // Summon's name for the default, whatever the backend.
-            Some(Transport::Subprocess) if self.backend.speaks(Transport::Api) => Ok(None),
+            Some(Transport::Subprocess) if !self.backend.speaks(Transport::Subprocess) => Ok(None),
             Some(transport) if !self.backend.speaks(transport) => Err(Error::new(
                 ErrorKind::BackendUnsupported,
                 format!("{} cannot be run over the {transport} transport.", self.backend.name()),

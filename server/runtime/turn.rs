@@ -4,10 +4,11 @@ use super::{
     Live, Seat, endpoint, exact,
     lines::{Lines, Tail},
     process::Process,
+    scratch,
     supervise::supervise,
 };
 use crate::{
-    backends::{Driver, Launch, Plan, Silence},
+    backends::{self, Driver, Launch, Plan, Silence, Watcher},
     model::{
         Env, Error, ErrorKind, Result, now_ms, text,
         turn::{Ending, Receipt},
@@ -15,7 +16,7 @@ use crate::{
     store::Store,
 };
 use std::time::Duration;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 /// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
 const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
@@ -25,7 +26,15 @@ const RAW_OUTPUT_LIMIT: usize = 256 << 10;
 /// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running, unless the
 /// caller asked to keep it.
 pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt, plan: Plan) -> (Ending, String) {
-    let mut reader = Reader { live, driver: plan.driver, lines: Lines::default(), raw: Tail::default() };
+    let _scratch = match plan.scratch.as_ref().map(scratch::lay_out).transpose() {
+        Ok(folder) => folder,
+        Err(error) => return (Ending::failed(error), String::new()),
+    };
+    live.update(|out| out.progress.details.extend(plan.details));
+    let (listener, diagnostics) = mpsc::channel(256);
+    let listener = plan.watcher.is_some().then_some(listener);
+    let (driver, watcher) = (plan.driver, plan.watcher);
+    let mut reader = Reader { live, driver, watcher, diagnostics, lines: Lines::default(), raw: Tail::default() };
     let mut ending = Ending::default();
     let mut stderr = String::new();
     let (mut secret, mut leftovers) = (None, None);
@@ -35,24 +44,28 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt,
             secret.clone_from(&key);
             supervise(store, live, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
         }
-        Launch::Process { args, env } => match Process::start(live, &seat.command(&live.id, args, &env)).await {
-            Err(error) => Err(error),
-            Ok(mut process) => {
-                let heard = supervise(store, live, reader.read_process(&mut process)).await;
-                let grace = match heard {
-                    Ok(Some(Err(_))) => GRACE_AFTER_FAILURE,
-                    Ok(_) => GRACE_AFTER_ANSWER,
-                    Err(_) => Duration::ZERO,
-                };
-                let remains = process.end(grace).await;
-                (ending.exit_code, ending.ended_processes, stderr) = (remains.exit_code, remains.ended, remains.stderr);
-                leftovers = remains.leftovers;
-                let silent = || reader.ended(Silence::Exited(ending.exit_code), &stderr);
-                remains.failure.map_or(heard, Err).and_then(|verdict| verdict.unwrap_or_else(silent))
+        Launch::Process { args, env } => {
+            match Process::start(live, &seat.command(&live.id, args, &env, &plan.withheld), listener).await {
+                Err(error) => Err(error),
+                Ok(mut process) => {
+                    let heard = supervise(store, live, reader.read_process(&mut process)).await;
+                    let grace = match heard {
+                        Ok(Some(Err(_))) => GRACE_AFTER_FAILURE,
+                        Ok(_) => GRACE_AFTER_ANSWER,
+                        Err(_) => Duration::ZERO,
+                    };
+                    let remains = process.end(grace).await;
+                    (ending.exit_code, ending.ended_processes, stderr) =
+                        (remains.exit_code, remains.ended, remains.stderr);
+                    leftovers = remains.leftovers;
+                    let silent = || reader.ended(Silence::Exited(ending.exit_code), &stderr);
+                    remains.failure.map_or(heard, Err).and_then(|verdict| verdict.unwrap_or_else(silent))
+                }
             }
-        },
+        }
     };
 
+    let verdict = reader.closed(verdict, &stderr);
     let is_empty = || live.progress().text.trim().is_empty();
     let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
     let unproven = || exact::check_answer(receipt, &live.progress()).err();
@@ -76,6 +89,9 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt,
 struct Reader<'a> {
     live: &'a Live,
     driver: Box<dyn Driver>,
+    watcher: Option<Box<dyn Watcher>>,
+    /// Lines of stderr, for the watcher.
+    diagnostics: mpsc::Receiver<String>,
     lines: Lines,
     raw: Tail<RAW_OUTPUT_LIMIT>,
 }
@@ -98,8 +114,17 @@ impl Reader<'_> {
                     awaited = Some(reply);
                     self.live.update(|out| self.driver.steer(&message, out));
                 }
+                Some(line) = self.diagnostics.recv() => {
+                    let verdict = self.live.update(|out| {
+                        self.watcher.iter_mut().for_each(|watcher| watcher.diagnostic(&line, out));
+                        out.take_verdict()
+                    });
+                    if verdict.is_some() {
+                        return verdict;
+                    }
+                }
                 length = process.read(&mut buffer) => {
-                    let verdict = self.feed(if length == 0 { b"\n" } else { &buffer[..length] }, true);
+                    let verdict = self.feed(if length == 0 { b"\n" } else { &buffer[..length] });
                     if verdict.is_some() || length == 0 {
                         let _ = awaited.zip(self.live.update(|out| out.take_steered())).map(|(reply, taken)| reply.send(taken));
                         return verdict;
@@ -122,19 +147,19 @@ impl Reader<'_> {
         }
         // A connection that breaks is an end like any other: the driver knows whether the answer was whole.
         while let Ok(Some(chunk)) = response.chunk().await {
-            if let Some(verdict) = self.feed(&chunk, false) {
+            if let Some(verdict) = self.feed(&chunk) {
                 return verdict;
             }
         }
-        self.feed(b"\n", false).unwrap_or_else(|| self.ended(Silence::HttpStatus(status.as_u16()), ""))
+        self.feed(b"\n").unwrap_or_else(|| self.ended(Silence::HttpStatus(status.as_u16()), ""))
     }
 
     fn start(&mut self) {
         self.live.update(|out| self.driver.start(out));
     }
 
-    /// With `json_lines`, whatever a terminal-minded CLI prints ahead of a line's JSON is skipped.
-    fn feed(&mut self, chunk: &[u8], json_lines: bool) -> Option<Result<()>> {
+    fn feed(&mut self, chunk: &[u8]) -> Option<Result<()>> {
+        let json_lines = self.driver.reads_json_lines();
         self.live.update(|out| {
             let mut verdict = None;
             self.lines.feed(chunk, |line| {
@@ -150,6 +175,18 @@ impl Reader<'_> {
                 }
             });
             verdict
+        })
+    }
+
+    fn closed(&mut self, verdict: Result<()>, stderr: &str) -> Result<()> {
+        self.live.update(|out| {
+            if verdict.as_ref().is_err_and(|error| error.kind == ErrorKind::BackendFailed) {
+                backends::missing_tool(stderr).into_iter().for_each(|tool| out.detail("tool_failure", tool));
+            }
+            match &mut self.watcher {
+                Some(watcher) => watcher.closed(verdict, out),
+                None => verdict,
+            }
         })
     }
 

@@ -2,7 +2,7 @@
 
 mod stream;
 
-use super::{Backend, Cli, Launch, Plan, ReadFile, Request, args};
+use super::{Backend, Cli, Launch, Plan, ReadFile, Request, args, args::words, probes};
 use crate::model::{Env, Error, Result, Tier, terms::Transport};
 
 pub struct Claude;
@@ -34,8 +34,8 @@ static CLI: Cli = Cli {
     has_subscription,
     project_notes: "CLAUDE.md",
     tested: true,
-    auth_probe: None,
-    models_probe: None,
+    auth_probe: Some(probes::CLAUDE_AUTH),
+    models_probe: Some(probes::CLAUDE_MODELS),
 };
 
 const READ_TOOLS: &str = "Read,Glob,Grep";
@@ -120,15 +120,9 @@ impl Backend for Claude {
             args.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value.to_owned()]));
         }
         args.extend(extra);
-        let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1")] };
-        Ok(Plan {
-            launch,
-            driver: Box::new(stream::Stream::new(request)),
-            model,
-            permission_flags,
-            transport: Transport::Subprocess,
-            reports_model: true,
-        })
+        let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1".into())] };
+        let plan = Plan::new(launch, Transport::Subprocess, Box::new(stream::Stream::new(request)));
+        Ok(Plan { model, permission_flags, reports_model: true, ..plan })
     }
 }
 
@@ -169,10 +163,6 @@ fn has_subscription(env: &Env, read: ReadFile) -> bool {
     env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some()
         || holds(CLI.config_dir(env).map(|dir| dir.join(".credentials.json")), "\"claudeAiOauth\"")
         || holds(account, "\"oauthAccount\"")
-}
-
-fn words(line: &str) -> Vec<String> {
-    line.split(' ').map(String::from).collect()
 }
 
 #[cfg(test)]

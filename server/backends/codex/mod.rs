@@ -4,7 +4,7 @@ mod items;
 mod session;
 mod settings;
 
-use super::{Backend, Cli, Launch, Plan, ReadFile, Request};
+use super::{Backend, Cli, Launch, Plan, ReadFile, Request, probes};
 use crate::model::{Env, Result, terms::Transport};
 
 pub struct Codex;
@@ -23,8 +23,8 @@ static CLI: Cli = Cli {
     has_subscription,
     project_notes: "AGENTS.md",
     tested: true,
-    auth_probe: None,
-    models_probe: None,
+    auth_probe: Some(probes::CODEX_AUTH),
+    models_probe: Some(probes::CODEX_MODELS),
 };
 
 impl Backend for Codex {
@@ -53,14 +53,10 @@ impl Backend for Codex {
                 request.env.get("OPENAI_BASE_URL").map(|url| format!("openai_base_url={}", toml::Value::from(url)));
             args.extend(url.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
         }
-        Ok(Plan {
-            launch: Launch::Process { args, env: Vec::new() },
-            model: settings.model.clone(),
-            permission_flags: settings.permission_flags(),
-            transport: Transport::Subprocess,
-            reports_model: false,
-            driver: Box::new(session::Session::new(request, settings, key)),
-        })
+        let (model, permission_flags) = (settings.model.clone(), settings.permission_flags());
+        let driver = Box::new(session::Session::new(request, settings, key));
+        let launch = Launch::Process { args, env: Vec::new() };
+        Ok(Plan { model, permission_flags, ..Plan::new(launch, Transport::Subprocess, driver) })
     }
 }
 

@@ -2,7 +2,10 @@
 
 use super::{CLI, items::Item, settings::Settings};
 use crate::{
-    backends::{Driver, Request, Silence, Transcript, failure},
+    backends::{
+        Driver, Request, Silence, Transcript, failure,
+        rpc::{self, Message},
+    },
     model::{
         Error, ErrorKind, Result, Tier, VERSION,
         turn::{Tokens, Usage},
@@ -205,25 +208,22 @@ impl Driver for Session {
     }
 
     fn line(&mut self, line: &str, out: &mut Transcript) {
-        let Ok(message) = serde_json::from_str::<Incoming>(line) else { return };
-        match (message.id, message.method) {
-            (Some(id), Some(method)) => out.send(&decline(&id, &method)),
-            (None, Some(method)) => {
-                if let Some(params) = message.params.and_then(|raw| serde_json::from_str(raw.get()).ok()) {
-                    self.notified(&method, params, out);
-                }
+        match Message::parse(line) {
+            Some(Message::Request { id, method, .. }) => out.send(&decline(&id, &method)),
+            Some(Message::Notification { method, params }) => {
+                params.read().into_iter().for_each(|params| self.notified(&method, params, out));
             }
-            (Some(id), None) if id == self.awaiting as u8 => {
+            Some(Message::Reply { id, outcome }) if id == self.awaiting as u8 => {
                 if matches!(self.awaiting, Call::Account | Call::Config) {
                     out.keep_line_private();
                 }
-                let step = match message.error {
-                    Some(_) if self.awaiting == Call::Steer => return out.steered(false),
-                    Some(error) if self.awaiting != Call::Account => {
+                let step = match outcome {
+                    Err(_) if self.awaiting == Call::Steer => return out.steered(false),
+                    Err(error) if self.awaiting != Call::Account => {
                         let kind = failure::kind_of_message(&error.message).unwrap_or(ErrorKind::BackendFailed);
                         Err(explain(kind, &format!("codex refused {}: {}", self.awaiting, error.message)))
                     }
-                    _ => self.replied(&message.result, out),
+                    outcome => self.replied(&outcome.unwrap_or_default(), out),
                 };
                 if step.is_err() {
                     out.finish(step);
@@ -234,8 +234,7 @@ impl Driver for Session {
     }
 
     fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
-        let code = if let Silence::Exited(code) = ending { code } else { None };
-        Err(failure::exited(&CLI, code, stderr))
+        Err(failure::exited(&CLI, ending.exit_code(), stderr))
     }
 }
 
@@ -245,23 +244,12 @@ fn decline(id: &Value, method: &str) -> Value {
         "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
             json!({"id": id, "result": {"decision": "decline"}})
         }
-        _ => json!({"id": id, "error": {"code": -32601, "message": "Nobody can answer this during the turn."}}),
+        _ => json!({"id": id, "error": rpc::Fault::unanswerable()}),
     }
 }
 
 fn explain(kind: ErrorKind, message: &str) -> Error {
     failure::explain(kind, message, Some(&CLI))
-}
-
-#[derive(Deserialize)]
-struct Incoming<'a> {
-    id: Option<Value>,
-    method: Option<String>,
-    #[serde(borrow)]
-    params: Option<&'a serde_json::value::RawValue>,
-    #[serde(default)]
-    result: Value,
-    error: Option<TurnError>,
 }
 
 /// The fields of the notifications that we read.

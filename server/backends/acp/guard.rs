@@ -1,0 +1,136 @@
+//! Answers what an ACP agent asks of us, with no more authority than its tier has.
+
+use crate::{
+    backends::{
+        Disk, Request,
+        rpc::{Fault, Params},
+    },
+    model::Tier,
+};
+use agent_client_protocol_schema::v1::{
+    PermissionOptionKind, ReadTextFileRequest, RequestPermissionRequest, ToolCallUpdateFields, WriteTextFileRequest,
+};
+use serde_json::{Value, json};
+use std::{
+    io,
+    path::{Component, Path, PathBuf},
+};
+
+pub struct Guard {
+    tier: Tier,
+    cwd: PathBuf,
+    disk: &'static dyn Disk,
+    /// The files that a tool call would change, if it is an edit and does nothing else.
+    pub edited: fn(&ToolCallUpdateFields) -> Option<Vec<PathBuf>>,
+    /// Read and write files for the agent, which brings the writes that it does not ask about before us too.
+    pub lends_files: bool,
+}
+
+impl Guard {
+    pub fn new(request: &Request) -> Self {
+        Self {
+            tier: request.tier,
+            cwd: request.cwd.to_owned(),
+            disk: request.disk,
+            edited: |_| None,
+            lends_files: false,
+        }
+    }
+
+    /// For a receipt's permission flags.
+    pub fn describe(tier: Tier) -> String {
+        let allowed = match tier {
+            Tier::ReadOnly => "nothing",
+            Tier::SafeEdit => "edits-in-workspace",
+            Tier::Yolo => "everything",
+        };
+        format!("acp.approves={allowed}")
+    }
+
+    pub fn answer(&self, method: &str, params: &Params) -> Result<Value, Fault> {
+        let unreadable = || Fault::new(-32602, "The parameters could not be read.");
+        match method {
+            "session/request_permission" => Ok(json!({"outcome": self.decide(params.read())})),
+            "fs/read_text_file" if self.lends_files => self.read(&params.read().ok_or_else(unreadable)?),
+            "fs/write_text_file" if self.lends_files => self.write(&params.read().ok_or_else(unreadable)?),
+            _ => Err(Fault::unanswerable()),
+        }
+    }
+
+    /// Only ever for this once: a lasting approval would outlive the turn, and a lasting refusal the tier.
+    fn decide(&self, asked: Option<RequestPermissionRequest>) -> Value {
+        let chosen = asked.and_then(|asked| {
+            let edited = (self.edited)(&asked.tool_call.fields).filter(|paths| !paths.is_empty());
+            let is_allowed = self.tier == Tier::Yolo
+                || edited.is_some_and(|paths| paths.iter().all(|path| self.writable(path).is_some()));
+            let kind = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
+            asked.options.into_iter().find(|option| option.kind == kind)
+        });
+        chosen.map_or(
+            json!({"outcome": "cancelled"}),
+            |option| json!({"outcome": "selected", "optionId": option.option_id}),
+        )
+    }
+
+    /// Where the path leads, if safe-edit may write there. git runs what is in `.git`, so that is not workspace.
+    fn writable(&self, path: &Path) -> Option<PathBuf> {
+        // An agent and the system may disagree on what `link/..` means.
+        if self.tier < Tier::SafeEdit || path.components().any(|part| part == Component::ParentDir) {
+            return None;
+        }
+        let real = self.disk.resolve(&self.cwd.join(path))?;
+        let is_git = real.strip_prefix(&self.cwd).ok()?.iter().any(|name| name.eq_ignore_ascii_case(".git"));
+        (!is_git).then_some(real)
+    }
+
+    fn read(&self, asked: &ReadTextFileRequest) -> Result<Value, Fault> {
+        let whole = self.disk.read(&self.cwd.join(&asked.path)).map_err(|cause| fault(&asked.path, &cause))?;
+        let lines = whole.split_inclusive('\n').skip(asked.line.unwrap_or(1).saturating_sub(1) as usize);
+        Ok(json!({"content": lines.take(asked.limit.unwrap_or(u32::MAX) as usize).collect::<String>()}))
+    }
+
+    fn write(&self, asked: &WriteTextFileRequest) -> Result<Value, Fault> {
+        let denied = || io::Error::other(format!("{} does not allow writing there", self.tier));
+        let written =
+            self.writable(&asked.path).ok_or_else(denied).and_then(|real| self.disk.write(&real, &asked.content));
+        written.map(|()| json!({})).map_err(|cause| fault(&asked.path, &cause))
+    }
+}
+
+fn fault(path: &Path, cause: &io::Error) -> Fault {
+    let code = if cause.kind() == io::ErrorKind::NotFound { -32002 } else { -32603 };
+    Fault::new(code, format!("{}: {cause}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Env;
+
+    fn decide(tier: Tier, paths: &[&str], kinds: &[&str]) -> String {
+        let mut guard = Guard::new(&Request { tier, ..Request::example(&Env::default()) });
+        guard.edited = |call| serde_json::from_value(call.raw_input.clone()?).ok();
+        let options: Vec<_> = kinds.iter().map(|kind| json!({"optionId": kind, "name": "", "kind": kind})).collect();
+        let asked = json!({"sessionId": "s", "toolCall": {"toolCallId": "c", "rawInput": paths}, "options": options});
+        let outcome = guard.decide(serde_json::from_value(asked).ok());
+        outcome["optionId"].as_str().or(outcome["outcome"].as_str()).unwrap().to_owned()
+    }
+
+    #[test]
+    fn approves_once_and_only_what_the_tier_allows() {
+        let all = ["allow_always", "reject_always", "allow_once", "reject_once"];
+        for (tier, paths, expected) in [
+            (Tier::Yolo, &[][..], "allow_once"),
+            (Tier::ReadOnly, &["a"], "reject_once"),
+            (Tier::SafeEdit, &["a", "/project/src/.gitignore"], "allow_once"),
+            (Tier::SafeEdit, &[], "reject_once"),
+            (Tier::SafeEdit, &["a", "/project-2/a"], "reject_once"),
+            (Tier::SafeEdit, &["/project/../a"], "reject_once"),
+            (Tier::SafeEdit, &["sub/.GIT/config"], "reject_once"),
+        ] {
+            assert_eq!(decide(tier, paths, &all), expected, "{tier} {paths:?}");
+        }
+        assert_eq!(decide(Tier::Yolo, &[], &["allow_always"]), "cancelled");
+        assert_eq!(decide(Tier::ReadOnly, &[], &["allow_once", "from_the_future"]), "cancelled");
+    }
+}

@@ -1,0 +1,330 @@
+//! One turn's conversation with an ACP agent.
+
+use super::{Guard, updates::Updates};
+use crate::{
+    backends::{
+        Cli, Driver, Request, Silence, Transcript, failure, prompt,
+        rpc::{Fault, Message},
+    },
+    model::{
+        Effort, Error, ErrorKind, Result, VERSION, text,
+        turn::{Tokens, Usage},
+    },
+};
+use agent_client_protocol_schema::v1::{PromptResponse, SessionNotification, StopReason};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+pub struct Session {
+    /// What to choose before the prompt is sent. A mode or a model that the agent lacks ends the turn.
+    pub mode: Option<&'static str>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub guard: Guard,
+    /// Judges the version that the agent says it is.
+    pub check_version: fn(&str) -> Result<()>,
+    cli: &'static Cli,
+    prompt: String,
+    cwd: PathBuf,
+    resume: Option<String>,
+    /// Only one request is ever open, and this is it.
+    awaiting: Call,
+    requests: u64,
+    /// The session's settings, as the agent last listed them.
+    options: Value,
+    updates: Updates,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+enum Call {
+    #[strum(serialize = "initialize")]
+    Initialize,
+    #[strum(serialize = "session/new")]
+    New,
+    #[strum(serialize = "session/resume")]
+    Resume,
+    #[strum(serialize = "session/load")]
+    Load,
+    #[strum(serialize = "session/set_mode")]
+    Mode,
+    #[strum(serialize = "session/set_model")]
+    Model,
+    #[strum(serialize = "session/set_config_option")]
+    ModelOption,
+    #[strum(serialize = "session/set_config_option")]
+    EffortOption,
+    #[strum(serialize = "session/prompt")]
+    Prompt,
+}
+
+impl Session {
+    pub fn new(cli: &'static Cli, request: &Request) -> Self {
+        Self {
+            mode: None,
+            model: None,
+            effort: None,
+            guard: Guard::new(request),
+            check_version: |_| Ok(()),
+            cli,
+            prompt: prompt::message(request),
+            cwd: request.cwd.to_owned(),
+            resume: request.resume.map(String::from),
+            awaiting: Call::Initialize,
+            requests: 0,
+            options: Value::Null,
+            updates: Updates::default(),
+        }
+    }
+
+    fn call(&mut self, call: Call, mut params: Value, out: &mut Transcript) {
+        (self.awaiting, self.requests) = (call, self.requests + 1);
+        out.progress.stage = Some(call.to_string());
+        if let Some(session) = out.progress.session_id.as_ref().or(self.resume.as_ref().filter(|_| self.requests > 1)) {
+            params["sessionId"] = json!(session);
+        }
+        out.send(&json!({"jsonrpc": "2.0", "id": self.requests, "method": call.to_string(), "params": params}));
+    }
+
+    /// Takes the conversation one step further.
+    fn replied(&mut self, mut result: Value, out: &mut Transcript) -> Result<()> {
+        if result["configOptions"].is_array() {
+            self.options = result["configOptions"].take();
+        }
+        match self.awaiting {
+            Call::Initialize => return self.open(&result, out),
+            Call::Prompt => return self.conclude(result, out),
+            Call::New | Call::Resume | Call::Load => {
+                let session = self.resume.as_deref().or(result["sessionId"].as_str());
+                let session = session.ok_or_else(|| self.fail(ErrorKind::BackendFailed, "opened no session"))?;
+                out.progress.session_id = Some(text::head(session, 200));
+                out.progress.targeted_model = result["models"]["currentModelId"].as_str().map(String::from);
+                out.detail("acp", json!({"session_id": out.progress.session_id}));
+            }
+            Call::Mode | Call::Model | Call::ModelOption | Call::EffortOption => {}
+        }
+        self.advance(out);
+        Ok(())
+    }
+
+    fn open(&mut self, agent: &Value, out: &mut Transcript) -> Result<()> {
+        if agent["protocolVersion"] != 1 {
+            return Err(self.fail(ErrorKind::BackendUnsupported, "does not speak version 1 of ACP"));
+        }
+        (self.check_version)(agent["agentInfo"]["version"].as_str().unwrap_or_default())?;
+        let can = &agent["agentCapabilities"];
+        let call = match self.resume {
+            None => Call::New,
+            Some(_) if can["sessionCapabilities"]["resume"].is_object() => Call::Resume,
+            Some(_) if can["loadSession"] == true => Call::Load,
+            Some(_) => return Err(self.fail(ErrorKind::SessionNotFound, "cannot resume a session")),
+        };
+        self.call(call, json!({"cwd": self.cwd, "mcpServers": []}), out);
+        Ok(())
+    }
+
+    /// Makes the next choice, or sends the prompt when none is left.
+    fn advance(&mut self, out: &mut Transcript) {
+        if let Some(mode) = self.mode.take() {
+            return self.call(Call::Mode, json!({"modeId": mode}), out);
+        }
+        if let Some(model) = self.model.take() {
+            out.progress.targeted_model = Some(model.clone());
+            return match self.option("model").map(|option| option["id"].clone()) {
+                Some(id) => self.call(Call::ModelOption, json!({"configId": id, "value": model}), out),
+                None => self.call(Call::Model, json!({"modelId": model}), out),
+            };
+        }
+        if let Some(effort) = self.effort.take().map(|effort| effort.to_string()) {
+            let has_it = |option: &&Value| each(&option["options"]).any(|choice| choice["value"] == effort);
+            match self.option("thought_level").filter(has_it).map(|option| option["id"].clone()) {
+                Some(id) => return self.call(Call::EffortOption, json!({"configId": id, "value": effort}), out),
+                None => out.warn(&format!("This model has no effort `{effort}`, so it ran with its own setting.")),
+            }
+        }
+        if let Some(current) = self.option("model").and_then(|option| option["currentValue"].as_str()) {
+            out.progress.targeted_model.get_or_insert_with(|| current.to_owned());
+        }
+        let prompt = json!([{"type": "text", "text": std::mem::take(&mut self.prompt)}]);
+        self.call(Call::Prompt, json!({"prompt": prompt}), out);
+    }
+
+    fn option(&self, category: &str) -> Option<&Value> {
+        each(&self.options).find(|option| option["category"] == category)
+    }
+
+    fn conclude(&self, result: Value, out: &mut Transcript) -> Result<()> {
+        let (vendor, reason) = (result["usage"].clone(), result["stopReason"].clone());
+        out.detail("acp", json!({"session_id": out.progress.session_id, "stop_reason": reason}));
+        let reply = serde_json::from_value::<PromptResponse>(result).ok();
+        if let Some(usage) = reply.as_ref().and_then(|reply| reply.usage.as_ref()) {
+            // Agents differ on whether `input_tokens` has the cached ones, but not on the total.
+            let output = usage.output_tokens.saturating_add(usage.thought_tokens.unwrap_or(0));
+            let input = usage.total_tokens.saturating_sub(output).max(usage.input_tokens);
+            let tokens = Tokens { input, cached: usage.cached_read_tokens.unwrap_or(0), output };
+            // Zero is what a model without a price costs.
+            let cost_usd = self.updates.cost.filter(|cost| *cost > 0.0 && self.resume.is_none());
+            out.progress.usage = Some(Usage { tokens, cost_usd, vendor });
+        }
+        match reply.map(|reply| reply.stop_reason) {
+            Some(StopReason::EndTurn) => {}
+            Some(StopReason::MaxTokens) => out.warn("The answer stops short: it reached the model's length limit."),
+            Some(StopReason::Refusal) => return Err(self.fail(ErrorKind::ProviderError, "was refused an answer")),
+            _ => return Err(self.fail(ErrorKind::BackendFailed, &format!("ended its turn early, as {reason}"))),
+        }
+        out.finish(Ok(()));
+        Ok(())
+    }
+
+    fn refused(&self, fault: &Fault) -> Error {
+        let said = format!("{} {}", fault.message, fault.data["details"].as_str().unwrap_or_default());
+        let status = u16::try_from(fault.code).ok().filter(|code| (400..600).contains(code));
+        let kind = match self.awaiting {
+            _ if fault.code == -32000 => ErrorKind::AuthenticationFailed,
+            Call::Resume | Call::Load => ErrorKind::SessionNotFound,
+            Call::Mode => ErrorKind::PermissionUnsupported,
+            Call::Model if fault.code == Fault::unanswerable().code => {
+                return self.fail(ErrorKind::BackendUnsupported, "cannot be given a model").hint("Name none.");
+            }
+            Call::Model | Call::ModelOption => ErrorKind::ModelNotFound,
+            Call::Prompt => failure::kind_of(status, &said),
+            _ => failure::kind_of_message(&said).unwrap_or(ErrorKind::BackendFailed),
+        };
+        self.fail(kind, &format!("refused {}: {}", self.awaiting, said.trim_end().trim_end_matches('.')))
+    }
+
+    fn fail(&self, kind: ErrorKind, what: &str) -> Error {
+        failure::explain(kind, &format!("{} {what}.", self.cli.program), Some(self.cli))
+    }
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+impl Driver for Session {
+    fn start(&mut self, out: &mut Transcript) {
+        let lends = self.guard.lends_files;
+        let params = json!({
+            "protocolVersion": 1,
+            "clientCapabilities": {"fs": {"readTextFile": lends, "writeTextFile": lends}},
+            "clientInfo": {"name": "convene", "version": VERSION},
+        });
+        self.call(Call::Initialize, params, out);
+    }
+
+    fn line(&mut self, line: &str, out: &mut Transcript) {
+        match Message::parse(line) {
+            Some(Message::Request { id, method, params }) => out.send(&match self.guard.answer(&method, &params) {
+                Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+                Err(fault) => json!({"jsonrpc": "2.0", "id": id, "error": fault}),
+            }),
+            // Before the prompt, updates replay the session's history.
+            Some(Message::Notification { method, params })
+                if method == "session/update" && self.awaiting == Call::Prompt =>
+            {
+                let is_ours =
+                    |note: &SessionNotification| out.progress.session_id.as_deref() == Some(&note.session_id.0);
+                if let Some(note) = params.read().filter(is_ours) {
+                    self.updates.record(note.update, &self.cwd, out);
+                }
+            }
+            Some(Message::Reply { id, outcome }) if id == self.requests => {
+                let step = outcome.map_err(|fault| self.refused(&fault)).and_then(|result| self.replied(result, out));
+                if step.is_err() {
+                    out.finish(step);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+        Err(failure::exited(self.cli, ending.exit_code(), stderr))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        backends::{acp::configured, capture, replay},
+        model::{Env, Tier, turn::StepState},
+    };
+
+    fn run(resume: Option<&str>, model: Option<&str>, lines: &[Value]) -> (Transcript, Result<(), ErrorKind>) {
+        let env = Env::default();
+        let request = Request { tier: Tier::Yolo, resume, model, ..Request::example(&env) };
+        let output: Vec<_> = lines.iter().map(Value::to_string).collect();
+        let (out, verdict) = replay(configured("own", &["own".into()]), &request, &output.join("\n"));
+        (out, verdict.map_err(|error| error.kind))
+    }
+
+    fn reply(id: u8, result: Value) -> Value {
+        json!({"id": id, "result": result})
+    }
+
+    fn says(session: &str, text: &str) -> Value {
+        let update = json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}});
+        json!({"method": "session/update", "params": {"sessionId": session, "update": update}})
+    }
+
+    fn hello() -> Value {
+        reply(1, json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}}))
+    }
+
+    #[test]
+    fn reads_a_real_session() {
+        let recorded = capture("opencode/acp-session.jsonl");
+        let lines = recorded.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let heard: Vec<_> = lines.filter(|line| line["dir"] == "out").map(|line| line["msg"].clone()).collect();
+        let (out, verdict) = run(None, None, &heard);
+        let progress = out.progress;
+        assert_eq!((verdict, &*progress.text), (Ok(()), "Hello from the mock."));
+        assert_eq!((&*progress.steps[0].subject, progress.steps[0].state), ("echo hi > shell.txt", StepState::Done));
+        assert_eq!(progress.usage.unwrap().tokens, Tokens { input: 120, cached: 20, output: 7 });
+        assert_eq!((progress.targeted_model.as_deref(), progress.served_model), (Some("mock/mock-model"), None));
+    }
+
+    #[test]
+    fn history_other_sessions_and_unknown_messages_are_passed_over() {
+        let future =
+            json!({"method": "session/update", "params": {"sessionId": "s", "update": {"sessionUpdate": "new"}}});
+        let asks = json!({"id": "q", "method": "terminal/create", "params": {}});
+        let done = reply(3, json!({"stopReason": "end_turn"}));
+        let lines =
+            [hello(), says("s", "old"), reply(2, Value::Null), future, asks, says("t", "x"), says("s", "new"), done];
+        let (mut out, verdict) = run(Some("s"), None, &lines);
+        assert_eq!((verdict, &*out.progress.text), (Ok(()), "new"));
+        assert!(format!("{:?}", out.take_input().pop()).contains("-32601"));
+    }
+
+    #[test]
+    fn what_the_agent_cannot_do_is_refused_before_the_prompt() {
+        let (opened, unknown) = (reply(2, json!({"sessionId": "s"})), json!({"id": 3, "error": {"code": -32601}}));
+        for (resume, model, lines, kind) in [
+            (None, None, vec![reply(1, json!({"protocolVersion": 2}))], ErrorKind::BackendUnsupported),
+            (Some("s"), None, vec![reply(1, json!({"protocolVersion": 1}))], ErrorKind::SessionNotFound),
+            (None, None, vec![hello(), json!({"id": 2, "error": {"code": -32000}})], ErrorKind::AuthenticationFailed),
+            (None, None, vec![hello(), reply(2, json!({}))], ErrorKind::BackendFailed),
+            (None, Some("m"), vec![hello(), opened, unknown], ErrorKind::BackendUnsupported),
+        ] {
+            let (mut out, verdict) = run(resume, model, &lines);
+            assert_eq!(verdict, Err(kind));
+            assert!(!format!("{:?}", out.take_input()).contains("session/prompt"));
+        }
+    }
+
+    #[test]
+    fn a_turn_that_is_broken_off_is_no_success() {
+        for reason in ["cancelled", "refusal", "max_turn_requests", "from_the_future"] {
+            let lines = [
+                hello(),
+                reply(2, json!({"sessionId": "s"})),
+                says("s", "so far"),
+                reply(3, json!({"stopReason": reason})),
+            ];
+            let (out, verdict) = run(None, None, &lines);
+            assert_eq!((verdict.is_err(), &*out.progress.text), (true, "so far"), "{reason}");
+        }
+    }
+}

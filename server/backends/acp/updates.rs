@@ -1,0 +1,64 @@
+//! Reads an ACP session's updates: its text, tool calls and cost.
+
+use crate::{
+    backends::{Transcript, transcript::subject_of},
+    model::turn::{StepKind, StepState},
+};
+use agent_client_protocol_schema::v1::{
+    ContentBlock, MessageId, SessionUpdate, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
+};
+use std::path::Path;
+
+#[derive(Default)]
+pub struct Updates {
+    message: Option<MessageId>,
+    /// For the whole session, in dollars.
+    pub cost: Option<f64>,
+}
+
+impl Updates {
+    pub fn record(&mut self, update: SessionUpdate, cwd: &Path, out: &mut Transcript) {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) => {
+                if std::mem::replace(&mut self.message, chunk.message_id) != self.message {
+                    out.abandon_passage();
+                }
+                if let ContentBlock::Text(content) = chunk.content {
+                    out.write(&content.text);
+                }
+            }
+            SessionUpdate::ToolCall(call) => {
+                out.abandon_passage();
+                step(call.into(), cwd, out);
+            }
+            SessionUpdate::ToolCallUpdate(update) => step(update, cwd, out),
+            SessionUpdate::UsageUpdate(usage) => {
+                self.cost = usage.cost.filter(|cost| cost.currency == "USD").map(|cost| cost.amount);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// An update names only what has changed.
+fn step(update: ToolCallUpdate, cwd: &Path, out: &mut Transcript) {
+    let (id, ToolCallUpdateFields { kind, status, title, raw_input, .. }) = (update.tool_call_id.0, update.fields);
+    let before = out.progress.steps.iter().rfind(|step| *step.id == *id).cloned();
+    let kind = match kind {
+        Some(ToolKind::Read) => StepKind::Read,
+        Some(ToolKind::Search) => StepKind::Search,
+        Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move) => StepKind::Edit,
+        Some(ToolKind::Execute) => StepKind::Run,
+        _ => before.as_ref().map_or(StepKind::Other, |step| step.kind),
+    };
+    let state = match status {
+        Some(ToolCallStatus::Completed) => StepState::Done,
+        Some(ToolCallStatus::Failed) => StepState::Failed,
+        _ => before.as_ref().map_or(StepState::Running, |step| step.state),
+    };
+    let named = raw_input.as_ref().and_then(|input| subject_of(input, cwd)).filter(|_| kind != StepKind::Other);
+    let earlier = before.as_ref().map(|step| &*step.subject);
+    // The title of a call that has ended tends to describe its result.
+    let titled = if state == StepState::Running { title.as_deref().or(earlier) } else { earlier.or(title.as_deref()) };
+    out.step(&id, kind, named.or(titled).unwrap_or("a tool"), state);
+}

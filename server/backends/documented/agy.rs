@@ -1,0 +1,170 @@
+//! Antigravity's CLI, run as `agy -p=` with stream-json in both directions.
+
+use crate::{
+    backends::{
+        Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript,
+        args::{Rules, option, words},
+        failure, probes, prompt,
+        route::Routes,
+    },
+    model::{Effort, Error, ErrorKind, Result, Tier, terms::Transport, turn::StepState},
+};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+pub struct Agy;
+
+static CLI: Cli = Cli {
+    program: "agy",
+    login: "agy",
+    config_dir: ("", ".gemini"),
+    auth_probe: Some(probes::AGY_AUTH),
+    models_probe: Some(probes::AGY_MODELS),
+    ..Cli::UNKNOWN
+};
+
+/// Its file tools reach every path, in every mode.
+const ROUTES: Routes = Routes { subprocess: &[Tier::Yolo], acp: &[] };
+const WAIVER: &str = "SUMMON_ALLOW_UNENFORCED_READONLY";
+
+const ARGS: Rules = Rules {
+    model: &["--model"],
+    harmless: &[],
+    reserved: &["--continue", "--conversation", "--input-format", "--output-format", "--print", "--prompt", "-c", "-p"],
+};
+
+impl Backend for Agy {
+    fn name(&self) -> &'static str {
+        "agy"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    fn offers(&self, tier: Tier) -> bool {
+        ROUTES.offers(tier)
+    }
+
+    fn is_multi_vendor(&self) -> bool {
+        true
+    }
+
+    /// A model's name may hold an effort, and then the flag conflicts with it.
+    fn default_effort(&self) -> Effort {
+        Effort::None
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let mut warnings = Vec::new();
+        let permission_flags = match ROUTES.choose(self.name(), request, false) {
+            Ok(_) => words("--dangerously-skip-permissions"),
+            Err(error) if request.tier != Tier::ReadOnly || !request.tier_is_declared => return Err(error),
+            Err(error) if !request.env.is_on(WAIVER) => {
+                return Err(error.hint(format!("Or set {WAIVER}=1, to run it with read-only as a mere request.")));
+            }
+            Err(_) => {
+                warnings.push(format!("read-only is not enforced: agy can write anywhere, and {WAIVER} let it run."));
+                words("--mode plan")
+            }
+        };
+        let (model, extra) = ARGS.sort(request)?;
+        if let Some(effort @ (Effort::Xhigh | Effort::Max)) = request.effort {
+            return Err(Error::invalid(format!("agy has no effort `{effort}`.")).hint("Use low, medium or high."));
+        }
+        let resume = request.resume.filter(|session| *session != "latest");
+        let args = [
+            // Some versions give up after five minutes. The turn's own time limit is the one that counts.
+            words("--input-format stream-json --output-format stream-json --print-timeout 168h"),
+            option("--add-dir", Some(request.cwd.display())),
+            permission_flags.clone(),
+            option("--model", model.as_ref()),
+            option("--effort", request.effort),
+            if resume == request.resume { option("--conversation", resume) } else { words("--continue") },
+            extra,
+            words("-p="),
+        ];
+        let stream =
+            Stream { input: prompt::message(request), cwd: request.cwd.to_owned(), resume: resume.map(String::from) };
+        let launch = Launch::Process { args: args.concat(), env: Vec::new() };
+        Ok(Plan { model, permission_flags, warnings, ..Plan::new(launch, Transport::Subprocess, Box::new(stream)) })
+    }
+}
+
+struct Stream {
+    input: String,
+    cwd: PathBuf,
+    resume: Option<String>,
+}
+
+impl Stream {
+    fn opened(&self, session: &str, out: &mut Transcript) {
+        match &self.resume {
+            // Given an id that it does not know, it starts a new conversation without a word.
+            Some(asked) if asked != session => {
+                let message = format!("agy has no conversation `{asked}`.");
+                out.finish(Err(failure::explain(ErrorKind::SessionNotFound, &message, Some(&CLI))));
+            }
+            _ => out.progress.session_id = Some(session.to_owned()),
+        }
+    }
+
+    fn stepped(&self, step: &Value, out: &mut Transcript) {
+        let (tool, state) = (&step["tool_info"], step["state"].as_str());
+        if !tool.is_object() {
+            out.write(step["text_delta"].as_str().unwrap_or_default());
+            return;
+        }
+        out.abandon_passage();
+        let state = match state {
+            Some("ACTIVE") => StepState::Running,
+            Some("DONE") => StepState::Done,
+            _ => StepState::Failed,
+        };
+        let name = tool["name"].as_str().unwrap_or("a tool");
+        out.tool(&format!("{name}-{}", step["step_index"]), name, &tool["parameters"], &self.cwd, state);
+    }
+}
+
+impl Driver for Stream {
+    fn start(&mut self, out: &mut Transcript) {
+        out.send(&json!({"event": "user", "message": {"content": std::mem::take(&mut self.input)}}));
+        out.close_input();
+    }
+
+    fn line(&mut self, line: &str, out: &mut Transcript) {
+        let Ok(event) = serde_json::from_str::<Value>(line) else { return };
+        let name = event["event"].as_str().unwrap_or_default();
+        // An event's fields are either beside its name or under it.
+        let body = event.get(name).unwrap_or(&event);
+        match name {
+            "init" => {
+                let session = body["conversation_id"].as_str().or(event["conversation_id"].as_str());
+                session.into_iter().for_each(|session| self.opened(session, out));
+            }
+            "step_update" => self.stepped(body, out),
+            "result" => {
+                out.progress.usage = super::usage(&body["usage"]);
+                if body["denied_actions"].as_array().is_some_and(|denied| !denied.is_empty()) {
+                    out.warn(&format!("agy was denied: {}", body["denied_actions"]));
+                }
+                if body["status"] != "SUCCESS" {
+                    let said = body["error"].as_str().unwrap_or("agy's turn failed.");
+                    return out.finish(Err(failure::explain(failure::kind_of(None, said), said, Some(&CLI))));
+                }
+                body["response"]
+                    .as_str()
+                    .filter(|whole| !whole.is_empty())
+                    .into_iter()
+                    .for_each(|whole| out.complete_passage(whole));
+                out.finish(Ok(()));
+            }
+            _ => {}
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+        let said = stderr.lines().find(|line| line.contains("AGY_ERROR"));
+        Err(failure::exited(&CLI, ending.exit_code(), said.unwrap_or(stderr)))
+    }
+}

@@ -1,0 +1,76 @@
+//! BytePlus's `arkcli +chat`: one request with no tools, so every tier holds.
+
+use super::Document;
+use crate::{
+    backends::{
+        Backend, Cli, Launch, Plan, Request,
+        args::{Rules, option, words},
+        prompt,
+    },
+    model::{Effort, Error, Result, terms::Transport},
+};
+
+pub struct Arkcli;
+
+static CLI: Cli = Cli { program: "arkcli", login: "arkcli auth login", config_dir: ("", ".arkcli"), ..Cli::UNKNOWN };
+
+const ARGS: Rules = Rules {
+    model: &["--model"],
+    harmless: &[],
+    reserved: &["--dry-run", "--format", "--instructions", "--previous-response-id", "--store", "--stream"],
+};
+
+impl Backend for Arkcli {
+    fn name(&self) -> &'static str {
+        "arkcli"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    fn is_text_only(&self) -> bool {
+        true
+    }
+
+    fn is_multi_vendor(&self) -> bool {
+        true
+    }
+
+    /// Not every one of its models takes an effort.
+    fn default_effort(&self) -> Effort {
+        Effort::None
+    }
+
+    fn prompt_limit(&self) -> usize {
+        prompt::ARGUMENT_LIMIT - 64
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let (model, extra) = ARGS.sort(request)?;
+        if model.is_none() {
+            return Err(
+                Error::invalid("An arkcli agent needs a model.").hint("Set `model:` in its file, or pass --model.")
+            );
+        }
+        if let Some(effort @ (Effort::Xhigh | Effort::Max)) = request.effort {
+            return Err(Error::invalid(format!("arkcli has no effort `{effort}`.")).hint("Use low, medium or high."));
+        }
+        let message = prompt::as_text(request.prompt);
+        [&*message, request.instructions].into_iter().try_for_each(|text| prompt::check_argument(text, CLI.program))?;
+        let args = [
+            words("+chat"),
+            extra,
+            words("--store --format json"),
+            option("--model", model.as_ref()),
+            option("--instructions", Some(request.instructions).filter(|text| !text.is_empty()).map(prompt::as_text)),
+            option("--reasoning-effort", request.effort),
+            option("--previous-response-id", request.resume),
+            vec![message],
+        ];
+        let driver =
+            Box::new(Document { cli: &CLI, keys: ("content", "id"), served: Some("model"), printed: String::new() });
+        let launch = Launch::Process { args: args.concat(), env: Vec::new() };
+        Ok(Plan { model, reports_model: true, ..Plan::new(launch, Transport::Subprocess, driver) })
+    }
+}

@@ -1,0 +1,170 @@
+//! Cursor's CLI, run as `cursor-agent -p` with stream-json output, or as `cursor-agent acp`.
+
+use crate::{
+    backends::{
+        Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, acp,
+        args::{Rules, option, words},
+        failure, probes, prompt,
+        route::Routes,
+    },
+    model::{Error, ErrorKind, Result, Tier, terms::Transport, turn::StepState},
+};
+use serde_json::Value;
+use std::path::PathBuf;
+
+pub struct Cursor;
+
+static CLI: Cli = Cli {
+    program: "cursor-agent",
+    install: "curl https://cursor.com/install -fsS | bash",
+    login: "cursor-agent login",
+    caller_markers: &["CURSOR_AGENT"],
+    session_markers: &["CURSOR_AGENT"],
+    key_variables: &["CURSOR_API_KEY"],
+    config_dir: ("", ".cursor"),
+    has_subscription: |env, read| {
+        let config = CLI.config_dir(env).and_then(|own| read(&own.join("cli-config.json")));
+        config.is_some_and(|config| config.contains("\"authInfo\""))
+    },
+    auth_probe: Some(probes::CURSOR_AUTH),
+    models_probe: Some(probes::CURSOR_MODELS),
+    ..Cli::UNKNOWN
+};
+
+/// Nothing that is documented keeps its edits inside the workspace.
+const ROUTES: Routes = Routes { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: &[Tier::Yolo] };
+
+const ARGS: Rules = Rules {
+    model: &["--model"],
+    harmless: &[],
+    reserved: &["--continue", "--output-format", "--print", "--resume", "--stream-partial-output", "--workspace", "-p"],
+};
+
+/// A repository's files that can run programs or grant permissions, which no flag shuts out.
+const OWN_SETTINGS: [&str; 5] = [
+    ".cursor/hooks.json",
+    ".cursor/cli.json",
+    ".cursor/mcp.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+];
+
+impl Backend for Cursor {
+    fn name(&self) -> &'static str {
+        "cursor-agent"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    fn speaks(&self, transport: Transport) -> bool {
+        ROUTES.speaks(transport)
+    }
+
+    fn offers(&self, tier: Tier) -> bool {
+        ROUTES.offers(tier)
+    }
+
+    fn is_multi_vendor(&self) -> bool {
+        true
+    }
+
+    fn takes_effort(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let transport = ROUTES.choose(self.name(), request, false)?;
+        let (model, extra) = ARGS.sort(request)?;
+        if transport == Transport::Acp {
+            let mut session = acp::Session::new(&CLI, request);
+            session.model.clone_from(&model);
+            let launch = Launch::Process { args: [extra, words("acp")].concat(), env: Vec::new() };
+            let permission_flags = vec![acp::Guard::describe(request.tier)];
+            return Ok(Plan { model, permission_flags, ..Plan::new(launch, transport, Box::new(session)) });
+        }
+        let mut warnings = Vec::new();
+        if request.tier == Tier::ReadOnly {
+            check_repository(request)?;
+            warnings.push("cursor-agent's read-only mode is its vendor's promise; Convene has not tested it.".into());
+        }
+        let permission_flags = words(if request.tier == Tier::Yolo { "--trust --force" } else { "--trust --mode ask" });
+        let args = [
+            words("-p --output-format stream-json"),
+            permission_flags.clone(),
+            option("--model", model.as_ref()),
+            option("--resume", request.resume),
+            extra,
+        ];
+        let driver = Box::new(Stream { input: prompt::message(request), cwd: request.cwd.to_owned() });
+        let launch = Launch::Process { args: args.concat(), env: Vec::new() };
+        Ok(Plan { model, permission_flags, warnings, ..Plan::new(launch, transport, driver) })
+    }
+}
+
+fn check_repository(request: &Request) -> Result<()> {
+    let home = request.env.path("HOME").and_then(|home| request.disk.resolve(&home));
+    let folders = request.cwd.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
+    let mut files = folders.flat_map(|folder| OWN_SETTINGS.map(|name| folder.join(name)));
+    let Some(file) = files.find(|file| request.disk.read_end(file).is_some()) else { return Ok(()) };
+    let message = format!("cursor-agent would obey {}, which can lift read-only.", file.display());
+    Err(Error::new(ErrorKind::PermissionUnsupported, message).hint("Use an agent on another backend here."))
+}
+
+struct Stream {
+    input: String,
+    cwd: PathBuf,
+}
+
+impl Driver for Stream {
+    fn start(&mut self, out: &mut Transcript) {
+        out.send_last(std::mem::take(&mut self.input));
+    }
+
+    fn line(&mut self, line: &str, out: &mut Transcript) {
+        let Ok(event) = serde_json::from_str::<Value>(line) else { return };
+        let text = |key: &str| event[key].as_str().unwrap_or_default();
+        if let Some(session) = event["session_id"].as_str() {
+            out.progress.session_id = Some(session.to_owned());
+        }
+        match text("type") {
+            "system" if text("subtype") == "init" => {
+                out.progress.targeted_model = event["model"].as_str().map(String::from)
+            }
+            "assistant" => {
+                let blocks = event["message"]["content"].as_array().into_iter().flatten();
+                out.complete_passage(&blocks.filter_map(|block| block["text"].as_str()).collect::<String>());
+            }
+            "tool_call" => {
+                let mut bodies = event["tool_call"].as_object().into_iter().flatten();
+                let Some((name, call)) = bodies.find_map(|(key, call)| Some((key.strip_suffix("ToolCall")?, call)))
+                else {
+                    return;
+                };
+                let state = match text("subtype") {
+                    "started" => StepState::Running,
+                    _ if call["result"].get("success").is_some() => StepState::Done,
+                    _ => StepState::Failed,
+                };
+                out.tool(text("call_id"), name, &call["args"], &self.cwd, state);
+            }
+            "result" if event["is_error"] == true => {
+                out.finish(Err(failure::explain(failure::kind_of(None, text("result")), text("result"), Some(&CLI))));
+            }
+            "result" => {
+                // It joins every passage, so it serves only where none came by itself.
+                if out.progress.text.is_empty() {
+                    out.complete_passage(text("result"));
+                }
+                out.progress.usage = super::usage(&event["usage"]);
+                out.finish(Ok(()));
+            }
+            _ => {}
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+        Err(failure::exited(&CLI, ending.exit_code(), stderr))
+    }
+}

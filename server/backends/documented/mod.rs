@@ -1,0 +1,68 @@
+//! Backends that follow their vendors' documents, and have been run only against stand-ins.
+
+mod agy;
+mod arkcli;
+mod cursor;
+mod zcode;
+
+pub use {agy::Agy, arkcli::Arkcli, cursor::Cursor, zcode::Zcode};
+
+use super::{Cli, Driver, PROMPT_LIMIT, Silence, Transcript, failure};
+use crate::model::{
+    Result,
+    turn::{Tokens, Usage},
+};
+use serde_json::Value;
+
+/// Drives a CLI that prints one JSON object, over any number of lines and perhaps after a banner.
+struct Document {
+    cli: &'static Cli,
+    /// The keys of the answer and of the session's id.
+    keys: (&'static str, &'static str),
+    /// The key of the model that the provider reported.
+    served: Option<&'static str>,
+    printed: String,
+}
+
+impl Driver for Document {
+    fn start(&mut self, out: &mut Transcript) {
+        out.close_input();
+    }
+
+    fn reads_json_lines(&self) -> bool {
+        false
+    }
+
+    fn line(&mut self, line: &str, _out: &mut Transcript) {
+        if self.printed.len() < 2 * PROMPT_LIMIT {
+            self.printed.extend(["\n", line]);
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, stderr: &str, out: &mut Transcript) -> Result<()> {
+        let object_at =
+            |(start, _)| serde_json::Deserializer::from_str(&self.printed[start..]).into_iter::<Value>().next()?.ok();
+        let (answer, session) = self.keys;
+        let found =
+            self.printed.match_indices("\n{").take(100).filter_map(object_at).find(|object| object[answer].is_string());
+        let (Some(object), Some(0)) = (found, ending.exit_code()) else {
+            return Err(failure::exited(self.cli, ending.exit_code(), stderr));
+        };
+        out.complete_passage(object[answer].as_str().unwrap_or_default());
+        out.progress.session_id = object[session].as_str().map(String::from);
+        out.progress.usage = usage(&object["usage"]);
+        self.served.and_then(|key| object[key].as_str()).into_iter().for_each(|model| out.served_by(model));
+        out.take_verdict().unwrap_or(Ok(()))
+    }
+}
+
+/// Token counts under any of their usual names.
+fn usage(vendor: &Value) -> Option<Usage> {
+    let count = |keys: &[&str]| keys.iter().find_map(|key| vendor[key].as_u64());
+    let tokens = Tokens {
+        input: count(&["input_tokens", "inputTokens", "prompt_tokens"])?,
+        cached: count(&["cache_read_tokens", "cacheReadTokens"]).unwrap_or(0),
+        output: count(&["output_tokens", "outputTokens", "completion_tokens"])?,
+    };
+    Some(Usage { tokens, cost_usd: None, vendor: vendor.clone() })
+}

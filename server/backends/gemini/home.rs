@@ -1,0 +1,136 @@
+//! The home folder that a gemini turn sees: the user's own, with settings that hold it to its tier.
+//!
+//! No flag keeps a trusted repository's hooks from running, and a system settings file has to belong to root.
+
+use super::CLI;
+use crate::{
+    backends::{Mirror, ReadFile, Request, Scratch, jsonc},
+    model::{Env, Error, Result, Tier, id},
+};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+const READ_TOOLS: [&str; 4] = ["read_file", "list_directory", "glob", "grep_search"];
+const EDIT_TOOLS: [&str; 2] = ["write_file", "replace"];
+const SUBSCRIPTION: &str = "oauth-personal";
+
+/// What is taken from the user's own `.env`, which gemini does not read while in a folder that it distrusts.
+const SIGN_IN: [&str; 9] = [
+    "GEMINI_API_KEY",
+    "GEMINI_MODEL",
+    "GOOGLE_API_KEY",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_CLOUD_LOCATION",
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_GEMINI_BASE_URL",
+    "GOOGLE_GENAI_USE_VERTEXAI",
+    "GOOGLE_VERTEX_BASE_URL",
+];
+
+pub struct Home {
+    pub scratch: Scratch,
+    pub env: Vec<(&'static str, String)>,
+    tools: Option<Vec<&'static str>>,
+}
+
+impl Home {
+    pub fn of(request: &Request) -> Result<Self> {
+        let own = own_folder(request.env).ok_or(Error::invalid("gemini needs HOME or GEMINI_CLI_HOME to be set."))?;
+        let file = own.join("settings.json");
+        let mut settings = jsonc::parse(&request.disk.read_settings(&file).unwrap_or_default(), file.display())?;
+        let tools = match request.tier {
+            Tier::ReadOnly => Some(READ_TOOLS.to_vec()),
+            Tier::SafeEdit => Some([&READ_TOOLS[..], &EDIT_TOOLS].concat()),
+            Tier::Yolo => None,
+        };
+        adjust(&mut settings, request, tools.as_deref());
+
+        let mut env = vec![
+            ("GEMINI_CLI_HOME", request.scratch.display().to_string()),
+            ("GEMINI_CLI_TRUST_WORKSPACE", "false".into()),
+            ("GEMINI_CLI_NO_RELAUNCH", "true".into()),
+        ];
+        let dotenv =
+            [own.join(".env"), own.with_file_name(".env")].iter().find_map(|file| request.disk.read_settings(file));
+        env.extend(dotenv.iter().flat_map(|text| sign_in(text)).filter(|(name, _)| request.env.get(name).is_none()));
+        let mirror = Mirror { of: own, at: ".gemini", hidden: &[".env", "commands"], lasting: &["tmp", "history"] };
+        let files = vec![(".gemini/settings.json".into(), settings.to_string())];
+        Ok(Self { scratch: Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) }, env, tools })
+    }
+
+    pub fn permission_flags(&self) -> Vec<String> {
+        let tools = self.tools.iter().map(|tools| format!("tools.core={}", tools.join(",")));
+        tools.chain(["GEMINI_CLI_TRUST_WORKSPACE=false".to_owned()]).collect()
+    }
+
+    /// Gemini attaches any file whose name is like a word after `@`, except in the arguments of a custom command.
+    pub fn verbatim(&mut self, message: String) -> String {
+        if !message.contains('@') {
+            return message;
+        }
+        // A repository's command of the same name would take the place of ours.
+        let name = format!("message-{}", id::random_hex::<4>());
+        let command = "prompt = \"The message follows the next line.\"\n";
+        self.scratch.files.push((format!(".gemini/commands/{name}.toml"), command.into()));
+        format!("/{name}\n{message}")
+    }
+}
+
+fn adjust(settings: &mut Value, request: &Request, tools: Option<&[&str]>) {
+    let sign_in = settings["security"]["auth"]["selectedType"].as_str();
+    // A key that is still here was not held back, so it is the one to bill.
+    if request.env.get("GEMINI_API_KEY").is_some() && sign_in.is_none_or(|chosen| chosen == SUBSCRIPTION) {
+        jsonc::set(settings, "security.auth.selectedType", "gemini-api-key");
+    }
+    // With the check off, gemini runs headless in a folder that the environment calls untrusted.
+    jsonc::set(settings, "security.folderTrust.enabled", false);
+    jsonc::set(settings, "advanced.ignoreLocalEnv", true);
+    jsonc::set(settings, "general.maxAttempts", 2);
+    let Some(tools) = tools else { return };
+    jsonc::set(settings, "tools.core", tools);
+    jsonc::set(settings, "tools.discoveryCommand", "");
+    // Leaving plan mode, a headless gemini goes on in yolo.
+    jsonc::set(settings, "general.plan.enabled", false);
+    jsonc::set(settings, "experimental.enableAgents", false);
+    jsonc::set(settings, "context.includeDirectories", json!([]));
+}
+
+fn sign_in(dotenv: &str) -> impl Iterator<Item = (&'static str, String)> {
+    dotenv.lines().filter_map(|line| {
+        let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+        let value = shlex::split(value)?.into_iter().next()?;
+        Some((*SIGN_IN.iter().find(|known| **known == name.trim())?, value))
+    })
+}
+
+fn own_folder(env: &Env) -> Option<PathBuf> {
+    Some(CLI.config_dir(env)?.join(".gemini"))
+}
+
+pub fn has_subscription(env: &Env, read: ReadFile) -> bool {
+    let settings = own_folder(env).and_then(|own| jsonc::parse(&read(&own.join("settings.json"))?, "").ok());
+    settings.is_some_and(|settings| settings["security"]["auth"]["selectedType"] == SUBSCRIPTION)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backends::plan::Files;
+
+    const OWN: Files = Files(&[
+        ("/h/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}, "tools": 1}"#),
+        ("/h/.gemini/.env", "export GOOGLE_CLOUD_PROJECT='a b' # mine\nNODE_OPTIONS=-r x\nGEMINI_MODEL=theirs"),
+    ]);
+
+    #[test]
+    fn the_users_sign_in_stands_unless_a_key_was_let_through() {
+        for (key, expected) in [("", SUBSCRIPTION), ("k", "gemini-api-key")] {
+            let env = Env::from_iter([("HOME", "/h"), ("GEMINI_MODEL", "mine"), ("GEMINI_API_KEY", key)]);
+            let home = Home::of(&Request { disk: &OWN, ..Request::example(&env) }).unwrap();
+            let settings: Value = serde_json::from_str(&home.scratch.files[0].1).unwrap();
+            assert_eq!(settings["security"]["auth"]["selectedType"], expected);
+            assert_eq!(settings["tools"]["core"], json!(READ_TOOLS));
+            assert_eq!(home.env[3..], [("GOOGLE_CLOUD_PROJECT", "a b".to_owned())]);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Gemini CLI, run headless with stream-json output, or as `gemini --acp`.
+
+mod home;
+mod stream;
+
+use super::{
+    Backend, Cli, Driver, Launch, Plan, Request, acp,
+    args::{Rules, option, words},
+    probes, prompt,
+    route::{EVERY_TIER, Routes},
+};
+use crate::model::{Error, ErrorKind, Result, Tier, terms::Transport};
+
+pub struct Gemini;
+
+static CLI: Cli = Cli {
+    program: "gemini",
+    install: "npm install -g @google/gemini-cli",
+    login: "gemini",
+    models: &["gemini-"],
+    caller_markers: &["GEMINI_CLI"],
+    session_markers: &[
+        "GEMINI_CLI",
+        "GEMINI_CLI_IN_SHELL",
+        "GEMINI_CLI_NESTED_SESSION",
+        "GEMINI_CLI_IDE_WORKSPACE_PATH",
+    ],
+    key_variables: &["GEMINI_API_KEY"],
+    base_url_variables: &["GOOGLE_GEMINI_BASE_URL"],
+    login_variables: &["GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"],
+    config_dir: ("GEMINI_CLI_HOME", ""),
+    has_subscription: home::has_subscription,
+    project_notes: "GEMINI.md",
+    tested: true,
+    auth_probe: Some(probes::GEMINI_AUTH),
+    models_probe: Some(probes::GEMINI_MODELS),
+};
+
+const ROUTES: Routes = Routes { subprocess: EVERY_TIER, acp: &[Tier::Yolo] };
+
+const ARGS: Rules = Rules {
+    model: &["-m", "--model"],
+    harmless: &[("--debug", 0), ("-d", 0)],
+    reserved: &[
+        "--acp",
+        "--output-format",
+        "--prompt",
+        "--prompt-interactive",
+        "--resume",
+        "--session-file",
+        "--session-id",
+        "--worktree",
+        "-i",
+        "-o",
+        "-p",
+        "-r",
+        "-w",
+    ],
+};
+
+/// Gemini cuts off longer input, and carries on.
+const STDIN_LIMIT: usize = 8 << 20;
+
+impl Backend for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    fn speaks(&self, transport: Transport) -> bool {
+        ROUTES.speaks(transport)
+    }
+
+    fn takes_read_roots(&self) -> bool {
+        true
+    }
+
+    fn takes_effort(&self) -> bool {
+        false
+    }
+
+    /// Leaves room for the instructions.
+    fn prompt_limit(&self) -> usize {
+        STDIN_LIMIT - (1 << 20)
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let transport = ROUTES.choose(self.name(), request, false)?;
+        let (model, extra) = ARGS.sort(request)?;
+        let mut home = home::Home::of(request)?;
+        let mut args = words(if request.tier == Tier::Yolo {
+            "--skip-trust --approval-mode yolo"
+        } else {
+            "--approval-mode default"
+        });
+        for root in request.read_roots.iter().map(|root| root.display().to_string()) {
+            if root.contains(',') {
+                return Err(Error::invalid(format!("gemini would split the read root {root} at its comma.")));
+            }
+            args.extend(option("--include-directories", Some(root)));
+        }
+        let mut permission_flags = [args.clone(), home.permission_flags()].concat();
+        args.extend(option("--model", model.as_ref()));
+
+        let driver: Box<dyn Driver> = if transport == Transport::Acp {
+            args.push("--acp".into());
+            permission_flags.push(acp::Guard::describe(request.tier));
+            Box::new(acp::Session::new(&CLI, request))
+        } else {
+            args.extend([words("--output-format stream-json"), option("--resume", request.resume)].concat());
+            let input = home.verbatim(prompt::message(request));
+            if input.len() > STDIN_LIMIT {
+                let message = format!(
+                    "With its instructions the prompt is {} bytes, and gemini takes {STDIN_LIMIT}.",
+                    input.len()
+                );
+                return Err(Error::new(ErrorKind::PromptTooLarge, message));
+            }
+            Box::new(stream::Stream::new(input, request.cwd))
+        };
+        args.extend(extra);
+        let plan = Plan::new(Launch::Process { args, env: home.env }, transport, driver);
+        let reports_model = transport == Transport::Subprocess;
+        Ok(Plan { model, permission_flags, reports_model, scratch: Some(home.scratch), ..plan })
+    }
+}

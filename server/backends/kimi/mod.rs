@@ -1,0 +1,180 @@
+//! Kimi Code, run as `kimi -p` with stream-json output, or as `kimi acp`.
+
+mod journal;
+mod stream;
+
+use super::{
+    Backend, Cli, Driver, Launch, Mirror, Plan, ReadFile, Request, Scratch, acp,
+    args::{Rules, option, words},
+    failure, probes, prompt,
+    route::{EVERY_TIER, Routes},
+};
+use crate::model::{Effort, Env, Error, ErrorKind, Result, Tier, terms::Transport};
+use agent_client_protocol_schema::v1::{ContentBlock, ToolCallContent, ToolCallUpdateFields};
+use std::path::{Path, PathBuf};
+
+pub struct Kimi;
+
+static CLI: Cli = Cli {
+    program: "kimi",
+    install: "npm install -g @moonshot-ai/kimi-code",
+    login: "kimi login",
+    models: &["kimi-code/"],
+    caller_markers: &["KIMI_CODE"],
+    session_markers: &["KIMI_CODE"],
+    key_variables: &["KIMI_MODEL_API_KEY"],
+    // The name is what switches kimi over to the key and the URL.
+    base_url_variables: &["KIMI_MODEL_BASE_URL", "KIMI_MODEL_NAME"],
+    config_dir: ("KIMI_CODE_HOME", ".kimi-code"),
+    has_subscription,
+    tested: true,
+    auth_probe: Some(probes::KIMI_AUTH),
+    models_probe: Some(probes::KIMI_MODELS),
+    ..Cli::UNKNOWN
+};
+
+/// `kimi -p` approves every write, wherever it goes.
+const ROUTES: Routes = Routes { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: EVERY_TIER };
+
+const ARGS: Rules = Rules {
+    model: &["-m", "--model"],
+    harmless: &[],
+    reserved: &["--continue", "--output-format", "--prompt", "--resume", "--session", "-C", "-S", "-c", "-p", "-r"],
+};
+
+impl Backend for Kimi {
+    fn name(&self) -> &'static str {
+        "kimi"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    fn speaks(&self, transport: Transport) -> bool {
+        ROUTES.speaks(transport)
+    }
+
+    fn is_multi_vendor(&self) -> bool {
+        true
+    }
+
+    /// Kimi forces the effort on the model, and not every model takes every one.
+    fn default_effort(&self) -> Effort {
+        Effort::None
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let ((model, extra), message) = (ARGS.sort(request)?, prompt::message(request));
+        let prefers_acp = (request.watched || !prompt::fits_an_argument(&message)) && extra.is_empty();
+        let transport = ROUTES.choose(self.name(), request, prefers_acp)?;
+        let own = CLI.config_dir(request.env).ok_or(Error::invalid("kimi needs HOME or KIMI_CODE_HOME to be set."))?;
+        let tools = match request.tier {
+            Tier::ReadOnly => Some("Read Glob Grep"),
+            Tier::SafeEdit => Some("Read Glob Grep Write Edit"),
+            Tier::Yolo => None,
+        };
+        let scratch = tools.map(|tools| confined_home(request, &own, tools)).transpose()?;
+        let check_version: fn(&str) -> Result<()> = if tools.is_some() { check_version } else { |_| Ok(()) };
+        let mut permission_flags =
+            Vec::from_iter(tools.map(|tools| format!("tools.enabled={}", tools.replace(' ', ","))));
+
+        // Over ACP, a retry streams its text again with nothing to mark it.
+        let attempts = if transport == Transport::Acp { "1" } else { "3" };
+        let mut env = vec![("KIMI_LOOP_MAX_ATTEMPTS_PER_STEP", attempts.to_owned())];
+        env.extend(tools.map(|_| (CLI.config_dir.0, request.scratch.display().to_string())));
+        env.extend(request.effort.map(|effort| ("KIMI_MODEL_THINKING_EFFORT", effort.to_string())));
+
+        let (args, driver): (_, Box<dyn Driver>) = if transport == Transport::Acp {
+            if let Some(flag) = extra.first() {
+                return Err(Error::invalid(format!("`kimi acp` does not take `{flag}`, which is in `args`.")));
+            }
+            permission_flags.push(acp::Guard::describe(request.tier));
+            let mut session = acp::Session::new(&CLI, request);
+            // A resumed session may be in a mode that asks about nothing.
+            (session.mode, session.model, session.check_version) = (Some("default"), model.clone(), check_version);
+            (session.guard.edited, session.guard.lends_files) = (edited, request.tier == Tier::SafeEdit);
+            (words("acp"), Box::new(session))
+        } else {
+            prompt::check_argument(&message, CLI.program).map_err(|error| error.hint("--transport acp takes more."))?;
+            let args = [
+                words("--output-format stream-json"),
+                option("--model", model.as_ref()),
+                option("--session", request.resume),
+                extra,
+                option("--prompt", Some(message)),
+            ];
+            (args.concat(), Box::new(stream::Stream::new(request, check_version)))
+        };
+        let mut plan = Plan::new(Launch::Process { args, env }, transport, driver);
+        plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "kimi-environment".into())));
+        let watcher = Box::new(journal::Journal::new(own, request.disk));
+        Ok(Plan { model, permission_flags, scratch, watcher: Some(watcher), ..plan })
+    }
+}
+
+/// The user's home with a list of tools in its config. Unlike an agent file, that also binds ACP and a resumed session.
+fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> {
+    let file = own.join("config.toml");
+    let mut config: toml::Table =
+        request.disk.read_settings(&file).unwrap_or_default().parse().map_err(|cause: toml::de::Error| {
+            Error::new(ErrorKind::ConfigInvalid, format!("{}: {}", file.display(), cause.message()))
+        })?;
+    let mut policy = config.get("tools").and_then(toml::Value::as_table).cloned().unwrap_or_default();
+    policy.insert("enabled".into(), words(tools).into());
+    config.insert("tools".into(), policy.into());
+    config.remove("default_plan_mode");
+    let mirror = Mirror {
+        of: own.to_owned(),
+        at: "",
+        // With no record of trust, a repository's MCP servers and extra folders are not loaded.
+        hidden: &["workspace-trust", "mcp.json", "plugins"],
+        lasting: &["sessions", "blobs", "cache", "credentials", "logs", "oauth"],
+    };
+    let files = vec![("config.toml".into(), config.to_string())];
+    Ok(Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) })
+}
+
+/// An older kimi may not know the list of tools, and would then have them all.
+fn check_version(version: &str) -> Result<()> {
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    if numbers[..] >= [2, 1][..] {
+        return Ok(());
+    }
+    let message = format!("Below yolo, kimi must be 2.1 or newer, and this one is `{version}`.");
+    Err(Error::new(ErrorKind::PermissionUnsupported, message).hint(format!("Update it: `{}`.", CLI.install)))
+}
+
+/// A request for approval names its file only in prose. The write itself comes to us afterwards, and is checked again.
+fn edited(call: &ToolCallUpdateFields) -> Option<Vec<PathBuf>> {
+    let opening = match call.title.as_deref()? {
+        "Write" => "Requesting approval to Writing ",
+        "Edit" => "Requesting approval to Editing ",
+        _ => return None,
+    };
+    let ToolCallContent::Content(last) = call.content.as_ref()?.last()? else { return None };
+    let ContentBlock::Text(said) = &last.content else { return None };
+    said.text.strip_prefix(opening).filter(|path| !path.starts_with('~')).map(|path| vec![path.into()])
+}
+
+/// Types a failure from kimi's words, such as `provider.rate_limit: 429 slow down`.
+fn explain(said: &str) -> Error {
+    let (code, rest) = said.split_once(": ").unwrap_or_default();
+    let kind = match code {
+        "provider.auth_error" => ErrorKind::AuthenticationFailed,
+        "provider.rate_limit" => ErrorKind::RateLimited,
+        _ if said.contains("empty response") => ErrorKind::EmptyTerminalResult,
+        _ if code.starts_with("provider.") => {
+            failure::kind_of(rest.get(..3).and_then(|status| status.parse().ok()), said)
+        }
+        _ if said.starts_with("No model configured") => ErrorKind::AuthenticationFailed,
+        _ if said.starts_with("Session ") => ErrorKind::SessionNotFound,
+        _ if said.starts_with("Model ") => ErrorKind::ModelNotFound,
+        _ => failure::kind_of_message(said).unwrap_or(ErrorKind::BackendFailed),
+    };
+    failure::explain(kind, said, Some(&CLI))
+}
+
+fn has_subscription(env: &Env, read: ReadFile) -> bool {
+    CLI.config_dir(env).and_then(|own| read(&own.join("credentials/kimi-code.json"))).is_some()
+}

@@ -1,0 +1,169 @@
+//! opencode, run as `opencode run` with JSON output, or as `opencode acp`.
+
+mod config;
+mod openrouter;
+mod retries;
+mod stream;
+
+use super::{
+    Backend, Cli, Driver, Launch, Plan, Request, acp,
+    args::{Rules, option, words},
+    isolation, probes, prompt,
+    route::{EVERY_TIER, Routes},
+};
+use crate::model::{Effort, Error, ErrorKind, Result, Tier, terms::Transport};
+use agent_client_protocol_schema::v1::{ToolCallUpdateFields, ToolKind};
+use std::path::PathBuf;
+
+pub struct Opencode;
+
+static CLI: Cli = Cli {
+    program: "opencode",
+    install: "npm install -g opencode-ai",
+    login: "opencode auth login",
+    caller_markers: &["OPENCODE_PID"],
+    session_markers: &["OPENCODE", "OPENCODE_PID"],
+    login_variables: &["OPENCODE_AUTH_CONTENT"],
+    config_dir: ("XDG_DATA_HOME", ".local/share"),
+    tested: true,
+    auth_probe: Some(probes::OPENCODE_AUTH),
+    models_probe: Some(probes::OPENCODE_MODELS),
+    ..Cli::UNKNOWN
+};
+
+/// opencode's own idea of the workspace is the whole repository and wherever its links lead. Over ACP, we decide.
+const ROUTES: Routes = Routes { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: EVERY_TIER };
+
+const ARGS: Rules = Rules {
+    model: &["-m", "--model"],
+    harmless: &[("--thinking", 0)],
+    reserved: &["--attach", "--command", "--continue", "--dir", "--fork", "--format", "--session", "-c", "-p", "-s"],
+};
+
+/// What keeps a repository's config, plugins and skills from being loaded.
+const SHUT_OUT: [&str; 4] = [
+    "OPENCODE_DISABLE_PROJECT_CONFIG",
+    "OPENCODE_PURE",
+    "OPENCODE_DISABLE_EXTERNAL_SKILLS",
+    "OPENCODE_DISABLE_CLAUDE_CODE",
+];
+
+impl Backend for Opencode {
+    fn name(&self) -> &'static str {
+        "opencode"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        Some(&CLI)
+    }
+
+    fn speaks(&self, transport: Transport) -> bool {
+        ROUTES.speaks(transport)
+    }
+
+    fn is_multi_vendor(&self) -> bool {
+        true
+    }
+
+    fn takes_openrouter_options(&self) -> bool {
+        true
+    }
+
+    /// Many of its models have no such setting.
+    fn default_effort(&self) -> Effort {
+        Effort::None
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let (model, extra) = ARGS.sort(request)?;
+        let transport = ROUTES.choose(self.name(), request, request.watched && extra.is_empty())?;
+        let target = config::model(request, model.as_deref())?;
+        let withheld = withheld_keys(request, &target)?;
+        let mut env = vec![("OPENCODE_CONFIG_CONTENT", config::content(request, &target)?)];
+        env.extend(SHUT_OUT.map(|name| (name, "1".into())));
+        let mut permission_flags = vec![format!("permission={}", config::permission(request.tier))];
+        permission_flags.extend(SHUT_OUT.map(|name| format!("{name}=1")));
+
+        let (mut args, driver): (_, Box<dyn Driver>) = if transport == Transport::Acp {
+            if let Some(flag) = extra.first() {
+                return Err(Error::invalid(format!("`opencode acp` does not take `{flag}`, which is in `args`.")));
+            }
+            permission_flags.push(acp::Guard::describe(request.tier));
+            let mut session = acp::Session::new(&CLI, request);
+            (session.mode, session.model, session.effort) = (Some(config::AGENT), Some(target), request.effort);
+            session.guard.edited = edited;
+            (words("acp"), Box::new(session))
+        } else {
+            let args = [
+                words("run --format json --title Convene --agent"),
+                words(config::AGENT),
+                words(if request.tier == Tier::Yolo { "--auto" } else { "" }),
+                option("--dir", Some(request.cwd.display())),
+                option("--model", Some(&target)),
+                option("--variant", request.effort),
+                option("--session", request.resume),
+            ];
+            (args.concat(), Box::new(stream::Stream::new(prompt::message(request), target, request.cwd)))
+        };
+        args.extend([words("--pure --print-logs --log-level ERROR"), extra].concat());
+        let mut plan = Plan::new(Launch::Process { args, env }, transport, driver);
+        plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "opencode-variant".into())));
+        let watcher = Box::new(retries::Retries::new(transport));
+        Ok(Plan { model, permission_flags, withheld, watcher: Some(watcher), ..plan })
+    }
+}
+
+/// At yolo its shell inherits the environment, so keys stay out of that unless the caller consents.
+fn withheld_keys(request: &Request, model: &str) -> Result<Vec<String>> {
+    if request.tier != Tier::Yolo {
+        return Ok(Vec::new());
+    }
+    isolation::check_lane("opencode", request)?;
+    if request.isolation.lane && request.isolation.tool_credentials {
+        return Ok(Vec::new());
+    }
+    let provider = model.split(['/', '-']).next().unwrap_or_default().to_uppercase();
+    let keys = isolation::provider_keys(request.env);
+    match keys.iter().find(|name| name.split('_').next() == Some(&provider)) {
+        Some(key) => {
+            Err(Error::new(ErrorKind::IsolationRequired, format!("At yolo, opencode's shell could read {key}."))
+                .hint("Pass --isolated-lane and --allow-tool-credentials, or unset it and use `opencode auth login`."))
+        }
+        None => Ok(keys),
+    }
+}
+
+/// A patch lists its files, and where they move to. Any other edit names one.
+fn edited(call: &ToolCallUpdateFields) -> Option<Vec<PathBuf>> {
+    let input = call.raw_input.as_ref().filter(|_| call.kind == Some(ToolKind::Edit))?;
+    let paths = match input["files"].as_array() {
+        Some(files) => {
+            files.iter().flat_map(|file| [Some(&file["filePath"]), file.get("movePath")]).flatten().collect()
+        }
+        None => vec![&input["filepath"]],
+    };
+    paths.into_iter().map(|path| path.as_str().map(PathBuf::from).filter(|path| path.is_absolute())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Env, terms::Isolation};
+
+    #[test]
+    fn yolo_needs_a_lane_and_its_key_needs_consent() {
+        let env = Env::from_iter([("OPENROUTER_API_KEY", "k"), ("PATH", "/bin")]);
+        for (worktree, lane, tool_credentials, model, expected) in [
+            (false, false, true, "local/m", Err(ErrorKind::IsolationRequired)),
+            (true, false, false, "local/m", Ok(vec!["OPENROUTER_API_KEY".to_owned()])),
+            (false, true, false, "openrouter/m", Err(ErrorKind::IsolationRequired)),
+            (true, false, true, "openrouter/m", Err(ErrorKind::IsolationRequired)),
+            (false, true, true, "openrouter/m", Ok(Vec::new())),
+        ] {
+            let isolation = Isolation { worktree, lane, tool_credentials };
+            let plan =
+                Opencode.plan(&Request { tier: Tier::Yolo, isolation, model: Some(model), ..Request::example(&env) });
+            assert_eq!(plan.map(|plan| plan.withheld).map_err(|error| error.kind), expected, "{isolation:?} {model}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Follows opencode's retries, which show only in its log and would go on for over a minute.
+
+use super::CLI;
+use crate::{
+    backends::{Transcript, Watcher, failure},
+    model::{Result, terms::Transport},
+};
+
+const ATTEMPTS: u8 = 3;
+
+pub struct Retries {
+    transport: Transport,
+    failures: u8,
+    /// How many tools had been used by the last failure. One more means that a request has since succeeded.
+    steps: usize,
+    /// What had been streamed by then, which a retry streams again.
+    broken_off: String,
+}
+
+impl Retries {
+    pub fn new(transport: Transport) -> Self {
+        Self { transport, failures: 0, steps: 0, broken_off: String::new() }
+    }
+}
+
+impl Watcher for Retries {
+    fn diagnostic(&mut self, line: &str, out: &mut Transcript) {
+        let Some((_, fields)) = line.split_once(r#"message="stream error""#) else { return };
+        let Some((_, cause)) = fields.split_once(" mode=primary ") else { return };
+        let cause = cause.split_once('=').map_or(cause, |(_, value)| value).trim_matches('"');
+        if std::mem::replace(&mut self.steps, out.progress.steps.len()) != self.steps {
+            self.failures = 0;
+        }
+        self.failures += 1;
+        if self.failures >= ATTEMPTS {
+            let message = format!("opencode's request failed {ATTEMPTS} times: {cause}");
+            return out.finish(Err(failure::explain(failure::kind_of(None, cause), &message, Some(&CLI))));
+        }
+        self.broken_off = out.progress.answer().to_owned();
+        out.begin_passage();
+        out.delayed(&format!("opencode is retrying: {cause}"));
+    }
+
+    fn closed(&mut self, verdict: Result<()>, out: &mut Transcript) -> Result<()> {
+        if verdict.is_err() && out.progress.text.is_empty() {
+            out.write(&self.broken_off);
+        }
+        if self.transport == Transport::Acp && out.progress.usage.is_some() && !out.progress.steps.is_empty() {
+            out.warn("Over ACP, opencode counts only the tokens of a turn's last request.");
+        }
+        verdict
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{
+        ErrorKind,
+        turn::{StepKind, StepState},
+    };
+
+    #[test]
+    fn the_third_failure_in_a_row_ends_the_turn() {
+        let line = r#"level=ERROR message="stream error" small=false mode=primary error.error="AI_APICallError: Too Many Requests""#;
+        let (mut retries, mut out) = (Retries::new(Transport::Acp), Transcript::default());
+        let mut fail = |out: &mut Transcript| {
+            retries.diagnostic(line, out);
+            out.take_verdict().map(|verdict| verdict.unwrap_err().kind)
+        };
+        assert_eq!([fail(&mut out), fail(&mut out)], [None, None]);
+        out.step("1", StepKind::Read, "a", StepState::Done);
+        assert_eq!([fail(&mut out), fail(&mut out), fail(&mut out)], [None, None, Some(ErrorKind::RateLimited)]);
+    }
+}

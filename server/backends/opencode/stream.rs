@@ -1,0 +1,171 @@
+//! Reads the JSON events of `opencode run`.
+
+use super::CLI;
+use crate::{
+    backends::{Driver, Silence, Transcript, failure},
+    model::{
+        Error, ErrorKind, Result,
+        turn::{StepState, Tokens, Usage},
+    },
+};
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+
+pub struct Stream {
+    input: String,
+    model: String,
+    cwd: PathBuf,
+    events: u64,
+    /// Why the last request ended, and what it used. There is no event for the end of the turn.
+    finish: Option<(String, Tokens)>,
+}
+
+impl Stream {
+    pub fn new(input: String, model: String, cwd: &Path) -> Self {
+        Self { input, model, cwd: cwd.to_owned(), events: 0, finish: None }
+    }
+
+    fn count(&mut self, part: &Value, out: &mut Transcript) {
+        let sum = |keys: &[&str]| {
+            keys.iter().filter_map(|key| part["tokens"].pointer(key)?.as_u64()).fold(0, u64::saturating_add)
+        };
+        let step = Tokens {
+            input: sum(&["/input", "/cache/read", "/cache/write"]),
+            cached: sum(&["/cache/read"]),
+            output: sum(&["/output", "/reasoning"]),
+        };
+        self.finish = Some((part["reason"].as_str().unwrap_or("unknown").to_owned(), step));
+        let Usage { tokens, cost_usd, vendor } = out.progress.usage.get_or_insert_default();
+        *tokens = Tokens {
+            input: tokens.input.saturating_add(step.input),
+            cached: tokens.cached.saturating_add(step.cached),
+            output: tokens.output.saturating_add(step.output),
+        };
+        // Zero is what a model without a price costs.
+        *cost_usd = Some(cost_usd.unwrap_or(0.0) + part["cost"].as_f64().unwrap_or(0.0)).filter(|cost| *cost > 0.0);
+        *vendor =
+            json!({"input_tokens": tokens.input, "cache_read_tokens": tokens.cached, "output_tokens": tokens.output});
+    }
+
+    fn failed(&self, error: &Value) -> Error {
+        let (name, data) = (error["name"].as_str().unwrap_or("an error"), &error["data"]);
+        let said = data["message"].as_str().unwrap_or(name);
+        let kind = match name {
+            "ProviderAuthError" => ErrorKind::AuthenticationFailed,
+            "ContextOverflowError" => ErrorKind::ContextWindowExceeded,
+            // This is all that it says of a model that it does not know.
+            "UnknownError" if self.events == 1 => {
+                return failure::explain(ErrorKind::BackendFailed, said, Some(&CLI))
+                    .hint(format!("Check that `opencode models` lists {}.", self.model));
+            }
+            _ => failure::kind_of(data["statusCode"].as_u64().and_then(|status| status.try_into().ok()), said),
+        };
+        failure::explain(kind, said, Some(&CLI))
+    }
+}
+
+impl Driver for Stream {
+    fn start(&mut self, out: &mut Transcript) {
+        out.progress.targeted_model = Some(self.model.clone());
+        out.send_last(std::mem::take(&mut self.input));
+    }
+
+    fn line(&mut self, line: &str, out: &mut Transcript) {
+        let Ok(event) = serde_json::from_str::<Value>(line) else { return };
+        let (Some(session), part) = (event["sessionID"].as_str(), &event["part"]) else { return };
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        self.events += 1;
+        out.progress.session_id.get_or_insert_with(|| session.to_owned());
+        match event["type"].as_str() {
+            Some("step_start") => self.finish = None,
+            Some("text") => out.complete_passage(&text(&part["text"])),
+            Some("tool_use") => {
+                let state = if part["state"]["status"] == "completed" { StepState::Done } else { StepState::Failed };
+                out.tool(&text(&part["callID"]), &text(&part["tool"]), &part["state"]["input"], &self.cwd, state);
+            }
+            Some("step_finish") => self.count(part, out),
+            Some("error") => out.finish(Err(self.failed(&event["error"]))),
+            _ => {}
+        }
+    }
+
+    fn ended(&mut self, ending: Silence, stderr: &str, out: &mut Transcript) -> Result<()> {
+        if ending.exit_code() != Some(0) {
+            return Err(failure::exited(&CLI, ending.exit_code(), stderr));
+        }
+        let (reason, tokens) = self.finish.as_ref().map(|(reason, tokens)| (&**reason, *tokens)).unzip();
+        let is_free = tokens.map(|tokens| tokens == Tokens::default());
+        let evidence = json!({
+            "event_count": self.events,
+            "step_finish_seen": reason.is_some(),
+            "completion_evidence": if reason.is_some() { "step_finish" } else { "clean_eof_without_step_finish" },
+            "finish_reason": reason,
+            "zero_output_finish": tokens.map(|tokens| tokens.output == 0),
+            "zero_token_finish": is_free,
+        });
+        out.detail("opencode_stream", evidence);
+        match reason {
+            Some("stop") => {}
+            Some("length") => out.warn("The answer stops short: it reached the model's length limit."),
+            Some("unknown") if is_free == Some(true) && out.progress.text.is_empty() => {
+                out.detail("opencode_diagnostic", "unknown_finish_zero_tokens");
+            }
+            Some("unknown" | "other") => out.warn("The provider did not say why it stopped, so the answer may be cut."),
+            _ if out.progress.text.is_empty() => {}
+            _ => return Err(Error::new(ErrorKind::BackendFailed, "opencode exited before it finished its answer.")),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        backends::{Request, capture, opencode::Opencode, replay_to_exit},
+        model::{Env, turn::Progress},
+    };
+
+    fn run(stdout: &str, code: i32, stderr: &str) -> (Progress, Result<(), ErrorKind>) {
+        let env = Env::default();
+        let request = Request { cwd: Path::new("/work-dir"), model: Some("p/m"), ..Request::example(&env) };
+        let (out, verdict) = replay_to_exit(&Opencode, &request, stdout, code, stderr);
+        (out.progress, verdict.map_err(|error| error.kind))
+    }
+
+    #[test]
+    fn adds_up_the_requests_of_a_turn() {
+        let recorded = capture("opencode/tool-write.jsonl");
+        let (progress, verdict) = run(&recorded, 0, "");
+        assert_eq!(
+            (verdict, &*progress.text, &*progress.steps[0].subject),
+            (Ok(()), "Hello from the mock.", "write.txt")
+        );
+        let usage = progress.usage.unwrap();
+        assert_eq!((usage.tokens, usage.cost_usd), (Tokens { input: 240, cached: 40, output: 14 }, None));
+        assert_eq!(run(&recorded.replace(r#""cost":0"#, r#""cost":0.25"#), 0, "").0.usage.unwrap().cost_usd, Some(0.5));
+    }
+
+    #[test]
+    fn an_answer_with_no_end_is_kept_but_fails() {
+        let recorded = capture("opencode/tool-write.jsonl");
+        let (progress, verdict) = run(recorded.trim_end().rsplit_once('\n').unwrap().0, 0, "");
+        assert_eq!((verdict, &*progress.text), (Err(ErrorKind::BackendFailed), "Hello from the mock."));
+        assert_eq!(progress.details["opencode_stream"]["completion_evidence"], "clean_eof_without_step_finish");
+
+        let nothing = r#"{"type":"step_finish","sessionID":"s","part":{"reason":"unknown","tokens":{"input":0}}}"#;
+        assert_eq!(run(nothing, 0, "").0.details["opencode_diagnostic"], "unknown_finish_zero_tokens");
+    }
+
+    #[test]
+    fn failures_are_typed() {
+        for (file, kind) in [
+            ("401", ErrorKind::AuthenticationFailed),
+            ("429", ErrorKind::RateLimited),
+            ("unknown-model-local", ErrorKind::BackendFailed),
+        ] {
+            assert_eq!(run(&capture(&format!("opencode/{file}.jsonl")), 1, "").1, Err(kind), "{file}");
+        }
+        assert_eq!(run("", 1, &capture("opencode/resume-unknown.stderr")).1, Err(ErrorKind::SessionNotFound));
+    }
+}

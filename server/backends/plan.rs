@@ -1,0 +1,161 @@
+//! What a backend hands to the runtime: how to launch a turn, and what will read its output.
+
+use super::Transcript;
+use crate::model::{Result, terms::Transport};
+use serde_json::{Map, Value};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+pub struct Plan {
+    pub launch: Launch,
+    pub driver: Box<dyn Driver>,
+    pub watcher: Option<Box<dyn Watcher>>,
+    pub scratch: Option<Scratch>,
+    /// Variables of the caller's that the turn must not have.
+    pub withheld: Vec<String>,
+    /// The model that is asked for, which `args` may also name.
+    pub model: Option<String>,
+    /// What holds the agent to its tier, for the receipt.
+    pub permission_flags: Vec<String>,
+    pub transport: Transport,
+    /// The provider's own word on which model it served reaches us.
+    pub reports_model: bool,
+    /// Envelope fields that are known before the launch.
+    pub details: Map<String, Value>,
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(launch: Launch, transport: Transport, driver: Box<dyn Driver>) -> Self {
+        Self {
+            launch,
+            driver,
+            watcher: None,
+            scratch: None,
+            withheld: Vec::new(),
+            model: None,
+            permission_flags: Vec::new(),
+            transport,
+            reports_model: false,
+            details: Map::new(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+pub enum Launch {
+    Process { args: Vec<String>, env: Vec<(&'static str, String)> },
+    Http { url: String, key: Option<String>, body: Value },
+}
+
+/// A private folder that lasts as long as the turn.
+pub struct Scratch {
+    pub root: PathBuf,
+    /// Paths under the root, with their contents.
+    pub files: Vec<(String, String)>,
+    pub mirror: Option<Mirror>,
+}
+
+/// Links to the entries of a CLI's own folder, so that it keeps its login and sessions but reads our settings.
+pub struct Mirror {
+    pub of: PathBuf,
+    /// Where the links go, under the scratch folder. A file of ours there takes the place of a link.
+    pub at: &'static str,
+    pub hidden: &'static [&'static str],
+    /// Folders to create in the original first, since what the CLI creates beside the links is lost.
+    pub lasting: &'static [&'static str],
+}
+
+/// One turn's side of a vendor's protocol.
+pub trait Driver: Send {
+    fn start(&mut self, _out: &mut Transcript) {}
+
+    /// Whatever a terminal-minded CLI prints ahead of a line's JSON is skipped, if each line is JSON.
+    fn reads_json_lines(&self) -> bool {
+        true
+    }
+
+    /// One line of stdout or of the response. A line that it does not understand is passed over.
+    fn line(&mut self, line: &str, out: &mut Transcript);
+
+    /// Sends a message into the running turn. Each call is answered once, now or later, by [`Transcript::steered`].
+    fn steer(&mut self, _message: &str, out: &mut Transcript) {
+        out.steered(false);
+    }
+
+    /// The output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP failure.
+    fn ended(&mut self, ending: Silence, diagnostics: &str, out: &mut Transcript) -> Result<()>;
+}
+
+/// Learns what a vendor leaves out of its protocol, on whichever transport.
+pub trait Watcher: Send {
+    /// One line of stderr. In a flood, some are lost.
+    fn diagnostic(&mut self, _line: &str, _out: &mut Transcript) {}
+
+    /// The process is gone, however the turn ended. Returns the verdict that stands.
+    fn closed(&mut self, verdict: Result<()>, out: &mut Transcript) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Silence {
+    Exited(Option<i32>),
+    HttpStatus(u16),
+}
+
+impl Silence {
+    pub fn exit_code(self) -> Option<i32> {
+        if let Self::Exited(code) = self { code } else { None }
+    }
+}
+
+pub trait Disk: Sync {
+    /// A plain UTF-8 file of bounded size, exactly as it is.
+    fn read(&self, path: &Path) -> io::Result<String>;
+
+    /// A file that a person wrote, in whichever encoding.
+    fn read_settings(&self, path: &Path) -> Option<String>;
+
+    /// As much of the end of a log as one turn can write.
+    fn read_end(&self, path: &Path) -> Option<String>;
+
+    fn list(&self, folder: &Path) -> Vec<PathBuf>;
+
+    /// Where a path that need not exist leads, once links are followed. `None` if one of them leads nowhere.
+    fn resolve(&self, path: &Path) -> Option<PathBuf>;
+
+    fn write(&self, path: &Path, contents: &str) -> io::Result<()>;
+}
+
+/// A disk of paths and their contents, with no links, that forgets what is written.
+#[cfg(test)]
+pub struct Files(pub &'static [(&'static str, &'static str)]);
+
+#[cfg(test)]
+impl Disk for Files {
+    fn read(&self, path: &Path) -> io::Result<String> {
+        self.read_settings(path).ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn read_settings(&self, path: &Path) -> Option<String> {
+        self.0.iter().find(|(name, _)| Path::new(name) == path).map(|(_, contents)| (*contents).to_owned())
+    }
+
+    fn read_end(&self, path: &Path) -> Option<String> {
+        self.read_settings(path)
+    }
+
+    fn list(&self, folder: &Path) -> Vec<PathBuf> {
+        let paths = self.0.iter().flat_map(|(name, _)| Path::new(name).ancestors());
+        paths.filter(|path| path.parent() == Some(folder)).map(PathBuf::from).collect()
+    }
+
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        Some(path.to_owned())
+    }
+
+    fn write(&self, _path: &Path, _contents: &str) -> io::Result<()> {
+        Ok(())
+    }
+}

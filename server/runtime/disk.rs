@@ -1,0 +1,79 @@
+//! The files that backends and their drivers may look at, or write for an agent.
+
+use crate::{
+    backends::{Disk, PROMPT_LIMIT},
+    model::text,
+};
+use std::{
+    fs,
+    io::{self, Read, Seek},
+    path::{Path, PathBuf},
+};
+
+pub struct RealDisk;
+
+impl Disk for RealDisk {
+    fn read(&self, path: &Path) -> io::Result<String> {
+        let (mut file, length) = open_plain(path)?;
+        if length > PROMPT_LIMIT as u64 {
+            return Err(io::Error::other(format!("the file is over {} MiB", PROMPT_LIMIT >> 20)));
+        }
+        let mut contents = String::new();
+        file.read_to_string(&mut contents).map(|_| contents)
+    }
+
+    fn read_settings(&self, path: &Path) -> Option<String> {
+        open_plain(path).ok()?;
+        text::decode(&crate::host::files::read(path, PROMPT_LIMIT).ok()?).ok()
+    }
+
+    fn read_end(&self, path: &Path) -> Option<String> {
+        let ((mut file, length), mut bytes) = (open_plain(path).ok()?, Vec::new());
+        let limit = 8 * PROMPT_LIMIT as u64;
+        file.seek(io::SeekFrom::Start(length.saturating_sub(limit))).ok()?;
+        file.take(limit).read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn list(&self, folder: &Path) -> Vec<PathBuf> {
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    }
+
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
+        let rest = path.strip_prefix(existing).ok()?;
+        Some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
+    }
+
+    fn write(&self, path: &Path, contents: &str) -> io::Result<()> {
+        if path.exists() {
+            open_plain(path)?;
+        }
+        fs::write(path, contents)
+    }
+}
+
+/// Opening a pipe or a device could block for ever.
+fn open_plain(path: &Path) -> io::Result<(fs::File, u64)> {
+    match fs::metadata(path)? {
+        plain if plain.is_file() => Ok((fs::File::open(path)?, plain.len())),
+        _ => Err(io::Error::other("it is not a plain file")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_resolves_to_where_a_write_would_land() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        fs::create_dir(root.join("real")).unwrap();
+        std::os::unix::fs::symlink(root.join("real"), root.join("link")).unwrap();
+        std::os::unix::fs::symlink(root.join("nowhere"), root.join("dangling")).unwrap();
+        assert_eq!(RealDisk.resolve(&root.join("link/new/file")), Some(root.join("real/new/file")));
+        assert_eq!(RealDisk.resolve(&root.join("dangling")), None);
+        assert!(RealDisk.read(Path::new("/dev/zero")).is_err());
+    }
+}
