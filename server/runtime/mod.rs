@@ -2,12 +2,14 @@
 
 mod billing;
 mod cast;
+mod disk;
 pub mod endpoint;
 mod exact;
 mod lines;
 mod live;
 pub mod probe;
 mod process;
+mod scratch;
 mod seat;
 mod seating;
 mod supervise;
