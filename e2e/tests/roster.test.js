@@ -43,12 +43,12 @@ test("with every CLI and key, every bundled agent can run, and the roles are spr
   assert.deepEqual(roster_warnings, []);
   for (const [name, next] of Object.entries(RETIRED))
     assertFields(await plan(w, name), { hints: [`Use \`${next}\`.`] });
-  const spread = { planner: "claude", reviewer: "codex", researcher: "gemini", coder: "cursor-agent" };
+  const spread = { planner: "claude", reviewer: "codex", researcher: "gemini", coder: "opencode" };
   for (const [name, cli] of Object.entries(spread)) assertFields(await plan(w, name), { cli });
   assertFields(await plan(w, "sol-review"), { cli: "codex", model_effective: "gpt-5.6-sol", permission: "read-only" });
 });
 
-for (const cli of [...REAL, "cursor-agent"]) {
+for (const cli of REAL) {
   test(`with only ${cli} installed, every role runs on it`, async (t) => {
     const w = await worldWith(t, [cli]);
     for (const agent of [...READERS, ...WRITERS]) {
@@ -57,6 +57,11 @@ for (const cli of [...REAL, "cursor-agent"]) {
     }
   });
 }
+
+test("with only cursor-agent installed, the read-only roles run on it", async (t) => {
+  const w = await worldWith(t, ["cursor-agent"]);
+  for (const agent of READERS) assertFields(await plan(w, agent), { code: 0, agent, cli: "cursor-agent" });
+});
 
 test("a role is asked for its report in a job, and not in a room", async (t) => {
   const w = await world(t, { clis: ["claude"] });
@@ -80,11 +85,12 @@ test("a role is asked for its report in a job, and not in a room", async (t) => 
 test("a permission that its backend cannot enforce is a roster warning", async (t) => {
   const w = await world(t, { clis: ["claude"] });
   w.agent("held", { "run-agent": "claude", permission: "read-only" });
-  w.agent("refused", { "run-agent": "agy", permission: "read-only" });
-  w.agent("widened", { "run-agent": "agy", permission: "safe-edit" });
+  w.agent("refused", { "run-agent": "agy", permission: "safe-edit" });
+  w.agent("waived", { "run-agent": "agy", permission: "read-only" });
+  w.env.SUMMON_ALLOW_UNENFORCED_READONLY = "1";
   const roster_warnings = [
-    { agent: "refused", backend: "agy", declared: "read-only", effective: null },
-    { agent: "widened", backend: "agy", declared: "safe-edit", effective: "yolo" },
+    { agent: "refused", backend: "agy", declared: "safe-edit", effective: null },
+    { agent: "waived", backend: "agy", declared: "read-only", effective: "yolo" },
   ];
   assertFields(await w.ok("list"), { roster_warnings });
   assertFields(await w.ok("doctor"), { agents_dir: { roster_warnings } });

@@ -94,6 +94,26 @@ test("--probe makes one read-only job on each CLI, and tells a bad login from a 
   });
 });
 
+test("the other real CLIs give their versions, logins and models for nothing, and answer a probe", async (t) => {
+  const clis = ["gemini", "kimi", "opencode"];
+  const w = await world(t, { clis });
+  const each = (fields) => Object.fromEntries(clis.map((cli) => [cli, fields]));
+  assertFields(await w.ok("doctor"), { usable_backends: clis, backends: each({ version: /\d\.\d/, acp: true }) });
+  assertFields(await w.ok("models"), { models: each({ source: "live", models: /\w/ }) });
+  assert.equal(w.mock.requests.length, 0);
+  assertFields(await w.ok("doctor", "--probe"), { backends: each({ probe: { status: "success" } }) });
+});
+
+test("a CLI that cannot be held to read-only is not probed, and one from config.toml is not run at all", async (t) => {
+  const w = await world(t, { clis: [] });
+  w.standIn(({ fs }) => fs.writeFileSync(`${process.env.HOME}/ran`, ""), "runner");
+  w.write(`${w.state}/config.toml`, '[acp.own]\ncommand = "runner agent.js"');
+  const probe = { status: "not_run", error_kind: "permission_unsupported" };
+  assertFields(await w.ok("doctor", "--probe"), { usable_backends: ["own"], backends: { own: { acp: true, probe } } });
+  assertFields(await w.run(["auth", "repair", "own", "--allow-auth-repair"]), { code: 1, stdout: /no login command/ });
+  assert.equal(w.has(`${w.home}/ran`), false);
+});
+
 test("auth status asks the real claude, for the default login or a profile's", async (t) => {
   const w = await world(t);
   const status = (...more) => w.run(["auth", "status", ...more]);
@@ -194,7 +214,6 @@ test("models says where each list came from", async (t) => {
 
   w.write("team/a.md", "---\nrun-agent: claude\nmodel: opus\n---");
   assertFields(await models("--agents-dir", "team"), { claude: { source: "config", models: ["opus"] } });
-  delete w.env.ANTHROPIC_API_KEY;
   w.apiAgent("local");
   w.apiAgent("untrusted", { base_url: "https://one.example/v1" });
   for (const [flags, source, listed] of [

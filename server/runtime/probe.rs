@@ -1,17 +1,19 @@
-//! Runs a vendor's program for something other than a turn: its version, a question that calls no model, its login.
+//! Uses a backend without making a turn: for its version, a question that calls no model, its login, or a plan.
 //!
-//! As in a turn, a warden ends whatever it starts, and the billing rule settles its environment. It runs in an empty
+//! As in a turn, a warden ends whatever the program starts, and the billing rule settles its environment. It runs in an empty
 //! folder, so that no repository's configuration for that CLI is loaded.
 
 use super::{
-    billing, seating,
+    billing,
+    disk::RealDisk,
+    seating,
     warden::{self, Command, Report},
 };
 use crate::{
-    backends::{self, Backend, Cli, Printed, Probe},
+    backends::{self, Backend, Cli, Printed, Probe, Request},
     host::platform,
-    model::{Env, Error, ErrorKind, Result, duration, text, turn::Billing},
-    roster::profiles::Profile,
+    model::{Env, Error, ErrorKind, Result, Tier, duration, terms::Isolation, text, turn::Billing},
+    roster::{Definition, profiles::Profile, providers::Endpoint},
 };
 use std::{
     io,
@@ -44,7 +46,7 @@ impl Program {
         let path = profile.and_then(|profile| profile.command.clone());
         let path = path.or_else(|| platform::find_program(cli.program, &env)).ok_or_else(|| {
             Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
-                .hint(format!("Install it with `{}`.", cli.install))
+                .hint("`convene doctor` says how to install it.")
         })?;
         let billing = billing::of_cli(cli, &mut env, false, &|path: &Path| std::fs::read_to_string(path).ok())?;
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
@@ -79,12 +81,9 @@ impl Program {
     /// Runs [`Cli::login`] on this process's stdin and stderr, and gives its exit code.
     pub async fn log_in(&self, limit: Duration) -> Result<i32> {
         let words = shlex::split(self.cli.login).unwrap_or_default();
-        let Some((_, args)) = words.split_first().filter(|(program, _)| *program == self.cli.program) else {
-            let message = format!("Convene knows no login command for `{}`.", self.cli.program);
-            return Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Sign in as its vendor describes."));
-        };
+        let args = words.into_iter().skip(1).collect();
         let stdin = io::stdin().as_fd().try_clone_to_owned().map_err(Error::internal)?;
-        let mut run = self.start(args.to_vec(), stdin, Some(io::stderr())).await?;
+        let mut run = self.start(args, stdin, Some(io::stderr())).await?;
         let exit_code = timeout(limit, run.exit_code()).await.unwrap_or_else(|_| Err(run.late(limit)));
         if exit_code.is_ok() {
             // What a login leaves running is the browser that it opened.
@@ -120,6 +119,42 @@ impl Program {
         };
         spawn.await.map_err(|cause| Error::io("start", &self.path, &cause))
     }
+}
+
+/// Whether the backend would take this agent at `tier`, in no project in particular. Nothing is launched.
+pub fn rehearse(
+    backend: &dyn Backend,
+    definition: &Definition,
+    endpoint: Option<&Endpoint>,
+    tier: Tier,
+    isolation: Isolation,
+    env: &Env,
+) -> Result<()> {
+    let request = Request {
+        prompt: "A rehearsal.",
+        instructions: "",
+        cwd: Path::new("/rehearsal/project"),
+        tier,
+        tier_is_declared: definition.ceiling == Some(tier),
+        isolation,
+        transport: definition.transport.filter(|transport| backend.speaks(*transport)),
+        may_choose_acp: true,
+        watched: false,
+        read_roots: &[],
+        openrouter_options: definition.openrouter_options.as_ref(),
+        model: definition.model.as_deref(),
+        effort: None,
+        args: &definition.args,
+        resume: None,
+        history: &[],
+        endpoint,
+        steerable: false,
+        env,
+        database: Path::new("/rehearsal/database"),
+        scratch: Path::new("/rehearsal/scratch"),
+        disk: &RealDisk,
+    };
+    backend.plan(&request).map(drop)
 }
 
 /// Dropping it ends the program and all that the program started.

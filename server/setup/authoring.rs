@@ -1,6 +1,6 @@
 //! Makes and changes agent files, and trusts in them what the user typed and nothing more.
 
-use super::{Site, standing::rehearse};
+use super::{Site, standing::CONSENTING};
 use crate::{
     host::files,
     model::{
@@ -15,7 +15,7 @@ use crate::{
         providers,
         trust::Claim,
     },
-    runtime::{Cast, Lineup, Order},
+    runtime::{Cast, Lineup, Order, probe::rehearse},
 };
 use serde::Serialize;
 use std::{
@@ -133,7 +133,7 @@ fn revise(
         if backend.cli().is_none() {
             providers::resolve(&definition, providers_folder, &site.env)?;
         } else if !definition.args.is_empty() {
-            rehearse(backend, &definition, None, tier, &site.env)?;
+            rehearse(backend, &definition, None, tier, CONSENTING, &site.env)?;
         }
     }
     Ok((source, definition))
@@ -175,7 +175,7 @@ fn settle(site: &Site, lineup: &Lineup, name: &str, typed: &Definition, mut allo
         cwd: site.cwd.clone(),
         env: env.clone(),
         tier: cast.definition.tier(),
-        terms: Terms { text_seat: TextSeat::Allowed, ..Terms::default() },
+        terms: Terms { text_seat: TextSeat::Allowed, isolation: CONSENTING, ..Terms::default() },
         watched: false,
         steerable: false,
         setting: None,

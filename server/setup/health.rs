@@ -1,7 +1,7 @@
 //! Whether a vendor's CLI is installed, runs, and is signed in. What was not found out stays `None`.
 
 use crate::{
-    backends::{self, Backend},
+    backends::Backend,
     model::{
         Env, Error, ErrorKind, Result,
         terms::Transport,
@@ -68,12 +68,13 @@ pub async fn examine(
             notes: Vec::from_iter((!cli.tested).then(|| UNTESTED.to_owned())),
             ..Health::default()
         };
-        // A command line from config.toml may be an interpreter's, or start the agent whatever it is given.
-        let has_version = backends::ALL.iter().any(|known| known.name() == backend.name());
+        let has_version = super::is_built_in(backend);
         Some(async move {
             match program {
                 Ok(program) => health.ask(program, has_version, limit).await,
-                Err(error) if error.kind == ErrorKind::MissingExecutable => health.install = Some(cli.install),
+                Err(error) if error.kind == ErrorKind::MissingExecutable => {
+                    health.install = Some(cli.install).filter(|command| !command.is_empty())
+                }
                 Err(error) => return Err(error),
             }
             Ok((backend.name(), health))

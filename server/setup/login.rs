@@ -51,6 +51,10 @@ impl Account {
         let [backend] = self.backends[..] else {
             return Err(Error::invalid("Name the backend to sign in to.").hint("As in `convene auth repair claude`."));
         };
+        if !super::is_built_in(backend) {
+            let message = format!("Convene knows no login command for {}.", backend.name());
+            return Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Sign in as its makers describe."));
+        }
         let program = Program::find(backend, self.profile.as_ref(), &site.env)?;
         let (name, command) = (backend.name(), program.cli.login);
         let profile = self.profile.as_ref().map(|profile| profile.name.clone());

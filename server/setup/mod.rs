@@ -12,7 +12,7 @@ pub mod standing;
 pub mod validate;
 
 use crate::{
-    backends::Backend,
+    backends::{self, Backend},
     host::Home,
     model::{Env, Error, Result},
     roster::Search,
@@ -45,6 +45,11 @@ pub fn chosen(lineup: &Lineup, name: Option<&str>) -> Result<Vec<&'static dyn Ba
         Some(name) => Ok(vec![lineup.backend(&name.trim().to_lowercase())?]),
         None => Ok(lineup.backends().to_vec()),
     }
+}
+
+/// The program of a backend from config.toml may be an interpreter, so it is given no arguments but the user's own.
+fn is_built_in(backend: &dyn Backend) -> bool {
+    backends::ALL.iter().any(|known| known.name() == backend.name())
 }
 
 /// Runs every task at once, and gives their results in order.

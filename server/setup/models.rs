@@ -26,7 +26,7 @@ pub struct Listing {
     pub fetched_at_ms: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-    /// For the API backend, what each endpoint that a usable agent calls offers, by base URL.
+    /// For the API backend, what each endpoint of the user's own agents offers, by base URL.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub endpoints: BTreeMap<String, Listing>,
 }
@@ -70,8 +70,9 @@ pub async fn list(site: &Site, only: Option<&str>, refresh: bool) -> Result<BTre
             if standing.is_bundled() { &mut pins.bundled } else { &mut pins.own }.extend(cast.definition.model.clone());
         };
         note(pins.entry(cast.backend.name()).or_default());
-        // An endpoint that the user has not trusted is sent no key.
-        if let Some(at) = cast.endpoint.as_ref().filter(|_| api.is_some() && standing.usable(env, home).is_ok()) {
+        // A key goes only to an endpoint that the user has chosen, or trusted.
+        let is_chosen = api.is_some() && !standing.is_bundled() && standing.usable(env, home).is_ok();
+        if let Some(at) = cast.endpoint.as_ref().filter(|_| is_chosen) {
             note(&mut endpoints.entry(at.url("")).or_insert_with(|| (at.clone(), Pins::default())).1);
         }
     }

@@ -1,14 +1,15 @@
 //! Whether each agent could run here, and if not, why.
 
 use crate::{
-    backends::{Backend, Plan, Request},
     host::Home,
     model::{Env, Error, ErrorKind, Result, Tier, terms::Isolation, turn::Source},
-    roster::{Agent, Definition, Lifecycle, providers::Endpoint},
-    runtime::{Cast, Lineup},
+    roster::{Agent, Definition, Lifecycle},
+    runtime::{Cast, Lineup, probe::rehearse},
 };
 use serde::Serialize;
-use std::path::Path;
+
+/// A dispatch may come with any of these, so their lack is no fault of an agent's.
+pub const CONSENTING: Isolation = Isolation { worktree: true, lane: true, tool_credentials: true };
 
 pub struct Standing {
     pub agent: Agent,
@@ -47,10 +48,10 @@ impl Standing {
 
     /// Whether it can be dispatched as it is.
     pub fn usable(&self, env: &Env, home: &Home) -> Result<&Cast> {
-        self.usable_at(self.agent.definition.as_ref().map_or(Tier::SafeEdit, Definition::tier), env, home)
+        self.usable_at(self.agent.definition.as_ref().map_or(Tier::SafeEdit, Definition::tier), CONSENTING, env, home)
     }
 
-    pub fn usable_at(&self, tier: Tier, env: &Env, home: &Home) -> Result<&Cast> {
+    pub fn usable_at(&self, tier: Tier, isolation: Isolation, env: &Env, home: &Home) -> Result<&Cast> {
         let cast = self.cast.as_ref().map_err(Error::clone)?;
         cast.check(tier)?;
         cast.claim(tier).check(env, home)?;
@@ -59,7 +60,7 @@ impl Standing {
             cast.program(env)?;
         }
         cast.endpoint.iter().try_for_each(|endpoint| endpoint.key(env).map(drop))?;
-        rehearse(cast.backend, &cast.definition, cast.endpoint.as_ref(), tier, env)?;
+        rehearse(cast.backend, &cast.definition, cast.endpoint.as_ref(), tier, isolation, env)?;
         Ok(cast)
     }
 
@@ -67,48 +68,14 @@ impl Standing {
         let cast = self.cast.as_ref().ok().filter(|_| !self.is_retired())?;
         let (declared, backend) = (cast.definition.ceiling.filter(|tier| *tier != Tier::Yolo)?, cast.backend.name());
         let bare = Definition { args: Vec::new(), ..cast.definition.clone() };
-        let flags = |tier| rehearse(cast.backend, &bare, cast.endpoint.as_ref(), tier, env).map(|p| p.permission_flags);
-        let (effective, outcome) = match flags(declared) {
-            Err(error) if error.kind == ErrorKind::PermissionUnsupported => (None, "it is refused"),
-            Ok(held) if !held.is_empty() && flags(Tier::Yolo).as_ref() == Ok(&held) => {
-                (Some(Tier::Yolo), "it runs as at yolo")
-            }
-            _ => return None,
-        };
+        let (effective, outcome) =
+            match rehearse(cast.backend, &bare, cast.endpoint.as_ref(), declared, CONSENTING, env) {
+                Err(error) if error.kind == ErrorKind::PermissionUnsupported => (None, "it is refused"),
+                Ok(()) if !cast.backend.offers(declared) => (Some(Tier::Yolo), "nothing holds it"),
+                _ => return None,
+            };
         let agent = self.agent.name.clone();
         let warning = format!("`{agent}` declares {declared}, which {backend} cannot enforce, so {outcome}.");
         Some(RosterWarning { agent, backend, declared, effective, warning })
     }
-}
-
-/// Has the backend plan a turn that is never launched, for a caller who has given every consent.
-pub(super) fn rehearse(
-    backend: &dyn Backend,
-    definition: &Definition,
-    endpoint: Option<&Endpoint>,
-    tier: Tier,
-    env: &Env,
-) -> Result<Plan> {
-    backend.plan(&Request {
-        prompt: "A rehearsal.",
-        instructions: "",
-        cwd: Path::new("/project"),
-        tier,
-        tier_is_declared: definition.ceiling == Some(tier),
-        isolation: Isolation { worktree: true, lane: true, tool_credentials: true },
-        transport: definition.transport.filter(|transport| backend.speaks(*transport)),
-        may_choose_acp: true,
-        watched: false,
-        read_roots: &[],
-        openrouter_options: definition.openrouter_options.as_ref(),
-        model: definition.model.as_deref(),
-        effort: None,
-        args: &definition.args,
-        resume: None,
-        history: &[],
-        endpoint,
-        steerable: false,
-        env,
-        database: Path::new("/convene/convene.db"),
-    })
 }

@@ -5,7 +5,7 @@ use crate::{
     backends::{self, Cli},
     host::{Home, platform},
     http::App,
-    model::{Env, Error, Result, Tier, turn::Source},
+    model::{Env, Error, Result, Tier, terms::Isolation, turn::Source},
     roster::Search,
     runtime::{self, Lineup},
     setup::standing::{self, Standing},
@@ -68,7 +68,7 @@ impl Choices {
 impl Choice {
     fn of(standing: &Standing, env: &Env, home: &Home) -> Self {
         let (agent, cast) = (&standing.agent, standing.cast.as_ref());
-        let at = |tier| standing.usable_at(tier, env, home).map(|_| tier);
+        let at = |tier| standing.usable_at(tier, Isolation::default(), env, home).map(|_| tier);
         let detail = cast.map(|cast| match &cast.definition.model {
             Some(model) => format!("{} · {model}", cast.backend.name()),
             None => cast.backend.name().to_owned(),
