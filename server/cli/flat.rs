@@ -1,51 +1,79 @@
 //! Rewrites Summon's flat form, such as `--list` or `--agent … --prompt …`, as the subcommand that it means.
 
-use clap::Command;
+use clap::{Arg, Command};
 use std::ffi::OsString;
 
+/// Each flag that names a command, the command's words, and whether the flag's value follows them.
+const COMMANDS: [(&str, &str, bool); 17] = [
+    ("auth-action", "auth", true),
+    ("chat-action", "chat", true),
+    ("doctor", "doctor", false),
+    ("jobs-cancel", "jobs cancel", true),
+    ("jobs-extend", "jobs extend", true),
+    ("jobs-list", "jobs list", false),
+    ("jobs-resume", "jobs resume", true),
+    ("jobs-status", "jobs status", true),
+    ("jobs-steer", "jobs steer", true),
+    ("jobs-wait", "jobs wait", true),
+    ("list", "list", false),
+    ("list-models", "models", false),
+    ("manifest", "manifest", true),
+    ("new-agent", "agent new", true),
+    ("onboard", "onboard", false),
+    ("set-agent", "agent set", true),
+    ("validate-agents", "agents validate", false),
+];
+
 pub fn rewrite(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
+    let naming = |name: &str| COMMANDS.into_iter().find(|(flag, ..)| *flag == name);
     let mut flags = Vec::new();
-    let mut at = 1;
+    // `dispatch` is the default, so Summon takes it ahead of any flat form.
+    let start = if args.get(1).is_some_and(|word| word == "dispatch") { 2 } else { 1 };
+    let mut at = start;
     while let Some(word) = args.get(at).map(|word| word.to_string_lossy().into_owned()) {
         // A word that is neither a flag nor a flag's value is a subcommand, or clap's to complain about.
-        let Some(flag) = word.strip_prefix("--") else { return args };
+        let Some(flag) = word.strip_prefix("--") else { break };
         let (name, inline) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value.into())));
-        let length = if inline.is_none()
-            && (name == "chat-action" || (name.starts_with("jobs-") && name != "jobs-list") || takes_value(cli, name))
-        {
-            2
-        } else {
-            1
-        };
-        flags.push((name.to_owned(), inline.or(args.get(at + 1).cloned()), at..(at + length).min(args.len())));
-        at += length;
+        let next = args.get(at + 1).filter(|next| inline.is_none() && takes(cli, name, next));
+        let next =
+            naming(name).map_or(next, |(.., has_value)| args.get(at + 1).filter(|_| has_value && inline.is_none()));
+        let end = at + 1 + usize::from(next.is_some());
+        flags.push((name.to_owned(), inline.or(next.cloned()), at..end));
+        at = end;
+    }
+    if args.get(at).is_some_and(|word| cli.find_subcommand(word).is_some()) {
+        return args;
     }
 
-    let find = |wanted: &str| flags.iter().find(|(name, ..)| name == wanted).cloned();
-    let (command, consumed): (Vec<OsString>, _) = if let Some((_, action, span)) = find("chat-action") {
-        (["chat".into()].into_iter().chain(action).collect(), span)
-    } else if let Some((name, id, span)) = flags.iter().find(|(name, ..)| name.starts_with("jobs-")).cloned() {
-        let words = ["jobs".into(), name.trim_start_matches("jobs-").into()];
-        (words.into_iter().chain(id.filter(|_| name != "jobs-list")).collect(), span)
-    } else if let Some((_, _, span)) = find("list") {
-        (vec!["list".into()], span)
-    } else if ["agent", "prompt", "prompt-file"].into_iter().any(|name| find(name).is_some()) {
-        (vec!["dispatch".into()], 0..0)
-    } else if ["browser", "cwd"].into_iter().any(|name| find(name).is_some()) {
-        (vec!["open".into()], 0..0)
-    } else {
-        return args;
-    };
+    let has = |names: &[&str]| start == 1 && flags.iter().any(|(name, ..)| names.contains(&&**name));
+    let (command, value, consumed) =
+        match flags.iter().find_map(|(name, value, span)| Some((naming(name)?, value, span))) {
+            Some(((_, command, _), value, span)) => (command, value.clone(), span.clone()),
+            None if has(&["agent", "prompt", "prompt-file"]) => ("dispatch", None, 1..1),
+            None if has(&["browser", "cwd"]) => ("open", None, 1..1),
+            None => return args,
+        };
     args.drain(consumed);
-    args.splice(1..1, command);
+    args.splice(1..start, command.split(' ').map(OsString::from).chain(value));
     args
 }
 
-fn takes_value(command: &Command, name: &str) -> bool {
+/// A flag of `command` or of any command under it.
+pub fn find_flag<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
     let is_named =
-        |arg: &&clap::Arg| arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name));
-    command.get_arguments().filter(is_named).any(|arg| arg.get_action().takes_values())
-        || command.get_subcommands().any(|subcommand| takes_value(subcommand, name))
+        |arg: &&Arg| arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name));
+    command
+        .get_arguments()
+        .find(is_named)
+        .or_else(|| command.get_subcommands().find_map(|under| find_flag(under, name)))
+}
+
+/// Whether the word after a flag is its value.
+fn takes(cli: &Command, name: &str, next: &OsString) -> bool {
+    find_flag(cli, name).is_some_and(|flag| {
+        let is_optional = flag.get_num_args().is_some_and(|count| count.min_values() == 0);
+        flag.get_action().takes_values() && !(is_optional && next.as_encoded_bytes().starts_with(b"--"))
+    })
 }
 
 #[cfg(test)]
@@ -71,6 +99,10 @@ mod tests {
         check("--jobs-list --json", "jobs list --json");
         check("--job-message --list --jobs-steer a1", "jobs steer a1 --job-message --list");
         check("--browser link", "open --browser link");
+        check("--worktree --agent a --prompt x", "dispatch --worktree --agent a --prompt x");
+        check("--retries 1 --manifest m.json --agent a", "manifest m.json --retries 1 --agent a");
+        check("dispatch --manifest=m.json", "manifest m.json");
+        check("--new-agent a --set model=m", "agent new a --set model=m");
     }
 
     #[test]

@@ -6,6 +6,8 @@ mod client;
 mod dispatch;
 mod flat;
 mod jobs;
+mod manifest;
+mod matrix;
 mod open;
 mod output;
 mod serve;
@@ -16,11 +18,11 @@ mod stop;
 
 use crate::{
     host::{Home, files},
-    model::{Error, Result},
+    model::{Error, Result, job::Spec},
     roster::Search,
     runtime::warden,
 };
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
 use std::{path::PathBuf, process::ExitCode};
 
@@ -42,6 +44,7 @@ enum Command {
     Open(open::Open),
     Chat(Box<chat::Chat>),
     Dispatch(Box<dispatch::Dispatch>),
+    Manifest(manifest::Manifest),
     Jobs(jobs::Jobs),
     #[command(flatten)]
     Setup(setup::Setup),
@@ -74,11 +77,19 @@ pub fn main() -> ExitCode {
     if args.get(1).is_some_and(|mode| mode == warden::MODE) {
         return warden::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let cli = Cli::parse_from(flat::rewrite(args, &Cli::command()));
+    let mut commands = Cli::command();
+    let args = flat::rewrite(args, &commands);
+    let cli = match commands.try_get_matches_from_mut(&args).and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
+        Err(trouble) => {
+            let error = matrix::misplaced(&trouble, &args, &Cli::command()).unwrap_or_else(|| trouble.exit());
+            return Output::new(args.iter().any(|arg| arg == "--json"), true).fail(error);
+        }
+    };
     let command = cli.command.unwrap_or(Command::Open(open::Open::default()));
     // Links, logs and a foreground server are read by people, even through a pipe.
     let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_))
-        || matches!(&command, Command::Jobs(jobs) if jobs.is_log())
+        || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
         || matches!(&command, Command::Setup(setup) if setup.is_for_people());
     let output = Output::new(cli.json, !is_for_people);
     run(command, &output).unwrap_or_else(|error| output.fail(error))
@@ -98,6 +109,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Open(command) => command.run(&home, output).await,
             Command::Chat(command) => command.run(&home, output).await,
             Command::Dispatch(command) => Ok(command.run(&home, output).await),
+            Command::Manifest(command) => command.run(&home, output).await,
             Command::Jobs(command) => command.run(&home, output).await,
             Command::Setup(command) => command.run(&home, output).await,
             Command::Serve(command) => command.run(home, output).await,
@@ -121,6 +133,11 @@ impl Lookup {
         let agents_dir =
             self.agents_dir.as_deref().map(|dir| files::existing_folder(dir, "agents folder")).transpose()?;
         Ok(Search { agents_dir, strict_agents_dir: self.strict_agents_dir })
+    }
+
+    fn apply(&self, spec: &mut Spec) -> Result<()> {
+        Search { agents_dir: spec.agents_dir, strict_agents_dir: spec.strict_agents_dir } = self.resolve()?;
+        Ok(())
     }
 }
 

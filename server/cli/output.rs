@@ -32,6 +32,15 @@ impl Output {
         stdout.write_all(text::strip_escapes(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
     }
 
+    /// Prints bytes exactly, unless a terminal would obey them.
+    pub fn raw(&self, bytes: &[u8]) {
+        if io::stdout().is_terminal() {
+            self.stream(&String::from_utf8_lossy(bytes));
+        } else {
+            let _ = io::stdout().write_all(bytes);
+        }
+    }
+
     /// For a person only, and never on stdout.
     pub fn note(&self, note: &str) {
         if !self.json {

@@ -7,6 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// Begins the name of a file that is still being written.
+const UNFINISHED: &str = ".convene-";
+
 /// Reads a file of at most `limit` bytes, in any encoding that [`text::decode`] knows.
 pub fn read_text(path: &Path, limit: usize) -> Result<String> {
     decode(path, &read(path, limit)?)
@@ -45,13 +48,43 @@ pub fn write_private(path: &Path, contents: &str) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || -> std::io::Result<()> {
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder)?;
         file.write_all(contents.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         Ok(())
     };
     write().map_err(|cause| Error::io("write", path, &cause))
+}
+
+/// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, or part of one.
+pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
+    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest":"#]
+        .iter()
+        .any(|mark| start.starts_with(mark.as_bytes()))
+        || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))
+        || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
+}
+
+/// Makes a folder if need be, checks that it can be written to, and gives its canonical path.
+pub fn writable_folder(path: &Path, role: &str) -> Result<PathBuf> {
+    let probe = fs::create_dir_all(path).and_then(|()| tempfile::NamedTempFile::with_prefix_in(UNFINISHED, path));
+    probe.map_err(|cause| Error::io(&format!("write to the {role}"), path, &cause))?;
+    existing_folder(path, role)
+}
+
+/// The canonical path of a file that can be replaced, and need not exist yet.
+pub fn writable_file(path: &Path) -> Result<PathBuf> {
+    let path = path
+        .canonicalize()
+        .or_else(|_| std::path::absolute(path))
+        .map_err(|cause| Error::io("resolve", path, &cause))?;
+    match (path.parent(), path.file_name().and_then(|name| name.to_str())) {
+        (Some(folder), Some(name)) if path.is_file() || !path.exists() => {
+            Ok(writable_folder(folder, "folder")?.join(name))
+        }
+        _ => Err(Error::invalid(format!("{} is not an ordinary file, so it cannot hold a result.", path.display()))),
+    }
 }
 
 /// The canonical path of a folder that must exist. `role` names it in the error.

@@ -46,7 +46,7 @@ struct Shared {
     store: Store,
     runtime: Runtime,
     rooms: Rooms,
-    jobs: Jobs,
+    jobs: Arc<Jobs>,
     access: access::Access,
     life: daemon::Life,
     /// By project: the environment of the last `convene open` there.
@@ -88,12 +88,18 @@ fn socket_routes(app: &App) -> Router {
         .route("/jobs/{id}/extend", post(jobs::extend))
         .route("/jobs/{id}/steer", post(jobs::steer))
         .route("/jobs/{id}/resume", post(jobs::resume))
-        .route("/jobs/{id}/cancel", post(jobs::cancel));
+        .route("/jobs/{id}/cancel", post(jobs::cancel))
+        .route("/jobs/{id}/diff", post(jobs::diff))
+        .route("/jobs/{id}/apply", post(jobs::apply))
+        .route("/jobs/{id}/discard", post(jobs::discard))
+        .route("/manifests", post(jobs::start_manifest))
+        .route("/manifests/{id}", get(jobs::watch_manifest))
+        .route("/manifests/{id}/cancel", post(jobs::stop_manifest));
     finish(routes, app).layer(from_fn_with_state(app.clone(), extract::identify_peer))
 }
 
 fn atlas_routes(app: &App) -> Router {
-    use pages::{agents, forms, jobs, project, room, stream};
+    use pages::{agents, changes, forms, jobs, project, room, stream};
     let owners = rooms_api()
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
@@ -106,6 +112,11 @@ fn atlas_routes(app: &App) -> Router {
         .route("/jobs/{job}/stop", post(jobs::stop))
         .route("/jobs/{job}/extend", post(jobs::extend))
         .route("/jobs/{job}/send", post(jobs::send))
+        .route("/jobs/{job}/apply", post(changes::apply))
+        .route("/jobs/{job}/discard", post(changes::discard))
+        .route("/jobs/{job}/review", post(changes::review))
+        .route("/manifests/{run}", get(jobs::manifest))
+        .route("/manifests/{run}/stop", post(jobs::stop_manifest))
         .route("/rooms/{room}", get(room::page))
         .route("/rooms/{room}/send", post(forms::send))
         .route("/rooms/{room}/preview", post(forms::preview))

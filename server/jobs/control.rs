@@ -1,19 +1,18 @@
 //! What can be done to a job once it has been dispatched.
 
-use super::{Dispatch, Jobs, Sequel};
+use super::{Dispatch, Jobs, launch::Context};
 use crate::{
     model::{
         Effort, Env, Error, ErrorKind, Result, id,
-        job::{Job, Steering},
+        job::{Checkout, Job, SecondTurns, Spec, Steering},
         room::HUMAN,
         turn::TurnState,
     },
-    roster::Search,
     runtime::Live,
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 const STEERING_LIMIT: usize = 64 << 10;
 
@@ -28,14 +27,18 @@ pub struct Resume {
 impl Jobs {
     /// Says whether there was anything to stop.
     pub async fn cancel(&self, job: &Job, by: Option<&Live>) -> Result<bool> {
-        self.runtime.cancel(vec![job.id().clone()], by).await.map(|()| job.turn.ending.is_none())
+        let Some(running) = self.running(job) else { return Ok(false) };
+        by.map_or(Ok(()), |by| by.may_control(Some(&running.live)))?;
+        let recorded = self.runtime.cancel(vec![running.live.id.clone()], by).await;
+        running.stop.cancel();
+        recorded.map(|()| true)
     }
 
     /// Returns the new time limit.
     pub async fn extend(&self, job: &Job, more: Duration, by: Option<&Live>) -> Result<Duration> {
-        let live = self.runtime.live(job.id()).filter(|_| job.turn.ending.is_none()).ok_or_else(|| {
+        let live = self.running(job).map(|running| running.live).ok_or_else(|| {
             Error::new(ErrorKind::Conflict, "The job has ended, so it cannot be given more time.")
-                .hint(format!("`convene jobs resume {}` continues it.", job.id()))
+                .hint(format!("`convene jobs resume {}` continues it.", job.id))
         })?;
         self.runtime.extend(&live, more, by).await
     }
@@ -45,10 +48,10 @@ impl Jobs {
         if text.trim().is_empty() || text.len() > STEERING_LIMIT {
             return Err(Error::invalid("A steering message must have some text, and at most 64 KiB."));
         }
-        let live = self.runtime.live(job.id());
+        let live = self.running(job).map(|running| running.live);
         by.map_or(Ok(()), |by| by.may_control(live.as_deref()))?;
         let _alone = self.steering.lock().await;
-        let (id, message, actor) = (job.id().clone(), text.clone(), by.map_or(HUMAN, |by| &by.agent).to_owned());
+        let (id, message, actor) = (job.id.clone(), text.clone(), by.map_or(HUMAN, |by| &by.agent).to_owned());
         let store = move |tx: &Tx| match tx.job(id.as_str())?.resumed_by {
             Some(next) => Err(Error::new(ErrorKind::Conflict, format!("This job goes on as {next}; steer that one."))),
             None => tx.add_steering(&id, &message, &actor),
@@ -58,44 +61,51 @@ impl Jobs {
         if !live.steer(text).await {
             return Ok(false);
         }
-        self.store.write(move |tx| tx.mark_steered_live(&live.id, key)).await.map(|()| true)
+        let id = job.id.clone();
+        self.store.write(move |tx| tx.mark_steered_live(&id, key)).await.map(|()| true)
     }
 
     /// Continues a job that has ended, as a new background job in the same session.
-    pub async fn resume(&self, id: String, resume: Resume) -> Result<Job> {
+    pub async fn resume(self: &Arc<Self>, id: String, resume: Resume) -> Result<Job> {
         let _alone = self.steering.lock().await;
         let key = resume.request_id.map(|request| id::sha256_json(serde_json::json!([request, resume.message])));
         let look = move |db: &Db| {
             let job = db.job(&id)?;
             let next =
                 job.resumed_by.as_ref().map(|next| Ok::<_, Error>((db.job(next.as_str())?, db.resume_key(next)?)));
-            Ok((next.transpose()?, db.steering(job.id())?, db.prompt_of(job.id())?, job))
+            Ok((next.transpose()?, db.steering(&job.id)?, db.prompt_of(&job.id)?, job))
         };
         let (next, steering, first_prompt, job) = self.store.read(look).await?;
         match next {
             Some((next, its_key)) if key.is_some() && its_key == key => return Ok(next),
             Some((next, _)) => {
-                let message = format!("This job has been resumed already, as {}.", next.id());
+                let message = format!("This job has been resumed already, as {}.", next.id);
                 return Err(Error::new(ErrorKind::Conflict, message).hint("Resume that one instead."));
             }
             None => {}
         }
 
         let (prompt, session) = sequel(&job, first_prompt, &steering, resume.message)?;
-        let receipt = &job.turn.receipt;
-        let dispatch = Dispatch {
-            agent: receipt.agent.clone(),
-            prompt,
-            cwd: receipt.cwd.clone(),
-            search: Search { agents_dir: job.agents_dir.clone(), strict_agents_dir: job.strict_agents_dir },
-            model: receipt.model.clone(),
-            effort: Some(receipt.effort.unwrap_or(Effort::None)),
-            timeout: Duration::from_millis(receipt.timeout_ms),
+        let receipt = &job.first.receipt;
+        let mut spec = Spec {
             resume: session,
-            allow_text_only: receipt.text_only,
-            job_dir: Some(job.job_dir.clone().unwrap_or(self.home.jobs())),
-            env: resume.env,
+            // A refusal removes a worktree that was never used.
+            worktree: match &job.worktree {
+                Some(worktree) if job.findings.worktree_cleanup.iter().all(|cleanup| cleanup.preserved) => {
+                    Some(Checkout::Existing(worktree.id.clone()))
+                }
+                _ => job.spec.worktree.clone(),
+            },
+            second_turns: SecondTurns { no_repair: true, ..SecondTurns::default() },
+            allow_credit: false,
+            out: None,
+            job_dir: Some(job.spec.job_dir.clone().unwrap_or(self.home.jobs())),
+            manifest: None,
+            ..job.spec.clone()
         };
+        (spec.terms.model, spec.terms.effort) = (receipt.model.clone(), Some(receipt.effort.unwrap_or(Effort::None)));
+        spec.terms.timeout = Duration::from_millis(receipt.timeout_ms);
+        let dispatch = Dispatch { spec, prompt, env: resume.env };
         let now = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?.receipt;
         if now.tier > receipt.tier || now.backend != receipt.backend || now.billing.source != receipt.billing.source {
             let [was, now] =
@@ -103,7 +113,11 @@ impl Jobs {
             return Err(Error::new(ErrorKind::Conflict, format!("The job ran on {was}, and would now run on {now}."))
                 .hint("Undo that change, or dispatch a new job."));
         }
-        self.launch(dispatch, None, Some(Sequel { of: job.turn.id, title: job.title, key })).await
+        self.launch_afresh(
+            dispatch,
+            Context { title: Some(job.title), resumes: Some((job.id, key)), ..Context::default() },
+        )
+        .await
     }
 }
 
@@ -114,13 +128,13 @@ fn sequel(
     steering: &[Steering],
     message: Option<String>,
 ) -> Result<(String, Option<String>)> {
-    let (turn, state) = (&job.turn, job.turn.state());
-    if turn.ending.is_none() {
+    let (turn, state) = (job.turn(), job.turn().state());
+    if !job.has_ended {
         return Err(Error::new(ErrorKind::Conflict, "The job has not ended.").hint("Steer it, or cancel it first."));
     }
     let succeeded = state == TurnState::Success;
     // An API's session holds only the turns that succeeded, and a CLI's only those that it began.
-    let session = turn.progress.session_id.clone().filter(|_| succeeded || !turn.receipt.text_only);
+    let session = job.session().map(String::from).filter(|_| succeeded || !turn.receipt.text_only);
     // A turn that was cut off may not have acted on what reached it live.
     let unheard =
         steering.iter().filter(|steering| !(steering.live && succeeded)).map(|steering| steering.text.clone());

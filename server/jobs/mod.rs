@@ -1,144 +1,136 @@
 //! Jobs: one agent, one prompt, one envelope.
+//!
+//! A job is checked (`prepare`), admitted (`launch`), taken through its turns (`conduct`), and closed (`settle`).
 
+mod artifacts;
+mod conduct;
 mod control;
+mod dry_run;
+mod evidence;
+mod fallback;
+mod gate;
+mod launch;
+pub mod manifest;
+mod next;
 mod prepare;
 pub mod record;
+pub mod results;
+pub mod schema;
+mod settle;
+mod worktrees;
 
 pub use control::Resume;
-pub use prepare::{Dispatch, Prepared};
+pub use launch::Started;
+pub use prepare::Dispatch;
 
 use crate::{
-    host::{Home, files, git},
-    model::{
-        Result,
-        id::{self, TurnId},
-        job::Job,
-        text,
-    },
-    runtime::{Ask, Live, Runtime},
-    store::{Db, Store, Tx},
+    host::Home,
+    model::{Error, Result, id::TurnId, job::Job},
+    runtime::{Live, Runtime},
+    store::{Db, Store},
 };
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+use tokio_util::sync::CancellationToken;
 
 pub struct Jobs {
     home: Home,
     store: Store,
     runtime: Runtime,
+    running: Mutex<HashMap<TurnId, Running>>,
+    /// By id, what stops each manifest that is being run.
+    manifests: Mutex<HashMap<String, CancellationToken>>,
+    claims: results::Claims,
     /// Held while a job's steering is added to or used up, so that none is lost in between and none is used twice.
     steering: tokio::sync::Mutex<()>,
+    /// Held while a worktree is made, applied or removed. Git does not take well to two of those at once.
+    checkouts: tokio::sync::Mutex<()>,
 }
 
-/// What a job continues, if anything.
-struct Sequel {
-    of: TurnId,
-    title: String,
-    key: Option<String>,
+/// A job that has not ended.
+#[derive(Clone)]
+struct Running {
+    /// Its agent's latest turn, queued or running.
+    live: Arc<Live>,
+    stop: CancellationToken,
+    footprint: evidence::Footprint,
 }
 
 impl Jobs {
-    /// Writes the result files that an earlier server did not get to.
-    pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Self> {
-        for job in store.read(|db| db.jobs_to_export()).await? {
-            export(&store, job).await;
-        }
-        Ok(Self { home, store, runtime, steering: Default::default() })
-    }
-
-    /// Returns once the job is on disk. It then runs to its end, whether or not anybody waits.
-    pub async fn dispatch(&self, dispatch: Dispatch, parent: Option<&Arc<Live>>) -> Result<Job> {
-        self.launch(dispatch, parent, None).await
-    }
-
-    async fn launch(&self, mut dispatch: Dispatch, parent: Option<&Arc<Live>>, sequel: Option<Sequel>) -> Result<Job> {
-        if let Some(parent) = parent {
-            dispatch.search.agents_dir.iter().try_for_each(|folder| parent.may_use_agents_in(folder))?;
-            dispatch
-                .job_dir
-                .iter()
-                .filter(|dir| **dir != self.home.jobs())
-                .try_for_each(|dir| parent.may_write_in(dir))?;
-            dispatch.env = parent.env_for_child(dispatch.env);
-        }
-        let Prepared { seat, receipt, .. } = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?;
-        let project = git::project(&receipt.cwd);
-        let ticket = self.runtime.enlist(&seat, receipt, parent)?;
-        let first_line = || text::head(dispatch.prompt.trim().lines().next().unwrap_or_default(), 120);
-        let job = Job {
-            turn: ticket.turn.clone(),
-            title: sequel.as_ref().map_or_else(first_line, |sequel| sequel.title.clone()),
-            agents_dir: dispatch.search.agents_dir,
-            strict_agents_dir: dispatch.search.strict_agents_dir,
-            job_dir: dispatch.job_dir,
-            nonce: id::random_hex::<16>(),
-            resumes: sequel.as_ref().map(|sequel| sequel.of.clone()),
-            resumed_by: None,
+    /// Closes what an earlier server did not get to. Nothing is run again.
+    pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Arc<Self>> {
+        let jobs = Self {
+            home,
+            store,
+            runtime,
+            running: Mutex::default(),
+            manifests: Mutex::default(),
+            claims: results::Claims::default(),
+            steering: Default::default(),
+            checkouts: Default::default(),
         };
-        // This also finds a folder that cannot be written to, before anything is paid for.
-        job.record_file()
-            .iter()
-            .try_for_each(|file| files::write_private(file, &record::launch(&job, None).to_string()))?;
-        let (parent, prompt, key) = (ticket.parent(), dispatch.prompt, sequel.and_then(|sequel| sequel.key));
-        let queue = move |tx: &Tx| {
-            tx.queue_job(&job, &project, parent.as_ref(), &prompt, key.as_deref()).map(|()| (job, prompt))
-        };
-        let (job, prompt) = self.store.write(queue).await?;
-
-        let warnings = seat.is_text_only().then(|| prepare::TEXT_SEAT.to_owned()).into_iter().collect();
-        let (store, runtime, mut job_then) = (self.store.clone(), self.runtime.clone(), job.clone());
-        tokio::spawn(async move {
-            job_then.turn = runtime.run(&ticket, &seat, Ok(Ask { prompt, resume: dispatch.resume, warnings })).await;
-            export(&store, job_then).await;
-        });
-        Ok(job)
+        for job in jobs.store.read(|db| db.unsettled_jobs()).await? {
+            jobs.store.write(jobs.settle(job).await).await?;
+        }
+        jobs.close_abandoned_manifests().await?;
+        Ok(Arc::new(jobs))
     }
 
     /// The job as it is now, with its progress from memory if it is running.
     pub async fn get(&self, id: String) -> Result<Job> {
         let mut job = self.store.read(move |db| db.job(&id)).await?;
-        self.runtime.refresh(&mut job.turn);
+        job.turns_mut().for_each(|turn| self.runtime.refresh(turn));
         Ok(job)
     }
 
     /// Returns once the job has ended and its result file, if it has one, is there.
     pub async fn wait(&self, id: String) -> Result<Job> {
-        let job =
-            self.store.wait_for(move |db: &Db| Ok(Some(db.job(&id)?).filter(|job| job.turn.ending.is_some()))).await?;
-        if let Some(live) = self.runtime.live(job.id()) {
-            live.gone.cancelled().await;
-        }
-        Ok(job)
+        let id = self.store.read(move |db| db.job(&id)).await?.id;
+        let key = id.clone();
+        self.store.wait_for(move |db: &Db| Ok(db.job_has_ended(&key)?.then_some(()))).await?;
+        self.store.read(move |db| db.job(id.as_str())).await
     }
 
-    /// Returns the job and its revision, once that is past `seen` or the job has ended.
+    /// Returns the job and its revision, once that is no longer `seen` or the job has ended.
     pub async fn watch(&self, id: String, seen: Option<u64>) -> Result<(Job, u64)> {
-        let id = self.get(id).await?.turn.id;
-        let mut revision = 0;
-        if let Some(live) = self.runtime.live(&id) {
-            let mut revisions = live.revision();
+        let (mut journal, mut pulse) = (self.store.changes(), self.runtime.pulse());
+        loop {
             if seen.is_some() {
                 // Deltas come faster than anyone reads.
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
-            live.gone.run_until_cancelled(async { revisions.wait_for(|now| Some(*now) != seen).await.map(drop) }).await;
-            revision = *revisions.borrow();
+            journal.mark_unchanged();
+            pulse.mark_unchanged();
+            let job = self.get(id.clone()).await?;
+            let parts = job.turns().map(|(_, turn)| (turn.state() as u8, &turn.progress.text, &turn.progress.steps));
+            let revision = std::hash::BuildHasher::hash_one(&REVISIONS, parts.collect::<Vec<_>>());
+            if job.has_ended || Some(revision) != seen {
+                return Ok((job, revision));
+            }
+            tokio::select! {
+                changed = journal.changed() => changed.map_err(Error::internal)?,
+                changed = pulse.changed() => changed.map_err(Error::internal)?,
+            }
         }
-        Ok((self.get(id.to_string()).await?, revision))
     }
 
     /// The process that a script may signal or poll: the job's warden. A job that is queued, or calls an API, has none.
     pub fn pid(&self, job: &Job) -> Option<i32> {
-        self.runtime.live(job.id()).filter(|_| job.turn.ending.is_none())?.warden()
+        job.turns()
+            .filter(|(_, turn)| turn.ending.is_none())
+            .find_map(|(_, turn)| self.runtime.live(&turn.id)?.warden())
+    }
+
+    fn running(&self, job: &Job) -> Option<Running> {
+        lock(&self.running).get(&job.id).cloned().filter(|_| !job.has_ended)
     }
 }
 
-/// The database is the truth, so a file that cannot be written now is only tried again at the next start.
-async fn export(store: &Store, job: Job) {
-    let Some(file) = job.result_file() else { return };
-    let exported = async {
-        files::write_private(&file, &serde_json::json!(job.envelope()).to_string())?;
-        store.write_unsynced(move |tx| tx.mark_exported(job.id())).await
-    };
-    if let Err(error) = exported.await {
-        tracing::warn!("a job's result file was not written: {error}");
-    }
+const REVISIONS: std::hash::BuildHasherDefault<std::hash::DefaultHasher> = std::hash::BuildHasherDefault::new();
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

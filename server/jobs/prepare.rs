@@ -1,43 +1,45 @@
 //! Checks a dispatch without launching it. The client does this too, so a dry run or a refusal needs no server.
 
+use super::{artifacts, fallback, gate, schema, worktrees};
 use crate::{
-    backends::{self, Launch, Plan},
-    host::{self, Home, files, platform},
+    backends::{self, Backend},
+    host::{Home, files, platform},
     model::{
-        Effort, Env, Error, ErrorKind, Result,
+        Env, Error, ErrorKind, Result, Tier,
         envelope::{self, Envelope},
-        text,
+        id,
+        job::Spec,
+        terms::Terms,
         turn::Receipt,
     },
     roster::Search,
-    runtime::{self, Cast, Order, Seat},
+    runtime::{self, Cast, Lineup, Order, Seat},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-pub const TEXT_SEAT: &str = "TEXT SEAT: this agent has no tools, and sees nothing but the prompt.";
+const TEXT_SEAT: &str = "TEXT SEAT: this agent has no tools, and sees nothing but the prompt.";
+const RETRIES_LIMIT: u8 = 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Dispatch {
-    pub agent: String,
+    pub spec: Spec,
     pub prompt: String,
-    pub cwd: PathBuf,
-    pub search: Search,
-    pub model: Option<String>,
-    pub effort: Option<Effort>,
-    pub timeout: Duration,
-    pub resume: Option<String>,
-    pub allow_text_only: bool,
-    /// Set for a background job: where its record and result are written.
-    pub job_dir: Option<PathBuf>,
     pub env: Env,
 }
 
 pub struct Prepared {
-    pub seat: Seat,
-    pub receipt: Receipt,
-    plan: Plan,
+    /// What the seat was made from, for turns that need another like it.
+    pub(super) cast: Cast,
+    pub(super) order: Order,
+    pub(super) seat: Seat,
+    pub(super) receipt: Receipt,
+    /// As the agent is given it.
+    pub(super) prompt: String,
+    /// The gate's seat, and what it is asked.
+    pub(super) gate: Option<(Seat, String)>,
+    pub(super) warnings: Vec<String>,
 }
 
 /// An error, with whatever was known by then.
@@ -47,58 +49,113 @@ pub struct Refusal {
 }
 
 impl Dispatch {
+    pub fn new(agent: String, prompt: String, cwd: PathBuf, env: Env) -> Self {
+        Self { spec: Spec { agent, cwd, ..Spec::default() }, prompt, env }
+    }
+
     pub fn prepare(&self, home: &Home) -> Result<Prepared, Refusal> {
         let mut details = Map::new();
         self.try_prepare(home, &mut details).map_err(|error| Refusal { error, details: details.into() })
     }
 
+    /// Equal for two dispatches that ask the same thing in the same words.
+    pub(super) fn key(&self) -> String {
+        let Spec { agent, cwd, agents_dir, cli, terms, resume, schema, artifacts, .. } = &self.spec;
+        let how = json!([cli, terms.model, terms.effort, terms.max_permission, self.spec.worktree.is_some()]);
+        id::sha256_json(json!([agent, self.prompt, cwd, agents_dir, resume, schema, artifacts, how]))
+    }
+
+    pub(super) fn lineup(&self, home: &Home) -> Result<Lineup> {
+        let search =
+            Search { agents_dir: self.spec.agents_dir.clone(), strict_agents_dir: self.spec.strict_agents_dir };
+        runtime::roster(&search, &self.spec.cwd, &self.env, home)
+    }
+
     fn try_prepare(&self, home: &Home, details: &mut Map<String, Value>) -> Result<Prepared> {
-        details.insert("agent".into(), json!(self.agent));
+        let Self { spec, env, .. } = self;
+        details.insert("agent".into(), json!(spec.agent));
         if self.prompt.trim().is_empty() {
             return Err(Error::invalid("The prompt is empty."));
         }
-        let cwd = files::existing_folder(&self.cwd, "working folder")?;
+        details.insert("prompt_sha256".into(), json!(id::sha256(&self.prompt)));
+        let cwd = files::existing_folder(&spec.cwd, "working folder")?;
         details.insert("cwd".into(), json!(cwd));
-        let cast = Cast::find(&runtime::roster(&self.search, &cwd, &self.env, home)?, &self.agent, &self.env)?;
-        let (tier, backend) = (cast.definition.tier(), cast.backend);
-        details.insert("cli".into(), json!(backend.name()));
-        details.insert("permission".into(), json!(tier));
+        let lineup = self.lineup(home)?;
+        let cast = Cast::find_on(&lineup, &spec.agent, spec.cli.as_deref(), env)?;
+        let tier = cast.definition.tier();
+        details.insert("cli".into(), json!(cast.backend.name()));
+        details.insert("permission".into(), json!(tier.min(spec.terms.max_permission.unwrap_or(tier))));
         details.insert("agent_def".into(), json!(cast.agent.origin));
+        self.check_options()?;
 
+        let mut terms = spec.terms.clone();
+        terms.isolation.worktree = spec.worktree.is_some();
         let order = Order {
             cwd,
-            env: self.env.clone(),
+            env: env.clone(),
             tier,
-            terms: crate::model::terms::Terms {
-                model: self.model.clone(),
-                effort: self.effort,
-                timeout: self.timeout,
-                text_seat: if self.allow_text_only {
-                    crate::model::terms::TextSeat::Allowed
-                } else {
-                    Default::default()
-                },
-                ..Default::default()
-            },
+            terms,
             watched: false,
-            steerable: self.job_dir.is_some(),
+            steerable: spec.job_dir.is_some(),
             setting: None,
         };
-        let seat = cast.seat(order, home).inspect_err(|error| {
-            let installed = backends::clis().filter(|cli| platform::find_program(cli.program, &self.env).is_some());
-            let usable: Vec<_> = installed.map(|cli| cli.program).collect();
-            if let (ErrorKind::MissingExecutable, Some(cli)) = (error.kind, backend.cli()) {
-                let setup = json!({"backend": cli.program, "install": cli.install, "auth": cli.login, "usable_backends": usable});
-                details.insert("setup".into(), setup);
-            } else if error.kind == ErrorKind::TextSeatNoTools {
-                details.insert("blocked_reason".into(), json!(error.kind));
-                let mut seat = envelope::text_seat(false);
-                (seat["suggested_reroutes"], seat["hint"]) = (json!(usable), json!(error.hints.first()));
-                details.insert("text_seat".into(), seat);
-            }
-        })?;
-        let (receipt, plan) = seat.plan(&self.prompt, self.resume.as_deref(), &[])?;
-        Ok(Prepared { seat, receipt, plan })
+        let seat =
+            cast.clone().seat(order.clone(), home).inspect_err(|error| explain(error, cast.backend, env, details))?;
+        let prompt = spec.schema.iter().fold(self.prompt.clone(), schema::with_instructions);
+        let (receipt, _) = seat.plan(&prompt, spec.resume.as_deref(), &[])?;
+        let gate = self.gate(&lineup, &order, &receipt, home)?;
+
+        let mut warnings = fallback::idle_consents(spec, &cast);
+        warnings.extend(seat.is_text_only().then(|| TEXT_SEAT.to_owned()));
+        Ok(Prepared { cast, order, seat, receipt, prompt, gate, warnings })
+    }
+
+    fn check_options(&self) -> Result<()> {
+        let spec = &self.spec;
+        if spec.second_turns.retries > RETRIES_LIMIT {
+            return Err(Error::invalid(format!("A job can have at most {RETRIES_LIMIT} retries.")));
+        }
+        if spec.worktree.is_some() && !spec.artifacts.is_empty() {
+            return Err(Error::invalid("Artifacts cannot go with a worktree, which holds only committed files."));
+        }
+        spec.schema.iter().try_for_each(schema::check)?;
+        spec.artifacts.iter().try_for_each(|file| artifacts::locate(&spec.cwd, file).map(drop))?;
+        spec.worktree.iter().try_for_each(|wanted| worktrees::check(wanted, &spec.cwd))
+    }
+
+    /// A gate is read-only whatever its file says, and takes none of the job's own terms.
+    fn gate(&self, lineup: &Lineup, order: &Order, job: &Receipt, home: &Home) -> Result<Option<(Seat, String)>> {
+        let Some(gate) = &self.spec.gate else { return Ok(None) };
+        let (timeout, text_seat) = (gate.timeout, order.terms.text_seat);
+        let terms = Terms { timeout, text_seat, max_permission: Some(Tier::ReadOnly), ..Terms::default() };
+        let order = Order { tier: Tier::ReadOnly, terms, steerable: false, ..order.clone() };
+        let question = gate::question(job, &self.prompt, self.spec.worktree.is_some());
+        let seat = Cast::find(lineup, &gate.agent, &self.env).and_then(|cast| cast.seat(order, home));
+        let seat = seat.and_then(|seat| seat.plan(&question, None, &[]).map(|_| seat));
+        seat.map(|seat| Some((seat, question)))
+            .map_err(|error| Error { message: format!("The gate cannot run. {}", error.message), ..error })
+    }
+}
+
+/// Adds the fields that Summon's envelope has for this kind of refusal.
+fn explain(error: &Error, backend: &dyn Backend, env: &Env, details: &mut Map<String, Value>) {
+    let installed = backends::clis().filter(|cli| platform::find_program(cli.program, env).is_some());
+    let usable: Vec<_> = installed.map(|cli| cli.program).collect();
+    if let (ErrorKind::MissingExecutable, Some(cli)) = (error.kind, backend.cli()) {
+        let setup =
+            json!({"backend": cli.program, "install": cli.install, "auth": cli.login, "usable_backends": usable});
+        details.insert("setup".into(), setup);
+    } else if error.kind == ErrorKind::TextSeatNoTools {
+        details.insert("blocked_reason".into(), json!(error.kind));
+        let mut seat = envelope::text_seat(false);
+        (seat["suggested_reroutes"], seat["hint"]) = (json!(usable), json!(error.hints.first()));
+        details.insert("text_seat".into(), seat);
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { error, details: Box::default() }
     }
 }
 
@@ -107,42 +164,5 @@ impl Refusal {
         let mut envelope = Envelope::refusal(self.error);
         envelope.details.extend(*self.details);
         envelope
-    }
-}
-
-impl Prepared {
-    /// What would be run. Variables are given by name only.
-    pub fn dry_run(&self) -> Value {
-        let Self { seat, receipt, plan } = self;
-        let (command, args, env) = match &plan.launch {
-            Launch::Process { args, env } => {
-                let names = env.iter().map(|(name, _)| *name).chain(["PWD", host::TURN_VARIABLE]);
-                (json!(seat.program()), args.iter().map(|arg| text::head(arg, 200)).collect(), names.collect())
-            }
-            Launch::Http { url, .. } => (json!(format!("POST {url}")), Vec::new(), Vec::new()),
-        };
-        let warnings = receipt.warnings.iter().map(String::as_str).chain(receipt.text_only.then_some(TEXT_SEAT));
-        json!({
-            "dry_run": true,
-            "agent": receipt.agent,
-            "cli": receipt.backend,
-            "cwd": receipt.cwd,
-            "agents_dir": receipt.agent_def.agents_dir,
-            "model_requested": receipt.model,
-            "model_effective": receipt.model,
-            "effort": receipt.effort,
-            "billing_predicted": receipt.billing,
-            "permission": receipt.tier,
-            "permission_flags": receipt.permission_flags,
-            "extra_args": seat.cast().definition.args,
-            "timeout_ms": receipt.timeout_ms,
-            "resume": receipt.resumes,
-            "system_context_chars": seat.instructions().chars().count(),
-            "agent_def": receipt.agent_def,
-            "command": command,
-            "args": args,
-            "env_overrides": env,
-            "warnings": warnings.collect::<Vec<_>>(),
-        })
     }
 }

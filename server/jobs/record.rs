@@ -6,42 +6,43 @@ use serde_json::{Value, json};
 /// What `--background` and `jobs resume` print.
 pub fn handle(job: &Job, pid: Option<i32>, url: &str) -> Value {
     json!({
-        "status": "background",
-        "job_id": job.id(),
-        "pid": pid,
-        "result_file": job.result_file(),
-        "job_dir": job.job_dir,
-        "record_file": job.record_file(),
-        "resumes": job.resumes,
-        "url": url,
-    })
+           "status": "background",
+           "job_id": job.id,
+           "pid": pid,
+           "result_file": job.result_file(),
+           "job_dir": job.spec.job_dir,
+    "worktree": job.worktree.as_ref().map(|worktree| worktree.summary()),
+           "record_file": job.record_file(),
+           "resumes": job.resumes,
+           "url": url,
+       })
 }
 
 pub fn row(job: &Job, pid: Option<i32>) -> Value {
-    let has_ended = job.turn.ending.is_some();
+    let has_ended = job.has_ended;
     json!({
-        "job_id": job.id(),
+        "job_id": job.id,
         "state": job.state(),
-        "trusted": true,
-        "agent": job.turn.receipt.agent,
+        "attempt_id": job.turn().started_ms.map(|_| &job.turn().id), "trusted": true,
+        "agent": job.first.receipt.agent,
         "title": job.title,
         "pid": pid,
-        "prepared_at": seconds(job.turn.queued_ms),
+        "prepared_at": seconds(job.first.queued_ms),
         "result_status": has_ended.then(|| job.state()),
-        "error_kind": job.turn.failure().map(|error| error.kind),
+        "error_kind": job.turn().failure().map(|error| error.kind),
         "liveness": if has_ended { "dead" } else { "alive" },
         "resumes": job.resumes,
-        "resumed_by": job.resumed_by,
+        "resumed_by": job.resumed_by, "manifest": job.spec.manifest,
     })
 }
 
 pub fn launch(job: &Job, pid: Option<i32>) -> Value {
-    let receipt = &job.turn.receipt;
+    let receipt = &job.first.receipt;
     json!({
-        "job_id": job.id(),
+        "job_id": job.id,
         "nonce": job.nonce,
         "agent": receipt.agent,
-        "prompt_sha256": receipt.prompt_sha256,
+        "prompt_sha256": job.prompt_sha256,
         "cwd": receipt.cwd,
         "flags": {
             "cli": receipt.backend,
@@ -51,18 +52,18 @@ pub fn launch(job: &Job, pid: Option<i32>) -> Value {
             "timeout_ms": receipt.timeout_ms,
         },
         "summon": {"version": VERSION, "script": "convene", "scripts_sha256": BUILD},
-        "prepared_at": seconds(job.turn.queued_ms),
+        "prepared_at": seconds(job.first.queued_ms),
         "pid": pid,
-        "spawned_at": job.turn.started_ms.map(seconds),
+        "spawned_at": job.first.started_ms.map(seconds),
     })
 }
 
 pub fn status(job: &Job, pid: Option<i32>) -> Value {
     let mut status = row(job, pid);
-    status["spawned_at"] = json!(job.turn.started_ms.map(seconds));
+    status["spawned_at"] = json!(job.first.started_ms.map(seconds));
     status["result_file"] = json!(job.result_file());
     status["record"] = launch(job, pid);
-    status["result"] = json!(job.turn.ending.as_ref().map(|_| job.envelope()));
+    status["result"] = json!(job.has_ended.then(|| job.envelope()));
     status
 }
 

@@ -4,14 +4,17 @@ pub mod duration;
 pub mod env;
 pub mod envelope;
 pub mod error;
+pub mod findings;
 pub mod id;
 pub mod job;
+pub mod manifest;
 pub mod report;
 pub mod room;
 pub mod terms;
 pub mod text;
 pub mod tier;
 pub mod turn;
+pub mod worktree;
 
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};

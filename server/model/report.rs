@@ -16,8 +16,9 @@ pub enum Declared {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Block,
     Conditional,
@@ -74,6 +75,12 @@ impl Report {
             _ => None,
         }
     }
+}
+
+/// An answer, less its block.
+pub fn without_block(answer: &str) -> &str {
+    let start = answer.lines().rfind(|line| opens_block(line)).and_then(|line| answer.rfind(line));
+    &answer[..start.unwrap_or(answer.len())]
 }
 
 /// Whether an agent's instructions ask it for the block.

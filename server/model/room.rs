@@ -165,5 +165,6 @@ pub enum EventKind {
     TurnExtended,
     SteeringQueued,
     SteeringDelivered,
-    JobResumed,
+    JobChanged,
+    ManifestChanged,
 }

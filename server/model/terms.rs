@@ -24,6 +24,8 @@ pub struct Terms {
     pub text_seat: TextSeat,
     pub isolation: Isolation,
     pub keep_processes: bool,
+    /// A run of encoded data this long is left out of `output_tail`.
+    pub max_tool_output_bytes: usize,
 }
 
 impl Default for Terms {
@@ -42,6 +44,7 @@ impl Default for Terms {
             text_seat: TextSeat::default(),
             isolation: Isolation::default(),
             keep_processes: false,
+            max_tool_output_bytes: 512,
         }
     }
 }

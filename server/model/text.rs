@@ -44,6 +44,20 @@ pub fn tail(text: &str, limit: usize) -> &str {
     text.char_indices().rev().take(limit).last().map_or("", |(start, _)| &text[start..])
 }
 
+/// Replaces each run of at least `limit` base64 characters with a note of its length.
+pub fn elide_encoded(text: &str, limit: usize) -> String {
+    let is_encoded = |c: char| c.is_ascii_alphanumeric() || "+/=\u{fffd}".contains(c);
+    let elide = |piece: &str| {
+        let run = piece.trim_end_matches(|c| !is_encoded(c));
+        if run.len() < limit.max(1) {
+            piece.to_owned()
+        } else {
+            format!("[{} bytes left out]{}", run.len(), &piece[run.len()..])
+        }
+    };
+    text.split_inclusive(|c| !is_encoded(c)).map(elide).collect()
+}
+
 /// `1 file`, `2 files`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
@@ -86,6 +100,11 @@ mod tests {
     #[test]
     fn strips_escapes_and_nothing_else() {
         assert_eq!(strip_escapes("\x1b[31m한글🙂\x1b[0m\tx\n\x1b]0;never closed\nnext"), "한글🙂\tx\n\nnext");
+    }
+
+    #[test]
+    fn elides_only_long_runs() {
+        assert_eq!(elide_encoded("é \"QUJD+w==\", short", 6), "é \"[8 bytes left out]\", short");
     }
 
     #[test]

@@ -184,7 +184,7 @@ impl Progress {
 }
 
 /// One use of a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Step {
     pub id: String,
     pub kind: StepKind,
@@ -212,7 +212,7 @@ impl Step {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepKind {
     Read,
@@ -222,7 +222,7 @@ pub enum StepKind {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepState {
     Running,
@@ -237,6 +237,35 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
     /// The same figures in the vendor's own words.
     pub vendor: serde_json::Value,
+}
+
+impl Usage {
+    /// The sum of what was reported.
+    pub fn plus(mut self, other: Self) -> Self {
+        self.tokens.input += other.tokens.input;
+        self.tokens.cached += other.tokens.cached;
+        self.tokens.output += other.tokens.output;
+        self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
+        add_numbers(&mut self.vendor, other.vendor);
+        self
+    }
+}
+
+fn add_numbers(sum: &mut serde_json::Value, more: serde_json::Value) {
+    use serde_json::Value::{Number, Object};
+    match (sum, more) {
+        (Object(sum), Object(more)) => {
+            more.into_iter().for_each(|(key, value)| add_numbers(sum.entry(key).or_insert(().into()), value));
+        }
+        (sum @ Number(_), more @ Number(_)) => {
+            *sum = match sum.as_u64().zip(more.as_u64()) {
+                Some((a, b)) => a.saturating_add(b).into(),
+                None => sum.as_f64().zip(more.as_f64()).map(|(a, b)| a + b).into(),
+            }
+        }
+        (sum, more) if !more.is_null() => *sum = more,
+        _ => {}
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

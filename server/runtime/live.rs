@@ -133,11 +133,12 @@ impl Live {
 
     /// A confined agent must not have Convene write on its behalf.
     pub fn may_write_in(&self, folder: &Path) -> Result<()> {
-        if self.tier == Tier::Yolo {
-            Ok(())
-        } else {
-            self.refuse(&format!("have files written to {}", folder.display()))
-        }
+        self.must_be_unconfined(&format!("have files written to {}", folder.display()))
+    }
+
+    /// `what` completes "It cannot …".
+    pub fn must_be_unconfined(&self, what: &str) -> Result<()> {
+        if self.tier == Tier::Yolo { Ok(()) } else { self.refuse(what) }
     }
 
     /// An agent may stop, steer or extend only a live turn that it started.

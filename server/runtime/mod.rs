@@ -19,12 +19,14 @@ pub use seat::Seat;
 pub use seating::Order;
 
 use crate::{
+    backends::Launch,
     host::{config::Config, platform},
     model::{
         Error, ErrorKind, Result, duration,
         id::TurnId,
         now_ms,
         room::{EventKind, HUMAN},
+        text,
         turn::{Ending, Receipt, Turn},
     },
     store::{Store, Tx},
@@ -114,7 +116,15 @@ impl Runtime {
             let slot = ticket.live.cancel.run_until_cancelled(self.admit(&ticket.live)).await;
             let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
             let plan = self.record_start(&mut turn, &ticket.live, seat, ask).await?;
-            Ok(turn::conduct(&self.0.store, &ticket.live, seat, &turn.receipt, plan).await)
+            let command =
+                seat.program().map(|program| program.display().to_string()).into_iter().chain(words_of(&plan.launch));
+            let command = format!("$ {}\n", command.collect::<Vec<_>>().join(" "));
+            let (mut ending, output) = turn::conduct(&self.0.store, &ticket.live, seat, &turn.receipt, plan).await;
+            ending.output_tail = ending.failure.as_ref().map(|_| {
+                let elided = text::elide_encoded(output.trim_end(), seat.terms().max_tool_output_bytes);
+                text::tail(&elided, 2000).to_owned()
+            });
+            Ok((ending, command + &output))
         };
         let (mut ending, raw_output) = launched.await.unwrap_or_else(|error| (Ending::failed(error), String::new()));
         if self.0.stopping.is_cancelled() && ending.failure.as_ref().is_some_and(|e| e.kind == ErrorKind::Cancelled) {
@@ -234,6 +244,10 @@ impl Runtime {
             .find_map(|pid| live.iter().find(|live| live.warden() == Some(pid)).cloned())
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.0.stopping.is_cancelled()
+    }
+
     pub fn pulse(&self) -> watch::Receiver<()> {
         self.0.pulse.subscribe()
     }
@@ -264,6 +278,17 @@ impl Drop for Ticket {
     }
 }
 
-fn cancelled() -> Error {
+/// A launch's arguments, each cut short, as a shell would take them.
+fn words_of(launch: &Launch) -> Vec<String> {
+    let quote = |word: &String| {
+        shlex::try_quote(&text::head(word, 1000).replace('\n', "\\n")).map_or_else(|_| "?".into(), String::from)
+    };
+    match launch {
+        Launch::Process { args, .. } => args.iter().map(quote).collect(),
+        Launch::Http { url, .. } => vec!["POST".into(), url.clone()],
+    }
+}
+
+pub fn cancelled() -> Error {
     Error::new(ErrorKind::Cancelled, "The turn was stopped.")
 }

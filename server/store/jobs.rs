@@ -1,12 +1,18 @@
-//! Jobs, and the steering that they were sent.
+//! Jobs, their worktrees, and the steering that they were sent.
 
-use super::{Db, Tx, turns};
+use super::{
+    Db, Tx,
+    sql::{Json, Named, json, optional_json},
+    turns,
+};
 use crate::model::{
     Error, ErrorKind, Result,
     id::TurnId,
-    job::{Job, Steering},
+    job::{Job, Role, Steering},
     now_ms,
     room::{EventKind, Project},
+    turn::Turn,
+    worktree::Worktree,
 };
 use rusqlite::{Params, Row, params};
 
@@ -22,30 +28,51 @@ impl Db<'_> {
         }
     }
 
-    /// Newest first, and only those older than job `before`.
-    pub fn jobs(&self, job_dir: Option<&str>, before: Option<&str>, limit: u32) -> Result<Vec<Job>> {
+    /// Newest first.
+    pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
         self.select_jobs(
-            "(?1 IS NULL OR job_dir = ?1) AND (?2 IS NULL OR jobs.seq < (SELECT seq FROM jobs WHERE id = ?2))
-             ORDER BY jobs.seq DESC LIMIT ?3",
-            params![job_dir, before, limit],
+            "?1 IS NULL OR spec ->> 'job_dir' = ?1 ORDER BY jobs.seq DESC LIMIT ?2",
+            params![job_dir, limit],
         )
     }
 
-    pub fn unfinished_jobs(&self) -> Result<u32> {
-        self.value("SELECT count(*) FROM turns CROSS JOIN jobs USING (id) WHERE ending IS NULL", [])
+    /// Those that belong to no manifest, newest first.
+    pub fn single_jobs_before(&self, ms: i64, limit: u32) -> Result<Vec<Job>> {
+        self.select_jobs("manifest IS NULL AND queued_ms < ? ORDER BY jobs.seq DESC LIMIT ?", params![ms, limit])
     }
 
-    /// Background jobs that have ended, but whose result file has not been written.
-    pub fn jobs_to_export(&self) -> Result<Vec<Job>> {
-        self.select_jobs("job_dir IS NOT NULL AND NOT exported AND ending IS NOT NULL", [])
+    /// Oldest first.
+    pub fn jobs_in_worktree(&self, worktree: &str) -> Result<Vec<Job>> {
+        self.select_jobs("jobs.worktree = ? ORDER BY jobs.seq", [worktree])
+    }
+
+    pub fn job_has_ended(&self, job: &TurnId) -> Result<bool> {
+        self.value("SELECT has_ended FROM jobs WHERE id = ?", [job])
+    }
+
+    pub fn unfinished_jobs(&self) -> Result<u32> {
+        self.value("SELECT count(*) FROM jobs WHERE NOT has_ended", [])
+    }
+
+    /// Those that have not ended, or whose result file has not been written. Oldest first.
+    pub fn unsettled_jobs(&self) -> Result<Vec<Job>> {
+        self.select_jobs(
+            "jobs.seq IN (SELECT seq FROM jobs WHERE NOT has_ended UNION SELECT seq FROM jobs WHERE owed_file IS NOT NULL)
+             ORDER BY jobs.seq",
+            [],
+        )
+    }
+
+    pub fn worktree(&self, id: &str) -> Result<Worktree> {
+        Ok(self.value::<Json<Worktree>>("SELECT worktree FROM worktrees WHERE id = ?", [id])?.0)
     }
 
     pub fn project_of(&self, job: &TurnId) -> Result<Project> {
         self.project(&self.value::<String>("SELECT project FROM turns WHERE id = ?", [job])?)
     }
 
-    pub fn prompt_of(&self, job: &TurnId) -> Result<String> {
-        self.value("SELECT prompt FROM turn_io WHERE turn = ?", [job])
+    pub fn prompt_of(&self, turn: &TurnId) -> Result<String> {
+        self.value("SELECT prompt FROM turn_io WHERE turn = ?", [turn])
     }
 
     pub fn resume_key(&self, job: &TurnId) -> Result<Option<String>> {
@@ -54,14 +81,21 @@ impl Db<'_> {
 
     /// Oldest first.
     pub fn steering(&self, job: &TurnId) -> Result<Vec<Steering>> {
-        self.all("SELECT at_ms, live, text FROM steering WHERE job = ? ORDER BY seq", [job], |row| {
-            Ok(Steering { at_ms: row.get(0)?, live: row.get(1)?, text: row.get(2)? })
+        self.all("SELECT seq, live, text FROM steering WHERE job = ? ORDER BY seq", [job], |row| {
+            Ok(Steering { key: row.get(0)?, live: row.get(1)?, text: row.get(2)? })
         })
     }
 
     fn select_jobs(&self, filter: &str, params: impl Params) -> Result<Vec<Job>> {
-        let select = "SELECT *, (SELECT id FROM jobs next WHERE next.resumes = jobs.id) AS resumed_by FROM jobs JOIN turns USING (id)";
-        self.all(&format!("{select} WHERE {filter}"), params, read)
+        let select = "SELECT *, (SELECT id FROM jobs next WHERE next.resumes = jobs.id) AS resumed_by,
+                             (SELECT worktree FROM worktrees WHERE id = jobs.worktree) AS checkout
+                      FROM jobs JOIN turns USING (id)";
+        let mut jobs = self.all(&format!("{select} WHERE {filter}"), params, read)?;
+        for job in &mut jobs {
+            let sql = "SELECT * FROM job_turns JOIN turns ON id = turn WHERE job = ? ORDER BY seq";
+            job.others = self.all(sql, [&job.id], |row| Ok((row.get::<_, Named<_>>("role")?.0, turns::read(row)?)))?;
+        }
+        Ok(jobs)
     }
 }
 
@@ -75,29 +109,70 @@ impl Tx<'_> {
         resume_key: Option<&str>,
     ) -> Result<()> {
         self.note_project(project)?;
-        self.insert_turn(&job.turn, &project.id, parent, prompt)?;
-        let [agents_dir, job_dir] =
-            [&job.agents_dir, &job.job_dir].map(|dir| dir.as_ref().map(|dir| dir.to_string_lossy()));
+        self.insert_turn(&job.first, &project.id, parent, prompt)?;
+        if let Some(worktree) = &job.worktree {
+            self.run(
+                "INSERT INTO worktrees VALUES (?, ?) ON CONFLICT DO NOTHING",
+                params![worktree.id, Json(worktree)],
+            )?;
+        }
+        let manifest = job.spec.manifest.as_ref();
         self.run(
-            "INSERT INTO jobs (id, title, agents_dir, strict_agents_dir, job_dir, nonce, resumes, resume_key)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO jobs (id, title, spec, nonce, prompt_sha256, request_sha256, findings, owed_file, worktree,
+                               manifest, resumes, resume_key)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
-                job.id(),
+                job.id,
                 job.title,
-                agents_dir,
-                job.strict_agents_dir,
-                job_dir,
+                Json(&job.spec),
                 job.nonce,
+                job.prompt_sha256,
+                job.request_sha256,
+                Json(&job.findings),
+                job.result_file().map(|file| file.display().to_string()),
+                job.worktree.as_ref().map(|worktree| &worktree.id),
+                manifest.map(|place| &place.run_id),
                 job.resumes,
                 resume_key
             ],
         )?;
-        job.resumes.iter().try_for_each(|earlier| self.record_of_turn(EventKind::JobResumed, earlier, None))?;
-        self.record_of_turn(EventKind::TurnQueued, job.id(), None)
+        manifest.iter().try_for_each(|place| self.note_entry(&place.run_id, &place.job, Some(&job.id), None))?;
+        job.resumes.iter().chain(&job.spec.reviews).try_for_each(|earlier| self.touch_job(earlier))?;
+        self.record_of_turn(EventKind::TurnQueued, &job.id, None)
     }
 
+    pub fn queue_job_turn(
+        &self,
+        job: &TurnId,
+        role: Role,
+        turn: &Turn,
+        parent: Option<&TurnId>,
+        prompt: &str,
+    ) -> Result<()> {
+        self.insert_turn(turn, &self.project_of(job)?.id, parent, prompt)?;
+        self.run("INSERT INTO job_turns (job, turn, role) VALUES (?, ?, ?)", params![job, turn.id, role.to_string()])?;
+        self.touch_job(job)
+    }
+
+    /// Stores its findings, and whether it has ended.
+    pub fn update_job(&self, job: &Job) -> Result<()> {
+        let sql = "UPDATE jobs SET findings = ?, has_ended = ? WHERE id = ?";
+        self.run(sql, params![Json(&job.findings), job.has_ended, job.id])?;
+        self.touch_job(&job.id)?;
+        job.spec.reviews.iter().try_for_each(|reviewed| self.touch_job(reviewed))
+    }
+
+    /// An older job that was to write the same file must no longer do so.
     pub fn mark_exported(&self, job: &TurnId) -> Result<()> {
-        self.run("UPDATE jobs SET exported = 1 WHERE id = ?", [job]).map(drop)
+        let sql = "UPDATE jobs SET owed_file = NULL FROM (SELECT seq AS last, owed_file AS file FROM jobs WHERE id = ?)
+                   WHERE owed_file = file AND seq <= last";
+        self.run(sql, [job]).map(drop)
+    }
+
+    pub fn update_worktree(&self, worktree: &Worktree) -> Result<()> {
+        self.run("UPDATE worktrees SET worktree = ? WHERE id = ?", params![Json(worktree), worktree.id])?;
+        let jobs = self.all("SELECT id FROM jobs WHERE worktree = ?", [&worktree.id], |row| row.get(0))?;
+        jobs.iter().try_for_each(|job| self.touch_job(job))
     }
 
     /// Returns a key for [`Self::mark_steered_live`].
@@ -111,17 +186,25 @@ impl Tx<'_> {
         self.run("UPDATE steering SET live = 1 WHERE seq = ?", [key])?;
         self.record_of_turn(EventKind::SteeringDelivered, job, None)
     }
+
+    fn touch_job(&self, job: &TurnId) -> Result<()> {
+        self.record(EventKind::JobChanged, Some(job), None)
+    }
 }
 
 fn read(row: &Row) -> rusqlite::Result<Job> {
-    let path = |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<String>>(column)?.map(Into::into));
     Ok(Job {
-        turn: turns::read(row)?,
+        id: row.get("id")?,
         title: row.get("title")?,
-        agents_dir: path("agents_dir")?,
-        strict_agents_dir: row.get("strict_agents_dir")?,
-        job_dir: path("job_dir")?,
+        spec: json(row, "spec")?,
         nonce: row.get("nonce")?,
+        prompt_sha256: row.get("prompt_sha256")?,
+        request_sha256: row.get("request_sha256")?,
+        first: turns::read(row)?,
+        others: Vec::new(),
+        findings: json(row, "findings")?,
+        worktree: optional_json(row, "checkout")?,
+        has_ended: row.get("has_ended")?,
         resumes: row.get("resumes")?,
         resumed_by: row.get("resumed_by")?,
     })

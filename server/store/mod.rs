@@ -2,6 +2,7 @@
 
 mod jobs;
 mod journal;
+mod manifests;
 mod messages;
 mod migrations;
 mod projects;

@@ -14,6 +14,7 @@ use crate::model::Env;
 use std::{
     fs, io,
     os::unix::{
+        ffi::OsStrExt,
         fs::{DirBuilderExt, PermissionsExt},
         process::CommandExt,
     },
@@ -37,6 +38,11 @@ pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
         .filter(|dir| dir.is_absolute())
         .map(|dir| dir.join(name))
         .find(is_program)
+}
+
+/// A path as git prints it.
+pub fn path_from_bytes(bytes: &[u8]) -> &Path {
+    Path::new(std::ffi::OsStr::from_bytes(bytes))
 }
 
 /// Runs the very binary that is running now; on Linux, even after its file has been replaced.

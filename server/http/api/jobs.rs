@@ -1,4 +1,4 @@
-//! Jobs, for `dispatch` and the `jobs` commands.
+//! Jobs, for `dispatch`, `manifest` and the `jobs` commands.
 
 use crate::{
     http::{
@@ -6,8 +6,13 @@ use crate::{
         extract::{Body, InJob, Query, Sender},
         wire::JobView,
     },
-    jobs::{Dispatch, Resume, record},
-    model::{Result, job::Job},
+    jobs::{Dispatch, Resume, Started, manifest::Manifest, record},
+    model::{
+        Env, Result,
+        job::Job,
+        manifest::Run,
+        worktree::{Applied, Changes},
+    },
 };
 use axum::{
     Json,
@@ -31,9 +36,16 @@ pub struct Watching {
     seen: Option<u64>,
 }
 
-pub async fn start(State(app): State<App>, sender: Sender, Body(dispatch): Body<Dispatch>) -> Result<Json<JobView>> {
-    let job = app.jobs.dispatch(dispatch, sender.job.as_ref()).await?;
-    Ok(just_started(&app, job).await)
+pub async fn start(
+    State(app): State<App>,
+    sender: Sender,
+    Body(dispatch): Body<Dispatch>,
+) -> Result<Json<Started<JobView>>> {
+    Ok(Json(match app.jobs.dispatch(dispatch, sender.job).await? {
+        Started::Job(job) => Started::Job(just_started(&app, job).await.0),
+        Started::Joined(job) => Started::Joined(view(&app, job, 0).0),
+        Started::Skipped(envelope) => Started::Skipped(envelope),
+    }))
 }
 
 pub async fn resume(
@@ -47,7 +59,7 @@ pub async fn resume(
 }
 
 pub async fn list(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Json<Vec<Value>>> {
-    let jobs = app.store.read(move |db| db.jobs(listing.job_dir.as_deref(), None, listing.limit)).await?;
+    let jobs = app.store.read(move |db| db.jobs(listing.job_dir.as_deref(), listing.limit)).await?;
     Ok(Json(jobs.iter().map(|job| record::row(job, app.jobs.pid(job))).collect()))
 }
 
@@ -86,13 +98,67 @@ pub async fn steer(
     app.jobs.steer(&job, text, sender.job.as_deref()).await.map(Json)
 }
 
+pub async fn diff(
+    State(app): State<App>,
+    InJob(job): InJob,
+    sender: Sender,
+    Body(env): Body<Env>,
+) -> Result<Json<Changes>> {
+    let env = sender.job.iter().fold(env, |env, agent| agent.env_for_child(env));
+    app.jobs.changes(&job, &env).await.map(Json)
+}
+
+pub async fn apply(
+    State(app): State<App>,
+    InJob(job): InJob,
+    sender: Sender,
+    Body(env): Body<Env>,
+) -> Result<Json<Applied>> {
+    sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("apply a worktree"))?;
+    app.jobs.apply(&job, None, &env).await.map(Json)
+}
+
+pub async fn discard(
+    State(app): State<App>,
+    InJob(job): InJob,
+    sender: Sender,
+    Body(env): Body<Env>,
+) -> Result<Json<bool>> {
+    sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("discard a worktree"))?;
+    app.jobs.discard(&job, &env).await.map(Json)
+}
+
+pub async fn start_manifest(
+    State(app): State<App>,
+    sender: Sender,
+    Body(manifest): Body<Manifest>,
+) -> Result<Json<(Run, String)>> {
+    let run = app.jobs.run_manifest(manifest, sender.job).await?;
+    let url = format!("{}/manifests/{}", app.access.origin(), run.id);
+    Ok(Json((run, url)))
+}
+
+pub async fn watch_manifest(
+    State(app): State<App>,
+    Path(id): Path<String>,
+    Query(watching): Query<Watching>,
+) -> Result<Json<Run>> {
+    app.jobs.watch_manifest(id, watching.seen.unwrap_or(0) as usize).await.map(Json)
+}
+
+pub async fn stop_manifest(State(app): State<App>, Path(id): Path<String>, sender: Sender) -> Result<Json<()>> {
+    sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("stop a manifest"))?;
+    app.jobs.stop_manifest(&id);
+    Ok(Json(()))
+}
+
 async fn just_started(app: &App, job: Job) -> Json<JobView> {
-    if let Some(live) = app.runtime.live(job.id()).filter(|_| job.job_dir.is_some()) {
+    if let Some(live) = app.runtime.live(&job.id).filter(|_| job.spec.job_dir.is_some()) {
         let _ = tokio::time::timeout(LAUNCH_PATIENCE, live.revision().wait_for(|revision| *revision > 0)).await;
     }
     view(app, job, 0)
 }
 
 fn view(app: &App, job: Job, revision: u64) -> Json<JobView> {
-    Json(JobView { pid: app.jobs.pid(&job), url: format!("{}/jobs/{}", app.access.origin(), job.id()), revision, job })
+    Json(JobView { pid: app.jobs.pid(&job), url: format!("{}/jobs/{}", app.access.origin(), job.id), revision, job })
 }

@@ -8,7 +8,8 @@ use crate::{
     http::{
         App,
         view::{
-            Card, Chips, Exchange, JobControls, JobList, JobNotes, JobReceipt, JobScene, Rail, Roll, Scene, render,
+            Card, Chips, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene, JobTurns,
+            ManifestJobs, Rail, Roll, Scene, render,
         },
     },
     model::{
@@ -51,6 +52,7 @@ enum Shown {
     Room(Box<Scene>),
     Job(Box<JobScene>),
     Jobs(JobList),
+    Manifest(Box<ManifestJobs>),
 }
 
 /// What the journal says has changed since the page's cursor.
@@ -58,6 +60,7 @@ enum Shown {
 pub struct Changes {
     rail: Option<Rail>,
     subject: bool,
+    worktree: Option<JobChanges>,
     /// Each with whether it is an answer that has just ended.
     messages: Vec<(Message, bool)>,
 }
@@ -81,8 +84,9 @@ impl Follower {
         let rail = (!events.is_empty()).then(|| Rail::read(db, app.access.base(), &self.project, &self.subject));
         events.retain(|event| match &self.subject {
             Subject::Room(id) => event.room.as_ref() == Some(id),
-            Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id),
-            Subject::Jobs => event.room.is_none() && event.turn.is_some(),
+            Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
+            Subject::Jobs => event.room.is_none() && event.kind != EventKind::ProjectOpened,
+            Subject::Manifest(_) => event.kind == EventKind::ManifestChanged,
             Subject::Other => false,
         });
         if !events.is_empty() || self.shown.is_none() {
@@ -90,6 +94,7 @@ impl Follower {
                 Subject::Room(id) => Some(Shown::Room(Scene::read(app, db, db.room(None, id)?)?.into())),
                 Subject::Job(id) => Some(Shown::Job(JobScene::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
+                Subject::Manifest(id) => Some(Shown::Manifest(ManifestJobs::read(db, app.access.base(), id)?.into())),
                 Subject::Other => None,
             };
             self.revisions.retain(|id, _| self.runtime.live(id).is_some());
@@ -102,7 +107,22 @@ impl Follower {
                 messages.push((db.message(room, number)?, has_ended));
             }
         }
-        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), messages })
+        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), worktree: None, messages })
+    }
+
+    /// Whether a turn is one of the shown job's. Before the first look, any may be.
+    fn may_show(&self, id: &TurnId) -> bool {
+        match &self.shown {
+            Some(Shown::Job(scene)) => scene.job.turns().any(|(_, turn)| turn.id == *id),
+            _ => true,
+        }
+    }
+
+    /// Adds what only git can say.
+    pub async fn look_at_worktree(&self, app: &App, changes: &mut Changes) {
+        if let (Some(Shown::Job(scene)), true) = (&self.shown, changes.subject) {
+            changes.worktree = Some(scene.changes(app).await);
+        }
     }
 
     pub fn render(&mut self, changes: Changes) -> Result<Vec<Patch>> {
@@ -125,14 +145,24 @@ impl Follower {
                 }
             }
             Some(Shown::Job(scene)) if changes.subject => {
-                let card = scene.card();
-                patches.push(Patch { html: render(&card)?, into: None, announce: card.announcement() });
+                let announce =
+                    scene.cards().last().and_then(|(_, card)| card.announcement()).filter(|_| scene.job.has_ended);
+                patches.push(Patch { html: render(&JobTurns { scene })?, into: None, announce });
                 let rest =
                     [render(&JobNotes { scene })?, render(&JobControls { scene })?, render(&JobReceipt { scene })?];
-                patches.extend(rest.map(Patch::replacing));
+                patches.extend(
+                    rest.into_iter().chain(changes.worktree.as_ref().map(render).transpose()?).map(Patch::replacing),
+                );
             }
-            Some(Shown::Job(scene)) if !moved.is_empty() => patches.push(Patch::replacing(render(&scene.card())?)),
+            Some(Shown::Job(scene)) if !moved.is_empty() => {
+                for ((_, card), _) in
+                    scene.cards().iter().zip(scene.job.turns()).filter(|(_, (_, turn))| moved.contains_key(&turn.id))
+                {
+                    patches.push(Patch::replacing(render(card)?));
+                }
+            }
             Some(Shown::Jobs(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
+            Some(Shown::Manifest(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             _ => {}
         }
         self.revisions.extend(moved);
@@ -147,7 +177,7 @@ impl Follower {
     fn moved(&self) -> HashMap<TurnId, u64> {
         let turns: Vec<&Turn> = match &self.shown {
             Some(Shown::Room(scene)) => scene.owed.iter().filter_map(Message::turn).collect(),
-            Some(Shown::Job(scene)) => vec![&scene.job.turn],
+            Some(Shown::Job(scene)) => scene.job.turns().map(|(_, turn)| turn).collect(),
             _ => Vec::new(),
         };
         let newer = |turn: &Turn| {

@@ -1,14 +1,14 @@
-//! The Jobs list, a job's page, and its forms.
+//! The Jobs list, the pages of a job and of a manifest, and their forms.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     http::{
         App,
         extract::{Fields, InJob, Query},
-        view::{self, JobControls, JobList, JobNotes, JobReceipt, JobScene},
+        view::{self, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene, JobTurns, ManifestJobs},
     },
     jobs::Resume,
-    model::{Result, duration, id::TurnId},
+    model::{Env, Result, duration, id::TurnId, job::Job},
     store::Db,
 };
 use askama::Template;
@@ -31,15 +31,24 @@ struct JobPage<'a> {
     frame: Frame,
     scene: &'a JobScene,
     prompt: String,
+    turns: JobTurns<'a>,
     notes: JobNotes<'a>,
+    changes: JobChanges,
     controls: JobControls<'a>,
     receipt: JobReceipt<'a>,
 }
 
+#[derive(Template)]
+#[template(path = "pages/manifest.html")]
+struct ManifestPage {
+    frame: Frame,
+    list: ManifestJobs,
+}
+
 #[derive(Deserialize)]
 pub struct Paging {
-    /// Show the jobs that are older than this one.
-    older: Option<String>,
+    /// Show the jobs from before this time.
+    older: Option<i64>,
 }
 
 pub async fn list(
@@ -50,7 +59,7 @@ pub async fn list(
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let list = JobList::read(db, app.access.base(), paging.older.as_deref())?;
+        let list = JobList::read(db, app.access.base(), paging.older)?;
         Ok(JobsPage { frame: Frame::read(&app, db, place, Subject::Jobs, &query)?, list })
     };
     view::render(&store.read(read).await?).map(Html)
@@ -61,20 +70,24 @@ pub async fn page(
     Path(id): Path<String>,
     Query(query): Query<PageQuery>,
 ) -> Result<Html<String>> {
-    let store = app.store.clone();
+    let shared = app.clone();
     let read = move |db: &Db| {
+        let app = shared;
         let scene = JobScene::read(&app, db, &id)?;
-        let (id, place) = (scene.job.id(), Place::near(scene.project.clone(), &scene.job.turn.receipt.cwd));
+        let (id, place) = (&scene.job.id, Place::near(scene.project.clone(), &scene.job.spec.cwd));
         Ok((Frame::read(&app, db, place, Subject::Job(id.to_string()), &query)?, db.prompt_of(id)?, scene))
     };
-    let (frame, prompt, scene) = store.read(read).await?;
+    let (frame, prompt, scene) = app.store.read(read).await?;
+    let changes = scene.changes(&app).await;
     let page = view::off_thread(move || {
         let (scene, prompt) = (&scene, JobScene::prompt_html(&prompt));
         view::render(&JobPage {
             frame,
             scene,
             prompt,
+            turns: JobTurns { scene },
             notes: JobNotes { scene },
+            changes,
             controls: JobControls { scene },
             receipt: JobReceipt { scene },
         })
@@ -82,26 +95,52 @@ pub async fn page(
     page.await.map(Html)
 }
 
+pub async fn manifest(
+    State(app): State<App>,
+    Path(id): Path<String>,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
+    let store = app.store.clone();
+    let read = move |db: &Db| {
+        let list = ManifestJobs::read(db, app.access.base(), &id)?;
+        let project = db.project(&list.run.project)?;
+        let place = Place { folder: project.root.clone(), project };
+        Ok(ManifestPage { frame: Frame::read(&app, db, place, Subject::Manifest(id), &query)?, list })
+    };
+    view::render(&store.read(read).await?).map(Html)
+}
+
+pub async fn stop_manifest(State(app): State<App>, Path(id): Path<String>) -> Result<Redirect> {
+    let run = app.store.read(move |db| db.manifest(&id)).await?;
+    app.jobs.stop_manifest(&run.id);
+    Ok(go_to(&app, &format!("/manifests/{}", run.id)))
+}
+
 pub async fn stop(State(app): State<App>, InJob(job): InJob) -> Result<Redirect> {
-    app.jobs.cancel(&job, None).await.map(|_| to_job(&app, job.id()))
+    app.jobs.cancel(&job, None).await.map(|_| to_job(&app, &job.id))
 }
 
 pub async fn extend(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    app.jobs.extend(&job, duration::parse(&form.text("duration"))?, None).await.map(|_| to_job(&app, job.id()))
+    app.jobs.extend(&job, duration::parse(&form.text("duration"))?, None).await.map(|_| to_job(&app, &job.id))
 }
 
 /// The button says which is meant, so that steering a job as it ends never starts another.
 pub async fn send(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
     if form.text("intent") != "resume" {
-        return app.jobs.steer(&job, form.text("message"), None).await.map(|_| to_job(&app, job.id()));
+        return app.jobs.steer(&job, form.text("message"), None).await.map(|_| to_job(&app, &job.id));
     }
-    let id = job.id().clone();
-    let project = app.store.read(move |db| db.project_of(&id)).await?;
+
     let resume =
-        Resume { message: form.get("message"), request_id: Some("atlas".into()), env: app.env_of(&project.id) };
-    Ok(to_job(&app, app.jobs.resume(job.id().to_string(), resume).await?.id()))
+        Resume { message: form.get("message"), request_id: Some("atlas".into()), env: env_of(&app, &job).await? };
+    Ok(to_job(&app, &app.jobs.resume(job.id.to_string(), resume).await?.id))
 }
 
-fn to_job(app: &App, id: &TurnId) -> Redirect {
+/// What the browser's requests about a job run with.
+pub(super) async fn env_of(app: &App, job: &Job) -> Result<Env> {
+    let id = job.id.clone();
+    Ok(app.env_of(&app.store.read(move |db| db.project_of(&id)).await?.id))
+}
+
+pub(super) fn to_job(app: &App, id: &TurnId) -> Redirect {
     go_to(app, &format!("/jobs/{id}"))
 }

@@ -1,6 +1,7 @@
 //! The atlas. A page is complete on first load, and its forms work without JavaScript.
 
 pub mod agents;
+pub mod changes;
 mod choices;
 mod following;
 pub mod forms;

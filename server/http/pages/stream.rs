@@ -64,6 +64,7 @@ async fn follow(
             let shared = app.clone();
             let read = move |db: &Db| follower.catch_up(&shared, db).map(|changes| (follower, changes));
             (follower, changes) = app.store.read(read).await?;
+            follower.look_at_worktree(app, &mut changes).await;
         }
         let patches;
         (follower, patches) =

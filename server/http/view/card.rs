@@ -122,6 +122,11 @@ fn headline(error: &Error) -> &'static str {
         ErrorKind::EmptyTerminalResult => "No answer",
         ErrorKind::ProviderUnreachable => "Not reachable",
         ErrorKind::ContextWindowExceeded => "Too much to read",
+        ErrorKind::GateRefused => "Not approved",
+        ErrorKind::TargetModelMismatch | ErrorKind::ServedModelMismatch | ErrorKind::ResumeModelMismatch => {
+            "Another model"
+        }
+        ErrorKind::ServedModelUnverified | ErrorKind::ResumeModelUnverified => "Model not proven",
         _ => "Failed",
     }
 }

@@ -1,12 +1,12 @@
-//! Jobs: the list, and the parts of one job's page.
+//! The parts of one job's page.
 
-use super::{Card, Stage, markdown, time_of_day};
+use super::{Card, JobChanges, Stage, markdown, time_of_day};
 use crate::{
     http::App,
     model::{
-        Result, duration,
-        job::{Job, Steering},
-        report::Report,
+        Result, Tier, duration,
+        envelope::Status,
+        job::{Job, Role, Steering},
         room::Project,
         text,
         turn::TurnState,
@@ -15,50 +15,22 @@ use crate::{
 };
 use askama::Template;
 
-const PAGE: u32 = 50;
 /// A prompt can be megabytes long.
 const PROMPT_SHOWN: usize = 20_000;
 
-#[derive(Template)]
-#[template(path = "parts/jobs.html")]
-pub struct JobList {
-    base: String,
-    jobs: Vec<Job>,
-    is_latest: bool,
-}
-
-impl JobList {
-    pub fn read(db: &Db, base: String, before: Option<&str>) -> Result<Self> {
-        Ok(Self { base, jobs: db.jobs(None, before, PAGE)?, is_latest: before.is_none() })
-    }
-
-    /// The `before` of the next page, if there may be one.
-    fn older(&self) -> Option<&Job> {
-        self.jobs.last().filter(|_| self.jobs.len() == PAGE as usize)
-    }
-
-    fn detail(&self, job: &Job) -> String {
-        let (turn, receipt) = (&job.turn, &job.turn.receipt);
-        let parts = [
-            Some(receipt.agent.clone()),
-            receipt.cwd.file_name().map(|name| name.display().to_string()),
-            Some(time_of_day(turn.queued_ms)),
-            turn.elapsed_ms().map(duration::display),
-            turn.progress.usage.as_ref().and_then(|usage| usage.cost_usd).map(text::dollars),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
-    }
-}
-
 /// A job's state in a word, and the look of its badge.
 pub fn badge(job: &Job) -> (String, &'static str) {
-    match (job.turn.state(), job.state()) {
-        (TurnState::Success, status) if status == "success" => ("done".into(), "good"),
-        (TurnState::Success, status) => (status, "warn"),
-        (state @ (TurnState::Queued | TurnState::Running), _) => (state.to_string(), "busy"),
+    if !job.has_ended {
+        return (if job.has_begun() { "running" } else { "queued" }.into(), "busy");
+    }
+    let envelope = job.envelope();
+    match (job.turn().state(), envelope.status()) {
+        (_, Status::Success) if envelope.is_suspect() => ("suspect".into(), "warn"),
+        (_, Status::Success) => ("done".into(), "good"),
         (TurnState::Cancelled, _) => ("stopped".into(), ""),
         (TurnState::Timeout, _) => ("timed out".into(), "warn"),
-        (state, _) => (state.to_string(), "warn"),
+        (TurnState::Interrupted, _) => ("interrupted".into(), "warn"),
+        (_, status) => (status.to_string(), "warn"),
     }
 }
 
@@ -68,22 +40,56 @@ pub struct JobScene {
     pub job: Job,
     pub project: Project,
     steering: Vec<Steering>,
+    /// Every job that has run in its worktree.
+    pub neighbours: Vec<Job>,
 }
 
 impl JobScene {
     pub fn read(app: &App, db: &Db, id: &str) -> Result<Self> {
         let job = db.job(id)?;
-        let stage = Stage::new(app, &format!("/jobs/{}", job.id()), vec![job.turn.receipt.agent.clone()], false);
-        Ok(Self { stage, project: db.project_of(job.id())?, steering: db.steering(job.id())?, job })
+        let mut names: Vec<String> = job.turns().rev().map(|(_, turn)| turn.receipt.agent.clone()).collect();
+        names.dedup();
+        let stage = Stage::new(app, &format!("/jobs/{}", job.id), names, false);
+        let neighbours = job.worktree.as_ref().map_or(Ok(Vec::new()), |worktree| db.jobs_in_worktree(&worktree.id))?;
+        Ok(Self { stage, project: db.project_of(&job.id)?, steering: db.steering(&job.id)?, neighbours, job })
     }
 
-    pub fn card(&self) -> Card<'_> {
-        Card::new(&self.stage, 1, &self.job.turn)
+    /// Each with why its turn was taken, where that needs saying.
+    pub fn cards(&self) -> Vec<(Option<&'static str>, Card<'_>)> {
+        let why = |role| match role {
+            Role::Gate => Some("The gate reads the request first."),
+            Role::First => None,
+            Role::Retry => Some("Tried again, as the dispatch allowed."),
+            Role::Fallback => Some("Tried by another route, as the dispatch allowed."),
+            Role::Correction => Some("Asked again for JSON that fits the schema."),
+            Role::Repair => Some("Asked for the missing report."),
+        };
+        self.job
+            .turns()
+            .zip(1..)
+            .map(|((role, turn), number)| (why(role), Card::new(&self.stage, number, turn)))
+            .collect()
+    }
+
+    /// Runs git, if the job has a worktree that is at rest.
+    pub async fn changes(&self, app: &App) -> JobChanges {
+        let is_busy = self.neighbours.iter().any(|job| !job.has_ended && job.first.receipt.tier > Tier::ReadOnly);
+        let env = app.env_of(&self.project.id);
+        if self.job.worktree.is_none() || is_busy {
+            return JobChanges::new(self, None, Vec::new());
+        }
+        JobChanges::new(self, Some(app.jobs.changes(&self.job, &env).await), app.jobs.reviewers(&self.job, &env))
     }
 
     pub fn prompt_html(prompt: &str) -> String {
         markdown::as_typed(&text::head(prompt, PROMPT_SHOWN), &[])
     }
+}
+
+#[derive(Template)]
+#[template(path = "parts/job-turns.html")]
+pub struct JobTurns<'a> {
+    pub scene: &'a JobScene,
 }
 
 /// What follows the answer: the report, and the steering.
@@ -95,9 +101,24 @@ pub struct JobNotes<'a> {
 
 impl JobNotes<'_> {
     fn report(&self) -> Vec<(String, String)> {
-        let turn = &self.scene.job.turn;
-        let report = Report::parse(turn.progress.answer()).filter(|_| turn.ending.is_some());
-        report.iter().flat_map(Report::fields).map(|(key, value)| (key.replace('_', " "), value.to_owned())).collect()
+        let envelope = self.scene.job.envelope();
+        let fields =
+            envelope.report().filter(|_| self.scene.job.has_ended).into_iter().flat_map(|report| report.fields());
+        fields.map(|(key, value)| (key.replace('_', " "), value.to_owned())).collect()
+    }
+
+    /// What Convene found wrong, or could not check.
+    fn warnings(&self) -> Vec<String> {
+        let findings = &self.scene.job.findings;
+        let parse = findings
+            .parse
+            .iter()
+            .flat_map(|parse| &parse.parse_errors)
+            .map(|error| format!("The JSON does not fit. {error}"));
+        let changed = findings.artifacts.iter().filter_map(|artifacts| artifacts.changed.as_ref()).flatten();
+        let changed = changed.map(|path| format!("The artifact {} changed during the job.", path.display()));
+        let unread = findings.artifacts.iter().filter_map(|artifacts| artifacts.after_error.clone());
+        findings.warnings.iter().cloned().chain(parse).chain(changed).chain(unread).collect()
     }
 }
 
@@ -116,7 +137,7 @@ pub struct JobReceipt<'a> {
 
 impl JobReceipt<'_> {
     fn rows(&self) -> Vec<(&'static str, String)> {
-        let turn = &self.scene.job.turn;
+        let (job, turn) = (&self.scene.job, self.scene.job.turn());
         let (receipt, progress) = (&turn.receipt, &turn.progress);
         let served = progress.served_model.clone().or(turn.ending.as_ref().map(|_| "not reported".into()));
         let rows = [
@@ -127,10 +148,14 @@ impl JobReceipt<'_> {
             ("Model served", served),
             ("Effort", receipt.effort.map(|effort| effort.to_string())),
             ("Billing", Some(receipt.billing.source.to_string())),
+            ("Profile", receipt.profile.as_ref().map(|profile| profile.name.clone())),
+            ("Turns", Some(job.turns().count()).filter(|count| *count > 1).map(|count| count.to_string())),
+            ("Cost", job.cost_usd().map(text::dollars)),
             ("Time limit", Some(duration::display(receipt.timeout_ms as i64))),
-            ("Dispatched", Some(time_of_day(turn.queued_ms))),
+            ("Dispatched", Some(time_of_day(job.first.queued_ms))),
             ("Commit", receipt.git_head.as_ref().map(|head| head.chars().take(10).collect())),
-            ("Folder", Some(receipt.cwd.display().to_string())),
+            ("Folder", Some(job.spec.cwd.display().to_string())),
+            ("Branch", job.worktree.as_ref().map(|worktree| worktree.branch.clone())),
         ];
         rows.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }

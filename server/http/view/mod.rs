@@ -1,16 +1,20 @@
 //! The parts that pages are made of. A page renders them once, and its stream renders them again as they change.
 
 mod card;
+mod changes;
 mod feed;
 mod job;
+mod job_list;
 mod markdown;
 mod rail;
 mod room;
 mod steps;
 
 pub use card::{Card, Stage};
+pub use changes::JobChanges;
 pub use feed::{Exchange, Scene};
-pub use job::{JobControls, JobList, JobNotes, JobReceipt, JobScene};
+pub use job::{JobControls, JobNotes, JobReceipt, JobScene, JobTurns};
+pub use job_list::{JobList, ManifestJobs};
 pub use markdown::inline;
 pub use rail::{Rail, Subject};
 pub use room::{Chips, Roll};

@@ -16,6 +16,8 @@ pub enum Subject {
     Room(String),
     #[strum(to_string = "job.{0}")]
     Job(String),
+    #[strum(to_string = "manifest.{0}")]
+    Manifest(String),
     #[strum(to_string = "jobs")]
     Jobs,
     #[strum(to_string = "other")]
@@ -27,6 +29,7 @@ impl From<&str> for Subject {
         match name.split_once('.') {
             Some(("room", id)) => Self::Room(id.into()),
             Some(("job", id)) => Self::Job(id.into()),
+            Some(("manifest", id)) => Self::Manifest(id.into()),
             _ if name == "jobs" => Self::Jobs,
             _ => Self::Other,
         }
@@ -56,7 +59,7 @@ impl Rail {
     }
 
     fn is_about_jobs(&self) -> bool {
-        matches!(self.subject, Subject::Jobs | Subject::Job(_))
+        matches!(self.subject, Subject::Jobs | Subject::Job(_) | Subject::Manifest(_))
     }
 
     /// The groups of `project` come first.

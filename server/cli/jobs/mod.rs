@@ -1,17 +1,15 @@
 //! `convene jobs`.
 
+mod log;
+mod worktree;
+
 use super::{Output, client::Client, dispatch, output, starter};
 use crate::{
     backends::PROMPT_LIMIT,
     host::{self, Home, files},
     http::wire::JobView,
     jobs::{Resume, record},
-    model::{
-        Error, ErrorKind, Result, duration,
-        job::Job,
-        text,
-        turn::{StepState, Turn},
-    },
+    model::{Error, ErrorKind, Result, duration, job::Job, text},
 };
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
@@ -79,6 +77,14 @@ enum Action {
         #[arg(long, alias = "job-request-id", value_name = "ID")]
         request_id: Option<String>,
     },
+    /// Print the changes in a job's worktree, as a patch
+    Diff { id: String },
+    /// Merge those changes into your checkout, beside your own uncommitted work
+    ///
+    /// Nothing is staged or committed. If any file conflicts, nothing is changed, and it exits 1.
+    Apply { id: String },
+    /// Remove a job's worktree and its branch, with any changes in them
+    Discard { id: String },
 }
 
 #[derive(Args)]
@@ -92,8 +98,8 @@ struct Message {
 }
 
 impl Jobs {
-    pub fn is_log(&self) -> bool {
-        matches!(self.action, Action::Log { .. })
+    pub fn is_for_people(&self) -> bool {
+        matches!(self.action, Action::Log { .. } | Action::Diff { .. })
     }
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
@@ -107,10 +113,10 @@ impl Jobs {
             } else {
                 return Err(missing(""));
             };
-            if job_dir.is_some() && view.job.job_dir != job_dir {
+            if job_dir.is_some() && view.job.spec.job_dir != job_dir {
                 return Err(missing(" in that job folder"));
             }
-            Ok((format!("/jobs/{}", view.job.id()), view))
+            Ok((format!("/jobs/{}", view.job.id), view))
         };
         match self.action {
             Action::List { limit } => {
@@ -121,7 +127,7 @@ impl Jobs {
             }
             Action::Status { id } => {
                 let (_, JobView { job, pid, url, .. }) = find(&id).await?;
-                let remarks = job.turn.ending.as_ref().map(|_| job.envelope().remarks().join("\n")).unwrap_or_default();
+                let remarks = job.has_ended.then(|| job.envelope().remarks().join("\n")).unwrap_or_default();
                 output.show(&record::status(&job, pid), || {
                     format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)]))
                 });
@@ -135,30 +141,33 @@ impl Jobs {
             }
             Action::Log { id, follow } => {
                 let (path, mut view) = find(&id).await?;
-                let mut log = Log::default();
-                while output.stream(&log.news(&view.job.turn, !follow)) && follow && view.job.turn.ending.is_none() {
+                let mut log = log::Log::default();
+                while output.stream(&log.news(&view.job, !follow)) && follow && !view.job.has_ended {
                     view = client.get(&format!("{path}?seen={}", view.revision)).await?;
                 }
             }
+            Action::Diff { id } => return worktree::diff(&client, &find(&id).await?.1.job, output).await,
+            Action::Apply { id } => return worktree::apply(&client, &find(&id).await?.1.job, output).await,
+            Action::Discard { id } => return worktree::discard(&client, &find(&id).await?.1.job, output).await,
             Action::Cancel { id } => {
                 let (path, _) = find(&id).await?;
                 let was_live: bool = client.post(&format!("{path}/cancel"), &()).await?;
                 let job: Job = client.get(&format!("{path}/end")).await?;
                 let status = if was_live { "cancelled" } else { "already_ended" };
-                let report = json!({"status": status, "job_id": job.id(), "state": job.state()});
+                let report = json!({"status": status, "job_id": job.id, "state": job.state()});
                 output.show(&report, || if was_live { "Stopped." } else { "It had already ended." }.into());
             }
             Action::Extend { id, duration: more } => {
                 let (more, (path, view)) = (duration::parse(&more)?, find(&id).await?);
                 let limit = client.post::<Duration>(&format!("{path}/extend"), &more).await?.as_millis() as i64;
-                let report = json!({"status": "extended", "job_id": view.job.id(), "timeout_ms": limit});
+                let report = json!({"status": "extended", "job_id": view.job.id, "timeout_ms": limit});
                 output.show(&report, || format!("Its time limit is now {}.", duration::display(limit)));
             }
             Action::Steer { id, message } => {
                 let (text, (path, view)) =
                     (message.get()?.ok_or(Error::invalid("--message is missing."))?, find(&id).await?);
                 let live: bool = client.post(&format!("{path}/steer"), &text).await?;
-                let report = json!({"status": if live { "delivered" } else { "queued" }, "job_id": view.job.id()});
+                let report = json!({"status": if live { "delivered" } else { "queued" }, "job_id": view.job.id});
                 let queued = || format!("Queued. The agent gets it when you run `convene jobs resume {id}`.");
                 output.show(&report, || if live { "Delivered to the running turn.".into() } else { queued() });
             }
@@ -178,14 +187,14 @@ impl Message {
 }
 
 async fn wait(client: &Client, home: &Home, job: Job, limit: Option<Duration>, output: &Output) -> Result<ExitCode> {
-    let path = format!("/jobs/{}/end", job.id());
-    let limit = limit.filter(|_| job.turn.ending.is_none()).unwrap_or(Duration::MAX);
+    let path = format!("/jobs/{}/end", job.id);
+    let limit = limit.filter(|_| !job.has_ended).unwrap_or(Duration::MAX);
     let Ok(ended) = tokio::time::timeout(limit, client.get(&path)).await else {
-        let error = Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id()));
+        let error = Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id));
         output.fail(error);
         return Ok(ExitCode::from(124));
     };
-    Ok(dispatch::show_envelope(&dispatch::or_last_known(ended, job, home).envelope(), output))
+    Ok(dispatch::show_job(&dispatch::or_last_known(ended, job, home), output))
 }
 
 fn table(rows: &[Value]) -> String {
@@ -205,41 +214,4 @@ fn table(rows: &[Value]) -> String {
     };
     let header = ["JOB", "STATE", "AGENT", "TASK"].map(String::from).to_vec();
     output::table(&[header].into_iter().chain(rows.iter().map(line)).collect::<Vec<_>>())
-}
-
-/// How much of a turn has been printed.
-#[derive(Default)]
-struct Log {
-    steps: usize,
-    text: String,
-    mid_line: bool,
-}
-
-impl Log {
-    /// What has not been printed yet. A step is printed once it is over, or when this is the `last` look.
-    fn news(&mut self, turn: &Turn, last: bool) -> String {
-        let (progress, last, mut news) = (&turn.progress, last || turn.ending.is_some(), String::new());
-        for step in progress.steps.iter().skip(self.steps).take_while(|step| last || step.state != StepState::Running) {
-            news += &self.line(&format!("· {} {}", step.verb(turn.ending.is_none()), step.subject));
-            self.steps += 1;
-        }
-        // A passage that the vendor sends again replaces the first try, which cannot be unprinted.
-        let fresh = progress.text.strip_prefix(&self.text).unwrap_or_else(|| {
-            news += &self.line("· the answer begins again");
-            progress.answer()
-        });
-        let fresh = if self.mid_line { fresh } else { fresh.trim_start_matches('\n') };
-        self.mid_line = fresh.chars().next_back().map_or(self.mid_line, |last| last != '\n');
-        news += fresh;
-        self.text.clone_from(&progress.text);
-        if last {
-            let failure = turn.failure().map(|error| format!(": {}", error.message)).unwrap_or_default();
-            news += &self.line(&format!("── {}{failure}", turn.state()));
-        }
-        news
-    }
-
-    fn line(&mut self, line: &str) -> String {
-        format!("{}{line}\n", if std::mem::take(&mut self.mid_line) { "\n" } else { "" })
-    }
 }

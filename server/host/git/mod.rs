@@ -1,6 +1,13 @@
 //! What Convene needs to know about the repository that a folder is in.
 //!
-//! It reads git's files. Running a caller's `git` would start a program outside any warden, with the owner's authority.
+//! This file reads git's own files, which is quick and runs nothing. The others run `git`, through [`Git`].
+
+mod command;
+mod status;
+pub mod worktree;
+
+pub use command::Git;
+pub use status::Snapshot;
 
 use crate::model::{id, room::Project};
 use std::{
@@ -18,6 +25,11 @@ pub fn project(folder: &Path) -> Project {
         name: root.file_name().unwrap_or(root.as_os_str()).to_string_lossy().into_owned(),
         root: root.to_owned(),
     }
+}
+
+/// The top of the checkout that a canonical folder is in.
+pub fn checkout(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|ancestor| ancestor.join(".git").is_file() || ancestor.join(".git/HEAD").is_file())
 }
 
 pub fn branch(folder: &Path) -> Option<String> {

@@ -1,14 +1,15 @@
 //! The JSON envelope that `convene dispatch` prints. Its names are Summon's, and a public contract.
 
+mod job;
+mod run;
+
 use super::{
-    BUILD, Effort, Error, ErrorKind, Tier, VERSION,
-    id::TurnId,
-    report::{self, Declared, Report, Verdict},
-    terms::Transport,
-    text,
-    turn::{AgentDef, Billing, Step, StepState, Tokens, Turn, TurnState},
+    BUILD, Error, ErrorKind, VERSION,
+    report::Report,
+    turn::{Turn, TurnState},
 };
-use serde::Serialize;
+use run::Run;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -30,7 +31,7 @@ pub struct Envelope {
     retryable: bool,
     result_usable: bool,
     provider_contacted: bool,
-    attempts: u8,
+    attempts: usize,
     attempt_status: &'static str,
     #[serde(flatten)]
     run: Option<Run>,
@@ -41,83 +42,42 @@ pub struct Envelope {
     pub result: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-enum Status {
+pub enum Status {
     Success,
     Partial,
     Blocked,
     Error,
 }
 
-/// The fields that exist once a turn does.
-#[derive(Debug, Serialize)]
-struct Run {
-    job_id: TurnId,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    attempt_id: Option<TurnId>,
-    state: TurnState,
-    agent: String,
-    cli: String,
-    cwd: PathBuf,
-    report: Option<Report>,
-    report_ok: bool,
-    verdict: Option<Verdict>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    suspect: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    blocked_indicators: Vec<String>,
-    environment_handoff: Value,
-    session_id: Option<String>,
-    resume: Value,
-    resumed: bool,
-    usage: Option<Value>,
-    tokens: Option<Tokens>,
-    cost_usd: Option<f64>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    uncertain_spend: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text_seat: Option<Value>,
-    billing: Billing,
-    elapsed_ms: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    timeout: Option<Value>,
-    model: Value,
-    served_model_evidence: &'static str,
-    model_match: Option<bool>,
-    named_model_verified: bool,
-    permission: Tier,
-    permission_flags: Vec<String>,
-    transport: Transport,
-    #[serde(flatten)]
-    details: serde_json::Map<String, Value>,
-    effort: Option<Effort>,
-    backend_type: &'static str,
-    served_via: &'static str,
-    served: Value,
-    provider: Value,
-    agent_def: AgentDef,
-    prompt_sha256: String,
-    request_sha256: String,
-    git_head_before: Option<String>,
-    steps: Vec<Step>,
-    ended_processes: Vec<String>,
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    output_tail: Option<String>,
-    /// What the agent wrote on its way to `result`.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    earlier_text: String,
+impl Status {
+    /// A rule that stood in the way blocks; anything else is an error.
+    fn of_failure(error: &Error) -> Self {
+        match error.kind {
+            ErrorKind::TextSeatNoTools
+            | ErrorKind::BackendModelIncompatible
+            | ErrorKind::GateRefused
+            | ErrorKind::DependencyFailed
+            | ErrorKind::TargetModelMismatch
+            | ErrorKind::ServedModelMismatch
+            | ErrorKind::ServedModelUnverified
+            | ErrorKind::ResumeModelMismatch
+            | ErrorKind::ResumeModelUnverified => Self::Blocked,
+            _ => Self::Error,
+        }
+    }
 }
 
 impl Envelope {
     /// For a request that launched nothing.
     pub fn refusal(error: Error) -> Self {
-        let blocked = matches!(error.kind, ErrorKind::TextSeatNoTools | ErrorKind::BackendModelIncompatible);
-        let status = if blocked { Status::Blocked } else { Status::Error };
+        let status = Status::of_failure(&error);
         let exit_code = if error.kind == ErrorKind::MissingExecutable { 127 } else { 1 };
+        let is_conflict = error.kind == ErrorKind::ResultPathConflict;
         let mut envelope = Self::new(status, exit_code, Some(error));
+        envelope.add("result_path_conflict", is_conflict.then_some(true));
         let unproven = [
             ("model", json!({"served": null})),
             ("served_model_evidence", json!("absent")),
@@ -130,15 +90,23 @@ impl Envelope {
 
     /// For a turn that has ended.
     pub fn of(turn: &Turn) -> Self {
+        Self::with_report(turn, None)
+    }
+
+    /// A `report` from a later turn stands in for the answer's own.
+    fn with_report(turn: &Turn, report: Option<Report>) -> Self {
         let backend_exit_code = turn.ending.as_ref().and_then(|ending| ending.exit_code);
         let (status, exit_code) = match turn.state() {
             TurnState::Success => (Status::Success, 0),
             TurnState::Timeout if turn.progress.text.is_empty() => (Status::Error, 124),
             TurnState::Timeout => (Status::Partial, 124),
-            _ => (Status::Error, backend_exit_code.filter(|code| *code > 0).unwrap_or(1)),
+            _ => (
+                turn.failure().map_or(Status::Error, Status::of_failure),
+                backend_exit_code.filter(|code| *code > 0).unwrap_or(1),
+            ),
         };
         let result = if status == Status::Success { turn.progress.answer() } else { &turn.progress.text };
-        let run = Run::of(turn, result);
+        let run = Run::of(turn, result, report.or_else(|| Report::parse(result)));
         let mut envelope = Self {
             backend_exit_code,
             raw_backend_exit_code: backend_exit_code,
@@ -195,8 +163,17 @@ impl Envelope {
         }
     }
 
-    pub fn status(&self) -> String {
-        self.status.to_string()
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// A success that cannot be taken at its word.
+    pub fn is_suspect(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.suspect)
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.run.as_ref()?.report.as_ref()
     }
 
     /// What a person should know besides the answer, a line or two each.
@@ -226,96 +203,13 @@ impl Envelope {
     }
 }
 
-/// How an envelope describes an agent that has no tools.
-pub fn text_seat(allowed: bool) -> Value {
-    json!({"no_tools": true, "no_filesystem": true, "allowed": allowed, "would_block": !allowed})
+pub fn read_allowlist(roots: &[PathBuf]) -> Option<Value> {
+    (!roots.is_empty()).then(|| json!({"requested_paths": roots, "effective_paths": roots, "enforced": true}))
 }
 
-impl Run {
-    fn of(turn: &Turn, result: &str) -> Self {
-        let (receipt, progress, state) = (turn.receipt.clone(), &turn.progress, turn.state());
-        let ending = turn.ending.clone().unwrap_or_default();
-        let report = Report::parse(result);
-        let report_ok = report.as_ref().is_some_and(Report::is_complete);
-        let left_behind = report.as_ref().and_then(|report| report.get("left_behind"));
-        let served = progress.served_model.as_ref();
-        let targeted = progress.targeted_model.as_ref().or(receipt.model.as_ref());
-        let model_match =
-            receipt.model.as_ref().zip(served).map(|(asked, served)| asked == served && targeted == Some(served));
-        let backend_type = if receipt.transport == Transport::Api { "chat_completions" } else { "cli_agent" };
-        Self {
-            job_id: turn.id.clone(),
-            attempt_id: turn.started_ms.map(|_| turn.id.clone()),
-            state,
-            report_ok,
-            verdict: report.as_ref().and_then(Report::verdict),
-            suspect: receipt.wants_report && !report_ok,
-            blocked_indicators: report::approval_phrases(result),
-            environment_handoff: json!({"declared": left_behind.is_some(), "left_behind": left_behind}),
-            report,
-            session_id: progress.session_id.clone(),
-            resume: json!({"cli": receipt.backend, "session_id": progress.session_id}),
-            resumed: receipt.resumes.is_some(),
-            usage: progress.usage.as_ref().map(|usage| usage.vendor.clone()),
-            tokens: progress.usage.as_ref().map(|usage| usage.tokens),
-            cost_usd: progress.usage.as_ref().and_then(|usage| usage.cost_usd),
-            uncertain_spend: turn.started_ms.is_some()
-                && matches!(state, TurnState::Interrupted | TurnState::Cancelled | TurnState::Timeout),
-            text_seat: receipt.text_only.then(|| text_seat(true)),
-            billing: receipt.billing,
-            elapsed_ms: turn.elapsed_ms(),
-            timeout: (state == TurnState::Timeout).then(|| {
-                json!({"budget_ms": receipt.timeout_ms, "stage": progress.stage.as_deref().unwrap_or("backend-execution"), "partial_output": !result.is_empty()})
-            }),
-            model: json!({
-                "requested": receipt.model,
-                "targeted": targeted,
-                "served": served,
-                "resolved": served.or(progress.targeted_model.as_ref()),
-                "models_used": progress.models_used,
-            }),
-            served_model_evidence: if served.is_some() { "reported" } else { "absent" },
-            model_match,
-            named_model_verified: model_match == Some(true),
-            permission: receipt.tier,
-            permission_flags: receipt.permission_flags, transport: receipt.transport, details: progress.details.clone(),
-            effort: receipt.effort,
-            backend_type,
-            served_via: backend_type,
-            served: json!({"via": backend_type}),
-            provider: json!({"driver": receipt.backend}),
-            agent: receipt.agent,
-            cli: receipt.backend,
-            cwd: receipt.cwd,
-            agent_def: receipt.agent_def,
-            prompt_sha256: receipt.prompt_sha256,
-            request_sha256: receipt.request_sha256,
-            git_head_before: receipt.git_head,
-            steps: progress.steps.clone(),
-            ended_processes: ending.ended_processes,
-            warnings: [receipt.warnings, progress.warnings.clone()].concat(),
-            output_tail: ending.output_tail,
-            earlier_text: progress.text.strip_suffix(result).unwrap_or_default().trim_end().to_owned(),
-        }
-    }
-
-    /// The lower status, and why, when the answer itself says that the work was not done.
-    fn lowers_success(&self, turn: &Turn) -> Option<(Status, String)> {
-        let declared = self.report.as_ref().and_then(|report| {
-            let status = match report.status()? {
-                Declared::Done => return None,
-                Declared::Partial => Status::Partial,
-                Declared::Blocked => Status::Blocked,
-                Declared::Error => Status::Error,
-            };
-            let summary = text::head(report.get("summary").unwrap_or("no summary given"), 200);
-            Some((status, format!("The agent reported {status}: {summary}")))
-        });
-        // A phrase alone proves nothing, since a good answer may be about approvals.
-        let went_wrong = self.suspect || turn.progress.steps.iter().any(|step| step.state == StepState::Failed);
-        let awaiting = went_wrong && !self.report_ok && !self.blocked_indicators.is_empty();
-        declared.or(awaiting.then(|| (Status::Blocked, "The agent ended its turn waiting for an approval.".into())))
-    }
+/// How an envelope describes an agent that has no tools.
+pub fn text_seat(allowed: bool) -> Value {
+    json!({"policy": "opt_in", "opt_in": allowed, "no_tools": true, "no_filesystem": true, "allowed": allowed, "would_block": !allowed})
 }
 
 #[cfg(test)]

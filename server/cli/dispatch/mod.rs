@@ -1,0 +1,139 @@
+//! `convene dispatch`.
+
+mod flags;
+
+pub use flags::Dispatch;
+
+use super::{
+    Output,
+    client::{self, Client},
+    starter,
+};
+use crate::{
+    host::{Home, platform::StopSignals},
+    http::wire::JobView,
+    jobs::{self, Started, results},
+    model::{Error, ErrorKind, Result, envelope::Envelope, job::Job},
+    store::Store,
+};
+use serde_json::{Value, json};
+use std::process::ExitCode;
+
+impl Dispatch {
+    /// Whatever goes wrong, exactly one object is printed.
+    pub async fn run(self, home: &Home, output: &Output) -> ExitCode {
+        let request = match self.request(home) {
+            Ok(request) => request,
+            Err(error) => return show_envelope(&Envelope::refusal(error), output),
+        };
+        let refusal = match request.prepare(home) {
+            Err(refusal) => refusal.into_envelope(),
+            Ok(prepared) if self.dry_run => {
+                let shown = prepared.dry_run(&request).map(|plan| output.show(&plan, || format!("{plan:#}")));
+                return shown.map_or_else(|error| output.fail(error), |()| ExitCode::SUCCESS);
+            }
+            Ok(_) => match self.send(home, &request, output).await {
+                Ok(code) => return code,
+                Err(error) => Envelope::refusal(error),
+            },
+        };
+        if let Some(file) = request.spec.out.as_ref().filter(|_| !self.dry_run) {
+            results::write_refusal(file, &refusal);
+        }
+        show_envelope(&refusal, output)
+    }
+
+    async fn send(&self, home: &Home, request: &jobs::Dispatch, output: &Output) -> Result<ExitCode> {
+        let (client, signals, started) = start(home, request).await?;
+        Ok(match started {
+            Started::Job(view) if self.background => show_handle(&view, output),
+            Started::Job(view) => show_job(&see_through(&client, signals, view.job, home).await, output),
+            Started::Skipped(envelope) => show_skipped(&envelope, output),
+            Started::Joined(JobView { job, .. }) => {
+                output.note(&format!("Job {} is already getting this answer. Waiting for it.", job.id));
+                // It is somebody else's job, so a signal ends only the wait.
+                let give_up = async { Err(Error::new(ErrorKind::Cancelled, "The job goes on without this command.")) };
+                let ended = client::cancellable(signals, client.get(&format!("/jobs/{}/end", job.id)), give_up).await;
+                let mut envelope = json!(or_last_known(ended, job, home).envelope());
+                envelope["skipped"] = true.into();
+                show_skipped(&envelope, output)
+            }
+        })
+    }
+}
+
+/// For a request that has no `out`, and so is always run.
+pub async fn run_to_end(home: &Home, request: &jobs::Dispatch) -> Result<Job> {
+    match start(home, request).await? {
+        (client, signals, Started::Job(view)) => Ok(see_through(&client, signals, view.job, home).await),
+        _ => Err(Error::internal("a job with no result file was skipped")),
+    }
+}
+
+async fn start(home: &Home, request: &jobs::Dispatch) -> Result<(Client, StopSignals, Started<JobView>)> {
+    let client = starter::server(home).await?;
+    let signals = StopSignals::listen().map_err(Error::internal)?;
+    let started = client.post("/jobs", request).await?;
+    Ok((client, signals, started))
+}
+
+async fn see_through(client: &Client, signals: StopSignals, job: Job, home: &Home) -> Job {
+    let end = format!("/jobs/{}/end", job.id);
+    let cancel = async {
+        client.post::<bool>(&format!("/jobs/{}/cancel", job.id), &()).await?;
+        client.get(&end).await
+    };
+    let ended = client::cancellable(signals, client.get(&end), cancel).await;
+    or_last_known(ended, job, home)
+}
+
+/// When a job's end was not heard, its last checkpoint still has the session id and what was written so far.
+pub fn or_last_known(ended: Result<Job>, job: Job, home: &Home) -> Job {
+    ended.unwrap_or_else(|error| {
+        let mut job = Store::peek(&home.database(), |db| db.job(job.id.as_str())).unwrap_or(job);
+        job.turns_mut().for_each(|turn| turn.abandon(&error));
+        job.findings.parse = jobs::schema::fit(&job);
+        job
+    })
+}
+
+pub fn show_job(job: &Job, output: &Output) -> ExitCode {
+    let code = show_envelope(&job.envelope(), output);
+    if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_none()) {
+        output.note(&format!(
+            "Its changes are in a worktree: `convene jobs diff {}`, then `apply` or `discard`.",
+            short(job)
+        ));
+    }
+    code
+}
+
+pub fn show_envelope(envelope: &Envelope, output: &Output) -> ExitCode {
+    if output.json || !envelope.result.is_empty() {
+        output.show(envelope, || envelope.result.clone());
+    }
+    envelope.remarks().iter().for_each(|remark| output.note(remark));
+    envelope.process_exit_code().into()
+}
+
+fn show_skipped(envelope: &Value, output: &Output) -> ExitCode {
+    let text = |key: &str| envelope[key].as_str().unwrap_or_default();
+    output.show(envelope, || text("result").to_owned());
+    output.note("── skipped: this is the result that --out holds for the same request");
+    if text("status") == "success" {
+        return ExitCode::SUCCESS;
+    }
+    output.note(&format!("{}: {}\n  --retry-nonretryable runs it again.", text("status"), text("error")));
+    ExitCode::FAILURE
+}
+
+pub fn show_handle(JobView { job, pid, url, .. }: &JobView, output: &Output) -> ExitCode {
+    output.show(&jobs::record::handle(job, *pid, url), || {
+        format!("Started job {0}. Follow it with `convene jobs log {0} --follow`.", short(job))
+    });
+    ExitCode::SUCCESS
+}
+
+fn short(job: &Job) -> &str {
+    &job.id.as_str()[..8]
+}

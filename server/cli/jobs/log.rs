@@ -1,0 +1,68 @@
+//! Prints a job's steps and text as they come.
+
+use crate::model::{
+    job::{Job, Role},
+    turn::{StepState, Turn},
+};
+
+/// How much of a job has been printed.
+#[derive(Default)]
+pub struct Log {
+    turns_done: usize,
+    current: Option<TurnLog>,
+}
+
+impl Log {
+    /// What has not been printed yet. If this is the `last` look, that includes what is unfinished.
+    pub fn news(&mut self, job: &Job, last: bool) -> String {
+        let mut news = String::new();
+        for (role, turn) in job.turns().skip(self.turns_done) {
+            if self.current.is_none() && (role != Role::First || self.turns_done > 0) {
+                news += &format!("── {role} turn, by {}\n", turn.receipt.agent);
+            }
+            news += &self.current.get_or_insert_default().news(turn, last);
+            if turn.ending.is_none() {
+                break;
+            }
+            (self.turns_done, self.current) = (self.turns_done + 1, None);
+        }
+        news
+    }
+}
+
+/// How much of a turn has been printed.
+#[derive(Default)]
+struct TurnLog {
+    steps: usize,
+    text: String,
+    mid_line: bool,
+}
+
+impl TurnLog {
+    /// What has not been printed yet. A step is printed once it is over, or when this is the `last` look.
+    fn news(&mut self, turn: &Turn, last: bool) -> String {
+        let (progress, last, mut news) = (&turn.progress, last || turn.ending.is_some(), String::new());
+        for step in progress.steps.iter().skip(self.steps).take_while(|step| last || step.state != StepState::Running) {
+            news += &self.line(&format!("· {} {}", step.verb(turn.ending.is_none()), step.subject));
+            self.steps += 1;
+        }
+        // A passage that the vendor sends again replaces the first try, which cannot be unprinted.
+        let fresh = progress.text.strip_prefix(&self.text).unwrap_or_else(|| {
+            news += &self.line("· the answer begins again");
+            progress.answer()
+        });
+        let fresh = if self.mid_line { fresh } else { fresh.trim_start_matches('\n') };
+        self.mid_line = fresh.chars().next_back().map_or(self.mid_line, |last| last != '\n');
+        news += fresh;
+        self.text.clone_from(&progress.text);
+        if last {
+            let failure = turn.failure().map(|error| format!(": {}", error.message)).unwrap_or_default();
+            news += &self.line(&format!("── {}{failure}", turn.state()));
+        }
+        news
+    }
+
+    fn line(&mut self, line: &str) -> String {
+        format!("{}{line}\n", if std::mem::take(&mut self.mid_line) { "\n" } else { "" })
+    }
+}

@@ -1,0 +1,163 @@
+//! `convene manifest`.
+
+use super::{
+    Folder, Lookup, Output,
+    client::{self, Client},
+    output, starter,
+};
+use crate::{
+    host::{self, Home, files, platform::StopSignals},
+    jobs::manifest::{self, Limits},
+    model::{
+        Error, Result,
+        job::Spec,
+        manifest::{Entry, Outcome, Run},
+        terms::TextSeat,
+        text,
+    },
+    runtime,
+    store::Store,
+};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::{
+    cell::RefCell,
+    collections::HashSet,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+/// Run all the jobs in a JSON file
+///
+/// Each job's envelope goes to RESULTS_DIR/ID.json, and a job whose answer is already there is skipped. Prints a
+/// summary, and exits 0 if every job succeeded. Ctrl-C stops the run.
+#[derive(clap::Args)]
+pub struct Manifest {
+    /// The manifest
+    file: PathBuf,
+    /// How many jobs run at once on each backend, as in codex=2,default=4 [default: 3]
+    #[arg(long, value_name = "LIMITS")]
+    concurrency: Option<String>,
+    /// Where the envelopes go [default: .agents/results in the project folder]
+    #[arg(long, value_name = "DIR")]
+    results_dir: Option<PathBuf>,
+    /// Retries for each job that sets none itself
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retries: u8,
+    /// Run again the jobs whose answer was empty
+    #[arg(long)]
+    retry_nonretryable: bool,
+    #[command(flatten)]
+    folder: Folder,
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+impl Manifest {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let request = self.request(home)?;
+        let client = starter::server(home).await?;
+        let signals = StopSignals::listen().map_err(Error::internal)?;
+        let (run, url): (Run, String) = client.post("/manifests", &request).await?;
+        let progress = Progress::new(&run, &url);
+        let stop = async {
+            client.post::<()>(&format!("/manifests/{}/cancel", run.id), &()).await?;
+            progress.follow(&client, &run.id).await
+        };
+        let ended = client::cancellable(signals, progress.follow(&client, &run.id), stop).await;
+        progress.bar.finish_and_clear();
+        let run = ended.unwrap_or_else(|_| last_known(run, home));
+
+        let mut summary = run.summary();
+        summary["url"] = url.into();
+        output.show(&summary, || readable(&run));
+        Ok(if run.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn request(&self, home: &Home) -> Result<manifest::Manifest> {
+        let (cwd, env) = (self.folder.resolve()?, host::own_env());
+        let lineup = runtime::roster(&self.lookup.resolve()?, &cwd, &env, home)?;
+        let backends: Vec<&str> = lineup.backends().iter().map(|backend| backend.name()).collect();
+        let limits = Limits::parse(self.concurrency.as_deref().unwrap_or_default(), &backends)?;
+
+        let mut base = Spec { cwd: cwd.clone(), retry_nonretryable: self.retry_nonretryable, ..Spec::default() };
+        (base.second_turns.retries, base.terms.text_seat) = (self.retries, TextSeat::IfExported);
+        self.lookup.apply(&mut base)?;
+        let items = manifest::read(&self.file, &base)?;
+        let file = self.file.canonicalize().unwrap_or(self.file.clone()).to_string_lossy().into_owned().into();
+        let results_dir =
+            files::writable_folder(&self.results_dir.clone().unwrap_or(cwd.join(".agents/results")), "results folder")?;
+        Ok(manifest::Manifest { file, cwd, results_dir, limits, items, env })
+    }
+}
+
+/// A line on stderr for each job that ends, above a bar where that is a terminal.
+struct Progress {
+    bar: ProgressBar,
+    shown: RefCell<HashSet<String>>,
+}
+
+impl Progress {
+    fn new(run: &Run, url: &str) -> Self {
+        let style =
+            ProgressStyle::with_template("{bar:24} {elapsed} · {wide_msg}").unwrap_or(ProgressStyle::default_bar());
+        let progress =
+            Self { bar: ProgressBar::new(run.entries.len() as u64).with_style(style), shown: RefCell::default() };
+        progress.say(&format!("Running {}. Watch them at {url}", text::count(run.entries.len(), "job")));
+        progress.bar.set_message(run.progress());
+        progress.bar.enable_steady_tick(Duration::from_secs(1));
+        progress
+    }
+
+    async fn follow(&self, client: &Client, id: &str) -> Result<Run> {
+        loop {
+            let seen = self.shown.borrow().len();
+            let run: Run = client.get(&format!("/manifests/{id}?seen={seen}")).await?;
+            self.show(&run);
+            if run.ended_ms.is_some() {
+                return Ok(run);
+            }
+            // Each look brings the whole run, so a long one is looked at less often.
+            tokio::time::sleep(Duration::from_micros(100 * run.entries.len() as u64)).await;
+        }
+    }
+
+    fn show(&self, run: &Run) {
+        let mut shown = self.shown.borrow_mut();
+        for (Entry { id, .. }, outcome) in ended(run) {
+            if shown.insert(id.clone()) {
+                self.say(&format!("[{}/{}] {id}: {}", shown.len(), run.entries.len(), outcome.word()));
+            }
+        }
+        self.bar.set_position(shown.len() as u64);
+        self.bar.set_message(run.progress());
+    }
+
+    fn say(&self, line: &str) {
+        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{line}"));
+    }
+}
+
+fn ended(run: &Run) -> impl Iterator<Item = (&Entry, &Outcome)> {
+    run.entries.iter().filter_map(|entry| Some((entry, entry.outcome.as_ref()?)))
+}
+
+/// What the database says of a run whose end was not heard.
+fn last_known(run: Run, home: &Home) -> Run {
+    let database = home.database();
+    let mut run = Store::peek(&database, |db| db.manifest(&run.id)).unwrap_or(run);
+    manifest::abandon(&mut run, |entry| {
+        Store::peek(&database, |db| entry.job.as_ref().map(|id| db.job(id.as_str())).transpose()).ok()?
+    });
+    run
+}
+
+fn readable(run: &Run) -> String {
+    let problem = |(entry, outcome): (&Entry, &Outcome)| {
+        let why = text::head(outcome.error.as_deref().unwrap_or_default().lines().next().unwrap_or_default(), 200);
+        (!outcome.succeeded() || outcome.suspect).then(|| vec![entry.id.clone(), outcome.word(), why])
+    };
+    let problems = output::table(&ended(run).filter_map(problem).collect::<Vec<_>>());
+    format!("{problems}{}\nThe results are in {}.", run.progress(), run.results_dir.display())
+}

@@ -1,0 +1,60 @@
+//! Refuses, as a typed error, a flag that Convene has but that the chosen command would not use.
+
+use crate::model::Error;
+use clap::{
+    Command,
+    error::{ContextKind, ErrorKind},
+};
+use std::ffi::OsString;
+
+/// The flags of `dispatch` that a manifest's job has a key for.
+const JOB_KEYS: [(&str, &str); 13] = [
+    ("agent", "agent"),
+    ("artifact", "artifacts"),
+    ("cli", "cli"),
+    ("debug-dir", "debug_dir"),
+    ("effort", "effort"),
+    ("json-schema", "json_schema"),
+    ("max-permission", "max_permission"),
+    ("model", "model"),
+    ("out", "id"),
+    ("prompt", "prompt"),
+    ("prompt-file", "prompt_file"),
+    ("timeout", "timeout"),
+    ("worktree", "worktree"),
+];
+
+/// The consents that a fan-out takes only from the environment.
+const VARIABLES: [(&str, &str); 5] = [
+    ("allow-kimi-acp-fallback", "SUMMON_KIMI_ACP_FALLBACK=1"),
+    ("allow-payg", "SUMMON_ALLOW_BYTEPLUS_PAYG=1"),
+    ("allow-text-only", "SUMMON_ALLOW_TEXT_ONLY=1"),
+    ("no-acp-fallback", "SUMMON_ACP_FALLBACK=0"),
+    ("require-tools", "SUMMON_REQUIRE_TOOLS=1"),
+];
+
+/// `None` if the trouble is anything else, which is clap's to explain.
+pub fn misplaced(trouble: &clap::Error, args: &[OsString], cli: &Command) -> Option<Error> {
+    let flag =
+        trouble.get(ContextKind::InvalidArg).filter(|_| trouble.kind() == ErrorKind::UnknownArgument)?.to_string();
+    let name = flag.strip_prefix("--")?;
+    let chosen = args.iter().skip(1).find_map(|word| cli.find_subcommand(word))?;
+    let homes: Vec<&Command> =
+        cli.get_subcommands().filter(|command| super::flat::find_flag(command, name).is_some()).collect();
+    if homes.is_empty() || homes.iter().any(|home| home.get_name() == chosen.get_name()) {
+        return None;
+    }
+    let lookup = |table: &[(&str, &'static str)]| {
+        table.iter().find(|(flag, _)| *flag == name && chosen.get_name() == "manifest").map(|(_, found)| *found)
+    };
+    let homes: Vec<String> = homes.iter().map(|home| format!("`convene {}`", home.get_name())).collect();
+    let hint = match (lookup(&JOB_KEYS), lookup(&VARIABLES)) {
+        (Some(key), _) => format!("Set `{key}` on a job in the manifest, or in its `defaults`."),
+        (_, Some(variable)) => format!("To choose that for every job, export {variable}."),
+        _ => format!("It belongs to {}.", homes.join(" and ")),
+    };
+    Some(
+        Error::invalid(format!("{flag} does not apply to `convene {}`, so nothing was run.", chosen.get_name()))
+            .hint(hint),
+    )
+}

@@ -1,0 +1,27 @@
+//! The forms under a worktree's diff.
+
+use super::jobs::{env_of, to_job};
+use crate::{
+    http::{
+        App,
+        extract::{Fields, InJob},
+    },
+    model::{Result, worktree::Applied},
+};
+use axum::{extract::State, response::Redirect};
+
+pub async fn apply(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
+    match app.jobs.apply(&job, Some(&form.text("tree")), &env_of(&app, &job).await?).await? {
+        Applied::Conflict { conflicts } => Err(Applied::conflict(&conflicts)),
+        Applied::Applied { .. } | Applied::Unchanged => Ok(to_job(&app, &job.id)),
+    }
+}
+
+pub async fn discard(State(app): State<App>, InJob(job): InJob) -> Result<Redirect> {
+    app.jobs.discard(&job, &env_of(&app, &job).await?).await.map(|_| to_job(&app, &job.id))
+}
+
+pub async fn review(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
+    let review = app.jobs.review(&job, &form.text("vendor"), &env_of(&app, &job).await?).await?;
+    Ok(to_job(&app, &review.id))
+}

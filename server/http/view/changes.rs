@@ -1,0 +1,164 @@
+//! The changes in a job's worktree, as a diff to read, with what can be done about them.
+
+use super::{JobScene, job::badge};
+use crate::model::{
+    Error, Result,
+    report::Verdict,
+    text,
+    worktree::{ChangedFile, Changes, Worktree},
+};
+use askama::Template;
+
+const FILES_SHOWN: usize = 300;
+const LINES_PER_FILE: usize = 1500;
+const LINES_SHOWN: usize = 6000;
+
+#[derive(Template)]
+#[template(path = "parts/changes.html")]
+pub struct JobChanges {
+    base: String,
+    url: String,
+    worktree: Option<Worktree>,
+    /// `None` while an agent is at work in it.
+    diff: Option<Result<Diff, Error>>,
+    reviewers: Vec<String>,
+    /// Each review's id, its vendor, and how it came out.
+    reviews: Vec<(String, String, (String, &'static str))>,
+}
+
+struct Diff {
+    tree: String,
+    summary: String,
+    files: Vec<FileDiff>,
+    is_cut: bool,
+}
+
+struct FileDiff {
+    file: ChangedFile,
+    note: Option<&'static str>,
+    lines: Vec<Line>,
+    left_out: usize,
+}
+
+#[derive(Debug, PartialEq)]
+struct Line {
+    /// Its class: `hunk`, `added`, `removed` or `same`.
+    kind: &'static str,
+    old: Option<u64>,
+    new: Option<u64>,
+    text: String,
+}
+
+impl JobChanges {
+    pub fn new(scene: &JobScene, changes: Option<Result<Changes>>, reviewers: Vec<String>) -> Self {
+        let reviews =
+            scene.neighbours.iter().filter(|job| job.spec.reviews.is_some() && job.id != scene.job.id).map(|job| {
+                let envelope = job.envelope();
+                let verdict = envelope.report().and_then(|report| report.verdict()).filter(|_| job.has_ended);
+                let verdict = verdict
+                    .map(|verdict| (verdict.to_string(), if verdict == Verdict::Pass { "good" } else { "warn" }));
+                (job.id.to_string(), job.spec.agent.clone(), verdict.unwrap_or_else(|| badge(job)))
+            });
+        Self {
+            base: scene.stage.base.clone(),
+            url: scene.stage.url.clone(),
+            worktree: scene.job.worktree.clone(),
+            diff: changes.map(|changes| changes.map(Diff::of)),
+            reviewers,
+            reviews: reviews.collect(),
+        }
+    }
+}
+
+impl Diff {
+    fn of(Changes { tree, files, patch }: Changes) -> Self {
+        let total = |count: fn(&ChangedFile) -> Option<u64>| files.iter().filter_map(count).sum::<u64>();
+        let summary = format!(
+            "{} · +{} −{}",
+            text::count(files.len(), "file"),
+            total(|file| file.added),
+            total(|file| file.removed)
+        );
+        let (patch, mut budget, is_cut) = (String::from_utf8_lossy(&patch), LINES_SHOWN, files.len() > FILES_SHOWN);
+        let shown = |(file, section): (ChangedFile, Vec<&str>)| {
+            let (note, mut lines) = (note(&file, &section), lines(&section));
+            let left_out = lines.len().saturating_sub(budget.min(LINES_PER_FILE));
+            lines.truncate(lines.len() - left_out);
+            budget -= lines.len();
+            FileDiff { file, note, lines, left_out }
+        };
+        Self {
+            tree,
+            summary,
+            is_cut,
+            files: files.into_iter().zip(sections(&patch)).take(FILES_SHOWN).map(shown).collect(),
+        }
+    }
+}
+
+/// The lines of each file. One that changes type has its header twice.
+fn sections(patch: &str) -> Vec<Vec<&str>> {
+    let mut sections: Vec<Vec<&str>> = Vec::new();
+    for line in patch.split_terminator('\n') {
+        match sections.last_mut() {
+            Some(section) if !line.starts_with("diff --git ") || section[0] == line => section.push(line),
+            _ => sections.push(vec![line]),
+        }
+    }
+    sections
+}
+
+fn note(file: &ChangedFile, section: &[&str]) -> Option<&'static str> {
+    let says = |start: &str| section.iter().any(|line| line.starts_with(start));
+    let notes = [
+        (says("new file mode 120000"), "a link"),
+        (says("new file mode 160000"), "a nested repository, which is not applied"),
+        (file.added.is_none(), "binary"),
+        (says("new file mode 100755"), "new, executable"),
+        (says("new file"), "new"),
+        (says("deleted file"), "deleted"),
+        (says("new mode"), "mode changed"),
+    ];
+    notes.into_iter().find(|(applies, _)| *applies).map(|(_, note)| note)
+}
+
+fn lines(section: &[&str]) -> Vec<Line> {
+    let (mut lines, mut numbers) = (Vec::new(), None);
+    for line in section {
+        let take = |number: &mut u64| Some(std::mem::replace(number, *number + 1));
+        let (kind, old, new) = match (line.chars().next(), &mut numbers) {
+            _ if line.starts_with("@@ ") => {
+                let start = |at: usize| line.split(' ').nth(at)?.get(1..)?.split(',').next()?.parse::<u64>().ok();
+                numbers = start(1).zip(start(2));
+                ("hunk", None, None)
+            }
+            (Some('+'), Some((_, new))) => ("added", None, take(new)),
+            (Some('-'), Some((old, _))) => ("removed", take(old), None),
+            (Some(' '), Some((old, new))) => ("same", take(old), take(new)),
+            (Some('\\'), Some(_)) => ("hunk", None, None),
+            _ => {
+                numbers = None;
+                continue;
+            }
+        };
+        lines.push(Line { kind, old, new, text: text::head(line.trim_end_matches('\r'), 2000) });
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_lines_and_takes_no_content_for_a_header() {
+        let patch = "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ fn\n same\n--- gone\n+diff --git a/b b/b\ndiff --git a/c b/c\n";
+        let sections = sections(patch);
+        let rows: Vec<_> = lines(&sections[0]).iter().map(|line| (line.kind, line.old, line.new)).collect();
+        assert_eq!(sections.len(), 2);
+        assert_eq!(
+            rows,
+            [("hunk", None, None), ("same", Some(7), Some(9)), ("removed", Some(8), None), ("added", None, Some(10))]
+        );
+    }
+}

@@ -1,0 +1,93 @@
+//! `--artifact`: input files whose digests go in the receipt, and are checked again afterwards.
+
+use crate::model::{
+    Error, Result,
+    findings::{Artifact, Artifacts},
+    id,
+};
+use sha2::{Digest, Sha256};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+/// The file's path from `cwd`, which it must be under.
+pub fn locate(cwd: &Path, file: &Path) -> Result<PathBuf> {
+    let real = cwd
+        .join(file)
+        .canonicalize()
+        .map_err(|cause| Error::invalid(Error::io("find the artifact", &cwd.join(file), &cause).message))?;
+    let inside = real.strip_prefix(cwd).ok().filter(|path| real.is_file() && path.to_str().is_some());
+    inside
+        .map(Path::to_owned)
+        .ok_or_else(|| Error::invalid(format!("The artifact {} is not a file in {}.", file.display(), cwd.display())))
+}
+
+pub fn record(cwd: &Path, files: &[PathBuf]) -> Result<Artifacts> {
+    let mut files = files.iter().map(|file| read(cwd, file)).collect::<Result<Vec<_>>>()?;
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    files.dedup();
+    let sha256 = id::sha256_json(serde_json::json!(files));
+    Ok(Artifacts { files, sha256, stable_during_dispatch: None, after_sha256: None, changed: None, after_error: None })
+}
+
+pub fn check_again(cwd: &Path, before: Artifacts) -> Artifacts {
+    match record(cwd, &before.files.iter().map(|file| file.path.clone()).collect::<Vec<_>>()) {
+        Ok(after) => Artifacts {
+            stable_during_dispatch: Some(after.sha256 == before.sha256),
+            changed: Some(
+                before.files.iter().filter(|file| !after.files.contains(file)).map(|file| file.path.clone()).collect(),
+            ),
+            after_sha256: Some(after.sha256),
+            ..before
+        },
+        Err(error) => Artifacts { after_error: Some(error.message), ..before },
+    }
+}
+
+fn read(cwd: &Path, file: &Path) -> Result<Artifact> {
+    let path = locate(cwd, file)?;
+    let full = cwd.join(&path);
+    let (sha256, bytes) = digest(&full).map_err(|cause| Error::io("read", &full, &cause))?;
+    let page_count =
+        path.extension().filter(|extension| extension.eq_ignore_ascii_case("docx")).and_then(|_| pages(&full));
+    Ok(Artifact { path, sha256, bytes, page_count, page_count_source: page_count.map(|_| "docx_metadata".into()) })
+}
+
+fn digest(path: &Path) -> io::Result<(String, u64)> {
+    let (mut file, mut hasher, mut bytes) = (BufReader::new(File::open(path)?), Sha256::new(), 0);
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        let length = chunk.len();
+        hasher.update(chunk);
+        file.consume(length);
+        bytes += length as u64;
+    }
+    Ok((hex::encode(hasher.finalize()), bytes))
+}
+
+/// The count that Word noted when it saved the document.
+fn pages(docx: &Path) -> Option<u32> {
+    let mut archive = zip::ZipArchive::new(File::open(docx).ok()?).ok()?;
+    let properties = io::read_to_string(archive.by_name("docProps/app.xml").ok()?.take(1 << 20)).ok()?;
+    properties.split_once("<Pages>")?.1.split_once('<')?.0.trim().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn only_a_word_document_has_a_page_count() {
+        let folder = tempfile::tempdir().unwrap();
+        let cwd = folder.path().canonicalize().unwrap();
+        let mut docx = zip::ZipWriter::new(File::create(cwd.join("a.docx")).unwrap());
+        docx.start_file("docProps/app.xml", zip::write::SimpleFileOptions::default()).unwrap();
+        docx.write_all(b"<Properties><Pages>12</Pages></Properties>").unwrap();
+        docx.finish().unwrap();
+        std::fs::write(cwd.join("b.docx"), "not a zip").unwrap();
+        let files = record(&cwd, &["b.docx".into(), "a.docx".into(), "./a.docx".into()]).unwrap().files;
+        assert_eq!(files.iter().map(|file| file.page_count).collect::<Vec<_>>(), [Some(12), None]);
+    }
+}

@@ -1,0 +1,188 @@
+//! Takes a job through its turns: a gate, the work, any retries, and any corrections.
+
+use super::{
+    Jobs, evidence::Look, fallback, gate, launch::RequestHash, lock, next, prepare::Prepared, results::Claim, schema,
+};
+use crate::{
+    host::git,
+    model::{
+        Error, ErrorKind, Result, Tier,
+        findings::Fallback,
+        job::{Checkout, Job, Role},
+        turn::{Turn, TurnState},
+    },
+    runtime::{Ask, Cast, Live, Order, Seat, Ticket},
+    store::Tx,
+};
+use std::{sync::Arc, time::Duration};
+use tokio_util::sync::CancellationToken;
+
+pub struct Conductor {
+    pub jobs: Arc<Jobs>,
+    pub job: Job,
+    pub prepared: Prepared,
+    pub parent: Option<Arc<Live>>,
+    pub stop: CancellationToken,
+    pub before: Look,
+    pub hash: RequestHash,
+    pub claim: Option<Arc<Claim>>,
+}
+
+impl Conductor {
+    /// One ticket or another is held throughout, so that a server that is stopping waits for the job to be closed.
+    pub async fn run(mut self, mut ticket: Ticket) {
+        let ask = self.pass_gate().await.map(|()| self.ask(self.prepared.prompt.clone(), self.job.spec.resume.clone()));
+        self.job.first = self.take_turn(&ticket, &self.prepared.seat, ask, Duration::ZERO).await;
+
+        let mut tried = Vec::new();
+        while !self.stop.is_cancelled() {
+            self.job.findings.parse = schema::fit(&self.job);
+            let route = fallback::route(&self.job.spec, &self.prepared.cast, &self.prepared.order, self.job.turn());
+            let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
+            let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
+            tried.push(role);
+            match self.queue_next(role, route).await {
+                Ok((next, seat, ask)) => {
+                    ticket = next;
+                    lock(&self.jobs.running)
+                        .entry(self.job.id.clone())
+                        .and_modify(|job| job.live = ticket.live.clone());
+                    let turn = self.take_turn(&ticket, &seat, Ok(ask), pause).await;
+                    if let Some(error) = turn.failure().filter(|_| matches!(role, Role::Correction | Role::Repair)) {
+                        self.job.findings.warnings.push(format!("The {role} turn failed. {}", error.message));
+                    }
+                    self.job.others.push((role, turn));
+                }
+                Err(error) => self.job.findings.warnings.push(format!("No {role} turn was taken. {}", error.message)),
+            }
+        }
+        self.close(&ticket).await;
+    }
+
+    async fn pass_gate(&mut self) -> Result<()> {
+        let Some((seat, question)) = self.prepared.gate.take() else { return Ok(()) };
+        let ask = self.ask(question, None);
+        let ticket = self.queue(Role::Gate, &seat, &ask).await?;
+        let turn = self.take_turn(&ticket, &seat, Ok(ask), Duration::ZERO).await;
+        let (decision, state) = (gate::decide(&turn), turn.state());
+        let passed = match state {
+            TurnState::Cancelled | TurnState::Interrupted => Err(crate::runtime::cancelled()),
+            _ if decision.approved => Ok(()),
+            _ => Err(gate::refusal(&decision)),
+        };
+        self.job.others.push((Role::Gate, turn));
+        self.job.findings.gate = Some(decision);
+        let job = self.job.clone();
+        self.jobs.store.write(move |tx| tx.update_job(&job)).await.and(passed)
+    }
+
+    async fn queue_next(&mut self, role: Role, route: Option<fallback::Route>) -> Result<(Ticket, Seat, Ask)> {
+        let (seat, ask) = match (role, route) {
+            (Role::Correction | Role::Repair, _) => self.follow_up(role)?,
+            (Role::Fallback, Some(route)) => {
+                let (from, to, primary_status) = (route.from.into(), route.to.into(), self.job.envelope().status());
+                let reason = self.job.turn().failure().map_or(ErrorKind::Internal, |error| error.kind);
+                let seat = self.seat(route.cast, route.order)?;
+                self.job.findings.fallback = Some(Fallback { from, to, reason, primary_status });
+                (seat, self.ask_again().await?)
+            }
+            _ => (self.prepared.seat.clone(), self.ask_again().await?),
+        };
+        Ok((self.queue(role, &seat, &ask).await?, seat, ask))
+    }
+
+    /// A turn in the same session that only restates the answer, and so gets no more than read-only.
+    fn follow_up(&self, role: Role) -> Result<(Seat, Ask)> {
+        let session = self.job.session().ok_or(Error::invalid("The backend gave no session to continue."))?;
+        let mut order = self.prepared.order.clone();
+        if self.job.turn().receipt.tier > Tier::ReadOnly && !self.prepared.seat.is_text_only() {
+            order.terms.max_permission = Some(Tier::ReadOnly);
+        }
+        (order.terms.keep_processes, order.steerable) = (false, false);
+        let correction = self.job.findings.parse.as_ref().filter(|_| role == Role::Correction).map(schema::correction);
+        let ask = self.ask(correction.unwrap_or(next::REPAIR.into()), Some(session.to_owned()));
+        Ok((self.seat(self.prepared.cast.clone(), order)?, ask))
+    }
+
+    /// The first prompt, and all that the job has been told since.
+    async fn ask_again(&self) -> Result<Ask> {
+        let (_alone, id) = (self.jobs.steering.lock().await, self.job.id.clone());
+        let take = move |tx: &Tx| {
+            let steering = tx.steering(&id)?;
+            steering.iter().try_for_each(|message| tx.mark_steered_live(&id, message.key)).map(|()| steering)
+        };
+        let told = self.jobs.store.write(take).await?.into_iter().map(|message| message.text);
+        let prompt = [self.prepared.prompt.clone()].into_iter().chain(told).collect::<Vec<_>>().join("\n\n");
+        Ok(self.ask(prompt, self.job.spec.resume.clone()))
+    }
+
+    fn ask(&self, prompt: String, resume: Option<String>) -> Ask {
+        Ask { prompt, resume, warnings: Vec::new() }
+    }
+
+    fn seat(&self, cast: Cast, order: Order) -> Result<Seat> {
+        Ok(cast.seat(order, &self.jobs.home)?.moved_to(self.job.first.receipt.cwd.clone()))
+    }
+
+    async fn queue(&self, role: Role, seat: &Seat, ask: &Ask) -> Result<Ticket> {
+        let (receipt, _) = seat.plan(&ask.prompt, ask.resume.as_deref(), &[])?;
+        let ticket = self.jobs.runtime.enlist(seat, receipt, self.parent.as_ref())?;
+        let (job, turn, parent, prompt) =
+            (self.job.id.clone(), ticket.turn.clone(), ticket.parent(), ask.prompt.clone());
+        self.jobs
+            .store
+            .write(move |tx| tx.queue_job_turn(&job, role, &turn, parent.as_ref(), &prompt))
+            .await
+            .map(|()| ticket)
+    }
+
+    async fn take_turn(&self, ticket: &Ticket, seat: &Seat, ask: Result<Ask>, pause: Duration) -> Turn {
+        let cancel = &ticket.live.cancel;
+        let turn = async {
+            if !pause.is_zero() {
+                cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
+            }
+            self.jobs.runtime.run(ticket, seat, ask).await
+        };
+        let pass_on_stop = async {
+            self.stop.cancelled().await;
+            cancel.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            turn = pass_on_stop => turn,
+            turn = turn => turn,
+        }
+    }
+
+    async fn close(self, ticket: &Ticket) {
+        let Self { jobs, mut job, before, hash, claim, prepared: Prepared { order: Order { env, .. }, .. }, .. } = self;
+        let after = Look::at(&job.first.receipt.cwd, &env).await;
+        let footprint = lock(&jobs.running).get(&job.id).map(|running| running.footprint.clone());
+        job.findings.workspace_evidence = footprint.map(|footprint| footprint.evidence(&before, &after));
+        // A manifest hashes its jobs with one digest, and a worktree is not the tree that the next request will see.
+        let changed_own_tree =
+            job.spec.manifest.is_none() && job.worktree.is_none() && job.first.receipt.tier > Tier::ReadOnly;
+        if changed_own_tree && after.digest != before.digest {
+            job.findings.request_sha256_after = Some(hash.in_tree(&after.digest));
+        }
+
+        let was_refused = job.findings.gate.iter().any(|gate| !gate.approved);
+        if let (Some(worktree), Some(Checkout::New(_)), true) = (&mut job.worktree, &job.spec.worktree, was_refused) {
+            let _alone = jobs.checkouts.lock().await;
+            let cleanup = git::worktree::remove_unused(worktree, &env).await;
+            worktree.discarded = cleanup.checkout_removed.then(|| worktree.base_head.clone());
+            job.findings.worktree_cleanup = Some(cleanup);
+        }
+
+        let id = job.id.clone();
+        let change = jobs.settle(job).await;
+        drop(claim);
+        // The turns are on disk, and the rest can be worked out again from them.
+        if jobs.store.write_unsynced(change.clone()).await.is_err() {
+            jobs.runtime.persist(&ticket.live, change).await;
+        }
+        lock(&jobs.running).remove(&id);
+    }
+}

@@ -1,0 +1,61 @@
+//! What a dispatch would do, for `--dry-run`.
+
+use super::{Dispatch, prepare::Prepared, worktrees};
+use crate::{
+    backends::Launch,
+    host,
+    model::{Result, envelope, text},
+};
+use serde_json::{Value, json};
+
+impl Prepared {
+    /// Variables are given by name only.
+    pub fn dry_run(&self, Dispatch { spec, .. }: &Dispatch) -> Result<Value> {
+        let Self { seat, receipt, .. } = self;
+        let (command, args, env) = match seat.plan(&self.prompt, spec.resume.as_deref(), &[])?.1.launch {
+            Launch::Process { args, env, .. } => {
+                let names =
+                    env.iter().map(|(name, _)| name.to_string()).chain(["PWD", host::TURN_VARIABLE].map(String::from));
+                (json!(seat.program()), args.iter().map(|arg| text::head(arg, 200)).collect(), names.collect())
+            }
+            Launch::Http { url, .. } => (json!(format!("POST {url}")), Vec::new(), Vec::new()),
+        };
+        let gate = self
+            .gate
+            .as_ref()
+            .map(|(seat, _)| json!({"agent": seat.cast().agent.name, "cli": seat.cast().backend.name()}));
+        Ok(json!({
+            "dry_run": true,
+            "agent": receipt.agent,
+            "cli": receipt.backend,
+            "transport": receipt.transport,
+            "cwd": receipt.cwd,
+            "agents_dir": receipt.agent_def.agents_dir,
+            "model_requested": receipt.model,
+            "model_effective": receipt.model,
+            "exact_required": receipt.exact.is_some(),
+            "effort": receipt.effort,
+            "profile": receipt.profile,
+            "billing_predicted": receipt.billing,
+            "permission": receipt.tier,
+            "permission_flags": receipt.permission_flags,
+            "read_allowlist": envelope::read_allowlist(&receipt.read_roots),
+            "extra_args": seat.cast().definition.args,
+            "timeout_ms": receipt.timeout_ms,
+            "max_runtime_ms": receipt.max_runtime_ms,
+            "resume": receipt.resumes,
+            "worktree": spec.worktree.as_ref().map(|wanted| worktrees::preview(wanted, &spec.agent)),
+            "gate": gate,
+            "retries": spec.second_turns.retries,
+            "json_schema": spec.schema.is_some(),
+            "artifacts": spec.artifacts,
+            "out": spec.out,
+            "system_context_chars": seat.instructions().chars().count(),
+            "agent_def": receipt.agent_def,
+            "command": command,
+            "args": args,
+            "env_overrides": env,
+            "warnings": receipt.warnings.iter().chain(&self.warnings).collect::<Vec<_>>(),
+        }))
+    }
+}

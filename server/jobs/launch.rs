@@ -1,0 +1,206 @@
+//! Admits a job: finds that it need not run, or puts it on disk and sets it going.
+
+use super::{
+    Dispatch, Jobs, Running, artifacts,
+    conduct::Conductor,
+    evidence::{Footprint, Look},
+    lock,
+    prepare::{Prepared, Refusal},
+    record,
+    results::{self, Claim, Claimed},
+};
+use crate::{
+    host::{files, git},
+    model::{
+        Error, Result,
+        findings::Findings,
+        id::{self, TurnId},
+        job::{Checkout, Job, Spec},
+        text,
+    },
+    runtime::{Live, Ticket},
+    store::Tx,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::{path::PathBuf, sync::Arc};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Serialize, Deserialize)]
+pub enum Started<J = Job> {
+    /// It runs to its end, whether or not anybody waits.
+    Job(J),
+    /// This job was already getting the same answer for the same file.
+    Joined(J),
+    /// The envelope that an earlier job left in the file.
+    Skipped(Value),
+}
+
+/// The circumstances of a dispatch.
+#[derive(Default)]
+pub(super) struct Context<'a> {
+    pub parent: Option<Arc<Live>>,
+    pub title: Option<String>,
+    /// The job that this one continues, and the key of that request.
+    pub resumes: Option<(TurnId, Option<String>)>,
+    pub claim: Option<&'a Arc<Claim>>,
+    /// Stands for the state of the code, in place of a fresh look at it.
+    pub tree: Option<String>,
+}
+
+/// A request's hash, but for the state of the code.
+pub(super) struct RequestHash(Value);
+
+impl RequestHash {
+    pub fn in_tree(&self, digest: &str) -> String {
+        id::sha256_json(json!([self.0, digest]))
+    }
+}
+
+impl Jobs {
+    /// `parent` is the turn whose agent is asking, if one is.
+    pub async fn dispatch(self: &Arc<Self>, mut dispatch: Dispatch, parent: Option<Arc<Live>>) -> Result<Started> {
+        (dispatch.spec.manifest, dispatch.spec.reviews) = (None, None);
+        let claimed =
+            dispatch.spec.out.as_ref().map(|file| Ok::<_, Error>((file, self.claims.take(file, &dispatch.key())?)));
+        let claim = match claimed.transpose()? {
+            None => None,
+            Some((_, Claimed::Ours(claim))) => Some(Arc::new(claim)),
+            Some((file, Claimed::Same(holder))) => {
+                let job = holder.job.ok_or_else(|| results::conflict(file, "is about to be written by another run"))?;
+                return self.get(job.to_string()).await.map(Started::Joined);
+            }
+        };
+        let context = Context { parent, claim: claim.as_ref(), ..Context::default() };
+        self.launch(dispatch, context).await.map_err(|refusal| refusal.error)
+    }
+
+    /// For a dispatch that has no `out`, and so always runs.
+    pub(super) async fn launch_afresh(self: &Arc<Self>, dispatch: Dispatch, context: Context<'_>) -> Result<Job> {
+        match self.launch(dispatch, context).await.map_err(|refusal| refusal.error)? {
+            Started::Job(job) | Started::Joined(job) => Ok(job),
+            Started::Skipped(_) => Err(Error::internal("a job with no result file was skipped")),
+        }
+    }
+
+    pub(super) async fn launch(
+        self: &Arc<Self>,
+        mut dispatch: Dispatch,
+        context: Context<'_>,
+    ) -> Result<Started, Refusal> {
+        if let Some(parent) = &context.parent {
+            self.check_authority(&dispatch.spec, parent)?;
+            dispatch.env = parent.env_for_child(dispatch.env);
+        }
+        let mut prepared = dispatch.prepare(&self.home)?;
+        let Dispatch { spec, prompt, env } = dispatch;
+        let mut findings = Findings { warnings: std::mem::take(&mut prepared.warnings), ..Findings::default() };
+        if !spec.artifacts.is_empty() {
+            let (cwd, files) = (spec.cwd.clone(), spec.artifacts.clone());
+            let recorded = tokio::task::spawn_blocking(move || artifacts::record(&cwd, &files));
+            findings.artifacts = Some(recorded.await.map_err(Error::internal)??);
+        }
+        let mut before = Look::at(&spec.cwd, &env).await;
+        findings.warnings.extend(before.warning.clone());
+        let hash = RequestHash(json!([
+            prepared.receipt.request_sha256,
+            findings.artifacts.as_ref().map(|artifacts| &artifacts.sha256),
+            prepared.gate.as_ref().map(|(seat, _)| &seat.cast().agent.origin.sha256),
+            spec.worktree.is_some(),
+        ]));
+        let request_sha256 = hash.in_tree(context.tree.as_ref().unwrap_or(&before.digest));
+        if let Some(stored) = results::reuse(&spec, &request_sha256)? {
+            return Ok(Started::Skipped(stored));
+        }
+
+        // Held until the job is stored, so that its worktree is not discarded in between.
+        let (mut worktree, mut _checkouts) = (None, None);
+        if let Some(wanted) = &spec.worktree {
+            _checkouts = Some(self.checkouts.lock().await);
+            let checkout = self.check_out(wanted, &spec, &env).await?;
+            if matches!(wanted, Checkout::New(_)) && before.is_dirty() {
+                findings
+                    .warnings
+                    .push("The worktree starts from the last commit, without your uncommitted changes.".into());
+            }
+            prepared.seat = prepared.seat.moved_to(checkout.cwd.clone());
+            before = Look::at(&checkout.cwd, &env).await;
+            worktree = Some(checkout);
+        }
+        let is_new = matches!(spec.worktree, Some(Checkout::New(_)));
+        let queued = async {
+            let (receipt, _) = prepared.seat.plan(&prepared.prompt, spec.resume.as_deref(), &[])?;
+            findings.workspace_evidence = Some(Footprint::of(&receipt).evidence(&before, &Look::default()));
+            let ticket = self.runtime.enlist(&prepared.seat, receipt, context.parent.as_ref())?;
+            let first_line = || text::head(prompt.trim().lines().next().unwrap_or_default(), 120);
+            let job = Job {
+                id: ticket.turn.id.clone(),
+                title: context.title.clone().unwrap_or_else(first_line),
+                spec,
+                nonce: id::random_hex::<16>(),
+                prompt_sha256: id::sha256(&prompt),
+                request_sha256,
+                first: ticket.turn.clone(),
+                others: Vec::new(),
+                findings,
+                worktree: worktree.clone(),
+                has_ended: false,
+                resumes: context.resumes.as_ref().map(|(earlier, _)| earlier.clone()),
+                resumed_by: None,
+            };
+            self.queue(&job, &ticket, &prepared, &context).await.map(|stop| (job, ticket, stop))
+        };
+        let (job, ticket, stop) = match queued.await {
+            Ok(queued) => queued,
+            Err(error) => {
+                if let Some(worktree) = worktree.filter(|_| is_new) {
+                    git::worktree::remove_unused(&worktree, &env).await;
+                }
+                return Err(error.into());
+            }
+        };
+        let claim = context.claim.cloned().inspect(|claim| claim.give_to(&job.id));
+        let (jobs, parent) = (self.clone(), context.parent);
+        tokio::spawn(Conductor { jobs, job: job.clone(), prepared, parent, stop, before, hash, claim }.run(ticket));
+        Ok(Started::Job(job))
+    }
+
+    /// Returns what stops the job.
+    async fn queue(
+        &self,
+        job: &Job,
+        ticket: &Ticket,
+        prepared: &Prepared,
+        context: &Context<'_>,
+    ) -> Result<CancellationToken> {
+        // This also finds a folder that cannot be written to, before anything is paid for.
+        job.record_file()
+            .iter()
+            .try_for_each(|file| files::write_private(file, &record::launch(job, None).to_string()))?;
+        let stop = CancellationToken::new();
+        {
+            let (mut running, mut footprint) = (lock(&self.running), Footprint::of(&job.first.receipt));
+            running.values_mut().for_each(|other| footprint.meet(&mut other.footprint));
+            running.insert(job.id.clone(), Running { live: ticket.live.clone(), stop: stop.clone(), footprint });
+        }
+        let (stored, project, parent) = (job.clone(), git::project(&job.spec.cwd), ticket.parent());
+        let (prompt, key) = (prepared.prompt.clone(), context.resumes.clone().and_then(|(_, key)| key));
+        let queue = move |tx: &Tx| tx.queue_job(&stored, &project, parent.as_ref(), &prompt, key.as_deref());
+        self.store.write(queue).await.map(|()| stop).inspect_err(|_| drop(lock(&self.running).remove(&job.id)))
+    }
+
+    /// An agent that a tier confines must not have Convene do for it what it could not do itself.
+    fn check_authority(&self, spec: &Spec, parent: &Live) -> Result<()> {
+        spec.agents_dir.iter().try_for_each(|folder| parent.may_use_agents_in(folder))?;
+        let job_dir = spec.job_dir.as_ref().filter(|dir| **dir != self.home.jobs());
+        let written: [Option<&PathBuf>; 3] = [job_dir, spec.out.as_ref(), spec.debug_dir.as_ref()];
+        written.into_iter().flatten().try_for_each(|path| parent.may_write_in(path))?;
+        let asks = [
+            (spec.worktree.is_some(), "have a worktree made"),
+            (spec.terms.keep_processes, "leave processes running"),
+            (spec.terms.profile.is_some(), "choose another login"),
+            (spec.second_turns.pay_as_you_go, "agree to pay as you go"),
+        ];
+        asks.iter().filter(|(asked, _)| *asked).try_for_each(|(_, what)| parent.must_be_unconfined(what))
+    }
+}

@@ -1,0 +1,166 @@
+//! Manifests: many jobs from one file, each with a result file, and none paid for twice.
+
+mod file;
+mod limits;
+mod run;
+
+pub use file::{is_id, read};
+pub use limits::Limits;
+
+use super::{Dispatch, Jobs, evidence::Look, lock};
+use crate::{
+    host::git,
+    model::{
+        Env, Error, ErrorKind, Result,
+        envelope::Envelope,
+        id,
+        job::{Job, Membership, Spec},
+        manifest::{Entry, Outcome, Run, Trees},
+        now_ms,
+    },
+    runtime::{Cast, Live},
+    store::{Db, Tx},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub file: PathBuf,
+    pub cwd: PathBuf,
+    pub results_dir: PathBuf,
+    pub limits: Limits,
+    pub items: Vec<Item>,
+    pub env: Env,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Item {
+    pub id: String,
+    pub spec: Spec,
+    pub prompt: String,
+    /// Positions in the manifest.
+    pub depends_on: Vec<usize>,
+    pub forward_handoff: bool,
+}
+
+impl Jobs {
+    /// Returns once the run is on disk. It then goes on to its end, whether or not anybody waits.
+    pub async fn run_manifest(self: &Arc<Self>, mut manifest: Manifest, parent: Option<Arc<Live>>) -> Result<Run> {
+        parent.iter().try_for_each(|parent| parent.may_write_in(&manifest.results_dir))?;
+        let project = git::project(&manifest.cwd);
+        let mut run = Run {
+            id: id::random_hex::<16>(),
+            project: project.id.clone(),
+            file: manifest.file.clone(),
+            results_dir: manifest.results_dir.clone(),
+            started_ms: now_ms(),
+            ended_ms: None,
+            entries: Vec::new(),
+        };
+        for item in &mut manifest.items {
+            item.spec.out = Some(run.result_file(&item.id));
+            item.spec.manifest =
+                Some(Membership { run_id: run.id.clone(), file: run.file.clone(), job: item.id.clone() });
+            let (id, agent, backend) = (item.id.clone(), item.spec.agent.clone(), self.backend_of(item, &manifest.env));
+            run.entries.push(Entry { id, agent, backend, job: None, outcome: None });
+        }
+        let (now, stored) = (trees(&manifest).await, run.clone());
+        let start = move |tx: &Tx| {
+            let trees = pin(now, tx.last_trees(&stored)?);
+            tx.start_manifest(&stored, &project, &trees).map(|()| trees)
+        };
+        let trees = self.store.write(start).await?;
+        let stop = parent.as_ref().map_or_else(CancellationToken::new, |parent| parent.cancel.child_token());
+
+        run::Runner { jobs: self.clone(), manifest, run: run.clone(), trees, parent, stop }.start();
+        Ok(run)
+    }
+
+    /// Returns once more than `seen` of its jobs have ended, or the run has.
+    pub async fn watch_manifest(&self, id: String, seen: usize) -> Result<Run> {
+        let moved_on = move |db: &Db| db.manifest_has_moved(&id, seen)?.then(|| db.manifest(&id)).transpose();
+        self.store.wait_for(moved_on).await
+    }
+
+    /// Stops its running jobs, and starts no more.
+    pub fn stop_manifest(&self, id: &str) {
+        lock(&self.manifests).get(id).inspect(|stop| stop.cancel());
+    }
+
+    pub(super) async fn close_abandoned_manifests(&self) -> Result<()> {
+        let close = |tx: &Tx| {
+            for mut run in tx.unfinished_manifests()? {
+                abandon(&mut run, |entry| tx.job(entry.job.as_ref()?.as_str()).ok());
+                run.entries
+                    .iter()
+                    .try_for_each(|entry| tx.note_entry(&run.id, &entry.id, None, entry.outcome.as_ref()))?;
+                tx.end_manifest(&run.id, None)?;
+            }
+            Ok(())
+        };
+        self.store.write(close).await
+    }
+
+    /// An agent that cannot be found is refused when its turn comes, and until then counts against no backend.
+    fn backend_of(&self, item: &Item, env: &Env) -> String {
+        let lineup = Dispatch { spec: item.spec.clone(), prompt: String::new(), env: env.clone() }.lineup(&self.home);
+        let cast = lineup.and_then(|lineup| Cast::find_on(&lineup, &item.spec.agent, item.spec.cli.as_deref(), env));
+        cast.map_or("unknown".into(), |cast| cast.backend.name().to_owned())
+    }
+}
+
+/// Gives an outcome to each job of a run that lost its server.
+pub fn abandon(run: &mut Run, job_of: impl Fn(&Entry) -> Option<Job>) {
+    let lost = |when: &str| {
+        let error = Error::new(ErrorKind::Interrupted, format!("The server stopped {when}."));
+        Outcome::of(&json!(Envelope::refusal(error)), false)
+    };
+    for entry in run.entries.iter_mut().filter(|entry| entry.outcome.is_none()) {
+        entry.outcome = Some(match job_of(entry) {
+            Some(job) if job.has_ended => outcome_of(&job),
+            Some(job) => Outcome { paid: job.has_begun(), ..lost("during this job") },
+            None => lost("before this job began"),
+        });
+    }
+}
+
+fn outcome_of(job: &Job) -> Outcome {
+    Outcome::of(&json!(job.envelope()), job.result_file().is_some_and(|file| file.is_file()))
+}
+
+async fn trees(manifest: &Manifest) -> Trees {
+    let mut trees = Trees::new();
+    for cwd in manifest.items.iter().map(|item| &item.spec.cwd).collect::<BTreeSet<_>>() {
+        trees.insert(cwd.clone(), Look::at(cwd, &manifest.env).await.digest);
+    }
+    trees
+}
+
+/// The jobs' own edits must not make their answers stale. So the last run's digests stand while that run is unfinished,
+/// and afterwards for as long as the code is as it left it.
+fn pin(now: Trees, last: Option<(Trees, Option<Trees>)>) -> Trees {
+    let Some((began, left)) = last else { return now };
+    let choose = |(cwd, digest): (PathBuf, String)| {
+        let stands = left.as_ref().is_none_or(|left| left.get(&cwd) == Some(&digest));
+        let digest = began.get(&cwd).filter(|_| stands).cloned().unwrap_or(digest);
+        (cwd, digest)
+    };
+    now.into_iter().map(choose).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_stands_until_somebody_else_changes_the_code() {
+        let tree = |digest: &str| Trees::from([("/p".into(), digest.to_owned())]);
+        assert_eq!(pin(tree("now"), None), tree("now"));
+        assert_eq!(pin(tree("now"), Some((tree("began"), None))), tree("began"));
+        assert_eq!(pin(tree("left"), Some((tree("began"), Some(tree("left"))))), tree("began"));
+        assert_eq!(pin(tree("now"), Some((tree("began"), Some(tree("left"))))), tree("now"));
+    }
+}

@@ -1,0 +1,190 @@
+//! Runs a manifest's jobs in their order, each once its dependencies have ended and its backend has room.
+
+use super::{Item, Manifest, outcome_of};
+use crate::{
+    jobs::{
+        Dispatch, Jobs, Started,
+        launch::Context,
+        lock,
+        prepare::Refusal,
+        results::{self, Claim, Claimed},
+    },
+    model::{
+        Error, ErrorKind, Result,
+        envelope::Envelope,
+        id::TurnId,
+        manifest::{Outcome, Run, Trees},
+        text,
+    },
+    runtime::Live,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::{collections::HashMap, sync::Arc};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+/// Of an answer that has no HANDOFF, this much of its end is passed on instead.
+const ANSWER_FORWARDED: usize = 4000;
+
+pub struct Runner {
+    pub jobs: Arc<Jobs>,
+    pub manifest: Manifest,
+    pub run: Run,
+    pub trees: Trees,
+    pub parent: Option<Arc<Live>>,
+    pub stop: CancellationToken,
+}
+
+/// What a job that succeeded leaves for those that depend on it.
+type Handoff = Option<String>;
+
+impl Runner {
+    /// Every result file is claimed under one lock, so that two runs never wait for each other.
+    pub fn start(self) {
+        let claims = {
+            let mut manifests = lock(&self.jobs.manifests);
+            manifests.insert(self.run.id.clone(), self.stop.clone());
+            self.manifest.items.iter().map(|item| self.claim(item)).collect()
+        };
+        tokio::spawn(Arc::new(self).run(claims));
+    }
+
+    async fn run(self: Arc<Self>, claims: Vec<Result<Claimed>>) {
+        let (items, backend) = (&self.manifest.items, |position: usize| &*self.run.entries[position].backend);
+        let mut waiting: Vec<_> = claims.into_iter().enumerate().collect();
+        let (mut ended, mut busy) = (HashMap::<usize, Handoff>::new(), HashMap::<&str, usize>::new());
+        let mut running = JoinSet::new();
+        loop {
+            let is_ready = |(position, _): &mut (usize, _)| {
+                let count = busy.entry(backend(*position)).or_default();
+                let is_ready = *count < self.manifest.limits.of(backend(*position))
+                    && items[*position].depends_on.iter().all(|needed| ended.contains_key(needed));
+                *count += usize::from(is_ready);
+                is_ready
+            };
+            for (position, claimed) in waiting.extract_if(.., is_ready) {
+                let (runner, prompt) = (self.clone(), self.prompt(&items[position], &ended));
+                running.spawn(async move { (position, runner.carry_out(position, prompt, claimed).await) });
+            }
+            let Some(joined) = running.join_next().await else { break };
+            let Ok((position, handoff)) = joined else { continue };
+            busy.entry(backend(position)).and_modify(|count| *count -= 1);
+            ended.insert(position, handoff);
+        }
+
+        let is_finished = !self.is_stopped() && ended.len() == items.len();
+        let (id, left) =
+            (self.run.id.clone(), if is_finished { Some(super::trees(&self.manifest).await) } else { None });
+        lock(&self.jobs.manifests).remove(&id);
+        while let Err(error) = self
+            .jobs
+            .store
+            .write({
+                let (id, left) = (id.clone(), left.clone());
+                move |tx| tx.end_manifest(&id, left.as_ref())
+            })
+            .await
+        {
+            tracing::error!("could not close a manifest: {error}");
+            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        }
+    }
+
+    fn prompt(&self, item: &Item, ended: &HashMap<usize, Handoff>) -> Result<String> {
+        let mut prompt = item.prompt.clone();
+        for needed in &item.depends_on {
+            let id = &self.manifest.items[*needed].id;
+            let handoff = ended[needed].as_ref().ok_or_else(|| {
+                Error::new(ErrorKind::DependencyFailed, format!("It depends on `{id}`, which did not succeed."))
+            })?;
+            if item.forward_handoff {
+                prompt += &format!("\n\n## Handoff from the earlier job `{id}`\n\n{handoff}");
+            }
+        }
+        Ok(prompt)
+    }
+
+    async fn carry_out(&self, position: usize, prompt: Result<String>, claimed: Result<Claimed>) -> Handoff {
+        let item = &self.manifest.items[position];
+        let (envelope, outcome) = match self.hold(item, claimed).await {
+            Err(error) => self.refused(item, error.into(), false),
+            Ok(claim) => {
+                let claim = Arc::new(claim);
+                let ended = self.dispatch(item, prompt, &claim).await;
+                ended.unwrap_or_else(|refusal| self.refused(item, refusal, !self.is_stopped()))
+            }
+        };
+        let answer = || text::tail(envelope["result"].as_str().unwrap_or_default(), ANSWER_FORWARDED);
+        let handoff =
+            outcome.succeeded().then(|| envelope["report"]["handoff"].as_str().unwrap_or_else(answer).to_owned());
+        let (run, id, job) = (self.run.id.clone(), item.id.clone(), TurnId::deserialize(&envelope["job_id"]).ok());
+        if let Err(error) =
+            self.jobs.store.write_unsynced(move |tx| tx.note_entry(&run, &id, job.as_ref(), Some(&outcome))).await
+        {
+            tracing::error!("could not note a manifest's job: {error}");
+        }
+        handoff
+    }
+
+    /// Waits for another run that is getting the same answer, since its result can then be used.
+    async fn hold(&self, item: &Item, mut claimed: Result<Claimed>) -> Result<Claim> {
+        loop {
+            match claimed? {
+                _ if self.is_stopped() => return Err(self.stopped()),
+                Claimed::Ours(claim) => return Ok(claim),
+                Claimed::Same(holder) => self.stop.run_until_cancelled(holder.released.cancelled()).await,
+            };
+            claimed = self.claim(item);
+        }
+    }
+
+    async fn dispatch(
+        &self,
+        item: &Item,
+        prompt: Result<String>,
+        claim: &Arc<Claim>,
+    ) -> Result<(Value, Outcome), Refusal> {
+        let dispatch = Dispatch { spec: item.spec.clone(), prompt: prompt?, env: self.manifest.env.clone() };
+        let (parent, tree) = (self.parent.clone(), self.trees.get(&item.spec.cwd).cloned());
+        let job =
+            match self.jobs.launch(dispatch, Context { parent, tree, claim: Some(claim), ..Context::default() }).await?
+            {
+                Started::Skipped(envelope) => return Ok((envelope.clone(), Outcome::of(&envelope, true))),
+                Started::Job(job) | Started::Joined(job) => job,
+            };
+        let wait = || self.jobs.wait(job.id.to_string());
+        let job = match self.stop.run_until_cancelled(wait()).await {
+            Some(ended) => ended?,
+            None => {
+                // It is stopped even if that cannot be recorded.
+                let _ = self.jobs.cancel(&job, None).await;
+                wait().await?
+            }
+        };
+        Ok((json!(job.envelope()), outcome_of(&job)))
+    }
+
+    fn refused(&self, item: &Item, refusal: Refusal, may_write: bool) -> (Value, Outcome) {
+        let mut envelope: Envelope = refusal.into_envelope();
+        envelope.add("manifest", item.spec.manifest.as_ref());
+        let written = may_write && results::write_refusal(&self.run.result_file(&item.id), &envelope);
+        (json!(envelope), Outcome::of(&json!(envelope), written))
+    }
+
+    fn claim(&self, item: &Item) -> Result<Claimed> {
+        let key = Dispatch { spec: item.spec.clone(), prompt: item.prompt.clone(), env: Default::default() }.key();
+        self.jobs.claims.take(&self.run.result_file(&item.id), &key)
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled() || self.jobs.runtime.is_stopping()
+    }
+
+    fn stopped(&self) -> Error {
+        match self.stop.is_cancelled() {
+            true => Error::new(ErrorKind::Cancelled, "The manifest was stopped before this job began."),
+            false => Error::new(ErrorKind::Interrupted, "The server stopped before this job began."),
+        }
+    }
+}

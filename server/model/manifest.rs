@@ -1,0 +1,161 @@
+//! One run of a manifest, and how each of its jobs came out.
+
+use super::{ErrorKind, envelope::Status, id::TurnId, text};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::{collections::BTreeMap, path::PathBuf};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub project: String,
+    pub file: PathBuf,
+    pub results_dir: PathBuf,
+    pub started_ms: i64,
+    pub ended_ms: Option<i64>,
+    pub entries: Vec<Entry>,
+}
+
+/// By working folder, the digest of the repository there.
+pub type Trees = BTreeMap<PathBuf, String>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: String,
+    pub agent: String,
+    pub backend: String,
+    /// Set once it has been dispatched, or when an earlier job's answer is used.
+    pub job: Option<TurnId>,
+    pub outcome: Option<Outcome>,
+}
+
+/// Stored as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub status: Status,
+    pub skipped: bool,
+    pub suspect: bool,
+    pub report_status: Option<String>,
+    pub error: Option<String>,
+    pub error_kind: Option<ErrorKind>,
+    /// Whether this run paid for a turn, and what it cost if that was reported.
+    pub paid: bool,
+    pub cost_usd: Option<f64>,
+    /// Whether its result file holds this outcome.
+    pub written: bool,
+}
+
+impl Outcome {
+    /// From an envelope, fresh or found in a file.
+    pub fn of(envelope: &Value, written: bool) -> Self {
+        let (text, skipped) = (|value: &Value| value.as_str().map(String::from), envelope["skipped"] == true);
+        Self {
+            status: Status::deserialize(&envelope["status"]).unwrap_or(Status::Error),
+            skipped,
+            suspect: envelope["suspect"] == true,
+            report_status: text(&envelope["report"]["status"]),
+            error: text(&envelope["error"]),
+            error_kind: ErrorKind::deserialize(&envelope["error_kind"]).ok(),
+            paid: !skipped && envelope["provider_contacted"] == true,
+            cost_usd: envelope["cost_usd"].as_f64().filter(|_| !skipped),
+            written,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.status == Status::Success
+    }
+
+    /// In a word or two, for a person.
+    pub fn word(&self) -> String {
+        match (self.status, self.error_kind) {
+            (Status::Success, _) if self.skipped => "skipped".into(),
+            (Status::Success, _) if self.suspect => "suspect".into(),
+            (Status::Success, _) => "done".into(),
+            (_, Some(ErrorKind::Cancelled)) => "stopped".into(),
+            (_, Some(ErrorKind::Interrupted)) => "interrupted".into(),
+            (status, _) => status.to_string(),
+        }
+    }
+}
+
+impl Run {
+    pub fn name(&self) -> String {
+        self.file.file_name().unwrap_or_default().display().to_string()
+    }
+
+    pub fn result_file(&self, id: &str) -> PathBuf {
+        self.results_dir.join(format!("{id}.json"))
+    }
+
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.entries.iter().filter_map(|entry| entry.outcome.as_ref())
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.outcomes().filter(|outcome| outcome.succeeded()).count() == self.entries.len()
+    }
+
+    /// What this run's jobs reported, and how many of those that it paid for reported nothing.
+    pub fn cost(&self) -> (Option<f64>, usize) {
+        let total = self.outcomes().filter_map(|outcome| outcome.cost_usd).reduce(|a, b| a + b);
+        (total, self.outcomes().filter(|outcome| outcome.paid && outcome.cost_usd.is_none()).count())
+    }
+
+    /// `12 of 20 ended · 3 skipped · 1 failed · $0.42`.
+    pub fn progress(&self) -> String {
+        let count = |label: &str, pick: fn(&Outcome) -> bool| {
+            Some(self.outcomes().filter(|outcome| pick(outcome)).count())
+                .filter(|n| *n > 0)
+                .map(|n| format!("{n} {label}"))
+        };
+        let (cost, unpriced) = self.cost();
+        let parts = [
+            Some(format!("{} of {} succeeded", self.outcomes().filter(|o| o.succeeded()).count(), self.entries.len())),
+            count("skipped", |outcome| outcome.skipped),
+            count("suspect", |outcome| outcome.suspect),
+            count("failed", |outcome| !outcome.succeeded()),
+            cost.map(text::dollars),
+            (unpriced > 0).then(|| format!("cost not reported for {unpriced}")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+
+    /// What `convene manifest` prints. The names are Summon's, and a public contract.
+    pub fn summary(&self) -> Value {
+        let ended = || self.entries.iter().filter_map(|entry| Some((entry, entry.outcome.as_ref()?)));
+        let ids = |pick: fn(&Outcome) -> bool| -> Vec<&String> {
+            ended().filter(|(_, outcome)| pick(outcome)).map(|(entry, _)| &entry.id).collect()
+        };
+        let row = |(entry, outcome): (&Entry, &Outcome)| {
+            json!({
+                "id": entry.id,
+                "backend": entry.backend,
+                "status": outcome.status,
+                "skipped": outcome.skipped,
+                "result_file": outcome.written.then(|| self.result_file(&entry.id)),
+                "report_status": outcome.report_status,
+                "suspect": outcome.suspect,
+                "error": outcome.error,
+                "error_kind": outcome.error_kind,
+                "result_path_conflict": outcome.error_kind == Some(ErrorKind::ResultPathConflict),
+                "job_id": entry.job,
+                "cost_usd": outcome.cost_usd,
+            })
+        };
+        json!({
+            "manifest": self.file,
+            "run_id": self.id,
+            "total": self.entries.len(),
+            "succeeded": ids(Outcome::succeeded).len(),
+            "failed": ids(|outcome| !outcome.succeeded()),
+            "skipped": ids(|outcome| outcome.skipped),
+            "suspect": ids(|outcome| outcome.suspect),
+            "results_dir": self.results_dir,
+            "elapsed_ms": self.ended_ms.map(|ended| ended - self.started_ms),
+            "cost_usd": self.cost().0,
+            "unpriced_jobs": self.cost().1,
+            "jobs": ended().map(row).collect::<Vec<_>>(),
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! A git worktree that Convene made for a job, and the changes in it.
+
+use super::{Error, ErrorKind};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+/// Stored as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worktree {
+    pub id: String,
+    pub path: PathBuf,
+    /// The job's working folder, as it is in the worktree.
+    pub cwd: PathBuf,
+    pub branch: String,
+    /// The checkout that it was made from, and that its changes are applied to.
+    pub repo: PathBuf,
+    /// Noted at creation, because the agent can rewrite the `.git` file that points here.
+    pub git_dir: PathBuf,
+    pub base_head: String,
+    /// Its tree when it was last applied.
+    pub applied: Option<String>,
+    /// Its tree when it was removed. Git keeps that for a while, so the diff can still be read.
+    pub discarded: Option<String>,
+}
+
+impl Worktree {
+    pub fn summary(&self) -> Value {
+        json!({"path": self.path, "cwd": self.cwd, "branch": self.branch, "repo": self.repo, "base_head": self.base_head})
+    }
+}
+
+/// Everything that differs from the commit a worktree began at, committed or not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Changes {
+    /// Names exactly this state of the worktree.
+    pub tree: String,
+    pub files: Vec<ChangedFile>,
+    /// As `git apply` takes it. It is bytes, since a file need not be UTF-8.
+    #[serde(with = "hex")]
+    pub patch: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedFile {
+    pub path: String,
+    /// Lines. A binary file has none.
+    pub added: Option<u64>,
+    pub removed: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Applied {
+    Applied {
+        files: Vec<String>,
+    },
+    /// The checkout has all of it already, or there is nothing.
+    Unchanged,
+    /// Nothing was written.
+    Conflict {
+        conflicts: Vec<String>,
+    },
+}
+
+impl Applied {
+    pub fn conflict(files: &[String]) -> Error {
+        let message = format!("Nothing was changed: the job's edits conflict with yours in {}.", files.join(", "));
+        Error::new(ErrorKind::Conflict, message)
+            .hint("Stash your own edits to those files, or make the worktree's agree with them, and apply again.")
+    }
+}
