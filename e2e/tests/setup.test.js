@@ -12,10 +12,10 @@ function signIn(w, folder = `${w.home}/.claude`) {
   w.write(`${folder}/.credentials.json`, JSON.stringify({ claudeAiOauth }));
 }
 
-function addProfile(w) {
+function addProfile(w, more) {
   const config_dir = `${w.root}/work-login`;
   fs.mkdirSync(config_dir);
-  const profiles = { work: { cli: "claude", config_dir, auth_mode: "login" } };
+  const profiles = { work: { cli: "claude", config_dir, auth_mode: "login", ...more } };
   w.write(`${w.home}/.agents/summon-profiles.json`, JSON.stringify({ profiles }));
   return config_dir;
 }
@@ -112,6 +112,20 @@ test("a CLI that cannot be held to read-only is not probed, and one from config.
   assertFields(await w.ok("doctor", "--probe"), { usable_backends: ["own"], backends: { own: { acp: true, probe } } });
   assertFields(await w.run(["auth", "repair", "own", "--allow-auth-repair"]), { code: 1, stdout: /no login command/ });
   assert.equal(w.has(`${w.home}/ran`), false);
+});
+
+test("a profile is probed with its own login and model, within the time limit", async (t) => {
+  const w = await world(t, { clis: ["claude"] });
+  addProfile(w, { auth_mode: null, models: ["claude-haiku-4-5"] });
+  const probe = (...more) => w.run(["auth", "status", "--profile", "work", "--probe", ...more]);
+  assertFields(await probe(), {
+    code: 0,
+    json: { probed: true, backends: { claude: { model_access_verified: true } } },
+  });
+  assertFields(w.mock.requests, [{ body: { model: /haiku/ } }]);
+  assert.deepEqual([w.has("../work-login/projects"), w.has(`${w.home}/.claude/projects`)], [true, false]);
+  w.mock.script = () => ({ say: [new Promise(() => {})] });
+  assertFields(await probe("--auth-timeout", "5s"), { code: 1, stdout: /"error_kind":"timeout"/ });
 });
 
 test("auth status asks the real claude, for the default login or a profile's", async (t) => {
@@ -248,6 +262,21 @@ test("onboard adds to summon.json, keeps what else is there, and stores no secre
   w.write(file, '{"theme": ');
   assertFields(await w.run(["onboard", "--reset"]), { code: 1, json: { error: /summon\.json.*line 1/ } });
   assert.equal(w.read(file), '{"theme": ');
+});
+
+test("Summon's flat forms reach the same commands", async (t) => {
+  const w = await world(t, { clis: ["claude"] });
+  for (const [line, json] of Object.entries({
+    "--doctor --cli claude --cwd .": { usable_backends: ["claude"] },
+    "--list-models --refresh-models --cli claude": { models: { claude: { source: "live" } } },
+    "--onboard --no-write": { written: false },
+    "--new-agent a --set model=opus": { action: "created" },
+    "--set-agent a --set model=": { action: "updated" },
+    "--validate-agents": { files: ["a"] },
+    "--auth-action status --auth-backend claude --auth-timeout 1m": { backends: { claude: { auth_ok: true } } },
+    "--auth-action repair --auth-backend claude": { status: "blocked" },
+  }))
+    assertFields({ line, ...(await w.run(line.split(" "))) }, { json });
 });
 
 test("version names the build, and the completions complete in bash", async (t) => {

@@ -1,11 +1,11 @@
 //! `--probe`: one real turn on each installed CLI, dispatched as any other job is.
 
 use crate::{
-    cli::starter,
+    cli::{dispatch, starter},
     host::files,
     jobs,
-    model::Result,
-    roster::{Search, profiles::Profile},
+    model::{Result, terms::Terms},
+    roster::profiles::Profile,
     setup::{self, Site, health::Healths},
 };
 use std::time::Duration;
@@ -21,20 +21,15 @@ pub async fn run(healths: &mut Healths, site: &Site, profile: Option<&Profile>, 
     for (&backend, health) in healths.iter_mut().filter(|(_, health)| health.binary_ok) {
         let agent = format!("{backend}-probe");
         let source =
-            format!("---\nrun-agent: {backend}\npermission: read-only\neffort: low\ncapability: text-only\n---\n");
+            format!("---\nrun-agent: {backend}\npermission: read-only\neffort: none\ncapability: text-only\n---\n");
         files::write_private(&folder.join(format!("{agent}.md")), &source)?;
-        let request = jobs::Dispatch {
-            agent,
-            prompt: PROMPT.into(),
-            cwd: folder.clone(),
-            search: Search { agents_dir: Some(folder.clone()), strict_agents_dir: true },
-            model: profile.and_then(|profile| profile.models.first().cloned()),
-            effort: None,
+        let mut request = jobs::Dispatch::new(agent, PROMPT.into(), folder.clone(), site.env.clone());
+        (request.spec.agents_dir, request.spec.strict_agents_dir) = (Some(folder.clone()), true);
+        request.spec.terms = Terms {
             timeout: limit,
-            resume: None,
-            allow_text_only: true,
-            job_dir: None,
-            env: site.env.clone(),
+            profile: profile.map(|profile| profile.name.clone()),
+            model: profile.and_then(|profile| profile.models.first().cloned()),
+            ..Terms::default()
         };
         match request.prepare(&site.home) {
             Ok(_) => turns.push((backend, request, site.home.clone())),
@@ -47,13 +42,10 @@ pub async fn run(healths: &mut Healths, site: &Site, profile: Option<&Profile>, 
     // Started here, so that the turns do not wait on one another for the starter's lock.
     starter::server(&site.home).await?;
     let turns = turns.into_iter().map(|(backend, request, home)| async move {
-        let client = starter::server(&home).await?;
-        let crate::http::wire::JobView { job, .. } = client.post("/jobs", &request).await?;
-        let job: crate::model::job::Job = client.get(&format!("/jobs/{}/end", job.id())).await?;
-        Ok((backend, job))
+        dispatch::run_to_end(&home, &request).await.map(|job| (backend, job))
     });
     for (backend, job) in setup::together(turns).await?.into_iter().collect::<Result<Vec<_>>>()? {
-        let failure = job.turn.ending.and_then(|ending| ending.failure);
+        let failure = job.turn().ending.clone().and_then(|ending| ending.failure);
         healths.entry(backend).and_modify(|health| health.record(failure, true));
     }
     Ok(())

@@ -53,8 +53,8 @@ impl RoomPage<'_> {
         let is_here = |choice: &&Choice| self.scene.stage.names.contains(&choice.name);
         let groups = [
             ("Yours", own.iter().filter(|choice| !is_here(choice)).collect::<Vec<_>>()),
-            ("Already here", own.iter().chain(bundled).filter(is_here).collect()),
             ("Bundled", bundled.iter().filter(|choice| !is_here(choice)).collect()),
+            ("Already here", own.iter().chain(bundled).filter(is_here).collect()),
         ];
         groups.into_iter().filter(|(_, choices)| !choices.is_empty()).collect()
     }
