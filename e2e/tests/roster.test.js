@@ -43,6 +43,12 @@ test("with every CLI and key, every bundled agent can run, and the roles are spr
   assert.deepEqual(roster_warnings, []);
   for (const [name, next] of Object.entries(RETIRED))
     assertFields(await plan(w, name), { hints: [`Use \`${next}\`.`] });
+  for (const agent of PINNED)
+    assertFields(await plan(w, agent, "--isolated-lane", "--allow-tool-credentials"), {
+      code: 0,
+      agent,
+      dry_run: true,
+    });
   const spread = { planner: "claude", reviewer: "codex", researcher: "gemini", coder: "opencode" };
   for (const [name, cli] of Object.entries(spread)) assertFields(await plan(w, name), { cli });
   assertFields(await plan(w, "sol-review"), { cli: "codex", model_effective: "gpt-5.6-sol", permission: "read-only" });

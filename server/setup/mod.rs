@@ -1,6 +1,6 @@
 //! What is installed, signed in and usable on this machine, and the changes that a person makes to that.
 //!
-//! Nothing here needs the server or calls a model.
+//! Nothing here needs the server, or calls a model.
 
 pub mod authoring;
 pub mod doctor;

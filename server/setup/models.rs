@@ -116,21 +116,28 @@ async fn of_endpoint(at: &Endpoint, pins: Pins, env: &Env, home: &Home, refresh:
     cache.or(pins, "--refresh asks this endpoint.".into())
 }
 
-struct Cache(PathBuf);
+struct Cache {
+    home: Home,
+    file: PathBuf,
+}
 
 impl Cache {
     fn of(home: &Home, account: serde_json::Value) -> Self {
-        Self(home.path().join("models").join(format!("{}.json", id::sha256_json(account))))
+        Self { home: home.clone(), file: home.path().join("models").join(format!("{}.json", id::sha256_json(account))) }
     }
 
     fn read(&self) -> Option<Answer> {
-        serde_json::from_slice(&files::read(&self.0, 4 << 20).ok()?).ok()
+        serde_json::from_slice(&files::read(&self.file, 4 << 20).ok()?).ok()
     }
 
     fn renew(&self, asked: Result<Vec<String>>, pins: Pins) -> Listing {
         match asked.map(|models| Answer { at_ms: now_ms(), models }) {
             Ok(answer) => {
-                let unsaved = files::write_private(&self.0, &json!(answer).to_string()).err();
+                let unsaved = self
+                    .home
+                    .create()
+                    .and_then(|()| files::write_private(&self.file, &json!(answer).to_string()))
+                    .err();
                 answer.listing(Origin::Live, unsaved.map(|error| error.message))
             }
             Err(error) => self.or(pins, error.message),
