@@ -155,7 +155,7 @@ fn last_known(run: Run, home: &Home) -> Run {
 
 fn readable(run: &Run) -> String {
     let problem = |(entry, outcome): (&Entry, &Outcome)| {
-        let why = text::head(outcome.error.as_deref().unwrap_or_default().lines().next().unwrap_or_default(), 200);
+        let why = outcome.problem().unwrap_or_default();
         (!outcome.succeeded() || outcome.suspect).then(|| vec![entry.id.clone(), outcome.word(), why])
     };
     let problems = output::table(&ended(run).filter_map(problem).collect::<Vec<_>>());

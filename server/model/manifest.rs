@@ -38,6 +38,7 @@ pub struct Outcome {
     pub report_status: Option<String>,
     pub error: Option<String>,
     pub error_kind: Option<ErrorKind>,
+    pub hints: Vec<String>,
     /// Whether this run paid for a turn, and what it cost if that was reported.
     pub paid: bool,
     pub cost_usd: Option<f64>,
@@ -56,6 +57,7 @@ impl Outcome {
             report_status: text(&envelope["report"]["status"]),
             error: text(&envelope["error"]),
             error_kind: ErrorKind::deserialize(&envelope["error_kind"]).ok(),
+            hints: Vec::deserialize(&envelope["hints"]).unwrap_or_default(),
             paid: !skipped && envelope["provider_contacted"] == true,
             cost_usd: envelope["cost_usd"].as_f64().filter(|_| !skipped),
             written,
@@ -64,6 +66,12 @@ impl Outcome {
 
     pub fn succeeded(&self) -> bool {
         self.status == Status::Success
+    }
+
+    /// What went wrong and what to do, on one line.
+    pub fn problem(&self) -> Option<String> {
+        let cause = text::head(self.error.as_deref()?.lines().next()?, 300);
+        Some(self.hints.iter().take(1).fold(cause, |cause, hint| format!("{cause} {hint}")))
     }
 
     /// In a word or two, for a person.
@@ -102,7 +110,7 @@ impl Run {
         (total, self.outcomes().filter(|outcome| outcome.paid && outcome.cost_usd.is_none()).count())
     }
 
-    /// `12 of 20 ended · 3 skipped · 1 failed · $0.42`.
+    /// `12 of 20 succeeded · 3 skipped · 1 failed · $0.42`.
     pub fn progress(&self) -> String {
         let count = |label: &str, pick: fn(&Outcome) -> bool| {
             Some(self.outcomes().filter(|outcome| pick(outcome)).count())
@@ -138,6 +146,7 @@ impl Run {
                 "suspect": outcome.suspect,
                 "error": outcome.error,
                 "error_kind": outcome.error_kind,
+                "hints": outcome.hints,
                 "result_path_conflict": outcome.error_kind == Some(ErrorKind::ResultPathConflict),
                 "job_id": entry.job,
                 "cost_usd": outcome.cost_usd,

@@ -5,7 +5,7 @@ use crate::{
     model::{
         Result, duration,
         job::Job,
-        manifest::{Entry, Run},
+        manifest::{Entry, Outcome, Run},
         text,
     },
     store::Db,
@@ -121,7 +121,7 @@ impl ManifestJobs {
         let parts = [
             Some(entry.agent.clone()),
             outcome.and_then(|outcome| outcome.cost_usd).map(text::dollars),
-            outcome.and_then(|outcome| outcome.error.as_deref()).map(|error| text::head(error, 300)),
+            outcome.and_then(Outcome::problem),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }

@@ -86,7 +86,8 @@ fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
         true => serde_json::from_str(&source).map(|jobs| (Written::default(), jobs)),
         false => serde_json::from_str(&source).map(|Document { defaults, jobs, .. }| (defaults, jobs)),
     };
-    let (defaults, jobs): (Written, Vec<Written>) = read.map_err(|cause| Error::invalid(format!("{cause}.")))?;
+    let (defaults, jobs): (Written, Vec<Written>) = read
+        .map_err(|cause| Error::invalid(format!("{cause}.").replace("expected u8", "expected a small whole number")))?;
     if jobs.is_empty() || jobs.len() > JOBS_LIMIT {
         return Err(Error::invalid(format!("it has {} jobs, and needs from 1 to {JOBS_LIMIT}.", jobs.len())));
     }

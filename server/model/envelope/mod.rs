@@ -184,7 +184,7 @@ impl Envelope {
             (None, Status::Success) => None,
             (None, status) => Some(format!("{status}: {}", self.normalization_reason)),
         };
-        let receipt = self.run.iter().map(|run| {
+        let receipt = self.run.iter().filter(|_| self.provider_contacted).map(|run| {
             let spent = run.tokens.map(|tokens| tokens.spent(run.cost_usd));
             let session = run.session_id.as_ref().map(|id| format!("--resume {id}"));
             let parts = [Some(run.agent.clone()), run.elapsed_ms.map(super::duration::display), spent, session];
