@@ -293,9 +293,17 @@ const ROWS = {
     assertFields([await running, await twin], [{ result: "Slow." }, { result: "Slow.", skipped: true }]);
     assert.equal(calls(w), 1);
 
-    shellAgent(w);
-    const edit = () => w.dispatch("claude", "echo more >> code.txt", "--out", "edit.json");
+    tool(w, { shell: "echo more >> code.txt" });
+    const edit = () => w.dispatch("codex", "Edit.", "--out", "edit.json");
     assertFields([await edit(), await edit()], [{ workspace_evidence: { mutation: true } }, { skipped: true }]);
+    git(w, "checkout", "code.txt");
+    assertFields(await edit(), { skipped: undefined });
+
+    w.mock.script = () => w.write("code.txt", "the user's edit, made meanwhile");
+    const look = () => w.dispatch("codex", "Look.", "--out", "look.json");
+    assertFields([await look(), await look()], [{ code: 0 }, { skipped: undefined }]);
+    await w.dispatch("nobody", "hi", "--out", "code.txt");
+    assert.match(w.read("code.txt"), /the user's edit/);
   },
 
   async "--retry-nonretryable"(w) {
@@ -439,6 +447,10 @@ test("workspace evidence proves what it can, and runs nothing that the repositor
     child_commit: true,
   });
   assertFields(await evidence("true", "--cwd", w.home), { coverage: "unavailable", mutation: null });
+
+  git(w, "init", "-q", "inner");
+  assertFields(await evidence("touch inner/made"), { mutation: true, after: { unstaged: ["inner"] } });
+  fs.rmSync(`${w.project}/inner`, { recursive: true });
 
   for (const key of ["core.fsmonitor", "filter.own.clean"]) git(w, "config", key, `touch ${w.home}/ran; cat`);
   git(w, "config", "filter.own.required", "true");

@@ -168,3 +168,30 @@ test("a script's job appears in the atlas, where it is watched, extended, steere
   await screenshot(page, "jobs-400");
   assert.deepEqual(await page.locator("#job-list .badge").allInnerTexts(), ["done", "stopped"]);
 });
+
+test("steering that comes before a turn begins is in its prompt, and steering that never arrives is owned up to", async (t) => {
+  const w = await world(t);
+  w.write(`${w.state}/config.toml`, "max_live_turns = 1");
+  w.apiAgent("a");
+  const held = gate();
+  w.mock.script = () => ({ say: ["Done.", held] });
+  const handles = [await background(w, "a", "running"), await background(w, "a", "waiting")];
+  await asked(w, 1);
+  const steer = ({ job_id }) => jobs(w, "steer", job_id, "--message", "more");
+  assertFields(await Promise.all(handles.map(steer)), [{ status: "queued" }, { status: "delivered" }]);
+  held.open();
+  assertFields(await jobs(w, "wait", handles[0].job_id), { warnings: /did not reach the agent/ });
+  await jobs(w, "wait", handles[1].job_id);
+  assert.equal(w.mock.requests[1].prompt, "waiting\n\nmore");
+});
+
+for (const signal of ["SIGTERM", "SIGKILL"]) {
+  test(`${signal} to a job's pid ends the job, and is no reason for a retry`, async (t) => {
+    const w = await world(t);
+    w.mock.script = () => ({ say: [gate()] });
+    const { job_id } = await background(w, "claude", "hi", "--retries", "1");
+    await asked(w, 1);
+    process.kill((await jobs(w, "status", job_id)).pid, signal);
+    assertFields(await jobs(w, "wait", job_id), { error_kind: "cancelled", attempts: 1, uncertain_spend: true });
+  });
+}

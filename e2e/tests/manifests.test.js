@@ -203,3 +203,26 @@ test("the atlas shows a manifest as one group with its progress, and can stop it
   await page.getByText("Checked.").waitFor();
   assert.equal(w.mock.requests.length, 2);
 });
+
+test("mending one job runs that job and what depends on it, and nothing else", async (t) => {
+  const w = await world(t);
+  shellAgent(w);
+  commit(w);
+  const job = (id, more) => ({ id, agent: "claude", prompt: `echo ${id} >> log.txt`, ...more });
+  const jobs = (mended) => [job("a"), job("b", mended), job("c", { depends_on: ["b"] }), job("d", { worktree: true })];
+  assertFields(await run(w, save(w, jobs({ agent: "claued" }))), { failed: ["b", "c"] });
+  assertFields(await run(w, save(w, jobs())), { code: 0, skipped: ["a", "d"], warnings: [] });
+  assertFields(await run(w, save(w, jobs({ prompt: "true" }))), { code: 0, skipped: ["a", "d"] });
+  assert.equal(w.read("log.txt"), "a\nb\nc\nc\n");
+  fs.rmSync(`${w.project}/log.txt`);
+  assertFields(await run(w, "m.json"), { skipped: ["d"], stderr: /The code has changed/ });
+  assertFields(await w.dispatch("claude", "true", "--out", ".agents/results/a.json"), { result_path_conflict: true });
+});
+
+test("an edit of the user's during a run that wrote nothing makes its answers stale", async (t) => {
+  const w = await withApi(t);
+  const file = save(w, [{ prompt: "review" }]);
+  commit(w);
+  w.mock.script = () => w.write("code.txt", "edited meanwhile");
+  for (const skipped of [[], [], ["api-000"]]) assertFields(await run(w, file), { code: 0, skipped });
+});

@@ -163,3 +163,45 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
   await page.locator("#changes .badge").getByText("discarded").waitFor();
   assert.equal(w.has(handle.worktree.path), false);
 });
+
+test("a file in a folder's way, or the reverse, is a conflict that costs the user nothing", async (t) => {
+  const w = await withRepository(t);
+  const work = "echo 9 >> list.txt; touch build; mkdir notes; touch notes/x; git mv src lib; ln -s lib src";
+  const { job_id } = await w.dispatch("claude", work, "--worktree");
+  const mine = ["build/out.o", "notes", "src/cache.local"];
+  for (const file of mine) w.write(file, "mine");
+  fs.chmodSync(w.write("list.txt", lines("mine", 8)), 0o600);
+  assertFields(await jobs(w, "apply", job_id), { code: 1, conflicts: ["build", "notes/x", "src"] });
+  assert.equal(w.read("list.txt"), lines("mine", 8));
+
+  for (const file of mine) fs.rmSync(`${w.project}/${file}`);
+  assertFields(await jobs(w, "apply", job_id), { code: 0 });
+  assert.deepEqual([w.read("src/lib.txt"), fs.statSync(`${w.project}/list.txt`).mode & 0o777], ["lib", 0o600]);
+});
+
+test("a second apply respects what the user removed, unless that was everything", async (t) => {
+  const w = await withRepository(t);
+  const { job_id } = await w.dispatch("claude", "touch a b", "--worktree");
+  await jobs(w, "apply", job_id);
+  fs.rmSync(`${w.project}/a`);
+  assertFields(await jobs(w, "apply", job_id), { status: "unchanged" });
+  fs.rmSync(`${w.project}/b`);
+  assertFields(await jobs(w, "apply", job_id), { files: ["a", "b"] });
+});
+
+test("work that no diff can hold is named, and is not discarded unasked", async (t) => {
+  const w = await withRepository(t);
+  git(w, "update-index", "--add", "--cacheinfo", `160000,${"1".repeat(40)},module`);
+  git(w, "commit", "-qm", "Add a submodule");
+  git(w, "sparse-checkout", "set", "src", "module");
+  const own = "git init -q app && git -C app -c user.name=T -c user.email=t@example.invalid commit -q --allow-empty -m x";
+  const work = `git init -q bare && ${own} && git add --sparse app && mkdir -p module far && touch module/x far/a`;
+  const { job_id, worktree } = await w.dispatch("claude", work, "--worktree");
+  assertFields(await jobs(w, "apply", job_id), { code: 1, files: ["far/a"], left_out: ["app", "bare", "module"] });
+  assertFields(await jobs(w, "discard", job_id), { code: 1, hints: /--force/ });
+  git(w, "worktree", "lock", worktree.path);
+  assertFields(await jobs(w, "discard", job_id, "--force"), { code: 1, error: /locked/ });
+  assert.ok(w.has(`${worktree.path}/module/x`));
+  git(w, "worktree", "unlock", worktree.path);
+  assertFields(await jobs(w, "discard", job_id, "--force"), { code: 0, branch_removed: true });
+});

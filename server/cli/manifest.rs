@@ -59,8 +59,9 @@ impl Manifest {
         let request = self.request(home)?;
         let client = starter::server(home).await?;
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (run, url): (Run, String) = client.post("/manifests", &request).await?;
+        let (run, url, warnings): (Run, String, Vec<String>) = client.post("/manifests", &request).await?;
         let progress = Progress::new(&run, &url);
+        warnings.iter().for_each(|warning| progress.say(warning));
         let stop = async {
             client.post::<()>(&format!("/manifests/{}/cancel", run.id), &()).await?;
             progress.follow(&client, &run.id).await
@@ -70,7 +71,7 @@ impl Manifest {
         let run = ended.unwrap_or_else(|_| last_known(run, home));
 
         let mut summary = run.summary();
-        summary["url"] = url.into();
+        (summary["url"], summary["warnings"]) = (url.into(), warnings.into());
         output.show(&summary, || readable(&run));
         Ok(if run.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

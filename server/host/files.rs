@@ -59,7 +59,7 @@ pub fn write_private(path: &Path, contents: &str) -> Result<()> {
 
 /// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, or part of one.
 pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
-    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest":"#]
+    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#]
         .iter()
         .any(|mark| start.starts_with(mark.as_bytes()))
         || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))

@@ -9,7 +9,7 @@ use crate::{
         Error, ErrorKind, Result, Tier,
         findings::Fallback,
         job::{Checkout, Job, Role},
-        turn::{Turn, TurnState},
+        turn::{StepKind, Turn, TurnState},
     },
     runtime::{Ask, Cast, Live, Order, Seat, Ticket},
     store::Tx,
@@ -38,6 +38,7 @@ impl Conductor {
         while !self.stop.is_cancelled() {
             self.job.findings.parse = schema::fit(&self.job);
             let route = fallback::route(&self.job.spec, &self.prepared.cast, &self.prepared.order, self.job.turn());
+            let route = route.filter(|_| self.job.resumes.is_none());
             let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
             let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
             tried.push(role);
@@ -162,10 +163,17 @@ impl Conductor {
         let footprint = lock(&jobs.running).get(&job.id).map(|running| running.footprint.clone());
         job.findings.workspace_evidence = footprint.map(|footprint| footprint.evidence(&before, &after));
         // A manifest hashes its jobs with one digest, and a worktree is not the tree that the next request will see.
-        let changed_own_tree =
-            job.spec.manifest.is_none() && job.worktree.is_none() && job.first.receipt.tier > Tier::ReadOnly;
+        let changed_own_tree = job.spec.manifest.is_none() && job.worktree.is_none() && may_have_written(&job);
         if changed_own_tree && after.digest != before.digest {
             job.findings.request_sha256_after = Some(hash.in_tree(&after.digest));
+        }
+
+        let id = job.id.clone();
+        if jobs.store.read(move |db| db.steering(&id)).await.is_ok_and(|told| told.iter().any(|message| !message.live))
+        {
+            job.findings
+                .warnings
+                .push("A steering message did not reach the agent. Resuming the job delivers it.".into());
         }
 
         let was_refused = job.findings.gate.iter().any(|gate| !gate.approved);
@@ -185,4 +193,10 @@ impl Conductor {
         }
         lock(&jobs.running).remove(&id);
     }
+}
+
+fn may_have_written(job: &Job) -> bool {
+    let mut steps =
+        job.attempts().filter(|turn| turn.receipt.tier > Tier::ReadOnly).flat_map(|turn| &turn.progress.steps);
+    steps.any(|step| !matches!(step.kind, StepKind::Read | StepKind::Search))
 }

@@ -106,6 +106,13 @@ impl Jobs {
         (spec.terms.model, spec.terms.effort) = (receipt.model.clone(), Some(receipt.effort.unwrap_or(Effort::None)));
         spec.terms.timeout = Duration::from_millis(receipt.timeout_ms);
         let dispatch = Dispatch { spec, prompt, env: resume.env };
+        let stale = |file: &std::path::PathBuf| {
+            format!(
+                "{} keeps the earlier result, so running its manifest or its --out again does this work anew.",
+                file.display()
+            )
+        };
+        let warnings = job.spec.out.iter().filter(|_| job.turn().state() != TurnState::Success).map(stale).collect();
         let now = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?.receipt;
         if now.tier > receipt.tier || now.backend != receipt.backend || now.billing.source != receipt.billing.source {
             let [was, now] =
@@ -115,7 +122,7 @@ impl Jobs {
         }
         self.launch_afresh(
             dispatch,
-            Context { title: Some(job.title), resumes: Some((job.id, key)), ..Context::default() },
+            Context { title: Some(job.title), resumes: Some((job.id, key)), warnings, ..Context::default() },
         )
         .await
     }

@@ -8,7 +8,10 @@ use crate::{
         turn::Receipt,
     },
 };
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 /// A look at the repository that a folder is in.
 #[derive(Clone, Default)]
@@ -30,7 +33,11 @@ pub struct Footprint {
 
 impl Look {
     pub async fn at(folder: &Path, env: &Env) -> Self {
-        match Snapshot::take(folder, env).await {
+        Self::apart_from(&BTreeSet::new(), folder, env).await
+    }
+
+    pub async fn apart_from(aside: &BTreeSet<PathBuf>, folder: &Path, env: &Env) -> Self {
+        match Snapshot::take(folder, aside, env).await {
             Ok(snapshot) => Self {
                 digest: snapshot.as_ref().map(|it| it.digest.clone()).unwrap_or_default(),
                 snapshot,
@@ -42,6 +49,10 @@ impl Look {
                 warning: Some(format!("Uncommitted changes could not be checked. {}", error.message)),
             },
         }
+    }
+
+    pub fn head(&self) -> Option<String> {
+        self.snapshot.as_ref()?.status.head.clone()
     }
 
     pub fn is_dirty(&self) -> bool {

@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 pub enum Started<J = Job> {
     /// It runs to its end, whether or not anybody waits.
     Job(J),
-    /// This job was already getting the same answer for the same file.
+    /// This job is getting much the same answer for the same file. Once it has ended, ask again.
     Joined(J),
     /// The envelope that an earlier job left in the file.
     Skipped(Value),
@@ -46,6 +46,9 @@ pub(super) struct Context<'a> {
     pub claim: Option<&'a Arc<Claim>>,
     /// Stands for the state of the code, in place of a fresh look at it.
     pub tree: Option<String>,
+    /// The jobs whose results this one follows from.
+    pub builds_on: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// A request's hash, but for the state of the code.
@@ -101,14 +104,17 @@ impl Jobs {
             findings.artifacts = Some(recorded.await.map_err(Error::internal)??);
         }
         let mut before = Look::at(&spec.cwd, &env).await;
-        findings.warnings.extend(before.warning.clone());
+        findings.warnings.extend(before.warning.iter().chain(&context.warnings).cloned());
         let hash = RequestHash(json!([
             prepared.receipt.request_sha256,
             findings.artifacts.as_ref().map(|artifacts| &artifacts.sha256),
             prepared.gate.as_ref().map(|(seat, _)| &seat.cast().agent.origin.sha256),
             spec.worktree.is_some(),
+            context.builds_on,
         ]));
-        let request_sha256 = hash.in_tree(context.tree.as_ref().unwrap_or(&before.digest));
+        // A worktree has none of the uncommitted changes.
+        let commit = before.head().filter(|_| spec.worktree.is_some());
+        let request_sha256 = hash.in_tree(commit.as_ref().or(context.tree.as_ref()).unwrap_or(&before.digest));
         if let Some(stored) = results::reuse(&spec, &request_sha256)? {
             return Ok(Started::Skipped(stored));
         }

@@ -120,7 +120,7 @@ impl Dispatch {
         }
         spec.schema.iter().try_for_each(schema::check)?;
         spec.artifacts.iter().try_for_each(|file| artifacts::locate(&spec.cwd, file).map(drop))?;
-        spec.worktree.iter().try_for_each(|wanted| worktrees::check(wanted, &spec.cwd))
+        spec.worktree.iter().try_for_each(|wanted| worktrees::check(wanted, spec))
     }
 
     /// A gate is read-only whatever its file says, and takes none of the job's own terms.

@@ -73,7 +73,8 @@ pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> 
     let Some((file, mut stored)) = spec.out.as_ref().and_then(|file| Some((file, read(file)?))) else {
         return Ok(None);
     };
-    let is_same = ["request_sha256", "request_sha256_after"].iter().any(|key| stored[key] == request_sha256);
+    // An answer that came with edits stands only while they do.
+    let is_same = stored.get("request_sha256_after").unwrap_or(&stored["request_sha256"]) == request_sha256;
     let is_answer = stored["status"] == "success";
     // Asking again would most likely be paid for, and come back empty again.
     let is_hopeless = stored["error_kind"] == json!(ErrorKind::EmptyTerminalResult) && !spec.retry_nonretryable;
@@ -81,21 +82,24 @@ pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> 
         stored["skipped"] = true.into();
         return Ok(Some(stored));
     }
-    let Some(manifest) = spec.manifest.as_ref().filter(|_| is_answer) else { return Ok(None) };
-    if let Some(other) =
-        stored["manifest"]["file"].as_str().filter(|other| !is_same && Path::new(other) != manifest.file)
-    {
+    let is_foreign =
+        |other: &&str| is_answer && !is_same && spec.manifest.as_ref().is_none_or(|own| own.file != Path::new(other));
+    if let Some(other) = stored["manifest"]["file"].as_str().filter(is_foreign) {
         return Err(conflict(file, &format!("holds the answer to a job of {other}")));
     }
+    let Some(manifest) = spec.manifest.as_ref().filter(|_| is_answer || stored["status"] == "partial") else {
+        return Ok(None);
+    };
     let (folder, stored) = (file.with_file_name(".superseded"), stored.to_string());
     files::write_private(&folder.join(format!("{}.{}.json", manifest.job, &id::sha256(&stored)[..8])), &stored)?;
     std::fs::remove_file(file).map(|()| None).map_err(|cause| Error::io("replace", file, &cause))
 }
 
-/// Writes the envelope of a request that never ran, and says whether it did. It never replaces an answer that was paid for.
+/// Writes the envelope of a request that never ran, and says whether it did. It replaces only an envelope that holds no answer.
 pub fn write_refusal(file: &Path, envelope: &Envelope) -> bool {
+    let is_worthless = |stored: Value| stored["envelope"] == 1 && stored["result"] == "";
     let is_free = !envelope.details.contains_key("result_path_conflict")
-        && read(file).is_none_or(|stored| stored["status"] != "success");
+        && (file.metadata().map_or(true, |meta| meta.len() == 0) || read(file).is_some_and(is_worthless));
     is_free && files::write_private(file, &json!(envelope).to_string()).is_ok()
 }
 

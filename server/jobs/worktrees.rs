@@ -7,7 +7,7 @@ use crate::{
         Env, Error, ErrorKind, Result, Tier, id,
         job::{Checkout, Job, Spec},
         now_ms, text,
-        worktree::{Applied, Changes, Worktree},
+        worktree::{Applied, Changes, Discarded, Worktree, left_out_warning},
     },
 };
 use serde_json::{Value, json};
@@ -16,11 +16,16 @@ use std::{path::Path, sync::Arc};
 /// A reviewer can read the rest in the worktree.
 const PATCH_SHOWN: usize = 80_000;
 
-pub(super) fn check(wanted: &Checkout, cwd: &Path) -> Result<()> {
+pub(super) fn check(wanted: &Checkout, spec: &Spec) -> Result<()> {
     match wanted {
         Checkout::New(Some(name)) if !is_name(name) => Err(Error::invalid(format!("`{name}` cannot name a worktree."))
             .hint("Use up to 80 ASCII letters, digits, hyphens, underscores and single dots, beginning with a letter or digit.")),
-        Checkout::New(_) => repository(cwd).map(drop),
+        // A manifest is run again as it is, so its jobs get another name instead.
+        Checkout::New(Some(name)) if spec.manifest.is_none() && is_taken(&spec.cwd, name) => {
+            Err(Error::new(ErrorKind::Conflict, format!("The branch {} exists already.", worktree::branch_for(name)))
+                .hint("Choose another name. `convene jobs resume` goes on in a job's worktree, and `discard` removes it."))
+        }
+        Checkout::New(_) => repository(&spec.cwd).map(drop),
         Checkout::Existing(_) => Ok(()),
     }
 }
@@ -47,15 +52,8 @@ impl Jobs {
         let (repo, suffix) = (repository(&spec.cwd)?, id::random_hex::<3>());
         let name = match name {
             None => format!("{}-{}-{suffix}", spec.agent.replace('.', "-"), now_ms() / 1000),
-            Some(name) if !worktree::is_taken(repo, name, env).await? => name.clone(),
-            // A manifest is run again as it is, and what its last try left must stay.
-            Some(name) if spec.manifest.is_some() => format!("{name}-{suffix}"),
-            Some(name) => {
-                let message = format!("The branch {} exists already.", worktree::branch_for(name));
-                return Err(Error::new(ErrorKind::Conflict, message).hint(
-                    "Choose another name. `convene jobs resume` goes on in a job's worktree, and `discard` removes it.",
-                ));
-            }
+            Some(name) if spec.manifest.is_some() && is_taken(repo, name) => format!("{name}-{suffix}"),
+            Some(name) => name.clone(),
         };
         let project = git::project(repo);
         let path = self.home.path().join("worktrees").join(format!("{}-{}", project.name, project.id)).join(&name);
@@ -66,33 +64,50 @@ impl Jobs {
         worktree::changes(of(job)?, env).await
     }
 
-    /// `reviewed` is the tree that the owner was shown, if they were shown one.
-    pub async fn apply(&self, job: &Job, reviewed: Option<&str>, env: &Env) -> Result<Applied> {
+    /// `reviewed` is the tree that the owner was shown, if they were shown one. Also returns what was left out.
+    pub async fn apply(&self, job: &Job, reviewed: Option<&str>, env: &Env) -> Result<(Applied, Vec<String>)> {
         let _alone = self.checkouts.lock().await;
         let mut checkout = self.at_rest(job, Tier::SafeEdit).await?;
-        let tree = worktree::tree(&checkout, env).await?;
+        let worktree::Capture { tree, left_out } = worktree::capture(&checkout, env).await?;
         if reviewed.is_some_and(|reviewed| reviewed != tree) {
             return Err(Error::new(ErrorKind::Conflict, "The worktree has changed since this diff was shown.")
                 .hint("Reload the page, and read it again."));
         }
-        let applied = worktree::apply(&checkout, &tree, env).await?;
+        let applied = git::apply(&checkout, &tree, env).await?;
         if !matches!(applied, Applied::Conflict { .. }) {
             checkout.applied = Some(tree);
             self.store.write(move |tx| tx.update_worktree(&checkout)).await?;
         }
-        Ok(applied)
+        Ok((applied, left_out))
     }
 
-    /// Says whether there was still a worktree to remove.
-    pub async fn discard(&self, job: &Job, env: &Env) -> Result<bool> {
+    /// Without `force`, it refuses to remove work that the diff does not hold.
+    pub async fn discard(&self, job: &Job, force: bool, env: &Env) -> Result<Discarded> {
         let _alone = self.checkouts.lock().await;
         let mut checkout = self.at_rest(job, Tier::ReadOnly).await?;
+        // By now its path and its branch may be another worktree's.
         if checkout.discarded.is_some() {
-            return Ok(false);
+            return Ok(Discarded { was_there: false, branch_removed: false });
         }
-        checkout.discarded = Some(worktree::tree(&checkout, env).await.unwrap_or(checkout.base_head.clone()));
-        worktree::discard(&checkout, env).await?;
-        self.store.write(move |tx| tx.update_worktree(&checkout)).await.map(|()| true)
+        let refuse = |why: String| Error::new(ErrorKind::Conflict, format!("Nothing was removed. {why}"));
+        if worktree::is_locked(&checkout) {
+            return Err(refuse("The worktree is locked.".into()).hint("`git worktree unlock` allows it."));
+        }
+        let copy_out = format!("Copy what you need from {}, then add --force.", checkout.path.display());
+        let tree = match worktree::capture(&checkout, env).await {
+            Ok(capture) if force || capture.left_out.is_empty() => capture.tree,
+            Ok(capture) => return Err(refuse(left_out_warning(&capture.left_out)).hint(copy_out)),
+            Err(_) if force || !checkout.path.exists() => checkout.base_head.clone(),
+            Err(error) => {
+                return Err(refuse(format!("Its changes could not be read. {}", error.message)).hint(copy_out));
+            }
+        };
+        checkout.discarded = Some(tree);
+        let stored = checkout.clone();
+        self.store.write(move |tx| tx.update_worktree(&stored)).await?;
+        let finish_by_hand = "`git worktree remove --force` finishes this.";
+        let branch_removed = worktree::discard(&checkout, env).await.map_err(|error| error.hint(finish_by_hand))?;
+        Ok(Discarded { was_there: true, branch_removed })
     }
 
     /// The installed CLIs, other than the job's own, that can be held to read-only.
@@ -171,6 +186,10 @@ fn still_there(worktree: &Worktree) -> Result<()> {
 fn repository(cwd: &Path) -> Result<&Path> {
     git::checkout(cwd)
         .ok_or_else(|| Error::invalid(format!("A worktree needs a git repository, and {} is in none.", cwd.display())))
+}
+
+fn is_taken(cwd: &Path, name: &str) -> bool {
+    git::has_branch(cwd, &worktree::branch_for(name))
 }
 
 fn is_name(name: &str) -> bool {

@@ -153,8 +153,8 @@ impl Run {
             })
         };
         json!({
+            "manifest_run": self.id,
             "manifest": self.file,
-            "run_id": self.id,
             "total": self.entries.len(),
             "succeeded": ids(Outcome::succeeded).len(),
             "failed": ids(|outcome| !outcome.succeeded()),

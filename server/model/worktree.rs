@@ -36,6 +36,8 @@ pub struct Changes {
     /// Names exactly this state of the worktree.
     pub tree: String,
     pub files: Vec<ChangedFile>,
+    /// Repositories inside the worktree, whose contents are in no diff.
+    pub left_out: Vec<String>,
     /// As `git apply` takes it. It is bytes, since a file need not be UTF-8.
     #[serde(with = "hex")]
     pub patch: Vec<u8>,
@@ -61,6 +63,20 @@ pub enum Applied {
     Conflict {
         conflicts: Vec<String>,
     },
+}
+
+/// Why work in these folders of a worktree needs the owner's own hand.
+pub fn left_out_warning(folders: &[String]) -> String {
+    format!(
+        "Whatever was done in {} is not in the diff, and is not applied: each is a git repository of its own.",
+        folders.join(", ")
+    )
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Discarded {
+    pub was_there: bool,
+    pub branch_removed: bool,
 }
 
 impl Applied {

@@ -34,6 +34,8 @@ pub struct Live {
     pub(super) timeout: watch::Sender<Duration>,
     /// By how much that limit grows at a time while the turn makes progress, and by how much in all.
     pub(super) adaptive: (Duration, Duration),
+    /// Steering that came before the launch, and goes at the end of the prompt. `None` once that is too late.
+    postscript: Mutex<Option<Vec<String>>>,
     /// Set while a CLI is being read.
     steering: Mutex<Option<mpsc::Sender<Steer>>>,
     pub(super) parent: Option<Arc<Live>>,
@@ -72,6 +74,7 @@ impl Live {
             gone: CancellationToken::new(),
             timeout: watch::Sender::new(timeout),
             adaptive: (timeout, max_runtime.saturating_sub(timeout)),
+            postscript: Mutex::new(Some(Vec::new())),
             steering: Mutex::default(),
             parent,
             own_slot: Arc::new(Semaphore::new(1)),
@@ -149,12 +152,20 @@ impl Live {
         Err(Error::new(ErrorKind::Forbidden, "An agent can control only the live turns that it started."))
     }
 
-    /// Says whether the vendor took the message into the running turn.
+    /// Says whether the message reaches this turn: in its prompt if it has not begun, else through the vendor.
     pub async fn steer(&self, message: String) -> bool {
+        if let Some(postscript) = &mut *self.postscript.lock().unwrap_or_else(PoisonError::into_inner) {
+            postscript.push(message);
+            return true;
+        }
         let Some(sender) = self.steering.lock().unwrap_or_else(PoisonError::into_inner).clone() else { return false };
         let (reply, replied) = oneshot::channel();
         let taken = async { sender.send((message, reply)).await.is_ok() && replied.await.unwrap_or(false) };
         tokio::time::timeout(Duration::from_secs(10), taken).await.unwrap_or(false)
+    }
+
+    pub(super) fn take_postscript(&self) -> Vec<String> {
+        self.postscript.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
     }
 
     pub(super) fn accept_steering(&self) -> mpsc::Receiver<Steer> {

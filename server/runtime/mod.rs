@@ -134,6 +134,7 @@ impl Runtime {
             ending.failure = Some(turn.interruption());
         }
         ticket.live.own_slot.close();
+        ticket.live.take_postscript();
         if ending.failure.is_some() {
             // Nobody is left to read what the turns under this one would write.
             ticket.live.cancel.cancel();
@@ -175,7 +176,14 @@ impl Runtime {
     }
 
     /// Puts the start on disk. Nothing may be launched unless this succeeds.
-    async fn record_start(&self, turn: &mut Turn, live: &Live, seat: &Seat, ask: Ask) -> Result<crate::backends::Plan> {
+    async fn record_start(
+        &self,
+        turn: &mut Turn,
+        live: &Live,
+        seat: &Seat,
+        mut ask: Ask,
+    ) -> Result<crate::backends::Plan> {
+        live.take_postscript().iter().for_each(|message| ask.prompt.extend(["\n\n", message]));
         let history = match ask.resume.clone().filter(|_| seat.program().is_none()) {
             Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
             None => Vec::new(),

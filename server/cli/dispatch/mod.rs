@@ -16,7 +16,7 @@ use crate::{
     model::{Error, ErrorKind, Result, envelope::Envelope, job::Job},
     store::Store,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::process::ExitCode;
 
 impl Dispatch {
@@ -44,21 +44,26 @@ impl Dispatch {
     }
 
     async fn send(&self, home: &Home, request: &jobs::Dispatch, output: &Output) -> Result<ExitCode> {
-        let (client, signals, started) = start(home, request).await?;
-        Ok(match started {
-            Started::Job(view) if self.background => show_handle(&view, output),
-            Started::Job(view) => show_job(&see_through(&client, signals, view.job, home).await, output),
-            Started::Skipped(envelope) => show_skipped(&envelope, output),
-            Started::Joined(JobView { job, .. }) => {
-                output.note(&format!("Job {} is already getting this answer. Waiting for it.", job.id));
-                // It is somebody else's job, so a signal ends only the wait.
-                let give_up = async { Err(Error::new(ErrorKind::Cancelled, "The job goes on without this command.")) };
-                let ended = client::cancellable(signals, client.get(&format!("/jobs/{}/end", job.id)), give_up).await;
-                let mut envelope = json!(or_last_known(ended, job, home).envelope());
-                envelope["skipped"] = true.into();
-                show_skipped(&envelope, output)
+        loop {
+            let (client, signals, started) = start(home, request).await?;
+            let other = match started {
+                Started::Job(view) if self.background => return Ok(show_handle(&view, output)),
+                Started::Job(view) => {
+                    return Ok(show_job(&see_through(&client, signals, view.job, home).await, output));
+                }
+                Started::Skipped(envelope) => return Ok(show_skipped(&envelope, output)),
+                Started::Joined(view) => view.job.id,
+            };
+            output.note(&format!("Job {other} is already getting this answer. Waiting for it."));
+            // It is somebody else's job, so a signal ends only the wait.
+            let give_up =
+                async { Err(Error::new(ErrorKind::Cancelled, format!("Job {other} goes on without this command."))) };
+            if let Err(error) =
+                client::cancellable::<Job>(signals, client.get(&format!("/jobs/{other}/end")), give_up).await
+            {
+                return Ok(show_envelope(&Envelope::refusal(error), output));
             }
-        })
+        }
     }
 }
 

@@ -22,7 +22,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 pub struct Jobs {
     #[command(subcommand)]
     action: Action,
-    /// Only the background jobs whose files are in this folder
+    /// Only the background jobs whose files are in this folder [default for `list`: $SUMMON_JOBS_DIR]
     #[arg(long, value_name = "DIR", global = true, display_order = 800)]
     job_dir: Option<PathBuf>,
 }
@@ -84,7 +84,12 @@ enum Action {
     /// Nothing is staged or committed. If any file conflicts, nothing is changed, and it exits 1.
     Apply { id: String },
     /// Remove a job's worktree and its branch, with any changes in them
-    Discard { id: String },
+    Discard {
+        id: String,
+        /// Even if it holds work that the diff cannot show, as in a submodule
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(Args)]
@@ -103,7 +108,9 @@ impl Jobs {
     }
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let job_dir = self.job_dir.map(|dir| files::existing_folder(&dir, "job folder")).transpose()?;
+        let exported = host::own_env().path("SUMMON_JOBS_DIR").filter(|_| matches!(self.action, Action::List { .. }));
+        // A folder that is not there yet simply has no jobs.
+        let job_dir = self.job_dir.or(exported).map(|dir| dir.canonicalize().unwrap_or(dir));
         let client = starter::server(home).await?;
         let find = async |id: &str| {
             let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit());
@@ -123,7 +130,10 @@ impl Jobs {
                 let mut query = form_urlencoded::Serializer::new(format!("limit={limit}"));
                 let query = query.extend_pairs(job_dir.iter().map(|dir| ("job_dir", dir.to_string_lossy()))).finish();
                 let rows: Vec<Value> = client.get(&format!("/jobs?{query}")).await?;
-                output.show(&json!({"job_dir": job_dir.unwrap_or(home.jobs()), "jobs": rows}), || table(&rows));
+                output
+                    .show(&json!({"job_dir": job_dir.unwrap_or(home.jobs()).to_string_lossy(), "jobs": rows}), || {
+                        table(&rows)
+                    });
             }
             Action::Status { id } => {
                 let (_, JobView { job, pid, url, .. }) = find(&id).await?;
@@ -148,7 +158,9 @@ impl Jobs {
             }
             Action::Diff { id } => return worktree::diff(&client, &find(&id).await?.1.job, output).await,
             Action::Apply { id } => return worktree::apply(&client, &find(&id).await?.1.job, output).await,
-            Action::Discard { id } => return worktree::discard(&client, &find(&id).await?.1.job, output).await,
+            Action::Discard { id, force } => {
+                return worktree::discard(&client, &find(&id).await?.1.job, force, output).await;
+            }
             Action::Cancel { id } => {
                 let (path, _) = find(&id).await?;
                 let was_live: bool = client.post(&format!("{path}/cancel"), &()).await?;

@@ -7,19 +7,20 @@ use crate::{
         Result,
         job::Job,
         text,
-        worktree::{Applied, Changes},
+        worktree::{Applied, Changes, Discarded, left_out_warning},
     },
 };
 use serde_json::json;
 use std::process::ExitCode;
 
 pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let Changes { tree, files, patch } = client.post(&format!("/jobs/{}/diff", job.id), &host::own_env()).await?;
+    let Changes { tree, files, patch, left_out } =
+        client.post(&format!("/jobs/{}/diff", job.id), &host::own_env()).await?;
     if output.json {
         let (worktree, patch) =
             (job.worktree.as_ref().map(|worktree| worktree.summary()), String::from_utf8_lossy(&patch));
         output.show(
-            &json!({"job_id": job.id, "worktree": worktree, "tree": tree, "files": files, "patch": patch}),
+            &json!({"job_id": job.id, "worktree": worktree, "tree": tree, "files": files, "left_out": left_out, "patch": patch}),
             String::new,
         );
     } else if files.is_empty() {
@@ -27,13 +28,17 @@ pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCod
     } else {
         output.raw(&patch);
     }
+    if !left_out.is_empty() {
+        output.note(&format!("warning: {}", left_out_warning(&left_out)));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let applied: Applied = client.post(&format!("/jobs/{}/apply", job.id), &host::own_env()).await?;
+    let (applied, left_out): (Applied, Vec<String>) =
+        client.post(&format!("/jobs/{}/apply", job.id), &host::own_env()).await?;
     let mut report = json!(applied);
-    report["job_id"] = json!(job.id);
+    (report["job_id"], report["left_out"]) = (json!(job.id), json!(left_out));
     let (code, said) = match applied {
         Applied::Applied { files } => {
             let (count, list) = (text::count(files.len(), "file"), files.join("\n  "));
@@ -42,7 +47,7 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
                 format!("Changed {count}, and staged nothing:\n  {list}\nThe worktree stays until you discard it."),
             )
         }
-        Applied::Unchanged => (ExitCode::SUCCESS, "Your checkout already has all that the worktree changed.".into()),
+        Applied::Unchanged => (ExitCode::SUCCESS, "The worktree has nothing that has not been applied.".into()),
         Applied::Conflict { conflicts } => {
             let error = Applied::conflict(&conflicts);
             report
@@ -54,14 +59,21 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
         }
     };
     output.show(&report, || said);
-    Ok(code)
+    if left_out.is_empty() {
+        return Ok(code);
+    }
+    output.note(&format!("warning: {}", left_out_warning(&left_out)));
+    Ok(ExitCode::FAILURE)
 }
 
-pub async fn discard(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let (status, said) = match client.post(&format!("/jobs/{}/discard", job.id), &host::own_env()).await? {
-        true => ("discarded", "Removed the worktree and its branch."),
-        false => ("already_discarded", "The worktree had been removed already."),
+pub async fn discard(client: &Client, job: &Job, force: bool, output: &Output) -> Result<ExitCode> {
+    let Discarded { was_there, branch_removed } =
+        client.post(&format!("/jobs/{}/discard", job.id), &(host::own_env(), force)).await?;
+    let (status, said) = match (was_there, branch_removed) {
+        (true, true) => ("discarded", "Removed the worktree and its branch."),
+        (true, false) => ("discarded", "Removed the worktree. Its branch is checked out elsewhere, and stays."),
+        (false, _) => ("already_discarded", "The worktree had been removed already."),
     };
-    output.show(&json!({"status": status, "job_id": job.id}), || said.into());
+    output.show(&json!({"status": status, "job_id": job.id, "branch_removed": branch_removed}), || said.into());
     Ok(ExitCode::SUCCESS)
 }

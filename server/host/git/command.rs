@@ -79,7 +79,11 @@ impl Git {
     }
 
     pub async fn run<const N: usize>(&self, args: [&str; N]) -> Result<Vec<u8>> {
-        let said = self.try_run(args, b"").await?;
+        self.feed(args, b"").await
+    }
+
+    pub async fn feed<const N: usize>(&self, args: [&str; N], input: &[u8]) -> Result<Vec<u8>> {
+        let said = self.try_run(args, input).await?;
         if said.code == Some(0) { Ok(said.stdout) } else { Err(said.failure(args[0])) }
     }
 

@@ -2,10 +2,13 @@
 //!
 //! This file reads git's own files, which is quick and runs nothing. The others run `git`, through [`Git`].
 
+mod apply;
+mod backup;
 mod command;
 mod status;
 pub mod worktree;
 
+pub use apply::apply;
 pub use command::Git;
 pub use status::Snapshot;
 
@@ -43,16 +46,23 @@ pub fn head(folder: &Path) -> Option<String> {
     let head = read(&git_dir.join("HEAD"))?;
     let commit = match head.trim().strip_prefix("ref: ") {
         None => head,
-        Some(name) => {
-            let common = common_dir(&git_dir);
-            read(&common.join(name)).or_else(|| {
-                let packed = read(&common.join("packed-refs"))?;
-                packed.lines().find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
-            })?
-        }
+        Some(name) => reference(&git_dir, name)?,
     };
     let commit = commit.trim();
     ([40, 64].contains(&commit.len()) && commit.chars().all(|c| c.is_ascii_hexdigit())).then(|| commit.to_owned())
+}
+
+/// False, too, where the repository does not keep its refs in files.
+pub fn has_branch(folder: &Path, branch: &str) -> bool {
+    git_dir(folder).and_then(|dir| reference(&dir, &format!("refs/heads/{branch}"))).is_some()
+}
+
+fn reference(git_dir: &Path, name: &str) -> Option<String> {
+    let common = common_dir(git_dir);
+    read(&common.join(name)).or_else(|| {
+        let packed = read(&common.join("packed-refs"))?;
+        packed.lines().find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
+    })
 }
 
 /// Only a regular file: reading a pipe could take for ever.

@@ -3,10 +3,15 @@
 use super::Git;
 use crate::{
     host::{files, platform},
-    model::{Env, Error, Result, findings::TreeStatus},
+    model::{Env, Error, Result, findings::TreeStatus, id},
 };
 use sha2::{Digest, Sha256};
-use std::{fs, io::Read, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 const PATHS_LISTED: usize = 200;
 /// Past these, a file's size and time stand for its contents.
@@ -23,12 +28,44 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// `None` outside a repository.
-    pub async fn take(folder: &Path, env: &Env) -> Result<Option<Self>> {
-        let Some(root) = super::checkout(folder).map(Path::to_owned) else { return Ok(None) };
+    /// `None` outside a repository. Changes to the files in `aside` are not seen.
+    pub async fn take(folder: &Path, aside: &BTreeSet<PathBuf>, env: &Env) -> Result<Option<Self>> {
+        let Some(root) = super::checkout(folder) else { return Ok(None) };
+        let (mut whole, mut nested) = Self::of_one(root, aside, env).await?;
+        // Git would look into each of these with that repository's own settings, which are not to be obeyed.
+        while let Some(inner) = nested.pop() {
+            let (part, deeper) = Self::of_one(&inner, aside, env).await?;
+            whole.digest = id::sha256(format!("{} {}", whole.digest, part.digest));
+            let name = inner.strip_prefix(root).unwrap_or(&inner).display().to_string();
+            if !part.is_clean() && !whole.status.unstaged.contains(&name) {
+                whole.status.unstaged.push(name);
+            }
+            nested.extend(deeper);
+        }
+        Ok(Some(whole))
+    }
+
+    /// Also gives the repositories inside this one.
+    async fn of_one(root: &Path, aside: &BTreeSet<PathBuf>, env: &Env) -> Result<(Self, Vec<PathBuf>)> {
+        let git = Git::new(root, env)?.wary().await?;
         let args = ["status", "--porcelain=v2", "--branch", "-z", "--untracked-files=all", "--ignore-submodules=dirty"];
-        let listing = Git::new(&root, env)?.wary().await?.run(args).await?;
-        tokio::task::spawn_blocking(move || Some(Self::read(&root, &listing))).await.map_err(Error::internal)
+        let (listing, root, aside) = (git.run(args).await?, root.to_owned(), aside.clone());
+        let read = move || {
+            let (snapshot, modules) =
+                (Self::read(&root, &listing, &aside), super::read(&root.join(".gitmodules")).unwrap_or_default());
+            let submodules =
+                modules.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim_start().strip_prefix('='));
+            let folders = submodules
+                .map(str::trim)
+                .chain(snapshot.status.untracked.iter().filter_map(|path| path.strip_suffix('/')));
+            let is_nested = |folder: &PathBuf| {
+                *folder != root && folder.starts_with(&root) && super::checkout(folder) == Some(folder)
+            };
+            let nested: BTreeSet<_> =
+                folders.filter_map(|folder| root.join(folder).canonicalize().ok()).filter(is_nested).collect();
+            (snapshot, nested.into_iter().collect())
+        };
+        tokio::task::spawn_blocking(read).await.map_err(Error::internal)
     }
 
     pub fn is_clean(&self) -> bool {
@@ -36,7 +73,7 @@ impl Snapshot {
         staged.is_empty() && unstaged.is_empty() && untracked.is_empty()
     }
 
-    fn read(root: &Path, listing: &[u8]) -> Self {
+    fn read(root: &Path, listing: &[u8], aside: &BTreeSet<PathBuf>) -> Self {
         let (mut snapshot, mut digest, mut hashed) = (Self::default(), Sha256::new(), 0);
         let mut records = listing.split(|byte| *byte == 0);
         while let Some(record) = records.next() {
@@ -57,7 +94,7 @@ impl Snapshot {
             let origin = (record[0] == b'2').then(|| records.next()).flatten();
             let path = root.join(platform::path_from_bytes(name));
             let contents = contents(&path, hashed < FILES_HASHED);
-            if files::is_own_output(&path, &contents) {
+            if aside.contains(&path) || files::is_own_output(&path, &contents) {
                 continue;
             }
             hashed += 1;
@@ -111,7 +148,7 @@ mod tests {
                        1 .M N... 1 1 1 a b my file\0\
                        2 R. N... 1 1 1 a b R100 new\0? old\0\
                        ? notes\0";
-        let read = |listing: &str| Snapshot::read(root.path(), listing.as_bytes());
+        let read = |listing: &str| Snapshot::read(root.path(), listing.as_bytes(), &BTreeSet::new());
         let first = read(listing);
         assert_eq!(
             serde_json::json!(first.status),

@@ -40,6 +40,26 @@ pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
         .find(is_program)
 }
 
+pub fn make_link(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+/// Gives `to` the readers and writers of `from`, if both are plain files. Whether it can be run stays as it is.
+pub fn copy_access(from: &Path, to: &Path) -> io::Result<()> {
+    let (was, now) = (fs::symlink_metadata(from)?, fs::symlink_metadata(to)?);
+    let (was_mode, is_program) = (was.permissions().mode(), now.permissions().mode() & 0o100 != 0);
+    let mode = match (was_mode & 0o100 != 0, is_program) {
+        (false, true) => was_mode | (was_mode & 0o444) >> 2,
+        (true, false) => was_mode & !0o111,
+        _ => was_mode,
+    };
+    if was.is_file() && now.is_file() {
+        fs::set_permissions(to, fs::Permissions::from_mode(mode & 0o777))
+    } else {
+        Ok(())
+    }
+}
+
 /// A path as git prints it.
 pub fn path_from_bytes(bytes: &[u8]) -> &Path {
     Path::new(std::ffi::OsStr::from_bytes(bytes))

@@ -11,7 +11,7 @@ use crate::{
         Env, Result,
         job::Job,
         manifest::Run,
-        worktree::{Applied, Changes},
+        worktree::{Applied, Changes, Discarded},
     },
 };
 use axum::{
@@ -113,7 +113,7 @@ pub async fn apply(
     InJob(job): InJob,
     sender: Sender,
     Body(env): Body<Env>,
-) -> Result<Json<Applied>> {
+) -> Result<Json<(Applied, Vec<String>)>> {
     sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("apply a worktree"))?;
     app.jobs.apply(&job, None, &env).await.map(Json)
 }
@@ -122,20 +122,20 @@ pub async fn discard(
     State(app): State<App>,
     InJob(job): InJob,
     sender: Sender,
-    Body(env): Body<Env>,
-) -> Result<Json<bool>> {
+    Body((env, force)): Body<(Env, bool)>,
+) -> Result<Json<Discarded>> {
     sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("discard a worktree"))?;
-    app.jobs.discard(&job, &env).await.map(Json)
+    app.jobs.discard(&job, force, &env).await.map(Json)
 }
 
 pub async fn start_manifest(
     State(app): State<App>,
     sender: Sender,
     Body(manifest): Body<Manifest>,
-) -> Result<Json<(Run, String)>> {
-    let run = app.jobs.run_manifest(manifest, sender.job).await?;
+) -> Result<Json<(Run, String, Vec<String>)>> {
+    let (run, warnings) = app.jobs.run_manifest(manifest, sender.job).await?;
     let url = format!("{}/manifests/{}", app.access.origin(), run.id);
-    Ok(Json((run, url)))
+    Ok(Json((run, url, warnings)))
 }
 
 pub async fn watch_manifest(

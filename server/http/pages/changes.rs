@@ -11,14 +11,14 @@ use crate::{
 use axum::{extract::State, response::Redirect};
 
 pub async fn apply(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    match app.jobs.apply(&job, Some(&form.text("tree")), &env_of(&app, &job).await?).await? {
+    match app.jobs.apply(&job, Some(&form.text("tree")), &env_of(&app, &job).await?).await?.0 {
         Applied::Conflict { conflicts } => Err(Applied::conflict(&conflicts)),
         Applied::Applied { .. } | Applied::Unchanged => Ok(to_job(&app, &job.id)),
     }
 }
 
-pub async fn discard(State(app): State<App>, InJob(job): InJob) -> Result<Redirect> {
-    app.jobs.discard(&job, &env_of(&app, &job).await?).await.map(|_| to_job(&app, &job.id))
+pub async fn discard(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
+    app.jobs.discard(&job, form.get("force").is_some(), &env_of(&app, &job).await?).await.map(|_| to_job(&app, &job.id))
 }
 
 pub async fn review(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {

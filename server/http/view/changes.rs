@@ -5,7 +5,7 @@ use crate::model::{
     Error, Result,
     report::Verdict,
     text,
-    worktree::{ChangedFile, Changes, Worktree},
+    worktree::{ChangedFile, Changes, Worktree, left_out_warning},
 };
 use askama::Template;
 
@@ -31,6 +31,7 @@ struct Diff {
     summary: String,
     files: Vec<FileDiff>,
     is_cut: bool,
+    left_out: Option<String>,
 }
 
 struct FileDiff {
@@ -68,10 +69,15 @@ impl JobChanges {
             reviews: reviews.collect(),
         }
     }
+
+    /// The page says that the worktree holds more than the diff, so whoever discards it has been told.
+    fn warns_of_loss(&self) -> bool {
+        self.diff.as_ref().is_some_and(|diff| diff.as_ref().map_or(true, |diff| diff.left_out.is_some()))
+    }
 }
 
 impl Diff {
-    fn of(Changes { tree, files, patch }: Changes) -> Self {
+    fn of(Changes { tree, files, patch, left_out }: Changes) -> Self {
         let total = |count: fn(&ChangedFile) -> Option<u64>| files.iter().filter_map(count).sum::<u64>();
         let summary = format!(
             "{} · +{} −{}",
@@ -91,6 +97,7 @@ impl Diff {
             tree,
             summary,
             is_cut,
+            left_out: (!left_out.is_empty()).then(|| left_out_warning(&left_out)),
             files: files.into_iter().zip(sections(&patch)).take(FILES_SHOWN).map(shown).collect(),
         }
     }
@@ -112,7 +119,6 @@ fn note(file: &ChangedFile, section: &[&str]) -> Option<&'static str> {
     let says = |start: &str| section.iter().any(|line| line.starts_with(start));
     let notes = [
         (says("new file mode 120000"), "a link"),
-        (says("new file mode 160000"), "a nested repository, which is not applied"),
         (file.added.is_none(), "binary"),
         (says("new file mode 100755"), "new, executable"),
         (says("new file"), "new"),

@@ -149,6 +149,11 @@ impl Written {
     fn into_item(self, id: &str, depends_on: Vec<usize>, folder: &Path, base: &Spec) -> Result<Item> {
         let trimmed = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         let mut spec = base.clone();
+        let named = self.prompt_file.iter().chain(&self.json_schema);
+        let sources = named
+            .filter_map(|file| folder.join(file).canonicalize().ok())
+            .filter(|file| file.to_str().is_some())
+            .collect();
         spec.agent = trimmed(self.agent).ok_or(Error::invalid("It has no `agent`."))?;
         if !is_id(id) {
             return Err(Error::invalid(
@@ -185,7 +190,14 @@ impl Written {
             }
             Some(Worktree::Named(name)) => Some(Checkout::New(trimmed(Some(name)))),
         };
-        Ok(Item { id: id.to_owned(), spec, prompt, depends_on, forward_handoff: self.forward_handoff.unwrap_or(false) })
+        Ok(Item {
+            sources,
+            id: id.to_owned(),
+            spec,
+            prompt,
+            depends_on,
+            forward_handoff: self.forward_handoff.unwrap_or(false),
+        })
     }
 }
 

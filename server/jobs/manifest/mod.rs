@@ -2,6 +2,7 @@
 
 mod file;
 mod limits;
+mod pin;
 mod run;
 
 pub use file::{is_id, read};
@@ -21,6 +22,7 @@ use crate::{
     runtime::{Cast, Live},
     store::{Db, Tx},
 };
+use pin::pin;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
@@ -33,6 +35,7 @@ pub struct Manifest {
     pub results_dir: PathBuf,
     pub limits: Limits,
     pub items: Vec<Item>,
+
     pub env: Env,
 }
 
@@ -44,11 +47,17 @@ pub struct Item {
     /// Positions in the manifest.
     pub depends_on: Vec<usize>,
     pub forward_handoff: bool,
+    /// The files that its prompt and schema were read from.
+    pub sources: Vec<PathBuf>,
 }
 
 impl Jobs {
-    /// Returns once the run is on disk. It then goes on to its end, whether or not anybody waits.
-    pub async fn run_manifest(self: &Arc<Self>, mut manifest: Manifest, parent: Option<Arc<Live>>) -> Result<Run> {
+    /// Returns once the run is on disk. It then goes on to its end, whether or not anybody waits. Also returns warnings.
+    pub async fn run_manifest(
+        self: &Arc<Self>,
+        mut manifest: Manifest,
+        parent: Option<Arc<Live>>,
+    ) -> Result<(Run, Vec<String>)> {
         parent.iter().try_for_each(|parent| parent.may_write_in(&manifest.results_dir))?;
         let project = git::project(&manifest.cwd);
         let mut run = Run {
@@ -69,14 +78,14 @@ impl Jobs {
         }
         let (now, stored) = (trees(&manifest).await, run.clone());
         let start = move |tx: &Tx| {
-            let trees = pin(now, tx.last_trees(&stored)?);
-            tx.start_manifest(&stored, &project, &trees).map(|()| trees)
+            let pinned = pin(now, tx.last_trees(&stored)?);
+            tx.start_manifest(&stored, &project, &pinned.0).map(|()| pinned)
         };
-        let trees = self.store.write(start).await?;
+        let (trees, warnings) = self.store.write(start).await?;
         let stop = parent.as_ref().map_or_else(CancellationToken::new, |parent| parent.cancel.child_token());
 
         run::Runner { jobs: self.clone(), manifest, run: run.clone(), trees, parent, stop }.start();
-        Ok(run)
+        Ok((run, warnings.into_iter().map(String::from).collect()))
     }
 
     /// Returns once more than `seen` of its jobs have ended, or the run has.
@@ -132,35 +141,15 @@ fn outcome_of(job: &Job) -> Outcome {
 }
 
 async fn trees(manifest: &Manifest) -> Trees {
+    // These count through the requests that they make, so that mending one job does not make the others stale.
+    let mut sources = BTreeSet::from([manifest.file.clone()]);
+    for Item { spec, sources: named, .. } in &manifest.items {
+        let agents = spec.agents_dir.clone().unwrap_or(spec.cwd.join(".agents"));
+        sources.extend(named.iter().cloned().chain([agents.join(format!("{}.md", spec.agent))]));
+    }
     let mut trees = Trees::new();
     for cwd in manifest.items.iter().map(|item| &item.spec.cwd).collect::<BTreeSet<_>>() {
-        trees.insert(cwd.clone(), Look::at(cwd, &manifest.env).await.digest);
+        trees.insert(cwd.clone(), Look::apart_from(&sources, cwd, &manifest.env).await.digest);
     }
     trees
-}
-
-/// The jobs' own edits must not make their answers stale. So the last run's digests stand while that run is unfinished,
-/// and afterwards for as long as the code is as it left it.
-fn pin(now: Trees, last: Option<(Trees, Option<Trees>)>) -> Trees {
-    let Some((began, left)) = last else { return now };
-    let choose = |(cwd, digest): (PathBuf, String)| {
-        let stands = left.as_ref().is_none_or(|left| left.get(&cwd) == Some(&digest));
-        let digest = began.get(&cwd).filter(|_| stands).cloned().unwrap_or(digest);
-        (cwd, digest)
-    };
-    now.into_iter().map(choose).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_digest_stands_until_somebody_else_changes_the_code() {
-        let tree = |digest: &str| Trees::from([("/p".into(), digest.to_owned())]);
-        assert_eq!(pin(tree("now"), None), tree("now"));
-        assert_eq!(pin(tree("now"), Some((tree("began"), None))), tree("began"));
-        assert_eq!(pin(tree("left"), Some((tree("began"), Some(tree("left"))))), tree("began"));
-        assert_eq!(pin(tree("now"), Some((tree("began"), Some(tree("left"))))), tree("now"));
-    }
 }

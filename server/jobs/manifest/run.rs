@@ -36,8 +36,16 @@ pub struct Runner {
     pub stop: CancellationToken,
 }
 
-/// What a job that succeeded leaves for those that depend on it.
-type Handoff = Option<String>;
+/// What the rest of the run needs to know of a job that has ended.
+struct Ended {
+    /// Set if it succeeded.
+    handoff: Option<String>,
+    job: String,
+    changed_checkout: bool,
+}
+
+/// A job's prompt, and the jobs that it builds on.
+type Brief = (String, Vec<String>);
 
 impl Runner {
     /// Every result file is claimed under one lock, so that two runs never wait for each other.
@@ -53,7 +61,7 @@ impl Runner {
     async fn run(self: Arc<Self>, claims: Vec<Result<Claimed>>) {
         let (items, backend) = (&self.manifest.items, |position: usize| &*self.run.entries[position].backend);
         let mut waiting: Vec<_> = claims.into_iter().enumerate().collect();
-        let (mut ended, mut busy) = (HashMap::<usize, Handoff>::new(), HashMap::<&str, usize>::new());
+        let (mut ended, mut busy) = (HashMap::<usize, Ended>::new(), HashMap::<&str, usize>::new());
         let mut running = JoinSet::new();
         loop {
             let is_ready = |(position, _): &mut (usize, _)| {
@@ -64,18 +72,22 @@ impl Runner {
                 is_ready
             };
             for (position, claimed) in waiting.extract_if(.., is_ready) {
-                let (runner, prompt) = (self.clone(), self.prompt(&items[position], &ended));
-                running.spawn(async move { (position, runner.carry_out(position, prompt, claimed).await) });
+                let (runner, brief) = (self.clone(), self.brief(&items[position], &ended));
+                running.spawn(async move { (position, runner.carry_out(position, brief, claimed).await) });
             }
             let Some(joined) = running.join_next().await else { break };
-            let Ok((position, handoff)) = joined else { continue };
+            let Ok((position, end)) = joined else { continue };
             busy.entry(backend(position)).and_modify(|count| *count -= 1);
-            ended.insert(position, handoff);
+            ended.insert(position, end);
         }
 
-        let is_finished = !self.is_stopped() && ended.len() == items.len();
-        let (id, left) =
-            (self.run.id.clone(), if is_finished { Some(super::trees(&self.manifest).await) } else { None });
+        let left = match ended.values().any(|job| job.changed_checkout) {
+            _ if self.is_stopped() || ended.len() < items.len() => None,
+            true => Some(super::trees(&self.manifest).await),
+            // Whatever has changed, somebody else changed.
+            false => Some(self.trees.clone()),
+        };
+        let id = self.run.id.clone();
         lock(&self.jobs.manifests).remove(&id);
         while let Err(error) = self
             .jobs
@@ -91,27 +103,27 @@ impl Runner {
         }
     }
 
-    fn prompt(&self, item: &Item, ended: &HashMap<usize, Handoff>) -> Result<String> {
+    fn brief(&self, item: &Item, ended: &HashMap<usize, Ended>) -> Result<Brief> {
         let mut prompt = item.prompt.clone();
         for needed in &item.depends_on {
             let id = &self.manifest.items[*needed].id;
-            let handoff = ended[needed].as_ref().ok_or_else(|| {
+            let handoff = ended[needed].handoff.as_ref().ok_or_else(|| {
                 Error::new(ErrorKind::DependencyFailed, format!("It depends on `{id}`, which did not succeed."))
             })?;
             if item.forward_handoff {
                 prompt += &format!("\n\n## Handoff from the earlier job `{id}`\n\n{handoff}");
             }
         }
-        Ok(prompt)
+        Ok((prompt, item.depends_on.iter().map(|needed| ended[needed].job.clone()).collect()))
     }
 
-    async fn carry_out(&self, position: usize, prompt: Result<String>, claimed: Result<Claimed>) -> Handoff {
+    async fn carry_out(&self, position: usize, brief: Result<Brief>, claimed: Result<Claimed>) -> Ended {
         let item = &self.manifest.items[position];
         let (envelope, outcome) = match self.hold(item, claimed).await {
             Err(error) => self.refused(item, error.into(), false),
             Ok(claim) => {
                 let claim = Arc::new(claim);
-                let ended = self.dispatch(item, prompt, &claim).await;
+                let ended = self.dispatch(item, brief, &claim).await;
                 ended.unwrap_or_else(|refusal| self.refused(item, refusal, !self.is_stopped()))
             }
         };
@@ -124,7 +136,12 @@ impl Runner {
         {
             tracing::error!("could not note a manifest's job: {error}");
         }
-        handoff
+        let could_write =
+            envelope["permission"] != "read-only" && envelope["text_seat"].is_null() && item.spec.worktree.is_none();
+        let changed_checkout = could_write
+            && envelope["workspace_evidence"]["mutation"] != false
+            && envelope["provider_contacted"] == true;
+        Ended { handoff, job: envelope["job_id"].to_string(), changed_checkout }
     }
 
     /// Waits for another run that is getting the same answer, since its result can then be used.
@@ -142,17 +159,20 @@ impl Runner {
     async fn dispatch(
         &self,
         item: &Item,
-        prompt: Result<String>,
+        brief: Result<Brief>,
         claim: &Arc<Claim>,
     ) -> Result<(Value, Outcome), Refusal> {
-        let dispatch = Dispatch { spec: item.spec.clone(), prompt: prompt?, env: self.manifest.env.clone() };
+        let (prompt, builds_on) = brief?;
+        let dispatch = Dispatch { spec: item.spec.clone(), prompt, env: self.manifest.env.clone() };
         let (parent, tree) = (self.parent.clone(), self.trees.get(&item.spec.cwd).cloned());
-        let job =
-            match self.jobs.launch(dispatch, Context { parent, tree, claim: Some(claim), ..Context::default() }).await?
-            {
-                Started::Skipped(envelope) => return Ok((envelope.clone(), Outcome::of(&envelope, true))),
-                Started::Job(job) | Started::Joined(job) => job,
-            };
+        let job = match self
+            .jobs
+            .launch(dispatch, Context { parent, tree, builds_on, claim: Some(claim), ..Context::default() })
+            .await?
+        {
+            Started::Skipped(envelope) => return Ok((envelope.clone(), Outcome::of(&envelope, true))),
+            Started::Job(job) | Started::Joined(job) => job,
+        };
         let wait = || self.jobs.wait(job.id.to_string());
         let job = match self.stop.run_until_cancelled(wait()).await {
             Some(ended) => ended?,

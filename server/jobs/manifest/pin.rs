@@ -1,0 +1,55 @@
+//! Chooses the state of the code that a run's requests are hashed with.
+
+use crate::model::{id, manifest::Trees};
+use std::collections::BTreeSet;
+
+const GOING_ON: &str =
+    "The last run was cut off, so its answers are kept although the code has changed since it began.";
+const STALE: &str = "The code has changed since the last run, so jobs that it finished run again.";
+
+/// The jobs' own edits must not make their answers stale. So the last run's digests stand while that run is unfinished,
+/// and afterwards for as long as the code is as it left it. Also says what the caller may not expect.
+pub fn pin(mut trees: Trees, last: Option<(Trees, Option<Trees>)>) -> (Trees, BTreeSet<&'static str>) {
+    let ((began, left), mut warnings) = (last.unwrap_or_default(), BTreeSet::new());
+    for (cwd, now) in &mut trees {
+        let Some(began) = began.get(cwd) else { continue };
+        match left.as_ref().and_then(|left| left.get(cwd)) {
+            Some(left) if left == now => now.clone_from(began),
+            Some(left) => {
+                warnings.insert(STALE);
+                // The jobs' edits have been undone, and with them their answers.
+                if began == now {
+                    *now = id::sha256(left);
+                }
+            }
+            None => {
+                warnings.extend((began != now).then_some(GOING_ON));
+                now.clone_from(began);
+            }
+        }
+    }
+    (trees, warnings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_stands_until_somebody_else_changes_the_code() {
+        let tree = |digest: &str| Trees::from([("/p".into(), digest.to_owned())]);
+        for (now, left, pinned, warning) in [
+            ("began", None, "began", None),
+            ("edited", None, "began", Some(GOING_ON)),
+            ("left", Some("left"), "began", None),
+            ("edited", Some("left"), "edited", Some(STALE)),
+            ("began", Some("left"), &id::sha256("left"), Some(STALE)),
+        ] {
+            assert_eq!(
+                pin(tree(now), Some((tree("began"), left.map(tree)))),
+                (tree(pinned), warning.into_iter().collect())
+            );
+        }
+        assert_eq!(pin(tree("now"), None), (tree("now"), BTreeSet::new()));
+    }
+}
