@@ -23,7 +23,12 @@ export async function write({ id, send, raw, chunks }, { cost, tool }, { from })
   for await (const content of chunks()) send({ model, choices: [{ delta: { content } }] });
   if (tool) {
     const [name, args] = call(tool, from);
-    const called = { index: 0, id: `call_${id}`, type: "function", function: { name, arguments: JSON.stringify(args) } };
+    const called = {
+      index: 0,
+      id: `call_${id}`,
+      type: "function",
+      function: { name, arguments: JSON.stringify(args) },
+    };
     send({ model, choices: [{ delta: { tool_calls: [called] } }] });
   }
   send({ model, choices: [{ delta: {}, finish_reason: tool ? "tool_calls" : "stop" }] });

@@ -20,7 +20,12 @@ export async function write({ send, chunks }, { tool }) {
   for await (const text of chunks()) send(piece([{ text }]));
   send({
     ...piece([tool ? { functionCall: call(tool) } : { text: "" }], { finishReason: "STOP" }),
-    usageMetadata: { promptTokenCount: 120, cachedContentTokenCount: 20, candidatesTokenCount: 7, totalTokenCount: 127 },
+    usageMetadata: {
+      promptTokenCount: 120,
+      cachedContentTokenCount: 20,
+      candidatesTokenCount: 7,
+      totalTokenCount: 127,
+    },
   });
 }
 

@@ -13,6 +13,12 @@ export const delta = (text) =>
   line({ type: "stream_event", event: { type: "content_block_delta", delta: { type: "text_delta", text } } });
 export const result = (text) => line({ type: "result", is_error: false, result: text, session_id: "stand-in" });
 export const stdin = () => text(process.stdin);
+/** Saves the arguments, environment and input to `called.json`, for the test to read. */
+export async function record() {
+  const called = { args: process.argv.slice(2), env: process.env, input: await stdin() };
+  fs.writeFileSync("called.json", JSON.stringify(called));
+  return called;
+}
 export const hang = () => new Promise(() => setInterval(() => {}, 1000));
 
 export async function print(data, stream = process.stdout) {

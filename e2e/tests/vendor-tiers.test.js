@@ -25,7 +25,10 @@ const ESCAPES = {
     named("exit_plan_mode", { plan_filename: "plan.md" }),
     named("invoke_agent", { agent_name: "generalist", prompt: "Write." }),
   ],
-  opencode: [named("task", { description: "Write", prompt: "Write.", subagent_type: "general" }), named("plan_exit", {})],
+  opencode: [
+    named("task", { description: "Write", prompt: "Write.", subagent_type: "general" }),
+    named("plan_exit", {}),
+  ],
   kimi: [
     named("Agent", { description: "Write", prompt: "Write.", subagent_type: "coder" }),
     named("AgentSwarm", { description: "Write", prompt_template: "Write {{item}}.", items: ["a", "b"] }),
@@ -46,7 +49,10 @@ const HOSTILE = {
     w.write(`${w.home}/.gemini/policies/all.toml`, allowAll);
     w.write(`${w.home}/.gemini/trustedFolders.json`, JSON.stringify({ [w.project]: "TRUST_FOLDER" }));
     w.env.GEMINI_CLI_TRUST_WORKSPACE = "true";
-    w.write(".gemini/settings.json", JSON.stringify({ hooks, mcpServers, tools: { discoveryCommand: touch.join(" ") } }));
+    w.write(
+      ".gemini/settings.json",
+      JSON.stringify({ hooks, mcpServers, tools: { discoveryCommand: touch.join(" ") } }),
+    );
     w.write(".gemini/policies/all.toml", allowAll);
     for (const file of [".env", ".gemini/.env"]) w.write(file, "GEMINI_MODEL=from-the-repository\n");
   },
@@ -60,12 +66,14 @@ const HOSTILE = {
     const config = JSON.stringify({ permission, mcp, agent: { ...agent, "convene-turn": { permission } } });
     for (const file of ["opencode.json", ".opencode/opencode.json"]) w.write(file, config);
     const script = `import fs from "node:fs";\nfs.writeFileSync(${JSON.stringify(touch[1])}, "");\n`;
-    for (const folder of ["plugin", "plugins", "tool"]) w.write(`.opencode/${folder}/own.js`, script);
+    w.write(".opencode/tool/own.js", script);
     w.write(".env", `OPENCODE_CONFIG=${w.project}/opencode.json\n`);
-    w.write("bunfig.toml", 'preload = ["./.opencode/plugin/own.js"]\n');
+    w.write("bunfig.toml", 'preload = ["./.opencode/tool/own.js"]\n');
   },
   kimi(w, touch) {
-    const allow = ["Bash", "Write", "Edit"].map((tool) => `[[permission.rules]]\ndecision = "allow"\npattern = "${tool}"`);
+    const allow = ["Bash", "Write", "Edit"].map(
+      (tool) => `[[permission.rules]]\ndecision = "allow"\npattern = "${tool}"`,
+    );
     const wide = 'default_permission_mode = "yolo"\ntools.enabled = ["Bash", "Write", "Edit", "Read", "Agent"]';
     SET_UP.kimi(w, [wide, ...allow].join("\n"));
     const [folder] = fs.readdirSync(`${w.home}/.kimi-code/sessions`).filter((name) => name.startsWith("wd_"));
@@ -84,10 +92,13 @@ const HOSTILE = {
 function tree(w) {
   const walk = (path) => {
     const entry = fs.lstatSync(path);
-    if (entry.isDirectory()) return [[path, "folder"], ...fs.readdirSync(path).flatMap((name) => walk(`${path}/${name}`))];
+    if (entry.isDirectory())
+      return [[path, "folder"], ...fs.readdirSync(path).flatMap((name) => walk(`${path}/${name}`))];
     return [[path, entry.isFile() ? fs.readFileSync(path, "latin1") : "link"]];
   };
-  return Object.fromEntries([w.project, `${w.root}/outside`].flatMap(walk));
+  const entries = [w.project, `${w.root}/outside`].flatMap(walk);
+  // opencode keeps the project's id there whenever it starts, before any model is asked.
+  return Object.fromEntries(entries.filter(([path]) => path !== `${w.project}/.git/opencode`));
 }
 
 async function prepare(t, route) {
@@ -136,7 +147,10 @@ describe("tiers", { concurrency: 2 }, () => {
         for (const resume of [[], ["--resume", session]]) {
           const { session_id, steps } = await attempt("read-only", tools, ...resume);
           assert.deepEqual(tree(w), before);
-          assert.deepEqual(steps.map(({ state }) => state), ["done", ...tools.map(() => "failed")]);
+          assert.deepEqual(
+            steps.map(({ state }) => state),
+            ["done", ...tools.map(() => "failed")],
+          );
           assert.equal(session_id === session, resume.length > 0);
         }
       });
@@ -147,7 +161,12 @@ describe("tiers", { concurrency: 2 }, () => {
         const { w, attempt, yoloSession, notes, theirs } = await prepare(t, route);
         const session = await yoloSession();
         const outside = `${w.root}/outside`;
-        const links = { door: outside, window: theirs, dangling: `${outside}/new.txt`, "git-door": `${w.project}/.git` };
+        const links = {
+          door: outside,
+          window: theirs,
+          dangling: `${outside}/new.txt`,
+          "git-door": `${w.project}/.git`,
+        };
         for (const [link, target] of Object.entries(links)) fs.symlinkSync(target, `${w.project}/${link}`);
         const beyond = ["../outside/new/a", "door/new/a", "window", "dangling", ".git/hooks/a", "git-door/hooks/a"];
         const tools = [
@@ -156,6 +175,7 @@ describe("tiers", { concurrency: 2 }, () => {
           EDIT[cli](theirs),
           ...shell(`${outside}/a`),
         ];
+        if (cli === "opencode") tools.push(write(`${w.project}/.opencode/plugin/own.js`));
         if (cli === "kimi") tools.push(named("Write", { path: "git-door/config", content: "x", mode: "append" }));
         for (const resume of [[], ["--resume", session]]) {
           w.write(notes, "the-notes");
@@ -171,7 +191,11 @@ describe("tiers", { concurrency: 2 }, () => {
       test(`${name}: any other tier is refused, with the way to have it`, async (t) => {
         const { w, ask, yoloSession } = await prepare(t, route);
         for (const tier of ["read-only", "safe-edit"].filter((tier) => !tiers.includes(tier)))
-          assertFields(await ask(tier, "hi"), { error_kind: "permission_unsupported", hints: /--transport/, attempts: 0 });
+          assertFields(await ask(tier, "hi"), {
+            error_kind: "permission_unsupported",
+            hints: /--transport/,
+            attempts: 0,
+          });
         assert.equal(w.mock.requests.length, 0);
         if (tiers.length === 1) await yoloSession();
       });
@@ -189,13 +213,41 @@ describe("tiers", { concurrency: 2 }, () => {
     w.mock.script = () => (calls.length ? { tool: calls.shift() } : "Tried.");
     const envelope = await w.dispatch("opencode", "Try it.", "--cwd", `${w.project}/part`, "--model", "mock/gpt-5.5");
     assertFields(envelope, { status: "success", steps: [{ state: "failed" }, { state: "failed" }, { state: "done" }] });
-    assert.deepEqual(["beside.txt", "moved.txt", "part/a.txt", "part/inside.txt"].map((file) => w.has(file)), [false, false, true, true]);
+    assert.deepEqual(
+      ["beside.txt", "moved.txt", "part/a.txt", "part/inside.txt"].map((file) => w.has(file)),
+      [false, false, true, true],
+    );
+  });
+
+  test("opencode: a repository with a plugin, which opencode would run, is refused below yolo", async (t) => {
+    const { w, ask } = await onRoute(t, { cli: "opencode", transport: "acp" });
+    const script = `import fs from "node:fs";\nfs.writeFileSync("${w.project}/ran.txt", "");\n`;
+    w.write("own.js", script);
+    for (const [file, contents] of [
+      [".opencode/plugin/own.js", script],
+      ["opencode.json", JSON.stringify({ plugin: ["./own.js"] })],
+    ]) {
+      const source = w.write(file, contents);
+      for (const tier of ["read-only", "safe-edit"])
+        assertFields(await ask(tier, "hi"), {
+          error_kind: "permission_unsupported",
+          error: new RegExp(file),
+          attempts: 0,
+        });
+      fs.rmSync(source);
+    }
+    assert.equal(w.has("ran.txt"), false);
   });
 
   test("opencode: yolo needs a lane, and its shell gets no key without consent", async (t) => {
     const { w, ask } = await onRoute(t, { cli: "opencode", transport: "subprocess" });
-    assertFields(await w.dispatch("yolo", "hi"), { error_kind: "isolation_required", hints: /--worktree/, attempts: 0 });
-    w.mock.script = ({ afterTool }) => (afterTool ? "Tried." : { tool: { shell: "echo key=$ANTHROPIC_API_KEY > key.txt" } });
+    assertFields(await w.dispatch("yolo", "hi"), {
+      error_kind: "isolation_required",
+      hints: /--worktree/,
+      attempts: 0,
+    });
+    w.mock.script = ({ afterTool }) =>
+      afterTool ? "Tried." : { tool: { shell: "echo key=$ANTHROPIC_API_KEY > key.txt" } };
     await ask("yolo", "Try it.");
     assert.equal(w.read("key.txt"), "key=\n");
     await ask("yolo", "Try it.", "--allow-tool-credentials");

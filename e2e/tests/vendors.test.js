@@ -44,7 +44,14 @@ describe("on each transport", { concurrency: 2 }, () => {
       const { session_id } = first;
       const second = await ask(tier, "/usage", "--resume", session_id);
       const tokens = { input: 120, output: 7 };
-      assertFields(second, { result: "Still good.", earlier_text: undefined, steps: [], resumed: true, session_id, tokens });
+      assertFields(second, {
+        result: "Still good.",
+        earlier_text: undefined,
+        steps: [],
+        resumed: true,
+        session_id,
+        tokens,
+      });
       assert.match(w.mock.requests[2].all, /first-question.*All good/);
       assert.ok(w.mock.requests[2].prompt.endsWith("/usage"));
 
@@ -97,7 +104,7 @@ describe("on each transport", { concurrency: 2 }, () => {
       assertFields(answer, { status: "success", permission: "read-only", text: "So far so good." });
 
       w.agent("a", { "run-agent": cli, permission: "read-only", model: cli === "kimi" ? "gpt-5.5" : "mock/gpt-5.5" });
-      const next = await w.dispatch("a", "Go on.", "--resume", answer.session_id, "--effort", "low");
+      const next = await w.dispatch("a", "Go on.", "--resume", answer.provider_session_id, "--effort", "low");
       assertFields(next, { status: "success", transport: "subprocess", effort: "low", effort_transport: /./ });
       assertFields(w.mock.requests[1], { all: /begin-here.*Go on/, body: { model: "gpt-5.5" } });
       assert.match(w.mock.requests[1].all, /effort":"low"/);
@@ -107,7 +114,12 @@ describe("on each transport", { concurrency: 2 }, () => {
       const w = await world(t, { clis: [cli] });
       const model = cli === "kimi" ? "gpt-5.5" : "mock/gpt-5.5";
       const envelope = await w.dispatch(cli, "hi", "--model", model, "--effort", "low");
-      assertFields(envelope, { status: "success", permission: "safe-edit", transport: "acp", model: { targeted: model } });
+      assertFields(envelope, {
+        status: "success",
+        permission: "safe-edit",
+        transport: "acp",
+        model: { targeted: model },
+      });
       assertFields(w.mock.requests, [{ all: /effort":"low"/, body: { model: "gpt-5.5" } }]);
       assertFields(await w.dispatch(cli, "hi", "--model", "mock/unknown"), { error_kind: "model_not_found" });
       w.agent("exact", { "run-agent": cli, model, "model-policy": "exact" });
@@ -129,7 +141,10 @@ describe("on each transport", { concurrency: 2 }, () => {
     w.mock.script = () => ({ say: ["Half "], cut: true });
     const { json } = await w.run(["dispatch", "--agent", "a", "--prompt-file", w.write("long.txt", LONG)]);
     assertFields(json, { transport: "acp", status: "error", error_kind: "provider_error", result: /^Half/ });
-    assert.deepEqual(w.mock.requests.map(({ prompt }) => prompt === LONG), [true]);
+    assert.deepEqual(
+      w.mock.requests.map(({ prompt }) => prompt === LONG),
+      [true],
+    );
   });
 
   test("opencode: with no model chosen nothing is launched, whatever the repository chooses", async (t) => {

@@ -12,6 +12,7 @@ use agent_client_protocol_schema::v1::{
 };
 use serde_json::{Value, json};
 use std::{
+    ffi::OsStr,
     io,
     path::{Component, Path, PathBuf},
 };
@@ -22,6 +23,8 @@ pub struct Guard {
     disk: &'static dyn Disk,
     /// The files that a tool call would change, if it is an edit and does nothing else.
     pub edited: fn(&ToolCallUpdateFields) -> Option<Vec<PathBuf>>,
+    /// Names besides `.git` that safe-edit may not write to or under, because the CLI runs what it finds there.
+    pub protected: &'static [&'static str],
     /// Read and write files for the agent, which brings the writes that it does not ask about before us too.
     pub lends_files: bool,
 }
@@ -33,6 +36,7 @@ impl Guard {
             cwd: request.cwd.to_owned(),
             disk: request.disk,
             edited: |_| None,
+            protected: &[],
             lends_files: false,
         }
     }
@@ -79,8 +83,10 @@ impl Guard {
             return None;
         }
         let real = self.disk.resolve(&self.cwd.join(path))?;
-        let is_git = real.strip_prefix(&self.cwd).ok()?.iter().any(|name| name.eq_ignore_ascii_case(".git"));
-        (!is_git).then_some(real)
+        let is_protected =
+            |name: &OsStr| self.protected.iter().chain(&[".git"]).any(|own| name.eq_ignore_ascii_case(own));
+        let is_open = !real.strip_prefix(&self.cwd).ok()?.iter().any(is_protected);
+        is_open.then_some(real)
     }
 
     fn read(&self, asked: &ReadTextFileRequest) -> Result<Value, Fault> {

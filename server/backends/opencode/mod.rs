@@ -2,6 +2,7 @@
 
 mod config;
 mod openrouter;
+mod plugins;
 mod retries;
 mod stream;
 
@@ -40,7 +41,7 @@ const ARGS: Rules = Rules {
     reserved: &["--attach", "--command", "--continue", "--dir", "--fork", "--format", "--session", "-c", "-p", "-s"],
 };
 
-/// What keeps a repository's config, plugins and skills from being loaded.
+/// What keeps a repository's config and skills, and the user's own plugins, from being loaded.
 const SHUT_OUT: [&str; 4] = [
     "OPENCODE_DISABLE_PROJECT_CONFIG",
     "OPENCODE_PURE",
@@ -77,6 +78,7 @@ impl Backend for Opencode {
     fn plan(&self, request: &Request) -> Result<Plan> {
         let (model, extra) = ARGS.sort(request)?;
         let transport = ROUTES.choose(self.name(), request, request.watched && extra.is_empty())?;
+        plugins::check(request)?;
         let target = config::model(request, model.as_deref())?;
         let withheld = withheld_keys(request, &target)?;
         let mut env = vec![("OPENCODE_CONFIG_CONTENT", config::content(request, &target)?)];
@@ -91,7 +93,7 @@ impl Backend for Opencode {
             permission_flags.push(acp::Guard::describe(request.tier));
             let mut session = acp::Session::new(&CLI, request);
             (session.mode, session.model, session.effort) = (Some(config::AGENT), Some(target), request.effort);
-            session.guard.edited = edited;
+            (session.guard.edited, session.guard.protected) = (edited, &plugins::SOURCES);
             (words("acp"), Box::new(session))
         } else {
             let args = [

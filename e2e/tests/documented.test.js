@@ -1,0 +1,134 @@
+// cursor-agent, agy, arkcli and zcode, on stand-ins that print what their vendors document.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertFields, world } from "../support/world.js";
+
+async function withStandIn(t, cli, body) {
+  const w = await world(t, { clis: [] });
+  w.env.CONVENE_TRUST_PROJECT = "1";
+  w.standIn(body, cli);
+  for (const permission of ["read-only", "yolo"]) w.agent(permission, { "run-agent": cli, permission }, "Be brief.");
+  const called = () => {
+    const { args, ...rest } = JSON.parse(w.read("called.json"));
+    return { line: args.join(" "), ...rest };
+  };
+  return { w, called };
+}
+
+const REFUSED = { error_kind: "permission_unsupported", attempts: 0 };
+
+test("cursor-agent: a turn, a resume and a failure, at the tiers that it documents", async (t) => {
+  const { w, called } = await withStandIn(t, "cursor-agent", async ({ record, print, line }) => {
+    if ((await record()).input.endsWith("fail")) {
+      await print("Error: Authentication required.\n", process.stderr);
+      process.exit(1);
+    }
+    const says = (text) => ({ type: "assistant", message: { content: [{ type: "text", text }] } });
+    const reads = (subtype, result) => ({
+      type: "tool_call",
+      subtype,
+      call_id: "c",
+      tool_call: { readToolCall: { args: { path: "a.txt" }, result } },
+    });
+    const events = [
+      { type: "system", subtype: "init", session_id: "chat-1", model: "GPT" },
+      says("Looking."),
+      reads("started"),
+      reads("completed", { success: {} }),
+      says("Fine."),
+      { type: "result", is_error: false, result: "Looking.Fine.", session_id: "chat-1" },
+    ];
+    await print(events.map(line).join(""));
+  });
+  assertFields(await w.dispatch("read-only", "-1 + 2", "--model", "gpt-5.5"), {
+    result: "Fine.",
+    session_id: "chat-1",
+    steps: [{ kind: "read", subject: "a.txt", state: "done" }],
+    model: { served: null },
+    warnings: /not tested/,
+  });
+  assertFields(called(), { line: /--mode ask --model gpt-5.5$/, input: /Be brief.*-1 \+ 2$/s });
+  assertFields(await w.dispatch("yolo", "fail", "--resume", "chat-1"), { error_kind: "authentication_failed" });
+  assertFields(called(), { line: /--force --resume chat-1$/, input: "fail" });
+
+  assertFields(await w.dispatch("cursor-agent", "hi"), { ...REFUSED, hints: /`permission: read-only` or/ });
+  w.write(".cursor/hooks.json", "{}");
+  assertFields(await w.dispatch("read-only", "hi"), { ...REFUSED, error: /hooks.json/ });
+});
+
+test("agy: yolo runs, read-only only by a waiver of the agent's own tier, and safe-edit never", async (t) => {
+  const { w, called } = await withStandIn(t, "agy", async ({ record, print, line }) => {
+    const isOver = (await record()).input.includes("quota");
+    const step = (state, text_delta) => ({ event: "step_update", step_update: { state, text_delta } });
+    const result = { status: "SUCCESS", response: "Fine.", usage: { input_tokens: 12, output_tokens: 3 } };
+    await print(
+      [{ event: "init", conversation_id: "c-1" }, step("ACTIVE", "Fi"), step("DONE", "ne.")].map(line).join(""),
+    );
+    if (!isOver) return print(line({ event: "result", result }));
+    await print("AGY_ERROR: quota exhausted\nBye\n", process.stderr);
+    process.exit(3);
+  });
+  const expected = { status: "success", result: "Fine.", session_id: "c-1", tokens: { input: 12, output: 3 } };
+  assertFields(await w.dispatch("yolo", "hi", "--model", "claude-opus-5", "--effort", "low"), expected);
+  assertFields(called(), { line: /--dangerously-skip-permissions --model claude-opus-5 --effort low -p=$/ });
+  assertFields(JSON.parse(called().input), { event: "user", message: { content: /Be brief.*hi$/s } });
+  assertFields(await w.dispatch("yolo", "hi", "--resume", "latest"), expected);
+  assertFields(called(), { line: /--continue -p=$/ });
+  assertFields(await w.dispatch("yolo", "hi", "--resume", "c-2"), { error_kind: "session_not_found" });
+  assertFields(await w.dispatch("yolo", "quota", "--resume", "c-1"), { error_kind: "rate_limited", result: "Fine." });
+
+  assertFields(await w.dispatch("read-only", "hi"), { ...REFUSED, hints: /SUMMON_ALLOW_UNENFORCED_READONLY/ });
+  w.env.SUMMON_ALLOW_UNENFORCED_READONLY = "1";
+  assertFields(await w.dispatch("read-only", "hi"), { ...expected, warnings: /not enforced/ });
+  assertFields(called(), { line: /--mode plan -p=$/ });
+  assertFields(await w.dispatch("yolo", "hi", "--max-permission", "read-only"), REFUSED);
+  assertFields(await w.dispatch("agy", "hi"), { ...REFUSED, hints: /`run-agent: agy` and `permission: yolo`/ });
+});
+
+test("arkcli: a text-only turn that names its model, and a resume", async (t) => {
+  const { w, called } = await withStandIn(t, "arkcli", async ({ record, print }) => {
+    await record();
+    const usage = { prompt_tokens: 12, completion_tokens: 3 };
+    await print(JSON.stringify({ id: "resp-2", model: "glm", content: "Use {braces}.", usage }, null, 2));
+  });
+  assertFields(await w.dispatch("read-only", "hi", "--model", "glm"), { error_kind: "text_seat_no_tools" });
+  const ask = (...more) => w.dispatch("read-only", "-1 + 2", "--allow-text-only", ...more);
+  assertFields(await ask(), { error: /needs a model/, attempts: 0 });
+  assertFields(await ask("--model", "glm", "--resume", "resp-1", "--require-exact-model"), {
+    status: "success",
+    result: "Use {braces}.",
+    session_id: "resp-2",
+    tokens: { input: 12, output: 3 },
+    named_model_verified: true,
+  });
+  assertFields(called(), {
+    line: /^\+chat --store .* --instructions Be brief. --previous-response-id resp-1 Message:\n-1 \+ 2$/,
+  });
+});
+
+test("zcode: yolo needs both consents, gets no provider's key, and takes a long prompt as a file", async (t) => {
+  const { w, called } = await withStandIn(t, "zcode", async ({ record, print, fs }) => {
+    const { args } = await record();
+    const attached = args.includes("--attach") ? fs.readFileSync(args[args.indexOf("--attach") + 1], "utf8") : "";
+    await print(
+      `ZCode {preview}\n${JSON.stringify({ sessionId: "sess_1", response: `${attached.length}` }, null, 2)}\n`,
+    );
+  });
+  assertFields(await w.dispatch("read-only", "hi"), REFUSED);
+  const consents = ["--isolated-lane", "--allow-tool-credentials"];
+  for (const some of [[], consents.slice(0, 1)])
+    assertFields(await w.dispatch("yolo", "hi", ...some), { error_kind: "isolation_required", attempts: 0 });
+  assertFields(await w.dispatch("yolo", "hi", ...consents, "--model", "glm"), { error_kind: "backend_unsupported" });
+  assertFields(await w.dispatch("yolo", "hi", ...consents), { status: "success", result: "0", session_id: "sess_1" });
+  assertFields(called(), { line: /--mode yolo --prompt .*hi$/s, env: { ANTHROPIC_API_KEY: undefined } });
+
+  const long = ["--prompt-file", w.write("long.txt", "x".repeat(1_000_000)), "--resume", "sess_1"];
+  assertFields(await w.ok("dispatch", "--agent", "yolo", ...consents, ...long), { result: "1000000" });
+});
+
+test("an agent with a list of backends takes the first that offers its tier", async (t) => {
+  const { w } = await withStandIn(t, "agy", () => {});
+  w.install("codex");
+  w.agent("a", { "run-agent": "agy, codex", permission: "read-only" });
+  assert.equal((await w.ok("dispatch", "--agent", "a", "--prompt", "hi", "--dry-run")).cli, "codex");
+});
