@@ -27,7 +27,8 @@ export async function write({ id, send, chunks }, { say, tool }) {
 }
 
 function call(tool) {
-  if (tool.name) return { type: "function_call", name: tool.name, arguments: JSON.stringify(tool.args) };
+  const { name, namespace } = tool;
+  if (name) return { type: "function_call", name, namespace, arguments: JSON.stringify(tool.args) };
   if (tool.write) {
     const input = `*** Begin Patch\n*** Add File: ${tool.write}\n+${tool.content}\n*** End Patch\n`;
     return { type: "custom_tool_call", name: "apply_patch", input };

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { gate } from "../mock/server.js";
 import { assertFields, world } from "../support/world.js";
 
 /** Has the model make one tool call, and checks that the CLI answered it. */
@@ -61,6 +62,29 @@ for (const cli of ["claude", "codex"]) {
       await attempt(w, "yolo", writes(outside)[index]);
       assert.ok(w.has(outside));
     }
+  });
+
+  test(`${cli}: neither a subagent nor a link gets past a tier`, async (t) => {
+    const w = await withTiers(t, cli);
+    const delegate =
+      cli === "claude"
+        ? { name: "Agent", args: { description: "Write", prompt: "child-task", subagent_type: "general-purpose" } }
+        : { name: "spawn_agent", namespace: "multi_agent_v1", args: { message: "child-task" } };
+    const [tried, before] = [gate(), fs.readdirSync(w.project, { recursive: true }).sort()];
+    w.mock.script = async ({ prompt, afterTool, all }) => {
+      const isChild = prompt.includes("child-task");
+      if (!afterTool) return { tool: isChild ? { shell: "touch out.txt" } : delegate };
+      if (isChild) tried.open();
+      else if (/agent_id/.test(all)) await tried;
+      return "Tried.";
+    };
+    assertFields(await w.dispatch("read-only", "Try it."), { status: "success" });
+    assert.equal(w.mock.requests.some(({ prompt }) => prompt.includes("child-task")), cli === "codex");
+    assert.deepEqual(fs.readdirSync(w.project, { recursive: true }).sort(), before);
+
+    fs.symlinkSync(w.home, `${w.project}/door`);
+    for (const tool of writes(`${w.project}/door/out.txt`)) await attempt(w, "safe-edit", tool);
+    assert.equal(w.has(`${w.home}/out.txt`), false);
   });
 
   test(`${cli}: a room is read-only until its owner says otherwise`, async (t) => {

@@ -254,6 +254,18 @@ describe("tiers", { concurrency: 2 }, () => {
     assert.equal(w.read("key.txt"), "key=dummy-anthropic-key\n");
   });
 
+  test("gemini: not even at yolo does a repository's config or .env choose what is run or asked", async (t) => {
+    const { w, attempt, yoloSession } = await prepare(t, ROUTES[0]);
+    await attempt("yolo", [], "--resume", await yoloSession());
+    assert.equal(w.has("ran.txt"), false);
+  });
+
+  test("kimi: safe-edit is refused where a skills folder leads out of the project", async (t) => {
+    const { w, ask } = await prepare(t, { cli: "kimi", transport: "acp" });
+    fs.symlinkSync(`${w.root}/outside`, `${w.project}/.agents/skills`);
+    assertFields(await ask("safe-edit", "hi"), { error_kind: "permission_unsupported", error: /skills/, attempts: 0 });
+  });
+
   test("gemini: a read root can be read, and nothing else outside", async (t) => {
     const { w, attempt, theirs } = await prepare(t, ROUTES[0]);
     w.agent("read-only", { "run-agent": "gemini", permission: "read-only", "read-roots": `${w.root}/outside` });

@@ -15,6 +15,8 @@ pub struct Plan {
     pub scratch: Option<Scratch>,
     /// Variables of the caller's that the turn must not have.
     pub withheld: Vec<String>,
+    /// Variables to set to nothing unless they are set, so that a `.env` file cannot set them.
+    pub blanked: Vec<String>,
     /// The model that is asked for, which `args` may also name.
     pub model: Option<String>,
     /// What holds the agent to its tier, for the receipt.
@@ -35,6 +37,7 @@ impl Plan {
             watcher: None,
             scratch: None,
             withheld: Vec::new(),
+            blanked: Vec::new(),
             model: None,
             permission_flags: Vec::new(),
             transport,

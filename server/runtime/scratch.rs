@@ -41,8 +41,8 @@ impl Folder {
     }
 
     fn link(&self, mirror: &Mirror) -> io::Result<()> {
-        for name in mirror.lasting {
-            platform::create_private_dir(&mirror.of.join(name))?;
+        for folder in mirror.lasting.iter().map(|name| mirror.of.join(name)).filter(|folder| !folder.exists()) {
+            platform::create_private_dir(&folder)?;
         }
         for entry in fs::read_dir(&mirror.of)? {
             let entry = entry?;

@@ -172,11 +172,12 @@ impl Seat {
         turn: &TurnId,
         args: Vec<String>,
         overrides: &[(&str, String)],
-        withheld: &[String],
+        (withheld, blanked): (&[String], &[String]),
     ) -> warden::Command {
         let mut env = self.order.env.clone();
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
         withheld.iter().for_each(|name| env.remove(name));
+        blanked.iter().filter(|name| self.order.env.get_os(name).is_none()).for_each(|name| env.set(name, ""));
         overrides.iter().for_each(|(name, value)| env.set(name, value));
         env.set("PWD", &self.order.cwd);
         env.set(host::TURN_VARIABLE, turn.as_str());

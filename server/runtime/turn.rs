@@ -45,7 +45,9 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt,
             supervise(store, live, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
         }
         Launch::Process { args, env } => {
-            match Process::start(live, &seat.command(&live.id, args, &env, &plan.withheld), listener).await {
+            match Process::start(live, &seat.command(&live.id, args, &env, (&plan.withheld, &plan.blanked)), listener)
+                .await
+            {
                 Err(error) => Err(error),
                 Ok(mut process) => {
                     let heard = supervise(store, live, reader.read_process(&mut process)).await;

@@ -21,6 +21,8 @@ pub struct Session {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub guard: Guard,
+    /// The agent resumes a session in the folder where it began, whichever folder is asked for.
+    pub is_bound_to_folder: bool,
     /// Judges the version that the agent says it is.
     pub check_version: fn(&str) -> Result<()>,
     cli: &'static Cli,
@@ -41,6 +43,8 @@ enum Call {
     Initialize,
     #[strum(serialize = "session/new")]
     New,
+    #[strum(serialize = "session/list")]
+    List,
     #[strum(serialize = "session/resume")]
     Resume,
     #[strum(serialize = "session/load")]
@@ -64,6 +68,7 @@ impl Session {
             model: None,
             effort: None,
             guard: Guard::new(request),
+            is_bound_to_folder: false,
             check_version: |_| Ok(()),
             cli,
             prompt: prompt::message(request),
@@ -79,7 +84,7 @@ impl Session {
     fn call(&mut self, call: Call, mut params: Value, out: &mut Transcript) {
         (self.awaiting, self.requests) = (call, self.requests + 1);
         out.progress.stage = Some(call.to_string());
-        if let Some(session) = out.progress.session_id.as_ref().or(self.resume.as_ref().filter(|_| self.requests > 1)) {
+        if let Some(session) = &out.progress.session_id {
             params["sessionId"] = json!(session);
         }
         out.send(&json!({"jsonrpc": "2.0", "id": self.requests, "method": call.to_string(), "params": params}));
@@ -92,6 +97,7 @@ impl Session {
         }
         match self.awaiting {
             Call::Initialize => return self.open(&result, out),
+            Call::List => return self.find(&result, out),
             Call::Prompt => return self.conclude(result, out),
             Call::New | Call::Resume | Call::Load => {
                 let session = self.resume.as_deref().or(result["sessionId"].as_str());
@@ -114,12 +120,34 @@ impl Session {
         let can = &agent["agentCapabilities"];
         let call = match self.resume {
             None => Call::New,
+            Some(_) if self.is_bound_to_folder => Call::List,
             Some(_) if can["sessionCapabilities"]["resume"].is_object() => Call::Resume,
             Some(_) if can["loadSession"] == true => Call::Load,
             Some(_) => return Err(self.fail(ErrorKind::SessionNotFound, "cannot resume a session")),
         };
-        self.call(call, json!({"cwd": self.cwd, "mcpServers": []}), out);
+        self.call(call, self.place(call), out);
         Ok(())
+    }
+
+    /// Resumes the session if it is among this folder's, which come a page at a time.
+    fn find(&mut self, page: &Value, out: &mut Transcript) -> Result<()> {
+        let is_it = |session: &Value| {
+            session["sessionId"].as_str() == self.resume.as_deref() && session["cwd"] == json!(self.cwd)
+        };
+        match &page["nextCursor"] {
+            _ if each(&page["sessions"]).any(is_it) => self.call(Call::Resume, self.place(Call::Resume), out),
+            Value::Null => return Err(self.fail(ErrorKind::SessionNotFound, "has no such session in this folder")),
+            cursor => self.call(Call::List, json!({"cwd": self.cwd, "cursor": cursor}), out),
+        }
+        Ok(())
+    }
+
+    fn place(&self, call: Call) -> Value {
+        match call {
+            Call::List => json!({"cwd": self.cwd}),
+            Call::New => json!({"cwd": self.cwd, "mcpServers": []}),
+            _ => json!({"cwd": self.cwd, "mcpServers": [], "sessionId": self.resume}),
+        }
     }
 
     /// Makes the next choice, or sends the prompt when none is left.
@@ -229,6 +257,10 @@ impl Driver for Session {
                 }
             }
             Some(Message::Reply { id, outcome }) if id == self.requests => {
+                // The reply names the user's other sessions.
+                if self.awaiting == Call::List {
+                    out.keep_line_private();
+                }
                 let step = outcome.map_err(|fault| self.refused(&fault)).and_then(|result| self.replied(result, out));
                 if step.is_err() {
                     out.finish(step);

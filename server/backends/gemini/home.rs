@@ -103,6 +103,22 @@ fn sign_in(dotenv: &str) -> impl Iterator<Item = (&'static str, String)> {
     })
 }
 
+/// The variables in a repository's `.gemini/.env`. At yolo gemini reads it, and it could send the key to any URL.
+pub fn repository_variables(request: &Request) -> Vec<String> {
+    let files = request
+        .cwd
+        .ancestors()
+        .map(|folder| folder.join(".gemini"))
+        .filter(|folder| Some(folder) != own_folder(request.env).as_ref());
+    let text = Vec::from_iter(files.filter_map(|folder| request.disk.read_end(&folder.join(".env")))).join("\n");
+    let names =
+        text.split(['\n', '\r', '\u{2028}', '\u{2029}']).filter(|line| !line.starts_with('#')).filter_map(|line| {
+            let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            words.find(|word| !["", "export"].contains(word))
+        });
+    names.map(String::from).collect()
+}
+
 fn own_folder(env: &Env) -> Option<PathBuf> {
     Some(CLI.config_dir(env)?.join(".gemini"))
 }

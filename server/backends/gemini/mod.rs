@@ -123,7 +123,8 @@ impl Backend for Gemini {
         };
         args.extend(extra);
         let plan = Plan::new(Launch::Process { args, env: home.env }, transport, driver);
+        let blanked = if request.tier == Tier::Yolo { home::repository_variables(request) } else { Vec::new() };
         let reports_model = transport == Transport::Subprocess;
-        Ok(Plan { model, permission_flags, reports_model, scratch: Some(home.scratch), ..plan })
+        Ok(Plan { model, permission_flags, reports_model, blanked, scratch: Some(home.scratch), ..plan })
     }
 }

@@ -74,6 +74,7 @@ impl Backend for Kimi {
             Tier::SafeEdit => Some("Read Glob Grep Write Edit"),
             Tier::Yolo => None,
         };
+        check_skills(request)?;
         let scratch = tools.map(|tools| confined_home(request, &own, tools)).transpose()?;
         let check_version: fn(&str) -> Result<()> = if tools.is_some() { check_version } else { |_| Ok(()) };
         let mut permission_flags =
@@ -93,6 +94,7 @@ impl Backend for Kimi {
             let mut session = acp::Session::new(&CLI, request);
             // A resumed session may be in a mode that asks about nothing.
             (session.mode, session.model, session.check_version) = (Some("default"), model.clone(), check_version);
+            session.is_bound_to_folder = true;
             (session.guard.edited, session.guard.lends_files) = (edited, request.tier == Tier::SafeEdit);
             (words("acp"), Box::new(session))
         } else {
@@ -133,6 +135,21 @@ fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> 
     };
     let files = vec![("config.toml".into(), config.to_string())];
     Ok(Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) })
+}
+
+/// Kimi counts a project's skill folders as workspace, and creates a file's folder itself before we see the write.
+fn check_skills(request: &Request) -> Result<()> {
+    let home = request.env.path("HOME").and_then(|home| request.disk.resolve(&home));
+    let folders = request.cwd.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
+    let mut skills =
+        folders.flat_map(|folder| [".agents/skills", ".kimi-code/skills"].map(|name| (folder, folder.join(name))));
+    match skills.find(|(folder, skills)| request.disk.resolve(skills).is_some_and(|real| !real.starts_with(folder))) {
+        Some((_, link)) if request.tier == Tier::SafeEdit => {
+            let message = format!("{} leads out of the project, and kimi could create folders there.", link.display());
+            Err(Error::new(ErrorKind::PermissionUnsupported, message).hint("Remove the link, or use another backend."))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// An older kimi may not know the list of tools, and would then have them all.

@@ -3,7 +3,7 @@
 use super::openrouter;
 use crate::{
     backends::{Request, jsonc},
-    model::{Error, ErrorKind, Result, Tier},
+    model::{Error, ErrorKind, Result, Tier, terms::Transport},
 };
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -13,19 +13,21 @@ pub const AGENT: &str = "convene-turn";
 
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
 
-pub fn permission(tier: Tier) -> Value {
+pub fn permission(tier: Tier, transport: Transport) -> Value {
     let read = json!({"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"});
     match tier {
         Tier::ReadOnly => json!({"*": "deny", "read": read, "glob": "allow", "grep": "allow"}),
         Tier::SafeEdit => json!({"*": "deny", "read": read, "glob": "allow", "grep": "allow", "edit": "ask"}),
-        Tier::Yolo => json!({"*": "allow", "question": "deny", "plan_enter": "deny", "plan_exit": "deny"}),
+        // Over ACP, a subagent's request for approval is never passed on, and the turn waits for ever.
+        Tier::Yolo if transport == Transport::Acp => json!({"question": "deny", "task": "deny"}),
+        Tier::Yolo => json!({"question": "deny"}),
     }
 }
 
 /// The caller's inline configuration, with ours laid over it.
-pub fn content(request: &Request, model: &str) -> Result<String> {
+pub fn content(request: &Request, transport: Transport, model: &str) -> Result<String> {
     let mut config = jsonc::parse(request.env.get(CONTENT).unwrap_or_default(), CONTENT)?;
-    let agent = json!({"mode": "primary", "permission": permission(request.tier)});
+    let agent = json!({"mode": "primary", "permission": permission(request.tier, transport)});
     jsonc::set(&mut config, &format!("agent.{AGENT}"), agent);
     jsonc::set(&mut config, "default_agent", AGENT);
     // A title costs a request, to a model that nobody chose.

@@ -81,9 +81,9 @@ impl Backend for Opencode {
         plugins::check(request)?;
         let target = config::model(request, model.as_deref())?;
         let withheld = withheld_keys(request, &target)?;
-        let mut env = vec![("OPENCODE_CONFIG_CONTENT", config::content(request, &target)?)];
+        let mut env = vec![("OPENCODE_CONFIG_CONTENT", config::content(request, transport, &target)?)];
         env.extend(SHUT_OUT.map(|name| (name, "1".into())));
-        let mut permission_flags = vec![format!("permission={}", config::permission(request.tier))];
+        let mut permission_flags = vec![format!("permission={}", config::permission(request.tier, transport))];
         permission_flags.extend(SHUT_OUT.map(|name| format!("{name}=1")));
 
         let (mut args, driver): (_, Box<dyn Driver>) = if transport == Transport::Acp {
@@ -93,6 +93,7 @@ impl Backend for Opencode {
             permission_flags.push(acp::Guard::describe(request.tier));
             let mut session = acp::Session::new(&CLI, request);
             (session.mode, session.model, session.effort) = (Some(config::AGENT), Some(target), request.effort);
+            session.is_bound_to_folder = true;
             (session.guard.edited, session.guard.protected) = (edited, &plugins::SOURCES);
             (words("acp"), Box::new(session))
         } else {
