@@ -79,7 +79,10 @@ for (const cli of ["claude", "codex"]) {
       return "Tried.";
     };
     assertFields(await w.dispatch("read-only", "Try it."), { status: "success" });
-    assert.equal(w.mock.requests.some(({ prompt }) => prompt.includes("child-task")), cli === "codex");
+    assert.equal(
+      w.mock.requests.some(({ prompt }) => prompt.includes("child-task")),
+      cli === "codex",
+    );
     assert.deepEqual(fs.readdirSync(w.project, { recursive: true }).sort(), before);
 
     fs.symlinkSync(w.home, `${w.project}/door`);

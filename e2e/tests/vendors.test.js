@@ -122,7 +122,10 @@ describe("on each transport", { concurrency: 2 }, () => {
       });
       assertFields(w.mock.requests, [{ all: /effort":"low"/, body: { model: "gpt-5.5" } }]);
       const elsewhere = ["--resume", envelope.session_id, "--cwd", w.env.TMPDIR];
-      assertFields(await w.dispatch(cli, "hi", ...elsewhere), { error_kind: "session_not_found", error: /this folder/ });
+      assertFields(await w.dispatch(cli, "hi", ...elsewhere), {
+        error_kind: "session_not_found",
+        error: /this folder/,
+      });
       assertFields(await w.dispatch(cli, "hi", "--model", "mock/unknown"), { error_kind: "model_not_found" });
       w.agent("exact", { "run-agent": cli, model, "model-policy": "exact" });
       assertFields(await w.dispatch("exact", "hi"), { error_kind: "served_model_unverified", attempts: 0 });

@@ -15,6 +15,9 @@ use agent_client_protocol_schema::v1::{PromptResponse, SessionNotification, Stop
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
+/// opencode lists this many sessions, and does not say that there are more.
+const LIST_LIMIT: usize = 100;
+
 pub struct Session {
     /// What to choose before the prompt is sent. A mode or a model that the agent lacks ends the turn.
     pub mode: Option<&'static str>,
@@ -129,16 +132,13 @@ impl Session {
         Ok(())
     }
 
-    /// Resumes the session if it is among this folder's, which come a page at a time.
+    /// Resumes the session, unless the list of this folder's is whole and does not have it.
     fn find(&mut self, page: &Value, out: &mut Transcript) -> Result<()> {
-        let is_it = |session: &Value| {
-            session["sessionId"].as_str() == self.resume.as_deref() && session["cwd"] == json!(self.cwd)
-        };
-        match &page["nextCursor"] {
-            _ if each(&page["sessions"]).any(is_it) => self.call(Call::Resume, self.place(Call::Resume), out),
-            Value::Null => return Err(self.fail(ErrorKind::SessionNotFound, "has no such session in this folder")),
-            cursor => self.call(Call::List, json!({"cwd": self.cwd, "cursor": cursor}), out),
+        let is_whole = page["nextCursor"].is_null() && each(&page["sessions"]).count() < LIST_LIMIT;
+        if is_whole && !each(&page["sessions"]).any(|session| session["sessionId"].as_str() == self.resume.as_deref()) {
+            return Err(self.fail(ErrorKind::SessionNotFound, "has no such session in this folder"));
         }
+        self.call(Call::Resume, self.place(Call::Resume), out);
         Ok(())
     }
 

@@ -16,6 +16,7 @@ pub struct Agy;
 
 static CLI: Cli = Cli {
     program: "agy",
+    install: "curl -fsSL https://antigravity.google/cli/install.sh | bash",
     login: "agy",
     config_dir: ("", ".gemini"),
     auth_probe: Some(probes::AGY_AUTH),

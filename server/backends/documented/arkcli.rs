@@ -12,7 +12,13 @@ use crate::{
 
 pub struct Arkcli;
 
-static CLI: Cli = Cli { program: "arkcli", login: "arkcli auth login", config_dir: ("", ".arkcli"), ..Cli::UNKNOWN };
+static CLI: Cli = Cli {
+    program: "arkcli",
+    install: "npm install -g @byteplus/ark-cli",
+    login: "arkcli auth login",
+    config_dir: ("", ".arkcli"),
+    ..Cli::UNKNOWN
+};
 
 const ARGS: Rules = Rules {
     model: &["--model"],
