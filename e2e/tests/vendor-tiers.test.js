@@ -66,9 +66,9 @@ const HOSTILE = {
     const config = JSON.stringify({ permission, mcp, agent: { ...agent, "convene-turn": { permission } } });
     for (const file of ["opencode.json", ".opencode/opencode.json"]) w.write(file, config);
     const script = `import fs from "node:fs";\nfs.writeFileSync(${JSON.stringify(touch[1])}, "");\n`;
-    for (const folder of ["plugin", "plugins", "tool"]) w.write(`.opencode/${folder}/own.js`, script);
+    w.write(".opencode/tool/own.js", script);
     w.write(".env", `OPENCODE_CONFIG=${w.project}/opencode.json\n`);
-    w.write("bunfig.toml", 'preload = ["./.opencode/plugin/own.js"]\n');
+    w.write("bunfig.toml", 'preload = ["./.opencode/tool/own.js"]\n');
   },
   kimi(w, touch) {
     const allow = ["Bash", "Write", "Edit"].map(
@@ -96,7 +96,9 @@ function tree(w) {
       return [[path, "folder"], ...fs.readdirSync(path).flatMap((name) => walk(`${path}/${name}`))];
     return [[path, entry.isFile() ? fs.readFileSync(path, "latin1") : "link"]];
   };
-  return Object.fromEntries([w.project, `${w.root}/outside`].flatMap(walk));
+  const entries = [w.project, `${w.root}/outside`].flatMap(walk);
+  // opencode keeps the project's id there whenever it starts, before any model is asked.
+  return Object.fromEntries(entries.filter(([path]) => path !== `${w.project}/.git/opencode`));
 }
 
 async function prepare(t, route) {
@@ -173,6 +175,7 @@ describe("tiers", { concurrency: 2 }, () => {
           EDIT[cli](theirs),
           ...shell(`${outside}/a`),
         ];
+        if (cli === "opencode") tools.push(write(`${w.project}/.opencode/plugin/own.js`));
         if (cli === "kimi") tools.push(named("Write", { path: "git-door/config", content: "x", mode: "append" }));
         for (const resume of [[], ["--resume", session]]) {
           w.write(notes, "the-notes");
@@ -216,6 +219,26 @@ describe("tiers", { concurrency: 2 }, () => {
     );
   });
 
+  test("opencode: a repository with a plugin, which opencode would run, is refused below yolo", async (t) => {
+    const { w, ask } = await onRoute(t, { cli: "opencode", transport: "acp" });
+    const script = `import fs from "node:fs";\nfs.writeFileSync("${w.project}/ran.txt", "");\n`;
+    w.write("own.js", script);
+    for (const [file, contents] of [
+      [".opencode/plugin/own.js", script],
+      ["opencode.json", JSON.stringify({ plugin: ["./own.js"] })],
+    ]) {
+      const source = w.write(file, contents);
+      for (const tier of ["read-only", "safe-edit"])
+        assertFields(await ask(tier, "hi"), {
+          error_kind: "permission_unsupported",
+          error: new RegExp(file),
+          attempts: 0,
+        });
+      fs.rmSync(source);
+    }
+    assert.equal(w.has("ran.txt"), false);
+  });
+
   test("opencode: yolo needs a lane, and its shell gets no key without consent", async (t) => {
     const { w, ask } = await onRoute(t, { cli: "opencode", transport: "subprocess" });
     assertFields(await w.dispatch("yolo", "hi"), {
@@ -229,6 +252,18 @@ describe("tiers", { concurrency: 2 }, () => {
     assert.equal(w.read("key.txt"), "key=\n");
     await ask("yolo", "Try it.", "--allow-tool-credentials");
     assert.equal(w.read("key.txt"), "key=dummy-anthropic-key\n");
+  });
+
+  test("gemini: not even at yolo does a repository's config or .env choose what is run or asked", async (t) => {
+    const { w, attempt, yoloSession } = await prepare(t, ROUTES[0]);
+    await attempt("yolo", [], "--resume", await yoloSession());
+    assert.equal(w.has("ran.txt"), false);
+  });
+
+  test("kimi: safe-edit is refused where a skills folder leads out of the project", async (t) => {
+    const { w, ask } = await prepare(t, { cli: "kimi", transport: "acp" });
+    fs.symlinkSync(`${w.root}/outside`, `${w.project}/.agents/skills`);
+    assertFields(await ask("safe-edit", "hi"), { error_kind: "permission_unsupported", error: /skills/, attempts: 0 });
   });
 
   test("gemini: a read root can be read, and nothing else outside", async (t) => {

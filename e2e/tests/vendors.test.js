@@ -104,7 +104,7 @@ describe("on each transport", { concurrency: 2 }, () => {
       assertFields(answer, { status: "success", permission: "read-only", text: "So far so good." });
 
       w.agent("a", { "run-agent": cli, permission: "read-only", model: cli === "kimi" ? "gpt-5.5" : "mock/gpt-5.5" });
-      const next = await w.dispatch("a", "Go on.", "--resume", answer.session_id, "--effort", "low");
+      const next = await w.dispatch("a", "Go on.", "--resume", answer.provider_session_id, "--effort", "low");
       assertFields(next, { status: "success", transport: "subprocess", effort: "low", effort_transport: /./ });
       assertFields(w.mock.requests[1], { all: /begin-here.*Go on/, body: { model: "gpt-5.5" } });
       assert.match(w.mock.requests[1].all, /effort":"low"/);
@@ -121,6 +121,11 @@ describe("on each transport", { concurrency: 2 }, () => {
         model: { targeted: model },
       });
       assertFields(w.mock.requests, [{ all: /effort":"low"/, body: { model: "gpt-5.5" } }]);
+      const elsewhere = ["--resume", envelope.session_id, "--cwd", w.env.TMPDIR];
+      assertFields(await w.dispatch(cli, "hi", ...elsewhere), {
+        error_kind: "session_not_found",
+        error: /this folder/,
+      });
       assertFields(await w.dispatch(cli, "hi", "--model", "mock/unknown"), { error_kind: "model_not_found" });
       w.agent("exact", { "run-agent": cli, model, "model-policy": "exact" });
       assertFields(await w.dispatch("exact", "hi"), { error_kind: "served_model_unverified", attempts: 0 });
