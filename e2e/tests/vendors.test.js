@@ -135,9 +135,18 @@ describe("on each transport", { concurrency: 2 }, () => {
 
   test("opencode: an answer that is streamed again after a cut is not repeated", async (t) => {
     const w = await world(t, { clis: ["opencode"] });
-    w.mock.script = () => (w.mock.requests.length === 1 ? { say: ["Error 429 "], cut: true } : "Error 429 is a limit.");
-    const envelope = await w.dispatch("opencode", "hi");
-    assertFields(envelope, { status: "success", result: "Error 429 is a limit.", earlier_text: undefined });
+    const [cut, retry, text] = [gate(), gate(), "Error 429 is a limit."];
+    w.mock.script = () =>
+      w.mock.requests.length === 1 ? { say: ["Error 429 ", cut], cut: true } : { say: [retry, text] };
+    await w.ok("chat", "open", "talk", "--participants", "opencode");
+    const said = w.ok("chat", "say", "talk", "--message", "@all hi");
+    const shown = async () => JSON.stringify(await w.ok("chat", "show", "talk"));
+    await until(async () => (await shown()).includes("Error 429"), "the first words", 120_000);
+    cut.open();
+    await until(async () => !(await shown()).includes("Error 429"), "those words to be taken back", 120_000);
+    retry.open();
+    assertFields(await said, { answers: [{ status: "success", text }] });
+    assert.equal(w.mock.requests.length, 2);
   });
 
   test("kimi: a long prompt goes over ACP, where a stream that is cut is no success", async (t) => {

@@ -4,7 +4,10 @@ use crate::model::{
     Error, ErrorKind, Result, text,
     turn::{Progress, Step, StepKind, StepState},
 };
-use std::path::Path;
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 const TEXT_LIMIT: usize = 8 << 20;
 const STEP_LIMIT: usize = 1000;
@@ -16,6 +19,7 @@ pub struct Transcript {
     /// The last passage is still being written.
     open: bool,
     previous_answer_at: usize,
+    written_at: Option<Instant>,
     input: Vec<Input>,
     verdict: Option<Result<()>>,
     line_is_private: bool,
@@ -41,6 +45,7 @@ impl Transcript {
         if delta.is_empty() {
             return;
         }
+        self.written_at = Some(Instant::now());
         let progress = &mut self.progress;
         if !std::mem::replace(&mut self.open, true) {
             if !progress.text.is_empty() {
@@ -55,6 +60,10 @@ impl Transcript {
             let message = format!("The answer passed {} MiB, so the turn was ended.", TEXT_LIMIT >> 20);
             self.finish(Err(Error::new(ErrorKind::OutputTooLarge, message)));
         }
+    }
+
+    pub fn wrote_within(&self, span: Duration) -> bool {
+        self.written_at.is_some_and(|at| at.elapsed() < span)
     }
 
     /// Keeps a passage that will never be completed. Says whether there was one.

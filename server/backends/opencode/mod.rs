@@ -95,10 +95,10 @@ impl Backend for Opencode {
             (session.mode, session.model, session.effort) = (Some(config::AGENT), Some(target), request.effort);
             session.is_bound_to_folder = true;
             (session.guard.edited, session.guard.protected) = (edited, &plugins::SOURCES);
-            (words("acp"), Box::new(session))
+            (words("acp --log-level INFO"), Box::new(session))
         } else {
             let args = [
-                words("run --format json --title Convene --agent"),
+                words("run --log-level ERROR --format json --title Convene --agent"),
                 words(config::AGENT),
                 words(if request.tier == Tier::Yolo { "--auto" } else { "" }),
                 option("--dir", Some(request.cwd.display())),
@@ -108,7 +108,7 @@ impl Backend for Opencode {
             ];
             (args.concat(), Box::new(stream::Stream::new(prompt::message(request), target, request.cwd)))
         };
-        args.extend([words("--pure --print-logs --log-level ERROR"), extra].concat());
+        args.extend([words("--pure --print-logs"), extra].concat());
         let mut plan = Plan::new(Launch::Process { args, env }, transport, driver);
         plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "opencode-variant".into())));
         let watcher = Box::new(retries::Retries::new(transport));

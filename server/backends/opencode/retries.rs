@@ -5,26 +5,51 @@ use crate::{
     backends::{Transcript, Watcher, failure},
     model::{Result, terms::Transport},
 };
+use std::time::Duration;
 
 const ATTEMPTS: u8 = 3;
+/// Less than opencode waits before a retry.
+const PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Retries {
     transport: Transport,
     failures: u8,
     /// How many tools had been used by the last failure. One more means that a request has since succeeded.
     steps: usize,
-    /// What had been streamed by then, which a retry streams again.
+    /// This step has sent a request, so another is a retry.
+    has_asked: bool,
+    /// What had been streamed before the last retry, which streams it again.
     broken_off: String,
 }
 
 impl Retries {
     pub fn new(transport: Transport) -> Self {
-        Self { transport, failures: 0, steps: 0, broken_off: String::new() }
+        Self { transport, failures: 0, steps: 0, has_asked: false, broken_off: String::new() }
+    }
+
+    fn retrying(&mut self, out: &mut Transcript) {
+        // The log and the text come down different pipes. Text that is this fresh may already be the retry's.
+        if out.wrote_within(PAUSE) {
+            return out.warn("opencode sent a request again, so the start of the answer may be repeated.");
+        }
+        if !out.progress.text.is_empty() {
+            self.broken_off = out.progress.answer().to_owned();
+        }
+        out.begin_passage();
     }
 }
 
 impl Watcher for Retries {
     fn diagnostic(&mut self, line: &str, out: &mut Transcript) {
+        // A stream that is cut logs no error, only the next request.
+        if line.contains(" message=process ") {
+            self.has_asked = false;
+        } else if line.contains(" message=stream ")
+            && line.contains(" mode=primary")
+            && std::mem::replace(&mut self.has_asked, true)
+        {
+            self.retrying(out);
+        }
         let Some((_, fields)) = line.split_once(r#"message="stream error""#) else { return };
         let Some((_, cause)) = fields.split_once(" mode=primary ") else { return };
         let cause = cause.split_once('=').map_or(cause, |(_, value)| value).trim_matches('"');
@@ -36,8 +61,6 @@ impl Watcher for Retries {
             let message = format!("opencode's request failed {ATTEMPTS} times: {cause}");
             return out.finish(Err(failure::explain(failure::kind_of(None, cause), &message, Some(&CLI))));
         }
-        self.broken_off = out.progress.answer().to_owned();
-        out.begin_passage();
         out.delayed(&format!("opencode is retrying: {cause}"));
     }
 
