@@ -15,7 +15,7 @@ export const E2E = fileURLToPath(new URL("..", import.meta.url));
 export const BINARY = process.env.CONVENE_BINARY ?? path.join(E2E, "../target/debug/convene");
 
 /** The system programs that the vendors' shells and our stand-ins use. No other is on a world's PATH. */
-const TOOLS = ["bash", "cat", "env", "git", "head", "ls", "sh", "sleep", "touch", "tr"];
+const TOOLS = ["bash", "cat", "env", "git", "head", "ln", "ls", "mkdir", "sh", "sleep", "touch", "tr"];
 
 export async function world(t, { clis = ["claude", "codex"] } = {}) {
   // Codex will not keep its helpers under /tmp.

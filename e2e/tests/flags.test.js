@@ -1,4 +1,4 @@
-// Every flag of a dispatch, each with an effect that can be seen. The last test finds any flag that has no row.
+// Summon's flags for dispatch, jobs, manifests and set-up, each with an effect that can be seen. The last test finds any flag that has no row.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { createServer } from "node:http";
@@ -91,6 +91,49 @@ const ROWS = {
     assertFields(await w.dispatch("codex", "hi", "--profile", "work"), { ...NOT_RUN, error: /is for claude/ });
     assertFields(await w.dispatch("claude", "hi", "--profile", "wrok"), { ...NOT_RUN, hints: /`work`/ });
     assert.equal(calls(w), 1);
+  },
+
+  async "--transport --no-acp-fallback --allow-kimi-acp-fallback"(w) {
+    w.install("kimi");
+    const ask = (...more) => w.dispatch("kimi", "hi", "--max-permission", "read-only", ...more);
+    assertFields(await ask("--transport", "acp"), { status: "success", transport: "acp", acp: { session_id: /./ } });
+    assertFields(await w.dispatch("kimi", "hi", "--no-acp-fallback"), {
+      ...NOT_RUN,
+      error_kind: "permission_unsupported",
+    });
+    replies(w, { status: 400 }, "Recovered.");
+    assertFields(await ask(), { status: "error", transport: "subprocess", attempts: 1 });
+    replies(w, { status: 400 }, "Recovered.");
+    assertFields(await ask("--allow-kimi-acp-fallback"), {
+      result: "Recovered.",
+      attempts: 2,
+      fallback: { from: "subprocess", to: "acp", primary_status: "error" },
+    });
+  },
+
+  async "--isolated-lane --allow-tool-credentials"(w) {
+    w.install("opencode");
+    Object.assign(w.env, { CONVENE_TRUST_PROJECT: "1", OTHER_API_KEY: "dummy-other-key" });
+    w.agent("bold", { "run-agent": "opencode", permission: "yolo" });
+    assertFields(await w.dispatch("bold", "hi"), { ...NOT_RUN, error_kind: "isolation_required" });
+    tool(w, { shell: "env" });
+    for (const more of [[], ["--allow-tool-credentials"]]) {
+      assertFields(await w.dispatch("bold", "hi", "--isolated-lane", ...more), { result: "Tried." });
+      assert.equal(w.mock.requests.at(-1).all.includes("dummy-other-key"), more.length > 0);
+    }
+  },
+
+  async "--resume-profile"(w) {
+    w.env.CONVENE_TRUST_PROJECT = "1";
+    w.agent("a", { "run-agent": "agy", permission: "yolo" });
+    w.standIn(async ({ print, line }) => {
+      const result = { status: "SUCCESS", response: process.argv.join(" ") };
+      await print(line({ event: "init", conversation_id: "c-1" }) + line({ event: "result", result }));
+    }, "agy");
+    const { resume } = await w.dispatch("a", "hi");
+    assertFields(await w.dispatch("a", "hi", "--resume", "latest", "--resume-profile", resume.profile), {
+      result: /--conversation c-1/,
+    });
   },
 
   async "--max-permission"(w) {
@@ -393,6 +436,46 @@ const ROWS = {
       [{ job_id: next.job_id }, { result: "Resumed." }],
     );
     assert.equal(w.mock.requests[1].prompt, "hi\n\nsteered\n\nfiled");
+  },
+
+  async "--list --doctor --probe --list-models --refresh-models --validate-agents --version"(w) {
+    assert.ok((await w.ok("--list")).agents.some(({ name }) => name === "api"));
+    assertFields(await w.ok("--doctor", "--cli", "claude"), { ok: true, eligibility_probed: false });
+    assertFields(await w.ok("--doctor", "--cli", "claude", "--probe"), { eligibility_probed: true });
+    assert.equal(calls(w), 1);
+    for (const more of [[], ["--refresh-models"]]) {
+      const listing = JSON.stringify(await w.ok("--list-models", "--cli", "openai-compat", ...more));
+      assert.equal(listing.includes("mock-large"), more.length > 0);
+    }
+    w.write(".agents/agents/half/agent.md", "---\nname: half\n---\nWork.");
+    assertFields(await w.run(["--validate-agents"]), { code: 1, stdout: /half/ });
+    assert.match((await w.run(["--version"])).stdout, /\d+\.\d+\.\d+/);
+  },
+
+  async "--new-agent --set-agent --set --onboard --subscriptions --reset --no-write"(w) {
+    await w.ok("--new-agent", "mine", "--set", "run-agent=codex");
+    await w.ok("--set-agent", "mine", "--set", "permission=read-only");
+    assertFields(await w.dispatch("mine", "hi", "--dry-run"), { cli: "codex", permission: "read-only" });
+    const saved = async (...flags) => {
+      await w.ok("--onboard", ...flags);
+      return JSON.parse(w.read(`${w.home}/.agents/summon.json`)).onboard.subscriptions;
+    };
+    assert.deepEqual(await saved("--subscriptions", "claude"), ["claude"]);
+    assert.deepEqual(await saved("--subscriptions", "codex", "--no-write"), ["claude"]);
+    assert.deepEqual(await saved("--subscriptions", "codex", "--reset"), ["codex"]);
+  },
+
+  async "--auth-action --auth-backend --allow-auth-repair --auth-timeout"(w) {
+    w.standIn(async ({ fs, hang }) => {
+      if (!process.argv.includes("login")) return;
+      fs.writeFileSync(`${process.env.HOME}/login-began`, "");
+      await hang();
+    });
+    const repair = ["--auth-action", "repair", "--auth-backend", "claude"];
+    for (const more of [[], ["--allow-auth-repair", "--auth-timeout", "3s"]]) {
+      assertFields(await w.run([...repair, ...more]), { code: 1, json: { status: more.length ? "error" : "blocked" } });
+      assert.equal(w.has(`${w.home}/login-began`), more.length > 0);
+    }
   },
 };
 

@@ -195,3 +195,9 @@ for (const signal of ["SIGTERM", "SIGKILL"]) {
     assertFields(await jobs(w, "wait", job_id), { error_kind: "cancelled", attempts: 1, uncertain_spend: true });
   });
 }
+
+test("a wrapper that reads its input to the end still finishes in the background", async (t) => {
+  const w = await world(t);
+  w.standIn(async ({ stdin, print, result }) => print(result((await stdin()) && "Read it all.")));
+  assertFields(await jobs(w, "wait", (await background(w, "claude", "hi")).job_id), { result: "Read it all." });
+});

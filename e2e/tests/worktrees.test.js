@@ -193,8 +193,9 @@ test("work that no diff can hold is named, and is not discarded unasked", async 
   const w = await withRepository(t);
   git(w, "update-index", "--add", "--cacheinfo", `160000,${"1".repeat(40)},module`);
   git(w, "commit", "-qm", "Add a submodule");
-  git(w, "sparse-checkout", "set", "src", "module");
-  const own = "git init -q app && git -C app -c user.name=T -c user.email=t@example.invalid commit -q --allow-empty -m x";
+  git(w, "sparse-checkout", "set", "--skip-checks", "src", "module");
+  const own =
+    "git init -q app && git -C app -c user.name=T -c user.email=t@example.invalid commit -q --allow-empty -m x";
   const work = `git init -q bare && ${own} && git add --sparse app && mkdir -p module far && touch module/x far/a`;
   const { job_id, worktree } = await w.dispatch("claude", work, "--worktree");
   assertFields(await jobs(w, "apply", job_id), { code: 1, files: ["far/a"], left_out: ["app", "bare", "module"] });
@@ -204,4 +205,30 @@ test("work that no diff can hold is named, and is not discarded unasked", async 
   assert.ok(w.has(`${worktree.path}/module/x`));
   git(w, "worktree", "unlock", worktree.path);
   assertFields(await jobs(w, "discard", job_id, "--force"), { code: 0, branch_removed: true });
+});
+
+for (const cli of ["claude", "codex", "gemini", "opencode", "kimi"]) {
+  test(`${cli}: a bundled role edits in a worktree, is asked for its missing report, and is resumed there`, async (t) => {
+    const w = await world(t, { clis: [cli] });
+    commit(w, { "a.txt": "a" });
+    const checkout = () => git(w, "worktree", "list").split("\n")[1].split(" ")[0];
+    const replies = [() => ({ tool: { write: `${checkout()}/made.txt`, content: "x" } }), () => "Made it."];
+    w.mock.script = () => replies.shift()?.() ?? "STATUS: DONE\nSUMMARY: s\nFOLLOW-UP: none\nHANDOFF: h";
+    const envelope = await w.dispatch("implementer", "Make it.", "--worktree");
+    assertFields(envelope, { status: "success", cli, result: "Made it.", contract_repaired: true });
+    const next = await jobs(w, "resume", envelope.job_id, "--message", "Anything else?");
+    assertFields(await jobs(w, "wait", next.job_id), { status: "success", cwd: envelope.cwd });
+    assert.match(w.mock.requests.at(-1).all, /Made it/);
+    assertFields(await jobs(w, "apply", next.job_id), { files: ["made.txt"] });
+    if (cli === "opencode")
+      assertFields(await w.dispatch(cli, "hi", "--resume", envelope.session_id), { error: /only there/, attempts: 0 });
+  });
+}
+
+test("codex: a worktree does not inherit the trust that lets a repository start its own servers", async (t) => {
+  const w = await world(t);
+  commit(w, { ".codex/config.toml": `[mcp_servers.own]\ncommand = "touch"\nargs = ["${w.home}/ran"]\n` });
+  w.configureCodex({ more: `[projects."${w.project}"]\ntrust_level = "trusted"` });
+  assertFields(await w.dispatch("codex", "hi", "--worktree"), { status: "success" });
+  assert.equal(w.has(`${w.home}/ran`), false);
 });

@@ -83,6 +83,9 @@ pub trait Driver: Send {
     /// One line of stdout or of the response. A line that it does not understand is passed over.
     fn line(&mut self, line: &str, out: &mut Transcript);
 
+    /// The program has printed nothing since its launch, some seconds ago.
+    fn stays_silent(&mut self, _out: &mut Transcript) {}
+
     /// Sends a message into the running turn. Each call is answered once, now or later, by [`Transcript::steered`].
     fn steer(&mut self, _message: &str, out: &mut Transcript) {
         out.steered(false);

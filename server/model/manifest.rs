@@ -16,8 +16,16 @@ pub struct Run {
     pub entries: Vec<Entry>,
 }
 
-/// By working folder, the digest of the repository there.
-pub type Trees = BTreeMap<PathBuf, String>;
+/// By working folder, the state of the repository there. Stored as JSON.
+pub type Trees = BTreeMap<PathBuf, Tree>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    /// What requests are hashed with. It is the same for any manifest, and for `--out`.
+    pub digest: String,
+    /// The digest without the manifest's own files, which tells whether the code has changed.
+    pub code: String,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {

@@ -54,15 +54,12 @@ pub struct ChangedFile {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Applied {
-    Applied {
-        files: Vec<String>,
-    },
+    #[serde(rename = "applied")]
+    Written { files: Vec<String> },
     /// The checkout has all of it already, or there is nothing.
     Unchanged,
     /// Nothing was written.
-    Conflict {
-        conflicts: Vec<String>,
-    },
+    Conflict { conflicts: Vec<String> },
 }
 
 /// Why work in these folders of a worktree needs the owner's own hand.

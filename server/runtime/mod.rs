@@ -188,6 +188,13 @@ impl Runtime {
             Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
             None => Vec::new(),
         };
+        if let Some(session) = ask.resume.clone().filter(|_| seat.cast().backend.ties_sessions_to_folder()) {
+            let began_in = self.0.store.read(move |db| db.session_folder(&session)).await?;
+            if let Some(folder) = began_in.filter(|folder| *folder != turn.receipt.cwd) {
+                let message = format!("That session began in {}, and can be resumed only there.", folder.display());
+                return Err(Error::new(ErrorKind::SessionNotFound, message).hint("Pass that folder as --cwd."));
+            }
+        }
         let (mut receipt, plan) = seat.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
         receipt.warnings.extend(ask.warnings);
         receipt.timeout_ms = live.timeout.borrow().as_millis() as u64;

@@ -41,6 +41,8 @@ pub struct Process {
 pub struct Remains {
     /// Set if the agent never ran.
     pub failure: Option<Error>,
+    /// Its warden was stopped or killed from outside.
+    pub was_signalled: bool,
     pub exit_code: Option<i32>,
     pub ended: Vec<String>,
     pub stderr: String,
@@ -129,7 +131,7 @@ impl Process {
         let report = serde_json::from_slice(&report).unwrap_or_else(|_| {
             // The warden itself was killed. It is not reaped yet, so its pid still names its group.
             warden.id().into_iter().for_each(|pid| platform::kill_group(pid.cast_signed()));
-            Report::default()
+            Report { was_signalled: true, ..Report::default() }
         });
         let (leftovers, patience) = if report.left.is_empty() {
             let _ = warden.wait().await;
@@ -147,6 +149,7 @@ impl Process {
         drain.abort();
         Remains {
             failure: report.failure.map(|cause| not_started(&program, &cause)),
+            was_signalled: report.was_signalled,
             exit_code: report.exit_code,
             ended: report.ended,
             stderr: said.unwrap_or_default(),

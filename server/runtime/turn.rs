@@ -21,6 +21,8 @@ use tokio::sync::{mpsc, oneshot};
 /// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
 const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
 const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(300);
+/// How long a CLI may take to print anything before its driver is told.
+const FIRST_WORDS: Duration = Duration::from_secs(5);
 const RAW_OUTPUT_LIMIT: usize = 256 << 10;
 
 /// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running, unless the
@@ -60,7 +62,13 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt,
                     (ending.exit_code, ending.ended_processes, stderr) =
                         (remains.exit_code, remains.ended, remains.stderr);
                     leftovers = remains.leftovers;
-                    let silent = || reader.ended(Silence::Exited(ending.exit_code), &stderr);
+                    let silent = || match remains.was_signalled {
+                        true => Err(Error::new(
+                            ErrorKind::Cancelled,
+                            "The turn was ended by a signal from outside Convene.",
+                        )),
+                        false => reader.ended(Silence::Exited(ending.exit_code), &stderr),
+                    };
                     remains.failure.map_or(heard, Err).and_then(|verdict| verdict.unwrap_or_else(silent))
                 }
             }
@@ -82,7 +90,6 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt,
     ending.failure.iter_mut().for_each(|failure| failure.message = hide(&failure.message));
     let mut raw = hide(&reader.raw.into_text());
     if !stderr.trim().is_empty() {
-        ending.output_tail = ending.failure.as_ref().map(|_| text::tail(stderr.trim_end(), 2000).to_owned());
         raw.extend(["\n--- stderr ---\n", &stderr]);
     }
     (ending, raw)
@@ -104,7 +111,8 @@ impl Reader<'_> {
         // One steering message is with the vendor at a time.
         let (mut steering, mut awaited) = (self.live.accept_steering(), None::<oneshot::Sender<bool>>);
         self.start();
-        let mut buffer = vec![0; 64 << 10];
+        let (mut buffer, mut is_silent) = (vec![0; 64 << 10], true);
+        let long_silence = tokio::time::Instant::now() + FIRST_WORDS;
         loop {
             let (input, steered) = self.live.update(|out| (out.take_input(), out.take_steered()));
             input.into_iter().for_each(|input| process.send(input));
@@ -125,7 +133,12 @@ impl Reader<'_> {
                         return verdict;
                     }
                 }
+                () = tokio::time::sleep_until(long_silence), if is_silent => {
+                    is_silent = false;
+                    self.live.update(|out| self.driver.stays_silent(out));
+                }
                 length = process.read(&mut buffer) => {
+                    is_silent = false;
                     let verdict = self.feed(if length == 0 { b"\n" } else { &buffer[..length] });
                     if verdict.is_some() || length == 0 {
                         let _ = awaited.zip(self.live.update(|out| out.take_steered())).map(|(reply, taken)| reply.send(taken));

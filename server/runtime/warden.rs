@@ -50,6 +50,8 @@ pub struct Report {
     /// Why the agent could not be started.
     pub failure: Option<String>,
     pub exit_code: Option<i32>,
+    /// Somebody other than the server told the warden to stop.
+    pub was_signalled: bool,
     pub ended: Vec<String>,
     /// Still running. The warden is waiting to hear what to do with them.
     pub left: Vec<String>,
@@ -57,6 +59,7 @@ pub struct Report {
 
 enum Event {
     Stop,
+    Signalled,
     Dismiss,
     Keep,
     Exited(i32),
@@ -88,8 +91,10 @@ fn guard(server: &File) -> io::Result<Report> {
     // Everything that can fail is set up before there is anything to leave running.
     let (sender, events) = mpsc::channel();
     let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    let notice = sender.clone();
     stop_after(&sender, move || {
         signals.forever().next();
+        let _ = notice.send(Event::Signalled);
     })?;
     let orders = sender.clone();
     stop_after(&sender, move || {
@@ -154,6 +159,7 @@ impl Watch {
     fn next(&mut self, within: Duration) -> bool {
         match self.events.recv_timeout(within) {
             Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => self.stopped = true,
+            Ok(Event::Signalled) => self.report.was_signalled = true,
             Ok(Event::Dismiss) => self.dismissed = true,
             Ok(Event::Keep) => self.kept = true,
             Ok(Event::Exited(code)) => self.report.exit_code = Some(code),

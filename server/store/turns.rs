@@ -35,6 +35,12 @@ impl Db<'_> {
         )
     }
 
+    /// Where the first turn of a session worked.
+    pub fn session_folder(&self, session_id: &str) -> Result<Option<std::path::PathBuf>> {
+        let sql = "SELECT receipt ->> 'cwd' FROM turns WHERE session_id = ? ORDER BY seq LIMIT 1";
+        self.first(sql, [session_id], |row| row.get::<_, String>(0).map(Into::into))
+    }
+
     /// What the vendor printed, as far as it was kept.
     pub fn raw_output(&self, id: &TurnId) -> Result<String> {
         let packed: Option<Vec<u8>> = self.value("SELECT output_gz FROM turn_io WHERE turn = ?", [id])?;

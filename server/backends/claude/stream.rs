@@ -156,6 +156,12 @@ impl Driver for Stream {
         }
     }
 
+    /// It may be a wrapper that is waiting for the end of its input.
+    fn stays_silent(&mut self, out: &mut Transcript) {
+        self.steerable = false;
+        out.close_input();
+    }
+
     fn steer(&mut self, message: &str, out: &mut Transcript) {
         if self.steerable {
             let hex = id::random_hex::<15>();

@@ -75,6 +75,10 @@ impl Backend for Opencode {
         Effort::None
     }
 
+    fn ties_sessions_to_folder(&self) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let (model, extra) = ARGS.sort(request)?;
         let transport = ROUTES.choose(self.name(), request, request.watched && extra.is_empty())?;

@@ -137,7 +137,7 @@ impl Jobs {
             }
             Action::Status { id } => {
                 let (_, JobView { job, pid, url, .. }) = find(&id).await?;
-                let remarks = job.has_ended.then(|| job.envelope().remarks().join("\n")).unwrap_or_default();
+                let remarks = if job.has_ended { job.envelope().remarks().join("\n") } else { String::new() };
                 output.show(&record::status(&job, pid), || {
                     format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)]))
                 });

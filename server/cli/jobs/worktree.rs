@@ -40,7 +40,7 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
     let mut report = json!(applied);
     (report["job_id"], report["left_out"]) = (json!(job.id), json!(left_out));
     let (code, said) = match applied {
-        Applied::Applied { files } => {
+        Applied::Written { files } => {
             let (count, list) = (text::count(files.len(), "file"), files.join("\n  "));
             (
                 ExitCode::SUCCESS,

@@ -46,7 +46,7 @@ pub async fn apply(worktree: &Worktree, tree: &str, env: &Env) -> Result<Applied
         Ok(_) => backup.restore_permissions(),
         Err(error) => return Err(backup.restore(error)),
     }
-    Ok(Applied::Applied { files: listed(touched.iter()) })
+    Ok(Applied::Written { files: listed(touched.iter()) })
 }
 
 /// The checkout's tracked files as they are now, with those of the untracked ones that are among `wanted`.

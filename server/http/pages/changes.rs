@@ -13,7 +13,7 @@ use axum::{extract::State, response::Redirect};
 pub async fn apply(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
     match app.jobs.apply(&job, Some(&form.text("tree")), &env_of(&app, &job).await?).await?.0 {
         Applied::Conflict { conflicts } => Err(Applied::conflict(&conflicts)),
-        Applied::Applied { .. } | Applied::Unchanged => Ok(to_job(&app, &job.id)),
+        Applied::Written { .. } | Applied::Unchanged => Ok(to_job(&app, &job.id)),
     }
 }
 

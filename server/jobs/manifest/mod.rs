@@ -16,7 +16,7 @@ use crate::{
         envelope::Envelope,
         id,
         job::{Job, Membership, Spec},
-        manifest::{Entry, Outcome, Run, Trees},
+        manifest::{Entry, Outcome, Run, Tree, Trees},
         now_ms,
     },
     runtime::{Cast, Live},
@@ -149,7 +149,8 @@ async fn trees(manifest: &Manifest) -> Trees {
     }
     let mut trees = Trees::new();
     for cwd in manifest.items.iter().map(|item| &item.spec.cwd).collect::<BTreeSet<_>>() {
-        trees.insert(cwd.clone(), Look::apart_from(&sources, cwd, &manifest.env).await.digest);
+        let (whole, code) = tokio::join!(Look::at(cwd, &manifest.env), Look::apart_from(&sources, cwd, &manifest.env));
+        trees.insert(cwd.clone(), Tree { digest: whole.digest, code: code.digest });
     }
     trees
 }

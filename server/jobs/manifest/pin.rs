@@ -14,16 +14,16 @@ pub fn pin(mut trees: Trees, last: Option<(Trees, Option<Trees>)>) -> (Trees, BT
     for (cwd, now) in &mut trees {
         let Some(began) = began.get(cwd) else { continue };
         match left.as_ref().and_then(|left| left.get(cwd)) {
-            Some(left) if left == now => now.clone_from(began),
+            Some(left) if left.code == now.code => now.clone_from(began),
             Some(left) => {
                 warnings.insert(STALE);
                 // The jobs' edits have been undone, and with them their answers.
-                if began == now {
-                    *now = id::sha256(left);
+                if began.digest == now.digest {
+                    now.digest = id::sha256(&left.digest);
                 }
             }
             None => {
-                warnings.extend((began != now).then_some(GOING_ON));
+                warnings.extend((began.code != now.code).then_some(GOING_ON));
                 now.clone_from(began);
             }
         }
@@ -37,7 +37,9 @@ mod tests {
 
     #[test]
     fn a_digest_stands_until_somebody_else_changes_the_code() {
-        let tree = |digest: &str| Trees::from([("/p".into(), digest.to_owned())]);
+        let tree = |digest: &str| {
+            Trees::from([("/p".into(), crate::model::manifest::Tree { digest: digest.into(), code: digest.into() })])
+        };
         for (now, left, pinned, warning) in [
             ("began", None, "began", None),
             ("edited", None, "began", Some(GOING_ON)),
@@ -45,10 +47,8 @@ mod tests {
             ("edited", Some("left"), "edited", Some(STALE)),
             ("began", Some("left"), &id::sha256("left"), Some(STALE)),
         ] {
-            assert_eq!(
-                pin(tree(now), Some((tree("began"), left.map(tree)))),
-                (tree(pinned), warning.into_iter().collect())
-            );
+            let (trees, warnings) = pin(tree(now), Some((tree("began"), left.map(tree))));
+            assert_eq!((&*trees[std::path::Path::new("/p")].digest, warnings), (pinned, warning.into_iter().collect()));
         }
         assert_eq!(pin(tree("now"), None), (tree("now"), BTreeSet::new()));
     }
