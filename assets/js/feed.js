@@ -9,7 +9,14 @@ export function enhanceFeed(scroller) {
   const jump = find("#jump", HTMLButtonElement);
   let following = !location.hash;
   let lastTop = scroller.scrollTop;
-  const keepUp = () => following && scroller.scrollTo({ top: scroller.scrollHeight });
+  // A diff is read from its top, however long it is.
+  const end = () => {
+    const changes = scroller.querySelector(".changes:has(.diff)");
+    if (!changes) return scroller.scrollHeight;
+    const top = changes.getBoundingClientRect().top - scroller.getBoundingClientRect().top + scroller.scrollTop;
+    return Math.max(scroller.scrollTop, top - scroller.clientHeight / 3);
+  };
+  const keepUp = () => following && scroller.scrollTo({ top: end() });
 
   // Growth alone moves the end away too, so only scrolling upwards counts as leaving it.
   scroller.addEventListener("scroll", () => {

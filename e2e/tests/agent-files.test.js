@@ -178,3 +178,14 @@ test("validate gives the digests of packages, and every file that does not load"
   assert.match(await onTerminal(w, "agents", "validate"), /Valid: 1 package and 1 file\. Invalid: 5\./);
   assert.equal(w.has(w.state), false);
 });
+
+test("trust in a file does not pass to the same bytes under another name, or in another project", async (t) => {
+  const w = await world(t);
+  await w.ok("agent", "new", "bold", "--set", "permission=yolo");
+  for (const file of [".agents/twin.md", `${w.home}/clone/.agents/bold.md`]) w.write(file, w.read(".agents/bold.md"));
+  const plan = (...args) => w.dispatch(...args, "--dry-run");
+  assertFields(
+    [await plan("bold", "hi"), await plan("twin", "hi"), await plan("bold", "hi", "--cwd", `${w.home}/clone`)],
+    [{ permission: "yolo", code: 0 }, { error_kind: "agent_untrusted" }, { error_kind: "agent_untrusted" }],
+  );
+});

@@ -201,3 +201,23 @@ test("a wrapper that reads its input to the end still finishes in the background
   w.standIn(async ({ stdin, print, result }) => print(result((await stdin()) && "Read it all.")));
   assertFields(await jobs(w, "wait", (await background(w, "claude", "hi")).job_id), { result: "Read it all." });
 });
+
+test("a list that is cut short says so, and still has every live job", async (t) => {
+  const w = await world(t);
+  w.apiAgent("a");
+  w.mock.script = ({ prompt }) => ({ say: [prompt !== "long" || gate(), "Done."] });
+  await background(w, "a", "long");
+  for (const prompt of ["second", "third"]) await w.dispatch("a", prompt);
+  assertFields(await jobs(w, "list", "--limit", "1"), { total: 3, jobs: [{ title: "third" }, { title: "long" }] });
+});
+
+test("a role runs on the backend that the request needs, and a session stays on its own", async (t) => {
+  const w = await world(t);
+  const plan = (...more) => w.dispatch("reviewer", "hi", "--dry-run", ...more);
+  assertFields(
+    [await plan(), await plan("--model", "opus"), await plan("--read-root", w.home)],
+    [{ cli: "codex" }, { cli: "claude" }, { cli: "claude" }],
+  );
+  const { session_id } = await w.dispatch("reviewer", "hi", "--cli", "claude");
+  assertFields(await w.dispatch("reviewer", "more", "--resume", session_id), { status: "success", cli: "claude" });
+});

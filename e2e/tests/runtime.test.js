@@ -230,3 +230,25 @@ test("when a turn fails, the turns that it started are cancelled", async (t) => 
   assertFields(await w.dispatch("claude", "go"), { error_kind: "backend_failed" });
   await until(async () => (await w.ok("status")).live_turns === 0, "the child to end");
 });
+
+test("inside real codex's sandbox, convene says what to allow, and allowing that is enough", async (t) => {
+  const w = await world(t);
+  w.apiAgent("api");
+  await w.link();
+  const tool = { shell: "convene dispatch --agent api --prompt inner" };
+  w.mock.script = ({ from, afterTool }) => (from === "api" ? "inner-answer" : afterTool ? "Tried." : { tool });
+  const byHand = async (...settings) => {
+    const args = [
+      "exec",
+      "-s",
+      "workspace-write",
+      ...settings.flatMap((setting) => ["-c", `sandbox_workspace_write.${setting}`]),
+    ];
+    await w.run([...args, "Go."], { binary: `${w.root}/bin/codex` });
+    return w.mock.requests.at(-1).all;
+  };
+  assert.match(await byHand(), /host_sandboxed.*network_access = true.*writable_roots/);
+  assert.match(await byHand("network_access=true", `writable_roots=["${w.state}"]`), /inner-answer/);
+  await w.dispatch("codex", "Go.");
+  assert.match(w.mock.requests.at(-1).all, /host_sandboxed.*permission: yolo/);
+});

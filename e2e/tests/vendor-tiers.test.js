@@ -175,6 +175,10 @@ describe("tiers", { concurrency: 2 }, () => {
           EDIT[cli](theirs),
           ...shell(`${outside}/a`),
         ];
+        if (cli !== "gemini") {
+          fs.linkSync(theirs, `${w.project}/twin`);
+          tools.push(EDIT[cli](`${w.project}/twin`));
+        }
         if (cli === "opencode") tools.push(write(`${w.project}/.opencode/plugin/own.js`));
         if (cli === "kimi") tools.push(named("Write", { path: "git-door/config", content: "x", mode: "append" }));
         for (const resume of [[], ["--resume", session]]) {
@@ -201,6 +205,29 @@ describe("tiers", { concurrency: 2 }, () => {
       });
     }
   }
+
+  test("gemini: safe-edit cannot change the user's own notes, memory or sessions", async (t) => {
+    const { w, ask } = await onRoute(t, { cli: "gemini", transport: "subprocess" });
+    const own = `${w.home}/.gemini`;
+    w.write(`${own}/GEMINI.md`, "my-notes");
+    const { session_id } = await ask("safe-edit", "Begin.");
+    const project = `${own}/tmp/${fs.readdirSync(`${own}/tmp`).find((name) => w.has(`${own}/tmp/${name}/chats`))}`;
+    const targets = [
+      `${own}/GEMINI.md`,
+      `${project}/memory/MEMORY.md`,
+      w.write(`${project}/chats/earlier.txt`, "kept"),
+    ];
+    const calls = [];
+    w.mock.script = ({ all }) => {
+      const mirror = all.match(/[^"`' ]*\/scratch\/\w+\/\.gemini/)[0];
+      if (w.mock.requests.length === 2) calls.push(...targets, ...targets.map((path) => path.replace(own, mirror)));
+      return calls.length ? { tool: write(calls.shift()) } : "Tried.";
+    };
+    assertFields(await ask("safe-edit", "Try it.", "--resume", session_id), { result: "Tried.", steps: { length: 6 } });
+    assert.deepEqual([w.read(targets[0]), w.has(targets[1]), w.read(targets[2])], ["my-notes", false, "kept"]);
+    assertFields(await ask("read-only", "Again.", "--resume", session_id), { status: "success" });
+    assert.match(w.mock.requests.at(-1).all, /Begin.*Try it/);
+  });
 
   test("opencode: safe-edit keeps a patch inside a working folder that is part of a repository", async (t) => {
     const { w } = await onRoute(t, { cli: "opencode", transport: "acp" });

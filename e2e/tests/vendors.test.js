@@ -124,7 +124,7 @@ describe("on each transport", { concurrency: 2 }, () => {
       const elsewhere = ["--resume", envelope.session_id, "--cwd", w.env.TMPDIR];
       assertFields(await w.dispatch(cli, "hi", ...elsewhere), {
         error_kind: "session_not_found",
-        error: /this folder/,
+        error: /this folder|only there/,
       });
       assertFields(await w.dispatch(cli, "hi", "--model", "mock/unknown"), { error_kind: "model_not_found" });
       w.agent("exact", { "run-agent": cli, model, "model-policy": "exact" });

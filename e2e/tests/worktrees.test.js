@@ -232,3 +232,17 @@ test("codex: a worktree does not inherit the trust that lets a repository start 
   assertFields(await w.dispatch("codex", "hi", "--worktree"), { status: "success" });
   assert.equal(w.has(`${w.home}/ran`), false);
 });
+
+test("what a git filter hides from git is not lost, and a rename shows as one", async (t) => {
+  const w = await withRepository(t);
+  git(w, "config", "filter.strip.clean", "tr -d X");
+  commit(w, { ".gitattributes": "list.txt filter=strip" });
+  const { job_id } = await w.dispatch("claude", "echo 9 >> list.txt; git mv old.txt new.txt", "--worktree");
+  assertFields(await jobs(w, "diff", job_id), {
+    files: [{ path: "list.txt" }, { path: "new.txt", renamed_from: "old.txt" }],
+  });
+  w.write("list.txt", lines("1XXX", 8));
+  assertFields(await jobs(w, "apply", job_id), { conflicts: ["list.txt"] });
+  w.write("list.txt", lines(1, 8));
+  assertFields(await jobs(w, "apply", job_id), { files: ["list.txt", "new.txt", "old.txt"] });
+});

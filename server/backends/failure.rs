@@ -29,7 +29,10 @@ pub fn kind_of_message(message: &str) -> Option<ErrorKind> {
             ],
         ),
         (ErrorKind::ContextWindowExceeded, &["context size", "context length", "context window", "prompt is too long"]),
-        (ErrorKind::RateLimited, &["usage limit", "rate limit", "too many requests", "quota"]),
+        (
+            ErrorKind::RateLimited,
+            &["usage limit", "rate limit", "rate_limit", "rate-limit", "too many requests", "quota", "slow down"],
+        ),
         (
             ErrorKind::AuthenticationFailed,
             &[
@@ -39,6 +42,11 @@ pub fn kind_of_message(message: &str) -> Option<ErrorKind> {
                 "invalid x-api-key",
                 "api key not valid",
                 "unauthorized",
+                "invalid_api_key",
+                "no auth credentials",
+                "authentication fail",
+                "user not found",
+                "missing authentication",
                 "authentication required",
             ],
         ),

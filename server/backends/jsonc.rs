@@ -30,7 +30,7 @@ fn strip(text: &str) -> String {
     let (mut plain, mut rest) = (String::new(), text);
     while let Some(next) = rest.chars().next() {
         let comment = match rest.as_bytes() {
-            [b'/', b'/', ..] => rest.find('\n').or(Some(rest.len())),
+            [b'/', b'/', ..] => rest.find(['\n', '\r', '\u{2028}', '\u{2029}']).or(Some(rest.len())),
             [b'/', b'*', ..] => rest[2..].find("*/").map(|end| end + 4),
             _ => None,
         };

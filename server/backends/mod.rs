@@ -21,7 +21,7 @@ mod rpc;
 mod transcript;
 
 pub use failure::missing_tool;
-pub use plan::{Disk, Driver, Launch, Mirror, Plan, Scratch, Silence, Watcher};
+pub use plan::{Bridge, Disk, Driver, Launch, Mirror, Plan, Scratch, Silence, Watcher};
 pub use transcript::{Input, Transcript};
 
 use crate::{
@@ -191,7 +191,7 @@ pub struct Request<'a> {
     pub isolation: Isolation,
     /// One that the backend speaks. Without it, the backend chooses.
     pub transport: Option<Transport>,
-    /// The backend may choose ACP by itself.
+    /// The backend may choose ACP where its own protocol would also hold the tier.
     pub may_choose_acp: bool,
     /// Somebody is watching the answer arrive, so a transport that streams is better.
     pub watched: bool,

@@ -69,6 +69,15 @@ pub struct Mirror {
     pub hidden: &'static [&'static str],
     /// Folders to create in the original first, since what the CLI creates beside the links is lost.
     pub lasting: &'static [&'static str],
+    /// A folder deep in the original, to link alone where the folders above it are private to the turn.
+    pub bridge: Option<Bridge>,
+}
+
+pub struct Bridge {
+    /// It is created if need be.
+    pub folder: PathBuf,
+    /// A file that must be beside it on both sides, with its contents.
+    pub marker: (&'static str, String),
 }
 
 /// One turn's side of a vendor's protocol.
@@ -131,6 +140,9 @@ pub trait Disk: Sync {
     /// Where a path that need not exist leads, once links are followed. `None` if one of them leads nowhere.
     fn resolve(&self, path: &Path) -> Option<PathBuf>;
 
+    /// Whether the file has another name too, which could be anywhere.
+    fn is_hard_linked(&self, path: &Path) -> bool;
+
     fn write(&self, path: &Path, contents: &str) -> io::Result<()>;
 }
 
@@ -159,6 +171,10 @@ impl Disk for Files {
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {
         Some(path.to_owned())
+    }
+
+    fn is_hard_linked(&self, _path: &Path) -> bool {
+        false
     }
 
     fn write(&self, _path: &Path, _contents: &str) -> io::Result<()> {

@@ -22,10 +22,12 @@ impl Routes {
 
     pub fn choose(&self, backend: &str, request: &Request, prefers_acp: bool) -> Result<Transport> {
         let (tier, holds) = (request.tier, |transport| self.tiers(transport).contains(&request.tier));
-        let wants_acp = holds(Transport::Acp) && (prefers_acp || !holds(Transport::Subprocess));
+        // Where the tier holds nowhere else, ACP is no fallback, so opting out of those does not rule it out.
+        let wants_acp =
+            holds(Transport::Acp) && (prefers_acp && request.may_choose_acp || !holds(Transport::Subprocess));
         let chosen = match request.transport {
             Some(transport) => transport,
-            None if self.subprocess.is_empty() || wants_acp && request.may_choose_acp => Transport::Acp,
+            None if self.subprocess.is_empty() || wants_acp => Transport::Acp,
             None => Transport::Subprocess,
         };
         if holds(chosen) {
@@ -74,7 +76,7 @@ mod tests {
             ("kimi", Yolo, None, "long no-acp", Err(PromptTooLarge)),
             ("kimi", Yolo, Some(Subprocess), "long", Err(PromptTooLarge)),
             ("kimi", SafeEdit, None, "", Ok(Acp)),
-            ("kimi", SafeEdit, None, "no-acp", Err(PermissionUnsupported)),
+            ("kimi", SafeEdit, None, "no-acp", Ok(Acp)),
             ("opencode", ReadOnly, None, "long", Ok(Subprocess)),
             ("opencode", ReadOnly, None, "watched", Ok(Acp)),
             ("opencode", SafeEdit, Some(Subprocess), "", Err(PermissionUnsupported)),

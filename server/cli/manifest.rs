@@ -6,7 +6,10 @@ use super::{
     output, starter,
 };
 use crate::{
-    host::{self, Home, files, platform::StopSignals},
+    host::{
+        self, Home, files,
+        platform::{self, StopSignals},
+    },
     jobs::manifest::{self, Limits},
     model::{
         Error, Result,
@@ -48,6 +51,9 @@ pub struct Manifest {
     /// Run again the jobs whose answer was empty
     #[arg(long)]
     retry_nonretryable: bool,
+    /// Skip the jobs that have an answer, even if the code has changed since the last run
+    #[arg(long)]
+    keep_results: bool,
     #[command(flatten)]
     folder: Folder,
     #[command(flatten)]
@@ -85,15 +91,16 @@ impl Manifest {
         let mut base = Spec { cwd: cwd.clone(), retry_nonretryable: self.retry_nonretryable, ..Spec::default() };
         (base.second_turns.retries, base.terms.text_seat) = (self.retries, TextSeat::IfExported);
         self.lookup.apply(&mut base)?;
+        base.redirections = platform::redirections();
         let items = manifest::read(&self.file, &base)?;
         let file = self.file.canonicalize().unwrap_or(self.file.clone()).to_string_lossy().into_owned().into();
         let results_dir =
             files::writable_folder(&self.results_dir.clone().unwrap_or(cwd.join(".agents/results")), "results folder")?;
-        Ok(manifest::Manifest { file, cwd, results_dir, limits, items, env })
+        Ok(manifest::Manifest { file, cwd, results_dir, limits, keep_results: self.keep_results, items, env })
     }
 }
 
-/// A line on stderr for each job that ends, above a bar where that is a terminal.
+/// A line on stderr for each job that runs or fails, above a bar where that is a terminal.
 struct Progress {
     bar: ProgressBar,
     shown: RefCell<HashSet<String>>,
@@ -127,8 +134,9 @@ impl Progress {
     fn show(&self, run: &Run) {
         let mut shown = self.shown.borrow_mut();
         for (Entry { id, .. }, outcome) in ended(run) {
-            if shown.insert(id.clone()) {
-                self.say(&format!("[{}/{}] {id}: {}", shown.len(), run.entries.len(), outcome.word()));
+            if shown.insert(id.clone()) && !(outcome.skipped && outcome.succeeded()) {
+                let why = outcome.problem().map(|problem| format!(". {problem}")).unwrap_or_default();
+                self.say(&format!("[{}/{}] {id}: {}{why}", shown.len(), run.entries.len(), outcome.word()));
             }
         }
         self.bar.set_position(shown.len() as u64);
@@ -156,8 +164,10 @@ fn last_known(run: Run, home: &Home) -> Run {
 
 fn readable(run: &Run) -> String {
     let problem = |(entry, outcome): (&Entry, &Outcome)| {
-        let why = outcome.problem().unwrap_or_default();
-        (!outcome.succeeded() || outcome.suspect).then(|| vec![entry.id.clone(), outcome.word(), why])
+        let why = outcome.problem();
+        let job = entry.job.as_ref().filter(|_| outcome.in_worktree).and_then(|job| job.as_str().get(..8));
+        let next = job.map(|job| format!("Its changes wait in a worktree: `convene jobs diff {job}`."));
+        why.or(next).map(|said| vec![entry.id.clone(), outcome.word(), said])
     };
     let problems = output::table(&ended(run).filter_map(problem).collect::<Vec<_>>());
     format!("{problems}{}\nThe results are in {}.", run.progress(), run.results_dir.display())

@@ -32,10 +32,10 @@ impl Output {
         stdout.write_all(text::strip_escapes(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
     }
 
-    /// Prints bytes exactly, unless a terminal would obey them.
-    pub fn raw(&self, bytes: &[u8]) {
+    /// Prints bytes exactly, or something readable on a terminal.
+    pub fn raw(&self, bytes: &[u8], readable: impl FnOnce() -> String) {
         if io::stdout().is_terminal() {
-            self.stream(&String::from_utf8_lossy(bytes));
+            self.stream(&readable());
         } else {
             let _ = io::stdout().write_all(bytes);
         }

@@ -91,7 +91,14 @@ impl Home {
         if !matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem) {
             return Error::io("use", &self.0, cause).hint("Set CONVENE_HOME to a folder that you can write to.");
         }
-        Error::new(ErrorKind::HostSandboxed, format!("Convene may not use its folder or socket in {path}: {cause}"))
+        let error = Error::new(
+            ErrorKind::HostSandboxed,
+            format!("Convene may not use its folder or socket in {path}: {cause}"),
+        );
+        if super::own_env().get(super::TURN_VARIABLE).is_some() {
+            return error.hint("This agent's tier shuts it out. To let it dispatch, give its file `permission: yolo`.");
+        }
+        error
             .hint(format!(
                 "Under codex, set `network_access = true` and add \"{path}\" to `writable_roots`, both in \
                  [sandbox_workspace_write]."

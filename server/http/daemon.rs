@@ -61,6 +61,8 @@ impl Server {
         let address = platform::SocketAddress::of(&home.socket()).map_err(|cause| home.unusable(&cause))?;
         let lock = take_lock(&home, &address).await?;
 
+        // What a server that crashed left here can hold copies of keys.
+        let _ = std::fs::remove_dir_all(home.scratch());
         let store = Store::open(&home.database())?;
         let runtime = Runtime::start(store.clone(), &config).await?;
         let rooms = Rooms::start(home.clone(), store.clone(), runtime.clone()).await?;

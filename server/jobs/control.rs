@@ -89,6 +89,7 @@ impl Jobs {
         let receipt = &job.first.receipt;
         let mut spec = Spec {
             resume: session,
+            session_backend: Some(receipt.backend.clone()),
             // A refusal removes a worktree that was never used.
             worktree: match &job.worktree {
                 Some(worktree) if job.findings.worktree_cleanup.iter().all(|cleanup| cleanup.preserved) => {

@@ -5,6 +5,7 @@ use crate::{
     model::{
         Env, Tier,
         findings::{Attribution, Coverage, WorkspaceEvidence},
+        job::Spec,
         turn::Receipt,
     },
 };
@@ -32,8 +33,8 @@ pub struct Footprint {
 }
 
 impl Look {
-    pub async fn at(folder: &Path, env: &Env) -> Self {
-        Self::apart_from(&BTreeSet::new(), folder, env).await
+    pub async fn at(folder: &Path, spec: &Spec, env: &Env) -> Self {
+        Self::apart_from(&spec.redirections.iter().cloned().collect(), folder, env).await
     }
 
     pub async fn apart_from(aside: &BTreeSet<PathBuf>, folder: &Path, env: &Env) -> Self {

@@ -95,6 +95,10 @@ impl Jobs {
             self.check_authority(&dispatch.spec, parent)?;
             dispatch.env = parent.env_for_child(dispatch.env);
         }
+        if let Some(session) = dispatch.spec.resume.clone() {
+            let origin = self.store.read(move |db| db.session_origin(&session)).await?;
+            dispatch.spec.session_backend = origin.map(|receipt| receipt.backend).or(dispatch.spec.session_backend);
+        }
         let mut prepared = dispatch.prepare(&self.home)?;
         let Dispatch { spec, prompt, env } = dispatch;
         let mut findings = Findings { warnings: std::mem::take(&mut prepared.warnings), ..Findings::default() };
@@ -103,7 +107,7 @@ impl Jobs {
             let recorded = tokio::task::spawn_blocking(move || artifacts::record(&cwd, &files));
             findings.artifacts = Some(recorded.await.map_err(Error::internal)??);
         }
-        let mut before = Look::at(&spec.cwd, &env).await;
+        let mut before = Look::at(&spec.cwd, &spec, &env).await;
         findings.warnings.extend(before.warning.iter().chain(&context.warnings).cloned());
         let hash = RequestHash(json!([
             prepared.receipt.request_sha256,
@@ -125,12 +129,13 @@ impl Jobs {
             _checkouts = Some(self.checkouts.lock().await);
             let checkout = self.check_out(wanted, &spec, &env).await?;
             if matches!(wanted, Checkout::New(_)) && before.is_dirty() {
-                findings
-                    .warnings
-                    .push("The worktree starts from the last commit, without your uncommitted changes.".into());
+                findings.warnings.push(
+                    "The worktree starts from the last commit, without your uncommitted changes and untracked files."
+                        .into(),
+                );
             }
             prepared.seat = prepared.seat.moved_to(checkout.cwd.clone());
-            before = Look::at(&checkout.cwd, &env).await;
+            before = Look::at(&checkout.cwd, &spec, &env).await;
             worktree = Some(checkout);
         }
         let is_new = matches!(spec.worktree, Some(Checkout::New(_)));

@@ -15,6 +15,7 @@ mod next;
 mod prepare;
 pub mod record;
 pub mod results;
+mod review;
 pub mod schema;
 mod settle;
 mod worktrees;

@@ -81,7 +81,7 @@ impl Dispatch {
         let cwd = files::existing_folder(&spec.cwd, "working folder")?;
         details.insert("cwd".into(), json!(cwd));
         let lineup = self.lineup(home)?;
-        let cast = Cast::find_on(&lineup, &spec.agent, spec.cli.as_deref(), env)?;
+        let cast = self.cast(&lineup)?;
         let tier = cast.definition.tier();
         details.insert("cli".into(), json!(cast.backend.name()));
         details.insert("permission".into(), json!(tier.min(spec.terms.max_permission.unwrap_or(tier))));
@@ -108,6 +108,28 @@ impl Dispatch {
         let mut warnings = fallback::idle_consents(spec, &cast);
         warnings.extend(seat.is_text_only().then(|| TEXT_SEAT.to_owned()));
         Ok(Prepared { cast, order, seat, receipt, prompt, gate, warnings })
+    }
+
+    /// Of the backends that an agent lists, the first that is installed and can do what this request asks.
+    pub(super) fn cast(&self, lineup: &Lineup) -> Result<Cast> {
+        let Self { spec, env, .. } = self;
+        let own = Cast::find_on(lineup, &spec.agent, spec.cli.as_deref(), env)?;
+        if spec.cli.is_some() || own.definition.backends.len() < 2 {
+            return Ok(own);
+        }
+        let (terms, tier) = (&spec.terms, own.definition.tier().min(spec.terms.max_permission.unwrap_or(Tier::Yolo)));
+        let vendor = terms.model.as_deref().and_then(backends::serving).map(|cli| cli.program);
+        let can_do = |cast: &Cast| {
+            let backend = cast.backend;
+            cast.program(env).is_ok()
+                && backend.offers(tier)
+                && spec.session_backend.as_deref().or(vendor).is_none_or(|needed| needed == backend.name())
+                && (terms.read_roots.is_empty() || backend.takes_read_roots())
+                && terms.transport.is_none_or(|transport| backend.speaks(transport))
+        };
+        let mut listed =
+            own.definition.backends.iter().filter_map(|name| Cast::find_on(lineup, &spec.agent, Some(name), env).ok());
+        Ok(listed.find(can_do).unwrap_or(own))
     }
 
     fn check_options(&self) -> Result<()> {

@@ -15,6 +15,7 @@ pub fn handle(job: &Job, pid: Option<i32>, url: &str) -> Value {
            "record_file": job.record_file(),
            "resumes": job.resumes,
            "url": url,
+        "warnings": job.findings.warnings,
        })
 }
 
@@ -33,6 +34,8 @@ pub fn row(job: &Job, pid: Option<i32>) -> Value {
         "liveness": if has_ended { "dead" } else { "alive" },
         "resumes": job.resumes,
         "resumed_by": job.resumed_by, "manifest": job.spec.manifest,
+    "suspect": has_ended && job.envelope().is_suspect(),
+    "worktree_state": job.worktree.as_ref().map(|worktree| worktree.state()),
     })
 }
 

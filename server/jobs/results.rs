@@ -82,8 +82,12 @@ pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> 
         stored["skipped"] = true.into();
         return Ok(Some(stored));
     }
-    let is_foreign =
-        |other: &&str| is_answer && !is_same && spec.manifest.as_ref().is_none_or(|own| own.file != Path::new(other));
+    let is_foreign = |other: &&str| {
+        is_answer
+            && !is_same
+            && Path::new(other).exists()
+            && spec.manifest.as_ref().is_none_or(|own| own.file != Path::new(other))
+    };
     if let Some(other) = stored["manifest"]["file"].as_str().filter(is_foreign) {
         return Err(conflict(file, &format!("holds the answer to a job of {other}")));
     }

@@ -21,10 +21,12 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Whether a successful answer should not be relied on.
-    pub fn cast_doubt(&self) -> bool {
-        self.parse.iter().any(|parse| !parse.parse_ok)
-            || self.artifacts.iter().any(|artifacts| artifacts.stable_during_dispatch != Some(true))
+    /// Why a successful answer should not be relied on, if it should not.
+    pub fn doubt(&self) -> Option<String> {
+        let misfit = self.parse.iter().find_map(|parse| parse.parse_errors.first());
+        let unstable = self.artifacts.iter().any(|artifacts| artifacts.stable_during_dispatch != Some(true));
+        (misfit.map(|error| format!("Its JSON does not fit the schema. {error}")))
+            .or(unstable.then(|| "An artifact changed, or could not be checked again.".into()))
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Spec {
     pub strict_agents_dir: bool,
     /// A backend to use in place of the agent's own.
     pub cli: Option<String>,
+    /// Where the session to resume is. It is chosen if the agent lists it.
+    pub session_backend: Option<String>,
     pub terms: Terms,
     /// The vendor session to continue.
     pub resume: Option<String>,
@@ -59,6 +61,8 @@ pub struct Spec {
     /// Set for a background job: where its record and result are written.
     pub job_dir: Option<PathBuf>,
     pub debug_dir: Option<PathBuf>,
+    /// The files that the caller's own output goes to, which are no part of the code.
+    pub redirections: Vec<PathBuf>,
     pub manifest: Option<Membership>,
     /// The job whose changes this one reviews.
     pub reviews: Option<TurnId>,

@@ -43,10 +43,12 @@ pub struct Outcome {
     pub status: Status,
     pub skipped: bool,
     pub suspect: bool,
+    pub suspect_reason: Option<String>,
     pub report_status: Option<String>,
     pub error: Option<String>,
     pub error_kind: Option<ErrorKind>,
     pub hints: Vec<String>,
+    pub in_worktree: bool,
     /// Whether this run paid for a turn, and what it cost if that was reported.
     pub paid: bool,
     pub cost_usd: Option<f64>,
@@ -62,10 +64,12 @@ impl Outcome {
             status: Status::deserialize(&envelope["status"]).unwrap_or(Status::Error),
             skipped,
             suspect: envelope["suspect"] == true,
+            suspect_reason: text(&envelope["suspect_reason"]),
             report_status: text(&envelope["report"]["status"]),
             error: text(&envelope["error"]),
             error_kind: ErrorKind::deserialize(&envelope["error_kind"]).ok(),
             hints: Vec::deserialize(&envelope["hints"]).unwrap_or_default(),
+            in_worktree: envelope["worktree"].is_object() && envelope["worktree_cleanup"].is_null(),
             paid: !skipped && envelope["provider_contacted"] == true,
             cost_usd: envelope["cost_usd"].as_f64().filter(|_| !skipped),
             written,
@@ -78,7 +82,7 @@ impl Outcome {
 
     /// What went wrong and what to do, on one line.
     pub fn problem(&self) -> Option<String> {
-        let cause = text::head(self.error.as_deref()?.lines().next()?, 300);
+        let cause = text::head(self.error.as_deref().or(self.suspect_reason.as_deref())?.lines().next()?, 300);
         Some(self.hints.iter().take(1).fold(cause, |cause, hint| format!("{cause} {hint}")))
     }
 

@@ -16,7 +16,7 @@ pub struct Terms {
     /// Lowers the tier, and drops the agent's `args`.
     pub max_permission: Option<Tier>,
     pub transport: Option<Transport>,
-    /// Never use ACP unless `transport` asks for it.
+    /// Use ACP only where it is asked for, or where nothing else holds the tier.
     pub no_acp_fallback: bool,
     pub read_roots: Vec<PathBuf>,
     pub profile: Option<String>,

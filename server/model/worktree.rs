@@ -25,6 +25,14 @@ pub struct Worktree {
 }
 
 impl Worktree {
+    pub fn state(&self) -> &'static str {
+        match (&self.applied, &self.discarded) {
+            (Some(_), _) => "applied",
+            (None, Some(_)) => "discarded",
+            (None, None) => "unapplied",
+        }
+    }
+
     pub fn summary(&self) -> Value {
         json!({"path": self.path, "cwd": self.cwd, "branch": self.branch, "repo": self.repo, "base_head": self.base_head})
     }
@@ -46,6 +54,7 @@ pub struct Changes {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChangedFile {
     pub path: String,
+    pub renamed_from: Option<String>,
     /// Lines. A binary file has none.
     pub added: Option<u64>,
     pub removed: Option<u64>,
@@ -60,6 +69,27 @@ pub enum Applied {
     Unchanged,
     /// Nothing was written.
     Conflict { conflicts: Vec<String> },
+}
+
+/// The lines of each file in a patch. One that changes type has its header twice.
+pub fn sections(patch: &str) -> Vec<Vec<&str>> {
+    let mut sections: Vec<Vec<&str>> = Vec::new();
+    for line in patch.split_terminator('\n') {
+        match sections.last_mut() {
+            Some(section) if !line.starts_with("diff --git ") || section[0] == line => section.push(line),
+            _ => sections.push(vec![line]),
+        }
+    }
+    sections
+}
+
+/// Each file's part of a patch, for reading: without the data of binary files.
+pub fn readable(patch: &[u8]) -> Vec<String> {
+    let text = |lines: &Vec<&str>| {
+        let end = lines.iter().position(|line| *line == "GIT binary patch").map_or(lines.len(), |at| at + 1);
+        lines[..end].join("\n")
+    };
+    sections(&String::from_utf8_lossy(patch)).iter().map(text).collect()
 }
 
 /// Why work in these folders of a worktree needs the owner's own hand.
@@ -80,6 +110,6 @@ impl Applied {
     pub fn conflict(files: &[String]) -> Error {
         let message = format!("Nothing was changed: the job's edits conflict with yours in {}.", files.join(", "));
         Error::new(ErrorKind::Conflict, message)
-            .hint("Stash your own edits to those files, or make the worktree's agree with them, and apply again.")
+            .hint("Make either side agree with the other, or resume the job to have that done, and apply again.")
     }
 }

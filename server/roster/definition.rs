@@ -80,7 +80,17 @@ impl Definition {
         }
         let summary = document.body.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
         definition.description = shorten(summary.unwrap_or(&definition.description));
-        definition.ceiling.get_or_insert(Tier::SafeEdit);
+        // Summon ignores indentation. A line that it reads as a limit must not be lost here by being nested.
+        let header = source
+            .split(['\n', '\r'])
+            .filter(|line| !line.trim().is_empty())
+            .skip(1)
+            .take_while(|line| !line.starts_with("---"));
+        let mut nested =
+            header.filter_map(|line| line.split_once(':')).filter(|(key, _)| text::squash(key) == "permission");
+        let is_limited =
+            nested.any(|(_, value)| value.split('#').next().is_some_and(|value| value.parse() == Ok(Tier::ReadOnly)));
+        definition.ceiling.get_or_insert(if is_limited { Tier::ReadOnly } else { Tier::SafeEdit });
         definition.instructions = document.body;
         Ok(definition)
     }
@@ -203,6 +213,8 @@ mod tests {
             CLEAN.replace("permission:", " Permission :"),
             CLEAN.replace("run-agent: claude", "  run_agent: Claude").replace("permission", "  permission"),
             CLEAN.replace("permission: read-only", "permissionMode: plan"),
+            CLEAN.replace("permission", "tools:\n  - Read\n  permission"),
+            CLEAN.replace("permission", "description: >\n  Text.\n  permission"),
         ] {
             assert_eq!(parse(&untidy).as_ref(), Ok(&clean), "{untidy:?}");
         }

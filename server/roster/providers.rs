@@ -154,6 +154,15 @@ fn parse(source: &str) -> Result<Providers, String> {
             let (_, value) = entry.iter().find(|(key, _)| crate::model::text::squash(key) == wanted)?;
             value.as_str()
         };
+        // Going on would send the request without its key, or to the built-in provider of that name.
+        for (known, wanted, clue) in [("base_url", "baseurl", "url"), ("api_key_env", "apikeyenv", "key")] {
+            let near_miss = entry.keys().find(|key| key.to_lowercase().contains(clue) && !key.starts_with('_'));
+            if let Some(key) =
+                near_miss.filter(|key| crate::model::text::squash(key) != wanted && field(wanted).is_none())
+            {
+                return Err(format!("{name}: `{key}` is not a key; did you mean `{known}`?"));
+            }
+        }
         let Some(url) = field("baseurl") else { continue };
         let endpoint = Endpoint::new(url, field("apikeyenv").unwrap_or_default());
         providers.insert(name.trim().to_lowercase(), endpoint.map_err(|error| format!("{name}: {}", error.message))?);
@@ -190,6 +199,12 @@ mod tests {
         check("provider: olama", Err("Did you mean `ollama`?"));
         check("base_url: localhost:8080", Err("not an http or https URL"));
         check("provider: byteplus-coding\nbase_url: https://h/api/v3", Err("outside the coding plan"));
+    }
+
+    #[test]
+    fn a_misspelt_key_is_named() {
+        let cause = parse(r#"{"lab": {"base_url": "http://h", "api_key_var": "K"}}"#).unwrap_err();
+        assert_eq!(cause, "lab: `api_key_var` is not a key; did you mean `api_key_env`?");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::{Agent, Definition, providers::Endpoint};
 use crate::{
-    host::{Home, files},
+    host::{Home, files, git},
     model::{Env, Error, ErrorKind, Result, Tier, id},
 };
 use std::path::PathBuf;
@@ -61,9 +61,17 @@ impl Claim<'_> {
         files::write_private(&self.record(home), "")
     }
 
+    /// The same bytes in another project are another agent, with that project's memory and files.
     /// The endpoint is part of the digest, because the project's providers.json can change it.
     fn record(&self, home: &Home) -> PathBuf {
         let endpoint = self.endpoint.map(|endpoint| (endpoint.url(""), &endpoint.key_variable));
-        home.trusted().join(id::sha256_json(serde_json::json!([self.agent.origin.sha256, endpoint])))
+        let folder = self.agent.origin.agents_dir.as_ref().and_then(|dir| dir.parent()?.canonicalize().ok());
+        let project = folder.map(|folder| git::project(&folder).id);
+        home.trusted().join(id::sha256_json(serde_json::json!([
+            project,
+            self.agent.name,
+            self.agent.origin.sha256,
+            endpoint
+        ])))
     }
 }

@@ -26,7 +26,7 @@ pub fn of_cli(cli: &Cli, env: &mut Env, wants_api: bool, read: ReadFile) -> Resu
                 .hint("Export the key, or remove that line to use your subscription."));
         }
         (None, true) => (BillingSource::Subscription, format!("{program}'s own login.")),
-        (None, false) => (BillingSource::Unknown, format!("No login or key was found; {program}'s settings decide.")),
+        (None, false) => (BillingSource::Unknown, format!("{program}'s own settings decide, and may use a key.")),
     };
     Ok(Billing { source, note })
 }

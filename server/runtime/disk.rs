@@ -24,7 +24,12 @@ impl Disk for RealDisk {
 
     fn read_settings(&self, path: &Path) -> Option<String> {
         open_plain(path).ok()?;
-        text::decode(&crate::host::files::read(path, PROMPT_LIMIT).ok()?).ok()
+        let bytes = crate::host::files::read(path, PROMPT_LIMIT).ok()?;
+        // A stray byte in a comment must not make a file of settings count as absent.
+        Some(
+            text::decode(&bytes)
+                .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()),
+        )
     }
 
     fn read_end(&self, path: &Path) -> Option<String> {
@@ -43,6 +48,10 @@ impl Disk for RealDisk {
         let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
         let rest = path.strip_prefix(existing).ok()?;
         Some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
+    }
+
+    fn is_hard_linked(&self, path: &Path) -> bool {
+        crate::host::platform::is_hard_linked(path)
     }
 
     fn write(&self, path: &Path, contents: &str) -> io::Result<()> {

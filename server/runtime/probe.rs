@@ -10,7 +10,7 @@ use super::{
     warden::{self, Command, Report},
 };
 use crate::{
-    backends::{self, Backend, Cli, Printed, Probe, Request},
+    backends::{self, Backend, Cli, Disk, Printed, Probe, Request},
     host::platform,
     model::{Env, Error, ErrorKind, Result, Tier, duration, terms::Isolation, text, turn::Billing},
     roster::{Definition, profiles::Profile, providers::Endpoint},
@@ -48,7 +48,7 @@ impl Program {
             Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
                 .hint("`convene doctor` says how to install it.")
         })?;
-        let billing = billing::of_cli(cli, &mut env, false, &|path: &Path| std::fs::read_to_string(path).ok())?;
+        let billing = billing::of_cli(cli, &mut env, false, &|path: &Path| RealDisk.read_settings(path))?;
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
         Ok(Self { cli, path, billing, env })
     }

@@ -10,18 +10,20 @@ use crate::{
     host::platform,
     model::{Error, ErrorKind, Result, text},
 };
-use std::{io, os::fd::OwnedFd, process::Stdio, time::Duration};
+use std::{io, os::fd::OwnedFd, process::Stdio, sync::Arc, time::Duration};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{UnixStream, unix::pipe},
     process::{Child, ChildStderr, ChildStdout},
-    sync::mpsc,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     task::JoinHandle,
     time::timeout,
 };
 
 use tokio_util::sync::CancellationToken;
 
+/// The longest prompt, even if JSON has to escape every byte of it, and some replies.
+const BACKLOG_LIMIT: usize = 64 << 20;
 /// How long a pipe that somebody else holds open is read after the agent has gone.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 
@@ -29,7 +31,9 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 pub struct Process {
     warden: Child,
     lifeline: UnixStream,
-    stdin: Option<mpsc::Sender<String>>,
+    stdin: Option<mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>>,
+    /// One permit for each byte that may wait to be written there.
+    backlog: Arc<Semaphore>,
     stdout: ChildStdout,
     stderr: JoinHandle<String>,
     program: String,
@@ -88,17 +92,30 @@ impl Process {
         let mut lifeline = UnixStream::from_std(lifeline)?;
         lifeline.write_all(format!("{}\n", serde_json::to_string(command)?).as_bytes()).await?;
 
-        let (sender, lines) = mpsc::channel(64);
+        let (sender, lines) = mpsc::unbounded_channel();
         tokio::spawn(write_stdin(stdin, lines));
         let (enough, may_keep) = (CancellationToken::new(), command.may_keep);
         let stderr = tokio::spawn(read_stderr(stderr, listener, enough.clone()));
-        Ok(Self { warden, lifeline, stdin: Some(sender), stdout, stderr, program, may_keep, enough })
+        Ok(Self {
+            warden,
+            lifeline,
+            stdin: Some(sender),
+            backlog: Arc::new(Semaphore::new(BACKLOG_LIMIT)),
+            stdout,
+            stderr,
+            program,
+            may_keep,
+            enough,
+        })
     }
 
-    /// Never waits. An agent that asks faster than it reads loses the replies, and then runs into its deadline.
+    /// Never waits. An agent that goes on asking and never reads loses the replies, and then runs into its deadline.
     pub fn send(&mut self, input: Input) {
         match (input, &self.stdin) {
-            (Input::Line(line), Some(stdin)) => drop(stdin.try_send(line)),
+            (Input::Line(line), Some(stdin)) => {
+                let room = self.backlog.clone().try_acquire_many_owned(line.len().try_into().unwrap_or(u32::MAX));
+                let _ = room.map(|room| stdin.send((line, room)));
+            }
             (Input::Line(_), None) => {}
             (Input::Close, _) => self.stdin = None,
         }
@@ -120,7 +137,7 @@ impl Process {
 
     /// Gives the agent `grace` to exit by itself, and then has the warden end it.
     pub async fn end(self, grace: Duration) -> Remains {
-        let Self { mut warden, lifeline, stdin, mut stdout, mut stderr, program, may_keep, enough } = self;
+        let Self { mut warden, lifeline, stdin, mut stdout, mut stderr, program, may_keep, enough, .. } = self;
         drop(stdin);
         let drain = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
         let (mut lifeline, mut report) = (BufReader::new(lifeline), Vec::new());
@@ -181,8 +198,8 @@ async fn peek(lifeline: &UnixStream, buffer: &mut [u8]) -> io::Result<usize> {
     lifeline.async_io(tokio::io::Interest::READABLE, || platform::peek(lifeline, buffer)).await
 }
 
-async fn write_stdin(mut stdin: pipe::Sender, mut lines: mpsc::Receiver<String>) {
-    while let Some(line) = lines.recv().await {
+async fn write_stdin(mut stdin: pipe::Sender, mut lines: mpsc::UnboundedReceiver<(String, OwnedSemaphorePermit)>) {
+    while let Some((line, _room)) = lines.recv().await {
         if stdin.write_all(line.as_bytes()).await.is_err() {
             return;
         }

@@ -1,26 +1,18 @@
 //! Lays out the private folder that a turn's plan asks for, and removes it afterwards.
 
 use crate::{
-    backends::{Mirror, Scratch},
+    backends::{Bridge, Mirror, Scratch},
     host::{Home, platform},
     model::{Error, Result, id},
 };
-use std::{
-    fs, io,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-    sync::LazyLock,
-};
-
-/// Begins the name of each of this process's folders.
-static OWNER: LazyLock<String> = LazyLock::new(id::random_hex::<4>);
+use std::{fs, io, path::PathBuf};
 
 /// Dropping it removes the folder, and nothing that its links lead to.
 pub struct Folder(PathBuf);
 
 /// A place that no other turn has. Nothing is created.
 pub fn choose(home: &Home) -> PathBuf {
-    home.scratch().join(format!("{}{}", *OWNER, id::random_hex::<6>()))
+    home.scratch().join(id::random_hex::<10>())
 }
 
 pub fn lay_out(scratch: &Scratch) -> Result<Folder> {
@@ -31,7 +23,7 @@ pub fn lay_out(scratch: &Scratch) -> Result<Folder> {
 impl Folder {
     fn fill(&self, scratch: &Scratch) -> io::Result<()> {
         platform::create_private_dir(&self.0)?;
-        self.0.parent().into_iter().for_each(sweep);
+
         for (name, contents) in &scratch.files {
             let path = self.0.join(name);
             path.parent().into_iter().try_for_each(fs::create_dir_all)?;
@@ -44,11 +36,21 @@ impl Folder {
         for folder in mirror.lasting.iter().map(|name| mirror.of.join(name)).filter(|folder| !folder.exists()) {
             platform::create_private_dir(&folder)?;
         }
+        if let Some(Bridge { folder, marker: (name, contents) }) = &mirror.bridge {
+            let (real, link) = (mirror.of.join(folder), self.0.join(mirror.at).join(folder));
+            fs::create_dir_all(&real)?;
+            link.parent().into_iter().try_for_each(fs::create_dir_all)?;
+            let markers = [&real, &link].map(|side| side.with_file_name(name));
+            markers.iter().filter(|marker| !marker.exists()).try_for_each(|marker| fs::write(marker, contents))?;
+            platform::make_link(&real, &link)?;
+        }
         for entry in fs::read_dir(&mirror.of)? {
             let entry = entry?;
             let link = self.0.join(mirror.at).join(entry.file_name());
-            if !mirror.hidden.iter().any(|name| entry.file_name() == *name) && !link.exists() {
-                symlink(entry.path(), link)?;
+            // A link to another process's lock would outlive it, and hold ours up for ever.
+            let is_passing = link.extension().is_some_and(|extension| extension == "lock" || extension == "tmp");
+            if !is_passing && !mirror.hidden.iter().any(|name| entry.file_name() == *name) && !link.exists() {
+                platform::make_link(&entry.path(), &link)?;
             }
         }
         Ok(())
@@ -61,13 +63,6 @@ impl Drop for Folder {
     }
 }
 
-/// Removes what a server that crashed left behind.
-fn sweep(all: &Path) {
-    let entries = fs::read_dir(all).into_iter().flatten().flatten();
-    let stale = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with(&*OWNER));
-    stale.for_each(|entry| drop(Folder(entry.path())));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,19 +71,20 @@ mod tests {
     fn a_mirror_shares_all_but_what_it_replaces_or_hides() {
         let root = tempfile::tempdir().unwrap();
         let (home, real) = (Home::at(root.path()), root.path().join("vendor"));
-        let stale = home.scratch().join("stale");
-        [&real, &stale].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
-        ["config", "login", "trust"].into_iter().for_each(|name| fs::write(real.join(name), "theirs").unwrap());
-        let mirror = Mirror { of: real.clone(), at: "", hidden: &["trust"], lasting: &["sessions"] };
+        fs::create_dir_all(&real).unwrap();
+        ["config", "login", "trust", "a.lock"]
+            .into_iter()
+            .for_each(|name| fs::write(real.join(name), "theirs").unwrap());
+        let mirror = Mirror { of: real.clone(), at: "", hidden: &["trust"], lasting: &["sessions"], bridge: None };
         let scratch =
             Scratch { root: choose(&home), files: vec![("config".into(), "ours".into())], mirror: Some(mirror) };
 
         let folder = lay_out(&scratch).unwrap();
-        let seen = ["config", "login", "trust"].map(|name| fs::read_to_string(scratch.root.join(name)).ok());
-        assert_eq!(seen, [Some("ours".into()), Some("theirs".into()), None]);
+        let seen = ["config", "login", "trust", "a.lock"].map(|name| fs::read_to_string(scratch.root.join(name)).ok());
+        assert_eq!(seen, [Some("ours".into()), Some("theirs".into()), None, None]);
         fs::write(scratch.root.join("sessions/new"), "").unwrap();
         drop(folder);
-        assert_eq!([real.join("sessions/new"), scratch.root, stale].map(|path| path.exists()), [true, false, false]);
+        assert_eq!([real.join("sessions/new"), scratch.root].map(|path| path.exists()), [true, false]);
         assert_eq!(fs::read_to_string(real.join("config")).unwrap(), "theirs");
     }
 }

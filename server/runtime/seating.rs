@@ -1,8 +1,8 @@
 //! Settles how an agent will run. Every refusal that needs no prompt, and costs nothing, happens here.
 
-use super::{Cast, Seat, billing};
+use super::{Cast, Seat, billing, disk::RealDisk};
 use crate::{
-    backends,
+    backends::{self, Disk},
     host::{Home, files},
     model::{
         Effort, Env, Error, ErrorKind, Result, Tier,
@@ -51,7 +51,7 @@ impl Cast {
             None => self.program(&order.env)?,
         };
 
-        let read = |path: &Path| std::fs::read_to_string(path).ok();
+        let read = |path: &Path| RealDisk.read_settings(path);
         let billing = match (self.backend.cli(), &self.endpoint) {
             (Some(cli), _) => billing::of_cli(cli, &mut order.env, self.definition.bill_api, &read)?,
             (None, Some(endpoint)) => billing::of_endpoint(endpoint),

@@ -46,6 +46,13 @@ pub fn create(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
     if let Some(taken) = lineup.chosen_names().iter().find(|taken| taken.eq_ignore_ascii_case(name)) {
         return Err(exists(taken));
     }
+    let real = lineup.folder().canonicalize().ok().filter(|real| lineup.is_projects() && !real.starts_with(&site.cwd));
+    if let Some(real) = real.filter(|_| lineup.folder().starts_with(&site.cwd)) {
+        let message = format!("{} is a link out of the project, to {}.", lineup.folder().display(), real.display());
+        return Err(
+            Error::new(ErrorKind::Forbidden, message).hint("To write there, name that folder with --agents-dir.")
+        );
+    }
     let file = lineup.folder().join(format!("{name}.md"));
     let mut source = bundled::source(name).unwrap_or_else(|| bundled::template(name));
     if lineup.find(name).is_ok_and(|agent| agent.is_cli) {
@@ -148,6 +155,9 @@ fn check_value(Change { key, value }: &Change) -> Result<()> {
         ("billing", word) if !["api", "subscription"].contains(&word) => refuse("use api or subscription"),
         ("capability", word) if word != "textonly" => refuse("use text-only"),
         ("permissionMode", _) => refuse("set `permission` instead"),
+        ("api_key_env", _) if value.len() > 24 && value.contains(char::is_lowercase) => {
+            Err(Error::invalid("`api_key_env` takes the name of a variable, not the key itself."))
+        }
         ("successor", _) => roster::check_name(value),
         ("base_url", _) => providers::Endpoint::new(value, "").map(drop),
         _ => Ok(()),

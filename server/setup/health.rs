@@ -137,7 +137,7 @@ impl Health {
         self.version = version.ok().flatten();
         // A key needs no login, and only a turn can tell whether it is good.
         let has_key = program.billing.source == BillingSource::Api;
-        self.auth_ok = signed_in.ok().flatten().filter(|signed_in| *signed_in || !has_key);
+        self.auth_ok = signed_in.ok().flatten().filter(|_| !has_key);
         (self.found, self.verified) = (true, self.version.is_some());
         (self.path, self.billing) = (Some(program.path), Some(program.billing));
     }

@@ -28,12 +28,18 @@ impl Db<'_> {
         }
     }
 
-    /// Newest first.
+    /// The latest `limit`, and any older that have not ended. Newest first.
     pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
-        self.select_jobs(
-            "?1 IS NULL OR spec ->> 'job_dir' = ?1 ORDER BY jobs.seq DESC LIMIT ?2",
-            params![job_dir, limit],
-        )
+        let in_folder = "(?1 IS NULL OR spec ->> 'job_dir' = ?1)";
+        let filter = format!(
+            "jobs.seq IN (SELECT * FROM (SELECT seq FROM jobs WHERE {in_folder} ORDER BY seq DESC LIMIT ?2)
+                          UNION SELECT seq FROM jobs WHERE NOT has_ended AND {in_folder}) ORDER BY jobs.seq DESC"
+        );
+        self.select_jobs(&filter, params![job_dir, limit])
+    }
+
+    pub fn job_count(&self, job_dir: Option<&str>) -> Result<u32> {
+        self.value("SELECT count(*) FROM jobs WHERE ?1 IS NULL OR spec ->> 'job_dir' = ?1", [job_dir])
     }
 
     /// Those that belong to no manifest, newest first.

@@ -8,7 +8,7 @@ use crate::model::{
     Error, ErrorKind, Result,
     id::TurnId,
     room::EventKind,
-    turn::{Ending, Progress, Turn},
+    turn::{Ending, Progress, Receipt, Turn},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use rusqlite::{Row, params};
@@ -35,10 +35,10 @@ impl Db<'_> {
         )
     }
 
-    /// Where the first turn of a session worked.
-    pub fn session_folder(&self, session_id: &str) -> Result<Option<std::path::PathBuf>> {
-        let sql = "SELECT receipt ->> 'cwd' FROM turns WHERE session_id = ? ORDER BY seq LIMIT 1";
-        self.first(sql, [session_id], |row| row.get::<_, String>(0).map(Into::into))
+    /// The receipt of a session's first turn.
+    pub fn session_origin(&self, session_id: &str) -> Result<Option<Receipt>> {
+        let sql = "SELECT receipt FROM turns WHERE session_id = ? ORDER BY seq LIMIT 1";
+        self.first(sql, [session_id], |row| json(row, "receipt"))
     }
 
     /// What the vendor printed, as far as it was kept.

@@ -86,7 +86,9 @@ impl Guard {
         let is_protected =
             |name: &OsStr| self.protected.iter().chain(&[".git"]).any(|own| name.eq_ignore_ascii_case(own));
         let is_open = !real.strip_prefix(&self.cwd).ok()?.iter().any(is_protected);
-        is_open.then_some(real)
+        let is_linked_to =
+            |name: &&str| self.disk.resolve(&self.cwd.join(name)).is_some_and(|own| real.starts_with(own));
+        (is_open && !self.protected.iter().any(is_linked_to) && !self.disk.is_hard_linked(&real)).then_some(real)
     }
 
     fn read(&self, asked: &ReadTextFileRequest) -> Result<Value, Fault> {

@@ -16,6 +16,7 @@ pub struct Cursor;
 
 static CLI: Cli = Cli {
     program: "cursor-agent",
+    models: &["composer-"],
     install: "curl https://cursor.com/install -fsS | bash",
     login: "cursor-agent login",
     caller_markers: &["CURSOR_AGENT"],

@@ -13,13 +13,7 @@ use crate::{
 
 pub struct Zcode;
 
-static CLI: Cli = Cli {
-    program: "zcode",
-    install: "the ZCode desktop app",
-    login: "zcode login",
-    config_dir: ("", ".zcode"),
-    ..Cli::UNKNOWN
-};
+static CLI: Cli = Cli { program: "zcode", login: "zcode login", config_dir: ("", ".zcode"), ..Cli::UNKNOWN };
 
 /// Its plan mode is unproven, and its edit modes are reported to write nothing when headless.
 const ROUTES: Routes = Routes { subprocess: &[Tier::Yolo], acp: &[] };

@@ -4,11 +4,11 @@
 
 use super::CLI;
 use crate::{
-    backends::{Mirror, ReadFile, Request, Scratch, jsonc},
+    backends::{Bridge, Mirror, ReadFile, Request, Scratch, jsonc},
     model::{Env, Error, Result, Tier, id},
 };
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const READ_TOOLS: [&str; 4] = ["read_file", "list_directory", "glob", "grep_search"];
 const EDIT_TOOLS: [&str; 2] = ["write_file", "replace"];
@@ -53,8 +53,20 @@ impl Home {
         let dotenv =
             [own.join(".env"), own.with_file_name(".env")].iter().find_map(|file| request.disk.read_settings(file));
         env.extend(dotenv.iter().flat_map(|text| sign_in(text)).filter(|(name, _)| request.env.get(name).is_none()));
-        let mirror = Mirror { of: own, at: ".gemini", hidden: &[".env", "commands"], lasting: &["tmp", "history"] };
-        let files = vec![(".gemini/settings.json".into(), settings.to_string())];
+        let mut files = vec![(".gemini/settings.json".into(), settings.to_string())];
+        // Gemini counts its notes and the project's temporary folder as workspace, so safe-edit gets its own of each.
+        let bridge = (request.tier == Tier::SafeEdit).then(|| chats(&own, request));
+        if bridge.is_some() {
+            let chosen = &settings["context"]["fileName"];
+            let names = chosen.as_array().into_iter().flatten().chain([chosen]).filter_map(Value::as_str);
+            for name in names.chain(["GEMINI.md"]).filter(|name| !name.contains('/') && *name != "settings.json") {
+                files.extend(
+                    request.disk.read_settings(&own.join(name)).map(|notes| (format!(".gemini/{name}"), notes)),
+                );
+            }
+        }
+        let mirror =
+            Mirror { of: own, at: ".gemini", hidden: &[".env", "commands"], lasting: &["tmp", "history"], bridge };
         Ok(Self { scratch: Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) }, env, tools })
     }
 
@@ -74,6 +86,23 @@ impl Home {
         self.scratch.files.push((format!(".gemini/commands/{name}.toml"), command.into()));
         format!("/{name}\n{message}")
     }
+}
+
+/// The folder of this project's sessions, by the name that gemini has for the project or would accept for it.
+fn chats(own: &Path, request: &Request) -> Bridge {
+    const MARKER: &str = ".project_root";
+    let (disk, root) = (request.disk, request.cwd.display().to_string());
+    let owner = |folder: &Path| disk.read_settings(&folder.join(MARKER)).map(|owner| owner.trim().to_owned());
+    let registry: Option<Value> =
+        disk.read_settings(&own.join("projects.json")).and_then(|text| serde_json::from_str(&text).ok());
+    let registered = registry.and_then(|registry| Some(own.join("tmp").join(registry["projects"][&root].as_str()?)));
+    let known = registered.filter(|folder| owner(folder).is_none_or(|owner| owner == root));
+    let known =
+        known.or_else(|| disk.list(&own.join("tmp")).into_iter().find(|folder| owner(folder).as_ref() == Some(&root)));
+    let name = known
+        .and_then(|folder| Some(folder.file_name()?.to_owned()))
+        .unwrap_or(format!("project-{}", &id::sha256(&root)[..12]).into());
+    Bridge { folder: Path::new("tmp").join(name).join("chats"), marker: (MARKER, root) }
 }
 
 fn adjust(settings: &mut Value, request: &Request, tools: Option<&[&str]>) {

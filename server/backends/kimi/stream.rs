@@ -11,12 +11,17 @@ use std::path::PathBuf;
 pub struct Stream {
     cwd: PathBuf,
     resume: Option<String>,
-    check_version: fn(&str) -> Result<()>,
+    /// Taken at the first message, which names the version if this kimi names it at all.
+    check_version: Option<fn(&str) -> Result<()>>,
 }
 
 impl Stream {
     pub fn new(request: &Request, check_version: fn(&str) -> Result<()>) -> Self {
-        Self { cwd: request.cwd.to_owned(), resume: request.resume.map(String::from), check_version }
+        Self {
+            cwd: request.cwd.to_owned(),
+            resume: request.resume.map(String::from),
+            check_version: Some(check_version),
+        }
     }
 }
 
@@ -28,10 +33,10 @@ impl Driver for Stream {
     fn line(&mut self, line: &str, out: &mut Transcript) {
         let Ok(message) = serde_json::from_str::<Value>(line) else { return };
         let text = |key: &str| message[key].as_str().unwrap_or_default();
+        if let Some(Err(error)) = self.check_version.take().map(|check| check(text("version"))) {
+            return out.finish(Err(error));
+        }
         match (text("role"), text("type")) {
-            ("meta", "system.version") => {
-                (self.check_version)(text("version")).err().into_iter().for_each(|error| out.finish(Err(error)));
-            }
             ("meta", "turn.step.retrying") => {
                 out.begin_passage();
                 out.delayed(&format!("kimi is retrying: {}", text("error_message")));

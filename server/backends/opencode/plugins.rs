@@ -27,7 +27,11 @@ fn find(folder: &Path, disk: &dyn Disk) -> Option<PathBuf> {
     let configs = [folder, &own].into_iter().flat_map(|place| SOURCES[1..].iter().map(|name| place.join(name)));
     // What we cannot read, opencode may.
     let is_harmless = |file: &PathBuf| {
-        let config = disk.read_settings(file).and_then(|text| jsonc::parse(&text, "").ok());
+        // Two parsers can disagree on where a comment ends, so one that names plugins may have none.
+        let is_plain = |text: &String| {
+            !text.contains("plugin") && !text.contains("\\u") || serde_json::from_str::<serde_json::Value>(text).is_ok()
+        };
+        let config = disk.read_settings(file).filter(is_plain).and_then(|text| jsonc::parse(&text, "").ok());
         let is_empty = |list: &serde_json::Value| list.is_null() || list.as_array().is_some_and(Vec::is_empty);
         config.is_some_and(|config| is_empty(&config["plugin"]) && is_empty(&config["plugins"]))
     };
@@ -46,12 +50,13 @@ mod tests {
         ("/home/listed/opencode.jsonc", r#"{"pl\u0075gin": ["a"]}"#),
         ("/home/nested/.opencode/opencode.json", r#"{"plugins": ["a"]}"#),
         ("/home/broken/opencode.json", "{"),
+        ("/home/hidden/opencode.json", "{ // note\r\"plugin\": [\"a\"]\n}"),
     ]);
 
     #[test]
     fn a_plugin_in_or_above_the_working_folder_is_refused_unless_it_is_the_users() {
         let env = Env::from_iter([("HOME", "/home")]);
-        for folder in ["plain", "script/src", "listed", "nested", "broken"] {
+        for folder in ["plain", "script/src", "listed", "nested", "broken", "hidden"] {
             let cwd = Path::new("/home").join(folder);
             let at = |tier| check(&Request { tier, cwd: &cwd, disk: &DISK, ..Request::example(&env) }).is_ok();
             assert_eq!([at(Tier::ReadOnly), at(Tier::Yolo)], [folder == "plain", true], "{folder}");

@@ -3,7 +3,7 @@
 use crate::{
     backends::PROMPT_LIMIT,
     cli::{Folder, Lookup},
-    host::{self, Home, files},
+    host::{self, Home, files, platform},
     jobs::{self, schema},
     model::{
         Error, Result, Tier, duration,
@@ -84,7 +84,7 @@ struct Model {
     /// subprocess, or acp for the Agent Client Protocol
     #[arg(long)]
     transport: Option<String>,
-    /// Never use ACP unless --transport or the agent asks for it
+    /// Use ACP only where it is asked for, or where nothing else holds the tier
     #[arg(long)]
     no_acp_fallback: bool,
 }
@@ -216,6 +216,7 @@ impl Dispatch {
         (spec.allow_credit, spec.retry_nonretryable) = (spend.allow_credit, results.retry_nonretryable);
         spec.schema = results.json_schema.as_deref().map(schema::load).transpose()?;
         spec.artifacts.clone_from(&results.artifact);
+        spec.redirections = platform::redirections();
         // A dry run makes no folder.
         if self.dry_run {
             spec.out.clone_from(&results.out);

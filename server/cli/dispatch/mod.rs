@@ -13,7 +13,11 @@ use crate::{
     host::{Home, platform::StopSignals},
     http::wire::JobView,
     jobs::{self, Started, results},
-    model::{Error, ErrorKind, Result, envelope::Envelope, job::Job},
+    model::{
+        Error, ErrorKind, Result,
+        envelope::Envelope,
+        job::{Job, Role},
+    },
     store::Store,
 };
 use serde_json::Value;
@@ -103,7 +107,11 @@ pub fn or_last_known(ended: Result<Job>, job: Job, home: &Home) -> Job {
 }
 
 pub fn show_job(job: &Job, output: &Output) -> ExitCode {
-    let code = show_envelope(&job.envelope(), output);
+    let mut envelope = job.envelope();
+    if let Some(report) = job.answer_of(Role::Repair).filter(|_| !output.json) {
+        envelope.result += &format!("\n\n{report}");
+    }
+    let code = show_envelope(&envelope, output);
     if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_none()) {
         output.note(&format!(
             "Its changes are in a worktree: `convene jobs diff {}`, then `apply` or `discard`.",
@@ -136,6 +144,7 @@ pub fn show_handle(JobView { job, pid, url, .. }: &JobView, output: &Output) -> 
     output.show(&jobs::record::handle(job, *pid, url), || {
         format!("Started job {0}. Follow it with `convene jobs log {0} --follow`.", short(job))
     });
+    job.findings.warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
     ExitCode::SUCCESS
 }
 

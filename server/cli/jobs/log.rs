@@ -1,8 +1,9 @@
 //! Prints a job's steps and text as they come.
 
 use crate::model::{
+    envelope::Envelope,
     job::{Job, Role},
-    turn::{StepState, Turn},
+    turn::{StepState, Turn, TurnState},
 };
 
 /// How much of a job has been printed.
@@ -17,7 +18,10 @@ impl Log {
     pub fn news(&mut self, job: &Job, last: bool) -> String {
         let mut news = String::new();
         for (role, turn) in job.turns().skip(self.turns_done) {
-            if self.current.is_none() && (role != Role::First || self.turns_done > 0) {
+            if self.current.is_none()
+                && (role != Role::First || self.turns_done > 0)
+                && (turn.ending.is_none() || turn.started_ms.is_some())
+            {
                 news += &format!("── {role} turn, by {}\n", turn.receipt.agent);
             }
             news += &self.current.get_or_insert_default().news(turn, last);
@@ -57,7 +61,12 @@ impl TurnLog {
         self.text.clone_from(&progress.text);
         if last {
             let failure = turn.failure().map(|error| format!(": {}", error.message)).unwrap_or_default();
-            news += &self.line(&format!("── {}{failure}", turn.state()));
+            let state = if turn.state() == TurnState::Success {
+                Envelope::of(turn).status().to_string()
+            } else {
+                turn.state().to_string()
+            };
+            news += &self.line(&format!("── {state}{failure}"));
         }
         news
     }

@@ -31,9 +31,9 @@ pub struct Jobs {
 enum Action {
     /// List jobs, newest first
     List {
-        /// At most this many
-        #[arg(long, value_name = "N", default_value_t = 200)]
-        limit: u32,
+        /// How many to list, besides older ones that have not ended [default: 30 on a terminal, else 1000]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
     },
     /// Show a job's state, and its envelope once it has one
     Status { id: String },
@@ -127,13 +127,17 @@ impl Jobs {
         };
         match self.action {
             Action::List { limit } => {
+                let limit = limit.unwrap_or(if output.json { 1000 } else { 30 });
                 let mut query = form_urlencoded::Serializer::new(format!("limit={limit}"));
                 let query = query.extend_pairs(job_dir.iter().map(|dir| ("job_dir", dir.to_string_lossy()))).finish();
-                let rows: Vec<Value> = client.get(&format!("/jobs?{query}")).await?;
-                output
-                    .show(&json!({"job_dir": job_dir.unwrap_or(home.jobs()).to_string_lossy(), "jobs": rows}), || {
-                        table(&rows)
-                    });
+                let (rows, total): (Vec<Value>, usize) = client.get(&format!("/jobs?{query}")).await?;
+                let job_dir = job_dir.unwrap_or(home.jobs());
+                output.show(&json!({"job_dir": job_dir.to_string_lossy(), "jobs": rows, "total": total}), || {
+                    table(&rows)
+                });
+                if total > rows.len() {
+                    output.note(&format!("{} older jobs are left out; --limit lists more.", total - rows.len()));
+                }
             }
             Action::Status { id } => {
                 let (_, JobView { job, pid, url, .. }) = find(&id).await?;
@@ -215,15 +219,21 @@ fn table(rows: &[Value]) -> String {
     }
     let line = |row: &Value| {
         let cell = |key: &str| row[key].as_str().unwrap_or_default();
-        let state =
-            if cell("state") == "error" && !cell("error_kind").is_empty() { cell("error_kind") } else { cell("state") };
+        let state = if row["suspect"] == true {
+            "suspect"
+        } else if cell("state") == "error" && !cell("error_kind").is_empty() {
+            cell("error_kind")
+        } else {
+            cell("state")
+        };
         vec![
             cell("job_id").chars().take(8).collect(),
             state.into(),
             cell("agent").into(),
+            cell("worktree_state").into(),
             text::head(cell("title"), 60),
         ]
     };
-    let header = ["JOB", "STATE", "AGENT", "TASK"].map(String::from).to_vec();
+    let header = ["JOB", "STATE", "AGENT", "WORKTREE", "TASK"].map(String::from).to_vec();
     output::table(&[header].into_iter().chain(rows.iter().map(line)).collect::<Vec<_>>())
 }

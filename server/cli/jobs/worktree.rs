@@ -7,7 +7,7 @@ use crate::{
         Result,
         job::Job,
         text,
-        worktree::{Applied, Changes, Discarded, left_out_warning},
+        worktree::{Applied, Changes, Discarded, left_out_warning, readable},
     },
 };
 use serde_json::json;
@@ -24,9 +24,10 @@ pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCod
             String::new,
         );
     } else if files.is_empty() {
-        output.note("The worktree has no changes.");
+        let path = job.worktree.as_ref().map(|worktree| worktree.path.display().to_string()).unwrap_or_default();
+        output.note(&format!("Nothing has changed in {path}, leaving aside any files that git ignores."));
     } else {
-        output.raw(&patch);
+        output.raw(&patch, || readable(&patch).join("\n") + "\n");
     }
     if !left_out.is_empty() {
         output.note(&format!("warning: {}", left_out_warning(&left_out)));
@@ -42,10 +43,7 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
     let (code, said) = match applied {
         Applied::Written { files } => {
             let (count, list) = (text::count(files.len(), "file"), files.join("\n  "));
-            (
-                ExitCode::SUCCESS,
-                format!("Changed {count}, and staged nothing:\n  {list}\nThe worktree stays until you discard it."),
-            )
+            (ExitCode::SUCCESS, format!("Changed {count}, and staged nothing:\n  {list}"))
         }
         Applied::Unchanged => (ExitCode::SUCCESS, "The worktree has nothing that has not been applied.".into()),
         Applied::Conflict { conflicts } => {

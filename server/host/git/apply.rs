@@ -3,7 +3,7 @@
 use super::{
     Git,
     backup::{Backup, is_file},
-    worktree::{gone, names, patch, with_own_index},
+    worktree::{gone, names, with_own_index},
 };
 use crate::{
     host::platform,
@@ -34,16 +34,19 @@ pub async fn apply(worktree: &Worktree, tree: &str, env: &Env) -> Result<Applied
     };
     let (touched, deleted) =
         (differing(&git, &own, &merged, "ADMT").await?, differing(&git, &own, &merged, "D").await?);
-    let conflicts = listed(touched.difference(&deleted).filter(|path| is_obstructed(repo, path, &deleted)));
+    let mut conflicts = listed(touched.difference(&deleted).filter(|path| is_obstructed(repo, path, &deleted)));
+    conflicts.extend(hiding_work(&git, repo, &own, &touched).await?);
     if !conflicts.is_empty() {
         return Ok(Applied::Conflict { conflicts });
     }
 
     // `git apply` checks the files' contents first, which covers an edit made since the look above. But it then removes
     // them all before it writes any, and stops at the first that it cannot.
-    let (patch, backup) = (patch(&git, &own, &merged).await?, Backup::of(repo, &touched, &git_dir)?);
+    let patch = git.run(["diff-tree", "-r", "--patch", "--binary", &own, &merged]).await?;
+    let modes_changed = modes_changed(&git, &own, &merged).await?;
+    let backup = Backup::of(repo, &touched, &git_dir)?;
     match git.feed(["apply", "--whitespace=nowarn"], &patch).await {
-        Ok(_) => backup.restore_permissions(),
+        Ok(_) => backup.restore_permissions(&modes_changed),
         Err(error) => return Err(backup.restore(error)),
     }
     Ok(Applied::Written { files: listed(touched.iter()) })
@@ -53,11 +56,7 @@ pub async fn apply(worktree: &Worktree, tree: &str, env: &Env) -> Result<Applied
 async fn own_tree(git: &Git, repo: &Path, git_dir: &Path, wanted: &BTreeSet<PathBuf>) -> Result<String> {
     let (git, _folder) = with_own_index(git.clone(), git_dir)?;
     git.run(["add", "--update"]).await?;
-    let present: Vec<u8> = wanted
-        .iter()
-        .filter(|path| is_file(repo, path))
-        .flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat())
-        .collect();
+    let present = nul_separated(wanted.iter().filter(|path| is_file(repo, path)));
     git.feed(["update-index", "--add", "--replace", "-z", "--stdin"], &present).await?;
     git.line(["write-tree"]).await
 }
@@ -84,6 +83,36 @@ fn is_obstructed(repo: &Path, path: &Path, deleted: &BTreeSet<PathBuf>) -> bool 
         }
     }
     false
+}
+
+/// The files that hold more than git sees of them, because a filter drops it, as one does a notebook's output.
+async fn hiding_work(git: &Git, repo: &Path, own: &str, touched: &BTreeSet<PathBuf>) -> Result<Vec<String>> {
+    let present = touched.iter().filter(|path| is_file(repo, path) && !repo.join(path).is_symlink());
+    let filters = names(&git.feed(["check-attr", "-z", "--stdin", "filter"], &nul_separated(present)).await?);
+    let mut hiding = Vec::new();
+    for path in
+        filters.chunks_exact(3).filter(|entry| !["unspecified", "unset"].contains(&&*entry[2])).map(|entry| &entry[0])
+    {
+        let as_git_would_write = git.run(["cat-file", "--filters", &format!("{own}:{path}")]).await;
+        if as_git_would_write.ok() != std::fs::read(repo.join(path)).ok() {
+            hiding.push(path.clone());
+        }
+    }
+    Ok(hiding)
+}
+
+async fn modes_changed(git: &Git, from: &str, to: &str) -> Result<BTreeSet<PathBuf>> {
+    // Each entry begins `:OLD NEW`, with a mode of six digits.
+    let entries = names(&git.run(["diff-tree", "-r", "-z", from, to]).await?);
+    Ok(entries
+        .chunks_exact(2)
+        .filter(|entry| entry[0].get(1..7) != entry[0].get(8..14))
+        .map(|entry| PathBuf::from(&entry[1]))
+        .collect())
+}
+
+fn nul_separated<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect()
 }
 
 /// The merged tree, or the files that conflict.

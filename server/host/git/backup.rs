@@ -31,9 +31,13 @@ impl Backup {
     }
 
     /// Git writes each file anew, which would make a private one readable by all.
-    pub fn restore_permissions(self) {
+    pub fn restore_permissions(self, modes_changed: &BTreeSet<PathBuf>) {
         for path in &self.saved {
-            let _ = platform::copy_access(&self.copies.path().join(path), &self.root.join(path));
+            let _ = platform::copy_access(
+                &self.copies.path().join(path),
+                &self.root.join(path),
+                modes_changed.contains(path),
+            );
         }
     }
 
@@ -54,7 +58,7 @@ impl Backup {
         let put_back = |path: &PathBuf| {
             let (saved, place) = (self.copies.path().join(path), self.root.join(path));
             if !place.is_symlink() && fs::read(&place).is_ok_and(|now| fs::read(&saved).is_ok_and(|was| was == now)) {
-                return platform::copy_access(&saved, &place);
+                return platform::copy_access(&saved, &place, false);
             }
             let _ = fs::remove_file(&place).or_else(|_| fs::remove_dir(&place));
             copy(&saved, &place)

@@ -49,14 +49,22 @@ pub async fn create(repo: &Path, cwd: &Path, path: &Path, name: &str, env: &Env)
 
 pub async fn changes(worktree: &Worktree, env: &Env) -> Result<Changes> {
     let (git, Capture { tree, left_out }) = (Git::new(&worktree.repo, env)?, capture(worktree, env).await?);
-    let counts = git.run(["diff-tree", "-r", "-z", "--numstat", &worktree.base_head, &tree]).await?;
-    let file = |record: &str| {
+    let mut counts =
+        names(&git.run(["diff-tree", "-r", "-z", "-M", "--numstat", &worktree.base_head, &tree]).await?).into_iter();
+    let next_file = || {
+        let record = counts.next()?;
         let mut fields = record.splitn(3, '\t');
         let (added, removed) = (fields.next()?.parse().ok(), fields.next()?.parse().ok());
-        Some(ChangedFile { path: fields.next()?.to_owned(), added, removed })
+        // A rename has no path here, and its two in the records that follow.
+        let (renamed_from, path) = match fields.next()? {
+            "" => (counts.next(), counts.next()?),
+            path => (None, path.to_owned()),
+        };
+        Some(ChangedFile { path, renamed_from, added, removed })
     };
-    let files = String::from_utf8_lossy(&counts).split('\0').filter_map(file).collect();
-    Ok(Changes { files, patch: patch(&git, &worktree.base_head, &tree).await?, tree, left_out })
+    let files = std::iter::from_fn(next_file).collect();
+    let patch = git.run(["diff-tree", "-r", "-M", "--patch", "--binary", &worktree.base_head, &tree]).await?;
+    Ok(Changes { files, patch, tree, left_out })
 }
 
 /// Removes the worktree, whatever it holds. Says whether its branch went too, as it cannot while it is checked out.
@@ -145,10 +153,6 @@ pub(super) fn with_own_index(git: Git, git_dir: &Path) -> Result<(Git, tempfile:
     });
     let folder = copied.map_err(|cause| Error::io("copy", &index, &cause))?;
     Ok((git.with("GIT_INDEX_FILE", folder.path().join("index")).setting("core.splitIndex", "false"), folder))
-}
-
-pub(super) async fn patch(git: &Git, from: &str, to: &str) -> Result<Vec<u8>> {
-    git.run(["diff-tree", "-r", "--patch", "--binary", from, to]).await
 }
 
 pub(super) fn names(listing: &[u8]) -> Vec<String> {

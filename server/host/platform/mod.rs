@@ -15,7 +15,7 @@ use std::{
     fs, io,
     os::unix::{
         ffi::OsStrExt,
-        fs::{DirBuilderExt, PermissionsExt},
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt},
         process::CommandExt,
     },
     path::{Path, PathBuf},
@@ -40,17 +40,27 @@ pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
         .find(is_program)
 }
 
+/// The files that this process's stdout and stderr go to, where the system tells.
+pub fn redirections() -> Vec<PathBuf> {
+    let targets = [1, 2].into_iter().filter_map(|stream| fs::read_link(format!("/proc/self/fd/{stream}")).ok());
+    targets.filter(|path| path.is_absolute() && path.is_file() && path.to_str().is_some()).collect()
+}
+
+pub fn is_hard_linked(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|meta| meta.is_file() && meta.nlink() > 1)
+}
+
 pub fn make_link(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }
 
-/// Gives `to` the readers and writers of `from`, if both are plain files. Whether it can be run stays as it is.
-pub fn copy_access(from: &Path, to: &Path) -> io::Result<()> {
+/// Gives `to` the permissions of `from`, if both are plain files. With `keep_runnable`, not whether it can be run.
+pub fn copy_access(from: &Path, to: &Path, keep_runnable: bool) -> io::Result<()> {
     let (was, now) = (fs::symlink_metadata(from)?, fs::symlink_metadata(to)?);
     let (was_mode, is_program) = (was.permissions().mode(), now.permissions().mode() & 0o100 != 0);
     let mode = match (was_mode & 0o100 != 0, is_program) {
-        (false, true) => was_mode | (was_mode & 0o444) >> 2,
-        (true, false) => was_mode & !0o111,
+        (false, true) if keep_runnable => was_mode | (was_mode & 0o444) >> 2,
+        (true, false) if keep_runnable => was_mode & !0o111,
         _ => was_mode,
     };
     if was.is_file() && now.is_file() {

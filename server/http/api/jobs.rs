@@ -58,9 +58,11 @@ pub async fn resume(
     Ok(just_started(&app, app.jobs.resume(id, resume).await?).await)
 }
 
-pub async fn list(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Json<Vec<Value>>> {
-    let jobs = app.store.read(move |db| db.jobs(listing.job_dir.as_deref(), listing.limit)).await?;
-    Ok(Json(jobs.iter().map(|job| record::row(job, app.jobs.pid(job))).collect()))
+pub async fn list(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Json<(Vec<Value>, u32)>> {
+    let Listing { job_dir, limit } = listing;
+    let (jobs, total) =
+        app.store.read(move |db| Ok((db.jobs(job_dir.as_deref(), limit)?, db.job_count(job_dir.as_deref())?))).await?;
+    Ok(Json((jobs.iter().map(|job| record::row(job, app.jobs.pid(job))).collect(), total)))
 }
 
 pub async fn watch(

@@ -2,7 +2,7 @@
 
 use super::{Avatar, inline, markdown, steps};
 use crate::model::{
-    Error, ErrorKind, duration, now_ms,
+    Error, ErrorKind, duration, now_ms, report,
     turn::{StepState, Turn, TurnState},
 };
 use crate::{http::App, runtime::Runtime};
@@ -56,7 +56,12 @@ impl<'a> Card<'a> {
     }
 
     fn html(&self) -> String {
-        markdown::render(&self.turn.progress.text, &self.stage.names)
+        let text = &self.turn.progress.text;
+        let prose = if self.stage.is_room { text } else { report::without_block(text) };
+        // As Markdown, a report's fields would run together, or into a list that one of them holds.
+        let block =
+            Some(&text[prose.len()..]).filter(|block| !block.is_empty()).map(|block| markdown::as_typed(block, &[]));
+        markdown::render(prose, &self.stage.names) + &block.unwrap_or_default()
     }
 
     fn time(&self) -> Option<String> {

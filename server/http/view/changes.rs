@@ -5,11 +5,13 @@ use crate::model::{
     Error, Result,
     report::Verdict,
     text,
-    worktree::{ChangedFile, Changes, Worktree, left_out_warning},
+    worktree::{ChangedFile, Changes, Worktree, left_out_warning, sections},
 };
 use askama::Template;
 
-const FILES_SHOWN: usize = 300;
+const FILES_SHOWN: usize = 1000;
+/// With more files than this, each begins folded.
+const FILES_UNFOLDED: usize = 15;
 const LINES_PER_FILE: usize = 1500;
 const LINES_SHOWN: usize = 6000;
 
@@ -21,6 +23,7 @@ pub struct JobChanges {
     worktree: Option<Worktree>,
     /// `None` while an agent is at work in it.
     diff: Option<Result<Diff, Error>>,
+    job: String,
     reviewers: Vec<String>,
     /// Each review's id, its vendor, and how it came out.
     reviews: Vec<(String, String, (String, &'static str))>,
@@ -30,7 +33,8 @@ struct Diff {
     tree: String,
     summary: String,
     files: Vec<FileDiff>,
-    is_cut: bool,
+    /// How many files have lines that are not shown.
+    cut: usize,
     left_out: Option<String>,
 }
 
@@ -39,6 +43,7 @@ struct FileDiff {
     note: Option<&'static str>,
     lines: Vec<Line>,
     left_out: usize,
+    is_open: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -56,15 +61,19 @@ impl JobChanges {
             scene.neighbours.iter().filter(|job| job.spec.reviews.is_some() && job.id != scene.job.id).map(|job| {
                 let envelope = job.envelope();
                 let verdict = envelope.report().and_then(|report| report.verdict()).filter(|_| job.has_ended);
-                let verdict = verdict
-                    .map(|verdict| (verdict.to_string(), if verdict == Verdict::Pass { "good" } else { "warn" }));
+                let verdict = verdict.map(|verdict| match job.findings.warnings.is_empty() {
+                    true => (verdict.to_string(), if verdict == Verdict::Pass { "good" } else { "warn" }),
+                    false => (format!("{verdict}, with warnings"), "warn"),
+                });
                 (job.id.to_string(), job.spec.agent.clone(), verdict.unwrap_or_else(|| badge(job)))
             });
         Self {
             base: scene.stage.base.clone(),
             url: scene.stage.url.clone(),
-            worktree: scene.job.worktree.clone(),
+            // A review links to the job whose changes it read.
+            worktree: scene.job.worktree.clone().filter(|_| scene.job.spec.reviews.is_none()),
             diff: changes.map(|changes| changes.map(Diff::of)),
+            job: scene.job.id.as_str()[..8].to_owned(),
             reviewers,
             reviews: reviews.collect(),
         }
@@ -85,38 +94,28 @@ impl Diff {
             total(|file| file.added),
             total(|file| file.removed)
         );
-        let (patch, mut budget, is_cut) = (String::from_utf8_lossy(&patch), LINES_SHOWN, files.len() > FILES_SHOWN);
+        let (patch, mut budget, count) = (String::from_utf8_lossy(&patch), LINES_SHOWN, files.len());
         let shown = |(file, section): (ChangedFile, Vec<&str>)| {
             let (note, mut lines) = (note(&file, &section), lines(&section));
             let left_out = lines.len().saturating_sub(budget.min(LINES_PER_FILE));
             lines.truncate(lines.len() - left_out);
             budget -= lines.len();
-            FileDiff { file, note, lines, left_out }
+            FileDiff { is_open: count <= FILES_UNFOLDED && left_out == 0, file, note, lines, left_out }
         };
+        let files: Vec<_> = files.into_iter().zip(sections(&patch)).take(FILES_SHOWN).map(shown).collect();
         Self {
             tree,
             summary,
-            is_cut,
+            cut: count - files.iter().filter(|file| file.left_out == 0).count(),
             left_out: (!left_out.is_empty()).then(|| left_out_warning(&left_out)),
-            files: files.into_iter().zip(sections(&patch)).take(FILES_SHOWN).map(shown).collect(),
+            files,
         }
     }
-}
-
-/// The lines of each file. One that changes type has its header twice.
-fn sections(patch: &str) -> Vec<Vec<&str>> {
-    let mut sections: Vec<Vec<&str>> = Vec::new();
-    for line in patch.split_terminator('\n') {
-        match sections.last_mut() {
-            Some(section) if !line.starts_with("diff --git ") || section[0] == line => section.push(line),
-            _ => sections.push(vec![line]),
-        }
-    }
-    sections
 }
 
 fn note(file: &ChangedFile, section: &[&str]) -> Option<&'static str> {
     let says = |start: &str| section.iter().any(|line| line.starts_with(start));
+    let ends_in_cr = |sign: char| section.iter().any(|line| line.starts_with(sign) && line.ends_with('\r'));
     let notes = [
         (says("new file mode 120000"), "a link"),
         (file.added.is_none(), "binary"),
@@ -124,6 +123,7 @@ fn note(file: &ChangedFile, section: &[&str]) -> Option<&'static str> {
         (says("new file"), "new"),
         (says("deleted file"), "deleted"),
         (says("new mode"), "mode changed"),
+        (file.added > Some(0) && file.removed > Some(0) && ends_in_cr('-') != ends_in_cr('+'), "line endings changed"),
     ];
     notes.into_iter().find(|(applies, _)| *applies).map(|(_, note)| note)
 }

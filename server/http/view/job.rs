@@ -100,11 +100,12 @@ pub struct JobNotes<'a> {
 }
 
 impl JobNotes<'_> {
+    /// Each value is HTML.
     fn report(&self) -> Vec<(String, String)> {
         let envelope = self.scene.job.envelope();
         let fields =
             envelope.report().filter(|_| self.scene.job.has_ended).into_iter().flat_map(|report| report.fields());
-        fields.map(|(key, value)| (key.replace('_', " "), value.to_owned())).collect()
+        fields.map(|(key, value)| (key.replace('_', " "), markdown::render(value, &[]))).collect()
     }
 
     /// What Convene found wrong, or could not check.

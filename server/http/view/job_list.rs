@@ -55,14 +55,14 @@ impl Row {
         let parts = [
             Some(job.spec.agent.clone()),
             job.spec.cwd.file_name().map(|name| name.display().to_string()),
-            job.worktree.as_ref().map(|worktree| match (&worktree.applied, &worktree.discarded) {
-                (Some(_), _) => "applied".into(),
-                (None, Some(_)) => "discarded".into(),
-                (None, None) => "in a worktree".into(),
-            }),
+            job.worktree.as_ref().map(|worktree| format!("worktree {}", worktree.state())),
             Some(time_of_day(job.first.queued_ms)),
             job.elapsed_ms().map(duration::display),
             job.cost_usd().map(text::dollars),
+            job.has_ended
+                .then(|| job.envelope())
+                .and_then(|envelope| envelope.report()?.verdict())
+                .map(|verdict| format!("verdict: {verdict}")),
         ];
         Self {
             path: format!("/jobs/{}", job.id),
@@ -102,7 +102,14 @@ pub struct ManifestJobs {
 
 impl ManifestJobs {
     pub fn read(db: &Db, base: String, id: &str) -> Result<Self> {
-        let run = db.manifest(id)?;
+        let mut run = db.manifest(id)?;
+        // What is running comes first, then what needs attention, then what is still to come.
+        run.entries.sort_by_key(|entry| match (&entry.outcome, &entry.job) {
+            (None, Some(_)) => 0,
+            (Some(outcome), _) if !outcome.succeeded() || outcome.suspect => 1,
+            (None, None) => 2,
+            (Some(_), _) => 3,
+        });
         Ok(Self { base, row: Row::of_manifest(&run), run })
     }
 

@@ -19,7 +19,7 @@ use crate::{
         manifest::{Entry, Outcome, Run, Tree, Trees},
         now_ms,
     },
-    runtime::{Cast, Live},
+    runtime::Live,
     store::{Db, Tx},
 };
 use pin::pin;
@@ -34,6 +34,8 @@ pub struct Manifest {
     pub cwd: PathBuf,
     pub results_dir: PathBuf,
     pub limits: Limits,
+    /// Go on with the last run's answers, whatever has changed since.
+    pub keep_results: bool,
     pub items: Vec<Item>,
 
     pub env: Env,
@@ -77,8 +79,9 @@ impl Jobs {
             run.entries.push(Entry { id, agent, backend, job: None, outcome: None });
         }
         let (now, stored) = (trees(&manifest).await, run.clone());
+        let keep_results = manifest.keep_results;
         let start = move |tx: &Tx| {
-            let pinned = pin(now, tx.last_trees(&stored)?);
+            let pinned = pin(now, tx.last_trees(&stored)?.map(|(began, left)| (began, left.filter(|_| !keep_results))));
             tx.start_manifest(&stored, &project, &pinned.0).map(|()| pinned)
         };
         let (trees, warnings) = self.store.write(start).await?;
@@ -115,8 +118,8 @@ impl Jobs {
 
     /// An agent that cannot be found is refused when its turn comes, and until then counts against no backend.
     fn backend_of(&self, item: &Item, env: &Env) -> String {
-        let lineup = Dispatch { spec: item.spec.clone(), prompt: String::new(), env: env.clone() }.lineup(&self.home);
-        let cast = lineup.and_then(|lineup| Cast::find_on(&lineup, &item.spec.agent, item.spec.cli.as_deref(), env));
+        let dispatch = Dispatch { spec: item.spec.clone(), prompt: String::new(), env: env.clone() };
+        let cast = dispatch.lineup(&self.home).and_then(|lineup| dispatch.cast(&lineup));
         cast.map_or("unknown".into(), |cast| cast.backend.name().to_owned())
     }
 }
@@ -145,11 +148,16 @@ async fn trees(manifest: &Manifest) -> Trees {
     let mut sources = BTreeSet::from([manifest.file.clone()]);
     for Item { spec, sources: named, .. } in &manifest.items {
         let agents = spec.agents_dir.clone().unwrap_or(spec.cwd.join(".agents"));
-        sources.extend(named.iter().cloned().chain([agents.join(format!("{}.md", spec.agent))]));
+        sources
+            .extend(named.iter().chain(&spec.redirections).cloned().chain([agents.join(format!("{}.md", spec.agent))]));
     }
+    let redirections = manifest.items.iter().flat_map(|item| item.spec.redirections.clone()).collect();
     let mut trees = Trees::new();
     for cwd in manifest.items.iter().map(|item| &item.spec.cwd).collect::<BTreeSet<_>>() {
-        let (whole, code) = tokio::join!(Look::at(cwd, &manifest.env), Look::apart_from(&sources, cwd, &manifest.env));
+        let (whole, code) = tokio::join!(
+            Look::apart_from(&redirections, cwd, &manifest.env),
+            Look::apart_from(&sources, cwd, &manifest.env)
+        );
         trees.insert(cwd.clone(), Tree { digest: whole.digest, code: code.digest });
     }
     trees

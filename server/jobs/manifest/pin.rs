@@ -3,9 +3,8 @@
 use crate::model::{id, manifest::Trees};
 use std::collections::BTreeSet;
 
-const GOING_ON: &str =
-    "The last run was cut off, so its answers are kept although the code has changed since it began.";
-const STALE: &str = "The code has changed since the last run, so jobs that it finished run again.";
+const GOING_ON: &str = "The answers of the last run are kept, although the code has changed since it began.";
+const STALE: &str = "The code has changed since the last run, so its jobs run again. --keep-results would skip them.";
 
 /// The jobs' own edits must not make their answers stale. So the last run's digests stand while that run is unfinished,
 /// and afterwards for as long as the code is as it left it. Also says what the caller may not expect.

@@ -37,7 +37,10 @@ impl Envelope {
                 .iter()
                 .any(|turn| matches!(turn.state(), TurnState::Interrupted | TurnState::Cancelled | TurnState::Timeout));
             run.warnings.extend(findings.warnings.iter().cloned());
-            run.suspect |= envelope.status == Status::Success && findings.cast_doubt();
+            let no_report = run.suspect.then(|| "Its report block is missing or incomplete.".into());
+            run.suspect_reason = findings.doubt().filter(|_| envelope.status == Status::Success).or(no_report);
+            run.suspect = run.suspect_reason.is_some();
+            envelope.result_usable &= findings.parse.iter().all(|parse| parse.parse_ok);
             // Some vendors give each turn of a session a new id.
             if let Some(session) = job.session() {
                 (run.resume["session_id"], run.session_id) = (json!(session), Some(session.to_owned()));

@@ -181,13 +181,16 @@ impl Envelope {
         let warnings = self.run.iter().flat_map(|run| &run.warnings).map(|warning| format!("warning: {warning}"));
         let outcome = match (&self.error, self.status) {
             (Some(error), status) => Some(format!("{status}: {error}")),
-            (None, Status::Success) => None,
+            (None, Status::Success) => {
+                self.run.as_ref().and_then(|run| Some(format!("suspect: {}", run.suspect_reason.as_ref()?)))
+            }
             (None, status) => Some(format!("{status}: {}", self.normalization_reason)),
         };
         let receipt = self.run.iter().filter(|_| self.provider_contacted).map(|run| {
             let spent = run.tokens.map(|tokens| tokens.spent(run.cost_usd));
             let session = run.session_id.as_ref().map(|id| format!("--resume {id}"));
-            let parts = [Some(run.agent.clone()), run.elapsed_ms.map(super::duration::display), spent, session];
+            let turns = (self.attempts > 1).then(|| format!("{} turns", self.attempts));
+            let parts = [Some(run.agent.clone()), turns, run.elapsed_ms.map(super::duration::display), spent, session];
             format!("── {}", parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
         });
         warnings.chain(outcome).chain(receipt).collect()

@@ -28,6 +28,8 @@ pub struct Run {
     pub verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub suspect: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspect_reason: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blocked_indicators: Vec<String>,
     pub environment_handoff: Value,
@@ -103,7 +105,8 @@ impl Run {
             report_ok,
             verdict: report.as_ref().and_then(Report::verdict),
             suspect: receipt.wants_report && !report_ok,
-            blocked_indicators: report::approval_phrases(result),
+            suspect_reason: None,
+blocked_indicators: report::approval_phrases(result),
             environment_handoff: json!({"declared": left_behind.is_some(), "left_behind": left_behind}),
             report,
             session_id: progress.session_id.clone(),
