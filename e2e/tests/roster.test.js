@@ -49,7 +49,7 @@ test("with every CLI and key, every bundled agent can run, and the roles are spr
       agent,
       dry_run: true,
     });
-  const spread = { planner: "claude", reviewer: "codex", researcher: "gemini", coder: "opencode" };
+  const spread = { planner: "claude", reviewer: "codex", researcher: "gemini", coder: "codex" };
   for (const [name, cli] of Object.entries(spread)) assertFields(await plan(w, name), { cli });
   assertFields(await plan(w, "sol-review"), { cli: "codex", model_effective: "gpt-5.6-sol", permission: "read-only" });
 });

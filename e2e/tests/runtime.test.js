@@ -235,7 +235,8 @@ test("inside real codex's sandbox, convene says what to allow, and allowing that
   const w = await world(t);
   w.apiAgent("api");
   await w.link();
-  const tool = { shell: "convene dispatch --agent api --prompt inner" };
+  // A login shell would reset PATH.
+  const tool = { shell: "convene dispatch --agent api --prompt inner", extra: { login: false } };
   w.mock.script = ({ from, afterTool }) => (from === "api" ? "inner-answer" : afterTool ? "Tried." : { tool });
   const byHand = async (...settings) => {
     const args = [

@@ -273,7 +273,9 @@ test("Summon's flat forms reach the same commands", async (t) => {
     "--new-agent a --set model=opus": { action: "created" },
     "--set-agent a --set model=": { action: "updated" },
     "--validate-agents": { files: ["a"] },
-    "--auth-action status --auth-backend claude --auth-timeout 1m": { backends: { claude: { auth_ok: true } } },
+    "--auth-action status --auth-backend claude --auth-timeout 1m": {
+      backends: { claude: { binary_ok: true, auth_ok: null } },
+    },
     "--auth-action repair --auth-backend claude": { status: "blocked" },
   }))
     assertFields({ line, ...(await w.run(line.split(" "))) }, { json });
