@@ -71,7 +71,10 @@ for (const [cli, during, expected] of [
     const w = await world(t);
     const [held, tool] = [gate(), during === "a tool call" && { read: w.write("a.txt", "a") }];
     w.mock.script = () => (w.mock.requests.length === 1 ? { say: ["Before.", held], tool } : "After.");
-    const { job_id } = await background(w, cli, "Go.");
+    // A job in the foreground can be steered as well.
+    const started = during === "a tool call" ? w.dispatch(cli, "Go.") : background(w, cli, "Go.");
+    await asked(w, 1);
+    const [{ job_id }] = (await jobs(w, "list")).jobs;
     await until(async () => (await w.run(["jobs", "log", job_id])).stdout.includes("Before."), "the first words");
     assertFields(await jobs(w, "steer", job_id, "--message", "/turn-left"), { status: "delivered" });
     if (cli === "claude") held.open();
@@ -81,6 +84,7 @@ for (const [cli, during, expected] of [
       result: "After.",
       ...expected,
     });
+    assertFields(await started, { job_id });
     assert.deepEqual(
       w.mock.requests.map(({ all }) => all.includes("/turn-left")),
       [false, true],

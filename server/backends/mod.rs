@@ -206,6 +206,8 @@ pub struct Request<'a> {
     pub endpoint: Option<&'a Endpoint>,
     /// Keep the way open for steering, even where that costs something.
     pub steerable: bool,
+    /// The CLI that will run.
+    pub program: Option<&'a Path>,
     /// The environment that the turn will have.
     pub env: &'a Env,
     /// Convene's database, which an agent has no business reading.
@@ -284,6 +286,7 @@ impl<'a> Request<'a> {
             history: &[],
             endpoint: None,
             steerable: false,
+            program: None,
             env,
             database: Path::new("/home/convene.db"),
             scratch: Path::new("/scratch"),

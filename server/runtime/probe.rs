@@ -131,6 +131,7 @@ pub fn rehearse(
     env: &Env,
 ) -> Result<()> {
     let request = Request {
+        program: None,
         prompt: "A rehearsal.",
         instructions: "",
         cwd: Path::new("/rehearsal/project"),

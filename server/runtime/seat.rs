@@ -57,6 +57,7 @@ impl Seat {
             history,
             endpoint: cast.endpoint.as_ref(),
             steerable: order.steerable,
+            program: self.program.as_deref(),
             env: &order.env,
             database: &self.home.database(),
             scratch: &scratch::choose(&self.home),

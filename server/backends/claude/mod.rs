@@ -111,7 +111,7 @@ impl Backend for Claude {
 
         let mut args =
             words("-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages");
-        args.extend(request.steerable.then(|| "--replay-user-messages".to_owned()));
+        args.extend(is_steerable(request).then(|| "--replay-user-messages".to_owned()));
         args.extend(permission_flags.clone());
         let effort = request.effort.map(|effort| effort.to_string());
         for (flag, value) in
@@ -152,6 +152,13 @@ fn own_args(request: &Request, model: &mut Option<String>, tools: &mut Option<St
         }
     }
     Ok(passed)
+}
+
+/// Steering needs stdin held open, which stalls a wrapper that reads it to its end first. Claude Code itself does not.
+fn is_steerable(request: &Request) -> bool {
+    let real = request.program.and_then(|program| request.disk.resolve(program)).unwrap_or_default();
+    let is_installed = ["/claude-code/", "/claude/versions/"].iter().any(|part| real.to_string_lossy().contains(part));
+    request.steerable || is_installed && !request.watched
 }
 
 fn has_subscription(env: &Env, read: ReadFile) -> bool {

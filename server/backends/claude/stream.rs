@@ -24,7 +24,7 @@ pub struct Stream {
     failure: Option<ErrorKind>,
     resets_at: Option<i64>,
     waited_ms: f64,
-    /// Steering needs stdin held open, which would hang a wrapper that reads it to its end first.
+    /// Stdin is held open.
     steerable: bool,
     /// The ids of the steering messages that claude has not yet echoed.
     unread: Vec<String>,
@@ -46,7 +46,7 @@ impl Stream {
             failure: None,
             resets_at: None,
             waited_ms: 0.0,
-            steerable: request.steerable,
+            steerable: super::is_steerable(request),
             unread: Vec::new(),
         }
     }
