@@ -60,14 +60,19 @@ pub trait Backend: Sync {
         self.cli().is_none()
     }
 
+    /// The tiers that hold on each transport of a CLI.
+    fn routes(&self) -> route::Routes {
+        route::Routes { subprocess: route::EVERY_TIER, acp: &[] }
+    }
+
     /// Whether it can be run over this transport at some tier.
     fn speaks(&self, transport: Transport) -> bool {
-        transport == if self.cli().is_some() { Transport::Subprocess } else { Transport::Api }
+        if self.cli().is_some() { self.routes().speaks(transport) } else { transport == Transport::Api }
     }
 
     /// Whether it can be held to this tier, on some transport.
-    fn offers(&self, _tier: Tier) -> bool {
-        true
+    fn offers(&self, tier: Tier) -> bool {
+        self.routes().offers(tier)
     }
 
     /// A resume from another folder is paid for, and then fails.

@@ -8,7 +8,7 @@ pub use guard::Guard;
 pub use session::Session;
 
 use super::{Backend, Cli, Launch, Plan, Request, route::Routes};
-use crate::model::{Result, Tier, terms::Transport};
+use crate::model::{Result, Tier};
 use std::sync::{Mutex, PoisonError};
 
 /// An agent asks for permission only if it chooses to, so no lower tier can be promised for one that is unknown.
@@ -44,12 +44,8 @@ impl Backend for Configured {
         Some(self.cli)
     }
 
-    fn speaks(&self, transport: Transport) -> bool {
-        ROUTES.speaks(transport)
-    }
-
-    fn offers(&self, tier: Tier) -> bool {
-        ROUTES.offers(tier)
+    fn routes(&self) -> Routes {
+        ROUTES
     }
 
     fn is_multi_vendor(&self) -> bool {

@@ -43,8 +43,8 @@ impl Backend for Agy {
         Some(&CLI)
     }
 
-    fn offers(&self, tier: Tier) -> bool {
-        ROUTES.offers(tier)
+    fn routes(&self) -> Routes {
+        ROUTES
     }
 
     fn is_multi_vendor(&self) -> bool {

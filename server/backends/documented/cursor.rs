@@ -59,12 +59,8 @@ impl Backend for Cursor {
         Some(&CLI)
     }
 
-    fn speaks(&self, transport: Transport) -> bool {
-        ROUTES.speaks(transport)
-    }
-
-    fn offers(&self, tier: Tier) -> bool {
-        ROUTES.offers(tier)
+    fn routes(&self) -> Routes {
+        ROUTES
     }
 
     fn is_multi_vendor(&self) -> bool {

@@ -35,8 +35,8 @@ impl Backend for Zcode {
         Some(&CLI)
     }
 
-    fn offers(&self, tier: Tier) -> bool {
-        ROUTES.offers(tier)
+    fn routes(&self) -> Routes {
+        ROUTES
     }
 
     fn takes_effort(&self) -> bool {

@@ -70,8 +70,8 @@ impl Backend for Gemini {
         Some(&CLI)
     }
 
-    fn speaks(&self, transport: Transport) -> bool {
-        ROUTES.speaks(transport)
+    fn routes(&self) -> Routes {
+        ROUTES
     }
 
     fn takes_read_roots(&self) -> bool {

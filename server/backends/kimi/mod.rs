@@ -51,8 +51,8 @@ impl Backend for Kimi {
         Some(&CLI)
     }
 
-    fn speaks(&self, transport: Transport) -> bool {
-        ROUTES.speaks(transport)
+    fn routes(&self) -> Routes {
+        ROUTES
     }
 
     fn is_multi_vendor(&self) -> bool {

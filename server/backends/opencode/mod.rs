@@ -58,8 +58,8 @@ impl Backend for Opencode {
         Some(&CLI)
     }
 
-    fn speaks(&self, transport: Transport) -> bool {
-        ROUTES.speaks(transport)
+    fn routes(&self) -> Routes {
+        ROUTES
     }
 
     fn is_multi_vendor(&self) -> bool {
