@@ -14,9 +14,12 @@ mod store;
 
 mod runtime;
 
+mod councils;
 mod jobs;
 mod rooms;
 mod setup;
+
+mod flows;
 
 mod http;
 

@@ -1,4 +1,4 @@
-// The feed: follows new text unless the reader has scrolled away, runs the clocks, and fetches earlier messages.
+// The feed: follows new text unless the reader has scrolled away, and fetches earlier messages.
 
 import { find } from "./dom.js";
 import { highlight } from "./highlight.js";
@@ -49,9 +49,7 @@ export function enhanceFeed(scroller) {
   sizes.observe(scroller);
   sizes.observe(find(".feed", HTMLElement, scroller));
 
-  highlight(scroller);
   keepUp();
-  setInterval(tick, 500);
 }
 
 /**
@@ -69,13 +67,4 @@ async function showEarlier(scroller, url) {
   find(".exchanges", HTMLElement).prepend(...older.children);
   control.replaceWith(page.getElementById("earlier") ?? "");
   scroller.scrollTop = scroller.scrollHeight - fromEnd;
-}
-
-function tick() {
-  if (document.getElementById("link-state")?.dataset.state !== "live") return;
-  for (const clock of document.querySelectorAll("[data-since]")) {
-    const seconds = Math.floor((Date.now() - Number(clock.getAttribute("data-since"))) / 1000);
-    const minutes = `${Math.floor(seconds / 60)}:${`${seconds % 60}`.padStart(2, "0")}`;
-    if (seconds > 0) clock.textContent = seconds < 60 ? `${seconds} s` : minutes;
-  }
 }

@@ -39,8 +39,9 @@ export async function post(url, body) {
 async function submit(form, submitter) {
   const fields = new URLSearchParams([...new FormData(form, submitter)].map(([name, value]) => [name, `${value}`]));
   form.setAttribute("aria-busy", "true");
-  const { value, problem } = await post(form.action, fields);
+  const { value, problem } = await post(submitter?.getAttribute("formaction") ?? form.action, fields);
   form.removeAttribute("aria-busy");
+  showLines(find("#page-error", HTMLElement), []);
   showLines(errorBox(form), problem ?? []);
   if (problem) return;
 
@@ -48,7 +49,7 @@ async function submit(form, submitter) {
   form.dispatchEvent(new CustomEvent("sent", { detail: { fields, destination }, bubbles: true }));
   form.closest("dialog")?.close();
   if (form.hasAttribute("data-clears")) form.reset();
-  // On the latest page of the same room or job, the stream brings the result.
+  // On the latest page of the same room, job or council, the stream brings the result.
   const isShown = destination.pathname === location.pathname && document.getElementById("latest");
   if (!isShown) location.assign(destination);
 }
@@ -58,5 +59,6 @@ async function submit(form, submitter) {
  * @returns {HTMLElement}
  */
 function errorBox(form) {
-  return form.querySelector(".form-error") ?? find(".composer .form-error", HTMLElement);
+  const nearest = form.querySelector(".form-error") ?? document.querySelector(".composer .form-error");
+  return nearest instanceof HTMLElement ? nearest : find("#page-error", HTMLElement);
 }

@@ -1,6 +1,6 @@
 //! Shows a page of the atlas where the user asked for it.
 
-use super::client::Client;
+use super::{Output, client::Client};
 use crate::{
     host::{self, platform},
     http::wire::{Links, Open},
@@ -61,9 +61,9 @@ impl Browser {
 }
 
 impl Opener {
-    /// `room` is a room's id. Without one, the project's page is shown.
-    pub async fn show(self, client: &Client, cwd: PathBuf, room: Option<String>) -> Result<Shown> {
-        let links: Links = client.post("/open", &Open { cwd, room, env: host::own_env() }).await?;
+    /// `page` is a path in the atlas. Without one, the project's page is shown.
+    pub async fn show(self, client: &Client, cwd: PathBuf, page: Option<String>) -> Result<Shown> {
+        let links: Links = client.post("/open", &Open { cwd, page, env: host::own_env() }).await?;
         let Some(mut command) = self.command else { return Ok(Shown { url: links.url, opened: false }) };
         command.arg(links.ticket_url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let program = command.get_program().display().to_string();
@@ -83,7 +83,12 @@ impl Opener {
 }
 
 impl Shown {
-    pub fn explanation(&self) -> &'static str {
+    pub fn print(&self, output: &Output) {
+        output.note(self.explanation());
+        output.show(self, || self.url.clone());
+    }
+
+    fn explanation(&self) -> &'static str {
         if self.opened {
             "The atlas is open in your browser. Its link, which you should keep to yourself:"
         } else {

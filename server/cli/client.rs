@@ -78,3 +78,9 @@ async fn send<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T
     }
     Err(serde_json::from_slice::<Failure>(&body).map_or_else(unreadable, |failure| failure.error))
 }
+
+/// For one segment of a path, or one value in a query. No name is empty or all dots, so those stay unfound.
+pub fn encode(name: &str) -> String {
+    let name = if name.trim_matches('.').is_empty() { &format!("'{name}'") } else { name };
+    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+}

@@ -4,9 +4,12 @@ use clap::{Arg, Command};
 use std::ffi::OsString;
 
 /// Each flag that names a command, the command's words, and whether the flag's value follows them.
-const COMMANDS: [(&str, &str, bool); 17] = [
+const COMMANDS: [(&str, &str, bool); 20] = [
     ("auth-action", "auth", true),
     ("chat-action", "chat", true),
+    ("council-status", "council status", true),
+    ("resume-run", "council resume", true),
+    ("council", "council", false),
     ("doctor", "doctor", false),
     ("jobs-cancel", "jobs cancel", true),
     ("jobs-extend", "jobs extend", true),
@@ -46,6 +49,13 @@ pub fn rewrite(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
     }
 
     let has = |names: &[&str]| start == 1 && flags.iter().any(|(name, ..)| names.contains(&&**name));
+    // Summon takes `--council` beside the flags that name one of its verbs.
+    if has(&["resume-run", "council-status"])
+        && let Some((.., span)) = flags.iter().find(|(name, ..)| name == "council")
+    {
+        args.drain(span.clone());
+        return rewrite(args, cli);
+    }
     let (command, value, consumed) =
         match flags.iter().find_map(|(name, value, span)| Some((naming(name)?, value, span))) {
             Some(((_, command, _), value, span)) => (command, value.clone(), span.clone()),
@@ -102,6 +112,8 @@ mod tests {
         check("--worktree --agent a --prompt x", "dispatch --worktree --agent a --prompt x");
         check("--retries 1 --manifest m.json --agent a", "manifest m.json --retries 1 --agent a");
         check("dispatch --manifest=m.json", "manifest m.json");
+        check("--question --list --council", "council --question --list");
+        check("--council --resume-run c1 --json", "council resume c1 --json");
         check("--new-agent a --set model=m", "agent new a --set model=m");
     }
 

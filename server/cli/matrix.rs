@@ -24,6 +24,15 @@ const JOB_KEYS: [(&str, &str); 13] = [
     ("worktree", "worktree"),
 ];
 
+/// The flags of `dispatch` that a council's member takes from its own file.
+const AGENT_KEYS: [(&str, &str); 5] = [
+    ("cli", "run-agent"),
+    ("effort", "effort"),
+    ("model", "model"),
+    ("profile", "profile"),
+    ("transport", "transport"),
+];
+
 /// The consents that a fan-out takes only from the environment.
 const VARIABLES: [(&str, &str); 5] = [
     ("allow-kimi-acp-fallback", "SUMMON_KIMI_ACP_FALLBACK=1"),
@@ -44,13 +53,18 @@ pub fn misplaced(trouble: &clap::Error, args: &[OsString], cli: &Command) -> Opt
     if homes.is_empty() || homes.iter().any(|home| home.get_name() == chosen.get_name()) {
         return None;
     }
-    let lookup = |table: &[(&str, &'static str)]| {
-        table.iter().find(|(flag, _)| *flag == name && chosen.get_name() == "manifest").map(|(_, found)| *found)
+    let lookup = |table: &[(&str, &'static str)], commands: &[&str]| {
+        table.iter().find(|(flag, _)| *flag == name && commands.contains(&chosen.get_name())).map(|(_, found)| *found)
     };
     let homes: Vec<String> = homes.iter().map(|home| format!("`convene {}`", home.get_name())).collect();
-    let hint = match (lookup(&JOB_KEYS), lookup(&VARIABLES)) {
-        (Some(key), _) => format!("Set `{key}` on a job in the manifest, or in its `defaults`."),
-        (_, Some(variable)) => format!("To choose that for every job, export {variable}."),
+    let hint = match (
+        lookup(&JOB_KEYS, &["manifest"]),
+        lookup(&AGENT_KEYS, &["council"]),
+        lookup(&VARIABLES, &["manifest", "council"]),
+    ) {
+        (Some(key), ..) => format!("Set `{key}` on a job in the manifest, or in its `defaults`."),
+        (_, Some(key), _) => format!("Set `{key}` in the agent's own file."),
+        (.., Some(variable)) => format!("To choose that for every turn, export {variable}."),
         _ => format!("It belongs to {}.", homes.join(" and ")),
     };
     Some(

@@ -3,6 +3,7 @@
 mod browser;
 mod chat;
 mod client;
+mod council;
 mod dispatch;
 mod flat;
 mod jobs;
@@ -10,6 +11,7 @@ mod manifest;
 mod matrix;
 mod open;
 mod output;
+mod progress;
 mod serve;
 mod setup;
 mod starter;
@@ -43,6 +45,7 @@ struct Cli {
 enum Command {
     Open(open::Open),
     Chat(Box<chat::Chat>),
+    Council(Box<council::Council>),
     Dispatch(Box<dispatch::Dispatch>),
     Manifest(manifest::Manifest),
     Jobs(jobs::Jobs),
@@ -72,6 +75,16 @@ struct Lookup {
     strict_agents_dir: bool,
 }
 
+#[derive(Args)]
+struct Question {
+    /// The question
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    question: Option<String>,
+    /// Read the question from a file, or from stdin with `-`
+    #[arg(long, value_name = "FILE")]
+    question_file: Option<PathBuf>,
+}
+
 pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     if args.get(1).is_some_and(|mode| mode == warden::MODE) {
@@ -89,6 +102,7 @@ pub fn main() -> ExitCode {
     let command = cli.command.unwrap_or(Command::Open(open::Open::default()));
     // Links, logs and a foreground server are read by people, even through a pipe.
     let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_))
+        || matches!(&command, Command::Council(council) if council.is_for_people())
         || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
         || matches!(&command, Command::Setup(setup) if setup.is_for_people());
     let output = Output::new(cli.json, !is_for_people);
@@ -108,6 +122,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
         match command {
             Command::Open(command) => command.run(&home, output).await,
             Command::Chat(command) => command.run(&home, output).await,
+            Command::Council(command) => command.run(&home, output).await,
             Command::Dispatch(command) => Ok(command.run(&home, output).await),
             Command::Manifest(command) => command.run(&home, output).await,
             Command::Jobs(command) => command.run(&home, output).await,
@@ -124,6 +139,19 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
 impl Folder {
     fn resolve(&self) -> Result<PathBuf> {
         files::existing_folder(self.cwd.as_deref().unwrap_or(".".as_ref()), "working folder")
+    }
+}
+
+impl Question {
+    fn read(&self, limit: usize) -> Result<String> {
+        match (&self.question, &self.question_file) {
+            (Some(question), None) => Ok(question.clone()),
+            (None, Some(file)) => files::read_input(file, limit),
+            (Some(_), Some(_)) => Err(Error::invalid("--question cannot go with --question-file.")),
+            (None, None) => {
+                Err(Error::invalid("--question is missing.").hint("For example: --question \"Queue or outbox?\""))
+            }
+        }
     }
 }
 

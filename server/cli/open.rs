@@ -19,9 +19,7 @@ pub struct Open {
 impl Open {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let (cwd, opener) = (self.folder.resolve()?, self.browser.opener()?);
-        let shown = opener.show(&starter::server(home).await?, cwd, None).await?;
-        output.note(shown.explanation());
-        output.show(&shown, || shown.url.clone());
+        opener.show(&starter::server(home).await?, cwd, None).await?.print(output);
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,12 +1,15 @@
 //! Everything that a command prints: one JSON object for a program, or text for a person.
 
 use crate::{
+    host::files,
     http::wire::Failure,
-    model::{Error, ErrorKind, text},
+    model::{Error, ErrorKind, Result, text},
 };
 use serde::Serialize;
+use serde_json::json;
 use std::{
     io::{self, IsTerminal, Write},
+    path::Path,
     process::ExitCode,
 };
 
@@ -39,6 +42,19 @@ impl Output {
         } else {
             let _ = io::stdout().write_all(bytes);
         }
+    }
+
+    /// Writes a document to `file`, or else prints it.
+    pub fn deliver(&self, format: &str, document: &str, file: Option<&Path>) -> Result<()> {
+        match file.map(files::writable_file).transpose()? {
+            Some(file) => {
+                files::write_private(&file, document)?;
+                self.show(&json!({"format": format, "file": file}), || format!("Wrote {}.", file.display()));
+            }
+            None if self.json => self.show(&json!({"format": format, "document": document}), String::new),
+            None => self.raw(document.as_bytes(), || document.to_owned()),
+        }
+        Ok(())
     }
 
     /// For a person only, and never on stdout.

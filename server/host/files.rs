@@ -1,6 +1,7 @@
 //! Reading and writing the files that people name.
 
-use crate::model::{Error, Result, text};
+use crate::model::{Error, Result, council::Council, text};
+use serde_json::Value;
 use std::{
     fs::{self, File},
     io::{Read, Write},
@@ -57,12 +58,33 @@ pub fn write_private(path: &Path, contents: &str) -> Result<()> {
     write().map_err(|cause| Error::io("write", path, &cause))
 }
 
-/// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, or part of one.
+/// As [`write_private`], unless the file holds just that already.
+pub fn update_private(path: &Path, contents: &str) -> Result<()> {
+    let is_current = path.is_file() && read(path, contents.len()).is_ok_and(|stored| stored == contents.as_bytes());
+    if is_current { Ok(()) } else { write_private(path, contents) }
+}
+
+/// The JSON object that a result file holds, if it holds one.
+pub fn read_envelope(file: &Path) -> Option<Value> {
+    let text = file.is_file().then(|| read_text(file, 64 << 20).ok())??;
+    serde_json::from_str(&text).ok().filter(Value::is_object)
+}
+
+/// Says whether it wrote. A refusal replaces only an envelope that holds no answer.
+pub fn write_refusal(file: &Path, refusal: &Value) -> bool {
+    let is_worthless = |stored: Value| stored["envelope"] == 1 && stored["result"] == "";
+    let is_free = file.metadata().map_or(true, |meta| meta.len() == 0) || read_envelope(file).is_some_and(is_worthless);
+    is_free && write_private(file, &refusal.to_string()).is_ok()
+}
+
+/// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, part of one, or a
+/// file of a council's run folder.
 pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
     [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#]
         .iter()
         .any(|mark| start.starts_with(mark.as_bytes()))
         || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))
+        || path.iter().any(|folder| folder.to_str().is_some_and(Council::is_id))
         || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
 }
 

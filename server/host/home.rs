@@ -61,6 +61,11 @@ impl Home {
         self.0.join("jobs")
     }
 
+    /// Where a run's files are exported to, unless its caller chooses.
+    pub fn runs(&self) -> PathBuf {
+        self.path().join("runs")
+    }
+
     /// Folders that last for one turn.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")

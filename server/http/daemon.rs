@@ -2,6 +2,7 @@
 
 use super::{App, Shared, access::Access, extract::Peer, wire::Build};
 use crate::{
+    councils::Councils,
     host::{Home, config::Config, platform},
     jobs::Jobs,
     model::{Error, ErrorKind, Result},
@@ -80,8 +81,18 @@ impl Server {
             activity: Notify::new(),
         };
         let access = Access::new(number);
-        let app =
-            Arc::new(Shared { home, store, runtime, rooms, jobs, access, life, environments: Default::default() });
+        let councils = Councils::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
+        let app = Arc::new(Shared {
+            home,
+            store,
+            runtime,
+            rooms,
+            jobs,
+            councils,
+            access,
+            life,
+            environments: Default::default(),
+        });
         Ok(Self { app, config, port, socket, signals, _lock: lock })
     }
 

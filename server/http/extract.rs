@@ -3,9 +3,8 @@
 use super::App;
 use crate::{
     host::platform,
-    model::{Env, Error, ErrorKind, Result, job::Job, room::Room},
-    rooms::Caller,
-    runtime::Live,
+    model::{Env, Error, ErrorKind, Result, council::Council, job::Job, room::Room, turn::Turn},
+    runtime::{Caller, Live},
 };
 use axum::{
     body::Bytes,
@@ -52,6 +51,11 @@ impl Sender {
     /// `what` completes "An agent cannot …".
     pub fn must_be_owner(&self, what: &str) -> Result<()> {
         self.job.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
+    }
+
+    /// Whether it is one of these turns, or was started by one.
+    pub fn is_within<'a>(&self, mut turns: impl Iterator<Item = &'a Turn>) -> bool {
+        self.job.as_ref().is_some_and(|job| turns.any(|turn| job.lineage().any(|live| live.id == turn.id)))
     }
 
     /// A command brings its own environment, and is never lent the owner's.
@@ -101,6 +105,27 @@ impl FromRequestParts<App> for InJob {
         let Path(id) = Path::<String>::from_request_parts(parts, app).await.map_err(malformed)?;
         app.jobs.get(id).await.map(Self)
     }
+}
+
+/// The council in the path. Its own turns may not read it, since its positions are sealed and its review is blind.
+pub struct InCouncil(pub Council);
+
+impl FromRequestParts<App> for InCouncil {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let council = app.councils.get(first_in_path(parts, app).await?).await?;
+        let Ok(sender) = Sender::from_request_parts(parts, app).await;
+        if sender.is_within(council.sittings.iter().map(|sitting| &sitting.turn)) {
+            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot look into a council that it sits on."));
+        }
+        Ok(Self(council))
+    }
+}
+
+async fn first_in_path(parts: &mut Parts, app: &App) -> Result<String> {
+    let Path(names) = Path::<Vec<String>>::from_request_parts(parts, app).await.map_err(malformed)?;
+    Ok(names.into_iter().next().unwrap_or_default())
 }
 
 pub struct Query<T>(pub T);

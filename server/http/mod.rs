@@ -15,11 +15,12 @@ pub mod wire;
 pub use daemon::Server;
 
 use crate::{
+    councils::Councils,
     host::{self, Home},
     jobs::Jobs,
     model::{Env, Error, ErrorKind},
     rooms::Rooms,
-    runtime::Runtime,
+    runtime::{Caller, Runtime},
     store::Store,
 };
 use axum::{
@@ -47,6 +48,7 @@ struct Shared {
     runtime: Runtime,
     rooms: Rooms,
     jobs: Arc<Jobs>,
+    councils: Arc<Councils>,
     access: access::Access,
     life: daemon::Life,
     /// By project: the environment of the last `convene open` there.
@@ -58,6 +60,11 @@ impl Shared {
     fn env_of(&self, project: &str) -> Env {
         let environments = self.environments.lock().unwrap_or_else(PoisonError::into_inner);
         environments.get(project).cloned().unwrap_or_else(host::own_env)
+    }
+
+    /// Whoever is using the browser.
+    fn owner_in(&self, project: &str) -> Caller {
+        Caller { env: self.env_of(project), job: None }
     }
 }
 
@@ -77,7 +84,7 @@ fn rooms_api() -> Router<App> {
 }
 
 fn socket_routes(app: &App) -> Router {
-    use api::{jobs, server};
+    use api::{councils, jobs, server};
     let routes = rooms_api()
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
@@ -92,6 +99,11 @@ fn socket_routes(app: &App) -> Router {
         .route("/jobs/{id}/diff", post(jobs::diff))
         .route("/jobs/{id}/apply", post(jobs::apply))
         .route("/jobs/{id}/discard", post(jobs::discard))
+        .route("/councils", get(councils::list).post(councils::convene))
+        .route("/councils/{id}", get(councils::watch))
+        .route("/councils/{id}/steer", post(councils::steer))
+        .route("/councils/{id}/cancel", post(councils::cancel))
+        .route("/councils/{id}/ask", post(councils::ask))
         .route("/manifests", post(jobs::start_manifest))
         .route("/manifests/{id}", get(jobs::watch_manifest))
         .route("/manifests/{id}/cancel", post(jobs::stop_manifest));
@@ -99,7 +111,7 @@ fn socket_routes(app: &App) -> Router {
 }
 
 fn atlas_routes(app: &App) -> Router {
-    use pages::{agents, changes, forms, jobs, project, room, stream};
+    use pages::{agents, changes, convening, council, forms, jobs, project, room, stream};
     let owners = rooms_api()
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
@@ -108,6 +120,10 @@ fn atlas_routes(app: &App) -> Router {
         .route("/projects/{project}/rooms", post(project::create_room))
         .route("/projects/{project}/agents", get(agents::page).post(agents::add_endpoint))
         .route("/projects/{project}/jobs", get(jobs::list))
+        .route("/projects/{project}/councils", get(convening::page).post(convening::submit))
+        .route("/councils/{council}", get(council::page))
+        .route("/councils/{council}/export", get(council::export))
+        .route("/councils/{council}/{verb}", post(council::act))
         .route("/jobs/{job}", get(jobs::page))
         .route("/jobs/{job}/stop", post(jobs::stop))
         .route("/jobs/{job}/extend", post(jobs::extend))

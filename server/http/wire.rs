@@ -1,14 +1,14 @@
 //! What passes between the commands and the server.
 
 use crate::{
-    model::{BUILD, Env, Error, VERSION, id::TurnId, job::Job, turn::TurnState},
+    model::{BUILD, Env, Error, VERSION, council::Council, id::TurnId, job::Job, turn::TurnState},
     rooms::record::{MessageRecord, RoomRecord},
 };
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Raise it when a client and a server of different builds could misread each other. `/status` and `/stop` never change.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Build {
@@ -64,7 +64,8 @@ pub struct Stop {
 #[derive(Serialize, Deserialize)]
 pub struct Open {
     pub cwd: PathBuf,
-    pub room: Option<String>,
+    /// A path in the atlas, if not the project's page.
+    pub page: Option<String>,
     pub env: Env,
 }
 
@@ -83,6 +84,19 @@ pub struct JobView {
     pub url: String,
     /// To ask for what comes after.
     pub revision: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CouncilView {
+    pub council: Council,
+    /// A plain link to its page.
+    pub url: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FollowUp {
+    pub text: String,
+    pub to: Option<String>,
 }
 
 /// A request with its caller's environment.

@@ -13,8 +13,6 @@ use std::{
 };
 use tokio_util::sync::CancellationToken;
 
-const FILE_LIMIT: usize = 64 << 20;
-
 /// The files that a job is about to write. One server runs all of a user's jobs, so no lock is needed on disk.
 #[derive(Clone, Default)]
 pub(super) struct Claims(Arc<Mutex<HashMap<PathBuf, Holder>>>);
@@ -70,7 +68,7 @@ impl Drop for Claim {
 
 /// The envelope in `spec.out`, marked as skipped, if it settles this request. Otherwise, makes way for a new one.
 pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> {
-    let Some((file, mut stored)) = spec.out.as_ref().and_then(|file| Some((file, read(file)?))) else {
+    let Some((file, mut stored)) = spec.out.as_ref().and_then(|file| Some((file, files::read_envelope(file)?))) else {
         return Ok(None);
     };
     // An answer that came with edits stands only while they do.
@@ -99,20 +97,12 @@ pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> 
     std::fs::remove_file(file).map(|()| None).map_err(|cause| Error::io("replace", file, &cause))
 }
 
-/// Writes the envelope of a request that never ran, and says whether it did. It replaces only an envelope that holds no answer.
+/// Writes the envelope of a request that never ran, and says whether it did.
 pub fn write_refusal(file: &Path, envelope: &Envelope) -> bool {
-    let is_worthless = |stored: Value| stored["envelope"] == 1 && stored["result"] == "";
-    let is_free = !envelope.details.contains_key("result_path_conflict")
-        && (file.metadata().map_or(true, |meta| meta.len() == 0) || read(file).is_some_and(is_worthless));
-    is_free && files::write_private(file, &json!(envelope).to_string()).is_ok()
+    !envelope.details.contains_key("result_path_conflict") && files::write_refusal(file, &json!(envelope))
 }
 
 pub(super) fn conflict(file: &Path, why: &str) -> Error {
     Error::new(ErrorKind::ResultPathConflict, format!("{} {why}, so this one was not run.", file.display()))
         .hint("Give each its own --results-dir or --out, or its jobs their own ids.")
-}
-
-fn read(file: &Path) -> Option<Value> {
-    let text = file.is_file().then(|| files::read_text(file, FILE_LIMIT).ok())??;
-    serde_json::from_str(&text).ok().filter(Value::is_object)
 }

@@ -99,6 +99,14 @@ impl Error {
         self
     }
 
+    /// Makes sure that the message says which agent it is about.
+    pub fn about(mut self, agent: &str) -> Self {
+        if !self.message.contains(&format!("`{agent}`")) {
+            self.message = format!("`{agent}`: {}", self.message);
+        }
+        self
+    }
+
     /// Adds "Did you mean …?" when one of `known` is close to `typed`.
     pub fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         match super::text::closest(typed, known) {

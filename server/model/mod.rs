@@ -1,5 +1,7 @@
 //! The vocabulary that every layer shares. Nothing here does IO.
 
+pub mod blind;
+pub mod council;
 pub mod duration;
 pub mod env;
 pub mod envelope;
@@ -8,8 +10,10 @@ pub mod findings;
 pub mod id;
 pub mod job;
 pub mod manifest;
+pub mod record;
 pub mod report;
 pub mod room;
+pub mod spend;
 pub mod terms;
 pub mod text;
 pub mod tier;

@@ -36,6 +36,15 @@ pub struct Room {
     pub created_ms: i64,
 }
 
+/// Who started something.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Initiator {
+    /// `browser`, `terminal`, or the CLI that the command was run from.
+    pub host: String,
+    /// An agent's name, or [`HUMAN`].
+    pub agent: String,
+}
+
 /// What a room's own turns have used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
@@ -167,4 +176,5 @@ pub enum EventKind {
     SteeringDelivered,
     JobChanged,
     ManifestChanged,
+    CouncilChanged,
 }

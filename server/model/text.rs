@@ -1,5 +1,7 @@
 //! Text from outside: decoding it, cleaning it, shortening it, and matching it against known names.
 
+use super::{Error, ErrorKind};
+
 /// Decodes a file as editors save them: UTF-8, or UTF-16 with a byte order mark. The error names the cause.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
@@ -37,6 +39,49 @@ pub fn head(text: &str, limit: usize) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// One short line, or nothing.
+pub fn label(text: Option<&str>, limit: usize) -> Option<String> {
+    let words: Vec<&str> =
+        text?.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
+    (!words.is_empty()).then(|| head(&words.join(" "), limit))
+}
+
+/// Refuses text that is blank, or over `limit` bytes. `what` names it.
+pub fn check_text(what: &str, text: &str, limit: usize) -> Result<(), Error> {
+    if text.trim().is_empty() {
+        return Err(Error::invalid(format!("The {what} is empty.")));
+    }
+    if text.len() > limit {
+        let size = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
+        return Err(Error::new(ErrorKind::PromptTooLarge, format!("A {what} can be at most {size}."))
+            .hint("Save the material in the project, and ask an agent to read it there."));
+    }
+    Ok(())
+}
+
+/// The first line that says something, without its Markdown heading mark.
+pub fn title(text: &str) -> String {
+    text.lines().find_map(|line| label(Some(line.trim_start_matches(['#', ' '])), 120)).unwrap_or("Untitled".into())
+}
+
+/// Lower-case ASCII words joined by hyphens, if there are any.
+pub fn slug(text: &str, limit: usize) -> Option<String> {
+    let lower = text.to_lowercase();
+    let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join("-").chars().take(limit).collect())
+}
+
+/// A comma-separated list as people type it: `@a, b,`.
+pub fn names(list: &[String]) -> Vec<String> {
+    list.iter().map(|name| name.trim().trim_start_matches('@').to_owned()).filter(|name| !name.is_empty()).collect()
+}
+
+/// The first name that is there twice.
+pub fn repeated(names: &[String]) -> Option<&String> {
+    let mut seen = std::collections::HashSet::new();
+    names.iter().find(|name| !seen.insert(*name))
 }
 
 /// The last `limit` characters.

@@ -242,9 +242,7 @@ pub struct Usage {
 impl Usage {
     /// The sum of what was reported.
     pub fn plus(mut self, other: Self) -> Self {
-        self.tokens.input += other.tokens.input;
-        self.tokens.cached += other.tokens.cached;
-        self.tokens.output += other.tokens.output;
+        self.tokens = self.tokens.plus(other.tokens);
         self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
         add_numbers(&mut self.vendor, other.vendor);
         self
@@ -277,15 +275,23 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// `18.2k in · 610 out · $0.11`.
-    pub fn spent(self, cost_usd: Option<f64>) -> String {
+    pub fn plus(self, other: Self) -> Self {
+        Self { input: self.input + other.input, cached: self.cached + other.cached, output: self.output + other.output }
+    }
+
+    /// `18.2k in · 610 out`.
+    pub fn counts(self) -> String {
         let short = |count: u64| match count {
             ..1000 => count.to_string(),
             1000..999_950 => format!("{:.1}k", count as f64 / 1e3),
             _ => format!("{:.1}M", count as f64 / 1e6),
         };
-        let cost = cost_usd.map_or("cost not reported".into(), super::text::dollars);
-        format!("{} in · {} out · {cost}", short(self.input), short(self.output))
+        format!("{} in · {} out", short(self.input), short(self.output))
+    }
+
+    /// `18.2k in · 610 out · $0.11`.
+    pub fn spent(self, cost_usd: Option<f64>) -> String {
+        format!("{} · {}", self.counts(), cost_usd.map_or("cost not reported".into(), super::text::dollars))
     }
 }
 

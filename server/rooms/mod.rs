@@ -18,13 +18,13 @@ use crate::{
     host::{Home, files},
     model::{
         Env, Error, ErrorKind, Result,
-        room::{Author, EventKind, HUMAN, Message, Participant, Room},
+        room::{EventKind, HUMAN, Message, Participant, Room},
+        text::{self, label},
     },
     roster::Search,
-    runtime::{self, Live, Runtime},
+    runtime::{self, Caller, Live, Runtime},
     store::{Db, Draft, Store, Tx},
 };
-use std::sync::Arc;
 
 pub const MESSAGE_LIMIT: usize = 1 << 20;
 
@@ -34,13 +34,6 @@ pub struct Rooms {
     runtime: Runtime,
     /// Held from deciding whom to ask until their turns are in line, so that lines keep the order of the feed.
     lines: tokio::sync::Mutex<answer::Lines>,
-}
-
-/// Who is acting, and with what environment.
-pub struct Caller {
-    pub env: Env,
-    /// Set when the caller is an agent inside a turn.
-    pub job: Option<Arc<Live>>,
 }
 
 #[derive(Clone, Copy)]
@@ -118,10 +111,6 @@ impl Rooms {
 }
 
 impl Caller {
-    pub fn author(&self) -> Author {
-        self.job.as_ref().map_or(Author::Human, |job| Author::Agent(job.agent.clone()))
-    }
-
     /// A room remembers where to look for agents. An explicit folder is trusted, so only the owner may name one.
     fn set_search(&self, room: &mut Room, search: Search) -> Result<()> {
         if let Some(dir) = search.agents_dir {
@@ -143,20 +132,6 @@ pub fn participant<'a>(participants: &'a [Participant], name: &str) -> Result<&'
     })
 }
 
-fn check_text(text: &str) -> Result<()> {
-    if text.trim().is_empty() {
-        return Err(Error::invalid("The message is empty."));
-    }
-    if text.len() > MESSAGE_LIMIT {
-        return Err(Error::new(ErrorKind::PromptTooLarge, "A message can be at most 1 MiB.")
-            .hint("Save the material in the project, and ask an agent to read it there."));
-    }
-    Ok(())
-}
-
-/// One short line, or nothing.
-fn label(text: Option<&str>, limit: usize) -> Option<String> {
-    let words: Vec<&str> =
-        text?.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
-    (!words.is_empty()).then(|| crate::model::text::head(&words.join(" "), limit))
+fn check_text(message: &str) -> Result<()> {
+    text::check_text("message", message, MESSAGE_LIMIT)
 }

@@ -3,7 +3,7 @@
 use super::{Caller, Rooms, label, participant};
 use crate::{
     host::{files, git},
-    model::{Error, ErrorKind, Result, Tier, id, now_ms, room::Room},
+    model::{Error, ErrorKind, Result, Tier, id, now_ms, room::Room, text},
     roster::Search,
     runtime::Cast,
     store::Tx,
@@ -59,9 +59,8 @@ impl Rooms {
                 project: project.id.clone(),
                 project_label: label(opening.project_label.as_deref(), LABEL_LIMIT).unwrap_or(project.name.clone()),
                 cwd: cwd.clone(),
-                initiator_host: label(opening.initiator_host.as_deref(), LABEL_LIMIT).unwrap_or_else(|| {
-                    crate::backends::caller(&caller.env).map_or("terminal", |cli| cli.program).into()
-                }),
+                initiator_host: label(opening.initiator_host.as_deref(), LABEL_LIMIT)
+                    .unwrap_or(caller.initiator(None).host),
                 initiator_agent: label(opening.initiator_agent.as_deref(), LABEL_LIMIT)
                     .unwrap_or(caller.author().name().into()),
                 mode: opening.mode.unwrap_or("chat".into()),
@@ -156,7 +155,5 @@ fn check_name(name: &str) -> Result<String> {
 }
 
 fn slug(title: Option<&str>) -> String {
-    let lower = title.unwrap_or_default().to_lowercase();
-    let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "room".into() } else { words.join("-").chars().take(40).collect() }
+    title.and_then(|title| text::slug(title, 40)).unwrap_or("room".into())
 }

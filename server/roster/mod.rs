@@ -38,6 +38,12 @@ pub struct Search {
     pub strict_agents_dir: bool,
 }
 
+impl From<&crate::model::council::Charter> for Search {
+    fn from(charter: &crate::model::council::Charter) -> Self {
+        Self { agents_dir: charter.agents_dir.clone(), strict_agents_dir: charter.strict_agents_dir }
+    }
+}
+
 pub struct Roster {
     /// Where to look, in order. The first is always the chosen folder.
     places: Vec<Place>,

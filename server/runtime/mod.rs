@@ -1,12 +1,15 @@
 //! The one way to run an agent: admission, deadlines, cancelling, and the record of what happened.
 
 mod billing;
+mod caller;
 mod cast;
+mod desks;
 mod disk;
 pub mod endpoint;
 mod exact;
 mod lines;
 mod live;
+mod panelist;
 pub mod probe;
 mod process;
 mod scratch;
@@ -16,8 +19,11 @@ mod supervise;
 mod turn;
 pub mod warden;
 
+pub use caller::Caller;
 pub use cast::{Cast, Lineup, roster};
+pub use desks::Desks;
 pub use live::Live;
+pub use panelist::{Panelist, Table};
 pub use seat::Seat;
 pub use seating::Order;
 
@@ -81,6 +87,7 @@ impl Runtime {
     /// Marks whatever an earlier server left unfinished as interrupted. None of it is run again.
     pub async fn start(store: Store, config: &Config) -> Result<Self> {
         store.write(|tx| tx.interrupt_turns()).await?;
+        panelist::clear_throwaways(&store).await?;
         Ok(Self(Arc::new(Inner {
             store,
             slots: Arc::new(Semaphore::new(config.max_live_turns.get().into())),

@@ -14,6 +14,8 @@ pub struct Event {
     pub room: Option<String>,
     pub room_cursor: Option<i64>,
     pub message: Option<i64>,
+    /// The council or other run that it is about.
+    pub subject: Option<String>,
 }
 
 impl Db<'_> {
@@ -61,6 +63,11 @@ impl Tx<'_> {
         }
     }
 
+    pub(super) fn record_about(&self, kind: EventKind, subject: &str) -> Result<()> {
+        let sql = "INSERT INTO journal (at_ms, kind, subject) VALUES (?, ?, ?)";
+        self.run(sql, params![now_ms(), kind.to_string(), subject]).map(drop)
+    }
+
     pub(super) fn record(&self, kind: EventKind, turn: Option<&TurnId>, actor: Option<&str>) -> Result<()> {
         let sql = "INSERT INTO journal (at_ms, kind, turn, actor) VALUES (?, ?, ?, ?)";
         self.run(sql, params![now_ms(), kind.to_string(), turn, actor]).map(drop)
@@ -77,5 +84,6 @@ fn read(row: &Row) -> rusqlite::Result<Event> {
         room: row.get("room")?,
         room_cursor: row.get("room_cursor")?,
         message: row.get("message")?,
+        subject: row.get("subject")?,
     })
 }

@@ -4,8 +4,11 @@ use crate::model::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../../migrations/001_rooms.sql"), include_str!("../../migrations/002_jobs.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../../migrations/001_rooms.sql"),
+    include_str!("../../migrations/002_jobs.sql"),
+    include_str!("../../migrations/003_councils.sql"),
+];
 
 pub fn apply(connection: &mut Connection) -> Result<()> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;

@@ -1,16 +1,20 @@
 //! SQLite: one writer thread, pooled readers, and the journal that every stream is read from.
 
+mod councils;
 mod jobs;
 mod journal;
+mod listing;
 mod manifests;
 mod messages;
 mod migrations;
 mod projects;
 mod rooms;
 mod sql;
+mod throwaways;
 mod turns;
 mod writer;
 
+pub use listing::{Kind, Listed};
 pub use messages::Draft;
 pub use rooms::RoomSummary;
 

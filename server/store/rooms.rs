@@ -13,8 +13,6 @@ use rusqlite::{Row, params};
 
 pub struct RoomSummary {
     pub room: Room,
-    /// An answer is queued or being written.
-    pub busy: bool,
     pub turns: u32,
 }
 
@@ -49,10 +47,9 @@ impl Db<'_> {
     /// Newest first.
     pub fn rooms(&self, project: Option<&str>, limit: u32) -> Result<Vec<RoomSummary>> {
         self.all(
-            "SELECT *, EXISTS (SELECT 1 FROM messages WHERE room = rooms.id AND posted IS NULL) AS busy
-             FROM rooms WHERE project = coalesce(?, project) ORDER BY seq DESC LIMIT ?",
+            "SELECT * FROM rooms WHERE project = coalesce(?, project) ORDER BY seq DESC LIMIT ?",
             params![project, limit],
-            |row| Ok(RoomSummary { room: read(row)?, busy: row.get("busy")?, turns: row.get("turns")? }),
+            |row| Ok(RoomSummary { room: read(row)?, turns: row.get("turns")? }),
         )
     }
 

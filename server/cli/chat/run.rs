@@ -2,10 +2,18 @@
 
 use super::{Action, Chat, Open, readable};
 use crate::{
-    cli::{Output, client::Client, starter},
+    cli::{
+        Output,
+        client::{Client, encode},
+        starter,
+    },
     host::{self, Home, files, git},
     http::wire::{Cancelled, ForkRequest, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
-    model::{Error, Result, room::HUMAN, text},
+    model::{
+        Error, Result,
+        room::HUMAN,
+        text::{self, names},
+    },
     rooms::{Note, Opening, record::History},
 };
 use std::{
@@ -130,7 +138,8 @@ impl Session<'_> {
         let mut opened: Opened = self.client.post("/api/v1/rooms", &WithEnv { env, request }).await?;
         self.touch(&opened.room.room_id);
         if let Some(opener) = opener {
-            opened.room.url = opener.show(&self.client, self.cwd.clone(), Some(opened.room.room_id.clone())).await?.url;
+            opened.room.url =
+                opener.show(&self.client, self.cwd.clone(), Some(format!("/rooms/{}", opened.room.room_id))).await?.url;
         }
         self.output.show(&opened, || readable::room(&opened.room));
         Ok(())
@@ -169,15 +178,4 @@ impl Session<'_> {
         }
         Ok(())
     }
-}
-
-/// A comma-separated list as people type it: `@a, b,`.
-fn names(list: &[String]) -> Vec<String> {
-    list.iter().map(|name| name.trim().trim_start_matches('@').to_owned()).filter(|name| !name.is_empty()).collect()
-}
-
-/// For one segment of a path, or one value in a query. No name is empty or all dots, so those stay unfound.
-fn encode(name: &str) -> String {
-    let name = if name.trim_matches('.').is_empty() { &format!("'{name}'") } else { name };
-    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
 }

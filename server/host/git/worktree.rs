@@ -15,6 +15,9 @@ use std::{collections::BTreeSet, path::Path};
 /// The mode that git gives a repository inside another.
 const SUBMODULE: &str = "160000";
 
+/// Git does not take well to two worktrees being added or removed at once.
+static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 /// A worktree's files at one moment.
 pub struct Capture {
     /// The id of a tree that holds them, less those that git ignores.
@@ -29,6 +32,7 @@ pub fn branch_for(name: &str) -> String {
 
 /// Checks out the last commit of `repo` as `path`. `cwd` is a folder in `repo`.
 pub async fn create(repo: &Path, cwd: &Path, path: &Path, name: &str, env: &Env) -> Result<Worktree> {
+    let _alone = ONE_AT_A_TIME.lock().await;
     let git = Git::new(repo, env)?;
     let head = git.try_run(["rev-parse", "--verify", "--quiet", "HEAD"], b"").await?;
     let base_head = match head.code {
@@ -69,6 +73,7 @@ pub async fn changes(worktree: &Worktree, env: &Env) -> Result<Changes> {
 
 /// Removes the worktree, whatever it holds. Says whether its branch went too, as it cannot while it is checked out.
 pub async fn discard(worktree: &Worktree, env: &Env) -> Result<bool> {
+    let _alone = ONE_AT_A_TIME.lock().await;
     let git = Git::new(&worktree.repo, env)?;
     // Git refuses to remove a worktree whose `.git` file was changed, but not one that is gone.
     match std::fs::remove_dir_all(&worktree.path) {

@@ -1,5 +1,6 @@
 //! The JSON handlers.
 
+pub mod councils;
 pub mod jobs;
 pub mod rooms;
 pub mod server;

@@ -40,7 +40,7 @@ pub async fn open(State(app): State<App>, sender: Sender, Body(open): Body<Open>
     sender.must_be_owner("be given a link to the atlas")?;
     let folder = files::existing_folder(&open.cwd, "project folder")?;
     let place = Place { project: git::project(&folder), folder };
-    let (path, project) = (open.room.map_or(place.path(""), |room| format!("/rooms/{room}")), place.project);
+    let (path, project) = (open.page.unwrap_or(place.path("")), place.project);
     app.environments.lock().unwrap_or_else(PoisonError::into_inner).insert(project.id.clone(), open.env);
     app.store.write(move |tx| tx.open_project(&project)).await?;
     app.life.pin();

@@ -10,7 +10,7 @@ use crate::{
     runtime::{self, Lineup},
     setup::standing::{self, Standing},
 };
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A folder's agents, in the order that a person cares about them.
 #[derive(Default)]
@@ -58,6 +58,14 @@ impl Choices {
         }
         choices.own.sort_by_key(|choice| !choice.is_cli);
         choices
+    }
+
+    pub fn at(search: &Search, folder: &Path, env: &Env, home: &Home) -> Result<Self> {
+        Ok(Self::of(&runtime::roster(search, folder, env, home)?, env, home))
+    }
+
+    pub fn read_only(&self) -> impl Iterator<Item = &Choice> {
+        self.own.iter().chain(&self.bundled).filter(|choice| choice.can_only_read())
     }
 
     pub fn has_usable(&self) -> bool {

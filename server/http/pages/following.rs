@@ -8,8 +8,8 @@ use crate::{
     http::{
         App,
         view::{
-            Card, Chips, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene, JobTurns,
-            ManifestJobs, Rail, Roll, Scene, render,
+            Card, Chips, CouncilScene, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene,
+            JobTurns, ManifestJobs, Rail, Roll, Scene, render,
         },
     },
     model::{
@@ -50,6 +50,7 @@ pub struct Follower {
 
 enum Shown {
     Room(Box<Scene>),
+    Council(Box<CouncilScene>),
     Job(Box<JobScene>),
     Jobs(JobList),
     Manifest(Box<ManifestJobs>),
@@ -85,6 +86,9 @@ impl Follower {
         events.retain(|event| match &self.subject {
             Subject::Room(id) => event.room.as_ref() == Some(id),
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
+            Subject::Council(id) => {
+                event.subject.as_ref() == Some(id) || event.turn.as_ref().is_some_and(|turn| self.may_show(turn))
+            }
             Subject::Jobs => event.room.is_none() && event.kind != EventKind::ProjectOpened,
             Subject::Manifest(_) => event.kind == EventKind::ManifestChanged,
             Subject::Other => false,
@@ -92,6 +96,7 @@ impl Follower {
         if !events.is_empty() || self.shown.is_none() {
             self.shown = match &self.subject {
                 Subject::Room(id) => Some(Shown::Room(Scene::read(app, db, db.room(None, id)?)?.into())),
+                Subject::Council(id) => Some(Shown::Council(CouncilScene::read(app, db, id)?.into())),
                 Subject::Job(id) => Some(Shown::Job(JobScene::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
                 Subject::Manifest(id) => Some(Shown::Manifest(ManifestJobs::read(db, app.access.base(), id)?.into())),
@@ -110,11 +115,17 @@ impl Follower {
         Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), worktree: None, messages })
     }
 
-    /// Whether a turn is one of the shown job's. Before the first look, any may be.
+    /// Whether a turn is on the page. Before the first look, any may be.
     fn may_show(&self, id: &TurnId) -> bool {
+        self.shown.is_none() || self.turns().iter().any(|turn| turn.id == *id)
+    }
+
+    fn turns(&self) -> Vec<&Turn> {
         match &self.shown {
-            Some(Shown::Job(scene)) => scene.job.turns().any(|(_, turn)| turn.id == *id),
-            _ => true,
+            Some(Shown::Room(scene)) => scene.owed.iter().filter_map(Message::turn).collect(),
+            Some(Shown::Council(scene)) => scene.council.sittings.iter().map(|sitting| &sitting.turn).collect(),
+            Some(Shown::Job(scene)) => scene.job.turns().map(|(_, turn)| turn).collect(),
+            _ => Vec::new(),
         }
     }
 
@@ -143,6 +154,13 @@ impl Follower {
                 if changes.subject {
                     patches.extend([render(&Roll { scene })?, render(&Chips { scene })?].map(Patch::replacing));
                 }
+            }
+            Some(Shown::Council(scene)) if changes.subject => {
+                let mut announce = scene.announcement();
+                patches.extend(scene.parts()?.map(|html| Patch { html, into: None, announce: announce.take() }));
+            }
+            Some(Shown::Council(scene)) => {
+                patches.extend(scene.cards(|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));
             }
             Some(Shown::Job(scene)) if changes.subject => {
                 let announce =
@@ -175,16 +193,11 @@ impl Follower {
 
     /// The live turns on the page that have moved on since they were sent, each with its new revision.
     fn moved(&self) -> HashMap<TurnId, u64> {
-        let turns: Vec<&Turn> = match &self.shown {
-            Some(Shown::Room(scene)) => scene.owed.iter().filter_map(Message::turn).collect(),
-            Some(Shown::Job(scene)) => scene.job.turns().map(|(_, turn)| turn).collect(),
-            _ => Vec::new(),
-        };
         let newer = |turn: &Turn| {
             let revision = *self.runtime.live(&turn.id)?.revision().borrow();
             (self.revisions.get(&turn.id) != Some(&revision)).then(|| (turn.id.clone(), revision))
         };
-        turns.into_iter().filter_map(newer).collect()
+        self.turns().into_iter().filter_map(newer).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{
         status_of,
     },
     model::{Result, room::Room},
-    rooms::{Asked, Caller, Note, Question},
+    rooms::{Asked, Note, Question},
 };
 use axum::{
     Json,
@@ -18,7 +18,7 @@ use axum::{
 };
 
 pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderMap, form: Fields) -> Result<Response> {
-    let (text, message_id, caller) = (form.text("message"), form.get("message_id"), owner(&app, &room));
+    let (text, message_id, caller) = (form.text("message"), form.get("message_id"), app.owner_in(&room.project));
     let sent = if form.text("intent") == "post" {
         let note = Note { text, message_id, ..Note::default() };
         app.rooms.post(room.clone(), note, &caller).await.map(|message| Asked::Queued { message, answers: Vec::new() })
@@ -51,23 +51,19 @@ pub async fn stop(State(app): State<App>, InRoom(room): InRoom, form: Fields) ->
 
 pub async fn retry(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
     let (number, fresh) = (form.number("message")?, form.get("fresh").is_some());
-    let asked = app.rooms.retry(room.clone(), number, fresh, &owner(&app, &room)).await?;
+    let asked = app.rooms.retry(room.clone(), number, fresh, &app.owner_in(&room.project)).await?;
     Ok(follow(&app, &room, &asked))
 }
 
 pub async fn add(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
     let tier = form.get("permission").map(|tier| tier.parse()).transpose()?;
-    app.rooms.add(room.clone(), form.text("agent"), tier, &owner(&app, &room)).await?;
+    app.rooms.add(room.clone(), form.text("agent"), tier, &app.owner_in(&room.project)).await?;
     Ok(go_to(&app, &format!("/rooms/{}", room.id)))
 }
 
 pub async fn fork(State(app): State<App>, InRoom(room): InRoom) -> Result<Redirect> {
-    let fork = app.rooms.fork(room.clone(), None, None, None, &owner(&app, &room)).await?;
+    let fork = app.rooms.fork(room.clone(), None, None, None, &app.owner_in(&room.project)).await?;
     Ok(follow(&app, &room, &fork.into()))
-}
-
-fn owner(app: &App, room: &Room) -> Caller {
-    Caller { env: app.env_of(&room.project), job: None }
 }
 
 /// To where the conversation goes on.

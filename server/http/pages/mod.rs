@@ -3,6 +3,8 @@
 pub mod agents;
 pub mod changes;
 mod choices;
+pub mod convening;
+pub mod council;
 mod following;
 pub mod forms;
 pub mod jobs;
@@ -69,6 +71,10 @@ impl Frame {
     fn url(&self, below: &str) -> String {
         format!("{}{}", self.base, self.place.path(below))
     }
+
+    fn url_with(&self, below: &str, key: &str, value: &str) -> String {
+        format!("{}{}", self.base, self.place.path_with(below, &[(key, value)]))
+    }
 }
 
 #[derive(Template)]
@@ -103,4 +109,12 @@ pub async fn negotiate(State(app): State<App>, request: Request, next: Next) -> 
 
 fn go_to(app: &App, path: &str) -> Redirect {
     Redirect::to(&format!("{}{path}", app.access.base()))
+}
+
+fn download(name: &str, media_type: &str, document: String) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, format!("{media_type}; charset=utf-8")),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+    ];
+    (headers, document).into_response()
 }

@@ -27,12 +27,14 @@ impl Place {
 
     /// The path of the project's page, or of the one `below` it.
     pub fn path(&self, below: &str) -> String {
-        let path = format!("/projects/{}{below}", self.project.id);
-        if self.folder == self.project.root {
-            return path;
-        }
-        let folder: String = form_urlencoded::byte_serialize(self.folder.to_string_lossy().as_bytes()).collect();
-        format!("{path}?folder={folder}")
+        self.path_with(below, &[])
+    }
+
+    pub fn path_with(&self, below: &str, query: &[(&str, &str)]) -> String {
+        let folder = (self.folder != self.project.root).then(|| self.folder.to_string_lossy());
+        let pairs = folder.iter().map(|folder| ("folder", &**folder)).chain(query.iter().copied());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        format!("/projects/{}{below}{}{query}", self.project.id, if query.is_empty() { "" } else { "?" })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
         view,
     },
     model::{Error, ErrorKind, Result},
-    rooms::{Caller, Opening},
+    rooms::Opening,
     store::{Db, RoomSummary},
 };
 use askama::Template;
@@ -57,7 +57,7 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
 }
 
 pub async fn create_room(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let caller = Caller { env: app.env_of(&place.project.id), job: None };
+    let caller = app.owner_in(&place.project.id);
     let opening = Opening {
         title: form.get("title"),
         cwd: place.folder,

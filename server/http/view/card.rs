@@ -15,14 +15,21 @@ pub struct Stage {
     pub url: String,
     /// The agents on it, in the order that they joined.
     pub names: Vec<String>,
-    is_room: bool,
+    setting: Setting,
     runtime: Runtime,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setting {
+    Room,
+    Job,
+    Council,
+}
+
 impl Stage {
-    pub fn new(app: &App, path: &str, names: Vec<String>, is_room: bool) -> Self {
+    pub fn new(app: &App, path: &str, names: Vec<String>, setting: Setting) -> Self {
         let base = app.access.base();
-        Self { url: format!("{base}{path}"), base, names, is_room, runtime: app.runtime.clone() }
+        Self { url: format!("{base}{path}"), base, names, setting, runtime: app.runtime.clone() }
     }
 }
 
@@ -32,13 +39,35 @@ pub struct Card<'a> {
     stage: &'a Stage,
     number: i64,
     turn: Turn,
+    /// Words beside the name, each with the look of its badge.
+    pub tags: Vec<(String, &'static str)>,
+    /// Shown in place of the turn's text.
+    pub text: Option<&'a str>,
+    /// A fold under the text: its summary, and its Markdown.
+    pub aside: Option<(String, &'a str)>,
+    /// A reason not to count a turn that ended well.
+    pub fault: Option<Error>,
+    pub stop_label: &'static str,
+    /// How many turns asking again leads to. `None` where that is not offered.
+    pub retry_turns: Option<usize>,
 }
 
 impl<'a> Card<'a> {
     pub fn new(stage: &'a Stage, number: i64, stored: &Turn) -> Self {
         let mut turn = stored.clone();
         stage.runtime.refresh(&mut turn);
-        Self { stage, number, turn }
+        let retry_turns = (stage.setting == Setting::Room).then_some(1);
+        Self {
+            stage,
+            number,
+            turn,
+            tags: Vec::new(),
+            text: None,
+            aside: None,
+            fault: None,
+            stop_label: "Stop",
+            retry_turns,
+        }
     }
 
     /// For a screen reader, once the turn has ended.
@@ -56,8 +85,8 @@ impl<'a> Card<'a> {
     }
 
     fn html(&self) -> String {
-        let text = &self.turn.progress.text;
-        let prose = if self.stage.is_room { text } else { report::without_block(text) };
+        let text = self.text.unwrap_or(&self.turn.progress.text);
+        let prose = if self.stage.setting == Setting::Room { text } else { report::without_block(text) };
         // As Markdown, a report's fields would run together, or into a list that one of them holds.
         let block =
             Some(&text[prose.len()..]).filter(|block| !block.is_empty()).map(|block| markdown::as_typed(block, &[]));
@@ -88,15 +117,16 @@ impl<'a> Card<'a> {
 
     /// The headline, then the cause and the hints as HTML.
     fn problem(&self) -> Option<(&'static str, Vec<String>)> {
-        let error = self.turn.failure()?;
+        let error = self.turn.failure().or(self.fault.as_ref())?;
         let lines = [&error.message].into_iter().chain(&error.hints).filter(|_| error.kind != ErrorKind::Cancelled);
         Some((headline(error), lines.map(|line| inline(line)).collect()))
     }
 
     fn needs_fresh_session(&self) -> bool {
-        self.turn
-            .failure()
-            .is_some_and(|error| matches!(error.kind, ErrorKind::SessionNotFound | ErrorKind::ContextWindowExceeded))
+        self.stage.setting == Setting::Room
+            && self.turn.failure().is_some_and(|error| {
+                matches!(error.kind, ErrorKind::SessionNotFound | ErrorKind::ContextWindowExceeded)
+            })
     }
 
     fn footer(&self) -> String {

@@ -1,6 +1,6 @@
 //! The feed of a room: each message with the answers under it.
 
-use super::{Card, Stage, markdown};
+use super::{Card, Setting, Stage, markdown};
 use crate::{
     http::App,
     model::{
@@ -24,7 +24,7 @@ impl Scene {
     pub fn read(app: &App, db: &Db, room: Room) -> Result<Self> {
         let participants = db.participants(&room.id)?;
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
-        let stage = Stage::new(app, &format!("/rooms/{}", room.id), names, true);
+        let stage = Stage::new(app, &format!("/rooms/{}", room.id), names, Setting::Room);
         Ok(Self { stage, participants, owed: db.owed(&room.id)?, tally: db.tally(&room.id)?, room })
     }
 }

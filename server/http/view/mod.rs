@@ -2,16 +2,20 @@
 
 mod card;
 mod changes;
+mod council;
 mod feed;
 mod job;
 mod job_list;
 mod markdown;
 mod rail;
 mod room;
+mod seats;
 mod steps;
+mod timeline;
 
-pub use card::{Card, Stage};
+pub use card::{Card, Setting, Stage};
 pub use changes::JobChanges;
+pub use council::CouncilScene;
 pub use feed::{Exchange, Scene};
 pub use job::{JobControls, JobNotes, JobReceipt, JobScene, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
@@ -49,7 +53,7 @@ impl Avatar {
 }
 
 /// In the server's time zone, which is its user's.
-fn time_of_day(ms: i64) -> String {
+pub fn time_of_day(ms: i64) -> String {
     let time = jiff::Timestamp::from_millisecond(ms).unwrap_or_default();
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%-d %b %H:%M").to_string()
 }

@@ -1,19 +1,21 @@
-//! The rail's list of rooms, under their project and whoever started them.
+//! The rail's list of rooms and councils, under their project and whoever started them.
 
 use crate::{
     model::Result,
-    store::{Db, RoomSummary},
+    store::{Db, Listed},
 };
 use askama::Template;
 
 /// A project's own page lists the rest.
-const ROOMS_SHOWN: u32 = 80;
+const SHOWN: u32 = 80;
 
 /// What a page is about. It is named in the address of the page's stream.
 #[derive(Clone, PartialEq, strum::Display)]
 pub enum Subject {
     #[strum(to_string = "room.{0}")]
     Room(String),
+    #[strum(to_string = "council.{0}")]
+    Council(String),
     #[strum(to_string = "job.{0}")]
     Job(String),
     #[strum(to_string = "manifest.{0}")]
@@ -28,6 +30,7 @@ impl From<&str> for Subject {
     fn from(name: &str) -> Self {
         match name.split_once('.') {
             Some(("room", id)) => Self::Room(id.into()),
+            Some(("council", id)) => Self::Council(id.into()),
             Some(("job", id)) => Self::Job(id.into()),
             Some(("manifest", id)) => Self::Manifest(id.into()),
             _ if name == "jobs" => Self::Jobs,
@@ -50,12 +53,12 @@ struct Group {
     project: String,
     label: String,
     initiator: String,
-    rooms: Vec<RoomSummary>,
+    entries: Vec<Listed>,
 }
 
 impl Rail {
-    fn is_open(&self, room: &str) -> bool {
-        matches!(&self.subject, Subject::Room(open) if open == room)
+    fn is_open(&self, entry: &Listed) -> bool {
+        matches!(&self.subject, Subject::Room(open) | Subject::Council(open) if *open == entry.id)
     }
 
     fn is_about_jobs(&self) -> bool {
@@ -65,19 +68,18 @@ impl Rail {
     /// The groups of `project` come first.
     pub fn read(db: &Db, base: String, project: &str, subject: &Subject) -> Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
-        for summary in db.rooms(None, ROOMS_SHOWN)? {
-            let room = &summary.room;
-            let initiator = match (&*room.initiator_host, &*room.initiator_agent) {
+        for entry in db.listing(None, None, SHOWN)? {
+            let initiator = match (&*entry.initiator.host, &*entry.initiator.agent) {
                 (host @ ("browser" | "terminal"), "human") => format!("the {host}"),
                 (host, agent) if agent == "human" || agent == host => host.to_owned(),
                 (host, agent) => format!("{agent} in {host}"),
             };
-            let key = (&room.project, &room.project_label, &initiator);
+            let key = (&entry.project, &entry.project_label, &initiator);
             match groups.iter_mut().find(|group| (&group.project, &group.label, &group.initiator) == key) {
-                Some(group) => group.rooms.push(summary),
+                Some(group) => group.entries.push(entry),
                 None => {
-                    let (project, label) = (room.project.clone(), room.project_label.clone());
-                    groups.push(Group { project, label, initiator, rooms: vec![summary] });
+                    let (project, label) = (entry.project.clone(), entry.project_label.clone());
+                    groups.push(Group { project, label, initiator, entries: vec![entry] });
                 }
             }
         }

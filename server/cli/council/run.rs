@@ -1,0 +1,273 @@
+//! Carries out each `council` command.
+
+use super::{Convening, Council, Resume, RunDir, Verb, Which, Whom, follow::Watch};
+use crate::{
+    cli::{
+        Output,
+        client::{Client, encode},
+        output, starter,
+    },
+    councils::{self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown, standing::Standing},
+    host::{self, Home, files, git, platform},
+    http::wire::{CouncilView, FollowUp, WithEnv},
+    model::{
+        Error, ErrorKind, Result,
+        council::{self, Charter, Panel},
+        text,
+    },
+    runtime::Caller,
+    store::Store,
+};
+use serde_json::{Value, json};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+impl Council {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let cwd = self.folder.resolve();
+        let Some(verb) = self.verb else {
+            let ran = async { self.convening.run(cwd?, home, output).await }.await;
+            return Ok(ran.unwrap_or_else(|error| self.convening.refuse(error, output)));
+        };
+        Session { client: starter::server(home).await?, home, output }.act(verb, cwd?).await
+    }
+}
+
+impl Convening {
+    async fn run(&self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
+        let caller = Caller { env: host::own_env(), job: None };
+        let mut proposal = self.proposal(cwd, &caller, home)?;
+        let (planned, _) = proposal.prepare(caller.initiator(None), &caller.env, home)?;
+        if self.dry_run {
+            return Ok(show_plan(&planned, output));
+        }
+        proposal.files = files_of(self.out.as_deref())?;
+        let client = starter::server(home).await?;
+        let watch = Watch::new(&client, home)?;
+        let (view, is_new) = client.post("/councils", &WithEnv { env: caller.env, request: proposal }).await?;
+        Ok(show_verdict(&watch.council(view, is_new).await, output))
+    }
+
+    fn proposal(&self, cwd: PathBuf, caller: &Caller, home: &Home) -> Result<Proposal> {
+        let panel = self.panel.as_ref().map(|name| panel(home, name)).transpose()?;
+        let panel = panel.unwrap_or(Panel { rounds: 1, ..Panel::default() });
+        let members = self.members.as_deref().map(text::names);
+        if members.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::invalid("--members names nobody."));
+        }
+        let search = self.lookup.resolve()?;
+        let charter = Charter {
+            question: self.question.read(TEXT_LIMIT)?,
+            cwd,
+            agents_dir: search.agents_dir,
+            strict_agents_dir: search.strict_agents_dir,
+            members: members.unwrap_or(panel.members),
+            chairman: self.chairman.clone().unwrap_or(panel.chairman),
+            fallback: self.chairman_fallback.clone(),
+            rounds: self.rounds.unwrap_or(panel.rounds),
+            quorum: self.quorum,
+            min_successful: self.min_successful_members,
+            timeouts: self.limits.over(Default::default())?,
+            pauses: self.pause,
+            ..Charter::default()
+        };
+        let runs_dir = self.run_dir.clone().or(self.results_dir.clone()).or(caller.env.path("SUMMON_RUNS_DIR"));
+        let runs_dir =
+            runs_dir.map(|dir| std::path::absolute(&dir).map_err(|cause| Error::io("resolve", &dir, &cause)));
+        Ok(Proposal { charter, runs_dir: runs_dir.transpose()?, ..Proposal::default() })
+    }
+
+    fn refuse(&self, error: Error, output: &Output) -> ExitCode {
+        let refusal = envelope::refusal(&error);
+        if let Some(file) = self.out.as_ref().filter(|_| !self.dry_run && error.kind != ErrorKind::ResultPathConflict) {
+            files::write_refusal(&std::path::absolute(file).unwrap_or(file.clone()), &refusal);
+        }
+        if output.json {
+            output.show(&refusal, String::new);
+        }
+        output.note(&format!("error: {error}"));
+        ExitCode::FAILURE
+    }
+}
+
+fn panel(home: &Home, name: &str) -> Result<Panel> {
+    Store::peek(&home.database(), |db| db.panel(name)).map_err(|error| match error.kind {
+        ErrorKind::JournalFailure => Panel::unknown(name),
+        _ => error,
+    })
+}
+
+fn files_of(out: Option<&Path>) -> Result<Files> {
+    Ok(Files { out: out.map(files::writable_file).transpose()?, redirections: platform::redirections() })
+}
+
+struct Session<'a> {
+    client: Client,
+    home: &'a Home,
+    output: &'a Output,
+}
+
+impl Session<'_> {
+    async fn act(&self, verb: Verb, cwd: PathBuf) -> Result<ExitCode> {
+        match verb {
+            Verb::Resume(resume) => return self.resume(resume).await,
+            Verb::Retry(Whom { which, agent }) => return self.go_on(&which, Move::Retry { agent }.into(), None).await,
+            Verb::Chair(Whom { which, agent }) => {
+                let (has_finished, action) =
+                    (self.get(&which).await?.council.state == council::State::Finished, Move::Chair { agent });
+                if has_finished {
+                    return self.go_on(&which, action.into(), None).await;
+                }
+                self.show_status(&self.steer(&which, action.into()).await?);
+            }
+            Verb::Ask { which, to, question } => {
+                return self.ask(&which, FollowUp { text: question.read(TEXT_LIMIT)?, to }).await;
+            }
+            Verb::Status { which, copy } => {
+                let view = self.get(&which).await?;
+                copy.export(&view)?;
+                self.show_status(&view);
+            }
+            Verb::Pause(which) => self.show_status(&self.steer(&which, Move::Pause.into()).await?),
+            Verb::Drop(Whom { which, agent }) => {
+                self.show_status(&self.steer(&which, Move::Drop { member: agent }.into()).await?)
+            }
+            Verb::Cancel(which) => self.show_status(&self.client.post(&which.path("/cancel"), &()).await?),
+            Verb::List { limit } => {
+                let path = format!("/councils?project={}&limit={limit}", git::project(&cwd).id);
+                let councils: Vec<Value> = self.client.get(&path).await?;
+                let row = |it: &Value| {
+                    ["run_id", "headline", "title"].map(|key| text::head(it[key].as_str().unwrap_or("?"), 60)).to_vec()
+                };
+                self.output.show(&json!({"mode": "council-list", "councils": councils}), || {
+                    match councils.is_empty() {
+                        true => "This project has no councils.".into(),
+                        false => output::table(&councils.iter().map(row).collect::<Vec<_>>()),
+                    }
+                });
+            }
+            Verb::Open { which, browser } => {
+                let (opener, council) = (browser.opener()?, self.get(&which).await?.council);
+                let folder = Some(council.charter.cwd).filter(|folder| folder.is_dir()).unwrap_or(cwd);
+                opener.show(&self.client, folder, Some(format!("/councils/{}", council.id))).await?.print(self.output);
+            }
+            Verb::Export { which, out } => {
+                let document = markdown::document(&self.get(&which).await?.council);
+                self.output.deliver("markdown", &document, out.as_deref())?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn resume(&self, resume: Resume) -> Result<ExitCode> {
+        let mut council = self.get(&resume.which).await?.council;
+        let steering = Steering {
+            action: Move::Resume { context: resume.context },
+            files: files_of(resume.out.as_deref().filter(|_| !resume.dry_run))?,
+            refresh: !resume.keep_results,
+            timeouts: Some(resume.limits.over(council.charter.timeouts)?)
+                .filter(|new| *new != council.charter.timeouts),
+        };
+        if resume.dry_run {
+            steering.prepare(&mut council, &host::own_env(), self.home).await?;
+            return Ok(show_plan(&council, self.output));
+        }
+        self.go_on(&resume.which, steering, Some(&resume.copy)).await
+    }
+
+    async fn go_on(&self, which: &Which, mut steering: Steering, copy: Option<&RunDir>) -> Result<ExitCode> {
+        steering.files.redirections = platform::redirections();
+        let watch = Watch::new(&self.client, self.home)?;
+        let view = watch.council(self.steer(which, steering).await?, true).await;
+        let code = show_verdict(&view, self.output);
+        if let Some(Err(error)) = copy.map(|copy| copy.export(&view)) {
+            return Ok(Output { json: false }.fail(error));
+        }
+        Ok(code)
+    }
+
+    async fn ask(&self, which: &Which, request: FollowUp) -> Result<ExitCode> {
+        let watch = Watch::new(&self.client, self.home)?;
+        let (view, index) = self.client.post(&which.path("/ask"), &WithEnv { env: host::own_env(), request }).await?;
+        let council = watch.follow_up(view, index).await.council;
+        let answer = |it: &council::Sitting| {
+            format!(
+                "── {}\n{}",
+                it.agent(),
+                it.turn.failure().map_or(it.text().to_owned(), |error| format!("error: {error}"))
+            )
+        };
+        let readable = || council.answers_to(index).map(answer).collect::<Vec<_>>().join("\n\n");
+        self.output.show(&envelope::follow_up(&council, index), readable);
+        Ok(u8::from(council.answers_to(index).any(|it| it.turn.failure().is_some())).into())
+    }
+
+    async fn get(&self, which: &Which) -> Result<CouncilView> {
+        self.client.get(&which.path("")).await
+    }
+
+    async fn steer(&self, which: &Which, request: Steering) -> Result<CouncilView> {
+        self.client.post(&which.path("/steer"), &WithEnv { env: host::own_env(), request }).await
+    }
+
+    fn show_status(&self, CouncilView { council, url }: &CouncilView) {
+        self.output.show(&envelope::status(council, url), || {
+            let standing = Standing::of(council);
+            let row = |slot: &councils::standing::Slot| {
+                let why = slot.fault().map(|fault| fault.message).unwrap_or_default();
+                vec![slot.brief.stage.noun().into(), slot.agent.into(), slot.part.to_string(), why]
+            };
+            let rows = output::table(&standing.slots().map(row).collect::<Vec<_>>());
+            format!("{}\n{}.\n\n{rows}\n{url}", council.title, standing.headline())
+        });
+    }
+}
+
+impl Which {
+    fn path(&self, verb: &str) -> String {
+        format!("/councils/{}{verb}", encode(&self.id))
+    }
+}
+
+impl RunDir {
+    fn export(&self, CouncilView { council, url }: &CouncilView) -> Result<()> {
+        let Some(folder) = &self.run_dir else { return Ok(()) };
+        let mut copy = council.clone();
+        (copy.course.out, copy.course.run_dir) =
+            (None, files::writable_folder(&folder.join(&council.id), "run folder")?);
+        // A folder that the server is still writing to is left to it.
+        let is_servers = copy.course.run_dir == council.course.run_dir && council.state == council::State::Running;
+        if is_servers { Ok(()) } else { councils::export::write(&copy, url) }
+    }
+}
+
+fn show_plan(council: &council::Council, output: &Output) -> ExitCode {
+    output.show(&councils::dry_run(council), || {
+        let turns = Standing::of(council).outlook();
+        let row = |(stage, agent): &(council::Stage, &str)| {
+            vec![stage.noun().into(), agent.to_string(), council.seat(agent).map(|it| it.line()).unwrap_or_default()]
+        };
+        let fallback = council.charter.fallback.as_ref().filter(|_| !turns.is_empty());
+        let more = fallback.map(|agent| format!(", and one by {agent} if the chair fails")).unwrap_or_default();
+        let rows = output::table(&turns.iter().map(row).collect::<Vec<_>>());
+        format!("{rows}That is {}{more}. Nobody was called.", text::count(turns.len(), "turn"))
+    });
+    council.course.warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+    ExitCode::SUCCESS
+}
+
+fn show_verdict(CouncilView { council, url }: &CouncilView, output: &Output) -> ExitCode {
+    let standing = Standing::of(council);
+    output.show(&envelope::envelope(council, url), || markdown::verdict(council));
+    output.note(&format!("\n── {} · {}", council.id, council.spend().line()));
+    let short = text::tail(&council.id, 4);
+    output
+        .note(&format!("Read every position with `convene council export {short}` or `convene council open {short}`."));
+    let turns = Move::Resume { context: None }.turns(council).unwrap_or_default();
+    if turns > 0 {
+        output.note(&format!("`convene council resume {short}` goes on, with up to {}.", text::count(turns, "turn")));
+    }
+    u8::from(!standing.is_success() && council.state != council::State::Paused).into()
+}

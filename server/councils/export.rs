@@ -1,0 +1,99 @@
+//! Copies a council to its run folder and its `--out`, in Summon's layout. The database stays the truth.
+
+use super::{
+    envelope::{self, stage_name},
+    ranking::Ranking,
+    standing::Standing,
+};
+use crate::{
+    host::files,
+    model::{
+        Result,
+        council::{Council, Sitting},
+        envelope::Envelope,
+        id, record,
+        turn::TurnState,
+    },
+};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+pub fn write(council: &Council, url: &str) -> Result<()> {
+    let out = council.course.out.clone().map(|file| (file, envelope::envelope(council, url).to_string()));
+    let folder = run_folder(council, url).into_iter().map(|(name, text)| (council.course.run_dir.join(name), text));
+    out.into_iter().chain(folder).map(|(file, text)| files::update_private(&file, &text)).fold(Ok(()), Result::and)
+}
+
+fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {
+    let (standing, charter, generation) = (Standing::of(council), &council.charter, council.course.generation);
+    let receipt = json!({
+        "mode": "council",
+        "run_id": council.id,
+        "question": charter.question,
+        "question_sha256": id::sha256(&charter.question),
+        "members": charter.members,
+        "chairman": charter.chairman,
+        "rounds": charter.rounds,
+        "cwd": charter.cwd,
+        "agents_dir": charter.agents_dir,
+        "created_at": record::seconds(council.created_ms),
+    });
+    let mut files = vec![
+        ("receipt.json".into(), receipt.to_string()),
+        ("generation.txt".into(), format!("{generation}\n")),
+        (format!("state-g{generation}.json"), envelope::status(council, url).to_string()),
+        (format!("journal-g{generation}.jsonl"), journal(&standing)),
+    ];
+    if let Some(ranking) = Ranking::of(&standing) {
+        let counted = json!({"status": "success", "consensus_ranking": ranking.scores, "ballots": ranking.ballots});
+        files.push((format!("g{generation}-rankings.json"), counted.to_string()));
+    }
+    for sitting in council.sittings.iter().filter(|sitting| sitting.turn.ending.is_some()) {
+        let stage = stage_name(council, sitting).replace('/', "_");
+        let name = match is_current(&standing, sitting) {
+            true => format!("g{generation}-{stage}.json"),
+            false => format!("superseded/g{}/{stage}-{}.json", sitting.generation, sitting.number),
+        };
+        files.push((name, json!(Envelope::of(&sitting.turn)).to_string()));
+    }
+    files.into_iter().map(|(name, text)| (name.into(), text)).collect()
+}
+
+fn is_current(standing: &Standing, sitting: &Sitting) -> bool {
+    standing.slot_of(sitting).is_some() || sitting.brief.stage.follow_up().is_some()
+}
+
+fn journal(standing: &Standing) -> String {
+    let (council, generation) = (standing.council, standing.council.course.generation);
+    let mut events: Vec<(i64, &str, Value)> = Vec::new();
+    for sitting in &council.sittings {
+        let (turn, stage) = (&sitting.turn, stage_name(council, sitting));
+        if sitting.generation < generation {
+            let event = if is_current(standing, sitting) { "carried_forward" } else { "superseded" };
+            events.push((
+                council.course.began_ms,
+                event,
+                json!({"stage": stage, "from_generation": sitting.generation}),
+            ));
+            continue;
+        }
+        let attempt = json!({"stage": stage, "attempt_id": turn.id, "agent": sitting.agent()});
+        events.extend(turn.started_ms.map(|at| (at, "attempt_started", attempt.clone())));
+        let ended = turn.ending.as_ref().and_then(|ending| ending.at_ms);
+        if let Some(at) = ended.filter(|_| turn.state() != TurnState::Interrupted) {
+            let event = if turn.started_ms.is_some() { "attempt_finished" } else { "attempt_skipped" };
+            events.push((at, event, json!({"stage": stage, "attempt_id": turn.id, "status": turn.state()})));
+        }
+    }
+    let reviewed = standing.reviews.done().filter_map(|review| review.turn.ending.as_ref()?.at_ms).max();
+    if let Some(at) = Ranking::of(standing).and(reviewed) {
+        events.push((at.max(council.course.began_ms), "stage_computed", json!({"stage": "rankings"})));
+    }
+    events.sort_by_key(|(at, ..)| *at);
+    let line = |(at, event, mut fields): (i64, &str, Value)| {
+        (fields["event"], fields["generation"]) = (event.into(), generation.into());
+        fields["ts"] = record::seconds(at).into();
+        format!("{}\n", record::sealed(fields))
+    };
+    events.into_iter().map(line).collect()
+}

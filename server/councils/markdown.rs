@@ -1,0 +1,75 @@
+//! A council as a Markdown document, and the short form of that for a terminal.
+
+use super::{ranking::Ranking, review::label, standing::Standing};
+use crate::model::council::Council;
+
+/// What is missing, then the synthesis, the ranking and who changed their mind.
+pub fn verdict(council: &Council) -> String {
+    let standing = Standing::of(council);
+    let list = |lines: Vec<String>| lines.iter().map(|line| format!("- {line}")).collect::<Vec<_>>().join("\n");
+    let mut parts = vec![format!("{}.", standing.headline()), list(standing.causes())];
+    if let Some(verdict) = standing.verdict() {
+        parts.push(verdict.text().trim().to_owned());
+        parts.push(format!("Chaired by {}, who saw no names. {}.", verdict.agent(), standing.legend()));
+    }
+    if let Some(ranking) = Ranking::of(&standing) {
+        parts.push(format!("Mean rank in the blind review: {}.", ranking.line(str::to_owned)));
+        parts.extend(ranking.caveat());
+    }
+    let positions = standing.all_positions();
+    let changed: Vec<&str> = positions.iter().filter(|it| it.changed() == Some(true)).map(|it| it.agent).collect();
+    if !changed.is_empty() {
+        parts.push(format!("Changed their mind: {}.", changed.join(", ")));
+    }
+    parts.push(list(standing.warnings().iter().map(|warning| format!("Warning: {warning}")).collect()));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+pub fn document(council: &Council) -> String {
+    let (standing, Council { charter, course, .. }) = (Standing::of(council), council);
+    let mut parts = vec![format!("# {}", council.title), verdict(council)];
+    let mut section = |title: &str, text: &str| parts.push(format!("{title}\n\n{}", text.trim_end()));
+    section("## Question", &quoted(&charter.question));
+    course.notes.iter().for_each(|note| section("### Context added", &quoted(note)));
+    charter.background.iter().for_each(|background| section("### Discussion before it", &quoted(background)));
+    Ranking::of(&standing).iter().for_each(|ranking| section("## How they ranked each other", &matrix(ranking)));
+    for sitting in standing.numbered() {
+        let receipt = &sitting.turn.receipt;
+        let model = sitting.turn.progress.served_model.as_deref().unwrap_or("model unverified");
+        let seat = format!("{} · {model} · {}", receipt.backend, receipt.tier);
+        section(&format!("## Position of {}", sitting.agent()), &format!("{seat}\n\n{}", quoted(sitting.text())));
+        if let Some(review) = standing.reviews.slot(sitting.agent()).and_then(|slot| slot.answer()) {
+            let others = council.given(&review.brief).skip(1).enumerate();
+            let legend: Vec<_> = others.map(|(at, other)| format!("{} is {}", label(at), other.agent())).collect();
+            section("### Its review", &format!("Advisor {}.\n\n{}", legend.join(", "), quoted(review.text())));
+        }
+    }
+    for (index, question) in course.follow_ups.iter().enumerate() {
+        section("## Follow-up", &quoted(question));
+        for answer in council.answers_to(index) {
+            let failure = answer.turn.failure().map(|failure| failure.message.clone());
+            section(&format!("### {}", answer.agent()), &failure.unwrap_or_else(|| quoted(answer.text())));
+        }
+    }
+    section("---", &format!("`{}` · {}", council.id, council.spend().line()));
+    parts.join("\n\n") + "\n"
+}
+
+/// Keeps a text's own headings and open fences from running into the document's.
+fn quoted(text: &str) -> String {
+    text.trim_end().lines().map(|line| if line.is_empty() { ">\n".into() } else { format!("> {line}\n") }).collect()
+}
+
+fn matrix(ranking: &Ranking) -> String {
+    let row = |first: &str, cells: Vec<String>, last: &str| format!("| {first} | {} | {last} |\n", cells.join(" | "));
+    let judges = || ranking.ballots.iter();
+    let mut table = row("", judges().map(|ballot| format!("by {}", ballot.judge)).collect(), "mean rank");
+    table += &row("---", judges().map(|_| "---".into()).collect(), "---");
+    for score in &ranking.scores {
+        let places =
+            judges().map(|ballot| ballot.place_of(score.agent).map_or("–".into(), |place| place.to_string()));
+        table += &row(score.agent, places.collect(), &score.mean_rank.map_or("–".into(), |mean| format!("{mean:.1}")));
+    }
+    table
+}

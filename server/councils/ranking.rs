@@ -1,0 +1,114 @@
+//! Counts the judges' rankings: mean Borda points, in which ties stay ties.
+
+use super::{
+    review::Review,
+    standing::{Part, Slot, Standing},
+};
+use serde::Serialize;
+
+/// With fewer, a judge has only one other position to rank.
+pub const FEWEST: usize = 3;
+
+pub struct Ranking<'a> {
+    /// Best first. Those that tie are in the order of the members.
+    pub scores: Vec<Score<'a>>,
+    pub ballots: Vec<Ballot<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Score<'a> {
+    pub agent: &'a str,
+    /// A judge gives its last choice 0 points, and each better one a point more.
+    pub score: Option<f64>,
+    pub votes: usize,
+    /// From 1, and shared in a tie.
+    pub rank: Option<usize>,
+    pub tied: bool,
+    pub mean_rank: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Ballot<'a> {
+    pub judge: &'a str,
+    /// The authors of its Advisors A, B, and so on.
+    pub shown: Vec<&'a str>,
+    /// Best first. Empty in an abstention.
+    pub ranking: Vec<&'a str>,
+    pub abstention: Option<&'static str>,
+}
+
+impl<'a> Ranking<'a> {
+    /// `None` until the reviews are in, and if there were too few positions to rank.
+    pub fn of(standing: &Standing<'a>) -> Option<Self> {
+        let judges = &standing.reviews.0;
+        if judges.len() < FEWEST || standing.reviews.is_open() {
+            return None;
+        }
+        let ballots: Vec<Ballot> = judges.iter().map(|slot| Ballot::of(standing, slot)).collect();
+        let places = |agent: &str| {
+            let places = ballots.iter().filter_map(|ballot| ballot.place_of(agent));
+            places.fold((0, 0), |(sum, votes), place| (sum + place, votes + 1))
+        };
+        let score = |slot: &Slot<'a>| {
+            let (sum, votes) = places(slot.agent);
+            let others = || judges.iter().map(|other| places(other.agent)).filter(|(_, votes)| *votes > 0);
+            let ahead = others().filter(|(theirs, of)| theirs * votes < sum * of).count();
+            let level = others().filter(|(theirs, of)| theirs * votes == sum * of).count();
+            let mean = (votes > 0).then(|| sum as f64 / votes as f64);
+            let round = |value: f64| (value * 100.0).round() / 100.0;
+            Score {
+                agent: slot.agent,
+                score: mean.map(|mean| round((judges.len() - 1) as f64 - mean)),
+                votes,
+                rank: mean.map(|_| ahead + 1),
+                tied: votes > 0 && level > 1,
+                mean_rank: mean.map(round),
+            }
+        };
+        let mut scores: Vec<Score> = judges.iter().map(score).collect();
+        scores.sort_by_key(|score| score.rank.unwrap_or(usize::MAX));
+        Some(Self { scores, ballots })
+    }
+
+    /// Only when every judge has ranked has every position stood once in every slot.
+    pub fn is_balanced(&self) -> bool {
+        self.ballots.iter().all(|ballot| ballot.abstention.is_none())
+    }
+
+    /// `a (1.0), then b = c (2.5)`, with mean ranks.
+    pub fn line(&self, name: impl Fn(&str) -> String) -> String {
+        let level = |tied: &[Score]| {
+            let names: Vec<String> = tied.iter().map(|score| name(score.agent)).collect();
+            let mean = tied.first().and_then(|score| score.mean_rank);
+            format!("{} ({})", names.join(" = "), mean.map_or("unranked".into(), |mean| format!("{mean:.1}")))
+        };
+        self.scores.chunk_by(|a, b| a.rank == b.rank).map(level).collect::<Vec<_>>().join(", then ")
+    }
+
+    /// What a reader must know before trusting the order.
+    pub fn caveat(&self) -> Option<String> {
+        let absent = |ballot: &Ballot| Some(format!("{} abstained ({})", ballot.judge, ballot.abstention?));
+        let absent: Vec<String> = self.ballots.iter().filter_map(absent).collect();
+        (!absent.is_empty()).then(|| {
+            format!("The ranking is unbalanced, so the order shown may have swayed it: {}.", absent.join(", "))
+        })
+    }
+}
+
+impl<'a> Ballot<'a> {
+    fn of(standing: &Standing<'a>, slot: &Slot<'a>) -> Self {
+        let shown: Vec<&str> = standing.council.given(&slot.brief).skip(1).map(|sitting| sitting.agent()).collect();
+        let order = match (slot.answer(), slot.part) {
+            (Some(sitting), _) => Review::read(sitting.text(), shown.len()).ranking,
+            (None, Part::Failed) => Err("its review failed"),
+            (None, _) => Err("it was not waited for"),
+        };
+        let ranking = order.iter().flatten().map(|index| shown[*index]).collect();
+        Self { judge: slot.agent, shown, ranking, abstention: order.err() }
+    }
+
+    /// From 1.
+    pub fn place_of(&self, agent: &str) -> Option<usize> {
+        self.ranking.iter().position(|ranked| *ranked == agent).map(|index| index + 1)
+    }
+}

@@ -1,0 +1,161 @@
+//! The form that convenes a council, and the list of a project's councils.
+
+use super::{
+    Frame, PageQuery, Place, Subject,
+    choices::{Choice, Choices},
+    go_to,
+};
+use crate::{
+    councils::{Bench, Proposal},
+    flows::Discussion,
+    http::{
+        App,
+        extract::{Fields, Query},
+        view,
+    },
+    model::{
+        Error, Result, Tier,
+        council::{Charter, Panel, Timeouts},
+        duration, id,
+        room::Room,
+        terms::TextSeat,
+    },
+    store::{Db, Kind, Listed},
+};
+use askama::Template;
+use axum::{
+    extract::State,
+    response::{Html, Redirect},
+};
+use serde::Deserialize;
+
+#[derive(Template)]
+#[template(path = "pages/convening.html")]
+struct ConveningPage {
+    frame: Frame,
+    agents: Choices,
+    /// What the form starts with.
+    chosen: Panel,
+    panels: Vec<Panel>,
+    from: Option<(Room, Discussion)>,
+    councils: Vec<Listed>,
+    request_key: String,
+}
+
+#[derive(Deserialize)]
+pub struct Origin {
+    room: Option<String>,
+    panel: Option<String>,
+}
+
+impl ConveningPage {
+    fn is_chosen(&self, choice: &Choice) -> bool {
+        self.chosen.members.contains(&choice.name)
+    }
+
+    /// The user's own agents and whoever is ticked, or else the rest.
+    fn members(&self, is_listed_first: bool) -> Vec<&Choice> {
+        let own = self.agents.own.iter().filter(|_| is_listed_first);
+        let bundled = self.agents.bundled.iter().filter(|choice| self.is_chosen(choice) == is_listed_first);
+        own.chain(bundled).filter(|choice| choice.needs() != Some(Tier::SafeEdit)).collect()
+    }
+
+    fn missing(&self) -> Vec<&String> {
+        let offered = self.members(true);
+        self.chosen.members.iter().filter(|name| !offered.iter().any(|choice| choice.name == **name)).collect()
+    }
+
+    fn turns(&self) -> usize {
+        self.chosen.members.len() * usize::from(self.chosen.rounds) + 1
+    }
+
+    fn panel_url(&self, panel: &Panel) -> String {
+        let room = self.from.as_ref().map(|(room, _)| &*room.id);
+        format!("{}{}", self.frame.base, form_path(&self.frame.place, room, Some(&panel.name)))
+    }
+}
+
+fn form_path(place: &Place, room: Option<&str>, panel: Option<&str>) -> String {
+    let query = [("room", room), ("panel", panel)].into_iter().filter_map(|(key, value)| Some((key, value?)));
+    place.path_with("/councils", &query.collect::<Vec<_>>())
+}
+
+/// A council takes its agents from where its room does.
+fn charter_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(Charter, Option<(Room, Discussion)>)> {
+    let mut charter = Charter { cwd: place.folder.clone(), text_seat: TextSeat::Allowed, ..Charter::default() };
+    let Some(room) = room.map(|room| db.room(Some(&place.project.id), room)).transpose()? else {
+        return Ok((charter, None));
+    };
+    let discussion = Discussion::of(&db.posted_after(&room.id, 0)?);
+    (charter.agents_dir, charter.strict_agents_dir) = (room.agents_dir.clone(), room.strict_agents_dir);
+    charter.background = Some(discussion.text.clone()).filter(|text| !text.is_empty());
+    charter.room = Some(room.id.clone());
+    Ok((charter, Some((room, discussion))))
+}
+
+pub async fn page(
+    State(app): State<App>,
+    place: Place,
+    Query(query): Query<PageQuery>,
+    Query(origin): Query<Origin>,
+) -> Result<Html<String>> {
+    let (shared, env) = (app.clone(), app.env_of(&place.project.id));
+    let read = move |db: &Db| {
+        let (charter, from) = charter_in(db, &place, origin.room.as_deref())?;
+        let present = charter.room.as_ref().map(|room| db.participants(room)).transpose()?.unwrap_or_default();
+        let members = present.into_iter().map(|participant| participant.agent).collect();
+        let chosen =
+            origin.panel.map_or(Ok(Panel { members, rounds: 2, ..Panel::default() }), |name| db.panel(&name))?;
+        let (panels, councils) = (db.panels()?, db.listing(Some(&place.project.id), Some(Kind::Council), u32::MAX)?);
+        let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
+        let (agents, request_key) = (Choices::default(), id::random_hex::<12>());
+        Ok((ConveningPage { frame, agents, chosen, panels, from, councils, request_key }, charter))
+    };
+    let (mut page, charter) = app.store.read(read).await?;
+    let render = view::off_thread(move || {
+        page.agents = Choices::at(&(&charter).into(), &charter.cwd, &env, &app.home)?;
+        if page.chosen.name.is_empty() {
+            let bench = Bench::new(&charter, &env, &app.home)?;
+            page.chosen.members = bench.fill_members(&page.chosen.members);
+            page.chosen.chairman = bench.default_chair(&page.chosen.members);
+        }
+        view::render(&page)
+    });
+    render.await.map(Html)
+}
+
+pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    let room = form.get("room");
+    if let Some(name) = form.get("forget") {
+        app.store.write(move |tx| tx.forget_panel(&name)).await?;
+        return Ok(go_to(&app, &form_path(&place, room.as_deref(), None)));
+    }
+    let rounds = if form.get("review").is_some() { 2 } else { 1 };
+    let panel = Panel { name: form.text("panel"), members: form.all("agent"), chairman: form.text("chairman"), rounds };
+    if form.text("intent") == "save" {
+        let panel = app.councils.save_panel(panel).await?;
+        return Ok(go_to(&app, &form_path(&place, room.as_deref(), Some(&panel.name))));
+    }
+    if panel.members.is_empty() {
+        return Err(Error::invalid("Tick at least two members."));
+    }
+    let caller = app.owner_in(&place.project.id);
+    let (charter, _) = app.store.read(move |db| charter_in(db, &place, room.as_deref())).await?;
+    let timeout = form.get("timeout").map_or(Ok(duration::DEFAULT_TIMEOUT), |typed| duration::parse(&typed))?;
+    let charter = Charter {
+        question: form.text("question"),
+        members: panel.members.clone(),
+        chairman: panel.chairman.clone(),
+        rounds,
+        pauses: form.get("pauses").is_some(),
+        timeouts: Timeouts { member: timeout, chair: timeout, overall: None },
+        ..charter
+    };
+    let (host, request_key) = (Some("browser".into()), form.get("request_key"));
+    let (council, _) =
+        app.councils.convene(Proposal { charter, host, request_key, ..Proposal::default() }, caller).await?;
+    if form.get("panel").is_some() {
+        app.councils.save_panel(panel).await?;
+    }
+    Ok(go_to(&app, &format!("/councils/{}", council.id)))
+}

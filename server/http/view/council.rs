@@ -1,0 +1,223 @@
+//! The parts of a council's page.
+
+use super::{
+    Avatar, Card, Setting, Stage, inline, markdown, render,
+    seats::{Seats, Spent},
+    timeline::Timeline,
+};
+use crate::{
+    councils::{
+        Move,
+        ranking::{Ballot, Ranking},
+        review::label,
+        standing::{self, Part, Round, Standing},
+        synthesis::Synthesis,
+    },
+    http::App,
+    model::{
+        Result,
+        council::{self, Council, Sitting, State},
+        text,
+        turn::Turn,
+    },
+    store::Db,
+};
+use askama::Template;
+
+pub struct CouncilScene {
+    pub stage: Stage,
+    pub council: Council,
+}
+
+impl CouncilScene {
+    pub fn read(app: &App, db: &Db, id: &str) -> Result<Self> {
+        let council = db.council(id)?;
+        let names = council.course.seats.iter().map(|seat| seat.agent.clone()).collect();
+        Ok(Self { stage: Stage::new(app, &format!("/councils/{}", council.id), names, Setting::Council), council })
+    }
+
+    /// The body, the buttons and the drawer.
+    pub fn parts(&self) -> Result<[String; 3]> {
+        let body = self.body();
+        Ok([render(&body)?, render(&Buttons { body: &body })?, render(&self.side())?])
+    }
+
+    pub fn cards(&self, which: impl Fn(&Turn) -> bool) -> Result<Vec<String>> {
+        let body = self.body();
+        self.council.sittings.iter().filter(|it| which(&it.turn)).map(|it| render(&body.card(it))).collect()
+    }
+
+    pub fn announcement(&self) -> Option<String> {
+        (self.council.state != State::Running).then(|| Standing::of(&self.council).headline())
+    }
+
+    fn body(&self) -> Body<'_> {
+        Body { stage: &self.stage, council: &self.council, standing: Standing::of(&self.council) }
+    }
+
+    fn side(&self) -> Side<'_> {
+        let (Council { charter, course, sittings, .. }, names) = (&self.council, &self.stage.names);
+        let office = |agent: &String| match () {
+            () if *agent == course.chair => Some(Some("chair")),
+            () if charter.fallback.as_ref() == Some(agent) => Some(Some("fallback chair")),
+            () => charter.members.contains(agent).then_some(None),
+        };
+        let seats = course.seats.iter().filter_map(|seat| Some((seat, office(&seat.agent)?))).collect();
+        let turns: Vec<&Turn> = sittings.iter().map(|sitting| &sitting.turn).collect();
+        let purposes: Vec<_> = sittings.iter().map(|it| (&it.turn, it.brief.stage.noun().to_owned())).collect();
+        Side {
+            spent: Spent(self.council.spend()),
+            timeline: Timeline::of(names, &purposes),
+            seats: Seats { names, seats, turns },
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "council/side.html")]
+struct Side<'a> {
+    seats: Seats<'a>,
+    timeline: Option<Timeline<'a>>,
+    spent: Spent,
+}
+
+#[derive(Template)]
+#[template(path = "council/buttons.html")]
+struct Buttons<'a> {
+    body: &'a Body<'a>,
+}
+
+#[derive(Template)]
+#[template(path = "council/body.html")]
+struct Body<'a> {
+    stage: &'a Stage,
+    council: &'a Council,
+    standing: Standing<'a>,
+}
+
+impl<'a> Body<'a> {
+    /// Each stage's words, and the look of its badge.
+    fn steps(&self) -> Vec<(String, &'static str)> {
+        let step = |name: &str, round: &Round, is_counted: bool| {
+            let (done, all) = (round.done().count(), round.0.len());
+            let look = match () {
+                () if round.0.iter().all(|slot| slot.part == Part::Waiting) => "",
+                () if round.is_open() => "busy",
+                () if done == all || (done > 0 && !is_counted) => "good",
+                () => "warn",
+            };
+            let words = match look {
+                "warn" if !is_counted => format!("No {}", name.to_lowercase()),
+                _ if is_counted && all > 0 => format!("{name} {done}/{all}"),
+                _ => name.to_owned(),
+            };
+            (words, look)
+        };
+        let Standing { positions, reviews, chairs, .. } = &self.standing;
+        let review = (self.council.charter.rounds == 2).then(|| step("Blind review", reviews, true));
+        [step("Positions", positions, true)]
+            .into_iter()
+            .chain(review)
+            .chain([step("Synthesis", chairs, false)])
+            .collect()
+    }
+
+    fn card(&self, sitting: &'a Sitting) -> Card<'a> {
+        let (mut card, agent) = (Card::new(self.stage, sitting.number, &sitting.turn), sitting.agent());
+        let slot = self.standing.slot_of(sitting);
+        card.fault = standing::fault(sitting).filter(|_| sitting.turn.ending.is_some());
+        if slot.is_some() && card.fault.is_some() {
+            card.retry_turns = Move::Retry { agent: agent.to_owned() }.turns(self.council);
+        }
+        let position = self.standing.position(agent).filter(|_| slot.is_some_and(|slot| slot.part == Part::Done));
+        match (sitting.brief.stage, position) {
+            (stage, _) if slot.is_none() && stage.follow_up().is_none() => card.tags.push((stage.noun().into(), "")),
+            (council::Stage::Chair, _) => card.tags.push(("chair".into(), "")),
+            (council::Stage::Review, Some(position)) => {
+                let others = self.council.given(&sitting.brief).skip(1).enumerate();
+                let legend: Vec<_> = others.map(|(at, other)| format!("{} is {}", label(at), other.agent())).collect();
+                card.text = Some(position.latest());
+                card.aside = position.review.as_ref().map(|it| (format!("Advisor {}.", legend.join(", ")), it.reasons));
+                card.tags.push(match position.changed() {
+                    Some(true) => ("changed".into(), "warn"),
+                    Some(false) => ("held".into(), ""),
+                    None => ("not restated".into(), ""),
+                });
+            }
+            (council::Stage::Position | council::Stage::Review, _) => card.stop_label = "Drop",
+            (council::Stage::FollowUp(_), _) => {}
+        }
+        card
+    }
+
+    fn cards_of(&self, round: &Round<'a>) -> Vec<Card<'a>> {
+        round.0.iter().filter_map(|slot| slot.sitting).map(|sitting| self.card(sitting)).collect()
+    }
+
+    fn reviewed(&self) -> Vec<Card<'a>> {
+        self.cards_of(&self.standing.reviews)
+    }
+
+    fn superseded(&self) -> Vec<Card<'a>> {
+        let is_superseded = |it: &&Sitting| self.standing.slot_of(it).is_none() && it.brief.stage.follow_up().is_none();
+        self.council.sittings.iter().filter(is_superseded).map(|sitting| self.card(sitting)).collect()
+    }
+
+    fn answers(&self, follow_up: usize) -> Vec<Card<'a>> {
+        self.council.answers_to(follow_up).map(|sitting| self.card(sitting)).collect()
+    }
+
+    fn avatar(&self, agent: &str) -> Avatar {
+        Avatar::of(agent, &self.stage.names)
+    }
+
+    fn has_trouble(&self) -> bool {
+        self.council.state.has_ended() && !self.standing.is_success()
+    }
+
+    /// `None` where resuming would do nothing.
+    fn resume_turns(&self) -> Option<String> {
+        let turns = Move::Resume { context: None }.turns(self.council)?;
+        (turns > 0).then(|| format!("{}{}", if turns > 1 { "up to " } else { "" }, text::count(turns, "turn")))
+    }
+
+    fn can_pause(&self) -> bool {
+        let is_promised = self.council.course.pause_wanted || self.council.charter.pauses;
+        self.council.state == State::Running && !is_promised && self.standing.chairs.0.is_empty()
+    }
+
+    /// As HTML: the first sentence, where that can stand as a heading, and the rest.
+    fn recommendation(synthesis: &Synthesis) -> (String, String) {
+        let text = &synthesis.recommendation;
+        let line = text.lines().next().unwrap_or_default();
+        let is_whole = |lead: &&str| ["**", "`"].iter().all(|mark| lead.matches(mark).count().is_multiple_of(2));
+        let stops = [". ", ".** "].into_iter().flat_map(|stop| line.match_indices(stop));
+        let sentences = stops.map(|(at, stop)| &line[..at + stop.len()]).chain([line]);
+        let is_prose = line.trim_start_matches("**").starts_with(char::is_alphabetic);
+        let lead = sentences
+            .filter(is_whole)
+            .filter(|it| is_prose && (20..=200).contains(&it.len()))
+            .min_by_key(|it| it.len());
+        let (lead, rest) = text.split_at(lead.map_or(0, str::len));
+        (markdown::render(lead, &[]), markdown::render(rest, &[]))
+    }
+
+    /// What the chair's list of dissents comes to, where each names its positions.
+    fn agreement(&self, synthesis: &Synthesis) -> Option<String> {
+        let authors = self.standing.authors();
+        let agreeing = authors
+            .iter()
+            .filter(|it| !synthesis.dissent.iter().any(|dissent| dissent.agents.iter().any(|agent| agent == *it)));
+        let is_known = synthesis.dissent.iter().all(|dissent| !dissent.agents.is_empty());
+        is_known.then(|| format!("{} of {} agree, by the chair's account", agreeing.count(), authors.len()))
+    }
+
+    /// From 1 for a first choice to 3 for the lower half.
+    fn shade(ballot: &Ballot, place: usize) -> usize {
+        if place == 1 { 1 } else { 2 + usize::from(2 * place > ballot.shown.len() + 1) }
+    }
+
+    fn ranking(&self) -> Option<Ranking<'a>> {
+        Ranking::of(&self.standing).filter(|_| self.standing.reviews.done().next().is_some())
+    }
+}

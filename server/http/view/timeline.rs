@@ -1,0 +1,60 @@
+//! Where the time went: a row of bars for each agent, on an axis that skips the time when nobody was working.
+
+use super::Avatar;
+use crate::model::{duration, now_ms, turn::Turn};
+use askama::Template;
+
+#[derive(Template)]
+#[template(path = "parts/timeline.html")]
+pub struct Timeline<'a> {
+    total: String,
+    rows: Vec<Row<'a>>,
+}
+
+struct Row<'a> {
+    agent: &'a str,
+    hue: usize,
+    bars: Vec<Bar>,
+}
+
+struct Bar {
+    /// In hundredths of the axis.
+    left: f64,
+    width: f64,
+    title: String,
+    has_failed: bool,
+}
+
+impl<'a> Timeline<'a> {
+    /// Each turn comes with what it was for. One that a crash ended has no known length, and no bar.
+    pub fn of(names: &'a [String], turns: &[(&Turn, String)]) -> Option<Self> {
+        let span =
+            |turn: &Turn| Some((turn.started_ms?, turn.ending.as_ref().map_or(Some(now_ms()), |end| end.at_ms)?));
+        let mut spans: Vec<(i64, i64)> = turns.iter().filter_map(|(turn, _)| span(turn)).collect();
+        spans.sort_unstable();
+        let busy_until = |time: i64| {
+            let step = |(busy, reached): (i64, i64), (from, to): &(i64, i64)| {
+                let to = (*to).min(time);
+                (busy + (to - reached.max(*from)).max(0), reached.max(to))
+            };
+            spans.iter().fold((0, 0), step).0
+        };
+        let total = busy_until(i64::MAX).max(1);
+        let bar = |(turn, purpose): &(&Turn, String)| {
+            let (from, to) = span(turn)?;
+            let share = |ms: i64| 100.0 * ms as f64 / total as f64;
+            Some(Bar {
+                left: share(busy_until(from)).min(98.0),
+                width: (share(to - from) - 1.0).max(2.0),
+                title: format!("{purpose}, {}", duration::display(to - from)),
+                has_failed: turn.failure().is_some(),
+            })
+        };
+        let row = |agent: &'a String| {
+            let bars = turns.iter().filter(|(turn, _)| turn.receipt.agent == *agent).filter_map(bar).collect();
+            Row { agent, hue: Avatar::of(agent, names).hue, bars }
+        };
+        let rows: Vec<Row> = names.iter().map(row).filter(|row| !row.bars.is_empty()).collect();
+        (!rows.is_empty()).then(|| Self { total: duration::display(total), rows })
+    }
+}

@@ -1,0 +1,28 @@
+//! One lock for each council or vote, around whatever it keeps in memory while it runs.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+use tokio::sync::OwnedMutexGuard;
+
+type Desk<T> = Arc<tokio::sync::Mutex<Option<T>>>;
+
+pub struct Desks<T>(Mutex<HashMap<String, Desk<T>>>);
+
+impl<T> Default for Desks<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Desks<T> {
+    pub async fn take(&self, id: &str) -> OwnedMutexGuard<Option<T>> {
+        let desk = {
+            let mut desks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            desks.retain(|_, desk| Arc::strong_count(desk) > 1 || desk.try_lock().is_ok_and(|run| run.is_some()));
+            desks.entry(id.to_owned()).or_default().clone()
+        };
+        desk.lock_owned().await
+    }
+}

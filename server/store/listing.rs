@@ -1,0 +1,58 @@
+//! Rooms and councils in one list, without their contents.
+
+use super::{Db, sql::Named};
+use crate::model::{Result, room::Initiator};
+use rusqlite::params;
+
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Room,
+    Council,
+}
+
+pub struct Listed {
+    pub kind: Kind,
+    pub id: String,
+    pub title: String,
+    pub project: String,
+    pub project_label: String,
+    pub folder: String,
+    pub initiator: Initiator,
+    pub created_ms: i64,
+    /// An agent is at work in it.
+    pub is_busy: bool,
+    /// It cannot go on without the owner.
+    pub is_waiting: bool,
+}
+
+impl Db<'_> {
+    /// Newest first.
+    pub fn listing(&self, project: Option<&str>, kind: Option<Kind>, limit: u32) -> Result<Vec<Listed>> {
+        let sql = "
+            SELECT * FROM (
+                SELECT 'room' AS kind, id, title, project, project_label, cwd, initiator_host, initiator_agent,
+                       created_ms, EXISTS (SELECT 1 FROM messages WHERE room = rooms.id AND posted IS NULL) AS busy,
+                       0 AS waiting
+                FROM rooms
+                UNION ALL
+                SELECT 'council', councils.id, title, project, name, root, host, author, created_ms,
+                       state = 'running', state IN ('paused', 'interrupted')
+                FROM councils JOIN projects ON projects.id = project
+            ) WHERE project = coalesce(?, project) AND kind = coalesce(?, kind) ORDER BY created_ms DESC LIMIT ?";
+        self.all(sql, params![project, kind.map(|kind| kind.to_string()), limit], |row| {
+            Ok(Listed {
+                kind: row.get::<_, Named<_>>("kind")?.0,
+                id: row.get("id")?,
+                title: row.get("title")?,
+                project: row.get("project")?,
+                project_label: row.get("project_label")?,
+                folder: row.get("cwd")?,
+                initiator: Initiator { host: row.get("initiator_host")?, agent: row.get("initiator_agent")? },
+                created_ms: row.get("created_ms")?,
+                is_busy: row.get("busy")?,
+                is_waiting: row.get("waiting")?,
+            })
+        })
+    }
+}
