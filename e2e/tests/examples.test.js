@@ -24,10 +24,7 @@ test("the document audit gives three auditors' findings to its chair, and a seco
     const report = `STATUS: DONE\nSUMMARY: One fault.\nVERDICT: CONCERNS\nFOLLOW-UP: none\nHANDOFF: Found by ${role}.`;
     return `${JSON.stringify(ledger)}\n\n${report}`;
   };
-  const command = w
-    .read("README.md")
-    .match(/^convene (.*)$/m)[1]
-    .split(" ");
+  const [command, council] = [...w.read("README.md").matchAll(/^convene (.*)$/gm)].map(([, words]) => words.split(" "));
   assertFields(await w.ok(...command), { total: 4, succeeded: 4, suspect: [] });
   assertFields(JSON.parse(w.read("audit-results/chair.json")), {
     parsed: ledger,
@@ -38,4 +35,5 @@ test("the document audit gives three auditors' findings to its chair, and a seco
     assert.ok(w.mock.requests.at(-1).prompt.includes(`Found by ${role}.`), role);
   assert.equal((await w.ok(...command)).skipped.length, 4);
   assert.equal(w.mock.requests.length, 4);
+  assertFields(await w.ok(...council, "--dry-run"), { turns: 7, chairman: { agent: "audit-chair" } });
 });

@@ -24,7 +24,8 @@ pub struct Discussion {
 }
 
 impl Discussion {
-    pub fn of(messages: &[Message]) -> Self {
+    pub fn of(mut messages: Vec<Message>) -> Self {
+        messages.sort_by_key(|message| message.number);
         let is_said = |message: &&Message| match &message.body {
             Body::Note { to, .. } => to.is_none(),
             Body::Answer { turn, .. } => turn.state() == TurnState::Success,

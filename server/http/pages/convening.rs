@@ -86,7 +86,7 @@ fn charter_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(Charter, Op
     let Some(room) = room.map(|room| db.room(Some(&place.project.id), room)).transpose()? else {
         return Ok((charter, None));
     };
-    let discussion = Discussion::of(&db.posted_after(&room.id, 0)?);
+    let discussion = Discussion::of(db.posted_after(&room.id, 0)?);
     (charter.agents_dir, charter.strict_agents_dir) = (room.agents_dir.clone(), room.strict_agents_dir);
     charter.background = Some(discussion.text.clone()).filter(|text| !text.is_empty());
     charter.room = Some(room.id.clone());
