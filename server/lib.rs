@@ -15,6 +15,7 @@ mod store;
 mod runtime;
 
 mod councils;
+mod deliberations;
 mod jobs;
 mod rooms;
 mod setup;

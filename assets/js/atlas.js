@@ -3,22 +3,32 @@
 import { runClocks } from "./clocks.js";
 import { enhanceComposer } from "./composer.js";
 import { enhanceConvening } from "./convening.js";
+import { enhanceCopying } from "./copy.js";
 import { find } from "./dom.js";
 import { enhanceFeed } from "./feed.js";
 import { enhanceForms } from "./forms.js";
 import { highlight } from "./highlight.js";
+import { enhanceMotion } from "./motion.js";
 import { applyPatches } from "./patches.js";
 import { forwardWhenUnlocked, keepSecret } from "./secret.js";
 import { follow } from "./stream.js";
 
-const { base = "", stream = "" } = find(".frame", HTMLElement).dataset;
+const { base = "", stream = "", guest } = find(".frame", HTMLElement).dataset;
 
-keepSecret(base);
-forwardWhenUnlocked();
+// A view link must not take the place of the owner's secret.
+if (guest === undefined) {
+  keepSecret(base);
+  forwardWhenUnlocked();
+}
 enhanceForms();
+enhanceCopying();
 runClocks();
 highlight(document);
 if (document.getElementById("scroller")) enhanceFeed(find("#scroller", HTMLElement));
 if (document.getElementById("composer")) enhanceComposer(find("#composer", HTMLFormElement));
 if (document.getElementById("convening")) enhanceConvening(find("#convening", HTMLFormElement));
+if (document.getElementById("motion")) enhanceMotion(find("#motion", HTMLFormElement));
+// Coming back to a form that was sent must not find the same council or vote again.
+if (document.querySelector("[name=request_key]"))
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
 follow(base, stream, applyPatches);

@@ -1,4 +1,4 @@
-// The council form: says how many turns it will launch, and keeps the question while a panel is chosen or saved.
+// The council form: says how many turns it will launch, and keeps what was typed while a panel is chosen or saved.
 
 import { find } from "./dom.js";
 import { recall, remember } from "./storage.js";
@@ -6,6 +6,8 @@ import { recall, remember } from "./storage.js";
 /** @param {HTMLFormElement} form */
 export function enhanceConvening(form) {
   const question = find("[name=question]", HTMLTextAreaElement, form);
+  const timeout = find("[name=timeout]", HTMLInputElement, form);
+  const pauses = find("[name=pauses]", HTMLInputElement, form);
   const key = `question:${location.pathname.split("/").at(-2)}:${new FormData(form).get("room")}`;
 
   function count() {
@@ -16,13 +18,13 @@ export function enhanceConvening(form) {
 
   form.addEventListener("change", count);
   let isSent = false;
-  addEventListener("pagehide", () => remember("sessionStorage", key, isSent ? "" : question.value));
+  addEventListener("pagehide", () =>
+    remember("sessionStorage", key, isSent ? "" : JSON.stringify([question.value, timeout.value, pauses.checked])),
+  );
   form.addEventListener("sent", (event) => {
     const { destination } = /** @type {CustomEvent<{ destination: URL }>} */ (event).detail;
     isSent = destination.pathname !== location.pathname;
   });
-  // Coming back to a form that was sent must not find the same council again.
-  addEventListener("pageshow", (event) => event.persisted && location.reload());
   // Enter in the panel's name saves it, and spends nothing.
   find("[name=panel]", HTMLInputElement, form).addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
@@ -32,7 +34,8 @@ export function enhanceConvening(form) {
 
   // Only on the way back from a panel: a fresh visit from a room starts from that room's latest question.
   if (!question.value || new URLSearchParams(location.search).has("panel")) {
-    question.value = recall("sessionStorage", key) ?? question.value;
+    const draft = recall("sessionStorage", key);
+    if (draft) [question.value, timeout.value, pauses.checked] = JSON.parse(draft);
   }
   count();
 }

@@ -49,9 +49,11 @@ async function submit(form, submitter) {
   form.dispatchEvent(new CustomEvent("sent", { detail: { fields, destination }, bubbles: true }));
   form.closest("dialog")?.close();
   if (form.hasAttribute("data-clears")) form.reset();
-  // On the latest page of the same room, job or council, the stream brings the result.
+  // On the latest page of the same room, job, council or vote, the stream brings the result.
   const isShown = destination.pathname === location.pathname && document.getElementById("latest");
-  if (!isShown) location.assign(destination);
+  if (isShown) return;
+  if (destination.href === location.href.split("#")[0]) location.reload();
+  else location.assign(destination);
 }
 
 /**

@@ -9,7 +9,9 @@ const STATES = {
   reconnecting: [],
   paused: ["Updates are paused while other atlas windows are in use. Click here to go on."],
   "server gone": ["The server is not running. Your rooms are saved; run `convene` to start it again."],
-  locked: ["The server was restarted, so this link no longer works. Run `convene open` for a new one."],
+  locked: [
+    "This link no longer works: the server was restarted, or sharing was stopped. `convene open` gives a new one.",
+  ],
 };
 
 /**

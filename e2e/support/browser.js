@@ -67,3 +67,7 @@ export async function assertAccessible(page) {
     [],
   );
 }
+
+export function press(scope, name) {
+  return scope.getByRole("button", { name, exact: true }).click();
+}

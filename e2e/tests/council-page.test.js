@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
-import { assertAccessible, cards, roomLink, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, cards, press, roomLink, screenshot, visit } from "../support/browser.js";
 import { asShown, councilWorld, FAILURE, SYNTHESIS, stageOf } from "../support/councils.js";
 import { assertFields, world } from "../support/world.js";
 
@@ -12,8 +12,6 @@ const POSITIONS = {
   codex: "Outbox, with a unique key on charges shipped before it.",
   gemini: "Stream the database log, and skip polling.",
 };
-
-const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
 
 test("real claude, codex and gemini sit in a council that is convened from the browser", async (t) => {
   const w = await world(t, { clis: ["claude", "codex", "gemini"] });
@@ -79,10 +77,11 @@ test("a person pauses, drops, retries, adds context, changes the chair and asks 
   await screenshot(page, "council-paused");
   assert.deepEqual(w.prompts("review"), []);
 
+  await page.getByLabel("Anything they should know?").fill("We have no Kafka.");
   delete w.replies["position birch"];
   await press(cards(page, "birch"), "Ask again");
   await cards(page, "birch", "success").waitFor();
-  await page.getByLabel("Anything they should know?").fill("We have no Kafka.");
+  await page.getByRole("heading", { name: "Paused before the blind review" }).waitFor();
   await press(page, "Continue");
   await page.getByRole("heading", { name: "Partial, 3 of 4, no synthesis" }).waitFor();
   assert.match(
@@ -137,6 +136,7 @@ test("a room is taken to a council with its discussion, and a saved panel is use
   await page.getByLabel("Name of the panel").fill("Two trees");
   await page.getByLabel("Name of the panel").press("Enter");
   await page.locator(".panels [aria-current]").waitFor();
+  await page.locator("#link-state[data-state=live]").waitFor();
   assert.equal(w.turns().length, 2);
 
   await press(page, "Convene");

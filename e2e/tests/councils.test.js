@@ -87,7 +87,7 @@ test("Summon's flat form gives its envelope, its checkpoints and its run folder"
   const { stdout } = await w.run(["council", "export", run_id.slice(-4)]);
   assert.match(
     stdout,
-    /^# As Claude.*\n\nComplete, 3 of 3\.\n\n## Recommendation[\s\S]*\| cedar \| 1 \| 1 \| – \| 1\.0 \|/,
+    /\n# As Claude.*\n\nComplete, 3 of 3\.\n\n## Recommendation[\s\S]*\| cedar \| 1 \| 1 \| – \| 1\.0 \|/,
   );
 });
 
@@ -149,6 +149,7 @@ test("a resume repeats the turns whose agent or code changed, and no others", as
     await w.ok("council", "resume", run_id, ...more);
     return w.turns(before);
   };
+  await w.ok("council", "export", run_id, "--out", "council.md");
   assert.deepEqual(await resume(), []);
   w.write("a.txt", "two");
   assert.deepEqual(await resume("--keep-results"), []);
@@ -157,6 +158,7 @@ test("a resume repeats the turns whose agent or code changed, and no others", as
   git(w, "update-index", "--assume-unchanged", ".agents/birch.md");
   w.apiAgent("birch", {}, "Be brief.");
   assert.deepEqual(await resume(), ["chair oak", "position birch"]);
+  w.write("a.txt", "three");
   assert.deepEqual(await resume("--context", "No Kafka."), ["chair oak"]);
 });
 
@@ -216,7 +218,10 @@ test("quorum, fallback, early exit, the timeouts and a signal each end a council
   });
   await check({ "position ash": hang }, "--timeout 2s", 1, { members: [{ error_kind: "timeout" }, {}, {}] });
   await check({ chair: hang }, "--overall-timeout 2s", 1, { status: "partial", state: "timed_out" });
-  assertFields(await w.reach({}), { phase: "overall_timeout" });
+  const late = await w.reach({});
+  assertFields(late, { phase: "overall_timeout" });
+  w.replies = {};
+  assertFields(await w.ok("council", "chair", late.run_id, "pine"), { status: "success" });
 
   w.replies = { "position ash": hang };
   const [first, held] = [w.convene("--out", "same.json"), { "r1-ash": "running", "r1-birch": "success" }];

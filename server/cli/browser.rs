@@ -61,6 +61,10 @@ impl Browser {
 }
 
 impl Opener {
+    pub fn launches(&self) -> bool {
+        self.command.is_some()
+    }
+
     /// `page` is a path in the atlas. Without one, the project's page is shown.
     pub async fn show(self, client: &Client, cwd: PathBuf, page: Option<String>) -> Result<Shown> {
         let links: Links = client.post("/open", &Open { cwd, page, env: host::own_env() }).await?;

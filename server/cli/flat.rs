@@ -4,12 +4,19 @@ use clap::{Arg, Command};
 use std::ffi::OsString;
 
 /// Each flag that names a command, the command's words, and whether the flag's value follows them.
-const COMMANDS: [(&str, &str, bool); 20] = [
+const COMMANDS: [(&str, &str, bool); 27] = [
     ("auth-action", "auth", true),
     ("chat-action", "chat", true),
     ("council-status", "council status", true),
     ("resume-run", "council resume", true),
     ("council", "council", false),
+    ("deliberate", "deliberate", false),
+    ("deliberate-cancel", "deliberate cancel", true),
+    ("deliberate-open", "deliberate open", true),
+    ("deliberate-recover", "deliberate recover", true),
+    ("deliberate-replay", "deliberate replay", true),
+    ("deliberate-resume", "deliberate resume", true),
+    ("deliberate-status", "deliberate status", true),
     ("doctor", "doctor", false),
     ("jobs-cancel", "jobs cancel", true),
     ("jobs-extend", "jobs extend", true),

@@ -24,7 +24,7 @@ const JOB_KEYS: [(&str, &str); 13] = [
     ("worktree", "worktree"),
 ];
 
-/// The flags of `dispatch` that a council's member takes from its own file.
+/// The flags of `dispatch` that a council's member or a vote's seat takes from its own file.
 const AGENT_KEYS: [(&str, &str); 5] = [
     ("cli", "run-agent"),
     ("effort", "effort"),
@@ -59,7 +59,7 @@ pub fn misplaced(trouble: &clap::Error, args: &[OsString], cli: &Command) -> Opt
     let homes: Vec<String> = homes.iter().map(|home| format!("`convene {}`", home.get_name())).collect();
     let hint = match (
         lookup(&JOB_KEYS, &["manifest"]),
-        lookup(&AGENT_KEYS, &["council"]),
+        lookup(&AGENT_KEYS, &["council", "deliberate"]),
         lookup(&VARIABLES, &["manifest", "council"]),
     ) {
         (Some(key), ..) => format!("Set `{key}` on a job in the manifest, or in its `defaults`."),

@@ -4,6 +4,7 @@ mod browser;
 mod chat;
 mod client;
 mod council;
+mod deliberate;
 mod dispatch;
 mod flat;
 mod jobs;
@@ -11,6 +12,7 @@ mod manifest;
 mod matrix;
 mod open;
 mod output;
+mod passphrase;
 mod progress;
 mod serve;
 mod setup;
@@ -46,11 +48,13 @@ enum Command {
     Open(open::Open),
     Chat(Box<chat::Chat>),
     Council(Box<council::Council>),
+    Deliberate(Box<deliberate::Deliberate>),
     Dispatch(Box<dispatch::Dispatch>),
     Manifest(manifest::Manifest),
     Jobs(jobs::Jobs),
     #[command(flatten)]
     Setup(setup::Setup),
+    Passphrase(passphrase::Passphrase),
     Serve(serve::Serve),
     Status(status::Status),
     Stop(stop::Stop),
@@ -103,6 +107,7 @@ pub fn main() -> ExitCode {
     // Links, logs and a foreground server are read by people, even through a pipe.
     let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_))
         || matches!(&command, Command::Council(council) if council.is_for_people())
+        || matches!(&command, Command::Deliberate(vote) if vote.is_for_people())
         || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
         || matches!(&command, Command::Setup(setup) if setup.is_for_people());
     let output = Output::new(cli.json, !is_for_people);
@@ -123,6 +128,8 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Open(command) => command.run(&home, output).await,
             Command::Chat(command) => command.run(&home, output).await,
             Command::Council(command) => command.run(&home, output).await,
+            Command::Deliberate(command) => command.run(&home, output).await,
+            Command::Passphrase(command) => command.run(&home, output).await,
             Command::Dispatch(command) => Ok(command.run(&home, output).await),
             Command::Manifest(command) => command.run(&home, output).await,
             Command::Jobs(command) => command.run(&home, output).await,
@@ -140,6 +147,12 @@ impl Folder {
     fn resolve(&self) -> Result<PathBuf> {
         files::existing_folder(self.cwd.as_deref().unwrap_or(".".as_ref()), "working folder")
     }
+}
+
+/// Where run folders go, if the caller has chosen.
+fn runs_dir(flag: Option<PathBuf>) -> Result<Option<PathBuf>> {
+    let chosen = flag.or(crate::host::own_env().path("SUMMON_RUNS_DIR"));
+    chosen.map(|dir| std::path::absolute(&dir).map_err(|cause| Error::io("resolve", &dir, &cause))).transpose()
 }
 
 impl Question {

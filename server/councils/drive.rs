@@ -16,6 +16,7 @@ use crate::{
     runtime::{Live, Panelist, Ticket},
 };
 use std::{sync::Arc, time::Duration};
+use tokio::task::block_in_place;
 use tokio_util::task::AbortOnDropHandle;
 
 /// What a council that is under way holds in memory, its caller's environment above all.
@@ -95,7 +96,9 @@ impl Councils {
                 return self.launch(council, asked, &run.bench, run.parent.as_ref()).await;
             }
             (_, Next::Done) => {
-                council.course.code = code_digest(&council, run.bench.env()).await;
+                if council.course.code.is_none() && standing.verdict().is_some() {
+                    council.course.code = code_digest(&council, run.bench.env()).await;
+                }
                 State::Finished
             }
         };
@@ -138,7 +141,8 @@ impl Councils {
         let councils = self.clone();
         tokio::spawn(async move {
             let sitting = &council.sittings[index];
-            let prompt = prompt::compose(&Standing::of(&council), sitting.agent(), &sitting.brief);
+            // Taking the names out of long texts is real work.
+            let prompt = block_in_place(|| prompt::compose(&Standing::of(&council), sitting.agent(), &sitting.brief));
             panelist.consult(&councils.runtime, &ticket, prompt).await;
             councils.settle(&council.id, &mut councils.desk(&council.id).await).await;
         });

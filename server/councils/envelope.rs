@@ -1,6 +1,7 @@
 //! A council as JSON: its envelope and its status. The names are Summon's where it has one, and a public contract.
 
 use super::{
+    Move,
     ranking::Ranking,
     standing::{Part, Slot, Standing},
 };
@@ -57,7 +58,7 @@ pub fn envelope(council: &Council, url: &str) -> Value {
             "quorum_met": standing.quorum_met,
             "chair_status": chair["status"],
             "results_dir": course.run_dir,
-            "resume_available": council.state != State::Running && !standing.is_success(),
+            "resume_available": council.state != State::Running && Move::Resume { context: None }.turns(council) > Some(0),
         },
         "synthesis": chair,
         "consensus_ranking": ranking.as_ref().map(|ranking| &ranking.scores),

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 pub fn write(council: &Council, url: &str) -> Result<()> {
     let out = council.course.out.clone().map(|file| (file, envelope::envelope(council, url).to_string()));
     let folder = run_folder(council, url).into_iter().map(|(name, text)| (council.course.run_dir.join(name), text));
-    out.into_iter().chain(folder).map(|(file, text)| files::update_private(&file, &text)).fold(Ok(()), Result::and)
+    files::update_all(out.into_iter().chain(folder))
 }
 
 fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {

@@ -1,7 +1,7 @@
 //! A council as a Markdown document, and the short form of that for a terminal.
 
 use super::{ranking::Ranking, review::label, standing::Standing};
-use crate::model::council::Council;
+use crate::model::{council::Council, text::quoted};
 
 /// What is missing, then the synthesis, the ranking and who changed their mind.
 pub fn verdict(council: &Council) -> String {
@@ -28,7 +28,7 @@ pub fn verdict(council: &Council) -> String {
 
 pub fn document(council: &Council) -> String {
     let (standing, Council { charter, course, .. }) = (Standing::of(council), council);
-    let mut parts = vec![format!("# {}", council.title), verdict(council)];
+    let mut parts = vec![format!("<!-- convene {} -->\n# {}", council.id, council.title), verdict(council)];
     let mut section = |title: &str, text: &str| parts.push(format!("{title}\n\n{}", text.trim_end()));
     section("## Question", &quoted(&charter.question));
     course.notes.iter().for_each(|note| section("### Context added", &quoted(note)));
@@ -54,11 +54,6 @@ pub fn document(council: &Council) -> String {
     }
     section("---", &format!("`{}` · {}", council.id, council.spend().line()));
     parts.join("\n\n") + "\n"
-}
-
-/// Keeps a text's own headings and open fences from running into the document's.
-fn quoted(text: &str) -> String {
-    text.trim_end().lines().map(|line| if line.is_empty() { ">\n".into() } else { format!("> {line}\n") }).collect()
 }
 
 fn matrix(ranking: &Ranking) -> String {

@@ -62,7 +62,7 @@ impl Move {
         };
         let goes_on = match self {
             Self::Pause | Self::Drop { .. } => false,
-            Self::Chair { .. } => state == State::Finished,
+            Self::Chair { .. } => state == State::Finished || (state.has_ended() && next == Some(Stage::Chair)),
             Self::Resume { .. } | Self::Retry { .. } => state != State::Running,
         };
         if !goes_on || (state == State::Finished && next.is_none()) {
@@ -103,7 +103,11 @@ fn resume(council: &mut Council, context: Option<&str>) -> Result<()> {
         let standing = Standing::of(council);
         let settled =
             [(Stage::Chair, standing.verdict().is_some()), (council.charter.last_stage(), has_enough(&standing))];
-        release(council, |slot| slot.part == Part::Failed && !settled.contains(&(slot.brief.stage, true)));
+        // One that was cut short is finished first: repeating an earlier failure would void its later turns.
+        let from = if council.state == State::Finished { Stage::Position } else { standing.stage() };
+        release(council, |slot| {
+            slot.part == Part::Failed && slot.brief.stage >= from && !settled.contains(&(slot.brief.stage, true))
+        });
     }
     Ok(())
 }

@@ -2,10 +2,13 @@
 
 use super::{
     review::Review,
-    standing::{Part, Slot, Standing},
+    standing::{Part, Slot, Standing, fault},
     synthesis::Synthesis,
 };
-use crate::model::council::{Sitting, Stage, State};
+use crate::model::{
+    council::{Sitting, Stage, State},
+    text,
+};
 
 /// A member's position, before and after the review.
 pub struct Position<'a> {
@@ -15,8 +18,13 @@ pub struct Position<'a> {
 }
 
 impl<'a> Position<'a> {
+    /// One that is held stands in its first and fullest form.
     pub fn latest(&self) -> &'a str {
-        self.review.as_ref().and_then(|review| review.restated).unwrap_or(self.first)
+        self.review
+            .as_ref()
+            .filter(|review| review.changed == Some(true))
+            .and_then(|review| review.restated)
+            .unwrap_or(self.first)
     }
 
     pub fn changed(&self) -> Option<bool> {
@@ -35,7 +43,10 @@ impl<'a> Standing<'a> {
 
     /// `Partial, 2 of 4, no synthesis`.
     pub fn headline(&self) -> String {
-        let count = format!("{} of {}", self.succeeded(), self.council.charter.members.len());
+        let mut count = format!("{} of {}", self.positions.done().count(), self.council.charter.members.len());
+        if self.reviews.done().count() < self.reviews.0.len() {
+            count += &format!(", {}", text::count(self.reviews.done().count(), "review"));
+        }
         let (stage, lack) = (self.stage().title(), if self.verdict().is_some() { "" } else { ", no synthesis" });
         match self.council.state {
             State::Running => format!("Running: {stage}"),
@@ -51,7 +62,10 @@ impl<'a> Standing<'a> {
 
     /// The last that has begun, or that it is paused before.
     pub fn stage(&self) -> Stage {
-        let is_next = |slot: &Slot| self.council.state == State::Paused && slot.part == Part::Waiting;
+        let is_next = |slot: &Slot| {
+            let has_begun = self.council.sittings.iter().any(|sitting| sitting.brief == slot.brief);
+            slot.part == Part::Waiting && (has_begun || !self.council.state.has_ended())
+        };
         let reached = self.slots().rfind(|slot| slot.sitting.is_some() || is_next(slot));
         reached.map_or(Stage::Position, |slot| slot.brief.stage)
     }
@@ -73,6 +87,13 @@ impl<'a> Standing<'a> {
                 None => "No member answered, so the chair was not asked.".into(),
             });
         }
+        let earlier = self.chairs.0.first().filter(|_| self.verdict().is_none()).and_then(|chair| {
+            let stands = |it: &&Sitting| it.brief == chair.brief && it.released.is_none() && it.turn.ending.is_some();
+            self.council.sittings.iter().filter(stands).rfind(|sitting| fault(sitting).is_none())
+        });
+        causes.extend(earlier.map(|it| {
+            format!("The earlier synthesis is kept. Choose `{}` as chair again, which costs nothing.", it.agent())
+        }));
         causes
     }
 

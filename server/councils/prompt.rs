@@ -85,7 +85,7 @@ impl Page<'_> {
         }
         self.say(
             "Last, write a line that is either `POSITION: HELD` or `POSITION: CHANGED`, and under it your own position \
-             as it now stands. Change it only for an argument or a fact, never because others differ.",
+             as it now stands, for a reader who has seen none of this. Change it only for an argument or a fact, never because others differ.",
         );
     }
 
@@ -109,7 +109,7 @@ impl Page<'_> {
                 review,
             );
         }
-        if let Some(mut ranking) = Ranking::of(standing) {
+        if let Some(mut ranking) = Ranking::of(standing).filter(|it| it.scores.iter().any(|score| score.votes > 0)) {
             ranking.scores.sort_by_cached_key(|score| (score.rank.unwrap_or(usize::MAX), name(score.agent)));
             let caveat =
                 if ranking.is_balanced() { "" } else { " Not every advisor ranked, so give it little weight." };

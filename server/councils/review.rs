@@ -4,15 +4,16 @@ use regex::Regex;
 use std::sync::LazyLock;
 
 /// A line that opens with one of the two keywords, however it is dressed in Markdown.
-static KEYWORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
     let dress = r"[ \t*_`]*";
     let opening = r"(?im)^[ \t>#*_`-]*(?:\d+[.)][ \t*_`]*)?(?:(?:my|final|own) )*";
-    Regex::new(&format!(r"{opening}(?<key>ranking|position)(?: \([^)\n]*\))?{dress}(?:[:：]|\r?$){dress}")).ok()
+    Regex::new(&format!(r"{opening}(?<key>ranking|position)(?: \([^)\n]*\))?{dress}(?:[:：]|\r?$){dress}"))
+        .expect("a fixed pattern")
 });
 
+const REVERSED: &str = "its ranking is not best first";
+
 pub struct Review<'a> {
-    /// All that stands before its own position.
-    pub reasons: &'a str,
     /// Places in the order that the judge was shown, best first; or why that is not known.
     pub ranking: Result<Vec<usize>, &'static str>,
     /// `None` if it did not say.
@@ -28,14 +29,17 @@ pub fn label(index: usize) -> char {
 impl<'a> Review<'a> {
     /// `others` is how many positions the judge was shown besides its own.
     pub fn read(text: &'a str, others: usize) -> Self {
-        let mut review = Self { reasons: text, ranking: Err("it gave no RANKING line"), changed: None, restated: None };
-        for found in KEYWORD.iter().flat_map(|keyword| keyword.captures_iter(text)) {
+        let mut review = Self { ranking: Err("it gave no RANKING line"), changed: None, restated: None };
+        for found in KEYWORD.captures_iter(text) {
             let (line, rest) = (found.get_match(), &text[found.get_match().end()..]);
+            // Once it has spoken for itself, a quoted line is somebody else's.
+            let is_quoted = line.as_str().contains('>');
             if found["key"].eq_ignore_ascii_case("ranking") {
-                let ranking = ranking(rest, others);
-                review.ranking = if ranking.is_ok() || review.ranking.is_err() { ranking } else { review.ranking };
-            } else if let Some((changed, restated)) = stance(rest) {
-                (review.reasons, review.changed) = (text[..line.start()].trim_end(), Some(changed));
+                let ranking = if is_reversed(line.as_str()) { Err(REVERSED) } else { ranking(rest, others) };
+                review.ranking =
+                    if (ranking.is_ok() && !is_quoted) || review.ranking.is_err() { ranking } else { review.ranking };
+            } else if let Some((changed, restated)) = stance(rest).filter(|_| !is_quoted || review.changed.is_none()) {
+                review.changed = Some(changed);
                 review.restated = Some(restated).filter(|restated| !restated.is_empty());
             }
         }
@@ -46,10 +50,16 @@ impl<'a> Review<'a> {
 /// From the rest of the line, or else from the list under it.
 fn ranking(rest: &str, others: usize) -> Result<Vec<usize>, &'static str> {
     let (line, below) = rest.split_once('\n').unwrap_or((rest, ""));
+    if is_reversed(line) {
+        return Err(REVERSED);
+    }
     let mut order = labels(line).ok_or("its ranking is not a list of labels")?;
     if order.is_empty() {
-        order =
-            below.trim_start().lines().map_while(|line| labels(line).filter(|it| !it.is_empty())).flatten().collect();
+        let item = |line: &str| {
+            let named = ["—", "–", " - ", ":"].iter().fold(line, |line, gap| line.split(gap).next().unwrap_or(line));
+            labels(named).filter(|labels| !labels.is_empty())
+        };
+        order = below.lines().filter(|line| !line.trim().is_empty()).map_while(item).flatten().take(others).collect();
     }
     match &order {
         order if order.iter().any(|index| *index >= others) => Err("its ranking has a label that it was not shown"),
@@ -60,17 +70,28 @@ fn ranking(rest: &str, others: usize) -> Result<Vec<usize>, &'static str> {
 }
 
 fn labels(line: &str) -> Option<Vec<usize>> {
-    let is_remark = |(_, remark): &(&str, &str)| remark.chars().filter(|c| c.is_alphabetic()).count() > 1;
-    let line = line.rsplit_once('(').filter(is_remark).map_or(line, |(list, _)| list).to_lowercase();
-    // A tie or a reversed order is no ranking that can be counted.
-    let words = line.split(|c: char| !c.is_alphanumeric() && !"=<≈/~".contains(c));
+    let mut plain = String::new();
+    for (index, part) in line.to_lowercase().split(['(', ')']).enumerate() {
+        match part.chars().filter(|c| c.is_alphabetic()).count() {
+            // A bare number may be a rank or a score.
+            0 if index % 2 == 1 && line.contains('(') => return None,
+            2.. if index % 2 == 1 && line.contains('(') => {}
+            _ => plain.extend([part, " "]),
+        }
+    }
+    // A tie is no ranking that can be counted.
+    let words = plain.split(|c: char| !c.is_alphanumeric() && !"=<≈/~".contains(c));
     let is_filler =
-        |word: &&str| ["advisor", "adviser", "then"].contains(word) || word.bytes().all(|b| b.is_ascii_digit());
+        |word: &&str| ["advisor", "adviser", "and", "then"].contains(word) || word.bytes().all(|b| b.is_ascii_digit());
     let label = |word: &str| match word.as_bytes() {
         [letter @ b'a'..=b'z'] => Some(usize::from(letter - b'a')),
         _ => None,
     };
     words.filter(|word| !is_filler(word)).map(label).collect()
+}
+
+fn is_reversed(line: &str) -> bool {
+    ["worst to", "worst first", "best last", "weakest to"].iter().any(|words| line.to_lowercase().contains(words))
 }
 
 fn stance(rest: &str) -> Option<(bool, &str)> {
@@ -81,7 +102,10 @@ fn stance(rest: &str) -> Option<(bool, &str)> {
         "changed" => true,
         _ => return None,
     };
-    Some((changed, after.trim_start_matches(['*', '_', '`', '.', ':', ',', ' ', '—', '–', '-']).trim()))
+    Some((
+        changed,
+        after.trim_start_matches(['*', '_', '`', '.', ':']).trim_start_matches([',', ' ', '—', '–', '-']).trim(),
+    ))
 }
 
 #[cfg(test)]
@@ -92,6 +116,8 @@ mod tests {
     fn a_ranking_is_read_however_it_is_dressed() {
         for text in [
             "RANKING: B, A, C",
+            "RANKING: B (strongest), A (ok), and C (weak)\n> RANKING: C, A, B",
+            "Ranking:\n1. Advisor B — strongest evidence\n\n2. Advisor A: fine\n3. Advisor C - thin",
             "1. A is weak.\n2. B is best.\n\n**RANKING: B, A, C**",
             "3. **Ranking:** Advisor B > Advisor A > Advisor C.\r\nMore.",
             "> `RANKING: b, a, c` (best first)",
@@ -108,6 +134,8 @@ mod tests {
             ("I like B best, then A, then C.", "no RANKING line"),
             ("RANKING: B, B, C", "twice"),
             ("RANKING: B, A, D", "not shown"),
+            ("RANKING: A (3), B (1), C (2)", "not a list"),
+            ("RANKING: C, A, B (worst to best)", "best first"),
             ("RANKING: B, A", "leaves a position out"),
             ("RANKING: B = A, C", "not a list"),
             ("RANKING: B is a clear winner over C", "not a list"),
@@ -119,10 +147,7 @@ mod tests {
     #[test]
     fn its_own_position_is_told_from_its_reasons() {
         let review = Review::read("A is right.\nPosition: matters\n**POSITION: CHANGED**\n- Use an outbox.\n", 1);
-        assert_eq!(
-            (review.reasons, review.changed, review.restated),
-            ("A is right.\nPosition: matters", Some(true), Some("- Use an outbox."))
-        );
+        assert_eq!((review.changed, review.restated), (Some(true), Some("- Use an outbox.")));
         let (held, silent) = (Review::read("POSITION: held.", 1), Review::read("Fine.", 1));
         assert_eq!((held.changed, held.restated, silent.changed), (Some(false), None, None));
     }

@@ -7,7 +7,7 @@ use crate::model::{
     Error, ErrorKind,
     council::{Brief, Council, Sitting, Stage},
     id::{self, TurnId},
-    report::{Declared, Report},
+    report::{self, Declared, Report},
     text,
 };
 
@@ -240,13 +240,19 @@ impl<'a> Slot<'a> {
 /// An agent that says it could not do the work has given no answer either.
 pub fn fault(sitting: &Sitting) -> Option<Error> {
     sitting.turn.failure().cloned().or_else(|| {
-        let report = Report::parse(sitting.turn.progress.answer())?;
+        let answer = sitting.turn.progress.answer();
+        // A status line in a code block, or with no summary, is something that it quotes.
+        let is_own = |report: &Report| {
+            report.get("summary").is_some() && report::without_block(answer).matches("```").count().is_multiple_of(2)
+        };
+        let report = Report::parse(answer)
+            .filter(|report| is_own(report) || (sitting.turn.receipt.wants_report && report.is_complete()))?;
         let word = match report.status()? {
             Declared::Error => "an error",
             Declared::Blocked => "that it was blocked",
             Declared::Done | Declared::Partial => return None,
         };
-        let summary = text::head(report.get("summary").unwrap_or("it gave no reason"), 200);
+        let summary = text::head(report.get("summary")?, 200);
         Some(Error::new(ErrorKind::BackendFailed, format!("It reported {word}: {summary}")))
     })
 }

@@ -56,7 +56,7 @@ impl Steering {
             council.course.reseat(bench.seat(Stage::Chair, agent)?.card());
         }
         if self.refresh && before.has_ended() {
-            refresh(council, &bench).await;
+            refresh(council, &bench, matches!(self.action, Move::Resume { context: None })).await;
         }
         self.action.reopen(council);
         let outlook = Standing::of(council).outlook();
@@ -74,8 +74,9 @@ impl Steering {
     }
 }
 
-/// Sets aside the turns whose inputs have changed, and says why.
-async fn refresh(council: &mut Council, bench: &Bench) {
+/// Sets aside the turns whose inputs have changed, and says why. The code counts only once there is a synthesis.
+async fn refresh(council: &mut Council, bench: &Bench, minds_code: bool) {
+    let then = council.course.code.clone().filter(|_| minds_code && Standing::of(council).verdict().is_some());
     let mut changed: Vec<String> = Vec::new();
     for slot in Standing::of(council).slots() {
         let now = bench.seat(slot.brief.stage, slot.agent).ok().map(|panelist| panelist.card());
@@ -87,9 +88,9 @@ async fn refresh(council: &mut Council, bench: &Bench) {
     changed.dedup();
     release(council, |slot| changed.iter().any(|agent| agent == slot.agent));
     let mut reasons: Vec<String> = changed.iter().map(|agent| format!("`{agent}` was redefined")).collect();
-    let then = council.course.code.clone().filter(|_| council.state == State::Finished);
     if then.is_some() && code_digest(council, bench.env()).await.is_some_and(|now| Some(now) != then) {
         release(council, |slot| slot.brief.stage == Stage::Position);
+        council.course.code = None;
         reasons.push("the code changed".into());
     }
     if !reasons.is_empty() {
@@ -117,7 +118,7 @@ impl Councils {
             (Some(bench), desk) => *desk = Some(Run::new(self, &council, bench, None)),
             (None, _) => {}
         }
-        if council.state.has_ended() || steering.files.out.is_some() {
+        if steering.files.out.is_some() {
             self.export(&mut council).await;
         }
         self.settle(id, &mut desk).await;
@@ -182,8 +183,8 @@ fn whom(standing: &Standing, to: Option<&str>) -> Result<Vec<String>> {
         None => Ok(members),
         Some(to) if standing.slots().any(|slot| slot.agent == to && slot.answer().is_some()) => Ok(vec![to.to_owned()]),
         Some(to) => {
-            standing.council.member(to)?;
-            Err(Error::new(ErrorKind::Conflict, format!("`{to}` gave no position to ask about.")))
+            let message = format!("`{to}` has no position or synthesis here to ask about.");
+            Err(Error::invalid(message).hint(format!("Those with a position are {}.", members.join(", "))))
         }
     }
 }

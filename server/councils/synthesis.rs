@@ -5,8 +5,9 @@ use regex::Regex;
 use serde::Serialize;
 use std::sync::LazyLock;
 
-static POSITIONS: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?i)^[*_(\[ ]*positions? \d+(?:(?:,|,? and|,? &) (?:position )?\d+)*").ok());
+static POSITIONS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^[*_(\[ ]*positions? \d+(?:(?:, |,? and |,? & |[-–])(?:position )?\d+)*").expect("a fixed pattern")
+});
 
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Synthesis {
@@ -15,6 +16,8 @@ pub struct Synthesis {
     pub dissent: Vec<Dissent>,
     pub unchecked: Vec<String>,
     pub options: Vec<Candidate>,
+    /// Whatever stands outside those sections.
+    pub remarks: String,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -38,30 +41,47 @@ enum Section {
     Dissent,
     Unchecked,
     Options,
+    Remarks,
 }
 
 impl Synthesis {
     /// `authors` wrote Positions 1, 2, and so on. Without a recommendation and a word on dissent, it is only prose.
     pub fn read(answer: &str, authors: &[&str]) -> Option<Self> {
-        let (mut bodies, mut current, mut in_code) = ([const { None::<String> }; 5], None, false);
-        for line in report::without_block(answer).lines() {
-            in_code ^= line.trim_start().starts_with("```");
-            let (section, line) =
-                heading(line).filter(|_| !in_code).map_or((current, line), |(it, rest)| (Some(it), rest));
-            current = section;
-            if let Some(section) = section {
-                bodies[section as usize].get_or_insert_default().extend([line, "\n"]);
-            }
-        }
-        let [recommendation, agreed, dissent, unchecked, options] = bodies;
+        let [recommendation, agreed, dissent, unchecked, options, remarks] = sections(answer);
+        let dissent = dissent.filter(|text| !text.trim().is_empty())?;
         Some(Self {
+            remarks: remarks.unwrap_or_default().trim().to_owned(),
             recommendation: recommendation.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())?,
             agreed: items(agreed),
-            dissent: items(Some(dissent?)).into_iter().map(|item| Dissent::read(item, authors)).collect(),
+            dissent: items(Some(dissent)).into_iter().map(|item| Dissent::read(item, authors)).collect(),
             unchecked: items(unchecked),
             options: items(options).iter().map(|item| Candidate::read(item)).collect(),
         })
     }
+}
+
+/// The options in any text that lists some under that heading.
+pub fn options_in(text: &str) -> Vec<Candidate> {
+    let [.., options, _] = sections(text);
+    items(options).iter().map(|item| Candidate::read(item)).collect()
+}
+
+/// By [`Section`]. Where a text uses Markdown headings for them, nothing else opens one.
+fn sections(answer: &str) -> [Option<String>; 6] {
+    let depth = |line: &str| Some(line.len() - line.trim_start_matches('#').len()).filter(|depth| *depth > 0);
+    let level = answer.lines().filter(|line| heading(line).is_some()).filter_map(depth).max();
+    let (mut bodies, mut current, mut in_code) = ([const { None::<String> }; 6], Section::Remarks, false);
+    for mut line in report::without_block(answer).lines() {
+        in_code ^= line.trim_start().starts_with("```");
+        let may_open = !in_code && (level.is_none() || depth(line).is_some());
+        match heading(line).filter(|_| may_open) {
+            Some(opened) => (current, line) = opened,
+            None if may_open && depth(line).is_some_and(|depth| Some(depth) <= level) => current = Section::Remarks,
+            None => {}
+        }
+        bodies[current as usize].get_or_insert_default().extend([line, "\n"]);
+    }
+    bodies
 }
 
 /// The section that a line opens, and what follows the heading on that line.
@@ -88,33 +108,43 @@ fn items(body: Option<String>) -> Vec<String> {
         let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
         let opened = ["- ", "* ", "+ ", "• "].iter().find_map(|bullet| line.strip_prefix(bullet));
         let opened = opened.or(numbered.strip_prefix(". ").filter(|_| numbered.len() < line.len()));
+        let opened = opened.or(Some(line).filter(|line| !line.starts_with(' ') && POSITIONS.is_match(line)));
         match (opened, items.last_mut()) {
             (None, Some(item)) => item.extend(["\n", line.strip_prefix("  ").unwrap_or(line)]),
             (opened, _) => items.push(opened.unwrap_or(line).to_owned()),
         }
     }
-    let says_something = |item: &&str| !["", "none", "nothing"].contains(&&*text::squash(item));
+    let says_something = |item: &&str| {
+        let opening = text::squash(item.split(['.', '—', ':']).next().unwrap_or_default());
+        let is_qualified =
+            ["but ", "except", "though", "however"].iter().any(|word| item.to_lowercase().contains(word));
+        !item.is_empty() && (is_qualified || !["none", "nothing", "nodissent"].contains(&&*opening))
+    };
     items.iter().map(|item| item.trim()).filter(says_something).map(String::from).collect()
 }
 
 impl Dissent {
     fn read(text: String, authors: &[&str]) -> Self {
-        let named = POSITIONS.as_ref().and_then(|pattern| pattern.find(&text)).map_or("", |found| found.as_str());
-        let numbers = named.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse::<usize>().ok());
+        let named = POSITIONS.find(&text).map_or("", |found| found.as_str());
+        let span = |word: &str| {
+            let mut ends = word.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse::<usize>().ok());
+            ends.next().map(|from| from..=ends.next().unwrap_or(from).min(authors.len()))
+        };
+        let numbers = named.split(' ').filter_map(span).flatten();
         let agents = numbers.filter_map(|number| authors.get(number.checked_sub(1)?)).map(|agent| agent.to_string());
         Self { agents: agents.collect(), text }
     }
 
     /// Without the positions that open it, where `agents` says the same.
     pub fn point(&self) -> &str {
-        let named = POSITIONS.as_ref().and_then(|pattern| pattern.find(&self.text)).filter(|_| !self.agents.is_empty());
+        let named = POSITIONS.find(&self.text).filter(|_| !self.agents.is_empty());
         let rest = named.and_then(|found| self.text[found.end()..].trim_start_matches(['*', '_']).strip_prefix(':'));
         rest.map_or(&self.text, |rest| rest.strip_prefix("**").unwrap_or(rest).trim_start())
     }
 }
 
 impl Candidate {
-    fn read(item: &str) -> Self {
+    pub fn read(item: &str) -> Self {
         let (name, rest) = item.split_once(':').unwrap_or((item, item));
         let id = text::slug(name, 40).unwrap_or("option".into());
         Self { id, text: text::label(Some(rest.trim_start_matches(['*', '`'])), 500).unwrap_or_default() }
@@ -128,9 +158,9 @@ mod tests {
 
     #[test]
     fn sections_are_read_in_any_dress() {
-        let answer = "Here it is.\n## Recommendation\nUse an outbox.\n```yaml\noptions:\n```\n**Agreed:** It is a dual write.\n\
+        let answer = "Here it is.\n## Recommendation\nUse an outbox.\n```yaml\noptions:\n```\n## Agreed: It is a dual write.\n\
                       ### 3. Dissent\n- **Positions 2 and 1:** Polling is slow.\n  Very.\n- Position 9 doubts it.\n\n\
-                      NOBODY CHECKED\nNone.\n## Options\n1. `Log stream`: Tail the log.\n2. Do nothing\n\nSTATUS: DONE";
+                      ## NOBODY CHECKED\nNone.\n## Options\n1. `Log stream`: Tail the log.\n2. Do nothing\n\nSTATUS: DONE";
         let synthesis = Synthesis::read(answer, &["a", "b"]).unwrap();
         let expected = json!({
             "recommendation": "Use an outbox.\n```yaml\noptions:\n```",
@@ -141,9 +171,27 @@ mod tests {
             ],
             "unchecked": [],
             "options": [{"id": "log-stream", "text": "Tail the log."}, {"id": "do-nothing", "text": "Do nothing"}],
+            "remarks": "Here it is.",
         });
         assert_eq!(json!(synthesis), expected);
         assert_eq!(synthesis.dissent[0].point(), "Polling is slow.\nVery.");
+    }
+
+    #[test]
+    fn no_dissent_is_merged_moved_or_lost() {
+        let read = |rest: &str| {
+            Synthesis::read(&format!("## Recommendation\nYes.\n## Dissent\n{rest}"), &["a", "b", "c"]).unwrap()
+        };
+        let agents = |it: &Synthesis| it.dissent.iter().map(|dissent| dissent.agents.join("+")).collect::<Vec<_>>();
+        let split = read("Position 1: No.\nOptions: CDC or none.\nPositions 2–3: Never.\n## Caveat\nDo not ship.");
+        assert_eq!(
+            (agents(&split), split.options.len(), &*split.remarks),
+            (vec!["a".into(), "b+c".into()], 0, "## Caveat\nDo not ship.")
+        );
+        assert_eq!((read("None. All agree.").dissent.len(), read("None, but 2 hedges.").dissent.len()), (0, 1));
+        let plain = Synthesis::read("**Recommendation:** Yes.\nDISSENT\n- Position 1: No.", &["a"]).unwrap();
+        assert_eq!((&*plain.recommendation, agents(&plain)), ("Yes.", vec!["a".into()]));
+        assert_eq!(Synthesis::read("## Recommendation\nYes.\n## Dissent\n", &[]), None);
     }
 
     #[test]

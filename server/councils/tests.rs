@@ -108,7 +108,7 @@ fn failures_come_first_and_are_never_shown_or_ranked() {
     let asked = play(&mut council, |_, agent| match agent {
         "agent-0" | "the-chair" => None,
         "agent-1" => Some("Segmentation fault\nSTATUS: ERROR\nSUMMARY: no disk".into()),
-        _ => Some("Yes.".into()),
+        _ => Some("Yes. The log has:\n```\nSTATUS: ERROR\nSUMMARY: old\n```".into()),
     });
     assert!(asked.iter().all(|(.., prompt)| !prompt.contains("Segmentation") && !prompt.contains("RANKING")));
     let envelope = envelope::envelope(&council, "");
@@ -143,6 +143,14 @@ fn a_move_repeats_only_what_it_changes() {
     steer(&mut council, Move::Resume { context: Some("We have no Kafka.".into()) });
     let asked = play(&mut council, &fine);
     assert!(names(&asked) == ["synthesis other"] && asked[0].2.contains("no Kafka"));
+}
+
+#[test]
+fn a_crash_is_made_good_without_voiding_what_was_finished() {
+    let mut council = council(4, 2);
+    play(&mut council, |stage, agent| (agent != "agent-0" && stage != Stage::Chair).then(|| "Yes.".into()));
+    council.state = State::Interrupted;
+    assert_eq!(Move::Resume { context: None }.turns(&council), Some(1));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Reading and writing the files that people name.
 
-use crate::model::{Error, Result, council::Council, text};
+use crate::model::{Error, Result, council::Council, deliberation::Deliberation, text};
 use serde_json::Value;
 use std::{
     fs::{self, File},
@@ -58,10 +58,13 @@ pub fn write_private(path: &Path, contents: &str) -> Result<()> {
     write().map_err(|cause| Error::io("write", path, &cause))
 }
 
-/// As [`write_private`], unless the file holds just that already.
-pub fn update_private(path: &Path, contents: &str) -> Result<()> {
-    let is_current = path.is_file() && read(path, contents.len()).is_ok_and(|stored| stored == contents.as_bytes());
-    if is_current { Ok(()) } else { write_private(path, contents) }
+/// Writes each file that does not hold its text already. One that fails does not keep the others from being written.
+pub fn update_all(files: impl IntoIterator<Item = (PathBuf, String)>) -> Result<()> {
+    let is_stale = |(path, text): &(PathBuf, String)| {
+        !path.is_file() || read(path, text.len()).map_or(true, |stored| stored != text.as_bytes())
+    };
+    let results: Vec<_> = files.into_iter().filter(is_stale).map(|(path, text)| write_private(&path, &text)).collect();
+    results.into_iter().collect()
 }
 
 /// The JSON object that a result file holds, if it holds one.
@@ -77,14 +80,16 @@ pub fn write_refusal(file: &Path, refusal: &Value) -> bool {
     is_free && write_private(file, &refusal.to_string()).is_ok()
 }
 
-/// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, part of one, or a
-/// file of a council's run folder.
+/// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, part of one, a council's export, or a
+/// file of a run folder.
 pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
-    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#]
+    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#, "<!-- convene council-"]
         .iter()
         .any(|mark| start.starts_with(mark.as_bytes()))
         || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))
-        || path.iter().any(|folder| folder.to_str().is_some_and(Council::is_id))
+        || path
+            .iter()
+            .any(|folder| folder.to_str().is_some_and(|name| Council::is_id(name) || Deliberation::is_id(name)))
         || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
 }
 

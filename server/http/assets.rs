@@ -21,3 +21,8 @@ pub async fn serve(Path(path): Path<String>) -> Response {
         None => StatusCode::NOT_FOUND.into_response(),
     }
 }
+
+/// These style sheets as one, for a page that must stand alone.
+pub fn styles(names: &[&str]) -> String {
+    names.iter().filter_map(|name| ASSETS.get_file(format!("css/{name}.css"))?.contents_utf8()).collect()
+}

@@ -3,6 +3,7 @@
 use super::{App, Shared, access::Access, extract::Peer, wire::Build};
 use crate::{
     councils::Councils,
+    deliberations::Deliberations,
     host::{Home, config::Config, platform},
     jobs::Jobs,
     model::{Error, ErrorKind, Result},
@@ -82,6 +83,7 @@ impl Server {
         };
         let access = Access::new(number);
         let councils = Councils::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
+        let deliberations = Deliberations::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
         let app = Arc::new(Shared {
             home,
             store,
@@ -89,6 +91,7 @@ impl Server {
             rooms,
             jobs,
             councils,
+            deliberations,
             access,
             life,
             environments: Default::default(),

@@ -2,6 +2,7 @@
 
 use super::App;
 use crate::{
+    deliberations::Vote,
     host::platform,
     model::{Env, Error, ErrorKind, Result, council::Council, job::Job, room::Room, turn::Turn},
     runtime::{Caller, Live},
@@ -120,6 +121,22 @@ impl FromRequestParts<App> for InCouncil {
             return Err(Error::new(ErrorKind::Forbidden, "An agent cannot look into a council that it sits on."));
         }
         Ok(Self(council))
+    }
+}
+
+/// The deliberation in the path. Its own turns may not read it, since its ballots are sealed.
+pub struct InVote(pub Vote);
+
+impl FromRequestParts<App> for InVote {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let vote = app.deliberations.load(first_in_path(parts, app).await?).await?;
+        let Ok(sender) = Sender::from_request_parts(parts, app).await;
+        if sender.is_within(vote.run.turns.iter()) {
+            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot look into a vote that it has a seat in."));
+        }
+        Ok(Self(vote))
     }
 }
 

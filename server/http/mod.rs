@@ -13,9 +13,11 @@ mod view;
 pub mod wire;
 
 pub use daemon::Server;
+pub use view::Format;
 
 use crate::{
     councils::Councils,
+    deliberations::Deliberations,
     host::{self, Home},
     jobs::Jobs,
     model::{Env, Error, ErrorKind},
@@ -28,7 +30,7 @@ use axum::{
     extract::{DefaultBodyLimit, Request},
     http::StatusCode,
     middleware::{Next, from_fn, from_fn_with_state},
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
     routing::{get, post},
 };
 use std::{
@@ -49,6 +51,7 @@ struct Shared {
     rooms: Rooms,
     jobs: Arc<Jobs>,
     councils: Arc<Councils>,
+    deliberations: Arc<Deliberations>,
     access: access::Access,
     life: daemon::Life,
     /// By project: the environment of the last `convene open` there.
@@ -84,11 +87,13 @@ fn rooms_api() -> Router<App> {
 }
 
 fn socket_routes(app: &App) -> Router {
-    use api::{councils, jobs, server};
+    use api::{councils, deliberations, jobs, server};
     let routes = rooms_api()
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
         .route("/open", post(server::open))
+        .route("/share", post(server::share))
+        .route("/passphrase", post(server::set_passphrase))
         .route("/jobs", get(jobs::list).post(jobs::start))
         .route("/jobs/{id}", get(jobs::watch))
         .route("/jobs/{id}/end", get(jobs::wait))
@@ -104,6 +109,11 @@ fn socket_routes(app: &App) -> Router {
         .route("/councils/{id}/steer", post(councils::steer))
         .route("/councils/{id}/cancel", post(councils::cancel))
         .route("/councils/{id}/ask", post(councils::ask))
+        .route("/deliberations", get(deliberations::list).post(deliberations::open))
+        .route("/deliberations/{id}", get(deliberations::watch))
+        .route("/deliberations/{id}/commands", post(deliberations::command))
+        .route("/deliberations/{id}/recover", post(deliberations::recover))
+        .route("/deliberations/{id}/export", get(deliberations::export))
         .route("/manifests", post(jobs::start_manifest))
         .route("/manifests/{id}", get(jobs::watch_manifest))
         .route("/manifests/{id}/cancel", post(jobs::stop_manifest));
@@ -111,7 +121,10 @@ fn socket_routes(app: &App) -> Router {
 }
 
 fn atlas_routes(app: &App) -> Router {
-    use pages::{agents, changes, convening, council, forms, jobs, project, room, stream};
+    use pages::{
+        agents, changes, convening, council, decisions, forms, jobs, ledger, motion, project, room, share, stream,
+        unlock,
+    };
     let owners = rooms_api()
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
@@ -124,6 +137,12 @@ fn atlas_routes(app: &App) -> Router {
         .route("/councils/{council}", get(council::page))
         .route("/councils/{council}/export", get(council::export))
         .route("/councils/{council}/{verb}", post(council::act))
+        .route("/projects/{project}/deliberations", get(motion::page).post(motion::submit))
+        .route("/deliberations/{vote}", get(ledger::page))
+        .route("/deliberations/{vote}/export", get(ledger::export))
+        .route("/deliberations/{vote}/commands", post(ledger::command))
+        .route("/projects/{project}/decisions", get(decisions::page).post(decisions::submit))
+        .route("/share/{subject}", get(share::page).post(share::submit))
         .route("/jobs/{job}", get(jobs::page))
         .route("/jobs/{job}/stop", post(jobs::stop))
         .route("/jobs/{job}/extend", post(jobs::extend))
@@ -141,9 +160,10 @@ fn atlas_routes(app: &App) -> Router {
         .route("/rooms/{room}/participants", post(forms::add))
         .route("/rooms/{room}/fork", post(forms::fork))
         .route("/turns/{turn}/output", get(room::raw_output));
-    let owners = finish(owners, app).layer(from_fn_with_state(app.clone(), pages::negotiate));
+    let owners = finish(owners, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
     let public = Router::new()
         .route("/assets/{*path}", get(assets::serve))
+        .route("/unlock", post(unlock::submit).layer(DefaultBodyLimit::max(16 << 10)).get(Redirect::to("/")))
         .route("/t/{ticket}", get(access::redeem))
         .fallback_service(
             Router::new().fallback_service(owners).layer(from_fn_with_state(app.clone(), access::unlock)),

@@ -1,7 +1,11 @@
 //! What passes between the commands and the server.
 
 use crate::{
-    model::{BUILD, Env, Error, VERSION, council::Council, id::TurnId, job::Job, turn::TurnState},
+    deliberations::{Vote, entry::Action},
+    model::{
+        BUILD, Env, Error, Result, VERSION, council::Council, deliberation::Deliberation, id::TurnId, job::Job,
+        turn::TurnState,
+    },
     rooms::record::{MessageRecord, RoomRecord},
 };
 use serde::{Deserialize, Serialize};
@@ -97,6 +101,37 @@ pub struct CouncilView {
 pub struct FollowUp {
     pub text: String,
     pub to: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct VoteView {
+    pub run: Deliberation,
+    /// A plain link to its page.
+    pub url: String,
+}
+
+impl VoteView {
+    pub fn vote(&self) -> Result<Vote> {
+        Vote::read(self.run.clone())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct VoteCommand {
+    pub action: Action,
+    pub command_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Listing {
+    pub project: String,
+    pub limit: u32,
+}
+
+#[derive(Deserialize)]
+pub struct Watching {
+    /// Wait until the revision is no longer this.
+    pub seen: Option<String>,
 }
 
 /// A request with its caller's environment.

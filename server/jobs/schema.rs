@@ -6,7 +6,7 @@ use crate::{
         Error, Result,
         findings::Parse,
         job::{Job, Role},
-        report, text,
+        json, report, text,
     },
 };
 use jsonschema::{ValidationError, Validator};
@@ -77,26 +77,10 @@ fn describe(error: ValidationError) -> String {
 
 /// The last whole object or array; else a value that is all of the text, or all of its last line.
 fn extract(answer: &str) -> Option<Value> {
-    let (mut rest, mut last) = (answer, None);
-    while let Some(start) = rest.find(['{', '[']) {
-        rest = &rest[start..];
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
-        let read = match values.next()? {
-            Ok(value) => {
-                last = Some(value);
-                values.byte_offset()
-            }
-            // What was read up to the fault is part of something broken, and no answer in itself.
-            Err(fault) if fault.is_eof() => rest.len(),
-            Err(fault) => {
-                let lines: usize = rest.split_inclusive('\n').take(fault.line().saturating_sub(1)).map(str::len).sum();
-                (lines + fault.column()).saturating_sub(1).max(1)
-            }
-        };
-        rest = &rest[rest.ceil_char_boundary(read)..];
-    }
     let bare = |text: &str| serde_json::from_str(text).ok();
-    last.or_else(|| bare(answer))
+    json::last_value(answer, &['{', '['])
+        .and_then(|found| bare(&answer[found]))
+        .or_else(|| bare(answer))
         .or_else(|| bare(answer.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with("```"))?))
 }
 

@@ -3,18 +3,24 @@
 //! A name that is the subject of a sentence stays: "Claude is cheaper" is an argument, and "As Claude, I" is not.
 //! Code is never touched.
 
-use super::turn::Turn;
+use super::{Tier, turn::Turn};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
-const VENDORS: &str = "claude|anthropic|opus|sonnet|haiku|codex|chatgpt|gpt|openai|gemini|google|deepmind|antigravity|\
-                       opencode|kimi|moonshot|cursor|glm|zhipu|deepseek|qwen|llama|mistral|grok|copilot";
+/// The names that go together: an author that has one of a line may call itself by any of them.
+const FAMILIES: [&str; 5] = [
+    "claude|anthropic|opus|sonnet|haiku",
+    "codex|chatgpt|gpt|openai",
+    "gemini|google|deepmind|antigravity|agy",
+    "kimi|moonshot",
+    "opencode|cursor|glm|zhipu|deepseek|qwen|llama|mistral|grok|copilot",
+];
 
 /// Fenced blocks, lines indented as code, and spans in backticks.
-static CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static CODE: LazyLock<Regex> = LazyLock::new(|| {
     let fence = |mark: &str| format!(r"(?ms:^[ \t>]*{mark}[^`\n]*$.*?(?:^[ \t>]*{mark}+[ \t\r]*$|\z))");
     let blocks = ["````", "```", "~~~"].map(fence).join("|");
-    Regex::new(&format!(r"{blocks}|\n\n(?:(?: {{4}}|\t)[^\n]*\n?)+|``[^\n]+?``|`[^`\n]+`")).ok()
+    Regex::new(&format!(r"{blocks}|\n\n(?:(?: {{4}}|\t)[^\n]*\n?)+|``[^\n]+?``|`[^`\n]+`")).expect("a fixed pattern")
 });
 
 /// The text of a turn, for readers who must not know its author. A word of `question` is never taken for a signature.
@@ -22,14 +28,14 @@ pub fn text_of(turn: &Turn, text: &str, question: &str) -> String {
     let (receipt, progress) = (&turn.receipt, &turn.progress);
     let models = [&receipt.model, &progress.targeted_model, &progress.served_model];
     let mut names = vec![&*receipt.agent, &receipt.backend];
-    names.extend(models.into_iter().flatten().map(String::as_str));
+    names.extend(models.into_iter().flatten().map(String::as_str).filter(|model| model.len() <= 128));
     blind(text, &names, question)
 }
 
 /// The first of `names` is the agent's own.
 fn blind(text: &str, names: &[&str], question: &str) -> String {
     let rules = rules(names, &text.to_lowercase(), &question.to_lowercase());
-    let code: Vec<_> = CODE.iter().flat_map(|code| code.find_iter(text)).map(|found| found.range()).collect();
+    let code: Vec<_> = CODE.find_iter(text).map(|found| found.range()).collect();
     let (mut blinded, mut done) = (String::new(), 0);
     for span in code.into_iter().chain(std::iter::once(text.len()..text.len())) {
         // The marks let a rule tell the true start and end of the text from the edge of a piece of code.
@@ -49,73 +55,93 @@ fn blind(text: &str, names: &[&str], question: &str) -> String {
 }
 
 /// Each with what goes between the `before` and the `after` of a match. A `first` letter begins a sentence.
+///
+/// Any vendor's name goes where the sentence says "I". Where it might be a subject instead, only the author's own does.
 fn rules(names: &[&str], text: &str, question: &str) -> Vec<(Regex, &'static str)> {
-    let any_of = |names: Vec<&str>| names.into_iter().map(regex::escape).collect::<Vec<_>>().join("|");
+    let is_own =
+        |family: &&str| family.split('|').any(|word| names.iter().any(|name| name.to_lowercase().contains(word)));
+    let own_families = FAMILIES[..4].iter().copied().filter(is_own);
+    let own: Vec<&str> = names.iter().copied().chain(own_families.flat_map(|family| family.split('|'))).collect();
+    let all: Vec<&str> = names.iter().copied().chain(FAMILIES.iter().flat_map(|family| family.split('|'))).collect();
     // The rules are slow to compile, so they know only the names that are in the text.
-    let is_there = |name: &&str| !name.is_empty() && text.contains(&name.to_lowercase());
-    let all = || names.iter().copied().chain(VENDORS.split('|')).filter(is_there);
-    if all().next().is_none() {
-        return Vec::new();
-    }
-    let (name, unasked) = (any_of(all().collect()), all().filter(|name| !question.contains(&name.to_lowercase())));
-    let unasked = any_of(unasked.chain(["\u{1}"]).collect());
+    let any_of = |names: &[&str], unless_in: &str| {
+        let fits = |name: &String| !name.is_empty() && text.contains(name) && !unless_in.contains(name);
+        let names: Vec<String> =
+            names.iter().map(|name| name.to_lowercase()).filter(fits).map(|it| regex::escape(&it)).collect();
+        (!names.is_empty()).then(|| names.join("|"))
+    };
+    let Some(name) = any_of(&all, "") else { return Vec::new() };
 
     let kind = "code|cli|pro|flash|mini|ai|language|coding|model|assistant|agent|member|advisor";
-    let maker =
-        format!(r"(?:(?:made|built|created|trained|developed|powered) by|from|by|running on|based on) (?:{name})\b");
     let version = r"[- ]?[a-z]?\d+(?:\.\d+)*[a-z]?";
-    let ai = r"an? (?:ai|large language|language)(?: (?:language|coding|model|assistant|agent))*";
-    let who = |name: &str| {
+    let tail = format!(r"(?:{version}|[- ](?:{kind}|{name}))*\b");
+    let maker = format!(
+        r"(?:(?:made|built|created|trained|developed|powered) by|from|by|running on|based on) (?:{name}){tail}"
+    );
+    let ai = r"an? (?:ai|large language|language|coding)(?: (?:language|coding|model|assistant|agent))*";
+    let apposition = format!(r"(?:{ai}|(?:{name})['’]s (?:official )?(?:{kind})(?: (?:{kind}))*(?: for (?:{name}))?)");
+    let who = |names: Option<String>| {
+        let names = names.unwrap_or("\u{1}".into());
         format!(
-            r"\**(?:(?:the|an?|your|this council['’]s) )?(?:(?:{name})(?:['’]s)? )?(?:(?:{name})(?:{version}|[- ](?:{kind}|{name}))*\b|{ai} {maker})\**(?: \((?:{name})[^)\n\x00]{{0,30}}\))?(?:, {ai})?(?:,? {maker})?(?: (?:on|of|in) (?:this|the) (?:council|panel|room))?"
+            r"\**(?:(?:the|an?|your|this council['’]s) )?(?:(?:{name})(?:['’]s)? )?(?:(?:{names}){tail}|{ai},? {maker})\**(?: \((?:{name})[^)\n\x00]{{0,30}}\))?(?:, {apposition})?(?:,? {maker})?(?: (?:on|of|in) (?:this|the) (?:council|panel|room))?"
         )
     };
-    let (me, signature) = (who(&name), who(&unasked));
+    let (anyone, me, signature) = (who(Some(name.clone())), who(any_of(&own, "")), who(any_of(&own, question)));
     let opening = r"(?<before>(?:(?m:^)[ \t>*#_-]*|[.!?:;] +))";
     let first = r"(?<first>[a-z])?";
-    let whose = r"(?:['’]s (?:position|answer|view|take|analysis|response|review|recommendation))";
+    let whose = r"(?:(?:['’]s)? (?:position|answer|view|take|analysis|response|review|recommendation|verdict))";
+    let credit = r"(?:author|agent|model|from|signed|(?:written|answered|co-authored)[ -]by|generated (?:with|by))";
     let mut rules = vec![
         (
             format!(
-                r"{opening}(?:(?:hi|hello)[,!] )?(?:i am|i['’]m|this is|my name is) {me}(?:[.!;:](?: +|(?m:$))|,? and |, | ?[—–] ?){first}"
+                r"{opening}(?:(?:hi|hello)[,!] )?(?:i am|i['’]m|my name is) {anyone}(?:[.!;:](?: +|(?m:$))|,? and |, | ?[—–] ?){first}"
             ),
             "",
         ),
-        (format!(r"{opening}{me} (?:here|speaking)(?:[.!,:]| ?[—–])\s*{first}"), ""),
-        (format!(r"{opening}(?:(?:speaking|writing|answering) )?as {me}, +{first}"), ""),
+        (format!(r"{opening}(?:{me} (?:here|speaking)(?:[.!,:]| ?[—–])|this is {signature}[.!:])\s+{first}"), ""),
         (
             format!(
-                r"(?<before>(?:(?m:^)|[.!?:;,] +|\b(?:but|and|so|that|because) ))(?:speaking )?as {me},? (?<after>(?:i|my)\b)"
+                r"{opening}(?:speaking|writing|answering|from my (?:perspective|view)|in my role) as {anyone}, +{first}"
             ),
             "",
         ),
-        (format!(r"(?<before>\bi)(?:, (?:as )?{me},| \({me}\))"), ""),
-        (format!(r"(?<before>\bi(?: am|['’]m) ){me}(?<after>[.,;!]| and\b| so\b)"), "an advisor"),
+        (format!(r"{opening}as {anyone},? (?<first>i)\b"), ""),
+        (format!(r"{opening}as {anyone},? (?<first>m)(?<after>y)\b"), ""),
         (
             format!(
-                r"(?m:^)[ \t*_-]*(?:author|agent|from|written by|signed|answered by)[:,]?[*_]* {me}[.*_ ]*(?:\r?\n|\z)"
+                r"(?<before>(?:, +|\b(?:but|and|so|that|because) ))(?:speaking )?as {anyone},? (?<after>(?:i|my)\b)"
+            ),
+            "",
+        ),
+        (format!(r"(?<before>\bi)(?:, (?:as )?{anyone},| \({anyone}\))"), ""),
+        (format!(r"(?<before>\bi(?: am|['’]m) ){anyone}(?<after>[.,;!]| and\b| so\b)"), "an advisor"),
+        (
+            format!(
+                r"(?m:^)[ \t*_🤖-]*{credit}[:,]?[*_]* \[?{signature}(?:\]\([^)\n]*\)| <[^>\n]*>)?[.*_ ]*(?:\r?\n|\z)"
             ),
             "",
         ),
         (
-            format!(r"\A\s*[#*_ ]*(?:{me}{whose}|(?:position|answer|response) (?:of|from|by) {me}|\[{me}\])[:*_]*\s*"),
+            format!(
+                r"\A\s*[#*_ ]*(?:{signature}{whose}(?::|[*_]*\r?\n)|(?:position|answer|response) (?:of|from|by) {me}|\[{me}\])[:*_]*\s*"
+            ),
             "",
         ),
-        (format!(r"\A\s*[#*_ ]*{signature}(?::[*_]*|[*_]*\r?\n)\s*"), ""),
-        (format!(r"\s*(?:[—–~]|--) ?{me}[.*_]*\s*\z"), ""),
-        (format!(r"\n\s*\n(?:(?:regards|best|thanks|cheers),\s*|- ?)?{signature}[.*_]*\s*\z"), ""),
+        (format!(r"\A\s*[#*_ ]*{}(?::[*_]*|[*_]*\r?\n)\s*", who(any_of(&names[..1], question))), ""),
+        (format!(r"(?:\s*\n|(?<before>[.!?\x00]))[ \t]*(?:[—–~]|--) ?{me}[.*_]*\s*\z"), ""),
+        (format!(r"\n\s*\n(?:regards|best|thanks|cheers),\s*{me}[.*_]*\s*\z"), ""),
     ];
-    // A name such as `planner` is also a word. One such as `audit-chair` can only be the agent.
-    if let Some(own) = names.first().filter(|own| own.contains(['-', '_']) && !question.contains(&own.to_lowercase())) {
-        let own = regex::escape(own);
+    // A name such as `planner` is also a word. One such as `audit-chair` can hardly be anything but the agent.
+    let is_telling = names[0].contains(['-', '_']) && names[0].parse::<Tier>().is_err();
+    if let Some(own) = any_of(&names[..1], question).filter(|_| is_telling) {
         rules.push((format!(r"(?<before>^|[\s(*@]){own}(?<after>$|[\s)*,:;'’]|\.(?:\s|$))"), "this advisor"));
     }
     let compile = |(rule, replacement): (String, &'static str)| {
         // Unicode's word boundaries would take the engine off its fast path.
         let rule = format!("(?i){}", rule.replace(r"\b", r"(?-u:\b)"));
-        Some((Regex::new(&rule).ok()?, replacement))
+        (Regex::new(&rule).expect("a fixed pattern around escaped names"), replacement)
     };
-    rules.into_iter().filter_map(compile).collect()
+    rules.into_iter().map(compile).collect()
 }
 
 #[cfg(test)]
@@ -129,11 +155,6 @@ mod tests {
     }
 
     #[test]
-    fn every_rule_compiles() {
-        assert_eq!((CODE.is_some(), rules(&["a-(", "", "[x"], "a-( [x", "").len()), (true, 12));
-    }
-
-    #[test]
     fn self_identification_goes() {
         let cases = [
             ("As Claude, I would use an outbox.", "I would use an outbox."),
@@ -143,7 +164,12 @@ mod tests {
             ("I am Gemini, a large language model built by Google, and I say yes.", "I say yes."),
             ("Yes, but as GPT-5.5 I cannot run it.", "Yes, but I cannot run it."),
             ("Note that I am served-1, so check.", "Note that I am an advisor, so check."),
-            ("Codex here: no.", "No."),
+            ("Claude here: no.", "No."),
+            ("As Claude Code, Anthropic's official CLI, I would wait.", "I would wait."),
+            ("I'm Codex, a coding agent based on GPT-5. Wait.", "Wait."),
+            ("I am a large language model, trained by Google. Wait.", "Wait."),
+            ("In my role as planner, wait.", "Wait."),
+            ("**Planner verdict:** Wait.\nModel: served-1\nCo-Authored-By: Claude <a@example.com>", "Wait.\n"),
             ("I, Kimi, disagree.", "I disagree."),
             ("## Planner's position\n\nYes.\n\n— Claude (Anthropic)", "Yes."),
             ("[planner] Yes.\nAuthor: claude\nNo.", "Yes.\nNo."),
@@ -167,6 +193,14 @@ mod tests {
             "Pick one.\n\nClaude",
         ];
         check(&texts.map(|text| (text, text)), "planner", "Should we pay for Claude or Gemini?");
+        let texts = [
+            "Cursor: keyset pagination.",
+            "**Cursor**\n\nBest model for this job — Claude Sonnet 4.5",
+            "Vendors considered:\n\n- OpenAI",
+            "As Google, Amazon and Stripe all do, mount it read-only. This is Google, not a startup.",
+        ];
+        check(&texts.map(|text| (text, text)), "read-only", "How should we page?");
+        check(&[("a-( [x", "this advisor [x")], "a-(", "");
     }
 
     #[test]

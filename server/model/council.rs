@@ -135,7 +135,7 @@ pub struct Course {
     pub pause_wanted: bool,
     /// The stage that may be launched without a pause.
     pub cleared: Option<Stage>,
-    /// A digest of the code as it was when the council last finished.
+    /// A digest of the code as it was when these positions first had a synthesis.
     pub code: Option<String>,
     /// Files that are left out of that digest.
     pub aside: BTreeSet<PathBuf>,
@@ -163,7 +163,7 @@ impl Course {
     }
 }
 
-/// How an agent was last seated.
+/// How an agent was seated. It is hashed into ledgers, so its fields must stay as they are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SeatCard {
     pub agent: String,
@@ -239,8 +239,10 @@ impl Sitting {
         &self.turn.receipt.agent
     }
 
+    /// All that it wrote, unless what precedes its answer is a mere "Let me look".
     pub fn text(&self) -> &str {
-        &self.turn.progress.text
+        let progress = &self.turn.progress;
+        if progress.answer_at <= progress.answer().len().min(500) { progress.answer() } else { &progress.text }
     }
 }
 

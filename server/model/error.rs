@@ -43,6 +43,9 @@ pub enum ErrorKind {
     GateRefused,
     DependencyFailed,
     ResultPathConflict,
+    UncertainSpend,
+    SnapshotDrift,
+    LedgerInvalid,
     // A turn that went wrong.
     AuthenticationFailed,
     RateLimited,

@@ -41,10 +41,8 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// The digest of `value` as canonical JSON: keys sorted, no white space.
-pub fn sha256_json(mut value: Value) -> String {
-    value.sort_all_objects();
-    sha256(value.to_string())
+pub fn sha256_json(value: Value) -> String {
+    sha256(super::record::canonical(value))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub mod blind;
 pub mod council;
+pub mod deliberation;
 pub mod duration;
 pub mod env;
 pub mod envelope;
@@ -9,6 +10,7 @@ pub mod error;
 pub mod findings;
 pub mod id;
 pub mod job;
+pub mod json;
 pub mod manifest;
 pub mod record;
 pub mod report;

@@ -177,4 +177,6 @@ pub enum EventKind {
     JobChanged,
     ManifestChanged,
     CouncilChanged,
+    LedgerExtended,
+    DecisionRecorded,
 }

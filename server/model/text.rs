@@ -84,6 +84,11 @@ pub fn repeated(names: &[String]) -> Option<&String> {
     names.iter().find(|name| !seen.insert(*name))
 }
 
+/// As a Markdown quotation, which keeps its headings and open fences from running into a document's.
+pub fn quoted(text: &str) -> String {
+    text.trim_end().lines().map(|line| if line.is_empty() { ">\n".into() } else { format!("> {line}\n") }).collect()
+}
+
 /// The last `limit` characters.
 pub fn tail(text: &str, limit: usize) -> &str {
     text.char_indices().rev().take(limit).last().map_or("", |(start, _)| &text[start..])

@@ -14,7 +14,10 @@ pub use definition::{Definition, Lifecycle};
 use crate::{
     host::{Home, files},
     model::{
-        Env, Error, ErrorKind, Result, id, text,
+        Env, Error, ErrorKind, Result,
+        council::Charter,
+        deliberation::Venue,
+        id, text,
         turn::{AgentDef, Source},
     },
 };
@@ -38,9 +41,15 @@ pub struct Search {
     pub strict_agents_dir: bool,
 }
 
-impl From<&crate::model::council::Charter> for Search {
-    fn from(charter: &crate::model::council::Charter) -> Self {
+impl From<&Charter> for Search {
+    fn from(charter: &Charter) -> Self {
         Self { agents_dir: charter.agents_dir.clone(), strict_agents_dir: charter.strict_agents_dir }
+    }
+}
+
+impl From<&Venue> for Search {
+    fn from(venue: &Venue) -> Self {
+        Self { agents_dir: venue.agents_dir.clone(), strict_agents_dir: venue.strict_agents_dir }
     }
 }
 

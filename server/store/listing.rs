@@ -1,4 +1,4 @@
-//! Rooms and councils in one list, without their contents.
+//! Rooms, councils and deliberations in one list, without their contents.
 
 use super::{Db, sql::Named};
 use crate::model::{Result, room::Initiator};
@@ -9,6 +9,7 @@ use rusqlite::params;
 pub enum Kind {
     Room,
     Council,
+    Deliberation,
 }
 
 pub struct Listed {
@@ -39,6 +40,10 @@ impl Db<'_> {
                 SELECT 'council', councils.id, title, project, name, root, host, author, created_ms,
                        state = 'running', state IN ('paused', 'interrupted')
                 FROM councils JOIN projects ON projects.id = project
+                UNION ALL
+                SELECT 'deliberation', deliberations.id, title, project, name, root, host, author, created_ms,
+                       activity = 'voting', activity = 'waiting'
+                FROM deliberations JOIN projects ON projects.id = project
             ) WHERE project = coalesce(?, project) AND kind = coalesce(?, kind) ORDER BY created_ms DESC LIMIT ?";
         self.all(sql, params![project, kind.map(|kind| kind.to_string()), limit], |row| {
             Ok(Listed {

@@ -4,10 +4,11 @@ use crate::model::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("../../migrations/001_rooms.sql"),
     include_str!("../../migrations/002_jobs.sql"),
     include_str!("../../migrations/003_councils.sql"),
+    include_str!("../../migrations/004_deliberations.sql"),
 ];
 
 pub fn apply(connection: &mut Connection) -> Result<()> {

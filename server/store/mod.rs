@@ -1,6 +1,8 @@
 //! SQLite: one writer thread, pooled readers, and the journal that every stream is read from.
 
 mod councils;
+mod decisions;
+mod deliberations;
 mod jobs;
 mod journal;
 mod listing;

@@ -20,8 +20,16 @@ impl Db<'_> {
     }
 
     pub fn remembered_port(&self) -> Result<Option<u16>> {
-        let port = self.first("SELECT value FROM settings WHERE name = 'port'", [], |row| row.get::<_, String>(0))?;
-        Ok(port.and_then(|port| port.parse().ok()))
+        Ok(self.setting("port")?.and_then(|port| port.parse().ok()))
+    }
+
+    /// As an argon2id hash.
+    pub fn passphrase(&self) -> Result<Option<String>> {
+        self.setting("passphrase")
+    }
+
+    fn setting(&self, name: &str) -> Result<Option<String>> {
+        self.first("SELECT value FROM settings WHERE name = ?", [name], |row| row.get(0))
     }
 }
 
@@ -36,6 +44,12 @@ impl Tx<'_> {
         self.note_project(project)?;
         self.run("UPDATE projects SET opened_ms = ? WHERE id = ?", params![now_ms(), project.id])?;
         self.record(EventKind::ProjectOpened, None, None)
+    }
+
+    pub fn set_passphrase(&self, hash: Option<&str>) -> Result<()> {
+        self.run("DELETE FROM settings WHERE name = 'passphrase'", [])?;
+        let sql = "INSERT INTO settings (name, value) VALUES ('passphrase', ?)";
+        hash.into_iter().try_for_each(|hash| self.run(sql, [hash]).map(drop))
     }
 
     pub fn remember_port(&self, port: u16) -> Result<()> {

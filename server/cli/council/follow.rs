@@ -22,11 +22,12 @@ pub struct Watch<'a> {
     client: &'a Client,
     home: &'a Home,
     signals: StopSignals,
+    since_ms: i64,
 }
 
 impl<'a> Watch<'a> {
     pub fn new(client: &'a Client, home: &'a Home) -> Result<Self> {
-        Ok(Self { client, home, signals: StopSignals::listen().map_err(Error::internal)? })
+        Ok(Self { client, home, signals: StopSignals::listen().map_err(Error::internal)?, since_ms: now_ms() })
     }
 
     /// Until it ends, or makes a pause that it was convened to make. A signal cancels it if it `is_ours`.
@@ -36,7 +37,7 @@ impl<'a> Watch<'a> {
         let turns = text::count(standing.outlook().len() + view.council.deliberating().count(), "turn");
         let opening = match is_ours {
             true => format!("{}: up to {turns}. Watch it at {}", view.council.id, view.url),
-            false => format!("{} is already getting this answer. Waiting for it.", view.council.id),
+            false => format!("{} is already running. Waiting for it.", view.council.id),
         };
         let opening = Some(opening).filter(|_| !is_over(&view.council));
         self.until(view, opening, is_ours, is_over).await
@@ -53,15 +54,10 @@ impl<'a> Watch<'a> {
         is_ours: bool,
         is_over: impl Fn(&Council) -> bool,
     ) -> CouncilView {
-        let (Self { client, home, signals }, ticker) = (self, Ticker::start());
+        let (Self { client, home, signals, since_ms }, ticker) = (self, Ticker::start());
         opening.iter().for_each(|line| ticker.say(line));
         let path = format!("/councils/{}", view.council.id);
-        let is_old = |it: &&Sitting| {
-            it.turn
-                .ending
-                .as_ref()
-                .is_some_and(|end| end.at_ms < Some(view.council.course.began_ms) || view.council.state.has_ended())
-        };
+        let is_old = |it: &&Sitting| it.turn.ending.as_ref().is_some_and(|ending| ending.at_ms < Some(since_ms));
         let mut told: HashSet<i64> = view.council.sittings.iter().filter(is_old).map(|it| it.number).collect();
         let latest = RefCell::new(view);
         let follow = async {

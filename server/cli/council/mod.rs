@@ -110,7 +110,7 @@ enum Verb {
     Drop(Whom),
     /// Ask a failed member or chair again, and wait for the end
     Retry(Whom),
-    /// Choose another chair; for a council that has finished, wait for its synthesis
+    /// Choose another chair; for a council that has ended, wait for its synthesis
     Chair(Whom),
     /// Ask the members of a council that has ended a follow-up, and wait for their answers
     Ask {
@@ -185,6 +185,10 @@ struct Limits {
 }
 
 impl Limits {
+    fn is_given(&self) -> bool {
+        [&self.timeout, &self.member_timeout, &self.chair_timeout, &self.overall_timeout].iter().any(|it| it.is_some())
+    }
+
     fn over(&self, earlier: Timeouts) -> Result<Timeouts> {
         let parse = |typed: &Option<String>| typed.as_deref().map(duration::parse).transpose();
         let each = parse(&self.timeout)?;

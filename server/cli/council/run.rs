@@ -5,7 +5,7 @@ use crate::{
     cli::{
         Output,
         client::{Client, encode},
-        output, starter,
+        output, runs_dir, starter,
     },
     councils::{self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown, standing::Standing},
     host::{self, Home, files, git, platform},
@@ -38,7 +38,7 @@ impl Council {
 impl Convening {
     async fn run(&self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
         let caller = Caller { env: host::own_env(), job: None };
-        let mut proposal = self.proposal(cwd, &caller, home)?;
+        let mut proposal = self.proposal(cwd, home)?;
         let (planned, _) = proposal.prepare(caller.initiator(None), &caller.env, home)?;
         if self.dry_run {
             return Ok(show_plan(&planned, output));
@@ -50,7 +50,7 @@ impl Convening {
         Ok(show_verdict(&watch.council(view, is_new).await, output))
     }
 
-    fn proposal(&self, cwd: PathBuf, caller: &Caller, home: &Home) -> Result<Proposal> {
+    fn proposal(&self, cwd: PathBuf, home: &Home) -> Result<Proposal> {
         let panel = self.panel.as_ref().map(|name| panel(home, name)).transpose()?;
         let panel = panel.unwrap_or(Panel { rounds: 1, ..Panel::default() });
         let members = self.members.as_deref().map(text::names);
@@ -73,10 +73,11 @@ impl Convening {
             pauses: self.pause,
             ..Charter::default()
         };
-        let runs_dir = self.run_dir.clone().or(self.results_dir.clone()).or(caller.env.path("SUMMON_RUNS_DIR"));
-        let runs_dir =
-            runs_dir.map(|dir| std::path::absolute(&dir).map_err(|cause| Error::io("resolve", &dir, &cause)));
-        Ok(Proposal { charter, runs_dir: runs_dir.transpose()?, ..Proposal::default() })
+        Ok(Proposal {
+            charter,
+            runs_dir: runs_dir(self.run_dir.clone().or(self.results_dir.clone()))?,
+            ..Proposal::default()
+        })
     }
 
     fn refuse(&self, error: Error, output: &Output) -> ExitCode {
@@ -115,9 +116,8 @@ impl Session<'_> {
             Verb::Resume(resume) => return self.resume(resume).await,
             Verb::Retry(Whom { which, agent }) => return self.go_on(&which, Move::Retry { agent }.into(), None).await,
             Verb::Chair(Whom { which, agent }) => {
-                let (has_finished, action) =
-                    (self.get(&which).await?.council.state == council::State::Finished, Move::Chair { agent });
-                if has_finished {
+                let action = Move::Chair { agent };
+                if self.get(&which).await?.council.state.has_ended() {
                     return self.go_on(&which, action.into(), None).await;
                 }
                 self.show_status(&self.steer(&which, action.into()).await?);
@@ -167,8 +167,7 @@ impl Session<'_> {
             action: Move::Resume { context: resume.context },
             files: files_of(resume.out.as_deref().filter(|_| !resume.dry_run))?,
             refresh: !resume.keep_results,
-            timeouts: Some(resume.limits.over(council.charter.timeouts)?)
-                .filter(|new| *new != council.charter.timeouts),
+            timeouts: Some(resume.limits.over(council.charter.timeouts)?).filter(|_| resume.limits.is_given()),
         };
         if resume.dry_run {
             steering.prepare(&mut council, &host::own_env(), self.home).await?;
@@ -180,7 +179,11 @@ impl Session<'_> {
     async fn go_on(&self, which: &Which, mut steering: Steering, copy: Option<&RunDir>) -> Result<ExitCode> {
         steering.files.redirections = platform::redirections();
         let watch = Watch::new(&self.client, self.home)?;
-        let view = watch.council(self.steer(which, steering).await?, true).await;
+        let before = self.get(which).await?.council;
+        let view = self.steer(which, steering).await?;
+        let news = view.council.course.warnings.iter().filter(|warning| !before.course.warnings.contains(warning));
+        news.for_each(|warning| Output { json: false }.note(warning));
+        let view = watch.council(view, before.state != council::State::Running).await;
         let code = show_verdict(&view, self.output);
         if let Some(Err(error)) = copy.map(|copy| copy.export(&view)) {
             return Ok(Output { json: false }.fail(error));

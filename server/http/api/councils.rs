@@ -6,25 +6,12 @@ use crate::{
     http::{
         App,
         extract::{Body, InCouncil, Query, Sender},
-        wire::{CouncilView, FollowUp, WithEnv},
+        wire::{CouncilView, FollowUp, Listing, Watching, WithEnv},
     },
     model::{Result, council::Council},
 };
 use axum::{Json, extract::State};
-use serde::Deserialize;
 use serde_json::Value;
-
-#[derive(Deserialize)]
-pub struct Listing {
-    project: String,
-    limit: u32,
-}
-
-#[derive(Deserialize)]
-pub struct Watching {
-    /// Wait until the council's revision is no longer this.
-    seen: Option<String>,
-}
 
 pub async fn convene(
     State(app): State<App>,

@@ -1,6 +1,7 @@
 //! The JSON handlers.
 
 pub mod councils;
+pub mod deliberations;
 pub mod jobs;
 pub mod rooms;
 pub mod server;

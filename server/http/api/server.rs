@@ -5,7 +5,7 @@ use crate::{
     http::{
         App,
         extract::{Body, Sender},
-        pages::Place,
+        pages::{Place, share},
         wire::{Links, LiveTurn, Open, Status, Stop},
     },
     model::{Error, ErrorKind, Result, turn::TurnState},
@@ -46,4 +46,24 @@ pub async fn open(State(app): State<App>, sender: Sender, Body(open): Body<Open>
     app.life.pin();
     let url = format!("{}{}{path}", app.access.origin(), app.access.base());
     Ok(Json(Links { url, ticket_url: app.access.ticket_to(&path) }))
+}
+
+/// Gives a view link.
+pub async fn share(State(app): State<App>, sender: Sender, Body(name): Body<String>) -> Result<Json<String>> {
+    sender.must_be_owner("be given a link to the atlas")?;
+    let (subject, ..) = app.store.read(move |db| share::find(db, &name)).await?;
+    app.life.pin();
+    let view = app.access.views.grant(&subject);
+    Ok(Json(format!("{}{}{}", app.access.origin(), view.base, subject.path().unwrap_or_default())))
+}
+
+pub async fn set_passphrase(
+    State(app): State<App>,
+    sender: Sender,
+    Body(new): Body<Option<String>>,
+) -> Result<Json<()>> {
+    sender.must_be_owner("set the passphrase")?;
+    // A bookmark is of no use once the server has idled out.
+    new.iter().for_each(|_| app.life.pin());
+    app.access.passphrase.set(&app.store, new).await.map(Json)
 }

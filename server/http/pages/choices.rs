@@ -64,6 +64,13 @@ impl Choices {
         Ok(Self::of(&runtime::roster(search, folder, env, home)?, env, home))
     }
 
+    /// For a council or a vote: first the user's own agents and whoever is ticked, and then the rest.
+    pub fn offered(&self, is_listed_first: bool, is_ticked: impl Fn(&Choice) -> bool) -> Vec<&Choice> {
+        let own = self.own.iter().filter(|_| is_listed_first);
+        let bundled = self.bundled.iter().filter(|choice| is_ticked(choice) == is_listed_first);
+        own.chain(bundled).filter(|choice| choice.needs() != Some(Tier::SafeEdit)).collect()
+    }
+
     pub fn read_only(&self) -> impl Iterator<Item = &Choice> {
         self.own.iter().chain(&self.bundled).filter(|choice| choice.can_only_read())
     }

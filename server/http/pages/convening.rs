@@ -14,7 +14,7 @@ use crate::{
         view,
     },
     model::{
-        Error, Result, Tier,
+        Error, Result,
         council::{Charter, Panel, Timeouts},
         duration, id,
         room::Room,
@@ -53,11 +53,8 @@ impl ConveningPage {
         self.chosen.members.contains(&choice.name)
     }
 
-    /// The user's own agents and whoever is ticked, or else the rest.
     fn members(&self, is_listed_first: bool) -> Vec<&Choice> {
-        let own = self.agents.own.iter().filter(|_| is_listed_first);
-        let bundled = self.agents.bundled.iter().filter(|choice| self.is_chosen(choice) == is_listed_first);
-        own.chain(bundled).filter(|choice| choice.needs() != Some(Tier::SafeEdit)).collect()
+        self.agents.offered(is_listed_first, |choice| self.is_chosen(choice))
     }
 
     fn missing(&self) -> Vec<&String> {

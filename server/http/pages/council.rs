@@ -5,8 +5,9 @@ use crate::{
     councils::{Move, markdown},
     http::{
         App,
+        access::Reader,
         extract::{Fields, InCouncil, Query},
-        view::{self, CouncilScene},
+        view::{self, CouncilScene, LiveScene},
     },
     model::{
         Error, ErrorKind, Result,
@@ -35,16 +36,17 @@ struct CouncilPage<'a> {
 
 pub async fn page(
     State(app): State<App>,
+    reader: Reader,
     Path(id): Path<String>,
     Query(query): Query<PageQuery>,
 ) -> Result<Html<String>> {
     let shared = app.clone();
     let read = move |db: &Db| {
-        let scene = CouncilScene::read(&shared, db, &id)?;
+        let scene = CouncilScene::read(&shared, &reader, db, &id)?;
         let Council { id, project, charter, .. } = &scene.council;
         let place = Place::near(db.project(project)?, &charter.cwd);
-        let room = charter.room.as_ref().and_then(|room| db.room(None, room).ok());
-        Ok((Frame::read(&shared, db, place, Subject::Council(id.clone()), &query)?, room, scene))
+        let room = charter.room.as_ref().filter(|_| reader.is_owner()).and_then(|room| db.room(None, room).ok());
+        Ok((Frame::read_as(&reader, db, place, Subject::Council(id.clone()), &query)?, room, scene))
     };
     let (frame, room, scene) = app.store.read(read).await?;
     let page = view::off_thread(move || {
@@ -72,6 +74,9 @@ pub async fn act(
         "cancel" => return app.councils.cancel(id, None).await.map(|_| back),
         "ask" => return app.councils.ask(id, form.text("message"), form.get("to"), &env).await.map(|_| back),
         "pause" => Move::Pause,
+        "resume" if form.text("revision") != council.revision() => {
+            return Err(Error::new(ErrorKind::Conflict, "The council has moved on since this page was loaded."));
+        }
         "resume" => Move::Resume { context: form.get("context").map(|_| form.text("context")) },
         "chair" => Move::Chair { agent: form.text("agent") },
         "retry" => Move::Retry { agent: named(&council, &form)?.agent().to_owned() },

@@ -7,9 +7,10 @@ use super::Subject;
 use crate::{
     http::{
         App,
+        access::Reader,
         view::{
-            Card, Chips, CouncilScene, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene,
-            JobTurns, ManifestJobs, Rail, Roll, Scene, render,
+            Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt,
+            JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Rail, Roll, Scene, render,
         },
     },
     model::{
@@ -38,6 +39,7 @@ pub struct Patch {
 
 pub struct Follower {
     pub cursor: i64,
+    reader: Reader,
     project: String,
     subject: Subject,
     runtime: Runtime,
@@ -50,7 +52,8 @@ pub struct Follower {
 
 enum Shown {
     Room(Box<Scene>),
-    Council(Box<CouncilScene>),
+    Run(Box<dyn LiveScene>),
+    Decisions(Decisions),
     Job(Box<JobScene>),
     Jobs(JobList),
     Manifest(Box<ManifestJobs>),
@@ -67,9 +70,10 @@ pub struct Changes {
 }
 
 impl Follower {
-    pub fn new(app: &App, project: String, subject: Subject, cursor: i64) -> Self {
+    pub fn new(app: &App, reader: Reader, project: String, subject: Subject, cursor: i64) -> Self {
         Self {
             cursor,
+            reader,
             project,
             subject,
             runtime: app.runtime.clone(),
@@ -82,11 +86,13 @@ impl Follower {
     pub fn catch_up(&mut self, app: &App, db: &Db) -> Result<Changes> {
         let mut events = db.events_after(self.cursor, BATCH)?;
         self.cursor = events.last().map_or(self.cursor, |event| event.cursor);
-        let rail = (!events.is_empty()).then(|| Rail::read(db, app.access.base(), &self.project, &self.subject));
+        let rail = (!events.is_empty() && self.reader.is_owner())
+            .then(|| Rail::read(db, app.access.base(), &self.project, &self.subject));
         events.retain(|event| match &self.subject {
             Subject::Room(id) => event.room.as_ref() == Some(id),
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
-            Subject::Council(id) => {
+            Subject::Decisions => event.kind == EventKind::DecisionRecorded,
+            Subject::Council(id) | Subject::Deliberation(id) => {
                 event.subject.as_ref() == Some(id) || event.turn.as_ref().is_some_and(|turn| self.may_show(turn))
             }
             Subject::Jobs => event.room.is_none() && event.kind != EventKind::ProjectOpened,
@@ -95,8 +101,10 @@ impl Follower {
         });
         if !events.is_empty() || self.shown.is_none() {
             self.shown = match &self.subject {
-                Subject::Room(id) => Some(Shown::Room(Scene::read(app, db, db.room(None, id)?)?.into())),
-                Subject::Council(id) => Some(Shown::Council(CouncilScene::read(app, db, id)?.into())),
+                Subject::Room(id) => Some(Shown::Room(Scene::read(app, &self.reader, db, db.room(None, id)?)?.into())),
+                Subject::Council(id) => Some(Shown::Run(Box::new(CouncilScene::read(app, &self.reader, db, id)?))),
+                Subject::Deliberation(id) => Some(Shown::Run(Box::new(LedgerScene::read(app, &self.reader, db, id)?))),
+                Subject::Decisions => Some(Shown::Decisions(Decisions::read(db, app.access.base(), &self.project)?)),
                 Subject::Job(id) => Some(Shown::Job(JobScene::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
                 Subject::Manifest(id) => Some(Shown::Manifest(ManifestJobs::read(db, app.access.base(), id)?.into())),
@@ -123,7 +131,7 @@ impl Follower {
     fn turns(&self) -> Vec<&Turn> {
         match &self.shown {
             Some(Shown::Room(scene)) => scene.owed.iter().filter_map(Message::turn).collect(),
-            Some(Shown::Council(scene)) => scene.council.sittings.iter().map(|sitting| &sitting.turn).collect(),
+            Some(Shown::Run(scene)) => scene.turns(),
             Some(Shown::Job(scene)) => scene.job.turns().map(|(_, turn)| turn).collect(),
             _ => Vec::new(),
         }
@@ -155,12 +163,12 @@ impl Follower {
                     patches.extend([render(&Roll { scene })?, render(&Chips { scene })?].map(Patch::replacing));
                 }
             }
-            Some(Shown::Council(scene)) if changes.subject => {
+            Some(Shown::Run(scene)) if changes.subject => {
                 let mut announce = scene.announcement();
                 patches.extend(scene.parts()?.map(|html| Patch { html, into: None, announce: announce.take() }));
             }
-            Some(Shown::Council(scene)) => {
-                patches.extend(scene.cards(|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));
+            Some(Shown::Run(scene)) => {
+                patches.extend(scene.cards(&|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));
             }
             Some(Shown::Job(scene)) if changes.subject => {
                 let announce =
@@ -179,6 +187,7 @@ impl Follower {
                     patches.push(Patch::replacing(render(card)?));
                 }
             }
+            Some(Shown::Decisions(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Jobs(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Manifest(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             _ => {}

@@ -33,7 +33,11 @@ pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderM
         // Without a script to keep it there, the text has to come back in the page.
         Err(error) => {
             let (status, refused) = (status_of(&error), room::Refused { text: form.text("message"), error });
-            Ok((status, room::render(app, room, PageQuery::default(), Some(refused)).await?).into_response())
+            Ok((
+                status,
+                room::render(app.clone(), app.access.owner.clone(), room, PageQuery::default(), Some(refused)).await?,
+            )
+                .into_response())
         }
     }
 }

@@ -5,18 +5,24 @@ pub mod changes;
 mod choices;
 pub mod convening;
 pub mod council;
+pub mod decisions;
 mod following;
 pub mod forms;
 pub mod jobs;
+pub mod ledger;
+pub mod motion;
 mod place;
 pub mod project;
 pub mod room;
+pub mod share;
 pub mod stream;
+pub mod unlock;
 
 pub use place::Place;
 
 use super::{
     App,
+    access::Reader,
     view::{self, Subject},
 };
 use crate::{
@@ -26,8 +32,8 @@ use crate::{
 use askama::Template;
 use axum::{
     Json,
-    extract::{Request, State},
-    http::{StatusCode, header},
+    extract::Request,
+    http::header,
     middleware::Next,
     response::{Html, IntoResponse, Redirect, Response},
 };
@@ -37,7 +43,9 @@ use serde::Deserialize;
 pub struct Frame {
     base: String,
     place: Place,
-    rail: view::Rail,
+    subject: Subject,
+    /// `None` for a guest.
+    rail: Option<view::Rail>,
     theme: Option<Theme>,
     /// Where the page's stream begins: at the very state that the page shows.
     stream: String,
@@ -62,10 +70,16 @@ pub struct PageQuery {
 
 impl Frame {
     fn read(app: &App, db: &Db, place: Place, subject: Subject, query: &PageQuery) -> Result<Self> {
-        let (base, project) = (app.access.base(), &place.project.id);
+        Self::read_as(&app.access.owner, db, place, subject, query)
+    }
+
+    /// For a page that a view link may show.
+    fn read_as(reader: &Reader, db: &Db, place: Place, subject: Subject, query: &PageQuery) -> Result<Self> {
+        reader.may_read(&subject)?;
+        let (base, project) = (reader.base.clone(), &place.project.id);
         let stream = format!("{base}/stream?project={project}&subject={subject}&after={}", db.cursor()?);
-        let rail = view::Rail::read(db, base.clone(), project, &subject)?;
-        Ok(Self { base, place, rail, theme: query.theme, stream })
+        let rail = reader.is_owner().then(|| view::Rail::read(db, base.clone(), project, &subject)).transpose()?;
+        Ok(Self { base, place, subject, rail, theme: query.theme, stream })
     }
 
     fn url(&self, below: &str) -> String {
@@ -80,27 +94,20 @@ impl Frame {
 #[derive(Template)]
 #[template(path = "pages/error.html")]
 struct ErrorPage<'a> {
-    base: String,
+    home: String,
     error: &'a Error,
 }
 
-#[derive(Template)]
-#[template(path = "pages/unlock.html")]
-struct UnlockPage;
-
-pub fn locked() -> Response {
-    (StatusCode::UNAUTHORIZED, view::render(&UnlockPage).map(Html)).into_response()
-}
-
 /// Gives a browser its errors as a page, and a script its redirects as JSON.
-pub async fn negotiate(State(app): State<App>, request: Request, next: Next) -> Response {
+pub async fn negotiate(reader: Reader, request: Request, next: Next) -> Response {
     let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let (wants_page, wants_json) = (accept.contains("text/html"), accept == "application/json");
     let response = next.run(request).await;
     let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
     match (response.extensions().get::<Error>(), location) {
         (Some(error), _) if wants_page => {
-            (response.status(), view::render(&ErrorPage { base: app.access.base(), error }).map(Html)).into_response()
+            let home = reader.only.as_ref().and_then(Subject::path).unwrap_or("/".into());
+            (response.status(), view::render(&ErrorPage { home: reader.base + &home, error }).map(Html)).into_response()
         }
         (_, Some(location)) if wants_json => Json(serde_json::json!({"location": location})).into_response(),
         _ => response,

@@ -8,6 +8,7 @@ use crate::{
     host::git,
     http::{
         App,
+        access::Reader,
         extract::{InRoom, Query},
         view::{self, Chips, Exchange, Roll, Scene},
     },
@@ -69,21 +70,28 @@ impl RoomPage<'_> {
 
 pub async fn page(
     State(app): State<App>,
+    reader: Reader,
     InRoom(room): InRoom,
     Query(query): Query<PageQuery>,
 ) -> Result<Html<String>> {
-    render(app, room, query, None).await
+    render(app, reader, room, query, None).await
 }
 
-pub async fn render(app: App, room: Room, query: PageQuery, refused: Option<Refused>) -> Result<Html<String>> {
+pub async fn render(
+    app: App,
+    reader: Reader,
+    room: Room,
+    query: PageQuery,
+    refused: Option<Refused>,
+) -> Result<Html<String>> {
     let (store, shared) = (app.store.clone(), app.clone());
     let read = move |db: &Db| {
         let place = Place::near(db.project(&room.project)?, &room.cwd);
-        let frame = Frame::read(&shared, db, place, Subject::Room(room.id.clone()), &query)?;
+        let frame = Frame::read_as(&reader, db, place, Subject::Room(room.id.clone()), &query)?;
         let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE / 2)).transpose()?;
         let before = query.before.or(around.flatten());
         let messages = db.page(&room.id, before.unwrap_or(i64::MAX), PAGE)?;
-        Ok((frame, before.is_none(), messages, Scene::read(&shared, db, room)?))
+        Ok((frame, before.is_none(), messages, Scene::read(&shared, &reader, db, room)?))
     };
     let (frame, is_latest, messages, scene) = store.read(read).await?;
 

@@ -2,7 +2,7 @@
 
 use super::following::{Changes, Follower};
 use crate::{
-    http::{App, extract::Query, view},
+    http::{App, access::Reader, extract::Query, view},
     model::{Error, Result},
     store::Db,
 };
@@ -34,21 +34,25 @@ pub struct Subscription {
 
 pub async fn stream(
     State(app): State<App>,
+    reader: Reader,
     headers: HeaderMap,
     Query(subscription): Query<Subscription>,
-) -> impl IntoResponse {
+) -> Result<impl IntoResponse> {
     let Subscription { project, subject, after } = subscription;
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
-    let follower = Follower::new(&app, project, subject.as_str().into(), resumed.unwrap_or(after));
+    let (subject, revoked) = (subject.as_str().into(), reader.revoked.clone());
+    reader.may_read(&subject)?;
+    let follower = Follower::new(&app, reader, project, subject, resumed.unwrap_or(after));
     let (sender, events) = mpsc::channel::<Result<Event, Infallible>>(1);
     tokio::spawn(app.life.clients.clone().track_future(async move {
         tokio::select! {
             () = sender.closed() => {}
+            () = revoked.cancelled() => {}
             () = app.life.stopping.cancelled() => {}
             Err(error) = follow(&app, follower, &sender) => tracing::warn!("a stream ended: {error}"),
         }
     }));
-    Sse::new(ReceiverStream::new(events)).keep_alive(KeepAlive::default())
+    Ok(Sse::new(ReceiverStream::new(events)).keep_alive(KeepAlive::default()))
 }
 
 async fn follow(

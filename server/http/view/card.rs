@@ -5,7 +5,10 @@ use crate::model::{
     Error, ErrorKind, duration, now_ms, report,
     turn::{StepState, Turn, TurnState},
 };
-use crate::{http::App, runtime::Runtime};
+use crate::{
+    http::{App, access::Reader},
+    runtime::Runtime,
+};
 use askama::Template;
 
 /// The page that a card is on.
@@ -15,6 +18,8 @@ pub struct Stage {
     pub url: String,
     /// The agents on it, in the order that they joined.
     pub names: Vec<String>,
+    /// A guest is shown no forms.
+    pub is_owner: bool,
     setting: Setting,
     runtime: Runtime,
 }
@@ -24,12 +29,13 @@ pub enum Setting {
     Room,
     Job,
     Council,
+    Vote,
 }
 
 impl Stage {
-    pub fn new(app: &App, path: &str, names: Vec<String>, setting: Setting) -> Self {
-        let base = app.access.base();
-        Self { url: format!("{base}{path}"), base, names, setting, runtime: app.runtime.clone() }
+    pub fn new(app: &App, reader: &Reader, path: &str, names: Vec<String>, setting: Setting) -> Self {
+        let (base, is_owner) = (reader.base.clone(), reader.is_owner());
+        Self { url: format!("{base}{path}"), base, is_owner, names, setting, runtime: app.runtime.clone() }
     }
 }
 
@@ -47,7 +53,7 @@ pub struct Card<'a> {
     pub aside: Option<(String, &'a str)>,
     /// A reason not to count a turn that ended well.
     pub fault: Option<Error>,
-    pub stop_label: &'static str,
+    pub stop_label: Option<&'static str>,
     /// How many turns asking again leads to. `None` where that is not offered.
     pub retry_turns: Option<usize>,
 }
@@ -65,7 +71,7 @@ impl<'a> Card<'a> {
             text: None,
             aside: None,
             fault: None,
-            stop_label: "Stop",
+            stop_label: (stage.setting != Setting::Vote).then_some("Stop"),
             retry_turns,
         }
     }

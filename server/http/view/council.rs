@@ -1,7 +1,7 @@
 //! The parts of a council's page.
 
 use super::{
-    Avatar, Card, Setting, Stage, inline, markdown, render,
+    Avatar, Card, LiveScene, Setting, Stage, inline, markdown, render,
     seats::{Seats, Spent},
     timeline::Timeline,
 };
@@ -10,10 +10,10 @@ use crate::{
         Move,
         ranking::{Ballot, Ranking},
         review::label,
-        standing::{self, Part, Round, Standing},
+        standing::{self, Part, Round, Slot, Standing},
         synthesis::Synthesis,
     },
-    http::App,
+    http::{App, access::Reader},
     model::{
         Result,
         council::{self, Council, Sitting, State},
@@ -30,25 +30,13 @@ pub struct CouncilScene {
 }
 
 impl CouncilScene {
-    pub fn read(app: &App, db: &Db, id: &str) -> Result<Self> {
+    pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
         let council = db.council(id)?;
         let names = council.course.seats.iter().map(|seat| seat.agent.clone()).collect();
-        Ok(Self { stage: Stage::new(app, &format!("/councils/{}", council.id), names, Setting::Council), council })
-    }
-
-    /// The body, the buttons and the drawer.
-    pub fn parts(&self) -> Result<[String; 3]> {
-        let body = self.body();
-        Ok([render(&body)?, render(&Buttons { body: &body })?, render(&self.side())?])
-    }
-
-    pub fn cards(&self, which: impl Fn(&Turn) -> bool) -> Result<Vec<String>> {
-        let body = self.body();
-        self.council.sittings.iter().filter(|it| which(&it.turn)).map(|it| render(&body.card(it))).collect()
-    }
-
-    pub fn announcement(&self) -> Option<String> {
-        (self.council.state != State::Running).then(|| Standing::of(&self.council).headline())
+        Ok(Self {
+            stage: Stage::new(app, reader, &format!("/councils/{}", council.id), names, Setting::Council),
+            council,
+        })
     }
 
     fn body(&self) -> Body<'_> {
@@ -70,6 +58,26 @@ impl CouncilScene {
             timeline: Timeline::of(names, &purposes),
             seats: Seats { names, seats, turns },
         }
+    }
+}
+
+impl LiveScene for CouncilScene {
+    fn turns(&self) -> Vec<&Turn> {
+        self.council.sittings.iter().map(|sitting| &sitting.turn).collect()
+    }
+
+    fn parts(&self) -> Result<[String; 3]> {
+        let body = self.body();
+        Ok([render(&body)?, render(&Buttons { body: &body })?, render(&self.side())?])
+    }
+
+    fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>> {
+        let body = self.body();
+        self.council.sittings.iter().filter(|it| which(&it.turn)).map(|it| render(&body.card(it))).collect()
+    }
+
+    fn announcement(&self) -> Option<String> {
+        (self.council.state != State::Running).then(|| Standing::of(&self.council).headline())
     }
 }
 
@@ -137,14 +145,18 @@ impl<'a> Body<'a> {
                 let others = self.council.given(&sitting.brief).skip(1).enumerate();
                 let legend: Vec<_> = others.map(|(at, other)| format!("{} is {}", label(at), other.agent())).collect();
                 card.text = Some(position.latest());
-                card.aside = position.review.as_ref().map(|it| (format!("Advisor {}.", legend.join(", ")), it.reasons));
+                card.aside = Some((format!("Advisor {}.", legend.join(", ")), sitting.text()));
                 card.tags.push(match position.changed() {
                     Some(true) => ("changed".into(), "warn"),
                     Some(false) => ("held".into(), ""),
                     None => ("not restated".into(), ""),
                 });
             }
-            (council::Stage::Position | council::Stage::Review, _) => card.stop_label = "Drop",
+            (council::Stage::Review, None) if card.fault.is_some() => {
+                card.text = self.standing.position(agent).map(|position| position.first);
+                card.tags.push(("first position".into(), ""));
+            }
+            (council::Stage::Position | council::Stage::Review, _) => card.stop_label = Some("Drop"),
             (council::Stage::FollowUp(_), _) => {}
         }
         card
@@ -156,6 +168,19 @@ impl<'a> Body<'a> {
 
     fn reviewed(&self) -> Vec<Card<'a>> {
         self.cards_of(&self.standing.reviews)
+    }
+
+    /// The first round's cards. Once there are reviews, those that gave no position stand apart, in either view.
+    fn first(&self, apart: bool) -> Vec<Card<'a>> {
+        let is_apart = |slot: &&Slot| (slot.part != Part::Done && !self.reviewed().is_empty()) == apart;
+        self.standing
+            .positions
+            .0
+            .iter()
+            .filter(is_apart)
+            .filter_map(|slot| slot.sitting)
+            .map(|it| self.card(it))
+            .collect()
     }
 
     fn superseded(&self) -> Vec<Card<'a>> {
@@ -192,7 +217,11 @@ impl<'a> Body<'a> {
         let line = text.lines().next().unwrap_or_default();
         let is_whole = |lead: &&str| ["**", "`"].iter().all(|mark| lead.matches(mark).count().is_multiple_of(2));
         let stops = [". ", ".** "].into_iter().flat_map(|stop| line.match_indices(stop));
-        let sentences = stops.map(|(at, stop)| &line[..at + stop.len()]).chain([line]);
+        let ends_sentence = |(at, stop): &(usize, &str)| {
+            !line[at + stop.len()..].starts_with(char::is_lowercase)
+                && !["vs", "e.g", "i.e"].iter().any(|it| line[..*at].ends_with(it))
+        };
+        let sentences = stops.filter(ends_sentence).map(|(at, stop)| &line[..at + stop.len()]).chain([line]);
         let is_prose = line.trim_start_matches("**").starts_with(char::is_alphabetic);
         let lead = sentences
             .filter(is_whole)

@@ -2,7 +2,7 @@
 
 use super::{Card, Setting, Stage, markdown};
 use crate::{
-    http::App,
+    http::{App, access::Reader},
     model::{
         Result,
         room::{Author, Body, Message, Participant, Room, Tally},
@@ -21,10 +21,10 @@ pub struct Scene {
 }
 
 impl Scene {
-    pub fn read(app: &App, db: &Db, room: Room) -> Result<Self> {
+    pub fn read(app: &App, reader: &Reader, db: &Db, room: Room) -> Result<Self> {
         let participants = db.participants(&room.id)?;
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
-        let stage = Stage::new(app, &format!("/rooms/{}", room.id), names, Setting::Room);
+        let stage = Stage::new(app, reader, &format!("/rooms/{}", room.id), names, Setting::Room);
         Ok(Self { stage, participants, owed: db.owed(&room.id)?, tally: db.tally(&room.id)?, room })
     }
 }

@@ -49,7 +49,7 @@ impl JobScene {
         let job = db.job(id)?;
         let mut names: Vec<String> = job.turns().rev().map(|(_, turn)| turn.receipt.agent.clone()).collect();
         names.dedup();
-        let stage = Stage::new(app, &format!("/jobs/{}", job.id), names, super::Setting::Job);
+        let stage = Stage::new(app, &app.access.owner, &format!("/jobs/{}", job.id), names, super::Setting::Job);
         let neighbours = job.worktree.as_ref().map_or(Ok(Vec::new()), |worktree| db.jobs_in_worktree(&worktree.id))?;
         Ok(Self { stage, project: db.project_of(&job.id)?, steering: db.steering(&job.id)?, neighbours, job })
     }

@@ -3,9 +3,11 @@
 mod card;
 mod changes;
 mod council;
+mod decisions;
 mod feed;
 mod job;
 mod job_list;
+mod ledger;
 mod markdown;
 mod rail;
 mod room;
@@ -16,14 +18,30 @@ mod timeline;
 pub use card::{Card, Setting, Stage};
 pub use changes::JobChanges;
 pub use council::CouncilScene;
+pub use decisions::Decisions;
 pub use feed::{Exchange, Scene};
 pub use job::{JobControls, JobNotes, JobReceipt, JobScene, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
+pub use ledger::{Format, LedgerScene};
 pub use markdown::inline;
 pub use rail::{Rail, Subject};
 pub use room::{Chips, Roll};
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, turn::Turn};
+
+/// A council or a vote, whose page is sent again in three parts whenever it changes.
+pub trait LiveScene: Send + Sync {
+    fn turns(&self) -> Vec<&Turn>;
+
+    /// The body, the buttons and the drawer.
+    fn parts(&self) -> Result<[String; 3]>;
+
+    /// For a change in the text of live turns alone.
+    fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>>;
+
+    /// For a screen reader, when nobody is at work.
+    fn announcement(&self) -> Option<String>;
+}
 
 pub fn render(template: &impl askama::Template) -> Result<String> {
     template.render().map_err(Error::internal)
@@ -52,8 +70,16 @@ impl Avatar {
     }
 }
 
-/// In the server's time zone, which is its user's.
 pub fn time_of_day(ms: i64) -> String {
+    local_time(ms, "%-d %b %H:%M")
+}
+
+fn clock_time(ms: i64) -> String {
+    local_time(ms, "%H:%M:%S")
+}
+
+/// In the server's time zone, which is its user's.
+fn local_time(ms: i64, format: &str) -> String {
     let time = jiff::Timestamp::from_millisecond(ms).unwrap_or_default();
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%-d %b %H:%M").to_string()
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }

@@ -1,4 +1,4 @@
-//! The rail's list of rooms and councils, under their project and whoever started them.
+//! The rail's list of rooms, councils and votes, under their project and whoever started them.
 
 use crate::{
     model::Result,
@@ -16,6 +16,10 @@ pub enum Subject {
     Room(String),
     #[strum(to_string = "council.{0}")]
     Council(String),
+    #[strum(to_string = "deliberation.{0}")]
+    Deliberation(String),
+    #[strum(to_string = "decisions")]
+    Decisions,
     #[strum(to_string = "job.{0}")]
     Job(String),
     #[strum(to_string = "manifest.{0}")]
@@ -26,13 +30,27 @@ pub enum Subject {
     Other,
 }
 
+impl Subject {
+    /// Of one that can be shared.
+    pub fn path(&self) -> Option<String> {
+        match self {
+            Self::Room(id) => Some(format!("/rooms/{id}")),
+            Self::Council(id) => Some(format!("/councils/{id}")),
+            Self::Deliberation(id) => Some(format!("/deliberations/{id}")),
+            _ => None,
+        }
+    }
+}
+
 impl From<&str> for Subject {
     fn from(name: &str) -> Self {
         match name.split_once('.') {
             Some(("room", id)) => Self::Room(id.into()),
             Some(("council", id)) => Self::Council(id.into()),
+            Some(("deliberation", id)) => Self::Deliberation(id.into()),
             Some(("job", id)) => Self::Job(id.into()),
             Some(("manifest", id)) => Self::Manifest(id.into()),
+            _ if name == "decisions" => Self::Decisions,
             _ if name == "jobs" => Self::Jobs,
             _ => Self::Other,
         }
@@ -58,7 +76,7 @@ struct Group {
 
 impl Rail {
     fn is_open(&self, entry: &Listed) -> bool {
-        matches!(&self.subject, Subject::Room(open) | Subject::Council(open) if *open == entry.id)
+        matches!(&self.subject, Subject::Room(open) | Subject::Council(open) | Subject::Deliberation(open) if *open == entry.id)
     }
 
     fn is_about_jobs(&self) -> bool {

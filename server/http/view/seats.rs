@@ -1,4 +1,4 @@
-//! Who sits on a council, what each was served by, and what they spent.
+//! Who sits on a council or in a vote, what each was served by, and what they spent.
 
 use super::Avatar;
 use crate::model::{council::SeatCard, spend::Spend, turn::Turn};

@@ -1,5 +1,10 @@
 //! Who may use the loopback port. The server can start programs as the user, so it is locked like a shell.
 
+mod passphrase;
+mod views;
+
+pub use views::Reader;
+
 use super::{App, pages};
 use crate::model::{Error, ErrorKind, id};
 use axum::{
@@ -34,7 +39,9 @@ const HEADERS: [(HeaderName, &str); 5] = [
 
 pub struct Access {
     pub port: u16,
-    secret: String,
+    pub views: views::Views,
+    pub passphrase: passphrase::Passphrase,
+    pub owner: Reader,
     tickets: Mutex<Vec<Ticket>>,
 }
 
@@ -47,16 +54,17 @@ struct Ticket {
 
 impl Access {
     pub fn new(port: u16) -> Self {
-        Self { port, secret: id::random_hex::<32>(), tickets: Mutex::default() }
+        let (views, passphrase, tickets) = Default::default();
+        Self { port, views, passphrase, owner: Reader::new(&id::random_hex::<32>(), None), tickets }
     }
 
     pub fn origin(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
 
-    /// What every path in the atlas begins with.
+    /// What every path of the owner's begins with.
     pub fn base(&self) -> String {
-        format!("/s/{}", self.secret)
+        self.owner.base.clone()
     }
 
     /// A link to `path` that works once, and not for long.
@@ -106,24 +114,31 @@ fn refusal(method: &Method, headers: &HeaderMap) -> Option<&'static str> {
 /// Takes `/s/<secret>` off the path, or answers with the unlock page.
 pub async fn unlock(State(app): State<App>, mut request: Request, next: Next) -> Response {
     let target = request.uri().path_and_query().map_or("", |target| target.as_str());
-    let offered = target.strip_prefix("/s/").unwrap_or_default();
-    let (secret, rest) = offered.split_at(offered.find(['/', '?']).unwrap_or(offered.len()));
-    match format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse() {
-        Ok(uri) if same(secret, &app.access.secret) => {
-            *request.uri_mut() = uri;
-            next.run(request).await
-        }
-        _ => pages::locked(),
+    let secret = target.strip_prefix("/s/").map(|offered| offered.find(['/', '?']).unwrap_or(offered.len()));
+    let (base, rest) = target.split_at(secret.map_or(0, |length| length + "/s/".len()));
+    let path = format!("/{}", rest.strip_prefix('/').unwrap_or(rest));
+    let owner = Some(app.access.owner.clone()).filter(|owner| same(base, &owner.base));
+    let (Some(reader), Ok(uri)) = (owner.or_else(|| app.access.views.with_base(base)), path.parse()) else {
+        return pages::unlock::page(&app, if request.method().is_safe() { &path } else { "/" }, None).await;
+    };
+    *request.uri_mut() = uri;
+    request.extensions_mut().insert(reader);
+    next.run(request).await
+}
+
+/// Keeps a view link to its one page. It runs before any route.
+pub async fn confine(reader: Reader, request: Request, next: Next) -> Response {
+    match reader.may_request(request.method(), request.uri().path()) {
+        Ok(()) => next.run(request).await,
+        Err(error) => error.into_response(),
     }
 }
 
 pub async fn redeem(State(app): State<App>, Path(code): Path<String>) -> Response {
-    let mut tickets = app.access.valid_tickets();
-    match tickets.iter().position(|ticket| same(&code, &ticket.code)) {
-        Some(index) => {
-            Redirect::to(&format!("{}{}", app.access.base(), tickets.swap_remove(index).path)).into_response()
-        }
-        None => pages::locked(),
+    let ticket = app.access.valid_tickets().extract_if(.., |ticket| same(&code, &ticket.code)).next();
+    match ticket {
+        Some(ticket) => Redirect::to(&format!("{}{}", app.access.base(), ticket.path)).into_response(),
+        None => pages::unlock::page(&app, "/", None).await,
     }
 }
 

@@ -1,0 +1,176 @@
+//! Carries out each `deliberate` verb.
+
+use super::{AnyVerb, Deliberate, Order, Verb, Which, follow, verify::verify};
+use crate::{
+    cli::{
+        Output,
+        browser::Browser,
+        client::{Client, encode},
+        output, starter,
+    },
+    deliberations::{entry::Action, export},
+    host::{self, Home, files, git, platform::StopSignals},
+    http::wire::{VoteCommand, VoteView, WithEnv},
+    model::{Error, ErrorKind, Result, deliberation::Deliberation, text},
+};
+use serde_json::{Value, json};
+use std::{path::PathBuf, process::ExitCode};
+
+impl Deliberate {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        match self.verb {
+            None => self.proposing.run(self.folder.resolve()?, home, output).await,
+            Some(AnyVerb::Verify { file, head }) => verify(&file, head.as_deref(), output),
+            Some(AnyVerb::Served(verb)) => {
+                let cwd = self.folder.resolve()?;
+                Session { client: starter::server(home).await?, home, output, cwd }.act(verb).await
+            }
+        }
+    }
+}
+
+struct Session<'a> {
+    client: Client,
+    home: &'a Home,
+    output: &'a Output,
+    cwd: PathBuf,
+}
+
+impl Session<'_> {
+    async fn act(&self, verb: Verb) -> Result<ExitCode> {
+        match verb {
+            Verb::Status(which) => self.show(&self.get(&which).await?, "status", json!({}))?,
+            Verb::Replay(which) => self.replay(&self.get(&which).await?)?,
+            Verb::Recover(which) => {
+                let view = which.copied(self.client.post(&which.path("/recover"), &()).await?)?;
+                return self.unless_uncertain(&view, "recover");
+            }
+            Verb::Resume { order, retry_indeterminate: true, .. } => {
+                return self.resume(order, Action::RetryIndeterminate).await;
+            }
+            Verb::Resume { order, skip_indeterminate: true, .. } => {
+                return self.resume(order, Action::SkipIndeterminate).await;
+            }
+            Verb::Resume { order, .. } => return self.resume(order, Action::Resume).await,
+            Verb::Approve(order) => self.rule(order, Action::Approve).await?,
+            Verb::Deny(order) => self.rule(order, Action::Deny).await?,
+            Verb::Cancel(order) => self.rule(order, Action::Cancel).await?,
+            Verb::List { limit } => self.list(limit).await?,
+            Verb::Open { which, browser } => self.open(&which, browser).await?,
+            Verb::Export { which, format, out } => {
+                self.get(&which).await?;
+                let document: String = self.client.get(&which.path(&format!("/export?format={format}"))).await?;
+                self.output.deliver(&format.to_string(), &document, out.as_deref())?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn get(&self, which: &Which) -> Result<VoteView> {
+        which.copied(self.client.get(&which.path("")).await?)
+    }
+
+    async fn send(&self, order: &Order, action: Action) -> Result<(VoteView, bool)> {
+        let request = VoteCommand { action, command_id: order.command_id.clone() };
+        self.client.post(&order.which.path("/commands"), &WithEnv { env: host::own_env(), request }).await
+    }
+
+    async fn rule(&self, order: Order, action: Action) -> Result<()> {
+        self.get(&order.which).await?;
+        let (view, is_applied) = self.send(&order, action).await?;
+        let command = view.vote()?.ledger.machine.commands.into_iter().rfind(|command| command.action == action);
+        let more = json!({"applied": is_applied, "command_id": command.map(|command| command.command_id)});
+        self.show(&order.which.copied(view)?, &action.to_string(), more)
+    }
+
+    async fn resume(&self, order: Order, action: Action) -> Result<ExitCode> {
+        let (before, signals) = (self.get(&order.which).await?, StopSignals::listen().map_err(Error::internal)?);
+        let (view, is_applied) = match self.send(&order, action).await {
+            Err(error) if error.kind == ErrorKind::UncertainSpend => return self.unless_uncertain(&before, "resume"),
+            sent => sent?,
+        };
+        let since = is_applied.then_some(before.run.lines.len());
+        let view = follow::to_end(&self.client, signals, self.home, view, since).await?;
+        follow::show_outcome(&order.which.copied(view)?, "resume", self.output)
+    }
+
+    fn unless_uncertain(&self, view: &VoteView, verb: &str) -> Result<ExitCode> {
+        let Some(error) = view.vote()?.uncertain_spend() else {
+            return self.show(view, verb, json!({})).map(|()| ExitCode::SUCCESS);
+        };
+        let mut more = json!(error);
+        (more["status"], more["uncertain_spend"]) = ("blocked".into(), true.into());
+        self.output.note(&error.message);
+        self.show(view, verb, more).map(|()| ExitCode::FAILURE)
+    }
+
+    fn show(&self, view: &VoteView, verb: &str, more: Value) -> Result<()> {
+        let vote = view.vote()?;
+        let mut status = vote.status(verb, &view.url);
+        more.as_object().into_iter().flatten().for_each(|(key, value)| status[key] = value.clone());
+        self.output.show(&status, || format!("{}\n{}", vote.run.title, follow::summary(&vote)));
+        follow::next_steps(&vote, self.output);
+        Ok(())
+    }
+
+    fn replay(&self, view: &VoteView) -> Result<()> {
+        let vote = view.vote()?;
+        let mut replay = vote.status("replay", &view.url);
+        replay["records"] = json!(vote.ledger.entries);
+        let rows = vote.ledger.entries.iter().map(|entry| {
+            let (who, words) = vote.ledger.words(&entry.event);
+            vec![entry.seq.to_string(), entry.sha256[..8].to_owned(), who.to_owned(), words]
+        });
+        self.output
+            .show(&replay, || format!("{}\n{}", output::table(&rows.collect::<Vec<_>>()), follow::summary(&vote)));
+        Ok(())
+    }
+
+    async fn list(&self, limit: u32) -> Result<()> {
+        let path = format!("/deliberations?project={}&limit={limit}", git::project(&self.cwd).id);
+        let votes: Vec<Value> = self.client.get(&path).await?;
+        let row = |vote: &Value| {
+            let field = |key: &str| vote[key].as_str().unwrap_or("damaged");
+            let short = field("run_id").trim_start_matches(Deliberation::PREFIX).chars().take(8).collect();
+            let option = vote["projection"]["candidate_option"].as_str().unwrap_or_default();
+            vec![short, field("state").into(), option.into(), text::head(field("title"), 60)]
+        };
+        self.output.show(&json!({"mode": "deliberation-list", "deliberations": votes}), || match votes.is_empty() {
+            true => "This project has no votes.".into(),
+            false => output::table(&votes.iter().map(row).collect::<Vec<_>>()),
+        });
+        Ok(())
+    }
+
+    /// A browser that is launched gets the owner's page. What is printed, and so may be passed on, is a view link.
+    async fn open(&self, which: &Which, browser: Browser) -> Result<()> {
+        let (opener, VoteView { run, url: plain }) = (browser.opener()?, self.get(which).await?);
+        let url: String = self.client.post("/share", &format!("deliberation.{}", run.id)).await?;
+        let folder = Some(run.venue.cwd).filter(|folder| folder.is_dir()).unwrap_or(self.cwd.clone());
+        let page = Some(format!("/deliberations/{}", run.id));
+        let opened = opener.launches() && opener.show(&self.client, folder, page).await?.opened;
+        self.output.note("This link reads the ledger, and nothing else, until the server stops:");
+        let shown = json!({"mode": "deliberation-open", "status": "success", "run_id": run.id, "url": url, "plain_url": plain, "opened": opened});
+        self.output.show(&shown, || url.clone());
+        Ok(())
+    }
+}
+
+impl Which {
+    fn path(&self, verb: &str) -> String {
+        format!("/deliberations/{}{verb}", encode(&self.id))
+    }
+
+    /// Exports the vote to `--run-dir`, unless the server keeps it there already.
+    fn copied(&self, view: VoteView) -> Result<VoteView> {
+        if let Some(folder) = &self.run_dir {
+            let mut vote = view.vote()?;
+            let folder = files::writable_folder(&folder.join("deliberations").join(&vote.run.id), "run folder")?;
+            if Some(&folder) != vote.run.venue.run_dir.canonicalize().ok().as_ref() {
+                (vote.run.venue.run_dir, vote.run.venue.out) = (folder, None);
+                export::write(&vote, &view.url)?;
+            }
+        }
+        Ok(view)
+    }
+}

@@ -1,0 +1,170 @@
+//! From a request to a policy and its seats. Nothing is inferred, and every refusal that costs nothing happens here.
+
+use super::{
+    Vote,
+    ledger::Ledger,
+    policy::{self, Choice, Policy},
+    prompt,
+};
+use crate::{
+    host::{Home, git},
+    model::{
+        Env, Error, ErrorKind, Result, Tier,
+        deliberation::{Decision, Deliberation, Venue},
+        duration, id, now_ms,
+        room::Initiator,
+        terms::TextSeat,
+        text,
+    },
+    runtime::{self, Cast, Lineup, Panelist, Table},
+};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// As it was typed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Motion {
+    pub question: Option<String>,
+    pub background: Option<String>,
+    pub topic: Option<String>,
+    pub seats: Option<Vec<String>>,
+    pub options: Option<Vec<Choice>>,
+    pub quorum: Option<String>,
+    pub rounds: Option<usize>,
+    pub max_attempts: Option<usize>,
+    pub deadline: Option<String>,
+    pub seat_timeout: Option<String>,
+    pub require_human_approval: bool,
+    pub text_only_consent: Vec<String>,
+    pub full_authority_consent: Vec<String>,
+    pub venue: Venue,
+    /// Its run folder is made in `deliberations` there.
+    pub runs_dir: Option<PathBuf>,
+    pub host: Option<String>,
+    /// Sending the same one again gives the first vote, and starts no other.
+    pub request_key: Option<String>,
+}
+
+impl Motion {
+    /// The vote as it would begin, and its seats. It needs no server, and writes nothing.
+    pub fn prepare(&self, initiator: Initiator, env: &Env, home: &Home) -> Result<(Vote, Vec<Panelist>)> {
+        let Self {
+            question: Some(question),
+            seats: Some(seats),
+            options: Some(options),
+            quorum: Some(rule),
+            rounds: Some(rounds),
+            max_attempts: Some(max_attempts),
+            deadline: Some(deadline),
+            ..
+        } = self
+        else {
+            return Err(self.what_is_missing());
+        };
+        self.request_key.as_deref().map(policy::check_command_id).transpose()?;
+        policy::check_ids("seat", seats, 10)?;
+        let milliseconds = |typed: &String| duration::parse(typed).map(|limit| limit.as_millis() as i64);
+        let (hex, title, created_ms) = (id::random_hex::<16>(), text::title(question), now_ms());
+        let mut policy = Policy {
+            schema_version: policy::VERSION,
+            run_id: format!("{}{hex}", Deliberation::PREFIX),
+            decision_id: format!("decision-{hex}"),
+            question: question.clone(),
+            background: self.background.clone(),
+            topic: text::label(self.topic.as_deref(), Decision::TOPIC_LIMIT - 1).unwrap_or(title.clone()),
+            seats: Vec::new(),
+            options: options.clone(),
+            quorum_rule: rule.trim().to_owned(),
+            quorum: policy::quorum(rule.trim(), seats.len())?,
+            rounds: *rounds,
+            max_attempts: *max_attempts,
+            require_human_approval: self.require_human_approval,
+            deadline_unix_ms: created_ms + milliseconds(deadline)?,
+            seat_timeout_ms: self.seat_timeout.as_ref().map(milliseconds).transpose()?,
+            text_only_consent: self.text_only_consent.clone(),
+            full_authority_consent: self.full_authority_consent.clone(),
+        };
+        if let Some(stray) =
+            self.text_only_consent.iter().chain(&self.full_authority_consent).find(|it| !seats.contains(it))
+        {
+            return Err(Error::invalid(format!("Consent is given for `{stray}`, which has no seat.")));
+        }
+        let panelists = seat(seats, &policy, &self.venue, env, home)?;
+        policy.seats = panelists.iter().map(Panelist::card).collect();
+        policy.check()?;
+
+        let run_dir = self.runs_dir.clone().unwrap_or(home.runs()).join("deliberations").join(&policy.run_id);
+        let venue = Venue { run_dir, warnings: warnings(&policy), ..self.venue.clone() };
+        let (id, project) = (policy.run_id.clone(), git::project(&venue.cwd).id);
+        let run =
+            Deliberation { id, project, title, initiator, created_ms, venue, lines: Vec::new(), turns: Vec::new() };
+        Ok((Vote { run, ledger: Ledger::begin(policy, created_ms).map_err(Error::invalid)? }, panelists))
+    }
+
+    fn what_is_missing(&self) -> Error {
+        let fields = [
+            (self.question.is_none(), "--question", "\"Queue or outbox?\""),
+            (self.seats.is_none(), "--seats", "claude,codex,gemini"),
+            (self.options.is_none(), "--options", "queue,outbox"),
+            (self.quorum.is_none(), "--quorum", "2/3"),
+            (self.rounds.is_none(), "--rounds", "2"),
+            (self.max_attempts.is_none(), "--max-attempts", "6"),
+            (self.deadline.is_none(), "--deadline", "30m"),
+        ];
+        let missing = || fields.iter().filter(|(is_missing, ..)| *is_missing);
+        let names: Vec<&str> = missing().map(|(_, flag, _)| *flag).collect();
+        let example: Vec<String> = missing().map(|(_, flag, value)| format!("{flag} {value}")).collect();
+        let verb = if names.len() == 1 { "is" } else { "are" };
+        Error::invalid(format!("{} {verb} missing, and a vote infers nothing.", names.join(", ")))
+            .hint(format!("For example: {}", example.join(" ")))
+    }
+}
+
+fn warnings(policy: &Policy) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for seat in &policy.seats {
+        let agent = &seat.agent;
+        if seat.tier == Tier::ReadOnly && policy.full_authority_consent.contains(agent) {
+            warnings.push(format!("`{agent}` can be held to read-only, so it is, and needs no consent."));
+        }
+        if !seat.text_only && policy.text_only_consent.contains(agent) {
+            warnings.push(format!("`{agent}` has tools, so it needs no text-only consent."));
+        }
+    }
+    let (seats, attempts) = (policy.seats.len(), policy.max_attempts);
+    if attempts < seats * policy.rounds {
+        let rounds = text::count(policy.rounds, "round");
+        warnings.push(format!(
+            "A budget of {attempts} is short of {rounds} of {seats} seats, so some seats may not be asked."
+        ));
+    }
+    warnings
+}
+
+pub(super) fn lineup(venue: &Venue, env: &Env, home: &Home) -> Result<Lineup> {
+    runtime::roster(&venue.into(), &venue.cwd, env, home)
+}
+
+pub(super) fn seat(names: &[String], policy: &Policy, venue: &Venue, env: &Env, home: &Home) -> Result<Vec<Panelist>> {
+    let lineup = lineup(venue, env, home)?;
+    let table = Table { cwd: &venue.cwd, env, home, setting: prompt::SETTING, text_seat: TextSeat::Allowed };
+    let seat = |name: &String| {
+        let cast = Cast::find(&lineup, name, env)?;
+        if cast.backend.is_text_only() && !policy.text_only_consent.contains(name) {
+            let message = format!("`{name}` is text-only: it has no tools and cannot see your files.");
+            return Err(Error::new(ErrorKind::TextSeatNoTools, message)
+                .hint(format!("To seat it all the same, consent to that: --text-only-consent {name}")));
+        }
+        if policy.full_authority_consent.contains(name) {
+            return table.contained(&cast);
+        }
+        table.read_only(&cast).map_err(|error| match error.kind {
+            ErrorKind::PermissionUnsupported => error.hint(format!(
+                "To run it unconfined in a throwaway worktree, consent to that: --full-authority-consent {name}"
+            )),
+            _ => error,
+        })
+    };
+    names.iter().map(|name| seat(name).map_err(|error| error.about(name))).collect()
+}

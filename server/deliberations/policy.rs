@@ -1,0 +1,145 @@
+//! The rules of one vote. They are the ledger's first entry, and nothing changes them.
+
+use crate::model::{Error, Result, council::SeatCard, id, text};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub const QUESTION_LIMIT: usize = 16_384;
+/// Of the ledger's format and of the rules that it is read by.
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub schema_version: u32,
+    pub run_id: String,
+    pub decision_id: String,
+    pub question: String,
+    pub background: Option<String>,
+    /// What the decision is filed under.
+    pub topic: String,
+    pub seats: Vec<SeatCard>,
+    pub options: Vec<Choice>,
+    pub quorum_rule: String,
+    /// How many seats that rule comes to.
+    pub quorum: usize,
+    pub rounds: usize,
+    pub max_attempts: usize,
+    pub require_human_approval: bool,
+    pub deadline_unix_ms: i64,
+    pub seat_timeout_ms: Option<i64>,
+    pub text_only_consent: Vec<String>,
+    pub full_authority_consent: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub id: String,
+    pub description: Option<String>,
+}
+
+impl Policy {
+    pub fn digest(&self) -> String {
+        id::sha256_json(json!(self))
+    }
+
+    pub fn seat_ids(&self) -> Vec<String> {
+        self.seats.iter().map(|seat| seat.agent.clone()).collect()
+    }
+
+    pub fn option_ids(&self) -> Vec<String> {
+        self.options.iter().map(|option| option.id.clone()).collect()
+    }
+
+    pub fn option(&self, id: &str) -> Option<&Choice> {
+        self.options.iter().find(|option| option.id == id)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let refuse = |message: String| Err(Error::invalid(message));
+        if self.schema_version != VERSION {
+            return refuse(format!("It is in format {}, and this Convene reads {VERSION}.", self.schema_version));
+        }
+        text::check_text("question", &self.question, usize::MAX)?;
+        if self.question.chars().count() > QUESTION_LIMIT {
+            return refuse(format!("A question can be at most {QUESTION_LIMIT} characters."));
+        }
+        self.background.iter().try_for_each(|background| text::check_text("background", background, 128 << 10))?;
+        check_ids("seat", &self.seat_ids(), 10)?;
+        check_ids("option", &self.option_ids(), 100)?;
+        if self.quorum != quorum(&self.quorum_rule, self.seats.len())? {
+            return refuse(format!("The quorum `{}` is not {} seats.", self.quorum_rule, self.quorum));
+        }
+        if !(1..=10).contains(&self.rounds) {
+            return refuse("--rounds must be from 1 to 10.".into());
+        }
+        if !(1..=1000).contains(&self.max_attempts) {
+            return refuse("--max-attempts must be from 1 to 1000.".into());
+        }
+        Ok(())
+    }
+
+    /// How long a seat gets when `round` starts at `now_ms`. It ends short of the deadline, so that the round is counted.
+    pub fn seat_time_ms(&self, round: usize, now_ms: i64) -> i64 {
+        let left = (self.deadline_unix_ms - now_ms) * 9 / 10;
+        let shares = self.rounds + 1 - round + usize::from(self.require_human_approval);
+        self.seat_timeout_ms.map_or(left / shares as i64, |limit| limit.min(left)).max(1)
+    }
+}
+
+pub fn check_ids(noun: &str, ids: &[String], most: usize) -> Result<()> {
+    if let Some(odd) = ids.iter().find(|id| !is_id(id)) {
+        let error = Error::invalid(format!(
+            "`{}` cannot be the id of any {noun}: use up to 128 letters, digits and . _ : -, with a letter or digit first.",
+            text::head(odd, 140)
+        ));
+        return Err(text::slug(odd, 40).into_iter().fold(error, |error, slug| error.hint(format!("Try `{slug}`."))));
+    }
+    match text::repeated(ids) {
+        Some(twice) => Err(Error::invalid(format!("The {noun} `{twice}` is named twice."))),
+        None if (2..=most).contains(&ids.len()) => Ok(()),
+        None => Err(Error::invalid(format!("A vote has 2 to {most} {noun}s, and this one would have {}.", ids.len()))),
+    }
+}
+
+pub fn check_command_id(id: &str) -> Result<()> {
+    let message =
+        format!("`{}` cannot be a command id: use up to 128 letters, digits and . _ : -", text::head(id, 140));
+    if is_id(id) { Ok(()) } else { Err(Error::invalid(message)) }
+}
+
+pub fn is_id(id: &str) -> bool {
+    id.len() <= 128
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "._:-".contains(c))
+}
+
+/// A count, `all`, or `p/q` of the seats, rounded up.
+pub fn quorum(rule: &str, seats: usize) -> Result<usize> {
+    let positive = |number: &str| number.trim().parse::<u32>().ok().filter(|number| *number > 0).map(|it| it as usize);
+    let needed = match rule.split_once('/') {
+        _ if rule.eq_ignore_ascii_case("all") => Some(seats),
+        Some((p, q)) => positive(p).zip(positive(q)).map(|(p, q)| (p * seats).div_ceil(q)),
+        None => positive(rule),
+    };
+    match needed {
+        Some(needed) if needed <= seats => Ok(needed),
+        Some(needed) => {
+            Err(Error::invalid(format!("The quorum `{rule}` needs {needed} seats, and there are {seats}.")))
+        }
+        None => Err(Error::invalid(format!("The quorum `{rule}` is not a count above zero, a fraction or `all`."))
+            .hint("For example: 3, 2/3 or all.")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quorum_rounds_up_and_fits_the_seats() {
+        assert_eq!(["3", "all", "2/3", "1/2", "1/100"].map(|rule| quorum(rule, 5).unwrap()), [3, 5, 4, 3, 1]);
+        for rule in ["0", "6", "3/2", "1/0", "-1", "0.5", "most", "", "1/2/3"] {
+            assert!(quorum(rule, 5).is_err(), "{rule}");
+        }
+    }
+}

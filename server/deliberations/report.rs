@@ -1,0 +1,267 @@
+//! A vote as JSON and in words. The names are Summon's where it has one, and a public contract.
+
+use super::{
+    Vote,
+    entry::{Action, Event, Reason, State, Status, Tally},
+    ledger::Ledger,
+    machine::Machine,
+    policy::Policy,
+};
+use crate::model::{Error, ErrorKind, id, report::Report, spend::Spend, text};
+use serde_json::{Value, json};
+
+impl Vote {
+    /// What `deliberate` and `deliberate resume` print.
+    pub fn outcome(&self, verb: &str, url: &str) -> Value {
+        let (machine, turns) = (&self.ledger.machine, &self.run.turns);
+        let endings = || turns.iter().filter_map(|turn| turn.ending.as_ref());
+        let declared =
+            turns.iter().filter_map(|turn| Some(Report::parse(turn.progress.answer())?.get("left_behind")?.to_owned()));
+        let mut outcome = json!({
+            "envelope": 1,
+            "mode": format!("deliberation-{verb}"),
+            "status": if self.is_success() { "success" } else { "error" },
+            "state": machine.state,
+            "termination_reason": machine.reason.filter(|_| machine.state.is_terminal()),
+            "decision_option": machine.decision(),
+            "candidate_option": machine.candidate(),
+            "turns_started": machine.spent(),
+            "rounds_completed": machine.tallies.len(),
+            "uncertain_spend": machine.indeterminate() > 0,
+            "cleanup": {
+                "verified": endings().count() == turns.len() && endings().all(|ending| ending.at_ms.is_some()),
+                "retained_resources": endings().flat_map(|ending| &ending.kept_processes).collect::<Vec<_>>(),
+            },
+            "left_behind": declared.filter(|what| text::squash(what) != "none").collect::<Vec<_>>(),
+            "error_kind": match machine.reason {
+                _ if self.is_success() => None,
+                _ if machine.state.is_terminal() => machine.reason.map(|reason| reason.to_string()),
+                _ if machine.held().next().is_some() => Some(ErrorKind::UncertainSpend.to_string()),
+                _ => machine.is_stalled().then(|| ErrorKind::Interrupted.to_string()),
+            },
+            "cancel": format!("convene deliberate cancel {}", self.run.id),
+        });
+        self.describe(&mut outcome, url);
+        outcome
+    }
+
+    /// What the other verbs print.
+    pub fn status(&self, verb: &str, url: &str) -> Value {
+        let machine = &self.ledger.machine;
+        let mut status = json!({
+            "mode": format!("deliberation-{verb}"),
+            "status": "success",
+            "state": machine.state,
+            "projection": machine.projection(),
+            // A ledger that is not is refused before it gets here.
+            "consistent": true,
+            "recovery_required": machine.is_stalled(),
+        });
+        self.describe(&mut status, url);
+        status
+    }
+
+    fn describe(&self, object: &mut Value, url: &str) {
+        let (machine, venue) = (&self.ledger.machine, &self.run.venue);
+        let shared = json!({
+            "headline": machine.headline(),
+            "run_id": self.run.id,
+            "title": self.run.title,
+            "url": url,
+            "run_dir": venue.run_dir,
+            "tallies": machine.tallies,
+            "head": self.ledger.head(),
+            "entries": self.ledger.entries.len(),
+            "spend": Spend::of(&self.run.turns),
+            "warnings": venue.warnings,
+            "receipt": machine.policy.receipt(),
+        });
+        shared.as_object().into_iter().flatten().for_each(|(key, value)| object[key] = value.clone());
+    }
+
+    pub fn is_success(&self) -> bool {
+        matches!(self.ledger.machine.state, State::Decided | State::WaitingHuman)
+    }
+
+    /// The refusal of a plain resume, while an attempt that was cut off has not been ruled on.
+    pub fn uncertain_spend(&self) -> Option<Error> {
+        let machine = Some(&self.ledger.machine).filter(|machine| machine.is_stalled())?;
+        let seats: Vec<String> = machine.held().map(|attempt| format!("`{}`", attempt.binding.seat_id)).collect();
+        let message = format!(
+            "The server stopped during the attempt of {}, so its spend is uncertain. Nobody was called.",
+            seats.join(" and of ")
+        );
+        (!seats.is_empty()).then(|| {
+            Error::new(ErrorKind::UncertainSpend, message)
+                .hint("`resume --retry-indeterminate` asks again, within the attempt budget.")
+                .hint("`resume --skip-indeterminate` counts such a seat as absent.")
+        })
+    }
+}
+
+impl Policy {
+    pub fn receipt(&self) -> Value {
+        let identities = self.seats.iter().map(|seat| (seat.agent.clone(), json!(seat)));
+        json!({
+            "mode": "deliberation",
+            "run_id": self.run_id,
+            "decision_id": self.decision_id,
+            "question_sha256": id::sha256(&self.question),
+            "seat_ids": self.seat_ids(),
+            "option_ids": self.option_ids(),
+            "quorum_rule": self.quorum_rule.parse::<u32>().map_or(json!(self.quorum_rule), Value::from),
+            "quorum": self.quorum,
+            "max_attempts": self.max_attempts,
+            "rounds": self.rounds,
+            "require_human_approval": self.require_human_approval,
+            "deadline_unix_ms": self.deadline_unix_ms,
+            "text_only_consent": self.text_only_consent,
+            "full_authority_consent": self.full_authority_consent,
+            "roster_digest": id::sha256_json(json!(self.seats)),
+            "plan_identity_by_seat": Value::Object(identities.collect()),
+            "policy_sha256": self.digest(),
+        })
+    }
+}
+
+impl Machine {
+    pub fn projection(&self) -> Value {
+        let (started, indeterminate) = (self.spent(), self.indeterminate());
+        json!({
+            "state": self.state.to_string().to_lowercase(),
+            "termination_reason": self.reason.filter(|_| self.state.is_terminal()),
+            "candidate_option": self.candidate(),
+            "decision_option": self.decision(),
+            "physical_attempts": {
+                "started": started,
+                "finished": started - indeterminate - self.open().count(),
+                "indeterminate": indeterminate,
+            },
+            "uncertain_spend": indeterminate > 0,
+        })
+    }
+
+    /// One sentence, with the option in backticks.
+    pub fn headline(&self) -> String {
+        self.headline_for("the owner")
+    }
+
+    /// `owner` is what to call whoever approves.
+    pub fn headline_for(&self, owner: &str) -> String {
+        let reached = self.tallies.last().zip(self.candidate()).map_or(String::new(), |(tally, option)| {
+            format!("`{option}` reached the quorum, {} of {}", tally.votes[option], self.policy.seats.len())
+        });
+        match (self.state, self.reason) {
+            _ if self.is_stalled() => format!("Interrupted in round {}.", self.round()),
+            (State::Prepared | State::Running, _) => {
+                format!("Voting, in round {} of {}.", self.round(), self.policy.rounds)
+            }
+            (State::WaitingHuman, _) => format!("{reached}. It counts once it is approved by {owner}."),
+            (State::Decided, Some(Reason::HumanApproved)) => format!("Decided: {reached}, and {owner} approved it."),
+            (State::Decided, _) => format!("Decided: {reached}."),
+            (State::Rejected, _) => format!("No decision: {reached}, and {owner} denied it."),
+            (State::Unresolved, _) => format!("No decision after {}.", text::count(self.tallies.len(), "round")),
+            (State::Cancelled, _) => "No decision: the vote was cancelled.".into(),
+            (State::TimedOut, _) if self.candidate().is_some() => {
+                format!("No decision: {reached}, but the deadline passed.")
+            }
+            (State::TimedOut, _) => "No decision: the deadline passed.".into(),
+            (State::AttemptBudgetExhausted, _) => {
+                "No decision: the attempts that were left could not make a quorum.".into()
+            }
+            (State::Failed, Some(Reason::SnapshotDrift)) => "No decision: a seat's definition changed.".into(),
+            (State::Failed, _) => "No decision: a seat could not be launched.".into(),
+        }
+    }
+
+    /// `no quorum: outbox 2, queue 1`.
+    pub fn count(&self, tally: &Tally) -> String {
+        let mut votes: Vec<_> = tally.votes.iter().filter(|(_, votes)| **votes > 0).collect();
+        votes.sort_by_key(|(_, votes)| std::cmp::Reverse(**votes));
+        let result = match &tally.winner {
+            Some(winner) => format!("quorum met for `{winner}`"),
+            None if votes.iter().any(|(_, votes)| **votes >= self.policy.quorum) => {
+                "more than one option at the quorum".into()
+            }
+            None => "no quorum".into(),
+        };
+        let votes: Vec<String> = votes.iter().map(|(option, votes)| format!("{option} {votes}")).collect();
+        format!("{result}: {}", if votes.is_empty() { "no votes".into() } else { votes.join(", ") })
+    }
+}
+
+impl State {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Prepared => "Prepared",
+            Self::Running => "Voting",
+            Self::WaitingHuman => "Waiting for approval",
+            Self::Decided => "Decided",
+            Self::Unresolved => "Unresolved",
+            Self::Rejected => "Denied",
+            Self::Cancelled => "Cancelled",
+            Self::TimedOut => "Timed out",
+            Self::AttemptBudgetExhausted => "Out of attempts",
+            Self::Failed => "Failed",
+        }
+    }
+}
+
+impl Ledger {
+    /// Who or what an entry is about, and what it says.
+    pub fn words<'a>(&self, event: &'a Event) -> (&'a str, String) {
+        match event {
+            Event::RunPrepared { receipt_sha256, .. } => {
+                ("policy", format!("fixed, as {}", text::head(receipt_sha256, 8)))
+            }
+            Event::AttemptStarted { binding, .. } => {
+                (&binding.seat_id, format!("was asked, in attempt {}", binding.attempt_id))
+            }
+            Event::AttemptFinished { binding, finish } => {
+                let words = match finish.status {
+                    Status::Answered => "answered".into(),
+                    Status::Failed => {
+                        format!("is absent: {}", finish.error_kind.as_deref().unwrap_or("failed").replace('_', " "))
+                    }
+                    Status::Stopped => "was stopped".into(),
+                    Status::Indeterminate => "was cut off, so its spend is uncertain".into(),
+                    Status::NotLaunched => "was never launched".into(),
+                };
+                (&binding.seat_id, words)
+            }
+            Event::BallotAccepted { binding, ballot } => {
+                let option = ballot.option_id.as_ref().map(|option| format!(" `{option}`"));
+                (&binding.seat_id, format!("{}{}", ballot.verb(), option.unwrap_or_default()))
+            }
+            Event::BallotInert { binding, reason } => (&binding.seat_id, format!("cast no ballot: {reason}")),
+            Event::RoundTallied(tally) => ("tally", self.machine.count(tally)),
+            Event::HumanCommand(command) => {
+                let words = match command.action {
+                    Action::Approve => "approved",
+                    Action::Deny => "denied",
+                    Action::Cancel => "cancelled",
+                    Action::Resume => "resumed",
+                    Action::RetryIndeterminate => "resumed, asking again those who were cut off",
+                    Action::SkipIndeterminate => "resumed without those who were cut off",
+                };
+                (&command.actor, words.into())
+            }
+            Event::RunFaulted { detail, .. } => ("fault", detail.clone()),
+            Event::StateTransition { from, to, .. } => {
+                ("state", format!("{} → {}", from.words(), to.words()).to_lowercase())
+            }
+        }
+    }
+}
+
+impl Event {
+    /// Whether a reader who wants only ballots and state can do without it.
+    pub fn is_routine(&self) -> bool {
+        match self {
+            Self::AttemptFinished { finish, .. } => finish.status == Status::Answered,
+            Self::StateTransition { to, .. } => *to == State::Running,
+            Self::RunPrepared { .. } | Self::AttemptStarted { .. } => true,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What the form of a vote is filled with. It starts nothing: only the owner's confirmation makes it a policy.
+
+use super::Discussion;
+use crate::{
+    councils::{
+        standing::Standing,
+        synthesis::{self, Candidate},
+    },
+    deliberations::{Vote, policy::Choice},
+    model::{
+        Result,
+        council::Council,
+        deliberation::Venue,
+        room::{Message, Room},
+        text,
+        turn::TurnState,
+    },
+    store::Db,
+};
+
+#[derive(Default)]
+pub struct Draft {
+    pub question: String,
+    pub background: String,
+    pub topic: String,
+    pub options: Vec<Candidate>,
+    pub seats: Vec<String>,
+    pub venue: Venue,
+}
+
+impl Draft {
+    /// The chair's options, or else the opening of each position.
+    pub fn of_council(council: &Council) -> Self {
+        let (standing, charter) = (Standing::of(council), &council.charter);
+        let mut options = standing.verdict().map(|verdict| synthesis::options_in(verdict.text())).unwrap_or_default();
+        if options.is_empty() {
+            options = standing.all_positions().iter().filter_map(|position| opening(position.latest())).collect();
+        }
+        let venue = Venue {
+            cwd: charter.cwd.clone(),
+            agents_dir: charter.agents_dir.clone(),
+            strict_agents_dir: charter.strict_agents_dir,
+            council: Some(council.id.clone()),
+            ..Venue::default()
+        };
+        let synthesis = standing.verdict().map(|verdict| format!("A council's synthesis:\n\n{}", verdict.text()));
+        let background = council.course.notes.iter().cloned().chain(synthesis).collect::<Vec<_>>().join("\n\n");
+        Self {
+            question: charter.question.clone(),
+            background,
+            options: distinct(options),
+            seats: charter.members.clone(),
+            venue,
+            topic: String::new(),
+        }
+    }
+
+    /// The latest list of options in the room, or else the opening of each agent's latest answer.
+    pub fn of_room(db: &Db, room: &Room) -> Result<Self> {
+        let messages = db.posted_after(&room.id, 0)?;
+        let seats: Vec<String> = db.participants(&room.id)?.into_iter().map(|participant| participant.agent).collect();
+        let listed = messages.iter().rev().map(|message| listed_in(message.text())).find(|options| options.len() >= 2);
+        let latest = |agent: &String| {
+            let is_answer =
+                |it: &&Message| it.author() == agent && it.turn().is_some_and(|it| it.state() == TurnState::Success);
+            opening(messages.iter().rfind(is_answer)?.turn()?.progress.answer())
+        };
+        let options = distinct(listed.unwrap_or_else(|| seats.iter().filter_map(latest).collect()));
+        let Discussion { text: background, last_question: question, .. } = Discussion::of(messages);
+        let venue = Venue {
+            cwd: room.cwd.clone(),
+            agents_dir: room.agents_dir.clone(),
+            strict_agents_dir: room.strict_agents_dir,
+            room: Some(room.id.clone()),
+            ..Venue::default()
+        };
+        Ok(Self { question, background, options, seats, venue, topic: String::new() })
+    }
+
+    pub fn of_vote(vote: &Vote) -> Self {
+        let policy = &vote.ledger.machine.policy;
+        let candidate = |it: &Choice| Candidate { id: it.id.clone(), text: it.description.clone().unwrap_or_default() };
+        Self {
+            question: policy.question.clone(),
+            background: policy.background.clone().unwrap_or_default(),
+            topic: policy.topic.clone(),
+            options: policy.options.iter().map(candidate).collect(),
+            seats: policy.seat_ids(),
+            venue: Venue { out: None, ..vote.run.venue.clone() },
+        }
+    }
+}
+
+/// Under an Options heading, or on lines such as `Option A: …`.
+fn listed_in(message: &str) -> Vec<Candidate> {
+    let lines = message.lines().map(|line| line.trim_start_matches(['#', '*', '-', ' ']));
+    let is_option =
+        |line: &&str| line.split_once(':').is_some_and(|(name, _)| name.starts_with("Option ") && name.len() <= 12);
+    let labelled: Vec<Candidate> = lines.filter(is_option).map(Candidate::read).collect();
+    if labelled.is_empty() { synthesis::options_in(message) } else { labelled }
+}
+
+fn opening(answer: &str) -> Option<Candidate> {
+    let line = answer.lines().find(|line| !line.trim().is_empty() && !line.starts_with(['#', '`']))?.replace("**", "");
+    let text = text::label(line.split_inclusive(". ").next(), 200)?;
+    let words: Vec<&str> = text.split(' ').take(4).collect();
+    Some(Candidate { id: text::slug(&words.join(" "), 40).unwrap_or("option".into()), text })
+}
+
+fn distinct(options: Vec<Candidate>) -> Vec<Candidate> {
+    let mut kept: Vec<Candidate> = Vec::new();
+    for mut option in options {
+        if kept.iter().all(|other| other.text != option.text) {
+            if kept.iter().any(|other| other.id == option.id) {
+                option.id = format!("{}-{}", option.id, kept.len() + 1);
+            }
+            kept.push(option);
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_are_found_as_people_list_them() {
+        let ids = |options: Vec<Candidate>| options.into_iter().map(|option| option.id).collect::<Vec<_>>();
+        assert_eq!(ids(listed_in("Hm.\n**Option A:** a queue\n- Option B: an outbox")), ["option-a", "option-b"]);
+        assert_eq!(ids(listed_in("Options:\n1. Queue: simple\n2. Outbox: safe")), ["queue", "outbox"]);
+        let openings =
+            ["# Answer\n**Use it.** Because.", "Use it. Surely.", "한글.", "日本語。"].into_iter().filter_map(opening);
+        assert_eq!(ids(distinct(openings.collect())), ["use-it", "option", "option-3"]);
+    }
+}

@@ -1,0 +1,55 @@
+//! What has been decided in a project, and the form in which the owner writes a decision.
+
+use super::{Frame, PageQuery, Place, Subject, go_to};
+use crate::{
+    http::{
+        App,
+        extract::{Fields, Query},
+        view::{self, Decisions},
+    },
+    model::{Result, deliberation::Decision, id},
+    store::Db,
+};
+use askama::Template;
+use axum::{
+    extract::State,
+    response::{Html, Redirect},
+};
+use serde::Deserialize;
+
+#[derive(Template)]
+#[template(path = "pages/decisions.html")]
+struct DecisionsPage {
+    frame: Frame,
+    list: Decisions,
+    revised: Option<Decision>,
+    id: String,
+}
+
+#[derive(Deserialize)]
+pub struct Revising {
+    revise: Option<String>,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    place: Place,
+    Query(query): Query<PageQuery>,
+    Query(Revising { revise }): Query<Revising>,
+) -> Result<Html<String>> {
+    let store = app.store.clone();
+    let read = move |db: &Db| {
+        let list = Decisions::read(db, app.access.base(), &place.project.id)?;
+        let revised = db.decisions(&place.project.id)?.into_iter().find(|it| Some(&it.id) == revise.as_ref());
+        let id = format!("decision-{}", id::random_hex::<16>());
+        Ok(DecisionsPage { frame: Frame::read(&app, db, place, Subject::Decisions, &query)?, list, revised, id })
+    };
+    view::render(&store.read(read).await?).map(Html)
+}
+
+pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    let id = form.get("id").unwrap_or_else(|| format!("decision-{}", id::random_hex::<16>()));
+    let (project, everywhere) = (place.project.id.clone(), form.text("scope") == "all");
+    app.deliberations.decide(id, &form.text("topic"), form.text("text"), project, everywhere).await?;
+    Ok(go_to(&app, &place.path("/decisions")))
+}

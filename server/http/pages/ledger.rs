@@ -1,0 +1,76 @@
+//! A deliberation's page, its commands and its exports.
+
+use super::{Frame, PageQuery, Place, Subject, download, go_to};
+use crate::{
+    deliberations::entry::Action,
+    http::{
+        App,
+        access::Reader,
+        extract::{Fields, InVote, Query},
+        view::{self, Format, LedgerScene, LiveScene},
+    },
+    model::{Error, Result},
+    store::Db,
+};
+use askama::Template;
+use axum::{
+    extract::{Path, State},
+    response::{Html, Redirect, Response},
+};
+use serde::Deserialize;
+
+#[derive(Template)]
+#[template(path = "pages/ledger.html")]
+struct LedgerPage<'a> {
+    frame: Frame,
+    scene: &'a LedgerScene,
+    /// What it came from: the noun, the path and the title.
+    origin: Option<(&'static str, String, String)>,
+    /// The body, the buttons and the drawer.
+    parts: [String; 3],
+}
+
+#[derive(Deserialize)]
+pub struct Exporting {
+    #[serde(default)]
+    pub format: Format,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    reader: Reader,
+    Path(id): Path<String>,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
+    let store = app.store.clone();
+    let read = move |db: &Db| {
+        let scene = LedgerScene::read(&app, &reader, db, &id)?;
+        let (run, venue) = (&scene.vote.run, &scene.vote.run.venue);
+        let council = venue
+            .council
+            .as_ref()
+            .and_then(|id| Some(("council", format!("/councils/{id}"), db.council(id).ok()?.title)));
+        let room =
+            || venue.room.as_ref().and_then(|id| Some(("room", format!("/rooms/{id}"), db.room(None, id).ok()?.title)));
+        let origin = council.or_else(room).filter(|_| reader.is_owner());
+        let place = Place::near(db.project(&run.project)?, &venue.cwd);
+        Ok((Frame::read_as(&reader, db, place, Subject::Deliberation(run.id.clone()), &query)?, origin, scene))
+    };
+    let (frame, origin, scene) = store.read(read).await?;
+    view::off_thread(move || view::render(&LedgerPage { frame, origin, parts: scene.parts()?, scene: &scene }))
+        .await
+        .map(Html)
+}
+
+pub async fn export(InVote(vote): InVote, Query(Exporting { format }): Query<Exporting>) -> Result<Response> {
+    let name = format!("{}.{format}", vote.run.id);
+    Ok(download(&name, format.media_type(), view::off_thread(move || format.render(&vote)).await?))
+}
+
+pub async fn command(State(app): State<App>, InVote(vote): InVote, form: Fields) -> Result<Redirect> {
+    let action: Action = form.text("command").parse().map_err(|_| Error::invalid("That is no command of a vote."))?;
+    // A form that is sent twice gives one command.
+    let command_id = format!("atlas-{}-{action}", form.number("entries")?);
+    app.deliberations.command(&vote.run.id, action, Some(command_id), app.owner_in(&vote.run.project)).await?;
+    Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))
+}

@@ -1,0 +1,147 @@
+//! The form in which the owner fixes a vote's policy. Whatever it is filled with is a suggestion until it is sent.
+
+use super::{
+    Frame, PageQuery, Place, Subject,
+    choices::{Choice, Choices},
+    go_to,
+};
+use crate::{
+    deliberations::{Motion, Vote, policy},
+    flows::Draft,
+    http::{
+        App,
+        extract::{Fields, Query},
+        view,
+    },
+    model::{Error, Result, Tier, deliberation::Venue, id, text},
+    store::{Db, Kind, Listed},
+};
+use askama::Template;
+use axum::{
+    extract::State,
+    response::{Html, Redirect},
+};
+use serde::Deserialize;
+
+#[derive(Template)]
+#[template(path = "pages/motion.html")]
+struct MotionPage {
+    frame: Frame,
+    agents: Choices,
+    origin: Origin,
+    draft: Draft,
+    votes: Vec<Listed>,
+    request_key: String,
+}
+
+#[derive(Deserialize)]
+pub struct Origin {
+    room: Option<String>,
+    council: Option<String>,
+    /// A vote that is to be held anew.
+    again: Option<String>,
+}
+
+impl Origin {
+    fn draft(&self, db: &Db, place: &Place) -> Result<Draft> {
+        Ok(match (&self.again, &self.council, &self.room) {
+            (Some(vote), ..) => Draft::of_vote(&Vote::read(db.deliberation(vote)?)?),
+            (_, Some(council), _) => Draft::of_council(&db.council(council)?),
+            (.., Some(room)) => Draft::of_room(db, &db.room(Some(&place.project.id), room)?)?,
+            _ => Draft { venue: Venue { cwd: place.folder.clone(), ..Venue::default() }, ..Draft::default() },
+        })
+    }
+
+    fn fields(&self) -> Vec<(&str, &String)> {
+        let all = [("again", &self.again), ("council", &self.council), ("room", &self.room)];
+        all.into_iter().filter_map(|(name, id)| Some((name, id.as_ref()?))).collect()
+    }
+}
+
+impl MotionPage {
+    fn is_seated(&self, choice: &Choice) -> bool {
+        match self.draft.seats.is_empty() {
+            true => choice.is_cli && choice.can_only_read(),
+            false => self.draft.seats.contains(&choice.name),
+        }
+    }
+
+    fn turns(&self) -> usize {
+        2 * self.seats(true).iter().filter(|it| self.is_seated(it)).count().max(2)
+    }
+
+    fn seats(&self, is_listed_first: bool) -> Vec<&Choice> {
+        self.agents.offered(is_listed_first, |choice| self.is_seated(choice))
+    }
+
+    fn options(&self) -> String {
+        self.draft.options.iter().map(|option| format!("{}: {}", option.id, option.text)).collect::<Vec<_>>().join("\n")
+    }
+}
+
+pub async fn page(
+    State(app): State<App>,
+    place: Place,
+    Query(query): Query<PageQuery>,
+    Query(origin): Query<Origin>,
+) -> Result<Html<String>> {
+    let (shared, env) = (app.clone(), app.env_of(&place.project.id));
+    let read = move |db: &Db| {
+        let (draft, votes) =
+            (origin.draft(db, &place)?, db.listing(Some(&place.project.id), Some(Kind::Deliberation), u32::MAX)?);
+        let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
+        Ok(MotionPage { frame, agents: Choices::default(), origin, draft, votes, request_key: id::random_hex::<12>() })
+    };
+    let mut page = app.store.read(read).await?;
+    let render = view::off_thread(move || {
+        page.agents = Choices::at(&(&page.draft.venue).into(), &page.draft.venue.cwd, &env, &app.home)?;
+        view::render(&page)
+    });
+    render.await.map(Html)
+}
+
+pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    let (origin, caller) = (
+        Origin { room: form.get("room"), council: form.get("council"), again: form.get("again") },
+        app.owner_in(&place.project.id),
+    );
+    let venue: Venue = app.store.read(move |db| origin.draft(db, &place)).await?.venue;
+    let seats = form.all("agent");
+    let consents = |name: &str| form.all(name).into_iter().filter(|agent| seats.contains(agent)).collect();
+    let number = |name: &str| {
+        let parse =
+            |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
+        form.get(name).map(parse).transpose()
+    };
+    let motion = Motion {
+        question: Some(form.text("question")),
+        background: form.get("background"),
+        topic: form.get("topic"),
+        options: Some(form.text("options").lines().filter(|line| !line.trim().is_empty()).map(option).collect()),
+        quorum: form.get("quorum"),
+        rounds: number("rounds")?,
+        max_attempts: number("max_attempts")?,
+        deadline: form.get("deadline"),
+        seat_timeout: form.get("seat_timeout"),
+        require_human_approval: form.get("approval").is_some(),
+        text_only_consent: consents("text_only_consent"),
+        full_authority_consent: consents("full_authority_consent"),
+        seats: Some(seats),
+        venue,
+        runs_dir: None,
+        host: Some("browser".into()),
+        request_key: form.get("request_key"),
+    };
+    let (vote, _) = app.deliberations.open(motion, caller).await?;
+    Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))
+}
+
+/// `id: what it means`, an id alone, or words from which an id is made.
+fn option(line: &str) -> policy::Choice {
+    let line = line.trim().trim_start_matches("- ").trim_end_matches(':');
+    let (name, description) = line.split_once(": ").unwrap_or((line, ""));
+    match policy::is_id(name) {
+        true => policy::Choice { id: name.into(), description: text::label(Some(description), usize::MAX) },
+        false => policy::Choice { id: text::slug(name, 40).unwrap_or(name.into()), description: Some(line.into()) },
+    }
+}

@@ -1,0 +1,283 @@
+//! The parts of a deliberation's page, which are also those of its HTML export.
+
+use super::{
+    Avatar, Card, LiveScene, Setting, Stage, inline, markdown, render,
+    seats::{Seats, Spent},
+};
+use crate::{
+    deliberations::{
+        Vote,
+        entry::{Action, Command, Entry, Event, State},
+        export,
+        machine::{Machine, Outcome},
+        policy::Choice,
+    },
+    http::{App, access::Reader, assets},
+    model::{Result, duration, now_ms, spend::Spend, text, turn::Turn},
+    store::Db,
+};
+use askama::Template;
+use serde::{Deserialize, Serialize};
+
+pub struct LedgerScene {
+    pub stage: Stage,
+    pub vote: Vote,
+}
+
+impl LedgerScene {
+    pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
+        let vote = Vote::read(db.deliberation(id)?)?;
+        let (path, names) = (format!("/deliberations/{}", vote.run.id), vote.ledger.machine.policy.seat_ids());
+        Ok(Self { stage: Stage::new(app, reader, &path, names, Setting::Vote), vote })
+    }
+}
+
+impl LiveScene for LedgerScene {
+    fn turns(&self) -> Vec<&Turn> {
+        self.vote.run.turns.iter().collect()
+    }
+
+    fn parts(&self) -> Result<[String; 3]> {
+        let body = Body::new(&self.vote, Some(&self.stage));
+        Ok([render(&body)?, render(&Chain { vote: &self.vote })?, render(&Side::new(&body))?])
+    }
+
+    fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>> {
+        let body = Body::new(&self.vote, Some(&self.stage));
+        body.cards(|_, turn| which(turn)).iter().map(render).collect()
+    }
+
+    fn announcement(&self) -> Option<String> {
+        let machine = &self.vote.ledger.machine;
+        machine.open().next().is_none().then(|| machine.headline().replace('`', ""))
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, strum::Display, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Format {
+    /// The ledger itself, which `verify` checks
+    #[default]
+    Jsonl,
+    /// A page that needs no server
+    Html,
+    /// A decision record for the repository
+    Md,
+}
+
+impl Format {
+    pub fn render(self, vote: &Vote) -> Result<String> {
+        match self {
+            Self::Jsonl => Ok(vote.ledger.export()),
+            Self::Md => Ok(export::record(&vote.ledger)),
+            Self::Html => {
+                let body = Body::new(vote, None);
+                let styles = assets::styles(&[
+                    "tokens", "controls", "frame", "feed", "card", "prose", "pages", "council", "ledger",
+                ]);
+                render(&Standalone { styles, side: Side::new(&body), body: &body })
+            }
+        }
+    }
+
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Jsonl => "application/jsonl",
+            Self::Html => "text/html",
+            Self::Md => "text/markdown",
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "ledger/standalone.html")]
+struct Standalone<'a> {
+    styles: String,
+    body: &'a Body<'a>,
+    side: Side<'a>,
+}
+
+#[derive(Template)]
+#[template(path = "ledger/chain.html")]
+struct Chain<'a> {
+    vote: &'a Vote,
+}
+
+#[derive(Template)]
+#[template(path = "ledger/side.html")]
+struct Side<'a> {
+    machine: &'a Machine,
+    head: &'a str,
+    seats: Seats<'a>,
+    spent: Spent,
+    /// Programs that seats left running, and that Convene ended.
+    ended: usize,
+}
+
+impl<'a> Side<'a> {
+    fn new(body: &'a Body<'a>) -> Self {
+        let (machine, turns) = (body.machine, &body.vote.run.turns);
+        let seats = machine.policy.seats.iter().map(|seat| (seat, None)).collect();
+        let ended =
+            turns.iter().filter_map(|turn| turn.ending.as_ref()).map(|ending| ending.ended_processes.len()).sum();
+        Self {
+            machine,
+            head: body.vote.ledger.head(),
+            seats: Seats { names: &body.names, seats, turns: turns.iter().collect() },
+            spent: Spent(Spend::of(turns)),
+            ended,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "ledger/body.html")]
+struct Body<'a> {
+    /// `None` in an export, which has no forms and no clock.
+    stage: Option<&'a Stage>,
+    vote: &'a Vote,
+    machine: &'a Machine,
+    names: Vec<String>,
+}
+
+struct Row<'a> {
+    entry: &'a Entry,
+    who: &'a str,
+    avatar: Option<Avatar>,
+    words: String,
+    /// The option that the seat voted for in its ballot before, if that was another.
+    was: Option<&'a str>,
+    reasoning: Option<String>,
+}
+
+impl<'a> Body<'a> {
+    fn new(vote: &'a Vote, stage: Option<&'a Stage>) -> Self {
+        Self { stage, vote, machine: &vote.ledger.machine, names: vote.ledger.machine.policy.seat_ids() }
+    }
+
+    fn owner(&self) -> Option<&'a Stage> {
+        self.stage.filter(|stage| stage.is_owner)
+    }
+
+    /// The state in words, and its look.
+    fn state(&self) -> (&'static str, &'static str) {
+        match self.machine.state {
+            _ if self.machine.is_stalled() => ("Interrupted", "warn"),
+            State::WaitingHuman if self.owner().is_some() => ("Waiting for you", "warn"),
+            state @ State::WaitingHuman => (state.words(), "warn"),
+            state @ State::Decided => (state.words(), "good"),
+            state => (state.words(), if state.is_terminal() { "bad" } else { "" }),
+        }
+    }
+
+    fn headline(&self) -> String {
+        inline(&self.machine.headline_for(self.owner().map_or("the owner", |_| "you")))
+    }
+
+    /// The last in which anyone was asked.
+    fn round(&self) -> usize {
+        self.machine.attempts.last().map_or(1, |attempt| attempt.round)
+    }
+
+    /// The name of the last figure, and its value.
+    fn time(&self) -> (&'static str, String) {
+        let (deadline, last) = (self.machine.policy.deadline_unix_ms, self.vote.ledger.entries.last());
+        match last.filter(|_| self.machine.state.is_terminal()) {
+            Some(last) => ("Took", duration::display(last.at_ms - self.vote.run.created_ms)),
+            None if self.stage.is_some() => ("Deadline in", duration::display(deadline - now_ms())),
+            None => ("Deadline", super::time_of_day(deadline)),
+        }
+    }
+
+    /// Each option, most votes first, with those who voted for it in the last round.
+    fn tally(&self) -> Vec<(&'a Choice, Vec<&'a str>)> {
+        let voters = |option: &'a Choice| {
+            let ballots =
+                self.machine.ballots(self.round()).filter(|(_, it)| it.option_id.as_ref() == Some(&option.id));
+            (option, ballots.map(|(seat, _)| seat).collect::<Vec<_>>())
+        };
+        let mut tally: Vec<_> = self.machine.policy.options.iter().map(voters).collect();
+        tally.sort_by_key(|(_, voters)| std::cmp::Reverse(voters.len()));
+        tally
+    }
+
+    fn share(&self, seats: usize) -> usize {
+        100 * seats / self.names.len()
+    }
+
+    fn avatar(&self, seat: &str) -> Avatar {
+        Avatar::of(seat, &self.names)
+    }
+
+    /// How many turns a resume of this kind would launch at once.
+    fn turns_after(&self, action: Action) -> usize {
+        let (mut ledger, command) =
+            (self.vote.ledger.clone(), Command { action, command_id: String::new(), actor: String::new() });
+        let mut next = Some(Event::HumanCommand(command));
+        while next.take().is_some_and(|event| ledger.record(now_ms(), event).is_ok()) {
+            next = ledger.machine.next_attempt();
+        }
+        ledger.machine.attempts.len() - self.machine.attempts.len()
+    }
+
+    fn cards(&self, which: impl Fn(&Outcome, &Turn) -> bool) -> Vec<Card<'a>> {
+        let attempts = self.machine.attempts.iter().zip(&self.vote.run.turns).zip(1..);
+        let cards =
+            attempts.filter(|((it, turn), _)| which(&it.outcome, turn)).filter_map(|((attempt, turn), number)| {
+                let mut card = Card::new(self.stage?, number, turn);
+                card.tags.push((format!("round {}", attempt.round), ""));
+                Some(card)
+            });
+        cards.collect()
+    }
+
+    fn cards_that_are(&self, open: bool) -> Vec<Card<'a>> {
+        self.cards(|outcome, _| (*outcome == Outcome::Open) == open)
+    }
+
+    /// The entries by round, the last round first.
+    fn rounds(&self) -> Vec<(usize, Vec<Row<'a>>)> {
+        let mut rounds = vec![(1, Vec::new())];
+        for entry in &self.vote.ledger.entries {
+            if let Event::AttemptStarted { round, .. } = entry.event
+                && round > rounds.len()
+            {
+                rounds.insert(0, (round, Vec::new()));
+            }
+            let row = self.row(entry, rounds.len());
+            rounds[0].1.push(row);
+        }
+        rounds
+    }
+
+    fn row(&self, entry: &'a Entry, round: usize) -> Row<'a> {
+        let (who, words) = self.vote.ledger.words(&entry.event);
+        let ballot = if let Event::BallotAccepted { ballot, .. } = &entry.event { Some(ballot) } else { None };
+        let before = (1..round).rev().find_map(|round| self.machine.ballots(round).find(|(seat, _)| *seat == who));
+        let was = before.zip(ballot).filter(|((_, then), now)| then.option_id != now.option_id);
+        let is_seat = !matches!(
+            entry.event,
+            Event::RunPrepared { .. }
+                | Event::RoundTallied(_)
+                | Event::HumanCommand(_)
+                | Event::RunFaulted { .. }
+                | Event::StateTransition { .. }
+        );
+        let confidence = ballot.and_then(|ballot| ballot.confidence).map(|it| format!(", {it} confidence"));
+        Row {
+            entry,
+            who,
+            avatar: is_seat.then(|| self.avatar(who)),
+            words: inline(&(words + &confidence.unwrap_or_default())),
+            was: was.and_then(|((_, then), _)| then.option_id.as_deref()),
+            reasoning: ballot
+                .and_then(|ballot| ballot.reasoning.as_ref())
+                .map(|reasoning| markdown::render(reasoning, &[])),
+        }
+    }
+
+    fn summary(&self, round: usize) -> String {
+        inline(&self.machine.count(&self.machine.tally(round)))
+    }
+}

@@ -1,0 +1,42 @@
+//! Decisions, each a revision of its topic.
+
+use super::{Db, Tx};
+use crate::model::{Result, deliberation::Decision, room::EventKind};
+use rusqlite::params;
+
+impl Db<'_> {
+    /// Every revision that is for this project or for all, newest first.
+    pub fn decisions(&self, project: &str) -> Result<Vec<Decision>> {
+        self.all("SELECT * FROM decisions WHERE coalesce(project, ?1) = ?1 ORDER BY seq DESC", [project], |row| {
+            Ok(Decision {
+                id: row.get("id")?,
+                topic: row.get("topic")?,
+                text: row.get("text")?,
+                project: row.get("project")?,
+                author: row.get("author")?,
+                ratified: row.get("ratified")?,
+                deliberation: row.get("deliberation")?,
+                created_ms: row.get("created_ms")?,
+                current: row.get("current")?,
+            })
+        })
+    }
+}
+
+impl Tx<'_> {
+    /// A current one takes the place of those on its topic wherever their scopes meet.
+    pub fn add_decision(&self, decision: &Decision) -> Result<()> {
+        let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current } = decision;
+        let key = decision.topic_key();
+        if *current {
+            let sql = "UPDATE decisions SET current = 0 WHERE topic_key = ? AND coalesce(project = ?, 1)";
+            self.run(sql, params![key, project])?;
+        }
+        self.run(
+            "INSERT INTO decisions (id, topic_key, topic, text, project, author, ratified, deliberation, created_ms, current)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![id, key, topic, text, project, author, ratified, deliberation, created_ms, current],
+        )?;
+        self.record_about(EventKind::DecisionRecorded, id)
+    }
+}
