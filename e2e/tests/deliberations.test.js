@@ -83,13 +83,14 @@ test("seats vote sealed and in parallel, then read each other without names; the
 
 test("only a decision, or one that waits for approval, exits 0", async (t) => {
   const w = await voteWorld(t);
+  w.replies = { ash: { status: 400, error: { message: "No credit." } } };
+  assertFields((await w.vote()).json, { state: "DECIDED", absent: [{ seat_id: "ash", round: 1, error: /No credit/ }] });
   const split = { birch: ballot("queue"), cedar: ballot("log") };
   const redefine = () => {
     w.apiAgent("ash", {}, "Always vote queue.");
     return ballot("log");
   };
   for (const [replies, policy, code, state, turns_started, error_kind = null] of [
-    [{ ash: { status: 400 } }, {}, 0, "DECIDED", 3],
     [{ ash: hang }, { deadline: "4s" }, 0, "DECIDED", 3],
     [{ ash: hang }, { quorum: "all", "seat-timeout": "1s" }, 1, "UNRESOLVED", 3, "max_rounds"],
     [split, { quorum: 1 }, 1, "UNRESOLVED", 3, "max_rounds"],

@@ -79,7 +79,7 @@ test("room, council, vote, approval and decision on real CLIs; then the ledger a
   assert.equal(await guest.evaluate(() => localStorage.length), 0);
 
   await press(page, "Approve outbox");
-  await guest.getByText("the owner approved it").waitFor();
+  await guest.locator("#ruling").getByText("the owner approved it").waitFor();
   await guest.locator("#round-2-latest summary").first().click();
   await assertReadOnly(guest, owner);
   assert.ok(await guest.locator(".scroller").evaluate((it) => it.scrollWidth <= it.clientWidth));
@@ -137,7 +137,7 @@ test("a room's options go to a vote, which is cancelled, held anew, resumed and 
   w.replies = {};
   await press(page, "Ask again · 1 turn");
   await press(page, "Deny");
-  await page.getByText("you denied it").waitFor();
+  await page.locator("#ruling").getByText("you denied it").waitFor();
   assert.equal(w.turns().length, 5);
   await follow(page, "Decisions");
   await page.getByText("Nothing has been decided").waitFor();

@@ -4,7 +4,7 @@ use super::{
     Vote,
     entry::{Action, Event, Reason, State, Status, Tally},
     ledger::Ledger,
-    machine::Machine,
+    machine::{Attempt, Machine, Outcome},
     policy::Policy,
 };
 use crate::model::{Error, ErrorKind, id, report::Report, spend::Spend, text};
@@ -63,6 +63,7 @@ impl Vote {
 
     fn describe(&self, object: &mut Value, url: &str) {
         let (machine, venue) = (&self.ledger.machine, &self.run.venue);
+        let absence = |(attempt, error): (&Attempt, &Error)| json!({"seat_id": attempt.binding.seat_id, "round": attempt.round, "error_kind": error.kind, "error": error.message});
         let shared = json!({
             "headline": machine.headline(),
             "run_id": self.run.id,
@@ -70,6 +71,7 @@ impl Vote {
             "url": url,
             "run_dir": venue.run_dir,
             "tallies": machine.tallies,
+            "absent": self.absent().map(absence).collect::<Vec<_>>(),
             "head": self.ledger.head(),
             "entries": self.ledger.entries.len(),
             "spend": Spend::of(&self.run.turns),
@@ -77,6 +79,13 @@ impl Vote {
             "receipt": machine.policy.receipt(),
         });
         shared.as_object().into_iter().flatten().for_each(|(key, value)| object[key] = value.clone());
+    }
+
+    /// Each seat that failed, with the cause in full, which the ledger leaves out.
+    pub fn absent(&self) -> impl Iterator<Item = (&Attempt, &Error)> {
+        let attempts = self.ledger.machine.attempts.iter().zip(&self.run.turns);
+        let failed = attempts.filter_map(|(attempt, turn)| Some((attempt, turn.failure()?)));
+        failed.filter(|(attempt, error)| attempt.outcome == Outcome::Absent && error.kind != ErrorKind::Cancelled)
     }
 
     pub fn is_success(&self) -> bool {
@@ -156,7 +165,9 @@ impl Machine {
             (State::Prepared | State::Running, _) => {
                 format!("Voting, in round {} of {}.", self.round(), self.policy.rounds)
             }
-            (State::WaitingHuman, _) => format!("{reached}. It counts once it is approved by {owner}."),
+            (State::WaitingHuman, _) => {
+                format!("{reached}. It counts once {owner} {} it.", if owner == "you" { "approve" } else { "approves" })
+            }
             (State::Decided, Some(Reason::HumanApproved)) => format!("Decided: {reached}, and {owner} approved it."),
             (State::Decided, _) => format!("Decided: {reached}."),
             (State::Rejected, _) => format!("No decision: {reached}, and {owner} denied it."),

@@ -81,7 +81,10 @@ pub fn show_outcome(view: &VoteView, verb: &str, output: &Output) -> Result<Exit
 pub fn summary(vote: &Vote) -> String {
     let machine = &vote.ledger.machine;
     let rounds = machine.tallies.iter().map(|tally| format!("  Round {}, {}\n", tally.round, machine.count(tally)));
-    format!("{}: {}\n{}", machine.state, machine.headline(), rounds.collect::<String>())
+    let absent = vote
+        .absent()
+        .map(|(it, error)| format!("  {} was absent in round {}. {error}\n", it.binding.seat_id, it.round));
+    format!("{}: {}\n{}", machine.state, machine.headline(), rounds.chain(absent).collect::<String>())
 }
 
 pub fn next_steps(vote: &Vote, output: &Output) {
