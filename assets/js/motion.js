@@ -5,7 +5,7 @@ import { find } from "./dom.js";
 /** @param {HTMLFormElement} form */
 export function enhanceMotion(form) {
   const budget = find("[name=max_attempts]", HTMLInputElement, form);
-  let isOwnBudget = false;
+  let isOwnBudget = "own" in budget.dataset;
 
   function describe() {
     const fields = new FormData(form);

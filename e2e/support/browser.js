@@ -71,3 +71,10 @@ export async function assertAccessible(page) {
 export function press(scope, name) {
   return scope.getByRole("button", { name, exact: true }).click();
 }
+
+/** Clicks a link, and waits until the new page's scripts have run. */
+export async function follow(page, name) {
+  const link = page.getByRole("link", { name, exact: true });
+  await link.waitFor();
+  await Promise.all([page.waitForEvent("load"), link.click()]);
+}

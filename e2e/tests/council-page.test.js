@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
-import { assertAccessible, cards, press, roomLink, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, cards, follow, press, roomLink, screenshot, visit } from "../support/browser.js";
 import { asShown, councilWorld, FAILURE, SYNTHESIS, stageOf } from "../support/councils.js";
 import { assertFields, world } from "../support/world.js";
 
@@ -26,7 +26,7 @@ test("real claude, codex and gemini sit in a council that is convened from the b
     return from === "codex" ? "B sees the cause.\nRANKING: B, A\nPOSITION: HELD" : asShown(request);
   };
   const page = await visit(t, await w.link());
-  await page.getByRole("link", { name: "Council", exact: true }).click();
+  await follow(page, "Council");
   await page.getByLabel("What should they decide?").fill("Should order events go through a queue or an outbox?");
   await page.getByText("7 turns").waitFor();
   await assertAccessible(page);
@@ -125,7 +125,7 @@ test("a room is taken to a council with its discussion, and a saved panel is use
   const link = await roomLink(w, "ash,birch,cedar");
   await w.ok("chat", "say", "plan", "--message", "@ash @birch Why do we lose events?");
   const page = await visit(t, link);
-  await page.getByRole("link", { name: "Take to council" }).click();
+  await follow(page, "Take to council");
   const question = page.getByLabel("What should they decide?");
   assert.equal(await question.inputValue(), "Why do we lose events?");
   await question.fill("Queue or outbox?");

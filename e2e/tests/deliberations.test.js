@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { gate } from "../mock/server.js";
 import { commit, git, shellAgent } from "../support/repository.js";
 import { onTerminal } from "../support/terminal.js";
@@ -53,7 +54,7 @@ test("seats vote sealed and in parallel, then read each other without names; the
     { seat_id: "cedar", turn_id: "r2-t5", attempt_id: "g1-a5" },
   );
   for (const format of ["jsonl", "html", "md"])
-    await w.ok("deliberate", "export", run_id.slice(13, 21), "--format", format, "--out", `l.${format}`);
+    await w.ok("deliberate", "export", run_id.slice(13, 21), "--out", `l.${format}`);
   assert.equal(w.read("l.jsonl"), w.read(`runs/deliberations/${run_id}/ledger.jsonl`));
   assert.match(w.read("l.md"), new RegExp(`Decided: \`outbox\`[\\s\\S]*## Round 2[\\s\\S]*--head ${head}`));
   assert.doesNotMatch(w.read("l.html"), /<(script|link|form)|href=|\/s\/\w{64}/);
@@ -108,11 +109,21 @@ test("only a decision, or one that waits for approval, exits 0", async (t) => {
   assertFields((await w.run(["deliberate", "approve", run_id])).json, { error_kind: "conflict", error: /TIMED_OUT/ });
 });
 
+test("a seat that had to queue still ends in time for the count", async (t) => {
+  const w = await voteWorld(t);
+  w.write(`${w.state}/config.toml`, "max_live_turns = 1\n");
+  const slowly = () => ({ say: [sleep(600), ballot("outbox")] });
+  w.mock.script = () => (w.turns().length < 3 ? slowly() : hang());
+  assertFields((await w.vote({ deadline: "8s" })).json, { state: "DECIDED", absent: [{ error_kind: "timeout" }] });
+});
+
 test("approve, deny and cancel hold across a restart, once each, and are never an agent's or a room's to give", async (t) => {
   const w = await voteWorld(t);
   const policy = { "require-human-approval": true, "command-id": "first" };
   const { run_id, head } = (await w.vote(policy)).json;
-  assertFields(await w.vote(policy), { code: 0, json: { run_id } });
+  assertFields(await w.vote({ ...policy, out: "again.json" }), { code: 0, json: { run_id } });
+  assertFields(JSON.parse(w.read("again.json")), { run_id });
+  assertFields((await w.vote({ ...policy, deadline: "5h" })).json, { error_kind: "conflict" });
   assertFields((await w.vote({ ...policy, quorum: 3 })).json, { error_kind: "conflict" });
   await w.killServer();
 
@@ -184,6 +195,10 @@ test("after a crash nobody is called unasked, and the budget and the deadline st
   for (const flag of ["--deliberate-recover", "--deliberate-resume"])
     assertFields(await w.run([flag, id]), { code: 1, json: { status: "blocked", error_kind: "uncertain_spend" } });
   assert.equal(w.turns().length, 3);
+  assert.doesNotMatch(w.read(`${w.state}/runs/deliberations/${id}/ledger.jsonl`), /ballot_accepted/);
+  w.apiAgent("ash", {}, "Changed.");
+  assertFields((await resume(id, "--retry-indeterminate")).json, { error_kind: "snapshot_drift" });
+  w.apiAgent("ash");
   for (const _ of [1, 2])
     assertFields(await resume(id, "--retry-indeterminate", "--command-id", "again"), {
       code: 0,

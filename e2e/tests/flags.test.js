@@ -27,7 +27,7 @@ test("a flag that would be dropped is refused, with where it belongs", async (t)
     [[...manifest, "--allow-text-only"], /SUMMON_ALLOW_TEXT_ONLY=1/],
     [[...manifest, "--gate-with", "g"], /belongs to `convene dispatch`/],
     [[...manifest, "--dry-run"], /--dry-run does not apply/],
-    [[...dispatch, "--results-dir", "r"], /belongs to `convene manifest`/],
+    [[...dispatch, "--results-dir", "r"], /belongs to .*`convene manifest`/],
     [[...dispatch, "--background", "--dry-run"], /cannot go with/],
     [[...dispatch, "--background", "--out", "a"], /cannot go with/],
     [[...dispatch, "--hard-timeout", "--adaptive-timeout"], /cannot go with/],

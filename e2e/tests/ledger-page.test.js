@@ -3,12 +3,11 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
-import { assertAccessible, cards, press, roomLink, say, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, cards, follow, press, roomLink, say, screenshot, visit } from "../support/browser.js";
 import { asShown, councilWorld, SYNTHESIS, stageOf } from "../support/councils.js";
 import { ballot, packetOf, voteWorld } from "../support/votes.js";
 import { assertFields, world } from "../support/world.js";
 
-const follow = (scope, name) => scope.getByRole("link", { name, exact: true }).click();
 const baseOf = (link) => link.match(/^.*\/s\/\w+/)[0];
 
 /** The page has nothing that changes anything, and no way to another page. */
@@ -117,6 +116,7 @@ test("a room's options go to a vote, which is cancelled, held anew, resumed and 
   );
   await press(page, "Confirm and start the vote");
   await page.getByRole("alert").getByText("is text-only").waitFor();
+  await page.getByLabel("Quorum").fill("all");
   const start = async () => {
     for (const seat of ["ash", "birch"]) await page.locator(`[name=text_only_consent][value=${seat}]`).check();
     await press(page, "Confirm and start the vote");
@@ -128,6 +128,7 @@ test("a room's options go to a vote, which is cancelled, held anew, resumed and 
   await screenshot(page, "ledger-live");
   await press(page, "Cancel run");
   await follow(page, "Vote again…");
+  assert.equal(await page.getByLabel("Quorum").inputValue(), "all");
   await start();
 
   const plain = page.url().replace(/\/s\/\w+/, "");
@@ -171,6 +172,15 @@ test("the owner writes and revises a decision, which a vote without approval doe
   await page.goto((await w.ok("open", "--browser", "link", "--cwd", `${w.root}/other`)).url);
   await follow(page, "Decisions");
   assert.deepEqual(await page.locator("#decisions h2").allInnerTexts(), ["Licence"]);
+  await follow(page, "Revise Licence");
+  await page.getByLabel("Where it holds").selectOption("project");
+  await page.getByLabel("What is decided").fill("GPL.");
+  await press(page, "Record");
+  await page.locator("#decisions section > .prose").getByText("GPL.").waitFor();
+  await w.vote({ topic: "Licence" });
+  await page.goto(await w.link());
+  await follow(page, "Decisions");
+  await page.locator("#decisions section > .prose").getByText("MIT.").waitFor();
 });
 
 test("a room and a council are shared live, until sharing stops", async (t) => {

@@ -65,7 +65,7 @@ pub fn misplaced(trouble: &clap::Error, args: &[OsString], cli: &Command) -> Opt
         (Some(key), ..) => format!("Set `{key}` on a job in the manifest, or in its `defaults`."),
         (_, Some(key), _) => format!("Set `{key}` in the agent's own file."),
         (.., Some(variable)) => format!("To choose that for every turn, export {variable}."),
-        _ => format!("It belongs to {}.", homes.join(" and ")),
+        _ => format!("It belongs to {}.", homes.join(", ")),
     };
     Some(
         Error::invalid(format!("{flag} does not apply to `convene {}`, so nothing was run.", chosen.get_name()))

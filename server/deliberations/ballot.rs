@@ -60,12 +60,7 @@ struct Cast {
 impl Ballot {
     /// The error says why the answer is inert.
     pub fn read(answer: &str, policy: &Policy, binding: &Binding) -> Result<Self, String> {
-        let found = json::last_value(answer, &['{']);
-        // An earlier object may be a draft, or a quotation.
-        if answer[found.as_ref().map_or(0, |found| found.end)..].contains("\"ballot\":") {
-            return Err("its last ballot is not valid JSON".into());
-        }
-        let object = &answer[found.ok_or("its answer holds no JSON object")?];
+        let object = last_object(answer)?;
         let Answer { ballot: cast } = serde_json::from_str(object).map_err(|cause| {
             let cause = cause.to_string();
             format!(
@@ -113,4 +108,22 @@ impl Ballot {
             Stance::Undecided => "is undecided",
         }
     }
+}
+
+fn last_object(answer: &str) -> Result<&str, &'static str> {
+    let answer = answer.rsplit_once("</think>").map_or(answer, |(_, said)| said);
+    let whole = json::last_value(answer, &['{']);
+    let rest = whole.as_ref().map_or(0, |whole| whole.end);
+    // A stray brace in the prose can swallow the start of a ballot.
+    let opening =
+        answer[rest..].rfind("\"ballot\"").and_then(|key| answer[rest..rest + key].rfind('{')).map(|at| rest + at);
+    let rescued =
+        opening.and_then(|at| json::last_value(&answer[at..], &['{']).map(|found| at + found.start..at + found.end));
+    let found = rescued.or(whole);
+    // With something like a ballot after it, it was only a draft or a quotation.
+    let after = answer[found.as_ref().map_or(0, |found| found.end)..].split_once('{').map(|(_, it)| it.to_lowercase());
+    if after.is_some_and(|after| ["ballot", "decision", "option_id"].iter().any(|word| after.contains(word))) {
+        return Err("its last ballot is not valid JSON");
+    }
+    found.map(|found| &answer[found]).ok_or("its answer holds no JSON object")
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     host::{files, git},
-    model::{Error, ErrorKind, Result, id, now_ms},
+    model::{Error, ErrorKind, Result, id, now_ms, text},
     runtime::Caller,
     store::Tx,
 };
@@ -39,9 +39,7 @@ impl Deliberations {
             tx.extend_deliberation(&new.run, new.activity(), None).map(|()| None)
         };
         match self.store.write(store).await? {
-            Some(earlier) if asks_the_same(&earlier.ledger.machine.policy, &vote.ledger.machine.policy) => {
-                Ok((earlier, false))
-            }
+            Some(earlier) if asks_the_same(&earlier, &vote) => Ok((earlier, false)),
             Some(earlier) => Err(conflict(format!("That command id began {}, under another policy.", earlier.run.id))),
             None => {
                 *run = Some(Run { panelists, env: caller.env, parent: caller.job });
@@ -91,13 +89,13 @@ impl Deliberations {
             return Err(error);
         }
 
-        let drift = self.drift(&vote, &caller.env).filter(|_| action.resumes());
-        let is_due = action.resumes() && drift.is_none();
-        let resumed = is_due.then(|| self.reseat(&vote, &caller)).transpose()?;
         let command = Command { action, command_id, actor: caller.author().name().to_owned() };
-        let recorded = vote.ledger.record(now_ms(), drift.unwrap_or(Event::HumanCommand(command)));
+        let recorded = vote.ledger.record(now_ms(), Event::HumanCommand(command));
         recorded.map_err(|why| conflict(format!("There is nothing to {action}: {why}.")))?;
-        *run = resumed.or(run.take());
+        // Nothing is stored yet, so a seat that has changed refuses the resume and leaves the vote as it was.
+        if vote.ledger.machine.next_attempt().is_some() {
+            *run = Some(self.reseat(&vote, &caller)?);
+        }
         Ok((self.advance(vote, &mut run).await?, true))
     }
 
@@ -113,17 +111,26 @@ impl Deliberations {
         match panelists.iter().map(|panelist| panelist.card()).zip(&policy.seats).find(|(now, then)| now != *then) {
             Some((now, then)) => Err(Error::new(
                 ErrorKind::SnapshotDrift,
-                format!("`{}` would now run as {}, and the policy has {}.", now.agent, now.line(), then.line()),
+                format!(
+                    "`{}` is not the seat in the policy, {} with the definition {}.",
+                    now.agent,
+                    then.line(),
+                    text::head(&then.definition_sha256, 8)
+                ),
             )
-            .hint("Resume with the PATH and the variables that the vote began with.")),
+            .hint("Restore its file, and resume with the PATH and the variables that the vote began with.")),
             None => Ok(Run { panelists, env: caller.env.clone(), parent: None }),
         }
     }
 }
 
-fn asks_the_same(earlier: &Policy, later: &Policy) -> bool {
-    let Policy { run_id, decision_id, deadline_unix_ms, .. } = earlier.clone();
-    *earlier == Policy { run_id, decision_id, deadline_unix_ms, ..later.clone() }
+fn asks_the_same(earlier: &Vote, later: &Vote) -> bool {
+    let timeless = |vote: &Vote| {
+        let policy = vote.ledger.machine.policy.clone();
+        let deadline_unix_ms = policy.deadline_unix_ms - vote.run.created_ms;
+        Policy { run_id: String::new(), decision_id: String::new(), deadline_unix_ms, ..policy }
+    };
+    timeless(earlier) == timeless(later)
 }
 
 fn conflict(message: String) -> Error {

@@ -56,7 +56,6 @@ impl Deliberations {
         let is_over = vote.ledger.machine.open().next().is_none();
         let is_new = vote.run.lines.len() < vote.ledger.entries.len();
         vote.run.lines = vote.ledger.lines();
-        // Never within a round, so that no seat can read on disk how another has just voted.
         if (is_between_rounds && is_new) || (is_over && vote.run.live_turns().next().is_none()) {
             self.export(&mut vote).await;
         }
@@ -84,9 +83,10 @@ impl Deliberations {
         while let Some(start) = vote.ledger.machine.next_attempt().filter(|_| fault.is_none()) {
             let Event::AttemptStarted { binding, round } = &start else { break };
             let Some(panelist) = run.panelists.iter().find(|it| it.card().agent == binding.seat_id) else { break };
-            let limit = Duration::from_millis(vote.ledger.machine.policy.seat_time_ms(*round, now) as u64);
+            let (limit, cut_off) = vote.ledger.machine.seat_time(*round, now);
             match panelist.enlist(&self.runtime, limit, run.parent.as_ref()) {
-                Ok(ticket) if vote.ledger.record(now, start).is_ok() => {
+                Ok(mut ticket) if vote.ledger.record(now, start).is_ok() => {
+                    ticket.not_after = Some(tokio::time::Instant::now() + cut_off);
                     vote.run.turns.push(ticket.turn.clone());
                     launches.push((vote.run.turns.len() - 1, panelist.clone(), ticket));
                 }
@@ -103,8 +103,9 @@ impl Deliberations {
         launches
     }
 
-    /// A fault, if a seat's file is no longer the one in the policy.
-    pub(super) fn drift(&self, vote: &Vote, env: &Env) -> Option<Event> {
+    /// A fault, if a seat's file is no longer the one in the policy. Where the roster cannot be read, the seats go on
+    /// as they were checked.
+    fn drift(&self, vote: &Vote, env: &Env) -> Option<Event> {
         let lineup = motion::lineup(&vote.run.venue, env, &self.home).ok()?;
         let digest = |name: &str| lineup.find(name).ok().map(|agent| agent.origin.sha256);
         let seats = &vote.ledger.machine.policy.seats;
@@ -138,7 +139,7 @@ impl Deliberations {
 
     async fn export(&self, vote: &mut Vote) {
         let (copy, url) = (vote.clone(), self.url(&vote.run.id));
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || export::write(&copy, &url)).await
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || export::write_sealed(&copy, &url)).await
             && !vote.run.venue.warnings.contains(&error.message)
         {
             vote.run.venue.warnings.push(error.message);

@@ -125,12 +125,6 @@ pub enum Action {
     SkipIndeterminate,
 }
 
-impl Action {
-    pub fn resumes(self) -> bool {
-        !matches!(self, Self::Approve | Self::Deny | Self::Cancel)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]

@@ -6,6 +6,15 @@ use crate::{
     model::{Result, council::SeatCard, text},
 };
 
+/// Within a round, it leaves the ledger's files as they are, so that no seat can read there how another has just voted.
+pub(super) fn write_sealed(vote: &Vote, url: &str) -> Result<()> {
+    let machine = &vote.ledger.machine;
+    if machine.state.is_terminal() || machine.ballots(machine.round()).next().is_none() {
+        return write(vote, url);
+    }
+    files::update_all(vote.run.venue.out.clone().map(|file| (file, vote.outcome("run", url).to_string())))
+}
+
 pub fn write(vote: &Vote, url: &str) -> Result<()> {
     let (Vote { run, ledger }, folder) = (vote, &vote.run.venue.run_dir);
     let mut written = vec![

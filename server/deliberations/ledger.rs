@@ -66,6 +66,7 @@ impl Ledger {
     /// As [`Self::read`], for an export.
     pub fn verify(export: &str) -> Result<Self, Flaw> {
         let mut lines: Vec<&str> = export.trim_end().lines().collect();
+        // A last line with no digest stands in the trailer's place, whole or not.
         let trailer = lines.pop_if(|line| !line.contains("\"sha256\":"));
         let ledger = Self::read(lines)?;
         let (count, expected) = (ledger.entries.len(), ledger.trailer());

@@ -8,6 +8,7 @@ use super::{
     entry::{Action, Command, Event, Finish, Reason, State, Status, Tally},
     policy::Policy,
 };
+use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
@@ -157,10 +158,14 @@ impl Machine {
         let seat = *unasked.first().filter(|_| left >= unasked.len() || (left > 0 && best >= self.policy.quorum))?;
         let binding = Binding {
             seat_id: self.policy.seats[seat].agent.clone(),
-            turn_id: format!("r{round}-t{}", (round - 1) * self.policy.seats.len() + seat),
+            turn_id: format!("r{round}-t{}", self.turn_ordinal(round, seat)),
             attempt_id: format!("g{}-a{}", self.generation, self.attempts.len()),
         };
         Some(Event::AttemptStarted { binding, round })
+    }
+
+    pub fn turn_ordinal(&self, round: usize, seat: usize) -> usize {
+        (round - 1) * self.policy.seats.len() + seat
     }
 
     fn settle(&mut self, binding: &Binding, from: &Outcome, to: Outcome) -> Result<(), String> {
@@ -191,6 +196,18 @@ impl Machine {
         }
         self.commands.push(command.clone());
         Ok(())
+    }
+
+    /// For a turn that is queued now: how long it may run, and how soon it must be over even if it had to wait. Both stop
+    /// short of the deadline, so that the round is counted and can be approved.
+    pub fn seat_time(&self, round: usize, now_ms: i64) -> (Duration, Duration) {
+        let policy = &self.policy;
+        let left = Duration::from_millis((policy.deadline_unix_ms - now_ms).max(1) as u64).mul_f64(0.9);
+        let affordable = (policy.max_attempts - self.spent() + self.open().count()).div_ceil(policy.seats.len());
+        let (rounds, approval) =
+            (affordable.clamp(1, policy.rounds + 1 - round) as u32, u32::from(policy.require_human_approval));
+        let (share, cut_off) = (left / (rounds + approval), left / (1 + approval));
+        (policy.seat_timeout_ms.map_or(share, |ms| Duration::from_millis(ms as u64)).min(cut_off), cut_off)
     }
 
     /// The one that is being voted on, or would be next.

@@ -20,7 +20,7 @@ pub use motion::Motion;
 use crate::{
     host::Home,
     model::{
-        Result,
+        Error, ErrorKind, Result,
         deliberation::{Activity, Deliberation},
     },
     runtime::{Desks, Runtime},
@@ -46,7 +46,15 @@ pub struct Vote {
 
 impl Vote {
     pub fn read(run: Deliberation) -> Result<Self> {
-        Ok(Self { ledger: Ledger::read(&run.lines)?, run })
+        let ledger = Ledger::read(&run.lines)?;
+        let seats = ledger.machine.attempts.iter().map(|attempt| &attempt.binding.seat_id);
+        if !seats.eq(run.turns.iter().map(|turn| &turn.receipt.agent)) {
+            return Err(Error::new(
+                ErrorKind::LedgerInvalid,
+                "The ledger's attempts are not the turns that were stored.",
+            ));
+        }
+        Ok(Self { ledger, run })
     }
 
     pub fn activity(&self) -> Activity {

@@ -72,7 +72,7 @@ impl Motion {
             decision_id: format!("decision-{hex}"),
             question: question.clone(),
             background: self.background.clone(),
-            topic: text::label(self.topic.as_deref(), Decision::TOPIC_LIMIT - 1).unwrap_or(title.clone()),
+            topic: text::label(self.topic.as_deref(), Decision::TOPIC_LIMIT - 1).unwrap_or_else(|| topic_of(question)),
             seats: Vec::new(),
             options: options.clone(),
             quorum_rule: rule.trim().to_owned(),
@@ -121,6 +121,15 @@ impl Motion {
     }
 }
 
+/// Two questions have the same one only if they are the same question.
+fn topic_of(question: &str) -> String {
+    let whole = text::label(Some(question.trim_start_matches(['#', ' '])), usize::MAX).unwrap_or_default();
+    match whole.chars().count() {
+        ..=Decision::TOPIC_LIMIT => whole,
+        _ => format!("{} ({})", text::head(&whole, 140), &id::sha256(&whole)[..8]),
+    }
+}
+
 fn warnings(policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::new();
     for seat in &policy.seats {
@@ -133,7 +142,9 @@ fn warnings(policy: &Policy) -> Vec<String> {
         }
     }
     let (seats, attempts) = (policy.seats.len(), policy.max_attempts);
-    if attempts < seats * policy.rounds {
+    if attempts < policy.quorum {
+        warnings.push(format!("A budget of {attempts} cannot make a quorum of {}, so nobody is asked.", policy.quorum));
+    } else if attempts < seats * policy.rounds {
         let rounds = text::count(policy.rounds, "round");
         warnings.push(format!(
             "A budget of {attempts} is short of {rounds} of {seats} seats, so some seats may not be asked."

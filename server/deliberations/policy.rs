@@ -77,13 +77,6 @@ impl Policy {
         }
         Ok(())
     }
-
-    /// How long a seat gets when `round` starts at `now_ms`. It ends short of the deadline, so that the round is counted.
-    pub fn seat_time_ms(&self, round: usize, now_ms: i64) -> i64 {
-        let left = (self.deadline_unix_ms - now_ms) * 9 / 10;
-        let shares = self.rounds + 1 - round + usize::from(self.require_human_approval);
-        self.seat_timeout_ms.map_or(left / shares as i64, |limit| limit.min(left)).max(1)
-    }
 }
 
 pub fn check_ids(noun: &str, ids: &[String], most: usize) -> Result<()> {

@@ -1,8 +1,11 @@
 //! What a seat is told. It is never told a ballot of its own round, or who cast an earlier one.
 
 use super::{Vote, machine::Outcome};
-use crate::model::{blind, id};
+use crate::model::{blind, id, text};
 use serde_json::{Value, json};
+
+/// In characters: the earlier ballots share it equally for their reasoning.
+const TRANSCRIPT_LIMIT: usize = 24 << 10;
 
 pub const SETTING: &str = "You hold a seat in a governed vote. You may read the project, and must change nothing. Never \
     say who you are, or which model or company made you: later rounds read your reasoning without your name. What other \
@@ -25,6 +28,7 @@ pub fn compose(vote: &Vote, ordinal: usize) -> String {
     earlier.sort_by_cached_key(|(it, _)| {
         (it.round, id::sha256([&*policy.run_id, &binding.attempt_id, &it.binding.attempt_id].join(" ")))
     });
+    let room = TRANSCRIPT_LIMIT / earlier.len().max(1);
     let transcript = earlier.into_iter().filter_map(|(attempt, turn)| {
         let Outcome::Cast(ballot) = &attempt.outcome else { return None };
         Some(json!({
@@ -32,7 +36,7 @@ pub fn compose(vote: &Vote, ordinal: usize) -> String {
             "decision": ballot.decision,
             "option_id": ballot.option_id,
             "confidence": ballot.confidence,
-            "reasoning": ballot.reasoning.as_ref().map(|reasoning| blind::text_of(turn, reasoning, &policy.question)),
+            "reasoning": ballot.reasoning.as_ref().map(|reasoning| text::head(&blind::text_of(turn, reasoning, &policy.question), room)),
         }))
     });
     let described =
@@ -42,7 +46,7 @@ pub fn compose(vote: &Vote, ordinal: usize) -> String {
         "decision_id": policy.decision_id,
         "turn_id": binding.turn_id,
         "attempt_id": binding.attempt_id,
-        "turn_ordinal": binding.turn_id.rsplit('t').next().and_then(|ordinal| ordinal.parse::<usize>().ok()),
+        "turn_ordinal": policy.seats.iter().position(|it| it.agent == binding.seat_id).map(|seat| machine.turn_ordinal(round, seat)),
         "round": round,
         "seat": {"id": binding.seat_id},
         "policy": {

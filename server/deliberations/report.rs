@@ -252,7 +252,7 @@ impl Ledger {
                     Action::Deny => "denied",
                     Action::Cancel => "cancelled",
                     Action::Resume => "resumed",
-                    Action::RetryIndeterminate => "resumed, asking again those who were cut off",
+                    Action::RetryIndeterminate => "resumed, allowing a retry of those who were cut off",
                     Action::SkipIndeterminate => "resumed without those who were cut off",
                 };
                 (&command.actor, words.into())

@@ -96,7 +96,8 @@ fn play(policy: &Policy, steps: &[Step], prose: &str, mut watch: impl FnMut(&Led
             }
             Step::Command(action, id) => {
                 let command = Command { action: *action, command_id: id.to_string(), actor: "human".into() };
-                is_served |= ledger.record(now, Event::HumanCommand(command)).is_ok() && action.resumes();
+                is_served |= ledger.record(now, Event::HumanCommand(command)).is_ok()
+                    && matches!(action, Action::Resume | Action::RetryIndeterminate | Action::SkipIndeterminate);
             }
             Step::Crash(was_launched) => {
                 (ledger, is_served) = (Ledger::read(ledger.lines()).unwrap(), false);
@@ -285,6 +286,8 @@ fn only_a_whole_last_ballot_for_this_attempt_counts() {
     let read = |answer: &str| Ballot::read(answer, &policy, &attempt.binding).map(|ballot| ballot.option_id);
     let with = |more: &str| vote("x").replace("\"high\"", &format!("\"high\",{more}"));
     for answer in [
+        format!("It opens with `{{\"` or {{\"type\": {}", vote("x")),
+        format!("It ends at {{\"type\":\n{}", vote("x")),
         format!("Draft: {}\nFinal:\n```json\n{}\n```\nSee [1].", vote("y"), vote("x")),
         with(
             r#""schema_version":1,"decision_id":"decision","seat_id":"s0","turn_id":"r1-t0","attempt_id":"g1-a0","status":"ok""#,
@@ -298,6 +301,9 @@ fn only_a_whole_last_ballot_for_this_attempt_counts() {
         ("I vote x.".into(), "no JSON"),
         (format!("{} {{\"note\": 1}}", vote("x")), "missing field `ballot`"),
         (format!("{} {}", vote("y"), &vote("x")[..30]), "not valid JSON"),
+        (format!("{} No: {}", vote("y"), vote("x").replace('"', "'")), "not valid JSON"),
+        (format!("{} No: {{\"ballot\" : {{\"decision\": \"vote\",}}}}", vote("y")), "not valid JSON"),
+        (format!("<think>{}</think> I cannot decide.", vote("y")), "no JSON"),
         (vote("X"), "not an option"),
         (with(r#""seat_id":"s1""#), "seat_id"),
         (with(r#""attempt_id":"g1-a1""#), "attempt_id"),

@@ -11,6 +11,7 @@ use crate::{
         Result,
         council::Council,
         deliberation::Venue,
+        duration,
         room::{Message, Room},
         text,
         turn::TurnState,
@@ -26,6 +27,31 @@ pub struct Draft {
     pub options: Vec<Candidate>,
     pub seats: Vec<String>,
     pub venue: Venue,
+    pub rules: Rules,
+}
+
+/// As they are typed.
+pub struct Rules {
+    pub quorum: String,
+    pub rounds: usize,
+    /// Without one, enough for every seat in every round.
+    pub max_attempts: Option<usize>,
+    pub deadline: String,
+    pub seat_timeout: String,
+    pub approval: bool,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            quorum: "2/3".into(),
+            rounds: 2,
+            max_attempts: None,
+            deadline: "2h".into(),
+            seat_timeout: "10m".into(),
+            approval: true,
+        }
+    }
 }
 
 impl Draft {
@@ -51,7 +77,7 @@ impl Draft {
             options: distinct(options),
             seats: charter.members.clone(),
             venue,
-            topic: String::new(),
+            ..Self::default()
         }
     }
 
@@ -74,7 +100,7 @@ impl Draft {
             room: Some(room.id.clone()),
             ..Venue::default()
         };
-        Ok(Self { question, background, options, seats, venue, topic: String::new() })
+        Ok(Self { question, background, options, seats, venue, ..Self::default() })
     }
 
     pub fn of_vote(vote: &Vote) -> Self {
@@ -86,6 +112,14 @@ impl Draft {
             topic: policy.topic.clone(),
             options: policy.options.iter().map(candidate).collect(),
             seats: policy.seat_ids(),
+            rules: Rules {
+                quorum: policy.quorum_rule.clone(),
+                rounds: policy.rounds,
+                max_attempts: Some(policy.max_attempts),
+                deadline: duration::typed(policy.deadline_unix_ms - vote.run.created_ms),
+                seat_timeout: policy.seat_timeout_ms.map(duration::typed).unwrap_or_default(),
+                approval: policy.require_human_approval,
+            },
             venue: Venue { out: None, ..vote.run.venue.clone() },
         }
     }

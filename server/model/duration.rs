@@ -35,6 +35,15 @@ pub fn parse_wait(text: &str) -> Result<Duration> {
     text.trim().parse().map_or_else(|_| parse(text), |ms: u32| Ok(Duration::from_millis(ms.into())))
 }
 
+/// As [`parse`] reads it, in the largest unit that fits exactly.
+pub fn typed(ms: i64) -> String {
+    let (size, unit) = [(3_600_000, "h"), (60_000, "m"), (1000, "s")]
+        .into_iter()
+        .find(|(size, _)| ms % size == 0)
+        .unwrap_or((1, "ms"));
+    format!("{}{unit}", ms / size)
+}
+
 /// `0.4 s`, `41 s`, `1:04` or `1:02:03`.
 pub fn display(ms: i64) -> String {
     match ms.max(0) / 1000 {

@@ -45,7 +45,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
+    time::Instant,
+};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
@@ -72,6 +75,8 @@ pub struct Ticket {
     /// What the feature stores, with whatever else it must record, before it calls [`Runtime::run`].
     pub turn: Turn,
     pub live: Arc<Live>,
+    /// It times out by then, however long it had to wait for a slot.
+    pub not_after: Option<Instant>,
     runtime: Runtime,
     _counted: TaskTrackerToken,
 }
@@ -115,7 +120,7 @@ impl Runtime {
         let cancel = parent.map_or(&self.0.stopping, |parent| &parent.cancel).child_token();
         let live = Arc::new(Live::new(&turn, seat.env().clone(), parent.cloned(), cancel, self.0.pulse.clone()));
         self.table().insert(turn.id.clone(), live.clone());
-        Ok(Ticket { turn, live, runtime: self.clone(), _counted: self.0.tickets.token() })
+        Ok(Ticket { turn, live, not_after: None, runtime: self.clone(), _counted: self.0.tickets.token() })
     }
 
     /// Waits for a slot, runs the turn to its end, and stores the result, whatever it is.
@@ -123,7 +128,7 @@ impl Runtime {
         let mut turn = ticket.turn.clone();
         let launched = async {
             let ask = ask?;
-            let slot = ticket.live.cancel.run_until_cancelled(self.admit(&ticket.live)).await;
+            let slot = ticket.live.cancel.run_until_cancelled(self.admit_in_time(ticket)).await;
             let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
             let plan = self.record_start(&mut turn, &ticket.live, seat, ask).await?;
             let command =
@@ -166,6 +171,19 @@ impl Runtime {
             }
             pause = (pause * 2).min(Duration::from_secs(30));
         }
+    }
+
+    async fn admit_in_time(&self, ticket: &Ticket) -> Result<OwnedSemaphorePermit> {
+        let Some(not_after) = ticket.not_after else { return self.admit(&ticket.live).await };
+        let slot = tokio::time::timeout_at(not_after, self.admit(&ticket.live))
+            .await
+            .ok()
+            .filter(|_| Instant::now() < not_after);
+        ticket.live.timeout.send_modify(|limit| *limit = (*limit).min(not_after - Instant::now()));
+        slot.unwrap_or_else(|| {
+            Err(Error::new(ErrorKind::Timeout, "Its time ran out while it waited for a slot. Nothing was spent.")
+                .hint("`max_live_turns` in config.toml lets more turns run at once."))
+        })
     }
 
     /// A turn that an agent started may use that agent's slot, so a full house cannot deadlock.

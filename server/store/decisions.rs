@@ -24,12 +24,13 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// A current one takes the place of those on its topic wherever their scopes meet.
+    /// A current one takes the place of those on its topic whose scope it covers. One for all projects stays current
+    /// beside a project's own, which comes first there.
     pub fn add_decision(&self, decision: &Decision) -> Result<()> {
         let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current } = decision;
         let key = decision.topic_key();
         if *current {
-            let sql = "UPDATE decisions SET current = 0 WHERE topic_key = ? AND coalesce(project = ?, 1)";
+            let sql = "UPDATE decisions SET current = 0 WHERE topic_key = ?1 AND (?2 IS NULL OR project = ?2)";
             self.run(sql, params![key, project])?;
         }
         self.run(

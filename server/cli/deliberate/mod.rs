@@ -65,7 +65,7 @@ struct Proposing {
     /// Run this seat unconfined, in a throwaway worktree, if it cannot be held to read-only; may be repeated
     #[arg(long, value_name = "SEAT", value_delimiter = ',')]
     full_authority_consent: Vec<String>,
-    /// What the decision is filed under [default: the question's first line]
+    /// What the decision is filed under [default: the question]
     #[arg(long, value_name = "TEXT")]
     topic: Option<String>,
     /// Giving the same id again waits for the first vote, and starts no other
@@ -142,9 +142,9 @@ enum Verb {
     Export {
         #[command(flatten)]
         which: Which,
-        /// What to make of it
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
+        /// What to make of it [default: as --out ends, or else jsonl]
+        #[arg(long, value_enum)]
+        format: Option<Format>,
         /// Write it to this file instead
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,

@@ -3,7 +3,7 @@
 use super::{Proposing, follow};
 use crate::{
     cli::{Output, Question, output, runs_dir, starter},
-    deliberations::{Motion, Vote, policy::Choice},
+    deliberations::{Motion, Vote, export, policy::Choice},
     host::{self, Home, files, platform::StopSignals},
     http::wire::WithEnv,
     model::{Error, Result, deliberation::Venue, text},
@@ -23,9 +23,17 @@ impl Proposing {
             return Ok(ExitCode::SUCCESS);
         }
         motion.venue.out = self.out.as_deref().map(files::writable_file).transpose()?;
+        let own_files = Venue { out: motion.venue.out.clone(), run_dir: planned.run.venue.run_dir, ..Venue::default() };
         let (client, signals) = (starter::server(home).await?, StopSignals::listen().map_err(Error::internal)?);
-        let (view, is_new) = client.post("/deliberations", &WithEnv { env: caller.env, request: motion }).await?;
+        let (view, is_new): (_, bool) =
+            client.post("/deliberations", &WithEnv { env: caller.env, request: motion }).await?;
         let view = follow::to_end(&client, signals, home, view, if is_new { Some(0) } else { None }).await?;
+        if !is_new {
+            let mut copy = view.vote()?;
+            (copy.run.venue.out, copy.run.venue.run_dir) =
+                (own_files.out, own_files.run_dir.with_file_name(&copy.run.id));
+            export::write(&copy, &view.url)?;
+        }
         follow::show_outcome(&view, "run", output)
     }
 

@@ -10,9 +10,13 @@ use crate::{
     },
     deliberations::{entry::Action, export},
     host::{self, Home, files, git, platform::StopSignals},
-    http::wire::{VoteCommand, VoteView, WithEnv},
+    http::{
+        Format,
+        wire::{VoteCommand, VoteView, WithEnv},
+    },
     model::{Error, ErrorKind, Result, deliberation::Deliberation, text},
 };
+use clap::ValueEnum;
 use serde_json::{Value, json};
 use std::{path::PathBuf, process::ExitCode};
 
@@ -59,6 +63,8 @@ impl Session<'_> {
             Verb::Open { which, browser } => self.open(&which, browser).await?,
             Verb::Export { which, format, out } => {
                 self.get(&which).await?;
+                let implied = || Format::from_str(out.as_ref()?.extension()?.to_str()?, true).ok();
+                let format = format.or_else(implied).unwrap_or_default();
                 let document: String = self.client.get(&which.path(&format!("/export?format={format}"))).await?;
                 self.output.deliver(&format.to_string(), &document, out.as_deref())?;
             }

@@ -67,7 +67,8 @@ impl MotionPage {
     }
 
     fn turns(&self) -> usize {
-        2 * self.seats(true).iter().filter(|it| self.is_seated(it)).count().max(2)
+        let (rules, seats) = (&self.draft.rules, self.seats(true).iter().filter(|it| self.is_seated(it)).count());
+        rules.max_attempts.unwrap_or(rules.rounds * seats.max(2))
     }
 
     fn seats(&self, is_listed_first: bool) -> Vec<&Choice> {
@@ -75,7 +76,12 @@ impl MotionPage {
     }
 
     fn options(&self) -> String {
-        self.draft.options.iter().map(|option| format!("{}: {}", option.id, option.text)).collect::<Vec<_>>().join("\n")
+        self.draft
+            .options
+            .iter()
+            .map(|option| format!("{}: {}", option.id, option.text).trim_end_matches(": ").to_owned())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 

@@ -7,9 +7,10 @@ use super::{
 use crate::{
     deliberations::{
         Vote,
+        ballot::Ballot,
         entry::{Action, Command, Entry, Event, State},
         export,
-        machine::{Machine, Outcome},
+        machine::{Attempt, Machine, Outcome},
         policy::Choice,
     },
     http::{App, access::Reader, assets},
@@ -200,6 +201,19 @@ impl<'a> Body<'a> {
         let mut tally: Vec<_> = self.machine.policy.options.iter().map(voters).collect();
         tally.sort_by_key(|(_, voters)| std::cmp::Reverse(voters.len()));
         tally
+    }
+
+    fn cut_off(&self) -> String {
+        self.machine.held().map(|attempt| &*attempt.binding.seat_id).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The seats that have cast no vote in the last round, and are not about to.
+    fn voteless(&self) -> Vec<&str> {
+        let counts =
+            |it: &&Attempt| matches!(it.outcome, Outcome::Open | Outcome::Cast(Ballot { option_id: Some(_), .. }));
+        let voters: Vec<&String> =
+            self.machine.in_round(self.round()).filter(counts).map(|it| &it.binding.seat_id).collect();
+        self.names.iter().filter(|seat| !voters.contains(seat)).map(String::as_str).collect()
     }
 
     fn share(&self, seats: usize) -> usize {

@@ -63,9 +63,13 @@ impl Avatar {
     /// `everyone` is in the order of joining.
     pub fn of(name: &str, everyone: &[String]) -> Self {
         let initial = |name: &str| name.chars().next().map(|c| c.to_ascii_uppercase());
-        let shared = everyone.iter().any(|other| other != name && initial(other) == initial(name));
-        let second = name.rsplit_once(['-', '_', '.']).map_or(name.chars().nth(1), |(_, last)| last.chars().next());
-        let letters = initial(name).into_iter().chain(second.filter(|_| shared)).collect();
+        let second =
+            |name: &str| name.rsplit_once(['-', '_', '.']).map_or(name.chars().nth(1), |(_, last)| last.chars().next());
+        let alike = || everyone.iter().filter(|other| initial(other) == initial(name));
+        let twins: Vec<&String> = alike().filter(|other| second(other) == second(name)).collect();
+        let number = twins.iter().position(|twin| *twin == name).filter(|_| twins.len() > 1);
+        let mark = number.map_or(second(name), |at| char::from_digit(at as u32 + 1, 36));
+        let letters = initial(name).into_iter().chain(mark.filter(|_| alike().any(|other| other != name))).collect();
         Self { letters, hue: everyone.iter().position(|other| other == name).unwrap_or(7) % 8 }
     }
 }
