@@ -9,9 +9,11 @@ import { enhanceFeed } from "./feed.js";
 import { enhanceForms } from "./forms.js";
 import { highlight } from "./highlight.js";
 import { enhanceMotion } from "./motion.js";
+import { enhancePalette } from "./palette.js";
 import { applyPatches } from "./patches.js";
 import { forwardWhenUnlocked, keepSecret } from "./secret.js";
 import { follow } from "./stream.js";
+import { markUnread } from "./unread.js";
 
 const { base = "", stream = "", guest } = find(".frame", HTMLElement).dataset;
 
@@ -19,6 +21,8 @@ const { base = "", stream = "", guest } = find(".frame", HTMLElement).dataset;
 if (guest === undefined) {
   keepSecret(base);
   forwardWhenUnlocked();
+  enhancePalette(find("#palette", HTMLDialogElement));
+  markUnread();
 }
 enhanceForms();
 enhanceCopying();

@@ -6,7 +6,9 @@ export function enhanceForms() {
   document.addEventListener("submit", (event) => {
     const { target: form, submitter } = event;
     if (!(form instanceof HTMLFormElement) || submitter?.getAttribute("formmethod") === "dialog") return;
+    if (form.method === "get") return;
     event.preventDefault();
+    for (const menu of form.querySelectorAll("div")) if (menu.matches(":popover-open")) menu.hidePopover();
     if (!form.hasAttribute("aria-busy")) submit(form, submitter);
   });
   // For browsers that do not know `commandfor` yet.
@@ -51,7 +53,7 @@ async function submit(form, submitter) {
   if (form.hasAttribute("data-clears")) form.reset();
   // On the latest page of the same room, job, council or vote, the stream brings the result.
   const isShown = destination.pathname === location.pathname && document.getElementById("latest");
-  if (isShown) return;
+  if (isShown && !form.hasAttribute("data-reloads")) return;
   if (destination.href === location.href.split("#")[0]) location.reload();
   else location.assign(destination);
 }

@@ -1,8 +1,10 @@
-// The page's one event stream. A browser allows six connections to a host, so it is open only while the page is seen.
+// The page's one event stream. A browser allows six connections to a host, so it is open only while the page is seen,
+// or the reader wants notifications.
 
 import { find, showLines } from "./dom.js";
 import { forward } from "./secret.js";
 import { shareStreams } from "./share.js";
+import { wantsNotifications } from "./unread.js";
 
 const STATES = {
   live: [],
@@ -41,7 +43,7 @@ export function follow(base, address, onPatches) {
 
   function open() {
     close();
-    if (document.hidden) return;
+    if (document.hidden && !wantsNotifications()) return;
     isPaused = false;
     announce(true);
     source = new EventSource(url);

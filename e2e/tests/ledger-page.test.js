@@ -116,7 +116,7 @@ test("a room's options go to a vote, which is cancelled, held anew, resumed and 
   );
   await press(page, "Confirm and start the vote");
   await page.getByRole("alert").getByText("is text-only").waitFor();
-  await page.getByLabel("Quorum").fill("all");
+  await page.getByLabel("Quorum", { exact: true }).fill("all");
   const start = async () => {
     for (const seat of ["ash", "birch"]) await page.locator(`[name=text_only_consent][value=${seat}]`).check();
     await press(page, "Confirm and start the vote");
@@ -128,7 +128,7 @@ test("a room's options go to a vote, which is cancelled, held anew, resumed and 
   await screenshot(page, "ledger-live");
   await press(page, "Cancel run");
   await follow(page, "Vote again…");
-  assert.equal(await page.getByLabel("Quorum").inputValue(), "all");
+  assert.equal(await page.getByLabel("Quorum", { exact: true }).inputValue(), "all");
   await start();
 
   const plain = page.url().replace(/\/s\/\w+/, "");

@@ -4,7 +4,7 @@ use super::{Output, client::Client};
 use crate::{
     host::{self, platform},
     http::wire::{Links, Open},
-    model::{Error, ErrorKind, Result},
+    model::{Env, Error, ErrorKind, Result},
 };
 use serde::Serialize;
 use std::{
@@ -67,7 +67,12 @@ impl Opener {
 
     /// `page` is a path in the atlas. Without one, the project's page is shown.
     pub async fn show(self, client: &Client, cwd: PathBuf, page: Option<String>) -> Result<Shown> {
-        let links: Links = client.post("/open", &Open { cwd, page, env: host::own_env() }).await?;
+        self.show_with(client, cwd, page, host::own_env()).await
+    }
+
+    /// Turns that are started on it run with `env`.
+    pub async fn show_with(self, client: &Client, cwd: PathBuf, page: Option<String>, env: Env) -> Result<Shown> {
+        let links: Links = client.post("/open", &Open { cwd, page, env }).await?;
         let Some(mut command) = self.command else { return Ok(Shown { url: links.url, opened: false }) };
         command.arg(links.ticket_url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let program = command.get_program().display().to_string();

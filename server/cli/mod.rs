@@ -14,11 +14,14 @@ mod open;
 mod output;
 mod passphrase;
 mod progress;
+mod search;
 mod serve;
 mod setup;
+mod spend;
 mod starter;
 mod status;
 mod stop;
+mod tour;
 
 use crate::{
     host::{Home, files},
@@ -46,12 +49,16 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Open(open::Open),
+    Tour(tour::Tour),
     Chat(Box<chat::Chat>),
     Council(Box<council::Council>),
     Deliberate(Box<deliberate::Deliberate>),
     Dispatch(Box<dispatch::Dispatch>),
     Manifest(manifest::Manifest),
     Jobs(jobs::Jobs),
+    Search(search::Search),
+    Spend(spend::Spend),
+    Budget(spend::Budget),
     #[command(flatten)]
     Setup(setup::Setup),
     Passphrase(passphrase::Passphrase),
@@ -105,7 +112,7 @@ pub fn main() -> ExitCode {
     };
     let command = cli.command.unwrap_or(Command::Open(open::Open::default()));
     // Links, logs and a foreground server are read by people, even through a pipe.
-    let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_))
+    let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_) | Command::Tour(_))
         || matches!(&command, Command::Council(council) if council.is_for_people())
         || matches!(&command, Command::Deliberate(vote) if vote.is_for_people())
         || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
@@ -119,7 +126,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without a long C compile")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut runtime = match command {
-        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+        Command::Serve(_) | Command::Tour(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let (runtime, home) = (runtime.enable_all().build().map_err(Error::internal)?, Home::locate()?);
@@ -130,6 +137,10 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Council(command) => command.run(&home, output).await,
             Command::Deliberate(command) => command.run(&home, output).await,
             Command::Passphrase(command) => command.run(&home, output).await,
+            Command::Tour(command) => command.run(output).await,
+            Command::Search(command) => command.run(&home, output).await,
+            Command::Spend(command) => command.run(&home, output).await,
+            Command::Budget(command) => command.run(&home, output).await,
             Command::Dispatch(command) => Ok(command.run(&home, output).await),
             Command::Manifest(command) => command.run(&home, output).await,
             Command::Jobs(command) => command.run(&home, output).await,

@@ -22,7 +22,6 @@ impl Home {
         std::path::absolute(&path).map(Self).map_err(|cause| Error::io("resolve", &path, &cause))
     }
 
-    #[cfg(test)]
     pub fn at(path: &Path) -> Self {
         Self(path.to_owned())
     }

@@ -106,6 +106,7 @@ impl Server {
     /// Serves until it is told to stop or, if it `may_idle_out`, has had nothing to do for a while.
     pub async fn run(mut self, may_idle_out: bool) {
         let (app, closed) = (self.app, CancellationToken::new());
+        tokio::spawn(app.store.clone().keep_index());
         let port = self.port.tap_io(|stream| drop(stream.set_nodelay(true)));
         let atlas =
             axum::serve(port, super::atlas_routes(&app)).with_graceful_shutdown(closed.clone().cancelled_owned());

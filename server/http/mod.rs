@@ -35,12 +35,26 @@ use axum::{
 };
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 use tower_http::catch_panic::CatchPanicLayer;
 
 /// The longest prompt, even if JSON has to escape every byte of it.
 const BODY_LIMIT: usize = 7 * crate::backends::PROMPT_LIMIT;
+
+/// Set for the whole of a process that plays the tour, so that no page of it can fail to say so.
+static IS_SCRIPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn mark_as_scripted() {
+    IS_SCRIPTED.store(true, Ordering::Relaxed);
+}
+
+fn is_scripted() -> bool {
+    IS_SCRIPTED.load(Ordering::Relaxed)
+}
 
 type App = Arc<Shared>;
 
@@ -48,7 +62,7 @@ struct Shared {
     home: Home,
     store: Store,
     runtime: Runtime,
-    rooms: Rooms,
+    rooms: Arc<Rooms>,
     jobs: Arc<Jobs>,
     councils: Arc<Councils>,
     deliberations: Arc<Deliberations>,
@@ -82,16 +96,21 @@ fn rooms_api() -> Router<App> {
         .route("/api/v1/rooms/{room}/inbox", get(rooms::inbox))
         .route("/api/v1/rooms/{room}/cancel", post(rooms::cancel))
         .route("/api/v1/rooms/{room}/retry", post(rooms::retry))
+        .route("/api/v1/rooms/{room}/pause", post(rooms::pause))
+        .route("/api/v1/rooms/{room}/continue", post(rooms::go_on))
         .route("/api/v1/rooms/{room}/fork", post(rooms::fork))
         .route("/api/v1/rooms/{room}/recover", post(rooms::recover))
 }
 
 fn socket_routes(app: &App) -> Router {
-    use api::{councils, deliberations, jobs, server};
+    use api::{councils, deliberations, jobs, records, server};
     let routes = rooms_api()
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
         .route("/open", post(server::open))
+        .route("/search", get(records::search))
+        .route("/spend/{days}", get(records::spend))
+        .route("/budget", post(records::budget))
         .route("/share", post(server::share))
         .route("/passphrase", post(server::set_passphrase))
         .route("/jobs", get(jobs::list).post(jobs::start))
@@ -122,8 +141,8 @@ fn socket_routes(app: &App) -> Router {
 
 fn atlas_routes(app: &App) -> Router {
     use pages::{
-        agents, changes, convening, council, decisions, forms, jobs, ledger, motion, project, room, share, stream,
-        unlock,
+        agents, changes, convening, council, decisions, forms, jobs, ledger, motion, project, room, search, share,
+        spend, stream, unlock,
     };
     let owners = rooms_api()
         .route("/", get(project::latest))
@@ -143,6 +162,8 @@ fn atlas_routes(app: &App) -> Router {
         .route("/deliberations/{vote}/commands", post(ledger::command))
         .route("/projects/{project}/decisions", get(decisions::page).post(decisions::submit))
         .route("/share/{subject}", get(share::page).post(share::submit))
+        .route("/projects/{project}/search", get(search::page))
+        .route("/projects/{project}/spend", get(spend::page).post(spend::set_budget))
         .route("/jobs/{job}", get(jobs::page))
         .route("/jobs/{job}/stop", post(jobs::stop))
         .route("/jobs/{job}/extend", post(jobs::extend))
@@ -158,6 +179,9 @@ fn atlas_routes(app: &App) -> Router {
         .route("/rooms/{room}/stop", post(forms::stop))
         .route("/rooms/{room}/retry", post(forms::retry))
         .route("/rooms/{room}/participants", post(forms::add))
+        .route("/rooms/{room}/participant", post(forms::change))
+        .route("/rooms/{room}/relay", post(forms::relay))
+        .route("/rooms/{room}/settings", post(forms::settings))
         .route("/rooms/{room}/fork", post(forms::fork))
         .route("/turns/{turn}/output", get(room::raw_output));
     let owners = finish(owners, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));

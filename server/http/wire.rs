@@ -3,8 +3,8 @@
 use crate::{
     deliberations::{Vote, entry::Action},
     model::{
-        BUILD, Env, Error, Result, VERSION, council::Council, deliberation::Deliberation, id::TurnId, job::Job,
-        turn::TurnState,
+        BUILD, Env, Error, Result, VERSION, budget::Budget, council::Council, deliberation::Deliberation, id::TurnId,
+        job::Job, spend::Spend, turn::TurnState,
     },
     rooms::record::{MessageRecord, RoomRecord},
 };
@@ -134,6 +134,23 @@ pub struct Watching {
     pub seen: Option<String>,
 }
 
+/// Each limit as it was typed. With neither, nothing changes.
+#[derive(Serialize, Deserialize)]
+pub struct BudgetChange {
+    pub project: String,
+    pub room: Option<String>,
+    pub turns: Option<String>,
+    pub usd: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BudgetView {
+    /// `None` for the daily budget.
+    pub room: Option<String>,
+    pub budget: Budget,
+    pub spent: Spend,
+}
+
 /// A request with its caller's environment.
 #[derive(Serialize, Deserialize)]
 pub struct WithEnv<T> {
@@ -198,6 +215,8 @@ pub struct Messages {
     pub session_id: String,
     pub cursor: i64,
     pub messages: Vec<MessageRecord>,
+    /// Why the agents that are to speak next wait for a person, if they do.
+    pub held: Option<String>,
 }
 
 /// Picks out answers in a room, for cancel, retry and recover.
@@ -205,9 +224,11 @@ pub struct Messages {
 #[serde(default)]
 pub struct Target {
     pub participant: Option<String>,
-    /// Only the answers under this message.
+    /// Only the answers under this message, and those that they led to.
     pub under: Option<i64>,
     pub fresh: bool,
+    /// For a retry, the agent that is asked instead, and takes the seat.
+    pub hand_to: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

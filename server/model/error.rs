@@ -43,6 +43,7 @@ pub enum ErrorKind {
     GateRefused,
     DependencyFailed,
     ResultPathConflict,
+    BudgetExceeded,
     UncertainSpend,
     SnapshotDrift,
     LedgerInvalid,

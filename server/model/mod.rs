@@ -1,6 +1,7 @@
 //! The vocabulary that every layer shares. Nothing here does IO.
 
 pub mod blind;
+pub mod budget;
 pub mod council;
 pub mod deliberation;
 pub mod duration;
@@ -13,8 +14,10 @@ pub mod job;
 pub mod json;
 pub mod manifest;
 pub mod record;
+pub mod relay;
 pub mod report;
 pub mod room;
+pub mod search;
 pub mod spend;
 pub mod terms;
 pub mod text;

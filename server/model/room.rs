@@ -59,6 +59,8 @@ pub struct Tally {
 pub struct Participant {
     pub agent: String,
     pub tier: Tier,
+    /// In place of the one in its file.
+    pub model: Option<String>,
     /// Who answered under this name when it was last asked.
     pub identity: Option<Identity>,
     pub session: Option<Session>,

@@ -2,11 +2,11 @@
 
 use super::{
     text,
-    turn::{Tokens, Turn},
+    turn::{Tokens, Turn, Usage},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     /// Those that were launched.
     pub turns: usize,
@@ -17,18 +17,33 @@ pub struct Spend {
     pub unpriced_turns: usize,
 }
 
+/// Of a turn that was launched, what an account needs.
+pub struct Launch {
+    pub at_ms: i64,
+    pub project: String,
+    pub agent: String,
+    /// The one that the provider named, or else the backend.
+    pub model: String,
+    pub usage: Option<Usage>,
+    pub has_ended: bool,
+}
+
 impl Spend {
     pub fn of<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> Self {
         let mut spend = Self::default();
         for turn in turns.into_iter().filter(|turn| turn.started_ms.is_some()) {
-            let usage = turn.progress.usage.as_ref();
-            let cost = usage.and_then(|usage| usage.cost_usd);
-            spend.turns += 1;
-            spend.unpriced_turns += usize::from(cost.is_none() && turn.ending.is_some());
-            spend.cost_usd = spend.cost_usd.into_iter().chain(cost).reduce(|a, b| a + b);
-            spend.tokens = spend.tokens.into_iter().chain(usage.map(|usage| usage.tokens)).reduce(Tokens::plus);
+            spend.add(turn.progress.usage.as_ref(), turn.ending.is_some());
         }
         spend
+    }
+
+    /// One more turn that was launched.
+    pub fn add(&mut self, usage: Option<&Usage>, has_ended: bool) {
+        let cost = usage.and_then(|usage| usage.cost_usd);
+        self.turns += 1;
+        self.unpriced_turns += usize::from(cost.is_none() && has_ended);
+        self.cost_usd = self.cost_usd.into_iter().chain(cost).reduce(|a, b| a + b);
+        self.tokens = self.tokens.into_iter().chain(usage.map(|usage| usage.tokens)).reduce(Tokens::plus);
     }
 
     pub fn cost(&self) -> String {

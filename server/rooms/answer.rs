@@ -1,30 +1,35 @@
 //! Carries one owed answer through: its place in line, its briefing, its turn, and its posting.
 
-use super::{participant, prompt::Briefing};
+use super::{Caller, Rooms, participant, prompt::Briefing, relay};
 use crate::{
     model::{
-        Error, ErrorKind, Result, id,
+        Error, ErrorKind, Result, duration, id,
         room::{Body, Message, Seen, Session},
         text,
         turn::{Turn, TurnState},
     },
-    runtime::{Ask, Runtime, Seat, Ticket},
-    store::{Db, Draft, Store, Tx},
+    runtime::{Ask, Seat, Ticket},
+    store::{Db, Draft, Tx},
 };
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 /// How many bytes of history a new session gets when the last turn overflowed the model's context. Small enough for a
 /// local model with 4,096 tokens.
 const AFTER_OVERFLOW: usize = 6000;
 
-/// For each room and participant, a token that fires when the last turn in its line is over.
 #[derive(Default)]
-pub struct Lines(HashMap<(String, String), CancellationToken>);
+pub struct Lines {
+    /// For each room and participant, a token that fires when the last turn in its line is over.
+    ends: HashMap<(String, String), CancellationToken>,
+    /// For each room, the person whose question its agents are answering each other about, and their time limit.
+    relayers: HashMap<String, (Caller, Duration)>,
+}
 
 pub struct Owed {
-    pub store: Store,
-    pub runtime: Runtime,
+    pub rooms: Arc<Rooms>,
+    /// Whether its mentions ask anyone.
+    pub relays: bool,
     pub room: String,
     pub number: i64,
     pub seat: Seat,
@@ -32,11 +37,21 @@ pub struct Owed {
 }
 
 impl Lines {
+    pub fn relay_as(&mut self, room: &str, caller: &Caller) -> &mut Duration {
+        let relayer = self.relayers.entry(room.to_owned()).or_insert((caller.clone(), duration::DEFAULT_TIMEOUT));
+        relayer.0 = caller.clone();
+        &mut relayer.1
+    }
+
+    pub fn relayer(&self, room: &str) -> Option<(Caller, Duration)> {
+        self.relayers.get(room).cloned()
+    }
+
     /// Runs the turn once every earlier one of the same participant is over.
     pub fn push(&mut self, owed: Owed) {
-        self.0.retain(|_, over| !over.is_cancelled());
+        self.ends.retain(|_, over| !over.is_cancelled());
         let over = CancellationToken::new();
-        let ahead = self.0.insert((owed.room.clone(), owed.ticket.live.agent.clone()), over.clone());
+        let ahead = self.ends.insert((owed.room.clone(), owed.ticket.live.agent.clone()), over.clone());
         tokio::spawn(async move {
             let _over = over.drop_guard();
             let ahead_is_over = || async {
@@ -54,7 +69,8 @@ impl Lines {
 
 impl Owed {
     async fn answer(self) {
-        let Self { store, runtime, room, number, seat, ticket } = self;
+        let Self { rooms, relays, room, number, seat, ticket } = self;
+        let Rooms { store, runtime, .. } = &*rooms;
         let ask = async {
             let (id, limit) = (room.clone(), seat.prompt_limit());
             let (ask, seen) = store.read(move |db| brief(db, &id, number, limit)).await?;
@@ -63,7 +79,9 @@ impl Owed {
             Ok(ask)
         };
         runtime.run(&ticket, &seat, ask.await).await;
-        runtime.persist(&ticket.live, move |tx| settle(tx, &room, number)).await;
+        let id = room.clone();
+        runtime.persist(&ticket.live, move |tx| settle(tx, &id, number, relays)).await;
+        rooms.relay(room).await;
     }
 }
 
@@ -104,10 +122,11 @@ fn brief(db: &Db, room: &str, number: i64, limit: usize) -> Result<(Ask, Seen)> 
 
 /// Posts the answer of a turn that has ended. Only a success moves the session on; after anything else, the next turn
 /// is given the same messages again, since the vendor may not have kept them.
-pub fn settle(tx: &Tx, room: &str, number: i64) -> Result<()> {
+pub fn settle(tx: &Tx, room: &str, number: i64, relays: bool) -> Result<()> {
     let answer = tx.message(room, number)?;
     let Some(turn) = answer.turn().filter(|turn| turn.ending.is_some()) else { return Ok(()) };
     tx.post_answer(room, number, turn)?;
+    relay::hear(tx, room, &answer, turn, relays)?;
     let (TurnState::Success, Some(id), Some(seen)) =
         (turn.state(), &turn.progress.session_id, tx.seen_by(room, number)?)
     else {

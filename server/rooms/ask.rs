@@ -1,17 +1,21 @@
 //! Asking: decides who is asked, refuses or forks before anything is spent, and puts their turns in line.
 
-use super::{Caller, Rooms, answer::Owed, check_text, drift, fork, mentions, participant, prompt};
+use super::{
+    Caller, Format, Rooms,
+    answer::Owed,
+    check_text, drift, fork, mentions, participant, prompt,
+    round::{Round, outcome},
+};
 use crate::{
     model::{
         Env, Error, ErrorKind, Result, Tier, duration,
-        room::{Author, Body, Message, Room},
-        terms::{Terms, TextSeat},
+        room::{Body, Message, Room},
         text,
+        turn::Turn,
     },
-    roster::Search,
-    roster::bundled,
-    runtime::{Cast, Order},
-    store::{Db, Draft, Tx},
+    roster::{Search, bundled},
+    runtime::Cast,
+    store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
 use std::{sync::Arc, time::Duration};
@@ -27,6 +31,7 @@ pub struct Question {
     pub otherwise: Vec<String>,
     /// Ask exactly `to`, whatever the text mentions.
     pub ignore_mentions: bool,
+    pub format: Option<Format>,
     pub permission: Option<Tier>,
     pub timeout_ms: Option<u64>,
     pub search: Search,
@@ -49,24 +54,12 @@ impl From<fork::Fork> for Asked {
     }
 }
 
-/// One decision to ask some agents something.
-struct Round {
-    room: Room,
-    agents: Vec<String>,
-    permission: Option<Tier>,
-    timeout: Duration,
-    author: Author,
-    text: String,
-    /// The number of the question, when it is already in the room.
-    again: Option<i64>,
-    fresh: bool,
-    message_id: Option<String>,
-}
-
 impl Rooms {
-    pub async fn ask(&self, mut room: Room, question: Question, caller: &Caller) -> Result<Asked> {
-        let Question { text, to: mut agents, permission, message_id, .. } = question;
-        check_text(&text)?;
+    pub async fn ask(self: &Arc<Self>, mut room: Room, question: Question, caller: &Caller) -> Result<Asked> {
+        let Question { mut text, to: mut agents, permission, message_id, format, .. } = question;
+        if format != Some(Format::Merge) || !text.trim().is_empty() {
+            check_text(&text)?;
+        }
         caller.set_search(&mut room, question.search)?;
         let timeout =
             question.timeout_ms.map_or(Ok(duration::DEFAULT_TIMEOUT), |ms| duration::parse(&format!("{ms}ms")))?;
@@ -76,8 +69,18 @@ impl Rooms {
         if agents.is_empty() {
             agents = question.otherwise;
         }
-        let (author, again, fresh) = (caller.author(), None, false);
-        self.run(Round { room, agents, permission, timeout, author, text, again, fresh, message_id }, caller).await
+        let mut later = Vec::new();
+        if let Some(format) = format {
+            if caller.job.is_some() {
+                return Err(Error::new(ErrorKind::Forbidden, "An agent cannot start a format."));
+            }
+            let distinct = self.admit(&room, &agents, permission, caller).await?.into_iter().map(|(agent, _)| agent);
+            (text, later) = format.script(&text, &distinct.collect::<Vec<_>>())?;
+            agents = vec![later.remove(0).0];
+        }
+        let relays = !question.ignore_mentions && caller.job.is_none();
+        let round = Round { agents, permission, timeout, text, message_id, relays, later, ..Round::new(room, caller) };
+        self.run_asked(round, caller).await
     }
 
     /// The agents that `text` asks, whether or not they are in the room yet.
@@ -90,7 +93,16 @@ impl Rooms {
     }
 
     /// Asks again the question that answer `number` was for. With `fresh`, in a new session fed from the transcript.
-    pub async fn retry(&self, room: Room, number: i64, fresh: bool, caller: &Caller) -> Result<Asked> {
+    pub async fn retry(self: &Arc<Self>, room: Room, number: i64, fresh: bool, caller: &Caller) -> Result<Asked> {
+        let (round, turn) = self.again(room, number, caller).await?;
+        let (agent, how) = (turn.receipt.agent, if fresh { " in a fresh session" } else { "" });
+        let question = text::head(round.text.trim().lines().next().unwrap_or_default(), 80);
+        let lead = Some(format!("Asked {agent} again{how}: “{question}”"));
+        self.run_asked(Round { agents: vec![agent], lead, fresh, ..round }, caller).await
+    }
+
+    /// A round, of nobody yet, on the question that answer `number` was for; and that answer's turn.
+    pub(super) async fn again(&self, room: Room, number: i64, caller: &Caller) -> Result<(Round, Turn)> {
         let id = room.id.clone();
         let find = move |db: &Db| match db.message(&id, number)? {
             Message { posted: Some(_), body: Body::Answer { question, turn, .. }, .. } => {
@@ -99,21 +111,17 @@ impl Rooms {
             _ => Err(Error::new(ErrorKind::Conflict, format!("Message {number} is not an answer that has ended."))),
         };
         let (turn, question) = self.store.read(find).await?;
-        let round = Round {
-            room,
-            agents: vec![turn.receipt.agent],
-            permission: None,
-            timeout: Duration::from_millis(turn.receipt.timeout_ms),
-            author: caller.author(),
-            text: question.text().to_owned(),
-            again: Some(question.number),
-            fresh,
-            message_id: None,
-        };
-        self.run(round, caller).await
+        let (timeout, text) = (Duration::from_millis(turn.receipt.timeout_ms), question.text().to_owned());
+        Ok((Round { timeout, text, again: Some(question.number), ..Round::new(room, caller) }, *turn))
     }
 
-    async fn run(&self, round: Round, caller: &Caller) -> Result<Asked> {
+    /// For a round that is no cue.
+    pub(super) async fn run_asked(self: &Arc<Self>, round: Round, caller: &Caller) -> Result<Asked> {
+        self.run(round, caller).await?.ok_or(Error::internal("a question was taken for a cue"))
+    }
+
+    /// `None` if its cue is no longer due.
+    pub(super) async fn run(self: &Arc<Self>, round: Round, caller: &Caller) -> Result<Option<Asked>> {
         let mut lines = self.lines.lock().await;
         let round = Arc::new(round);
         let look = {
@@ -122,7 +130,7 @@ impl Rooms {
         };
         let (earlier, present, owed) = self.store.read(look).await?;
         if let Some(earlier) = earlier {
-            return Ok(earlier);
+            return Ok(Some(earlier));
         }
 
         let seats = self.admit(&round.room, &round.agents, round.permission, caller).await?;
@@ -131,7 +139,8 @@ impl Rooms {
         for (agent, tier) in &seats {
             let mut cast = Cast::find(&roster, agent, &caller.env)?;
             bundled::drop_report(&cast.agent, &mut cast.definition);
-            let seat = cast.seat(round.order(agent, *tier, caller), &self.home)?;
+            let model = participant(&present, agent).ok().and_then(|seated| seated.model.clone());
+            let seat = cast.seat(round.order(agent, *tier, model, caller), &self.home)?;
             let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
             let is_busy = round.check_line(agent, &owed, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
@@ -141,108 +150,42 @@ impl Rooms {
             let ticket = self.runtime.enlist(&seat, receipt, caller.job.as_ref())?;
             enlisted.push((seat, ticket));
         }
+        if !drifts.is_empty() && round.cue.is_some() {
+            let message = format!("{}. Ask it yourself, which forks the room.", drifts.join(", and "));
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
         if !drifts.is_empty() {
             let pending = Some((round.author.clone(), round.text.clone()));
             let split =
                 fork::Split { reason: drifts.join(", and "), seats, pending, sender_key: round.message_id.clone() };
-            return self.store.write(move |tx| split.apply(tx, &round.room)).await.map(Asked::from);
+            return self.store.write(move |tx| split.apply(tx, &round.room)).await.map(|fork| Some(fork.into()));
         }
 
         let turns: Vec<_> =
             enlisted.iter().map(|(seat, ticket)| (seat.identity(), ticket.turn.clone(), ticket.parent())).collect();
-        let room = round.room.id.clone();
+        let (room, relays, timeout) = (round.room.id.clone(), round.relays, round.timeout);
         let record = move |tx: &Tx| {
+            let mut relay = tx.relay(&round.room.id)?;
+            if round.cue.as_ref().is_some_and(|cue| !relay.take(cue)) {
+                return Ok(None);
+            }
+            tx.set_relay(&round.room.id, &relay)?;
             let under = round.record(tx, &seats)?;
+            round.restart_relay(tx, under)?;
             let mut numbers = Vec::new();
             for (identity, turn, parent) in &turns {
                 tx.set_identity(&round.room.id, &turn.receipt.agent, identity)?;
                 numbers.push(tx.owe_answer(&round.room, turn, parent.as_ref(), round.again.unwrap_or(under), under)?);
             }
-            Ok((outcome(tx, &round.room.id, under)?, numbers))
+            Ok(Some((outcome(tx, &round.room.id, under)?, numbers)))
         };
-        let (asked, numbers) = self.store.write(record).await?;
+        let Some((asked, numbers)) = self.store.write(record).await? else { return Ok(None) };
+        if relays {
+            *lines.relay_as(&room, caller) = timeout;
+        }
         for ((seat, ticket), number) in enlisted.into_iter().zip(numbers) {
-            let (store, runtime) = (self.store.clone(), self.runtime.clone());
-            lines.push(Owed { store, runtime, room: room.clone(), number, seat, ticket });
+            lines.push(Owed { rooms: self.clone(), relays, room: room.clone(), number, seat, ticket });
         }
-        Ok(asked)
+        Ok(Some(asked))
     }
-}
-
-impl Round {
-    fn order(&self, agent: &str, tier: Tier, caller: &Caller) -> Order {
-        Order {
-            cwd: self.room.cwd.clone(),
-            env: caller.env.clone(),
-            tier,
-            terms: Terms { timeout: self.timeout, text_seat: TextSeat::Allowed, ..Terms::default() },
-            watched: true,
-            steerable: false,
-            setting: Some(prompt::setting(agent)),
-        }
-    }
-
-    /// What came of it the first time, if this is a repeat: by its id, or of a retry that is still under way.
-    fn already_sent(&self, db: &Db) -> Result<Option<Asked>> {
-        let room = &self.room.id;
-        let by_id = self.message_id.as_ref().map(|key| db.sent_with(room, key)).transpose()?.flatten();
-        let under_way = db.owed(room)?.into_iter().find_map(|answer| match answer.body {
-            Body::Answer { question, under, turn } if Some(question) == self.again => {
-                self.agents.contains(&turn.receipt.agent).then_some(under)
-            }
-            _ => None,
-        });
-        by_id.or(under_way).map(|number| outcome(db, room, number)).transpose()
-    }
-
-    /// Refuses a turn that cannot join `agent`'s line, and says whether there is a line.
-    fn check_line(&self, agent: &str, owed: &[Message], caller: &Caller) -> Result<bool> {
-        let line: Vec<_> = owed.iter().filter(|answer| answer.author() == agent).filter_map(Message::turn).collect();
-        if caller.job.iter().flat_map(|job| job.lineage()).any(|live| line.iter().any(|turn| turn.id == live.id)) {
-            let message = format!("`{agent}` is waiting for this very turn, so it could never answer it.");
-            return Err(Error::new(ErrorKind::Conflict, message));
-        }
-        if self.fresh && !line.is_empty() {
-            let message = format!("`{agent}` is still answering, so its session cannot be replaced yet.");
-            return Err(Error::new(ErrorKind::Conflict, message).hint("Wait for it, or stop it."));
-        }
-        Ok(!line.is_empty())
-    }
-
-    /// Seats whoever is asked, and returns the message that their answers go under.
-    fn record(&self, tx: &Tx, seats: &[(String, Tier)]) -> Result<i64> {
-        let (room, key) = (&self.room.id, self.message_id.as_deref());
-        tx.update_room(&self.room)?;
-        for (agent, tier) in seats {
-            tx.seat(room, agent, *tier)?;
-            if self.fresh {
-                tx.set_session(room, agent, None)?;
-            }
-        }
-        if self.again.is_some() {
-            let how = if self.fresh { " in a fresh session" } else { "" };
-            let question = text::head(self.text.trim().lines().next().unwrap_or_default(), 80);
-            let text = format!("Asked {} again{how}: “{question}”", self.agents.join(", "));
-            return tx.post(room, &Draft::Notice { text: &text }, key);
-        }
-        // A message that is waiting unanswered, as after a fork, is asked where it stands rather than said twice.
-        let is_waiting = |last: &Message| matches!(&last.body, Body::Note { author, to: None, text } if (author, text) == (&self.author, &self.text));
-        match tx.last_message(room)?.filter(|last| !seats.is_empty() && is_waiting(last)) {
-            Some(waiting) => tx.set_sender_key(room, waiting.number, key).map(|()| waiting.number),
-            None => tx.post(room, &Draft::Note { author: &self.author, to: None, text: &self.text }, key),
-        }
-    }
-}
-
-/// What came of sending message `number`.
-fn outcome(db: &Db, room: &str, number: i64) -> Result<Asked> {
-    Ok(match db.message(room, number)? {
-        Message { body: Body::Notice { text, room: Some(child) }, posted, .. } => Asked::from(fork::Fork {
-            child: db.room(None, &child)?,
-            reason: text,
-            prompt_preserved: true,
-            cursor: posted.unwrap_or_default(),
-        }),
-        message => Asked::Queued { message, answers: db.answers_under(room, number)? },
-    })
 }

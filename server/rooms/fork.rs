@@ -3,7 +3,10 @@
 use super::{Caller, Rooms, check_text, label, participant};
 use crate::{
     model::{
-        Result, Tier, id, now_ms,
+        Result, Tier,
+        budget::Budget,
+        id, now_ms,
+        relay::Relay,
         room::{Author, Room},
     },
     store::{Draft, Tx},
@@ -67,6 +70,17 @@ impl Split {
         // Sessions stay behind: two rooms that resumed the same one would each see the other's turns.
         let inherited = tx.participants(&parent.id)?.into_iter().map(|seated| (seated.agent, seated.tier));
         inherited.chain(self.seats).try_for_each(|(agent, tier)| tx.seat(&child.id, &agent, tier))?;
+        for seated in tx.participants(&parent.id)?.iter().filter(|seated| seated.model.is_some()) {
+            tx.set_model(&child.id, &seated.agent, seated.model.as_deref())?;
+        }
+        tx.set_relay(&child.id, &Relay { cap: tx.relay(&parent.id)?.cap, ..Relay::default() })?;
+        // A fork must not be a way past a budget.
+        let (budget, spent) = (tx.budget(Some(&parent.id))?, tx.spent_in(&parent.id)?);
+        if budget.is_set() {
+            let turns = budget.turns.map(|turns| turns.saturating_sub(spent.turns as u32));
+            let usd = budget.usd.map(|usd| (usd - spent.cost_usd.unwrap_or(0.0)).max(0.0));
+            tx.set_budget(Some(&child.id), Budget { turns, usd })?;
+        }
         tx.copy_history(&parent.id, &child.id)?;
 
         let why = format!("{}. Nobody was called.", self.reason.trim_end_matches('.'));

@@ -45,7 +45,7 @@ pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Res
     Ok(asked)
 }
 
-fn find(message: &str) -> Vec<String> {
+pub(super) fn find(message: &str) -> Vec<String> {
     let arena = Arena::new();
     let mut options = Options::default();
     options.extension.autolink = true;

@@ -9,10 +9,14 @@ mod notes;
 mod open;
 mod prompt;
 pub mod record;
+mod relay;
+mod round;
+mod seats;
 
 pub use ask::{Asked, Question};
 pub use notes::Note;
 pub use open::Opening;
+pub use relay::Format;
 
 use crate::{
     host::{Home, files},
@@ -25,6 +29,7 @@ use crate::{
     runtime::{self, Caller, Live, Runtime},
     store::{Db, Draft, Store, Tx},
 };
+use std::sync::Arc;
 
 pub const MESSAGE_LIMIT: usize = 1 << 20;
 
@@ -40,17 +45,21 @@ pub struct Rooms {
 pub enum Until {
     /// This many of the answers are posted, or all of them.
     Posted(usize),
-    /// No answer to anything is owed.
+    /// They are, and so are the answers that they have led to.
+    AllPosted,
+    /// No answer to anything is owed or due. This also gives the answers that the first ones led to.
     Quiet,
 }
 
 impl Rooms {
     /// Posts the answers of turns that ended with an earlier server.
-    pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Self> {
-        store
-            .write(|tx| tx.unposted_answers()?.iter().try_for_each(|(room, number)| answer::settle(tx, room, *number)))
-            .await?;
-        Ok(Self { home, store, runtime, lines: Default::default() })
+    pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Arc<Self>> {
+        let recover = |tx: &Tx| {
+            tx.unposted_answers()?.iter().try_for_each(|(room, number)| answer::settle(tx, room, *number, false))?;
+            tx.pause_relays()
+        };
+        store.write(recover).await?;
+        Ok(Arc::new(Self { home, store, runtime, lines: Default::default() }))
     }
 
     /// Stops the owed answers that `which` picks, and returns their numbers.
@@ -90,11 +99,13 @@ impl Rooms {
     /// Returns the answers under message `number`, once `until` holds.
     pub async fn wait(&self, room: Room, number: i64, until: Until) -> Result<Vec<Message>> {
         let settled = move |db: &Db| {
-            if matches!(until, Until::Quiet) && !db.is_quiet(&room.id)? {
-                return Ok(None);
-            }
+            let Until::Posted(count) = until else {
+                let answers = (matches!(until, Until::AllPosted) || db.is_quiet(&room.id)?)
+                    .then(|| db.answers_since(&room.id, number));
+                return Ok(answers.transpose()?.filter(|answers| answers.iter().all(|answer| answer.posted.is_some())));
+            };
             let answers = db.answers_under(&room.id, number)?;
-            let wanted = if let Until::Posted(count) = until { count.min(answers.len()) } else { answers.len() };
+            let wanted = count.min(answers.len());
             Ok((answers.iter().filter(|answer| answer.posted.is_some()).count() >= wanted).then_some(answers))
         };
         self.store.wait_for(settled).await

@@ -1,6 +1,6 @@
 //! Making a room, and seating agents in it.
 
-use super::{Caller, Rooms, label, participant};
+use super::{Caller, Rooms, label, participant, relay};
 use crate::{
     host::{files, git},
     model::{Error, ErrorKind, Result, Tier, id, now_ms, room::Room, text},
@@ -32,6 +32,8 @@ pub struct Opening {
     /// For the participants named here. Without it, new ones are read-only.
     pub permission: Option<Tier>,
     pub search: Search,
+    /// How many mentions between agents are answered for each message of a person's.
+    pub reply_cap: Option<usize>,
 }
 
 impl Rooms {
@@ -40,6 +42,7 @@ impl Rooms {
         let cwd = files::existing_folder(&opening.cwd, "project folder")?;
         let project = git::project(&cwd);
         let name = opening.name.as_deref().map(check_name).transpose()?;
+        opening.reply_cap.iter().try_for_each(|cap| relay::check_cap(*cap, caller))?;
         let title = label(opening.title.as_deref(), LABEL_LIMIT);
         let _in_order = self.lines.lock().await;
 
@@ -82,6 +85,7 @@ impl Rooms {
             tx.note_project(&project)?;
             if is_new { tx.create_room(&room) } else { tx.update_room(&room) }?;
             seats.iter().try_for_each(|(agent, tier)| tx.seat(&room.id, agent, *tier))?;
+            opening.reply_cap.iter().try_for_each(|cap| tx.change_relay(&room.id, |relay| relay.set_cap(*cap)))?;
             Ok((room, is_new))
         };
         self.store.write(store).await

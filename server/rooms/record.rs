@@ -30,6 +30,9 @@ pub struct RoomRecord {
     pub created_at_ms: i64,
     pub cursor: i64,
     pub busy: bool,
+    pub reply_cap: usize,
+    /// Why the agents that are to speak next wait for a person, if they do.
+    pub held: Option<String>,
     #[serde(flatten)]
     pub tally: Tally,
 }
@@ -93,7 +96,7 @@ pub struct History {
 impl RoomRecord {
     /// `origin` is where the atlas is served.
     pub fn read(db: &Db, room: &Room, origin: &str) -> Result<Self> {
-        let participants = db.participants(&room.id)?.into_iter();
+        let (participants, relay) = (db.participants(&room.id)?.into_iter(), db.relay(&room.id)?);
         Ok(Self {
             session_id: room.name.clone(),
             room_id: room.id.clone(),
@@ -111,6 +114,8 @@ impl RoomRecord {
             created_at_ms: room.created_ms,
             cursor: db.room_cursor(&room.id)?,
             busy: !db.is_quiet(&room.id)?,
+            reply_cap: relay.cap,
+            held: relay.hold(),
             tally: db.tally(&room.id)?,
         })
     }

@@ -1,6 +1,7 @@
 //! The one way to run an agent: admission, deadlines, cancelling, and the record of what happened.
 
 mod billing;
+mod budget;
 mod caller;
 mod cast;
 mod desks;
@@ -19,6 +20,7 @@ mod supervise;
 mod turn;
 pub mod warden;
 
+pub use budget::{Account, Share};
 pub use caller::Caller;
 pub use cast::{Cast, Lineup, roster};
 pub use desks::Desks;
@@ -224,7 +226,11 @@ impl Runtime {
         receipt.warnings.extend(ask.warnings);
         receipt.timeout_ms = live.timeout.borrow().as_millis() as u64;
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
-        *turn = self.0.store.write(move |tx| tx.start_turn(&started, &ask.prompt).map(|()| started)).await?;
+        let start = move |tx: &Tx| {
+            budget::check(tx, &started.id)?;
+            tx.start_turn(&started, &ask.prompt).map(|()| started)
+        };
+        *turn = self.0.store.write(start).await?;
         Ok(plan)
     }
 

@@ -25,6 +25,8 @@ pub struct Listed {
     pub is_busy: bool,
     /// It cannot go on without the owner.
     pub is_waiting: bool,
+    /// Rises when it has news for the owner.
+    pub mark: i64,
 }
 
 impl Db<'_> {
@@ -34,15 +36,19 @@ impl Db<'_> {
             SELECT * FROM (
                 SELECT 'room' AS kind, id, title, project, project_label, cwd, initiator_host, initiator_agent,
                        created_ms, EXISTS (SELECT 1 FROM messages WHERE room = rooms.id AND posted IS NULL) AS busy,
-                       0 AS waiting
+                       0 AS waiting,
+                       (SELECT posted FROM messages WHERE room = rooms.id AND posted > 0 AND kind IN ('answer', 'agent')
+                        ORDER BY posted DESC LIMIT 1) AS mark
                 FROM rooms
                 UNION ALL
                 SELECT 'council', councils.id, title, project, name, root, host, author, created_ms,
-                       state = 'running', state IN ('paused', 'interrupted')
+                       state = 'running', state IN ('paused', 'interrupted'),
+                       iif(state = 'running', 0, (SELECT count(*) FROM sittings WHERE council = councils.id))
                 FROM councils JOIN projects ON projects.id = project
                 UNION ALL
                 SELECT 'deliberation', deliberations.id, title, project, name, root, host, author, created_ms,
-                       activity = 'voting', activity = 'waiting'
+                       activity = 'voting', activity = 'waiting',
+                       iif(activity = 'voting', 0, (SELECT count(*) FROM attempts WHERE deliberation = deliberations.id))
                 FROM deliberations JOIN projects ON projects.id = project
             ) WHERE project = coalesce(?, project) AND kind = coalesce(?, kind) ORDER BY created_ms DESC LIMIT ?";
         self.all(sql, params![project, kind.map(|kind| kind.to_string()), limit], |row| {
@@ -57,6 +63,7 @@ impl Db<'_> {
                 created_ms: row.get("created_ms")?,
                 is_busy: row.get("busy")?,
                 is_waiting: row.get("waiting")?,
+                mark: row.get::<_, Option<_>>("mark")?.unwrap_or(0),
             })
         })
     }

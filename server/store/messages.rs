@@ -72,8 +72,17 @@ impl Db<'_> {
         Ok(owed)
     }
 
+    /// Nobody is answering, or about to.
     pub fn is_quiet(&self, room: &str) -> Result<bool> {
-        self.value("SELECT NOT EXISTS (SELECT 1 FROM messages WHERE room = ? AND posted IS NULL)", [room])
+        let sql = "SELECT NOT EXISTS (SELECT 1 FROM messages WHERE room = ? AND posted IS NULL)";
+        Ok(self.value(sql, [room])? && self.relay(room)?.due().is_empty())
+    }
+
+    /// The answers under message `number`, and those that it led to before the next question was asked.
+    pub fn answers_since(&self, room: &str, number: i64) -> Result<Vec<Message>> {
+        let filter = "room = ?1 AND number > ?2 AND under < coalesce((SELECT min(under) FROM messages
+                      WHERE room = ?1 AND number > ?2 AND under > ?2 AND question = under), ?3) ORDER BY number";
+        self.messages(filter, params![room, number, i64::MAX])
     }
 
     pub fn answers_under(&self, room: &str, number: i64) -> Result<Vec<Message>> {

@@ -11,6 +11,8 @@ mod messages;
 mod migrations;
 mod projects;
 mod rooms;
+mod search;
+mod spend;
 mod sql;
 mod throwaways;
 mod turns;

@@ -28,7 +28,7 @@ impl Db<'_> {
         self.setting("passphrase")
     }
 
-    fn setting(&self, name: &str) -> Result<Option<String>> {
+    pub(super) fn setting(&self, name: &str) -> Result<Option<String>> {
         self.first("SELECT value FROM settings WHERE name = ?", [name], |row| row.get(0))
     }
 }

@@ -2,10 +2,11 @@
 
 use super::{
     Db, Tx,
-    sql::{Json, Named, optional_json},
+    sql::{Json, Named, json, optional_json},
 };
 use crate::model::{
     Error, ErrorKind, Result, Tier,
+    relay::Relay,
     room::{EventKind, Identity, Participant, Room, Session, Tally},
     turn::Turn,
 };
@@ -64,12 +65,17 @@ impl Db<'_> {
         Ok(tally.unwrap_or_default())
     }
 
+    pub fn relay(&self, room: &str) -> Result<Relay> {
+        Ok(self.first("SELECT relay FROM relays WHERE room = ?", [room], |row| json(row, "relay"))?.unwrap_or_default())
+    }
+
     /// In the order that they joined.
     pub fn participants(&self, room: &str) -> Result<Vec<Participant>> {
         self.all("SELECT * FROM participants WHERE room = ? ORDER BY position", [room], |row| {
             Ok(Participant {
                 agent: row.get("agent")?,
                 tier: row.get::<_, Named<_>>("tier")?.0,
+                model: row.get("model")?,
                 identity: optional_json(row, "identity")?,
                 session: optional_json(row, "session")?,
             })
@@ -121,6 +127,37 @@ impl Tx<'_> {
             params![room, agent, tier.to_string()],
         )?;
         self.record_change(room, changed)
+    }
+
+    pub fn unseat(&self, room: &str, agent: &str) -> Result<()> {
+        self.change_relay(room, |relay| relay.queue.retain(|cue| cue.agent != agent))?;
+        self.record_change(room, self.run("DELETE FROM participants WHERE room = ? AND agent = ?", [room, agent])?)
+    }
+
+    /// Its session ends with its old model.
+    pub fn set_model(&self, room: &str, agent: &str, model: Option<&str>) -> Result<()> {
+        let sql = "UPDATE participants SET model = ?, identity = NULL, session = NULL WHERE room = ? AND agent = ?";
+        self.record_change(room, self.run(sql, params![model, room, agent])?)
+    }
+
+    pub fn change_relay(&self, room: &str, change: impl FnOnce(&mut Relay)) -> Result<()> {
+        let mut relay = self.relay(room)?;
+        change(&mut relay);
+        self.set_relay(room, &relay)
+    }
+
+    pub fn set_relay(&self, room: &str, relay: &Relay) -> Result<()> {
+        if *relay == self.relay(room)? {
+            return Ok(());
+        }
+        let sql = "INSERT OR REPLACE INTO relays (room, relay) VALUES (?, ?)";
+        self.record_change(room, self.run(sql, params![room, Json(relay)])?)
+    }
+
+    /// Pauses every room in which someone was about to speak.
+    pub fn pause_relays(&self) -> Result<()> {
+        let sql = "UPDATE relays SET relay = json_set(relay, '$.paused', json('true')) WHERE relay -> 'queue' != '[]'";
+        self.run(sql, []).map(drop)
     }
 
     pub fn set_identity(&self, room: &str, agent: &str, identity: &Identity) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::{
     http::wire::{Cancelled, Messages, Sent, Target, WithEnv},
     model::{Error, Result, duration, room::Body},
     rooms::{
-        Question,
+        Format, Question,
         record::{self, MessageRecord},
     },
     store::Store,
@@ -18,10 +18,22 @@ use std::{cell::RefCell, process::ExitCode};
 
 impl Session<'_> {
     /// With `only`, exactly `to` is asked, and the rest of the room is not waited for.
-    pub(super) async fn ask(&self, room: &str, to: Vec<String>, only: bool, asking: &Asking) -> Result<ExitCode> {
+    pub(super) async fn ask(
+        &self,
+        room: &str,
+        to: Vec<String>,
+        only: bool,
+        format: Option<Format>,
+        asking: &Asking,
+    ) -> Result<ExitCode> {
         let question = Question {
-            text: asking.text.required()?,
+            text: if format == Some(Format::Merge) {
+                asking.text.get()?.unwrap_or_default()
+            } else {
+                asking.text.required()?
+            },
             to,
+            format,
             ignore_mentions: only,
             permission: asking.permission,
             timeout_ms: asking
@@ -36,11 +48,7 @@ impl Session<'_> {
         self.converse(&self.path(room, "/turns"), question, only).await
     }
 
-    pub(super) async fn retry(&self, room: &str, agent: String, fresh: bool) -> Result<ExitCode> {
-        self.converse(&self.path(room, "/retry"), Target { participant: Some(agent), under: None, fresh }, true).await
-    }
-
-    async fn converse(&self, path: &str, request: impl Serialize, single: bool) -> Result<ExitCode> {
+    pub(super) async fn converse(&self, path: &str, request: impl Serialize, single: bool) -> Result<ExitCode> {
         let signals = StopSignals::listen().map_err(Error::internal)?;
         let (session_id, room, message, owed) = match self
             .client
@@ -88,16 +96,18 @@ impl Session<'_> {
         let cancel = async {
             let ours = Target { under: Some(message.number), ..Target::default() };
             self.client.post::<Cancelled>(&self.path(&session_id, "/cancel"), &ours).await?;
-            self.client.get(&wait).await
+            self.client.get(&format!("{wait}&led_to={}", !single)).await
         };
-        let answers = match client::cancellable(signals, work, cancel).await {
-            Ok(found) => found.messages,
-            Err(error) => self.last_known(&room, message.number, &error).map_err(|_| error)?,
+        let (answers, held) = match client::cancellable(signals, work, cancel).await {
+            Ok(found) => (found.messages, found.held),
+            Err(error) => (self.last_known(&room, message.number, &error).map_err(|_| error)?, None),
         };
         print_new(&answers);
+        held.iter().for_each(|held| self.output.note(&format!("{held} `convene chat continue {session_id}` goes on.")));
 
         let status = record::overall_status(&answers);
-        let mut report = json!({"status": status, "session_id": session_id, "message": message, "answers": answers});
+        let mut report =
+            json!({"status": status, "session_id": session_id, "message": message, "answers": answers, "held": held});
         if let ([answer], true) = (&answers[..], single) {
             (report["participant"], report["result"]) = (json!(answer.author), json!(answer.text));
             if let Some(error) = answer.answer.as_ref().and_then(|answer| answer.error.as_ref()) {
@@ -112,7 +122,7 @@ impl Session<'_> {
 
     /// The answers as last stored, for when the server cannot be asked.
     fn last_known(&self, room: &str, under: i64, error: &Error) -> Result<Vec<MessageRecord>> {
-        let mut answers = Store::peek(&self.home.database(), |db| db.answers_under(room, under))?;
+        let mut answers = Store::peek(&self.home.database(), |db| db.answers_since(room, under))?;
         for answer in &mut answers {
             if let Body::Answer { turn, .. } = &mut answer.body {
                 turn.abandon(error);

@@ -8,7 +8,7 @@ use super::{Folder, Lookup, browser::Browser};
 use crate::{
     host::files,
     model::{Error, Result, Tier},
-    rooms::MESSAGE_LIMIT,
+    rooms::{Format, MESSAGE_LIMIT},
 };
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
@@ -39,6 +39,9 @@ enum Action {
         /// Whom to ask, besides those mentioned
         #[arg(long, alias = "chat-to", value_name = "A,B", value_delimiter = ',')]
         to: Vec<String>,
+        /// Have them speak in a set order, instead of all at once
+        #[arg(long, value_enum)]
+        format: Option<Format>,
         #[command(flatten)]
         asking: Asking,
     },
@@ -56,6 +59,19 @@ enum Action {
         /// Use a new vendor session, fed from the room's transcript
         #[arg(long)]
         fresh: bool,
+        /// Ask this agent instead, which takes its seat
+        #[arg(long, value_name = "AGENT", conflicts_with = "fresh")]
+        hand_to: Option<String>,
+    },
+    /// Keep the agents from answering each other, after the turns that are under way
+    Pause {
+        #[command(flatten)]
+        room: RoomName,
+    },
+    /// Let agents that are paused, or at the room's cap, go on, and wait until the room is quiet
+    Continue {
+        #[command(flatten)]
+        room: RoomName,
     },
     /// Add a message as context; calls nobody
     Post {
@@ -135,6 +151,9 @@ struct Open {
     /// What those agents may do: read-only, safe-edit or yolo [default: read-only]
     #[arg(long, value_name = "TIER", requires = "participants")]
     permission: Option<Tier>,
+    /// How often agents may answer each other's mentions for one message of yours; 0 for never [default: 4]
+    #[arg(long, value_name = "N")]
+    reply_cap: Option<usize>,
     /// Also show the room in the atlas
     #[arg(long, alias = "browser", value_enum, value_name = "BROWSER")]
     chat_browser: Option<Browser>,

@@ -14,7 +14,10 @@ use crate::{
         room::HUMAN,
         text::{self, names},
     },
-    rooms::{Note, Opening, record::History},
+    rooms::{
+        Note, Opening,
+        record::{History, RoomRecord},
+    },
 };
 use std::{
     cell::RefCell,
@@ -58,11 +61,23 @@ impl Chat {
 impl Session<'_> {
     async fn act(&self, action: Action) -> Result<ExitCode> {
         match action {
-            Action::Say { room, to, asking } => return self.ask(room.get(), names(&to), false, &asking).await,
-            Action::Turn { seat, asking } => {
-                return self.ask(seat.room.get(), vec![seat.required_agent()?], true, &asking).await;
+            Action::Say { room, to, format, asking } => {
+                return self.ask(room.get(), names(&to), false, format, &asking).await;
             }
-            Action::Retry { seat, fresh } => return self.retry(seat.room.get(), seat.required_agent()?, fresh).await,
+            Action::Continue { room } => {
+                return self.converse(&self.path(room.get(), "/continue"), Target::default(), false).await;
+            }
+            Action::Pause { room } => {
+                let paused: RoomRecord = self.client.post(&self.path(room.get(), "/pause"), &()).await?;
+                self.output.show(&paused, || "Paused. `convene chat continue`, or a new question, goes on.".into());
+            }
+            Action::Turn { seat, asking } => {
+                return self.ask(seat.room.get(), vec![seat.required_agent()?], true, None, &asking).await;
+            }
+            Action::Retry { seat, fresh, hand_to } => {
+                let target = Target { participant: Some(seat.required_agent()?), under: None, fresh, hand_to };
+                return self.converse(&self.path(seat.room.get(), "/retry"), target, true).await;
+            }
             Action::Open(open) => self.open(open).await?,
             Action::Post { room, text } => {
                 self.post(room.get(), Note { text: text.required()?, ..Note::default() }).await?
@@ -133,6 +148,7 @@ impl Session<'_> {
             mode: open.mode,
             participants: names(&open.participants),
             permission: open.permission,
+            reply_cap: open.reply_cap,
             search: open.lookup.resolve()?,
         };
         let mut opened: Opened = self.client.post("/api/v1/rooms", &WithEnv { env, request }).await?;

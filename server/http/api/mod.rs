@@ -3,5 +3,6 @@
 pub mod councils;
 pub mod deliberations;
 pub mod jobs;
+pub mod records;
 pub mod rooms;
 pub mod server;

@@ -9,12 +9,13 @@ use crate::{
     },
     model::{
         Env, Error, ErrorKind, Result,
-        room::{self, EventKind, HUMAN, Message, Room},
+        room::{EventKind, HUMAN, Message, Room},
     },
     rooms::{
         self, Asked, Note, Opening, Question, Until,
         record::{History, RoomRecord},
     },
+    store::Db,
 };
 use axum::{Json, extract::State};
 use serde::Deserialize;
@@ -32,6 +33,9 @@ pub struct Waiting {
     #[serde(default)]
     quiet: bool,
     at_least: Option<usize>,
+    /// Wait for the answers that these led to as well.
+    #[serde(default)]
+    led_to: bool,
 }
 
 pub async fn list(State(app): State<App>, Query(scope): Query<Scope>) -> Result<Json<RoomList>> {
@@ -96,8 +100,33 @@ pub async fn retry(
             .ok_or(Error::new(ErrorKind::Conflict, format!("`{agent}` has no finished turn to repeat.")))
     });
     let caller = sender.caller(&app, &room.project, body.env);
-    let asked = app.rooms.retry(room.clone(), last.await?.number, body.request.fresh, &caller).await?;
+    let asked = match body.request.hand_to {
+        Some(_) if caller.job.is_some() => {
+            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot hand a seat over."));
+        }
+        Some(successor) => app.rooms.hand_over(room.clone(), last.await?.number, successor, &caller).await?,
+        None => app.rooms.retry(room.clone(), last.await?.number, body.request.fresh, &caller).await?,
+    };
     Ok(sent(&app, room, asked))
+}
+
+pub async fn pause(State(app): State<App>, InRoom(room): InRoom) -> Result<Json<RoomRecord>> {
+    app.rooms.pause(room.clone()).await?;
+    let origin = app.access.origin();
+    app.store.read(move |db| RoomRecord::read(db, &room, &origin)).await.map(Json)
+}
+
+pub async fn go_on(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    sender: Sender,
+    Body(body): Body<WithEnv<Target>>,
+) -> Result<Json<Sent>> {
+    sender.must_be_owner("tell a room to continue")?;
+    let asked = app.rooms.go_on(room.clone(), &sender.caller(&app, &room.project, body.env)).await?;
+    let nobody = Error::new(ErrorKind::Conflict, "Nobody could be asked just now.")
+        .hint("`convene chat show` says where the room stands.");
+    Ok(sent(&app, room, asked.ok_or(nobody)?))
 }
 
 pub async fn wait(
@@ -108,9 +137,16 @@ pub async fn wait(
 ) -> Result<Json<Messages>> {
     // An agent's own turn may be what keeps the room from being quiet.
     let quiet = waiting.quiet && sender.job.is_none();
-    let until = if quiet { Until::Quiet } else { Until::Posted(waiting.at_least.unwrap_or(usize::MAX)) };
+    let until = match (quiet, waiting.led_to) {
+        (true, _) => Until::Quiet,
+        (_, true) => Until::AllPosted,
+        _ => Until::Posted(waiting.at_least.unwrap_or(usize::MAX)),
+    };
     let answers = app.rooms.wait(room.clone(), waiting.under, until).await?;
-    app.store.read(move |db| Ok(messages(db.room_cursor(&room.id)?, room, &answers))).await.map(Json)
+    let read = move |db: &Db| {
+        Ok(Messages { held: db.relay(&room.id)?.hold(), ..messages(db.room_cursor(&room.id)?, room, &answers) })
+    };
+    app.store.read(read).await.map(Json)
 }
 
 pub async fn inbox(
@@ -133,11 +169,11 @@ pub async fn cancel(
         let id = room.id.clone();
         app.store.read(move |db| rooms::participant(&db.participants(&id)?, &agent).map(drop)).await?;
     }
+    let (id, under) = (room.id.clone(), target.under);
+    let led_to = app.store.read(move |db| under.map(|number| db.answers_since(&id, number)).transpose()).await?;
     let is_target = |answer: &Message| {
         target.participant.as_ref().is_none_or(|agent| agent == answer.author())
-            && target
-                .under
-                .is_none_or(|number| matches!(answer.body, room::Body::Answer { under, .. } if under == number))
+            && led_to.as_ref().is_none_or(|answers| answers.iter().any(|it| it.number == answer.number))
     };
     let session_id = room.name.clone();
     let cancelled = app.rooms.cancel(room, is_target, sender.job.as_deref()).await?;
@@ -182,7 +218,7 @@ fn named(participant: Option<String>) -> Result<String> {
 }
 
 fn messages(cursor: i64, room: Room, messages: &[Message]) -> Messages {
-    Messages { session_id: room.name, cursor, messages: messages.iter().map(Into::into).collect() }
+    Messages { session_id: room.name, cursor, messages: messages.iter().map(Into::into).collect(), held: None }
 }
 
 fn sent(app: &App, room: Room, asked: Asked) -> Json<Sent> {

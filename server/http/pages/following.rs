@@ -10,7 +10,7 @@ use crate::{
         access::Reader,
         view::{
             Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt,
-            JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Rail, Roll, Scene, render,
+            JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Rail, RelayBar, Roll, Scene, render,
         },
     },
     model::{
@@ -160,7 +160,10 @@ impl Follower {
                     patches.push(Patch::of_message(scene, message, has_ended)?);
                 }
                 if changes.subject {
-                    patches.extend([render(&Roll { scene })?, render(&Chips { scene })?].map(Patch::replacing));
+                    patches.push(Patch::replacing(render(&Roll { scene })?));
+                }
+                if changes.subject && self.reader.is_owner() {
+                    patches.extend([render(&Chips { scene })?, render(&RelayBar { scene })?].map(Patch::replacing));
                 }
             }
             Some(Shown::Run(scene)) if changes.subject => {

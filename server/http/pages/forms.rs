@@ -1,6 +1,6 @@
 //! The forms on a room's page.
 
-use super::{PageQuery, go_to, room};
+use super::{PageQuery, go_to, room, spend};
 use crate::{
     http::{
         App,
@@ -8,7 +8,7 @@ use crate::{
         status_of,
     },
     model::{Result, room::Room},
-    rooms::{Asked, Note, Question},
+    rooms::{Asked, Note, Opening, Question},
 };
 use axum::{
     Json,
@@ -23,8 +23,9 @@ pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderM
         let note = Note { text, message_id, ..Note::default() };
         app.rooms.post(room.clone(), note, &caller).await.map(|message| Asked::Queued { message, answers: Vec::new() })
     } else {
+        let (otherwise, format) = (form.all("to"), form.text("intent").parse().ok());
         app.rooms
-            .ask(room.clone(), Question { text, message_id, otherwise: form.all("to"), ..Question::default() }, &caller)
+            .ask(room.clone(), Question { text, message_id, otherwise, format, ..Question::default() }, &caller)
             .await
     };
     match sent {
@@ -55,7 +56,11 @@ pub async fn stop(State(app): State<App>, InRoom(room): InRoom, form: Fields) ->
 
 pub async fn retry(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
     let (number, fresh) = (form.number("message")?, form.get("fresh").is_some());
-    let asked = app.rooms.retry(room.clone(), number, fresh, &app.owner_in(&room.project)).await?;
+    let caller = app.owner_in(&room.project);
+    let asked = match form.get("hand_to") {
+        Some(successor) => app.rooms.hand_over(room.clone(), number, successor, &caller).await?,
+        None => app.rooms.retry(room.clone(), number, fresh, &caller).await?,
+    };
     Ok(follow(&app, &room, &asked))
 }
 
@@ -63,6 +68,33 @@ pub async fn add(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> 
     let tier = form.get("permission").map(|tier| tier.parse()).transpose()?;
     app.rooms.add(room.clone(), form.text("agent"), tier, &app.owner_in(&room.project)).await?;
     Ok(go_to(&app, &format!("/rooms/{}", room.id)))
+}
+
+pub async fn change(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let (agent, back) = (form.text("participant"), go_to(&app, &format!("/rooms/{}", room.id)));
+    match form.get("remove") {
+        Some(_) => app.rooms.remove(room, agent).await?,
+        None => app.rooms.set_model(room.clone(), agent, form.get("model"), &app.owner_in(&room.project)).await?,
+    }
+    Ok(back)
+}
+
+pub async fn relay(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let back = go_to(&app, &format!("/rooms/{}", room.id));
+    match &*form.text("intent") {
+        "continue" => drop(app.rooms.go_on(room.clone(), &app.owner_in(&room.project)).await?),
+        _ => app.rooms.pause(room).await?,
+    }
+    Ok(back)
+}
+
+pub async fn settings(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let (budget, back) = (spend::budget_in(&form)?, go_to(&app, &format!("/rooms/{}", room.id)));
+    let reply_cap = Some(usize::try_from(form.number("cap")?).unwrap_or(usize::MAX));
+    let opening =
+        Opening { name: Some(room.name), title: form.get("title"), cwd: room.cwd, reply_cap, ..Opening::default() };
+    app.rooms.open(opening, &app.owner_in(&room.project)).await?;
+    app.store.write(move |tx| tx.set_budget(Some(&room.id), budget)).await.map(|()| back)
 }
 
 pub async fn fork(State(app): State<App>, InRoom(room): InRoom) -> Result<Redirect> {

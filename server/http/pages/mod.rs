@@ -2,7 +2,7 @@
 
 pub mod agents;
 pub mod changes;
-mod choices;
+pub mod choices;
 pub mod convening;
 pub mod council;
 pub mod decisions;
@@ -14,7 +14,9 @@ pub mod motion;
 mod place;
 pub mod project;
 pub mod room;
+pub mod search;
 pub mod share;
+pub mod spend;
 pub mod stream;
 pub mod unlock;
 

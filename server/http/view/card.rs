@@ -20,6 +20,8 @@ pub struct Stage {
     pub names: Vec<String>,
     /// A guest is shown no forms.
     pub is_owner: bool,
+    /// The installed CLIs that a part can be handed to.
+    pub vendors: Vec<&'static str>,
     setting: Setting,
     runtime: Runtime,
 }
@@ -35,7 +37,15 @@ pub enum Setting {
 impl Stage {
     pub fn new(app: &App, reader: &Reader, path: &str, names: Vec<String>, setting: Setting) -> Self {
         let (base, is_owner) = (reader.base.clone(), reader.is_owner());
-        Self { url: format!("{base}{path}"), base, is_owner, names, setting, runtime: app.runtime.clone() }
+        Self {
+            url: format!("{base}{path}"),
+            base,
+            is_owner,
+            vendors: Vec::new(),
+            names,
+            setting,
+            runtime: app.runtime.clone(),
+        }
     }
 }
 
@@ -135,6 +145,19 @@ impl<'a> Card<'a> {
             })
     }
 
+    /// Where asking the same vendor again would not help.
+    fn successors(&self) -> Vec<&'static str> {
+        let is_shut_out = |error: &Error| {
+            matches!(
+                error.kind,
+                ErrorKind::RateLimited | ErrorKind::AuthenticationFailed | ErrorKind::ProviderForbidden
+            )
+        };
+        let is_open =
+            self.turn.failure().is_some_and(is_shut_out) && self.stage.names.contains(&self.turn.receipt.agent);
+        self.stage.vendors.iter().copied().filter(|vendor| is_open && *vendor != self.turn.receipt.backend).collect()
+    }
+
     fn footer(&self) -> String {
         let progress = &self.turn.progress;
         match (self.turn.state(), &progress.usage) {
@@ -159,6 +182,7 @@ fn headline(error: &Error) -> &'static str {
         ErrorKind::Interrupted => "Interrupted",
         ErrorKind::AuthenticationFailed => "Not signed in",
         ErrorKind::RateLimited => "Limit reached",
+        ErrorKind::BudgetExceeded => "Budget used up",
         ErrorKind::SessionNotFound => "Session lost",
         ErrorKind::EmptyTerminalResult => "No answer",
         ErrorKind::ProviderUnreachable => "Not reachable",

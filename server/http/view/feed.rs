@@ -2,9 +2,11 @@
 
 use super::{Card, Setting, Stage, markdown};
 use crate::{
-    http::{App, access::Reader},
+    http::{App, access::Reader, pages::choices::Survey},
     model::{
         Result,
+        budget::Budget,
+        relay::Relay,
         room::{Author, Body, Message, Participant, Room, Tally},
     },
     store::Db,
@@ -18,14 +20,19 @@ pub struct Scene {
     pub participants: Vec<Participant>,
     pub owed: Vec<Message>,
     pub tally: Tally,
+    pub relay: Relay,
+    pub budget: Budget,
 }
 
 impl Scene {
     pub fn read(app: &App, reader: &Reader, db: &Db, room: Room) -> Result<Self> {
         let participants = db.participants(&room.id)?;
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
-        let stage = Stage::new(app, reader, &format!("/rooms/{}", room.id), names, Setting::Room);
-        Ok(Self { stage, participants, owed: db.owed(&room.id)?, tally: db.tally(&room.id)?, room })
+        let mut stage = Stage::new(app, reader, &format!("/rooms/{}", room.id), names, Setting::Room);
+        let installed = Survey::of(&app.env_of(&room.project)).installed;
+        stage.vendors = installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect();
+        let (relay, budget) = (db.relay(&room.id)?, db.budget(Some(&room.id))?);
+        Ok(Self { stage, relay, budget, participants, owed: db.owed(&room.id)?, tally: db.tally(&room.id)?, room })
     }
 }
 

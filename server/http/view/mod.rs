@@ -25,7 +25,7 @@ pub use job_list::{JobList, ManifestJobs};
 pub use ledger::{Format, LedgerScene};
 pub use markdown::inline;
 pub use rail::{Rail, Subject};
-pub use room::{Chips, Roll};
+pub use room::{Chips, RelayBar, Roll};
 
 use crate::model::{Error, Result, turn::Turn};
 

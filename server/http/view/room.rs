@@ -2,6 +2,7 @@
 
 use super::{Avatar, Scene};
 use crate::model::{
+    relay::Cause,
     room::Participant,
     text::{count, dollars},
 };
@@ -21,7 +22,8 @@ impl Roll<'_> {
     /// What was asked for, as against what was served.
     fn declared(&self, participant: &Participant) -> String {
         let tier = participant.tier;
-        participant.identity.as_ref().map_or(format!("not asked yet · {tier}"), |identity| {
+        let model = participant.model.as_deref().unwrap_or("not asked yet");
+        participant.identity.as_ref().map_or(format!("{model} · {tier}"), |identity| {
             format!("{} · {} · {tier}", identity.backend, identity.model.as_deref().unwrap_or("default"))
         })
     }
@@ -50,5 +52,19 @@ pub struct Chips<'a> {
 impl Chips<'_> {
     fn is_busy(&self, agent: &str) -> bool {
         self.scene.owed.iter().any(|answer| answer.author() == agent)
+    }
+}
+
+/// Who is to speak next without being asked by a person, with Pause or Continue.
+#[derive(Template)]
+#[template(path = "parts/relay.html")]
+pub struct RelayBar<'a> {
+    pub scene: &'a Scene,
+}
+
+impl RelayBar<'_> {
+    fn turns(&self) -> String {
+        let relay = &self.scene.relay;
+        count(relay.cap + relay.queue.iter().filter(|cue| cue.cause == Cause::Format).count(), "turn")
     }
 }

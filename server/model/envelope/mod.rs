@@ -58,6 +58,7 @@ impl Status {
         match error.kind {
             ErrorKind::TextSeatNoTools
             | ErrorKind::BackendModelIncompatible
+            | ErrorKind::BudgetExceeded
             | ErrorKind::GateRefused
             | ErrorKind::DependencyFailed
             | ErrorKind::TargetModelMismatch

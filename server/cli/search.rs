@@ -1,0 +1,39 @@
+//! `convene search`.
+
+use super::{Output, client::encode, starter};
+use crate::{
+    host::Home,
+    model::{Error, Result, search::Hit},
+};
+use std::process::ExitCode;
+
+/// Search the rooms, councils, votes, decisions and jobs of every project
+///
+/// Texts that have the words as a phrase come first, then those that have them all. Each group is newest first. The last
+/// word may be unfinished, and nothing is an operator.
+#[derive(clap::Args)]
+pub struct Search {
+    /// What to look for; put `--` before a word that begins with a hyphen
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// At most this many results
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    limit: u32,
+}
+
+impl Search {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let query = self.query.join(" ");
+        if query.trim().is_empty() {
+            return Err(Error::invalid("There is nothing to search for."));
+        }
+        let path = format!("/search?q={}&limit={}", encode(&format!("{query} ")), self.limit);
+        let hits: Vec<Hit> = starter::server(home).await?.get(&path).await?;
+        let entry = |hit: &Hit| format!("{} · {}\n  {}\n  {}\n", hit.title, hit.author, hit.excerpt.concat(), hit.url);
+        output.show(&serde_json::json!({"query": query, "results": hits}), || match hits.is_empty() {
+            true => "Nothing was found.".into(),
+            false => hits.iter().map(entry).collect::<Vec<_>>().join("\n"),
+        });
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,142 @@
+//! `convene tour`: the real server and runtime, in a throwaway home, with agents that read from a script.
+
+mod script;
+
+use super::{Output, browser::Browser, client::Client};
+use crate::{
+    councils::Proposal,
+    deliberations::{Motion, policy::Choice},
+    flows::Draft,
+    host::{self, Home, files},
+    http::{
+        self, Server,
+        wire::{CouncilView, Messages, Opened, Sent, VoteView, WithEnv},
+    },
+    model::{Env, Error, ErrorKind, Result, council::Charter, terms::TextSeat},
+    rooms::{Opening, Question},
+};
+use script::Script;
+use serde::{Serialize, de::DeserializeOwned};
+use std::{path::PathBuf, process::ExitCode};
+
+/// See a room, a council and a vote, played by scripted agents
+///
+/// It needs no account and no CLI, and calls no model. It runs in a throwaway folder until Ctrl-C, apart from your own
+/// agents and history.
+#[derive(clap::Args)]
+pub struct Tour {
+    /// Where to open it
+    #[arg(long, value_enum, default_value_t)]
+    browser: Browser,
+}
+
+impl Tour {
+    pub async fn run(self, output: &Output) -> Result<ExitCode> {
+        if std::env::var_os(host::TURN_VARIABLE).is_some() {
+            return Err(Error::new(ErrorKind::Forbidden, "A turn may not start a server."));
+        }
+        let (opener, script) = (self.browser.opener()?, Script::load()?);
+        let folder = tempfile::TempDir::with_prefix("convene-tour-");
+        let folder = folder.map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;
+        let (home, cwd) = (
+            Home::at(&folder.path().join("state")),
+            files::writable_folder(&folder.path().join("shop-api"), "folder")?,
+        );
+        home.create()?;
+        script.clone().serve(&home).await?;
+
+        http::mark_as_scripted();
+        let mut server = tokio::spawn(Server::start(home.clone()).await?.run(false));
+        let (client, _) = Client::connect(&home).await?.ok_or(Error::internal("the tour's server does not answer"))?;
+        // With no PATH and a home of its own, the tour can find none of the user's CLIs, keys or agents.
+        let env = Env::from_iter([("HOME", folder.path()), ("PATH", folder.path())]);
+        let play = Play { client, env, cwd, script };
+        let room = play.open_room().await?;
+        opener
+            .show_with(&play.client, play.cwd.clone(), Some(format!("/rooms/{room}")), play.env.clone())
+            .await?
+            .print(output);
+        output.note("The agents are scripted. A council and a vote follow the room, in the list on the left. Ctrl-C ends the tour.");
+        let ended = tokio::select! {
+            ended = &mut server => ended,
+            played = play.all(&room) => match played {
+                Err(error) if !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::ServerUnavailable) => return Err(error),
+                _ => server.await,
+            },
+        };
+        ended.map(|()| ExitCode::SUCCESS).map_err(Error::internal)
+    }
+}
+
+struct Play {
+    client: Client,
+    env: Env,
+    cwd: PathBuf,
+    script: Script,
+}
+
+impl Play {
+    async fn open_room(&self) -> Result<String> {
+        let (title, participants) = (Some(self.script.title.clone()), self.script.members());
+        let opening = Opening {
+            title,
+            cwd: self.cwd.clone(),
+            participants,
+            initiator_host: Some("the tour".into()),
+            ..Opening::default()
+        };
+        Ok(self.send::<Opened>("/api/v1/rooms", opening).await?.room.room_id)
+    }
+
+    async fn all(&self, room: &str) -> Result<()> {
+        let question = Question { text: self.script.opening.clone(), ..Question::default() };
+        if let Sent::Queued { message, .. } = self.send(&format!("/api/v1/rooms/{room}/turns"), question).await? {
+            self.client
+                .get::<Messages>(&format!("/api/v1/rooms/{room}/answers?under={}&quiet=true", message.number))
+                .await?;
+        }
+
+        let charter = Charter {
+            question: self.script.question.clone(),
+            room: Some(room.to_owned()),
+            cwd: self.cwd.clone(),
+            members: self.script.members(),
+            chairman: script::CHAIR.into(),
+            rounds: 2,
+            text_seat: TextSeat::Allowed,
+            ..Charter::default()
+        };
+        let host = Some("the tour".to_owned());
+        let (mut view, _): (CouncilView, bool) =
+            self.send("/councils", Proposal { charter, host: host.clone(), ..Proposal::default() }).await?;
+        while !view.council.state.has_ended() {
+            view = self.client.get(&format!("/councils/{}?seen={}", view.council.id, view.council.revision())).await?;
+        }
+        // The visitor may have stopped it.
+        let Some(draft) = Some(Draft::of_council(&view.council)).filter(|draft| draft.options.len() >= 2) else {
+            return Ok(());
+        };
+        let motion = Motion {
+            question: Some(self.script.motion.clone()),
+            background: Some(draft.background).filter(|background| !background.is_empty()),
+            options: Some(
+                draft.options.into_iter().map(|it| Choice { id: it.id, description: Some(it.text) }).collect(),
+            ),
+            quorum: Some("2/3".into()),
+            rounds: Some(2),
+            max_attempts: Some(2 * draft.seats.len()),
+            deadline: Some("2h".into()),
+            require_human_approval: true,
+            text_only_consent: draft.seats.clone(),
+            seats: Some(draft.seats),
+            venue: draft.venue,
+            host,
+            ..Motion::default()
+        };
+        self.send::<(VoteView, bool)>("/deliberations", motion).await.map(drop)
+    }
+
+    async fn send<T: DeserializeOwned>(&self, path: &str, request: impl Serialize) -> Result<T> {
+        self.client.post(path, &WithEnv { env: self.env.clone(), request }).await
+    }
+}

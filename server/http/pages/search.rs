@@ -1,0 +1,38 @@
+//! Search. The palette shows this page's results.
+
+use super::{Frame, PageQuery, Place, Subject};
+use crate::{
+    http::{App, extract::Query, view},
+    model::{Result, search::Hit},
+};
+use askama::Template;
+use axum::{extract::State, response::Html};
+use serde::Deserialize;
+
+const SHOWN: u32 = 40;
+
+#[derive(Template)]
+#[template(path = "pages/search.html")]
+struct SearchPage {
+    frame: Frame,
+    typed: String,
+    hits: Vec<Hit>,
+}
+
+#[derive(Deserialize)]
+pub struct Searching {
+    #[serde(default)]
+    pub q: String,
+    pub limit: Option<u32>,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    place: Place,
+    Query(query): Query<PageQuery>,
+    Query(Searching { q: typed, .. }): Query<Searching>,
+) -> Result<Html<String>> {
+    let (hits, store) = (app.store.search(typed.clone(), SHOWN).await?, app.store.clone());
+    let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
+    view::render(&SearchPage { frame, typed, hits }).map(Html)
+}

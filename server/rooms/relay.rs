@@ -1,0 +1,145 @@
+//! Lets agents speak without a person asking each time: when another mentions them, and in a format.
+
+use super::{Asked, Caller, Rooms, mentions, participant, round::Round};
+use crate::{
+    model::{
+        Error, ErrorKind, Result,
+        relay::{Cause, Cue, Relay},
+        room::{Message, Room},
+        turn::{Turn, TurnState},
+    },
+    store::{Draft, Tx},
+};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::EnumString, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Format {
+    /// One after another, each reading those before it
+    RoundRobin,
+    /// The first two argue for and against, twice each
+    Debate,
+    /// The first makes one answer of the latest ones
+    Merge,
+}
+
+impl Format {
+    /// The message as it is posted, and who speaks, in order, each with what the room is told.
+    pub(super) fn script(self, text: &str, agents: &[String]) -> Result<(String, Vec<(String, String)>)> {
+        let step = |agent: &String, lead: &str| (agent.clone(), format!("{agent} {lead}"));
+        let (rules, steps) = match (self, agents) {
+            (Self::RoundRobin, [_, _, ..]) => (
+                "Round-robin: answer in turn, and add to what was said before you instead of repeating it.".to_owned(),
+                agents.iter().map(|agent| step(agent, "is next.")).collect(),
+            ),
+            (Self::Debate, [pro, con, ..]) => (
+                format!(
+                    "Debate: {pro} argues for this and {con} against it, twice each. Answer the other side's strongest point."
+                ),
+                vec![
+                    step(pro, "argues for."),
+                    step(con, "argues against."),
+                    step(pro, "replies."),
+                    step(con, "closes."),
+                ],
+            ),
+            (Self::Merge, [agent, ..]) => (
+                "Merge the latest answers into one. Keep what holds, and say where they disagree.".to_owned(),
+                vec![step(agent, "merges.")],
+            ),
+            (Self::Merge, _) => return Err(Error::invalid("Merging needs an agent to do it.")),
+            _ => return Err(Error::invalid("That format needs at least two agents.")),
+        };
+        Ok((format!("{}\n\n{rules}", text.trim_end()).trim_start().to_owned(), steps))
+    }
+}
+
+/// Notes whom an answer that has just ended calls on, if it `may_call`. One that was cut short pauses the queue.
+pub(super) fn hear(tx: &Tx, room: &str, answer: &Message, turn: &Turn, may_call: bool) -> Result<()> {
+    let (mut relay, present) = (tx.relay(room)?, tx.participants(room)?);
+    let is_cut = |kind| matches!(kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::BudgetExceeded);
+    relay.paused |= !relay.queue.is_empty() && turn.failure().is_some_and(|failure| is_cut(failure.kind));
+    let text = Some(turn.progress.answer())
+        .filter(|text| may_call && turn.state() == TurnState::Success && text.contains('@'));
+    for name in text.into_iter().flat_map(mentions::find) {
+        let Some(called) =
+            present.iter().find(|it| it.agent.eq_ignore_ascii_case(&name) && it.agent != answer.author())
+        else {
+            continue;
+        };
+        let cause = if called.tier > turn.receipt.tier { Cause::MentionFromBelow } else { Cause::Mention };
+        let lead = format!("{} asks {}.", answer.author(), called.agent);
+        relay.mention(Cue { agent: called.agent.clone(), question: answer.number, lead, cause });
+    }
+    tx.set_relay(room, &relay)
+}
+
+pub(super) fn check_cap(cap: usize, caller: &Caller) -> Result<()> {
+    match cap {
+        _ if caller.job.is_some() => {
+            Err(Error::new(ErrorKind::Forbidden, "An agent cannot change a room's cap on replies."))
+        }
+        ..=Relay::MOST => Ok(()),
+        _ => Err(Error::invalid(format!("The cap on replies can be at most {}.", Relay::MOST))),
+    }
+}
+
+impl Rooms {
+    pub async fn pause(&self, room: Room) -> Result<()> {
+        self.store.write(move |tx| tx.change_relay(&room.id, |relay| relay.paused = true)).await
+    }
+
+    /// Lifts a pause, and allows the cap once more. Gives the first question that this asks, if it asks one at once.
+    pub async fn go_on(self: &Arc<Self>, room: Room, caller: &Caller) -> Result<Option<Asked>> {
+        self.lines.lock().await.relay_as(&room.id, caller);
+        let id = room.id.clone();
+        self.store.write(move |tx| tx.change_relay(&id, Relay::release)).await?;
+        Ok(self.relay(room.id).await)
+    }
+
+    /// Asks whoever is due, once nobody is answering. If that cannot be done, the room says why, and pauses.
+    pub(super) async fn relay(self: &Arc<Self>, room: String) -> Option<Asked> {
+        let error = match self.launch_due(room.clone()).await {
+            Ok(asked) => return asked,
+            Err(error) => error,
+        };
+        let pause = self.store.write(move |tx| {
+            tx.post(
+                &room,
+                &Draft::Notice { text: &format!("The next agent could not be asked. {}", error.message) },
+                None,
+            )?;
+            tx.change_relay(&room, |relay| relay.paused = true)
+        });
+        pause.await.unwrap_or_else(|error| tracing::error!("could not pause a room: {error}"));
+        None
+    }
+
+    async fn launch_due(self: &Arc<Self>, room: String) -> Result<Option<Asked>> {
+        let caller = self.lines.lock().await.relayer(&room);
+        let read = self.store.read(move |db| {
+            let due = if db.owed(&room)?.is_empty() { db.relay(&room)?.due().to_vec() } else { Vec::new() };
+            let present = db.participants(&room)?;
+            due.iter().try_for_each(|cue| participant(&present, &cue.agent).map(drop))?;
+            Ok((db.room(None, &room)?, due))
+        });
+        let ((room, due), mut first) = (read.await?, None);
+        for cue in due {
+            let (caller, timeout) = caller.as_ref().ok_or(Error::invalid("It waits for you to continue."))?;
+            let (agents, again, lead) = (vec![cue.agent.clone()], Some(cue.question), Some(cue.lead.clone()));
+            let round = Round {
+                agents,
+                again,
+                lead,
+                timeout: *timeout,
+                relays: true,
+                cue: Some(cue),
+                ..Round::new(room.clone(), caller)
+            };
+            first = first.or(self.run(round, caller).await?);
+        }
+        Ok(first)
+    }
+}

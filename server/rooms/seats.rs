@@ -1,0 +1,71 @@
+//! Changing who is in a room: removing a participant, giving it another model, and handing its part to another.
+
+use super::{Asked, Caller, Rooms, participant, round::Round};
+use crate::{
+    model::{Error, ErrorKind, Result, room::Room},
+    runtime::Cast,
+    store::{Draft, Tx},
+};
+use std::sync::Arc;
+
+impl Rooms {
+    pub async fn remove(&self, room: Room, agent: String) -> Result<()> {
+        let _in_order = self.lines.lock().await;
+        let remove = move |tx: &Tx| {
+            must_be_idle(tx, &room, &agent)?;
+            tx.unseat(&room.id, &agent)?;
+            tx.post(&room.id, &Draft::Notice { text: &format!("{agent} left the room.") }, None).map(drop)
+        };
+        self.store.write(remove).await
+    }
+
+    /// `None` goes back to its file's. It goes on in a fresh session, fed from the transcript.
+    pub async fn set_model(&self, room: Room, agent: String, model: Option<String>, caller: &Caller) -> Result<()> {
+        let (_in_order, id) = (self.lines.lock().await, room.id.clone());
+        let seated = participant(&self.store.read(move |db| db.participants(&id)).await?, &agent)?.clone();
+        if seated.model == model {
+            return Ok(());
+        }
+        let cast = Cast::find(&self.roster(&room, &caller.env)?, &agent, &caller.env)?;
+        let order = Round::new(room.clone(), caller).order(&agent, seated.tier, model.clone(), caller);
+        cast.seat(order, &self.home)?.plan("?", None, &[])?;
+        let change = move |tx: &Tx| {
+            must_be_idle(tx, &room, &agent)?;
+            tx.set_model(&room.id, &agent, model.as_deref())?;
+            let text = format!("{agent} now uses {}, in a fresh session.", model.as_deref().unwrap_or("its own model"));
+            tx.post(&room.id, &Draft::Notice { text: &text }, None).map(drop)
+        };
+        self.store.write(change).await
+    }
+
+    /// Puts the question of answer `number` to `successor`, which takes the seat and the tier of that answer's author.
+    pub async fn hand_over(
+        self: &Arc<Self>,
+        room: Room,
+        number: i64,
+        successor: String,
+        caller: &Caller,
+    ) -> Result<Asked> {
+        let (mut round, turn) = self.again(room, number, caller).await?;
+        let (id, agent) = (round.room.id.clone(), turn.receipt.agent);
+        if agent == successor {
+            return Err(Error::invalid(format!("`{agent}` cannot hand over to itself.")));
+        }
+        let present = self.store.read(move |db| db.participants(&id)).await?;
+        round.permission = participant(&present, &successor).is_err().then_some(turn.receipt.tier);
+        round.lead = Some(format!("{successor} takes over from {agent}, which leaves the room until you mention it."));
+        (round.agents, round.leaver) = (vec![successor], Some(agent));
+        self.run_asked(round, caller).await
+    }
+}
+
+pub(super) fn must_be_idle(tx: &Tx, room: &Room, agent: &str) -> Result<()> {
+    participant(&tx.participants(&room.id)?, agent)?;
+    match tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
+        true => {
+            Err(Error::new(ErrorKind::Conflict, format!("`{agent}` is still answering."))
+                .hint("Wait for it, or stop it."))
+        }
+        false => Ok(()),
+    }
+}
