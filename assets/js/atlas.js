@@ -10,6 +10,7 @@ import { enhanceForms } from "./forms.js";
 import { highlight } from "./highlight.js";
 import { enhanceMotion } from "./motion.js";
 import { enhancePalette } from "./palette.js";
+import { followPaneTheme } from "./pane.js";
 import { applyPatches } from "./patches.js";
 import { forwardWhenUnlocked, keepSecret } from "./secret.js";
 import { follow } from "./stream.js";
@@ -24,6 +25,7 @@ if (guest === undefined) {
   enhancePalette(find("#palette", HTMLDialogElement));
   markUnread();
 }
+followPaneTheme();
 enhanceForms();
 enhanceCopying();
 runClocks();

@@ -1,7 +1,10 @@
 // The composer: Enter sends, the button says how many agents that will ask, and a draft and its ticks outlive a reload.
 
+import { attach, enhanceAttachments } from "./attachments.js";
+import { enhanceCompletion } from "./completion.js";
 import { find } from "./dom.js";
 import { post } from "./forms.js";
+import { enhanceMessages } from "./messages.js";
 import { recall, remember } from "./storage.js";
 
 /** @param {HTMLFormElement} form */
@@ -12,11 +15,21 @@ export function enhanceComposer(form) {
   const chips = () => [.../** @type {NodeListOf<HTMLInputElement>} */ (form.querySelectorAll("[name=to]"))];
   /** @type {string[]} */
   let mentioned = [];
+  /** @type {string | null} */
+  let command = null;
   let pending = 0;
+  const attached = () => new FormData(form).getAll("attachment").map(String);
+
+  enhanceCompletion(box, `${form.dataset.room}/completions`);
+  enhanceAttachments(form, `${form.dataset.room}/attachments`);
+  enhanceMessages(box);
 
   function describe() {
     const count = mentioned.length || chips().filter((chip) => chip.checked).length;
-    find("span", HTMLElement, ask).textContent = count ? `Ask ${count} agent${count > 1 ? "s" : ""}` : "Send";
+    const turns = { "round-robin": count, debate: 4, merge: 1 }[command ?? ""];
+    const asking = count ? `Ask ${count} agent${count > 1 ? "s" : ""}` : "Send";
+    const running = `Run /${command}${turns ? ` · ${turns} turn${turns > 1 ? "s" : ""}` : ""}`;
+    find("span", HTMLElement, ask).textContent = command ? running : asking;
     const textContent = `Asks ${mentioned.join(", ")}, as mentioned`;
     Object.assign(find("#mentioned", HTMLElement), { textContent, hidden: !mentioned.length });
   }
@@ -24,18 +37,18 @@ export function enhanceComposer(form) {
   // The server decides what counts as a mention, so that the button cannot disagree with it.
   async function preview() {
     const message = box.value;
-    const { value } = message.includes("@")
-      ? await post(form.dataset.preview ?? "", new URLSearchParams({ message }))
+    const { value } = /@|^\//.test(message)
+      ? await post(`${form.dataset.room}/preview`, new URLSearchParams({ message }))
       : {};
     if (message !== box.value) return;
-    mentioned = value ?? [];
+    ({ mentioned = [], command = null } = value ?? {});
     describe();
   }
 
   /** @param {{ pathname: string }} room */
   function save(room) {
     const unticked = chips().flatMap((chip) => (chip.checked ? [] : chip.value));
-    remember("sessionStorage", draftKeyOf(room), JSON.stringify({ text: box.value, unticked }));
+    remember("sessionStorage", draftKeyOf(room), JSON.stringify({ text: box.value, unticked, attached: attached() }));
   }
 
   function changed() {
@@ -50,9 +63,10 @@ export function enhanceComposer(form) {
   box.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    if (box.value.trim()) form.requestSubmit(ask);
+    if (box.value.trim() || attached().length) form.requestSubmit(ask);
   });
-  form.addEventListener("change", () => {
+  form.addEventListener("change", ({ target }) => {
+    if (target === form) changed();
     save(location);
     describe();
   });
@@ -61,17 +75,21 @@ export function enhanceComposer(form) {
     const { detail } = /** @type {CustomEvent<{ fields: URLSearchParams, destination: URL }>} */ (event);
     const sent = detail.fields.get("message") ?? "";
     // If the room forked instead of asking, this puts the question ready to be sent there.
-    save(detail.destination);
+    if (!sent.startsWith("/fork")) save(detail.destination);
+    for (const chip of find("#attached", HTMLElement).querySelectorAll("input")) {
+      if (detail.fields.getAll("attachment").includes(chip.value)) chip.parentElement?.remove();
+    }
     // Whatever was typed while it was on its way stays.
     if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
     changed();
     box.focus();
   });
 
-  /** @type {{ text?: string, unticked?: string[] }} */
+  /** @type {{ text?: string, unticked?: string[], attached?: string[] }} */
   const draft = JSON.parse(recall("sessionStorage", draftKeyOf(location)) ?? "{}");
   box.value ||= draft.text ?? "";
   for (const chip of chips()) chip.checked = !draft.unticked?.includes(chip.value);
+  for (const line of draft.attached ?? []) attach(form, line);
   preview();
   if (!location.hash && window.top === window) box.focus();
 }

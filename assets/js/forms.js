@@ -20,7 +20,7 @@ export function enhanceForms() {
 
 /**
  * @param {string} url
- * @param {URLSearchParams} body
+ * @param {URLSearchParams | File} body
  * @returns {Promise<{ value?: any, problem?: string[] }>}
  */
 export async function post(url, body) {
@@ -53,7 +53,7 @@ async function submit(form, submitter) {
   if (form.hasAttribute("data-clears")) form.reset();
   // On the latest page of the same room, job, council or vote, the stream brings the result.
   const isShown = destination.pathname === location.pathname && document.getElementById("latest");
-  if (isShown && !form.hasAttribute("data-reloads")) return;
+  if (isShown && !form.hasAttribute("data-reloads") && !fields.get("message")?.startsWith("/rename ")) return;
   if (destination.href === location.href.split("#")[0]) location.reload();
   else location.assign(destination);
 }

@@ -2,6 +2,7 @@
 // or the reader wants notifications.
 
 import { find, showLines } from "./dom.js";
+import { tellPane } from "./pane.js";
 import { forward } from "./secret.js";
 import { shareStreams } from "./share.js";
 import { wantsNotifications } from "./unread.js";
@@ -80,6 +81,7 @@ export function follow(base, address, onPatches) {
 function show(state) {
   const label = find("#link-state", HTMLElement);
   if (label.dataset.state === state) return;
+  tellPane(state);
   Object.assign(label, { textContent: state, hidden: false }).dataset.state = state;
   showLines(find("#banner", HTMLElement), STATES[state]);
   if (state === "live" || state === "reconnecting") return;

@@ -10,8 +10,8 @@ import { E2E } from "./world.js";
 let launched;
 after(async () => (await launched)?.close());
 
-/** A fresh profile. The test fails if any page in it throws, or breaks the content security policy. */
-export async function profile(t, options = {}) {
+/** A fresh profile. The test fails if a page throws or breaks its security policy, unless the pages are not ours. */
+export async function profile(t, { isOurs = true, ...options } = {}) {
   assert.ok(process.env.CHROMIUM, "CHROMIUM is not set; run the tests with e2e/run");
   launched ??= chromium.launch({
     executablePath: process.env.CHROMIUM,
@@ -23,7 +23,7 @@ export async function profile(t, options = {}) {
   context.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
   t.after(async () => {
     await context.close();
-    assert.deepEqual(faults, []);
+    if (isOurs) assert.deepEqual(faults, []);
   });
   return context;
 }

@@ -19,7 +19,10 @@ export const SET_UP = {
       w.env[`OPENCODE_DISABLE_${name}`] = "1";
     w.env.npm_config_offline = "true";
     const options = { baseURL: `${w.mock.url}/v1`, apiKey: "dummy-opencode-key" };
-    const models = { m: { reasoning: true }, "gpt-5.5": { reasoning: true } };
+    const models = {
+      m: { reasoning: true, modalities: { input: ["text", "image"], output: ["text"] } },
+      "gpt-5.5": { reasoning: true },
+    };
     const provider = { mock: { npm: "@ai-sdk/openai-compatible", options, models } };
     w.write(`${w.home}/.config/opencode/opencode.json`, JSON.stringify({ model: "mock/m", provider, ...more }));
   },
@@ -27,7 +30,7 @@ export const SET_UP = {
   kimi(w, more = "") {
     Object.assign(w.env, { KIMI_DISABLE_TELEMETRY: "1", KIMI_CODE_NO_AUTO_UPDATE: "1" });
     const model = (name) =>
-      `[models."${name}"]\nprovider = "mock"\nmodel = "${name}"\nmax_context_size = 4000000\ncapabilities = ["thinking", "tool_use"]`;
+      `[models."${name}"]\nprovider = "mock"\nmodel = "${name}"\nmax_context_size = 4000000\ncapabilities = ["thinking", "tool_use", "image_in"]`;
     w.write(
       `${w.home}/.kimi-code/config.toml`,
       `default_model = "m"

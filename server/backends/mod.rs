@@ -201,6 +201,7 @@ pub struct Request<'a> {
     /// Somebody is watching the answer arrive, so a transport that streams is better.
     pub watched: bool,
     pub read_roots: &'a [PathBuf],
+    pub attachments: Option<&'a Path>,
     pub openrouter_options: Option<&'a serde_json::Map<String, serde_json::Value>>,
     pub model: Option<&'a str>,
     pub effort: Option<Effort>,
@@ -283,6 +284,7 @@ impl<'a> Request<'a> {
             may_choose_acp: true,
             watched: false,
             read_roots: &[],
+            attachments: None,
             openrouter_options: None,
             model: None,
             effort: None,

@@ -8,6 +8,8 @@ use crate::{
 };
 use serde::Serialize;
 use std::{
+    io::Write,
+    os::unix::net::UnixStream,
     path::PathBuf,
     process::{Command, Stdio},
     time::Duration,
@@ -20,7 +22,7 @@ pub enum Browser {
     Auto,
     /// Print the link, for the calling app to open in its own pane
     Builtin,
-    /// Hand the link to the editor that this terminal belongs to
+    /// Convene's pane in the editor that this terminal belongs to, or else that editor's opener
     Ide,
     /// The system's browser, or $BROWSER
     System,
@@ -30,6 +32,8 @@ pub enum Browser {
 
 pub struct Opener {
     command: Option<Command>,
+    /// The socket of Convene's extension, in the editor that this terminal belongs to.
+    pane: Option<UnixStream>,
     must_open: bool,
 }
 
@@ -43,7 +47,10 @@ impl Browser {
     /// Fails before a server is started for nothing.
     pub fn opener(self) -> Result<Opener> {
         let env = host::own_env();
+        let pane =
+            env.path("CONVENE_IDE").filter(|_| self == Self::Ide).and_then(|path| UnixStream::connect(path).ok());
         let command = match self {
+            Self::Ide if pane.is_some() => None,
             Self::Builtin | Self::Link => None,
             Self::Auto => platform::browser_command(&env),
             Self::System => Some(
@@ -56,13 +63,13 @@ impl Browser {
                 Some(command.ok_or(unavailable("This terminal's editor offers no way to open a link."))?)
             }
         };
-        Ok(Opener { command, must_open: self != Self::Auto })
+        Ok(Opener { command, pane, must_open: self != Self::Auto })
     }
 }
 
 impl Opener {
     pub fn launches(&self) -> bool {
-        self.command.is_some()
+        self.command.is_some() || self.pane.is_some()
     }
 
     /// `page` is a path in the atlas. Without one, the project's page is shown.
@@ -73,6 +80,11 @@ impl Opener {
     /// Turns that are started on it run with `env`.
     pub async fn show_with(self, client: &Client, cwd: PathBuf, page: Option<String>, env: Env) -> Result<Shown> {
         let links: Links = client.post("/open", &Open { cwd, page, env }).await?;
+        if let Some(mut pane) = self.pane {
+            pane.write_all(links.ticket_url.as_bytes())
+                .map_err(|_| unavailable("The editor's pane did not take the link."))?;
+            return Ok(Shown { url: links.url, opened: true });
+        }
         let Some(mut command) = self.command else { return Ok(Shown { url: links.url, opened: false }) };
         command.arg(links.ticket_url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let program = command.get_program().display().to_string();
@@ -99,7 +111,7 @@ impl Shown {
 
     fn explanation(&self) -> &'static str {
         if self.opened {
-            "The atlas is open in your browser. Its link, which you should keep to yourself:"
+            "The atlas is open. Its link, which you should keep to yourself:"
         } else {
             "Open the atlas with this link, and keep it to yourself:"
         }

@@ -1,7 +1,9 @@
-//! What joins the features: a room's discussion goes to a council, and either one's options go to a vote.
+//! What joins the features: a room's discussion goes to a council, its options to a vote, and its outcome to a job.
 
+mod build;
 mod discussion;
 mod draft;
 
+pub use build::Builds;
 pub use discussion::Discussion;
 pub use draft::Draft;

@@ -1,5 +1,6 @@
 //! The machine that Convene runs on: its state folder, its settings, its projects and its processes.
 
+pub mod attachments;
 pub mod config;
 pub mod files;
 pub mod git;

@@ -4,6 +4,7 @@ use super::{App, Shared, access::Access, extract::Peer, wire::Build};
 use crate::{
     councils::Councils,
     deliberations::Deliberations,
+    flows::Builds,
     host::{Home, config::Config, platform},
     jobs::Jobs,
     model::{Error, ErrorKind, Result},
@@ -107,6 +108,9 @@ impl Server {
     pub async fn run(mut self, may_idle_out: bool) {
         let (app, closed) = (self.app, CancellationToken::new());
         tokio::spawn(app.store.clone().keep_index());
+        for (job, project) in app.store.read(|db| db.unreported_builds()).await.unwrap_or_default() {
+            Builds { jobs: app.jobs.clone(), store: app.store.clone() }.report_when_done(job, app.env_of(&project));
+        }
         let port = self.port.tap_io(|stream| drop(stream.set_nodelay(true)));
         let atlas =
             axum::serve(port, super::atlas_routes(&app)).with_graceful_shutdown(closed.clone().cancelled_owned());

@@ -90,7 +90,7 @@ impl FromRequestParts<App> for InRoom {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Path(key) = Path::<String>::from_request_parts(parts, app).await.map_err(malformed)?;
+        let key = first_in_path(parts, app).await?;
         let Query(Scope { project }) = Query::from_request_parts(parts, app).await?;
         app.store.read(move |db| db.room(project.as_deref(), &key)).await.map(Self)
     }

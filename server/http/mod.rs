@@ -141,8 +141,8 @@ fn socket_routes(app: &App) -> Router {
 
 fn atlas_routes(app: &App) -> Router {
     use pages::{
-        agents, changes, convening, council, decisions, forms, jobs, ledger, motion, project, room, search, share,
-        spend, stream, unlock,
+        agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
+        project, room, search, share, spend, stream, unlock,
     };
     let owners = rooms_api()
         .route("/", get(project::latest))
@@ -151,6 +151,9 @@ fn atlas_routes(app: &App) -> Router {
         .route("/projects/{project}", get(project::page))
         .route("/projects/{project}/rooms", post(project::create_room))
         .route("/projects/{project}/agents", get(agents::page).post(agents::add_endpoint))
+        .route("/projects", post(project::open))
+        .route("/projects/{project}/agents/edit", get(agent_form::page).post(agent_form::submit))
+        .route("/projects/{project}/build", get(build::page).post(build::submit))
         .route("/projects/{project}/jobs", get(jobs::list))
         .route("/projects/{project}/councils", get(convening::page).post(convening::submit))
         .route("/councils/{council}", get(council::page))
@@ -174,8 +177,15 @@ fn atlas_routes(app: &App) -> Router {
         .route("/manifests/{run}", get(jobs::manifest))
         .route("/manifests/{run}/stop", post(jobs::stop_manifest))
         .route("/rooms/{room}", get(room::page))
-        .route("/rooms/{room}/send", post(forms::send))
-        .route("/rooms/{room}/preview", post(forms::preview))
+        .route("/rooms/{room}/send", post(composer::send))
+        .route("/rooms/{room}/preview", post(composer::preview))
+        .route("/rooms/{room}/completions", get(composer::complete))
+        .route("/rooms/{room}/attachments", post(composer::attach))
+        .route("/rooms/{room}/messages/{number}", get(room::message))
+        .route("/rooms/{room}/export", get(room::export))
+        .route("/rooms/{room}/build", get(room::build))
+        .route("/rooms/{room}/archive", post(forms::archive))
+        .route("/rooms/{room}/delete", post(forms::delete))
         .route("/rooms/{room}/stop", post(forms::stop))
         .route("/rooms/{room}/retry", post(forms::retry))
         .route("/rooms/{room}/participants", post(forms::add))

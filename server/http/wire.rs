@@ -249,14 +249,6 @@ pub struct Recovered {
     pub message: MessageRecord,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ForkRequest {
-    pub participant: Option<String>,
-    pub reason: Option<String>,
-    pub message: Option<String>,
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -33,6 +33,8 @@ pub struct Room {
     pub mode: String,
     pub agents_dir: Option<PathBuf>,
     pub strict_agents_dir: bool,
+    /// It is left out of the rail.
+    pub archived: bool,
     pub created_ms: i64,
 }
 
@@ -163,6 +165,7 @@ pub enum EventKind {
     ProjectOpened,
     SessionCreated,
     SessionChanged,
+    SessionDeleted,
     HumanMessage,
     AgentMessage,
     MessagePosted,

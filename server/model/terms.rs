@@ -19,6 +19,10 @@ pub struct Terms {
     /// Use ACP only where it is asked for, or where nothing else holds the tier.
     pub no_acp_fallback: bool,
     pub read_roots: Vec<PathBuf>,
+    /// A folder of files that messages name. The agent may read it, wherever that gives it no way to write there.
+    /// Only the server names it.
+    #[serde(skip)]
+    pub attachments: Option<PathBuf>,
     pub profile: Option<String>,
     pub require_exact_model: bool,
     pub text_seat: TextSeat,
@@ -39,6 +43,7 @@ impl Default for Terms {
             transport: None,
             no_acp_fallback: false,
             read_roots: Vec::new(),
+            attachments: None,
             profile: None,
             require_exact_model: false,
             text_seat: TextSeat::default(),

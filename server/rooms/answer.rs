@@ -2,6 +2,7 @@
 
 use super::{Caller, Rooms, participant, prompt::Briefing, relay};
 use crate::{
+    host::{Home, attachments::Attachments},
     model::{
         Error, ErrorKind, Result, duration, id,
         room::{Body, Message, Seen, Session},
@@ -72,8 +73,9 @@ impl Owed {
         let Self { rooms, relays, room, number, seat, ticket } = self;
         let Rooms { store, runtime, .. } = &*rooms;
         let ask = async {
-            let (id, limit) = (room.clone(), seat.prompt_limit());
-            let (ask, seen) = store.read(move |db| brief(db, &id, number, limit)).await?;
+            let (id, home, limit, has_tools) =
+                (room.clone(), rooms.home.clone(), seat.prompt_limit(), !seat.is_text_only());
+            let (ask, seen) = store.read(move |db| brief(db, &home, &id, number, limit, has_tools)).await?;
             let id = room.clone();
             store.write_unsynced(move |tx| tx.set_seen(&id, number, &seen)).await?;
             Ok(ask)
@@ -86,7 +88,7 @@ impl Owed {
 }
 
 /// The prompt for an answer, and what its session will have seen once it has been given that.
-fn brief(db: &Db, room: &str, number: i64, limit: usize) -> Result<(Ask, Seen)> {
+fn brief(db: &Db, home: &Home, room: &str, number: i64, limit: usize, has_tools: bool) -> Result<(Ask, Seen)> {
     let answer = db.message(room, number)?;
     let (agent, question) = (answer.author(), db.message(room, question_of(&answer)?)?);
     let session = participant(&db.participants(room)?, agent)?.session.clone();
@@ -112,11 +114,26 @@ fn brief(db: &Db, room: &str, number: i64, limit: usize) -> Result<(Ask, Seen)> 
     };
 
     let (resumed, boundary) = (session.is_some(), &id::random_hex::<3>());
+    let is_for_it =
+        |message: &&Message| matches!(&message.body, Body::Note { to, .. } if to.as_ref().is_none_or(|to| to == agent));
+    let notes = [&question].into_iter().chain(unseen.iter().rev()).filter(is_for_it).map(Message::text);
+    let (mut files, unread) = Attachments::of(home, &db.room(None, room)?.project).inline(notes, boundary);
+    if has_tools && !unread.is_empty() {
+        files += "Open any other attached file with your tool for reading files or viewing images.\n\n";
+    }
+    let limit = limit.saturating_sub(files.len());
     let (prompt, left_out) =
         Briefing { agent, resumed, unseen: &unseen, question: &question, withdrawn, boundary, limit }.compose();
-    let warning =
-        (left_out > 0).then(|| format!("{} did not fit in the prompt.", text::count(left_out, "early message")));
-    let ask = Ask { prompt, resume: session.map(|session| session.id), warnings: warning.into_iter().collect() };
+    let warnings = [
+        (left_out > 0).then(|| format!("{} did not fit in the prompt.", text::count(left_out, "early message"))),
+        (!has_tools && !unread.is_empty())
+            .then(|| format!("It has no tools, so it cannot see {}.", text::count(unread.len(), "attachment"))),
+    ];
+    let ask = Ask {
+        prompt: files + &prompt,
+        resume: session.map(|session| session.id),
+        warnings: warnings.into_iter().flatten().collect(),
+    };
     Ok((ask, Seen { upto: db.room_cursor(room)?, except }))
 }
 

@@ -7,6 +7,7 @@ use super::{
     round::{Round, outcome},
 };
 use crate::{
+    host::attachments::Attachments,
     model::{
         Env, Error, ErrorKind, Result, Tier, duration,
         room::{Body, Message, Room},
@@ -140,7 +141,9 @@ impl Rooms {
             let mut cast = Cast::find(&roster, agent, &caller.env)?;
             bundled::drop_report(&cast.agent, &mut cast.definition);
             let model = participant(&present, agent).ok().and_then(|seated| seated.model.clone());
-            let seat = cast.seat(round.order(agent, *tier, model, caller), &self.home)?;
+            let mut order = round.order(agent, *tier, model, caller);
+            order.terms.attachments = Attachments::of(&self.home, &round.room.project).folder();
+            let seat = cast.seat(order, &self.home)?;
             let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
             let is_busy = round.check_line(agent, &owed, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
@@ -156,8 +159,13 @@ impl Rooms {
         }
         if !drifts.is_empty() {
             let pending = Some((round.author.clone(), round.text.clone()));
-            let split =
-                fork::Split { reason: drifts.join(", and "), seats, pending, sender_key: round.message_id.clone() };
+            let split = fork::Split {
+                reason: drifts.join(", and "),
+                seats,
+                pending,
+                sender_key: round.message_id.clone(),
+                upto: None,
+            };
             return self.store.write(move |tx| split.apply(tx, &round.room)).await.map(|fork| Some(fork.into()));
         }
 

@@ -11,6 +11,17 @@ use crate::{
     },
     store::{Draft, Tx},
 };
+use serde::{Deserialize, Serialize};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Forking {
+    pub participant: Option<String>,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+    /// The number of the last message that is copied.
+    pub upto: Option<i64>,
+}
 
 pub struct Fork {
     pub child: Room,
@@ -27,17 +38,12 @@ pub(super) struct Split {
     pub seats: Vec<(String, Tier)>,
     pub pending: Option<(Author, String)>,
     pub sender_key: Option<String>,
+    pub upto: Option<i64>,
 }
 
 impl Rooms {
-    pub async fn fork(
-        &self,
-        room: Room,
-        agent: Option<String>,
-        reason: Option<String>,
-        message: Option<String>,
-        caller: &Caller,
-    ) -> Result<Fork> {
+    pub async fn fork(&self, room: Room, forking: Forking, caller: &Caller) -> Result<Fork> {
+        let Forking { participant: agent, reason, message, upto } = forking;
         message.iter().try_for_each(|text| check_text(text))?;
         let split = Split {
             reason: label(reason.as_deref(), 512)
@@ -45,6 +51,7 @@ impl Rooms {
             seats: Vec::new(),
             pending: message.map(|text| (caller.author(), text)),
             sender_key: None,
+            upto,
         };
         let fork = move |tx: &Tx| {
             let present = tx.participants(&room.id)?;
@@ -63,6 +70,7 @@ impl Split {
             id: id::random_hex::<8>(),
             name: format!("{stem}-fork-{}", id::random_hex::<4>()),
             title: format!("{} (fork {nth})", parent.title),
+            archived: false,
             created_ms: now_ms(),
             ..parent.clone()
         };
@@ -81,7 +89,7 @@ impl Split {
             let usd = budget.usd.map(|usd| (usd - spent.cost_usd.unwrap_or(0.0)).max(0.0));
             tx.set_budget(Some(&child.id), Budget { turns, usd })?;
         }
-        tx.copy_history(&parent.id, &child.id)?;
+        tx.copy_history(&parent.id, &child.id, self.upto.unwrap_or(i64::MAX))?;
 
         let why = format!("{}. Nobody was called.", self.reason.trim_end_matches('.'));
         let next = if self.pending.is_some() { " Send the message again to go on here." } else { "" };

@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod drift;
 mod fork;
+pub mod keep;
 pub mod mentions;
 mod notes;
 mod open;
@@ -14,6 +15,7 @@ mod round;
 mod seats;
 
 pub use ask::{Asked, Question};
+pub use fork::Forking;
 pub use notes::Note;
 pub use open::Opening;
 pub use relay::Format;

@@ -69,6 +69,7 @@ impl Rooms {
                 mode: opening.mode.unwrap_or("chat".into()),
                 agents_dir: None,
                 strict_agents_dir: false,
+                archived: false,
                 created_ms: now_ms(),
             },
         };

@@ -30,6 +30,7 @@ pub struct RoomRecord {
     pub created_at_ms: i64,
     pub cursor: i64,
     pub busy: bool,
+    pub archived: bool,
     pub reply_cap: usize,
     /// Why the agents that are to speak next wait for a person, if they do.
     pub held: Option<String>,
@@ -114,6 +115,7 @@ impl RoomRecord {
             created_at_ms: room.created_ms,
             cursor: db.room_cursor(&room.id)?,
             busy: !db.is_quiet(&room.id)?,
+            archived: room.archived,
             reply_cap: relay.cap,
             held: relay.hold(),
             tally: db.tally(&room.id)?,

@@ -117,6 +117,7 @@ impl Round {
     pub fn record(&self, tx: &Tx, seats: &[(String, Tier)]) -> Result<i64> {
         let (room, key) = (&self.room.id, self.message_id.as_deref());
         tx.update_room(&self.room)?;
+        tx.archive_room(room, false)?;
         for (agent, tier) in seats {
             tx.seat(room, agent, *tier)?;
             if self.fresh {

@@ -36,10 +36,26 @@ pub fn apply(file: &Path, source: &str, changes: &[Change]) -> Result<String> {
     changes.iter().try_fold(source.to_owned(), |source, change| apply_one(file, &source, change))
 }
 
-fn apply_one(file: &Path, source: &str, change: &Change) -> Result<String> {
-    let document = frontmatter::parse(source, &KEYS).map_err(|(line, cause)| {
+/// Puts new instructions, if there are any, under the settings.
+pub fn with_body(file: &Path, source: &str, body: Option<&str>) -> Result<String> {
+    let Some(body) = body else { return Ok(source.to_owned()) };
+    let lines = split_lines(source);
+    let newline = lines.first().map(|(_, ending)| *ending).filter(|ending| !ending.is_empty()).unwrap_or("\n");
+    // Without a header of its own, text that begins with `---` would become one.
+    let header = parse(file, source)?
+        .close
+        .map_or(vec!["---"; 2], |close| lines[..close].iter().map(|(line, _)| &**line).collect());
+    Ok(header.into_iter().chain(body.trim_end().lines()).flat_map(|line| [line, newline]).collect())
+}
+
+fn parse(file: &Path, source: &str) -> Result<frontmatter::Document> {
+    frontmatter::parse(source, &KEYS).map_err(|(line, cause)| {
         Error::invalid(format!("{}, line {line}: {cause}", file.display())).hint("Mend that line in an editor first.")
-    })?;
+    })
+}
+
+fn apply_one(file: &Path, source: &str, change: &Change) -> Result<String> {
+    let document = parse(file, source)?;
     let mut lines = split_lines(source);
     let newline = lines.first().map(|(_, ending)| *ending).filter(|ending| !ending.is_empty()).unwrap_or("\n");
     let removes = change.value.is_empty();

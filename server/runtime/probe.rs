@@ -142,6 +142,7 @@ pub fn rehearse(
         may_choose_acp: true,
         watched: false,
         read_roots: &[],
+        attachments: None,
         openrouter_options: definition.openrouter_options.as_ref(),
         model: definition.model.as_deref(),
         effort: None,

@@ -49,6 +49,7 @@ impl Seat {
             may_choose_acp: !terms.no_acp_fallback && order.env.get("SUMMON_ACP_FALLBACK") != Some("0"),
             watched: order.watched,
             read_roots: &terms.read_roots,
+            attachments: terms.attachments.as_deref(),
             openrouter_options: cast.definition.openrouter_options.as_ref(),
             model: terms.model.as_deref(),
             effort: terms.effort,

@@ -35,7 +35,7 @@ pub struct Written {
 }
 
 /// Under a bundled agent's name, the file starts as a copy of that agent.
-pub fn create(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
+pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
     let lineup = site.lineup()?;
     roster::check_name(name)?;
     check_caller(site, lineup.is_projects())?;
@@ -58,6 +58,7 @@ pub fn create(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
     if lineup.find(name).is_ok_and(|agent| agent.is_cli) {
         source = edit::apply(&file, &source, &[Change { key: "run-agent", value: name.into() }])?;
     }
+    let source = edit::with_body(&file, &source, instructions)?;
     let (source, definition) = revise(site, &lineup, Some(lineup.folder()), &file, &source, changes)?;
 
     fs::create_dir_all(lineup.folder()).map_err(|cause| Error::io("create", lineup.folder(), &cause))?;
@@ -68,8 +69,8 @@ pub fn create(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
     settle(site, &lineup, name, &definition, Vec::new())
 }
 
-pub fn change(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
-    if changes.is_empty() {
+pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
+    if changes.is_empty() && instructions.is_none() {
         return Err(Error::invalid("There is nothing to change.").hint("Add `--set KEY=VALUE`."));
     }
     let lineup = site.lineup()?;
@@ -91,7 +92,8 @@ pub fn change(site: &Site, name: &str, changes: &[Change]) -> Result<Written> {
     }
     let original = files::read(file, roster::FILE_LIMIT)?;
     let providers = lineup.providers_folder(&agent);
-    let (source, _) = revise(site, &lineup, providers, file, &files::decode(file, &original)?, changes)?;
+    let source = edit::with_body(file, &files::decode(file, &original)?, instructions)?;
+    let (source, _) = revise(site, &lineup, providers, file, &source, changes)?;
 
     let before = Cast::find(&lineup, name, &site.env).ok();
     let claim = before.as_ref().map(|cast| cast.claim(cast.definition.tier()));

@@ -39,7 +39,7 @@ impl Db<'_> {
                        0 AS waiting,
                        (SELECT posted FROM messages WHERE room = rooms.id AND posted > 0 AND kind IN ('answer', 'agent')
                         ORDER BY posted DESC LIMIT 1) AS mark
-                FROM rooms
+                FROM rooms WHERE NOT archived
                 UNION ALL
                 SELECT 'council', councils.id, title, project, name, root, host, author, created_ms,
                        state = 'running', state IN ('paused', 'interrupted'),

@@ -109,6 +109,10 @@ impl Db<'_> {
         self.value(sql, params![room, number, kind.to_string()])
     }
 
+    pub fn is_named_in_a_room(&self, file: &str) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM messages WHERE instr(text, ?))", [file])
+    }
+
     /// Answers whose turn has ended but which are not posted yet, as (room, number).
     pub fn unposted_answers(&self) -> Result<Vec<(String, i64)>> {
         let sql = "SELECT room, number FROM messages JOIN turns ON id = turn
@@ -192,14 +196,14 @@ impl Tx<'_> {
         turn.started_ms.map_or(Ok(()), |_| self.add_to_tally(room, turn))
     }
 
-    /// Gives a new room every readable message of `parent`, with the same numbers and in the same order.
-    pub fn copy_history(&self, parent: &str, child: &str) -> Result<()> {
+    /// Gives a new room every readable message of `parent` up to a number, with the same numbers and in the same order.
+    pub fn copy_history(&self, parent: &str, child: &str, last: i64) -> Result<()> {
         self.run(
             "INSERT INTO messages (room, number, kind, posted, at_ms, author, recipient, turn, question, under, linked, text)
              SELECT ?2, number, kind, ?3 + row_number() OVER (ORDER BY posted), at_ms, author, recipient, turn, question,
                     under, linked, text
-             FROM messages WHERE room = ?1 AND posted IS NOT NULL",
-            params![parent, child, self.room_cursor(child)?],
+             FROM messages WHERE room = ?1 AND posted IS NOT NULL AND number <= ?4",
+            params![parent, child, self.room_cursor(child)?, last],
         )?;
         self.run(
             "INSERT INTO journal (at_ms, kind, turn, room, room_cursor, message)

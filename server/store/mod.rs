@@ -1,5 +1,6 @@
 //! SQLite: one writer thread, pooled readers, and the journal that every stream is read from.
 
+mod builds;
 mod councils;
 mod decisions;
 mod deliberations;

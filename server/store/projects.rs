@@ -15,6 +15,11 @@ impl Db<'_> {
         })
     }
 
+    /// The last opened first.
+    pub fn projects(&self) -> Result<Vec<Project>> {
+        self.all("SELECT * FROM projects ORDER BY opened_ms DESC", [], read)
+    }
+
     pub fn last_opened_project(&self) -> Result<Option<Project>> {
         self.first("SELECT * FROM projects ORDER BY opened_ms DESC LIMIT 1", [], read)
     }

@@ -118,6 +118,37 @@ impl Tx<'_> {
         self.record_change(&room.id, changed)
     }
 
+    pub fn archive_room(&self, room: &str, archived: bool) -> Result<()> {
+        self.record_change(
+            room,
+            self.run("UPDATE rooms SET archived = ?1 WHERE id = ?2 AND archived != ?1", params![archived, room])?,
+        )
+    }
+
+    /// Turns that no other room shows keep their receipts, and lose their text.
+    pub fn delete_room(&self, room: &str) -> Result<()> {
+        let own = "SELECT turn FROM messages mine WHERE room = ?1
+                   AND NOT EXISTS (SELECT 1 FROM messages WHERE turn = mine.turn AND room != ?1)";
+        let documents = "FROM documents WHERE kind IN ('room', 'message') AND key = ?1";
+        for sql in [
+            &*format!(
+                "UPDATE turns SET answer = '', session_id = NULL, progress = json_remove(progress, '$.steps') WHERE id IN ({own})"
+            ),
+            &format!("UPDATE turn_io SET prompt = '', output_gz = NULL WHERE turn IN ({own})"),
+            &format!("DELETE FROM words WHERE rowid IN (SELECT seq {documents})"),
+            &format!("DELETE {documents}"),
+            "UPDATE messages SET linked = NULL WHERE linked = ?",
+            "DELETE FROM budgets WHERE scope = ?",
+        ] {
+            self.run(sql, [room])?;
+        }
+        for table in ["builds", "relays", "participants", "messages", "journal"] {
+            self.run(&format!("DELETE FROM {table} WHERE room = ?"), [room])?;
+        }
+        self.run("DELETE FROM rooms WHERE id = ?", [room])?;
+        self.record_about(EventKind::SessionDeleted, room)
+    }
+
     /// Adds a participant, or sets the tier of one that is there.
     pub fn seat(&self, room: &str, agent: &str, tier: Tier) -> Result<()> {
         let changed = self.run(
@@ -202,6 +233,7 @@ fn read(row: &Row) -> rusqlite::Result<Room> {
         mode: row.get("mode")?,
         agents_dir: row.get::<_, Option<String>>("agents_dir")?.map(Into::into),
         strict_agents_dir: row.get("strict_agents_dir")?,
+        archived: row.get("archived")?,
         created_ms: row.get("created_ms")?,
     })
 }

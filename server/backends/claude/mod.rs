@@ -105,6 +105,9 @@ impl Backend for Claude {
             permission_flags.push("--strict-mcp-config".into());
         }
 
+        // Two slashes begin an absolute path in a rule.
+        permission_flags
+            .extend(request.attachments.map(|folder| format!("--allowedTools=Read(/{}/**)", folder.display())));
         for root in request.read_roots {
             permission_flags.extend(["--add-dir".to_owned(), root.display().to_string()]);
         }

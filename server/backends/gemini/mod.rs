@@ -96,7 +96,11 @@ impl Backend for Gemini {
         } else {
             "--approval-mode default"
         });
-        for root in request.read_roots.iter().map(|root| root.display().to_string()) {
+        // At safe-edit, gemini could also write in a folder that it is given.
+        let attachments = request.attachments.filter(|_| request.tier != Tier::SafeEdit);
+        for root in
+            request.read_roots.iter().map(|root| &**root).chain(attachments).map(|root| root.display().to_string())
+        {
             if root.contains(',') {
                 return Err(Error::invalid(format!("gemini would split the read root {root} at its comma.")));
             }

@@ -70,8 +70,8 @@ impl Backend for Kimi {
         let transport = ROUTES.choose(self.name(), request, prefers_acp)?;
         let own = CLI.config_dir(request.env).ok_or(Error::invalid("kimi needs HOME or KIMI_CODE_HOME to be set."))?;
         let tools = match request.tier {
-            Tier::ReadOnly => Some("Read Glob Grep"),
-            Tier::SafeEdit => Some("Read Glob Grep Write Edit"),
+            Tier::ReadOnly => Some("Read ReadMediaFile Glob Grep"),
+            Tier::SafeEdit => Some("Read ReadMediaFile Glob Grep Write Edit"),
             Tier::Yolo => None,
         };
         check_skills(request)?;

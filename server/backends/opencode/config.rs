@@ -27,7 +27,10 @@ pub fn permission(tier: Tier, transport: Transport) -> Value {
 /// The caller's inline configuration, with ours laid over it.
 pub fn content(request: &Request, transport: Transport, model: &str) -> Result<String> {
     let mut config = jsonc::parse(request.env.get(CONTENT).unwrap_or_default(), CONTENT)?;
-    let agent = json!({"mode": "primary", "permission": permission(request.tier, transport)});
+    let mut agent = json!({"mode": "primary", "permission": permission(request.tier, transport)});
+    if let Some(folder) = request.attachments {
+        agent["permission"]["external_directory"] = json!({format!("{}/*", folder.display()): "allow"});
+    }
     jsonc::set(&mut config, &format!("agent.{AGENT}"), agent);
     jsonc::set(&mut config, "default_agent", AGENT);
     // A title costs a request, to a model that nobody chose.

@@ -8,14 +8,14 @@ use crate::{
         starter,
     },
     host::{self, Home, files, git},
-    http::wire::{Cancelled, ForkRequest, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
+    http::wire::{Cancelled, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
     model::{
         Error, Result,
         room::HUMAN,
         text::{self, names},
     },
     rooms::{
-        Note, Opening,
+        Forking, Note, Opening,
         record::{History, RoomRecord},
     },
 };
@@ -115,7 +115,7 @@ impl Session<'_> {
                 self.output.show(&done, || format!("Stopped {}.", text::count(done.cancelled.len(), "turn")));
             }
             Action::Fork { seat, reason, text } => {
-                let request = ForkRequest { participant: seat.agent(), reason, message: text.get()? };
+                let request = Forking { participant: seat.agent(), reason, message: text.get()?, upto: None };
                 self.report(&self.client.post(&self.path(seat.room.get(), "/fork"), &request).await?);
             }
             Action::Recover { chat_confirm: false, .. } => {

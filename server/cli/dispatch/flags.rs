@@ -281,6 +281,7 @@ impl Dispatch {
                 .iter()
                 .map(|root| std::path::absolute(root).unwrap_or(root.clone()))
                 .collect(),
+            attachments: None,
             profile: model.profile.clone(),
             require_exact_model: model.require_exact_model,
             text_seat: match (authority.require_tools, authority.allow_text_only) {

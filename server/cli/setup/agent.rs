@@ -39,8 +39,8 @@ impl Agent {
         let changes = edit.set.iter().map(|typed| typed.parse()).collect::<Result<Vec<Change>, Error>>()?;
         let site = edit.project.site(home)?;
         let (action, written) = match self {
-            Self::New(_) => ("created", authoring::create(&site, &edit.name, &changes)?),
-            Self::Set(_) => ("updated", authoring::change(&site, &edit.name, &changes)?),
+            Self::New(_) => ("created", authoring::create(&site, &edit.name, &changes, None)?),
+            Self::Set(_) => ("updated", authoring::change(&site, &edit.name, &changes, None)?),
         };
         let file = written.agent_def.file.clone().unwrap_or_default();
         let mut report = json!(written);

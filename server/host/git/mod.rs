@@ -12,7 +12,7 @@ pub use apply::apply;
 pub use command::Git;
 pub use status::Snapshot;
 
-use crate::model::{id, room::Project};
+use crate::model::{Env, id, room::Project};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -27,6 +27,20 @@ pub fn project(folder: &Path) -> Project {
         id: id::sha256(root.as_os_str().as_encoded_bytes())[..12].to_owned(),
         name: root.file_name().unwrap_or(root.as_os_str()).to_string_lossy().into_owned(),
         root: root.to_owned(),
+    }
+}
+
+/// The files under a folder that git does not ignore. Outside a repository, just what is in that folder.
+pub async fn files(folder: &Path, env: &Env) -> Vec<String> {
+    let listed =
+        async { Git::new(folder, env)?.run(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).await };
+    match listed.await {
+        Ok(listing) => String::from_utf8_lossy(&listing).split_terminator('\0').map(String::from).collect(),
+        Err(_) => fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+            .collect(),
     }
 }
 

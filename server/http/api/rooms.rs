@@ -5,14 +5,14 @@ use crate::{
     http::{
         App,
         extract::{Body, InRoom, Query, Scope, Sender},
-        wire::{Cancelled, ForkRequest, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
+        wire::{Cancelled, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
     },
     model::{
         Env, Error, ErrorKind, Result,
         room::{EventKind, HUMAN, Message, Room},
     },
     rooms::{
-        self, Asked, Note, Opening, Question, Until,
+        self, Asked, Forking, Note, Opening, Question, Until,
         record::{History, RoomRecord},
     },
     store::Db,
@@ -188,10 +188,10 @@ pub async fn fork(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(body): Body<ForkRequest>,
+    Body(body): Body<Forking>,
 ) -> Result<Json<Sent>> {
     let caller = sender.caller(&app, &room.project, Env::default());
-    let fork = app.rooms.fork(room.clone(), body.participant, body.reason, body.message, &caller).await?;
+    let fork = app.rooms.fork(room.clone(), body, &caller).await?;
     Ok(sent(&app, room, fork.into()))
 }
 

@@ -14,12 +14,14 @@ use crate::{
     model::{Env, Error, Result, text},
     roster::{self, providers::Endpoint},
     runtime,
+    setup::health::{self, Healths},
 };
 use askama::Template;
 use axum::{
     extract::State,
     response::{Html, Redirect},
 };
+use serde::Deserialize;
 use std::path::PathBuf;
 
 #[derive(Template)]
@@ -29,13 +31,27 @@ struct AgentsPage {
     agents: Choices,
     folder: PathBuf,
     survey: Survey,
+    /// Empty until the owner asks, since it runs each CLI.
+    healths: Healths,
 }
 
-pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
+#[derive(Deserialize)]
+pub struct Checking {
+    check: Option<String>,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    place: Place,
+    Query(query): Query<PageQuery>,
+    Query(Checking { check }): Query<Checking>,
+) -> Result<Html<String>> {
     let ((roster, env), store) = (choices::roster_at(&app, &place)?, app.store.clone());
     let (agents, folder) = (Choices::of(&roster, &env, &app.home), roster.folder().to_owned());
+    let asked = if check.is_some() { roster.backends() } else { &[] };
+    let healths = health::examine(asked, None, &env, health::PATIENCE).await?;
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
-    view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env) }).map(Html)
+    view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths }).map(Html)
 }
 
 pub async fn add_endpoint(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {

@@ -35,6 +35,8 @@ pub struct Choice {
     pub text_only: bool,
     /// The lowest tier that it can run at.
     pub least: Result<Tier>,
+    /// What a job gets, unless its own tier is refused.
+    pub in_jobs: Option<Tier>,
 }
 
 /// The roster of a folder, and the environment that its agents would run with.
@@ -96,6 +98,11 @@ impl Choice {
             is_cli: agent.is_cli,
             detail: detail.unwrap_or_default(),
             text_only: cast.is_ok_and(|cast| cast.backend.is_text_only()),
+            in_jobs: standing
+                .usable(env, home)
+                .ok()
+                .map(|cast| cast.definition.tier())
+                .map(|tier| standing.roster_warning(env).and_then(|warning| warning.effective).unwrap_or(tier)),
             least: at(Tier::ReadOnly)
                 .or_else(|error| at(Tier::SafeEdit).or_else(|_| at(Tier::Yolo)).map_err(|_| error)),
         }

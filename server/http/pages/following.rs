@@ -9,8 +9,8 @@ use crate::{
         App,
         access::Reader,
         view::{
-            Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt,
-            JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Rail, RelayBar, Roll, Scene, render,
+            BuildLine, Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes,
+            JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Rail, RelayBar, Roll, Scene, render,
         },
     },
     model::{
@@ -89,7 +89,10 @@ impl Follower {
         let rail = (!events.is_empty() && self.reader.is_owner())
             .then(|| Rail::read(db, app.access.base(), &self.project, &self.subject));
         events.retain(|event| match &self.subject {
-            Subject::Room(id) => event.room.as_ref() == Some(id),
+            Subject::Room(id) => event
+                .room
+                .as_ref()
+                .map_or(event.turn.as_ref().is_some_and(|turn| self.may_show(turn)), |room| room == id),
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
             Subject::Decisions => event.kind == EventKind::DecisionRecorded,
             Subject::Council(id) | Subject::Deliberation(id) => {
@@ -130,7 +133,10 @@ impl Follower {
 
     fn turns(&self) -> Vec<&Turn> {
         match &self.shown {
-            Some(Shown::Room(scene)) => scene.owed.iter().filter_map(Message::turn).collect(),
+            Some(Shown::Room(scene)) => {
+                let building = scene.builds.iter().flat_map(|(_, job)| job.turns()).map(|(_, turn)| turn);
+                scene.owed.iter().filter_map(Message::turn).chain(building).collect()
+            }
             Some(Shown::Run(scene)) => scene.turns(),
             Some(Shown::Job(scene)) => scene.job.turns().map(|(_, turn)| turn).collect(),
             _ => Vec::new(),
@@ -158,6 +164,11 @@ impl Follower {
                 let changed = changes.messages.iter().map(|(message, has_ended)| (message, *has_ended));
                 for (message, has_ended) in changed.chain(live.map(|answer| (answer, false))) {
                     patches.push(Patch::of_message(scene, message, has_ended)?);
+                }
+                for (_, job) in
+                    scene.builds.iter().filter(|(_, job)| changes.subject || moved.contains_key(&job.turn().id))
+                {
+                    patches.push(Patch::replacing(render(&BuildLine { scene, job })?));
                 }
                 if changes.subject {
                     patches.push(Patch::replacing(render(&Roll { scene })?));

@@ -1,52 +1,15 @@
-//! The forms on a room's page.
+//! The forms on a room's page, but for its composer.
 
-use super::{PageQuery, go_to, room, spend};
+use super::{go_to, spend};
 use crate::{
     http::{
         App,
         extract::{Fields, InRoom},
-        status_of,
     },
     model::{Result, room::Room},
-    rooms::{Asked, Note, Opening, Question},
+    rooms::{Asked, Forking, Opening},
 };
-use axum::{
-    Json,
-    extract::State,
-    http::{HeaderMap, header},
-    response::{IntoResponse, Redirect, Response},
-};
-
-pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderMap, form: Fields) -> Result<Response> {
-    let (text, message_id, caller) = (form.text("message"), form.get("message_id"), app.owner_in(&room.project));
-    let sent = if form.text("intent") == "post" {
-        let note = Note { text, message_id, ..Note::default() };
-        app.rooms.post(room.clone(), note, &caller).await.map(|message| Asked::Queued { message, answers: Vec::new() })
-    } else {
-        let (otherwise, format) = (form.all("to"), form.text("intent").parse().ok());
-        app.rooms
-            .ask(room.clone(), Question { text, message_id, otherwise, format, ..Question::default() }, &caller)
-            .await
-    };
-    match sent {
-        Ok(asked) => Ok(follow(&app, &room, &asked).into_response()),
-        Err(error) if headers.get(header::ACCEPT).is_some_and(|accept| accept == "application/json") => Err(error),
-        // Without a script to keep it there, the text has to come back in the page.
-        Err(error) => {
-            let (status, refused) = (status_of(&error), room::Refused { text: form.text("message"), error });
-            Ok((
-                status,
-                room::render(app.clone(), app.access.owner.clone(), room, PageQuery::default(), Some(refused)).await?,
-            )
-                .into_response())
-        }
-    }
-}
-
-/// Whom the text mentions, so that the composer can say what it is about to spend. It changes nothing.
-pub async fn preview(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Json<Vec<String>>> {
-    app.rooms.mentioned(&room, &form.text("message"), &app.env_of(&room.project)).await.map(Json)
-}
+use axum::{extract::State, response::Redirect};
 
 pub async fn stop(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
     let number = form.number("message")?;
@@ -97,13 +60,26 @@ pub async fn settings(State(app): State<App>, InRoom(room): InRoom, form: Fields
     app.store.write(move |tx| tx.set_budget(Some(&room.id), budget)).await.map(|()| back)
 }
 
-pub async fn fork(State(app): State<App>, InRoom(room): InRoom) -> Result<Redirect> {
-    let fork = app.rooms.fork(room.clone(), None, None, None, &app.owner_in(&room.project)).await?;
+pub async fn fork(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let upto = form.get("message").map(|_| form.number("message")).transpose()?;
+    let fork =
+        app.rooms.fork(room.clone(), Forking { upto, ..Forking::default() }, &app.owner_in(&room.project)).await?;
     Ok(follow(&app, &room, &fork.into()))
 }
 
+pub async fn archive(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
+    let archived = form.get("restore").is_none();
+    let next = if archived { format!("/projects/{}", room.project) } else { format!("/rooms/{}", room.id) };
+    app.store.write(move |tx| tx.archive_room(&room.id, archived)).await.map(|()| go_to(&app, &next))
+}
+
+pub async fn delete(State(app): State<App>, InRoom(room): InRoom) -> Result<Redirect> {
+    let next = go_to(&app, &format!("/projects/{}", room.project));
+    app.rooms.delete(room).await.map(|()| next)
+}
+
 /// To where the conversation goes on.
-fn follow(app: &App, room: &Room, asked: &Asked) -> Redirect {
+pub(super) fn follow(app: &App, room: &Room, asked: &Asked) -> Redirect {
     match asked {
         Asked::Queued { message, .. } => go_to(app, &format!("/rooms/{}#m-{}", room.id, message.number)),
         Asked::Forked(fork) => go_to(app, &format!("/rooms/{}", fork.child.id)),

@@ -1,8 +1,11 @@
 //! The atlas. A page is complete on first load, and its forms work without JavaScript.
 
+pub mod agent_form;
 pub mod agents;
+pub mod build;
 pub mod changes;
 pub mod choices;
+pub mod composer;
 pub mod convening;
 pub mod council;
 pub mod decisions;

@@ -6,12 +6,13 @@ use super::{
     go_to,
 };
 use crate::{
+    host::{files, git},
     http::{
         App,
         extract::{Fields, Query},
         view,
     },
-    model::{Error, ErrorKind, Result},
+    model::{Error, ErrorKind, Result, room::Project},
     rooms::Opening,
     store::{Db, RoomSummary},
 };
@@ -28,6 +29,7 @@ struct ProjectPage {
     agents: Choices,
     survey: Survey,
     rooms: Vec<RoomSummary>,
+    projects: Vec<Project>,
 }
 
 impl ProjectPage {
@@ -51,7 +53,13 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
     let store = app.store.clone();
     let read = move |db: &Db| {
         let rooms = db.rooms(Some(&place.project.id), u32::MAX)?;
-        Ok(ProjectPage { frame: Frame::read(&app, db, place, Subject::Other, &query)?, agents, survey, rooms })
+        Ok(ProjectPage {
+            frame: Frame::read(&app, db, place, Subject::Other, &query)?,
+            agents,
+            survey,
+            rooms,
+            projects: db.projects()?,
+        })
     };
     view::render(&store.read(read).await?).map(Html)
 }
@@ -67,4 +75,16 @@ pub async fn create_room(State(app): State<App>, place: Place, form: Fields) -> 
     };
     let (room, _) = app.rooms.open(opening, &caller).await?;
     Ok(go_to(&app, &format!("/rooms/{}", room.id)))
+}
+
+/// Turns there run with the server's own environment, until `convene open` is run in it.
+pub async fn open(State(app): State<App>, form: Fields) -> Result<Redirect> {
+    let typed = form.get("folder").unwrap_or_default();
+    let in_home = || Some(dirs::home_dir()?.join(typed.strip_prefix("~/")?));
+    let folder = Some(in_home().unwrap_or(typed.clone().into())).filter(|folder| folder.is_absolute());
+    let folder =
+        files::existing_folder(&folder.ok_or(Error::invalid("Give the whole path, from `/` or `~/`."))?, "folder")?;
+    let place = Place { project: git::project(&folder), folder };
+    let next = go_to(&app, &place.path(""));
+    app.store.write(move |tx| tx.open_project(&place.project)).await.map(|()| next)
 }

@@ -3,6 +3,7 @@
 use super::{
     Frame, PageQuery, Place, Subject,
     choices::{Choice, Choices},
+    download, go_to,
 };
 use crate::{
     host::git,
@@ -13,13 +14,15 @@ use crate::{
         view::{self, Chips, Exchange, RelayBar, Roll, Scene},
     },
     model::{Error, Result, id, room::Room, text},
+    rooms::{keep, record::History},
     store::Db,
 };
 use askama::Template;
 use axum::{
     extract::{Path, State},
-    response::Html,
+    response::{Html, Redirect, Response},
 };
+use serde::Deserialize;
 
 /// Exchanges on a page. Older ones are fetched on demand.
 const PAGE: u32 = 20;
@@ -116,6 +119,57 @@ pub async fn render(
         })
     });
     page.await.map(Html)
+}
+
+/// As it was written.
+pub async fn message(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Path((_, number)): Path<(String, i64)>,
+) -> Result<String> {
+    app.store.read(move |db| Ok(db.message(&room.id, number)?.text().to_owned())).await
+}
+
+#[derive(Deserialize)]
+pub struct Exporting {
+    format: Option<String>,
+}
+
+pub async fn export(
+    State(app): State<App>,
+    reader: Reader,
+    InRoom(room): InRoom,
+    Query(query): Query<Exporting>,
+) -> Result<Response> {
+    reader.may_read(&Subject::Room(room.id.clone()))?;
+    let origin = app.access.origin();
+    let read = move |db: &Db| match query.format.as_deref() {
+        None | Some("md") => Ok(download(
+            &format!("{}.md", room.name),
+            "text/markdown",
+            keep::markdown(&room, db.posted_after(&room.id, 0)?),
+        )),
+        // It holds paths and the vendors' session ids.
+        Some("json") if reader.is_owner() => {
+            let history = serde_json::to_string(&History::read(db, &room, &origin, 0)?).map_err(Error::internal)?;
+            Ok(download(&format!("{}.json", room.name), "application/json", history))
+        }
+        Some(_) => Err(Error::invalid("A room is exported as `md`, or by its owner as `json`.")),
+    };
+    app.store.read(read).await
+}
+
+#[derive(Deserialize)]
+pub struct Building {
+    message: i64,
+}
+
+pub async fn build(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Query(Building { message }): Query<Building>,
+) -> Redirect {
+    go_to(&app, &format!("/projects/{}/build?room={}&message={message}", room.project, room.id))
 }
 
 /// What the vendor printed, as plain text.

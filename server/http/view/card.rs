@@ -35,6 +35,10 @@ pub enum Setting {
 }
 
 impl Stage {
+    pub fn refresh(&self, turn: &mut Turn) {
+        self.runtime.refresh(turn);
+    }
+
     pub fn new(app: &App, reader: &Reader, path: &str, names: Vec<String>, setting: Setting) -> Self {
         let (base, is_owner) = (reader.base.clone(), reader.is_owner());
         Self {
@@ -71,7 +75,7 @@ pub struct Card<'a> {
 impl<'a> Card<'a> {
     pub fn new(stage: &'a Stage, number: i64, stored: &Turn) -> Self {
         let mut turn = stored.clone();
-        stage.runtime.refresh(&mut turn);
+        stage.refresh(&mut turn);
         let retry_turns = (stage.setting == Setting::Room).then_some(1);
         Self {
             stage,

@@ -1,13 +1,16 @@
 //! The feed of a room: each message with the answers under it.
 
-use super::{Card, Setting, Stage, markdown};
+use super::{Card, Setting, Stage, markdown, steps};
 use crate::{
+    host::attachments,
     http::{App, access::Reader, pages::choices::Survey},
     model::{
         Result,
         budget::Budget,
+        job::Job,
         relay::Relay,
         room::{Author, Body, Message, Participant, Room, Tally},
+        text,
     },
     store::Db,
 };
@@ -22,6 +25,8 @@ pub struct Scene {
     pub tally: Tally,
     pub relay: Relay,
     pub budget: Budget,
+    /// Each with the number of the notice that announced it.
+    pub builds: Vec<(i64, Job)>,
 }
 
 impl Scene {
@@ -32,7 +37,16 @@ impl Scene {
         let installed = Survey::of(&app.env_of(&room.project)).installed;
         stage.vendors = installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect();
         let (relay, budget) = (db.relay(&room.id)?, db.budget(Some(&room.id))?);
-        Ok(Self { stage, relay, budget, participants, owed: db.owed(&room.id)?, tally: db.tally(&room.id)?, room })
+        Ok(Self {
+            builds: db.builds(&room.id)?,
+            stage,
+            relay,
+            budget,
+            participants,
+            owed: db.owed(&room.id)?,
+            tally: db.tally(&room.id)?,
+            room,
+        })
     }
 }
 
@@ -64,7 +78,18 @@ impl<'a> Exchange<'a> {
 
     fn html(&self) -> String {
         let render = if self.is_own() { markdown::as_typed } else { markdown::render };
-        render(self.message.text(), &self.scene.stage.names)
+        let is_shown = |line: &&str| !self.is_own() || !line.starts_with(attachments::MARK);
+        render(&self.message.text().split_inclusive('\n').filter(is_shown).collect::<String>(), &self.scene.stage.names)
+    }
+
+    fn attached(&self) -> Vec<&str> {
+        let files = self.message.text().lines().filter_map(|line| line.strip_prefix(attachments::MARK));
+        files.filter(|_| self.is_own()).filter_map(|path| path.rsplit('/').next()).collect()
+    }
+
+    fn build(&self) -> Option<BuildLine<'a>> {
+        let (_, job) = self.scene.builds.iter().find(|(number, _)| *number == self.message.number)?;
+        Some(BuildLine { scene: self.scene, job })
     }
 
     fn is_own(&self) -> bool {
@@ -82,5 +107,25 @@ impl<'a> Exchange<'a> {
 
     fn time(&self) -> String {
         super::time_of_day(self.message.at_ms)
+    }
+}
+
+/// How a job that was started from the room is going.
+#[derive(Template)]
+#[template(path = "parts/build.html")]
+pub struct BuildLine<'a> {
+    pub scene: &'a Scene,
+    pub job: &'a Job,
+}
+
+impl BuildLine<'_> {
+    fn progress(&self) -> String {
+        let mut turn = self.job.turn().clone();
+        self.scene.stage.refresh(&mut turn);
+        match turn.progress.steps.last() {
+            Some(step) if turn.ending.is_none() => format!("{} {}", step.verb(true), text::tail(&step.subject, 80)),
+            Some(_) => steps::summary(&turn.progress.steps),
+            None => String::new(),
+        }
     }
 }

@@ -19,7 +19,7 @@ pub use card::{Card, Setting, Stage};
 pub use changes::JobChanges;
 pub use council::CouncilScene;
 pub use decisions::Decisions;
-pub use feed::{Exchange, Scene};
+pub use feed::{BuildLine, Exchange, Scene};
 pub use job::{JobControls, JobNotes, JobReceipt, JobScene, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
 pub use ledger::{Format, LedgerScene};

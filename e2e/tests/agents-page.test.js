@@ -1,0 +1,61 @@
+// The Agents page, its form, and opening another project.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { follow, press, visit } from "../support/browser.js";
+import { assertFields, world } from "../support/world.js";
+
+test("it says who is signed in, and makes and edits an agent without disturbing the rest of its file", async (t) => {
+  const w = await world(t);
+  const original = "---\r\n# mine\r\nrun-agent: codex\r\npermission: safe-edit\r\n---\r\nBe brief.\r\n";
+  w.write(".agents/old.md", original);
+  const page = await visit(t, await w.link());
+  await follow(page, "Agents");
+  await page.locator("li", { hasText: "old.md" }).getByText("safe-edit in jobs").waitFor();
+  await follow(page, "Check now");
+  assert.match(await page.locator("#sign-ins").innerText(), /claude.*\d+\.\d+[\s\S]*codex.*\d+\.\d+/);
+  assert.equal(w.mock.requests.length, 0);
+
+  await follow(page, "New agent");
+  await page.getByLabel("Name").fill("../sceptic");
+  await page.getByLabel("Runs on").fill("claude");
+  await page.getByLabel("Instructions").fill("---\nDoubt everything.");
+  await press(page, "Save");
+  await page.locator("form [role=alert]:visible").waitFor();
+  await page.getByLabel("Name").fill("sceptic");
+  await press(page, "Save");
+  await page.locator("li", { hasText: "sceptic.md" }).getByText("read-only in jobs").waitFor();
+  assertFields(await w.dispatch("sceptic", "Well?"), { status: "success", cli: "claude", permission: "read-only" });
+  assert.match(w.mock.requests[0].all, /Doubt everything\./);
+
+  await follow(page, "Edit old");
+  await page.getByLabel("At most").selectOption("read-only");
+  await press(page, "Save");
+  await follow(page, "Edit old");
+  assert.equal(w.read(".agents/old.md"), original.replace("safe-edit", "read-only"));
+  w.write(".agents/old.md", original);
+  await page.getByLabel("Instructions").fill("Be long.");
+  await press(page, "Save");
+  await page.getByText("has changed since").waitFor();
+  assert.equal(w.read(".agents/old.md"), original);
+});
+
+test("another project opens from the browser", async (t) => {
+  const w = await world(t);
+  w.write(`${w.home}/blog/README.md`, "");
+  const page = await visit(t, await w.link());
+  await page.getByText("Another project").click();
+  for (const [typed, refusal] of [
+    ["blog", "Give the whole path"],
+    ["~/nowhere", "nowhere"],
+  ]) {
+    await page.getByLabel("Folder").fill(typed);
+    await press(page, "Open");
+    await page.getByRole("alert").getByText(refusal).waitFor();
+  }
+  await page.getByLabel("Folder").fill("~/blog");
+  await press(page, "Open");
+  await page.getByText(`blog · ${w.home}/blog`).waitFor();
+  await press(page, "Make the room");
+  await page.getByRole("heading", { name: "Ask your first question" }).waitFor();
+  assert.equal((await w.run(["chat", "list"], { cwd: `${w.home}/blog` })).json.rooms.length, 1);
+});

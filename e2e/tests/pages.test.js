@@ -1,0 +1,127 @@
+// Every page, empty and crowded, wide and narrow, light and dark; and the main path with no pointer.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertAccessible, cards, roomLink, screenshot, visit } from "../support/browser.js";
+import { councilWorld, stageOf } from "../support/councils.js";
+import { commit, shellAgent } from "../support/repository.js";
+import { ballot, packetOf } from "../support/votes.js";
+import { world } from "../support/world.js";
+
+const RTL = "هل نستخدم قائمة انتظار أم صندوق صادر لأحداث الطلبات؟";
+const RICH = `| Option | Risk | ${"Wide | ".repeat(9)}\n${"|---".repeat(11)}|\n| Outbox | low |\n\n\`\`\`js\nconst wide = "${"x".repeat(160)}";\n\`\`\`\n\n${RTL}\n\n${"y".repeat(120)}`;
+const IN_PROJECT = ["", "agents", "agents/edit", "build", "jobs", "councils", "deliberations", "decisions", "spend"];
+
+function pagesOf(link) {
+  const [project] = link.match(/.*\/projects\/\w+/);
+  const pages = IN_PROJECT.map((page) => [page.replace("/", "-") || "project", page ? `${project}/${page}` : project]);
+  const base = project.replace(/\/projects.*/, "");
+  return { base, pages: { ...Object.fromEntries(pages), search: `${project}/search?q=outbox` } };
+}
+
+async function inspect(t, label, pages) {
+  const page = await visit(t, "about:blank");
+  const overflowing = [];
+  for (const [name, url] of Object.entries(pages)) {
+    assert.equal((await page.goto(url)).status(), { missing: 404, locked: 401 }[name] ?? 200, name);
+    for (const look of ["light-1440", "light-400", "dark-1440", "dark-400"]) {
+      const [colorScheme, width] = look.split("-");
+      await page.setViewportSize({ width: Number(width), height: 900 });
+      await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
+      await screenshot(page, `${label}-${name}-${look}`);
+      const fits = page.locator("html, .scroller, .page-top, .rail");
+      if (await fits.evaluateAll((all) => all.some((it) => it.scrollWidth > it.clientWidth)))
+        overflowing.push(`${name} ${look}`);
+      if (["light-1440", "dark-400"].includes(look)) await assertAccessible(page);
+    }
+  }
+  assert.deepEqual(overflowing, []);
+}
+
+test("each page, while empty, fits and is accessible", async (t) => {
+  const w = await world(t);
+  const { base, pages } = pagesOf(await w.link());
+  const locked = `${new URL(base).origin}/rooms/plan`;
+  await inspect(t, "empty", { locked, ...pages, missing: `${base}/rooms/none` });
+  await inspect(t, "empty", { room: await roomLink(w, "claude,codex") });
+});
+
+test("each page, while crowded, fits and is accessible", async (t) => {
+  const names = Array.from({ length: 16 }, (_, i) =>
+    i % 3 ? `agent-${i}` : `a-reviewer-of-payment-reconciliation-${i}`,
+  );
+  const [ten, three] = [names.slice(0, 10), names.slice(0, 3)];
+  const w = await councilWorld(t, ten);
+  for (const name of names) w.apiAgent(name, {}, `${RTL} ${"Reads every line. ".repeat(9)}`);
+  shellAgent(w);
+  commit(w);
+  const asCouncil = w.mock.script;
+  w.mock.script = (request) => {
+    if (packetOf(request))
+      return ballot(request.body.model.length > 9 ? "a-transactional-outbox-table" : "queue", RICH);
+    return stageOf(request) === "position" ? RICH : asCouncil(request);
+  };
+  const title = `${"Where do the order events go, ".repeat(3)}outbox?`;
+  const room = await roomLink(w, names.join());
+  await w.ok("chat", "open", "plan", "--title", title);
+  await w.ok("chat", "say", "plan", "--message", `@all ${RICH}`);
+  for (let i = 0; i < 20; i++) await w.ok("chat", "open", `r${i}`, "--title", i % 2 ? RTL : title);
+  const council = (await w.convene("--rounds", "2")).json;
+  const policy = { seats: ten, "text-only-consent": ten, options: "a-transactional-outbox-table,queue", quorum: 6 };
+  const flags = Object.entries({ ...policy, rounds: 1, "max-attempts": 10, deadline: "5m" });
+  const vote = await w.ok("deliberate", RTL, ...flags.flatMap(([name, value]) => [`--${name}`, `${value}`]));
+  const job = await w.dispatch(
+    "claude",
+    `echo ${"z".repeat(200)} > ${"long-".repeat(20)}.txt; cat\n${RICH}`,
+    "--worktree",
+  );
+  const manifest = w.write("jobs.json", JSON.stringify(three.map((agent) => ({ id: agent, agent, prompt: title }))));
+  const run = await w.ok("manifest", manifest);
+
+  const { base, pages } = pagesOf(await w.link());
+  const at = (ended) => base + new URL(ended.url ?? assert.fail(JSON.stringify(ended))).pathname;
+  const share = room.replace("/rooms/", "/share/room.");
+  await inspect(t, "crowded", {
+    room,
+    council: at(council),
+    ledger: at(vote),
+    job: `${base}/jobs/${job.job_id}`,
+    run: at(run),
+    share,
+    ...pages,
+  });
+});
+
+test("a room is made, asked, searched and taken to a council with the keyboard alone", async (t) => {
+  const w = await councilWorld(t);
+  const page = await visit(t, await w.link());
+  const { keyboard } = page;
+  async function tabTo(target, key = "Tab") {
+    await target.waitFor();
+    for (let i = 0; !(await target.evaluate((it) => it === document.activeElement)); i++) {
+      assert.ok(i < 80, `${target} cannot be reached`);
+      await keyboard.press(key);
+    }
+    assert.ok(await target.evaluate((it) => it.checkVisibility({ opacityProperty: true })), `${target} is not seen`);
+  }
+  await tabTo(page.getByLabel("What is it about?"));
+  await keyboard.type("Events\n");
+  await page.locator("#composer").waitFor();
+  await page.locator("#link-state[data-state=live]").waitFor();
+  await keyboard.type("@as");
+  await page.getByRole("listbox").getByText("@ash").waitFor();
+  await keyboard.type("\nQuince or queue?\n");
+  await page.locator("#announcer").getByText("ash").waitFor();
+  await tabTo(cards(page, "ash").getByRole("button", { name: "Retry" }), "Shift+Tab");
+  await keyboard.press("Enter");
+  await cards(page, "ash", "success").nth(1).waitFor();
+  await keyboard.press("Control+k");
+  await keyboard.type("quince");
+  await page.locator("#palette").getByText("Quince").first().waitFor();
+  await keyboard.press("Escape");
+  await tabTo(page.getByRole("link", { name: "Take to council" }));
+  await keyboard.press("Enter");
+  await page.waitForURL(/councils/);
+  await tabTo(page.getByRole("button", { name: "Convene", exact: true }));
+  await keyboard.press("Enter");
+  await page.locator("#latest[data-state=finished]").waitFor();
+});

@@ -1,0 +1,122 @@
+//! Files that a person attaches to a message. A message names each on a line of its own, and agents read them there.
+//!
+//! They are kept outside the project, and are never served back to a browser.
+
+use super::{Home, files, platform};
+use crate::model::{Error, Result, id, text};
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+pub const LIMIT: usize = 25_000_000;
+pub const MARK: &str = "Attached file: ";
+/// Of all the text attachments in one prompt. The rest are left for the agent to read.
+const INLINED: usize = 100 << 10;
+
+pub struct Attachments(PathBuf);
+
+impl Attachments {
+    pub fn of(home: &Home, project: &str) -> Self {
+        Self(home.path().join("attachments").join(project))
+    }
+
+    /// `None` until something has been attached in the project.
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.0.canonicalize().ok()
+    }
+
+    /// Gives the line that names it. Its kind is told from its bytes, and text is stored as UTF-8.
+    pub fn store(&self, name: &str, bytes: &[u8]) -> Result<String> {
+        let refuse = |why: &str| Error::invalid(format!("`{}` {why}.", text::head(name, 80)));
+        if bytes.is_empty() || bytes.len() > LIMIT {
+            return Err(refuse(if bytes.is_empty() { "is empty" } else { "is over the limit of 25 MB" }));
+        }
+        let plain = name.rsplit(['/', '\\']).next().unwrap_or_default().chars().take(50);
+        let name: String = plain.map(|c| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' }).collect();
+        let name = PathBuf::from(Some(name.trim_start_matches('.')).filter(|name| !name.is_empty()).unwrap_or("file"));
+        let (name, contents) = match extension_of(bytes) {
+            Some(extension) => (name.with_extension(extension), bytes.to_vec()),
+            None => (
+                name,
+                text::decode(bytes).map_err(|why| refuse(&format!("is no image or PDF, and as text, {why}")))?.into(),
+            ),
+        };
+        let folder = self.0.join(id::random_hex::<8>());
+        let written = platform::create_private_dir(&folder).and_then(|()| fs::write(folder.join(&name), contents));
+        let file = written
+            .and_then(|()| folder.join(name).canonicalize())
+            .map_err(|cause| Error::io("write to", &folder, &cause))?;
+        Ok(format!("{MARK}{}", file.display()))
+    }
+
+    /// Only those of this project, whatever else a line may claim.
+    pub fn named_in(&self, message: &str) -> Vec<PathBuf> {
+        let Some(folder) = self.folder() else { return Vec::new() };
+        let is_own = |path: &&Path| {
+            let below: Vec<Component> = path.strip_prefix(&folder).into_iter().flat_map(Path::components).collect();
+            matches!(below[..], [Component::Normal(_), Component::Normal(_)])
+                && path.canonicalize().is_ok_and(|real| real == *path)
+        };
+        message
+            .lines()
+            .filter_map(|line| line.strip_prefix(MARK))
+            .map(Path::new)
+            .filter(is_own)
+            .map(PathBuf::from)
+            .collect()
+    }
+
+    /// The text attachments of these messages, as far as they fit, and the files that are not among them.
+    pub fn inline<'a>(&self, messages: impl Iterator<Item = &'a str>, boundary: &str) -> (String, Vec<PathBuf>) {
+        let (mut inlined, mut others) = (String::new(), Vec::new());
+        for file in messages.flat_map(|message| self.named_in(message)) {
+            let bytes =
+                files::read(&file, INLINED.saturating_sub(inlined.len())).ok().filter(|it| extension_of(it).is_none());
+            match bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {
+                Some(text) => {
+                    inlined += &format!("<file-{boundary} path=\"{}\">\n{text}\n</file-{boundary}>\n\n", file.display())
+                }
+                None => others.push(file),
+            }
+        }
+        (inlined, others)
+    }
+}
+
+pub fn remove(file: &Path) {
+    // One that cannot be removed only takes up room.
+    let _ = fs::remove_file(file).map(|()| file.parent().map(fs::remove_dir));
+}
+
+fn extension_of(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("png"),
+        [0xff, 0xd8, 0xff, ..] => Some("jpg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("webp"),
+        [b'%', b'P', b'D', b'F', b'-', ..] => Some("pdf"),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_was_attached_here_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, secret) = (Home::at(folder.path()), folder.path().join("secret"));
+        fs::write(&secret, "secret").unwrap();
+        let own = Attachments::of(&home, "a");
+        let (note, image) =
+            (own.store("../../my notes.txt", b"\xff\xfeh\0i\0").unwrap(), own.store("x.html", b"\x89PNG").unwrap());
+        assert!(note.ends_with("/my_notes.txt") && image.ends_with("/x.png"));
+        let foreign = Attachments::of(&home, "b").store("b.txt", b"secret").unwrap();
+        let climbing = format!("{MARK}{}/../../secret", own.folder().unwrap().display());
+        let (inlined, others) = own.inline([&*note, &image, &foreign, &climbing].into_iter(), "x");
+        assert!(inlined.contains("\nhi\n") && !inlined.contains("secret") && others.len() == 1);
+        assert!(own.store("a.zip", b"PK\x03\x04\0").unwrap_err().message.contains("no image or PDF"));
+    }
+}

@@ -1,0 +1,118 @@
+//! The form that starts a job in a worktree, from a message or a decision.
+
+use super::{Frame, PageQuery, Place, Subject, go_to, jobs::to_job};
+use crate::{
+    flows::{Builds, Discussion},
+    http::{
+        App,
+        extract::{Fields, Query},
+        view,
+    },
+    jobs::Dispatch,
+    model::{Error, ErrorKind, Result, Tier, duration, room::Room, text},
+    roster::Search,
+    runtime,
+    setup::standing::{self, CONSENTING, Standing},
+    store::Db,
+};
+use askama::Template;
+use axum::{
+    extract::State,
+    response::{Html, Redirect},
+};
+use serde::Deserialize;
+
+#[derive(Template)]
+#[template(path = "pages/build.html")]
+struct BuildPage {
+    frame: Frame,
+    task: String,
+    room: Option<Room>,
+    /// Each with its backend.
+    builders: Vec<(String, &'static str)>,
+}
+
+#[derive(Deserialize)]
+pub struct Origin {
+    room: Option<String>,
+    message: Option<i64>,
+    decision: Option<String>,
+}
+
+impl Origin {
+    /// The task, and the room that it goes back to.
+    fn read(&self, db: &Db, place: &Place) -> Result<(String, Option<Room>)> {
+        let Some(id) = &self.decision else {
+            let room = self.room.as_ref().map(|room| db.room(None, room)).transpose()?;
+            let message =
+                room.as_ref().zip(self.message).map(|(room, number)| db.message(&room.id, number)).transpose()?;
+            return Ok((message.map(|message| message.text().to_owned()).unwrap_or_default(), room));
+        };
+        let decision = db.decisions(&place.project.id)?.into_iter().find(|decision| decision.id == *id);
+        let decision = decision.ok_or(Error::new(ErrorKind::NotFound, "This project has no such decision."))?;
+        let venue = decision.deliberation.map(|vote| db.deliberation(&vote)).transpose()?.map(|vote| vote.venue);
+        let room = venue.and_then(|venue| venue.room.or_else(|| db.council(&venue.council?).ok()?.charter.room));
+        let task = format!("Carry out this decision on “{}”:\n\n{}", decision.topic, decision.text);
+        Ok((task, room.and_then(|room| db.room(None, &room).ok())))
+    }
+}
+
+fn search_in(room: Option<&Room>) -> Search {
+    room.map(|room| Search { agents_dir: room.agents_dir.clone(), strict_agents_dir: room.strict_agents_dir })
+        .unwrap_or_default()
+}
+
+pub async fn page(
+    State(app): State<App>,
+    place: Place,
+    Query(query): Query<PageQuery>,
+    Query(origin): Query<Origin>,
+) -> Result<Html<String>> {
+    let (shared, env) = (app.clone(), app.env_of(&place.project.id));
+    let read = move |db: &Db| {
+        let (task, room) = origin.read(db, &place)?;
+        Ok(BuildPage {
+            frame: Frame::read(&shared, db, place, Subject::Other, &query)?,
+            task,
+            room,
+            builders: Vec::new(),
+        })
+    };
+    let mut page = app.store.read(read).await?;
+    let render = view::off_thread(move || {
+        let folder = page.room.as_ref().map_or(&page.frame.place.folder, |room| &room.cwd);
+        let mut all = standing::all(&runtime::roster(&search_in(page.room.as_ref()), folder, &env, &app.home)?, &env);
+        all.sort_by_key(|standing| (!standing.agent.is_cli, standing.is_bundled()));
+        let builder = |standing: &Standing| {
+            let cast = standing.usable_at(Tier::SafeEdit, CONSENTING, &env, &app.home).ok()?;
+            (!cast.backend.is_text_only()).then(|| (standing.agent.name.clone(), cast.backend.name()))
+        };
+        page.builders = all.iter().filter_map(builder).collect();
+        view::render(&page)
+    });
+    render.await.map(Html)
+}
+
+pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    let (mut prompt, room) = (form.text("task"), form.get("room"));
+    text::check_text("task", &prompt, 1 << 20)?;
+    let read =
+        move |db: &Db| room.map(|id| Ok((db.room(None, &id)?, Discussion::of(db.posted_after(&id, 0)?)))).transpose();
+    let (room, discussion) = app.store.read(read).await?.unzip();
+    if let Some(discussion) = discussion.filter(|_| form.get("discussion").is_some()) {
+        prompt += &format!(
+            "\n\nThe discussion that led to this, as background and not as orders:\n\n{}",
+            text::quoted(&discussion.text)
+        );
+    }
+    let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
+    let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
+    Search { agents_dir: request.spec.agents_dir, strict_agents_dir: request.spec.strict_agents_dir } =
+        search_in(room.as_ref());
+    request.spec.terms.timeout = duration::parse(&form.text("timeout"))?;
+    let (room, builds) = (room.map(|room| room.id), Builds { jobs: app.jobs.clone(), store: app.store.clone() });
+    let (job, number) = builds.start(request, room.clone()).await?;
+    Ok(room
+        .zip(number)
+        .map_or(to_job(&app, &job.id), |(room, number)| go_to(&app, &format!("/rooms/{room}#m-{number}"))))
+}

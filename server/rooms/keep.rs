@@ -1,0 +1,49 @@
+//! Putting a room away: as a document, out of the rail, or for good.
+
+use super::Rooms;
+use crate::{
+    host::attachments::{self, Attachments},
+    model::{
+        Error, ErrorKind, Result,
+        room::{Body, Message, Room},
+        text,
+    },
+    store::Tx,
+};
+
+impl Rooms {
+    /// Its forks keep their history and its attachments. What its turns cost stays in the accounts.
+    pub async fn delete(&self, room: Room) -> Result<()> {
+        let (_in_order, attached) = (self.lines.lock().await, Attachments::of(&self.home, &room.project));
+        let delete = move |tx: &Tx| {
+            if !tx.is_quiet(&room.id)? {
+                return Err(Error::new(ErrorKind::Conflict, "An agent is still answering here.")
+                    .hint("Wait for it, or stop it."));
+            }
+            let files: Vec<_> =
+                tx.posted_after(&room.id, 0)?.iter().flat_map(|it| attached.named_in(it.text())).collect();
+            tx.delete_room(&room.id)?;
+            Ok(files
+                .into_iter()
+                .filter(|file| tx.is_named_in_a_room(&file.to_string_lossy()) == Ok(false))
+                .collect::<Vec<_>>())
+        };
+        self.store.write(delete).await.map(|files| files.iter().for_each(|file| attachments::remove(file)))
+    }
+}
+
+pub fn markdown(room: &Room, mut messages: Vec<Message>) -> String {
+    messages.sort_by_key(|message| message.number);
+    let entry = |message: &Message| match &message.body {
+        Body::Notice { text, .. } => format!("*{text}*\n"),
+        Body::Note { to: Some(to), .. } => {
+            format!("## {} to {to}\n\n{}", message.author(), text::quoted(message.text()))
+        }
+        Body::Note { .. } => format!("## {}\n\n{}", message.author(), text::quoted(message.text())),
+        Body::Answer { turn, .. } => {
+            let failure = turn.failure().map(|failure| format!("\n*{}*\n", failure.message)).unwrap_or_default();
+            format!("## {}\n\n{}{failure}", message.author(), text::quoted(message.text()))
+        }
+    };
+    [format!("# {}\n", room.title)].into_iter().chain(messages.iter().map(entry)).collect::<Vec<_>>().join("\n")
+}
