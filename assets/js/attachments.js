@@ -16,6 +16,13 @@ export function enhanceAttachments(form, address) {
   async function upload(files) {
     /** @type {string[]} */
     const problems = [];
+    const list = find("#attached", HTMLElement);
+    const note = Object.assign(document.createElement("span"), {
+      className: "muted",
+      textContent: "Uploading…",
+      role: "status",
+    });
+    list.append(note);
     // A message must not leave without a file that is on its way.
     form.setAttribute("aria-busy", "true");
     for (const file of files) {
@@ -26,7 +33,8 @@ export function enhanceAttachments(form, address) {
       if (value) attach(form, value);
       problems.push(...problem);
     }
-    form.removeAttribute("aria-busy");
+    note.remove();
+    if (!list.querySelector("[role=status]")) form.removeAttribute("aria-busy");
     showLines(find(".form-error", HTMLElement, form), problems);
   }
 

@@ -33,11 +33,7 @@ export function enhanceMessages(box) {
  * @param {string} text
  */
 function quote(box, mention, text) {
-  // A mention in the quotation would ask that agent too.
-  const [line] = text
-    .trim()
-    .replace(/(^|\W)@/g, "$1")
-    .split("\n");
+  const line = text.split("\n").find((line) => line.trim() && !/^\s*(```|~~~)/.test(line)) ?? "";
   const start = [...line].slice(0, QUOTED).join("");
   box.value = `> ${start}${start.length < text.trim().length - 8 ? " …" : ""}\n\n${mention}${box.value}`;
   box.focus();

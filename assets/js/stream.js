@@ -12,6 +12,7 @@ const STATES = {
   reconnecting: [],
   paused: ["Updates are paused while other atlas windows are in use. Click here to go on."],
   "server gone": ["The server is not running. Your rooms are saved; run `convene` to start it again."],
+  deleted: ["This room has been deleted."],
   locked: [
     "This link no longer works: the server was restarted, or sharing was stopped. `convene open` gives a new one.",
   ],
@@ -66,6 +67,9 @@ export function follow(base, address, onPatches) {
       show("locked");
       return forward();
     }
+    const page = answer && (await fetch(location.href, { method: "HEAD" }).catch(() => null));
+    if (source) return;
+    if (page?.status === 404) return show("deleted");
     show(answer || failures < 3 ? "reconnecting" : "server gone");
     retry = setTimeout(open, Math.min(250 * 2 ** failures, 3000));
   }

@@ -8,8 +8,10 @@ test("it says who is signed in, and makes and edits an agent without disturbing 
   const w = await world(t);
   const original = "---\r\n# mine\r\nrun-agent: codex\r\npermission: safe-edit\r\n---\r\nBe brief.\r\n";
   w.write(".agents/old.md", original);
+  w.agent("wild", { "run-agent": "codex", permission: "yolo" });
   const page = await visit(t, await w.link());
   await follow(page, "Agents");
+  await page.locator("li", { hasText: "wild.md" }).getByText("agents trust").waitFor();
   await page.locator("li", { hasText: "old.md" }).getByText("safe-edit in jobs").waitFor();
   await follow(page, "Check now");
   assert.match(await page.locator("#sign-ins").innerText(), /claude.*\d+\.\d+[\s\S]*codex.*\d+\.\d+/);

@@ -16,6 +16,10 @@ async function atForm(t) {
     return afterTool ? { say: ["I added it.", w.slow] } : { tool: { write: "outbox.sql", content: "CREATE outbox;" } };
   };
   const page = await visit(t, await roomLink(w, "ash"));
+  await page
+    .getByLabel("Files to attach")
+    .setInputFiles({ name: "spec.md", mimeType: "text/plain", buffer: Buffer.from("MARZIPAN") });
+  await page.getByRole("button", { name: "Remove spec.md" }).waitFor();
   await say(page, "Queue or outbox?");
   await cards(page, "ash", "success").getByRole("link", { name: "Build this" }).click();
   await page.getByRole("heading", { name: "Build this in a worktree" }).waitFor();
@@ -30,10 +34,11 @@ test("a message is built in a worktree, and its progress and diff come back to t
   await page.getByRole("link", { name: "Watch or steer" }).waitFor();
   await page.locator("[id^=build-]").getByText("outbox.sql").waitFor();
   await screenshot(page, "build-running");
+  assert.equal((await fetch(page.url().replace(/#.*|$/, "/delete"), { method: "POST" })).status, 409);
   w.slow.open();
   await page.locator(".note").getByText("+CREATE outbox;").waitFor();
   await screenshot(page, "build-done");
-  assert.match(w.mock.requests[1].prompt, /Add an outbox table\.[\s\S]*Queue or outbox\?/);
+  assert.match(w.mock.requests[1].prompt, /Add an outbox table\.[\s\S]*Queue or outbox\?[\s\S]*MARZIPAN/);
   assert.ok(!w.has("outbox.sql"));
 
   await say(page, "Is it right?");

@@ -121,16 +121,16 @@ for (const cli of ["claude", "codex", "gemini", "opencode", "kimi"]) {
 
 test("a message is replied to, copied, asked again and forked from", async (t) => {
   const { w, page, box } = await withRoom(t);
-  w.mock.script = () => `Answer **${w.mock.requests.length}**.`;
+  w.mock.script = () => `Answer **${w.mock.requests.length}**, @cedar.`;
   await say(page, "@ash One?");
   const first = cards(page, "ash", "success").first();
   await press(first, "Copy");
   await first.getByText("Copied").waitFor();
-  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), "Answer **1**.");
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), "Answer **1**, @cedar.");
   await press(first, "Retry");
   await cards(page, "ash", "success").nth(1).waitFor();
   await press(first, "Reply");
-  await until(async () => (await box.inputValue()) === "> Answer **1**.\n\n@ash ", "the quotation");
+  await until(async () => (await box.inputValue()) === "> Answer **1**, @cedar.\n\n@ash ", "the quotation");
   await box.pressSequentially("Two?");
   await box.press("Enter");
   await cards(page, "ash", "success").nth(2).waitFor();
@@ -154,8 +154,14 @@ test("a room is exported, archived, restored and deleted, and its fork keeps wha
   await say(page, "Quince afterwards.");
   await cards(page, "ash", "success").nth(1).waitFor();
 
+  await hand(box, "drop", "unsent.txt", "UNSENT");
+  await page.getByRole("button", { name: "Remove unsent.txt" }).waitFor();
+
   const exported = (name) => page.getByRole("link", { name, exact: true }).evaluate((link) => link.href);
-  assert.match(await (await fetch(await exported("Markdown"))).text(), /> Before the fork\.[\s\S]*## ash\n\n> Hello/);
+  assert.match(
+    await (await fetch(await exported("Markdown"))).text(),
+    /> Before the fork\.[\s\S]*file: kept\.txt[\s\S]*## ash\n\n> Hello/,
+  );
   assertFields(await (await fetch(await exported("JSON"))).json(), { messages: /Quince afterwards/ });
 
   const inRail = page.locator("#rail-rooms [data-id]");
@@ -166,11 +172,13 @@ test("a room is exported, archived, restored and deleted, and its fork keeps wha
   await press(page, "Restore");
   await inRail.nth(1).waitFor();
 
+  const otherTab = await visit(t, link);
+  await otherTab.locator("#link-state[data-state=live]").waitFor();
   await press(page, "Delete…");
   await assertAccessible(page);
   await press(page, "Delete for good");
   await page.getByRole("heading", { name: "New room" }).waitFor();
-  assert.equal((await fetch(link)).status, 404);
+  await otherTab.getByText("This room has been deleted.").waitFor();
   assert.deepEqual((await w.ok("search", "Quince")).results, []);
   const stored = fs.readdirSync(`${w.state}/attachments`, { recursive: true }).filter((file) => file.endsWith(".txt"));
   assertFields(stored, [/kept\.txt$/]);

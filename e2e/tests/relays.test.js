@@ -160,3 +160,43 @@ test("after a hand-over the new vendor has the history; a participant is re-mode
   assertFields(await w.ok("chat", "retry", "plan", "codex", "--hand-to", "c"), { participant: "c" });
   assertFields(await w.ok("chat", "show", "plan"), { participants: [{ agent: "c" }] });
 });
+
+test("no turn is started by a format's mentions, a Stop, a superseded question or an archived room", async (t) => {
+  const { w, link } = await withRoom(t, "a,b,c");
+  assert.match((await w.say("@a", "--format", "merge")).json.error, /no answers to merge/);
+  w.mock.script = thank;
+  await w.say("@a @b Outbox?", "--format", "debate");
+  assert.equal(w.asked(), "abab");
+
+  const stopB = () => w.ok("chat", "cancel", "plan", "b");
+  const askC = () => w.ok("chat", "turn", "plan", "c", "--message", "No.").then(() => w.say("@c New."));
+  const archive = () => fetch(`${link}/archive`, { method: "POST" });
+  for (const [message, meanwhile, asked] of [
+    ["@a @b Hi.", stopB, "ab"],
+    ["@a Old.", askC, "acc"],
+    ["@a Hi.", archive, "a"],
+  ]) {
+    const slow = gate();
+    w.mock.requests.length = 0;
+    w.mock.script = ({ body }) => ({ say: { a: [slow, "@b?"], b: [gate()], c: ["Fine."] }[body.model] });
+    const running = w.say(message);
+    await until(() => w.asked().length === message.match(/@/g).length, "the turns");
+    const acted = meanwhile();
+    await (meanwhile === askC ? until(() => w.asked() === asked, "c") : acted);
+    slow.open();
+    await Promise.all([running, acted]);
+    assert.equal([...w.asked()].sort().join(""), asked);
+  }
+  assertFields(await w.ok("chat", "show", "plan"), { archived: true, busy: false });
+});
+
+test("a debate waits when a side hits a limit, and its successor argues on, at no more than the tier left", async (t) => {
+  const { w } = await withRoom(t);
+  await w.ok("chat", "open", "plan", "--participants", "a", "--permission", "safe-edit");
+  w.mock.script = ({ body }) => (body.model === "a" ? { status: 429 } : "So I say.");
+  assertFields((await w.say("@a @b Outbox?", "--format", "debate")).json, { held: "Paused.", answers: [{}] });
+  await w.ok("chat", "open", "plan", "--participants", "a", "--permission", "read-only");
+  assertFields(await w.ok("chat", "retry", "plan", "a", "--hand-to", "c"), { answers: [{ permission: "read-only" }] });
+  await w.ok("chat", "continue", "plan");
+  assert.equal(w.asked(), "acbcb");
+});

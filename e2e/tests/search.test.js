@@ -116,6 +116,8 @@ test("the tour plays a room, a council and a vote, says so on every page, and le
   await page.getByText("approved by you").waitFor();
   await open("Agents");
   assert.doesNotMatch(await page.locator(".rows").first().innerText(), /mine|claude|codex/);
+  const elsewhere = { method: "POST", body: `folder=${w.project}` };
+  assert.equal((await fetch(link.replace(/(\/s\/\w+).*/, "$1/projects"), elsewhere)).status, 400);
   await page.goto(new URL("/nowhere", link).href);
   await page.getByText("Its agents are scripted").waitFor();
 

@@ -55,7 +55,7 @@ test("a newcomer asks two agents, follows up, and finds it all again after a cra
     .getByText(/240 in · 14 out · \$0\.\d+/)
     .waitFor();
   await cards(page, "codex", "success").getByText("240 in · 14 out · cost not reported").waitFor();
-  assert.deepEqual(await page.locator(".steps summary").allInnerTexts(), ["read 1 file", "read 1 file"]);
+  assert.deepEqual(await page.locator(".card summary").allInnerTexts(), ["read 1 file", "read 1 file"]);
 
   await say(page, "What should we do first?");
   await cards(page, "claude", "success").nth(1).waitFor();

@@ -27,7 +27,7 @@ impl Attachments {
     }
 
     /// Gives the line that names it. Its kind is told from its bytes, and text is stored as UTF-8.
-    pub fn store(&self, name: &str, bytes: &[u8]) -> Result<String> {
+    pub fn store(&self, room: &str, name: &str, bytes: &[u8]) -> Result<String> {
         let refuse = |why: &str| Error::invalid(format!("`{}` {why}.", text::head(name, 80)));
         if bytes.is_empty() || bytes.len() > LIMIT {
             return Err(refuse(if bytes.is_empty() { "is empty" } else { "is over the limit of 25 MB" }));
@@ -42,12 +42,20 @@ impl Attachments {
                 text::decode(bytes).map_err(|why| refuse(&format!("is no image or PDF, and as text, {why}")))?.into(),
             ),
         };
-        let folder = self.0.join(id::random_hex::<8>());
+        let folder = self.0.join(format!("{room}-{}", id::random_hex::<8>()));
         let written = platform::create_private_dir(&folder).and_then(|()| fs::write(folder.join(&name), contents));
         let file = written
             .and_then(|()| folder.join(name).canonicalize())
             .map_err(|cause| Error::io("write to", &folder, &cause))?;
         Ok(format!("{MARK}{}", file.display()))
+    }
+
+    /// Whether or not they were ever sent.
+    pub fn uploaded_in(&self, room: &str) -> Vec<PathBuf> {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let folders = self.folder().into_iter().flat_map(entries);
+        let own = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(room));
+        own.flat_map(|folder| entries(folder.path())).map(|file| file.path()).collect()
     }
 
     /// Only those of this project, whatever else a line may claim.
@@ -70,7 +78,8 @@ impl Attachments {
     /// The text attachments of these messages, as far as they fit, and the files that are not among them.
     pub fn inline<'a>(&self, messages: impl Iterator<Item = &'a str>, boundary: &str) -> (String, Vec<PathBuf>) {
         let (mut inlined, mut others) = (String::new(), Vec::new());
-        for file in messages.flat_map(|message| self.named_in(message)) {
+        let mut seen = std::collections::HashSet::new();
+        for file in messages.flat_map(|message| self.named_in(message)).filter(|file| seen.insert(file.clone())) {
             let bytes =
                 files::read(&file, INLINED.saturating_sub(inlined.len())).ok().filter(|it| extension_of(it).is_none());
             match bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {
@@ -82,6 +91,16 @@ impl Attachments {
         }
         (inlined, others)
     }
+}
+
+/// For a reader who should not learn this machine's paths.
+pub fn without_paths(text: &str) -> String {
+    let line =
+        |line: &str| match line.split_once(MARK).and_then(|(start, path)| Some((start, path.rsplit_once('/')?.1))) {
+            Some((start, name)) => format!("{start}{MARK}{name}"),
+            None => line.to_owned(),
+        };
+    text.split_inclusive('\n').map(line).collect()
 }
 
 pub fn remove(file: &Path) {
@@ -110,13 +129,15 @@ mod tests {
         let (home, secret) = (Home::at(folder.path()), folder.path().join("secret"));
         fs::write(&secret, "secret").unwrap();
         let own = Attachments::of(&home, "a");
-        let (note, image) =
-            (own.store("../../my notes.txt", b"\xff\xfeh\0i\0").unwrap(), own.store("x.html", b"\x89PNG").unwrap());
+        let (note, image) = (
+            own.store("room", "../../my notes.txt", b"\xff\xfeh\0i\0").unwrap(),
+            own.store("room", "x.html", b"\x89PNG").unwrap(),
+        );
         assert!(note.ends_with("/my_notes.txt") && image.ends_with("/x.png"));
-        let foreign = Attachments::of(&home, "b").store("b.txt", b"secret").unwrap();
+        let foreign = Attachments::of(&home, "b").store("room", "b.txt", b"secret").unwrap();
         let climbing = format!("{MARK}{}/../../secret", own.folder().unwrap().display());
         let (inlined, others) = own.inline([&*note, &image, &foreign, &climbing].into_iter(), "x");
         assert!(inlined.contains("\nhi\n") && !inlined.contains("secret") && others.len() == 1);
-        assert!(own.store("a.zip", b"PK\x03\x04\0").unwrap_err().message.contains("no image or PDF"));
+        assert!(own.store("room", "a.zip", b"PK\x03\x04\0").unwrap_err().message.contains("no image or PDF"));
     }
 }

@@ -12,11 +12,13 @@ pub struct Relay {
     pub used: usize,
     pub paused: bool,
     pub queue: Vec<Cue>,
+    /// Mentions count only in answers after this number: those to the latest question, and none of a format's.
+    pub heeds_after: i64,
 }
 
 impl Default for Relay {
     fn default() -> Self {
-        Self { cap: 4, used: 0, paused: false, queue: Vec::new() }
+        Self { cap: 4, used: 0, paused: false, queue: Vec::new(), heeds_after: 0 }
     }
 }
 
@@ -61,16 +63,17 @@ impl Relay {
     pub fn hold(&self) -> Option<String> {
         let next = self.queue.first().filter(|_| self.due().is_empty())?;
         Some(match next.cause {
-            _ if self.paused => "Paused.".into(),
             Cause::MentionFromBelow => {
                 format!("{} may do more than the agent that asked it, so that is up to you.", next.agent)
             }
+            _ if self.paused => "Paused.".into(),
             _ => format!("The agents have answered each other {} times, which is this room's cap.", self.used),
         })
     }
 
     pub fn mention(&mut self, cue: Cue) {
-        if self.cap > 0 && self.queue.iter().all(|queued| queued.agent != cue.agent) {
+        if self.cap > 0 && cue.question > self.heeds_after && self.queue.iter().all(|queued| queued.agent != cue.agent)
+        {
             self.queue.push(cue);
         }
     }
@@ -84,11 +87,12 @@ impl Relay {
         is_due
     }
 
-    /// A person has said to go on.
+    /// A person has said to go on, having been told of the first cue alone.
     pub fn release(&mut self) {
         (self.used, self.paused) = (0, false);
         self.queue
             .iter_mut()
+            .take(1)
             .filter(|cue| cue.cause == Cause::MentionFromBelow)
             .for_each(|cue| cue.cause = Cause::Mention);
     }
@@ -119,9 +123,13 @@ mod tests {
         relay.set_cap(9);
         assert!(std::mem::take(&mut relay.paused));
         assert!(relay.take(&cue("c", Cause::Mention)) && relay.hold().unwrap().contains("up to you"));
+        relay.mention(cue("e", Cause::MentionFromBelow));
         relay.release();
         assert_eq!(relay.due().len(), 1);
         relay.set_cap(0);
         assert_eq!((relay.queue.len(), relay.hold()), (0, None));
+        let mut superseded = Relay { heeds_after: 1, ..Relay::default() };
+        superseded.mention(cue("a", Cause::Mention));
+        assert_eq!(superseded.queue, []);
     }
 }

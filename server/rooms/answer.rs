@@ -83,7 +83,8 @@ impl Owed {
         runtime.run(&ticket, &seat, ask.await).await;
         let id = room.clone();
         runtime.persist(&ticket.live, move |tx| settle(tx, &id, number, relays)).await;
-        rooms.relay(room).await;
+        // The room has been told of any failure.
+        let _ = rooms.relay(room).await;
     }
 }
 

@@ -70,14 +70,19 @@ impl Rooms {
         if agents.is_empty() {
             agents = question.otherwise;
         }
-        let mut later = Vec::new();
+        let mut later = None;
         if let Some(format) = format {
             if caller.job.is_some() {
                 return Err(Error::new(ErrorKind::Forbidden, "An agent cannot start a format."));
             }
             let distinct = self.admit(&room, &agents, permission, caller).await?.into_iter().map(|(agent, _)| agent);
-            (text, later) = format.script(&text, &distinct.collect::<Vec<_>>())?;
-            agents = vec![later.remove(0).0];
+            let (script, mut steps) = format.script(&text, &distinct.collect::<Vec<_>>())?;
+            let id = room.id.clone();
+            let is_empty = move |db: &Db| Ok(db.posted_after(&id, 0)?.iter().all(|it| it.turn().is_none()));
+            if format == Format::Merge && self.store.read(is_empty).await? {
+                return Err(Error::invalid("There are no answers to merge yet."));
+            }
+            (text, agents, later) = (script, vec![steps.remove(0).0], Some(steps));
         }
         let relays = !question.ignore_mentions && caller.job.is_none();
         let round = Round { agents, permission, timeout, text, message_id, relays, later, ..Round::new(room, caller) };

@@ -16,12 +16,14 @@ impl Rooms {
     pub async fn delete(&self, room: Room) -> Result<()> {
         let (_in_order, attached) = (self.lines.lock().await, Attachments::of(&self.home, &room.project));
         let delete = move |tx: &Tx| {
-            if !tx.is_quiet(&room.id)? {
-                return Err(Error::new(ErrorKind::Conflict, "An agent is still answering here.")
-                    .hint("Wait for it, or stop it."));
+            if !tx.is_quiet(&room.id)? || tx.builds(&room.id)?.iter().any(|(_, job)| !job.has_ended) {
+                return Err(
+                    Error::new(ErrorKind::Conflict, "An agent is still at work here.").hint("Wait for it, or stop it.")
+                );
             }
-            let files: Vec<_> =
+            let mut files: Vec<_> =
                 tx.posted_after(&room.id, 0)?.iter().flat_map(|it| attached.named_in(it.text())).collect();
+            files.extend(attached.uploaded_in(&room.id));
             tx.delete_room(&room.id)?;
             Ok(files
                 .into_iter()
@@ -45,5 +47,6 @@ pub fn markdown(room: &Room, mut messages: Vec<Message>) -> String {
             format!("## {}\n\n{}{failure}", message.author(), text::quoted(message.text()))
         }
     };
-    [format!("# {}\n", room.title)].into_iter().chain(messages.iter().map(entry)).collect::<Vec<_>>().join("\n")
+    let parts = [format!("# {}\n", room.title)].into_iter().chain(messages.iter().map(entry));
+    attachments::without_paths(&parts.collect::<Vec<_>>().join("\n"))
 }

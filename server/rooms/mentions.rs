@@ -1,4 +1,4 @@
-//! Finds the `@names` in a message. One in code, a link, a path or an e-mail address names nobody.
+//! Finds the `@names` in a message. One in code, a quotation, a link, a path or an e-mail address names nobody.
 
 use crate::model::{Error, ErrorKind, Result, text};
 use comrak::{Arena, Options, nodes::NodeValue};
@@ -51,9 +51,10 @@ pub(super) fn find(message: &str) -> Vec<String> {
     options.extension.autolink = true;
     let mut prose = String::new();
     for node in comrak::parse_document(&arena, message, &options).descendants() {
-        let in_link = || node.parent().is_some_and(|parent| matches!(parent.data().value, NodeValue::Link(_)));
+        let is_set_apart =
+            || node.ancestors().any(|it| matches!(it.data().value, NodeValue::Link(_) | NodeValue::BlockQuote));
         match &node.data().value {
-            NodeValue::Text(text) if !in_link() => prose.push_str(text),
+            NodeValue::Text(text) if !is_set_apart() => prose.push_str(text),
             _ => prose.push(' '),
         }
     }

@@ -56,11 +56,15 @@ impl Format {
     }
 }
 
-/// Notes whom an answer that has just ended calls on, if it `may_call`. One that was cut short pauses the queue.
+/// Notes whom an answer that has just ended calls on, if it `may_call`. A Stop pauses the queue, and any
+/// failure a format.
 pub(super) fn hear(tx: &Tx, room: &str, answer: &Message, turn: &Turn, may_call: bool) -> Result<()> {
     let (mut relay, present) = (tx.relay(room)?, tx.participants(room)?);
     let is_cut = |kind| matches!(kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::BudgetExceeded);
-    relay.paused |= !relay.queue.is_empty() && turn.failure().is_some_and(|failure| is_cut(failure.kind));
+    let may_go_on = !relay.queue.is_empty() || !tx.owed(room)?.is_empty();
+    let in_format = relay.queue.iter().any(|cue| cue.cause == Cause::Format);
+    let stops = |failure: &Error| answer.number > relay.heeds_after && is_cut(failure.kind) || in_format;
+    relay.paused |= may_go_on && turn.failure().is_some_and(stops);
     let text = Some(turn.progress.answer())
         .filter(|text| may_call && turn.state() == TurnState::Success && text.contains('@'));
     for name in text.into_iter().flat_map(mentions::find) {
@@ -96,25 +100,22 @@ impl Rooms {
         self.lines.lock().await.relay_as(&room.id, caller);
         let id = room.id.clone();
         self.store.write(move |tx| tx.change_relay(&id, Relay::release)).await?;
-        Ok(self.relay(room.id).await)
+        self.relay(room.id).await
     }
 
     /// Asks whoever is due, once nobody is answering. If that cannot be done, the room says why, and pauses.
-    pub(super) async fn relay(self: &Arc<Self>, room: String) -> Option<Asked> {
+    pub(super) async fn relay(self: &Arc<Self>, room: String) -> Result<Option<Asked>> {
         let error = match self.launch_due(room.clone()).await {
-            Ok(asked) => return asked,
+            Ok(asked) => return Ok(asked),
             Err(error) => error,
         };
+        let text = format!("The next agent could not be asked. {}", error.message);
         let pause = self.store.write(move |tx| {
-            tx.post(
-                &room,
-                &Draft::Notice { text: &format!("The next agent could not be asked. {}", error.message) },
-                None,
-            )?;
+            tx.post(&room, &Draft::Notice { text: &text }, None)?;
             tx.change_relay(&room, |relay| relay.paused = true)
         });
         pause.await.unwrap_or_else(|error| tracing::error!("could not pause a room: {error}"));
-        None
+        Err(error)
     }
 
     async fn launch_due(self: &Arc<Self>, room: String) -> Result<Option<Asked>> {

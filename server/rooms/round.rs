@@ -30,8 +30,8 @@ pub struct Round {
     pub relays: bool,
     /// The entry of the room's queue that this is.
     pub cue: Option<Cue>,
-    /// Who speaks afterwards, in a format, each with its lead.
-    pub later: Vec<(String, String)>,
+    /// In a format, who speaks afterwards, each with its lead.
+    pub later: Option<Vec<(String, String)>>,
     /// Who hands over.
     pub leaver: Option<String>,
 }
@@ -66,12 +66,13 @@ impl Round {
         }
         let (room, present) = (&self.room.id, tx.participants(&self.room.id)?);
         let mut queue = Vec::new();
-        for (agent, lead) in self.later.iter().cloned() {
+        for (agent, lead) in self.later.iter().flatten().cloned() {
             let tier = self.permission.or(participant(&present, &agent).ok().map(|seated| seated.tier));
             tx.seat(room, &agent, tier.unwrap_or(Tier::ReadOnly))?;
             queue.push(Cue { agent, question, lead, cause: Cause::Format });
         }
-        tx.change_relay(room, |relay| *relay = Relay { cap: relay.cap, queue, ..Relay::default() })
+        let heeds_after = if self.later.is_some() { i64::MAX } else { question };
+        tx.change_relay(room, |relay| *relay = Relay { cap: relay.cap, queue, heeds_after, ..Relay::default() })
     }
 
     pub fn order(&self, agent: &str, tier: Tier, model: Option<String>, caller: &Caller) -> Order {
@@ -117,15 +118,22 @@ impl Round {
     pub fn record(&self, tx: &Tx, seats: &[(String, Tier)]) -> Result<i64> {
         let (room, key) = (&self.room.id, self.message_id.as_deref());
         tx.update_room(&self.room)?;
-        tx.archive_room(room, false)?;
+        if self.cue.is_none() {
+            tx.archive_room(room, false)?;
+        }
         for (agent, tier) in seats {
             tx.seat(room, agent, *tier)?;
             if self.fresh {
                 tx.set_session(room, agent, None)?;
             }
         }
-        if let Some(leaver) = &self.leaver {
+        if let (Some(leaver), [(successor, _)]) = (&self.leaver, seats) {
             seats::must_be_idle(tx, &self.room, leaver)?;
+            tx.change_relay(room, |relay| {
+                for cue in relay.queue.iter_mut().filter(|cue| cue.agent == *leaver && cue.cause == Cause::Format) {
+                    (cue.agent, cue.lead) = (successor.clone(), cue.lead.replacen(leaver, successor, 1));
+                }
+            })?;
             tx.unseat(room, leaver)?;
         }
         if let Some(text) = &self.lead {

@@ -38,7 +38,7 @@ impl Rooms {
         self.store.write(change).await
     }
 
-    /// Puts the question of answer `number` to `successor`, which takes the seat and the tier of that answer's author.
+    /// Puts the question of answer `number` to `successor`, in place of its author. A newcomer takes that one's tier.
     pub async fn hand_over(
         self: &Arc<Self>,
         room: Room,
@@ -52,8 +52,12 @@ impl Rooms {
             return Err(Error::invalid(format!("`{agent}` cannot hand over to itself.")));
         }
         let present = self.store.read(move |db| db.participants(&id)).await?;
-        round.permission = participant(&present, &successor).is_err().then_some(turn.receipt.tier);
-        round.lead = Some(format!("{successor} takes over from {agent}, which leaves the room until you mention it."));
+        let inherited = participant(&present, &agent)?.tier.min(turn.receipt.tier);
+        let tier = participant(&present, &successor).map_or(inherited, |seated| seated.tier);
+        round.permission = Some(tier);
+        round.lead = Some(format!(
+            "{successor} takes over from {agent} at {tier}, and has its part. {agent} leaves the room until it is mentioned."
+        ));
         (round.agents, round.leaver) = (vec![successor], Some(agent));
         self.run_asked(round, caller).await
     }

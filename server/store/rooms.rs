@@ -119,6 +119,7 @@ impl Tx<'_> {
     }
 
     pub fn archive_room(&self, room: &str, archived: bool) -> Result<()> {
+        self.change_relay(room, |relay| relay.paused |= archived)?;
         self.record_change(
             room,
             self.run("UPDATE rooms SET archived = ?1 WHERE id = ?2 AND archived != ?1", params![archived, room])?,

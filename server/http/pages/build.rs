@@ -3,13 +3,14 @@
 use super::{Frame, PageQuery, Place, Subject, go_to, jobs::to_job};
 use crate::{
     flows::{Builds, Discussion},
+    host::attachments::Attachments,
     http::{
         App,
         extract::{Fields, Query},
         view,
     },
     jobs::Dispatch,
-    model::{Error, ErrorKind, Result, Tier, duration, room::Room, text},
+    model::{Error, ErrorKind, Result, Tier, duration, id, room::Room, text},
     roster::Search,
     runtime,
     setup::standing::{self, CONSENTING, Standing},
@@ -105,10 +106,16 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
             text::quoted(&discussion.text)
         );
     }
+    let attached = Attachments::of(&app.home, room.as_ref().map_or(&place.project.id, |room| &room.project));
+    // The discussion is quoted, line by line.
+    let (inlined, _) =
+        attached.inline(prompt.lines().map(|line| line.trim_start_matches("> ")), &id::random_hex::<3>());
+    let prompt = format!("{prompt}\n\n{inlined}").trim_end().to_owned();
     let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
     let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
     Search { agents_dir: request.spec.agents_dir, strict_agents_dir: request.spec.strict_agents_dir } =
         search_in(room.as_ref());
+    request.spec.terms.attachments = attached.folder();
     request.spec.terms.timeout = duration::parse(&form.text("timeout"))?;
     let (room, builds) = (room.map(|room| room.id), Builds { jobs: app.jobs.clone(), store: app.store.clone() });
     let (job, number) = builds.start(request, room.clone()).await?;

@@ -35,8 +35,8 @@ pub struct Choice {
     pub text_only: bool,
     /// The lowest tier that it can run at.
     pub least: Result<Tier>,
-    /// What a job gets, unless its own tier is refused.
-    pub in_jobs: Option<Tier>,
+    /// What a job gets, or why its own tier is refused.
+    pub in_jobs: Result<Tier>,
 }
 
 /// The roster of a folder, and the environment that its agents would run with.
@@ -100,7 +100,6 @@ impl Choice {
             text_only: cast.is_ok_and(|cast| cast.backend.is_text_only()),
             in_jobs: standing
                 .usable(env, home)
-                .ok()
                 .map(|cast| cast.definition.tier())
                 .map(|tier| standing.roster_warning(env).and_then(|warning| warning.effective).unwrap_or(tier)),
             least: at(Tier::ReadOnly)

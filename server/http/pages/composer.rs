@@ -120,7 +120,7 @@ pub async fn attach(
     bytes: Result<Bytes, BytesRejection>,
 ) -> Result<Json<String>> {
     let bytes = bytes.map_err(|_| Error::invalid("That file did not arrive whole. The limit is 25 MB."))?;
-    let store = move || Attachments::of(&app.home, &room.project).store(&name, &bytes);
+    let store = move || Attachments::of(&app.home, &room.project).store(&room.id, &name, &bytes);
     tokio::task::spawn_blocking(store).await.map_err(Error::internal)?.map(Json)
 }
 

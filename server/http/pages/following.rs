@@ -89,6 +89,7 @@ impl Follower {
         let rail = (!events.is_empty() && self.reader.is_owner())
             .then(|| Rail::read(db, app.access.base(), &self.project, &self.subject));
         events.retain(|event| match &self.subject {
+            Subject::Room(id) if event.subject.as_ref() == Some(id) => true,
             Subject::Room(id) => event
                 .room
                 .as_ref()

@@ -79,6 +79,9 @@ pub async fn create_room(State(app): State<App>, place: Place, form: Fields) -> 
 
 /// Turns there run with the server's own environment, until `convene open` is run in it.
 pub async fn open(State(app): State<App>, form: Fields) -> Result<Redirect> {
+    if crate::http::is_scripted() {
+        return Err(Error::invalid("The tour has only its own project.").hint("Run `convene` in yours."));
+    }
     let typed = form.get("folder").unwrap_or_default();
     let in_home = || Some(dirs::home_dir()?.join(typed.strip_prefix("~/")?));
     let folder = Some(in_home().unwrap_or(typed.clone().into())).filter(|folder| folder.is_absolute());
