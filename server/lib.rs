@@ -22,6 +22,8 @@ mod setup;
 
 mod flows;
 
+mod bridge;
+
 mod http;
 
 mod cli;

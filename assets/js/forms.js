@@ -51,8 +51,9 @@ async function submit(form, submitter) {
   form.dispatchEvent(new CustomEvent("sent", { detail: { fields, destination }, bubbles: true }));
   form.closest("dialog")?.close();
   if (form.hasAttribute("data-clears")) form.reset();
-  // On the latest page of the same room, job, council or vote, the stream brings the result.
-  const isShown = destination.pathname === location.pathname && document.getElementById("latest");
+  // On a live list, or the latest page of the same room, job, council or vote, the stream brings the result.
+  const isSame = destination.pathname === location.pathname && document.getElementById("latest");
+  const isShown = isSame || form.hasAttribute("data-stays");
   if (isShown && !form.hasAttribute("data-reloads") && !fields.get("message")?.startsWith("/rename ")) return;
   if (destination.href === location.href.split("#")[0]) location.reload();
   else location.assign(destination);

@@ -3,10 +3,24 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { gate } from "../mock/server.js";
 import { commit, git } from "../support/repository.js";
-import { assertFields, isAlive } from "../support/world.js";
+import { assertFields, isAlive, until } from "../support/world.js";
 import { calls, NOT_RUN, replies, tool } from "./script.js";
 
 export default {
+  async "--ask-approval"(w) {
+    replies(w, { tool: { shell: "touch asked" } }, "Done.");
+    const run = w.dispatch("claude", "hi", "--ask-approval", "--max-permission", "read-only");
+    const link = await w.link();
+    const action = await until(
+      async () => (await (await fetch(`${link}/waiting`)).text()).match(/\/s\/\w+\/approvals\/[\w-]+/),
+      "the request",
+    );
+    assert.equal(w.has("asked"), false);
+    await fetch(new URL(action[0], link), { method: "POST", body: "decision=allow" });
+    assertFields([await run, w.has("asked")], [{ status: "success" }, true]);
+    assertFields(await w.dispatch("api", "hi", "--ask-approval"), { error_kind: "backend_unsupported" });
+  },
+
   async "--agent --prompt --prompt-file --cwd"(w) {
     w.write("sub/task.md", "from-a-file");
     tool(w, { write: `${w.project}/sub/made.txt`, content: "x" });

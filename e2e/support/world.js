@@ -30,6 +30,8 @@ class World {
   constructor(root, mock) {
     Object.assign(this, { root, mock, home: `${root}/home`, project: `${root}/shop-api`, state: `${root}/state` });
     this.children = [];
+    /** What must end before the server does, since it would start another. */
+    this.leaving = [];
     for (const folder of [this.home, this.project, `${root}/bin`, `${root}/tmp`]) fs.mkdirSync(folder);
     for (const tool of TOOLS) fs.symlinkSync(which(tool), `${root}/bin/${tool}`);
     fs.symlinkSync(process.execPath, `${root}/bin/node`);
@@ -156,10 +158,11 @@ class World {
   }
 
   async destroy() {
+    await Promise.all(this.leaving.map((leave) => leave()));
     for (const child of this.children) child.kill("SIGKILL");
     await this.run(["stop"]);
     this.mock.close();
-    fs.rmSync(this.root, { recursive: true, force: true });
+    fs.rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
   }
 }
 

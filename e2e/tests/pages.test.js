@@ -1,6 +1,7 @@
 // Every page, empty and crowded, wide and narrow, light and dark; and the main path with no pointer.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { question, session } from "../support/bridge.js";
 import { assertAccessible, cards, roomLink, screenshot, visit } from "../support/browser.js";
 import { councilWorld, stageOf } from "../support/councils.js";
 import { commit, shellAgent } from "../support/repository.js";
@@ -9,7 +10,19 @@ import { world } from "../support/world.js";
 
 const RTL = "هل نستخدم قائمة انتظار أم صندوق صادر لأحداث الطلبات؟";
 const RICH = `| Option | Risk | ${"Wide | ".repeat(9)}\n${"|---".repeat(11)}|\n| Outbox | low |\n\n\`\`\`js\nconst wide = "${"x".repeat(160)}";\n\`\`\`\n\n${RTL}\n\n${"y".repeat(120)}`;
-const IN_PROJECT = ["", "agents", "agents/edit", "build", "jobs", "councils", "deliberations", "decisions", "spend"];
+const IN_PROJECT = [
+  "",
+  "agents",
+  "agents/edit",
+  "build",
+  "jobs",
+  "councils",
+  "deliberations",
+  "decisions",
+  "spend",
+  "peers",
+  "waiting",
+];
 
 function pagesOf(link) {
   const [project] = link.match(/.*\/projects\/\w+/);
@@ -76,6 +89,16 @@ test("each page, while crowded, fits and is accessible", async (t) => {
   );
   const manifest = w.write("jobs.json", JSON.stringify(three.map((agent) => ({ id: agent, agent, prompt: title }))));
   const run = await w.ok("manifest", manifest);
+
+  const [ann, bob] = [await session(w, names[0]), await session(w, null, { agent: "codex" })];
+  await bob.send(names[0], RTL, { reply_to: await ann.send("*", RICH) });
+  await ann.call(
+    "ask_owner",
+    question({ title, urgency: "urgent", links: [{ kind: "file", value: "z".repeat(200) }] }),
+  );
+  w.install("codex");
+  w.mock.script = () => ({ tool: { shell: `touch ${"long-".repeat(40)}.txt` } });
+  await ann.next({ from: await ann.spawn("codex", title, { access: "ask" }) });
 
   const { base, pages } = pagesOf(await w.link());
   const at = (ended) => base + new URL(ended.url ?? assert.fail(JSON.stringify(ended))).pathname;

@@ -8,6 +8,7 @@ mod codex;
 mod documented;
 mod failure;
 mod gemini;
+pub mod hosts;
 mod isolation;
 mod jsonc;
 mod kimi;
@@ -19,6 +20,7 @@ mod prompt;
 mod route;
 mod rpc;
 mod transcript;
+pub mod usage;
 
 pub use failure::missing_tool;
 pub use plan::{Bridge, Disk, Driver, Launch, Mirror, Plan, Scratch, Silence, Watcher};
@@ -91,6 +93,21 @@ pub trait Backend: Sync {
 
     /// Whether it can be given more folders to read, and still be held to read-only.
     fn takes_read_roots(&self) -> bool {
+        false
+    }
+
+    /// Whether it can put a request to us, and wait for the answer.
+    fn takes_approvals(&self) -> bool {
+        false
+    }
+
+    /// Whether, in a turn that may ask, what the user's saved rules allow goes beyond the tier unasked.
+    fn obeys_saved_rules_when_asking(&self) -> bool {
+        false
+    }
+
+    /// Whether it can be given the bridge's tools, and chosen ones of the user's, at any tier.
+    fn takes_mcp_tools(&self) -> bool {
         false
     }
 
@@ -202,6 +219,12 @@ pub struct Request<'a> {
     pub watched: bool,
     pub read_roots: &'a [PathBuf],
     pub attachments: Option<&'a Path>,
+    /// What the tier does not allow goes to [`Transcript::ask`].
+    pub asks: bool,
+    pub allow_tools: &'a [String],
+    pub native_subagents: Option<u8>,
+    /// How to start the bridge's MCP server, if the turn is to have it.
+    pub front: Option<&'a hosts::Front>,
     pub openrouter_options: Option<&'a serde_json::Map<String, serde_json::Value>>,
     pub model: Option<&'a str>,
     pub effort: Option<Effort>,
@@ -221,6 +244,13 @@ pub struct Request<'a> {
     /// Where [`Plan::scratch`] will be laid out.
     pub scratch: &'a Path,
     pub disk: &'static dyn Disk,
+}
+
+impl Request<'_> {
+    /// Patterns of the MCP tools that pass unasked.
+    fn allowed_tools(&self) -> Vec<String> {
+        self.allow_tools.iter().cloned().chain(self.front.map(|_| hosts::SERVER.to_owned())).collect()
+    }
 }
 
 pub fn clis() -> impl Iterator<Item = &'static Cli> {
@@ -285,6 +315,10 @@ impl<'a> Request<'a> {
             watched: false,
             read_roots: &[],
             attachments: None,
+            asks: false,
+            allow_tools: &[],
+            native_subagents: None,
+            front: None,
             openrouter_options: None,
             model: None,
             effort: None,

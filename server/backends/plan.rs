@@ -100,6 +100,9 @@ pub trait Driver: Send {
         out.steered(false);
     }
 
+    /// Passes on the answer to a request that went to [`Transcript::ask`] with this `token`.
+    fn ruled(&mut self, _token: serde_json::Value, _ruling: &crate::model::approval::Ruling, _out: &mut Transcript) {}
+
     /// The output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP failure.
     fn ended(&mut self, ending: Silence, diagnostics: &str, out: &mut Transcript) -> Result<()>;
 }

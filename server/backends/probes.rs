@@ -31,6 +31,8 @@ macro_rules! ask_codex {
     };
 }
 
+pub(super) use ask_codex;
+
 /// `codex login status` would call a user of another provider signed out.
 pub const CODEX_AUTH: Probe<bool> = Probe {
     args: &["app-server"],
@@ -99,7 +101,7 @@ fn document(printed: &Printed) -> Option<Value> {
     serde_json::from_str(printed.stdout).ok()
 }
 
-fn lines<'a>(printed: &Printed<'a>) -> impl Iterator<Item = Value> + 'a {
+pub(super) fn lines<'a>(printed: &Printed<'a>) -> impl Iterator<Item = Value> + 'a {
     printed.stdout.lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
@@ -107,7 +109,7 @@ fn names(list: &Value, key: &str) -> Option<Vec<String>> {
     Some(list.as_array()?.iter().filter_map(|entry| entry[key].as_str().map(String::from)).collect())
 }
 
-fn finished(printed: &Printed) -> Option<String> {
+pub(super) fn finished(printed: &Printed) -> Option<String> {
     (printed.exit_code? == 0).then(|| text::strip_escapes(printed.stdout))
 }
 

@@ -27,9 +27,12 @@ impl Routes {
             holds(Transport::Acp) && (prefers_acp && request.may_choose_acp || !holds(Transport::Subprocess));
         let chosen = match request.transport {
             Some(transport) => transport,
-            None if self.subprocess.is_empty() || wants_acp => Transport::Acp,
+            None if self.subprocess.is_empty() || wants_acp || request.asks => Transport::Acp,
             None => Transport::Subprocess,
         };
+        if request.asks && chosen != Transport::Acp {
+            return Err(Error::invalid(format!("{backend} can ask for approval only over ACP.")));
+        }
         if holds(chosen) {
             return Ok(chosen);
         }

@@ -1,7 +1,9 @@
 //! Where a driver puts what it learns, and what it wants sent. Every part of it is bounded.
 
 use crate::model::{
-    Error, ErrorKind, Result, text,
+    Error, ErrorKind, Result,
+    approval::Permission,
+    text,
     turn::{Progress, Step, StepKind, StepState},
 };
 use std::{
@@ -11,6 +13,8 @@ use std::{
 
 const TEXT_LIMIT: usize = 8 << 20;
 const STEP_LIMIT: usize = 1000;
+/// In characters, of what a request for approval would do.
+const REQUEST_LIMIT: usize = 50_000;
 
 #[derive(Default)]
 pub struct Transcript {
@@ -24,6 +28,7 @@ pub struct Transcript {
     verdict: Option<Result<()>>,
     line_is_private: bool,
     steered: Option<bool>,
+    requests: Vec<(serde_json::Value, Permission)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -155,6 +160,18 @@ impl Transcript {
     /// Whether the vendor took the last steering message.
     pub fn steered(&mut self, taken: bool) {
         self.steered = Some(taken);
+    }
+
+    /// The driver gets `token` back with the ruling.
+    pub fn ask(&mut self, token: serde_json::Value, tool: &str, command: &str, reason: Option<&str>) {
+        let unshown = command.chars().count().saturating_sub(REQUEST_LIMIT);
+        let cut = if unshown > 0 { format!("\n[{unshown} more characters are not shown]") } else { String::new() };
+        let (tool, reason) = (text::head(tool, 200), reason.map(|reason| text::head(reason, 2000)));
+        self.requests.push((token, Permission { tool, command: text::head(command, REQUEST_LIMIT) + &cut, reason }));
+    }
+
+    pub fn take_requests(&mut self) -> Vec<(serde_json::Value, Permission)> {
+        std::mem::take(&mut self.requests)
     }
 
     pub fn take_steered(&mut self) -> Option<bool> {

@@ -47,6 +47,16 @@ impl Client {
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         send(self.http.post(format!("http://convene{path}")).json(body)).await
     }
+
+    /// Returns once the server has agreed, and leaves the response open.
+    pub async fn hold(&self, path: &str, body: &impl Serialize) -> Result<reqwest::Response> {
+        let response = self.http.post(format!("http://convene{path}")).json(body).send().await.map_err(gone)?;
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(response.json::<Failure>().await.map_err(gone)?.error)
+        }
+    }
 }
 
 /// Waits for `work`. A signal to stop runs `cancel` instead, which learns how the work ended; a second one gives up.
@@ -66,7 +76,6 @@ pub async fn cancellable<T>(
 }
 
 async fn send<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
-    let gone = |_| Error::new(ErrorKind::Interrupted, "The server went away before it answered.");
     let response = request.send().await.map_err(gone)?;
     let (status, body) = (response.status(), response.bytes().await.map_err(gone)?);
     let unreadable = |cause| {
@@ -77,6 +86,10 @@ async fn send<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T
         return serde_json::from_slice(&body).map_err(unreadable);
     }
     Err(serde_json::from_slice::<Failure>(&body).map_or_else(unreadable, |failure| failure.error))
+}
+
+fn gone(_: reqwest::Error) -> Error {
+    Error::new(ErrorKind::Interrupted, "The server went away before it answered.")
 }
 
 /// For one segment of a path, or one value in a query. No name is empty or all dots, so those stay unfound.

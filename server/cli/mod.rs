@@ -7,16 +7,21 @@ mod council;
 mod deliberate;
 mod dispatch;
 mod flat;
+mod hook;
+mod install;
 mod jobs;
 mod manifest;
 mod matrix;
+mod mcp;
 mod open;
 mod output;
 mod passphrase;
 mod progress;
+mod reindex;
 mod search;
 mod serve;
 mod setup;
+mod slot;
 mod spend;
 mod starter;
 mod status;
@@ -61,6 +66,12 @@ enum Command {
     Budget(spend::Budget),
     #[command(flatten)]
     Setup(setup::Setup),
+    Install(install::Install),
+    Uninstall(install::Uninstall),
+    Mcp(mcp::Mcp),
+    Hook(hook::HookCommand),
+    Slot(slot::Slot),
+    Reindex(reindex::Reindex),
     Passphrase(passphrase::Passphrase),
     Serve(serve::Serve),
     Status(status::Status),
@@ -137,6 +148,12 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Council(command) => command.run(&home, output).await,
             Command::Deliberate(command) => command.run(&home, output).await,
             Command::Passphrase(command) => command.run(&home, output).await,
+            Command::Install(command) => command.run(&home, output),
+            Command::Uninstall(command) => command.run(&home, output),
+            Command::Mcp(command) => Ok(command.run(&home).await),
+            Command::Hook(command) => Ok(command.run(&home).await),
+            Command::Slot(command) => command.run(&home, output).await,
+            Command::Reindex(command) => command.run(&home, output).await,
             Command::Tour(command) => command.run(output).await,
             Command::Search(command) => command.run(&home, output).await,
             Command::Spend(command) => command.run(&home, output).await,

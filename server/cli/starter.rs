@@ -77,6 +77,8 @@ fn launch(home: &Home) -> Result<()> {
             .spawn()?;
         let mut said = String::new();
         server.stdout.take().map(|mut stdout| stdout.read_to_string(&mut said)).transpose()?;
+        // An MCP front may outlive it, and would leave it a zombie.
+        std::thread::spawn(move || server.wait());
         Ok(said)
     };
     let said = start().map_err(|cause| home.unusable(&cause))?;

@@ -22,6 +22,7 @@ pub(super) fn file(tx: &Tx, Vote { run, ledger }: &Vote) -> Result<()> {
         deliberation: Some(run.id.clone()),
         created_ms: ledger.entries.last().map_or(run.created_ms, |last| last.at_ms),
         current: true,
+        note: None,
     };
     // What the owner ratified yields only to the owner.
     let is_ratified = |other: &Decision| other.current && other.ratified && other.topic_key() == decision.topic_key();
@@ -47,6 +48,7 @@ impl Deliberations {
             deliberation: None,
             created_ms: now_ms(),
             current: true,
+            note: None,
         };
         let store = move |tx: &Tx| match tx.decisions(&project)?.into_iter().find(|known| known.id == decision.id) {
             Some(known) if (&known.topic, &known.text) == (&decision.topic, &decision.text) => Ok(()),

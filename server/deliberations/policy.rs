@@ -37,6 +37,18 @@ pub struct Choice {
     pub description: Option<String>,
 }
 
+impl Choice {
+    /// `id: what it means`, an id alone, or words from which an id is made.
+    pub fn from_line(line: &str) -> Self {
+        let line = line.trim().trim_start_matches("- ").trim_end_matches(':');
+        let (name, description) = line.split_once(": ").unwrap_or((line, ""));
+        match is_id(name) {
+            true => Self { id: name.into(), description: text::label(Some(description), usize::MAX) },
+            false => Self { id: text::slug(name, 40).unwrap_or(name.into()), description: Some(line.into()) },
+        }
+    }
+}
+
 impl Policy {
     pub fn digest(&self) -> String {
         id::sha256_json(json!(self))

@@ -15,6 +15,10 @@ pub struct Config {
     pub idle_seconds: u32,
     /// The atlas's port. Without it, a free one is chosen and remembered.
     pub port: Option<NonZeroU16>,
+    /// How long a request for approval waits before it is denied.
+    pub approval_seconds: u32,
+    /// The bridge checks it, together with the settings that it falls back on.
+    pub bridge: toml::Table,
     /// Emptied into `acp_agents` once it is checked.
     acp: BTreeMap<Spanned<String>, AcpTable>,
     #[serde(skip)]
@@ -43,6 +47,8 @@ impl Default for Config {
             max_live_turns: const { NonZeroU16::new(64).unwrap() },
             idle_seconds: 600,
             port: None,
+            approval_seconds: 600,
+            bridge: toml::Table::new(),
             acp: BTreeMap::new(),
             acp_agents: Vec::new(),
         }

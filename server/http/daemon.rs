@@ -2,6 +2,7 @@
 
 use super::{App, Shared, access::Access, extract::Peer, wire::Build};
 use crate::{
+    bridge::{Bridge, Parts},
     councils::Councils,
     deliberations::Deliberations,
     flows::Builds,
@@ -9,7 +10,7 @@ use crate::{
     jobs::Jobs,
     model::{Error, ErrorKind, Result},
     rooms::Rooms,
-    runtime::Runtime,
+    runtime::{Environments, Runtime},
     store::Store,
 };
 use axum::{
@@ -85,6 +86,19 @@ impl Server {
         let access = Access::new(number);
         let councils = Councils::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
         let deliberations = Deliberations::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
+        let environments = Environments::default();
+        let parts = Parts {
+            home: home.clone(),
+            store: store.clone(),
+            runtime: runtime.clone(),
+            jobs: jobs.clone(),
+            rooms: rooms.clone(),
+            councils: councils.clone(),
+            deliberations: deliberations.clone(),
+            environments: environments.clone(),
+            origin: access.origin(),
+        };
+        let bridge = Bridge::start(parts).await?;
         let app = Arc::new(Shared {
             home,
             store,
@@ -95,7 +109,8 @@ impl Server {
             deliberations,
             access,
             life,
-            environments: Default::default(),
+            bridge,
+            environments,
         });
         Ok(Self { app, config, port, socket, signals, _lock: lock })
     }
@@ -144,7 +159,7 @@ pub async fn count_client(State(app): State<App>, request: Request, next: Next) 
     next.run(request).await
 }
 
-/// Returns once a whole `period` has passed with no turn, no client and no link given out.
+/// Returns once a whole `period` has passed with no turn, no client, no session and no link given out.
 async fn idle(app: &App, period: Duration) {
     let mut pulse = app.runtime.pulse();
     loop {
@@ -152,6 +167,7 @@ async fn idle(app: &App, period: Duration) {
         let is_busy = || {
             app.life.pinned.load(Ordering::Relaxed)
                 || !app.life.clients.is_empty()
+                || !app.bridge.sessions().is_empty()
                 || !app.runtime.all_live().is_empty()
         };
         let was_busy = is_busy();

@@ -34,6 +34,8 @@ impl Connected<IncomingStream<'_, UnixListener>> for Peer {
 pub struct Sender {
     /// Set when it came from inside a turn.
     pub job: Option<Arc<Live>>,
+    /// Of a command, where the system tells.
+    pub pid: i32,
     is_command: bool,
 }
 
@@ -44,7 +46,7 @@ pub async fn identify_peer(
     next: Next,
 ) -> Response {
     let job = peer.0.and_then(|pid| app.runtime.turn_of_process(pid));
-    request.extensions_mut().insert(Sender { job, is_command: true });
+    request.extensions_mut().insert(Sender { job, pid: peer.0.unwrap_or(0), is_command: true });
     next.run(request).await
 }
 
@@ -66,7 +68,7 @@ impl Sender {
             None if self.is_command => env,
             None => app.env_of(project),
         };
-        Caller { env, job: self.job }
+        Caller { env, job: self.job, peer: None }
     }
 }
 

@@ -16,13 +16,14 @@ pub use daemon::Server;
 pub use view::Format;
 
 use crate::{
+    bridge::Bridge,
     councils::Councils,
     deliberations::Deliberations,
-    host::{self, Home},
+    host::Home,
     jobs::Jobs,
     model::{Env, Error, ErrorKind},
     rooms::Rooms,
-    runtime::{Caller, Runtime},
+    runtime::{Caller, Environments, Runtime},
     store::Store,
 };
 use axum::{
@@ -33,12 +34,9 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
     routing::{get, post},
 };
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 use tower_http::catch_panic::CatchPanicLayer;
 
@@ -68,20 +66,19 @@ struct Shared {
     deliberations: Arc<Deliberations>,
     access: access::Access,
     life: daemon::Life,
-    /// By project: the environment of the last `convene open` there.
-    environments: Mutex<HashMap<String, Env>>,
+    bridge: Arc<Bridge>,
+    environments: Environments,
 }
 
 impl Shared {
     /// What a turn started in the browser runs with.
     fn env_of(&self, project: &str) -> Env {
-        let environments = self.environments.lock().unwrap_or_else(PoisonError::into_inner);
-        environments.get(project).cloned().unwrap_or_else(host::own_env)
+        self.environments.of(project)
     }
 
     /// Whoever is using the browser.
     fn owner_in(&self, project: &str) -> Caller {
-        Caller { env: self.env_of(project), job: None }
+        Caller { env: self.env_of(project), job: None, peer: None }
     }
 }
 
@@ -103,7 +100,7 @@ fn rooms_api() -> Router<App> {
 }
 
 fn socket_routes(app: &App) -> Router {
-    use api::{councils, deliberations, jobs, records, server};
+    use api::{bridge, councils, deliberations, jobs, records, server};
     let routes = rooms_api()
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
@@ -135,14 +132,24 @@ fn socket_routes(app: &App) -> Router {
         .route("/deliberations/{id}/export", get(deliberations::export))
         .route("/manifests", post(jobs::start_manifest))
         .route("/manifests/{id}", get(jobs::watch_manifest))
-        .route("/manifests/{id}/cancel", post(jobs::stop_manifest));
-    finish(routes, app).layer(from_fn_with_state(app.clone(), extract::identify_peer))
+        .route("/manifests/{id}/cancel", post(jobs::stop_manifest))
+        .route("/bridge/attach", post(bridge::attach))
+        .route("/bridge/tools", get(bridge::list))
+        .route("/bridge/fronts/{front}/call", post(bridge::call))
+        .route("/bridge/fronts/{front}/wait", get(bridge::wait))
+        .route("/bridge/fronts/{front}/confirm", post(bridge::confirm))
+        .route("/bridge/hook", post(bridge::hook))
+        .route("/bridge/slots", post(bridge::slot))
+        .route("/bridge/reindex", post(bridge::reindex));
+    // It waits for days, and finds the next server by itself, so it is not counted as a client.
+    let wake = Router::new().route("/bridge/wake", get(bridge::wake)).with_state(app.clone());
+    finish(routes, app).merge(wake).layer(from_fn_with_state(app.clone(), extract::identify_peer))
 }
 
 fn atlas_routes(app: &App) -> Router {
     use pages::{
         agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
-        project, room, search, share, spend, stream, unlock,
+        peers, project, room, search, share, spend, stream, unlock, waiting,
     };
     let owners = rooms_api()
         .route("/", get(project::latest))
@@ -164,6 +171,9 @@ fn atlas_routes(app: &App) -> Router {
         .route("/deliberations/{vote}/export", get(ledger::export))
         .route("/deliberations/{vote}/commands", post(ledger::command))
         .route("/projects/{project}/decisions", get(decisions::page).post(decisions::submit))
+        .route("/projects/{project}/waiting", get(waiting::page).post(waiting::submit))
+        .route("/approvals/{approval}", post(waiting::rule))
+        .route("/projects/{project}/peers", get(peers::page).post(peers::send))
         .route("/share/{subject}", get(share::page).post(share::submit))
         .route("/projects/{project}/search", get(search::page))
         .route("/projects/{project}/spend", get(spend::page).post(spend::set_budget))

@@ -1,6 +1,8 @@
 //! What passes between the commands and the server.
 
 use crate::{
+    backends::hosts::Hook,
+    bridge::Origin,
     deliberations::{Vote, entry::Action},
     model::{
         BUILD, Env, Error, Result, VERSION, budget::Budget, council::Council, deliberation::Deliberation, id::TurnId,
@@ -12,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Raise it when a client and a server of different builds could misread each other. `/status` and `/stop` never change.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Build {
@@ -265,4 +267,26 @@ mod tests {
         assert!(build("0.10.0", "b", 1).is_newer_than(&running) && build("0.9.0", "b", 6).is_newer_than(&running));
         assert!(!build("0.8.0", "b", 9).is_newer_than(&running) && !build("0.9.0", "a", 9).is_newer_than(&running));
     }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ToolCall {
+    pub name: String,
+    pub arguments: serde_json::Value,
+    /// The host's session, where the call names it.
+    pub session: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct HookCall {
+    pub origin: Origin,
+    pub hook: Hook,
+}
+
+/// Why the server lets a front go. One that crashes says nothing.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Farewell {
+    Stopping,
+    /// A newer front has the same session.
+    Replaced,
 }

@@ -99,7 +99,7 @@ impl Conductor {
         if self.job.turn().receipt.tier > Tier::ReadOnly && !self.prepared.seat.is_text_only() {
             order.terms.max_permission = Some(Tier::ReadOnly);
         }
-        (order.terms.keep_processes, order.steerable) = (false, false);
+        (order.terms.keep_processes, order.terms.asks, order.steerable) = (false, false, false);
         let correction = self.job.findings.parse.as_ref().filter(|_| role == Role::Correction).map(schema::correction);
         let ask = self.ask(correction.unwrap_or(next::REPAIR.into()), Some(session.to_owned()));
         Ok((self.seat(self.prepared.cast.clone(), order)?, ask))

@@ -41,6 +41,8 @@ pub enum Started<J = Job> {
 pub(super) struct Context<'a> {
     pub parent: Option<Arc<Live>>,
     pub title: Option<String>,
+    /// The bridge made its spec.
+    pub is_delegated: bool,
     /// The job that this one continues, and the key of that request.
     pub resumes: Option<(TurnId, Option<String>)>,
     pub claim: Option<&'a Arc<Claim>>,
@@ -78,6 +80,18 @@ impl Jobs {
         self.launch(dispatch, context).await.map_err(|refusal| refusal.error)
     }
 
+    /// A subagent's job, which may continue an `earlier` one.
+    pub async fn delegate(
+        self: &Arc<Self>,
+        dispatch: Dispatch,
+        title: String,
+        earlier: Option<TurnId>,
+        parent: Option<Arc<Live>>,
+    ) -> Result<Job> {
+        let (title, resumes) = (Some(title), earlier.map(|id| (id, None)));
+        self.launch_afresh(dispatch, Context { parent, title, resumes, is_delegated: true, ..Context::default() }).await
+    }
+
     /// For a dispatch that has no `out`, and so always runs.
     pub(super) async fn launch_afresh(self: &Arc<Self>, dispatch: Dispatch, context: Context<'_>) -> Result<Job> {
         match self.launch(dispatch, context).await.map_err(|refusal| refusal.error)? {
@@ -91,6 +105,7 @@ impl Jobs {
         mut dispatch: Dispatch,
         context: Context<'_>,
     ) -> Result<Started, Refusal> {
+        dispatch.spec.subagent.take_if(|_| !context.is_delegated && context.resumes.is_none());
         if let Some(parent) = &context.parent {
             self.check_authority(&dispatch.spec, parent)?;
             dispatch.env = parent.env_for_child(dispatch.env);
@@ -201,7 +216,7 @@ impl Jobs {
     }
 
     /// An agent that a tier confines must not have Convene do for it what it could not do itself.
-    fn check_authority(&self, spec: &Spec, parent: &Live) -> Result<()> {
+    pub fn check_authority(&self, spec: &Spec, parent: &Live) -> Result<()> {
         spec.agents_dir.iter().try_for_each(|folder| parent.may_use_agents_in(folder))?;
         let job_dir = spec.job_dir.as_ref().filter(|dir| **dir != self.home.jobs());
         let written: [Option<&PathBuf>; 3] = [job_dir, spec.out.as_ref(), spec.debug_dir.as_ref()];
@@ -209,6 +224,7 @@ impl Jobs {
         let asks = [
             (spec.worktree.is_some(), "have a worktree made"),
             (spec.terms.keep_processes, "leave processes running"),
+            (!spec.terms.allow_tools.is_empty(), "allow MCP tools"),
             (spec.terms.profile.is_some(), "choose another login"),
             (spec.second_turns.pay_as_you_go, "agree to pay as you go"),
         ];

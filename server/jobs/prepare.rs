@@ -82,13 +82,14 @@ impl Dispatch {
         details.insert("cwd".into(), json!(cwd));
         let lineup = self.lineup(home)?;
         let cast = self.cast(&lineup)?;
-        let tier = cast.definition.tier();
+        let tier = spec.subagent.as_ref().map_or(cast.definition.tier(), |subagent| subagent.tier);
         details.insert("cli".into(), json!(cast.backend.name()));
         details.insert("permission".into(), json!(tier.min(spec.terms.max_permission.unwrap_or(tier))));
         details.insert("agent_def".into(), json!(cast.agent.origin));
         self.check_options()?;
 
         let mut terms = spec.terms.clone();
+        terms.subagent = spec.subagent.as_ref().map(|subagent| subagent.name.clone());
         terms.isolation.worktree = spec.worktree.is_some();
         let order = Order {
             cwd,
@@ -96,8 +97,8 @@ impl Dispatch {
             tier,
             terms,
             watched: false,
-            steerable: spec.job_dir.is_some(),
-            setting: None,
+            steerable: spec.job_dir.is_some() || spec.subagent.is_some(),
+            setting: spec.subagent.as_ref().map(|subagent| subagent.setting.clone()),
         };
         let seat =
             cast.clone().seat(order.clone(), home).inspect_err(|error| explain(error, cast.backend, env, details))?;
@@ -124,6 +125,7 @@ impl Dispatch {
             cast.program(env).is_ok()
                 && backend.offers(tier)
                 && spec.session_backend.as_deref().or(vendor).is_none_or(|needed| needed == backend.name())
+                && (!terms.asks || backend.takes_approvals())
                 && (terms.read_roots.is_empty() || backend.takes_read_roots())
                 && terms.transport.is_none_or(|transport| backend.speaks(transport))
         };
@@ -150,7 +152,7 @@ impl Dispatch {
         let Some(gate) = &self.spec.gate else { return Ok(None) };
         let (timeout, text_seat) = (gate.timeout, order.terms.text_seat);
         let terms = Terms { timeout, text_seat, max_permission: Some(Tier::ReadOnly), ..Terms::default() };
-        let order = Order { tier: Tier::ReadOnly, terms, steerable: false, ..order.clone() };
+        let order = Order { tier: Tier::ReadOnly, terms, steerable: false, setting: None, ..order.clone() };
         let question = gate::question(job, &self.prompt, self.spec.worktree.is_some());
         let seat = Cast::find(lineup, &gate.agent, &self.env).and_then(|cast| cast.seat(order, home));
         let seat = seat.and_then(|seat| seat.plan(&question, None, &[]).map(|_| seat));

@@ -81,6 +81,16 @@ pub struct Decision {
     pub deliberation: Option<String>,
     pub created_ms: i64,
     pub current: bool,
+    pub note: Option<AgentNote>,
+}
+
+/// Of a decision that an agent recorded. Stored as JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentNote {
+    pub agent: super::mail::Host,
+    /// If there are any, it is for these alone.
+    pub sessions: Vec<String>,
+    pub source_message: Option<String>,
 }
 
 impl Decision {

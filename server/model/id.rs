@@ -37,6 +37,10 @@ pub fn random_hex<const BYTES: usize>() -> String {
     hex::encode(rand::random::<[u8; BYTES]>())
 }
 
+pub fn uuid() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }

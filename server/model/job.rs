@@ -3,6 +3,7 @@
 //! `Spec` is stored as JSON, so a new field needs a default.
 
 use super::{
+    Tier,
     envelope::Envelope,
     findings::Findings,
     id::TurnId,
@@ -66,6 +67,17 @@ pub struct Spec {
     pub manifest: Option<Membership>,
     /// The job whose changes this one reviews.
     pub reviews: Option<TurnId>,
+    pub subagent: Option<Delegated>,
+}
+
+/// What the bridge settles for a subagent's job. No client can set it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Delegated {
+    pub name: String,
+    /// In place of its file's, which is still the most that it can have.
+    pub tier: Tier,
+    /// Added to its instructions.
+    pub setting: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The vocabulary that every layer shares. Nothing here does IO.
 
+pub mod approval;
 pub mod blind;
 pub mod budget;
 pub mod council;
@@ -12,13 +13,16 @@ pub mod findings;
 pub mod id;
 pub mod job;
 pub mod json;
+pub mod mail;
 pub mod manifest;
+pub mod question;
 pub mod record;
 pub mod relay;
 pub mod report;
 pub mod room;
 pub mod search;
 pub mod spend;
+pub mod subagent;
 pub mod terms;
 pub mod text;
 pub mod tier;

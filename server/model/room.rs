@@ -184,4 +184,8 @@ pub enum EventKind {
     CouncilChanged,
     LedgerExtended,
     DecisionRecorded,
+    MailStored,
+    BridgeChanged,
+    ApprovalChanged,
+    QuestionChanged,
 }

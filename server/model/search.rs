@@ -20,6 +20,36 @@ pub struct Hit {
     pub url: String,
 }
 
+/// One text of the history, as the bridge gives it.
+#[derive(Clone, Debug, Default)]
+pub struct Passage {
+    pub id: String,
+    pub kind: String,
+    pub author: String,
+    pub backend: String,
+    pub at_ms: i64,
+    /// Its page in the atlas, or the file of a transcript.
+    pub path: String,
+    pub message: Option<String>,
+    pub job: Option<String>,
+    pub run: Option<String>,
+    pub session: Option<String>,
+    pub conversation: String,
+    /// Where it is in its conversation.
+    pub cursor: i64,
+    pub project: Option<std::path::PathBuf>,
+    pub text: String,
+    /// BM25, the best being the lowest.
+    pub rank: f64,
+}
+
+/// For FTS5: each of the first 32 words, in any order.
+pub fn all_words(typed: &str) -> String {
+    let typed = spaced(typed);
+    let words = typed.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(32);
+    words.map(|word| format!("\"{word}\" ")).collect()
+}
+
 /// As a person typed it. Nothing in it is an operator.
 pub struct Query<'a>(Vec<&'a str>);
 
@@ -75,10 +105,15 @@ pub fn spaced(text: &str) -> String {
 }
 
 pub fn excerpt(whole: &str, patterns: &[Regex]) -> [String; 3] {
+    excerpt_within(whole, patterns, 50, 130)
+}
+
+/// With at most so many characters before the match, and after it.
+pub fn excerpt_within(whole: &str, patterns: &[Regex], before: usize, after: usize) -> [String; 3] {
     let found = patterns.iter().find_map(|pattern| pattern.find(whole).filter(|found| !found.is_empty()));
     let found = found.map_or(0..0, |found| found.range());
-    let before = text::tail(&whole[..found.start], 50);
+    let before = text::tail(&whole[..found.start], before);
     let dots = if before.len() < found.start { "…" } else { "" };
-    let parts = [format!("{dots}{before}"), whole[found.clone()].to_owned(), text::head(&whole[found.end..], 130)];
+    let parts = [format!("{dots}{before}"), whole[found.clone()].to_owned(), text::head(&whole[found.end..], after)];
     parts.map(|part| part.replace(char::is_control, " "))
 }

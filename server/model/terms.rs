@@ -23,6 +23,15 @@ pub struct Terms {
     /// Only the server names it.
     #[serde(skip)]
     pub attachments: Option<PathBuf>,
+    /// What its tier does not allow is put to a supervisor or the owner, instead of being refused.
+    pub asks: bool,
+    /// The user's own MCP tools that it may call unasked, as `server` or `server.tool` with `*` for anything.
+    pub allow_tools: Vec<String>,
+    /// How many subagents of its own codex may run.
+    pub native_subagents: Option<u8>,
+    /// Its name on the bridge, whose tools it is then given.
+    #[serde(skip)]
+    pub subagent: Option<String>,
     pub profile: Option<String>,
     pub require_exact_model: bool,
     pub text_seat: TextSeat,
@@ -44,6 +53,10 @@ impl Default for Terms {
             no_acp_fallback: false,
             read_roots: Vec::new(),
             attachments: None,
+            asks: false,
+            allow_tools: Vec::new(),
+            native_subagents: None,
+            subagent: None,
             profile: None,
             require_exact_model: false,
             text_seat: TextSeat::default(),

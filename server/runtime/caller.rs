@@ -2,13 +2,16 @@
 
 use super::Live;
 use crate::{
-    backends,
+    backends, host,
     model::{
         Env,
         room::{Author, Initiator},
     },
 };
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 /// Who is acting, and with what environment.
 #[derive(Clone)]
@@ -16,11 +19,28 @@ pub struct Caller {
     pub env: Env,
     /// Set when the caller is an agent inside a turn.
     pub job: Option<Arc<Live>>,
+    /// Set when it is a session on the bridge.
+    pub peer: Option<String>,
+}
+
+/// By project: the environment of the last `convene open` there.
+#[derive(Clone, Default)]
+pub struct Environments(Arc<Mutex<HashMap<String, Env>>>);
+
+impl Environments {
+    /// The server's own, where there has been none.
+    pub fn of(&self, project: &str) -> Env {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(project).cloned().unwrap_or_else(host::own_env)
+    }
+
+    pub fn set(&self, project: String, env: Env) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(project, env);
+    }
 }
 
 impl Caller {
     pub fn author(&self) -> Author {
-        self.job.as_ref().map_or(Author::Human, |job| Author::Agent(job.agent.clone()))
+        self.job.as_ref().map(|job| job.agent.clone()).or(self.peer.clone()).map_or(Author::Human, Author::Agent)
     }
 
     /// Without a `host`, it is the CLI that the command was run from, or else the terminal.

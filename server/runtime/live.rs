@@ -22,6 +22,8 @@ pub(super) type Steer = (String, oneshot::Sender<bool>);
 pub struct Live {
     pub id: TurnId,
     pub agent: String,
+    /// Its name on the bridge, if it has one.
+    pub subagent: Option<String>,
     tier: Tier,
     cwd: PathBuf,
     agents_dir: Option<PathBuf>,
@@ -51,7 +53,7 @@ pub struct Live {
 impl Live {
     pub(super) fn new(
         turn: &Turn,
-        env: Env,
+        seat: &super::Seat,
         parent: Option<Arc<Live>>,
         cancel: CancellationToken,
         pulse: watch::Sender<()>,
@@ -69,7 +71,8 @@ impl Live {
                 .agents_dir
                 .clone()
                 .filter(|_| turn.receipt.agent_def.source == Source::Explicit),
-            env,
+            env: seat.env().clone(),
+            subagent: seat.terms().subagent.clone(),
             cancel,
             gone: CancellationToken::new(),
             timeout: watch::Sender::new(timeout),
@@ -83,6 +86,14 @@ impl Live {
             revision: watch::Sender::new(0),
             pulse,
         }
+    }
+
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    pub fn env(&self) -> &Env {
+        &self.env
     }
 
     pub fn progress(&self) -> Progress {

@@ -1,5 +1,6 @@
 //! The one way to run an agent: admission, deadlines, cancelling, and the record of what happened.
 
+mod approval;
 mod billing;
 mod budget;
 mod caller;
@@ -21,7 +22,7 @@ mod turn;
 pub mod warden;
 
 pub use budget::{Account, Share};
-pub use caller::Caller;
+pub use caller::{Caller, Environments};
 pub use cast::{Cast, Lineup, roster};
 pub use desks::Desks;
 pub use live::Live;
@@ -65,6 +66,8 @@ pub struct Runtime(Arc<Inner>);
 struct Inner {
     store: Store,
     slots: Arc<Semaphore>,
+    /// How long a request for approval waits.
+    patience: Duration,
     live: Mutex<HashMap<TurnId, Arc<Live>>>,
     /// Wakes readers when any live turn has something new.
     pulse: watch::Sender<()>,
@@ -98,6 +101,7 @@ impl Runtime {
         Ok(Self(Arc::new(Inner {
             store,
             slots: Arc::new(Semaphore::new(config.max_live_turns.get().into())),
+            patience: Duration::from_secs(config.approval_seconds.into()),
             live: Mutex::default(),
             pulse: watch::Sender::new(()),
             stopping: CancellationToken::new(),
@@ -113,6 +117,9 @@ impl Runtime {
         }
         if let Some(parent) = parent {
             parent.may_start(&receipt)?;
+            if seat.terms().asks && seat.cast().backend.obeys_saved_rules_when_asking() {
+                parent.must_be_unconfined(&format!("start a {} that asks for approval", receipt.backend))?;
+            }
             if parent.lineage().count() >= DEPTH_LIMIT {
                 let message = format!("Agents may start one another at most {DEPTH_LIMIT} deep.");
                 return Err(Error::new(ErrorKind::Forbidden, message));
@@ -120,7 +127,7 @@ impl Runtime {
         }
         let turn = Turn::queued(TurnId::random(), receipt);
         let cancel = parent.map_or(&self.0.stopping, |parent| &parent.cancel).child_token();
-        let live = Arc::new(Live::new(&turn, seat.env().clone(), parent.cloned(), cancel, self.0.pulse.clone()));
+        let live = Arc::new(Live::new(&turn, seat, parent.cloned(), cancel, self.0.pulse.clone()));
         self.table().insert(turn.id.clone(), live.clone());
         Ok(Ticket { turn, live, not_after: None, runtime: self.clone(), _counted: self.0.tickets.token() })
     }
@@ -136,7 +143,7 @@ impl Runtime {
             let command =
                 seat.program().map(|program| program.display().to_string()).into_iter().chain(words_of(&plan.launch));
             let command = format!("$ {}\n", command.collect::<Vec<_>>().join(" "));
-            let (mut ending, output) = turn::conduct(&self.0.store, &ticket.live, seat, &turn.receipt, plan).await;
+            let (mut ending, output) = turn::conduct(&self.0, &ticket.live, seat, &turn.receipt, plan).await;
             ending.output_tail = ending.failure.as_ref().map(|_| {
                 let elided = text::elide_encoded(output.trim_end(), seat.terms().max_tool_output_bytes);
                 text::tail(&elided, 2000).to_owned()

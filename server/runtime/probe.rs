@@ -70,8 +70,13 @@ impl Program {
 
     /// The error says why there was no answer.
     pub async fn ask<T>(&self, probe: &Probe<T>, limit: Duration) -> Result<T> {
+        self.ask_with(probe, Vec::new(), limit).await
+    }
+
+    /// `more` follows the probe's own arguments.
+    pub async fn ask_with<T>(&self, probe: &Probe<T>, more: Vec<String>, limit: Duration) -> Result<T> {
         let (agents_stdin, stdin) = io::pipe().map_err(Error::internal)?;
-        let args = probe.args.iter().map(|arg| (*arg).to_owned()).collect();
+        let args = probe.args.iter().map(|arg| (*arg).to_owned()).chain(more).collect();
         let mut run = self.start(args, agents_stdin.into(), None).await?;
         let answer = timeout(limit, run.listen(probe, stdin.into())).await.unwrap_or_else(|_| Err(run.late(limit)));
         run.end().await;
@@ -101,6 +106,8 @@ impl Program {
             let mut env = self.env.clone();
             env.set("PWD", folder.path());
             let may_keep = screen.is_some();
+            // Keeps the CLI's own MCP servers and hooks off the bridge.
+            env.set(crate::host::TURN_VARIABLE, "probe");
             let command = Command { program: self.path.clone(), args, cwd: folder.path().to_owned(), env, may_keep };
 
             let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
@@ -143,6 +150,10 @@ pub fn rehearse(
         watched: false,
         read_roots: &[],
         attachments: None,
+        asks: false,
+        allow_tools: &[],
+        native_subagents: None,
+        front: None,
         openrouter_options: definition.openrouter_options.as_ref(),
         model: definition.model.as_deref(),
         effort: None,

@@ -2,8 +2,8 @@
 
 use super::{Cast, Order, disk::RealDisk, scratch, seating::check_word, warden};
 use crate::{
-    backends::{self, Plan, Request},
-    host::{self, Home, git},
+    backends::{self, Plan, Request, hosts::Front},
+    host::{self, Home, git, platform},
     model::{
         Env, Error, ErrorKind, Result,
         id::{self, TurnId},
@@ -38,6 +38,17 @@ impl Seat {
                 .hint("Save the material in the project, and ask the agent to read it there."));
         }
         resume.into_iter().try_for_each(|session| check_word("session id", session))?;
+        let unsupported = |what| Error::new(ErrorKind::BackendUnsupported, format!("{backend} cannot {what}."));
+        if terms.asks && !cast.backend.takes_approvals() {
+            return Err(unsupported("ask for approval").hint("claude, codex, opencode and your own ACP agents can."));
+        }
+        if !terms.allow_tools.is_empty() && !cast.backend.takes_mcp_tools() {
+            return Err(unsupported("be allowed single MCP tools"));
+        }
+        let front = terms
+            .subagent
+            .as_ref()
+            .map(|_| Front { program: platform::own_path(), home: Some(self.home.path().to_owned()) });
         let plan = cast.backend.plan(&Request {
             prompt,
             instructions: &self.instructions(),
@@ -50,6 +61,10 @@ impl Seat {
             watched: order.watched,
             read_roots: &terms.read_roots,
             attachments: terms.attachments.as_deref(),
+            asks: terms.asks,
+            allow_tools: &terms.allow_tools,
+            native_subagents: terms.native_subagents,
+            front: front.as_ref(),
             openrouter_options: cast.definition.openrouter_options.as_ref(),
             model: terms.model.as_deref(),
             effort: terms.effort,

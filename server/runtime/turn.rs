@@ -1,7 +1,7 @@
 //! Conducts one launched turn: feeds the vendor's output to its driver until there is a verdict, or time is up.
 
 use super::{
-    Live, Seat, endpoint, exact,
+    Inner, Live, Seat, approval, endpoint, exact,
     lines::{Lines, Tail},
     process::Process,
     scratch,
@@ -13,7 +13,6 @@ use crate::{
         Env, Error, ErrorKind, Result, now_ms, text,
         turn::{Ending, Receipt},
     },
-    store::Store,
 };
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -23,11 +22,19 @@ const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
 const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(300);
 /// How long a CLI may take to print anything before its driver is told.
 const FIRST_WORDS: Duration = Duration::from_secs(5);
+const OPEN_REQUESTS: usize = 32;
 const RAW_OUTPUT_LIMIT: usize = 256 << 10;
 
 /// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running, unless the
 /// caller asked to keep it.
-pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt, plan: Plan) -> (Ending, String) {
+pub(super) async fn conduct(
+    runtime: &Inner,
+    live: &Live,
+    seat: &Seat,
+    receipt: &Receipt,
+    plan: Plan,
+) -> (Ending, String) {
+    let store = &runtime.store;
     let _scratch = match plan.scratch.as_ref().map(scratch::lay_out).transpose() {
         Ok(folder) => folder,
         Err(error) => return (Ending::failed(error), String::new()),
@@ -36,7 +43,8 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt,
     let (listener, diagnostics) = mpsc::channel(256);
     let listener = plan.watcher.is_some().then_some(listener);
     let (driver, watcher) = (plan.driver, plan.watcher);
-    let mut reader = Reader { live, driver, watcher, diagnostics, lines: Lines::default(), raw: Tail::default() };
+    let mut reader =
+        Reader { runtime, live, driver, watcher, diagnostics, lines: Lines::default(), raw: Tail::default() };
     let mut ending = Ending::default();
     let mut stderr = String::new();
     let (mut secret, mut leftovers) = (None, None);
@@ -96,6 +104,7 @@ pub async fn conduct(store: &Store, live: &Live, seat: &Seat, receipt: &Receipt,
 }
 
 struct Reader<'a> {
+    runtime: &'a Inner,
     live: &'a Live,
     driver: Box<dyn Driver>,
     watcher: Option<Box<dyn Watcher>>,
@@ -113,7 +122,20 @@ impl Reader<'_> {
         self.start();
         let (mut buffer, mut is_silent) = (vec![0; 64 << 10], true);
         let long_silence = tokio::time::Instant::now() + FIRST_WORDS;
+        let mut approvals = tokio::task::JoinSet::new();
         loop {
+            for (token, request) in self.live.update(|out| out.take_requests()) {
+                if approvals.len() >= OPEN_REQUESTS {
+                    return Some(Err(Error::new(
+                        ErrorKind::BackendFailed,
+                        "The agent asked for too many approvals at once.",
+                    )));
+                }
+                self.live.update(|out| out.delayed(&format!("it waits for approval of {}", request.tool)));
+                let ruling =
+                    approval::seek(self.runtime.store.clone(), self.live.id.clone(), request, self.runtime.patience);
+                approvals.spawn(async { (token, ruling.await) });
+            }
             let (input, steered) = self.live.update(|out| (out.take_input(), out.take_steered()));
             input.into_iter().for_each(|input| process.send(input));
             if let Some((taken, reply)) = steered.and_then(|taken| Some((taken, awaited.take()?))) {
@@ -124,6 +146,10 @@ impl Reader<'_> {
                     awaited = Some(reply);
                     self.live.update(|out| self.driver.steer(&message, out));
                 }
+                Some(Ok((token, ruling))) = approvals.join_next() => self.live.update(|out| {
+                    out.progress.delay.take_if(|_| approvals.is_empty());
+                    self.driver.ruled(token, &ruling, out);
+                }),
                 Some(line) = self.diagnostics.recv() => {
                     let verdict = self.live.update(|out| {
                         self.watcher.iter_mut().for_each(|watcher| watcher.diagnostic(&line, out));

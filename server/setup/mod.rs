@@ -5,6 +5,7 @@
 pub mod authoring;
 pub mod doctor;
 pub mod health;
+pub mod install;
 pub mod login;
 pub mod models;
 pub mod onboard;

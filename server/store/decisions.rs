@@ -1,13 +1,21 @@
 //! Decisions, each a revision of its topic.
 
-use super::{Db, Tx};
+use super::{
+    Db, Tx,
+    sql::{Json, optional_json},
+};
 use crate::model::{Result, deliberation::Decision, room::EventKind};
 use rusqlite::params;
 
 impl Db<'_> {
     /// Every revision that is for this project or for all, newest first.
     pub fn decisions(&self, project: &str) -> Result<Vec<Decision>> {
-        self.all("SELECT * FROM decisions WHERE coalesce(project, ?1) = ?1 ORDER BY seq DESC", [project], |row| {
+        self.decisions_in(Some(project))
+    }
+
+    /// Without a project, those of every one.
+    pub fn decisions_in(&self, project: Option<&str>) -> Result<Vec<Decision>> {
+        self.all("SELECT * FROM decisions WHERE coalesce(project = ?, 1) ORDER BY seq DESC", [project], |row| {
             Ok(Decision {
                 id: row.get("id")?,
                 topic: row.get("topic")?,
@@ -18,6 +26,7 @@ impl Db<'_> {
                 deliberation: row.get("deliberation")?,
                 created_ms: row.get("created_ms")?,
                 current: row.get("current")?,
+                note: optional_json(row, "note")?,
             })
         })
     }
@@ -27,16 +36,16 @@ impl Tx<'_> {
     /// A current one takes the place of those on its topic whose scope it covers. One for all projects stays current
     /// beside a project's own, which comes first there.
     pub fn add_decision(&self, decision: &Decision) -> Result<()> {
-        let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current } = decision;
+        let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current, note } = decision;
         let key = decision.topic_key();
         if *current {
             let sql = "UPDATE decisions SET current = 0 WHERE topic_key = ?1 AND (?2 IS NULL OR project = ?2)";
             self.run(sql, params![key, project])?;
         }
         self.run(
-            "INSERT INTO decisions (id, topic_key, topic, text, project, author, ratified, deliberation, created_ms, current)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![id, key, topic, text, project, author, ratified, deliberation, created_ms, current],
+            "INSERT INTO decisions (id, topic_key, topic, text, project, author, ratified, deliberation, created_ms, current, note)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![id, key, topic, text, project, author, ratified, deliberation, created_ms, current, note.as_ref().map(Json)],
         )?;
         self.record_about(EventKind::DecisionRecorded, id)
     }

@@ -28,6 +28,15 @@ impl Db<'_> {
         }
     }
 
+    pub fn job_of_turn(&self, turn: &TurnId) -> Result<Option<Job>> {
+        Ok(self.select_jobs("jobs.id = coalesce((SELECT job FROM job_turns WHERE turn = ?1), ?1)", [turn])?.pop())
+    }
+
+    pub fn latest_job_in_session(&self, session: &str) -> Result<Option<Job>> {
+        let sql = "jobs.id IN (SELECT id FROM turns WHERE session_id = ?) ORDER BY jobs.seq DESC LIMIT 1";
+        Ok(self.select_jobs(sql, [session])?.pop())
+    }
+
     /// The latest `limit`, and any older that have not ended. Newest first.
     pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
         let in_folder = "(?1 IS NULL OR spec ->> 'job_dir' = ?1)";

@@ -4,13 +4,14 @@ use crate::model::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("../../migrations/001_rooms.sql"),
     include_str!("../../migrations/002_jobs.sql"),
     include_str!("../../migrations/003_councils.sql"),
     include_str!("../../migrations/004_deliberations.sql"),
     include_str!("../../migrations/005_relays_budgets_search.sql"),
     include_str!("../../migrations/006_builds.sql"),
+    include_str!("../../migrations/007_bridge.sql"),
 ];
 
 pub fn apply(connection: &mut Connection) -> Result<()> {

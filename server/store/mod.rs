@@ -4,24 +4,33 @@ mod builds;
 mod councils;
 mod decisions;
 mod deliberations;
+mod history;
 mod jobs;
 mod journal;
 mod listing;
+mod mail;
 mod manifests;
 mod messages;
 mod migrations;
+mod peers;
 mod projects;
 mod rooms;
 mod search;
+mod slots;
 mod spend;
 mod sql;
 mod throwaways;
+pub mod transcripts;
 mod turns;
+mod waiting;
 mod writer;
 
 pub use listing::{Kind, Listed};
+pub use mail::LEASE_MS;
 pub use messages::Draft;
 pub use rooms::RoomSummary;
+pub use slots::Slot;
+pub use waiting::Interrupted;
 
 use crate::model::{Error, ErrorKind, Result};
 use rusqlite::{Connection, OpenFlags};
@@ -80,7 +89,10 @@ impl Store {
     }
 
     /// For a change that nobody is told about: it outlives the process, but perhaps not a power cut.
-    pub async fn write_unsynced(&self, change: impl FnOnce(&Tx) -> Result<()> + Send + 'static) -> Result<()> {
+    pub async fn write_unsynced<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.0.writer.submit(false, change).await
     }
 

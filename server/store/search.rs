@@ -37,7 +37,7 @@ impl Store {
         }
     }
 
-    async fn update_index(&self) -> Result<()> {
+    pub(super) async fn update_index(&self) -> Result<()> {
         let goal = self.read(|db| db.cursor()).await?;
         while self.read(|db| db.indexed()).await? < goal {
             self.write_unsynced(|tx| tx.index_batch()).await?;
@@ -75,7 +75,7 @@ impl Db<'_> {
     fn source(&self, (kind, key, number): &Document) -> Result<Option<(Hit, String)>> {
         let sql = "SELECT kind, path, title, author, at_ms, substr(text, 1, ?4) AS text,
                           (SELECT name FROM projects WHERE id = project) AS name
-                   FROM sources WHERE kind = ?1 AND key = ?2 AND number = ?3";
+                   FROM history WHERE kind = ?1 AND key = ?2 AND number = ?3";
         self.first(sql, params![kind, key, number, INDEXED], |row| {
             let hit = Hit {
                 kind: row.get("kind")?,
@@ -107,6 +107,9 @@ impl Tx<'_> {
                 EventKind::CouncilChanged => (&["council"], &event.subject),
                 EventKind::LedgerExtended => (&["vote"], &event.subject),
                 EventKind::DecisionRecorded => (&["decision"], &event.subject),
+                EventKind::MailStored => (&["mail"], &event.subject),
+                EventKind::QuestionChanged => (&["question"], &event.subject),
+                EventKind::ApprovalChanged => (&["approval"], &event.subject),
                 _ => continue,
             };
             for (kind, key) in kinds.iter().filter_map(|kind| Some((*kind, key.clone()?))) {

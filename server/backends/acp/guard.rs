@@ -2,7 +2,7 @@
 
 use crate::{
     backends::{
-        Disk, Request,
+        Disk, Request, Transcript,
         rpc::{Fault, Params},
     },
     model::Tier,
@@ -19,6 +19,7 @@ use std::{
 
 pub struct Guard {
     tier: Tier,
+    asks: bool,
     cwd: PathBuf,
     disk: &'static dyn Disk,
     /// The files that a tool call would change, if it is an edit and does nothing else.
@@ -33,6 +34,7 @@ impl Guard {
     pub fn new(request: &Request) -> Self {
         Self {
             tier: request.tier,
+            asks: request.asks,
             cwd: request.cwd.to_owned(),
             disk: request.disk,
             edited: |_| None,
@@ -51,6 +53,18 @@ impl Guard {
         format!("acp.approves={allowed}")
     }
 
+    /// Takes a request that only a supervisor can allow, and says whether this was one. At yolo that is any.
+    pub fn refer(&self, id: &Value, method: &str, params: &Params, out: &mut Transcript) -> bool {
+        let asked =
+            params.read::<RequestPermissionRequest>().filter(|_| self.asks && method == "session/request_permission");
+        let Some(asked) = asked.filter(|asked| !self.is_own_edit(asked)) else { return false };
+        let call = &asked.tool_call.fields;
+        let command = format!("{:#}", call.raw_input.clone().unwrap_or_else(|| json!(call.content)));
+        let token = json!({"id": id, "allow": outcome(&asked, true), "deny": outcome(&asked, false)});
+        out.ask(token, call.title.as_deref().unwrap_or("tool"), &command, None);
+        true
+    }
+
     pub fn answer(&self, method: &str, params: &Params) -> Result<Value, Fault> {
         let unreadable = || Fault::new(-32602, "The parameters could not be read.");
         match method {
@@ -61,19 +75,15 @@ impl Guard {
         }
     }
 
-    /// Only ever for this once: a lasting approval would outlive the turn, and a lasting refusal the tier.
     fn decide(&self, asked: Option<RequestPermissionRequest>) -> Value {
-        let chosen = asked.and_then(|asked| {
-            let edited = (self.edited)(&asked.tool_call.fields).filter(|paths| !paths.is_empty());
-            let is_allowed = self.tier == Tier::Yolo
-                || edited.is_some_and(|paths| paths.iter().all(|path| self.writable(path).is_some()));
-            let kind = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
-            asked.options.into_iter().find(|option| option.kind == kind)
-        });
-        chosen.map_or(
-            json!({"outcome": "cancelled"}),
-            |option| json!({"outcome": "selected", "optionId": option.option_id}),
-        )
+        asked.map_or(json!({"outcome": "cancelled"}), |asked| {
+            outcome(&asked, self.tier == Tier::Yolo || self.is_own_edit(&asked))
+        })
+    }
+
+    fn is_own_edit(&self, asked: &RequestPermissionRequest) -> bool {
+        let edited = (self.edited)(&asked.tool_call.fields).filter(|paths| !paths.is_empty());
+        edited.is_some_and(|paths| paths.iter().all(|path| self.writable(path).is_some()))
     }
 
     /// Where the path leads, if safe-edit may write there. git runs what is in `.git`, so that is not workspace.
@@ -103,6 +113,14 @@ impl Guard {
             self.writable(&asked.path).ok_or_else(denied).and_then(|real| self.disk.write(&real, &asked.content));
         written.map(|()| json!({})).map_err(|cause| fault(&asked.path, &cause))
     }
+}
+
+/// Only ever for this once: a lasting approval would outlive the turn, and a lasting refusal the tier.
+fn outcome(asked: &RequestPermissionRequest, is_allowed: bool) -> Value {
+    let kind = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
+    let chosen = asked.options.iter().find(|option| option.kind == kind);
+    chosen
+        .map_or(json!({"outcome": "cancelled"}), |option| json!({"outcome": "selected", "optionId": option.option_id}))
 }
 
 fn fault(path: &Path, cause: &io::Error) -> Fault {

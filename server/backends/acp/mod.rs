@@ -56,6 +56,10 @@ impl Backend for Configured {
         false
     }
 
+    fn takes_approvals(&self) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let transport = ROUTES.choose(self.name, request, true)?;
         let args = self.command.iter().skip(1).chain(request.args).cloned().collect();

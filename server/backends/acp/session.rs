@@ -7,7 +7,9 @@ use crate::{
         rpc::{Fault, Message},
     },
     model::{
-        Effort, Error, ErrorKind, Result, VERSION, text,
+        Effort, Error, ErrorKind, Result, VERSION,
+        approval::Ruling,
+        text,
         turn::{Tokens, Usage},
     },
 };
@@ -240,8 +242,14 @@ impl Driver for Session {
         self.call(Call::Initialize, params, out);
     }
 
+    fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
+        let outcome = &token[if ruling.allowed { "allow" } else { "deny" }];
+        out.send(&json!({"jsonrpc": "2.0", "id": token["id"], "result": {"outcome": outcome}}));
+    }
+
     fn line(&mut self, line: &str, out: &mut Transcript) {
         match Message::parse(line) {
+            Some(Message::Request { id, method, params }) if self.guard.refer(&id, &method, &params, out) => {}
             Some(Message::Request { id, method, params }) => out.send(&match self.guard.answer(&method, &params) {
                 Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
                 Err(fault) => json!({"jsonrpc": "2.0", "id": id, "error": fault}),

@@ -2,8 +2,9 @@
 
 mod stream;
 
-use super::{Backend, Cli, Launch, Plan, ReadFile, Request, args, args::words, probes};
-use crate::model::{Env, Error, Result, Tier, terms::Transport};
+use super::{Backend, Cli, Launch, Plan, ReadFile, Request, args, args::words, hosts, probes};
+use crate::model::{Env, Error, Result, Tier, mail::Host, terms::Transport};
+use serde_json::json;
 
 pub struct Claude;
 
@@ -88,12 +89,22 @@ impl Backend for Claude {
         true
     }
 
+    fn takes_approvals(&self) -> bool {
+        true
+    }
+
+    fn takes_mcp_tools(&self) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let mut model = request.model.map(String::from);
-        let mut tools = (request.tier == Tier::ReadOnly).then(|| READ_TOOLS.to_owned());
+        let mut tools = (request.tier == Tier::ReadOnly)
+            .then(|| format!("{READ_TOOLS}{}", if request.asks { ",Bash,Edit,Write" } else { "" }));
         let extra = own_args(request, &mut model, &mut tools)?;
 
         let mut permission_flags = words(match request.tier {
+            Tier::ReadOnly if is_supervised(request) => "--permission-mode default",
             Tier::ReadOnly => "--permission-mode dontAsk",
             Tier::SafeEdit => "--permission-mode acceptEdits",
             Tier::Yolo => "--dangerously-skip-permissions",
@@ -101,9 +112,10 @@ impl Backend for Claude {
         permission_flags.extend(tools.into_iter().flat_map(|tools| ["--tools".to_owned(), tools]));
         // A repository's own settings can add hooks and MCP servers, which run outside any permission mode.
         permission_flags.extend(words("--setting-sources user"));
-        if request.tier != Tier::Yolo {
+        if request.tier != Tier::Yolo && request.allow_tools.is_empty() {
             permission_flags.push("--strict-mcp-config".into());
         }
+        permission_flags.extend(approval_flags(request));
 
         // Two slashes begin an absolute path in a rule.
         permission_flags
@@ -122,11 +134,29 @@ impl Backend for Claude {
         {
             args.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value.to_owned()]));
         }
+        if let Some(front) = request.front {
+            let config = json!({"mcpServers": {hosts::SERVER: front.entry(Host::Claude)}});
+            args.extend([format!("--mcp-config={config}"), format!("--allowedTools=mcp__{}", hosts::SERVER)]);
+        }
         args.extend(extra);
         let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1".into())] };
         let plan = Plan::new(launch, Transport::Subprocess, Box::new(stream::Stream::new(request)));
         Ok(Plan { model, permission_flags, reports_model: true, ..plan })
     }
+}
+
+/// Brings requests to us. A rule to ask outranks the user's own rules to allow.
+fn approval_flags(request: &Request) -> Vec<String> {
+    if !is_supervised(request) {
+        return Vec::new();
+    }
+    let ask: &[&str] = if request.tier == Tier::ReadOnly { &["Bash", "Edit", "Write", "mcp__*"] } else { &[] };
+    let settings = json!({"permissions": {"ask": ask}, "sandbox": {"autoAllowBashIfSandboxed": false}});
+    vec!["--permission-prompt-tool=stdio".into(), format!("--settings={settings}")]
+}
+
+fn is_supervised(request: &Request) -> bool {
+    request.asks || !request.allow_tools.is_empty()
 }
 
 /// The agent's `args` that may be passed on. A model or a tool list among them is folded into ours.
@@ -161,7 +191,7 @@ fn own_args(request: &Request, model: &mut Option<String>, tools: &mut Option<St
 fn is_steerable(request: &Request) -> bool {
     let real = request.program.and_then(|program| request.disk.resolve(program)).unwrap_or_default();
     let is_installed = ["/claude-code/", "/claude/versions/"].iter().any(|part| real.to_string_lossy().contains(part));
-    request.steerable || is_installed && !request.watched
+    request.steerable || is_supervised(request) || is_installed && !request.watched
 }
 
 fn has_subscription(env: &Env, read: ReadFile) -> bool {

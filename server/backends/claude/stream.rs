@@ -4,7 +4,9 @@ use super::CLI;
 use crate::{
     backends::{Driver, Request, Silence, Transcript, failure},
     model::{
-        Error, ErrorKind, Result, id,
+        Error, ErrorKind, Result,
+        approval::{self, Ruling},
+        id,
         turn::{StepKind, StepState, Tokens, Usage},
     },
 };
@@ -28,6 +30,9 @@ pub struct Stream {
     steerable: bool,
     /// The ids of the steering messages that claude has not yet echoed.
     unread: Vec<String>,
+    asks: bool,
+    /// The MCP tools that pass unasked.
+    allowed: Vec<String>,
 }
 
 impl Stream {
@@ -48,6 +53,8 @@ impl Stream {
             waited_ms: 0.0,
             steerable: super::is_steerable(request),
             unread: Vec::new(),
+            asks: request.asks,
+            allowed: request.allowed_tools(),
         }
     }
 
@@ -90,6 +97,20 @@ impl Stream {
                 }
                 Block::ToolResult { .. } | Block::Other => {}
             }
+        }
+    }
+
+    fn requested(&self, id: Value, request: Value, out: &mut Transcript) {
+        let (tool, input) = (request["tool_name"].as_str().unwrap_or_default(), &request["input"]);
+        let (token, mcp) = (json!([id, input]), tool.strip_prefix("mcp__").and_then(|name| name.split_once("__")));
+        if mcp.is_some_and(|(server, tool)| approval::is_allowed(&self.allowed, server, tool)) {
+            out.send(&response(token, None));
+        } else if self.asks && request["subtype"] == "can_use_tool" {
+            let command =
+                input["command"].as_str().filter(|_| tool == "Bash").map_or(format!("{input:#}"), String::from);
+            out.ask(token, tool, &command, input["description"].as_str());
+        } else {
+            out.send(&response(token, Some("Your permission tier does not allow this.".into())));
         }
     }
 
@@ -158,15 +179,19 @@ impl Driver for Stream {
 
     /// It may be a wrapper that is waiting for the end of its input.
     fn stays_silent(&mut self, out: &mut Transcript) {
-        self.steerable = false;
-        out.close_input();
+        if !self.asks && self.allowed.is_empty() {
+            self.steerable = false;
+            out.close_input();
+        }
+    }
+
+    fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
+        out.send(&response(token, (!ruling.allowed).then(|| ruling.refusal())));
     }
 
     fn steer(&mut self, message: &str, out: &mut Transcript) {
         if self.steerable {
-            let hex = id::random_hex::<15>();
-            let uuid = format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..]);
-            let mut message = user_message(message);
+            let (uuid, mut message) = (id::uuid(), user_message(message));
             message["uuid"] = json!(uuid);
             self.unread.push(uuid);
             out.send(&message);
@@ -201,6 +226,7 @@ impl Driver for Stream {
                     }
                 }
             }
+            Event::ControlRequest { request_id, request } => self.requested(request_id, request, out),
             Event::ControlResponse => out.keep_line_private(),
             Event::Result(result) => {
                 let verdict = self.result(*result, out);
@@ -217,6 +243,14 @@ impl Driver for Stream {
         let code = if let Silence::Exited(code) = ending { code } else { None };
         Err(failure::exited(&CLI, code, stderr))
     }
+}
+
+fn response(token: Value, refusal: Option<String>) -> Value {
+    let response = match refusal {
+        Some(message) => json!({"behavior": "deny", "message": message}),
+        None => json!({"behavior": "allow", "updatedInput": token[1]}),
+    };
+    json!({"type": "control_response", "response": {"subtype": "success", "request_id": token[0], "response": response}})
 }
 
 /// Without `client_composed`, claude runs a leading `/command` and uploads any `@path` in the text.
@@ -256,6 +290,10 @@ enum Event {
     },
     RateLimitEvent {
         rate_limit_info: Limit,
+    },
+    ControlRequest {
+        request_id: Value,
+        request: Value,
     },
     ControlResponse,
     Result(Box<Outcome>),

@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 #[serde(default, rename_all = "camelCase")]
 pub struct Item {
     r#type: String,
-    id: String,
+    pub id: String,
     status: Option<String>,
     text: String,
     command: String,
     command_actions: Vec<Action>,
     changes: Vec<Change>,
-    tool: String,
+    pub server: String,
+    pub tool: String,
     query: String,
 }
 
@@ -33,9 +34,27 @@ struct Action {
 #[derive(Deserialize)]
 struct Change {
     path: PathBuf,
+    #[serde(default)]
+    kind: serde_json::Value,
+    #[serde(default)]
+    diff: String,
 }
 
 impl Item {
+    /// What a change to files would do.
+    pub fn patch(&self) -> String {
+        let change = |change: &Change| {
+            let moved = change.kind["move_path"].as_str().map(|to| format!(", moving it to {to}")).unwrap_or_default();
+            format!(
+                "{} {}{moved}\n{}\n",
+                change.kind["type"].as_str().unwrap_or("change"),
+                change.path.display(),
+                change.diff
+            )
+        };
+        self.changes.iter().map(change).collect()
+    }
+
     pub fn record(&self, completed: bool, cwd: &Path, out: &mut Transcript) {
         let short = |path: &Path| path.strip_prefix(cwd).unwrap_or(path).display().to_string();
         let (kind, subject) = match (&*self.r#type, &self.command_actions[..]) {

@@ -1,5 +1,6 @@
 //! Codex, run as `codex app-server`: JSON-RPC lines on stdio.
 
+mod approvals;
 mod items;
 mod session;
 mod settings;
@@ -39,6 +40,18 @@ impl Backend for Codex {
     /// Codex counts characters, so this many bytes always fit.
     fn prompt_limit(&self) -> usize {
         1 << 20
+    }
+
+    fn takes_approvals(&self) -> bool {
+        true
+    }
+
+    fn obeys_saved_rules_when_asking(&self) -> bool {
+        true
+    }
+
+    fn takes_mcp_tools(&self) -> bool {
+        true
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {

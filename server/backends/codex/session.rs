@@ -1,13 +1,16 @@
 //! One turn's conversation with `codex app-server`.
 
-use super::{CLI, items::Item, settings::Settings};
+use super::{
+    CLI,
+    approvals::{self, Approvals},
+    items::Item,
+    settings::Settings,
+};
 use crate::{
-    backends::{
-        Driver, Request, Silence, Transcript, failure,
-        rpc::{self, Message},
-    },
+    backends::{Driver, Request, Silence, Transcript, failure, rpc::Message},
     model::{
         Error, ErrorKind, Result, Tier, VERSION,
+        approval::Ruling,
         turn::{Tokens, Usage},
     },
 };
@@ -31,6 +34,7 @@ pub struct Session {
     /// The handshake is over.
     is_under_way: bool,
     early_steering: Option<String>,
+    approvals: Approvals,
 }
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -56,6 +60,7 @@ enum Call {
 impl Session {
     pub fn new(request: &Request, settings: Settings, key: Option<&str>) -> Self {
         Self {
+            approvals: Approvals::new(&settings),
             settings,
             prompt: request.prompt.to_owned(),
             instructions: request.instructions.to_owned(),
@@ -131,6 +136,7 @@ impl Session {
     }
 
     fn notified(&mut self, method: &str, params: Params, out: &mut Transcript) {
+        self.approvals.note(&params.item, method == "item/completed");
         // Codex's own subagents report on the same stream, under other thread ids.
         if params.thread_id.is_some() && params.thread_id != out.progress.session_id {
             return;
@@ -207,9 +213,21 @@ impl Driver for Session {
         );
     }
 
+    /// Its protocol has no place for a reason, so one is steered in, and nobody waits for the reply.
+    fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
+        if !ruling.allowed && ruling.reason.is_some() {
+            let input = json!([{"type": "text", "text": ruling.refusal()}]);
+            let params = json!({"threadId": out.progress.session_id, "expectedTurnId": self.turn_id, "input": input});
+            out.send(&json!({"id": "reason", "method": Call::Steer.to_string(), "params": params}));
+        }
+        out.send(&approvals::response(token, ruling.allowed));
+    }
+
     fn line(&mut self, line: &str, out: &mut Transcript) {
         match Message::parse(line) {
-            Some(Message::Request { id, method, .. }) => out.send(&decline(&id, &method)),
+            Some(Message::Request { id, method, params }) => {
+                self.approvals.requested(id, &method, &params.read().unwrap_or_default(), out)
+            }
             Some(Message::Notification { method, params }) => {
                 params.read().into_iter().for_each(|params| self.notified(&method, params, out));
             }
@@ -235,16 +253,6 @@ impl Driver for Session {
 
     fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
         Err(failure::exited(&CLI, ending.exit_code(), stderr))
-    }
-}
-
-/// The tier is all the authority that a turn has, so any request for more is declined. Silence would hang it.
-fn decline(id: &Value, method: &str) -> Value {
-    match method {
-        "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
-            json!({"id": id, "result": {"decision": "decline"}})
-        }
-        _ => json!({"id": id, "error": rpc::Fault::unanswerable()}),
     }
 }
 

@@ -1,8 +1,8 @@
 //! The configuration that holds a codex thread to its tier.
 
 use crate::{
-    backends::{Request, args},
-    model::{Error, Result, Tier},
+    backends::{Request, args, hosts},
+    model::{Error, Result, Tier, mail::Host},
 };
 use serde_json::{Map, Value, json};
 
@@ -30,6 +30,10 @@ pub struct Settings {
     pub effort: Option<String>,
     /// For the command line of the app server.
     pub args: Vec<String>,
+    pub asks: bool,
+    /// The MCP tools that pass unasked.
+    pub allowed: Vec<String>,
+    approval_policy: &'static str,
     config: Value,
 }
 
@@ -40,8 +44,24 @@ impl Settings {
             model: request.model.map(String::from),
             effort: request.effort.map(|effort| effort.to_string()),
             args: Vec::new(),
+            asks: request.asks,
+            allowed: request.allow_tools.to_vec(),
+            approval_policy: match request.tier {
+                Tier::ReadOnly if request.asks => "untrusted",
+                _ if request.asks || !request.allow_tools.is_empty() => "on-request",
+                _ => "never",
+            },
             config: confinement(request),
         };
+        if let Some(front) = request.front {
+            let mut entry = front.entry(Host::Codex);
+            (entry["enabled"], entry["default_tools_approval_mode"]) = (true.into(), "approve".into());
+            settings.config["mcp_servers"][hosts::SERVER] = entry;
+        }
+        if let Some(count) = request.native_subagents {
+            settings.config["agents"] = json!({"enabled": count > 0, "max_threads": count.max(1)});
+            settings.config["features"]["multi_agent"] = (count > 0).into();
+        }
         for flag in args::flags(request.args)? {
             match flag.name {
                 "-m" | "--model" => args::choose_model(&mut settings.model, flag.value()?)?,
@@ -83,12 +103,21 @@ impl Settings {
         let mut config = self.config.clone();
         if self.tier == Tier::ReadOnly {
             // These run outside the sandbox, and servers can be turned off only one by one.
-            config["features"] = json!({"apps": false, "plugins": false});
-            let off: Map<_, _> = mcp_servers.map(|name| (name.clone(), json!({"enabled": false}))).collect();
-            config["mcp_servers"] = off.into();
+            (config["features"]["apps"], config["features"]["plugins"]) = (false.into(), false.into());
+            for name in mcp_servers.filter(|name| self.config["mcp_servers"][name].is_null()) {
+                let is_named = self.allowed.iter().any(|pattern| pattern.split('.').next() == Some(name));
+                config["mcp_servers"][name] =
+                    if is_named { json!({"default_tools_approval_mode": "prompt"}) } else { json!({"enabled": false}) };
+            }
         }
         let sandbox = (self.tier == Tier::Yolo).then_some("danger-full-access");
-        json!({"model": self.model, "approvalPolicy": "never", "sandbox": sandbox, "config": config})
+        let mut params =
+            json!({"model": self.model, "approvalPolicy": self.approval_policy, "sandbox": sandbox, "config": config});
+        if self.approval_policy != "never" {
+            // The user's own setting may have a model approve in our place.
+            params["approvalsReviewer"] = "user".into();
+        }
+        params
     }
 
     /// Whether the thread that codex describes is the one we asked for. An older codex ignores profiles.
@@ -100,7 +129,7 @@ impl Settings {
         };
         thread["sandbox"]["type"] == sandbox
             && thread["activePermissionProfile"]["id"] == PROFILE
-            && thread["approvalPolicy"] == "never"
+            && thread["approvalPolicy"] == self.approval_policy
     }
 
     pub fn permission_flags(&self) -> Vec<String> {
@@ -108,7 +137,7 @@ impl Settings {
             Some(base) => format!("permissions.{PROFILE}.extends={base}"),
             None => "sandbox=danger-full-access".to_owned(),
         };
-        vec![sandbox, "approvalPolicy=never".to_owned(), "trust_level=untrusted".to_owned()]
+        vec![sandbox, format!("approvalPolicy={}", self.approval_policy), "trust_level=untrusted".to_owned()]
     }
 }
 
@@ -120,7 +149,8 @@ fn confinement(request: &Request) -> Value {
 
     // A command that the user's saved rules allow leaves the sandbox, unless the profile denies reading some path.
     let denied = ["", "-wal"].map(|suffix| (format!("{}{suffix}", request.database.display()), json!("deny")));
-    let mut filesystem = Value::from(Map::from_iter(denied));
+    // So does one that is approved, which is why a turn that may ask does without.
+    let mut filesystem = Value::from(Map::from_iter(denied.into_iter().filter(|_| !request.asks)));
     let base = match request.tier {
         Tier::ReadOnly => ":read-only",
         Tier::SafeEdit => {

@@ -2,8 +2,8 @@
 
 use super::openrouter;
 use crate::{
-    backends::{Request, jsonc},
-    model::{Error, ErrorKind, Result, Tier, terms::Transport},
+    backends::{Request, hosts, jsonc},
+    model::{Error, ErrorKind, Result, Tier, mail::Host, terms::Transport},
 };
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -28,6 +28,16 @@ pub fn permission(tier: Tier, transport: Transport) -> Value {
 pub fn content(request: &Request, transport: Transport, model: &str) -> Result<String> {
     let mut config = jsonc::parse(request.env.get(CONTENT).unwrap_or_default(), CONTENT)?;
     let mut agent = json!({"mode": "primary", "permission": permission(request.tier, transport)});
+    if request.asks {
+        (agent["permission"]["edit"], agent["permission"]["bash"]) = ("ask".into(), "ask".into());
+    }
+    for pattern in request.allowed_tools() {
+        let (server, tool) = pattern.split_once('.').unwrap_or((&pattern, "*"));
+        agent["permission"][format!("{server}_{tool}")] = "allow".into();
+    }
+    if let Some(front) = request.front {
+        jsonc::set(&mut config, &format!("mcp.{}", hosts::SERVER), front.entry(Host::Opencode));
+    }
     if let Some(folder) = request.attachments {
         agent["permission"]["external_directory"] = json!({format!("{}/*", folder.display()): "allow"});
     }

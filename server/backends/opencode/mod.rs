@@ -79,6 +79,14 @@ impl Backend for Opencode {
         true
     }
 
+    fn takes_approvals(&self) -> bool {
+        true
+    }
+
+    fn takes_mcp_tools(&self) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let (model, extra) = ARGS.sort(request)?;
         let transport = ROUTES.choose(self.name(), request, request.watched && extra.is_empty())?;

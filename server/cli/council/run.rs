@@ -37,7 +37,7 @@ impl Council {
 
 impl Convening {
     async fn run(&self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
-        let caller = Caller { env: host::own_env(), job: None };
+        let caller = Caller { env: host::own_env(), job: None, peer: None };
         let mut proposal = self.proposal(cwd, home)?;
         let (planned, _) = proposal.prepare(caller.initiator(None), &caller.env, home)?;
         if self.dry_run {

@@ -14,7 +14,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 impl Proposing {
     pub async fn run(self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
-        let caller = Caller { env: host::own_env(), job: None };
+        let caller = Caller { env: host::own_env(), job: None, peer: None };
         let mut motion = self.motion(cwd)?;
         let (planned, _) = motion.prepare(caller.initiator(None), &caller.env, home)?;
         planned.run.venue.warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));

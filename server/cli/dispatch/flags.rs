@@ -95,6 +95,9 @@ struct Authority {
     /// Run at no more than read-only or safe-edit, and without the agent's `args`
     #[arg(long, value_name = "TIER")]
     max_permission: Option<String>,
+    /// Put what its tier does not allow to you, in the atlas, instead of refusing it
+    #[arg(long)]
+    ask_approval: bool,
     /// Another folder that a read-only agent may read; repeatable
     #[arg(long, value_name = "DIR")]
     read_root: Vec<PathBuf>,
@@ -281,7 +284,7 @@ impl Dispatch {
                 .iter()
                 .map(|root| std::path::absolute(root).unwrap_or(root.clone()))
                 .collect(),
-            attachments: None,
+            asks: authority.ask_approval,
             profile: model.profile.clone(),
             require_exact_model: model.require_exact_model,
             text_seat: match (authority.require_tools, authority.allow_text_only) {
@@ -296,6 +299,7 @@ impl Dispatch {
             },
             keep_processes: authority.keep_processes,
             max_tool_output_bytes: self.results.max_tool_output_bytes.unwrap_or(Terms::default().max_tool_output_bytes),
+            ..Terms::default()
         })
     }
 }

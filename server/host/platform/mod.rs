@@ -6,7 +6,9 @@ mod signals;
 mod sockets;
 
 pub use desktop::browser_command;
-pub use processes::{Process, ProcessTree, ancestors, exit_code, kill_group, new_session, reap, silence_stdout};
+pub use processes::{
+    Process, ProcessTree, ancestors, exit_code, is_running, kill_group, new_session, reap, silence_stdout,
+};
 pub use signals::StopSignals;
 pub use sockets::{SocketAddress, peek, peer_pid, receive_descriptor, send_descriptor};
 
@@ -73,6 +75,14 @@ pub fn copy_access(from: &Path, to: &Path, keep_runnable: bool) -> io::Result<()
 /// A path as git prints it.
 pub fn path_from_bytes(bytes: &[u8]) -> &Path {
     Path::new(std::ffi::OsStr::from_bytes(bytes))
+}
+
+/// Where another process finds this very binary, for as long as this one runs.
+pub fn own_path() -> PathBuf {
+    match cfg!(target_os = "linux") {
+        true => format!("/proc/{}/exe", std::process::id()).into(),
+        false => std::env::current_exe().unwrap_or("convene".into()),
+    }
 }
 
 /// Runs the very binary that is running now; on Linux, even after its file has been replaced.

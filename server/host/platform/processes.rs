@@ -103,6 +103,10 @@ pub fn silence_stdout() -> io::Result<()> {
     Ok(rustix::stdio::dup2_stdout(fs::File::options().write(true).open("/dev/null")?)?)
 }
 
+pub fn is_running(pid: i32) -> bool {
+    if cfg!(target_os = "linux") { from_proc(pid).is_some() } else { table().iter().any(|process| process.pid == pid) }
+}
+
 /// `pid`, its parent, and so on up to init.
 pub fn ancestors(pid: i32) -> Vec<i32> {
     let table = if cfg!(target_os = "linux") { Vec::new() } else { table() };

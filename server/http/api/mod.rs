@@ -1,5 +1,6 @@
 //! The JSON handlers.
 
+pub mod bridge;
 pub mod councils;
 pub mod deliberations;
 pub mod jobs;

@@ -11,7 +11,6 @@ use crate::{
     model::{Error, ErrorKind, Result, turn::TurnState},
 };
 use axum::{Json, extract::State};
-use std::sync::PoisonError;
 
 pub async fn status(State(app): State<App>) -> Json<Status> {
     let turns: Vec<LiveTurn> = (app.runtime.all_live().iter())
@@ -41,7 +40,7 @@ pub async fn open(State(app): State<App>, sender: Sender, Body(open): Body<Open>
     let folder = files::existing_folder(&open.cwd, "project folder")?;
     let place = Place { project: git::project(&folder), folder };
     let (path, project) = (open.page.unwrap_or(place.path("")), place.project);
-    app.environments.lock().unwrap_or_else(PoisonError::into_inner).insert(project.id.clone(), open.env);
+    app.environments.set(project.id.clone(), open.env);
     app.store.write(move |tx| tx.open_project(&project)).await?;
     app.life.pin();
     let url = format!("{}{}{path}", app.access.origin(), app.access.base());

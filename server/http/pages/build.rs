@@ -116,6 +116,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     Search { agents_dir: request.spec.agents_dir, strict_agents_dir: request.spec.strict_agents_dir } =
         search_in(room.as_ref());
     request.spec.terms.attachments = attached.folder();
+    request.spec.terms.asks = form.get("asks").is_some();
     request.spec.terms.timeout = duration::parse(&form.text("timeout"))?;
     let (room, builds) = (room.map(|room| room.id), Builds { jobs: app.jobs.clone(), store: app.store.clone() });
     let (job, number) = builds.start(request, room.clone()).await?;

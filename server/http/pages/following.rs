@@ -10,7 +10,8 @@ use crate::{
         access::Reader,
         view::{
             BuildLine, Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes,
-            JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Rail, RelayBar, Roll, Scene, render,
+            JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Peers, Rail, RelayBar, Roll, Scene,
+            Waiting, render,
         },
     },
     model::{
@@ -54,6 +55,8 @@ enum Shown {
     Room(Box<Scene>),
     Run(Box<dyn LiveScene>),
     Decisions(Decisions),
+    Peers(Box<Peers>),
+    Waiting(Waiting),
     Job(Box<JobScene>),
     Jobs(JobList),
     Manifest(Box<ManifestJobs>),
@@ -94,13 +97,24 @@ impl Follower {
                 .room
                 .as_ref()
                 .map_or(event.turn.as_ref().is_some_and(|turn| self.may_show(turn)), |room| room == id),
+            Subject::Job(_) if event.kind == EventKind::ApprovalChanged => true,
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
             Subject::Decisions => event.kind == EventKind::DecisionRecorded,
             Subject::Council(id) | Subject::Deliberation(id) => {
                 event.subject.as_ref() == Some(id) || event.turn.as_ref().is_some_and(|turn| self.may_show(turn))
             }
-            Subject::Jobs => event.room.is_none() && event.kind != EventKind::ProjectOpened,
+            Subject::Jobs => {
+                event.room.is_none()
+                    && !matches!(
+                        event.kind,
+                        EventKind::ProjectOpened | EventKind::MailStored | EventKind::BridgeChanged
+                    )
+            }
             Subject::Manifest(_) => event.kind == EventKind::ManifestChanged,
+            Subject::Peers(_) => {
+                matches!(event.kind, EventKind::MailStored | EventKind::BridgeChanged | EventKind::TurnQueued)
+            }
+            Subject::Waiting => event.kind != EventKind::MailStored,
             Subject::Other => false,
         });
         if !events.is_empty() || self.shown.is_none() {
@@ -112,6 +126,8 @@ impl Follower {
                 Subject::Job(id) => Some(Shown::Job(JobScene::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
                 Subject::Manifest(id) => Some(Shown::Manifest(ManifestJobs::read(db, app.access.base(), id)?.into())),
+                Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id))?.into())),
+                Subject::Waiting => Some(Shown::Waiting(Waiting::read(db, app.access.base(), &self.project)?)),
                 Subject::Other => None,
             };
             self.revisions.retain(|id, _| self.runtime.live(id).is_some());
@@ -203,6 +219,8 @@ impl Follower {
                 }
             }
             Some(Shown::Decisions(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
+            Some(Shown::Peers(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
+            Some(Shown::Waiting(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Jobs(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Manifest(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             _ => {}

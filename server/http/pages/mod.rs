@@ -14,6 +14,7 @@ pub mod forms;
 pub mod jobs;
 pub mod ledger;
 pub mod motion;
+pub mod peers;
 mod place;
 pub mod project;
 pub mod room;
@@ -22,6 +23,7 @@ pub mod share;
 pub mod spend;
 pub mod stream;
 pub mod unlock;
+pub mod waiting;
 
 pub use place::Place;
 

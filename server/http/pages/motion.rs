@@ -13,7 +13,7 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    model::{Error, Result, Tier, deliberation::Venue, id, text},
+    model::{Error, Result, Tier, deliberation::Venue, id},
     store::{Db, Kind, Listed},
 };
 use askama::Template;
@@ -123,7 +123,13 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
         question: Some(form.text("question")),
         background: form.get("background"),
         topic: form.get("topic"),
-        options: Some(form.text("options").lines().filter(|line| !line.trim().is_empty()).map(option).collect()),
+        options: Some(
+            form.text("options")
+                .lines()
+                .filter(|line| !line.trim().is_empty())
+                .map(policy::Choice::from_line)
+                .collect(),
+        ),
         quorum: form.get("quorum"),
         rounds: number("rounds")?,
         max_attempts: number("max_attempts")?,
@@ -140,14 +146,4 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     };
     let (vote, _) = app.deliberations.open(motion, caller).await?;
     Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))
-}
-
-/// `id: what it means`, an id alone, or words from which an id is made.
-fn option(line: &str) -> policy::Choice {
-    let line = line.trim().trim_start_matches("- ").trim_end_matches(':');
-    let (name, description) = line.split_once(": ").unwrap_or((line, ""));
-    match policy::is_id(name) {
-        true => policy::Choice { id: name.into(), description: text::label(Some(description), usize::MAX) },
-        false => policy::Choice { id: text::slug(name, 40).unwrap_or(name.into()), description: Some(line.into()) },
-    }
 }

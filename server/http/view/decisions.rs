@@ -31,7 +31,12 @@ impl Decisions {
 
     fn source(decision: &Decision) -> String {
         match (&decision.deliberation, decision.ratified) {
-            (None, _) => "written by you".into(),
+            (None, true) => "written by you".into(),
+            (None, false) => {
+                let sessions = decision.note.iter().filter(|note| !note.sessions.is_empty());
+                let only: String = sessions.map(|note| format!(", for {}", note.sessions.join(", "))).collect();
+                format!("recorded by {}{only}", decision.author)
+            }
             (Some(_), true) => "voted, and approved by you".into(),
             (Some(_), false) if decision.author == HUMAN => "voted".into(),
             (Some(_), false) => format!("voted, at the call of {}", decision.author),

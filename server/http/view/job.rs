@@ -1,6 +1,6 @@
 //! The parts of one job's page.
 
-use super::{Card, JobChanges, Stage, markdown, time_of_day};
+use super::{Card, JobChanges, Stage, markdown, time_of_day, waiting::Request};
 use crate::{
     http::App,
     model::{
@@ -40,6 +40,7 @@ pub struct JobScene {
     pub job: Job,
     pub project: Project,
     steering: Vec<Steering>,
+    requests: Vec<Request>,
     /// Every job that has run in its worktree.
     pub neighbours: Vec<Job>,
 }
@@ -51,7 +52,9 @@ impl JobScene {
         names.dedup();
         let stage = Stage::new(app, &app.access.owner, &format!("/jobs/{}", job.id), names, super::Setting::Job);
         let neighbours = job.worktree.as_ref().map_or(Ok(Vec::new()), |worktree| db.jobs_in_worktree(&worktree.id))?;
-        Ok(Self { stage, project: db.project_of(&job.id)?, steering: db.steering(&job.id)?, neighbours, job })
+        let requests =
+            Request::all(db, &app.access.base())?.into_iter().filter(|it| it.job == job.id.as_str()).collect();
+        Ok(Self { stage, requests, project: db.project_of(&job.id)?, steering: db.steering(&job.id)?, neighbours, job })
     }
 
     /// Each with why its turn was taken, where that needs saying.

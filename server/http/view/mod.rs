@@ -9,11 +9,13 @@ mod job;
 mod job_list;
 mod ledger;
 mod markdown;
+mod peers;
 mod rail;
 mod room;
 mod seats;
 mod steps;
 mod timeline;
+mod waiting;
 
 pub use card::{Card, Setting, Stage};
 pub use changes::JobChanges;
@@ -24,8 +26,10 @@ pub use job::{JobControls, JobNotes, JobReceipt, JobScene, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
 pub use ledger::{Format, LedgerScene};
 pub use markdown::inline;
+pub use peers::Peers;
 pub use rail::{Rail, Subject};
 pub use room::{Chips, RelayBar, Roll};
+pub use waiting::Waiting;
 
 use crate::model::{Error, Result, turn::Turn};
 

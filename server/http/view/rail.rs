@@ -26,6 +26,11 @@ pub enum Subject {
     Manifest(String),
     #[strum(to_string = "jobs")]
     Jobs,
+    /// With the id of a message, for its thread alone.
+    #[strum(to_string = "peers.{0}")]
+    Peers(String),
+    #[strum(to_string = "waiting")]
+    Waiting,
     #[strum(to_string = "other")]
     Other,
 }
@@ -51,6 +56,8 @@ impl From<&str> for Subject {
             Some(("job", id)) => Self::Job(id.into()),
             Some(("manifest", id)) => Self::Manifest(id.into()),
             _ if name == "decisions" => Self::Decisions,
+            Some(("peers", id)) => Self::Peers(id.into()),
+            _ if name == "waiting" => Self::Waiting,
             _ if name == "jobs" => Self::Jobs,
             _ => Self::Other,
         }
@@ -64,6 +71,8 @@ pub struct Rail {
     project: String,
     subject: Subject,
     unfinished_jobs: u32,
+    /// How much waits for the owner, and when an agent last asked something of them.
+    waiting: (u32, i64),
     groups: Vec<Group>,
 }
 
@@ -108,6 +117,7 @@ impl Rail {
             project: project.to_owned(),
             subject: subject.clone(),
             unfinished_jobs: db.unfinished_jobs()?,
+            waiting: db.waiting()?,
             groups,
         })
     }

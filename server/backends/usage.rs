@@ -1,0 +1,94 @@
+//! How each CLI is asked what is left of its account's allowance, without calling a model.
+
+use super::{
+    Printed, Probe,
+    probes::{CLAUDE_MODELS, ask_codex, finished, lines},
+};
+use serde_json::Value;
+
+/// Each gives lines for a person. None means that it reported no limits, as for an API key.
+pub fn probes(backend: &str) -> &'static [Probe<Vec<String>>] {
+    match backend {
+        "claude" => &[CLAUDE],
+        "codex" => &[CODEX],
+        "opencode" => &[OPENCODE_SPEND, OPENCODE_FREE],
+        _ => &[],
+    }
+}
+
+const CLAUDE: Probe<Vec<String>> = Probe {
+    args: CLAUDE_MODELS.args,
+    input: "{\"type\":\"control_request\",\"request_id\":\"usage\",\"request\":{\"subtype\":\"get_usage\"}}\n",
+    read: |printed| {
+        let reply = lines(printed).find(|line| line["response"]["request_id"] == "usage")?;
+        let limits = reply["response"]["response"]["rate_limits"].as_object().into_iter().flatten();
+        Some(limits.filter_map(|(name, limit)| window(name, &limit["utilization"], &limit["resets_at"])).collect())
+    },
+};
+
+const CODEX: Probe<Vec<String>> = Probe {
+    args: &["app-server"],
+    input: ask_codex!(r#"{"id":4,"method":"account/rateLimits/read"}"#),
+    read: |printed| {
+        let reply = lines(printed).find(|line| line["id"] == 4)?;
+        let by_id = reply["result"]["rateLimitsByLimitId"].as_object().filter(|limits| !limits.is_empty());
+        let limits: Vec<&Value> =
+            by_id.map_or(vec![&reply["result"]["rateLimits"]], |limits| limits.values().collect());
+        let windows = limits.into_iter().flat_map(|limit| ["primary", "secondary"].map(|which| (limit, &limit[which])));
+        let line = |(limit, part): (&Value, &Value)| {
+            let hours = part["windowDurationMins"].as_u64().map(|minutes| format!(", {} h", minutes / 60));
+            let name = format!("{}{}", limit["limitId"].as_str().unwrap_or("codex"), hours.unwrap_or_default());
+            window(&name, &part["usedPercent"], &part["resetsAt"])
+        };
+        Some(windows.filter_map(line).collect())
+    },
+};
+
+const OPENCODE_SPEND: Probe<Vec<String>> = Probe {
+    args: &["stats", "--days", "1", "--pure"],
+    input: "",
+    read: |printed| {
+        let table = finished(printed)?;
+        let totals = table.lines().filter_map(|line| line.split_once("Total Cost"));
+        Some(totals.map(|(_, cost)| format!("spent in the last day: {}", cost.trim_matches([' ', '│']))).collect())
+    },
+};
+
+const OPENCODE_FREE: Probe<Vec<String>> =
+    Probe { args: &["models", "--verbose", "--pure"], input: "", read: free_models };
+
+/// Each model is its name on one line, and then its JSON.
+fn free_models(printed: &Printed) -> Option<Vec<String>> {
+    let listing = finished(printed)?;
+    let free = listing.split("\n}\n").filter_map(|entry| {
+        let (name, json) = entry.split_once('\n')?;
+        let model: Value = serde_json::from_str(&format!("{json}}}")).ok()?;
+        // A model that the user has added has no price either.
+        let is_free = model["cost"]["input"] == 0 && model["cost"]["output"] == 0 && model["providerID"] == "opencode";
+        is_free.then_some(name)
+    });
+    let free: Vec<&str> = free.take(40).collect();
+    Some(Vec::from_iter((!free.is_empty()).then(|| format!("free models: {}", free.join(", ")))))
+}
+
+fn window(name: &str, percent: &Value, resets: &Value) -> Option<String> {
+    let at = resets.as_i64().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).map(|at| at.to_string());
+    let resets = at.as_deref().or(resets.as_str()).map(|at| format!(", resets {at}"));
+    Some(format!("{name}: {:.0}% used{}", percent.as_f64()?, resets.unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_is_read_and_a_missing_one_is_not_made_up() {
+        let read = |probe: Probe<_>, stdout| (probe.read)(&Printed { exit_code: None, stdout, stderr: "" }).unwrap();
+        let codex =
+            r#"{"id":4,"result":{"rateLimits":{"primary":{"usedPercent":41,"windowDurationMins":300,"resetsAt":60}}}}"#;
+        assert_eq!(read(CODEX, codex), ["codex, 5 h: 41% used, resets 1970-01-01T00:01:00Z"]);
+        assert!(read(CODEX, r#"{"id":4,"error":{}}"#).is_empty());
+        let claude = r#"{"response":{"request_id":"usage","response":{"rate_limits":{"five_hour":{"utilization":7},"x":null}}}}"#;
+        assert_eq!(read(CLAUDE, claude), ["five_hour: 7% used"]);
+    }
+}

@@ -1,0 +1,222 @@
+//! `decide` and `decisions`, on the store that votes and the owner write to.
+
+use super::{Bridge, Member, Reply, forbidden, subagents::Verdict};
+use crate::{
+    host::{files, git},
+    model::{
+        Error, Result,
+        deliberation::{AgentNote, Decision},
+        id,
+        mail::{Kind, Mail, NEVER_WAKES},
+        now_ms,
+        room::Project,
+        text,
+    },
+    store::{Db, Tx},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::{path::PathBuf, sync::Arc};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Deciding {
+    #[schemars(extend("format" = "uuid"))]
+    approval_id: Option<String>,
+    decision: Option<Verdict>,
+    #[schemars(length(max = 4000))]
+    reason: Option<String>,
+    #[schemars(length(min = 1, max = 160))]
+    topic: Option<String>,
+    #[schemars(length(min = 1, max = 198_976))]
+    text: Option<String>,
+    scope: Option<Scope>,
+    source_message_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Listing {
+    query: Option<String>,
+    scope: Option<Scope>,
+    /// Also earlier revisions
+    #[serde(default)]
+    history: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum All {
+    All,
+}
+
+/// This project by default
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Scope {
+    All(All),
+    Project {
+        project: PathBuf,
+    },
+    Sessions {
+        #[schemars(length(min = 1, max = 100))]
+        sessions: Vec<String>,
+    },
+}
+
+/// A scope, with its folder or its names looked up.
+enum Reach {
+    Everywhere,
+    Project(Project),
+    Sessions(Vec<String>),
+}
+
+impl Bridge {
+    pub(super) async fn decide(self: Arc<Self>, member: Member, it: Deciding) -> Result<Reply> {
+        match it {
+            Deciding {
+                approval_id: Some(id),
+                decision: Some(verdict),
+                reason,
+                topic: None,
+                text: None,
+                scope: None,
+                source_message_id: None,
+            } => self.answer_request(member, id, verdict, reason).await,
+            Deciding {
+                approval_id: None,
+                decision: None,
+                reason: None,
+                topic: Some(topic),
+                text: Some(text),
+                scope,
+                source_message_id,
+            } => self.record(member, &topic, text, scope, source_message_id).await,
+            _ => Err(Error::invalid("Give either `approval_id` and `decision`, or `topic` and `text`.")),
+        }
+    }
+
+    async fn record(
+        &self,
+        member: Member,
+        topic: &str,
+        text: String,
+        scope: Option<Scope>,
+        source: Option<String>,
+    ) -> Result<Reply> {
+        if member.job.is_some() {
+            return Err(forbidden("A job cannot record a decision. Tell your supervisor."));
+        }
+        let topic = text::label(Some(topic), usize::MAX).filter(|_| !text.trim().is_empty());
+        let topic = topic.ok_or(Error::invalid("The topic or the text is blank."))?;
+        let (project, sessions) = match self.reach(&member, scope)? {
+            Reach::Everywhere => (None, Vec::new()),
+            Reach::Project(project) => (Some(project), Vec::new()),
+            Reach::Sessions(names) => (Some(git::project(&member.cwd)), names),
+        };
+        let decision = Decision {
+            id: id::uuid(),
+            topic,
+            text: text.trim().to_owned(),
+            project: project.as_ref().map(|project| project.id.clone()),
+            author: member.name.clone(),
+            ratified: false,
+            deliberation: None,
+            created_ms: now_ms(),
+            current: true,
+            note: Some(AgentNote { agent: member.agent, sessions, source_message: source.clone() }),
+        };
+        let online = self.sessions().into_iter().map(|session| session.peer);
+        let told: Vec<String> = online
+            .filter(|it| it.name != member.name && holds_for(&decision, &it.name, &it.project.id))
+            .map(|it| it.name)
+            .collect();
+        let store = move |tx: &Tx| {
+            if source.map(|id| tx.mail(&id)).transpose()?.is_some_and(|mail| mail.is_none()) {
+                return Err(Error::invalid("`source_message_id` is not the id of a message."));
+            }
+            let earlier = tx.decisions_in(decision.project.as_deref())?;
+            if earlier.iter().any(|it| it.current && it.ratified && it.topic_key() == decision.topic_key()) {
+                return Err(forbidden(
+                    "The owner has ratified a decision on that topic, and only the owner can replace it.",
+                )
+                .hint("Use `ask_owner`."));
+            }
+            project.iter().try_for_each(|project| tx.note_project(project))?;
+            tx.add_decision(&decision)?;
+            let body = format!("I have recorded a decision on “{}”:\n\n{}", decision.topic, decision.text);
+            if !told.is_empty() {
+                tx.add_mail(&Mail { hop: NEVER_WAKES, ..member.mail("*", Kind::Decision, body) }, &told, &[])?;
+            }
+            Ok(json!({"decision": record(tx, &decision, &earlier)?, "deliveredTo": told}))
+        };
+        self.store.write(store).await.map(Reply::from)
+    }
+
+    pub(super) async fn decisions(
+        self: Arc<Self>,
+        member: Member,
+        Listing { query, scope, history }: Listing,
+    ) -> Result<Reply> {
+        let reach = scope.map(|scope| self.reach(&member, Some(scope))).transpose()?;
+        let query = query.unwrap_or_default().to_lowercase();
+        let is_wanted = move |it: &Decision| {
+            let is_in_scope = match &reach {
+                None => holds_for(it, &member.name, &member.project),
+                Some(Reach::Everywhere) => it.project.is_none(),
+                Some(Reach::Project(project)) => holds_for(it, "", &project.id),
+                Some(Reach::Sessions(names)) => names.iter().any(|name| holds_for(it, name, "")),
+            };
+            is_in_scope
+                && (history || it.current)
+                && (it.topic_key().contains(&query) || it.text.to_lowercase().contains(&query))
+        };
+        let read = move |db: &Db| {
+            let all = db.decisions_in(None)?;
+            let wanted = all.iter().enumerate().filter(|(_, it)| is_wanted(it));
+            wanted.map(|(index, it)| record(db, it, &all[index + 1..])).collect::<Result<Value>>()
+        };
+        self.store.read(read).await.map(Reply::from)
+    }
+
+    fn reach(&self, member: &Member, scope: Option<Scope>) -> Result<Reach> {
+        let name_of = |typed: String| {
+            let online = self.sessions().into_iter().find(|session| session.peer.session.as_ref() == Some(&typed));
+            online.map_or(typed, |session| session.peer.name)
+        };
+        Ok(match scope {
+            None => Reach::Project(git::project(&member.cwd)),
+            Some(Scope::All(All::All)) => Reach::Everywhere,
+            Some(Scope::Project { project }) => {
+                Reach::Project(git::project(&files::existing_folder(&member.cwd.join(project), "project folder")?))
+            }
+            Some(Scope::Sessions { sessions }) => Reach::Sessions(sessions.into_iter().map(name_of).collect()),
+        })
+    }
+}
+
+pub fn holds_for(decision: &Decision, session: &str, project: &str) -> bool {
+    match decision.note.as_ref().filter(|note| !note.sessions.is_empty()) {
+        Some(note) => note.sessions.iter().any(|name| name == session),
+        None => decision.project.as_ref().is_none_or(|own| own == project),
+    }
+}
+
+/// `earlier` is newest first.
+fn record(db: &Db, decision: &Decision, earlier: &[Decision]) -> Result<Value> {
+    let note = decision.note.as_ref();
+    let scope = match (note.filter(|note| !note.sessions.is_empty()), &decision.project) {
+        (Some(note), _) => json!({"sessions": note.sessions}),
+        (None, Some(project)) => json!({"project": db.project(project)?.root}),
+        (None, None) => json!("all"),
+    };
+    let is_replaced = |it: &&Decision| {
+        it.topic_key() == decision.topic_key() && (decision.project.is_none() || it.project == decision.project)
+    };
+    Ok(json!({
+        "id": decision.id, "topic": decision.topic_key(), "text": decision.text, "scope": scope,
+        "author": {"id": decision.author, "name": decision.author, "agent": note.map(|note| note.agent)},
+        "createdAt": decision.created_ms, "sourceMessageId": note.and_then(|note| note.source_message.as_ref()),
+        "supersedes": earlier.iter().find(is_replaced).map(|it| &it.id), "current": decision.current,
+        "ratified": decision.ratified,
+    }))
+}

@@ -1,0 +1,202 @@
+//! Councils, votes and rooms, for an agent in a terminal. Long work returns at once, and its result comes as mail.
+
+use super::{Bridge, Member, Reply, envelope::defused, send::BODY_LIMIT};
+use crate::{
+    councils::{Proposal, markdown},
+    deliberations::{Motion, Vote, policy::Choice},
+    model::{
+        Result,
+        council::{Charter, Council},
+        deliberation::{Deliberation, Venue},
+        mail::{CONVENE, Host, Kind, Mail},
+        room::{Body, Message},
+        text,
+    },
+    rooms::{Asked, Question, Until},
+    store::{Db, Tx},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::{collections::BTreeMap, sync::Arc};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Convening {
+    question: String,
+    /// By default, one of each installed vendor
+    #[serde(default)]
+    members: Vec<String>,
+    chairman: Option<String>,
+    /// 1 skips the review
+    #[schemars(range(min = 1, max = 2))]
+    rounds: Option<u8>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Voting {
+    question: String,
+    seats: Vec<String>,
+    /// Each an id, or `id: meaning`
+    options: Vec<String>,
+    /// A number, `all` or `2/3`
+    quorum: String,
+    rounds: usize,
+    /// The most turns to pay for
+    max_attempts: usize,
+    /// As in 10m
+    deadline: String,
+    #[serde(default)]
+    require_human_approval: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Reading {
+    room: Option<String>,
+    /// A message's number, for earlier ones
+    before: Option<i64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Posting {
+    room: String,
+    message: String,
+}
+
+impl Bridge {
+    pub(super) async fn council(self: Arc<Self>, member: Member, it: Convening) -> Result<Reply> {
+        let Convening { question, members, chairman, rounds } = it;
+        let (cwd, chairman, rounds) = (member.cwd.clone(), chairman.unwrap_or_default(), rounds.unwrap_or(2));
+        let charter = Charter { question, members, chairman, rounds, cwd, ..Charter::default() };
+        let proposal = Proposal { charter, host: Some(member.agent.to_string()), ..Proposal::default() };
+        let (council, _) = self.councils.convene(proposal, member.caller()).await?;
+        let (who, url) = (council.charter.members.join(", "), self.councils.url(&council.id));
+        self.owe(council.id, member, format!("Members: {who}."), url).await
+    }
+
+    pub(super) async fn deliberate(self: Arc<Self>, member: Member, it: Voting) -> Result<Reply> {
+        let motion = Motion {
+            question: Some(it.question),
+            options: Some(it.options.iter().map(|line| Choice::from_line(line)).collect()),
+            seats: Some(it.seats),
+            quorum: Some(it.quorum),
+            rounds: Some(it.rounds),
+            max_attempts: Some(it.max_attempts),
+            deadline: Some(it.deadline),
+            require_human_approval: it.require_human_approval,
+            venue: Venue { cwd: member.cwd.clone(), ..Venue::default() },
+            host: Some(member.agent.to_string()),
+            ..Motion::default()
+        };
+        let (vote, _) = self.deliberations.open(motion, member.caller()).await?;
+        let (who, url) = (vote.ledger.machine.policy.seat_ids().join(", "), self.deliberations.url(&vote.run.id));
+        self.owe(vote.run.id, member, format!("Seats: {who}."), url).await
+    }
+
+    async fn owe(self: Arc<Self>, subject: String, member: Member, who: String, url: String) -> Result<Reply> {
+        let (id, peer) = (subject.clone(), member.name.clone());
+        self.store.write(move |tx| tx.add_errand(&id, &peer)).await?;
+        let text = format!("Started {subject}: {url}\n{who} The result will come as mail from {CONVENE}.");
+        self.run_errand(subject, member.name);
+        Ok(text.into())
+    }
+
+    pub(super) fn run_errand(self: &Arc<Self>, subject: String, peer: String) {
+        let bridge = self.clone();
+        Self::in_background("mail a result", async move {
+            let (project, body) = match Deliberation::is_id(&subject) {
+                true => bridge.result_of_vote(&subject).await?,
+                false => {
+                    let council = bridge.councils.wait(subject.clone(), |it: &Council| it.state.has_ended()).await?;
+                    let (url, verdict) = (bridge.councils.url(&subject), markdown::verdict(&council));
+                    (council.project, format!("{subject} is {}: {url}\n\n{verdict}", council.state))
+                }
+            };
+            let send = move |tx: &Tx| {
+                if tx.end_errand(&subject)? { notify(tx, &project, peer, subject, &body) } else { Ok(()) }
+            };
+            bridge.store.write(send).await
+        });
+    }
+
+    /// One that waits for the owner has no result yet.
+    async fn result_of_vote(&self, id: &str) -> Result<(String, String)> {
+        let key = id.to_owned();
+        let ended = move |db: &Db| {
+            Ok(Some(Vote::read(db.deliberation(&key)?)?).filter(|vote| vote.ledger.machine.state.is_terminal()))
+        };
+        let vote = self.store.wait_for(ended).await?;
+        let body = format!("{id}: {}\n{}", vote.ledger.machine.headline_for("the owner"), self.deliberations.url(id));
+        Ok((vote.run.project, body))
+    }
+
+    pub(super) async fn read_room(self: Arc<Self>, member: Member, Reading { room, before }: Reading) -> Result<Reply> {
+        let origin = self.origin.clone();
+        let read = move |db: &Db| {
+            let Some(key) = room else {
+                let rooms = db.rooms(Some(&member.project), 50)?;
+                let lines: Vec<String> =
+                    rooms.iter().map(|it| format!("- {}: {}", it.room.name, it.room.title)).collect();
+                return Ok(if lines.is_empty() { "This project has no rooms.".into() } else { lines.join("\n") });
+            };
+            let room = db.room(Some(&member.project), &key)?;
+            let seats: Vec<String> =
+                db.participants(&room.id)?.into_iter().map(|it| format!("@{}", it.agent)).collect();
+            let messages = transcript(db.page(&room.id, before.unwrap_or(i64::MAX), 10)?);
+            Ok(format!("“{}”, with {}: {origin}/rooms/{}{messages}", room.title, seats.join(", "), room.id))
+        };
+        self.store.read(read).await.map(Reply::from)
+    }
+
+    pub(super) async fn post_in_room(
+        self: Arc<Self>,
+        member: Member,
+        Posting { room, message }: Posting,
+    ) -> Result<Reply> {
+        let project = member.project.clone();
+        let room = self.store.read(move |db| db.room(Some(&project), &room)).await?;
+        let url = format!("{}/rooms/{}", self.origin, room.id);
+        let (number, asked) = match self
+            .rooms
+            .ask(room.clone(), Question { text: message, ..Question::default() }, &member.caller())
+            .await?
+        {
+            Asked::Queued { message, answers } => (message.number, answers),
+            Asked::Forked(_) => {
+                return Ok(
+                    format!("Nobody was asked, since an agent has changed. The room says what to do: {url}").into()
+                );
+            }
+        };
+        if asked.is_empty() {
+            return Ok(format!("Posted as #{number}: {url}").into());
+        }
+        let who: Vec<&str> = asked.iter().map(Message::author).collect();
+        let text = format!(
+            "Posted as #{number}: {url}\nAsked {}. The answers will come as mail from {CONVENE}.",
+            who.join(", ")
+        );
+        Self::in_background("mail a room's answers", async move {
+            let answers = self.rooms.wait(room.clone(), number, Until::AllPosted).await?;
+            let body = format!("Answers in “{}”: {url}{}", room.title, transcript(answers));
+            self.store.write(move |tx| notify(tx, &room.project, member.name, room.id, &body)).await
+        });
+        Ok(text.into())
+    }
+}
+
+/// What is for the owner or one participant alone is left out.
+fn transcript(messages: Vec<Message>) -> String {
+    let public = messages.iter().filter(|it| matches!(it.body, Body::Answer { .. } | Body::Note { to: None, .. }));
+    let part = |message: &Message| {
+        let failure =
+            message.turn().and_then(|turn| turn.failure()).map(|error| format!(" (failed: {})", error.message));
+        let state = failure.or(message.posted.is_none().then(|| " (still answering)".into())).unwrap_or_default();
+        let said = text::quoted(&text::head(message.text(), 8000));
+        (message.number, format!("\n\n#{} {}{state}:\n{said}", message.number, message.author()))
+    };
+    defused(&public.map(part).collect::<BTreeMap<_, _>>().into_values().collect::<String>())
+}
+
+fn notify(tx: &Tx, project: &str, peer: String, subject: String, body: &str) -> Result<()> {
+    let mail = Mail::new(project, (CONVENE, Host::Other), &peer, Kind::Report, text::head(body, BODY_LIMIT));
+    tx.add_mail(&Mail { conversation_id: subject, ..mail }, &[peer], &[]).map(drop)
+}

@@ -1,0 +1,254 @@
+//! Mail for a live host: added to a busy session by its hooks, and announced to an idle one by waking it.
+
+use super::{Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock};
+use crate::{
+    backends::{
+        self,
+        hosts::{self, Hook, Moment, Waking},
+    },
+    model::{
+        Error, ErrorKind, Result,
+        mail::{Kind, Letter, Wait},
+        now_ms,
+        subagent::is_job_name,
+    },
+    runtime::probe::Program,
+    store::Db,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::{sync::Arc, time::Duration};
+use tokio_util::sync::CancellationToken;
+
+/// It holds no mail, so that a wake-up which goes astray loses none.
+const NUDGE: &str = "[agent-bridge] You have new mail. If it is not shown here, read it with the `inbox` tool.";
+/// No hook fires when a person interrupts a turn, so a session that has been silent for this long counts as idle.
+const SILENCE_MS: i64 = 10 * 60 * 1000;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Event {
+    event: String,
+    session_id: Option<String>,
+    agent_id: Option<String>,
+    #[serde(flatten)]
+    _unread: Unread,
+}
+
+/// What hosts' hooks also send.
+#[derive(Deserialize, JsonSchema)]
+#[allow(dead_code, reason = "only its schema is used")]
+struct Unread {
+    #[schemars(extend("anyOf" = [{"type": "boolean"}, {"type": "string"}]))]
+    stop_hook_active: Option<Value>,
+    cwd: Option<String>,
+    prompt: Option<String>,
+}
+
+/// What decides whether mail is worth a turn of its reader's.
+#[derive(Clone)]
+struct Rule {
+    max_hops: u32,
+    takes_any: bool,
+    takes_direct: bool,
+    waits: Vec<Wait>,
+}
+
+impl Rule {
+    fn read(db: &Db, member: &Member) -> Result<Self> {
+        let settings = &member.settings;
+        let waits = db.waits(&member.name)?;
+        Ok(Self {
+            max_hops: settings.max_hops,
+            takes_any: settings.auto_wake,
+            takes_direct: settings.wake_on_direct,
+            waits,
+        })
+    }
+
+    fn wakes(&self, Letter { mail, is_quiet, .. }: &Letter) -> bool {
+        let is_owed = mail.kind == Kind::Report
+            || is_job_name(&mail.from)
+            || self.waits.iter().any(|wait| wait.filter.admits(mail));
+        !is_quiet && mail.hop < self.max_hops && (self.takes_any || is_owed || self.takes_direct && mail.is_direct)
+    }
+}
+
+impl Bridge {
+    pub(super) async fn hook_event(self: Arc<Self>, member: Member, event: Event) -> Result<Reply> {
+        let hook = Hook::read(&event.event, &json!({"session_id": event.session_id, "agent_id": event.agent_id}));
+        let reply = self.hook(member, hook).await.inspect_err(|error| tracing::warn!("a hook failed: {error}"));
+        Ok(reply.unwrap_or_else(|_| json!({}).into()))
+    }
+
+    /// For a hook that is a command, run as process `pid`. Also gives the front to confirm under.
+    pub async fn command_hook(&self, origin: &Origin, pid: i32, hook: Hook) -> Result<(String, Reply)> {
+        let session = self.session_behind(origin, pid).ok_or_else(unlinked)?;
+        Ok((session.front.clone(), self.hook(self.member_of(session)?, hook).await?))
+    }
+
+    async fn hook(&self, member: Member, hook: Hook) -> Result<Reply> {
+        // A job is given its mail through its vendor's protocol.
+        let (Some(moment), Some(session)) = (hook.moment(), self.session_named(&member.name)) else {
+            return Ok(json!({}).into());
+        };
+        self.learn_session(&member, hook.session.clone()).await?;
+        let letters = match moment {
+            Moment::Start => Vec::new(),
+            Moment::Step => self.take(&member.name, false, BATCH, |_| true).await?,
+            Moment::Stop => {
+                let reader = member.clone();
+                let rule = self.store.read(move |db| {
+                    let mut rule = Rule::read(db, &reader)?;
+                    rule.takes_any |= db.active_subagents()?.iter().any(|job| job.supervisor == reader.name)
+                        || db.has_sent_since(&reader.name, now_ms() - 1000 * i64::from(reader.settings.linger_sec))?;
+                    Ok(rule)
+                });
+                let rule = rule.await?;
+                self.take(&member.name, false, BATCH, move |letter| rule.wakes(letter)).await?
+            }
+        };
+        let is_busy = moment == Moment::Step || !letters.is_empty();
+        let must_brief = moment == Moment::Start || moment == Moment::Step && !session.is_briefed;
+        if let Some(session) = lock(&self.sessions).iter_mut().find(|session| session.peer.name == member.name) {
+            (session.busy_ms, session.is_briefed) = (is_busy.then(now_ms), session.is_briefed || must_brief);
+        }
+        if is_busy != session.busy_ms.is_some() {
+            self.store.write_unsynced(|tx| tx.note_bridge_change()).await?;
+        }
+        let mut reply = if letters.is_empty() { Reply::default() } else { self.hand_over(&member, &letters).await? };
+        if must_brief {
+            reply.text = format!("{}\n\n{}", self.briefing(member.clone()).await?, reply.text).trim_end().to_owned();
+        }
+        let text = if reply.text.is_empty() { json!({}) } else { hook.reply(member.agent, &reply.text) }.to_string();
+        Ok(Reply { text, ..reply })
+    }
+
+    pub(super) async fn would_wake(&self, session: &Session, letter: &Letter) -> bool {
+        let can_wake = match hosts::waking(session.peer.agent) {
+            Waking::ByHook => session.waiter.is_listening(),
+            Waking::ByCommand => session.peer.session.is_some(),
+            Waking::Never => false,
+        };
+        let Some(member) = can_wake.then(|| self.member_of(session.clone()).ok()).flatten() else { return false };
+        self.store.read(move |db| Rule::read(db, &member)).await.is_ok_and(|rule| rule.wakes(letter))
+    }
+
+    /// What a waiting hook is to tell its host. Nothing, if the session has gone or has a newer waiter.
+    pub async fn wait_to_wake(&self, origin: &Origin, pid: i32) -> Result<Option<&'static str>> {
+        let session = self.session_behind(origin, pid).ok_or_else(unlinked)?;
+        let dismissed = session.waiter.replace(&session.gone);
+        let _listening = dismissed.drop_guard_ref();
+        let woken = dismissed.run_until_cancelled(self.next_wake(&session.front, Duration::ZERO)).await;
+        Ok(woken.transpose()?.map(|_| NUDGE))
+    }
+
+    pub(super) fn wake_by_command(self: &Arc<Self>, session: &Session) {
+        let (bridge, Session { front, gone, .. }) = (self.clone(), session.clone());
+        tokio::spawn(gone.run_until_cancelled_owned(async move {
+            loop {
+                if let Err(error) = bridge.queue_a_turn(&front).await {
+                    bridge.note_error("wake", &error);
+                    tokio::time::sleep(Duration::from_secs(5)).await;
+                }
+            }
+        }));
+    }
+
+    async fn queue_a_turn(&self, front: &str) -> Result<()> {
+        // Mail often comes in bursts, and each wake-up is a turn.
+        let member = self.next_wake(front, Duration::from_millis(1500)).await?;
+        let backend = backends::ALL.iter().find(|backend| backend.name() == member.agent.backend());
+        let program = Program::find(*backend.ok_or(Error::internal("a host has no backend"))?, None, &member.env)?;
+        let args = vec![format!("--thread={}", member.session.unwrap_or_default()), format!("--message={NUDGE}")];
+        program.ask_with(&hosts::QUEUE, args, Duration::from_secs(30)).await
+    }
+
+    /// Returns once the session is idle and has had mail for `patience` that it has not been woken for.
+    async fn next_wake(&self, front: &str, patience: Duration) -> Result<Member> {
+        let mut changes = self.store.changes();
+        loop {
+            changes.mark_unchanged();
+            if self.owed_a_wake(front).await?.is_some() {
+                tokio::time::sleep(patience).await;
+                if let Some((member, letters)) = self.owed_a_wake(front).await? {
+                    let name = member.name.clone();
+                    return self.store.write_unsynced(move |tx| tx.mark_woken(&name, &letters)).await.map(|()| member);
+                }
+            }
+            let _ = tokio::time::timeout(Duration::from_secs(30), changes.changed()).await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    async fn owed_a_wake(&self, front: &str) -> Result<Option<(Member, Vec<Letter>)>> {
+        let is_idle =
+            |it: &Session| it.peer.session.is_some() && it.busy_ms.is_none_or(|ms| now_ms() - ms > SILENCE_MS);
+        let Some(session) = self.session_of(front).filter(is_idle) else { return Ok(None) };
+        let (member, blocked) = (self.member_of(session.clone())?, self.blocking_filters(&session.peer.name));
+        let read = move |db: &Db| {
+            let rule = Rule::read(db, &member)?;
+            let is_news =
+                |it: &Letter| !it.has_woken && rule.wakes(it) && !blocked.iter().any(|wait| wait.admits(&it.mail));
+            let letters = db.unread(&member.name, false, usize::MAX, is_news)?;
+            Ok((!letters.is_empty()).then_some((member, letters)))
+        };
+        self.store.read(read).await
+    }
+}
+
+/// The one hook that waits to wake a session.
+#[derive(Clone, Default)]
+pub struct Waiter(Arc<std::sync::Mutex<Option<CancellationToken>>>);
+
+impl Waiter {
+    /// Dismisses the one before, and gives what dismisses the new one.
+    fn replace(&self, gone: &CancellationToken) -> CancellationToken {
+        let token = gone.child_token();
+        lock(&self.0).replace(token.clone()).inspect(CancellationToken::cancel);
+        token
+    }
+
+    fn is_listening(&self) -> bool {
+        lock(&self.0).as_ref().is_some_and(|token| !token.is_cancelled())
+    }
+}
+
+fn unlinked() -> Error {
+    Error::new(ErrorKind::NotFound, "This hook's session is not on the bridge.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::mail::{Filter, Host, Mail};
+
+    #[test]
+    fn only_mail_that_is_wanted_and_under_the_hop_limit_wakes() {
+        let waits = vec![Wait {
+            id: String::new(),
+            filter: Filter { from: Some("bob".into()), ..Filter::default() },
+            blocks: false,
+        }];
+        // Auto-wake, wake on direct mail, sender, direct, hop, quiet.
+        for (takes_any, takes_direct, from, is_direct, hop, is_quiet, wakes) in [
+            (false, true, "ann", true, 5, false, true),
+            (false, true, "ann", true, 6, false, false),
+            (true, true, "ann", true, 0, true, false),
+            (false, true, "ann", false, 0, false, false),
+            (true, false, "ann", false, 0, false, true),
+            (false, false, "ann", true, 0, false, false),
+            (false, false, "bob", true, 0, false, true),
+            (false, false, "codex-job-0123abcd", true, 0, false, true),
+        ] {
+            let mail =
+                Mail { is_direct, hop, ..Mail::new("p", (from, Host::Codex), "me", Kind::Message, String::new()) };
+            let rule = Rule { max_hops: 6, takes_any, takes_direct, waits: waits.clone() };
+            assert_eq!(
+                rule.wakes(&Letter { mail, is_quiet, is_repeat: false, has_woken: false }),
+                wakes,
+                "{from} {hop}"
+            );
+        }
+    }
+}

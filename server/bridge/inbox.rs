@@ -1,0 +1,233 @@
+//! Reading mail. Whatever hands it over only offers it; it is read once that is confirmed.
+
+use super::{Bridge, Member, Pending, Reply, envelope, lock};
+use crate::{
+    model::{
+        Error, ErrorKind, Result,
+        mail::{Filter, Letter, OWNER},
+        now_ms,
+        subagent::Subagent,
+    },
+    store::{Db, LEASE_MS},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use std::{sync::Arc, time::Duration};
+
+/// How many messages are handed over at a time, unless the reader says.
+pub const BATCH: usize = 10;
+/// In bytes. A batch ends with the message that passes it.
+const BATCH_SIZE: usize = 100_000;
+/// Hosts give up on a call soon after this.
+const LONGEST_WAIT_SEC: u32 = 110;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Reading {
+    /// Also notes and copies
+    include_quiet: Option<bool>,
+    /// false only looks
+    mark_read: Option<bool>,
+    #[schemars(range(min = 1, max = 100))]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Waiting {
+    mode: Option<Mode>,
+    /// Implies block; cut to 110
+    #[schemars(range(min = 1, max = 1800))]
+    timeout_sec: Option<u32>,
+    /// A name or an agent kind
+    from: Option<String>,
+    reply_to: Option<String>,
+    conversation_id: Option<String>,
+    /// Block until a message of yours is read
+    #[schemars(extend("format" = "uuid"))]
+    read_receipt_of: Option<String>,
+    /// A saved wait
+    #[schemars(extend("format" = "uuid"))]
+    resume_id: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Notify,
+    Block,
+    Cancel,
+}
+
+impl Bridge {
+    /// Offers the oldest unread mail that `keep` takes.
+    pub(super) async fn take(
+        &self,
+        reader: &str,
+        with_quiet: bool,
+        limit: usize,
+        keep: impl Fn(&Letter) -> bool + Clone + Send + 'static,
+    ) -> Result<Vec<Letter>> {
+        let reader = reader.to_owned();
+        let (name, wanted) = (reader.clone(), keep.clone());
+        // Most looks find nothing, and need not wait for the writer.
+        if self.store.read(move |db| db.unread(&name, with_quiet, 1, wanted)).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let offer = self.store.write_unsynced(move |tx| {
+            let letters = fitting(tx.unread(&reader, with_quiet, limit, keep)?);
+            tx.offer(&reader, &letters).map(|()| letters)
+        });
+        offer.await
+    }
+
+    pub async fn confirm(&self, member: Member, ids: Vec<String>) -> Result<()> {
+        self.store.write_unsynced(move |tx| tx.mark_read(&member.name, &ids)).await
+    }
+
+    pub(super) async fn inbox(self: Arc<Self>, member: Member, reading: Reading) -> Result<Reply> {
+        let (limit, is_peek) = (reading.limit.unwrap_or(BATCH), reading.mark_read == Some(false));
+        let (with_quiet, name) = (reading.include_quiet.unwrap_or(is_peek), member.name.clone());
+        let letters = match is_peek {
+            true => fitting(self.store.read(move |db| db.unread(&name, with_quiet, limit, |_| true)).await?),
+            false => self.take(&name, with_quiet, limit, |_| true).await?,
+        };
+        if letters.is_empty() {
+            return Ok("There is no unread mail.".into());
+        }
+        let mut reply = self.hand_over(&member, &letters).await?;
+        reply.offered.retain(|_| !is_peek);
+        Ok(reply)
+    }
+
+    pub(super) async fn hand_over(&self, member: &Member, letters: &[Letter]) -> Result<Reply> {
+        let name = member.name.clone();
+        let unread = self.store.read(move |db| db.unread_count(&name)).await?;
+        let more = (unread as usize).saturating_sub(letters.iter().filter(|letter| !letter.is_quiet).count());
+        let more = if more > 0 { format!("\n{more} more unread: see `inbox`.") } else { String::new() };
+        let superiors = member.subagent().map(|job| self.superiors(job)).unwrap_or_default();
+        Ok(Reply { offered: ids(letters), ..Reply::from(envelope::batch(letters, &superiors) + &more) })
+    }
+
+    /// Those whose mail may change a job's task.
+    pub(super) fn superiors(&self, job: &Subagent) -> Vec<String> {
+        let own = [job.supervisor.clone(), job.root.clone(), OWNER.into()];
+        own.into_iter().chain(job.former.iter().cloned()).collect()
+    }
+
+    pub(super) async fn wait_for_message(self: Arc<Self>, member: Member, waiting: Waiting) -> Result<Reply> {
+        let Waiting { mode, timeout_sec, from, reply_to, conversation_id, read_receipt_of, resume_id } = waiting;
+        let until_ms = now_ms() + 1000 * i64::from(timeout_sec.unwrap_or(u32::MAX).min(LONGEST_WAIT_SEC));
+        let (mut filter, mut blocks) = (Filter { from, reply_to, conversation_id }, timeout_sec.is_some());
+        if let Some(id) = read_receipt_of {
+            if filter != Filter::default() || resume_id.is_some() || mode.is_some_and(|mode| mode != Mode::Block) {
+                return Err(Error::invalid("`read_receipt_of` takes no other filter, and can only block."));
+            }
+            return Ok(Reply::later(Pending::Receipt { id, until_ms }));
+        }
+        let name = member.name.clone();
+        match resume_id {
+            Some(id) => {
+                let saved = self.store.read(move |db| db.waits(&name)).await?.into_iter().find(|wait| wait.id == id);
+                let saved = saved
+                    .ok_or(Error::new(ErrorKind::NotFound, "You have no such wait; it may have been answered."))?;
+                if filter != Filter::default() && filter != saved.filter {
+                    return Err(Error::invalid("A saved wait keeps its own filters."));
+                }
+                if mode == Some(Mode::Cancel) {
+                    self.store.write(move |tx| tx.remove_wait(&id)).await?;
+                    return Ok("The wait is cancelled.".into());
+                }
+                (filter, blocks) = (saved.filter, blocks || saved.blocks);
+            }
+            None if mode == Some(Mode::Cancel) => {
+                return Err(Error::invalid("Name the wait to cancel in `resume_id`."));
+            }
+            None => {}
+        }
+        let blocks = mode.map_or(blocks, |mode| mode == Mode::Block);
+        if let Some(reply) = self.take_matching(&member, &filter).await? {
+            return Ok(reply);
+        }
+        let id = self.arm(&member, &filter, blocks).await?;
+        Ok(match blocks {
+            true => Reply::later(Pending::Mail { filter, until_ms }),
+            false => format!("Wait {id} is armed. Go on working or end your turn; do not poll.").into(),
+        })
+    }
+
+    pub(super) async fn wait_for_mail(&self, member: Member, filter: Filter, until_ms: i64) -> Result<Reply> {
+        let (_blocked, mut changes) = (self.block(&member.name, filter.clone()), self.store.changes());
+        while now_ms() < until_ms {
+            changes.mark_unchanged();
+            if let Some(reply) = self.take_matching(&member, &filter).await? {
+                return Ok(reply);
+            }
+            // A lease runs out without a word in the journal.
+            let _ = tokio::time::timeout(left_until(until_ms.min(now_ms() + LEASE_MS)), changes.changed()).await;
+        }
+        let id = self.arm(&member, &filter, false).await?;
+        Ok(format!("Timed out with no matching mail. Wait {id} is armed, so you need not call again.").into())
+    }
+
+    pub(super) async fn wait_for_receipt(&self, member: Member, id: String, until_ms: i64) -> Result<Reply> {
+        let mail = self.store.read(move |db| db.mail(&id)).await?.filter(|mail| mail.from == member.name);
+        let seq = mail.ok_or(Error::new(ErrorKind::NotFound, "You have sent no message with that id."))?.seq;
+        let all_read = move |db: &Db| Ok(db.receipts(seq)?.iter().all(|it| it.read_at.is_some()).then_some(()));
+        let timed_out = tokio::time::timeout(left_until(until_ms), self.store.wait_for(all_read)).await.is_err();
+        let lines = self.store.read(move |db| db.receipts(seq)).await?.into_iter().map(|receipt| {
+            let state = receipt.read_at.map_or("not read yet".into(), |at| format!("read at {at}"));
+            format!("\n- {}: {state}", receipt.recipient)
+        });
+        Ok(format!("{}{}", if timed_out { "Timed out." } else { "It has been read." }, lines.collect::<String>())
+            .into())
+    }
+
+    /// While the result lives, nothing else hands this mail to a job.
+    pub(super) fn block(&self, reader: &str, filter: Filter) -> Arc<(String, Filter)> {
+        let (held, mut blocked) = (Arc::new((reader.to_owned(), filter)), lock(&self.blocked));
+        blocked.retain(|other| other.strong_count() > 0);
+        blocked.push(Arc::downgrade(&held));
+        held
+    }
+
+    pub(super) fn blocking_filters(&self, reader: &str) -> Vec<Filter> {
+        let blocked = lock(&self.blocked);
+        blocked.iter().filter_map(|it| it.upgrade()).filter(|it| it.0 == reader).map(|it| it.1.clone()).collect()
+    }
+
+    async fn take_matching(&self, member: &Member, filter: &Filter) -> Result<Option<Reply>> {
+        let filter = filter.clone();
+        match self.take(&member.name, false, 1, move |letter| filter.admits(&letter.mail)).await? {
+            letters if letters.is_empty() => Ok(None),
+            letters => self.hand_over(member, &letters).await.map(Some),
+        }
+    }
+
+    async fn arm(&self, member: &Member, filter: &Filter, blocks: bool) -> Result<String> {
+        let (name, filter) = (member.name.clone(), filter.clone());
+        if json!(filter).to_string().len() > 1000 {
+            return Err(Error::invalid("No mail has a sender, an id or a conversation that long."));
+        }
+        let add = move |tx: &crate::store::Tx| tx.add_wait(&name, &filter, blocks);
+        // Nobody is told of a blocking one.
+        if blocks { self.store.write_unsynced(add).await } else { self.store.write(add).await }
+    }
+}
+
+pub fn ids(letters: &[Letter]) -> Vec<String> {
+    letters.iter().map(|letter| letter.mail.id.clone()).collect()
+}
+
+pub fn left_until(ms: i64) -> Duration {
+    Duration::from_millis(ms.saturating_sub(now_ms()).max(0).cast_unsigned())
+}
+
+fn fitting(mut letters: Vec<Letter>) -> Vec<Letter> {
+    let mut size = 0;
+    letters.retain(|letter| {
+        let fits = size < BATCH_SIZE;
+        size += letter.mail.body.len();
+        fits
+    });
+    letters
+}

@@ -1,0 +1,231 @@
+//! The bridge: sessions of the user's CLIs write to each other, and start and supervise jobs, through MCP tools.
+//!
+//! A session is present for as long as its front is attached. Everything else is in the store.
+
+mod decisions;
+mod envelope;
+mod errands;
+mod files;
+mod history;
+mod hooks;
+mod inbox;
+mod overview;
+mod questions;
+mod schema;
+mod send;
+mod sessions;
+mod settings;
+mod slots;
+mod subagents;
+pub mod tools;
+mod transcripts;
+mod vendors;
+
+pub use sessions::{Hello, Origin, Session};
+pub use slots::{SlotRequest, SlotVerb};
+
+use crate::{
+    councils::Councils,
+    deliberations::Deliberations,
+    host::Home,
+    jobs::Jobs,
+    model::{
+        Env, Error, ErrorKind, Result,
+        mail::{Filter, Host, Kind, Mail, Peer},
+        subagent::Subagent,
+    },
+    rooms::Rooms,
+    runtime::{Caller, Environments, Live, Runtime},
+    store::Store,
+};
+use serde::{Deserialize, Serialize};
+use settings::Settings;
+use std::{
+    collections::{HashMap, VecDeque},
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::Instant,
+};
+use tokio_util::sync::CancellationToken;
+
+/// What the bridge is built on.
+pub struct Parts {
+    pub home: Home,
+    pub store: Store,
+    pub runtime: Runtime,
+    pub jobs: Arc<Jobs>,
+    pub rooms: Arc<Rooms>,
+    pub councils: Arc<Councils>,
+    pub deliberations: Arc<Deliberations>,
+    pub environments: Environments,
+    pub origin: String,
+}
+
+pub struct Bridge {
+    parts: Parts,
+    started: Instant,
+    /// In the order that they came. The first of a project is its main one.
+    sessions: Mutex<Vec<Session>>,
+    /// Held from choosing a name until it is taken.
+    naming: tokio::sync::Mutex<()>,
+    /// By name, what stops each subagent that is active.
+    stops: Mutex<HashMap<String, CancellationToken>>,
+    /// The calls that are waiting for mail at this moment, each with its reader.
+    blocked: Mutex<Vec<Weak<(String, Filter)>>>,
+    transcripts: transcripts::Transcripts,
+    recent_errors: Mutex<VecDeque<serde_json::Value>>,
+}
+
+/// Whoever calls a tool: a session, or a subagent.
+#[derive(Clone)]
+pub struct Member {
+    name: String,
+    agent: Host,
+    session: Option<String>,
+    cwd: PathBuf,
+    project: String,
+    env: Env,
+    settings: Arc<Settings>,
+    job: Option<(Subagent, Arc<Live>)>,
+}
+
+/// What a tool or a hook answers.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    pub is_error: bool,
+    /// The mail in it, which is offered again unless the front confirms that the text reached its host.
+    pub offered: Vec<String>,
+    /// The answer is not there yet, and the front is to wait for this.
+    pub pending: Option<Pending>,
+    /// A page to open in the owner's browser.
+    #[serde(skip)]
+    pub page: Option<String>,
+}
+
+/// It holds all that a wait needs, so that the wait can go on under the next server.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Pending {
+    Mail { filter: Filter, until_ms: i64 },
+    Receipt { id: String, until_ms: i64 },
+    Answer { job: String },
+}
+
+impl std::ops::Deref for Bridge {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.parts
+    }
+}
+
+impl Bridge {
+    /// Reports what an earlier server left unfinished. Nothing is run again.
+    pub async fn start(parts: Parts) -> Result<Arc<Self>> {
+        let bridge = Arc::new(Self {
+            transcripts: transcripts::Transcripts::new(&parts.home),
+            parts,
+            started: Instant::now(),
+            sessions: Mutex::default(),
+            naming: Default::default(),
+            stops: Mutex::default(),
+            blocked: Mutex::default(),
+            recent_errors: Mutex::default(),
+        });
+        bridge.store.write_unsynced(|tx| tx.end_leases(None)).await?;
+        bridge.close_abandoned_subagents().await?;
+        let (errands, questions) = bridge.store.read(|db| Ok((db.errands()?, db.open_questions()?))).await?;
+        errands.into_iter().for_each(|(subject, peer)| bridge.run_errand(subject, peer));
+        questions.iter().for_each(|question| bridge.keep_deadline(question));
+        Ok(bridge)
+    }
+
+    /// A process inside a turn is that turn, whichever front it claims to be.
+    pub async fn member(&self, front: &str, turn: Option<Arc<Live>>) -> Result<Option<Member>> {
+        let Some(live) = turn else { return self.session_of(front).map(|it| self.member_of(it)).transpose() };
+        let outside = Error::new(ErrorKind::Forbidden, "Only a session or a subagent has the bridge's tools.");
+        let name = live.subagent.clone().ok_or(outside)?;
+        let subagent = self.store.read(move |db| db.subagent(&name)).await?;
+        let (agent, cwd, env) = (subagent.agent, live.cwd().to_owned(), live.env().clone());
+        // Not the project's own settings, which a job may be able to write.
+        let settings = Arc::new(Settings::load(&self.home, &env, agent, None)?);
+        let (name, project) = (subagent.name.clone(), subagent.project.clone());
+        Ok(Some(Member { name, agent, session: None, cwd, project, env, settings, job: Some((subagent, live)) }))
+    }
+
+    fn member_of(&self, Session { peer, env, .. }: Session) -> Result<Member> {
+        let Peer { name, agent, session, cwd, project, auto_wake, max_jobs, .. } = peer;
+        let mut settings = Settings::load(&self.home, &env, agent, Some(&project.root))?;
+        settings.auto_wake = auto_wake.unwrap_or(settings.auto_wake);
+        settings.max_jobs = max_jobs.unwrap_or(settings.max_jobs);
+        let (project, env) = (project.id, Env::clone(&env));
+        Ok(Member { name, agent, session, cwd, project, env, settings: settings.into(), job: None })
+    }
+
+    pub async fn wait(self: &Arc<Self>, member: Member, pending: Pending) -> Result<Reply> {
+        match pending {
+            Pending::Mail { filter, until_ms } => self.wait_for_mail(member, filter, until_ms).await,
+            Pending::Receipt { id, until_ms } => self.wait_for_receipt(member, id, until_ms).await,
+            Pending::Answer { job } => self.wait_for_answer(member, job).await,
+        }
+    }
+
+    /// For work that nobody waits for, whose failure can only be logged.
+    fn in_background(what: &'static str, work: impl Future<Output = Result<()>> + Send + 'static) {
+        tokio::spawn(async move { work.await.unwrap_or_else(|error| tracing::error!("could not {what}: {error}")) });
+    }
+}
+
+impl Member {
+    pub fn env(&self) -> &Env {
+        &self.env
+    }
+
+    fn subagent(&self) -> Option<&Subagent> {
+        self.job.as_ref().map(|(subagent, _)| subagent)
+    }
+
+    fn live(&self) -> Option<Arc<Live>> {
+        self.job.as_ref().map(|(_, live)| live.clone())
+    }
+
+    fn caller(&self) -> Caller {
+        Caller { env: self.env.clone(), job: self.live(), peer: Some(self.name.clone()) }
+    }
+
+    fn mail(&self, to: &str, kind: Kind, body: String) -> Mail {
+        Mail::new(&self.project, (&self.name, self.agent), to, kind, body)
+    }
+}
+
+impl Reply {
+    fn later(pending: Pending) -> Self {
+        Self { pending: Some(pending), ..Self::default() }
+    }
+}
+
+impl From<String> for Reply {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+impl From<&str> for Reply {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<serde_json::Value> for Reply {
+    fn from(value: serde_json::Value) -> Self {
+        value.to_string().into()
+    }
+}
+
+fn forbidden(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Forbidden, message)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

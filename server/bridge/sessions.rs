@@ -1,0 +1,278 @@
+//! Who is online: a front attaches, is given a name, and holds it until it goes.
+
+use super::{Bridge, Member, Reply, Settings, lock};
+use crate::{
+    backends::hosts::{self, Waking},
+    host::{files, git, platform},
+    model::{
+        Env, Error, ErrorKind, Result,
+        mail::{CONVENE, Host, OWNER, Peer},
+        now_ms,
+        subagent::is_job_name,
+    },
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::{path::PathBuf, sync::Arc};
+use tokio_util::sync::CancellationToken;
+
+/// For how long mail waits under a name that nobody holds.
+pub const CLAIM_MS: i64 = 24 * 3600 * 1000;
+
+/// What a front says of itself.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hello {
+    /// Random, and the same under every server.
+    pub front: String,
+    pub agent: Host,
+    pub cwd: PathBuf,
+    pub session: Option<String>,
+    pub env: Env,
+}
+
+/// What a command that a host runs, such as a hook, knows of that host.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    pub agent: Host,
+    pub session: Option<String>,
+    pub is_headless: bool,
+}
+
+#[derive(Clone)]
+pub struct Session {
+    pub peer: Peer,
+    pub since_ms: i64,
+    /// When a hook last showed it at work, unless one has shown it stop since.
+    pub busy_ms: Option<i64>,
+    pub is_available: bool,
+    /// Fires when it has gone, or another front has taken its place.
+    pub gone: CancellationToken,
+    pub front: String,
+    pub(super) env: Arc<Env>,
+    /// The process that started its front.
+    pub(super) host_pid: Option<i32>,
+    pub(super) is_briefed: bool,
+    pub(super) waiter: super::hooks::Waiter,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Main {
+    #[schemars(length(min = 1, max = 64))]
+    to: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Availability {
+    unavailable: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct AutoWake {
+    enabled: bool,
+}
+
+impl Bridge {
+    pub async fn attach(self: &Arc<Self>, hello: Hello, pid: i32) -> Result<Session> {
+        let Hello { front, agent, session, .. } = hello;
+        let cwd = files::existing_folder(&hello.cwd, "session's folder")?;
+        let project = git::project(&cwd);
+        // Hosts strip the environment of their MCP servers, and a job needs the whole of one.
+        let env: Env = self
+            .environments
+            .of(&project.id)
+            .iter()
+            .filter(|(name, _)| *name != "AGENT_BRIDGE_NAME")
+            .chain(hello.env.iter())
+            .collect();
+        let wanted = Settings::load(&self.home, &env, agent, Some(&project.root))?.name;
+
+        let _alone = self.naming.lock().await;
+        let known = self.store.read(|db| db.peers_seen_since(0)).await?;
+        let is_same_front = |peer: &&Peer| peer.front.as_ref().is_some_and(|(id, _)| *id == front);
+        let is_same_session = |peer: &&Peer| peer.agent == agent && session.is_some() && peer.session == session;
+        let returning = known.iter().find(is_same_front);
+        let name = match returning.or(known.iter().find(is_same_session)) {
+            Some(peer) => peer.name.clone(),
+            None => free_name(&wanted.unwrap_or_else(|| default_name(agent, &project.name)), &known),
+        };
+        let earlier = known.iter().find(|peer| peer.name == name);
+        let is_successor =
+            earlier.and_then(|it| it.session.as_ref()).zip(session.as_ref()).is_some_and(|(was, is)| was != is)
+                && returning.is_none();
+        let peer = Peer {
+            session: returning.and_then(|peer| peer.session.clone()).or(session),
+            front: Some((front.clone(), pid)),
+            auto_wake: earlier.and_then(|peer| peer.auto_wake),
+            max_jobs: returning.and_then(|peer| peer.max_jobs),
+            name,
+            agent,
+            cwd,
+            project,
+        };
+        let session = Session {
+            peer: peer.clone(),
+            since_ms: now_ms(),
+            busy_ms: None,
+            is_available: true,
+            gone: CancellationToken::new(),
+            front,
+            env: Arc::new(env),
+            host_pid: platform::ancestors(pid).get(1).copied(),
+            is_briefed: returning.is_some(),
+            waiter: Default::default(),
+        };
+        {
+            let mut sessions = lock(&self.sessions);
+            sessions.extract_if(.., |other| other.peer.name == peer.name).for_each(|replaced| replaced.gone.cancel());
+            sessions.push(session.clone());
+        }
+        let is_new = returning.is_none();
+        let stored = self.store.write(move |tx| {
+            tx.end_leases(Some(&peer.name))?;
+            tx.claim_mail(&peer.name, peer.agent, if is_new { now_ms() - CLAIM_MS } else { 0 })?;
+            tx.waits(&peer.name)?.iter().filter(|_| is_successor).try_for_each(|wait| tx.remove_wait(&wait.id))?;
+            tx.save_peer(&peer)
+        });
+        stored.await.inspect_err(|_| lock(&self.sessions).retain(|other| other.front != session.front))?;
+        if hosts::waking(agent) == Waking::ByCommand {
+            self.wake_by_command(&session);
+        }
+        Ok(session)
+    }
+
+    /// Its name is free again, its mail waits, and the calls that it was waiting on end.
+    pub async fn detach(&self, session: &Session) -> Result<()> {
+        let _alone = self.naming.lock().await;
+        let left = lock(&self.sessions).extract_if(.., |other| other.gone == session.gone).next();
+        let Some(Session { peer, gone, .. }) = left else { return Ok(()) };
+        gone.cancel();
+        self.stop_asks_of(&peer.name).await?;
+        self.store.write(move |tx| tx.save_peer(&Peer { front: None, ..peer })).await
+    }
+
+    pub fn sessions(&self) -> Vec<Session> {
+        lock(&self.sessions).clone()
+    }
+
+    pub(super) fn session_of(&self, front: &str) -> Option<Session> {
+        lock(&self.sessions).iter().find(|session| session.front == front).cloned()
+    }
+
+    pub(super) fn session_named(&self, name: &str) -> Option<Session> {
+        lock(&self.sessions).iter().find(|session| session.peer.name == name).cloned()
+    }
+
+    pub(super) fn online(&self, name: &str) -> Result<Session> {
+        let absent = Error::new(ErrorKind::NotFound, format!("No session named `{name}` is online."));
+        self.session_named(name).ok_or(absent.hint("`peers` lists those that are."))
+    }
+
+    /// The session whose host started process `pid`.
+    pub(super) fn session_behind(&self, origin: &Origin, pid: i32) -> Option<Session> {
+        let mut sessions = self.sessions();
+        sessions.retain(|session| session.peer.agent == origin.agent);
+        let by_id = sessions.iter().find(|it| origin.session.is_some() && it.peer.session == origin.session);
+        // A script's CLI may be running under a person's, whose mail is not for it.
+        let by_process = || {
+            let hosts = platform::ancestors(pid).into_iter().filter(|_| !origin.is_headless);
+            hosts.filter_map(|pid| sessions.iter().rfind(|session| session.host_pid == Some(pid))).next()
+        };
+        by_id.or_else(by_process).cloned()
+    }
+
+    /// The names of those that take a project's mail, its main session first.
+    pub fn masters(&self, project: &str) -> Vec<String> {
+        let sessions = lock(&self.sessions);
+        sessions
+            .iter()
+            .filter(|it| it.peer.project.id == project && it.is_available)
+            .map(|it| it.peer.name.clone())
+            .collect()
+    }
+
+    /// Changes a session that is online, and stores what is kept of it.
+    pub(super) async fn change_session(&self, name: &str, change: impl FnOnce(&mut Session)) -> Result<()> {
+        let _alone = self.naming.lock().await;
+        let peer = lock(&self.sessions).iter_mut().find(|session| session.peer.name == name).map(|session| {
+            change(session);
+            session.peer.clone()
+        });
+        self.store.write_unsynced(move |tx| peer.iter().try_for_each(|peer| tx.save_peer(peer))).await
+    }
+
+    /// Some hosts tell their session's id only with a call.
+    pub async fn learn_session(&self, member: &Member, id: Option<String>) -> Result<()> {
+        match id.filter(|id| member.job.is_none() && member.session.as_ref() != Some(id)) {
+            Some(id) => self.change_session(&member.name, |session| session.peer.session = Some(id)).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn project_main(self: Arc<Self>, member: Member, Main { to }: Main) -> Result<Reply> {
+        if self.online(&to)?.peer.project.id != member.project {
+            return Err(Error::invalid(format!("{to} is in another project.")));
+        }
+        self.make_main(&to).await.map(|()| format!("{to} is this project's main session.").into())
+    }
+
+    pub(super) async fn make_main(&self, name: &str) -> Result<()> {
+        lock(&self.sessions).sort_by_key(|session| session.peer.name != name);
+        self.store.write_unsynced(|tx| tx.note_bridge_change()).await
+    }
+
+    pub(super) async fn set_availability(self: Arc<Self>, member: Member, it: Availability) -> Result<Reply> {
+        self.change_session(&member.name, |session| session.is_available = !it.unavailable).await?;
+        Ok(match it.unavailable {
+            true => "Mail from your jobs and for your project now goes to another of its sessions, if there is one.",
+            false => "You take mail from your jobs and for your project again.",
+        }
+        .into())
+    }
+
+    pub(super) async fn set_auto_wake(self: Arc<Self>, member: Member, it: AutoWake) -> Result<Reply> {
+        self.change_session(&member.name, |session| session.peer.auto_wake = Some(it.enabled)).await?;
+        Ok(format!("Auto-wake is {} for {}.", if it.enabled { "on" } else { "off" }, member.name).into())
+    }
+}
+
+/// Whether a session could have this name, which no other form of address has.
+pub fn is_session_name(name: &str) -> bool {
+    crate::model::mail::is_name(name)
+        && !is_job_name(name)
+        && name.parse::<Host>().is_err()
+        && ![OWNER, CONVENE, crate::model::room::HUMAN, "parent"].contains(&name)
+}
+
+fn default_name(agent: Host, folder: &str) -> String {
+    let words = folder.split(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c));
+    let plain = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    let plain: String = plain.trim_start_matches(['-', '.', '_']).chars().take(40).collect();
+    format!("{agent}-{}", if plain.is_empty() { "session" } else { &plain })
+}
+
+/// A front that is alive keeps its name, though it may not have found this server yet.
+fn free_name(wanted: &str, known: &[Peer]) -> String {
+    let is_held = |peer: &Peer| peer.front.as_ref().is_some_and(|(_, pid)| platform::is_running(*pid));
+    let is_free =
+        |name: &String| is_session_name(name) && !known.iter().any(|peer| peer.name == *name && is_held(peer));
+    let numbered = (2..).map(|number| format!("{wanted:.58}-{number}"));
+    std::iter::once(wanted.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_folder_gives_a_name_that_means_nothing_else() {
+        for (folder, name) in [
+            ("shop", "codex-shop"),
+            (".my  app!", "codex-my-app"),
+            ("日本", "codex-session"),
+            ("job-0123abcd", "codex-job-0123abcd-2"),
+        ] {
+            assert_eq!(free_name(&default_name(Host::Codex, folder), &[]), name);
+        }
+        assert_eq!(free_name(OWNER, &[]), "you-2");
+    }
+}

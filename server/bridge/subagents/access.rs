@@ -1,0 +1,132 @@
+//! How a subagent is to run, in agent-bridge's words and its vendors', and what that comes to in tiers.
+
+use crate::{
+    bridge::Settings,
+    model::{Error, Result, Tier, mail::Host, subagent::Subagent},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The parameters that only one vendor has.
+pub const OWN_PARAMETERS: [(Host, &str); 7] = [
+    (Host::Claude, "permission_mode"),
+    (Host::Codex, "sandbox"),
+    (Host::Codex, "approvals_reviewer"),
+    (Host::Codex, "native_subagents"),
+    (Host::Opencode, "auto_approve"),
+    (Host::Antigravity, "terminal_sandbox"),
+    (Host::Antigravity, "bypass_permissions"),
+];
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Manner {
+    #[schemars(regex(pattern = r#"^[^\s"'`&|<>^%$;()]{1,200}$"#))]
+    pub model: Option<String>,
+    #[schemars(length(max = 20))]
+    pub effort: Option<String>,
+    /// read by default; with ask, you approve each change and command
+    pub access: Option<Access>,
+    permission_mode: Option<PermissionMode>,
+    sandbox: Option<Sandbox>,
+    approvals_reviewer: Option<Reviewer>,
+    #[schemars(range(max = 32))]
+    native_subagents: Option<u8>,
+    auto_approve: Option<bool>,
+    terminal_sandbox: Option<bool>,
+    bypass_permissions: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    Read,
+    Ask,
+    Edit,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum PermissionMode {
+    Default,
+    Manual,
+    AcceptEdits,
+    Plan,
+    Auto,
+    DontAsk,
+    BypassPermissions,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sandbox {
+    ReadOnly,
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Reviewer {
+    User,
+    AutoReview,
+}
+
+impl Manner {
+    /// Fills in what the call leaves open.
+    pub fn or_defaults(mut self, target: Host, settings: &Settings, may_widen: bool) -> Self {
+        (self.model, self.effort) = (self.model.or(settings.model(target)), self.effort.or(settings.effort(target)));
+        self.native_subagents = self.native_subagents.or(settings.codex_subagents.filter(|_| target == Host::Codex));
+        if may_widen && self.access.is_none() && self.exact_tier().is_none() {
+            match target {
+                Host::Claude => self.permission_mode = settings.claude_permission_mode,
+                Host::Codex => self.sandbox = settings.codex_sandbox,
+                Host::Opencode => self.auto_approve = self.auto_approve.or(Some(settings.opencode_auto_approve)),
+                _ => {}
+            }
+        }
+        self
+    }
+
+    /// Changes only what it names.
+    pub fn apply(&self, job: &mut Subagent) -> Result<()> {
+        let given = serde_json::json!(self);
+        if let Some((vendor, name)) =
+            OWN_PARAMETERS.iter().find(|(vendor, name)| *vendor != job.agent && !given[name].is_null())
+        {
+            return Err(Error::invalid(format!("`{name}` is for {vendor}, and this job runs on {}.", job.agent)));
+        }
+        if self.terminal_sandbox == Some(true) {
+            return Err(Error::invalid(
+                "Convene cannot check that agy's terminal sandbox holds, so it does not offer it.",
+            ));
+        }
+        if self.access == Some(Access::Ask) && self.approvals_reviewer == Some(Reviewer::AutoReview) {
+            return Err(Error::invalid("With `access: ask`, the reviewer is `user`."));
+        }
+        let terms = &mut job.spec.terms;
+        terms.model = self.model.clone().or(terms.model.take());
+        terms.effort = self.effort.as_deref().map(str::parse).transpose()?.or(terms.effort);
+        terms.native_subagents = self.native_subagents.or(terms.native_subagents);
+        let by_access = self.access.map(|access| if access == Access::Edit { Tier::SafeEdit } else { Tier::ReadOnly });
+        let is_lowered = job.tier == Tier::Yolo && self.auto_approve.or(self.bypass_permissions) == Some(false);
+        if let Some(tier) = self.exact_tier().or(by_access).or(is_lowered.then_some(Tier::ReadOnly)) {
+            (job.tier, terms.asks) = (tier, self.access == Some(Access::Ask) && tier != Tier::Yolo);
+        }
+        terms.asks = self.approvals_reviewer.map_or(terms.asks, |reviewer| reviewer == Reviewer::User);
+        Ok(())
+    }
+
+    fn exact_tier(&self) -> Option<Tier> {
+        let by_mode = self.permission_mode.map(|mode| match mode {
+            PermissionMode::BypassPermissions => Tier::Yolo,
+            PermissionMode::AcceptEdits | PermissionMode::Auto => Tier::SafeEdit,
+            _ => Tier::ReadOnly,
+        });
+        let by_sandbox = self.sandbox.map(|sandbox| match sandbox {
+            Sandbox::ReadOnly => Tier::ReadOnly,
+            Sandbox::WorkspaceWrite => Tier::SafeEdit,
+            Sandbox::DangerFullAccess => Tier::Yolo,
+        });
+        by_mode.or(by_sandbox).or((self.auto_approve.or(self.bypass_permissions) == Some(true)).then_some(Tier::Yolo))
+    }
+}

@@ -1,0 +1,103 @@
+//! A subagent's requests for approval, on their way to its supervisor and back.
+
+use crate::{
+    bridge::{Bridge, Member, Reply, forbidden},
+    model::{
+        Error, ErrorKind, Result,
+        approval::{Approval, Ruling},
+        duration,
+        mail::{Kind, Mail},
+        now_ms,
+        subagent::Subagent,
+    },
+    store::Tx,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::collections::HashSet;
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Allow,
+    Deny,
+    Escalate,
+}
+
+impl Bridge {
+    pub(in crate::bridge) async fn requests_of(&self, name: &str) -> Result<Vec<Approval>> {
+        let (turn, mut pending) = (self.turn_of(name), self.store.read(|db| db.pending_approvals()).await?);
+        pending.retain(|approval| turn.as_ref().is_some_and(|turn| turn.id == approval.turn));
+        Ok(pending)
+    }
+
+    /// Mails each new request, and withdraws the mail of those that have been answered. `mailed` is kept between calls.
+    pub(super) async fn pass_on_requests(&self, name: &str, mailed: &mut HashSet<String>) -> Result<()> {
+        let (pending, key) = (self.requests_of(name).await?, name.to_owned());
+        let ids: HashSet<String> = pending.iter().map(|approval| approval.id.clone()).collect();
+        if ids == *mailed {
+            return Ok(());
+        }
+        let job = self.store.read(move |db| db.subagent(&key)).await?;
+        let to = self.stand_in_for_supervisor(&job).await?;
+        let new: Vec<Mail> =
+            pending.iter().filter(|it| !mailed.contains(&it.id)).map(|it| mail(&job, it, &to)).collect();
+        let store = move |tx: &Tx| {
+            new.iter().try_for_each(|mail| tx.add_mail(mail, std::slice::from_ref(&to), &[]).map(drop))?;
+            tx.withdraw_requests_of(&job.name)
+        };
+        self.store.write(store).await.map(|()| *mailed = ids)
+    }
+
+    pub(in crate::bridge) async fn answer_request(
+        &self,
+        member: Member,
+        id: String,
+        verdict: Verdict,
+        reason: Option<String>,
+    ) -> Result<Reply> {
+        let read = self.store.read(move |db| {
+            let approval = db.approval(&id)?;
+            Ok((db.job_of_turn(&approval.turn)?.and_then(|job| job.spec.subagent), approval))
+        });
+        let (delegated, approval) = read.await?;
+        let name = delegated.ok_or(forbidden("That request is for the owner, in the atlas."))?.name;
+        if name == member.name {
+            return Err(forbidden("A job cannot answer its own request."));
+        }
+        let job = self.controlled(&member, name).await?;
+        if verdict == Verdict::Escalate {
+            if !self.requests_of(&job.name).await?.iter().any(|pending| pending.id == approval.id) {
+                return Err(Error::new(ErrorKind::Conflict, "That request has been answered, or has expired."));
+            }
+            let Some(own) = member.subagent() else {
+                return Ok("Escalated: it waits for the owner, in the atlas.".into());
+            };
+            let to = self.stand_in_for_supervisor(own).await?;
+            let mut mail = mail(&job, &approval, &to);
+            mail.body += &format!("\n\n{} passed this up. {}", member.name, reason.unwrap_or_default());
+            let text = format!("Escalated to {to}. It is still pending.");
+            return self.store.write(move |tx| tx.add_mail(&mail, &[to], &[])).await.map(|_| text.into());
+        }
+        if let Some(live) = member.live().filter(|_| verdict == Verdict::Allow) {
+            live.must_be_unconfined("allow more than that").map_err(|error| error.hint("Deny it, or escalate it."))?;
+        }
+        let ruling = Ruling { allowed: verdict == Verdict::Allow, by: Some(member.name), reason };
+        let text =
+            format!("Answered: {}'s request is {}.", job.name, if ruling.allowed { "allowed" } else { "denied" });
+        self.store.write(move |tx| tx.rule(&approval.id, &ruling)).await.map(|()| text.into())
+    }
+}
+
+/// Its conversation is the request's id.
+fn mail(job: &Subagent, Approval { id, request, deadline_ms, .. }: &Approval, to: &str) -> Mail {
+    let body = format!(
+        "{} asks for approval. Answer with `decide` within {}, or it is denied.\napproval_id: {id}\nTool: {}\nReason: {}\n\n{}",
+        job.name,
+        duration::display((deadline_ms - now_ms() + 999) / 1000 * 1000),
+        request.tool,
+        request.reason.as_deref().unwrap_or("none given"),
+        request.command,
+    );
+    Mail { conversation_id: id.clone(), ..Mail::new(&job.project, (&job.name, job.agent), to, Kind::Approval, body) }
+}

@@ -1,0 +1,266 @@
+//! What a supervisor does to its subagents once they exist.
+
+use super::{access::Manner, chain, has_room};
+use crate::{
+    bridge::{Bridge, Member, Reply, Settings, forbidden},
+    model::{
+        Error, ErrorKind, Result,
+        mail::{Kind, Mail},
+        now_ms,
+        subagent::{Outcome, Progress, State, Subagent, Verdict},
+        text,
+    },
+    store::{Db, Tx},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use std::{sync::Arc, time::Duration};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct FollowUp {
+    job: String,
+    /// By default, to go on and finish
+    #[schemars(length(max = 200_000))]
+    message: Option<String>,
+    #[schemars(length(min = 1, max = 80))]
+    title: Option<String>,
+    #[serde(flatten)]
+    manner: Manner,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Named {
+    job: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Advance {
+    #[schemars(range(min = 0, max = 100))]
+    percent: f64,
+    #[schemars(range(min = 0, max = 1440))]
+    eta_minutes: Option<f64>,
+    #[schemars(length(max = 200))]
+    note: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Limit {
+    #[schemars(range(min = 1, max = 50))]
+    count: usize,
+    /// Also for new sessions
+    #[serde(default)]
+    save: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Disposal {
+    job: String,
+    state: Verdict,
+    #[schemars(length(max = 2000))]
+    reason: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Handoff {
+    #[schemars(length(min = 1, max = 64))]
+    to: String,
+    jobs: Option<Selection>,
+    #[schemars(length(max = 4000))]
+    note: Option<String>,
+    #[serde(default)]
+    switch_project_main: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Selection {
+    All(crate::bridge::decisions::All),
+    Named(#[schemars(length(min = 1, max = 1000))] Vec<String>),
+}
+
+impl Bridge {
+    pub(in crate::bridge) async fn message_subagent(self: Arc<Self>, member: Member, it: FollowUp) -> Result<Reply> {
+        let FollowUp { job, message, title, manner } = it;
+        let (mut job, message) = (self.controlled(&member, job).await?, message.filter(|text| !text.trim().is_empty()));
+        manner.apply(&mut job)?;
+        self.rehearse(&member, &job, "A rehearsal.".into())?;
+        let mail = message
+            .map(|text| Mail { conversation_id: job.name.clone(), ..member.mail(&job.name, Kind::Message, text) });
+        let (may_queue, limit, sender) = (member.job.is_none(), member.settings.max_jobs, member.name.clone());
+        let store = move |tx: &Tx| {
+            let mut job = tx.subagent(&job.name)?;
+            manner.apply(&mut job)?;
+            let was_active = job.is_active();
+            if !was_active {
+                job.state = if has_room(tx, &job.root, limit)? { State::Running } else { State::Queued };
+                job.outcome = None;
+            }
+            if !was_active && job.state == State::Queued && !may_queue {
+                return Err(Error::new(ErrorKind::Conflict, "As many jobs are running as may."));
+            }
+            if sender != job.supervisor && sender != job.root && may_queue && !job.former.contains(&sender) {
+                job.former.push(sender);
+            }
+            (job.title, job.owes_answer) =
+                (title.unwrap_or(job.title), job.owes_answer || was_active && mail.is_some());
+            let seq = mail.map(|mail| tx.add_mail(&mail, std::slice::from_ref(&job.name), &[])).transpose()?;
+            tx.save_subagent(&job).map(|()| (job, was_active, seq))
+        };
+        let (job, was_active, seq) = self.store.write(store).await?;
+        let name = &job.name;
+        let mut text = match seq {
+            _ if !was_active => match self.set_going(&job, member).await? {
+                Some(id) => format!("Started {name} again: {}/jobs/{id}", self.origin),
+                None => format!("{name} is waiting for a slot, and starts by itself."),
+            },
+            None => format!("{name} is {} already.", job.state),
+            Some(seq) if job.state == State::Running && self.is_read_soon(seq).await => {
+                format!("Delivered live to {name}.")
+            }
+            Some(_) => format!("Queued for {name}, which gets it as soon as it can, or else in a next turn."),
+        };
+        let model = job.spec.terms.model.as_deref().unwrap_or("default");
+        text += &format!("\nFor new turns: {}, model {model}.", job.access());
+        for request in self.requests_of(name).await? {
+            text += &format!("\nIt still waits for `decide` on approval_id {}.", request.id);
+        }
+        Ok(text.into())
+    }
+
+    async fn is_read_soon(&self, seq: i64) -> bool {
+        let is_read = move |db: &Db| Ok(db.receipts(seq)?.first().and_then(|receipt| receipt.read_at));
+        tokio::time::timeout(Duration::from_secs(3), self.store.wait_for(is_read)).await.is_ok()
+    }
+
+    pub(in crate::bridge) async fn cancel_subagent(
+        self: Arc<Self>,
+        member: Member,
+        Named { job }: Named,
+    ) -> Result<Reply> {
+        let job = self.controlled(&member, job).await?;
+        if !job.is_active() {
+            return Ok(format!("{} has ended already: {}.", job.name, job.state).into());
+        }
+        self.stop(&job.name);
+        let (name, reader) = (job.name.clone(), member.name);
+        let ended = self.store.wait_for(move |db| Ok(Some(db.subagent(&name)?).filter(|job| !job.is_active())));
+        let late = |_| Error::new(ErrorKind::Timeout, "It has been told to stop, and has not yet.");
+        let job = tokio::time::timeout(Duration::from_secs(30), ended).await.map_err(late)??;
+        let text = format!("{} is {}. `message_subagent` continues it.", job.name, job.state);
+        // Being told what one has just done is not worth a turn.
+        let told = Vec::from_iter(job.report.filter(|_| job.state == State::Cancelled));
+        self.store.write(move |tx| tx.mark_read(&reader, &told)).await.map(|()| text.into())
+    }
+
+    pub(in crate::bridge) async fn report_progress(self: Arc<Self>, member: Member, it: Advance) -> Result<Reply> {
+        let due_ms = it.eta_minutes.map(|minutes| now_ms() + (minutes * 60_000.0) as i64);
+        let progress = Progress { percent: it.percent, due_ms, note: text::label(it.note.as_deref(), 200) };
+        let store = move |tx: &Tx| {
+            let job = tx.change_subagent(&member.name, |job| job.progress = Some(progress))?;
+            let mail = member.mail(&job.supervisor, Kind::Progress, job.status());
+            tx.add_mail(&Mail { conversation_id: format!("{}:note", job.name), ..mail }, &[], &[])
+        };
+        self.store.write_unsynced(store).await.map(|_| "Noted.".into())
+    }
+
+    pub(in crate::bridge) async fn max_subagents(
+        self: Arc<Self>,
+        member: Member,
+        Limit { count, save }: Limit,
+    ) -> Result<Reply> {
+        save.then(|| Settings::save_max_jobs(&self.home, count)).transpose()?;
+        self.change_session(&member.name, |session| session.peer.max_jobs = Some(count)).await?;
+        let saved = if save { format!(" That is saved in {}.", self.home.config().display()) } else { String::new() };
+        Ok(format!("Up to {} may run at once.{saved}", text::count(count, "job")).into())
+    }
+
+    pub(in crate::bridge) async fn set_job_outcome(self: Arc<Self>, member: Member, it: Disposal) -> Result<Reply> {
+        let reason = it.reason.filter(|reason| !reason.trim().is_empty());
+        if it.state == Verdict::Held && reason.is_none() {
+            return Err(Error::invalid("Give the reason that it is held."));
+        }
+        let outcome = Outcome { state: it.state, reason, by: member.name, at_ms: now_ms() };
+        let store = move |tx: &Tx| {
+            let job = tx.subagent(&it.job)?;
+            if job.root != outcome.by {
+                return Err(forbidden(format!("Only {} can set its outcome.", job.root)));
+            }
+            if job.is_active() {
+                return Err(Error::new(ErrorKind::Conflict, format!("{} is still {}.", job.name, job.state)));
+            }
+            let report = tx.mail(job.report.as_deref().unwrap_or_default())?;
+            let receipt = report.as_ref().map(|mail| tx.receipts(mail.seq)).transpose()?.and_then(|mut all| all.pop());
+            let read_at = receipt.as_ref().and_then(|receipt| receipt.read_at);
+            let status = if read_at.is_some() {
+                "read"
+            } else if report.is_some() {
+                "delivered"
+            } else {
+                "unknown"
+            };
+            let delivery = json!({
+                "status": status, "messageId": job.report, "recipient": receipt.map(|it| it.recipient),
+                "deliveredAt": report.map(|mail| mail.created_at), "readAt": read_at,
+            });
+            let worktree =
+                tx.latest_job_of(&job.name)?.map(|id| tx.job(id.as_str())).transpose()?.and_then(|job| job.worktree);
+            let merge = json!({
+                "state": outcome.state, "branch": worktree.map(|it| it.branch), "reason": outcome.reason,
+                "checkedAt": outcome.at_ms, "decisionAt": outcome.at_ms, "decisionBy": outcome.by,
+            });
+            tx.change_subagent(&job.name, |job| job.outcome = Some(outcome))?;
+            Ok(json!({"job": job.name, "outcome": {"delivery": delivery, "merge": merge}}))
+        };
+        self.store.write(store).await.map(Reply::from)
+    }
+
+    pub(in crate::bridge) async fn handoff(self: Arc<Self>, member: Member, it: Handoff) -> Result<Reply> {
+        let Handoff { to, jobs, note, switch_project_main } = it;
+        let named = match jobs {
+            Some(Selection::Named(names)) => Some(names),
+            _ => None,
+        };
+        let target = self.online(&to)?.peer;
+        if to == member.name {
+            return Err(Error::invalid("That is you."));
+        }
+        if switch_project_main && (named.is_some() || target.project.id != member.project) {
+            return Err(Error::invalid("`switch_project_main` goes with all jobs, and a session of this project."));
+        }
+        let store = move |tx: &Tx| {
+            let (all, from) = (tx.subagents(Some(&member.name), u32::MAX)?, &member.name);
+            let is_own = |name: &String| all.iter().any(|job| job.name == *name && job.supervisor == *from);
+            if let Some(stray) = named.iter().flatten().find(|name| !is_own(name)) {
+                return Err(forbidden(format!(
+                    "Nothing was moved, since `{}` is not a job of yours.",
+                    text::head(stray, 80)
+                )));
+            }
+            let mut moved: Vec<Subagent> = Vec::new();
+            for job in &all {
+                let top = chain(tx, job.clone())?.pop().map(|top| top.name).unwrap_or_default();
+                if named.as_ref().is_none_or(|names| names.contains(&top)) {
+                    tx.forward_mail(from, &target.name, Some(&job.name))?;
+                    moved.push(tx.change_subagent(&job.name, |job| job.hand_to(&target.name))?);
+                }
+            }
+            let lines: String = moved
+                .iter()
+                .take(200)
+                .map(|job| format!("\n- {} “{}”: {}", job.name, job.title, job.status()))
+                .collect();
+            let count = text::count(moved.len(), "job");
+            let body = format!("You now supervise {count} of mine.{lines}\n\n{}", note.unwrap_or_default());
+            if !moved.is_empty() {
+                tx.add_mail(&member.mail(&target.name, Kind::Report, body.trim_end().into()), &[target.name], &[])?;
+            }
+            Ok(count)
+        };
+        let count = self.store.write(store).await?;
+        if switch_project_main {
+            self.make_main(&to).await?;
+        }
+        Ok(format!("Handed {count} to {to}.").into())
+    }
+}

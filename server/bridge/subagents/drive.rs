@@ -1,0 +1,216 @@
+//! Takes a subagent through its jobs: waits for a place, launches, passes on mail and requests, and reports.
+
+use super::has_room;
+use crate::{
+    bridge::{Bridge, Member, envelope, inbox, lock},
+    jobs::Dispatch,
+    model::{
+        Error, ErrorKind, Result,
+        id::TurnId,
+        job::{Checkout, Delegated, Job},
+        mail::Letter,
+        subagent::{Notes, State, Subagent},
+        turn::TurnState,
+    },
+    runtime,
+    store::{Db, Tx},
+};
+use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+const GO_ON: &str = "Go on where you stopped, and finish the task.";
+
+impl Bridge {
+    /// For one that has just been stored as active. Unless it is queued, returns once its job is launched or refused.
+    pub(super) async fn set_going(self: &Arc<Self>, subagent: &Subagent, member: Member) -> Result<Option<TurnId>> {
+        let (stop, (tell, told)) = (CancellationToken::new(), oneshot::channel());
+        lock(&self.stops).insert(subagent.name.clone(), stop.clone());
+        let (bridge, name, tell) =
+            (self.clone(), subagent.name.clone(), Some(tell).filter(|_| subagent.state == State::Running));
+        Self::in_background("report on a subagent", async move {
+            let driven = bridge.drive(&name, &member, &stop, tell).await;
+            lock(&bridge.stops).retain(|_, other| *other != stop);
+            driven
+        });
+        told.await.ok().transpose()
+    }
+
+    async fn drive(
+        &self,
+        name: &str,
+        member: &Member,
+        stop: &CancellationToken,
+        mut tell: Option<oneshot::Sender<Result<TurnId>>>,
+    ) -> Result<()> {
+        loop {
+            let launched = async {
+                let place = stop.run_until_cancelled(self.take_place(name, member.settings.max_jobs));
+                place.await.filter(|_| !stop.is_cancelled()).ok_or_else(runtime::cancelled)??;
+                self.launch(name, member).await
+            };
+            let job = match (launched.await, tell.take()) {
+                (Ok(job), tell) => {
+                    tell.map(|tell| tell.send(Ok(job.id.clone())));
+                    job
+                }
+                (Err(error), tell) => {
+                    self.report_refusal(name, &error, tell.is_none()).await?;
+                    tell.map(|tell| tell.send(Err(error)));
+                    return Ok(());
+                }
+            };
+            let job = self.follow(name, job, stop).await?;
+            if !self.report(name, &job, &member.env, !stop.is_cancelled()).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// First come, first served.
+    async fn take_place(&self, name: &str, limit: usize) -> Result<()> {
+        let name = name.to_owned();
+        let is_next = move |db: &Db| {
+            let own = db.subagent(&name)?;
+            let first =
+                db.active_subagents()?.into_iter().find(|job| job.root == own.root && job.state == State::Queued);
+            let may_run = own.state == State::Running
+                || first.is_some_and(|job| job.name == name) && has_room(db, &own.root, limit)?;
+            Ok(may_run.then_some(own))
+        };
+        while self.store.wait_for(is_next.clone()).await?.state != State::Running {
+            let is_next = is_next.clone();
+            let take = move |tx: &Tx| {
+                is_next(tx)?.map(|job| tx.save_subagent(&Subagent { state: State::Running, ..job })).transpose()
+            };
+            self.store.write(take).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses what its next launch would refuse.
+    pub(super) fn rehearse(&self, member: &Member, subagent: &Subagent, prompt: String) -> Result<()> {
+        let dispatch = request(member, subagent, prompt);
+        if let Some(live) = member.live() {
+            live.may_grant(subagent.tier)?;
+            self.jobs.check_authority(&dispatch.spec, &live)?;
+        }
+        dispatch.prepare(&self.home).map(drop).map_err(|refusal| refusal.error)
+    }
+
+    async fn launch(&self, name: &str, member: &Member) -> Result<Job> {
+        let key = name.to_owned();
+        let read = move |db: &Db| {
+            let earlier = db.latest_job_of(&key)?.map(|id| Ok::<_, Error>((db.job(id.as_str())?, db.prompt_of(&id)?)));
+            Ok((db.subagent(&key)?, earlier.transpose()?))
+        };
+        let (mut subagent, earlier) = self.store.read(read).await?;
+        let mut parts = Vec::from_iter(subagent.prompt.clone());
+        if let Some((job, prompt)) = &earlier {
+            if job.session().is_none() && job.turn().state() == TurnState::Success {
+                return Err(Error::new(ErrorKind::SessionNotFound, "Its backend gave no session to continue."));
+            }
+            // A turn that never began has left nothing in the session.
+            parts = Vec::from_iter(job.session().is_none().then(|| prompt.clone()));
+            subagent.spec.resume = job.session().map(String::from).or(job.spec.resume.clone());
+            subagent.spec.worktree = job.worktree.as_ref().map(|worktree| Checkout::Existing(worktree.id.clone()));
+        }
+        let letters = self.take(name, false, usize::MAX, |_| true).await?;
+        parts.extend((!letters.is_empty()).then(|| envelope::batch(&letters, &self.superiors(&subagent))));
+        let prompt = if parts.is_empty() { GO_ON.into() } else { parts.join("\n\n") };
+        let resumes = earlier.filter(|(job, _)| job.resumed_by.is_none()).map(|(job, _)| job.id);
+        let launched =
+            self.jobs.delegate(request(member, &subagent, prompt), subagent.title, resumes, member.live()).await;
+        self.settle_offer(name, letters, launched.is_ok()).await?;
+        launched
+    }
+
+    async fn follow(&self, name: &str, job: Job, stop: &CancellationToken) -> Result<Job> {
+        let pass_on_stop = async {
+            stop.cancelled().await;
+            // It is stopped even if that cannot be recorded.
+            let _ = self.jobs.cancel(&job, None).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            ended = self.jobs.wait(job.id.to_string()) => ended,
+            never = pass_on_stop => never,
+            never = self.relay(name) => match never {},
+        }
+    }
+
+    async fn relay(&self, name: &str) -> Infallible {
+        let (mut changes, mut mailed) = (self.store.changes(), HashSet::new());
+        loop {
+            changes.mark_unchanged();
+            let passed = self.pass_on_requests(name, &mut mailed).await.and(self.pass_on_mail(name).await);
+            passed.unwrap_or_else(|error| tracing::error!(name, "could not relay for a subagent: {error}"));
+            // A turn starts to take steering without a word in the journal.
+            let _ = tokio::time::timeout(Duration::from_secs(1), changes.changed()).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    async fn pass_on_mail(&self, name: &str) -> Result<()> {
+        let (Some(live), blocked) = (self.turn_of(name), self.blocking_filters(name)) else { return Ok(()) };
+        let is_free = move |letter: &Letter| !blocked.iter().any(|wait| wait.admits(&letter.mail));
+        let (key, letters) = (name.to_owned(), self.take(name, false, inbox::BATCH, is_free).await?);
+        if letters.is_empty() {
+            return Ok(());
+        }
+        let superiors = self.superiors(&self.store.read(move |db| db.subagent(&key)).await?);
+        let arrived = live.steer(envelope::batch(&letters, &superiors)).await;
+        self.settle_offer(name, letters, arrived).await
+    }
+
+    async fn settle_offer(&self, name: &str, letters: Vec<Letter>, arrived: bool) -> Result<()> {
+        let name = name.to_owned();
+        let settle = move |tx: &Tx| {
+            if arrived { tx.mark_read(&name, &inbox::ids(&letters)) } else { tx.take_back(&name, &letters) }
+        };
+        self.store.write_unsynced(settle).await
+    }
+
+    pub(in crate::bridge) async fn close_abandoned_subagents(&self) -> Result<()> {
+        for subagent in self.store.read(|db| db.active_subagents()).await? {
+            let (name, env) = (subagent.name.clone(), self.environments.of(&subagent.project));
+            let latest = self.store.read(move |db| db.latest_job_of(&name)).await?;
+            match latest.filter(|id| Some(id) != subagent.reported.as_ref()) {
+                Some(id) => {
+                    self.report(&subagent.name, &self.jobs.get(id.to_string()).await?, &env, false).await?;
+                }
+                None => {
+                    let error = Error::new(ErrorKind::Interrupted, "The server stopped before it began.");
+                    self.report_refusal(&subagent.name, &error, true).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn request(member: &Member, subagent: &Subagent, prompt: String) -> Dispatch {
+    let Subagent { name, tier, notes, send_to, .. } = subagent;
+    let mut setting = format!(
+        "You are {name}, a subagent of another agent, your supervisor. Your final answer is your report to it. If you \
+         have Convene's tools and are blocked, `send` to `parent` with `message_kind: question`."
+    );
+    setting += match notes {
+        Notes::None => " Send no status notes.",
+        Notes::Milestones => " At each milestone, call `report_progress` and send a note.",
+        Notes::Blockers => " Send a note whenever something holds you up.",
+    };
+    if !send_to.is_empty() {
+        setting += &format!(" You may also write to {}.", send_to.join(", "));
+    }
+    if !member.settings.resource_slots.is_empty() {
+        let names: Vec<&str> = member.settings.resource_slots.keys().map(String::as_str).collect();
+        setting += &format!(
+            " Before you use {}, run `convene slot acquire NAME`; `release` it afterwards.",
+            names.join(" or ")
+        );
+    }
+    let mut spec = subagent.spec.clone();
+    spec.subagent = Some(Delegated { name: name.clone(), tier: *tier, setting });
+    Dispatch { spec, prompt, env: member.env.clone() }
+}

@@ -1,0 +1,136 @@
+//! How a subagent's end reaches its supervisor: as mail, which a blocking call also waits for.
+
+use crate::{
+    bridge::{Bridge, Member, Reply, envelope, send::BODY_LIMIT},
+    model::{
+        Env, Error, ErrorKind, Result,
+        job::Job,
+        mail::{Filter, Kind, Letter, Mail},
+        subagent::{State, Subagent},
+        text,
+    },
+    store::{Db, Tx},
+};
+
+impl Bridge {
+    /// Says whether it goes on, which it does if it `may`, has finished, and has mail from above that it never saw.
+    pub(super) async fn report(&self, name: &str, job: &Job, env: &Env, may_go_on: bool) -> Result<bool> {
+        let key = name.to_owned();
+        let subagent = self.store.read(move |db| db.subagent(&key)).await?;
+        let (state, id) = (state_after(job.turn().failure()), job.id.clone());
+        let body = self.account(&subagent, state, job, env).await;
+        let (to, superiors) = (self.stand_in_for_supervisor(&subagent).await?, self.superiors(&subagent));
+        let store = move |tx: &Tx| {
+            let name = &subagent.name;
+            tx.end_leases(Some(name))?;
+            let unheard = tx.unread(name, false, 1, |letter| superiors.contains(&letter.mail.from))?;
+            let goes_on = may_go_on && state == State::Done && !unheard.is_empty();
+            tx.change_subagent(name, |it| (it.reported, it.prompt) = (Some(id), None))?;
+            close(tx, &subagent, if goes_on { State::Running } else { state }, Some((to, body))).map(|()| goes_on)
+        };
+        self.store.write(store).await
+    }
+
+    /// For one that was never launched. It needs no mail if its caller is told the error.
+    pub(super) async fn report_refusal(&self, name: &str, error: &Error, by_mail: bool) -> Result<()> {
+        let key = name.to_owned();
+        let (subagent, state) = (self.store.read(move |db| db.subagent(&key)).await?, state_after(Some(error)));
+        let body = format!(
+            "Subagent {name} ({}) {state} before it began. `message_subagent` starts it again.\nCause: {error}",
+            subagent.agent
+        );
+        let mail = Some((self.stand_in_for_supervisor(&subagent).await?, body)).filter(|_| by_mail);
+        self.store.write(move |tx| close(tx, &subagent, state, mail)).await
+    }
+
+    async fn account(&self, subagent: &Subagent, state: State, job: &Job, env: &Env) -> String {
+        let (turn, id) = (job.turn(), &job.id);
+        let model = turn.progress.served_model.as_deref().or(turn.receipt.model.as_deref()).unwrap_or("default");
+        let seconds = job.elapsed_ms().map(|ms| format!(" after {}s", ms / 1000)).unwrap_or_default();
+        let mut lines =
+            vec![format!("Subagent {} ({}, model {model}) {state}{seconds}.", subagent.name, turn.receipt.backend)];
+        lines.extend(job.session().map(|session| format!("session_id: {session}")));
+        lines.push("`message_subagent` continues it.".into());
+        lines.extend(turn.failure().map(|error| format!("Cause: {error}")));
+        lines.push(format!("\n{}\n", text::head(turn.progress.answer(), BODY_LIMIT - 10_000)));
+        match job.worktree.as_ref().zip(self.jobs.changes(job, env).await.ok()) {
+            Some((_, changes)) if changes.files.is_empty() => lines.push("Its worktree has no changes.".into()),
+            Some((worktree, changes)) => {
+                lines.push(format!(
+                    "Changed {} in {}, not yet applied:",
+                    text::count(changes.files.len(), "file"),
+                    worktree.path.display()
+                ));
+                let counts = |it: &crate::model::worktree::ChangedFile| {
+                    format!("  {} +{} -{}", it.path, it.added.unwrap_or(0), it.removed.unwrap_or(0))
+                };
+                lines.extend(changes.files.iter().take(50).map(counts));
+                lines.push(format!(
+                    "Run `convene jobs diff {id}`, then `convene jobs apply` or `discard` with that id."
+                ));
+            }
+            None => {}
+        }
+        lines.extend(job.envelope().remarks());
+        lines
+            .extend(turn.progress.usage.as_ref().map(|usage| format!("Usage: {}", usage.tokens.spent(usage.cost_usd))));
+        lines.push(format!("{}/jobs/{id}", self.origin));
+        lines.join("\n")
+    }
+
+    /// Returns early if the job needs something of its caller, who could not otherwise answer.
+    pub(in crate::bridge) async fn wait_for_answer(&self, member: Member, name: String) -> Result<Reply> {
+        let (name, reader) = (self.controlled(&member, name).await?.name, member.name.clone());
+        let _blocked = self.block(&reader, Filter { from: Some(name.clone()), ..Filter::default() });
+        let sender = name.clone();
+        let needs_answer =
+            move |it: &Letter| it.mail.from == sender && matches!(it.mail.kind, Kind::Approval | Kind::Question);
+        let (key, wanted) = (name.clone(), needs_answer.clone());
+        let has_news = move |db: &Db| {
+            let job = db.subagent(&key)?;
+            let has_news =
+                !job.is_active() || job.supervisor != reader || !db.unread(&reader, false, 1, &wanted)?.is_empty();
+            has_news.then(|| Ok((db.mail(job.report.as_deref().unwrap_or_default())?, job))).transpose()
+        };
+        match self.store.wait_for(has_news).await? {
+            (_, job) if job.supervisor != member.name => {
+                Ok(format!("Job: {name}\nIt is now under {}, who gets its report.", job.supervisor).into())
+            }
+            (Some(report), job) if !job.is_active() => {
+                let text = format!("Job: {name}\n{}", envelope::defused(&report.body));
+                Ok(Reply { is_error: job.state != State::Done, offered: vec![report.id], ..text.into() })
+            }
+            _ => {
+                let letters = self.take(&member.name, false, 1, needs_answer).await?;
+                let reply = self.hand_over(&member, &letters).await?;
+                let text = format!(
+                    "Job: {name}\nIt is still running, and needs you. Answer, then `wait_for_message` from it.\n\n{}",
+                    reply.text
+                );
+                Ok(Reply { text, ..reply })
+            }
+        }
+    }
+}
+
+fn state_after(failure: Option<&Error>) -> State {
+    match failure.map(|error| error.kind) {
+        None => State::Done,
+        Some(ErrorKind::Cancelled) => State::Cancelled,
+        Some(ErrorKind::Interrupted | ErrorKind::ServerUnavailable) => State::Interrupted,
+        Some(_) => State::Failed,
+    }
+}
+
+fn close(tx: &Tx, subagent: &Subagent, state: State, report: Option<(String, String)>) -> Result<()> {
+    let mail = report
+        .map(|(to, body)| Mail::new(&subagent.project, (&subagent.name, subagent.agent), &to, Kind::Report, body));
+    let mail = mail.map(|mail| Mail { conversation_id: subagent.name.clone(), ..mail });
+    mail.iter().try_for_each(|mail| tx.add_mail(mail, std::slice::from_ref(&mail.to), &[]).map(drop))?;
+    tx.withdraw_requests_of(&subagent.name)?;
+    let close = |it: &mut Subagent| {
+        (it.state, it.progress, it.owes_answer) = (state, None, false);
+        it.report = mail.map(|mail| mail.id).or(it.report.take());
+    };
+    tx.change_subagent(&subagent.name, close).map(drop)
+}

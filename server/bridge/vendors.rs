@@ -1,0 +1,101 @@
+//! What there is to delegate to: agents, models and allowances. None of it calls a model.
+
+use super::{Bridge, Member, Reply, tools::Nothing};
+use crate::{
+    backends::usage,
+    model::{Result, mail::Host},
+    runtime::probe::Program,
+    setup::{self, Site, models, standing},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::{sync::Arc, time::Duration};
+
+const PATIENCE: Duration = Duration::from_secs(45);
+const MODELS_SHOWN: usize = 80;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Whose {
+    agent: Option<Host>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Models {
+    agent: Host,
+    #[schemars(length(max = 80))]
+    query: Option<String>,
+}
+
+impl Bridge {
+    pub(super) async fn usage_limits(self: Arc<Self>, member: Member, Whose { agent }: Whose) -> Result<Reply> {
+        let (lineup, mut asked) = (self.site(&member).lineup()?, Vec::new());
+        for host in agent.map_or(Host::TARGETS.to_vec(), |agent| vec![agent]) {
+            match Program::find(lineup.backend(&host.backend())?, None, &member.env) {
+                Ok(program) => asked.push(async move { format!("{host}: {}", allowance(program).await) }),
+                Err(error) if agent.is_some() => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let lines = setup::together(asked).await?;
+        Ok(if lines.is_empty() { "No CLI is installed.".into() } else { lines.join("\n").into() })
+    }
+
+    pub(super) async fn list_models(self: Arc<Self>, member: Member, Models { agent, query }: Models) -> Result<Reply> {
+        let query = query.unwrap_or_default().to_lowercase();
+        let mut lines = Vec::new();
+        for mut listing in models::list(&self.site(&member), Some(&agent.backend()), false).await?.into_values() {
+            listing.models.retain(|model| model.to_lowercase().contains(&query));
+            lines.push(format!(
+                "{} of {agent} ({}). {}",
+                crate::model::text::count(listing.models.len(), "model"),
+                listing.source,
+                listing.note.unwrap_or_default()
+            ));
+            lines.extend(listing.models.iter().take(MODELS_SHOWN).map(|model| format!("- {model}")));
+            lines.extend((listing.models.len() > MODELS_SHOWN).then(|| "`query` finds the rest.".into()));
+        }
+        lines.push("Efforts: low, medium, high, xhigh, max, where the model has them.".into());
+        Ok(lines.join("\n").into())
+    }
+
+    pub(super) async fn list_agents(self: Arc<Self>, member: Member, _: Nothing) -> Result<Reply> {
+        let standings = standing::all(&self.site(&member).lineup()?, &member.env);
+        let usable = standings
+            .iter()
+            .filter(|it| it.usable(&member.env, &self.home).is_ok())
+            .filter_map(|it| it.cast.as_ref().ok());
+        let lines: Vec<String> = usable
+            .map(|it| {
+                format!(
+                    "- {} ({}, {}): {}",
+                    it.agent.name,
+                    it.backend.name(),
+                    it.definition.tier(),
+                    it.definition.description
+                )
+            })
+            .collect();
+        Ok(if lines.is_empty() {
+            "No agent can run here. `convene doctor` says why.".into()
+        } else {
+            lines.join("\n").into()
+        })
+    }
+
+    pub(super) fn site(&self, member: &Member) -> Site {
+        Site { cwd: member.cwd.clone(), search: Default::default(), env: member.env.clone(), home: self.home.clone() }
+    }
+}
+
+async fn allowance(program: Program) -> String {
+    let mut lines = Vec::new();
+    for probe in usage::probes(program.cli.program) {
+        lines.extend(
+            program
+                .ask(probe, PATIENCE)
+                .await
+                .unwrap_or_else(|error| vec![format!("unknown, since {}", error.message)]),
+        );
+    }
+    if lines.is_empty() { "unknown; it reports no limits".into() } else { lines.join("; ") }
+}

@@ -1,0 +1,115 @@
+//! `convene install` and `convene uninstall`.
+
+use super::Output;
+use crate::{
+    backends::hosts::{self, install::next_step},
+    bridge::tools,
+    host::{self, Home},
+    model::{Error, ErrorKind, Result, mail::Host},
+    setup::install::Plan,
+};
+use serde_json::json;
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+/// Put a CLI on the bridge: its MCP server, its hooks and a short skill
+///
+/// Your other settings are kept. It is safe to repeat, and on a terminal it asks first.
+#[derive(clap::Args)]
+pub struct Install {
+    #[command(flatten)]
+    target: Target,
+    /// The MCP server's name, which allow-lists and prompts contain
+    #[arg(long, value_name = "NAME", default_value = hosts::SERVER, value_parser = server_name)]
+    server_name: String,
+}
+
+/// Undo what `convene install` did for a CLI
+#[derive(clap::Args)]
+pub struct Uninstall {
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// claude, codex, opencode, gemini or antigravity
+    #[arg(value_name = "CLI", value_parser = host)]
+    host: Host,
+    /// Show the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Install {
+    pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let host = self.target.host;
+        let plan = || Plan::install(host, &self.server_name, &tools::HARMLESS, home, &host::own_env());
+        self.target.carry_out(plan, &next_step(host), output)
+    }
+}
+
+impl Uninstall {
+    pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let host = self.target.host;
+        let plan = || Plan::uninstall(host, &tools::HARMLESS, home, &host::own_env());
+        self.target.carry_out(plan, "Sessions that are running keep the tools until they end.", output)
+    }
+}
+
+impl Target {
+    fn carry_out(&self, plan: impl Fn() -> Result<Plan>, next: &str, output: &Output) -> Result<ExitCode> {
+        if std::env::var_os(host::TURN_VARIABLE).is_some() {
+            return Err(Error::new(ErrorKind::Forbidden, "An agent in a turn cannot change a CLI's settings."));
+        }
+        let changes = plan()?.changes();
+        for file in changes.iter().filter(|_| !output.json) {
+            let lines: String = file.changes.iter().map(|line| format!("  {line}\n")).collect();
+            output.stream(&format!("{}\n{lines}", file.file.display()));
+        }
+        let must_ask = !self.yes && !output.json && io::stdin().is_terminal() && !changes.is_empty();
+        let is_agreed = !self.dry_run && (!must_ask || agrees(output));
+        if is_agreed {
+            // A CLI that is running may have written to its files in the meantime.
+            plan()?.apply()?;
+        }
+        let applied = is_agreed && !changes.is_empty();
+        output.show(
+            &json!({"cli": self.host, "applied": applied, "files": changes, "next": applied.then_some(next)}),
+            || match applied {
+                true => format!("Done. {next}"),
+                false if changes.is_empty() => "There is nothing to change.".into(),
+                false => "Nothing was changed.".into(),
+            },
+        );
+        Ok(if is_agreed || self.dry_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn agrees(output: &Output) -> bool {
+    output.stream("Make these changes? [y/N] ");
+    io::stdin()
+        .lines()
+        .next()
+        .and_then(io::Result::ok)
+        .is_some_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase()))
+}
+
+pub fn host(name: &str) -> Result<Host, &'static str> {
+    if name == "agy" {
+        Ok(Host::Antigravity)
+    } else {
+        name.parse().or(Err("use claude, codex, opencode, gemini or antigravity"))
+    }
+}
+
+fn server_name(name: &str) -> Result<String, &'static str> {
+    let is_plain =
+        (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    is_plain.then(|| name.to_owned()).ok_or("use up to 64 letters, digits, hyphens and underscores")
+}

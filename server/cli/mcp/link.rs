@@ -1,0 +1,167 @@
+//! A front's connection to the server, which it makes again whenever that is lost.
+
+use crate::{
+    bridge::{Hello, Pending, Reply, tools},
+    cli::{
+        client::{Client, encode},
+        starter,
+    },
+    host::{Home, TURN_VARIABLE},
+    http::wire::{Farewell, ToolCall},
+    model::{Error, ErrorKind, Result},
+};
+use serde_json::{Value, json};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+/// How often in a row a call looks for its server again.
+const ATTEMPTS: u32 = 5;
+
+pub struct Link {
+    home: Home,
+    hello: Hello,
+    client: Mutex<Option<Arc<Client>>>,
+    /// Mail that the host has, and that the server has not been told of.
+    delivered: Mutex<Vec<String>>,
+    /// The owner stopped the server, so only a call of the model's may start one.
+    was_stopped: AtomicBool,
+}
+
+impl Link {
+    pub fn new(home: Home, hello: Hello) -> Arc<Self> {
+        Arc::new(Self { home, hello, client: Mutex::default(), delivered: Mutex::default(), was_stopped: false.into() })
+    }
+
+    /// Keeps trying in the background.
+    pub fn attach_soon(self: &Arc<Self>) {
+        let (link, mut pause) = (self.clone(), Duration::from_millis(100));
+        tokio::spawn(async move {
+            while !link.is_in_turn() {
+                pause = match link.client(false).await {
+                    Ok(_) => return link.confirm().await,
+                    Err(_) if link.was_stopped.load(Ordering::Relaxed) => Duration::from_secs(1),
+                    Err(_) => (pause * 2).min(Duration::from_secs(30)),
+                };
+                tokio::time::sleep(pause).await;
+            }
+        });
+    }
+
+    /// A session's do not depend on the server. A turn that is no subagent has none.
+    pub async fn tools(self: &Arc<Self>) -> Vec<Value> {
+        if !self.is_in_turn() {
+            return tools::list(None);
+        }
+        async { self.client(false).await?.get("/bridge/tools").await }.await.unwrap_or_default()
+    }
+
+    pub async fn call(self: &Arc<Self>, call: &ToolCall, cancelled: &CancellationToken) -> Result<Reply> {
+        let mut reply = self.request(call, None).await?;
+        let Some(pending) = reply.pending.take() else { return Ok(reply) };
+        if let Some(reply) = cancelled.run_until_cancelled(self.request(call, Some(&pending))).await {
+            return reply;
+        }
+        if let Pending::Answer { job } = pending {
+            let cancel = ToolCall { name: "cancel_subagent".into(), arguments: json!({"job": job}), session: None };
+            self.request(&cancel, None).await?;
+        }
+        Err(Error::new(ErrorKind::Cancelled, "The call was cancelled."))
+    }
+
+    /// No call gets ahead of the confirmation, and so none sees the mail as unread.
+    pub async fn deliver<E>(
+        self: Arc<Self>,
+        mail: Vec<String>,
+        write: impl Future<Output = Result<(), E>>,
+    ) -> Result<(), E> {
+        let mut delivered = self.delivered.lock().await;
+        write.await?;
+        delivered.extend(mail);
+        drop(delivered);
+        tokio::spawn(async move { self.confirm().await });
+        Ok(())
+    }
+
+    /// What cannot be confirmed now is kept for the next server.
+    pub async fn confirm(&self) {
+        let mut delivered = self.delivered.lock().await;
+        let Some(client) = self.client.lock().await.clone().filter(|_| !delivered.is_empty()) else { return };
+        if let Ok(Some(true)) = client.post(&self.path("confirm"), &*delivered).await {
+            delivered.clear();
+        }
+    }
+
+    /// Makes the call, or waits for what it left `pending`. A call is never repeated once the server may have taken it.
+    async fn request(self: &Arc<Self>, call: &ToolCall, pending: Option<&Pending>) -> Result<Reply> {
+        for _ in 0..ATTEMPTS {
+            let client = self.client(pending.is_none() && call.name != "hook_event").await?;
+            self.confirm().await;
+            let reply = match pending {
+                Some(pending) => {
+                    client.get(&format!("{}?json={}", self.path("wait"), encode(&json!(pending).to_string()))).await
+                }
+                None => client.post(&self.path("call"), call).await,
+            };
+            match reply {
+                Ok(Some(reply)) => return Ok(reply),
+                Err(error) if error.kind != ErrorKind::Interrupted => return Err(error),
+                Err(error) if pending.is_none() => {
+                    self.forget(&client).await;
+                    return Err(
+                        error.hint("It may have acted. See `peers`, or repeat a `send` with the same `message_id`.")
+                    );
+                }
+                _ => drop(self.forget(&client).await),
+            }
+        }
+        Err(Error::new(ErrorKind::ServerUnavailable, "The server does not keep this session attached.")
+            .hint(format!("See {}.", self.home.log().display())))
+    }
+
+    async fn client(self: &Arc<Self>, is_wanted: bool) -> Result<Arc<Client>> {
+        let mut current = self.client.lock().await;
+        if let Some(client) = &*current {
+            return Ok(client.clone());
+        }
+        if !is_wanted && self.was_stopped.load(Ordering::Relaxed) && Client::connect(&self.home).await?.is_none() {
+            return Err(Error::new(ErrorKind::ServerUnavailable, "The server has been stopped."));
+        }
+        let client = Arc::new(starter::server(&self.home).await?);
+        if !self.is_in_turn() {
+            self.watch(client.clone(), client.hold("/bridge/attach", &self.hello).await?);
+        }
+        self.was_stopped.store(false, Ordering::Relaxed);
+        Ok(current.insert(client).clone())
+    }
+
+    fn watch(self: &Arc<Self>, client: Arc<Client>, attachment: reqwest::Response) {
+        let link = self.clone();
+        tokio::spawn(async move {
+            let farewell = attachment.json::<Farewell>().await.ok();
+            link.was_stopped.store(farewell == Some(Farewell::Stopping), Ordering::Relaxed);
+            link.forget(&client).await;
+            if farewell != Some(Farewell::Replaced) {
+                link.attach_soon();
+            }
+        });
+    }
+
+    async fn forget(&self, lost: &Arc<Client>) -> Option<Arc<Client>> {
+        self.client.lock().await.take_if(|current| Arc::ptr_eq(current, lost))
+    }
+
+    fn is_in_turn(&self) -> bool {
+        self.hello.env.get(TURN_VARIABLE).is_some()
+    }
+
+    fn path(&self, verb: &str) -> String {
+        format!("/bridge/fronts/{}/{verb}", self.hello.front)
+    }
+}

@@ -1,0 +1,33 @@
+//! `convene reindex`.
+
+use super::{Output, starter};
+use crate::{
+    host::{self, Home},
+    model::Result,
+};
+use serde_json::Value;
+use std::process::ExitCode;
+
+/// Build the search indexes afresh
+///
+/// They keep themselves current, so this is for one that is damaged. With `transcripts` off in config.toml, it removes
+/// the index of the CLIs' transcripts.
+#[derive(clap::Args)]
+pub struct Reindex {}
+
+impl Reindex {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let result: Value = starter::server(home).await?.post("/bridge/reindex", &host::own_env()).await?;
+        output.show(&result, || {
+            let transcripts = match result["transcripts"]["phase"].as_str() {
+                Some("off") => "not indexed".into(),
+                Some("at-budget") => {
+                    format!("the newest {}% fit in `transcripts_mib`", result["transcripts"]["percent"])
+                }
+                _ => "all indexed".into(),
+            };
+            format!("Texts indexed: {}. The CLIs' transcripts: {transcripts}.", result["documents"])
+        });
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,60 @@
+//! The Peers page, and its send box.
+
+use super::{Frame, PageQuery, Place, Subject, go_to};
+use crate::{
+    http::{
+        App,
+        extract::{Fields, Query},
+        view::{self, Peers},
+    },
+    model::{Result, mail::OWNER},
+    store::Db,
+};
+use askama::Template;
+use axum::{
+    extract::State,
+    response::{Html, Redirect},
+};
+use serde::Deserialize;
+
+#[derive(Template)]
+#[template(path = "pages/peers.html")]
+struct PeersPage {
+    frame: Frame,
+    peers: Peers,
+    to: String,
+}
+
+#[derive(Deserialize)]
+pub struct Focus {
+    /// The id of any message in it.
+    thread: Option<String>,
+    to: Option<String>,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    place: Place,
+    Query(query): Query<PageQuery>,
+    Query(focus): Query<Focus>,
+) -> Result<Html<String>> {
+    let store = app.store.clone();
+    let read = move |db: &Db| {
+        let peers = Peers::read(&app, db, &place.project.id, focus.thread.as_deref())?;
+        let other = peers.thread.as_ref().map(|mail| if mail.from == OWNER { &mail.to } else { &mail.from }.clone());
+        let subject = Subject::Peers(peers.thread.as_ref().map(|mail| mail.id.clone()).unwrap_or_default());
+        Ok(PeersPage {
+            frame: Frame::read(&app, db, place, subject, &query)?,
+            peers,
+            to: focus.to.or(other).unwrap_or_default(),
+        })
+    };
+    let page = store.read(read).await?;
+    view::off_thread(move || view::render(&page)).await.map(Html)
+}
+
+pub async fn send(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    let to = form.get("to").unwrap_or_default();
+    app.bridge.send_as_owner(place.project.id.clone(), to, form.text("message"), form.get("reply_to")).await?;
+    Ok(go_to(&app, &place.path("/peers")))
+}

@@ -1,0 +1,104 @@
+//! Who is on the bridge, their jobs, and their mail.
+
+use super::{markdown, time_of_day};
+use crate::{
+    bridge::Session,
+    http::App,
+    model::{
+        Result,
+        mail::{Kind, Mail, OWNER, thread_of},
+        subagent::{State, Subagent},
+        text,
+    },
+    store::Db,
+};
+use askama::Template;
+
+const MAIL_SHOWN: u32 = 30;
+const THREAD_SHOWN: u32 = 200;
+const JOBS_SHOWN: u32 = 60;
+
+#[derive(Template)]
+#[template(path = "parts/peers.html")]
+pub struct Peers {
+    base: String,
+    page: String,
+    seats: Vec<Seat>,
+    /// The message whose thread alone is shown.
+    pub thread: Option<Mail>,
+    /// Each with who has read it.
+    mail: Vec<(Mail, String)>,
+}
+
+/// A session that is online, or that has jobs.
+struct Seat {
+    name: String,
+    session: Option<Session>,
+    is_main: bool,
+    unread: u32,
+    /// Each after the one above it, and with the id of its latest job.
+    jobs: Vec<(Subagent, Option<String>)>,
+}
+
+impl Peers {
+    pub fn read(app: &App, db: &Db, project: &str, thread: Option<&str>) -> Result<Self> {
+        let (sessions, jobs) = (app.bridge.sessions(), db.subagents(None, JOBS_SHOWN)?);
+        let mut seats: Vec<Seat> = Vec::new();
+        for name in sessions.iter().map(|session| &session.peer.name).chain(jobs.iter().map(|job| &job.root)) {
+            if seats.iter().all(|seat| seat.name != *name) {
+                let session = sessions.iter().find(|session| session.peer.name == *name).cloned();
+                let masters = session.iter().flat_map(|it| app.bridge.masters(&it.peer.project.id)).collect::<Vec<_>>();
+                let is_main = masters.len() > 1 && masters[0] == *name;
+                let latest = |job: &Subagent| Ok((job.clone(), db.latest_job_of(&job.name)?.map(|id| id.to_string())));
+                let jobs = under(name, &jobs).into_iter().map(latest).collect::<Result<_>>()?;
+                seats.push(Seat { name: name.clone(), session, is_main, unread: db.unread_count(name)?, jobs });
+            }
+        }
+        let thread = thread.map(|id| db.mail(id)).transpose()?.flatten();
+        let mail = match &thread {
+            Some(mail) => db.thread(thread_of(&mail.conversation_id), THREAD_SHOWN)?.into_iter().rev().collect(),
+            None => db.latest_mail(MAIL_SHOWN)?,
+        };
+        let with_readers = |mail: Mail| {
+            let receipts = db.receipts(mail.seq)?.into_iter().filter(|it| it.recipient != OWNER).take(8);
+            let states = receipts
+                .map(|it| format!(" · {} by {}", if it.read_at.is_some() { "read" } else { "not read" }, it.recipient));
+            Ok((mail, states.collect()))
+        };
+        let base = app.access.base();
+        let page = format!("{base}/projects/{project}/peers");
+        Ok(Self { base, page, seats, thread, mail: mail.into_iter().map(with_readers).collect::<Result<_>>()? })
+    }
+
+    /// Whom the owner can write to.
+    pub fn addresses(&self) -> Vec<&str> {
+        let online = self.seats.iter().filter(|seat| seat.session.is_some()).map(|seat| &seat.name);
+        let active =
+            self.seats.iter().flat_map(|seat| &seat.jobs).filter(|(job, _)| job.is_active()).map(|(job, _)| &job.name);
+        online.chain(active).map(String::as_str).collect()
+    }
+
+    fn body(&self, mail: &Mail) -> String {
+        markdown::as_typed(&text::head(&mail.body, if self.thread.is_some() { usize::MAX } else { 400 }), &[])
+    }
+
+    fn label(mail: &Mail) -> Option<String> {
+        if mail.kind == Kind::Message { mail.is_quiet().then(|| "note".into()) } else { Some(mail.kind.to_string()) }
+    }
+
+    fn look(job: &Subagent) -> &'static str {
+        match job.state {
+            State::Queued | State::Running => "busy",
+            State::Done => "good",
+            State::Cancelled => "",
+            State::Failed | State::Interrupted => "warn",
+        }
+    }
+}
+
+fn under<'a>(supervisor: &str, jobs: &'a [Subagent]) -> Vec<&'a Subagent> {
+    jobs.iter()
+        .filter(|job| job.supervisor == supervisor)
+        .flat_map(|job| [job].into_iter().chain(under(&job.name, jobs)))
+        .collect()
+}

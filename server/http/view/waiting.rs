@@ -1,0 +1,92 @@
+//! Everything, in any project, that cannot go on without the owner.
+
+use super::{markdown, time_of_day};
+use crate::{
+    model::{
+        Result,
+        approval::Approval,
+        duration, now_ms,
+        question::{Question, Source, Urgency},
+    },
+    store::{Db, Interrupted, Kind, Listed},
+};
+use askama::Template;
+
+#[derive(Template)]
+#[template(path = "parts/waiting.html")]
+pub struct Waiting {
+    base: String,
+    /// The path of the page that its forms are posted under.
+    page: String,
+    requests: Vec<Request>,
+    /// Each with the name of its project.
+    questions: Vec<(Question, String)>,
+    runs: Vec<Listed>,
+    interrupted: Vec<Interrupted>,
+    closed: Vec<Question>,
+}
+
+/// A request for approval, with the job that makes it.
+#[derive(Template)]
+#[template(path = "parts/request.html")]
+pub struct Request {
+    base: String,
+    approval: Approval,
+    pub job: String,
+    title: String,
+    who: String,
+    folder: String,
+}
+
+impl Waiting {
+    pub fn read(db: &Db, base: String, project: &str) -> Result<Self> {
+        let mut questions = db.open_questions()?;
+        questions.sort_by_key(|it| (it.asked.urgency != Urgency::Urgent, !it.asked.blocking));
+        let named = questions.into_iter().map(|it| db.project(&it.project_id).map(|project| (it, project.name)));
+        Ok(Self {
+            page: format!("{base}/projects/{project}/waiting"),
+            requests: Request::all(db, &base)?,
+            questions: named.collect::<Result<_>>()?,
+            runs: db.listing(None, None, u32::MAX)?.into_iter().filter(|it| it.is_waiting).collect(),
+            interrupted: db.interrupted_turns()?,
+            closed: db.closed_questions(50)?,
+            base,
+        })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.requests.len() + self.questions.len() + self.runs.len() + self.interrupted.len() == 0
+    }
+
+    fn outcome(question: &Question) -> String {
+        match (&question.answer, &question.dismissal) {
+            (Some(answer), _) if answer.source == Source::Owner => format!("You answered: {}", answer.text),
+            (Some(answer), _) => format!("Its default stood: {}", answer.text),
+            (_, dismissal) => format!("Withdrawn: {}", dismissal.as_ref().map_or("", |it| &it.reason)),
+        }
+    }
+}
+
+impl Request {
+    pub fn all(db: &Db, base: &str) -> Result<Vec<Self>> {
+        let mut requests = Vec::new();
+        for approval in db.pending_approvals()? {
+            let Some(job) = db.job_of_turn(&approval.turn)? else { continue };
+            let who = job.spec.subagent.map_or(approval.agent.clone(), |subagent| subagent.name);
+            let folder = job.first.receipt.cwd.display().to_string();
+            requests.push(Self {
+                base: base.to_owned(),
+                approval,
+                job: job.id.to_string(),
+                title: job.title,
+                who,
+                folder,
+            });
+        }
+        Ok(requests)
+    }
+
+    fn time_left(&self) -> String {
+        duration::display((self.approval.deadline_ms - now_ms()).max(0) / 1000 * 1000)
+    }
+}
