@@ -158,11 +158,12 @@ class World {
   }
 
   async destroy() {
-    await Promise.all(this.leaving.map((leave) => leave()));
+    const left = await Promise.allSettled(this.leaving.map(async (leave) => leave()));
     for (const child of this.children) child.kill("SIGKILL");
     await this.run(["stop"]);
     this.mock.close();
     fs.rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+    for (const { reason } of left) assert.ifError(reason);
   }
 }
 
@@ -171,11 +172,11 @@ export function which(program) {
   return places.find((place) => fs.existsSync(place)) ?? assert.fail(`${program} is not on PATH`);
 }
 
-/** Every living process as `{ pid, parent, kib }`. */
+/** Every living process as `{ pid, parent, kib, program }`. */
 export function processes() {
-  const rows = execFileSync("ps", ["-axo", "pid=,ppid=,rss=,stat="], { encoding: "utf8" }).trim().split("\n");
+  const rows = execFileSync("ps", ["-axo", "pid=,ppid=,rss=,stat=,args="], { encoding: "utf8" }).trim().split("\n");
   const living = rows.map((row) => row.trim().split(/\s+/)).filter(([, , , state]) => !state.startsWith("Z"));
-  return living.map(([pid, parent, kib]) => ({ pid: Number(pid), parent: Number(parent), kib: Number(kib) }));
+  return living.map(([pid, parent, kib, , program]) => ({ pid: Number(pid), parent: Number(parent), kib: Number(kib), program }));
 }
 
 export function isAlive(pid) {

@@ -164,7 +164,7 @@ test("a room is exported, archived, restored and deleted, and its fork keeps wha
   );
   assertFields(await (await fetch(await exported("JSON"))).json(), { messages: /Quince afterwards/ });
 
-  const inRail = page.locator("#rail-rooms [data-id]");
+  const inRail = page.locator("#rail-rooms section [data-id]");
   await press(page, "Archive");
   await page.getByText("archived · 2 turns").waitFor();
   assert.equal(await inRail.count(), 1);
@@ -182,7 +182,7 @@ test("a room is exported, archived, restored and deleted, and its fork keeps wha
   assert.deepEqual((await w.ok("search", "Quince")).results, []);
   const stored = fs.readdirSync(`${w.state}/attachments`, { recursive: true }).filter((file) => file.endsWith(".txt"));
   assertFields(stored, [/kept\.txt$/]);
-  await page.locator("#rail-rooms [data-id]").click();
+  await page.locator("#rail-rooms section [data-id]").click();
   await cards(page, "ash", "success").getByText("Hello from the mock.").waitFor();
   await follow(page, "Spend");
   await page.getByRole("cell", { name: "2", exact: true }).first().waitFor();

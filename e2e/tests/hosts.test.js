@@ -5,7 +5,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { JOB, puppets, session } from "../support/bridge.js";
-import { assertFields, descendants, isAlive, until, which, world } from "../support/world.js";
+import { assertFields, descendants, isAlive, processes, until, which, world } from "../support/world.js";
 
 const HOSTS = ["claude", "codex", "opencode", "gemini", "antigravity"];
 
@@ -56,6 +56,27 @@ test("install shows its changes, keeps the rest, is safe to repeat, and is undon
     assertFields(await w.run(["install", "claude"]), { code: 1, json: { error: /settings.json: / } });
     assert.deepEqual([w.read(linked), w.has(`${w.home}/.claude.json`)], [broken, false]);
   }
+});
+
+test("what the user had before an install, or added after it, outlasts a second install and an uninstall", async (t) => {
+  const w = await world(t);
+  const [settings, entry, skill] = [".claude/settings.json", ".claude.json", ".claude/skills/convene/SKILL.md"].map(
+    (name) => `${w.home}/${name}`,
+  );
+  const theirs = w.read(w.write(settings, '{\n  "permissions": {\n    "allow": ["mcp__mine__peers"]\n  }\n}\n'));
+  await w.ok("install", "claude", "--server-name", "mine");
+  w.write(entry, w.read(entry).replace('"CONVENE_HOME"', '"MINE": "1", "CONVENE_HOME"'));
+  w.write(skill, "My own words.");
+  const binary = `${w.root}/moved`;
+  fs.copyFileSync(`${w.root}/bin/convene`, binary);
+  assertFields(await w.run(["install", "claude"], { binary }), { code: 0 });
+  assertFields(JSON.parse(w.read(entry)).mcpServers, { mine: { command: binary, env: { MINE: "1" } } });
+  assert.doesNotMatch(w.read(settings), /bin\/convene|mcp__convene/);
+  await w.ok("uninstall", "claude");
+  assert.deepEqual([w.read(settings), w.read(skill), w.has(entry)], [theirs, "My own words.", false]);
+
+  await w.ok("install", "opencode");
+  assertFields(JSON.parse(w.read(`${w.home}/.config/opencode/opencode.json`)).mcp, { convene: { timeout: 3_600_000 } });
 });
 
 async function hosted(t, cli) {
@@ -162,10 +183,14 @@ for (const [cli, ready] of Object.entries(READY)) {
     tmux("new-session", "-d", "-x", "120", "-y", "40", cli);
     w.leaving.push(async () => {
       if (!t.passed) t.diagnostic(screen());
-      const started = descendants(Number(tmux("display-message", "-p", "#{pid}")));
+      // A front may have started the server, which outlives it.
+      const { pid: server } = await w.ok("status");
+      const started = descendants(Number(tmux("display-message", "-p", "#{pid}"))).filter((pid) => pid !== server);
       tmux("kill-server");
       if (cli === "codex")
         execFileSync(`${w.root}/bin/codex`, ["app-server", "daemon", "stop"], { ...options, stdio: "ignore" });
+      // codex leaves an updater behind, which runs from this world's own HOME.
+      for (const { pid, program } of processes()) if (program.startsWith(`${w.home}/`)) process.kill(pid);
       await until(() => !started.some(isAlive), `${cli} to end`);
     });
     for (const menu of cli === "codex" ? MENUS : []) {

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import fs from "node:fs";
+import path from "node:path";
 import { test } from "node:test";
 import { letters, session, UUID } from "../support/bridge.js";
 import { assertFields, until, world } from "../support/world.js";
@@ -249,4 +250,16 @@ test("10,000 messages among 20 peers arrive once and in order, through three cra
   assert.equal(crashes, 3);
   for (const peer of peers) assert.deepEqual(await peer.inbox(), []);
   assertFields(await w.ok("reindex"), { documents: PEERS * EACH });
+});
+
+test("a name and its mail stay with their project, and mail to an absent session's id waits for it", async (t) => {
+  const w = await world(t);
+  const [ann, first] = [await session(w, "ann"), await session(w, undefined, { agent: "codex" })];
+  await first.call("hook_event", { event: "SessionStart", session_id: "first-id" });
+  await first.client.close();
+  await until(async () => /No other session/.test(await ann.call("peers")), "it to leave");
+  await ann.send("first-id", "For the first.");
+  const namesake = await session(w, undefined, { agent: "codex", cwd: path.dirname(w.write("../x/shop-api/a", "")) });
+  assertFields([await namesake.call("peers"), await namesake.inbox()], [/You are codex-shop-api-2 /, []]);
+  assertFields(await (await session(w, undefined, { agent: "codex" })).inbox(), [{ body: "For the first." }]);
 });

@@ -311,3 +311,29 @@ for (const cli of ["claude", "codex"]) {
     assert.equal(w.read(`${w.root}/called`), "get_issue\n");
   });
 }
+
+test("a job's wait blocks, and cancelling one that has ended stops the jobs under it", async (t) => {
+  const { model, boss } = await supervised(t, { clis: ["claude"] });
+  const job = await boss.spawn("claude", "%%a Lead.");
+  await model("a").start("wait_for_message", { mode: "notify" });
+  await boss.send(job, "Quince.");
+  await model("a").hears(/Quince/);
+  assert.doesNotMatch((await model("a").request()).all, /is armed/);
+  const [child] = (await model("a").call("spawn_claude", { prompt: "%%b Help." })).match(JOB);
+  await model("a").play("Led.");
+  await boss.next({ from: job });
+  assert.match(await boss.call("cancel_subagent", { job }), RegExp(`being stopped: ${child}`));
+  assert.match((await boss.next({ from: child })).body, /cancelled/);
+});
+
+test("an unavailable session still gets its ask's answer, and a refused follow-up changes nothing", async (t) => {
+  const { w, boss } = await supervised(t, { clis: ["claude"] });
+  await w.ok("budget", "--turns", "1");
+  const other = await session(w, "other");
+  await boss.call("coordinator_availability", { unavailable: true });
+  const answer = await boss.call("ask_claude", { prompt: "Hello." });
+  assertFields([answer.match(/session_id|--resume/g).length, await other.inbox()], [1, []]);
+  const [job] = answer.match(JOB);
+  assert.match(await boss.fails("message_subagent", { job, message: "More." }), /budget/);
+  assert.match(await boss.call("cancel_subagent", { job }), /ended already: done/);
+});

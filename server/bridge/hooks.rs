@@ -70,7 +70,11 @@ impl Rule {
         let is_owed = mail.kind == Kind::Report
             || is_job_name(&mail.from)
             || self.waits.iter().any(|wait| wait.filter.admits(mail));
-        !is_quiet && mail.hop < self.max_hops && (self.takes_any || is_owed || self.takes_direct && mail.is_direct)
+        // A job stands still until these are answered, so the limit on chatter is not for them.
+        let is_work = is_job_name(&mail.from) && matches!(mail.kind, Kind::Report | Kind::Approval | Kind::Question);
+        !is_quiet
+            && (is_work || mail.hop < self.max_hops)
+            && (self.takes_any || is_owed || self.takes_direct && mail.is_direct)
     }
 }
 
@@ -222,6 +226,17 @@ fn unlinked() -> Error {
 mod tests {
     use super::*;
     use crate::model::mail::{Filter, Host, Mail};
+
+    #[test]
+    fn what_a_job_waits_on_wakes_at_any_hop() {
+        let rule = Rule { max_hops: 0, takes_any: false, takes_direct: false, waits: Vec::new() };
+        for (kind, wakes) in
+            [(Kind::Report, true), (Kind::Approval, true), (Kind::Question, true), (Kind::Message, false)]
+        {
+            let mail = Mail::new("p", ("codex-job-0123abcd", Host::Codex), "me", kind, String::new());
+            assert_eq!(rule.wakes(&Letter { mail, is_quiet: false, is_repeat: false, has_woken: false }), wakes);
+        }
+    }
 
     #[test]
     fn only_mail_that_is_wanted_and_under_the_hop_limit_wakes() {

@@ -144,7 +144,8 @@ impl Bridge {
             }
             None => {}
         }
-        let blocks = mode.map_or(blocks, |mode| mode == Mode::Block);
+        // A job that ended its turn would be over, so it can only block.
+        let blocks = member.job.is_some() || mode.map_or(blocks, |mode| mode == Mode::Block);
         if let Some(reply) = self.take_matching(&member, &filter).await? {
             return Ok(reply);
         }
@@ -164,6 +165,11 @@ impl Bridge {
             }
             // A lease runs out without a word in the journal.
             let _ = tokio::time::timeout(left_until(until_ms.min(now_ms() + LEASE_MS)), changes.changed()).await;
+        }
+        if member.job.is_some() {
+            return Ok(
+                "Timed out with no matching mail. Call again to go on waiting: ending your turn ends your job.".into()
+            );
         }
         let id = self.arm(&member, &filter, false).await?;
         Ok(format!("Timed out with no matching mail. Wait {id} is armed, so you need not call again.").into())

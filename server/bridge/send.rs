@@ -151,7 +151,9 @@ impl Bridge {
         } else if let Some(session) = others.iter().find(|session| session.peer.session.as_deref() == Some(to)) {
             route = Route::to(session.peer.name.clone());
         } else if is_session_name(to) || to == OWNER {
-            route = Route::to(to.to_owned());
+            let known = self.store.read(|db| db.peers_seen_since(0)).await?;
+            let by_id = known.into_iter().find(|peer| peer.session.as_deref() == Some(to));
+            route = Route::to(by_id.map_or(to.to_owned(), |peer| peer.name));
         } else {
             return Err(nobody(format!("`{}` is not the address of anyone on this machine.", text::head(to, 80))));
         }

@@ -85,6 +85,7 @@ impl Bridge {
             .chain(hello.env.iter())
             .collect();
         let wanted = Settings::load(&self.home, &env, agent, Some(&project.root))?.name;
+        let is_own_choice = wanted.is_some() && wanted == Settings::load(&self.home, &env, agent, None)?.name;
 
         let _alone = self.naming.lock().await;
         let known = self.store.read(|db| db.peers_seen_since(0)).await?;
@@ -93,7 +94,12 @@ impl Bridge {
         let returning = known.iter().find(is_same_front);
         let name = match returning.or(known.iter().find(is_same_session)) {
             Some(peer) => peer.name.clone(),
-            None => free_name(&wanted.unwrap_or_else(|| default_name(agent, &project.name)), &known),
+            None => {
+                let here = project.id.clone();
+                let kept = self.store.read(move |db| db.names_kept_outside(&here, now_ms() - CLAIM_MS)).await?;
+                let wanted = wanted.unwrap_or_else(|| default_name(agent, &project.name));
+                free_name(&wanted, &known, if is_own_choice { &[] } else { &kept })
+            }
         };
         let earlier = known.iter().find(|peer| peer.name == name);
         let is_successor =
@@ -250,11 +256,13 @@ fn default_name(agent: Host, folder: &str) -> String {
     format!("{agent}-{}", if plain.is_empty() { "session" } else { &plain })
 }
 
-/// A front that is alive keeps its name, though it may not have found this server yet.
-fn free_name(wanted: &str, known: &[Peer]) -> String {
+/// A front that is alive keeps its name, though it may not have found this server yet. So does another project,
+/// since a name brings its jobs and its mail with it.
+fn free_name(wanted: &str, known: &[Peer], kept: &[String]) -> String {
     let is_held = |peer: &Peer| peer.front.as_ref().is_some_and(|(_, pid)| platform::is_running(*pid));
-    let is_free =
-        |name: &String| is_session_name(name) && !known.iter().any(|peer| peer.name == *name && is_held(peer));
+    let is_free = |name: &String| {
+        is_session_name(name) && !kept.contains(name) && !known.iter().any(|peer| peer.name == *name && is_held(peer))
+    };
     let numbered = (2..).map(|number| format!("{wanted:.58}-{number}"));
     std::iter::once(wanted.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
 }
@@ -271,8 +279,8 @@ mod tests {
             ("日本", "codex-session"),
             ("job-0123abcd", "codex-job-0123abcd-2"),
         ] {
-            assert_eq!(free_name(&default_name(Host::Codex, folder), &[]), name);
+            assert_eq!(free_name(&default_name(Host::Codex, folder), &[], &[]), name);
         }
-        assert_eq!(free_name(OWNER, &[]), "you-2");
+        assert_eq!(free_name(OWNER, &[], &[]), "you-2");
     }
 }

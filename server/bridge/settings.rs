@@ -3,7 +3,7 @@
 use crate::{
     host::{Home, config::Config, files},
     model::{
-        Env, Error, ErrorKind, Result,
+        Effort, Env, Error, ErrorKind, Result,
         mail::{Host, is_name},
         text,
     },
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::{collections::BTreeMap, path::Path};
 
-/// A project's file comes with its code, so it has no say in permissions.
+/// A project's file comes with its code, so it has no say in permissions, and a mistake in it stops nothing.
 const FOR_PROJECTS: &str = "name claude_model codex_model opencode_model antigravity_model effort codex_subagents \
                             project_groups auto_wake wake_on_direct linger_sec max_hops";
 const FROM_ENVIRONMENT: &str =
@@ -108,11 +108,14 @@ impl Default for Settings {
 impl Settings {
     /// For a session of `agent`. The files are read afresh, so an edit holds at once.
     pub fn load(home: &Home, env: &Env, agent: Host, project: Option<&Path>) -> Result<Self> {
-        let mut layers = Layers { known: json!(Self::default()), chosen: Map::new(), unused: Vec::new() };
+        let mut layers = Layers { known: json!(Self::default()), ..Layers::default() };
         let theirs = env.path("AGENT_BRIDGE_HOME").or(env.path("HOME").map(|home| home.join(".agent-bridge")));
         for (folder, is_projects) in [(theirs, false), (project.map(|root| root.join(".agent-bridge")), true)] {
             if let Some(file) = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists()) {
-                layers.add_agent_bridges(&file, agent, is_projects)?;
+                match layers.add_agent_bridges(&file, agent, is_projects) {
+                    Err(fault) if is_projects => layers.unused.push(fault.message),
+                    added => added?,
+                }
             }
         }
         for (key, value) in Config::load(home)?.bridge {
@@ -128,6 +131,9 @@ impl Settings {
                 _ => json!(typed),
             };
             layers.set(&variable, key, value)?;
+        }
+        if let Some((_, fault)) = layers.faults.pop_first() {
+            return Err(fault);
         }
         Ok(Self { unused: layers.unused, ..serde_json::from_value(layers.chosen.into()).map_err(Error::internal)? })
     }
@@ -160,7 +166,9 @@ impl Settings {
 
     fn fault(&self) -> Option<&'static str> {
         let slots_fit = self.resource_slots.iter().all(|(name, count)| is_name(name) && (1..=100).contains(count));
+        let is_effort = |target: &Host| self.effort(*target).is_none_or(|it| it.parse::<Effort>().is_ok());
         let rules = [
+            (Host::TARGETS.iter().all(is_effort), "it must be low, medium, high, xhigh or max"),
             (
                 self.name.as_deref().is_none_or(is_name),
                 "it must be up to 64 letters, digits, dots, hyphens or underscores",
@@ -177,9 +185,12 @@ impl Settings {
 }
 
 /// Later values replace earlier ones.
+#[derive(Default)]
 struct Layers {
     known: Value,
     chosen: Map<String, Value>,
+    /// By setting, the mistakes in agent-bridge's own file that nothing has replaced.
+    faults: BTreeMap<String, Error>,
     unused: Vec<String>,
 }
 
@@ -194,7 +205,11 @@ impl Layers {
             if self.known.get(&ours).is_none() || is_projects && !FOR_PROJECTS.split(' ').any(|key| key == ours) {
                 self.unused.push(format!("{place}: {key}"));
             } else if !value.is_null() {
-                self.set(&place, key, value.clone())?;
+                match self.set(&place, key, value.clone()) {
+                    Ok(()) => {}
+                    Err(fault) if is_projects => self.unused.push(fault.message),
+                    Err(fault) => drop(self.faults.insert(ours, fault)),
+                }
             }
         }
         Ok(())
@@ -210,6 +225,7 @@ impl Layers {
         if let Some(fault) = alone.map_or_else(Some, |settings| settings.fault().map(String::from)) {
             return Err(invalid(&place, format!("`{key}`: {}", text::head(&fault, 200))));
         }
+        self.faults.remove(&ours);
         self.chosen.insert(ours, value);
         Ok(())
     }
@@ -257,11 +273,20 @@ mod tests {
     }
 
     #[test]
+    fn a_mistake_that_is_overridden_or_came_with_the_project_stops_nothing() {
+        for projects in ["{", r#"{"maxHops": "six"}"#] {
+            let it = load("[bridge]\nmax_jobs = 3", r#"{"maxJobs": 0}"#, projects, &[]).unwrap();
+            assert_eq!((it.max_jobs, it.max_hops, it.unused.len()), (3, 6, 1));
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named_with_its_place() {
         for (own, theirs, variable, cause) in [
             ("[bridge]\nmax_hop = 1", "", "", "config.toml: [bridge]: there is no setting `max_hop`"),
             ("[bridge]\nmax_jobs = 0", "", "", "`max_jobs`: it must be from 1 to 50"),
             ("", r#"{"maxHops": "six"}"#, "", "config.json: `maxHops`: invalid type"),
+            ("", r#"{"effort": "huge"}"#, "", "config.json: `effort`: it must be low"),
             ("", "{", "", "config.json: EOF"),
             ("", "", "many", "AGENT_BRIDGE_MAX_HOPS: `max_hops`"),
         ] {

@@ -2,7 +2,7 @@
 
 use super::Output;
 use crate::{
-    backends::hosts::{self, install::next_step},
+    backends::hosts::install::next_step,
     bridge::tools,
     host::{self, Home},
     model::{Error, ErrorKind, Result, mail::Host},
@@ -21,9 +21,9 @@ use std::{
 pub struct Install {
     #[command(flatten)]
     target: Target,
-    /// The MCP server's name, which allow-lists and prompts contain
-    #[arg(long, value_name = "NAME", default_value = hosts::SERVER, value_parser = server_name)]
-    server_name: String,
+    /// The MCP server's name, which allow-lists and prompts contain. By default that of the last install, or `convene`
+    #[arg(long, value_name = "NAME", value_parser = server_name)]
+    server_name: Option<String>,
 }
 
 /// Undo what `convene install` did for a CLI
@@ -49,7 +49,7 @@ struct Target {
 impl Install {
     pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let host = self.target.host;
-        let plan = || Plan::install(host, &self.server_name, &tools::HARMLESS, home, &host::own_env());
+        let plan = || Plan::install(host, self.server_name.as_deref(), &tools::HARMLESS, home, &host::own_env());
         self.target.carry_out(plan, &next_step(host), output)
     }
 }
@@ -68,12 +68,19 @@ impl Target {
             return Err(Error::new(ErrorKind::Forbidden, "An agent in a turn cannot change a CLI's settings."));
         }
         let changes = plan()?.changes();
-        for file in changes.iter().filter(|_| !output.json) {
-            let lines: String = file.changes.iter().map(|line| format!("  {line}\n")).collect();
-            output.stream(&format!("{}\n{lines}", file.file.display()));
+        let listed = changes.iter().map(|file| {
+            format!(
+                "{}\n{}",
+                file.file.display(),
+                file.changes.iter().map(|it| format!("  {it}\n")).collect::<String>()
+            )
+        });
+        let mut listed: String = listed.collect();
+        if !output.json {
+            output.stream(&std::mem::take(&mut listed));
         }
-        let must_ask = !self.yes && !output.json && io::stdin().is_terminal() && !changes.is_empty();
-        let is_agreed = !self.dry_run && (!must_ask || agrees(output));
+        let must_ask = !self.yes && io::stdin().is_terminal() && !changes.is_empty();
+        let is_agreed = !self.dry_run && (!must_ask || output.agrees(&format!("{listed}Make these changes?")));
         if is_agreed {
             // A CLI that is running may have written to its files in the meantime.
             plan()?.apply()?;
@@ -89,15 +96,6 @@ impl Target {
         );
         Ok(if is_agreed || self.dry_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
-}
-
-fn agrees(output: &Output) -> bool {
-    output.stream("Make these changes? [y/N] ");
-    io::stdin()
-        .lines()
-        .next()
-        .and_then(io::Result::ok)
-        .is_some_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase()))
 }
 
 pub fn host(name: &str) -> Result<Host, &'static str> {

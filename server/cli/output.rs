@@ -64,6 +64,13 @@ impl Output {
         }
     }
 
+    /// Asks the person at the terminal.
+    pub fn agrees(&self, question: &str) -> bool {
+        let _ = write!(io::stderr(), "{} [y/N] ", text::strip_escapes(question));
+        let answer = io::stdin().lines().next().and_then(io::Result::ok);
+        answer.is_some_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase()))
+    }
+
     pub fn fail(&self, error: Error) -> ExitCode {
         let code = if error.kind == ErrorKind::MissingExecutable { 127 } else { 1 };
         self.note(&format!("error: {error}"));

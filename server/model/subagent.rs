@@ -86,6 +86,11 @@ impl Subagent {
         matches!(self.state, State::Queued | State::Running)
     }
 
+    /// Its first turn is for a call that waits for the answer.
+    pub fn is_ask(&self) -> bool {
+        self.name.rsplit('-').nth(1) == Some("ask")
+    }
+
     /// Its state, with how far it says it is.
     pub fn status(&self) -> String {
         let progress = self.progress.as_ref().filter(|_| self.is_active()).map(|progress| {

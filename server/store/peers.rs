@@ -14,6 +14,14 @@ impl Db<'_> {
         self.all("SELECT record FROM peers WHERE seen_ms >= ? ORDER BY seen_ms DESC", [ms], |row| json(row, "record"))
     }
 
+    /// Of other projects' sessions: those seen since `ms`, and those that have jobs or unread mail.
+    pub fn names_kept_outside(&self, project: &str, ms: i64) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM peers WHERE record ->> '$.project.id' != ? AND (seen_ms >= ?
+                   OR name IN (SELECT record ->> 'root' FROM subagents)
+                   OR EXISTS (SELECT 1 FROM deliveries WHERE recipient = name AND read_ms IS NULL AND archived = 0))";
+        self.all(sql, params![project, ms], |row| row.get(0))
+    }
+
     pub fn peer(&self, name: &str) -> Result<Option<Peer>> {
         self.first("SELECT record FROM peers WHERE name = ?", [name], |row| json(row, "record"))
     }

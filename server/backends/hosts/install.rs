@@ -88,7 +88,7 @@ pub fn edits(
         Host::Gemini => {
             let folder = env.path("GEMINI_CLI_HOME").unwrap_or(home).join(".gemini");
             let settings = folder.join("settings.json");
-            entry["timeout"] = 3_600_000.into();
+            entry["timeout"] = super::CALL_MS.into();
             edits.extend([set(&settings, &["mcpServers", server], entry), skill(&folder)]);
             let events = ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"];
             edits.extend(

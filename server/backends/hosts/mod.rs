@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 
 pub const SERVER: &str = "convene";
+/// How long a host is told to wait for a tool: as long as an ask may take by default.
+const CALL_MS: u32 = 3_600_000;
 
 /// How to run Convene.
 pub struct Front {
@@ -25,12 +27,12 @@ impl Front {
         let (mut entry, variables) = match host {
             Host::Opencode => {
                 let command: Vec<_> = [self.program.display().to_string()].into_iter().chain(args).collect();
-                (json!({"type": "local", "command": command, "enabled": true}), "environment")
+                (json!({"type": "local", "command": command, "enabled": true, "timeout": CALL_MS}), "environment")
             }
             _ => (json!({"command": self.program, "args": args}), "env"),
         };
         if host == Host::Codex {
-            (entry["startup_timeout_sec"], entry["tool_timeout_sec"]) = (30.into(), 3600.into());
+            (entry["startup_timeout_sec"], entry["tool_timeout_sec"]) = (30.into(), (CALL_MS / 1000).into());
             entry["env_vars"] =
                 json!(["CODEX_HOME", "CONVENE_TURN", "AGENT_BRIDGE_NAME", "AGENT_BRIDGE_HOME", "XDG_DATA_HOME"]);
         }

@@ -87,11 +87,12 @@ impl Bridge {
         self.rehearse(&member, &job, "A rehearsal.".into())?;
         let mail = message
             .map(|text| Mail { conversation_id: job.name.clone(), ..member.mail(&job.name, Kind::Message, text) });
+        let sent = Vec::from_iter(mail.as_ref().map(|mail| mail.id.clone()));
         let (may_queue, limit, sender) = (member.job.is_none(), member.settings.max_jobs, member.name.clone());
         let store = move |tx: &Tx| {
-            let mut job = tx.subagent(&job.name)?;
+            let before = tx.subagent(&job.name)?;
+            let (mut job, was_active) = (before.clone(), before.is_active());
             manner.apply(&mut job)?;
-            let was_active = job.is_active();
             if !was_active {
                 job.state = if has_room(tx, &job.root, limit)? { State::Running } else { State::Queued };
                 job.outcome = None;
@@ -105,14 +106,18 @@ impl Bridge {
             (job.title, job.owes_answer) =
                 (title.unwrap_or(job.title), job.owes_answer || was_active && mail.is_some());
             let seq = mail.map(|mail| tx.add_mail(&mail, std::slice::from_ref(&job.name), &[])).transpose()?;
-            tx.save_subagent(&job).map(|()| (job, was_active, seq))
+            tx.save_subagent(&job).map(|()| (job, before, seq))
         };
-        let (job, was_active, seq) = self.store.write(store).await?;
+        let (job, before, seq) = self.store.write(store).await?;
         let name = &job.name;
         let mut text = match seq {
-            _ if !was_active => match self.set_going(&job, member).await? {
-                Some(id) => format!("Started {name} again: {}/jobs/{id}", self.origin),
-                None => format!("{name} is waiting for a slot, and starts by itself."),
+            _ if !before.is_active() => match self.set_going(&job, member).await {
+                Ok(Some(id)) => format!("Started {name} again: {}/jobs/{id}", self.origin),
+                Ok(None) => format!("{name} is waiting for a slot, and starts by itself."),
+                Err(refusal) => {
+                    let undo = move |tx: &Tx| tx.mark_read(&before.name, &sent).and(tx.save_subagent(&before));
+                    return self.store.write(undo).await.and(Err(refusal));
+                }
             },
             None => format!("{name} is {} already.", job.state),
             Some(seq) if job.state == State::Running && self.is_read_soon(seq).await => {
@@ -139,10 +144,14 @@ impl Bridge {
         Named { job }: Named,
     ) -> Result<Reply> {
         let job = self.controlled(&member, job).await?;
+        let name = job.name.clone();
+        let under = self.store.read(move |db| active_under(db, &name)).await?;
+        under.iter().chain([&job.name]).for_each(|name| self.stop(name));
         if !job.is_active() {
-            return Ok(format!("{} has ended already: {}.", job.name, job.state).into());
+            let stopped =
+                (!under.is_empty()).then(|| format!(" The jobs under it are being stopped: {}.", under.join(", ")));
+            return Ok(format!("{} has ended already: {}.{}", job.name, job.state, stopped.unwrap_or_default()).into());
         }
-        self.stop(&job.name);
         let (name, reader) = (job.name.clone(), member.name);
         let ended = self.store.wait_for(move |db| Ok(Some(db.subagent(&name)?).filter(|job| !job.is_active())));
         let late = |_| Error::new(ErrorKind::Timeout, "It has been told to stop, and has not yet.");
@@ -263,4 +272,15 @@ impl Bridge {
         }
         Ok(format!("Handed {count} to {to}.").into())
     }
+}
+
+/// At any depth.
+fn active_under(db: &Db, name: &str) -> Result<Vec<String>> {
+    let mut under = Vec::new();
+    for job in db.active_subagents()? {
+        if chain(db, job.clone())?.iter().any(|above| above.supervisor == name) {
+            under.push(job.name);
+        }
+    }
+    Ok(under)
 }

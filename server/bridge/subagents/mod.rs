@@ -49,7 +49,7 @@ impl Bridge {
             return Ok(above.name.clone());
         }
         let top = chain.last().unwrap_or(job);
-        let is_there = |name: &&String| self.session_named(name).is_some_and(|session| session.is_available);
+        let is_there = |name: &&String| self.session_named(name).is_some_and(|it| it.is_available || top.is_ask());
         let known = [&top.supervisor].into_iter().chain(&top.former).find(is_there).cloned();
         let shares = |name: &String| {
             self.session_named(name).and_then(|it| self.member_of(it).ok()).is_some_and(|it| it.settings.project_groups)
@@ -60,9 +60,7 @@ impl Bridge {
     /// Nobody is left to read their answers.
     pub(super) async fn stop_asks_of(&self, session: &str) -> Result<()> {
         let active = self.store.read(|db| db.active_subagents()).await?;
-        let asks = active
-            .iter()
-            .filter(|job| job.supervisor == session && job.former.is_empty() && job.name.contains("-ask-"));
+        let asks = active.iter().filter(|job| job.supervisor == session && job.former.is_empty() && job.is_ask());
         asks.for_each(|job| self.stop(&job.name));
         Ok(())
     }

@@ -71,7 +71,7 @@ impl Bridge {
             }
             None => {}
         }
-        lines.extend(job.envelope().remarks());
+        lines.extend(job.envelope().warnings());
         lines
             .extend(turn.progress.usage.as_ref().map(|usage| format!("Usage: {}", usage.tokens.spent(usage.cost_usd))));
         lines.push(format!("{}/jobs/{id}", self.origin));

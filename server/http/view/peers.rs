@@ -28,6 +28,8 @@ pub struct Peers {
     pub thread: Option<Mail>,
     /// Each with who has read it.
     mail: Vec<(Mail, String)>,
+    /// The jobs that wait for an approval.
+    asking: Vec<String>,
 }
 
 /// A session that is online, or that has jobs.
@@ -67,7 +69,8 @@ impl Peers {
         };
         let base = app.access.base();
         let page = format!("{base}/projects/{project}/peers");
-        Ok(Self { base, page, seats, thread, mail: mail.into_iter().map(with_readers).collect::<Result<_>>()? })
+        let asking = super::waiting::Request::all(db, &base)?.into_iter().map(|request| request.who).collect();
+        Ok(Self { base, page, seats, thread, asking, mail: mail.into_iter().map(with_readers).collect::<Result<_>>()? })
     }
 
     /// Whom the owner can write to.
@@ -79,7 +82,7 @@ impl Peers {
     }
 
     fn body(&self, mail: &Mail) -> String {
-        markdown::as_typed(&text::head(&mail.body, if self.thread.is_some() { usize::MAX } else { 400 }), &[])
+        markdown::render(&text::head(&mail.body, if self.thread.is_some() { usize::MAX } else { 400 }), &[])
     }
 
     fn label(mail: &Mail) -> Option<String> {

@@ -34,7 +34,7 @@ pub struct Request {
     approval: Approval,
     pub job: String,
     title: String,
-    who: String,
+    pub who: String,
     folder: String,
 }
 

@@ -179,7 +179,6 @@ impl Envelope {
 
     /// What a person should know besides the answer, a line or two each.
     pub fn remarks(&self) -> Vec<String> {
-        let warnings = self.run.iter().flat_map(|run| &run.warnings).map(|warning| format!("warning: {warning}"));
         let outcome = match (&self.error, self.status) {
             (Some(error), status) => Some(format!("{status}: {error}")),
             (None, Status::Success) => {
@@ -194,7 +193,11 @@ impl Envelope {
             let parts = [Some(run.agent.clone()), turns, run.elapsed_ms.map(super::duration::display), spent, session];
             format!("── {}", parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
         });
-        warnings.chain(outcome).chain(receipt).collect()
+        self.warnings().chain(outcome).chain(receipt).collect()
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.run.iter().flat_map(|run| &run.warnings).map(|warning| format!("warning: {warning}"))
     }
 
     /// The exit code of the `convene` process.

@@ -25,8 +25,8 @@ const BOM: char = '\u{feff}';
 /// Every file as it would be. Nothing has been written.
 pub struct Plan {
     home: Home,
-    record: PathBuf,
-    done: Vec<Done>,
+    record_file: PathBuf,
+    record: Record,
     drafts: BTreeMap<PathBuf, Draft>,
 }
 
@@ -37,9 +37,17 @@ pub struct FileChanges {
 }
 
 /// Stored as JSON.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    server: Option<String>,
+    done: Vec<Done>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct Done {
     edit: Edit,
+    /// The user had it already, so it stays.
+    was_there: bool,
     replaced: Option<Value>,
     /// How many of its keys were there already.
     keys_found: usize,
@@ -53,27 +61,39 @@ struct Draft {
 }
 
 impl Plan {
-    pub fn install(host: Host, server: &str, harmless: &[&str], home: &Home, env: &Env) -> Result<Self> {
-        let (mut plan, edits) = (Self::read(host, home)?, edits(host, server, harmless, home, env)?);
-        let outdated: Vec<Done> = plan.done.extract_if(.., |done| !edits.contains(&done.edit)).collect();
+    /// Without a `server`, it keeps the name of the last install.
+    pub fn install(host: Host, server: Option<&str>, harmless: &[&str], home: &Home, env: &Env) -> Result<Self> {
+        let (mut plan, recorded) = Self::read(host, home)?;
+        let Record { server: last, done: mut earlier } = recorded.unwrap_or_default();
+        plan.record.server = server.map(String::from).or(last);
+        let edits = edits(host, plan.record.server.as_deref().unwrap_or(hosts::SERVER), harmless, home, env)?;
+        let outdated: Vec<Done> = earlier.extract_if(.., |done| !edits.iter().any(|edit| done.is_for(edit))).collect();
         outdated.iter().rev().try_for_each(|done| plan.undo(done))?;
         for edit in edits {
-            let done = plan.make(edit)?;
-            if !plan.done.iter().any(|earlier| earlier.edit == done.edit) {
-                plan.done.push(done);
-            }
+            let done = match earlier.iter().find(|done| done.is_for(&edit)) {
+                Some(earlier) => plan.renew(earlier.clone(), edit)?,
+                None => plan.make(edit)?,
+            };
+            plan.record.done.push(done);
+        }
+        // All of it can only have come from an install whose record is lost.
+        if plan.record.done.iter().all(|done| done.was_there) {
+            plan.record.done.iter_mut().for_each(|done| done.was_there = false);
         }
         Ok(plan)
     }
 
-    /// Without a record, it takes out what a plain install puts in.
+    /// With no record at all, it takes out what a plain install puts in.
     pub fn uninstall(host: Host, harmless: &[&str], home: &Home, env: &Env) -> Result<Self> {
-        let mut plan = Self::read(host, home)?;
-        let mut done = std::mem::take(&mut plan.done);
-        if done.is_empty() {
-            let assumed = |edit| Done { edit, replaced: None, keys_found: usize::MAX, file_found: true };
-            done.extend(edits(host, hosts::SERVER, harmless, home, env)?.into_iter().map(assumed));
-        }
+        let (mut plan, recorded) = Self::read(host, home)?;
+        let done = match recorded {
+            Some(record) => record.done,
+            None => {
+                let assumed =
+                    |edit| Done { edit, was_there: false, replaced: None, keys_found: usize::MAX, file_found: true };
+                edits(host, hosts::SERVER, harmless, home, env)?.into_iter().map(assumed).collect()
+            }
+        };
         done.iter().rev().try_for_each(|done| plan.undo(done)).map(|()| plan)
     }
 
@@ -81,29 +101,49 @@ impl Plan {
         self.changed().map(|(file, draft)| FileChanges { file: file.clone(), changes: draft.changes.clone() }).collect()
     }
 
-    /// The record is written first and removed last, so that a failure in between can be undone or repeated.
+    /// The record is filled first and emptied last, so that a failure in between can be undone or repeated.
     pub fn apply(&self) -> Result<()> {
-        if !self.done.is_empty() {
-            self.home.create()?;
-            files::write_private(&self.record, &json!(self.done).to_string())?;
+        let save = || self.home.create().and(files::write_private(&self.record_file, &json!(self.record).to_string()));
+        if !self.record.done.is_empty() {
+            save()?;
         }
         self.changed().try_for_each(|(file, draft)| write(file, draft.text.as_deref()))?;
-        if self.done.is_empty() && self.record.exists() { write(&self.record, None) } else { Ok(()) }
+        if self.record.done.is_empty() && self.record_file.exists() { save() } else { Ok(()) }
     }
 
     fn changed(&self) -> impl Iterator<Item = (&PathBuf, &Draft)> {
         self.drafts.iter().filter(|(_, draft)| draft.text != draft.was)
     }
 
-    fn read(host: Host, home: &Home) -> Result<Self> {
-        let record = home.path().join("installed").join(format!("{host}.json"));
-        let done = read(&record)?.map(|text| serde_json::from_str(&text).map_err(|cause| unusable(&record, cause)));
-        Ok(Self { home: home.clone(), done: done.transpose()?.unwrap_or_default(), record, drafts: BTreeMap::new() })
+    fn read(host: Host, home: &Home) -> Result<(Self, Option<Record>)> {
+        let record_file = home.path().join("installed").join(format!("{host}.json"));
+        let parse = |text: String| serde_json::from_str(&text).map_err(|cause| unusable(&record_file, cause));
+        let recorded = read(&record_file)?.map(parse).transpose()?;
+        Ok((Self { home: home.clone(), record_file, record: Record::default(), drafts: BTreeMap::new() }, recorded))
+    }
+
+    /// Brings an earlier edit up to date. What the user has changed since stays, and so does what there is to restore.
+    fn renew(&mut self, earlier: Done, mut edit: Edit) -> Result<Done> {
+        let (draft, wanted) = (self.draft(&edit.file)?, edit.clone());
+        match (&earlier.edit.change, &mut edit.change) {
+            (Change::Write(ours), _) if draft.text.as_ref().is_some_and(|text| text != ours) => return Ok(earlier),
+            (Change::Set(_, old), Change::Set(keys, new)) => {
+                draft.edit(&wanted.file, |document| {
+                    if let Some(found) = document.get(keys) {
+                        *new = merged(found, old, new);
+                    }
+                    Ok(String::new())
+                })?;
+            }
+            _ => {}
+        }
+        self.make(edit).map(|_| Done { edit: wanted, ..earlier })
     }
 
     fn make(&mut self, edit: Edit) -> Result<Done> {
         let draft = self.draft(&edit.file)?;
-        let (mut replaced, mut keys_found, file_found) = (None, 0, draft.text.is_some());
+        let (mut replaced, mut keys_found, before) = (None, 0, draft.text.clone());
+        let file_found = before.is_some();
         match &edit.change {
             Change::Write(text) => {
                 let was = draft.text.replace(text.clone());
@@ -125,12 +165,13 @@ impl Plan {
                 document.set(keys, Some(value)).map(|()| format!("{verb} {}: {value}", keys.join(".")))
             })?,
         }
-        Ok(Done { edit, replaced, keys_found, file_found })
+        Ok(Done { was_there: draft.text == before, edit, replaced, keys_found, file_found })
     }
 
-    fn undo(&mut self, Done { edit, replaced, keys_found, file_found }: &Done) -> Result<()> {
+    fn undo(&mut self, Done { edit, was_there, replaced, keys_found, file_found }: &Done) -> Result<()> {
         let draft = self.draft(&edit.file)?;
         match &edit.change {
+            _ if *was_there => {}
             // One that the user has changed is theirs.
             Change::Write(text) if draft.text.as_ref() != Some(text) => {}
             Change::Write(_) => {
@@ -163,6 +204,18 @@ impl Plan {
     fn draft(&mut self, file: &Path) -> Result<&mut Draft> {
         let was = if self.drafts.contains_key(file) { None } else { read(file)? };
         Ok(self.drafts.entry(file.to_owned()).or_insert_with(|| Draft { text: was.clone(), was, changes: Vec::new() }))
+    }
+}
+
+impl Done {
+    /// Whether `edit` is this one, or takes its place.
+    fn is_for(&self, edit: &Edit) -> bool {
+        self.edit.file == edit.file
+            && match (&self.edit.change, &edit.change) {
+                (Change::Write(_), Change::Write(_)) => true,
+                (Change::Set(old, _), Change::Set(new, _)) => old == new,
+                (old, new) => old == new,
+            }
     }
 }
 
@@ -203,6 +256,22 @@ fn edits(host: Host, server: &str, harmless: &[&str], home: &Home, env: &Env) ->
 /// The user, or the CLI itself, may have added settings to our entry.
 fn includes(whole: &Value, part: &Value) -> bool {
     part.as_object().map_or(whole == part, |fields| fields.iter().all(|(key, value)| includes(&whole[key], value)))
+}
+
+/// What was `found`, with each part that differs between our `old` value and our `new` one brought up to date.
+fn merged(found: Value, old: &Value, new: &Value) -> Value {
+    match (found, new.as_object()) {
+        (Value::Object(mut found), Some(fields)) => {
+            found.retain(|key, value| fields.contains_key(key) || old[key] != *value);
+            for (key, value) in fields {
+                let part = found.get(key).map_or(value.clone(), |part| merged(part.clone(), &old[key], value));
+                found.insert(key.clone(), part);
+            }
+            found.into()
+        }
+        (found, _) if old == new => found,
+        _ => new.clone(),
+    }
 }
 
 fn read(file: &Path) -> Result<Option<String>> {
