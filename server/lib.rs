@@ -19,7 +19,9 @@ mod deliberations;
 mod jobs;
 mod rooms;
 mod setup;
+mod swarms;
 
+mod fleet;
 mod flows;
 
 mod bridge;

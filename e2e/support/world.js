@@ -21,6 +21,7 @@ export async function world(t, { clis = ["claude", "codex"] } = {}) {
   // Codex will not keep its helpers under /tmp.
   const root = fs.realpathSync(fs.mkdtempSync("/var/tmp/convene-"));
   const w = new World(root, await startMock());
+  t.worlds = [...(t.worlds ?? []), w];
   t.after(() => w.destroy());
   for (const cli of clis) w.install(cli);
   return w;
@@ -176,7 +177,12 @@ export function which(program) {
 export function processes() {
   const rows = execFileSync("ps", ["-axo", "pid=,ppid=,rss=,stat=,args="], { encoding: "utf8" }).trim().split("\n");
   const living = rows.map((row) => row.trim().split(/\s+/)).filter(([, , , state]) => !state.startsWith("Z"));
-  return living.map(([pid, parent, kib, , program]) => ({ pid: Number(pid), parent: Number(parent), kib: Number(kib), program }));
+  return living.map(([pid, parent, kib, , program]) => ({
+    pid: Number(pid),
+    parent: Number(parent),
+    kib: Number(kib),
+    program,
+  }));
 }
 
 export function isAlive(pid) {

@@ -1,19 +1,28 @@
-// Summon's flags for dispatch, jobs, manifests and set-up, each with an effect that can be seen. The last test finds any flag that has no row.
+// Summon's flags, each with an effect that can be seen. The last test finds any flag that has no row.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { test } from "node:test";
 import agents from "../flags/agents.js";
 import commands from "../flags/commands.js";
+import groups from "../flags/groups.js";
+import operator from "../flags/operator.js";
 import results from "../flags/results.js";
-import { assertFields, world } from "../support/world.js";
+import { assertFields, E2E, world } from "../support/world.js";
 
 /** Each row's world has the real claude and codex, and `api`, an agent that calls the mock directly. */
-const ROWS = { ...agents, ...results, ...commands };
+const ROWS = { ...agents, ...results, ...commands, ...groups, ...operator };
 
 for (const [flags, row] of Object.entries(ROWS)) {
   test(flags, async (t) => {
     const w = await world(t);
     w.apiAgent("api");
     await row(w, t);
+    const given = t.worlds.flatMap(({ children }) => children.flatMap((child) => child.spawnargs));
+    assert.deepEqual(
+      flags.split(" ").filter((flag) => !given.includes(flag)),
+      [],
+      "its name has flags that it never gave",
+    );
   });
 }
 
@@ -44,14 +53,14 @@ test("a flag that would be dropped is refused, with where it belongs", async (t)
   assertFields(await w.ok("status"), { running: false });
 });
 
-test("every flag of dispatch and manifest has a row", async (t) => {
+test("every flag of Summon's manual, of dispatch and of manifest has a row", async (t) => {
   const w = await world(t);
-  const covered = [...Object.keys(ROWS).join(" ").split(" "), "--json", "--help"];
-  for (const command of ["dispatch", "manifest"]) {
-    const flags = (await w.run([command, "--help"])).stdout.match(/(?<=^ {2,6}(-\w, )?)--[a-z-]+/gm);
-    assert.deepEqual(
-      flags.filter((flag) => !covered.includes(flag)),
-      [],
-    );
-  }
+  const covered = [...Object.keys(ROWS).join(" ").split(" "), "--help"];
+  const flags = fs.readFileSync(`${E2E}/flags/manual.txt`, "utf8").match(/\S+/g);
+  for (const command of ["dispatch", "manifest"])
+    flags.push(...(await w.run([command, "--help"])).stdout.match(/(?<=^ {2,6}(-\w, )?)--[a-z-]+/gm));
+  assert.deepEqual(
+    flags.filter((flag) => !covered.includes(flag)),
+    [],
+  );
 });

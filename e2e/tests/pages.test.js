@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { question, session } from "../support/bridge.js";
 import { assertAccessible, cards, roomLink, screenshot, visit } from "../support/browser.js";
 import { councilWorld, stageOf } from "../support/councils.js";
+import { line, sha256, taskFile } from "../support/documents.js";
 import { commit, shellAgent } from "../support/repository.js";
 import { ballot, packetOf } from "../support/votes.js";
 import { world } from "../support/world.js";
@@ -90,6 +91,15 @@ test("each page, while crowded, fits and is accessible", async (t) => {
   const manifest = w.write("jobs.json", JSON.stringify(three.map((agent) => ({ id: agent, agent, prompt: title }))));
   const run = await w.ok("manifest", manifest);
 
+  const swarm = await w.ok("swarm", "create", names[0], "--tasks", taskFile(w, names), "--max-attempts", "2");
+  for (const [i, id] of three.entries()) {
+    await line(w, `swarm register ${names[0]} --worker ${id}`);
+    await line(
+      w,
+      `swarm claim ${names[0]} --worker ${id} --task-id ${id} --request-sha256 ${sha256(id)} --lease-ms ${i * 1e6 + 1}`,
+    );
+  }
+
   const [ann, bob] = [await session(w, names[0]), await session(w, null, { agent: "codex" })];
   await bob.send(names[0], RTL, { reply_to: await ann.send("*", RICH) });
   await ann.call(
@@ -109,6 +119,7 @@ test("each page, while crowded, fits and is accessible", async (t) => {
     ledger: at(vote),
     job: `${base}/jobs/${job.job_id}`,
     run: at(run),
+    swarm: at(swarm),
     share,
     ...pages,
   });

@@ -328,12 +328,12 @@ test("a job's wait blocks, and cancelling one that has ended stops the jobs unde
 
 test("an unavailable session still gets its ask's answer, and a refused follow-up changes nothing", async (t) => {
   const { w, boss } = await supervised(t, { clis: ["claude"] });
-  await w.ok("budget", "--turns", "1");
   const other = await session(w, "other");
   await boss.call("coordinator_availability", { unavailable: true });
   const answer = await boss.call("ask_claude", { prompt: "Hello." });
   assertFields([answer.match(/session_id|--resume/g).length, await other.inbox()], [1, []]);
   const [job] = answer.match(JOB);
-  assert.match(await boss.fails("message_subagent", { job, message: "More." }), /budget/);
+  fs.rmSync(`${w.root}/bin/claude`);
+  assert.match(await boss.fails("message_subagent", { job, message: "More." }), /not installed/);
   assert.match(await boss.call("cancel_subagent", { job }), /ended already: done/);
 });

@@ -4,10 +4,29 @@ use super::{
     Printed, Probe,
     probes::{CLAUDE_MODELS, ask_codex, finished, lines},
 };
+use jiff::Timestamp;
 use serde_json::Value;
+use std::fmt;
 
-/// Each gives lines for a person. None means that it reported no limits, as for an API key.
-pub fn probes(backend: &str) -> &'static [Probe<Vec<String>>] {
+pub enum Reading {
+    Window { name: String, used_percent: f64, resets: Option<Timestamp> },
+    Note(String),
+}
+
+impl fmt::Display for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Window { name, used_percent, resets } => {
+                write!(f, "{name}: {used_percent:.0}% used")?;
+                resets.iter().try_for_each(|at| write!(f, ", resets {at:.0}"))
+            }
+            Self::Note(note) => f.write_str(note),
+        }
+    }
+}
+
+/// No readings means that it reported no limits, as for an API key.
+pub fn probes(backend: &str) -> &'static [Probe<Vec<Reading>>] {
     match backend {
         "claude" => &[CLAUDE],
         "codex" => &[CODEX],
@@ -16,7 +35,7 @@ pub fn probes(backend: &str) -> &'static [Probe<Vec<String>>] {
     }
 }
 
-const CLAUDE: Probe<Vec<String>> = Probe {
+const CLAUDE: Probe<Vec<Reading>> = Probe {
     args: CLAUDE_MODELS.args,
     input: "{\"type\":\"control_request\",\"request_id\":\"usage\",\"request\":{\"subtype\":\"get_usage\"}}\n",
     read: |printed| {
@@ -26,7 +45,7 @@ const CLAUDE: Probe<Vec<String>> = Probe {
     },
 };
 
-const CODEX: Probe<Vec<String>> = Probe {
+const CODEX: Probe<Vec<Reading>> = Probe {
     args: &["app-server"],
     input: ask_codex!(r#"{"id":4,"method":"account/rateLimits/read"}"#),
     read: |printed| {
@@ -44,21 +63,26 @@ const CODEX: Probe<Vec<String>> = Probe {
     },
 };
 
-const OPENCODE_SPEND: Probe<Vec<String>> = Probe {
+const OPENCODE_SPEND: Probe<Vec<Reading>> = Probe {
     args: &["stats", "--days", "1", "--pure"],
     input: "",
     read: |printed| {
         let table = finished(printed)?;
         let totals = table.lines().filter_map(|line| line.split_once("Total Cost"));
-        Some(totals.map(|(_, cost)| format!("spent in the last day: {}", cost.trim_matches([' ', '│']))).collect())
+        Some(
+            totals
+                .map(|(_, cost)| format!("spent in the last day: {}", cost.trim_matches([' ', '│'])))
+                .map(Reading::Note)
+                .collect(),
+        )
     },
 };
 
-const OPENCODE_FREE: Probe<Vec<String>> =
+const OPENCODE_FREE: Probe<Vec<Reading>> =
     Probe { args: &["models", "--verbose", "--pure"], input: "", read: free_models };
 
 /// Each model is its name on one line, and then its JSON.
-fn free_models(printed: &Printed) -> Option<Vec<String>> {
+fn free_models(printed: &Printed) -> Option<Vec<Reading>> {
     let listing = finished(printed)?;
     let free = listing.split("\n}\n").filter_map(|entry| {
         let (name, json) = entry.split_once('\n')?;
@@ -68,13 +92,13 @@ fn free_models(printed: &Printed) -> Option<Vec<String>> {
         is_free.then_some(name)
     });
     let free: Vec<&str> = free.take(40).collect();
-    Some(Vec::from_iter((!free.is_empty()).then(|| format!("free models: {}", free.join(", ")))))
+    Some(Vec::from_iter((!free.is_empty()).then(|| Reading::Note(format!("free models: {}", free.join(", "))))))
 }
 
-fn window(name: &str, percent: &Value, resets: &Value) -> Option<String> {
-    let at = resets.as_i64().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).map(|at| at.to_string());
-    let resets = at.as_deref().or(resets.as_str()).map(|at| format!(", resets {at}"));
-    Some(format!("{name}: {:.0}% used{}", percent.as_f64()?, resets.unwrap_or_default()))
+fn window(name: &str, percent: &Value, resets: &Value) -> Option<Reading> {
+    let by_seconds = resets.as_i64().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    let resets = by_seconds.or_else(|| resets.as_str()?.parse().ok());
+    Some(Reading::Window { name: name.to_owned(), used_percent: percent.as_f64()?, resets })
 }
 
 #[cfg(test)]
@@ -83,7 +107,10 @@ mod tests {
 
     #[test]
     fn a_window_is_read_and_a_missing_one_is_not_made_up() {
-        let read = |probe: Probe<_>, stdout| (probe.read)(&Printed { exit_code: None, stdout, stderr: "" }).unwrap();
+        let read = |probe: Probe<Vec<Reading>>, stdout| {
+            let readings = (probe.read)(&Printed { exit_code: None, stdout, stderr: "" }).unwrap();
+            readings.iter().map(Reading::to_string).collect::<Vec<_>>()
+        };
         let codex =
             r#"{"id":4,"result":{"rateLimits":{"primary":{"usedPercent":41,"windowDurationMins":300,"resetsAt":60}}}}"#;
         assert_eq!(read(CODEX, codex), ["codex, 5 h: 41% used, resets 1970-01-01T00:01:00Z"]);

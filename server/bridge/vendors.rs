@@ -2,16 +2,14 @@
 
 use super::{Bridge, Member, Reply, tools::Nothing};
 use crate::{
-    backends::usage,
     model::{Result, mail::Host},
     runtime::probe::Program,
-    setup::{self, Site, models, standing},
+    setup::{self, Site, models, standing, usage::Shelves},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-const PATIENCE: Duration = Duration::from_secs(45);
 const MODELS_SHOWN: usize = 80;
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,8 +28,9 @@ impl Bridge {
     pub(super) async fn usage_limits(self: Arc<Self>, member: Member, Whose { agent }: Whose) -> Result<Reply> {
         let (lineup, mut asked) = (self.site(&member).lineup()?, Vec::new());
         for host in agent.map_or(Host::TARGETS.to_vec(), |agent| vec![agent]) {
+            let shelves = Shelves::of(None, None, &member.env, &self.home);
             match Program::find(lineup.backend(&host.backend())?, None, &member.env) {
-                Ok(program) => asked.push(async move { format!("{host}: {}", allowance(program).await) }),
+                Ok(program) => asked.push(async move { format!("{host}: {}", allowance(program, shelves).await) }),
                 Err(error) if agent.is_some() => return Err(error),
                 Err(_) => {}
             }
@@ -87,15 +86,10 @@ impl Bridge {
     }
 }
 
-async fn allowance(program: Program) -> String {
-    let mut lines = Vec::new();
-    for probe in usage::probes(program.cli.program) {
-        lines.extend(
-            program
-                .ask(probe, PATIENCE)
-                .await
-                .unwrap_or_else(|error| vec![format!("unknown, since {}", error.message)]),
-        );
+async fn allowance(program: Program, shelves: Shelves) -> String {
+    match shelves.refresh(&program).await {
+        Ok(lines) if lines.is_empty() => "unknown; it reports no limits".into(),
+        Ok(lines) => lines.join("; "),
+        Err(error) => format!("unknown, since {}", error.message),
     }
-    if lines.is_empty() { "unknown; it reports no limits".into() } else { lines.join("; ") }
 }

@@ -4,8 +4,9 @@ use clap::{Arg, Command};
 use std::ffi::OsString;
 
 /// Each flag that names a command, the command's words, and whether the flag's value follows them.
-const COMMANDS: [(&str, &str, bool); 27] = [
+const COMMANDS: [(&str, &str, bool); 39] = [
     ("auth-action", "auth", true),
+    ("bug-report", "bug-report", false),
     ("chat-action", "chat", true),
     ("council-status", "council status", true),
     ("resume-run", "council resume", true),
@@ -18,6 +19,7 @@ const COMMANDS: [(&str, &str, bool); 27] = [
     ("deliberate-resume", "deliberate resume", true),
     ("deliberate-status", "deliberate status", true),
     ("doctor", "doctor", false),
+    ("fleet-action", "fleet", true),
     ("jobs-cancel", "jobs cancel", true),
     ("jobs-extend", "jobs extend", true),
     ("jobs-list", "jobs list", false),
@@ -30,11 +32,48 @@ const COMMANDS: [(&str, &str, bool); 27] = [
     ("manifest", "manifest", true),
     ("new-agent", "agent new", true),
     ("onboard", "onboard", false),
+    ("role-approve", "role approve", true),
+    ("role-list", "role list", false),
+    ("role-propose", "role propose", true),
+    ("role-resolve", "role resolve", true),
     ("set-agent", "agent set", true),
+    ("swarm-action", "swarm", true),
+    ("telemetry-clear", "telemetry clear", false),
+    ("telemetry-disable", "telemetry disable", false),
+    ("telemetry-enable", "telemetry enable", false),
+    ("telemetry-status", "telemetry status", false),
+    ("usage-action", "usage", true),
     ("validate-agents", "agents validate", false),
 ];
 
-pub fn rewrite(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
+/// By command, the flags whose values its verbs take as plain words, in that order.
+const WORDS: [(&str, &[&str]); 2] =
+    [("swarm", &["--swarm-run-id"]), ("fleet", &["--fleet-file", "--fleet-lane", "--fleet-approval-id"])];
+
+pub fn rewrite(args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
+    let mut args = name_command(args, cli);
+    let Some((_, flags)) = WORDS.into_iter().find(|(command, _)| args.get(1).is_some_and(|word| word == command))
+    else {
+        return args;
+    };
+    if let Some(verb) = args.get(2).and_then(|word| word.to_str()?.strip_prefix("approval-")).map(OsString::from) {
+        args.splice(2..3, ["approval".into(), verb]);
+    }
+    let words: Vec<OsString> = flags.iter().filter_map(|flag| take_value(&mut args, flag)).collect();
+    args.extend(words);
+    args
+}
+
+fn take_value(args: &mut Vec<OsString>, flag: &str) -> Option<OsString> {
+    let inline = |word: &OsString| Some(OsString::from(word.to_str()?.strip_prefix(flag)?.strip_prefix('=')?));
+    let at = args.iter().position(|word| word == flag || inline(word).is_some())?;
+    let (value, length) =
+        inline(&args[at]).map(|value| (value, 1)).or(args.get(at + 1).map(|next| (next.clone(), 2)))?;
+    args.drain(at..at + length);
+    Some(value)
+}
+
+fn name_command(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
     let naming = |name: &str| COMMANDS.into_iter().find(|(flag, ..)| *flag == name);
     let mut flags = Vec::new();
     // `dispatch` is the default, so Summon takes it ahead of any flat form.
@@ -61,12 +100,12 @@ pub fn rewrite(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
         && let Some((.., span)) = flags.iter().find(|(name, ..)| name == "council")
     {
         args.drain(span.clone());
-        return rewrite(args, cli);
+        return name_command(args, cli);
     }
     let (command, value, consumed) =
         match flags.iter().find_map(|(name, value, span)| Some((naming(name)?, value, span))) {
             Some(((_, command, _), value, span)) => (command, value.clone(), span.clone()),
-            None if has(&["agent", "prompt", "prompt-file"]) => ("dispatch", None, 1..1),
+            None if has(&["agent", "lane", "prompt", "prompt-file"]) => ("dispatch", None, 1..1),
             None if has(&["browser", "cwd"]) => ("open", None, 1..1),
             None => return args,
         };
@@ -121,6 +160,9 @@ mod tests {
         check("dispatch --manifest=m.json", "manifest m.json");
         check("--question --list --council", "council --question --list");
         check("--council --resume-run c1 --json", "council resume c1 --json");
+        check("--swarm-run-id r --swarm-action claim --worker w", "swarm claim --worker w r");
+        check("--fleet-lane=l --fleet-action approval-approve --fleet-file f", "fleet approval approve f l");
+        check("--role-propose gate reviewer --cwd x", "role propose gate reviewer --cwd x");
         check("--new-agent a --set model=m", "agent new a --set model=m");
     }
 

@@ -1,7 +1,7 @@
 //! `convene manifest`.
 
 use super::{
-    Folder, Lookup, Output,
+    Folder, Output, RoleLookup,
     client::{self, Client},
     output, starter,
 };
@@ -57,7 +57,7 @@ pub struct Manifest {
     #[command(flatten)]
     folder: Folder,
     #[command(flatten)]
-    lookup: Lookup,
+    lookup: RoleLookup,
 }
 
 impl Manifest {
@@ -90,7 +90,7 @@ impl Manifest {
 
         let mut base = Spec { cwd: cwd.clone(), retry_nonretryable: self.retry_nonretryable, ..Spec::default() };
         (base.second_turns.retries, base.terms.text_seat) = (self.retries, TextSeat::IfExported);
-        self.lookup.apply(&mut base)?;
+        self.lookup.resolve()?.apply(&mut base);
         base.redirections = platform::redirections();
         let items = manifest::read(&self.file, &base)?;
         let file = self.file.canonicalize().unwrap_or(self.file.clone()).to_string_lossy().into_owned().into();

@@ -14,6 +14,7 @@ mod manifest;
 mod matrix;
 mod mcp;
 mod open;
+mod operator;
 mod output;
 mod passphrase;
 mod progress;
@@ -30,7 +31,7 @@ mod tour;
 
 use crate::{
     host::{Home, files},
-    model::{Error, Result, job::Spec},
+    model::{Error, Result},
     roster::Search,
     runtime::warden,
 };
@@ -66,6 +67,8 @@ enum Command {
     Budget(spend::Budget),
     #[command(flatten)]
     Setup(setup::Setup),
+    #[command(flatten)]
+    Operator(operator::Operator),
     Install(install::Install),
     Uninstall(install::Uninstall),
     Mcp(mcp::Mcp),
@@ -95,6 +98,16 @@ struct Lookup {
     /// Use only the agents in that one folder, with no fallback
     #[arg(long)]
     strict_agents_dir: bool,
+}
+
+/// The same, for a command that can use roles.
+#[derive(Args)]
+struct RoleLookup {
+    #[command(flatten)]
+    lookup: Lookup,
+    /// Let an approved role stand for its agent; see `convene role`
+    #[arg(long)]
+    enable_roles: bool,
 }
 
 #[derive(Args)]
@@ -127,6 +140,7 @@ pub fn main() -> ExitCode {
         || matches!(&command, Command::Council(council) if council.is_for_people())
         || matches!(&command, Command::Deliberate(vote) if vote.is_for_people())
         || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
+        || matches!(&command, Command::Operator(operator) if operator.is_for_people())
         || matches!(&command, Command::Setup(setup) if setup.is_for_people());
     let output = Output::new(cli.json, !is_for_people);
     run(command, &output).unwrap_or_else(|error| output.fail(error))
@@ -162,6 +176,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Manifest(command) => command.run(&home, output).await,
             Command::Jobs(command) => command.run(&home, output).await,
             Command::Setup(command) => command.run(&home, output).await,
+            Command::Operator(command) => command.run(&home, output).await,
             Command::Serve(command) => command.run(home, output).await,
             Command::Status(command) => command.run(&home, output).await,
             Command::Stop(command) => command.run(&home, output).await,
@@ -201,12 +216,13 @@ impl Lookup {
     fn resolve(&self) -> Result<Search> {
         let agents_dir =
             self.agents_dir.as_deref().map(|dir| files::existing_folder(dir, "agents folder")).transpose()?;
-        Ok(Search { agents_dir, strict_agents_dir: self.strict_agents_dir })
+        Ok(Search { agents_dir, strict_agents_dir: self.strict_agents_dir, enable_roles: false })
     }
+}
 
-    fn apply(&self, spec: &mut Spec) -> Result<()> {
-        Search { agents_dir: spec.agents_dir, strict_agents_dir: spec.strict_agents_dir } = self.resolve()?;
-        Ok(())
+impl RoleLookup {
+    fn resolve(&self) -> Result<Search> {
+        Ok(Search { enable_roles: self.enable_roles, ..self.lookup.resolve()? })
     }
 }
 

@@ -35,6 +35,9 @@ impl Deliberations {
             if let Some(earlier) = key.map(|key| tx.deliberation_sent_with(&project.id, key)).transpose()?.flatten() {
                 return Vote::read(earlier).map(Some);
             }
+            if tx.deliberation(&new.run.id).is_ok() {
+                return Err(conflict(format!("That acceptance was for one vote, which is {}.", new.run.id)));
+            }
             tx.create_deliberation(&new.run, &project, key)?;
             tx.extend_deliberation(&new.run, new.activity(), None).map(|()| None)
         };
@@ -127,7 +130,8 @@ impl Deliberations {
 fn asks_the_same(earlier: &Vote, later: &Vote) -> bool {
     let timeless = |vote: &Vote| {
         let policy = vote.ledger.machine.policy.clone();
-        let deadline_unix_ms = policy.deadline_unix_ms - vote.run.created_ms;
+        let expiry = policy.context.as_ref().and_then(|it| Some(it.acceptance.as_ref()?.expires_at_unix_ms));
+        let deadline_unix_ms = expiry.unwrap_or(policy.deadline_unix_ms - vote.run.created_ms);
         Policy { run_id: String::new(), decision_id: String::new(), deadline_unix_ms, ..policy }
     };
     timeless(earlier) == timeless(later)

@@ -2,6 +2,7 @@
 
 pub mod ballot;
 mod commands;
+pub mod context;
 mod decision;
 mod drive;
 pub mod entry;

@@ -2,6 +2,7 @@
 
 use super::{
     Vote,
+    context::Binding,
     ledger::Ledger,
     policy::{self, Choice, Policy},
     prompt,
@@ -10,6 +11,7 @@ use crate::{
     host::{Home, git},
     model::{
         Env, Error, ErrorKind, Result, Tier,
+        checked::first_fault,
         deliberation::{Decision, Deliberation, Venue},
         duration, id, now_ms,
         room::Initiator,
@@ -38,6 +40,7 @@ pub struct Motion {
     pub require_human_approval: bool,
     pub text_only_consent: Vec<String>,
     pub full_authority_consent: Vec<String>,
+    pub context: Option<Binding>,
     pub venue: Venue,
     /// Its run folder is made in `deliberations` there.
     pub runs_dir: Option<PathBuf>,
@@ -84,7 +87,13 @@ impl Motion {
             seat_timeout_ms: self.seat_timeout.as_ref().map(milliseconds).transpose()?,
             text_only_consent: self.text_only_consent.clone(),
             full_authority_consent: self.full_authority_consent.clone(),
+            context: self.context.clone(),
         };
+        if let Some(acceptance) = self.context.as_ref().and_then(|context| context.acceptance.as_ref()) {
+            first_fault([(Deliberation::is_id(&acceptance.run_id), "The acceptance names no vote.")])?;
+            (policy.run_id, policy.decision_id) = (acceptance.run_id.clone(), acceptance.decision_id.to_string());
+            policy.deadline_unix_ms = policy.deadline_unix_ms.min(acceptance.expires_at_unix_ms);
+        }
         if let Some(stray) =
             self.text_only_consent.iter().chain(&self.full_authority_consent).find(|it| !seats.contains(it))
         {

@@ -1,5 +1,6 @@
 //! The rules of one vote. They are the ledger's first entry, and nothing changes them.
 
+use super::context::Binding;
 use crate::model::{Error, Result, council::SeatCard, id, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -29,6 +30,8 @@ pub struct Policy {
     pub seat_timeout_ms: Option<i64>,
     pub text_only_consent: Vec<String>,
     pub full_authority_consent: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<Binding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -41,7 +41,7 @@ pub fn compose(vote: &Vote, ordinal: usize) -> String {
     });
     let described =
         policy.options.iter().filter_map(|option| Some((option.id.clone(), json!(option.description.as_ref()?))));
-    let packet = json!({
+    let mut packet = json!({
         "schema_version": 1,
         "decision_id": policy.decision_id,
         "turn_id": binding.turn_id,
@@ -60,5 +60,9 @@ pub fn compose(vote: &Vote, ordinal: usize) -> String {
         "question": policy.question,
         "prior_transcript": transcript.collect::<Vec<_>>(),
     });
+    if let Some(context) = &policy.context {
+        packet["durable_context"] =
+            json!({"state": context.state, "source": context.source, "entries": context.entries});
+    }
     format!("The packet of a vote:\n\n{packet}\n\n{TASK}")
 }

@@ -128,6 +128,7 @@ impl Policy {
             "full_authority_consent": self.full_authority_consent,
             "roster_digest": id::sha256_json(json!(self.seats)),
             "plan_identity_by_seat": Value::Object(identities.collect()),
+            "durable_context": self.context.as_ref().map(|it| json!({"state": it.state, "packet_sha256": it.packet_sha256})),
             "policy_sha256": self.digest(),
         })
     }

@@ -19,6 +19,7 @@ const DEADLINE: i64 = 1000;
 
 fn policy(seats: usize, quorum: usize, rounds: usize, max_attempts: usize, require_human_approval: bool) -> Policy {
     Policy {
+        context: None,
         schema_version: 1,
         run_id: "run".into(),
         decision_id: "decision".into(),

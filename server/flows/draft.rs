@@ -66,6 +66,7 @@ impl Draft {
             cwd: charter.cwd.clone(),
             agents_dir: charter.agents_dir.clone(),
             strict_agents_dir: charter.strict_agents_dir,
+            enable_roles: charter.enable_roles,
             council: Some(council.id.clone()),
             ..Venue::default()
         };

@@ -1,10 +1,13 @@
 //! Reading and writing the files that people name.
 
-use crate::model::{Error, Result, council::Council, deliberation::Deliberation, text};
+use crate::model::{
+    Error, ErrorKind, Result, checked::Digest, council::Council, deliberation::Deliberation, json, text,
+};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::{
     fs::{self, File},
-    io::{Read, Write},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -22,20 +25,21 @@ pub fn read_input(path: &Path, limit: usize) -> Result<String> {
         return read_text(path, limit);
     }
     let name = Path::new("standard input");
-    decode(name, &read_from(Ok(std::io::stdin()), name, limit)?)
+    decode(name, &read_from(Ok(io::stdin()), name, limit)?)
 }
 
 pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     read_from(File::open(path), path, limit)
 }
 
-fn read_from(source: std::io::Result<impl Read>, path: &Path, limit: usize) -> Result<Vec<u8>> {
+fn read_from(source: io::Result<impl Read>, path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source
         .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
         .map_err(|cause| Error::io("read", path, &cause))?;
     if bytes.len() > limit {
-        return Err(Error::invalid(format!("{} is over the limit of {} MiB.", path.display(), limit >> 20)));
+        let (count, unit) = if limit < 1 << 20 { (limit >> 10, "KiB") } else { (limit >> 20, "MiB") };
+        return Err(Error::invalid(format!("{} is over the limit of {count} {unit}.", path.display())));
     }
     Ok(bytes)
 }
@@ -44,18 +48,60 @@ pub fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
     text::decode(bytes).map_err(|cause| Error::invalid(format!("{}: {cause}.", path.display())))
 }
 
+pub fn read_json<T: DeserializeOwned>(path: &Path, limit: usize) -> Result<T> {
+    parse_json(path, &read_text(path, limit)?)
+}
+
+/// A key that is given twice is an error, since readers disagree on which one counts.
+pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    let parsed = serde_json::from_str::<json::UniqueKeys>(text).and_then(|_| serde_json::from_str(text));
+    parsed.map_err(|cause| Error::invalid(format!("{cause}.")).in_file(path))
+}
+
 /// Replaces a file in one step, so that no reader sees half of it. Only its owner can read it.
 pub fn write_private(path: &Path, contents: &str) -> Result<()> {
+    let written = stage(path, contents).and_then(|file| Ok(file.persist(path)?));
+    written.map(drop).map_err(|cause| Error::io("write", path, &cause))
+}
+
+/// As [`write_private`], but it replaces nothing.
+pub fn write_new(path: &Path, contents: &str) -> Result<()> {
+    let path = new_file(path)?;
+    let written = stage(&path, contents).and_then(|file| Ok(file.persist_noclobber(&path)?));
+    written.map(drop).map_err(|cause| Error::io("write", &path, &cause))
+}
+
+fn stage(path: &Path, contents: &str) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    let write = || -> std::io::Result<()> {
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder)?;
-        file.write_all(contents.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().map_err(|cause| Error::io("write", path, &cause))
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder)?;
+    file.write_all(contents.as_bytes())?;
+    file.as_file().sync_all().map(|()| file)
+}
+
+/// The canonical path of a file that can be made, and is not there yet, even as a link.
+pub fn new_file(path: &Path) -> Result<PathBuf> {
+    if path.symlink_metadata().is_ok() {
+        let error =
+            Error::new(ErrorKind::Conflict, format!("{} exists already, and is left as it is.", path.display()));
+        return Err(error.hint("Name a new file."));
+    }
+    writable_file(path)
+}
+
+/// One that is not there is no error.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::io("remove", path, &cause)),
+        _ => Ok(()),
+    }
+}
+
+/// Absolute, and canonical for as much of it as exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or(path.to_owned());
+    let real = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+    path.ancestors().find_map(real).unwrap_or(path.clone()).components().collect()
 }
 
 /// Writes each file that does not hold its text already. One that fails does not keep the others from being written.
@@ -114,6 +160,12 @@ pub fn writable_file(path: &Path) -> Result<PathBuf> {
     }
 }
 
+/// Of a folder's path and of the folder itself, so that another that is put in its place has another.
+pub fn identity(folder: &Path) -> Result<Digest> {
+    let itself = super::platform::identity(folder).map_err(|cause| Error::io("read", folder, &cause))?;
+    Ok(Digest::of_json(&(folder.to_string_lossy(), itself)))
+}
+
 /// The canonical path of a folder that must exist. `role` names it in the error.
 pub fn existing_folder(path: &Path, role: &str) -> Result<PathBuf> {
     let refuse = |why: &str| Error::invalid(format!("The {role} {} {why}.", path.display()));
@@ -121,7 +173,7 @@ pub fn existing_folder(path: &Path, role: &str) -> Result<PathBuf> {
         Ok(real) if real.to_str().is_none() => Err(refuse("has a name that is not Unicode")),
         Ok(real) if real.is_dir() => Ok(real),
         Ok(_) => Err(refuse("is not a folder")),
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Err(refuse("does not exist")),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(refuse("does not exist")),
         Err(cause) => Err(Error::io("open", path, &cause)),
     }
 }

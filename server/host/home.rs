@@ -85,6 +85,13 @@ impl Home {
         self.lock_file("start.lock")
     }
 
+    /// Waits until nobody else holds the lock of this name, and holds it for as long as the file is open.
+    pub fn lock_for(&self, name: &str) -> Result<File> {
+        self.create()?;
+        let file = self.lock_file(&format!("{name}.lock"))?;
+        file.lock().map(|()| file).map_err(|cause| self.unusable(&cause))
+    }
+
     fn lock_file(&self, name: &str) -> Result<File> {
         File::options().create(true).append(true).open(self.0.join(name)).map_err(|cause| self.unusable(&cause))
     }

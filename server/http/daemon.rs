@@ -123,6 +123,7 @@ impl Server {
     pub async fn run(mut self, may_idle_out: bool) {
         let (app, closed) = (self.app, CancellationToken::new());
         tokio::spawn(app.store.clone().keep_index());
+        tokio::spawn(crate::swarms::announce_expiries(app.store.clone()));
         for (job, project) in app.store.read(|db| db.unreported_builds()).await.unwrap_or_default() {
             Builds { jobs: app.jobs.clone(), store: app.store.clone() }.report_when_done(job, app.env_of(&project));
         }

@@ -100,7 +100,7 @@ fn rooms_api() -> Router<App> {
 }
 
 fn socket_routes(app: &App) -> Router {
-    use api::{bridge, councils, deliberations, jobs, records, server};
+    use api::{bridge, councils, deliberations, jobs, operator, records, server};
     let routes = rooms_api()
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
@@ -133,6 +133,14 @@ fn socket_routes(app: &App) -> Router {
         .route("/manifests", post(jobs::start_manifest))
         .route("/manifests/{id}", get(jobs::watch_manifest))
         .route("/manifests/{id}/cancel", post(jobs::stop_manifest))
+        .route("/swarms/{id}", get(operator::swarm_status).post(operator::create_swarm))
+        .route("/swarms/{id}/events", get(operator::swarm_events))
+        .route("/swarms/{id}/orders", post(operator::order_swarm))
+        .route("/fleet/approvals", get(operator::approvals).post(operator::approve))
+        .route("/fleet/approvals/{id}/revoke", post(operator::revoke))
+        .route("/fleet/preview", post(operator::preview_lane))
+        .route("/fleet/launch", post(operator::launch_in_lane))
+        .route("/import", post(operator::import))
         .route("/bridge/attach", post(bridge::attach))
         .route("/bridge/tools", get(bridge::list))
         .route("/bridge/fronts/{front}/call", post(bridge::call))
@@ -149,7 +157,7 @@ fn socket_routes(app: &App) -> Router {
 fn atlas_routes(app: &App) -> Router {
     use pages::{
         agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
-        peers, project, room, search, share, spend, stream, unlock, waiting,
+        peers, project, room, search, share, spend, stream, swarm, unlock, waiting,
     };
     let owners = rooms_api()
         .route("/", get(project::latest))
@@ -158,6 +166,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/projects/{project}", get(project::page))
         .route("/projects/{project}/rooms", post(project::create_room))
         .route("/projects/{project}/agents", get(agents::page).post(agents::add_endpoint))
+        .route("/projects/{project}/agents/allowances", post(agents::read_allowances))
         .route("/projects", post(project::open))
         .route("/projects/{project}/agents/edit", get(agent_form::page).post(agent_form::submit))
         .route("/projects/{project}/build", get(build::page).post(build::submit))
@@ -186,6 +195,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/jobs/{job}/review", post(changes::review))
         .route("/manifests/{run}", get(jobs::manifest))
         .route("/manifests/{run}/stop", post(jobs::stop_manifest))
+        .route("/swarms/{swarm}", get(swarm::page).post(swarm::act))
         .route("/rooms/{room}", get(room::page))
         .route("/rooms/{room}/send", post(composer::send))
         .route("/rooms/{room}/preview", post(composer::preview))

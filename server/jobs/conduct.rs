@@ -2,6 +2,7 @@
 
 use super::{
     Jobs, evidence::Look, fallback, gate, launch::RequestHash, lock, next, prepare::Prepared, results::Claim, schema,
+    telemetry::Spool,
 };
 use crate::{
     host::git,
@@ -9,7 +10,7 @@ use crate::{
         Error, ErrorKind, Result, Tier,
         findings::Fallback,
         job::{Checkout, Job, Role},
-        turn::{StepKind, Turn, TurnState},
+        turn::{Turn, TurnState},
     },
     runtime::{Ask, Cast, Live, Order, Seat, Ticket},
     store::Tx,
@@ -38,7 +39,7 @@ impl Conductor {
         while !self.stop.is_cancelled() {
             self.job.findings.parse = schema::fit(&self.job);
             let route = fallback::route(&self.job.spec, &self.prepared.cast, &self.prepared.order, self.job.turn());
-            let route = route.filter(|_| self.job.resumes.is_none());
+            let route = route.filter(|_| self.job.resumes.is_none() && self.job.spec.lane.is_none());
             let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
             let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
             tried.push(role);
@@ -163,7 +164,7 @@ impl Conductor {
         let footprint = lock(&jobs.running).get(&job.id).map(|running| running.footprint.clone());
         job.findings.workspace_evidence = footprint.map(|footprint| footprint.evidence(&before, &after));
         // A manifest hashes its jobs with one digest, and a worktree is not the tree that the next request will see.
-        let changed_own_tree = job.spec.manifest.is_none() && job.worktree.is_none() && may_have_written(&job);
+        let changed_own_tree = job.spec.manifest.is_none() && job.worktree.is_none() && job.may_have_written();
         if changed_own_tree && after.digest != before.digest {
             job.findings.request_sha256_after = Some(hash.in_tree(&after.digest));
         }
@@ -184,6 +185,7 @@ impl Conductor {
             job.findings.worktree_cleanup = Some(cleanup);
         }
 
+        Spool(&jobs.home).record(&env, || serde_json::json!(job.envelope()));
         let id = job.id.clone();
         let change = jobs.settle(job).await;
         drop(claim);
@@ -193,10 +195,4 @@ impl Conductor {
         }
         lock(&jobs.running).remove(&id);
     }
-}
-
-fn may_have_written(job: &Job) -> bool {
-    let mut steps =
-        job.attempts().filter(|turn| turn.receipt.tier > Tier::ReadOnly).flat_map(|turn| &turn.progress.steps);
-    steps.any(|step| !matches!(step.kind, StepKind::Read | StepKind::Search))
 }

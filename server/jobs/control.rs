@@ -5,6 +5,7 @@ use crate::{
     model::{
         Effort, Env, Error, ErrorKind, Result, id,
         job::{Checkout, Job, SecondTurns, Spec, Steering},
+        lane,
         room::HUMAN,
         turn::TurnState,
     },
@@ -85,6 +86,9 @@ impl Jobs {
             None => {}
         }
 
+        if job.spec.lane.as_ref().is_some_and(|lane| !lane.corrective.continuation) {
+            return Err(lane::refusal("The job's lane allows no continuation."));
+        }
         let (prompt, session) = sequel(&job, first_prompt, &steering, resume.message)?;
         let receipt = &job.first.receipt;
         let mut spec = Spec {
@@ -102,6 +106,7 @@ impl Jobs {
             out: None,
             job_dir: Some(job.spec.job_dir.clone().unwrap_or(self.home.jobs())),
             manifest: None,
+            context: None,
             ..job.spec.clone()
         };
         (spec.terms.model, spec.terms.effort) = (receipt.model.clone(), Some(receipt.effort.unwrap_or(Effort::None)));

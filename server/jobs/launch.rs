@@ -41,7 +41,7 @@ pub enum Started<J = Job> {
 pub(super) struct Context<'a> {
     pub parent: Option<Arc<Live>>,
     pub title: Option<String>,
-    /// The bridge made its spec.
+    /// The server made its spec.
     pub is_delegated: bool,
     /// The job that this one continues, and the key of that request.
     pub resumes: Option<(TurnId, Option<String>)>,
@@ -80,15 +80,15 @@ impl Jobs {
         self.launch(dispatch, context).await.map_err(|refusal| refusal.error)
     }
 
-    /// A subagent's job, which may continue an `earlier` one.
+    /// A subagent's job or a lane's, which may continue an `earlier` one.
     pub async fn delegate(
         self: &Arc<Self>,
         dispatch: Dispatch,
-        title: String,
+        title: Option<String>,
         earlier: Option<TurnId>,
         parent: Option<Arc<Live>>,
     ) -> Result<Job> {
-        let (title, resumes) = (Some(title), earlier.map(|id| (id, None)));
+        let resumes = earlier.map(|id| (id, None));
         self.launch_afresh(dispatch, Context { parent, title, resumes, is_delegated: true, ..Context::default() }).await
     }
 
@@ -105,7 +105,9 @@ impl Jobs {
         mut dispatch: Dispatch,
         context: Context<'_>,
     ) -> Result<Started, Refusal> {
-        dispatch.spec.subagent.take_if(|_| !context.is_delegated && context.resumes.is_none());
+        if !context.is_delegated && context.resumes.is_none() {
+            (dispatch.spec.subagent, dispatch.spec.lane) = (None, None);
+        }
         if let Some(parent) = &context.parent {
             self.check_authority(&dispatch.spec, parent)?;
             dispatch.env = parent.env_for_child(dispatch.env);

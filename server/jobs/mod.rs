@@ -4,6 +4,7 @@
 
 mod artifacts;
 mod conduct;
+pub mod context;
 mod control;
 mod dry_run;
 mod evidence;
@@ -12,17 +13,19 @@ mod gate;
 mod launch;
 pub mod manifest;
 mod next;
+pub mod portable;
 mod prepare;
 pub mod record;
 pub mod results;
 mod review;
 pub mod schema;
 mod settle;
+pub mod telemetry;
 mod worktrees;
 
 pub use control::Resume;
 pub use launch::Started;
-pub use prepare::Dispatch;
+pub use prepare::{Dispatch, Refusal};
 
 use crate::{
     host::Home,

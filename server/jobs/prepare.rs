@@ -12,7 +12,6 @@ use crate::{
         terms::Terms,
         turn::Receipt,
     },
-    roster::Search,
     runtime::{self, Cast, Lineup, Order, Seat},
 };
 use serde::{Deserialize, Serialize};
@@ -65,10 +64,8 @@ impl Dispatch {
         id::sha256_json(json!([agent, self.prompt, cwd, agents_dir, resume, schema, artifacts, how]))
     }
 
-    pub(super) fn lineup(&self, home: &Home) -> Result<Lineup> {
-        let search =
-            Search { agents_dir: self.spec.agents_dir.clone(), strict_agents_dir: self.spec.strict_agents_dir };
-        runtime::roster(&search, &self.spec.cwd, &self.env, home)
+    pub fn lineup(&self, home: &Home) -> Result<Lineup> {
+        runtime::roster(&(&self.spec).into(), &self.spec.cwd, &self.env, home)
     }
 
     fn try_prepare(&self, home: &Home, details: &mut Map<String, Value>) -> Result<Prepared> {
@@ -87,9 +84,17 @@ impl Dispatch {
         details.insert("permission".into(), json!(tier.min(spec.terms.max_permission.unwrap_or(tier))));
         details.insert("agent_def".into(), json!(cast.agent.origin));
         self.check_options()?;
+        if let Some(lane) = &spec.lane {
+            lane.must_be_unmoved(&lineup.digest(), &files::identity(&cwd)?)?;
+        }
+        if spec.needs_files && cast.backend.is_text_only() {
+            let message = format!("`{}` cannot read files, so --context-reference is of no use to it.", spec.agent);
+            return Err(Error::new(ErrorKind::BackendUnsupported, message));
+        }
 
         let mut terms = spec.terms.clone();
         terms.subagent = spec.subagent.as_ref().map(|subagent| subagent.name.clone());
+        terms.lane.clone_from(&spec.lane);
         terms.isolation.worktree = spec.worktree.is_some();
         let order = Order {
             cwd,
@@ -174,6 +179,12 @@ fn explain(error: &Error, backend: &dyn Backend, env: &Env, details: &mut Map<St
         let mut seat = envelope::text_seat(false);
         (seat["suggested_reroutes"], seat["hint"]) = (json!(usable), json!(error.hints.first()));
         details.insert("text_seat".into(), seat);
+    }
+}
+
+impl Prepared {
+    pub fn receipt(&self) -> &Receipt {
+        &self.receipt
     }
 }
 

@@ -27,6 +27,7 @@ pub struct Venue {
     pub cwd: PathBuf,
     pub agents_dir: Option<PathBuf>,
     pub strict_agents_dir: bool,
+    pub enable_roles: bool,
     pub run_dir: PathBuf,
     pub out: Option<PathBuf>,
     /// The ids of the room and of the council that it came from.

@@ -47,6 +47,7 @@ pub enum ErrorKind {
     UncertainSpend,
     SnapshotDrift,
     LedgerInvalid,
+    LaneRefused,
     // A turn that went wrong.
     AuthenticationFailed,
     RateLimited,
@@ -109,6 +110,10 @@ impl Error {
             self.message = format!("`{agent}`: {}", self.message);
         }
         self
+    }
+
+    pub fn in_file(self, path: &Path) -> Self {
+        Self { message: format!("{}: {}", path.display(), self.message), ..self }
     }
 
     /// Adds "Did you mean …?" when one of `known` is close to `typed`.

@@ -7,8 +7,9 @@ use super::{
     envelope::Envelope,
     findings::Findings,
     id::TurnId,
+    lane::Selection,
     terms::Terms,
-    turn::{Turn, TurnState},
+    turn::{StepKind, Turn, TurnState},
     worktree::Worktree,
 };
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,7 @@ pub struct Spec {
     pub cwd: PathBuf,
     pub agents_dir: Option<PathBuf>,
     pub strict_agents_dir: bool,
+    pub enable_roles: bool,
     /// A backend to use in place of the agent's own.
     pub cli: Option<String>,
     /// Where the session to resume is. It is chosen if the agent lists it.
@@ -68,6 +70,11 @@ pub struct Spec {
     /// The job whose changes this one reviews.
     pub reviews: Option<TurnId>,
     pub subagent: Option<Delegated>,
+    pub lane: Option<Selection>,
+    /// The account of the context packet that ends its prompt.
+    pub context: Option<serde_json::Value>,
+    /// That packet names files, which the agent must be able to read.
+    pub needs_files: bool,
 }
 
 /// What the bridge settles for a subagent's job. No client can set it.
@@ -186,6 +193,13 @@ impl Job {
     /// What was reported for all of its turns, a gate's too.
     pub fn cost_usd(&self) -> Option<f64> {
         self.turns().filter_map(|(_, turn)| turn.progress.usage.as_ref()?.cost_usd).reduce(|a, b| a + b)
+    }
+
+    pub fn may_have_written(&self) -> bool {
+        let unconfined = self.attempts().filter(|turn| turn.receipt.tier > Tier::ReadOnly);
+        unconfined
+            .flat_map(|turn| &turn.progress.steps)
+            .any(|step| !matches!(step.kind, StepKind::Read | StepKind::Search))
     }
 
     pub fn has_begun(&self) -> bool {

@@ -1,7 +1,7 @@
-//! Finds JSON in an agent's prose.
+//! What serde_json does not do: finding JSON in an agent's prose, and refusing a repeated key.
 
-use serde::de::IgnoredAny;
-use std::ops::Range;
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use std::{collections::HashSet, fmt, ops::Range};
 
 /// Where the last whole value that begins with one of `openers` is.
 pub fn last_value(text: &str, openers: &[char]) -> Option<Range<usize>> {
@@ -25,4 +25,44 @@ pub fn last_value(text: &str, openers: &[char]) -> Option<Range<usize>> {
         at += rest.ceil_char_boundary(read);
     }
     last
+}
+
+/// Any value in which no object has a key twice.
+pub struct UniqueKeys;
+
+impl<'de> Deserialize<'de> for UniqueKeys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($visit:ident($($kind:ty)?)),*) => {
+        $(fn $visit<E>(self $(, _: $kind)?) -> Result<Self, E> { Ok(self) })*
+    };
+}
+
+impl<'de> Visitor<'de> for UniqueKeys {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
+        let mut keys = HashSet::new();
+        while let Some((key, Self)) = entries.next_entry::<String, Self>()? {
+            if let Some(key) = keys.replace(key) {
+                return Err(A::Error::custom(format!("duplicate field `{}`", super::text::head(&key, 80))));
+            }
+        }
+        Ok(self)
+    }
 }

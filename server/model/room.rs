@@ -188,4 +188,5 @@ pub enum EventKind {
     BridgeChanged,
     ApprovalChanged,
     QuestionChanged,
+    SwarmChanged,
 }

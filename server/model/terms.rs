@@ -1,6 +1,6 @@
 //! What a caller chooses about a turn, over and above what the agent's file says.
 
-use super::{Effort, Error, Result, Tier, duration, text};
+use super::{Effort, Error, Result, Tier, duration, lane::Selection, text};
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr, time::Duration};
 
@@ -32,6 +32,9 @@ pub struct Terms {
     /// Its name on the bridge, whose tools it is then given.
     #[serde(skip)]
     pub subagent: Option<String>,
+    /// The approval that each of its turns is counted against.
+    #[serde(skip)]
+    pub lane: Option<Selection>,
     pub profile: Option<String>,
     pub require_exact_model: bool,
     pub text_seat: TextSeat,
@@ -57,6 +60,7 @@ impl Default for Terms {
             allow_tools: Vec::new(),
             native_subagents: None,
             subagent: None,
+            lane: None,
             profile: None,
             require_exact_model: false,
             text_seat: TextSeat::default(),

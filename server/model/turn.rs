@@ -123,6 +123,25 @@ pub struct AgentDef {
     pub sha256: String,
     pub agents_dir: Option<PathBuf>,
     pub source: Source,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Box<RoleStamp>>,
+}
+
+/// The approved role that an agent was reached by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RoleStamp {
+    pub name: String,
+    pub resolved_agent: String,
+    pub target_sha256: String,
+    pub fingerprint: String,
+    pub hash: String,
+    pub registry_sha256: String,
+}
+
+impl AgentDef {
+    pub fn bundled(sha256: String) -> Self {
+        Self { file: None, sha256, agents_dir: None, source: Source::Bundled, role: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -322,7 +341,7 @@ impl Turn {
     pub fn example(agent: &str, text: &str) -> Self {
         let receipt = Receipt {
             agent: agent.into(),
-            agent_def: AgentDef { file: None, sha256: String::new(), agents_dir: None, source: Source::Bundled },
+            agent_def: AgentDef::bundled(String::new()),
             backend: "claude".into(),
             text_only: false,
             transport: Transport::Subprocess,

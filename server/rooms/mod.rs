@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod drift;
 mod fork;
+pub mod import;
 pub mod keep;
 pub mod mentions;
 mod notes;
@@ -118,7 +119,7 @@ impl Rooms {
             return Err(Error::invalid(format!("This room's folder, {}, is gone.", room.cwd.display()))
                 .hint(format!("Move the room with `convene chat open {} --project-root DIR`.", room.name)));
         }
-        let search = Search { agents_dir: room.agents_dir.clone(), strict_agents_dir: room.strict_agents_dir };
+        let search = Search::from(room);
         runtime::roster(&search, &room.cwd, env, &self.home)
     }
 }

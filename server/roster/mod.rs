@@ -7,6 +7,7 @@ mod frontmatter;
 pub mod package;
 pub mod profiles;
 pub mod providers;
+pub mod roles;
 pub mod trust;
 
 pub use definition::{Definition, Lifecycle};
@@ -15,9 +16,13 @@ use crate::{
     host::{Home, files},
     model::{
         Env, Error, ErrorKind, Result,
+        checked::Digest,
         council::Charter,
         deliberation::Venue,
-        id, text,
+        id,
+        job::Spec,
+        room::Room,
+        text,
         turn::{AgentDef, Source},
     },
 };
@@ -33,23 +38,41 @@ const MEMORY_CHARS: usize = 8000;
 const EXTENSIONS: [&str; 4] = ["md", "txt", "MD", "TXT"];
 const NAME_RULE: &str = "Use ASCII letters, digits, dots, hyphens and underscores. `all` and `human` are taken.";
 
-/// The caller's `--agents-dir` and `--strict-agents-dir`.
+/// The caller's `--agents-dir`, `--strict-agents-dir` and `--enable-roles`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Search {
     pub agents_dir: Option<PathBuf>,
     pub strict_agents_dir: bool,
+    pub enable_roles: bool,
 }
 
-impl From<&Charter> for Search {
-    fn from(charter: &Charter) -> Self {
-        Self { agents_dir: charter.agents_dir.clone(), strict_agents_dir: charter.strict_agents_dir }
+macro_rules! search_of {
+    ($($request:ty),*) => {$(
+        impl From<&$request> for Search {
+            fn from(it: &$request) -> Self {
+                let agents_dir = it.agents_dir.clone();
+                Self { agents_dir, strict_agents_dir: it.strict_agents_dir, enable_roles: it.enable_roles }
+            }
+        }
+    )*};
+}
+
+search_of!(Charter, Venue, Spec);
+
+impl From<&Room> for Search {
+    fn from(room: &Room) -> Self {
+        Self { agents_dir: room.agents_dir.clone(), strict_agents_dir: room.strict_agents_dir, enable_roles: false }
     }
 }
 
-impl From<&Venue> for Search {
-    fn from(venue: &Venue) -> Self {
-        Self { agents_dir: venue.agents_dir.clone(), strict_agents_dir: venue.strict_agents_dir }
+impl Search {
+    pub fn apply(self, spec: &mut Spec) {
+        Self {
+            agents_dir: spec.agents_dir,
+            strict_agents_dir: spec.strict_agents_dir,
+            enable_roles: spec.enable_roles,
+        } = self;
     }
 }
 
@@ -59,6 +82,8 @@ pub struct Roster {
     /// The working folder, if the chosen folder's contents came with the project rather than from the user.
     project: Option<PathBuf>,
     strict: bool,
+    /// If they are enabled. A fault in their file refuses only a name that is no agent's.
+    roles: Option<Result<roles::Registry>>,
     warnings: Vec<String>,
 }
 
@@ -107,7 +132,14 @@ impl Roster {
             places.extend([Place::Folder(home.agents(), Source::User), Place::Clis(clis), Place::Bundled]);
             places.extend(packs(env).map(|dir| Place::Folder(dir, Source::Pack)));
         }
-        Ok(Self { places, project: is_projects.then(|| cwd.to_owned()), strict: search.strict_agents_dir, warnings })
+        let roles = search.enable_roles.then(|| roles::Registry::open(cwd, env));
+        Ok(Self {
+            places,
+            project: is_projects.then(|| cwd.to_owned()),
+            strict: search.strict_agents_dir,
+            roles,
+            warnings,
+        })
     }
 
     /// The one folder, out of `--agents-dir`, `$SUB_AGENTS_DIR` and `.agents`, that is searched.
@@ -128,7 +160,15 @@ impl Roster {
         self.places[0].names()
     }
 
+    /// An agent's own name wins over a role's.
     pub fn find(&self, name: &str) -> Result<Agent> {
+        self.find_exactly(name).or_else(|unknown| match &self.roles {
+            Some(roles) => roles.as_ref().map_err(Error::clone)?.resolve(name, self)?.ok_or(unknown),
+            None => Err(unknown),
+        })
+    }
+
+    fn find_exactly(&self, name: &str) -> Result<Agent> {
         if let Some((rank, mut agent)) =
             self.places.iter().enumerate().find_map(|(rank, place)| Some((rank, place.load(name)?)))
         {
@@ -172,6 +212,11 @@ impl Roster {
         self.names().iter().filter_map(|name| self.find(name).ok()).collect()
     }
 
+    /// Changes when any agent is added, changed or removed.
+    pub fn digest(&self) -> Digest {
+        Digest::of_json(&self.list().into_iter().map(|agent| (agent.name, agent.origin.sha256)).collect::<Vec<_>>())
+    }
+
     /// Whether a new agent could be given this name.
     pub fn check_free_name(&self, name: &str) -> Result<()> {
         check_name(name)?;
@@ -200,20 +245,23 @@ impl Roster {
     }
 }
 
+impl Agent {
+    /// That of its file, where `name` is a role's.
+    pub fn own_name(&self) -> &str {
+        self.origin.role.as_ref().map_or(&self.name, |role| &role.resolved_agent)
+    }
+}
+
 impl Place {
     fn load(&self, name: &str) -> Option<Agent> {
         let (origin, definition) = match self {
             Self::Clis(clis) => {
                 let cli = clis.iter().find(|cli| **cli == name)?;
-                let origin =
-                    AgentDef { file: None, sha256: id::sha256(cli), agents_dir: None, source: Source::Bundled };
-                (origin, Ok(Definition::of_cli(cli)))
+                (AgentDef::bundled(id::sha256(cli)), Ok(Definition::of_cli(cli)))
             }
             Self::Bundled => {
                 let source = bundled::source(name)?;
-                let origin =
-                    AgentDef { file: None, sha256: id::sha256(&source), agents_dir: None, source: Source::Bundled };
-                (origin, Definition::parse(Path::new(name), &source))
+                (AgentDef::bundled(id::sha256(&source)), Definition::parse(Path::new(name), &source))
             }
             Self::Folder(folder, source) => {
                 let spellings = EXTENSIONS.map(|extension| folder.join(format!("{name}.{extension}")));
@@ -223,7 +271,16 @@ impl Place {
                 let definition = bytes
                     .and_then(|bytes| Definition::parse(&file, &files::decode(&file, &bytes)?))
                     .map_err(|error| Error { kind: ErrorKind::AgentInvalid, ..error });
-                (AgentDef { file: Some(file), sha256, agents_dir: Some(folder.clone()), source: *source }, definition)
+                (
+                    AgentDef {
+                        file: Some(file),
+                        sha256,
+                        agents_dir: Some(folder.clone()),
+                        source: *source,
+                        role: None,
+                    },
+                    definition,
+                )
             }
         };
         let is_cli = matches!(self, Self::Clis(_));
@@ -346,7 +403,7 @@ mod tests {
         ]);
         let root = root.path();
         let (default, env) = (Search::default(), [("SUB_AGENTS_DIR", root.join("env"))]);
-        let flag = Search { agents_dir: Some(root.join("flag")), strict_agents_dir: false };
+        let flag = Search { agents_dir: Some(root.join("flag")), ..Search::default() };
         assert_eq!(listed(root, &default, &[("HOME", root.into())]), "claude:project k:pack p:project u:user");
         assert_eq!(listed(root, &default, &env), "claude:bundled e:env u:user");
         assert_eq!(listed(root, &flag, &env), "claude:bundled f:explicit u:user");

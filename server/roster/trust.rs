@@ -46,7 +46,7 @@ impl Claim<'_> {
         if powers.is_empty() || env.is_on("CONVENE_TRUST_PROJECT") || self.is_granted(home) {
             return Ok(());
         }
-        let (name, file) = (&self.agent.name, self.agent.origin.file.clone().unwrap_or_default());
+        let (name, file) = (self.agent.own_name(), self.agent.origin.file.clone().unwrap_or_default());
         let message = format!("`{name}` comes from this project, and {}.", powers.join(", and "));
         Err(Error::new(ErrorKind::AgentUntrusted, message)
             .hint(format!("Read {}, then run `convene agents trust {name}`.", file.display())))
@@ -69,7 +69,7 @@ impl Claim<'_> {
         let project = folder.map(|folder| git::project(&folder).id);
         home.trusted().join(id::sha256_json(serde_json::json!([
             project,
-            self.agent.name,
+            self.agent.own_name(),
             self.agent.origin.sha256,
             endpoint
         ])))

@@ -94,10 +94,7 @@ impl Cast {
     pub fn find_on(lineup: &Lineup, name: &str, backend: Option<&str>, env: &Env) -> Result<Self> {
         let agent = lineup.find(name)?;
         let definition = agent.definition.clone()?;
-        let in_file = |error: Error| match &agent.origin.file {
-            Some(file) => Error { message: format!("{}: {}", file.display(), error.message), ..error },
-            None => error,
-        };
+        let in_file = |error: Error| agent.origin.file.iter().fold(error, |error, file| error.in_file(file));
         let backend = match backend {
             Some(name) => lineup.backend(&name.trim().to_lowercase())?,
             None => lineup.backend_for(&definition, env).map_err(in_file)?,

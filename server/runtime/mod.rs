@@ -233,8 +233,10 @@ impl Runtime {
         receipt.warnings.extend(ask.warnings);
         receipt.timeout_ms = live.timeout.borrow().as_millis() as u64;
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
+        let lane = seat.terms().lane.clone();
         let start = move |tx: &Tx| {
             budget::check(tx, &started.id)?;
+            lane.iter().try_for_each(|lane| tx.spend_in_lane(lane, &started))?;
             tx.start_turn(&started, &ask.prompt).map(|()| started)
         };
         *turn = self.0.store.write(start).await?;

@@ -10,6 +10,7 @@ pub mod login;
 pub mod models;
 pub mod onboard;
 pub mod standing;
+pub mod usage;
 pub mod validate;
 
 use crate::{

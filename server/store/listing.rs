@@ -1,7 +1,7 @@
-//! Rooms, councils and deliberations in one list, without their contents.
+//! Rooms, councils, deliberations and swarms in one list, without their contents.
 
 use super::{Db, sql::Named};
-use crate::model::{Result, room::Initiator};
+use crate::model::{Result, now_ms, room::Initiator};
 use rusqlite::params;
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
@@ -10,6 +10,7 @@ pub enum Kind {
     Room,
     Council,
     Deliberation,
+    Swarm,
 }
 
 pub struct Listed {
@@ -50,8 +51,12 @@ impl Db<'_> {
                        activity = 'voting', activity = 'waiting',
                        iif(activity = 'voting', 0, (SELECT count(*) FROM attempts WHERE deliberation = deliberations.id))
                 FROM deliberations JOIN projects ON projects.id = project
-            ) WHERE project = coalesce(?, project) AND kind = coalesce(?, kind) ORDER BY created_ms DESC LIMIT ?";
-        self.all(sql, params![project, kind.map(|kind| kind.to_string()), limit], |row| {
+                UNION ALL
+                SELECT 'swarm', swarms.id, record ->> 'run_id', project, name, root, 'terminal', 'human', created_ms,
+                       0, EXISTS (SELECT 1 FROM swarm_tasks WHERE swarm = swarms.id AND uncertain_ms <= ?4), 0
+                FROM swarms JOIN projects ON projects.id = project
+            ) WHERE project = coalesce(?1, project) AND kind = coalesce(?2, kind) ORDER BY created_ms DESC LIMIT ?3";
+        self.all(sql, params![project, kind.map(|kind| kind.to_string()), limit, now_ms()], |row| {
             Ok(Listed {
                 kind: row.get::<_, Named<_>>("kind")?.0,
                 id: row.get("id")?,

@@ -159,6 +159,10 @@ impl Tx<'_> {
         Ok(number)
     }
 
+    pub fn backdate(&self, room: &str, number: i64, at_ms: i64) -> Result<()> {
+        self.run("UPDATE messages SET at_ms = ? WHERE room = ? AND number = ?", params![at_ms, room, number]).map(drop)
+    }
+
     /// Queues a turn, and keeps a place for its answer under message `under`. Returns the answer's number.
     pub fn owe_answer(
         &self,

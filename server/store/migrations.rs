@@ -4,7 +4,7 @@ use crate::model::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("../../migrations/001_rooms.sql"),
     include_str!("../../migrations/002_jobs.sql"),
     include_str!("../../migrations/003_councils.sql"),
@@ -12,6 +12,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("../../migrations/005_relays_budgets_search.sql"),
     include_str!("../../migrations/006_builds.sql"),
     include_str!("../../migrations/007_bridge.sql"),
+    include_str!("../../migrations/008_swarms_fleet.sql"),
 ];
 
 pub fn apply(connection: &mut Connection) -> Result<()> {

@@ -56,7 +56,8 @@ impl Db<'_> {
     pub fn waiting(&self) -> Result<(u32, i64)> {
         let sql = "SELECT count(*), coalesce(max(at_ms), 0) FROM (
             SELECT asked_ms AS at_ms FROM approvals JOIN turns ON turns.id = turn
-            WHERE ruling IS NULL AND deadline_ms > ? AND ending IS NULL
+            WHERE ruling IS NULL AND deadline_ms > ?1 AND ending IS NULL
+            UNION ALL SELECT 0 FROM swarm_tasks WHERE uncertain_ms <= ?1 GROUP BY swarm
             UNION ALL SELECT record ->> 'askedAt' FROM questions WHERE status = 'open'
             UNION ALL SELECT 0 FROM councils WHERE state IN ('paused', 'interrupted')
             UNION ALL SELECT 0 FROM deliberations WHERE activity = 'waiting')";

@@ -120,7 +120,7 @@ impl Bridge {
         let prompt = if parts.is_empty() { GO_ON.into() } else { parts.join("\n\n") };
         let resumes = earlier.filter(|(job, _)| job.resumed_by.is_none()).map(|(job, _)| job.id);
         let launched =
-            self.jobs.delegate(request(member, &subagent, prompt), subagent.title, resumes, member.live()).await;
+            self.jobs.delegate(request(member, &subagent, prompt), Some(subagent.title), resumes, member.live()).await;
         self.settle_offer(name, letters, launched.is_ok()).await?;
         launched
     }

@@ -3,7 +3,7 @@
 mod follow;
 mod run;
 
-use super::{Folder, Lookup, Question, browser::Browser};
+use super::{Folder, Question, RoleLookup, browser::Browser};
 use crate::model::{Result, council::Timeouts, duration};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
@@ -66,7 +66,7 @@ struct Convening {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    lookup: Lookup,
+    lookup: RoleLookup,
 }
 
 #[derive(Subcommand)]

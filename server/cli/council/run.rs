@@ -63,6 +63,7 @@ impl Convening {
             cwd,
             agents_dir: search.agents_dir,
             strict_agents_dir: search.strict_agents_dir,
+            enable_roles: search.enable_roles,
             members: members.unwrap_or(panel.members),
             chairman: self.chairman.clone().unwrap_or(panel.chairman),
             fallback: self.chairman_fallback.clone(),

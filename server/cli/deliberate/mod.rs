@@ -5,7 +5,7 @@ mod propose;
 mod run;
 mod verify;
 
-use super::{Folder, Lookup, Question, browser::Browser};
+use super::{Folder, Question, RoleLookup, browser::Browser};
 use crate::http::Format;
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
@@ -81,7 +81,9 @@ struct Proposing {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    lookup: Lookup,
+    lookup: RoleLookup,
+    #[command(flatten)]
+    context: super::operator::context::ForVote,
 }
 
 #[derive(Subcommand)]

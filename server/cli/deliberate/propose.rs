@@ -16,6 +16,7 @@ impl Proposing {
     pub async fn run(self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
         let caller = Caller { env: host::own_env(), job: None, peer: None };
         let mut motion = self.motion(cwd)?;
+        motion.context = self.context.bind(&motion.venue.cwd, &caller.env, self.run_dir.clone(), home).await?;
         let (planned, _) = motion.prepare(caller.initiator(None), &caller.env, home)?;
         planned.run.venue.warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
         if self.dry_run {
@@ -71,6 +72,7 @@ impl Proposing {
                 cwd,
                 agents_dir: search.agents_dir,
                 strict_agents_dir: search.strict_agents_dir,
+                enable_roles: search.enable_roles,
                 ..Venue::default()
             },
             runs_dir: runs_dir(self.run_dir.clone())?,

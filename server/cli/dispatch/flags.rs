@@ -1,8 +1,9 @@
 //! The flags of `convene dispatch`, and the request that they make.
 
+use super::{evidence::Evidence, lane::Lane};
 use crate::{
     backends::PROMPT_LIMIT,
-    cli::{Folder, Lookup},
+    cli::{Folder, RoleLookup},
     host::{self, Home, files, platform},
     jobs::{self, schema},
     model::{
@@ -50,7 +51,7 @@ pub struct Dispatch {
     #[command(flatten)]
     folder: Folder,
     #[command(flatten)]
-    lookup: Lookup,
+    lookup: RoleLookup,
     #[command(flatten)]
     model: Model,
     #[command(flatten)]
@@ -61,6 +62,10 @@ pub struct Dispatch {
     spend: Spend,
     #[command(flatten)]
     results: Results,
+    #[command(flatten)]
+    pub(super) evidence: Evidence,
+    #[command(flatten)]
+    pub(super) lane: Lane,
 }
 
 #[derive(Args)]
@@ -194,8 +199,11 @@ impl Dispatch {
     pub(super) fn request(&self, home: &Home) -> Result<jobs::Dispatch> {
         self.check_combinations()?;
         let Self { authority, spend, results, .. } = self;
-        let agent =
-            self.agent.clone().ok_or(Error::invalid("--agent is missing.").hint("`convene list` shows the agents."))?;
+        let agent = self
+            .agent
+            .clone()
+            .or(self.lane.is_wanted().then(String::new))
+            .ok_or(Error::invalid("--agent is missing.").hint("`convene list` shows the agents."))?;
         let prompt = match (&self.prompt, &self.prompt_file) {
             (Some(prompt), None) => prompt.clone(),
             (None, Some(file)) => files::read_input(file, PROMPT_LIMIT)?,
@@ -203,7 +211,7 @@ impl Dispatch {
         };
         let mut request = jobs::Dispatch::new(agent, prompt, self.folder.resolve()?, host::own_env());
         let spec = &mut request.spec;
-        self.lookup.apply(spec)?;
+        self.lookup.resolve()?.apply(spec);
         (spec.cli, spec.terms) = (self.model.cli.clone(), self.terms()?);
         spec.resume = self.resume_profile.clone().or(self.resume.clone());
         let timeout = authority.gate_timeout.as_deref().map_or(Ok(spec.terms.timeout), duration::parse)?;
@@ -220,6 +228,8 @@ impl Dispatch {
         spec.schema = results.json_schema.as_deref().map(schema::load).transpose()?;
         spec.artifacts.clone_from(&results.artifact);
         spec.redirections = platform::redirections();
+        self.evidence.add_context(&mut request)?;
+        let spec = &mut request.spec;
         // A dry run makes no folder.
         if self.dry_run {
             spec.out.clone_from(&results.out);
@@ -238,6 +248,10 @@ impl Dispatch {
     fn check_combinations(&self) -> Result<()> {
         let Self { authority, time, results, background, .. } = self;
         let wrong = [
+            (
+                self.lane.is_wanted() && (*background || results.out.is_some()),
+                "--lane cannot go with --background or --out.",
+            ),
             (*background && self.dry_run, "--dry-run cannot go with --background."),
             (
                 *background && results.out.is_some(),

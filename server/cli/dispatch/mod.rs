@@ -1,6 +1,8 @@
 //! `convene dispatch`.
 
+mod evidence;
 mod flags;
+mod lane;
 
 pub use flags::Dispatch;
 
@@ -12,7 +14,7 @@ use super::{
 use crate::{
     host::{Home, platform::StopSignals},
     http::wire::JobView,
-    jobs::{self, Started, results},
+    jobs::{self, Refusal, Started, results, telemetry::Spool},
     model::{
         Error, ErrorKind, Result,
         envelope::Envelope,
@@ -20,27 +22,37 @@ use crate::{
     },
     store::Store,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::process::ExitCode;
 
 impl Dispatch {
     /// Whatever goes wrong, exactly one object is printed.
     pub async fn run(self, home: &Home, output: &Output) -> ExitCode {
-        let request = match self.request(home) {
-            Ok(request) => request,
+        let usage = |request| Ok((self.evidence.usage(&request, self.dry_run, home)?, request));
+        let (usage, request) = match self.request(home).and_then(usage) {
+            Ok(both) => both,
             Err(error) => return show_envelope(&Envelope::refusal(error), output),
         };
-        let refusal = match request.prepare(home) {
-            Err(refusal) => refusal.into_envelope(),
-            Ok(prepared) if self.dry_run => {
-                let shown = prepared.dry_run(&request).map(|plan| output.show(&plan, || format!("{plan:#}")));
-                return shown.map_or_else(|error| output.fail(error), |()| ExitCode::SUCCESS);
-            }
-            Ok(_) => match self.send(home, &request, output).await {
-                Ok(code) => return code,
-                Err(error) => Envelope::refusal(error),
-            },
+        let show_plan = |mut plan: Value| {
+            usage.iter().for_each(|usage| plan["effective_decision"]["usage"] = usage.clone());
+            output.show(&plan, || format!("{plan:#}"));
+            ExitCode::SUCCESS
         };
+        let outcome = async {
+            Ok::<_, Refusal>(match (self.lane.of(&request)?, self.dry_run) {
+                (Some(launch), true) => show_plan(starter::server(home).await?.post("/fleet/preview", &launch).await?),
+                (Some(launch), false) => lane::run(launch, home, output).await?,
+                (None, true) => show_plan(request.prepare(home)?.dry_run(&request)?),
+                (None, false) => request.prepare(home).map(|_| self.send(home, &request, output))?.await?,
+            })
+        };
+        let refusal = match outcome.await {
+            Ok(code) => return code,
+            Err(refusal) => refusal.into_envelope(),
+        };
+        if !self.dry_run {
+            Spool(home).record(&request.env, || json!(refusal));
+        }
         if let Some(file) = request.spec.out.as_ref().filter(|_| !self.dry_run) {
             results::write_refusal(file, &refusal);
         }

@@ -70,7 +70,7 @@ pub struct Project {
 impl Project {
     fn site(&self, home: &Home) -> Result<Site> {
         let agents_dir = self.agents_dir.as_deref().map(|dir| files::existing_folder(dir, "agents folder"));
-        let search = Search { agents_dir: agents_dir.transpose()?, strict_agents_dir: false };
+        let search = Search { agents_dir: agents_dir.transpose()?, ..Search::default() };
         Ok(Site { cwd: self.folder.resolve()?, search, env: host::own_env(), home: home.clone() })
     }
 }

@@ -5,6 +5,7 @@
 mod apply;
 mod backup;
 mod command;
+pub mod source;
 mod status;
 pub mod worktree;
 

@@ -52,6 +52,11 @@ pub fn is_hard_linked(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|meta| meta.is_file() && meta.nlink() > 1)
 }
 
+/// Tells a folder from another that has since been put in its place. A file system may give the new one the same inode.
+pub fn identity(path: &Path) -> io::Result<String> {
+    fs::metadata(path).map(|meta| format!("{} {:?}", meta.ino(), meta.created().ok()))
+}
+
 pub fn make_link(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }

@@ -161,6 +161,6 @@ async fn just_started(app: &App, job: Job) -> Json<JobView> {
     view(app, job, 0)
 }
 
-fn view(app: &App, job: Job, revision: u64) -> Json<JobView> {
+pub(super) fn view(app: &App, job: Job, revision: u64) -> Json<JobView> {
     Json(JobView { pid: app.jobs.pid(&job), url: format!("{}/jobs/{}", app.access.origin(), job.id), revision, job })
 }

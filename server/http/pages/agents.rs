@@ -11,10 +11,13 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    model::{Env, Error, Result, text},
+    model::{Env, Error, Result, checked::first_fault, text},
     roster::{self, providers::Endpoint},
     runtime,
-    setup::health::{self, Healths},
+    setup::{
+        health::{self, Healths},
+        usage::{self, Observation, Shelves},
+    },
 };
 use askama::Template;
 use axum::{
@@ -33,6 +36,7 @@ struct AgentsPage {
     survey: Survey,
     /// Empty until the owner asks, since it runs each CLI.
     healths: Healths,
+    allowances: Result<Vec<Observation>>,
 }
 
 #[derive(Deserialize)]
@@ -50,8 +54,26 @@ pub async fn page(
     let (agents, folder) = (Choices::of(&roster, &env, &app.home), roster.folder().to_owned());
     let asked = if check.is_some() { roster.backends() } else { &[] };
     let healths = health::examine(asked, None, &env, health::PATIENCE).await?;
+    let allowances = Shelves::of(None, None, &env, &app.home).observations();
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
-    view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths }).map(Html)
+    view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths, allowances }).map(Html)
+}
+
+/// One CLI that fails does not keep the other from being asked.
+pub async fn read_allowances(State(app): State<App>, place: Place) -> Result<Redirect> {
+    let (env, mut outcomes) = (app.env_of(&place.project.id), Vec::new());
+    for program in usage::LIVE_PROVIDERS.iter().filter_map(|provider| usage::program(provider, &env).ok()) {
+        outcomes.push(Shelves::of(None, None, &env, &app.home).refresh(&program).await);
+    }
+    first_fault([(!outcomes.is_empty(), "Only claude and codex report their limits, and neither is installed.")])?;
+    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+    Ok(go_to(&app, &place.path("/agents")))
+}
+
+impl AgentsPage {
+    fn time(at: &jiff::Timestamp) -> String {
+        view::time_of_day(at.as_millisecond())
+    }
 }
 
 pub async fn add_endpoint(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {

@@ -59,8 +59,7 @@ impl Origin {
 }
 
 fn search_in(room: Option<&Room>) -> Search {
-    room.map(|room| Search { agents_dir: room.agents_dir.clone(), strict_agents_dir: room.strict_agents_dir })
-        .unwrap_or_default()
+    room.map(Search::from).unwrap_or_default()
 }
 
 pub async fn page(
@@ -113,8 +112,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     let prompt = format!("{prompt}\n\n{inlined}").trim_end().to_owned();
     let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
     let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
-    Search { agents_dir: request.spec.agents_dir, strict_agents_dir: request.spec.strict_agents_dir } =
-        search_in(room.as_ref());
+    search_in(room.as_ref()).apply(&mut request.spec);
     request.spec.terms.attachments = attached.folder();
     request.spec.terms.asks = form.get("asks").is_some();
     request.spec.terms.timeout = duration::parse(&form.text("timeout"))?;

@@ -11,7 +11,7 @@ use crate::{
         view::{
             BuildLine, Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes,
             JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Peers, Rail, RelayBar, Roll, Scene,
-            Waiting, render,
+            SwarmBoard, Waiting, render,
         },
     },
     model::{
@@ -59,6 +59,7 @@ enum Shown {
     Waiting(Waiting),
     Job(Box<JobScene>),
     Jobs(JobList),
+    Swarm(Box<SwarmBoard>),
     Manifest(Box<ManifestJobs>),
 }
 
@@ -107,7 +108,10 @@ impl Follower {
                 event.room.is_none()
                     && !matches!(
                         event.kind,
-                        EventKind::ProjectOpened | EventKind::MailStored | EventKind::BridgeChanged
+                        EventKind::ProjectOpened
+                            | EventKind::MailStored
+                            | EventKind::BridgeChanged
+                            | EventKind::SwarmChanged
                     )
             }
             Subject::Manifest(_) => event.kind == EventKind::ManifestChanged,
@@ -115,6 +119,7 @@ impl Follower {
                 matches!(event.kind, EventKind::MailStored | EventKind::BridgeChanged | EventKind::TurnQueued)
             }
             Subject::Waiting => event.kind != EventKind::MailStored,
+            Subject::Swarm(id) => event.subject.as_ref() == Some(id),
             Subject::Other => false,
         });
         if !events.is_empty() || self.shown.is_none() {
@@ -128,6 +133,7 @@ impl Follower {
                 Subject::Manifest(id) => Some(Shown::Manifest(ManifestJobs::read(db, app.access.base(), id)?.into())),
                 Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id))?.into())),
                 Subject::Waiting => Some(Shown::Waiting(Waiting::read(db, app.access.base(), &self.project)?)),
+                Subject::Swarm(id) => Some(Shown::Swarm(SwarmBoard::read(db, &app.access.base(), id)?.into())),
                 Subject::Other => None,
             };
             self.revisions.retain(|id, _| self.runtime.live(id).is_some());
@@ -221,6 +227,7 @@ impl Follower {
             Some(Shown::Decisions(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Peers(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             Some(Shown::Waiting(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
+            Some(Shown::Swarm(board)) if changes.subject => patches.push(Patch::replacing(render(&**board)?)),
             Some(Shown::Jobs(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Manifest(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             _ => {}

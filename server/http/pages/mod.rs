@@ -22,6 +22,7 @@ pub mod search;
 pub mod share;
 pub mod spend;
 pub mod stream;
+pub mod swarm;
 pub mod unlock;
 pub mod waiting;
 

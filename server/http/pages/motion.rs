@@ -120,6 +120,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
         form.get(name).map(parse).transpose()
     };
     let motion = Motion {
+        context: None,
         question: Some(form.text("question")),
         background: form.get("background"),
         topic: form.get("topic"),

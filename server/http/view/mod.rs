@@ -14,6 +14,7 @@ mod rail;
 mod room;
 mod seats;
 mod steps;
+mod swarm;
 mod timeline;
 mod waiting;
 
@@ -29,6 +30,7 @@ pub use markdown::inline;
 pub use peers::Peers;
 pub use rail::{Rail, Subject};
 pub use room::{Chips, RelayBar, Roll};
+pub use swarm::SwarmBoard;
 pub use waiting::Waiting;
 
 use crate::model::{Error, Result, turn::Turn};

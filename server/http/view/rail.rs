@@ -1,4 +1,4 @@
-//! The rail's list of rooms, councils and votes, under their project and whoever started them.
+//! The rail's list of rooms, councils, votes and swarms, under their project and whoever started them.
 
 use crate::{
     model::Result,
@@ -18,6 +18,8 @@ pub enum Subject {
     Council(String),
     #[strum(to_string = "deliberation.{0}")]
     Deliberation(String),
+    #[strum(to_string = "swarm.{0}")]
+    Swarm(String),
     #[strum(to_string = "decisions")]
     Decisions,
     #[strum(to_string = "job.{0}")]
@@ -53,6 +55,7 @@ impl From<&str> for Subject {
             Some(("room", id)) => Self::Room(id.into()),
             Some(("council", id)) => Self::Council(id.into()),
             Some(("deliberation", id)) => Self::Deliberation(id.into()),
+            Some(("swarm", id)) => Self::Swarm(id.into()),
             Some(("job", id)) => Self::Job(id.into()),
             Some(("manifest", id)) => Self::Manifest(id.into()),
             _ if name == "decisions" => Self::Decisions,
@@ -85,7 +88,7 @@ struct Group {
 
 impl Rail {
     fn is_open(&self, entry: &Listed) -> bool {
-        matches!(&self.subject, Subject::Room(open) | Subject::Council(open) | Subject::Deliberation(open) if *open == entry.id)
+        matches!(&self.subject, Subject::Room(open) | Subject::Council(open) | Subject::Deliberation(open) | Subject::Swarm(open) if *open == entry.id)
     }
 
     fn is_about_jobs(&self) -> bool {

@@ -98,6 +98,8 @@ impl Run {
             resume["profile"] = json!(progress.session_id);
         }
         let backend_type = if receipt.transport == Transport::Api { "chat_completions" } else { "cli_agent" };
+        let stage = progress.stage.as_deref().unwrap_or("backend-execution");
+        let timeout = json!({"budget_ms": receipt.timeout_ms, "stage": stage, "partial_output": !result.is_empty()});
         Self {
             job_id: turn.id.clone(),
             attempt_id: turn.started_ms.map(|_| turn.id.clone()),
@@ -106,7 +108,7 @@ impl Run {
             verdict: report.as_ref().and_then(Report::verdict),
             suspect: receipt.wants_report && !report_ok,
             suspect_reason: None,
-blocked_indicators: report::approval_phrases(result),
+            blocked_indicators: report::approval_phrases(result),
             environment_handoff: json!({"declared": left_behind.is_some(), "left_behind": left_behind}),
             report,
             session_id: progress.session_id.clone(),
@@ -120,9 +122,7 @@ blocked_indicators: report::approval_phrases(result),
             text_seat: receipt.text_only.then(|| text_seat(true)),
             billing: receipt.billing,
             elapsed_ms: turn.elapsed_ms(),
-            timeout: (state == TurnState::Timeout).then(|| {
-                json!({"budget_ms": receipt.timeout_ms, "stage": progress.stage.as_deref().unwrap_or("backend-execution"), "partial_output": !result.is_empty()})
-            }),
+            timeout: (state == TurnState::Timeout).then_some(timeout),
             model: json!({
                 "requested": receipt.model,
                 "targeted": targeted,
@@ -137,8 +137,12 @@ blocked_indicators: report::approval_phrases(result),
             model_match,
             named_model_verified: model_match == Some(true),
             permission: receipt.tier,
-            permission_flags: receipt.permission_flags, transport: receipt.transport, details: progress.details.clone(),
-            effort: receipt.effort, profile: receipt.profile, read_allowlist: super::read_allowlist(&receipt.read_roots),
+            permission_flags: receipt.permission_flags,
+            transport: receipt.transport,
+            details: progress.details.clone(),
+            effort: receipt.effort,
+            profile: receipt.profile,
+            read_allowlist: super::read_allowlist(&receipt.read_roots),
             backend_type,
             served_via: backend_type,
             served: json!({"via": backend_type}),
@@ -151,7 +155,8 @@ blocked_indicators: report::approval_phrases(result),
             request_sha256: receipt.request_sha256,
             git_head_before: receipt.git_head,
             steps: progress.steps.clone(),
-            ended_processes: ending.ended_processes, kept_processes: ending.kept_processes,
+            ended_processes: ending.ended_processes,
+            kept_processes: ending.kept_processes,
             warnings: [receipt.warnings, progress.warnings.clone()].concat(),
             output_tail: ending.output_tail,
             earlier_text: progress.text.strip_suffix(result).unwrap_or_default().trim_end().to_owned(),

@@ -1,0 +1,92 @@
+//! The commands for running agents under rules.
+
+pub mod context;
+mod diagnostics;
+pub mod fleet;
+mod frames;
+mod import;
+mod result;
+mod role;
+mod swarm;
+mod usage;
+
+use super::Output;
+use crate::{
+    host::{self, Home, files},
+    model::{Error, ErrorKind, Result},
+};
+use serde_json::Value;
+use std::{path::PathBuf, process::ExitCode};
+
+#[derive(clap::Subcommand)]
+pub enum Operator {
+    Swarm(Box<swarm::Swarm>),
+    Fleet(fleet::Fleet),
+    Role(role::Role),
+    #[command(subcommand)]
+    Usage(usage::Usage),
+    Context(context::Context),
+    #[command(subcommand)]
+    Result(result::PortableResult),
+    #[command(subcommand)]
+    Telemetry(diagnostics::Telemetry),
+    BugReport(diagnostics::BugReport),
+    Import(import::Import),
+}
+
+impl Operator {
+    /// Whether its errors go to stderr even through a pipe.
+    pub fn is_for_people(&self) -> bool {
+        matches!(self, Self::Swarm(swarm) if swarm.is_a_protocol())
+    }
+
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        match self {
+            Self::Swarm(command) => command.run(home, output).await,
+            Self::Fleet(command) => command.run(home, output).await,
+            Self::Role(command) => command.run(home, output),
+            Self::Usage(command) => command.run(home, output).await,
+            Self::Context(command) => command.run(home, output).await,
+            Self::Result(command) => command.run(output),
+            Self::Telemetry(command) => command.run(home, output),
+            Self::BugReport(command) => command.run(home, output),
+            Self::Import(command) => command.run(home, output).await,
+        }
+    }
+}
+
+#[derive(clap::Args, Default)]
+pub struct Receipt {
+    /// Also write the JSON to this new file
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+impl Receipt {
+    fn write(&self, document: &Value) -> Result<()> {
+        self.out.iter().try_for_each(|file| files::write_new(file, &format!("{document:#}\n")))
+    }
+
+    /// Makes a change only if its receipt has a place to go.
+    async fn around(&self, change: impl Future<Output = Result<Value>>) -> Result<Value> {
+        self.out.iter().try_for_each(|file| files::new_file(file).map(drop))?;
+        let receipt = change.await?;
+        let undelivered = |error: Error| Error {
+            message: format!("recorded_receipt_undelivered: the change was made. {}", error.message),
+            ..error
+        };
+        self.write(&receipt).map_err(undelivered).map(|()| receipt)
+    }
+}
+
+/// `what` completes "An agent cannot …".
+fn must_be_a_person(what: &str) -> Result<()> {
+    let in_turn = std::env::var_os(host::TURN_VARIABLE);
+    in_turn.map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
+}
+
+fn lifetime_ms(typed: &str) -> Result<i64, &'static str> {
+    let units = [("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+    let count = |(unit, ms): (&str, i64)| Some(i64::from(typed.strip_suffix(unit)?.parse::<u32>().ok()?) * ms);
+    units.into_iter().find_map(count).ok_or("give a whole number and s, m, h or d")
+}

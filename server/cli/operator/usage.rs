@@ -1,0 +1,129 @@
+//! `convene usage`.
+
+use crate::{
+    cli::{Output, output::table},
+    host::{self, Home, files},
+    model::{Error, Result, text},
+    setup::usage::{self, Observation, Shelves, Snapshot},
+};
+use clap::{Args, Subcommand};
+use serde_json::json;
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+/// See what is left of your accounts' allowances; it never changes who runs
+#[derive(Subcommand)]
+pub enum Usage {
+    /// Show what was last read or imported; asks nobody
+    Status(Files),
+    /// Replace the cache with a summon.usage/v1 export
+    Import {
+        /// The export
+        #[arg(long, alias = "usage-from", value_name = "FILE")]
+        from: PathBuf,
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Ask CLIs for their accounts' limits; calls no model
+    Refresh {
+        /// claude, codex or both
+        #[arg(long, alias = "usage-providers", value_name = "A,B", value_delimiter = ',', required = true)]
+        providers: Vec<String>,
+        /// Agree to that one read of each account
+        #[arg(long)]
+        allow_account_usage_read: bool,
+        /// Check that they could be asked, and ask none
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Write all that is known as an export, with nothing that names an account
+    Export {
+        /// A new file
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Write a made-up export, to show the format
+    Example {
+        /// A new file
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// What was imported [default: $SUMMON_USAGE_CACHE, or ~/.agents/summon-usage-v1.json]
+    #[arg(long, alias = "usage-cache", value_name = "FILE")]
+    cache: Option<PathBuf>,
+    /// What the CLIs said [default: usage.json in Convene's folder]
+    #[arg(long, alias = "usage-live-store", value_name = "FILE")]
+    live_store: Option<PathBuf>,
+}
+
+impl Usage {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        let env = host::own_env();
+        let open = |files: Files| Shelves::of(files.cache, files.live_store, &env, home);
+        let (shelves, has_asked) = match self {
+            Self::Example { out } => return write(&Snapshot::example()?, &out, output),
+            Self::Export { out, files } => return write(&open(files).export()?, &out, output),
+            Self::Status(files) => (open(files), false),
+            Self::Import { from, files } => {
+                let shelves = open(files);
+                shelves.import(&from).map(|()| (shelves, false))?
+            }
+            Self::Refresh { providers, allow_account_usage_read, dry_run, files } => {
+                if !allow_account_usage_read && !dry_run {
+                    return Err(Error::invalid("This reads your account's limits from its vendor.")
+                        .hint("Agree to that with --allow-account-usage-read."));
+                }
+                let (shelves, providers) = (open(files), text::names(&providers));
+                let programs =
+                    providers.iter().map(|provider| usage::program(provider, &env)).collect::<Result<Vec<_>>>()?;
+                if dry_run {
+                    let plan = json!({"status": "success", "dry_run": true, "provider_contacted": false, "providers": providers});
+                    output.show(&plan, || format!("{} could be asked. Nobody was.", providers.join(" and ")));
+                    return Ok(ExitCode::SUCCESS);
+                }
+                home.create()?;
+                for program in programs {
+                    shelves.refresh(&program).await?;
+                }
+                (shelves, true)
+            }
+        };
+        let (mut status, observations) = (shelves.status()?, shelves.observations()?);
+        status["provider_contacted"] = has_asked.into();
+        output.show(&status, || readable(&observations));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn write(snapshot: &Snapshot, file: &Path, output: &Output) -> Result<ExitCode> {
+    files::write_new(file, &format!("{:#}\n", json!(snapshot)))?;
+    let count = snapshot.observations.len();
+    let answer =
+        json!({"schema": usage::SCHEMA, "status": "success", "provider_contacted": false, "observation_count": count});
+    output.show(&answer, || format!("Wrote {} to {}.", text::count(count, "observation"), file.display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn readable(observations: &[Observation]) -> String {
+    let row = |it: &Observation| {
+        let (resets, age) = (
+            it.reset_at.map(|at| format!("resets {at:.0}")),
+            (!it.is_fresh()).then(|| format!("as of {:.0}", it.retrieved_at)),
+        );
+        vec![it.provider.clone(), it.name(), it.left(), resets.unwrap_or_default(), age.unwrap_or_default()]
+    };
+    match observations {
+        [] => "Nothing is known. `convene usage refresh` asks claude or codex.".into(),
+        _ => table(&observations.iter().map(row).collect::<Vec<_>>()),
+    }
+}

@@ -1,0 +1,161 @@
+//! The owner's approvals. Each change names the generation that it expects, and each record carries a MAC.
+
+use super::{Draft, Fleet, Plan};
+use crate::{
+    host::{Home, files},
+    model::{
+        Env, Error, ErrorKind, Result,
+        checked::first_fault,
+        id,
+        lane::{Approval, refusal},
+        now_ms, record,
+    },
+    roster::Search,
+    runtime,
+    store::{Db, Tx},
+};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+use subtle::ConstantTimeEq;
+
+#[derive(Serialize, Deserialize)]
+pub struct Approving {
+    pub draft: Draft,
+    pub lane: String,
+    pub cwd: PathBuf,
+    pub search: Search,
+    pub env: Env,
+    pub lifetime_ms: i64,
+    pub expected_generation: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Register {
+    pub generation: i64,
+    /// Newest first.
+    pub receipts: Vec<Value>,
+}
+
+impl Fleet {
+    pub async fn register(self) -> Result<Register> {
+        let read = move |db: &Db| {
+            let receipts = db.lane_approvals(None)?.into_iter().map(|(approval, mac)| {
+                let mut receipt = receipt(db, &approval, "approval-inspect")?;
+                if !is_authentic(&self.home, &approval, &mac) {
+                    receipt["approval"]["state"] = "invalid".into();
+                }
+                Ok(receipt)
+            });
+            Ok(Register { generation: db.lane_generation()?, receipts: receipts.collect::<Result<_>>()? })
+        };
+        self.store.clone().read(read).await
+    }
+
+    /// The same request again gives the approval that is active, and does not extend it.
+    pub async fn approve(self, it: Approving) -> Result<Value> {
+        first_fault([(
+            (60_000..=30 * 86_400_000).contains(&it.lifetime_ms),
+            "An approval lasts from 60 seconds to 30 days.",
+        )])?;
+        let plan =
+            Plan::compile(&it.draft, &runtime::roster(&it.search, &it.cwd, &it.env, &self.home)?, &it.cwd, &it.env)?;
+        let lane = it.draft.lane(&it.lane)?;
+        let (scope, constraints) = (plan.scope(lane), lane.constraints.clone());
+        let store = move |tx: &Tx| {
+            let is_same = |(other, mac): &(Approval, String)| {
+                other.scope == scope
+                    && other.expires_ms - other.issued_ms == it.lifetime_ms
+                    && other.state(now_ms()) == "active"
+                    && is_authentic(&self.home, other, mac)
+            };
+            if let Some((approval, _)) = tx.lane_approvals(None)?.into_iter().find(is_same) {
+                return receipt(tx, &approval, "approval-approve");
+            }
+            let (generation, issued_ms) = (next_generation(tx, it.expected_generation)?, now_ms());
+            let (approval_id, expires_ms) = (id::random_hex::<32>(), issued_ms + it.lifetime_ms);
+            let approval =
+                Approval { approval_id, scope, constraints, generation, issued_ms, expires_ms, is_revoked: false };
+            save(tx, &self.home, &approval, "approval-approve")
+        };
+        self.store.clone().write(store).await
+    }
+
+    pub async fn revoke(self, id: String, expected_generation: i64) -> Result<Value> {
+        let store = move |tx: &Tx| {
+            let (approval, _) = find(tx, &id)?;
+            if approval.is_revoked {
+                return receipt(tx, &approval, "approval-revoke");
+            }
+            next_generation(tx, expected_generation)?;
+            save(tx, &self.home, &Approval { is_revoked: true, ..approval }, "approval-revoke")
+        };
+        self.store.clone().write(store).await
+    }
+}
+
+/// One that can be launched under.
+pub(super) fn active(db: &Db, home: &Home, id: &str) -> Result<Approval> {
+    let (approval, mac) = find(db, id)?;
+    if approval.approval_id != id || !is_authentic(home, &approval, &mac) {
+        return Err(refusal("The approval has been altered, or its key is gone.").hint("Approve the lane again."));
+    }
+    approval.must_be_active(now_ms()).map(|()| approval)
+}
+
+fn find(db: &Db, id: &str) -> Result<(Approval, String)> {
+    let unknown =
+        Error::new(ErrorKind::NotFound, "There is no such approval.").hint("`convene fleet approval list` shows them.");
+    db.lane_approvals(Some(id))?.pop().ok_or(unknown)
+}
+
+fn next_generation(db: &Db, expected: i64) -> Result<i64> {
+    match db.lane_generation()? {
+        generation if generation == expected => Ok(generation + 1),
+        generation => Err(Error::new(
+            ErrorKind::Conflict,
+            format!("The approvals are at generation {generation}, not {expected}."),
+        )
+        .hint("See what changed with `convene fleet approval list`, and then name that generation.")),
+    }
+}
+
+fn save(tx: &Tx, home: &Home, approval: &Approval, action: &str) -> Result<Value> {
+    if !key_file(home).exists() {
+        files::write_private(&key_file(home), &id::random_hex::<32>())?;
+    }
+    tx.save_lane_approval(approval, &mac_of(home, approval)?)?;
+    receipt(tx, approval, action)
+}
+
+fn key_file(home: &Home) -> PathBuf {
+    home.path().join("fleet.key")
+}
+
+fn mac_of(home: &Home, approval: &Approval) -> Result<String> {
+    let mut mac =
+        Hmac::<sha2::Sha256>::new_from_slice(&files::read(&key_file(home), 1 << 20)?).map_err(Error::internal)?;
+    mac.update(record::canonical(json!(approval)).as_bytes());
+    Ok(hex::encode(mac.finalize().into_bytes()))
+}
+
+fn is_authentic(home: &Home, approval: &Approval, mac: &str) -> bool {
+    mac_of(home, approval).is_ok_and(|own| own.as_bytes().ct_eq(mac.as_bytes()).into())
+}
+
+fn receipt(db: &Db, approval: &Approval, action: &str) -> Result<Value> {
+    let (limits, time) =
+        (&approval.constraints, |ms| jiff::Timestamp::from_millisecond(ms).unwrap_or_default().to_string());
+    let mut public = json!({
+        "approval_id": approval.approval_id, "state": approval.state(now_ms()), "operation": "fleet_dispatch",
+        "generation": approval.generation, "store_generation": db.lane_generation()?,
+        "issued_at": time(approval.issued_ms), "expires_at": time(approval.expires_ms), "used": db.lane_use(&approval.approval_id)?,
+    });
+    json!(approval.scope).as_object().into_iter().flatten().for_each(|(key, value)| public[key] = value.clone());
+    Ok(json!({
+        "status": "success", "action": action, "provider_contacted": false, "authorization": "recorded_not_activated",
+        "selection": null, "dispatch_available": false, "approval": public,
+        "authority": {"permission_ceiling": limits.permission_ceiling, "data_boundary": limits.data_boundary, "corrective": limits.corrective, "spend": limits.spend},
+    }))
+}

@@ -1,0 +1,158 @@
+//! A fleet as it stands in one project, with its agents as they are now, and why each candidate could or could not run.
+
+use super::draft::{Draft, seal};
+use crate::{
+    host::{Home, files},
+    jobs::Dispatch,
+    model::{
+        Env, Error, Result, Tier,
+        checked::Digest,
+        lane::{Boundary, Candidate, Capability, Constraints, Lane, Outcome, Scope, Used, Verdict},
+        terms::TextSeat,
+    },
+    runtime::{Cast, Lineup},
+};
+use serde_json::{Value, json};
+use std::path::Path;
+
+const SCHEMA: &str = "summon.fleet-plan/v1";
+
+pub struct Plan {
+    pub document: Value,
+    pub(super) roster: Digest,
+    sha256: Digest,
+    fleet: Digest,
+    project: Digest,
+    catalog: Digest,
+}
+
+impl Plan {
+    pub fn compile(draft: &Draft, lineup: &Lineup, cwd: &Path, env: &Env) -> Result<Self> {
+        draft.check()?;
+        let (mut lanes, mut routes) = (Vec::new(), Vec::new());
+        for Lane { name, candidates, constraints } in &draft.lanes {
+            if lineup.names().contains(&**name) {
+                return Err(Error::invalid(format!("`{name}` is an agent, so it cannot name a lane.")));
+            }
+            let mut rows = Vec::new();
+            for Candidate { seat, priority } in candidates {
+                let cast = Cast::find(lineup, seat, env)?;
+                routes.push(json!([
+                    seat,
+                    cast.backend.name(),
+                    cast.endpoint.as_ref().map(|it| (it.url(""), &it.key_variable))
+                ]));
+                rows.push(json!({
+                    "seat": seat, "priority": priority, "backend": cast.backend.name(), "provider": provider(&cast),
+                    "model": cast.definition.model, "permission": tier(&cast, constraints), "definition_sha256": cast.agent.origin.sha256,
+                }));
+            }
+            lanes.push(json!({"name": name, "candidates": rows, "constraints": constraints}));
+        }
+        let roster = lineup.digest();
+        let (project, catalog) = (files::identity(cwd)?, Digest::of_json(&(&roster, routes)));
+        let mut document = json!({
+            "provider_contacted": false, "authorization": "advisory_only", "fleet_sha256": draft.sha256,
+            "project_sha256": project, "catalog_sha256": catalog, "lanes": lanes,
+        });
+        let sha256 = seal(SCHEMA, document.clone());
+        (document["schema"], document["sha256"]) = (SCHEMA.into(), json!(sha256));
+        Ok(Self { document, roster, sha256, fleet: draft.sha256.clone(), project, catalog })
+    }
+
+    pub fn scope(&self, lane: &Lane) -> Scope {
+        Scope {
+            fleet_sha256: self.fleet.clone(),
+            plan_sha256: self.sha256.clone(),
+            project_sha256: self.project.clone(),
+            catalog_sha256: self.catalog.clone(),
+            lane: lane.name.clone(),
+            lane_sha256: Digest::of_json(lane),
+        }
+    }
+}
+
+/// Each candidate, with the dispatch that would run it. `wanted` names no agent.
+pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Result<Vec<(Verdict, Dispatch)>> {
+    let (lineup, limits) = (wanted.lineup(home)?, &lane.constraints);
+    let judge = |Candidate { seat, priority }: &Candidate| {
+        let (cast, mut dispatch) = (Cast::find(&lineup, seat, &wanted.env)?, wanted.clone());
+        let spec = &mut dispatch.spec;
+        (spec.agent, spec.cli) = (seat.clone(), Some(cast.backend.name().to_owned()));
+        let tier = tier(&cast, limits).min(spec.terms.max_permission.unwrap_or(Tier::Yolo));
+        spec.terms.max_permission =
+            spec.terms.max_permission.or((tier < cast.definition.tier()).then_some(tier)).map(|_| tier);
+        spec.second_turns.no_repair |= !limits.corrective.contract_repair;
+        // The lane's capabilities say whether tools are needed.
+        if spec.terms.text_seat == TextSeat::IfDeclared {
+            spec.terms.text_seat = TextSeat::Allowed;
+        }
+        let mut reasons = misfits(&cast, tier, limits);
+        match dispatch.prepare(home).map_err(|refusal| refusal.error) {
+            Ok(prepared) => {
+                let (receipt, models) = (prepared.receipt(), &limits.model_allowlist);
+                let is_listed = models.is_empty() || receipt.model.as_ref().is_some_and(|model| models.contains(model));
+                reasons.extend((!is_listed).then(|| {
+                    format!(
+                        "Its model, {}, is not allowed.",
+                        receipt.model.as_deref().unwrap_or("which it does not name")
+                    )
+                }));
+                reasons.extend(limits.spend.admit(receipt, used).err().map(|error| error.message));
+            }
+            Err(error) => reasons.push(error.message),
+        }
+        let outcome = if reasons.is_empty() { Outcome::Eligible } else { Outcome::Ineligible };
+        Ok((Verdict { seat: seat.clone(), priority: *priority, outcome, reasons, job_id: None }, dispatch))
+    };
+    lane.candidates.iter().map(judge).collect()
+}
+
+fn misfits(cast: &Cast, tier: Tier, limits: &Constraints) -> Vec<String> {
+    let (provider, providers, mut reasons) = (provider(cast), &limits.provider_allowlist, Vec::new());
+    if !providers.is_empty() && provider.as_ref().is_none_or(|provider| !providers.contains(provider)) {
+        reasons.push(format!(
+            "Its provider, {}, is not allowed.",
+            provider.as_deref().unwrap_or("which it does not name")
+        ));
+    }
+    if tier > limits.permission_ceiling {
+        reasons.push(format!("It runs at {tier}, above the lane's {}.", limits.permission_ceiling));
+    }
+    let lacks = |capability: &&Capability| match capability {
+        Capability::Text => false,
+        Capability::Tools | Capability::Filesystem => cast.backend.is_text_only(),
+        Capability::ReadOnlyEnforced => tier > Tier::ReadOnly || !cast.backend.offers(Tier::ReadOnly),
+    };
+    reasons
+        .extend(limits.required_capabilities.iter().filter(lacks).map(|capability| format!("It lacks {capability}.")));
+    // A waiver can let a backend run at a tier that nothing holds it to.
+    reasons.extend((!cast.backend.offers(tier)).then(|| format!("Nothing holds {} to {tier}.", cast.backend.name())));
+    let is_local = cast
+        .endpoint
+        .as_ref()
+        .is_some_and(|it| matches!(it.base_url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")));
+    reasons.extend(
+        (limits.data_boundary == Boundary::PrivateLocal && !is_local)
+            .then(|| "Its model is not on this machine.".into()),
+    );
+    reasons
+}
+
+/// One whose file names no permission is held to the lane's ceiling.
+fn tier(cast: &Cast, limits: &Constraints) -> Tier {
+    cast.definition.ceiling.unwrap_or(cast.definition.tier().min(limits.permission_ceiling))
+}
+
+fn provider(cast: &Cast) -> Option<String> {
+    let known = match cast.backend.name() {
+        "claude" => "anthropic",
+        "codex" => "openai",
+        "cursor-agent" => "cursor",
+        "gemini" | "agy" => "google",
+        "kimi" => "moonshot",
+        "arkcli" => "byteplus",
+        _ => return cast.definition.provider.as_deref().map(str::to_lowercase),
+    };
+    Some(known.into())
+}

@@ -1,0 +1,76 @@
+//! A swarm's tasks, workers and latest events.
+
+use super::clock_time;
+use crate::{
+    model::{
+        Result, duration, now_ms,
+        swarm::{Swarm, Task, TaskState, Worker},
+    },
+    store::Db,
+    swarms,
+};
+use askama::Template;
+use serde_json::Value;
+
+const EVENTS_SHOWN: i64 = 40;
+
+#[derive(Template)]
+#[template(path = "parts/swarm.html")]
+pub struct SwarmBoard {
+    url: String,
+    pub swarm: Swarm,
+    /// What needs a person comes first, then what is held.
+    tasks: Vec<(Task, TaskState)>,
+    state: &'static str,
+    workers: Vec<Worker>,
+    /// Newest first.
+    events: Vec<Value>,
+}
+
+impl SwarmBoard {
+    pub fn read(db: &Db, base: &str, id: &str) -> Result<Self> {
+        let (swarm, tasks) = (swarms::find(db, id)?, db.swarm_tasks(id)?);
+        let state = swarms::state(&swarm, &tasks);
+        let mut tasks: Vec<_> = tasks.into_iter().map(|task| (task.clone(), task.state_at(now_ms()))).collect();
+        tasks.sort_by_key(|(_, state)| (!state.is_uncertain(), *state != TaskState::Claimed));
+        let events = db.swarm_events(id, db.swarm_generation(id)? - EVENTS_SHOWN)?.into_iter().rev().collect();
+        Ok(Self { url: format!("{base}/swarms/{id}"), workers: db.swarm_workers(id)?, swarm, tasks, state, events })
+    }
+
+    fn finished(&self) -> usize {
+        self.tasks.iter().filter(|(_, state)| state.is_finished()).count()
+    }
+
+    fn held_by(&self, worker: &Worker) -> usize {
+        self.tasks
+            .iter()
+            .filter(|(task, state)| {
+                *state == TaskState::Claimed && task.claim.iter().any(|it| it.worker_id == worker.worker_id)
+            })
+            .count()
+    }
+
+    fn look(state: &TaskState) -> &'static str {
+        match state {
+            TaskState::Claimed => "busy",
+            TaskState::Completed => "good",
+            TaskState::Pending | TaskState::Cancelled => "",
+            _ => "warn",
+        }
+    }
+
+    fn left(ms: &i64) -> String {
+        duration::display((ms - now_ms()).max(0) / 1000 * 1000)
+    }
+
+    fn line(event: &Value) -> String {
+        let said =
+            ["task_id", "worker_id", "from", "to", "artifact_id", "reason", "preview"].map(|key| event[key].as_str());
+        let what = event["event"].as_str().unwrap_or_default().replace('_', " ");
+        [&*what].into_iter().chain(said.into_iter().flatten()).collect::<Vec<_>>().join(" · ")
+    }
+
+    fn time(event: &Value) -> String {
+        clock_time(event["at_ms"].as_i64().unwrap_or_default())
+    }
+}

@@ -1,0 +1,102 @@
+//! A local record of how jobs ended, which the user may turn on. It holds listed fields only, and is sent nowhere.
+
+use super::portable::{ATTEMPTS, EXECUTIONS, STATUSES, TRANSPORTS, one_of};
+use crate::{
+    backends,
+    host::{Home, files},
+    model::{Env, Error, ErrorKind, Result, now_ms, privacy::Secrets},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::{fs, io::Write, path::PathBuf};
+
+const LIMIT: usize = 2 << 20;
+
+pub struct Spool<'a>(pub &'a Home);
+
+impl Spool<'_> {
+    /// Diagnostics never fail a job.
+    pub fn record(&self, env: &Env, envelope: impl FnOnce() -> Value) {
+        if self.choice(env).0 {
+            let mut event = event(&envelope(), env);
+            event["at_ms"] = now_ms().into();
+            self.append(&format!("{event}\n"))
+                .unwrap_or_else(|error| tracing::warn!("could not record telemetry: {error}"));
+        }
+    }
+
+    pub fn set(&self, is_on: bool) -> Result<()> {
+        self.0.create()?;
+        if is_on { files::write_private(&self.switch(), "") } else { files::remove(&self.switch()) }
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        let _alone = self.0.lock_for("telemetry")?;
+        files::remove(&self.file())
+    }
+
+    pub fn status(&self, env: &Env) -> Result<Value> {
+        let ((enabled, source), text) = (self.choice(env), self.text()?);
+        Ok(json!({
+            "status": "success", "enabled": enabled, "source": source, "file": self.file(),
+            "event_count": text.lines().count(), "bytes": text.len(), "max_bytes": LIMIT,
+        }))
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.0.path().join("telemetry.jsonl")
+    }
+
+    fn choice(&self, env: &Env) -> (bool, &'static str) {
+        match env.get("SUMMON_TELEMETRY") {
+            Some(_) => (env.is_on("SUMMON_TELEMETRY"), "environment"),
+            None if self.switch().exists() => (true, "saved"),
+            None => (false, "default"),
+        }
+    }
+
+    fn switch(&self) -> PathBuf {
+        self.0.path().join("telemetry.on")
+    }
+
+    fn text(&self) -> Result<String> {
+        if self.file().exists() { files::read_text(&self.file(), 8 * LIMIT) } else { Ok(String::new()) }
+    }
+
+    /// When it is full, its older half goes.
+    fn append(&self, line: &str) -> Result<()> {
+        let (_alone, file) = (self.0.lock_for("telemetry")?, self.file());
+        if file.metadata().is_ok_and(|meta| meta.len() as usize + line.len() > LIMIT) {
+            let text = self.text()?;
+            let newer = &text[text.ceil_char_boundary(text.len().saturating_sub(LIMIT / 2))..];
+            files::write_private(&file, newer.split_once('\n').unwrap_or_default().1)?;
+        }
+        let appended = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&file)
+            .and_then(|mut file| file.write_all(line.as_bytes()));
+        appended.map_err(|cause| Error::io("write", &file, &cause))
+    }
+}
+
+/// From an envelope, or from an event. Every text in it is one of our own words, but for a model's plain name.
+pub fn event(it: &Value, env: &Env) -> Value {
+    let secrets = Secrets::of(env);
+    let backend = backends::ALL.iter().map(|backend| backend.name()).find(|name| it["cli"] == *name);
+    json!({
+        "status": one_of(&it["status"], STATUSES),
+        "execution_status": one_of(&it["execution_status"], EXECUTIONS),
+        "attempt_status": one_of(&it["attempt_status"], ATTEMPTS),
+        "error_kind": ErrorKind::deserialize(&it["error_kind"]).ok(),
+        "cli": backend,
+        "transport": one_of(&it["transport"], TRANSPORTS),
+        "permission": one_of(&it["permission"], "read-only safe-edit yolo unknown"),
+        "model": {"requested": secrets.public(&it["model"]["requested"])},
+        "attempts": it["attempts"].as_u64(),
+        "exit_code": it["exit_code"].as_i64(),
+        "elapsed_ms": it["elapsed_ms"].as_u64(),
+        "report_ok": it["report_ok"].as_bool(),
+        "summon": {"version": secrets.public(&it["summon"]["version"])},
+    })
+}
