@@ -29,6 +29,9 @@ export default {
       cwd: `${w.project}/sub`,
     });
     assert.ok(w.mock.requests[0].prompt.endsWith("from-a-file") && w.has("sub/made.txt"));
+    w.mock.script = () => "Done.";
+    await w.ok("--agent", "api", "--prompt", "in-the-flag");
+    assert.ok(w.mock.requests.at(-1).prompt.endsWith("in-the-flag"));
   },
 
   async "--agents-dir --strict-agents-dir"(w) {

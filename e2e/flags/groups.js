@@ -28,7 +28,7 @@ async function room(w, x) {
     participants: [{ agent: "api" }, { agent: "b" }],
   });
   const send = (text) => chat("message", `${x}participant api ${x}to b ${x}message ${text}`);
-  const { cursor } = (await send("first")).event;
+  const { cursor } = (await send("first")).message;
   await send("second");
   assertFields(await chat("inbox", `${x}participant b ${x}after ${cursor}`), { messages: [{ text: "second" }] });
   replies(w, hang());
@@ -117,8 +117,8 @@ export default {
 
   async "--full-authority-consent"(_, t) {
     const w = await voteWorld(t);
-    w.standIn(() => {}, "zcode");
-    w.agent("wild", { "run-agent": "zcode", permission: "yolo" });
+    w.standIn(() => {}, "agy");
+    w.agent("wild", { "run-agent": "agy", permission: "yolo" });
     commit(w);
     w.env.CONVENE_TRUST_PROJECT = "1";
     const policy = { seats: "ash,wild", "text-only-consent": "ash", "dry-run": true };

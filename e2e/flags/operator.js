@@ -187,7 +187,7 @@ export default {
     assertFields(await ask("claude", ...reference), {
       context_compilation: { blocks: ["preserved", "deduplicated", "referenced"].map((action) => ({ action })) },
     });
-    assertFields(w.mock.requests[0].prompt.match(/Said twice|In a file|big\.txt/g), ["Said twice", "big.txt"]);
+    assertFields(w.mock.requests[0].prompt.match(/Said twice|In a file|"big\.txt/g), ["Said twice", '"big.txt']);
     await ask("api", "--context-profile", "off");
     assert.ok(w.mock.requests[1].prompt.includes(w.read("p.json").trim()));
     w.write("big.txt", "Changed.");

@@ -1,5 +1,6 @@
 // Jobs that a session starts over the bridge, on the real CLIs.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { describe, test } from "node:test";
 import { JOB, puppets, session, UUID } from "../support/bridge.js";
 import { press, visit } from "../support/browser.js";

@@ -139,9 +139,10 @@ fn misfits(cast: &Cast, tier: Tier, limits: &Constraints) -> Vec<String> {
     reasons
 }
 
-/// One whose file names no permission is held to the lane's ceiling.
+/// A CLI under its own name, or an agent with no tools, is held to the lane's ceiling.
 fn tier(cast: &Cast, limits: &Constraints) -> Tier {
-    cast.definition.ceiling.unwrap_or(cast.definition.tier().min(limits.permission_ceiling))
+    let declared = cast.definition.ceiling.filter(|_| !cast.backend.is_text_only());
+    declared.unwrap_or(cast.definition.tier().min(limits.permission_ceiling))
 }
 
 fn provider(cast: &Cast) -> Option<String> {
