@@ -2,6 +2,8 @@
 //!
 //! The modules are listed lowest layer first, and each imports only from those before it.
 
+#![cfg_attr(not(feature = "network"), expect(dead_code, reason = "only the node uses part of the network's model"))]
+
 mod model;
 
 mod host;
@@ -23,6 +25,7 @@ mod swarms;
 
 mod fleet;
 mod flows;
+mod network;
 
 mod bridge;
 

@@ -1,22 +1,20 @@
-// Buttons that copy a link. They are shown only where a script can do that.
+// Buttons that copy a link or a text. They are shown only where a script can do that.
 
 import { find, showLines } from "./dom.js";
 
 export function enhanceCopying() {
-  for (const button of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[data-copy]"))) {
+  document.documentElement.classList.add("can-copy");
+  document.addEventListener("click", async ({ target }) => {
+    const button = target instanceof Element && target.closest("[data-copy], [data-copy-text]");
+    if (!(button instanceof HTMLElement)) return;
+    const text = button.dataset.copyText ?? new URL(button.dataset.copy ?? "", location.href).href;
+    try {
+      await navigator.clipboard.writeText(text);
+    } catch {
+      return showLines(find("#page-error", HTMLElement), [`This pane may not use the clipboard. It is \`${text}\``]);
+    }
     const { textContent } = button;
-    const link = new URL(button.dataset.copy ?? "", location.href).href;
-    button.hidden = false;
-    button.addEventListener("click", async () => {
-      try {
-        await navigator.clipboard.writeText(link);
-      } catch {
-        return showLines(find("#page-error", HTMLElement), [
-          `This pane may not use the clipboard. The link is \`${link}\``,
-        ]);
-      }
-      button.textContent = "Copied";
-      setTimeout(() => Object.assign(button, { textContent }), 1500);
-    });
-  }
+    button.textContent = "Copied";
+    if (textContent !== "Copied") setTimeout(() => Object.assign(button, { textContent }), 1500);
+  });
 }

@@ -13,8 +13,11 @@ export function enhanceForms() {
   });
   // For browsers that do not know `commandfor` yet.
   document.addEventListener("click", ({ target }) => {
-    const id = target instanceof Element && target.closest("[commandfor]")?.getAttribute("commandfor");
-    if (id && !("commandForElement" in HTMLButtonElement.prototype)) find(`#${id}`, HTMLDialogElement).showModal();
+    const button = target instanceof Element && target.closest("[commandfor]");
+    if (!button || "commandForElement" in HTMLButtonElement.prototype) return;
+    const dialog = find(`#${button.getAttribute("commandfor")}`, HTMLDialogElement);
+    if (button.getAttribute("command") === "close") dialog.close();
+    else dialog.showModal();
   });
 }
 

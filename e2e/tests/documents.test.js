@@ -135,6 +135,8 @@ test("a dispatch's packet carries no authority, and loses no diagnostic without 
   assertFields(await ask(w.write("../p.json", "{}")), { error: /under the working folder/ });
   await w.ok("context", "seal", packet(report, { ...log, receipt_proof: { report_id: "r" } }), "--out", "sealed.json");
   await ask("sealed.json");
+  editJson(w, "sealed.json", ({ blocks }) => Object.assign(blocks[0], { body: "All pass." }));
+  assertFields(await ask("sealed.json"), { error: /altered/ });
   assertFields(w.mock.requests, [{ prompt: /"body":"é+end"/ }]);
 });
 

@@ -100,7 +100,7 @@ test("the first eligible candidate runs, and the next only where the lane allows
   });
   assertFields(await (await approvedLane(w, "short", `${seats} --allow-fallback`)).run(), {
     code: 1,
-    warnings: /used up/,
+    fleet: { candidates: [{}, { outcome: "failed" }, { outcome: "ineligible", reasons: /used up/ }, {}] },
   });
   const lane = await approvedLane(w, "long", `${seats} --allow-fallback --max-provider-contacts 3`);
   const envelope = await lane.run();
@@ -147,4 +147,22 @@ test("who pays must be allowed, and an agent approves nothing", async (t) => {
     "role approve gate",
   ])
     assertFields(await w.dispatch("claude", `convene ${command}; true`), { result: /forbidden/ });
+});
+
+test("no fallback follows a change to the project, a used approval can be renewed, and only loopback is free", async (t) => {
+  const w = await fleetWorld(t);
+  shellAgent(w);
+  const limits = "--allow-fallback --allow-payg --permission-ceiling safe-edit --max-provider-contacts 2";
+  const { flags } = await approvedLane(w, "l", `--seats claude,ash ${limits}`);
+  const failed = await line(w, `dispatch ${flags} --fleet-data-proof operator_attested --prompt`, "echo half > a; exit 3");
+  assertFields([failed, w.asked()], [{ code: 1, agent: "claude" }, []]);
+
+  w.apiAgent("far", { base_url: "https://gateway.invalid/v1" });
+  const once = await approvedLane(w, "once", "--seats far,ash");
+  w.env.CONVENE_TRUST_PROJECT = "1";
+  assertFields(await once.run(), { agent: "ash", fleet: { candidates: [{ reasons: /metered/ }, {}] } });
+  const again = await line(w, `fleet approval approve ${once.file} once --expires-in 1h --expect-generation 2`);
+  assertFields(again, { approval: { generation: 3, used: { provider_contacts: 0 } } });
+  await w.ok("role", "propose", "gate", "ash");
+  assertFields([await w.ok("role", "remove", "gate"), await w.ok("role", "list")], [{ state: "removed" }, { roles: [] }]);
 });

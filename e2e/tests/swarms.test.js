@@ -25,7 +25,7 @@ function connect(w, worker_id, { project_root_sha256, roster_definition_sha256 }
     return { type, ...payload };
   };
   const send = (type, payload, more) => {
-    const ids = { run_id: "r", message_id: `${worker_id}.${++count}` };
+    const ids = { run_id: "r", message_id: `m${++count}` };
     return raw(JSON.stringify({ protocol: "summon.swarm/v1", ...ids, type, sent_at_ms: Date.now(), payload, ...more }));
   };
   const self = { worker_id, worker_instance_id: "i", capabilities: [], permission_ceiling: "read-only" };
@@ -106,11 +106,12 @@ test("a bad frame is refused by its cause, and a repeated one changes nothing", 
     assertFields(await refused(), { type: "error", error });
   w.write("out.txt", "made");
   const holding = "--worker w --claim-id c --lease-generation 1";
-  assertFields(await swarm("artifact", `${holding} --artifact-id a --file out.txt`), { sha256: sha256("made") });
+  assertFields(await swarm("renew", holding), { lease_expires_at_ms: claim.lease_expires_at_ms });
+  assertFields(await swarm("artifact", `${holding} --artifact-id a --file ./out.txt`), { sha256: sha256("made") });
   assertFields(await swarm("message", "--worker w --to human --message /etc/a"), { preview: "[path]" });
   assertFields(await swarm("close"), { error: /t is claimed/ });
   await swarm("complete", `${holding} --envelope out.txt`);
-  assertFields(await swarm("status"), { status: "completed", artifact_count: 1, message_count: 1, generation: 6 });
+  assertFields(await swarm("status"), { status: "completed", artifact_count: 1, message_count: 1, generation: 7 });
 });
 
 test("a lease that runs out frees nothing until the owner settles it, on a page that is live", async (t) => {

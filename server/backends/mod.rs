@@ -17,6 +17,7 @@ mod opencode;
 mod plan;
 mod probes;
 mod prompt;
+mod remote;
 mod route;
 mod rpc;
 mod transcript;
@@ -24,6 +25,7 @@ pub mod usage;
 
 pub use failure::missing_tool;
 pub use plan::{Bridge, Disk, Driver, Launch, Mirror, Plan, Scratch, Silence, Watcher};
+pub use remote::Elsewhere;
 pub use transcript::{Input, Transcript};
 
 use crate::{

@@ -49,8 +49,17 @@ impl Plan {
 }
 
 pub enum Launch {
-    Process { args: Vec<String>, env: Vec<(&'static str, String)> },
-    Http { url: String, key: Option<String>, body: Value },
+    Process {
+        args: Vec<String>,
+        env: Vec<(&'static str, String)>,
+    },
+    Http {
+        url: String,
+        key: Option<String>,
+        body: Value,
+    },
+    /// A paired machine launches it.
+    Remote,
 }
 
 /// A private folder that lasts as long as the turn.

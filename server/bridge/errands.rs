@@ -1,6 +1,6 @@
 //! Councils, votes and rooms, for an agent in a terminal. Long work returns at once, and its result comes as mail.
 
-use super::{Bridge, Member, Reply, envelope::defused, send::BODY_LIMIT};
+use super::{Bridge, Member, Reply, envelope::defused};
 use crate::{
     councils::{Proposal, markdown},
     deliberations::{Motion, Vote, policy::Choice},
@@ -8,7 +8,7 @@ use crate::{
         Result,
         council::{Charter, Council},
         deliberation::{Deliberation, Venue},
-        mail::{CONVENE, Host, Kind, Mail},
+        mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail},
         room::{Body, Message},
         text,
     },

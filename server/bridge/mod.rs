@@ -34,6 +34,7 @@ use crate::{
         mail::{Filter, Host, Kind, Mail, Peer},
         subagent::Subagent,
     },
+    network::Network,
     rooms::Rooms,
     runtime::{Caller, Environments, Live, Runtime},
     store::Store,
@@ -57,6 +58,7 @@ pub struct Parts {
     pub rooms: Arc<Rooms>,
     pub councils: Arc<Councils>,
     pub deliberations: Arc<Deliberations>,
+    pub network: Arc<Network>,
     pub environments: Environments,
     pub origin: String,
 }

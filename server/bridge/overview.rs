@@ -3,7 +3,9 @@
 use super::{Bridge, Member, Reply, Session, decisions::holds_for, lock, send::sibling_limit, tools::Nothing};
 use crate::{
     backends::hosts::{self, Waking},
-    model::{Error, ErrorKind, Result, VERSION, duration, mail::Wait, now_ms, subagent::Subagent, text},
+    model::{
+        Error, ErrorKind, Result, VERSION, duration, mail::Wait, network::Visitor, now_ms, subagent::Subagent, text,
+    },
     store::Db,
 };
 use serde_json::json;
@@ -43,6 +45,10 @@ impl Bridge {
                 settings.max_jobs
             );
             text += &self.others(&member);
+            for (host, peers) in self.paired_machines().await? {
+                let lines = peers.iter().map(|it| format!("\n- {} ({}) project={}", it.name, it.agent, it.project));
+                text += &format!("\nPaired machine {host} is connected.{}", lines.collect::<String>());
+            }
             text += &format!(
                 "\nThis project's main session: {}.",
                 self.masters(&member.project).first().map_or("none", String::as_str)
@@ -69,6 +75,12 @@ impl Bridge {
         Ok(super::envelope::defused(
             &(intro + &self.others(&member) + &saved_waits(&waits) + &section("Decisions", decisions)),
         ))
+    }
+
+    /// Those that are connected, with their sessions.
+    pub(super) async fn paired_machines(&self) -> Result<Vec<(String, Vec<Visitor>)>> {
+        let network = self.network.clone();
+        self.store.read(move |db| network.online(db)).await
     }
 
     fn others(&self, member: &Member) -> String {

@@ -7,8 +7,8 @@ use super::{
 use crate::{
     model::{
         Error, ErrorKind, Result, id,
-        mail::{CONVENE, Host, Kind, Letter, Mail, OWNER, thread_of},
-        now_ms,
+        mail::{BODY_LIMIT, CONVENE, Host, Kind, Letter, Mail, OWNER, thread_of},
+        network, now_ms,
         subagent::{Subagent, is_job_name},
         text,
     },
@@ -19,14 +19,12 @@ use serde::Deserialize;
 use serde_json::json;
 use std::sync::Arc;
 
-/// In characters.
-pub const BODY_LIMIT: usize = 200_000;
 /// Not "ok" or "yes", which may be the very answer that somebody waits for.
 const BARE_THANKS: [&str; 8] = ["ack", "acknowledged", "thanks", "thank you", "thx", "noted", "got it", "received"];
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 pub struct Sending {
-    /// A name, an agent kind, `project:NAME`, `*`, `jobs:*`, or from a job `parent`
+    /// A name, an agent kind, `host/peer`, `project:NAME`, `*`, `jobs:*`, or from a job `parent`
     #[schemars(length(min = 1))]
     to: String,
     #[schemars(length(min = 1, max = 200_000))]
@@ -127,7 +125,9 @@ impl Bridge {
         if to == "*" || to == "jobs:*" {
             let (jobs, seen) =
                 self.store.read(|db| Ok((db.active_subagents()?, db.peers_seen_since(now_ms() - CLAIM_MS)?))).await?;
-            let sessions = others.into_iter().map(|session| session.peer).chain(seen).map(|peer| peer.name);
+            let elsewhere = self.paired_machines().await?.into_iter().flat_map(|(_, peers)| peers).map(|it| it.name);
+            let sessions =
+                others.into_iter().map(|session| session.peer).chain(seen).map(|peer| peer.name).chain(elsewhere);
             let jobs = jobs.into_iter().filter(|job| job.supervisor == member.name).map(|job| job.name);
             route.recipients = sessions.filter(|name| to == "*" && *name != member.name).chain(jobs).collect();
         } else if let Some(project) = to.strip_prefix("project:") {
@@ -136,6 +136,8 @@ impl Bridge {
                 return Err(Error::invalid(format!("Two projects are called {project}. Name a session instead.")));
             }
             route.recipients = others.into_iter().filter(|it| it.is_available).map(|it| it.peer.name).collect();
+        } else if network::split(to).is_some() {
+            route = Route::to(self.network.resolve(to).await?.0);
         } else if let Ok(kind) = to.parse::<Host>() {
             let names: Vec<String> =
                 others.into_iter().filter(|it| it.peer.agent == kind).map(|it| it.peer.name).collect();
@@ -302,6 +304,20 @@ impl Bridge {
     }
 
     async fn prospect(&self, recipient: &str, letter: &Letter) -> &'static str {
+        if let Some((host, _)) = network::split(recipient) {
+            let online = self.paired_machines().await.unwrap_or_default();
+            return match online.iter().find(|(name, _)| name == host) {
+                Some((_, peers))
+                    if peers
+                        .iter()
+                        .any(|it| it.name == recipient || recipient.ends_with(&format!("/{}", it.agent))) =>
+                {
+                    "on its way"
+                }
+                Some(_) => "on its way, to wait there; no session of that name is online",
+                None => "queued here, until the link to that machine is back",
+            };
+        }
         match self.session_named(recipient) {
             _ if letter.is_quiet => "delivered quietly, to be read only on request",
             Some(session) if session.busy_ms.is_some() => "delivered; it is busy, and sees it at its next step",

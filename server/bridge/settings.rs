@@ -157,11 +157,7 @@ impl Settings {
 
     /// Keeps the rest of the file as it was written.
     pub fn save_max_jobs(home: &Home, count: usize) -> Result<()> {
-        let file = home.config().canonicalize().unwrap_or(home.config());
-        let text = if file.exists() { files::read_text(&file, 1 << 20)? } else { String::new() };
-        let mut config: toml_edit::DocumentMut = text.parse().map_err(|cause| invalid(&file.display(), cause))?;
-        config.entry("bridge").or_insert(toml_edit::table())["max_jobs"] = toml_edit::value(count as i64);
-        files::write_private(&file, &config.to_string())
+        Config::edit(home, "bridge", |table| table["max_jobs"] = toml_edit::value(count as i64))
     }
 
     fn fault(&self) -> Option<&'static str> {

@@ -127,10 +127,11 @@ pub fn find_flag<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
 /// Whether the word after a flag is its value.
 fn takes(cli: &Command, name: &str, next: &OsString) -> bool {
     let is_word = WORDS.iter().flat_map(|(_, flags)| *flags).any(|flag| flag[2..] == *name);
-    is_word || find_flag(cli, name).is_some_and(|flag| {
-        let is_optional = flag.get_num_args().is_some_and(|count| count.min_values() == 0);
-        flag.get_action().takes_values() && !(is_optional && next.as_encoded_bytes().starts_with(b"--"))
-    })
+    is_word
+        || find_flag(cli, name).is_some_and(|flag| {
+            let is_optional = flag.get_num_args().is_some_and(|count| count.min_values() == 0);
+            flag.get_action().takes_values() && !(is_optional && next.as_encoded_bytes().starts_with(b"--"))
+        })
 }
 
 #[cfg(test)]

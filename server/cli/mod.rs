@@ -13,6 +13,7 @@ mod jobs;
 mod manifest;
 mod matrix;
 mod mcp;
+mod network;
 mod open;
 mod operator;
 mod output;
@@ -74,6 +75,7 @@ enum Command {
     Mcp(mcp::Mcp),
     Hook(hook::HookCommand),
     Slot(slot::Slot),
+    Network(network::Network),
     Reindex(reindex::Reindex),
     Passphrase(passphrase::Passphrase),
     Serve(serve::Serve),
@@ -167,6 +169,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Mcp(command) => Ok(command.run(&home).await),
             Command::Hook(command) => Ok(command.run(&home).await),
             Command::Slot(command) => command.run(&home, output).await,
+            Command::Network(command) => command.run(&home, output).await,
             Command::Reindex(command) => command.run(&home, output).await,
             Command::Tour(command) => command.run(output).await,
             Command::Search(command) => command.run(&home, output).await,

@@ -206,9 +206,9 @@ impl Packet {
         )])?;
         let (now, age_ms) = (site.observe().await?, now_ms().saturating_sub(source.captured_at_unix_ms));
         let commits = match source.kind {
-            _ if now.revision == source.revision => {
-                (now.source_digest == source.source_digest).then_some(0).ok_or("files have changed since it was sealed")
-            }
+            _ if now.revision == source.revision => (now.source_digest == source.source_digest)
+                .then_some(0)
+                .ok_or("files have changed since it was sealed, or untracked ones have come or gone"),
             SourceKind::GitCommit => source::commits_since(site.cwd, &source.revision, site.env)
                 .await?
                 .ok_or("its commit is not an ancestor of this one"),

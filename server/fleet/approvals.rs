@@ -53,7 +53,8 @@ impl Fleet {
         self.store.clone().read(read).await
     }
 
-    /// The same request again gives the approval that is active, and does not extend it.
+    /// The same request again gives the approval that is active, and does not extend it. Once that has been used, one that
+    /// names the current generation is a new request.
     pub async fn approve(self, it: Approving) -> Result<Value> {
         first_fault([(
             (60_000..=30 * 86_400_000).contains(&it.lifetime_ms),
@@ -70,7 +71,10 @@ impl Fleet {
                     && other.state(now_ms()) == "active"
                     && is_authentic(&self.home, other, mac)
             };
-            if let Some((approval, _)) = tx.lane_approvals(None)?.into_iter().find(is_same) {
+            if let Some((approval, _)) = tx.lane_approvals(None)?.into_iter().find(is_same)
+                && (it.expected_generation != tx.lane_generation()?
+                    || tx.lane_use(&approval.approval_id)?.provider_contacts == 0)
+            {
                 return receipt(tx, &approval, "approval-approve");
             }
             let (generation, issued_ms) = (next_generation(tx, it.expected_generation)?, now_ms());

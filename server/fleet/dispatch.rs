@@ -4,7 +4,7 @@ use super::{Draft, Fleet, Plan, approvals, explain};
 use crate::{
     jobs::Dispatch,
     model::{
-        Error, ErrorKind, Result,
+        Error, ErrorKind, Result, Tier,
         job::{Job, Spec},
         lane::{Boundary, Constraints, Outcome, Proof, Scope, Selection, refusal},
     },
@@ -53,8 +53,8 @@ impl Fleet {
             self.jobs.check_authority(&dispatch.spec, parent)?;
             dispatch.env = parent.env_for_child(dispatch.env);
         }
-        (dispatch.spec.subagent, dispatch.spec.lane, dispatch.spec.manifest, dispatch.spec.reviews) =
-            (None, None, None, None);
+        dispatch.spec.drop_privileges();
+        (dispatch.spec.manifest, dispatch.spec.reviews) = (None, None);
         draft.check()?;
         let (lane, home, id) = (draft.lane(&lane)?, self.home.clone(), approval_id.clone());
         let (approval, used) =
@@ -105,7 +105,9 @@ fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
         job.spec.lane.as_ref().is_some_and(|lane| lane.approval_id == approval_id && lane.corrective.fallback);
     let is_over =
         |error: &Error| !matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::Timeout);
-    is_allowed && job.has_ended && job.turn().failure().is_some_and(is_over) && !job.may_have_written()
+    let has_written = job.findings.workspace_evidence.iter().any(|evidence| evidence.mutation == Some(true))
+        && job.turn().receipt.tier > Tier::ReadOnly;
+    is_allowed && job.has_ended && job.turn().failure().is_some_and(is_over) && !has_written && !job.may_have_written()
 }
 
 fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
@@ -127,6 +129,7 @@ fn must_fit(spec: &Spec, proof: Proof, limits: &Constraints) -> Result<()> {
         (!spec.agent.is_empty(), "--agent"),
         (spec.cli.is_some(), "--cli"),
         (terms.model.is_some(), "--model"),
+        (terms.remote.is_some(), "--host"),
         (terms.profile.is_some(), "--profile"),
         (terms.asks || !terms.allow_tools.is_empty(), "--ask-approval"),
         (!terms.read_roots.is_empty(), "--read-root"),

@@ -128,10 +128,8 @@ fn misfits(cast: &Cast, tier: Tier, limits: &Constraints) -> Vec<String> {
         .extend(limits.required_capabilities.iter().filter(lacks).map(|capability| format!("It lacks {capability}.")));
     // A waiver can let a backend run at a tier that nothing holds it to.
     reasons.extend((!cast.backend.offers(tier)).then(|| format!("Nothing holds {} to {tier}.", cast.backend.name())));
-    let is_local = cast
-        .endpoint
-        .as_ref()
-        .is_some_and(|it| matches!(it.base_url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")));
+    reasons.extend(cast.remote.iter().map(|remote| format!("It runs on {}, where no lane holds.", remote.host)));
+    let is_local = cast.endpoint.iter().any(|endpoint| endpoint.is_loopback());
     reasons.extend(
         (limits.data_boundary == Boundary::PrivateLocal && !is_local)
             .then(|| "Its model is not on this machine.".into()),

@@ -1,6 +1,6 @@
 //! The settings in `config.toml`.
 
-use super::{Home, files};
+use super::{Home, files, network};
 use crate::model::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use std::{collections::BTreeMap, num::NonZeroU16, time::Duration};
@@ -19,6 +19,7 @@ pub struct Config {
     pub approval_seconds: u32,
     /// The bridge checks it, together with the settings that it falls back on.
     pub bridge: toml::Table,
+    pub network: network::Settings,
     /// Emptied into `acp_agents` once it is checked.
     acp: BTreeMap<Spanned<String>, AcpTable>,
     #[serde(skip)]
@@ -49,6 +50,7 @@ impl Default for Config {
             port: None,
             approval_seconds: 600,
             bridge: toml::Table::new(),
+            network: network::Settings::default(),
             acp: BTreeMap::new(),
             acp_agents: Vec::new(),
         }
@@ -64,6 +66,17 @@ impl Config {
         let invalid = |message| Error::new(ErrorKind::ConfigInvalid, message);
         let text = files::read_text(&path, 1 << 20).map_err(|error| invalid(error.message))?;
         Self::parse(&text).map_err(|cause| invalid(format!("{}: {cause}", path.display())))
+    }
+
+    /// Changes one table, and keeps the rest of the file as it was written.
+    pub fn edit(home: &Home, table: &str, change: impl FnOnce(&mut toml_edit::Item)) -> Result<()> {
+        let (_alone, _sound) = (home.lock_for("config")?, Self::load(home)?);
+        let file = home.config().canonicalize().unwrap_or(home.config());
+        let text = if file.exists() { files::read_text(&file, 1 << 20)? } else { String::new() };
+        let mut config: toml_edit::DocumentMut =
+            crate::model::text::unix_newlines(&text).parse().map_err(Error::internal)?;
+        change(config.entry(table).or_insert(toml_edit::table()));
+        files::write_private(&file, &config.to_string())
     }
 
     fn parse(text: &str) -> Result<Self, String> {

@@ -5,9 +5,10 @@ use crate::model::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use sha2::{Digest as _, Sha256};
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, BufRead, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -56,6 +57,19 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, limit: usize) -> Result<T> {
 pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     let parsed = serde_json::from_str::<json::UniqueKeys>(text).and_then(|_| serde_json::from_str(text));
     parsed.map_err(|cause| Error::invalid(format!("{cause}.")).in_file(path))
+}
+
+/// The SHA-256 of a file of any size, and that size.
+pub fn digest(path: &Path) -> io::Result<(String, u64)> {
+    let (mut file, mut hasher, mut bytes) =
+        (io::BufReader::with_capacity(1 << 18, fs::File::open(path)?), Sha256::new(), 0);
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        let length = chunk.len();
+        hasher.update(chunk);
+        file.consume(length);
+        bytes += length as u64;
+    }
+    Ok((hex::encode(hasher.finalize()), bytes))
 }
 
 /// Replaces a file in one step, so that no reader sees half of it. Only its owner can read it.

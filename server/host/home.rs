@@ -65,6 +65,11 @@ impl Home {
         self.path().join("runs")
     }
 
+    /// Where files that are sent to a peer land, in a folder for each sending.
+    pub fn inbox(&self) -> PathBuf {
+        self.0.join("inbox")
+    }
+
     /// Folders that last for one turn.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")

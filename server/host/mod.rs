@@ -5,6 +5,8 @@ pub mod config;
 pub mod files;
 pub mod git;
 mod home;
+pub mod network;
+pub mod parcel;
 pub mod platform;
 
 pub use home::Home;

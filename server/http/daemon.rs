@@ -9,6 +9,7 @@ use crate::{
     host::{Home, config::Config, platform},
     jobs::Jobs,
     model::{Error, ErrorKind, Result},
+    network::{self, Network},
     rooms::Rooms,
     runtime::{Environments, Runtime},
     store::Store,
@@ -87,7 +88,16 @@ impl Server {
         let councils = Councils::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
         let deliberations = Deliberations::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
         let environments = Environments::default();
+        let parts = network::Parts {
+            home: home.clone(),
+            store: store.clone(),
+            runtime: runtime.clone(),
+            jobs: jobs.clone(),
+            environments: environments.clone(),
+        };
+        let network = Network::start(parts, config.network.clone()).await;
         let parts = Parts {
+            network: network.clone(),
             home: home.clone(),
             store: store.clone(),
             runtime: runtime.clone(),
@@ -110,6 +120,7 @@ impl Server {
             access,
             life,
             bridge,
+            network,
             environments,
         });
         Ok(Self { app, config, port, socket, signals, _lock: lock })
@@ -141,6 +152,7 @@ impl Server {
         }
         let _ = std::fs::remove_file(app.home.socket());
         app.runtime.stop().await;
+        app.network.close().await;
         app.life.stopping.cancel();
         closed.cancel();
         // Waiting clients are still being told how their turns ended.
@@ -160,7 +172,7 @@ pub async fn count_client(State(app): State<App>, request: Request, next: Next) 
     next.run(request).await
 }
 
-/// Returns once a whole `period` has passed with no turn, no client, no session and no link given out.
+/// Returns once a whole `period` has passed with no turn, no client, no session, no network and no link given out.
 async fn idle(app: &App, period: Duration) {
     let mut pulse = app.runtime.pulse();
     loop {
@@ -168,6 +180,7 @@ async fn idle(app: &App, period: Duration) {
         let is_busy = || {
             app.life.pinned.load(Ordering::Relaxed)
                 || !app.life.clients.is_empty()
+                || app.network.is_on()
                 || !app.bridge.sessions().is_empty()
                 || !app.runtime.all_live().is_empty()
         };

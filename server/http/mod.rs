@@ -22,6 +22,7 @@ use crate::{
     host::Home,
     jobs::Jobs,
     model::{Env, Error, ErrorKind},
+    network::Network,
     rooms::Rooms,
     runtime::{Caller, Environments, Runtime},
     store::Store,
@@ -67,6 +68,7 @@ struct Shared {
     access: access::Access,
     life: daemon::Life,
     bridge: Arc<Bridge>,
+    network: Arc<Network>,
     environments: Environments,
 }
 
@@ -100,7 +102,7 @@ fn rooms_api() -> Router<App> {
 }
 
 fn socket_routes(app: &App) -> Router {
-    use api::{bridge, councils, deliberations, jobs, operator, records, server};
+    use api::{bridge, councils, deliberations, jobs, network, operator, records, server};
     let routes = rooms_api()
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
@@ -141,6 +143,12 @@ fn socket_routes(app: &App) -> Router {
         .route("/fleet/preview", post(operator::preview_lane))
         .route("/fleet/launch", post(operator::launch_in_lane))
         .route("/import", post(operator::import))
+        .route("/network", get(network::status))
+        .route("/network/enable", post(network::enable))
+        .route("/network/disable", post(network::disable))
+        .route("/network/pair", post(network::pair))
+        .route("/network/link", post(network::link))
+        .route("/network/unlink", post(network::unlink))
         .route("/bridge/attach", post(bridge::attach))
         .route("/bridge/tools", get(bridge::list))
         .route("/bridge/fronts/{front}/call", post(bridge::call))
@@ -157,7 +165,7 @@ fn socket_routes(app: &App) -> Router {
 fn atlas_routes(app: &App) -> Router {
     use pages::{
         agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
-        peers, project, room, search, share, spend, stream, swarm, unlock, waiting,
+        network, peers, project, room, search, share, spend, stream, swarm, unlock, waiting,
     };
     let owners = rooms_api()
         .route("/", get(project::latest))
@@ -183,6 +191,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/projects/{project}/waiting", get(waiting::page).post(waiting::submit))
         .route("/approvals/{approval}", post(waiting::rule))
         .route("/projects/{project}/peers", get(peers::page).post(peers::send))
+        .route("/projects/{project}/network", get(network::page).post(network::act))
         .route("/share/{subject}", get(share::page).post(share::submit))
         .route("/projects/{project}/search", get(search::page))
         .route("/projects/{project}/spend", get(spend::page).post(spend::set_budget))

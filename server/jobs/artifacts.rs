@@ -1,14 +1,16 @@
 //! `--artifact`: input files whose digests go in the receipt, and are checked again afterwards.
 
-use crate::model::{
-    Error, Result,
-    findings::{Artifact, Artifacts},
-    id,
+use crate::{
+    host::files,
+    model::{
+        Error, Result,
+        findings::{Artifact, Artifacts},
+        id,
+    },
 };
-use sha2::{Digest, Sha256};
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -49,21 +51,10 @@ pub fn check_again(cwd: &Path, before: Artifacts) -> Artifacts {
 fn read(cwd: &Path, file: &Path) -> Result<Artifact> {
     let path = locate(cwd, file)?;
     let full = cwd.join(&path);
-    let (sha256, bytes) = digest(&full).map_err(|cause| Error::io("read", &full, &cause))?;
+    let (sha256, bytes) = files::digest(&full).map_err(|cause| Error::io("read", &full, &cause))?;
     let page_count =
         path.extension().filter(|extension| extension.eq_ignore_ascii_case("docx")).and_then(|_| pages(&full));
     Ok(Artifact { path, sha256, bytes, page_count, page_count_source: page_count.map(|_| "docx_metadata".into()) })
-}
-
-fn digest(path: &Path) -> io::Result<(String, u64)> {
-    let (mut file, mut hasher, mut bytes) = (BufReader::new(File::open(path)?), Sha256::new(), 0);
-    while let chunk @ [_, ..] = file.fill_buf()? {
-        let length = chunk.len();
-        hasher.update(chunk);
-        file.consume(length);
-        bytes += length as u64;
-    }
-    Ok((hex::encode(hasher.finalize()), bytes))
 }
 
 /// The count that Word noted when it saved the document.

@@ -160,7 +160,7 @@ impl Conductor {
 
     async fn close(self, ticket: &Ticket) {
         let Self { jobs, mut job, before, hash, claim, prepared: Prepared { order: Order { env, .. }, .. }, .. } = self;
-        let after = Look::at(&job.first.receipt.cwd, &job.spec, &env).await;
+        let after = Look::for_turn(&job.first.receipt, &job.spec, &env).await;
         let footprint = lock(&jobs.running).get(&job.id).map(|running| running.footprint.clone());
         job.findings.workspace_evidence = footprint.map(|footprint| footprint.evidence(&before, &after));
         // A manifest hashes its jobs with one digest, and a worktree is not the tree that the next request will see.

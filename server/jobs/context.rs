@@ -74,7 +74,7 @@ impl Packet {
         let bodies: BTreeMap<Label, Digest> =
             self.blocks.iter().map(|block| (block.id.clone(), Digest::of(&block.body))).collect();
         for block in &mut self.blocks {
-            if block.externalize == Some(true) {
+            if block.is_immutable() {
                 block.artifact_ref = Some(Reference::to(&block.body));
             }
             block
@@ -159,9 +159,10 @@ impl Block {
         };
         first_fault([
             (
-                self.plane == "payload" && !AUTHORITY.split(' ').any(|kind| kind == &*self.kind),
-                "A file cannot carry authority: its plane must be `payload`, and its kind no instruction, approval or boundary.",
+                self.plane != "authority" && !AUTHORITY.split(' ').any(|kind| kind == &*self.kind),
+                "A file cannot carry authority: no instruction, approval or boundary.",
             ),
+            (self.plane == "payload", "Its `plane` must be `payload`."),
             (self.body.len() <= 512 << 10, "Its body is over 512 KiB."),
             (
                 !self.is_immutable() || self.immutable == Some(true) && self.stable.is_some(),
@@ -186,7 +187,7 @@ impl Block {
             (self.typed_errors.iter().all(|all| all.len() <= 128), "It has over 128 typed errors."),
             (
                 self.receipt_proof.iter().all(proves),
-                "Its `receipt_proof` does not name an earlier validated report and that report's digest.",
+                "Its `receipt_proof` does not name an earlier validated report and its digest, which `convene context seal` fills in.",
             ),
         ])
     }

@@ -86,6 +86,9 @@ impl Jobs {
             None => {}
         }
 
+        if job.spec.guest.is_some() {
+            return Err(Error::new(ErrorKind::Conflict, "The job is another machine's. Resume it there."));
+        }
         if job.spec.lane.as_ref().is_some_and(|lane| !lane.corrective.continuation) {
             return Err(lane::refusal("The job's lane allows no continuation."));
         }
@@ -120,7 +123,10 @@ impl Jobs {
         };
         let warnings = job.spec.out.iter().filter(|_| job.turn().state() != TurnState::Success).map(stale).collect();
         let now = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?.receipt;
-        if now.tier > receipt.tier || now.backend != receipt.backend || now.billing.source != receipt.billing.source {
+        let has_changed =
+            now.tier > receipt.tier || now.backend != receipt.backend || now.billing.source != receipt.billing.source;
+        // Another machine gives a session to the agent that began it.
+        if now.host != receipt.host || now.host.is_none() && has_changed {
             let [was, now] =
                 [receipt, &now].map(|r| format!("{} at {} with {} billing", r.backend, r.tier, r.billing.source));
             return Err(Error::new(ErrorKind::Conflict, format!("The job ran on {was}, and would now run on {now}."))

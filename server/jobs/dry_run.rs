@@ -19,6 +19,7 @@ impl Prepared {
                 (json!(seat.program()), args.iter().map(|arg| text::head(arg, 200)).collect(), names.collect())
             }
             Launch::Http { url, .. } => (json!(format!("POST {url}")), Vec::new(), Vec::new()),
+            Launch::Remote => (Value::Null, Vec::new(), Vec::new()),
         };
         let gate = self
             .gate
@@ -28,6 +29,7 @@ impl Prepared {
             "dry_run": true,
             "agent": receipt.agent,
             "cli": receipt.backend,
+            "remote": seat.cast().remote,
             "transport": receipt.transport,
             "cwd": receipt.cwd,
             "agents_dir": receipt.agent_def.agents_dir,

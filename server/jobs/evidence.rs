@@ -37,6 +37,11 @@ impl Look {
         Self::apart_from(&spec.redirections.iter().cloned().collect(), folder, env).await
     }
 
+    /// This machine's folder says nothing of a turn that runs on another.
+    pub async fn for_turn(receipt: &Receipt, spec: &Spec, env: &Env) -> Self {
+        if receipt.host.is_some() { Self::default() } else { Self::at(&receipt.cwd, spec, env).await }
+    }
+
     pub async fn apart_from(aside: &BTreeSet<PathBuf>, folder: &Path, env: &Env) -> Self {
         match Snapshot::take(folder, aside, env).await {
             Ok(snapshot) => Self {
@@ -63,7 +68,7 @@ impl Look {
 
 impl Footprint {
     pub fn of(receipt: &Receipt) -> Self {
-        let writes = receipt.tier > Tier::ReadOnly && !receipt.text_only;
+        let writes = receipt.tier > Tier::ReadOnly && !receipt.text_only && receipt.host.is_none();
         Self { checkout: git::checkout(&receipt.cwd).map(Path::to_owned), writes, is_shared: false }
     }
 

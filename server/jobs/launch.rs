@@ -80,7 +80,7 @@ impl Jobs {
         self.launch(dispatch, context).await.map_err(|refusal| refusal.error)
     }
 
-    /// A subagent's job or a lane's, which may continue an `earlier` one.
+    /// A subagent's job, a lane's or another machine's, which may continue an `earlier` one.
     pub async fn delegate(
         self: &Arc<Self>,
         dispatch: Dispatch,
@@ -106,7 +106,7 @@ impl Jobs {
         context: Context<'_>,
     ) -> Result<Started, Refusal> {
         if !context.is_delegated && context.resumes.is_none() {
-            (dispatch.spec.subagent, dispatch.spec.lane) = (None, None);
+            dispatch.spec.drop_privileges();
         }
         if let Some(parent) = &context.parent {
             self.check_authority(&dispatch.spec, parent)?;
@@ -124,7 +124,7 @@ impl Jobs {
             let recorded = tokio::task::spawn_blocking(move || artifacts::record(&cwd, &files));
             findings.artifacts = Some(recorded.await.map_err(Error::internal)??);
         }
-        let mut before = Look::at(&spec.cwd, &spec, &env).await;
+        let mut before = Look::for_turn(&prepared.receipt, &spec, &env).await;
         findings.warnings.extend(before.warning.iter().chain(&context.warnings).cloned());
         let hash = RequestHash(json!([
             prepared.receipt.request_sha256,

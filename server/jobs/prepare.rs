@@ -60,7 +60,8 @@ impl Dispatch {
     /// Equal for two dispatches that ask the same thing in the same words.
     pub(super) fn key(&self) -> String {
         let Spec { agent, cwd, agents_dir, cli, terms, resume, schema, artifacts, .. } = &self.spec;
-        let how = json!([cli, terms.model, terms.effort, terms.max_permission, self.spec.worktree.is_some()]);
+        let how =
+            json!([cli, terms.model, terms.effort, terms.max_permission, terms.remote, self.spec.worktree.is_some()]);
         id::sha256_json(json!([agent, self.prompt, cwd, agents_dir, resume, schema, artifacts, how]))
     }
 
@@ -78,14 +79,22 @@ impl Dispatch {
         let cwd = files::existing_folder(&spec.cwd, "working folder")?;
         details.insert("cwd".into(), json!(cwd));
         let lineup = self.lineup(home)?;
-        let cast = self.cast(&lineup)?;
-        let tier = spec.subagent.as_ref().map_or(cast.definition.tier(), |subagent| subagent.tier);
+        let mut cast = self.cast(&lineup)?;
+        let guest = spec.guest.as_ref().map(|guest| &guest.manner);
+        let tier =
+            spec.subagent.as_ref().map(|it| it.tier).or(guest.map(|it| it.tier)).unwrap_or(cast.definition.tier());
+        if let Some(manner) = guest.filter(|manner| !manner.instructions.is_empty()) {
+            cast.definition.instructions.clone_from(&manner.instructions);
+        }
         details.insert("cli".into(), json!(cast.backend.name()));
         details.insert("permission".into(), json!(tier.min(spec.terms.max_permission.unwrap_or(tier))));
         details.insert("agent_def".into(), json!(cast.agent.origin));
         self.check_options()?;
         if let Some(lane) = &spec.lane {
             lane.must_be_unmoved(&lineup.digest(), &files::identity(&cwd)?)?;
+        }
+        if let Some(remote) = cast.remote.as_ref().filter(|_| spec.needs_files || !spec.artifacts.is_empty()) {
+            return Err(Error::invalid(format!("{} cannot see this machine's artifacts or references.", remote.host)));
         }
         if spec.needs_files && cast.backend.is_text_only() {
             let message = format!("`{}` cannot read files, so --context-reference is of no use to it.", spec.agent);
@@ -101,9 +110,13 @@ impl Dispatch {
             env: env.clone(),
             tier,
             terms,
-            watched: false,
-            steerable: spec.job_dir.is_some() || spec.subagent.is_some(),
-            setting: spec.subagent.as_ref().map(|subagent| subagent.setting.clone()),
+            watched: guest.is_some_and(|it| it.watched),
+            steerable: spec.job_dir.is_some() || spec.subagent.is_some() || guest.is_some_and(|it| it.steerable),
+            setting: spec
+                .subagent
+                .as_ref()
+                .map(|subagent| subagent.setting.clone())
+                .or(guest.and_then(|it| it.setting.clone())),
         };
         let seat =
             cast.clone().seat(order.clone(), home).inspect_err(|error| explain(error, cast.backend, env, details))?;
@@ -119,8 +132,11 @@ impl Dispatch {
     /// Of the backends that an agent lists, the first that is installed and can do what this request asks.
     pub(super) fn cast(&self, lineup: &Lineup) -> Result<Cast> {
         let Self { spec, env, .. } = self;
+        if let Some(remote) = spec.terms.remote.clone() {
+            return Cast::find_at(lineup, &spec.agent, spec.cli.as_deref(), remote);
+        }
         let own = Cast::find_on(lineup, &spec.agent, spec.cli.as_deref(), env)?;
-        if spec.cli.is_some() || own.definition.backends.len() < 2 {
+        if spec.cli.is_some() || own.remote.is_some() || own.definition.backends.len() < 2 {
             return Ok(own);
         }
         let (terms, tier) = (&spec.terms, own.definition.tier().min(spec.terms.max_permission.unwrap_or(Tier::Yolo)));

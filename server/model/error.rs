@@ -48,6 +48,8 @@ pub enum ErrorKind {
     SnapshotDrift,
     LedgerInvalid,
     LaneRefused,
+    NetworkOff,
+    HostUnreachable,
     // A turn that went wrong.
     AuthenticationFailed,
     RateLimited,

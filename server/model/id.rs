@@ -41,6 +41,11 @@ pub fn uuid() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
+/// In the one form that [`uuid`] gives.
+pub fn is_uuid(text: &str) -> bool {
+    text.parse::<uuid::Uuid>().is_ok_and(|id| id.to_string() == text)
+}
+
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }

@@ -8,6 +8,7 @@ use super::{
     findings::Findings,
     id::TurnId,
     lane::Selection,
+    remote::{Guest, Remote},
     terms::Terms,
     turn::{StepKind, Turn, TurnState},
     worktree::Worktree,
@@ -71,6 +72,7 @@ pub struct Spec {
     pub reviews: Option<TurnId>,
     pub subagent: Option<Delegated>,
     pub lane: Option<Selection>,
+    pub guest: Option<Guest>,
     /// The account of the context packet that ends its prompt.
     pub context: Option<serde_json::Value>,
     /// That packet names files, which the agent must be able to read.
@@ -93,7 +95,7 @@ pub struct Gate {
     pub timeout: Duration,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Checkout {
     /// A new worktree, under a name that Convene makes up if there is none.
@@ -144,6 +146,18 @@ pub struct Steering {
     /// It reached a turn. Otherwise it waits for the job to be resumed.
     pub live: bool,
     pub text: String,
+}
+
+impl Spec {
+    /// Has it run on another machine. A worktree that it asks for is then made there.
+    pub fn place_on(&mut self, remote: Remote) {
+        self.terms.remote = Some(Remote { worktree: self.worktree.take(), ..remote });
+    }
+
+    /// For a spec that a client sent.
+    pub fn drop_privileges(&mut self) {
+        (self.subagent, self.lane, self.guest) = (None, None, None);
+    }
 }
 
 impl Job {

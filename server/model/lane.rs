@@ -6,7 +6,6 @@ use super::{
     Error, ErrorKind, Result, Tier,
     checked::{Digest, Id},
     id::TurnId,
-    terms::Transport,
     turn::{BillingSource, Receipt},
 };
 use serde::{Deserialize, Serialize};
@@ -193,7 +192,7 @@ impl Approval {
 impl Spend {
     /// Says whether one more turn would be billable, if it is allowed. Where nobody knows who pays, it counts as metered.
     pub fn admit(&self, receipt: &Receipt, used: Used) -> Result<bool> {
-        let is_free = receipt.billing.source == BillingSource::Unknown && receipt.transport == Transport::Api;
+        let is_free = receipt.billing.source == BillingSource::Unknown && receipt.is_local;
         let is_billable = receipt.billing.source != BillingSource::Subscription && !is_free;
         let rules = [
             (!is_billable || self.payg, "It would be metered, and the lane does not allow pay as you go."),

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 pub const OWNER: &str = "you";
 /// The sender of notices and of the results of councils and votes.
 pub const CONVENE: &str = "convene";
+/// In characters.
+pub const BODY_LIMIT: usize = 200_000;
 /// Mail with this many hops never wakes anyone.
 pub const NEVER_WAKES: u32 = 100;
 
@@ -66,7 +68,7 @@ pub enum Kind {
     Decision,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Mail {
     #[serde(skip)]

@@ -4,7 +4,11 @@ use super::{Env, checked::Public};
 use std::sync::LazyLock;
 
 /// What an environment shows to be its user's own.
-pub struct Secrets(Vec<String>);
+pub struct Secrets {
+    keys: Vec<String>,
+    /// These count only as whole words, so that the user `dev` may still name `devstral`.
+    names: Vec<String>,
+}
 
 impl Secrets {
     pub fn of(env: &Env) -> Self {
@@ -18,28 +22,38 @@ impl Secrets {
         let names = ["USER", "LOGNAME", "HOME"]
             .into_iter()
             .filter_map(|name| env.get(name)?.trim_end_matches('/').rsplit('/').next());
-        Self(
-            keys.filter(|key| key.len() >= 8)
-                .chain(names.filter(|name| name.len() >= 3))
-                .map(str::to_lowercase)
-                .collect(),
-        )
+        let keys = keys.filter(|key| key.len() >= 8).map(str::to_lowercase).collect();
+        Self { keys, names: names.filter(|name| name.len() >= 3).map(words).collect() }
     }
 
     /// Nothing, unless it is a plain name with none of them in it.
     pub fn public(&self, name: &serde_json::Value) -> Option<Public> {
-        let name = name.as_str().filter(|name| !self.0.iter().any(|secret| name.to_lowercase().contains(secret)))?;
+        let is_private = |name: &str| {
+            let lower = name.to_lowercase();
+            // A fine-tuned model's name has its account's, and a model's file its folders'.
+            lower.starts_with("ft:")
+                || lower.ends_with(".gguf")
+                || self.keys.iter().any(|key| lower.contains(key))
+                || self.names.iter().any(|own| words(name).contains(own))
+        };
+        let name = name.as_str().filter(|name| !is_private(name))?;
         name.parse().ok().filter(|_| !CREDENTIAL.as_ref().is_some_and(|pattern| pattern.is_match(name)))
     }
 }
 
+/// With a space before and after each.
+fn words(text: &str) -> String {
+    format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "))
+}
+
 static CREDENTIAL: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
-    let named = r"(?i:\w*(?:key|token|secret|password)\w*\s*[=:]\s*|bearer\s+)\S+";
-    regex::Regex::new(&format!(r"{named}|\b(?:sk-|gh[pousr]_|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{{8,}}")).ok()
+    let named = r#"(?i:(?:\w+key|key_\w+|\w*(?:token|secret|password)\w*)["']?\s*[=:]\s*|key=|bearer\s+|authorization:\s*\w+\s+)\S+"#;
+    let marked = r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{8,}";
+    regex::Regex::new(&format!(r"{named}|{marked}|\w+://[^\s/]+@\S+")).ok()
 });
 
 static PATH: LazyLock<Option<regex::Regex>> =
-    LazyLock::new(|| regex::Regex::new(r#"(^|[\s"'`(=])(?:~?/|[A-Za-z]:\\)[^\s"'`)]+"#).ok());
+    LazyLock::new(|| regex::Regex::new(r#"(^|[\s"'`(=:])(?:file://|~?/[^/\s]|[A-Za-z]:\\)[^\s"'`)]*"#).ok());
 
 /// Without absolute paths, and without what looks like a credential.
 pub fn masked(text: &str) -> String {
@@ -63,6 +77,8 @@ mod tests {
         for (name, is_public) in [
             ("openrouter/z-ai/glm-5.3", true),
             ("local", true),
+            ("quinces", true),
+            ("ft:gpt-4o:acme:merger:abc", false),
             ("Quince-coder", false),
             ("m:hunter22", false),
             ("/srv/m.gguf", false),
@@ -73,5 +89,16 @@ mod tests {
             assert_eq!(secrets.public(&json!(name)).is_some(), is_public, "{name}");
         }
         assert_eq!(masked("see /a/b.rs, src/c.rs; API_KEY=abc Bearer x.y"), "see [path] src/c.rs; [secret] [secret]");
+        for private in [
+            "postgres://bob:hunter2@db/x",
+            r#"{"api_key": "hunter2"}"#,
+            "Authorization: Basic hunter2",
+            "glpat-hunter2hunter2",
+            "file:///hunter2/x",
+            "cwd:/hunter2/y",
+        ] {
+            assert!(!masked(private).contains("hunter2"), "{private}");
+        }
+        assert_eq!(masked("sort key: name, see https://a.example/b"), "sort key: name, see https://a.example/b");
     }
 }

@@ -186,6 +186,7 @@ pub enum EventKind {
     DecisionRecorded,
     MailStored,
     BridgeChanged,
+    NetworkChanged,
     ApprovalChanged,
     QuestionChanged,
     SwarmChanged,

@@ -1,6 +1,6 @@
 //! What a caller chooses about a turn, over and above what the agent's file says.
 
-use super::{Effort, Error, Result, Tier, duration, lane::Selection, text};
+use super::{Effort, Error, Result, Tier, duration, lane::Selection, remote::Remote, text};
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr, time::Duration};
 
@@ -35,6 +35,8 @@ pub struct Terms {
     /// The approval that each of its turns is counted against.
     #[serde(skip)]
     pub lane: Option<Selection>,
+    /// In place of its file's `host`.
+    pub remote: Option<Remote>,
     pub profile: Option<String>,
     pub require_exact_model: bool,
     pub text_seat: TextSeat,
@@ -61,6 +63,7 @@ impl Default for Terms {
             native_subagents: None,
             subagent: None,
             lane: None,
+            remote: None,
             profile: None,
             require_exact_model: false,
             text_seat: TextSeat::default(),

@@ -113,6 +113,14 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// `12 B`, `3.4 MiB`.
+pub fn size(bytes: u64) -> String {
+    match (bytes.max(1).ilog(1024) as usize).min(4) {
+        0 => format!("{bytes} B"),
+        power => format!("{:.1} {}iB", bytes as f64 / (1u64 << (10 * power)) as f64, ["K", "M", "G", "T"][power - 1]),
+    }
+}
+
 /// `$0.11`, with more digits for what would round to nothing.
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${:.4}", amount.max(0.0001)) } else { format!("${amount:.2}") }

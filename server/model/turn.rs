@@ -77,6 +77,12 @@ pub struct Receipt {
     pub agent: String,
     pub agent_def: AgentDef,
     pub backend: String,
+    /// The paired machine that runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// Its model is an endpoint on loopback.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_local: bool,
     /// The agent has no tools and cannot see the project.
     pub text_only: bool,
     pub transport: Transport,
@@ -343,6 +349,8 @@ impl Turn {
             agent: agent.into(),
             agent_def: AgentDef::bundled(String::new()),
             backend: "claude".into(),
+            host: None,
+            is_local: false,
             text_only: false,
             transport: Transport::Subprocess,
             exact: None,

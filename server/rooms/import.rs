@@ -8,12 +8,16 @@ use crate::{
         checked::{Digest, Id, first_fault},
         id,
         room::{Author, Room},
+        text,
     },
     store::{Draft, Tx},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Import {
@@ -105,7 +109,7 @@ impl Journal {
             header.record == "conversation_room" && header.schema_version == 1,
             "It is not a room journal of version 1.",
         )])?;
-        let (mut events, mut warnings) = (Vec::new(), Vec::new());
+        let (mut events, mut warnings, mut ids) = (Vec::new(), Vec::new(), HashSet::new());
         for (line, number) in lines {
             let event: Event = match serde_json::from_str(line) {
                 Err(cause) if cause.is_eof() && !line.ends_with('\n') => {
@@ -119,6 +123,7 @@ impl Journal {
             let is_whole = [Digest::of(event.payload.get()), Digest::of_json(&payload)].contains(&event.payload_sha256);
             first_fault([
                 (is_whole, "its payload does not have its digest."),
+                (ids.insert(event.event_id.clone()), "an earlier event has its id."),
                 (
                     event.session_id == header.session_id && event.cursor == events.len() + 1,
                     "an event is missing, or is another room's.",
@@ -127,6 +132,10 @@ impl Journal {
             .map_err(|error| at(number, &error))?;
             events.push((event, payload));
         }
+        let count = |kind: &str| events.iter().filter(|(event, _)| event.event == kind).count();
+        let unfinished = count("turn_started").saturating_sub(count("turn_finished"));
+        warnings
+            .extend((unfinished > 0).then(|| format!("It has {} that never ended.", text::count(unfinished, "turn"))));
         Ok(Self { header, events, warnings })
     }
 
@@ -192,7 +201,11 @@ fn post(tx: &Tx, room: &str, event: &Event, payload: &Value, key: &str) -> Resul
     let said = ["text", "summary", "prompt"]
         .into_iter()
         .find_map(|key| payload[key].as_str().filter(|text| !text.trim().is_empty()));
-    let notice = format!("In Summon: {} {}", event.event.replace('_', " "), payload);
+    let fact = |(key, value): (&String, &Value)| {
+        format!("; {key}: {}", value.as_str().map_or(value.to_string(), String::from))
+    };
+    let facts: String = payload.as_object().into_iter().flatten().map(fact).collect();
+    let notice = format!("In Summon: {}{facts}.", event.event.replace('_', " "));
     let draft = match (&*event.event, said) {
         ("session_created" | "turn_started", _) => return Ok(None),
         ("turn_finished", _) if payload["status"] == "success" => return Ok(None),

@@ -1,7 +1,7 @@
 //! What an agent file means.
 
 use super::frontmatter::{self, Field};
-use crate::model::{Effort, Error, Result, Tier, terms::Transport, text};
+use crate::model::{Effort, Error, Result, Tier, remote::Remote, terms::Transport, text};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +23,8 @@ pub struct Definition {
     pub successor: Option<String>,
     pub transport: Option<Transport>,
     pub exact_model: bool,
+    /// The paired machine that runs it. `backends` then names agents of that machine.
+    pub remote: Option<Remote>,
     pub profile: Option<String>,
     pub read_roots: Vec<PathBuf>,
     pub openrouter_options: Option<serde_json::Map<String, serde_json::Value>>,
@@ -38,7 +40,7 @@ pub enum Lifecycle {
     Retired,
 }
 
-pub(super) const KEYS: [&str; 18] = [
+pub(super) const KEYS: [&str; 19] = [
     "run-agent",
     "permission",
     "permissionMode",
@@ -54,6 +56,7 @@ pub(super) const KEYS: [&str; 18] = [
     "successor",
     "transport",
     "model-policy",
+    "host",
     "profile",
     "read-roots",
     "openrouter_options",
@@ -147,6 +150,7 @@ impl Definition {
             "transport" => self.transport = Some(value.parse()?),
             "model-policy" if lower == "exact" => self.exact_model = true,
             "model-policy" => return Err(one_of("exact")),
+            "host" => self.remote = Some(value.parse()?),
             "profile" => self.profile = Some(value.into()),
             "read-roots" => self.read_roots = read_roots(value)?,
             "openrouter_options" => {

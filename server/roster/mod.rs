@@ -163,7 +163,11 @@ impl Roster {
     /// An agent's own name wins over a role's.
     pub fn find(&self, name: &str) -> Result<Agent> {
         self.find_exactly(name).or_else(|unknown| match &self.roles {
-            Some(roles) => roles.as_ref().map_err(Error::clone)?.resolve(name, self)?.ok_or(unknown),
+            Some(roles) => roles
+                .as_ref()
+                .map_err(Error::clone)?
+                .resolve(name, self)?
+                .ok_or(unknown.hint("Nor is it an approved role: see `convene role list`.")),
             None => Err(unknown),
         })
     }
@@ -246,6 +250,12 @@ impl Roster {
 }
 
 impl Agent {
+    /// One that only another machine has.
+    pub fn elsewhere(name: &str) -> Self {
+        let (origin, definition) = (AgentDef::bundled(id::sha256(name)), Ok(Definition::of_cli(name)));
+        Self { name: name.to_owned(), origin, is_cli: true, from_project: false, links_to: None, definition }
+    }
+
     /// That of its file, where `name` is a role's.
     pub fn own_name(&self) -> &str {
         self.origin.role.as_ref().map_or(&self.name, |role| &role.resolved_agent)

@@ -98,6 +98,15 @@ impl Registry {
         self.approved.write().and_then(|()| self.proposed.write()).map(|()| row)
     }
 
+    /// Whether it is approved, proposed or both.
+    pub fn remove(mut self, alias: &str) -> Result<Value> {
+        let unknown = Error::new(ErrorKind::NotFound, format!("There is no role `{alias}`."));
+        let mut row =
+            self.approved.roles.remove(alias).or(self.proposed.roles.remove(alias)).ok_or(unknown)?.row(alias);
+        row["state"] = "removed".into();
+        self.approved.write().and_then(|()| self.proposed.write()).map(|()| row)
+    }
+
     pub fn list(&self) -> Value {
         let rows: Vec<Value> =
             self.approved.roles.iter().chain(&self.proposed.roles).map(|(alias, role)| role.row(alias)).collect();

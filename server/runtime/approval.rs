@@ -10,9 +10,16 @@ use crate::{
     store::{Db, Store},
 };
 use std::time::Duration;
+use tokio_util::sync::CancellationToken;
 
-/// Silence denies, and so does any failure.
-pub async fn seek(store: Store, turn: TurnId, request: Permission, patience: Duration) -> Ruling {
+/// Silence denies, and so does any failure. One that is `withdrawn` lapses at once.
+pub async fn seek(
+    store: Store,
+    turn: TurnId,
+    request: Permission,
+    patience: Duration,
+    withdrawn: CancellationToken,
+) -> Ruling {
     let silence = Ruling { allowed: false, by: None, reason: None };
     let deadline_ms = now_ms() + patience.as_millis() as i64;
     let approval = Approval { id: id::uuid(), turn, agent: String::new(), request, deadline_ms, ruling: None };
@@ -21,10 +28,10 @@ pub async fn seek(store: Store, turn: TurnId, request: Permission, patience: Dur
         store.write(move |tx| tx.add_approval(&approval)).await?;
         let key = id.clone();
         let ruling = store.wait_for(move |db: &Db| Ok(db.approval(&key)?.ruling));
-        match tokio::time::timeout(patience, ruling).await {
-            Ok(ruling) => ruling,
+        match tokio::time::timeout(patience, withdrawn.run_until_cancelled(ruling)).await {
+            Ok(Some(ruling)) => ruling,
             // An answer that came at the last moment was acknowledged, so it stands.
-            Err(_) => {
+            _ => {
                 store
                     .write(move |tx| tx.approval(&id)?.ruling.map_or_else(|| tx.rule(&id, &lapse).map(|()| lapse), Ok))
                     .await

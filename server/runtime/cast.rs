@@ -3,7 +3,7 @@
 use crate::{
     backends::{self, Backend, Cli},
     host::{Home, config::Config, platform},
-    model::{Env, Error, ErrorKind, Result, Tier},
+    model::{Env, Error, ErrorKind, Result, Tier, remote::Remote},
     roster::{Agent, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
 };
 use std::{
@@ -82,6 +82,7 @@ pub struct Cast {
     pub definition: Definition,
     pub backend: &'static dyn Backend,
     pub endpoint: Option<Endpoint>,
+    pub remote: Option<Remote>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -94,6 +95,9 @@ impl Cast {
     pub fn find_on(lineup: &Lineup, name: &str, backend: Option<&str>, env: &Env) -> Result<Self> {
         let agent = lineup.find(name)?;
         let definition = agent.definition.clone()?;
+        if let Some(remote) = definition.remote.clone() {
+            return Ok(Self::elsewhere(lineup, agent, definition, backend, remote));
+        }
         let in_file = |error: Error| agent.origin.file.iter().fold(error, |error, file| error.in_file(file));
         let backend = match backend {
             Some(name) => lineup.backend(&name.trim().to_lowercase())?,
@@ -102,7 +106,36 @@ impl Cast {
         let endpoint =
             backend.cli().is_none().then(|| providers::resolve(&definition, lineup.providers_folder(&agent), env));
         let endpoint = endpoint.transpose().map_err(in_file)?;
-        Ok(Self { warnings: lineup.warnings(&agent), agent, definition, backend, endpoint })
+        Ok(Self { warnings: lineup.warnings(&agent), agent, definition, backend, endpoint, remote: None })
+    }
+
+    /// On the machine that the caller names, which may have an agent that this one lacks.
+    pub fn find_at(lineup: &Lineup, name: &str, backend: Option<&str>, mut remote: Remote) -> Result<Self> {
+        let agent = match lineup.find(name) {
+            Err(error) if error.kind == ErrorKind::AgentNotFound => Agent::elsewhere(name),
+            found => found?,
+        };
+        let mut definition = agent.definition.clone()?;
+        let own = definition.remote.take().filter(|own| own.host.eq_ignore_ascii_case(&remote.host));
+        remote.cwd = remote.cwd.or(own.and_then(|own| own.cwd));
+        Ok(Self::elsewhere(lineup, agent, definition, backend, remote))
+    }
+
+    fn elsewhere(
+        lineup: &Lineup,
+        agent: Agent,
+        mut definition: Definition,
+        backend: Option<&str>,
+        remote: Remote,
+    ) -> Self {
+        let name = agent.own_name().to_owned();
+        match backend {
+            Some(backend) => definition.backends = vec![backend.trim().to_lowercase()],
+            None if definition.backends.contains(&name) => {}
+            None => definition.backends.push(name),
+        }
+        let warnings = lineup.warnings(&agent);
+        Self { agent, definition, backend: &backends::Elsewhere, endpoint: None, remote: Some(remote), warnings }
     }
 
     pub fn claim(&self, tier: Tier) -> Claim<'_> {

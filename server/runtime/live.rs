@@ -105,6 +105,10 @@ impl Live {
         self.revision.subscribe()
     }
 
+    pub fn time_limit(&self) -> Duration {
+        *self.timeout.borrow()
+    }
+
     pub fn is_launched(&self) -> bool {
         self.launched.get().is_some()
     }
@@ -125,6 +129,7 @@ impl Live {
     /// Nor can it have another write where it could not.
     pub(super) fn may_start(&self, receipt: &Receipt) -> Result<()> {
         self.may_grant(receipt.tier)?;
+        receipt.host.iter().try_for_each(|_| self.must_be_unconfined("start an agent on another machine"))?;
         if self.tier == Tier::SafeEdit && receipt.tier == Tier::SafeEdit && !receipt.cwd.starts_with(&self.cwd) {
             return self.refuse("start an agent that writes outside its own folder");
         }

@@ -14,6 +14,7 @@ mod live;
 mod panelist;
 pub mod probe;
 mod process;
+pub mod remote;
 mod scratch;
 mod seat;
 mod seating;
@@ -71,6 +72,7 @@ struct Inner {
     live: Mutex<HashMap<TurnId, Arc<Live>>>,
     /// Wakes readers when any live turn has something new.
     pulse: watch::Sender<()>,
+    uplink: watch::Sender<Option<Arc<dyn remote::Uplink>>>,
     stopping: CancellationToken,
     tickets: TaskTracker,
 }
@@ -104,6 +106,7 @@ impl Runtime {
             patience: Duration::from_secs(config.approval_seconds.into()),
             live: Mutex::default(),
             pulse: watch::Sender::new(()),
+            uplink: watch::Sender::new(None),
             stopping: CancellationToken::new(),
             tickets: TaskTracker::new(),
         })))
@@ -139,7 +142,10 @@ impl Runtime {
             let ask = ask?;
             let slot = ticket.live.cancel.run_until_cancelled(self.admit_in_time(ticket)).await;
             let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
-            let plan = self.record_start(&mut turn, &ticket.live, seat, ask).await?;
+            let (plan, engagement) = self.record_start(&mut turn, &ticket.live, seat, ask).await?;
+            if let Some(engagement) = engagement {
+                return Ok((engagement.conduct(&self.0, &ticket.live).await, String::new()));
+            }
             let command =
                 seat.program().map(|program| program.display().to_string()).into_iter().chain(words_of(&plan.launch));
             let command = format!("$ {}\n", command.collect::<Vec<_>>().join(" "));
@@ -216,9 +222,9 @@ impl Runtime {
         live: &Live,
         seat: &Seat,
         mut ask: Ask,
-    ) -> Result<crate::backends::Plan> {
+    ) -> Result<(crate::backends::Plan, Option<remote::Engagement>)> {
         live.take_postscript().iter().for_each(|message| ask.prompt.extend(["\n\n", message]));
-        let history = match ask.resume.clone().filter(|_| seat.program().is_none()) {
+        let history = match ask.resume.clone().filter(|_| seat.cast().endpoint.is_some()) {
             Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
             None => Vec::new(),
         };
@@ -230,6 +236,7 @@ impl Runtime {
             }
         }
         let (mut receipt, plan) = seat.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
+        let engagement = remote::Engagement::make(&self.0, live, seat, &ask.prompt, &mut receipt).await?;
         receipt.warnings.extend(ask.warnings);
         receipt.timeout_ms = live.timeout.borrow().as_millis() as u64;
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
@@ -240,7 +247,7 @@ impl Runtime {
             tx.start_turn(&started, &ask.prompt).map(|()| started)
         };
         *turn = self.0.store.write(start).await?;
-        Ok(plan)
+        Ok((plan, engagement))
     }
 
     async fn history(&self, backend: String, session: String) -> Result<Vec<(String, String)>> {
@@ -302,6 +309,10 @@ impl Runtime {
             .find_map(|pid| live.iter().find(|live| live.warden() == Some(pid)).cloned())
     }
 
+    pub fn set_uplink(&self, uplink: Option<Arc<dyn remote::Uplink>>) {
+        self.0.uplink.send_replace(uplink);
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.0.stopping.is_cancelled()
     }
@@ -344,6 +355,7 @@ fn words_of(launch: &Launch) -> Vec<String> {
     match launch {
         Launch::Process { args, .. } => args.iter().map(quote).collect(),
         Launch::Http { url, .. } => vec!["POST".into(), url.clone()],
+        Launch::Remote => Vec::new(),
     }
 }
 

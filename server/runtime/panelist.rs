@@ -100,8 +100,9 @@ impl Panelist {
 
     /// Those that have the same one probably share a model.
     pub fn vendor(&self) -> String {
-        let model = self.receipt.model.as_ref().filter(|_| self.seat.cast().backend.is_multi_vendor());
-        model.unwrap_or(&self.receipt.backend).clone()
+        let cast = self.seat.cast();
+        let model = self.receipt.model.as_ref().filter(|_| cast.backend.is_multi_vendor());
+        model.or(cast.remote.as_ref().and(cast.definition.backends.first())).unwrap_or(&self.receipt.backend).clone()
     }
 
     pub fn enlist(&self, runtime: &Runtime, timeout: Duration, parent: Option<&Arc<Live>>) -> Result<Ticket> {

@@ -95,12 +95,15 @@ impl Seat {
             terms.read_roots,
             self.profile,
             self.exact.is_some(),
-            self.memory
+            self.memory,
+            cast.remote
         ]);
         let receipt = Receipt {
             agent: cast.agent.name.clone(),
             agent_def: cast.agent.origin.clone(),
             backend: backend.to_owned(),
+            host: cast.remote.as_ref().map(|remote| remote.host.clone()),
+            is_local: cast.endpoint.iter().any(|endpoint| endpoint.is_loopback()),
             text_only: self.is_text_only(),
             transport: plan.transport,
             cwd: order.cwd.clone(),
@@ -118,7 +121,7 @@ impl Seat {
             wants_report: report::is_requested(&cast.definition.instructions),
             request_sha256: id::sha256_json(request),
             prompt_sha256,
-            git_head: git::head(&order.cwd),
+            git_head: git::head(&order.cwd).filter(|_| cast.remote.is_none()),
             warnings: [&cast.warnings[..], &plan.warnings].concat(),
         };
         Ok((receipt, plan))
@@ -137,7 +140,7 @@ impl Seat {
             tier: order.tier,
             cwd: order.cwd.clone(),
             definition_sha256: cast.agent.origin.sha256.clone(),
-            account_sha256: id::sha256_json(json!([login, endpoint])),
+            account_sha256: id::sha256_json(json!([login, endpoint, cast.remote])),
             billing: self.billing.source,
         }
     }

@@ -38,6 +38,9 @@ impl Cast {
         self.clamp(&mut order);
         self.check(order.tier)?;
         self.claim(order.tier).check(&order.env, home)?;
+        if let Some(remote) = self.remote.clone() {
+            return self.seat_elsewhere(&remote.host, order, home);
+        }
         self.check_text_seat(&order)?;
         order.terms.model = order.terms.model.or(self.definition.model.clone());
         order.terms.model.iter().try_for_each(|model| self.check_model(model))?;

@@ -54,6 +54,7 @@ pub(super) async fn conduct(
             secret.clone_from(&key);
             supervise(store, live, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
         }
+        Launch::Remote => reader.ended(Silence::Exited(None), ""),
         Launch::Process { args, env } => {
             match Process::start(live, &seat.command(&live.id, args, &env, (&plan.withheld, &plan.blanked)), listener)
                 .await
@@ -132,8 +133,13 @@ impl Reader<'_> {
                     )));
                 }
                 self.live.update(|out| out.delayed(&format!("it waits for approval of {}", request.tool)));
-                let ruling =
-                    approval::seek(self.runtime.store.clone(), self.live.id.clone(), request, self.runtime.patience);
+                let ruling = approval::seek(
+                    self.runtime.store.clone(),
+                    self.live.id.clone(),
+                    request,
+                    self.runtime.patience,
+                    Default::default(),
+                );
                 approvals.spawn(async { (token, ruling.await) });
             }
             let (input, steered) = self.live.update(|out| (out.take_input(), out.take_steered()));

@@ -120,7 +120,11 @@ impl Shelves {
     }
 
     pub fn observations(&self) -> Result<Vec<Observation>> {
-        Ok([stored(&self.live)?, stored(&self.cache)?].concat())
+        let (live, mut imported) = (stored(&self.live)?, stored(&self.cache)?);
+        // An export of this machine's own readings may have come back.
+        imported
+            .retain(|it| !live.iter().any(|own| (&own.provider, own.retrieved_at) == (&it.provider, it.retrieved_at)));
+        Ok([live, imported].concat())
     }
 
     pub fn status(&self) -> Result<Value> {
@@ -150,6 +154,7 @@ impl Shelves {
 
     /// Replaces the cache whole.
     pub fn import(&self, file: &Path) -> Result<()> {
+        first_fault([(files::resolved(file) != files::resolved(&self.cache), "The export cannot be its own cache.")])?;
         let snapshot = Snapshot::read(file)?;
         let is_exported =
             snapshot.observations.iter().all(|it| it.source == Source::OperatorExport && it.window.is_none());
@@ -240,11 +245,25 @@ impl Observation {
     }
 
     pub fn name(&self) -> String {
-        self.window.clone().unwrap_or(self.dimension.to_string()).replace('_', " ")
+        let name = self.window.clone().unwrap_or(self.dimension.to_string()).replace('_', " ");
+        name.strip_prefix(&format!("{}, ", self.provider)).unwrap_or(&name).to_owned()
+    }
+
+    /// What it says is from before the limit began afresh.
+    pub fn has_reset(&self) -> bool {
+        self.reset_at.is_some_and(|at| at < Timestamp::now())
+    }
+
+    pub fn is_low(&self) -> bool {
+        let share = |Remaining { value, unit }: &Remaining| {
+            Some(value.as_f64()? / if matches!(unit, Unit::Percent) { 100.0 } else { 1.0 })
+        };
+        !self.has_reset() && self.remaining.as_ref().and_then(share).is_some_and(|share| share <= 0.1)
     }
 
     pub fn left(&self) -> String {
         match &self.remaining {
+            Some(_) if self.has_reset() => "has reset since".into(),
             Some(Remaining { value, unit: Unit::Percent }) => {
                 format!("{:.0}% left", value.as_f64().unwrap_or_default())
             }
@@ -280,7 +299,7 @@ impl Observation {
     fn with(&self, reading: &Reading) -> Option<Self> {
         let Reading::Window { name, used_percent, resets } = reading else { return None };
         let remaining = Remaining {
-            value: serde_json::Number::from_f64((100.0 - used_percent).clamp(0.0, 100.0))?,
+            value: serde_json::Number::from_f64(((100.0 - used_percent).clamp(0.0, 100.0) * 100.0).round() / 100.0)?,
             unit: Unit::Percent,
         };
         Some(Self {

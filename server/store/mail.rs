@@ -7,6 +7,7 @@ use super::{
 use crate::model::{
     Result, id,
     mail::{Filter, Host, Letter, Mail, Receipt, Wait},
+    network::{self, Note},
     now_ms,
     room::EventKind,
 };
@@ -96,13 +97,21 @@ impl Tx<'_> {
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING seq",
             params![id, project, from, agent, to, kind, conversation_id, hop, reply_to, is_direct, created_at, body],
         )?;
-        for (name, is_quiet) in
-            recipients.iter().map(|name| (name, mail.is_quiet())).chain(copies.iter().map(|name| (name, true)))
-        {
-            let sql = "INSERT OR IGNORE INTO deliveries (mail, recipient, is_quiet) VALUES (?, ?, ?)";
-            self.run(sql, params![seq, name, is_quiet])?;
-        }
+        let stored = Mail { seq, ..mail.clone() };
+        recipients.iter().try_for_each(|name| self.deliver(&stored, name, mail.is_quiet()))?;
+        copies.iter().try_for_each(|name| self.deliver(&stored, name, true))?;
         self.record_about(EventKind::MailStored, id).map(|()| seq)
+    }
+
+    /// Gives stored mail a recipient, once. For one on another machine, it also goes into the outbox.
+    pub fn deliver(&self, mail: &Mail, recipient: &str, is_quiet: bool) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO deliveries (mail, recipient, is_quiet) VALUES (?, ?, ?)";
+        match (self.run(sql, params![mail.seq, recipient, is_quiet])?, network::split(recipient)) {
+            (1, Some((host, peer))) => {
+                self.tell(host, &Note::Mail { recipient: peer.into(), mail: mail.clone() }).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn offer(&self, reader: &str, letters: &[Letter]) -> Result<()> {
@@ -130,7 +139,13 @@ impl Tx<'_> {
         for letter in ids.iter().filter_map(|id| self.letter(id, reader).transpose()) {
             let Letter { mail, is_quiet, .. } = letter?;
             let sql = "UPDATE deliveries SET read_ms = ? WHERE mail = ? AND recipient = ? AND read_ms IS NULL";
-            if self.run(sql, params![now_ms(), mail.seq, reader])? > 0 && !is_quiet {
+            if self.run(sql, params![now_ms(), mail.seq, reader])? == 0 {
+                continue;
+            }
+            if let Some((host, _)) = network::split(&mail.from) {
+                self.tell(host, &Note::Read { id: mail.id.clone(), reader: reader.into(), address: mail.to.clone() })?;
+            }
+            if !is_quiet {
                 waits
                     .iter()
                     .filter(|wait| wait.filter.admits(&mail))

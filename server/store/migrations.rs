@@ -4,7 +4,7 @@ use crate::model::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 8] = [
+const MIGRATIONS: [&str; 9] = [
     include_str!("../../migrations/001_rooms.sql"),
     include_str!("../../migrations/002_jobs.sql"),
     include_str!("../../migrations/003_councils.sql"),
@@ -13,6 +13,7 @@ const MIGRATIONS: [&str; 8] = [
     include_str!("../../migrations/006_builds.sql"),
     include_str!("../../migrations/007_bridge.sql"),
     include_str!("../../migrations/008_swarms_fleet.sql"),
+    include_str!("../../migrations/009_network.sql"),
 ];
 
 pub fn apply(connection: &mut Connection) -> Result<()> {

@@ -13,6 +13,7 @@ mod mail;
 mod manifests;
 mod messages;
 mod migrations;
+mod network;
 mod peers;
 mod projects;
 mod rooms;

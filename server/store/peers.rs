@@ -26,7 +26,9 @@ impl Db<'_> {
         self.first("SELECT record FROM peers WHERE name = ?", [name], |row| json(row, "record"))
     }
 
+    /// One that runs on another machine also goes by `host/name`.
     pub fn find_subagent(&self, name: &str) -> Result<Option<Subagent>> {
+        let name = name.rsplit('/').next().unwrap_or(name);
         self.first("SELECT record FROM subagents WHERE name = ?", [name], |row| json(row, "record"))
     }
 

@@ -89,7 +89,7 @@ impl Tx<'_> {
         response: &Value,
     ) -> Result<()> {
         let seq = self.swarm_generation(swarm)? + 1;
-        (event["seq"], event["at_ms"], event["message_id"]) = (seq.into(), now_ms().into(), message.into());
+        (event["seq"], event["at_ms"]) = (seq.into(), now_ms().into());
         let sql =
             "INSERT INTO swarm_events (swarm, seq, message_id, request, record, response) VALUES (?, ?, ?, ?, ?, ?)";
         self.run(sql, params![swarm, seq, message, request, Json(event), Json(response)])?;

@@ -49,11 +49,14 @@ pub fn apply(task: &mut Task, order: &Order, max_attempts: usize, now_ms: i64) -
             must_have_attempts_left().map_err(|error| error.hint("`convene swarm block` gives it up."))?;
             (TaskState::Pending, "retry_authorized", "retry_authorized")
         }
-        Verb::Block if state.is_uncertain() || state == TaskState::Pending => {
+        Verb::Block if state.is_uncertain() || matches!(state, TaskState::Pending | TaskState::Failed) => {
             (TaskState::Blocked, "task_blocked", "blocked")
         }
         Verb::AuthorizeRetry | Verb::Block => {
             return conflict(&format!("The task is {state}, so there is nothing to settle."));
+        }
+        Verb::CancelRequested if state == TaskState::Pending && payload.claim_id.is_none() => {
+            return conflict("Nobody holds the task. `convene swarm block` gives it up.");
         }
         verb => {
             let claim = fence(task, order, state)?;
@@ -64,7 +67,9 @@ pub fn apply(task: &mut Task, order: &Order, max_attempts: usize, now_ms: i64) -
                 (Verb::AckCancel | Verb::Cancelled | Verb::Indeterminate, false) => {
                     return conflict("Nobody has asked to cancel this task.");
                 }
-                (Verb::Renew, _) => claim.lease_expires_at_ms = lease_end(order, now_ms)?,
+                (Verb::Renew, _) => {
+                    claim.lease_expires_at_ms = lease_end(order, now_ms)?.max(claim.lease_expires_at_ms)
+                }
                 (Verb::CancelRequested, _) => claim.cancel_requested = true,
                 _ => {}
             }

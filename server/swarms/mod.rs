@@ -92,7 +92,9 @@ pub fn create(tx: &Tx, id: String, charter: Charter) -> Result<()> {
 /// Carries out an order exactly once, and gives its response.
 pub fn obey(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
     let (mut swarm, request) = (find(tx, id)?, Digest::of_json(order));
-    match tx.swarm_response(id, &order.message_id)? {
+    // Each worker numbers its own.
+    let key = format!("{} {}", order.worker.as_deref().unwrap_or_default(), order.message_id);
+    match tx.swarm_response(id, &key)? {
         Some((digest, response)) if digest == *request => return Ok(response),
         Some(_) => return Err(conflict("That message id has been used for something else.")),
         None if swarm.is_closed => return Err(conflict("The swarm is closed.")),
@@ -116,8 +118,8 @@ pub fn obey(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
     let mut response = facts.clone();
     (response["status"], response["run_id"], response["message_id"]) =
         (status.into(), json!(swarm.run_id), json!(order.message_id));
-    facts["event"] = event.into();
-    tx.add_swarm_event(id, (&order.message_id, &request), facts, &response).map(|()| response)
+    (facts["event"], facts["message_id"]) = (event.into(), json!(order.message_id));
+    tx.add_swarm_event(id, (&key, &request), facts, &response).map(|()| response)
 }
 
 fn register(tx: &Tx, swarm: &Swarm, payload: &Payload) -> Result<Value> {
@@ -219,6 +221,7 @@ fn poll(db: &Db, swarm: &Swarm, worker: &Id) -> Result<Value> {
         "claimable": tasks.iter().filter(is_free).take(32).map(offer).collect::<Value>(),
         "held": held.take(32).map(row).collect::<Value>(),
         "messages": messages[messages.len().saturating_sub(8)..],
+        "message_count": messages.len(),
     }))
 }
 

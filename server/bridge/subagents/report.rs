@@ -1,11 +1,11 @@
 //! How a subagent's end reaches its supervisor: as mail, which a blocking call also waits for.
 
 use crate::{
-    bridge::{Bridge, Member, Reply, envelope, send::BODY_LIMIT},
+    bridge::{Bridge, Member, Reply, envelope},
     model::{
         Env, Error, ErrorKind, Result,
         job::Job,
-        mail::{Filter, Kind, Letter, Mail},
+        mail::{BODY_LIMIT, Filter, Kind, Letter, Mail},
         subagent::{State, Subagent},
         text,
     },

@@ -11,6 +11,7 @@ use crate::{
         Effort, Error, ErrorKind, Result, Tier, id,
         job::{Checkout, Spec},
         mail::Host,
+        remote::Remote,
         subagent::{Notes, State, Subagent, is_job_name},
         text,
     },
@@ -34,6 +35,9 @@ pub struct Task {
     title: Option<String>,
     /// Continues that session
     session_id: Option<String>,
+    /// A paired machine to run on; cwd is then a whole path there
+    #[schemars(length(min = 1, max = 64))]
+    host: Option<String>,
     cwd: Option<PathBuf>,
     #[schemars(range(min = 10, max = 86_400))]
     timeout_sec: Option<u64>,
@@ -91,11 +95,11 @@ impl Bridge {
         let is_session = member.job.is_none();
         let mut manner =
             std::mem::take(&mut task.manner).or_defaults(target, &member.settings, is_session && !task.worktree);
-        if is_session && target != Host::Antigravity {
+        if is_session && target != Host::Antigravity && task.host.is_none() {
             task.allow_tools.extend(member.settings.auto_approve_tools.iter().cloned());
         }
         let mut job = self.draft(&member, target, waits, task).await?;
-        if job.spec.worktree.is_some() {
+        if job.spec.worktree.is_some() || job.spec.terms.remote.iter().any(|remote| remote.worktree.is_some()) {
             manner.access.get_or_insert(Access::Edit);
         }
         (job.spec.agent, job.spec.cli) = (target.to_string(), Some(target.backend()));
@@ -123,7 +127,15 @@ impl Bridge {
     }
 
     async fn draft(&self, member: &Member, agent: Host, waits: bool, task: Task) -> Result<Subagent> {
-        let Task { prompt, title, session_id, cwd, timeout_sec, worktree, allow_tools, send_to, notes, .. } = task;
+        let Task {
+            prompt, title, session_id, host, mut cwd, timeout_sec, worktree, allow_tools, send_to, notes, ..
+        } = task;
+        let remote = host.map(|host| host.parse::<Remote>()?.at(cwd.take())).transpose()?;
+        if remote.is_some() && (!send_to.is_empty() || !matches!(notes, Notes::None)) {
+            return Err(Error::invalid(
+                "A job on another machine has no `send`, so `send_to` and `notes` cannot apply.",
+            ));
+        }
         if let Some(name) = send_to.iter().find(|name| !is_session_name(name) && !is_job_name(name)) {
             return Err(Error::invalid(format!(
                 "`send_to` takes exact names of sessions and jobs, and `{}` is none.",
@@ -150,8 +162,18 @@ impl Bridge {
             Some(earlier) => {
                 spec.worktree = earlier.worktree.map(|it| Checkout::Existing(it.id)).or(spec.worktree);
                 (spec.cwd, spec.terms.model) = (earlier.spec.cwd, earlier.spec.terms.model);
+                spec.terms.remote = earlier.spec.terms.remote;
             }
             None => spec.cwd = folder(member, cwd)?,
+        }
+        match remote {
+            Some(remote)
+                if remote.cwd.is_some() || spec.terms.remote.as_ref().is_none_or(|was| was.host != remote.host) =>
+            {
+                spec.place_on(remote)
+            }
+            _ if spec.terms.remote.is_some() => spec.worktree = None,
+            _ => {}
         }
         spec.terms.timeout = Duration::from_secs(timeout_sec.unwrap_or(if waits { 3600 } else { DAY_SEC }));
         (spec.resume, spec.terms.allow_tools, spec.second_turns.no_repair) = (session_id, allow_tools, true);

@@ -9,6 +9,7 @@ use crate::{
     model::{
         Error, Result, Tier, duration,
         job::{Checkout, Gate, SecondTurns},
+        remote::Remote,
         terms::{Isolation, Terms, TextSeat},
     },
 };
@@ -48,6 +49,9 @@ pub struct Dispatch {
     /// Work in a new git worktree, to review with `convene jobs diff`
     #[arg(long, value_name = "NAME", num_args = 0..=1)]
     worktree: Option<Option<String>>,
+    /// Run it on this paired machine; --cwd is then a folder there, by default the same path as here
+    #[arg(long, value_name = "NAME[:DIR]")]
+    host: Option<String>,
     #[command(flatten)]
     folder: Folder,
     #[command(flatten)]
@@ -209,7 +213,9 @@ impl Dispatch {
             (None, Some(file)) => files::read_input(file, PROMPT_LIMIT)?,
             _ => return Err(Error::invalid("Give exactly one of --prompt and --prompt-file.")),
         };
-        let mut request = jobs::Dispatch::new(agent, prompt, self.folder.resolve()?, host::own_env());
+        let remote = self.host.as_ref().map(|host| host.parse::<Remote>()?.at(self.folder.cwd.clone())).transpose()?;
+        let cwd = if remote.is_some() { Folder::default().resolve() } else { self.folder.resolve() };
+        let mut request = jobs::Dispatch::new(agent, prompt, cwd?, host::own_env());
         let spec = &mut request.spec;
         self.lookup.resolve()?.apply(spec);
         (spec.cli, spec.terms) = (self.model.cli.clone(), self.terms()?);
@@ -217,6 +223,7 @@ impl Dispatch {
         let timeout = authority.gate_timeout.as_deref().map_or(Ok(spec.terms.timeout), duration::parse)?;
         spec.gate = authority.gate_with.clone().map(|agent| Gate { agent, timeout });
         spec.worktree = self.worktree.clone().map(Checkout::New);
+        remote.into_iter().for_each(|remote| spec.place_on(remote));
         spec.second_turns = SecondTurns {
             retries: spend.retries,
             transient_retry: spend.transient_retries,

@@ -7,7 +7,12 @@ use crate::{
     host::{Home, platform::StopSignals},
     http::wire::JobView,
     jobs::Dispatch,
-    model::{Error, Result, checked::first_fault, job::Job, lane::Proof},
+    model::{
+        Error, Result,
+        checked::first_fault,
+        job::Job,
+        lane::{Outcome, Proof, Verdict},
+    },
 };
 use std::{path::PathBuf, process::ExitCode};
 
@@ -61,7 +66,13 @@ pub async fn run(mut launch: Launch, home: &Home, output: &Output) -> Result<Exi
             (Ok(Some(view)), _) => see_through(&client, signals, view.job, home).await,
             (Ok(None), Some(job)) => return Ok(show_job(&job, output)),
             (Err(error), Some(mut job)) => {
-                job.findings.warnings.push(format!("No other candidate was tried. {error}"));
+                job.findings.warnings.push(format!("No other candidate was tried. {}", error.message));
+                let failure = job.turn().failure().map(|failure| failure.message.clone());
+                job.spec
+                    .lane
+                    .iter_mut()
+                    .flat_map(|lane| &mut lane.candidates)
+                    .for_each(|it| lose(it, &failure, &error));
                 return Ok(show_envelope(&job.envelope(), output));
             }
             (outcome, None) => return Err(outcome.err().unwrap_or(Error::internal("a lane launched nothing"))),
@@ -71,4 +82,14 @@ pub async fn run(mut launch: Launch, home: &Home, output: &Output) -> Result<Exi
         }
         (launch.after, last) = (Some(job.id.to_string()), Some(job));
     }
+}
+
+/// The one that ran has failed, and `refusal` says why none after it could.
+fn lose(candidate: &mut Verdict, failure: &Option<String>, refusal: &Error) {
+    let own = refusal.hints.iter().find_map(|hint| hint.strip_prefix(&format!("{}: ", candidate.seat)));
+    (candidate.outcome, candidate.reasons) = match candidate.outcome {
+        Outcome::Selected => (Outcome::Failed, Vec::from_iter(failure.clone())),
+        Outcome::Eligible => (Outcome::Ineligible, vec![own.unwrap_or(&refusal.message).to_owned()]),
+        _ => return,
+    };
 }

@@ -137,5 +137,11 @@ fn site<'a>(
     home: &Home,
 ) -> Result<Site<'a>> {
     let runs_root = runs_dir(run_dir)?.unwrap_or(home.runs()).join("deliberations");
-    Ok(Site { cwd, env, manifest, aside: aside.map(|file| files::resolved(file)).collect(), runs_root })
+    Ok(Site {
+        cwd,
+        env,
+        manifest,
+        aside: aside.map(|file| files::resolved(file)).chain(host::platform::redirections()).collect(),
+        runs_root,
+    })
 }

@@ -124,7 +124,7 @@ impl BugReport {
         };
         let report = files::read_text(&file, 64 << 10)?;
         if !report.starts_with(HEADING) {
-            return Err(Error::invalid("It is not a bug report, so nothing was sent.")
+            return Err(Error::invalid(format!("A bug report begins with `{HEADING}`, so nothing was sent."))
                 .in_file(&file)
                 .hint("Run this without --submit-github first."));
         }
@@ -164,8 +164,8 @@ fn latest(source: &Path) -> Result<Value> {
         .filter(|it| it.file_name().to_string_lossy().ends_with(".debug.json"));
     let newest = dumps.max_by_key(|dump| dump.metadata().and_then(|meta| meta.modified()).ok()).map(|dump| dump.path());
     let text = files::read_text(newest.as_deref().unwrap_or(source), 256 << 20)?;
-    let last =
-        serde_json::Deserializer::from_str(&text).into_iter::<Value>().map_while(Result::ok).last().unwrap_or_default();
-    let found = [&last["envelope"], &last].into_iter().find(|it| it["status"].is_string()).cloned();
+    let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
+    let last = parse(&text).or_else(|| text.lines().rev().find_map(parse)).unwrap_or_default();
+    let found = [&last["envelope"], &last].into_iter().find(|it| it["execution_status"].is_string()).cloned();
     found.ok_or(Error::invalid("It holds no envelope and no event.").in_file(source))
 }

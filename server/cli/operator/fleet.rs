@@ -175,7 +175,12 @@ impl Fleet {
                 let draft = Draft::of(proposing.lane())?;
                 let (plan, _) = compile(&draft, &proposing.lookup, cwd, home)?;
                 proposing.out.iter().try_for_each(|file| files::write_new(file, &format!("{:#}\n", json!(draft))))?;
-                (json!({"action": "propose", "fleet": draft, "plan": plan.document}), Receipt::default())
+                let warnings = proposing.warnings();
+                warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+                (
+                    json!({"action": "propose", "fleet": draft, "plan": plan.document, "warnings": warnings}),
+                    Receipt::default(),
+                )
             }
             Action::Validate(InProject { file, lookup, out }) => {
                 (json!({"action": "validate", "plan": compile(&read(&file)?, &lookup, cwd, home)?.0.document}), out)
@@ -255,8 +260,12 @@ impl Approval {
         }
         output.show(&answer, || {
             let all = answer["approvals"].as_array().into_iter().flatten().chain(answer.get("approval"));
-            let rows: Vec<_> =
-                all.map(|it| ["approval_id", "lane", "state", "expires_at"].map(|key| cell(&it[key])).into()).collect();
+            let row = |it: &Value| {
+                let used =
+                    format!("{} used, {} metered", it["used"]["provider_contacts"], it["used"]["billable_attempts"]);
+                ["approval_id", "lane", "state", "expires_at"].iter().map(|key| cell(&it[key])).chain([used]).collect()
+            };
+            let rows: Vec<_> = all.map(row).collect();
             format!(
                 "{}Generation {}.",
                 table(&rows),
@@ -268,6 +277,24 @@ impl Approval {
 }
 
 impl Proposing {
+    fn warnings(&self) -> Vec<&'static str> {
+        let idle = [
+            (
+                self.allow_fallback && self.max_provider_contacts < 2,
+                "--allow-fallback needs --max-provider-contacts above 1.",
+            ),
+            (
+                self.allow_payg && self.max_billable_attempts < self.max_provider_contacts,
+                "Metered turns stop at --max-billable-attempts, which is below the contacts.",
+            ),
+            (
+                self.data_boundary == Boundary::Unspecified,
+                "Nothing can be dispatched in a lane whose data boundary is unspecified.",
+            ),
+        ];
+        idle.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning).collect()
+    }
+
     fn lane(&self) -> Lane {
         let set = |names: &[String]| text::names(names).into_iter().collect::<BTreeSet<_>>().into_iter().collect();
         Lane {
@@ -278,7 +305,7 @@ impl Proposing {
                 .map(|(seat, priority)| Candidate { seat, priority })
                 .collect(),
             constraints: Constraints {
-                provider_allowlist: set(&self.provider),
+                provider_allowlist: set(&self.provider.iter().map(|name| name.to_lowercase()).collect::<Vec<_>>()),
                 model_allowlist: set(&self.model),
                 required_capabilities: self.capability.iter().copied().collect::<BTreeSet<_>>().into_iter().collect(),
                 permission_ceiling: self.permission_ceiling,

@@ -33,6 +33,11 @@ enum Action {
     },
     /// Make a proposed role usable, if its agent has not changed
     Approve(Named),
+    /// Forget a role
+    Remove {
+        /// Its name
+        alias: String,
+    },
     /// List the approved and the proposed roles
     List,
     /// Check an approved role, and show its agent
@@ -52,7 +57,7 @@ impl Role {
         let (cwd, env) = (self.folder.resolve()?, host::own_env());
         let roster = |named: &Named| runtime::roster(&named.lookup.resolve()?, &cwd, &env, home);
         // So that two changes at once do not lose one of them.
-        let _alone = matches!(self.action, Action::Propose { .. } | Action::Approve(_))
+        let _alone = matches!(self.action, Action::Propose { .. } | Action::Approve(_) | Action::Remove { .. })
             .then(|| home.lock_for("roles"))
             .transpose()?;
         let registry = Registry::open(&cwd, &env)?;
@@ -60,6 +65,9 @@ impl Role {
             Action::Propose { named, target } => registry.propose(&named.alias, target, &*roster(named)?)?,
             Action::Approve(named) => super::must_be_a_person("approve a role")
                 .and_then(|()| registry.approve(&named.alias, &*roster(named)?))?,
+            Action::Remove { alias } => {
+                super::must_be_a_person("remove a role").and_then(|()| registry.remove(alias))?
+            }
             Action::List => registry.list(),
             Action::Resolve(named) => {
                 let unknown = Error::new(ErrorKind::NotFound, format!("There is no approved role `{}`.", named.alias));

@@ -111,7 +111,7 @@ enum Action {
     Cancel(Settling),
     /// Let a task whose spend is uncertain be claimed again
     AuthorizeRetry(Settling),
-    /// Give up a task that is pending, or whose spend is uncertain
+    /// Give up a task that is pending or failed, or whose spend is uncertain
     Block(Settling),
     /// End a swarm whose tasks have all finished
     Close(Run),
@@ -225,7 +225,11 @@ impl Swarm {
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let cwd = self.folder.resolve()?;
-        let copies = self.swarm_dir.as_deref().map(|dir| files::writable_folder(dir, "swarm folder")).transpose()?;
+        let place = |dir| match self.action {
+            Action::Create(_) => files::writable_folder(dir, "swarm folder"),
+            _ => Ok(files::resolved(dir)),
+        };
+        let copies = self.swarm_dir.as_deref().map(place).transpose()?;
         let scope = copies.clone().unwrap_or(git::project(&cwd).root.join(".agents/swarm"));
         let path = |run: &Id| format!("/swarms/{}", swarms::id_of(&scope, run));
         let (run, mut answer, is_copied) = match self.action {
@@ -325,7 +329,7 @@ impl Action {
                     sha256: Some(Digest::of(&contents)),
                     bytes: Some(contents.len() as u64),
                     media_type: Some(media_type),
-                    relative_path: Some(file).filter(|_| uri.is_none()),
+                    relative_path: file.trim_start_matches("./").parse().ok().filter(|_| uri.is_none()),
                     opaque_uri: uri,
                     ..none
                 };
@@ -405,5 +409,5 @@ fn readable(answer: &Value) -> String {
     if answer["status"] == "claimed" {
         text += &format!("--claim-id {} --lease-generation {}", cell(&answer["claim_id"]), answer["lease_generation"]);
     }
-    text
+    text + answer["url"].as_str().unwrap_or_default()
 }

@@ -84,6 +84,7 @@ impl Usage {
                         .hint("Agree to that with --allow-account-usage-read."));
                 }
                 let (shelves, providers) = (open(files), text::names(&providers));
+                crate::model::checked::first_fault([(!providers.is_empty(), "--providers names none.")])?;
                 let programs =
                     providers.iter().map(|provider| usage::program(provider, &env)).collect::<Result<Vec<_>>>()?;
                 if dry_run {

@@ -14,6 +14,7 @@ use std::{
 
 /// The commit, and a digest of it and of every file that git does not ignore. Untracked files in `aside` are left out.
 pub async fn digest(folder: &Path, aside: &[PathBuf], env: &Env) -> Result<(String, String)> {
+    let folder = super::checkout(folder).unwrap_or(folder);
     let git = Git::new(folder, env)?.wary().await?;
     let revision = git
         .line(["rev-parse", "--verify", "HEAD"])

@@ -57,6 +57,15 @@ pub fn identity(path: &Path) -> io::Result<String> {
     fs::metadata(path).map(|meta| format!("{} {:?}", meta.ino(), meta.created().ok()))
 }
 
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// In bytes, on the disk that holds `path`.
+pub fn free_space(path: &Path) -> Option<u64> {
+    rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 pub fn make_link(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }

@@ -10,8 +10,8 @@ use crate::{
         access::Reader,
         view::{
             BuildLine, Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes,
-            JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, Peers, Rail, RelayBar, Roll, Scene,
-            SwarmBoard, Waiting, render,
+            JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, NetworkBoard, Peers, Rail, RelayBar,
+            Roll, Scene, SwarmBoard, Waiting, render,
         },
     },
     model::{
@@ -56,6 +56,7 @@ enum Shown {
     Run(Box<dyn LiveScene>),
     Decisions(Decisions),
     Peers(Box<Peers>),
+    Network(Box<NetworkBoard>),
     Waiting(Waiting),
     Job(Box<JobScene>),
     Jobs(JobList),
@@ -112,6 +113,7 @@ impl Follower {
                             | EventKind::MailStored
                             | EventKind::BridgeChanged
                             | EventKind::SwarmChanged
+                            | EventKind::NetworkChanged
                     )
             }
             Subject::Manifest(_) => event.kind == EventKind::ManifestChanged,
@@ -120,6 +122,7 @@ impl Follower {
             }
             Subject::Waiting => event.kind != EventKind::MailStored,
             Subject::Swarm(id) => event.subject.as_ref() == Some(id),
+            Subject::Network => event.kind == EventKind::NetworkChanged,
             Subject::Other => false,
         });
         if !events.is_empty() || self.shown.is_none() {
@@ -134,6 +137,7 @@ impl Follower {
                 Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id))?.into())),
                 Subject::Waiting => Some(Shown::Waiting(Waiting::read(db, app.access.base(), &self.project)?)),
                 Subject::Swarm(id) => Some(Shown::Swarm(SwarmBoard::read(db, &app.access.base(), id)?.into())),
+                Subject::Network => Some(Shown::Network(NetworkBoard::read(app, db, &self.project)?.into())),
                 Subject::Other => None,
             };
             self.revisions.retain(|id, _| self.runtime.live(id).is_some());
@@ -228,6 +232,7 @@ impl Follower {
             Some(Shown::Peers(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             Some(Shown::Waiting(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Swarm(board)) if changes.subject => patches.push(Patch::replacing(render(&**board)?)),
+            Some(Shown::Network(board)) if changes.subject => patches.push(Patch::replacing(render(&**board)?)),
             Some(Shown::Jobs(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Manifest(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             _ => {}

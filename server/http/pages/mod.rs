@@ -14,6 +14,7 @@ pub mod forms;
 pub mod jobs;
 pub mod ledger;
 pub mod motion;
+pub mod network;
 pub mod peers;
 mod place;
 pub mod project;

@@ -147,6 +147,7 @@ impl JobReceipt<'_> {
         let rows = [
             ("Agent", Some(format!("{} ({})", receipt.agent, receipt.agent_def.source))),
             ("Backend", Some(receipt.backend.clone())),
+            ("Machine", receipt.host.clone()),
             ("Permission", Some(receipt.tier.to_string())),
             ("Model asked for", Some(receipt.model.clone().unwrap_or("default".into()))),
             ("Model served", served),
@@ -158,7 +159,16 @@ impl JobReceipt<'_> {
             ("Time limit", Some(duration::display(receipt.timeout_ms as i64))),
             ("Dispatched", Some(time_of_day(job.first.queued_ms))),
             ("Commit", receipt.git_head.as_ref().map(|head| head.chars().take(10).collect())),
-            ("Folder", Some(job.spec.cwd.display().to_string())),
+            (
+                "Folder",
+                Some(
+                    progress
+                        .details
+                        .get("remote")
+                        .and_then(|it| it["cwd"].as_str())
+                        .map_or(job.spec.cwd.display().to_string(), String::from),
+                ),
+            ),
             ("Branch", job.worktree.as_ref().map(|worktree| worktree.branch.clone())),
         ];
         rows.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()

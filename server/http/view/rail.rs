@@ -33,6 +33,8 @@ pub enum Subject {
     Peers(String),
     #[strum(to_string = "waiting")]
     Waiting,
+    #[strum(to_string = "network")]
+    Network,
     #[strum(to_string = "other")]
     Other,
 }
@@ -61,6 +63,7 @@ impl From<&str> for Subject {
             _ if name == "decisions" => Self::Decisions,
             Some(("peers", id)) => Self::Peers(id.into()),
             _ if name == "waiting" => Self::Waiting,
+            _ if name == "network" => Self::Network,
             _ if name == "jobs" => Self::Jobs,
             _ => Self::Other,
         }

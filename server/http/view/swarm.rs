@@ -38,7 +38,8 @@ impl SwarmBoard {
     }
 
     fn finished(&self) -> usize {
-        self.tasks.iter().filter(|(_, state)| state.is_finished()).count()
+        let may_go_again = |task: &Task| task.state == TaskState::Failed && task.attempts < self.swarm.max_attempts;
+        self.tasks.iter().filter(|(task, state)| state.is_finished() && !may_go_again(task)).count()
     }
 
     fn held_by(&self, worker: &Worker) -> usize {

@@ -8,6 +8,7 @@ use crate::{
     model::{
         Error, Result, duration,
         job::{Checkout, Spec},
+        remote::Remote,
         text,
     },
 };
@@ -38,6 +39,7 @@ struct Written {
     prompt: Option<String>,
     prompt_file: Option<PathBuf>,
     cwd: Option<PathBuf>,
+    host: Option<String>,
     cli: Option<String>,
     model: Option<String>,
     effort: Option<String>,
@@ -126,6 +128,7 @@ impl Written {
             prompt: if has_prompt { self.prompt } else { defaults.prompt },
             prompt_file: if has_prompt { self.prompt_file } else { defaults.prompt_file },
             cwd: self.cwd.or(defaults.cwd),
+            host: self.host.or(defaults.host),
             cli: self.cli.or(defaults.cli),
             model: self.model.or(defaults.model),
             effort: self.effort.or(defaults.effort),
@@ -168,7 +171,11 @@ impl Written {
         if prompt.trim().is_empty() {
             return Err(Error::invalid("Its prompt is empty."));
         }
-        spec.cwd = self.cwd.map_or(Ok(spec.cwd), |cwd| files::existing_folder(&cwd, "working folder"))?;
+        let remote = trimmed(self.host).map(|host| host.parse::<Remote>()?.at(self.cwd.clone())).transpose()?;
+        spec.cwd = self
+            .cwd
+            .filter(|_| remote.is_none())
+            .map_or(Ok(spec.cwd), |cwd| files::existing_folder(&cwd, "working folder"))?;
         (spec.cli, spec.terms.model) = (trimmed(self.cli), trimmed(self.model));
         spec.terms.effort = self.effort.as_deref().map(str::parse).transpose()?;
         spec.terms.max_permission = self.max_permission.as_deref().map(str::parse).transpose()?;
@@ -190,6 +197,7 @@ impl Written {
             }
             Some(Worktree::Named(name)) => Some(Checkout::New(trimmed(Some(name)))),
         };
+        remote.into_iter().for_each(|remote| spec.place_on(remote));
         Ok(Item {
             sources,
             id: id.to_owned(),

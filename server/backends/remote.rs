@@ -1,0 +1,38 @@
+//! Stands for whichever backend a paired machine chooses. That machine refuses what its own cannot do.
+
+use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript};
+use crate::model::{Error, Result, terms::Transport};
+
+pub struct Elsewhere;
+
+impl Backend for Elsewhere {
+    fn name(&self) -> &'static str {
+        "remote"
+    }
+
+    fn cli(&self) -> Option<&'static Cli> {
+        None
+    }
+
+    fn is_text_only(&self) -> bool {
+        false
+    }
+
+    fn takes_approvals(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        let plan = Plan::new(Launch::Remote, request.transport.unwrap_or(Transport::Subprocess), Box::new(Self));
+        Ok(Plan { model: request.model.map(String::from), reports_model: true, ..plan })
+    }
+}
+
+/// The vendor's output is read on the other machine.
+impl Driver for Elsewhere {
+    fn line(&mut self, _line: &str, _out: &mut Transcript) {}
+
+    fn ended(&mut self, _ending: Silence, _diagnostics: &str, _out: &mut Transcript) -> Result<()> {
+        Err(Error::internal("a turn for another machine was launched on this one"))
+    }
+}

@@ -1,0 +1,137 @@
+//! `convene network`.
+
+use super::{Output, output::table, starter};
+use crate::{
+    host::Home,
+    model::{
+        Error, Result, duration,
+        network::{self, Machine, fingerprint},
+        transfer::{Direction, Transfer},
+    },
+    network::{CODE_LIFETIME, Enabling, Invitation, Paired, Status, USUAL_PORT},
+};
+use clap::{Args, Subcommand};
+use serde_json::json;
+use std::{net::SocketAddr, process::ExitCode};
+
+/// Pair with your other machines, for mail, files and jobs
+#[derive(Args)]
+pub struct Network {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Listen for paired machines; the atlas stays on loopback
+    Enable {
+        /// An IP address, with or without a UDP port [default: 0.0.0.0:48148]
+        #[arg(long, value_name = "ADDR")]
+        bind: Option<String>,
+        /// What machines that pair with this one will call it [default: its host name]
+        #[arg(long)]
+        name: Option<String>,
+        /// Announce this machine on the local network, and list the others that do
+        #[arg(long, conflicts_with = "no_discovery")]
+        discovery: bool,
+        /// Stop doing that
+        #[arg(long)]
+        no_discovery: bool,
+    },
+    /// Stop listening, and stop other machines' jobs here; pairs and waiting mail are kept
+    Disable,
+    /// Print a code that lets one machine pair with this one
+    Pair {
+        /// Up to ten minutes [default: 10m]
+        #[arg(long, value_name = "DURATION")]
+        expires_in: Option<String>,
+    },
+    /// Pair with the machine that printed this code
+    Link {
+        /// From `convene network pair` on the other machine
+        code: String,
+    },
+    /// Show this machine, its links and its transfers
+    Status,
+    /// Forget a machine, and end its jobs and transfers
+    Unlink {
+        /// Its name or its id
+        machine: String,
+    },
+}
+
+impl Network {
+    pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
+        network::must_be_built()?;
+        let client = starter::server(home).await?;
+        let show = |status: Status| output.show(&status, || readable(&status));
+        match self.action.unwrap_or(Action::Status) {
+            Action::Status => show(client.get("/network").await?),
+            Action::Disable => show(client.post("/network/disable", &()).await?),
+            Action::Enable { bind, name, discovery, no_discovery } => {
+                let (bind, discovery) =
+                    (bind.as_deref().map(address).transpose()?, (discovery || no_discovery).then_some(discovery));
+                show(client.post("/network/enable", &Enabling { bind, name, discovery }).await?);
+            }
+            Action::Pair { expires_in } => {
+                let lifetime = expires_in.as_deref().map_or(Ok(CODE_LIFETIME), duration::parse)?;
+                let invitation: Invitation = client.post("/network/pair", &lifetime).await?;
+                let within = duration::display(lifetime.as_millis() as i64);
+                output.note(&format!(
+                    "Run this on the other machine within {within}. It works once, for whoever has it.\n"
+                ));
+                output.show(&invitation, || format!("convene network link {}", invitation.code));
+            }
+            Action::Link { code } => {
+                let Machine { id, name, .. } = client.post("/network/link", &code).await?;
+                let mark = fingerprint(&id);
+                output.show(&json!({"status": "paired", "id": id, "name": name, "fingerprint": mark}), || {
+                    format!("Paired with {name} ({mark}).")
+                });
+            }
+            Action::Unlink { machine } => {
+                let Machine { id, name, .. } = client.post("/network/unlink", &machine).await?;
+                output.show(&json!({"status": "unlinked", "id": id, "name": name}), || format!("Unlinked {name}."));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn address(typed: &str) -> Result<SocketAddr> {
+    let with_port = |ip| SocketAddr::new(ip, USUAL_PORT);
+    let parsed = typed.parse().or_else(|_| typed.parse().map(with_port));
+    parsed.map_err(|_| Error::invalid(format!("`{typed}` is not an address such as 192.168.1.5 or 0.0.0.0:48148.")))
+}
+
+fn readable(status: &Status) -> String {
+    let own = match (&status.identity, &status.error) {
+        (Some(own), _) => {
+            let addresses: Vec<_> = own.machine.addresses.iter().map(SocketAddr::to_string).collect();
+            format!("This machine is {} ({}), at {}.\n", own.machine.name, own.fingerprint, addresses.join(", "))
+        }
+        (None, error) => format!("{}\n", error.clone().unwrap_or_else(network::is_off)),
+    };
+    let pair = |it: &Paired| {
+        let state = if it.connected { "connected" } else { "down" };
+        vec![it.identity.machine.name.clone(), it.identity.fingerprint.clone(), state.into(), it.summary()]
+    };
+    let transfer = |it: &Transfer| {
+        let way = format!("{} {}/{}", if it.direction == Direction::Send { "to" } else { "from" }, it.host, it.remote);
+        let how_far = it.error.clone().unwrap_or(format!("{}% of {}", it.percent(), it.load()));
+        vec![it.id.clone(), way, it.status.to_string(), how_far]
+    };
+    let nearby = status.discovered.iter().map(|it| vec![it.name.clone(), it.fingerprint.clone(), it.host.clone()]);
+    let sections: [(&str, Vec<Vec<String>>); 3] = [
+        ("Paired", status.paired.iter().map(pair).collect()),
+        ("Nearby, and not paired", nearby.collect()),
+        ("Transfers", status.transfers.iter().map(transfer).collect()),
+    ];
+    let listed = sections
+        .iter()
+        .filter(|(_, rows)| !rows.is_empty())
+        .map(|(title, rows)| format!("\n{title}:\n{}", table(rows)));
+    let next =
+        (status.enabled && status.paired.is_empty()).then(|| "`convene network pair` makes a code for another.".into());
+    [own].into_iter().chain(next).chain(listed).collect()
+}

@@ -1,0 +1,47 @@
+//! Finds the files and folders that are to be sent. No link is followed.
+
+use crate::model::{Error, Result, transfer::Source};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// Each folder comes before what is in it. It stops after `limit` entries and one more.
+pub fn gather(cwd: &Path, paths: &[PathBuf], limit: usize) -> Result<Vec<Source>> {
+    let mut found: Vec<Source> = Vec::new();
+    for path in paths {
+        // A trailing slash or dot would hide that it is a link.
+        let path: PathBuf = cwd.join(path).components().collect();
+        let name = path.file_name().ok_or(Error::invalid(format!("{} has no name of its own.", path.display())))?;
+        if found.iter().any(|taken| taken.name == name) {
+            return Err(Error::invalid(format!("Two of the paths end in {}.", name.display())));
+        }
+        add(&mut found, &path, name.as_ref(), limit)?;
+    }
+    Ok(found)
+}
+
+pub fn look(path: &Path, name: &Path) -> Result<Source> {
+    let unreadable = |cause| Error::io("read", path, &cause);
+    let meta = path.symlink_metadata().map_err(unreadable)?;
+    if !meta.is_file() && !meta.is_dir() {
+        return Err(Error::invalid(format!("Nothing was sent: {} is a link or a special file.", path.display())));
+    }
+    let stamp = (meta.len(), meta.modified().map_err(unreadable)?);
+    Ok(Source { name: name.to_owned(), path: path.to_owned(), stamp: meta.is_file().then_some(stamp) })
+}
+
+fn add(found: &mut Vec<Source>, path: &Path, name: &Path, limit: usize) -> Result<()> {
+    let unreadable = |cause| Error::io("read", path, &cause);
+    if found.len() > limit {
+        return Ok(());
+    }
+    let source = look(path, name)?;
+    let inside = source.stamp.is_none().then(|| fs::read_dir(path)).transpose().map_err(unreadable)?;
+    found.push(source);
+    for entry in inside.into_iter().flatten().take(limit) {
+        let entry = entry.map_err(unreadable)?;
+        add(found, &entry.path(), &name.join(entry.file_name()), limit)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,219 @@
+//! Paired machines. What is to cross is put in the store, and the node, while there is one, carries it.
+//!
+//! Only `node` knows iroh, and only a build with the `network` feature has it.
+
+#[cfg_attr(not(feature = "network"), path = "absent.rs")]
+mod node;
+mod post;
+mod status;
+mod transfers;
+
+pub use status::{Paired, Status};
+
+use crate::{
+    host::{self, Home, config::Config, git, network::Settings, platform},
+    jobs::Jobs,
+    model::{
+        Error, ErrorKind, Result,
+        checked::first_fault,
+        mail::is_name,
+        network::{self, Machine},
+        text,
+    },
+    runtime::{Environments, Runtime},
+    store::{Store, Tx},
+};
+use node::Node;
+use serde::{Deserialize, Serialize};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+use tokio::sync::watch;
+
+pub const USUAL_PORT: u16 = 48148;
+pub const CODE_LIFETIME: Duration = Duration::from_secs(600);
+
+/// What the network is built on.
+#[derive(Clone)]
+pub struct Parts {
+    pub home: Home,
+    pub store: Store,
+    pub runtime: Runtime,
+    pub jobs: Arc<Jobs>,
+    pub environments: Environments,
+}
+
+pub struct Network {
+    parts: Parts,
+    /// Or why there is none.
+    node: watch::Sender<Result<Arc<Node>>>,
+    /// Held while it is turned on or off.
+    switching: tokio::sync::Mutex<()>,
+}
+
+/// Whatever is left out stays as it is.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Enabling {
+    pub bind: Option<SocketAddr>,
+    pub name: Option<String>,
+    pub discovery: Option<bool>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Invitation {
+    pub code: String,
+    pub expires_at: i64,
+}
+
+impl Network {
+    /// A network that cannot start is no reason for the server not to.
+    pub async fn start(parts: Parts, settings: Settings) -> Arc<Self> {
+        let network = Self { parts, node: watch::Sender::new(Err(network::is_off())), switching: Default::default() };
+        if settings.enabled {
+            let _ = network.open(&settings).await.inspect_err(|error| tracing::error!("the network is off: {error}"));
+        }
+        Arc::new(network)
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.node.borrow().is_ok()
+    }
+
+    pub async fn enable(&self, Enabling { bind, name, discovery }: Enabling) -> Result<()> {
+        network::must_be_built()?;
+        let (_alone, before) = (self.switching.lock().await, self.settings()?);
+        let mut wanted = Settings {
+            enabled: true,
+            name: name.or(before.name.clone()),
+            bind: bind.or(before.bind),
+            discovery: discovery.unwrap_or(before.discovery),
+            ..before.clone()
+        };
+        own_name(&wanted)?;
+        if !self.node().is_ok_and(|node| node.runs_with(&wanted)) {
+            let had_one = self.close().await;
+            if let Err(error) = self.open(&wanted).await {
+                self.node.send_modify(|node| *node = Err(network::is_off()));
+                if had_one || before.enabled {
+                    let _ = self.open(&before).await;
+                }
+                return Err(error);
+            }
+        }
+        // Pairs know this machine by its port, so one that was left to the system is kept.
+        let node = self.node()?;
+        (wanted.bind, wanted.name) = (Some(node.bound()), Some(node.machine().name));
+        let saved = Config::edit(&self.parts.home, "network", |table| {
+            table["enabled"] = toml_edit::value(true);
+            table["name"] = toml_edit::value(wanted.name.unwrap_or_default());
+            table["bind"] = toml_edit::value(node.bound().to_string());
+            table["discovery"] = toml_edit::value(wanted.discovery);
+        });
+        if saved.is_err() && !before.enabled {
+            self.close().await;
+        }
+        saved
+    }
+
+    /// Pairs, their outboxes and transfers are kept for when it is on again.
+    pub async fn disable(&self) -> Result<()> {
+        let _alone = self.switching.lock().await;
+        Config::edit(&self.parts.home, "network", |table| table["enabled"] = toml_edit::value(false))?;
+        self.close().await;
+        self.dismiss_guests(None).await
+    }
+
+    pub async fn invite(&self, lifetime: Duration) -> Result<Invitation> {
+        first_fault([(lifetime <= CODE_LIFETIME, "A code lasts at most ten minutes.")])?;
+        let invitation = self.node()?.invite(lifetime);
+        self.parts.store.write_unsynced(|tx| tx.note_network_change()).await.map(|()| invitation)
+    }
+
+    /// The latest code that can still be used.
+    pub fn invitation(&self) -> Option<Invitation> {
+        self.node().ok()?.invitation()
+    }
+
+    pub async fn link(&self, code: &str) -> Result<Machine> {
+        self.node()?.join(code).await
+    }
+
+    /// What was on its way to or from that machine ends, and so do its jobs here.
+    pub async fn unlink(&self, name: String) -> Result<Machine> {
+        let remove = move |tx: &Tx| {
+            let (pair, why) = (tx.pair(&name)?, Error::new(ErrorKind::Cancelled, "The machine was unlinked."));
+            tx.outbox(&pair.id, u32::MAX)?
+                .iter()
+                .try_for_each(|(_, note)| post::return_to_sender(tx, &pair, note, &why))?;
+            for transfer in tx.active_transfers()?.into_iter().filter(|transfer| transfer.pair == pair.id) {
+                transfers::fail(tx, &transfer.id, &why)?;
+            }
+            tx.remove_pair(&pair.id).map(|()| pair)
+        };
+        let pair = self.parts.store.write(remove).await?;
+        if let Ok(node) = self.node() {
+            node.refresh_links().await?;
+        }
+        self.dismiss_guests(Some(&pair.id)).await.map(|()| pair)
+    }
+
+    /// Says whether it was on.
+    pub async fn close(&self) -> bool {
+        let Ok(node) = self.node.send_replace(Err(network::is_off())) else { return false };
+        node.stop().await;
+        let _ = self.parts.store.write_unsynced(|tx| tx.note_network_change()).await;
+        true
+    }
+
+    async fn open(&self, settings: &Settings) -> Result<()> {
+        let start = async {
+            let name = own_name(settings)?;
+            // Mail is stored under a project, and there may be none yet.
+            let home = git::project(&host::own_env().path("HOME").unwrap_or("/".into()));
+            let ready = move |tx: &Tx| if tx.projects()?.is_empty() { tx.note_project(&home) } else { Ok(()) };
+            self.parts.store.write_unsynced(ready).await?;
+            let on = |bind| Node::start(self.parts.clone(), settings.clone(), name.clone(), bind);
+            match on(settings.bind.unwrap_or((Ipv4Addr::UNSPECIFIED, USUAL_PORT).into())).await {
+                Err(_) if settings.bind.is_none() => on((Ipv4Addr::UNSPECIFIED, 0).into()).await,
+                started => started,
+            }
+        };
+        let started = start.await;
+        self.node.send_modify(|node| node.clone_from(&started));
+        self.parts.store.write_unsynced(|tx| tx.note_network_change()).await?;
+        started.map(drop)
+    }
+
+    async fn dismiss_guests(&self, pair: Option<&str>) -> Result<()> {
+        for job in self.parts.store.read(|db| db.unsettled_jobs()).await? {
+            if job.spec.guest.as_ref().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
+                self.parts.jobs.cancel(&job, None).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn node(&self) -> Result<Arc<Node>> {
+        self.node.borrow().clone()
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        self.parts.settings()
+    }
+}
+
+impl Parts {
+    /// Read for each request, so that a change to an allowlist holds at once.
+    fn settings(&self) -> Result<Settings> {
+        Config::load(&self.home).map(|config| config.network)
+    }
+}
+
+fn own_name(settings: &Settings) -> Result<String> {
+    let usual = || text::slug(platform::host_name().split('.').next().unwrap_or_default(), 40);
+    let name = settings.name.clone().or_else(usual).unwrap_or("machine".into());
+    let rule = "A machine's name is up to 64 letters, digits, dots, hyphens or underscores.";
+    first_fault([(is_name(&name), rule)]).map(|()| name)
+}

@@ -1,0 +1,106 @@
+//! Answers the requests of a paired machine.
+
+use super::{
+    ADDRESS_LIMIT, Node,
+    link::Link,
+    wire::{self, Hello, Request},
+};
+use crate::{
+    model::{
+        ErrorKind, Result,
+        mail::is_name,
+        network::{Machine, Note, Visitor},
+        remote::Control,
+        text,
+    },
+    network::{post, transfers},
+    store::Tx,
+};
+use iroh::endpoint::{RecvStream, SendStream};
+use std::sync::Arc;
+
+const VISITOR_LIMIT: usize = 200;
+
+impl Node {
+    pub(super) async fn answer(
+        self: Arc<Self>,
+        link: Arc<Link>,
+        mut send: SendStream,
+        mut receive: RecvStream,
+    ) -> Result<()> {
+        let request = match wire::read(&mut receive, wire::MESSAGE_LIMIT).await {
+            Ok(request) => request,
+            Err(error) => return wire::write(&mut send, &Err::<(), _>(error)).await,
+        };
+        match request {
+            Request::Hello(hello) => wire::write(&mut send, &self.hear(&link, hello).await).await,
+            Request::Deliver(notes) => wire::write(&mut send, &self.take_all(&link, notes).await).await,
+            Request::Rehearse(commission) => {
+                wire::write(&mut send, &self.rehearse_guest(&link, &commission).await).await
+            }
+            Request::Run { commission, has_begun } => self.host_guest(&link, &commission, has_begun, &mut send).await,
+            Request::Control(turn, control) => {
+                wire::write(&mut send, &self.control_guest(&link, turn, control).await).await
+            }
+            Request::Blob { transfer } => self.provide(&link, transfer, send, receive).await,
+        }
+    }
+
+    /// A machine keeps the name that it was paired under, but may move.
+    async fn hear(&self, link: &Link, Hello { machine, peers, received }: Hello) -> Result<()> {
+        let sound = peers.into_iter().filter(|peer| is_name(&peer.name)).take(VISITOR_LIMIT);
+        let peers: Vec<_> =
+            sound.map(|it| Visitor { project: text::label(Some(&it.project), 80).unwrap_or_default(), ..it }).collect();
+        let has_changed =
+            link.health.send_if_modified(|health| std::mem::replace(&mut health.peers, peers) != health.peers);
+        let id = link.pair.id.clone();
+        let store = move |tx: &Tx| {
+            let known = tx.pair(&id)?;
+            let mut addresses: Vec<_> =
+                machine.addresses.into_iter().filter(|it| !known.addresses.contains(it)).collect();
+            if !addresses.is_empty() || machine.relay != known.relay {
+                addresses.extend(known.addresses);
+                addresses.truncate(ADDRESS_LIMIT);
+                tx.save_pair(&Machine { addresses, relay: machine.relay, ..known })?;
+            }
+            received.iter().try_for_each(|(transfer, bytes)| transfers::advance(tx, &id, transfer, *bytes))?;
+            if has_changed { tx.note_network_change() } else { Ok(()) }
+        };
+        // A full disk is no reason to drop the link.
+        self.parts
+            .store
+            .write_unsynced(store)
+            .await
+            .or_else(|error| Ok(tracing::debug!("a greeting was lost: {error}")))
+    }
+
+    /// A fault of this machine's own refuses nothing, so that the notes come again.
+    async fn take_all(&self, link: &Link, notes: Vec<Note>) -> Result<Vec<Result<()>>> {
+        let mut outcomes = Vec::new();
+        for note in notes {
+            match self.take(link, note).await {
+                Err(error) if matches!(error.kind, ErrorKind::JournalFailure | ErrorKind::Internal) => {
+                    return Err(error);
+                }
+                outcome => outcomes.push(outcome),
+            }
+        }
+        Ok(outcomes)
+    }
+
+    async fn take(&self, link: &Link, note: Note) -> Result<()> {
+        let (pair, store) = (link.pair.clone(), &self.parts.store);
+        match note {
+            Note::Mail { recipient, mail } => store.write(move |tx| post::receive(tx, &pair, &recipient, mail)).await,
+            Note::Read { id, reader, address } => {
+                store.write(move |tx| post::note_read(tx, &pair, id, [reader, address])).await
+            }
+            Note::Offer { id, from, to, entries } => self.parts.take_offer(pair, id, (from, to), entries).await,
+            Note::Fetch { id, from, to, paths } => self.parts.take_fetch(pair, id, (from, to), paths).await,
+            Note::TransferEnded { id, state, error } => {
+                store.write(move |tx| transfers::take_end(tx, &pair, &id, state, error)).await
+            }
+            Note::Stop { turn } => self.control_guest(link, turn, Control::Stop).await.map(drop),
+        }
+    }
+}

@@ -1,0 +1,295 @@
+//! Runs another machine's turns as jobs here, if this machine's allowlists let it.
+
+use super::{Node, link::Link, lock, wire};
+use crate::{
+    host::{git, network::RemoteJobs},
+    jobs::Dispatch,
+    model::{
+        Error, ErrorKind, Result, Tier, duration,
+        id::TurnId,
+        job::{Checkout, Job, Spec},
+        remote::{Commission, Control, Guest, Manner, Update},
+        terms::Terms,
+        text,
+        turn::{Progress, Receipt},
+    },
+    runtime::{self, Cast, Lineup},
+    store::Tx,
+};
+use iroh::endpoint::SendStream;
+use serde_json::json;
+use std::{
+    collections::VecDeque,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+/// Added to a turn's time limit here, so that the caller's own comes first while the link is up.
+const SLACK: Duration = Duration::from_secs(30);
+const MINUTE: Duration = Duration::from_secs(60);
+const STOPS_KEPT: usize = 1024;
+
+/// One pair's way in.
+#[derive(Default)]
+pub struct Door {
+    /// When its latest jobs started. Held from looking for a turn's job until there is one.
+    starts: tokio::sync::Mutex<VecDeque<Instant>>,
+    /// A stop can overtake the request that it is for.
+    stopped: Mutex<VecDeque<TurnId>>,
+}
+
+impl Node {
+    pub(super) async fn rehearse_guest(&self, link: &Link, commission: &Commission) -> Result<Receipt> {
+        let prepared =
+            self.admit(link, commission).await?.prepare(&self.parts.home).map_err(|refusal| refusal.error)?;
+        Ok(prepared.receipt().clone())
+    }
+
+    /// The job goes on if the stream breaks.
+    pub(super) async fn host_guest(
+        &self,
+        link: &Link,
+        it: &Commission,
+        has_begun: bool,
+        send: &mut SendStream,
+    ) -> Result<()> {
+        loop {
+            match self.find_or_launch(link, it, has_begun).await {
+                Ok(Ok(job)) => return self.report(job, send).await,
+                Ok(Err(wait)) => {
+                    let delay = Some(format!("{} has started as many jobs this minute as it may", self.name));
+                    let update = Update {
+                        kept: 0,
+                        progress: Progress { delay, ..Progress::default() },
+                        requests: Vec::new(),
+                        ending: None,
+                    };
+                    wire::write(send, &Ok::<_, Error>(update)).await?;
+                    if tokio::time::timeout(wait, send.stopped()).await.is_ok() {
+                        return Ok(());
+                    }
+                }
+                Err(refusal) => return wire::write(send, &Err::<(), _>(refusal)).await,
+            }
+        }
+    }
+
+    pub(super) async fn control_guest(&self, link: &Link, turn: TurnId, control: Control) -> Result<bool> {
+        let (Door { starts, stopped }, jobs) = (&link.door, &self.parts.jobs);
+        let found = {
+            let _alone = starts.lock().await;
+            if matches!(control, Control::Stop) {
+                let mut stopped = lock(stopped);
+                stopped.push_front(turn.clone());
+                stopped.truncate(STOPS_KEPT);
+            }
+            self.job_of(link, turn).await?
+        };
+        let Some(id) = found else { return Ok(false) };
+        let job = jobs.get(id.to_string()).await?;
+        match control {
+            Control::Stop => jobs.cancel(&job, None).await,
+            Control::Steer(message) => jobs.steer(&job, message, None).await,
+            Control::Limit(limit) => {
+                let has = self.parts.runtime.live(&job.id).map(|live| live.time_limit()).unwrap_or_default();
+                jobs.extend(&job, with_slack(limit).saturating_sub(has), None).await.map(|_| true)
+            }
+            Control::Rule(request, mut ruling) => {
+                ruling.by = ruling.by.map(|by| format!("{}/{}", link.pair.name, text::head(&by, 80)));
+                let rule = move |tx: &Tx| match tx.approval(&request)? {
+                    approval if approval.turn == id && approval.ruling.is_none() => {
+                        tx.rule(&request, &ruling).map(|()| true)
+                    }
+                    _ => Ok(false),
+                };
+                self.parts.store.write(rule).await
+            }
+        }
+    }
+
+    /// Gives the turn's one job, or how long to wait before asking again.
+    async fn find_or_launch(&self, link: &Link, it: &Commission, has_begun: bool) -> Result<Result<TurnId, Duration>> {
+        let mut starts = link.door.starts.lock().await;
+        match self.job_of(link, it.turn.clone()).await? {
+            Some(job) => return Ok(Ok(job)),
+            None if has_begun => {
+                return Err(Error::new(ErrorKind::Interrupted, "It has lost the job, and did not run it again."));
+            }
+            None if lock(&link.door.stopped).contains(&it.turn) => return Err(runtime::cancelled()),
+            None => {}
+        }
+        let dispatch = self.admit(link, it).await?;
+        starts.retain(|at| at.elapsed() < MINUTE);
+        if starts.len() >= self.parts.settings()?.remote_jobs.starts_per_minute.get().into() {
+            return Ok(Err(starts
+                .front()
+                .map_or(MINUTE, |first| MINUTE.saturating_sub(first.elapsed()))
+                .min(SLACK / 10)));
+        }
+        starts.push_back(Instant::now());
+        let title = format!("For {}: {}", link.pair.name, text::title(&it.prompt));
+        // Once begun, a launch must not be dropped halfway.
+        let jobs = self.parts.jobs.clone();
+        let launch = tokio::spawn(async move { jobs.delegate(dispatch, Some(title), None, None).await });
+        Ok(Ok(launch.await.map_err(Error::internal)??.id))
+    }
+
+    async fn job_of(&self, link: &Link, turn: TurnId) -> Result<Option<TurnId>> {
+        let pair = link.pair.id.clone();
+        self.parts.store.read(move |db| db.guest_job(&pair, &turn)).await
+    }
+
+    /// Sends the job's progress whenever it changes, until it has ended.
+    async fn report(&self, id: TurnId, send: &mut SendStream) -> Result<()> {
+        let (mut journal, mut pulse) = (self.parts.store.changes(), self.parts.runtime.pulse());
+        let (mut text, mut last) = (String::new(), None);
+        loop {
+            journal.mark_unchanged();
+            pulse.mark_unchanged();
+            let job = self.parts.jobs.get(id.to_string()).await?;
+            let pending =
+                self.parts.store.read(|db| db.pending_approvals()).await?.into_iter().filter(|it| it.turn == id);
+            let requests = pending.map(|approval| (approval.id, approval.request)).collect();
+            let ending = job.first.ending.clone().filter(|_| job.has_ended);
+            let update = Update { kept: 0, progress: progress_of(job), requests, ending }.after(&mut text);
+            let now = Some((update.kept, update.progress.clone(), update.requests.clone()));
+            if update.ending.is_some() || now != last {
+                wire::write(send, &Ok::<_, Error>(&update)).await?;
+            }
+            if update.ending.is_some() {
+                return Ok(());
+            }
+            last = now;
+            tokio::select! {
+                _ = journal.changed() => {}
+                _ = pulse.changed() => {}
+                _ = send.stopped() => return Ok(()),
+            }
+            tokio::time::sleep(Duration::from_millis(40)).await;
+        }
+    }
+
+    /// Nothing of the commission reaches the job but what is copied here.
+    async fn admit(&self, link: &Link, it: &Commission) -> Result<Dispatch> {
+        let rules = self.parts.settings()?.remote_jobs;
+        let refuse = |why: String| refusal(Error::new(ErrorKind::Forbidden, why));
+        if !rules.admits(&link.pair) {
+            return Err(refuse(format!("It runs no jobs for {}: see `enabled` and `allow_peers`.", link.pair.name)));
+        }
+        let cwd = rules.allow_roots.admit(&it.cwd, "allow_roots").map_err(refusal)?;
+        let earlier = self.earlier_job(link, it.resume.clone()).await?;
+        let env = self.parts.environments.of(&git::project(&cwd).id);
+        let lineup = runtime::roster(&Default::default(), &cwd, &env, &self.parts.home)?;
+        let wanted = earlier.as_ref().map_or(it.agents.clone(), |job| vec![job.spec.agent.clone()]);
+        let (cast, tier) = choose(&rules, &wanted, it.manner.tier, &lineup, &env)?;
+        if tier > rules.max_permission || it.worktree.is_some() && rules.max_permission == Tier::ReadOnly {
+            let error = refuse(format!("Its `max_permission` is {}, and this needs more.", rules.max_permission));
+            return Err(error.hint("--max-permission asks for less."));
+        }
+        if it.terms.asks && !rules.allow_approvals && rules.max_permission != Tier::Yolo {
+            return Err(refuse("It lets no other machine approve what a tier forbids: see `allow_approvals`.".into()));
+        }
+        let Terms {
+            model,
+            effort,
+            transport,
+            no_acp_fallback,
+            asks,
+            native_subagents,
+            require_exact_model,
+            text_seat,
+            ..
+        } = it.terms.clone();
+        let terms = Terms {
+            model,
+            effort,
+            transport,
+            no_acp_fallback,
+            asks,
+            native_subagents,
+            require_exact_model,
+            text_seat,
+            timeout: with_slack(it.terms.timeout),
+            max_permission: (tier < cast.definition.tier()).then_some(tier),
+            ..Terms::default()
+        };
+        let its_worktree = earlier.and_then(|job| job.worktree).map(|worktree| Checkout::Existing(worktree.id));
+        let mut spec = Spec {
+            agent: cast.agent.name.clone(),
+            cli: Some(cast.backend.name().to_owned()),
+            cwd,
+            terms,
+            resume: it.resume.clone(),
+            worktree: its_worktree.or(it.worktree.clone().filter(|wanted| matches!(wanted, Checkout::New(_)))),
+            guest: Some(Guest {
+                pair: link.pair.id.clone(),
+                turn: it.turn.clone(),
+                manner: Manner { tier, ..it.manner.clone() },
+            }),
+            ..Spec::default()
+        };
+        spec.second_turns.no_repair = true;
+        Ok(Dispatch { spec, prompt: it.prompt.clone(), env })
+    }
+
+    /// A machine may resume only the sessions that it began here.
+    async fn earlier_job(&self, link: &Link, session: Option<String>) -> Result<Option<Job>> {
+        let Some(session) = session else { return Ok(None) };
+        let job = self.parts.store.read(move |db| db.latest_job_in_session(&session)).await?;
+        let own = job.filter(|job| job.spec.guest.as_ref().is_some_and(|guest| guest.pair == link.pair.id));
+        own.map(Some).ok_or(Error::new(ErrorKind::SessionNotFound, "It has no such session of this machine's."))
+    }
+}
+
+/// The first that is allowed and can run, with its tier: no more than its own file gives it.
+fn choose(
+    rules: &RemoteJobs,
+    wanted: &[String],
+    tier: Tier,
+    lineup: &Lineup,
+    env: &crate::model::Env,
+) -> Result<(Cast, Tier)> {
+    let ready = |name: &String| {
+        let cast = Cast::find(lineup, name, env)?;
+        let tier = if cast.backend.is_text_only() {
+            Tier::ReadOnly
+        } else {
+            tier.min(cast.definition.ceiling.unwrap_or(tier))
+        };
+        if cast.remote.is_some() || !cast.backend.offers(tier) {
+            let message = format!("`{name}` runs on yet another machine, or cannot be held to {tier}.");
+            return Err(Error::new(ErrorKind::PermissionUnsupported, message));
+        }
+        cast.program(env).map(|_| (cast, tier))
+    };
+    let tried: Vec<_> = wanted.iter().filter(|name| rules.agents.contains(name)).map(ready).collect();
+    let chosen = tried.iter().find(|it| it.is_ok()).or(tried.first()).cloned();
+    chosen.unwrap_or_else(|| {
+        let (wanted, allowed) = (text::head(&wanted.join(" or "), 200), rules.agents.join(", "));
+        Err(refusal(Error::new(ErrorKind::Forbidden, format!("Its `agents` are [{allowed}], and not {wanted}."))))
+    })
+}
+
+fn progress_of(job: Job) -> Progress {
+    let about = json!({
+        "job_id": job.id,
+        "agent": job.spec.agent,
+        "cwd": job.first.receipt.cwd,
+        "workspace_evidence": job.findings.workspace_evidence.as_ref().filter(|_| job.has_ended),
+        "worktree": job.worktree.as_ref().map(|worktree| worktree.summary()),
+    });
+    let mut progress = job.first.progress;
+    progress.details.insert("remote".into(), about);
+    let there =
+        format!("Its changes are in a worktree on the other machine. There, run `convene jobs diff {}`.", job.id);
+    progress.warnings.extend(job.worktree.map(|_| there));
+    progress
+}
+
+fn with_slack(limit: Duration) -> Duration {
+    limit.saturating_add(SLACK).min(duration::LONGEST)
+}
+
+fn refusal(error: Error) -> Error {
+    error.hint("Its owner decides that, under [network.remote_jobs] in its config.toml.")
+}

@@ -1,0 +1,117 @@
+//! Carries this machine's turns to the pair that runs them.
+
+use super::{
+    Node,
+    link::Link,
+    wire::{self, Request},
+};
+use crate::{
+    model::{
+        Error, ErrorKind, Result,
+        id::TurnId,
+        network::{self, Note},
+        remote::{Commission, Control, Update},
+        turn::{Ending, Receipt},
+    },
+    runtime::remote::{News, Reply, Uplink},
+};
+use serde::de::DeserializeOwned;
+use std::{sync::Arc, time::Duration};
+use tokio::{sync::mpsc, time::timeout};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+impl Uplink for Node {
+    fn rehearse<'a>(&'a self, host: &'a str, commission: &'a Commission) -> Reply<'a, Receipt> {
+        Box::pin(async move {
+            let (link, request) = (self.link_to(host).await?, Request::Rehearse(commission.clone().into()));
+            let down = || {
+                let why = link.health.borrow().error.clone().unwrap_or_default();
+                network::unreachable(format!("The link to {host} is down, so nothing was started. {why}").trim_end())
+            };
+            // A server that has just started has yet to connect.
+            timeout(wire::PATIENCE, link.connected()).await.map_err(|_| down())??;
+            timeout(wire::PATIENCE * 3, insist(&link, &request)).await.map_err(|_| down())?
+        })
+    }
+
+    fn follow<'a>(&'a self, host: &'a str, commission: &'a Commission, news: mpsc::Sender<News>) -> Reply<'a, Ending> {
+        Box::pin(async move {
+            let link = self.link_to(host).await?;
+            // It goes out if the turn ends here unheard, by a crash too.
+            let (pair, stop) = (link.pair.id.clone(), Note::Stop { turn: commission.turn.clone() });
+            let held = self.parts.store.write(move |tx| tx.tell(&pair, &stop)).await?;
+            let mut has_begun = false;
+            let ending = loop {
+                match attend(&link, commission, &mut has_begun, &news).await? {
+                    Some(ending) => break ending,
+                    None => drop(
+                        news.send(News::Delay(format!("the link to {host} is down; the turn goes on there"))).await,
+                    ),
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+            };
+            let _ = self.parts.store.write_unsynced(move |tx| held.map_or(Ok(()), |seq| tx.remove_note(seq))).await;
+            Ok(Ending { failure: ending.failure.map(|error| error.about(host)), ..ending })
+        })
+    }
+
+    fn control<'a>(&'a self, host: &'a str, turn: &'a TurnId, control: Control) -> Reply<'a, bool> {
+        Box::pin(async move {
+            let (link, is_once) = (self.link_to(host).await?, matches!(control, Control::Steer(_)));
+            let request = Request::Control(turn.clone(), control);
+            match is_once {
+                true if link.is_up() => wire::call(&link.connected().await?, &request).await?,
+                true => Ok(false),
+                false => insist(&link, &request).await,
+            }
+        })
+    }
+}
+
+impl Node {
+    async fn link_to(&self, host: &str) -> Result<Arc<Link>> {
+        let name = host.to_owned();
+        self.link(&self.parts.store.read(move |db| db.pair(&name)).await?.id).ok_or_else(network::is_off)
+    }
+}
+
+/// For a request that is safe to repeat.
+async fn insist<T: DeserializeOwned>(link: &Link, request: &Request) -> Result<T> {
+    loop {
+        match wire::call::<T>(&link.connected().await?, request).await {
+            Err(error) if error.kind == ErrorKind::HostUnreachable => tokio::time::sleep(RETRY_PAUSE).await,
+            answer => return answer?.map_err(|error| error.about(&link.pair.name)),
+        }
+    }
+}
+
+/// Gives nothing if the link breaks first.
+async fn attend(
+    link: &Link,
+    commission: &Commission,
+    has_begun: &mut bool,
+    news: &mpsc::Sender<News>,
+) -> Result<Option<Ending>> {
+    let connection = link.connected().await?;
+    let listen = async {
+        let request = Request::Run { commission: commission.clone().into(), has_begun: *has_begun };
+        let (_send, mut receive) = wire::open(&connection, &request).await?;
+        loop {
+            let mut update = match wire::read::<Result<Box<Update>>>(&mut receive, wire::MESSAGE_LIMIT).await? {
+                Ok(update) => update,
+                Err(refusal) => return Ok::<_, Error>(Ending::failed(refusal)),
+            };
+            *has_begun |= update.progress.details.contains_key("remote");
+            let ending = update.ending.take();
+            news.send(News::Update(update)).await.map_err(Error::internal)?;
+            if let Some(ending) = ending {
+                return Ok(ending);
+            }
+        }
+    };
+    match listen.await {
+        Err(error) if error.kind == ErrorKind::HostUnreachable => Ok(None),
+        heard => heard.map(Some),
+    }
+}

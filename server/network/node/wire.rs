@@ -1,0 +1,83 @@
+//! What crosses a link. Each request has a stream of its own, and each message is a length and then JSON.
+
+use crate::model::{
+    Error, ErrorKind, Result,
+    id::TurnId,
+    network::{self, Machine, Note, Visitor},
+    remote::{Commission, Control},
+};
+use iroh::endpoint::{Connection, RecvStream, SendStream, VarInt};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+/// A change that an older Convene could misread needs a new name here.
+pub const LINK: &[u8] = b"convene/link/1";
+pub const PAIRING: &[u8] = b"convene/pairing/1";
+/// Closes the connection of a machine that is not paired.
+pub const STRANGER: VarInt = VarInt::from_u32(1);
+pub const PATIENCE: Duration = Duration::from_secs(10);
+/// The longest prompt, even if JSON has to escape every byte of it.
+pub const MESSAGE_LIMIT: usize = 7 * crate::backends::PROMPT_LIMIT;
+
+/// Each is answered with a `Result`.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Hello(Hello),
+    /// The answer has a `Result` for each note.
+    Deliver(Vec<Note>),
+    Rehearse(Box<Commission>),
+    /// Answered again for each update. Once `has_begun`, it can only join a job, and never launch one.
+    Run {
+        commission: Box<Commission>,
+        has_begun: bool,
+    },
+    Control(TurnId, Control),
+    /// From here on, the stream speaks iroh-blobs.
+    Blob {
+        transfer: String,
+    },
+}
+
+/// Sent when it changes, and every few seconds.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub machine: Machine,
+    pub peers: Vec<Visitor>,
+    /// By transfer, how many bytes have arrived.
+    pub received: Vec<(String, u64)>,
+}
+
+/// The outer error is the link's, and the inner one the other machine's.
+pub async fn call<T: DeserializeOwned>(connection: &Connection, request: &impl Serialize) -> Result<Result<T>> {
+    read(&mut open(connection, request).await?.1, MESSAGE_LIMIT).await
+}
+
+pub async fn open(connection: &Connection, request: &impl Serialize) -> Result<(SendStream, RecvStream)> {
+    let (mut send, receive) = connection.open_bi().await.map_err(broken)?;
+    write(&mut send, request).await.map(|()| (send, receive))
+}
+
+pub async fn write(stream: &mut SendStream, message: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_vec(message).map_err(Error::internal)?;
+    stream.write_u32(json.len().try_into().map_err(Error::internal)?).await.map_err(broken)?;
+    stream.write_all(&json).await.map_err(broken)
+}
+
+pub async fn read<T: DeserializeOwned>(stream: &mut RecvStream, limit: usize) -> Result<T> {
+    let (length, mut json) = (stream.read_u32().await.map_err(broken)? as usize, Vec::new());
+    let unreadable = |cause: &dyn std::fmt::Display| {
+        Error::new(ErrorKind::ServerIncompatible, format!("The other machine's message cannot be read: {cause}"))
+    };
+    if length > limit {
+        return Err(unreadable(&"it is too long"));
+    }
+    if stream.take(length as u64).read_to_end(&mut json).await.map_err(broken)? < length {
+        return Err(broken("a message was cut off"));
+    }
+    serde_json::from_slice(&json).map_err(|cause| unreadable(&cause))
+}
+
+pub fn broken(cause: impl std::fmt::Display) -> Error {
+    network::unreachable(format!("The link broke: {cause}."))
+}

@@ -1,0 +1,102 @@
+//! Mail from another machine, and mail that one would not take.
+
+use super::transfers;
+use crate::{
+    host::platform,
+    model::{
+        Error, ErrorKind, Result,
+        checked::first_fault,
+        id,
+        mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail, NEVER_WAKES, Peer, is_name},
+        network::{self, Machine, Note},
+        subagent::is_job_name,
+        text,
+    },
+    store::{Db, Tx},
+};
+
+pub fn parse(address: &str) -> Result<(&str, &str)> {
+    let unsound = || Error::invalid(format!("`{}` is not of the form host/peer.", text::head(address, 140)));
+    network::split(address).filter(|(host, peer)| is_name(host) && is_name(peer)).ok_or_else(unsound)
+}
+
+/// The sessions whose fronts are alive, even if they have yet to find this server.
+pub fn sessions(db: &Db) -> Result<Vec<Peer>> {
+    let mut peers = db.peers_seen_since(0)?;
+    peers.retain(|peer| peer.front.as_ref().is_some_and(|(_, pid)| platform::is_running(*pid)));
+    peers.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(peers)
+}
+
+/// Whom another machine means by `name`. A kind of agent is its one session, or else the next that comes.
+pub fn addressee(db: &Db, name: &str) -> Result<String> {
+    if !is_name(name) || is_job_name(name) || name == CONVENE {
+        return Err(Error::new(ErrorKind::Forbidden, "Another machine can write only to a session, or to `you`."));
+    }
+    let Ok(kind) = name.parse::<Host>() else { return Ok(name.to_owned()) };
+    let names: Vec<String> = sessions(db)?.into_iter().filter(|it| it.agent == kind).map(|it| it.name).collect();
+    match &names[..] {
+        [] => Ok(name.to_owned()),
+        [only] => Ok(only.clone()),
+        _ => Err(Error::invalid(format!("Several {kind} sessions are online: {}. Name one.", names.join(", ")))),
+    }
+}
+
+/// The same mail again changes nothing.
+pub fn receive(tx: &Tx, pair: &Machine, recipient: &str, mail: Mail) -> Result<()> {
+    first_fault([
+        (id::is_uuid(&mail.id) && is_name(&mail.from), "Its id or its sender is malformed."),
+        (mail.body.chars().count() <= BODY_LIMIT && mail.conversation_id.len() <= 1000, "It is too long."),
+    ])?;
+    let (from, is_to_a_kind) = (format!("{}/{}", pair.name, mail.from), recipient.parse::<Host>().is_ok());
+    match tx.mail(&mail.id)? {
+        Some(stored) if stored.from != from => Err(Error::new(ErrorKind::Conflict, "Its id is another message's.")),
+        Some(_) if is_to_a_kind => Ok(()),
+        // Mail for `*` comes once for each of its recipients.
+        Some(stored) if stored.to == "*" => {
+            tx.deliver(&stored, &addressee(tx, recipient)?, stored.is_quiet()).and_then(|()| tx.note_bridge_change())
+        }
+        Some(_) => Ok(()),
+        None => {
+            let (reader, to) = (addressee(tx, recipient)?, if mail.to == "*" { "*" } else { recipient }.to_owned());
+            // No other machine speaks for a job here, or for a decision.
+            let kind = if mail.kind == Kind::Question { Kind::Question } else { Kind::Message };
+            let (project, hop) = (project_of(tx, &reader)?, mail.hop.min(NEVER_WAKES));
+            let mail = Mail { project, from, to, kind, hop, is_direct: !is_to_a_kind, ..mail };
+            tx.add_mail(&mail, &[reader], &[]).map(drop)
+        }
+    }
+}
+
+pub fn note_read(tx: &Tx, pair: &Machine, id: String, names: [String; 2]) -> Result<()> {
+    for recipient in names.map(|name| format!("{}/{name}", pair.name)) {
+        if tx.letter(&id, &recipient)?.is_some() {
+            return tx.mark_read(&recipient, &[id]);
+        }
+    }
+    Ok(())
+}
+
+/// Tells whoever is waiting that `pair` will never act on a note.
+pub fn return_to_sender(tx: &Tx, pair: &Machine, note: &Note, why: &Error) -> Result<()> {
+    match note {
+        Note::Mail { recipient, mail } => {
+            let body = format!("Message {} did not reach {}/{recipient}. {why}", mail.id, pair.name);
+            let notice = notice(tx, (CONVENE, &mail.from), body)?;
+            let notice = Mail { reply_to: Some(mail.id.clone()), ..notice };
+            tx.add_mail(&notice, std::slice::from_ref(&mail.from), &[]).map(drop)
+        }
+        Note::Offer { id, .. } | Note::Fetch { id, .. } => transfers::fail(tx, id, &why.clone().about(&pair.name)),
+        Note::Read { .. } | Note::TransferEnded { .. } | Note::Stop { .. } => Ok(()),
+    }
+}
+
+/// It is sent nowhere yet.
+pub fn notice(db: &Db, (from, to): (&str, &str), body: String) -> Result<Mail> {
+    Ok(Mail::new(&project_of(db, to)?, (from, Host::Other), to, Kind::Message, body))
+}
+
+fn project_of(db: &Db, reader: &str) -> Result<String> {
+    let project = db.peer(reader)?.map(|peer| peer.project).or(db.last_opened_project()?);
+    project.map(|project| project.id).ok_or(Error::internal("there is no project to keep mail under"))
+}

@@ -1,0 +1,116 @@
+//! How the network stands, for the command, the tool and the page alike. The field names are agent-bridge's.
+
+use super::Network;
+use crate::{
+    host::network::Settings,
+    model::{
+        Error, ErrorKind, Result,
+        network::{Health, Machine, Sighting, Visitor, fingerprint},
+        transfer::Transfer,
+    },
+    store::Db,
+};
+use serde::{Deserialize, Serialize};
+
+const TRANSFERS_SHOWN: u32 = 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub enabled: bool,
+    /// Why it is not, though the settings ask for it.
+    pub error: Option<Error>,
+    pub config: Settings,
+    pub identity: Option<Identity>,
+    pub port: Option<u16>,
+    pub discovered: Vec<Sighting>,
+    pub paired: Vec<Paired>,
+    pub transfers: Vec<Transfer>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Identity {
+    #[serde(flatten)]
+    pub machine: Machine,
+    pub fingerprint: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Paired {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub connected: bool,
+    pub health: Health,
+    pub queued_mail: u32,
+    pub may_run_jobs: bool,
+}
+
+impl Network {
+    pub fn status(&self, db: &Db) -> Result<Status> {
+        let (config, node) = (self.settings()?, self.node());
+        let error = node.as_ref().err().filter(|error| config.enabled || error.kind != ErrorKind::NetworkOff).cloned();
+        let (node, pairs) = (node.ok(), db.pairs()?);
+        let mut discovered: Vec<_> = node.iter().flat_map(|node| node.sightings()).collect();
+        discovered.retain(|seen| pairs.iter().all(|pair| pair.id != seen.id));
+        let describe = |machine: Machine| {
+            let health = node.as_ref().map(|node| node.health(&machine.id)).unwrap_or_default();
+            Ok(Paired {
+                connected: health.connected_at.is_some(),
+                health,
+                queued_mail: db.undelivered_mail(&machine.id)?,
+                may_run_jobs: config.remote_jobs.admits(&machine),
+                identity: machine.into(),
+            })
+        };
+        Ok(Status {
+            enabled: node.is_some(),
+            error,
+            identity: node.as_ref().map(|node| node.machine().into()),
+            port: node.as_ref().map(|node| node.bound().port()),
+            discovered,
+            paired: pairs.into_iter().map(describe).collect::<Result<_>>()?,
+            transfers: db.latest_transfers(TRANSFERS_SHOWN)?,
+            config,
+        })
+    }
+
+    /// Each machine whose link is up, with its sessions as `host/peer`.
+    pub fn online(&self, db: &Db) -> Result<Vec<(String, Vec<Visitor>)>> {
+        let Ok(node) = self.node() else { return Ok(Vec::new()) };
+        let up = db.pairs()?.into_iter().map(|pair| (node.health(&pair.id), pair.name));
+        let named = |(health, host): (Health, String)| {
+            let peers = health.peers.into_iter().map(|it| Visitor { name: format!("{host}/{}", it.name), ..it });
+            (host.clone(), peers.collect())
+        };
+        Ok(up.filter(|(health, _)| health.connected_at.is_some()).map(named).collect())
+    }
+
+    /// `host/peer` with the machine's name as it is paired, and that machine.
+    pub async fn resolve(&self, address: &str) -> Result<(String, Machine)> {
+        let (host, peer) = super::post::parse(address)?;
+        crate::model::network::must_be_built()?;
+        let host = host.to_owned();
+        let pair = self.parts.store.read(move |db| db.pair(&host)).await?;
+        Ok((format!("{}/{peer}", pair.name), pair))
+    }
+}
+
+impl From<Machine> for Identity {
+    fn from(machine: Machine) -> Self {
+        Self { fingerprint: fingerprint(&machine.id), machine }
+    }
+}
+
+impl Paired {
+    /// The state of its link, in a few words.
+    pub fn summary(&self) -> String {
+        let Health { round_trip_ms, address, error, .. } = &self.health;
+        let queued = (self.queued_mail > 0)
+            .then(|| format!("{} waiting", crate::model::text::count(self.queued_mail as usize, "message")));
+        let parts = match self.connected {
+            true => [address.clone(), round_trip_ms.map(|ms| format!("{ms:.0} ms")), queued],
+            false => [queued, error.clone(), None],
+        };
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+}
