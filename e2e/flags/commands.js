@@ -1,11 +1,22 @@
 // The flat spellings of the other commands. These are rows of the table in tests/flags.test.js.
 import assert from "node:assert/strict";
 import { gate } from "../mock/server.js";
+import { paired } from "../support/machines.js";
 import { commit } from "../support/repository.js";
 import { assertFields, until } from "../support/world.js";
 import { calls, replies } from "./script.js";
 
 export default {
+  async "--host"(_, t) {
+    const { laptop, box } = await paired(t);
+    box.apiAgent("api");
+    box.allow(["api"]);
+    assertFields(await laptop.dispatch("api", "hi", "--host", "box", "--cwd", box.project), {
+      remote: { host: "box" },
+    });
+    assert.deepEqual([calls(laptop), calls(box)], [0, 1]);
+  },
+
   async "--manifest --concurrency --results-dir --keep-results"(w) {
     w.env.SUMMON_ALLOW_TEXT_ONLY = "1";
     const [first, last] = [gate(), gate()];

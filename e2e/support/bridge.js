@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { gate } from "../mock/server.js";
-import { BINARY, until } from "./world.js";
+import { until } from "./world.js";
 
 export const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
 export const JOB = /\w+-(?:job|ask)-[0-9a-f]{8}/;
@@ -13,7 +13,12 @@ export async function session(w, name, { agent = "claude", cwd = w.project, env 
   const variables = { ...w.env, ...(name && { AGENT_BRIDGE_NAME: name }), ...env };
   // The client adds these from our own environment unless they are set.
   for (const inherited of ["LOGNAME", "SHELL", "TERM", "USER"]) variables[inherited] ??= "";
-  const transport = new StdioClientTransport({ command: BINARY, args: ["mcp", "--agent", agent], cwd, env: variables });
+  const transport = new StdioClientTransport({
+    command: w.binary,
+    args: ["mcp", "--agent", agent],
+    cwd,
+    env: variables,
+  });
   const client = new Client({ name: "test", version: "1" });
   await client.connect(transport);
   w.leaving.push(() => client.close());

@@ -31,6 +31,7 @@ class World {
   constructor(root, mock) {
     Object.assign(this, { root, mock, home: `${root}/home`, project: `${root}/shop-api`, state: `${root}/state` });
     this.children = [];
+    this.binary = BINARY;
     /** What must end before the server does, since it would start another. */
     this.leaving = [];
     for (const folder of [this.home, this.project, `${root}/bin`, `${root}/tmp`]) fs.mkdirSync(folder);
@@ -119,7 +120,7 @@ class World {
   }
 
   /** Starts `convene`. Awaiting it gives `{ code, stdout, stderr, json }`; `.child` is the process. */
-  run(args, { env, cwd = this.project, input = "", binary = BINARY } = {}) {
+  run(args, { env, cwd = this.project, input = "", binary = this.binary } = {}) {
     const child = spawn(binary, args, { cwd, env: { ...this.env, ...env } });
     this.children.push(child);
     child.stdin.on("error", () => {}).end(input);

@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { JOB, puppets, question, session } from "../support/bridge.js";
 import { press, visit } from "../support/browser.js";
 import { councilWorld } from "../support/councils.js";
+import { machine, pair } from "../support/machines.js";
 import { voteWorld } from "../support/votes.js";
 import { assertFields, until, world } from "../support/world.js";
 
@@ -47,6 +48,9 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
     peers: [{}, /- bob \(claude, idle/],
     send: [{ to: "bob", message: "Hi." }, /- bob: delivered/],
     send_status: [{ message_id: randomUUID() }, /not_stored/],
+    network_status: [{}, /"enabled":true/],
+    fetch_files: [{ from: "box/bob", paths: ["/a"] }, /"status":"queued"/],
+    cancel_transfer: [{ id: transfer.id }, /"cancelled":true/],
     send_files: [{ to: "bob", paths: [w.write("a.txt", "a")] }, /Put 1 file/],
     inbox: [{ limit: 1 }, /A quince/],
     wait_for_message: [{ from: "bob" }, /is armed/],

@@ -154,7 +154,11 @@ test("no fallback follows a change to the project, a used approval can be renewe
   shellAgent(w);
   const limits = "--allow-fallback --allow-payg --permission-ceiling safe-edit --max-provider-contacts 2";
   const { flags } = await approvedLane(w, "l", `--seats claude,ash ${limits}`);
-  const failed = await line(w, `dispatch ${flags} --fleet-data-proof operator_attested --prompt`, "echo half > a; exit 3");
+  const failed = await line(
+    w,
+    `dispatch ${flags} --fleet-data-proof operator_attested --prompt`,
+    "echo half > a; exit 3",
+  );
   assertFields([failed, w.asked()], [{ code: 1, agent: "claude" }, []]);
 
   w.apiAgent("far", { base_url: "https://gateway.invalid/v1" });
@@ -164,5 +168,8 @@ test("no fallback follows a change to the project, a used approval can be renewe
   const again = await line(w, `fleet approval approve ${once.file} once --expires-in 1h --expect-generation 2`);
   assertFields(again, { approval: { generation: 3, used: { provider_contacts: 0 } } });
   await w.ok("role", "propose", "gate", "ash");
-  assertFields([await w.ok("role", "remove", "gate"), await w.ok("role", "list")], [{ state: "removed" }, { roles: [] }]);
+  assertFields(
+    [await w.ok("role", "remove", "gate"), await w.ok("role", "list")],
+    [{ state: "removed" }, { roles: [] }],
+  );
 });

@@ -5,6 +5,7 @@ import { question, session } from "../support/bridge.js";
 import { assertAccessible, cards, roomLink, screenshot, visit } from "../support/browser.js";
 import { councilWorld, stageOf } from "../support/councils.js";
 import { line, sha256, taskFile } from "../support/documents.js";
+import { machine, pair } from "../support/machines.js";
 import { commit, shellAgent } from "../support/repository.js";
 import { ballot, packetOf } from "../support/votes.js";
 import { world } from "../support/world.js";
@@ -22,6 +23,7 @@ const IN_PROJECT = [
   "decisions",
   "spend",
   "peers",
+  "network",
   "waiting",
 ];
 
@@ -109,6 +111,14 @@ test("each page, while crowded, fits and is accessible", async (t) => {
   w.install("codex");
   w.mock.script = () => ({ tool: { shell: `touch ${"long-".repeat(40)}.txt` } });
   await ann.next({ from: await ann.spawn("codex", title, { access: "ask" }) });
+
+  await w.ok("network", "enable", "--bind", "127.0.0.1:0", "--name", "laptop");
+  const [box, far] = [await machine(t, "box"), await machine(t, "build-".repeat(9))];
+  for (const other of [box, far]) await other.enable().then(() => pair(w, other));
+  await Promise.all([session(box, names[1]), far.ok("stop"), w.ok("network", "pair")]);
+  for (const host of ["box", "build-".repeat(9)])
+    await ann.call("send_files", { to: `${host}/${names[1]}`, paths: [manifest] });
+  await ann.call("fetch_files", { from: "box/bob", paths: [`/${"z".repeat(200)}`] });
 
   const { base, pages } = pagesOf(await w.link());
   const at = (ended) => base + new URL(ended.url ?? assert.fail(JSON.stringify(ended))).pathname;

@@ -50,6 +50,13 @@ impl Turn {
         self.ending.as_ref()?.failure.as_ref()
     }
 
+    /// It was cut off, so more may have been billed than is known.
+    pub fn has_uncertain_spend(&self) -> bool {
+        use ErrorKind::{Cancelled, HostUnreachable, Interrupted, Timeout};
+        let is_cut_off = |error: &Error| matches!(error.kind, Cancelled | HostUnreachable | Interrupted | Timeout);
+        self.started_ms.is_some() && self.failure().is_some_and(is_cut_off)
+    }
+
     /// Time from launch to end. When a crash ended the turn, that is not known.
     pub fn elapsed_ms(&self) -> Option<i64> {
         Some(self.ending.as_ref()?.at_ms? - self.started_ms?)

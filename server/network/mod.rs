@@ -121,8 +121,9 @@ impl Network {
     pub async fn disable(&self) -> Result<()> {
         let _alone = self.switching.lock().await;
         Config::edit(&self.parts.home, "network", |table| table["enabled"] = toml_edit::value(false))?;
+        self.recall(None).await?;
         self.close().await;
-        self.dismiss_guests(None).await
+        self.parts.dismiss_guests(None).await
     }
 
     pub async fn invite(&self, lifetime: Duration) -> Result<Invitation> {
@@ -142,8 +143,10 @@ impl Network {
 
     /// What was on its way to or from that machine ends, and so do its jobs here.
     pub async fn unlink(&self, name: String) -> Result<Machine> {
+        let pair = self.parts.store.read(move |db| db.pair(&name)).await?;
+        self.recall(Some(&pair)).await?;
         let remove = move |tx: &Tx| {
-            let (pair, why) = (tx.pair(&name)?, Error::new(ErrorKind::Cancelled, "The machine was unlinked."));
+            let why = Error::new(ErrorKind::Cancelled, "The machine was unlinked.");
             tx.outbox(&pair.id, u32::MAX)?
                 .iter()
                 .try_for_each(|(_, note)| post::return_to_sender(tx, &pair, note, &why))?;
@@ -156,7 +159,7 @@ impl Network {
         if let Ok(node) = self.node() {
             node.refresh_links().await?;
         }
-        self.dismiss_guests(Some(&pair.id)).await.map(|()| pair)
+        self.parts.dismiss_guests(Some(&pair.id)).await.map(|()| pair)
     }
 
     /// Says whether it was on.
@@ -186,11 +189,14 @@ impl Network {
         started.map(drop)
     }
 
-    async fn dismiss_guests(&self, pair: Option<&str>) -> Result<()> {
-        for job in self.parts.store.read(|db| db.unsettled_jobs()).await? {
-            if job.spec.guest.as_ref().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
-                self.parts.jobs.cancel(&job, None).await?;
-            }
+    /// Stops this machine's turns on that one, or on any, while the link can still carry the stop.
+    async fn recall(&self, from: Option<&Machine>) -> Result<()> {
+        let is_there = |host: &String| from.is_none_or(|it| it.name.eq_ignore_ascii_case(host) || it.id == *host);
+        let mut turns = self.parts.runtime.all_live();
+        turns.retain(|live| live.host.as_ref().is_some_and(is_there));
+        self.parts.runtime.cancel(turns.iter().map(|live| live.id.clone()).collect(), None).await?;
+        for live in turns {
+            let _ = tokio::time::timeout(Duration::from_secs(6), live.gone.cancelled()).await;
         }
         Ok(())
     }
@@ -205,6 +211,16 @@ impl Network {
 }
 
 impl Parts {
+    /// Stops that machine's jobs here, or every machine's.
+    async fn dismiss_guests(&self, pair: Option<&str>) -> Result<()> {
+        for job in self.store.read(|db| db.unsettled_jobs()).await? {
+            if job.spec.guest.as_ref().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
+                self.jobs.cancel(&job, None).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Read for each request, so that a change to an allowlist holds at once.
     fn settings(&self) -> Result<Settings> {
         Config::load(&self.home).map(|config| config.network)

@@ -24,6 +24,8 @@ pub struct Live {
     pub agent: String,
     /// Its name on the bridge, if it has one.
     pub subagent: Option<String>,
+    /// The paired machine that runs it.
+    pub host: Option<String>,
     tier: Tier,
     cwd: PathBuf,
     agents_dir: Option<PathBuf>,
@@ -63,6 +65,7 @@ impl Live {
         Self {
             id: turn.id.clone(),
             agent: turn.receipt.agent.clone(),
+            host: turn.receipt.host.clone(),
             tier: turn.receipt.tier,
             cwd: turn.receipt.cwd.clone(),
             agents_dir: turn

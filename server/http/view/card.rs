@@ -189,7 +189,7 @@ fn headline(error: &Error) -> &'static str {
         ErrorKind::BudgetExceeded => "Budget used up",
         ErrorKind::SessionNotFound => "Session lost",
         ErrorKind::EmptyTerminalResult => "No answer",
-        ErrorKind::ProviderUnreachable => "Not reachable",
+        ErrorKind::ProviderUnreachable | ErrorKind::HostUnreachable => "Not reachable",
         ErrorKind::ContextWindowExceeded => "Too much to read",
         ErrorKind::GateRefused => "Not approved",
         ErrorKind::TargetModelMismatch | ErrorKind::ServedModelMismatch | ErrorKind::ResumeModelMismatch => {

@@ -33,9 +33,7 @@ impl Envelope {
             (run.job_id, run.request_sha256) = (job.id.clone(), job.request_sha256.clone());
             run.prompt_sha256.clone_from(&job.prompt_sha256);
             run.elapsed_ms = run.elapsed_ms.and(job.elapsed_ms());
-            run.uncertain_spend = paid
-                .iter()
-                .any(|turn| matches!(turn.state(), TurnState::Interrupted | TurnState::Cancelled | TurnState::Timeout));
+            run.uncertain_spend = paid.iter().any(|turn| turn.has_uncertain_spend());
             run.warnings.extend(findings.warnings.iter().cloned());
             let no_report = run.suspect.then(|| "Its report block is missing or incomplete.".into());
             run.suspect_reason = findings.doubt().filter(|_| envelope.status == Status::Success).or(no_report);

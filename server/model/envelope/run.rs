@@ -117,8 +117,7 @@ impl Run {
             usage: progress.usage.as_ref().map(|usage| usage.vendor.clone()),
             tokens: progress.usage.as_ref().map(|usage| usage.tokens),
             cost_usd: progress.usage.as_ref().and_then(|usage| usage.cost_usd),
-            uncertain_spend: turn.started_ms.is_some()
-                && matches!(state, TurnState::Interrupted | TurnState::Cancelled | TurnState::Timeout),
+            uncertain_spend: turn.has_uncertain_spend(),
             text_seat: receipt.text_only.then(|| text_seat(true)),
             billing: receipt.billing,
             elapsed_ms: turn.elapsed_ms(),

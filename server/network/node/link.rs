@@ -140,6 +140,7 @@ impl Link {
         connection.close(0u32.into(), b"failed");
         match reason {
             Some(ConnectionError::ApplicationClosed(close)) if close.error_code == wire::STRANGER => {
+                let _ = node.parts.dismiss_guests(Some(&self.pair.id)).await;
                 "It refuses this machine, which it is not paired with. Pair them again.".into()
             }
             Some(ConnectionError::ApplicationClosed(_)) => "It closed the link.".into(),
