@@ -267,7 +267,7 @@ export default {
     await w.dispatch("api", "hi", "--out", "e.json");
     await line(w, "--bug-report --from e.json --output r.md --bug-description It-broke.");
     const submit = (file) => line(w, `--bug-report --submit-github --github-repo a/b --bug-title T --from ${file}`);
-    assertFields([await submit("e.json"), w.has("called.json")], [{ error: /not a bug report/ }, false]);
+    assertFields([await submit("e.json"), w.has("called.json")], [{ error: /bug report begins with/ }, false]);
     w.write("r.md", `${w.read("r.md")}Reviewed.`);
     assertFields(await submit("r.md"), { submitted: true, url: "issue-1" });
     assertFields(readJson(w, "called.json"), {

@@ -25,6 +25,11 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
 
   const message_id = await bob.send("ann", "A quince.");
   const [job] = (await ann.call("ask_claude", { prompt: "hi", title: "Hi" })).match(JOB);
+  const box = await machine(t, "box");
+  await Promise.all([w.ok("network", "enable", "--bind", "127.0.0.1:0"), box.enable()]);
+  await pair(w, box);
+  await box.ok("stop");
+  const transfer = await ann.json("fetch_files", { from: "box/bob", paths: ["/a"] });
   const { id } = (await ann.json("ask_owner", question({ topic: "other" }))).question;
   const vote = {
     question: "Q?",

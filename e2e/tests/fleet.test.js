@@ -1,14 +1,14 @@
 // Lanes: what refuses a launch, and how candidates are chosen within their ceilings.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { createHmac } from "node:crypto";
 import fs from "node:fs";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
 import { FAILURE } from "../support/councils.js";
+import { sql } from "../support/database.js";
 import { approvedLane, canonical, editJson, line, sha256 } from "../support/documents.js";
 import { shellAgent } from "../support/repository.js";
-import { assertFields, E2E, until, world } from "../support/world.js";
+import { assertFields, until, world } from "../support/world.js";
 
 const NOT_RUN = { code: 1, attempts: 0, provider_contacted: false };
 
@@ -17,13 +17,6 @@ async function fleetWorld(t) {
   for (const name of ["ash", "birch", "cedar"]) w.apiAgent(name);
   w.asked = () => w.mock.requests.map(({ body }) => body.model);
   return w;
-}
-
-function sql(w, statement, ...values) {
-  const script = `const [file, sql, ...values] = process.argv.slice(1);
-    console.log(JSON.stringify(new (require("node:sqlite").DatabaseSync)(file).prepare(sql).all(...values)))`;
-  const args = ["--no-warnings", "-e", script, `${w.state}/convene.db`, statement, ...values];
-  return JSON.parse(execFileSync(`${E2E}/node_modules/.bin/node`, args));
 }
 
 test("a changed agent, roster, project, draft or approval is refused before any launch", async (t) => {

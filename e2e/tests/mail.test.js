@@ -39,7 +39,8 @@ test("each form of address reaches those that it names, and nobody else", async 
     ["codex", /Several codex sessions are online: bob, codex-shop-api, codex-shop-api-2/],
     ["project:none", /nobody at/],
     ["jobs:*", /nobody at/],
-    ["box/bob", /not the address of anyone/],
+    ["box/bob", /No machine named/],
+    ["a b", /not the address of anyone/],
     ["convene", /not the address of anyone/],
     ["codex-job-0123abcd", /no job/],
   ])

@@ -6,7 +6,7 @@ import { gate } from "../mock/server.js";
 import { JOB, puppets, session, UUID } from "../support/bridge.js";
 import { cards, roomLink, say, screenshot, visit } from "../support/browser.js";
 import { line, writeJson } from "../support/documents.js";
-import { paired } from "../support/machines.js";
+import { pair, paired } from "../support/machines.js";
 import { commit, shellAgent } from "../support/repository.js";
 import { assertFields, until } from "../support/world.js";
 
@@ -67,7 +67,8 @@ test("it runs with the other machine's environment, in its folder or a worktree 
   assert.doesNotMatch(envelope.result, RegExp(`laptop-canary|${laptop.root}`));
   assertFields(await box.ok("jobs", "status", envelope.remote.job_id), { title: /^For laptop/, state: "success" });
   assertFields(await line(box, `jobs resume ${envelope.remote.job_id} --message more`), { error: /another machine's/ });
-  const { remote, warnings } = await run("claude", "echo aside > aside.txt; echo done", "--worktree");
+  laptop.agent("far", { "run-agent": "claude", host: `box:${box.project}` });
+  const { remote, warnings } = await laptop.dispatch("far", "echo aside > aside.txt; echo done", "--worktree");
   assertFields(
     [box.has("aside.txt"), await box.ok("jobs", "diff", remote.job_id), warnings],
     [false, /aside\.txt/, /jobs diff/],
@@ -169,4 +170,52 @@ test("jobs beyond the box's rate wait, and can be cancelled there unlaunched", a
   const { job_id } = await run("llama", "hi", "--background");
   box.allow(["llama"]);
   assertFields([await laptop.ok("jobs", "wait", job_id), box.mock.requests.length], [{ status: "success" }, 2]);
+});
+
+test("a job that may write can neither redefine an allowed agent nor start another", async (t) => {
+  const { box, run } = await machines(t);
+  shellAgent(box);
+  const file = box.apiAgent("dear");
+  box.allow(["claude"], 'max_permission = "safe-edit"');
+  assertFields(await run("claude", "convene dispatch --agent dear --prompt hi; true"), {
+    result: /runs for another machine/,
+  });
+  await run("claude", `cat ${file} > .agents/claude.md`);
+  assertFields([await run("claude", "hi"), box.mock.requests], [{ error_kind: "agent_untrusted", attempts: 0 }, []]);
+  await box.ok("agents", "trust", "claude");
+  assertFields(await run("claude", "hi"), { cli: "openai-compat" });
+});
+
+test("the caller hears at once when the box ends its job, and a box that withdraws its leave can no longer be steered", async (t) => {
+  const { laptop, box, run } = await machines(t);
+  box.apiAgent("llama");
+  box.allow(["llama"]);
+  box.mock.script = () => ({ say: ["Half", gate()] });
+  for (const [i, [words, error_kind]] of [
+    ["stop", "interrupted"],
+    ["network disable", "cancelled"],
+    ["network unlink laptop", "cancelled"],
+  ].entries()) {
+    await box.ok("network", "enable");
+    await laptop.sees(true);
+    const envelope = run("llama", "hi");
+    await until(() => box.mock.requests.length > i, "the request");
+    await line(box, words);
+    assertFields(await envelope, { error_kind, error: /`box`/ });
+  }
+  assertFields(await run("llama", "hi"), { error: /no longer paired/, attempts: 0 });
+
+  await pair(laptop, box);
+  const { job_id } = await run("llama", "hi", "--background", "--timeout", "1h");
+  await until(() => box.mock.requests.length > 3, "the request");
+  const limit = async () => {
+    const [there] = (await box.ok("jobs", "list")).jobs;
+    return (await box.ok("jobs", "status", there.job_id)).record.flags.timeout_ms;
+  };
+  await laptop.ok("jobs", "extend", job_id, "--duration", "1h");
+  await until(async () => (await limit()) === 7_230_000, "the extension");
+  box.configure("mistake = 1");
+  await laptop.ok("jobs", "extend", job_id, "--duration", "1h");
+  assertFields([await laptop.ok("jobs", "cancel", job_id), await limit()], [{ warnings: [] }, 7_230_000]);
+  assertFields(await box.ok("network", "disable"), { enabled: false, error: /mistake/ });
 });

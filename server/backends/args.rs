@@ -144,4 +144,6 @@ mod tests {
             assert_eq!(plan(backend, Tier::Yolo, "-p hello"), Err(ErrorKind::Validation));
         }
     }
+
+    crate::model::mangle::survives!(["--a=b -c 'd e'"], words);
 }

@@ -64,4 +64,6 @@ mod tests {
         assert_eq!(parse(text, "f").unwrap(), json!({"url": "http://a/*b*/\\", "list": ["\",]"]}));
         assert!(parse("/* a\n*/ {\n\"a\" 1}", "f").unwrap_err().message.contains("line 3"));
     }
+
+    crate::model::mangle::survives!(["{\"a\": \"//\\\"\", /* b */ \"c\": [1,], // d\n}"], |text| parse(text, "a"));
 }

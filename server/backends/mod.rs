@@ -337,3 +337,50 @@ impl<'a> Request<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CODEX: &str = r#"{"id":1,"result":{}}
+{"id":2,"result":{"config":{}}}
+{"id":3,"result":{"thread":{"id":"t"}}}
+{"method":"item/agentMessage/delta","params":{"threadId":"t","delta":"a"}}
+{"method":"turn/completed","params":{"threadId":"t","turn":{"status":"completed"}}}"#;
+    const CHAT: &str = r#"data: {"model":"m","choices":[{"delta":{"content":"a"},"finish_reason":"stop"}],"usage":{"prompt_tokens":1}}"#;
+
+    fn samples() -> Vec<String> {
+        let captures = [
+            "gemini/tool-write",
+            "claude/partial-messages",
+            "kimi/tool-write",
+            "opencode/tool-write",
+            "opencode/acp-session",
+        ];
+        captures.map(|name| capture(&format!("{name}.jsonl"))).into_iter().chain([CODEX.into(), CHAT.into()]).collect()
+    }
+
+    /// Every driver reads every vendor's output, on each transport that it has.
+    fn read_everywhere(output: &str) {
+        let (env, endpoint) = (Env::from_iter([("HOME", "/h")]), Endpoint::new("http://127.0.0.1/v1", "").unwrap());
+        let isolation = Isolation { worktree: true, lane: true, tool_credentials: true };
+        for backend in ALL {
+            let request = |transport| Request {
+                tier: Tier::Yolo,
+                isolation,
+                transport,
+                model: Some("a/b"),
+                endpoint: Some(&endpoint),
+                ..Request::example(&env)
+            };
+            let requests = [None, Some(Transport::Acp)].map(request).into_iter().filter(|it| backend.plan(it).is_ok());
+            assert!(
+                requests.map(|it| replay_to_exit(backend, &it, output, 1, output)).count() > 0,
+                "{}",
+                backend.name()
+            );
+        }
+    }
+
+    crate::model::mangle::survives!(samples(), read_everywhere);
+}

@@ -5,9 +5,13 @@ use crate::model::{Error, Result, terms::Transport};
 
 pub struct Elsewhere;
 
+impl Elsewhere {
+    pub const NAME: &str = "remote";
+}
+
 impl Backend for Elsewhere {
     fn name(&self) -> &'static str {
-        "remote"
+        Self::NAME
     }
 
     fn cli(&self) -> Option<&'static Cli> {

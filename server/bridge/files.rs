@@ -41,7 +41,11 @@ pub struct OneTransfer {
 impl Bridge {
     pub(super) async fn send_files(self: Arc<Self>, member: Member, Parcel { to, paths }: Parcel) -> Result<Reply> {
         if network::split(&to).is_some() {
-            return self.network.send_files(&member.name, member.cwd, &to, paths).await.map(queued);
+            let id = self.network.send_files(&member.name, member.cwd, &to, paths).await?;
+            let (address, _) = self.network.resolve(&to).await?;
+            let (host, peer) = network::split(&address).unwrap_or_default();
+            let status = self.store.clone().read(move |db| self.network.status(db)).await?;
+            return Ok(json!({"id": id, "status": "queued", "note": status.prospect(host, peer)}).into());
         }
         if self.online(&to)?.peer.name == member.name {
             return Err(Error::invalid("That is you."));
@@ -57,7 +61,7 @@ impl Bridge {
     }
 
     pub(super) async fn fetch_files(self: Arc<Self>, member: Member, Wanted { from, paths }: Wanted) -> Result<Reply> {
-        self.network.fetch_files(&member.name, &from, paths).await.map(queued)
+        Ok(json!({"id": self.network.fetch_files(&member.name, &from, paths).await?, "status": "queued"}).into())
     }
 
     pub(super) async fn cancel_transfer(
@@ -72,10 +76,6 @@ impl Bridge {
     pub(super) async fn network_status(self: Arc<Self>, _: Member, _: Nothing) -> Result<Reply> {
         self.store.clone().read(move |db| Ok(json!(self.network.status(db)?).into())).await
     }
-}
-
-fn queued(id: String) -> Reply {
-    json!({"id": id, "status": "queued"}).into()
 }
 
 /// Everything is read before anything is written. Returns the files' names.

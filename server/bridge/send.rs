@@ -154,6 +154,10 @@ impl Bridge {
             route = Route::to(session.peer.name.clone());
         } else if is_session_name(to) || to == OWNER {
             let known = self.store.read(|db| db.peers_seen_since(0)).await?;
+            let name = to.to_owned();
+            if known.iter().all(|peer| peer.name != to) && self.store.read(move |db| db.pair(&name)).await.is_ok() {
+                return Err(Error::invalid(format!("{to} is a machine. Write to `{to}/PEER`.")));
+            }
             let by_id = known.into_iter().find(|peer| peer.session.as_deref() == Some(to));
             route = Route::to(by_id.map_or(to.to_owned(), |peer| peer.name));
         } else {
@@ -304,19 +308,13 @@ impl Bridge {
     }
 
     async fn prospect(&self, recipient: &str, letter: &Letter) -> &'static str {
-        if let Some((host, _)) = network::split(recipient) {
-            let online = self.paired_machines().await.unwrap_or_default();
-            return match online.iter().find(|(name, _)| name == host) {
-                Some((_, peers))
-                    if peers
-                        .iter()
-                        .any(|it| it.name == recipient || recipient.ends_with(&format!("/{}", it.agent))) =>
-                {
-                    "on its way"
-                }
-                Some(_) => "on its way, to wait there; no session of that name is online",
-                None => "queued here, until the link to that machine is back",
-            };
+        let network = self.network.clone();
+        if let Some((host, peer)) = network::split(recipient) {
+            return self
+                .store
+                .read(move |db| network.status(db))
+                .await
+                .map_or("queued here", |it| it.prospect(host, peer));
         }
         match self.session_named(recipient) {
             _ if letter.is_quiet => "delivered quietly, to be read only on request",

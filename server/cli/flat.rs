@@ -174,4 +174,11 @@ mod tests {
             check(args, args);
         }
     }
+
+    crate::model::mangle::survives!(["--json --fleet-lane=l --fleet-action approval-approve --agent a"], |text| {
+        rewrite(
+            ["convene"].into_iter().chain(text.split(' ').take(200)).map(OsString::from).collect(),
+            &crate::cli::Cli::command(),
+        )
+    });
 }

@@ -29,6 +29,7 @@ mod starter;
 mod status;
 mod stop;
 mod tour;
+mod upkeep;
 
 use crate::{
     host::{Home, files},
@@ -78,6 +79,8 @@ enum Command {
     Network(network::Network),
     Reindex(reindex::Reindex),
     Passphrase(passphrase::Passphrase),
+    #[command(flatten)]
+    Upkeep(upkeep::Upkeep),
     Serve(serve::Serve),
     Status(status::Status),
     Stop(stop::Stop),
@@ -180,6 +183,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Jobs(command) => command.run(&home, output).await,
             Command::Setup(command) => command.run(&home, output).await,
             Command::Operator(command) => command.run(&home, output).await,
+            Command::Upkeep(command) => command.run(&home, output).await,
             Command::Serve(command) => command.run(home, output).await,
             Command::Status(command) => command.run(&home, output).await,
             Command::Stop(command) => command.run(&home, output).await,

@@ -4,11 +4,11 @@ use super::{Output, output::table, starter};
 use crate::{
     host::Home,
     model::{
-        Error, Result, duration,
+        Result, duration,
         network::{self, Machine, fingerprint},
         transfer::{Direction, Transfer},
     },
-    network::{CODE_LIFETIME, Enabling, Invitation, Paired, Status, USUAL_PORT},
+    network::{CODE_LIFETIME, Enabling, Invitation, Paired, Status},
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -69,14 +69,16 @@ impl Network {
             Action::Status => show(client.get("/network").await?),
             Action::Disable => show(client.post("/network/disable", &()).await?),
             Action::Enable { bind, name, discovery, no_discovery } => {
-                let (bind, discovery) =
-                    (bind.as_deref().map(address).transpose()?, (discovery || no_discovery).then_some(discovery));
+                let (bind, discovery) = (
+                    bind.as_deref().map(network::address).transpose()?,
+                    (discovery || no_discovery).then_some(discovery),
+                );
                 show(client.post("/network/enable", &Enabling { bind, name, discovery }).await?);
             }
             Action::Pair { expires_in } => {
                 let lifetime = expires_in.as_deref().map_or(Ok(CODE_LIFETIME), duration::parse)?;
                 let invitation: Invitation = client.post("/network/pair", &lifetime).await?;
-                let within = duration::display(lifetime.as_millis() as i64);
+                let within = expires_in.unwrap_or("ten minutes".into());
                 output.note(&format!(
                     "Run this on the other machine within {within}. It works once, for whoever has it.\n"
                 ));
@@ -98,17 +100,12 @@ impl Network {
     }
 }
 
-fn address(typed: &str) -> Result<SocketAddr> {
-    let with_port = |ip| SocketAddr::new(ip, USUAL_PORT);
-    let parsed = typed.parse().or_else(|_| typed.parse().map(with_port));
-    parsed.map_err(|_| Error::invalid(format!("`{typed}` is not an address such as 192.168.1.5 or 0.0.0.0:48148.")))
-}
-
 fn readable(status: &Status) -> String {
     let own = match (&status.identity, &status.error) {
         (Some(own), _) => {
             let addresses: Vec<_> = own.machine.addresses.iter().map(SocketAddr::to_string).collect();
-            format!("This machine is {} ({}), at {}.\n", own.machine.name, own.fingerprint, addresses.join(", "))
+            let fault = status.error.as_ref().map(|error| format!("{error}\n")).unwrap_or_default();
+            format!("This machine is {} ({}), at {}.\n{fault}", own.machine.name, own.fingerprint, addresses.join(", "))
         }
         (None, error) => format!("{}\n", error.clone().unwrap_or_else(network::is_off)),
     };

@@ -151,4 +151,9 @@ mod tests {
         let (held, silent) = (Review::read("POSITION: held.", 1), Review::read("Fine.", 1));
         assert_eq!((held.changed, held.restated, silent.changed), (Some(false), None, None));
     }
+
+    crate::model::mangle::survives!(
+        ["1. B is good.\n**RANKING: B > Advisor A, C** (worst first)\nPOSITION: CHANGED\nNow."],
+        |text| drop(Review::read(text, 3))
+    );
 }

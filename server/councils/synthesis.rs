@@ -200,4 +200,9 @@ mod tests {
         assert_eq!(Synthesis::read("Just do it.", &[]), None);
         assert!(Synthesis::read("## Recommendation\nYes.\n## Dissent\nNone", &[]).unwrap().dissent.is_empty());
     }
+
+    crate::model::mangle::survives!(
+        ["## Recommendation\nA.\n**Dissent:**\n- Position 2: no\n## Options\n- a: b\n1. c — d"],
+        |text| (Synthesis::read(text, &["ash", "birch"]).is_some(), options_in(text))
+    );
 }

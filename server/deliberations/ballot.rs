@@ -127,3 +127,13 @@ fn last_object(answer: &str) -> Result<&str, &'static str> {
     }
     found.map(|found| &answer[found]).ok_or("its answer holds no JSON object")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::model::mangle::survives!(
+        [r#"I vote. {"ballot": {"decision": "vote", "option_id": "x", "reasoning": "}"}}"#],
+        |text| last_object(text).is_ok()
+    );
+}

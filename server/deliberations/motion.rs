@@ -146,7 +146,10 @@ fn warnings(policy: &Policy) -> Vec<String> {
         if seat.tier == Tier::ReadOnly && policy.full_authority_consent.contains(agent) {
             warnings.push(format!("`{agent}` can be held to read-only, so it is, and needs no consent."));
         }
-        if !seat.text_only && policy.text_only_consent.contains(agent) {
+        if !seat.text_only
+            && seat.backend != crate::backends::Elsewhere::NAME
+            && policy.text_only_consent.contains(agent)
+        {
             warnings.push(format!("`{agent}` has tools, so it needs no text-only consent."));
         }
     }
@@ -168,10 +171,13 @@ pub(super) fn lineup(venue: &Venue, env: &Env, home: &Home) -> Result<Lineup> {
 
 pub(super) fn seat(names: &[String], policy: &Policy, venue: &Venue, env: &Env, home: &Home) -> Result<Vec<Panelist>> {
     let lineup = lineup(venue, env, home)?;
-    let table = Table { cwd: &venue.cwd, env, home, setting: prompt::SETTING, text_seat: TextSeat::Allowed };
     let seat = |name: &String| {
+        // Only the machine that runs a remote seat knows whether it has tools.
+        let text_seat = if policy.text_only_consent.contains(name) { TextSeat::Allowed } else { TextSeat::Refused };
+        let table = Table { cwd: &venue.cwd, env, home, setting: prompt::SETTING, text_seat };
         let cast = Cast::find(&lineup, name, env)?;
-        if cast.backend.is_text_only() && !policy.text_only_consent.contains(name) {
+        let is_text_only = cast.backend.is_text_only() || cast.remote.is_some() && cast.definition.text_only;
+        if is_text_only && !policy.text_only_consent.contains(name) {
             let message = format!("`{name}` is text-only: it has no tools and cannot see your files.");
             return Err(Error::new(ErrorKind::TextSeatNoTools, message)
                 .hint(format!("To seat it all the same, consent to that: --text-only-consent {name}")));

@@ -316,3 +316,13 @@ fn only_a_whole_last_ballot_for_this_attempt_counts() {
         assert!(read(&answer).unwrap_err().contains(cause), "{answer}");
     }
 }
+
+crate::model::mangle::survives!(
+    [Ledger::begin(policy(3, 2, 1, 3, false), 0)
+        .map(|mut it| {
+            it.catch_up(0);
+            it.export()
+        })
+        .unwrap()],
+    |text| Ledger::verify(text).is_ok()
+);

@@ -168,4 +168,9 @@ mod tests {
             ["# Answer\n**Use it.** Because.", "Use it. Surely.", "한글.", "日本語。"].into_iter().filter_map(opening);
         assert_eq!(ids(distinct(openings.collect())), ["use-it", "option", "option-3"]);
     }
+
+    crate::model::mangle::survives!(["Options:\n1. **Outbox**: a table\n- queue — a service\nA or B?"], |text| (
+        listed_in(text),
+        opening(text)
+    ));
 }

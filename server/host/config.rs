@@ -70,12 +70,15 @@ impl Config {
 
     /// Changes one table, and keeps the rest of the file as it was written.
     pub fn edit(home: &Home, table: &str, change: impl FnOnce(&mut toml_edit::Item)) -> Result<()> {
-        let (_alone, _sound) = (home.lock_for("config")?, Self::load(home)?);
+        let _alone = home.lock_for("config")?;
         let file = home.config().canonicalize().unwrap_or(home.config());
         let text = if file.exists() { files::read_text(&file, 1 << 20)? } else { String::new() };
+        let invalid =
+            |cause: &dyn std::fmt::Display| Error::new(ErrorKind::ConfigInvalid, cause.to_string()).in_file(&file);
         let mut config: toml_edit::DocumentMut =
-            crate::model::text::unix_newlines(&text).parse().map_err(Error::internal)?;
-        change(config.entry(table).or_insert(toml_edit::table()));
+            crate::model::text::unix_newlines(&text).parse().map_err(|cause| invalid(&cause))?;
+        let item = config.entry(table).or_insert(toml_edit::table());
+        item.is_table_like().then(|| change(item)).ok_or_else(|| invalid(&format!("`{table}` must be a table")))?;
         files::write_private(&file, &config.to_string())
     }
 
@@ -150,4 +153,9 @@ mod tests {
             assert!(found.starts_with(cause), "{found}");
         }
     }
+
+    crate::model::mangle::survives!(
+        ["port = 1\n[acp.a]\ncommand = \"b 'c'\"\n[network]\nfetch_roots = [\"/a\"]"],
+        Config::parse
+    );
 }

@@ -104,6 +104,9 @@ impl Home {
     /// Explains a failure to use the folder or its socket.
     pub fn unusable(&self, cause: &io::Error) -> Error {
         let path = self.0.display();
+        if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
+            return Error::io("use", &self.0, cause).hint("Check that the disk has free space.");
+        }
         if !matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem) {
             return Error::io("use", &self.0, cause).hint("Set CONVENE_HOME to a folder that you can write to.");
         }

@@ -13,6 +13,7 @@ use std::{
 pub struct Settings {
     pub enabled: bool,
     pub name: Option<String>,
+    #[serde(deserialize_with = "address")]
     pub bind: Option<SocketAddr>,
     pub discovery: bool,
     pub relay: Option<String>,
@@ -78,6 +79,10 @@ impl Default for RemoteJobs {
 }
 
 impl RemoteJobs {
+    pub fn lets_approve(&self) -> bool {
+        self.allow_approvals || self.max_permission == Tier::Yolo
+    }
+
     pub fn admits(&self, Machine { id, name, .. }: &Machine) -> bool {
         self.enabled && self.allow_peers.iter().any(|it| it == id || it.eq_ignore_ascii_case(name))
     }
@@ -111,4 +116,9 @@ impl Roots {
         let path = text::head(&path.to_string_lossy(), 300);
         Err(Error::new(ErrorKind::Forbidden, format!("{path} is not under one of its `{setting}`.")))
     }
+}
+
+fn address<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
+    let typed = Option::<String>::deserialize(from)?;
+    typed.as_deref().map(crate::model::network::address).transpose().map_err(serde::de::Error::custom)
 }

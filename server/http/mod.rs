@@ -110,6 +110,7 @@ fn socket_routes(app: &App) -> Router {
         .route("/search", get(records::search))
         .route("/spend/{days}", get(records::spend))
         .route("/budget", post(records::budget))
+        .route("/prune", post(records::prune))
         .route("/share", post(server::share))
         .route("/passphrase", post(server::set_passphrase))
         .route("/jobs", get(jobs::list).post(jobs::start))

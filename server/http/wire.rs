@@ -234,6 +234,12 @@ pub struct Target {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Pruning {
+    pub age_ms: i64,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Cancelled {
     /// `cancelled`, or `idle` if nothing was owed.
     pub status: String,

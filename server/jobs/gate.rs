@@ -125,4 +125,6 @@ mod tests {
         let approved = |answer| decide(&Turn::example("gate", answer)).approved;
         assert!(approved("VERDICT: APPROVE") && !approved("STATUS: BLOCKED\nVERDICT: APPROVE"));
     }
+
+    crate::model::mangle::survives!(["Fine.\n**VERDICT:** APPROVE\nREASON: safe"], |text| verdict(text).is_some());
 }

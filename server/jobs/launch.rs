@@ -117,7 +117,10 @@ impl Jobs {
             dispatch.spec.session_backend = origin.map(|receipt| receipt.backend).or(dispatch.spec.session_backend);
         }
         let mut prepared = dispatch.prepare(&self.home)?;
-        let Dispatch { spec, prompt, env } = dispatch;
+        let Dispatch { mut spec, prompt, env } = dispatch;
+        if let Some(remote) = prepared.cast.remote.clone().filter(|_| spec.worktree.is_some()) {
+            spec.place_on(remote);
+        }
         let mut findings = Findings { warnings: std::mem::take(&mut prepared.warnings), ..Findings::default() };
         if !spec.artifacts.is_empty() {
             let (cwd, files) = (spec.cwd.clone(), spec.artifacts.clone());

@@ -28,10 +28,10 @@ pub use launch::Started;
 pub use prepare::{Dispatch, Refusal};
 
 use crate::{
-    host::Home,
-    model::{Error, Result, id::TurnId, job::Job},
+    host::{Home, files},
+    model::{Error, Result, checked::first_fault, id::TurnId, job::Job, now_ms},
     runtime::{Live, Runtime},
-    store::{Db, Store},
+    store::{Db, Stale, Store},
 };
 use std::{
     collections::HashMap,
@@ -119,6 +119,20 @@ impl Jobs {
                 changed = pulse.changed() => changed.map_err(Error::internal)?,
             }
         }
+    }
+
+    /// With the records goes a job's pair of files in Convene's own folder, and no file anywhere else.
+    pub async fn prune(&self, age_ms: i64, is_dry: bool) -> Result<Stale> {
+        first_fault([(
+            age_ms >= 86_400_000,
+            "--older-than must be at least 1d, since today's jobs count towards budgets.",
+        )])?;
+        let stale = self.store.prune(now_ms().saturating_sub(age_ms), is_dry).await?;
+        for name in stale.jobs.iter().filter(|_| !is_dry).map(|id| format!("{id}.json")) {
+            files::remove(&self.home.jobs().join(&name))?;
+            files::remove(&self.home.jobs().join(".summon-records").join(name))?;
+        }
+        Ok(stale)
     }
 
     /// The process that a script may signal or poll: the job's warden. A job that is queued, or calls an API, has none.

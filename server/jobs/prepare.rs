@@ -86,10 +86,19 @@ impl Dispatch {
         if let Some(manner) = guest.filter(|manner| !manner.instructions.is_empty()) {
             cast.definition.instructions.clone_from(&manner.instructions);
         }
+        if spec.guest.as_ref().is_some_and(|it| it.needs_trust)
+            && cast.agent.from_project
+            && !cast.claim(tier).is_granted(home)
+        {
+            let message = format!("`{}` comes from a project that other machines may write to.", spec.agent);
+            return Err(Error::new(ErrorKind::AgentUntrusted, message)
+                .hint(format!("There, read its file and run `convene agents trust {}`.", spec.agent)));
+        }
+        cast.remote.iter_mut().for_each(|remote| remote.worktree = remote.worktree.take().or(spec.worktree.clone()));
         details.insert("cli".into(), json!(cast.backend.name()));
         details.insert("permission".into(), json!(tier.min(spec.terms.max_permission.unwrap_or(tier))));
         details.insert("agent_def".into(), json!(cast.agent.origin));
-        self.check_options()?;
+        self.check_options(&cast)?;
         if let Some(lane) = &spec.lane {
             lane.must_be_unmoved(&lineup.digest(), &files::identity(&cwd)?)?;
         }
@@ -104,7 +113,8 @@ impl Dispatch {
         let mut terms = spec.terms.clone();
         terms.subagent = spec.subagent.as_ref().map(|subagent| subagent.name.clone());
         terms.lane.clone_from(&spec.lane);
-        terms.isolation.worktree = spec.worktree.is_some();
+        terms.isolation.worktree = spec.worktree.is_some() && cast.remote.is_none();
+        terms.is_guest = guest.is_some();
         let order = Order {
             cwd,
             env: env.clone(),
@@ -155,7 +165,7 @@ impl Dispatch {
         Ok(listed.find(can_do).unwrap_or(own))
     }
 
-    fn check_options(&self) -> Result<()> {
+    fn check_options(&self, cast: &Cast) -> Result<()> {
         let spec = &self.spec;
         if spec.second_turns.retries > RETRIES_LIMIT {
             return Err(Error::invalid(format!("A job can have at most {RETRIES_LIMIT} retries.")));
@@ -165,7 +175,7 @@ impl Dispatch {
         }
         spec.schema.iter().try_for_each(schema::check)?;
         spec.artifacts.iter().try_for_each(|file| artifacts::locate(&spec.cwd, file).map(drop))?;
-        spec.worktree.iter().try_for_each(|wanted| worktrees::check(wanted, spec))
+        spec.worktree.iter().filter(|_| cast.remote.is_none()).try_for_each(|wanted| worktrees::check(wanted, spec))
     }
 
     /// A gate is read-only whatever its file says, and takes none of the job's own terms.

@@ -26,6 +26,7 @@ pub fn row(job: &Job, pid: Option<i32>) -> Value {
         "state": job.state(),
         "attempt_id": job.turn().started_ms.map(|_| &job.turn().id), "trusted": true,
         "agent": job.first.receipt.agent,
+        "host": job.first.receipt.host,
         "title": job.title,
         "pid": pid,
         "prepared_at": seconds(job.first.queued_ms),

@@ -121,4 +121,6 @@ mod tests {
             assert!(check(&schema).is_err(), "{schema}");
         }
     }
+
+    crate::model::mangle::survives!(["Here:\n```json\n{\"a\": [1]}\n```"], extract);
 }

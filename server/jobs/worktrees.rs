@@ -125,7 +125,8 @@ impl Jobs {
 fn of(job: &Job) -> Result<&Worktree> {
     let missing =
         || Error::invalid("This job has no worktree.").hint("Dispatch with --worktree to review changes first.");
-    job.worktree.as_ref().ok_or_else(missing)
+    let elsewhere = |host| Error::invalid(format!("This job ran on {host}, so its changes are there."));
+    job.worktree.as_ref().ok_or_else(|| job.first.receipt.host.as_ref().map_or_else(missing, elsewhere))
 }
 
 fn still_there(worktree: &Worktree) -> Result<()> {

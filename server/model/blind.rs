@@ -209,4 +209,10 @@ mod tests {
             "Use `As Claude, I` here.\n```js\n// As Claude, I wrote this.\n```\n\n    I am Claude.\n~~~\n— Claude";
         check(&[(code, code), ("As Claude, I like `x` — Claude", "I like `x`")], "planner", "");
     }
+
+    crate::model::mangle::survives!(["As Claude, I agree.\n```\ncodex\n```\n— ash (gpt-5)"], |text| blind(
+        text,
+        &["ash", "gpt-5"],
+        "Why?"
+    ));
 }

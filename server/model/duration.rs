@@ -78,4 +78,6 @@ mod tests {
     fn displays() {
         assert_eq!([420, 41_000, 64_000, 3_723_000].map(display), ["0.4 s", "41 s", "1:04", "1:02:03"]);
     }
+
+    crate::model::mangle::survives!(["1.5h", "600000", "90 s"], |text| (parse(text), parse_wait(text)));
 }

@@ -66,3 +66,10 @@ impl<'de> Visitor<'de> for UniqueKeys {
         Ok(self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::model::mangle::survives!([r#"So: {"a": [1, {"b": "}"}]} and [2]."#], |text| last_value(text, &['{', '[']));
+}

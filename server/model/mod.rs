@@ -16,6 +16,8 @@ pub mod job;
 pub mod json;
 pub mod lane;
 pub mod mail;
+#[cfg(test)]
+pub mod mangle;
 pub mod manifest;
 pub mod network;
 pub mod privacy;

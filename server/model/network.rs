@@ -9,6 +9,7 @@ use super::{
 use serde::{Deserialize, Serialize};
 use std::{net::SocketAddr, path::PathBuf};
 
+pub const USUAL_PORT: u16 = 48148;
 pub const PAIR_LIMIT: usize = 16;
 
 /// A machine as it describes itself. Stored as JSON.
@@ -67,6 +68,8 @@ pub struct Health {
     pub address: Option<String>,
     /// Why it is down.
     pub error: Option<String>,
+    /// The other machine has forgotten this one.
+    pub is_refused: bool,
     /// The sessions that are online there.
     pub peers: Vec<Visitor>,
 }
@@ -88,6 +91,21 @@ pub struct Sighting {
     pub host: String,
     pub port: u16,
     pub seen_at: i64,
+}
+
+/// By its name or its id.
+pub fn find(pairs: Vec<Machine>, name: &str) -> Result<Machine, Error> {
+    pairs.iter().find(|it| it.name.eq_ignore_ascii_case(name) || it.id == name).cloned().ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("No machine named `{}` is paired.", super::text::head(name, 80)))
+            .suggest(name, pairs.iter().map(|it| it.name.as_str()))
+            .hint("`convene network status` lists those that are.")
+    })
+}
+
+/// An IP address, with or without a port.
+pub fn address(typed: &str) -> Result<SocketAddr, Error> {
+    let parsed = typed.parse().or_else(|_| typed.parse().map(|ip| SocketAddr::new(ip, USUAL_PORT)));
+    parsed.map_err(|_| Error::invalid(format!("`{typed}` is not an address such as 192.168.1.5 or 0.0.0.0:48148.")))
 }
 
 /// The machine and the peer of `host/peer`.

@@ -101,4 +101,6 @@ mod tests {
         }
         assert_eq!(masked("sort key: name, see https://a.example/b"), "sort key: name, see https://a.example/b");
     }
+
+    crate::model::mangle::survives!(["see /a/b, API_KEY=abc a://b:c@d"], masked);
 }

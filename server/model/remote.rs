@@ -52,6 +52,8 @@ pub struct Guest {
     pub pair: String,
     pub turn: TurnId,
     pub manner: Manner,
+    /// Guests may write in the project, so an agent file there counts only once the owner has trusted it.
+    pub needs_trust: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,6 +73,13 @@ pub enum Control {
     /// Raises the time limit to this.
     Limit(Duration),
     Stop,
+}
+
+impl std::fmt::Display for Remote {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.host)?;
+        self.cwd.iter().try_for_each(|cwd| write!(f, ":{}", cwd.display()))
+    }
 }
 
 impl Remote {
@@ -94,7 +103,8 @@ impl FromStr for Remote {
     type Err = Error;
 
     fn from_str(typed: &str) -> Result<Self> {
-        let (host, cwd) = typed.trim().split_once(':').map_or((typed.trim(), None), |(host, cwd)| (host, Some(cwd)));
+        let (host, cwd) =
+            typed.trim().split_once(':').map_or((typed.trim(), None), |(host, cwd)| (host, Some(cwd.trim())));
         if !is_name(host) {
             return Err(Error::invalid(format!("`{}` is not the name of a machine.", text::head(host, 80))));
         }
@@ -138,4 +148,6 @@ mod tests {
             assert_eq!(ours.text, text);
         }
     }
+
+    crate::model::mangle::survives!(["box:/srv/shop"], str::parse::<Remote>);
 }

@@ -189,4 +189,9 @@ mod tests {
             [Some(Verdict::Block), Some(Verdict::Conditional), Some(Verdict::Pass), None]
         );
     }
+
+    crate::model::mangle::survives!(
+        ["Text.\n```\n**STATUS:** DONE\nSUMMARY: s\n  more\nVERDICT: PASS\n```\nMay I go on?"],
+        |text| (Report::parse(text).is_some(), without_block(text).len(), approval_phrases(text))
+    );
 }

@@ -64,12 +64,16 @@ impl<'a> Query<'a> {
         )
     }
 
-    /// For FTS5: the words as one phrase, then in any order. The last may be unfinished. Empty if there is no word.
+    /// For FTS5: the words as one phrase, then in any order; each as typed, and then with the last word unfinished. Empty if there is no word.
     pub fn matches(&self) -> Vec<String> {
         let words: Vec<&str> = self.0.iter().copied().filter(|term| term.contains(char::is_alphanumeric)).collect();
         let quote = |words: &str| format!("\"{}\"", spaced(words).replace('"', " "));
         let all: Vec<String> = words.iter().map(|word| quote(word)).collect();
-        [quote(&words.join(" ")), all.join(" ")].into_iter().take(words.len()).map(|query| query + " *").collect()
+        [quote(&words.join(" ")), all.join(" ")]
+            .into_iter()
+            .take(words.len())
+            .flat_map(|query| [query.clone(), query + " *"])
+            .collect()
     }
 
     pub fn literal(&self) -> String {
@@ -116,4 +120,15 @@ pub fn excerpt_within(whole: &str, patterns: &[Regex], before: usize, after: usi
     let dots = if before.len() < found.start { "…" } else { "" };
     let parts = [format!("{dots}{before}"), whole[found.clone()].to_owned(), text::head(&whole[found.end..], after)];
     parts.map(|part| part.replace(char::is_control, " "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::model::mangle::survives!(["src/main.rs \"don't\" 한글"], |text| (
+        Query::new(text).matches(),
+        all_words(text),
+        excerpt(text, &Query::new(text::tail(text, 9)).patterns())
+    ));
 }

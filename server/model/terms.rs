@@ -35,6 +35,9 @@ pub struct Terms {
     /// The approval that each of its turns is counted against.
     #[serde(skip)]
     pub lane: Option<Selection>,
+    /// It runs for another machine.
+    #[serde(skip)]
+    pub is_guest: bool,
     /// In place of its file's `host`.
     pub remote: Option<Remote>,
     pub profile: Option<String>,
@@ -63,6 +66,7 @@ impl Default for Terms {
             native_subagents: None,
             subagent: None,
             lane: None,
+            is_guest: false,
             remote: None,
             profile: None,
             require_exact_model: false,

@@ -172,4 +172,12 @@ mod tests {
             ("한글…", "한글", "글🙂", "a")
         );
     }
+
+    crate::model::mangle::survives!(["a\x1b[31mé\x1b]0;t\x07 data:image/png;base64,AAAABBBB\r\n# Title"], |text| (
+        strip_escapes(text),
+        elide_encoded(text, 4),
+        title(text),
+        slug(text, 9),
+        decode(&[b"\xff\xfe", text.as_bytes()].concat())
+    ));
 }

@@ -25,6 +25,8 @@ pub struct Transfer {
     /// This end asked for it.
     pub is_ours: bool,
     pub status: State,
+    /// The name of its first entry.
+    pub title: String,
     pub files: usize,
     pub total_bytes: u64,
     pub done_bytes: u64,
@@ -153,4 +155,6 @@ mod tests {
         assert!(check([("a", None), ("A", None)], 1).unwrap_err().message.contains("letter case"));
         assert!(check([("a", Some(u64::MAX)), ("b", Some(2))], 9).unwrap_err().message.contains("max_transfer_bytes"));
     }
+
+    crate::model::mangle::survives!(["a/com1.b/c"], |text| check([(text, None)], 0));
 }

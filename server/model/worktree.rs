@@ -113,3 +113,15 @@ impl Applied {
             .hint("Make either side agree with the other, or resume the job to have that done, and apply again.")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::model::mangle::survives!(
+        [
+            "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1 @@ f\n-a\n+b\n c\n\\ No newline\ndiff --git a/b b/b\nGIT binary patch\nliteral 1\n"
+        ],
+        |text| readable(text.as_bytes())
+    );
+}

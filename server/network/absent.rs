@@ -19,6 +19,8 @@ impl Node {
 
     pub async fn stop(&self) {}
 
+    pub async fn finish_reports(&self, _: Option<&str>) {}
+
     pub async fn refresh_links(&self) -> Result<()> {
         match *self {}
     }

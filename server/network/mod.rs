@@ -17,7 +17,7 @@ use crate::{
         Error, ErrorKind, Result,
         checked::first_fault,
         mail::is_name,
-        network::{self, Machine},
+        network::{self, Machine, USUAL_PORT},
         text,
     },
     runtime::{Environments, Runtime},
@@ -32,7 +32,6 @@ use std::{
 };
 use tokio::sync::watch;
 
-pub const USUAL_PORT: u16 = 48148;
 pub const CODE_LIFETIME: Duration = Duration::from_secs(600);
 
 /// What the network is built on.
@@ -120,10 +119,10 @@ impl Network {
     /// Pairs, their outboxes and transfers are kept for when it is on again.
     pub async fn disable(&self) -> Result<()> {
         let _alone = self.switching.lock().await;
-        Config::edit(&self.parts.home, "network", |table| table["enabled"] = toml_edit::value(false))?;
-        self.recall(None).await?;
+        // Nothing that fails may leave it on.
+        let stopped = self.recall(None).await.and(self.parts.dismiss_guests(None).await);
         self.close().await;
-        self.parts.dismiss_guests(None).await
+        Config::edit(&self.parts.home, "network", |table| table["enabled"] = toml_edit::value(false)).and(stopped)
     }
 
     pub async fn invite(&self, lifetime: Duration) -> Result<Invitation> {
@@ -138,13 +137,18 @@ impl Network {
     }
 
     pub async fn link(&self, code: &str) -> Result<Machine> {
-        self.node()?.join(code).await
+        // The whole line that `pair` shows will do.
+        self.node()?.join(code.trim().trim_start_matches("convene network link")).await
     }
 
     /// What was on its way to or from that machine ends, and so do its jobs here.
     pub async fn unlink(&self, name: String) -> Result<Machine> {
         let pair = self.parts.store.read(move |db| db.pair(&name)).await?;
         self.recall(Some(&pair)).await?;
+        self.parts.dismiss_guests(Some(&pair.id)).await?;
+        if let Ok(node) = self.node() {
+            node.finish_reports(Some(&pair.id)).await;
+        }
         let remove = move |tx: &Tx| {
             let why = Error::new(ErrorKind::Cancelled, "The machine was unlinked.");
             tx.outbox(&pair.id, u32::MAX)?
@@ -230,6 +234,6 @@ impl Parts {
 fn own_name(settings: &Settings) -> Result<String> {
     let usual = || text::slug(platform::host_name().split('.').next().unwrap_or_default(), 40);
     let name = settings.name.clone().or_else(usual).unwrap_or("machine".into());
-    let rule = "A machine's name is up to 64 letters, digits, dots, hyphens or underscores.";
-    first_fault([(is_name(&name), rule)]).map(|()| name)
+    let rule = "A machine's name is up to 63 letters, digits, dots, hyphens or underscores.";
+    first_fault([(is_name(&name) && name.len() < 64, rule)]).map(|()| name)
 }

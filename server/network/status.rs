@@ -4,7 +4,8 @@ use super::Network;
 use crate::{
     host::network::Settings,
     model::{
-        Error, ErrorKind, Result,
+        Error, Result,
+        mail::OWNER,
         network::{Health, Machine, Sighting, Visitor, fingerprint},
         transfer::Transfer,
     },
@@ -17,7 +18,7 @@ const TRANSFERS_SHOWN: u32 = 20;
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub enabled: bool,
-    /// Why it is not, though the settings ask for it.
+    /// Why it is not, though the settings ask for it; or what is wrong with them.
     pub error: Option<Error>,
     pub config: Settings,
     pub identity: Option<Identity>,
@@ -47,8 +48,9 @@ pub struct Paired {
 
 impl Network {
     pub fn status(&self, db: &Db) -> Result<Status> {
-        let (config, node) = (self.settings()?, self.node());
-        let error = node.as_ref().err().filter(|error| config.enabled || error.kind != ErrorKind::NetworkOff).cloned();
+        let (settings, node) = (self.settings(), self.node());
+        let config = settings.clone().unwrap_or_default();
+        let error = node.as_ref().err().filter(|_| config.enabled).cloned().or(settings.err());
         let (node, pairs) = (node.ok(), db.pairs()?);
         let mut discovered: Vec<_> = node.iter().flat_map(|node| node.sightings()).collect();
         discovered.retain(|seen| pairs.iter().all(|pair| pair.id != seen.id));
@@ -92,6 +94,20 @@ impl Network {
         let host = host.to_owned();
         let pair = self.parts.store.read(move |db| db.pair(&host)).await?;
         Ok((format!("{}/{peer}", pair.name), pair))
+    }
+}
+
+impl Status {
+    /// What becomes of mail for `host/peer`.
+    pub fn prospect(&self, host: &str, peer: &str) -> &'static str {
+        let is_there = |it: &Visitor| it.name == peer || it.agent.to_string() == peer;
+        match self.paired.iter().find(|pair| pair.identity.machine.name == host) {
+            _ if !self.enabled => "queued here, since this machine's network is off",
+            Some(pair) if pair.health.is_refused => "queued here, but that machine is no longer paired with this one",
+            Some(pair) if pair.connected && (peer == OWNER || pair.health.peers.iter().any(is_there)) => "on its way",
+            Some(pair) if pair.connected => "on its way, to wait there; no session of that name is online",
+            _ => "queued here, until the link to that machine is back",
+        }
     }
 }
 

@@ -188,7 +188,14 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
 fn begin(tx: &Tx, transfer: &Transfer, contents: Contents) -> Result<()> {
     let others = tx.active_transfers()?.into_iter().filter(|it| it.pair == transfer.pair && it.id != transfer.id);
     first_fault([(others.count() < UNFINISHED_LIMIT, "64 transfers with that machine are unfinished.")])?;
-    tx.save_transfer(transfer).and_then(|()| tx.save_transfer_contents(&transfer.id, &contents))
+    let names = contents
+        .sources
+        .iter()
+        .map(|it| it.name.display().to_string())
+        .chain(contents.entries.iter().map(|it| it.name.clone()));
+    let title = names.take(1).collect();
+    tx.save_transfer(&Transfer { title, ..transfer.clone() })
+        .and_then(|()| tx.save_transfer_contents(&transfer.id, &contents))
 }
 
 /// An id that another machine chose names folders here, so it must be a plain one, and nobody else's.
@@ -218,6 +225,7 @@ fn blank(id: String, pair: &Machine, direction: Direction, local: String, remote
         remote,
         is_ours: false,
         status: State::Queued,
+        title: String::new(),
         files: 0,
         total_bytes: 0,
         done_bytes: 0,

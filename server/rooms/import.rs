@@ -219,3 +219,17 @@ fn post(tx: &Tx, room: &str, event: &Event, payload: &Value, key: &str) -> Resul
     };
     tx.post(room, &draft, Some(key)).map(Some)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::model::mangle::survives!(
+        [concat!(
+            r#"{"record":"conversation_room","schema_version":1,"session_id":"r","project_root_sha256":"","initiator_host":"h","initiator_agent":"a","mode":"chat","participants":[],"created_at_ms":1}"#,
+            "\n",
+            r#"{"session_id":"r","cursor":1,"event_id":"e","event":"x","actor_kind":"human","actor_id":"h","payload":{},"payload_sha256":"44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"}"#
+        )],
+        |text| Journal::parse(text).is_ok()
+    );
+}

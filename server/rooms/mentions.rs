@@ -114,4 +114,10 @@ mod tests {
         assert!(error.hints[0].contains("`@claude`"));
         assert_eq!(resolve(" @gemini hi", &["claude".into()], &[]).unwrap_err().kind, ErrorKind::AgentNotFound);
     }
+
+    crate::model::mangle::survives!(["@ash, `@birch` a@b.c\n```\n@all\n```\n> @cedar."], |text| resolve(
+        text,
+        &["ash".into()],
+        &["birch".into()]
+    ));
 }

@@ -272,4 +272,9 @@ mod tests {
         let definition = parse(&with_keys(r#"args: --name "a #b" -c 'x="y"' # note"#)).unwrap();
         assert_eq!(definition.args, ["--name", "a #b", "-c", r#"x="y""#]);
     }
+
+    crate::model::mangle::survives!(
+        [CLEAN, &with_keys("description: >\n  a\nargs: -c 'x'\nread-roots: [\"/a\"]\nhost: b:/c")],
+        parse
+    );
 }

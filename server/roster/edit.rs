@@ -143,4 +143,12 @@ mod tests {
         check("---\n---", "args=--name #1", "---\nargs: \"--name #1\"\n---");
         check("---\n---", "args=--name \"a #1\"", "---\nargs: --name \"a #1\"\n---");
     }
+
+    crate::model::mangle::survives!(["---\nmodel: a # b\r\ntools:\n  - x\n---\nBody"], |text| [
+        "model=b",
+        "effort=low",
+        "model=",
+        text
+    ]
+    .map(|it| it.parse().and_then(|it| apply("a.md".as_ref(), text, &[it])).is_ok()));
 }

@@ -213,4 +213,7 @@ mod tests {
         assert!(own("https://api.openai.com/v1", "OPENAI_API_KEY") && own("http://127.0.0.1:1/v1", "ANY"));
         assert!(!own("https://api.openai.com/v1", "AWS_SECRET_ACCESS_KEY") && !own("http://localhost.example", ""));
     }
+
+    crate::model::mangle::survives!([r#"{"a": {"base_url": "http://a/v1", "api_key_env": "K"}}"#], |text| parse(text)
+        .is_ok());
 }

@@ -32,7 +32,7 @@ impl Claim<'_> {
         if !self.definition.args.is_empty() {
             powers.push(format!("passes `{}` to its CLI", self.definition.args.join(" ")));
         }
-        powers.extend(self.definition.remote.iter().map(|remote| format!("runs on your machine {}", remote.host)));
+        powers.extend(self.definition.remote.iter().map(|remote| format!("runs on your machine {remote}")));
         powers.extend(self.definition.profile.iter().map(|name| format!("signs in with your profile `{name}`")));
         powers.extend(self.definition.read_roots.iter().map(|root| format!("reads {}", root.display())));
         if let Some(endpoint) = self.endpoint.filter(|endpoint| !endpoint.is_users_own(env)) {

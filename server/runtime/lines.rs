@@ -78,4 +78,6 @@ mod tests {
         [&b"abcdefg"[..], b"hi"].into_iter().for_each(|bytes| tail.push(bytes));
         assert_eq!(tail.into_text(), "fghi");
     }
+
+    crate::model::mangle::survives!(["a\r\nb\n"], |text| lines(text.as_bytes().chunks(3)));
 }

@@ -26,6 +26,7 @@ pub struct Live {
     pub subagent: Option<String>,
     /// The paired machine that runs it.
     pub host: Option<String>,
+    is_guest: bool,
     tier: Tier,
     cwd: PathBuf,
     agents_dir: Option<PathBuf>,
@@ -66,6 +67,7 @@ impl Live {
             id: turn.id.clone(),
             agent: turn.receipt.agent.clone(),
             host: turn.receipt.host.clone(),
+            is_guest: seat.terms().is_guest,
             tier: turn.receipt.tier,
             cwd: turn.receipt.cwd.clone(),
             agents_dir: turn
@@ -132,6 +134,9 @@ impl Live {
     /// Nor can it have another write where it could not.
     pub(super) fn may_start(&self, receipt: &Receipt) -> Result<()> {
         self.may_grant(receipt.tier)?;
+        if self.is_guest {
+            self.must_be_unconfined("start an agent while it runs for another machine")?;
+        }
         receipt.host.iter().try_for_each(|_| self.must_be_unconfined("start an agent on another machine"))?;
         if self.tier == Tier::SafeEdit && receipt.tier == Tier::SafeEdit && !receipt.cwd.starts_with(&self.cwd) {
             return self.refuse("start an agent that writes outside its own folder");

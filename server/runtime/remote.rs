@@ -11,6 +11,7 @@ use crate::{
         terms::{Isolation, TextSeat},
         turn::{Billing, BillingSource, Ending, ExactSource, Receipt},
     },
+    store::Store,
 };
 use std::{collections::HashMap, convert::Infallible, pin::Pin, sync::Arc, time::Duration};
 use tokio::{sync::mpsc, task::JoinSet};
@@ -39,8 +40,25 @@ pub enum News {
 }
 
 impl Cast {
+    /// Its backend, or for a remote one where it runs.
+    pub fn label(&self) -> String {
+        match (&self.remote, self.definition.backends.first()) {
+            (Some(remote), Some(agent)) => format!("{agent} on {}", remote.host),
+            _ => self.backend.name().to_owned(),
+        }
+    }
+
+    /// It needs no server.
+    pub fn must_be_paired(&self, home: &Home) -> Result<()> {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        network::must_be_built()?;
+        let pairs = Store::peek(&home.database(), |db| db.pairs()).unwrap_or_default();
+        network::find(pairs, &remote.host).map(drop)
+    }
+
     /// What depends on the CLI, its login and its folder is settled by the other machine.
     pub(super) fn seat_elsewhere(self, host: &str, mut order: Order, home: &Home) -> Result<Seat> {
+        self.must_be_paired(home)?;
         let (terms, definition) = (&mut order.terms, &self.definition);
         let local = [
             (!definition.args.is_empty(), "`args`"),
@@ -50,7 +68,6 @@ impl Cast {
             (!terms.read_roots.is_empty() || !definition.read_roots.is_empty(), "read roots"),
             (!terms.allow_tools.is_empty(), "`allow_tools`"),
             (terms.keep_processes, "--keep-processes"),
-            (terms.isolation.worktree, "a worktree of this machine's"),
             (terms.isolation != Isolation::default(), "your word on isolation"),
         ];
         if let Some((_, what)) = local.into_iter().find(|(is_given, _)| *is_given) {

@@ -135,7 +135,7 @@ impl Seat {
         });
         let endpoint = cast.endpoint.as_ref().map(|endpoint| (endpoint.url(""), &endpoint.key_variable));
         Identity {
-            backend: cast.backend.name().to_owned(),
+            backend: cast.label(),
             model: order.terms.model.clone(),
             tier: order.tier,
             cwd: order.cwd.clone(),

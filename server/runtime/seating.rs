@@ -85,7 +85,9 @@ impl Cast {
         let hint = match order.terms.text_seat {
             _ if !self.backend.is_text_only() => return Ok(()),
             _ if order.env.is_on("SUMMON_REQUIRE_TOOLS") => "SUMMON_REQUIRE_TOOLS is set; use an agent that has tools.",
-            TextSeat::Refused => "--require-tools was given; use an agent that has tools.",
+            TextSeat::Refused => {
+                "Tools were required of it, by --require-tools or for want of a vote's --text-only-consent."
+            }
             TextSeat::IfExported if !exported => "In a fan-out, only SUMMON_ALLOW_TEXT_ONLY=1 allows such an agent.",
             TextSeat::IfDeclared if !exported && !self.definition.text_only => {
                 "Put what it needs in the prompt and pass --allow-text-only, or use an agent that has tools."

@@ -3,6 +3,7 @@
 //! Nothing here needs the server, or calls a model.
 
 pub mod authoring;
+pub mod backup;
 pub mod doctor;
 pub mod health;
 pub mod install;

@@ -54,6 +54,7 @@ impl Standing {
     pub fn usable_at(&self, tier: Tier, isolation: Isolation, env: &Env, home: &Home) -> Result<&Cast> {
         let cast = self.cast.as_ref().map_err(Error::clone)?;
         cast.check(tier)?;
+        cast.must_be_paired(home)?;
         cast.claim(tier).check(env, home)?;
         // A profile may name a program that is not on PATH.
         if cast.definition.profile.is_none() {

@@ -37,8 +37,10 @@ pub fn check(site: &Site) -> Result<Validation> {
     let search = Search { strict_agents_dir: true, ..site.search.clone() };
     let lineup = runtime::roster(&search, &site.cwd, &site.env, &site.home)?;
     for name in lineup.names() {
-        match Cast::find(&lineup, &name, &site.env) {
-            Ok(_) => validation.files.push(name),
+        match Cast::find(&lineup, &name, &site.env)
+            .and_then(|cast| cast.must_be_paired(&site.home).map_err(|error| error.about(&name)))
+        {
+            Ok(()) => validation.files.push(name),
             Err(error) => validation.errors.push(error),
         }
     }

@@ -4,13 +4,14 @@ use super::{Db, Store};
 use crate::model::{Result, search::Passage};
 use rusqlite::{Row, params};
 
+const RANKED: u32 = 5000;
 const COLUMNS: &str = "history.*, (SELECT root FROM projects WHERE id = project) AS root,
     CASE kind WHEN 'mail' THEN (SELECT kind FROM mail WHERE id = key) END AS mail_kind,
     CASE WHEN kind IN ('job', 'job_turn', 'approval') THEN (SELECT spec ->> '$.subagent.name' FROM jobs WHERE id = venue) END AS subagent,
     CASE WHEN kind IN ('job', 'job_turn') THEN (SELECT session_id FROM turns WHERE id = key) END AS session";
 
 impl Store {
-    /// The best `limit` of those that `keep` takes.
+    /// The best `limit` of those that `keep` takes. The newest matches are ranked first, and the rest only if those are too few.
     pub async fn search_history(
         &self,
         matching: String,
@@ -19,15 +20,23 @@ impl Store {
     ) -> Result<Vec<Passage>> {
         self.update_index().await?;
         let search = move |db: &Db| {
+            let edge = "SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT 1 OFFSET ?";
+            let edge: i64 = db.first(edge, params![matching, RANKED], |row| row.get(0))?.unwrap_or(0);
             let mut ranked = db.0.prepare_cached(
-                "SELECT kind, key, number, rank FROM words(?) JOIN documents ON seq = words.rowid ORDER BY rank",
+                "SELECT kind, key, number, rank FROM words(?) JOIN documents ON seq = words.rowid
+                 WHERE words.rowid > ? AND words.rowid <= ? ORDER BY rank",
             )?;
-            let (mut rows, mut found) = (ranked.query([matching])?, Vec::new());
-            let sql = format!("SELECT {COLUMNS} FROM history WHERE kind = ? AND key = ? AND number = ?");
-            while let Some(row) = rows.next()?.filter(|_| found.len() < limit) {
-                let (kind, key, number, rank): (String, String, i64, f64) = row.try_into()?;
-                let passage = db.first(&sql, params![kind, key, number], read)?;
-                found.extend(passage.filter(&keep).map(|passage| Passage { rank, ..passage }));
+            let (sql, mut found) =
+                (format!("SELECT {COLUMNS} FROM history WHERE kind = ? AND key = ? AND number = ?"), Vec::new());
+            for (after, last) in [(edge, i64::MAX), (0, edge)] {
+                let mut rows = ranked.query(params![matching, after, last])?;
+                while found.len() < limit
+                    && let Some(row) = rows.next()?
+                {
+                    let (kind, key, number, rank): (String, String, i64, f64) = row.try_into()?;
+                    let passage = db.first(&sql, params![kind, key, number], read)?;
+                    found.extend(passage.filter(&keep).map(|passage| Passage { rank, ..passage }));
+                }
             }
             Ok(found)
         };

@@ -25,6 +25,7 @@ mod swarms;
 mod throwaways;
 pub mod transcripts;
 mod turns;
+mod upkeep;
 mod waiting;
 mod writer;
 
@@ -33,6 +34,7 @@ pub use mail::LEASE_MS;
 pub use messages::Draft;
 pub use rooms::RoomSummary;
 pub use slots::Slot;
+pub use upkeep::Stale;
 pub use waiting::Interrupted;
 
 use crate::model::{Error, ErrorKind, Result};
@@ -88,7 +90,7 @@ impl Store {
 
     /// Returns once the change is on disk.
     pub async fn write<T: Send + 'static>(&self, change: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
-        self.0.writer.submit(true, change).await
+        self.0.writer.submit(writer::Care::Synced, change).await
     }
 
     /// For a change that nobody is told about: it outlives the process, but perhaps not a power cut.
@@ -96,7 +98,7 @@ impl Store {
         &self,
         change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.0.writer.submit(false, change).await
+        self.0.writer.submit(writer::Care::Unsynced, change).await
     }
 
     pub async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
@@ -155,7 +157,7 @@ impl From<rusqlite::Error> for Error {
         match cause.sqlite_error_code() {
             Some(DiskFull | SystemIoFailure) => error.hint("Check that the disk has free space."),
             Some(DatabaseCorrupt | NotADatabase) => {
-                error.hint("Restore it from a backup, or move it away to start afresh.")
+                error.hint("Put a backup in its place with `convene restore`, or move it away to start afresh.")
             }
             _ => error,
         }

@@ -5,11 +5,10 @@ use super::{
     sql::{Json, json},
 };
 use crate::model::{
-    Error, ErrorKind, Result,
+    Result,
     id::TurnId,
-    network::{Machine, Note},
+    network::{self, Machine, Note},
     room::EventKind,
-    text,
     transfer::{Contents, Transfer},
 };
 use rusqlite::params;
@@ -21,12 +20,7 @@ impl Db<'_> {
 
     /// By its name or its id.
     pub fn pair(&self, name: &str) -> Result<Machine> {
-        let pairs = self.pairs()?;
-        pairs.iter().find(|it| it.name.eq_ignore_ascii_case(name) || it.id == name).cloned().ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("No machine named `{}` is paired.", text::head(name, 80)))
-                .suggest(name, pairs.iter().map(|it| it.name.as_str()))
-                .hint("`convene network status` lists those that are.")
-        })
+        network::find(self.pairs()?, name)
     }
 
     /// Oldest first, each with its `seq`.

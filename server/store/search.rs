@@ -55,6 +55,10 @@ impl Db<'_> {
         let (mut found, literal, patterns) = (Vec::<Document>::new(), query.literal(), query.patterns());
         let read = |row: &rusqlite::Row| Ok((row.get("kind")?, row.get("key")?, row.get("number")?));
         for matching in query.matches() {
+            // An unfinished word costs as much as all of its matches, so it is looked for only if there is room.
+            if found.len() >= limit as usize {
+                break;
+            }
             let sql = "SELECT * FROM documents WHERE seq IN (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT ?)
                        ORDER BY seq DESC";
             let more: Vec<Document> = self.all(sql, params![matching, limit], read)?;

@@ -8,6 +8,15 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 const BATCH: usize = 256;
 
+/// What follows a change's commit, before its caller is answered.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Care {
+    Unsynced,
+    Synced,
+    /// The file also gives back the space that it no longer needs.
+    Compacted,
+}
+
 pub struct Writer {
     queue: mpsc::Sender<Box<dyn Change>>,
     pub cursor: watch::Receiver<i64>,
@@ -25,13 +34,13 @@ impl Writer {
         Ok(Self { queue, cursor })
     }
 
-    pub async fn submit<T, F>(&self, synced: bool, change: F) -> Result<T>
+    pub async fn submit<T, F>(&self, care: Care, change: F) -> Result<T>
     where
         T: Send + 'static,
         F: FnOnce(&Tx) -> Result<T> + Send + 'static,
     {
         let (reply, replied) = oneshot::channel();
-        let pending = Pending { synced, change: Some(change), result: None, reply };
+        let pending = Pending { care, change: Some(change), result: None, reply };
         self.queue.send(Box::new(pending)).await.map_err(Error::internal)?;
         replied.await.map_err(Error::internal)?
     }
@@ -49,8 +58,8 @@ fn run(mut connection: Connection, mut changes: mpsc::Receiver<Box<dyn Change>>,
 }
 
 fn commit(connection: &mut Connection, batch: &mut [Box<dyn Change>]) -> Result<i64> {
-    let synced = batch.iter().any(|change| change.synced());
-    connection.pragma_update(None, "synchronous", if synced { "FULL" } else { "NORMAL" })?;
+    let care = batch.iter().map(|change| change.care()).max();
+    connection.pragma_update(None, "synchronous", if care > Some(Care::Unsynced) { "FULL" } else { "NORMAL" })?;
     let mut transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for change in batch {
         let savepoint = transaction.savepoint()?;
@@ -58,26 +67,30 @@ fn commit(connection: &mut Connection, batch: &mut [Box<dyn Change>]) -> Result<
     }
     let cursor = Db(&transaction).cursor()?;
     transaction.commit()?;
+    if care == Some(Care::Compacted) {
+        let compacted = connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+        compacted.unwrap_or_else(|cause| tracing::warn!("could not compact the database: {cause}"));
+    }
     Ok(cursor)
 }
 
 trait Change: Send {
-    fn synced(&self) -> bool;
+    fn care(&self) -> Care;
     /// Whether it succeeded.
     fn apply(&mut self, tx: &Tx) -> bool;
     fn answer(self: Box<Self>, commit_failure: Option<&Error>);
 }
 
 struct Pending<T, F> {
-    synced: bool,
+    care: Care,
     change: Option<F>,
     result: Option<Result<T>>,
     reply: oneshot::Sender<Result<T>>,
 }
 
 impl<T: Send, F: FnOnce(&Tx) -> Result<T> + Send> Change for Pending<T, F> {
-    fn synced(&self) -> bool {
-        self.synced
+    fn care(&self) -> Care {
+        self.care
     }
 
     fn apply(&mut self, tx: &Tx) -> bool {

@@ -235,3 +235,15 @@ impl Payload {
         ])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::model::mangle::survives!(
+        [
+            r#"{"protocol":"summon.swarm/v1","run_id":"r","message_id":"m","type":"renew","sent_at_ms":0,"payload":{"claim_id":"c","lease_generation":1,"lease_expires_at_ms":9}}"#
+        ],
+        |text| Frame::parse(text.as_bytes(), &"r".parse().unwrap(), 0).is_ok()
+    );
+}

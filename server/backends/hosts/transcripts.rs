@@ -57,3 +57,15 @@ pub fn read(line: &[u8]) -> Said {
         cwd: line["cwd"].as_str().or(line["payload"]["cwd"].as_str()).map(String::from),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    crate::model::mangle::survives!(
+        [
+            r#"{"type":"user","cwd":"/a","timestamp":"2026-01-01T00:00:00Z","message":{"role":"user","content":[{"type":"text","text":"a"}]}}"#
+        ],
+        |text| drop(read(text.as_bytes()))
+    );
+}

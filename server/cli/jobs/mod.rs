@@ -170,7 +170,9 @@ impl Jobs {
                 let was_live: bool = client.post(&format!("{path}/cancel"), &()).await?;
                 let job: Job = client.get(&format!("{path}/end")).await?;
                 let status = if was_live { "cancelled" } else { "already_ended" };
-                let report = json!({"status": status, "job_id": job.id, "state": job.state()});
+                let warnings = &job.turn().progress.warnings;
+                warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+                let report = json!({"status": status, "job_id": job.id, "state": job.state(), "warnings": warnings});
                 output.show(&report, || if was_live { "Stopped." } else { "It had already ended." }.into());
             }
             Action::Extend { id, duration: more } => {
@@ -178,6 +180,12 @@ impl Jobs {
                 let limit = client.post::<Duration>(&format!("{path}/extend"), &more).await?.as_millis() as i64;
                 let report = json!({"status": "extended", "job_id": view.job.id, "timeout_ms": limit});
                 output.show(&report, || format!("Its time limit is now {}.", duration::display(limit)));
+                view.job
+                    .first
+                    .receipt
+                    .host
+                    .iter()
+                    .for_each(|host| output.note(&format!("{host} keeps the old one until the link carries this.")));
             }
             Action::Steer { id, message } => {
                 let (text, (path, view)) =

@@ -80,12 +80,12 @@ impl Receipt {
 }
 
 /// `what` completes "An agent cannot …".
-fn must_be_a_person(what: &str) -> Result<()> {
+pub fn must_be_a_person(what: &str) -> Result<()> {
     let in_turn = std::env::var_os(host::TURN_VARIABLE);
     in_turn.map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
 }
 
-fn lifetime_ms(typed: &str) -> Result<i64, &'static str> {
+pub fn lifetime_ms(typed: &str) -> Result<i64, &'static str> {
     let units = [("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
     let count = |(unit, ms): (&str, i64)| Some(i64::from(typed.strip_suffix(unit)?.parse::<u32>().ok()?) * ms);
     units.into_iter().find_map(count).ok_or("give a whole number and s, m, h or d")

@@ -3,7 +3,7 @@
 use super::{Project, exit_code};
 use crate::{
     cli::{Folder, Output},
-    host::{self, Home},
+    host::{self, Home, config::Config},
     model::{Error, ErrorKind, Result, text},
     roster::Search,
     runtime::{self, Cast},
@@ -58,7 +58,11 @@ fn trust(agent: &str, folder: &Folder, home: &Home, output: &Output) -> Result<E
     }
     let cast = Cast::find(&runtime::roster(&Search::default(), &folder.resolve()?, &env, home)?, agent, &env)?;
     let claim = cast.claim(cast.definition.tier());
-    let powers = claim.powers(&env);
+    let mut powers = claim.powers(&env);
+    let rules = Config::load(home)?.network.remote_jobs;
+    if cast.agent.from_project && rules.enabled && rules.agents.iter().any(|allowed| allowed == agent) {
+        powers.push("may run for other machines".into());
+    }
     if !powers.is_empty() {
         claim.grant(home)?;
     }

@@ -25,7 +25,7 @@ struct Entry {
     name: String,
     description: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    run_agent: Option<&'static str>,
+    run_agent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     permission: Option<Tier>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,7 +66,7 @@ impl Entry {
         Self {
             name: standing.agent.name.clone(),
             description: definition.map(|definition| definition.description.clone()).unwrap_or_default(),
-            run_agent: standing.cast.as_ref().ok().map(|cast| cast.backend.name()),
+            run_agent: standing.cast.as_ref().ok().map(|cast| cast.label()),
             permission: definition.map(|definition| definition.tier()),
             model: definition.and_then(|definition| definition.model.clone()),
             effort: definition.and_then(|definition| definition.effort),
@@ -87,7 +87,7 @@ fn readable(entries: &[Entry]) -> String {
     let mut sections = Vec::from_iter((!own.is_empty()).then(|| own_agents(&own)));
     let (mut ready, mut waiting) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for entry in bundled {
-        let backend = entry.run_agent.unwrap_or("-");
+        let backend = entry.run_agent.as_deref().unwrap_or("-");
         let Some(problem) = &entry.problem else {
             let row = vec![format!("  {}", entry.name), entry.tier(), entry.description.clone()];
             ready.entry(backend).or_default().push(row);
@@ -117,7 +117,13 @@ fn own_agents(entries: &[&Entry]) -> String {
     let rows = entries.iter().map(|entry| {
         let description = if entry.problem.is_some() { "cannot be used; see below" } else { &entry.description };
         let from = if entry.source == Source::Bundled { "PATH".into() } else { entry.source.to_string() };
-        vec![entry.name.clone(), entry.run_agent.unwrap_or("-").into(), entry.tier(), from, text::head(description, 56)]
+        vec![
+            entry.name.clone(),
+            entry.run_agent.as_deref().unwrap_or("-").into(),
+            entry.tier(),
+            from,
+            text::head(description, 56),
+        ]
     });
     let problems = entries.iter().filter_map(|entry| Some(format!("\n{}: {}\n", entry.name, entry.problem.as_ref()?)));
     output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>()) + &problems.collect::<String>()

@@ -160,4 +160,6 @@ mod tests {
         assert_eq!(parse_ps("    7     3 Ss   a) S 1"), expected);
         assert_eq!((parse_stat(7, "7 (a) Z 3 7 7"), parse_ps("7 3 Z+ a")), (None, None));
     }
+
+    crate::model::mangle::survives!(["7 (a) S 1) R 3 7 7"], |text| (parse_stat(7, text), parse_ps(text)));
 }

@@ -1,6 +1,7 @@
 //! What spans all projects: search, spend and budgets.
 
 use crate::{
+    http::wire::Pruning,
     http::{
         App,
         extract::{Body, Query, Sender},
@@ -9,6 +10,7 @@ use crate::{
     },
     model::{Result, search::Hit},
     runtime::Account,
+    store::Stale,
     store::Tx,
 };
 use axum::{
@@ -52,4 +54,9 @@ pub async fn budget(
         Ok(BudgetView { room: room.map(|room| room.name), budget, spent })
     };
     app.store.write(apply).await.map(Json)
+}
+
+pub async fn prune(State(app): State<App>, sender: Sender, Body(pruning): Body<Pruning>) -> Result<Json<Stale>> {
+    sender.must_be_owner("prune")?;
+    app.jobs.prune(pruning.age_ms, pruning.dry_run).await.map(Json)
 }

@@ -87,8 +87,8 @@ impl Choice {
         let (agent, cast) = (&standing.agent, standing.cast.as_ref());
         let at = |tier| standing.usable_at(tier, Isolation::default(), env, home).map(|_| tier);
         let detail = cast.map(|cast| match &cast.definition.model {
-            Some(model) => format!("{} · {model}", cast.backend.name()),
-            None => cast.backend.name().to_owned(),
+            Some(model) => format!("{} · {model}", cast.label()),
+            None => cast.label(),
         });
         Self {
             name: agent.name.clone(),

@@ -39,8 +39,7 @@ pub async fn act(State(app): State<App>, place: Place, form: Fields) -> Result<R
         "enable" => network.enable(Enabling { name: form.get("name"), ..Enabling::default() }).await?,
         "disable" => network.disable().await?,
         "pair" => drop(network.invite(CODE_LIFETIME).await?),
-        // The whole line that the other machine shows will do.
-        "link" => drop(network.link(subject.trim().trim_start_matches("convene network link")).await?),
+        "link" => drop(network.link(&subject).await?),
         "unlink" => drop(network.unlink(subject).await?),
         "cancel" => drop(network.cancel_transfer(subject, None).await?),
         _ => return Err(Error::invalid("The form asks for nothing.")),

@@ -167,4 +167,11 @@ mod tests {
             [("hunk", None, None), ("same", Some(7), Some(9)), ("removed", Some(8), None), ("added", None, Some(10))]
         );
     }
+
+    crate::model::mangle::survives!(
+        [
+            "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1 @@ f\n-a\n+b\n c\n\\ No newline\ndiff --git a/b b/b\nGIT binary patch\nliteral 1\n"
+        ],
+        |text| crate::model::worktree::sections(text).iter().map(|section| lines(section).len()).sum::<usize>()
+    );
 }

@@ -154,4 +154,9 @@ mod tests {
             "<p><a href=\"https://example.com/x.png\">https://example.com/x.png</a></p>",
         );
     }
+
+    crate::model::mangle::survives!(
+        ["# A @ash\n> - *b* `c` [d](http://e) ![f](g)\n\n|a|b|\n|-|-|\n```js\nx\n```<b>"],
+        |text| (render(text, &["ash".into()]), as_typed(text, &["ash".into()]), inline(text))
+    );
 }

@@ -31,6 +31,11 @@ impl NetworkBoard {
         Ok(Self { url: page("network"), peers_url: page("peers"), status, invitation, lack })
     }
 
+    fn is_stalled(&self, transfer: &Transfer) -> bool {
+        transfer.is_active()
+            && !self.status.paired.iter().any(|it| it.connected && it.identity.machine.id == transfer.pair)
+    }
+
     fn look(transfer: &Transfer) -> &'static str {
         match transfer.status {
             State::Queued | State::Running => "busy",

@@ -275,4 +275,11 @@ mod tests {
             assert!(error.contains(cause), "{error}");
         }
     }
+
+    crate::model::mangle::survives!(
+        [
+            r#"{"defaults": {"agent": "a", "timeout": "1m"}, "jobs": [{"id": "x", "prompt": "p"}, {"prompt": "q", "depends_on": ["x"]}]}"#
+        ],
+        |text| read(text).is_ok()
+    );
 }

@@ -50,4 +50,6 @@ mod tests {
             assert!(read(text).unwrap_err().to_string().contains(cause), "{text}");
         }
     }
+
+    crate::model::mangle::survives!(["3,claude=2, codex=1"], |text| Limits::parse(text, &["claude", "codex"]).is_ok());
 }

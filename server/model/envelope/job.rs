@@ -4,7 +4,7 @@ use super::{Envelope, NOT_RUN, Status};
 use crate::model::{
     job::{Job, Role},
     report::Report,
-    turn::{Turn, TurnState, Usage},
+    turn::{Turn, Usage},
 };
 use serde::Serialize;
 use serde_json::json;

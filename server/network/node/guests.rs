@@ -36,6 +36,7 @@ pub struct Door {
     starts: tokio::sync::Mutex<VecDeque<Instant>>,
     /// A stop can overtake the request that it is for.
     stopped: Mutex<VecDeque<TurnId>>,
+    pub reports: tokio_util::task::TaskTracker,
 }
 
 impl Node {
@@ -55,7 +56,7 @@ impl Node {
     ) -> Result<()> {
         loop {
             match self.find_or_launch(link, it, has_begun).await {
-                Ok(Ok(job)) => return self.report(job, send).await,
+                Ok(Ok(job)) => return link.door.reports.track_future(self.report(job, send)).await,
                 Ok(Err(wait)) => {
                     let delay = Some(format!("{} has started as many jobs this minute as it may", self.name));
                     let update = Update {
@@ -75,7 +76,7 @@ impl Node {
     }
 
     pub(super) async fn control_guest(&self, link: &Link, turn: TurnId, control: Control) -> Result<bool> {
-        let (Door { starts, stopped }, jobs) = (&link.door, &self.parts.jobs);
+        let (Door { starts, stopped, .. }, jobs) = (&link.door, &self.parts.jobs);
         let found = {
             let _alone = starts.lock().await;
             if matches!(control, Control::Stop) {
@@ -87,7 +88,13 @@ impl Node {
         };
         let Some(id) = found else { return Ok(false) };
         let job = jobs.get(id.to_string()).await?;
+        let is_refused = |control: &Control| match (control, self.rules_for(link)) {
+            (Control::Stop, _) => false,
+            (Control::Rule(_, ruling), rules) => ruling.allowed && !rules.is_ok_and(|rules| rules.lets_approve()),
+            (_, rules) => rules.is_err(),
+        };
         match control {
+            _ if is_refused(&control) => Ok(false),
             Control::Stop => jobs.cancel(&job, None).await,
             Control::Steer(message) => jobs.steer(&job, message, None).await,
             Control::Limit(limit) => {
@@ -157,7 +164,8 @@ impl Node {
                 wire::write(send, &Ok::<_, Error>(&update)).await?;
             }
             if update.ending.is_some() {
-                return Ok(());
+                send.finish().map_err(wire::broken)?;
+                return send.stopped().await.map(drop).map_err(wire::broken);
             }
             last = now;
             tokio::select! {
@@ -171,22 +179,23 @@ impl Node {
 
     /// Nothing of the commission reaches the job but what is copied here.
     async fn admit(&self, link: &Link, it: &Commission) -> Result<Dispatch> {
-        let rules = self.parts.settings()?.remote_jobs;
-        let refuse = |why: String| refusal(Error::new(ErrorKind::Forbidden, why));
-        if !rules.admits(&link.pair) {
-            return Err(refuse(format!("It runs no jobs for {}: see `enabled` and `allow_peers`.", link.pair.name)));
-        }
+        let (rules, refuse) = (self.rules_for(link)?, |why: String| refusal(Error::new(ErrorKind::Forbidden, why)));
         let cwd = rules.allow_roots.admit(&it.cwd, "allow_roots").map_err(refusal)?;
+        if let Some(repository) = git::checkout(&cwd).filter(|_| it.worktree.is_some()) {
+            let partly = |_| refuse("A worktree needs the whole repository to be under its `allow_roots`.".into());
+            rules.allow_roots.admit(repository, "allow_roots").map_err(partly)?;
+        }
         let earlier = self.earlier_job(link, it.resume.clone()).await?;
         let env = self.parts.environments.of(&git::project(&cwd).id);
         let lineup = runtime::roster(&Default::default(), &cwd, &env, &self.parts.home)?;
         let wanted = earlier.as_ref().map_or(it.agents.clone(), |job| vec![job.spec.agent.clone()]);
         let (cast, tier) = choose(&rules, &wanted, it.manner.tier, &lineup, &env)?;
-        if tier > rules.max_permission || it.worktree.is_some() && rules.max_permission == Tier::ReadOnly {
-            let error = refuse(format!("Its `max_permission` is {}, and this needs more.", rules.max_permission));
-            return Err(error.hint("--max-permission asks for less."));
+        let needed = if it.worktree.is_some() { tier.max(Tier::SafeEdit) } else { tier };
+        if needed > rules.max_permission {
+            let error = refuse(format!("Its `max_permission` is {}, and this needs {needed}.", rules.max_permission));
+            return Err(error.hint("Ask for less, with --max-permission or `access`."));
         }
-        if it.terms.asks && !rules.allow_approvals && rules.max_permission != Tier::Yolo {
+        if it.terms.asks && !rules.lets_approve() {
             return Err(refuse("It lets no other machine approve what a tier forbids: see `allow_approvals`.".into()));
         }
         let Terms {
@@ -225,11 +234,21 @@ impl Node {
                 pair: link.pair.id.clone(),
                 turn: it.turn.clone(),
                 manner: Manner { tier, ..it.manner.clone() },
+                needs_trust: rules.max_permission > Tier::ReadOnly || rules.allow_approvals,
             }),
             ..Spec::default()
         };
         spec.second_turns.no_repair = true;
         Ok(Dispatch { spec, prompt: it.prompt.clone(), env })
+    }
+
+    fn rules_for(&self, link: &Link) -> Result<RemoteJobs> {
+        let unreadable =
+            |_| Error::new(ErrorKind::ConfigInvalid, "Its settings cannot be read. `convene doctor` there says why.");
+        let rules =
+            Some(self.parts.settings().map_err(unreadable)?.remote_jobs).filter(|rules| rules.admits(&link.pair));
+        let message = format!("It runs no jobs for {}: see `enabled` and `allow_peers`.", link.pair.name);
+        rules.ok_or(refusal(Error::new(ErrorKind::Forbidden, message)))
     }
 
     /// A machine may resume only the sessions that it began here.

@@ -27,6 +27,7 @@ use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
+const REFUSED: &str = "It refuses this machine, which it is not paired with. Pair them again, or unlink it.";
 const NOTES_AT_ONCE: u32 = 16;
 
 pub struct Link {
@@ -78,6 +79,9 @@ impl Link {
             if let Some(connection) = open {
                 return Ok(connection);
             }
+            if self.health.borrow().is_refused {
+                return Err(network::unreachable(format!("{} is no longer paired with this machine.", self.pair.name)));
+            }
             if self.gone.run_until_cancelled(health.changed()).await.is_none() {
                 return Err(network::unreachable(format!("The link to {} was ended on this machine.", self.pair.name)));
             }
@@ -96,7 +100,7 @@ impl Link {
                         Err(error) => error.message,
                     },
                 };
-                let down = Health { error: Some(why), ..Health::default() };
+                let down = Health { is_refused: why == REFUSED, error: Some(why), ..Health::default() };
                 if self.health.send_replace(down.clone()) != down {
                     node.show_change().await;
                 }
@@ -141,7 +145,7 @@ impl Link {
         match reason {
             Some(ConnectionError::ApplicationClosed(close)) if close.error_code == wire::STRANGER => {
                 let _ = node.parts.dismiss_guests(Some(&self.pair.id)).await;
-                "It refuses this machine, which it is not paired with. Pair them again.".into()
+                REFUSED.into()
             }
             Some(ConnectionError::ApplicationClosed(_)) => "It closed the link.".into(),
             Some(_) => "It stopped answering.".into(),
@@ -166,6 +170,7 @@ impl Link {
                     _ => "by relay".into(),
                 });
                 self.health.send_modify(|health| {
+                    health.is_refused = false;
                     health.connected_at.get_or_insert(now_ms());
                     (health.round_trip_ms, health.address, health.error) = (round_trip_ms, address, None);
                 });

@@ -80,12 +80,24 @@ impl Node {
 
     pub async fn stop(&self) {
         self.parts.runtime.set_uplink(None);
+        self.finish_reports(None).await;
         self.stopping.cancel();
         self.tasks.close();
         let _ = tokio::time::timeout(Duration::from_secs(5), async {
             tokio::join!(self.endpoint.close(), self.tasks.wait())
         })
         .await;
+    }
+
+    /// Gives that machine, or every one, a moment to hear how its jobs here have ended.
+    pub async fn finish_reports(&self, pair: Option<&str>) {
+        let links: Vec<_> =
+            lock(&self.links).values().filter(|it| pair.is_none_or(|id| it.pair.id == id)).cloned().collect();
+        let deadline = tokio::time::Instant::now() + Duration::from_secs(3);
+        for link in links {
+            link.door.reports.close();
+            let _ = tokio::time::timeout_at(deadline, link.door.reports.wait()).await;
+        }
     }
 
     /// Whether these settings need no new start.

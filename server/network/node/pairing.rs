@@ -76,7 +76,7 @@ impl Node {
         answer.map_err(|error| error.about(&machine.name))?;
         self.pin(machine.clone()).await?;
         if let Some(link) = self.link(&machine.id) {
-            let _ = timeout(wire::PATIENCE, link.connected()).await;
+            let _ = timeout(wire::PATIENCE, link.health.subscribe().wait_for(|it| it.connected_at.is_some())).await;
         }
         Ok(machine)
     }

@@ -1,0 +1,19 @@
+// Runs the benchmarks one at a time, and prints a Markdown table.
+import assert from "node:assert/strict";
+import atlas from "./atlas.js";
+import bridge from "./bridge.js";
+import jobs from "./jobs.js";
+
+const ALL = { ...jobs, ...atlas, ...bridge };
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ALL);
+for (const name of chosen) assert.ok(name in ALL, `The benchmarks are: ${Object.keys(ALL).join(", ")}.`);
+
+console.log("| Work | Measured | Baseline | Ratio | Target: at most |\n|---|---|---|---|---|");
+for (const name of chosen) {
+  const endings = [];
+  try {
+    await ALL[name]({ after: (end) => endings.push(end) });
+  } finally {
+    for (const end of endings) await end();
+  }
+}

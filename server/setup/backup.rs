@@ -1,0 +1,102 @@
+//! A backup is a zip of one moment of the database, and of the files beside it that cannot be made again.
+
+use crate::{
+    host::{Home, files, parcel},
+    model::{Error, ErrorKind, Result},
+    store::Store,
+};
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
+
+const DATABASE: &str = "convene.db";
+const BESIDE: [&str; 6] = ["config.toml", "network.key", "agents", "attachments", "trusted", "installed"];
+/// These belong to the database that a restore replaces. Without its key, no lane's approval comes back to life.
+const SUPERSEDED: [&str; 3] = ["convene.db-wal", "convene.db-shm", "fleet.key"];
+
+pub fn write(home: &Home, file: &Path) -> Result<()> {
+    let file = files::new_file(file)?;
+    if !home.database().exists() {
+        return Err(Error::new(ErrorKind::NotFound, format!("There is no database in {}.", home.path().display())));
+    }
+    let unwritable = |cause: io::Error| Error::io("write", &file, &cause);
+    let folder = file.parent().unwrap_or(Path::new("."));
+    let workshop = tempfile::tempdir_in(folder).map_err(unwritable)?;
+    let snapshot = workshop.path().join(DATABASE);
+    Store::snapshot(&home.database(), &snapshot)?;
+    let mut members = vec![(PathBuf::from(DATABASE), snapshot)];
+    BESIDE.iter().try_for_each(|name| collect(home.path(), name.as_ref(), &mut members))?;
+    let pack = || -> io::Result<()> {
+        let mut zip = ZipWriter::new(tempfile::NamedTempFile::new_in(workshop.path())?);
+        for (name, path) in &members {
+            zip.start_file_from_path(name, SimpleFileOptions::default().large_file(true).unix_permissions(0o600))?;
+            io::copy(&mut File::open(path)?, &mut zip)?;
+        }
+        let packed = zip.finish()?;
+        packed.as_file().sync_all()?;
+        Ok(packed.persist_noclobber(&file).map(drop)?)
+    };
+    pack().map_err(unwritable)
+}
+
+/// Returns the folder that what it replaced was moved to, if it replaced anything.
+pub fn restore(home: &Home, file: &Path) -> Result<Option<PathBuf>> {
+    home.create()?;
+    let (starting, serving) = (home.starter_lock()?, home.server_lock()?);
+    starting.lock().map_err(|cause| home.unusable(&cause))?;
+    let running = Error::new(ErrorKind::Conflict, "The server is running.").hint("Run `convene stop` first.");
+    serving.try_lock().map_err(|_| running)?;
+
+    let workshop = tempfile::tempdir_in(home.path()).map_err(|cause| home.unusable(&cause))?;
+    unpack(file, workshop.path())
+        .and_then(|()| Store::revive(&workshop.path().join(DATABASE)))
+        .map_err(|error| Error { hints: vec!["Nothing was changed.".into()], ..error.in_file(file) })?;
+    let aside = home.path().join(format!("before-restore-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")));
+    let shift = |from: &Path, to: &Path, name: &str| match from.join(name).symlink_metadata() {
+        Ok(_) => fs::create_dir_all(to).and_then(|()| fs::rename(from.join(name), to.join(name))),
+        Err(_) => Ok(()),
+    };
+    let names = || [DATABASE].into_iter().chain(SUPERSEDED).chain(BESIDE);
+    let moved = names().try_for_each(|name| shift(home.path(), &aside, name));
+    moved.and_then(|()| names().rev().try_for_each(|name| shift(workshop.path(), home.path(), name))).map_err(
+        |cause| home.unusable(&cause).hint(format!("What has been moved so far is in {}.", aside.display())),
+    )?;
+    Ok(Some(aside).filter(|aside| aside.exists()))
+}
+
+/// A link to a file is stored as that file, as is a folder that is itself a link.
+fn collect(home: &Path, name: &Path, members: &mut Vec<(PathBuf, PathBuf)>) -> Result<()> {
+    let path = home.join(name);
+    if path.is_file() {
+        members.push((name.to_owned(), path));
+    } else if path.is_dir() && (name.components().count() == 1 || parcel::look(&path, name).is_ok()) {
+        for entry in fs::read_dir(&path).map_err(|cause| Error::io("read", &path, &cause))?.flatten() {
+            collect(home, &name.join(entry.file_name()), members)?;
+        }
+    }
+    Ok(())
+}
+
+fn unpack(file: &Path, folder: &Path) -> Result<()> {
+    let unsound = |cause: &dyn std::fmt::Display| Error::invalid(format!("It cannot be read as a backup: {cause}."));
+    let mut zip =
+        ZipArchive::new(File::open(file).map_err(|cause| unsound(&cause))?).map_err(|cause| unsound(&cause))?;
+    zip.index_for_name(DATABASE).ok_or(unsound(&"it has no convene.db"))?;
+    for index in 0..zip.len() {
+        let mut member = zip.by_index(index).map_err(|cause| unsound(&cause))?;
+        let is_ours = |name: &PathBuf| name == DATABASE || BESIDE.iter().any(|known| name.starts_with(known));
+        let path = folder.join(member.enclosed_name().filter(is_ours).ok_or(unsound(&"it holds other files too"))?);
+        if member.is_file() {
+            let mut extract = || {
+                fs::create_dir_all(path.parent().unwrap_or(folder))?;
+                let mut copy = File::create_new(&path)?;
+                io::copy(&mut member, &mut copy).and_then(|_| copy.sync_all())
+            };
+            extract().map_err(|cause| unsound(&cause))?;
+        }
+    }
+    Ok(())
+}
