@@ -6,17 +6,17 @@ use serde_json::{Value, json};
 /// What `--background` and `jobs resume` print.
 pub fn handle(job: &Job, pid: Option<i32>, url: &str) -> Value {
     json!({
-           "status": "background",
-           "job_id": job.id,
-           "pid": pid,
-           "result_file": job.result_file(),
-           "job_dir": job.spec.job_dir,
-    "worktree": job.worktree.as_ref().map(|worktree| worktree.summary()),
-           "record_file": job.record_file(),
-           "resumes": job.resumes,
-           "url": url,
+        "status": "background",
+        "job_id": job.id,
+        "pid": pid,
+        "result_file": job.result_file(),
+        "job_dir": job.spec.job_dir,
+        "worktree": job.worktree.as_ref().map(|worktree| worktree.summary()),
+        "record_file": job.record_file(),
+        "resumes": job.resumes,
+        "url": url,
         "warnings": job.findings.warnings,
-       })
+    })
 }
 
 pub fn row(job: &Job, pid: Option<i32>) -> Value {
@@ -24,7 +24,8 @@ pub fn row(job: &Job, pid: Option<i32>) -> Value {
     json!({
         "job_id": job.id,
         "state": job.state(),
-        "attempt_id": job.turn().started_ms.map(|_| &job.turn().id), "trusted": true,
+        "attempt_id": job.turn().started_ms.map(|_| &job.turn().id),
+        "trusted": true,
         "agent": job.first.receipt.agent,
         "host": job.first.receipt.host,
         "title": job.title,
@@ -34,9 +35,10 @@ pub fn row(job: &Job, pid: Option<i32>) -> Value {
         "error_kind": job.turn().failure().map(|error| error.kind),
         "liveness": if has_ended { "dead" } else { "alive" },
         "resumes": job.resumes,
-        "resumed_by": job.resumed_by, "manifest": job.spec.manifest,
-    "suspect": has_ended && job.envelope().is_suspect(),
-    "worktree_state": job.worktree.as_ref().map(|worktree| worktree.state()),
+        "resumed_by": job.resumed_by,
+        "manifest": job.spec.manifest,
+        "suspect": has_ended && job.envelope().is_suspect(),
+        "worktree_state": job.worktree.as_ref().map(|worktree| worktree.state()),
     })
 }
 
