@@ -369,7 +369,7 @@ mod tests {
                 tier: Tier::Yolo,
                 isolation,
                 transport,
-                model: Some("a/b"),
+                model: Some("a/b").filter(|_| backend.name() != "zcode"),
                 endpoint: Some(&endpoint),
                 ..Request::example(&env)
             };

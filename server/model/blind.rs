@@ -34,14 +34,17 @@ pub fn text_of(turn: &Turn, text: &str, question: &str) -> String {
 
 /// The first of `names` is the agent's own.
 fn blind(text: &str, names: &[&str], question: &str) -> String {
-    let rules = rules(names, &text.to_lowercase(), &question.to_lowercase());
+    apply(&rules(names, &text.to_lowercase(), &question.to_lowercase()), text)
+}
+
+fn apply(rules: &[(Regex, &str)], text: &str) -> String {
     let code: Vec<_> = CODE.find_iter(text).map(|found| found.range()).collect();
     let (mut blinded, mut done) = (String::new(), 0);
     for span in code.into_iter().chain(std::iter::once(text.len()..text.len())) {
         // The marks let a rule tell the true start and end of the text from the edge of a piece of code.
         let (start, end) = (if done == 0 { "" } else { "\0" }, if span.start == text.len() { "" } else { "\0" });
         let mut prose = format!("{start}{}{end}", &text[done..span.start]);
-        for (rule, replacement) in &rules {
+        for (rule, replacement) in rules {
             let replace = |found: &Captures| {
                 let part = |name| found.name(name).map_or("", |part| part.as_str());
                 format!("{}{replacement}{}{}", part("before"), part("first").to_uppercase(), part("after"))
@@ -210,9 +213,8 @@ mod tests {
         check(&[(code, code), ("As Claude, I like `x` — Claude", "I like `x`")], "planner", "");
     }
 
-    crate::model::mangle::survives!(["As Claude, I agree.\n```\ncodex\n```\n— ash (gpt-5)"], |text| blind(
-        text,
-        &["ash", "gpt-5"],
-        "Why?"
-    ));
+    const SIGNED: &str = "As Claude, I agree.\n```\ncodex\n```\n— ash (gpt-5)";
+    static RULES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| rules(&["ash", "gpt-5"], &SIGNED.to_lowercase(), ""));
+
+    crate::model::mangle::survives!([SIGNED], |text| apply(&RULES, text));
 }
