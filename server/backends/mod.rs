@@ -373,12 +373,12 @@ mod tests {
                 endpoint: Some(&endpoint),
                 ..Request::example(&env)
             };
-            let requests = [None, Some(Transport::Acp)].map(request).into_iter().filter(|it| backend.plan(it).is_ok());
-            assert!(
-                requests.map(|it| replay_to_exit(backend, &it, output, 1, output)).count() > 0,
-                "{}",
-                backend.name()
-            );
+            let mut requests = Vec::from([None, Some(Transport::Acp)].map(request));
+            requests.retain(|request| backend.plan(request).is_ok());
+            assert!(!requests.is_empty(), "{}", backend.name());
+            for request in &requests {
+                replay_to_exit(backend, request, output, 1, output);
+            }
         }
     }
 

@@ -66,6 +66,7 @@ pub fn check<T: 'static>(samples: &[impl AsRef<str>], parse: fn(&str) -> T) {
         let run = |text: String| {
             began.send(super::text::head(&text, 300)).unwrap();
             parse(&text);
+            Ok(())
         };
         let edits = prop::collection::vec((0..4, any::<Index>(), 0..12usize, select(&ODDITIES[..])), 0..6);
         let config = ProptestConfig {
@@ -75,10 +76,10 @@ pub fn check<T: 'static>(samples: &[impl AsRef<str>], parse: fn(&str) -> T) {
             ..Default::default()
         };
         let cases = (select(samples.clone()), edits).prop_map(|(sample, edits)| edits.into_iter().fold(sample, edit));
-        TestRunner::new(config).run(&cases, |text| Ok(run(text))).unwrap();
+        TestRunner::new(config).run(&cases, run).unwrap();
         let (start, end) = samples[0].split_at(samples[0].floor_char_boundary(samples[0].len() / 2));
         for piece in ["{\"a\":", "[", "`", "> ", "*a", "@a ", "\x1b[", "a\n", &samples[0]] {
-            run([start, &piece.repeat(LONG / piece.len()), end].concat());
+            run([start, &piece.repeat(LONG / piece.len()), end].concat()).unwrap();
         }
     });
     let mut current = String::new();

@@ -67,11 +67,9 @@ impl Node {
             if has_changed { tx.note_network_change() } else { Ok(()) }
         };
         // A full disk is no reason to drop the link.
-        self.parts
-            .store
-            .write_unsynced(store)
-            .await
-            .or_else(|error| Ok(tracing::debug!("a greeting was lost: {error}")))
+        let stored = self.parts.store.write_unsynced(store).await;
+        stored.unwrap_or_else(|error| tracing::debug!("a greeting was lost: {error}"));
+        Ok(())
     }
 
     /// A fault of this machine's own refuses nothing, so that the notes come again.
