@@ -377,7 +377,7 @@ mod tests {
             requests.retain(|request| backend.plan(request).is_ok());
             assert!(!requests.is_empty(), "{}", backend.name());
             for request in &requests {
-                replay_to_exit(backend, request, output, 1, output);
+                let _ = replay_to_exit(backend, request, output, 1, output);
             }
         }
     }
