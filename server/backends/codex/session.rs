@@ -11,12 +11,16 @@ use crate::{
     model::{
         Error, ErrorKind, Result, Tier, VERSION,
         approval::Ruling,
+        id,
         turn::{Tokens, Usage},
     },
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::{collections::VecDeque, path::PathBuf};
+
+/// Starts the id of a request that carries the reason for a denial.
+const REASON: &str = "reason-";
 
 pub struct Session {
     settings: Settings,
@@ -25,7 +29,7 @@ pub struct Session {
     cwd: PathBuf,
     resume: Option<String>,
     key: Option<String>,
-    /// Only one request is ever open, and this is it.
+    /// Apart from reasons, only one request is ever open, and this is it.
     awaiting: Call,
     turn_id: Option<String>,
     /// The thread's running total when usage was last counted.
@@ -35,6 +39,8 @@ pub struct Session {
     is_under_way: bool,
     early_steering: Option<String>,
     approvals: Approvals,
+    /// Each is sent when codex has replied to its reason.
+    held_denials: VecDeque<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -73,6 +79,7 @@ impl Session {
             refused_logins: 0,
             is_under_way: false,
             early_steering: None,
+            held_denials: VecDeque::new(),
         }
     }
 
@@ -213,14 +220,18 @@ impl Driver for Session {
         );
     }
 
-    /// Its protocol has no place for a reason, so one is steered in, and nobody waits for the reply.
+    /// Its protocol has no place for a reason, so one is steered in first. If the denial overtook it, it would break
+    /// off the next request.
     fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
-        if !ruling.allowed && ruling.reason.is_some() {
-            let input = json!([{"type": "text", "text": ruling.refusal()}]);
-            let params = json!({"threadId": out.progress.session_id, "expectedTurnId": self.turn_id, "input": input});
-            out.send(&json!({"id": "reason", "method": Call::Steer.to_string(), "params": params}));
+        let response = approvals::response(token, ruling.allowed);
+        if ruling.allowed || ruling.reason.is_none() {
+            return out.send(&response);
         }
-        out.send(&approvals::response(token, ruling.allowed));
+        let input = json!([{"type": "text", "text": ruling.refusal()}]);
+        let params = json!({"threadId": out.progress.session_id, "expectedTurnId": self.turn_id, "input": input});
+        let id = format!("{REASON}{}", id::uuid());
+        out.send(&json!({"id": id, "method": Call::Steer.to_string(), "params": params}));
+        self.held_denials.push_back(response);
     }
 
     fn line(&mut self, line: &str, out: &mut Transcript) {
@@ -230,6 +241,9 @@ impl Driver for Session {
             }
             Some(Message::Notification { method, params }) => {
                 params.read().into_iter().for_each(|params| self.notified(&method, params, out));
+            }
+            Some(Message::Reply { id, .. }) if id.as_str().is_some_and(|id| id.starts_with(REASON)) => {
+                self.held_denials.pop_front().iter().for_each(|denial| out.send(denial));
             }
             Some(Message::Reply { id, outcome }) if id == self.awaiting as u8 => {
                 if matches!(self.awaiting, Call::Account | Call::Config) {
