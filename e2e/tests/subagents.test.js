@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { describe, test } from "node:test";
 import { JOB, puppets, session, UUID } from "../support/bridge.js";
 import { press, visit } from "../support/browser.js";
+import { sql } from "../support/database.js";
 import { commit } from "../support/repository.js";
 import { assertFields, until, world } from "../support/world.js";
 
@@ -60,8 +61,9 @@ for (const cli of ["claude", "codex", "opencode"]) {
           await boss.fails("decide", { approval_id: approvalIn(request), decision: "allow" }),
           /boss has \w+ it already/,
         );
-        await model("a").request();
-        assert.equal(w.has(file), decision === "allow", file);
+        const result = await model("a").result();
+        assert.equal(w.has(file), decision === "allow", `${file}: ${result}`);
+        if (cli === "codex" && decision === "deny") assert.match((await model("a").request()).prompt, /Not that one/);
       }
       await model("a").play("Done.");
       assert.match((await boss.next({ from: job })).body, / done after /);
@@ -310,6 +312,27 @@ for (const cli of ["claude", "codex"]) {
     await model("a").play("Done.");
     await boss.next({ from: job });
     assert.equal(w.read(`${w.root}/called`), "get_issue\n");
+  });
+}
+
+for (const cli of ["claude", "codex"]) {
+  test(`a wait of ${cli}'s does not hold up mail that was steered into its turn`, async (t) => {
+    const { w, model, boss } = await supervised(t, { clis: [cli] });
+    const job = await boss.spawn(cli, "%%a Work.");
+    const steer = async (text) => boss.call("wait_for_message", { read_receipt_of: await boss.send(job, text) });
+    await model("a").request();
+    // Mail comes while the model is still writing its call. codex drops such a request.
+    if (cli === "claude") {
+      await steer("Quince.");
+      assert.match(await model("a").call("wait_for_message"), /A message follows/);
+      assert.match((await model("a").request()).all, /Quince/);
+    }
+    await model("a").start("wait_for_message", { from: "another" });
+    await until(() => JSON.stringify(sql(w, "SELECT * FROM waits")).includes("another"), "the wait");
+    await steer("Medlar.");
+    assert.match(await model("a").result(), /A message follows/);
+    await model("a").hears(/Medlar/);
+    assert.match(await model("a").call("wait_for_message", { timeout_sec: 1 }), /Timed out/);
   });
 }
 

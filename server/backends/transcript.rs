@@ -20,6 +20,8 @@ const REQUEST_LIMIT: usize = 50_000;
 pub struct Transcript {
     /// Its text still has any terminal escapes, since one may be split across deltas. See [`Self::snapshot`].
     pub progress: Progress,
+    /// The vendor holds a steering message, which the model sees only when its tool call has returned.
+    pub has_unread_steering: bool,
     /// The last passage is still being written.
     open: bool,
     previous_answer_at: usize,
@@ -160,6 +162,7 @@ impl Transcript {
     /// Whether the vendor took the last steering message.
     pub fn steered(&mut self, taken: bool) {
         self.steered = Some(taken);
+        self.has_unread_steering |= taken;
     }
 
     /// The driver gets `token` back with the ruling.

@@ -164,7 +164,19 @@ impl Bridge {
                 return Ok(reply);
             }
             // A lease runs out without a word in the journal.
-            let _ = tokio::time::timeout(left_until(until_ms.min(now_ms() + LEASE_MS)), changes.changed()).await;
+            let changed = tokio::time::timeout(left_until(until_ms.min(now_ms() + LEASE_MS)), changes.changed());
+            let steered = async {
+                match member.live() {
+                    Some(live) => live.steering_is_held_up().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                _ = changed => {}
+                () = steered => {
+                    return Ok("A message follows in your conversation. Call again if you still need to wait.".into());
+                }
+            }
         }
         if member.job.is_some() {
             return Ok(

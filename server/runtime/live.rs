@@ -188,6 +188,14 @@ impl Live {
         tokio::time::timeout(Duration::from_secs(10), taken).await.unwrap_or(false)
     }
 
+    /// Returns when steering is held up by a tool call. It does so once for each message.
+    pub async fn steering_is_held_up(&self) {
+        let mut revision = self.revision();
+        while !std::mem::take(&mut self.transcript().has_unread_steering) {
+            let _ = revision.changed().await;
+        }
+    }
+
     pub(super) fn take_postscript(&self) -> Vec<String> {
         self.postscript.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
     }

@@ -220,6 +220,7 @@ impl Driver for Stream {
             }
             Event::User { message, uuid } => {
                 self.unread.retain(|unread| Some(unread) != uuid.as_ref());
+                out.has_unread_steering &= !self.unread.is_empty();
                 for block in message.blocks() {
                     if let Block::ToolResult { tool_use_id, is_error } = block {
                         out.end_step(&tool_use_id, if is_error { StepState::Failed } else { StepState::Done });

@@ -60,9 +60,12 @@ impl Item {
         let (kind, subject) = match (&*self.r#type, &self.command_actions[..]) {
             ("agentMessage", _) if completed => return out.complete_passage(&self.text),
             ("agentMessage", _) => return out.begin_passage(),
-            // Steering breaks off the request that is under way.
-            ("userMessage", _) if out.abandon_passage() => {
-                return out.warn("Steering broke off a request, and codex reports no tokens for that one.");
+            ("userMessage", _) => {
+                out.has_unread_steering = false;
+                if out.abandon_passage() {
+                    out.warn("Steering broke off a request, and codex reports no tokens for that one.");
+                }
+                return;
             }
             ("commandExecution", [only]) => match (&*only.r#type, &only.path) {
                 ("read", Some(path)) => (StepKind::Read, short(path)),
