@@ -160,11 +160,14 @@ test("hooks brief a session, add mail while it is busy, and continue it only und
 
 test("a stopped server stays stopped until a tool is called, and a hook then does nothing", async (t) => {
   const { w, ann, bob } = await three(t);
-  await w.ok("stop");
-  assertFields(await w.run(["hook", "claude", "Stop"], { input: "{}" }), { code: 0, stdout: "{}\n" });
-  assert.deepEqual(await bob.hook("Stop"), {});
-  assertFields(await w.ok("status"), { running: false });
-  await until(async () => (await ann.call("peers")).includes("- bob"), "bob to return");
+  // A front looks for a server as soon as it is let go, and may still find the one that is stopping.
+  for (let round = 0; round < 3; round++) {
+    await w.ok("stop");
+    assertFields(await w.run(["hook", "claude", "Stop"], { input: "{}" }), { code: 0, stdout: "{}\n" });
+    assert.deepEqual(await bob.hook("Stop"), {});
+    assertFields(await w.ok("status"), { running: false });
+    await until(async () => (await ann.call("peers")).includes("- bob"), "bob to return");
+  }
 });
 
 test("files are copied whole or not at all", async (t) => {

@@ -44,6 +44,11 @@ pub async fn server(home: &Home) -> Result<Client> {
     }
 }
 
+/// Starts none, and replaces none.
+pub async fn running(home: &Home) -> Result<Option<Client>> {
+    Client::connect(home).await?.map(|(client, status)| usable(client, &status, &Build::own())).transpose()
+}
+
 pub fn wait_for_exit(home: &Home) -> Result<()> {
     home.server_lock()?.lock_shared().map_err(|cause| home.unusable(&cause))
 }

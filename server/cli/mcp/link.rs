@@ -130,14 +130,18 @@ impl Link {
         if let Some(client) = &*current {
             return Ok(client.clone());
         }
-        if !is_wanted && self.was_stopped.load(Ordering::Relaxed) && Client::connect(&self.home).await?.is_none() {
-            return Err(Error::new(ErrorKind::ServerUnavailable, "The server has been stopped."));
-        }
-        let client = Arc::new(starter::server(&self.home).await?);
-        if !self.is_in_turn() {
-            self.watch(client.clone(), client.hold("/bridge/attach", &self.hello).await?);
-        }
+        let client = Arc::new(if is_wanted || !self.was_stopped.load(Ordering::Relaxed) {
+            starter::server(&self.home).await?
+        } else {
+            let stopped = || Error::new(ErrorKind::ServerUnavailable, "The server has been stopped.");
+            starter::running(&self.home).await?.ok_or_else(stopped)?
+        });
+        let attachment = if self.is_in_turn() { None } else { Some(client.hold("/bridge/attach", &self.hello).await?) };
+        // Before the watch begins, because a server that is stopping says so at once.
         self.was_stopped.store(false, Ordering::Relaxed);
+        if let Some(attachment) = attachment {
+            self.watch(client.clone(), attachment);
+        }
         Ok(current.insert(client).clone())
     }
 
