@@ -1,5 +1,6 @@
-// An MCP server of the user's own, which notes each call in the file that it is given.
+// An MCP server of the user's own, which is slow to start and notes each call in the file that it is given.
 import fs from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 
@@ -10,4 +11,6 @@ for (const name of ["get_issue", "close_issue"]) {
     return { content: [{ type: "text", text: "Done." }] };
   });
 }
+// Longer than codex waits by default.
+await sleep(2000);
 await server.connect(new StdioServerTransport());

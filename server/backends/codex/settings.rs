@@ -53,8 +53,15 @@ impl Settings {
             },
             config: confinement(request),
         };
+        // codex begins a turn without the servers that take it more than a second to start. With no grace period, it
+        // waits for each as long as that server's own timeout allows.
+        if !request.allow_tools.is_empty() {
+            settings.config["mcp_optional_startup_grace_ms"] = 0.into();
+        }
         if let Some(front) = request.front {
             let mut entry = front.entry(Host::Codex);
+            // Likewise, but with no wait for the user's servers.
+            entry["required"] = true.into();
             (entry["enabled"], entry["default_tools_approval_mode"]) = (true.into(), "approve".into());
             settings.config["mcp_servers"][hosts::SERVER] = entry;
         }
