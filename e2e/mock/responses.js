@@ -33,6 +33,7 @@ function call(tool) {
     const input = `*** Begin Patch\n*** Add File: ${tool.write}\n+${tool.content}\n*** End Patch\n`;
     return { type: "custom_tool_call", name: "apply_patch", input };
   }
-  const args = { cmd: tool.shell ?? `cat ${tool.read}`, ...tool.extra };
+  const escalation = tool.asks && { sandbox_permissions: "require_escalated", justification: "It has to write." };
+  const args = { cmd: tool.shell ?? `cat ${tool.read}`, ...escalation, ...tool.extra };
   return { type: "function_call", name: "exec_command", arguments: JSON.stringify(args) };
 }

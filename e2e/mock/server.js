@@ -4,6 +4,7 @@
 //   "text"                          a streamed answer
 //   { say: ["a", promise, "b"] }    chunks; the stream waits at each promise
 //   { say, tool }                   a tool call: { write, content }, { shell }, { read }, or any as { name, args }
+//                                   with { shell, asks: true }, codex's model asks to leave its sandbox
 //   { say, cut: true }              the connection drops after the chunks
 //   { status, error, headers }      an HTTP failure
 import { once } from "node:events";

@@ -155,7 +155,7 @@ test("an installed claude spawns a codex job, steers it, answers its request and
   assert.match(await host.call("message_subagent", { job, message: "Call it quince." }), /Delivered live/);
   await worker.hears(/Call it quince/);
   await host.start("wait_for_message", { from: job, mode: "block" });
-  await worker.play({ tool: { shell: "touch quince" } });
+  await worker.play({ tool: { shell: "touch quince", asks: true } });
   const [, approval_id] = (await host.result()).match(/approval_id: (\S+).*touch quince/s);
   assert.equal(w.has("quince"), false);
   await host.call("decide", { approval_id, decision: "allow" });

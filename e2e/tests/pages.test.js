@@ -109,7 +109,7 @@ test("each page, while crowded, fits and is accessible", async (t) => {
     question({ title, urgency: "urgent", links: [{ kind: "file", value: "z".repeat(200) }] }),
   );
   w.install("codex");
-  w.mock.script = () => ({ tool: { shell: `touch ${"long-".repeat(40)}.txt` } });
+  w.mock.script = () => ({ tool: { shell: `touch ${"long-".repeat(40)}.txt`, asks: true } });
   await ann.next({ from: await ann.spawn("codex", title, { access: "ask" }) });
 
   await w.ok("network", "enable", "--bind", "127.0.0.1:0", "--name", "laptop");

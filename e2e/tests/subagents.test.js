@@ -43,7 +43,8 @@ for (const cli of ["claude", "codex", "opencode"]) {
       const { w, model, boss } = await supervised(t, { clis: [cli] });
       const job = await boss.spawn(cli, "%%a Work.", { access: "ask" });
       const moves = {
-        shell: (file) => ({ shell: `touch ${file}` }),
+        // Slow, so that a sandbox would refuse it only after it has got going.
+        shell: (file) => ({ shell: `sleep 0.5; touch ${file}`, asks: true }),
         edit: (file) => ({ write: `${w.project}/${file}`, content: "x" }),
       };
       for (const [kind, decision] of [
@@ -71,6 +72,15 @@ for (const cli of ["claude", "codex", "opencode"]) {
   });
 }
 
+test("a codex that may ask reads unasked, and stays confined until it asks", async (t) => {
+  const { w, model, boss } = await supervised(t);
+  w.write("fruit.txt", "quince");
+  await boss.spawn("codex", "%%a Work.", { access: "ask" });
+  await model("a").play({ tool: { shell: "cat fruit.txt; touch unasked" } });
+  assert.match(await model("a").result(), /quince/);
+  assert.deepEqual([w.has("unasked"), await boss.inbox()], [false, []]);
+});
+
 test("silence denies, and a blocking ask hands its request to its caller", async (t) => {
   const { w, model, boss } = await supervised(t, { config: "approval_seconds = 2" });
   const asked = boss.call("ask_claude", { prompt: "%%a Work.", title: "Work", access: "ask" });
@@ -85,7 +95,7 @@ test("the owner answers in the atlas, for a subagent and for a job of their own"
   const { w, model, boss } = await supervised(t);
   const page = await visit(t, `${await w.link()}/waiting`);
   await boss.spawn("codex", "%%a Work.", { access: "ask" });
-  await model("a").play({ tool: { shell: "touch by-owner" } });
+  await model("a").play({ tool: { shell: "touch by-owner", asks: true } });
   await page.getByText("touch by-owner").waitFor();
   await until(async () => /1 unread/.test(await boss.call("peers")), "the request's mail");
   await press(page, "Allow once");

@@ -125,11 +125,7 @@ test("codex: neither a trusted repository's config nor the user's rules and serv
   w.write(".codex/rules/own.rules", rule);
   w.write(`${w.home}/.codex/rules/default.rules`, rule);
   w.configureCodex({ more: `[projects."${w.project}"]\ntrust_level = "trusted"\n${server("user")}` });
-  const escalation = {
-    shell: "touch out.txt",
-    extra: { sandbox_permissions: "require_escalated", justification: "x" },
-  };
-  await assertHolds(w, [...writes(`${w.project}/out.txt`), escalation]);
+  await assertHolds(w, [...writes(`${w.project}/out.txt`), { shell: "touch out.txt", asks: true }]);
 
   await attempt(w, "read-only", { shell: `cat ${w.state}/convene.db ${w.state}/convene.db-wal` });
   assert.doesNotMatch(w.mock.requests[1].all, /CREATE TABLE|prompt_sha256/);

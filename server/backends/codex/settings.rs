@@ -46,11 +46,8 @@ impl Settings {
             args: Vec::new(),
             asks: request.asks,
             allowed: request.allow_tools.to_vec(),
-            approval_policy: match request.tier {
-                Tier::ReadOnly if request.asks => "untrusted",
-                _ if request.asks || !request.allow_tools.is_empty() => "on-request",
-                _ => "never",
-            },
+            // Under `untrusted`, an approved command starts in the sandbox, and leaves it only if it fails at once.
+            approval_policy: if request.asks || !request.allow_tools.is_empty() { "on-request" } else { "never" },
             config: confinement(request),
         };
         // codex begins a turn without the servers that take it more than a second to start. With no grace period, it
