@@ -32,8 +32,10 @@ export async function voteWorld(t) {
   /** Waits until this many attempts of the newest vote have finished, and this many calls were made. */
   w.reach = (finished, calls) =>
     until(async () => {
+      // The calls come first: until they are made, the newest vote may be an earlier one.
+      if (w.turns().length !== calls) return false;
       const [status] = (await w.ok("deliberate", "list")).deliberations;
-      return status?.projection.physical_attempts.finished === finished && w.turns().length === calls && status.run_id;
+      return status?.projection.physical_attempts.finished === finished && status.run_id;
     }, `${finished} attempts`);
   return w;
 }
