@@ -1,7 +1,8 @@
-//! Digests everything that goes into the binary, so that an envelope names the exact build that made it.
+//! Digests everything that goes into the binary, so that an envelope names the exact build that made it, and
+//! says how to link it.
 
 use sha2::{Digest, Sha256};
-use std::{fs, io, path::Path};
+use std::{env, fs, io, path::Path};
 
 fn main() -> io::Result<()> {
     let mut hasher = Sha256::new();
@@ -10,6 +11,11 @@ fn main() -> io::Result<()> {
         digest(Path::new(root), &mut hasher)?;
     }
     println!("cargo::rustc-env=CONVENE_BUILD={}", hex::encode(hasher.finalize()));
+    // Relocating the binary's tables would cost every command and every warden more than a megabyte of its own.
+    if env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+        println!("cargo::rustc-link-arg-bins=-Wl,--sort-section=name");
+    }
     Ok(())
 }
 

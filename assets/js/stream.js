@@ -12,7 +12,7 @@ const STATES = {
   reconnecting: [],
   paused: ["Updates are paused while other atlas windows are in use. Click here to go on."],
   "server gone": ["The server is not running. Your rooms are saved; run `convene` to start it again."],
-  deleted: ["This room has been deleted."],
+  deleted: ["What this page showed has been deleted."],
   locked: [
     "This link no longer works: the server was restarted, or sharing was stopped. `convene open` gives a new one.",
   ],

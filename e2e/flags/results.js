@@ -79,6 +79,8 @@ export default {
     assertFields(await w.dispatch("plan", "hi"), { error_kind: "rate_limited", attempts: 1 });
     assertFields(await w.dispatch("plan", "hi", "--allow-payg"), { result: "Paid.", fallback: { to: "payg" } });
     assert.deepEqual(paths.slice(1), ["/api/coding/v3/chat/completions", "/api/v3/chat/completions"]);
+    await w.dispatch("plan", "hi", "--allow-payg", "--json-schema", w.write("object.json", '{"type": "object"}'));
+    assert.deepEqual(paths.slice(4), [paths[2], paths[2]], "the correction takes the fallback's route");
     assertFields(await w.dispatch("api", "hi", "--allow-credit"), { warnings: /--allow-credit allows nothing/ });
   },
 

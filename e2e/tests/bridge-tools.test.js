@@ -158,7 +158,9 @@ test("the owner alone answers a question, and what the owner ratifies no agent r
     { current: false },
   ]);
 
+  await ann.call("decide", { topic: "Yours", text: "Do the tests." });
   await ann.call("decide", { topic: "Yours", text: "Do the docs.", scope: { sessions: ["bob"] } });
+  assertFields(await main.json("decisions", { query: "yours" }), [{ text: "Do the tests." }]);
   assertFields(
     [await bob.json("decisions", { query: "docs" }), await main.json("decisions", { query: "docs" })],
     [[{ scope: { sessions: ["bob"] } }], []],

@@ -1,6 +1,7 @@
 // Councils from the command line.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
+import { once } from "node:events";
 import fs from "node:fs";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
@@ -307,4 +308,18 @@ test("members cannot write, and one that cannot be held to that works in a workt
   );
   assertFields((await w.run([...ask, "--chairman", "wild"])).json, { error_kind: "permission_unsupported" });
   assert.doesNotMatch(JSON.stringify(await w.ok(...ask, "--dry-run")), /wild|own/);
+});
+
+test("an --out that is added while members write gets no position until they all have", async (t) => {
+  const w = await councilWorld(t);
+  const hold = gate();
+  w.replies = { "position ash": () => ({ say: [hold, "Late."] }) };
+  const running = w.convene();
+  const { run_id } = await w.reach({ "r1-ash": "running", "r1-birch": "success" });
+  const resumed = w.run(["council", "resume", run_id, "--out", "late.json"]);
+  await once(resumed.child.stderr, "data");
+  assert.equal(w.has("late.json"), false);
+  hold.open();
+  await Promise.all([running, resumed]);
+  assert.match(w.read("late.json"), /Idea number 1/);
 });

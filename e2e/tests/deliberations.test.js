@@ -5,6 +5,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gate } from "../mock/server.js";
+import { sql } from "../support/database.js";
 import { commit, git, shellAgent } from "../support/repository.js";
 import { onTerminal } from "../support/terminal.js";
 import { ballot, packetOf, voteWorld } from "../support/votes.js";
@@ -284,4 +285,12 @@ test("a seat reads the project and cannot write; one that cannot be held to that
     },
   });
   assert.deepEqual([git(w, "status", "--short"), fs.readdirSync(`${w.state}/worktrees`)], ["", []]);
+});
+
+test("a topic is kept whole or refused", async (t) => {
+  const w = await voteWorld(t);
+  const vote = async (length) => (await w.run(["deliberate", ...w.flags({ topic: "x".repeat(length) })])).json;
+  assertFields(await vote(161), { error: /at most 160 characters/ });
+  await vote(160);
+  assert.deepEqual(sql(w, "SELECT length(topic) AS length FROM decisions")[0].length, 160);
 });

@@ -160,3 +160,16 @@ test("a project cannot reach past its own agents", async (t) => {
   w.env.SUB_AGENTS_DIR = ".agents";
   assertFields(await plan("wild"), { error_kind: "agent_untrusted" });
 });
+
+test("an effort in `args` is the one on the receipt, and overruling another is said", async (t) => {
+  const w = await world(t);
+  for (const [cli, args] of [
+    ["claude", "--effort low"],
+    ["codex", "-c model_reasoning_effort=low"],
+  ]) {
+    w.agent("quick", { "run-agent": cli, args });
+    const env = { CONVENE_TRUST_PROJECT: "1" };
+    const { json } = await w.run(["dispatch", "--agent", "quick", "--prompt", "Hi.", "--effort", "max"], { env });
+    assertFields(json, { status: "success", effort: "low", warnings: /`max` gives way to `low`/ });
+  }
+});

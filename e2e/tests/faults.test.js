@@ -5,6 +5,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
+import { session } from "../support/bridge.js";
 import { sql } from "../support/database.js";
 import { line, writeJson } from "../support/documents.js";
 import { assertFields, BINARY, until, which, world } from "../support/world.js";
@@ -62,6 +63,17 @@ test("on a full disk nothing is launched, and an answer that was paid for is kep
     [await w.ok("jobs", "wait", job_id), w.mock.requests.length],
     [{ status: "success", result: /Paid for/ }, 1],
   );
+});
+
+test("a subagent's report that the disk refuses is sent once it is taken", async (t) => {
+  const w = await world(t, { clis: [] });
+  w.standIn(() => console.log('{"type":"result","is_error":false,"result":"Found it.","session_id":"s"}'));
+  const boss = await session(w, "boss");
+  sql(w, "CREATE TRIGGER refusal BEFORE INSERT ON mail BEGIN SELECT raise(FAIL, 'no room'); END");
+  const job = await boss.spawn("claude", "Look.");
+  await until(() => /no room/.test(w.read(`${w.state}/server.log`)), "the refusal");
+  sql(w, "DROP TRIGGER refusal");
+  assert.match((await boss.next({ from: job })).body, /Found it/);
 });
 
 test("a home that cannot be written is named, and nothing is launched", { skip: NO_MOUNTS }, async (t) => {

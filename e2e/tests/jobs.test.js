@@ -225,3 +225,15 @@ test("a role runs on the backend that the request needs, and a session stays on 
   const { session_id } = await w.dispatch("reviewer", "hi", "--cli", "claude");
   assertFields(await w.dispatch("reviewer", "more", "--resume", session_id), { status: "success", cli: "claude" });
 });
+
+test("a job whose retry a crash cut off waits for the owner", async (t) => {
+  const w = await world(t, { clis: [] });
+  w.apiAgent("ash");
+  const hold = gate();
+  w.mock.script = () => (w.mock.requests.length === 1 ? { status: 500 } : { say: [hold] });
+  const cut = w.dispatch("ash", "Try twice.", "--retries", "1", "--allow-text-only");
+  await until(() => w.mock.requests.length === 2, "the retry");
+  await w.killServer();
+  const { job_id } = await cut;
+  assert.match(await (await fetch(`${await w.link()}/waiting`)).text(), RegExp(`/jobs/${job_id}`));
+});

@@ -200,3 +200,16 @@ test("a debate waits when a side hits a limit, and its successor argues on, at n
   await w.ok("chat", "continue", "plan");
   assert.equal(w.asked(), "acbcb");
 });
+
+test("a retry that forks the room does not post an agent's words as the owner's", async (t) => {
+  const { w } = await withRoom(t);
+  w.mock.script = ({ body }) => (body.model === "a" ? "Over to @b." : "Done.");
+  await w.say("@a Hello.");
+  w.apiAgent("b", { model: "other" });
+  const { json } = await w.run(["chat", "retry", "plan", "b"]);
+  const { messages } = await w.ok("chat", "show", json.session_id);
+  assertFields(
+    messages.filter(({ text }) => text === "Over to @b."),
+    [{ author: "a" }],
+  );
+});

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
+import { sql } from "../support/database.js";
 import { assertFields, until, world } from "../support/world.js";
 
 /** A room of two API agents, whose answers are `a1`, `b2` and so on. */
@@ -275,4 +276,35 @@ test("a room whose folder has gone says how to move it", async (t) => {
   assertFields(await say(), { status: "error", hints: /--project-root/ });
   await w.ok("chat", "open", "moved", "--project-root", ".");
   assertFields(await say(), { status: "success" });
+});
+
+test("a room is asked by its id from another project, which has a room of the same name", async (t) => {
+  const { w } = await withRoom(t);
+  const [{ room_id }] = (await w.ok("chat", "list")).rooms;
+  await w.run(["chat", "open", "plan"], { cwd: w.home });
+  const { json } = await w.run(["chat", "say", room_id, "--message", "@a Hello."], { cwd: w.home });
+  assertFields(json, { status: "success", answers: [{ text: "a1" }] });
+});
+
+test("a room's settings are saved in the atlas after its folder has gone", async (t) => {
+  const w = await world(t, { clis: [] });
+  fs.mkdirSync(`${w.project}/gone`);
+  const { room_id } = (await w.run(["chat", "open", "r"], { cwd: `${w.project}/gone` })).json;
+  fs.rmdirSync(`${w.project}/gone`);
+  const [base] = (await w.link()).split("/projects/");
+  const body = new URLSearchParams({ title: "Kept", cap: "3" });
+  assert.equal((await fetch(`${base}/rooms/${room_id}/settings`, { method: "POST", body })).status, 200);
+  assertFields(await w.ok("chat", "list", "--all"), { rooms: [{ room_id, title: "Kept" }] });
+});
+
+test("a deleted room leaves none of a failed answer's output", async (t) => {
+  const w = await world(t, { clis: [] });
+  w.standIn(() => console.log("Quince."));
+  const { room_id } = await w.ok("chat", "open", "r", "--participants", "claude");
+  await w.run(["chat", "say", "r", "--message", "@claude Hello."]);
+  const traces = () => sql(w, "SELECT id FROM turns WHERE instr(ending || progress || answer, 'Quince')").length;
+  assert.equal(traces(), 1);
+  const [base] = (await w.link()).split("/projects/");
+  await fetch(`${base}/rooms/${room_id}/delete`, { method: "POST" });
+  assert.equal(traces(), 0);
 });

@@ -145,8 +145,12 @@ pub struct Cli {
     pub session_markers: &'static [&'static str],
     pub key_variables: &'static [&'static str],
     pub base_url_variables: &'static [&'static str],
-    /// Other variables that sign it in, or choose another provider.
+    /// Other variables that sign it in.
     pub login_variables: &'static [&'static str],
+    /// Variables that send its requests to a cloud's metered account, whoever is signed in.
+    pub cloud_switches: &'static [&'static str],
+    /// The flag or setting with which an agent's `args` can choose an effort.
+    pub effort_arg: Option<&'static str>,
     /// The variable that moves its login and sessions, and their default folder under `$HOME`.
     pub config_dir: (&'static str, &'static str),
     /// Whether a subscription is signed in, given a way to read files.
@@ -180,6 +184,15 @@ pub struct Printed<'a> {
 pub type ReadFile<'a> = &'a dyn Fn(&Path) -> Option<String>;
 
 impl Cli {
+    /// The last effort that `args` name.
+    pub fn effort_in<'a>(&self, args: &'a [String]) -> Option<&'a str> {
+        let named = |(at, word): (usize, &'a String)| match word.split_once(self.effort_arg?)?.1.trim_start() {
+            "" => args.get(at + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        };
+        args.iter().enumerate().rev().find_map(named).map(|effort| effort.trim().trim_matches(['"', '\'']))
+    }
+
     /// A CLI of which nothing is known, to take the remaining fields from.
     const UNKNOWN: Self = Self {
         program: "",
@@ -191,6 +204,8 @@ impl Cli {
         key_variables: &[],
         base_url_variables: &[],
         login_variables: &[],
+        cloud_switches: &[],
+        effort_arg: None,
         config_dir: ("", ""),
         has_subscription: |_, _| false,
         project_notes: "AGENTS.md",

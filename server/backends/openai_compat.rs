@@ -128,10 +128,7 @@ pub fn refusal(status: u16, body: &str) -> Error {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
     let said = places.iter().find_map(|place| parsed.pointer(place)?.as_str()).unwrap_or(body);
-    let kind = match failure::kind_of_status(status) {
-        ErrorKind::ProviderError => failure::kind_of_message(said).unwrap_or(ErrorKind::ProviderError),
-        kind => kind,
-    };
+    let kind = failure::kind_of(Some(status), said);
     failure::explain(kind, &format!("The endpoint answered HTTP {status}: {said}"), None)
 }
 

@@ -65,7 +65,9 @@ mod tests {
         backends::{ALL, prompt::ARGUMENT_LIMIT},
         model::Env,
     };
-    use {ErrorKind::*, Tier::*, Transport::*};
+    use ErrorKind::*;
+    use Tier::*;
+    use Transport::*;
 
     #[test]
     fn a_transport_is_chosen_only_where_the_tier_holds() {

@@ -13,6 +13,7 @@ use std::{
 
 const TEXT_LIMIT: usize = 8 << 20;
 const STEP_LIMIT: usize = 1000;
+const STEP_ID_LIMIT: usize = 100;
 /// In characters, of what a request for approval would do.
 const REQUEST_LIMIT: usize = 50_000;
 
@@ -86,7 +87,7 @@ impl Transcript {
     }
 
     pub fn step(&mut self, id: &str, kind: StepKind, subject: &str, state: StepState) {
-        let (id, subject) = (text::head(id, 100), text::strip_escapes(&text::head(subject, 300)));
+        let (id, subject) = (text::head(id, STEP_ID_LIMIT), text::strip_escapes(&text::head(subject, 300)));
         self.progress.delay = None;
         let steps = &mut self.progress.steps;
         if let Some(step) = steps.iter_mut().rfind(|step| step.id == id) {
@@ -112,9 +113,14 @@ impl Transcript {
     }
 
     pub fn end_step(&mut self, id: &str, state: StepState) {
-        if let Some(step) = self.progress.steps.iter_mut().rfind(|step| step.id == id) {
+        if let Some(step) = self.find_step(id) {
             step.state = state;
         }
+    }
+
+    pub fn find_step(&mut self, id: &str) -> Option<&mut Step> {
+        let id = text::head(id, STEP_ID_LIMIT);
+        self.progress.steps.iter_mut().rfind(|step| step.id == id)
     }
 
     pub fn served_by(&mut self, model: &str) {
@@ -221,6 +227,14 @@ pub fn subject_of<'a>(input: &'a serde_json::Value, cwd: &Path) -> Option<&'a st
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_step_with_a_long_id_ends() {
+        let (mut out, id) = (Transcript::default(), "x".repeat(500));
+        out.step(&id, StepKind::Run, "ls", StepState::Running);
+        out.end_step(&id, StepState::Done);
+        assert_eq!(out.progress.steps[0].state, StepState::Done);
+    }
 
     #[test]
     fn a_passage_sent_again_replaces_the_first_try() {

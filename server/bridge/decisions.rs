@@ -17,7 +17,7 @@ use crate::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Deciding {
@@ -134,8 +134,9 @@ impl Bridge {
             if source.map(|id| tx.mail(&id)).transpose()?.is_some_and(|mail| mail.is_none()) {
                 return Err(Error::invalid("`source_message_id` is not the id of a message."));
             }
-            let earlier = tx.decisions_in(decision.project.as_deref())?;
-            if earlier.iter().any(|it| it.current && it.ratified && it.topic_key() == decision.topic_key()) {
+            let mut earlier = tx.decisions_in(decision.project.as_deref())?;
+            earlier.retain(|it| it.topic_key() == decision.topic_key());
+            if earlier.iter().any(|it| it.current && it.ratified) {
                 return Err(forbidden(
                     "The owner has ratified a decision on that topic, and only the owner can replace it.",
                 )
@@ -147,7 +148,7 @@ impl Bridge {
             if !told.is_empty() {
                 tx.add_mail(&Mail { hop: NEVER_WAKES, ..member.mail("*", Kind::Decision, body) }, &told, &[])?;
             }
-            Ok(json!({"decision": record(tx, &decision, &earlier)?, "deliveredTo": told}))
+            Ok(json!({"decision": record(tx, &decision, earlier.iter())?, "deliveredTo": told}))
         };
         self.store.write(store).await.map(Reply::from)
     }
@@ -171,9 +172,15 @@ impl Bridge {
                 && (it.topic_key().contains(&query) || it.text.to_lowercase().contains(&query))
         };
         let read = move |db: &Db| {
-            let all = db.decisions_in(None)?;
-            let wanted = all.iter().enumerate().filter(|(_, it)| is_wanted(it));
-            wanted.map(|(index, it)| record(db, it, &all[index + 1..])).collect::<Result<Value>>()
+            let (mut by_topic, mut records) = (HashMap::<String, Vec<Decision>>::new(), Vec::new());
+            for decision in db.decisions_in(None)?.into_iter().rev() {
+                let earlier = by_topic.entry(decision.topic_key()).or_default();
+                if is_wanted(&decision) {
+                    records.push(record(db, &decision, earlier.iter().rev())?);
+                }
+                earlier.push(decision);
+            }
+            Ok(records.into_iter().rev().collect::<Value>())
         };
         self.store.read(read).await.map(Reply::from)
     }
@@ -195,28 +202,25 @@ impl Bridge {
 }
 
 pub fn holds_for(decision: &Decision, session: &str, project: &str) -> bool {
-    match decision.note.as_ref().filter(|note| !note.sessions.is_empty()) {
-        Some(note) => note.sessions.iter().any(|name| name == session),
-        None => decision.project.as_ref().is_none_or(|own| own == project),
+    match decision.sessions() {
+        [] => decision.project.as_ref().is_none_or(|own| own == project),
+        names => names.iter().any(|name| name == session),
     }
 }
 
-/// `earlier` is newest first.
-fn record(db: &Db, decision: &Decision, earlier: &[Decision]) -> Result<Value> {
+/// `earlier` are on the same topic, newest first.
+fn record<'a>(db: &Db, decision: &Decision, mut earlier: impl Iterator<Item = &'a Decision>) -> Result<Value> {
     let note = decision.note.as_ref();
-    let scope = match (note.filter(|note| !note.sessions.is_empty()), &decision.project) {
-        (Some(note), _) => json!({"sessions": note.sessions}),
-        (None, Some(project)) => json!({"project": db.project(project)?.root}),
-        (None, None) => json!("all"),
-    };
-    let is_replaced = |it: &&Decision| {
-        it.topic_key() == decision.topic_key() && (decision.project.is_none() || it.project == decision.project)
+    let scope = match (decision.sessions(), &decision.project) {
+        ([], Some(project)) => json!({"project": db.project(project)?.root}),
+        ([], None) => json!("all"),
+        (names, _) => json!({"sessions": names}),
     };
     Ok(json!({
         "id": decision.id, "topic": decision.topic_key(), "text": decision.text, "scope": scope,
         "author": {"id": decision.author, "name": decision.author, "agent": note.map(|note| note.agent)},
         "createdAt": decision.created_ms, "sourceMessageId": note.and_then(|note| note.source_message.as_ref()),
-        "supersedes": earlier.iter().find(is_replaced).map(|it| &it.id), "current": decision.current,
+        "supersedes": earlier.find(|it| decision.covers(it)).map(|it| &it.id), "current": decision.current,
         "ratified": decision.ratified,
     }))
 }

@@ -120,9 +120,8 @@ impl Bridge {
     /// One that waits for the owner has no result yet.
     async fn result_of_vote(&self, id: &str) -> Result<(String, String)> {
         let key = id.to_owned();
-        let ended = move |db: &Db| {
-            Ok(Some(Vote::read(db.deliberation(&key)?)?).filter(|vote| vote.ledger.machine.state.is_terminal()))
-        };
+        let ended =
+            move |db: &Db| db.deliberation_has_ended(&key)?.then(|| Vote::read(db.deliberation(&key)?)).transpose();
         let vote = self.store.wait_for(ended).await?;
         let body = format!("{id}: {}\n{}", vote.ledger.machine.headline_for("the owner"), self.deliberations.url(id));
         Ok((vote.run.project, body))

@@ -2,7 +2,7 @@
 
 use super::{Bridge, Member, Reply, tools::Nothing};
 use crate::{
-    host::{files, parcel},
+    host::{files, off_thread, parcel},
     model::{Error, Result, id, mail::Kind, network, text},
 };
 use schemars::JsonSchema;
@@ -52,8 +52,7 @@ impl Bridge {
         }
         let (cwd, folder) = (member.cwd.clone(), self.home.inbox().join(id::uuid()));
         let target = folder.clone();
-        let names =
-            tokio::task::spawn_blocking(move || copy(&cwd, &paths, &target)).await.map_err(Error::internal)??;
+        let names = off_thread(move || copy(&cwd, &paths, &target)).await?;
         let what = format!("{} in {}", text::count(names.len(), "file"), folder.display());
         let mail = member.mail(&to, Kind::Message, format!("I have put {what}:\n{}", names.join("\n")));
         let text = format!("Put {what}, and told {to} in message {}.", mail.id);

@@ -2,6 +2,7 @@
 //!
 //! A session is present for as long as its front is attached. Everything else is in the store.
 
+mod conversation;
 mod decisions;
 mod envelope;
 mod errands;
@@ -11,6 +12,7 @@ mod hooks;
 mod inbox;
 mod overview;
 mod questions;
+mod route;
 mod schema;
 mod send;
 mod sessions;
@@ -27,7 +29,7 @@ pub use slots::{SlotRequest, SlotVerb};
 use crate::{
     councils::Councils,
     deliberations::Deliberations,
-    host::Home,
+    host::{Home, lock},
     jobs::Jobs,
     model::{
         Env, Error, ErrorKind, Result,
@@ -44,7 +46,7 @@ use settings::Settings;
 use std::{
     collections::{HashMap, VecDeque},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
@@ -226,8 +228,4 @@ impl From<serde_json::Value> for Reply {
 
 fn forbidden(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Forbidden, message)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

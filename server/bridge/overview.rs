@@ -1,6 +1,6 @@
 //! What an agent is told of the bridge as a whole: `peers`, its briefing, `health` and `dashboard`.
 
-use super::{Bridge, Member, Reply, Session, decisions::holds_for, lock, send::sibling_limit, tools::Nothing};
+use super::{Bridge, Member, Reply, Session, decisions::holds_for, lock, route::sibling_limit, tools::Nothing};
 use crate::{
     backends::hosts::{self, Waking},
     model::{

@@ -58,13 +58,10 @@ impl Bridge {
             let same = nearby().find(|other| other.asked.key() == asked.key());
             if let Some(other) = same.filter(|other| !other.asked.offers_the_same_as(&asked)) {
                 let message = format!("Question {} is open on this topic, with other options or terms.", other.id);
-                return Err(Error::new(ErrorKind::Conflict, message).hint("Withdraw it, or choose another topic."));
+                return Err(Error::conflict(message).hint("Withdraw it, or choose another topic."));
             }
             if same.is_none() && open.iter().filter(|other| other.askers.contains(&member.name)).count() >= OPEN_LIMIT {
-                return Err(Error::new(
-                    ErrorKind::Conflict,
-                    format!("You have {OPEN_LIMIT} questions open, which is the most."),
-                ));
+                return Err(Error::conflict(format!("You have {OPEN_LIMIT} questions open, which is the most.")));
             }
             let (issues, topic) = asked.key();
             let is_similar = |other: &&Question| {
@@ -191,6 +188,6 @@ impl Bridge {
 fn must_be_open(question: &Question) -> Result<()> {
     match question.status {
         Status::Open => Ok(()),
-        status => Err(Error::new(ErrorKind::Conflict, format!("That question is {status} already."))),
+        status => Err(Error::conflict(format!("That question is {status} already."))),
     }
 }

@@ -4,7 +4,7 @@ use super::{Bridge, Member, Origin, Reply, Settings, tools::Nothing};
 use crate::{
     backends,
     host::platform,
-    model::{Env, Error, ErrorKind, Result, mail::Host, now_ms},
+    model::{Env, Error, Result, mail::Host, now_ms},
     runtime::Live,
     store::{Slot, Tx},
 };
@@ -83,7 +83,7 @@ impl Bridge {
                     return Ok(json!({"resource": resource, "released": own.is_some()}));
                 }
                 SlotVerb::Renew { .. } if own.as_ref().is_none_or(|own| !own.held) => {
-                    return Err(Error::new(ErrorKind::Conflict, format!("You hold no slot of `{resource}`.")));
+                    return Err(Error::conflict(format!("You hold no slot of `{resource}`.")));
                 }
                 _ => {}
             }

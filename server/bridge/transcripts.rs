@@ -2,12 +2,12 @@
 
 use super::{
     Member, Settings,
-    history::{PAGE_SIZE, Record},
+    conversation::{PAGE_SIZE, Record},
     lock,
 };
 use crate::{
     backends::hosts::transcripts as vendors,
-    host::{Home, git},
+    host::{Home, git, off_thread},
     model::{Env, Error, Result, id, search, search::Passage},
     store::transcripts::{Line, Transcript, TranscriptIndex},
 };
@@ -134,7 +134,7 @@ impl Transcripts {
                 _ => Err(Error::io("remove", &transcripts.file, &cause)),
             })
         };
-        tokio::task::spawn_blocking(remove).await.map_err(Error::internal)??;
+        off_thread(remove).await?;
         if settings.transcripts { self.finish(env, budget(settings)).await } else { Ok(()) }
     }
 
@@ -161,7 +161,7 @@ impl Transcripts {
             let _alone = lock(&in_use);
             work(&mut TranscriptIndex::open(&file)?)
         };
-        tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+        off_thread(work).await
     }
 }
 

@@ -1,7 +1,7 @@
 //! Rewrites Summon's flat form, such as `--list` or `--agent … --prompt …`, as the subcommand that it means.
 
 use clap::{Arg, Command};
-use std::ffi::OsString;
+use std::{cell::LazyCell, ffi::OsString};
 
 /// Each flag that names a command, the command's words, and whether the flag's value follows them.
 const COMMANDS: [(&str, &str, bool); 39] = [
@@ -50,7 +50,7 @@ const COMMANDS: [(&str, &str, bool); 39] = [
 const WORDS: [(&str, &[&str]); 2] =
     [("swarm", &["--swarm-run-id"]), ("fleet", &["--fleet-file", "--fleet-lane", "--fleet-approval-id"])];
 
-pub fn rewrite(args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
+pub fn rewrite(args: Vec<OsString>, cli: &LazyCell<Command, impl FnOnce() -> Command>) -> Vec<OsString> {
     let mut args = name_command(args, cli);
     let Some((_, flags)) = WORDS.into_iter().find(|(command, _)| args.get(1).is_some_and(|word| word == command))
     else {
@@ -73,11 +73,19 @@ fn take_value(args: &mut Vec<OsString>, flag: &str) -> Option<OsString> {
     Some(value)
 }
 
-fn name_command(mut args: Vec<OsString>, cli: &Command) -> Vec<OsString> {
+fn name_command(mut args: Vec<OsString>, cli: &LazyCell<Command, impl FnOnce() -> Command>) -> Vec<OsString> {
     let naming = |name: &str| COMMANDS.into_iter().find(|(flag, ..)| *flag == name);
     let mut flags = Vec::new();
     // `dispatch` is the default, so Summon takes it ahead of any flat form.
     let start = if args.get(1).is_some_and(|word| word == "dispatch") { 2 } else { 1 };
+    let names_command = |word: &OsString| {
+        let flag = word.as_encoded_bytes().strip_prefix(b"--").unwrap_or_default();
+        COMMANDS.iter().any(|(name, ..)| flag.split(|byte| *byte == b'=').next() == Some(name.as_bytes()))
+    };
+    let opens_with_flag = args.get(start).is_some_and(|word| word.as_encoded_bytes().starts_with(b"--"));
+    if !opens_with_flag || start == 2 && !args.iter().any(names_command) {
+        return args;
+    }
     let mut at = start;
     while let Some(word) = args.get(at).map(|word| word.to_string_lossy().into_owned()) {
         // A word that is neither a flag nor a flag's value is a subcommand, or clap's to complain about.
@@ -137,11 +145,10 @@ fn takes(cli: &Command, name: &str, next: &OsString) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use clap::CommandFactory;
 
     fn check(flat: &str, expected: &str) {
         let args = format!("convene {flat}").split_whitespace().map(OsString::from).collect();
-        let rewritten = rewrite(args, &crate::cli::Cli::command());
+        let rewritten = rewrite(args, &LazyCell::new(crate::cli::Cli::whole));
         assert_eq!(rewritten[1..].join(" ".as_ref() as &std::ffi::OsStr), expected);
     }
 
@@ -178,7 +185,7 @@ mod tests {
     crate::model::mangle::survives!(["--json --fleet-lane=l --fleet-action approval-approve --agent a"], |text| {
         rewrite(
             ["convene"].into_iter().chain(text.split(' ').take(200)).map(OsString::from).collect(),
-            &crate::cli::Cli::command(),
+            &LazyCell::new(crate::cli::Cli::whole),
         )
     });
 }

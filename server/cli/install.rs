@@ -5,7 +5,7 @@ use crate::{
     backends::hosts::install::next_step,
     bridge::tools,
     host::{self, Home},
-    model::{Error, ErrorKind, Result, mail::Host},
+    model::{Result, mail::Host},
     setup::install::Plan,
 };
 use serde_json::json;
@@ -64,9 +64,7 @@ impl Uninstall {
 
 impl Target {
     fn carry_out(&self, plan: impl Fn() -> Result<Plan>, next: &str, output: &Output) -> Result<ExitCode> {
-        if std::env::var_os(host::TURN_VARIABLE).is_some() {
-            return Err(Error::new(ErrorKind::Forbidden, "An agent in a turn cannot change a CLI's settings."));
-        }
+        super::must_be_a_person("change a CLI's settings")?;
         let changes = plan()?.changes();
         let listed = changes.iter().map(|file| {
             format!(

@@ -144,7 +144,7 @@ impl Progress {
     }
 
     fn say(&self, line: &str) {
-        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{line}"));
+        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{}", text::strip_escapes(line)));
     }
 }
 

@@ -33,13 +33,13 @@ mod upkeep;
 
 use crate::{
     host::{Home, files},
-    model::{Error, Result},
+    model::{Error, ErrorKind, Result},
     roster::Search,
     runtime::warden,
 };
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
-use std::{path::PathBuf, process::ExitCode};
+use std::{cell::LazyCell, path::PathBuf, process::ExitCode};
 
 /// Puts the AI coding CLIs you already pay for to work together.
 ///
@@ -55,6 +55,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     Open(open::Open),
     Tour(tour::Tour),
@@ -130,12 +131,13 @@ pub fn main() -> ExitCode {
     if args.get(1).is_some_and(|mode| mode == warden::MODE) {
         return warden::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let mut commands = Cli::command();
-    let args = flat::rewrite(args, &commands);
-    let cli = match commands.try_get_matches_from_mut(&args).and_then(|matches| Cli::from_arg_matches(&matches)) {
+    let whole = LazyCell::new(Cli::whole);
+    let args = flat::rewrite(args, &whole);
+    let parse = |commands: clap::Command| Cli::from_arg_matches(&commands.try_get_matches_from(&args)?);
+    let cli = match parse(Cli::command()).or_else(|_| parse(whole.clone())) {
         Ok(cli) => cli,
         Err(trouble) => {
-            let error = matrix::misplaced(&trouble, &args, &Cli::command()).unwrap_or_else(|| trouble.exit());
+            let error = matrix::misplaced(&trouble, &args, &whole).unwrap_or_else(|| trouble.exit());
             return Output::new(args.iter().any(|arg| arg == "--json"), true).fail(error);
         }
     };
@@ -193,10 +195,25 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
     result
 }
 
+impl Cli {
+    /// With every command's flags and help. Parsing builds only the chosen command, which takes a fraction of the time.
+    fn whole() -> clap::Command {
+        let mut commands = Self::command();
+        commands.build();
+        commands
+    }
+}
+
 impl Folder {
     fn resolve(&self) -> Result<PathBuf> {
         files::existing_folder(self.cwd.as_deref().unwrap_or(".".as_ref()), "working folder")
     }
+}
+
+/// `what` completes "An agent cannot …".
+fn must_be_a_person(what: &str) -> Result<()> {
+    let in_turn = std::env::var_os(crate::host::TURN_VARIABLE);
+    in_turn.map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
 }
 
 /// Where run folders go, if the caller has chosen.

@@ -2,9 +2,9 @@
 
 use super::Output;
 use crate::{
-    host::{self, Home, platform},
+    host::{Home, platform},
     http::Server,
-    model::{Error, ErrorKind, Result},
+    model::{Error, Result},
 };
 use std::process::ExitCode;
 
@@ -20,9 +20,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, home: Home, output: &Output) -> Result<ExitCode> {
-        if std::env::var_os(host::TURN_VARIABLE).is_some() {
-            return Err(Error::new(ErrorKind::Forbidden, "A turn may not start a server."));
-        }
+        super::must_be_a_person("start a server")?;
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::INFO).init();
         if self.detached {
             platform::new_session().map_err(Error::internal)?;

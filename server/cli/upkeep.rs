@@ -1,10 +1,6 @@
 //! `convene backup`, `restore` and `prune`.
 
-use super::{
-    Output,
-    operator::{lifetime_ms, must_be_a_person},
-    starter,
-};
+use super::{Output, must_be_a_person, operator::lifetime_ms, starter};
 use crate::{
     host::Home,
     http::wire::Pruning,
@@ -16,6 +12,7 @@ use serde_json::json;
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Upkeep {
     /// Save the database, your settings, agents and attachments as one zip; the server may be running
     Backup {

@@ -6,8 +6,9 @@ use super::{
     standing::{Part, Slot, Standing},
 };
 use crate::model::{
-    BUILD, Error, ErrorKind, VERSION,
+    Error, ErrorKind,
     council::{Council, Sitting, Stage, State},
+    envelope::Envelope,
     now_ms,
     report::Report,
     turn::TurnState,
@@ -66,7 +67,7 @@ pub fn envelope(council: &Council, url: &str) -> Value {
         "ballots": ranking.as_ref().map(|ranking| &ranking.ballots),
         "members": last().map(|slot| member(&standing, slot)).collect::<Vec<_>>(),
         "follow_ups": (0..course.follow_ups.len()).map(|index| follow_up(council, index)).collect::<Vec<_>>(),
-        "summon": {"version": VERSION, "script": "convene", "scripts_sha256": BUILD},
+        "summon": Envelope::signature(),
     })
 }
 

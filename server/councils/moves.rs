@@ -5,7 +5,7 @@ use super::{
     standing::{Next, Part, Slot, Standing},
 };
 use crate::model::{
-    Error, ErrorKind, Result,
+    Error, Result,
     council::{Council, Stage, State},
     now_ms,
 };
@@ -76,13 +76,9 @@ impl Move {
     }
 }
 
-fn conflict(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Conflict, message)
-}
-
 fn pause(council: &mut Council) -> Result<()> {
     if council.state.has_ended() || council.deliberating().any(|sitting| sitting.brief.stage == Stage::Chair) {
-        return Err(conflict("No stage is left to pause before."));
+        return Err(Error::conflict("No stage is left to pause before."));
     }
     council.course.pause_wanted = true;
     Ok(())
@@ -92,7 +88,7 @@ fn resume(council: &mut Council, context: Option<&str>) -> Result<()> {
     if let Some(context) = context {
         check_text("context", context, TEXT_LIMIT)?;
         if council.state == State::Running {
-            return Err(conflict("Context can be added only between stages.").hint("Pause the council first."));
+            return Err(Error::conflict("Context can be added only between stages.").hint("Pause the council first."));
         }
         if council.course.notes.last().is_none_or(|last| last != context) {
             council.course.notes.push(context.to_owned());
@@ -121,7 +117,8 @@ fn has_enough(standing: &Standing) -> bool {
 fn drop_member(council: &mut Council, member: &str) -> Result<()> {
     let standing = Standing::of(council);
     let slot = standing.last_slot(council.member(member)?).filter(|slot| slot.part != Part::Done);
-    let stage = slot.map(|slot| slot.brief.stage).ok_or(conflict(format!("`{member}` has already answered.")))?;
+    let stage =
+        slot.map(|slot| slot.brief.stage).ok_or(Error::conflict(format!("`{member}` has already answered.")))?;
     if !council.course.has_dropped(stage, member) {
         council.course.dropped.push((stage, member.to_owned()));
     }
@@ -135,15 +132,15 @@ fn retry(council: &mut Council, agent: &str) -> Result<()> {
     }
     let has_failed =
         |slot: &&Slot| slot.agent == agent && matches!(slot.part, Part::Failed | Part::Dropped | Part::Excused);
-    let slot = standing.slots().find(has_failed).ok_or(conflict(format!("`{agent}` has no failed turn to repeat.")))?;
+    let slot =
+        standing.slots().find(has_failed).ok_or(Error::conflict(format!("`{agent}` has no failed turn to repeat.")))?;
     let stage = slot.brief.stage;
     if council.deliberating().any(|sitting| sitting.brief.stage > stage) {
-        return Err(
-            conflict(format!("The council has gone on without `{agent}`.")).hint("Retry once it pauses or ends.")
-        );
+        return Err(Error::conflict(format!("The council has gone on without `{agent}`."))
+            .hint("Retry once it pauses or ends."));
     }
     if stage == council.charter.last_stage() && has_enough(&standing) {
-        return Err(conflict("That round ended early, as --min-successful-members asked."));
+        return Err(Error::conflict("That round ended early, as --min-successful-members asked."));
     }
     council.course.dropped.retain(|dropped| *dropped != (stage, agent.to_owned()));
     release(council, |slot| slot.agent == agent && slot.brief.stage == stage);

@@ -150,7 +150,7 @@ impl<'a> Standing<'a> {
         self.reviews.slot(member).or(self.positions.slot(member))
     }
 
-    pub fn last_round(&self) -> &Round<'a> {
+    fn last_round(&self) -> &Round<'a> {
         if self.reviews.0.is_empty() { &self.positions } else { &self.reviews }
     }
 

@@ -42,7 +42,7 @@ impl Steering {
         let before = council.state;
         if let Some(timeouts) = self.timeouts {
             if before == State::Running {
-                return Err(Error::new(ErrorKind::Conflict, "A running council keeps the time limits that it has."));
+                return Err(Error::conflict("A running council keeps the time limits that it has."));
             }
             council.charter.timeouts = timeouts;
         }
@@ -103,7 +103,7 @@ impl Councils {
     pub async fn steer(self: &Arc<Self>, id: &str, steering: Steering, env: &Env) -> Result<Council> {
         let mut desk = self.desk(id).await;
         if desk.as_ref().is_some_and(|run| run.halt.is_some()) {
-            return Err(Error::new(ErrorKind::Conflict, "The council is stopping.").hint("Try again in a moment."));
+            return Err(Error::conflict("The council is stopping.").hint("Try again in a moment."));
         }
         let mut council = self.get(id.to_owned()).await?;
         let bench = steering.prepare(&mut council, env, &self.home).await?;
@@ -118,7 +118,7 @@ impl Councils {
             (Some(bench), desk) => *desk = Some(Run::new(self, &council, bench, None)),
             (None, _) => {}
         }
-        if steering.files.out.is_some() {
+        if steering.files.out.is_some() && council.deliberating().next().is_none() {
             self.export(&mut council).await;
         }
         self.settle(id, &mut desk).await;
@@ -157,7 +157,7 @@ impl Councils {
         let _desk = self.desk(id).await;
         let mut council = self.get(id.to_owned()).await?;
         if !council.state.has_ended() {
-            return Err(Error::new(ErrorKind::Conflict, "A follow-up can be asked once the council has ended."));
+            return Err(Error::conflict("A follow-up can be asked once the council has ended."));
         }
         let (asked, index) = (whom(&Standing::of(&council), to.as_deref())?, council.course.follow_ups.len());
         let is_same = |last: &usize| {
@@ -179,7 +179,7 @@ impl Councils {
 fn whom(standing: &Standing, to: Option<&str>) -> Result<Vec<String>> {
     let members: Vec<String> = standing.positions.done().map(|sitting| sitting.agent().to_owned()).collect();
     match to {
-        None if members.is_empty() => Err(Error::new(ErrorKind::Conflict, "No member gave a position to ask about.")),
+        None if members.is_empty() => Err(Error::conflict("No member gave a position to ask about.")),
         None => Ok(members),
         Some(to) if standing.slots().any(|slot| slot.agent == to && slot.answer().is_some()) => Ok(vec![to.to_owned()]),
         Some(to) => {

@@ -36,14 +36,16 @@ impl Deliberations {
                 return Vote::read(earlier).map(Some);
             }
             if tx.deliberation(&new.run.id).is_ok() {
-                return Err(conflict(format!("That acceptance was for one vote, which is {}.", new.run.id)));
+                return Err(Error::conflict(format!("That acceptance was for one vote, which is {}.", new.run.id)));
             }
             tx.create_deliberation(&new.run, &project, key)?;
             tx.extend_deliberation(&new.run, new.activity(), None).map(|()| None)
         };
         match self.store.write(store).await? {
             Some(earlier) if asks_the_same(&earlier, &vote) => Ok((earlier, false)),
-            Some(earlier) => Err(conflict(format!("That command id began {}, under another policy.", earlier.run.id))),
+            Some(earlier) => {
+                Err(Error::conflict(format!("That command id began {}, under another policy.", earlier.run.id)))
+            }
             None => {
                 *run = Some(Run { panelists, env: caller.env, parent: caller.job });
                 self.keep_time(&vote);
@@ -76,7 +78,7 @@ impl Deliberations {
         if let Some(earlier) = machine.commands.iter().find(|earlier| earlier.command_id == command_id) {
             return match earlier.action == action {
                 true => Ok((vote, false)),
-                false => Err(conflict(format!("The command id `{command_id}` was used to {}.", earlier.action))),
+                false => Err(Error::conflict(format!("The command id `{command_id}` was used to {}.", earlier.action))),
             };
         }
         let is_done = match action {
@@ -94,7 +96,7 @@ impl Deliberations {
 
         let command = Command { action, command_id, actor: caller.author().name().to_owned() };
         let recorded = vote.ledger.record(now_ms(), Event::HumanCommand(command));
-        recorded.map_err(|why| conflict(format!("There is nothing to {action}: {why}.")))?;
+        recorded.map_err(|why| Error::conflict(format!("There is nothing to {action}: {why}.")))?;
         // Nothing is stored yet, so a seat that has changed refuses the resume and leaves the vote as it was.
         if vote.ledger.machine.next_attempt().is_some() {
             *run = Some(self.reseat(&vote, &caller)?);
@@ -135,8 +137,4 @@ fn asks_the_same(earlier: &Vote, later: &Vote) -> bool {
         Policy { run_id: String::new(), decision_id: String::new(), deadline_unix_ms, ..policy }
     };
     timeless(earlier) == timeless(later)
-}
-
-fn conflict(message: String) -> Error {
-    Error::new(ErrorKind::Conflict, message)
 }

@@ -33,10 +33,7 @@ pub(super) fn file(tx: &Tx, Vote { run, ledger }: &Vote) -> Result<()> {
 impl Deliberations {
     /// For the owner alone. The same `id` again adds nothing.
     pub async fn decide(&self, id: String, topic: &str, text: String, project: String, everywhere: bool) -> Result<()> {
-        let topic = text::label(Some(topic), usize::MAX).ok_or(Error::invalid("The topic is empty."))?;
-        if topic.chars().count() > Decision::TOPIC_LIMIT {
-            return Err(Error::invalid(format!("A topic can be at most {} characters.", Decision::TOPIC_LIMIT)));
-        }
+        let topic = Decision::check_topic(Some(topic))?.ok_or(Error::invalid("The topic is empty."))?;
         text::check_text("decision", &text, TEXT_LIMIT)?;
         let decision = Decision {
             id,

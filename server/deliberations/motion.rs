@@ -75,7 +75,7 @@ impl Motion {
             decision_id: format!("decision-{hex}"),
             question: question.clone(),
             background: self.background.clone(),
-            topic: text::label(self.topic.as_deref(), Decision::TOPIC_LIMIT - 1).unwrap_or_else(|| topic_of(question)),
+            topic: Decision::check_topic(self.topic.as_deref())?.unwrap_or_else(|| topic_of(question)),
             seats: Vec::new(),
             options: options.clone(),
             quorum_rule: rule.trim().to_owned(),

@@ -5,7 +5,7 @@ use crate::model::{Error, Result, council::SeatCard, id, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub const QUESTION_LIMIT: usize = 16_384;
+const QUESTION_LIMIT: usize = 16_384;
 /// Of the ledger's format and of the rules that it is read by.
 pub const VERSION: u32 = 1;
 

@@ -117,11 +117,8 @@ fn find(db: &Db, id: &str) -> Result<(Approval, String)> {
 fn next_generation(db: &Db, expected: i64) -> Result<i64> {
     match db.lane_generation()? {
         generation if generation == expected => Ok(generation + 1),
-        generation => Err(Error::new(
-            ErrorKind::Conflict,
-            format!("The approvals are at generation {generation}, not {expected}."),
-        )
-        .hint("See what changed with `convene fleet approval list`, and then name that generation.")),
+        generation => Err(Error::conflict(format!("The approvals are at generation {generation}, not {expected}."))
+            .hint("See what changed with `convene fleet approval list`, and then name that generation.")),
     }
 }
 

@@ -1,10 +1,7 @@
 //! Reading and writing the files that people name.
 
-use crate::model::{
-    Error, ErrorKind, Result, checked::Digest, council::Council, deliberation::Deliberation, json, text,
-};
+use crate::model::{Error, Result, checked::Digest, json, text};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 use std::{
     fs::{self, File},
@@ -13,7 +10,7 @@ use std::{
 };
 
 /// Begins the name of a file that is still being written.
-const UNFINISHED: &str = ".convene-";
+pub(super) const UNFINISHED: &str = ".convene-";
 
 /// Reads a file of at most `limit` bytes, in any encoding that [`text::decode`] knows.
 pub fn read_text(path: &Path, limit: usize) -> Result<String> {
@@ -96,8 +93,7 @@ fn stage(path: &Path, contents: &str) -> io::Result<tempfile::NamedTempFile> {
 /// The canonical path of a file that can be made, and is not there yet, even as a link.
 pub fn new_file(path: &Path) -> Result<PathBuf> {
     if path.symlink_metadata().is_ok() {
-        let error =
-            Error::new(ErrorKind::Conflict, format!("{} exists already, and is left as it is.", path.display()));
+        let error = Error::conflict(format!("{} exists already, and is left as it is.", path.display()));
         return Err(error.hint("Name a new file."));
     }
     writable_file(path)
@@ -125,32 +121,6 @@ pub fn update_all(files: impl IntoIterator<Item = (PathBuf, String)>) -> Result<
     };
     let results: Vec<_> = files.into_iter().filter(is_stale).map(|(path, text)| write_private(&path, &text)).collect();
     results.into_iter().collect()
-}
-
-/// The JSON object that a result file holds, if it holds one.
-pub fn read_envelope(file: &Path) -> Option<Value> {
-    let text = file.is_file().then(|| read_text(file, 64 << 20).ok())??;
-    serde_json::from_str(&text).ok().filter(Value::is_object)
-}
-
-/// Says whether it wrote. A refusal replaces only an envelope that holds no answer.
-pub fn write_refusal(file: &Path, refusal: &Value) -> bool {
-    let is_worthless = |stored: Value| stored["envelope"] == 1 && stored["result"] == "";
-    let is_free = file.metadata().map_or(true, |meta| meta.len() == 0) || read_envelope(file).is_some_and(is_worthless);
-    is_free && write_private(file, &refusal.to_string()).is_ok()
-}
-
-/// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, part of one, a council's export, or a
-/// file of a run folder.
-pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
-    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#, "<!-- convene council-"]
-        .iter()
-        .any(|mark| start.starts_with(mark.as_bytes()))
-        || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))
-        || path
-            .iter()
-            .any(|folder| folder.to_str().is_some_and(|name| Council::is_id(name) || Deliberation::is_id(name)))
-        || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
 }
 
 /// Makes a folder if need be, checks that it can be written to, and gives its canonical path.

@@ -6,10 +6,13 @@ pub mod files;
 pub mod git;
 mod home;
 pub mod network;
+pub mod outputs;
 pub mod parcel;
 pub mod platform;
+mod threads;
 
 pub use home::Home;
+pub use threads::{lock, off_thread};
 
 /// Set in every turn's environment, so that a `convene` run by an agent never starts a server of its own.
 pub const TURN_VARIABLE: &str = "CONVENE_TURN";

@@ -206,8 +206,7 @@ async fn take_lock(home: &Home, address: &platform::SocketAddress) -> Result<Fil
             }
             Err(TryLockError::WouldBlock) => {
                 let message = format!("A server is already running for {}.", home.path().display());
-                return Err(Error::new(ErrorKind::Conflict, message)
-                    .hint("`convene open` uses it, and `convene stop` ends it."));
+                return Err(Error::conflict(message).hint("`convene open` uses it, and `convene stop` ends it."));
             }
         }
     }

@@ -201,6 +201,6 @@ impl<S: Send + Sync> FromRequest<S> for Fields {
     }
 }
 
-fn malformed(cause: impl std::fmt::Display) -> Error {
+pub fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("The request is malformed: {cause}"))
 }

@@ -9,10 +9,12 @@ mod assets;
 mod daemon;
 mod extract;
 mod pages;
+mod subject;
 mod view;
 pub mod wire;
 
 pub use daemon::Server;
+use subject::Subject;
 pub use view::Format;
 
 use crate::{

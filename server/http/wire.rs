@@ -257,24 +257,6 @@ pub struct Recovered {
     pub message: MessageRecord,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_different_and_later_build_is_newer() {
-        let build = |version: &str, digest: &str, built_ms| Build {
-            version: version.into(),
-            digest: digest.into(),
-            built_ms,
-            protocol: 1,
-        };
-        let running = build("0.9.0", "a", 5);
-        assert!(build("0.10.0", "b", 1).is_newer_than(&running) && build("0.9.0", "b", 6).is_newer_than(&running));
-        assert!(!build("0.8.0", "b", 9).is_newer_than(&running) && !build("0.9.0", "a", 9).is_newer_than(&running));
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct ToolCall {
     pub name: String,
@@ -295,4 +277,22 @@ pub enum Farewell {
     Stopping,
     /// A newer front has the same session.
     Replaced,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_different_and_later_build_is_newer() {
+        let build = |version: &str, digest: &str, built_ms| Build {
+            version: version.into(),
+            digest: digest.into(),
+            built_ms,
+            protocol: 1,
+        };
+        let running = build("0.9.0", "a", 5);
+        assert!(build("0.10.0", "b", 1).is_newer_than(&running) && build("0.9.0", "b", 6).is_newer_than(&running));
+        assert!(!build("0.8.0", "b", 9).is_newer_than(&running) && !build("0.9.0", "a", 9).is_newer_than(&running));
+    }
 }

@@ -39,7 +39,6 @@ impl Conductor {
         while !self.stop.is_cancelled() {
             self.job.findings.parse = schema::fit(&self.job);
             let route = fallback::route(&self.job.spec, &self.prepared.cast, &self.prepared.order, self.job.turn());
-            let route = route.filter(|_| self.job.resumes.is_none() && self.job.spec.lane.is_none());
             let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
             let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
             tried.push(role);
@@ -84,7 +83,9 @@ impl Conductor {
             (Role::Fallback, Some(route)) => {
                 let (from, to, primary_status) = (route.from.into(), route.to.into(), self.job.envelope().status());
                 let reason = self.job.turn().failure().map_or(ErrorKind::Internal, |error| error.kind);
-                let seat = self.seat(route.cast, route.order)?;
+                let seat = self.seat(route.cast.clone(), route.order.clone())?;
+                // A correction continues this turn's session, and so takes the same route.
+                (self.prepared.cast, self.prepared.order) = (route.cast, route.order);
                 self.job.findings.fallback = Some(Fallback { from, to, reason, primary_status });
                 (seat, self.ask_again().await?)
             }
@@ -193,6 +194,6 @@ impl Conductor {
         if jobs.store.write_unsynced(change.clone()).await.is_err() {
             jobs.runtime.persist(&ticket.live, change).await;
         }
-        lock(&jobs.running).remove(&id);
+        jobs.release(&id);
     }
 }

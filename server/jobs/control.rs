@@ -38,7 +38,7 @@ impl Jobs {
     /// Returns the new time limit.
     pub async fn extend(&self, job: &Job, more: Duration, by: Option<&Live>) -> Result<Duration> {
         let live = self.running(job).map(|running| running.live).ok_or_else(|| {
-            Error::new(ErrorKind::Conflict, "The job has ended, so it cannot be given more time.")
+            Error::conflict("The job has ended, so it cannot be given more time.")
                 .hint(format!("`convene jobs resume {}` continues it.", job.id))
         })?;
         self.runtime.extend(&live, more, by).await
@@ -54,7 +54,7 @@ impl Jobs {
         let _alone = self.steering.lock().await;
         let (id, message, actor) = (job.id.clone(), text.clone(), by.map_or(HUMAN, |by| &by.agent).to_owned());
         let store = move |tx: &Tx| match tx.job(id.as_str())?.resumed_by {
-            Some(next) => Err(Error::new(ErrorKind::Conflict, format!("This job goes on as {next}; steer that one."))),
+            Some(next) => Err(Error::conflict(format!("This job goes on as {next}; steer that one."))),
             None => tx.add_steering(&id, &message, &actor),
         };
         let key = self.store.write(store).await?;
@@ -81,13 +81,13 @@ impl Jobs {
             Some((next, its_key)) if key.is_some() && its_key == key => return Ok(next),
             Some((next, _)) => {
                 let message = format!("This job has been resumed already, as {}.", next.id);
-                return Err(Error::new(ErrorKind::Conflict, message).hint("Resume that one instead."));
+                return Err(Error::conflict(message).hint("Resume that one instead."));
             }
             None => {}
         }
 
         if job.spec.guest.is_some() {
-            return Err(Error::new(ErrorKind::Conflict, "The job is another machine's. Resume it there."));
+            return Err(Error::conflict("The job is another machine's. Resume it there."));
         }
         if job.spec.lane.as_ref().is_some_and(|lane| !lane.corrective.continuation) {
             return Err(lane::refusal("The job's lane allows no continuation."));
@@ -129,7 +129,7 @@ impl Jobs {
         if now.host != receipt.host || now.host.is_none() && has_changed {
             let [was, now] =
                 [receipt, &now].map(|r| format!("{} at {} with {} billing", r.backend, r.tier, r.billing.source));
-            return Err(Error::new(ErrorKind::Conflict, format!("The job ran on {was}, and would now run on {now}."))
+            return Err(Error::conflict(format!("The job ran on {was}, and would now run on {now}."))
                 .hint("Undo that change, or dispatch a new job."));
         }
         self.launch_afresh(
@@ -149,7 +149,7 @@ fn sequel(
 ) -> Result<(String, Option<String>)> {
     let (turn, state) = (job.turn(), job.turn().state());
     if !job.has_ended {
-        return Err(Error::new(ErrorKind::Conflict, "The job has not ended.").hint("Steer it, or cancel it first."));
+        return Err(Error::conflict("The job has not ended.").hint("Steer it, or cancel it first."));
     }
     let succeeded = state == TurnState::Success;
     // An API's session holds only the turns that succeeded, and a CLI's only those that it began.

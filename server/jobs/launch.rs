@@ -212,12 +212,19 @@ impl Jobs {
         {
             let (mut running, mut footprint) = (lock(&self.running), Footprint::of(&job.first.receipt));
             running.values_mut().for_each(|other| footprint.meet(&mut other.footprint));
-            running.insert(job.id.clone(), Running { live: ticket.live.clone(), stop: stop.clone(), footprint });
+            running.insert(
+                job.id.clone(),
+                Running { live: ticket.live.clone(), stop: stop.clone(), closed: CancellationToken::new(), footprint },
+            );
         }
         let (stored, project, parent) = (job.clone(), git::project(&job.spec.cwd), ticket.parent());
         let (prompt, key) = (prepared.prompt.clone(), context.resumes.clone().and_then(|(_, key)| key));
         let queue = move |tx: &Tx| tx.queue_job(&stored, &project, parent.as_ref(), &prompt, key.as_deref());
-        self.store.write(queue).await.map(|()| stop).inspect_err(|_| drop(lock(&self.running).remove(&job.id)))
+        // A caller who waits for the end is told nothing yet, and the turn's start syncs this too.
+        let is_handed_back = job.spec.job_dir.is_some() || context.is_delegated;
+        let stored =
+            if is_handed_back { self.store.write(queue).await } else { self.store.write_unsynced(queue).await };
+        stored.map(|()| stop).inspect_err(|_| self.release(&job.id))
     }
 
     /// An agent that a tier confines must not have Convene do for it what it could not do itself.

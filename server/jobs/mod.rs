@@ -28,14 +28,14 @@ pub use launch::Started;
 pub use prepare::{Dispatch, Refusal};
 
 use crate::{
-    host::{Home, files},
+    host::{Home, files, lock},
     model::{Error, Result, checked::first_fault, id::TurnId, job::Job, now_ms},
     runtime::{Live, Runtime},
     store::{Db, Stale, Store},
 };
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 use tokio_util::sync::CancellationToken;
@@ -60,6 +60,8 @@ struct Running {
     /// Its agent's latest turn, queued or running.
     live: Arc<Live>,
     stop: CancellationToken,
+    /// Fires once its end is stored.
+    closed: CancellationToken,
     footprint: evidence::Footprint,
 }
 
@@ -92,10 +94,12 @@ impl Jobs {
 
     /// Returns once the job has ended and its result file, if it has one, is there.
     pub async fn wait(&self, id: String) -> Result<Job> {
-        let id = self.store.read(move |db| db.job(&id)).await?.id;
-        let key = id.clone();
-        self.store.wait_for(move |db: &Db| Ok(db.job_has_ended(&key)?.then_some(()))).await?;
-        self.store.read(move |db| db.job(id.as_str())).await
+        // Hundreds may wait at once, and need not each look at every change to the journal.
+        let closed = lock(&self.running).get(&TurnId::from(id.clone())).map(|running| running.closed.clone());
+        if let Some(closed) = closed {
+            closed.cancelled().await;
+        }
+        self.store.wait_for(move |db: &Db| Ok(Some(db.job(&id)?).filter(|job| job.has_ended))).await
     }
 
     /// Returns the job and its revision, once that is no longer `seen` or the job has ended.
@@ -142,13 +146,13 @@ impl Jobs {
             .find_map(|(_, turn)| self.runtime.live(&turn.id)?.warden())
     }
 
+    fn release(&self, id: &TurnId) {
+        lock(&self.running).remove(id).inspect(|running| running.closed.cancel());
+    }
+
     fn running(&self, job: &Job) -> Option<Running> {
         lock(&self.running).get(&job.id).cloned().filter(|_| !job.has_ended)
     }
 }
 
 const REVISIONS: std::hash::BuildHasherDefault<std::hash::DefaultHasher> = std::hash::BuildHasherDefault::new();
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -1,6 +1,6 @@
 //! Jobs as JSON, for the `jobs` commands and the launch record. The names are Summon's, and a public contract.
 
-use crate::model::{BUILD, VERSION, job::Job};
+use crate::model::{envelope::Envelope, job::Job, record::seconds};
 use serde_json::{Value, json};
 
 /// What `--background` and `jobs resume` print.
@@ -57,7 +57,7 @@ pub fn launch(job: &Job, pid: Option<i32>) -> Value {
             "permission": receipt.tier,
             "timeout_ms": receipt.timeout_ms,
         },
-        "summon": {"version": VERSION, "script": "convene", "scripts_sha256": BUILD},
+        "summon": Envelope::signature(),
         "prepared_at": seconds(job.first.queued_ms),
         "pid": pid,
         "spawned_at": job.first.started_ms.map(seconds),
@@ -71,8 +71,4 @@ pub fn status(job: &Job, pid: Option<i32>) -> Value {
     status["record"] = launch(job, pid);
     status["result"] = json!(job.has_ended.then(|| job.envelope()));
     status
-}
-
-fn seconds(ms: i64) -> f64 {
-    ms as f64 / 1000.0
 }

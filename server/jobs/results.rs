@@ -2,7 +2,7 @@
 
 use super::lock;
 use crate::{
-    host::files,
+    host::{files, outputs},
     model::{Error, ErrorKind, Result, envelope::Envelope, id, id::TurnId, job::Spec},
 };
 use serde_json::{Value, json};
@@ -68,7 +68,8 @@ impl Drop for Claim {
 
 /// The envelope in `spec.out`, marked as skipped, if it settles this request. Otherwise, makes way for a new one.
 pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> {
-    let Some((file, mut stored)) = spec.out.as_ref().and_then(|file| Some((file, files::read_envelope(file)?))) else {
+    let Some((file, mut stored)) = spec.out.as_ref().and_then(|file| Some((file, outputs::read_envelope(file)?)))
+    else {
         return Ok(None);
     };
     // An answer that came with edits stands only while they do.
@@ -99,7 +100,7 @@ pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> 
 
 /// Writes the envelope of a request that never ran, and says whether it did.
 pub fn write_refusal(file: &Path, envelope: &Envelope) -> bool {
-    !envelope.details.contains_key("result_path_conflict") && files::write_refusal(file, &json!(envelope))
+    !envelope.details.contains_key("result_path_conflict") && outputs::write_refusal(file, &json!(envelope))
 }
 
 pub(super) fn conflict(file: &Path, why: &str) -> Error {

@@ -2,8 +2,8 @@
 
 use super::{Jobs, artifacts, schema};
 use crate::{
-    host::files,
-    model::{Error, Result, job::Job},
+    host::{files, off_thread},
+    model::{Result, job::Job},
     store::{Db, Tx},
 };
 use serde_json::{Value, json};
@@ -59,7 +59,5 @@ impl Jobs {
 }
 
 async fn write(file: PathBuf, contents: Value) -> Result<()> {
-    tokio::task::spawn_blocking(move || files::write_private(&file, &contents.to_string()))
-        .await
-        .map_err(Error::internal)?
+    off_thread(move || files::write_private(&file, &contents.to_string())).await
 }

@@ -4,7 +4,7 @@ use super::Jobs;
 use crate::{
     host::git::{self, worktree},
     model::{
-        Env, Error, ErrorKind, Result, Tier, id,
+        Env, Error, Result, Tier, id,
         job::{Checkout, Job, Spec},
         now_ms,
         worktree::{Applied, Changes, Discarded, Worktree, left_out_warning},
@@ -19,7 +19,7 @@ pub(super) fn check(wanted: &Checkout, spec: &Spec) -> Result<()> {
             .hint("Use up to 80 ASCII letters, digits, hyphens, underscores and single dots, beginning with a letter or digit.")),
         // A manifest is run again as it is, so its jobs get another name instead.
         Checkout::New(Some(name)) if spec.manifest.is_none() && is_taken(&spec.cwd, name) => {
-            Err(Error::new(ErrorKind::Conflict, format!("The branch {} exists already.", worktree::branch_for(name)))
+            Err(Error::conflict(format!("The branch {} exists already.", worktree::branch_for(name)))
                 .hint("Choose another name. `convene jobs resume` goes on in a job's worktree, and `discard` removes it."))
         }
         Checkout::New(_) => repository(&spec.cwd).map(drop),
@@ -67,7 +67,7 @@ impl Jobs {
         let mut checkout = self.at_rest(job, Tier::SafeEdit).await?;
         let worktree::Capture { tree, left_out } = worktree::capture(&checkout, env).await?;
         if reviewed.is_some_and(|reviewed| reviewed != tree) {
-            return Err(Error::new(ErrorKind::Conflict, "The worktree has changed since this diff was shown.")
+            return Err(Error::conflict("The worktree has changed since this diff was shown.")
                 .hint("Reload the page, and read it again."));
         }
         let applied = git::apply(&checkout, &tree, env).await?;
@@ -87,7 +87,7 @@ impl Jobs {
         if checkout.discarded.is_some() {
             return Ok(Discarded { was_there: false, branch_removed: false });
         }
-        let refuse = |why: String| Error::new(ErrorKind::Conflict, format!("Nothing was removed. {why}"));
+        let refuse = |why: String| Error::conflict(format!("Nothing was removed. {why}"));
         if worktree::is_locked(&checkout) {
             return Err(refuse("The worktree is locked.".into()).hint("`git worktree unlock` allows it."));
         }
@@ -113,10 +113,8 @@ impl Jobs {
         let id = of(job)?.id.clone();
         let (worktree, jobs) = self.store.read(move |db| Ok((db.worktree(&id)?, db.jobs_in_worktree(&id)?))).await?;
         match jobs.iter().find(|job| !job.has_ended && job.first.receipt.tier >= tier) {
-            Some(busy) => {
-                Err(Error::new(ErrorKind::Conflict, format!("Job {} is still at work in this worktree.", busy.id))
-                    .hint("Wait for it, or cancel it."))
-            }
+            Some(busy) => Err(Error::conflict(format!("Job {} is still at work in this worktree.", busy.id))
+                .hint("Wait for it, or cancel it.")),
             None => Ok(worktree),
         }
     }
@@ -133,7 +131,7 @@ fn still_there(worktree: &Worktree) -> Result<()> {
     if worktree.discarded.is_none() && worktree.cwd.is_dir() {
         return Ok(());
     }
-    Err(Error::new(ErrorKind::Conflict, "The job's worktree has been removed.").hint("Dispatch a new job."))
+    Err(Error::conflict("The job's worktree has been removed.").hint("Dispatch a new job."))
 }
 
 fn repository(cwd: &Path) -> Result<&Path> {

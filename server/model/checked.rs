@@ -104,8 +104,16 @@ fn is_digest(text: &str) -> bool {
 }
 
 fn is_word(text: &str, marks: &str) -> bool {
-    text.len() <= 128
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+    text.len() <= 128 && is_spelt_with(text, marks)
+}
+
+/// Whether it is safe as the name of a file, and as a word in a command.
+pub fn is_plain_name(text: &str) -> bool {
+    is_spelt_with(text, "._-")
+}
+
+fn is_spelt_with(text: &str, marks: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }
 

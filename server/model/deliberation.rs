@@ -2,7 +2,7 @@
 //!
 //! `Venue` is stored as JSON, so a new field needs a default.
 
-use super::{room::Initiator, turn::Turn};
+use super::{Error, Result, room::Initiator, text, turn::Turn};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -96,6 +96,28 @@ pub struct AgentNote {
 
 impl Decision {
     pub const TOPIC_LIMIT: usize = 160;
+
+    /// On one line. `None` if it is blank.
+    pub fn check_topic(typed: Option<&str>) -> Result<Option<String>> {
+        match text::label(typed, usize::MAX) {
+            Some(topic) if topic.chars().count() > Self::TOPIC_LIMIT => {
+                Err(Error::invalid(format!("A topic can be at most {} characters.", Self::TOPIC_LIMIT)))
+            }
+            topic => Ok(topic),
+        }
+    }
+
+    /// The only sessions that it is for. With none, it is for all.
+    pub fn sessions(&self) -> &[String] {
+        self.note.as_ref().map_or(&[], |note| &note.sessions)
+    }
+
+    /// Whether it is for everyone whom `other` is for.
+    pub fn covers(&self, other: &Self) -> bool {
+        let (own, others) = (self.sessions(), other.sessions());
+        (self.project.is_none() || self.project == other.project)
+            && (own.is_empty() || !others.is_empty() && others.iter().all(|name| own.contains(name)))
+    }
 
     pub fn topic_key(&self) -> String {
         self.topic.to_lowercase()

@@ -92,6 +92,10 @@ impl Error {
         Self::new(ErrorKind::Validation, message)
     }
 
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
+    }
+
     pub fn internal(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Internal, format!("Convene hit a fault of its own: {cause}"))
     }

@@ -1,6 +1,6 @@
 //! Mail between agents: who sends it, what it is, and when it may wake its reader.
 
-use super::room::Project;
+use super::{Error, Result, checked::is_plain_name, room::Project};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -165,9 +165,15 @@ impl Filter {
     }
 }
 
+/// Mail to a kind of agent is for its one session that is `online`, or else waits for the next under the kind's name.
+pub fn recipient_of_kind(kind: &str, mut online: Vec<String>) -> Result<String> {
+    if online.len() > 1 {
+        return Err(Error::invalid(format!("Several {kind} sessions are online: {}. Name one.", online.join(", "))));
+    }
+    Ok(online.pop().unwrap_or(kind.to_owned()))
+}
+
 /// Whether it could be the name of a session or a job.
 pub fn is_name(name: &str) -> bool {
-    name.len() <= 64
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    name.len() <= 64 && is_plain_name(name)
 }

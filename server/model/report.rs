@@ -79,8 +79,12 @@ impl Report {
 
 /// An answer, less its block.
 pub fn without_block(answer: &str) -> &str {
-    let start = answer.lines().rfind(|line| opens_block(line)).and_then(|line| answer.rfind(line));
-    &answer[..start.unwrap_or(answer.len())]
+    let mut start = answer.len();
+    let has_block = answer.split_inclusive('\n').rev().any(|line| {
+        start -= line.len();
+        opens_block(line.trim_end())
+    });
+    if has_block { &answer[..start] } else { answer }
 }
 
 /// Whether an agent's instructions ask it for the block.
@@ -154,6 +158,12 @@ fn first_word(value: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_block_is_cut_where_it_opens() {
+        assert_eq!(without_block("Yes.\nSTATUS: DONE\nSUMMARY: prints STATUS: DONE"), "Yes.\n");
+        assert_eq!(without_block("Yes.\n"), "Yes.\n");
+    }
     use serde_json::{Value, json};
 
     fn check(answer: &str, expected: Value) {

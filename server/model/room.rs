@@ -2,6 +2,7 @@
 
 use super::{
     Tier,
+    spend::Spend,
     turn::{BillingSource, Turn},
 };
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,13 @@ pub struct Tally {
     pub unpriced_turns: u32,
     /// `None` until a turn has reported one.
     pub cost_usd: Option<f64>,
+}
+
+impl Tally {
+    pub fn spend(self) -> Spend {
+        let (turns, unpriced_turns) = (self.turns as usize, self.unpriced_turns as usize);
+        Spend { turns, unpriced_turns, cost_usd: self.cost_usd, tokens: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -308,7 +308,11 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn plus(self, other: Self) -> Self {
-        Self { input: self.input + other.input, cached: self.cached + other.cached, output: self.output + other.output }
+        Self {
+            input: self.input.saturating_add(other.input),
+            cached: self.cached.saturating_add(other.cached),
+            output: self.output.saturating_add(other.output),
+        }
     }
 
     /// `18.2k in · 610 out`.

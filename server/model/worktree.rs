@@ -1,6 +1,6 @@
 //! A git worktree that Convene made for a job, and the changes in it.
 
-use super::{Error, ErrorKind};
+use super::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -109,7 +109,7 @@ pub struct Discarded {
 impl Applied {
     pub fn conflict(files: &[String]) -> Error {
         let message = format!("Nothing was changed: the job's edits conflict with yours in {}.", files.join(", "));
-        Error::new(ErrorKind::Conflict, message)
+        Error::conflict(message)
             .hint("Make either side agree with the other, or resume the job to have that done, and apply again.")
     }
 }

@@ -7,7 +7,7 @@ use crate::{
         Error, ErrorKind, Result,
         checked::first_fault,
         id,
-        mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail, NEVER_WAKES, Peer, is_name},
+        mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail, NEVER_WAKES, Peer, is_name, recipient_of_kind},
         network::{self, Machine, Note},
         subagent::is_job_name,
         text,
@@ -35,11 +35,7 @@ pub fn addressee(db: &Db, name: &str) -> Result<String> {
     }
     let Ok(kind) = name.parse::<Host>() else { return Ok(name.to_owned()) };
     let names: Vec<String> = sessions(db)?.into_iter().filter(|it| it.agent == kind).map(|it| it.name).collect();
-    match &names[..] {
-        [] => Ok(name.to_owned()),
-        [only] => Ok(only.clone()),
-        _ => Err(Error::invalid(format!("Several {kind} sessions are online: {}. Name one.", names.join(", ")))),
-    }
+    recipient_of_kind(name, names)
 }
 
 /// The same mail again changes nothing.
@@ -50,7 +46,7 @@ pub fn receive(tx: &Tx, pair: &Machine, recipient: &str, mail: Mail) -> Result<(
     ])?;
     let (from, is_to_a_kind) = (format!("{}/{}", pair.name, mail.from), recipient.parse::<Host>().is_ok());
     match tx.mail(&mail.id)? {
-        Some(stored) if stored.from != from => Err(Error::new(ErrorKind::Conflict, "Its id is another message's.")),
+        Some(stored) if stored.from != from => Err(Error::conflict("Its id is another message's.")),
         Some(_) if is_to_a_kind => Ok(()),
         // Mail for `*` comes once for each of its recipients.
         Some(stored) if stored.to == "*" => {

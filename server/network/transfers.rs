@@ -2,7 +2,7 @@
 
 use super::{Network, Parts, post};
 use crate::{
-    host::{parcel, platform},
+    host::{off_thread, parcel, platform},
     model::{
         Error, ErrorKind, Result,
         checked::first_fault,
@@ -24,7 +24,7 @@ impl Network {
     pub async fn send_files(&self, sender: &str, cwd: PathBuf, to: &str, paths: Vec<PathBuf>) -> Result<String> {
         let (mut transfer, limit) =
             (self.draft(Direction::Send, sender, to).await?, self.settings()?.max_transfer_bytes);
-        let sources = blocking(move || parcel::gather(&cwd, &paths, ENTRY_LIMIT)).await?;
+        let sources = off_thread(move || parcel::gather(&cwd, &paths, ENTRY_LIMIT)).await?;
         (transfer.files, transfer.total_bytes) = weigh(&sources, limit)?;
         let store =
             move |tx: &Tx| begin(tx, &transfer, Contents { sources, entries: Vec::new() }).map(|()| transfer.id);
@@ -119,7 +119,7 @@ impl Parts {
             let sources = parcel::gather(Path::new("/"), &paths, ENTRY_LIMIT)?;
             weigh(&sources, settings.max_transfer_bytes).map(|weight| (weight, sources))
         };
-        let ((files, total_bytes), sources) = blocking(gather).await?;
+        let ((files, total_bytes), sources) = off_thread(gather).await?;
         let transfer = Transfer { files, total_bytes, ..blank(id, &pair, Direction::Send, from, to) };
         let store = move |tx: &Tx| match tx.transfer(&transfer.id)? {
             Some(_) => Ok(()),
@@ -179,10 +179,6 @@ pub fn advance(tx: &Tx, pair: &str, id: &str, done_bytes: u64) -> Result<()> {
         tx.add_mail(&mail, std::slice::from_ref(&now.local), &[])?;
     }
     tx.save_transfer(&now)
-}
-
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
 fn begin(tx: &Tx, transfer: &Transfer, contents: Contents) -> Result<()> {

@@ -114,7 +114,7 @@ impl Rooms {
             Message { posted: Some(_), body: Body::Answer { question, turn, .. }, .. } => {
                 Ok((turn, db.message(&id, question)?))
             }
-            _ => Err(Error::new(ErrorKind::Conflict, format!("Message {number} is not an answer that has ended."))),
+            _ => Err(Error::conflict(format!("Message {number} is not an answer that has ended."))),
         };
         let (turn, question) = self.store.read(find).await?;
         let (timeout, text) = (Duration::from_millis(turn.receipt.timeout_ms), question.text().to_owned());
@@ -160,10 +160,11 @@ impl Rooms {
         }
         if !drifts.is_empty() && round.cue.is_some() {
             let message = format!("{}. Ask it yourself, which forks the room.", drifts.join(", and "));
-            return Err(Error::new(ErrorKind::Conflict, message));
+            return Err(Error::conflict(message));
         }
         if !drifts.is_empty() {
-            let pending = Some((round.author.clone(), round.text.clone()));
+            // A question that is asked again is in the fork's history, under its own author.
+            let pending = round.again.is_none().then(|| (round.author.clone(), round.text.clone()));
             let split = fork::Split {
                 reason: drifts.join(", and "),
                 seats,

@@ -2,7 +2,7 @@
 
 use super::Rooms;
 use crate::{
-    host::{files, git},
+    host::{files, git, off_thread},
     model::{
         Error, Result, Tier,
         checked::{Digest, Id, first_fault},
@@ -86,9 +86,7 @@ impl Rooms {
         for file in journals {
             let (path, cwd) = (file.clone(), cwd.clone());
             let imported = async {
-                let journal = tokio::task::spawn_blocking(move || Journal::parse(&files::read_text(&path, 16 << 20)?))
-                    .await
-                    .map_err(Error::internal)??;
+                let journal = off_thread(move || Journal::parse(&files::read_text(&path, 16 << 20)?)).await?;
                 self.store.write(move |tx| journal.store(tx, &cwd)).await
             };
             let imported =

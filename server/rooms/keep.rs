@@ -4,12 +4,13 @@ use super::Rooms;
 use crate::{
     host::attachments::{self, Attachments},
     model::{
-        Error, ErrorKind, Result,
+        Error, Result,
         room::{Body, Message, Room},
         text,
     },
     store::Tx,
 };
+use std::collections::BTreeSet;
 
 impl Rooms {
     /// Its forks keep their history and its attachments. What its turns cost stays in the accounts.
@@ -17,18 +18,16 @@ impl Rooms {
         let (_in_order, attached) = (self.lines.lock().await, Attachments::of(&self.home, &room.project));
         let delete = move |tx: &Tx| {
             if !tx.is_quiet(&room.id)? || tx.builds(&room.id)?.iter().any(|(_, job)| !job.has_ended) {
-                return Err(
-                    Error::new(ErrorKind::Conflict, "An agent is still at work here.").hint("Wait for it, or stop it.")
-                );
+                return Err(Error::conflict("An agent is still at work here.").hint("Wait for it, or stop it."));
             }
-            let mut files: Vec<_> =
+            let mut files: BTreeSet<_> =
                 tx.posted_after(&room.id, 0)?.iter().flat_map(|it| attached.named_in(it.text())).collect();
             files.extend(attached.uploaded_in(&room.id));
             tx.delete_room(&room.id)?;
-            Ok(files
-                .into_iter()
-                .filter(|file| tx.is_named_in_a_room(&file.to_string_lossy()) == Ok(false))
-                .collect::<Vec<_>>())
+            let folder = attached.folder().filter(|_| !files.is_empty());
+            let kept = folder.map_or(Ok(Vec::new()), |folder| tx.texts_naming(&folder.to_string_lossy()))?;
+            files.retain(|file| !kept.iter().any(|text| text.contains(&*file.to_string_lossy())));
+            Ok(files)
         };
         self.store.write(delete).await.map(|files| files.iter().for_each(|file| attachments::remove(file)))
     }

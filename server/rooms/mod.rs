@@ -79,15 +79,11 @@ impl Rooms {
         let recover = move |tx: &Tx| {
             participant(&tx.participants(&room.id)?, &agent)?;
             if tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
-                return Err(Error::new(
-                    ErrorKind::Conflict,
-                    format!("`{agent}` has a live turn, which needs no recovery."),
-                )
-                .hint(format!("To end it: `convene chat cancel {} {agent}`.", room.name)));
+                return Err(Error::conflict(format!("`{agent}` has a live turn, which needs no recovery."))
+                    .hint(format!("To end it: `convene chat cancel {} {agent}`.", room.name)));
             }
             let answer = tx.last_interrupted(&room.id, &agent)?;
-            let answer =
-                answer.ok_or(Error::new(ErrorKind::Conflict, format!("`{agent}` has no interrupted turn here.")))?;
+            let answer = answer.ok_or(Error::conflict(format!("`{agent}` has no interrupted turn here.")))?;
             let is_news = !tx.has_event(&room.id, answer.number, EventKind::TurnRecovered)?;
             if is_news {
                 tx.record_act(EventKind::TurnRecovered, &room.id, Some(answer.number), Some(HUMAN))?;

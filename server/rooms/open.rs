@@ -3,7 +3,7 @@
 use super::{Caller, Rooms, label, participant, relay};
 use crate::{
     host::{files, git},
-    model::{Error, ErrorKind, Result, Tier, id, now_ms, room::Room, text},
+    model::{Error, ErrorKind, Result, Tier, checked::is_plain_name, id, now_ms, room::Room, text},
     roster::Search,
     runtime::Cast,
     store::Tx,
@@ -92,6 +92,19 @@ impl Rooms {
         self.store.write(store).await
     }
 
+    /// Gives a room another title or cap, whatever has become of its folder.
+    pub async fn amend(&self, id: String, title: Option<String>, cap: Option<usize>, caller: &Caller) -> Result<()> {
+        cap.iter().try_for_each(|cap| relay::check_cap(*cap, caller))?;
+        let _in_order = self.lines.lock().await;
+        let amend = move |tx: &Tx| {
+            let mut room = tx.room(None, &id)?;
+            room.title = label(title.as_deref(), LABEL_LIMIT).unwrap_or(room.title);
+            tx.update_room(&room)?;
+            cap.iter().try_for_each(|cap| tx.change_relay(&id, |relay| relay.set_cap(*cap)))
+        };
+        self.store.write(amend).await
+    }
+
     /// Adds an agent, or changes its tier.
     pub async fn add(&self, room: Room, agent: String, tier: Option<Tier>, caller: &Caller) -> Result<()> {
         let _in_order = self.lines.lock().await;
@@ -139,7 +152,7 @@ fn check_reopening(room: Room, opening: &Opening) -> Result<Room> {
     ] {
         if label(asked.as_deref(), LABEL_LIMIT).is_some_and(|asked| asked != *has) {
             let message = format!("The room `{}` exists, and its {what} is `{has}`.", room.name);
-            return Err(Error::new(ErrorKind::Conflict, message).hint("Leave that flag out, or choose another name."));
+            return Err(Error::conflict(message).hint("Leave that flag out, or choose another name."));
         }
     }
     Ok(room)
@@ -147,9 +160,7 @@ fn check_reopening(room: Room, opening: &Opening) -> Result<Room> {
 
 fn check_name(name: &str) -> Result<String> {
     let lower = name.to_lowercase();
-    let is_valid = lower.len() <= 64
-        && lower.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && lower.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let is_valid = lower.len() <= 64 && is_plain_name(&lower);
     if is_valid {
         return Ok(lower);
     }

@@ -3,7 +3,7 @@
 use super::{Asked, Caller, fork, participant, prompt, seats};
 use crate::{
     model::{
-        Error, ErrorKind, Result, Tier, duration,
+        Error, Result, Tier, duration,
         relay::{Cause, Cue, Relay},
         room::{Author, Body, Message, Room},
         terms::{Terms, TextSeat},
@@ -105,11 +105,11 @@ impl Round {
         let line: Vec<_> = owed.iter().filter(|answer| answer.author() == agent).filter_map(Message::turn).collect();
         if caller.job.iter().flat_map(|job| job.lineage()).any(|live| line.iter().any(|turn| turn.id == live.id)) {
             let message = format!("`{agent}` is waiting for this very turn, so it could never answer it.");
-            return Err(Error::new(ErrorKind::Conflict, message));
+            return Err(Error::conflict(message));
         }
         if self.fresh && !line.is_empty() {
             let message = format!("`{agent}` is still answering, so its session cannot be replaced yet.");
-            return Err(Error::new(ErrorKind::Conflict, message).hint("Wait for it, or stop it."));
+            return Err(Error::conflict(message).hint("Wait for it, or stop it."));
         }
         Ok(!line.is_empty())
     }

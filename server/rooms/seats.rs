@@ -46,6 +46,9 @@ impl Rooms {
         successor: String,
         caller: &Caller,
     ) -> Result<Asked> {
+        if caller.job.is_some() {
+            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot hand a seat over."));
+        }
         let (mut round, turn) = self.again(room, number, caller).await?;
         let (id, agent) = (round.room.id.clone(), turn.receipt.agent);
         if agent == successor {
@@ -66,10 +69,7 @@ impl Rooms {
 pub(super) fn must_be_idle(tx: &Tx, room: &Room, agent: &str) -> Result<()> {
     participant(&tx.participants(&room.id)?, agent)?;
     match tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
-        true => {
-            Err(Error::new(ErrorKind::Conflict, format!("`{agent}` is still answering."))
-                .hint("Wait for it, or stop it."))
-        }
+        true => Err(Error::conflict(format!("`{agent}` is still answering.")).hint("Wait for it, or stop it.")),
         false => Ok(()),
     }
 }

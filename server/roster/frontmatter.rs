@@ -104,11 +104,12 @@ fn continuation<'a>(line: &str, written: &str, rest: &'a [&'a str], is_prose: bo
     {
         return &rest[..=last];
     }
-    let is_scalar_setting = !is_prose && !scalar(written).is_empty() && !written.starts_with(['|', '>']);
+    let is_blank = scalar(written).is_empty();
+    let is_scalar_setting = !is_prose && !is_blank && !written.starts_with(['|', '>']);
     let nested = |next: &&&str| {
         // Under a one-line setting, an indented key is a slip of the space bar and not a child.
         let deeper = indent(next) > indent(line) && !(is_scalar_setting && split_key(next).is_some());
-        next.trim().is_empty() || deeper || (scalar(written).is_empty() && is_list_item(next))
+        next.trim().is_empty() || deeper || (is_blank && is_list_item(next))
     };
     &rest[..rest.iter().take_while(nested).count()]
 }
@@ -157,7 +158,7 @@ pub fn comment(written: &str) -> &str {
 }
 
 fn split_comment(written: &str) -> (&str, &str) {
-    let is_comment = |rest: &str| rest.trim().is_empty() || rest.trim().starts_with('#');
+    let is_comment = |rest: &str| rest.trim_start().chars().next().is_none_or(|c| c == '#');
     for (open, close) in [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')] {
         let Some(inner) = written.strip_prefix(open) else { continue };
         if let Some((end, _)) = inner.match_indices(close).find(|(end, _)| is_comment(&inner[end + close.len_utf8()..]))
@@ -165,12 +166,12 @@ fn split_comment(written: &str) -> (&str, &str) {
             return (&inner[..end], &inner[end + close.len_utf8()..]);
         }
     }
-    let starts_comment = |(at, _): &(usize, &str)| {
-        let before = &written[..*at];
-        let in_quotes = ['"', '\''].iter().any(|quote| before.matches(*quote).count() % 2 == 1);
-        !in_quotes && (before.is_empty() || before.ends_with(char::is_whitespace))
+    let (mut in_double, mut in_single, mut after_space) = (false, false, true);
+    let starts_comment = |c: char| {
+        (in_double, in_single) = (in_double != (c == '"'), in_single != (c == '\''));
+        std::mem::replace(&mut after_space, c.is_whitespace()) && c == '#' && !in_double && !in_single
     };
-    let end = written.match_indices('#').find(starts_comment).map_or(written.len(), |(at, _)| at);
+    let end = written.find(starts_comment).unwrap_or(written.len());
     written.split_at(end)
 }
 

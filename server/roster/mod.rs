@@ -16,7 +16,7 @@ use crate::{
     host::{Home, files},
     model::{
         Env, Error, ErrorKind, Result,
-        checked::Digest,
+        checked::{Digest, is_plain_name},
         council::Charter,
         deliberation::Venue,
         id,
@@ -228,7 +228,7 @@ impl Roster {
             return Ok(());
         };
         let file = self.find(&taken)?.origin.file.map(|file| format!(", or edit {}", file.display()));
-        Err(Error::new(ErrorKind::Conflict, format!("There is already an agent named `{taken}`."))
+        Err(Error::conflict(format!("There is already an agent named `{taken}`."))
             .hint(format!("Choose another name{}.", file.unwrap_or_default())))
     }
 
@@ -331,10 +331,7 @@ pub fn check_name(name: &str) -> Result<()> {
 }
 
 fn is_agent_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        && !["all", "human"].contains(&&*name.to_lowercase())
-        && !is_note(name)
+    is_plain_name(name) && !["all", "human"].contains(&&*name.to_lowercase()) && !is_note(name)
 }
 
 fn is_note(name: &str) -> bool {

@@ -11,6 +11,13 @@ use crate::{
 
 /// A key in the environment would silently take over from a subscription, so it is held back unless `wants_api`.
 pub fn of_cli(cli: &Cli, env: &mut Env, wants_api: bool, read: ReadFile) -> Result<Billing> {
+    let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase());
+    if let Some(switch) = cli.cloud_switches.iter().find(|name| env.get(name).is_some_and(is_on)) {
+        return Ok(Billing {
+            source: BillingSource::Api,
+            note: format!("Metered by the cloud that {switch} chooses."),
+        });
+    }
     let key = cli.key_variables.iter().find(|name| env.get(name).is_some());
     let program = cli.program;
     let (source, note) = match (key, (cli.has_subscription)(env, read)) {
@@ -52,6 +59,16 @@ mod tests {
         let read = |path: &std::path::Path| login.filter(|(file, _)| path.ends_with(file)).map(|(_, text)| text.into());
         let source = of_cli(cli, &mut env, wants_api, &read).unwrap().source;
         (source, env.get(key).is_some(), env.get(url).is_some())
+    }
+
+    #[test]
+    fn a_cloud_is_metered_whoever_is_signed_in() {
+        let cli = backends::clis().find(|cli| cli.program == "claude").unwrap();
+        for (switch, source) in [("1", BillingSource::Api), ("0", BillingSource::Subscription)] {
+            let mut env = Env::from_iter([("HOME", "/h"), ("CLAUDE_CODE_USE_BEDROCK", switch)]);
+            let billing = of_cli(cli, &mut env, false, &|_| Some(r#"{"claudeAiOauth": {}}"#.into()));
+            assert_eq!(billing.unwrap().source, source);
+        }
     }
 
     #[test]

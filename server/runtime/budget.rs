@@ -1,94 +1,19 @@
-//! The check that every launch passes, and the account that it is checked against.
+//! The check that every launch passes.
 
+use super::account::midnight;
 use crate::{
-    model::{
-        Error, Result,
-        budget::Budget,
-        id::TurnId,
-        spend::{Launch, Spend},
-    },
+    model::{Error, Result, id::TurnId},
     store::Db,
 };
-use jiff::{Timestamp, ToSpan, civil::Date, tz::TimeZone};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 /// It runs in the transaction that records the start, so launches that race are still counted one by one.
 pub(super) fn check(db: &Db, turn: &TurnId) -> Result<()> {
     let daily = db.budget(None)?;
     if daily.is_set() {
         let raise = |error: Error| error.hint("Raise it on the Spend page, or with `convene budget`.");
-        daily.admits(&total(&db.launches_since(midnight(0)?)?), "Today's").map_err(raise)?;
+        daily.admits(&db.spent_since(midnight(0)?)?, "Today's").map_err(raise)?;
     }
     let Some(room) = db.room_awaiting(turn)? else { return Ok(()) };
     let raise = |error: Error| error.hint("Raise it in the room's settings, or with `convene budget --room`.");
     db.budget(Some(&room))?.admits(&db.spent_in(&room)?, "This room's").map_err(raise)
-}
-
-/// What was spent in the last `days`, today included.
-#[derive(Serialize, Deserialize)]
-pub struct Account {
-    pub days: u16,
-    pub daily_budget: Budget,
-    pub today: Spend,
-    pub total: Spend,
-    pub by_day: Vec<Share>,
-    pub by_project: Vec<Share>,
-    pub by_agent: Vec<Share>,
-    pub by_model: Vec<Share>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Share {
-    pub name: String,
-    #[serde(flatten)]
-    pub spend: Spend,
-}
-
-impl Account {
-    pub fn read(db: &Db, days: u16) -> Result<Self> {
-        let (launches, today) = (db.launches_since(midnight(days.saturating_sub(1))?)?, midnight(0)?);
-        let by = |name: &dyn Fn(&Launch) -> String| {
-            let mut shares = BTreeMap::<String, Spend>::new();
-            launches.iter().for_each(|it| shares.entry(name(it)).or_default().add(it.usage.as_ref(), it.has_ended));
-            let mut shares: Vec<Share> = shares.into_iter().map(|(name, spend)| Share { name, spend }).collect();
-            shares.sort_by_key(|share| std::cmp::Reverse(share.spend.turns));
-            shares
-        };
-        let zone = TimeZone::system();
-        let mut by_day =
-            by(&|launch| day_of(Timestamp::from_millisecond(launch.at_ms).unwrap_or_default(), &zone).to_string());
-        by_day.sort_by(|a, b| b.name.cmp(&a.name));
-        Ok(Self {
-            days,
-            daily_budget: db.budget(None)?,
-            today: total(launches.iter().filter(|launch| launch.at_ms >= today)),
-            total: total(&launches),
-            by_day,
-            by_project: by(&|launch| launch.project.clone()),
-            by_agent: by(&|launch| launch.agent.clone()),
-            by_model: by(&|launch| launch.model.clone()),
-        })
-    }
-
-    pub fn tables(&self) -> [(&'static str, &[Share]); 4] {
-        [("Day", &self.by_day), ("Project", &self.by_project), ("Agent", &self.by_agent), ("Model", &self.by_model)]
-    }
-}
-
-fn total<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> Spend {
-    let mut spend = Spend::default();
-    launches.into_iter().for_each(|launch| spend.add(launch.usage.as_ref(), launch.has_ended));
-    spend
-}
-
-fn day_of(time: Timestamp, zone: &TimeZone) -> Date {
-    zone.to_datetime(time).date()
-}
-
-/// The start of the day that many days ago, in the server's time zone.
-fn midnight(days_ago: u16) -> Result<i64> {
-    let zone = TimeZone::system();
-    let day = day_of(Timestamp::now(), &zone).saturating_sub(i32::from(days_ago).days());
-    zone.to_timestamp(day.at(0, 0, 0, 0)).map(|time| time.as_millisecond()).map_err(Error::internal)
 }

@@ -3,6 +3,7 @@
 use super::Live;
 use crate::{
     backends, host,
+    host::lock,
     model::{
         Env,
         room::{Author, Initiator},
@@ -10,7 +11,7 @@ use crate::{
 };
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 /// Who is acting, and with what environment.
@@ -30,11 +31,11 @@ pub struct Environments(Arc<Mutex<HashMap<String, Env>>>);
 impl Environments {
     /// The server's own, where there has been none.
     pub fn of(&self, project: &str) -> Env {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(project).cloned().unwrap_or_else(host::own_env)
+        lock(&self.0).get(project).cloned().unwrap_or_else(host::own_env)
     }
 
     pub fn set(&self, project: String, env: Env) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(project, env);
+        lock(&self.0).insert(project, env);
     }
 }
 

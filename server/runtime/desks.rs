@@ -1,8 +1,9 @@
 //! One lock for each council or vote, around whatever it keeps in memory while it runs.
 
+use crate::host::lock;
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 use tokio::sync::OwnedMutexGuard;
 
@@ -19,7 +20,7 @@ impl<T> Default for Desks<T> {
 impl<T> Desks<T> {
     pub async fn take(&self, id: &str) -> OwnedMutexGuard<Option<T>> {
         let desk = {
-            let mut desks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut desks = lock(&self.0);
             desks.retain(|_, desk| Arc::strong_count(desk) > 1 || desk.try_lock().is_ok_and(|run| run.is_some()));
             desks.entry(id.to_owned()).or_default().clone()
         };

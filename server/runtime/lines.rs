@@ -1,6 +1,6 @@
 //! Cuts a child's output into lines, and keeps the end of it, in bounded memory.
 
-use std::collections::VecDeque;
+use std::{borrow::Cow, collections::VecDeque};
 
 /// A longer line is tool output, since an answer is ended well before this. It is passed over.
 const LINE_LIMIT: usize = 12 << 20;
@@ -14,20 +14,28 @@ pub struct Lines {
 impl Lines {
     /// Calls `each` for every line that `chunk` completes. Bytes that are not UTF-8 become U+FFFD.
     pub fn feed(&mut self, chunk: &[u8], mut each: impl FnMut(&str)) {
-        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
-            self.overlong |= self.partial.len() + piece.len() > LINE_LIMIT;
-            if self.overlong {
-                self.partial = Vec::new();
-            } else {
-                self.partial.extend_from_slice(piece);
+        let mut rest = chunk;
+        while let Some(end) = memchr::memchr(b'\n', rest) {
+            self.hold(&rest[..end]);
+            if !std::mem::take(&mut self.overlong) {
+                // The lossy reader is several times slower on text that is sound.
+                let line =
+                    str::from_utf8(&self.partial).map_or_else(|_| String::from_utf8_lossy(&self.partial), Cow::from);
+                each(line.trim_end());
             }
-            if piece.ends_with(b"\n") {
-                if !std::mem::take(&mut self.overlong) {
-                    each(String::from_utf8_lossy(&self.partial).trim_end());
-                }
-                self.partial.clear();
-                self.partial.shrink_to(64 << 10);
-            }
+            self.partial.clear();
+            self.partial.shrink_to(64 << 10);
+            rest = &rest[end + 1..];
+        }
+        self.hold(rest);
+    }
+
+    fn hold(&mut self, piece: &[u8]) {
+        self.overlong |= self.partial.len() + piece.len() > LINE_LIMIT;
+        if self.overlong {
+            self.partial = Vec::new();
+        } else {
+            self.partial.extend_from_slice(piece);
         }
     }
 }

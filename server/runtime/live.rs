@@ -2,6 +2,7 @@
 
 use crate::{
     backends::Transcript,
+    host::lock,
     model::{
         Env, Error, ErrorKind, Result, Tier,
         id::TurnId,
@@ -10,7 +11,7 @@ use crate::{
 };
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
     time::Duration,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
@@ -178,11 +179,11 @@ impl Live {
 
     /// Says whether the message reaches this turn: in its prompt if it has not begun, else through the vendor.
     pub async fn steer(&self, message: String) -> bool {
-        if let Some(postscript) = &mut *self.postscript.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(postscript) = &mut *lock(&self.postscript) {
             postscript.push(message);
             return true;
         }
-        let Some(sender) = self.steering.lock().unwrap_or_else(PoisonError::into_inner).clone() else { return false };
+        let Some(sender) = lock(&self.steering).clone() else { return false };
         let (reply, replied) = oneshot::channel();
         let taken = async { sender.send((message, reply)).await.is_ok() && replied.await.unwrap_or(false) };
         tokio::time::timeout(Duration::from_secs(10), taken).await.unwrap_or(false)
@@ -197,12 +198,12 @@ impl Live {
     }
 
     pub(super) fn take_postscript(&self) -> Vec<String> {
-        self.postscript.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
+        lock(&self.postscript).take().unwrap_or_default()
     }
 
     pub(super) fn accept_steering(&self) -> mpsc::Receiver<Steer> {
         let (sender, receiver) = mpsc::channel(1);
-        *self.steering.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+        *lock(&self.steering) = Some(sender);
         receiver
     }
 
@@ -226,6 +227,6 @@ impl Live {
     }
 
     fn transcript(&self) -> MutexGuard<'_, Transcript> {
-        self.transcript.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.transcript)
     }
 }

@@ -1,5 +1,6 @@
 //! The one way to run an agent: admission, deadlines, cancelling, and the record of what happened.
 
+mod account;
 mod approval;
 mod billing;
 mod budget;
@@ -14,6 +15,7 @@ mod live;
 mod panelist;
 pub mod probe;
 mod process;
+mod rehearsal;
 pub mod remote;
 mod scratch;
 mod seat;
@@ -22,18 +24,19 @@ mod supervise;
 mod turn;
 pub mod warden;
 
-pub use budget::{Account, Share};
+pub use account::{Account, Share};
 pub use caller::{Caller, Environments};
 pub use cast::{Cast, Lineup, roster};
 pub use desks::Desks;
 pub use live::Live;
 pub use panelist::{Panelist, Table};
+pub use rehearsal::rehearse;
 pub use seat::Seat;
 pub use seating::Order;
 
 use crate::{
     backends::Launch,
-    host::{config::Config, platform},
+    host::{config::Config, lock, platform},
     model::{
         Error, ErrorKind, Result, duration,
         id::TurnId,
@@ -46,7 +49,7 @@ use crate::{
 };
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 use tokio::{
@@ -185,6 +188,19 @@ impl Runtime {
                 return;
             }
             pause = (pause * 2).min(Duration::from_secs(30));
+        }
+    }
+
+    /// Tries `work` again for as long as the database fails, unless the server stops.
+    pub async fn insist<T, F: Future<Output = Result<T>>>(&self, work: impl Fn() -> F) -> Result<T> {
+        loop {
+            match work().await {
+                Err(error) if error.kind == ErrorKind::JournalFailure && !self.is_stopping() => {
+                    tracing::error!("trying again: {error}");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                done => return done,
+            }
         }
     }
 
@@ -329,7 +345,7 @@ impl Runtime {
     }
 
     fn table(&self) -> MutexGuard<'_, HashMap<TurnId, Arc<Live>>> {
-        self.0.live.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.live)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Uses a backend without making a turn: for its version, a question that calls no model, its login, or a plan.
+//! Uses a backend without making a turn: for its version, a question that calls no model, or its login.
 //!
 //! As in a turn, a warden ends whatever the program starts, and the billing rule settles its environment. It runs in an empty
 //! folder, so that no repository's configuration for that CLI is loaded.
@@ -6,14 +6,14 @@
 use super::{
     billing,
     disk::RealDisk,
-    seating,
+    process, seating,
     warden::{self, Command, Report},
 };
 use crate::{
-    backends::{self, Backend, Cli, Disk, Printed, Probe, Request},
+    backends::{self, Backend, Cli, Disk, Printed, Probe},
     host::platform,
-    model::{Env, Error, ErrorKind, Result, Tier, duration, terms::Isolation, text, turn::Billing},
-    roster::{Definition, profiles::Profile, providers::Endpoint},
+    model::{Env, Error, ErrorKind, Result, duration, text, turn::Billing},
+    roster::profiles::Profile,
 };
 use std::{
     io,
@@ -92,7 +92,7 @@ impl Program {
         let exit_code = timeout(limit, run.exit_code()).await.unwrap_or_else(|_| Err(run.late(limit)));
         if exit_code.is_ok() {
             // What a login leaves running is the browser that it opened.
-            let _ = run.lifeline.write_all(format!("{}\n", warden::KEEP).as_bytes()).await;
+            let _ = process::tell(&mut run.lifeline, warden::KEEP).await;
         }
         run.end().await;
         exit_code
@@ -110,64 +110,15 @@ impl Program {
             env.set(crate::host::TURN_VARIABLE, "probe");
             let command = Command { program: self.path.clone(), args, cwd: folder.path().to_owned(), env, may_keep };
 
-            let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
-            platform::send_descriptor(&lifeline, stdin)?;
-            let warden = tokio::process::Command::from(platform::own_binary()?)
-                .arg(warden::MODE)
-                .env_clear()
-                .stdin(OwnedFd::from(wardens_end))
-                .stderr(if may_keep { Stdio::inherit() } else { Stdio::piped() })
-                .stdout(screen.map_or_else(Stdio::piped, Stdio::from))
-                .spawn()?;
-            lifeline.set_nonblocking(true)?;
-            let mut lifeline = BufReader::new(UnixStream::from_std(lifeline)?);
-            lifeline.write_all(format!("{}\n", serde_json::to_string(&command)?).as_bytes()).await?;
+            let stderr = if may_keep { Stdio::inherit() } else { Stdio::piped() };
+            let (warden, lifeline) =
+                process::start_warden(stdin, screen.map_or_else(Stdio::piped, Stdio::from), stderr)?;
+            let mut lifeline = BufReader::new(lifeline);
+            process::tell(&mut lifeline, &serde_json::to_string(&command)?).await?;
             io::Result::Ok(Run { label, warden, lifeline, _folder: folder })
         };
         spawn.await.map_err(|cause| Error::io("start", &self.path, &cause))
     }
-}
-
-/// Whether the backend would take this agent at `tier`, in no project in particular. Nothing is launched.
-pub fn rehearse(
-    backend: &dyn Backend,
-    definition: &Definition,
-    endpoint: Option<&Endpoint>,
-    tier: Tier,
-    isolation: Isolation,
-    env: &Env,
-) -> Result<()> {
-    let request = Request {
-        program: None,
-        prompt: "A rehearsal.",
-        instructions: "",
-        cwd: Path::new("/rehearsal/project"),
-        tier,
-        tier_is_declared: definition.ceiling == Some(tier),
-        isolation,
-        transport: definition.transport.filter(|transport| backend.speaks(*transport)),
-        may_choose_acp: true,
-        watched: false,
-        read_roots: &[],
-        attachments: None,
-        asks: false,
-        allow_tools: &[],
-        native_subagents: None,
-        front: None,
-        openrouter_options: definition.openrouter_options.as_ref(),
-        model: definition.model.as_deref(),
-        effort: None,
-        args: &definition.args,
-        resume: None,
-        history: &[],
-        endpoint,
-        steerable: false,
-        env,
-        database: Path::new("/rehearsal/database"),
-        scratch: Path::new("/rehearsal/scratch"),
-        disk: &RealDisk,
-    };
-    backend.plan(&request).map(drop)
 }
 
 /// Dropping it ends the program and all that the program started.

@@ -75,22 +75,12 @@ impl Process {
         program: String,
         listener: Option<mpsc::Sender<String>>,
     ) -> io::Result<Self> {
-        let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
         let (agents_stdin, stdin) = io::pipe()?;
-        platform::send_descriptor(&lifeline, agents_stdin)?;
-        let mut warden = tokio::process::Command::from(platform::own_binary()?)
-            .arg(warden::MODE)
-            .env_clear()
-            .stdin(OwnedFd::from(wardens_end))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
+        let (mut warden, mut lifeline) = start_warden(agents_stdin.into(), Stdio::piped(), Stdio::piped())?;
         live.mark_launched(warden.id().map(u32::cast_signed));
         let (stdout, stderr) = warden.stdout.take().zip(warden.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
-        lifeline.set_nonblocking(true)?;
-        let mut lifeline = UnixStream::from_std(lifeline)?;
-        lifeline.write_all(format!("{}\n", serde_json::to_string(command)?).as_bytes()).await?;
+        tell(&mut lifeline, &serde_json::to_string(command)?).await?;
 
         let (sender, lines) = mpsc::unbounded_channel();
         tokio::spawn(write_stdin(stdin, lines));
@@ -189,8 +179,18 @@ impl Leftovers {
     }
 }
 
-async fn tell(lifeline: &mut BufReader<UnixStream>, word: &str) -> io::Result<()> {
-    lifeline.write_all(format!("{word}\n").as_bytes()).await
+/// Also gives its lifeline. It starts nothing until it is told a [`Command`].
+pub(super) fn start_warden(stdin: OwnedFd, stdout: Stdio, stderr: Stdio) -> io::Result<(Child, UnixStream)> {
+    let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
+    platform::send_descriptor(&lifeline, stdin)?;
+    lifeline.set_nonblocking(true)?;
+    let mut warden = tokio::process::Command::from(platform::own_binary()?);
+    warden.arg(warden::MODE).env_clear().stdin(OwnedFd::from(wardens_end)).stdout(stdout).stderr(stderr);
+    Ok((warden.spawn()?, UnixStream::from_std(lifeline)?))
+}
+
+pub(super) async fn tell(lifeline: &mut (impl AsyncWriteExt + Unpin), line: &str) -> io::Result<()> {
+    lifeline.write_all(format!("{line}\n").as_bytes()).await
 }
 
 /// Waits for the warden's report or its end, and consumes neither.

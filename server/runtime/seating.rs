@@ -125,6 +125,12 @@ impl Cast {
             self.warnings.extend(unused.map(|effort| format!("Effort `{effort}` has no effect on {backend}.")));
             return Ok(None);
         }
+        if let Some(named) = self.backend.cli().and_then(|cli| cli.effort_in(&self.definition.args)) {
+            let effort = named.parse().ok();
+            let unused = chosen.filter(|chosen| *chosen != effort.unwrap_or(Effort::None));
+            self.warnings.extend(unused.map(|chosen| format!("Effort `{chosen}` gives way to `{named}` in `args`.")));
+            return Ok(effort.filter(|effort| *effort != Effort::None));
+        }
         let effort = match (chosen, order.env.get("SUMMON_DEFAULT_EFFORT")) {
             (Some(effort), _) => effort,
             (None, Some(text)) => {
@@ -195,6 +201,7 @@ pub fn enter(profile: &Profile, backend: &dyn backends::Backend, env: &mut Env) 
             .iter()
             .chain(cli.base_url_variables)
             .chain(cli.login_variables)
+            .chain(cli.cloud_switches)
             .for_each(|name| env.remove(name));
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::{
         providers,
         trust::Claim,
     },
-    runtime::{Cast, Lineup, Order, probe::rehearse},
+    runtime::{Cast, Lineup, Order, rehearse},
 };
 use serde::Serialize;
 use std::{
@@ -40,7 +40,7 @@ pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<
     roster::check_name(name)?;
     check_caller(site, lineup.is_projects())?;
     let exists = |name: &str| {
-        Error::new(ErrorKind::Conflict, format!("{} already has an agent named `{name}`.", lineup.folder().display()))
+        Error::conflict(format!("{} already has an agent named `{name}`.", lineup.folder().display()))
             .hint(format!("Change it with `convene agent set {name}`, or choose another name."))
     };
     if let Some(taken) = lineup.chosen_names().iter().find(|taken| taken.eq_ignore_ascii_case(name)) {

@@ -47,7 +47,7 @@ pub fn restore(home: &Home, file: &Path) -> Result<Option<PathBuf>> {
     home.create()?;
     let (starting, serving) = (home.starter_lock()?, home.server_lock()?);
     starting.lock().map_err(|cause| home.unusable(&cause))?;
-    let running = Error::new(ErrorKind::Conflict, "The server is running.").hint("Run `convene stop` first.");
+    let running = Error::conflict("The server is running.").hint("Run `convene stop` first.");
     serving.try_lock().map_err(|_| running)?;
 
     let workshop = tempfile::tempdir_in(home.path()).map_err(|cause| home.unusable(&cause))?;

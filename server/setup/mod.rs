@@ -11,6 +11,7 @@ pub mod login;
 pub mod models;
 pub mod onboard;
 pub mod standing;
+pub mod survey;
 pub mod usage;
 pub mod validate;
 

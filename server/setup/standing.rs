@@ -4,7 +4,7 @@ use crate::{
     host::Home,
     model::{Env, Error, ErrorKind, Result, Tier, terms::Isolation, turn::Source},
     roster::{Agent, Definition, Lifecycle},
-    runtime::{Cast, Lineup, probe::rehearse},
+    runtime::{Cast, Lineup, rehearse},
 };
 use serde::Serialize;
 

@@ -55,7 +55,7 @@ impl Validation {
         let is_taken = |new: &Package| self.packages.iter().any(|old| old.keys["name"] == new.keys["name"]);
         match Package::read(folder, &shown) {
             Ok(package) if is_taken(&package) => {
-                self.errors.push(Error::new(ErrorKind::Conflict, format!("{shown}: another package has this name.")));
+                self.errors.push(Error::conflict(format!("{shown}: another package has this name.")));
             }
             Ok(package) => self.packages.push(package),
             Err(error) => self.errors.push(error),

@@ -5,7 +5,7 @@ use super::{
     sql::{Json, optional_json},
 };
 use crate::model::{Result, deliberation::Decision, room::EventKind};
-use rusqlite::params;
+use rusqlite::{Params, params};
 
 impl Db<'_> {
     /// Every revision that is for this project or for all, newest first.
@@ -15,7 +15,11 @@ impl Db<'_> {
 
     /// Without a project, those of every one.
     pub fn decisions_in(&self, project: Option<&str>) -> Result<Vec<Decision>> {
-        self.all("SELECT * FROM decisions WHERE coalesce(project = ?, 1) ORDER BY seq DESC", [project], |row| {
+        self.select_decisions("coalesce(project = ?, 1)", [project])
+    }
+
+    fn select_decisions(&self, filter: &str, params: impl Params) -> Result<Vec<Decision>> {
+        self.all(&format!("SELECT * FROM decisions WHERE {filter} ORDER BY seq DESC"), params, |row| {
             Ok(Decision {
                 id: row.get("id")?,
                 topic: row.get("topic")?,
@@ -38,9 +42,9 @@ impl Tx<'_> {
     pub fn add_decision(&self, decision: &Decision) -> Result<()> {
         let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current, note } = decision;
         let key = decision.topic_key();
-        if *current {
-            let sql = "UPDATE decisions SET current = 0 WHERE topic_key = ?1 AND (?2 IS NULL OR project = ?2)";
-            self.run(sql, params![key, project])?;
+        let standing = self.select_decisions("topic_key = ? AND current", [&key])?;
+        for replaced in standing.iter().filter(|other| *current && decision.covers(other)) {
+            self.run("UPDATE decisions SET current = 0 WHERE id = ?", [&replaced.id])?;
         }
         self.run(
             "INSERT INTO decisions (id, topic_key, topic, text, project, author, ratified, deliberation, created_ms, current, note)

@@ -33,6 +33,10 @@ impl Db<'_> {
         self.select_deliberations("project = ? ORDER BY seq DESC LIMIT ?", params![project, limit])
     }
 
+    pub fn deliberation_has_ended(&self, id: &str) -> Result<bool> {
+        self.value("SELECT activity = 'ended' FROM deliberations WHERE id = ?", [id])
+    }
+
     pub fn open_deliberations(&self) -> Result<Vec<Deliberation>> {
         self.select_deliberations("activity != 'ended'", [])
     }

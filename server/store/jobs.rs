@@ -61,10 +61,6 @@ impl Db<'_> {
         self.select_jobs("jobs.worktree = ? ORDER BY jobs.seq", [worktree])
     }
 
-    pub fn job_has_ended(&self, job: &TurnId) -> Result<bool> {
-        self.value("SELECT has_ended FROM jobs WHERE id = ?", [job])
-    }
-
     pub fn unfinished_jobs(&self) -> Result<u32> {
         self.value("SELECT count(*) FROM jobs WHERE NOT has_ended", [])
     }

@@ -109,8 +109,9 @@ impl Db<'_> {
         self.value(sql, params![room, number, kind.to_string()])
     }
 
-    pub fn is_named_in_a_room(&self, file: &str) -> Result<bool> {
-        self.value("SELECT EXISTS (SELECT 1 FROM messages WHERE instr(text, ?))", [file])
+    /// In any room.
+    pub fn texts_naming(&self, path: &str) -> Result<Vec<String>> {
+        self.all("SELECT text FROM messages WHERE instr(text, ?)", [path], |row| row.get(0))
     }
 
     /// Answers whose turn has ended but which are not posted yet, as (room, number).

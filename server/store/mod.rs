@@ -37,12 +37,15 @@ pub use slots::Slot;
 pub use upkeep::Stale;
 pub use waiting::Interrupted;
 
-use crate::model::{Error, ErrorKind, Result};
-use rusqlite::{Connection, OpenFlags};
+use crate::{
+    host::{lock, off_thread},
+    model::{Error, ErrorKind, Result},
+};
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use std::{
     ops::Deref,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 use tokio::sync::{Semaphore, watch};
@@ -77,8 +80,7 @@ impl Store {
     /// Creates or migrates the database. Only the holder of the server lock may call this.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || -> Result<_> {
-            let mut connection = Connection::open(path)?;
-            connection.busy_timeout(Duration::from_secs(5))?;
+            let mut connection = tuned(Connection::open(path)?)?;
             migrations::apply(&mut connection)?;
             writer::Writer::start(connection)
         };
@@ -106,14 +108,14 @@ impl Store {
         let inner = self.0.clone();
         let read = move || {
             let _slot = slot;
-            let pool = || inner.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
+            let pool = || lock(&inner.idle_readers);
             let idle = pool().pop();
             let mut connection = idle.map_or_else(|| open_reader(&inner.path), Ok)?;
             let result = query(&Db(&*connection.transaction()?));
             pool().push(connection);
             result
         };
-        tokio::task::spawn_blocking(read).await.map_err(Error::internal)?
+        off_thread(read).await
     }
 
     /// Wakes when the journal has grown. What happened is read from the journal, never from the channel.
@@ -144,9 +146,14 @@ impl Store {
 }
 
 fn open_reader(path: &Path) -> Result<Connection> {
-    let connection =
-        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    tuned(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?)
+}
+
+fn tuned(connection: Connection) -> Result<Connection> {
     connection.busy_timeout(Duration::from_secs(5))?;
+    connection.set_prepared_statement_cache_capacity(128);
+    // Otherwise SQLite compiles many a cached statement again for each new value that is bound to it.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
 }
 

@@ -133,7 +133,8 @@ impl Tx<'_> {
         let documents = "FROM documents WHERE kind IN ('room', 'message') AND key = ?1";
         for sql in [
             &*format!(
-                "UPDATE turns SET answer = '', session_id = NULL, progress = json_remove(progress, '$.steps') WHERE id IN ({own})"
+                "UPDATE turns SET answer = '', session_id = NULL, ending = json_remove(ending, '$.output_tail'),
+                 progress = json_remove(progress, '$.steps', '$.details') WHERE id IN ({own})"
             ),
             &format!("UPDATE turn_io SET prompt = '', output_gz = NULL WHERE turn IN ({own})"),
             &format!("DELETE FROM words WHERE rowid IN (SELECT seq {documents})"),

@@ -38,6 +38,13 @@ impl Db<'_> {
         })
     }
 
+    /// The turns and their cost, and nothing else: every launch under a daily budget asks, and an index holds those.
+    pub fn spent_since(&self, ms: i64) -> Result<Spend> {
+        let sql = "SELECT count(*), sum(progress ->> '$.usage.cost_usd') FROM turns WHERE started_ms >= ?";
+        let (turns, cost_usd): (u32, _) = self.first(sql, [ms], |row| row.try_into())?.unwrap_or_default();
+        Ok(Spend { turns: turns as usize, cost_usd, ..Spend::default() })
+    }
+
     /// Live turns included.
     pub fn spent_in(&self, room: &str) -> Result<Spend> {
         let (tally, mut spend) = (self.tally(room)?, Spend::of(self.owed(room)?.iter().filter_map(Message::turn)));

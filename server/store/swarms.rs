@@ -41,9 +41,21 @@ impl Db<'_> {
         self.all(sql, params![swarm, after], |row| json(row, "record"))
     }
 
-    pub fn swarm_events_of_kind(&self, swarm: &str, kind: &str) -> Result<Vec<Value>> {
-        let sql = "SELECT record FROM swarm_events WHERE swarm = ? AND record ->> 'event' = ? ORDER BY seq";
-        self.all(sql, [swarm, kind], |row| json(row, "record"))
+    pub fn swarm_event_count(&self, swarm: &str, kind: &str) -> Result<u32> {
+        self.value("SELECT count(*) FROM swarm_events WHERE swarm = ? AND record ->> 'event' = ?", [swarm, kind])
+    }
+
+    pub fn swarm_has_artifact(&self, swarm: &str, id: &str) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM swarm_events WHERE swarm = ? AND record ->> 'artifact_id' = ?)";
+        self.value(sql, [swarm, id])
+    }
+
+    /// The latest `limit`, oldest first, and how many there are in all.
+    pub fn swarm_messages_to(&self, swarm: &str, worker: &str, limit: u32) -> Result<(Vec<Value>, u32)> {
+        let theirs = "FROM swarm_events WHERE swarm = ? AND record ->> 'to' = ?";
+        let sql = format!("SELECT record FROM (SELECT seq, record {theirs} ORDER BY seq DESC LIMIT ?) ORDER BY seq");
+        let latest = self.all(&sql, params![swarm, worker, limit], |row| json(row, "record"))?;
+        Ok((latest, self.value(&format!("SELECT count(*) {theirs}"), [swarm, worker])?))
     }
 
     /// How many events it has.
@@ -57,10 +69,9 @@ impl Db<'_> {
         self.first(sql, [swarm, message], |row| Ok((row.get(0)?, json(row, "response")?)))
     }
 
-    /// The next lease to run out after `ms`, and its swarm.
-    pub fn next_lease_end(&self, ms: i64) -> Result<Option<(i64, String)>> {
-        let sql = "SELECT uncertain_ms, swarm FROM swarm_tasks WHERE uncertain_ms > ? ORDER BY 1 LIMIT 1";
-        self.first(sql, [ms], |row| row.try_into())
+    /// When the next lease runs out, after `ms`.
+    pub fn next_lease_end(&self, ms: i64) -> Result<Option<i64>> {
+        self.value("SELECT min(uncertain_ms) FROM swarm_tasks WHERE uncertain_ms > ?", [ms])
     }
 }
 
@@ -94,6 +105,12 @@ impl Tx<'_> {
             "INSERT INTO swarm_events (swarm, seq, message_id, request, record, response) VALUES (?, ?, ?, ?, ?, ?)";
         self.run(sql, params![swarm, seq, message, request, Json(event), Json(response)])?;
         self.touch_swarm(swarm)
+    }
+
+    pub fn touch_swarms_expiring(&self, after_ms: i64, by_ms: i64) -> Result<()> {
+        let sql = "SELECT DISTINCT swarm FROM swarm_tasks WHERE uncertain_ms > ? AND uncertain_ms <= ?";
+        let swarms: Vec<String> = self.all(sql, [after_ms, by_ms], |row| row.get(0))?;
+        swarms.iter().try_for_each(|swarm| self.touch_swarm(swarm))
     }
 
     pub fn touch_swarm(&self, swarm: &str) -> Result<()> {

@@ -77,7 +77,8 @@ impl Db<'_> {
               AND NOT EXISTS (SELECT 1 FROM journal WHERE room = mine.room AND turn = cut.id AND kind = 'turn_recovered')
             GROUP BY cut.id
             UNION ALL
-            SELECT cut.seq, cut.id, agent, title, '/jobs/' || cut.id FROM cut JOIN jobs mine ON mine.id = cut.id
+            SELECT cut.seq, cut.id, agent, title, '/jobs/' || mine.id
+            FROM cut JOIN jobs mine ON mine.id = coalesce((SELECT job FROM job_turns WHERE turn = cut.id), cut.id)
             WHERE manifest IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE resumes = mine.id)
             ORDER BY 1 DESC LIMIT 100";
         self.all(sql, [], |row| {
@@ -97,7 +98,7 @@ impl Tx<'_> {
     /// The first ruling stands. Only the time's running out can come after the deadline.
     pub fn rule(&self, id: &str, ruling: &Ruling) -> Result<()> {
         let approval = self.approval(id)?;
-        let late = |why: String| Err(Error::new(ErrorKind::Conflict, why));
+        let late = |why: String| Err(Error::conflict(why));
         match approval.ruling {
             Some(Ruling { by: Some(by), allowed, .. }) => {
                 return late(format!("{by} has {} it already.", if allowed { "allowed" } else { "denied" }));

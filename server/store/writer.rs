@@ -26,7 +26,6 @@ impl Writer {
     pub fn start(connection: Connection) -> Result<Self> {
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "foreign_keys", true)?;
-        connection.set_prepared_statement_cache_capacity(64);
         let (queue, changes) = mpsc::channel(BATCH);
         let (announce, cursor) = watch::channel(Db(&connection).cursor()?);
         let thread = std::thread::Builder::new().name("store".into());

@@ -132,7 +132,7 @@ fn lease_end(order: &Order, now_ms: i64) -> Result<i64> {
 }
 
 fn conflict<T>(message: &str) -> Result<T> {
-    Err(Error::new(ErrorKind::Conflict, message))
+    Err(Error::conflict(message))
 }
 
 #[cfg(test)]

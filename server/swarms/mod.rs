@@ -74,7 +74,7 @@ pub fn create(tx: &Tx, id: String, charter: Charter) -> Result<()> {
         let is_same = earlier == swarm && theirs.eq(tasks);
         return is_same
             .then_some(())
-            .ok_or(conflict(format!("There is another swarm named `{}` already.", swarm.run_id)));
+            .ok_or(Error::conflict(format!("There is another swarm named `{}` already.", swarm.run_id)));
     }
     tx.note_project(&project)?;
     tx.save_swarm(&swarm)?;
@@ -96,15 +96,15 @@ pub fn obey(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
     let key = format!("{} {}", order.worker.as_deref().unwrap_or_default(), order.message_id);
     match tx.swarm_response(id, &key)? {
         Some((digest, response)) if digest == *request => return Ok(response),
-        Some(_) => return Err(conflict("That message id has been used for something else.")),
-        None if swarm.is_closed => return Err(conflict("The swarm is closed.")),
+        Some(_) => return Err(Error::conflict("That message id has been used for something else.")),
+        None if swarm.is_closed => return Err(Error::conflict("The swarm is closed.")),
         None => order.payload.check()?,
     }
     let (event, status, mut facts) = match order.verb {
         Verb::RegisterWorker => ("worker_registered", "registered", register(tx, &swarm, &order.payload)?),
         Verb::Close => {
             if let Some(task) = tx.swarm_tasks(id)?.iter().find(|task| !task.state.is_finished()) {
-                let error = conflict(format!("Task {} is {}.", task.task_id, task.state_at(now_ms())));
+                let error = Error::conflict(format!("Task {} is {}.", task.task_id, task.state_at(now_ms())));
                 return Err(error.hint("Let it finish, or give it up with `convene swarm block`."));
             }
             swarm.is_closed = true;
@@ -132,7 +132,7 @@ fn register(tx: &Tx, swarm: &Swarm, payload: &Payload) -> Result<Value> {
         (&payload.roster_definition_sha256, &swarm.roster_definition_sha256),
     ];
     if bound.iter().any(|(given, own)| given.as_ref().is_some_and(|given| given != *own)) {
-        return Err(conflict("The worker has another project or roster than this swarm."));
+        return Err(Error::conflict("The worker has another project or roster than this swarm."));
     }
     first_fault([(
         !["coordinator", "human"].contains(&&*worker_id),
@@ -146,7 +146,7 @@ fn register(tx: &Tx, swarm: &Swarm, payload: &Payload) -> Result<Value> {
         task.active_claim().is_some_and(|it| it.worker_id == worker_id && it.lease_expires_at_ms > now_ms())
     };
     if is_new_instance && tx.swarm_tasks(&swarm.id)?.iter().any(is_held) {
-        return Err(conflict(format!("Another instance of {worker_id} holds a live claim.")));
+        return Err(Error::conflict(format!("Another instance of {worker_id} holds a live claim.")));
     }
     tx.save_swarm_worker(&swarm.id, &Worker { worker_id, worker_instance_id }).map(|()| payload.given().into())
 }
@@ -155,7 +155,7 @@ fn registered(db: &Db, swarm: &str, order: &Order) -> Result<Worker> {
     let worker = db.swarm_workers(swarm)?.into_iter().find(|it| Some(&it.worker_id) == order.worker.as_ref());
     match worker.ok_or(Error::new(ErrorKind::Forbidden, "The worker is not registered in this swarm."))? {
         worker if order.instance.as_ref().is_none_or(|instance| *instance == worker.worker_instance_id) => Ok(worker),
-        worker => Err(conflict(format!("{} is now another instance.", worker.worker_id))),
+        worker => Err(Error::conflict(format!("{} is now another instance.", worker.worker_id))),
     }
 }
 
@@ -163,7 +163,7 @@ fn registered(db: &Db, swarm: &str, order: &Order) -> Result<Worker> {
 fn post(tx: &Tx, swarm: &str, order: &Order) -> Result<Value> {
     let Payload { from, to, reply_to, content_sha256, content_chars, preview, .. } = &order.payload;
     if from.as_ref() != Some(&registered(tx, swarm, order)?.worker_id) {
-        return Err(conflict("A worker writes only under its own id."));
+        return Err(Error::conflict("A worker writes only under its own id."));
     }
     let workers = tx.swarm_workers(swarm)?;
     if !workers
@@ -191,15 +191,14 @@ fn change_task(tx: &Tx, swarm: &Swarm, order: &Order) -> Result<(&'static str, &
     }
     let claimed = payload.claim_id.as_ref().map(|claim| tx.task_claimed_as(&swarm.id, claim)).transpose()?;
     let task_id = match (order.verb, claimed) {
-        (Verb::Claim, Some(Some(_))) => return Err(conflict("That claim id has been used.")),
+        (Verb::Claim, Some(Some(_))) => return Err(Error::conflict("That claim id has been used.")),
         (Verb::Claim, _) | (_, None) => payload.task_id.as_deref().unwrap_or_default().to_owned(),
         (_, Some(task)) => task.ok_or(unknown("claim"))?,
     };
     let mut task = tx.swarm_task(&swarm.id, &task_id)?.ok_or(unknown("task"))?;
     let (event, status) = lease::apply(&mut task, order, swarm.max_attempts, now_ms())?;
-    let is_taken = |event: &Value| event["artifact_id"] == json!(payload.artifact_id);
-    if payload.artifact_id.is_some() && tx.swarm_events_of_kind(&swarm.id, event)?.iter().any(is_taken) {
-        return Err(conflict("That artifact id has been used."));
+    if payload.artifact_id.as_ref().map(|id| tx.swarm_has_artifact(&swarm.id, id)).transpose()? == Some(true) {
+        return Err(Error::conflict("That artifact id has been used."));
     }
     let mut facts = payload.given();
     facts.extend(json!(task.claim).as_object().cloned().unwrap_or_default());
@@ -210,18 +209,17 @@ fn change_task(tx: &Tx, swarm: &Swarm, order: &Order) -> Result<(&'static str, &
 
 /// What a worker can claim, what it holds, and the latest messages for it.
 fn poll(db: &Db, swarm: &Swarm, worker: &Id) -> Result<Value> {
-    let (tasks, mut messages) = (db.swarm_tasks(&swarm.id)?, db.swarm_events_of_kind(&swarm.id, "message_posted")?);
+    let (tasks, (messages, message_count)) = (db.swarm_tasks(&swarm.id)?, db.swarm_messages_to(&swarm.id, worker, 8)?);
     let is_free =
         |it: &&Task| matches!(it.state, TaskState::Pending | TaskState::Failed) && it.attempts < swarm.max_attempts;
     let offer = |it: &Task| json!({"task_id": it.task_id, "request_sha256": it.request_sha256, "attempt": it.attempts + 1, "lease_generation": it.attempts + 1});
     let held = tasks.iter().filter(|task| task.active_claim().is_some_and(|claim| claim.worker_id == *worker));
-    messages.retain(|message| message["to"] == **worker);
     Ok(json!({
         "status": "polled",
         "claimable": tasks.iter().filter(is_free).take(32).map(offer).collect::<Value>(),
         "held": held.take(32).map(row).collect::<Value>(),
-        "messages": messages[messages.len().saturating_sub(8)..],
-        "message_count": messages.len(),
+        "messages": messages,
+        "message_count": message_count,
     }))
 }
 
@@ -232,7 +230,7 @@ pub fn find(db: &Db, id: &str) -> Result<Swarm> {
 
 pub fn status(db: &Db, id: &str, origin: &str) -> Result<Value> {
     let Some(swarm) = db.swarm(id)? else { return Ok(json!({"status": "missing"})) };
-    let (tasks, count) = (db.swarm_tasks(id)?, |kind| db.swarm_events_of_kind(id, kind).map(|all| all.len()));
+    let (tasks, count) = (db.swarm_tasks(id)?, |kind| db.swarm_event_count(id, kind));
     let state = state(&swarm, &tasks);
     Ok(json!({
         "status": state, "run_id": swarm.run_id, "project_root_sha256": swarm.project_root_sha256,
@@ -261,24 +259,21 @@ fn row(task: &Task) -> Value {
 }
 
 /// Nothing is stored when a lease runs out, so this tells the pages.
-pub async fn announce_expiries(store: Store) -> Result<()> {
+pub async fn announce_expiries(store: Store) {
     let (mut changes, mut seen_ms) = (store.changes(), now_ms());
     loop {
         changes.mark_unchanged();
-        match store.read(move |db| db.next_lease_end(seen_ms)).await? {
-            Some((ms, swarm)) if ms <= now_ms() => {
-                store.write_unsynced(move |tx| tx.touch_swarm(&swarm)).await?;
-                seen_ms = ms;
+        let look = async {
+            let now = now_ms();
+            if store.read(move |db| db.next_lease_end(seen_ms)).await?.is_some_and(|ms| ms <= now) {
+                store.write_unsynced(move |tx| tx.touch_swarms_expiring(seen_ms, now)).await?;
             }
-            next => {
-                let left = next.map_or(Duration::MAX, |(ms, _)| Duration::from_millis(ms.abs_diff(now_ms())));
-                let _ = tokio::time::timeout(left, changes.changed()).await;
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
-        }
+            seen_ms = now;
+            store.read(move |db| db.next_lease_end(now)).await
+        };
+        let next = look.await.inspect_err(|error| tracing::warn!("could not look at the leases: {error}"));
+        let left = next.ok().flatten().map_or(u64::MAX, |ms| (ms - now_ms()).max(0).cast_unsigned());
+        let _ = tokio::time::timeout(Duration::from_millis(left), changes.changed()).await;
+        tokio::time::sleep(Duration::from_millis(250)).await;
     }
-}
-
-fn conflict(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Conflict, message)
 }

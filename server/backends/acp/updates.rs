@@ -43,7 +43,7 @@ impl Updates {
 /// An update names only what has changed.
 fn step(update: ToolCallUpdate, cwd: &Path, out: &mut Transcript) {
     let (id, ToolCallUpdateFields { kind, status, title, raw_input, .. }) = (update.tool_call_id.0, update.fields);
-    let before = out.progress.steps.iter().rfind(|step| *step.id == *id).cloned();
+    let before = out.find_step(&id).cloned();
     let kind = match kind {
         Some(ToolKind::Read) => StepKind::Read,
         Some(ToolKind::Search) => StepKind::Search,

@@ -2,7 +2,11 @@
 
 mod stream;
 
-use super::{Backend, Cli, Launch, Plan, ReadFile, Request, args, args::words, hosts, probes};
+use super::{
+    Backend, Cli, Launch, Plan, ReadFile, Request, args,
+    args::{option, words},
+    hosts, probes,
+};
 use crate::model::{Env, Error, Result, Tier, mail::Host, terms::Transport};
 use serde_json::json;
 
@@ -25,12 +29,9 @@ static CLI: Cli = Cli {
     ],
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     base_url_variables: &["ANTHROPIC_BASE_URL"],
-    login_variables: &[
-        "CLAUDE_CODE_OAUTH_TOKEN",
-        "CLAUDE_CODE_USE_BEDROCK",
-        "CLAUDE_CODE_USE_VERTEX",
-        "CLAUDE_CODE_USE_FOUNDRY",
-    ],
+    login_variables: &["CLAUDE_CODE_OAUTH_TOKEN"],
+    cloud_switches: &["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"],
+    effort_arg: Some("--effort"),
     config_dir: ("CLAUDE_CONFIG_DIR", ".claude"),
     has_subscription,
     project_notes: "CLAUDE.md",
@@ -128,12 +129,10 @@ impl Backend for Claude {
             words("-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages");
         args.extend(is_steerable(request).then(|| "--replay-user-messages".to_owned()));
         args.extend(permission_flags.clone());
-        let effort = request.effort.map(|effort| effort.to_string());
-        for (flag, value) in
-            [("--model", model.as_deref()), ("--effort", effort.as_deref()), ("--resume", request.resume)]
-        {
-            args.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value.to_owned()]));
-        }
+        args.extend(
+            [option("--model", model.as_ref()), option("--effort", request.effort), option("--resume", request.resume)]
+                .concat(),
+        );
         if let Some(front) = request.front {
             let config = json!({"mcpServers": {hosts::SERVER: front.entry(Host::Claude)}});
             args.extend([format!("--mcp-config={config}"), format!("--allowedTools=mcp__{}", hosts::SERVER)]);

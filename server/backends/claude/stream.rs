@@ -241,8 +241,7 @@ impl Driver for Stream {
     }
 
     fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
-        let code = if let Silence::Exited(code) = ending { code } else { None };
-        Err(failure::exited(&CLI, code, stderr))
+        Err(failure::exited(&CLI, ending.exit_code(), stderr))
     }
 }
 

@@ -20,6 +20,8 @@ static CLI: Cli = Cli {
     key_variables: &["CODEX_API_KEY", "OPENAI_API_KEY"],
     base_url_variables: &["OPENAI_BASE_URL"],
     login_variables: &["CODEX_ACCESS_TOKEN"],
+    cloud_switches: &[],
+    effort_arg: Some("model_reasoning_effort"),
     config_dir: ("CODEX_HOME", ".codex"),
     has_subscription,
     project_notes: "AGENTS.md",

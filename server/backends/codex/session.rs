@@ -179,11 +179,11 @@ impl Session {
             return;
         }
         let before = out.progress.usage.as_ref().map(|usage| usage.tokens).unwrap_or_default();
-        let tokens = Tokens {
-            input: before.input.saturating_add(last.input_tokens),
-            cached: before.cached.saturating_add(last.cached_input_tokens),
-            output: before.output.saturating_add(last.output_tokens),
-        };
+        let tokens = before.plus(Tokens {
+            input: last.input_tokens,
+            cached: last.cached_input_tokens,
+            output: last.output_tokens,
+        });
         let vendor =
             json!({"input_tokens": tokens.input, "cached_input_tokens": tokens.cached, "output_tokens": tokens.output});
         out.progress.usage = Some(Usage { tokens, cost_usd: None, vendor });

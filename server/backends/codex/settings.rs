@@ -10,11 +10,10 @@ use serde_json::{Map, Value, json};
 const PROFILE: &str = "convene";
 
 /// Settings that cannot change what the agent may touch.
-const HARMLESS: [&str; 11] = [
+const HARMLESS: [&str; 10] = [
     "model_auto_compact_token_limit",
     "model_context_window",
     "model_provider",
-    "model_reasoning_effort",
     "model_reasoning_summary",
     "model_verbosity",
     "personality",

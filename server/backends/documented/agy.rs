@@ -21,6 +21,7 @@ static CLI: Cli = Cli {
     config_dir: ("", ".gemini"),
     auth_probe: Some(probes::AGY_AUTH),
     models_probe: Some(probes::AGY_MODELS),
+    effort_arg: Some("--effort"),
     ..Cli::UNKNOWN
 };
 

@@ -5,7 +5,10 @@ mod arkcli;
 mod cursor;
 mod zcode;
 
-pub use {agy::Agy, arkcli::Arkcli, cursor::Cursor, zcode::Zcode};
+pub use agy::Agy;
+pub use arkcli::Arkcli;
+pub use cursor::Cursor;
+pub use zcode::Zcode;
 
 use super::{Cli, Driver, PROMPT_LIMIT, Silence, Transcript, failure};
 use crate::model::{

@@ -28,6 +28,8 @@ static CLI: Cli = Cli {
     key_variables: &["GEMINI_API_KEY"],
     base_url_variables: &["GOOGLE_GEMINI_BASE_URL"],
     login_variables: &["GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"],
+    cloud_switches: &[],
+    effort_arg: None,
     config_dir: ("GEMINI_CLI_HOME", ""),
     has_subscription: home::has_subscription,
     project_notes: "GEMINI.md",

@@ -25,6 +25,7 @@ static CLI: Cli = Cli {
     caller_markers: &["OPENCODE_PID"],
     session_markers: &["OPENCODE", "OPENCODE_PID"],
     login_variables: &["OPENCODE_AUTH_CONTENT"],
+    effort_arg: Some("--variant"),
     config_dir: ("XDG_DATA_HOME", ".local/share"),
     tested: true,
     auth_probe: Some(probes::OPENCODE_AUTH),

@@ -36,11 +36,7 @@ impl Stream {
         };
         self.finish = Some((part["reason"].as_str().unwrap_or("unknown").to_owned(), step));
         let Usage { tokens, cost_usd, vendor } = out.progress.usage.get_or_insert_default();
-        *tokens = Tokens {
-            input: tokens.input.saturating_add(step.input),
-            cached: tokens.cached.saturating_add(step.cached),
-            output: tokens.output.saturating_add(step.output),
-        };
+        *tokens = tokens.plus(step);
         // Zero is what a model without a price costs.
         *cost_usd = Some(cost_usd.unwrap_or(0.0) + part["cost"].as_f64().unwrap_or(0.0)).filter(|cost| *cost > 0.0);
         *vendor =

@@ -3,7 +3,7 @@
 use crate::{
     bridge::{Bridge, Member, Reply, forbidden},
     model::{
-        Error, ErrorKind, Result,
+        Error, Result,
         approval::{Approval, Ruling},
         duration,
         mail::{Kind, Mail},
@@ -68,7 +68,7 @@ impl Bridge {
         let job = self.controlled(&member, name).await?;
         if verdict == Verdict::Escalate {
             if !self.requests_of(&job.name).await?.iter().any(|pending| pending.id == approval.id) {
-                return Err(Error::new(ErrorKind::Conflict, "That request has been answered, or has expired."));
+                return Err(Error::conflict("That request has been answered, or has expired."));
             }
             let Some(own) = member.subagent() else {
                 return Ok("Escalated: it waits for the owner, in the atlas.".into());

@@ -98,7 +98,7 @@ impl Bridge {
                 job.outcome = None;
             }
             if !was_active && job.state == State::Queued && !may_queue {
-                return Err(Error::new(ErrorKind::Conflict, "As many jobs are running as may."));
+                return Err(Error::conflict("As many jobs are running as may."));
             }
             if sender != job.supervisor && sender != job.root && may_queue && !job.former.contains(&sender) {
                 job.former.push(sender);
@@ -196,7 +196,7 @@ impl Bridge {
                 return Err(forbidden(format!("Only {} can set its outcome.", job.root)));
             }
             if job.is_active() {
-                return Err(Error::new(ErrorKind::Conflict, format!("{} is still {}.", job.name, job.state)));
+                return Err(Error::conflict(format!("{} is still {}.", job.name, job.state)));
             }
             let report = tx.mail(job.report.as_deref().unwrap_or_default())?;
             let receipt = report.as_ref().map(|mail| tx.receipts(mail.seq)).transpose()?.and_then(|mut all| all.pop());

@@ -55,13 +55,13 @@ impl Bridge {
                     job
                 }
                 (Err(error), tell) => {
-                    self.report_refusal(name, &error, tell.is_none()).await?;
+                    self.runtime.insist(|| self.report_refusal(name, &error, tell.is_none())).await?;
                     tell.map(|tell| tell.send(Err(error)));
                     return Ok(());
                 }
             };
             let job = self.follow(name, job, stop).await?;
-            if !self.report(name, &job, &member.env, !stop.is_cancelled()).await? {
+            if !self.runtime.insist(|| self.report(name, &job, &member.env, !stop.is_cancelled())).await? {
                 return Ok(());
             }
         }

@@ -154,9 +154,7 @@ impl Bridge {
         let session = session_id.clone().unwrap_or_default();
         let earlier = self.store.read(move |db| db.latest_job_in_session(&session)).await?;
         if earlier.as_ref().is_some_and(|job| !job.has_ended) {
-            return Err(
-                Error::new(ErrorKind::Conflict, "That session is at work.").hint("`message_subagent` steers it.")
-            );
+            return Err(Error::conflict("That session is at work.").hint("`message_subagent` steers it."));
         }
         match earlier.filter(|_| cwd.is_none()) {
             Some(earlier) => {
@@ -210,8 +208,7 @@ impl Bridge {
                 true => job.state = State::Running,
                 false if may_queue => {}
                 false => {
-                    return Err(Error::new(ErrorKind::Conflict, "As many jobs are running as may.")
-                        .hint("Wait for one to end."));
+                    return Err(Error::conflict("As many jobs are running as may.").hint("Wait for one to end."));
                 }
             }
             tx.note_project(&project)?;

@@ -73,7 +73,7 @@ impl Session<'_> {
             }
         };
 
-        let wait = format!("{}&under={}", self.path(&session_id, "/answers"), message.number);
+        let wait = format!("{}&under={}", self.path(&room, "/answers"), message.number);
         let printed = RefCell::new(Vec::new());
         // A person reads each answer as it ends. A program gets them all in one object.
         let print_new = |answers: &[MessageRecord]| {
@@ -95,7 +95,7 @@ impl Session<'_> {
         };
         let cancel = async {
             let ours = Target { under: Some(message.number), ..Target::default() };
-            self.client.post::<Cancelled>(&self.path(&session_id, "/cancel"), &ours).await?;
+            self.client.post::<Cancelled>(&self.path(&room, "/cancel"), &ours).await?;
             self.client.get(&format!("{wait}&led_to={}", !single)).await
         };
         let (answers, held) = match client::cancellable(signals, work, cancel).await {

@@ -21,6 +21,7 @@ use crate::{
 };
 use std::{
     cell::RefCell,
+    collections::BTreeSet,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -32,7 +33,7 @@ pub struct Session<'a> {
     cwd: PathBuf,
     project: String,
     /// The rooms to export when the action is done.
-    touched: RefCell<Vec<String>>,
+    touched: RefCell<BTreeSet<String>>,
 }
 
 impl Chat {
@@ -181,10 +182,7 @@ impl Session<'_> {
     }
 
     fn touch(&self, room: &str) {
-        let mut touched = self.touched.borrow_mut();
-        if !touched.iter().any(|known| known == room) {
-            touched.push(room.to_owned());
-        }
+        self.touched.borrow_mut().insert(room.to_owned());
     }
 
     async fn export(&self, folder: &Path) -> Result<()> {

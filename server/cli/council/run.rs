@@ -8,7 +8,7 @@ use crate::{
         output, runs_dir, starter,
     },
     councils::{self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown, standing::Standing},
-    host::{self, Home, files, git, platform},
+    host::{self, Home, files, git, outputs, platform},
     http::wire::{CouncilView, FollowUp, WithEnv},
     model::{
         Error, ErrorKind, Result,
@@ -84,7 +84,7 @@ impl Convening {
     fn refuse(&self, error: Error, output: &Output) -> ExitCode {
         let refusal = envelope::refusal(&error);
         if let Some(file) = self.out.as_ref().filter(|_| !self.dry_run && error.kind != ErrorKind::ResultPathConflict) {
-            files::write_refusal(&std::path::absolute(file).unwrap_or(file.clone()), &refusal);
+            outputs::write_refusal(&std::path::absolute(file).unwrap_or(file.clone()), &refusal);
         }
         if output.json {
             output.show(&refusal, String::new);

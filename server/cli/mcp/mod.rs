@@ -6,7 +6,7 @@ use super::{Folder, Output};
 use crate::{
     backends::hosts,
     bridge::{Hello, Reply, tools},
-    host::{self, Home},
+    host::{self, Home, lock},
     http::wire::ToolCall,
     model::{Error, Result, VERSION, id, mail::Host},
 };
@@ -24,7 +24,7 @@ use serde_json::Value;
 use std::{
     collections::HashMap,
     process::ExitCode,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 /// Serve the bridge's tools to a CLI, over MCP on stdio
@@ -115,7 +115,7 @@ impl ServerHandler for Front {
         };
         let Reply { text, is_error, offered, .. } = self.link.call(&call, &context.ct).await.unwrap_or_else(failure);
         if !offered.is_empty() && !context.ct.is_cancelled() {
-            self.unwritten.lock().unwrap_or_else(PoisonError::into_inner).insert(context.id, offered);
+            lock(&self.unwritten).insert(context.id, offered);
         }
         let content = vec![ContentBlock::text(text)];
         Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
@@ -131,9 +131,7 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Confirming<T> {
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         let Front { link, unwritten } = self.front.clone();
         let mail = match &message {
-            JsonRpcMessage::Response(response) => {
-                unwritten.lock().unwrap_or_else(PoisonError::into_inner).remove(&response.id)
-            }
+            JsonRpcMessage::Response(response) => lock(&unwritten).remove(&response.id),
             _ => None,
         };
         let write = self.stdio.send(message);

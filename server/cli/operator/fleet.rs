@@ -2,7 +2,12 @@
 
 use super::Receipt;
 use crate::{
-    cli::{Folder, Lookup, Output, client::encode, output::table, starter},
+    cli::{
+        Folder, Lookup, Output,
+        client::encode,
+        output::{cell, table},
+        starter,
+    },
     fleet::{self, Approving, Draft, Plan, Register},
     host::{self, Home, files},
     jobs::Dispatch,
@@ -361,13 +366,4 @@ fn readable(answer: &Value) -> String {
         )
     };
     lanes.map(lane).collect::<String>() + "This approves nothing."
-}
-
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
-        other => other.to_string(),
-    }
 }

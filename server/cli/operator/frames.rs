@@ -46,7 +46,7 @@ async fn answer(home: &Home, path: &str, frame: Frame, identity: &mut Option<(Id
         }
         (Verb::Shutdown, ..) => return Ok(json!({"status": "shutdown"})),
         (_, Some(named), Some(own)) if named != own => {
-            return Err(Error::new(ErrorKind::Conflict, "A connection is one worker's."));
+            return Err(Error::conflict("A connection is one worker's."));
         }
         (_, named, own) => own.or(named).ok_or(Error::new(ErrorKind::Forbidden, "Send `register_worker` first."))?,
     };

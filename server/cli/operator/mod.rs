@@ -1,24 +1,26 @@
 //! The commands for running agents under rules.
 
+mod bug_report;
 pub mod context;
-mod diagnostics;
 pub mod fleet;
 mod frames;
 mod import;
 mod result;
 mod role;
 mod swarm;
+mod telemetry;
 mod usage;
 
 use super::Output;
 use crate::{
-    host::{self, Home, files},
-    model::{Error, ErrorKind, Result},
+    host::{Home, files},
+    model::{Error, Result},
 };
 use serde_json::Value;
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Operator {
     Swarm(Box<swarm::Swarm>),
     Fleet(fleet::Fleet),
@@ -29,8 +31,8 @@ pub enum Operator {
     #[command(subcommand)]
     Result(result::PortableResult),
     #[command(subcommand)]
-    Telemetry(diagnostics::Telemetry),
-    BugReport(diagnostics::BugReport),
+    Telemetry(telemetry::Telemetry),
+    BugReport(bug_report::BugReport),
     Import(import::Import),
 }
 
@@ -77,12 +79,6 @@ impl Receipt {
         };
         self.write(&receipt).map_err(undelivered).map(|()| receipt)
     }
-}
-
-/// `what` completes "An agent cannot …".
-pub fn must_be_a_person(what: &str) -> Result<()> {
-    let in_turn = std::env::var_os(host::TURN_VARIABLE);
-    in_turn.map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
 }
 
 pub fn lifetime_ms(typed: &str) -> Result<i64, &'static str> {

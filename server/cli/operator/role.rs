@@ -63,10 +63,10 @@ impl Role {
         let registry = Registry::open(&cwd, &env)?;
         let answer = match &self.action {
             Action::Propose { named, target } => registry.propose(&named.alias, target, &*roster(named)?)?,
-            Action::Approve(named) => super::must_be_a_person("approve a role")
+            Action::Approve(named) => crate::cli::must_be_a_person("approve a role")
                 .and_then(|()| registry.approve(&named.alias, &*roster(named)?))?,
             Action::Remove { alias } => {
-                super::must_be_a_person("remove a role").and_then(|()| registry.remove(alias))?
+                crate::cli::must_be_a_person("remove a role").and_then(|()| registry.remove(alias))?
             }
             Action::List => registry.list(),
             Action::Resolve(named) => {

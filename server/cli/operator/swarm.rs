@@ -1,7 +1,11 @@
 //! `convene swarm`.
 
 use crate::{
-    cli::{Folder, Output, output::table, starter},
+    cli::{
+        Folder, Output,
+        output::{cell, table},
+        starter,
+    },
     host::{self, Home, files, git},
     model::{
         Error, ErrorKind, Result,
@@ -396,9 +400,6 @@ impl Settling {
 }
 
 fn readable(answer: &Value) -> String {
-    let cell = |value: &Value| {
-        value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, String::from)
-    };
     let rows = |key: &str, cells: &[&str]| -> Vec<Vec<String>> {
         let row = |item: &Value| cells.iter().map(|path| item.pointer(path).map(cell).unwrap_or_default()).collect();
         answer[key].as_array().into_iter().flatten().map(row).collect()

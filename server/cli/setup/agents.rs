@@ -4,7 +4,7 @@ use super::{Project, exit_code};
 use crate::{
     cli::{Folder, Output},
     host::{self, Home, config::Config},
-    model::{Error, ErrorKind, Result, text},
+    model::{Result, text},
     roster::Search,
     runtime::{self, Cast},
     setup::validate,
@@ -53,9 +53,7 @@ fn validate(project: &Project, home: &Home, output: &Output) -> Result<ExitCode>
 
 fn trust(agent: &str, folder: &Folder, home: &Home, output: &Output) -> Result<ExitCode> {
     let env = host::own_env();
-    if env.get(host::TURN_VARIABLE).is_some() {
-        return Err(Error::new(ErrorKind::Forbidden, "An agent cannot grant trust."));
-    }
+    crate::cli::must_be_a_person("grant trust")?;
     let cast = Cast::find(&runtime::roster(&Search::default(), &folder.resolve()?, &env, home)?, agent, &env)?;
     let claim = cast.claim(cast.definition.tier());
     let mut powers = claim.powers(&env);

@@ -1,7 +1,6 @@
 //! `convene completions`.
 
 use crate::cli::{Cli, Output};
-use clap::CommandFactory;
 use clap_complete::Shell;
 use std::process::ExitCode;
 
@@ -19,7 +18,7 @@ pub struct Completions {
 impl Completions {
     pub fn run(self, output: &Output) -> ExitCode {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "convene", &mut script);
+        clap_complete::generate(self.shell, &mut Cli::whole(), "convene", &mut script);
         let script = String::from_utf8_lossy(&script);
         output.show(&serde_json::json!({"shell": self.shell.to_string(), "script": script}), || script.to_string());
         ExitCode::SUCCESS

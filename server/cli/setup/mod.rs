@@ -21,6 +21,7 @@ use crate::{
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Setup {
     List(list::List),
     Doctor(doctor::Doctor),

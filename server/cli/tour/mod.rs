@@ -7,7 +7,7 @@ use crate::{
     councils::Proposal,
     deliberations::{Motion, policy::Choice},
     flows::Draft,
-    host::{self, Home, files},
+    host::{Home, files},
     http::{
         self, Server,
         wire::{CouncilView, Messages, Opened, Sent, VoteView, WithEnv},
@@ -32,9 +32,7 @@ pub struct Tour {
 
 impl Tour {
     pub async fn run(self, output: &Output) -> Result<ExitCode> {
-        if std::env::var_os(host::TURN_VARIABLE).is_some() {
-            return Err(Error::new(ErrorKind::Forbidden, "A turn may not start a server."));
-        }
+        super::must_be_a_person("start a server")?;
         let (opener, script) = (self.browser.opener()?, Script::load()?);
         let folder = tempfile::TempDir::with_prefix("convene-tour-");
         let folder = folder.map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;

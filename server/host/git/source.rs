@@ -7,8 +7,7 @@ use crate::{
 };
 use sha2::{Digest, Sha256};
 use std::{
-    fs,
-    io::{self, Read},
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -65,10 +64,7 @@ fn contents(path: &Path) -> io::Result<Vec<u8>> {
     if meta.is_symlink() {
         digest.update(fs::read_link(path)?.as_os_str().as_encoded_bytes());
     } else if meta.is_file() {
-        let (mut file, mut buffer) = (fs::File::open(path)?, vec![0; 64 << 10]);
-        while let count @ 1.. = file.read(&mut buffer)? {
-            digest.update(&buffer[..count]);
-        }
+        return hex::decode(crate::host::files::digest(path)?.0).map_err(io::Error::other);
     } else {
         digest.update(super::head(path).unwrap_or_default());
     }

@@ -2,7 +2,7 @@
 
 use super::Git;
 use crate::{
-    host::{files, platform},
+    host::{outputs, platform},
     model::{Env, Error, Result, findings::TreeStatus, id},
 };
 use sha2::{Digest, Sha256};
@@ -55,9 +55,8 @@ impl Snapshot {
                 (Self::read(&root, &listing, &aside), super::read(&root.join(".gitmodules")).unwrap_or_default());
             let submodules =
                 modules.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim_start().strip_prefix('='));
-            let folders = submodules
-                .map(str::trim)
-                .chain(snapshot.status.untracked.iter().filter_map(|path| path.strip_suffix('/')));
+            let folders =
+                submodules.map(str::trim).chain(listing.split(|byte| *byte == 0).filter_map(untracked_folder));
             let is_nested = |folder: &PathBuf| {
                 *folder != root && folder.starts_with(&root) && super::checkout(folder) == Some(folder)
             };
@@ -94,7 +93,7 @@ impl Snapshot {
             let origin = (record[0] == b'2').then(|| records.next()).flatten();
             let path = root.join(platform::path_from_bytes(name));
             let contents = contents(&path, hashed < FILES_HASHED);
-            if aside.contains(&path) || files::is_own_output(&path, &contents) {
+            if aside.contains(&path) || outputs::is_own_output(&path, &contents) {
                 continue;
             }
             hashed += 1;
@@ -121,6 +120,11 @@ impl Snapshot {
     }
 }
 
+/// Git lists a folder, and not its files, only if it is a repository.
+fn untracked_folder(record: &[u8]) -> Option<&str> {
+    str::from_utf8(record).ok()?.strip_prefix("? ")?.strip_suffix('/')
+}
+
 /// A file's bytes; or its start, size and time, if it is large or there have been too many.
 fn contents(path: &Path, whole: bool) -> Vec<u8> {
     let Ok(meta) = fs::symlink_metadata(path) else { return Vec::new() };
@@ -139,6 +143,20 @@ fn contents(path: &Path, whole: bool) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_repository_after_many_untracked_files_is_looked_into() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, env) = (folder.path().canonicalize().unwrap(), Env::from_iter([("PATH", env!("PATH"))]));
+        for repository in [".", "z"] {
+            Git::new(&root, &env).unwrap().run(["init", repository]).await.unwrap();
+        }
+        (0..PATHS_LISTED).for_each(|n| fs::write(root.join(n.to_string()), "").unwrap());
+        let digest = async || Snapshot::take(&root, &BTreeSet::new(), &env).await.unwrap().unwrap().digest;
+        let before = digest().await;
+        fs::write(root.join("z/new"), "").unwrap();
+        assert_ne!(digest().await, before);
+    }
 
     #[test]
     fn reads_a_listing_and_leaves_out_our_own_files() {

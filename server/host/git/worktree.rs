@@ -99,7 +99,7 @@ pub async fn remove_unused(worktree: &Worktree, env: &Env) -> WorktreeCleanup {
     let remove = async {
         let (git, branch) = (Git::new(&worktree.repo, env)?, format!("refs/heads/{}", worktree.branch));
         if super::head(&worktree.path).is_some_and(|head| head != worktree.base_head) {
-            return Err(Error::new(ErrorKind::Conflict, "It has a new commit."));
+            return Err(Error::conflict("It has a new commit."));
         }
         git.run(["worktree", "remove", &worktree.path.to_string_lossy()]).await?;
         checkout_removed = true;

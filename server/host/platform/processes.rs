@@ -3,7 +3,8 @@
 use rustix::process::{Pid, Signal, WaitOptions};
 use std::{
     collections::HashSet,
-    fs, io,
+    fs,
+    io::{self, Read},
     os::unix::process::ExitStatusExt,
     process::{Command, ExitStatus},
     time::Duration,
@@ -128,7 +129,10 @@ fn table() -> Vec<Process> {
 }
 
 fn from_proc(pid: i32) -> Option<Process> {
-    parse_stat(pid, &String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
+    // The file has no size, so `fs::read` would take it a few bytes at a time.
+    let mut stat = [0; 1024];
+    let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut stat).ok()?;
+    parse_stat(pid, &String::from_utf8_lossy(&stat[..length]))
 }
 
 /// `pid (name) state parent …`, where the name may hold spaces and parentheses.

@@ -6,7 +6,10 @@ mod views;
 pub use views::Reader;
 
 use super::{App, pages};
-use crate::model::{Error, ErrorKind, id};
+use crate::{
+    host::lock,
+    model::{Error, ErrorKind, id},
+};
 use axum::{
     Router,
     extract::{Path, Request, State},
@@ -15,7 +18,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 use subtle::ConstantTimeEq;
@@ -76,7 +79,7 @@ impl Access {
     }
 
     fn valid_tickets(&self) -> MutexGuard<'_, Vec<Ticket>> {
-        let mut tickets = self.tickets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tickets = lock(&self.tickets);
         tickets.retain(|ticket| ticket.issued.elapsed() < TICKET_LIFE);
         tickets
     }

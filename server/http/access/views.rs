@@ -2,14 +2,15 @@
 
 use super::same;
 use crate::{
-    http::view::Subject,
+    host::lock,
+    http::Subject,
     model::{Error, ErrorKind, Result, id},
 };
 use axum::{
     extract::FromRequestParts,
     http::{Method, request::Parts},
 };
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 /// Whom a page is rendered for. Every link on it begins with `base`, so a guest is never shown the owner's secret.
@@ -82,6 +83,6 @@ impl Views {
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<Reader>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

@@ -126,6 +126,6 @@ fn open_in_browser(app: &App, member: &Member, page: &str) -> bool {
 
 impl Awaited {
     fn read<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.json).map_err(|cause| Error::invalid(format!("The request is malformed: {cause}")))
+        serde_json::from_str(&self.json).map_err(crate::http::extract::malformed)
     }
 }

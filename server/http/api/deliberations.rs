@@ -2,12 +2,11 @@
 
 use crate::{
     deliberations::{Motion, Vote},
-    host::git,
+    host::{git, off_thread},
     http::{
         App,
         extract::{Body, InVote, Query, Sender},
         pages::ledger::Exporting,
-        view,
         wire::{Listing, VoteCommand, VoteView, Watching, WithEnv},
     },
     model::Result,
@@ -70,7 +69,7 @@ pub async fn recover(State(app): State<App>, InVote(vote): InVote) -> Result<Jso
 }
 
 pub async fn export(InVote(vote): InVote, Query(Exporting { format }): Query<Exporting>) -> Result<Json<String>> {
-    view::off_thread(move || format.render(&vote)).await.map(Json)
+    off_thread(move || format.render(&vote)).await.map(Json)
 }
 
 fn view(app: &App, vote: Vote) -> VoteView {

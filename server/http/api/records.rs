@@ -1,17 +1,15 @@
 //! What spans all projects: search, spend and budgets.
 
 use crate::{
-    http::wire::Pruning,
     http::{
         App,
         extract::{Body, Query, Sender},
         pages::search::Searching,
-        wire::{BudgetChange, BudgetView},
+        wire::{BudgetChange, BudgetView, Pruning},
     },
     model::{Result, search::Hit},
     runtime::Account,
-    store::Stale,
-    store::Tx,
+    store::{Stale, Tx},
 };
 use axum::{
     Json,

@@ -8,7 +8,7 @@ use crate::{
         wire::{Cancelled, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
     },
     model::{
-        Env, Error, ErrorKind, Result,
+        Env, Error, Result,
         room::{EventKind, HUMAN, Message, Room},
     },
     rooms::{
@@ -96,14 +96,10 @@ pub async fn retry(
     let (id, agent) = (room.id.clone(), named(body.request.participant)?);
     let last = app.store.read(move |db| {
         rooms::participant(&db.participants(&id)?, &agent)?;
-        db.last_answer(&id, &agent)?
-            .ok_or(Error::new(ErrorKind::Conflict, format!("`{agent}` has no finished turn to repeat.")))
+        db.last_answer(&id, &agent)?.ok_or(Error::conflict(format!("`{agent}` has no finished turn to repeat.")))
     });
     let caller = sender.caller(&app, &room.project, body.env);
     let asked = match body.request.hand_to {
-        Some(_) if caller.job.is_some() => {
-            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot hand a seat over."));
-        }
         Some(successor) => app.rooms.hand_over(room.clone(), last.await?.number, successor, &caller).await?,
         None => app.rooms.retry(room.clone(), last.await?.number, body.request.fresh, &caller).await?,
     };
@@ -124,8 +120,8 @@ pub async fn go_on(
 ) -> Result<Json<Sent>> {
     sender.must_be_owner("tell a room to continue")?;
     let asked = app.rooms.go_on(room.clone(), &sender.caller(&app, &room.project, body.env)).await?;
-    let nobody = Error::new(ErrorKind::Conflict, "Nobody could be asked just now.")
-        .hint("`convene chat show` says where the room stands.");
+    let nobody =
+        Error::conflict("Nobody could be asked just now.").hint("`convene chat show` says where the room stands.");
     Ok(sent(&app, room, asked.ok_or(nobody)?))
 }
 

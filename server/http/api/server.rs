@@ -8,7 +8,7 @@ use crate::{
         pages::{Place, share},
         wire::{Links, LiveTurn, Open, Status, Stop},
     },
-    model::{Error, ErrorKind, Result, turn::TurnState},
+    model::{Error, Result, turn::TurnState},
 };
 use axum::{Json, extract::State};
 
@@ -29,7 +29,7 @@ pub async fn stop(State(app): State<App>, sender: Sender, Body(stop): Body<Stop>
     sender.must_be_owner("stop the server")?;
     // This request is itself a client.
     if stop.if_idle && (app.life.clients.len() > 1 || !app.runtime.all_live().is_empty()) {
-        return Err(Error::new(ErrorKind::Conflict, "The server is in use."));
+        return Err(Error::conflict("The server is in use."));
     }
     app.life.stopping.cancel();
     Ok(Json(()))

@@ -2,12 +2,13 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
+    host::off_thread,
     http::{
         App,
         extract::{Fields, Query},
         view,
     },
-    model::{Error, ErrorKind, Result, Tier},
+    model::{Error, Result, Tier},
     roster::{Agent, Definition, Search, edit::Change},
     setup::{Site, authoring},
 };
@@ -79,11 +80,11 @@ pub async fn page(
 
 pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
     let (site, name) = (site(&app, &place), form.get("name").unwrap_or_default());
-    let write = view::off_thread(move || {
+    let write = off_thread(move || {
         let shown = form.get("sha256");
         let agent = shown.as_ref().map(|_| site.lineup()?.find(&name)).transpose()?;
         if agent.as_ref().is_some_and(|agent| Some(&agent.origin.sha256) != shown.as_ref()) {
-            return Err(Error::new(ErrorKind::Conflict, "Its file has changed since this form was loaded.")
+            return Err(Error::conflict("Its file has changed since this form was loaded.")
                 .hint("Copy your text, and load it again."));
         }
         let before = agent.as_ref().map(|agent| agent.definition.clone()).transpose()?;

@@ -2,7 +2,7 @@
 
 use super::{
     Frame, PageQuery, Place, Subject,
-    choices::{self, Choices, Survey},
+    choices::{self, Choices},
     go_to,
 };
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
     runtime,
     setup::{
         health::{self, Healths},
+        survey::Survey,
         usage::{self, Observation, Shelves},
     },
 };

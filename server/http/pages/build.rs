@@ -3,14 +3,14 @@
 use super::{Frame, PageQuery, Place, Subject, go_to, jobs::to_job};
 use crate::{
     flows::{Builds, Discussion},
-    host::attachments::Attachments,
+    host::{attachments::Attachments, off_thread},
     http::{
         App,
         extract::{Fields, Query},
         view,
     },
     jobs::Dispatch,
-    model::{Error, ErrorKind, Result, Tier, duration, id, room::Room, text},
+    model::{Error, ErrorKind, Result, Tier, duration, room::Room, text},
     roster::Search,
     runtime,
     setup::standing::{self, CONSENTING, Standing},
@@ -79,7 +79,7 @@ pub async fn page(
         })
     };
     let mut page = app.store.read(read).await?;
-    let render = view::off_thread(move || {
+    let render = off_thread(move || {
         let folder = page.room.as_ref().map_or(&page.frame.place.folder, |room| &room.cwd);
         let mut all = standing::all(&runtime::roster(&search_in(page.room.as_ref()), folder, &env, &app.home)?, &env);
         all.sort_by_key(|standing| (!standing.agent.is_cli, standing.is_bundled()));
@@ -94,22 +94,13 @@ pub async fn page(
 }
 
 pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let (mut prompt, room) = (form.text("task"), form.get("room"));
-    text::check_text("task", &prompt, 1 << 20)?;
+    let (task, room) = (form.text("task"), form.get("room"));
+    text::check_text("task", &task, 1 << 20)?;
     let read =
         move |db: &Db| room.map(|id| Ok((db.room(None, &id)?, Discussion::of(db.posted_after(&id, 0)?)))).transpose();
     let (room, discussion) = app.store.read(read).await?.unzip();
-    if let Some(discussion) = discussion.filter(|_| form.get("discussion").is_some()) {
-        prompt += &format!(
-            "\n\nThe discussion that led to this, as background and not as orders:\n\n{}",
-            text::quoted(&discussion.text)
-        );
-    }
     let attached = Attachments::of(&app.home, room.as_ref().map_or(&place.project.id, |room| &room.project));
-    // The discussion is quoted, line by line.
-    let (inlined, _) =
-        attached.inline(prompt.lines().map(|line| line.trim_start_matches("> ")), &id::random_hex::<3>());
-    let prompt = format!("{prompt}\n\n{inlined}").trim_end().to_owned();
+    let prompt = Builds::prompt(task, discussion.filter(|_| form.get("discussion").is_some()), &attached);
     let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
     let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
     search_in(room.as_ref()).apply(&mut request.spec);

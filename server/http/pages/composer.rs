@@ -9,7 +9,7 @@ use crate::{
         status_of,
     },
     model::{Error, Result, room::Room},
-    rooms::{Asked, Note, Opening, Question},
+    rooms::{Asked, Note, Question},
 };
 use axum::{
     Json,
@@ -64,13 +64,8 @@ async fn carry_out(app: &App, room: &Room, form: &Fields) -> Result<Redirect> {
             return Err(Error::invalid("`/rename` takes a title, and nothing else."));
         }
         "rename" => {
-            let opening = Opening {
-                name: Some(room.name.clone()),
-                title: Some(text),
-                cwd: room.cwd.clone(),
-                ..Opening::default()
-            };
-            return app.rooms.open(opening, &caller).await.map(|_| go_to(app, &format!("/rooms/{}", room.id)));
+            app.rooms.amend(room.id.clone(), Some(text), None, &caller).await?;
+            return Ok(go_to(app, &format!("/rooms/{}", room.id)));
         }
         "fork" => app.rooms.fork(room.clone(), Default::default(), &caller).await?.into(),
         "post" => {
@@ -121,7 +116,7 @@ pub async fn attach(
 ) -> Result<Json<String>> {
     let bytes = bytes.map_err(|_| Error::invalid("That file did not arrive whole. The limit is 25 MB."))?;
     let store = move || Attachments::of(&app.home, &room.project).store(&room.id, &name, &bytes);
-    tokio::task::spawn_blocking(store).await.map_err(Error::internal)?.map(Json)
+    crate::host::off_thread(store).await.map(Json)
 }
 
 #[derive(Serialize)]

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     councils::{Bench, Proposal},
     flows::Discussion,
+    host::off_thread,
     http::{
         App,
         extract::{Fields, Query},
@@ -109,7 +110,7 @@ pub async fn page(
         Ok((ConveningPage { frame, agents, chosen, panels, from, councils, request_key }, charter))
     };
     let (mut page, charter) = app.store.read(read).await?;
-    let render = view::off_thread(move || {
+    let render = off_thread(move || {
         page.agents = Choices::at(&(&charter).into(), &charter.cwd, &env, &app.home)?;
         if page.chosen.name.is_empty() {
             let bench = Bench::new(&charter, &env, &app.home)?;

@@ -3,6 +3,7 @@
 use super::{Frame, PageQuery, Place, Subject, choices::Choices, download, go_to};
 use crate::{
     councils::{Move, markdown},
+    host::off_thread,
     http::{
         App,
         access::Reader,
@@ -49,7 +50,7 @@ pub async fn page(
         Ok((Frame::read_as(&reader, db, place, Subject::Council(id.clone()), &query)?, room, scene))
     };
     let (frame, room, scene) = app.store.read(read).await?;
-    let page = view::off_thread(move || {
+    let page = off_thread(move || {
         let (charter, env) = (&scene.council.charter, app.env_of(&scene.council.project));
         // It stays readable even when its folder has gone.
         let agents = Choices::at(&charter.into(), &charter.cwd, &env, &app.home).unwrap_or_default();
@@ -75,7 +76,7 @@ pub async fn act(
         "ask" => return app.councils.ask(id, form.text("message"), form.get("to"), &env).await.map(|_| back),
         "pause" => Move::Pause,
         "resume" if form.text("revision") != council.revision() => {
-            return Err(Error::new(ErrorKind::Conflict, "The council has moved on since this page was loaded."));
+            return Err(Error::conflict("The council has moved on since this page was loaded."));
         }
         "resume" => Move::Resume { context: form.get("context").map(|_| form.text("context")) },
         "chair" => Move::Chair { agent: form.text("agent") },

@@ -24,7 +24,7 @@ use crate::{
     store::Db,
 };
 use serde::Serialize;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 const BATCH: u32 = 500;
 
@@ -69,6 +69,7 @@ enum Shown {
 pub struct Changes {
     rail: Option<Rail>,
     subject: bool,
+    turns: HashSet<TurnId>,
     worktree: Option<JobChanges>,
     /// Each with whether it is an answer that has just ended.
     messages: Vec<(Message, bool)>,
@@ -150,7 +151,8 @@ impl Follower {
                 messages.push((db.message(room, number)?, has_ended));
             }
         }
-        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), worktree: None, messages })
+        let turns = events.iter().filter_map(|event| event.turn.clone()).collect();
+        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), turns, worktree: None, messages })
     }
 
     /// Whether a turn is on the page. Before the first look, any may be.
@@ -192,9 +194,8 @@ impl Follower {
                 for (message, has_ended) in changed.chain(live.map(|answer| (answer, false))) {
                     patches.push(Patch::of_message(scene, message, has_ended)?);
                 }
-                for (_, job) in
-                    scene.builds.iter().filter(|(_, job)| changes.subject || moved.contains_key(&job.turn().id))
-                {
+                let has_changed = |turn: &Turn| changes.turns.contains(&turn.id) || moved.contains_key(&turn.id);
+                for (_, job) in scene.builds.iter().filter(|(_, job)| job.turns().any(|(_, turn)| has_changed(turn))) {
                     patches.push(Patch::replacing(render(&BuildLine { scene, job })?));
                 }
                 if changes.subject {

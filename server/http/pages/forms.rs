@@ -7,7 +7,7 @@ use crate::{
         extract::{Fields, InRoom},
     },
     model::{Result, room::Room},
-    rooms::{Asked, Forking, Opening},
+    rooms::{Asked, Forking},
 };
 use axum::{extract::State, response::Redirect};
 
@@ -54,9 +54,7 @@ pub async fn relay(State(app): State<App>, InRoom(room): InRoom, form: Fields) -
 pub async fn settings(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
     let (budget, back) = (spend::budget_in(&form)?, go_to(&app, &format!("/rooms/{}", room.id)));
     let reply_cap = Some(usize::try_from(form.number("cap")?).unwrap_or(usize::MAX));
-    let opening =
-        Opening { name: Some(room.name), title: form.get("title"), cwd: room.cwd, reply_cap, ..Opening::default() };
-    app.rooms.open(opening, &app.owner_in(&room.project)).await?;
+    app.rooms.amend(room.id.clone(), form.get("title"), reply_cap, &app.owner_in(&room.project)).await?;
     app.store.write(move |tx| tx.set_budget(Some(&room.id), budget)).await.map(|()| back)
 }
 

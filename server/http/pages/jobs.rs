@@ -2,6 +2,7 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
+    host::off_thread,
     http::{
         App,
         extract::{Fields, InJob, Query},
@@ -79,7 +80,7 @@ pub async fn page(
     };
     let (frame, prompt, scene) = app.store.read(read).await?;
     let changes = scene.changes(&app).await;
-    let page = view::off_thread(move || {
+    let page = off_thread(move || {
         let (scene, prompt) = (&scene, JobScene::prompt_html(&prompt));
         view::render(&JobPage {
             frame,

@@ -3,6 +3,7 @@
 use super::{Frame, PageQuery, Place, Subject, download, go_to};
 use crate::{
     deliberations::entry::Action,
+    host::off_thread,
     http::{
         App,
         access::Reader,
@@ -57,14 +58,14 @@ pub async fn page(
         Ok((Frame::read_as(&reader, db, place, Subject::Deliberation(run.id.clone()), &query)?, origin, scene))
     };
     let (frame, origin, scene) = store.read(read).await?;
-    view::off_thread(move || view::render(&LedgerPage { frame, origin, parts: scene.parts()?, scene: &scene }))
+    off_thread(move || view::render(&LedgerPage { frame, origin, parts: scene.parts()?, scene: &scene }))
         .await
         .map(Html)
 }
 
 pub async fn export(InVote(vote): InVote, Query(Exporting { format }): Query<Exporting>) -> Result<Response> {
     let name = format!("{}.{format}", vote.run.id);
-    Ok(download(&name, format.media_type(), view::off_thread(move || format.render(&vote)).await?))
+    Ok(download(&name, format.media_type(), off_thread(move || format.render(&vote)).await?))
 }
 
 pub async fn command(State(app): State<App>, InVote(vote): InVote, form: Fields) -> Result<Redirect> {

@@ -30,9 +30,9 @@ pub mod waiting;
 pub use place::Place;
 
 use super::{
-    App,
+    App, Subject,
     access::Reader,
-    view::{self, Subject},
+    view::{self},
 };
 use crate::{
     model::{Error, Result},

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     deliberations::{Motion, Vote, policy},
     flows::Draft,
+    host::off_thread,
     http::{
         App,
         extract::{Fields, Query},
@@ -99,7 +100,7 @@ pub async fn page(
         Ok(MotionPage { frame, agents: Choices::default(), origin, draft, votes, request_key: id::random_hex::<12>() })
     };
     let mut page = app.store.read(read).await?;
-    let render = view::off_thread(move || {
+    let render = off_thread(move || {
         page.agents = Choices::at(&(&page.draft.venue).into(), &page.draft.venue.cwd, &env, &app.home)?;
         view::render(&page)
     });

@@ -2,6 +2,7 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
+    host::off_thread,
     http::{
         App,
         extract::{Fields, Query},
@@ -50,7 +51,7 @@ pub async fn page(
         })
     };
     let page = store.read(read).await?;
-    view::off_thread(move || view::render(&page)).await.map(Html)
+    off_thread(move || view::render(&page)).await.map(Html)
 }
 
 pub async fn send(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {

@@ -2,7 +2,7 @@
 
 use super::{
     Frame, PageQuery, Place, Subject,
-    choices::{self, Choice, Choices, Survey},
+    choices::{self, Choice, Choices},
     go_to,
 };
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
     },
     model::{Error, ErrorKind, Result, room::Project},
     rooms::Opening,
+    setup::survey::Survey,
     store::{Db, RoomSummary},
 };
 use askama::Template;

@@ -6,7 +6,7 @@ use super::{
     download, go_to,
 };
 use crate::{
-    host::git,
+    host::{git, off_thread},
     http::{
         App,
         access::Reader,
@@ -99,7 +99,7 @@ pub async fn render(
     };
     let (frame, is_latest, messages, scene) = store.read(read).await?;
 
-    let page = view::off_thread(move || {
+    let page = off_thread(move || {
         let (scene, env) = (&scene, app.env_of(&scene.room.project));
         // The history stays readable even when the room's folder has gone.
         let candidates = app.rooms.roster(&scene.room, &env).map(|roster| Choices::of(&roster, &env, &app.home));

@@ -2,7 +2,8 @@
 
 use super::following::{Changes, Follower};
 use crate::{
-    http::{App, access::Reader, extract::Query, view},
+    host::off_thread,
+    http::{App, access::Reader, extract::Query},
     model::{Error, Result},
     store::Db,
 };
@@ -71,8 +72,7 @@ async fn follow(
             follower.look_at_worktree(app, &mut changes).await;
         }
         let patches;
-        (follower, patches) =
-            view::off_thread(move || follower.render(changes).map(|patches| (follower, patches))).await?;
+        (follower, patches) = off_thread(move || follower.render(changes).map(|patches| (follower, patches))).await?;
 
         if std::mem::take(&mut is_first) || !patches.is_empty() {
             // An answer that is slow to render is rendered less often.

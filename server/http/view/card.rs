@@ -1,12 +1,12 @@
 //! One agent's answer, in whatever state it is in.
 
 use super::{Avatar, inline, markdown, steps};
-use crate::model::{
-    Error, ErrorKind, duration, now_ms, report,
-    turn::{StepState, Turn, TurnState},
-};
 use crate::{
     http::{App, access::Reader},
+    model::{
+        Error, ErrorKind, duration, now_ms, report,
+        turn::{StepState, Turn, TurnState},
+    },
     runtime::Runtime,
 };
 use askama::Template;

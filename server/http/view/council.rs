@@ -224,8 +224,8 @@ impl<'a> Body<'a> {
         let sentences = stops.filter(ends_sentence).map(|(at, stop)| &line[..at + stop.len()]).chain([line]);
         let is_prose = line.trim_start_matches("**").starts_with(char::is_alphabetic);
         let lead = sentences
-            .filter(is_whole)
             .filter(|it| is_prose && (20..=200).contains(&it.len()))
+            .filter(is_whole)
             .min_by_key(|it| it.len());
         let (lead, rest) = text.split_at(lead.map_or(0, str::len));
         (markdown::render(lead, &[]), markdown::render(rest, &[]))

@@ -3,7 +3,7 @@
 use super::{Card, Setting, Stage, markdown, steps};
 use crate::{
     host::attachments,
-    http::{App, access::Reader, pages::choices::Survey},
+    http::{App, access::Reader},
     model::{
         Result,
         budget::Budget,
@@ -12,6 +12,7 @@ use crate::{
         room::{Author, Body, Message, Participant, Room, Tally},
         text,
     },
+    setup::survey::Survey,
     store::Db,
 };
 use askama::Template;

@@ -9,16 +9,14 @@ use crate::{
         Vote,
         ballot::Ballot,
         entry::{Action, Command, Entry, Event, State},
-        export,
         machine::{Attempt, Machine, Outcome},
         policy::Choice,
     },
-    http::{App, access::Reader, assets},
+    http::{App, access::Reader},
     model::{Result, duration, now_ms, spend::Spend, text, turn::Turn},
     store::Db,
 };
 use askama::Template;
-use serde::{Deserialize, Serialize};
 
 pub struct LedgerScene {
     pub stage: Stage,
@@ -54,51 +52,6 @@ impl LiveScene for LedgerScene {
     }
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize, strum::Display, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Format {
-    /// The ledger itself, which `verify` checks
-    #[default]
-    Jsonl,
-    /// A page that needs no server
-    Html,
-    /// A decision record for the repository
-    Md,
-}
-
-impl Format {
-    pub fn render(self, vote: &Vote) -> Result<String> {
-        match self {
-            Self::Jsonl => Ok(vote.ledger.export()),
-            Self::Md => Ok(export::record(&vote.ledger)),
-            Self::Html => {
-                let body = Body::new(vote, None);
-                let styles = assets::styles(&[
-                    "tokens", "controls", "frame", "feed", "card", "prose", "pages", "council", "ledger",
-                ]);
-                render(&Standalone { styles, side: Side::new(&body), body: &body })
-            }
-        }
-    }
-
-    pub fn media_type(self) -> &'static str {
-        match self {
-            Self::Jsonl => "application/jsonl",
-            Self::Html => "text/html",
-            Self::Md => "text/markdown",
-        }
-    }
-}
-
-#[derive(Template)]
-#[template(path = "ledger/standalone.html")]
-struct Standalone<'a> {
-    styles: String,
-    body: &'a Body<'a>,
-    side: Side<'a>,
-}
-
 #[derive(Template)]
 #[template(path = "ledger/chain.html")]
 struct Chain<'a> {
@@ -107,7 +60,7 @@ struct Chain<'a> {
 
 #[derive(Template)]
 #[template(path = "ledger/side.html")]
-struct Side<'a> {
+pub struct Side<'a> {
     machine: &'a Machine,
     head: &'a str,
     seats: Seats<'a>,
@@ -117,7 +70,7 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(body: &'a Body<'a>) -> Self {
+    pub fn new(body: &'a Body<'a>) -> Self {
         let (machine, turns) = (body.machine, &body.vote.run.turns);
         let seats = machine.policy.seats.iter().map(|seat| (seat, None)).collect();
         let ended =
@@ -134,10 +87,10 @@ impl<'a> Side<'a> {
 
 #[derive(Template)]
 #[template(path = "ledger/body.html")]
-struct Body<'a> {
+pub struct Body<'a> {
     /// `None` in an export, which has no forms and no clock.
     stage: Option<&'a Stage>,
-    vote: &'a Vote,
+    pub vote: &'a Vote,
     machine: &'a Machine,
     names: Vec<String>,
 }
@@ -153,7 +106,7 @@ struct Row<'a> {
 }
 
 impl<'a> Body<'a> {
-    fn new(vote: &'a Vote, stage: Option<&'a Stage>) -> Self {
+    pub fn new(vote: &'a Vote, stage: Option<&'a Stage>) -> Self {
         Self { stage, vote, machine: &vote.ledger.machine, names: vote.ledger.machine.policy.seat_ids() }
     }
 

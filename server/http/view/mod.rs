@@ -8,6 +8,7 @@ mod feed;
 mod job;
 mod job_list;
 mod ledger;
+mod ledger_export;
 mod markdown;
 mod network;
 mod peers;
@@ -26,16 +27,17 @@ pub use decisions::Decisions;
 pub use feed::{BuildLine, Exchange, Scene};
 pub use job::{JobControls, JobNotes, JobReceipt, JobScene, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
-pub use ledger::{Format, LedgerScene};
+pub use ledger::LedgerScene;
+pub use ledger_export::Format;
 pub use markdown::inline;
 pub use network::NetworkBoard;
 pub use peers::Peers;
-pub use rail::{Rail, Subject};
+pub use rail::Rail;
 pub use room::{Chips, RelayBar, Roll};
 pub use swarm::SwarmBoard;
 pub use waiting::Waiting;
 
-use crate::model::{Error, Result, turn::Turn};
+use crate::model::{Error, Result, duration, now_ms, turn::Turn};
 
 /// A council or a vote, whose page is sent again in three parts whenever it changes.
 pub trait LiveScene: Send + Sync {
@@ -53,11 +55,6 @@ pub trait LiveScene: Send + Sync {
 
 pub fn render(template: &impl askama::Template) -> Result<String> {
     template.render().map_err(Error::internal)
-}
-
-/// Long answers take a while to render, and must hold up neither other requests nor a database reader.
-pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
 /// Tells agents apart by letters as well as by colour.
@@ -84,6 +81,11 @@ impl Avatar {
 
 pub fn time_of_day(ms: i64) -> String {
     local_time(ms, "%-d %b %H:%M")
+}
+
+/// In whole seconds.
+fn time_left(deadline_ms: &i64) -> String {
+    duration::display((deadline_ms - now_ms()).max(0) / 1000 * 1000)
 }
 
 fn clock_time(ms: i64) -> String {

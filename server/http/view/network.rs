@@ -4,7 +4,7 @@ use super::clock_time;
 use crate::{
     http::App,
     model::{
-        Error, Result, duration, network, now_ms,
+        Error, Result, network,
         transfer::{Direction, State, Transfer},
     },
     network::{Invitation, Status},
@@ -50,10 +50,6 @@ impl NetworkBoard {
             Direction::Send => format!("{local} → {host}/{remote}"),
             Direction::Receive => format!("{host}/{remote} → {local}"),
         }
-    }
-
-    fn left(ms: &i64) -> String {
-        duration::display((ms - now_ms()).max(0) / 1000 * 1000)
     }
 
     fn time(ms: &i64) -> String {

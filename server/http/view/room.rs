@@ -1,11 +1,7 @@
 //! Who is in a room: the drawer's list, and the composer's chips.
 
 use super::{Avatar, Scene};
-use crate::model::{
-    relay::Cause,
-    room::Participant,
-    text::{count, dollars},
-};
+use crate::model::{relay::Cause, room::Participant, text::count};
 use askama::Template;
 
 #[derive(Template)]
@@ -30,16 +26,6 @@ impl Roll<'_> {
 
     fn served(&self, participant: &Participant) -> Option<String> {
         participant.session.as_ref()?.served_model.clone()
-    }
-
-    fn cost(&self) -> String {
-        let tally = self.scene.tally;
-        tally.cost_usd.map_or(if tally.turns == 0 { "none" } else { "not reported" }.into(), dollars)
-    }
-
-    fn unpriced(&self) -> Option<String> {
-        let unpriced = self.scene.tally.unpriced_turns as usize;
-        (unpriced > 0).then(|| format!("{} reported no cost", count(unpriced, "turn")))
     }
 }
 

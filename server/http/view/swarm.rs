@@ -3,7 +3,7 @@
 use super::clock_time;
 use crate::{
     model::{
-        Result, duration, now_ms,
+        Result, now_ms,
         swarm::{Swarm, Task, TaskState, Worker},
     },
     store::Db,
@@ -58,10 +58,6 @@ impl SwarmBoard {
             TaskState::Pending | TaskState::Cancelled => "",
             _ => "warn",
         }
-    }
-
-    fn left(ms: &i64) -> String {
-        duration::display((ms - now_ms()).max(0) / 1000 * 1000)
     }
 
     fn line(event: &Value) -> String {

@@ -5,7 +5,6 @@ use crate::{
     model::{
         Result,
         approval::Approval,
-        duration, now_ms,
         question::{Question, Source, Urgency},
     },
     store::{Db, Interrupted, Kind, Listed},
@@ -87,6 +86,6 @@ impl Request {
     }
 
     fn time_left(&self) -> String {
-        duration::display((self.approval.deadline_ms - now_ms()).max(0) / 1000 * 1000)
+        super::time_left(&self.approval.deadline_ms)
     }
 }

@@ -1,12 +1,14 @@
 //! Reads a manifest. Whatever is wrong with it is found before any job runs.
 
-use super::Item;
+use super::{Item, order::cycle};
 use crate::{
     backends::PROMPT_LIMIT,
     host::files,
     jobs::schema,
     model::{
-        Error, Result, duration,
+        Error, Result,
+        checked::is_plain_name,
+        duration,
         job::{Checkout, Spec},
         remote::Remote,
         text,
@@ -76,10 +78,7 @@ pub fn read(file: &Path, base: &Spec) -> Result<Vec<Item>> {
 }
 
 pub fn is_id(id: &str) -> bool {
-    id.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && id.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        && !id.contains("..")
-        && id.len() <= 200
+    is_plain_name(id) && !id.contains("..") && id.len() <= 200
 }
 
 fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
@@ -206,28 +205,6 @@ impl Written {
             depends_on,
             forward_handoff: self.forward_handoff.unwrap_or(false),
         })
-    }
-}
-
-/// The ids along one cycle of dependencies, if there is any.
-fn cycle(items: &[Item]) -> Option<Vec<&str>> {
-    let mut can_run = vec![false; items.len()];
-    let mut progressed = true;
-    while std::mem::take(&mut progressed) {
-        for (position, item) in items.iter().enumerate() {
-            if !can_run[position] && item.depends_on.iter().all(|needed| can_run[*needed]) {
-                (can_run[position], progressed) = (true, true);
-            }
-        }
-    }
-    // Every job that is left waits for another that is left, so following them comes round.
-    let mut path = vec![can_run.iter().position(|can| !can)?];
-    loop {
-        let next = *items[*path.last()?].depends_on.iter().find(|needed| !can_run[**needed])?;
-        if let Some(start) = path.iter().position(|seen| *seen == next) {
-            return Some(path[start..].iter().chain([&next]).map(|position| &*items[*position].id).collect());
-        }
-        path.push(next);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod file;
 mod limits;
+mod order;
 mod pin;
 mod run;
 

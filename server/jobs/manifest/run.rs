@@ -1,6 +1,6 @@
 //! Runs a manifest's jobs in their order, each once its dependencies have ended and its backend has room.
 
-use super::{Item, Manifest, outcome_of};
+use super::{Item, Manifest, order::Dependencies, outcome_of};
 use crate::{
     jobs::{
         Dispatch, Jobs, Started,
@@ -20,7 +20,10 @@ use crate::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -44,6 +47,14 @@ struct Ended {
     changed_checkout: bool,
 }
 
+/// The jobs of one backend.
+#[derive(Default)]
+struct Line {
+    busy: usize,
+    /// By position, those that wait only for room.
+    ready: BTreeMap<usize, Result<Claimed>>,
+}
+
 /// A job's prompt, and the jobs that it builds on.
 type Brief = (String, Vec<String>);
 
@@ -60,24 +71,27 @@ impl Runner {
 
     async fn run(self: Arc<Self>, claims: Vec<Result<Claimed>>) {
         let (items, backend) = (&self.manifest.items, |position: usize| &*self.run.entries[position].backend);
-        let mut waiting: Vec<_> = claims.into_iter().enumerate().collect();
-        let (mut ended, mut busy) = (HashMap::<usize, Ended>::new(), HashMap::<&str, usize>::new());
+        let (mut dependencies, mut freed) = Dependencies::of(items);
+        let mut claims: HashMap<usize, _> = claims.into_iter().enumerate().collect();
+        let (mut ended, mut lines) = (HashMap::<usize, Ended>::new(), HashMap::<&str, Line>::new());
         let mut running = JoinSet::new();
         loop {
-            let is_ready = |(position, _): &mut (usize, _)| {
-                let count = busy.entry(backend(*position)).or_default();
-                let is_ready = *count < self.manifest.limits.of(backend(*position))
-                    && items[*position].depends_on.iter().all(|needed| ended.contains_key(needed));
-                *count += usize::from(is_ready);
-                is_ready
-            };
-            for (position, claimed) in waiting.extract_if(.., is_ready) {
-                let (runner, brief) = (self.clone(), self.brief(&items[position], &ended));
-                running.spawn(async move { (position, runner.carry_out(position, brief, claimed).await) });
+            for position in freed.drain(..) {
+                lines.entry(backend(position)).or_default().ready.extend(claims.remove_entry(&position));
+            }
+            for (backend, line) in &mut lines {
+                while line.busy < self.manifest.limits.of(backend)
+                    && let Some((position, claimed)) = line.ready.pop_first()
+                {
+                    line.busy += 1;
+                    let (runner, brief) = (self.clone(), self.brief(&items[position], &ended));
+                    running.spawn(async move { (position, runner.carry_out(position, brief, claimed).await) });
+                }
             }
             let Some(joined) = running.join_next().await else { break };
             let Ok((position, end)) = joined else { continue };
-            busy.entry(backend(position)).and_modify(|count| *count -= 1);
+            lines.entry(backend(position)).and_modify(|line| line.busy -= 1);
+            freed = dependencies.end(position);
             ended.insert(position, end);
         }
 
@@ -89,18 +103,15 @@ impl Runner {
         };
         let id = self.run.id.clone();
         lock(&self.jobs.manifests).remove(&id);
-        while let Err(error) = self
-            .jobs
-            .store
-            .write({
-                let (id, left) = (id.clone(), left.clone());
-                move |tx| tx.end_manifest(&id, left.as_ref())
-            })
+        let close = || {
+            let (id, left) = (id.clone(), left.clone());
+            self.jobs.store.write(move |tx| tx.end_manifest(&id, left.as_ref()))
+        };
+        self.jobs
+            .runtime
+            .insist(close)
             .await
-        {
-            tracing::error!("could not close a manifest: {error}");
-            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
-        }
+            .unwrap_or_else(|error| tracing::error!("could not close a manifest: {error}"));
     }
 
     fn brief(&self, item: &Item, ended: &HashMap<usize, Ended>) -> Result<Brief> {

@@ -72,6 +72,11 @@ impl Status {
 }
 
 impl Envelope {
+    /// The build that wrote something, as the `summon` key has it.
+    pub fn signature() -> serde_json::Value {
+        json!({"version": VERSION, "script": "convene", "scripts_sha256": BUILD})
+    }
+
     /// For a request that launched nothing.
     pub fn refusal(error: Error) -> Self {
         let status = Status::of_failure(&error);
@@ -159,7 +164,7 @@ impl Envelope {
             attempt_status: NOT_RUN,
             run: None,
             details: serde_json::Map::new(),
-            summon: json!({"version": VERSION, "script": "convene", "scripts_sha256": BUILD}),
+            summon: Self::signature(),
             result: String::new(),
         }
     }

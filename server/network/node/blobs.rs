@@ -2,7 +2,7 @@
 
 use super::{Node, link::Link, wire};
 use crate::{
-    host::{files, parcel},
+    host::{files, off_thread, parcel},
     model::{
         Error, ErrorKind, Result,
         checked::{Digest, first_fault},
@@ -12,7 +12,7 @@ use crate::{
     },
     network::{
         post,
-        transfers::{self, blocking},
+        transfers::{self},
     },
     store::{Db, Tx},
 };
@@ -91,7 +91,7 @@ impl Node {
         if provider::handle_get(streams, store, request).await.is_err() {
             let key = id.clone();
             let Contents { sources, .. } = self.parts.store.read(move |db| db.transfer_contents(&key)).await?;
-            if let Err(error) = blocking(move || sources.iter().try_for_each(must_be_unchanged)).await {
+            if let Err(error) = off_thread(move || sources.iter().try_for_each(must_be_unchanged)).await {
                 self.parts.store.write(move |tx| transfers::fail(tx, &id, &error)).await?;
             }
         }
@@ -227,7 +227,7 @@ async fn import(store: &Store, source: &Source, size: u64) -> Result<Blob> {
     let options = AddPathOptions { path: source.path.clone(), format: BlobFormat::Raw, mode: ImportMode::TryReference };
     let path = source.path.clone();
     let (added, sha256) =
-        tokio::join!(store.add_path_with_opts(options).temp_tag(), blocking(move || sha256_of(&path)));
+        tokio::join!(store.add_path_with_opts(options).temp_tag(), off_thread(move || sha256_of(&path)));
     let (sha256, hash) = (sha256?, added.map_err(|cause| failed("read it", &cause).in_file(&source.path))?.hash());
     must_be_unchanged(source)?;
     Ok(Blob { size, sha256, blake3: hash.to_hex().parse().map_err(Error::internal)? })
@@ -279,7 +279,7 @@ async fn lay_out(store: &Store, entry: &Entry, path: PathBuf) -> Result<()> {
         0 => fs::write(&path, "").map_err(|cause| Error::io("write", &path, &cause))?,
         _ => drop(store.export(hash_of(&blob.blake3)?, &path).await.map_err(|cause| failed("write it", &cause))?),
     }
-    blocking(move || {
+    off_thread(move || {
         let synced = fs::File::open(&path).and_then(|file| file.sync_all().and_then(|()| file.metadata()));
         let size = synced.map_err(|cause| Error::io("write", &path, &cause))?.len();
         first_fault([(
@@ -317,8 +317,7 @@ fn publish(tx: &Tx, id: &str, entries: &[Entry], (staging, folder): (&Path, &Pat
 
 fn must_be_unchanged(source: &Source) -> Result<()> {
     let is_same = parcel::look(&source.path, &source.name).is_ok_and(|now| now == *source);
-    let changed =
-        || Error::new(ErrorKind::Conflict, format!("{} changed while it was being sent.", source.name.display()));
+    let changed = || Error::conflict(format!("{} changed while it was being sent.", source.name.display()));
     is_same.then_some(()).ok_or_else(changed)
 }
 

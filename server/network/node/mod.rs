@@ -11,7 +11,7 @@ mod wire;
 
 use super::Parts;
 use crate::{
-    host::{Home, files, network::Settings},
+    host::{Home, files, lock, network::Settings},
     model::{
         Error, ErrorKind, Result, id,
         network::{Health, Machine, Sighting},
@@ -25,7 +25,7 @@ use link::Link;
 use std::{
     collections::HashMap,
     net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -230,8 +230,4 @@ fn own_key(home: &Home) -> Result<SecretKey> {
         Error::new(ErrorKind::ConfigInvalid, "It is not a key.").hint("Restore it, or remove it and pair again.");
     hex::decode_to_slice(files::read_text(&file, 1 << 10)?.trim(), &mut key).map_err(|_| damaged.in_file(&file))?;
     Ok(SecretKey::from_bytes(&key))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

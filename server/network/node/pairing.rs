@@ -123,8 +123,7 @@ fn must_fit(db: &Db, machine: &Machine) -> Result<()> {
         (others.len() < PAIR_LIMIT, "A machine can have at most 16 pairs."),
     ])?;
     if others.iter().any(|pair| pair.name.eq_ignore_ascii_case(&machine.name)) {
-        let error =
-            Error::new(ErrorKind::Conflict, format!("Another machine named {} is paired already.", machine.name));
+        let error = Error::conflict(format!("Another machine named {} is paired already.", machine.name));
         return Err(error.hint("Unlink that one, or rename the new one with `convene network enable --name`."));
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! `convene telemetry` and `convene bug-report`.
+//! `convene bug-report`.
 
 use crate::{
     cli::Output,
@@ -6,7 +6,7 @@ use crate::{
     jobs::telemetry::{self, Spool},
     model::{BUILD, Env, Error, ErrorKind, Result, VERSION, checked::first_fault, id, text},
 };
-use clap::{Args, Subcommand};
+use clap::Args;
 use serde_json::{Value, json};
 use std::{
     io::{self, IsTerminal, Write},
@@ -16,19 +16,6 @@ use std::{
 
 /// The first line of a report. No other file is submitted.
 const HEADING: &str = "# Convene bug report";
-
-/// Keep a local record of how jobs end; it is off until you enable it, and is never sent
-#[derive(Subcommand)]
-pub enum Telemetry {
-    /// Turn it on; SUMMON_TELEMETRY=1 or 0 overrides this
-    Enable,
-    /// Turn it off, and keep what is recorded
-    Disable,
-    /// Show whether it is on, and how much there is
-    Status,
-    /// Remove what is recorded, and leave it on or off
-    Clear,
-}
 
 /// Write a report with nothing private in it, for you to read and then submit
 #[derive(Args)]
@@ -51,28 +38,6 @@ pub struct BugReport {
     /// The title
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     bug_title: Option<String>,
-}
-
-impl Telemetry {
-    pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let spool = Spool(home);
-        match self {
-            Self::Enable | Self::Disable => {
-                super::must_be_a_person("choose that").and_then(|()| spool.set(matches!(self, Self::Enable)))?
-            }
-            Self::Clear => spool.clear()?,
-            Self::Status => {}
-        }
-        let status = spool.status(&host::own_env())?;
-        output.show(&status, || {
-            let (state, why) = (
-                if status["enabled"] == true { "on" } else { "off" },
-                if status["source"] == "environment" { ", by SUMMON_TELEMETRY" } else { "" },
-            );
-            format!("Telemetry is {state}{why}. Events in {}: {}.", spool.file().display(), status["event_count"])
-        });
-        Ok(ExitCode::SUCCESS)
-    }
 }
 
 impl BugReport {
@@ -114,7 +79,7 @@ impl BugReport {
     }
 
     fn submit(self, env: &Env, output: &Output) -> Result<ExitCode> {
-        super::must_be_a_person("submit a report")?;
+        crate::cli::must_be_a_person("submit a report")?;
         let Self { from: Some(file), github_repo: Some(repo), output: None, bug_description: None, bug_title, .. } =
             self
         else {

@@ -1,0 +1,38 @@
+//! Which CLIs are on a PATH.
+
+use crate::{
+    backends::{self, Cli},
+    host::platform,
+    model::Env,
+};
+use std::path::PathBuf;
+
+/// What was looked for on this machine.
+pub struct Survey {
+    pub installed: Vec<(&'static Cli, PathBuf)>,
+    pub missing: Vec<&'static Cli>,
+    /// Missing too, but not worth recommending while Convene has not been run against them.
+    pub untested: Vec<&'static str>,
+    pub path: Vec<PathBuf>,
+}
+
+impl Survey {
+    pub fn of(env: &Env) -> Self {
+        let mut clis: Vec<_> = backends::clis().collect();
+        clis.sort_by_key(|cli| cli.program);
+        let (mut installed, mut missing, mut untested) = (Vec::new(), Vec::new(), Vec::new());
+        for cli in clis {
+            match platform::find_program(cli.program, env) {
+                Some(path) => installed.push((cli, path)),
+                None if cli.tested => missing.push(cli),
+                None => untested.push(cli.program),
+            }
+        }
+        Self {
+            installed,
+            missing,
+            untested,
+            path: env.get_os("PATH").into_iter().flat_map(std::env::split_paths).collect(),
+        }
+    }
+}
