@@ -1,4 +1,5 @@
 // Dispatches, manifests and the memory of live turns.
+import assert from "node:assert/strict";
 import fs from "node:fs";
 import { BINARY, descendants, until, which } from "../support/world.js";
 import { bare, mebibytes, medians, memory, ratio, STAND_IN } from "./kit.js";
@@ -32,8 +33,27 @@ export default {
       () => w.time(which("xargs"), "-a", lines, "-n1", "-P8", STAND_IN),
     );
     ratio("A manifest of 200 jobs, 8 at once", ours, "`xargs -P8`", theirs, 8);
-    const [many] = await medians(1, (round) => timeManifest(w, 2000, round));
-    ratio("One of 2,000 jobs", many, "200 jobs", ours, 11);
+    const [many, few] = await medians(
+      3,
+      (round) => timeManifest(w, 2000, round),
+      (round) => timeManifest(w, 200, `again-${round}`),
+    );
+    ratio("One of 2,000 jobs", many, "200 jobs", few, 11);
+  },
+
+  async prune(t) {
+    const timePrune = async (count) => {
+      const w = await bare(t);
+      timeManifest(w, count, 0);
+      await w.ok("search", "Job");
+      const db = w.database();
+      db.exec("UPDATE turns SET queued_ms = 0, ending = json_set(ending, '$.at_ms', 0)");
+      const ms = w.time(BINARY, "prune", "--older-than", "1d");
+      assert.equal(db.prepare("SELECT count(*) AS jobs FROM jobs").get().jobs, 0);
+      db.close();
+      return ms;
+    };
+    ratio("`prune` of 5,000 jobs", await timePrune(5000), "500 jobs", await timePrune(500), 11);
   },
 
   async memory(t) {

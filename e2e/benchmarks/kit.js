@@ -56,7 +56,7 @@ export function ratio(work, ms, baseline, baselineMs, most) {
 }
 
 export function memory(work, mib, most) {
-  row(work, `${figure(mib)} MiB`, "", "", verdict(mib, most, " MiB"));
+  row(work, `${figure(mib)} MiB`, "", "", most ? verdict(mib, most, " MiB") : "");
 }
 
 /** Adds messages to a room as the server would have stored them. `text` is SQL, in which `n` counts from 1. */
