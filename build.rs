@@ -14,6 +14,7 @@ fn main() -> io::Result<()> {
     // Relocating the binary's tables would cost every command and every warden more than a megabyte of its own.
     if env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        // Code that runs together then shares pages.
         println!("cargo::rustc-link-arg-bins=-Wl,--sort-section=name");
     }
     Ok(())

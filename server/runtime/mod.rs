@@ -145,14 +145,18 @@ impl Runtime {
             let ask = ask?;
             let slot = ticket.live.cancel.run_until_cancelled(self.admit_in_time(ticket)).await;
             let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
-            let (plan, engagement) = self.record_start(&mut turn, &ticket.live, seat, ask).await?;
+            // The warden loads while the disk syncs.
+            let standby = async { seat.program().and_then(|_| process::Standby::start().ok()) };
+            let (recorded, standby) =
+                tokio::join!(biased; self.record_start(&mut turn, &ticket.live, seat, ask), standby);
+            let (plan, engagement) = recorded?;
             if let Some(engagement) = engagement {
                 return Ok((engagement.conduct(&self.0, &ticket.live).await, String::new()));
             }
             let command =
                 seat.program().map(|program| program.display().to_string()).into_iter().chain(words_of(&plan.launch));
             let command = format!("$ {}\n", command.collect::<Vec<_>>().join(" "));
-            let (mut ending, output) = turn::conduct(&self.0, &ticket.live, seat, &turn.receipt, plan).await;
+            let (mut ending, output) = turn::conduct(&self.0, &ticket.live, seat, &turn.receipt, plan, standby).await;
             ending.output_tail = ending.failure.as_ref().map(|_| {
                 let elided = text::elide_encoded(output.trim_end(), seat.terms().max_tool_output_bytes);
                 text::tail(&elided, 2000).to_owned()

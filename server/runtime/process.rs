@@ -42,6 +42,13 @@ pub struct Process {
     enough: CancellationToken,
 }
 
+/// A warden that has been told nothing, and so has started nothing. Dropping it ends it.
+pub struct Standby {
+    warden: Child,
+    lifeline: UnixStream,
+    stdin: io::PipeWriter,
+}
+
 pub struct Remains {
     /// Set if the agent never ran.
     pub failure: Option<Error>,
@@ -60,23 +67,36 @@ pub struct Leftovers {
     lifeline: BufReader<UnixStream>,
 }
 
+impl Standby {
+    pub fn start() -> io::Result<Self> {
+        let (agents_stdin, stdin) = io::pipe()?;
+        let (warden, lifeline) = start_warden(agents_stdin.into(), Stdio::piped(), Stdio::piped())?;
+        Ok(Self { warden, lifeline, stdin })
+    }
+}
+
 impl Process {
     /// Lines of stderr go to `listener` as they come, for as long as it keeps up.
-    pub async fn start(live: &Live, command: &Command, listener: Option<mpsc::Sender<String>>) -> Result<Self> {
+    pub async fn start(
+        standby: Option<Standby>,
+        live: &Live,
+        command: &Command,
+        listener: Option<mpsc::Sender<String>>,
+    ) -> Result<Self> {
         let program = command.program.display().to_string();
-        Self::spawn(live, command, program.clone(), listener)
+        Self::spawn(standby, live, command, program.clone(), listener)
             .await
             .map_err(|cause| not_started(&program, &cause.to_string()))
     }
 
     async fn spawn(
+        standby: Option<Standby>,
         live: &Live,
         command: &Command,
         program: String,
         listener: Option<mpsc::Sender<String>>,
     ) -> io::Result<Self> {
-        let (agents_stdin, stdin) = io::pipe()?;
-        let (mut warden, mut lifeline) = start_warden(agents_stdin.into(), Stdio::piped(), Stdio::piped())?;
+        let Standby { mut warden, mut lifeline, stdin } = standby.map_or_else(Standby::start, Ok)?;
         live.mark_launched(warden.id().map(u32::cast_signed));
         let (stdout, stderr) = warden.stdout.take().zip(warden.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let stdin = pipe::Sender::from_owned_fd(stdin.into())?;

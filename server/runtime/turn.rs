@@ -3,7 +3,7 @@
 use super::{
     Inner, Live, Seat, approval, endpoint, exact,
     lines::{Lines, Tail},
-    process::Process,
+    process::{Process, Standby},
     scratch,
     supervise::supervise,
 };
@@ -33,6 +33,7 @@ pub(super) async fn conduct(
     seat: &Seat,
     receipt: &Receipt,
     plan: Plan,
+    standby: Option<Standby>,
 ) -> (Ending, String) {
     let store = &runtime.store;
     let _scratch = match plan.scratch.as_ref().map(scratch::lay_out).transpose() {
@@ -56,9 +57,8 @@ pub(super) async fn conduct(
         }
         Launch::Remote => reader.ended(Silence::Exited(None), ""),
         Launch::Process { args, env } => {
-            match Process::start(live, &seat.command(&live.id, args, &env, (&plan.withheld, &plan.blanked)), listener)
-                .await
-            {
+            let command = seat.command(&live.id, args, &env, (&plan.withheld, &plan.blanked));
+            match Process::start(standby, live, &command, listener).await {
                 Err(error) => Err(error),
                 Ok(mut process) => {
                     let heard = supervise(store, live, reader.read_process(&mut process)).await;

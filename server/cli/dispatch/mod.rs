@@ -43,7 +43,15 @@ impl Dispatch {
                 (Some(launch), true) => show_plan(starter::server(home).await?.post("/fleet/preview", &launch).await?),
                 (Some(launch), false) => lane::run(launch, home, output).await?,
                 (None, true) => show_plan(request.prepare(home)?.dry_run(&request)?),
-                (None, false) => request.prepare(home).map(|_| self.send(home, &request, output))?.await?,
+                (None, false) => {
+                    // No server is started for a request that it would refuse. One that is running checks for itself,
+                    // but a refusal from here says more of the agent.
+                    if !home.socket().exists() {
+                        request.prepare(home)?;
+                    }
+                    let sent = self.send(home, &request, output).await;
+                    sent.map_err(|error| request.prepare(home).err().unwrap_or(error.into()))?
+                }
             })
         };
         let refusal = match outcome.await {
