@@ -15,12 +15,15 @@ import { isAlive, processes, until, world } from "../support/world.js";
 const [KILLS, SEED] = [Number(process.env.CHAOS_KILLS ?? 6), Number(process.env.CHAOS_SEED ?? 1)];
 /** A fresh world follows this many kills, so that the checks stay quick. */
 const KILLS_PER_WORLD = 10;
+const LAUNCHES_PER_PLAY = 20;
 
 /** A claude that notes its launch, and leaves a process in a session of its own. */
 const AGENT = `#!/bin/sh
 read -r line; echo "$line" >> "$HOME/launches"
 setsid sleep 600 & echo $$ $! >> "$HOME/pids"
 sleep 0.1; echo '{"type":"result","is_error":false,"result":"Done.","session_id":"s"}'`;
+
+const launches = (w) => w.mock.requests.length + w.read(`${w.home}/launches`).split("\n").length - 1;
 
 function seeded(seed) {
   let state = seed;
@@ -115,9 +118,8 @@ async function check(w) {
      WHERE done.state = 'success' AND later.seq > done.seq AND later.started_ms IS NOT NULL`,
     "no finished turn ran again",
   );
-  const launches = w.mock.requests.length + w.read(`${w.home}/launches`).split("\n").length - 1;
   assert.ok(
-    launches <= column("SELECT count(*) FROM turns WHERE started_ms IS NOT NULL")[0],
+    launches(w) <= column("SELECT count(*) FROM turns WHERE started_ms IS NOT NULL")[0],
     "every launch is on record",
   );
   none(
@@ -141,8 +143,11 @@ for (let done = 0; done < KILLS; done += KILLS_PER_WORLD) {
     const [moments, w] = [seeded(SEED * 7919 + done), await stage(t, seeded(SEED))];
     for (let kill = 0; kill < kills; kill++) {
       const { pid } = await w.ok("status");
+      // Counted in launches, so that the kills fall among them on a fast machine as on a slow one.
+      const moment = launches(w) + Math.floor(moments() * LAUNCHES_PER_PLAY);
       const { all, manifest } = play(w, `k${kill}`);
-      await sleep(moments() * 900);
+      await until(() => launches(w) >= moment, "that many launches");
+      await sleep(moments() * 80);
       process.kill(pid, "SIGKILL");
       await until(() => !isAlive(pid), "the server to die");
       await all;

@@ -113,3 +113,11 @@ test("only a newer build replaces a server, and only an idle one", async (t) => 
   fs.rmSync(newer);
   assertFields(await w.dispatch("claude", "hi"), { status: process.platform === "linux" ? "success" : "error" });
 });
+
+test("a dispatch that is refused starts no server in place of one that crashed", async (t) => {
+  const w = await world(t, { clis: [] });
+  await w.link();
+  await w.killServer();
+  assert.equal((await w.dispatch("nobody", "Hello.")).code, 1);
+  assert.ok(!(await w.ok("status")).pid);
+});

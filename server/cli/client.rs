@@ -22,9 +22,7 @@ impl Client {
                 io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused | io::ErrorKind::NotADirectory
             )
         };
-        let probe = platform::SocketAddress::of(&home.socket())
-            .and_then(|address| std::os::unix::net::UnixStream::connect(&address.path).map(|_| address));
-        let address = match probe {
+        let address = match knock(home) {
             Ok(address) => address,
             Err(cause) if is_absent(&cause) => return Ok(None),
             Err(cause) => return Err(home.unusable(&cause)),
@@ -57,6 +55,12 @@ impl Client {
             Err(response.json::<Failure>().await.map_err(gone)?.error)
         }
     }
+}
+
+/// Succeeds if a server is listening.
+pub fn knock(home: &Home) -> io::Result<platform::SocketAddress> {
+    let address = platform::SocketAddress::of(&home.socket())?;
+    std::os::unix::net::UnixStream::connect(&address.path).map(|_| address)
 }
 
 /// Waits for `work`. A signal to stop runs `cancel` instead, which learns how the work ended; a second one gives up.

@@ -4,8 +4,9 @@ use super::App;
 use crate::{
     deliberations::Vote,
     host::platform,
-    model::{Env, Error, ErrorKind, Result, council::Council, job::Job, room::Room, turn::Turn},
+    model::{Env, Error, ErrorKind, Result, council::Council, job::Job, room::Room, text, turn::Turn},
     runtime::{Caller, Live},
+    store::Db,
 };
 use axum::{
     body::Bytes,
@@ -15,7 +16,8 @@ use axum::{
     response::Response,
     serve::IncomingStream,
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 use std::{convert::Infallible, sync::Arc};
 use tokio::net::UnixListener;
 
@@ -85,7 +87,19 @@ pub struct InRoom(pub Room);
 
 #[derive(Deserialize)]
 pub struct Scope {
-    pub project: Option<String>,
+    project: Option<String>,
+}
+
+impl Scope {
+    /// It may be given by its id, or by the label that its rooms show.
+    pub fn project(self, db: &Db) -> Result<Option<String>> {
+        let Some(key) = self.project else { return Ok(None) };
+        match &db.projects_labelled(&key)?[..] {
+            [] => Ok(Some(key)),
+            [only] => Ok(Some(only.clone())),
+            several => Err(Error::invalid(format!("`{key}` could mean the project {}.", several.join(" or ")))),
+        }
+    }
 }
 
 impl FromRequestParts<App> for InRoom {
@@ -93,8 +107,8 @@ impl FromRequestParts<App> for InRoom {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let key = first_in_path(parts, app).await?;
-        let Query(Scope { project }) = Query::from_request_parts(parts, app).await?;
-        app.store.read(move |db| db.room(project.as_deref(), &key)).await.map(Self)
+        let Query(scope) = Query::<Scope>::from_request_parts(parts, app).await?;
+        app.store.read(move |db| db.room(scope.project(db)?.as_deref(), &key)).await.map(Self)
     }
 }
 
@@ -166,6 +180,29 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let bytes = Bytes::from_request(request, state).await.map_err(malformed)?;
         serde_json::from_slice(&bytes).map(Self).map_err(malformed)
+    }
+}
+
+/// A JSON body that a script may have written, in which a misspelt key would otherwise mean its default.
+pub struct Exact<T>(pub T);
+
+impl<T: DeserializeOwned + Serialize, S: Send + Sync> FromRequest<S> for Exact<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        // A newer command may send keys that this server does not know.
+        if request.extensions().get::<Sender>().is_some_and(|sender| sender.is_command) {
+            return Body::from_request(request, state).await.map(|Body(body)| Self(body));
+        }
+        let Body(given) = Body::<Map<String, Value>>::from_request(request, state).await?;
+        let body: T = serde_json::from_value(given.clone().into()).map_err(malformed)?;
+        let whole = serde_json::to_value(&body).map_err(Error::internal)?;
+        let known =
+            || whole.as_object().into_iter().flat_map(Map::keys).map(String::as_str).filter(|key| *key != "env");
+        match given.keys().find(|key| known().all(|known| known != *key)) {
+            Some(key) => Err(malformed(format!("it takes no `{}`.", text::head(key, 80))).suggest(key, known())),
+            None => Ok(Self(body)),
+        }
     }
 }
 

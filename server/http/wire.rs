@@ -202,6 +202,10 @@ pub enum Sent {
         message: MessageRecord,
         answers: Vec<MessageRecord>,
     },
+    /// A pause is lifted, but nobody was due to speak.
+    Idle {
+        session_id: String,
+    },
     Forked {
         session_id: String,
         parent_session_id: String,

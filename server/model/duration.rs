@@ -16,10 +16,11 @@ pub fn parse(text: &str) -> Result<Duration> {
         "s" => Some(1e3),
         "m" => Some(6e4),
         "h" => Some(3.6e6),
+        "d" => Some(8.64e7),
         _ => None,
     };
     let (Ok(number), Some(unit_ms)) = (number.trim().parse::<f64>(), unit_ms) else {
-        return Err(refuse("is not a number and a unit").hint("Use ms, s, m or h, as in `900s` or `10m`."));
+        return Err(refuse("is not a number and a unit").hint("Use ms, s, m, h or d, as in `900s` or `10m`."));
     };
     match number * unit_ms {
         ms if ms < 1.0 => Err(refuse("must be above zero")),
@@ -60,7 +61,14 @@ mod tests {
 
     #[test]
     fn reads_every_unit() {
-        for (text, ms) in [("900s", 900_000), ("10M", 600_000), ("1.5h", 5_400_000), ("300ms", 300), ("5000", 5000)] {
+        for (text, ms) in [
+            ("900s", 900_000),
+            ("10M", 600_000),
+            ("1.5h", 5_400_000),
+            ("1d", 86_400_000),
+            ("300ms", 300),
+            ("5000", 5000),
+        ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(ms)), "{text}");
         }
     }

@@ -97,6 +97,8 @@ impl Rooms {
 
     /// Returns the answers under message `number`, once `until` holds.
     pub async fn wait(&self, room: Room, number: i64, until: Until) -> Result<Vec<Message>> {
+        let id = room.id.clone();
+        self.store.read(move |db| db.message(&id, number)).await?;
         let settled = move |db: &Db| {
             let Until::Posted(count) = until else {
                 let answers = (matches!(until, Until::AllPosted) || db.is_quiet(&room.id)?)

@@ -39,7 +39,7 @@ impl Rooms {
                 participant(&participants, name)?;
             }
             let key = note.message_id.as_deref();
-            let number = match key.map(|key| tx.sent_with(&room.id, key)).transpose()?.flatten() {
+            let number = match sent_before(tx, &room.id, key, &note.text)? {
                 Some(number) => number,
                 None => {
                     tx.post(&room.id, &Draft::Note { author: &author, to: note.to.as_deref(), text: &note.text }, key)?
@@ -61,5 +61,17 @@ impl Rooms {
             Ok((found, db.room_cursor(&room.id)?))
         };
         self.store.read(inbox).await
+    }
+}
+
+/// The number of the message that `key` was first sent with. Other text under the same key would be lost, and is refused.
+pub(super) fn sent_before(db: &Db, room: &str, key: Option<&str>, text: &str) -> Result<Option<i64>> {
+    let Some(number) = key.map(|key| db.sent_with(room, key)).transpose()?.flatten() else { return Ok(None) };
+    match db.message(room, number)?.body {
+        Body::Note { text: first, .. } if first.trim() != text.trim() => {
+            Err(Error::conflict(format!("Message {number} has that id, and other text."))
+                .hint("Send it with a new id."))
+        }
+        _ => Ok(Some(number)),
     }
 }

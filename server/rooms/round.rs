@@ -90,7 +90,7 @@ impl Round {
     /// What came of it the first time, if this is a repeat: by its id, or of a retry that is still under way.
     pub fn already_sent(&self, db: &Db) -> Result<Option<Asked>> {
         let room = &self.room.id;
-        let by_id = self.message_id.as_ref().map(|key| db.sent_with(room, key)).transpose()?.flatten();
+        let by_id = super::notes::sent_before(db, room, self.message_id.as_deref(), &self.text)?;
         let under_way = db.owed(room)?.into_iter().find_map(|answer| match answer.body {
             Body::Answer { question, under, turn } if Some(question) == self.again => {
                 self.agents.contains(&turn.receipt.agent).then_some(under)

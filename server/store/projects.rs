@@ -20,6 +20,12 @@ impl Db<'_> {
         self.all("SELECT * FROM projects ORDER BY opened_ms DESC", [], read)
     }
 
+    /// The ids of those with a room that has this label, unless it is an id itself.
+    pub fn projects_labelled(&self, label: &str) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT project FROM rooms WHERE ?1 NOT IN (SELECT id FROM projects) AND project_label = ?1";
+        self.all(sql, [label], |row| row.get(0))
+    }
+
     pub fn last_opened_project(&self) -> Result<Option<Project>> {
         self.first("SELECT * FROM projects ORDER BY opened_ms DESC LIMIT 1", [], read)
     }

@@ -67,6 +67,10 @@ impl Session<'_> {
                 self.output.show(&report, || note.into());
                 return Ok(ExitCode::SUCCESS);
             }
+            idle @ Sent::Idle { .. } => {
+                self.report(&idle);
+                return Ok(ExitCode::SUCCESS);
+            }
             forked @ Sent::Forked { .. } => {
                 self.report(&forked);
                 return Ok(ExitCode::FAILURE);

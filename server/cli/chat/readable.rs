@@ -52,6 +52,7 @@ fn message(message: &MessageRecord) -> String {
 pub fn sent(sent: &Sent) -> String {
     match sent {
         Sent::Posted { session_id, .. } | Sent::Queued { session_id, .. } => format!("Posted in {session_id}."),
+        Sent::Idle { .. } => "The room is not paused, and nobody is due to speak just now.".into(),
         Sent::Forked { session_id, parent_session_id, reason, .. } => {
             format!(
                 "{parent_session_id} forked: {reason}. Nobody was called.\nTo go on with its history, ask in {session_id}."

@@ -46,7 +46,7 @@ impl Dispatch {
                 (None, false) => {
                     // No server is started for a request that it would refuse. One that is running checks for itself,
                     // but a refusal from here says more of the agent.
-                    if !home.socket().exists() {
+                    if client::knock(home).is_err() {
                         request.prepare(home)?;
                     }
                     let sent = self.send(home, &request, output).await;

@@ -4,11 +4,12 @@ use crate::{
     host::{files, git},
     http::{
         App,
-        extract::{Body, InRoom, Query, Scope, Sender},
+        extract::{Exact, InRoom, Query, Scope, Sender},
         wire::{Cancelled, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
     },
     model::{
         Env, Error, Result,
+        checked::first_fault,
         room::{EventKind, HUMAN, Message, Room},
     },
     rooms::{
@@ -41,7 +42,7 @@ pub struct Waiting {
 pub async fn list(State(app): State<App>, Query(scope): Query<Scope>) -> Result<Json<RoomList>> {
     let origin = app.access.origin();
     let rooms = app.store.read(move |db| {
-        db.rooms(scope.project.as_deref(), u32::MAX)?
+        db.rooms(scope.project(db)?.as_deref(), u32::MAX)?
             .iter()
             .map(|found| RoomRecord::read(db, &found.room, &origin))
             .collect()
@@ -49,7 +50,12 @@ pub async fn list(State(app): State<App>, Query(scope): Query<Scope>) -> Result<
     Ok(Json(RoomList { rooms: rooms.await? }))
 }
 
-pub async fn open(State(app): State<App>, sender: Sender, Body(body): Body<WithEnv<Opening>>) -> Result<Json<Opened>> {
+pub async fn open(
+    State(app): State<App>,
+    sender: Sender,
+    Exact(body): Exact<WithEnv<Opening>>,
+) -> Result<Json<Opened>> {
+    first_fault([(body.request.cwd.is_absolute(), "`cwd` must be an absolute path.")])?;
     let project = git::project(&files::existing_folder(&body.request.cwd, "project folder")?);
     let (room, is_new) = app.rooms.open(body.request, &sender.caller(&app, &project.id, body.env)).await?;
     let origin = app.access.origin();
@@ -70,7 +76,7 @@ pub async fn post(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(note): Body<Note>,
+    Exact(note): Exact<Note>,
 ) -> Result<Json<Sent>> {
     let (session_id, caller) = (room.name.clone(), sender.caller(&app, &room.project, Env::default()));
     let message = app.rooms.post(room, note, &caller).await?;
@@ -81,7 +87,7 @@ pub async fn ask(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(body): Body<WithEnv<Question>>,
+    Exact(body): Exact<WithEnv<Question>>,
 ) -> Result<Json<Sent>> {
     let asked = app.rooms.ask(room.clone(), body.request, &sender.caller(&app, &room.project, body.env)).await?;
     Ok(sent(&app, room, asked))
@@ -91,7 +97,7 @@ pub async fn retry(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(body): Body<WithEnv<Target>>,
+    Exact(body): Exact<WithEnv<Target>>,
 ) -> Result<Json<Sent>> {
     let (id, agent) = (room.id.clone(), named(body.request.participant)?);
     let last = app.store.read(move |db| {
@@ -116,13 +122,11 @@ pub async fn go_on(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(body): Body<WithEnv<Target>>,
+    Exact(body): Exact<WithEnv<Target>>,
 ) -> Result<Json<Sent>> {
     sender.must_be_owner("tell a room to continue")?;
     let asked = app.rooms.go_on(room.clone(), &sender.caller(&app, &room.project, body.env)).await?;
-    let nobody =
-        Error::conflict("Nobody could be asked just now.").hint("`convene chat show` says where the room stands.");
-    Ok(sent(&app, room, asked.ok_or(nobody)?))
+    Ok(asked.map_or(Json(Sent::Idle { session_id: room.name.clone() }), |asked| sent(&app, room, asked)))
 }
 
 pub async fn wait(
@@ -159,7 +163,7 @@ pub async fn cancel(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(target): Body<Target>,
+    Exact(target): Exact<Target>,
 ) -> Result<Json<Cancelled>> {
     if let Some(agent) = target.participant.clone() {
         let id = room.id.clone();
@@ -184,7 +188,7 @@ pub async fn fork(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(body): Body<Forking>,
+    Exact(body): Exact<Forking>,
 ) -> Result<Json<Sent>> {
     let caller = sender.caller(&app, &room.project, Env::default());
     let fork = app.rooms.fork(room.clone(), body, &caller).await?;
@@ -195,7 +199,7 @@ pub async fn recover(
     State(app): State<App>,
     InRoom(room): InRoom,
     sender: Sender,
-    Body(target): Body<Target>,
+    Exact(target): Exact<Target>,
 ) -> Result<Json<Recovered>> {
     sender.must_be_owner("vouch for an interrupted turn")?;
     let (session_id, participant) = (room.name.clone(), named(target.participant)?);
