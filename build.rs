@@ -12,7 +12,9 @@ fn main() -> io::Result<()> {
     }
     println!("cargo::rustc-env=CONVENE_BUILD={}", hex::encode(hasher.finalize()));
     // Relocating the binary's tables would cost every command and every warden more than a megabyte of its own.
-    if env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
+    // docs/security.md says what a fixed address gives up.
+    let has = |name, part| env::var(name).is_ok_and(|value| value.contains(part));
+    if has("TARGET", "-linux-gnu") && !has("CARGO_CFG_TARGET_FEATURE", "crt-static") {
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // Code that runs together then shares pages.
         println!("cargo::rustc-link-arg-bins=-Wl,--sort-section=name");

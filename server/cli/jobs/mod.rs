@@ -157,6 +157,9 @@ impl Jobs {
                 let (path, mut view) = find(&id).await?;
                 let mut log = log::Log::default();
                 while output.stream(&log.news(&view.job, !follow)) && follow && !view.job.has_ended {
+                    // Each look brings the whole text, so a long one is looked at less often.
+                    let bytes: usize = view.job.turns().map(|(_, turn)| turn.progress.text.len()).sum();
+                    tokio::time::sleep(Duration::from_micros(bytes as u64 / 8)).await;
                     view = client.get(&format!("{path}?seen={}", view.revision)).await?;
                 }
             }
