@@ -253,3 +253,22 @@ test("inside real codex's sandbox, convene says what to allow, and allowing that
   await w.dispatch("codex", "Go.");
   assert.match(w.mock.requests.at(-1).all, /host_sandboxed.*permission: yolo/);
 });
+
+test("an agent's exit is noticed by a server that was started with SIGCHLD blocked", {
+  skip: process.platform !== "linux" && "it needs GNU env",
+}, async (t) => {
+  const w = await world(t, { clis: [] });
+  w.standIn(() => process.exit(3));
+  const dispatch = [
+    "--block-signal=CHLD",
+    w.binary,
+    "dispatch",
+    "--agent",
+    "claude",
+    "--prompt",
+    "Hi.",
+    "--timeout",
+    "30s",
+  ];
+  assertFields((await w.run(dispatch, { binary: "env" })).json, { error_kind: "backend_failed", exit_code: 3 });
+});

@@ -39,7 +39,7 @@ use crate::{
 };
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
-use std::{cell::LazyCell, path::PathBuf, process::ExitCode};
+use std::{cell::LazyCell, ffi::OsString, path::PathBuf, process::ExitCode};
 
 /// Puts the AI coding CLIs you already pay for to work together.
 ///
@@ -131,6 +131,12 @@ pub fn main() -> ExitCode {
     if args.get(1).is_some_and(|mode| mode == warden::MODE) {
         return warden::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    obey(args)
+}
+
+/// Its frame is large, and would be part of every warden's stack.
+#[inline(never)]
+fn obey(args: Vec<OsString>) -> ExitCode {
     let whole = LazyCell::new(Cli::whole);
     let args = flat::rewrite(args, &whole);
     let parse = |commands: clap::Command| Cli::from_arg_matches(&commands.try_get_matches_from(&args)?);

@@ -127,7 +127,7 @@ pub fn is_off() -> Error {
         return Error::new(ErrorKind::NetworkOff, "The network is off.").hint("`convene network enable` turns it on.");
     }
     Error::new(ErrorKind::NetworkOff, "This build of Convene cannot pair with other machines.")
-        .hint("Install one that can with `cargo install --path . --features network`, and run `convene stop`.")
+        .hint("Install one that can with `cargo install --locked --path . --features network`, and run `convene stop`.")
 }
 
 pub fn unreachable(message: impl Into<String>) -> Error {

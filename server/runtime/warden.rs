@@ -8,18 +8,15 @@
 //! programs, or for the socket to close.
 
 use crate::{
-    host::platform::{self, Process, ProcessTree},
+    host::platform::{self, Bell, Process, ProcessTree},
     model::Env,
 };
 use serde::{Deserialize, Serialize};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Write},
     os::fd::AsFd,
     path::PathBuf,
-    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
-    thread,
     time::{Duration, Instant},
 };
 
@@ -57,15 +54,6 @@ pub struct Report {
     pub left: Vec<String>,
 }
 
-enum Event {
-    Stop,
-    Signalled,
-    Dismiss,
-    Keep,
-    Exited(i32),
-    NoChildren,
-}
-
 pub fn main() -> io::Result<()> {
     let server = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let report =
@@ -89,22 +77,7 @@ fn guard(server: &File) -> io::Result<Report> {
     let command: Command = serde_json::from_str(&line)?;
 
     // Everything that can fail is set up before there is anything to leave running.
-    let (sender, events) = mpsc::channel();
-    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
-    let notice = sender.clone();
-    stop_after(&sender, move || {
-        signals.forever().next();
-        let _ = notice.send(Event::Signalled);
-    })?;
-    let orders = sender.clone();
-    stop_after(&sender, move || {
-        for line in lifeline.lines().map_while(Result::ok) {
-            let _ = orders.send(if line == KEEP { Event::Keep } else { Event::Dismiss });
-        }
-    })?;
-    let (started, agent) = mpsc::channel();
-    thread::Builder::new().spawn(move || agent.recv().map(|agent| reap(agent, &sender)))?;
-
+    let bell = Bell::install()?;
     let agent = std::process::Command::new(&command.program)
         .args(&command.args)
         .current_dir(&command.cwd)
@@ -112,41 +85,33 @@ fn guard(server: &File) -> io::Result<Report> {
         .envs(command.env.iter())
         .stdin(agent_stdin)
         .spawn()?;
-    let _ = started.send(agent.id().cast_signed());
 
-    let mut watch =
-        Watch { events, report: Report::default(), stopped: false, dismissed: false, kept: false, childless: false };
+    let mut watch = Watch {
+        agent: agent.id().cast_signed(),
+        lifeline: Some(lifeline),
+        bell,
+        report: Report::default(),
+        stopped: false,
+        dismissed: false,
+        kept: false,
+        childless: false,
+    };
     while !watch.stopped && !watch.dismissed && watch.report.exit_code.is_none() {
         if !watch.next(ProcessTree::SURVEY_EVERY.unwrap_or(Duration::from_secs(3600))) {
             tree.survey();
         }
     }
-    if !(command.may_keep && watch.offer(&mut tree, agent.id().cast_signed(), server)) {
+    if !(command.may_keep && watch.offer(&mut tree, server)) {
         watch.end(&mut tree);
     }
     Ok(watch.report)
 }
 
-fn stop_after(sender: &Sender<Event>, wait: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let sender = sender.clone();
-    let stop = move || {
-        wait();
-        let _ = sender.send(Event::Stop);
-    };
-    thread::Builder::new().spawn(stop).map(drop)
-}
-
-fn reap(agent: i32, sender: &Sender<Event>) {
-    while let Some((pid, status)) = platform::reap() {
-        if pid == agent {
-            let _ = sender.send(Event::Exited(platform::exit_code(status)));
-        }
-    }
-    let _ = sender.send(Event::NoChildren);
-}
-
 struct Watch {
-    events: Receiver<Event>,
+    agent: i32,
+    /// Until it closes.
+    lifeline: Option<BufReader<File>>,
+    bell: Bell,
     report: Report,
     stopped: bool,
     dismissed: bool,
@@ -155,18 +120,37 @@ struct Watch {
 }
 
 impl Watch {
-    /// Takes in one event, and says whether there was one in time.
+    /// Takes in what happens next, and says whether anything did in time.
     fn next(&mut self, within: Duration) -> bool {
-        match self.events.recv_timeout(within) {
-            Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => self.stopped = true,
-            Ok(Event::Signalled) => self.report.was_signalled = true,
-            Ok(Event::Dismiss) => self.dismissed = true,
-            Ok(Event::Keep) => self.kept = true,
-            Ok(Event::Exited(code)) => self.report.exit_code = Some(code),
-            Ok(Event::NoChildren) => self.childless = true,
-            Err(RecvTimeoutError::Timeout) => return false,
+        let (before, deadline) = (self.state(), Instant::now() + within);
+        while self.state() == before {
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
+            let has_unread = self.lifeline.as_ref().is_some_and(|lifeline| !lifeline.buffer().is_empty());
+            if has_unread || self.bell.wait(self.lifeline.as_ref().map(|lifeline| lifeline.get_ref().as_fd()), left) {
+                self.take_order();
+            }
+            self.report.was_signalled = self.bell.was_told_to_stop();
+            self.stopped |= self.report.was_signalled;
+            self.childless = !platform::reap(|pid, code| {
+                if pid == self.agent {
+                    self.report.exit_code.get_or_insert(code);
+                }
+            });
         }
         true
+    }
+
+    fn state(&self) -> [bool; 5] {
+        [self.stopped, self.dismissed, self.kept, self.childless, self.report.exit_code.is_some()]
+    }
+
+    fn take_order(&mut self) {
+        let mut line = String::new();
+        match self.lifeline.as_mut().map(|lifeline| lifeline.read_line(&mut line)) {
+            Some(Ok(1..)) if line.trim_end() == KEEP => self.kept = true,
+            Some(Ok(1..)) => self.dismissed = true,
+            _ => (self.lifeline, self.stopped) = (None, true),
+        }
     }
 
     /// Whether the tree is gone, or goes within `limit`.
@@ -183,12 +167,12 @@ impl Watch {
     }
 
     /// Ends the agent alone, and asks the server about the rest. Says whether they are to be kept.
-    fn offer(&mut self, tree: &mut ProcessTree, agent: i32, server: &File) -> bool {
+    fn offer(&mut self, tree: &mut ProcessTree, server: &File) -> bool {
         for signal in [Process::terminate, Process::kill] {
             if self.stopped || self.report.exit_code.is_some() {
                 break;
             }
-            tree.survey().iter().filter(|process| process.pid == agent).for_each(signal);
+            tree.survey().iter().filter(|process| process.pid == self.agent).for_each(signal);
             while !self.stopped && self.report.exit_code.is_none() && self.next(PATIENCE) {}
         }
         if self.stopped || self.empties(tree, SETTLE) {

@@ -6,10 +6,8 @@ mod signals;
 mod sockets;
 
 pub use desktop::browser_command;
-pub use processes::{
-    Process, ProcessTree, ancestors, exit_code, is_running, kill_group, new_session, reap, silence_stdout,
-};
-pub use signals::StopSignals;
+pub use processes::{Process, ProcessTree, ancestors, is_running, kill_group, new_session, reap, silence_stdout};
+pub use signals::{Bell, StopSignals};
 pub use sockets::{SocketAddress, peek, peer_pid, receive_descriptor, send_descriptor};
 
 use crate::model::Env;

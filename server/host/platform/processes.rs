@@ -79,20 +79,19 @@ pub fn kill_group(leader: i32) {
     let _ = Pid::from_raw(leader).map(|pid| rustix::process::kill_process_group(pid, Signal::KILL));
 }
 
-/// Waits for any child to end. `None` means that there are no children left.
-pub fn reap() -> Option<(i32, ExitStatus)> {
+/// Gives `each` child that has ended its pid, and its exit code or minus its signal. Says whether any child is left.
+pub fn reap(mut each: impl FnMut(i32, i32)) -> bool {
     loop {
-        match rustix::process::wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) => return Some((pid.as_raw_pid(), ExitStatus::from_raw(status.as_raw()))),
-            Ok(None) | Err(rustix::io::Errno::INTR) => {}
-            Err(_) => return None,
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) => {
+                let status = ExitStatus::from_raw(status.as_raw());
+                each(pid.as_raw_pid(), status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1));
+            }
+            Ok(None) => return true,
+            Err(rustix::io::Errno::INTR) => {}
+            Err(_) => return false,
         }
     }
-}
-
-/// The exit code, or minus the signal.
-pub fn exit_code(status: ExitStatus) -> i32 {
-    status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1)
 }
 
 /// Leaves the terminal's session, so that its signals no longer arrive.
