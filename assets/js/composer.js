@@ -66,7 +66,7 @@ export function enhanceComposer(form) {
     if (box.value.trim() || attached().length) form.requestSubmit(ask);
   });
   form.addEventListener("change", ({ target }) => {
-    if (target === form) changed();
+    if (target !== box) changed();
     save(location);
     describe();
   });

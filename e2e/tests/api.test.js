@@ -1,6 +1,7 @@
 // The HTTP API, as docs/api.md gives it to a script.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { gate } from "../mock/server.js";
 import { assertFields, world } from "../support/world.js";
 
 async function withRoom(t) {
@@ -27,6 +28,11 @@ test("a script opens a room, finds it by its project, asks it and pauses it", as
   await api(`/${room.room_id}/pause`, {});
   assertFields(await api(`/${room.room_id}/continue`, {}), { http: 200, status: "idle" });
   assertFields(await w.ok("chat", "continue", "plan"), { status: "idle" });
+
+  w.mock.script = () => ({ say: [gate()] });
+  await api(`/${room.room_id}/turns`, { message: "@ash Slowly." });
+  await api(`/${room.room_id}/pause`, {});
+  assertFields(await api(`/${room.room_id}/continue`, {}), { status: "queued", answers: [{ author: "ash" }] });
 });
 
 test("a request that would be misread is refused, and nobody is asked", async (t) => {
@@ -36,6 +42,8 @@ test("a request that would be misread is refused, and nobody is asked", async (t
     ["/plan/turns", { message: "@ash Hi.", permision: "read-only" }, { http: 400, hints: /permission/ }],
     ["/plan/turns", { message: "@ash Hi.", env: [] }, { http: 400, error: /`env`/ }],
     ["/plan/cancel", { agent: "ash" }, { http: 400, error: /`agent`/ }],
+    ["/plan/cancel", { hand_to: "ash" }, { http: 400, error: /`hand_to`/ }],
+    ["/plan/pause", { participant: "ash" }, { http: 400, error: /`participant`/ }],
     ["", { cwd: "." }, { http: 400, error: /absolute/ }],
     ["/plan/answers?under=99", undefined, { http: 404 }],
     ["/plan/messages", { message: "Second.", message_id: "k" }, { http: 409 }],

@@ -237,6 +237,20 @@ pub struct Target {
     pub hand_to: Option<String>,
 }
 
+impl Target {
+    /// Refuses a key that the route would pass over.
+    pub fn only(&self, keys: &[&str]) -> Result<()> {
+        let given = [
+            ("participant", self.participant.is_some()),
+            ("under", self.under.is_some()),
+            ("fresh", self.fresh),
+            ("hand_to", self.hand_to.is_some()),
+        ];
+        let stray = given.into_iter().find(|(key, is_given)| *is_given && !keys.contains(key));
+        stray.map_or(Ok(()), |(key, _)| Err(Error::invalid(format!("This request takes no `{key}`."))))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Pruning {
     pub age_ms: i64,

@@ -5,10 +5,10 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         relay::{Cause, Cue, Relay},
-        room::{Message, Room},
+        room::{Body, Message, Room},
         turn::{Turn, TurnState},
     },
-    store::{Draft, Tx},
+    store::{Db, Draft, Tx},
 };
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -95,12 +95,22 @@ impl Rooms {
         self.store.write(move |tx| tx.change_relay(&room.id, |relay| relay.paused = true)).await
     }
 
-    /// Lifts a pause, and allows the cap once more. Gives the first question that this asks, if it asks one at once.
+    /// Lifts a pause, and allows the cap once more. Gives the question that is being answered then, if one is.
     pub async fn go_on(self: &Arc<Self>, room: Room, caller: &Caller) -> Result<Option<Asked>> {
         self.lines.lock().await.relay_as(&room.id, caller);
         let id = room.id.clone();
         self.store.write(move |tx| tx.change_relay(&id, Relay::release)).await?;
-        self.relay(room.id).await
+        if let Some(asked) = self.relay(room.id.clone()).await? {
+            return Ok(Some(asked));
+        }
+        let under_way = move |db: &Db| {
+            let under = db.owed(&room.id)?.into_iter().find_map(|answer| match answer.body {
+                Body::Answer { under, .. } => Some(under),
+                _ => None,
+            });
+            under.map(|number| super::round::outcome(db, &room.id, number)).transpose()
+        };
+        self.store.read(under_way).await
     }
 
     /// Asks whoever is due, once nobody is answering. If that cannot be done, the room says why, and pauses.

@@ -69,7 +69,7 @@ impl Session<'_> {
                 return self.converse(&self.path(room.get(), "/continue"), Target::default(), false).await;
             }
             Action::Pause { room } => {
-                let paused: RoomRecord = self.client.post(&self.path(room.get(), "/pause"), &()).await?;
+                let paused: RoomRecord = self.client.post(&self.path(room.get(), "/pause"), &Target::default()).await?;
                 self.output.show(&paused, || "Paused. `convene chat continue`, or a new question, goes on.".into());
             }
             Action::Turn { seat, asking } => {

@@ -99,6 +99,7 @@ pub async fn retry(
     sender: Sender,
     Exact(body): Exact<WithEnv<Target>>,
 ) -> Result<Json<Sent>> {
+    body.request.only(&["participant", "fresh", "hand_to"])?;
     let (id, agent) = (room.id.clone(), named(body.request.participant)?);
     let last = app.store.read(move |db| {
         rooms::participant(&db.participants(&id)?, &agent)?;
@@ -112,7 +113,12 @@ pub async fn retry(
     Ok(sent(&app, room, asked))
 }
 
-pub async fn pause(State(app): State<App>, InRoom(room): InRoom) -> Result<Json<RoomRecord>> {
+pub async fn pause(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Exact(target): Exact<Target>,
+) -> Result<Json<RoomRecord>> {
+    target.only(&[])?;
     app.rooms.pause(room.clone()).await?;
     let origin = app.access.origin();
     app.store.read(move |db| RoomRecord::read(db, &room, &origin)).await.map(Json)
@@ -125,6 +131,7 @@ pub async fn go_on(
     Exact(body): Exact<WithEnv<Target>>,
 ) -> Result<Json<Sent>> {
     sender.must_be_owner("tell a room to continue")?;
+    body.request.only(&[])?;
     let asked = app.rooms.go_on(room.clone(), &sender.caller(&app, &room.project, body.env)).await?;
     Ok(asked.map_or(Json(Sent::Idle { session_id: room.name.clone() }), |asked| sent(&app, room, asked)))
 }
@@ -165,6 +172,7 @@ pub async fn cancel(
     sender: Sender,
     Exact(target): Exact<Target>,
 ) -> Result<Json<Cancelled>> {
+    target.only(&["participant", "under"])?;
     if let Some(agent) = target.participant.clone() {
         let id = room.id.clone();
         app.store.read(move |db| rooms::participant(&db.participants(&id)?, &agent).map(drop)).await?;
@@ -202,6 +210,7 @@ pub async fn recover(
     Exact(target): Exact<Target>,
 ) -> Result<Json<Recovered>> {
     sender.must_be_owner("vouch for an interrupted turn")?;
+    target.only(&["participant"])?;
     let (session_id, participant) = (room.name.clone(), named(target.participant)?);
     let (message, is_news) = app.rooms.recover(room, participant.clone()).await?;
     Ok(Json(Recovered {
