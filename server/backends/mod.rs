@@ -263,6 +263,47 @@ pub struct Request<'a> {
     pub disk: &'static dyn Disk,
 }
 
+impl<'a> Request<'a> {
+    /// One that asks for nothing in particular, in made-up folders. It is for planning, never for a launch.
+    pub fn bare(env: &'a Env, disk: &'static dyn Disk) -> Self {
+        Self {
+            prompt: "hi",
+            instructions: "",
+            cwd: Path::new("/project"),
+            tier: Tier::ReadOnly,
+            tier_is_declared: true,
+            isolation: Isolation::default(),
+            transport: None,
+            may_choose_acp: true,
+            watched: false,
+            read_roots: &[],
+            attachments: None,
+            asks: false,
+            allow_tools: &[],
+            native_subagents: None,
+            front: None,
+            openrouter_options: None,
+            model: None,
+            effort: None,
+            args: &[],
+            resume: None,
+            history: &[],
+            endpoint: None,
+            steerable: false,
+            program: None,
+            env,
+            database: Path::new("/home/convene.db"),
+            scratch: Path::new("/scratch"),
+            disk,
+        }
+    }
+
+    #[cfg(test)]
+    fn example(env: &'a Env) -> Self {
+        Self::bare(env, &plan::Files(&[]))
+    }
+}
+
 impl Request<'_> {
     /// Patterns of the MCP tools that pass unasked.
     fn allowed_tools(&self) -> Vec<String> {
@@ -315,42 +356,6 @@ fn replay_to_exit(
 #[cfg(test)]
 fn capture(name: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("e2e/captures").join(name)).unwrap()
-}
-
-#[cfg(test)]
-impl<'a> Request<'a> {
-    fn example(env: &'a Env) -> Self {
-        Self {
-            prompt: "hi",
-            instructions: "",
-            cwd: Path::new("/project"),
-            tier: Tier::ReadOnly,
-            tier_is_declared: true,
-            isolation: Isolation::default(),
-            transport: None,
-            may_choose_acp: true,
-            watched: false,
-            read_roots: &[],
-            attachments: None,
-            asks: false,
-            allow_tools: &[],
-            native_subagents: None,
-            front: None,
-            openrouter_options: None,
-            model: None,
-            effort: None,
-            args: &[],
-            resume: None,
-            history: &[],
-            endpoint: None,
-            steerable: false,
-            program: None,
-            env,
-            database: Path::new("/home/convene.db"),
-            scratch: Path::new("/scratch"),
-            disk: &plan::Files(&[]),
-        }
-    }
 }
 
 #[cfg(test)]

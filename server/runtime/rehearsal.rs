@@ -18,34 +18,19 @@ pub fn rehearse(
     env: &Env,
 ) -> Result<()> {
     let request = Request {
-        program: None,
-        prompt: "A rehearsal.",
-        instructions: "",
-        cwd: Path::new("/rehearsal/project"),
         tier,
         tier_is_declared: definition.ceiling == Some(tier),
         isolation,
         transport: definition.transport.filter(|transport| backend.speaks(*transport)),
-        may_choose_acp: true,
-        watched: false,
-        read_roots: &[],
-        attachments: None,
-        asks: false,
-        allow_tools: &[],
-        native_subagents: None,
-        front: None,
         openrouter_options: definition.openrouter_options.as_ref(),
         model: definition.model.as_deref(),
-        effort: None,
         args: &definition.args,
-        resume: None,
-        history: &[],
         endpoint,
-        steerable: false,
-        env,
+        // The disk is real, so these must be folders that nobody has.
+        cwd: Path::new("/rehearsal/project"),
         database: Path::new("/rehearsal/database"),
         scratch: Path::new("/rehearsal/scratch"),
-        disk: &RealDisk,
+        ..Request::bare(env, &RealDisk)
     };
     backend.plan(&request).map(drop)
 }
