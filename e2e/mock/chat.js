@@ -18,7 +18,7 @@ function caller(userAgent) {
   return /kimi|OpenAI\/JS/.test(userAgent) ? "kimi" : "api";
 }
 
-export async function write({ id, send, raw, chunks }, { cost, tool }, { from }) {
+export async function write({ id, send, raw, chunks }, { cost, tool, finish }, { from }) {
   const model = "served-model";
   for await (const content of chunks()) send({ model, choices: [{ delta: { content } }] });
   if (tool) {
@@ -31,7 +31,7 @@ export async function write({ id, send, raw, chunks }, { cost, tool }, { from })
     };
     send({ model, choices: [{ delta: { tool_calls: [called] } }] });
   }
-  send({ model, choices: [{ delta: {}, finish_reason: tool ? "tool_calls" : "stop" }] });
+  send({ model, choices: [{ delta: {}, finish_reason: finish ?? (tool ? "tool_calls" : "stop") }] });
   send({ model, choices: [], usage: { prompt_tokens: 120, completion_tokens: 7, total_tokens: 127, cost } });
   raw("data: [DONE]\n\n");
 }

@@ -12,14 +12,14 @@ export function read(body) {
 
 export const failure = (code) => ({ code });
 
-export async function write({ send, chunks }, { tool }) {
+export async function write({ send, chunks }, { tool, finish }) {
   const piece = (parts, more) => ({
     modelVersion: "served-model",
     candidates: [{ content: { role: "model", parts }, ...more }],
   });
   for await (const text of chunks()) send(piece([{ text }]));
   send({
-    ...piece([tool ? { functionCall: call(tool) } : { text: "" }], { finishReason: "STOP" }),
+    ...piece([tool ? { functionCall: call(tool) } : { text: "" }], { finishReason: finish ?? "STOP" }),
     usageMetadata: {
       promptTokenCount: 120,
       cachedContentTokenCount: 20,
