@@ -14,10 +14,6 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 const OUTPUT_LIMIT: usize = 64 << 20;
 
-/// Set by a git that is calling Convene from a hook or an alias. They would point ours at its repository.
-const LOCATORS: [&str; 6] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_CONFIG_PARAMETERS"];
-
 #[derive(Clone)]
 pub struct Git {
     program: PathBuf,
@@ -37,7 +33,7 @@ impl Git {
         let program = platform::find_program("git", env)
             .ok_or_else(|| Error::new(ErrorKind::GitFailed, "`git` is not installed, or not on PATH."))?;
         let mut env = env.clone();
-        LOCATORS.iter().for_each(|name| env.remove(name));
+        super::remove_repository_variables(&mut env);
         let git = Self { program, folder: folder.to_owned(), env, patience: Duration::from_secs(300) };
         let git = git.with("LC_ALL", "C").with("GIT_OPTIONAL_LOCKS", "0").with("GIT_TERMINAL_PROMPT", "0");
         Ok(git

@@ -7,11 +7,13 @@ mod backup;
 mod command;
 pub mod source;
 mod status;
+mod variables;
 pub mod worktree;
 
 pub use apply::apply;
 pub use command::Git;
 pub use status::Snapshot;
+pub use variables::{REPOSITORY_VARIABLES, remove_repository_variables};
 
 use crate::model::{Env, id, room::Project};
 use std::{
