@@ -4,7 +4,7 @@ use crate::model::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 10] = [
+const MIGRATIONS: [&str; 11] = [
     include_str!("../../migrations/001_rooms.sql"),
     include_str!("../../migrations/002_jobs.sql"),
     include_str!("../../migrations/003_councils.sql"),
@@ -15,6 +15,7 @@ const MIGRATIONS: [&str; 10] = [
     include_str!("../../migrations/008_swarms_fleet.sql"),
     include_str!("../../migrations/009_network.sql"),
     include_str!("../../migrations/010_indexes.sql"),
+    include_str!("../../migrations/011_safe_defaults.sql"),
 ];
 
 pub fn apply(connection: &mut Connection) -> Result<()> {
