@@ -107,9 +107,10 @@ export default {
     assertFields(await w.ok(...long, "--dry-run"), { transport: "acp" });
     assertFields((await w.run([...long, "--no-acp-fallback"])).json, { error_kind: "prompt_too_large" });
     replies(w, { status: 400 }, "Recovered.");
-    assertFields(await ask(), { status: "error", transport: "subprocess", attempts: 1 });
+    const subprocess = ["--transport", "subprocess"];
+    assertFields(await ask(...subprocess), { status: "error", attempts: 1, warnings: /on kimi's command line/ });
     replies(w, { status: 400 }, "Recovered.");
-    assertFields(await ask("--allow-kimi-acp-fallback"), {
+    assertFields(await ask(...subprocess, "--allow-kimi-acp-fallback"), {
       result: "Recovered.",
       attempts: 2,
       fallback: { from: "subprocess", to: "acp", primary_status: "error" },

@@ -1,7 +1,8 @@
 // ACP agents that are added in config.toml.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { assertFields, world } from "../support/world.js";
+import { assertFields, until, world } from "../support/world.js";
 
 function configure(w, text) {
   w.env.CONVENE_TRUST_PROJECT = "1";
@@ -58,6 +59,79 @@ test("a timeout names the step of the protocol, and a missing interpreter is nam
     error_kind: "backend_failed",
     tool_failure: { kind: "missing_executable", executable: "absent-runtime" },
   });
+});
+
+/** An agent that opens no session before `authenticate`, and never ends a prompt of "hang" unless it is cancelled. */
+async function strictAgent(t) {
+  const w = await world(t, { clis: [] });
+  const table = `[acp.own]\ncommand = "${w.root}/bin/own"\n`;
+  configure(w, table);
+  w.agent("a", { "run-agent": "own", permission: "yolo" });
+  w.standIn(async ({ fs, line, print }) => {
+    const { createInterface } = await import("node:readline");
+    const say = (text) => {
+      const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text } };
+      return print(line({ method: "session/update", params: { sessionId: "s", update } }));
+    };
+    const authMethods = process.env.METHODS.split(",").map((id) => ({ id, name: id }));
+    let signedInWith;
+    let prompt;
+    for await (const text of createInterface({ input: process.stdin })) {
+      const { id, method, params } = JSON.parse(text);
+      const reply = (result, to = id) => print(line({ id: to, result }));
+      if (method === "initialize") await reply({ protocolVersion: 1, authMethods });
+      else if (method === "authenticate") {
+        signedInWith = params.methodId;
+        await reply({});
+      } else if (!signedInWith) await print(line({ id, error: { code: -32000, message: "Authentication required" } }));
+      else if (method === "session/new") await reply({ sessionId: "s" });
+      else if (method === "session/prompt") {
+        prompt = id;
+        await say(`Signed in with ${signedInWith}.`);
+        if (params.prompt[0].text === "hang") fs.writeFileSync("hanging", "");
+        else await reply({ stopReason: "end_turn" });
+      } else if (method === "session/cancel") {
+        await say(` Saved ${params.sessionId}.`);
+        await reply({ stopReason: "cancelled" }, prompt);
+      }
+    }
+  }, "own");
+  w.env.METHODS = "plan";
+  return { w, table };
+}
+
+test("an agent that wants `authenticate` gets it, with its only method or the one that was chosen", async (t) => {
+  const { w, table } = await strictAgent(t);
+  assertFields(await w.dispatch("a", "hi"), { status: "success", result: "Signed in with plan." });
+  w.env.METHODS = "key,plan";
+  assertFields(await w.dispatch("a", "hi"), { error_kind: "authentication_failed", hints: /auth_method.*key, plan/ });
+  configure(w, `${table}auth_method = "paln"\n`);
+  assertFields(await w.dispatch("a", "hi"), { error_kind: "config_invalid", error: /`paln`/, hints: /key, plan/ });
+  configure(w, `${table}auth_method = "plan"\n`);
+  assertFields(await w.dispatch("a", "hi"), { status: "success", result: "Signed in with plan." });
+});
+
+test("a timeout and a stop send `session/cancel`, and keep what the agent then says", async (t) => {
+  const { w } = await strictAgent(t);
+  const wound = { result: "Signed in with plan. Saved s.", acp: { stop_reason: "cancelled" } };
+  const { job_id } = await w.dispatch("a", "hang", "--background");
+  await until(() => w.has("hanging"), "the prompt to arrive");
+  await w.ok("jobs", "cancel", job_id);
+  assertFields((await w.run(["jobs", "wait", job_id, "--json"])).json, { ...wound, error_kind: "cancelled" });
+  assertFields(await w.dispatch("a", "hang", "--timeout", "3s"), { ...wound, error_kind: "timeout" });
+});
+
+test("kimi's prompt is on no command line, unless its subprocess is asked for", async (t) => {
+  const w = await world(t, { clis: ["kimi"] });
+  w.agent("a", { "run-agent": "kimi", permission: "read-only" });
+  const prompt = `private-${w.root.slice(-6)}`;
+  w.mock.script = () => {
+    const commandLines = execFileSync("ps", ["-axww", "-o", "args="], { encoding: "utf8" });
+    return commandLines.includes(prompt) ? "Visible." : "Private.";
+  };
+  const envelope = await w.ok("dispatch", "--agent", "a", "--prompt-file", w.write("prompt.txt", prompt));
+  assertFields(envelope, { result: "Private.", transport: "acp", warnings: [] });
+  assertFields(await w.dispatch("a", "hi", "--transport", "subprocess", "--dry-run"), { warnings: /command line/ });
 });
 
 test("a mistake in config.toml is named with its file, line and cause", async (t) => {

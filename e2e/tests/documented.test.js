@@ -100,30 +100,34 @@ test("arkcli: a text-only turn that names its model, and a resume", async (t) =>
     session_id: "resp-2",
     tokens: { input: 12, output: 3 },
     named_model_verified: true,
+    warnings: /prompt is on arkcli's command line/,
   });
   assertFields(called(), {
     line: /^\+chat --store .* --instructions Be brief. --previous-response-id resp-1 Message:\n-1 \+ 2$/,
   });
 });
 
-test("zcode: yolo needs both consents, gets no provider's key, and takes a long prompt as a file", async (t) => {
+test("zcode: yolo needs both consents, gets no provider's key, and reads a prompt whole, off its command line", async (t) => {
   const { w, called } = await withStandIn(t, "zcode", async ({ record, print, fs }) => {
     const { args } = await record();
-    const attached = args.includes("--attach") ? fs.readFileSync(args[args.indexOf("--attach") + 1], "utf8") : "";
-    await print(
-      `ZCode {preview}\n${JSON.stringify({ sessionId: "sess_1", response: `${attached.length}` }, null, 2)}\n`,
-    );
+    // As in zcode's source, a file is read up to 25,000 tokens of three characters.
+    const read = (file) => fs.readFileSync(file, "utf8").slice(0, 75_000);
+    fs.writeFileSync("seen.txt", args.flatMap((arg, at) => (arg === "--attach" ? read(args[at + 1]) : [])).join(""));
+    await print(`ZCode {preview}\n${JSON.stringify({ sessionId: "sess_1", response: "Fine." }, null, 2)}\n`);
   });
   assertFields(await w.dispatch("read-only", "hi"), REFUSED);
   const consents = ["--isolated-lane", "--allow-tool-credentials"];
   for (const some of [[], consents.slice(0, 1)])
     assertFields(await w.dispatch("yolo", "hi", ...some), { error_kind: "isolation_required", attempts: 0 });
   assertFields(await w.dispatch("yolo", "hi", ...consents, "--model", "glm"), { error_kind: "backend_unsupported" });
-  assertFields(await w.dispatch("yolo", "hi", ...consents), { status: "success", result: "0", session_id: "sess_1" });
-  assertFields(called(), { line: /--mode yolo --prompt .*hi$/s, env: { ANTHROPIC_API_KEY: undefined } });
+  assertFields(await w.dispatch("yolo", "private-words", ...consents), { result: "Fine.", session_id: "sess_1" });
+  assertFields(called(), { line: /--mode yolo --attach /, env: { ANTHROPIC_API_KEY: undefined } });
+  assert.doesNotMatch(called().line, /private-words|Be brief/);
+  assert.match(w.read("seen.txt"), /Be brief.*private-words$/s);
 
-  const long = ["--prompt-file", w.write("long.txt", "x".repeat(1_000_000)), "--resume", "sess_1"];
-  assertFields(await w.ok("dispatch", "--agent", "yolo", ...consents, ...long), { result: "1000000" });
+  const long = Array.from({ length: 30_000 }, (_, line) => `This is line ${line} of a long prompt.`).join("\n");
+  await w.ok("dispatch", "--agent", "yolo", ...consents, "--prompt-file", w.write("long", long), "--resume", "sess_1");
+  assert.ok(w.read("seen.txt") === long, `zcode read ${w.read("seen.txt").length} of ${long.length} characters`);
 });
 
 test("an agent with a list of backends takes the first that offers its tier", async (t) => {

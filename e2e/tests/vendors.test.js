@@ -105,7 +105,8 @@ describe("on each transport", { concurrency: 2 }, () => {
 
       w.agent("a", { "run-agent": cli, permission: "read-only", model: cli === "kimi" ? "gpt-5.5" : "mock/gpt-5.5" });
       const next = await w.dispatch("a", "Go on.", "--resume", answer.provider_session_id, "--effort", "low");
-      assertFields(next, { status: "success", transport: "subprocess", effort: "low", effort_transport: /./ });
+      const transport = cli === "kimi" ? "acp" : "subprocess";
+      assertFields(next, { status: "success", transport, effort: "low", effort_transport: /./ });
       assertFields(w.mock.requests[1], { all: /begin-here.*Go on/, body: { model: "gpt-5.5" } });
       assert.match(w.mock.requests[1].all, /effort":"low"/);
     });

@@ -1,11 +1,12 @@
 //! What a backend hands to the runtime: how to launch a turn, and what will read its output.
 
 use super::Transcript;
-use crate::model::{Result, terms::Transport};
+use crate::model::{Error, Result, terms::Transport};
 use serde_json::{Map, Value};
 use std::{
     io,
     path::{Path, PathBuf},
+    time::Instant,
 };
 
 pub struct Plan {
@@ -103,6 +104,21 @@ pub trait Driver: Send {
 
     /// The program has printed nothing since its launch, some seconds ago.
     fn stays_silent(&mut self, _out: &mut Transcript) {}
+
+    /// When the reply that the driver is waiting for is overdue, and [`Self::overdue`] is called.
+    fn reply_due_at(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Gives the error that ends a turn whose reply is overdue.
+    fn overdue(&self) -> Error {
+        Error::internal("a driver that sets no time for a reply was told that one is overdue")
+    }
+
+    /// The turn was stopped or has run out of time. Returns whether the agent is being told, and so will answer.
+    fn interrupt(&mut self, _out: &mut Transcript) -> bool {
+        false
+    }
 
     /// Sends a message into the running turn. Each call is answered once, now or later, by [`Transcript::steered`].
     fn steer(&mut self, _message: &str, out: &mut Transcript) {

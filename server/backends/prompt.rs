@@ -19,7 +19,12 @@ pub fn as_text(prompt: &str) -> String {
     if is_ambiguous { format!("Message:\n{prompt}") } else { prompt.to_owned() }
 }
 
-pub fn fits_an_argument(message: &str) -> bool {
+/// The warning for a turn whose prompt goes on a command line.
+pub fn visible_to_others(program: &str, remedy: &str) -> String {
+    format!("The prompt is on {program}'s command line, where other users of this machine can read it. {remedy}")
+}
+
+fn fits_an_argument(message: &str) -> bool {
     message.len() <= ARGUMENT_LIMIT && !message.contains('\0')
 }
 

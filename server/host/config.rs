@@ -32,6 +32,8 @@ pub struct AcpAgent {
     pub name: String,
     /// The program and its arguments.
     pub command: Vec<String>,
+    /// The id of the method that the agent is sent `authenticate` with.
+    pub auth_method: Option<String>,
     /// Where the file names it.
     pub line: usize,
 }
@@ -40,6 +42,7 @@ pub struct AcpAgent {
 #[serde(deny_unknown_fields, expecting = "a table such as [acp.NAME], with a `command` in it")]
 struct AcpTable {
     command: Spanned<toml::Value>,
+    auth_method: Option<String>,
 }
 
 impl Default for Config {
@@ -88,7 +91,7 @@ impl Config {
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             format!("line {}: {}", line_at(error.span().map_or(0, |span| span.start)), error.message())
         })?;
-        for (name, AcpTable { command }) in std::mem::take(&mut config.acp) {
+        for (name, AcpTable { command, auth_method }) in std::mem::take(&mut config.acp) {
             let (line, name) = (line_at(name.span().start), name.into_inner());
             let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
             if !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(is_plain) {
@@ -97,7 +100,7 @@ impl Config {
             let words = command_words(command.get_ref());
             let command =
                 words.map_err(|cause| format!("line {}: `command` {cause}", line_at(command.span().start)))?;
-            config.acp_agents.push(AcpAgent { name, command, line });
+            config.acp_agents.push(AcpAgent { name, command, auth_method, line });
         }
         Ok(config)
     }
@@ -137,7 +140,7 @@ mod tests {
         for command in [r#""prog --acp 'a b'""#, r#"["prog", "--acp", "a b"]"#] {
             let agents = Config::parse(&format!("\n[acp.own]\ncommand = {command}")).unwrap().acp_agents;
             let command = ["prog", "--acp", "a b"].map(String::from).into();
-            assert_eq!(agents, [AcpAgent { name: "own".into(), command, line: 2 }]);
+            assert_eq!(agents, [AcpAgent { name: "own".into(), command, auth_method: None, line: 2 }]);
         }
         for (text, cause) in [
             ("[acp.own]\ncomand = 'x'", "line 2: unknown field `comand`"),

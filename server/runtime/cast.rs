@@ -25,7 +25,7 @@ pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<Lin
             let message = format!("{}: line {line}: `{name}` is the name of a built-in backend", file.display());
             return Err(Error::new(ErrorKind::ConfigInvalid, message).hint("Give the ACP agent another name."));
         }
-        backends.push(backends::acp::configured(&agent.name, &agent.command));
+        backends.push(backends::acp::configured(&agent.name, &agent.command, agent.auth_method.as_deref()));
     }
     let clis = backends.iter().filter(|backend| backend.cli().is_some()).map(|backend| backend.name().to_owned());
     Ok(Lineup { roster: Roster::open(search, cwd, env, home, clis.collect())?, backends })

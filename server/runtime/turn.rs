@@ -20,6 +20,8 @@ use tokio::sync::{mpsc, oneshot};
 /// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
 const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
 const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(300);
+/// How long an agent that is told to stop may take to say that it has.
+const GRACE_AFTER_INTERRUPT: Duration = Duration::from_secs(1);
 /// How long a CLI may take to print anything before its driver is told.
 const FIRST_WORDS: Duration = Duration::from_secs(5);
 const OPEN_REQUESTS: usize = 32;
@@ -62,6 +64,9 @@ pub(super) async fn conduct(
                 Err(error) => Err(error),
                 Ok(mut process) => {
                     let heard = supervise(store, live, reader.read_process(&mut process)).await;
+                    if heard.is_err() {
+                        reader.interrupt(&mut process).await;
+                    }
                     let grace = match heard {
                         Ok(Some(Err(_))) => GRACE_AFTER_FAILURE,
                         Ok(_) => GRACE_AFTER_ANSWER,
@@ -147,7 +152,11 @@ impl Reader<'_> {
             if let Some((taken, reply)) = steered.and_then(|taken| Some((taken, awaited.take()?))) {
                 let _ = reply.send(taken);
             }
+            let due_at = self.driver.reply_due_at().map(tokio::time::Instant::from_std);
             tokio::select! {
+                () = tokio::time::sleep_until(due_at.unwrap_or(long_silence)), if due_at.is_some() => {
+                    return Some(Err(self.driver.overdue()));
+                }
                 Some((message, reply)) = steering.recv(), if awaited.is_none() => {
                     awaited = Some(reply);
                     self.live.update(|out| self.driver.steer(&message, out));
@@ -179,6 +188,27 @@ impl Reader<'_> {
                 }
             }
         }
+    }
+
+    /// Tells the agent to stop, if its protocol has a way to, and reads what it says until it has.
+    async fn interrupt(&mut self, process: &mut Process) {
+        if !self.live.update(|out| self.driver.interrupt(out)) {
+            return;
+        }
+        let wind_down = async {
+            let mut buffer = vec![0; 64 << 10];
+            loop {
+                for input in self.live.update(|out| out.take_input()) {
+                    process.send(input);
+                }
+                let length = process.read(&mut buffer).await;
+                if length == 0 || self.feed(&buffer[..length]).is_some() {
+                    return;
+                }
+            }
+        };
+        // The warden ends an agent that does not answer.
+        let _ = tokio::time::timeout(GRACE_AFTER_INTERRUPT, wind_down).await;
     }
 
     async fn read_response(&mut self, url: &str, key: Option<&str>, body: &serde_json::Value, env: &Env) -> Result<()> {

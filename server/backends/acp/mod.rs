@@ -2,10 +2,12 @@
 
 mod guard;
 mod session;
+mod sign_in;
 mod updates;
 
 pub use guard::Guard;
 pub use session::Session;
+pub use sign_in::SignIn;
 
 use super::{Backend, Cli, Launch, Plan, Request, route::Routes};
 use crate::model::{Result, Tier};
@@ -17,20 +19,23 @@ const ROUTES: Routes = Routes { subprocess: &[], acp: &[Tier::Yolo] };
 struct Configured {
     name: &'static str,
     command: &'static [String],
+    auth_method: Option<&'static str>,
     cli: &'static Cli,
 }
 
 /// The backend for an `[acp.NAME]` table. Backends live for ever, so each version of a table is made only once.
-pub fn configured(name: &str, command: &[String]) -> &'static dyn Backend {
+pub fn configured(name: &str, command: &[String], auth_method: Option<&str>) -> &'static dyn Backend {
     static MADE: Mutex<Vec<&'static Configured>> = Mutex::new(Vec::new());
     let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(same) = made.iter().find(|made| made.name == name && made.command == command) {
+    let is_same = |made: &Configured| made.name == name && made.command == command && made.auth_method == auth_method;
+    if let Some(same) = made.iter().find(|made| is_same(made)) {
         return *same;
     }
     let command: &[String] = command.to_vec().leak();
     let program = command.first().map_or("", String::as_str);
     let cli = Box::leak(Box::new(Cli { program, login: program, ..Cli::UNKNOWN }));
-    let backend = Box::leak(Box::new(Configured { name: name.to_owned().leak(), command, cli }));
+    let auth_method = auth_method.map(|method| &*method.to_owned().leak());
+    let backend = Box::leak(Box::new(Configured { name: name.to_owned().leak(), command, auth_method, cli }));
     made.push(backend);
     backend
 }
@@ -66,6 +71,7 @@ impl Backend for Configured {
         let model = request.model.map(String::from);
         let mut session = Session::new(self.cli, request);
         session.model.clone_from(&model);
+        session.sign_in = self.auth_method.map_or(SignIn::OnDemand, SignIn::With);
         let plan = Plan::new(Launch::Process { args, env: Vec::new() }, transport, Box::new(session));
         Ok(Plan { model, permission_flags: vec![Guard::describe(request.tier)], ..plan })
     }

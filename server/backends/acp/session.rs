@@ -1,6 +1,10 @@
 //! One turn's conversation with an ACP agent.
 
-use super::{Guard, updates::Updates};
+use super::{
+    Guard,
+    sign_in::{self, Methods, SignIn},
+    updates::Updates,
+};
 use crate::{
     backends::{
         Cli, Driver, Request, Silence, Transcript, failure, prompt,
@@ -15,10 +19,12 @@ use crate::{
 };
 use agent_client_protocol_schema::v1::{PromptResponse, SessionNotification, StopReason};
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Instant};
 
 /// opencode lists this many sessions, and does not say that there are more.
 const LIST_LIMIT: usize = 100;
+/// The code with which an agent refuses a request until it is signed in.
+const AUTH_REQUIRED: i64 = -32000;
 
 pub struct Session {
     /// What to choose before the prompt is sent. A mode or a model that the agent lacks ends the turn.
@@ -26,6 +32,8 @@ pub struct Session {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub guard: Guard,
+    /// It becomes `Never` once `authenticate` has been sent.
+    pub sign_in: SignIn,
     /// The agent resumes a session in the folder where it began, whichever folder is asked for.
     pub is_bound_to_folder: bool,
     /// Judges the version that the agent says it is.
@@ -40,12 +48,21 @@ pub struct Session {
     /// The session's settings, as the agent last listed them.
     options: Value,
     updates: Updates,
+    auth_methods: Methods,
+    /// The request to send when `authenticate` has succeeded.
+    after_sign_in: Option<(Call, Value)>,
+    requested_at: Instant,
+    /// The ids of the agent's requests for approval that a person has yet to answer.
+    open_approvals: Vec<Value>,
+    is_cancelled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 enum Call {
     #[strum(serialize = "initialize")]
     Initialize,
+    #[strum(serialize = "authenticate")]
+    Authenticate,
     #[strum(serialize = "session/new")]
     New,
     #[strum(serialize = "session/list")]
@@ -73,6 +90,7 @@ impl Session {
             model: None,
             effort: None,
             guard: Guard::new(request),
+            sign_in: SignIn::Never,
             is_bound_to_folder: false,
             check_version: |_| Ok(()),
             cli,
@@ -83,16 +101,48 @@ impl Session {
             requests: 0,
             options: Value::Null,
             updates: Updates::default(),
+            auth_methods: Methods::default(),
+            after_sign_in: None,
+            requested_at: Instant::now(),
+            open_approvals: Vec::new(),
+            is_cancelled: false,
         }
     }
 
     fn call(&mut self, call: Call, mut params: Value, out: &mut Transcript) {
         (self.awaiting, self.requests) = (call, self.requests + 1);
         out.progress.stage = Some(call.to_string());
-        if let Some(session) = &out.progress.session_id {
+        self.requested_at = Instant::now();
+        if call != Call::Authenticate
+            && let Some(session) = &out.progress.session_id
+        {
             params["sessionId"] = json!(session);
         }
+        if self.sign_in == SignIn::OnDemand {
+            self.after_sign_in = Some((call, params.clone()));
+        }
         out.send(&json!({"jsonrpc": "2.0", "id": self.requests, "method": call.to_string(), "params": params}));
+    }
+
+    fn authenticate(&mut self, method: &str, out: &mut Transcript) {
+        self.sign_in = SignIn::Never;
+        self.call(Call::Authenticate, json!({"methodId": method}), out);
+    }
+
+    /// Signs in and tries again if that is what the agent asks for. Any other refusal ends the turn.
+    fn recover(&mut self, fault: &Fault, out: &mut Transcript) -> Result<()> {
+        // A prompt that the agent has begun to work on is never sent again.
+        let has_begun = !out.progress.text.is_empty() || !out.progress.steps.is_empty();
+        if fault.code != AUTH_REQUIRED || self.sign_in != SignIn::OnDemand || has_begun || self.is_cancelled {
+            return Err(self.refused(fault));
+        }
+        match self.auth_methods.only().map(String::from) {
+            Some(method) => {
+                self.authenticate(&method, out);
+                Ok(())
+            }
+            None => Err(self.auth_methods.hint_to_choose().into_iter().fold(self.refused(fault), Error::hint)),
+        }
     }
 
     /// Takes the conversation one step further.
@@ -102,6 +152,11 @@ impl Session {
         }
         match self.awaiting {
             Call::Initialize => return self.open(&result, out),
+            Call::Authenticate => {
+                let (call, params) = self.after_sign_in.take().ok_or(Error::internal("nothing follows a sign-in"))?;
+                self.call(call, params, out);
+                return Ok(());
+            }
             Call::List => return self.find(&result, out),
             Call::Prompt => return self.conclude(result, out),
             Call::New | Call::Resume | Call::Load => {
@@ -130,7 +185,14 @@ impl Session {
             Some(_) if can["loadSession"] == true => Call::Load,
             Some(_) => return Err(self.fail(ErrorKind::SessionNotFound, "cannot resume a session")),
         };
-        self.call(call, self.place(call), out);
+        self.auth_methods = Methods::offered_in(agent);
+        if let SignIn::With(method) = self.sign_in {
+            self.auth_methods.check_chosen(method, self.cli.program)?;
+            self.after_sign_in = Some((call, self.place(call)));
+            self.authenticate(method, out);
+        } else {
+            self.call(call, self.place(call), out);
+        }
         Ok(())
     }
 
@@ -209,7 +271,8 @@ impl Session {
         let said = format!("{} {}", fault.message, fault.data["details"].as_str().unwrap_or_default());
         let status = u16::try_from(fault.code).ok().filter(|code| (400..600).contains(code));
         let kind = match self.awaiting {
-            _ if fault.code == -32000 => ErrorKind::AuthenticationFailed,
+            _ if fault.code == AUTH_REQUIRED => ErrorKind::AuthenticationFailed,
+            Call::Authenticate => ErrorKind::AuthenticationFailed,
             Call::Resume | Call::Load => ErrorKind::SessionNotFound,
             Call::Mode => ErrorKind::PermissionUnsupported,
             Call::Model if fault.code == Fault::unanswerable().code => {
@@ -231,6 +294,10 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+fn cancel_approval(id: &Value, out: &mut Transcript) {
+    out.send(&json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": {"outcome": "cancelled"}}}));
+}
+
 impl Driver for Session {
     fn start(&mut self, out: &mut Transcript) {
         let lends = self.guard.lends_files;
@@ -242,14 +309,47 @@ impl Driver for Session {
         self.call(Call::Initialize, params, out);
     }
 
+    fn reply_due_at(&self) -> Option<Instant> {
+        (self.awaiting == Call::Authenticate).then(|| self.requested_at + sign_in::PATIENCE)
+    }
+
+    fn overdue(&self) -> Error {
+        let what = format!("did not answer `authenticate` in {} s", sign_in::PATIENCE.as_secs());
+        self.fail(ErrorKind::AuthenticationFailed, &what)
+    }
+
+    /// An agent that is only killed may leave its session unsaved, or work going on in a service of its own.
+    fn interrupt(&mut self, out: &mut Transcript) -> bool {
+        if self.awaiting != Call::Prompt {
+            return false;
+        }
+        self.is_cancelled = true;
+        let params = json!({"sessionId": out.progress.session_id});
+        out.send(&json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params}));
+        for id in std::mem::take(&mut self.open_approvals) {
+            cancel_approval(&id, out);
+        }
+        true
+    }
+
     fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
+        self.open_approvals.retain(|id| *id != token["id"]);
         let outcome = &token[if ruling.allowed { "allow" } else { "deny" }];
         out.send(&json!({"jsonrpc": "2.0", "id": token["id"], "result": {"outcome": outcome}}));
     }
 
     fn line(&mut self, line: &str, out: &mut Transcript) {
         match Message::parse(line) {
-            Some(Message::Request { id, method, params }) if self.guard.refer(&id, &method, &params, out) => {}
+            Some(Message::Request { id, method, .. }) if self.is_cancelled => {
+                if method == "session/request_permission" {
+                    cancel_approval(&id, out);
+                } else {
+                    out.send(&json!({"jsonrpc": "2.0", "id": id, "error": Fault::unanswerable()}));
+                }
+            }
+            Some(Message::Request { id, method, params }) if self.guard.refer(&id, &method, &params, out) => {
+                self.open_approvals.push(id);
+            }
             Some(Message::Request { id, method, params }) => out.send(&match self.guard.answer(&method, &params) {
                 Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
                 Err(fault) => json!({"jsonrpc": "2.0", "id": id, "error": fault}),
@@ -269,7 +369,10 @@ impl Driver for Session {
                 if self.awaiting == Call::List {
                     out.keep_line_private();
                 }
-                let step = outcome.map_err(|fault| self.refused(&fault)).and_then(|result| self.replied(result, out));
+                let step = match outcome {
+                    Ok(result) => self.replied(result, out),
+                    Err(fault) => self.recover(&fault, out),
+                };
                 if step.is_err() {
                     out.finish(step);
                 }
@@ -287,7 +390,7 @@ impl Driver for Session {
 mod tests {
     use super::*;
     use crate::{
-        backends::{acp::configured, capture, replay},
+        backends::{Input, acp::configured, capture, replay},
         model::{Env, Tier, turn::StepState},
     };
 
@@ -295,7 +398,7 @@ mod tests {
         let env = Env::default();
         let request = Request { tier: Tier::Yolo, resume, model, ..Request::example(&env) };
         let output: Vec<_> = lines.iter().map(Value::to_string).collect();
-        let (out, verdict) = replay(configured("own", &["own".into()]), &request, &output.join("\n"));
+        let (out, verdict) = replay(configured("own", &["own".into()], None), &request, &output.join("\n"));
         (out, verdict.map_err(|error| error.kind))
     }
 
@@ -352,6 +455,89 @@ mod tests {
             assert_eq!(verdict, Err(kind));
             assert!(!format!("{:?}", out.take_input()).contains("session/prompt"));
         }
+    }
+
+    fn offers(methods: Value) -> Value {
+        reply(1, json!({"protocolVersion": 1, "authMethods": methods}))
+    }
+
+    fn wants_sign_in(id: u8) -> Value {
+        json!({"id": id, "error": {"code": AUTH_REQUIRED}})
+    }
+
+    fn sent(out: &mut Transcript) -> Vec<Value> {
+        let parse = |input| match input {
+            Input::Line(line) => serde_json::from_str(&line).unwrap(),
+            Input::Close => Value::Null,
+        };
+        out.take_input().into_iter().map(parse).collect()
+    }
+
+    #[test]
+    fn authenticate_is_sent_once_and_only_with_a_method_that_needs_no_guess() {
+        let terminal = json!({"id": "t", "type": "terminal"});
+        for (methods, expected) in [
+            (json!([{"id": "own"}, terminal]), "initialize session/new authenticate session/new"),
+            (json!([{"id": "plan"}, {"id": "key"}]), "initialize session/new"),
+            (json!([terminal, {"id": "old", "_meta": {"terminal-auth": {}}}]), "initialize session/new"),
+        ] {
+            let (mut out, verdict) =
+                run(None, None, &[offers(methods), wants_sign_in(2), reply(3, json!({})), wants_sign_in(4)]);
+            let sent = sent(&mut out);
+            let methods: Vec<_> = sent.iter().filter_map(|request| request["method"].as_str()).collect();
+            assert_eq!((verdict, &*methods.join(" ")), (Err(ErrorKind::AuthenticationFailed), expected));
+        }
+    }
+
+    #[test]
+    fn a_prompt_that_was_refused_is_sent_again_only_if_no_work_was_begun() {
+        let opening = [offers(json!([{"id": "own"}])), reply(2, json!({"sessionId": "s"}))];
+        let ending = [wants_sign_in(3), reply(4, json!({})), reply(5, json!({"stopReason": "end_turn"}))];
+        let (mut out, verdict) = run(None, None, &[&opening[..], &ending].concat());
+        let sent = sent(&mut out);
+        assert_eq!((verdict, &sent[3]["params"]), (Ok(()), &json!({"methodId": "own"})));
+        assert_eq!(sent[4]["params"], sent[2]["params"]);
+
+        let (_, verdict) = run(None, None, &[&opening[..], &[says("s", "So far")], &ending].concat());
+        assert_eq!(verdict, Err(ErrorKind::AuthenticationFailed));
+    }
+
+    #[test]
+    fn only_the_reply_to_authenticate_can_be_overdue() {
+        let env = Env::default();
+        let request = Request { tier: Tier::Yolo, ..Request::example(&env) };
+        let mut driver = configured("own", &["own".into()], Some("key")).plan(&request).unwrap().driver;
+        let mut out = Transcript::default();
+        driver.start(&mut out);
+        driver.line(&offers(json!([{"id": "plan"}, {"id": "key"}])).to_string(), &mut out);
+        assert!(driver.reply_due_at().is_some());
+        assert_eq!(driver.overdue().kind, ErrorKind::AuthenticationFailed);
+        driver.line(&reply(2, json!({})).to_string(), &mut out);
+        assert_eq!(driver.reply_due_at(), None);
+    }
+
+    #[test]
+    fn a_cancel_withdraws_open_approvals_and_allows_nothing_more() {
+        let env = Env::default();
+        let request = Request { tier: Tier::Yolo, asks: true, ..Request::example(&env) };
+        let mut driver = configured("own", &["own".into()], None).plan(&request).unwrap().driver;
+        let asks = |id: &str| {
+            let options = json!([{"optionId": "y", "name": "", "kind": "allow_once"}]);
+            let params = json!({"sessionId": "s", "toolCall": {"toolCallId": id}, "options": options});
+            json!({"id": id, "method": "session/request_permission", "params": params})
+        };
+        let mut out = Transcript::default();
+        driver.start(&mut out);
+        assert!(!driver.interrupt(&mut out));
+        for line in [hello(), reply(2, json!({"sessionId": "s"})), asks("before")] {
+            driver.line(&line.to_string(), &mut out);
+        }
+        out.take_input();
+        assert!(driver.interrupt(&mut out));
+        driver.line(&asks("after").to_string(), &mut out);
+        let cancelled = |id| json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": {"outcome": "cancelled"}}});
+        let cancel = json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": "s"}});
+        assert_eq!(sent(&mut out), [cancel, cancelled("before"), cancelled("after")]);
     }
 
     #[test]

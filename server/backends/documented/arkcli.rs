@@ -16,7 +16,7 @@ static CLI: Cli = Cli {
     program: "arkcli",
     install: "npm install -g @byteplus/ark-cli",
     login: "arkcli auth login",
-    config_dir: ("", ".arkcli"),
+    config_dir: ("", ".arkcli-bp"),
     effort_arg: Some("--reasoning-effort"),
     ..Cli::UNKNOWN
 };
@@ -78,6 +78,8 @@ impl Backend for Arkcli {
         let driver =
             Box::new(Document { cli: &CLI, keys: ("content", "id"), served: Some("model"), printed: String::new() });
         let launch = Launch::Process { args: args.concat(), env: Vec::new() };
-        Ok(Plan { model, reports_model: true, ..Plan::new(launch, Transport::Subprocess, driver) })
+        // arkcli reads no stdin, and it sends an `--input` file as a document, which is no way to give a model its task.
+        let warnings = vec![prompt::visible_to_others(CLI.program, "An openai-compat agent keeps it private.")];
+        Ok(Plan { model, reports_model: true, warnings, ..Plan::new(launch, Transport::Subprocess, driver) })
     }
 }

@@ -77,6 +77,7 @@ impl Backend for Cursor {
         if transport == Transport::Acp {
             let mut session = acp::Session::new(&CLI, request);
             session.model.clone_from(&model);
+            session.sign_in = acp::SignIn::OnDemand;
             let launch = Launch::Process { args: [extra, words("acp")].concat(), env: Vec::new() };
             let permission_flags = vec![acp::Guard::describe(request.tier)];
             return Ok(Plan { model, permission_flags, ..Plan::new(launch, transport, Box::new(session)) });

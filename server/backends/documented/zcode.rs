@@ -1,4 +1,6 @@
 //! Z.ai's ZCode, run as `zcode --json --prompt`.
+//!
+//! It reads no stdin, and other users can read a command line, so the message goes in attached files.
 
 use super::Document;
 use crate::{
@@ -24,7 +26,10 @@ const ARGS: Rules = Rules {
     reserved: &["--cwd", "--mode", "--output-format", "--prompt", "--resume", "-p"],
 };
 
-const LONG_PROMPT: &str = "message.md";
+/// zcode reads 25,000 tokens of an attached file, and counts at most one token for every three bytes.
+const PART_BYTES: usize = 60_000;
+/// It may also stop at a file's 2,000th line.
+const PART_LINES: usize = 1_900;
 
 impl Backend for Zcode {
     fn name(&self) -> &'static str {
@@ -57,11 +62,12 @@ impl Backend for Zcode {
             return Err(Error::new(ErrorKind::BackendUnsupported, "zcode cannot be given a model.")
                 .hint("Name none, and choose it in ZCode's own settings."));
         };
-        let (mut message, mut scratch) = (prompt::message(request), None);
-        if !prompt::fits_an_argument(&message) {
-            let whole = std::mem::replace(&mut message, format!("Your task is in the attached {LONG_PROMPT}."));
-            let files = vec![(LONG_PROMPT.into(), whole)];
-            scratch = Some(Scratch { root: request.scratch.to_owned(), files, mirror: None });
+        let message = prompt::message(request);
+        let (mut files, mut attachments) = (Vec::new(), Vec::new());
+        for (index, part) in parts(&message).into_iter().enumerate() {
+            let name = format!("message-{}.md", index + 1);
+            attachments.extend(option("--attach", Some(request.scratch.join(&name).display())));
+            files.push((name, part.to_owned()));
         }
         let permission_flags = words("--mode yolo");
         let args = [
@@ -69,13 +75,57 @@ impl Backend for Zcode {
             words("--json --no-color"),
             permission_flags.clone(),
             option("--resume", request.resume),
-            option("--attach", scratch.as_ref().map(|_| request.scratch.join(LONG_PROMPT).display().to_string())),
+            attachments,
             extra,
-            option("--prompt", Some(message)),
+            option("--prompt", Some(pointer_to(files.len()))),
         ];
         let driver =
             Box::new(Document { cli: &CLI, keys: ("response", "sessionId"), served: None, printed: String::new() });
         let plan = Plan::new(Launch::Process { args: args.concat(), env: Vec::new() }, transport, driver);
+        let scratch = Some(Scratch { root: request.scratch.to_owned(), files, mirror: None });
         Ok(Plan { permission_flags, scratch, withheld: isolation::provider_keys(request.env), ..plan })
+    }
+}
+
+/// Cuts a message into parts that zcode reads whole, between lines where it can.
+fn parts(mut rest: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while !rest.is_empty() {
+        let window = &rest[..rest.floor_char_boundary(PART_BYTES)];
+        let end = match window.match_indices('\n').nth(PART_LINES - 1) {
+            Some((newline, _)) => newline + 1,
+            None if window.len() == rest.len() => rest.len(),
+            None => window.rfind('\n').map_or(window.len(), |newline| newline + 1),
+        };
+        parts.push(&rest[..end]);
+        rest = &rest[end..];
+    }
+    parts
+}
+
+/// What goes on the command line in the message's place.
+fn pointer_to(parts: usize) -> String {
+    if parts == 1 {
+        return "My message to you is the attached message-1.md. Do what it asks.".to_owned();
+    }
+    format!(
+        "My message to you is cut into the attached message-1.md to message-{parts}.md. Read them in that order as one \
+         text, and do what it asks."
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_of_a_message_are_small_enough_and_lose_nothing() {
+        let long_lines = format!("{}\n", "x".repeat(999)).repeat(100);
+        for (message, count) in [("hi".into(), 1), ("한".repeat(50_000), 3), ("a\n".repeat(4_000), 3), (long_lines, 2)]
+        {
+            let parts = parts(&message);
+            assert_eq!((parts.len(), parts.concat()), (count, message.clone()));
+            assert!(parts.iter().all(|part| part.len() <= PART_BYTES && part.lines().count() <= PART_LINES));
+        }
     }
 }

@@ -66,8 +66,8 @@ impl Backend for Kimi {
 
     fn plan(&self, request: &Request) -> Result<Plan> {
         let ((model, extra), message) = (ARGS.sort(request)?, prompt::message(request));
-        let prefers_acp = (request.watched || !prompt::fits_an_argument(&message)) && extra.is_empty();
-        let transport = ROUTES.choose(self.name(), request, prefers_acp)?;
+        // `kimi -p` takes its prompt only on the command line, where other users can read it. `kimi acp` takes no args.
+        let transport = ROUTES.choose(self.name(), request, extra.is_empty())?;
         let own = CLI.config_dir(request.env).ok_or(Error::invalid("kimi needs HOME or KIMI_CODE_HOME to be set."))?;
         let tools = match request.tier {
             Tier::ReadOnly => Some("Read ReadMediaFile Glob Grep"),
@@ -110,6 +110,9 @@ impl Backend for Kimi {
         };
         let mut plan = Plan::new(Launch::Process { args, env }, transport, driver);
         plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "kimi-environment".into())));
+        if transport == Transport::Subprocess {
+            plan.warnings.push(prompt::visible_to_others(CLI.program, "Over ACP, which takes no `args`, it is not."));
+        }
         let watcher = Box::new(journal::Journal::new(own, request.disk));
         Ok(Plan { model, permission_flags, scratch, watcher: Some(watcher), ..plan })
     }

@@ -77,12 +77,13 @@ mod tests {
     use super::*;
     use crate::{
         backends::{capture, kimi::Kimi, replay_to_exit},
-        model::{Env, ErrorKind, turn::Progress},
+        model::{Env, ErrorKind, terms::Transport, turn::Progress},
     };
 
     fn run(stdout: &str, stderr: &str) -> (Progress, Result<(), ErrorKind>) {
         let env = Env::from_iter([("HOME", "/h")]);
-        let (out, verdict) = replay_to_exit(&Kimi, &Request::example(&env), stdout, 1, stderr);
+        let request = Request { transport: Some(Transport::Subprocess), ..Request::example(&env) };
+        let (out, verdict) = replay_to_exit(&Kimi, &request, stdout, 1, stderr);
         (out.progress, verdict.map_err(|error| error.kind))
     }
 
