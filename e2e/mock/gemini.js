@@ -35,3 +35,10 @@ function call({ name, args, write, content, read, shell }) {
   if (read) return { name: "read_file", args: { file_path: read } };
   return { name: "run_shell_command", args: { command: shell } };
 }
+
+/** The same API as a Google login reaches it, with each request and reply inside an envelope. */
+export const codeAssist = {
+  failure,
+  read: (body) => read(body.request),
+  write: (stream, reply) => write({ ...stream, send: (response) => stream.send({ response }) }, reply),
+};

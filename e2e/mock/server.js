@@ -10,20 +10,29 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import { Accounts } from "./accounts.js";
 import * as chat from "./chat.js";
 import * as gemini from "./gemini.js";
 import * as messages from "./messages.js";
+import { startProxy } from "./proxy.js";
 import * as responses from "./responses.js";
 
-const APIS = { "/v1/messages": messages, "/v1/responses": responses, "/v1/chat/completions": chat };
+const APIS = {
+  "/v1/messages": messages,
+  "/v1/responses": responses,
+  "/v1/chat/completions": chat,
+  "/backend-api/codex/responses": responses,
+  "/v1internal:streamGenerateContent": gemini.codeAssist,
+};
 
 let lastId = 0;
 
 export async function startMock() {
-  const mock = { requests: [], script: () => "Hello from the mock." };
+  const mock = { requests: [], script: () => "Hello from the mock.", accounts: new Accounts() };
   const server = createServer((req, res) => serve(mock, req, res).catch((error) => res.destroy(error)));
   await once(server.listen(0, "127.0.0.1"), "listening");
   mock.url = `http://127.0.0.1:${server.address().port}`;
+  mock.startProxy = (folder) => startProxy(server, mock.url, folder);
   mock.close = () => {
     server.closeAllConnections();
     server.close();
@@ -34,7 +43,9 @@ export async function startMock() {
 async function serve(mock, req, res) {
   const path = new URL(req.url, mock.url).pathname;
   if (path === "/v1/models") return sendJson(res, 200, { data: [{ id: "mock-small" }, { id: "mock-large" }] });
-  const api = path.endsWith(":streamGenerateContent") ? gemini : APIS[path];
+  const aboutAccount = await mock.accounts.answer(req, path);
+  if (aboutAccount) return sendJson(res, ...aboutAccount);
+  const api = APIS[path] ?? (path.endsWith(":streamGenerateContent") && gemini);
   if (!api) return sendJson(res, 404, { error: { message: `mock: no route ${path}` } });
 
   const body = await json(req);
