@@ -1,5 +1,5 @@
 //! Digests everything that goes into the binary, so that an envelope names the exact build that made it, and
-//! says how to link it.
+//! says how to lay it out.
 
 use sha2::{Digest, Sha256};
 use std::{env, fs, io, path::Path};
@@ -11,12 +11,8 @@ fn main() -> io::Result<()> {
         digest(Path::new(root), &mut hasher)?;
     }
     println!("cargo::rustc-env=CONVENE_BUILD={}", hex::encode(hasher.finalize()));
-    // Relocating the binary's tables would cost every command and every warden more than a megabyte of its own.
-    // docs/security.md says what a fixed address gives up.
-    let has = |name, part| env::var(name).is_ok_and(|value| value.contains(part));
-    if has("TARGET", "-linux-gnu") && !has("CARGO_CFG_TARGET_FEATURE", "crt-static") {
-        println!("cargo::rustc-link-arg-bins=-no-pie");
-        // Code that runs together then shares pages.
+    if env::var("TARGET").is_ok_and(|target| target.contains("-linux-gnu")) {
+        // Code that runs together then shares pages, so each command and each warden loads fewer.
         println!("cargo::rustc-link-arg-bins=-Wl,--sort-section=name");
     }
     Ok(())
