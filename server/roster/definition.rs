@@ -1,6 +1,9 @@
 //! What an agent file means.
 
-use super::frontmatter::{self, Field};
+use super::{
+    frontmatter::{self, Field},
+    tool_lists,
+};
 use crate::model::{Effort, Error, Result, Tier, remote::Remote, terms::Transport, text};
 use std::path::{Path, PathBuf};
 
@@ -79,6 +82,10 @@ impl Definition {
         let document = frontmatter::parse(source, &KEYS).map_err(|(line, cause)| located(line, &cause))?;
         let mut definition = Self::default();
         for field in &document.fields {
+            // In opencode's files this key is a map. One that allows editing in part means no tier, and is refused.
+            if field.key == "permission" && tool_lists::permission_map_forbids_editing(&document) {
+                continue;
+            }
             definition.set(field).map_err(|error| located(field.line, &error.message))?;
         }
         let summary = document.body.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
@@ -91,8 +98,8 @@ impl Definition {
             .take_while(|line| !line.starts_with("---"));
         let mut nested =
             header.filter_map(|line| line.split_once(':')).filter(|(key, _)| text::squash(key) == "permission");
-        let is_limited =
-            nested.any(|(_, value)| value.split('#').next().is_some_and(|value| value.parse() == Ok(Tier::ReadOnly)));
+        let is_limited = tool_lists::forbid_editing(&document)
+            || nested.any(|(_, value)| value.split('#').next().is_some_and(|it| it.parse() == Ok(Tier::ReadOnly)));
         definition.ceiling.get_or_insert(if is_limited { Tier::ReadOnly } else { Tier::SafeEdit });
         definition.instructions = document.body;
         Ok(definition)
@@ -249,7 +256,7 @@ mod tests {
         for (source, cause) in [
             (CLEAN.replace("permission", "permisson"), "line 3: `permisson` is not a key; did you mean `permission`?"),
             (with_keys("permission: yolo"), "line 4: `permission` is set twice, first on line 3"),
-            (CLEAN.replace("read-only", "\n  edit: deny"), "line 3: `permission` takes one value"),
+            (CLEAN.replace("read-only", "\n  edit: ask"), "line 3: `permission` takes one value"),
             (CLEAN.replace("read-only", "read-write"), "line 3: `read-write` is not a permission"),
             (CLEAN.replace("permission:", "permission ="), "line 3: `permission` needs a colon"),
             (CLEAN.replace("permission:", "permission"), "line 3: `permission` needs a colon"),
@@ -274,7 +281,11 @@ mod tests {
     }
 
     crate::model::mangle::survives!(
-        [CLEAN, &with_keys("description: >\n  a\nargs: -c 'x'\nread-roots: [\"/a\"]\nhost: b:/c")],
+        [
+            CLEAN,
+            "---\ntools: {a: {b: c}}\ndisallowedTools: [A(b), C]\n---",
+            &with_keys("description: >\n  a\nargs: -c 'x'\nread-roots: [\"/a\"]\nhost: b:/c")
+        ],
         parse
     );
 }

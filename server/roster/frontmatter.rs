@@ -12,6 +12,15 @@ pub struct Document {
     /// The line of the closing `---`, if there is frontmatter.
     pub close: Option<usize>,
     pub body: String,
+    /// Every top-level key, ours or not, as [`text::squash`] spells it, with its lines less their comments.
+    texts: Vec<(String, String)>,
+}
+
+impl Document {
+    /// What a key holds, as it was written. The lines of a list or a map keep their indentation.
+    pub fn text_of(&self, squashed_key: &str) -> Option<&str> {
+        self.texts.iter().find(|(key, _)| key == squashed_key).map(|(_, text)| &**text)
+    }
 }
 
 #[derive(Debug)]
@@ -35,25 +44,26 @@ pub fn parse(source: &str, known: &[&'static str]) -> Result<Document, Fault> {
     let source = text::unix_newlines(source);
     let lines: Vec<&str> = source.lines().collect();
     let open = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
-    let (fields, body_at) = if lines.get(open).is_some_and(|line| is_fence(line)) {
+    let mut document = Document::default();
+    if lines.get(open).is_some_and(|line| is_fence(line)) {
         let base = indent(lines[open]);
         let closes = |line: &&str| is_fence(line) && indent(line) < base + 2;
         let length = lines[open + 1..].iter().position(closes);
         let close = open + 1 + length.ok_or((open + 1, "the frontmatter has no closing `---`".to_owned()))?;
-        (read_fields(&lines[..close], open + 1, known)?, close + 1)
-    } else {
-        (Vec::new(), 0)
-    };
+        read_fields(&lines[..close], open + 1, known, &mut document)?;
+        document.close = Some(close + 1);
+    }
 
-    let body = lines[body_at..].join("\n").trim().to_owned();
-    if body_at == 0 || body.lines().next().is_some_and(is_fence) {
+    let body_at = document.close.unwrap_or(0);
+    document.body = lines[body_at..].join("\n").trim().to_owned();
+    if body_at == 0 || document.body.lines().next().is_some_and(is_fence) {
         refuse_stray_settings(&lines, body_at)?;
     }
-    Ok(Document { fields, close: (body_at > 0).then_some(body_at), body })
+    Ok(document)
 }
 
-fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str]) -> Result<Vec<Field>, Fault> {
-    let mut fields: Vec<Field> = Vec::new();
+fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str], document: &mut Document) -> Result<(), Fault> {
+    let Document { fields, texts, .. } = document;
     while let Some(line) = lines.get(at) {
         at += 1;
         let number = at;
@@ -66,6 +76,7 @@ fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str]) -> Result<
         let key = recognise(name, known);
         let more = continuation(line, written, &lines[at..], key.is_none_or(|key| PROSE.contains(&key)));
         at += more.len();
+        texts.push((text::squash(name), without_comments(written, more)));
 
         let opens_block = written.starts_with(['|', '>']);
         let plain = scalar(written);
@@ -91,7 +102,13 @@ fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str]) -> Result<
         });
         fields.push(Field { line: number, more: more.len(), key, value });
     }
-    Ok(fields)
+    Ok(())
+}
+
+fn without_comments(first: &str, more: &[&str]) -> String {
+    let lines = std::iter::once(&first).chain(more).map(|line| line.trim_end());
+    let kept = lines.map(|line| line.strip_suffix(comment(line)).unwrap_or(line));
+    kept.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// The lines that belong to the key on `line`: the rest of an open quotation, or whatever is nested under it.

@@ -8,6 +8,7 @@ pub mod package;
 pub mod profiles;
 pub mod providers;
 pub mod roles;
+mod tool_lists;
 pub mod trust;
 
 pub use definition::{Definition, Lifecycle};
