@@ -76,7 +76,7 @@ impl Network {
                 show(client.post("/network/enable", &Enabling { bind, name, discovery }).await?);
             }
             Action::Pair { expires_in } => {
-                let lifetime = expires_in.as_deref().map_or(Ok(CODE_LIFETIME), duration::parse)?;
+                let lifetime = expires_in.as_deref().map_or(Ok(CODE_LIFETIME), duration::parse_unpaid)?;
                 let invitation: Invitation = client.post("/network/pair", &lifetime).await?;
                 let within = expires_in.unwrap_or("ten minutes".into());
                 output.note(&format!(

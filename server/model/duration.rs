@@ -6,8 +6,20 @@ use std::time::Duration;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 pub const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Reads `900s`, `10m`, `1.5h` or `600000ms`. A bare number is milliseconds, as in Summon.
+/// Reads the time limit of work that is paid for: `900s`, `10m`, `1.5h` or `600000ms`.
+///
+/// A bare number is milliseconds, as in Summon. One under 30,000 was most likely meant as seconds, and would end a turn
+/// just after paying for it, so it is refused.
 pub fn parse(text: &str) -> Result<Duration> {
+    parse_unless_ambiguous(text, 30_000.0)
+}
+
+/// As [`parse`], for a limit that costs nothing when it is too short.
+pub fn parse_unpaid(text: &str) -> Result<Duration> {
+    parse_unless_ambiguous(text, 1000.0)
+}
+
+fn parse_unless_ambiguous(text: &str, least_bare_number: f64) -> Result<Duration> {
     let refuse = |why: &str| Error::invalid(format!("The duration `{text}` {why}."));
     let lower = text.trim().to_lowercase();
     let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
@@ -24,8 +36,10 @@ pub fn parse(text: &str) -> Result<Duration> {
     };
     match number * unit_ms {
         ms if ms < 1.0 => Err(refuse("must be above zero")),
-        ms if ms < 1000.0 && unit.is_empty() => Err(refuse("has no unit, so it would be under a second")
-            .hint(format!("Write `{number}s`, or `{number}ms` if you mean it."))),
+        ms if ms < least_bare_number && unit.is_empty() => {
+            Err(refuse(&format!("has no unit, and could mean {number} seconds or {number} milliseconds"))
+                .hint(format!("Write `{number}s` or `{number}ms`.")))
+        }
         ms if ms > LONGEST.as_millis() as f64 => Err(refuse("is over the limit of seven days")),
         ms => Ok(Duration::from_millis(ms as u64)),
     }
@@ -67,7 +81,7 @@ mod tests {
             ("1.5h", 5_400_000),
             ("1d", 86_400_000),
             ("300ms", 300),
-            ("5000", 5000),
+            ("30000", 30_000),
         ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(ms)), "{text}");
         }
@@ -79,6 +93,15 @@ mod tests {
             [("300", "no unit"), ("0s", "above zero"), ("-1m", "above zero"), ("nan", "a unit"), ("999h", "seven")];
         for (text, cause) in cases {
             assert!(parse(text).unwrap_err().message.contains(cause), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bare_number_that_may_be_seconds_is_refused_only_where_it_would_cost() {
+        for text in ["3600", "29999"] {
+            let error = parse(text).unwrap_err();
+            assert!(error.message.contains(&format!("{text} seconds or {text} milliseconds")), "{error}");
+            assert_eq!(parse_unpaid(text), Ok(Duration::from_millis(text.parse().unwrap())));
         }
     }
 

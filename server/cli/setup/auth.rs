@@ -57,7 +57,7 @@ pub struct Terms {
 
 impl Terms {
     fn limit(&self, default: Duration) -> Result<Duration> {
-        self.auth_timeout.as_deref().map_or(Ok(default), duration::parse)
+        self.auth_timeout.as_deref().map_or(Ok(default), duration::parse_unpaid)
     }
 }
 

@@ -219,7 +219,7 @@ mod tests {
     #[test]
     fn defaults_lie_under_each_job() {
         let items = read(
-            r#"{"defaults": {"agent": " a ", "prompt_file": "unused", "timeout": 5000, "effort": "LOW"},
+            r#"{"defaults": {"agent": " a ", "prompt_file": "unused", "timeout": 50000, "effort": "LOW"},
                 "jobs": [{"prompt": "x"}, {"id": "B", "prompt": "y", "timeout": "1m", "depends_on": ["A-000"]}]}"#,
         );
         let row = |item: &Item| {
@@ -227,7 +227,7 @@ mod tests {
         };
         assert_eq!(
             items.unwrap().iter().map(row).collect::<Vec<_>>(),
-            [("a-000".into(), "a".into(), 5, vec![]), ("B".into(), "a".into(), 60, vec![0])]
+            [("a-000".into(), "a".into(), 50, vec![]), ("B".into(), "a".into(), 60, vec![0])]
         );
     }
 
