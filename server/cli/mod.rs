@@ -28,6 +28,7 @@ mod spend;
 mod starter;
 mod status;
 mod stop;
+mod text_input;
 mod tour;
 mod upkeep;
 
@@ -121,7 +122,7 @@ struct Question {
     /// The question
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     question: Option<String>,
-    /// Read the question from a file, or from stdin with `-`
+    /// Read the question from a file, or from stdin with `-`, which may follow --question
     #[arg(long, value_name = "FILE")]
     question_file: Option<PathBuf>,
 }
@@ -139,9 +140,12 @@ pub fn main() -> ExitCode {
 fn obey(args: Vec<OsString>) -> ExitCode {
     let whole = LazyCell::new(Cli::whole);
     let args = flat::rewrite(args, &whole);
-    let parse = |commands: clap::Command| Cli::from_arg_matches(&commands.try_get_matches_from(&args)?);
-    let cli = match parse(Cli::command()).or_else(|_| parse(whole.clone())) {
-        Ok(cli) => cli,
+    let parse = |commands: clap::Command| {
+        let matches = commands.try_get_matches_from(&args)?;
+        Cli::from_arg_matches(&matches).map(|cli| (cli, text_input::flag_in(&matches)))
+    };
+    let (cli, text_flag) = match parse(Cli::command()).or_else(|_| parse(whole.clone())) {
+        Ok(parsed) => parsed,
         Err(trouble) => {
             let error = matrix::misplaced(&trouble, &args, &whole).unwrap_or_else(|| trouble.exit());
             return Output::new(args.iter().any(|arg| arg == "--json"), true).fail(error);
@@ -156,7 +160,11 @@ fn obey(args: Vec<OsString>) -> ExitCode {
         || matches!(&command, Command::Operator(operator) if operator.is_for_people())
         || matches!(&command, Command::Setup(setup) if setup.is_for_people());
     let output = Output::new(cli.json, !is_for_people);
-    run(command, &output).unwrap_or_else(|error| output.fail(error))
+    let code = run(command, &output).unwrap_or_else(|error| output.fail(error));
+    if let Some(warning) = text_flag.and_then(text_input::unread_warning) {
+        Output::alert(&format!("warning: {warning}"));
+    }
+    code
 }
 
 fn run(command: Command, output: &Output) -> Result<ExitCode> {
@@ -230,14 +238,8 @@ fn runs_dir(flag: Option<PathBuf>) -> Result<Option<PathBuf>> {
 
 impl Question {
     fn read(&self, limit: usize) -> Result<String> {
-        match (&self.question, &self.question_file) {
-            (Some(question), None) => Ok(question.clone()),
-            (None, Some(file)) => files::read_input(file, limit),
-            (Some(_), Some(_)) => Err(Error::invalid("--question cannot go with --question-file.")),
-            (None, None) => {
-                Err(Error::invalid("--question is missing.").hint("For example: --question \"Queue or outbox?\""))
-            }
-        }
+        text_input::read("question", self.question.as_deref(), self.question_file.as_deref(), limit)?
+            .ok_or(Error::invalid("--question is missing.").hint("For example: --question \"Queue or outbox?\""))
     }
 }
 

@@ -60,8 +60,13 @@ impl Output {
     /// For a person only, and never on stdout.
     pub fn note(&self, note: &str) {
         if !self.json {
-            let _ = writeln!(io::stderr(), "{}", text::strip_escapes(note));
+            Self::alert(note);
         }
+    }
+
+    /// For a person, even while a program reads stdout.
+    pub fn alert(note: &str) {
+        let _ = writeln!(io::stderr(), "{}", text::strip_escapes(note));
     }
 
     /// Asks the person at the terminal.

@@ -118,6 +118,7 @@ fn socket_routes(app: &App) -> Router {
         .route("/jobs", get(jobs::list).post(jobs::start))
         .route("/jobs/{id}", get(jobs::watch))
         .route("/jobs/{id}/end", get(jobs::wait))
+        .route("/jobs/{id}/approvals", get(jobs::approvals))
         .route("/jobs/{id}/extend", post(jobs::extend))
         .route("/jobs/{id}/steer", post(jobs::steer))
         .route("/jobs/{id}/resume", post(jobs::resume))

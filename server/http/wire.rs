@@ -92,6 +92,17 @@ pub struct JobView {
     pub revision: u64,
 }
 
+/// What a job waits for a person to allow.
+#[derive(Serialize, Deserialize)]
+pub struct PendingApprovals {
+    /// Each with its id.
+    pub requests: Vec<(String, crate::model::approval::Permission)>,
+    /// A plain link to the job's page.
+    pub url: String,
+    /// To ask for what comes after.
+    pub revision: u64,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct CouncilView {
     pub council: Council,

@@ -6,7 +6,6 @@ mod run;
 
 use super::{Folder, Lookup, browser::Browser};
 use crate::{
-    host::files,
     model::{Error, Result, Tier},
     rooms::{Format, MESSAGE_LIMIT},
 };
@@ -202,8 +201,8 @@ struct Text {
     /// The message
     #[arg(long, alias = "chat-message", value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
-    /// Read the message from a file, or from stdin with `-`
-    #[arg(long, value_name = "FILE", conflicts_with = "message")]
+    /// Read the message from a file, or from stdin with `-`, which may follow --message
+    #[arg(long, value_name = "FILE")]
     message_file: Option<PathBuf>,
 }
 
@@ -246,8 +245,7 @@ impl Seat {
 
 impl Text {
     fn get(&self) -> Result<Option<String>> {
-        let from_file = self.message_file.as_deref().map(|file| files::read_input(file, MESSAGE_LIMIT));
-        Ok(from_file.transpose()?.or(self.message.clone()))
+        super::text_input::read("message", self.message.as_deref(), self.message_file.as_deref(), MESSAGE_LIMIT)
     }
 
     fn required(&self) -> Result<String> {

@@ -3,7 +3,7 @@
 use super::{evidence::Evidence, lane::Lane};
 use crate::{
     backends::PROMPT_LIMIT,
-    cli::{Folder, RoleLookup},
+    cli::{Folder, RoleLookup, text_input},
     host::{self, Home, files, platform},
     jobs::{self, schema},
     model::{
@@ -31,7 +31,7 @@ pub struct Dispatch {
     /// What to ask
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
-    /// Read the prompt from a file, or from stdin with `-`
+    /// Read the prompt from a file, or from stdin with `-`, which may follow --prompt
     #[arg(long, value_name = "FILE")]
     prompt_file: Option<PathBuf>,
     /// Continue the session that an earlier envelope gave as `resume.session_id`
@@ -104,7 +104,7 @@ struct Authority {
     /// Run at no more than read-only or safe-edit, and without the agent's `args`
     #[arg(long, value_name = "TIER")]
     max_permission: Option<String>,
-    /// Put what its tier does not allow to you, in the atlas, instead of refusing it
+    /// Ask you about what its tier does not allow, instead of refusing it; prints a link to each request
     #[arg(long)]
     ask_approval: bool,
     /// Another folder that a read-only agent may read; repeatable
@@ -208,11 +208,8 @@ impl Dispatch {
             .clone()
             .or(self.lane.is_wanted().then(String::new))
             .ok_or(Error::invalid("--agent is missing.").hint("`convene list` shows the agents."))?;
-        let prompt = match (&self.prompt, &self.prompt_file) {
-            (Some(prompt), None) => prompt.clone(),
-            (None, Some(file)) => files::read_input(file, PROMPT_LIMIT)?,
-            _ => return Err(Error::invalid("Give exactly one of --prompt and --prompt-file.")),
-        };
+        let prompt = text_input::read("prompt", self.prompt.as_deref(), self.prompt_file.as_deref(), PROMPT_LIMIT)?
+            .ok_or(Error::invalid("Give exactly one of --prompt and --prompt-file."))?;
         let remote = self.host.as_ref().map(|host| host.parse::<Remote>()?.at(self.folder.cwd.clone())).transpose()?;
         let cwd = if remote.is_some() { Folder::default().resolve() } else { self.folder.resolve() };
         let mut request = jobs::Dispatch::new(agent, prompt, cwd?, host::own_env());

@@ -1,5 +1,6 @@
 //! `convene dispatch`.
 
+pub mod approvals;
 mod evidence;
 mod flags;
 mod lane;
@@ -9,7 +10,7 @@ pub use flags::Dispatch;
 use super::{
     Output,
     client::{self, Client},
-    starter,
+    starter, text_input,
 };
 use crate::{
     host::{Home, platform::StopSignals},
@@ -73,7 +74,12 @@ impl Dispatch {
             let other = match started {
                 Started::Job(view) if self.background => return Ok(show_handle(&view, output)),
                 Started::Job(view) => {
-                    return Ok(show_job(&see_through(&client, signals, view.job, home).await, output));
+                    let mut job = see_through(&client, signals, view.job, home).await;
+                    // A person reads this warning on stderr, as the command ends.
+                    if output.json {
+                        job.findings.warnings.extend(text_input::unread_warning("prompt"));
+                    }
+                    return Ok(show_job(&job, output));
                 }
                 Started::Skipped(envelope) => return Ok(show_skipped(&envelope, output)),
                 Started::Joined(view) => view.job.id,
@@ -112,7 +118,8 @@ async fn see_through(client: &Client, signals: StopSignals, job: Job, home: &Hom
         client.post::<bool>(&format!("/jobs/{}/cancel", job.id), &()).await?;
         client.get(&end).await
     };
-    let ended = client::cancellable(signals, client.get(&end), cancel).await;
+    let wait = approvals::announce_during(client.get(&end), client, &job);
+    let ended = client::cancellable(signals, wait, cancel).await;
     or_last_known(ended, job, home)
 }
 

@@ -3,10 +3,10 @@
 mod log;
 mod worktree;
 
-use super::{Output, client::Client, dispatch, output, starter};
+use super::{Output, client::Client, dispatch, output, starter, text_input};
 use crate::{
     backends::PROMPT_LIMIT,
-    host::{self, Home, files},
+    host::{self, Home},
     http::wire::JobView,
     jobs::{Resume, record},
     model::{Error, ErrorKind, Result, duration, job::Job, text},
@@ -97,8 +97,8 @@ struct Message {
     /// What to tell it
     #[arg(long, alias = "job-message", value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
-    /// Read that from a file, or from stdin with `-`
-    #[arg(long, alias = "job-message-file", value_name = "FILE", conflicts_with = "message")]
+    /// Read that from a file, or from stdin with `-`, which may follow --message
+    #[arg(long, alias = "job-message-file", value_name = "FILE")]
     message_file: Option<PathBuf>,
 }
 
@@ -209,14 +209,15 @@ impl Jobs {
 
 impl Message {
     fn get(self) -> Result<Option<String>> {
-        Ok(self.message_file.map(|file| files::read_input(&file, PROMPT_LIMIT)).transpose()?.or(self.message))
+        text_input::read("message", self.message.as_deref(), self.message_file.as_deref(), PROMPT_LIMIT)
     }
 }
 
 async fn wait(client: &Client, home: &Home, job: Job, limit: Option<Duration>, output: &Output) -> Result<ExitCode> {
     let path = format!("/jobs/{}/end", job.id);
     let limit = limit.filter(|_| !job.has_ended).unwrap_or(Duration::MAX);
-    let Ok(ended) = tokio::time::timeout(limit, client.get(&path)).await else {
+    let end = dispatch::approvals::announce_during(client.get(&path), client, &job);
+    let Ok(ended) = tokio::time::timeout(limit, end).await else {
         let error = Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id));
         output.fail(error);
         return Ok(ExitCode::from(124));

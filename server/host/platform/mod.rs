@@ -12,7 +12,8 @@ pub use sockets::{SocketAddress, peek, peer_pid, receive_descriptor, send_descri
 
 use crate::model::Env;
 use std::{
-    fs, io,
+    fs,
+    io::{self, IsTerminal},
     os::unix::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, PermissionsExt},
@@ -44,6 +45,11 @@ pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
 pub fn redirections() -> Vec<PathBuf> {
     let targets = [1, 2].into_iter().filter_map(|stream| fs::read_link(format!("/proc/self/fd/{stream}")).ok());
     targets.filter(|path| path.is_absolute() && path.is_file() && path.to_str().is_some()).collect()
+}
+
+/// Whether text is waiting on stdin, from a pipe or a file. What a person has typed ahead does not count.
+pub fn has_unread_stdin() -> bool {
+    !io::stdin().is_terminal() && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
 }
 
 pub fn is_hard_linked(path: &Path) -> bool {

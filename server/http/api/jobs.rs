@@ -4,7 +4,7 @@ use crate::{
     http::{
         App,
         extract::{Body, InJob, Query, Sender},
-        wire::JobView,
+        wire::{JobView, PendingApprovals},
     },
     jobs::{Dispatch, Resume, Started, manifest::Manifest, record},
     model::{
@@ -20,7 +20,10 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::Value;
-use std::time::Duration;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::Duration,
+};
 
 /// How long a background job's handle waits to be able to name a process.
 const LAUNCH_PATIENCE: Duration = Duration::from_millis(500);
@@ -72,6 +75,31 @@ pub async fn watch(
 ) -> Result<Json<JobView>> {
     let (job, revision) = app.jobs.watch(id, watching.seen).await?;
     Ok(view(&app, job, revision))
+}
+
+/// Answers once the job's pending approvals are no longer the ones that were `seen`.
+pub async fn approvals(
+    State(app): State<App>,
+    InJob(job): InJob,
+    Query(watching): Query<Watching>,
+) -> Result<Json<PendingApprovals>> {
+    let url = format!("{}/jobs/{}", app.access.origin(), job.id);
+    let (id, seen) = (job.id, watching.seen);
+    let changed = app.store.wait_for(move |db| {
+        let mut pending = db.pending_approvals()?;
+        if !pending.is_empty() {
+            let job = db.job(id.as_str())?;
+            pending.retain(|approval| job.turns().any(|(_, turn)| turn.id == approval.turn));
+        }
+        let ids: Vec<&String> = pending.iter().map(|approval| &approval.id).collect();
+        let revision = BuildHasherDefault::<DefaultHasher>::default().hash_one(ids);
+        if Some(revision) == seen {
+            return Ok(None);
+        }
+        let requests = pending.into_iter().map(|approval| (approval.id, approval.request)).collect();
+        Ok(Some(PendingApprovals { requests, url: url.clone(), revision }))
+    });
+    changed.await.map(Json)
 }
 
 pub async fn wait(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Job>> {

@@ -1,0 +1,58 @@
+//! Tells the person at the terminal that a job waits for their approval, and where to give it.
+
+use crate::{
+    cli::{Output, browser::Browser, client::Client},
+    http::wire::PendingApprovals,
+    model::{Result, job::Job, text},
+};
+use std::{
+    collections::HashSet,
+    convert::Infallible,
+    io::{self, IsTerminal},
+};
+
+/// Runs `wait`, and meanwhile announces each request that the job makes.
+pub async fn announce_during<T>(wait: impl Future<Output = T>, client: &Client, job: &Job) -> T {
+    if !job.spec.terms.asks {
+        return wait.await;
+    }
+    tokio::select! {
+        ended = wait => ended,
+        never = async {
+            // `wait` asks the same server, so it reports whatever went wrong here.
+            let _ = announce(client, job).await;
+            std::future::pending::<Infallible>().await
+        } => match never {},
+    }
+}
+
+async fn announce(client: &Client, job: &Job) -> Result<Infallible> {
+    let mut announced = HashSet::new();
+    let mut query = String::new();
+    loop {
+        let pending: PendingApprovals = client.get(&format!("/jobs/{}/approvals{query}", job.id)).await?;
+        query = format!("?seen={}", pending.revision);
+        for (id, request) in pending.requests {
+            if announced.insert(id) {
+                let (agent, command) = (&job.turn().receipt.agent, text::head(request.command.trim(), 400));
+                let place = where_to_answer(client, job, &pending.url).await;
+                let command = command.replace('\n', "\n  ");
+                Output::alert(&format!("{agent} waits for your approval of {}:\n  {command}\n{place}", request.tool));
+            }
+        }
+    }
+}
+
+/// Only a terminal gets the link that signs a browser in, since anything else may be a log.
+async fn where_to_answer(client: &Client, job: &Job, plain_url: &str) -> String {
+    let signed_in = async {
+        let page = Some(format!("/jobs/{}", job.id));
+        Browser::Link.opener()?.show(client, job.spec.cwd.clone(), page).await
+    };
+    if io::stderr().is_terminal()
+        && let Ok(shown) = signed_in.await
+    {
+        return format!("Allow or deny it at {}", shown.url);
+    }
+    format!("Allow or deny it at {plain_url} (`convene open` signs a browser in).")
+}
