@@ -6,6 +6,7 @@
 //   { say, tool }                   a tool call: { write, content }, { shell }, { read }, or any as { name, args }
 //                                   with { shell, asks: true }, codex's model asks to leave its sandbox
 //   { say, cut: true }              the connection drops after the chunks
+//   { say, finish: "length" }       another reason for the end, in Chat Completions or gemini's API
 //   { status, error, headers }      an HTTP failure
 import { once } from "node:events";
 import { createServer } from "node:http";

@@ -20,7 +20,6 @@ describe("on each transport", { concurrency: 2 }, () => {
       w.mock.script = ({ afterTool }) => (afterTool ? "All good." : { say: ["Looking."], tool: { read: notes } });
       const first = await ask(tier, "first-question");
       const reportsModel = name === "gemini over subprocess";
-      const countsLastRequest = name === "opencode over acp";
       assertFields(first, {
         code: 0,
         status: "success",
@@ -30,8 +29,8 @@ describe("on each transport", { concurrency: 2 }, () => {
         earlier_text: "Looking.",
         steps: [{ kind: "read", subject: /notes.txt/, state: "done" }],
         session_id: /.{20}/,
-        tokens: countsLastRequest ? { input: 120, output: 7 } : { input: 240, output: 14 },
-        warnings: countsLastRequest ? /last request/ : [],
+        tokens: { input: 240, output: 14 },
+        warnings: [],
         cost_usd: null,
         model: { targeted: /m/, served: reportsModel ? "served-model" : null },
         served_model_evidence: reportsModel ? "reported" : "absent",

@@ -40,15 +40,15 @@ impl Backend for OpenAiCompat {
             json!({"model": model, "messages": messages, "stream": true, "stream_options": {"include_usage": true}});
         let session_id = request.resume.map_or_else(id::random_hex::<16>, String::from);
         let launch = Launch::Http { url: endpoint.url("/chat/completions"), key: endpoint.key(request.env)?, body };
-        let driver = Box::new(Completion { session_id, stopped: false, unframed: String::new() });
+        let driver = Box::new(Completion { session_id, finish_reason: None, unframed: String::new() });
         Ok(Plan { model: Some(model.to_owned()), reports_model: true, ..Plan::new(launch, Transport::Api, driver) })
     }
 }
 
 struct Completion {
     session_id: String,
-    /// The server gave a reason for stopping, so the answer is whole.
-    stopped: bool,
+    /// Why the server says that it stopped.
+    finish_reason: Option<String>,
     /// The body of a server that ignores `stream` and sends one JSON document.
     unframed: String,
 }
@@ -61,12 +61,20 @@ impl Completion {
         }
         chunk.model.iter().filter(|model| !model.is_empty()).for_each(|model| out.served_by(model));
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
-            out.write(&choice.delta.or(choice.message).and_then(|part| part.content).unwrap_or_default());
-            self.stopped |= choice.finish_reason.as_ref().is_some_and(|reason| !reason.is_empty());
-            match choice.finish_reason.as_deref() {
-                Some("length") => out.warn("The answer stops short: it reached the model's length limit."),
-                Some("content_filter") => out.warn("The answer stops short: the provider's filter ended it."),
-                _ => {}
+            let part = choice.delta.or(choice.message).unwrap_or_default();
+            out.write(&part.content.map(Content::into_text).unwrap_or_default());
+            if let Some(refusal) = part.refusal.filter(|refusal| !refusal.is_empty()) {
+                out.write(&refusal);
+                self.finish_reason = Some("refusal".into());
+            }
+            if !choice.error.is_null() {
+                return self.read(Chunk { error: choice.error, ..Chunk::default() }, out);
+            }
+            // A good ending that follows a bad one does not make up for it.
+            if self.verdict().is_ok()
+                && let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty())
+            {
+                self.finish_reason = Some(reason);
             }
         }
         if let Some(vendor) = chunk.usage {
@@ -78,6 +86,11 @@ impl Completion {
             };
             out.progress.usage = Some(Usage { tokens, cost_usd: vendor["cost"].as_f64(), vendor });
         }
+    }
+
+    /// For a response that came to its end. Some servers give no reason, and mark that end with `[DONE]` alone.
+    fn verdict(&self) -> Result<()> {
+        self.finish_reason.as_deref().map_or(Ok(()), failure::judge_finish)
     }
 }
 
@@ -92,8 +105,16 @@ impl Driver for Completion {
 
     fn line(&mut self, line: &str, out: &mut Transcript) {
         match line.strip_prefix("data:").map(str::trim) {
-            Some("[DONE]") => out.finish(Ok(())),
-            Some(data) => serde_json::from_str(data).into_iter().for_each(|chunk| self.read(chunk, out)),
+            Some("[DONE]") => out.finish(self.verdict()),
+            Some(data) => match serde_json::from_str(data) {
+                Ok(chunk) => self.read(chunk, out),
+                // To pass over such a chunk would leave a hole in the answer.
+                Err(cause) if data.contains("\"choices\"") => {
+                    let message = format!("A part of the endpoint's answer could not be read: {cause}.");
+                    out.finish(Err(Error::new(ErrorKind::ProviderError, message)));
+                }
+                Err(_) => {}
+            },
             None if !line.starts_with(':') && self.unframed.len() < super::PROMPT_LIMIT => self.unframed.push_str(line),
             None => {}
         }
@@ -105,10 +126,10 @@ impl Driver for Completion {
         }
         if let Ok(whole) = serde_json::from_str(&self.unframed) {
             self.read(whole, out);
-            return out.take_verdict().unwrap_or(Ok(()));
+            return out.take_verdict().unwrap_or_else(|| self.verdict());
         }
-        match (self.stopped, out.progress.text.is_empty()) {
-            (true, _) => Ok(()),
+        match (self.finish_reason.is_some(), out.progress.text.is_empty()) {
+            (true, _) => self.verdict(),
             (false, false) => Err(Error::new(ErrorKind::ProviderError, "The stream ended before the answer did.")),
             (false, true) => Err(Error::new(ErrorKind::ProviderError, "The endpoint's reply held no chat completion.")
                 .hint("Check the URL: most end in /v1.")),
@@ -129,7 +150,9 @@ pub fn refusal(status: u16, body: &str) -> Error {
     let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
     let said = places.iter().find_map(|place| parsed.pointer(place)?.as_str()).unwrap_or(body);
     let kind = failure::kind_of(Some(status), said);
-    failure::explain(kind, &format!("The endpoint answered HTTP {status}: {said}"), None)
+    // OpenAI words an empty account as others word a rate limit, so only its code tells the two apart.
+    let code = if parsed["error"]["code"] == "insufficient_quota" { " (insufficient_quota)" } else { "" };
+    failure::explain(kind, &format!("The endpoint answered HTTP {status}: {said}{code}"), None)
 }
 
 #[derive(Default, Deserialize)]
@@ -146,11 +169,36 @@ struct Choice {
     delta: Option<Part>,
     message: Option<Part>,
     finish_reason: Option<String>,
+    #[serde(default)]
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+struct Part {
+    content: Option<Content>,
+    refusal: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Part {
-    content: Option<String>,
+#[serde(untagged)]
+enum Content {
+    Text(String),
+    Parts(Vec<Content>),
+    Typed { r#type: Option<String>, text: Option<String> },
+}
+
+impl Content {
+    /// A model's thinking is no part of its answer.
+    fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Parts(parts) => parts.into_iter().map(Self::into_text).collect(),
+            Self::Typed { r#type: Some(kind), .. } if kind.contains("thinking") || kind.contains("reasoning") => {
+                String::new()
+            }
+            Self::Typed { text, .. } => text.unwrap_or_default(),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -182,6 +230,37 @@ mod tests {
             Err(ErrorKind::RateLimited),
         );
         check("<html>Welcome</html>", "", Err(ErrorKind::ProviderError));
+    }
+
+    #[test]
+    fn only_a_known_good_ending_is_a_success() {
+        for (reason, verdict) in [
+            ("stop", Ok(())),
+            ("STOP", Ok(())),
+            ("eos_token", Ok(())),
+            ("length", Err(ErrorKind::AnswerIncomplete)),
+            ("content_filter", Err(ErrorKind::AnswerIncomplete)),
+            ("tool_calls", Err(ErrorKind::AnswerIncomplete)),
+            ("error", Err(ErrorKind::ProviderError)),
+            ("insufficient_system_resource", Err(ErrorKind::ProviderError)),
+        ] {
+            let chunk = |key: &str| json!({"choices": [{key: {"content": "half"}, "finish_reason": reason}]});
+            let stop = r#"data: {"choices":[{"finish_reason":"stop"}]}"#;
+            check(&format!("data: {}\n{stop}\ndata: [DONE]", chunk("delta")), "half", verdict);
+            check(&format!("data: {}", chunk("delta")), "half", verdict);
+            check(&chunk("message").to_string(), "half", verdict);
+        }
+    }
+
+    #[test]
+    fn no_part_of_an_answer_is_dropped() {
+        let stream = |first: Value| {
+            let chunk = |content| json!({"choices": [{"delta": {"content": content}}]});
+            format!("data: {}\ndata: {}\ndata: [DONE]", chunk(first), chunk(json!("delete it")))
+        };
+        let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": "hmm"}]});
+        check(&stream(json!([thinking, {"type": "text", "text": "Do "}, "NOT "])), "Do NOT delete it", Ok(()));
+        check(&stream(json!(7)), "", Err(ErrorKind::ProviderError));
     }
 
     #[test]

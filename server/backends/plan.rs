@@ -99,6 +99,11 @@ pub trait Driver: Send {
         true
     }
 
+    /// Whether the prompt is sent only after the program has answered in its protocol.
+    fn begins_with_handshake(&self) -> bool {
+        false
+    }
+
     /// One line of stdout or of the response. A line that it does not understand is passed over.
     fn line(&mut self, line: &str, out: &mut Transcript);
 
@@ -163,6 +168,9 @@ pub trait Disk: Sync {
     /// As much of the end of a log as one turn can write.
     fn read_end(&self, path: &Path) -> Option<String>;
 
+    /// The first column of what a query finds in a vendor's SQLite database, or nothing if that cannot be read.
+    fn query(&self, database: &Path, sql: &str, parameters: &[&str]) -> Vec<String>;
+
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
 
     /// Where a path that need not exist leads, once links are followed. `None` if one of them leads nowhere.
@@ -190,6 +198,10 @@ impl Disk for Files {
 
     fn read_end(&self, path: &Path) -> Option<String> {
         self.read_settings(path)
+    }
+
+    fn query(&self, _database: &Path, _sql: &str, _parameters: &[&str]) -> Vec<String> {
+        Vec::new()
     }
 
     fn list(&self, folder: &Path) -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! Where a driver puts what it learns, and what it wants sent. Every part of it is bounded.
 
+use super::denials;
 use crate::model::{
     Error, ErrorKind, Result,
     approval::Permission,
@@ -91,9 +92,9 @@ impl Transcript {
         self.progress.delay = None;
         let steps = &mut self.progress.steps;
         if let Some(step) = steps.iter_mut().rfind(|step| step.id == id) {
-            *step = Step { id, kind, subject, state };
+            *step = Step { id, kind, subject, state, denied: step.denied && state == StepState::Failed };
         } else if steps.len() < STEP_LIMIT {
-            steps.push(Step { id, kind, subject, state });
+            steps.push(Step { id, kind, subject, state, denied: false });
         } else {
             self.warn(&format!("Only the first {STEP_LIMIT} tool uses are listed."));
         }
@@ -115,6 +116,21 @@ impl Transcript {
     pub fn end_step(&mut self, id: &str, state: StepState) {
         if let Some(step) = self.find_step(id) {
             step.state = state;
+        }
+    }
+
+    /// `result` is what the model was told, which shows whether the tool failed or was denied.
+    pub fn fail_step(&mut self, id: &str, result: &str) {
+        if let Some(step) = self.find_step(id) {
+            step.state = StepState::Failed;
+            step.denied |= denials::is_denial(step.kind, result);
+        }
+    }
+
+    pub fn deny_step(&mut self, id: &str) {
+        if let Some(step) = self.find_step(id) {
+            step.state = StepState::Failed;
+            step.denied = true;
         }
     }
 

@@ -33,7 +33,9 @@ impl Run {
         let clock = council.charter.timeouts.overall.map(|limit| {
             let (councils, id) = (councils.clone(), council.id.clone());
             AbortOnDropHandle::new(tokio::spawn(async move {
-                tokio::time::sleep(limit).await;
+                let due = tokio::time::Instant::now() + limit;
+                tokio::time::sleep_until(due).await;
+                crate::runtime::catch_up(due).await;
                 let mut desk = councils.desk(&id).await;
                 desk.iter_mut().for_each(|run| run.halt = run.halt.or(Some(State::TimedOut)));
                 councils.settle(&id, &mut desk).await;

@@ -60,6 +60,7 @@ pub enum ErrorKind {
     ContextWindowExceeded,
     SessionNotFound,
     EmptyTerminalResult,
+    AnswerIncomplete,
     BackendFailed,
     OutputTooLarge,
     TargetModelMismatch,

@@ -192,6 +192,8 @@ pub struct Progress {
     pub text: String,
     /// Where the last passage, the answer proper, begins in `text`.
     pub answer_at: usize,
+    /// The CLI printed prose in place of its protocol, and that is taken for the answer.
+    pub is_unstructured: bool,
     pub steps: Vec<Step>,
     pub session_id: Option<String>,
     /// The model that the vendor's CLI says it asked for.
@@ -223,22 +225,26 @@ pub struct Step {
     /// The file, command, pattern or tool name.
     pub subject: String,
     pub state: StepState,
+    /// It failed because the tier, a rule or a person did not allow it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub denied: bool,
 }
 
 impl Step {
     /// What goes before its subject. A step that is still open in a turn that has ended never finished.
     pub fn verb(&self, is_live: bool) -> &'static str {
-        let (doing, done, tried) = match self.kind {
-            StepKind::Read => ("reading", "read", "could not read"),
-            StepKind::Search => ("searching", "searched", "could not search"),
-            StepKind::Edit => ("editing", "edited", "could not edit"),
-            StepKind::Run => ("running", "ran", "failed to run"),
-            StepKind::Other => ("using", "used", "could not use"),
+        let (doing, done, tried, denied) = match self.kind {
+            StepKind::Read => ("reading", "read", "could not read", "was not allowed to read"),
+            StepKind::Search => ("searching", "searched", "could not search", "was not allowed to search"),
+            StepKind::Edit => ("editing", "edited", "could not edit", "was not allowed to edit"),
+            StepKind::Run => ("running", "ran", "failed to run", "was not allowed to run"),
+            StepKind::Other => ("using", "used", "could not use", "was not allowed to use"),
         };
         match self.state {
             StepState::Running if is_live => doing,
             StepState::Running => "did not finish",
             StepState::Done => done,
+            StepState::Failed if self.denied => denied,
             StepState::Failed => tried,
         }
     }

@@ -4,6 +4,7 @@ use crate::{
     backends::{Disk, PROMPT_LIMIT},
     model::text,
 };
+use rusqlite::{Connection, OpenFlags};
 use std::{
     fs,
     io::{self, Read, Seek},
@@ -38,6 +39,15 @@ impl Disk for RealDisk {
         file.seek(io::SeekFrom::Start(length.saturating_sub(limit))).ok()?;
         file.take(limit).read_to_end(&mut bytes).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn query(&self, database: &Path, sql: &str, parameters: &[&str]) -> Vec<String> {
+        let rows = || -> rusqlite::Result<Vec<String>> {
+            let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let mut statement = connection.prepare(sql)?;
+            statement.query_map(rusqlite::params_from_iter(parameters), |row| row.get(0))?.collect()
+        };
+        rows().unwrap_or_default()
     }
 
     fn list(&self, folder: &Path) -> Vec<PathBuf> {

@@ -15,6 +15,7 @@ mod live;
 mod panelist;
 pub mod probe;
 mod process;
+mod prose;
 mod rehearsal;
 pub mod remote;
 mod scratch;
@@ -33,6 +34,7 @@ pub use panelist::{Panelist, Table};
 pub use rehearsal::rehearse;
 pub use seat::Seat;
 pub use seating::Order;
+pub use supervise::catch_up;
 
 use crate::{
     backends::Launch,

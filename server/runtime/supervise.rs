@@ -6,6 +6,7 @@ use crate::{
     store::Store,
 };
 use std::{convert::Infallible, time::Duration};
+use tokio::time::Instant;
 
 /// Runs `work` under the turn's deadline and cancel, saving its progress as it goes.
 pub async fn supervise<T>(store: &Store, live: &Live, work: impl Future<Output = T>) -> Result<T> {
@@ -30,12 +31,16 @@ pub async fn supervise<T>(store: &Store, live: &Live, work: impl Future<Output =
 /// An adaptive turn that has written or done something since its last deadline gets its first limit again, out of its
 /// `leeway`. An extension does not use that up.
 async fn deadline(live: &Live) -> Duration {
-    let (launched, mut limits) = (tokio::time::Instant::now(), live.timeout.subscribe());
+    let (launched, mut limits) = (Instant::now(), live.timeout.subscribe());
     let (step, mut leeway) = live.adaptive;
     let mut seen = (0, Vec::new());
     loop {
         let limit = *limits.borrow_and_update();
         if tokio::time::timeout_at(launched + limit, limits.changed()).await.is_ok() {
+            continue;
+        }
+        catch_up(launched + limit).await;
+        if limits.has_changed().unwrap_or(false) {
             continue;
         }
         let progress = live.progress();
@@ -45,6 +50,22 @@ async fn deadline(live: &Live) -> Duration {
         }
         (seen, leeway) = (now, leeway - more);
         live.timeout.send_modify(|limit| *limit = (*limit + more).min(duration::LONGEST));
+    }
+}
+
+/// Leaves time to read what agents have already written, before a deadline that was `due` is judged.
+///
+/// A server that was stopped or starved of CPU wakes to an expired timer and a full pipe together. The later the timer,
+/// the longer this waits, and it waits again if the server stalls again meanwhile.
+pub async fn catch_up(mut due: Instant) {
+    const SHORTEST: Duration = Duration::from_millis(100);
+    const LONGEST: Duration = Duration::from_secs(5);
+    for _ in 0..3 {
+        due = Instant::now() + due.elapsed().clamp(SHORTEST, LONGEST);
+        tokio::time::sleep_until(due).await;
+        if due.elapsed() < SHORTEST {
+            return;
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use super::{
     Inner, Live, Seat, approval, endpoint, exact,
     lines::{Lines, Tail},
     process::{Process, Standby},
+    prose::Prose,
     scratch,
     supervise::supervise,
 };
 use crate::{
-    backends::{self, Driver, Launch, Plan, Silence, Watcher},
+    backends::{self, Cli, Driver, Launch, Plan, Silence, Watcher},
     model::{
         Env, Error, ErrorKind, Result, now_ms, text,
         turn::{Ending, Receipt},
@@ -46,8 +47,16 @@ pub(super) async fn conduct(
     let (listener, diagnostics) = mpsc::channel(256);
     let listener = plan.watcher.is_some().then_some(listener);
     let (driver, watcher) = (plan.driver, plan.watcher);
-    let mut reader =
-        Reader { runtime, live, driver, watcher, diagnostics, lines: Lines::default(), raw: Tail::default() };
+    let mut reader = Reader {
+        runtime,
+        live,
+        driver,
+        watcher,
+        diagnostics,
+        lines: Lines::default(),
+        raw: Tail::default(),
+        prose: Prose::default(),
+    };
     let mut ending = Ending::default();
     let mut stderr = String::new();
     let (mut secret, mut leftovers) = (None, None);
@@ -81,7 +90,7 @@ pub(super) async fn conduct(
                             ErrorKind::Cancelled,
                             "The turn was ended by a signal from outside Convene.",
                         )),
-                        false => reader.ended(Silence::Exited(ending.exit_code), &stderr),
+                        false => reader.exited(ending.exit_code, &stderr, seat.cast().backend.cli()),
                     };
                     remains.failure.map_or(heard, Err).and_then(|verdict| verdict.unwrap_or_else(silent))
                 }
@@ -90,6 +99,11 @@ pub(super) async fn conduct(
     };
 
     let verdict = reader.closed(verdict, &stderr);
+    live.update(|out| {
+        let denied =
+            backends::denials::warning(&out.progress.steps, receipt.tier, seat.cast().backend, seat.terms().asks);
+        out.progress.warnings.extend(denied);
+    });
     let is_empty = || live.progress().text.trim().is_empty();
     let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
     let unproven = || exact::check_answer(receipt, &live.progress()).err();
@@ -118,6 +132,7 @@ struct Reader<'a> {
     diagnostics: mpsc::Receiver<String>,
     lines: Lines,
     raw: Tail<RAW_OUTPUT_LIMIT>,
+    prose: Prose,
 }
 
 impl Reader<'_> {
@@ -246,7 +261,12 @@ impl Reader<'_> {
                     self.driver.line(&line[line.find('{').filter(|_| json_lines).unwrap_or(0)..], out);
                     verdict = out.take_verdict();
                 }
-                if !out.take_privacy() && !line.is_empty() {
+                let is_private = out.take_privacy();
+                if is_private || out.progress.session_id.is_some() || !out.progress.text.is_empty() {
+                    self.prose.supersede();
+                }
+                self.prose.push(line);
+                if !is_private && !line.is_empty() {
                     self.raw.push(line.as_bytes());
                     self.raw.push(b"\n");
                 }
@@ -265,6 +285,33 @@ impl Reader<'_> {
                 None => verdict,
             }
         })
+    }
+
+    /// The program exited without a verdict. If it printed prose in place of its protocol, that is not thrown away.
+    fn exited(&mut self, code: Option<i32>, stderr: &str, cli: Option<&Cli>) -> Result<()> {
+        let Some(prose) = self.prose.text().map(String::from) else {
+            return self.ended(Silence::Exited(code), stderr);
+        };
+        if let Some(failure) = backends::notice(&prose, cli) {
+            return Err(failure);
+        }
+        let verdict = self.ended(Silence::Exited(code), &format!("{prose}\n{stderr}"));
+        let lacks_only_an_answer =
+            verdict.as_ref().err().is_none_or(|error| error.kind == ErrorKind::EmptyTerminalResult);
+        let was_asked = !self.driver.begins_with_handshake();
+        if code != Some(0) || !lacks_only_an_answer || !was_asked {
+            return verdict;
+        }
+        self.live.update(|out| {
+            if out.progress.text.is_empty() {
+                out.complete_passage(&prose);
+                out.progress.is_unstructured = true;
+                out.warn(
+                    "The CLI printed plain text in place of its usual output, so its tool uses and tokens are unknown.",
+                );
+            }
+        });
+        Ok(())
     }
 
     fn ended(&mut self, silence: Silence, diagnostics: &str) -> Result<()> {

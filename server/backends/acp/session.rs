@@ -259,7 +259,7 @@ impl Session {
         }
         match reply.map(|reply| reply.stop_reason) {
             Some(StopReason::EndTurn) => {}
-            Some(StopReason::MaxTokens) => out.warn("The answer stops short: it reached the model's length limit."),
+            Some(StopReason::MaxTokens) => return Err(failure::cut_by_length()),
             Some(StopReason::Refusal) => return Err(self.fail(ErrorKind::ProviderError, "was refused an answer")),
             _ => return Err(self.fail(ErrorKind::BackendFailed, &format!("ended its turn early, as {reason}"))),
         }
@@ -299,6 +299,10 @@ fn cancel_approval(id: &Value, out: &mut Transcript) {
 }
 
 impl Driver for Session {
+    fn begins_with_handshake(&self) -> bool {
+        true
+    }
+
     fn start(&mut self, out: &mut Transcript) {
         let lends = self.guard.lends_files;
         let params = json!({
@@ -542,7 +546,7 @@ mod tests {
 
     #[test]
     fn a_turn_that_is_broken_off_is_no_success() {
-        for reason in ["cancelled", "refusal", "max_turn_requests", "from_the_future"] {
+        for reason in ["cancelled", "max_tokens", "refusal", "max_turn_requests", "from_the_future"] {
             let lines = [
                 hello(),
                 reply(2, json!({"sessionId": "s"})),

@@ -5,7 +5,8 @@ use crate::{
     model::turn::{StepKind, StepState},
 };
 use agent_client_protocol_schema::v1::{
-    ContentBlock, MessageId, SessionUpdate, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
+    ContentBlock, MessageId, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
+    ToolKind,
 };
 use std::path::Path;
 
@@ -42,7 +43,8 @@ impl Updates {
 
 /// An update names only what has changed.
 fn step(update: ToolCallUpdate, cwd: &Path, out: &mut Transcript) {
-    let (id, ToolCallUpdateFields { kind, status, title, raw_input, .. }) = (update.tool_call_id.0, update.fields);
+    let (id, ToolCallUpdateFields { kind, status, title, raw_input, content, .. }) =
+        (update.tool_call_id.0, update.fields);
     let before = out.find_step(&id).cloned();
     let kind = match kind {
         Some(ToolKind::Read) => StepKind::Read,
@@ -61,4 +63,10 @@ fn step(update: ToolCallUpdate, cwd: &Path, out: &mut Transcript) {
     // The title of a call that has ended tends to describe its result.
     let titled = if state == StepState::Running { title.as_deref().or(earlier) } else { earlier.or(title.as_deref()) };
     out.step(&id, kind, named.or(titled).unwrap_or("a tool"), state);
+    if state == StepState::Failed
+        && let Some([ToolCallContent::Content(result), ..]) = content.as_deref()
+        && let ContentBlock::Text(result) = &result.content
+    {
+        out.fail_step(&id, &result.text);
+    }
 }

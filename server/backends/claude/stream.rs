@@ -2,7 +2,7 @@
 
 use super::CLI;
 use crate::{
-    backends::{Driver, Request, Silence, Transcript, failure},
+    backends::{Driver, Request, Silence, Transcript, failure, limits},
     model::{
         Error, ErrorKind, Result,
         approval::{self, Ruling},
@@ -138,7 +138,17 @@ impl Stream {
         });
 
         let text = result.result.unwrap_or_default();
-        if !result.is_error {
+        // Its own subagents' denials are listed only here.
+        for Denial { tool_name, tool_use_id, tool_input } in &result.permission_denials {
+            if out.find_step(tool_use_id).is_none() {
+                let (kind, subject) = describe(tool_name, tool_input);
+                out.step(tool_use_id, kind, subject, StepState::Failed);
+            }
+            out.deny_step(tool_use_id);
+        }
+        // A result that no model wrote may be claude's own notice.
+        let is_notice = out.progress.text.is_empty() && failure::notice(&text, None).is_some();
+        if !result.is_error && !is_notice {
             out.progress.session_id = result.session_id.or(out.progress.session_id.take());
             if out.progress.answer().trim() != text.trim() && !text.is_empty() {
                 out.complete_passage(&text);
@@ -160,12 +170,14 @@ impl Stream {
     }
 
     fn explain(&self, kind: ErrorKind, message: &str) -> Error {
-        let reset = self.resets_at.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
-        let error = failure::explain(kind, message, Some(&CLI));
-        match reset.filter(|_| kind == ErrorKind::RateLimited) {
-            Some(reset) => error.hint(format!("The limit resets at {reset}.")),
-            None => error,
+        let mut error = failure::explain(kind, message, Some(&CLI));
+        if error.kind == ErrorKind::RateLimited
+            && let Some(exact) = self.resets_at.and_then(limits::reset_hint_at)
+        {
+            error.hints.retain(|hint| !hint.starts_with(limits::RESET_HINT));
+            error.hints.push(exact);
         }
+        error
     }
 }
 
@@ -205,6 +217,7 @@ impl Driver for Stream {
             Event::System(System::Init { session_id, model }) => {
                 (out.progress.session_id, out.progress.targeted_model) = (session_id, model);
             }
+            Event::System(System::PermissionDenied { tool_use_id }) => out.deny_step(&tool_use_id),
             Event::System(System::ApiRetry(retry)) => self.retrying(&retry, out),
             Event::RateLimitEvent { rate_limit_info: limit } if limit.status == "rejected" => {
                 self.resets_at = limit.resets_at;
@@ -222,8 +235,12 @@ impl Driver for Stream {
                 self.unread.retain(|unread| Some(unread) != uuid.as_ref());
                 out.has_unread_steering &= !self.unread.is_empty();
                 for block in message.blocks() {
-                    if let Block::ToolResult { tool_use_id, is_error } = block {
-                        out.end_step(&tool_use_id, if is_error { StepState::Failed } else { StepState::Done });
+                    match block {
+                        Block::ToolResult { tool_use_id, is_error: true, content } => {
+                            out.fail_step(&tool_use_id, content.as_str().unwrap_or_default());
+                        }
+                        Block::ToolResult { tool_use_id, .. } => out.end_step(&tool_use_id, StepState::Done),
+                        _ => {}
                     }
                 }
             }
@@ -309,6 +326,9 @@ enum System {
         model: Option<String>,
     },
     ApiRetry(Retry),
+    PermissionDenied {
+        tool_use_id: String,
+    },
     #[serde(other)]
     Other,
 }
@@ -380,6 +400,8 @@ enum Block {
         tool_use_id: String,
         #[serde(default)]
         is_error: bool,
+        #[serde(default)]
+        content: Value,
     },
     #[serde(other)]
     Other,
@@ -408,6 +430,15 @@ struct Outcome {
     usage: Option<Value>,
     total_cost_usd: Option<f64>,
     model_usage_since_last_result: Option<BTreeMap<String, Value>>,
+    permission_denials: Vec<Denial>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Denial {
+    tool_name: String,
+    tool_use_id: String,
+    tool_input: ToolInput,
 }
 
 #[cfg(test)]
@@ -442,6 +473,7 @@ mod tests {
     fn a_denied_tool_is_a_failed_step() {
         let steps = capture("tool-denied").0.progress.steps;
         assert_eq!(steps.iter().map(|s| (s.kind, s.state)).collect::<Vec<_>>(), [(StepKind::Run, StepState::Failed)]);
+        assert!(steps[0].denied);
     }
 
     #[test]

@@ -86,5 +86,8 @@ impl Item {
             _ => StepState::Running,
         };
         out.step(&self.id, kind, &subject, state);
+        if self.status.as_deref() == Some("declined") {
+            out.deny_step(&self.id);
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 mod approvals;
 mod items;
+mod rollout;
 mod session;
 mod settings;
 
 use super::{Backend, Cli, Launch, Plan, ReadFile, Request, probes};
-use crate::model::{Env, Result, terms::Transport};
+use crate::model::{Env, Result, Tier, terms::Transport};
 
 pub struct Codex;
 
@@ -71,7 +72,12 @@ impl Backend for Codex {
         let (model, permission_flags) = (settings.model.clone(), settings.permission_flags());
         let driver = Box::new(session::Session::new(request, settings, key));
         let launch = Launch::Process { args, env: Vec::new() };
-        Ok(Plan { model, permission_flags, ..Plan::new(launch, Transport::Subprocess, driver) })
+        let rollout = rollout::Rollout::new(driver.rollout.clone(), request.disk);
+        let mut plan = Plan { model, permission_flags, ..Plan::new(launch, Transport::Subprocess, driver) };
+        if request.tier != Tier::Yolo {
+            plan.watcher = Some(Box::new(rollout));
+        }
+        Ok(plan)
     }
 }
 

@@ -4,6 +4,7 @@ use super::{
     CLI,
     approvals::{self, Approvals},
     items::Item,
+    rollout::RolloutPath,
     settings::Settings,
 };
 use crate::{
@@ -23,6 +24,7 @@ use std::{collections::VecDeque, path::PathBuf};
 const REASON: &str = "reason-";
 
 pub struct Session {
+    pub rollout: RolloutPath,
     settings: Settings,
     prompt: String,
     instructions: String,
@@ -66,6 +68,7 @@ enum Call {
 impl Session {
     pub fn new(request: &Request, settings: Settings, key: Option<&str>) -> Self {
         Self {
+            rollout: RolloutPath::default(),
             approvals: Approvals::new(&settings),
             settings,
             prompt: request.prompt.to_owned(),
@@ -133,6 +136,9 @@ impl Session {
             return Err(
                 Error::new(ErrorKind::PermissionUnsupported, message).hint(format!("Update it: `{}`.", CLI.install))
             );
+        }
+        if let Some(path) = opened["thread"]["path"].as_str() {
+            self.rollout.get_or_init(|| path.into());
         }
         let thread = opened["thread"]["id"].as_str();
         out.progress.session_id = thread.map(String::from);
@@ -203,6 +209,10 @@ impl Session {
 }
 
 impl Driver for Session {
+    fn begins_with_handshake(&self) -> bool {
+        true
+    }
+
     fn start(&mut self, out: &mut Transcript) {
         self.call(Call::Initialize, json!({"clientInfo": {"name": "convene", "version": VERSION}}), out);
     }

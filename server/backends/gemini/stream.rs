@@ -58,7 +58,7 @@ impl Driver for Stream {
                 out.tool(&event.tool_id, &event.tool_name, &event.parameters, &self.cwd, StepState::Running);
             }
             ("tool_result", "success") => out.end_step(&event.tool_id, StepState::Done),
-            ("tool_result", _) => out.end_step(&event.tool_id, StepState::Failed),
+            ("tool_result", _) => out.fail_step(&event.tool_id, event.error["message"].as_str().unwrap_or_default()),
             ("error", _) if event.severity == "error" => self.error = Some(event.message),
             ("error", _) => out.warn(&event.message),
             ("result", status) => {

@@ -1,7 +1,7 @@
 //! Reads the record that kimi keeps of a session. Only that has a turn's tokens, or says that it failed over ACP.
 
 use crate::{
-    backends::{Disk, Transcript, Watcher},
+    backends::{Disk, Transcript, Watcher, failure},
     model::{
         ErrorKind, Result, now_ms, text,
         turn::{Tokens, Usage},
@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 
 const PARTIAL_LIMIT: usize = 4000;
+/// The kinds of record that are read.
+const RECORDS: [&str; 3] = ["usage.record", "step.end", "turn.ended"];
 
 pub struct Journal {
     home: PathBuf,
@@ -29,6 +31,7 @@ struct Record {
     usage: Value,
     reason: String,
     error: Value,
+    event: Value,
 }
 
 impl Journal {
@@ -41,7 +44,7 @@ impl Journal {
         let journal = folders
             .iter()
             .find_map(|folder| self.disk.read_end(&folder.join(session).join("agents/main/wire.jsonl")))?;
-        let lines = journal.lines().filter(|line| line.contains("usage.record") || line.contains("turn.ended"));
+        let lines = journal.lines().filter(|line| RECORDS.iter().any(|name| line.contains(name)));
         let records = lines.filter_map(|line| serde_json::from_str::<Record>(line).ok());
         Some(records.filter(|record| record.time >= self.since_ms).collect())
     }
@@ -75,7 +78,11 @@ impl Watcher for Journal {
             Some(_) => {}
             None => out.warn("kimi's record of the turn was not found, so the answer may not be whole."),
         }
-        Ok(())
+        let last_request = records.iter().rfind(|record| record.event["type"] == "step.end");
+        match last_request.and_then(|record| record.event["rawFinishReason"].as_str()) {
+            Some(reason) => failure::judge_finish(reason),
+            None => Ok(()),
+        }
     }
 }
 

@@ -59,8 +59,11 @@ impl Driver for Stream {
             }
             ("tool", _) => {
                 // A result has no flag for failure. These are the words for a tool that the tier has taken away.
-                let is_refused = text("content").starts_with("Tool \"");
-                out.end_step(text("tool_call_id"), if is_refused { StepState::Failed } else { StepState::Done });
+                if text("content").starts_with("Tool \"") {
+                    out.fail_step(text("tool_call_id"), text("content"));
+                } else {
+                    out.end_step(text("tool_call_id"), StepState::Done);
+                }
             }
             _ => {}
         }

@@ -3,6 +3,7 @@
 mod config;
 mod openrouter;
 mod plugins;
+mod record;
 mod retries;
 mod stream;
 
@@ -124,7 +125,8 @@ impl Backend for Opencode {
         args.extend([words("--pure --print-logs"), extra].concat());
         let mut plan = Plan::new(Launch::Process { args, env }, transport, driver);
         plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "opencode-variant".into())));
-        let watcher = Box::new(retries::Retries::new(transport));
+        let record = (transport == Transport::Acp).then(|| record::Record::new(request));
+        let watcher = Box::new(retries::Retries::new(record));
         Ok(Plan { model, permission_flags, withheld, watcher: Some(watcher), ..plan })
     }
 }

@@ -1,9 +1,9 @@
 //! Follows opencode's retries, which show only in its log and would go on for over a minute.
 
-use super::CLI;
+use super::{CLI, record::Record};
 use crate::{
     backends::{Transcript, Watcher, failure},
-    model::{Result, terms::Transport},
+    model::Result,
 };
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ const ATTEMPTS: u8 = 3;
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Retries {
-    transport: Transport,
+    /// Over ACP, where the protocol leaves out what this holds.
+    record: Option<Record>,
     failures: u8,
     /// How many tools had been used by the last failure. One more means that a request has since succeeded.
     steps: usize,
@@ -23,8 +24,8 @@ pub struct Retries {
 }
 
 impl Retries {
-    pub fn new(transport: Transport) -> Self {
-        Self { transport, failures: 0, steps: 0, has_asked: false, broken_off: String::new() }
+    pub fn new(record: Option<Record>) -> Self {
+        Self { record, failures: 0, steps: 0, has_asked: false, broken_off: String::new() }
     }
 
     fn retrying(&mut self, out: &mut Transcript) {
@@ -68,10 +69,10 @@ impl Watcher for Retries {
         if verdict.is_err() && out.progress.text.is_empty() {
             out.write(&self.broken_off);
         }
-        if self.transport == Transport::Acp && out.progress.usage.is_some() && !out.progress.steps.is_empty() {
-            out.warn("Over ACP, opencode counts only the tokens of a turn's last request.");
+        match &self.record {
+            Some(record) => record.correct(verdict, out),
+            None => verdict,
         }
-        verdict
     }
 }
 
@@ -86,7 +87,7 @@ mod tests {
     #[test]
     fn the_third_failure_in_a_row_ends_the_turn() {
         let line = r#"level=ERROR message="stream error" small=false mode=primary error.error="AI_APICallError: Too Many Requests""#;
-        let (mut retries, mut out) = (Retries::new(Transport::Acp), Transcript::default());
+        let (mut retries, mut out) = (Retries::new(None), Transcript::default());
         let mut fail = |out: &mut Transcript| {
             retries.diagnostic(line, out);
             out.take_verdict().map(|verdict| verdict.unwrap_err().kind)

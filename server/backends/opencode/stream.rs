@@ -25,24 +25,6 @@ impl Stream {
         Self { input, model, cwd: cwd.to_owned(), events: 0, finish: None }
     }
 
-    fn count(&mut self, part: &Value, out: &mut Transcript) {
-        let sum = |keys: &[&str]| {
-            keys.iter().filter_map(|key| part["tokens"].pointer(key)?.as_u64()).fold(0, u64::saturating_add)
-        };
-        let step = Tokens {
-            input: sum(&["/input", "/cache/read", "/cache/write"]),
-            cached: sum(&["/cache/read"]),
-            output: sum(&["/output", "/reasoning"]),
-        };
-        self.finish = Some((part["reason"].as_str().unwrap_or("unknown").to_owned(), step));
-        let Usage { tokens, cost_usd, vendor } = out.progress.usage.get_or_insert_default();
-        *tokens = tokens.plus(step);
-        // Zero is what a model without a price costs.
-        *cost_usd = Some(cost_usd.unwrap_or(0.0) + part["cost"].as_f64().unwrap_or(0.0)).filter(|cost| *cost > 0.0);
-        *vendor =
-            json!({"input_tokens": tokens.input, "cache_read_tokens": tokens.cached, "output_tokens": tokens.output});
-    }
-
     fn failed(&self, error: &Value) -> Error {
         let (name, data) = (error["name"].as_str().unwrap_or("an error"), &error["data"]);
         let said = data["message"].as_str().unwrap_or(name);
@@ -57,6 +39,41 @@ impl Stream {
             _ => failure::kind_of(data["statusCode"].as_u64().and_then(|status| status.try_into().ok()), said),
         };
         failure::explain(kind, said, Some(&CLI))
+    }
+}
+
+/// Adds one request's tokens and cost to the turn's, and returns those tokens.
+pub fn add_usage(request: &Value, out: &mut Transcript) -> Tokens {
+    let sum = |keys: &[&str]| {
+        keys.iter().filter_map(|key| request["tokens"].pointer(key)?.as_u64()).fold(0, u64::saturating_add)
+    };
+    let used = Tokens {
+        input: sum(&["/input", "/cache/read", "/cache/write"]),
+        cached: sum(&["/cache/read"]),
+        output: sum(&["/output", "/reasoning"]),
+    };
+    let Usage { tokens, cost_usd, vendor } = out.progress.usage.get_or_insert_default();
+    *tokens = tokens.plus(used);
+    // Zero is what a model without a price costs.
+    *cost_usd = Some(cost_usd.unwrap_or(0.0) + request["cost"].as_f64().unwrap_or(0.0)).filter(|cost| *cost > 0.0);
+    *vendor = json!({"input_tokens": tokens.input, "cache_read_tokens": tokens.cached, "output_tokens": tokens.output});
+    used
+}
+
+/// Judges the reason that opencode gives for the end of a turn's last request.
+pub fn judge_finish(reason: Option<&str>, out: &Transcript) -> Result<()> {
+    match reason {
+        Some("length") => Err(failure::cut_by_length()),
+        // The runtime says that there is no answer.
+        _ if out.progress.text.is_empty() => Ok(()),
+        Some("unknown" | "other") => Err(Error::new(
+            ErrorKind::AnswerIncomplete,
+            "The provider did not say that the answer had ended, so it may stop short.",
+        )),
+        Some("tool-calls") | None => {
+            Err(Error::new(ErrorKind::BackendFailed, "opencode exited before it finished its answer."))
+        }
+        Some(reason) => failure::judge_finish(reason),
     }
 }
 
@@ -76,10 +93,15 @@ impl Driver for Stream {
             Some("step_start") => self.finish = None,
             Some("text") => out.complete_passage(&text(&part["text"])),
             Some("tool_use") => {
-                let state = if part["state"]["status"] == "completed" { StepState::Done } else { StepState::Failed };
-                out.tool(&text(&part["callID"]), &text(&part["tool"]), &part["state"]["input"], &self.cwd, state);
+                let (id, state) = (text(&part["callID"]), &part["state"]);
+                out.tool(&id, &text(&part["tool"]), &state["input"], &self.cwd, StepState::Done);
+                if state["status"] != "completed" {
+                    out.fail_step(&id, &text(&state["error"]));
+                }
             }
-            Some("step_finish") => self.count(part, out),
+            Some("step_finish") => {
+                self.finish = Some((part["reason"].as_str().unwrap_or("unknown").to_owned(), add_usage(part, out)));
+            }
             Some("error") => out.finish(Err(self.failed(&event["error"]))),
             _ => {}
         }
@@ -100,17 +122,10 @@ impl Driver for Stream {
             "zero_token_finish": is_free,
         });
         out.detail("opencode_stream", evidence);
-        match reason {
-            Some("stop") => {}
-            Some("length") => out.warn("The answer stops short: it reached the model's length limit."),
-            Some("unknown") if is_free == Some(true) && out.progress.text.is_empty() => {
-                out.detail("opencode_diagnostic", "unknown_finish_zero_tokens");
-            }
-            Some("unknown" | "other") => out.warn("The provider did not say why it stopped, so the answer may be cut."),
-            _ if out.progress.text.is_empty() => {}
-            _ => return Err(Error::new(ErrorKind::BackendFailed, "opencode exited before it finished its answer.")),
+        if reason == Some("unknown") && is_free == Some(true) && out.progress.text.is_empty() {
+            out.detail("opencode_diagnostic", "unknown_finish_zero_tokens");
         }
-        Ok(())
+        judge_finish(reason, out)
     }
 }
 

@@ -32,9 +32,11 @@ pub fn summary(steps: &[Step]) -> String {
         (StepKind::Other, n) => Some(format!("used {}", count(n, "other tool"))),
     };
     let kinds = [StepKind::Read, StepKind::Search, StepKind::Edit, StepKind::Run, StepKind::Other];
-    let undone = steps.iter().filter(|step| step.state != StepState::Done).count();
+    let denied = steps.iter().filter(|step| step.denied).count();
+    let undone = steps.iter().filter(|step| step.state != StepState::Done && !step.denied).count();
+    let denied = (denied > 0).then(|| format!("{} denied", count(denied, "tool use")));
     let undone = (undone > 0).then(|| format!("{} did not succeed", count(undone, "tool use")));
-    kinds.into_iter().filter_map(phrase).chain(undone).collect::<Vec<_>>().join(", ")
+    kinds.into_iter().filter_map(phrase).chain(undone).chain(denied).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]
@@ -43,7 +45,7 @@ mod tests {
 
     #[test]
     fn a_denied_edit_is_not_called_an_edit() {
-        let step = |kind, state| Step { id: String::new(), kind, subject: String::new(), state };
+        let step = |kind, state| Step { id: String::new(), kind, subject: String::new(), state, denied: false };
         let search = step(StepKind::Search, StepState::Done);
         let steps =
             [search.clone(), step(StepKind::Read, StepState::Done), search, step(StepKind::Edit, StepState::Failed)];

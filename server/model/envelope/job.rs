@@ -35,8 +35,9 @@ impl Envelope {
             run.elapsed_ms = run.elapsed_ms.and(job.elapsed_ms());
             run.uncertain_spend = paid.iter().any(|turn| turn.has_uncertain_spend());
             run.warnings.extend(findings.warnings.iter().cloned());
-            let no_report = run.suspect.then(|| "Its report block is missing or incomplete.".into());
-            run.suspect_reason = findings.doubt().filter(|_| envelope.status == Status::Success).or(no_report);
+            if envelope.status == Status::Success {
+                run.suspect_reason = findings.doubt().or(run.suspect_reason.take());
+            }
             run.suspect = run.suspect_reason.is_some();
             envelope.result_usable &= findings.parse.iter().all(|parse| parse.parse_ok);
             // Some vendors give each turn of a session a new id.

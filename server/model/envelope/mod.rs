@@ -102,17 +102,19 @@ impl Envelope {
     /// A `report` from a later turn stands in for the answer's own.
     fn with_report(turn: &Turn, report: Option<Report>) -> Self {
         let backend_exit_code = turn.ending.as_ref().and_then(|ending| ending.exit_code);
+        let is_cut_short = turn.failure().is_some_and(|error| error.kind == ErrorKind::AnswerIncomplete);
         let (status, exit_code) = match turn.state() {
             TurnState::Success => (Status::Success, 0),
             TurnState::Timeout if turn.progress.text.is_empty() => (Status::Error, 124),
             TurnState::Timeout => (Status::Partial, 124),
+            TurnState::Error if is_cut_short && !turn.progress.text.is_empty() => (Status::Partial, 1),
             _ => (
                 turn.failure().map_or(Status::Error, Status::of_failure),
                 backend_exit_code.filter(|code| *code > 0).unwrap_or(1),
             ),
         };
         let result = if status == Status::Success { turn.progress.answer() } else { &turn.progress.text };
-        let run = Run::of(turn, result, report.or_else(|| Report::parse(result)));
+        let mut run = Run::of(turn, result, report.or_else(|| Report::parse(result)));
         let mut envelope = Self {
             backend_exit_code,
             raw_backend_exit_code: backend_exit_code,
@@ -137,7 +139,11 @@ impl Envelope {
             envelope.details.insert("error".into(), reason.clone().into());
             envelope.normalization_reason = reason;
         }
-        envelope.run = Some(Run { suspect: run.suspect && envelope.status == Status::Success, ..run });
+        if envelope.status != Status::Success {
+            run.suspect = false;
+            run.suspect_reason = None;
+        }
+        envelope.run = Some(run);
         envelope
     }
 

@@ -70,6 +70,9 @@ pub struct Run {
     pub request_sha256: String,
     pub git_head_before: Option<String>,
     pub steps: Vec<Step>,
+    /// Those of `steps` that were not allowed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<Step>,
     pub ended_processes: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kept_processes: Vec<String>,
@@ -100,14 +103,19 @@ impl Run {
         let backend_type = if receipt.transport == Transport::Api { "chat_completions" } else { "cli_agent" };
         let stage = progress.stage.as_deref().unwrap_or("backend-execution");
         let timeout = json!({"budget_ms": receipt.timeout_ms, "stage": stage, "partial_output": !result.is_empty()});
+        let suspect_reason = if progress.is_unstructured {
+            Some("The CLI printed plain text in place of its usual output, so this may not be an answer.".into())
+        } else {
+            (receipt.wants_report && !report_ok).then(|| "Its report block is missing or incomplete.".into())
+        };
         Self {
             job_id: turn.id.clone(),
             attempt_id: turn.started_ms.map(|_| turn.id.clone()),
             state,
             report_ok,
             verdict: report.as_ref().and_then(Report::verdict),
-            suspect: receipt.wants_report && !report_ok,
-            suspect_reason: None,
+            suspect: suspect_reason.is_some(),
+            suspect_reason,
             blocked_indicators: report::approval_phrases(result),
             environment_handoff: json!({"declared": left_behind.is_some(), "left_behind": left_behind}),
             report,
@@ -154,6 +162,7 @@ impl Run {
             request_sha256: receipt.request_sha256,
             git_head_before: receipt.git_head,
             steps: progress.steps.clone(),
+            denied: progress.steps.iter().filter(|step| step.denied).cloned().collect(),
             ended_processes: ending.ended_processes,
             kept_processes: ending.kept_processes,
             warnings: [receipt.warnings, progress.warnings.clone()].concat(),
