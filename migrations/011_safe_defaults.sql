@@ -1,2 +1,14 @@
 -- A long message is handed over in parts. This is how many bytes of its body the recipient has been given so far.
 ALTER TABLE deliveries ADD COLUMN given_bytes INTEGER NOT NULL DEFAULT 0;
+
+-- Why a decision is no longer current: the owner withdrew it, or the decision with this id took its place.
+ALTER TABLE decisions ADD COLUMN withdrawn_ms INTEGER;
+ALTER TABLE decisions ADD COLUMN replaced_by TEXT;
+
+-- The tree that had been applied from the worktree before this job changed it again.
+ALTER TABLE builds ADD COLUMN applied_before TEXT;
+
+-- A build's report is kept for good, so it does not say whether the changes have been applied.
+UPDATE messages
+SET text = substr(text, 1, instr(text, ', not yet applied:') - 1) || substr(text, instr(text, ', not yet applied:') + 17)
+WHERE kind = 'agent' AND substr(text, 1, 60) GLOB 'Changed [0-9]* in a worktree, not yet applied:*';
