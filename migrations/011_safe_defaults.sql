@@ -12,3 +12,12 @@ ALTER TABLE builds ADD COLUMN applied_before TEXT;
 UPDATE messages
 SET text = substr(text, 1, instr(text, ', not yet applied:') - 1) || substr(text, instr(text, ', not yet applied:') + 17)
 WHERE kind = 'agent' AND substr(text, 1, 60) GLOB 'Changed [0-9]* in a worktree, not yet applied:*';
+
+-- What the file system knows of a project's folder, by which the project is recognised after a move.
+ALTER TABLE projects ADD COLUMN identity TEXT;
+
+-- Worktrees that are being made. One that is still here at a start has no owner, and is removed.
+CREATE TABLE pending_worktrees (
+    path   TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT;
