@@ -41,7 +41,8 @@ pub type Fault = (usize, String);
 const PROSE: [&str; 2] = ["name", "description"];
 
 pub fn parse(source: &str, known: &[&'static str]) -> Result<Document, Fault> {
-    let source = text::unix_newlines(source);
+    // A line that was copied from a terminal with its colours must not lose its setting.
+    let source = text::strip_escapes(&text::unix_newlines(source));
     let lines: Vec<&str> = source.lines().collect();
     let open = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
     let mut document = Document::default();

@@ -178,6 +178,7 @@ mod tests {
                 "tools: Read, Grep, Bash(git diff:*, edit)",
                 "tools: [\"Read\", 'Grep']",
                 "tools: []",
+                "\x1b[32mtools: Read\x1b[0m",
                 "tools:\n  - Read\n  # - Write\n  - Bash(git log:*)",
                 "tools:\n- read_file\n- grep_search\nmodel: inherit",
                 "disallowedTools: Write, Edit, Bash",
