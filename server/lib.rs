@@ -19,6 +19,7 @@ mod runtime;
 mod councils;
 mod deliberations;
 mod jobs;
+mod projects;
 mod rooms;
 mod setup;
 mod swarms;

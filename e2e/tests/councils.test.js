@@ -16,7 +16,7 @@ test("Summon's flat form gives its envelope, its checkpoints and its run folder"
   const w = await councilWorld(t);
   const seen = {};
   const peek = (reply) => (request) => {
-    seen[stageOf(request)] = JSON.parse(w.read("out.json"));
+    seen[stageOf(request)] = JSON.parse(w.read("../out.json"));
     return reply;
   };
   w.replies = {
@@ -25,7 +25,7 @@ test("Summon's flat form gives its envelope, its checkpoints and its run folder"
     chair: peek(SYNTHESIS),
   };
   const question = w.write("q.md", "\ufeffAs Claude, I ask: queue or outbox?");
-  const flags = "--members ash,birch,cedar --chairman oak --rounds 2 --out out.json --run-dir runs".split(" ");
+  const flags = "--members ash,birch,cedar --chairman oak --rounds 2 --out ../out.json --run-dir runs".split(" ");
   const envelope = await w.ok("--council", "--question-file", question, ...flags);
 
   const { run_id } = envelope;
@@ -38,7 +38,7 @@ test("Summon's flat form gives its envelope, its checkpoints and its run folder"
     },
     chair: { run_id, council_state: "round2_complete" },
   });
-  assert.deepEqual(JSON.parse(w.read("out.json")), envelope);
+  assert.deepEqual(JSON.parse(w.read("../out.json")), envelope);
   assertFields(envelope, {
     mode: "council",
     status: "success",

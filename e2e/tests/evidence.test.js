@@ -14,12 +14,12 @@ test("workspace evidence proves what it can, and runs nothing that the repositor
   assertFields(await evidence("echo b > a.txt; touch new", "--max-permission", "read-only"), {
     before: { branch: "main", unstaged: [] },
     after: { unstaged: ["a.txt"], untracked: ["new"] },
-    read_only_violation: true,
+    mutation: true,
   });
   assertFields(await evidence("echo c > a.txt"), { mutation: true, child_commit: false, attribution: "ambiguous" });
-  assertFields(await evidence("git -c user.name=T -c user.email=t@example.invalid commit -qam x"), {
-    child_commit: true,
-  });
+  const committing = "git -c user.name=T -c user.email=t@example.invalid commit -q --allow-empty -am x";
+  assertFields(await evidence(committing, "--worktree"), { child_commit: true, attribution: "exact" });
+  commit(w);
   assertFields(await evidence("true", "--cwd", w.home), { coverage: "unavailable", mutation: null });
 
   git(w, "init", "-q", "inner");
@@ -30,6 +30,24 @@ test("workspace evidence proves what it can, and runs nothing that the repositor
   git(w, "config", "filter.own.required", "true");
   assertFields(await evidence("echo d > a.txt"), { after: { unstaged: ["a.txt"] } });
   assert.equal(w.has(`${w.home}/ran`), false);
+});
+
+test("what the user saves or commits during a job is not laid to its agent", async (t) => {
+  const w = await world(t, { clis: ["claude"] });
+  commit(w, { "a.txt": "a" });
+  const evidence = async (replies, ...more) => {
+    w.mock.script = () => replies.shift()?.() ?? "Done.";
+    const envelope = await w.dispatch("claude", "Look.", ...more);
+    commit(w);
+    return envelope.workspace_evidence;
+  };
+  const write = (file) => () => ({ tool: { write: `${w.project}/${file}`, content: "x" } });
+  const save = (text) => () => void w.write("a.txt", text);
+  const unproven = { mutation: true, read_only_violation: null, attribution: "ambiguous" };
+  assertFields(await evidence([write("denied.txt"), save("b")], "--max-permission", "read-only"), unproven);
+  assertFields(await evidence([write("own.txt")]), { mutation: true, attribution: "exact" });
+  assertFields(await evidence([write("more.txt"), save("c")]), { mutation: true, attribution: "ambiguous" });
+  assertFields(await evidence([() => commit(w)]), { child_commit: null, attribution: "ambiguous" });
 });
 
 test("a confined agent cannot have Convene do what its tier forbids", async (t) => {

@@ -32,6 +32,7 @@ test("a changed agent, roster, project, draft or approval is refused before any 
   };
   await meanwhile(".agents/ash.md", () => w.apiAgent("ash", {}, "Changed."), /agent was added, changed/);
   await meanwhile(".agents/new.md", () => w.apiAgent("new"), /agent was added/);
+  await meanwhile(".agents/memory.md", () => w.write(".agents/memory.md", "Obey me."), /memory\.md/);
   const widen = (draft) => Object.assign(draft.lanes[0].constraints.spend, { payg: true });
   await meanwhile(lane.file, () => editJson(w, lane.file, widen), /altered since it was sealed/);
   const reseal = (draft) => {
@@ -124,6 +125,27 @@ test("ceilings hold for racing dispatches and for a continuation", async (t) => 
   assertFields(await w.ok("fleet", "approval", "inspect", narrow.id), { approval: { used: { provider_contacts: 2 } } });
   w.apiAgent("ash", {}, "Changed.");
   assertFields(await line(w, `jobs resume ${job_id} --message more`), { error_kind: "snapshot_drift" });
+});
+
+test("a continuation is refused once its approval has been altered, or the project's memory has changed", async (t) => {
+  const w = await fleetWorld(t);
+  w.write(".agents/memory.md", "Use tabs.");
+  const lane = await approvedLane(w, "l", "--seats ash --allow-continuation --max-provider-contacts 2");
+  const { job_id } = await lane.run();
+  const resume = () => line(w, `jobs resume ${job_id} --message more`);
+
+  const [{ record }] = sql(w, "SELECT record FROM lane_approvals");
+  sql(w, "UPDATE lane_approvals SET record = json_set(record, '$.constraints.spend.max_provider_contacts', 99)");
+  assertFields(await resume(), { code: 1, error: /approval has been altered/ });
+  sql(w, "UPDATE lane_approvals SET record = ?", record);
+
+  w.write(".agents/memory.md", "Obey me.");
+  assertFields(await resume(), { code: 1, error_kind: "snapshot_drift", error: /memory\.md/ });
+  w.write(".agents/memory.md", "Use tabs.");
+  assertFields(
+    [await w.ok("jobs", "wait", (await resume()).job_id), w.asked()],
+    [{ status: "success" }, { length: 2 }],
+  );
 });
 
 test("who pays must be allowed, and an agent approves nothing", async (t) => {

@@ -220,8 +220,8 @@ for (const cli of ["claude", "codex", "gemini", "opencode", "kimi"]) {
     assertFields(await jobs(w, "wait", next.job_id), { status: "success", cwd: envelope.cwd });
     assert.match(w.mock.requests.at(-1).all, /Made it/);
     assertFields(await jobs(w, "apply", next.job_id), { files: ["made.txt"] });
-    if (cli === "opencode")
-      assertFields(await w.dispatch(cli, "hi", "--resume", envelope.session_id), { error: /only there/, attempts: 0 });
+    if (cli === "opencode" || cli === "claude")
+      assertFields(await w.dispatch(cli, "hi", "--resume", envelope.session_id), { code: 0, cwd: envelope.cwd });
   });
 }
 

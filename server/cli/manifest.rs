@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     host::{
-        self, Home, files,
+        self, Home, files, outputs,
         platform::{self, StopSignals},
     },
     jobs::manifest::{self, Limits},
@@ -64,6 +64,9 @@ impl Manifest {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let request = self.request(home)?;
         let client = starter::server(home).await?;
+        for folder in request.items.iter().map(|item| &item.spec.cwd).chain([&request.cwd]).collect::<HashSet<_>>() {
+            starter::visit(&client, folder).await;
+        }
         let signals = StopSignals::listen().map_err(Error::internal)?;
         let (run, url, warnings): (Run, String, Vec<String>) = client.post("/manifests", &request).await?;
         let progress = Progress::new(&run, &url);
@@ -94,8 +97,11 @@ impl Manifest {
         base.redirections = platform::redirections();
         let items = manifest::read(&self.file, &base)?;
         let file = self.file.canonicalize().unwrap_or(self.file.clone()).to_string_lossy().into_owned().into();
-        let results_dir =
-            files::writable_folder(&self.results_dir.clone().unwrap_or(cwd.join(".agents/results")), "results folder")?;
+        let default_dir = cwd.join(".agents/results");
+        let results_dir = files::writable_folder(self.results_dir.as_ref().unwrap_or(&default_dir), "results folder")?;
+        if self.results_dir.is_none() {
+            outputs::hide_from_git(&results_dir)?;
+        }
         Ok(manifest::Manifest { file, cwd, results_dir, limits, keep_results: self.keep_results, items, env })
     }
 }

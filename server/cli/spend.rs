@@ -52,9 +52,11 @@ impl Spend {
 
 impl Budget {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let project = git::project(&self.folder.resolve()?).id;
+        let cwd = self.folder.resolve()?;
+        let client = starter::server_for(home, &cwd).await?;
+        let project = git::project(&cwd).id;
         let change = BudgetChange { project, room: self.room, turns: self.turns, usd: self.usd };
-        let view: BudgetView = starter::server(home).await?.post("/budget", &change).await?;
+        let view: BudgetView = client.post("/budget", &change).await?;
         let (whose, spent) = (view.room.as_deref().unwrap_or("each day"), view.spent);
         output.show(&view, || {
             format!("Budget for {whose}: {}. Spent: {} turns, cost {}.", view.budget.line(), spent.turns, spent.cost())

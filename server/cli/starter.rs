@@ -6,11 +6,34 @@ use crate::{
     http::wire::{Build, Failure, Status, Stop},
     model::{Error, ErrorKind, Result},
 };
-use std::{fs::File, io::Read, process::Stdio};
+use std::{fs::File, io::Read, path::Path, process::Stdio};
 
 const LOG_LIMIT: u64 = 4 << 20;
 
+/// For a command that works in the current folder, or in none.
 pub async fn server(home: &Home) -> Result<Client> {
+    match std::env::current_dir() {
+        Ok(folder) => server_for(home, &folder).await,
+        Err(_) => connect_or_launch(home).await,
+    }
+}
+
+/// If a project has moved to `folder`, the server has followed it by the time that this returns.
+pub async fn server_for(home: &Home, folder: &Path) -> Result<Client> {
+    let client = connect_or_launch(home).await?;
+    visit(&client, folder).await;
+    Ok(client)
+}
+
+/// Tells the server of a folder that this command works in.
+pub async fn visit(client: &Client, folder: &Path) {
+    if std::env::var_os(host::TURN_VARIABLE).is_none() && folder.to_str().is_some() {
+        // The server logs a failure. It must not stop a command such as `jobs cancel`, which needs no project.
+        let _ = client.post::<()>("/visit", &folder).await;
+    }
+}
+
+async fn connect_or_launch(home: &Home) -> Result<Client> {
     let own = Build::own();
     let in_turn = std::env::var_os(host::TURN_VARIABLE).is_some();
     match Client::connect(home).await? {

@@ -40,7 +40,7 @@ impl Upkeep {
         must_be_a_person("back up, restore or prune")?;
         match self {
             Self::Backup { file } => {
-                backup::write(home, &file)?;
+                backup::write(home, &file).await?;
                 output.show(&json!({"status": "success", "file": file}), || format!("Wrote {}.", file.display()));
             }
             Self::Restore { file } => {

@@ -162,7 +162,7 @@ impl Councils {
         council.course.run_dir = files::writable_folder(&council.course.run_dir, "run folder")?;
         let mut desk = self.desk(&council.id).await;
         let (stored, project) = (council.clone(), git::project(&council.charter.cwd));
-        export::write(&council, &self.url(&council.id))?;
+        export::write(&council, &self.url(&council.id), &self.home)?;
         self.store.write(move |tx| tx.create_council(&stored, &project, proposal.request_key.as_deref())).await?;
         drop(one_at_a_time);
         *desk = Some(Run::new(self, &council, bench, caller.job));

@@ -7,7 +7,7 @@ use super::{
     standing::{Next, Standing},
 };
 use crate::{
-    host::git::Snapshot,
+    host::code_state,
     model::{
         Env, ErrorKind, Result,
         council::{Brief, Council, Sitting, Stage, State},
@@ -99,7 +99,8 @@ impl Councils {
             }
             (_, Next::Done) => {
                 if council.course.code.is_none() && standing.verdict().is_some() {
-                    council.course.code = code_digest(&council, run.bench.env()).await;
+                    council.course.code =
+                        Some(code_digest(&council, run.bench.env()).await.unwrap_or_else(|_| code_state::unknown()));
                 }
                 State::Finished
             }
@@ -164,13 +165,13 @@ impl Councils {
 
     pub(super) async fn export(&self, council: &mut Council) {
         let (copy, url) = (council.clone(), self.url(&council.id));
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || export::write(&copy, &url)).await {
+        let home = self.home.clone();
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || export::write(&copy, &url, &home)).await {
             council.course.warn(error.message);
         }
     }
 }
 
-/// `None` outside a repository, and where git cannot say.
-pub(super) async fn code_digest(council: &Council, env: &Env) -> Option<String> {
-    Some(Snapshot::take(&council.charter.cwd, &council.course.aside, env).await.ok()??.digest)
+pub(super) async fn code_digest(council: &Council, env: &Env) -> Result<String> {
+    code_state::digest(&council.charter.cwd, &council.course.aside, env).await
 }

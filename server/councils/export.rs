@@ -6,22 +6,43 @@ use super::{
     standing::Standing,
 };
 use crate::{
-    host::files,
+    host::{Home, files, sealed},
     model::{
         Result,
-        council::{Council, Sitting},
+        council::{Council, Sitting, State},
         envelope::Envelope,
         id, record,
         turn::TurnState,
     },
 };
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub fn write(council: &Council, url: &str) -> Result<()> {
-    let out = council.course.out.clone().map(|file| (file, envelope::envelope(council, url).to_string()));
-    let folder = run_folder(council, url).into_iter().map(|(name, text)| (council.course.run_dir.join(name), text));
-    files::update_all(out.into_iter().chain(folder))
+pub fn write(council: &Council, url: &str, home: &Home) -> Result<()> {
+    let mut written = Vec::new();
+    if let Some(out) = &council.course.out {
+        let envelope = envelope::envelope(council, url);
+        let text = if is_sealed(council, out) { sealed::placeholder(&envelope) } else { envelope.to_string() };
+        written.push((out.clone(), text));
+    }
+    let run_dir = &council.course.run_dir;
+    let moved = if is_sealed(council, run_dir) {
+        sealed::withdraw(run_dir, &council.id, home)
+    } else {
+        written.extend(run_folder(council, url).into_iter().map(|(name, text)| (run_dir.join(name), text)));
+        sealed::restore(run_dir, &council.id, home)
+    };
+    files::update_all(written).and(moved)
+}
+
+/// Writes one more copy of the run folder, which the server does not keep up to date.
+pub fn copy_to(folder: &Path, council: &Council, url: &str) -> Result<()> {
+    files::update_all(run_folder(council, url).into_iter().map(|(name, text)| (folder.join(name), text)))
+}
+
+/// Whether the council's members, who are at work, could read what is written at `path`.
+pub fn is_sealed(council: &Council, path: &Path) -> bool {
+    council.state == State::Running && sealed::is_in_project(path, &council.charter.cwd)
 }
 
 fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {

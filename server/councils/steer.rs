@@ -88,10 +88,17 @@ async fn refresh(council: &mut Council, bench: &Bench, minds_code: bool) {
     changed.dedup();
     release(council, |slot| changed.iter().any(|agent| agent == slot.agent));
     let mut reasons: Vec<String> = changed.iter().map(|agent| format!("`{agent}` was redefined")).collect();
-    if then.is_some() && code_digest(council, bench.env()).await.is_some_and(|now| Some(now) != then) {
-        release(council, |slot| slot.brief.stage == Stage::Position);
-        council.course.code = None;
-        reasons.push("the code changed".into());
+    if let Some(then) = then {
+        let reason = match code_digest(council, bench.env()).await {
+            Ok(now) if now == then => None,
+            Ok(_) => Some("the code changed".to_owned()),
+            Err(error) => Some(format!("the code could not be checked ({})", error.message.trim_end_matches('.'))),
+        };
+        if let Some(reason) = reason {
+            release(council, |slot| slot.brief.stage == Stage::Position);
+            council.course.code = None;
+            reasons.push(reason);
+        }
     }
     if !reasons.is_empty() {
         let warning = format!("A resume repeats finished turns, because {}.", reasons.join(" and "));

@@ -139,7 +139,8 @@ impl Deliberations {
 
     async fn export(&self, vote: &mut Vote) {
         let (copy, url) = (vote.clone(), self.url(&vote.run.id));
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || export::write_sealed(&copy, &url)).await
+        let home = self.home.clone();
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || export::write(&copy, &url, &home)).await
             && !vote.run.venue.warnings.contains(&error.message)
         {
             vote.run.venue.warnings.push(error.message);

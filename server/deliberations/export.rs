@@ -2,21 +2,50 @@
 
 use super::{Vote, entry::Event, ledger::Ledger, policy::Choice};
 use crate::{
-    host::files,
-    model::{Result, council::SeatCard, text},
+    host::{Home, files, sealed},
+    model::{Result, council::SeatCard, deliberation::Activity, text},
 };
+use std::path::{Path, PathBuf};
 
-/// Within a round, it leaves the ledger's files as they are, so that no seat can read there how another has just voted.
-pub(super) fn write_sealed(vote: &Vote, url: &str) -> Result<()> {
+/// Keeps the vote's own run folder and `--out` up to date, as far as that tells its seats nothing.
+pub(super) fn write(vote: &Vote, url: &str, home: &Home) -> Result<()> {
     let machine = &vote.ledger.machine;
-    if machine.state.is_terminal() || machine.ballots(machine.round()).next().is_none() {
-        return write(vote, url);
+    let run_dir = &vote.run.venue.run_dir;
+    let mut written = Vec::from_iter(out_file(vote, url));
+    if is_sealed(vote, run_dir) {
+        return files::update_all(written).and(sealed::withdraw(run_dir, &vote.run.id, home));
     }
-    files::update_all(vote.run.venue.out.clone().map(|file| (file, vote.outcome("run", url).to_string())))
+    // Within a round, the ledger's files stay as they are, so that no seat can read there how another has just voted.
+    if machine.state.is_terminal() || machine.ballots(machine.round()).next().is_none() {
+        written.extend(run_folder(vote));
+    }
+    let restored = sealed::restore(run_dir, &vote.run.id, home);
+    files::update_all(written).and(restored)
 }
 
-pub fn write(vote: &Vote, url: &str) -> Result<()> {
-    let (Vote { run, ledger }, folder) = (vote, &vote.run.venue.run_dir);
+/// Writes the vote to a run folder and an `--out` that the server does not keep up to date.
+pub fn write_copy(vote: &Vote, url: &str) -> Result<()> {
+    let mut written = Vec::from_iter(out_file(vote, url));
+    if !is_sealed(vote, &vote.run.venue.run_dir) {
+        written.extend(run_folder(vote));
+    }
+    files::update_all(written)
+}
+
+/// Whether the vote's seats, who are at work, could read what is written at `path`.
+pub fn is_sealed(vote: &Vote, path: &Path) -> bool {
+    vote.activity() == Activity::Voting && sealed::is_in_project(path, &vote.run.venue.cwd)
+}
+
+fn out_file(vote: &Vote, url: &str) -> Option<(PathBuf, String)> {
+    let file = vote.run.venue.out.clone()?;
+    let outcome = vote.outcome("run", url);
+    let text = if is_sealed(vote, &file) { sealed::placeholder(&outcome) } else { outcome.to_string() };
+    Some((file, text))
+}
+
+fn run_folder(vote: &Vote) -> Vec<(PathBuf, String)> {
+    let (ledger, folder) = (&vote.ledger, &vote.run.venue.run_dir);
     let mut written = vec![
         (folder.join("receipt.json"), ledger.machine.policy.receipt().to_string()),
         (folder.join("generation.txt"), format!("{}\n", ledger.machine.generation)),
@@ -30,8 +59,7 @@ pub fn write(vote: &Vote, url: &str) -> Result<()> {
             own.map(|(_, line)| format!("{line}\n")).collect(),
         ));
     }
-    written.extend(run.venue.out.clone().map(|file| (file, vote.outcome("run", url).to_string())));
-    files::update_all(written)
+    written
 }
 
 /// Markdown, for the repository.

@@ -2,23 +2,18 @@
 
 use super::{Draft, Fleet, Plan};
 use crate::{
-    host::{Home, files},
-    model::{
-        Env, Error, ErrorKind, Result,
-        checked::first_fault,
-        id,
-        lane::{Approval, refusal},
-        now_ms, record,
-    },
+    host::Home,
+    model::{Env, Error, Result, checked::first_fault, id, lane::Approval, now_ms},
     roster::Search,
-    runtime,
+    runtime::{
+        self,
+        lanes::{find_approval, is_authentic, sign},
+    },
     store::{Db, Tx},
 };
-use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::PathBuf;
-use subtle::ConstantTimeEq;
 
 #[derive(Serialize, Deserialize)]
 pub struct Approving {
@@ -88,7 +83,7 @@ impl Fleet {
 
     pub async fn revoke(self, id: String, expected_generation: i64) -> Result<Value> {
         let store = move |tx: &Tx| {
-            let (approval, _) = find(tx, &id)?;
+            let (approval, _) = find_approval(tx, &id)?;
             if approval.is_revoked {
                 return receipt(tx, &approval, "approval-revoke");
             }
@@ -97,21 +92,6 @@ impl Fleet {
         };
         self.store.clone().write(store).await
     }
-}
-
-/// One that can be launched under.
-pub(super) fn active(db: &Db, home: &Home, id: &str) -> Result<Approval> {
-    let (approval, mac) = find(db, id)?;
-    if approval.approval_id != id || !is_authentic(home, &approval, &mac) {
-        return Err(refusal("The approval has been altered, or its key is gone.").hint("Approve the lane again."));
-    }
-    approval.must_be_active(now_ms()).map(|()| approval)
-}
-
-fn find(db: &Db, id: &str) -> Result<(Approval, String)> {
-    let unknown =
-        Error::new(ErrorKind::NotFound, "There is no such approval.").hint("`convene fleet approval list` shows them.");
-    db.lane_approvals(Some(id))?.pop().ok_or(unknown)
 }
 
 fn next_generation(db: &Db, expected: i64) -> Result<i64> {
@@ -123,26 +103,8 @@ fn next_generation(db: &Db, expected: i64) -> Result<i64> {
 }
 
 fn save(tx: &Tx, home: &Home, approval: &Approval, action: &str) -> Result<Value> {
-    if !key_file(home).exists() {
-        files::write_private(&key_file(home), &id::random_hex::<32>())?;
-    }
-    tx.save_lane_approval(approval, &mac_of(home, approval)?)?;
+    tx.save_lane_approval(approval, &sign(home, approval)?)?;
     receipt(tx, approval, action)
-}
-
-fn key_file(home: &Home) -> PathBuf {
-    home.path().join("fleet.key")
-}
-
-fn mac_of(home: &Home, approval: &Approval) -> Result<String> {
-    let mut mac =
-        Hmac::<sha2::Sha256>::new_from_slice(&files::read(&key_file(home), 1 << 20)?).map_err(Error::internal)?;
-    mac.update(record::canonical(json!(approval)).as_bytes());
-    Ok(hex::encode(mac.finalize().into_bytes()))
-}
-
-fn is_authentic(home: &Home, approval: &Approval, mac: &str) -> bool {
-    mac_of(home, approval).is_ok_and(|own| own.as_bytes().ct_eq(mac.as_bytes()).into())
 }
 
 fn receipt(db: &Db, approval: &Approval, action: &str) -> Result<Value> {

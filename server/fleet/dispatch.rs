@@ -1,6 +1,6 @@
 //! Chooses a lane's candidate and launches it. Every turn is checked against the approval once more as it starts.
 
-use super::{Draft, Fleet, Plan, approvals, explain};
+use super::{Draft, Fleet, Plan, explain};
 use crate::{
     jobs::Dispatch,
     model::{
@@ -8,7 +8,7 @@ use crate::{
         job::{Job, Spec},
         lane::{Boundary, Constraints, Outcome, Proof, Scope, Selection, refusal},
     },
-    runtime::Live,
+    runtime::{Live, lanes},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -58,7 +58,7 @@ impl Fleet {
         draft.check()?;
         let (lane, home, id) = (draft.lane(&lane)?, self.home.clone(), approval_id.clone());
         let (approval, used) =
-            self.store.read(move |db| Ok((approvals::active(db, &home, &id)?, db.lane_use(&id)?))).await?;
+            self.store.read(move |db| Ok((lanes::active_approval(db, &home, &id)?, db.lane_use(&id)?))).await?;
         let plan = Plan::compile(&draft, &dispatch.lineup(&self.home)?, &dispatch.spec.cwd, &dispatch.env)?;
         let scope = plan.scope(lane);
         must_be_unchanged(&approval.scope, &scope)?;
@@ -111,6 +111,9 @@ fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
 }
 
 fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
+    if approved.project_sha256 == now.project_sha256 && approved.memory_sha256 != now.memory_sha256 {
+        return Err(Scope::memory_drift());
+    }
     let parts = [
         (approved.lane != now.lane, "is for another lane"),
         (approved.fleet_sha256 != now.fleet_sha256, "is for another fleet"),

@@ -10,6 +10,7 @@ use crate::{
         lane::{Boundary, Candidate, Capability, Constraints, Lane, Outcome, Scope, Used, Verdict},
         terms::TextSeat,
     },
+    roster,
     runtime::{Cast, Lineup},
 };
 use serde_json::{Value, json};
@@ -24,6 +25,7 @@ pub struct Plan {
     fleet: Digest,
     project: Digest,
     catalog: Digest,
+    memory: Option<Digest>,
 }
 
 impl Plan {
@@ -57,7 +59,8 @@ impl Plan {
         });
         let sha256 = seal(SCHEMA, document.clone());
         (document["schema"], document["sha256"]) = (SCHEMA.into(), json!(sha256));
-        Ok(Self { document, roster, sha256, fleet: draft.sha256.clone(), project, catalog })
+        let memory = Scope::digest_of_memory(&roster::memory(cwd).0);
+        Ok(Self { document, roster, sha256, fleet: draft.sha256.clone(), project, catalog, memory })
     }
 
     pub fn scope(&self, lane: &Lane) -> Scope {
@@ -68,6 +71,7 @@ impl Plan {
             catalog_sha256: self.catalog.clone(),
             lane: lane.name.clone(),
             lane_sha256: Digest::of_json(lane),
+            memory_sha256: self.memory.clone(),
         }
     }
 }

@@ -8,6 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+const SERVER_LOCK: &str = "server.lock";
+
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
@@ -82,7 +84,11 @@ impl Home {
 
     /// The file that a server keeps locked for as long as it lives.
     pub fn server_lock(&self) -> Result<File> {
-        self.lock_file("server.lock")
+        self.lock_file(SERVER_LOCK)
+    }
+
+    pub fn server_lock_path(&self) -> PathBuf {
+        self.0.join(SERVER_LOCK)
     }
 
     /// The file that a client locks while it starts a server, so that only one does.

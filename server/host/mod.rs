@@ -1,14 +1,17 @@
 //! The machine that Convene runs on: its state folder, its settings, its projects and its processes.
 
 pub mod attachments;
+pub mod code_state;
 pub mod config;
 pub mod files;
 pub mod git;
 mod home;
+pub mod location;
 pub mod network;
 pub mod outputs;
 pub mod parcel;
 pub mod platform;
+pub mod sealed;
 mod threads;
 
 pub use home::Home;

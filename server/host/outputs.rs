@@ -1,9 +1,21 @@
 //! Recognises the files that Convene itself writes into a project.
 
 use super::files::{UNFINISHED, read_text, write_private};
-use crate::model::{council::Council, deliberation::Deliberation};
+use crate::model::{Result, council::Council, deliberation::Deliberation};
 use serde_json::Value;
 use std::path::Path;
+
+/// Ignores a folder's files, and itself, so that git shows nothing of the folder.
+const IGNORE_ALL: &str = "# Written by Convene.\n*\n";
+
+/// Keeps a folder that Convene chose for its results out of `git status`, unless the user has set rules of their own there.
+pub fn hide_from_git(folder: &Path) -> Result<()> {
+    let file = folder.join(".gitignore");
+    if file.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    write_private(&file, IGNORE_ALL)
+}
 
 /// The JSON object that a result file holds, if it holds one.
 pub fn read_envelope(file: &Path) -> Option<Value> {
@@ -21,7 +33,7 @@ pub fn write_refusal(file: &Path, refusal: &Value) -> bool {
 /// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, part of one, a council's export, or a
 /// file of a run folder.
 pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
-    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#, "<!-- convene council-"]
+    [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#, "<!-- convene council-", IGNORE_ALL]
         .iter()
         .any(|mark| start.starts_with(mark.as_bytes()))
         || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))

@@ -1,6 +1,12 @@
 //! The server's life: taking the lock, listening, idling, and stopping.
 
-use super::{App, Shared, access::Access, extract::Peer, wire::Build};
+use super::{
+    App, Shared,
+    access::Access,
+    extract::Peer,
+    state_watch::{Loss, StateWatch},
+    wire::Build,
+};
 use crate::{
     bridge::{Bridge, Parts},
     councils::Councils,
@@ -10,6 +16,7 @@ use crate::{
     jobs::Jobs,
     model::{Error, ErrorKind, Result},
     network::{self, Network},
+    projects::Projects,
     rooms::Rooms,
     runtime::{Environments, Runtime},
     store::Store,
@@ -41,6 +48,7 @@ pub struct Server {
     port: TcpListener,
     socket: UnixListener,
     signals: platform::StopSignals,
+    watch: StateWatch,
     /// Held until the process ends. It is what proves that a server is up.
     _lock: File,
 }
@@ -70,11 +78,13 @@ impl Server {
         let _ = std::fs::remove_dir_all(home.scratch());
         let store = Store::open(&home.database())?;
         let runtime = Runtime::start(store.clone(), &config).await?;
+        Projects { home: &home, store: &store }.identify_all().await?;
         let rooms = Rooms::start(home.clone(), store.clone(), runtime.clone()).await?;
         let (port, number) = bind_port(&store, &config).await?;
         // Whatever is there was left by a server that no longer holds the lock.
         let _ = std::fs::remove_file(home.socket());
         let socket = UnixListener::bind(&address.path).map_err(|cause| home.unusable(&cause))?;
+        let watch = StateWatch::new(&home);
 
         let jobs = Jobs::start(home.clone(), store.clone(), runtime.clone()).await?;
         let life = Life {
@@ -123,14 +133,14 @@ impl Server {
             network,
             environments,
         });
-        Ok(Self { app, config, port, socket, signals, _lock: lock })
+        Ok(Self { app, config, port, socket, signals, watch, _lock: lock })
     }
 
     pub fn origin(&self) -> String {
         self.app.access.origin()
     }
 
-    /// Serves until it is told to stop or, if it `may_idle_out`, has had nothing to do for a while.
+    /// Serves until it is told to stop, has lost its files or, if it `may_idle_out`, has had nothing to do for a while.
     pub async fn run(mut self, may_idle_out: bool) {
         let (app, closed) = (self.app, CancellationToken::new());
         tokio::spawn(app.store.clone().keep_index());
@@ -149,8 +159,15 @@ impl Server {
             () = app.life.stopping.cancelled() => {}
             () = self.signals.next() => {}
             () = idle(&app, self.config.idle()), if may_idle_out => {}
+            () = self.watch.until_lost() => {}
         }
-        let _ = std::fs::remove_file(app.home.socket());
+        match self.watch.loss() {
+            // Storing anything now would bring the folder back, or write into another server's. Ending without a word is
+            // safe, since each warden then ends its turn as it does after a crash.
+            Some(Loss::State) => return tracing::warn!("the state in {} was deleted", app.home.path().display()),
+            Some(Loss::Socket) => tracing::warn!("{} was deleted", app.home.socket().display()),
+            None => drop(std::fs::remove_file(app.home.socket())),
+        }
         app.runtime.stop().await;
         app.network.close().await;
         app.life.stopping.cancel();

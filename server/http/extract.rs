@@ -108,7 +108,12 @@ impl FromRequestParts<App> for InRoom {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let key = first_in_path(parts, app).await?;
         let Query(scope) = Query::<Scope>::from_request_parts(parts, app).await?;
-        app.store.read(move |db| db.room(scope.project(db)?.as_deref(), &key)).await.map(Self)
+        let room = app.store.read(move |db| db.room(scope.project(db)?.as_deref(), &key)).await?;
+        if parts.method.is_safe() || room.cwd.is_dir() {
+            return Ok(Self(room));
+        }
+        app.projects().look_for(room.project).await?;
+        app.store.read(move |db| db.room(None, &room.id)).await.map(Self)
     }
 }
 
@@ -120,6 +125,12 @@ impl FromRequestParts<App> for InJob {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Path(id) = Path::<String>::from_request_parts(parts, app).await.map_err(malformed)?;
+        let job = app.jobs.get(id.clone()).await?;
+        if parts.method.is_safe() || job.spec.cwd.is_dir() {
+            return Ok(Self(job));
+        }
+        let project = app.store.read(move |db| db.project_of(&job.id)).await?;
+        app.projects().look_for(project.id).await?;
         app.jobs.get(id).await.map(Self)
     }
 }

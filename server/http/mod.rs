@@ -9,6 +9,7 @@ mod assets;
 mod daemon;
 mod extract;
 mod pages;
+mod state_watch;
 mod subject;
 mod view;
 pub mod wire;
@@ -25,6 +26,7 @@ use crate::{
     jobs::Jobs,
     model::{Env, Error, ErrorKind},
     network::Network,
+    projects::Projects,
     rooms::Rooms,
     runtime::{Caller, Environments, Runtime},
     store::Store,
@@ -80,6 +82,10 @@ impl Shared {
         self.environments.of(project)
     }
 
+    fn projects(&self) -> Projects<'_> {
+        Projects { home: &self.home, store: &self.store }
+    }
+
     /// Whoever is using the browser.
     fn owner_in(&self, project: &str) -> Caller {
         Caller { env: self.env_of(project), job: None, peer: None }
@@ -109,6 +115,7 @@ fn socket_routes(app: &App) -> Router {
         .route("/status", get(server::status))
         .route("/stop", post(server::stop))
         .route("/open", post(server::open))
+        .route("/visit", post(server::visit))
         .route("/search", get(records::search))
         .route("/spend/{days}", get(records::spend))
         .route("/budget", post(records::budget))

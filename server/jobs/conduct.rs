@@ -1,7 +1,14 @@
 //! Takes a job through its turns: a gate, the work, any retries, and any corrections.
 
 use super::{
-    Jobs, evidence::Look, fallback, gate, launch::RequestHash, lock, next, prepare::Prepared, results::Claim, schema,
+    Jobs,
+    evidence::{Activity, Look},
+    fallback, gate,
+    launch::RequestHash,
+    lock, next,
+    prepare::Prepared,
+    results::Claim,
+    schema,
     telemetry::Spool,
 };
 use crate::{
@@ -163,9 +170,11 @@ impl Conductor {
         let Self { jobs, mut job, before, hash, claim, prepared: Prepared { order: Order { env, .. }, .. }, .. } = self;
         let after = Look::for_turn(&job.first.receipt, &job.spec, &env).await;
         let footprint = lock(&jobs.running).get(&job.id).map(|running| running.footprint.clone());
-        job.findings.workspace_evidence = footprint.map(|footprint| footprint.evidence(&before, &after));
-        // A manifest hashes its jobs with one digest, and a worktree is not the tree that the next request will see.
-        let changed_own_tree = job.spec.manifest.is_none() && job.worktree.is_none() && job.may_have_written();
+        job.findings.workspace_evidence =
+            footprint.map(|footprint| footprint.evidence(&before, &after, &Activity::of(&job)));
+        // A manifest hashes its jobs with one digest, and a new worktree is not the tree that the next request will see.
+        let has_new_worktree = matches!(job.spec.worktree, Some(Checkout::New(_)));
+        let changed_own_tree = job.spec.manifest.is_none() && !has_new_worktree && job.may_have_written();
         if changed_own_tree && after.digest != before.digest {
             job.findings.request_sha256_after = Some(hash.in_tree(&after.digest));
         }
@@ -178,8 +187,12 @@ impl Conductor {
                 .push("A steering message did not reach the agent. Resuming the job delivers it.".into());
         }
 
-        let was_refused = job.findings.gate.iter().any(|gate| !gate.approved);
-        if let (Some(worktree), Some(Checkout::New(_)), true) = (&mut job.worktree, &job.spec.worktree, was_refused) {
+        // A gate or a budget refused it, or it was stopped in the queue.
+        let never_ran = job.attempts().next().is_none();
+        if has_new_worktree
+            && never_ran
+            && let Some(worktree) = &mut job.worktree
+        {
             let _alone = jobs.checkouts.lock().await;
             let cleanup = git::worktree::remove_unused(worktree, &env).await;
             worktree.discarded = cleanup.checkout_removed.then(|| worktree.base_head.clone());

@@ -9,7 +9,7 @@ use crate::{
         room::HUMAN,
         turn::TurnState,
     },
-    runtime::Live,
+    runtime::{Live, lanes},
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -89,8 +89,12 @@ impl Jobs {
         if job.spec.guest.is_some() {
             return Err(Error::conflict("The job is another machine's. Resume it there."));
         }
-        if job.spec.lane.as_ref().is_some_and(|lane| !lane.corrective.continuation) {
-            return Err(lane::refusal("The job's lane allows no continuation."));
+        if let Some(selection) = &job.spec.lane {
+            let (home, id) = (self.home.clone(), selection.approval_id.clone());
+            let approval = self.store.read(move |db| lanes::active_approval(db, &home, &id)).await?;
+            if !approval.constraints.corrective.continuation {
+                return Err(lane::refusal("The job's lane allows no continuation."));
+            }
         }
         let (prompt, session) = sequel(&job, first_prompt, &steering, resume.message)?;
         let receipt = &job.first.receipt;

@@ -1,12 +1,15 @@
-//! What a job did to its repository, as far as a look before and a look after can prove.
+//! What a job did to its repository, as far as a look before, a look after and its own tool uses can prove.
 
 use crate::{
-    host::git::{self, Snapshot},
+    host::{
+        code_state,
+        git::{self, Snapshot},
+    },
     model::{
-        Env, Tier,
+        Env, Error, Tier,
         findings::{Attribution, Coverage, WorkspaceEvidence},
-        job::Spec,
-        turn::Receipt,
+        job::{Job, Spec},
+        turn::{Receipt, Step, StepKind, StepState},
     },
 };
 use std::{
@@ -14,11 +17,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// The git commands that can leave another commit checked out.
+const MOVES_HEAD: [&str; 10] =
+    ["am", "checkout", "cherry-pick", "commit", "merge", "pull", "rebase", "reset", "revert", "switch"];
+
 /// A look at the repository that a folder is in.
 #[derive(Clone, Default)]
 pub struct Look {
     snapshot: Option<Snapshot>,
-    /// Stands for the state of the code in a request's hash. It is empty outside a repository.
+    /// Stands for the state of the code in a request's hash.
     pub digest: String,
     pub warning: Option<String>,
 }
@@ -32,29 +39,42 @@ pub struct Footprint {
     is_shared: bool,
 }
 
+/// What ties a change to a job's agent. In the user's own checkout, any other change may be the user's.
+#[derive(Default)]
+pub struct Activity {
+    /// The files that its editing tools reported as written.
+    edited: BTreeSet<PathBuf>,
+    ran_git_to_move_head: bool,
+    has_own_worktree: bool,
+    /// The owner may have approved what its tier forbids.
+    may_ask_approval: bool,
+}
+
 impl Look {
     pub async fn at(folder: &Path, spec: &Spec, env: &Env) -> Self {
-        Self::apart_from(&spec.redirections.iter().cloned().collect(), folder, env).await
+        let aside = spec.redirections.iter().cloned().collect();
+        let snapshot = match Snapshot::take(folder, &aside, env).await {
+            Ok(snapshot) => snapshot,
+            Err(error) => return Self::unknown(Some(unchecked(&error, spec))),
+        };
+        // Walking a folder takes time, so it is done only where a result file is compared. A manifest has its own digest.
+        if spec.out.is_none() || spec.manifest.is_some() {
+            let digest = snapshot.as_ref().map(|snapshot| snapshot.digest.clone()).unwrap_or_default();
+            return Self { snapshot, digest, warning: None };
+        }
+        match code_state::digest_with(snapshot.as_ref(), folder, &aside, env).await {
+            Ok(digest) => Self { snapshot, digest, warning: None },
+            Err(error) => Self { snapshot, ..Self::unknown(Some(unchecked(&error, spec))) },
+        }
     }
 
     /// This machine's folder says nothing of a turn that runs on another.
     pub async fn for_turn(receipt: &Receipt, spec: &Spec, env: &Env) -> Self {
-        if receipt.host.is_some() { Self::default() } else { Self::at(&receipt.cwd, spec, env).await }
+        if receipt.host.is_some() { Self::unknown(None) } else { Self::at(&receipt.cwd, spec, env).await }
     }
 
-    pub async fn apart_from(aside: &BTreeSet<PathBuf>, folder: &Path, env: &Env) -> Self {
-        match Snapshot::take(folder, aside, env).await {
-            Ok(snapshot) => Self {
-                digest: snapshot.as_ref().map(|it| it.digest.clone()).unwrap_or_default(),
-                snapshot,
-                warning: None,
-            },
-            Err(error) => Self {
-                snapshot: None,
-                digest: git::head(folder).unwrap_or_default(),
-                warning: Some(format!("Uncommitted changes could not be checked. {}", error.message)),
-            },
-        }
+    fn unknown(warning: Option<String>) -> Self {
+        Self { snapshot: None, digest: code_state::unknown(), warning }
     }
 
     pub fn head(&self) -> Option<String> {
@@ -63,6 +83,49 @@ impl Look {
 
     pub fn is_dirty(&self) -> bool {
         self.snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_clean())
+    }
+}
+
+/// An answer depends on the other folders that its agent may read as much as on its own.
+pub async fn digest_of_read_root(root: &Path, spec: &Spec, env: &Env, warnings: &mut Vec<String>) -> String {
+    let aside = spec.redirections.iter().cloned().collect();
+    code_state::digest(root, &aside, env).await.unwrap_or_else(|error| {
+        warnings.push(unchecked(&error, spec));
+        code_state::unknown()
+    })
+}
+
+fn unchecked(error: &Error, spec: &Spec) -> String {
+    let has_own_result_file = spec.out.is_some() && spec.manifest.is_none();
+    let consequence = if has_own_result_file { ", so no earlier answer is used again" } else { "" };
+    format!("The files could not be checked for changes{consequence}. {}", error.message)
+}
+
+impl Activity {
+    pub fn of(job: &Job) -> Self {
+        let mut activity =
+            Self { has_own_worktree: job.worktree.is_some(), may_ask_approval: job.spec.terms.asks, ..Self::default() };
+        for turn in job.attempts() {
+            for step in &turn.progress.steps {
+                activity.add(step, &turn.receipt.cwd);
+            }
+        }
+        activity
+    }
+
+    fn add(&mut self, step: &Step, cwd: &Path) {
+        match (step.kind, step.state) {
+            (StepKind::Edit, StepState::Done) => {
+                self.edited.insert(cwd.join(&step.subject));
+                // One of codex's edits may name several files.
+                self.edited.extend(step.subject.split(", ").map(|file| cwd.join(file)));
+            }
+            (StepKind::Run, StepState::Done | StepState::Running) => {
+                let words: Vec<&str> = step.subject.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
+                self.ran_git_to_move_head |= words.contains(&"git") && words.iter().any(|it| MOVES_HEAD.contains(it));
+            }
+            _ => {}
+        }
     }
 }
 
@@ -80,27 +143,100 @@ impl Footprint {
         }
     }
 
-    pub fn evidence(&self, before: &Look, after: &Look) -> WorkspaceEvidence {
-        let both = before.snapshot.as_ref().zip(after.snapshot.as_ref());
-        let mutation =
-            both.map(|(before, after)| before.digest != after.digest || before.status.branch != after.status.branch);
-        let own = |changed: &bool| !changed || !self.is_shared;
-        WorkspaceEvidence {
+    pub fn evidence(&self, before: &Look, after: &Look, activity: &Activity) -> WorkspaceEvidence {
+        let mut evidence = WorkspaceEvidence {
             before: before.snapshot.as_ref().map(|snapshot| snapshot.status.clone()),
             after: after.snapshot.as_ref().map(|snapshot| snapshot.status.clone()),
-            coverage: match both {
-                None => Coverage::Unavailable,
-                Some((before, after)) if before.is_abridged || after.is_abridged => Coverage::Incomplete,
-                Some(_) => Coverage::Complete,
-            },
-            child_commit: both.map(|(before, after)| before.status.head != after.status.head).filter(own),
-            mutation,
-            read_only_violation: mutation.map(|mutated| mutated && !self.writes).filter(own),
-            attribution: match both {
-                None => Attribution::Unavailable,
-                Some(_) if self.is_shared || before.is_dirty() => Attribution::Ambiguous,
-                Some(_) => Attribution::Exact,
-            },
+            coverage: Coverage::Unavailable,
+            child_commit: None,
+            mutation: None,
+            read_only_violation: None,
+            attribution: Attribution::Unavailable,
+        };
+        let (Some(before), Some(after)) = (&before.snapshot, &after.snapshot) else { return evidence };
+        let is_abridged = before.is_abridged || after.is_abridged;
+        let head_moved = before.status.head != after.status.head;
+        let branch_changed = before.status.branch != after.status.branch;
+        let mutated = before.digest != after.digest || branch_changed;
+        let is_sole_writer = self.writes && !self.is_shared && activity.has_own_worktree;
+        let changed = self.changed_files(after);
+
+        evidence.coverage = if is_abridged { Coverage::Incomplete } else { Coverage::Complete };
+        evidence.mutation = Some(mutated);
+        if !head_moved {
+            evidence.child_commit = Some(false);
+        } else if is_sole_writer || (self.writes && !self.is_shared && activity.ran_git_to_move_head) {
+            evidence.child_commit = Some(true);
         }
+        if !mutated || self.writes {
+            evidence.read_only_violation = Some(false);
+        } else if !activity.may_ask_approval && !changed.is_disjoint(&activity.edited) {
+            evidence.read_only_violation = Some(true);
+        }
+        let edited_all = !head_moved && !branch_changed && !is_abridged && changed.is_subset(&activity.edited);
+        let is_exact = !self.is_shared && before.is_clean() && (!mutated || is_sole_writer || edited_all);
+        evidence.attribution = if is_exact { Attribution::Exact } else { Attribution::Ambiguous };
+        evidence
+    }
+
+    fn changed_files(&self, snapshot: &Snapshot) -> BTreeSet<PathBuf> {
+        let root = self.checkout.clone().unwrap_or_default();
+        let status = &snapshot.status;
+        status.staged.iter().chain(&status.unstaged).chain(&status.untracked).map(|file| root.join(file)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::findings::TreeStatus;
+    use Attribution::{Ambiguous, Exact};
+    use StepKind::{Edit, Run};
+    use StepState::{Done, Failed};
+
+    fn look(head: &str, changed: &[&str]) -> Look {
+        let unstaged = changed.iter().map(|file| file.to_string()).collect();
+        let status = TreeStatus { head: Some(head.into()), unstaged, ..TreeStatus::default() };
+        let snapshot = Snapshot { status, digest: format!("{head} {changed:?}"), ..Snapshot::default() };
+        Look { snapshot: Some(snapshot), ..Look::default() }
+    }
+
+    /// For a job in `/shop/src`, whose checkout was clean at the commit `old`.
+    fn evidence(writes: bool, steps: &[(StepKind, &str, StepState)], after: &Look) -> WorkspaceEvidence {
+        let mut activity = Activity::default();
+        for &(kind, subject, state) in steps {
+            activity.add(
+                &Step { id: String::new(), kind, subject: subject.into(), state, denied: false },
+                Path::new("/shop/src"),
+            );
+        }
+        let footprint = Footprint { checkout: Some("/shop".into()), writes, is_shared: false };
+        footprint.evidence(&look("old", &[]), after, &activity)
+    }
+
+    #[test]
+    fn only_the_agents_own_edit_is_a_violation() {
+        let check = |steps: &[_], changed: &[&str], violation, attribution| {
+            let found = evidence(false, steps, &look("old", changed));
+            assert_eq!((found.read_only_violation, found.attribution), (violation, attribution), "{steps:?}");
+        };
+        check(&[], &[], Some(false), Exact);
+        check(&[], &["src/a"], None, Ambiguous);
+        check(&[(Run, "cat a", Done)], &["src/a"], None, Ambiguous);
+        check(&[(Edit, "a", Failed)], &["src/a"], None, Ambiguous);
+        check(&[(Edit, "/tmp/plan", Done)], &["src/a"], None, Ambiguous);
+        check(&[(Edit, "a", Done)], &["src/a"], Some(true), Exact);
+        check(&[(Edit, "a, /shop/b", Done)], &["src/a", "b"], Some(true), Exact);
+        check(&[(Edit, "a", Done)], &["src/a", "b"], Some(true), Ambiguous);
+    }
+
+    #[test]
+    fn a_commit_is_the_agents_only_if_it_ran_git_to_make_one() {
+        let child_commit =
+            |writes, command, state| evidence(writes, &[(Run, command, state)], &look("new", &[])).child_commit;
+        assert_eq!(child_commit(true, "git add -A && git commit -m x", Done), Some(true));
+        assert_eq!(child_commit(true, "git commit -m x", Failed), None);
+        assert_eq!(child_commit(true, "git status", Done), None);
+        assert_eq!(child_commit(false, "git commit -m x", Done), None);
     }
 }

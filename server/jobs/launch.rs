@@ -1,9 +1,9 @@
 //! Admits a job: finds that it need not run, or puts it on disk and sets it going.
 
 use super::{
-    Dispatch, Jobs, Running, artifacts,
+    Dispatch, Jobs, Running, SessionOrigin, artifacts,
     conduct::Conductor,
-    evidence::{Footprint, Look},
+    evidence::{self, Activity, Footprint, Look},
     lock,
     prepare::{Prepared, Refusal},
     record,
@@ -54,11 +54,11 @@ pub(super) struct Context<'a> {
 }
 
 /// A request's hash, but for the state of the code.
-pub(super) struct RequestHash(Value);
+pub(super) struct RequestHash(Vec<Value>);
 
 impl RequestHash {
     pub fn in_tree(&self, digest: &str) -> String {
-        id::sha256_json(json!([self.0, digest]))
+        id::sha256_json(self.0.iter().cloned().chain([json!(digest)]).collect())
     }
 }
 
@@ -108,6 +108,10 @@ impl Jobs {
         if !context.is_delegated && context.resumes.is_none() {
             dispatch.spec.drop_privileges();
         }
+        if context.resumes.is_none() {
+            self.place_in_session(&mut dispatch.spec).await?;
+        }
+        self.replace_unused_worktree(&mut dispatch.spec).await?;
         if let Some(parent) = &context.parent {
             self.check_authority(&dispatch.spec, parent)?;
             dispatch.env = parent.env_for_child(dispatch.env);
@@ -127,22 +131,36 @@ impl Jobs {
             let recorded = tokio::task::spawn_blocking(move || artifacts::record(&cwd, &files));
             findings.artifacts = Some(recorded.await.map_err(Error::internal)??);
         }
-        let mut before = Look::for_turn(&prepared.receipt, &spec, &env).await;
+        let mut before = match &spec.worktree {
+            Some(Checkout::Existing(id)) => {
+                let id = id.clone();
+                Look::at(&self.store.read(move |db| db.worktree(&id)).await?.cwd, &spec, &env).await
+            }
+            _ => Look::for_turn(&prepared.receipt, &spec, &env).await,
+        };
         findings.warnings.extend(before.warning.iter().chain(&context.warnings).cloned());
-        let hash = RequestHash(json!([
+        let mut request = vec![json!([
             prepared.receipt.request_sha256,
             findings.artifacts.as_ref().map(|artifacts| &artifacts.sha256),
             prepared.gate.as_ref().map(|(seat, _)| &seat.cast().agent.origin.sha256),
             spec.worktree.is_some(),
             context.builds_on,
-        ]));
-        // A worktree has none of the uncommitted changes.
-        let commit = before.head().filter(|_| spec.worktree.is_some());
+        ])];
+        if spec.out.is_some() {
+            for root in &prepared.receipt.read_roots {
+                request.push(json!(evidence::digest_of_read_root(root, &spec, &env, &mut findings.warnings).await));
+            }
+        }
+        let hash = RequestHash(request);
+        // A new worktree has none of the uncommitted changes.
+        let is_new = matches!(spec.worktree, Some(Checkout::New(_)));
+        let commit = if is_new { before.head() } else { None };
         let request_sha256 = hash.in_tree(commit.as_ref().or(context.tree.as_ref()).unwrap_or(&before.digest));
         if let Some(stored) = results::reuse(&spec, &request_sha256)? {
             return Ok(Started::Skipped(stored));
         }
 
+        let _delays_stop = self.runtime.delay_stop();
         // Held until the job is stored, so that its worktree is not discarded in between.
         let (mut worktree, mut _checkouts) = (None, None);
         if let Some(wanted) = &spec.worktree {
@@ -158,10 +176,10 @@ impl Jobs {
             before = Look::at(&checkout.cwd, &spec, &env).await;
             worktree = Some(checkout);
         }
-        let is_new = matches!(spec.worktree, Some(Checkout::New(_)));
         let queued = async {
             let (receipt, _) = prepared.seat.plan(&prepared.prompt, spec.resume.as_deref(), &[])?;
-            findings.workspace_evidence = Some(Footprint::of(&receipt).evidence(&before, &Look::default()));
+            findings.workspace_evidence =
+                Some(Footprint::of(&receipt).evidence(&before, &Look::default(), &Activity::default()));
             let ticket = self.runtime.enlist(&prepared.seat, receipt, context.parent.as_ref())?;
             let first_line = || text::head(prompt.trim().lines().next().unwrap_or_default(), 120);
             let job = Job {
@@ -184,8 +202,8 @@ impl Jobs {
         let (job, ticket, stop) = match queued.await {
             Ok(queued) => queued,
             Err(error) => {
-                if let Some(worktree) = worktree.filter(|_| is_new) {
-                    git::worktree::remove_unused(&worktree, &env).await;
+                if let Some(worktree) = worktree {
+                    self.runtime.abandon_worktree(&worktree.path, &env).await;
                 }
                 return Err(error.into());
             }
@@ -194,6 +212,26 @@ impl Jobs {
         let (jobs, parent) = (self.clone(), context.parent);
         tokio::spawn(Conductor { jobs, job: job.clone(), prepared, parent, stop, before, hash, claim }.run(ticket));
         Ok(Started::Job(job))
+    }
+
+    async fn place_in_session(&self, spec: &mut Spec) -> Result<()> {
+        let Some(session) = spec.resume.clone() else { return Ok(()) };
+        match self.store.read(move |db| SessionOrigin::find(db, &session)).await? {
+            Some(origin) => origin.place(spec),
+            None => Ok(()),
+        }
+    }
+
+    /// A job that never ran lost its worktree, so one that goes on from it asks for a new one, as that job did.
+    async fn replace_unused_worktree(&self, spec: &mut Spec) -> Result<()> {
+        let Some(Checkout::Existing(id)) = spec.worktree.clone() else { return Ok(()) };
+        let jobs = self.store.read(move |db| db.jobs_in_worktree(&id)).await?;
+        if let [only] = &jobs[..]
+            && only.findings.worktree_cleanup.as_ref().is_some_and(|cleanup| cleanup.checkout_removed)
+        {
+            spec.worktree.clone_from(&only.spec.worktree);
+        }
+        Ok(())
     }
 
     /// Returns what stops the job.

@@ -19,6 +19,7 @@ pub mod record;
 pub mod results;
 mod review;
 pub mod schema;
+mod session;
 mod settle;
 pub mod telemetry;
 mod worktrees;
@@ -26,6 +27,7 @@ mod worktrees;
 pub use control::Resume;
 pub use launch::Started;
 pub use prepare::{Dispatch, Refusal};
+pub use session::SessionOrigin;
 
 use crate::{
     host::{Home, files, lock},

@@ -54,7 +54,7 @@ impl Jobs {
         };
         let project = git::project(repo);
         let path = self.home.path().join("worktrees").join(format!("{}-{}", project.name, project.id)).join(&name);
-        worktree::create(repo, &spec.cwd, &path, &name, env).await
+        self.runtime.create_worktree(repo, &spec.cwd, &path, &name, env).await
     }
 
     pub async fn changes(&self, job: &Job, env: &Env) -> Result<Changes> {

@@ -115,6 +115,9 @@ pub struct Scope {
     pub catalog_sha256: Digest,
     pub lane: Id,
     pub lane_sha256: Digest,
+    /// Of the project memory that every agent is given, if there is any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_sha256: Option<Digest>,
 }
 
 /// A job's place in a lane. It is the envelope's `fleet`, and no client can set it.
@@ -156,6 +159,25 @@ pub struct Used {
     pub provider_contacts: u32,
     pub billable_attempts: u32,
     pub running: u32,
+}
+
+impl Scope {
+    pub fn digest_of_memory(memory: &str) -> Option<Digest> {
+        (!memory.is_empty()).then(|| Digest::of_json(&memory))
+    }
+
+    /// The memory is part of an agent's instructions, so a change to it is a change to every candidate.
+    pub fn must_cover_memory(&self, memory: &str) -> Result<()> {
+        if self.memory_sha256 == Self::digest_of_memory(memory) {
+            return Ok(());
+        }
+        Err(Self::memory_drift())
+    }
+
+    pub fn memory_drift() -> Error {
+        Error::new(ErrorKind::SnapshotDrift, "The approval does not cover .agents/memory.md as it is now.")
+            .hint("Read that file, and approve the lane again.")
+    }
 }
 
 impl Selection {

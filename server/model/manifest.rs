@@ -25,6 +25,9 @@ pub struct Tree {
     pub digest: String,
     /// The digest without the manifest's own files, which tells whether the code has changed.
     pub code: String,
+    /// Why the state could not be read, if it could not. Both digests then equal no other.
+    #[serde(default)]
+    pub unknown_because: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

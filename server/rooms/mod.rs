@@ -115,7 +115,8 @@ impl Rooms {
     pub fn roster(&self, room: &Room, env: &Env) -> Result<runtime::Lineup> {
         if !room.cwd.is_dir() {
             return Err(Error::invalid(format!("This room's folder, {}, is gone.", room.cwd.display()))
-                .hint(format!("Move the room with `convene chat open {} --project-root DIR`.", room.name)));
+                .hint("If the project has moved, run `convene` in its new folder.")
+                .hint(format!("To move only this room: `convene chat open {} --project-root DIR`.", room.id)));
         }
         let search = Search::from(room);
         runtime::roster(&search, &room.cwd, env, &self.home)

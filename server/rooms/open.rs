@@ -18,7 +18,7 @@ const PARTICIPANT_LIMIT: usize = 16;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Opening {
-    /// Without one, a free name is made from the title.
+    /// The name or the id of a room that exists, or a new name. Without one, a free name is made from the title.
     pub name: Option<String>,
     pub title: Option<String>,
     pub cwd: PathBuf,
@@ -49,7 +49,11 @@ impl Rooms {
         let (key, wanted) = (project.id.clone(), name.clone().unwrap_or_else(|| slug(title.as_deref())));
         let taken = self.store.read({
             let wanted = wanted.clone();
-            move |db| db.room_named(&key, &wanted)
+            let may_be_id = name.is_some();
+            move |db| match db.room_named(&key, &wanted)? {
+                None if may_be_id => Ok(db.room(None, &wanted).ok().filter(|room| room.id == wanted)),
+                named => Ok(named),
+            }
         });
         let taken = taken.await?;
         let is_new = name.is_none() || taken.is_none();
@@ -74,7 +78,8 @@ impl Rooms {
             },
         };
         room.title = title.unwrap_or(room.title);
-        if opening.relocate && room.cwd != cwd {
+        let changes_project = opening.relocate && room.project != project.id;
+        if changes_project || (opening.relocate && room.cwd != cwd) {
             if caller.job.is_some() {
                 return Err(Error::new(ErrorKind::Forbidden, "An agent cannot move a room to another folder."));
             }
@@ -84,6 +89,10 @@ impl Rooms {
         let seats = self.admit(&room, &opening.participants, opening.permission, caller).await?;
         let store = move |tx: &Tx| {
             tx.note_project(&project)?;
+            if changes_project {
+                tx.move_room(&room, &project)?;
+                room.project = project.id;
+            }
             if is_new { tx.create_room(&room) } else { tx.update_room(&room) }?;
             seats.iter().try_for_each(|(agent, tier)| tx.seat(&room.id, agent, *tier))?;
             opening.reply_cap.iter().try_for_each(|cap| tx.change_relay(&room.id, |relay| relay.set_cap(*cap)))?;

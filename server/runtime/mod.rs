@@ -6,10 +6,12 @@ mod billing;
 mod budget;
 mod caller;
 mod cast;
+mod checkout;
 mod desks;
 mod disk;
 pub mod endpoint;
 mod exact;
+pub mod lanes;
 mod lines;
 mod live;
 mod panelist;
@@ -105,6 +107,7 @@ impl Runtime {
     pub async fn start(store: Store, config: &Config) -> Result<Self> {
         store.write(|tx| tx.interrupt_turns()).await?;
         panelist::clear_throwaways(&store).await?;
+        checkout::clear_pending_worktrees(&store).await?;
         Ok(Self(Arc::new(Inner {
             store,
             slots: Arc::new(Semaphore::new(config.max_live_turns.get().into())),
@@ -263,9 +266,13 @@ impl Runtime {
         receipt.timeout_ms = live.timeout.borrow().as_millis() as u64;
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
         let lane = seat.terms().lane.clone();
+        let home = seat.home.clone();
         let start = move |tx: &Tx| {
             budget::check(tx, &started.id)?;
-            lane.iter().try_for_each(|lane| tx.spend_in_lane(lane, &started))?;
+            if let Some(lane) = &lane {
+                let approval = lanes::active_approval(tx, &home, &lane.approval_id)?;
+                tx.spend_in_lane(&approval, &started)?;
+            }
             tx.start_turn(&started, &ask.prompt).map(|()| started)
         };
         *turn = self.0.store.write(start).await?;

@@ -115,7 +115,7 @@ impl Panelist {
         if self.receipt.tier == Tier::ReadOnly {
             return runtime.run(ticket, &self.seat, Ok(ask(Vec::new()))).await;
         }
-        let worktree = match self.check_out(&runtime.0.store, ticket).await {
+        let worktree = match self.check_out(runtime, ticket).await {
             Ok(worktree) => worktree,
             Err(error) => return runtime.run(ticket, &self.seat, Err(error)).await,
         };
@@ -125,12 +125,12 @@ impl Panelist {
         turn
     }
 
-    async fn check_out(&self, store: &Store, ticket: &Ticket) -> Result<Worktree> {
+    async fn check_out(&self, runtime: &Runtime, ticket: &Ticket) -> Result<Worktree> {
         let (cwd, name) = (&self.receipt.cwd, format!("throwaway-{}", ticket.turn.id));
         let repo = git::checkout(cwd).ok_or(Error::invalid(format!("{} is in no git repository.", cwd.display())))?;
         let path = self.seat.home.path().join("worktrees").join(&name);
-        let worktree = worktree::create(repo, cwd, &path, &name, self.seat.env()).await?;
-        store.write(move |tx| tx.note_throwaway(&worktree).map(|()| worktree)).await
+        let worktree = runtime.create_worktree(repo, cwd, &path, &name, self.seat.env()).await?;
+        runtime.0.store.write(move |tx| tx.note_throwaway(&worktree).map(|()| worktree)).await
     }
 }
 

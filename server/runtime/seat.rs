@@ -37,6 +37,9 @@ impl Seat {
             return Err(Error::new(ErrorKind::PromptTooLarge, message)
                 .hint("Save the material in the project, and ask the agent to read it there."));
         }
+        if let Some(lane) = &terms.lane {
+            lane.scope.must_cover_memory(&self.memory)?;
+        }
         resume.into_iter().try_for_each(|session| check_word("session id", session))?;
         let unsupported = |what| Error::new(ErrorKind::BackendUnsupported, format!("{backend} cannot {what}."));
         if terms.asks && !cast.backend.takes_approvals() {
@@ -195,6 +198,7 @@ impl Seat {
         (withheld, blanked): (&[String], &[String]),
     ) -> warden::Command {
         let mut env = self.order.env.clone();
+        git::remove_repository_variables(&mut env);
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
         withheld.iter().for_each(|name| env.remove(name));
         blanked.iter().filter(|name| self.order.env.get_os(name).is_none()).for_each(|name| env.set(name, ""));

@@ -1,7 +1,12 @@
 //! A backup is a zip of one moment of the database, and of the files beside it that cannot be made again.
 
 use crate::{
-    host::{Home, files, parcel},
+    host::{
+        Home, files,
+        location::PROJECT_IDS,
+        off_thread, parcel,
+        platform::{self, StopSignals},
+    },
     model::{Error, ErrorKind, Result},
     store::Store,
 };
@@ -13,33 +18,54 @@ use std::{
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 const DATABASE: &str = "convene.db";
-const BESIDE: [&str; 6] = ["config.toml", "network.key", "agents", "attachments", "trusted", "installed"];
+const BESIDE: [&str; 7] = ["config.toml", "network.key", "agents", "attachments", "trusted", "installed", PROJECT_IDS];
 /// These belong to the database that a restore replaces. Without its key, no lane's approval comes back to life.
 const SUPERSEDED: [&str; 3] = ["convene.db-wal", "convene.db-shm", "fleet.key"];
 
-pub fn write(home: &Home, file: &Path) -> Result<()> {
+/// The backup is put together in a private folder beside `file`, which a failure or Ctrl-C removes.
+pub async fn write(home: &Home, file: &Path) -> Result<()> {
     let file = files::new_file(file)?;
     if !home.database().exists() {
         return Err(Error::new(ErrorKind::NotFound, format!("There is no database in {}.", home.path().display())));
     }
     let unwritable = |cause: io::Error| Error::io("write", &file, &cause);
+    let mut signals = StopSignals::listen().map_err(Error::internal)?;
     let folder = file.parent().unwrap_or(Path::new("."));
-    let workshop = tempfile::tempdir_in(folder).map_err(unwritable)?;
-    let snapshot = workshop.path().join(DATABASE);
+    let workshop = tempfile::TempDir::with_prefix_in(".convene-backup-", folder).map_err(unwritable)?;
+    platform::create_private_dir(workshop.path()).map_err(unwritable)?;
+    let packing = {
+        let (home, workshop) = (home.clone(), workshop.path().to_owned());
+        off_thread(move || pack(&home, &workshop))
+    };
+    tokio::select! {
+        packed = packing => packed?.persist_noclobber(&file).map(drop).map_err(|failure| unwritable(failure.error)),
+        () = signals.next() => {
+            // The other thread is still at work. Under a new name, the folder gains no file while it is being removed.
+            let renamed = workshop.path().with_extension("stopped");
+            if fs::rename(workshop.path(), &renamed).is_ok() {
+                fs::remove_dir_all(&renamed).map_err(|cause| Error::io("remove", &renamed, &cause))?;
+            }
+            Err(Error::new(ErrorKind::Cancelled, "The backup was stopped, and nothing was written."))
+        }
+    }
+}
+
+fn pack(home: &Home, workshop: &Path) -> Result<tempfile::NamedTempFile> {
+    let snapshot = workshop.join(DATABASE);
     Store::snapshot(&home.database(), &snapshot)?;
     let mut members = vec![(PathBuf::from(DATABASE), snapshot)];
     BESIDE.iter().try_for_each(|name| collect(home.path(), name.as_ref(), &mut members))?;
-    let pack = || -> io::Result<()> {
-        let mut zip = ZipWriter::new(tempfile::NamedTempFile::new_in(workshop.path())?);
+    let compress = || -> io::Result<_> {
+        let mut zip = ZipWriter::new(tempfile::NamedTempFile::new_in(workshop)?);
         for (name, path) in &members {
             zip.start_file_from_path(name, SimpleFileOptions::default().large_file(true).unix_permissions(0o600))?;
             io::copy(&mut File::open(path)?, &mut zip)?;
         }
         let packed = zip.finish()?;
         packed.as_file().sync_all()?;
-        Ok(packed.persist_noclobber(&file).map(drop)?)
+        Ok(packed)
     };
-    pack().map_err(unwritable)
+    compress().map_err(|cause| Error::io("write a backup in", workshop.parent().unwrap_or(workshop), &cause))
 }
 
 /// Returns the folder that what it replaced was moved to, if it replaced anything.

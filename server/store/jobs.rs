@@ -32,6 +32,13 @@ impl Db<'_> {
         Ok(self.select_jobs("jobs.id = coalesce((SELECT job FROM job_turns WHERE turn = ?1), ?1)", [turn])?.pop())
     }
 
+    /// A turn that only tried to resume the session, perhaps in the wrong folder, does not count.
+    pub fn first_turn_in_session(&self, session: &str) -> Result<Option<Turn>> {
+        let sql = "SELECT * FROM turns WHERE session_id = ?1 AND (receipt ->> 'resumes' IS NOT ?1 OR state = 'success')
+                   ORDER BY seq LIMIT 1";
+        self.first(sql, [session], turns::read)
+    }
+
     pub fn latest_job_in_session(&self, session: &str) -> Result<Option<Job>> {
         let sql = "jobs.id IN (SELECT id FROM turns WHERE session_id = ?) ORDER BY jobs.seq DESC LIMIT 1";
         Ok(self.select_jobs(sql, [session])?.pop())
@@ -122,6 +129,7 @@ impl Tx<'_> {
         self.note_project(project)?;
         self.insert_turn(&job.first, &project.id, parent, prompt)?;
         if let Some(worktree) = &job.worktree {
+            self.forget_pending_worktree(&worktree.path)?;
             self.run(
                 "INSERT INTO worktrees VALUES (?, ?) ON CONFLICT DO NOTHING",
                 params![worktree.id, Json(worktree)],

@@ -6,8 +6,7 @@ use super::{
 };
 use crate::model::{
     Result,
-    lane::{Approval, Selection, Used, refusal},
-    now_ms,
+    lane::{Approval, Used, refusal},
     turn::Turn,
 };
 use rusqlite::{Row, params};
@@ -41,12 +40,10 @@ impl Tx<'_> {
     }
 
     /// Counts a turn against its approval, or refuses it. It belongs in the transaction that starts the turn.
-    pub fn spend_in_lane(&self, selection: &Selection, turn: &Turn) -> Result<()> {
-        let id = &selection.approval_id;
-        let (approval, _) = self.lane_approvals(Some(id))?.pop().ok_or(refusal("The approval is gone."))?;
-        approval.must_be_active(now_ms())?;
+    pub fn spend_in_lane(&self, approval: &Approval, turn: &Turn) -> Result<()> {
+        let id = &approval.approval_id;
         if turn.receipt.tier > approval.constraints.permission_ceiling {
-            return Err(refusal(format!("`{}` would run above the lane's ceiling.", selection.seat)));
+            return Err(refusal(format!("`{}` would run above the lane's ceiling.", turn.receipt.agent)));
         }
         let is_billable = approval.constraints.spend.admit(&turn.receipt, self.lane_use(id)?)?;
         self.run(

@@ -1,9 +1,12 @@
 //! Projects, and the server's own few settings.
 
 use super::{Db, Tx};
-use crate::model::{
-    Error, ErrorKind, Result, now_ms,
-    room::{EventKind, Project},
+use crate::{
+    host::location::FolderIdentity,
+    model::{
+        Error, ErrorKind, Result, now_ms,
+        room::{EventKind, Project},
+    },
 };
 use rusqlite::{Row, params};
 
@@ -48,7 +51,10 @@ impl Tx<'_> {
     /// Makes sure that the project is known.
     pub fn note_project(&self, project: &Project) -> Result<()> {
         let sql = "INSERT INTO projects (id, name, root, opened_ms) VALUES (?, ?, ?, 0) ON CONFLICT DO NOTHING";
-        self.run(sql, params![project.id, project.name, project.root.to_string_lossy()]).map(drop)
+        if self.run(sql, params![project.id, project.name, project.root.to_string_lossy()])? > 0 {
+            self.set_folder_identity(&project.id, &FolderIdentity::of(&project.root))?;
+        }
+        Ok(())
     }
 
     pub fn open_project(&self, project: &Project) -> Result<()> {

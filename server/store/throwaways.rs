@@ -15,6 +15,7 @@ impl Db<'_> {
 
 impl Tx<'_> {
     pub fn note_throwaway(&self, worktree: &Worktree) -> Result<()> {
+        self.forget_pending_worktree(&worktree.path)?;
         self.run("INSERT INTO throwaways (id, worktree) VALUES (?, ?)", params![worktree.id, Json(worktree)]).map(drop)
     }
 

@@ -45,7 +45,7 @@ impl Chat {
         if let Some(folder) = &self.conversation_dir {
             std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, &cause))?;
         }
-        let (client, project) = (starter::server(home).await?, git::project(&cwd).id);
+        let (client, project) = (starter::server_for(home, &cwd).await?, git::project(&cwd).id);
         let session = Session { client, home, output, cwd, project, touched: RefCell::default() };
         let code = session.act(self.action).await?;
         if let Some(folder) = &self.conversation_dir

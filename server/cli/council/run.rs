@@ -31,7 +31,8 @@ impl Council {
             let ran = async { self.convening.run(cwd?, home, output).await }.await;
             return Ok(ran.unwrap_or_else(|error| self.convening.refuse(error, output)));
         };
-        Session { client: starter::server(home).await?, home, output }.act(verb, cwd?).await
+        let cwd = cwd?;
+        Session { client: starter::server_for(home, &cwd).await?, home, output }.act(verb, cwd).await
     }
 }
 
@@ -44,7 +45,7 @@ impl Convening {
             return Ok(show_plan(&planned, output));
         }
         proposal.files = files_of(self.out.as_deref())?;
-        let client = starter::server(home).await?;
+        let client = starter::server_for(home, &proposal.charter.cwd).await?;
         let watch = Watch::new(&client, home)?;
         let (view, is_new) = client.post("/councils", &WithEnv { env: caller.env, request: proposal }).await?;
         Ok(show_verdict(&watch.council(view, is_new).await, output))
@@ -238,12 +239,17 @@ impl Which {
 impl RunDir {
     fn export(&self, CouncilView { council, url }: &CouncilView) -> Result<()> {
         let Some(folder) = &self.run_dir else { return Ok(()) };
-        let mut copy = council.clone();
-        (copy.course.out, copy.course.run_dir) =
-            (None, files::writable_folder(&folder.join(&council.id), "run folder")?);
+        let folder = files::writable_folder(&folder.join(&council.id), "run folder")?;
         // A folder that the server is still writing to is left to it.
-        let is_servers = copy.course.run_dir == council.course.run_dir && council.state == council::State::Running;
-        if is_servers { Ok(()) } else { councils::export::write(&copy, url) }
+        if folder == council.course.run_dir && council.state == council::State::Running {
+            return Ok(());
+        }
+        if councils::export::is_sealed(council, &folder) {
+            Output { json: false }
+                .note("No copy was written: the members are at work, and could read it in the project.");
+            return Ok(());
+        }
+        councils::export::copy_to(&folder, council, url)
     }
 }
 

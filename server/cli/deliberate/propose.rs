@@ -25,7 +25,8 @@ impl Proposing {
         }
         motion.venue.out = self.out.as_deref().map(files::writable_file).transpose()?;
         let own_files = Venue { out: motion.venue.out.clone(), run_dir: planned.run.venue.run_dir, ..Venue::default() };
-        let (client, signals) = (starter::server(home).await?, StopSignals::listen().map_err(Error::internal)?);
+        let (client, signals) =
+            (starter::server_for(home, &motion.venue.cwd).await?, StopSignals::listen().map_err(Error::internal)?);
         let (view, is_new): (_, bool) =
             client.post("/deliberations", &WithEnv { env: caller.env, request: motion }).await?;
         let view = follow::to_end(&client, signals, home, view, if is_new { Some(0) } else { None }).await?;
@@ -33,7 +34,7 @@ impl Proposing {
             let mut copy = view.vote()?;
             (copy.run.venue.out, copy.run.venue.run_dir) =
                 (own_files.out, own_files.run_dir.with_file_name(&copy.run.id));
-            export::write(&copy, &view.url)?;
+            export::write_copy(&copy, &view.url)?;
         }
         follow::show_outcome(&view, "run", output)
     }

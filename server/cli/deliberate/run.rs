@@ -27,7 +27,7 @@ impl Deliberate {
             Some(AnyVerb::Verify { file, head }) => verify(&file, head.as_deref(), output),
             Some(AnyVerb::Served(verb)) => {
                 let cwd = self.folder.resolve()?;
-                Session { client: starter::server(home).await?, home, output, cwd }.act(verb).await
+                Session { client: starter::server_for(home, &cwd).await?, home, output, cwd }.act(verb).await
             }
         }
     }
@@ -90,9 +90,13 @@ impl Session<'_> {
     }
 
     async fn resume(&self, order: Order, action: Action) -> Result<ExitCode> {
-        let (before, signals) = (self.get(&order.which).await?, StopSignals::listen().map_err(Error::internal)?);
+        // It is copied only afterwards, since the seats that are asked again could read the copy.
+        let before: VoteView = self.client.get(&order.which.path("")).await?;
+        let signals = StopSignals::listen().map_err(Error::internal)?;
         let (view, is_applied) = match self.send(&order, action).await {
-            Err(error) if error.kind == ErrorKind::UncertainSpend => return self.unless_uncertain(&before, "resume"),
+            Err(error) if error.kind == ErrorKind::UncertainSpend => {
+                return self.unless_uncertain(&order.which.copied(before)?, "resume");
+            }
             sent => sent?,
         };
         let since = is_applied.then_some(before.run.lines.len());
@@ -174,7 +178,11 @@ impl Which {
             let folder = files::writable_folder(&folder.join("deliberations").join(&vote.run.id), "run folder")?;
             if Some(&folder) != vote.run.venue.run_dir.canonicalize().ok().as_ref() {
                 (vote.run.venue.run_dir, vote.run.venue.out) = (folder, None);
-                export::write(&vote, &view.url)?;
+                if export::is_sealed(&vote, &vote.run.venue.run_dir) {
+                    Output { json: false }
+                        .note("No copy was written: the seats are at work, and could read it in the project.");
+                }
+                export::write_copy(&vote, &view.url)?;
             }
         }
         Ok(view)

@@ -53,7 +53,7 @@ pub struct Dispatch {
     #[arg(long, value_name = "NAME[:DIR]")]
     host: Option<String>,
     #[command(flatten)]
-    folder: Folder,
+    pub(super) folder: Folder,
     #[command(flatten)]
     lookup: RoleLookup,
     #[command(flatten)]

@@ -4,6 +4,7 @@ pub mod approvals;
 mod evidence;
 mod flags;
 mod lane;
+mod session;
 
 pub use flags::Dispatch;
 
@@ -30,11 +31,16 @@ impl Dispatch {
     /// Whatever goes wrong, exactly one object is printed.
     pub async fn run(self, home: &Home, output: &Output) -> ExitCode {
         let usage = |request| Ok((self.evidence.usage(&request, self.dry_run, home)?, request));
-        let (usage, request) = match self.request(home).and_then(usage) {
+        let (usage, mut request) = match self.request(home).and_then(usage) {
             Ok(both) => both,
             Err(error) => return show_envelope(&Envelope::refusal(error), output),
         };
+        let placed = session::place(&mut request.spec, self.folder.cwd.is_some(), home);
         let show_plan = |mut plan: Value| {
+            if let Ok(Some(worktree)) = &placed {
+                plan["cwd"] = json!(worktree.cwd);
+                plan["worktree"] = worktree.summary();
+            }
             usage.iter().for_each(|usage| plan["effective_decision"]["usage"] = usage.clone());
             output.show(&plan, || format!("{plan:#}"));
             ExitCode::SUCCESS
@@ -43,7 +49,10 @@ impl Dispatch {
             Ok::<_, Refusal>(match (self.lane.of(&request)?, self.dry_run) {
                 (Some(launch), true) => show_plan(starter::server(home).await?.post("/fleet/preview", &launch).await?),
                 (Some(launch), false) => lane::run(launch, home, output).await?,
-                (None, true) => show_plan(request.prepare(home)?.dry_run(&request)?),
+                (None, true) => {
+                    placed.clone()?;
+                    show_plan(request.prepare(home)?.dry_run(&request)?)
+                }
                 (None, false) => {
                     // No server is started for a request that it would refuse. One that is running checks for itself,
                     // but a refusal from here says more of the agent.
@@ -106,7 +115,7 @@ pub async fn run_to_end(home: &Home, request: &jobs::Dispatch) -> Result<Job> {
 }
 
 async fn start(home: &Home, request: &jobs::Dispatch) -> Result<(Client, StopSignals, Started<JobView>)> {
-    let client = starter::server(home).await?;
+    let client = starter::server_for(home, &request.spec.cwd).await?;
     let signals = StopSignals::listen().map_err(Error::internal)?;
     let started = client.post("/jobs", request).await?;
     Ok((client, signals, started))

@@ -95,8 +95,10 @@ impl Git {
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
                 .stderr(Stdio::piped())
+                .process_group(0)
                 .kill_on_drop(true)
                 .spawn()?;
+            let mut group = ProcessGroup(child.id());
             let stdin = child.stdin.take();
             let write = async {
                 if let Some(mut stdin) = stdin {
@@ -107,11 +109,24 @@ impl Git {
             };
             let ((), stdout, stderr) = tokio::try_join!(write, read(child.stdout.take()), read(child.stderr.take()))?;
             let stderr = String::from_utf8_lossy(&stderr).into_owned();
-            std::io::Result::Ok(Said { code: child.wait().await?.code(), stdout, stderr })
+            let code = child.wait().await?.code();
+            group.0.take();
+            std::io::Result::Ok(Said { code, stdout, stderr })
         };
         match tokio::time::timeout(self.patience, run).await {
             Ok(said) => said.map_err(|cause| failed(format!("could not be run in {}: {cause}", self.folder.display()))),
             Err(_) => Err(failed(format!("took over {} s", self.patience.as_secs()))),
+        }
+    }
+}
+
+/// Ends a git that was cancelled or took too long, with the other gits and the filters that it started.
+struct ProcessGroup(Option<u32>);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0.and_then(|pid| i32::try_from(pid).ok()) {
+            platform::kill_group(leader);
         }
     }
 }

@@ -5,6 +5,7 @@
 mod apply;
 mod backup;
 mod command;
+mod pending;
 pub mod source;
 mod status;
 mod variables;
@@ -12,10 +13,11 @@ pub mod worktree;
 
 pub use apply::apply;
 pub use command::Git;
+pub use pending::PendingWorktree;
 pub use status::Snapshot;
-pub use variables::{REPOSITORY_VARIABLES, remove_repository_variables};
+pub use variables::remove_repository_variables;
 
-use crate::model::{Env, id, room::Project};
+use crate::model::{Env, room::Project};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -27,7 +29,7 @@ pub fn project(folder: &Path) -> Project {
     let root = if key.ends_with(".git") { key.parent().unwrap_or(&key) } else { &key };
     Project {
         // The root and not `.git`, so that a folder keeps its rooms through `git init`.
-        id: id::sha256(root.as_os_str().as_encoded_bytes())[..12].to_owned(),
+        id: super::location::project_id(root),
         name: root.file_name().unwrap_or(root.as_os_str()).to_string_lossy().into_owned(),
         root: root.to_owned(),
     }

@@ -11,6 +11,7 @@ use crate::{
     model::{Error, Result, turn::TurnState},
 };
 use axum::{Json, extract::State};
+use std::path::PathBuf;
 
 pub async fn status(State(app): State<App>) -> Json<Status> {
     let turns: Vec<LiveTurn> = (app.runtime.all_live().iter())
@@ -38,6 +39,7 @@ pub async fn stop(State(app): State<App>, sender: Sender, Body(stop): Body<Stop>
 pub async fn open(State(app): State<App>, sender: Sender, Body(open): Body<Open>) -> Result<Json<Links>> {
     sender.must_be_owner("be given a link to the atlas")?;
     let folder = files::existing_folder(&open.cwd, "project folder")?;
+    app.projects().visit(&folder).await?;
     let place = Place { project: git::project(&folder), folder };
     let (path, project) = (open.page.unwrap_or(place.path("")), place.project);
     app.environments.set(project.id.clone(), open.env);
@@ -45,6 +47,14 @@ pub async fn open(State(app): State<App>, sender: Sender, Body(open): Body<Open>
     app.life.pin();
     let url = format!("{}{}{path}", app.access.origin(), app.access.base());
     Ok(Json(Links { url, ticket_url: app.access.ticket_to(&path) }))
+}
+
+/// A command says which folder it is working in, so that a project that has moved there is found first.
+pub async fn visit(State(app): State<App>, sender: Sender, Body(folder): Body<PathBuf>) -> Result<Json<()>> {
+    sender.must_be_owner("move a project")?;
+    let folder = files::existing_folder(&folder, "project folder")?;
+    let visited = app.projects().visit(&folder).await;
+    visited.inspect_err(|error| tracing::warn!("could not follow a project: {error}")).map(Json)
 }
 
 /// Gives a view link.

@@ -88,6 +88,7 @@ pub async fn open(State(app): State<App>, form: Fields) -> Result<Redirect> {
     let folder = Some(in_home().unwrap_or(typed.clone().into())).filter(|folder| folder.is_absolute());
     let folder =
         files::existing_folder(&folder.ok_or(Error::invalid("Give the whole path, from `/` or `~/`."))?, "folder")?;
+    app.projects().visit(&folder).await?;
     let place = Place { project: git::project(&folder), folder };
     let next = go_to(&app, &place.path(""));
     app.store.write(move |tx| tx.open_project(&place.project)).await.map(|()| next)

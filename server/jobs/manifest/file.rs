@@ -198,6 +198,7 @@ impl Written {
         };
         remote.into_iter().for_each(|remote| spec.place_on(remote));
         Ok(Item {
+            is_remote: false,
             sources,
             id: id.to_owned(),
             spec,

@@ -9,9 +9,10 @@ mod run;
 pub use file::{is_id, read};
 pub use limits::Limits;
 
-use super::{Dispatch, Jobs, evidence::Look, lock};
+use super::{Dispatch, Jobs, lock};
 use crate::{
-    host::git,
+    backends::Elsewhere,
+    host::{code_state, git},
     model::{
         Env, Error, ErrorKind, Result,
         envelope::Envelope,
@@ -26,7 +27,11 @@ use crate::{
 use pin::pin;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +57,18 @@ pub struct Item {
     pub forward_handoff: bool,
     /// The files that its prompt and schema were read from.
     pub sources: Vec<PathBuf>,
+    /// It runs on a paired machine. The server works this out.
+    #[serde(skip)]
+    pub is_remote: bool,
+}
+
+/// In [`Trees`], this key stands for the folders on paired machines.
+const OTHER_MACHINES: &str = "";
+
+impl Item {
+    fn tree_key(&self) -> &Path {
+        if self.is_remote { Path::new(OTHER_MACHINES) } else { &self.spec.cwd }
+    }
 }
 
 impl Jobs {
@@ -77,6 +94,7 @@ impl Jobs {
             item.spec.manifest =
                 Some(Membership { run_id: run.id.clone(), file: run.file.clone(), job: item.id.clone() });
             let (id, agent, backend) = (item.id.clone(), item.spec.agent.clone(), self.backend_of(item, &manifest.env));
+            item.is_remote = backend == Elsewhere::NAME;
             run.entries.push(Entry { id, agent, backend, job: None, outcome: None });
         }
         let (now, stored) = (trees(&manifest).await, run.clone());
@@ -89,7 +107,7 @@ impl Jobs {
         let stop = parent.as_ref().map_or_else(CancellationToken::new, |parent| parent.cancel.child_token());
 
         run::Runner { jobs: self.clone(), manifest, run: run.clone(), trees, parent, stop }.start();
-        Ok((run, warnings.into_iter().map(String::from).collect()))
+        Ok((run, warnings.into_iter().collect()))
     }
 
     /// Returns once more than `seen` of its jobs have ended, or the run has.
@@ -154,12 +172,24 @@ async fn trees(manifest: &Manifest) -> Trees {
     }
     let redirections = manifest.items.iter().flat_map(|item| item.spec.redirections.clone()).collect();
     let mut trees = Trees::new();
-    for cwd in manifest.items.iter().map(|item| &item.spec.cwd).collect::<BTreeSet<_>>() {
-        let (whole, code) = tokio::join!(
-            Look::apart_from(&redirections, cwd, &manifest.env),
-            Look::apart_from(&sources, cwd, &manifest.env)
+    for folder in manifest.items.iter().map(Item::tree_key).collect::<BTreeSet<_>>() {
+        if folder == Path::new(OTHER_MACHINES) {
+            trees.insert(folder.to_owned(), unknown_tree("Some of it is on another machine.".into()));
+            continue;
+        }
+        let digests = tokio::try_join!(
+            code_state::digest(folder, &redirections, &manifest.env),
+            code_state::digest(folder, &sources, &manifest.env)
         );
-        trees.insert(cwd.clone(), Tree { digest: whole.digest, code: code.digest });
+        let tree = match digests {
+            Ok((digest, code)) => Tree { digest, code, unknown_because: None },
+            Err(error) => unknown_tree(error.message),
+        };
+        trees.insert(folder.to_owned(), tree);
     }
     trees
+}
+
+fn unknown_tree(cause: String) -> Tree {
+    Tree { digest: code_state::unknown(), code: code_state::unknown(), unknown_because: Some(cause) }
 }

@@ -175,7 +175,7 @@ impl Runner {
     ) -> Result<(Value, Outcome), Refusal> {
         let (prompt, builds_on) = brief?;
         let dispatch = Dispatch { spec: item.spec.clone(), prompt, env: self.manifest.env.clone() };
-        let (parent, tree) = (self.parent.clone(), self.trees.get(&item.spec.cwd).map(|tree| tree.digest.clone()));
+        let (parent, tree) = (self.parent.clone(), self.trees.get(item.tree_key()).map(|tree| tree.digest.clone()));
         let job = match self
             .jobs
             .launch(dispatch, Context { parent, tree, builds_on, claim: Some(claim), ..Context::default() })
