@@ -23,8 +23,11 @@ const AFTER_OVERFLOW: usize = 6000;
 pub struct Lines {
     /// For each room and participant, a token that fires when the last turn in its line is over.
     ends: HashMap<(String, String), CancellationToken>,
-    /// For each room, the person whose question its agents are answering each other about, and their time limit.
-    relayers: HashMap<String, (Caller, Duration)>,
+    /// For each room whose agents may still answer each other, the person whose question they are on. It holds that
+    /// person's keys, so it is kept no longer than that.
+    relayers: HashMap<String, Caller>,
+    /// For each room, the time limit of the last question that a person asked.
+    timeouts: HashMap<String, Duration>,
 }
 
 pub struct Owed {
@@ -38,14 +41,27 @@ pub struct Owed {
 }
 
 impl Lines {
-    pub fn relay_as(&mut self, room: &str, caller: &Caller) -> &mut Duration {
-        let relayer = self.relayers.entry(room.to_owned()).or_insert((caller.clone(), duration::DEFAULT_TIMEOUT));
-        relayer.0 = caller.clone();
-        &mut relayer.1
+    /// Without a `timeout`, that of the last question holds.
+    pub fn relay_as(&mut self, room: &str, caller: &Caller, timeout: Option<Duration>) {
+        self.relayers.insert(room.to_owned(), caller.clone());
+        if let Some(timeout) = timeout {
+            self.timeouts.insert(room.to_owned(), timeout);
+        }
     }
 
     pub fn relayer(&self, room: &str) -> Option<(Caller, Duration)> {
-        self.relayers.get(room).cloned()
+        let timeout = self.timeouts.get(room).copied().unwrap_or(duration::DEFAULT_TIMEOUT);
+        self.relayers.get(room).map(|caller| (caller.clone(), timeout))
+    }
+
+    /// Nobody is answering in the room, and no reply is queued.
+    pub fn forget_relayer(&mut self, room: &str) {
+        self.relayers.remove(room);
+    }
+
+    pub fn forget_room(&mut self, room: &str) {
+        self.relayers.remove(room);
+        self.timeouts.remove(room);
     }
 
     /// Runs the turn once every earlier one of the same participant is over.
@@ -163,5 +179,25 @@ fn question_of(answer: &Message) -> Result<i64> {
     match answer.body {
         Body::Answer { question, .. } => Ok(question),
         _ => Err(Error::internal("an owed message is not an answer")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Env;
+
+    #[test]
+    fn a_room_at_rest_keeps_its_time_limit_and_a_deleted_one_nothing() {
+        let caller = Caller { env: Env::from_iter([("API_KEY", "secret")]), job: None, peer: None };
+        let limit = Duration::from_secs(90);
+        let mut lines = Lines::default();
+        lines.relay_as("room", &caller, Some(limit));
+        lines.forget_relayer("room");
+        assert!(lines.relayers.is_empty());
+        lines.relay_as("room", &caller, None);
+        assert_eq!(lines.relayer("room").map(|(_, timeout)| timeout), Some(limit));
+        lines.forget_room("room");
+        assert!(lines.relayers.is_empty() && lines.timeouts.is_empty());
     }
 }

@@ -194,8 +194,8 @@ impl Rooms {
             Ok(Some((outcome(tx, &round.room.id, under)?, numbers)))
         };
         let Some((asked, numbers)) = self.store.write(record).await? else { return Ok(None) };
-        if relays {
-            *lines.relay_as(&room, caller) = timeout;
+        if relays && !numbers.is_empty() {
+            lines.relay_as(&room, caller, Some(timeout));
         }
         for ((seat, ticket), number) in enlisted.into_iter().zip(numbers) {
             lines.push(Owed { rooms: self.clone(), relays, room: room.clone(), number, seat, ticket });

@@ -15,7 +15,9 @@ use std::collections::BTreeSet;
 impl Rooms {
     /// Its forks keep their history and its attachments. What its turns cost stays in the accounts.
     pub async fn delete(&self, room: Room) -> Result<()> {
-        let (_in_order, attached) = (self.lines.lock().await, Attachments::of(&self.home, &room.project));
+        let mut lines = self.lines.lock().await;
+        let id = room.id.clone();
+        let attached = Attachments::of(&self.home, &room.project);
         let delete = move |tx: &Tx| {
             if !tx.is_quiet(&room.id)? || tx.builds(&room.id)?.iter().any(|(_, job)| !job.has_ended) {
                 return Err(Error::conflict("An agent is still at work here.").hint("Wait for it, or stop it."));
@@ -29,7 +31,10 @@ impl Rooms {
             files.retain(|file| !kept.iter().any(|text| text.contains(&*file.to_string_lossy())));
             Ok(files)
         };
-        self.store.write(delete).await.map(|files| files.iter().for_each(|file| attachments::remove(file)))
+        let files = self.store.write(delete).await?;
+        lines.forget_room(&id);
+        files.iter().for_each(|file| attachments::remove(file));
+        Ok(())
     }
 }
 

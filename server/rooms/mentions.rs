@@ -1,7 +1,8 @@
-//! Finds the `@names` in a message. One in code, a quotation, a link, a path or an e-mail address names nobody.
+//! Finds the `@names` in a message. One in code, a quotation, a link, a path or an e-mail address, or after a
+//! backslash, names nobody.
 
 use crate::model::{Error, ErrorKind, Result, text};
-use comrak::{Arena, Options, nodes::NodeValue};
+use comrak::{Arena, Node, Options, nodes::NodeValue};
 use std::ops::Range;
 
 pub const ALL: &str = "all";
@@ -49,16 +50,24 @@ pub(super) fn find(message: &str) -> Vec<String> {
     let arena = Arena::new();
     let mut options = Options::default();
     options.extension.autolink = true;
+    options.parse.escaped_char_spans = true;
     let mut prose = String::new();
     for node in comrak::parse_document(&arena, message, &options).descendants() {
         let is_set_apart =
             || node.ancestors().any(|it| matches!(it.data().value, NodeValue::Link(_) | NodeValue::BlockQuote));
         match &node.data().value {
             NodeValue::Text(text) if !is_set_apart() => prose.push_str(text),
+            // The escaped character follows as text. Only an `@` keeps its backslash, which `spans` looks for.
+            NodeValue::Escaped if is_escaped_at_sign(node) => prose.push('\\'),
+            NodeValue::Escaped => {}
             _ => prose.push(' '),
         }
     }
     spans(&prose).map(|span| prose[span.start + 1..span.end].to_owned()).collect()
+}
+
+fn is_escaped_at_sign(escape: Node) -> bool {
+    escape.first_child().is_some_and(|child| matches!(&child.data().value, NodeValue::Text(text) if text == "@"))
 }
 
 /// Where the mentions are in plain prose, each with its `@`.
@@ -91,6 +100,7 @@ mod tests {
         check("@codex, and @Claude: why? (@codex)", &["codex", "claude"]);
         check("What do you think, **@claude**.", &["claude"]);
         check("@gpt-5.5_a then @all", &["gpt-5.5_a", "claude", "codex"]);
+        check(r"\*@gpt-5.5\_a, not \@codex", &["gpt-5.5_a"]);
         check("@claude/@codex 请问@gpt-5.5_a怎么看", &["claude", "codex", "gpt-5.5_a"]);
     }
 
@@ -102,6 +112,7 @@ mod tests {
             "```\n@codex\n```",
             "~~~py\n@codex\nnever closed",
             "see https://social.example/@codex and npm i @codex/sdk",
+            r"\@codex is a name, and so is **\@claude**, \@all or \@cluade",
             "Why @Override, asks @someone",
         ] {
             check(message, &[]);

@@ -97,7 +97,7 @@ impl Rooms {
 
     /// Lifts a pause, and allows the cap once more. Gives the question that is being answered then, if one is.
     pub async fn go_on(self: &Arc<Self>, room: Room, caller: &Caller) -> Result<Option<Asked>> {
-        self.lines.lock().await.relay_as(&room.id, caller);
+        self.lines.lock().await.relay_as(&room.id, caller, None);
         let id = room.id.clone();
         self.store.write(move |tx| tx.change_relay(&id, Relay::release)).await?;
         if let Some(asked) = self.relay(room.id.clone()).await? {
@@ -129,7 +129,16 @@ impl Rooms {
     }
 
     async fn launch_due(self: &Arc<Self>, room: String) -> Result<Option<Asked>> {
-        let caller = self.lines.lock().await.relayer(&room);
+        let caller = {
+            let mut lines = self.lines.lock().await;
+            let id = room.clone();
+            let is_at_rest = move |db: &Db| Ok(db.owed(&id)?.is_empty() && db.relay(&id)?.queue.is_empty());
+            if self.store.read(is_at_rest).await? {
+                lines.forget_relayer(&room);
+                return Ok(None);
+            }
+            lines.relayer(&room)
+        };
         let read = self.store.read(move |db| {
             let due = if db.owed(&room)?.is_empty() { db.relay(&room)?.due().to_vec() } else { Vec::new() };
             let present = db.participants(&room)?;

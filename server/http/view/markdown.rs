@@ -14,6 +14,8 @@ pub fn render(text: &str, names: &[String]) -> String {
     let mut options = Options::default();
     (options.extension.table, options.extension.strikethrough, options.extension.autolink) = (true, true, true);
     (options.render.escape, options.render.hardbreaks) = (true, true);
+    // An escaped `@` then stands apart from the name after it, and is not shown as a mention.
+    options.parse.escaped_char_spans = true;
 
     let arena = Arena::new();
     let document = comrak::parse_document(&arena, text, &options);
@@ -132,6 +134,11 @@ mod tests {
             "```\"><a href=x>\n<i>\n```",
             "<pre tabindex=\"0\"><code class=\"language-&quot;&gt;&lt;a\">&lt;i&gt;\n</code></pre>",
         );
+    }
+
+    #[test]
+    fn an_escaped_mention_is_plain_text() {
+        check(r"\@codex \*and\* @codex", "<p>@codex *and* <b class=\"mention\">@codex</b></p>");
     }
 
     #[test]
