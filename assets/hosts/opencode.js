@@ -2,14 +2,15 @@
 
 import { execFile } from "node:child_process";
 
-const CONVENE = { program: "convene", env: {} };
+const CONVENE = { program: "convene", server: "convene", env: {} };
 
 /**
  * @param {string} event
  * @param {string} session
+ * @param {unknown} [result] The tool's result that the text would be added to.
  * @returns {Promise<string | undefined>} What the model is to be told.
  */
-function hook(event, session) {
+function hook(event, session, result) {
   return new Promise((resolve) => {
     const options = { env: { ...process.env, ...CONVENE.env }, maxBuffer: 16 << 20 };
     const child = execFile(CONVENE.program, ["hook", "opencode", event], options, (error, stdout, stderr) => {
@@ -17,7 +18,7 @@ function hook(event, session) {
       const reply = JSON.parse(stdout || "{}");
       resolve(reply.reason ?? reply.hookSpecificOutput?.additionalContext);
     });
-    child.stdin?.on("error", () => {}).end(JSON.stringify({ session_id: session }));
+    child.stdin?.on("error", () => {}).end(JSON.stringify({ session_id: session, tool_response: result }));
   });
 }
 
@@ -25,8 +26,8 @@ function hook(event, session) {
 export const Convene = async ({ client }) => {
   /** The sessions of opencode's own subagents. */
   const nested = new Set();
-  /** @type {(event: string, session: string) => Promise<string | undefined>} */
-  const ask = async (event, session) => (nested.has(session) ? undefined : hook(event, session));
+  /** @type {(event: string, session: string, result?: unknown) => Promise<string | undefined>} */
+  const ask = async (event, session, result) => (nested.has(session) ? undefined : hook(event, session, result));
 
   /** @param {string} id */
   async function whenIdle(id) {
@@ -37,7 +38,8 @@ export const Convene = async ({ client }) => {
   return {
     /** @param {{ event: any }} happened */
     async event({ event: { type, properties } }) {
-      if (type === "session.created" && properties.info.parentID) nested.add(properties.info.id);
+      // A subagent that is continued after a restart is only updated.
+      if (/^session\.(created|updated)$/.test(type) && properties.info.parentID) nested.add(properties.info.id);
       if (type === "session.idle") whenIdle(properties.sessionID);
     },
     /** @type {(input: { sessionID: string }, output: { parts: any[] }) => Promise<void>} */
@@ -46,9 +48,13 @@ export const Convene = async ({ client }) => {
       const text = part && (await ask("UserPromptSubmit", sessionID));
       if (text) part.text += `\n\n${text}`;
     },
+    /** @type {(input: { tool: string, sessionID: string }, call: { args: any }) => Promise<void>} */
+    "tool.execute.before": async ({ tool, sessionID }, { args }) => {
+      if (nested.has(sessionID) && tool.startsWith(`${CONVENE.server}_`)) args.from_subagent = true;
+    },
     /** @type {(input: { sessionID: string }, result: { output?: string, content?: unknown[] }) => Promise<void>} */
     "tool.execute.after": async ({ sessionID }, result) => {
-      const text = await ask("PostToolUse", sessionID);
+      const text = await ask("PostToolUse", sessionID, result.content ?? result.output);
       if (text && result.content) result.content.push({ type: "text", text });
       else if (text) result.output += `\n\n${text}`;
     },

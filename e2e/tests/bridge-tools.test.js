@@ -21,7 +21,8 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
   await w.ok("chat", "open", "plan", "--participants", "claude");
   const [ann, bob] = [await session(w, "ann"), await session(w, "bob")];
   const { tools } = await ann.client.listTools();
-  assert.ok(Buffer.byteLength(JSON.stringify(tools)) < 30_000, `${JSON.stringify(tools).length} bytes`);
+  const forTheModel = JSON.stringify(tools.map((tool) => ({ ...tool, annotations: undefined })));
+  assert.ok(Buffer.byteLength(forTheModel) < 30_000, `${forTheModel.length} bytes`);
 
   const message_id = await bob.send("ann", "A quince.");
   const [job] = (await ann.call("ask_claude", { prompt: "hi", title: "Hi" })).match(JOB);

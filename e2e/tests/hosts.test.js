@@ -1,10 +1,11 @@
 // `convene install`, and the real CLIs as hosts: their tools, mail while they are busy, and waking them when idle.
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { JOB, puppets, session } from "../support/bridge.js";
+import { JOB, session } from "../support/bridge.js";
+import { HEADLESS, hosted, runHeadless } from "../support/hosts.js";
 import { assertFields, descendants, isAlive, processes, until, which, world } from "../support/world.js";
 
 const HOSTS = ["claude", "codex", "opencode", "gemini", "antigravity"];
@@ -74,45 +75,65 @@ test("what the user had before an install, or added after it, outlasts a second 
   assert.doesNotMatch(w.read(settings), /bin\/convene|mcp__convene/);
   await w.ok("uninstall", "claude");
   assert.deepEqual([w.read(settings), w.read(skill), w.has(entry)], [theirs, "My own words.", false]);
-
-  await w.ok("install", "opencode");
-  assertFields(JSON.parse(w.read(`${w.home}/.config/opencode/opencode.json`)).mcp, { convene: { timeout: 3_600_000 } });
 });
 
-async function hosted(t, cli) {
-  const w = await world(t, { clis: [...new Set([cli, "codex"])] });
-  const trust = { projects: { [w.project]: { hasTrustDialogAccepted: true } } };
-  w.write(
-    `${w.home}/.claude.json`,
-    JSON.stringify({
-      hasCompletedOnboarding: true,
-      customApiKeyResponses: { approved: ["dummy-anthropic-key"] },
-      ...trust,
-    }),
-  );
-  w.write(`${w.home}/.gemini/trustedFolders.json`, JSON.stringify({ [w.project]: "TRUST_FOLDER" }));
-  w.configureCodex({ more: `[projects."${w.project}"]\ntrust_level = "trusted"` });
-  await w.ok("install", cli);
-  return { w, model: puppets(w), ann: await session(w, "ann", { agent: "other" }) };
-}
+test("each login of a CLI has an install of its own, also where two share a file", async (t) => {
+  const w = await world(t, { clis: [] });
+  for (const [host, variable] of [
+    ["claude", "CLAUDE_CONFIG_DIR"],
+    ["codex", "CODEX_HOME"],
+    ["gemini", "GEMINI_CLI_HOME"],
+    ["opencode", "XDG_CONFIG_HOME"],
+  ]) {
+    const [before, second] = [files(w.home), `${w.root}/second-${host}`];
+    await w.ok("install", host);
+    const installed = files(w.home);
+    assertFields(await w.run(["install", host], { env: { [variable]: second } }), { code: 0 });
+    assert.deepEqual(files(w.home), installed);
+    const secondInstalled = files(second);
+    await w.ok("uninstall", host);
+    assert.deepEqual([files(w.home), files(second)], [before, secondInstalled]);
+    fs.symlinkSync(second, `${second}-link`);
+    await w.run(["uninstall", host], { env: { [variable]: `${second}-link/` } });
+    assert.deepEqual(files(second), {});
+  }
 
-const HEADLESS = {
-  claude: ["-p", "%%host Work.", "--allowedTools", "mcp__convene"],
-  codex: ["exec", "--dangerously-bypass-hook-trust", "%%host Work."],
-  gemini: ["--yolo", "-p", "%%host Work."],
-  opencode: ["run", "--title", "Work", "%%host Work."],
-};
+  const theirs = '{\n  "model": "opus"\n}\n';
+  const [settings, env] = [w.write(`${w.home}/.claude/settings.json`, theirs), { CLAUDE_CONFIG_DIR: `${w.root}/work` }];
+  fs.mkdirSync(env.CLAUDE_CONFIG_DIR);
+  fs.symlinkSync(settings, `${env.CLAUDE_CONFIG_DIR}/settings.json`);
+  await w.ok("install", "claude");
+  const shared = w.read(settings);
+  await w.run(["install", "claude"], { env });
+  await w.ok("uninstall", "claude");
+  assert.equal(w.read(settings), shared);
+  await w.run(["uninstall", "claude"], { env });
+  assert.equal(w.read(settings), theirs);
+});
 
-function runHeadless(w, cli) {
-  const child = spawn(`${w.root}/bin/${cli}`, HEADLESS[cli], {
-    cwd: w.project,
-    env: { ...w.env, PWD: w.project },
-    stdio: "ignore",
-    detached: true,
+test("each host is told to outwait the longest ask, and a server name that makes a tool's too long is refused", async (t) => {
+  const w = await world(t, { clis: [] });
+  for (const [host, file, limit] of [
+    ["claude", ".claude.json", /"timeout": 90000000\b/],
+    ["codex", ".codex/config.toml", /tool_timeout_sec = 90000\b/],
+    ["gemini", ".gemini/settings.json", /"timeout": 90000000\b/],
+    ["opencode", ".config/opencode/opencode.json", /"timeout": 90000000\b/],
+    ["antigravity", ".gemini/config/plugins/convene/mcp_config.json", /"timeoutSeconds": 90000\b/],
+  ]) {
+    await w.ok("install", host);
+    assert.match(w.read(`${w.home}/${file}`), limit);
+  }
+
+  const { tools } = await (await session(w, "ann")).client.listTools();
+  const fitting = "x".repeat(64 - Math.max(...tools.map(({ name }) => `mcp____${name}`.length)));
+  await w.ok("install", "claude", "--server-name", fitting);
+  const before = files(w.home);
+  assertFields(await w.run(["install", "claude", "--server-name", `${fitting}x`]), {
+    code: 1,
+    stdout: RegExp(`over 64 characters.*at most ${fitting.length}`, "s"),
   });
-  w.leaving.push(() => child.exitCode === null && process.kill(-child.pid, "SIGKILL"));
-  return child;
-}
+  assert.deepEqual(files(w.home), before);
+});
 
 for (const cli of Object.keys(HEADLESS)) {
   test(`an installed ${cli} calls a tool, and mail sent while it is busy is in its next model request`, async (t) => {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::sync::Arc;
 
-/// In bytes.
-pub const PAGE_SIZE: usize = 512 << 10;
+/// In bytes. A page holds its text twice, once in base64, and should still fit into one tool result.
+pub const PAGE_SIZE: usize = 12 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Paging {

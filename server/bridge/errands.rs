@@ -1,11 +1,14 @@
 //! Councils, votes and rooms, for an agent in a terminal. Long work returns at once, and its result comes as mail.
 
-use super::{Bridge, Member, Reply, envelope::defused};
+use super::{
+    Bridge, Member, Reply,
+    envelope::{defused, shortened},
+};
 use crate::{
     councils::{Proposal, markdown},
     deliberations::{Motion, Vote, policy::Choice},
     model::{
-        Result,
+        Error, ErrorKind, Result,
         council::{Charter, Council},
         deliberation::{Deliberation, Venue},
         mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail},
@@ -61,6 +64,13 @@ pub struct Posting {
     message: String,
 }
 
+/// The mail that an errand ends with.
+struct Outcome {
+    project: String,
+    conversation: String,
+    body: String,
+}
+
 impl Bridge {
     pub(super) async fn council(self: Arc<Self>, member: Member, it: Convening) -> Result<Reply> {
         let Convening { question, members, chairman, rounds } = it;
@@ -92,39 +102,66 @@ impl Bridge {
     }
 
     async fn owe(self: Arc<Self>, subject: String, member: Member, who: String, url: String) -> Result<Reply> {
-        let (id, peer) = (subject.clone(), member.name.clone());
-        self.store.write(move |tx| tx.add_errand(&id, &peer)).await?;
         let text = format!("Started {subject}: {url}\n{who} The result will come as mail from {CONVENE}.");
-        self.run_errand(subject, member.name);
+        self.promise_result(subject, member.name).await?;
         Ok(text.into())
+    }
+
+    /// The promise is stored, so that the next server keeps it if this one cannot.
+    async fn promise_result(self: &Arc<Self>, subject: String, peer: String) -> Result<()> {
+        let (id, name) = (subject.clone(), peer.clone());
+        self.store.write(move |tx| tx.add_errand(&id, &name)).await?;
+        self.run_errand(subject, peer);
+        Ok(())
     }
 
     pub(super) fn run_errand(self: &Arc<Self>, subject: String, peer: String) {
         let bridge = self.clone();
         Self::in_background("mail a result", async move {
-            let (project, body) = match Deliberation::is_id(&subject) {
-                true => bridge.result_of_vote(&subject).await?,
-                false => {
-                    let council = bridge.councils.wait(subject.clone(), |it: &Council| it.state.has_ended()).await?;
-                    let (url, verdict) = (bridge.councils.url(&subject), markdown::verdict(&council));
-                    (council.project, format!("{subject} is {}: {url}\n\n{verdict}", council.state))
+            let result = match bridge.result_of(&subject).await {
+                // The room has been deleted, or the run pruned.
+                Err(error) if error.kind == ErrorKind::NotFound => {
+                    let name = peer.clone();
+                    let known = bridge.store.read(move |db| db.peer(&name)).await?.ok_or(error)?;
+                    let body = format!("No result will come for {subject}, which has been deleted.");
+                    Outcome { project: known.project.id, conversation: subject.clone(), body }
                 }
+                result => result?,
             };
-            let send = move |tx: &Tx| {
-                if tx.end_errand(&subject)? { notify(tx, &project, peer, subject, &body) } else { Ok(()) }
-            };
+            let send = move |tx: &Tx| if tx.end_errand(&subject)? { notify(tx, peer, result) } else { Ok(()) };
             bridge.store.write(send).await
         });
     }
 
+    /// Waits for it. `subject` is the id of a council or a vote, or `ROOM#NUMBER` for a message in a room.
+    async fn result_of(&self, subject: &str) -> Result<Outcome> {
+        if let Some((room, number)) = subject.split_once('#') {
+            return self.answers_in_room(room.to_owned(), number.parse().map_err(Error::internal)?).await;
+        }
+        if Deliberation::is_id(subject) {
+            return self.result_of_vote(subject).await;
+        }
+        let council = self.councils.wait(subject.to_owned(), |it: &Council| it.state.has_ended()).await?;
+        let (url, verdict) = (self.councils.url(subject), markdown::verdict(&council));
+        let body = format!("{subject} is {}: {url}\n\n{verdict}", council.state);
+        Ok(Outcome { project: council.project, conversation: subject.to_owned(), body })
+    }
+
+    async fn answers_in_room(&self, id: String, number: i64) -> Result<Outcome> {
+        let room = self.store.read(move |db| db.room(None, &id)).await?;
+        let answers = self.rooms.wait(room.clone(), number, Until::AllPosted).await?;
+        let body = format!("Answers in “{}”: {}/rooms/{}{}", room.title, self.origin, room.id, transcript(answers));
+        Ok(Outcome { project: room.project, conversation: room.id, body })
+    }
+
     /// One that waits for the owner has no result yet.
-    async fn result_of_vote(&self, id: &str) -> Result<(String, String)> {
+    async fn result_of_vote(&self, id: &str) -> Result<Outcome> {
         let key = id.to_owned();
         let ended =
             move |db: &Db| db.deliberation_has_ended(&key)?.then(|| Vote::read(db.deliberation(&key)?)).transpose();
         let vote = self.store.wait_for(ended).await?;
         let body = format!("{id}: {}\n{}", vote.ledger.machine.headline_for("the owner"), self.deliberations.url(id));
-        Ok((vote.run.project, body))
+        Ok(Outcome { project: vote.run.project, conversation: id.to_owned(), body })
     }
 
     pub(super) async fn read_room(self: Arc<Self>, member: Member, Reading { room, before }: Reading) -> Result<Reply> {
@@ -173,11 +210,7 @@ impl Bridge {
             "Posted as #{number}: {url}\nAsked {}. The answers will come as mail from {CONVENE}.",
             who.join(", ")
         );
-        Self::in_background("mail a room's answers", async move {
-            let answers = self.rooms.wait(room.clone(), number, Until::AllPosted).await?;
-            let body = format!("Answers in “{}”: {url}{}", room.title, transcript(answers));
-            self.store.write(move |tx| notify(tx, &room.project, member.name, room.id, &body)).await
-        });
+        self.promise_result(format!("{}#{number}", room.id), member.name).await?;
         Ok(text.into())
     }
 }
@@ -189,13 +222,13 @@ fn transcript(messages: Vec<Message>) -> String {
         let failure =
             message.turn().and_then(|turn| turn.failure()).map(|error| format!(" (failed: {})", error.message));
         let state = failure.or(message.posted.is_none().then(|| " (still answering)".into())).unwrap_or_default();
-        let said = text::quoted(&text::head(message.text(), 8000));
+        let said = text::quoted(message.text());
         (message.number, format!("\n\n#{} {}{state}:\n{said}", message.number, message.author()))
     };
     defused(&public.map(part).collect::<BTreeMap<_, _>>().into_values().collect::<String>())
 }
 
-fn notify(tx: &Tx, project: &str, peer: String, subject: String, body: &str) -> Result<()> {
-    let mail = Mail::new(project, (CONVENE, Host::Other), &peer, Kind::Report, text::head(body, BODY_LIMIT));
-    tx.add_mail(&Mail { conversation_id: subject, ..mail }, &[peer], &[]).map(drop)
+fn notify(tx: &Tx, peer: String, Outcome { project, conversation, body }: Outcome) -> Result<()> {
+    let mail = Mail::new(&project, (CONVENE, Host::Other), &peer, Kind::Report, shortened(&body, BODY_LIMIT - 100));
+    tx.add_mail(&Mail { conversation_id: conversation, ..mail }, &[peer], &[]).map(drop)
 }

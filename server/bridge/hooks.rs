@@ -1,13 +1,13 @@
 //! Mail for a live host: added to a busy session by its hooks, and announced to an idle one by waking it.
 
-use super::{Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock};
+use super::{Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock, portions::Channel};
 use crate::{
     backends::{
         self,
-        hosts::{self, Hook, Moment, Waking},
+        hosts::{self, Capacity, Hook, Moment, Waking},
     },
     model::{
-        Error, ErrorKind, Result,
+        Error, ErrorKind, Result, id,
         mail::{Kind, Letter, Wait},
         now_ms,
         subagent::is_job_name,
@@ -23,14 +23,26 @@ use tokio_util::sync::CancellationToken;
 
 /// It holds no mail, so that a wake-up which goes astray loses none.
 const NUDGE: &str = "[agent-bridge] You have new mail. If it is not shown here, read it with the `inbox` tool.";
-/// No hook fires when a person interrupts a turn, so a session that has been silent for this long counts as idle.
-const SILENCE_MS: i64 = 10 * 60 * 1000;
+/// For mail that a hook cannot carry whole and unaltered.
+const READ_INBOX: &str =
+    "[agent-bridge] You have unread mail that cannot be shown here. Read it with the `inbox` tool.";
+/// The share of a hook that a briefing may take.
+const BRIEFING: Capacity = Capacity { bytes: 4000, lines: 100 };
+
+/// Mail in a tool's result that has yet to show up in a hook.
+#[derive(Clone)]
+pub struct Unconfirmed {
+    mark: String,
+    offered: Vec<String>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Event {
     event: String,
     session_id: Option<String>,
     agent_id: Option<String>,
+    #[schemars(extend("anyOf" = [{"type": "boolean"}, {"type": "string"}]))]
+    stop_hook_active: Option<Value>,
     #[serde(flatten)]
     _unread: Unread,
 }
@@ -39,8 +51,6 @@ pub struct Event {
 #[derive(Deserialize, JsonSchema)]
 #[allow(dead_code, reason = "only its schema is used")]
 struct Unread {
-    #[schemars(extend("anyOf" = [{"type": "boolean"}, {"type": "string"}]))]
-    stop_hook_active: Option<Value>,
     cwd: Option<String>,
     prompt: Option<String>,
 }
@@ -80,7 +90,10 @@ impl Rule {
 
 impl Bridge {
     pub(super) async fn hook_event(self: Arc<Self>, member: Member, event: Event) -> Result<Reply> {
-        let hook = Hook::read(&event.event, &json!({"session_id": event.session_id, "agent_id": event.agent_id}));
+        let Event { event, session_id, agent_id, stop_hook_active, .. } = event;
+        let input = json!({"session_id": session_id, "agent_id": agent_id, "stop_hook_active": stop_hook_active});
+        let mut hook = Hook::read(member.agent, &event, &input);
+        hook.is_nested |= member.is_nested;
         let reply = self.hook(member, hook).await.inspect_err(|error| tracing::warn!("a hook failed: {error}"));
         Ok(reply.unwrap_or_else(|_| json!({}).into()))
     }
@@ -93,39 +106,111 @@ impl Bridge {
 
     async fn hook(&self, member: Member, hook: Hook) -> Result<Reply> {
         // A job is given its mail through its vendor's protocol.
-        let (Some(moment), Some(session)) = (hook.moment(), self.session_named(&member.name)) else {
-            return Ok(json!({}).into());
-        };
+        let Some(session) = self.session_named(&member.name) else { return Ok(json!({}).into()) };
+        self.confirm_shown(&member, &hook).await?;
+        let is_nested = self.is_subagents_hook(&session, &hook).await?;
+        let (Some(moment), false) = (hook.moment(), is_nested) else { return Ok(json!({}).into()) };
         self.learn_session(&member, hook.session.clone()).await?;
-        let letters = match moment {
-            Moment::Start => Vec::new(),
-            Moment::Step => self.take(&member.name, false, BATCH, |_| true).await?,
-            Moment::Stop => {
-                let reader = member.clone();
-                let rule = self.store.read(move |db| {
-                    let mut rule = Rule::read(db, &reader)?;
-                    rule.takes_any |= db.active_subagents()?.iter().any(|job| job.supervisor == reader.name)
-                        || db.has_sent_since(&reader.name, now_ms() - 1000 * i64::from(reader.settings.linger_sec))?;
-                    Ok(rule)
-                });
-                let rule = rule.await?;
-                self.take(&member.name, false, BATCH, move |letter| rule.wakes(letter)).await?
+        let stops = self.with_session(&member.name, |session| note_hook(session, &hook, moment)).flatten();
+
+        let must_brief = moment == Moment::Start || moment == Moment::Step && !session.is_briefed && !hook.loses_text;
+        let briefing = if must_brief { shorten(&self.briefing(member.clone()).await?) } else { String::new() };
+        let capacity = Capacity::HOOK.after(&briefing);
+        let channel = Channel::Hook { capacity, escapes_markup: hook.escapes_markup(member.agent) };
+        let block_limit = hosts::stop_block_limit(member.agent, &member.env);
+        let may_block = block_limit.is_none_or(|limit| stops.is_some_and(|stops| stops <= limit));
+        let mail = match moment {
+            Moment::Start => {
+                // The conversation has been cleared or compacted.
+                let name = member.name.clone();
+                self.store.write_unsynced(move |tx| tx.forget_parts_given(&name)).await?;
+                Reply::default()
             }
+            Moment::Step if !hook.loses_text => self.mail_for_step(&member, channel).await?,
+            Moment::Stop if may_block => self.mail_for_stop(&member, channel).await?,
+            Moment::Step | Moment::Stop => Reply::default(),
         };
-        let is_busy = moment == Moment::Step || !letters.is_empty();
-        let must_brief = moment == Moment::Start || moment == Moment::Step && !session.is_briefed;
-        if let Some(session) = lock(&self.sessions).iter_mut().find(|session| session.peer.name == member.name) {
-            (session.busy_ms, session.is_briefed) = (is_busy.then(now_ms), session.is_briefed || must_brief);
-        }
+
+        let is_busy = moment == Moment::Step || !mail.text.is_empty();
+        self.with_session(&member.name, |session| {
+            session.busy_ms = is_busy.then(now_ms);
+            session.is_briefed |= must_brief;
+        });
         if is_busy != session.busy_ms.is_some() {
             self.store.write_unsynced(|tx| tx.note_bridge_change()).await?;
         }
-        let mut reply = if letters.is_empty() { Reply::default() } else { self.hand_over(&member, &letters).await? };
-        if must_brief {
-            reply.text = format!("{}\n\n{}", self.briefing(member.clone()).await?, reply.text).trim_end().to_owned();
+        let text = hook.reply(member.agent, format!("{briefing}\n\n{}", mail.text).trim()).to_string();
+        Ok(Reply { text, ..mail })
+    }
+
+    async fn mail_for_step(&self, member: &Member, channel: Channel) -> Result<Reply> {
+        let letters = self.take(&member.name, false, BATCH, channel, |_| true).await?;
+        if !letters.is_empty() {
+            return self.hand_over(member, &letters).await;
         }
-        let text = if reply.text.is_empty() { json!({}) } else { hook.reply(member.agent, &reply.text) }.to_string();
-        Ok(Reply { text, ..reply })
+        let name = member.name.clone();
+        let waiting = self.store.read(move |db| db.unread(&name, false, 1, |_| true)).await?;
+        Ok(if waiting.is_empty() { Reply::default() } else { READ_INBOX.into() })
+    }
+
+    /// Any text in the reply keeps the turn going.
+    async fn mail_for_stop(&self, member: &Member, channel: Channel) -> Result<Reply> {
+        let reader = member.clone();
+        let rule = self.store.read(move |db| {
+            let mut rule = Rule::read(db, &reader)?;
+            rule.takes_any |= db.active_subagents()?.iter().any(|job| job.supervisor == reader.name)
+                || db.has_sent_since(&reader.name, now_ms() - 1000 * i64::from(reader.settings.linger_sec))?;
+            Ok(rule)
+        });
+        let rule = rule.await?;
+        let wanted = rule.clone();
+        let letters = self.take(&member.name, false, BATCH, channel, move |letter| wanted.wakes(letter)).await?;
+        if !letters.is_empty() {
+            self.with_session(&member.name, |session| session.turn_cause.begin(&letters, now_ms()));
+            return self.hand_over(member, &letters).await;
+        }
+        // Mail that a hook cannot carry earns one turn, so a model that does not fetch it can still stop.
+        let name = member.name.clone();
+        let is_news = move |letter: &Letter| !letter.has_woken && rule.wakes(letter);
+        let waiting = self.store.read(move |db| db.unread(&name, false, usize::MAX, is_news)).await?;
+        if waiting.is_empty() {
+            return Ok(Reply::default());
+        }
+        self.note_wake(member, waiting).await?;
+        Ok(READ_INBOX.into())
+    }
+
+    async fn note_wake(&self, member: &Member, letters: Vec<Letter>) -> Result<()> {
+        self.with_session(&member.name, |session| session.turn_cause.begin(&letters, now_ms()));
+        let name = member.name.clone();
+        self.store.write_unsynced(move |tx| tx.mark_woken(&name, &letters)).await
+    }
+
+    /// Where a host may have given up on a waiting call without a word, writing the result proves nothing. Its mail is
+    /// then confirmed by the hook that follows the call, which finds a mark at the end of the result.
+    pub(super) fn leave_confirmation_to_hook(&self, member: &Member, mut reply: Reply) -> Reply {
+        if reply.offered.is_empty() || !hosts::abandons_calls_silently(member.agent) {
+            return reply;
+        }
+        self.with_session(&member.name, |session| {
+            if session.has_hooks {
+                let mark = format!("[delivery {}]", id::random_hex::<4>());
+                reply.text += &format!("\n{mark}");
+                session.unconfirmed.push(Unconfirmed { mark, offered: std::mem::take(&mut reply.offered) });
+            }
+        });
+        reply
+    }
+
+    async fn confirm_shown(&self, member: &Member, hook: &Hook) -> Result<()> {
+        let shown = self.with_session(&member.name, |session| {
+            let shown = session.unconfirmed.extract_if(.., |it| hook.result_tail.contains(&it.mark));
+            shown.flat_map(|it| it.offered).collect::<Vec<_>>()
+        });
+        match shown {
+            Some(offered) if !offered.is_empty() => self.confirm(member.clone(), offered).await,
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn would_wake(&self, session: &Session, letter: &Letter) -> bool {
@@ -176,8 +261,8 @@ impl Bridge {
             if self.owed_a_wake(front).await?.is_some() {
                 tokio::time::sleep(patience).await;
                 if let Some((member, letters)) = self.owed_a_wake(front).await? {
-                    let name = member.name.clone();
-                    return self.store.write_unsynced(move |tx| tx.mark_woken(&name, &letters)).await.map(|()| member);
+                    self.note_wake(&member, letters).await?;
+                    return Ok(member);
                 }
             }
             let _ = tokio::time::timeout(Duration::from_secs(30), changes.changed()).await;
@@ -186,8 +271,7 @@ impl Bridge {
     }
 
     async fn owed_a_wake(&self, front: &str) -> Result<Option<(Member, Vec<Letter>)>> {
-        let is_idle =
-            |it: &Session| it.peer.session.is_some() && it.busy_ms.is_none_or(|ms| now_ms() - ms > SILENCE_MS);
+        let is_idle = |it: &Session| it.peer.session.is_some() && !it.is_working();
         let Some(session) = self.session_of(front).filter(is_idle) else { return Ok(None) };
         let (member, blocked) = (self.member_of(session.clone())?, self.blocking_filters(&session.peer.name));
         let read = move |db: &Db| {
@@ -199,6 +283,28 @@ impl Bridge {
         };
         self.store.read(read).await
     }
+}
+
+/// Records a hook of the session's own model. Returns how often in a row that model has now tried to stop, if known.
+fn note_hook(session: &mut Session, hook: &Hook, moment: Moment) -> Option<u32> {
+    session.has_hooks = true;
+    session.stops_in_a_row = match moment {
+        Moment::Start | Moment::Step => Some(0),
+        Moment::Stop if hook.follows_a_block => session.stops_in_a_row.map(|stops| stops + 1),
+        Moment::Stop => Some(1),
+    };
+    if moment == Moment::Stop {
+        session.turn_cause.end();
+        session.unconfirmed.clear();
+    }
+    session.stops_in_a_row
+}
+
+fn shorten(briefing: &str) -> String {
+    if BRIEFING.holds(briefing) {
+        return briefing.to_owned();
+    }
+    format!("{}\n`peers` and `decisions` show the rest.", BRIEFING.head(briefing))
 }
 
 /// The one hook that waits to wake a session.
@@ -234,7 +340,7 @@ mod tests {
             [(Kind::Report, true), (Kind::Approval, true), (Kind::Question, true), (Kind::Message, false)]
         {
             let mail = Mail::new("p", ("codex-job-0123abcd", Host::Codex), "me", kind, String::new());
-            assert_eq!(rule.wakes(&Letter { mail, is_quiet: false, is_repeat: false, has_woken: false }), wakes);
+            assert_eq!(rule.wakes(&Letter::unread(mail)), wakes);
         }
     }
 
@@ -259,11 +365,7 @@ mod tests {
             let mail =
                 Mail { is_direct, hop, ..Mail::new("p", (from, Host::Codex), "me", Kind::Message, String::new()) };
             let rule = Rule { max_hops: 6, takes_any, takes_direct, waits: waits.clone() };
-            assert_eq!(
-                rule.wakes(&Letter { mail, is_quiet, is_repeat: false, has_woken: false }),
-                wakes,
-                "{from} {hop}"
-            );
+            assert_eq!(rule.wakes(&Letter { is_quiet, ..Letter::unread(mail) }), wakes, "{from} {hop}");
         }
     }
 }

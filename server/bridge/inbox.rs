@@ -1,6 +1,6 @@
 //! Reading mail. Whatever hands it over only offers it; it is read once that is confirmed.
 
-use super::{Bridge, Member, Pending, Reply, envelope, lock};
+use super::{Bridge, Member, Pending, Reply, envelope, lock, portions::Channel};
 use crate::{
     model::{
         Error, ErrorKind, Result,
@@ -8,17 +8,17 @@ use crate::{
         now_ms,
         subagent::Subagent,
     },
-    store::{Db, LEASE_MS},
+    store::{Db, LEASE_MS, Tx},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 /// How many messages are handed over at a time, unless the reader says.
 pub const BATCH: usize = 10;
-/// In bytes. A batch ends with the message that passes it.
-const BATCH_SIZE: usize = 100_000;
+const NO_MAIL: &str = "There is no unread mail.";
+const LEFT_FOR_SESSION: &str = "\nYou are a subagent, so this mail stays unread for the session that started you.";
 /// Hosts give up on a call soon after this.
 const LONGEST_WAIT_SEC: u32 = 110;
 
@@ -30,6 +30,8 @@ pub struct Reading {
     mark_read: Option<bool>,
     #[schemars(range(min = 1, max = 100))]
     limit: Option<usize>,
+    /// Continues a long result that named it
+    page: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,12 +61,13 @@ enum Mode {
 }
 
 impl Bridge {
-    /// Offers the oldest unread mail that `keep` takes.
+    /// Offers the oldest unread mail that `keep` takes, as far as `channel` carries it.
     pub(super) async fn take(
         &self,
         reader: &str,
         with_quiet: bool,
         limit: usize,
+        channel: Channel,
         keep: impl Fn(&Letter) -> bool + Clone + Send + 'static,
     ) -> Result<Vec<Letter>> {
         let reader = reader.to_owned();
@@ -74,29 +77,77 @@ impl Bridge {
             return Ok(Vec::new());
         }
         let offer = self.store.write_unsynced(move |tx| {
-            let letters = fitting(tx.unread(&reader, with_quiet, limit, keep)?);
+            let letters = channel.fill(tx.unread(&reader, with_quiet, limit, keep)?);
             tx.offer(&reader, &letters).map(|()| letters)
         });
         offer.await
     }
 
-    pub async fn confirm(&self, member: Member, ids: Vec<String>) -> Result<()> {
-        self.store.write_unsynced(move |tx| tx.mark_read(&member.name, &ids)).await
+    /// Whole messages, for a look that leaves them unread.
+    async fn peek(
+        &self,
+        reader: &str,
+        with_quiet: bool,
+        limit: usize,
+        keep: impl Fn(&Letter) -> bool + Send + 'static,
+    ) -> Result<Vec<Letter>> {
+        let reader = reader.to_owned();
+        let mut letters = self.store.read(move |db| db.unread(&reader, with_quiet, limit, keep)).await?;
+        letters.iter_mut().for_each(|letter| letter.span.start = 0);
+        Ok(Channel::Unlimited.fill(letters))
+    }
+
+    /// The mail for a tool's result. One of the host's own subagents only looks at it.
+    pub(super) async fn collect(
+        &self,
+        member: &Member,
+        with_quiet: bool,
+        limit: usize,
+        keep: impl Fn(&Letter) -> bool + Clone + Send + 'static,
+    ) -> Result<Option<Reply>> {
+        if member.is_nested {
+            let letters = self.peek(&member.name, with_quiet, limit, keep).await?;
+            if letters.is_empty() {
+                return Ok(None);
+            }
+            return Ok(Some((self.hand_over(member, &letters).await?.text + LEFT_FOR_SESSION).into()));
+        }
+        let letters = self.take(&member.name, with_quiet, limit, Channel::ToolResult(member.capacity()), keep).await?;
+        if letters.is_empty() {
+            return Ok(None);
+        }
+        self.hand_over(member, &letters).await.map(Some)
+    }
+
+    /// `offered` is what [`offers`] gave, for text that has reached the host.
+    pub async fn confirm(&self, member: Member, offered: Vec<String>) -> Result<()> {
+        let confirm = move |tx: &Tx| {
+            let mut whole = Vec::new();
+            for offer in offered {
+                match part_in(&offer) {
+                    Some((id, span)) => tx.mark_part_given(&member.name, id, span)?,
+                    None => whole.push(offer),
+                }
+            }
+            tx.mark_read(&member.name, &whole)
+        };
+        self.store.write_unsynced(confirm).await
     }
 
     pub(super) async fn inbox(self: Arc<Self>, member: Member, reading: Reading) -> Result<Reply> {
-        let (limit, is_peek) = (reading.limit.unwrap_or(BATCH), reading.mark_read == Some(false));
-        let (with_quiet, name) = (reading.include_quiet.unwrap_or(is_peek), member.name.clone());
-        let letters = match is_peek {
-            true => fitting(self.store.read(move |db| db.unread(&name, with_quiet, limit, |_| true)).await?),
-            false => self.take(&name, with_quiet, limit, |_| true).await?,
-        };
-        if letters.is_empty() {
-            return Ok("There is no unread mail.".into());
+        if let Some(page) = reading.page.filter(|page| !page.is_empty()) {
+            return self.pages.get(&member, &page);
         }
-        let mut reply = self.hand_over(&member, &letters).await?;
-        reply.offered.retain(|_| !is_peek);
-        Ok(reply)
+        let limit = reading.limit.unwrap_or(BATCH);
+        if reading.mark_read != Some(false) {
+            let reply = self.collect(&member, reading.include_quiet.unwrap_or(false), limit, |_| true).await?;
+            return Ok(reply.unwrap_or_else(|| NO_MAIL.into()));
+        }
+        let letters = self.peek(&member.name, reading.include_quiet.unwrap_or(true), limit, |_| true).await?;
+        if letters.is_empty() {
+            return Ok(NO_MAIL.into());
+        }
+        Ok(self.hand_over(&member, &letters).await?.text.into())
     }
 
     pub(super) async fn hand_over(&self, member: &Member, letters: &[Letter]) -> Result<Reply> {
@@ -105,7 +156,7 @@ impl Bridge {
         let more = (unread as usize).saturating_sub(letters.iter().filter(|letter| !letter.is_quiet).count());
         let more = if more > 0 { format!("\n{more} more unread: see `inbox`.") } else { String::new() };
         let superiors = member.subagent().map(|job| self.superiors(job)).unwrap_or_default();
-        Ok(Reply { offered: ids(letters), ..Reply::from(envelope::batch(letters, &superiors) + &more) })
+        Ok(Reply { offered: offers(letters), ..Reply::from(envelope::batch(letters, &superiors) + &more) })
     }
 
     /// Those whose mail may change a job's task.
@@ -144,10 +195,13 @@ impl Bridge {
             }
             None => {}
         }
-        // A job that ended its turn would be over, so it can only block.
-        let blocks = member.job.is_some() || mode.map_or(blocks, |mode| mode == Mode::Block);
+        // A job or a host's subagent that ended its turn would be over, so it can only block.
+        let blocks = member.job.is_some() || member.is_nested || mode.map_or(blocks, |mode| mode == Mode::Block);
         if let Some(reply) = self.take_matching(&member, &filter).await? {
             return Ok(reply);
+        }
+        if member.is_nested {
+            return Ok(Reply::later(Pending::Mail { filter, until_ms }));
         }
         let id = self.arm(&member, &filter, blocks).await?;
         Ok(match blocks {
@@ -157,7 +211,8 @@ impl Bridge {
     }
 
     pub(super) async fn wait_for_mail(&self, member: Member, filter: Filter, until_ms: i64) -> Result<Reply> {
-        let (_blocked, mut changes) = (self.block(&member.name, filter.clone()), self.store.changes());
+        let _blocked = (!member.is_nested).then(|| self.block(&member.name, filter.clone()));
+        let mut changes = self.store.changes();
         while now_ms() < until_ms {
             changes.mark_unchanged();
             if let Some(reply) = self.take_matching(&member, &filter).await? {
@@ -178,7 +233,7 @@ impl Bridge {
                 }
             }
         }
-        if member.job.is_some() {
+        if member.job.is_some() || member.is_nested {
             return Ok(
                 "Timed out with no matching mail. Call again to go on waiting: ending your turn ends your job.".into()
             );
@@ -215,10 +270,7 @@ impl Bridge {
 
     async fn take_matching(&self, member: &Member, filter: &Filter) -> Result<Option<Reply>> {
         let filter = filter.clone();
-        match self.take(&member.name, false, 1, move |letter| filter.admits(&letter.mail)).await? {
-            letters if letters.is_empty() => Ok(None),
-            letters => self.hand_over(member, &letters).await.map(Some),
-        }
+        self.collect(member, false, 1, move |letter| filter.admits(&letter.mail)).await
     }
 
     async fn arm(&self, member: &Member, filter: &Filter, blocks: bool) -> Result<String> {
@@ -226,7 +278,7 @@ impl Bridge {
         if json!(filter).to_string().len() > 1000 {
             return Err(Error::invalid("No mail has a sender, an id or a conversation that long."));
         }
-        let add = move |tx: &crate::store::Tx| tx.add_wait(&name, &filter, blocks);
+        let add = move |tx: &Tx| tx.add_wait(&name, &filter, blocks);
         // Nobody is told of a blocking one.
         if blocks { self.store.write_unsynced(add).await } else { self.store.write(add).await }
     }
@@ -236,16 +288,21 @@ pub fn ids(letters: &[Letter]) -> Vec<String> {
     letters.iter().map(|letter| letter.mail.id.clone()).collect()
 }
 
-pub fn left_until(ms: i64) -> Duration {
-    Duration::from_millis(ms.saturating_sub(now_ms()).max(0).cast_unsigned())
+/// What a front confirms: a message's id, or `id:start:end` for a part of one.
+pub fn offers(letters: &[Letter]) -> Vec<String> {
+    let offer = |letter: &Letter| {
+        let Letter { mail, span, .. } = letter;
+        if letter.is_whole() { mail.id.clone() } else { format!("{}:{}:{}", mail.id, span.start, span.end) }
+    };
+    letters.iter().map(offer).collect()
 }
 
-fn fitting(mut letters: Vec<Letter>) -> Vec<Letter> {
-    let mut size = 0;
-    letters.retain(|letter| {
-        let fits = size < BATCH_SIZE;
-        size += letter.mail.body.len();
-        fits
-    });
-    letters
+fn part_in(offer: &str) -> Option<(&str, Range<usize>)> {
+    let (id, span) = offer.split_once(':')?;
+    let (start, end) = span.split_once(':')?;
+    Some((id, start.parse().ok()?..end.parse().ok()?))
+}
+
+pub fn left_until(ms: i64) -> Duration {
+    Duration::from_millis(ms.saturating_sub(now_ms()).max(0).cast_unsigned())
 }

@@ -9,8 +9,12 @@ mod errands;
 mod files;
 mod history;
 mod hooks;
+mod hops;
 mod inbox;
+mod nested;
 mod overview;
+mod pages;
+mod portions;
 mod questions;
 mod route;
 mod schema;
@@ -27,14 +31,16 @@ pub use sessions::{Hello, Origin, Session};
 pub use slots::{SlotRequest, SlotVerb};
 
 use crate::{
+    backends::hosts::Capacity,
     councils::Councils,
     deliberations::Deliberations,
     host::{Home, lock},
     jobs::Jobs,
     model::{
         Env, Error, ErrorKind, Result,
-        mail::{Filter, Host, Kind, Mail, Peer},
-        subagent::Subagent,
+        mail::{Filter, Host, Kind, Mail, OWNER, Peer},
+        now_ms,
+        subagent::{Subagent, is_job_name},
     },
     network::Network,
     rooms::Rooms,
@@ -72,6 +78,9 @@ pub struct Bridge {
     sessions: Mutex<Vec<Session>>,
     /// Held from choosing a name until it is taken.
     naming: tokio::sync::Mutex<()>,
+    /// Held while the owner resumes a job, so that a second click finds the job that the first one started.
+    resuming: tokio::sync::Mutex<()>,
+    pages: pages::Pages,
     /// By name, what stops each subagent that is active.
     stops: Mutex<HashMap<String, CancellationToken>>,
     /// The calls that are waiting for mail at this moment, each with its reader.
@@ -91,6 +100,10 @@ pub struct Member {
     env: Env,
     settings: Arc<Settings>,
     job: Option<(Subagent, Arc<Live>)>,
+    /// One of its host's own subagents is calling, or may be.
+    is_nested: bool,
+    /// The fewest hops that its mail has.
+    hop: u32,
 }
 
 /// What a tool or a hook answers.
@@ -98,7 +111,7 @@ pub struct Member {
 pub struct Reply {
     pub text: String,
     pub is_error: bool,
-    /// The mail in it, which is offered again unless the front confirms that the text reached its host.
+    /// The mail in it, as [`inbox::offers`] names it, which is offered again unless the front confirms that the text reached its host.
     pub offered: Vec<String>,
     /// The answer is not there yet, and the front is to wait for this.
     pub pending: Option<Pending>,
@@ -132,6 +145,8 @@ impl Bridge {
             started: Instant::now(),
             sessions: Mutex::default(),
             naming: Default::default(),
+            resuming: Default::default(),
+            pages: Default::default(),
             stops: Mutex::default(),
             blocked: Mutex::default(),
             recent_errors: Mutex::default(),
@@ -145,8 +160,20 @@ impl Bridge {
     }
 
     /// A process inside a turn is that turn, whichever front it claims to be.
-    pub async fn member(&self, front: &str, turn: Option<Arc<Live>>) -> Result<Option<Member>> {
-        let Some(live) = turn else { return self.session_of(front).map(|it| self.member_of(it)).transpose() };
+    ///
+    /// `nested_in` is set when one of the host's own subagents calls, to its session's id if that is known.
+    pub async fn member(
+        &self,
+        front: &str,
+        nested_in: Option<&str>,
+        turn: Option<Arc<Live>>,
+    ) -> Result<Option<Member>> {
+        let Some(live) = turn else {
+            return match nested_in {
+                Some(parent) => self.nested_member(front, parent).await,
+                None => self.session_of(front).map(|it| self.member_of(it)).transpose(),
+            };
+        };
         let outside = Error::new(ErrorKind::Forbidden, "Only a session or a subagent has the bridge's tools.");
         let name = live.subagent.clone().ok_or(outside)?;
         let subagent = self.store.read(move |db| db.subagent(&name)).await?;
@@ -154,24 +181,29 @@ impl Bridge {
         // Not the project's own settings, which a job may be able to write.
         let settings = Arc::new(Settings::load(&self.home, &env, agent, None)?);
         let (name, project) = (subagent.name.clone(), subagent.project.clone());
-        Ok(Some(Member { name, agent, session: None, cwd, project, env, settings, job: Some((subagent, live)) }))
+        let job = Some((subagent, live));
+        let is_nested = nested_in.is_some();
+        Ok(Some(Member { name, agent, session: None, cwd, project, env, settings, job, is_nested, hop: 0 }))
     }
 
-    fn member_of(&self, Session { peer, env, .. }: Session) -> Result<Member> {
+    fn member_of(&self, Session { peer, env, turn_cause, has_hooks, .. }: Session) -> Result<Member> {
+        let is_nested = peer.open_subagents > 0;
+        let hop = turn_cause.next_hop(has_hooks, now_ms());
         let Peer { name, agent, session, cwd, project, auto_wake, max_jobs, .. } = peer;
         let mut settings = Settings::load(&self.home, &env, agent, Some(&project.root))?;
         settings.auto_wake = auto_wake.unwrap_or(settings.auto_wake);
         settings.max_jobs = max_jobs.unwrap_or(settings.max_jobs);
         let (project, env) = (project.id, Env::clone(&env));
-        Ok(Member { name, agent, session, cwd, project, env, settings: settings.into(), job: None })
+        Ok(Member { name, agent, session, cwd, project, env, settings: settings.into(), job: None, is_nested, hop })
     }
 
     pub async fn wait(self: &Arc<Self>, member: Member, pending: Pending) -> Result<Reply> {
-        match pending {
-            Pending::Mail { filter, until_ms } => self.wait_for_mail(member, filter, until_ms).await,
-            Pending::Receipt { id, until_ms } => self.wait_for_receipt(member, id, until_ms).await,
-            Pending::Answer { job } => self.wait_for_answer(member, job).await,
-        }
+        let reply = match pending {
+            Pending::Mail { filter, until_ms } => self.wait_for_mail(member.clone(), filter, until_ms).await,
+            Pending::Receipt { id, until_ms } => self.wait_for_receipt(member.clone(), id, until_ms).await,
+            Pending::Answer { job } => self.wait_for_answer(member.clone(), job).await,
+        };
+        Ok(self.leave_confirmation_to_hook(&member, self.pages.first(&member, reply?)))
     }
 
     /// For work that nobody waits for, whose failure can only be logged.
@@ -181,6 +213,27 @@ impl Bridge {
 }
 
 impl Member {
+    /// The owner, acting from the atlas or a command.
+    fn owner(project: String, env: Env, settings: Settings) -> Self {
+        Self {
+            name: OWNER.into(),
+            agent: Host::Other,
+            session: None,
+            cwd: PathBuf::new(),
+            project,
+            env,
+            settings: settings.into(),
+            job: None,
+            is_nested: false,
+            hop: 0,
+        }
+    }
+
+    /// The most that one of its tool results may hold.
+    fn capacity(&self) -> Capacity {
+        Capacity::of_tool_result(self.agent)
+    }
+
     pub fn env(&self) -> &Env {
         &self.env
     }
@@ -198,7 +251,9 @@ impl Member {
     }
 
     fn mail(&self, to: &str, kind: Kind, body: String) -> Mail {
-        Mail::new(&self.project, (&self.name, self.agent), to, kind, body)
+        // Directing a job is no step in a chain of sessions that wake each other.
+        let hop = if is_job_name(to) { 0 } else { self.hop };
+        Mail { hop, ..Mail::new(&self.project, (&self.name, self.agent), to, kind, body) }
     }
 }
 

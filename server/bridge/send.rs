@@ -1,6 +1,6 @@
 //! Sending mail, and storing it exactly once.
 
-use super::{Bridge, Member, Reply, envelope, forbidden, route::Route};
+use super::{Bridge, Member, Reply, envelope, forbidden, portions::Channel, route::Route};
 use crate::{
     model::{
         Error, ErrorKind, Result, id,
@@ -90,9 +90,7 @@ impl Bridge {
     ) -> Result<Mail> {
         text::check_text("message", &message, BODY_LIMIT)?;
         let (name, env) = (to.clone(), self.environments.of(&project));
-        let (cwd, settings) = Default::default();
-        let owner =
-            Member { name: OWNER.into(), agent: Host::Other, session: None, cwd, project, env, settings, job: None };
+        let owner = Member::owner(project, env, Default::default());
         let route = match self.store.read(move |db| db.find_subagent(&name)).await? {
             Some(job) if job.is_active() => Ok(Route::to(job.name)),
             Some(_) => Err(Error::conflict("That job has ended. Continue it from its own page.")),
@@ -116,6 +114,7 @@ impl Bridge {
         let mut mail = Mail { reply_to, ..member.mail(&to, kind, message) };
         mail.id = message_id.map_or(mail.id, |id| id.to_lowercase());
         let supervisor = member.subagent().map(|job| job.supervisor.clone());
+        let (capacity, is_nested) = (member.capacity(), member.is_nested);
         let store = move |tx: &Tx| {
             if let Some(stored) = tx.mail(&mail.id)? {
                 let content =
@@ -131,7 +130,12 @@ impl Bridge {
             let fresh =
                 if route.sibling_limit.is_some() { format!("siblings-{}", id::uuid()) } else { mail.id.clone() };
             (mail.conversation_id, mail.is_direct) = (thread.unwrap_or(fresh), !route.is_to_a_kind);
-            mail.hop = parent.as_ref().map_or(0, |parent| parent.hop + 1);
+            mail.hop = mail.hop.max(parent.as_ref().map_or(0, |parent| parent.hop + 1));
+            if route.sibling_limit.is_some()
+                && let Some(hop) = tx.last_hop_read(&mail.from, &mail.to)?
+            {
+                mail.hop = mail.hop.max(hop + 1);
+            }
             if let Some(seq) =
                 if_no_newer_than.map(|id| known(tx, &id, "if_no_newer_than")).transpose()?.map(|it| it.seq)
             {
@@ -167,7 +171,13 @@ impl Bridge {
                 _ => {}
             }
             mail.seq = tx.add_mail(&mail, &route.recipients, &route.copies)?;
-            parent.into_iter().try_for_each(|parent| tx.mark_read(&mail.from, &[parent.id]))?;
+            // An answer shows that a look at the inbox has arrived, unless that look had more pages than one.
+            if let Some(parent) = parent
+                && !is_nested
+                && Channel::ToolResult(capacity).fill(vec![Letter::unread(parent.clone())]).iter().all(Letter::is_whole)
+            {
+                tx.mark_read(&mail.from, &[parent.id])?;
+            }
             for job in
                 route.recipients.iter().filter(|name| is_job_name(name) && route.copies.is_empty() && !mail.is_quiet())
             {
@@ -218,6 +228,11 @@ impl Bridge {
             _ if letter.is_quiet => "delivered quietly, to be read only on request",
             Some(session) if session.busy_ms.is_some() => "delivered; it is busy, and sees it at its next step",
             Some(session) if self.would_wake(&session, letter).await => "delivered; it is expected to wake",
+            Some(session)
+                if self.member_of(session.clone()).is_ok_and(|it| letter.mail.hop >= it.settings.max_hops) =>
+            {
+                "delivered; it will not wake, since this exchange has reached `max_hops` with no word from the user"
+            }
             Some(_) => "delivered; it will not wake, and sees it in its next turn",
             None if recipient == OWNER => "shown in the atlas",
             None if is_job_name(recipient) => "delivered; it sees it at its next step, or else in a next turn",

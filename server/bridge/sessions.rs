@@ -1,6 +1,6 @@
 //! Who is online: a front attaches, is given a name, and holds it until it goes.
 
-use super::{Bridge, Member, Reply, Settings, lock};
+use super::{Bridge, Member, Reply, Settings, hooks::Unconfirmed, hops::TurnCause, lock};
 use crate::{
     backends::hosts::{self, Waking},
     host::{files, git, platform},
@@ -18,6 +18,9 @@ use tokio_util::sync::CancellationToken;
 
 /// For how long mail waits under a name that nobody holds.
 pub const CLAIM_MS: i64 = 24 * 3600 * 1000;
+
+/// No hook fires when a person interrupts a turn, so a session that has been silent for this long counts as idle.
+const SILENCE_MS: i64 = 10 * 60 * 1000;
 
 /// What a front says of itself.
 #[derive(Clone, Serialize, Deserialize)]
@@ -53,6 +56,20 @@ pub struct Session {
     pub(super) host_pid: Option<i32>,
     pub(super) is_briefed: bool,
     pub(super) waiter: super::hooks::Waiter,
+    /// What was stored under its name before it attached.
+    pub(super) predecessor: Option<Arc<Peer>>,
+    /// One of its hooks has reached this server.
+    pub(super) has_hooks: bool,
+    pub(super) turn_cause: TurnCause,
+    /// How often its model has tried to stop since it last took a step. `None` if that was under another server.
+    pub(super) stops_in_a_row: Option<u32>,
+    pub(super) unconfirmed: Vec<Unconfirmed>,
+}
+
+impl Session {
+    pub(super) fn is_working(&self) -> bool {
+        self.busy_ms.is_some_and(|ms| now_ms() - ms <= SILENCE_MS)
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -110,6 +127,7 @@ impl Bridge {
             front: Some((front.clone(), pid)),
             auto_wake: earlier.and_then(|peer| peer.auto_wake),
             max_jobs: returning.and_then(|peer| peer.max_jobs),
+            open_subagents: returning.map_or(0, |peer| peer.open_subagents),
             name,
             agent,
             cwd,
@@ -126,6 +144,11 @@ impl Bridge {
             host_pid: platform::ancestors(pid).get(1).copied(),
             is_briefed: returning.is_some(),
             waiter: Default::default(),
+            predecessor: earlier.cloned().map(Arc::new),
+            has_hooks: false,
+            turn_cause: TurnCause::default(),
+            stops_in_a_row: None,
+            unconfirmed: Vec::new(),
         };
         {
             let mut sessions = lock(&self.sessions);
@@ -136,6 +159,9 @@ impl Bridge {
         let stored = self.store.write(move |tx| {
             tx.end_leases(Some(&peer.name))?;
             tx.claim_mail(&peer.name, peer.agent, if is_new { now_ms() - CLAIM_MS } else { 0 })?;
+            if is_new {
+                tx.forget_parts_given(&peer.name)?;
+            }
             tx.waits(&peer.name)?.iter().filter(|_| is_successor).try_for_each(|wait| tx.remove_wait(&wait.id))?;
             tx.save_peer(&peer)
         });
@@ -204,6 +230,11 @@ impl Bridge {
             session.peer.clone()
         });
         self.store.write_unsynced(move |tx| peer.iter().try_for_each(|peer| tx.save_peer(peer))).await
+    }
+
+    /// Changes what is only in memory of a session. `None` if it has gone.
+    pub(super) fn with_session<T>(&self, name: &str, change: impl FnOnce(&mut Session) -> T) -> Option<T> {
+        lock(&self.sessions).iter_mut().find(|session| session.peer.name == name).map(change)
     }
 
     /// Some hosts tell their session's id only with a call.

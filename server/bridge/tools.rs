@@ -3,6 +3,7 @@
 use super::{Bridge, Member, Reply, forbidden, schema, subagents};
 use crate::model::{Error, ErrorKind, Result, mail::Host, text};
 use Audience::{Delegators, Everyone, Jobs, Sessions};
+use Effect::{Alters, Delegates, Reaches, Reads, Records};
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -22,6 +23,7 @@ struct Tool {
     name: String,
     description: String,
     audience: Audience,
+    effect: Effect,
     schema: Value,
     validator: OnceLock<Result<jsonschema::Validator>>,
     run: Box<dyn Fn(Arc<Bridge>, Member, Value) -> Result<Running> + Send + Sync>,
@@ -38,48 +40,62 @@ enum Audience {
     Delegators,
 }
 
+/// What a call can do. codex asks its user about a tool unless that is `Reads` or `Records`.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Reads,
+    /// It notes the caller's own progress, such as what it has read.
+    Records,
+    /// It replaces a setting or an outcome, or stops something.
+    Alters,
+    /// It reaches a model, a person or another machine, and replaces nothing.
+    Reaches,
+    /// It lets an agent act, which may change files.
+    Delegates,
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Nothing {}
 
 #[rustfmt::skip]
 static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let mut tools = vec![
-        tool(Everyone, "peers", Bridge::peers, "Your name, who is online, your jobs and your saved waits."),
-        tool(Everyone, "send", Bridge::send, "Write to another agent. Mail for one that is offline waits. Answer with `reply_to`, and send no bare thanks."),
-        tool(Sessions, "send_status", Bridge::send_status, "Whether a message of yours is stored, and who has read it."),
-        tool(Sessions, "send_files", Bridge::send_files, "Copy files or folders to an online peer, up to 1 MiB, or to host/peer on a paired machine at any size. That one's outcome comes as mail."),
-        tool(Sessions, "fetch_files", Bridge::fetch_files, "Pull files from a paired machine that allows it. The outcome comes as mail."),
-        tool(Sessions, "cancel_transfer", Bridge::cancel_transfer, "Stop a transfer of yours with a paired machine."),
-        tool(Sessions, "network_status", Bridge::network_status, "Paired machines, their links, and transfers with their progress. Only the user pairs."),
-        tool(Everyone, "inbox", Bridge::inbox, "Read your unread mail."),
-        tool(Everyone, "wait_for_message", Bridge::wait_for_message, "By default, arms a lasting wait and returns: call it once, then work on or end your turn. `block` waits for the message."),
-        tool(Sessions, "auto_wake", Bridge::set_auto_wake, "Let any mail wake this session. Only if the user asks."),
-        tool(Everyone, "message_subagent", Bridge::message_subagent, "Steer a running job, or continue an ended one in its session. Other parameters hold from its next turn. It answers by mail."),
-        tool(Everyone, "cancel_subagent", Bridge::cancel_subagent, "Stop a job and those under it."),
-        tool(Jobs, "report_progress", Bridge::report_progress, "Show how far you are. It interrupts nobody."),
-        tool(Sessions, "max_subagents", Bridge::max_subagents, "How many of your jobs may run at once. Only if the user asks."),
-        tool(Sessions, "set_job_outcome", Bridge::set_job_outcome, "Record that your ended job is held, with a reason, or discarded. No file changes."),
-        tool(Sessions, "handoff_subagents", Bridge::handoff, "Make another online session the supervisor of your jobs."),
-        tool(Sessions, "project_main", Bridge::project_main, "Choose this project's main session."),
-        tool(Sessions, "coordinator_availability", Bridge::set_availability, "While you are unavailable, your jobs' mail goes to another session of the project."),
-        tool(Sessions, "usage_limits", Bridge::usage_limits, "How much of each CLI's allowance is used. Calls no model."),
-        tool(Delegators, "list_models", Bridge::list_models, "The models that a CLI offers. Calls no model."),
-        tool(Sessions, "resource_slots", Bridge::resource_slots, "Who holds or waits for each shared resource. `convene slot` takes one."),
-        tool(Everyone, "decide", Bridge::decide, "Answer a job's request, with `approval_id` and `decision`; allow only what the user would. Or record a decision of the owner's, with `topic` and `text`."),
-        tool(Sessions, "decisions", Bridge::decisions, "List or search what has been decided."),
-        tool(Sessions, "ask_owner", Bridge::ask_owner, "Put a choice that only the owner can make in the atlas, after checking `decisions`. The answer comes as mail. Not for secrets, status or tool approvals."),
-        tool(Sessions, "withdraw_owner_question", Bridge::withdraw_question, "Take back an open question of yours."),
-        tool(Everyone, "search_history", Bridge::search_history, "Search mail, rooms, decisions, runs and, if turned on, the CLIs' transcripts. Every word must match."),
-        tool(Everyone, "get_conversation", Bridge::get_conversation, "Read the `conversation` of a search hit. Pass `next` as `after` for more."),
-        tool(Sessions, "list_agents", Bridge::list_agents, "This project's named agents, for `dispatch`, `council` and `deliberate`."),
-        tool(Sessions, "dispatch", Bridge::dispatch, "Start a named agent, on any backend, as a job. Its report comes as mail."),
-        tool(Sessions, "council", Bridge::council, "Have several agents answer apart, rank each other blind, and a chair sum up. The result comes as mail."),
-        tool(Sessions, "deliberate", Bridge::deliberate, "Hold a recorded vote among agents. The result comes as mail."),
-        tool(Sessions, "read_room", Bridge::read_room, "Read a room of the atlas, or without `room` list them."),
-        tool(Sessions, "post_in_room", Bridge::post_in_room, "Write in a room. Agents that you @mention answer there, and to you by mail."),
-        tool(Sessions, "dashboard", Bridge::dashboard, "Open the atlas in the user's browser. Only if the user asks."),
-        tool(Everyone, "health", Bridge::health, "The server's state and recent errors."),
-        tool(Everyone, "hook_event", Bridge::hook_event, "For hooks. Never call it."),
+        tool(Everyone, Reads, "peers", Bridge::peers, "Your name, who is online, your jobs and your saved waits."),
+        tool(Everyone, Reaches, "send", Bridge::send, "Write to another agent. Mail for one that is offline waits. Answer with `reply_to`, and send no bare thanks."),
+        tool(Sessions, Reads, "send_status", Bridge::send_status, "Whether a message of yours is stored, and who has read it."),
+        tool(Sessions, Reaches, "send_files", Bridge::send_files, "Copy files or folders to an online peer, up to 1 MiB, or to host/peer on a paired machine at any size. That one's outcome comes as mail."),
+        tool(Sessions, Reaches, "fetch_files", Bridge::fetch_files, "Pull files from a paired machine that allows it. The outcome comes as mail."),
+        tool(Sessions, Alters, "cancel_transfer", Bridge::cancel_transfer, "Stop a transfer of yours with a paired machine."),
+        tool(Sessions, Reads, "network_status", Bridge::network_status, "Paired machines, their links, and transfers with their progress. Only the user pairs."),
+        tool(Everyone, Records, "inbox", Bridge::inbox, "Read your unread mail, or the rest of a long message or result."),
+        tool(Everyone, Records, "wait_for_message", Bridge::wait_for_message, "By default, arms a lasting wait and returns: call it once, then work on or end your turn. `block` waits for the message."),
+        tool(Sessions, Alters, "auto_wake", Bridge::set_auto_wake, "Let any mail wake this session. Only if the user asks."),
+        tool(Everyone, Delegates, "message_subagent", Bridge::message_subagent, "Steer a running job, or continue an ended one in its session. Other parameters hold from its next turn. It answers by mail."),
+        tool(Everyone, Alters, "cancel_subagent", Bridge::cancel_subagent, "Stop a job and those under it."),
+        tool(Jobs, Records, "report_progress", Bridge::report_progress, "Show how far you are. It interrupts nobody."),
+        tool(Sessions, Alters, "max_subagents", Bridge::max_subagents, "How many of your jobs may run at once. Only if the user asks."),
+        tool(Sessions, Alters, "set_job_outcome", Bridge::set_job_outcome, "Record that your ended job is held, with a reason, or discarded. No file changes."),
+        tool(Sessions, Alters, "handoff_subagents", Bridge::handoff, "Make another online session the supervisor of your jobs."),
+        tool(Sessions, Alters, "project_main", Bridge::project_main, "Choose this project's main session."),
+        tool(Sessions, Alters, "coordinator_availability", Bridge::set_availability, "While you are unavailable, your jobs' mail goes to another session of the project."),
+        tool(Sessions, Reads, "usage_limits", Bridge::usage_limits, "How much of each CLI's allowance is used. Calls no model."),
+        tool(Delegators, Reads, "list_models", Bridge::list_models, "The models that a CLI offers. Calls no model."),
+        tool(Sessions, Reads, "resource_slots", Bridge::resource_slots, "Who holds or waits for each shared resource. `convene slot` takes one."),
+        tool(Everyone, Delegates, "decide", Bridge::decide, "Answer a job's request, with `approval_id` and `decision`; allow only what the user would. Or record a decision of the owner's, with `topic` and `text`."),
+        tool(Sessions, Reads, "decisions", Bridge::decisions, "List or search what has been decided."),
+        tool(Sessions, Reaches, "ask_owner", Bridge::ask_owner, "Put a choice that only the owner can make in the atlas, after checking `decisions`. The answer comes as mail. Not for secrets, status or tool approvals."),
+        tool(Sessions, Alters, "withdraw_owner_question", Bridge::withdraw_question, "Take back an open question of yours."),
+        tool(Everyone, Reaches, "search_history", Bridge::search_history, "Search mail, rooms, decisions, runs and, if turned on, the CLIs' transcripts. Every word must match."),
+        tool(Everyone, Reads, "get_conversation", Bridge::get_conversation, "Read the `conversation` of a search hit. Pass `next` as `after` for more."),
+        tool(Sessions, Reads, "list_agents", Bridge::list_agents, "This project's named agents, for `dispatch`, `council` and `deliberate`."),
+        tool(Sessions, Delegates, "dispatch", Bridge::dispatch, "Start a named agent, on any backend, as a job. Its report comes as mail."),
+        tool(Sessions, Reaches, "council", Bridge::council, "Have several agents answer apart, rank each other blind, and a chair sum up. The result comes as mail."),
+        tool(Sessions, Reaches, "deliberate", Bridge::deliberate, "Hold a recorded vote among agents. The result comes as mail."),
+        tool(Sessions, Reads, "read_room", Bridge::read_room, "Read a room of the atlas, or without `room` list them."),
+        tool(Sessions, Delegates, "post_in_room", Bridge::post_in_room, "Write in a room. Agents that you @mention answer there, and to you by mail."),
+        tool(Sessions, Reaches, "dashboard", Bridge::dashboard, "Open the atlas in the user's browser. Only if the user asks."),
+        tool(Everyone, Reads, "health", Bridge::health, "The server's state and recent errors."),
+        tool(Everyone, Alters, "hook_event", Bridge::hook_event, "For hooks. Never call it."),
     ];
     for target in Host::TARGETS {
         for (verb, waits, description) in [
@@ -87,7 +103,7 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
             ("spawn", false, format!("Start {target} as a background job. Its report comes as mail.")),
         ] {
             let run = move |bridge: Arc<Bridge>, member, task| bridge.delegate(member, target, waits, task);
-            let mut tool = tool(Delegators, &format!("{verb}_{target}"), run, &description);
+            let mut tool = tool(Delegators, Delegates, &format!("{verb}_{target}"), run, &description);
             subagents::narrow(&mut tool.schema, target, waits);
             tools.push(tool);
         }
@@ -97,6 +113,7 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
 
 fn tool<A: DeserializeOwned + JsonSchema, F: Future<Output = Result<Reply>> + Send + 'static>(
     audience: Audience,
+    effect: Effect,
     name: &str,
     run: impl Fn(Arc<Bridge>, Member, A) -> F + Send + Sync + 'static,
     description: &str,
@@ -106,15 +123,45 @@ fn tool<A: DeserializeOwned + JsonSchema, F: Future<Output = Result<Reply>> + Se
         Err(cause) => Err(Error::invalid(format!("Invalid arguments. {}.", text::head(&cause.to_string(), 300)))),
     };
     let (name, description) = (name.into(), description.into());
-    Tool { name, description, audience, schema: schema::of::<A>(), validator: OnceLock::new(), run: Box::new(run) }
+    Tool {
+        name,
+        description,
+        audience,
+        effect,
+        schema: schema::of::<A>(),
+        validator: OnceLock::new(),
+        run: Box::new(run),
+    }
 }
 
 /// As MCP lists them. Without a member, those of a session.
 pub fn list(member: Option<&Member>) -> Vec<Value> {
     let offered = TOOLS.iter().filter(|tool| tool.audience.takes_in(member));
-    offered
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema}))
-        .collect()
+    let describe = |Tool { name, description, schema, effect, .. }: &Tool| json!({"name": name, "description": description, "inputSchema": schema, "annotations": effect.annotations()});
+    offered.map(describe).collect()
+}
+
+pub fn longest_name() -> usize {
+    TOOLS.iter().map(|tool| tool.name.len()).max().unwrap_or_default()
+}
+
+/// Whether making a call twice does no more than making it once.
+pub fn is_repeatable(name: &str, arguments: &Value) -> bool {
+    match name {
+        "inbox" | "wait_for_message" | "hook_event" => true,
+        "send" => arguments["message_id"].is_string(),
+        _ => TOOLS.iter().any(|tool| tool.name == name && tool.effect == Reads),
+    }
+}
+
+impl Effect {
+    fn annotations(self) -> Value {
+        json!({
+            "readOnlyHint": self == Reads,
+            "destructiveHint": matches!(self, Alters | Delegates),
+            "openWorldHint": matches!(self, Reaches | Delegates),
+        })
+    }
 }
 
 impl Audience {
@@ -145,7 +192,10 @@ impl Bridge {
             tool.validator.get_or_init(|| schema::validator(&tool.schema)).as_ref().map_err(Error::clone)?,
             &arguments,
         )?;
-        (tool.run)(self.clone(), member, arguments)?.await.inspect_err(|error| self.note_error(name, error))
+        let running = (tool.run)(self.clone(), member.clone(), arguments)?;
+        let reply = running.await.inspect_err(|error| self.note_error(name, error))?;
+        // A hook's reply is JSON for the host, and the text in it has a limit of its own.
+        Ok(if name == "hook_event" { reply } else { self.pages.first(&member, reply) })
     }
 }
 

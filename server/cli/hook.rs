@@ -8,7 +8,7 @@ use crate::{
     http::wire::HookCall,
     model::{ErrorKind, mail::Host},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{
     io::{self, Write},
     process::ExitCode,
@@ -35,7 +35,13 @@ pub struct HookCommand {
 impl HookCommand {
     pub async fn run(self, home: &Home) -> ExitCode {
         let input = files::read_input("-".as_ref(), 64 << 20).ok().and_then(|text| serde_json::from_str(&text).ok());
-        let (env, hook) = (host::own_env(), Hook::read(&self.event, input.as_ref().unwrap_or(&json!({}))));
+        let fields = input.as_ref().unwrap_or(&Value::Null);
+        if self.event == "PreToolUse" {
+            let _ = writeln!(io::stdout(), "{}", hosts::mark_subagent_call(fields));
+            return ExitCode::SUCCESS;
+        }
+        let env = host::own_env();
+        let hook = Hook::read(self.host, &self.event, fields);
         let origin = Origin {
             agent: self.host,
             session: hook.session.clone(),

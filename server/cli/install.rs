@@ -2,10 +2,10 @@
 
 use super::Output;
 use crate::{
-    backends::hosts::install::next_step,
+    backends::hosts::install::{longest_server_name, next_step},
     bridge::tools,
     host::{self, Home},
-    model::{Result, mail::Host},
+    model::{Error, Result, mail::Host},
     setup::install::Plan,
 };
 use serde_json::json;
@@ -49,7 +49,11 @@ struct Target {
 impl Install {
     pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let host = self.target.host;
-        let plan = || Plan::install(host, self.server_name.as_deref(), &tools::HARMLESS, home, &host::own_env());
+        let plan = || {
+            let plan = Plan::install(host, self.server_name.as_deref(), &tools::HARMLESS, home, &host::own_env())?;
+            check_length(host, plan.server())?;
+            Ok(plan)
+        };
         self.target.carry_out(plan, &next_step(host), output)
     }
 }
@@ -104,8 +108,17 @@ pub fn host(name: &str) -> Result<Host, &'static str> {
     }
 }
 
+/// A host puts the server's name into each tool's, and a model's API refuses a request with a name that is too long.
+fn check_length(host: Host, server: &str) -> Result<()> {
+    let longest = longest_server_name(host, tools::longest_name());
+    if server.len() <= longest {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("With the server name `{server}`, {host} would give a tool a name over 64 characters."))
+        .hint(format!("Pass a --server-name of at most {longest} characters.")))
+}
+
 fn server_name(name: &str) -> Result<String, &'static str> {
-    let is_plain =
-        (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    is_plain.then(|| name.to_owned()).ok_or("use up to 64 letters, digits, hyphens and underscores")
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    is_plain.then(|| name.to_owned()).ok_or("use letters, digits, hyphens and underscores")
 }

@@ -2,7 +2,7 @@
 
 use super::{Error, Result, checked::is_plain_name, room::Project};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::{ops::Range, path::PathBuf};
 
 /// The owner, writing from the atlas.
 pub const OWNER: &str = "you";
@@ -54,6 +54,9 @@ pub struct Peer {
     pub front: Option<(String, i32)>,
     pub auto_wake: Option<bool>,
     pub max_jobs: Option<usize>,
+    /// How many subagents of its own the host is running, where its hooks and calls do not say whose they are.
+    #[serde(default)]
+    pub open_subagents: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -98,6 +101,28 @@ pub struct Letter {
     /// It was offered before, and that was never confirmed.
     pub is_repeat: bool,
     pub has_woken: bool,
+    /// The bytes of the body to hand over next. The recipient has been given those before them.
+    pub span: Range<usize>,
+}
+
+impl Letter {
+    /// As it is before anything has been done with it.
+    pub fn unread(mail: Mail) -> Self {
+        Self { span: 0..mail.body.len(), mail, is_quiet: false, is_repeat: false, has_woken: false }
+    }
+
+    pub fn text(&self) -> &str {
+        self.mail.body.get(self.span.clone()).unwrap_or(&self.mail.body)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.span == (0..self.mail.body.len())
+    }
+
+    /// Whether more of the body follows its span.
+    pub fn goes_on(&self) -> bool {
+        self.span.end < self.mail.body.len()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

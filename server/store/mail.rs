@@ -12,6 +12,7 @@ use crate::model::{
     room::EventKind,
 };
 use rusqlite::{Row, params};
+use std::ops::Range;
 
 /// How long an offer keeps other readers off. It is as long as a reader that is lost delays its mail.
 pub const LEASE_MS: i64 = 10_000;
@@ -67,6 +68,13 @@ impl Db<'_> {
 
     pub fn has_sent_since(&self, sender: &str, ms: i64) -> Result<bool> {
         self.value("SELECT EXISTS (SELECT 1 FROM mail WHERE sender = ? AND at_ms > ?)", params![sender, ms])
+    }
+
+    /// The hop of the latest message from `sender` that `reader` has read.
+    pub fn last_hop_read(&self, reader: &str, sender: &str) -> Result<Option<u32>> {
+        let sql = "SELECT hop FROM mail JOIN deliveries ON seq = mail
+                   WHERE sender = ? AND recipient = ? AND read_ms IS NOT NULL ORDER BY at_ms DESC, seq DESC LIMIT 1";
+        self.first(sql, [sender, reader], |row| row.get(0))
     }
 
     /// Newest first, its quiet mail included.
@@ -155,6 +163,41 @@ impl Tx<'_> {
         self.record_about(EventKind::BridgeChanged, reader)
     }
 
+    /// Records that a part of a message has arrived. It is read once its parts have, in order and to the end.
+    pub fn mark_part_given(&self, reader: &str, id: &str, span: Range<usize>) -> Result<()> {
+        let Some(letter) = self.letter(id, reader)? else { return Ok(()) };
+        if span.start != letter.span.start {
+            return Ok(());
+        }
+        if span.end >= letter.mail.body.len() {
+            return self.mark_read(reader, &[letter.mail.id]);
+        }
+        let sql = "UPDATE deliveries SET given_bytes = ?, offers = 0, leased_ms = 0, has_woken = 0
+                   WHERE mail = ? AND recipient = ?";
+        self.run(sql, params![span.end as i64, letter.mail.seq, reader])?;
+        self.record_about(EventKind::BridgeChanged, reader)
+    }
+
+    /// Messages that were given in part start again, for a model that does not have those parts.
+    pub fn forget_parts_given(&self, reader: &str) -> Result<()> {
+        let sql = "UPDATE deliveries SET given_bytes = 0
+                   WHERE recipient = ? AND read_ms IS NULL AND archived = 0 AND given_bytes > 0";
+        self.run(sql, [reader]).map(drop)
+    }
+
+    /// The message stays unread, but wakes nobody and is shown only on request.
+    pub fn make_quiet(&self, reader: &str, id: &str) -> Result<()> {
+        let sql =
+            "UPDATE deliveries SET is_quiet = 1 WHERE recipient = ? AND mail = (SELECT seq FROM mail WHERE id = ?)";
+        self.run(sql, [reader, id])?;
+        self.record_about(EventKind::BridgeChanged, reader)
+    }
+
+    /// The message stays unread, and is never offered.
+    pub fn withdraw_mail(&self, seq: i64) -> Result<()> {
+        self.run("UPDATE deliveries SET archived = 1 WHERE mail = ?", [seq]).map(drop)
+    }
+
     pub fn mark_woken(&self, reader: &str, letters: &[Letter]) -> Result<()> {
         let sql = "UPDATE deliveries SET has_woken = 1 WHERE mail = ? AND recipient = ?";
         letters.iter().try_for_each(|it| self.run(sql, params![it.mail.seq, reader]).map(drop))
@@ -184,7 +227,7 @@ impl Tx<'_> {
 
     /// Moves what is unread, and with `sender` only that sender's, to another reader.
     pub fn forward_mail(&self, from: &str, to: &str, sender: Option<&str>) -> Result<()> {
-        let sql = "UPDATE OR IGNORE deliveries SET recipient = ?2, has_woken = 0
+        let sql = "UPDATE OR IGNORE deliveries SET recipient = ?2, has_woken = 0, given_bytes = 0
                    WHERE recipient = ?1 AND read_ms IS NULL AND archived = 0
                    AND (?3 IS NULL OR (SELECT sender FROM mail WHERE seq = mail) = ?3)";
         self.run(sql, params![from, to, sender]).map(drop)
@@ -204,7 +247,9 @@ impl Tx<'_> {
 
 fn letter(row: &Row) -> rusqlite::Result<Letter> {
     let is_repeat = row.get::<_, i64>("offers")? > 0;
-    Ok(Letter { mail: read(row)?, is_quiet: row.get("is_quiet")?, is_repeat, has_woken: row.get("has_woken")? })
+    let mail = read(row)?;
+    let span = row.get::<_, u32>("given_bytes")? as usize..mail.body.len();
+    Ok(Letter { mail, is_quiet: row.get("is_quiet")?, is_repeat, has_woken: row.get("has_woken")?, span })
 }
 
 fn read(row: &Row) -> rusqlite::Result<Mail> {

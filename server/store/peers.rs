@@ -55,7 +55,7 @@ impl Db<'_> {
         self.first(sql, [subagent], |row| row.get(0))
     }
 
-    /// As (council or vote, session).
+    /// As (council, vote or message in a room; session).
     pub fn errands(&self) -> Result<Vec<(String, String)>> {
         self.all("SELECT subject, peer FROM errands", [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
@@ -66,6 +66,11 @@ impl Tx<'_> {
         self.note_project(&peer.project)?;
         let sql = "INSERT OR REPLACE INTO peers (name, record, seen_ms) VALUES (?, ?, ?)";
         self.run(sql, params![peer.name, Json(peer), now_ms()])?;
+        self.note_bridge_change()
+    }
+
+    pub fn remove_peer(&self, name: &str) -> Result<()> {
+        self.run("DELETE FROM peers WHERE name = ?", [name])?;
         self.note_bridge_change()
     }
 

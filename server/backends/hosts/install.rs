@@ -1,6 +1,6 @@
 //! What goes into each host's own files to put it on the bridge.
 
-use super::Front;
+use super::{Front, hook::GEMINI_SUBAGENT_TOOL};
 use crate::model::{Env, Error, Result, mail::Host};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -28,6 +28,8 @@ pub enum Change {
 }
 
 /// `harmless` are the tools that the host need not ask about. `exists` says whether a file does.
+///
+/// The first edit's folder tells one login of a host from another.
 pub fn edits(
     host: Host,
     server: &str,
@@ -37,6 +39,7 @@ pub fn edits(
     exists: fn(&Path) -> bool,
 ) -> Result<Vec<Edit>> {
     let home = env.path("HOME").ok_or(Error::invalid("HOME is not set."))?;
+    let folder_in = |variable: &str| env.path(variable).map(|path| std::path::absolute(&path).unwrap_or(path));
     let keys = |keys: &[&str]| keys.iter().map(|key| (*key).to_owned()).collect();
     let set = |file: &Path, at: &[&str], value| Edit { file: file.into(), change: Change::Set(keys(at), value) };
     let append = |file: &Path, at: &[&str], value| Edit { file: file.into(), change: Change::Append(keys(at), value) };
@@ -49,11 +52,15 @@ pub fn edits(
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     };
     let hook = |file: &Path, event: &str, hook: Value| append(file, &["hooks", event], json!({"hooks": [hook]}));
+    let tool_hook = |file: &Path, event: &str, matcher: String, timeout: u32| {
+        let hook = json!({"type": "command", "command": run(event), "timeout": timeout});
+        append(file, &["hooks", event], json!({"matcher": matcher, "hooks": [hook]}))
+    };
     let (mut entry, events) = (front.entry(host), ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"]);
     let mut edits = Vec::new();
     match host {
         Host::Claude => {
-            let moved = env.path("CLAUDE_CONFIG_DIR");
+            let moved = folder_in("CLAUDE_CONFIG_DIR");
             let folder = moved.clone().unwrap_or(home.join(".claude"));
             let settings = folder.join("settings.json");
             edits.extend([
@@ -63,6 +70,7 @@ pub fn edits(
             edits.extend(
                 events.map(|it| hook(&settings, it, json!({"type": "command", "command": run(it), "timeout": 10}))),
             );
+            edits.push(tool_hook(&settings, "PreToolUse", format!("^mcp__{server}__.*"), 10));
             let waiter = json!({"type": "command", "command": run("Wait"), "async": true, "asyncRewake": true, "timeout": 604_800});
             edits.extend(["SessionStart", "Stop"].map(|event| hook(&settings, event, waiter.clone())));
             edits.extend(
@@ -72,7 +80,7 @@ pub fn edits(
             );
         }
         Host::Codex => {
-            let folder = env.path("CODEX_HOME").unwrap_or(home.join(".codex"));
+            let folder = folder_in("CODEX_HOME").unwrap_or(home.join(".codex"));
             harmless.iter().for_each(|tool| entry["tools"][tool]["approval_mode"] = "approve".into());
             edits.extend([set(&folder.join("config.toml"), &["mcp_servers", server], entry), skill(&folder)]);
             // Its sessions share one process, so only a call through a session's own front says which one it is.
@@ -86,21 +94,28 @@ pub fn edits(
             }));
         }
         Host::Gemini => {
-            let folder = env.path("GEMINI_CLI_HOME").unwrap_or(home).join(".gemini");
+            let folder = folder_in("GEMINI_CLI_HOME").unwrap_or(home).join(".gemini");
             let settings = folder.join("settings.json");
-            entry["timeout"] = super::CALL_MS.into();
             edits.extend([set(&settings, &["mcpServers", server], entry), skill(&folder)]);
             let events = ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent"];
             edits.extend(
                 events.map(|it| hook(&settings, it, json!({"type": "command", "command": run(it), "timeout": 10_000}))),
             );
+            edits.push(tool_hook(&settings, "BeforeTool", format!("^{GEMINI_SUBAGENT_TOOL}$"), 10_000));
+            // Mail that its hooks would alter is read with `inbox`, which must not wait for a person.
+            let rule = |tool| {
+                format!("[[rule]]\nmcpName = \"{server}\"\ntoolName = \"{tool}\"\ndecision = \"allow\"\npriority = 1\n")
+            };
+            let rules: Vec<String> = harmless.iter().map(rule).collect();
+            edits.push(write(folder.join("policies/convene.toml"), rules.join("\n")));
         }
         Host::Opencode => {
-            let folder = env.path("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("opencode");
+            let folder = folder_in("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("opencode");
             let config =
                 Some(folder.join("opencode.jsonc")).filter(|file| exists(file)).unwrap_or(folder.join("opencode.json"));
-            let convene = json!({"program": front.program, "env": entry.get("environment").unwrap_or(&json!({}))});
-            let plugin = PLUGIN.replace(r#"{ program: "convene", env: {} }"#, &convene.to_string());
+            let variables = entry.get("environment").cloned().unwrap_or(json!({}));
+            let convene = json!({"program": front.program, "server": server, "env": variables});
+            let plugin = PLUGIN.replace(r#"{ program: "convene", server: "convene", env: {} }"#, &convene.to_string());
             edits.extend([
                 set(&config, &["mcp", server], entry),
                 write(folder.join("plugins/convene.js"), plugin),
@@ -132,6 +147,20 @@ pub fn edits(
         Host::Other => return Err(Error::invalid("Add `convene mcp` to that program's MCP servers yourself.")),
     }
     Ok(edits)
+}
+
+/// The longest server name with which a tool name of `longest_tool` characters stays within what models accept.
+pub fn longest_server_name(host: Host, longest_tool: usize) -> usize {
+    const NAME_LIMIT: usize = 64;
+    let added = match host {
+        Host::Opencode => "_".len(),
+        // It shortens a name of 64 characters too.
+        Host::Gemini => "mcp__".len() + 1,
+        // It puts the plugin's name before the server's.
+        Host::Antigravity => "mcp_convene__".len(),
+        Host::Claude | Host::Codex | Host::Other => "mcp____".len(),
+    };
+    NAME_LIMIT.saturating_sub(added + longest_tool)
 }
 
 /// What is left for the user to do.

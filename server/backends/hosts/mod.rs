@@ -1,17 +1,23 @@
 //! A CLI as a host of the bridge: how it starts the MCP front, what its hooks say and take, and how it is woken.
 
+mod capacity;
+mod hook;
 pub mod install;
 pub mod transcripts;
 
+pub use capacity::Capacity;
+pub use hook::{Hook, Moment, SubagentEvent, mark_subagent_call, stop_block_limit};
+
 use super::Probe;
 use crate::model::{Env, mail::Host};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 
 pub const SERVER: &str = "convene";
-/// How long a host is told to wait for a tool: as long as an ask may take by default.
-const CALL_MS: u32 = 3_600_000;
+/// The argument that a host's hook or plugin adds to a call made by one of the host's own subagents.
+const FROM_SUBAGENT: &str = "from_subagent";
+/// How long a host is told to wait for a tool: an hour more than the longest ask, so that the ask's own limit comes first.
+const CALL_MS: u32 = 25 * 3_600_000;
 
 /// How to run Convene.
 pub struct Front {
@@ -27,12 +33,17 @@ impl Front {
         let (mut entry, variables) = match host {
             Host::Opencode => {
                 let command: Vec<_> = [self.program.display().to_string()].into_iter().chain(args).collect();
-                (json!({"type": "local", "command": command, "enabled": true, "timeout": CALL_MS}), "environment")
+                (json!({"type": "local", "command": command, "enabled": true}), "environment")
             }
             _ => (json!({"command": self.program, "args": args}), "env"),
         };
+        match host {
+            Host::Codex => entry["tool_timeout_sec"] = (CALL_MS / 1000).into(),
+            Host::Antigravity => entry["timeoutSeconds"] = (CALL_MS / 1000).into(),
+            _ => entry["timeout"] = CALL_MS.into(),
+        }
         if host == Host::Codex {
-            (entry["startup_timeout_sec"], entry["tool_timeout_sec"]) = (30.into(), (CALL_MS / 1000).into());
+            entry["startup_timeout_sec"] = 30.into();
             entry["env_vars"] =
                 json!(["CODEX_HOME", "CONVENE_TURN", "AGENT_BRIDGE_NAME", "AGENT_BRIDGE_HOME", "XDG_DATA_HOME"]);
         }
@@ -48,9 +59,28 @@ pub fn session_in(host: Host, env: &Env) -> Option<String> {
     env.get("CLAUDE_CODE_SESSION_ID").filter(|_| host == Host::Claude).map(String::from)
 }
 
-/// The same, where each call tells.
-pub fn session_of_call(meta: &serde_json::Map<String, Value>) -> Option<String> {
-    meta.get("threadId")?.as_str().map(String::from)
+/// Who in a host makes a call.
+#[derive(Debug, PartialEq)]
+pub enum Speaker {
+    /// The session's own model, with the session's id where the call tells it.
+    Session(Option<String>),
+    /// One of the host's own subagents, with the id of its session, which is empty where the call does not tell it.
+    Subagent(String),
+}
+
+impl Speaker {
+    /// Also takes a subagent's mark out of `arguments`.
+    pub fn of_call(tool: &str, arguments: &mut Map<String, Value>, meta: &Map<String, Value>) -> Self {
+        let is_marked = arguments.shift_remove(FROM_SUBAGENT).is_some_and(|mark| mark == true);
+        // codex names the thread in every call. It names the session in a hook's arguments, and beside other calls.
+        let thread = meta.get("threadId").and_then(Value::as_str);
+        let session = if tool == "hook_event" { arguments.get("session_id") } else { meta.get("sessionId") };
+        match (thread, session.and_then(Value::as_str)) {
+            (Some(thread), Some(session)) if thread != session => Self::Subagent(session.to_owned()),
+            _ if is_marked => Self::Subagent(String::new()),
+            _ => Self::Session(thread.map(String::from)),
+        }
+    }
 }
 
 /// A script is running the CLI, and no mail is meant for it unless it uses the bridge itself.
@@ -58,51 +88,9 @@ pub fn is_headless(host: Host, env: &Env) -> bool {
     host == Host::Claude && env.get("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Moment {
-    Start,
-    /// Before a request to the model.
-    Step,
-    Stop,
-}
-
-/// One call of a hook.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Hook {
-    pub event: String,
-    pub session: Option<String>,
-    /// It comes from one of the host's own subagents.
-    pub is_nested: bool,
-}
-
-impl Hook {
-    /// From what a command hook is given, or the arguments of `hook_event`.
-    pub fn read(event: &str, input: &Value) -> Self {
-        // claude leaves the placeholder of a field that it does not have.
-        let field = |name: &str| input[name].as_str().filter(|text| !text.is_empty() && !text.starts_with("${"));
-        let session = field("session_id").or(field("conversationId")).map(String::from);
-        Self { event: event.to_owned(), session, is_nested: field("agent_id").is_some() }
-    }
-
-    pub fn moment(&self) -> Option<Moment> {
-        match &*self.event {
-            _ if self.is_nested => None,
-            "SessionStart" => Some(Moment::Start),
-            "UserPromptSubmit" | "PostToolUse" | "BeforeAgent" | "AfterTool" | "PreInvocation" => Some(Moment::Step),
-            "Stop" | "AfterAgent" => Some(Moment::Stop),
-            _ => None,
-        }
-    }
-
-    /// What makes the host give `text` to its model.
-    pub fn reply(&self, host: Host, text: &str) -> Value {
-        match (host, self.moment()) {
-            (Host::Antigravity, Some(Moment::Stop)) => json!({"decision": "continue", "reason": text}),
-            (Host::Antigravity, _) => json!({"injectSteps": [{"ephemeralMessage": text}]}),
-            (_, Some(Moment::Stop)) => json!({"decision": "block", "reason": text}),
-            _ => json!({"hookSpecificOutput": {"hookEventName": self.event, "additionalContext": text}}),
-        }
-    }
+/// gemini tells a server nothing when the user interrupts a call, and throws the result away when it comes.
+pub fn abandons_calls_silently(host: Host) -> bool {
+    host == Host::Gemini
 }
 
 /// How an idle session is given a turn.

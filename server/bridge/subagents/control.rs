@@ -87,7 +87,6 @@ impl Bridge {
         self.rehearse(&member, &job, "A rehearsal.".into())?;
         let mail = message
             .map(|text| Mail { conversation_id: job.name.clone(), ..member.mail(&job.name, Kind::Message, text) });
-        let sent = Vec::from_iter(mail.as_ref().map(|mail| mail.id.clone()));
         let (may_queue, limit, sender) = (member.job.is_none(), member.settings.max_jobs, member.name.clone());
         let store = move |tx: &Tx| {
             let before = tx.subagent(&job.name)?;
@@ -115,7 +114,12 @@ impl Bridge {
                 Ok(Some(id)) => format!("Started {name} again: {}/jobs/{id}", self.origin),
                 Ok(None) => format!("{name} is waiting for a slot, and starts by itself."),
                 Err(refusal) => {
-                    let undo = move |tx: &Tx| tx.mark_read(&before.name, &sent).and(tx.save_subagent(&before));
+                    let undo = move |tx: &Tx| {
+                        if let Some(seq) = seq {
+                            tx.withdraw_mail(seq)?;
+                        }
+                        tx.save_subagent(&before)
+                    };
                     return self.store.write(undo).await.and(Err(refusal));
                 }
             },
@@ -158,8 +162,10 @@ impl Bridge {
         let job = tokio::time::timeout(Duration::from_secs(30), ended).await.map_err(late)??;
         let text = format!("{} is {}. `message_subagent` continues it.", job.name, job.state);
         // Being told what one has just done is not worth a turn.
-        let told = Vec::from_iter(job.report.filter(|_| job.state == State::Cancelled));
-        self.store.write(move |tx| tx.mark_read(&reader, &told)).await.map(|()| text.into())
+        if let (State::Cancelled, Some(report)) = (job.state, job.report) {
+            self.store.write(move |tx| tx.make_quiet(&reader, &report)).await?;
+        }
+        Ok(text.into())
     }
 
     pub(in crate::bridge) async fn report_progress(self: Arc<Self>, member: Member, it: Advance) -> Result<Reply> {

@@ -2,7 +2,7 @@
 
 use super::has_room;
 use crate::{
-    bridge::{Bridge, Member, envelope, inbox, lock},
+    bridge::{Bridge, Member, envelope, inbox, lock, portions::Channel},
     jobs::Dispatch,
     model::{
         Error, ErrorKind, Result,
@@ -20,6 +20,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 const GO_ON: &str = "Go on where you stopped, and finish the task.";
+const RESUMED: &str = "The owner resumed it. This is its report on that turn.";
 
 impl Bridge {
     /// For one that has just been stored as active. Unless it is queued, returns once its job is launched or refused.
@@ -34,6 +35,27 @@ impl Bridge {
             driven
         });
         told.await.ok().transpose()
+    }
+
+    /// Takes over a job that the owner has started for a subagent that is stored as running.
+    pub(super) fn follow_resumed(self: &Arc<Self>, name: String, job: Job, owner: Member) {
+        let stop = CancellationToken::new();
+        lock(&self.stops).insert(name.clone(), stop.clone());
+        let bridge = self.clone();
+        Self::in_background("report on a subagent", async move {
+            let driven = async {
+                let job = bridge.follow(&name, job, &stop).await?;
+                let report = || bridge.report(&name, &job, &owner.env, !stop.is_cancelled(), Some(RESUMED));
+                if bridge.runtime.insist(report).await? {
+                    bridge.drive(&name, &owner, &stop, None).await
+                } else {
+                    Ok(())
+                }
+            };
+            let driven = driven.await;
+            lock(&bridge.stops).retain(|_, other| *other != stop);
+            driven
+        });
     }
 
     async fn drive(
@@ -61,7 +83,7 @@ impl Bridge {
                 }
             };
             let job = self.follow(name, job, stop).await?;
-            if !self.runtime.insist(|| self.report(name, &job, &member.env, !stop.is_cancelled())).await? {
+            if !self.runtime.insist(|| self.report(name, &job, &member.env, !stop.is_cancelled(), None)).await? {
                 return Ok(());
             }
         }
@@ -115,7 +137,7 @@ impl Bridge {
             subagent.spec.resume = job.session().map(String::from).or(job.spec.resume.clone());
             subagent.spec.worktree = job.worktree.as_ref().map(|worktree| Checkout::Existing(worktree.id.clone()));
         }
-        let letters = self.take(name, false, usize::MAX, |_| true).await?;
+        let letters = self.take(name, false, usize::MAX, Channel::Unlimited, |_| true).await?;
         parts.extend((!letters.is_empty()).then(|| envelope::batch(&letters, &self.superiors(&subagent))));
         let prompt = if parts.is_empty() { GO_ON.into() } else { parts.join("\n\n") };
         let resumes = earlier.filter(|(job, _)| job.resumed_by.is_none()).map(|(job, _)| job.id);
@@ -154,7 +176,8 @@ impl Bridge {
     async fn pass_on_mail(&self, name: &str) -> Result<()> {
         let (Some(live), blocked) = (self.turn_of(name), self.blocking_filters(name)) else { return Ok(()) };
         let is_free = move |letter: &Letter| !blocked.iter().any(|wait| wait.admits(&letter.mail));
-        let (key, letters) = (name.to_owned(), self.take(name, false, inbox::BATCH, is_free).await?);
+        let (key, letters) =
+            (name.to_owned(), self.take(name, false, inbox::BATCH, Channel::Unlimited, is_free).await?);
         if letters.is_empty() {
             return Ok(());
         }
@@ -177,7 +200,7 @@ impl Bridge {
             let latest = self.store.read(move |db| db.latest_job_of(&name)).await?;
             match latest.filter(|id| Some(id) != subagent.reported.as_ref()) {
                 Some(id) => {
-                    self.report(&subagent.name, &self.jobs.get(id.to_string()).await?, &env, false).await?;
+                    self.report(&subagent.name, &self.jobs.get(id.to_string()).await?, &env, false, None).await?;
                 }
                 None => {
                     let error = Error::new(ErrorKind::Interrupted, "The server stopped before it began.");

@@ -5,6 +5,7 @@ mod approvals;
 mod control;
 mod drive;
 mod report;
+mod resume;
 mod start;
 
 pub use access::{PermissionMode, Sandbox};

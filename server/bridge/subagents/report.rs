@@ -1,7 +1,7 @@
 //! How a subagent's end reaches its supervisor: as mail, which a blocking call also waits for.
 
 use crate::{
-    bridge::{Bridge, Member, Reply, envelope},
+    bridge::{Bridge, Member, Reply, envelope, inbox, portions::Channel},
     model::{
         Env, Error, ErrorKind, Result,
         job::Job,
@@ -14,11 +14,18 @@ use crate::{
 
 impl Bridge {
     /// Says whether it goes on, which it does if it `may`, has finished, and has mail from above that it never saw.
-    pub(super) async fn report(&self, name: &str, job: &Job, env: &Env, may_go_on: bool) -> Result<bool> {
+    pub(super) async fn report(
+        &self,
+        name: &str,
+        job: &Job,
+        env: &Env,
+        may_go_on: bool,
+        note: Option<&str>,
+    ) -> Result<bool> {
         let key = name.to_owned();
         let subagent = self.store.read(move |db| db.subagent(&key)).await?;
         let (state, id) = (state_after(job.turn().failure()), job.id.clone());
-        let body = self.account(&subagent, state, job, env).await;
+        let body = self.account(&subagent, state, job, env, note).await;
         let (to, superiors) = (self.stand_in_for_supervisor(&subagent).await?, self.superiors(&subagent));
         let store = move |tx: &Tx| {
             let name = &subagent.name;
@@ -43,16 +50,17 @@ impl Bridge {
         self.store.write(move |tx| close(tx, &subagent, state, mail)).await
     }
 
-    async fn account(&self, subagent: &Subagent, state: State, job: &Job, env: &Env) -> String {
+    async fn account(&self, subagent: &Subagent, state: State, job: &Job, env: &Env, note: Option<&str>) -> String {
         let (turn, id) = (job.turn(), &job.id);
         let model = turn.progress.served_model.as_deref().or(turn.receipt.model.as_deref()).unwrap_or("default");
         let seconds = job.elapsed_ms().map(|ms| format!(" after {}s", ms / 1000)).unwrap_or_default();
         let mut lines =
             vec![format!("Subagent {} ({}, model {model}) {state}{seconds}.", subagent.name, turn.receipt.backend)];
+        lines.extend(note.map(String::from));
         lines.extend(job.session().map(|session| format!("session_id: {session}")));
         lines.push("`message_subagent` continues it.".into());
         lines.extend(turn.failure().map(|error| format!("Cause: {error}")));
-        lines.push(format!("\n{}\n", text::head(turn.progress.answer(), BODY_LIMIT - 10_000)));
+        lines.push(format!("\n{}\n", envelope::shortened(turn.progress.answer(), BODY_LIMIT - 10_000)));
         match job.worktree.as_ref().zip(self.jobs.changes(job, env).await.ok()) {
             Some((_, changes)) if changes.files.is_empty() => lines.push("Its worktree has no changes.".into()),
             Some((worktree, changes)) => {
@@ -97,18 +105,39 @@ impl Bridge {
                 Ok(format!("Job: {name}\nIt is now under {}, who gets its report.", job.supervisor).into())
             }
             (Some(report), job) if !job.is_active() => {
-                let text = format!("Job: {name}\n{}", envelope::defused(&report.body));
-                Ok(Reply { is_error: job.state != State::Done, offered: vec![report.id], ..text.into() })
+                let reply = self.take_report(&member, report).await?;
+                let text = format!("Job: {name}\n{}", reply.text);
+                Ok(Reply { text, is_error: job.state != State::Done, ..reply })
             }
             _ => {
-                let letters = self.take(&member.name, false, 1, needs_answer).await?;
-                let reply = self.hand_over(&member, &letters).await?;
+                let reply = self.collect(&member, false, 1, needs_answer).await?.unwrap_or_default();
                 let text = format!(
                     "Job: {name}\nIt is still running, and needs you. Answer, then `wait_for_message` from it.\n\n{}",
                     reply.text
                 );
                 Ok(Reply { text, ..reply })
             }
+        }
+    }
+
+    /// A report as the result of the call that waited for it, or its first part.
+    async fn take_report(&self, member: &Member, report: Mail) -> Result<Reply> {
+        let whole = Reply::from(envelope::defused(&report.body));
+        let id = report.id.clone();
+        if member.is_nested {
+            // The session did not ask, so it is not interrupted. It has not read the report either.
+            let reader = member.name.clone();
+            self.store.write(move |tx| tx.make_quiet(&reader, &id)).await?;
+            return Ok(whole);
+        }
+        let channel = Channel::ToolResult(member.capacity());
+        let letters = self.take(&member.name, false, 1, channel, move |letter| letter.mail.id == id).await?;
+        match letters.first() {
+            Some(letter) if letter.span.start == 0 && letter.goes_on() => {
+                let text = envelope::defused(letter.text()) + &envelope::continuation(letter);
+                Ok(Reply { offered: inbox::offers(&letters), ..text.into() })
+            }
+            _ => Ok(Reply { offered: vec![report.id], ..whole }),
         }
     }
 }

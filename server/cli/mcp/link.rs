@@ -2,14 +2,12 @@
 
 use crate::{
     bridge::{Hello, Pending, Reply, tools},
-    cli::{
-        client::{Client, encode},
-        starter,
-    },
+    cli::{client::Client, starter},
     host::{Home, TURN_VARIABLE},
     http::wire::{Farewell, ToolCall},
     model::{Error, ErrorKind, Result},
 };
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use std::{
     sync::{
@@ -32,11 +30,26 @@ pub struct Link {
     delivered: Mutex<Vec<String>>,
     /// The owner stopped the server, so only a call of the model's may start one.
     was_stopped: AtomicBool,
+    /// The server took this front off the bridge.
+    was_replaced: AtomicBool,
+}
+
+pub struct Call {
+    pub tool: ToolCall,
+    /// Set when one of the host's own subagents makes it, to the id of its session if that is known.
+    pub nested_in: Option<String>,
 }
 
 impl Link {
     pub fn new(home: Home, hello: Hello) -> Arc<Self> {
-        Arc::new(Self { home, hello, client: Mutex::default(), delivered: Mutex::default(), was_stopped: false.into() })
+        Arc::new(Self {
+            home,
+            hello,
+            client: Mutex::default(),
+            delivered: Mutex::default(),
+            was_stopped: false.into(),
+            was_replaced: false.into(),
+        })
     }
 
     /// Keeps trying in the background.
@@ -44,7 +57,7 @@ impl Link {
         let (link, mut pause) = (self.clone(), Duration::from_millis(100));
         tokio::spawn(async move {
             while !link.is_in_turn() {
-                pause = match link.client(false).await {
+                pause = match link.client(false, true).await {
                     Ok(_) => return link.confirm().await,
                     Err(_) if link.was_stopped.load(Ordering::Relaxed) => Duration::from_secs(1),
                     Err(_) => (pause * 2).min(Duration::from_secs(30)),
@@ -59,18 +72,26 @@ impl Link {
         if !self.is_in_turn() {
             return tools::list(None);
         }
-        async { self.client(false).await?.get("/bridge/tools").await }.await.unwrap_or_default()
+        async { self.client(false, true).await?.get("/bridge/tools").await }.await.unwrap_or_default()
     }
 
-    pub async fn call(self: &Arc<Self>, call: &ToolCall, cancelled: &CancellationToken) -> Result<Reply> {
+    /// Once the call is cancelled, `stops_job` says whether a job that it waits for is to be stopped too.
+    pub async fn call(
+        self: &Arc<Self>,
+        call: &Call,
+        cancelled: &CancellationToken,
+        stops_job: impl FnOnce() -> bool,
+    ) -> Result<Reply> {
         let mut reply = self.request(call, None).await?;
         let Some(pending) = reply.pending.take() else { return Ok(reply) };
         if let Some(reply) = cancelled.run_until_cancelled(self.request(call, Some(&pending))).await {
             return reply;
         }
-        if let Pending::Answer { job } = pending {
-            let cancel = ToolCall { name: "cancel_subagent".into(), arguments: json!({"job": job}), session: None };
-            self.request(&cancel, None).await?;
+        if let Pending::Answer { job } = pending
+            && stops_job()
+        {
+            let tool = ToolCall { name: "cancel_subagent".into(), arguments: json!({"job": job}), session: None };
+            self.request(&Call { tool, nested_in: call.nested_in.clone() }, None).await?;
         }
         Err(Error::new(ErrorKind::Cancelled, "The call was cancelled."))
     }
@@ -98,21 +119,32 @@ impl Link {
         }
     }
 
-    /// Makes the call, or waits for what it left `pending`. A call is never repeated once the server may have taken it.
-    async fn request(self: &Arc<Self>, call: &ToolCall, pending: Option<&Pending>) -> Result<Reply> {
-        for _ in 0..ATTEMPTS {
-            let client = self.client(pending.is_none() && call.name != "hook_event").await?;
-            self.confirm().await;
-            let reply = match pending {
-                Some(pending) => {
-                    client.get(&format!("{}?json={}", self.path("wait"), encode(&json!(pending).to_string()))).await
+    /// Makes the call, or waits for what it left `pending`, with the next server if this one has gone.
+    async fn request(self: &Arc<Self>, call: &Call, pending: Option<&Pending>) -> Result<Reply> {
+        let is_wanted = pending.is_none() && call.tool.name != "hook_event";
+        let is_repeatable = pending.is_some() || tools::is_repeatable(&call.tool.name, &call.tool.arguments);
+        for attempt in 0..ATTEMPTS {
+            // The front of a host's subagent has been taken off the bridge, and speaks for its session.
+            let is_guest = attempt == 0 && call.nested_in.is_some() && self.was_replaced.load(Ordering::Relaxed);
+            let client = match self.client(is_wanted, !is_guest).await {
+                // A server that is dying still takes connections for a moment, and keeps the next from starting.
+                Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Conflict) => {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
                 }
-                None => client.post(&self.path("call"), call).await,
+                client => client?,
             };
-            match reply {
+            self.confirm().await;
+            // Only an answer shows that the server is alive. A call that is sent to a dead one cannot be told from one
+            // that a crash cut off.
+            if !is_repeatable && client.get::<IgnoredAny>("/status").await.is_err() {
+                self.forget(&client).await;
+                continue;
+            }
+            match self.send(&client, call, pending).await {
                 Ok(Some(reply)) => return Ok(reply),
                 Err(error) if error.kind != ErrorKind::Interrupted => return Err(error),
-                Err(error) if pending.is_none() => {
+                Err(error) if !is_repeatable => {
                     self.forget(&client).await;
                     return Err(
                         error.hint("It may have acted. See `peers`, or repeat a `send` with the same `message_id`.")
@@ -125,7 +157,19 @@ impl Link {
             .hint(format!("See {}.", self.home.log().display())))
     }
 
-    async fn client(self: &Arc<Self>, is_wanted: bool) -> Result<Arc<Client>> {
+    /// `None` if the server does not know this front.
+    async fn send(&self, client: &Client, call: &Call, pending: Option<&Pending>) -> Result<Option<Reply>> {
+        let mut query = Vec::from_iter(call.nested_in.as_ref().map(|session| ("nested_in", session.clone())));
+        query.extend(pending.map(|pending| ("json", json!(pending).to_string())));
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        match pending {
+            Some(_) => client.get(&format!("{}?{query}", self.path("wait"))).await,
+            None => client.post(&format!("{}?{query}", self.path("call")), &call.tool).await,
+        }
+    }
+
+    /// `is_wanted` starts even a server that the owner stopped. `attaches` puts a session's front on the bridge.
+    async fn client(self: &Arc<Self>, is_wanted: bool, attaches: bool) -> Result<Arc<Client>> {
         let mut current = self.client.lock().await;
         if let Some(client) = &*current {
             return Ok(client.clone());
@@ -136,7 +180,8 @@ impl Link {
             let stopped = || Error::new(ErrorKind::ServerUnavailable, "The server has been stopped.");
             starter::running(&self.home).await?.ok_or_else(stopped)?
         });
-        let attachment = if self.is_in_turn() { None } else { Some(client.hold("/bridge/attach", &self.hello).await?) };
+        let attaches = attaches && !self.is_in_turn();
+        let attachment = if attaches { Some(client.hold("/bridge/attach", &self.hello).await?) } else { None };
         // Before the watch begins, because a server that is stopping says so at once.
         self.was_stopped.store(false, Ordering::Relaxed);
         if let Some(attachment) = attachment {
@@ -150,6 +195,7 @@ impl Link {
         tokio::spawn(async move {
             let farewell = attachment.json::<Farewell>().await.ok();
             link.was_stopped.store(farewell == Some(Farewell::Stopping), Ordering::Relaxed);
+            link.was_replaced.store(farewell == Some(Farewell::Replaced), Ordering::Relaxed);
             link.forget(&client).await;
             if farewell != Some(Farewell::Replaced) {
                 link.attach_soon();

@@ -4,28 +4,34 @@ mod link;
 
 use super::{Folder, Output};
 use crate::{
-    backends::hosts,
+    backends::hosts::{self, Speaker},
     bridge::{Hello, Reply, tools},
     host::{self, Home, lock},
     http::wire::ToolCall,
     model::{Error, Result, VERSION, id, mail::Host},
 };
-use link::Link;
+use link::{Call, Link};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonRpcMessage,
-        ListToolsResult, PaginatedRequestParams, RequestId, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ClientNotification, ContentBlock, Implementation,
+        JsonRpcMessage, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, RequestId,
+        ServerCapabilities, ServerConfig,
     },
     service::{RequestContext, RxJsonRpcMessage, TxJsonRpcMessage},
     transport::{Transport, async_rw::AsyncRwTransport},
 };
-use serde_json::Value;
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    convert::Infallible,
     process::ExitCode,
     sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
+
+/// How long a call runs before its first progress notification, and then between two of them.
+const FIRST_PROGRESS: Duration = Duration::from_secs(1);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Serve the bridge's tools to a CLI, over MCP on stdio
 ///
@@ -44,6 +50,8 @@ struct Front {
     link: Arc<Link>,
     /// The mail in each response that has yet to be written.
     unwritten: Arc<Mutex<HashMap<RequestId, Vec<String>>>>,
+    /// The calls that the host cancelled because its own time limit had passed.
+    timed_out: Arc<Mutex<HashSet<RequestId>>>,
 }
 
 /// Confirms mail once the response that holds it has been written, and no sooner.
@@ -68,7 +76,8 @@ impl Mcp {
             session: hosts::session_in(agent, &env),
             env,
         };
-        let front = Front { link: Link::new(home.clone(), hello), unwritten: Arc::default() };
+        let front =
+            Front { link: Link::new(home.clone(), hello), unwritten: Arc::default(), timed_out: Arc::default() };
         if !is_lazy {
             front.link.attach_soon();
         }
@@ -105,21 +114,46 @@ impl ServerHandler for Front {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (arguments, session) =
-            (Value::Object(request.arguments.unwrap_or_default()), hosts::session_of_call(&context.meta));
-        let call = ToolCall { name: request.name.into(), arguments, session };
-        let failure = |error: Error| match &*call.name {
+        let mut arguments = request.arguments.unwrap_or_default();
+        let (session, nested_in) = match Speaker::of_call(&request.name, &mut arguments, &context.meta) {
+            Speaker::Session(id) => (id, None),
+            Speaker::Subagent(parent) => (None, Some(parent)),
+        };
+        let call =
+            Call { tool: ToolCall { name: request.name.into(), arguments: arguments.into(), session }, nested_in };
+        let failure = |error: Error| match &*call.tool.name {
             // A hook that fails must not disturb its host.
             "hook_event" => "{}".into(),
             _ => Reply { is_error: true, ..error.to_string().into() },
         };
-        let Reply { text, is_error, offered, .. } = self.link.call(&call, &context.ct).await.unwrap_or_else(failure);
+        // A host that has only run out of patience still gets the job's report, as mail.
+        let stops_job = || !lock(&self.timed_out).remove(&context.id);
+        let reply = tokio::select! {
+            reply = self.link.call(&call, &context.ct, stops_job) => reply,
+            never = send_progress(&context) => match never {},
+        };
+        let Reply { text, is_error, offered, .. } = reply.unwrap_or_else(failure);
         if !offered.is_empty() && !context.ct.is_cancelled() {
             lock(&self.unwritten).insert(context.id, offered);
         }
         let content = vec![ContentBlock::text(text)];
         Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }
+}
+
+/// Shows the host that a call is still under way. claude gives up on one that has been silent for long.
+async fn send_progress(context: &RequestContext<RoleServer>) -> Infallible {
+    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+    let began = Instant::now();
+    tokio::time::sleep(FIRST_PROGRESS).await;
+    while !context.ct.is_cancelled() {
+        let seconds = began.elapsed().as_secs();
+        let progress = ProgressNotificationParam::new(token.clone(), seconds as f64);
+        // If the host has gone, the call's own response fails too.
+        let _ = context.peer.notify_progress(progress.with_message(format!("Waiting for {seconds} s"))).await;
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
+    }
+    std::future::pending().await
 }
 
 impl<T: Transport<RoleServer>> Transport<RoleServer> for Confirming<T> {
@@ -129,7 +163,7 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Confirming<T> {
         &mut self,
         message: TxJsonRpcMessage<RoleServer>,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        let Front { link, unwritten } = self.front.clone();
+        let Front { link, unwritten, .. } = self.front.clone();
         let mail = match &message {
             JsonRpcMessage::Response(response) => lock(&unwritten).remove(&response.id),
             _ => None,
@@ -143,8 +177,17 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Confirming<T> {
         }
     }
 
-    fn receive(&mut self) -> impl Future<Output = Option<RxJsonRpcMessage<RoleServer>>> + Send {
-        self.stdio.receive()
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
+        let message = self.stdio.receive().await?;
+        if let JsonRpcMessage::Notification(received) = &message
+            && let ClientNotification::CancelledNotification(cancelled) = &received.notification
+        {
+            let reason = cancelled.params.reason.clone().unwrap_or_default().to_lowercase();
+            if reason.contains("timed out") || reason.contains("timeout") {
+                lock(&self.front.timed_out).extend(cancelled.params.request_id.clone());
+            }
+        }
+        Some(message)
     }
 
     fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {

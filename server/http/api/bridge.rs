@@ -26,6 +26,13 @@ pub struct Awaited {
     json: String,
 }
 
+/// Says that one of a host's own subagents is calling.
+#[derive(Deserialize)]
+pub struct Nesting {
+    /// The id of its session, or nothing where the front does not know it.
+    nested_in: Option<String>,
+}
+
 /// The session is online for as long as the front keeps this response open. Its body is a [`Farewell`], if any.
 pub async fn attach(State(app): State<App>, sender: Sender, Body(hello): Body<Hello>) -> Result<axum::body::Body> {
     sender.must_be_owner("join the bridge as a session")?;
@@ -47,7 +54,7 @@ pub async fn attach(State(app): State<App>, sender: Sender, Body(hello): Body<He
 
 /// Those of the turn that asks.
 pub async fn list(State(app): State<App>, sender: Sender) -> Result<Json<Vec<Value>>> {
-    let member = app.bridge.member("", sender.job.filter(|turn| turn.subagent.is_some())).await?;
+    let member = app.bridge.member("", None, sender.job.filter(|turn| turn.subagent.is_some())).await?;
     Ok(Json(member.map(|member| tools::list(Some(&member))).unwrap_or_default()))
 }
 
@@ -56,9 +63,11 @@ pub async fn call(
     State(app): State<App>,
     sender: Sender,
     Path(front): Path<String>,
+    Query(nesting): Query<Nesting>,
     Body(call): Body<ToolCall>,
 ) -> Result<Json<Option<Reply>>> {
-    let Some(member) = app.bridge.member(&front, sender.job).await? else { return Ok(Json(None)) };
+    let member = app.bridge.member(&front, nesting.nested_in.as_deref(), sender.job).await?;
+    let Some(member) = member else { return Ok(Json(None)) };
     app.bridge.learn_session(&member, call.session).await?;
     let mut reply = app.bridge.call(member.clone(), &call.name, call.arguments).await?;
     if reply.page.take().is_some_and(|page| open_in_browser(&app, &member, &page)) {
@@ -71,9 +80,11 @@ pub async fn wait(
     State(app): State<App>,
     sender: Sender,
     Path(front): Path<String>,
+    Query(nesting): Query<Nesting>,
     Query(awaited): Query<Awaited>,
 ) -> Result<Json<Option<Reply>>> {
-    let Some(member) = app.bridge.member(&front, sender.job).await? else { return Ok(Json(None)) };
+    let member = app.bridge.member(&front, nesting.nested_in.as_deref(), sender.job).await?;
+    let Some(member) = member else { return Ok(Json(None)) };
     until_stopping(&app, app.bridge.wait(member, awaited.read::<Pending>()?)).await.map(Some).map(Json)
 }
 
@@ -83,7 +94,7 @@ pub async fn confirm(
     Path(front): Path<String>,
     Body(ids): Body<Vec<String>>,
 ) -> Result<Json<Option<bool>>> {
-    let Some(member) = app.bridge.member(&front, sender.job).await? else { return Ok(Json(None)) };
+    let Some(member) = app.bridge.member(&front, None, sender.job).await? else { return Ok(Json(None)) };
     app.bridge.confirm(member, ids).await.map(|()| Json(Some(true)))
 }
 

@@ -58,7 +58,7 @@ pub async fn resume(
     Body(resume): Body<Resume>,
 ) -> Result<Json<JobView>> {
     sender.must_be_owner("resume a job")?;
-    Ok(just_started(&app, app.jobs.resume(id, resume).await?).await)
+    Ok(just_started(&app, app.bridge.resume_job(id, resume).await?).await)
 }
 
 pub async fn list(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Json<(Vec<Value>, u32)>> {

@@ -133,7 +133,7 @@ pub async fn send(State(app): State<App>, InJob(job): InJob, form: Fields) -> Re
 
     let resume =
         Resume { message: form.get("message"), request_id: Some("atlas".into()), env: env_of(&app, &job).await? };
-    Ok(to_job(&app, &app.jobs.resume(job.id.to_string(), resume).await?.id))
+    Ok(to_job(&app, &app.bridge.resume_job(job.id.to_string(), resume).await?.id))
 }
 
 /// What the browser's requests about a job run with.

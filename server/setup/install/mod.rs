@@ -1,6 +1,7 @@
 //! Makes and undoes the edits that put a CLI on the bridge. What was done is recorded, with what it replaced.
 
 mod document;
+mod records;
 
 use crate::{
     backends::hosts::{
@@ -11,7 +12,8 @@ use crate::{
     model::{Env, Error, ErrorKind, Result, mail::Host, text},
 };
 use document::Document;
-use serde::{Deserialize, Serialize};
+use records::{Done, Record, Records};
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::{
     collections::BTreeMap,
@@ -27,6 +29,8 @@ pub struct Plan {
     home: Home,
     record_file: PathBuf,
     record: Record,
+    /// What installs for the CLI's other logins did.
+    others: Vec<Done>,
     drafts: BTreeMap<PathBuf, Draft>,
 }
 
@@ -34,24 +38,6 @@ pub struct Plan {
 pub struct FileChanges {
     pub file: PathBuf,
     pub changes: Vec<String>,
-}
-
-/// Stored as JSON.
-#[derive(Default, Serialize, Deserialize)]
-struct Record {
-    server: Option<String>,
-    done: Vec<Done>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Done {
-    edit: Edit,
-    /// The user had it already, so it stays.
-    was_there: bool,
-    replaced: Option<Value>,
-    /// How many of its keys were there already.
-    keys_found: usize,
-    file_found: bool,
 }
 
 struct Draft {
@@ -63,16 +49,20 @@ struct Draft {
 impl Plan {
     /// Without a `server`, it keeps the name of the last install.
     pub fn install(host: Host, server: Option<&str>, harmless: &[&str], home: &Home, env: &Env) -> Result<Self> {
-        let (mut plan, recorded) = Self::read(host, home)?;
+        let (mut plan, recorded) = Self::read(host, home, env)?;
         let Record { server: last, done: mut earlier } = recorded.unwrap_or_default();
         plan.record.server = server.map(String::from).or(last);
-        let edits = edits(host, plan.record.server.as_deref().unwrap_or(hosts::SERVER), harmless, home, env)?;
+        let edits = edits(host, plan.server(), harmless, home, env)?;
         let outdated: Vec<Done> = earlier.extract_if(.., |done| !edits.iter().any(|edit| done.is_for(edit))).collect();
         outdated.iter().rev().try_for_each(|done| plan.undo(done))?;
         for edit in edits {
             let done = match earlier.iter().find(|done| done.is_for(&edit)) {
                 Some(earlier) => plan.renew(earlier.clone(), edit)?,
-                None => plan.make(edit)?,
+                None => match records::shared(&plan.others, &edit).cloned() {
+                    // Whichever login is uninstalled last has to restore what was there before the first.
+                    Some(first) => plan.renew(first, edit)?,
+                    None => plan.make(edit)?,
+                },
             };
             plan.record.done.push(done);
         }
@@ -85,7 +75,7 @@ impl Plan {
 
     /// With no record at all, it takes out what a plain install puts in.
     pub fn uninstall(host: Host, harmless: &[&str], home: &Home, env: &Env) -> Result<Self> {
-        let (mut plan, recorded) = Self::read(host, home)?;
+        let (mut plan, recorded) = Self::read(host, home, env)?;
         let done = match recorded {
             Some(record) => record.done,
             None => {
@@ -95,6 +85,11 @@ impl Plan {
             }
         };
         done.iter().rev().try_for_each(|done| plan.undo(done)).map(|()| plan)
+    }
+
+    /// The name that the MCP server has once this is applied.
+    pub fn server(&self) -> &str {
+        self.record.server.as_deref().unwrap_or(hosts::SERVER)
     }
 
     pub fn changes(&self) -> Vec<FileChanges> {
@@ -115,11 +110,13 @@ impl Plan {
         self.drafts.iter().filter(|(_, draft)| draft.text != draft.was)
     }
 
-    fn read(host: Host, home: &Home) -> Result<(Self, Option<Record>)> {
-        let record_file = home.path().join("installed").join(format!("{host}.json"));
-        let parse = |text: String| serde_json::from_str(&text).map_err(|cause| unusable(&record_file, cause));
-        let recorded = read(&record_file)?.map(parse).transpose()?;
-        Ok((Self { home: home.clone(), record_file, record: Record::default(), drafts: BTreeMap::new() }, recorded))
+    /// An empty plan for the settings folder that `env` selects, and the record of the last install there.
+    fn read(host: Host, home: &Home, env: &Env) -> Result<(Self, Option<Record>)> {
+        let edits = edits(host, hosts::SERVER, &[], home, env)?;
+        let folder = edits.first().and_then(|edit| edit.file.parent());
+        let folder = folder.ok_or(Error::internal("an install has no settings folder"))?;
+        let Records { file: record_file, own, others } = Records::read(host, folder, home)?;
+        Ok((Self { home: home.clone(), record_file, record: Record::default(), others, drafts: BTreeMap::new() }, own))
     }
 
     /// Brings an earlier edit up to date. What the user has changed since stays, and so does what there is to restore.
@@ -169,6 +166,9 @@ impl Plan {
     }
 
     fn undo(&mut self, Done { edit, was_there, replaced, keys_found, file_found }: &Done) -> Result<()> {
+        if records::shared(&self.others, edit).is_some() {
+            return Ok(());
+        }
         let draft = self.draft(&edit.file)?;
         match &edit.change {
             _ if *was_there => {}

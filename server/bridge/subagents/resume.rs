@@ -1,0 +1,74 @@
+//! The owner resumes a job. If it is a subagent's, its supervisor hears of it as of any other turn of that subagent.
+
+use crate::{
+    bridge::{Bridge, Member, Settings},
+    jobs::Resume,
+    model::{
+        Error, Result,
+        job::Job,
+        mail::OWNER,
+        subagent::{State, Subagent},
+    },
+    store::{Db, Tx},
+};
+use std::sync::Arc;
+
+impl Bridge {
+    /// Continues any job that has ended, as [`crate::jobs::Jobs::resume`] does.
+    pub async fn resume_job(self: &Arc<Self>, id: String, resume: Resume) -> Result<Job> {
+        let _alone = self.resuming.lock().await;
+        let job = self.jobs.get(id.clone()).await?;
+        let Some(subagent) = self.subagent_to_resume(&job).await? else { return self.jobs.resume(id, resume).await };
+        let settings = Settings::load(&self.home, &resume.env, subagent.agent, None)?;
+        let owner = Member::owner(subagent.project.clone(), resume.env.clone(), settings);
+
+        let name = subagent.name.clone();
+        let before = self.store.write(move |tx| mark_running(tx, &name)).await?;
+        match self.jobs.resume(id, resume).await {
+            Ok(resumed) => {
+                self.follow_resumed(subagent.name, resumed.clone(), owner);
+                Ok(resumed)
+            }
+            Err(refusal) => {
+                self.store.write(move |tx| tx.save_subagent(&before)).await?;
+                Err(refusal)
+            }
+        }
+    }
+
+    /// The subagent whose latest job this is, once that job's own report has been sent.
+    async fn subagent_to_resume(&self, job: &Job) -> Result<Option<Subagent>> {
+        let Some(delegated) = &job.spec.subagent else { return Ok(None) };
+        // `Jobs::resume` refuses these, or answers a repeated request with the job that it started.
+        if !job.has_ended || job.resumed_by.is_some() {
+            return Ok(None);
+        }
+        let name = delegated.name.clone();
+        let id = job.id.clone();
+        let reported = move |db: &Db| {
+            let subagent = db.find_subagent(&name)?;
+            let is_latest = db.latest_job_of(&name)?.as_ref() == Some(&id);
+            let is_due = |it: &Subagent| is_latest && it.is_active() && it.reported.as_ref() != Some(&id);
+            Ok(if subagent.as_ref().is_some_and(is_due) { None } else { Some(subagent) })
+        };
+        self.store.wait_for(reported).await
+    }
+}
+
+/// Returns the subagent as it was.
+fn mark_running(tx: &Tx, name: &str) -> Result<Subagent> {
+    let before = tx.subagent(name)?;
+    if before.is_active() {
+        return Err(Error::conflict(format!("{} has continued this job already, as {name}.", before.supervisor))
+            .hint("Write to it on the Peers page."));
+    }
+    tx.change_subagent(name, |subagent| {
+        subagent.state = State::Running;
+        subagent.outcome = None;
+        // An ask that anybody else has had a hand in no longer ends with its session.
+        if !subagent.former.iter().any(|name| name == OWNER) {
+            subagent.former.push(OWNER.into());
+        }
+    })?;
+    Ok(before)
+}
