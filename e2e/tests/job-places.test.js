@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { session } from "../support/bridge.js";
 import { line } from "../support/documents.js";
 import { commit, git, shellAgent } from "../support/repository.js";
 import { assertFields, world } from "../support/world.js";
@@ -60,6 +61,16 @@ test("--resume goes on in the folder where the session began, and refuses anothe
   assertFields(await resume("--cwd", "."), { attempts: 0, error: /began in .*src, and can be resumed only there/ });
   assertFields(await resume("--worktree"), { attempts: 0, hints: /Leave out --worktree/ });
   assert.equal(git(w, "status", "--porcelain"), "?? src/made\n");
+});
+
+test("a bridge session that names a folder still continues a worktree's session in that worktree", async (t) => {
+  const w = await world(t, { clis: ["claude"] });
+  commit(w);
+  const { session_id, cwd } = await w.dispatch("claude", "Begin.", "--worktree");
+  const boss = await session(w, "boss", { agent: "codex" });
+  await boss.call("ask_claude", { prompt: "Go on.", session_id, cwd: w.project });
+  const [latest] = (await w.ok("jobs", "list")).jobs;
+  assertFields(await w.ok("jobs", "wait", latest.job_id), { resumed: true, cwd });
 });
 
 /** A project with a room that has been asked something, and a job with a worktree. */

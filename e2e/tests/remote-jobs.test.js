@@ -99,6 +99,8 @@ test("the real claude streams from the box into a room here, and remembers; a ma
     { agent: "llama", prompt: "two", host },
   ];
   assertFields(await line(laptop, "manifest", writeJson(laptop, "m.json", jobs)), { code: 0 });
+  assertFields(await line(laptop, "manifest m.json"), { skipped: [], warnings: /on another machine/ });
+  assertFields(await line(laptop, "manifest m.json --keep-results"), { skipped: { length: 2 } });
   laptop.apiAgent("near");
   laptop.agent("llama", { host });
   const { json } = await laptop.run(["council", "--question", "Why?", "--members", "near,llama", "--chairman", "near"]);

@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { councilWorld } from "../support/councils.js";
 import { writeJson } from "../support/documents.js";
-import { commit, git } from "../support/repository.js";
+import { commit, git, shellAgent } from "../support/repository.js";
 import { assertFields, world } from "../support/world.js";
 
 /** `w.runs(...)` dispatches with `--out`, and `w.manifest()` runs two jobs. Each gives the number of turns paid for. */
@@ -54,6 +54,17 @@ test("a folder that git ignores is fingerprinted too, and a manifest's results a
   assert.deepEqual([await w.runs(...inNotes), await w.runs(...inNotes)], [1, 0]);
   w.write("notes/a.txt", "two");
   assert.equal(await w.runs(...inNotes), 1);
+});
+
+test("an answer does not outlast a change in a read root", async (t) => {
+  const w = await world(t, { clis: [] });
+  shellAgent(w);
+  const file = w.write(`${w.home}/specs/a.txt`, "one");
+  const flags = ["--max-permission", "read-only", "--read-root", `${w.home}/specs`, "--out", "out.json"];
+  const ask = () => w.dispatch("claude", `cat ${file}`, ...flags);
+  assertFields([await ask(), await ask()], [{ result: "one" }, { skipped: true }]);
+  w.write(file, "two");
+  assertFields(await ask(), { result: "two" });
 });
 
 test("outside git, a council's resume repeats its turns once a file has changed", async (t) => {
