@@ -14,8 +14,10 @@ mod isolation;
 mod jsonc;
 mod kimi;
 mod limits;
+pub mod logins;
 pub mod openai_compat;
 mod opencode;
+pub mod own_effort;
 mod plan;
 mod probes;
 mod prompt;
@@ -120,7 +122,7 @@ pub trait Backend: Sync {
         self.cli().is_some()
     }
 
-    /// The effort that is sent when nobody chose one.
+    /// The effort of an agent file that names none, unless the user has one in the CLI's own settings.
     fn default_effort(&self) -> Effort {
         Effort::High
     }
@@ -162,7 +164,7 @@ pub struct Cli {
     /// Convene's tests run the real program. Otherwise its backend follows the vendor's documents.
     pub tested: bool,
     /// Whether it is signed in.
-    pub auth_probe: Option<Probe<bool>>,
+    pub auth_probe: Option<Probe<logins::SignIn>>,
     /// The models that it offers.
     pub models_probe: Option<Probe<Vec<String>>>,
 }

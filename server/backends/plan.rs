@@ -79,6 +79,8 @@ pub struct Mirror {
     pub hidden: &'static [&'static str],
     /// Folders to create in the original first, since what the CLI creates beside the links is lost.
     pub lasting: &'static [&'static str],
+    /// Files that the CLI saves by renaming a new one over them, which replaces the link. They are copied back.
+    pub replaced: &'static [&'static str],
     /// A folder deep in the original, to link alone where the folders above it are private to the turn.
     pub bridge: Option<Bridge>,
 }

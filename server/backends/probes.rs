@@ -1,11 +1,20 @@
 //! How each CLI is asked whether it is signed in and which models it has, without calling one.
 
-use super::{Printed, Probe};
+use super::{Printed, Probe, claude, gemini, logins::SignIn};
 use crate::model::text;
 use serde_json::Value;
 
-pub const CLAUDE_AUTH: Probe<bool> =
-    Probe { args: &["auth", "status"], input: "", read: |printed| document(printed)?["loggedIn"].as_bool() };
+pub const CLAUDE_AUTH: Probe<SignIn> = Probe {
+    args: &["auth", "status"],
+    input: "",
+    read: |printed| {
+        let status = document(printed)?;
+        match status["apiKeySource"].as_str() {
+            Some(source) if claude::is_key(source) => Some(SignIn::Key(text::head(source, 80))),
+            _ => status["loggedIn"].as_bool().map(SignIn::from),
+        }
+    },
+};
 
 pub const CLAUDE_MODELS: Probe<Vec<String>> = Probe {
     args: &[
@@ -34,23 +43,32 @@ macro_rules! ask_codex {
 pub(super) use ask_codex;
 
 /// `codex login status` would call a user of another provider signed out.
-pub const CODEX_AUTH: Probe<bool> = Probe {
+pub const CODEX_AUTH: Probe<SignIn> = Probe {
     args: &["app-server"],
     input: ask_codex!(r#"{"id":2,"method":"account/read","params":{}}"#),
     read: |printed| {
         let reply = lines(printed).find(|line| line["id"] == 2)?;
-        Some(!reply["result"]["requiresOpenaiAuth"].as_bool()? || !reply["result"]["account"].is_null())
+        let account = &reply["result"]["account"];
+        Some(match reply["result"]["requiresOpenaiAuth"].as_bool() {
+            None => unknown(&reply),
+            Some(true) if account.is_null() => SignIn::SignedOut,
+            Some(true) if account["type"] == "apiKey" => SignIn::Key("the key that codex has saved".into()),
+            Some(_) => SignIn::SignedIn,
+        })
     },
 };
 
 pub const CODEX_MODELS: Probe<Vec<String>> = Probe {
     args: &["app-server"],
     input: ask_codex!(r#"{"id":3,"method":"model/list","params":{}}"#),
-    read: |printed| lines(printed).find_map(|line| names(&line["result"]["data"], "id")),
+    read: |printed| {
+        let reply = lines(printed).find(|line| line["id"] == 3)?;
+        Some(names(&reply["result"]["data"], "id").unwrap_or_default())
+    },
 };
 
 /// gemini has no command for this, but it refuses to open an ACP session without a login.
-pub const GEMINI_AUTH: Probe<bool> = Probe {
+pub const GEMINI_AUTH: Probe<SignIn> = Probe {
     args: &["--acp"],
     input: concat!(
         r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1,"clientCapabilities":{}}}"#,
@@ -58,9 +76,19 @@ pub const GEMINI_AUTH: Probe<bool> = Probe {
         r#"{"jsonrpc":"2.0","id":2,"method":"session/new","params":{"cwd":"/","mcpServers":[]}}"#,
         "\n"
     ),
-    read: |printed| match lines(printed).find(|line| line["id"] == 2)? {
-        reply if reply["result"].is_object() => Some(true),
-        reply => (reply["error"]["code"] == -32000).then_some(false),
+    read: |printed| {
+        if gemini::login::is_refused(printed.stderr) {
+            return Some(SignIn::SignedOut);
+        }
+        let reply = lines(printed).find(|line| line["id"] == 2 && line["method"].is_null())?;
+        if reply["result"].is_object() {
+            return Some(SignIn::SignedIn);
+        }
+        if reply["error"]["code"] != -32000 {
+            return Some(unknown(&reply));
+        }
+        let refusal = reply["error"]["message"].as_str().and_then(gemini::login::ineligible);
+        Some(refusal.map_or(SignIn::SignedOut, SignIn::Ineligible))
     },
 };
 
@@ -68,22 +96,22 @@ pub const GEMINI_MODELS: Probe<Vec<String>> =
     Probe { args: &["models", "-o", "json"], input: "", read: |printed| names(&document(printed)?, "id") };
 
 /// A key in opencode's config file is not listed, so an empty list settles nothing.
-pub const OPENCODE_AUTH: Probe<bool> = Probe {
+pub const OPENCODE_AUTH: Probe<SignIn> = Probe {
     args: &["auth", "list", "--pure"],
     input: "",
     read: |printed| {
         let listing = finished(printed)?;
         let mut totals = listing.lines().filter_map(|line| line.strip_prefix('└')?.split_whitespace().next());
-        totals.any(|total| total.parse().is_ok_and(|total: u32| total > 0)).then_some(true)
+        totals.any(|total| total.parse().is_ok_and(|total: u32| total > 0)).then_some(SignIn::SignedIn)
     },
 };
 
 pub const OPENCODE_MODELS: Probe<Vec<String>> = Probe { args: &["models", "--pure"], input: "", read: listed };
 
-pub const KIMI_AUTH: Probe<bool> = Probe {
+pub const KIMI_AUTH: Probe<SignIn> = Probe {
     args: &["provider", "list"],
     input: "",
-    read: |printed| Some(finished(printed)?.lines().any(|line| line.contains(" type="))),
+    read: |printed| Some(finished(printed)?.lines().any(|line| line.contains(" type=")).into()),
 };
 
 pub const KIMI_MODELS: Probe<Vec<String>> = Probe {
@@ -92,13 +120,27 @@ pub const KIMI_MODELS: Probe<Vec<String>> = Probe {
     read: |printed| Some(document(printed)?["models"].as_object()?.keys().cloned().collect()),
 };
 
-pub const CURSOR_AUTH: Probe<bool> = Probe { args: &["status"], input: "", read: signed_in };
+pub const CURSOR_AUTH: Probe<SignIn> = Probe { args: &["status"], input: "", read: signed_in };
 pub const CURSOR_MODELS: Probe<Vec<String>> = Probe { args: &["models"], input: "", read: listed };
-pub const AGY_AUTH: Probe<bool> = Probe { args: &["models"], input: "", read: signed_in };
+pub const AGY_AUTH: Probe<SignIn> = Probe { args: &["models"], input: "", read: signed_in };
 pub const AGY_MODELS: Probe<Vec<String>> = Probe { args: &["models"], input: "", read: listed };
 
+/// The JSON on stdout, past any lines that a wrapper printed first.
 fn document(printed: &Printed) -> Option<Value> {
-    serde_json::from_str(printed.stdout).ok()
+    let mut rest = printed.stdout;
+    loop {
+        if rest.starts_with(['{', '['])
+            && let Some(Ok(document)) = serde_json::Deserializer::from_str(rest).into_iter().next()
+        {
+            return Some(document);
+        }
+        rest = rest.split_once('\n')?.1;
+    }
+}
+
+/// For a JSON-RPC reply that does not say. The program stays up after it, so nothing is gained by waiting.
+fn unknown(reply: &Value) -> SignIn {
+    SignIn::Unknown(text::head(reply["error"]["message"].as_str().unwrap_or("it gave no reason"), 300))
 }
 
 pub(super) fn lines<'a>(printed: &Printed<'a>) -> impl Iterator<Item = Value> + 'a {
@@ -121,10 +163,10 @@ fn listed(printed: &Printed) -> Option<Vec<String>> {
     Some(ids.filter(is_model).map(String::from).collect())
 }
 
-fn signed_in(printed: &Printed) -> Option<bool> {
+fn signed_in(printed: &Printed) -> Option<SignIn> {
     let said = format!("{}{}", printed.stdout, printed.stderr).to_lowercase();
     let is_refused = ["not logged in", "not authenticated", "sign in", "log in"].iter().any(|clue| said.contains(clue));
-    (printed.exit_code? == 0 || is_refused).then_some(!is_refused)
+    (printed.exit_code? == 0 || is_refused).then_some(SignIn::from(!is_refused))
 }
 
 #[cfg(test)]
@@ -139,17 +181,17 @@ mod tests {
     #[test]
     fn reads_whether_the_real_clis_are_signed_in() {
         for (probe, file, exit_code, expected) in [
-            (CLAUDE_AUTH, "claude-signed-in", Some(0), Some(true)),
-            (CLAUDE_AUTH, "claude-signed-out", Some(1), Some(false)),
-            (CODEX_AUTH, "codex-own-provider", None, Some(true)),
-            (CODEX_AUTH, "codex-signed-out", None, Some(false)),
-            (GEMINI_AUTH, "gemini-signed-in", None, Some(true)),
-            (GEMINI_AUTH, "gemini-signed-out", None, Some(false)),
-            (OPENCODE_AUTH, "opencode-signed-in", Some(0), Some(true)),
-            (OPENCODE_AUTH, "opencode-key", Some(0), Some(true)),
+            (CLAUDE_AUTH, "claude-signed-in", Some(0), Some(SignIn::Key("ANTHROPIC_API_KEY".into()))),
+            (CLAUDE_AUTH, "claude-signed-out", Some(1), Some(SignIn::SignedOut)),
+            (CODEX_AUTH, "codex-own-provider", None, Some(SignIn::SignedIn)),
+            (CODEX_AUTH, "codex-signed-out", None, Some(SignIn::SignedOut)),
+            (GEMINI_AUTH, "gemini-signed-in", None, Some(SignIn::SignedIn)),
+            (GEMINI_AUTH, "gemini-signed-out", None, Some(SignIn::SignedOut)),
+            (OPENCODE_AUTH, "opencode-signed-in", Some(0), Some(SignIn::SignedIn)),
+            (OPENCODE_AUTH, "opencode-key", Some(0), Some(SignIn::SignedIn)),
             (OPENCODE_AUTH, "opencode-nothing", Some(0), None),
-            (KIMI_AUTH, "kimi-signed-in", Some(0), Some(true)),
-            (KIMI_AUTH, "kimi-signed-out", Some(0), Some(false)),
+            (KIMI_AUTH, "kimi-signed-in", Some(0), Some(SignIn::SignedIn)),
+            (KIMI_AUTH, "kimi-signed-out", Some(0), Some(SignIn::SignedOut)),
         ] {
             let stdout = capture(&format!("probes/{file}.txt"));
             assert_eq!(read(&probe, &stdout, exit_code), expected, "{file}");
@@ -176,8 +218,8 @@ mod tests {
     fn reads_prose_as_far_as_it_is_clear() {
         let listing = "Available models\n\nauto - Auto\nGemini 3 Pro (High)\n\nTip: use --model <id> to switch.\n";
         assert_eq!(read(&CURSOR_MODELS, listing, Some(0)).unwrap(), ["auto", "Gemini 3 Pro (High)"]);
-        assert_eq!(read(&CURSOR_AUTH, "Not logged in", Some(0)), Some(false));
-        assert_eq!(read(&CURSOR_AUTH, "Logged in as someone", Some(0)), Some(true));
+        assert_eq!(read(&CURSOR_AUTH, "Not logged in", Some(0)), Some(SignIn::SignedOut));
+        assert_eq!(read(&CURSOR_AUTH, "Logged in as someone", Some(0)), Some(SignIn::SignedIn));
         assert_eq!(read(&AGY_AUTH, "network is unreachable", Some(1)), None);
     }
 }

@@ -3,7 +3,7 @@
 use super::{artifacts, fallback, gate, schema, worktrees};
 use crate::{
     backends::{self, Backend},
-    host::{Home, files, platform},
+    host::{Home, files},
     model::{
         Env, Error, ErrorKind, Result, Tier,
         envelope::{self, Envelope},
@@ -194,7 +194,7 @@ impl Dispatch {
 
 /// Adds the fields that Summon's envelope has for this kind of refusal.
 fn explain(error: &Error, backend: &dyn Backend, env: &Env, details: &mut Map<String, Value>) {
-    let installed = backends::clis().filter(|cli| platform::find_program(cli.program, env).is_some());
+    let installed = backends::clis().filter(|cli| runtime::installed::find(cli, env).is_some());
     let usable: Vec<_> = installed.map(|cli| cli.program).collect();
     if let (ErrorKind::MissingExecutable, Some(cli)) = (error.kind, backend.cli()) {
         let setup =

@@ -1,7 +1,10 @@
 //! Decides which account a turn draws on, and keeps the other one out of its environment.
 
 use crate::{
-    backends::{Cli, ReadFile},
+    backends::{
+        Cli, ReadFile,
+        logins::{self, Bypass},
+    },
     model::{
         Env, Error, ErrorKind, Result,
         turn::{Billing, BillingSource},
@@ -9,8 +12,10 @@ use crate::{
     roster::providers::Endpoint,
 };
 
+const HELD_BACK: &str = "was held back; `billing: api` in an agent file uses it.";
+
 /// A key in the environment would silently take over from a subscription, so it is held back unless `wants_api`.
-pub fn of_cli(cli: &Cli, env: &mut Env, wants_api: bool, read: ReadFile) -> Result<Billing> {
+pub fn of_cli(cli: &Cli, env: &mut Env, args: &[String], wants_api: bool, read: ReadFile) -> Result<Billing> {
     let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase());
     if let Some(switch) = cli.cloud_switches.iter().find(|name| env.get(name).is_some_and(is_on)) {
         return Ok(Billing {
@@ -18,12 +23,19 @@ pub fn of_cli(cli: &Cli, env: &mut Env, wants_api: bool, read: ReadFile) -> Resu
             note: format!("Metered by the cloud that {switch} chooses."),
         });
     }
+    let has_subscription = match logins::bypass(cli, env, args, read) {
+        Some(Bypass::Metered(setting)) => {
+            return Ok(Billing { source: BillingSource::Api, note: format!("Metered, through {setting}.") });
+        }
+        Some(Bypass::LoginUnread) => false,
+        None => (cli.has_subscription)(env, read),
+    };
     let key = cli.key_variables.iter().find(|name| env.get(name).is_some());
     let program = cli.program;
-    let (source, note) = match (key, (cli.has_subscription)(env, read)) {
+    let (source, note) = match (key, has_subscription) {
         (Some(key), true) if !wants_api => {
             cli.key_variables.iter().chain(cli.base_url_variables).for_each(|name| env.remove(name));
-            let note = format!("{program}'s own login. {key} was held back; `billing: api` in an agent file uses it.");
+            let note = format!("{program}'s own login. {key} {HELD_BACK}");
             (BillingSource::Subscription, note)
         }
         (Some(key), _) => (BillingSource::Api, format!("Metered, through {key}.")),
@@ -36,6 +48,15 @@ pub fn of_cli(cli: &Cli, env: &mut Env, wants_api: bool, read: ReadFile) -> Resu
         (None, false) => (BillingSource::Unknown, format!("{program}'s own settings decide, and may use a key.")),
     };
     Ok(Billing { source, note })
+}
+
+/// When a login fails, says that there is a key which was not tried.
+pub fn advise(failure: Error, billing: &Billing) -> Error {
+    let is_about_login = matches!(failure.kind, ErrorKind::AuthenticationFailed | ErrorKind::ProviderForbidden);
+    if is_about_login && billing.note.ends_with(HELD_BACK) {
+        return failure.hint(format!("This was {}", billing.note));
+    }
+    failure
 }
 
 pub fn of_endpoint(endpoint: &Endpoint) -> Billing {
@@ -57,7 +78,7 @@ mod tests {
         let (key, url) = (cli.key_variables[0], cli.base_url_variables[0]);
         let mut env = Env::from_iter([("HOME", "/h"), (key, "k"), (url, "u")]);
         let read = |path: &std::path::Path| login.filter(|(file, _)| path.ends_with(file)).map(|(_, text)| text.into());
-        let source = of_cli(cli, &mut env, wants_api, &read).unwrap().source;
+        let source = of_cli(cli, &mut env, &[], wants_api, &read).unwrap().source;
         (source, env.get(key).is_some(), env.get(url).is_some())
     }
 
@@ -66,7 +87,7 @@ mod tests {
         let cli = backends::clis().find(|cli| cli.program == "claude").unwrap();
         for (switch, source) in [("1", BillingSource::Api), ("0", BillingSource::Subscription)] {
             let mut env = Env::from_iter([("HOME", "/h"), ("CLAUDE_CODE_USE_BEDROCK", switch)]);
-            let billing = of_cli(cli, &mut env, false, &|_| Some(r#"{"claudeAiOauth": {}}"#.into()));
+            let billing = of_cli(cli, &mut env, &[], false, &|_| Some(r#"{"claudeAiOauth": {}}"#.into()));
             assert_eq!(billing.unwrap().source, source);
         }
     }

@@ -1,8 +1,9 @@
 //! From an agent's name to its definition and its backend.
 
+use super::installed;
 use crate::{
     backends::{self, Backend, Cli},
-    host::{Home, config::Config, platform},
+    host::{Home, config::Config},
     model::{Env, Error, ErrorKind, Result, Tier, remote::Remote},
     roster::{Agent, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
 };
@@ -66,9 +67,7 @@ impl Lineup {
                 None => self.backends.iter().copied().filter(|backend| !backend.is_text_only()).collect(),
             };
         }
-        let is_ready = |backend: &&&dyn Backend| {
-            backend.cli().is_none_or(|cli| platform::find_program(cli.program, env).is_some())
-        };
+        let is_ready = |backend: &&&dyn Backend| backend.cli().is_none_or(|cli| installed::find(cli, env).is_some());
         let suited = listed.iter().filter(is_ready).find(|backend| backend.offers(definition.tier()));
         let chosen = suited.or(listed.iter().find(is_ready)).or(listed.first());
         chosen.copied().ok_or(Error::internal("there are no backends"))
@@ -145,7 +144,7 @@ impl Cast {
     /// The path of its CLI, or `None` for an API.
     pub fn program(&self, env: &Env) -> Result<Option<PathBuf>> {
         let find = |cli: &Cli| {
-            platform::find_program(cli.program, env).ok_or_else(|| {
+            installed::find(cli, env).ok_or_else(|| {
                 let hint = match cli.install {
                     "" => "Install it, and put it on PATH.".to_owned(),
                     install => format!("Install it with `{install}`, then sign in with `{}`.", cli.login),

@@ -11,6 +11,7 @@ mod desks;
 mod disk;
 pub mod endpoint;
 mod exact;
+pub mod installed;
 pub mod lanes;
 mod lines;
 mod live;
@@ -18,6 +19,7 @@ mod panelist;
 pub mod probe;
 mod process;
 mod prose;
+mod refresh;
 mod rehearsal;
 pub mod remote;
 mod scratch;
@@ -162,6 +164,7 @@ impl Runtime {
                 seat.program().map(|program| program.display().to_string()).into_iter().chain(words_of(&plan.launch));
             let command = format!("$ {}\n", command.collect::<Vec<_>>().join(" "));
             let (mut ending, output) = turn::conduct(&self.0, &ticket.live, seat, &turn.receipt, plan, standby).await;
+            ending.failure = ending.failure.map(|failure| billing::advise(failure, &seat.billing));
             ending.output_tail = ending.failure.as_ref().map(|_| {
                 let elided = text::elide_encoded(output.trim_end(), seat.terms().max_tool_output_bytes);
                 text::tail(&elided, 2000).to_owned()

@@ -6,13 +6,15 @@
 use super::{
     billing,
     disk::RealDisk,
-    process, seating,
+    installed, process, seating,
     warden::{self, Command, Report},
 };
 use crate::{
-    backends::{self, Backend, Cli, Disk, Printed, Probe},
-    host::platform,
-    model::{Env, Error, ErrorKind, Result, duration, text, turn::Billing},
+    backends::{
+        self, Backend, Cli, Disk, Printed, Probe,
+        logins::{self, Refresh},
+    },
+    model::{Env, Error, ErrorKind, Result, duration, now_ms, text, turn::Billing},
     roster::profiles::Profile,
 };
 use std::{
@@ -30,6 +32,8 @@ use tokio::{
 };
 
 const OUTPUT_LIMIT: usize = 4 << 20;
+/// How long a CLI that keeps a login may take to exit by itself, once it has answered.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// An installed CLI, with the environment that a turn would give it.
 pub struct Program {
@@ -44,11 +48,11 @@ impl Program {
         let (cli, mut env) = (Self::cli_of(backend)?, env.clone());
         profile.into_iter().try_for_each(|profile| seating::enter(profile, backend, &mut env))?;
         let path = profile.and_then(|profile| profile.command.clone());
-        let path = path.or_else(|| platform::find_program(cli.program, &env)).ok_or_else(|| {
+        let path = path.or_else(|| installed::find(cli, &env)).ok_or_else(|| {
             Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
                 .hint("`convene doctor` says how to install it.")
         })?;
-        let billing = billing::of_cli(cli, &mut env, false, &|path: &Path| RealDisk.read_settings(path))?;
+        let billing = billing::of_cli(cli, &mut env, &[], false, &|path: &Path| RealDisk.read_settings(path))?;
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
         Ok(Self { cli, path, billing, env })
     }
@@ -60,12 +64,19 @@ impl Program {
         })
     }
 
-    pub async fn version(&self, limit: Duration) -> Result<String> {
+    /// `None` if it ran, and printed nothing that looks like its version.
+    pub async fn version(&self, limit: Duration) -> Result<Option<String>> {
         let read = |printed: &Printed| {
-            let first = printed.stdout.lines().chain(printed.stderr.lines()).find(|line| !line.trim().is_empty());
-            (printed.exit_code == Some(0)).then(|| text::head(text::strip_escapes(first.unwrap_or("")).trim(), 80))
+            (printed.exit_code == Some(0)).then(|| (printed.stdout.to_owned(), printed.stderr.to_owned()))
         };
-        self.ask(&Probe { args: &["--version"], input: "", read }, limit).await
+        let probe = Probe { args: &["--version"], input: "", read };
+        let (stdout, stderr) = self.run_probe(&probe, Vec::new(), None, limit).await?;
+        Ok(installed::version(self.cli.program, &stdout, &stderr))
+    }
+
+    /// Adds to a refusal of its login what else could be used.
+    pub fn advise(&self, refusal: Error) -> Error {
+        billing::advise(refusal, &self.billing)
     }
 
     /// The error says why there was no answer.
@@ -75,10 +86,25 @@ impl Program {
 
     /// `more` follows the probe's own arguments.
     pub async fn ask_with<T>(&self, probe: &Probe<T>, more: Vec<String>, limit: Duration) -> Result<T> {
+        let refresh = logins::refresh_in_probe(self.cli, &self.env, &RealDisk, now_ms());
+        self.run_probe(probe, more, refresh, limit).await
+    }
+
+    async fn run_probe<T>(
+        &self,
+        probe: &Probe<T>,
+        more: Vec<String>,
+        refresh: Option<Refresh>,
+        limit: Duration,
+    ) -> Result<T> {
+        let keeps_login = refresh.is_some();
         let (agents_stdin, stdin) = io::pipe().map_err(Error::internal)?;
         let args = probe.args.iter().map(|arg| (*arg).to_owned()).chain(more).collect();
-        let mut run = self.start(args, agents_stdin.into(), None).await?;
+        let mut run = self.start(args, agents_stdin.into(), None, refresh).await?;
         let answer = timeout(limit, run.listen(probe, stdin.into())).await.unwrap_or_else(|_| Err(run.late(limit)));
+        if keeps_login && answer.is_ok() {
+            let _ = timeout(GRACE, run.warden.wait()).await;
+        }
         run.end().await;
         answer
     }
@@ -88,7 +114,7 @@ impl Program {
         let words = shlex::split(self.cli.login).unwrap_or_default();
         let args = words.into_iter().skip(1).collect();
         let stdin = io::stdin().as_fd().try_clone_to_owned().map_err(Error::internal)?;
-        let mut run = self.start(args, stdin, Some(io::stderr())).await?;
+        let mut run = self.start(args, stdin, Some(io::stderr()), None).await?;
         let exit_code = timeout(limit, run.exit_code()).await.unwrap_or_else(|_| Err(run.late(limit)));
         if exit_code.is_ok() {
             // What a login leaves running is the browser that it opened.
@@ -99,16 +125,26 @@ impl Program {
     }
 
     /// With a `screen`, a person is at the other end, and all output goes there.
-    async fn start(&self, args: Vec<String>, stdin: OwnedFd, screen: Option<io::Stderr>) -> Result<Run> {
+    async fn start(
+        &self,
+        args: Vec<String>,
+        stdin: OwnedFd,
+        screen: Option<io::Stderr>,
+        refresh: Option<Refresh>,
+    ) -> Result<Run> {
         let label = [self.cli.program].into_iter().chain(args.iter().map(String::as_str)).collect::<Vec<_>>().join(" ");
         let spawn = async {
             let folder = tempfile::Builder::new().prefix("convene-probe-").tempdir()?;
             let mut env = self.env.clone();
             env.set("PWD", folder.path());
             let may_keep = screen.is_some();
+            if screen.is_none() {
+                logins::forbid_interactive_login(self.cli, &mut env);
+            }
             // Keeps the CLI's own MCP servers and hooks off the bridge.
             env.set(crate::host::TURN_VARIABLE, "probe");
-            let command = Command { program: self.path.clone(), args, cwd: folder.path().to_owned(), env, may_keep };
+            let command =
+                Command { program: self.path.clone(), args, cwd: folder.path().to_owned(), env, may_keep, refresh };
 
             let stderr = if may_keep { Stdio::inherit() } else { Stdio::piped() };
             let (warden, lifeline) =

@@ -3,10 +3,11 @@
 use super::{
     Live,
     lines::{Lines, Tail},
+    refresh,
     warden::{self, Command, Report},
 };
 use crate::{
-    backends::Input,
+    backends::{Input, logins::Refresh},
     host::platform,
     model::{Error, ErrorKind, Result, text},
 };
@@ -26,6 +27,8 @@ use tokio_util::sync::CancellationToken;
 const BACKLOG_LIMIT: usize = 64 << 20;
 /// How long a pipe that somebody else holds open is read after the agent has gone.
 const LAST_WORDS: Duration = Duration::from_millis(100);
+/// How long a stopped agent's stdin is kept open for a refresh that may be due.
+const REFRESH_BEFORE_EOF: Duration = Duration::from_secs(10);
 
 /// Dropping it ends the agent and all that the agent started.
 pub struct Process {
@@ -38,6 +41,8 @@ pub struct Process {
     stderr: JoinHandle<String>,
     program: String,
     may_keep: bool,
+    /// How to tell that the agent is refreshing its login.
+    refresh: Option<Refresh>,
     /// Tells the reader of stderr that no more is wanted.
     enough: CancellationToken,
 }
@@ -115,6 +120,7 @@ impl Process {
             stderr,
             program,
             may_keep,
+            refresh: command.refresh.clone(),
             enough,
         })
     }
@@ -134,7 +140,7 @@ impl Process {
     /// Returns 0 at the end of the output, which comes once the whole tree is gone.
     pub async fn read(&mut self, buffer: &mut [u8]) -> usize {
         let mut report = [0];
-        tokio::select! {
+        let length = tokio::select! {
             biased;
             read = self.stdout.read(buffer) => read.unwrap_or(0),
             // A warden that is killed, or that spares the agent's children, leaves the pipe open in their hands.
@@ -142,24 +148,38 @@ impl Process {
                 Ok(Ok(length)) => length,
                 _ => 0,
             },
+        };
+        // The agent's own output is JSON. Anything else is a wrapper's banner, which comes before the refresh.
+        if matches!(self.refresh, Some(Refresh::AtStart { .. })) && buffer[..length].contains(&b'{') {
+            self.refresh = None;
+            let _ = self.lifeline.try_write(format!("{}\n", warden::STARTED).as_bytes());
         }
+        length
     }
 
     /// Gives the agent `grace` to exit by itself, and then has the warden end it.
     pub async fn end(self, grace: Duration) -> Remains {
-        let Self { mut warden, lifeline, stdin, mut stdout, mut stderr, program, may_keep, enough, .. } = self;
-        drop(stdin);
+        let Self { mut warden, lifeline, stdin, mut stdout, mut stderr, program, may_keep, refresh, enough, .. } = self;
         let drain = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
+        // Once they are running, codex and opencode exit at the end of their input, even in the middle of a refresh.
+        if grace.is_zero() && stdin.is_some() && matches!(refresh, Some(Refresh::WhenDue { .. })) {
+            let _ = timeout(REFRESH_BEFORE_EOF, refresh_is_over(refresh.as_ref(), &drain)).await;
+        }
+        drop(stdin);
         let (mut lifeline, mut report) = (BufReader::new(lifeline), Vec::new());
         if timeout(grace, lifeline.read_until(b'\n', &mut report)).await.is_err() {
             let _ = if may_keep { tell(&mut lifeline, warden::DISMISS).await } else { lifeline.shutdown().await };
-            let _ = timeout(warden::PATIENCE * 12, lifeline.read_until(b'\n', &mut report)).await;
+            let _ = timeout(refresh::PATIENCE + warden::PATIENCE * 12, lifeline.read_until(b'\n', &mut report)).await;
         }
-        let report = serde_json::from_slice(&report).unwrap_or_else(|_| {
-            // The warden itself was killed. It is not reaped yet, so its pid still names its group.
-            warden.id().into_iter().for_each(|pid| platform::kill_group(pid.cast_signed()));
-            Report { was_signalled: true, ..Report::default() }
-        });
+        let report = match serde_json::from_slice(&report) {
+            Ok(report) => report,
+            Err(_) => {
+                // The warden itself was killed. It is not reaped yet, so its pid still names its group.
+                let _ = timeout(refresh::PATIENCE, refresh_is_over(refresh.as_ref(), &drain)).await;
+                warden.id().into_iter().for_each(|pid| platform::kill_group(pid.cast_signed()));
+                Report { was_signalled: true, ..Report::default() }
+            }
+        };
         let (leftovers, patience) = if report.left.is_empty() {
             let _ = warden.wait().await;
             (None, warden::PATIENCE)
@@ -196,6 +216,13 @@ impl Leftovers {
         drop(self.lifeline);
         let _ = self.warden.wait().await;
         self.names
+    }
+}
+
+/// Returns once the agent is not refreshing its login, or has closed the output that `drain` reads.
+async fn refresh_is_over(refresh: Option<&Refresh>, drain: &JoinHandle<io::Result<u64>>) {
+    while refresh.is_some_and(refresh::may_be_under_way) && !drain.is_finished() {
+        tokio::time::sleep(refresh::POLL).await;
     }
 }
 

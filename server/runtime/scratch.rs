@@ -5,10 +5,25 @@ use crate::{
     host::{Home, platform},
     model::{Error, Result, id},
 };
-use std::{fs, io, path::PathBuf};
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 /// Dropping it removes the folder, and nothing that its links lead to.
-pub struct Folder(PathBuf);
+pub struct Folder {
+    root: PathBuf,
+    replaceable: Vec<Replaceable>,
+}
+
+/// A link that the CLI may replace with a newer file, such as a refreshed login.
+struct Replaceable {
+    link: PathBuf,
+    original: PathBuf,
+    /// What the original held when the turn began.
+    contents: Vec<u8>,
+}
 
 /// A place that no other turn has. Nothing is created.
 pub fn choose(home: &Home) -> PathBuf {
@@ -16,16 +31,17 @@ pub fn choose(home: &Home) -> PathBuf {
 }
 
 pub fn lay_out(scratch: &Scratch) -> Result<Folder> {
-    let folder = Folder(scratch.root.clone());
+    let replaceable = scratch.mirror.iter().flat_map(|mirror| Replaceable::all_in(mirror, &scratch.root)).collect();
+    let folder = Folder { root: scratch.root.clone(), replaceable };
     folder.fill(scratch).map_err(|cause| Error::io("prepare", &scratch.root, &cause)).map(|()| folder)
 }
 
 impl Folder {
     fn fill(&self, scratch: &Scratch) -> io::Result<()> {
-        platform::create_private_dir(&self.0)?;
+        platform::create_private_dir(&self.root)?;
 
         for (name, contents) in &scratch.files {
-            let path = self.0.join(name);
+            let path = self.root.join(name);
             path.parent().into_iter().try_for_each(fs::create_dir_all)?;
             fs::write(path, contents)?;
         }
@@ -37,7 +53,7 @@ impl Folder {
             platform::create_private_dir(&folder)?;
         }
         if let Some(Bridge { folder, marker: (name, contents) }) = &mirror.bridge {
-            let (real, link) = (mirror.of.join(folder), self.0.join(mirror.at).join(folder));
+            let (real, link) = (mirror.of.join(folder), self.root.join(mirror.at).join(folder));
             fs::create_dir_all(&real)?;
             link.parent().into_iter().try_for_each(fs::create_dir_all)?;
             let markers = [&real, &link].map(|side| side.with_file_name(name));
@@ -46,7 +62,7 @@ impl Folder {
         }
         for entry in fs::read_dir(&mirror.of)? {
             let entry = entry?;
-            let link = self.0.join(mirror.at).join(entry.file_name());
+            let link = self.root.join(mirror.at).join(entry.file_name());
             // A link to another process's lock would outlive it, and hold ours up for ever.
             let is_passing = link.extension().is_some_and(|extension| extension == "lock" || extension == "tmp");
             if !is_passing && !mirror.hidden.iter().any(|name| entry.file_name() == *name) && !link.exists() {
@@ -57,9 +73,37 @@ impl Folder {
     }
 }
 
+impl Replaceable {
+    fn all_in(mirror: &Mirror, root: &Path) -> Vec<Self> {
+        let find = |name: &&str| {
+            let original = mirror.of.join(name).canonicalize().ok()?;
+            Some(Self { link: root.join(mirror.at).join(name), contents: fs::read(&original).ok()?, original })
+        };
+        mirror.replaced.iter().filter_map(find).collect()
+    }
+
+    /// An original that has changed or gone meanwhile is the user's newer word: another login, or a sign-out.
+    fn copy_back(&self) -> io::Result<()> {
+        let was_replaced = self.link.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
+        if !was_replaced || !fs::read(&self.original).is_ok_and(|contents| contents == self.contents) {
+            return Ok(());
+        }
+        let mut copy = tempfile::NamedTempFile::new_in(self.original.parent().ok_or(io::ErrorKind::NotFound)?)?;
+        copy.write_all(&fs::read(&self.link)?)?;
+        copy.as_file().sync_all()?;
+        copy.persist(&self.original)?;
+        Ok(())
+    }
+}
+
 impl Drop for Folder {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
+        for file in &self.replaceable {
+            if let Err(error) = file.copy_back() {
+                tracing::warn!("could not update {}: {error}", file.original.display());
+            }
+        }
+        let _ = fs::remove_dir_all(&self.root);
     }
 }
 
@@ -75,7 +119,14 @@ mod tests {
         ["config", "login", "trust", "a.lock"]
             .into_iter()
             .for_each(|name| fs::write(real.join(name), "theirs").unwrap());
-        let mirror = Mirror { of: real.clone(), at: "", hidden: &["trust"], lasting: &["sessions"], bridge: None };
+        let mirror = Mirror {
+            of: real.clone(),
+            at: "",
+            hidden: &["trust"],
+            lasting: &["sessions"],
+            replaced: &[],
+            bridge: None,
+        };
         let scratch =
             Scratch { root: choose(&home), files: vec![("config".into(), "ours".into())], mirror: Some(mirror) };
 

@@ -2,12 +2,12 @@
 
 use super::{Cast, Order, disk::RealDisk, scratch, seating::check_word, warden};
 use crate::{
-    backends::{self, Plan, Request, hosts::Front},
+    backends::{self, Plan, Request, hosts::Front, logins},
     host::{self, Home, git, platform},
     model::{
         Env, Error, ErrorKind, Result,
         id::{self, TurnId},
-        report,
+        now_ms, report,
         room::Identity,
         terms::Terms,
         turn::{Billing, ExactSource, ProfileStamp, Receipt},
@@ -206,6 +206,11 @@ impl Seat {
         env.set("PWD", &self.order.cwd);
         env.set(host::TURN_VARIABLE, turn.as_str());
         let (program, cwd) = (self.program.clone().unwrap_or_default(), self.order.cwd.clone());
-        warden::Command { program, args, cwd, env, may_keep: self.terms().keep_processes }
+        let mut refresh = None;
+        if let Some(cli) = self.cast.backend.cli() {
+            logins::forbid_interactive_login(cli, &mut env);
+            refresh = logins::refresh(cli, &self.order.env, self.terms().model.as_deref(), &RealDisk, now_ms());
+        }
+        warden::Command { program, args, cwd, env, refresh, may_keep: self.terms().keep_processes }
     }
 }

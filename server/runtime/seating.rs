@@ -44,11 +44,11 @@ impl Cast {
         self.check_text_seat(&order)?;
         order.terms.model = order.terms.model.or(self.definition.model.clone());
         order.terms.model.iter().try_for_each(|model| self.check_model(model))?;
-        order.terms.effort = self.effort(&order)?;
         order.terms.transport = self.transport(&order)?;
         order.terms.read_roots = self.read_roots(&order)?;
         self.check_openrouter_options()?;
         let profile = self.sign_in(&mut order)?;
+        order.terms.effort = self.effort(&order)?;
         let program = match profile.as_ref().and_then(|profile| profile.command.clone()) {
             Some(command) => Some(command),
             None => self.program(&order.env)?,
@@ -56,7 +56,9 @@ impl Cast {
 
         let read = |path: &Path| RealDisk.read_settings(path);
         let billing = match (self.backend.cli(), &self.endpoint) {
-            (Some(cli), _) => billing::of_cli(cli, &mut order.env, self.definition.bill_api, &read)?,
+            (Some(cli), _) => {
+                billing::of_cli(cli, &mut order.env, &self.definition.args, self.definition.bill_api, &read)?
+            }
             (None, Some(endpoint)) => billing::of_endpoint(endpoint),
             (None, None) => return Err(Error::internal("a backend has neither a CLI nor an endpoint")),
         };
@@ -136,9 +138,15 @@ impl Cast {
             (None, Some(text)) => {
                 text.parse().map_err(|error: Error| error.hint("It comes from SUMMON_DEFAULT_EFFORT."))?
             }
+            (None, None) if self.agent.is_cli || self.has_own_effort(&order.env) => Effort::None,
             (None, None) => self.backend.default_effort(),
         };
         Ok(Some(effort).filter(|effort| *effort != Effort::None))
+    }
+
+    fn has_own_effort(&self, env: &Env) -> bool {
+        let read = |path: &Path| RealDisk.read_settings(path);
+        self.backend.cli().is_some_and(|cli| backends::own_effort::is_set(cli, env, &read))
     }
 
     fn transport(&self, order: &Order) -> Result<Option<Transport>> {

@@ -6,8 +6,12 @@
 //!
 //! With [`Command::may_keep`], it first reports what the agent left behind, and waits: for [`KEEP`], which spares those
 //! programs, or for the socket to close.
+//!
+//! With [`Command::refresh`], it sends no signal while the agent may be saving a refreshed login.
 
+use super::refresh::{self, Guard};
 use crate::{
+    backends::logins::Refresh,
     host::platform::{self, Bell, Process, ProcessTree},
     model::Env,
 };
@@ -27,11 +31,15 @@ pub const MODE: &str = "__warden";
 pub const DISMISS: &str = "dismiss";
 /// A line from the server: exit, and leave the rest running.
 pub const KEEP: &str = "keep";
+/// A line from the server: the agent has begun to print.
+pub const STARTED: &str = "started";
 
 /// From SIGTERM to SIGKILL.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 /// How long the agent's own children get to follow it out before they count as left behind.
 const SETTLE: Duration = Duration::from_millis(50);
+/// How often the agent's login is looked at while other wardens wait for it to be refreshed.
+const QUEUE_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize)]
 pub struct Command {
@@ -40,6 +48,7 @@ pub struct Command {
     pub cwd: PathBuf,
     pub env: Env,
     pub may_keep: bool,
+    pub refresh: Option<Refresh>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -77,7 +86,15 @@ fn guard(server: &File) -> io::Result<Report> {
     let command: Command = serde_json::from_str(&line)?;
 
     // Everything that can fail is set up before there is anything to leave running.
-    let bell = Bell::install()?;
+    let mut bell = Bell::install()?;
+    let mut login = Guard::new(command.refresh.clone());
+    while !login.try_launch() {
+        // Whatever the server says before there is an agent, it no longer wants one.
+        let has_word = !lifeline.buffer().is_empty() || bell.wait(Some(server.as_fd()), refresh::POLL);
+        if has_word || bell.was_told_to_stop() {
+            return Ok(Report { was_signalled: bell.was_told_to_stop(), ..Report::default() });
+        }
+    }
     let agent = std::process::Command::new(&command.program)
         .args(&command.args)
         .current_dir(&command.cwd)
@@ -90,6 +107,7 @@ fn guard(server: &File) -> io::Result<Report> {
         agent: agent.id().cast_signed(),
         lifeline: Some(lifeline),
         bell,
+        login,
         report: Report::default(),
         stopped: false,
         dismissed: false,
@@ -97,10 +115,13 @@ fn guard(server: &File) -> io::Result<Report> {
         childless: false,
     };
     while !watch.stopped && !watch.dismissed && watch.report.exit_code.is_none() {
-        if !watch.next(ProcessTree::SURVEY_EVERY.unwrap_or(Duration::from_secs(3600))) {
+        let survey_every = ProcessTree::SURVEY_EVERY.unwrap_or(Duration::from_secs(3600));
+        let within = if watch.login.keeps_others_waiting() { QUEUE_POLL } else { survey_every };
+        if !watch.next(within) {
             tree.survey();
         }
     }
+    watch.wait_for_login();
     if !(command.may_keep && watch.offer(&mut tree, server)) {
         watch.end(&mut tree);
     }
@@ -112,6 +133,7 @@ struct Watch {
     /// Until it closes.
     lifeline: Option<BufReader<File>>,
     bell: Bell,
+    login: Guard,
     report: Report,
     stopped: bool,
     dismissed: bool,
@@ -148,8 +170,17 @@ impl Watch {
         let mut line = String::new();
         match self.lifeline.as_mut().map(|lifeline| lifeline.read_line(&mut line)) {
             Some(Ok(1..)) if line.trim_end() == KEEP => self.kept = true,
+            Some(Ok(1..)) if line.trim_end() == STARTED => self.login.has_started(),
             Some(Ok(1..)) => self.dismissed = true,
             _ => (self.lifeline, self.stopped) = (None, true),
+        }
+    }
+
+    /// Returns once the agent can be ended without losing the user's login, or has exited.
+    fn wait_for_login(&mut self) {
+        let give_up = Instant::now() + refresh::PATIENCE;
+        while self.report.exit_code.is_none() && !self.login.try_end() && Instant::now() < give_up {
+            self.next(refresh::POLL);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Whether a vendor's CLI is installed, runs, and is signed in. What was not found out stays `None`.
 
 use crate::{
-    backends::Backend,
+    backends::{Backend, logins::SignIn},
     model::{
         Env, Error, ErrorKind, Result,
         terms::Transport,
@@ -86,7 +86,7 @@ pub async fn examine(
 impl Health {
     pub fn is_usable(&self) -> bool {
         let failed = self.probe.as_ref().is_some_and(|trial| trial.status == "error");
-        self.binary_ok && self.auth_ok != Some(false) && !failed
+        self.binary_ok && self.auth_ok != Some(false) && self.account_eligible != Some(false) && !failed
     }
 
     /// In a few words.
@@ -122,24 +122,46 @@ impl Health {
     }
 
     async fn ask(&mut self, program: Program, has_version: bool, limit: Duration) {
-        let (version, signed_in) = tokio::join!(
-            async { if has_version { program.version(limit).await.map(Some) } else { Ok(None) } },
-            async {
+        let (version, signed_in) =
+            tokio::join!(async { if has_version { program.version(limit).await } else { Ok(None) } }, async {
                 match &program.cli.auth_probe {
                     Some(probe) => program.ask(probe, limit).await.map(Some),
                     None => Ok(None),
                 }
-            }
-        );
+            });
         self.binary_ok = version.is_ok();
         // A CLI that does not run fails both questions for the one reason.
         self.notes.extend(version.as_ref().err().or(signed_in.as_ref().err()).map(|error| error.message.clone()));
         self.version = version.ok().flatten();
+        self.found = true;
+        self.verified = has_version && self.binary_ok;
+        self.billing = Some(program.billing.clone());
         // A key needs no login, and only a turn can tell whether it is good.
-        let has_key = program.billing.source == BillingSource::Api;
-        self.auth_ok = signed_in.ok().flatten().filter(|_| !has_key);
-        (self.found, self.verified) = (true, self.version.is_some());
-        (self.path, self.billing) = (Some(program.path), Some(program.billing));
+        if program.billing.source != BillingSource::Api
+            && let Ok(Some(sign_in)) = signed_in
+        {
+            self.take_in(sign_in, &program);
+        }
+        self.path = Some(program.path);
+    }
+
+    fn take_in(&mut self, sign_in: SignIn, program: &Program) {
+        match sign_in {
+            SignIn::SignedIn => self.auth_ok = Some(true),
+            SignIn::SignedOut => self.auth_ok = Some(false),
+            SignIn::Key(source) => {
+                self.billing =
+                    Some(Billing { source: BillingSource::Api, note: format!("Metered, through {source}.") });
+            }
+            SignIn::Ineligible(refusal) => {
+                let refusal = program.advise(refusal);
+                self.auth_ok = Some(true);
+                self.account_eligible = Some(false);
+                self.notes.push(refusal.message);
+                self.notes.extend(refusal.hints);
+            }
+            SignIn::Unknown(why) => self.notes.push(format!("It could not say whether it is signed in: {why}")),
+        }
     }
 }
 

@@ -1,9 +1,9 @@
-//! Which CLIs are on a PATH.
+//! Which CLIs are installed.
 
 use crate::{
     backends::{self, Cli},
-    host::platform,
     model::Env,
+    runtime,
 };
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ impl Survey {
         clis.sort_by_key(|cli| cli.program);
         let (mut installed, mut missing, mut untested) = (Vec::new(), Vec::new(), Vec::new());
         for cli in clis {
-            match platform::find_program(cli.program, env) {
+            match runtime::installed::find(cli, env) {
                 Some(path) => installed.push((cli, path)),
                 None if cli.tested => missing.push(cli),
                 None => untested.push(cli.program),

@@ -30,7 +30,15 @@ static CLI: Cli = Cli {
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     base_url_variables: &["ANTHROPIC_BASE_URL"],
     login_variables: &["CLAUDE_CODE_OAUTH_TOKEN"],
-    cloud_switches: &["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"],
+    cloud_switches: &[
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_VERTEX",
+        "CLAUDE_CODE_USE_FOUNDRY",
+        "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+        "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+        "CLAUDE_CODE_USE_MANTLE",
+        "CLAUDE_CODE_USE_GATEWAY",
+    ],
     effort_arg: Some("--effort"),
     config_dir: ("CLAUDE_CONFIG_DIR", ".claude"),
     has_subscription,
@@ -191,6 +199,11 @@ fn is_steerable(request: &Request) -> bool {
     let real = request.program.and_then(|program| request.disk.resolve(program)).unwrap_or_default();
     let is_installed = ["/claude-code/", "/claude/versions/"].iter().any(|part| real.to_string_lossy().contains(part));
     request.steerable || is_supervised(request) || is_installed && !request.watched
+}
+
+/// Whether what claude gives as its `apiKeySource` is a key, and not its login.
+pub fn is_key(source: &str) -> bool {
+    !["none", "oauth"].contains(&source)
 }
 
 fn has_subscription(env: &Env, read: ReadFile) -> bool {

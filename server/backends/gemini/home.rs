@@ -15,16 +15,23 @@ const EDIT_TOOLS: [&str; 2] = ["write_file", "replace"];
 const SUBSCRIPTION: &str = "oauth-personal";
 
 /// What is taken from the user's own `.env`, which gemini does not read while in a folder that it distrusts.
-const SIGN_IN: [&str; 9] = [
+const SIGN_IN: &[&str] = &[
     "GEMINI_API_KEY",
     "GEMINI_MODEL",
     "GOOGLE_API_KEY",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "GOOGLE_CLOUD_LOCATION",
     "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_CLOUD_PROJECT_ID",
     "GOOGLE_GEMINI_BASE_URL",
     "GOOGLE_GENAI_USE_VERTEXAI",
     "GOOGLE_VERTEX_BASE_URL",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "https_proxy",
+    "http_proxy",
+    "no_proxy",
 ];
 
 pub struct Home {
@@ -65,8 +72,14 @@ impl Home {
                 );
             }
         }
-        let mirror =
-            Mirror { of: own, at: ".gemini", hidden: &[".env", "commands"], lasting: &["tmp", "history"], bridge };
+        let mirror = Mirror {
+            of: own,
+            at: ".gemini",
+            hidden: &[".env", "commands"],
+            lasting: &["tmp", "history"],
+            replaced: &["oauth_creds.json"],
+            bridge,
+        };
         Ok(Self { scratch: Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) }, env, tools })
     }
 

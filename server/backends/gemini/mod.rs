@@ -1,6 +1,7 @@
 //! Gemini CLI, run headless with stream-json output, or as `gemini --acp`.
 
 mod home;
+pub(super) mod login;
 mod stream;
 
 use super::{
@@ -128,7 +129,10 @@ impl Backend for Gemini {
             Box::new(stream::Stream::new(input, request.cwd))
         };
         args.extend(extra);
-        let plan = Plan::new(Launch::Process { args, env: home.env }, transport, driver);
+        let mut plan = Plan::new(Launch::Process { args, env: home.env }, transport, driver);
+        if transport == Transport::Acp {
+            plan.watcher = Some(Box::new(login::OverAcp));
+        }
         let blanked = if request.tier == Tier::Yolo { home::repository_variables(request) } else { Vec::new() };
         let reports_model = transport == Transport::Subprocess;
         Ok(Plan { model, permission_flags, reports_model, blanked, scratch: Some(home.scratch), ..plan })

@@ -74,6 +74,9 @@ impl Driver for Stream {
     }
 
     fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+        if let Some(error) = super::login::startup_failure(stderr) {
+            return Err(error);
+        }
         let (kind, said) = match (ending.exit_code(), self.error.as_deref()) {
             (Some(41), said) => (
                 ErrorKind::AuthenticationFailed,

@@ -135,6 +135,7 @@ fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> 
         // With no record of trust, a repository's MCP servers and extra folders are not loaded.
         hidden: &["workspace-trust", "mcp.json", "plugins"],
         lasting: &["sessions", "bin", "blobs", "cache", "credentials", "logs", "oauth"],
+        replaced: &[],
         bridge: None,
     };
     let files = vec![("config.toml".into(), config.to_string())];

@@ -17,6 +17,8 @@ use crate::model::{Effort, Error, ErrorKind, Result, Tier, terms::Transport};
 use agent_client_protocol_schema::v1::{ToolCallUpdateFields, ToolKind};
 use std::path::PathBuf;
 
+pub(super) use config::model as chosen_model;
+
 pub struct Opencode;
 
 static CLI: Cli = Cli {
