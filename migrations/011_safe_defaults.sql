@@ -21,3 +21,14 @@ CREATE TABLE pending_worktrees (
     path   TEXT PRIMARY KEY,
     record TEXT NOT NULL
 ) STRICT;
+
+-- A room's turns that a subscription covered, and their list price, which is no cost.
+ALTER TABLE rooms ADD COLUMN subscription_turns INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE rooms ADD COLUMN list_price_usd REAL;
+
+-- The logins that were last seen billing extra usage, and when their plans are expected to cover turns again.
+CREATE TABLE extra_usage (
+    account  TEXT PRIMARY KEY,
+    seen_ms  INTEGER NOT NULL,
+    until_ms INTEGER NOT NULL
+) STRICT;

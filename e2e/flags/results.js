@@ -1,7 +1,9 @@
 // Time, further turns, and what is done with the answer. These are rows of the table in tests/flags.test.js.
 import assert from "node:assert/strict";
 import { createServer } from "node:http";
+import { extraUsageHeaders } from "../mock/accounts.js";
 import { gate } from "../mock/server.js";
+import { subscribe } from "../support/logins.js";
 import { commit, git } from "../support/repository.js";
 import { assertFields, until } from "../support/world.js";
 import { calls, NOT_RUN, REPORT, replies, tool, trickle } from "./script.js";
@@ -65,7 +67,7 @@ export default {
     }
   },
 
-  async "--allow-payg --allow-credit"(w) {
+  async "--allow-payg"(w) {
     const paths = [];
     const endpoint = createServer((request, response) => {
       paths.push(request.url);
@@ -81,7 +83,15 @@ export default {
     assert.deepEqual(paths.slice(1), ["/api/coding/v3/chat/completions", "/api/v3/chat/completions"]);
     await w.dispatch("plan", "hi", "--allow-payg", "--json-schema", w.write("object.json", '{"type": "object"}'));
     assert.deepEqual(paths.slice(4), [paths[2], paths[2]], "the correction takes the fallback's route");
-    assertFields(await w.dispatch("api", "hi", "--allow-credit"), { warnings: /--allow-credit allows nothing/ });
+  },
+
+  async "--allow-credit"(w) {
+    subscribe(w, "claude");
+    w.mock.script = () => ({ say: ["Hello."], headers: extraUsageHeaders() });
+    await w.dispatch("claude", "hi");
+    const manifest = ["--manifest", w.write("m.json", '[{"id": "a", "agent": "claude", "prompt": "hi"}]')];
+    assertFields(await w.run(manifest), { code: 1, json: { paused: ["a"] } });
+    assertFields(await w.ok(...manifest, "--allow-credit"), { succeeded: 1 });
   },
 
   async "--json-schema"(w) {

@@ -3,11 +3,12 @@
 use super::{
     Folder, Output, RoleLookup,
     client::{self, Client},
+    credit::Credit,
     output, starter,
 };
 use crate::{
     host::{
-        self, Home, files, outputs,
+        Home, files, outputs,
         platform::{self, StopSignals},
     },
     jobs::manifest::{self, Limits},
@@ -55,6 +56,8 @@ pub struct Manifest {
     #[arg(long)]
     keep_results: bool,
     #[command(flatten)]
+    credit: Credit,
+    #[command(flatten)]
     folder: Folder,
     #[command(flatten)]
     lookup: RoleLookup,
@@ -86,7 +89,7 @@ impl Manifest {
     }
 
     fn request(&self, home: &Home) -> Result<manifest::Manifest> {
-        let (cwd, env) = (self.folder.resolve()?, host::own_env());
+        let (cwd, env) = (self.folder.resolve()?, self.credit.env());
         let lineup = runtime::roster(&self.lookup.resolve()?, &cwd, &env, home)?;
         let backends: Vec<&str> = lineup.backends().iter().map(|backend| backend.name()).collect();
         let limits = Limits::parse(self.concurrency.as_deref().unwrap_or_default(), &backends)?;

@@ -4,6 +4,7 @@ mod browser;
 mod chat;
 mod client;
 mod council;
+mod credit;
 mod deliberate;
 mod dispatch;
 mod flat;

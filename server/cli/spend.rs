@@ -9,7 +9,7 @@ use crate::{
 };
 use std::process::ExitCode;
 
-/// Show what was spent, by day, project, agent and model
+/// Show what was spent, by billing, day, project, agent and model
 #[derive(clap::Args)]
 pub struct Spend {
     /// How far back to look, today included
@@ -20,6 +20,7 @@ pub struct Spend {
 /// Show or set the daily budget, or a room's
 ///
 /// It is checked before each launch. Dollars count only what vendors report, and only once a turn has ended.
+/// A turn that a subscription covers counts as no dollars.
 #[derive(clap::Args)]
 pub struct Budget {
     /// The budget for this room's whole life, instead of the daily one for everything

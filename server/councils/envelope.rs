@@ -49,7 +49,7 @@ pub fn envelope(council: &Council, url: &str) -> Value {
         "rounds": charter.rounds,
         "elapsed_ms": course.ended_ms.unwrap_or_else(now_ms) - course.began_ms,
         "warnings": standing.warnings().into_iter().chain(ranking.as_ref().and_then(Ranking::caveat)).collect::<Vec<_>>(),
-        "billing_sources": turns().map(|turn| turn.receipt.billing.source.to_string()).collect::<BTreeSet<_>>(),
+        "billing_sources": turns().map(|turn| turn.billing().source.to_string()).collect::<BTreeSet<_>>(),
         "spend": council.spend(),
         "summary": {
             "members_requested": charter.members.len(),
@@ -129,7 +129,7 @@ fn seat(council: &Council, slot: &Slot) -> Value {
         "error_kind": fault.as_ref().map(|fault| fault.kind),
         "error": fault.map(|fault| fault.message),
         "elapsed_ms": turn.and_then(|turn| turn.elapsed_ms()),
-        "billing": turn.map(|turn| &turn.receipt.billing),
+        "billing": turn.map(|turn| turn.billing()),
         "warnings": turn.iter().flat_map(|it| it.receipt.warnings.iter().chain(&it.progress.warnings)).collect::<Vec<_>>(),
     })
 }

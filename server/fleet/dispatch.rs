@@ -143,7 +143,7 @@ fn must_fit(spec: &Spec, proof: Proof, limits: &Constraints) -> Result<()> {
         (spec.out.is_some(), "--out"),
         (spec.job_dir.is_some(), "--background"),
         (spec.enable_roles, "--enable-roles"),
-        (again.pay_as_you_go || again.kimi_over_acp || spec.allow_credit, "a consent to another route"),
+        (again.pay_as_you_go || again.kimi_over_acp, "a consent to another route"),
     ];
     if let Some((_, flag)) = excluded.into_iter().find(|(is_given, _)| *is_given) {
         return Err(Error::invalid(format!("--lane cannot go with {flag}.")));

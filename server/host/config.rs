@@ -17,6 +17,8 @@ pub struct Config {
     pub port: Option<NonZeroU16>,
     /// How long a request for approval waits before it is denied.
     pub approval_seconds: u32,
+    /// Work that nobody is watching goes on when a subscription bills extra usage.
+    pub allow_credit: bool,
     /// The bridge checks it, together with the settings that it falls back on.
     pub bridge: toml::Table,
     pub network: network::Settings,
@@ -52,6 +54,7 @@ impl Default for Config {
             idle_seconds: 600,
             port: None,
             approval_seconds: 600,
+            allow_credit: false,
             bridge: toml::Table::new(),
             network: network::Settings::default(),
             acp: BTreeMap::new(),

@@ -41,7 +41,6 @@ pub fn route(spec: &Spec, cast: &Cast, order: &Order, failed: &Turn) -> Option<R
 /// A warning for each consent that has nothing to allow with this agent.
 pub fn idle_consents(spec: &Spec, cast: &Cast) -> Vec<String> {
     let idle = [
-        (spec.allow_credit, "--allow-credit allows nothing: no model is billed to account credit alone."),
         (spec.second_turns.pay_as_you_go && !is_coding_plan(cast), "--allow-payg applies only to byteplus-coding."),
         (spec.second_turns.kimi_over_acp && !is_kimi(cast), "--allow-kimi-acp-fallback applies only to kimi."),
     ];

@@ -160,6 +160,10 @@ impl Jobs {
             return Ok(Started::Skipped(stored));
         }
 
+        if context.is_delegated || context.parent.is_some() || spec.manifest.is_some() {
+            self.runtime.check_credit(&prepared.seat).await?;
+        }
+
         let _delays_stop = self.runtime.delay_stop();
         // Held until the job is stored, so that its worktree is not discarded in between.
         let (mut worktree, mut _checkouts) = (None, None);

@@ -44,6 +44,7 @@ pub enum ErrorKind {
     DependencyFailed,
     ResultPathConflict,
     BudgetExceeded,
+    CreditNotAllowed,
     UncertainSpend,
     SnapshotDrift,
     LedgerInvalid,

@@ -216,8 +216,10 @@ impl Spend {
     pub fn admit(&self, receipt: &Receipt, used: Used) -> Result<bool> {
         let is_free = receipt.billing.source == BillingSource::Unknown && receipt.is_local;
         let is_billable = receipt.billing.source != BillingSource::Subscription && !is_free;
+        let is_credit = receipt.billing.source == BillingSource::Credit;
         let rules = [
-            (!is_billable || self.payg, "It would be metered, and the lane does not allow pay as you go."),
+            (!is_credit || self.credit, "It would be billed as extra usage, and the lane does not allow credit."),
+            (!is_billable || is_credit || self.payg, "It would be metered, and the lane does not allow pay as you go."),
             (
                 is_billable || is_free || self.subscription,
                 "It would use a subscription, and the lane does not allow that.",

@@ -1,6 +1,6 @@
 //! One run of a manifest, and how each of its jobs came out.
 
-use super::{ErrorKind, envelope::Status, id::TurnId, text};
+use super::{ErrorKind, charge, envelope::Status, id::TurnId, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, path::PathBuf};
@@ -55,6 +55,11 @@ pub struct Outcome {
     /// Whether this run paid for a turn, and what it cost if that was reported.
     pub paid: bool,
     pub cost_usd: Option<f64>,
+    /// A subscription covered it, at this list price if the vendor gave one.
+    #[serde(default)]
+    pub on_subscription: bool,
+    #[serde(default)]
+    pub list_price_usd: Option<f64>,
     /// Whether its result file holds this outcome.
     pub written: bool,
 }
@@ -75,12 +80,19 @@ impl Outcome {
             in_worktree: envelope["worktree"].is_object() && envelope["worktree_cleanup"].is_null(),
             paid: !skipped && envelope["provider_contacted"] == true,
             cost_usd: envelope["cost_usd"].as_f64().filter(|_| !skipped),
+            on_subscription: envelope["billing"]["source"] == "subscription",
+            list_price_usd: if skipped { None } else { envelope["list_price_usd"].as_f64() },
             written,
         }
     }
 
     pub fn succeeded(&self) -> bool {
         self.status == Status::Success
+    }
+
+    /// It was not started, because it would have been billed as extra usage.
+    pub fn is_paused(&self) -> bool {
+        self.error_kind == Some(ErrorKind::CreditNotAllowed)
     }
 
     /// What went wrong and what to do, on one line.
@@ -97,6 +109,7 @@ impl Outcome {
             (Status::Success, _) => "done".into(),
             (_, Some(ErrorKind::Cancelled)) => "stopped".into(),
             (_, Some(ErrorKind::Interrupted)) => "interrupted".into(),
+            _ if self.is_paused() => "paused".into(),
             (status, _) => status.to_string(),
         }
     }
@@ -122,7 +135,12 @@ impl Run {
     /// What this run's jobs reported, and how many of those that it paid for reported nothing.
     pub fn cost(&self) -> (Option<f64>, usize) {
         let total = self.outcomes().filter_map(|outcome| outcome.cost_usd).reduce(|a, b| a + b);
-        (total, self.outcomes().filter(|outcome| outcome.paid && outcome.cost_usd.is_none()).count())
+        let is_unpriced = |outcome: &&Outcome| outcome.paid && !outcome.on_subscription && outcome.cost_usd.is_none();
+        (total, self.outcomes().filter(is_unpriced).count())
+    }
+
+    fn list_price_usd(&self) -> Option<f64> {
+        charge::sum(self.outcomes().map(|outcome| outcome.list_price_usd))
     }
 
     /// `12 of 20 succeeded · 3 skipped · 1 failed · $0.42`.
@@ -137,8 +155,10 @@ impl Run {
             Some(format!("{} of {} succeeded", self.outcomes().filter(|o| o.succeeded()).count(), self.entries.len())),
             count("skipped", |outcome| outcome.skipped),
             count("suspect", |outcome| outcome.suspect),
-            count("failed", |outcome| !outcome.succeeded()),
+            count("paused", Outcome::is_paused),
+            count("failed", |outcome| !outcome.succeeded() && !outcome.is_paused()),
             cost.map(text::dollars),
+            self.list_price_usd().map(|price| format!("subscriptions covered {} at list price", text::dollars(price))),
             (unpriced > 0).then(|| format!("cost not reported for {unpriced}")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
@@ -165,6 +185,7 @@ impl Run {
                 "result_path_conflict": outcome.error_kind == Some(ErrorKind::ResultPathConflict),
                 "job_id": entry.job,
                 "cost_usd": outcome.cost_usd,
+                "list_price_usd": outcome.list_price_usd,
             })
         };
         json!({
@@ -173,11 +194,13 @@ impl Run {
             "total": self.entries.len(),
             "succeeded": ids(Outcome::succeeded).len(),
             "failed": ids(|outcome| !outcome.succeeded()),
+            "paused": ids(Outcome::is_paused),
             "skipped": ids(|outcome| outcome.skipped),
             "suspect": ids(|outcome| outcome.suspect),
             "results_dir": self.results_dir,
             "elapsed_ms": self.ended_ms.map(|ended| ended - self.started_ms),
             "cost_usd": self.cost().0,
+            "list_price_usd": self.list_price_usd(),
             "unpriced_jobs": self.cost().1,
             "jobs": ended().map(row).collect::<Vec<_>>(),
         })

@@ -3,6 +3,7 @@
 pub mod approval;
 pub mod blind;
 pub mod budget;
+pub mod charge;
 pub mod checked;
 pub mod council;
 pub mod deliberation;

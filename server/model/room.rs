@@ -56,12 +56,20 @@ pub struct Tally {
     pub unpriced_turns: u32,
     /// `None` until a turn has reported one.
     pub cost_usd: Option<f64>,
+    pub subscription_turns: u32,
+    pub list_price_usd: Option<f64>,
 }
 
 impl Tally {
     pub fn spend(self) -> Spend {
-        let (turns, unpriced_turns) = (self.turns as usize, self.unpriced_turns as usize);
-        Spend { turns, unpriced_turns, cost_usd: self.cost_usd, tokens: None }
+        Spend {
+            turns: self.turns as usize,
+            tokens: None,
+            cost_usd: self.cost_usd,
+            unpriced_turns: self.unpriced_turns as usize,
+            subscription_turns: self.subscription_turns as usize,
+            list_price_usd: self.list_price_usd,
+        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! What a number of turns have used, as far as that was reported.
 
 use super::{
+    charge::{self, Charge},
     text,
-    turn::{Tokens, Turn, Usage},
+    turn::{Tokens, Turn},
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,19 +13,25 @@ pub struct Spend {
     pub turns: usize,
     /// `None` until a turn has reported any.
     pub tokens: Option<Tokens>,
+    /// Money that was spent.
     pub cost_usd: Option<f64>,
-    /// Turns that have ended and reported no cost, and so are missing from `cost_usd`.
+    /// Turns that have ended at an unknown cost, and so are missing from `cost_usd`.
     pub unpriced_turns: usize,
+    /// Turns that a subscription covered.
+    pub subscription_turns: usize,
+    /// What those would have cost through the API, as far as the vendor said.
+    pub list_price_usd: Option<f64>,
 }
 
-/// Of a turn that was launched, what an account needs.
+/// The tokens and cost of one launched turn, for the spend report.
 pub struct Launch {
     pub at_ms: i64,
     pub project: String,
     pub agent: String,
     /// The one that the provider named, or else the backend.
     pub model: String,
-    pub usage: Option<Usage>,
+    pub tokens: Option<Tokens>,
+    pub charge: Charge,
     pub has_ended: bool,
 }
 
@@ -32,22 +39,40 @@ impl Spend {
     pub fn of<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> Self {
         let mut spend = Self::default();
         for turn in turns.into_iter().filter(|turn| turn.started_ms.is_some()) {
-            spend.add(turn.progress.usage.as_ref(), turn.ending.is_some());
+            let tokens = turn.progress.usage.as_ref().map(|usage| usage.tokens);
+            spend.add(tokens, turn.charge(), turn.ending.is_some());
         }
         spend
     }
 
     /// One more turn that was launched.
-    pub fn add(&mut self, usage: Option<&Usage>, has_ended: bool) {
-        let cost = usage.and_then(|usage| usage.cost_usd);
+    pub fn add(&mut self, tokens: Option<Tokens>, charge: Charge, has_ended: bool) {
         self.turns += 1;
-        self.unpriced_turns += usize::from(cost.is_none() && has_ended);
-        self.cost_usd = self.cost_usd.into_iter().chain(cost).reduce(|a, b| a + b);
-        self.tokens = self.tokens.into_iter().chain(usage.map(|usage| usage.tokens)).reduce(Tokens::plus);
+        self.unpriced_turns += usize::from(has_ended && charge.is_unpriced());
+        self.subscription_turns += usize::from(has_ended && charge.is_covered());
+        self.cost_usd = charge::sum([self.cost_usd, charge.cost_usd]);
+        self.list_price_usd = charge::sum([self.list_price_usd, charge.list_price_usd]);
+        self.tokens = self.tokens.into_iter().chain(tokens).reduce(Tokens::plus);
     }
 
     pub fn cost(&self) -> String {
-        self.cost_usd.map_or(if self.turns == 0 { "none" } else { "not reported" }.into(), text::dollars)
+        match self.cost_usd {
+            Some(cost) => text::dollars(cost),
+            None if self.turns == self.subscription_turns => "none".into(),
+            None => "not reported".into(),
+        }
+    }
+
+    /// The turns that subscriptions covered, if there are any: `2 turns ($0.11 at list price)`.
+    pub fn covered(&self) -> Option<String> {
+        if self.subscription_turns == 0 {
+            return None;
+        }
+        let turns = text::count(self.subscription_turns, "turn");
+        Some(match self.list_price_usd {
+            Some(price) => format!("{turns} ({} at list price)", text::dollars(price)),
+            None => turns,
+        })
     }
 
     pub fn unpriced(&self) -> Option<String> {
@@ -56,8 +81,10 @@ impl Spend {
 
     /// `7 turns · 18.2k in · 610 out · $0.11 · 2 turns reported no cost`.
     pub fn line(&self) -> String {
-        let used = self.tokens.map(|tokens| tokens.spent(self.cost_usd));
-        let parts = [Some(text::count(self.turns, "turn")), used, self.cost_usd.and(self.unpriced())];
+        let is_all_covered = self.turns == self.subscription_turns;
+        let used = self.tokens.map(|tokens| if is_all_covered { tokens.counts() } else { tokens.spent(self.cost_usd) });
+        let covered = self.covered().map(|covered| format!("subscriptions covered {covered}"));
+        let parts = [Some(text::count(self.turns, "turn")), used, self.cost_usd.and(self.unpriced()), covered];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }
 }

@@ -181,6 +181,8 @@ pub struct Billing {
 pub enum BillingSource {
     Subscription,
     Api,
+    /// A subscription's extra usage, which is billed once its plan has reached a limit.
+    Credit,
     Unknown,
 }
 
@@ -202,6 +204,12 @@ pub struct Progress {
     pub served_model: Option<String>,
     pub models_used: Vec<String>,
     pub usage: Option<Usage>,
+    /// Who the CLI says is paying. `Turn::billing` weighs it against what was expected.
+    pub billing: Option<Billing>,
+    /// What a turn that a subscription covered would have cost through the API. It is never in `usage`.
+    pub list_price_usd: Option<f64>,
+    /// When the plan is expected to cover turns again, if this one drew on extra usage.
+    pub plan_resets_ms: Option<i64>,
     /// Why nothing is arriving, such as a retry by the vendor.
     pub delay: Option<String>,
     /// The step of the vendor's protocol that is under way, which a timeout names.

@@ -1,4 +1,4 @@
-//! What was spent, by day, project, agent and model.
+//! What was spent, by day, project, agent, model and who paid.
 
 use crate::{
     model::{
@@ -23,6 +23,7 @@ pub struct Account {
     pub by_project: Vec<Share>,
     pub by_agent: Vec<Share>,
     pub by_model: Vec<Share>,
+    pub by_billing: Vec<Share>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,7 +38,7 @@ impl Account {
         let (launches, today) = (db.launches_since(midnight(days.saturating_sub(1))?)?, midnight(0)?);
         let by = |name: &dyn Fn(&Launch) -> String| {
             let mut shares = BTreeMap::<String, Spend>::new();
-            launches.iter().for_each(|it| shares.entry(name(it)).or_default().add(it.usage.as_ref(), it.has_ended));
+            launches.iter().for_each(|it| shares.entry(name(it)).or_default().add(it.tokens, it.charge, it.has_ended));
             let mut shares: Vec<Share> = shares.into_iter().map(|(name, spend)| Share { name, spend }).collect();
             shares.sort_by_key(|share| std::cmp::Reverse(share.spend.turns));
             shares
@@ -55,17 +56,24 @@ impl Account {
             by_project: by(&|launch| launch.project.clone()),
             by_agent: by(&|launch| launch.agent.clone()),
             by_model: by(&|launch| launch.model.clone()),
+            by_billing: by(&|launch| launch.charge.source.label().to_owned()),
         })
     }
 
-    pub fn tables(&self) -> [(&'static str, &[Share]); 4] {
-        [("Day", &self.by_day), ("Project", &self.by_project), ("Agent", &self.by_agent), ("Model", &self.by_model)]
+    pub fn tables(&self) -> [(&'static str, &[Share]); 5] {
+        [
+            ("Billing", &self.by_billing),
+            ("Day", &self.by_day),
+            ("Project", &self.by_project),
+            ("Agent", &self.by_agent),
+            ("Model", &self.by_model),
+        ]
     }
 }
 
 fn total<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> Spend {
     let mut spend = Spend::default();
-    launches.into_iter().for_each(|launch| spend.add(launch.usage.as_ref(), launch.has_ended));
+    launches.into_iter().for_each(|launch| spend.add(launch.tokens, launch.charge, launch.has_ended));
     spend
 }
 

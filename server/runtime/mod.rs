@@ -7,6 +7,7 @@ mod budget;
 mod caller;
 mod cast;
 mod checkout;
+pub mod credit;
 mod desks;
 mod disk;
 pub mod endpoint;
@@ -183,10 +184,19 @@ impl Runtime {
         }
         turn.progress = ticket.live.progress();
         turn.progress.delay = None;
+        turn.progress.set_list_price_apart(turn.receipt.billing.source);
         turn.ending = Some(ending);
         turn.receipt.timeout_ms = ticket.live.timeout.borrow().as_millis() as u64;
         let finished = Arc::new((turn.clone(), raw_output));
-        self.persist(&ticket.live, move |tx| tx.finish_turn(&finished.0, &finished.1)).await;
+        let account = credit::account_of(seat);
+        let finish = move |tx: &Tx| {
+            let (turn, raw_output) = &*finished;
+            if let Some(account) = &account {
+                credit::note(tx, account, turn)?;
+            }
+            tx.finish_turn(turn, raw_output)
+        };
+        self.persist(&ticket.live, finish).await;
         turn
     }
 
@@ -251,6 +261,9 @@ impl Runtime {
         seat: &Seat,
         mut ask: Ask,
     ) -> Result<(crate::backends::Plan, Option<remote::Engagement>)> {
+        if live.parent.is_some() {
+            self.check_credit(seat).await?;
+        }
         live.take_postscript().iter().for_each(|message| ask.prompt.extend(["\n\n", message]));
         let history = match ask.resume.clone().filter(|_| seat.cast().endpoint.is_some()) {
             Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
@@ -270,11 +283,12 @@ impl Runtime {
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
         let lane = seat.terms().lane.clone();
         let home = seat.home.clone();
+        let account = credit::account_of(seat);
         let start = move |tx: &Tx| {
             budget::check(tx, &started.id)?;
             if let Some(lane) = &lane {
                 let approval = lanes::active_approval(tx, &home, &lane.approval_id)?;
-                tx.spend_in_lane(&approval, &started)?;
+                tx.spend_in_lane(&approval, &credit::as_expected(tx, account.as_deref(), &started)?)?;
             }
             tx.start_turn(&started, &ask.prompt).map(|()| started)
         };

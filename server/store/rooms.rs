@@ -59,8 +59,15 @@ impl Db<'_> {
     }
 
     pub fn tally(&self, room: &str) -> Result<Tally> {
-        let tally = self.first("SELECT turns, unpriced_turns, cost_usd FROM rooms WHERE id = ?", [room], |row| {
-            Ok(Tally { turns: row.get(0)?, unpriced_turns: row.get(1)?, cost_usd: row.get(2)? })
+        let sql = "SELECT turns, unpriced_turns, cost_usd, subscription_turns, list_price_usd FROM rooms WHERE id = ?";
+        let tally = self.first(sql, [room], |row| {
+            Ok(Tally {
+                turns: row.get(0)?,
+                unpriced_turns: row.get(1)?,
+                cost_usd: row.get(2)?,
+                subscription_turns: row.get(3)?,
+                list_price_usd: row.get(4)?,
+            })
         })?;
         Ok(tally.unwrap_or_default())
     }
@@ -204,12 +211,14 @@ impl Tx<'_> {
     }
 
     pub(super) fn add_to_tally(&self, room: &str, turn: &Turn) -> Result<()> {
-        let cost = turn.progress.usage.as_ref().and_then(|usage| usage.cost_usd);
+        let charge = turn.charge();
         self.run(
-            "UPDATE rooms SET turns = turns + 1, unpriced_turns = unpriced_turns + (?1 IS NULL),
-                              cost_usd = coalesce(cost_usd + ?1, cost_usd, ?1)
-             WHERE id = ?2",
-            params![cost, room],
+            "UPDATE rooms SET turns = turns + 1, unpriced_turns = unpriced_turns + ?1,
+                              subscription_turns = subscription_turns + ?2,
+                              cost_usd = coalesce(cost_usd + ?3, cost_usd, ?3),
+                              list_price_usd = coalesce(list_price_usd + ?4, list_price_usd, ?4)
+             WHERE id = ?5",
+            params![charge.is_unpriced(), charge.is_covered(), charge.cost_usd, charge.list_price_usd, room],
         )
         .map(drop)
     }

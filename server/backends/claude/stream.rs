@@ -6,8 +6,8 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         approval::{self, Ruling},
-        id,
-        turn::{StepKind, StepState, Tokens, Usage},
+        id, text,
+        turn::{BillingSource, StepKind, StepState, Tokens, Usage},
     },
 };
 use serde::Deserialize;
@@ -214,13 +214,23 @@ impl Driver for Stream {
     fn line(&mut self, line: &str, out: &mut Transcript) {
         let Ok(event) = serde_json::from_str(line) else { return };
         match event {
-            Event::System(System::Init { session_id, model }) => {
-                (out.progress.session_id, out.progress.targeted_model) = (session_id, model);
+            Event::System(System::Init { session_id, model, api_key_source }) => {
+                out.progress.session_id = session_id;
+                out.progress.targeted_model = model;
+                if let Some(source) = api_key_source.filter(|source| super::is_key(source)) {
+                    out.progress
+                        .billed_to(BillingSource::Api, format!("Metered, through {}.", text::head(&source, 80)));
+                }
             }
             Event::System(System::PermissionDenied { tool_use_id }) => out.deny_step(&tool_use_id),
             Event::System(System::ApiRetry(retry)) => self.retrying(&retry, out),
-            Event::RateLimitEvent { rate_limit_info: limit } if limit.status == "rejected" => {
-                self.resets_at = limit.resets_at;
+            Event::RateLimitEvent { rate_limit_info: limit } => {
+                if limit.status == "rejected" {
+                    self.resets_at = limit.resets_at;
+                }
+                if limit.is_using_overage == Some(true) {
+                    out.progress.billed_as_extra_usage(CLI.program, limit.resets_at);
+                }
             }
             // Events with a parent come from claude's own subagents, and are not the answer.
             Event::StreamEvent { event, parent_tool_use_id: None } => match event {
@@ -324,6 +334,8 @@ enum System {
     Init {
         session_id: Option<String>,
         model: Option<String>,
+        #[serde(rename = "apiKeySource")]
+        api_key_source: Option<String>,
     },
     ApiRetry(Retry),
     PermissionDenied {
@@ -346,6 +358,7 @@ struct Retry {
 struct Limit {
     status: String,
     resets_at: Option<i64>,
+    is_using_overage: Option<bool>,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! Codex, run as `codex app-server`: JSON-RPC lines on stdio.
 
 mod approvals;
+mod billing;
 mod items;
 mod rollout;
 mod session;

@@ -3,6 +3,7 @@
 use super::{
     CLI,
     approvals::{self, Approvals},
+    billing,
     items::Item,
     rollout::RolloutPath,
     settings::Settings,
@@ -93,6 +94,9 @@ impl Session {
 
     /// Takes the handshake one step further.
     fn replied(&mut self, result: &Value, out: &mut Transcript) -> Result<()> {
+        if self.awaiting == Call::Account {
+            billing::read_account(result, &mut out.progress);
+        }
         match self.awaiting {
             Call::Initialize => {
                 out.send(&json!({"method": "initialized"}));
@@ -159,6 +163,7 @@ impl Session {
             "item/agentMessage/delta" => out.write(&params.delta),
             "item/started" | "item/completed" => params.item.record(method == "item/completed", &self.cwd, out),
             "model/rerouted" => params.to_model.iter().for_each(|model| out.served_by(model)),
+            "account/rateLimits/updated" => billing::read_limits(&params.rate_limits, &mut out.progress),
             "warning" => out.warn(&params.message),
             "thread/tokenUsage/updated" => {
                 let ours = params.turn_id == self.turn_id;
@@ -296,6 +301,7 @@ struct Params {
     to_model: Option<String>,
     message: String,
     token_usage: Option<TokenUsage>,
+    rate_limits: Value,
     error: Option<TurnError>,
     will_retry: bool,
 }

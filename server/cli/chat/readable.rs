@@ -3,7 +3,7 @@
 use crate::{
     cli::output,
     http::wire::Sent,
-    model::{duration, turn::TurnState},
+    model::{charge::Charge, duration, turn::TurnState},
     rooms::record::{MessageRecord, RoomRecord},
 };
 
@@ -41,7 +41,9 @@ fn message(message: &MessageRecord) -> String {
     if let Some(answer) = &message.answer {
         heading.extend((answer.status != TurnState::Success).then(|| answer.status.to_string()));
         heading.extend(answer.elapsed_ms.map(duration::display));
-        heading.extend(answer.tokens.map(|tokens| tokens.spent(answer.cost_usd)));
+        let charge =
+            Charge { source: answer.billing, cost_usd: answer.cost_usd, list_price_usd: answer.list_price_usd };
+        heading.extend(answer.tokens.map(|tokens| charge.line(tokens)));
         body.extend(answer.warnings.iter().map(|warning| format!("warning: {warning}")));
         body.extend(answer.error.iter().map(|error| format!("{}: {error}", error.kind)));
     }

@@ -3,8 +3,8 @@
 use super::{evidence::Evidence, lane::Lane};
 use crate::{
     backends::PROMPT_LIMIT,
-    cli::{Folder, RoleLookup, text_input},
-    host::{self, Home, files, platform},
+    cli::{Folder, RoleLookup, credit::Credit, text_input},
+    host::{Home, files, platform},
     jobs::{self, schema},
     model::{
         Error, Result, Tier, duration,
@@ -168,9 +168,8 @@ struct Spend {
     /// Try once more at pay-as-you-go prices when the BytePlus coding plan refuses
     #[arg(long)]
     allow_payg: bool,
-    /// Allow a model that bills account credit alone. There is none, and the envelope says so
-    #[arg(long)]
-    allow_credit: bool,
+    #[command(flatten)]
+    credit: Credit,
 }
 
 #[derive(Args)]
@@ -212,7 +211,7 @@ impl Dispatch {
             .ok_or(Error::invalid("Give exactly one of --prompt and --prompt-file."))?;
         let remote = self.host.as_ref().map(|host| host.parse::<Remote>()?.at(self.folder.cwd.clone())).transpose()?;
         let cwd = if remote.is_some() { Folder::default().resolve() } else { self.folder.resolve() };
-        let mut request = jobs::Dispatch::new(agent, prompt, cwd?, host::own_env());
+        let mut request = jobs::Dispatch::new(agent, prompt, cwd?, spend.credit.env());
         let spec = &mut request.spec;
         self.lookup.resolve()?.apply(spec);
         (spec.cli, spec.terms) = (self.model.cli.clone(), self.terms()?);
@@ -228,7 +227,7 @@ impl Dispatch {
             kimi_over_acp: spend.allow_kimi_acp_fallback,
             pay_as_you_go: spend.allow_payg,
         };
-        (spec.allow_credit, spec.retry_nonretryable) = (spend.allow_credit, results.retry_nonretryable);
+        spec.retry_nonretryable = results.retry_nonretryable;
         spec.schema = results.json_schema.as_deref().map(schema::load).transpose()?;
         spec.artifacts.clone_from(&results.artifact);
         spec.redirections = platform::redirections();
@@ -255,6 +254,10 @@ impl Dispatch {
             (
                 self.lane.is_wanted() && (*background || results.out.is_some()),
                 "--lane cannot go with --background or --out.",
+            ),
+            (
+                self.lane.is_wanted() && self.spend.credit.allow_credit,
+                "--lane cannot go with --allow-credit: the lane's approval decides that.",
             ),
             (*background && self.dry_run, "--dry-run cannot go with --background."),
             (

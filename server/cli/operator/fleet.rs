@@ -149,7 +149,7 @@ struct Proposing {
     /// Allow candidates that use a subscription
     #[arg(long, alias = "fleet-allow-subscription")]
     allow_subscription: bool,
-    /// Declare that account credit may be used; no backend bills it alone
+    /// Allow a subscription's extra usage, once its plan has reached a limit
     #[arg(long, alias = "fleet-allow-credit")]
     allow_credit: bool,
     /// Allow candidates that are metered, or whose billing is unknown
@@ -158,7 +158,7 @@ struct Proposing {
     /// How many turns one approval allows in all
     #[arg(long, alias = "fleet-max-provider-contacts", value_name = "N", default_value_t = 1)]
     max_provider_contacts: u32,
-    /// How many of those may be metered
+    /// How many of those may be metered, or extra usage
     #[arg(long, alias = "fleet-max-billable-attempts", value_name = "N", default_value_t = 1)]
     max_billable_attempts: u32,
     /// How many may run at once

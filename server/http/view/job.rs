@@ -4,7 +4,7 @@ use super::{Card, JobChanges, Stage, markdown, time_of_day, waiting::Request};
 use crate::{
     http::App,
     model::{
-        Result, Tier, duration,
+        Result, Tier, charge, duration,
         envelope::Status,
         job::{Job, Role, Steering},
         room::Project,
@@ -152,10 +152,14 @@ impl JobReceipt<'_> {
             ("Model asked for", Some(receipt.model.clone().unwrap_or("default".into()))),
             ("Model served", served),
             ("Effort", receipt.effort.map(|effort| effort.to_string())),
-            ("Billing", Some(receipt.billing.source.to_string())),
+            ("Billing", Some(job.turn().billing().source.label().into())),
             ("Profile", receipt.profile.as_ref().map(|profile| profile.name.clone())),
             ("Turns", Some(job.turns().count()).filter(|count| *count > 1).map(|count| count.to_string())),
             ("Cost", job.cost_usd().map(text::dollars)),
+            (
+                "At list price",
+                charge::sum(job.turns().map(|(_, turn)| turn.progress.list_price_usd)).map(text::dollars),
+            ),
             ("Time limit", Some(duration::display(receipt.timeout_ms as i64))),
             ("Dispatched", Some(time_of_day(job.first.queued_ms))),
             ("Commit", receipt.git_head.as_ref().map(|head| head.chars().take(10).collect())),

@@ -45,6 +45,8 @@ struct Ended {
     handoff: Option<String>,
     job: String,
     changed_checkout: bool,
+    /// It waits for consent to extra usage, so the run is unfinished.
+    is_paused: bool,
 }
 
 /// The jobs of one backend.
@@ -96,7 +98,7 @@ impl Runner {
         }
 
         let left = match ended.values().any(|job| job.changed_checkout) {
-            _ if self.is_stopped() || ended.len() < items.len() => None,
+            _ if self.is_stopped() || ended.len() < items.len() || ended.values().any(|job| job.is_paused) => None,
             true => Some(super::trees(&self.manifest).await),
             // Whatever has changed, somebody else changed.
             false => Some(self.trees.clone()),
@@ -118,6 +120,10 @@ impl Runner {
         let mut prompt = item.prompt.clone();
         for needed in &item.depends_on {
             let id = &self.manifest.items[*needed].id;
+            if ended[needed].is_paused {
+                let message = format!("It depends on `{id}`, which is paused on extra usage.");
+                return Err(Error::new(ErrorKind::CreditNotAllowed, message));
+            }
             let handoff = ended[needed].handoff.as_ref().ok_or_else(|| {
                 Error::new(ErrorKind::DependencyFailed, format!("It depends on `{id}`, which did not succeed."))
             })?;
@@ -141,6 +147,7 @@ impl Runner {
         let answer = || text::tail(envelope["result"].as_str().unwrap_or_default(), ANSWER_FORWARDED);
         let handoff =
             outcome.succeeded().then(|| envelope["report"]["handoff"].as_str().unwrap_or_else(answer).to_owned());
+        let is_paused = outcome.is_paused();
         let (run, id, job) = (self.run.id.clone(), item.id.clone(), TurnId::deserialize(&envelope["job_id"]).ok());
         if let Err(error) =
             self.jobs.store.write_unsynced(move |tx| tx.note_entry(&run, &id, job.as_ref(), Some(&outcome))).await
@@ -152,7 +159,7 @@ impl Runner {
         let changed_checkout = could_write
             && envelope["workspace_evidence"]["mutation"] != false
             && envelope["provider_contacted"] == true;
-        Ended { handoff, job: envelope["job_id"].to_string(), changed_checkout }
+        Ended { handoff, job: envelope["job_id"].to_string(), changed_checkout, is_paused }
     }
 
     /// Waits for another run that is getting the same answer, since its result can then be used.

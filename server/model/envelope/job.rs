@@ -2,9 +2,10 @@
 
 use super::{Envelope, NOT_RUN, Status};
 use crate::model::{
+    charge,
     job::{Job, Role},
     report::Report,
-    turn::{Turn, Usage},
+    turn::{BillingSource, Turn, Usage},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -14,6 +15,10 @@ impl Envelope {
         let paid: Vec<&Turn> = job.attempts().collect();
         let (mut turn, findings) = (job.turn().clone(), &job.findings);
         turn.progress.usage = paid.iter().filter_map(|turn| turn.progress.usage.clone()).reduce(Usage::plus);
+        turn.progress.list_price_usd = charge::sum(paid.iter().map(|turn| turn.progress.list_price_usd));
+        if let Some(on_credit) = paid.iter().find(|turn| turn.billing().source == BillingSource::Credit) {
+            turn.progress.billing = Some(on_credit.billing().clone());
+        }
         let later_reports = [Role::Repair, Role::Correction].map(|role| Report::parse(job.answer_of(role)?));
         let later_report = later_reports.into_iter().flatten().find(Report::is_complete);
         let repaired =

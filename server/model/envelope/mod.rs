@@ -5,6 +5,7 @@ mod run;
 
 use super::{
     BUILD, Error, ErrorKind, VERSION,
+    charge::Charge,
     report::Report,
     turn::{Turn, TurnState},
 };
@@ -59,6 +60,7 @@ impl Status {
             ErrorKind::TextSeatNoTools
             | ErrorKind::BackendModelIncompatible
             | ErrorKind::BudgetExceeded
+            | ErrorKind::CreditNotAllowed
             | ErrorKind::GateRefused
             | ErrorKind::DependencyFailed
             | ErrorKind::TargetModelMismatch
@@ -198,7 +200,9 @@ impl Envelope {
             (None, status) => Some(format!("{status}: {}", self.normalization_reason)),
         };
         let receipt = self.run.iter().filter(|_| self.provider_contacted).map(|run| {
-            let spent = run.tokens.map(|tokens| tokens.spent(run.cost_usd));
+            let charge =
+                Charge { source: run.billing.source, cost_usd: run.cost_usd, list_price_usd: run.list_price_usd };
+            let spent = run.tokens.map(|tokens| charge.line(tokens));
             let session = run.session_id.as_ref().map(|id| format!("--resume {id}"));
             let turns = (self.attempts > 1).then(|| format!("{} turns", self.attempts));
             let parts = [Some(run.agent.clone()), turns, run.elapsed_ms.map(super::duration::display), spent, session];

@@ -39,6 +39,7 @@ pub struct Run {
     pub usage: Option<Value>,
     pub tokens: Option<Tokens>,
     pub cost_usd: Option<f64>,
+    pub list_price_usd: Option<f64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub uncertain_spend: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,9 +126,10 @@ impl Run {
             usage: progress.usage.as_ref().map(|usage| usage.vendor.clone()),
             tokens: progress.usage.as_ref().map(|usage| usage.tokens),
             cost_usd: progress.usage.as_ref().and_then(|usage| usage.cost_usd),
+            list_price_usd: progress.list_price_usd,
             uncertain_spend: turn.has_uncertain_spend(),
             text_seat: receipt.text_only.then(|| text_seat(true)),
-            billing: receipt.billing,
+            billing: turn.billing().clone(),
             elapsed_ms: turn.elapsed_ms(),
             timeout: (state == TurnState::Timeout).then_some(timeout),
             model: json!({
