@@ -154,6 +154,7 @@ fn relink(mut worktree: Worktree, root: &Path) -> Result<Option<Worktree>> {
         worktree.repo = repo;
     }
     worktree.git_dir = git_dir;
+    git::worktree::link_to_repository(&worktree)?;
     Ok(Some(worktree))
 }
 

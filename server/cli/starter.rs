@@ -1,6 +1,6 @@
 //! Gets a command a server that it can talk to: the running one, a newer one in its place, or a new one.
 
-use super::client::Client;
+use super::{Output, client::Client};
 use crate::{
     host::{self, Home, platform},
     http::wire::{Build, Failure, Status, Stop},
@@ -59,7 +59,13 @@ async fn connect_or_launch(home: &Home) -> Result<Client> {
     }
     let launched = launch(home);
     match Client::connect(home).await? {
-        Some((client, status)) => usable(client, &status, &own),
+        Some((client, status)) => {
+            // The user's files have changed, which is worth a line on stderr even when stdout is for a program.
+            for notice in &status.notices {
+                Output { json: false }.note(&format!("warning: {notice}"));
+            }
+            usable(client, &status, &own)
+        }
         None => Err(launched.err().unwrap_or_else(|| {
             Error::new(ErrorKind::ServerUnavailable, "The server ended as it started.")
                 .hint(format!("See {}.", home.log().display()))

@@ -13,10 +13,13 @@ impl Status {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let status = Client::connect(home).await?.map(|(_, status)| status);
         let mut report = status.as_ref().map_or_else(
-            || json!({"pid": null, "port": null, "live_turns": 0, "queued_turns": 0, "turns": []}),
+            || json!({"pid": null, "port": null, "live_turns": 0, "queued_turns": 0, "turns": [], "notices": []}),
             |status| json!(status),
         );
         (report["running"], report["home"]) = (json!(status.is_some()), json!(home.path().to_string_lossy()));
+        for notice in status.iter().flat_map(|status| &status.notices) {
+            output.note(&format!("warning: {notice}"));
+        }
         output.show(&report, || {
             let Some(status) = status else { return "The server is not running. `convene` starts it.".into() };
             let row = |turn: &crate::http::wire::LiveTurn| {

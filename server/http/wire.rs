@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Raise it when a client and a server of different builds could misread each other. `/status` and `/stop` never change.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Build {
@@ -50,6 +50,9 @@ pub struct Status {
     pub live_turns: usize,
     pub queued_turns: usize,
     pub turns: Vec<LiveTurn>,
+    /// What the server found and mended as it started, that the user should know.
+    #[serde(default)]
+    pub notices: Vec<String>,
     #[serde(flatten)]
     pub build: Build,
 }

@@ -194,7 +194,7 @@ impl Conductor {
             && let Some(worktree) = &mut job.worktree
         {
             let _alone = jobs.checkouts.lock().await;
-            let cleanup = git::worktree::remove_unused(worktree, &env).await;
+            let cleanup = git::removal::remove_unused(worktree, &env).await;
             worktree.discarded = cleanup.checkout_removed.then(|| worktree.base_head.clone());
             job.findings.worktree_cleanup = Some(cleanup);
         }

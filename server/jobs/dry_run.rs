@@ -46,7 +46,7 @@ impl Prepared {
             "timeout_ms": receipt.timeout_ms,
             "max_runtime_ms": receipt.max_runtime_ms,
             "resume": receipt.resumes,
-            "worktree": spec.worktree.as_ref().map(|wanted| worktrees::preview(wanted, &spec.agent)),
+            "worktree": spec.worktree.as_ref().map(|wanted| worktrees::preview(wanted, spec)),
             "gate": gate,
             "fleet": spec.lane,
             "role": receipt.agent_def.role,

@@ -2,10 +2,12 @@
 //!
 //! A job is checked (`prepare`), admitted (`launch`), taken through its turns (`conduct`), and closed (`settle`).
 
+mod apply;
 mod artifacts;
 mod conduct;
 pub mod context;
 mod control;
+mod discard;
 mod dry_run;
 mod evidence;
 mod fallback;
@@ -54,6 +56,8 @@ pub struct Jobs {
     steering: tokio::sync::Mutex<()>,
     /// Held while a worktree is made, applied or removed. Git does not take well to two of those at once.
     checkouts: tokio::sync::Mutex<()>,
+    /// What this server did, as it started, about applies that a crash had cut off.
+    recovery_notices: Vec<String>,
 }
 
 /// A job that has not ended.
@@ -70,7 +74,7 @@ struct Running {
 impl Jobs {
     /// Closes what an earlier server did not get to. Nothing is run again.
     pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Arc<Self>> {
-        let jobs = Self {
+        let mut jobs = Self {
             home,
             store,
             runtime,
@@ -79,12 +83,20 @@ impl Jobs {
             claims: results::Claims::default(),
             steering: Default::default(),
             checkouts: Default::default(),
+            recovery_notices: Vec::new(),
         };
         for job in jobs.store.read(|db| db.unsettled_jobs()).await? {
             jobs.store.write(jobs.settle(job).await).await?;
         }
         jobs.close_abandoned_manifests().await?;
-        Ok(Arc::new(jobs))
+        jobs.recovery_notices = jobs.recover_applies().await?;
+        let jobs = Arc::new(jobs);
+        tokio::spawn(jobs.clone().recover_discards());
+        Ok(jobs)
+    }
+
+    pub fn recovery_notices(&self) -> &[String] {
+        &self.recovery_notices
     }
 
     /// The job as it is now, with its progress from memory if it is running.

@@ -175,7 +175,12 @@ impl Dispatch {
         }
         spec.schema.iter().try_for_each(schema::check)?;
         spec.artifacts.iter().try_for_each(|file| artifacts::locate(&spec.cwd, file).map(drop))?;
-        spec.worktree.iter().filter(|_| cast.remote.is_none()).try_for_each(|wanted| worktrees::check(wanted, spec))
+        if let Some(wanted) = &spec.worktree
+            && cast.remote.is_none()
+        {
+            worktrees::check(wanted, spec, &self.env)?;
+        }
+        Ok(())
     }
 
     /// A gate is read-only whatever its file says, and takes none of the job's own terms.

@@ -68,6 +68,7 @@ pub fn status(job: &Job, pid: Option<i32>) -> Value {
     let mut status = row(job, pid);
     status["spawned_at"] = json!(job.first.started_ms.map(seconds));
     status["result_file"] = json!(job.result_file());
+    status["worktree_notice"] = json!(job.worktree.as_ref().map(|worktree| &worktree.recovery_notice));
     status["record"] = launch(job, pid);
     status["result"] = json!(job.has_ended.then(|| job.envelope()));
     status

@@ -1,38 +1,37 @@
-//! A job's worktree: making it, and what the owner can do with the changes in it.
+//! A job's worktree: making it, and reading the changes in it.
 
 use super::Jobs;
 use crate::{
     host::git::{self, worktree},
     model::{
-        Env, Error, Result, Tier, id,
+        Env, Error, ErrorKind, Result, Tier, id,
         job::{Checkout, Job, Spec},
         now_ms,
-        worktree::{Applied, Changes, Discarded, Worktree, left_out_warning},
+        worktree::{Changes, DiffReport, Worktree},
     },
 };
 use serde_json::{Value, json};
 use std::path::Path;
 
-pub(super) fn check(wanted: &Checkout, spec: &Spec) -> Result<()> {
+pub(super) fn check(wanted: &Checkout, spec: &Spec, env: &Env) -> Result<()> {
     match wanted {
         Checkout::New(Some(name)) if !is_name(name) => Err(Error::invalid(format!("`{name}` cannot name a worktree."))
             .hint("Use up to 80 ASCII letters, digits, hyphens, underscores and single dots, beginning with a letter or digit.")),
         // A manifest is run again as it is, so its jobs get another name instead.
         Checkout::New(Some(name)) if spec.manifest.is_none() && is_taken(&spec.cwd, name) => {
-            Err(Error::conflict(format!("The branch {} exists already.", worktree::branch_for(name)))
-                .hint("Choose another name. `convene jobs resume` goes on in a job's worktree, and `discard` removes it."))
+            Err(worktree::name_taken(&worktree::branch_for(&spec.cwd, name)))
         }
-        Checkout::New(_) => repository(&spec.cwd).map(drop),
+        Checkout::New(_) => repository(&spec.cwd).and_then(|_| git::version::check(env)),
         Checkout::Existing(_) => Ok(()),
     }
 }
 
-pub(super) fn preview(wanted: &Checkout, agent: &str) -> Value {
+pub(super) fn preview(wanted: &Checkout, spec: &Spec) -> Value {
     let name = match wanted {
         Checkout::New(Some(name)) => name.clone(),
-        _ => format!("{agent}-<time>-<random>"),
+        _ => format!("{}-<time>-<random>", spec.agent),
     };
-    json!({"name": name, "branch": worktree::branch_for(&name)})
+    json!({"name": name, "branch": worktree::branch_for(&spec.cwd, &name)})
 }
 
 impl Jobs {
@@ -61,51 +60,22 @@ impl Jobs {
         worktree::changes(of(job)?, env).await
     }
 
-    /// `reviewed` is the tree that the owner was shown, if they were shown one. Also returns what was left out.
-    pub async fn apply(&self, job: &Job, reviewed: Option<&str>, env: &Env) -> Result<(Applied, Vec<String>)> {
-        let _alone = self.checkouts.lock().await;
-        let mut checkout = self.at_rest(job, Tier::SafeEdit).await?;
-        let worktree::Capture { tree, left_out } = worktree::capture(&checkout, env).await?;
-        if reviewed.is_some_and(|reviewed| reviewed != tree) {
-            return Err(Error::conflict("The worktree has changed since this diff was shown.")
-                .hint("Reload the page, and read it again."));
-        }
-        let applied = git::apply(&checkout, &tree, env).await?;
-        let is_empty = worktree::changes(&checkout, env).await.is_ok_and(|changes| changes.files.is_empty());
-        if !matches!(applied, Applied::Conflict { .. }) && !is_empty {
-            checkout.applied = Some(tree);
-            self.store.write(move |tx| tx.update_worktree(&checkout)).await?;
-        }
-        Ok((applied, left_out))
+    pub async fn diff(&self, job: &Job, env: &Env) -> Result<DiffReport> {
+        worktree::diff(of(job)?, env).await
     }
 
-    /// Without `force`, it refuses to remove work that the diff does not hold.
-    pub async fn discard(&self, job: &Job, force: bool, env: &Env) -> Result<Discarded> {
-        let _alone = self.checkouts.lock().await;
-        let mut checkout = self.at_rest(job, Tier::ReadOnly).await?;
-        // By now its path and its branch may be another worktree's.
-        if checkout.discarded.is_some() {
-            return Ok(Discarded { was_there: false, branch_removed: false });
+    pub(super) async fn save_worktree(&self, worktree: &Worktree) -> Result<()> {
+        let worktree = worktree.clone();
+        self.store.write(move |tx| tx.update_worktree(&worktree)).await
+    }
+
+    /// A server that is stopping waits for an apply or a discard that is under way, and begins no other.
+    pub(super) fn refuse_while_stopping(&self) -> Result<()> {
+        if self.runtime.is_stopping() {
+            let error = Error::new(ErrorKind::ServerUnavailable, "The server is stopping, so nothing was changed.");
+            return Err(error.hint("Run the command again."));
         }
-        let refuse = |why: String| Error::conflict(format!("Nothing was removed. {why}"));
-        if worktree::is_locked(&checkout) {
-            return Err(refuse("The worktree is locked.".into()).hint("`git worktree unlock` allows it."));
-        }
-        let copy_out = format!("Copy what you need from {}, then add --force.", checkout.path.display());
-        let tree = match worktree::capture(&checkout, env).await {
-            Ok(capture) if force || capture.left_out.is_empty() => capture.tree,
-            Ok(capture) => return Err(refuse(left_out_warning(&capture.left_out)).hint(copy_out)),
-            Err(_) if force || !checkout.path.exists() => checkout.base_head.clone(),
-            Err(error) => {
-                return Err(refuse(format!("Its changes could not be read. {}", error.message)).hint(copy_out));
-            }
-        };
-        checkout.discarded = Some(tree);
-        let stored = checkout.clone();
-        self.store.write(move |tx| tx.update_worktree(&stored)).await?;
-        let finish_by_hand = "`git worktree remove --force` finishes this.";
-        let branch_removed = worktree::discard(&checkout, env).await.map_err(|error| error.hint(finish_by_hand))?;
-        Ok(Discarded { was_there: true, branch_removed })
+        Ok(())
     }
 
     /// The job's worktree as it is now, once no job of at least `tier` is running in it.
@@ -140,7 +110,7 @@ fn repository(cwd: &Path) -> Result<&Path> {
 }
 
 fn is_taken(cwd: &Path, name: &str) -> bool {
-    git::has_branch(cwd, &worktree::branch_for(name))
+    git::has_branch(cwd, &worktree::branch_for(cwd, name))
 }
 
 fn is_name(name: &str) -> bool {

@@ -1,12 +1,15 @@
 //! A git worktree that Convene made for a job, and the changes in it.
 
-use super::Error;
+use super::{Error, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::{collections::BTreeSet, ffi::OsString, path::PathBuf};
+
+/// How many paths a sentence names before it only counts the rest.
+const PATHS_NAMED: usize = 20;
 
 /// Stored as JSON.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Worktree {
     pub id: String,
     pub path: PathBuf,
@@ -22,6 +25,79 @@ pub struct Worktree {
     pub applied: Option<String>,
     /// Its tree when it was removed. Git keeps that for a while, so the diff can still be read.
     pub discarded: Option<String>,
+    /// The submodules that were checked out in it, each before those inside it.
+    #[serde(default)]
+    pub submodules: Vec<Submodule>,
+    /// The applies that led to `applied`, oldest first.
+    #[serde(default)]
+    pub applies: Vec<ApplyRecord>,
+    /// What an apply leads to. It is set from before that touches the checkout until its outcome is stored.
+    #[serde(default)]
+    pub pending_apply: Option<ApplyHistory>,
+    /// What was done about an apply that a crash cut off. The next apply clears it.
+    #[serde(default)]
+    pub recovery_notice: Option<String>,
+    /// Set from before a discard removes anything until nothing is left.
+    #[serde(default)]
+    pub pending_removal: Option<PendingRemoval>,
+    #[serde(default)]
+    pub kept: Kept,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submodule {
+    /// From the top of the worktree.
+    pub path: PathBuf,
+    pub commit: String,
+}
+
+/// One apply, as git trees. It shows a later apply whether the user has undone this one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApplyRecord {
+    /// The state of the worktree from which its changes were counted.
+    pub base: String,
+    /// The user's files that it touched, before and after.
+    pub before: String,
+    pub after: String,
+}
+
+/// The applies that bring the user's files up to one state of the worktree, which is `tree`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApplyHistory {
+    pub tree: String,
+    pub applies: Vec<ApplyRecord>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PendingRemoval {
+    /// The paths to move to [`Kept::folder`] first.
+    pub keep: Vec<OsString>,
+    pub keeps_commits: bool,
+    /// Its path and its branch have been given up, so whatever has those names now is somebody else's.
+    pub is_detached: bool,
+}
+
+/// What a discard saved, because it existed only in the worktree and is in no diff.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Kept {
+    pub folder: Option<PathBuf>,
+    pub files: Vec<String>,
+    /// Refs to commits that no other branch has.
+    pub refs: BTreeSet<String>,
+}
+
+impl Kept {
+    /// Tells the user where to find it.
+    pub fn sentences(&self) -> Vec<String> {
+        let mut sentences = Vec::new();
+        if let Some(folder) = &self.folder {
+            sentences.push(format!("Kept in {}, since no diff holds them: {}.", folder.display(), list(&self.files)));
+        }
+        for name in &self.refs {
+            sentences.push(format!("Kept the commits made in it. `git branch NAME {name}` brings them back."));
+        }
+        sentences
+    }
 }
 
 impl Worktree {
@@ -33,22 +109,52 @@ impl Worktree {
         }
     }
 
+    pub fn mark_applied(&mut self, history: ApplyHistory) {
+        self.applied = if history.applies.is_empty() { None } else { Some(history.tree) };
+        self.applies = history.applies;
+    }
+
     pub fn summary(&self) -> Value {
         json!({"path": self.path, "cwd": self.cwd, "branch": self.branch, "repo": self.repo, "base_head": self.base_head})
     }
 }
 
 /// Everything that differs from the commit a worktree began at, committed or not.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Changes {
     /// Names exactly this state of the worktree.
     pub tree: String,
+    /// In the patch's order, and then those that are `too_large`.
     pub files: Vec<ChangedFile>,
     /// Repositories inside the worktree, whose contents are in no diff.
     pub left_out: Vec<String>,
     /// As `git apply` takes it. It is bytes, since a file need not be UTF-8.
     #[serde(with = "hex")]
     pub patch: Vec<u8>,
+}
+
+/// A worktree's changes, with the files that their patch does not show.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DiffReport {
+    pub changes: Changes,
+    /// Files that git ignores, or of which a filter hides a part. Dependencies and caches are not counted.
+    pub ignored: Vec<String>,
+    /// Changed files that the patch has no room for. Apply brings them all the same.
+    pub too_large: Vec<String>,
+}
+
+impl DiffReport {
+    /// A sentence for each kind of file that the patch does not show, but for those that are `left_out`.
+    pub fn omissions(&self) -> Vec<String> {
+        let mut sentences = Vec::new();
+        if !self.too_large.is_empty() {
+            sentences.push(format!("Too large to show, but part of what is applied: {}.", list(&self.too_large)));
+        }
+        if !self.ignored.is_empty() {
+            sentences.push(ignored_warning(&self.ignored));
+        }
+        sentences
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +175,30 @@ pub enum Applied {
     Unchanged,
     /// Nothing was written.
     Conflict { conflicts: Vec<String> },
+}
+
+/// How an apply went, and what it did not bring.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApplyReport {
+    #[serde(flatten)]
+    pub outcome: Applied,
+    /// Files of an earlier apply that the user has since undone or rewritten, while keeping the rest of it.
+    pub undone: Vec<String>,
+    pub left_out: Vec<String>,
+    pub ignored: Vec<String>,
+}
+
+impl ApplyReport {
+    pub fn undone_warning(&self) -> Option<String> {
+        if self.undone.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "You have undone or rewritten an earlier apply's changes to {}, and that is left as it is. Once all of \
+             that apply is undone, applying brings it again.",
+            list(&self.undone)
+        ))
+    }
 }
 
 /// The lines of each file in a patch. One that changes type has its header twice.
@@ -100,10 +230,23 @@ pub fn left_out_warning(folders: &[String]) -> String {
     )
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub fn ignored_warning(files: &[String]) -> String {
+    format!("Ignored or filtered by git, so not in the diff and not applied: {}.", list(files))
+}
+
+/// Paths for a sentence.
+pub fn list(paths: &[String]) -> String {
+    if paths.len() <= PATHS_NAMED {
+        return paths.join(", ");
+    }
+    format!("{} and {}", paths[..PATHS_NAMED].join(", "), text::count(paths.len() - PATHS_NAMED, "other"))
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Discarded {
     pub was_there: bool,
     pub branch_removed: bool,
+    pub kept: Kept,
 }
 
 impl Applied {

@@ -6,7 +6,7 @@ use super::Runtime;
 use crate::{
     host::{
         self, files,
-        git::{PendingWorktree, worktree},
+        git::{removal, worktree},
     },
     model::{Env, Error, ErrorKind, Result, worktree::Worktree},
     store::Store,
@@ -29,10 +29,10 @@ impl Runtime {
         name: &str,
         env: &Env,
     ) -> Result<Worktree> {
-        if let Some(pending) = PendingWorktree::plan(repo, path, name, env).await? {
-            self.0.store.write_unsynced(move |tx| tx.note_pending_worktree(&pending)).await?;
-        }
-        let created = self.0.stopping.run_until_cancelled(worktree::create(repo, cwd, path, name, env)).await;
+        let mut worktree = worktree::plan(repo, cwd, path, name, env).await?;
+        let pending = worktree.clone();
+        self.0.store.write_unsynced(move |tx| tx.note_pending_worktree(&pending)).await?;
+        let created = self.0.stopping.run_until_cancelled(worktree::create(&mut worktree, env)).await;
         let created = created.unwrap_or_else(|| {
             let message = "The server stopped while the worktree was being made, so nothing was started.";
             Err(Error::new(ErrorKind::ServerUnavailable, message).hint("Run the command again."))
@@ -40,7 +40,7 @@ impl Runtime {
         if created.is_err() {
             self.abandon_worktree(path, env).await;
         }
-        created
+        created.map(|()| worktree)
     }
 
     /// Removes the worktree at `path` if it is still pending.
@@ -63,9 +63,9 @@ pub(super) async fn clear_pending_worktrees(store: &Store) -> Result<()> {
 }
 
 /// One that cannot be removed stays on record, and is tried again at the next start.
-async fn remove(store: &Store, pending: PendingWorktree, env: &Env) {
+async fn remove(store: &Store, pending: Worktree, env: &Env) {
     let removed = async {
-        pending.remove(env).await?;
+        removal::remove_unfinished(&pending, env).await?;
         store.write_unsynced(move |tx| tx.forget_pending_worktree(&pending.path)).await
     };
     if let Err(error) = removed.await {

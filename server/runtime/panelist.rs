@@ -2,7 +2,7 @@
 
 use super::{Ask, Cast, Live, Order, Runtime, Seat, Ticket};
 use crate::{
-    host::{self, Home, git, git::worktree},
+    host::{self, Home, git},
     model::{
         Env, Error, ErrorKind, Result, Tier,
         council::SeatCard,
@@ -62,6 +62,7 @@ impl Table<'_> {
         if git::checkout(self.cwd).is_none() {
             return Err(refusal.hint("It could run in a throwaway worktree, but this folder is in no git repository."));
         }
+        git::version::check(self.env)?;
         let mut terms = Terms::default();
         terms.isolation.worktree = true;
         let mut panelist = self.seat(cast, Tier::Yolo, terms)?;
@@ -143,7 +144,7 @@ pub(super) async fn clear_throwaways(store: &Store) -> Result<()> {
 }
 
 async fn throw_away(store: &Store, worktree: Worktree, env: &Env) {
-    let removed = worktree::discard(&worktree, env).await.map(drop);
+    let removed = git::removal::remove(&worktree, env).await;
     let forgotten = store.write_unsynced(move |tx| tx.forget_throwaway(&worktree.id)).await;
     if let Err(error) = removed.and(forgotten) {
         tracing::warn!("could not remove a throwaway worktree: {error}");

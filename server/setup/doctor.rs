@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     backends::{self, Backend},
-    host::{config::Config, platform},
+    host::{config::Config, git, platform},
     model::{Error, ErrorKind, Result, VERSION},
     roster::providers,
 };
@@ -77,11 +77,15 @@ pub async fn examine(site: &Site, only: Option<&str>) -> Result<Checkup> {
         warnings.push(error.message);
         None
     });
+    let git = platform::find_program("git", env);
+    if git.is_some() {
+        warnings.extend(git::version::check(env).err().map(|error| error.message));
+    }
     Ok(Checkup {
         backends: health::examine(&chosen, None, env, health::PATIENCE).await?,
         api: chosen.iter().find(|backend| backend.cli().is_none()).map(|backend| (backend.name(), endpoints)),
         agents_dir,
-        git: platform::find_program("git", env),
+        git,
         problems,
         warnings,
         onboard_prefs,

@@ -70,7 +70,8 @@ impl Db<'_> {
             SELECT id FROM jobs JOIN turns USING (id) WHERE has_ended AND owed_file IS NULL
             AND id NOT IN (SELECT id FROM recent UNION SELECT job FROM job_turns WHERE turn IN (SELECT id FROM recent))
             AND (session_id IS NULL OR session_id NOT IN (SELECT session_id FROM recent WHERE session_id IS NOT NULL))
-            AND (worktree IS NULL OR worktree IN (SELECT id FROM worktrees WHERE worktree ->> 'discarded' IS NOT NULL))
+            AND (worktree IS NULL OR worktree IN (SELECT id FROM worktrees WHERE worktree ->> 'discarded' IS NOT NULL
+                AND worktree ->> 'pending_removal' IS NULL AND worktree ->> 'pending_apply' IS NULL))
             AND id NOT IN (SELECT job FROM builds)
             AND coalesce(spec ->> '$.subagent.name', '') NOT IN (SELECT name FROM subagents WHERE state IN ('queued', 'running'))
             AND coalesce(spec ->> '$.lane.approval_id', '') NOT IN

@@ -61,18 +61,22 @@ impl Bridge {
         lines.push("`message_subagent` continues it.".into());
         lines.extend(turn.failure().map(|error| format!("Cause: {error}")));
         lines.push(format!("\n{}\n", envelope::shortened(turn.progress.answer(), BODY_LIMIT - 10_000)));
-        match job.worktree.as_ref().zip(self.jobs.changes(job, env).await.ok()) {
-            Some((_, changes)) if changes.files.is_empty() => lines.push("Its worktree has no changes.".into()),
-            Some((worktree, changes)) => {
+        match job.worktree.as_ref().zip(self.jobs.diff(job, env).await.ok()) {
+            Some((_, diff)) if diff.changes.files.is_empty() => {
+                lines.push("Its worktree has no changes.".into());
+                lines.extend(diff.omissions());
+            }
+            Some((worktree, diff)) => {
                 lines.push(format!(
                     "Changed {} in {}, not yet applied:",
-                    text::count(changes.files.len(), "file"),
+                    text::count(diff.changes.files.len(), "file"),
                     worktree.path.display()
                 ));
                 let counts = |it: &crate::model::worktree::ChangedFile| {
                     format!("  {} +{} -{}", it.path, it.added.unwrap_or(0), it.removed.unwrap_or(0))
                 };
-                lines.extend(changes.files.iter().take(50).map(counts));
+                lines.extend(diff.changes.files.iter().take(50).map(counts));
+                lines.extend(diff.omissions());
                 lines.push(format!(
                     "Run `convene jobs diff {id}`, then `convene jobs apply` or `discard` with that id."
                 ));

@@ -84,9 +84,11 @@ enum Action {
     /// Nothing is staged or committed. If any file conflicts, nothing is changed, and it exits 1.
     Apply { id: String },
     /// Remove a job's worktree and its branch, with any changes in them
+    ///
+    /// Files that git ignores and commits that were made there are kept, and it says where. Dependencies and caches are not.
     Discard {
         id: String,
-        /// Even if it holds work that the diff cannot show, as in a submodule
+        /// Keep nothing, and go ahead even if it holds work that the diff cannot show, as in a submodule
         #[arg(long)]
         force: bool,
     },
@@ -145,6 +147,9 @@ impl Jobs {
                 output.show(&record::status(&job, pid), || {
                     format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)]))
                 });
+                if let Some(notice) = job.worktree.and_then(|worktree| worktree.recovery_notice) {
+                    output.note(&format!("warning: {notice}"));
+                }
             }
             Action::Wait { id, timeout } => {
                 let limit = timeout.as_deref().map(duration::parse_wait).transpose()?;

@@ -7,71 +7,92 @@ use crate::{
         Result,
         job::Job,
         text,
-        worktree::{Applied, Changes, Discarded, left_out_warning, readable},
+        worktree::{Applied, ApplyReport, DiffReport, Discarded, ignored_warning, left_out_warning, readable},
     },
 };
 use serde_json::json;
 use std::process::ExitCode;
 
 pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let Changes { tree, files, patch, left_out } =
-        client.post(&format!("/jobs/{}/diff", job.id), &host::own_env()).await?;
+    let diff: DiffReport = client.post(&format!("/jobs/{}/diff", job.id), &host::own_env()).await?;
+    let changes = &diff.changes;
     if output.json {
-        let (worktree, patch) =
-            (job.worktree.as_ref().map(|worktree| worktree.summary()), String::from_utf8_lossy(&patch));
-        output.show(
-            &json!({"job_id": job.id, "worktree": worktree, "tree": tree, "files": files, "left_out": left_out, "patch": patch}),
-            String::new,
-        );
-    } else if files.is_empty() {
-        let path = job.worktree.as_ref().map(|worktree| worktree.path.display().to_string()).unwrap_or_default();
-        output.note(&format!("Nothing has changed in {path}, leaving aside any files that git ignores."));
+        let report = json!({
+            "job_id": job.id,
+            "worktree": job.worktree.as_ref().map(|worktree| worktree.summary()),
+            "tree": changes.tree,
+            "files": changes.files,
+            "left_out": changes.left_out,
+            "ignored": diff.ignored,
+            "too_large": diff.too_large,
+            "patch": String::from_utf8_lossy(&changes.patch),
+        });
+        output.show(&report, String::new);
+    } else if changes.files.is_empty() {
+        output.note(&format!("No file that git would track has changed in {}.", folder_of(job)));
     } else {
-        output.raw(&patch, || readable(&patch).join("\n") + "\n");
+        output.raw(&changes.patch, || readable(&changes.patch).join("\n") + "\n");
     }
-    if !left_out.is_empty() {
-        output.note(&format!("warning: {}", left_out_warning(&left_out)));
+    let mut warnings = diff.omissions();
+    if !changes.left_out.is_empty() {
+        warnings.push(left_out_warning(&changes.left_out));
+    }
+    if let Some(worktree) = &job.worktree {
+        warnings.extend(worktree.recovery_notice.clone());
+        warnings.extend(worktree.kept.sentences());
+    }
+    for warning in warnings {
+        output.note(&format!("warning: {warning}"));
     }
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let (applied, left_out): (Applied, Vec<String>) =
-        client.post(&format!("/jobs/{}/apply", job.id), &host::own_env()).await?;
+    let applied: ApplyReport = client.post(&format!("/jobs/{}/apply", job.id), &host::own_env()).await?;
     let mut report = json!(applied);
-    (report["job_id"], report["left_out"]) = (json!(job.id), json!(left_out));
-    let (code, said) = match applied {
+    report["job_id"] = json!(job.id);
+    let said = match &applied.outcome {
         Applied::Written { files } => {
-            let (count, list) = (text::count(files.len(), "file"), files.join("\n  "));
-            (ExitCode::SUCCESS, format!("Changed {count}, and staged nothing:\n  {list}"))
+            format!("Changed {}, and staged nothing:\n  {}", text::count(files.len(), "file"), files.join("\n  "))
         }
-        Applied::Unchanged => (ExitCode::SUCCESS, "The worktree has nothing that has not been applied.".into()),
+        Applied::Unchanged => "Nothing was written: the worktree has nothing new for your files.".into(),
         Applied::Conflict { conflicts } => {
-            let error = Applied::conflict(&conflicts);
-            report
-                .as_object_mut()
-                .into_iter()
-                .zip(json!(error).as_object().cloned())
-                .for_each(|(report, more)| report.extend(more));
-            (ExitCode::FAILURE, error.to_string())
+            let error = Applied::conflict(conflicts);
+            report["error_kind"] = json!(error.kind);
+            report["error"] = json!(error.message);
+            report["hints"] = json!(error.hints);
+            error.to_string()
         }
     };
     output.show(&report, || said);
-    if left_out.is_empty() {
-        return Ok(code);
+    if let Some(warning) = applied.undone_warning() {
+        output.note(&format!("warning: {warning}"));
     }
-    output.note(&format!("warning: {}", left_out_warning(&left_out)));
-    Ok(ExitCode::FAILURE)
+    if !applied.ignored.is_empty() {
+        output.note(&format!("warning: {} Look in {}.", ignored_warning(&applied.ignored), folder_of(job)));
+    }
+    if !applied.left_out.is_empty() {
+        output.note(&format!("warning: {}", left_out_warning(&applied.left_out)));
+    }
+    let is_whole = applied.left_out.is_empty() && !matches!(applied.outcome, Applied::Conflict { .. });
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 pub async fn discard(client: &Client, job: &Job, force: bool, output: &Output) -> Result<ExitCode> {
-    let Discarded { was_there, branch_removed } =
+    let Discarded { was_there, branch_removed, kept } =
         client.post(&format!("/jobs/{}/discard", job.id), &(host::own_env(), force)).await?;
-    let (status, said) = match (was_there, branch_removed) {
-        (true, true) => ("discarded", "Removed the worktree and its branch."),
-        (true, false) => ("discarded", "Removed the worktree. Its branch is checked out elsewhere, and stays."),
-        (false, _) => ("already_discarded", "The worktree had been removed already."),
-    };
-    output.show(&json!({"status": status, "job_id": job.id, "branch_removed": branch_removed}), || said.into());
+    let status = if was_there { "discarded" } else { "already_discarded" };
+    let mut said = vec![String::from(match (was_there, branch_removed) {
+        (true, true) => "Removed the worktree and its branch.",
+        (true, false) => "Removed the worktree. Its branch is in use elsewhere, and stays.",
+        (false, _) => "The worktree had been removed already.",
+    })];
+    said.extend(kept.sentences());
+    let report = json!({"status": status, "job_id": job.id, "branch_removed": branch_removed, "kept": kept});
+    output.show(&report, || said.join("\n"));
     Ok(ExitCode::SUCCESS)
+}
+
+fn folder_of(job: &Job) -> String {
+    job.worktree.as_ref().map(|worktree| worktree.path.display().to_string()).unwrap_or_default()
 }

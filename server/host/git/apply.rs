@@ -1,147 +1,260 @@
 //! Merges a worktree's changes into the user's checkout as it stands, uncommitted work included.
+//!
+//! Git only computes the result, and reads no file of the user's but those that the change touches. The writing is
+//! left to [`replacement`](super::replacement). The index and the history are left alone.
+
+pub use super::replacement::Outcome;
 
 use super::{
     Git,
-    backup::{Backup, is_file},
-    worktree::{gone, names, with_own_index},
+    file_state::{FileState, parents},
+    filters,
+    reapply::{self, Presence},
+    replacement::{self, FileChange},
+    trees::{self, Difference, TemporaryIndex},
+    user_files::{ATTRIBUTES_FILE, UserCheckout, UserFiles},
+    worktree::gone,
 };
 use crate::{
-    host::platform,
+    host::{off_thread, platform},
     model::{
-        Env, Result,
-        worktree::{Applied, Worktree},
+        Env, Error, Result,
+        worktree::{ApplyHistory, ApplyRecord, Worktree, list},
     },
 };
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
+    fs,
     path::{Path, PathBuf},
 };
 
-/// Writes only to the files, and to all of them or none. The index and the history are left alone.
-pub async fn apply(worktree: &Worktree, tree: &str, env: &Env) -> Result<Applied> {
-    let (git, repo, start) = (Git::new(&worktree.repo, env)?, &worktree.repo, &worktree.base_head);
-    let git_dir = super::git_dir(repo).ok_or_else(|| gone(repo))?;
-    let earlier = worktree.applied.as_ref().unwrap_or(start);
-    let brought_before = differing(&git, start, earlier, "ADMT").await?;
-    let own = own_tree(&git, repo, &git_dir, &(&differing(&git, start, tree, "ADMT").await? | &brought_before)).await?;
-
-    // What was applied before is the user's to edit, so only what came after it is merged; unless all of it was undone.
-    let is_undone = differing(&git, start, &own, "ADMT").await?.is_disjoint(&brought_before);
-    let merged = match merge(&git, if is_undone { start } else { earlier }, &own, tree).await? {
-        Ok(merged) if merged == own => return Ok(Applied::Unchanged),
-        Ok(merged) => merged,
-        Err(conflicts) => return Ok(Applied::Conflict { conflicts }),
-    };
-    let (touched, deleted) =
-        (differing(&git, &own, &merged, "ADMT").await?, differing(&git, &own, &merged, "D").await?);
-    let mut conflicts = listed(touched.difference(&deleted).filter(|path| is_obstructed(repo, path, &deleted)));
-    conflicts.extend(hiding_work(&git, repo, &own, &touched).await?);
-    if !conflicts.is_empty() {
-        return Ok(Applied::Conflict { conflicts });
-    }
-
-    // `git apply` checks the files' contents first, which covers an edit made since the look above. But it then removes
-    // them all before it writes any, and stops at the first that it cannot.
-    let patch = git.run(["diff-tree", "-r", "--patch", "--binary", &own, &merged]).await?;
-    let modes_changed = modes_changed(&git, &own, &merged).await?;
-    let backup = Backup::of(repo, &touched, &git_dir)?;
-    match git.feed(["apply", "--whitespace=nowarn"], &patch).await {
-        Ok(_) => backup.restore_permissions(&modes_changed),
-        Err(error) => return Err(backup.restore(error)),
-    }
-    Ok(Applied::Written { files: listed(touched.iter()) })
+/// What applying would do. Nothing has been written yet.
+pub struct Plan {
+    pub action: Action,
+    /// The earlier applies that the user has not undone.
+    pub standing: ApplyHistory,
+    /// Files of an earlier apply that the user has undone, and that stay so because the rest of it was kept.
+    pub undone: Vec<String>,
 }
 
-/// The checkout's tracked files as they are now, with those of the untracked ones that are among `wanted`.
-async fn own_tree(git: &Git, repo: &Path, git_dir: &Path, wanted: &BTreeSet<PathBuf>) -> Result<String> {
-    let (git, _folder) = with_own_index(git.clone(), git_dir)?;
-    git.run(["add", "--update"]).await?;
-    let present = nul_separated(wanted.iter().filter(|path| is_file(repo, path)));
-    git.feed(["update-index", "--add", "--replace", "-z", "--stdin"], &present).await?;
-    git.line(["write-tree"]).await
+pub enum Action {
+    /// The checkout has everything already.
+    Record(ApplyHistory),
+    Conflict(Vec<String>),
+    Write(ApplyHistory, Box<Writes>),
+}
+
+pub struct Writes {
+    checkout: UserCheckout,
+    own: UserFiles,
+    merged: String,
+    files: Vec<Difference>,
+}
+
+/// `tree` is the worktree's state.
+pub async fn plan(worktree: &Worktree, tree: &str, env: &Env) -> Result<Plan> {
+    super::version::check(env)?;
+    let checkout = UserCheckout {
+        git: Git::new(&worktree.repo, env)?,
+        root: worktree.repo.clone(),
+        git_dir: git_dir_of(worktree)?,
+        start: worktree.base_head.clone(),
+    };
+    let Baseline { standing, undone } = baseline(&checkout, worktree, tree).await?;
+    let action = decide(checkout, &standing, tree).await?;
+    Ok(Plan { action, standing, undone })
+}
+
+async fn decide(checkout: UserCheckout, standing: &ApplyHistory, tree: &str) -> Result<Action> {
+    let git = &checkout.git;
+    let base = standing.tree.clone();
+    let mut result = ApplyHistory { tree: tree.to_owned(), applies: standing.applies.clone() };
+    let change = trees::diff(git, &base, tree).await?;
+    if change.is_empty() {
+        return Ok(Action::Record(result));
+    }
+    let own = checkout.read(&change).await?;
+    let merge = trees::merge(git, &own.tree, &change).await?;
+    if !merge.conflicts.is_empty() {
+        return Ok(Action::Conflict(trees::displayed(&merge.conflicts)));
+    }
+    let files = trees::diff(git, &own.tree, &merge.tree).await?;
+    if files.is_empty() {
+        result.applies.push(ApplyRecord { base: base.clone(), before: base, after: tree.to_owned() });
+        return Ok(Action::Record(result));
+    }
+    result.applies.push(ApplyRecord { base, before: own.tree.clone(), after: merge.tree.clone() });
+    let writes = Writes { checkout, own, merged: merge.tree, files };
+    let conflicts = writes.conflicts().await?;
+    Ok(if conflicts.is_empty() { Action::Write(result, Box::new(writes)) } else { Action::Conflict(conflicts) })
+}
+
+/// How far the user's files have been brought up to the worktree's.
+struct Baseline {
+    standing: ApplyHistory,
+    undone: Vec<String>,
+}
+
+/// What was applied before is the user's to edit, and is not brought again, unless they have undone all of it.
+async fn baseline(checkout: &UserCheckout, worktree: &Worktree, tree: &str) -> Result<Baseline> {
+    let start = &worktree.base_head;
+    let from_start =
+        Baseline { standing: ApplyHistory { tree: start.clone(), applies: Vec::new() }, undone: Vec::new() };
+    let Some(mut base) = worktree.applied.clone() else { return Ok(from_start) };
+    let mut applies = worktree.applies.clone();
+    if applies.is_empty() {
+        // It was stored before each apply had a record.
+        applies.push(ApplyRecord { base: start.clone(), before: start.clone(), after: base.clone() });
+    }
+    while let Some(last) = applies.last() {
+        if !trees::all_exist(&checkout.git, &[&base, &last.base, &last.before, &last.after]).await? {
+            return Ok(from_start);
+        }
+        let finding = reapply::look_for(checkout, last).await?;
+        let stands = match finding.presence {
+            Presence::Present => true,
+            Presence::Undone => false,
+            // With nothing new to bring, the user must want it again, and is shown the conflict.
+            Presence::Unclear => worktree.applied.as_deref() != Some(tree),
+        };
+        if stands {
+            let undone = trees::displayed(&finding.missing_from);
+            return Ok(Baseline { standing: ApplyHistory { tree: base, applies }, undone });
+        }
+        base = last.base.clone();
+        applies.pop();
+    }
+    Ok(from_start)
+}
+
+impl Writes {
+    pub fn paths(&self) -> Vec<String> {
+        trees::displayed(self.files.iter().map(|file| &file.path))
+    }
+
+    /// The files that git could merge, but that cannot be written without destroying something of the user's.
+    async fn conflicts(&self) -> Result<Vec<String>> {
+        let root = &self.checkout.root;
+        let deleted: BTreeSet<PathBuf> =
+            self.files.iter().filter(|file| file.new.is_none()).map(|file| file.path.clone()).collect();
+        let unreachable = trees::displayed(deleted.intersection(&self.own.outside_sparse_checkout));
+        if !unreachable.is_empty() {
+            let message = format!(
+                "Nothing was changed: the job deletes {}, which your sparse checkout leaves out.",
+                list(&unreachable)
+            );
+            return Err(Error::conflict(message).hint("Widen it with `git sparse-checkout add`, and apply again."));
+        }
+        let touched: Vec<PathBuf> = self.files.iter().map(|file| file.path.clone()).collect();
+        let written = touched.iter().filter(|path| !deleted.contains(*path));
+        let mut conflicts = trees::displayed(written.filter(|path| is_obstructed(root, path, &deleted)));
+        let replaced: Vec<PathBuf> =
+            self.files.iter().filter(|file| file.old.is_some()).map(|file| file.path.clone()).collect();
+        let hidden = filters::partly_hidden(&self.checkout.git, root, &self.own.tree, &replaced).await?;
+        conflicts.extend(trees::displayed(&hidden));
+        Ok(conflicts)
+    }
+
+    /// Writes all of the files or none. The caller calls [`clean_up`] both before it stores that an apply is pending
+    /// and after it has stored the outcome. After an error, [`recover`] says where things stand.
+    pub async fn write(self, worktree: &Worktree) -> Result<Outcome> {
+        let folder = work_folder(worktree)?;
+        self.stage(&replacement::staging_folder(&folder)).await?;
+        let changes = self.file_changes().await?;
+        let root = self.checkout.root;
+        off_thread(move || replacement::run(&root, &folder, changes)).await
+    }
+
+    /// Has git write the merged files into `staging`, as it would write them in the checkout.
+    async fn stage(&self, staging: &Path) -> Result<()> {
+        platform::create_private_dir(staging).map_err(|cause| Error::io("write to", staging, &cause))?;
+        let mut git = self.checkout.git.clone();
+        if self.files.iter().any(|file| file.path.ends_with(ATTRIBUTES_FILE)) {
+            // Git prefers the attributes on disk, which are the old ones. Where it finds none, it takes the index's.
+            git = git.with("GIT_DIR", &self.checkout.git_dir).with("GIT_WORK_TREE", staging).in_folder(staging);
+        }
+        let index = TemporaryIndex::empty(&git)?;
+        index.git.run(["read-tree", &self.merged]).await?;
+        let written: Vec<PathBuf> =
+            self.files.iter().filter(|file| file.new.is_some()).map(|file| file.path.clone()).collect();
+        let prefix = format!("--prefix={}/", staging.display());
+        index.git.feed(["checkout-index", &prefix, "-z", "--stdin"], &trees::nul_separated(&written)).await.map(drop)
+    }
+
+    async fn file_changes(&self) -> Result<Vec<FileChange>> {
+        // A private file stays private under its new name.
+        let mut former_names = BTreeMap::new();
+        if self.files.iter().any(|file| file.new.is_none()) {
+            let command =
+                ["diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", &self.own.tree, &self.merged];
+            for rename in trees::parse_renames(&self.checkout.git.run(command).await?) {
+                former_names.insert(rename.to, rename.from);
+            }
+        }
+        let old_modes: BTreeMap<&PathBuf, &String> =
+            self.files.iter().filter_map(|file| Some((&file.path, &file.old.as_ref()?.mode))).collect();
+        let mut changes = Vec::new();
+        for file in &self.files {
+            let on_disk = self.own.on_disk.get(&file.path).ok_or(Error::internal("a merge touched an unread file"))?;
+            let former_name = former_names.get(&file.path).unwrap_or(&file.path);
+            let is_on_disk = self.own.on_disk.get(former_name).is_some_and(|it| it.state != FileState::Absent);
+            changes.push(FileChange {
+                path: file.path.clone(),
+                old: on_disk.state.clone(),
+                spelling: on_disk.spelling,
+                is_deletion: file.new.is_none(),
+                permissions_from: is_on_disk.then(|| former_name.clone()),
+                changes_mode: old_modes.get(former_name).copied() != file.new.as_ref().map(|entry| &entry.mode),
+            });
+        }
+        Ok(changes)
+    }
+}
+
+/// Finishes or undoes an apply that was cut off. It runs no git.
+pub async fn recover(worktree: &Worktree) -> Result<Outcome> {
+    let folder = work_folder(worktree)?;
+    let root = worktree.repo.clone();
+    off_thread(move || replacement::recover(&root, &folder)).await
+}
+
+/// Removes the copies that an apply made.
+pub async fn clean_up(worktree: &Worktree) -> Result<()> {
+    let Ok(folder) = work_folder(worktree) else {
+        // They went with the repository.
+        return Ok(());
+    };
+    off_thread(move || replacement::remove(&folder)).await
+}
+
+/// It is in the git folder, where no tool lists it, and from where a file can usually be moved in one step.
+fn work_folder(worktree: &Worktree) -> Result<PathBuf> {
+    Ok(git_dir_of(worktree)?.join(format!("convene-apply-{}", worktree.id)))
+}
+
+fn git_dir_of(worktree: &Worktree) -> Result<PathBuf> {
+    super::own_git_dir(&worktree.repo).ok_or_else(|| gone(&worktree.repo))
 }
 
 /// Whether something that is to stay keeps a file from being written: a folder in its place, or a file in its folder's.
 fn is_obstructed(repo: &Path, path: &Path, deleted: &BTreeSet<PathBuf>) -> bool {
     let is_dir = |path: &Path| repo.join(path).symlink_metadata().ok().map(|meta| meta.is_dir());
-    if path.ancestors().skip(1).any(|folder| is_dir(folder) == Some(false) && !deleted.contains(folder)) {
+    if parents(path).any(|folder| is_dir(folder) == Some(false) && !deleted.contains(folder)) {
         return true;
     }
-    let mut folders: Vec<PathBuf> = (is_dir(path) == Some(true)).then(|| path.to_owned()).into_iter().collect();
+    let mut folders = Vec::new();
+    if is_dir(path) == Some(true) {
+        folders.push(path.to_owned());
+    }
     while let Some(folder) = folders.pop() {
-        for inside in std::fs::read_dir(repo.join(&folder))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| folder.join(entry.file_name()))
-        {
-            match is_dir(&inside) {
-                Some(true) => folders.push(inside),
-                _ if deleted.contains(&inside) => {}
-                _ => return true,
+        for entry in fs::read_dir(repo.join(&folder)).into_iter().flatten().flatten() {
+            let inside = folder.join(entry.file_name());
+            if is_dir(&inside) == Some(true) {
+                folders.push(inside);
+            } else if !deleted.contains(&inside) {
+                return true;
             }
         }
     }
     false
-}
-
-/// The files that hold more than git sees of them, because a filter drops it, as one does a notebook's output.
-async fn hiding_work(git: &Git, repo: &Path, own: &str, touched: &BTreeSet<PathBuf>) -> Result<Vec<String>> {
-    let present = touched.iter().filter(|path| is_file(repo, path) && !repo.join(path).is_symlink());
-    let filters = names(&git.feed(["check-attr", "-z", "--stdin", "filter"], &nul_separated(present)).await?);
-    let mut hiding = Vec::new();
-    for path in
-        filters.chunks_exact(3).filter(|entry| !["unspecified", "unset"].contains(&&*entry[2])).map(|entry| &entry[0])
-    {
-        let as_git_would_write = git.run(["cat-file", "--filters", &format!("{own}:{path}")]).await;
-        if as_git_would_write.ok() != std::fs::read(repo.join(path)).ok() {
-            hiding.push(path.clone());
-        }
-    }
-    Ok(hiding)
-}
-
-async fn modes_changed(git: &Git, from: &str, to: &str) -> Result<BTreeSet<PathBuf>> {
-    // Each entry begins `:OLD NEW`, with a mode of six digits.
-    let entries = names(&git.run(["diff-tree", "-r", "-z", from, to]).await?);
-    Ok(entries
-        .chunks_exact(2)
-        .filter(|entry| entry[0].get(1..7) != entry[0].get(8..14))
-        .map(|entry| PathBuf::from(&entry[1]))
-        .collect())
-}
-
-fn nul_separated<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<u8> {
-    paths.flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect()
-}
-
-/// The merged tree, or the files that conflict.
-async fn merge(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
-    // Before 2.45, git merges only commits. No branch ever holds these.
-    let git = git.clone().setting("user.name", "Convene").setting("user.email", "convene@localhost");
-    let base = git.line(["commit-tree", "--no-gpg-sign", "-m", "base", &format!("{base}^{{tree}}")]).await?;
-    let commit = async |tree| git.line(["commit-tree", "--no-gpg-sign", "-m", "side", "-p", &base, tree]).await;
-    let (ours, theirs) = (commit(ours).await?, commit(theirs).await?);
-    let said =
-        git.try_run(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &ours, &theirs], b"").await?;
-    match (said.code, &names(&said.stdout)[..]) {
-        (Some(0), [tree]) => Ok(Ok(tree.clone())),
-        (Some(1), [_, conflicts @ ..]) => Ok(Err(conflicts.to_vec())),
-        _ => Err(said.failure("merge-tree").hint("Applying needs git 2.38 or newer.")),
-    }
-}
-
-/// `kinds` are git's letters for added, deleted, modified and changed in type.
-async fn differing(git: &Git, from: &str, to: &str, kinds: &str) -> Result<BTreeSet<PathBuf>> {
-    let listing =
-        git.run(["diff-tree", "-r", "-z", "--name-only", &format!("--diff-filter={kinds}"), from, to]).await?;
-    Ok(listing
-        .split(|byte| *byte == 0)
-        .filter(|name| !name.is_empty())
-        .map(|name| platform::path_from_bytes(name).to_owned())
-        .collect())
-}
-
-fn listed<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<String> {
-    paths.map(|path| path.display().to_string()).collect()
 }

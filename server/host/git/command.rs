@@ -5,7 +5,7 @@ use crate::{
     model::{Env, Error, ErrorKind, Result, text},
 };
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -13,12 +13,16 @@ use std::{
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 const OUTPUT_LIMIT: usize = 64 << 20;
+/// Keeps a command line under the system's limit, however long the paths are.
+const PATHS_PER_COMMAND: usize = 200;
 
 #[derive(Clone)]
 pub struct Git {
     program: PathBuf,
     folder: PathBuf,
     env: Env,
+    /// What comes before the subcommand.
+    options: Vec<String>,
     patience: Duration,
 }
 
@@ -34,27 +38,65 @@ impl Git {
             .ok_or_else(|| Error::new(ErrorKind::GitFailed, "`git` is not installed, or not on PATH."))?;
         let mut env = env.clone();
         super::remove_repository_variables(&mut env);
-        let git = Self { program, folder: folder.to_owned(), env, patience: Duration::from_secs(300) };
+        let patience = Duration::from_secs(300);
+        let git = Self { program, folder: folder.to_owned(), env, options: Vec::new(), patience };
         let git = git.with("LC_ALL", "C").with("GIT_OPTIONAL_LOCKS", "0").with("GIT_TERMINAL_PROMPT", "0");
         Ok(git
-            .setting("core.fsmonitor", "false")
+            // Before 2.36, git would take `false` for the name of a program.
+            .setting("core.fsmonitor", "")
             .setting("core.hooksPath", "/dev/null")
-            .setting("core.quotePath", "false"))
+            .setting("core.quotePath", "false")
+            .setting("core.ignoreStat", "false")
+            .setting("core.safecrlf", "false"))
+    }
+
+    /// For a checkout whose `.git` file an agent could have rewritten, and so is not consulted.
+    pub fn pinned(git_dir: &Path, work_tree: &Path, env: &Env) -> Result<Self> {
+        Ok(Self::new(work_tree, env)?.with("GIT_DIR", git_dir).with("GIT_WORK_TREE", work_tree))
     }
 
     /// For a look at any folder, whose repository an agent may have made: no filter of its own runs, nor a fetch.
     pub async fn wary(mut self) -> Result<Self> {
         self.patience = Duration::from_secs(10);
-        let listing =
-            self.try_run(["config", "-z", "--show-scope", "--name-only", "--get-regexp", "^filter[.]"], b"").await?;
-        let listing = String::from_utf8(listing.stdout)
-            .map_err(|_| Error::new(ErrorKind::GitFailed, "The name of a git filter is not Unicode."))?;
-        for pair in listing.split('\0').collect::<Vec<_>>().chunks_exact(2) {
-            if !["global", "system"].contains(&pair[0]) {
-                self = self.setting(pair[1], "");
-            }
+        for key in self.repository_filter_keys().await? {
+            self = self.setting(&key, "");
         }
-        Ok(self.with("GIT_ALLOW_PROTOCOL", "none").with("GIT_NO_LAZY_FETCH", "1"))
+        Ok(self.offline())
+    }
+
+    /// Keeps a partial clone from fetching an object that it lacks.
+    pub fn offline(self) -> Self {
+        self.with("GIT_ALLOW_PROTOCOL", "none").with("GIT_NO_LAZY_FETCH", "1")
+    }
+
+    async fn repository_filter_keys(&self) -> Result<Vec<String>> {
+        // Exit code 1 says that there are none.
+        let fields = |said: Said| {
+            if !matches!(said.code, Some(0 | 1)) {
+                return Err(said.failure("config"));
+            }
+            let listing = String::from_utf8(said.stdout)
+                .map_err(|_| Error::new(ErrorKind::GitFailed, "The name of a git filter is not Unicode."))?;
+            Ok(listing.split_terminator('\0').map(String::from).collect::<Vec<_>>())
+        };
+        let scoped = ["config", "-z", "--show-scope", "--name-only", "--get-regexp", "^filter[.]"];
+        let Ok(scoped) = fields(self.try_run(scoped, b"").await?) else {
+            // Before 2.26, git cannot say whose a setting is, so the user's own filters are turned off as well.
+            return fields(self.try_run(["config", "-z", "--name-only", "--get-regexp", "^filter[.]"], b"").await?);
+        };
+        let own = scoped.chunks_exact(2).filter(|pair| !["global", "system"].contains(&&*pair[0]));
+        Ok(own.map(|pair| pair[1].clone()).collect())
+    }
+
+    /// For a command that may take long, as a large checkout does.
+    pub fn patient(mut self) -> Self {
+        self.patience = Duration::from_secs(3600);
+        self
+    }
+
+    pub fn in_folder(mut self, folder: &Path) -> Self {
+        self.folder = folder.to_owned();
+        self
     }
 
     pub fn with(mut self, variable: &str, value: impl AsRef<OsStr>) -> Self {
@@ -62,11 +104,27 @@ impl Git {
         self
     }
 
-    pub fn setting(self, key: &str, value: &str) -> Self {
-        let count: u32 = self.env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-        self.with(&format!("GIT_CONFIG_KEY_{count}"), key)
-            .with(&format!("GIT_CONFIG_VALUE_{count}"), value)
-            .with("GIT_CONFIG_COUNT", count.saturating_add(1).to_string())
+    /// Settings go on the command line, since git before 2.31 silently ignores those in the environment.
+    pub fn setting(mut self, key: &str, value: &str) -> Self {
+        if !key.contains('=') {
+            self.options.extend(["-c".to_owned(), format!("{key}={value}")]);
+            return self;
+        }
+        // `-c` would cut this key at its `=`. A git too old for `--config-env` refuses to run, which is safe.
+        let variable = format!("CONVENE_GIT_SETTING_{}", self.options.len());
+        self.options.push(format!("--config-env={key}={variable}"));
+        self.with(&variable, value)
+    }
+
+    /// As [`Self::line`], for callers that cannot await. The command must be a quick one.
+    pub fn line_blocking<const N: usize>(mut self, args: [&str; N]) -> Result<String> {
+        self.patience = Duration::from_secs(10);
+        let run = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map_err(Error::internal)?.block_on(self.line(args))
+        };
+        // The caller's thread may belong to a runtime already, and runtimes do not nest.
+        std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| Error::internal("a git call panicked"))?
     }
 
     /// For a command that prints one line.
@@ -83,40 +141,52 @@ impl Git {
         if said.code == Some(0) { Ok(said.stdout) } else { Err(said.failure(args[0])) }
     }
 
+    /// Runs a command on exactly these paths, in batches, and joins what it prints. With no paths it does not run.
+    pub async fn run_on<const N: usize>(&self, args: [&str; N], paths: &[PathBuf]) -> Result<Vec<u8>> {
+        let git = self.clone().with("GIT_LITERAL_PATHSPECS", "1");
+        let mut output = Vec::new();
+        for batch in paths.chunks(PATHS_PER_COMMAND) {
+            let mut words: Vec<OsString> = args.iter().map(OsString::from).collect();
+            words.push("--".into());
+            words.extend(batch.iter().map(OsString::from));
+            let said = git.execute(&words, b"").await?;
+            if said.code != Some(0) {
+                return Err(said.failure(args[0]));
+            }
+            output.extend(said.stdout);
+        }
+        Ok(output)
+    }
+
     /// For a command whose exit code is an answer.
     pub async fn try_run<const N: usize>(&self, args: [&str; N], input: &[u8]) -> Result<Said> {
-        let failed = |why: String| Error::new(ErrorKind::GitFailed, format!("`git {}` {why}.", args[0]));
-        let run = async {
-            let mut child = tokio::process::Command::new(&self.program)
-                .args(args)
-                .current_dir(&self.folder)
-                .env_clear()
-                .envs(self.env.iter())
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .process_group(0)
-                .kill_on_drop(true)
-                .spawn()?;
-            let mut group = ProcessGroup(child.id());
-            let stdin = child.stdin.take();
-            let write = async {
-                if let Some(mut stdin) = stdin {
-                    // Its exit code says more than a broken pipe does.
-                    let _ = stdin.write_all(input).await;
-                }
-                Ok(())
-            };
-            let ((), stdout, stderr) = tokio::try_join!(write, read(child.stdout.take()), read(child.stderr.take()))?;
-            let stderr = String::from_utf8_lossy(&stderr).into_owned();
-            let code = child.wait().await?.code();
-            group.0.take();
-            std::io::Result::Ok(Said { code, stdout, stderr })
+        self.execute(&args.map(OsString::from), input).await
+    }
+
+    async fn execute(&self, args: &[OsString], input: &[u8]) -> Result<Said> {
+        let failed = |why: String| Error::new(ErrorKind::GitFailed, format!("`git {}` {why}.", args[0].display()));
+        let could_not_run =
+            |cause: std::io::Error| failed(format!("could not be run in {}: {cause}", self.folder.display()));
+        let mut child = tokio::process::Command::new(&self.program)
+            .args(&self.options)
+            .args(args)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(self.env.iter())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(could_not_run)?;
+        let mut group = ProcessGroup(child.id());
+        let Ok(said) = tokio::time::timeout(self.patience, communicate(&mut child, input)).await else {
+            return Err(failed(format!("took over {} s", self.patience.as_secs())));
         };
-        match tokio::time::timeout(self.patience, run).await {
-            Ok(said) => said.map_err(|cause| failed(format!("could not be run in {}: {cause}", self.folder.display()))),
-            Err(_) => Err(failed(format!("took over {} s", self.patience.as_secs()))),
-        }
+        let said = said.map_err(could_not_run)?;
+        group.0.take();
+        Ok(said)
     }
 }
 
@@ -129,6 +199,20 @@ impl Drop for ProcessGroup {
             platform::kill_group(leader);
         }
     }
+}
+
+async fn communicate(child: &mut tokio::process::Child, input: &[u8]) -> std::io::Result<Said> {
+    let stdin = child.stdin.take();
+    let write = async {
+        if let Some(mut stdin) = stdin {
+            // Its exit code says more than a broken pipe does.
+            let _ = stdin.write_all(input).await;
+        }
+        Ok(())
+    };
+    let ((), stdout, stderr) = tokio::try_join!(write, read(child.stdout.take()), read(child.stderr.take()))?;
+    let stderr = String::from_utf8_lossy(&stderr).into_owned();
+    Ok(Said { code: child.wait().await?.code(), stdout, stderr })
 }
 
 impl Said {

@@ -1,19 +1,28 @@
 //! What Convene needs to know about the repository that a folder is in.
 //!
-//! This file reads git's own files, which is quick and runs nothing. The others run `git`, through [`Git`].
+//! This file reads git's own files, which is quick and runs nothing, and asks `git` only about refs that are not in
+//! plain files. The others run `git` through [`Git`].
 
-mod apply;
-mod backup;
+pub mod apply;
+mod capture;
 mod command;
-mod pending;
+mod diff;
+mod file_state;
+mod filters;
+mod ignored;
+mod reapply;
+pub mod removal;
+mod replacement;
 pub mod source;
 mod status;
+mod submodules;
+mod trees;
+mod user_files;
 mod variables;
+pub mod version;
 pub mod worktree;
 
-pub use apply::apply;
 pub use command::Git;
-pub use pending::PendingWorktree;
 pub use status::Snapshot;
 pub use variables::remove_repository_variables;
 
@@ -22,6 +31,9 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
+
+/// What the file `HEAD` names in a repository that keeps its refs in a reftable.
+const REFTABLE_HEAD: &str = "refs/heads/.invalid";
 
 /// The project of a canonical folder. Every worktree of a repository gives the same id.
 pub fn project(folder: &Path) -> Project {
@@ -56,24 +68,41 @@ pub fn checkout(folder: &Path) -> Option<&Path> {
 
 pub fn branch(folder: &Path) -> Option<String> {
     let head = read(&git_dir(folder)?.join("HEAD"))?;
-    Some(head.trim().strip_prefix("ref: refs/heads/")?.to_owned())
+    let name = match head.trim().strip_prefix("ref: ")? {
+        REFTABLE_HEAD => ask(folder, ["symbolic-ref", "--quiet", "HEAD"])?,
+        name => name.to_owned(),
+    };
+    Some(name.strip_prefix("refs/heads/")?.to_owned())
 }
 
-/// The commit that is checked out, if there is one and the repository keeps its refs in files.
+/// The commit that is checked out, if there is one.
 pub fn head(folder: &Path) -> Option<String> {
     let git_dir = git_dir(folder)?;
     let head = read(&git_dir.join("HEAD"))?;
-    let commit = match head.trim().strip_prefix("ref: ") {
-        None => head,
+    let mut commit = match head.trim().strip_prefix("ref: ") {
+        None | Some(REFTABLE_HEAD) => head.clone(),
         Some(name) => reference(&git_dir, name)?,
     };
+    // Either the refs are in a reftable, or the branch is an alias of another.
+    if commit.starts_with("ref: ") {
+        commit = ask(folder, ["rev-parse", "--verify", "--quiet", "HEAD"])?;
+    }
     let commit = commit.trim();
     ([40, 64].contains(&commit.len()) && commit.chars().all(|c| c.is_ascii_hexdigit())).then(|| commit.to_owned())
 }
 
-/// False, too, where the repository does not keep its refs in files.
 pub fn has_branch(folder: &Path, branch: &str) -> bool {
-    git_dir(folder).and_then(|dir| reference(&dir, &format!("refs/heads/{branch}"))).is_some()
+    let Some(git_dir) = git_dir(folder) else { return false };
+    let name = format!("refs/heads/{branch}");
+    if common_dir(&git_dir).join("reftable").is_dir() {
+        return ask(folder, ["show-ref", "--verify", "--quiet", &name]).is_some();
+    }
+    reference(&git_dir, &name).is_some()
+}
+
+/// Runs a git command that only reads refs.
+fn ask<const N: usize>(folder: &Path, args: [&str; N]) -> Option<String> {
+    Git::new(folder, &super::own_env()).ok()?.offline().line_blocking(args).ok()
 }
 
 fn reference(git_dir: &Path, name: &str) -> Option<String> {
@@ -98,6 +127,11 @@ fn git_dir(folder: &Path) -> Option<PathBuf> {
         }
         dot_git.join("HEAD").is_file().then_some(dot_git)
     })
+}
+
+/// As [`git_dir`], but only if `folder` is itself the top of a checkout.
+fn own_git_dir(folder: &Path) -> Option<PathBuf> {
+    if checkout(folder)? == folder { git_dir(folder) } else { None }
 }
 
 fn common_dir(git_dir: &Path) -> PathBuf {

@@ -11,7 +11,7 @@ use crate::{
         Env, Result,
         job::Job,
         manifest::Run,
-        worktree::{Applied, Changes, Discarded},
+        worktree::{ApplyReport, DiffReport, Discarded},
     },
 };
 use axum::{
@@ -133,9 +133,9 @@ pub async fn diff(
     InJob(job): InJob,
     sender: Sender,
     Body(env): Body<Env>,
-) -> Result<Json<Changes>> {
+) -> Result<Json<DiffReport>> {
     let env = sender.job.iter().fold(env, |env, agent| agent.env_for_child(env));
-    app.jobs.changes(&job, &env).await.map(Json)
+    app.jobs.diff(&job, &env).await.map(Json)
 }
 
 pub async fn apply(
@@ -143,7 +143,7 @@ pub async fn apply(
     InJob(job): InJob,
     sender: Sender,
     Body(env): Body<Env>,
-) -> Result<Json<(Applied, Vec<String>)>> {
+) -> Result<Json<ApplyReport>> {
     sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("apply a worktree"))?;
     app.jobs.apply(&job, None, &env).await.map(Json)
 }

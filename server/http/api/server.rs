@@ -23,7 +23,8 @@ pub async fn status(State(app): State<App>) -> Json<Status> {
         .collect();
     let live_turns = turns.iter().filter(|turn| turn.state == TurnState::Running).count();
     let (pid, port, build) = (std::process::id(), app.access.port, app.life.build.clone());
-    Json(Status { pid, port, live_turns, queued_turns: turns.len() - live_turns, turns, build })
+    let notices = app.jobs.recovery_notices().to_vec();
+    Json(Status { pid, port, live_turns, queued_turns: turns.len() - live_turns, turns, notices, build })
 }
 
 pub async fn stop(State(app): State<App>, sender: Sender, Body(stop): Body<Stop>) -> Result<Json<()>> {

@@ -6,14 +6,16 @@ use crate::{
         App,
         extract::{Fields, InJob},
     },
-    model::{Result, worktree::Applied},
+    model::{Error, Result, worktree::Applied},
 };
 use axum::{extract::State, response::Redirect};
 
 pub async fn apply(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    match app.jobs.apply(&job, Some(&form.text("tree")), &env_of(&app, &job).await?).await?.0 {
-        Applied::Conflict { conflicts } => Err(Applied::conflict(&conflicts)),
-        Applied::Written { .. } | Applied::Unchanged => Ok(to_job(&app, &job.id)),
+    let report = app.jobs.apply(&job, Some(&form.text("tree")), &env_of(&app, &job).await?).await?;
+    match (&report.outcome, report.undone_warning()) {
+        (Applied::Conflict { conflicts }, _) => Err(Applied::conflict(conflicts)),
+        (Applied::Unchanged, Some(warning)) => Err(Error::conflict(format!("Nothing was written. {warning}"))),
+        (Applied::Written { .. } | Applied::Unchanged, _) => Ok(to_job(&app, &job.id)),
     }
 }
 

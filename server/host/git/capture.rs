@@ -1,0 +1,200 @@
+//! Reads what a worktree holds, into a git tree and lists of what no tree can hold.
+
+use super::{
+    Git,
+    file_state::is_behind_link,
+    filters, ignored, submodules,
+    trees::{self, Difference, Entry, SUBMODULE_MODE, TemporaryIndex},
+    worktree::gone,
+};
+use crate::{
+    host::off_thread,
+    model::{Env, Result, worktree::Worktree},
+};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+/// A worktree's files at one moment.
+#[derive(Default)]
+pub struct Capture {
+    /// The id of a tree that holds them, less those that git ignores.
+    pub tree: String,
+    /// Submodules in which something was done, and other repositories inside it. No tree can hold that.
+    pub left_out: Vec<String>,
+    /// Files that the tree lacks, or holds only part of, and that no tool would make again.
+    pub ignored: Vec<PathBuf>,
+}
+
+impl Capture {
+    pub fn ignored_names(&self) -> Vec<String> {
+        trees::displayed(&self.ignored)
+    }
+}
+
+pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
+    if let Some(tree) = &worktree.discarded {
+        return Ok(Capture { tree: tree.clone(), ..Capture::default() });
+    }
+    if !worktree.path.is_dir() || !worktree.git_dir.is_dir() {
+        return Err(gone(&worktree.path));
+    }
+    let (index, status) = read_status(&worktree.git_dir, &worktree.path, env).await?;
+    index.update("--force-remove", &status.deleted).await?;
+    index.add(&status.modified).await?;
+    let mut tree = index.write_tree().await?;
+
+    let changes = trees::diff(&index.git, &worktree.base_head, &tree).await?;
+    let untracked = newly_ignored(&worktree.path, &changes, &status.ignored);
+    if !untracked.is_empty() {
+        index.add(&untracked).await?;
+        tree = index.write_tree().await?;
+    }
+
+    let mut left_out: BTreeSet<PathBuf> = status.repositories.into_iter().collect();
+    let is_submodule = |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.mode == SUBMODULE_MODE);
+    let moved: Vec<_> = changes.iter().filter(|file| is_submodule(&file.old) || is_submodule(&file.new)).collect();
+    if !moved.is_empty() {
+        let paths: Vec<PathBuf> = moved.iter().map(|file| file.path.clone()).collect();
+        let original: Vec<_> = moved.iter().filter_map(|file| Some((&*file.path, file.old.as_ref()?))).collect();
+        index.update("--force-remove", &paths).await?;
+        index.insert(&original).await?;
+        tree = index.write_tree().await?;
+        left_out.extend(paths);
+    }
+
+    let mut ignored_paths = status.ignored;
+    let mut submodule_paths = status.submodules;
+    for (number, submodule) in worktree.submodules.iter().enumerate() {
+        let folder = worktree.path.join(&submodule.path);
+        let git_dir = submodules::git_dir(worktree, number);
+        if !folder.is_dir() || !git_dir.is_dir() {
+            left_out.insert(submodule.path.clone());
+            continue;
+        }
+        let (inner_index, inner) = read_status(&git_dir, &folder, env).await?;
+        if inner.is_dirty || submodules::has_new_commits(&inner_index.git, submodule).await? {
+            left_out.insert(submodule.path.clone());
+        }
+        ignored_paths.extend(inner.ignored.iter().map(|path| submodule.path.join(path)));
+        submodule_paths.extend(inner.submodules.iter().map(|path| submodule.path.join(path)));
+    }
+    for path in submodule_paths {
+        let was_brought = worktree.submodules.iter().any(|submodule| submodule.path == path);
+        if !was_brought && has_files(&worktree.path.join(&path)) {
+            left_out.insert(path);
+        }
+    }
+
+    let root = worktree.path.clone();
+    let mut ignored = off_thread(move || Ok(ignored::worth_keeping(&root, &ignored_paths))).await?;
+    ignored.retain(|path| untracked.binary_search(path).is_err());
+    ignored.extend(filters::partly_hidden(&index.git, &worktree.path, &tree, &status.changed).await?);
+    Ok(Capture { tree, left_out: trees::displayed(&left_out), ignored })
+}
+
+/// The files, in order, that git takes for deleted although they are there, as after `git rm --cached` of an ignored
+/// file. Applying that as a deletion would remove the user's copy.
+fn newly_ignored(root: &Path, changes: &[Difference], ignored: &[PathBuf]) -> Vec<PathBuf> {
+    let ignored: BTreeSet<&Path> = ignored.iter().map(PathBuf::as_path).collect();
+    let mut files = Vec::new();
+    for path in changes.iter().filter(|file| file.new.is_none()).map(|file| &file.path) {
+        let is_ignored = path.ancestors().any(|part| ignored.contains(part));
+        let is_there = root.join(path).symlink_metadata().is_ok_and(|meta| !meta.is_dir());
+        if is_ignored && is_there && !is_behind_link(root, path) {
+            files.push(path.clone());
+        }
+    }
+    files.sort();
+    files
+}
+
+/// How a checkout's files differ from its index.
+#[derive(Debug, Default, PartialEq)]
+struct Status {
+    /// Whether anything differs from the last commit, staged or not.
+    is_dirty: bool,
+    /// Files that are new or changed, staged or not.
+    changed: Vec<PathBuf>,
+    /// Those of them that the index does not hold as they are.
+    modified: Vec<PathBuf>,
+    deleted: Vec<PathBuf>,
+    /// Files and folders that git ignores or cannot open.
+    ignored: Vec<PathBuf>,
+    /// Untracked repositories.
+    repositories: Vec<PathBuf>,
+    submodules: Vec<PathBuf>,
+}
+
+/// Walks the folder once. Also returns the copy of the index that it was compared with.
+async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(TemporaryIndex, Status)> {
+    let git = Git::pinned(git_dir, folder, env)?.setting("sparse.expectFilesOutsideOfPatterns", "false");
+    let index = TemporaryIndex::copy_of(git, &git_dir.join("index"))?;
+
+    // Git does not look at a file that carries either of these marks.
+    let mut assumed_unchanged = Vec::new();
+    let mut skipped = Vec::new();
+    let mut submodules = Vec::new();
+    let is_sparse = git_dir.join("info/sparse-checkout").exists();
+    for file in trees::parse_index(&index.git.run(["ls-files", "-z", "-v", "--stage", "--sparse"]).await?) {
+        if file.tag.is_ascii_lowercase() {
+            assumed_unchanged.push(file.path.clone());
+        }
+        // In a sparse checkout, git itself takes the mark off a file that is there.
+        if file.tag.eq_ignore_ascii_case(&'S') && !is_sparse && folder.join(&file.path).exists() {
+            skipped.push(file.path.clone());
+        }
+        if file.entry.mode == SUBMODULE_MODE {
+            submodules.push(file.path);
+        }
+    }
+    index.update("--no-assume-unchanged", &assumed_unchanged).await?;
+    index.update("--no-skip-worktree", &skipped).await?;
+
+    let command = [
+        "status",
+        "--porcelain=v1",
+        "-z",
+        "--no-renames",
+        "--untracked-files=all",
+        "--ignored=matching",
+        "--ignore-submodules=all",
+    ];
+    let said = index.git.try_run(command, b"").await?;
+    if said.code != Some(0) {
+        return Err(said.failure("status"));
+    }
+    Ok((index, Status { submodules, ..parse_status(&said.stdout, &said.stderr) }))
+}
+
+/// A record is `XY PATH`, where X is the path's state in the index and Y its state in the folder.
+fn parse_status(listing: &[u8], warnings: &str) -> Status {
+    let mut status = Status::default();
+    for record in trees::records(listing) {
+        let [_, in_folder, b' ', name @ ..] = record else { continue };
+        let path = trees::to_path(name.strip_suffix(b"/").unwrap_or(name));
+        status.is_dirty |= *in_folder != b'!';
+        match in_folder {
+            b'!' => status.ignored.push(path),
+            // Git lists an untracked folder, and not its files, only if it is a repository.
+            b'?' if name.ends_with(b"/") => status.repositories.push(path),
+            b'D' if record[0] != b'U' => status.deleted.push(path),
+            b' ' if record[0] == b'D' => {}
+            b' ' => status.changed.push(path),
+            _ => {
+                status.changed.push(path.clone());
+                status.modified.push(path);
+            }
+        }
+    }
+    for line in warnings.lines() {
+        let unopened = line.strip_prefix("warning: could not open directory '").and_then(|it| it.rsplit_once("/': "));
+        status.ignored.extend(unopened.map(|(folder, _)| PathBuf::from(folder)));
+    }
+    status
+}
+
+fn has_files(folder: &Path) -> bool {
+    std::fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some())
+}

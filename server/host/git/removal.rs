@@ -1,0 +1,269 @@
+//! Removes a worktree, its record in the repository, and its branch.
+//!
+//! The folder is first renamed, so that it is either whole under its own name or out of use. Every step can be
+//! repeated, which is how a removal that was cut off is finished.
+
+use super::{Git, capture::capture, file_state::parents, trees, worktree::ONE_AT_A_TIME};
+use crate::{
+    host::{files, off_thread, platform},
+    model::{
+        Env, Error, Result,
+        findings::WorktreeCleanup,
+        worktree::{Worktree, list},
+    },
+};
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+/// How often to try again while a process that a crash left behind is still writing in the folder.
+const RETRIES: u32 = 40;
+
+pub fn is_locked(worktree: &Worktree) -> bool {
+    registration(worktree).is_some_and(|git_dir| git_dir.join("locked").exists())
+}
+
+/// Removes the worktree and its branch, whatever they hold.
+pub async fn remove(worktree: &Worktree, env: &Env) -> Result<()> {
+    detach(worktree, env).await?;
+    remove_remains(worktree).await
+}
+
+/// Removes as much as there is of a worktree that never got an owner. A branch that has moved is the user's, and stays.
+pub async fn remove_unfinished(worktree: &Worktree, env: &Env) -> Result<()> {
+    unregister(worktree).await?;
+    if super::own_git_dir(&worktree.repo).is_some() {
+        let name = format!("refs/heads/{}", worktree.branch);
+        let tip = Git::new(&worktree.repo, env)?.line(["for-each-ref", "--format=%(objectname)", &name]).await?;
+        if tip == worktree.base_head {
+            delete_branch(worktree, env).await?;
+        }
+    }
+    remove_remains(worktree).await
+}
+
+/// The first part of [`remove`]. It frees the worktree's path and its branch's name.
+pub async fn detach(worktree: &Worktree, env: &Env) -> Result<()> {
+    unregister(worktree).await?;
+    if super::own_git_dir(&worktree.repo).is_some() {
+        delete_branch(worktree, env).await?;
+    }
+    Ok(())
+}
+
+/// Moves the folder aside, and removes git's record of it.
+async fn unregister(worktree: &Worktree) -> Result<()> {
+    if worktree.path.symlink_metadata().is_ok() {
+        // What an earlier removal left must not stand in the way.
+        remove_remains(worktree).await?;
+        fs::rename(&worktree.path, remains(worktree)).map_err(|cause| Error::io("remove", &worktree.path, &cause))?;
+    }
+    let _alone = ONE_AT_A_TIME.lock().await;
+    match registration(worktree) {
+        Some(git_dir) => off_thread(move || remove_folder(&git_dir)).await,
+        None => Ok(()),
+    }
+}
+
+/// Git refuses for a branch that is checked out elsewhere, which then stays.
+async fn delete_branch(worktree: &Worktree, env: &Env) -> Result<()> {
+    let _alone = ONE_AT_A_TIME.lock().await;
+    Git::new(&worktree.repo, env)?.try_run(["branch", "-D", &worktree.branch], b"").await.map(drop)
+}
+
+/// Whether a removal has yet to move the folder aside.
+pub fn is_whole(worktree: &Worktree) -> bool {
+    let is_detached = worktree.pending_removal.as_ref().is_some_and(|pending| pending.is_detached);
+    !is_detached && worktree.path.exists() && !remains(worktree).exists()
+}
+
+/// The last part of [`remove`], which first saves the files that `pending_removal` says to keep. It touches nothing
+/// that a later worktree of the same name could own.
+pub async fn remove_remains(worktree: &Worktree) -> Result<()> {
+    let remains = remains(worktree);
+    let worktree = worktree.clone();
+    off_thread(move || {
+        if let (Some(pending), Some(kept)) = (&worktree.pending_removal, &worktree.kept.folder) {
+            for path in pending.keep.iter().map(Path::new) {
+                keep(&remains, path, kept).map_err(|cause| Error::io("keep", &remains.join(path), &cause))?;
+            }
+        }
+        remove_folder(&remains)
+    })
+    .await
+}
+
+/// Removes a worktree only if nothing has been done in it.
+pub async fn remove_unused(worktree: &Worktree, env: &Env) -> WorktreeCleanup {
+    let removed = async {
+        let git = Git::new(&worktree.repo, env)?;
+        let capture = capture(worktree, env).await?;
+        let changed = trees::diff(&git, &worktree.base_head, &capture.tree).await?;
+        let mut files = trees::displayed(changed.iter().map(|file| &file.path).chain(&capture.ignored));
+        files.extend(capture.left_out);
+        if !files.is_empty() {
+            return Err(Error::conflict(format!("It has changes in {}.", list(&files))));
+        }
+        if !commits_only_here(worktree, &git).await?.is_empty() {
+            return Err(Error::conflict("It has a new commit."));
+        }
+        if is_locked(worktree) {
+            return Err(Error::conflict("It is locked."));
+        }
+        remove(worktree, env).await
+    };
+    let reason = removed.await.map_or_else(|error| error.message, |()| "Nothing had been done in it.".into());
+    let checkout_removed = !worktree.path.exists();
+    let branch_removed = !super::has_branch(&worktree.repo, &worktree.branch);
+    WorktreeCleanup { checkout_removed, branch_removed, preserved: !checkout_removed, reason }
+}
+
+/// Gives a ref to each commit that would be lost with the worktree and its branch, and returns the refs' names.
+pub async fn keep_commits(worktree: &Worktree, env: &Env) -> Result<Vec<String>> {
+    if super::own_git_dir(&worktree.repo).is_none() {
+        return Ok(Vec::new());
+    }
+    let git = Git::new(&worktree.repo, env)?;
+    let mut names = Vec::new();
+    for commit in commits_only_here(worktree, &git).await? {
+        let name = format!("refs/convene/discarded/{commit:.12}");
+        git.run(["update-ref", &name, &commit]).await?;
+        names.push(name);
+    }
+    Ok(names)
+}
+
+/// The tips of its branch and of its `HEAD`, where no other branch or tag leads to them.
+async fn commits_only_here(worktree: &Worktree, git: &Git) -> Result<BTreeSet<String>> {
+    let mut tips = vec![(git.clone(), format!("refs/heads/{}", worktree.branch))];
+    if let Some(git_dir) = registration(worktree) {
+        tips.push((git.clone().with("GIT_DIR", git_dir), "HEAD".to_owned()));
+    }
+    let own_branch = format!("--exclude={}", worktree.branch);
+    let mut commits = BTreeSet::new();
+    for (git, tip) in tips {
+        let command = [
+            "rev-list",
+            "-1",
+            "--ignore-missing",
+            &tip,
+            "--not",
+            &worktree.base_head,
+            &own_branch,
+            "--branches",
+            "--tags",
+            "--remotes",
+            "--",
+        ];
+        let commit = git.line(command).await?;
+        if !commit.is_empty() {
+            commits.insert(commit);
+        }
+    }
+    Ok(commits)
+}
+
+/// The worktree's own folder in the repository. Its name proves nothing, since git reuses those.
+fn registration(worktree: &Worktree) -> Option<PathBuf> {
+    let all = super::common_dir(&super::own_git_dir(&worktree.repo)?).join("worktrees");
+    let leads_here = |git_dir: &PathBuf| {
+        let Some(link) = super::read(&git_dir.join("gitdir")) else { return false };
+        // The link may be relative, and the folder that it names is gone by now.
+        let mut folder = files::resolved(git_dir);
+        for part in Path::new(link.trim_end_matches('\n')).components() {
+            if part == std::path::Component::ParentDir {
+                folder.pop();
+            } else {
+                folder.push(part);
+            }
+        }
+        folder.parent() == Some(&worktree.path)
+    };
+    fs::read_dir(all).ok()?.flatten().map(|entry| entry.path()).find(leads_here)
+}
+
+/// Where a worktree's files are while they are being removed.
+fn remains(worktree: &Worktree) -> PathBuf {
+    worktree.path.with_file_name(format!(".removing-{}", worktree.id))
+}
+
+/// Moves one file or folder to the same path under `kept`. One that is gone has been moved already.
+fn keep(remains: &Path, path: &Path, kept: &Path) -> io::Result<()> {
+    if super::file_state::is_behind_link(remains, path) {
+        return Ok(());
+    }
+    let from = remains.join(path);
+    let to = kept.join(path);
+    let mut folders: Vec<PathBuf> = parents(path).map(|folder| remains.join(folder)).collect();
+    folders.push(remains.to_owned());
+    for folder in folders.iter().rev().chain([&from]) {
+        platform::open_up_folder(folder);
+    }
+    if from.symlink_metadata().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
+        return Ok(());
+    }
+    platform::create_private_dir(kept)?;
+    fs::create_dir_all(to.parent().unwrap_or(kept))?;
+    move_across_devices(&from, &to)
+}
+
+/// The worktrees folder may be a link to a larger disk. What is copied from there is removed with the rest.
+fn move_across_devices(from: &Path, to: &Path) -> io::Result<()> {
+    match fs::rename(from, to) {
+        Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {}
+        moved => return moved,
+    }
+    let meta = from.symlink_metadata()?;
+    if meta.is_dir() {
+        platform::open_up_folder(from);
+        fs::create_dir_all(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            move_across_devices(&from.join(&name), &to.join(&name))?;
+        }
+        return Ok(());
+    }
+    let _ = fs::remove_file(to);
+    if meta.is_symlink() {
+        platform::make_link(&fs::read_link(from)?, to)?;
+    } else if meta.is_file() {
+        fs::copy(from, to)?;
+    }
+    Ok(())
+}
+
+/// Removes a folder with all that it holds, read-only folders included, as Go's module cache has them.
+pub(super) fn remove_folder(folder: &Path) -> Result<()> {
+    let mut is_opened_up = false;
+    let mut retries = 0;
+    loop {
+        let Err(cause) = fs::remove_dir_all(folder) else { return Ok(()) };
+        match cause.kind() {
+            io::ErrorKind::NotFound => return Ok(()),
+            io::ErrorKind::PermissionDenied if !is_opened_up => {
+                open_up_all(folder);
+                is_opened_up = true;
+            }
+            io::ErrorKind::DirectoryNotEmpty if retries < RETRIES => {
+                std::thread::sleep(Duration::from_millis(50));
+                retries += 1;
+            }
+            _ => return Err(Error::io("remove", folder, &cause)),
+        }
+    }
+}
+
+fn open_up_all(top: &Path) {
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        platform::open_up_folder(&folder);
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            }
+        }
+    }
+}

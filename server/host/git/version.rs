@@ -1,0 +1,38 @@
+//! Whether the installed git is new enough for worktrees.
+
+use super::Git;
+use crate::model::{Env, Error, ErrorKind, Result};
+use std::path::Path;
+
+/// The first git with `merge-tree --write-tree`, which applying needs.
+const OLDEST: (u32, u32) = (2, 38);
+
+/// Refuses a git that could make a worktree, but could not apply its changes once they have been paid for.
+pub fn check(env: &Env) -> Result<()> {
+    let banner = Git::new(Path::new("/"), env)?.line_blocking(["version"])?;
+    let problem = match parse(&banner) {
+        Some(version) if version >= OLDEST => return Ok(()),
+        Some((major, minor)) => format!("the one on PATH is {major}.{minor}"),
+        None => "the one on PATH does not say its version".to_owned(),
+    };
+    let message = format!("Worktrees need git {}.{} or newer, and {problem}.", OLDEST.0, OLDEST.1);
+    Err(Error::new(ErrorKind::GitFailed, message).hint("Upgrade git, or work without a worktree."))
+}
+
+fn parse(banner: &str) -> Option<(u32, u32)> {
+    let mut numbers = banner.split_once("git version ")?.1.split(|c: char| !c.is_ascii_digit());
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_version_that_each_distribution_prints() {
+        assert_eq!(parse("git version 2.39.5 (Apple Git-154)"), Some((2, 39)));
+        assert_eq!(parse("git version 2.45.0-rc1\nhub version 2.14.2"), Some((2, 45)));
+        assert_eq!(parse("git version 3.0"), Some((3, 0)));
+        assert_eq!(parse("usage: git"), None);
+    }
+}

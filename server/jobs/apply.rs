@@ -1,0 +1,129 @@
+//! Applies a job's worktree to the user's checkout, and settles an apply that a crash cut off.
+
+use super::Jobs;
+use crate::{
+    host::git::{
+        apply::{self, Action, Outcome},
+        worktree,
+    },
+    model::{
+        Env, Error, Result, Tier,
+        job::Job,
+        worktree::{Applied, ApplyReport, Worktree, list},
+    },
+};
+
+impl Jobs {
+    /// `reviewed` is the tree that the owner was shown, if they were shown one.
+    pub async fn apply(&self, job: &Job, reviewed: Option<&str>, env: &Env) -> Result<ApplyReport> {
+        let _delays_stop = self.runtime.delay_stop();
+        let _alone = self.checkouts.lock().await;
+        self.refuse_while_stopping()?;
+        let mut checkout = self.at_rest(job, Tier::SafeEdit).await?;
+        if checkout.pending_apply.is_some() {
+            let outcome = apply::recover(&checkout).await?;
+            self.record_outcome(&mut checkout, &outcome).await?;
+        }
+        let capture = worktree::capture(&checkout, env).await?;
+        if reviewed.is_some_and(|reviewed| reviewed != capture.tree) {
+            return Err(Error::conflict("The worktree has changed since this diff was shown.")
+                .hint("Reload the page, and read it again."));
+        }
+        let plan = apply::plan(&checkout, &capture.tree, env).await?;
+        checkout.recovery_notice = None;
+        let outcome = match plan.action {
+            Action::Conflict(conflicts) => {
+                checkout.mark_applied(plan.standing);
+                self.save_worktree(&checkout).await?;
+                Applied::Conflict { conflicts }
+            }
+            Action::Record(result) => {
+                checkout.mark_applied(result);
+                self.save_worktree(&checkout).await?;
+                Applied::Unchanged
+            }
+            Action::Write(result, writes) => {
+                let files = writes.paths();
+                // After a crash, a journal that an earlier apply left would be taken for this one's.
+                apply::clean_up(&checkout).await?;
+                checkout.mark_applied(plan.standing);
+                checkout.pending_apply = Some(result);
+                self.save_worktree(&checkout).await?;
+                self.write_files(&mut checkout, *writes).await?;
+                Applied::Written { files }
+            }
+        };
+        Ok(ApplyReport { outcome, undone: plan.undone, ignored: capture.ignored_names(), left_out: capture.left_out })
+    }
+
+    async fn write_files(&self, checkout: &mut Worktree, writes: apply::Writes) -> Result<()> {
+        let outcome = match writes.write(checkout).await {
+            Ok(outcome) => outcome,
+            Err(error) => match apply::recover(checkout).await? {
+                Outcome::NotStarted => {
+                    self.record_outcome(checkout, &Outcome::NotStarted).await?;
+                    return Err(error.hint("Nothing was changed."));
+                }
+                outcome => outcome,
+            },
+        };
+        self.record_outcome(checkout, &outcome).await?;
+        match outcome {
+            Outcome::Undone { cause, edited } => Err(cause.hint(put_back(&edited))),
+            Outcome::Finished | Outcome::NotStarted => Ok(()),
+        }
+    }
+
+    /// Finishes or undoes each apply that the last server did not get through. Returns a sentence about each.
+    pub(super) async fn recover_applies(&self) -> Result<Vec<String>> {
+        let mut notices = Vec::new();
+        for mut checkout in self.store.read(|db| db.worktrees_being_applied()).await? {
+            let recovered = apply::recover(&checkout).await;
+            let result = match &recovered {
+                Ok(Outcome::Finished) => "It has now been finished.".to_owned(),
+                Ok(Outcome::NotStarted) => "It had changed none of your files. Apply it again.".to_owned(),
+                Ok(Outcome::Undone { cause, edited }) => {
+                    format!("It has been undone. {} {} Apply it again.", cause.message, put_back(edited))
+                }
+                Err(error) => format!("Some files may be new and others old, until it is applied again. {error}"),
+            };
+            let id = checkout.id.clone();
+            let jobs = self.store.read(move |db| db.jobs_in_worktree(&id)).await?;
+            let name = jobs.first().map_or(checkout.branch.clone(), |job| format!("job {:.8}", job.id.as_str()));
+            let notice = format!("Applying {name} to {} was cut off. {result}", checkout.repo.display());
+            tracing::warn!("{notice}");
+            checkout.recovery_notice = Some(notice.clone());
+            notices.push(notice);
+            match recovered {
+                Ok(outcome) => self.record_outcome(&mut checkout, &outcome).await?,
+                Err(_) => self.save_worktree(&checkout).await?,
+            }
+        }
+        Ok(notices)
+    }
+
+    /// The copies go only afterwards: without its journal, a finished apply would look like one that never began.
+    async fn record_outcome(&self, checkout: &mut Worktree, outcome: &Outcome) -> Result<()> {
+        let pending = checkout.pending_apply.take();
+        if let (Some(result), Outcome::Finished) = (pending, outcome) {
+            checkout.mark_applied(result);
+        }
+        self.save_worktree(checkout).await?;
+        self.remove_apply_copies(checkout).await;
+        Ok(())
+    }
+
+    /// Only for a worktree with no pending apply, whose copies nothing needs any more.
+    pub(super) async fn remove_apply_copies(&self, checkout: &Worktree) {
+        if let Err(error) = apply::clean_up(checkout).await {
+            tracing::warn!("could not remove the copies that an apply made: {error}");
+        }
+    }
+}
+
+fn put_back(edited: &[String]) -> String {
+    if edited.is_empty() {
+        return "Your files were put back as they were.".to_owned();
+    }
+    format!("Your files were put back as they were, but for those that you have edited since: {}.", list(edited))
+}

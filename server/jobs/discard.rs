@@ -1,0 +1,136 @@
+//! Discards a job's worktree, keeping what exists only there, and finishes a discard that was cut off.
+
+use super::Jobs;
+use crate::{
+    host::{
+        self,
+        git::{self, removal, worktree},
+    },
+    model::{
+        Env, Error, Result, Tier,
+        job::Job,
+        worktree::{Discarded, PendingRemoval, Worktree, left_out_warning},
+    },
+};
+use std::{ffi::OsString, sync::Arc};
+
+impl Jobs {
+    /// Without `force`, it keeps ignored files and commits, and refuses to remove work that it cannot keep.
+    pub async fn discard(&self, job: &Job, force: bool, env: &Env) -> Result<Discarded> {
+        let _delays_stop = self.runtime.delay_stop();
+        let _alone = self.checkouts.lock().await;
+        self.refuse_while_stopping()?;
+        let stored = self.at_rest(job, Tier::ReadOnly).await?;
+        let mut checkout = stored.clone();
+        // A folder that is still in place may have been worked in since an earlier discard read it.
+        if checkout.discarded.is_none() || self.is_whole(&checkout).await? {
+            self.prepare_removal(&mut checkout, force, env).await?;
+        }
+        if checkout.pending_removal.is_none() {
+            return Ok(Discarded { was_there: false, branch_removed: false, kept: checkout.kept });
+        }
+        if let Err(error) = self.finish_removal(&mut checkout, env).await {
+            if self.is_whole(&checkout).await? {
+                self.save_worktree(&stored).await?;
+                return Err(error.hint("Nothing was removed. Mend the cause, and discard it again."));
+            }
+            return Err(error.hint("The discard is not finished. Mend the cause, and discard it again."));
+        }
+        let branch_removed = self.is_replaced(&checkout).await? || !git::has_branch(&checkout.repo, &checkout.branch);
+        Ok(Discarded { was_there: true, branch_removed, kept: checkout.kept })
+    }
+
+    /// Decides what to keep, and notes it in `checkout`.
+    async fn prepare_removal(&self, checkout: &mut Worktree, force: bool, env: &Env) -> Result<()> {
+        if self.is_replaced(checkout).await? {
+            // The user removed it by hand, and the files at its path are another job's.
+            checkout.discarded = Some(checkout.base_head.clone());
+            checkout.pending_removal = Some(PendingRemoval::default());
+            return Ok(());
+        }
+        let refuse = |why: String| Error::conflict(format!("Nothing was removed. {why}"));
+        if removal::is_locked(checkout) {
+            return Err(refuse("The worktree is locked.".into()).hint("`git worktree unlock` allows it."));
+        }
+        let copy_out = format!(
+            "Copy what you need from {}, then add --force, which keeps nothing but the diff.",
+            checkout.path.display()
+        );
+        let earlier_tree = checkout.discarded.take();
+        let capture = match worktree::capture(checkout, env).await {
+            Ok(capture) if force || capture.left_out.is_empty() => capture,
+            Ok(capture) => return Err(refuse(left_out_warning(&capture.left_out)).hint(copy_out)),
+            Err(_) if force || !checkout.path.exists() => {
+                worktree::Capture { tree: checkout.base_head.clone(), ..Default::default() }
+            }
+            Err(error) => {
+                return Err(refuse(format!("Its changes could not be read. {}", error.message)).hint(copy_out));
+            }
+        };
+        let mut pending = PendingRemoval { keeps_commits: !force, ..PendingRemoval::default() };
+        if !force && !capture.ignored.is_empty() {
+            let name = format!("{}-{:.8}", checkout.path.file_name().unwrap_or_default().display(), checkout.id);
+            checkout.kept.folder = Some(self.home.path().join("kept").join(name));
+            checkout.kept.files = capture.ignored_names();
+            pending.keep = capture.ignored.iter().map(OsString::from).collect();
+        }
+        // Earlier releases deleted files in place, and what one of their discards removed is no change of the job's.
+        checkout.discarded = match earlier_tree {
+            Some(tree) if checkout.pending_removal.is_none() => Some(tree),
+            _ => Some(capture.tree),
+        };
+        checkout.pending_removal = Some(pending);
+        Ok(())
+    }
+
+    /// Stores `checkout` before each step that removes anything.
+    async fn finish_removal(&self, checkout: &mut Worktree, env: &Env) -> Result<()> {
+        let Some(pending) = checkout.pending_removal.clone() else { return Ok(()) };
+        if !pending.is_detached && !self.is_replaced(checkout).await? {
+            if pending.keeps_commits {
+                let refs = removal::keep_commits(checkout, env).await?;
+                checkout.kept.refs.extend(refs);
+            }
+            self.save_worktree(checkout).await?;
+            removal::detach(checkout, env).await?;
+        }
+        checkout.pending_removal = Some(PendingRemoval { is_detached: true, ..pending });
+        self.save_worktree(checkout).await?;
+        removal::remove_remains(checkout).await?;
+        if checkout.pending_apply.is_none() {
+            self.remove_apply_copies(checkout).await;
+        }
+        checkout.pending_removal = None;
+        self.save_worktree(checkout).await
+    }
+
+    async fn is_whole(&self, checkout: &Worktree) -> Result<bool> {
+        Ok(removal::is_whole(checkout) && !self.is_replaced(checkout).await?)
+    }
+
+    /// Whether its path, and so its branch, now belong to a later worktree of the same name.
+    async fn is_replaced(&self, checkout: &Worktree) -> Result<bool> {
+        let id = checkout.id.clone();
+        self.store.read(move |db| db.is_worktree_replaced(&id)).await
+    }
+
+    /// Finishes the discards that the last server had begun. It may take long, so the server does not wait for it.
+    pub(super) async fn recover_discards(self: Arc<Self>) {
+        let _delays_stop = self.runtime.delay_stop();
+        let _alone = self.checkouts.lock().await;
+        for checkout in self.store.read(|db| db.worktrees_being_removed()).await.unwrap_or_default() {
+            if let Err(error) = self.recover_discard(checkout).await {
+                tracing::warn!("could not finish discarding a worktree: {error}");
+            }
+        }
+    }
+
+    async fn recover_discard(&self, mut checkout: Worktree) -> Result<()> {
+        if self.is_whole(&checkout).await? {
+            // Nothing had been removed yet, so the worktree is whole, and its owner can decide afresh.
+            let restored = Worktree { discarded: None, pending_removal: None, kept: Default::default(), ..checkout };
+            return self.save_worktree(&restored).await;
+        }
+        self.finish_removal(&mut checkout, &host::own_env()).await
+    }
+}
