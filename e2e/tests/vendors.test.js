@@ -30,7 +30,7 @@ describe("on each transport", { concurrency: 2 }, () => {
         steps: [{ kind: "read", subject: /notes.txt/, state: "done" }],
         session_id: /.{20}/,
         tokens: { input: 240, output: 14 },
-        warnings: [],
+        warnings: name === "kimi over subprocess" ? [/prompt is on kimi's command line/] : [],
         cost_usd: null,
         model: { targeted: /m/, served: reportsModel ? "served-model" : null },
         served_model_evidence: reportsModel ? "reported" : "absent",
