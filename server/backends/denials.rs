@@ -7,11 +7,12 @@ use crate::model::{
 };
 
 /// What the CLIs put at the start of a tool's result when a rule or a person refused it.
-const REFUSALS: [&str; 11] = [
+const REFUSALS: [&str; 13] = [
     // claude
     "is disabled for this session",
     "requires approval",
     "has been denied",
+    "denied by your permission settings",
     // gemini
     "path not in workspace",
     "denied by policy",
@@ -24,6 +25,8 @@ const REFUSALS: [&str; 11] = [
     "was denied by",
     // Convene, where it writes a file for an ACP agent
     "does not allow writing there",
+    // Convene, for a path that the project's settings deny
+    "the project denies",
 ];
 
 /// What they say of a tool that the tier has taken away. They say the same of a name that the model made up.

@@ -20,6 +20,7 @@ mod opencode;
 pub mod own_effort;
 mod plan;
 mod probes;
+pub mod project;
 mod prompt;
 mod remote;
 mod route;
@@ -28,7 +29,7 @@ mod transcript;
 pub mod usage;
 
 pub use failure::{missing_tool, notice};
-pub use plan::{Bridge, Disk, Driver, Launch, Mirror, Plan, Scratch, Silence, Watcher};
+pub use plan::{Bridge, Disk, Driver, Entry, Launch, Mirror, Plan, Scratch, Silence, Watcher};
 pub use remote::Elsewhere;
 pub use transcript::{Input, Transcript};
 
@@ -239,7 +240,11 @@ pub struct Request<'a> {
     /// Somebody is watching the answer arrive, so a transport that streams is better.
     pub watched: bool,
     pub read_roots: &'a [PathBuf],
-    pub attachments: Option<&'a Path>,
+    /// The folders of the attachments that it may open, each holding one file.
+    pub attachments: &'a [PathBuf],
+    /// The folder of every room's attachments, if there are any. A CLI that reads the whole disk is kept out of it.
+    pub all_attachments: Option<&'a Path>,
+    pub project: &'a project::ProjectSettings,
     /// What the tier does not allow goes to [`Transcript::ask`].
     pub asks: bool,
     pub allow_tools: &'a [String],
@@ -262,6 +267,8 @@ pub struct Request<'a> {
     pub env: &'a Env,
     /// Convene's database, which an agent has no business reading.
     pub database: &'a Path,
+    /// Convene's own program, for a CLI to run as a hook.
+    pub convene: &'a Path,
     /// Where [`Plan::scratch`] will be laid out.
     pub scratch: &'a Path,
     pub disk: &'static dyn Disk,
@@ -281,7 +288,9 @@ impl<'a> Request<'a> {
             may_choose_acp: true,
             watched: false,
             read_roots: &[],
-            attachments: None,
+            attachments: &[],
+            all_attachments: None,
+            project: project::ProjectSettings::none(),
             asks: false,
             allow_tools: &[],
             native_subagents: None,
@@ -297,6 +306,7 @@ impl<'a> Request<'a> {
             program: None,
             env,
             database: Path::new("/home/convene.db"),
+            convene: Path::new("/bin/convene"),
             scratch: Path::new("/scratch"),
             disk,
         }

@@ -1,6 +1,9 @@
 //! What a backend hands to the runtime: how to launch a turn, and what will read its output.
 
-use super::Transcript;
+use super::{
+    Transcript,
+    project::{Enforcement, Search},
+};
 use crate::model::{Error, Result, terms::Transport};
 use serde_json::{Map, Value};
 use std::{
@@ -22,6 +25,8 @@ pub struct Plan {
     pub model: Option<String>,
     /// What holds the agent to its tier, for the receipt.
     pub permission_flags: Vec<String>,
+    /// How well it is kept from the paths that the project denies.
+    pub enforcement: Enforcement,
     pub transport: Transport,
     /// The provider's own word on which model it served reaches us.
     pub reports_model: bool,
@@ -41,6 +46,7 @@ impl Plan {
             blanked: Vec::new(),
             model: None,
             permission_flags: Vec::new(),
+            enforcement: Enforcement::Told,
             transport,
             reports_model: false,
             details: Map::new(),
@@ -175,6 +181,16 @@ pub trait Disk: Sync {
 
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
 
+    /// As [`Self::list`], for a walk that follows no link.
+    fn entries(&self, folder: &Path) -> Vec<Entry>;
+
+    fn exists(&self, path: &Path) -> bool;
+
+    fn is_folder(&self, path: &Path) -> bool;
+
+    /// The files that ripgrep would open.
+    fn searched_files(&self, search: &Search) -> io::Result<Box<dyn Iterator<Item = PathBuf>>>;
+
     /// Where a path that need not exist leads, once links are followed. `None` if one of them leads nowhere.
     fn resolve(&self, path: &Path) -> Option<PathBuf>;
 
@@ -182,6 +198,12 @@ pub trait Disk: Sync {
     fn is_hard_linked(&self, path: &Path) -> bool;
 
     fn write(&self, path: &Path, contents: &str) -> io::Result<()>;
+}
+
+pub struct Entry {
+    pub path: PathBuf,
+    /// A link to a folder is not one.
+    pub is_folder: bool,
 }
 
 /// A disk of paths and their contents, with no links, that forgets what is written.
@@ -209,6 +231,23 @@ impl Disk for Files {
     fn list(&self, folder: &Path) -> Vec<PathBuf> {
         let paths = self.0.iter().flat_map(|(name, _)| Path::new(name).ancestors());
         paths.filter(|path| path.parent() == Some(folder)).map(PathBuf::from).collect()
+    }
+
+    fn entries(&self, folder: &Path) -> Vec<Entry> {
+        self.list(folder).into_iter().map(|path| Entry { is_folder: self.is_folder(&path), path }).collect()
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        self.0.iter().any(|(name, _)| Path::new(name).starts_with(path))
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        !self.list(path).is_empty()
+    }
+
+    fn searched_files(&self, search: &Search) -> io::Result<Box<dyn Iterator<Item = PathBuf>>> {
+        let root = search.root.to_owned();
+        Ok(Box::new(self.0.iter().map(|(name, _)| PathBuf::from(name)).filter(move |file| file.starts_with(&root))))
     }
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {

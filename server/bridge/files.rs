@@ -2,8 +2,9 @@
 
 use super::{Bridge, Member, Reply, tools::Nothing};
 use crate::{
-    host::{files, off_thread, parcel},
+    host::{files, off_thread},
     model::{Error, Result, id, mail::Kind, network, text},
+    runtime::project,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,7 +80,7 @@ impl Bridge {
 
 /// Everything is read before anything is written. Returns the files' names.
 fn copy(cwd: &Path, paths: &[PathBuf], folder: &Path) -> Result<Vec<String>> {
-    let sources = parcel::gather(cwd, paths, ENTRY_LIMIT)?;
+    let sources = project::gather_for_agent(cwd, paths, ENTRY_LIMIT)?;
     if sources.len() > ENTRY_LIMIT
         || sources.iter().filter_map(|it| it.stamp).map(|(size, _)| size).sum::<u64>() > SIZE_LIMIT
     {

@@ -37,7 +37,7 @@ use crate::{
     host::{Home, files},
     model::{Error, ErrorKind, Result},
     roster::Search,
-    runtime::warden,
+    runtime::{tool_hook, warden},
 };
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
@@ -132,6 +132,9 @@ pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     if args.get(1).is_some_and(|mode| mode == warden::MODE) {
         return warden::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if args.get(1).is_some_and(|mode| mode == tool_hook::MODE) {
+        return tool_hook::main(args.get(2));
     }
     obey(args)
 }

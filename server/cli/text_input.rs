@@ -3,6 +3,7 @@
 use crate::{
     host::{files, platform},
     model::{Error, Result},
+    runtime::project,
 };
 use clap::ArgMatches;
 use std::path::Path;
@@ -13,7 +14,7 @@ const FLAGS: [&str; 3] = ["prompt", "message", "question"];
 /// The text of `--FLAG` or `--FLAG-file`. With both, what is piped in follows what was typed.
 pub fn read(flag: &str, typed: Option<&str>, file: Option<&Path>, limit: usize) -> Result<Option<String>> {
     let Some(file) = file else { return Ok(typed.map(String::from)) };
-    let Some(typed) = typed else { return files::read_input(file, limit).map(Some) };
+    let Some(typed) = typed else { return project::read_for_agent(file, limit).map(Some) };
     if file != Path::new("-") {
         let error = Error::invalid(format!("--{flag} cannot go with --{flag}-file, unless that file is `-`."));
         return Err(error.hint(format!("To send both, write `--{flag}-file - < FILE`.")));

@@ -10,8 +10,7 @@ use crate::{
         lane::{Boundary, Candidate, Capability, Constraints, Lane, Outcome, Scope, Used, Verdict},
         terms::TextSeat,
     },
-    roster,
-    runtime::{Cast, Lineup},
+    runtime::{Cast, Lineup, project},
 };
 use serde_json::{Value, json};
 use std::path::Path;
@@ -59,7 +58,7 @@ impl Plan {
         });
         let sha256 = seal(SCHEMA, document.clone());
         (document["schema"], document["sha256"]) = (SCHEMA.into(), json!(sha256));
-        let memory = Scope::digest_of_memory(&roster::memory(cwd).0);
+        let memory = Scope::digest_of_memory(&project::memory(cwd, env).0);
         Ok(Self { document, roster, sha256, fleet: draft.sha256.clone(), project, catalog, memory })
     }
 

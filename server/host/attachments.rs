@@ -10,6 +10,7 @@ use std::{
 };
 
 pub const LIMIT: usize = 25_000_000;
+const FOLDER: &str = "attachments";
 pub const MARK: &str = "Attached file: ";
 /// Of all the text attachments in one prompt. The rest are left for the agent to read.
 const INLINED: usize = 100 << 10;
@@ -18,7 +19,7 @@ pub struct Attachments(PathBuf);
 
 impl Attachments {
     pub fn of(home: &Home, project: &str) -> Self {
-        Self(home.path().join("attachments").join(project))
+        Self(home.path().join(FOLDER).join(project))
     }
 
     /// `None` until something has been attached in the project.
@@ -91,6 +92,11 @@ impl Attachments {
         }
         (inlined, others)
     }
+}
+
+/// The folder of every project's attachments. `None` until something has been attached.
+pub fn root(home: &Home) -> Option<PathBuf> {
+    home.path().join(FOLDER).canonicalize().ok()
 }
 
 /// For a reader who should not learn this machine's paths.

@@ -8,6 +8,7 @@ use crate::{
         job::{Job, Role},
         json, report, text,
     },
+    runtime::project,
 };
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
@@ -16,6 +17,7 @@ use std::path::Path;
 const ERRORS_LISTED: usize = 20;
 
 pub fn load(file: &Path) -> Result<Value> {
+    project::check_named_file(file)?;
     let in_file = |cause: String| Error::invalid(format!("{}: {cause}", file.display()));
     let source = text::unix_newlines(&files::read_text(file, 1 << 20)?);
     let schema = serde_json::from_str(&source).map_err(|cause| in_file(format!("it is not JSON: {cause}.")))?;

@@ -7,6 +7,7 @@ pub mod charge;
 pub mod checked;
 pub mod council;
 pub mod deliberation;
+pub mod denied;
 pub mod duration;
 pub mod env;
 pub mod envelope;

@@ -2,7 +2,7 @@
 
 use super::{Network, Parts, post};
 use crate::{
-    host::{off_thread, parcel, platform},
+    host::{off_thread, platform},
     model::{
         Error, ErrorKind, Result,
         checked::first_fault,
@@ -12,6 +12,7 @@ use crate::{
         now_ms, text,
         transfer::{self, Contents, Direction, ENTRY_LIMIT, Entry, Source, State, Transfer},
     },
+    runtime::project,
     store::{Db, Tx},
 };
 use std::path::{Path, PathBuf};
@@ -24,7 +25,7 @@ impl Network {
     pub async fn send_files(&self, sender: &str, cwd: PathBuf, to: &str, paths: Vec<PathBuf>) -> Result<String> {
         let (mut transfer, limit) =
             (self.draft(Direction::Send, sender, to).await?, self.settings()?.max_transfer_bytes);
-        let sources = off_thread(move || parcel::gather(&cwd, &paths, ENTRY_LIMIT)).await?;
+        let sources = off_thread(move || project::gather_for_agent(&cwd, &paths, ENTRY_LIMIT)).await?;
         (transfer.files, transfer.total_bytes) = weigh(&sources, limit)?;
         let store =
             move |tx: &Tx| begin(tx, &transfer, Contents { sources, entries: Vec::new() }).map(|()| transfer.id);
@@ -116,7 +117,7 @@ impl Parts {
             };
             let paths = paths.iter().map(whole).collect::<Result<Vec<_>>>()?;
             paths.iter().try_for_each(|path| settings.fetch_roots.admit(path, "fetch_roots").map(drop))?;
-            let sources = parcel::gather(Path::new("/"), &paths, ENTRY_LIMIT)?;
+            let sources = project::gather_for_agent(Path::new("/"), &paths, ENTRY_LIMIT)?;
             weigh(&sources, settings.max_transfer_bytes).map(|weight| (weight, sources))
         };
         let ((files, total_bytes), sources) = off_thread(gather).await?;

@@ -1,9 +1,10 @@
 //! The files that backends and their drivers may look at, or write for an agent.
 
 use crate::{
-    backends::{Disk, PROMPT_LIMIT},
+    backends::{Disk, Entry, PROMPT_LIMIT, project::Search},
     model::text,
 };
+use ignore::{WalkBuilder, overrides::OverrideBuilder};
 use rusqlite::{Connection, OpenFlags};
 use std::{
     fs,
@@ -52,6 +53,37 @@ impl Disk for RealDisk {
 
     fn list(&self, folder: &Path) -> Vec<PathBuf> {
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    }
+
+    fn entries(&self, folder: &Path) -> Vec<Entry> {
+        let describe = |entry: fs::DirEntry| Entry {
+            path: entry.path(),
+            is_folder: entry.file_type().is_ok_and(|it| it.is_dir()),
+        };
+        fs::read_dir(folder).into_iter().flatten().flatten().map(describe).collect()
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        path.exists()
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        path.is_dir()
+    }
+
+    fn searched_files(&self, search: &Search) -> io::Result<Box<dyn Iterator<Item = PathBuf>>> {
+        let mut globs = OverrideBuilder::new(search.glob_root);
+        if let Some(glob) = search.glob {
+            globs.add(glob).map_err(io::Error::other)?;
+        }
+        let walk = WalkBuilder::new(search.root)
+            .standard_filters(!search.includes_ignored)
+            .hidden(false)
+            .overrides(globs.build().map_err(io::Error::other)?)
+            .filter_entry(|entry| entry.file_name() != ".git")
+            .build();
+        let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+        Ok(Box::new(files.map(ignore::DirEntry::into_path)))
     }
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {

@@ -19,6 +19,7 @@ mod live;
 mod panelist;
 pub mod probe;
 mod process;
+pub mod project;
 mod prose;
 mod refresh;
 mod rehearsal;
@@ -27,6 +28,7 @@ mod scratch;
 mod seat;
 mod seating;
 mod supervise;
+pub mod tool_hook;
 mod turn;
 pub mod warden;
 

@@ -91,6 +91,7 @@ impl Cast {
         let billing = Billing { source: BillingSource::Unknown, note: format!("{host} decides, with its own logins.") };
         Ok(Seat {
             cast: self,
+            origin: order.cwd.clone(),
             order,
             program: None,
             billing,

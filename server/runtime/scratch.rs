@@ -65,12 +65,30 @@ impl Folder {
             let link = self.root.join(mirror.at).join(entry.file_name());
             // A link to another process's lock would outlive it, and hold ours up for ever.
             let is_passing = link.extension().is_some_and(|extension| extension == "lock" || extension == "tmp");
-            if !is_passing && !mirror.hidden.iter().any(|name| entry.file_name() == *name) && !link.exists() {
+            if is_passing || mirror.hidden.iter().any(|name| entry.file_name() == *name) {
+                continue;
+            }
+            let is_private = mirror.bridge.as_ref().is_some_and(|bridge| bridge.folder.starts_with(entry.file_name()));
+            if !link.exists() {
                 platform::make_link(&entry.path(), &link)?;
+            } else if link.is_dir() && entry.path().is_dir() && !is_private {
+                link_beside_ours(&entry.path(), &link)?;
             }
         }
         Ok(())
     }
+}
+
+/// For a folder that we have added to, such as gemini's extensions: the user's own entries stay in it.
+fn link_beside_ours(original: &Path, ours: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(original)? {
+        let entry = entry?;
+        let link = ours.join(entry.file_name());
+        if !link.exists() {
+            platform::make_link(&entry.path(), &link)?;
+        }
+    }
+    Ok(())
 }
 
 impl Replaceable {

@@ -1,9 +1,9 @@
 //! An agent that may be run, with everything settled but the prompt.
 
-use super::{Cast, Order, disk::RealDisk, scratch, seating::check_word, warden};
+use super::{Cast, Order, disk::RealDisk, project, scratch, seating::check_word, warden};
 use crate::{
-    backends::{self, Plan, Request, hosts::Front, logins},
-    host::{self, Home, git, platform},
+    backends::{self, Plan, Request, hosts::Front, logins, project::ProjectSettings},
+    host::{self, Home, attachments, git, platform},
     model::{
         Env, Error, ErrorKind, Result,
         id::{self, TurnId},
@@ -21,6 +21,8 @@ pub struct Seat {
     pub(super) cast: Cast,
     /// With the agent's own settings filled in.
     pub(super) order: Order,
+    /// The folder that it was seated in. The working folder is this one, or its copy in a worktree.
+    pub(super) origin: PathBuf,
     pub(super) program: Option<PathBuf>,
     pub(super) billing: Billing,
     pub(super) exact: Option<ExactSource>,
@@ -52,9 +54,15 @@ impl Seat {
             .subagent
             .as_ref()
             .map(|_| Front { program: platform::own_path(), home: Some(self.home.path().to_owned()) });
-        let plan = cast.backend.plan(&Request {
+        let project = self.project_settings()?;
+        project.check_tier(backend, order.tier)?;
+        let mut instructions = self.instructions();
+        if let Some(briefing) = project.briefing(order.tier) {
+            instructions = format!("{instructions}\n\n{briefing}").trim_start().to_owned();
+        }
+        let mut plan = cast.backend.plan(&Request {
             prompt,
-            instructions: &self.instructions(),
+            instructions: &instructions,
             cwd: &order.cwd,
             tier: order.tier,
             tier_is_declared: cast.definition.ceiling == Some(order.tier) && terms.max_permission.is_none(),
@@ -63,7 +71,9 @@ impl Seat {
             may_choose_acp: !terms.no_acp_fallback && order.env.get("SUMMON_ACP_FALLBACK") != Some("0"),
             watched: order.watched,
             read_roots: &terms.read_roots,
-            attachments: terms.attachments.as_deref(),
+            attachments: terms.attachments.as_slice(),
+            all_attachments: attachments::root(&self.home).as_deref(),
+            project: &project,
             asks: terms.asks,
             allow_tools: &terms.allow_tools,
             native_subagents: terms.native_subagents,
@@ -79,9 +89,12 @@ impl Seat {
             program: self.program.as_deref(),
             env: &order.env,
             database: &self.home.database(),
+            convene: &platform::own_path(),
             scratch: &scratch::choose(&self.home),
             disk: &RealDisk,
         })?;
+        plan.warnings.extend(project.unenforced(backend, order.tier, plan.enforcement));
+        plan.warnings.extend(project.warnings);
         self.exact.iter().try_for_each(|_| super::exact::check_plan(&plan, backend))?;
         let prompt_sha256 = id::sha256(prompt);
         let request = json!([
@@ -128,6 +141,15 @@ impl Seat {
             warnings: [&cast.warnings[..], &plan.warnings].concat(),
         };
         Ok((receipt, plan))
+    }
+
+    /// Read anew for each turn, so that a rule which was added while it waited holds. An agent that has no tools cannot
+    /// reach a file, and one on another machine is held by the project there.
+    fn project_settings(&self) -> Result<ProjectSettings> {
+        if self.is_text_only() || self.cast.remote.is_some() {
+            return Ok(ProjectSettings::default());
+        }
+        project::settings(&self.order.cwd, &self.origin, &self.order.env)
     }
 
     pub fn identity(&self) -> Identity {

@@ -1,6 +1,6 @@
 //! Settles how an agent will run. Every refusal that needs no prompt, and costs nothing, happens here.
 
-use super::{Cast, Seat, billing, disk::RealDisk};
+use super::{Cast, Seat, billing, disk::RealDisk, project};
 use crate::{
     backends::{self, Disk},
     host::{Home, files},
@@ -10,7 +10,7 @@ use crate::{
         turn::ExactSource,
     },
     roster::{
-        self, Lifecycle,
+        Lifecycle,
         profiles::{AuthMode, Profile},
     },
 };
@@ -66,12 +66,22 @@ impl Cast {
             let next = self.definition.successor.as_ref().map(|next| format!(" Use `{next}`.")).unwrap_or_default();
             self.warnings.push(format!("`{}` is deprecated.{next}", self.agent.name));
         }
-        let (memory, warning) = roster::memory(&order.cwd);
+        let (memory, warning) = project::memory(&order.cwd, &order.env);
         self.warnings.extend(warning);
         let exact = (order.terms.require_exact_model.then_some(ExactSource::Cli))
             .or(self.definition.exact_model.then_some(ExactSource::Frontmatter));
         let profile = profile.as_ref().map(Profile::stamp);
-        Ok(Seat { cast: self, order, program, billing, exact, profile, memory, home: home.clone() })
+        Ok(Seat {
+            cast: self,
+            origin: order.cwd.clone(),
+            order,
+            program,
+            billing,
+            exact,
+            profile,
+            memory,
+            home: home.clone(),
+        })
     }
 
     fn clamp(&mut self, order: &mut Order) {

@@ -3,12 +3,17 @@
 use crate::{
     backends::{
         Disk, Request, Transcript,
+        project::{find_denial, refuse_access},
         rpc::{Fault, Params},
     },
-    model::Tier,
+    model::{
+        Tier,
+        denied::{Access, Denial, DeniedPaths},
+    },
 };
 use agent_client_protocol_schema::v1::{
-    PermissionOptionKind, ReadTextFileRequest, RequestPermissionRequest, ToolCallUpdateFields, WriteTextFileRequest,
+    PermissionOptionKind, ReadTextFileRequest, RequestPermissionRequest, ToolCallUpdateFields, ToolKind,
+    WriteTextFileRequest,
 };
 use serde_json::{Value, json};
 use std::{
@@ -22,6 +27,9 @@ pub struct Guard {
     asks: bool,
     cwd: PathBuf,
     disk: &'static dyn Disk,
+    denied: DeniedPaths,
+    /// Even an edit that the tier allows is put to the supervisor, because the project wants a person asked.
+    pub refers_edits: bool,
     /// The files that a tool call would change, if it is an edit and does nothing else.
     pub edited: fn(&ToolCallUpdateFields) -> Option<Vec<PathBuf>>,
     /// Names besides `.git` that safe-edit may not write to or under, because the CLI runs what it finds there.
@@ -37,6 +45,8 @@ impl Guard {
             asks: request.asks,
             cwd: request.cwd.to_owned(),
             disk: request.disk,
+            denied: request.project.denied.clone(),
+            refers_edits: false,
             edited: |_| None,
             protected: &[],
             lends_files: false,
@@ -57,7 +67,7 @@ impl Guard {
     pub fn refer(&self, id: &Value, method: &str, params: &Params, out: &mut Transcript) -> bool {
         let asked =
             params.read::<RequestPermissionRequest>().filter(|_| self.asks && method == "session/request_permission");
-        let Some(asked) = asked.filter(|asked| !self.is_own_edit(asked)) else { return false };
+        let Some(asked) = asked.filter(|asked| self.needs_supervisor(asked)) else { return false };
         let call = &asked.tool_call.fields;
         let command = format!("{:#}", call.raw_input.clone().unwrap_or_else(|| json!(call.content)));
         let token = json!({"id": id, "allow": outcome(&asked, true), "deny": outcome(&asked, false)});
@@ -77,8 +87,33 @@ impl Guard {
 
     fn decide(&self, asked: Option<RequestPermissionRequest>) -> Value {
         asked.map_or(json!({"outcome": "cancelled"}), |asked| {
-            outcome(&asked, self.tier == Tier::Yolo || self.is_own_edit(&asked))
+            let is_within_tier = self.tier == Tier::Yolo || self.is_own_edit(&asked);
+            outcome(&asked, is_within_tier && self.denial(&asked).is_none())
         })
+    }
+
+    /// Nobody is asked about what the project denies outright.
+    fn needs_supervisor(&self, asked: &RequestPermissionRequest) -> bool {
+        match self.denial(asked) {
+            Some(denial) => denial.asks,
+            None => self.refers_edits || !self.is_own_edit(asked),
+        }
+    }
+
+    /// The project's strictest rule against a path that the request names.
+    fn denial(&self, asked: &RequestPermissionRequest) -> Option<&Denial> {
+        let call = &asked.tool_call.fields;
+        let edited = (self.edited)(call).unwrap_or_default();
+        let changes = matches!(call.kind, Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move));
+        let access = if changes || !edited.is_empty() { Access::Write } else { Access::Read };
+        let paths = edited.iter().chain(call.locations.iter().flatten().map(|location| &location.path));
+        let denials = paths.filter_map(|path| find_denial(&self.denied, access, &self.cwd.join(path), self.disk));
+        denials.min_by_key(|denial| denial.asks)
+    }
+
+    fn check_path(&self, access: Access, path: &Path) -> Result<(), Fault> {
+        refuse_access(&self.denied, access, &self.cwd.join(path), self.disk)
+            .map_err(|refusal| Fault::new(-32603, refusal.message))
     }
 
     fn is_own_edit(&self, asked: &RequestPermissionRequest) -> bool {
@@ -102,12 +137,14 @@ impl Guard {
     }
 
     fn read(&self, asked: &ReadTextFileRequest) -> Result<Value, Fault> {
+        self.check_path(Access::Read, &asked.path)?;
         let whole = self.disk.read(&self.cwd.join(&asked.path)).map_err(|cause| fault(&asked.path, &cause))?;
         let lines = whole.split_inclusive('\n').skip(asked.line.unwrap_or(1).saturating_sub(1) as usize);
         Ok(json!({"content": lines.take(asked.limit.unwrap_or(u32::MAX) as usize).collect::<String>()}))
     }
 
     fn write(&self, asked: &WriteTextFileRequest) -> Result<Value, Fault> {
+        self.check_path(Access::Write, &asked.path)?;
         let denied = || io::Error::other(format!("{} does not allow writing there", self.tier));
         let written =
             self.writable(&asked.path).ok_or_else(denied).and_then(|real| self.disk.write(&real, &asked.content));
@@ -116,7 +153,7 @@ impl Guard {
 }
 
 /// Only ever for this once: a lasting approval would outlive the turn, and a lasting refusal the tier.
-fn outcome(asked: &RequestPermissionRequest, is_allowed: bool) -> Value {
+pub(super) fn outcome(asked: &RequestPermissionRequest, is_allowed: bool) -> Value {
     let kind = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
     let chosen = asked.options.iter().find(|option| option.kind == kind);
     chosen

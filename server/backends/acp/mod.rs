@@ -1,11 +1,13 @@
 //! The Agent Client Protocol: a transport for several backends, and all that a configured agent needs.
 
 mod guard;
+mod reads;
 mod session;
 mod sign_in;
 mod updates;
 
 pub use guard::Guard;
+pub use reads::Reads;
 pub use session::Session;
 pub use sign_in::SignIn;
 

@@ -1,7 +1,7 @@
 //! One turn's conversation with an ACP agent.
 
 use super::{
-    Guard,
+    Guard, Reads,
     sign_in::{self, Methods, SignIn},
     updates::Updates,
 };
@@ -32,6 +32,8 @@ pub struct Session {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub guard: Guard,
+    /// Set if the agent has been told to ask before it reads or searches.
+    pub reads: Option<Reads>,
     /// It becomes `Never` once `authenticate` has been sent.
     pub sign_in: SignIn,
     /// The agent resumes a session in the folder where it began, whichever folder is asked for.
@@ -90,6 +92,7 @@ impl Session {
             model: None,
             effort: None,
             guard: Guard::new(request),
+            reads: None,
             sign_in: SignIn::Never,
             is_bound_to_folder: false,
             check_version: |_| Ok(()),
@@ -351,6 +354,8 @@ impl Driver for Session {
                     out.send(&json!({"jsonrpc": "2.0", "id": id, "error": Fault::unanswerable()}));
                 }
             }
+            Some(Message::Request { id, method, params })
+                if self.reads.as_mut().is_some_and(|reads| reads.take(&id, &method, &params, out)) => {}
             Some(Message::Request { id, method, params }) if self.guard.refer(&id, &method, &params, out) => {
                 self.open_approvals.push(id);
             }
@@ -365,6 +370,9 @@ impl Driver for Session {
                 let is_ours =
                     |note: &SessionNotification| out.progress.session_id.as_deref() == Some(&note.session_id.0);
                 if let Some(note) = params.read().filter(is_ours) {
+                    if let Some(reads) = &mut self.reads {
+                        reads.note(&note.update, out);
+                    }
                     self.updates.record(note.update, &self.cwd, out);
                 }
             }

@@ -5,10 +5,11 @@ mod stream;
 use super::{
     Backend, Cli, Launch, Plan, ReadFile, Request, args,
     args::{option, words},
-    hosts, probes,
+    hosts, jsonc, probes,
+    project::{self, Enforcement},
 };
-use crate::model::{Env, Error, Result, Tier, mail::Host, terms::Transport};
-use serde_json::json;
+use crate::model::{Env, Error, ErrorKind, Result, Tier, mail::Host, terms::Transport};
+use serde_json::{Value, json};
 
 pub struct Claude;
 
@@ -124,11 +125,12 @@ impl Backend for Claude {
         if request.tier != Tier::Yolo && request.allow_tools.is_empty() {
             permission_flags.push("--strict-mcp-config".into());
         }
-        permission_flags.extend(approval_flags(request));
+        permission_flags.extend(settings_flags(request, &extra)?);
 
         // Two slashes begin an absolute path in a rule.
-        permission_flags
-            .extend(request.attachments.map(|folder| format!("--allowedTools=Read(/{}/**)", folder.display())));
+        for folder in request.attachments {
+            permission_flags.push(format!("--allowedTools=Read(/{}/**)", folder.display()));
+        }
         for root in request.read_roots {
             permission_flags.extend(["--add-dir".to_owned(), root.display().to_string()]);
         }
@@ -148,18 +150,42 @@ impl Backend for Claude {
         args.extend(extra);
         let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1".into())] };
         let plan = Plan::new(launch, Transport::Subprocess, Box::new(stream::Stream::new(request)));
-        Ok(Plan { model, permission_flags, reports_model: true, ..plan })
+        let has_shell = request.tier != Tier::ReadOnly || request.asks;
+        let enforcement = if has_shell { Enforcement::FileTools } else { Enforcement::Full };
+        Ok(Plan { model, permission_flags, enforcement, reports_model: true, ..plan })
     }
 }
 
-/// Brings requests to us. A rule to ask outranks the user's own rules to allow.
-fn approval_flags(request: &Request) -> Vec<String> {
-    if !is_supervised(request) {
-        return Vec::new();
+/// Brings a supervised turn's requests to us, and keeps the project's restrictions. `extra` are the agent's `args`.
+fn settings_flags(request: &Request, extra: &[String]) -> Result<Vec<String>> {
+    let mut flags = Vec::new();
+    let mut settings = json!({});
+    if is_supervised(request) {
+        // A rule to ask outranks the user's own rules to allow.
+        let ask: &[&str] = if request.tier == Tier::ReadOnly { &["Bash", "Edit", "Write", "mcp__*"] } else { &[] };
+        settings = json!({"permissions": {"ask": ask}, "sandbox": {"autoAllowBashIfSandboxed": false}});
+        flags.push("--permission-prompt-tool=stdio".into());
     }
-    let ask: &[&str] = if request.tier == Tier::ReadOnly { &["Bash", "Edit", "Write", "mcp__*"] } else { &[] };
-    let settings = json!({"permissions": {"ask": ask}, "sandbox": {"autoAllowBashIfSandboxed": false}});
-    vec!["--permission-prompt-tool=stdio".into(), format!("--settings={settings}")]
+    if project::claude::needs_grep_tool(request) {
+        flags.push("--allowedTools=Grep(./**)".into());
+    }
+    let unrestricted = settings.clone();
+    project::claude::narrow(&mut settings, request, &own_settings(request));
+    if settings != unrestricted && extra.iter().any(|word| word.split('=').next() == Some("--settings")) {
+        let message = "claude takes one `--settings`, and the one in `args` would drop the project's restrictions.";
+        return Err(Error::new(ErrorKind::PermissionUnsupported, message)
+            .hint("Move those settings to your own ~/.claude/settings.json."));
+    }
+    if settings != json!({}) {
+        flags.push(format!("--settings={settings}"));
+    }
+    Ok(flags)
+}
+
+/// The user's own settings. claude itself reports a mistake in them.
+fn own_settings(request: &Request) -> Value {
+    let text = CLI.config_dir(request.env).and_then(|own| request.disk.read_settings(&own.join("settings.json")));
+    jsonc::parse(&text.unwrap_or_default(), "").unwrap_or_default()
 }
 
 fn is_supervised(request: &Request) -> bool {
@@ -220,7 +246,6 @@ fn has_subscription(env: &Env, read: ReadFile) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::ErrorKind;
 
     fn plan(tier: Tier, args: &str) -> Result<String, ErrorKind> {
         let (args, env) = (shlex::split(args).unwrap(), Env::default());

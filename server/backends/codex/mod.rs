@@ -7,7 +7,7 @@ mod rollout;
 mod session;
 mod settings;
 
-use super::{Backend, Cli, Launch, Plan, ReadFile, Request, probes};
+use super::{Backend, Cli, Launch, Plan, ReadFile, Request, probes, project::Enforcement};
 use crate::model::{Env, Result, Tier, terms::Transport};
 
 pub struct Codex;
@@ -71,12 +71,14 @@ impl Backend for Codex {
             args.extend(url.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
         }
         let (model, permission_flags) = (settings.model.clone(), settings.permission_flags());
+        let scratch = settings.restrictions.scratch(request);
         let driver = Box::new(session::Session::new(request, settings, key));
         let launch = Launch::Process { args, env: Vec::new() };
         let rollout = rollout::Rollout::new(driver.rollout.clone(), request.disk);
-        let mut plan = Plan { model, permission_flags, ..Plan::new(launch, Transport::Subprocess, driver) };
+        let mut plan = Plan { model, permission_flags, scratch, ..Plan::new(launch, Transport::Subprocess, driver) };
         if request.tier != Tier::Yolo {
             plan.watcher = Some(Box::new(rollout));
+            plan.enforcement = Enforcement::Full;
         }
         Ok(plan)
     }

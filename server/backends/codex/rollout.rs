@@ -18,7 +18,7 @@ use std::{
 };
 
 /// What codex tells the model in place of a result.
-const REJECTIONS: [&str; 3] = ["patch rejected", "approval policy is", "exec command rejected"];
+const REJECTIONS: [&str; 4] = ["patch rejected", "approval policy is", "exec command rejected", "command blocked by"];
 /// How a program reports the sandbox, on Linux and on macOS.
 const SANDBOX_ERRORS: [&str; 2] = ["read-only file system", "operation not permitted"];
 

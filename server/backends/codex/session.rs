@@ -6,7 +6,7 @@ use super::{
     billing,
     items::Item,
     rollout::RolloutPath,
-    settings::Settings,
+    settings::{PROFILE, Settings},
 };
 use crate::{
     backends::{Driver, Request, Silence, Transcript, failure, rpc::Message},
@@ -32,6 +32,8 @@ pub struct Session {
     cwd: PathBuf,
     resume: Option<String>,
     key: Option<String>,
+    /// The user's own config, once codex has been asked for it.
+    own_config: Value,
     /// Apart from reasons, only one request is ever open, and this is it.
     awaiting: Call,
     turn_id: Option<String>,
@@ -64,6 +66,8 @@ enum Call {
     StartTurn,
     #[strum(serialize = "turn/steer")]
     Steer,
+    #[strum(serialize = "hooks/list")]
+    Hooks,
 }
 
 impl Session {
@@ -77,6 +81,7 @@ impl Session {
             cwd: request.cwd.to_owned(),
             resume: request.resume.map(String::from),
             key: key.map(String::from),
+            own_config: Value::Null,
             awaiting: Call::Initialize,
             turn_id: None,
             counted: None,
@@ -108,10 +113,20 @@ impl Session {
             Call::Account if result["account"].is_null() && result["requiresOpenaiAuth"] == true => {
                 return Err(explain(ErrorKind::AuthenticationFailed, "codex is not signed in."));
             }
-            Call::Login | Call::Account if self.settings.tier == Tier::ReadOnly => {
+            Call::Login | Call::Account
+                if self.settings.tier == Tier::ReadOnly || self.settings.restrictions.has_config() =>
+            {
                 self.call(Call::Config, json!({}), out);
             }
-            Call::Login | Call::Account | Call::Config => self.open_thread(&result["config"]["mcp_servers"], out),
+            Call::Login | Call::Account | Call::Config => {
+                self.own_config = result["config"].clone();
+                if self.settings.restrictions.has_hook() {
+                    self.call(Call::Hooks, json!({"cwds": [self.cwd]}), out);
+                } else {
+                    self.open_thread(None, out)?;
+                }
+            }
+            Call::Hooks => self.open_thread(Some(result), out)?,
             Call::StartThread | Call::ResumeThread => self.start_turn(result, out)?,
             Call::StartTurn => {
                 self.turn_id = result["turn"]["id"].as_str().map(String::from);
@@ -123,15 +138,29 @@ impl Session {
         Ok(())
     }
 
-    fn open_thread(&mut self, mcp_servers: &Value, out: &mut Transcript) {
-        let mut params = self.settings.thread_params(mcp_servers.as_object().into_iter().flat_map(|map| map.keys()));
+    /// `hooks` is the reply to `hooks/list`, if the project's rules need a hook.
+    fn open_thread(&mut self, hooks: Option<&Value>, out: &mut Transcript) -> Result<()> {
+        let mcp_servers = self.own_config["mcp_servers"].as_object().into_iter().flat_map(|map| map.keys());
+        let mut params = self.settings.thread_params(mcp_servers);
+        let restrictions = &self.settings.restrictions;
+        if let Some(listing) = hooks {
+            restrictions.trust_hook(&mut params["config"], listing)?;
+        }
+        for warning in restrictions.narrow(&mut params["config"], PROFILE, &self.own_config) {
+            out.warn(&warning);
+        }
         params["cwd"] = json!(self.cwd);
         if !self.instructions.is_empty() {
             params["developerInstructions"] = json!(self.instructions);
         }
-        let Some(thread) = &self.resume else { return self.call(Call::StartThread, params, out) };
-        (params["threadId"], params["excludeTurns"]) = (json!(thread), json!(true));
-        self.call(Call::ResumeThread, params, out);
+        if let Some(thread) = &self.resume {
+            params["threadId"] = json!(thread);
+            params["excludeTurns"] = json!(true);
+            self.call(Call::ResumeThread, params, out);
+        } else {
+            self.call(Call::StartThread, params, out);
+        }
+        Ok(())
     }
 
     fn start_turn(&mut self, opened: &Value, out: &mut Transcript) -> Result<()> {
@@ -261,7 +290,7 @@ impl Driver for Session {
                 self.held_denials.pop_front().iter().for_each(|denial| out.send(denial));
             }
             Some(Message::Reply { id, outcome }) if id == self.awaiting as u8 => {
-                if matches!(self.awaiting, Call::Account | Call::Config) {
+                if matches!(self.awaiting, Call::Account | Call::Config | Call::Hooks) {
                     out.keep_line_private();
                 }
                 let step = match outcome {

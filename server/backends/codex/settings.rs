@@ -1,13 +1,13 @@
 //! The configuration that holds a codex thread to its tier.
 
 use crate::{
-    backends::{Request, args, hosts},
+    backends::{Request, args, hosts, project::codex::Restrictions},
     model::{Error, Result, Tier, mail::Host},
 };
 use serde_json::{Map, Value, json};
 
 /// The name of the permission profile that every confined thread runs under.
-const PROFILE: &str = "convene";
+pub const PROFILE: &str = "convene";
 
 /// Settings that cannot change what the agent may touch.
 const HARMLESS: [&str; 10] = [
@@ -32,6 +32,7 @@ pub struct Settings {
     pub asks: bool,
     /// The MCP tools that pass unasked.
     pub allowed: Vec<String>,
+    pub restrictions: Restrictions,
     approval_policy: &'static str,
     config: Value,
 }
@@ -45,6 +46,7 @@ impl Settings {
             args: Vec::new(),
             asks: request.asks,
             allowed: request.allow_tools.to_vec(),
+            restrictions: Restrictions::of(request)?,
             // Under `untrusted`, an approved command starts in the sandbox, and leaves it only if it fails at once.
             approval_policy: if request.asks || !request.allow_tools.is_empty() { "on-request" } else { "never" },
             config: confinement(request),
@@ -83,6 +85,7 @@ impl Settings {
                 }
             }
         }
+        settings.args.extend(settings.restrictions.args());
         // The app server reads the folder's config as it starts, before there is any thread.
         let projects = toml::Value::try_from(&settings.config["projects"]).map_err(Error::internal)?;
         settings.args.extend(["-c".into(), format!("projects={projects}")]);
@@ -154,6 +157,14 @@ fn confinement(request: &Request) -> Value {
     let denied = ["", "-wal"].map(|suffix| (format!("{}{suffix}", request.database.display()), json!("deny")));
     // So does one that is approved, which is why a turn that may ask does without.
     let mut filesystem = Value::from(Map::from_iter(denied.into_iter().filter(|_| !request.asks)));
+    if let Some(root) = request.all_attachments
+        && !request.asks
+    {
+        filesystem[root.display().to_string()] = "deny".into();
+        for folder in request.attachments {
+            filesystem[folder.display().to_string()] = "read".into();
+        }
+    }
     let base = match request.tier {
         Tier::ReadOnly => ":read-only",
         Tier::SafeEdit => {

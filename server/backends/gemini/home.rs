@@ -4,7 +4,10 @@
 
 use super::CLI;
 use crate::{
-    backends::{Bridge, Mirror, ReadFile, Request, Scratch, jsonc},
+    backends::{
+        Bridge, Mirror, ReadFile, Request, Scratch, jsonc,
+        project::{self, Enforcement},
+    },
     model::{Env, Error, Result, Tier, id},
 };
 use serde_json::{Value, json};
@@ -37,6 +40,7 @@ const SIGN_IN: &[&str] = &[
 pub struct Home {
     pub scratch: Scratch,
     pub env: Vec<(&'static str, String)>,
+    pub enforcement: Enforcement,
     tools: Option<Vec<&'static str>>,
 }
 
@@ -51,6 +55,9 @@ impl Home {
             Tier::Yolo => None,
         };
         adjust(&mut settings, request, tools.as_deref());
+        let restrictions = project::gemini::narrow(&mut settings, request)?;
+        let is_held = tools.is_some() && project::gemini::can_run_hook(&settings);
+        let enforcement = if is_held { Enforcement::Full } else { Enforcement::FileTools };
 
         let mut env = vec![
             ("GEMINI_CLI_HOME", request.scratch.display().to_string()),
@@ -61,6 +68,7 @@ impl Home {
             [own.join(".env"), own.with_file_name(".env")].iter().find_map(|file| request.disk.read_settings(file));
         env.extend(dotenv.iter().flat_map(|text| sign_in(text)).filter(|(name, _)| request.env.get(name).is_none()));
         let mut files = vec![(".gemini/settings.json".into(), settings.to_string())];
+        files.extend(restrictions);
         // Gemini counts its notes and the project's temporary folder as workspace, so safe-edit gets its own of each.
         let bridge = (request.tier == Tier::SafeEdit).then(|| chats(&own, request));
         if bridge.is_some() {
@@ -80,7 +88,12 @@ impl Home {
             replaced: &["oauth_creds.json"],
             bridge,
         };
-        Ok(Self { scratch: Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) }, env, tools })
+        Ok(Self {
+            scratch: Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) },
+            env,
+            enforcement,
+            tools,
+        })
     }
 
     pub fn permission_flags(&self) -> Vec<String> {

@@ -100,10 +100,8 @@ impl Backend for Gemini {
             "--approval-mode default"
         });
         // At safe-edit, gemini could also write in a folder that it is given.
-        let attachments = request.attachments.filter(|_| request.tier != Tier::SafeEdit);
-        for root in
-            request.read_roots.iter().map(|root| &**root).chain(attachments).map(|root| root.display().to_string())
-        {
+        let attachments = if request.tier == Tier::SafeEdit { &[] } else { request.attachments };
+        for root in request.read_roots.iter().chain(attachments).map(|root| root.display().to_string()) {
             if root.contains(',') {
                 return Err(Error::invalid(format!("gemini would split the read root {root} at its comma.")));
             }
@@ -135,6 +133,14 @@ impl Backend for Gemini {
         }
         let blanked = if request.tier == Tier::Yolo { home::repository_variables(request) } else { Vec::new() };
         let reports_model = transport == Transport::Subprocess;
-        Ok(Plan { model, permission_flags, reports_model, blanked, scratch: Some(home.scratch), ..plan })
+        Ok(Plan {
+            model,
+            permission_flags,
+            enforcement: home.enforcement,
+            reports_model,
+            blanked,
+            scratch: Some(home.scratch),
+            ..plan
+        })
     }
 }

@@ -6,7 +6,9 @@ mod stream;
 use super::{
     Backend, Cli, Driver, Launch, Mirror, Plan, ReadFile, Request, Scratch, acp,
     args::{Rules, option, words},
-    failure, probes, prompt,
+    failure, probes,
+    project::{self, Enforcement},
+    prompt,
     route::{EVERY_TIER, Routes},
 };
 use crate::model::{Effort, Env, Error, ErrorKind, Result, Tier, terms::Transport};
@@ -114,7 +116,8 @@ impl Backend for Kimi {
             plan.warnings.push(prompt::visible_to_others(CLI.program, "Over ACP, which takes no `args`, it is not."));
         }
         let watcher = Box::new(journal::Journal::new(own, request.disk));
-        Ok(Plan { model, permission_flags, scratch, watcher: Some(watcher), ..plan })
+        let enforcement = if tools.is_some() { Enforcement::Full } else { Enforcement::Told };
+        Ok(Plan { model, permission_flags, enforcement, scratch, watcher: Some(watcher), ..plan })
     }
 }
 
@@ -138,7 +141,8 @@ fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> 
         replaced: &[],
         bridge: None,
     };
-    let files = vec![("config.toml".into(), config.to_string())];
+    let mut files = project::kimi::narrow(&mut config, request)?;
+    files.push(("config.toml".into(), config.to_string()));
     Ok(Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) })
 }
 

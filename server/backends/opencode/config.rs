@@ -2,7 +2,7 @@
 
 use super::openrouter;
 use crate::{
-    backends::{Request, hosts, jsonc},
+    backends::{Request, hosts, jsonc, project},
     model::{Error, ErrorKind, Result, Tier, mail::Host, terms::Transport},
 };
 use serde_json::{Value, json};
@@ -38,9 +38,10 @@ pub fn content(request: &Request, transport: Transport, model: &str) -> Result<S
     if let Some(front) = request.front {
         jsonc::set(&mut config, &format!("mcp.{}", hosts::SERVER), front.entry(Host::Opencode));
     }
-    if let Some(folder) = request.attachments {
-        agent["permission"]["external_directory"] = json!({format!("{}/*", folder.display()): "allow"});
+    for folder in request.attachments {
+        agent["permission"]["external_directory"][format!("{}/*", folder.display())] = "allow".into();
     }
+    project::opencode::narrow(&mut agent["permission"], request, transport);
     jsonc::set(&mut config, &format!("agent.{AGENT}"), agent);
     jsonc::set(&mut config, "default_agent", AGENT);
     // A title costs a request, to a model that nobody chose.

@@ -10,7 +10,9 @@ mod stream;
 use super::{
     Backend, Cli, Driver, Launch, Plan, Request, acp,
     args::{Rules, option, words},
-    isolation, probes, prompt,
+    isolation, probes,
+    project::{self, Enforcement},
+    prompt,
     route::{EVERY_TIER, Routes},
 };
 use crate::model::{Effort, Error, ErrorKind, Result, Tier, terms::Transport};
@@ -93,7 +95,8 @@ impl Backend for Opencode {
 
     fn plan(&self, request: &Request) -> Result<Plan> {
         let (model, extra) = ARGS.sort(request)?;
-        let transport = ROUTES.choose(self.name(), request, request.watched && extra.is_empty())?;
+        let prefers_acp = request.watched || request.project.denied.denies_reading();
+        let transport = ROUTES.choose(self.name(), request, prefers_acp && extra.is_empty())?;
         plugins::check(request)?;
         let target = config::model(request, model.as_deref())?;
         let withheld = withheld_keys(request, &target)?;
@@ -111,6 +114,10 @@ impl Backend for Opencode {
             (session.mode, session.model, session.effort) = (Some(config::AGENT), Some(target), request.effort);
             session.is_bound_to_folder = true;
             (session.guard.edited, session.guard.protected) = (edited, &plugins::SOURCES);
+            session.guard.refers_edits = request.asks && project::opencode::asks_about_edits(request.project);
+            if project::opencode::screens_reads(request, transport) {
+                session.reads = Some(acp::Reads::new(request));
+            }
             (words("acp --log-level INFO"), Box::new(session))
         } else {
             let args = [
@@ -129,7 +136,9 @@ impl Backend for Opencode {
         plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "opencode-variant".into())));
         let record = (transport == Transport::Acp).then(|| record::Record::new(request));
         let watcher = Box::new(retries::Retries::new(record));
-        Ok(Plan { model, permission_flags, withheld, watcher: Some(watcher), ..plan })
+        let is_held = transport == Transport::Acp && request.tier != Tier::Yolo && !request.asks;
+        let enforcement = if is_held { Enforcement::Full } else { Enforcement::FileTools };
+        Ok(Plan { model, permission_flags, enforcement, withheld, watcher: Some(watcher), ..plan })
     }
 }
 

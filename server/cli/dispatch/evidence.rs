@@ -1,12 +1,14 @@
 //! The flags that add a context packet to a dispatch, and usage to its dry run.
 
 use crate::{
+    host,
     host::{Home, files},
     jobs::{
         Dispatch,
         context::{self, Packet, Profile, Targets},
     },
     model::{Error, Result, checked::first_fault},
+    runtime::project,
     setup::usage::Shelves,
 };
 use serde_json::Value;
@@ -57,6 +59,8 @@ impl Evidence {
         ])?;
         let targets: Targets =
             self.context_reference.iter().map(|typed| context::target(typed, &spec.cwd)).collect::<Result<_>>()?;
+        let named = targets.values().map(PathBuf::as_path).chain([real.as_path()]);
+        project::check_readable(named, &spec.cwd, &host::own_env())?;
         let source = files::read_text(&real, context::FILE_LIMIT)?;
         let packet: Packet = files::parse_json(file, &source)?;
         let (text, account) = packet

@@ -6,6 +6,7 @@ use crate::{
     host::{self, Home, files},
     jobs::context as input,
     model::{Env, Error, Result, checked::first_fault},
+    runtime::project,
 };
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
@@ -123,6 +124,7 @@ impl ForVote {
         };
         let site = site(cwd, env, manifest.as_deref(), acceptance.iter().chain([file]), run_dir, home)?;
         let acceptance = acceptance.as_deref().map(|file| files::read_json(file, durable::FILE_LIMIT)).transpose()?;
+        project::check_named_file(file)?;
         let packet: durable::Packet = files::read_json(file, durable::FILE_LIMIT)?;
         packet.bind(&site, acceptance).await.map(Some).map_err(|error| error.in_file(file))
     }

@@ -13,6 +13,7 @@ use crate::{
         remote::Remote,
         text,
     },
+    runtime::project,
 };
 use serde::Deserialize;
 use std::{
@@ -164,7 +165,11 @@ impl Written {
         }
         let prompt = match (self.prompt, self.prompt_file) {
             (Some(prompt), None) => prompt,
-            (None, Some(file)) => files::read_text(&folder.join(file), PROMPT_LIMIT)?,
+            (None, Some(file)) => {
+                let file = folder.join(file);
+                project::check_named_file(&file)?;
+                files::read_text(&file, PROMPT_LIMIT)?
+            }
             _ => return Err(Error::invalid("It needs exactly one of `prompt` and `prompt_file`.")),
         };
         if prompt.trim().is_empty() {

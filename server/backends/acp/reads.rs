@@ -1,0 +1,94 @@
+//! Answers opencode's requests to read and to search, in a project that denies some files.
+
+use super::guard::outcome;
+use crate::{
+    backends::{
+        Disk, Request, Transcript,
+        project::{Search, refuse_access, refuse_search},
+        rpc::Params,
+    },
+    model::denied::{Access, DeniedPaths},
+};
+use agent_client_protocol_schema::v1::{RequestPermissionRequest, SessionUpdate, ToolCallId, ToolCallStatus, ToolKind};
+use serde_json::{Value, json};
+use std::{collections::HashMap, path::PathBuf};
+
+pub struct Reads {
+    denied: DeniedPaths,
+    cwd: PathBuf,
+    disk: &'static dyn Disk,
+    /// A request to read does not name its file. An update does, which may come before it or after it.
+    files: HashMap<ToolCallId, Option<PathBuf>>,
+    waiting: Vec<(Value, RequestPermissionRequest)>,
+}
+
+impl Reads {
+    pub fn new(request: &Request) -> Self {
+        Self {
+            denied: request.project.denied.clone(),
+            cwd: request.cwd.to_owned(),
+            disk: request.disk,
+            files: HashMap::new(),
+            waiting: Vec::new(),
+        }
+    }
+
+    /// Takes a request to read or to search, and says whether this was one.
+    pub fn take(&mut self, id: &Value, method: &str, params: &Params, out: &mut Transcript) -> bool {
+        if method != "session/request_permission" {
+            return false;
+        }
+        let Some(asked) = params.read::<RequestPermissionRequest>() else { return false };
+        match asked.tool_call.fields.kind {
+            Some(ToolKind::Search) => answer(id, &asked, self.may_search(&asked), out),
+            Some(ToolKind::Read) => {
+                self.waiting.push((id.clone(), asked));
+                self.answer_those_named(out);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn note(&mut self, update: &SessionUpdate, out: &mut Transcript) {
+        let SessionUpdate::ToolCallUpdate(update) = update else { return };
+        if update.fields.status == Some(ToolCallStatus::InProgress) {
+            let file = update.fields.raw_input.as_ref().and_then(|input| input["filePath"].as_str());
+            self.files.insert(update.tool_call_id.clone(), file.map(|file| self.cwd.join(file)));
+            self.answer_those_named(out);
+        } else {
+            self.files.remove(&update.tool_call_id);
+        }
+    }
+
+    fn answer_those_named(&mut self, out: &mut Transcript) {
+        for (id, asked) in std::mem::take(&mut self.waiting) {
+            match self.files.get(&asked.tool_call.tool_call_id) {
+                Some(Some(file)) => {
+                    answer(&id, &asked, refuse_access(&self.denied, Access::Read, file, self.disk).is_ok(), out);
+                }
+                // It reads an MCP server's resources.
+                Some(None) => answer(&id, &asked, true, out),
+                None => self.waiting.push((id, asked)),
+            }
+        }
+    }
+
+    fn may_search(&self, asked: &RequestPermissionRequest) -> bool {
+        let Some(input) = asked.tool_call.fields.raw_input.as_ref().filter(|input| input["pattern"].is_string()) else {
+            return false;
+        };
+        let named = self.cwd.join(input["path"].as_str().unwrap_or_default());
+        let Some(mut root) = self.disk.resolve(&named) else { return false };
+        // Given a file, opencode searches the folder that it is in.
+        if !self.disk.is_folder(&root) {
+            root.pop();
+        }
+        let search = Search { root: &root, glob: input["include"].as_str(), glob_root: &root, includes_ignored: false };
+        refuse_search(&self.denied, &search, self.disk).is_ok()
+    }
+}
+
+fn answer(id: &Value, asked: &RequestPermissionRequest, is_allowed: bool, out: &mut Transcript) {
+    out.send(&json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome(asked, is_allowed)}}));
+}

@@ -1,0 +1,317 @@
+//! Reads `.codex/config.toml` and `.codex/rules`, and adds their restrictions to a thread's configuration.
+
+use super::{
+    Format, ProjectSettings, Search, at, entries, extend_list,
+    hook::Hook,
+    rules::{Anchor, Effect, PathRule},
+    strings,
+};
+use crate::{
+    backends::{Disk, Request, Scratch, jsonc},
+    model::{Error, ErrorKind, Result, Tier, denied::Access},
+};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+pub(super) static FORMAT: Format = Format {
+    backend: "codex",
+    files: &[".codex/config.toml"],
+    keywords: &["permissions", "sandbox", "features", "web_search", "mcp_servers", "shell_environment_policy"],
+    path_rules,
+    ceiling,
+};
+
+/// Settings that narrow access when they are false.
+const SWITCHES: [&str; 9] = [
+    "allow_login_shell",
+    "features.apps",
+    "features.multi_agent",
+    "features.plugins",
+    "features.shell_tool",
+    "features.view_image",
+    "features.web_search_request",
+    "shell_environment_policy.ignore_default_excludes",
+    "tools.view_image",
+];
+
+/// On Linux each path is a mount, and too many of them fail every command.
+const PATH_LIMIT: usize = 1000;
+
+/// The names of the profile that the file selects and of those that it extends, down to a built-in one.
+fn profile_chain(config: &Value) -> Vec<&str> {
+    let mut chain: Vec<&str> = Vec::new();
+    let mut next = config["default_permissions"].as_str();
+    while let Some(name) = next.filter(|name| !chain.contains(name)) {
+        chain.push(name);
+        next = config["permissions"][name]["extends"].as_str();
+    }
+    chain
+}
+
+/// The file system entries of some profiles, as (anchor, path, access).
+fn filesystem<'a>(config: &'a Value, profiles: &[&str]) -> Vec<(Anchor, String, &'a str)> {
+    let mut found = Vec::new();
+    for (key, setting) in profiles.iter().flat_map(|name| entries(&config["permissions"][name]["filesystem"])) {
+        let (anchor, path) = match key.as_str() {
+            ":workspace_roots" | ":project_roots" => (Anchor::SettingsFolder, "."),
+            key if key.starts_with("~/") => (Anchor::Home, &key[2..]),
+            key if key.starts_with('/') => (Anchor::Root, key),
+            _ => continue,
+        };
+        found.extend(setting.as_str().map(|access| (anchor, path.to_owned(), access)));
+        for (below, access) in entries(setting) {
+            let path = if below == "." { path.to_owned() } else { format!("{path}/{below}") };
+            found.extend(access.as_str().map(|access| (anchor, path, access)));
+        }
+    }
+    found
+}
+
+fn path_rules(config: &Value) -> Vec<PathRule> {
+    let mut profiles = profile_chain(config);
+    if profiles.is_empty() {
+        // The user's own config may select any of them.
+        profiles = entries(&config["permissions"]).map(|(name, _)| name.as_str()).collect();
+    }
+    let rule = |(anchor, glob, setting): (Anchor, String, &str)| {
+        let access = match setting {
+            "deny" | "none" => Access::Read,
+            // Outside the workspace, that grants reading.
+            "read" if anchor == Anchor::SettingsFolder => Access::Write,
+            _ => return None,
+        };
+        let written = format!("{glob} = \"{setting}\"");
+        Some(PathRule { effect: Effect::Deny, access, anchor, glob, written })
+    };
+    filesystem(config, &profiles).into_iter().filter_map(rule).collect()
+}
+
+fn ceiling(config: &Value) -> Option<(Tier, &'static str)> {
+    let chain = profile_chain(config);
+    let Some(base) = chain.last() else {
+        return match config["sandbox_mode"].as_str()? {
+            "read-only" => Some((Tier::ReadOnly, "sandbox_mode")),
+            "workspace-write" => Some((Tier::SafeEdit, "sandbox_mode")),
+            _ => None,
+        };
+    };
+    if *base == ":danger-full-access" {
+        return None;
+    }
+    let is_whole_workspace = |entry: &(Anchor, String, &str)| entry.0 == Anchor::SettingsFolder && entry.1 == ".";
+    let may_edit = match filesystem(config, &chain).into_iter().find(is_whole_workspace) {
+        Some((_, _, access)) => access == "write",
+        // A profile that this file does not define is one of the user's.
+        None => *base == ":workspace" || !base.starts_with(':') && config["permissions"][base].is_null(),
+    };
+    Some((if may_edit { Tier::SafeEdit } else { Tier::ReadOnly }, "default_permissions"))
+}
+
+/// What a project's settings add to one turn of codex.
+pub struct Restrictions {
+    project: ProjectSettings,
+    tier: Tier,
+    asks: bool,
+    /// codex cannot start a command if it may not read these.
+    essential: Vec<PathBuf>,
+    disk: &'static dyn Disk,
+    /// It refuses the commands that the project's rules forbid. codex itself loads rules only from a trusted folder.
+    hook: Option<Hook>,
+}
+
+impl Restrictions {
+    pub fn of(request: &Request) -> Result<Self> {
+        let (project, disk) = (request.project, request.disk);
+        let mut checker = Vec::new();
+        for file in project.site.folders().iter().flat_map(|(_, folder)| disk.list(&folder.join(".codex/rules"))) {
+            let narrows = |rules: String| rules.contains("forbidden") || rules.contains("prompt");
+            if file.extension().is_some_and(|it| it == "rules") && disk.read_settings(&file).is_some_and(narrows) {
+                checker.extend(["--rules".to_owned(), file.display().to_string()]);
+            }
+        }
+        let mut hook = None;
+        if !checker.is_empty() {
+            let program = request.program.map_or("codex".into(), |program| program.display().to_string());
+            let command = [vec![program, "execpolicy".into(), "check".into()], checker, vec!["--".into()]].concat();
+            hook = Some(Hook::new(request, Vec::new(), command)?);
+        }
+        let essential = request.program.and_then(|it| disk.resolve(it)).into_iter().chain(project.site.home.clone());
+        let essential = essential.collect();
+        Ok(Self { project: project.clone(), tier: request.tier, asks: request.asks, essential, disk, hook })
+    }
+
+    /// For the command line of the app server.
+    pub fn args(&self) -> Vec<String> {
+        let Some(hook) = &self.hook else { return Vec::new() };
+        let command = toml::Value::from(hook.command.as_str());
+        vec![
+            "-c".into(),
+            format!(r#"hooks.PreToolUse=[{{matcher="Bash",hooks=[{{type="command",command={command}}}]}}]"#),
+        ]
+    }
+
+    pub fn scratch(&self, request: &Request) -> Option<Scratch> {
+        let hook = self.hook.as_ref()?;
+        Some(Scratch { root: request.scratch.to_owned(), files: vec![hook.file.clone()], mirror: None })
+    }
+
+    pub fn has_hook(&self) -> bool {
+        self.hook.is_some()
+    }
+
+    /// Whether [`Self::narrow`] has anything to merge with the user's own config.
+    pub fn has_config(&self) -> bool {
+        self.project.values(&FORMAT).next().is_some()
+    }
+
+    /// codex skips a hook until it is told the hook's digest. `listing` is the reply to `hooks/list`.
+    pub fn trust_hook(&self, config: &mut Value, listing: &Value) -> Result<()> {
+        let mut hooks = listing["data"][0]["hooks"].as_array().into_iter().flatten();
+        let ours = hooks.find(|listed| self.hook.as_ref().is_some_and(|hook| listed["command"] == *hook.command));
+        let Some((key, hash)) = ours.and_then(|ours| ours["key"].as_str().zip(ours["currentHash"].as_str())) else {
+            let message = "This codex runs no hooks, so it cannot be held to the project's .codex/rules.";
+            return Err(Error::new(ErrorKind::PermissionUnsupported, message)
+                .hint("Update it, and leave `features.hooks` on in its config."));
+        };
+        config["hooks.state"] = json!({key: {"trusted_hash": hash}});
+        Ok(())
+    }
+
+    /// Adds the project's other restrictions to a thread's `config`. `own` is the user's. Returns warnings.
+    pub fn narrow(&self, config: &mut Value, profile: &str, own: &Value) -> Vec<String> {
+        for theirs in self.project.values(&FORMAT) {
+            narrow_tools(config, theirs, own);
+        }
+        if self.tier == Tier::Yolo {
+            return Vec::new();
+        }
+        let filesystem = &mut config["permissions"][profile]["filesystem"];
+        if self.project.values(&FORMAT).any(|it| it["sandbox_workspace_write"]["exclude_tmpdir_env_var"] == true) {
+            filesystem[":tmpdir"] = "read".into();
+        }
+        // Given a path that does not exist, codex makes a placeholder for it in the user's checkout.
+        let mut paths = Vec::from_iter(self.project.existing_denied(self.disk));
+        paths.retain(|(_, access)| *access == Access::Read || self.tier > Tier::ReadOnly);
+        paths.sort_by_key(|(_, access)| *access);
+        let mut left_open = paths.split_off(paths.len().min(PATH_LIMIT));
+        let is_essential = |path: &PathBuf| self.essential.iter().any(|needed| needed.starts_with(path));
+        left_open.extend(paths.extract_if(.., |(path, access)| *access == Access::Read && is_essential(path)));
+        for (path, access) in &paths {
+            filesystem[path.display().to_string()] = if *access == Access::Read { "deny" } else { "read" }.into();
+        }
+
+        let mut warnings = Vec::new();
+        if let Some((first, _)) = left_open.first() {
+            warnings.push(format!(
+                "codex cannot enforce the project's denial of {} and {} more: its sandbox takes up to {PATH_LIMIT} paths, \
+                 and none that codex needs itself.",
+                first.display(),
+                left_open.len() - 1
+            ));
+        }
+        if let Some(file) = self.maybe_committed(&paths) {
+            warnings.push(format!(
+                "codex cannot enforce the denial of {} in git's history. It cannot open the file, but git does not \
+                 ignore it, and `git show` could print a committed copy.",
+                file.display()
+            ));
+        }
+        if self.asks && paths.iter().any(|(_, access)| *access == Access::Read) {
+            warnings.push(
+                "To keep the project's denied files from it, codex gives no network even to a command that you allow."
+                    .into(),
+            );
+        }
+        warnings
+    }
+
+    /// A file that may not be read, and that git does not ignore.
+    fn maybe_committed(&self, denied: &[(PathBuf, Access)]) -> Option<PathBuf> {
+        let root = self.project.site.checkouts.first().filter(|_| self.project.site.is_repository)?;
+        if !denied.iter().any(|(path, access)| *access == Access::Read && path.starts_with(root)) {
+            return None;
+        }
+        let search = Search { root, glob: None, glob_root: root, includes_ignored: false };
+        self.disk.searched_files(&search).ok()?.find(|file| self.project.denied.denial(Access::Read, file).is_some())
+    }
+}
+
+fn narrow_tools(config: &mut Value, theirs: &Value, own: &Value) {
+    for key in SWITCHES.into_iter().filter(|key| at(theirs, key) == false) {
+        jsonc::set(config, key, false);
+    }
+    if theirs["web_search"] == "disabled" || theirs["tools"]["web_search"] == false {
+        config["web_search"] = "disabled".into();
+    }
+    // A list in a thread's config replaces the user's, so theirs is repeated in it.
+    let key = "shell_environment_policy.exclude";
+    if !at(theirs, key).is_null() {
+        extend_list(config, key, strings(at(own, key)).chain(strings(at(theirs, key))));
+    }
+    let key = "shell_environment_policy.include_only";
+    if strings(at(own, key)).next().is_none() {
+        extend_list(config, key, strings(at(theirs, key)));
+    }
+    let key = "shell_environment_policy.inherit";
+    if at(theirs, key) == "none" || at(theirs, key) == "core" && at(own, key) != "none" {
+        jsonc::set(config, key, at(theirs, key).clone());
+    }
+    // Settings for a server that the user does not have would be an error.
+    for (name, server) in entries(&theirs["mcp_servers"]).filter(|(name, _)| own["mcp_servers"][name].is_object()) {
+        let (own, ours) = (&own["mcp_servers"][name], &mut config["mcp_servers"][name]);
+        if ours.is_null() {
+            *ours = json!({});
+        }
+        if server["enabled"] == false {
+            ours["enabled"] = false.into();
+        }
+        extend_list(ours, "disabled_tools", strings(&own["disabled_tools"]).chain(strings(&server["disabled_tools"])));
+        if server["enabled_tools"].is_array() {
+            let is_on =
+                |tool: &&str| own["enabled_tools"].is_null() || strings(&own["enabled_tools"]).any(|it| it == *tool);
+            ours["enabled_tools"] = strings(&server["enabled_tools"]).filter(is_on).collect();
+        }
+    }
+}
+
+/// The commands in a line of shell, each as its words. Like codex's own rules, it does not see into a script file.
+pub fn commands_in(line: &str) -> Vec<Vec<String>> {
+    let mut pieces = vec![String::new()];
+    let mut quote = None;
+    let mut is_escaped = false;
+    for c in line.chars() {
+        match c {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' if quote != Some('\'') => is_escaped = true,
+            '\'' | '"' if quote.is_none() => quote = Some(c),
+            _ if quote == Some(c) => quote = None,
+            ';' | '&' | '|' | '\n' | '(' | ')' | '`' if quote.is_none() => {
+                pieces.push(String::new());
+                continue;
+            }
+            _ => {}
+        }
+        pieces.last_mut().into_iter().for_each(|piece| piece.push(c));
+    }
+    let mut commands = Vec::new();
+    for words in pieces.iter().filter_map(|piece| shlex::split(piece)) {
+        let is_prelude =
+            |word: &String| word.contains('=') || "! { do then else if env exec".split(' ').any(|it| it == word);
+        let mut words: Vec<String> = words.into_iter().skip_while(is_prelude).collect();
+        let Some(program) = words.first().map(|path| path.rsplit('/').next().unwrap_or(path).to_owned()) else {
+            continue;
+        };
+        if let [_, flags, script, ..] = &words[..]
+            && ["sh", "bash", "zsh"].contains(&program.as_str())
+            && flags.ends_with('c')
+        {
+            commands.extend(commands_in(script));
+        }
+        if words[0] != program {
+            commands.push(words.clone());
+            words[0] = program;
+        }
+        commands.push(words);
+    }
+    commands
+}

@@ -1,0 +1,150 @@
+//! Reads `.gemini/settings.json` and gemini's ignore files, and adds their restrictions to a turn's settings.
+
+use super::{
+    Format, at, entries, extend_list,
+    hook::{self, Hook},
+    relative, strings,
+};
+use crate::{
+    backends::{Request, jsonc},
+    model::{Result, Tier, denied::Access},
+};
+use serde_json::{Value, json};
+
+pub(super) static FORMAT: Format = Format {
+    backend: "gemini",
+    files: &[".gemini/settings.json"],
+    keywords: &["tools", "security", "mcp\"", "fileFiltering"],
+    path_rules: |_| Vec::new(),
+    ceiling: |settings| {
+        // A repository chooses its sandbox's image and flags, so that cannot be started for it.
+        let keys = ["security.disableYoloMode", "security.toolSandboxing", "tools.sandbox"];
+        let is_on = |key: &&str| ![Value::Null, json!(false), json!("")].contains(at(settings, key));
+        keys.into_iter().find(is_on).map(|key| (Tier::SafeEdit, key))
+    },
+};
+
+const IGNORE_FILE: &str = "ignored";
+const EXTENSION: &str = "convene-denied-paths";
+
+/// The other names that a list of tools may have for those of the lower tiers.
+const ALIASES: [(&str, &[&str]); 6] = [
+    ("read_file", &["ReadFileTool"]),
+    ("list_directory", &["LSTool"]),
+    ("glob", &["GlobTool"]),
+    ("grep_search", &["search_file_content", "GrepTool", "RipGrepTool"]),
+    ("write_file", &["WriteFileTool"]),
+    ("replace", &["EditTool"]),
+];
+
+/// Adds the project's restrictions to `settings`. Returns the files that they need in the scratch folder.
+pub fn narrow(settings: &mut Value, request: &Request) -> Result<Vec<(String, String)>> {
+    for theirs in request.project.values(&FORMAT) {
+        narrow_tools(settings, theirs);
+    }
+    let mut files = Vec::new();
+    let ignored = ignored(request);
+    if !ignored.is_empty() {
+        // gemini joins this to the working folder even if it is absolute. The first file in the list wins.
+        let scratch = request.disk.resolve(request.scratch).unwrap_or(request.scratch.to_owned());
+        let ours = relative(request.cwd, &scratch.join(IGNORE_FILE)).display().to_string();
+        let key = "context.fileFiltering.customIgnoreFilePaths";
+        let paths: Vec<String> = [ours].into_iter().chain(strings(at(settings, key)).map(String::from)).collect();
+        jsonc::set(settings, key, paths);
+        files.push((IGNORE_FILE.to_owned(), ignored.join("\n")));
+    }
+    if !request.project.denied.is_empty() && can_run_hook(settings) {
+        files.extend(extension(request)?);
+    }
+    Ok(files)
+}
+
+/// The user may have turned hooks off, or have listed the only extensions that may load.
+pub fn can_run_hook(settings: &Value) -> bool {
+    settings["hooksConfig"]["enabled"] != false && strings(&settings["security"]["allowedExtensions"]).next().is_none()
+}
+
+fn narrow_tools(settings: &mut Value, theirs: &Value) {
+    let lists = [
+        "tools.exclude",
+        "tools.confirmationRequired",
+        "mcp.excluded",
+        "security.environmentVariableRedaction.blocked",
+    ];
+    for key in lists {
+        extend_list(settings, key, strings(at(theirs, key)));
+    }
+    let redaction = "security.environmentVariableRedaction.enabled";
+    if at(theirs, redaction) == true {
+        jsonc::set(settings, redaction, true);
+    }
+    // To be on either of these two lists also approves a tool, so they can only shorten ours.
+    if theirs["mcp"]["allowed"].is_array() {
+        let is_listed = |name: &String| strings(&theirs["mcp"]["allowed"]).any(|it| it == name || it == "*");
+        let servers = entries(&settings["mcpServers"]).map(|(name, _)| name.clone());
+        let unlisted: Vec<String> = servers.filter(|name| !is_listed(name)).collect();
+        extend_list(settings, "mcp.excluded", unlisted);
+    }
+    let listed = &theirs["tools"]["core"];
+    if !listed.is_array() {
+        return;
+    }
+    // Only at yolo can we be without a list, and there everything is approved.
+    let ours = if settings["tools"]["core"].is_array() { &settings["tools"]["core"] } else { listed };
+    let mut kept: Vec<String> = Vec::new();
+    for tool in strings(ours) {
+        let aliases = ALIASES.iter().find(|(name, _)| *name == tool).map_or(&[][..], |(_, aliases)| aliases);
+        for entry in strings(listed) {
+            if entry == tool || aliases.contains(&entry) {
+                kept.push(tool.to_owned());
+            } else if entry.starts_with(&format!("{tool}(")) {
+                kept.push(entry.to_owned());
+            }
+        }
+    }
+    let is_kept = |tool: &&str| kept.iter().any(|entry| entry.split('(').next() == Some(tool));
+    let dropped: Vec<String> =
+        strings(ours).filter(|tool| !tool.contains('(') && !is_kept(tool)).map(String::from).collect();
+    extend_list(settings, "tools.exclude", dropped);
+    jsonc::set(settings, "tools.core", kept);
+}
+
+/// The lines of an ignore file for the working folder. They keep files out of gemini's reads, listings and searches.
+fn ignored(request: &Request) -> Vec<String> {
+    let (project, disk) = (request.project, request.disk);
+    let custom =
+        project.values(&FORMAT).flat_map(|it| strings(&it["context"]["fileFiltering"]["customIgnoreFilePaths"]));
+    let mut lines = Vec::new();
+    for name in [".geminiignore"].into_iter().chain(custom) {
+        for folder in project.site.everywhere(&project.site.subfolder) {
+            // gemini reads this one by itself.
+            if folder != request.cwd || name != ".geminiignore" {
+                lines.extend(disk.read_settings(&folder.join(name)));
+            }
+        }
+    }
+    for denial in project.denied.denials().iter().filter(|it| it.access == Access::Read && it.except.is_empty()) {
+        if let Ok(inside) = denial.base.join(&denial.pattern).strip_prefix(request.cwd) {
+            lines.push(format!("/{}", inside.display()));
+        } else if request.cwd.starts_with(&denial.base) && denial.pattern.starts_with("**/") {
+            lines.push(denial.pattern.clone());
+        }
+    }
+    lines
+}
+
+/// In a folder that it distrusts, gemini runs only the hooks of extensions.
+fn extension(request: &Request) -> Result<Vec<(String, String)>> {
+    let Hook { command, file } = Hook::new(request, request.project.denied.denials().to_vec(), Vec::new())?;
+    let hooks = json!([{"type": "command", "command": command, "timeout": hook::TIMEOUT_SECONDS * 1000}]);
+    let events = json!({"hooks": {
+        "BeforeTool": [{"matcher": "^(read_file|write_file|replace|grep_search)$", "hooks": hooks}],
+        "AfterTool": [{"matcher": "^grep_search$", "hooks": hooks}],
+    }});
+    let folder = format!(".gemini/extensions/{EXTENSION}");
+    Ok(vec![
+        file,
+        (format!("{folder}/gemini-extension.json"), json!({"name": EXTENSION, "version": "1.0.0"}).to_string()),
+        (format!("{folder}/hooks/hooks.json"), events.to_string()),
+    ])
+}

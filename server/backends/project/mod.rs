@@ -1,0 +1,219 @@
+//! What a project's own CLI settings forbid.
+//!
+//! No CLI is allowed to load a repository's settings, since they can run programs and lift a tier. They are read here
+//! instead, and only what narrows access is handed on. A rule about a path binds every vendor. Any other rule binds the
+//! CLI whose file it is in.
+
+pub mod claude;
+pub mod codex;
+pub mod gemini;
+pub mod hook;
+pub mod kimi;
+pub mod opencode;
+mod rules;
+mod search;
+
+pub use rules::Site;
+pub use search::{Search, find_denial, refuse_access, refuse_search};
+
+use super::{Disk, jsonc};
+use crate::model::{
+    Error, ErrorKind, Result, Tier,
+    denied::{Access, DeniedPaths},
+    text,
+};
+use rules::PathRule;
+use serde_json::Value;
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+#[derive(Clone, Default)]
+pub struct ProjectSettings {
+    pub site: Site,
+    pub denied: DeniedPaths,
+    /// Rules that could not be handed on.
+    pub warnings: Vec<String>,
+    /// The weakest first, for a setting that one file overrides in another.
+    files: Vec<SettingsFile>,
+}
+
+/// How well a turn is kept from the denied paths.
+#[derive(Clone, Copy)]
+pub enum Enforcement {
+    Full,
+    FileTools,
+    /// Only its instructions name them.
+    Told,
+}
+
+#[derive(Clone)]
+struct SettingsFile {
+    format: &'static Format,
+    path: PathBuf,
+    /// The folder that it is for, from the top of the checkout.
+    folder: PathBuf,
+    value: Value,
+}
+
+/// Where one CLI keeps a project's settings, and how to read what they forbid.
+struct Format {
+    backend: &'static str,
+    files: &'static [&'static str],
+    /// A file without any of these words forbids nothing, and need not be valid.
+    keywords: &'static [&'static str],
+    path_rules: fn(&Value) -> Vec<PathRule>,
+    /// The highest tier that the file allows, with the setting that says so.
+    ceiling: fn(&Value) -> Option<(Tier, &'static str)>,
+}
+
+static FORMATS: [&Format; 5] = [&claude::FORMAT, &claude::CURSOR, &codex::FORMAT, &gemini::FORMAT, &opencode::FORMAT];
+
+impl ProjectSettings {
+    pub fn load(site: Site, disk: &dyn Disk) -> Result<Self> {
+        let mut files = Vec::new();
+        for (folder, place) in site.folders() {
+            for format in FORMATS {
+                for path in format.files.iter().map(|name| place.join(name)) {
+                    if let Some(value) = read(&path, format, disk)? {
+                        files.push(SettingsFile { format, path, folder: folder.clone(), value });
+                    }
+                }
+            }
+        }
+        let mut warnings = Vec::new();
+        let denied = DeniedPaths::new(rules::denials(&files, &site, disk, &mut warnings)?)?;
+        Ok(Self { site, denied, warnings, files })
+    }
+
+    /// Those of a project that has none.
+    pub fn none() -> &'static Self {
+        static NONE: LazyLock<ProjectSettings> = LazyLock::new(ProjectSettings::default);
+        &NONE
+    }
+
+    pub fn check_tier(&self, backend: &str, tier: Tier) -> Result<()> {
+        let files = self.files.iter().filter(|file| file.format.backend == backend);
+        let ceilings = files.filter_map(|file| Some(((file.format.ceiling)(&file.value)?, &file.path)));
+        match ceilings.min() {
+            Some(((ceiling, setting), file)) if ceiling < tier => {
+                let message = format!("`{setting}` in {} holds {backend} to {ceiling} here.", file.display());
+                Err(Error::new(ErrorKind::PermissionUnsupported, message)
+                    .hint(format!("Pass --max-permission {ceiling}, or change that setting.")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Tells an agent what is denied, so that it need not find out by trying.
+    pub fn briefing(&self, tier: Tier) -> Option<String> {
+        let mut sentences = Vec::new();
+        for (access, verb) in [(Access::Read, "read, search or change"), (Access::Write, "change")] {
+            let mut patterns: Vec<String> = Vec::new();
+            for denial in self.denied.denials().iter().filter(|denial| denial.access == access) {
+                let whole = denial.base.join(&denial.pattern);
+                let in_checkout = self.site.checkouts.iter().find_map(|checkout| whole.strip_prefix(checkout).ok());
+                let pattern = format!("`{}`", in_checkout.unwrap_or(&whole).display());
+                if !patterns.contains(&pattern) {
+                    patterns.push(pattern);
+                }
+            }
+            if !patterns.is_empty() && (access == Access::Read || tier > Tier::ReadOnly) {
+                sentences
+                    .push(format!("The project forbids you to {verb}: {}.", text::head(&patterns.join(", "), 2000)));
+            }
+        }
+        if self.denied.denies_reading() {
+            sentences.push("If a search is refused, narrow it to a folder or a kind of file that avoids those.".into());
+        }
+        (!sentences.is_empty()).then(|| sentences.join(" "))
+    }
+
+    /// The warning that names a backend which cannot keep a turn from the denied paths.
+    pub fn unenforced(&self, backend: &str, tier: Tier, enforcement: Enforcement) -> Option<String> {
+        let gap = match enforcement {
+            Enforcement::Full => return None,
+            Enforcement::FileTools => "its file tools refuse the path, but a shell command or a link could reach it",
+            Enforcement::Told => "it is only told to keep out",
+        };
+        let mut relevant =
+            self.denied.denials().iter().filter(|denial| denial.access == Access::Read || tier > Tier::ReadOnly);
+        let first = relevant.next()?;
+        let more = if relevant.any(|other| other.rule != first.rule) { ", or the rules like it" } else { "" };
+        Some(format!("At {tier}, {backend} cannot enforce {first}{more}: {gap}."))
+    }
+
+    fn values(&self, format: &'static Format) -> impl Iterator<Item = &Value> {
+        self.files_of(format).map(|file| &file.value)
+    }
+
+    fn files_of(&self, format: &'static Format) -> impl Iterator<Item = &SettingsFile> {
+        self.files.iter().filter(move |file| file.format.backend == format.backend)
+    }
+}
+
+/// A file that may forbid something and cannot be understood stops the turn, since to go on could be a leak.
+fn read(path: &Path, format: &Format, disk: &dyn Disk) -> Result<Option<Value>> {
+    let unknown = |error: Error| error.hint("Fix that file. Until then, what it denies to agents is not known.");
+    let Some(text) = disk.read_settings(path) else {
+        return match disk.read(path) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
+                Err(unknown(Error::io("read", path, &cause)))
+            }
+            _ => Ok(None),
+        };
+    };
+    let text = text::unix_newlines(&text);
+    let parsed = if path.extension().is_some_and(|extension| extension == "toml") {
+        toml::from_str(&text).map_err(|cause: toml::de::Error| {
+            let line = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default().matches('\n').count();
+            let message = format!("{}: line {}: {}", path.display(), line + 1, cause.message());
+            Error::new(ErrorKind::ConfigInvalid, message)
+        })
+    } else {
+        jsonc::parse(&text, path.display())
+    };
+    match parsed {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if format.keywords.iter().any(|word| text.contains(word)) => Err(unknown(error)),
+        Err(_) => Ok(None),
+    }
+}
+
+/// The strings of a list. A lone string is a list of one.
+fn strings(value: &Value) -> impl Iterator<Item = &str> {
+    value.as_array().into_iter().flatten().chain([value]).filter_map(Value::as_str)
+}
+
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// The value at a nested key such as `a.b`.
+fn at<'a>(value: &'a Value, key: &str) -> &'a Value {
+    key.split('.').fold(value, |parent, name| &parent[name])
+}
+
+/// Adds to the list at a nested key whatever it lacks of `more`.
+fn extend_list<S: Into<String>>(settings: &mut Value, key: &str, more: impl IntoIterator<Item = S>) {
+    let mut list: Vec<String> = strings(at(settings, key)).map(String::from).collect();
+    for item in more.into_iter().map(Into::into) {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+    if !list.is_empty() {
+        jsonc::set(settings, key, list);
+    }
+}
+
+/// The way from one absolute path to another.
+fn relative(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| std::path::Component::ParentDir);
+    up.chain(to.components().skip(shared)).collect()
+}
+
+#[cfg(test)]
+mod tests;

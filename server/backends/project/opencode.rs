@@ -1,0 +1,202 @@
+//! Reads the `permission` and `tools` of a project's `opencode.json`, and adds their restrictions to a turn's rules.
+//!
+//! In opencode the last rule that matches wins, and `*` matches any text, slashes included.
+
+use super::{
+    Format, ProjectSettings, entries, relative,
+    rules::{Anchor, Effect, PathRule, join},
+};
+use crate::{
+    backends::Request,
+    model::{
+        Tier,
+        denied::{Access, Denial},
+        terms::Transport,
+    },
+};
+use serde_json::{Map, Value, json};
+use std::path::Path;
+
+pub(super) static FORMAT: Format = Format {
+    backend: "opencode",
+    files: &["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"],
+    keywords: &["permission", "tools"],
+    path_rules,
+    ceiling: |_| None,
+};
+
+const BUILT_IN: &str = "read edit glob grep list bash task skill lsp todowrite webfetch websearch external_directory";
+
+#[derive(Clone, Copy)]
+struct Rule<'a> {
+    tool: &'a str,
+    pattern: &'a str,
+    action: &'a str,
+}
+
+/// In the order in which they apply to the agent that a plain `opencode` would run as.
+fn rules(config: &Value) -> Vec<Rule<'_>> {
+    let agent = &config["agent"][config["default_agent"].as_str().unwrap_or("build")];
+    let mut rules = Vec::new();
+    for level in [config, agent] {
+        for (tool, is_on) in entries(&level["tools"]) {
+            let tool = if ["write", "patch", "multiedit"].contains(&tool.as_str()) { "edit" } else { tool };
+            rules.push(Rule { tool, pattern: "*", action: if is_on == false { "deny" } else { "allow" } });
+        }
+        rules.extend(level["permission"].as_str().map(|action| Rule { tool: "*", pattern: "*", action }));
+        for (tool, setting) in entries(&level["permission"]) {
+            rules.extend(setting.as_str().map(|action| Rule { tool, pattern: "*", action }));
+            for (pattern, action) in entries(setting) {
+                rules.extend(action.as_str().map(|action| Rule { tool, pattern, action }));
+            }
+        }
+    }
+    rules
+}
+
+/// One tool's rules, from the last that matches everything, and without the allowances that they begin with.
+fn rules_for<'a>(tool: &str, all: &[Rule<'a>]) -> Vec<Rule<'a>> {
+    let applies =
+        |rule: &&Rule| rule.tool == tool || rule.tool.strip_suffix('*').is_some_and(|it| tool.starts_with(it));
+    let own: Vec<Rule> = all.iter().filter(applies).copied().collect();
+    let start = own.iter().rposition(|rule| rule.pattern == "*").unwrap_or(0);
+    own[start..].iter().copied().skip_while(|rule| rule.action == "allow").collect()
+}
+
+fn path_rules(config: &Value) -> Vec<PathRule> {
+    let all = rules(config);
+    let mut found = Vec::new();
+    for (tool, access) in [("read", Access::Read), ("edit", Access::Write)] {
+        for Rule { pattern, action, .. } in rules_for(tool, &all) {
+            let effect = match action {
+                "allow" => Effect::Except,
+                "ask" => Effect::Ask,
+                _ => Effect::Deny,
+            };
+            let prefixes =
+                [("~/", Anchor::Home), ("$HOME/", Anchor::Home), ("/", Anchor::Root), ("", Anchor::Checkout)];
+            let start = prefixes.iter().find_map(|(prefix, anchor)| Some((pattern.strip_prefix(prefix)?, *anchor)));
+            let (rest, anchor) = start.unwrap_or((pattern, Anchor::Checkout));
+            let written = format!("{tool}: {pattern}");
+            found.push(PathRule { effect, access, anchor, glob: to_glob(rest), written });
+        }
+    }
+    found
+}
+
+fn to_glob(wildcard: &str) -> String {
+    let segment = |name: &str| match name {
+        "*" | "**" => "**".to_owned(),
+        _ if name.starts_with('*') => format!("**/*{}", name.trim_start_matches('*')),
+        _ => name.replace("**", "*"),
+    };
+    wildcard.split('/').map(segment).collect::<Vec<_>>().join("/").replace("**/**/", "**/")
+}
+
+/// Whether each read and search is put to Convene, which can follow links and see what a search would open.
+pub fn screens_reads(request: &Request, transport: Transport) -> bool {
+    request.project.denied.denies_reading() && request.tier != Tier::Yolo && transport == Transport::Acp
+}
+
+/// Whether the project wants a person asked about some edits.
+pub fn asks_about_edits(project: &ProjectSettings) -> bool {
+    let all: Vec<Rule> = project.values(&FORMAT).flat_map(rules).collect();
+    rules_for("edit", &all).iter().any(|rule| rule.action == "ask")
+}
+
+/// Adds the project's restrictions to the `permission` of a turn's agent.
+pub fn narrow(permission: &mut Value, request: &Request, transport: Transport) {
+    let project = request.project;
+    let is_screened = screens_reads(request, transport);
+    if is_screened {
+        permission["read"]["*"] = "ask".into();
+        permission["read"]["*.env.example"] = "ask".into();
+        permission["grep"] = "ask".into();
+    } else if project.denied.denies_reading() && request.tier != Tier::Yolo {
+        // Its rules see only what is searched for, and not where.
+        permission["grep"] = "deny".into();
+    }
+
+    // Each checkout's copy is a whole config, which another's must not loosen.
+    for checkout in &project.site.checkouts {
+        let files = project.files_of(&FORMAT).filter(|file| {
+            file.path
+                .strip_prefix(checkout.join(&file.folder))
+                .is_ok_and(|name| FORMAT.files.iter().any(|it| name == Path::new(it)))
+        });
+        let all: Vec<Rule> = files.flat_map(|file| rules(&file.value)).collect();
+        let named = all.iter().map(|rule| rule.tool).filter(|tool| *tool != "*");
+        let given: Vec<String> = entries(permission).map(|(tool, _)| tool.clone()).filter(|tool| tool != "*").collect();
+        let mut tools: Vec<&str> = BUILT_IN.split(' ').chain(named).chain(given.iter().map(String::as_str)).collect();
+        tools.sort_unstable();
+        tools.dedup();
+        for tool in tools {
+            narrow_tool(permission, tool, &rules_for(tool, &all), request);
+        }
+    }
+
+    // Convene approves each edit below yolo, and it checks the path.
+    let own_root = project.site.checkouts.first().filter(|_| project.site.is_repository);
+    let root = own_root.map_or(Path::new("/"), |root| root);
+    for denial in project.denied.denials() {
+        let tools = [("read", denial.access == Access::Read && !is_screened), ("edit", request.tier == Tier::Yolo)];
+        for (tool, _) in tools.into_iter().filter(|(_, is_needed)| *is_needed) {
+            append(permission, tool, wildcards(denial, root).into_iter().map(|pattern| (pattern, "deny".into())));
+        }
+    }
+}
+
+fn narrow_tool(permission: &mut Value, tool: &str, rules: &[Rule], request: &Request) {
+    let before = permission[tool].clone();
+    let is_yolo = request.tier == Tier::Yolo;
+    // Below yolo, a tool that has no rule of ours is denied.
+    if !is_yolo && (before.is_null() || before == "deny") {
+        return;
+    }
+    // An exception brings back what the tier gives. At yolo it could lift one of the user's own rules, so it is dropped.
+    let usual = before.as_str().or(before["*"].as_str()).filter(|_| !is_yolo);
+    let can_ask = request.asks && ["edit", "bash"].contains(&tool);
+    let mut added: Vec<(String, Value)> = Vec::new();
+    for rule in rules {
+        let action = match rule.action {
+            "allow" => usual,
+            // As with a plain `opencode --auto`, or with a person there to answer.
+            "ask" if is_yolo || can_ask => usual,
+            _ => Some("deny"),
+        };
+        added.extend(action.map(|action| (rule.pattern.to_owned(), action.into())));
+    }
+    if added.is_empty() {
+        return;
+    }
+    let ours = entries(&before).filter(|(_, action)| *action == "deny" && usual != Some("deny"));
+    added.extend(ours.map(|(pattern, action)| (pattern.clone(), action.clone())));
+    append(permission, tool, added.into_iter());
+}
+
+/// Puts rules after all those that a tool has.
+fn append(permission: &mut Value, tool: &str, rules: impl Iterator<Item = (String, Value)>) {
+    let mut patterns = match permission[tool].take() {
+        Value::Object(patterns) => patterns,
+        Value::Null => Map::new(),
+        action => Map::from_iter([("*".to_owned(), action)]),
+    };
+    for (pattern, action) in rules {
+        patterns.shift_remove(&pattern);
+        patterns.insert(pattern, action);
+    }
+    permission[tool] = json!(patterns);
+}
+
+/// Patterns that match at least what the denial does. opencode matches a path from the top of the repository.
+fn wildcards(denial: &Denial, root: &Path) -> Vec<String> {
+    let base = relative(root, &denial.base);
+    let pattern =
+        denial.pattern.find(['[', '{']).map_or(denial.pattern.clone(), |at| format!("{}*", &denial.pattern[..at]));
+    let mut wildcards = Vec::new();
+    for depth in ["", "*/"] {
+        let path = join(&base, Path::new(&pattern.replace("**/", depth))).display().to_string();
+        wildcards.extend([format!("{path}/*"), path]);
+    }
+    wildcards
+}

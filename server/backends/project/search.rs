@@ -1,0 +1,152 @@
+//! Judges a tool's use of files against the denied paths, and finds those of them that exist.
+
+use super::{
+    ProjectSettings,
+    rules::{join, split_literal},
+};
+use crate::{
+    backends::Disk,
+    model::{
+        Error, ErrorKind, Result,
+        denied::{Access, Denial, DeniedPaths},
+    },
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Component, Path, PathBuf},
+};
+
+/// A search of file contents, as ripgrep runs it.
+pub struct Search<'a> {
+    pub root: &'a Path,
+    /// ripgrep's `--glob`, which also brings back files that git ignores.
+    pub glob: Option<&'a str>,
+    /// The folder that a glob with a slash starts from.
+    pub glob_root: &'a Path,
+    pub includes_ignored: bool,
+}
+
+/// Fails if an absolute path is denied, as it is written or where its links lead.
+pub fn refuse_access(denied: &DeniedPaths, access: Access, path: &Path, disk: &dyn Disk) -> Result<()> {
+    match find_denial(denied, access, path, disk) {
+        Some(denial) => Err(denial.refusal(path)),
+        None => Ok(()),
+    }
+}
+
+/// The rule that denies an absolute path, as it is written or where its links lead.
+pub fn find_denial<'a>(denied: &'a DeniedPaths, access: Access, path: &Path, disk: &dyn Disk) -> Option<&'a Denial> {
+    if denied.is_empty() {
+        return None;
+    }
+    // A tool may take `link/..` either by its spelling or as the system does.
+    let plain = without_dots(path);
+    let spellings = [disk.resolve(path).map(|real| without_dots(&real)), disk.resolve(&plain), Some(plain)];
+    spellings.iter().flatten().filter_map(|spelling| denied.denial(access, spelling)).min_by_key(|denial| denial.asks)
+}
+
+/// Fails if the search would open a denied file. Whether that file matches is not looked at, as that would tell of it.
+pub fn refuse_search(denied: &DeniedPaths, search: &Search, disk: &dyn Disk) -> Result<()> {
+    if !denied.denies_reading() {
+        return Ok(());
+    }
+    refuse_access(denied, Access::Read, search.root, disk)?;
+    let root = without_dots(search.root);
+    let real_root = disk.resolve(&root).unwrap_or(root.clone());
+    let overlaps = |denial: &Denial| denial.base.starts_with(&real_root) || real_root.starts_with(&denial.base);
+    if !denied.denials().iter().any(overlaps) {
+        return Ok(());
+    }
+    let glob_root = without_dots(search.glob_root);
+    let files = disk
+        .searched_files(&Search { root: &root, glob_root: &glob_root, ..*search })
+        .map_err(|cause| Error::new(ErrorKind::Forbidden, format!("The search could not be checked: {cause}.")))?;
+    for file in files {
+        let real = join(&real_root, file.strip_prefix(&root).unwrap_or(&file));
+        if let Some(denial) = denied.denial(Access::Read, &real) {
+            return Err(denial.refusal(&file).hint("This search would open it. Narrow it with a folder or a glob."));
+        }
+    }
+    Ok(())
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+impl ProjectSettings {
+    /// The denied files and folders that exist, by where their links lead. None is below another that covers it.
+    ///
+    /// This can walk the whole project. A pattern for any depth is not followed into dependencies and caches.
+    pub fn existing_denied(&self, disk: &dyn Disk) -> BTreeMap<PathBuf, Access> {
+        let mut found = BTreeMap::new();
+        for (start, depth) in self.starting_points() {
+            let mut pending = vec![(disk.is_folder(&start), start, depth)];
+            while let Some((is_folder, path, depth)) = pending.pop() {
+                let denial = self.denied.denial(Access::Read, &path).or(self.denied.denial(Access::Write, &path));
+                // A folder with exceptions is denied file by file.
+                let access = denial.filter(|denial| !is_folder || denial.except.is_empty()).map(|denial| denial.access);
+                if let Some(access) = access
+                    && let Some(real) = disk.resolve(&path).filter(|real| disk.exists(real))
+                {
+                    let known = found.entry(real).or_insert(access);
+                    *known = access.min(*known);
+                }
+                if !is_folder || access == Some(Access::Read) || (depth == 0 && denial.is_none()) {
+                    continue;
+                }
+                for entry in disk.entries(&path) {
+                    let is_skipped = entry.is_folder && self.is_skipped(&entry.path, disk);
+                    if !is_skipped {
+                        pending.push((entry.is_folder, entry.path, depth.saturating_sub(1)));
+                    }
+                }
+            }
+        }
+        let is_covered = |path: &Path, access: Access| {
+            path.ancestors().skip(1).any(|folder| found.get(folder).is_some_and(|above| *above <= access))
+        };
+        found
+            .iter()
+            .filter(|(path, access)| !is_covered(path, **access))
+            .map(|(path, it)| (path.clone(), *it))
+            .collect()
+    }
+
+    /// Each folder or file to look at, and how many levels below it.
+    fn starting_points(&self) -> BTreeSet<(PathBuf, usize)> {
+        let mut points = BTreeSet::new();
+        for denial in self.denied.denials() {
+            let (literal, rest) = split_literal(&denial.pattern);
+            let start = join(&denial.base, Path::new(literal));
+            if !rest.contains("**") {
+                points.insert((start, Path::new(rest).components().count()));
+                continue;
+            }
+            let is_in_project = self.site.checkouts.iter().any(|checkout| start.starts_with(checkout));
+            let mut large = self.site.checkouts.iter().chain(&self.site.home);
+            if !is_in_project && large.any(|folder| folder.starts_with(&start)) {
+                // To walk a whole disk or home folder would take minutes.
+                points.extend(self.site.checkouts.iter().map(|checkout| (checkout.clone(), usize::MAX)));
+            } else {
+                points.insert((start, usize::MAX));
+            }
+        }
+        points
+    }
+
+    fn is_skipped(&self, folder: &Path, disk: &dyn Disk) -> bool {
+        let is_generated = folder.ends_with(".git")
+            || folder.ends_with("node_modules")
+            || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| disk.exists(&folder.join(marker)));
+        is_generated && self.denied.denial(Access::Write, folder).is_none()
+    }
+}

@@ -1,0 +1,189 @@
+//! The paths that a project's settings keep from agents, in one form for every vendor.
+//!
+//! Whatever hands a project's files to an agent asks [`DeniedPaths`] first. `runtime::project` loads it.
+
+use super::{
+    Error, ErrorKind, Result, text,
+    worktree::{ChangedFile, Changes, readable},
+};
+use globset::{Glob, GlobBuilder, GlobSet};
+use serde::{Deserialize, Serialize};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+/// It compares names only, and ignores their case as macOS does. The caller follows links.
+#[derive(Clone, Default)]
+pub struct DeniedPaths {
+    denials: Vec<Denial>,
+    /// [`GLOBS_PER_PATTERN`] for each denial, in order.
+    globs: GlobSet,
+    /// One set for each denial.
+    exceptions: Vec<GlobSet>,
+}
+
+/// One rule, as it applies to one checkout.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Denial {
+    pub access: Access,
+    /// The absolute path that `pattern` and `except` start from. It is no glob.
+    pub base: PathBuf,
+    /// A glob, or nothing for `base` itself. A folder that it matches is denied with all that is in it.
+    pub pattern: String,
+    pub except: Vec<String>,
+    /// The rule lets a person allow it. Where nobody can be asked, that is a denial.
+    pub asks: bool,
+    /// The rule as it was written, and the file that holds it.
+    pub rule: String,
+    pub source: PathBuf,
+}
+
+/// What is denied. A file that may not be read may not be written either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// A diff that is fit for an agent to see.
+pub struct ScreenedDiff {
+    /// Each file's part of it. A denied file has only its header and a note.
+    pub parts: Vec<String>,
+    pub withheld: Vec<String>,
+}
+
+/// One glob matches the path itself, and one what is below it.
+const GLOBS_PER_PATTERN: usize = 2;
+
+impl DeniedPaths {
+    pub fn new(denials: Vec<Denial>) -> Result<Self> {
+        let mut globs = Vec::new();
+        let mut exceptions = Vec::new();
+        for denial in &denials {
+            globs.extend(denial.globs(&denial.pattern)?);
+            let excepted = denial.except.iter().map(|pattern| denial.globs(pattern)).collect::<Result<Vec<_>>>()?;
+            exceptions.push(glob_set(excepted.into_iter().flatten().collect())?);
+        }
+        Ok(Self { denials, globs: glob_set(globs)?, exceptions })
+    }
+
+    pub fn denials(&self) -> &[Denial] {
+        &self.denials
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.denials.is_empty()
+    }
+
+    pub fn denies_reading(&self) -> bool {
+        self.denials.iter().any(|denial| denial.access == Access::Read)
+    }
+
+    /// The rule that forbids this access to an absolute path, if there is one. A denial outranks a rule to ask.
+    pub fn denial(&self, access: Access, path: &Path) -> Option<&Denial> {
+        if self.is_empty() {
+            return None;
+        }
+        let path = path.to_string_lossy().to_lowercase();
+        let matched = self.globs.matches(&path).into_iter().map(|glob| glob / GLOBS_PER_PATTERN);
+        let in_force = matched.filter(|index| !self.exceptions[*index].is_match(&path));
+        in_force
+            .map(|index| &self.denials[index])
+            .filter(|denial| denial.access <= access)
+            .min_by_key(|denial| denial.asks)
+    }
+
+    /// `root` is the top of the checkout that the changes are in.
+    pub fn screen(&self, root: &Path, changes: &Changes) -> ScreenedDiff {
+        let names = |file: &ChangedFile| [Some(file.path.clone()), file.renamed_from.clone()].into_iter().flatten();
+        let is_denied =
+            |file: &ChangedFile| names(file).any(|name| self.denial(Access::Read, &root.join(name)).is_some());
+        let denied: Vec<&ChangedFile> = changes.files.iter().filter(|file| is_denied(file)).collect();
+        let mut parts = readable(&changes.patch);
+        let has_part_for_each_file = parts.len() == changes.files.len();
+        for (index, part) in parts.iter_mut().enumerate() {
+            let header = part.lines().next().unwrap_or_default();
+            let must_go = if has_part_for_each_file {
+                is_denied(&changes.files[index])
+            } else {
+                // git quotes an unusual name, which could then be any of them.
+                denied.iter().any(|file| header.contains(&file.path) || header.contains('"'))
+            };
+            if must_go {
+                *part = format!("{header}\n(Left out: the project's settings deny reading this file.)");
+            }
+        }
+        ScreenedDiff { parts, withheld: denied.iter().map(|file| file.path.clone()).collect() }
+    }
+}
+
+impl Denial {
+    pub fn refusal(&self, path: &Path) -> Error {
+        let verb = if self.access == Access::Read { "reading" } else { "changing" };
+        Error::new(ErrorKind::Forbidden, format!("The project denies {verb} {}, by {self}.", path.display()))
+    }
+
+    fn globs(&self, pattern: &str) -> Result<[Glob; GLOBS_PER_PATTERN]> {
+        let base = globset::escape(&self.base.to_string_lossy()).replace('\\', "\\\\");
+        let whole = format!("{}/{pattern}", base.trim_end_matches('/')).trim_end_matches('/').to_lowercase();
+        let build = |glob: &str| {
+            GlobBuilder::new(glob).literal_separator(true).build().map_err(|cause| {
+                Error::new(ErrorKind::ConfigInvalid, format!("{self} is not a pattern of paths: {}.", cause.kind()))
+            })
+        };
+        Ok([build(&whole)?, build(&format!("{whole}/**"))?])
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` in {}", text::head(&self.rule, 200), self.source.display())
+    }
+}
+
+fn glob_set(globs: Vec<Glob>) -> Result<GlobSet> {
+    GlobSet::new(globs).map_err(|cause| {
+        Error::new(ErrorKind::ConfigInvalid, format!("The project's deny rules cannot be compiled: {cause}."))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn denied(rules: &[(Access, &str, &[&str])]) -> DeniedPaths {
+        let denial = |(access, pattern, except): &(Access, &str, &[&str])| Denial {
+            access: *access,
+            base: "/my [app]".into(),
+            pattern: (*pattern).into(),
+            except: except.iter().map(|pattern| (*pattern).into()).collect(),
+            asks: false,
+            rule: String::new(),
+            source: PathBuf::new(),
+        };
+        DeniedPaths::new(rules.iter().map(denial).collect()).unwrap()
+    }
+
+    #[test]
+    fn a_rule_covers_what_is_below_it_in_any_case_less_its_exceptions() {
+        let denied = denied(&[
+            (Access::Write, "docs", &[]),
+            (Access::Read, "**/.env*", &["**/.env.example"]),
+            (Access::Read, "docs/*.key", &[]),
+        ]);
+        for (path, unreadable, unwritable) in [
+            ("/my [app]/.env", true, true),
+            ("/my [app]/api/.ENV.local", true, true),
+            ("/my [app]/.env.d/a", true, true),
+            ("/my [app]/api/.env.example", false, false),
+            ("/my [app]/docs/a.key", true, true),
+            ("/my [app]/docs/more/a.key", false, true),
+            ("/my [app]/docs-2/a", false, false),
+            ("/my a/.env", false, false),
+        ] {
+            let is_denied = |access| denied.denial(access, Path::new(path)).is_some();
+            assert_eq!([is_denied(Access::Read), is_denied(Access::Write)], [unreadable, unwritable], "{path}");
+        }
+    }
+}
