@@ -34,7 +34,4 @@ if (document.getElementById("scroller")) enhanceFeed(find("#scroller", HTMLEleme
 if (document.getElementById("composer")) enhanceComposer(find("#composer", HTMLFormElement));
 if (document.getElementById("convening")) enhanceConvening(find("#convening", HTMLFormElement));
 if (document.getElementById("motion")) enhanceMotion(find("#motion", HTMLFormElement));
-// Coming back to a form that was sent must not find the same council or vote again.
-if (document.querySelector("[name=request_key]"))
-  addEventListener("pageshow", (event) => event.persisted && location.reload());
 follow(base, stream, applyPatches);

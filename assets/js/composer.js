@@ -5,6 +5,7 @@ import { enhanceCompletion } from "./completion.js";
 import { find } from "./dom.js";
 import { post } from "./forms.js";
 import { enhanceMessages } from "./messages.js";
+import { randomKey } from "./request-key.js";
 import { recall, remember } from "./storage.js";
 
 /** @param {HTMLFormElement} form */
@@ -48,13 +49,14 @@ export function enhanceComposer(form) {
   /** @param {{ pathname: string }} room */
   function save(room) {
     const unticked = chips().flatMap((chip) => (chip.checked ? [] : chip.value));
-    remember("sessionStorage", draftKeyOf(room), JSON.stringify({ text: box.value, unticked, attached: attached() }));
+    const draft = { id: messageId.value, text: box.value, unticked, attached: attached() };
+    remember("sessionStorage", draftKeyOf(room), JSON.stringify(draft));
   }
 
   function changed() {
-    save(location);
     // The same text sent twice is stored once. Any edit makes it a new message.
-    messageId.value = crypto.getRandomValues(new Uint32Array(3)).join("-");
+    messageId.value = randomKey();
+    save(location);
     clearTimeout(pending);
     pending = setTimeout(preview, 80);
   }
@@ -74,7 +76,8 @@ export function enhanceComposer(form) {
   form.addEventListener("sent", (event) => {
     const { detail } = /** @type {CustomEvent<{ fields: URLSearchParams, destination: URL }>} */ (event);
     const sent = detail.fields.get("message") ?? "";
-    // If the room forked instead of asking, this puts the question ready to be sent there.
+    // If the room forked instead of asking, this puts the question ready to be sent there, as a new message.
+    messageId.value = randomKey();
     if (!sent.startsWith("/fork")) save(detail.destination);
     for (const chip of find("#attached", HTMLElement).querySelectorAll("input")) {
       if (detail.fields.getAll("attachment").includes(chip.value)) chip.parentElement?.remove();
@@ -85,11 +88,16 @@ export function enhanceComposer(form) {
     box.focus();
   });
 
-  /** @type {{ text?: string, unticked?: string[], attached?: string[] }} */
+  /** @type {{ id?: string, text?: string, unticked?: string[], attached?: string[] }} */
   const draft = JSON.parse(recall("sessionStorage", draftKeyOf(location)) ?? "{}");
   box.value ||= draft.text ?? "";
   for (const chip of chips()) chip.checked = !draft.unticked?.includes(chip.value);
   for (const line of draft.attached ?? []) attach(form, line);
+  // The draft may have reached the server just before the page went, so it is still the same message.
+  if (draft.id && box.value === draft.text) {
+    messageId.value = draft.id;
+    save(location);
+  }
   preview();
   if (!location.hash && window.top === window) box.focus();
 }

@@ -16,7 +16,11 @@ export function enhanceFeed(scroller) {
     const top = changes.getBoundingClientRect().top - scroller.getBoundingClientRect().top + scroller.scrollTop;
     return Math.max(scroller.scrollTop, top - scroller.clientHeight / 3);
   };
-  const keepUp = () => following && scroller.scrollTo({ top: end() });
+  const keepUp = () => {
+    if (!following) return;
+    scroller.scrollTo({ top: end() });
+    scroller.dispatchEvent(new Event("followed"));
+  };
 
   // Growth alone moves the end away too, so only scrolling upwards counts as leaving it.
   scroller.addEventListener("scroll", () => {

@@ -1,6 +1,9 @@
 // Makes an element match a newer rendering of itself, touching only what differs, so that focus, open folds, ticked
 // boxes and scroll positions inside it survive.
 
+/** Attributes that the reader or a script sets, and that the server therefore knows nothing of. */
+const LOCAL = ["open", "aria-busy", "aria-disabled"];
+
 /**
  * @param {Node} current
  * @param {Node} next
@@ -11,9 +14,13 @@ export function morph(current, next) {
     current.nodeValue = next.nodeValue;
     return;
   }
+  // A button that does something else now is a new button, and must not inherit the focus or the next click.
+  if (current instanceof HTMLButtonElement && purposeOf(current) !== purposeOf(next)) {
+    current.replaceWith(next);
+    return;
+  }
   for (const name of new Set([...current.getAttributeNames(), ...next.getAttributeNames()])) {
-    // Whether a fold is open is the reader's choice.
-    if (name === "open") continue;
+    if (LOCAL.includes(name)) continue;
     const value = next.getAttribute(name);
     if (value === null) current.removeAttribute(name);
     else if (value !== current.getAttribute(name)) current.setAttribute(name, value);
@@ -62,6 +69,14 @@ function removeUntil(from, kept) {
     node = following;
   }
   return kept?.nextSibling ?? null;
+}
+
+/**
+ * @param {Element} button
+ * @returns {string}
+ */
+function purposeOf(button) {
+  return ["name", "value", "formaction", "commandfor"].map((name) => button.getAttribute(name)).join("\n");
 }
 
 /**

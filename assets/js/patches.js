@@ -41,7 +41,12 @@ function place(next, into) {
     if (into) document.getElementById(into)?.append(next);
   } else if (isSelected(current)) {
     held.set(next.id, next);
-  } else if (!current.hasAttribute("data-once")) {
+  } else if (current.hasAttribute("data-once")) {
+    // An exchange is sent without its answers, which come one by one. Only its note can have been amended.
+    const note = current.querySelector(".note");
+    const amended = next.querySelector(".note");
+    if (note && amended) morph(note, amended);
+  } else {
     morph(current, next);
   }
 }

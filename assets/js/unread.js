@@ -12,7 +12,7 @@ export function wantsNotifications() {
 }
 
 export function markUnread() {
-  const { title } = document;
+  const loadedTitle = document.title;
   /** @type {Record<string, string>} */
   let shown = marks();
   // What was there before this browser's first visit is no news.
@@ -37,6 +37,9 @@ export function markUnread() {
       if (Number(mark) > Number(shown[id] ?? 0) && !document.hasFocus() && wantsNotifications()) notify(link);
     }
     shown = now;
+    // A room can be renamed while its page is open.
+    const room = document.getElementById("room-title");
+    const title = room ? `${room.textContent} · Convene` : loadedTitle;
     document.title = count ? `(${count}) ${title}` : title;
   }
 

@@ -197,6 +197,7 @@ test("the atlas shows a manifest as one group with its progress, and can stop it
   await assertAccessible(page);
   await screenshot(page, "manifest");
   await page.getByRole("button", { name: "Stop all" }).click();
+  await page.getByRole("button", { name: "Stop them" }).click();
   assertFields(await running, { code: 1, failed: ["refunds", "invoices"] });
   await page.getByText("Run the same command again").waitFor();
   await page.getByRole("link", { name: "orders" }).click();

@@ -131,10 +131,12 @@ test("a lease that runs out frees nothing until the owner settles it, on a page 
   const second = await until(async () => (await claim("a", 600_000)).claim_id, "the retry");
   assertFields(await late(), { error: /no longer stands/ });
   await press(page, "Cancel a");
+  await press(page, "Cancel the task");
   await page.getByText("asked to cancel").waitFor();
   await swarm("cancelled", `--worker w --claim-id ${second} --lease-generation 2 --indeterminate`);
   assertFields(await swarm("authorize-retry", "--task-id a"), { error: /all of its 2 attempts/ });
   await press(page, "Give up a");
+  await press(page, "Give it up");
   await swarm("block", "--task-id b");
   await page.getByText("2 of 2 tasks finished").waitFor();
 });

@@ -117,6 +117,7 @@ test("two machines are paired, watched and unlinked from their Network pages", a
   await here.locator("#pair-box").getByText("down").waitFor();
   await ann.call("send_files", { to: "box/bob", paths: [laptop.write("a.txt", "a")] });
   await press(here, "Cancel");
+  await press(here, "Cancel the transfer");
   await here.locator("#transfers").getByText("cancelled").waitFor();
   await press(here, "Unlink box");
   await press(here, "Unlink");

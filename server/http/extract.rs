@@ -4,7 +4,7 @@ use super::App;
 use crate::{
     deliberations::Vote,
     host::platform,
-    model::{Env, Error, ErrorKind, Result, council::Council, job::Job, room::Room, text, turn::Turn},
+    model::{Env, Error, ErrorKind, Result, council::Council, id, job::Job, room::Room, text, turn::Turn},
     runtime::{Caller, Live},
     store::Db,
 };
@@ -221,6 +221,24 @@ impl<T: DeserializeOwned + Serialize, S: Send + Sync> FromRequest<S> for Exact<T
 pub struct Fields(Vec<(String, String)>);
 
 impl Fields {
+    pub fn parse(body: &[u8]) -> Self {
+        Self(form_urlencoded::parse(body).into_owned().collect())
+    }
+
+    /// The same for a form that is sent again, and different once it has been edited. `None` without a `request_key`.
+    pub fn request_id(&self) -> Option<String> {
+        self.get("request_key")?;
+        Some(id::sha256_json(serde_json::json!(self.0)))
+    }
+
+    /// What a field holds, unless that is still what the page showed in it, which `shown_NAME` says.
+    /// Saving only these keeps a form from undoing what has been changed elsewhere since it was loaded.
+    pub fn edited(&self, name: &str) -> Option<String> {
+        let typed = self.text(name);
+        let is_untouched = self.all(&format!("shown_{name}")).contains(&typed);
+        if is_untouched { None } else { Some(typed) }
+    }
+
     /// As it was typed, but for the CRLF that forms turn line ends into.
     pub fn text(&self, name: &str) -> String {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.replace("\r\n", "\n")).unwrap_or_default()
@@ -245,7 +263,7 @@ impl<S: Send + Sync> FromRequest<S> for Fields {
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let bytes = Bytes::from_request(request, state).await.map_err(malformed)?;
-        Ok(Self(form_urlencoded::parse(&bytes).into_owned().collect()))
+        Ok(Self::parse(&bytes))
     }
 }
 

@@ -176,7 +176,7 @@ fn socket_routes(app: &App) -> Router {
 fn atlas_routes(app: &App) -> Router {
     use pages::{
         agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
-        network, peers, project, room, search, share, spend, stream, swarm, unlock, waiting,
+        network, peers, project, resubmission, room, search, share, spend, stream, swarm, unlock, waiting,
     };
     let owners = rooms_api()
         .route("/", get(project::latest))
@@ -233,7 +233,8 @@ fn atlas_routes(app: &App) -> Router {
         .route("/rooms/{room}/relay", post(forms::relay))
         .route("/rooms/{room}/settings", post(forms::settings))
         .route("/rooms/{room}/fork", post(forms::fork))
-        .route("/turns/{turn}/output", get(room::raw_output));
+        .route("/turns/{turn}/output", get(room::raw_output))
+        .layer(from_fn_with_state(resubmission::Submissions::default(), resubmission::act_once));
     let owners = finish(owners, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
     let public = Router::new()
         .route("/assets/{*path}", get(assets::serve))

@@ -8,7 +8,7 @@ use crate::{
         extract::{Fields, InRoom, Query},
         status_of,
     },
-    model::{Error, Result, room::Room},
+    model::{Error, Result, id, room::Room},
     rooms::{Asked, Note, Question},
 };
 use axum::{
@@ -49,7 +49,10 @@ async fn carry_out(app: &App, room: &Room, form: &Fields) -> Result<Redirect> {
     let (typed, button, attached) = (form.text("message"), form.text("intent"), form.all("attachment"));
     let (intent, rest) = command_in(&typed).filter(|_| button != "post").unwrap_or((&button, &typed));
     let text = if attached.is_empty() { rest.to_owned() } else { format!("{rest}\n\n{}", attached.join("\n")) };
-    let (message_id, caller) = (form.get("message_id"), app.owner_in(&room.project));
+    // A message that has been edited, or is sent with another button, is a new one even under the id that it had.
+    let action = if intent.is_empty() { "ask" } else { intent };
+    let message_id = form.get("message_id").map(|key| id::sha256_json(serde_json::json!([key, action, text])));
+    let caller = app.owner_in(&room.project);
     let asked = match intent {
         "council" | "vote" | "fork" if !text.trim().is_empty() => {
             return Err(Error::invalid(format!("`/{intent}` takes no text. Post yours first, with `/post`.")));

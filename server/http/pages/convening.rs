@@ -17,7 +17,7 @@ use crate::{
     model::{
         Error, Result,
         council::{Charter, Panel, Timeouts},
-        duration, id,
+        duration,
         room::Room,
         terms::TextSeat,
     },
@@ -40,7 +40,6 @@ struct ConveningPage {
     panels: Vec<Panel>,
     from: Option<(Room, Discussion)>,
     councils: Vec<Listed>,
-    request_key: String,
 }
 
 #[derive(Deserialize)]
@@ -106,8 +105,8 @@ pub async fn page(
             origin.panel.map_or(Ok(Panel { members, rounds: 2, ..Panel::default() }), |name| db.panel(&name))?;
         let (panels, councils) = (db.panels()?, db.listing(Some(&place.project.id), Some(Kind::Council), u32::MAX)?);
         let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
-        let (agents, request_key) = (Choices::default(), id::random_hex::<12>());
-        Ok((ConveningPage { frame, agents, chosen, panels, from, councils, request_key }, charter))
+        let agents = Choices::default();
+        Ok((ConveningPage { frame, agents, chosen, panels, from, councils }, charter))
     };
     let (mut page, charter) = app.store.read(read).await?;
     let render = off_thread(move || {
@@ -149,7 +148,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
         timeouts: Timeouts { member: timeout, chair: timeout, overall: None },
         ..charter
     };
-    let (host, request_key) = (Some("browser".into()), form.get("request_key"));
+    let (host, request_key) = (Some("browser".into()), form.request_id());
     let (council, _) =
         app.councils.convene(Proposal { charter, host, request_key, ..Proposal::default() }, caller).await?;
     if form.get("panel").is_some() {

@@ -18,6 +18,7 @@ pub mod network;
 pub mod peers;
 mod place;
 pub mod project;
+pub mod resubmission;
 pub mod room;
 pub mod search;
 pub mod share;

@@ -14,7 +14,7 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    model::{Error, Result, Tier, deliberation::Venue, id},
+    model::{Error, Result, Tier, deliberation::Venue},
     store::{Db, Kind, Listed},
 };
 use askama::Template;
@@ -32,7 +32,6 @@ struct MotionPage {
     origin: Origin,
     draft: Draft,
     votes: Vec<Listed>,
-    request_key: String,
 }
 
 #[derive(Deserialize)]
@@ -97,7 +96,7 @@ pub async fn page(
         let (draft, votes) =
             (origin.draft(db, &place)?, db.listing(Some(&place.project.id), Some(Kind::Deliberation), u32::MAX)?);
         let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
-        Ok(MotionPage { frame, agents: Choices::default(), origin, draft, votes, request_key: id::random_hex::<12>() })
+        Ok(MotionPage { frame, agents: Choices::default(), origin, draft, votes })
     };
     let mut page = app.store.read(read).await?;
     let render = off_thread(move || {
@@ -144,7 +143,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
         venue,
         runs_dir: None,
         host: Some("browser".into()),
-        request_key: form.get("request_key"),
+        request_key: form.request_id(),
     };
     let (vote, _) = app.deliberations.open(motion, caller).await?;
     Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))

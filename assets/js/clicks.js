@@ -1,0 +1,100 @@
+// Keeps a hasty click from landing on a control that it was not meant for, on every page.
+//
+// A button that has just appeared or moved takes no click until it has been still for a moment, and the second half of
+// a double click operates nothing. This is a classic script, so that it is at work before the page is first painted.
+
+(() => {
+  /** The longest gap that systems count as a double click by default. */
+  const SETTLING_MS = 500;
+  /** Less than the gap between two buttons, so a shift this small cannot put one in another's place. */
+  const TOLERANCE_PX = 4;
+  /** Those that only scroll, or show or hide a menu or a sheet, can do no harm. */
+  const BUTTONS = ":is(button, .button):not([popovertarget], .jump)";
+  const CONTROLS = "button, a, summary, label, [type=checkbox], [type=radio]";
+
+  /**
+   * Where the reader last saw each button that is showing.
+   * @type {WeakMap<Element, DOMRect>}
+   */
+  const places = new WeakMap();
+  /** @type {WeakMap<Element, number>} */
+  const timers = new WeakMap();
+  /** @type {Element | null} */
+  let lastClicked = null;
+
+  /**
+   * The style sheet lets the pointer pass through a held button. The keyboard still works, since focus does not slip.
+   * @param {Element} button
+   */
+  function hold(button) {
+    button.setAttribute("aria-disabled", "true");
+    clearTimeout(timers.get(button));
+    timers.set(
+      button,
+      setTimeout(() => button.removeAttribute("aria-disabled"), SETTLING_MS),
+    );
+  }
+
+  /**
+   * Notes where each button is now.
+   * @returns {Element[]} Those that have appeared or moved since the last look.
+   */
+  function survey() {
+    const modal = document.querySelector("dialog:modal");
+    const unsettled = [];
+    for (const button of document.querySelectorAll(BUTTONS)) {
+      if (!button.checkVisibility() || (modal && !modal.contains(button))) {
+        places.delete(button);
+        continue;
+      }
+      const before = places.get(button);
+      const now = button.getBoundingClientRect();
+      if (before && Math.hypot(now.left - before.left, now.top - before.top) <= TOLERANCE_PX) continue;
+      places.set(button, now);
+      // A Stop button moves with every line of its answer, and must stay within reach.
+      if (!before || !button.hasAttribute("data-urgent")) unsettled.push(button);
+    }
+    return unsettled;
+  }
+
+  /** For a change that the page made, which the reader cannot have foreseen. */
+  function holdUnsettled() {
+    const unsettled = survey();
+    if (document.readyState === "complete" || mayFollowClick()) unsettled.forEach(hold);
+  }
+
+  /** A page whose address was typed or opened from a terminal did not take the place of another under the pointer. */
+  function mayFollowClick() {
+    const [visit] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+    return document.referrer !== "" || visit?.type !== "navigate";
+  }
+
+  /** @param {MouseEvent} event */
+  function dropSecondClick(event) {
+    const clicked = event.target instanceof Element ? event.target.closest(CONTROLS) : null;
+    const control = clicked instanceof HTMLLabelElement ? clicked.control : clicked;
+    if (event.detail <= 1) {
+      lastClicked = control;
+      return;
+    }
+    if (!control) return;
+    // A field is double-clicked to select a word, and a box may be ticked and unticked quickly.
+    if (control.matches("select, textarea, input:not([type=checkbox], [type=radio])")) return;
+    if (control === lastClicked && control instanceof HTMLInputElement) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  }
+
+  new MutationObserver(holdUnsettled).observe(document, {
+    subtree: true,
+    childList: true,
+    characterData: true,
+    attributeFilter: ["class", "hidden", "open"],
+  });
+  // A feed sends `followed` when it has scrolled by itself.
+  for (const change of ["toggle", "followed"]) addEventListener(change, holdUnsettled, true);
+  // The reader made these moves, and so knows where things are after them.
+  for (const move of ["scroll", "resize", "input"]) addEventListener(move, survey, true);
+  addEventListener("submit", () => document.querySelectorAll(BUTTONS).forEach(hold), true);
+  addEventListener("click", dropSecondClick, true);
+})();
