@@ -127,6 +127,7 @@ test("a room's options go to a vote, which is cancelled, held anew, resumed and 
   await start();
   await screenshot(page, "ledger-live");
   await press(page, "Cancel run");
+  await press(page, "Cancel the vote");
   await follow(page, "Vote again…");
   assert.equal(await page.getByLabel("Quorum", { exact: true }).inputValue(), "all");
   await start();
@@ -138,6 +139,7 @@ test("a room's options go to a vote, which is cancelled, held anew, resumed and 
   w.replies = {};
   await press(page, "Ask again · 1 turn");
   await press(page, "Deny");
+  await press(page, "Deny it");
   await page.locator("#ruling").getByText("you denied it").waitFor();
   assert.equal(w.turns().length, 5);
   await follow(page, "Decisions");
@@ -172,8 +174,8 @@ test("the owner writes and revises a decision, which a vote without approval doe
   await page.goto((await w.ok("open", "--browser", "link", "--cwd", `${w.root}/other`)).url);
   await follow(page, "Decisions");
   assert.deepEqual(await page.locator("#decisions h2").allInnerTexts(), ["Licence"]);
-  await follow(page, "Revise Licence");
-  await page.getByLabel("Where it holds").selectOption("project");
+  await page.getByText("Write a decision").click();
+  await page.getByLabel("Topic").fill("Licence");
   await page.getByLabel("What is decided").fill("GPL.");
   await press(page, "Record");
   await page.locator("#decisions section > .prose").getByText("GPL.").waitFor();

@@ -124,12 +124,12 @@ impl Bridge {
             created_ms: now_ms(),
             current: true,
             note: Some(AgentNote { agent: member.agent, sessions, source_message: source.clone() }),
+            withdrawn_ms: None,
+            replaced_by: None,
         };
         let online = self.sessions().into_iter().map(|session| session.peer);
-        let told: Vec<String> = online
-            .filter(|it| it.name != member.name && holds_for(&decision, &it.name, &it.project.id))
-            .map(|it| it.name)
-            .collect();
+        let concerned: Vec<_> =
+            online.filter(|it| it.name != member.name && holds_for(&decision, &it.name, &it.project.id)).collect();
         let store = move |tx: &Tx| {
             if source.map(|id| tx.mail(&id)).transpose()?.is_some_and(|mail| mail.is_none()) {
                 return Err(Error::invalid("`source_message_id` is not the id of a message."));
@@ -145,6 +145,11 @@ impl Bridge {
             project.iter().try_for_each(|project| tx.note_project(project))?;
             tx.add_decision(&decision)?;
             let body = format!("I have recorded a decision on “{}”:\n\n{}", decision.topic, decision.text);
+            let told: Vec<String> = concerned
+                .into_iter()
+                .filter(|peer| !decision.is_overridden_in(&peer.project.id, &earlier))
+                .map(|peer| peer.name)
+                .collect();
             if !told.is_empty() {
                 tx.add_mail(&Mail { hop: NEVER_WAKES, ..member.mail("*", Kind::Decision, body) }, &told, &[])?;
             }
@@ -160,7 +165,12 @@ impl Bridge {
     ) -> Result<Reply> {
         let reach = scope.map(|scope| self.reach(&member, Some(scope))).transpose()?;
         let query = query.unwrap_or_default().to_lowercase();
-        let is_wanted = move |it: &Decision| {
+        let is_wanted = move |it: &Decision, known: &[Decision]| {
+            let is_overridden = match &reach {
+                None => it.is_overridden_in(&member.project, known),
+                Some(Reach::Project(project)) => it.is_overridden_in(&project.id, known),
+                Some(Reach::Everywhere | Reach::Sessions(_)) => false,
+            };
             let is_in_scope = match &reach {
                 None => holds_for(it, &member.name, &member.project),
                 Some(Reach::Everywhere) => it.project.is_none(),
@@ -168,14 +178,15 @@ impl Bridge {
                 Some(Reach::Sessions(names)) => names.iter().any(|name| holds_for(it, name, "")),
             };
             is_in_scope
-                && (history || it.current)
+                && (history || (it.current && !is_overridden))
                 && (it.topic_key().contains(&query) || it.text.to_lowercase().contains(&query))
         };
         let read = move |db: &Db| {
             let (mut by_topic, mut records) = (HashMap::<String, Vec<Decision>>::new(), Vec::new());
-            for decision in db.decisions_in(None)?.into_iter().rev() {
+            let known = db.decisions_in(None)?;
+            for decision in known.iter().rev().cloned() {
                 let earlier = by_topic.entry(decision.topic_key()).or_default();
-                if is_wanted(&decision) {
+                if is_wanted(&decision, &known) {
                     records.push(record(db, &decision, earlier.iter().rev())?);
                 }
                 earlier.push(decision);
@@ -221,6 +232,6 @@ fn record<'a>(db: &Db, decision: &Decision, mut earlier: impl Iterator<Item = &'
         "author": {"id": decision.author, "name": decision.author, "agent": note.map(|note| note.agent)},
         "createdAt": decision.created_ms, "sourceMessageId": note.and_then(|note| note.source_message.as_ref()),
         "supersedes": earlier.find(|it| decision.covers(it)).map(|it| &it.id), "current": decision.current,
-        "ratified": decision.ratified,
+        "ratified": decision.ratified, "withdrawnAt": decision.withdrawn_ms,
     }))
 }

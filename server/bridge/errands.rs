@@ -160,7 +160,7 @@ impl Bridge {
         let ended =
             move |db: &Db| db.deliberation_has_ended(&key)?.then(|| Vote::read(db.deliberation(&key)?)).transpose();
         let vote = self.store.wait_for(ended).await?;
-        let body = format!("{id}: {}\n{}", vote.ledger.machine.headline_for("the owner"), self.deliberations.url(id));
+        let body = format!("{id}: {}\n{}", vote.headline_for("the owner"), self.deliberations.url(id));
         Ok(Outcome { project: vote.run.project, conversation: id.to_owned(), body })
     }
 

@@ -66,11 +66,13 @@ impl Bridge {
         let (name, project) = (member.name.clone(), member.project.clone());
         let read = move |db: &Db| Ok((db.unread_count(&name)?, db.waits(&name)?, db.decisions_in(None)?));
         let (unread, waits, decisions) = self.store.read(read).await?;
-        let decisions =
-            decisions.iter().filter(|it| it.current && holds_for(it, &member.name, &project)).take(5).map(|it| {
-                let source = if it.ratified { "the owner's".into() } else { format!("recorded by {}", it.author) };
-                format!("{} ({source}): {}", it.topic, text::label(Some(&it.text), 160).unwrap_or_default())
-            });
+        let holding = decisions.iter().filter(|it| {
+            it.current && holds_for(it, &member.name, &project) && !it.is_overridden_in(&project, &decisions)
+        });
+        let decisions = holding.take(5).map(|it| {
+            let source = if it.ratified { "the owner's".into() } else { format!("recorded by {}", it.author) };
+            format!("{} ({source}): {}", it.topic, text::label(Some(&it.text), 160).unwrap_or_default())
+        });
         let intro = format!("[agent-bridge] On Convene's bridge you are {}, with {unread} unread.", member.name);
         Ok(super::envelope::defused(
             &(intro + &self.others(&member) + &saved_waits(&waits) + &section("Decisions", decisions)),

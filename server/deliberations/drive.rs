@@ -56,6 +56,10 @@ impl Deliberations {
         let is_over = vote.ledger.machine.open().next().is_none();
         let is_new = vote.run.lines.len() < vote.ledger.entries.len();
         vote.run.lines = vote.ledger.lines();
+        if is_new && vote.ledger.machine.decision().is_some() {
+            let decided = vote.clone();
+            vote.run.not_in_force = self.store.read(move |db| decision::not_in_force(db, &decided)).await?;
+        }
         if (is_between_rounds && is_new) || (is_over && vote.run.live_turns().next().is_none()) {
             self.export(&mut vote).await;
         }

@@ -1,6 +1,6 @@
 //! A vote outside the database: its run folder, its `--out`, and its decision record.
 
-use super::{Vote, entry::Event, ledger::Ledger, policy::Choice};
+use super::{Vote, entry::Event, policy::Choice};
 use crate::{
     host::{Home, files, sealed},
     model::{Result, council::SeatCard, deliberation::Activity, text},
@@ -63,8 +63,9 @@ fn run_folder(vote: &Vote) -> Vec<(PathBuf, String)> {
 }
 
 /// Markdown, for the repository.
-pub fn record(ledger: &Ledger) -> String {
-    let (machine, policy) = (&ledger.machine, &ledger.machine.policy);
+pub fn record(vote: &Vote) -> String {
+    let ledger = &vote.ledger;
+    let policy = &ledger.machine.policy;
     let utc = |ms: i64| {
         jiff::Timestamp::from_millisecond(ms).unwrap_or_default().strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
     };
@@ -73,9 +74,12 @@ pub fn record(ledger: &Ledger) -> String {
         format!("`{}`{}", it.id, it.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default())
     };
     let seat = |it: &SeatCard| format!("{}: {}, definition `{}`", it.agent, it.line(), it.definition_sha256);
+    let headline = vote.headline_for("the owner");
+    let last_entry = utc(ledger.entries.last().map_or(0, |last| last.at_ms));
+    let dated = if vote.run.not_in_force.is_some() { "The vote ended at" } else { "As of" };
     let mut parts = vec![
         format!("# {}\n", policy.topic),
-        format!("{} As of {}.\n", machine.headline(), utc(ledger.entries.last().map_or(0, |last| last.at_ms))),
+        format!("{headline} {dated} {last_entry}.\n"),
         format!("## Question\n\n{}", text::quoted(&policy.question)),
     ];
     parts.extend(policy.background.as_ref().map(|background| format!("## Background\n\n{}", text::quoted(background))));

@@ -16,6 +16,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
+pub use decision::OwnerDecision;
 pub use motion::Motion;
 
 use crate::{

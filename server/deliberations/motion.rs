@@ -106,8 +106,17 @@ impl Motion {
         let run_dir = self.runs_dir.clone().unwrap_or(home.runs()).join("deliberations").join(&policy.run_id);
         let venue = Venue { run_dir, warnings: warnings(&policy), ..self.venue.clone() };
         let (id, project) = (policy.run_id.clone(), git::project(&venue.cwd).id);
-        let run =
-            Deliberation { id, project, title, initiator, created_ms, venue, lines: Vec::new(), turns: Vec::new() };
+        let run = Deliberation {
+            id,
+            project,
+            title,
+            initiator,
+            created_ms,
+            venue,
+            lines: Vec::new(),
+            turns: Vec::new(),
+            not_in_force: None,
+        };
         Ok((Vote { run, ledger: Ledger::begin(policy, created_ms).map_err(Error::invalid)? }, panelists))
     }
 

@@ -61,11 +61,26 @@ impl Vote {
         status
     }
 
+    /// The ledger's headline, unless the decision that it reached does not hold. `owner` is what to call the owner.
+    pub fn headline_for(&self, owner: &str) -> String {
+        let machine = &self.ledger.machine;
+        let Some(lapse) = &self.run.not_in_force else { return machine.headline_for(owner) };
+        let reason = if lapse.was_withdrawn {
+            format!("{owner} withdrew the decision")
+        } else if lapse.holder.is_some() {
+            "another decision holds".to_owned()
+        } else {
+            "no decision holds on its topic now".to_owned()
+        };
+        format!("Not in force: {}, but {reason}.", machine.quorum_reached())
+    }
+
     fn describe(&self, object: &mut Value, url: &str) {
         let (machine, venue) = (&self.ledger.machine, &self.run.venue);
         let absence = |(attempt, error): (&Attempt, &Error)| json!({"seat_id": attempt.binding.seat_id, "round": attempt.round, "error_kind": error.kind, "error": error.message});
         let shared = json!({
-            "headline": machine.headline(),
+            "headline": self.headline_for("the owner"),
+            "in_force": machine.decision().map(|_| self.run.not_in_force.is_none()),
             "run_id": self.run.id,
             "title": self.run.title,
             "url": url,
@@ -158,9 +173,7 @@ impl Machine {
 
     /// `owner` is what to call whoever approves.
     pub fn headline_for(&self, owner: &str) -> String {
-        let reached = self.tallies.last().zip(self.candidate()).map_or(String::new(), |(tally, option)| {
-            format!("`{option}` reached the quorum, {} of {}", tally.votes[option], self.policy.seats.len())
-        });
+        let reached = self.quorum_reached();
         match (self.state, self.reason) {
             _ if self.is_stalled() => format!("Interrupted in round {}.", self.round()),
             (State::Prepared | State::Running, _) => {
@@ -184,6 +197,13 @@ impl Machine {
             (State::Failed, Some(Reason::SnapshotDrift)) => "No decision: a seat's definition changed.".into(),
             (State::Failed, _) => "No decision: a seat could not be launched.".into(),
         }
+    }
+
+    /// Which option reached the quorum, and with how many votes. Empty if none has.
+    fn quorum_reached(&self) -> String {
+        self.tallies.last().zip(self.candidate()).map_or(String::new(), |(tally, option)| {
+            format!("`{option}` reached the quorum, {} of {}", tally.votes[option], self.policy.seats.len())
+        })
     }
 
     /// `no quorum: outbox 2, queue 1`.

@@ -199,6 +199,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/deliberations/{vote}/export", get(ledger::export))
         .route("/deliberations/{vote}/commands", post(ledger::command))
         .route("/projects/{project}/decisions", get(decisions::page).post(decisions::submit))
+        .route("/projects/{project}/decisions/withdraw", post(decisions::withdraw))
         .route("/projects/{project}/waiting", get(waiting::page).post(waiting::submit))
         .route("/approvals/{approval}", post(waiting::rule))
         .route("/projects/{project}/peers", get(peers::page).post(peers::send))

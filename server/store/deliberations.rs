@@ -56,9 +56,11 @@ impl Db<'_> {
                 venue: json(row, "venue")?,
                 lines: Vec::new(),
                 turns: Vec::new(),
+                not_in_force: None,
             })
         })?;
-        for Deliberation { id, lines, turns, .. } in &mut found {
+        for Deliberation { id, project, lines, turns, not_in_force, .. } in &mut found {
+            *not_in_force = self.vote_not_in_force(id, project)?;
             *lines =
                 self.all("SELECT line FROM ledger WHERE deliberation = ? ORDER BY seq", [&*id], |row| row.get(0))?;
             let sql = "SELECT * FROM attempts JOIN turns ON id = turn WHERE deliberation = ? ORDER BY ordinal";

@@ -84,7 +84,7 @@ pub fn summary(vote: &Vote) -> String {
     let absent = vote
         .absent()
         .map(|(it, error)| format!("  {} was absent in round {}. {error}\n", it.binding.seat_id, it.round));
-    format!("{}: {}\n{}", machine.state, machine.headline(), rounds.chain(absent).collect::<String>())
+    format!("{}: {}\n{}", machine.state, vote.headline_for("the owner"), rounds.chain(absent).collect::<String>())
 }
 
 pub fn next_steps(vote: &Vote, output: &Output) {

@@ -2,6 +2,7 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
+    deliberations::OwnerDecision,
     http::{
         App,
         extract::{Fields, Query},
@@ -23,7 +24,6 @@ struct DecisionsPage {
     frame: Frame,
     list: Decisions,
     revised: Option<Decision>,
-    id: String,
 }
 
 #[derive(Deserialize)]
@@ -41,15 +41,25 @@ pub async fn page(
     let read = move |db: &Db| {
         let list = Decisions::read(db, app.access.base(), &place.project.id)?;
         let revised = db.decisions(&place.project.id)?.into_iter().find(|it| Some(&it.id) == revise.as_ref());
-        let id = format!("decision-{}", id::random_hex::<16>());
-        Ok(DecisionsPage { frame: Frame::read(&app, db, place, Subject::Decisions, &query)?, list, revised, id })
+        Ok(DecisionsPage { frame: Frame::read(&app, db, place, Subject::Decisions, &query)?, list, revised })
     };
     view::render(&store.read(read).await?).map(Html)
 }
 
 pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let id = form.get("id").unwrap_or_else(|| format!("decision-{}", id::random_hex::<16>()));
-    let (project, everywhere) = (place.project.id.clone(), form.text("scope") == "all");
-    app.deliberations.decide(id, &form.text("topic"), form.text("text"), project, everywhere).await?;
+    let decision = OwnerDecision {
+        id: format!("decision-{}", id::random_hex::<16>()),
+        topic: form.text("topic"),
+        text: form.text("text"),
+        project: place.project.id.clone(),
+        is_for_all_projects: form.text("scope") == "all",
+        revises: form.get("revises"),
+    };
+    app.deliberations.decide(decision).await?;
+    Ok(go_to(&app, &place.path("/decisions")))
+}
+
+pub async fn withdraw(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+    app.deliberations.withdraw(form.text("decision"), place.project.id.clone()).await?;
     Ok(go_to(&app, &place.path("/decisions")))
 }

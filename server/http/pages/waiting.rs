@@ -2,6 +2,7 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
+    deliberations::OwnerDecision,
     http::{
         App,
         extract::{Fields, Query},
@@ -42,8 +43,15 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
             .answer_question(form.text("question"), form.get("option"), form.get("words"), Source::Owner)
             .await?;
         if let Some(answer) = question.answer.filter(|_| form.get("pin").is_some()) {
-            let id = format!("decision-{}", question.id);
-            app.deliberations.decide(id, &question.asked.topic, answer.text, question.project_id, false).await?;
+            let decision = OwnerDecision {
+                id: format!("decision-{}", question.id),
+                topic: question.asked.topic,
+                text: answer.text,
+                project: question.project_id,
+                is_for_all_projects: false,
+                revises: None,
+            };
+            app.deliberations.decide(decision).await?;
         }
     }
     Ok(go_to(&app, &place.path("/waiting")))

@@ -6,27 +6,83 @@ use crate::{
     store::Db,
 };
 use askama::Template;
+use std::cmp::Reverse;
 
 #[derive(Template)]
 #[template(path = "parts/decisions.html")]
 pub struct Decisions {
     base: String,
     project: String,
-    /// For each topic: the revision that holds, then the rest, newest first.
-    topics: Vec<Vec<Decision>>,
+    current: Vec<Entry>,
+    /// Those that were withdrawn, or that nothing holds in place of here. Newest first.
+    lapsed: Vec<Decision>,
+}
+
+/// A current decision, and what belongs under it.
+struct Entry {
+    decision: Decision,
+    /// What it replaced, and the votes that did not replace it. Newest first.
+    revisions: Vec<Decision>,
+    /// Of one for all projects: whether this project has its own, and the names of the others that do.
+    is_overridden: bool,
+    exceptions: Vec<String>,
+}
+
+impl Entry {
+    fn read(db: &Db, decision: &Decision, project: &str, everywhere: &[Decision]) -> Result<Self> {
+        let owners = everywhere.iter().filter(|own| own.is_exception_to(decision)).flat_map(|own| &own.project);
+        let exceptions = owners.filter(|id| *id != project).map(|id| Ok(db.project(id)?.name));
+        Ok(Self {
+            decision: decision.clone(),
+            revisions: Vec::new(),
+            is_overridden: decision.is_overridden_in(project, everywhere),
+            exceptions: exceptions.collect::<Result<_>>()?,
+        })
+    }
+
+    /// A later vote counts too, so that its warning comes to the top of the page.
+    fn last_activity_ms(&self) -> i64 {
+        self.revisions.iter().map(|revision| revision.created_ms).fold(self.decision.created_ms, i64::max)
+    }
+
+    /// What withdrawing it would do.
+    fn withdrawal(&self) -> &'static str {
+        match self.decision.project {
+            Some(_) => "It stops holding in this project, and no earlier revision takes its place. Its text is kept.",
+            None => "It stops holding in every project, and no earlier revision takes its place. Its text is kept.",
+        }
+    }
+
+    /// Votes that came later, and never held because the owner did not approve them.
+    fn later_votes(&self) -> Vec<&Decision> {
+        let is_later_vote = |it: &&Decision| it.deliberation.is_some() && it.created_ms > self.decision.created_ms;
+        self.revisions
+            .iter()
+            .filter(is_later_vote)
+            .filter(|vote| !vote.ratified && vote.replaced_by.is_none())
+            .collect()
+    }
 }
 
 impl Decisions {
     pub fn read(db: &Db, base: String, project: &str) -> Result<Self> {
-        let mut topics: Vec<Vec<Decision>> = Vec::new();
-        let mut places = std::collections::HashMap::new();
-        for decision in db.decisions(project)? {
-            let place = *places.entry(decision.topic_key()).or_insert(topics.len());
-            topics.resize_with(topics.len().max(place + 1), Vec::new);
-            topics[place].push(decision);
+        let everywhere = db.decisions_in(None)?;
+        let known = db.decisions(project)?;
+        let mut current = Vec::new();
+        for decision in known.iter().filter(|it| it.current) {
+            current.push(Entry::read(db, decision, project, &everywhere)?);
         }
-        topics.iter_mut().for_each(|revisions| revisions.sort_by_key(|revision| !revision.current));
-        Ok(Self { base, project: project.to_owned(), topics })
+        let mut lapsed = Vec::new();
+        for decision in known.iter().filter(|it| !it.current) {
+            let last = decision.last_revision(&known);
+            let successor = if last.current || last.withdrawn_ms.is_some() { Some(last) } else { last.holder(&known) };
+            match current.iter_mut().find(|entry| successor.is_some_and(|it| it.id == entry.decision.id)) {
+                Some(entry) => entry.revisions.push(decision.clone()),
+                None => lapsed.push(decision.clone()),
+            }
+        }
+        current.sort_by_key(|entry| Reverse(entry.last_activity_ms()));
+        Ok(Self { base, project: project.to_owned(), current, lapsed })
     }
 
     fn source(decision: &Decision) -> String {

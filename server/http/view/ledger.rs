@@ -48,7 +48,7 @@ impl LiveScene for LedgerScene {
 
     fn announcement(&self) -> Option<String> {
         let machine = &self.vote.ledger.machine;
-        machine.open().next().is_none().then(|| machine.headline().replace('`', ""))
+        machine.open().next().is_none().then(|| self.vote.headline_for("the owner").replace('`', ""))
     }
 }
 
@@ -118,6 +118,7 @@ impl<'a> Body<'a> {
     fn state(&self) -> (&'static str, &'static str) {
         match self.machine.state {
             _ if self.machine.is_stalled() => ("Interrupted", "warn"),
+            _ if self.vote.run.not_in_force.is_some() => ("Not in force", "warn"),
             State::WaitingHuman if self.owner().is_some() => ("Waiting for you", "warn"),
             state @ State::WaitingHuman => (state.words(), "warn"),
             state @ State::Decided => (state.words(), "good"),
@@ -126,7 +127,12 @@ impl<'a> Body<'a> {
     }
 
     fn headline(&self) -> String {
-        inline(&self.machine.headline_for(self.owner().map_or("the owner", |_| "you")))
+        inline(&self.vote.headline_for(self.owner().map_or("the owner", |_| "you")))
+    }
+
+    /// The id of the decision that holds in place of this vote's.
+    fn holder(&self) -> Option<&str> {
+        self.vote.run.not_in_force.as_ref()?.holder.as_deref()
     }
 
     /// The last in which anyone was asked.

@@ -29,7 +29,7 @@ impl Format {
     pub fn render(self, vote: &Vote) -> Result<String> {
         match self {
             Self::Jsonl => Ok(vote.ledger.export()),
-            Self::Md => Ok(export::record(&vote.ledger)),
+            Self::Md => Ok(export::record(vote)),
             Self::Html => {
                 let body = Body::new(vote, None);
                 let styles = assets::styles(&[
