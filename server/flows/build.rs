@@ -13,12 +13,17 @@ use crate::{
         text,
         worktree::{Changes, readable},
     },
-    store::{Draft, Store, Tx},
+    runtime::Environments,
+    store::{Continuation, Draft, Store, Tx},
 };
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 /// In characters, of the diff that is posted. The job's page has all of it.
 const POSTED: usize = 20_000;
+
+/// How a report introduces a failure, before and after its job has been taken up again.
+const UNFINISHED: &str = "The job did not finish.";
+const CONTINUED: &str = "This attempt ended early, and the work was taken up again.";
 
 #[derive(Clone)]
 pub struct Builds {
@@ -46,25 +51,52 @@ impl Builds {
             return Err(Error::internal("a job with no result file was not started"));
         };
         let Some(room) = room else { return Ok((job, None)) };
-        let (id, text) =
-            (job.id.clone(), format!("{} builds this in a worktree: “{}”", job.spec.agent, text::head(&job.title, 80)));
-        let announce = move |tx: &Tx| {
-            let number = tx.post(&room, &Draft::Notice { text: &text }, None)?;
-            tx.add_build(&id, &room, number).map(|()| number)
-        };
-        let number = self.store.write(announce).await?;
+        let text = format!("{} builds this in a worktree: “{}”", job.spec.agent, text::head(&job.title, 80));
+        let announced = job.clone();
+        let number = self.store.write(move |tx| announce(tx, &announced, &room, &text)).await?;
         self.report_when_done(job.id.clone(), env);
         Ok((job, Some(number)))
     }
 
-    pub fn report_when_done(self, id: TurnId, env: Env) {
+    /// For the server's life: reports the builds that an earlier server left, and follows each build that is taken up
+    /// again, from wherever that is done.
+    pub async fn keep_rooms_informed(self, environments: Environments) {
+        let Err(error) = self.follow_builds(&environments).await;
+        tracing::error!("rooms no longer follow their builds: {error}");
+    }
+
+    async fn follow_builds(&self, environments: &Environments) -> Result<Infallible> {
+        for (job, project) in self.store.read(|db| db.unreported_builds()).await? {
+            self.clone().report_when_done(job, environments.of(&project));
+        }
+        loop {
+            self.store.wait_for(|db| db.next_continuation()).await?;
+            match self.store.write(adopt_continuation).await {
+                Ok(Some(next)) => self.clone().report_when_done(next.job, environments.of(&next.project)),
+                Ok(None) => {}
+                // The disk may be full. Any later change to the journal shows that writing works again.
+                Err(error) => {
+                    tracing::error!("a room could not be told that its build goes on: {error}");
+                    let mut changes = self.store.changes();
+                    changes.mark_unchanged();
+                    changes.changed().await.map_err(Error::internal)?;
+                }
+            }
+        }
+    }
+
+    fn report_when_done(self, id: TurnId, env: Env) {
         tokio::spawn(async move {
             let report = async {
                 let job = self.jobs.wait(id.to_string()).await?;
-                let text = summary(&job, self.jobs.changes(&job, &env).await);
+                let changes = self.jobs.changes(&job, &env).await;
+                let tree = changes.as_ref().ok().map(|changes| changes.tree.clone());
+                let text = summary(&job, changes);
                 let post = move |tx: &Tx| {
+                    let Some(room) = tx.claim_build(&job.id, tree.as_deref())? else { return Ok(()) };
                     let note = Draft::Note { author: &Author::Agent(job.spec.agent), to: None, text: &text };
-                    tx.claim_build(&job.id)?.map_or(Ok(()), |room| tx.post(&room, &note, None).map(drop))
+                    tx.post(&room, &note, Some(&report_key(&job.id)))?;
+                    amend_continued_reports(tx, &room)
                 };
                 self.store.write(post).await
             };
@@ -73,10 +105,48 @@ impl Builds {
     }
 }
 
+/// Returns the number of the notice, under which the room shows the job's progress.
+fn announce(tx: &Tx, job: &Job, room: &str, text: &str) -> Result<i64> {
+    let number = tx.post(room, &Draft::Notice { text }, None)?;
+    tx.add_build(job, room, number).map(|()| number)
+}
+
+/// Makes a build of the next job that goes on with one.
+fn adopt_continuation(tx: &Tx) -> Result<Option<Continuation>> {
+    let Some(next) = tx.next_continuation()? else { return Ok(None) };
+    let job = tx.job(next.job.as_str())?;
+    let text = format!("{} goes on with this in its worktree: “{}”", job.spec.agent, text::head(&job.title, 80));
+    announce(tx, &job, &next.room, &text)?;
+    amend_continued_reports(tx, &next.room)?;
+    Ok(Some(next))
+}
+
+/// Once a job that failed has been taken up again, its report stops saying that the job did not finish.
+fn amend_continued_reports(tx: &Tx, room: &str) -> Result<()> {
+    let builds = tx.builds(room)?;
+    for (position, build) in builds.iter().enumerate() {
+        let Some(failure) = build.job.turn().failure() else { continue };
+        if !builds[position + 1..].iter().any(|later| later.job.continues(&build.job)) {
+            continue;
+        }
+        let Some(number) = tx.sent_with(room, &report_key(&build.job.id))? else { continue };
+        let report = tx.message(room, number)?;
+        if let Some(diff) = report.text().strip_suffix(&format!("{UNFINISHED} {}", failure.message)) {
+            tx.amend_report(room, number, &format!("{diff}{CONTINUED} {}", failure.message))?;
+        }
+    }
+    Ok(())
+}
+
+fn report_key(job: &TurnId) -> String {
+    format!("report-of-{job}")
+}
+
+/// It leaves out whether the changes have been applied: that changes, and the build's line in the room says it.
 fn summary(job: &Job, changes: Result<Changes>) -> String {
     let turn = job.turn();
     let said = match turn.failure() {
-        Some(failure) => format!("The job did not finish. {}", failure.message),
+        Some(failure) => format!("{UNFINISHED} {}", failure.message),
         None => {
             let answer = turn.progress.answer();
             text::head(
@@ -91,7 +161,7 @@ fn summary(job: &Job, changes: Result<Changes>) -> String {
             let patch = text::head(readable(&changes.patch).join("\n").trim_end(), POSTED);
             let fence = "`".repeat(patch.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
             format!(
-                "Changed {} in a worktree, not yet applied:\n\n{fence}diff\n{patch}\n{fence}",
+                "Changed {} in a worktree:\n\n{fence}diff\n{patch}\n{fence}",
                 text::count(changes.files.len(), "file")
             )
         }

@@ -145,9 +145,8 @@ impl Server {
         let (app, closed) = (self.app, CancellationToken::new());
         tokio::spawn(app.store.clone().keep_index());
         tokio::spawn(crate::swarms::announce_expiries(app.store.clone()));
-        for (job, project) in app.store.read(|db| db.unreported_builds()).await.unwrap_or_default() {
-            Builds { jobs: app.jobs.clone(), store: app.store.clone() }.report_when_done(job, app.env_of(&project));
-        }
+        let builds = Builds { jobs: app.jobs.clone(), store: app.store.clone() };
+        tokio::spawn(builds.keep_rooms_informed(app.environments.clone()));
         let port = self.port.tap_io(|stream| drop(stream.set_nodelay(true)));
         let atlas =
             axum::serve(port, super::atlas_routes(&app)).with_graceful_shutdown(closed.clone().cancelled_owned());

@@ -25,15 +25,26 @@ impl Jobs {
         others.map(|backend| backend.name().to_owned()).filter(can_review).collect()
     }
 
-    /// Starts a background job in which another vendor reads the changes.
+    /// Starts a background job in which another vendor reads the changes, unless it is reading these very ones now.
     pub async fn review(self: &Arc<Self>, job: &Job, vendor: &str, env: &Env) -> Result<Job> {
         let checkout = self.at_rest(job, Tier::SafeEdit).await?;
         let (changes, id) = (worktree::changes(&checkout, env).await?, checkout.id.clone());
+        let worktree_id = id.clone();
+        let neighbours = self.store.read(move |db| db.jobs_in_worktree(&worktree_id)).await?;
+        let is_under_way = |review: &Job| {
+            !review.has_ended
+                && review.spec.agent == vendor
+                && review.spec.reviewed_tree.as_ref() == Some(&changes.tree)
+        };
+        if let Some(review) = neighbours.into_iter().find(is_under_way) {
+            return Ok(review);
+        }
         let tasks = move |db: &Db| {
             let work = db.jobs_in_worktree(&id)?.into_iter().filter(|job| job.spec.reviews.is_none());
             work.map(|job| Ok(text::head(&db.prompt_of(&job.id)?, 10_000))).collect::<Result<Vec<_>>>()
         };
         let mut request = self.review_request(job, vendor, env);
+        request.spec.reviewed_tree = Some(changes.tree.clone());
         let warnings;
         (request.prompt, warnings) = prompt(&self.store.read(tasks).await?.join("\n\n"), &changes);
         self.launch_afresh(

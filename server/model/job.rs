@@ -70,6 +70,8 @@ pub struct Spec {
     pub manifest: Option<Membership>,
     /// The job whose changes this one reviews.
     pub reviews: Option<TurnId>,
+    /// The state of that job's worktree that the reviewer was shown.
+    pub reviewed_tree: Option<String>,
     pub subagent: Option<Delegated>,
     pub lane: Option<Selection>,
     pub guest: Option<Guest>,
@@ -214,6 +216,15 @@ impl Job {
         unconfined
             .flat_map(|turn| &turn.progress.steps)
             .any(|step| !matches!(step.kind, StepKind::Read | StepKind::Search))
+    }
+
+    /// Whether this later job takes up the work of `earlier`: by resuming it, or in the same worktree.
+    pub fn continues(&self, earlier: &Job) -> bool {
+        let shares_worktree = match (&self.worktree, &earlier.worktree) {
+            (Some(own), Some(other)) => own.id == other.id,
+            _ => false,
+        };
+        shares_worktree || self.resumes.as_ref() == Some(&earlier.id)
     }
 
     pub fn has_begun(&self) -> bool {

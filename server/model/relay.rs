@@ -14,11 +14,38 @@ pub struct Relay {
     pub queue: Vec<Cue>,
     /// Mentions count only in answers after this number: those to the latest question, and none of a format's.
     pub heeds_after: i64,
+    /// Set while the latest question is a debate's.
+    pub debate: Option<Debate>,
+}
+
+/// Who has held each side of a debate, in order. A side passes on when its holder hands over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Debate {
+    /// The number of the message that is debated.
+    pub question: i64,
+    pub proposers: Vec<String>,
+    pub opposers: Vec<String>,
+}
+
+impl Debate {
+    pub fn are_opponents(&self, one: &str, other: &str) -> bool {
+        let proposes = |agent: &str| self.proposers.iter().any(|name| name == agent);
+        let opposes = |agent: &str| self.opposers.iter().any(|name| name == agent);
+        (proposes(one) && opposes(other)) || (opposes(one) && proposes(other))
+    }
+
+    /// What a successor must be told, since the question names only the two who began.
+    pub fn part_of(&self, agent: &str) -> Option<String> {
+        let sides = [(&self.proposers, "for"), (&self.opposers, "against")];
+        let (holders, side) = sides.into_iter().find(|(holders, _)| holders.iter().any(|name| name == agent))?;
+        let first = holders.first()?;
+        (first != agent).then(|| format!("In this debate you have taken over from {first}, so you argue {side}."))
+    }
 }
 
 impl Default for Relay {
     fn default() -> Self {
-        Self { cap: 4, used: 0, paused: false, queue: Vec::new(), heeds_after: 0 }
+        Self { cap: 4, used: 0, paused: false, queue: Vec::new(), heeds_after: 0, debate: None }
     }
 }
 
@@ -97,6 +124,34 @@ impl Relay {
             .for_each(|cue| cue.cause = Cause::Mention);
     }
 
+    /// The debate on this question, if that is what it is.
+    pub fn debate_on(&self, question: i64) -> Option<&Debate> {
+        self.debate.as_ref().filter(|debate| debate.question == question)
+    }
+
+    /// Gives `successor` the leaver's part in a format, as it takes over the answer to `question`.
+    pub fn hand_over(&mut self, leaver: &str, successor: &str, question: i64) {
+        // Outside a debate each speaks once, so a place that the successor has further down the queue is used up now.
+        if self.debate_on(question).is_none() {
+            self.queue.retain(|cue| cue.agent != successor || cue.question != question);
+        }
+        let mut takes_steps = true;
+        if let Some(debate) = &mut self.debate {
+            takes_steps = !debate.are_opponents(leaver, successor);
+            for side in [&mut debate.proposers, &mut debate.opposers] {
+                if takes_steps && side.iter().any(|name| name == leaver) {
+                    side.push(successor.to_owned());
+                }
+            }
+        }
+        for cue in &mut self.queue {
+            if takes_steps && cue.agent == leaver && cue.cause == Cause::Format {
+                cue.agent = successor.to_owned();
+                cue.lead = cue.lead.replacen(leaver, successor, 1);
+            }
+        }
+    }
+
     /// A higher one is no order to go on.
     pub fn set_cap(&mut self, cap: usize) {
         self.paused |= cap > self.cap && self.hold().is_some();
@@ -111,6 +166,31 @@ mod tests {
 
     fn cue(agent: &str, cause: Cause) -> Cue {
         Cue { agent: agent.into(), question: 1, lead: String::new(), cause }
+    }
+
+    fn speakers(relay: &Relay) -> Vec<&str> {
+        relay.queue.iter().map(|cue| &*cue.agent).collect()
+    }
+
+    #[test]
+    fn a_side_of_a_debate_passes_on_but_never_to_the_other_side() {
+        let debate = Debate { question: 1, proposers: vec!["a".into()], opposers: vec!["b".into()] };
+        let queue = ["b", "a", "b"].map(|agent| cue(agent, Cause::Format)).into();
+        let mut relay = Relay { queue, debate: Some(debate), ..Relay::default() };
+        relay.hand_over("a", "c", 1);
+        relay.hand_over("c", "b", 0);
+        assert_eq!(speakers(&relay), ["b", "c", "b"]);
+        let debate = relay.debate_on(1).unwrap();
+        assert!(debate.are_opponents("b", "c") && debate.are_opponents("a", "b") && !debate.are_opponents("a", "c"));
+        assert_eq!(debate.part_of("c").unwrap(), "In this debate you have taken over from a, so you argue for.");
+        assert_eq!([debate.part_of("a"), debate.part_of("d")], [None, None]);
+    }
+
+    #[test]
+    fn in_a_round_robin_a_successor_does_not_speak_twice() {
+        let mut relay = Relay { queue: ["b", "c"].map(|agent| cue(agent, Cause::Format)).into(), ..Relay::default() };
+        relay.hand_over("a", "b", 1);
+        assert_eq!(speakers(&relay), ["c"]);
     }
 
     #[test]

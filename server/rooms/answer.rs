@@ -138,6 +138,9 @@ fn brief(db: &Db, home: &Home, room: &str, number: i64, limit: usize, has_tools:
     if has_tools && !unread.is_empty() {
         files += "Open any other attached file with your tool for reading files or viewing images.\n\n";
     }
+    if let Some(part) = db.relay(room)?.debate_on(question.number).and_then(|debate| debate.part_of(agent)) {
+        files += &format!("{part}\n\n");
+    }
     let limit = limit.saturating_sub(files.len());
     let (prompt, left_out) =
         Briefing { agent, resumed, unseen: &unseen, question: &question, withdrawn, boundary, limit }.compose();

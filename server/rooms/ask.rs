@@ -85,7 +85,18 @@ impl Rooms {
             (text, agents, later) = (script, vec![steps.remove(0).0], Some(steps));
         }
         let relays = !question.ignore_mentions && caller.job.is_none();
-        let round = Round { agents, permission, timeout, text, message_id, relays, later, ..Round::new(room, caller) };
+        let is_debate = format == Some(Format::Debate);
+        let round = Round {
+            agents,
+            permission,
+            timeout,
+            text,
+            message_id,
+            relays,
+            later,
+            is_debate,
+            ..Round::new(room, caller)
+        };
         self.run_asked(round, caller).await
     }
 

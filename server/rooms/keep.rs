@@ -19,7 +19,7 @@ impl Rooms {
         let id = room.id.clone();
         let attached = Attachments::of(&self.home, &room.project);
         let delete = move |tx: &Tx| {
-            if !tx.is_quiet(&room.id)? || tx.builds(&room.id)?.iter().any(|(_, job)| !job.has_ended) {
+            if !tx.is_quiet(&room.id)? || tx.builds(&room.id)?.iter().any(|build| !build.job.has_ended) {
                 return Err(Error::conflict("An agent is still at work here.").hint("Wait for it, or stop it."));
             }
             let mut files: BTreeSet<_> =

@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod drift;
 mod fork;
+mod handover;
 pub mod import;
 pub mod keep;
 pub mod mentions;
@@ -17,6 +18,7 @@ mod seats;
 
 pub use ask::{Asked, Question};
 pub use fork::Forking;
+pub use handover::Handover;
 pub use notes::Note;
 pub use open::Opening;
 pub use relay::Format;

@@ -1,10 +1,10 @@
 //! One decision to ask some agents something, and what it writes to the room.
 
-use super::{Asked, Caller, fork, participant, prompt, seats};
+use super::{Asked, Caller, fork, handover, participant, prompt};
 use crate::{
     model::{
         Error, Result, Tier, duration,
-        relay::{Cause, Cue, Relay},
+        relay::{Cause, Cue, Debate, Relay},
         room::{Author, Body, Message, Room},
         terms::{Terms, TextSeat},
     },
@@ -32,6 +32,8 @@ pub struct Round {
     pub cue: Option<Cue>,
     /// In a format, who speaks afterwards, each with its lead.
     pub later: Option<Vec<(String, String)>>,
+    /// The format is a debate, which the one agent that is asked opens.
+    pub is_debate: bool,
     /// Who hands over.
     pub leaver: Option<String>,
 }
@@ -55,6 +57,7 @@ impl Round {
             relays,
             cue,
             later,
+            is_debate: false,
             leaver,
         }
     }
@@ -72,7 +75,13 @@ impl Round {
             queue.push(Cue { agent, question, lead, cause: Cause::Format });
         }
         let heeds_after = if self.later.is_some() { i64::MAX } else { question };
-        tx.change_relay(room, |relay| *relay = Relay { cap: relay.cap, queue, heeds_after, ..Relay::default() })
+        let debate = match queue.first() {
+            Some(second) if self.is_debate => {
+                Some(Debate { question, proposers: self.agents.clone(), opposers: vec![second.agent.clone()] })
+            }
+            _ => None,
+        };
+        tx.change_relay(room, |relay| *relay = Relay { cap: relay.cap, queue, heeds_after, debate, ..Relay::default() })
     }
 
     pub fn order(&self, agent: &str, tier: Tier, model: Option<String>, caller: &Caller) -> Order {
@@ -117,7 +126,8 @@ impl Round {
     /// Seats whoever is asked, and returns the message that their answers go under.
     pub fn record(&self, tx: &Tx, seats: &[(String, Tier)]) -> Result<i64> {
         let (room, key) = (&self.room.id, self.message_id.as_deref());
-        tx.update_room(&self.room)?;
+        // The room may have been renamed since it was read for this round.
+        tx.update_room(&Room { title: tx.room(None, room)?.title, ..self.room.clone() })?;
         if self.cue.is_none() {
             tx.archive_room(room, false)?;
         }
@@ -127,14 +137,8 @@ impl Round {
                 tx.set_session(room, agent, None)?;
             }
         }
-        if let (Some(leaver), [(successor, _)]) = (&self.leaver, seats) {
-            seats::must_be_idle(tx, &self.room, leaver)?;
-            tx.change_relay(room, |relay| {
-                for cue in relay.queue.iter_mut().filter(|cue| cue.agent == *leaver && cue.cause == Cause::Format) {
-                    (cue.agent, cue.lead) = (successor.clone(), cue.lead.replacen(leaver, successor, 1));
-                }
-            })?;
-            tx.unseat(room, leaver)?;
+        if let [(successor, _)] = seats {
+            handover::pass_part(tx, self, successor)?;
         }
         if let Some(text) = &self.lead {
             return tx.post(room, &Draft::Notice { text }, key);

@@ -1,12 +1,11 @@
-//! Changing who is in a room: removing a participant, giving it another model, and handing its part to another.
+//! Changing who is in a room: removing a participant, and giving it another model.
 
-use super::{Asked, Caller, Rooms, participant, round::Round};
+use super::{Caller, Rooms, participant, round::Round};
 use crate::{
-    model::{Error, ErrorKind, Result, room::Room},
+    model::{Error, Result, room::Room},
     runtime::Cast,
     store::{Draft, Tx},
 };
-use std::sync::Arc;
 
 impl Rooms {
     pub async fn remove(&self, room: Room, agent: String) -> Result<()> {
@@ -36,33 +35,6 @@ impl Rooms {
             tx.post(&room.id, &Draft::Notice { text: &text }, None).map(drop)
         };
         self.store.write(change).await
-    }
-
-    /// Puts the question of answer `number` to `successor`, in place of its author. A newcomer takes that one's tier.
-    pub async fn hand_over(
-        self: &Arc<Self>,
-        room: Room,
-        number: i64,
-        successor: String,
-        caller: &Caller,
-    ) -> Result<Asked> {
-        if caller.job.is_some() {
-            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot hand a seat over."));
-        }
-        let (mut round, turn) = self.again(room, number, caller).await?;
-        let (id, agent) = (round.room.id.clone(), turn.receipt.agent);
-        if agent == successor {
-            return Err(Error::invalid(format!("`{agent}` cannot hand over to itself.")));
-        }
-        let present = self.store.read(move |db| db.participants(&id)).await?;
-        let inherited = participant(&present, &agent)?.tier.min(turn.receipt.tier);
-        let tier = participant(&present, &successor).map_or(inherited, |seated| seated.tier);
-        round.permission = Some(tier);
-        round.lead = Some(format!(
-            "{successor} takes over from {agent} at {tier}, and has its part. {agent} leaves the room until it is mentioned."
-        ));
-        (round.agents, round.leaver) = (vec![successor], Some(agent));
-        self.run_asked(round, caller).await
     }
 }
 

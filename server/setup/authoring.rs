@@ -56,6 +56,8 @@ pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<
     let file = lineup.folder().join(format!("{name}.md"));
     let mut source = bundled::source(name).unwrap_or_else(|| bundled::template(name));
     if lineup.find(name).is_ok_and(|agent| agent.is_cli) {
+        // A CLI under its own name has no instructions, so its copy must not gain the template's.
+        source = edit::with_body(&file, &source, Some(""))?;
         source = edit::apply(&file, &source, &[Change { key: "run-agent", value: name.into() }])?;
     }
     let source = edit::with_body(&file, &source, instructions)?;

@@ -89,6 +89,11 @@ impl Db<'_> {
         self.messages("room = ?1 AND number > ?2 AND under = ?2 ORDER BY number", params![room, number])
     }
 
+    /// Every attempt of the agent's at one question, including any that is under way.
+    pub fn answers_to(&self, room: &str, question: i64, agent: &str) -> Result<Vec<Message>> {
+        self.messages("room = ?1 AND number > ?2 AND question = ?2 AND author = ?3", params![room, question, agent])
+    }
+
     /// The agent's last answer whose turn has ended.
     pub fn last_answer(&self, room: &str, agent: &str) -> Result<Option<Message>> {
         let filter = "room = ? AND kind = 'answer' AND author = ? AND posted > 0 ORDER BY number DESC LIMIT 1";

@@ -31,6 +31,7 @@ mod upkeep;
 mod waiting;
 mod writer;
 
+pub use builds::{Build, Continuation};
 pub use listing::{Kind, Listed};
 pub use locations::Location;
 pub use mail::LEASE_MS;

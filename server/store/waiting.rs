@@ -8,6 +8,7 @@ use crate::model::{
     Error, ErrorKind, Result,
     approval::{Approval, Ruling},
     id::TurnId,
+    mail::{Mail, OWNER},
     now_ms,
     question::Question,
     room::EventKind,
@@ -63,6 +64,15 @@ impl Db<'_> {
             UNION ALL SELECT 0 FROM deliberations WHERE activity = 'waiting')";
         let (count, asked_ms): (u32, i64) = self.first(sql, [now_ms()], |row| row.try_into())?.unwrap_or_default();
         Ok((count + self.interrupted_turns()?.len() as u32, asked_ms))
+    }
+
+    /// Newest first. The owner's mail is never marked as read, since each browser keeps its own marks.
+    pub fn mail_to_owner(&self, limit: u32) -> Result<Vec<Mail>> {
+        let sql = "SELECT id FROM mail WHERE seq IN
+                   (SELECT mail FROM deliveries WHERE recipient = ? AND read_ms IS NULL AND archived = 0)
+                   ORDER BY seq DESC LIMIT ?";
+        let ids: Vec<String> = self.all(sql, params![OWNER, limit], |row| row.get(0))?;
+        ids.iter().filter_map(|id| self.mail(id).transpose()).collect()
     }
 
     /// Of rooms and jobs, newest first. A council or a vote says for itself that it waits.

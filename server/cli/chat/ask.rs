@@ -61,8 +61,12 @@ impl Session<'_> {
                 (session_id, room_id, message, answers.len())
             }
             Sent::Posted { session_id, message } => {
-                let note =
-                    "Nobody was asked, so the message is there as context. Mention an agent or @all, or pass --to.";
+                // A hand-over that needs no turn is answered with the room's notice, which says why.
+                let note = if message.author == "convene" {
+                    message.text.as_str()
+                } else {
+                    "Nobody was asked, so the message is there as context. Mention an agent or @all, or pass --to."
+                };
                 let report = json!({"status": "posted", "session_id": session_id, "message": message, "answers": [], "warnings": [note]});
                 self.output.show(&report, || note.into());
                 return Ok(ExitCode::SUCCESS);

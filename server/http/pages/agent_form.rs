@@ -94,8 +94,10 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
             changed.map(|(key, _)| format!("{key}={}", form.text(key)).parse()).collect::<Result<_>>()?;
         let text = form.text("instructions");
         let instructions = before.is_none_or(|before| before.instructions.trim() != text.trim()).then_some(&*text);
+        if agent.is_some() && changes.is_empty() && instructions.is_none() {
+            return Ok(());
+        }
         match agent.filter(|agent| agent.origin.file.is_some()) {
-            Some(_) if changes.is_empty() && instructions.is_none() => Ok(()),
             Some(_) => authoring::change(&site, &name, &changes, instructions).map(drop),
             None => authoring::create(&site, &name, &changes, instructions).map(drop),
         }

@@ -11,7 +11,7 @@ use crate::{
         view::{
             BuildLine, Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes,
             JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, NetworkBoard, Peers, Rail, RelayBar,
-            Roll, Scene, SwarmBoard, Waiting, render,
+            Roll, RoomTitle, Scene, SettingsFields, SwarmBoard, Waiting, render,
         },
     },
     model::{
@@ -24,7 +24,7 @@ use crate::{
     store::Db,
 };
 use serde::Serialize;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 const BATCH: u32 = 500;
 
@@ -69,10 +69,11 @@ enum Shown {
 pub struct Changes {
     rail: Option<Rail>,
     subject: bool,
-    turns: HashSet<TurnId>,
     worktree: Option<JobChanges>,
     /// Each with whether it is an answer that has just ended.
     messages: Vec<(Message, bool)>,
+    /// Earlier messages that look different now. A page that does not show one must not gain it.
+    revised: Vec<Message>,
 }
 
 impl Follower {
@@ -101,8 +102,10 @@ impl Follower {
                 .as_ref()
                 .map_or(event.turn.as_ref().is_some_and(|turn| self.may_show(turn)), |room| room == id),
             Subject::Job(_) if event.kind == EventKind::ApprovalChanged => true,
+            Subject::Job(_) if event.kind == EventKind::JobChanged && self.shares_worktree(event.turn.as_ref()) => true,
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
             Subject::Decisions => event.kind == EventKind::DecisionRecorded,
+            Subject::Deliberation(_) if event.kind == EventKind::DecisionRecorded => true,
             Subject::Council(id) | Subject::Deliberation(id) => {
                 event.subject.as_ref() == Some(id) || event.turn.as_ref().is_some_and(|turn| self.may_show(turn))
             }
@@ -126,6 +129,7 @@ impl Follower {
             Subject::Network => event.kind == EventKind::NetworkChanged,
             Subject::Other => false,
         });
+        let offered_before = self.offering_handovers();
         if !events.is_empty() || self.shown.is_none() {
             self.shown = match &self.subject {
                 Subject::Room(id) => Some(Shown::Room(Scene::read(app, &self.reader, db, db.room(None, id)?)?.into())),
@@ -145,14 +149,39 @@ impl Follower {
         }
 
         let mut messages = Vec::new();
+        let mut revised = Vec::new();
         if let Subject::Room(room) = &self.subject {
-            for number in events.iter().filter_map(|event| event.message).collect::<BTreeSet<_>>() {
+            let (amendments, news): (Vec<_>, Vec<_>) =
+                events.iter().partition(|event| event.kind == EventKind::SessionChanged);
+            let mut outdated: BTreeSet<i64> = amendments.iter().filter_map(|event| event.message).collect();
+            if !events.is_empty() {
+                outdated.extend(offered_before.into_iter().chain(self.offering_handovers()));
+            }
+            for number in outdated {
+                revised.push(db.message(room, number)?);
+            }
+            for number in news.iter().filter_map(|event| event.message).collect::<BTreeSet<_>>() {
                 let has_ended = events.iter().any(|e| e.message == Some(number) && e.kind == EventKind::MessagePosted);
                 messages.push((db.message(room, number)?, has_ended));
             }
         }
-        let turns = events.iter().filter_map(|event| event.turn.clone()).collect();
-        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), turns, worktree: None, messages })
+        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), worktree: None, messages, revised })
+    }
+
+    /// The answers whose cards offer a hand-over. What they offer depends on the rest of the room.
+    fn offering_handovers(&self) -> Vec<i64> {
+        match &self.shown {
+            Some(Shown::Room(scene)) => scene.stage.handovers.iter().map(|offer| offer.answer).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether a job works in the worktree whose diff the page shows.
+    fn shares_worktree(&self, job: Option<&TurnId>) -> bool {
+        match &self.shown {
+            Some(Shown::Job(scene)) => scene.neighbours.iter().any(|neighbour| Some(&neighbour.id) == job),
+            _ => false,
+        }
     }
 
     /// Whether a turn is on the page. Before the first look, any may be.
@@ -163,7 +192,7 @@ impl Follower {
     fn turns(&self) -> Vec<&Turn> {
         match &self.shown {
             Some(Shown::Room(scene)) => {
-                let building = scene.builds.iter().flat_map(|(_, job)| job.turns()).map(|(_, turn)| turn);
+                let building = scene.builds.iter().flat_map(|build| build.job.turns()).map(|(_, turn)| turn);
                 scene.owed.iter().filter_map(Message::turn).chain(building).collect()
             }
             Some(Shown::Run(scene)) => scene.turns(),
@@ -194,15 +223,20 @@ impl Follower {
                 for (message, has_ended) in changed.chain(live.map(|answer| (answer, false))) {
                     patches.push(Patch::of_message(scene, message, has_ended)?);
                 }
-                let has_changed = |turn: &Turn| changes.turns.contains(&turn.id) || moved.contains_key(&turn.id);
-                for (_, job) in scene.builds.iter().filter(|(_, job)| job.turns().any(|(_, turn)| has_changed(turn))) {
-                    patches.push(Patch::replacing(render(&BuildLine { scene, job })?));
+                for message in &changes.revised {
+                    patches.push(Patch { into: None, ..Patch::of_message(scene, message, false)? });
+                }
+                for build in &scene.builds {
+                    if changes.subject || build.job.turns().any(|(_, turn)| moved.contains_key(&turn.id)) {
+                        patches.push(Patch::replacing(render(&BuildLine { scene, build })?));
+                    }
                 }
                 if changes.subject {
-                    patches.push(Patch::replacing(render(&Roll { scene })?));
+                    patches.extend([render(&Roll { scene })?, render(&RoomTitle { scene })?].map(Patch::replacing));
                 }
                 if changes.subject && self.reader.is_owner() {
                     patches.extend([render(&Chips { scene })?, render(&RelayBar { scene })?].map(Patch::replacing));
+                    patches.push(Patch::replacing(render(&SettingsFields { scene })?));
                 }
             }
             Some(Shown::Run(scene)) if changes.subject => {

@@ -1,6 +1,6 @@
 //! The forms on a room's page, but for its composer.
 
-use super::{go_to, spend};
+use super::{go_to, spend::BudgetEdit};
 use crate::{
     http::{
         App,
@@ -52,10 +52,14 @@ pub async fn relay(State(app): State<App>, InRoom(room): InRoom, form: Fields) -
 }
 
 pub async fn settings(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {
-    let (budget, back) = (spend::budget_in(&form)?, go_to(&app, &format!("/rooms/{}", room.id)));
-    let reply_cap = Some(usize::try_from(form.number("cap")?).unwrap_or(usize::MAX));
-    app.rooms.amend(room.id.clone(), form.get("title"), reply_cap, &app.owner_in(&room.project)).await?;
-    app.store.write(move |tx| tx.set_budget(Some(&room.id), budget)).await.map(|()| back)
+    let back = go_to(&app, &format!("/rooms/{}", room.id));
+    let budget = BudgetEdit::read(&form)?;
+    let reply_cap = match form.edited("cap") {
+        Some(_) => Some(usize::try_from(form.number("cap")?).unwrap_or(usize::MAX)),
+        None => None,
+    };
+    app.rooms.amend(room.id.clone(), form.edited("title"), reply_cap, &app.owner_in(&room.project)).await?;
+    app.store.write(move |tx| budget.save(tx, Some(&room.id))).await.map(|()| back)
 }
 
 pub async fn fork(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Redirect> {

@@ -56,6 +56,10 @@ pub async fn page(
 
 pub async fn send(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
     let to = form.get("to").unwrap_or_default();
-    app.bridge.send_as_owner(place.project.id.clone(), to, form.text("message"), form.get("reply_to")).await?;
-    Ok(go_to(&app, &place.path("/peers")))
+    let reply_to = form.get("reply_to");
+    app.bridge.send_as_owner(place.project.id.clone(), to.clone(), form.text("message"), reply_to.clone()).await?;
+    // A follow-up is for the same session, in the same thread.
+    let mut query = vec![("to", to.as_str())];
+    query.extend(reply_to.as_deref().map(|id| ("thread", id)));
+    Ok(go_to(&app, &place.path_with("/peers", &query)))
 }

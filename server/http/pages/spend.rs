@@ -9,7 +9,7 @@ use crate::{
     },
     model::{Result, budget::Budget},
     runtime::Account,
-    store::Db,
+    store::{Db, Tx},
 };
 use askama::Template;
 use axum::{
@@ -33,11 +33,31 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
 }
 
 pub async fn set_budget(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let budget = budget_in(&form)?;
-    app.store.write(move |tx| tx.set_budget(None, budget)).await?;
+    let budget = BudgetEdit::read(&form)?;
+    app.store.write(move |tx| budget.save(tx, None)).await?;
     Ok(go_to(&app, &place.path("/spend")))
 }
 
-pub(super) fn budget_in(form: &Fields) -> Result<Budget> {
-    Budget::default().with(Some(&form.text("turns")), Some(&form.text("usd")))
+/// The limits that were changed in a form, as they were typed.
+pub(super) struct BudgetEdit {
+    turns: Option<String>,
+    usd: Option<String>,
+}
+
+impl BudgetEdit {
+    /// Refuses a limit that cannot be read, so that no other part of its form is saved.
+    pub fn read(form: &Fields) -> Result<Self> {
+        let edit = Self { turns: form.edited("turns"), usd: form.edited("usd") };
+        edit.applied_to(Budget::default())?;
+        Ok(edit)
+    }
+
+    /// For a room, or else for each day.
+    pub fn save(&self, tx: &Tx, room: Option<&str>) -> Result<()> {
+        tx.set_budget(room, self.applied_to(tx.budget(room)?)?)
+    }
+
+    fn applied_to(&self, budget: Budget) -> Result<Budget> {
+        budget.with(self.turns.as_deref(), self.usd.as_deref())
+    }
 }

@@ -1,6 +1,6 @@
 //! One agent's answer, in whatever state it is in.
 
-use super::{Avatar, inline, markdown, steps};
+use super::{Avatar, handovers::Offer, inline, markdown, steps};
 use crate::{
     http::{App, access::Reader},
     model::{
@@ -20,8 +20,7 @@ pub struct Stage {
     pub names: Vec<String>,
     /// A guest is shown no forms.
     pub is_owner: bool,
-    /// The installed CLIs that a part can be handed to.
-    pub vendors: Vec<&'static str>,
+    pub handovers: Vec<Offer>,
     setting: Setting,
     runtime: Runtime,
 }
@@ -45,7 +44,7 @@ impl Stage {
             url: format!("{base}{path}"),
             base,
             is_owner,
-            vendors: Vec::new(),
+            handovers: Vec::new(),
             names,
             setting,
             runtime: app.runtime.clone(),
@@ -149,17 +148,8 @@ impl<'a> Card<'a> {
             })
     }
 
-    /// Where asking the same vendor again would not help.
-    fn successors(&self) -> Vec<&'static str> {
-        let is_shut_out = |error: &Error| {
-            matches!(
-                error.kind,
-                ErrorKind::RateLimited | ErrorKind::AuthenticationFailed | ErrorKind::ProviderForbidden
-            )
-        };
-        let is_open =
-            self.turn.failure().is_some_and(is_shut_out) && self.stage.names.contains(&self.turn.receipt.agent);
-        self.stage.vendors.iter().copied().filter(|vendor| is_open && *vendor != self.turn.receipt.backend).collect()
+    fn handovers(&self) -> Vec<&Offer> {
+        self.stage.handovers.iter().filter(|offer| offer.answer == self.number).collect()
     }
 
     fn footer(&self) -> String {

@@ -1,10 +1,8 @@
 //! The changes in a job's worktree, as a diff to read, with what can be done about them.
 
-use super::{JobScene, job::badge};
+use super::{JobScene, reviews::ReviewLine};
 use crate::model::{
-    Error, Result,
-    report::Verdict,
-    text,
+    Error, Result, text,
     worktree::{ChangedFile, Changes, Worktree, left_out_warning, sections},
 };
 use askama::Template;
@@ -25,8 +23,7 @@ pub struct JobChanges {
     diff: Option<Result<Diff, Error>>,
     job: String,
     reviewers: Vec<String>,
-    /// Each review's id, its vendor, and how it came out.
-    reviews: Vec<(String, String, (String, &'static str))>,
+    reviews: Vec<ReviewLine>,
 }
 
 struct Diff {
@@ -57,16 +54,8 @@ struct Line {
 
 impl JobChanges {
     pub fn new(scene: &JobScene, changes: Option<Result<Changes>>, reviewers: Vec<String>) -> Self {
-        let reviews =
-            scene.neighbours.iter().filter(|job| job.spec.reviews.is_some() && job.id != scene.job.id).map(|job| {
-                let envelope = job.envelope();
-                let verdict = envelope.report().and_then(|report| report.verdict()).filter(|_| job.has_ended);
-                let verdict = verdict.map(|verdict| match job.findings.warnings.is_empty() {
-                    true => (verdict.to_string(), if verdict == Verdict::Pass { "good" } else { "warn" }),
-                    false => (format!("{verdict}, with warnings"), "warn"),
-                });
-                (job.id.to_string(), job.spec.agent.clone(), verdict.unwrap_or_else(|| badge(job)))
-            });
+        let tree = changes.as_ref().and_then(|changes| changes.as_ref().ok()).map(|changes| changes.tree.as_str());
+        let reviews = ReviewLine::all(scene, tree);
         Self {
             base: scene.stage.base.clone(),
             url: scene.stage.url.clone(),
@@ -75,7 +64,7 @@ impl JobChanges {
             diff: changes.map(|changes| changes.map(Diff::of)),
             job: scene.job.id.as_str()[..8].to_owned(),
             reviewers,
-            reviews: reviews.collect(),
+            reviews,
         }
     }
 

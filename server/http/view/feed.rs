@@ -1,19 +1,18 @@
 //! The feed of a room: each message with the answers under it.
 
-use super::{Card, Setting, Stage, markdown, steps};
+use super::{Card, Setting, Stage, handovers, markdown, steps};
 use crate::{
     host::attachments,
     http::{App, access::Reader},
     model::{
         Result,
         budget::Budget,
-        job::Job,
         relay::Relay,
         room::{Author, Body, Message, Participant, Room, Tally},
         text,
     },
     setup::survey::Survey,
-    store::Db,
+    store::{Build, Db},
 };
 use askama::Template;
 
@@ -26,8 +25,7 @@ pub struct Scene {
     pub tally: Tally,
     pub relay: Relay,
     pub budget: Budget,
-    /// Each with the number of the notice that announced it.
-    pub builds: Vec<(i64, Job)>,
+    pub builds: Vec<Build>,
 }
 
 impl Scene {
@@ -36,7 +34,8 @@ impl Scene {
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
         let mut stage = Stage::new(app, reader, &format!("/rooms/{}", room.id), names, Setting::Room);
         let installed = Survey::of(&app.env_of(&room.project)).installed;
-        stage.vendors = installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect();
+        let vendors: Vec<_> = installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect();
+        stage.handovers = handovers::offers(db, &room.id, &participants, &vendors)?;
         let (relay, budget) = (db.relay(&room.id)?, db.budget(Some(&room.id))?);
         Ok(Self {
             builds: db.builds(&room.id)?,
@@ -89,8 +88,8 @@ impl<'a> Exchange<'a> {
     }
 
     fn build(&self) -> Option<BuildLine<'a>> {
-        let (_, job) = self.scene.builds.iter().find(|(number, _)| *number == self.message.number)?;
-        Some(BuildLine { scene: self.scene, job })
+        let build = self.scene.builds.iter().find(|build| build.notice == self.message.number)?;
+        Some(BuildLine { scene: self.scene, build })
     }
 
     fn is_own(&self) -> bool {
@@ -116,12 +115,35 @@ impl<'a> Exchange<'a> {
 #[template(path = "parts/build.html")]
 pub struct BuildLine<'a> {
     pub scene: &'a Scene,
-    pub job: &'a Job,
+    pub build: &'a Build,
 }
 
 impl BuildLine<'_> {
+    /// What has become of its work since it ended, and the look of that badge.
+    fn fate(&self) -> Option<(&'static str, &'static str)> {
+        let Build { job, notice, .. } = self.build;
+        let is_continued = self.scene.builds.iter().any(|later| later.notice > *notice && later.job.continues(job));
+        if self.build.is_applied() {
+            Some(("applied", "good"))
+        } else if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_some()) {
+            Some(("discarded", ""))
+        } else if is_continued {
+            Some(("continued below", ""))
+        } else {
+            None
+        }
+    }
+
+    fn next_step(&self) -> &'static str {
+        match self.fate() {
+            _ if !self.build.job.has_ended => "Watch or steer",
+            Some(_) => "Open the job",
+            None => "Review and apply",
+        }
+    }
+
     fn progress(&self) -> String {
-        let mut turn = self.job.turn().clone();
+        let mut turn = self.build.job.turn().clone();
         self.scene.stage.refresh(&mut turn);
         match turn.progress.steps.last() {
             Some(step) if turn.ending.is_none() => format!("{} {}", step.verb(true), text::tail(&step.subject, 80)),

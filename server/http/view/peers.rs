@@ -59,7 +59,7 @@ impl Peers {
         let thread = thread.map(|id| db.mail(id)).transpose()?.flatten();
         let mail = match &thread {
             Some(mail) => db.thread(thread_of(&mail.conversation_id), THREAD_SHOWN)?.into_iter().rev().collect(),
-            None => db.latest_mail(MAIL_SHOWN)?,
+            None => latest_mail(db)?,
         };
         let with_readers = |mail: Mail| {
             let receipts = db.receipts(mail.seq)?.into_iter().filter(|it| it.recipient != OWNER).take(8);
@@ -97,6 +97,15 @@ impl Peers {
             State::Failed | State::Interrupted => "warn",
         }
     }
+}
+
+/// Newest first. What was written to the owner is not pushed out by what the agents write to each other.
+fn latest_mail(db: &Db) -> Result<Vec<Mail>> {
+    let mut mail = db.latest_mail(MAIL_SHOWN)?;
+    mail.extend(db.mail_to_owner(MAIL_SHOWN)?);
+    mail.sort_by_key(|mail| std::cmp::Reverse(mail.seq));
+    mail.dedup_by_key(|mail| mail.seq);
+    Ok(mail)
 }
 
 fn under<'a>(supervisor: &str, jobs: &'a [Subagent]) -> Vec<&'a Subagent> {

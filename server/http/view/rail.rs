@@ -2,7 +2,7 @@
 
 use crate::{
     http::Subject,
-    model::Result,
+    model::{Result, mail::thread_of},
     store::{Db, Listed},
 };
 use askama::Template;
@@ -19,6 +19,9 @@ pub struct Rail {
     unfinished_jobs: u32,
     /// How much waits for the owner, and when an agent last asked something of them.
     waiting: (u32, i64),
+    /// When the owner was last written to, and whether this page shows that mail.
+    mail_ms: i64,
+    shows_mail: bool,
     groups: Vec<Group>,
 }
 
@@ -58,7 +61,17 @@ impl Rail {
         }
         groups
             .sort_by_cached_key(|group| (group.project != project, group.label.to_lowercase(), group.project.clone()));
+        let latest_mail = db.mail_to_owner(1)?.pop();
+        let shows_mail = match subject {
+            Subject::Peers(id) => match (db.mail(id)?, &latest_mail) {
+                (Some(open), Some(latest)) => thread_of(&open.conversation_id) == thread_of(&latest.conversation_id),
+                _ => true,
+            },
+            _ => false,
+        };
         Ok(Self {
+            mail_ms: latest_mail.map_or(0, |mail| mail.created_at),
+            shows_mail,
             base,
             project: project.to_owned(),
             subject: subject.clone(),

@@ -41,6 +41,19 @@ impl Chips<'_> {
     }
 }
 
+#[derive(Template)]
+#[template(path = "parts/room-title.html")]
+pub struct RoomTitle<'a> {
+    pub scene: &'a Scene,
+}
+
+/// The fields of the Settings dialog, which follow what is changed elsewhere until the reader types in them.
+#[derive(Template)]
+#[template(path = "parts/settings-fields.html")]
+pub struct SettingsFields<'a> {
+    pub scene: &'a Scene,
+}
+
 /// Who is to speak next without being asked by a person, with Pause or Continue.
 #[derive(Template)]
 #[template(path = "parts/relay.html")]

@@ -1,0 +1,52 @@
+//! The hand-overs that a room's cards offer.
+
+use crate::{
+    model::{
+        ErrorKind, Result,
+        room::{Message, Participant},
+        turn::Turn,
+    },
+    rooms::Handover,
+    store::Db,
+};
+
+/// An installed CLI that could take the place of whoever wrote an answer.
+#[derive(Clone, PartialEq)]
+pub struct Offer {
+    /// The number of that answer.
+    pub answer: i64,
+    pub vendor: &'static str,
+    /// It has not been asked the question yet, so handing over costs a turn.
+    pub asks: bool,
+}
+
+/// Only a participant's last answer has any: whatever came before it has been dealt with.
+pub fn offers(db: &Db, room: &str, participants: &[Participant], vendors: &[&'static str]) -> Result<Vec<Offer>> {
+    let owed = db.owed(room)?;
+    let mut offers = Vec::new();
+    for Participant { agent, .. } in participants {
+        let is_answering = owed.iter().any(|answer| answer.author() == agent);
+        if is_answering {
+            continue;
+        }
+        let last = db.last_answer(room, agent)?;
+        let (Some(answer), Some(turn)) = (&last, last.as_ref().and_then(Message::turn)) else { continue };
+        if !is_shut_out(turn) {
+            continue;
+        }
+        for vendor in vendors.iter().copied().filter(|vendor| *vendor != turn.receipt.backend && vendor != agent) {
+            let handover = Handover::of(db, room, answer, vendor)?;
+            if handover != Handover::Opponent {
+                offers.push(Offer { answer: answer.number, vendor, asks: handover == Handover::Asks });
+            }
+        }
+    }
+    Ok(offers)
+}
+
+/// Whether asking the same vendor again would not help.
+fn is_shut_out(turn: &Turn) -> bool {
+    turn.failure().is_some_and(|error| {
+        matches!(error.kind, ErrorKind::RateLimited | ErrorKind::AuthenticationFailed | ErrorKind::ProviderForbidden)
+    })
+}

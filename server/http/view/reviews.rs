@@ -1,0 +1,52 @@
+//! The reviews that are listed beside a worktree's diff.
+
+use super::{JobScene, job::badge};
+use crate::model::{Tier, job::Job, report::Verdict};
+
+pub struct ReviewLine {
+    pub job: String,
+    pub vendor: String,
+    /// How it came out, and the look of that badge.
+    pub outcome: String,
+    pub look: &'static str,
+    /// It read another diff than the one that is shown, so its verdict is not given.
+    pub is_outdated: bool,
+}
+
+impl ReviewLine {
+    /// `tree` is the state of the worktree that the page shows, if it shows one.
+    pub fn all(scene: &JobScene, tree: Option<&str>) -> Vec<Self> {
+        let mut lines = Vec::new();
+        for (position, review) in scene.neighbours.iter().enumerate() {
+            if review.spec.reviews.is_none() || review.id == scene.job.id {
+                continue;
+            }
+            let is_outdated = match (review.spec.reviewed_tree.as_deref(), tree) {
+                (Some(reviewed), Some(shown)) => reviewed != shown,
+                // Without both states to compare, any later job that could write has outdated it.
+                _ => scene.neighbours[position + 1..].iter().any(|later| later.first.receipt.tier > Tier::ReadOnly),
+            };
+            let (outcome, look) = if is_outdated { ("outdated".to_owned(), "") } else { outcome_of(review) };
+            lines.push(Self {
+                job: review.id.to_string(),
+                vendor: review.spec.agent.clone(),
+                outcome,
+                look,
+                is_outdated,
+            });
+        }
+        lines
+    }
+}
+
+fn outcome_of(review: &Job) -> (String, &'static str) {
+    match review.envelope().report().and_then(|report| report.verdict()) {
+        Some(verdict) if review.has_ended && !review.findings.warnings.is_empty() => {
+            (format!("{verdict}, with warnings"), "warn")
+        }
+        Some(verdict) if review.has_ended => {
+            (verdict.to_string(), if verdict == Verdict::Pass { "good" } else { "warn" })
+        }
+        _ => badge(review),
+    }
+}
