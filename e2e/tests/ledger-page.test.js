@@ -173,7 +173,7 @@ test("the owner writes and revises a decision, which a vote without approval doe
   fs.mkdirSync(`${w.root}/other`);
   await page.goto((await w.ok("open", "--browser", "link", "--cwd", `${w.root}/other`)).url);
   await follow(page, "Decisions");
-  assert.deepEqual(await page.locator("#decisions h2").allInnerTexts(), ["Licence"]);
+  assert.deepEqual(await page.locator("#decisions").getByRole("heading").allInnerTexts(), ["Licence"]);
   await page.getByText("Write a decision").click();
   await page.getByLabel("Topic").fill("Licence");
   await page.getByLabel("What is decided").fill("GPL.");
