@@ -26,3 +26,9 @@ export async function jobThatWrote(w, files, ...flags) {
   for (const [file, contents] of Object.entries(files)) w.write(`${envelope.worktree.path}/${file}`, contents);
   return { id: envelope.job_id, ...envelope.worktree };
 }
+
+/** The address of a job's page. */
+export async function jobLink(w, id) {
+  const link = new URL(await w.link());
+  return `${link.origin}${link.pathname.match(/^\/s\/[^/]+/)}/jobs/${id}`;
+}

@@ -5,8 +5,9 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
+import { visit } from "../support/browser.js";
 import { commit, git } from "../support/repository.js";
-import { jobs, jobThatWrote, lines, worldWith } from "../support/worktrees.js";
+import { jobLink, jobs, jobThatWrote, lines, worldWith } from "../support/worktrees.js";
 import { assertFields, descendants, E2E, isAlive, until, which } from "../support/world.js";
 
 const mode = (w, file) => fs.statSync(`${w.project}/${file}`).mode & 0o777;
@@ -73,6 +74,7 @@ test("a crash while files are written leaves each whole and private, and the nex
   for (const name of names) assert.deepEqual([w.read(name), mode(w, name)], [lines("theirs", "mine"), 0o600]);
   assertFields(await w.ok("status"), { notices: [/has now been finished/] });
   assertFields(await jobs(w, "status", job.id), { worktree_state: "applied" });
+  assert.match(await (await fetch(await jobLink(w, job.id))).text(), /has now been finished/);
   assertFields(await jobs(w, "apply", job.id), { code: 0, status: "unchanged" });
   assert.deepEqual(copiesLeft(w), []);
 });
@@ -173,12 +175,15 @@ test("ignored files are named, and a discard keeps them and any commits, but not
   assert.match((await w.run(["jobs", "diff", job.id])).stderr, /not applied: out\/report.md\.\n/);
   assertFields(await jobs(w, "apply", job.id), { code: 0, files: ["a", "mine"], ignored: ["out/report.md"] });
 
+  const page = await visit(t, await jobLink(w, job.id));
+  await page.locator("#changes").getByText("not applied: out/report.md").waitFor();
   const { code, kept, branch_removed } = await jobs(w, "discard", job.id);
   assert.deepEqual([code, branch_removed, w.has(job.path)], [0, true, false]);
   assert.deepEqual(fs.readdirSync(kept.folder), ["out"]);
   assert.equal(w.read(`${kept.folder}/out/report.md`), "Findings");
   git(w, "gc", "-q", "--prune=now");
   assert.equal(git(w, "log", "-1", "--format=%s", kept.refs[0]), "My own commit\n");
+  await page.locator("#changes").getByText(`Kept in ${kept.folder}`).waitFor();
 
   const ordinary = await jobThatWrote(w, { b: "b", ...caches });
   assertFields(await jobs(w, "apply", ordinary.id), { code: 0, ignored: [] });

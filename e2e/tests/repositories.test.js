@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { roomLink } from "../support/browser.js";
 import { commit, git } from "../support/repository.js";
-import { jobs, jobThatWrote, lines, worldWith } from "../support/worktrees.js";
+import { jobLink, jobs, jobThatWrote, lines, worldWith } from "../support/worktrees.js";
 import { assertFields, which } from "../support/world.js";
 
 const FILES = { "src/a.txt": lines(1, 8), "far/b.txt": lines(1, 8) };
@@ -115,6 +115,7 @@ test("a huge file is named, and keeps nothing from being shown or applied", asyn
   const log = "a line of a log\n".repeat((70 << 20) / 16);
   const job = await jobThatWrote(w, { "run.log": log, "src/a.txt": lines("theirs", 8) });
   assertFields(await jobs(w, "diff", job.id), { code: 0, too_large: ["run.log"], patch: /\+theirs/ });
+  assert.match(await (await fetch(await jobLink(w, job.id))).text(), /Too large to show.*run\.log/);
   assertFields(await jobs(w, "apply", job.id), { code: 0, files: ["run.log", "src/a.txt"] });
   assert.equal(fs.statSync(`${w.project}/run.log`).size, log.length);
 });

@@ -11,7 +11,7 @@ use crate::{
         report,
         room::Author,
         text,
-        worktree::{Changes, readable},
+        worktree::{DiffReport, readable},
     },
     runtime::Environments,
     store::{Continuation, Draft, Store, Tx},
@@ -89,9 +89,9 @@ impl Builds {
         tokio::spawn(async move {
             let report = async {
                 let job = self.jobs.wait(id.to_string()).await?;
-                let changes = self.jobs.changes(&job, &env).await;
-                let tree = changes.as_ref().ok().map(|changes| changes.tree.clone());
-                let text = summary(&job, changes);
+                let diff = self.jobs.diff(&job, &env).await;
+                let tree = diff.as_ref().ok().map(|diff| diff.changes.tree.clone());
+                let text = summary(&job, diff);
                 let post = move |tx: &Tx| {
                     let Some(room) = tx.claim_build(&job.id, tree.as_deref())? else { return Ok(()) };
                     let note = Draft::Note { author: &Author::Agent(job.spec.agent), to: None, text: &text };
@@ -143,7 +143,7 @@ fn report_key(job: &TurnId) -> String {
 }
 
 /// It leaves out whether the changes have been applied: that changes, and the build's line in the room says it.
-fn summary(job: &Job, changes: Result<Changes>) -> String {
+fn summary(job: &Job, diff: Result<DiffReport>) -> String {
     let turn = job.turn();
     let said = match turn.failure() {
         Some(failure) => format!("{UNFINISHED} {}", failure.message),
@@ -155,7 +155,8 @@ fn summary(job: &Job, changes: Result<Changes>) -> String {
             )
         }
     };
-    let diff = match changes {
+    let omissions = diff.as_ref().map(DiffReport::omissions).unwrap_or_default();
+    let diff = match diff.map(|diff| diff.changes) {
         Ok(changes) if changes.files.is_empty() => "Its worktree has no changes.".into(),
         Ok(changes) => {
             let patch = text::head(readable(&changes.patch).join("\n").trim_end(), POSTED);
@@ -168,5 +169,5 @@ fn summary(job: &Job, changes: Result<Changes>) -> String {
         Err(error) => format!("Its changes could not be read. {}", error.message),
     };
     // The diff goes first, so that a fence which the agent left open cannot swallow it.
-    format!("{diff}\n\n{said}")
+    [vec![diff], omissions, vec![said]].concat().join("\n\n")
 }

@@ -7,7 +7,7 @@ use crate::{
         Env, Result, Tier, id,
         job::{Checkout, Job},
         text,
-        worktree::{Changes, left_out_warning, readable},
+        worktree::{DiffReport, left_out_warning, list, readable},
     },
     store::Db,
 };
@@ -28,13 +28,14 @@ impl Jobs {
     /// Starts a background job in which another vendor reads the changes, unless it is reading these very ones now.
     pub async fn review(self: &Arc<Self>, job: &Job, vendor: &str, env: &Env) -> Result<Job> {
         let checkout = self.at_rest(job, Tier::SafeEdit).await?;
-        let (changes, id) = (worktree::changes(&checkout, env).await?, checkout.id.clone());
+        let diff = worktree::diff(&checkout, env).await?;
+        let id = checkout.id.clone();
         let worktree_id = id.clone();
         let neighbours = self.store.read(move |db| db.jobs_in_worktree(&worktree_id)).await?;
         let is_under_way = |review: &Job| {
             !review.has_ended
                 && review.spec.agent == vendor
-                && review.spec.reviewed_tree.as_ref() == Some(&changes.tree)
+                && review.spec.reviewed_tree.as_ref() == Some(&diff.changes.tree)
         };
         if let Some(review) = neighbours.into_iter().find(is_under_way) {
             return Ok(review);
@@ -44,9 +45,9 @@ impl Jobs {
             work.map(|job| Ok(text::head(&db.prompt_of(&job.id)?, 10_000))).collect::<Result<Vec<_>>>()
         };
         let mut request = self.review_request(job, vendor, env);
-        request.spec.reviewed_tree = Some(changes.tree.clone());
+        request.spec.reviewed_tree = Some(diff.changes.tree.clone());
         let warnings;
-        (request.prompt, warnings) = prompt(&self.store.read(tasks).await?.join("\n\n"), &changes);
+        (request.prompt, warnings) = prompt(&self.store.read(tasks).await?.join("\n\n"), &diff);
         self.launch_afresh(
             request,
             Context { title: Some(format!("Review: {}", job.title)), warnings, ..Context::default() },
@@ -66,7 +67,8 @@ impl Jobs {
 }
 
 /// Also returns what the reviewer is not shown.
-fn prompt(task: &str, changes: &Changes) -> (String, Vec<String>) {
+fn prompt(task: &str, report: &DiffReport) -> (String, Vec<String>) {
+    let changes = &report.changes;
     let (tag, mut parts) = (id::random_hex::<4>(), readable(&changes.patch));
     let (limit, mut cut) = (fair_share(parts.iter().map(String::len).collect(), PATCH_SHOWN), Vec::new());
     for (part, file) in parts.iter_mut().zip(&changes.files).filter(|(part, _)| part.len() > limit) {
@@ -77,6 +79,9 @@ fn prompt(task: &str, changes: &Changes) -> (String, Vec<String>) {
     let mut gaps =
         Vec::from_iter((!cut.is_empty()).then(|| format!("The diff given to the reviewer is cut short for {files}.")));
     gaps.extend((!changes.left_out.is_empty()).then(|| left_out_warning(&changes.left_out)));
+    if !report.too_large.is_empty() {
+        gaps.push(format!("The diff given to the reviewer has no room for {}.", list(&report.too_large)));
+    }
     let notice: String =
         gaps.iter().map(|gap| format!("{gap} Read those files, and say which you did not.\n\n")).collect();
     let prompt = format!(
@@ -107,7 +112,7 @@ fn fair_share(mut sizes: Vec<usize>, mut budget: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::worktree::ChangedFile;
+    use crate::model::worktree::{ChangedFile, Changes};
 
     #[test]
     fn a_huge_file_is_cut_and_named_and_the_others_stay_whole() {
@@ -120,8 +125,15 @@ mod tests {
             left_out: Vec::new(),
             patch: patch.into(),
         };
-        let (prompt, gaps) = prompt("task", &changes);
-        assert_eq!(gaps, ["The diff given to the reviewer is cut short for lock."]);
+        let report = DiffReport { changes, ignored: vec!["dist".into()], too_large: vec!["run.log".into()] };
+        let (prompt, gaps) = prompt("task", &report);
+        assert_eq!(
+            gaps,
+            [
+                "The diff given to the reviewer is cut short for lock.",
+                "The diff given to the reviewer has no room for run.log."
+            ]
+        );
         assert!(prompt.contains("+the-change") && prompt.contains(&gaps[0]) && prompt.len() < PATCH_SHOWN + 1000);
     }
 }

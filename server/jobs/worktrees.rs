@@ -7,7 +7,7 @@ use crate::{
         Env, Error, ErrorKind, Result, Tier, id,
         job::{Checkout, Job, Spec},
         now_ms,
-        worktree::{Changes, DiffReport, Worktree},
+        worktree::{DiffReport, Worktree},
     },
 };
 use serde_json::{Value, json};
@@ -54,10 +54,6 @@ impl Jobs {
         let project = git::project(repo);
         let path = self.home.path().join("worktrees").join(format!("{}-{}", project.name, project.id)).join(&name);
         self.runtime.create_worktree(repo, &spec.cwd, &path, &name, env).await
-    }
-
-    pub async fn changes(&self, job: &Job, env: &Env) -> Result<Changes> {
-        worktree::changes(of(job)?, env).await
     }
 
     pub async fn diff(&self, job: &Job, env: &Env) -> Result<DiffReport> {

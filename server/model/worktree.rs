@@ -124,7 +124,7 @@ impl Worktree {
 pub struct Changes {
     /// Names exactly this state of the worktree.
     pub tree: String,
-    /// In the patch's order, and then those that are `too_large`.
+    /// In the patch's order, and then those that are [too large](DiffReport::too_large) for it.
     pub files: Vec<ChangedFile>,
     /// Repositories inside the worktree, whose contents are in no diff.
     pub left_out: Vec<String>,

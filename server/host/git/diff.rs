@@ -14,10 +14,6 @@ use std::collections::{HashMap, HashSet};
 /// The bytes of file contents whose patch is sure to stay within what one git command may print.
 const PATCH_BUDGET: u64 = 24 << 20;
 
-pub async fn changes(worktree: &Worktree, env: &Env) -> Result<Changes> {
-    Ok(diff(worktree, env).await?.changes)
-}
-
 pub async fn diff(worktree: &Worktree, env: &Env) -> Result<DiffReport> {
     let git = Git::new(&worktree.repo, env)?.setting("diff.suppressBlankEmpty", "false");
     let capture = capture(worktree, env).await?;

@@ -2,7 +2,7 @@
 
 pub use super::{
     capture::{Capture, capture},
-    diff::{changes, diff},
+    diff::diff,
 };
 
 use super::{Git, submodules, version};

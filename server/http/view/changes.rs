@@ -3,7 +3,7 @@
 use super::{JobScene, reviews::ReviewLine};
 use crate::model::{
     Error, Result, text,
-    worktree::{ChangedFile, Changes, Worktree, left_out_warning, sections},
+    worktree::{ChangedFile, Changes, DiffReport, Worktree, left_out_warning, sections},
 };
 use askama::Template;
 
@@ -33,6 +33,10 @@ struct Diff {
     /// How many files have lines that are not shown.
     cut: usize,
     left_out: Option<String>,
+    /// Sentences about the files that are too large to show, or that git ignores.
+    omissions: Vec<String>,
+    /// Some changed files are too large to be among `files`.
+    has_large_files: bool,
 }
 
 struct FileDiff {
@@ -53,8 +57,8 @@ struct Line {
 }
 
 impl JobChanges {
-    pub fn new(scene: &JobScene, changes: Option<Result<Changes>>, reviewers: Vec<String>) -> Self {
-        let tree = changes.as_ref().and_then(|changes| changes.as_ref().ok()).map(|changes| changes.tree.as_str());
+    pub fn new(scene: &JobScene, changes: Option<Result<DiffReport>>, reviewers: Vec<String>) -> Self {
+        let tree = changes.as_ref().and_then(|changes| changes.as_ref().ok()).map(|diff| diff.changes.tree.as_str());
         let reviews = ReviewLine::all(scene, tree);
         Self {
             base: scene.stage.base.clone(),
@@ -75,7 +79,9 @@ impl JobChanges {
 }
 
 impl Diff {
-    fn of(Changes { tree, files, patch, left_out }: Changes) -> Self {
+    fn of(report: DiffReport) -> Self {
+        let omissions = report.omissions();
+        let DiffReport { changes: Changes { tree, files, patch, left_out }, too_large, .. } = report;
         let total = |count: fn(&ChangedFile) -> Option<u64>| files.iter().filter_map(count).sum::<u64>();
         let summary = format!(
             "{} · +{} −{}",
@@ -95,8 +101,10 @@ impl Diff {
         Self {
             tree,
             summary,
-            cut: count - files.iter().filter(|file| file.left_out == 0).count(),
+            cut: count - too_large.len() - files.iter().filter(|file| file.left_out == 0).count(),
             left_out: (!left_out.is_empty()).then(|| left_out_warning(&left_out)),
+            omissions,
+            has_large_files: !too_large.is_empty(),
             files,
         }
     }

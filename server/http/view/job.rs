@@ -81,7 +81,7 @@ impl JobScene {
         if self.job.worktree.is_none() || is_busy {
             return JobChanges::new(self, None, Vec::new());
         }
-        JobChanges::new(self, Some(app.jobs.changes(&self.job, &env).await), app.jobs.reviewers(&self.job, &env))
+        JobChanges::new(self, Some(app.jobs.diff(&self.job, &env).await), app.jobs.reviewers(&self.job, &env))
     }
 
     pub fn prompt_html(prompt: &str) -> String {
