@@ -16,7 +16,9 @@ export function commit(w, files = {}) {
 /** Puts in claude's place an agent that runs its prompt's first line as a shell command, and answers with the output. */
 export function shellAgent(w) {
   w.standIn(async ({ stdin, print, result, spawnSync }) => {
-    const { content } = JSON.parse((await stdin()).split("\n")[0]).message;
+    // Instructions, if there are any, come on a line before the message.
+    const lines = (await stdin()).trim().split("\n");
+    const { content } = lines.map((line) => JSON.parse(line)).find(({ message }) => message).message;
     const prompt = typeof content === "string" ? content : content.at(-1).text;
     const { stdout, status } = spawnSync("sh", ["-c", prompt.split("\n")[0]], { input: prompt, encoding: "utf8" });
     if (status) process.exit(status);

@@ -11,9 +11,9 @@ use crate::{
         report,
         room::Author,
         text,
-        worktree::{DiffReport, readable},
+        worktree::DiffReport,
     },
-    runtime::Environments,
+    runtime::{Environments, project},
     store::{Continuation, Draft, Store, Tx},
 };
 use std::{convert::Infallible, sync::Arc};
@@ -91,7 +91,7 @@ impl Builds {
                 let job = self.jobs.wait(id.to_string()).await?;
                 let diff = self.jobs.diff(&job, &env).await;
                 let tree = diff.as_ref().ok().map(|diff| diff.changes.tree.clone());
-                let text = summary(&job, diff);
+                let text = summary(&job, diff, &env);
                 let post = move |tx: &Tx| {
                     let Some(room) = tx.claim_build(&job.id, tree.as_deref())? else { return Ok(()) };
                     let note = Draft::Note { author: &Author::Agent(job.spec.agent), to: None, text: &text };
@@ -143,7 +143,7 @@ fn report_key(job: &TurnId) -> String {
 }
 
 /// It leaves out whether the changes have been applied: that changes, and the build's line in the room says it.
-fn summary(job: &Job, diff: Result<DiffReport>) -> String {
+fn summary(job: &Job, diff: Result<DiffReport>, env: &Env) -> String {
     let turn = job.turn();
     let said = match turn.failure() {
         Some(failure) => format!("{UNFINISHED} {}", failure.message),
@@ -156,10 +156,15 @@ fn summary(job: &Job, diff: Result<DiffReport>) -> String {
         }
     };
     let omissions = diff.as_ref().map(DiffReport::omissions).unwrap_or_default();
-    let diff = match diff.map(|diff| diff.changes) {
-        Ok(changes) if changes.files.is_empty() => "Its worktree has no changes.".into(),
-        Ok(changes) => {
-            let patch = text::head(readable(&changes.patch).join("\n").trim_end(), POSTED);
+    // The room's agents read the report, so it must not show them a file that the project denies.
+    let screened = diff.and_then(|DiffReport { changes, .. }| {
+        let worktree = job.worktree.as_ref().ok_or(Error::internal("a build has no worktree"))?;
+        Ok((project::screen_diff(worktree, &changes, env)?, changes))
+    });
+    let diff = match screened {
+        Ok((_, changes)) if changes.files.is_empty() => "Its worktree has no changes.".into(),
+        Ok((screened, changes)) => {
+            let patch = text::head(screened.parts.join("\n").trim_end(), POSTED);
             let fence = "`".repeat(patch.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
             format!(
                 "Changed {} in a worktree:\n\n{fence}diff\n{patch}\n{fence}",

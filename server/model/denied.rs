@@ -101,16 +101,13 @@ impl DeniedPaths {
             |file: &ChangedFile| names(file).any(|name| self.denial(Access::Read, &root.join(name)).is_some());
         let denied: Vec<&ChangedFile> = changes.files.iter().filter(|file| is_denied(file)).collect();
         let mut parts = readable(&changes.patch);
-        let has_part_for_each_file = parts.len() == changes.files.len();
-        for (index, part) in parts.iter_mut().enumerate() {
+        for part in &mut parts {
             let header = part.lines().next().unwrap_or_default();
-            let must_go = if has_part_for_each_file {
-                is_denied(&changes.files[index])
-            } else {
-                // git quotes an unusual name, which could then be any of them.
-                denied.iter().any(|file| header.contains(&file.path) || header.contains('"'))
+            // git quotes an unusual name, which could then be any of the unusual ones.
+            let is_about = |file: &&ChangedFile| {
+                header.ends_with(&format!(" b/{}", file.path)) || header.ends_with('"') && may_be_quoted(&file.path)
             };
-            if must_go {
+            if denied.iter().any(is_about) {
                 *part = format!("{header}\n(Left out: the project's settings deny reading this file.)");
             }
         }
@@ -142,6 +139,10 @@ impl fmt::Display for Denial {
     }
 }
 
+fn may_be_quoted(name: &str) -> bool {
+    name.contains(|c: char| !c.is_ascii() || c.is_control() || c == '"' || c == '\\')
+}
+
 fn glob_set(globs: Vec<Glob>) -> Result<GlobSet> {
     GlobSet::new(globs).map_err(|cause| {
         Error::new(ErrorKind::ConfigInvalid, format!("The project's deny rules cannot be compiled: {cause}."))
@@ -163,6 +164,22 @@ mod tests {
             source: PathBuf::new(),
         };
         DeniedPaths::new(rules.iter().map(denial).collect()).unwrap()
+    }
+
+    #[test]
+    fn a_diff_loses_every_part_about_a_denied_file_and_no_other() {
+        let file = |path: &str| ChangedFile { path: path.into(), renamed_from: None, added: None, removed: None };
+        // A file that becomes a link has two parts, and one that is too large has none.
+        let patch = "diff --git a/.env b/.env\n-secret\ndiff --git a/.env b/.env\n+secret\n\
+                     diff --git a/.env.example b/.env.example\n+open\n\
+                     diff --git \"a/\\303\\251.key\" \"b/\\303\\251.key\"\n+secret\n";
+        let files = [".env", ".env.example", "é.key", "large"].map(file).into();
+        let changes = Changes { tree: String::new(), files, left_out: Vec::new(), patch: patch.as_bytes().into() };
+        let rules = denied(&[(Access::Read, ".env", &[]), (Access::Read, "*.key", &[])]);
+        let screened = rules.screen(Path::new("/my [app]"), &changes);
+        let shown = screened.parts.join("\n");
+        assert!(shown.contains("+open") && !shown.contains("secret"), "{shown}");
+        assert_eq!(screened.withheld, [".env", "é.key"]);
     }
 
     #[test]
