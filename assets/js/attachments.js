@@ -80,9 +80,14 @@ export function attach(form, line) {
     "×",
     Object.assign(document.createElement("input"), { type: "hidden", name: "attachment", value: line }),
   );
-  chip.addEventListener("click", () => {
+  chip.addEventListener("click", async () => {
     chip.remove();
     form.dispatchEvent(new Event("change"));
+    const { problem } = await post(
+      `${form.dataset.room}/attachments/remove`,
+      new URLSearchParams({ attachment: line }),
+    );
+    if (problem) showLines(find(".form-error", HTMLElement, form), [`\`${name}\` could not be deleted.`, ...problem]);
   });
   find("#attached", HTMLElement).append(chip);
   form.dispatchEvent(new Event("change"));

@@ -4,9 +4,10 @@ import fs from "node:fs";
 import { describe, test } from "node:test";
 import { session } from "../support/bridge.js";
 import { roomLink } from "../support/browser.js";
-import { commit, git } from "../support/repository.js";
-import { assertFields, world } from "../support/world.js";
+import { commit, git, shellAgent } from "../support/repository.js";
+import { assertFields, until, world } from "../support/world.js";
 
+const JSON_ONLY = { accept: "application/json" };
 const SECRET = /SECRET-\w+/g;
 const named = (name, args) => ({ name, args });
 const denying = (...deny) => JSON.stringify({ permissions: { deny } });
@@ -176,7 +177,7 @@ test("a settings file that cannot be understood stops a turn before it is paid f
   assertFields(await w.dispatch("codex", "hi"), refused);
 });
 
-test("a denied file is not given to an agent as a prompt, a packet, memory or mail", async (t) => {
+test("a denied file is not given to an agent as a prompt, a packet, memory, an attachment or mail", async (t) => {
   const w = await world(t, { clis: [] });
   w.apiAgent("ash");
   w.write(".claude/settings.json", denying("Read(./.env)", "Read(./private/**)"));
@@ -186,7 +187,7 @@ test("a denied file is not given to an agent as a prompt, a packet, memory or ma
   const blocks = [{ id: "a", plane: "payload", kind: "note", body: "SECRET-packet" }];
   w.write("private/packet.json", JSON.stringify({ schema: "summon.context-input/v1", blocks }));
   w.write("jobs.json", JSON.stringify({ jobs: [{ id: "a", agent: "ash", prompt_file: ".env" }] }));
-  await roomLink(w, "ash");
+  const link = await roomLink(w, "ash");
   for (const command of [
     ["dispatch", "--agent", "ash", "--prompt-file", ".env"],
     ["dispatch", "--agent", "ash", "--prompt-file", ".agents/memory.md"],
@@ -197,6 +198,14 @@ test("a denied file is not given to an agent as a prompt, a packet, memory or ma
     assertFields((await w.run([...command, "--json"])).json, { error: /denies reading .*, by `Read\(/ });
   assertFields(await w.dispatch("ash", "hi"), { status: "success", warnings: /memory was left out/ });
 
+  const upload = await fetch(`${link}/attachments?name=copy.txt`, {
+    method: "POST",
+    body: "SECRET-env",
+    headers: JSON_ONLY,
+  });
+  assertFields(await upload.json(), { error_kind: "forbidden", error: /\.env, which the project denies/ });
+  assertFields(await (await fetch(`${link}/completions?name=@env`)).json(), [{ insert: "`envoy.txt`" }]);
+
   const [ann] = await Promise.all([session(w, "ann"), session(w, "bob")]);
   assert.match(await ann.fails("send_files", { to: "bob", paths: ["envoy.txt", "private"] }), /denies reading/);
   assert.equal(
@@ -206,4 +215,37 @@ test("a denied file is not given to an agent as a prompt, a packet, memory or ma
       .match(SECRET),
     null,
   );
+});
+
+test("a denied file's changes are left out of a build's report and of its review, and are named", async (t) => {
+  const w = await world(t, { clis: ["codex"] });
+  w.apiAgent("ash");
+  shellAgent(w);
+  commit(w, {
+    "vault/a.txt": "SECRET-old\n",
+    "vault/b.txt": "one\ntwo\nthree\nfour\nSECRET-moved\n",
+    "code.txt": "old\n",
+  });
+  w.write(".claude/settings.local.json", denying("Read(./vault/**)"));
+  const link = await roomLink(w, "ash");
+  const base = link.replace(/\/rooms\/.*/, "");
+  const post = async (path, fields) =>
+    (await fetch(base + path, { method: "POST", body: new URLSearchParams(fields), headers: JSON_ONLY })).json();
+  const project = (await (await fetch(link)).text()).match(/\/projects\/\w+/)[0];
+  const task = "echo 1 >> vault/a.txt; git mv vault/b.txt b.txt; echo 2 >> b.txt; echo OPEN-change > code.txt";
+  await post(`${project}/build`, { agent: "claude", task, timeout: "1m", room: link.split("/").at(-1) });
+  const shown = async () => JSON.stringify(await w.ok("chat", "show", "plan"));
+  await until(async () => (await shown()).includes("+OPEN-change"), "the report");
+  await w.ok("chat", "say", "plan", "--message", "@ash Is it right?");
+
+  const [{ job_id }] = (await w.ok("jobs", "list")).jobs;
+  const { location } = await post(`/jobs/${job_id}/review`, { vendor: "codex" });
+  assertFields(await w.ok("jobs", "wait", location.split("/").at(-1)), { warnings: /vault\/a\.txt were not reviewed/ });
+  assert.deepEqual(
+    w.mock.requests.map(({ from }) => from),
+    ["api", "codex"],
+  );
+  for (const { all } of w.mock.requests)
+    assert.deepEqual([all.match(SECRET), all.includes("+OPEN-change")], [null, true]);
+  assert.match((await w.run(["jobs", "diff", job_id])).stdout, /SECRET-old/);
 });

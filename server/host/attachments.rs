@@ -7,6 +7,7 @@ use crate::model::{Error, Result, id, text};
 use std::{
     fs,
     path::{Component, Path, PathBuf},
+    time::SystemTime,
 };
 
 pub const LIMIT: usize = 25_000_000;
@@ -14,10 +15,16 @@ const FOLDER: &str = "attachments";
 pub const MARK: &str = "Attached file: ";
 /// Of all the text attachments in one prompt. The rest are left for the agent to read.
 const INLINED: usize = 100 << 10;
+/// How many of a room's latest attachments a turn can open. Each lengthens its command line.
+const REACHABLE: usize = 200;
 
-pub struct Attachments(PathBuf);
+/// The files that were uploaded in one project, sent or not. Each has a folder to itself, so that a CLI can be given one without the others.
+pub struct Uploads(PathBuf);
 
-impl Attachments {
+/// The attachments that a person has sent in one room, the oldest first. A turn is given no other.
+pub struct Attachments(Vec<PathBuf>);
+
+impl Uploads {
     pub fn of(home: &Home, project: &str) -> Self {
         Self(home.path().join(FOLDER).join(project))
     }
@@ -53,7 +60,6 @@ impl Attachments {
 
     /// Whether or not they were ever sent.
     pub fn uploaded_in(&self, room: &str) -> Vec<PathBuf> {
-        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         let folders = self.folder().into_iter().flat_map(entries);
         let own = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(room));
         own.flat_map(|folder| entries(folder.path())).map(|file| file.path()).collect()
@@ -67,20 +73,29 @@ impl Attachments {
             matches!(below[..], [Component::Normal(_), Component::Normal(_)])
                 && path.canonicalize().is_ok_and(|real| real == *path)
         };
-        message
-            .lines()
-            .filter_map(|line| line.strip_prefix(MARK))
-            .map(Path::new)
-            .filter(is_own)
-            .map(PathBuf::from)
-            .collect()
+        paths_in(message).filter(is_own).map(PathBuf::from).collect()
+    }
+
+    /// `messages` must be a person's own, since an agent could name any file.
+    pub fn sent_with(&self, messages: &[String]) -> Attachments {
+        Attachments(messages.iter().flat_map(|message| self.named_in(message)).collect())
+    }
+}
+
+impl Attachments {
+    /// The folders that a turn may read.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.0.iter().rev().take(REACHABLE).filter_map(|file| file.parent()).map(PathBuf::from).collect()
     }
 
     /// The text attachments of these messages, as far as they fit, and the files that are not among them.
     pub fn inline<'a>(&self, messages: impl Iterator<Item = &'a str>, boundary: &str) -> (String, Vec<PathBuf>) {
         let (mut inlined, mut others) = (String::new(), Vec::new());
         let mut seen = std::collections::HashSet::new();
-        for file in messages.flat_map(|message| self.named_in(message)).filter(|file| seen.insert(file.clone())) {
+        for file in messages.flat_map(paths_in).map(PathBuf::from) {
+            if !self.0.contains(&file) || !seen.insert(file.clone()) {
+                continue;
+            }
             let bytes =
                 files::read(&file, INLINED.saturating_sub(inlined.len())).ok().filter(|it| extension_of(it).is_none());
             match bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {
@@ -97,6 +112,22 @@ impl Attachments {
 /// The folder of every project's attachments. `None` until something has been attached.
 pub fn root(home: &Home) -> Option<PathBuf> {
     home.path().join(FOLDER).canonicalize().ok()
+}
+
+/// The files of every project that were stored before `time`.
+pub fn uploaded_before(home: &Home, time: SystemTime) -> Vec<PathBuf> {
+    let projects = root(home).into_iter().flat_map(entries);
+    let files = projects.flat_map(|project| entries(project.path())).flat_map(|upload| entries(upload.path()));
+    let is_old = |file: &fs::DirEntry| file.metadata().and_then(|it| it.modified()).is_ok_and(|stored| stored < time);
+    files.filter(is_old).map(|file| file.path()).collect()
+}
+
+fn entries(folder: PathBuf) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+fn paths_in(message: &str) -> impl Iterator<Item = &Path> {
+    message.lines().filter_map(|line| line.strip_prefix(MARK)).map(Path::new)
 }
 
 /// For a reader who should not learn this machine's paths.
@@ -134,15 +165,19 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (home, secret) = (Home::at(folder.path()), folder.path().join("secret"));
         fs::write(&secret, "secret").unwrap();
-        let own = Attachments::of(&home, "a");
+        let own = Uploads::of(&home, "a");
         let (note, image) = (
             own.store("room", "../../my notes.txt", b"\xff\xfeh\0i\0").unwrap(),
             own.store("room", "x.html", b"\x89PNG").unwrap(),
         );
         assert!(note.ends_with("/my_notes.txt") && image.ends_with("/x.png"));
-        let foreign = Attachments::of(&home, "b").store("room", "b.txt", b"secret").unwrap();
+        let foreign = Uploads::of(&home, "b").store("room", "b.txt", b"secret").unwrap();
         let climbing = format!("{MARK}{}/../../secret", own.folder().unwrap().display());
-        let (inlined, others) = own.inline([&*note, &image, &foreign, &climbing].into_iter(), "x");
+        let unsent = own.store("other-room", "c.txt", b"secret").unwrap();
+        let messages = [note, image, foreign, climbing];
+        let sent = own.sent_with(&messages);
+        let (inlined, others) = sent.inline(messages.iter().chain([&unsent]).map(String::as_str), "x");
+        assert_eq!(sent.folders().len(), 2);
         assert!(inlined.contains("\nhi\n") && !inlined.contains("secret") && others.len() == 1);
         assert!(own.store("room", "a.zip", b"PK\x03\x04\0").unwrap_err().message.contains("no image or PDF"));
     }

@@ -222,6 +222,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/rooms/{room}/preview", post(composer::preview))
         .route("/rooms/{room}/completions", get(composer::complete))
         .route("/rooms/{room}/attachments", post(composer::attach))
+        .route("/rooms/{room}/attachments/remove", post(composer::detach))
         .route("/rooms/{room}/messages/{number}", get(room::message))
         .route("/rooms/{room}/export", get(room::export))
         .route("/rooms/{room}/build", get(room::build))

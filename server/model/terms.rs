@@ -19,10 +19,10 @@ pub struct Terms {
     /// Use ACP only where it is asked for, or where nothing else holds the tier.
     pub no_acp_fallback: bool,
     pub read_roots: Vec<PathBuf>,
-    /// A folder of files that messages name. The agent may read it, wherever that gives it no way to write there.
-    /// Only the server names it.
+    /// The folders of the attachments that were sent in its room. The agent may read them, wherever that gives it no
+    /// way to write there. Only the server names them.
     #[serde(skip)]
-    pub attachments: Option<PathBuf>,
+    pub attachments: Vec<PathBuf>,
     /// What its tier does not allow is put to a supervisor or the owner, instead of being refused.
     pub asks: bool,
     /// The user's own MCP tools that it may call unasked, as `server` or `server.tool` with `*` for anything.
@@ -60,7 +60,7 @@ impl Default for Terms {
             transport: None,
             no_acp_fallback: false,
             read_roots: Vec::new(),
-            attachments: None,
+            attachments: Vec::new(),
             asks: false,
             allow_tools: Vec::new(),
             native_subagents: None,

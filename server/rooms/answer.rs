@@ -1,8 +1,8 @@
 //! Carries one owed answer through: its place in line, its briefing, its turn, and its posting.
 
-use super::{Caller, Rooms, participant, prompt::Briefing, relay};
+use super::{Caller, Rooms, attached, participant, prompt::Briefing, relay};
 use crate::{
-    host::{Home, attachments::Attachments},
+    host::attachments::Attachments,
     model::{
         Error, ErrorKind, Result, duration, id,
         room::{Body, Message, Seen, Session},
@@ -88,15 +88,22 @@ impl Owed {
     async fn answer(self) {
         let Self { rooms, relays, room, number, seat, ticket } = self;
         let Rooms { store, runtime, .. } = &*rooms;
+        let mut folders = Vec::new();
         let ask = async {
             let (id, home, limit, has_tools) =
                 (room.clone(), rooms.home.clone(), seat.prompt_limit(), !seat.is_text_only());
-            let (ask, seen) = store.read(move |db| brief(db, &home, &id, number, limit, has_tools)).await?;
+            let read = move |db: &Db| {
+                let sent = attached::sent_in(db, &home, &id)?;
+                Ok((brief(db, &sent, &id, number, limit, has_tools)?, sent))
+            };
+            let ((ask, seen), sent) = store.read(read).await?;
+            folders = sent.folders();
             let id = room.clone();
             store.write_unsynced(move |tx| tx.set_seen(&id, number, &seen)).await?;
             Ok(ask)
         };
-        runtime.run(&ticket, &seat, ask.await).await;
+        let ask = ask.await;
+        runtime.run(&ticket, &seat.with_attachments(folders), ask).await;
         let id = room.clone();
         runtime.persist(&ticket.live, move |tx| settle(tx, &id, number, relays)).await;
         // The room has been told of any failure.
@@ -105,7 +112,7 @@ impl Owed {
 }
 
 /// The prompt for an answer, and what its session will have seen once it has been given that.
-fn brief(db: &Db, home: &Home, room: &str, number: i64, limit: usize, has_tools: bool) -> Result<(Ask, Seen)> {
+fn brief(db: &Db, sent: &Attachments, room: &str, number: i64, limit: usize, has_tools: bool) -> Result<(Ask, Seen)> {
     let answer = db.message(room, number)?;
     let (agent, question) = (answer.author(), db.message(room, question_of(&answer)?)?);
     let session = participant(&db.participants(room)?, agent)?.session.clone();
@@ -134,7 +141,7 @@ fn brief(db: &Db, home: &Home, room: &str, number: i64, limit: usize, has_tools:
     let is_for_it =
         |message: &&Message| matches!(&message.body, Body::Note { to, .. } if to.as_ref().is_none_or(|to| to == agent));
     let notes = [&question].into_iter().chain(unseen.iter().rev()).filter(is_for_it).map(Message::text);
-    let (mut files, unread) = Attachments::of(home, &db.room(None, room)?.project).inline(notes, boundary);
+    let (mut files, unread) = sent.inline(notes, boundary);
     if has_tools && !unread.is_empty() {
         files += "Open any other attached file with your tool for reading files or viewing images.\n\n";
     }

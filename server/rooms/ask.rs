@@ -7,7 +7,6 @@ use super::{
     round::{Round, outcome},
 };
 use crate::{
-    host::attachments::Attachments,
     model::{
         Env, Error, ErrorKind, Result, Tier, duration,
         room::{Body, Message, Room},
@@ -157,8 +156,7 @@ impl Rooms {
             let mut cast = Cast::find(&roster, agent, &caller.env)?;
             bundled::drop_report(&cast.agent, &mut cast.definition);
             let model = participant(&present, agent).ok().and_then(|seated| seated.model.clone());
-            let mut order = round.order(agent, *tier, model, caller);
-            order.terms.attachments = Attachments::of(&self.home, &round.room.project).folder();
+            let order = round.order(agent, *tier, model, caller);
             let seat = cast.seat(order, &self.home)?;
             let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
             let is_busy = round.check_line(agent, &owed, caller)?;

@@ -2,7 +2,7 @@
 
 use super::Rooms;
 use crate::{
-    host::attachments::{self, Attachments},
+    host::attachments::{self, Uploads},
     model::{
         Error, Result,
         room::{Body, Message, Room},
@@ -17,7 +17,7 @@ impl Rooms {
     pub async fn delete(&self, room: Room) -> Result<()> {
         let mut lines = self.lines.lock().await;
         let id = room.id.clone();
-        let attached = Attachments::of(&self.home, &room.project);
+        let attached = Uploads::of(&self.home, &room.project);
         let delete = move |tx: &Tx| {
             if !tx.is_quiet(&room.id)? || tx.builds(&room.id)?.iter().any(|build| !build.job.has_ended) {
                 return Err(Error::conflict("An agent is still at work here.").hint("Wait for it, or stop it."));

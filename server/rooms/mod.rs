@@ -2,6 +2,7 @@
 
 mod answer;
 mod ask;
+mod attached;
 mod drift;
 mod fork;
 mod handover;
@@ -64,7 +65,14 @@ impl Rooms {
             tx.pause_relays()
         };
         store.write(recover).await?;
-        Ok(Arc::new(Self { home, store, runtime, lines: Default::default() }))
+        let rooms = Arc::new(Self { home, store, runtime, lines: Default::default() });
+        let sweeper = rooms.clone();
+        tokio::spawn(async move {
+            if let Err(error) = sweeper.forget_unsent().await {
+                tracing::warn!("could not delete the attachments that were never sent: {error}");
+            }
+        });
+        Ok(rooms)
     }
 
     /// Stops the owed answers that `which` picks, and returns their numbers.

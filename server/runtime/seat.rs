@@ -71,7 +71,7 @@ impl Seat {
             may_choose_acp: !terms.no_acp_fallback && order.env.get("SUMMON_ACP_FALLBACK") != Some("0"),
             watched: order.watched,
             read_roots: &terms.read_roots,
-            attachments: terms.attachments.as_slice(),
+            attachments: &terms.attachments,
             all_attachments: attachments::root(&self.home).as_deref(),
             project: &project,
             asks: terms.asks,
@@ -197,6 +197,12 @@ impl Seat {
     /// The same agent, with the same project memory, at work in a copy of its folder.
     pub fn moved_to(mut self, cwd: PathBuf) -> Self {
         self.order.cwd = cwd;
+        self
+    }
+
+    /// The same agent, able to open the attachments in these folders.
+    pub fn with_attachments(mut self, folders: Vec<PathBuf>) -> Self {
+        self.order.terms.attachments = folders;
         self
     }
 

@@ -18,6 +18,12 @@ pub struct RoomSummary {
 }
 
 impl Db<'_> {
+    /// The texts that the owner has written in a room and that contain `words`, the oldest first.
+    pub fn owners_texts_with(&self, room: &str, words: &str) -> Result<Vec<String>> {
+        let sql = "SELECT text FROM messages WHERE room = ? AND kind = 'human' AND instr(text, ?) ORDER BY number";
+        self.all(sql, [room, words], |row| row.get(0))
+    }
+
     pub fn room_named(&self, project: &str, name: &str) -> Result<Option<Room>> {
         self.first("SELECT * FROM rooms WHERE project = ? AND name = ?", [project, name], read)
     }

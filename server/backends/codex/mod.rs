@@ -76,6 +76,7 @@ impl Backend for Codex {
         let launch = Launch::Process { args, env: Vec::new() };
         let rollout = rollout::Rollout::new(driver.rollout.clone(), request.disk);
         let mut plan = Plan { model, permission_flags, scratch, ..Plan::new(launch, Transport::Subprocess, driver) };
+        plan.warnings.extend(settings::attachments_warning(request));
         if request.tier != Tier::Yolo {
             plan.watcher = Some(Box::new(rollout));
             plan.enforcement = Enforcement::Full;

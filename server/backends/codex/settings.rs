@@ -5,9 +5,13 @@ use crate::{
     model::{Error, Result, Tier, mail::Host},
 };
 use serde_json::{Map, Value, json};
+use std::path::PathBuf;
 
 /// The name of the permission profile that every confined thread runs under.
 pub const PROFILE: &str = "convene";
+
+/// On Linux each denied path is a mount, and too many of them fail every command.
+const HIDDEN_ATTACHMENTS: usize = 400;
 
 /// Settings that cannot change what the agent may touch.
 const HARMLESS: [&str; 10] = [
@@ -157,13 +161,8 @@ fn confinement(request: &Request) -> Value {
     let denied = ["", "-wal"].map(|suffix| (format!("{}{suffix}", request.database.display()), json!("deny")));
     // So does one that is approved, which is why a turn that may ask does without.
     let mut filesystem = Value::from(Map::from_iter(denied.into_iter().filter(|_| !request.asks)));
-    if let Some(root) = request.all_attachments
-        && !request.asks
-    {
-        filesystem[root.display().to_string()] = "deny".into();
-        for folder in request.attachments {
-            filesystem[folder.display().to_string()] = "read".into();
-        }
+    for folder in other_attachments(request).iter().take(HIDDEN_ATTACHMENTS) {
+        filesystem[folder.display().to_string()] = "deny".into();
     }
     let base = match request.tier {
         Tier::ReadOnly => ":read-only",
@@ -176,6 +175,33 @@ fn confinement(request: &Request) -> Value {
     config["default_permissions"] = PROFILE.into();
     config["permissions"] = json!({PROFILE: {"extends": base, "filesystem": filesystem}});
     config
+}
+
+/// The fewest folders that hold every attachment but the turn's own. codex cannot open a folder inside a denied one.
+fn other_attachments(request: &Request) -> Vec<PathBuf> {
+    let mut others = Vec::new();
+    if request.asks || request.tier == Tier::Yolo {
+        return others;
+    }
+    let mut pending = Vec::from_iter(request.all_attachments.map(PathBuf::from));
+    while let Some(folder) = pending.pop() {
+        if !request.attachments.iter().any(|own| own.starts_with(&folder)) {
+            others.push(folder);
+        } else if !request.attachments.contains(&folder) {
+            pending.extend(request.disk.list(&folder));
+        }
+    }
+    others
+}
+
+pub fn attachments_warning(request: &Request) -> Option<String> {
+    if other_attachments(request).len() <= HIDDEN_ATTACHMENTS {
+        return None;
+    }
+    Some(format!(
+        "codex's sandbox hides up to {HIDDEN_ATTACHMENTS} of other rooms' attachments, and there are more. Delete the \
+         rooms that you no longer need."
+    ))
 }
 
 #[cfg(test)]

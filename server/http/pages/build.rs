@@ -3,7 +3,10 @@
 use super::{Frame, PageQuery, Place, Subject, go_to, jobs::to_job};
 use crate::{
     flows::{Builds, Discussion},
-    host::{attachments::Attachments, off_thread},
+    host::{
+        attachments::{self, Uploads},
+        off_thread,
+    },
     http::{
         App,
         extract::{Fields, Query},
@@ -99,12 +102,17 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     let read =
         move |db: &Db| room.map(|id| Ok((db.room(None, &id)?, Discussion::of(db.posted_after(&id, 0)?)))).transpose();
     let (room, discussion) = app.store.read(read).await?.unzip();
-    let attached = Attachments::of(&app.home, room.as_ref().map_or(&place.project.id, |room| &room.project));
+    let mut messages = Vec::new();
+    if let Some(id) = room.as_ref().map(|room| room.id.clone()) {
+        messages = app.store.read(move |db| db.owners_texts_with(&id, attachments::MARK)).await?;
+    }
+    let project = room.as_ref().map_or(&place.project.id, |room| &room.project);
+    let attached = Uploads::of(&app.home, project).sent_with(&messages);
     let prompt = Builds::prompt(task, discussion.filter(|_| form.get("discussion").is_some()), &attached);
     let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
     let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
     search_in(room.as_ref()).apply(&mut request.spec);
-    request.spec.terms.attachments = attached.folder();
+    request.spec.terms.attachments = attached.folders();
     request.spec.terms.asks = form.get("asks").is_some();
     request.spec.terms.timeout = duration::parse(&form.text("timeout"))?;
     let (room, builds) = (room.map(|room| room.id), Builds { jobs: app.jobs.clone(), store: app.store.clone() });

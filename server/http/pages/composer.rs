@@ -2,14 +2,15 @@
 
 use super::{PageQuery, Place, forms::follow, go_to, room};
 use crate::{
-    host::{attachments::Attachments, git},
+    host::git,
     http::{
         App,
         extract::{Fields, InRoom, Query},
         status_of,
     },
-    model::{Error, Result, id, room::Room},
+    model::{Error, Result, denied::Access, id, room::Room},
     rooms::{Asked, Note, Question},
+    runtime::project,
 };
 use axum::{
     Json,
@@ -47,6 +48,7 @@ pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderM
 
 async fn carry_out(app: &App, room: &Room, form: &Fields) -> Result<Redirect> {
     let (typed, button, attached) = (form.text("message"), form.text("intent"), form.all("attachment"));
+    app.rooms.check_attached(room, &attached)?;
     let (intent, rest) = command_in(&typed).filter(|_| button != "post").unwrap_or((&button, &typed));
     let text = if attached.is_empty() { rest.to_owned() } else { format!("{rest}\n\n{}", attached.join("\n")) };
     // A message that has been edited, or is sent with another button, is a new one even under the id that it had.
@@ -118,8 +120,13 @@ pub async fn attach(
     bytes: Result<Bytes, BytesRejection>,
 ) -> Result<Json<String>> {
     let bytes = bytes.map_err(|_| Error::invalid("That file did not arrive whole. The limit is 25 MB."))?;
-    let store = move || Attachments::of(&app.home, &room.project).store(&room.id, &name, &bytes);
-    crate::host::off_thread(store).await.map(Json)
+    let env = app.env_of(&room.project);
+    app.rooms.attach(room, name, bytes.into(), env).await.map(Json)
+}
+
+/// Takes back a file that has not been sent.
+pub async fn detach(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Json<()>> {
+    app.rooms.detach(&room, &form.text("attachment")).await.map(Json)
 }
 
 #[derive(Serialize)]
@@ -154,6 +161,8 @@ pub async fn complete(
 
     let mut files = if part.is_empty() { Vec::new() } else { git::files(&room.cwd, &env).await };
     files.retain(|file| file.to_lowercase().contains(part));
+    let denied = project::denied_paths(&room.cwd, &env)?;
+    files.retain(|file| denied.denial(Access::Read, &room.cwd.join(file)).is_none());
     files.sort_by_key(String::len);
     let files = files.into_iter().map(|file| Completion { insert: format!("`{file}`"), detail: "file" });
     Ok(Json(agents.into_iter().chain(files).take(OFFERED).collect()))
