@@ -85,6 +85,14 @@
     event.stopImmediatePropagation();
   }
 
+  /**
+   * A double click on a button would select the text that took its place, and selected text is not kept up to date.
+   * @param {MouseEvent} event
+   */
+  function preventSelection(event) {
+    if (event.detail > 1 && lastClicked?.matches("button, .button")) event.preventDefault();
+  }
+
   new MutationObserver(holdUnsettled).observe(document, {
     subtree: true,
     childList: true,
@@ -96,5 +104,6 @@
   // The reader made these moves, and so knows where things are after them.
   for (const move of ["scroll", "resize", "input"]) addEventListener(move, survey, true);
   addEventListener("submit", () => document.querySelectorAll(BUTTONS).forEach(hold), true);
+  addEventListener("mousedown", preventSelection, true);
   addEventListener("click", dropSecondClick, true);
 })();

@@ -98,7 +98,8 @@ test("a second click on a vote's Ask again does not cancel it, and cancelling as
   assert.match(await clickTwice(page, again, page.locator("#voting")), /^Cancel run/);
   assert.deepEqual([page.posts, await page.getByRole("dialog").count()], [["commands"], 0]);
 
-  await press(page, "Cancel run");
+  await page.getByRole("button", { name: "Cancel run" }).dblclick();
+  assert.equal(await page.evaluate(() => `${getSelection()}`), "");
   await screenshot(page, "ledger-cancel");
   await assertAccessible(page);
   await press(page, "Go back");
