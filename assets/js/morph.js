@@ -14,6 +14,8 @@ export function morph(current, next) {
     current.nodeValue = next.nodeValue;
     return;
   }
+  // A script put the refusal there, and a refused action may itself be what makes the page change.
+  if (current.matches(".form-error") && next.matches(".form-error[hidden]")) return;
   // A button that does something else now is a new button, and must not inherit the focus or the next click.
   if (current instanceof HTMLButtonElement && purposeOf(current) !== purposeOf(next)) {
     current.replaceWith(next);

@@ -151,6 +151,12 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
   w.write("src/place.rs", code("    mine();\n"));
   await page.getByRole("button", { name: "Apply" }).click();
   await page.getByText("conflict with yours in src/place.rs").waitFor();
+  // The refusal outlasts an update of the page.
+  w.write(".git/info/exclude", "*.log");
+  w.write(`${handle.worktree.path}/run.log`, "");
+  await jobs(w, "apply", handle.job_id);
+  await page.getByText("not applied: run.log").waitFor();
+  assert.ok(await page.getByText("conflict with yours in src/place.rs").isVisible());
   await page.setViewportSize({ width: 400, height: 900 });
   await screenshot(page, "job-diff-400");
   git(w, "checkout", "src/place.rs");
