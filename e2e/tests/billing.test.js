@@ -2,7 +2,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { extraUsageHeaders } from "../mock/accounts.js";
+import { cards, press, roomLink, say, visit } from "../support/browser.js";
+import { SYNTHESIS, stageOf } from "../support/councils.js";
+import { approvedLane } from "../support/documents.js";
 import { subscribe } from "../support/logins.js";
+import { ballot } from "../support/votes.js";
 import { assertFields, world } from "../support/world.js";
 
 /** claude on a subscription, also as ash and birch. It answers with `w.reply`, and on extra usage while `w.isOver`. */
@@ -15,6 +19,7 @@ async function subscribed(t, { isOver = true } = {}) {
   return w;
 }
 
+const isAsh = ({ all }) => all.includes("You are called ash");
 const DOLLARS = /^0\.0\d+$/;
 
 test("a key that claude finds for itself is reported as metered", async (t) => {
@@ -114,6 +119,18 @@ test("a manifest pauses on extra usage, also after a restart, until it is allowe
   assertFields(await run(), { code: 0, json: { cost_usd: null, list_price_usd: DOLLARS, unpriced_jobs: 0 } });
 });
 
+test("a job's further turns, and a lane, need consent for extra usage", async (t) => {
+  const w = await subscribed(t);
+  const schema = ["--json-schema", w.write("schema.json", '{"type": "object"}')];
+  assertFields(await w.dispatch("ash", "Hi.", ...schema), { attempts: 1, warnings: /No correction turn.*extra usage/ });
+  assertFields(await w.dispatch("ash", "Hi.", ...schema, "--allow-credit"), { attempts: 2 });
+
+  const lane = await approvedLane(w, "plan", "--seats ash --allow-subscription --permission-ceiling safe-edit");
+  assertFields(await lane.run(), { error_kind: "lane_refused", error: /extra usage/ });
+  w.write(`${w.state}/config.toml`, "allow_credit = true\n");
+  assertFields(await w.dispatch("ash", "Hi.", ...schema), { attempts: 2 });
+});
+
 test("an agent cannot start another on extra usage unless its own caller allowed that", async (t) => {
   const w = await subscribed(t);
   await w.dispatch("ash", "Hi.");
@@ -127,4 +144,59 @@ test("an agent cannot start another on extra usage unless its own caller allowed
   w.env.CONVENE_TRUST_PROJECT = "1";
   assertFields(await w.dispatch("boss", "Go."), { result: "credit_not_allowed" });
   assertFields(await w.dispatch("boss", "Go.", "--allow-credit"), { result: "success" });
+});
+
+test("agents stop answering each other on extra usage, and the cards and Spend show who paid", async (t) => {
+  const w = await subscribed(t, { isOver: false });
+  const link = await roomLink(w, "ash,birch");
+  await w.ok("chat", "open", "plan", "--reply-cap", "2");
+  const page = await visit(t, link);
+  await say(page, "@ash Hello.");
+  await cards(page, "ash", "success")
+    .getByText(/subscription \(\$0\.\d+ at list price\)/)
+    .waitFor();
+
+  Object.assign(w, { isOver: true, reply: (request) => (isAsh(request) ? "Thanks, @birch." : "Thanks, @ash.") });
+  await say(page, "@ash Again.");
+  await page.getByText("Paused, because going on is billed as extra usage.").waitFor();
+  await cards(page, "ash", "success")
+    .getByText(/\$0\.\d+ of extra usage/)
+    .waitFor();
+  assert.equal(w.mock.requests.length, 2);
+  await press(page, /^Continue/);
+  await page.getByText("which is this room's cap").waitFor();
+  assertFields(await w.ok("chat", "show", "plan"), { turns: 4, subscription_turns: 1, list_price_usd: DOLLARS });
+
+  const ask = (...more) => w.ok("chat", "say", "plan", "--message", "@ash Once more.", ...more);
+  assertFields(await ask(), { held: /extra usage/, answers: [{ billing: "credit" }] });
+  assertFields(await ask("--allow-credit"), { held: /cap/, answers: [{}, {}, {}] });
+  await page.getByRole("link", { name: "Spend" }).click();
+  await page.getByRole("row", { name: /^extra usage 7 / }).waitFor();
+  await page.getByText(/Subscriptions covered 1 turn \(\$0\.\d+ at list price\)/).waitFor();
+});
+
+test("a council pauses before its next stage on extra usage, and resumes when told", async (t) => {
+  const w = await subscribed(t);
+  w.reply = (request) => (stageOf(request) === "chair" ? SYNTHESIS : "Use an outbox.");
+  const council = ["council", "--question", "Which?", "--members", "ash,birch", "--chairman", "claude"];
+  const paused = await w.run(council);
+  assertFields(paused, { code: 1, json: { credit_pause: /extra usage/ }, stderr: /council resume/ });
+  assert.equal(w.mock.requests.length, 2);
+  assertFields(await w.ok("council", "resume", paused.json.run_id), { status: "success", credit_pause: null });
+  assertFields(await w.ok(...council, "--allow-credit"), { status: "success" });
+});
+
+test("a vote pauses before its next round on extra usage, and resumes when told", async (t) => {
+  const w = await subscribed(t);
+  w.reply = (request) => ballot(isAsh(request) ? "a" : "b");
+  const policy = "--seats ash,birch --options a,b --quorum 2 --rounds 2 --max-attempts 4 --deadline 10m".split(" ");
+  const vote = ["deliberate", "--question", "Which?", ...policy];
+  const held = await w.run(vote);
+  const headline = /Paused before round 2.*extra usage/;
+  assertFields(held, { code: 1, json: { error_kind: "credit_not_allowed", turns_started: 2, headline } });
+  assertFields((await w.run(["deliberate", "resume", held.json.run_id])).json, {
+    turns_started: 4,
+    credit_pause: null,
+  });
+  assertFields((await w.run([...vote, "--allow-credit"])).json, { turns_started: 4 });
 });

@@ -83,12 +83,16 @@ impl Councils {
             (_, Next::Wait(unwanted)) if unwanted.is_empty() => return Ok(()),
             (_, Next::Wait(unwanted)) => return self.runtime.cancel(unwanted, None).await,
             (_, Next::Ask(stage, slots)) => {
-                let asked = slots.iter().map(|slot| (slot.agent.to_owned(), slot.brief.clone())).collect();
+                let asked: Vec<_> = slots.iter().map(|slot| (slot.agent.to_owned(), slot.brief.clone())).collect();
                 let Council { charter, course, .. } = &council;
                 let is_new = course.cleared != Some(stage) && council.deliberating().next().is_none();
-                if is_new && stage != Stage::Position && (charter.pauses || course.pause_wanted) {
-                    council.state = State::Paused;
-                    return self.save(council).await;
+                if is_new && stage != Stage::Position {
+                    let is_wanted = charter.pauses || course.pause_wanted;
+                    council.course.credit_pause = self.credit_pause(&run.bench, &asked).await?;
+                    if is_wanted || council.course.credit_pause.is_some() {
+                        council.state = State::Paused;
+                        return self.save(council).await;
+                    }
                 }
                 (council.state, council.course.cleared) = (State::Running, Some(stage));
                 // Only between stages, so that no member can read on disk what another has just written.
@@ -106,6 +110,13 @@ impl Councils {
             }
         };
         self.conclude(council, ending).await.map(|()| **desk = None)
+    }
+
+    /// Why these turns must wait for the owner, if one of them would be billed as extra usage.
+    async fn credit_pause(&self, bench: &Bench, asked: &[(String, Brief)]) -> Result<Option<String>> {
+        let panelists: Vec<_> =
+            asked.iter().map(|(agent, brief)| bench.seat(brief.stage, agent)).collect::<Result<_>>()?;
+        self.runtime.credit_pause(&panelists).await
     }
 
     /// Stores the turns, with the council as it is given, and starts them.
@@ -154,6 +165,7 @@ impl Councils {
     pub(super) async fn conclude(&self, mut council: Council, state: State) -> Result<()> {
         (council.state, council.course.ended_ms) = (state, Some(now_ms()));
         council.course.pause_wanted = false;
+        council.course.credit_pause = None;
         self.save(council).await
     }
 

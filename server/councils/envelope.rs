@@ -34,6 +34,7 @@ pub fn envelope(council: &Council, url: &str) -> Value {
         },
         "headline": standing.headline(),
         "problems": standing.causes(),
+        "credit_pause": course.credit_pause,
         "failed_members": failed,
         "run_id": council.id,
         "run_dir": course.run_dir,

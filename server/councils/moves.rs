@@ -73,6 +73,7 @@ impl Move {
             (council.course.began_ms, council.course.ended_ms) = (now_ms(), None);
         }
         (council.state, council.course.cleared) = (State::Running, next);
+        council.course.credit_pause = None;
     }
 }
 

@@ -81,6 +81,7 @@ impl<'a> Standing<'a> {
             Some(format!("`{}` gave no {}. {why}", slot.agent, slot.brief.stage.noun()))
         };
         let mut causes: Vec<String> = self.slots().filter_map(cause).collect();
+        causes.extend(self.council.course.credit_pause.clone());
         if self.council.state == State::Finished && self.chairs.0.is_empty() {
             causes.push(match self.council.charter.quorum {
                 Some(quorum) => format!("The quorum of {quorum} was not met, so the chair was not asked."),

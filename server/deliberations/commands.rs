@@ -47,7 +47,7 @@ impl Deliberations {
                 Err(Error::conflict(format!("That command id began {}, under another policy.", earlier.run.id)))
             }
             None => {
-                *run = Some(Run { panelists, env: caller.env, parent: caller.job });
+                *run = Some(Run { panelists, env: caller.env, parent: caller.job, turns_before: 0 });
                 self.keep_time(&vote);
                 Ok((self.advance(vote, &mut run).await?, true))
             }
@@ -124,7 +124,7 @@ impl Deliberations {
                 ),
             )
             .hint("Restore its file, and resume with the PATH and the variables that the vote began with.")),
-            None => Ok(Run { panelists, env: caller.env.clone(), parent: None }),
+            None => Ok(Run { panelists, env: caller.env.clone(), parent: None, turns_before: vote.run.turns.len() }),
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Run {
     pub panelists: Vec<Panelist>,
     pub env: Env,
     pub parent: Option<Arc<Live>>,
+    /// How many turns the vote had when it was opened or resumed. The round that follows was asked for directly.
+    pub turns_before: usize,
 }
 
 impl Deliberations {
@@ -50,7 +52,14 @@ impl Deliberations {
         vote.take_in(now_ms());
         let is_between_rounds = vote.ledger.machine.open().next().is_none();
         let launches = match run.as_ref().filter(|_| is_between_rounds && !self.runtime.is_stopping()) {
-            Some(run) => self.start_round(&mut vote, run),
+            Some(run) => {
+                let is_unasked =
+                    vote.run.turns.len() > run.turns_before && vote.ledger.machine.next_attempt().is_some();
+                let pause = if is_unasked { self.runtime.credit_pause(&run.panelists).await? } else { None };
+                let may_start = pause.is_none();
+                vote.run.venue.credit_pause = pause;
+                if may_start { self.start_round(&mut vote, run) } else { Vec::new() }
+            }
             None => Vec::new(),
         };
         let is_over = vote.ledger.machine.open().next().is_none();

@@ -37,6 +37,7 @@ impl Vote {
                 _ if self.is_success() => None,
                 _ if machine.state.is_terminal() => machine.reason.map(|reason| reason.to_string()),
                 _ if machine.held().next().is_some() => Some(ErrorKind::UncertainSpend.to_string()),
+                _ if self.credit_pause().is_some() => Some(ErrorKind::CreditNotAllowed.to_string()),
                 _ => machine.is_stalled().then(|| ErrorKind::Interrupted.to_string()),
             },
             "cancel": format!("convene deliberate cancel {}", self.run.id),
@@ -64,6 +65,9 @@ impl Vote {
     /// The ledger's headline, unless the decision that it reached does not hold. `owner` is what to call the owner.
     pub fn headline_for(&self, owner: &str) -> String {
         let machine = &self.ledger.machine;
+        if let Some(pause) = self.credit_pause() {
+            return format!("Paused before round {}. {pause}", machine.round());
+        }
         let Some(lapse) = &self.run.not_in_force else { return machine.headline_for(owner) };
         let reason = if lapse.was_withdrawn {
             format!("{owner} withdrew the decision")
@@ -75,12 +79,18 @@ impl Vote {
         format!("Not in force: {}, but {reason}.", machine.quorum_reached())
     }
 
+    /// Why it waits for a resume, if that is extra usage.
+    pub fn credit_pause(&self) -> Option<&str> {
+        if self.ledger.machine.is_stalled() { self.run.venue.credit_pause.as_deref() } else { None }
+    }
+
     fn describe(&self, object: &mut Value, url: &str) {
         let (machine, venue) = (&self.ledger.machine, &self.run.venue);
         let absence = |(attempt, error): (&Attempt, &Error)| json!({"seat_id": attempt.binding.seat_id, "round": attempt.round, "error_kind": error.kind, "error": error.message});
         let shared = json!({
             "headline": self.headline_for("the owner"),
             "in_force": machine.decision().map(|_| self.run.not_in_force.is_none()),
+            "credit_pause": self.credit_pause(),
             "run_id": self.run.id,
             "title": self.run.title,
             "url": url,

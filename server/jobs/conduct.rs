@@ -98,6 +98,7 @@ impl Conductor {
             }
             _ => (self.prepared.seat.clone(), self.ask_again().await?),
         };
+        self.jobs.runtime.check_credit(&seat).await?;
         Ok((self.queue(role, &seat, &ask).await?, seat, ask))
     }
 

@@ -109,7 +109,6 @@ impl Jobs {
                 _ => job.spec.worktree.clone(),
             },
             second_turns: SecondTurns { no_repair: true, ..SecondTurns::default() },
-            allow_credit: false,
             out: None,
             job_dir: Some(job.spec.job_dir.clone().unwrap_or(self.home.jobs())),
             manifest: None,

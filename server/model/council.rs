@@ -135,6 +135,8 @@ pub struct Course {
     pub dropped: Vec<(Stage, String)>,
     pub follow_ups: Vec<String>,
     pub pause_wanted: bool,
+    /// Why it is paused, if its next stage would be billed as extra usage.
+    pub credit_pause: Option<String>,
     /// The stage that may be launched without a pause.
     pub cleared: Option<Stage>,
     /// A digest of the code as it was when these positions first had a synthesis.

@@ -44,6 +44,8 @@ pub struct Venue {
     /// The ids of the room and of the council that it came from.
     pub room: Option<String>,
     pub council: Option<String>,
+    /// Why its last round was not begun, if that would have been billed as extra usage.
+    pub credit_pause: Option<String>,
     pub warnings: Vec<String>,
 }
 

@@ -58,7 +58,6 @@ pub struct Spec {
     pub artifacts: Vec<PathBuf>,
     pub worktree: Option<Checkout>,
     pub second_turns: SecondTurns,
-    pub allow_credit: bool,
     /// Where the envelope is written, and looked for first.
     pub out: Option<PathBuf>,
     pub retry_nonretryable: bool,

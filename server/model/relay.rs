@@ -11,6 +11,8 @@ pub struct Relay {
     pub cap: usize,
     pub used: usize,
     pub paused: bool,
+    /// The pause is because the next turn would be billed as extra usage.
+    pub awaits_credit: bool,
     pub queue: Vec<Cue>,
     /// Mentions count only in answers after this number: those to the latest question, and none of a format's.
     pub heeds_after: i64,
@@ -45,7 +47,7 @@ impl Debate {
 
 impl Default for Relay {
     fn default() -> Self {
-        Self { cap: 4, used: 0, paused: false, queue: Vec::new(), heeds_after: 0, debate: None }
+        Self { cap: 4, used: 0, paused: false, awaits_credit: false, queue: Vec::new(), heeds_after: 0, debate: None }
     }
 }
 
@@ -93,6 +95,7 @@ impl Relay {
             Cause::MentionFromBelow => {
                 format!("{} may do more than the agent that asked it, so that is up to you.", next.agent)
             }
+            _ if self.awaits_credit => "Paused, because going on is billed as extra usage.".into(),
             _ if self.paused => "Paused.".into(),
             _ => format!("The agents have answered each other {} times, which is this room's cap.", self.used),
         })
@@ -116,7 +119,9 @@ impl Relay {
 
     /// A person has said to go on, having been told of the first cue alone.
     pub fn release(&mut self) {
-        (self.used, self.paused) = (0, false);
+        self.used = 0;
+        self.paused = false;
+        self.awaits_credit = false;
         self.queue
             .iter_mut()
             .take(1)

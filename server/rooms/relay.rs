@@ -8,6 +8,7 @@ use crate::{
         room::{Body, Message, Room},
         turn::{Turn, TurnState},
     },
+    runtime::{Cast, credit},
     store::{Db, Draft, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -97,7 +98,13 @@ impl Rooms {
 
     /// Lifts a pause, and allows the cap once more. Gives the question that is being answered then, if one is.
     pub async fn go_on(self: &Arc<Self>, room: Room, caller: &Caller) -> Result<Option<Asked>> {
-        self.lines.lock().await.relay_as(&room.id, caller, None);
+        let mut caller = caller.clone();
+        let id = room.id.clone();
+        // A person who goes on from this pause has been told that it is billed as extra usage.
+        if caller.job.is_none() && self.store.read(move |db| db.relay(&id)).await?.awaits_credit {
+            credit::allow(&mut caller.env);
+        }
+        self.lines.lock().await.relay_as(&room.id, &caller, None);
         let id = room.id.clone();
         self.store.write(move |tx| tx.change_relay(&id, Relay::release)).await?;
         if let Some(asked) = self.relay(room.id.clone()).await? {
@@ -120,9 +127,13 @@ impl Rooms {
             Err(error) => error,
         };
         let text = format!("The next agent could not be asked. {}", error.message);
+        let awaits_credit = error.kind == ErrorKind::CreditNotAllowed;
         let pause = self.store.write(move |tx| {
             tx.post(&room, &Draft::Notice { text: &text }, None)?;
-            tx.change_relay(&room, |relay| relay.paused = true)
+            tx.change_relay(&room, |relay| {
+                relay.paused = true;
+                relay.awaits_credit = awaits_credit;
+            })
         });
         pause.await.unwrap_or_else(|error| tracing::error!("could not pause a room: {error}"));
         Err(error)
@@ -158,8 +169,23 @@ impl Rooms {
                 cue: Some(cue),
                 ..Round::new(room.clone(), caller)
             };
+            self.check_credit(&round, caller).await?;
             first = first.or(self.run(round, caller).await?);
         }
         Ok(first)
+    }
+
+    /// Refuses a queued reply that would be billed as extra usage without consent.
+    async fn check_credit(&self, round: &Round, caller: &Caller) -> Result<()> {
+        let id = round.room.id.clone();
+        let present = self.store.read(move |db| db.participants(&id)).await?;
+        let roster = self.roster(&round.room, &caller.env)?;
+        for agent in &round.agents {
+            let seated = participant(&present, agent)?;
+            let order = round.order(agent, seated.tier, seated.model.clone(), caller);
+            let seat = Cast::find(&roster, agent, &caller.env)?.seat(order, &self.home)?;
+            self.runtime.check_credit(&seat).await?;
+        }
+        Ok(())
     }
 }

@@ -17,7 +17,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 #[derive(Clone)]
 pub struct Panelist {
-    seat: Seat,
+    pub(super) seat: Seat,
     receipt: Receipt,
 }
 

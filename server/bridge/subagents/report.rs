@@ -84,8 +84,7 @@ impl Bridge {
             None => {}
         }
         lines.extend(job.envelope().warnings());
-        lines
-            .extend(turn.progress.usage.as_ref().map(|usage| format!("Usage: {}", usage.tokens.spent(usage.cost_usd))));
+        lines.extend(turn.progress.usage.as_ref().map(|usage| format!("Usage: {}", turn.charge().line(usage.tokens))));
         lines.push(format!("{}/jobs/{id}", self.origin));
         lines.join("\n")
     }

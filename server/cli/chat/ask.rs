@@ -3,9 +3,9 @@
 use super::{Asking, readable, run::Session};
 use crate::{
     cli::client,
-    host::{self, platform::StopSignals},
+    host::platform::StopSignals,
     http::wire::{Cancelled, Messages, Sent, Target, WithEnv},
-    model::{Error, Result, duration, room::Body},
+    model::{Env, Error, Result, duration, room::Body},
     rooms::{
         Format, Question,
         record::{self, MessageRecord},
@@ -45,16 +45,18 @@ impl Session<'_> {
             search: asking.lookup.resolve()?,
             ..Question::default()
         };
-        self.converse(&self.path(room, "/turns"), question, only).await
+        self.converse(&self.path(room, "/turns"), question, asking.credit.env(), only).await
     }
 
-    pub(super) async fn converse(&self, path: &str, request: impl Serialize, single: bool) -> Result<ExitCode> {
+    pub(super) async fn converse(
+        &self,
+        path: &str,
+        request: impl Serialize,
+        env: Env,
+        single: bool,
+    ) -> Result<ExitCode> {
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (session_id, room, message, owed) = match self
-            .client
-            .post(path, &WithEnv { env: host::own_env(), request })
-            .await?
-        {
+        let (session_id, room, message, owed) = match self.client.post(path, &WithEnv { env, request }).await? {
             Sent::Queued { session_id, room_id, message, answers } => {
                 let agents: Vec<&str> = answers.iter().map(|answer| &*answer.author).collect();
                 self.output.note(&format!("Asking {}…\n", agents.join(", ")));

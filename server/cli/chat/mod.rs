@@ -4,7 +4,7 @@ mod ask;
 mod readable;
 mod run;
 
-use super::{Folder, Lookup, browser::Browser};
+use super::{Folder, Lookup, browser::Browser, credit::Credit};
 use crate::{
     model::{Error, Result, Tier},
     rooms::{Format, MESSAGE_LIMIT},
@@ -71,6 +71,8 @@ enum Action {
     Continue {
         #[command(flatten)]
         room: RoomName,
+        #[command(flatten)]
+        credit: Credit,
     },
     /// Add a message as context; calls nobody
     Post {
@@ -216,6 +218,8 @@ struct Asking {
     /// What those asked may do from now on: read-only, safe-edit or yolo
     #[arg(long, value_name = "TIER")]
     permission: Option<Tier>,
+    #[command(flatten)]
+    credit: Credit,
     #[command(flatten)]
     lookup: Lookup,
 }

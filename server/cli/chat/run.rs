@@ -65,8 +65,10 @@ impl Session<'_> {
             Action::Say { room, to, format, asking } => {
                 return self.ask(room.get(), names(&to), false, format, &asking).await;
             }
-            Action::Continue { room } => {
-                return self.converse(&self.path(room.get(), "/continue"), Target::default(), false).await;
+            Action::Continue { room, credit } => {
+                return self
+                    .converse(&self.path(room.get(), "/continue"), Target::default(), credit.env(), false)
+                    .await;
             }
             Action::Pause { room } => {
                 let paused: RoomRecord = self.client.post(&self.path(room.get(), "/pause"), &Target::default()).await?;
@@ -77,7 +79,7 @@ impl Session<'_> {
             }
             Action::Retry { seat, fresh, hand_to } => {
                 let target = Target { participant: Some(seat.required_agent()?), under: None, fresh, hand_to };
-                return self.converse(&self.path(seat.room.get(), "/retry"), target, true).await;
+                return self.converse(&self.path(seat.room.get(), "/retry"), target, host::own_env(), true).await;
             }
             Action::Open(open) => self.open(open).await?,
             Action::Post { room, text } => {

@@ -30,9 +30,9 @@ impl<'a> Watch<'a> {
         Ok(Self { client, home, signals: StopSignals::listen().map_err(Error::internal)?, since_ms: now_ms() })
     }
 
-    /// Until it ends, or makes a pause that it was convened to make. A signal cancels it if it `is_ours`.
+    /// Until it ends, or pauses by itself. A signal cancels it if it `is_ours`.
     pub async fn council(self, view: CouncilView, is_ours: bool) -> CouncilView {
-        let is_over = |it: &Council| it.state.has_ended() || (it.state == State::Paused && it.charter.pauses);
+        let is_over = |it: &Council| it.state.has_ended() || has_paused_itself(it);
         let standing = Standing::of(&view.council);
         let turns = text::count(standing.outlook().len() + view.council.deliberating().count(), "turn");
         let opening = match is_ours {
@@ -89,6 +89,11 @@ impl<'a> Watch<'a> {
     }
 }
 
+/// It was convened to pause, or met extra usage, so nobody is known to be there to resume it.
+fn has_paused_itself(council: &Council) -> bool {
+    council.state == State::Paused && (council.charter.pauses || council.course.credit_pause.is_some())
+}
+
 fn report(council: &Council, told: &mut HashSet<i64>, ticker: &Ticker) {
     for sitting in council.sittings.iter().filter(|it| it.turn.ending.is_some() && told.insert(it.number)) {
         let outcome = match standing::fault(sitting) {
@@ -105,7 +110,7 @@ fn report(council: &Council, told: &mut HashSet<i64>, ticker: &Ticker) {
     let names: Vec<&str> = live.iter().map(|sitting| sitting.agent()).collect();
     match live.first() {
         Some(first) => ticker.show(format!("{}: waiting for {}", first.brief.stage.title(), names.join(", "))),
-        None if council.state == State::Paused && !council.charter.pauses => {
+        None if council.state == State::Paused && !has_paused_itself(council) => {
             ticker.say(&format!("Paused. Go on in the atlas, or with `convene council resume {}`.", council.id));
             ticker.show("paused".into());
         }

@@ -3,7 +3,7 @@
 mod follow;
 mod run;
 
-use super::{Folder, Question, RoleLookup, browser::Browser};
+use super::{Folder, Question, RoleLookup, browser::Browser, credit::Credit};
 use crate::model::{Result, council::Timeouts, duration};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
@@ -53,6 +53,8 @@ struct Convening {
     /// Stop before each later stage, until `council resume`
     #[arg(long)]
     pause: bool,
+    #[command(flatten)]
+    credit: Credit,
     /// Keep the envelope in this file, from the start and after each stage
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -156,6 +158,8 @@ struct Resume {
     /// Keep the finished turns, even if the code or an agent has changed since
     #[arg(long)]
     keep_results: bool,
+    #[command(flatten)]
+    credit: Credit,
     /// Keep the envelope in this file from now on
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,

@@ -11,7 +11,7 @@ use crate::{
     host::{self, Home, files, git, outputs, platform},
     http::wire::{CouncilView, FollowUp, WithEnv},
     model::{
-        Error, ErrorKind, Result,
+        Env, Error, ErrorKind, Result,
         council::{self, Charter, Panel},
         text,
     },
@@ -38,7 +38,7 @@ impl Council {
 
 impl Convening {
     async fn run(&self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
-        let caller = Caller { env: host::own_env(), job: None, peer: None };
+        let caller = Caller { env: self.credit.env(), job: None, peer: None };
         let mut proposal = self.proposal(cwd, home)?;
         let (planned, _) = proposal.prepare(caller.initiator(None), &caller.env, home)?;
         if self.dry_run {
@@ -116,11 +116,13 @@ impl Session<'_> {
     async fn act(&self, verb: Verb, cwd: PathBuf) -> Result<ExitCode> {
         match verb {
             Verb::Resume(resume) => return self.resume(resume).await,
-            Verb::Retry(Whom { which, agent }) => return self.go_on(&which, Move::Retry { agent }.into(), None).await,
+            Verb::Retry(Whom { which, agent }) => {
+                return self.go_on(&which, Move::Retry { agent }.into(), host::own_env(), None).await;
+            }
             Verb::Chair(Whom { which, agent }) => {
                 let action = Move::Chair { agent };
                 if self.get(&which).await?.council.state.has_ended() {
-                    return self.go_on(&which, action.into(), None).await;
+                    return self.go_on(&which, action.into(), host::own_env(), None).await;
                 }
                 self.show_status(&self.steer(&which, action.into()).await?);
             }
@@ -175,14 +177,14 @@ impl Session<'_> {
             steering.prepare(&mut council, &host::own_env(), self.home).await?;
             return Ok(show_plan(&council, self.output));
         }
-        self.go_on(&resume.which, steering, Some(&resume.copy)).await
+        self.go_on(&resume.which, steering, resume.credit.env(), Some(&resume.copy)).await
     }
 
-    async fn go_on(&self, which: &Which, mut steering: Steering, copy: Option<&RunDir>) -> Result<ExitCode> {
+    async fn go_on(&self, which: &Which, mut steering: Steering, env: Env, copy: Option<&RunDir>) -> Result<ExitCode> {
         steering.files.redirections = platform::redirections();
         let watch = Watch::new(&self.client, self.home)?;
         let before = self.get(which).await?.council;
-        let view = self.steer(which, steering).await?;
+        let view: CouncilView = self.client.post(&which.path("/steer"), &WithEnv { env, request: steering }).await?;
         let news = view.council.course.warnings.iter().filter(|warning| !before.course.warnings.contains(warning));
         news.for_each(|warning| Output { json: false }.note(warning));
         let view = watch.council(view, before.state != council::State::Running).await;
@@ -279,5 +281,10 @@ fn show_verdict(CouncilView { council, url }: &CouncilView, output: &Output) -> 
     if turns > 0 {
         output.note(&format!("`convene council resume {short}` goes on, with up to {}.", text::count(turns, "turn")));
     }
-    u8::from(!standing.is_success() && council.state != council::State::Paused).into()
+    if let Some(pause) = &council.course.credit_pause {
+        let advice = format!("`convene council resume {short}` pays for one stage, and with --allow-credit for all.");
+        Output { json: false }.note(&format!("{pause} {advice}"));
+    }
+    let has_paused_as_asked = council.state == council::State::Paused && council.course.credit_pause.is_none();
+    u8::from(!standing.is_success() && !has_paused_as_asked).into()
 }

@@ -95,6 +95,9 @@ pub fn next_steps(vote: &Vote, output: &Output) {
         (State::Running, Some(_)) => format!(
             "A turn's spend is uncertain. Go on with `convene deliberate resume {short}` and --retry-indeterminate or --skip-indeterminate."
         ),
+        _ if vote.credit_pause().is_some() => format!(
+            "`convene deliberate resume {short}` pays for one round as extra usage, and with --allow-credit for all."
+        ),
         _ if machine.is_stalled() => format!("Go on with `convene deliberate resume {short}`."),
         _ => format!("Read the reasoning with `convene deliberate open {short}`."),
     });

@@ -5,7 +5,7 @@ mod propose;
 mod run;
 mod verify;
 
-use super::{Folder, Question, RoleLookup, browser::Browser};
+use super::{Folder, Question, RoleLookup, browser::Browser, credit::Credit};
 use crate::http::Format;
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
@@ -59,6 +59,8 @@ struct Proposing {
     /// An option that reaches the quorum counts only once you approve it
     #[arg(long)]
     require_human_approval: bool,
+    #[command(flatten)]
+    credit: Credit,
     /// Seat this agent although it has no tools; may be repeated
     #[arg(long, value_name = "SEAT", value_delimiter = ',')]
     text_only_consent: Vec<String>,
@@ -109,7 +111,7 @@ enum Verb {
     Replay(Which),
     /// Bring the ledger up to date after a crash; calls nobody, and exits 1 while a turn's spend is uncertain
     Recover(Which),
-    /// Go on after a crash, and wait for the end
+    /// Go on after a crash or a pause, and wait for the end
     Resume {
         #[command(flatten)]
         order: Order,
@@ -119,6 +121,8 @@ enum Verb {
         /// Count those seats as absent
         #[arg(long, conflicts_with = "retry_indeterminate")]
         skip_indeterminate: bool,
+        #[command(flatten)]
+        credit: Credit,
     },
     /// Make the option that reached the quorum the decision
     Approve(Order),

@@ -4,7 +4,7 @@ use super::{Proposing, follow};
 use crate::{
     cli::{Output, Question, output, runs_dir, starter},
     deliberations::{Motion, Vote, export, policy::Choice},
-    host::{self, Home, files, platform::StopSignals},
+    host::{Home, files, platform::StopSignals},
     http::wire::WithEnv,
     model::{Error, Result, deliberation::Venue, text},
     runtime::Caller,
@@ -14,7 +14,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 impl Proposing {
     pub async fn run(self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
-        let caller = Caller { env: host::own_env(), job: None, peer: None };
+        let caller = Caller { env: self.credit.env(), job: None, peer: None };
         let mut motion = self.motion(cwd)?;
         motion.context = self.context.bind(&motion.venue.cwd, &caller.env, self.run_dir.clone(), home).await?;
         let (planned, _) = motion.prepare(caller.initiator(None), &caller.env, home)?;

@@ -14,7 +14,7 @@ use crate::{
         Format,
         wire::{VoteCommand, VoteView, WithEnv},
     },
-    model::{Error, ErrorKind, Result, deliberation::Deliberation, text},
+    model::{Env, Error, ErrorKind, Result, deliberation::Deliberation, text},
 };
 use clap::ValueEnum;
 use serde_json::{Value, json};
@@ -49,13 +49,14 @@ impl Session<'_> {
                 let view = which.copied(self.client.post(&which.path("/recover"), &()).await?)?;
                 return self.unless_uncertain(&view, "recover");
             }
-            Verb::Resume { order, retry_indeterminate: true, .. } => {
-                return self.resume(order, Action::RetryIndeterminate).await;
+            Verb::Resume { order, retry_indeterminate, skip_indeterminate, credit } => {
+                let action = match (retry_indeterminate, skip_indeterminate) {
+                    (true, _) => Action::RetryIndeterminate,
+                    (_, true) => Action::SkipIndeterminate,
+                    _ => Action::Resume,
+                };
+                return self.resume(order, action, credit.env()).await;
             }
-            Verb::Resume { order, skip_indeterminate: true, .. } => {
-                return self.resume(order, Action::SkipIndeterminate).await;
-            }
-            Verb::Resume { order, .. } => return self.resume(order, Action::Resume).await,
             Verb::Approve(order) => self.rule(order, Action::Approve).await?,
             Verb::Deny(order) => self.rule(order, Action::Deny).await?,
             Verb::Cancel(order) => self.rule(order, Action::Cancel).await?,
@@ -76,24 +77,24 @@ impl Session<'_> {
         which.copied(self.client.get(&which.path("")).await?)
     }
 
-    async fn send(&self, order: &Order, action: Action) -> Result<(VoteView, bool)> {
+    async fn send(&self, order: &Order, action: Action, env: Env) -> Result<(VoteView, bool)> {
         let request = VoteCommand { action, command_id: order.command_id.clone() };
-        self.client.post(&order.which.path("/commands"), &WithEnv { env: host::own_env(), request }).await
+        self.client.post(&order.which.path("/commands"), &WithEnv { env, request }).await
     }
 
     async fn rule(&self, order: Order, action: Action) -> Result<()> {
         self.get(&order.which).await?;
-        let (view, is_applied) = self.send(&order, action).await?;
+        let (view, is_applied) = self.send(&order, action, host::own_env()).await?;
         let command = view.vote()?.ledger.machine.commands.into_iter().rfind(|command| command.action == action);
         let more = json!({"applied": is_applied, "command_id": command.map(|command| command.command_id)});
         self.show(&order.which.copied(view)?, &action.to_string(), more)
     }
 
-    async fn resume(&self, order: Order, action: Action) -> Result<ExitCode> {
+    async fn resume(&self, order: Order, action: Action, env: Env) -> Result<ExitCode> {
         // It is copied only afterwards, since the seats that are asked again could read the copy.
         let before: VoteView = self.client.get(&order.which.path("")).await?;
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (view, is_applied) = match self.send(&order, action).await {
+        let (view, is_applied) = match self.send(&order, action, env).await {
             Err(error) if error.kind == ErrorKind::UncertainSpend => {
                 return self.unless_uncertain(&order.which.copied(before)?, "resume");
             }

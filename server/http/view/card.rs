@@ -162,7 +162,7 @@ impl<'a> Card<'a> {
                 None if progress.text.is_empty() => "thinking…".into(),
                 None => "writing…".into(),
             },
-            (_, Some(usage)) => usage.tokens.spent(usage.cost_usd),
+            (_, Some(usage)) => self.turn.charge().line(usage.tokens),
             (_, None) if self.turn.started_ms.is_none() => "never started; nothing spent".into(),
             (_, None) => "tokens and cost not reported".into(),
         }
@@ -177,6 +177,7 @@ fn headline(error: &Error) -> &'static str {
         ErrorKind::AuthenticationFailed => "Not signed in",
         ErrorKind::RateLimited => "Limit reached",
         ErrorKind::BudgetExceeded => "Budget used up",
+        ErrorKind::CreditNotAllowed => "Paused on extra usage",
         ErrorKind::SessionNotFound => "Session lost",
         ErrorKind::EmptyTerminalResult => "No answer",
         ErrorKind::ProviderUnreachable | ErrorKind::HostUnreachable => "Not reachable",

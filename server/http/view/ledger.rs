@@ -117,6 +117,7 @@ impl<'a> Body<'a> {
     /// The state in words, and its look.
     fn state(&self) -> (&'static str, &'static str) {
         match self.machine.state {
+            _ if self.vote.credit_pause().is_some() => ("Paused", "warn"),
             _ if self.machine.is_stalled() => ("Interrupted", "warn"),
             _ if self.vote.run.not_in_force.is_some() => ("Not in force", "warn"),
             State::WaitingHuman if self.owner().is_some() => ("Waiting for you", "warn"),
