@@ -8,7 +8,7 @@ use crate::{
         denied::{Access, Denial, DeniedPaths},
     },
 };
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// Where a turn works.
 #[derive(Clone, Default)]
@@ -172,7 +172,7 @@ fn checkouts_covered(denial: &Denial, site: &Site) -> Result<usize> {
     Ok(if covered > 0 && site.checkouts.contains(&denial.base) { site.checkouts.len() } else { covered })
 }
 
-/// `Path::join` would leave a trailing slash after an empty path.
+/// `Path::join` would leave a trailing slash after an empty path, and keep the dot of `./name`.
 pub(super) fn join(base: &Path, rest: &Path) -> PathBuf {
-    base.components().chain(rest.components()).collect()
+    base.components().chain(rest.components()).filter(|part| *part != Component::CurDir).collect()
 }
