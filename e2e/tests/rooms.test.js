@@ -308,3 +308,22 @@ test("a deleted room leaves none of a failed answer's output", async (t) => {
   await fetch(`${base}/rooms/${room_id}/delete`, { method: "POST" });
   assert.equal(traces(), 0);
 });
+
+test("a session that goes on is told once of each change to the project's memory", async (t) => {
+  const w = await world(t, { clis: ["codex"] });
+  await w.ok("chat", "open", "plan", "--participants", "codex");
+  const ask = async () => {
+    const { answers } = await w.ok("chat", "say", "plan", "--message", "@codex How do we indent?");
+    return { resumed: answers[0].resumed, prompt: w.mock.requests.at(-1).prompt };
+  };
+  w.write(".agents/memory.md", "Use tabs.");
+  await ask();
+  assert.doesNotMatch((await ask()).prompt, /memory|tabs/);
+
+  w.write(".agents/memory.md", "Use spaces.");
+  assertFields(await ask(), { resumed: true, prompt: /Use spaces\./ });
+  assert.doesNotMatch((await ask()).prompt, /memory|spaces/);
+
+  fs.rmSync(`${w.project}/.agents/memory.md`);
+  assertFields(await ask(), { resumed: true, prompt: /memory has been removed/ });
+});

@@ -2,7 +2,7 @@
 //!
 //! `Receipt`, `Progress` and `Ending` are stored as JSON, so a new field needs a default.
 
-use super::{Effort, Error, ErrorKind, Tier, id::TurnId, now_ms, terms::Transport};
+use super::{Effort, Error, ErrorKind, Tier, checked::Digest, id::TurnId, now_ms, terms::Transport};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -110,6 +110,9 @@ pub struct Receipt {
     pub wants_report: bool,
     pub prompt_sha256: String,
     pub request_sha256: String,
+    /// The digest of the project memory that the agent was given, if there was any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_sha256: Option<Digest>,
     pub git_head: Option<String>,
     pub warnings: Vec<String>,
 }
@@ -393,6 +396,7 @@ impl Turn {
             wants_report: false,
             prompt_sha256: String::new(),
             request_sha256: String::new(),
+            memory_sha256: None,
             git_head: None,
             warnings: Vec::new(),
         };

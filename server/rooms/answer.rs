@@ -90,8 +90,9 @@ impl Owed {
         let Rooms { store, runtime, .. } = &*rooms;
         let mut folders = Vec::new();
         let ask = async {
-            let (id, home, limit, has_tools) =
-                (room.clone(), rooms.home.clone(), seat.prompt_limit(), !seat.is_text_only());
+            let (id, home, has_tools) = (room.clone(), rooms.home.clone(), !seat.is_text_only());
+            // The instructions, or a change to the project memory in them, may go into the same message.
+            let limit = seat.prompt_limit().saturating_sub(seat.instructions().len());
             let read = move |db: &Db| {
                 let sent = attached::sent_in(db, &home, &id)?;
                 Ok((brief(db, &sent, &id, number, limit, has_tools)?, sent))

@@ -16,6 +16,7 @@ pub mod installed;
 pub mod lanes;
 mod lines;
 mod live;
+mod memory;
 mod panelist;
 pub mod probe;
 mod process;
@@ -267,10 +268,14 @@ impl Runtime {
             self.check_credit(seat).await?;
         }
         live.take_postscript().iter().for_each(|message| ask.prompt.extend(["\n\n", message]));
-        let history = match ask.resume.clone().filter(|_| seat.cast().endpoint.is_some()) {
-            Some(session) => self.history(turn.receipt.backend.clone(), session).await?,
-            None => Vec::new(),
-        };
+        let mut history = Vec::new();
+        if let Some(session) = &ask.resume {
+            if seat.cast().endpoint.is_some() {
+                history = self.history(turn.receipt.backend.clone(), session.clone()).await?;
+            } else if let Some(update) = memory::update_for(&self.0.store, seat, session).await? {
+                ask.prompt.extend(["\n\n", &update]);
+            }
+        }
         if let Some(session) = ask.resume.clone().filter(|_| seat.cast().backend.ties_sessions_to_folder()) {
             let began_in = self.0.store.read(move |db| db.session_origin(&session)).await?.map(|receipt| receipt.cwd);
             if let Some(folder) = began_in.filter(|folder| *folder != turn.receipt.cwd) {

@@ -7,6 +7,7 @@ use crate::{
     model::{
         Env, Error, ErrorKind, Result,
         id::{self, TurnId},
+        lane::Scope,
         now_ms, report,
         room::Identity,
         terms::Terms,
@@ -137,6 +138,7 @@ impl Seat {
             wants_report: report::is_requested(&cast.definition.instructions),
             request_sha256: id::sha256_json(request),
             prompt_sha256,
+            memory_sha256: Scope::digest_of_memory(&self.memory),
             git_head: git::head(&order.cwd).filter(|_| cast.remote.is_none()),
             warnings: [&cast.warnings[..], &plan.warnings].concat(),
         };

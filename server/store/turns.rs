@@ -41,6 +41,13 @@ impl Db<'_> {
         self.first(sql, [session_id], |row| json(row, "receipt"))
     }
 
+    /// The receipts of a session's last successful turn and of those after it, which its vendor may or may not have kept.
+    pub fn session_receipts_since_success(&self, session_id: &str) -> Result<Vec<Receipt>> {
+        let sql = "SELECT receipt FROM turns WHERE session_id = ?1
+                   AND seq >= (SELECT coalesce(max(seq), 0) FROM turns WHERE session_id = ?1 AND state = 'success')";
+        self.all(sql, [session_id], |row| json(row, "receipt"))
+    }
+
     /// What the vendor printed, as far as it was kept.
     pub fn raw_output(&self, id: &TurnId) -> Result<String> {
         let packed: Option<Vec<u8>> = self.value("SELECT output_gz FROM turn_io WHERE turn = ?", [id])?;
