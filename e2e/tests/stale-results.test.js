@@ -77,3 +77,27 @@ test("outside git, a council's resume repeats its turns once a file has changed"
   await w.ok("council", "resume", run_id);
   assert.equal(w.turns().length, 8);
 });
+
+test("an answer does not outlast an edit to a file that git is told not to look at", async (t) => {
+  const w = await paying(t);
+  commit(w, { skipped: "one", assumed: "one" });
+  git(w, "update-index", "--skip-worktree", "skipped");
+  git(w, "update-index", "--assume-unchanged", "assumed");
+  assert.deepEqual([await w.runs(), await w.runs()], [1, 0]);
+  for (const file of ["skipped", "assumed"]) {
+    w.write(file, "two");
+    assert.deepEqual([await w.runs(), await w.runs()], [1, 0], file);
+  }
+});
+
+test("an answer falls with a worktree that is discarded unapplied", async (t) => {
+  const w = await world(t, { clis: [] });
+  shellAgent(w);
+  commit(w);
+  const ask = () => w.dispatch("claude", "touch made", "--worktree", "--out", `${w.home}/out.json`);
+  await w.ok("jobs", "discard", (await ask()).job_id);
+  const again = await ask();
+  assert.ok(w.has(`${again.worktree.path}/made`));
+  for (const action of ["apply", "discard"]) await w.ok("jobs", action, again.job_id);
+  assertFields(await ask(), { skipped: true });
+});

@@ -4,7 +4,7 @@
 
 use super::{
     git::{self, Git, Snapshot},
-    off_thread, outputs,
+    off_thread, outputs, platform,
 };
 use crate::model::{Env, Error, Result, id};
 use sha2::{Digest, Sha256};
@@ -42,7 +42,7 @@ pub async fn digest_with(
     if let Some(snapshot) = snapshot
         && !is_ignored(folder, env).await?
     {
-        return Ok(snapshot.digest.clone());
+        return with_unwatched_files(&snapshot.digest, folder, env).await;
     }
     let repository = snapshot.map(|snapshot| snapshot.digest.clone()).unwrap_or_default();
     let folder = folder.to_owned();
@@ -54,6 +54,29 @@ pub async fn digest_with(
 /// Stands in for the digest of a state that could not be read. It equals no other, not even another unknown one.
 pub fn unknown() -> String {
     format!("unknown-{}", id::random_hex::<16>())
+}
+
+/// Adds to a snapshot's digest the files marked skip-worktree or assume-unchanged, whose edits `git status` overlooks.
+async fn with_unwatched_files(snapshot_digest: &str, folder: &Path, env: &Env) -> Result<String> {
+    let root = git::checkout(folder).unwrap_or(folder).to_owned();
+    let listing = Git::new(&root, env)?.offline().run(["ls-files", "-z", "-v"]).await?;
+    let mut digest = snapshot_digest.to_owned();
+    off_thread(move || {
+        let mut files_read = 0;
+        for record in listing.split(|byte| *byte == 0) {
+            let [b'S' | b'a'..=b'z', b' ', name @ ..] = record else { continue };
+            let path = root.join(platform::path_from_bytes(name));
+            // A sparse checkout marks every file that it leaves out.
+            if path.symlink_metadata().is_err() {
+                continue;
+            }
+            let state = file_state(&path, files_read < FILES_READ).unwrap_or_default();
+            files_read += 1;
+            digest = id::sha256([digest.as_bytes(), name, b"\0", &state].concat());
+        }
+        Ok(digest)
+    })
+    .await
 }
 
 /// Whether git would overlook a file in this folder, as in a `tmp/` that is ignored, or under a home folder that tracks

@@ -156,7 +156,9 @@ impl Jobs {
         let is_new = matches!(spec.worktree, Some(Checkout::New(_)));
         let commit = if is_new { before.head() } else { None };
         let request_sha256 = hash.in_tree(commit.as_ref().or(context.tree.as_ref()).unwrap_or(&before.digest));
-        if let Some(stored) = results::reuse(&spec, &request_sha256)? {
+        if let Some(stored) = results::reuse(&spec, &request_sha256)?
+            && !self.was_thrown_away(&stored, &spec).await?
+        {
             return Ok(Started::Skipped(stored));
         }
 
@@ -216,6 +218,17 @@ impl Jobs {
         let (jobs, parent) = (self.clone(), context.parent);
         tokio::spawn(Conductor { jobs, job: job.clone(), prepared, parent, stop, before, hash, claim }.run(ticket));
         Ok(Started::Job(job))
+    }
+
+    /// Whether the edits that came with a stored answer were discarded without being applied. A manifest's answers stand
+    /// even so, since running a manifest again is how its other jobs are resumed.
+    async fn was_thrown_away(&self, envelope: &Value, spec: &Spec) -> Result<bool> {
+        if spec.manifest.is_some() || envelope["workspace_evidence"]["mutation"] == false {
+            return Ok(false);
+        }
+        let Ok(id) = TurnId::deserialize(&envelope["job_id"]) else { return Ok(false) };
+        let worktree = self.store.read(move |db| db.job_of_turn(&id)).await?.and_then(|job| job.worktree);
+        Ok(worktree.is_some_and(|worktree| worktree.discarded.is_some() && worktree.applied.is_none()))
     }
 
     async fn place_in_session(&self, spec: &mut Spec) -> Result<()> {
