@@ -212,3 +212,21 @@ test("a discard that was cut off is finished, and spares a later worktree of the
   assertFields(await jobs(w, "discard", first.job_id), { status: "already_discarded" });
   assertFields(await jobs(w, "diff", second.job_id), { files: [{ path: "made" }] });
 });
+
+test("an apply is brought again after an undo that left its new files behind", async (t) => {
+  const w = await worldWith(t, { a: lines(1, 8), old: lines("s", "t") });
+  const job = await jobThatWrote(w, { a: lines("theirs", 8), added: "new" });
+  fs.renameSync(`${job.path}/old`, `${job.path}/renamed`);
+  await jobs(w, "apply", job.id);
+  git(w, "checkout", ".");
+  assertFields(await jobs(w, "apply", job.id), { code: 0, files: ["a", "old"], undone: [] });
+  assert.deepEqual([w.read("a"), w.read("added"), w.has("old")], [lines("theirs", 8), "new", false]);
+});
+
+test("a discarded job whose changes git has pruned says so", async (t) => {
+  const w = await worldWith(t, { a: "a" });
+  const job = await jobThatWrote(w, { a: "theirs" });
+  await jobs(w, "discard", job.id);
+  git(w, "gc", "-q", "--prune=now");
+  assertFields(await jobs(w, "apply", job.id), { code: 1, error: /git has since pruned its changes/ });
+});

@@ -142,3 +142,19 @@ test("a job is applied from elsewhere after a rename, and the hint moves a room 
   assertFields(await w.ok("chat", "say", "plan", "--message", "@ash Which fruit?"), { status: "success" });
   assert.match(w.mock.requests.at(-1).all, /Remember the pear/);
 });
+
+test("a job whose repository has moved far says how to find it, and a discarded one moves along", async (t) => {
+  const w = await usedProject(t);
+  const discarded = await w.dispatch("claude", "touch other", "--worktree");
+  await w.ok("jobs", "discard", discarded.job_id);
+  const moved = `${w.home}/shop-api`;
+  fs.renameSync(w.project, moved);
+  w.project = w.root;
+  for (const action of ["diff", "apply", "discard"]) {
+    const { json } = await w.run(["jobs", action, w.job.job_id, "--json"]);
+    assertFields(json, { error: /repository is no longer at/, hints: /`convene jobs list` in its new folder/ });
+  }
+  await w.run(["jobs", "list"], { cwd: moved });
+  assertFields(await w.ok("jobs", "apply", w.job.job_id), { files: ["made"] });
+  assertFields(await w.ok("jobs", "apply", discarded.job_id), { files: ["other"] });
+});

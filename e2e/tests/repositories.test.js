@@ -236,3 +236,34 @@ test("the variables of a git that calls Convene do not reach Convene's own git",
   await assertRoundTrip(w, w.project);
   assert.deepEqual(fs.readFileSync(`${other}/index`), index);
 });
+
+test("files that were committed before their attributes are not taken for edits, and keep their line endings", async (t) => {
+  const crlf = (first, last) => lines(first, last).replaceAll("\n", "\r\n");
+  const w = await worldWith(t, { "a.bat": crlf(1, 8), "b.bat": crlf(1, 8), "c.bin": "raw", "d.bin": "raw" });
+  git(w, "config", "filter.lfs.clean", "tr a-z A-Z");
+  git(w, "config", "filter.lfs.smudge", "tr A-Z a-z");
+  w.write(".gitattributes", "*.bat text eol=crlf\n*.bin filter=lfs\n");
+  git(w, "add", ".gitattributes");
+  git(w, "commit", "-qm", "Add attributes");
+  // Writing a file again as it was makes git look at it.
+  const untouched = { "b.bat": crlf(1, 8), "d.bin": "raw" };
+  const job = await jobThatWrote(w, { ...untouched, "a.bat": crlf("theirs", 8), "c.bin": "edited" });
+  w.write("a.bat", crlf(1, "mine"));
+  assertFields(await jobs(w, "diff", job.id), { files: [{ path: "a.bat", added: 1 }, { path: "c.bin" }] });
+  assertFields(await jobs(w, "apply", job.id), { code: 0, files: ["a.bat", "c.bin"] });
+  assert.deepEqual([w.read("a.bat"), w.read("c.bin")], [crlf("theirs", "mine"), "edited"]);
+  assertFields(await jobs(w, "apply", job.id), { code: 0, status: "unchanged", undone: [] });
+});
+
+test("a job outlasts the linked worktree that it began in", async (t) => {
+  const w = await worldWith(t, FILES);
+  git(w, "worktree", "add", "-q", "../feature");
+  const job = await jobThatWrote(w, { "src/a.txt": lines("theirs", 8) }, "--cwd", `${w.root}/feature`);
+  git(w, "-C", job.path, "commit", "-qam", "My own commit");
+  git(w, "worktree", "remove", "../feature");
+  assertFields(await jobs(w, "apply", job.id), { code: 1, error: /no longer at \S+feature/, hints: /git apply/ });
+  assertFields(await jobs(w, "discard", job.id), { code: 0, branch_removed: true, kept: { refs: { length: 1 } } });
+  assertNothingLeft(w);
+  git(w, "apply", w.write(`${w.home}/patch`, (await w.run(["jobs", "diff", job.id])).stdout));
+  assert.equal(w.read("src/a.txt"), lines("theirs", 8));
+});

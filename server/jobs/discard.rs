@@ -4,7 +4,7 @@ use super::Jobs;
 use crate::{
     host::{
         self,
-        git::{self, removal, worktree},
+        git::{removal, worktree},
     },
     model::{
         Env, Error, Result, Tier,
@@ -36,7 +36,7 @@ impl Jobs {
             }
             return Err(error.hint("The discard is not finished. Mend the cause, and discard it again."));
         }
-        let branch_removed = self.is_replaced(&checkout).await? || !git::has_branch(&checkout.repo, &checkout.branch);
+        let branch_removed = self.is_replaced(&checkout).await? || removal::branch_tip(&checkout, env).await?.is_none();
         Ok(Discarded { was_there: true, branch_removed, kept: checkout.kept })
     }
 
@@ -52,10 +52,8 @@ impl Jobs {
         if removal::is_locked(checkout) {
             return Err(refuse("The worktree is locked.".into()).hint("`git worktree unlock` allows it."));
         }
-        let copy_out = format!(
-            "Copy what you need from {}, then add --force, which keeps nothing but the diff.",
-            checkout.path.display()
-        );
+        let copy_out =
+            format!("To remove it all the same, copy what you need from {}, and add --force.", checkout.path.display());
         let earlier_tree = checkout.discarded.take();
         let capture = match worktree::capture(checkout, env).await {
             Ok(capture) if force || capture.left_out.is_empty() => capture,
@@ -64,7 +62,8 @@ impl Jobs {
                 worktree::Capture { tree: checkout.base_head.clone(), ..Default::default() }
             }
             Err(error) => {
-                return Err(refuse(format!("Its changes could not be read. {}", error.message)).hint(copy_out));
+                let refusal = refuse(format!("Its changes could not be read. {}", error.message));
+                return Err(Error { hints: error.hints, ..refusal }.hint(copy_out));
             }
         };
         let mut pending = PendingRemoval { keeps_commits: !force, ..PendingRemoval::default() };

@@ -25,7 +25,7 @@ pub struct Location {
 
 /// The stored paths that are used again later: a table, a column, and the keys in it if it holds JSON.
 /// Receipts are left as they are, since they say where a turn did run.
-const STORED_PATHS: [(&str, &str, &[&str]); 10] = [
+const STORED_PATHS: [(&str, &str, &[&str]); 11] = [
     ("rooms", "cwd", &[]),
     ("rooms", "agents_dir", &[]),
     ("jobs", "owed_file", &[]),
@@ -36,6 +36,7 @@ const STORED_PATHS: [(&str, &str, &[&str]); 10] = [
     ("councils", "course", &["out", "run_dir"]),
     ("deliberations", "venue", &["cwd", "agents_dir", "out", "run_dir"]),
     ("subagents", "record", &["spec.cwd"]),
+    ("worktrees", "worktree", &["repo"]),
 ];
 
 impl Db<'_> {
@@ -111,7 +112,15 @@ impl Tx<'_> {
 
     /// `path` is the SQL that reads a path from a row, and `assignment` the SQL that sets it to `?1`.
     fn follow_paths(&self, project: &str, table: &str, path: &str, assignment: &str, moved: &Move) -> Result<()> {
-        let in_project = if table == "jobs" { "id IN (SELECT id FROM turns WHERE project = ?)" } else { "project = ?" };
+        let in_project = match table {
+            "jobs" => "id IN (SELECT id FROM turns WHERE project = ?)",
+            // Those that are not discarded have been relinked already, with their files.
+            "worktrees" => {
+                "worktree ->> 'discarded' IS NOT NULL
+                 AND id IN (SELECT jobs.worktree FROM jobs JOIN turns ON turns.id = jobs.id WHERE turns.project = ?)"
+            }
+            _ => "project = ?",
+        };
         let select = format!("SELECT rowid, {path} FROM {table} WHERE {in_project} AND {path} IS NOT NULL");
         let rows: Vec<(i64, String)> = self.all(&select, [project], |row| Ok((row.get(0)?, row.get(1)?)))?;
         let update = format!("UPDATE {table} SET {assignment} WHERE rowid = ?2");

@@ -13,12 +13,11 @@ use super::{
     replacement::{self, FileChange},
     trees::{self, Difference, TemporaryIndex},
     user_files::{ATTRIBUTES_FILE, UserCheckout, UserFiles},
-    worktree::gone,
 };
 use crate::{
     host::{off_thread, platform},
     model::{
-        Env, Error, Result,
+        Env, Error, ErrorKind, Result,
         worktree::{ApplyHistory, ApplyRecord, Worktree, list},
     },
 };
@@ -53,7 +52,8 @@ pub struct Writes {
 
 /// `tree` is the worktree's state.
 pub async fn plan(worktree: &Worktree, tree: &str, env: &Env) -> Result<Plan> {
-    super::version::check(env)?;
+    let own_env = env.clone();
+    off_thread(move || super::version::check(&own_env)).await?;
     let checkout = UserCheckout {
         git: Git::new(&worktree.repo, env)?,
         root: worktree.repo.clone(),
@@ -114,7 +114,7 @@ async fn baseline(checkout: &UserCheckout, worktree: &Worktree, tree: &str) -> R
         let stands = match finding.presence {
             Presence::Present => true,
             Presence::Undone => false,
-            // With nothing new to bring, the user must want it again, and is shown the conflict.
+            // With nothing new to bring, the user must want it again, or be shown the conflict.
             Presence::Unclear => worktree.applied.as_deref() != Some(tree),
         };
         if stands {
@@ -233,7 +233,11 @@ fn work_folder(worktree: &Worktree) -> Result<PathBuf> {
 }
 
 fn git_dir_of(worktree: &Worktree) -> Result<PathBuf> {
-    super::own_git_dir(&worktree.repo).ok_or_else(|| gone(&worktree.repo))
+    super::own_git_dir(&worktree.repo).ok_or_else(|| {
+        let message = format!("The checkout that the job began in is no longer at {}.", worktree.repo.display());
+        Error::new(ErrorKind::NotFound, message)
+            .hint("In another checkout, `convene jobs diff ID | git apply` brings its changes there.")
+    })
 }
 
 /// Whether something that is to stay keeps a file from being written: a folder in its place, or a file in its folder's.

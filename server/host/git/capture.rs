@@ -5,11 +5,12 @@ use super::{
     file_state::is_behind_link,
     filters, ignored, submodules,
     trees::{self, Difference, Entry, SUBMODULE_MODE, TemporaryIndex},
-    worktree::gone,
+    unconverted,
+    worktree::{gone, repository_gone, shared_repository},
 };
 use crate::{
     host::off_thread,
-    model::{Env, Result, worktree::Worktree},
+    model::{Env, Error, ErrorKind, Result, worktree::Worktree},
 };
 use std::{
     collections::BTreeSet,
@@ -35,7 +36,15 @@ impl Capture {
 
 pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
     if let Some(tree) = &worktree.discarded {
+        let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
+        if !trees::all_exist(&git, &[tree]).await? {
+            let message = "The worktree was discarded, and git has since pruned its changes.";
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
         return Ok(Capture { tree: tree.clone(), ..Capture::default() });
+    }
+    if !worktree.git_dir.is_dir() && super::own_git_dir(&worktree.repo).is_none() {
+        return Err(repository_gone(worktree));
     }
     if !worktree.path.is_dir() || !worktree.git_dir.is_dir() {
         return Err(gone(&worktree.path));
@@ -47,8 +56,9 @@ pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
 
     let changes = trees::diff(&index.git, &worktree.base_head, &tree).await?;
     let untracked = newly_ignored(&worktree.path, &changes, &status.ignored);
-    if !untracked.is_empty() {
-        index.add(&untracked).await?;
+    index.add(&untracked).await?;
+    let has_unconverted = unconverted::take_as_they_are(&index, &worktree.path, &changes).await?;
+    if has_unconverted || !untracked.is_empty() {
         tree = index.write_tree().await?;
     }
 

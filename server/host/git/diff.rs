@@ -4,6 +4,7 @@ use super::{
     Git,
     capture::capture,
     trees::{self, Difference},
+    worktree::{repository_gone, shared_repository},
 };
 use crate::model::{
     Env, Result,
@@ -15,7 +16,8 @@ use std::collections::{HashMap, HashSet};
 const PATCH_BUDGET: u64 = 24 << 20;
 
 pub async fn diff(worktree: &Worktree, env: &Env) -> Result<DiffReport> {
-    let git = Git::new(&worktree.repo, env)?.setting("diff.suppressBlankEmpty", "false");
+    let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
+    let git = git.setting("diff.suppressBlankEmpty", "false");
     let capture = capture(worktree, env).await?;
     let files = trees::diff(&git, &worktree.base_head, &capture.tree).await?;
     let sizes = sizes(&git, &files).await?;

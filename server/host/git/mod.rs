@@ -17,6 +17,7 @@ pub mod source;
 mod status;
 mod submodules;
 mod trees;
+mod unconverted;
 mod user_files;
 mod variables;
 pub mod version;

@@ -16,7 +16,8 @@ pub enum Presence {
     /// Some of it, or all, is there.
     Present,
     Undone,
-    /// The user has rewritten its very lines, either over it or after undoing it.
+    /// The user has rewritten its very lines, either over it or after undoing it. Or only the files that it created are
+    /// left, as after `git checkout .`, `git reset --hard` or `git stash`.
     Unclear,
 }
 
@@ -35,10 +36,19 @@ pub async fn look_for(checkout: &UserCheckout, apply: &ApplyRecord) -> Result<Fi
     let still_changed: BTreeSet<PathBuf> =
         trees::diff(git, &own, &merge.tree).await?.into_iter().map(|file| file.path).collect();
 
-    let mut is_present = still_changed.iter().any(|path| !merge.conflicts.contains(path));
-    let mut is_unclear = false;
+    let created: BTreeSet<PathBuf> =
+        undo.iter().filter(|file| file.new.is_none()).map(|file| file.path.clone()).collect();
+    let intact: BTreeSet<PathBuf> =
+        still_changed.iter().filter(|path| !merge.conflicts.contains(path)).cloned().collect();
+    let only_created_are_left = !created.is_empty() && created.len() < undo.len() && intact == created;
+
+    let mut is_present = !intact.is_empty() && !only_created_are_left;
+    let mut is_unclear = only_created_are_left;
     let mut missing_from = Vec::new();
     for file in undo {
+        if only_created_are_left && created.contains(&file.path) {
+            continue;
+        }
         let presence = if merge.conflicts.contains(&file.path) {
             judge(
                 distance(git, &own, &apply.before, &file.path).await,

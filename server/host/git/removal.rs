@@ -3,7 +3,13 @@
 //! The folder is first renamed, so that it is either whole under its own name or out of use. Every step can be
 //! repeated, which is how a removal that was cut off is finished.
 
-use super::{Git, capture::capture, file_state::parents, trees, worktree::ONE_AT_A_TIME};
+use super::{
+    Git,
+    capture::capture,
+    file_state::parents,
+    trees,
+    worktree::{ONE_AT_A_TIME, repository_gone, shared_git_dir, shared_repository},
+};
 use crate::{
     host::{files, off_thread, platform},
     model::{
@@ -35,12 +41,8 @@ pub async fn remove(worktree: &Worktree, env: &Env) -> Result<()> {
 /// Removes as much as there is of a worktree that never got an owner. A branch that has moved is the user's, and stays.
 pub async fn remove_unfinished(worktree: &Worktree, env: &Env) -> Result<()> {
     unregister(worktree).await?;
-    if super::own_git_dir(&worktree.repo).is_some() {
-        let name = format!("refs/heads/{}", worktree.branch);
-        let tip = Git::new(&worktree.repo, env)?.line(["for-each-ref", "--format=%(objectname)", &name]).await?;
-        if tip == worktree.base_head {
-            delete_branch(worktree, env).await?;
-        }
+    if branch_tip(worktree, env).await?.as_ref() == Some(&worktree.base_head) {
+        delete_branch(worktree, env).await?;
     }
     remove_remains(worktree).await
 }
@@ -48,10 +50,15 @@ pub async fn remove_unfinished(worktree: &Worktree, env: &Env) -> Result<()> {
 /// The first part of [`remove`]. It frees the worktree's path and its branch's name.
 pub async fn detach(worktree: &Worktree, env: &Env) -> Result<()> {
     unregister(worktree).await?;
-    if super::own_git_dir(&worktree.repo).is_some() {
-        delete_branch(worktree, env).await?;
-    }
-    Ok(())
+    delete_branch(worktree, env).await
+}
+
+/// The commit on the worktree's branch, for as long as there is such a branch.
+pub async fn branch_tip(worktree: &Worktree, env: &Env) -> Result<Option<String>> {
+    let Some(git) = shared_repository(worktree, env)? else { return Ok(None) };
+    let name = format!("refs/heads/{}", worktree.branch);
+    let tip = git.line(["for-each-ref", "--format=%(objectname)", &name]).await?;
+    Ok(if tip.is_empty() { None } else { Some(tip) })
 }
 
 /// Moves the folder aside, and removes git's record of it.
@@ -70,8 +77,9 @@ async fn unregister(worktree: &Worktree) -> Result<()> {
 
 /// Git refuses for a branch that is checked out elsewhere, which then stays.
 async fn delete_branch(worktree: &Worktree, env: &Env) -> Result<()> {
+    let Some(git) = shared_repository(worktree, env)? else { return Ok(()) };
     let _alone = ONE_AT_A_TIME.lock().await;
-    Git::new(&worktree.repo, env)?.try_run(["branch", "-D", &worktree.branch], b"").await.map(drop)
+    git.try_run(["branch", "-D", &worktree.branch], b"").await.map(drop)
 }
 
 /// Whether a removal has yet to move the folder aside.
@@ -99,7 +107,7 @@ pub async fn remove_remains(worktree: &Worktree) -> Result<()> {
 /// Removes a worktree only if nothing has been done in it.
 pub async fn remove_unused(worktree: &Worktree, env: &Env) -> WorktreeCleanup {
     let removed = async {
-        let git = Git::new(&worktree.repo, env)?;
+        let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
         let capture = capture(worktree, env).await?;
         let changed = trees::diff(&git, &worktree.base_head, &capture.tree).await?;
         let mut files = trees::displayed(changed.iter().map(|file| &file.path).chain(&capture.ignored));
@@ -117,16 +125,13 @@ pub async fn remove_unused(worktree: &Worktree, env: &Env) -> WorktreeCleanup {
     };
     let reason = removed.await.map_or_else(|error| error.message, |()| "Nothing had been done in it.".into());
     let checkout_removed = !worktree.path.exists();
-    let branch_removed = !super::has_branch(&worktree.repo, &worktree.branch);
+    let branch_removed = matches!(branch_tip(worktree, env).await, Ok(None));
     WorktreeCleanup { checkout_removed, branch_removed, preserved: !checkout_removed, reason }
 }
 
 /// Gives a ref to each commit that would be lost with the worktree and its branch, and returns the refs' names.
 pub async fn keep_commits(worktree: &Worktree, env: &Env) -> Result<Vec<String>> {
-    if super::own_git_dir(&worktree.repo).is_none() {
-        return Ok(Vec::new());
-    }
-    let git = Git::new(&worktree.repo, env)?;
+    let Some(git) = shared_repository(worktree, env)? else { return Ok(Vec::new()) };
     let mut names = Vec::new();
     for commit in commits_only_here(worktree, &git).await? {
         let name = format!("refs/convene/discarded/{commit:.12}");
@@ -168,7 +173,7 @@ async fn commits_only_here(worktree: &Worktree, git: &Git) -> Result<BTreeSet<St
 
 /// The worktree's own folder in the repository. Its name proves nothing, since git reuses those.
 fn registration(worktree: &Worktree) -> Option<PathBuf> {
-    let all = super::common_dir(&super::own_git_dir(&worktree.repo)?).join("worktrees");
+    let all = shared_git_dir(worktree)?.join("worktrees");
     let leads_here = |git_dir: &PathBuf| {
         let Some(link) = super::read(&git_dir.join("gitdir")) else { return false };
         // The link may be relative, and the folder that it names is gone by now.

@@ -17,6 +17,13 @@ pub struct Entry {
     pub object: String,
 }
 
+impl Entry {
+    /// As opposed to a link or a submodule.
+    pub fn is_plain_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+}
+
 /// A path that differs between two trees. A side that lacks it is `None`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {

@@ -4,6 +4,7 @@ use super::{
     Git,
     file_state::{FileState, Spelling, parents},
     trees::{self, Difference, Entry, TemporaryIndex},
+    unconverted,
 };
 use crate::{
     host::off_thread,
@@ -92,8 +93,13 @@ impl UserCheckout {
         let mut entries: Vec<_> = present.iter().filter_map(|path| Some((&**path, known.get(path)?))).collect();
         entries.extend(skipped.iter().map(|(path, entry)| (&**path, entry)));
         index.insert(&entries).await?;
+        let known_tree = index.write_tree().await?;
         index.add(&present).await?;
-        let tree = index.write_tree().await?;
+        let mut tree = index.write_tree().await?;
+        let edits = trees::diff(&self.git, &known_tree, &tree).await?;
+        if unconverted::take_as_they_are(&index, &self.root, &edits).await? {
+            tree = index.write_tree().await?;
+        }
         Ok(UserFiles { tree, on_disk, outside_sparse_checkout: skipped.into_keys().collect() })
     }
 

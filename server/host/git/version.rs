@@ -8,6 +8,8 @@ use std::path::Path;
 const OLDEST: (u32, u32) = (2, 38);
 
 /// Refuses a git that could make a worktree, but could not apply its changes once they have been paid for.
+///
+/// It blocks while git runs.
 pub fn check(env: &Env) -> Result<()> {
     let banner = Git::new(Path::new("/"), env)?.line_blocking(["version"])?;
     let problem = match parse(&banner) {

@@ -5,7 +5,7 @@ pub use super::{
     diff::diff,
 };
 
-use super::{Git, submodules, version};
+use super::{Git, submodules};
 use crate::{
     host::{files, platform},
     model::{Env, Error, ErrorKind, Result, id, text, worktree::Worktree},
@@ -30,10 +30,10 @@ pub fn name_taken(branch: &str) -> Error {
 }
 
 /// Describes a worktree of the last commit of `repo`, at `path`, and changes nothing. `cwd` is a folder in `repo`.
+/// The caller has checked git's [version](super::version).
 ///
 /// Neither its folder nor its branch exists yet, so both can be removed if [`create`] fails.
 pub async fn plan(repo: &Path, cwd: &Path, path: &Path, name: &str, env: &Env) -> Result<Worktree> {
-    version::check(env)?;
     let git = Git::new(repo, env)?;
     let inside = cwd.strip_prefix(repo).map_err(Error::internal)?;
     check_layout(&git, repo, inside).await?;
@@ -148,4 +148,28 @@ pub(super) fn share_encryption_keys(from: &Path, to: &Path) -> io::Result<()> {
 
 pub(super) fn gone(path: &Path) -> Error {
     Error::new(ErrorKind::NotFound, format!("{} is no longer a git checkout.", path.display()))
+}
+
+pub(super) fn repository_gone(worktree: &Worktree) -> Error {
+    Error::new(ErrorKind::NotFound, format!("The job's repository is no longer at {}.", worktree.repo.display()))
+        .hint("If it has moved, run `convene jobs list` in its new folder, and try again.")
+}
+
+/// The git folder that holds a worktree's branch and objects. It outlasts a linked checkout that the job began in.
+pub(super) fn shared_git_dir(worktree: &Worktree) -> Option<PathBuf> {
+    if let Some(git_dir) = super::own_git_dir(&worktree.repo) {
+        return Some(super::common_dir(&git_dir));
+    }
+    // A worktree's own git folder is `worktrees/NAME` in the shared one.
+    let shared = worktree.git_dir.ancestors().nth(2)?;
+    shared.join("HEAD").is_file().then(|| shared.to_owned())
+}
+
+/// A git for a worktree's branch and objects, or `None` if its repository is gone.
+pub(super) fn shared_repository(worktree: &Worktree, env: &Env) -> Result<Option<Git>> {
+    if super::own_git_dir(&worktree.repo).is_some() {
+        return Git::new(&worktree.repo, env).map(Some);
+    }
+    let Some(shared) = shared_git_dir(worktree) else { return Ok(None) };
+    Ok(Some(Git::new(&shared, env)?.with("GIT_DIR", &shared)))
 }
