@@ -134,6 +134,22 @@ test("two sessions that never use reply_to stop waking each other, until a perso
   assertFields(letters((await pair.bob.hook("Stop")).reason), [{ hop: "0" }]);
 });
 
+test("a woken session that waits for each answer does not wake the other for ever", async (t) => {
+  const w = await world(t, { clis: [] });
+  const [ann, bob] = [await session(w, "ann"), await session(w, "bob")];
+  await bob.send("ann", "Hello.");
+  await ann.hook("Stop");
+  const hops = [];
+  for (let round = 0; round < 6; round++) {
+    await ann.send("bob", "And you?");
+    const { reason } = await bob.hook("Stop");
+    if (!reason) break;
+    await bob.send("ann", "And you?");
+    hops.push(letters(reason)[0].hop, (await ann.next()).hop);
+  }
+  assert.deepEqual(hops, ["1", "2", "3", "4", "5", "6"]);
+});
+
 test("a call that a dying server never took is made to the next one, once", async (t) => {
   const w = await world(t, { clis: [] });
   const ann = await session(w, "ann");

@@ -1,7 +1,7 @@
 //! Counts hops for mail that names no `reply_to`: what a session sends in a turn that mail gave it follows that mail.
 
 use crate::model::{
-    mail::{CONVENE, Kind, Letter},
+    mail::{CONVENE, Kind, Letter, Mail},
     subagent::is_job_name,
 };
 
@@ -20,13 +20,15 @@ pub struct TurnCause {
 impl TurnCause {
     /// The session is woken by `letters`, or kept from stopping.
     pub fn begin(&mut self, letters: &[Letter], now_ms: i64) {
-        // The result of the session's own work neither adds a hop nor starts the count afresh.
-        let is_a_result = |letter: &&Letter| {
-            let mail = &letter.mail;
-            mail.kind == Kind::Report || mail.from == CONVENE || is_job_name(&mail.from)
-        };
-        self.hop = letters.iter().filter(|letter| !is_a_result(letter)).map(|it| it.mail.hop).min().or(self.hop);
+        self.hop = fewest_hops(letters).or(self.hop);
         self.began_ms = Some(now_ms);
+    }
+
+    /// The session reads `letters`. In a turn that mail began, those that came since then raise the count, or else a
+    /// session that waits for each answer could wake the other for ever.
+    pub fn read(&mut self, letters: &[Letter]) {
+        let Some(began_ms) = self.began_ms else { return };
+        self.hop = self.hop.max(fewest_hops(letters.iter().filter(|letter| letter.mail.created_at > began_ms)));
     }
 
     /// The session's model has finished its turn.
@@ -45,10 +47,16 @@ impl TurnCause {
     }
 }
 
+/// The result of the session's own work is left out: it neither adds a hop nor starts the count afresh.
+fn fewest_hops<'a>(letters: impl IntoIterator<Item = &'a Letter>) -> Option<u32> {
+    let is_a_result = |mail: &Mail| mail.kind == Kind::Report || mail.from == CONVENE || is_job_name(&mail.from);
+    letters.into_iter().filter(|letter| !is_a_result(&letter.mail)).map(|letter| letter.mail.hop).min()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::mail::{Host, Mail};
+    use crate::model::mail::Host;
 
     fn mail(from: &str, hop: u32) -> [Letter; 1] {
         [Letter::unread(Mail { hop, ..Mail::new("p", (from, Host::Codex), "me", Kind::Message, String::new()) })]

@@ -151,6 +151,7 @@ impl Bridge {
     }
 
     pub(super) async fn hand_over(&self, member: &Member, letters: &[Letter]) -> Result<Reply> {
+        self.with_session(&member.name, |session| session.turn_cause.read(letters));
         let name = member.name.clone();
         let unread = self.store.read(move |db| db.unread_count(&name)).await?;
         let more = (unread as usize).saturating_sub(letters.iter().filter(|letter| !letter.is_quiet).count());
