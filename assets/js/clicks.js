@@ -14,9 +14,9 @@
 
   /**
    * Where the reader last saw each button that is showing.
-   * @type {WeakMap<Element, DOMRect>}
+   * @type {Map<Element, DOMRect>}
    */
-  const places = new WeakMap();
+  let places = new Map();
   /** @type {WeakMap<Element, number>} */
   const timers = new WeakMap();
   /** @type {Element | null} */
@@ -36,23 +36,36 @@
   }
 
   /**
+   * The buttons that a click could reach. Nearly all of a long room's are in exchanges that are scrolled out of sight,
+   * and measuring each of those would slow down every line of an answer.
+   * @returns {Element[]}
+   */
+  function reachableButtons() {
+    const outOfSight = new Set();
+    for (const exchange of document.querySelectorAll(".exchange")) {
+      const { top, bottom } = exchange.getBoundingClientRect();
+      if (bottom < 0 || top > innerHeight) outOfSight.add(exchange);
+    }
+    const buttons = (document.querySelector("dialog:modal") ?? document).querySelectorAll(BUTTONS);
+    return [...buttons].filter((button) => !outOfSight.has(button.closest(".exchange")) && button.checkVisibility());
+  }
+
+  /**
    * Notes where each button is now.
    * @returns {Element[]} Those that have appeared or moved since the last look.
    */
   function survey() {
-    const modal = document.querySelector("dialog:modal");
+    const earlier = places;
+    places = new Map();
     const unsettled = [];
-    for (const button of document.querySelectorAll(BUTTONS)) {
-      if (!button.checkVisibility() || (modal && !modal.contains(button))) {
-        places.delete(button);
-        continue;
-      }
-      const before = places.get(button);
+    for (const button of reachableButtons()) {
+      const before = earlier.get(button);
       const now = button.getBoundingClientRect();
-      if (before && Math.hypot(now.left - before.left, now.top - before.top) <= TOLERANCE_PX) continue;
-      places.set(button, now);
+      const isStill = before && Math.hypot(now.left - before.left, now.top - before.top) <= TOLERANCE_PX;
+      // Small shifts add up, so a button that counts as still keeps its earlier place.
+      places.set(button, isStill ? before : now);
       // A Stop button moves with every line of its answer, and must stay within reach.
-      if (!before || !button.hasAttribute("data-urgent")) unsettled.push(button);
+      if (!before || !(isStill || button.hasAttribute("data-urgent"))) unsettled.push(button);
     }
     return unsettled;
   }
@@ -103,7 +116,7 @@
   for (const change of ["toggle", "followed"]) addEventListener(change, holdUnsettled, true);
   // The reader made these moves, and so knows where things are after them.
   for (const move of ["scroll", "resize", "input"]) addEventListener(move, survey, true);
-  addEventListener("submit", () => document.querySelectorAll(BUTTONS).forEach(hold), true);
+  addEventListener("submit", () => reachableButtons().forEach(hold), true);
   addEventListener("mousedown", preventSelection, true);
   addEventListener("click", dropSecondClick, true);
 })();

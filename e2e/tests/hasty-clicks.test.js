@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
 import { session } from "../support/bridge.js";
-import { assertAccessible, cards, follow, press, roomLink, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, cards, follow, press, roomLink, say, screenshot, visit } from "../support/browser.js";
 import { councilWorld } from "../support/councils.js";
 import { commit } from "../support/repository.js";
 import { voteWorld } from "../support/votes.js";
@@ -186,4 +186,23 @@ test("a draft that comes back after its answer was lost is not paid for again, u
   await page.locator("#latest[data-state=finished]").waitFor();
   assert.equal((await w.ok("council", "list")).councils.length, 1);
   assert.notEqual(await convene({ question: "Which index?" }), await convene({ question: "Which cache?" }));
+});
+
+test("an answer in a long room holds the buttons that move in sight, and leaves the others alone", async (t) => {
+  const w = await councilWorld(t, ["ash"]);
+  const link = await roomLink(w, "ash");
+  w.mock.script = () => "A line.\n\n".repeat(15);
+  for (let turn = 0; turn < 4; turn++) await w.ok("chat", "say", "plan", "--message", "@ash More.");
+  const page = await visit(t, link);
+  await page.evaluate(() => {
+    window.held = new Set();
+    const note = (changes) => {
+      for (const { target } of changes) window.held.add(target.closest(".exchange")?.id);
+    };
+    new MutationObserver(note).observe(document, { subtree: true, attributeFilter: ["aria-disabled"] });
+  });
+  await say(page, "@ash Once more.");
+  await cards(page, "ash", "success").nth(4).waitFor();
+  const wasHeld = await page.locator(".exchange").evaluateAll((all) => all.map(({ id }) => window.held.has(id)));
+  assert.deepEqual([wasHeld[0], wasHeld.at(-1)], [false, true]);
 });
