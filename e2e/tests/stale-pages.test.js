@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { session } from "../support/bridge.js";
 import { follow, press, roomLink, screenshot, visit } from "../support/browser.js";
-import { commit } from "../support/repository.js";
+import { commit, git } from "../support/repository.js";
+import { jobLink, jobs, jobThatWrote, worldWith } from "../support/worktrees.js";
 import { assertFields, until, world } from "../support/world.js";
 
 function post(url, fields) {
@@ -56,6 +57,18 @@ test("a room follows its build through a resume and an apply, and a verdict goes
   assert.match(await job.locator("[id^=review-]").innerText(), /^Review by claude\s+outdated/);
   await screenshot(room, "build-resumed");
   await screenshot(job, "review-outdated");
+});
+
+test("a discarded job stops offering Resume, and shows how to bring back its commits", async (t) => {
+  const w = await worldWith(t, { "a.txt": "a" });
+  const job = await jobThatWrote(w, { "a.txt": "b" });
+  git(w, "-C", job.path, "commit", "-qam", "Mine");
+  const page = await visit(t, await jobLink(w, job.id));
+  await page.getByRole("button", { name: "Resume" }).waitFor();
+  await jobs(w, "discard", job.id);
+  await page.locator("#changes").getByText("Kept the commits").waitFor();
+  assert.equal(await page.getByRole("button", { name: "Resume" }).count(), 0);
+  assert.match(await page.locator("[id^=changes-kept] code").innerText(), /^git branch NAME refs/);
 });
 
 test("Settings and the daily budget save only what was changed in them", async (t) => {

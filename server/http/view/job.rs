@@ -133,6 +133,15 @@ pub struct JobControls<'a> {
     pub scene: &'a JobScene,
 }
 
+impl JobControls<'_> {
+    /// A worktree that was removed unused, after a refusal, does not count: a resume makes a new one.
+    fn has_lost_worktree(&self) -> bool {
+        let job = &self.scene.job;
+        let was_used = job.findings.worktree_cleanup.iter().all(|cleanup| cleanup.preserved);
+        was_used && job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_some())
+    }
+}
+
 #[derive(Template)]
 #[template(path = "parts/receipt.html")]
 pub struct JobReceipt<'a> {
