@@ -201,6 +201,7 @@ test("a room and a council are shared live, until sharing stops", async (t) => {
   await cards(guest, "ash", "error").waitFor();
   await assertReadOnly(guest, room);
   await press(page, "Stop sharing");
+  await press(page, "End the link");
   await guest.getByText("This link no longer works").waitFor();
 
   w.replies = { "position ash": { status: 400 } };

@@ -156,6 +156,7 @@ test("after a hand-over the new vendor has the history; a participant is re-mode
   assertFields((await w.say("@b Sure?")).json, { status: "success" });
   assertFields(w.mock.requests.at(-1), { body: { model: "larger" }, prompt: /Add an outbox/ });
   await press(page.locator("#seat-b"), "Remove");
+  await press(page, "Remove it");
   await page.getByText("b left the room.").waitFor();
   assertFields(await w.ok("chat", "retry", "plan", "codex", "--hand-to", "c"), { participant: "c" });
   assertFields(await w.ok("chat", "show", "plan"), { participants: [{ agent: "c" }] });

@@ -114,6 +114,7 @@ test("two machines are paired, watched and unlinked from their Network pages", a
   await ann.send("*", "To all.");
   assertFields(await bob.next(), { body: "To all." });
   await press(there, "Turn off");
+  await press(there, "Turn it off");
   await here.locator("#pair-box").getByText("down").waitFor();
   await ann.call("send_files", { to: "box/bob", paths: [laptop.write("a.txt", "a")] });
   await press(here, "Cancel");
