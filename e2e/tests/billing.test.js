@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { extraUsageHeaders } from "../mock/accounts.js";
+import { session } from "../support/bridge.js";
 import { cards, press, roomLink, say, visit } from "../support/browser.js";
 import { SYNTHESIS, stageOf } from "../support/councils.js";
 import { approvedLane } from "../support/documents.js";
@@ -144,6 +145,20 @@ test("an agent cannot start another on extra usage unless its own caller allowed
   w.env.CONVENE_TRUST_PROJECT = "1";
   assertFields(await w.dispatch("boss", "Go."), { result: "credit_not_allowed" });
   assertFields(await w.dispatch("boss", "Go.", "--allow-credit"), { result: "success" });
+});
+
+test("a session's subagents are refused on extra usage, until config.toml allows it", async (t) => {
+  const w = await subscribed(t);
+  const boss = await session(w, "boss");
+  const first = await boss.call("ask_claude", { prompt: "Hi." });
+  const session_id = first.match(/session_id: (\S+)/)[1];
+  const refusal = /extra usage.*wait about \d+ minutes.*`allow_credit = true`/s;
+  for (const tool of ["ask_claude", "spawn_claude"])
+    for (const more of [{}, { session_id }]) assert.match(await boss.fails(tool, { prompt: "Hi.", ...more }), refusal);
+  assert.equal(w.mock.requests.length, 1);
+
+  w.write(`${w.state}/config.toml`, "allow_credit = true\n");
+  assert.match(await boss.call("ask_claude", { prompt: "Hi." }), /Hello\./);
 });
 
 test("agents stop answering each other on extra usage, and the cards and Spend show who paid", async (t) => {

@@ -131,12 +131,12 @@ impl Rooms {
         Ok((Round { timeout, text, again: Some(question.number), ..Round::new(room, caller) }, *turn))
     }
 
-    /// For a round that is no cue.
+    /// Runs a question that a person asked, as opposed to a queued reply between agents.
     pub(super) async fn run_asked(self: &Arc<Self>, round: Round, caller: &Caller) -> Result<Asked> {
         self.run(round, caller).await?.ok_or(Error::internal("a question was taken for a cue"))
     }
 
-    /// `None` if its cue is no longer due.
+    /// Returns `None` for a queued reply that is no longer due.
     pub(super) async fn run(self: &Arc<Self>, round: Round, caller: &Caller) -> Result<Option<Asked>> {
         let mut lines = self.lines.lock().await;
         let round = Arc::new(round);
@@ -158,6 +158,9 @@ impl Rooms {
             let model = participant(&present, agent).ok().and_then(|seated| seated.model.clone());
             let order = round.order(agent, *tier, model, caller);
             let seat = cast.seat(order, &self.home)?;
+            if round.cue.is_some() {
+                self.runtime.check_credit(&seat).await?;
+            }
             let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
             let is_busy = round.check_line(agent, &owed, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.

@@ -8,7 +8,7 @@ use crate::{
         room::{Body, Message, Room},
         turn::{Turn, TurnState},
     },
-    runtime::{Cast, credit},
+    runtime::credit,
     store::{Db, Draft, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -169,23 +169,8 @@ impl Rooms {
                 cue: Some(cue),
                 ..Round::new(room.clone(), caller)
             };
-            self.check_credit(&round, caller).await?;
             first = first.or(self.run(round, caller).await?);
         }
         Ok(first)
-    }
-
-    /// Refuses a queued reply that would be billed as extra usage without consent.
-    async fn check_credit(&self, round: &Round, caller: &Caller) -> Result<()> {
-        let id = round.room.id.clone();
-        let present = self.store.read(move |db| db.participants(&id)).await?;
-        let roster = self.roster(&round.room, &caller.env)?;
-        for agent in &round.agents {
-            let seated = participant(&present, agent)?;
-            let order = round.order(agent, seated.tier, seated.model.clone(), caller);
-            let seat = Cast::find(&roster, agent, &caller.env)?.seat(order, &self.home)?;
-            self.runtime.check_credit(&seat).await?;
-        }
-        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use super::{Panelist, Runtime, Seat};
 use crate::{
     host::config::Config,
     model::{
-        Env, Error, ErrorKind, Result, duration, now_ms,
+        Env, Error, ErrorKind, Result, now_ms,
         turn::{BillingSource, Turn},
     },
     store::Tx,
@@ -41,9 +41,9 @@ impl Runtime {
              watching is paused.",
             seat.cast().label()
         );
-        let wait = duration::display(until_ms - now);
+        let wait = rough_wait(until_ms - now);
         Err(Error::new(ErrorKind::CreditNotAllowed, message)
-            .hint(format!("Run it again with --allow-credit to pay for it, or without in {wait}."))
+            .hint(format!("Run it again with --allow-credit to pay for it, or wait about {wait}."))
             .hint("`allow_credit = true` in Convene's config.toml always allows it, also for subagents and paired machines."))
     }
 
@@ -57,6 +57,19 @@ impl Runtime {
         }
         Ok(None)
     }
+}
+
+/// A limit may reset in minutes or in days.
+fn rough_wait(ms: i64) -> String {
+    const MINUTE: i64 = 60_000;
+    const HOUR: i64 = 60 * MINUTE;
+    const DAY: i64 = 24 * HOUR;
+    let (size, unit) = match ms {
+        _ if ms >= 2 * DAY => (DAY, "days"),
+        _ if ms >= 2 * HOUR => (HOUR, "hours"),
+        _ => (MINUTE, "minutes"),
+    };
+    format!("{} {unit}", ((ms + size / 2) / size).max(2))
 }
 
 /// Names the login that a turn draws on. `None` for a key, which has no plan to run out of, and for another
