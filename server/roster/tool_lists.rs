@@ -21,9 +21,10 @@ const EDITING_TOOLS: [&str; 13] = [
     "writefile",
 ];
 
-/// Whether `tools`, `disallowedTools` or a `permission` map leave the agent no tool that edits files.
+/// Whether `tools`, `disallowedTools`, a `permission` map or Cursor's `readonly` leave no tool that edits files.
 pub fn forbid_editing(document: &Document) -> bool {
-    if permission_map_forbids_editing(document) {
+    let is_marked = document.text_of("readonly").is_some_and(|value| text::squash(value) == "true");
+    if is_marked || permission_map_forbids_editing(document) {
         return true;
     }
     let tools = document.text_of("tools").unwrap_or_default();
@@ -178,6 +179,7 @@ mod tests {
                 "tools: Read, Grep, Bash(git diff:*, edit)",
                 "tools: [\"Read\", 'Grep']",
                 "tools: []",
+                "readonly: true",
                 "\x1b[32mtools: Read\x1b[0m",
                 "tools:\n  - Read\n  # - Write\n  - Bash(git log:*)",
                 "tools:\n- read_file\n- grep_search\nmodel: inherit",
@@ -202,6 +204,7 @@ mod tests {
             &[
                 "tools:",
                 "tools: *",
+                "readonly: false",
                 "tools: Read, Write",
                 "tools: Read,\n  Edit",
                 "tools: Read, Edit(docs/**)",
