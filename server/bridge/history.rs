@@ -2,7 +2,8 @@
 
 use super::{Bridge, Member, Reply, Settings};
 use crate::{
-    host::{files, git, platform},
+    backends,
+    host::{files, git},
     jobs::{Dispatch, Started},
     model::{
         Effort, Env, Error, ErrorKind, Result, Tier,
@@ -10,6 +11,7 @@ use crate::{
         search::{self, Passage},
         text,
     },
+    runtime::installed,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -102,8 +104,10 @@ impl Bridge {
             return Err(Error::new(ErrorKind::NotFound, "There are no hits to answer from, so no model was asked."));
         }
         let choice = &member.settings.history_answer;
-        let agent =
-            choice.preference.iter().find(|host| platform::find_program(&host.backend(), &member.env).is_some());
+        let is_installed = |host: &&Host| {
+            backends::clis().any(|cli| cli.program == host.backend() && installed::find(cli, &member.env).is_some())
+        };
+        let agent = choice.preference.iter().find(is_installed);
         let agent = *agent
             .ok_or(Error::new(ErrorKind::MissingExecutable, "No CLI in `history_answer.preference` is installed."))?;
         let id_of = |hit: &Value| hit["id"].as_str().unwrap_or_default().to_owned();
