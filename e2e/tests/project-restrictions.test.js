@@ -64,6 +64,10 @@ describe("denied paths", { concurrency: 2 }, () => {
       assert.deepEqual(sent.match(SECRET), null);
       for (const open of ["OPEN-file", "OPEN-schema"]) assert.ok(sent.includes(open), open);
       assert.equal(git(w, "-C", worktree.path, "status", "--porcelain"), "?? src/new.txt\n");
+      // codex's commands fail as any other command would.
+      if (cli !== "codex")
+        assert.match(warnings.join("\n"), /not allowed to .* The project has `Read\(\.\/(vault|local)/);
+      assert.doesNotMatch(warnings.join("\n"), /to read `word`|or read `word`/);
       // These two have a shell.
       const gap = { claude: /shell command/, codex: /vault\/prod\.txt in git's history/ }[cli];
       assertFields(

@@ -1,13 +1,16 @@
 //! Tells a tool use that was denied from one that merely failed, and says how to allow it.
 
-use super::Backend;
+use super::{Backend, project::codex::commands_in};
 use crate::model::{
-    Tier, text,
+    Tier,
+    denied::{Access, Denial, DeniedPaths},
+    text,
     turn::{Step, StepKind},
 };
+use std::path::Path;
 
 /// What the CLIs put at the start of a tool's result when a rule or a person refused it.
-const REFUSALS: [&str; 13] = [
+const REFUSALS: [&str; 14] = [
     // claude
     "is disabled for this session",
     "requires approval",
@@ -23,6 +26,7 @@ const REFUSALS: [&str; 13] = [
     "disabled by the active tool policy",
     "rejected the approval",
     "was denied by",
+    "matches a sensitive-file pattern",
     // Convene, where it writes a file for an ACP agent
     "does not allow writing there",
     // Convene, for a path that the project's settings deny
@@ -35,6 +39,15 @@ const ABSENCES: [&str; 3] = ["no such tool available", "\" not found", "unavaila
 /// How many distinct denials a warning names.
 const NAMED: usize = 4;
 
+/// What a turn was allowed to do.
+pub struct Authority<'a> {
+    pub tier: Tier,
+    pub backend: &'a dyn Backend,
+    pub may_ask: bool,
+    pub denied_paths: &'a DeniedPaths,
+    pub cwd: &'a Path,
+}
+
 /// Judges the result of a tool use that failed. Only its first line counts, since the rest may be a program's output.
 pub fn is_denial(kind: StepKind, result: &str) -> bool {
     let opening = text::head(result.trim_start().lines().next().unwrap_or_default(), 300).to_lowercase();
@@ -43,7 +56,7 @@ pub fn is_denial(kind: StepKind, result: &str) -> bool {
 }
 
 /// What a person must know of a turn that was denied something: its answer may claim what it never did.
-pub fn warning(steps: &[Step], tier: Tier, backend: &dyn Backend, may_ask: bool) -> Option<String> {
+pub fn warning(steps: &[Step], authority: &Authority) -> Option<String> {
     let denied: Vec<&Step> = steps.iter().filter(|step| step.denied).collect();
     if denied.is_empty() {
         return None;
@@ -62,7 +75,7 @@ pub fn warning(steps: &[Step], tier: Tier, backend: &dyn Backend, may_ask: bool)
     if distinct.len() > NAMED {
         names.push(format!("{} more", distinct.len() - NAMED));
     }
-    let remedy = remedy(&denied, tier, backend, may_ask);
+    let remedy = remedy(&denied, authority);
     Some(format!("The agent was not allowed to {}, whatever its answer says. {remedy}", names.join(", or ")))
 }
 
@@ -77,7 +90,45 @@ fn describe(step: &Step) -> String {
     format!("{verb} `{}`", text::head(&step.subject.replace(['\n', '`'], " "), 80))
 }
 
-fn remedy(denied: &[&Step], tier: Tier, backend: &dyn Backend, may_ask: bool) -> String {
+/// A higher tier is no remedy for what the project forbids: at yolo, most CLIs could then read the denied file.
+fn remedy(denied: &[&Step], authority: &Authority) -> String {
+    let Some(rule) = denied.iter().find_map(|step| project_rule(step, authority)) else {
+        return tier_remedy(denied, authority);
+    };
+    let others: Vec<&Step> = denied.iter().copied().filter(|step| project_rule(step, authority).is_none()).collect();
+    let mut remedy = format!("The project has {rule}");
+    if denied.iter().any(|step| is_search(step)) {
+        remedy += ", so a search that could open a denied file is refused";
+    }
+    remedy.push('.');
+    if others.is_empty() { remedy } else { format!("{remedy} {}", tier_remedy(&others, authority)) }
+}
+
+/// The project's rule that accounts for a denied step. A rule to ask accounts for none where a person was asked.
+fn project_rule<'a>(step: &Step, authority: &Authority<'a>) -> Option<&'a Denial> {
+    let paths = authority.denied_paths;
+    let rule = match step.kind {
+        // A search's step does not say where it looked.
+        _ if is_search(step) => paths.denials().iter().find(|denial| denial.access == Access::Read),
+        StepKind::Read => paths.denial(Access::Read, &authority.cwd.join(&step.subject)),
+        StepKind::Edit => paths.denial(Access::Write, &authority.cwd.join(&step.subject)),
+        _ => None,
+    };
+    rule.filter(|rule| !(rule.asks && authority.may_ask))
+}
+
+fn is_search(step: &Step) -> bool {
+    if step.kind != StepKind::Run {
+        return step.kind == StepKind::Search;
+    }
+    let commands = commands_in(&step.subject);
+    let Some(first) = commands.first() else { return false };
+    let words: Vec<&str> = first.iter().map(String::as_str).collect();
+    matches!(words[..], ["grep" | "rg", ..] | ["git", "grep", ..])
+}
+
+fn tier_remedy(denied: &[&Step], authority: &Authority) -> String {
+    let Authority { tier, backend, may_ask, .. } = *authority;
     const OWN_RULES: &str = "A deny rule in your own or the project's settings holds at every tier.";
     if may_ask {
         return format!("To allow it, approve the request next time. {OWN_RULES}");
@@ -118,19 +169,48 @@ mod tests {
         assert!(!is_denial(StepKind::Read, "File \"a.txt\" not found"));
     }
 
+    fn step(kind: StepKind, subject: &str) -> Step {
+        Step { id: String::new(), kind, subject: subject.into(), state: StepState::Failed, denied: true }
+    }
+
+    /// The warning for a turn at safe-edit, in a project that denies reading `.env`.
+    fn warn(backend: &dyn Backend, steps: &[Step]) -> Option<String> {
+        let denial = Denial {
+            access: Access::Read,
+            base: "/p".into(),
+            pattern: ".env".into(),
+            except: Vec::new(),
+            asks: false,
+            rule: "Read(./.env)".into(),
+            source: "/p/settings.json".into(),
+        };
+        let denied_paths = &DeniedPaths::new(vec![denial]).unwrap();
+        warning(steps, &Authority { tier: Tier::SafeEdit, backend, may_ask: false, denied_paths, cwd: Path::new("/p") })
+    }
+
     #[test]
     fn the_warning_counts_repeats_and_offers_only_what_the_backend_has() {
-        let step = |denied| Step {
-            id: String::new(),
-            kind: StepKind::Run,
-            subject: "npm test".into(),
-            state: StepState::Failed,
-            denied,
-        };
-        assert_eq!(warning(&[step(false)], Tier::SafeEdit, &Claude, false), None);
-        let steps = [step(true), step(false), step(true)];
-        let of_claude = warning(&steps, Tier::SafeEdit, &Claude, false).unwrap();
+        let refused = step(StepKind::Run, "npm test");
+        let steps = [refused.clone(), Step { denied: false, ..refused.clone() }, refused];
+        assert_eq!(warn(&Claude, &steps[1..2]), None);
+        let of_claude = warn(&Claude, &steps).unwrap();
         assert!(of_claude.contains("run `npm test` (2 times)") && of_claude.contains("--ask-approval"), "{of_claude}");
-        assert!(!warning(&steps, Tier::SafeEdit, &Gemini, false).unwrap().contains("--ask-approval"));
+        assert!(!warn(&Gemini, &steps).unwrap().contains("--ask-approval"));
+    }
+
+    #[test]
+    fn what_the_project_forbids_names_its_rule_and_no_higher_tier() {
+        let forbidden = [
+            step(StepKind::Read, ".env"),
+            step(StepKind::Edit, "/p/.env"),
+            step(StepKind::Search, "word"),
+            step(StepKind::Run, "grep -rn word . | head"),
+        ];
+        for step in forbidden {
+            let alone = warn(&Claude, std::slice::from_ref(&step)).unwrap();
+            assert!(alone.contains("`Read(./.env)` in /p/settings.json") && !alone.contains("yolo"), "{alone}");
+            let mixed = warn(&Claude, &[step, self::step(StepKind::Run, "npm test | grep ok")]).unwrap();
+            assert!(mixed.contains("`Read(./.env)`") && mixed.contains("yolo"), "{mixed}");
+        }
     }
 }

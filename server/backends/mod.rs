@@ -31,7 +31,7 @@ pub mod usage;
 pub use failure::{missing_tool, notice};
 pub use plan::{Bridge, Disk, Driver, Entry, Launch, Mirror, Plan, Scratch, Silence, Watcher};
 pub use remote::Elsewhere;
-pub use transcript::{Input, Transcript};
+pub use transcript::{Input, Transcript, Written};
 
 use crate::{
     model::{

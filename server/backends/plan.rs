@@ -191,6 +191,9 @@ pub trait Disk: Sync {
     /// The files that ripgrep would open.
     fn searched_files(&self, search: &Search) -> io::Result<Box<dyn Iterator<Item = PathBuf>>>;
 
+    /// A file of the checkout at `root` that git does not ignore, and that is one of `paths` or lies below one.
+    fn first_unignored_file(&self, root: &Path, paths: Vec<PathBuf>) -> Option<PathBuf>;
+
     /// Where a path that need not exist leads, once links are followed. `None` if one of them leads nowhere.
     fn resolve(&self, path: &Path) -> Option<PathBuf>;
 
@@ -248,6 +251,11 @@ impl Disk for Files {
     fn searched_files(&self, search: &Search) -> io::Result<Box<dyn Iterator<Item = PathBuf>>> {
         let root = search.root.to_owned();
         Ok(Box::new(self.0.iter().map(|(name, _)| PathBuf::from(name)).filter(move |file| file.starts_with(&root))))
+    }
+
+    fn first_unignored_file(&self, root: &Path, paths: Vec<PathBuf>) -> Option<PathBuf> {
+        let mut files = self.0.iter().map(|(name, _)| PathBuf::from(name));
+        files.find(|file| file.starts_with(root) && paths.iter().any(|path| file.starts_with(path)))
     }
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {

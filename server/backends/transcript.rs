@@ -29,6 +29,7 @@ pub struct Transcript {
     previous_answer_at: usize,
     written_at: Option<Instant>,
     input: Vec<Input>,
+    slow_messages: Vec<SlowMessage>,
     verdict: Option<Result<()>>,
     line_is_private: bool,
     steered: Option<bool>,
@@ -39,6 +40,15 @@ pub struct Transcript {
 pub enum Input {
     Line(String),
     Close,
+}
+
+/// Writes a message for the agent. It may walk the whole project, so the runtime gives it a thread of its own.
+pub type SlowMessage = Box<dyn FnOnce() -> Written + Send>;
+
+/// What a [`SlowMessage`] gives.
+pub struct Written {
+    pub message: serde_json::Value,
+    pub warnings: Vec<String>,
 }
 
 impl Transcript {
@@ -160,6 +170,22 @@ impl Transcript {
 
     pub fn send(&mut self, message: &serde_json::Value) {
         self.input.push(Input::Line(format!("{message}\n")));
+    }
+
+    /// Sends a message once it has been written. Others may overtake it.
+    pub fn send_later(&mut self, write: impl FnOnce() -> Written + Send + 'static) {
+        self.slow_messages.push(Box::new(write));
+    }
+
+    pub fn take_slow_messages(&mut self) -> Vec<SlowMessage> {
+        std::mem::take(&mut self.slow_messages)
+    }
+
+    pub fn send_written(&mut self, written: &Written) {
+        for warning in &written.warnings {
+            self.warn(warning);
+        }
+        self.send(&written.message);
     }
 
     /// Sends all that the agent will get, for a CLI that reads its prompt to the end.

@@ -86,6 +86,16 @@ impl Disk for RealDisk {
         Ok(Box::new(files.map(ignore::DirEntry::into_path)))
     }
 
+    fn first_unignored_file(&self, root: &Path, paths: Vec<PathBuf>) -> Option<PathBuf> {
+        // Only the folders on the way to those paths are opened.
+        let is_on_the_way = move |entry: &ignore::DirEntry| {
+            paths.iter().any(|path| path.starts_with(entry.path()) || entry.path().starts_with(path))
+        };
+        let walk = WalkBuilder::new(root).hidden(false).ignore(false).filter_entry(is_on_the_way).build();
+        let file = walk.flatten().find(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))?;
+        Some(file.into_path())
+    }
+
     fn resolve(&self, path: &Path) -> Option<PathBuf> {
         let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
         let rest = path.strip_prefix(existing).ok()?;
@@ -126,5 +136,20 @@ mod tests {
         assert_eq!(RealDisk.resolve(&root.join("link/new/file")), Some(root.join("real/new/file")));
         assert_eq!(RealDisk.resolve(&root.join("dangling")), None);
         assert!(RealDisk.read(Path::new("/dev/zero")).is_err());
+    }
+
+    #[test]
+    fn a_file_may_be_committed_unless_git_ignores_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path();
+        for name in [".git", "keys"] {
+            fs::create_dir(root.join(name)).unwrap();
+        }
+        // git does not read `.ignore`.
+        for (name, contents) in [(".gitignore", ".env"), (".ignore", "keys"), (".env", ""), ("keys/a", "")] {
+            fs::write(root.join(name), contents).unwrap();
+        }
+        assert_eq!(RealDisk.first_unignored_file(root, vec![root.join(".env")]), None);
+        assert_eq!(RealDisk.first_unignored_file(root, vec![root.join("keys")]), Some(root.join("keys/a")));
     }
 }

@@ -147,7 +147,7 @@ impl Seat {
 
     /// Read anew for each turn, so that a rule which was added while it waited holds. An agent that has no tools cannot
     /// reach a file, and one on another machine is held by the project there.
-    fn project_settings(&self) -> Result<ProjectSettings> {
+    pub(super) fn project_settings(&self) -> Result<ProjectSettings> {
         if self.is_text_only() || self.cast.remote.is_some() {
             return Ok(ProjectSettings::default());
         }

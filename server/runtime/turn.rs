@@ -9,14 +9,17 @@ use super::{
     supervise::supervise,
 };
 use crate::{
-    backends::{self, Cli, Driver, Launch, Plan, Silence, Watcher},
+    backends::{self, Cli, Driver, Launch, Plan, Silence, Watcher, denials},
     model::{
         Env, Error, ErrorKind, Result, now_ms, text,
         turn::{Ending, Receipt},
     },
 };
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
 
 /// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
 const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
@@ -99,11 +102,7 @@ pub(super) async fn conduct(
     };
 
     let verdict = reader.closed(verdict, &stderr);
-    live.update(|out| {
-        let denied =
-            backends::denials::warning(&out.progress.steps, receipt.tier, seat.cast().backend, seat.terms().asks);
-        out.progress.warnings.extend(denied);
-    });
+    warn_of_denials(live, seat, receipt);
     let is_empty = || live.progress().text.trim().is_empty();
     let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
     let unproven = || exact::check_answer(receipt, &live.progress()).err();
@@ -121,6 +120,23 @@ pub(super) async fn conduct(
         raw.extend(["\n--- stderr ---\n", &stderr]);
     }
     (ending, raw)
+}
+
+fn warn_of_denials(live: &Live, seat: &Seat, receipt: &Receipt) {
+    let steps = live.update(|out| out.progress.steps.iter().filter(|step| step.denied).cloned().collect::<Vec<_>>());
+    if steps.is_empty() {
+        return;
+    }
+    // Settings that broke during the turn cost the warning only the name of a rule.
+    let project = seat.project_settings().unwrap_or_default();
+    let authority = denials::Authority {
+        tier: receipt.tier,
+        backend: seat.cast().backend,
+        may_ask: seat.terms().asks,
+        denied_paths: &project.denied,
+        cwd: &receipt.cwd,
+    };
+    live.update(|out| out.progress.warnings.extend(denials::warning(&steps, &authority)));
 }
 
 struct Reader<'a> {
@@ -143,7 +159,8 @@ impl Reader<'_> {
         self.start();
         let (mut buffer, mut is_silent) = (vec![0; 64 << 10], true);
         let long_silence = tokio::time::Instant::now() + FIRST_WORDS;
-        let mut approvals = tokio::task::JoinSet::new();
+        let mut approvals = JoinSet::new();
+        let mut slow_messages = JoinSet::new();
         loop {
             for (token, request) in self.live.update(|out| out.take_requests()) {
                 if approvals.len() >= OPEN_REQUESTS {
@@ -162,7 +179,12 @@ impl Reader<'_> {
                 );
                 approvals.spawn(async { (token, ruling.await) });
             }
-            let (input, steered) = self.live.update(|out| (out.take_input(), out.take_steered()));
+            let (input, steered) = self.live.update(|out| {
+                for write in out.take_slow_messages() {
+                    slow_messages.spawn_blocking(write);
+                }
+                (out.take_input(), out.take_steered())
+            });
             input.into_iter().for_each(|input| process.send(input));
             if let Some((taken, reply)) = steered.and_then(|taken| Some((taken, awaited.take()?))) {
                 let _ = reply.send(taken);
@@ -180,6 +202,10 @@ impl Reader<'_> {
                     out.progress.delay.take_if(|_| approvals.is_empty());
                     self.driver.ruled(token, &ruling, out);
                 }),
+                Some(written) = slow_messages.join_next() => match written {
+                    Ok(written) => self.live.update(|out| out.send_written(&written)),
+                    Err(cause) => return Some(Err(Error::internal(cause))),
+                },
                 Some(line) = self.diagnostics.recv() => {
                     let verdict = self.live.update(|out| {
                         self.watcher.iter_mut().for_each(|watcher| watcher.diagnostic(&line, out));

@@ -3,7 +3,7 @@
 use super::guard::outcome;
 use crate::{
     backends::{
-        Disk, Request, Transcript,
+        Disk, Request, Transcript, Written,
         project::{Search, refuse_access, refuse_search},
         rpc::Params,
     },
@@ -11,26 +11,30 @@ use crate::{
 };
 use agent_client_protocol_schema::v1::{RequestPermissionRequest, SessionUpdate, ToolCallId, ToolCallStatus, ToolKind};
 use serde_json::{Value, json};
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 pub struct Reads {
-    denied: DeniedPaths,
-    cwd: PathBuf,
-    disk: &'static dyn Disk,
+    screen: Arc<Screen>,
     /// A request to read does not name its file. An update does, which may come before it or after it.
     files: HashMap<ToolCallId, Option<PathBuf>>,
     waiting: Vec<(Value, RequestPermissionRequest)>,
 }
 
+/// What a request is judged against.
+struct Screen {
+    denied: DeniedPaths,
+    cwd: PathBuf,
+    disk: &'static dyn Disk,
+}
+
 impl Reads {
     pub fn new(request: &Request) -> Self {
-        Self {
-            denied: request.project.denied.clone(),
-            cwd: request.cwd.to_owned(),
-            disk: request.disk,
-            files: HashMap::new(),
-            waiting: Vec::new(),
-        }
+        let screen = Screen { denied: request.project.denied.clone(), cwd: request.cwd.to_owned(), disk: request.disk };
+        Self { screen: Arc::new(screen), files: HashMap::new(), waiting: Vec::new() }
     }
 
     /// Takes a request to read or to search, and says whether this was one.
@@ -40,7 +44,13 @@ impl Reads {
         }
         let Some(asked) = params.read::<RequestPermissionRequest>() else { return false };
         match asked.tool_call.fields.kind {
-            Some(ToolKind::Search) => answer(id, &asked, self.may_search(&asked), out),
+            Some(ToolKind::Search) => {
+                let (id, screen) = (id.clone(), self.screen.clone());
+                out.send_later(move || Written {
+                    message: reply(&id, &asked, screen.may_search(&asked)),
+                    warnings: Vec::new(),
+                });
+            }
             Some(ToolKind::Read) => {
                 self.waiting.push((id.clone(), asked));
                 self.answer_those_named(out);
@@ -54,7 +64,7 @@ impl Reads {
         let SessionUpdate::ToolCallUpdate(update) = update else { return };
         if update.fields.status == Some(ToolCallStatus::InProgress) {
             let file = update.fields.raw_input.as_ref().and_then(|input| input["filePath"].as_str());
-            self.files.insert(update.tool_call_id.clone(), file.map(|file| self.cwd.join(file)));
+            self.files.insert(update.tool_call_id.clone(), file.map(|file| self.screen.cwd.join(file)));
             self.answer_those_named(out);
         } else {
             self.files.remove(&update.tool_call_id);
@@ -64,16 +74,21 @@ impl Reads {
     fn answer_those_named(&mut self, out: &mut Transcript) {
         for (id, asked) in std::mem::take(&mut self.waiting) {
             match self.files.get(&asked.tool_call.tool_call_id) {
-                Some(Some(file)) => {
-                    answer(&id, &asked, refuse_access(&self.denied, Access::Read, file, self.disk).is_ok(), out);
-                }
+                Some(Some(file)) => out.send(&reply(&id, &asked, self.screen.may_read(file))),
                 // It reads an MCP server's resources.
-                Some(None) => answer(&id, &asked, true, out),
+                Some(None) => out.send(&reply(&id, &asked, true)),
                 None => self.waiting.push((id, asked)),
             }
         }
     }
+}
 
+impl Screen {
+    fn may_read(&self, file: &Path) -> bool {
+        refuse_access(&self.denied, Access::Read, file, self.disk).is_ok()
+    }
+
+    /// This walks every folder that the search would.
     fn may_search(&self, asked: &RequestPermissionRequest) -> bool {
         let Some(input) = asked.tool_call.fields.raw_input.as_ref().filter(|input| input["pattern"].is_string()) else {
             return false;
@@ -89,6 +104,6 @@ impl Reads {
     }
 }
 
-fn answer(id: &Value, asked: &RequestPermissionRequest, is_allowed: bool, out: &mut Transcript) {
-    out.send(&json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome(asked, is_allowed)}}));
+fn reply(id: &Value, asked: &RequestPermissionRequest, is_allowed: bool) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome(asked, is_allowed)}})
 }

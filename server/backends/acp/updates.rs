@@ -46,7 +46,11 @@ fn step(update: ToolCallUpdate, cwd: &Path, out: &mut Transcript) {
     let (id, ToolCallUpdateFields { kind, status, title, raw_input, content, .. }) =
         (update.tool_call_id.0, update.fields);
     let before = out.find_step(&id).cloned();
+    // kimi calls its searches reads.
+    let is_search = raw_input.as_ref().is_some_and(|input| input["pattern"].is_string())
+        || before.as_ref().is_some_and(|step| step.kind == StepKind::Search);
     let kind = match kind {
+        Some(ToolKind::Read) if is_search => StepKind::Search,
         Some(ToolKind::Read) => StepKind::Read,
         Some(ToolKind::Search) => StepKind::Search,
         Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move) => StepKind::Edit,

@@ -9,7 +9,7 @@ use super::{
     settings::{PROFILE, Settings},
 };
 use crate::{
-    backends::{Driver, Request, Silence, Transcript, failure, rpc::Message},
+    backends::{Driver, Request, Silence, Transcript, Written, failure, rpc::Message},
     model::{
         Error, ErrorKind, Result, Tier, VERSION,
         approval::Ruling,
@@ -70,6 +70,12 @@ enum Call {
     Hooks,
 }
 
+impl Call {
+    fn request(self, params: Value) -> Value {
+        json!({"id": self as u8, "method": self.to_string(), "params": params})
+    }
+}
+
 impl Session {
     pub fn new(request: &Request, settings: Settings, key: Option<&str>) -> Self {
         Self {
@@ -94,7 +100,7 @@ impl Session {
 
     fn call(&mut self, call: Call, params: Value, out: &mut Transcript) {
         self.awaiting = call;
-        out.send(&json!({"id": call as u8, "method": call.to_string(), "params": params}));
+        out.send(&call.request(params));
     }
 
     /// Takes the handshake one step further.
@@ -142,23 +148,29 @@ impl Session {
     fn open_thread(&mut self, hooks: Option<&Value>, out: &mut Transcript) -> Result<()> {
         let mcp_servers = self.own_config["mcp_servers"].as_object().into_iter().flat_map(|map| map.keys());
         let mut params = self.settings.thread_params(mcp_servers);
-        let restrictions = &self.settings.restrictions;
+        let restrictions = self.settings.restrictions.clone();
         if let Some(listing) = hooks {
             restrictions.trust_hook(&mut params["config"], listing)?;
         }
-        for warning in restrictions.narrow(&mut params["config"], PROFILE, &self.own_config) {
-            out.warn(&warning);
-        }
+        restrictions.narrow(&mut params["config"], PROFILE, &self.own_config);
         params["cwd"] = json!(self.cwd);
         if !self.instructions.is_empty() {
             params["developerInstructions"] = json!(self.instructions);
         }
+        let mut call = Call::StartThread;
         if let Some(thread) = &self.resume {
             params["threadId"] = json!(thread);
             params["excludeTurns"] = json!(true);
-            self.call(Call::ResumeThread, params, out);
+            call = Call::ResumeThread;
+        }
+        if restrictions.has_paths_to_deny() {
+            self.awaiting = call;
+            out.send_later(move || {
+                let warnings = restrictions.deny_paths(&mut params["config"], PROFILE);
+                Written { message: call.request(params), warnings }
+            });
         } else {
-            self.call(Call::StartThread, params, out);
+            self.call(call, params, out);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use crate::{
     model::{Error, Result, Tier, mail::Host},
 };
 use serde_json::{Map, Value, json};
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 /// The name of the permission profile that every confined thread runs under.
 pub const PROFILE: &str = "convene";
@@ -36,7 +36,7 @@ pub struct Settings {
     pub asks: bool,
     /// The MCP tools that pass unasked.
     pub allowed: Vec<String>,
-    pub restrictions: Restrictions,
+    pub restrictions: Arc<Restrictions>,
     approval_policy: &'static str,
     config: Value,
 }
@@ -50,7 +50,7 @@ impl Settings {
             args: Vec::new(),
             asks: request.asks,
             allowed: request.allow_tools.to_vec(),
-            restrictions: Restrictions::of(request)?,
+            restrictions: Arc::new(Restrictions::of(request)?),
             // Under `untrusted`, an approved command starts in the sandbox, and leaves it only if it fails at once.
             approval_policy: if request.asks || !request.allow_tools.is_empty() { "on-request" } else { "never" },
             config: confinement(request),

@@ -51,12 +51,17 @@ const SWITCHES: [(&str, bool); 6] = [
 ];
 
 /// The usual commands that search a whole folder. claude runs them unasked, and does not keep them from a denied file.
-const RECURSIVE_SEARCHES: [&str; 10] = [
+const RECURSIVE_SEARCHES: [&str; 15] = [
     "grep -r*",
     "grep -R*",
     "grep -nr*",
     "grep -ir*",
     "grep -Er*",
+    "grep -lr*",
+    "grep -nR*",
+    "grep -inr*",
+    "grep -nir*",
+    "grep -Hr*",
     "grep * -r*",
     "grep * -R*",
     "grep *--recursive*",

@@ -1,7 +1,7 @@
 //! Reads `.codex/config.toml` and `.codex/rules`, and adds their restrictions to a thread's configuration.
 
 use super::{
-    Format, ProjectSettings, Search, at, entries, extend_list,
+    Format, ProjectSettings, at, entries, extend_list,
     hook::Hook,
     rules::{Anchor, Effect, PathRule},
     strings,
@@ -177,18 +177,28 @@ impl Restrictions {
         Ok(())
     }
 
-    /// Adds the project's other restrictions to a thread's `config`. `own` is the user's. Returns warnings.
-    pub fn narrow(&self, config: &mut Value, profile: &str, own: &Value) -> Vec<String> {
+    /// Adds the project's restrictions on tools and variables to a thread's `config`. `own` is the user's.
+    pub fn narrow(&self, config: &mut Value, profile: &str, own: &Value) {
         for theirs in self.project.values(&FORMAT) {
             narrow_tools(config, theirs, own);
+            if self.tier != Tier::Yolo && theirs["sandbox_workspace_write"]["exclude_tmpdir_env_var"] == true {
+                config["permissions"][profile]["filesystem"][":tmpdir"] = "read".into();
+            }
         }
-        if self.tier == Tier::Yolo {
-            return Vec::new();
+    }
+
+    /// At yolo there is no sandbox to hide a path.
+    pub fn has_paths_to_deny(&self) -> bool {
+        match self.tier {
+            Tier::ReadOnly => self.project.denied.denies_reading(),
+            Tier::SafeEdit => !self.project.denied.is_empty(),
+            Tier::Yolo => false,
         }
+    }
+
+    /// Adds the denied paths to a thread's sandbox, and returns warnings. This can walk the whole project.
+    pub fn deny_paths(&self, config: &mut Value, profile: &str) -> Vec<String> {
         let filesystem = &mut config["permissions"][profile]["filesystem"];
-        if self.project.values(&FORMAT).any(|it| it["sandbox_workspace_write"]["exclude_tmpdir_env_var"] == true) {
-            filesystem[":tmpdir"] = "read".into();
-        }
         // Given a path that does not exist, codex makes a placeholder for it in the user's checkout.
         let mut paths = Vec::from_iter(self.project.existing_denied(self.disk));
         paths.retain(|(_, access)| *access == Access::Read || self.tier > Tier::ReadOnly);
@@ -227,12 +237,11 @@ impl Restrictions {
 
     /// A file that may not be read, and that git does not ignore.
     fn maybe_committed(&self, denied: &[(PathBuf, Access)]) -> Option<PathBuf> {
-        let root = self.project.site.checkouts.first().filter(|_| self.project.site.is_repository)?;
-        if !denied.iter().any(|(path, access)| *access == Access::Read && path.starts_with(root)) {
+        if !self.project.site.is_repository {
             return None;
         }
-        let search = Search { root, glob: None, glob_root: root, includes_ignored: false };
-        self.disk.searched_files(&search).ok()?.find(|file| self.project.denied.denial(Access::Read, file).is_some())
+        let unreadable = denied.iter().filter(|(_, access)| *access == Access::Read).map(|(path, _)| path.clone());
+        self.disk.first_unignored_file(self.project.site.checkouts.first()?, unreadable.collect())
     }
 }
 

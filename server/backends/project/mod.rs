@@ -125,7 +125,9 @@ impl ProjectSettings {
             }
         }
         if self.denied.denies_reading() {
-            sentences.push("If a search is refused, narrow it to a folder or a kind of file that avoids those.".into());
+            let advice = "Search with a search tool if you have one, and not with a shell command. If a search is refused, \
+                          narrow it to a folder or a kind of file that avoids those.";
+            sentences.push(advice.into());
         }
         (!sentences.is_empty()).then(|| sentences.join(" "))
     }

@@ -91,7 +91,9 @@ impl ProjectSettings {
         for (start, depth) in self.starting_points() {
             let mut pending = vec![(disk.is_folder(&start), start, depth)];
             while let Some((is_folder, path, depth)) = pending.pop() {
-                let denial = self.denied.denial(Access::Read, &path).or(self.denied.denial(Access::Write, &path));
+                // Every rule denies writing, so most paths are matched only once.
+                let denial = self.denied.denial(Access::Write, &path);
+                let denial = denial.map(|any| self.denied.denial(Access::Read, &path).unwrap_or(any));
                 // A folder with exceptions is denied file by file.
                 let access = denial.filter(|denial| !is_folder || denial.except.is_empty()).map(|denial| denial.access);
                 if let Some(access) = access

@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    backends::{Request, plan::Files},
+    backends::{Request, codex::Codex, plan::Files, replay},
     model::{Env, terms::Transport},
 };
 use serde_json::json;
@@ -158,5 +158,18 @@ fn the_commands_in_a_line_of_shell_are_found() {
     ] {
         let commands: Vec<String> = codex::commands_in(line).iter().map(|words| words.join(" ")).collect();
         assert_eq!(commands.join(", "), expected);
+    }
+}
+
+/// A driver runs on the server's own threads, where a walk of a large project would hold up every other request.
+#[test]
+fn codexs_driver_leaves_the_walk_of_a_project_to_the_runtime() {
+    let env = Env::default();
+    for (project, walks) in [(claude_denying(&["Read(./.env)"]), 1), (ProjectSettings::default(), 0)] {
+        let request = Request { project: &project, tier: Tier::SafeEdit, ..Request::example(&env) };
+        let handshake = "{\"id\": 0, \"result\": {}}\n{\"id\": 2, \"result\": {}}";
+        let (mut out, _) = replay(&Codex, &request, handshake);
+        let has_started = format!("{:?}", out.take_input()).contains("thread/start");
+        assert_eq!((out.take_slow_messages().len(), has_started), (walks, walks == 0));
     }
 }
