@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { session } from "../support/bridge.js";
 import { roomLink } from "../support/browser.js";
 import { commit, git, shellAgent } from "../support/repository.js";
-import { assertFields, until, world } from "../support/world.js";
+import { assertFields, until, which, world } from "../support/world.js";
 
 const JSON_ONLY = { accept: "application/json" };
 const SECRET = /SECRET-\w+/g;
@@ -31,8 +31,9 @@ const SEARCH = {
   kimi: (path, glob) => named("Grep", { pattern: "word", output_mode: "content", path, glob }),
 };
 
-/** opencode and kimi would download ripgrep, and codex comes with one. */
-function installRipgrep(w) {
+/** Puts grep and ripgrep on the PATH. opencode and kimi would download ripgrep, and codex comes with one. */
+function installSearchers(w) {
+  fs.symlinkSync(which("grep"), `${w.root}/bin/grep`);
   const vendors = new URL("../node_modules/@openai/", import.meta.url).pathname;
   const found = fs.readdirSync(vendors, { recursive: true }).find((file) => file.endsWith("/rg"));
   fs.symlinkSync(vendors + found, `${w.root}/bin/rg`);
@@ -42,7 +43,7 @@ describe("denied paths", { concurrency: 2 }, () => {
   for (const cli of Object.keys(SEARCH)) {
     test(`${cli} is kept from what claude's untracked settings deny, in a worktree too`, async (t) => {
       const w = await world(t, { clis: [cli] });
-      installRipgrep(w);
+      installSearchers(w);
       fs.symlinkSync("vault/prod.txt", `${w.project}/door.txt`);
       commit(w, {
         ".gitignore": "local.cfg\n.claude/settings.local.json\n",
@@ -252,4 +253,20 @@ test("a denied file's changes are left out of a build's report and of its review
   for (const { all } of w.mock.requests)
     assert.deepEqual([all.match(SECRET), all.includes("+OPEN-change")], [null, true]);
   assert.match((await w.run(["jobs", "diff", job_id])).stdout, /SECRET-old/);
+});
+
+test("claude's shell is refused a recursive search in any spelling, and may still filter a pipe", async (t) => {
+  const w = await world(t, { clis: ["claude"] });
+  installSearchers(w);
+  w.write(".env", "word SECRET-env\n");
+  w.write("open.txt", "word OPEN-file\n");
+  w.write(".claude/settings.json", denying("Read(./.env)"));
+  const searches = ["grep -Hnr word .", "grep -sinr word .", "rg --hidden word"].map((shell) => ({ shell }));
+  const { sent, warnings } = await attempt(w, "claude", [...searches, { shell: "cat open.txt | grep word" }]);
+  assert.deepEqual(sent.match(SECRET), null);
+  assert.match(sent, /OPEN-file/);
+  assert.match(warnings.join("\n"), /not allowed to run `grep -Hnr word \.`.* The project has `Read\(\.\/\.env\)`/);
+
+  w.write(`${w.home}/.claude/settings.json`, JSON.stringify({ disableAllHooks: true }));
+  assert.deepEqual((await attempt(w, "claude", searches)).sent.match(SECRET), null);
 });

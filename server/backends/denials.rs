@@ -1,6 +1,9 @@
 //! Tells a tool use that was denied from one that merely failed, and says how to allow it.
 
-use super::{Backend, project::codex::commands_in};
+use super::{
+    Backend,
+    project::{codex::commands_in, is_recursive_search},
+};
 use crate::model::{
     Tier,
     denied::{Access, Denial, DeniedPaths},
@@ -121,10 +124,7 @@ fn is_search(step: &Step) -> bool {
     if step.kind != StepKind::Run {
         return step.kind == StepKind::Search;
     }
-    let commands = commands_in(&step.subject);
-    let Some(first) = commands.first() else { return false };
-    let words: Vec<&str> = first.iter().map(String::as_str).collect();
-    matches!(words[..], ["grep" | "rg", ..] | ["git", "grep", ..])
+    commands_in(&step.subject).iter().any(|words| is_recursive_search(words))
 }
 
 fn tier_remedy(denied: &[&Step], authority: &Authority) -> String {

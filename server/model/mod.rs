@@ -22,6 +22,7 @@ pub mod mail;
 pub mod mangle;
 pub mod manifest;
 pub mod network;
+pub mod path;
 pub mod privacy;
 pub mod question;
 pub mod record;

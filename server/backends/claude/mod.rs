@@ -3,7 +3,7 @@
 mod stream;
 
 use super::{
-    Backend, Cli, Launch, Plan, ReadFile, Request, args,
+    Backend, Cli, Launch, Plan, ReadFile, Request, Scratch, args,
     args::{option, words},
     hosts, jsonc, probes,
     project::{self, Enforcement},
@@ -125,7 +125,8 @@ impl Backend for Claude {
         if request.tier != Tier::Yolo && request.allow_tools.is_empty() {
             permission_flags.push("--strict-mcp-config".into());
         }
-        permission_flags.extend(settings_flags(request, &extra)?);
+        let settings = turn_settings(request, &extra)?;
+        permission_flags.extend(settings.flags);
 
         // Two slashes begin an absolute path in a rule.
         for folder in request.attachments {
@@ -152,12 +153,12 @@ impl Backend for Claude {
         let plan = Plan::new(launch, Transport::Subprocess, Box::new(stream::Stream::new(request)));
         let has_shell = request.tier != Tier::ReadOnly || request.asks;
         let enforcement = if has_shell { Enforcement::FileTools } else { Enforcement::Full };
-        Ok(Plan { model, permission_flags, enforcement, reports_model: true, ..plan })
+        Ok(Plan { model, permission_flags, enforcement, scratch: settings.scratch, reports_model: true, ..plan })
     }
 }
 
 /// Brings a supervised turn's requests to us, and keeps the project's restrictions. `extra` are the agent's `args`.
-fn settings_flags(request: &Request, extra: &[String]) -> Result<Vec<String>> {
+fn turn_settings(request: &Request, extra: &[String]) -> Result<TurnSettings> {
     let mut flags = Vec::new();
     let mut settings = json!({});
     if is_supervised(request) {
@@ -170,7 +171,9 @@ fn settings_flags(request: &Request, extra: &[String]) -> Result<Vec<String>> {
         flags.push("--allowedTools=Grep(./**)".into());
     }
     let unrestricted = settings.clone();
-    project::claude::narrow(&mut settings, request, &own_settings(request));
+    let own = own_settings(request);
+    project::claude::narrow(&mut settings, request, &own);
+    let files = project::claude::refuse_shell_searches(&mut settings, request, &own)?;
     if settings != unrestricted && extra.iter().any(|word| word.split('=').next() == Some("--settings")) {
         let message = "claude takes one `--settings`, and the one in `args` would drop the project's restrictions.";
         return Err(Error::new(ErrorKind::PermissionUnsupported, message)
@@ -179,7 +182,14 @@ fn settings_flags(request: &Request, extra: &[String]) -> Result<Vec<String>> {
     if settings != json!({}) {
         flags.push(format!("--settings={settings}"));
     }
-    Ok(flags)
+    let scratch = (!files.is_empty()).then(|| Scratch { root: request.scratch.to_owned(), files, mirror: None });
+    Ok(TurnSettings { flags, scratch })
+}
+
+/// The flags that carry one turn's settings, and the files that those refer to.
+struct TurnSettings {
+    flags: Vec<String>,
+    scratch: Option<Scratch>,
 }
 
 /// The user's own settings. claude itself reports a mistake in them.

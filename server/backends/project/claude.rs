@@ -2,17 +2,18 @@
 
 use super::{
     Format, at, extend_list,
+    hook::{self, Hook},
     rules::{Anchor, Effect, PathRule, join},
     strings,
 };
 use crate::{
     backends::{Request, jsonc},
     model::{
-        Tier,
+        Result, Tier,
         denied::{Access, Denial},
     },
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::path::Path;
 
 pub(super) static FORMAT: Format = Format {
@@ -48,25 +49,6 @@ const SWITCHES: [(&str, bool); 6] = [
     ("sandbox.failIfUnavailable", true),
     ("sandbox.allowUnsandboxedCommands", false),
     ("sandbox.autoAllowBashIfSandboxed", false),
-];
-
-/// The usual commands that search a whole folder. claude runs them unasked, and does not keep them from a denied file.
-const RECURSIVE_SEARCHES: [&str; 15] = [
-    "grep -r*",
-    "grep -R*",
-    "grep -nr*",
-    "grep -ir*",
-    "grep -Er*",
-    "grep -lr*",
-    "grep -nR*",
-    "grep -inr*",
-    "grep -nir*",
-    "grep -Hr*",
-    "grep * -r*",
-    "grep * -R*",
-    "grep *--recursive*",
-    "rg *",
-    "git grep *",
 ];
 
 fn path_rules(settings: &Value, read_glob: fn(&str) -> (Anchor, String)) -> Vec<PathRule> {
@@ -122,9 +104,6 @@ pub fn narrow(settings: &mut Value, request: &Request, own: &Value) {
             strings(at(settings, list)).map(String::from).chain(rules_for(denial, request.cwd)).collect();
         jsonc::set(settings, list, rules);
     }
-    if needs_grep_tool(request) {
-        extend_list(settings, "permissions.deny", RECURSIVE_SEARCHES.map(|command| format!("Bash({command})")));
-    }
     for file in project.files_of(&FORMAT) {
         for list in ["permissions.deny", "permissions.ask"] {
             let is_given = |rule: &str| project.denied.denials().iter().any(|denial| denial.rule == rule);
@@ -160,6 +139,26 @@ pub fn narrow(settings: &mut Value, request: &Request, own: &Value) {
 /// Where claude has a shell it searches with that, unless it is given its Grep tool, which leaves out denied files.
 pub fn needs_grep_tool(request: &Request) -> bool {
     request.tier > Tier::ReadOnly && request.project.denied.denies_reading()
+}
+
+/// Refuses the shell's recursive searches, which claude runs unasked and does not keep from a denied file.
+///
+/// Returns the files that this needs in the scratch folder.
+pub fn refuse_shell_searches(settings: &mut Value, request: &Request, own: &Value) -> Result<Vec<(String, String)>> {
+    if !needs_grep_tool(request) {
+        return Ok(Vec::new());
+    }
+    let turns_hooks_off = |arg: &String| arg == "--bare" || arg == "--safe-mode";
+    if own["disableAllHooks"] == true || request.args.iter().any(turns_hooks_off) {
+        // A rule cannot tell a recursive grep from any other, so it refuses them all.
+        let programs = ["grep", "egrep", "fgrep", "rg", "git grep"];
+        extend_list(settings, "permissions.deny", programs.map(|program| format!("Bash({program} *)")));
+        return Ok(Vec::new());
+    }
+    let Hook { command, file } = Hook::new(request, Vec::new(), Vec::new())?;
+    let hooks = json!([{"type": "command", "command": command, "timeout": hook::TIMEOUT_SECONDS}]);
+    jsonc::set(settings, "hooks.PreToolUse", json!([{"matcher": "Bash", "hooks": hooks}]));
+    Ok(vec![file])
 }
 
 fn rules_for(denial: &Denial, cwd: &Path) -> Vec<String> {

@@ -3,11 +3,14 @@
 //! The hook is this binary in a hidden mode. It reads its orders from the turn's scratch folder, and the tool call from
 //! stdin. Exit code 2 refuses the call, and the model is shown what was written to stderr.
 
-use super::search::{Search, refuse_access, refuse_search};
+use super::{
+    codex::commands_in,
+    search::{Search, is_recursive_search, refuse_access, refuse_search},
+};
 use crate::{
     backends::{Disk, Request},
     model::{
-        Error, Result,
+        Error, ErrorKind, Result,
         denied::{Access, Denial, DeniedPaths},
     },
 };
@@ -51,7 +54,7 @@ impl Hook {
 }
 
 impl Orders {
-    /// Fails if a call to one of kimi's or gemini's file tools reaches a denied path.
+    /// Fails if a call to one of kimi's or gemini's file tools reaches a denied path, or if claude's shell searches a folder.
     pub fn check_files(&self, call: &Value, disk: &dyn Disk) -> Result<()> {
         let denied = DeniedPaths::new(self.denials.clone())?;
         let input = &call["tool_input"];
@@ -84,6 +87,14 @@ impl Orders {
                             })?;
                         }
                     }
+                }
+                Ok(())
+            }
+            "Bash" => {
+                let commands = commands_in(input["command"].as_str().unwrap_or_default());
+                if commands.iter().any(|words| is_recursive_search(words)) {
+                    let message = "The project denies reading some files, which this search could open.";
+                    return Err(Error::new(ErrorKind::Forbidden, message).hint("Use the Grep tool."));
                 }
                 Ok(())
             }

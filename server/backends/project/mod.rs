@@ -14,7 +14,7 @@ mod rules;
 mod search;
 
 pub use rules::Site;
-pub use search::{Search, find_denial, refuse_access, refuse_search};
+pub use search::{Search, find_denial, is_recursive_search, refuse_access, refuse_search};
 
 use super::{Disk, jsonc};
 use crate::model::{

@@ -9,11 +9,12 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         denied::{Access, Denial, DeniedPaths},
+        path::normalize,
     },
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 /// A search of file contents, as ripgrep runs it.
@@ -40,8 +41,8 @@ pub fn find_denial<'a>(denied: &'a DeniedPaths, access: Access, path: &Path, dis
         return None;
     }
     // A tool may take `link/..` either by its spelling or as the system does.
-    let plain = without_dots(path);
-    let spellings = [disk.resolve(path).map(|real| without_dots(&real)), disk.resolve(&plain), Some(plain)];
+    let plain = normalize(path);
+    let spellings = [disk.resolve(path).map(|real| normalize(&real)), disk.resolve(&plain), Some(plain)];
     spellings.iter().flatten().filter_map(|spelling| denied.denial(access, spelling)).min_by_key(|denial| denial.asks)
 }
 
@@ -51,13 +52,13 @@ pub fn refuse_search(denied: &DeniedPaths, search: &Search, disk: &dyn Disk) -> 
         return Ok(());
     }
     refuse_access(denied, Access::Read, search.root, disk)?;
-    let root = without_dots(search.root);
+    let root = normalize(search.root);
     let real_root = disk.resolve(&root).unwrap_or(root.clone());
     let overlaps = |denial: &Denial| denial.base.starts_with(&real_root) || real_root.starts_with(&denial.base);
     if !denied.denials().iter().any(overlaps) {
         return Ok(());
     }
-    let glob_root = without_dots(search.glob_root);
+    let glob_root = normalize(search.glob_root);
     let files = disk
         .searched_files(&Search { root: &root, glob_root: &glob_root, ..*search })
         .map_err(|cause| Error::new(ErrorKind::Forbidden, format!("The search could not be checked: {cause}.")))?;
@@ -70,16 +71,24 @@ pub fn refuse_search(denied: &DeniedPaths, search: &Search, disk: &dyn Disk) -> 
     Ok(())
 }
 
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
+/// Whether a shell command searches the contents of files that it does not name, as `grep -r` does.
+pub fn is_recursive_search(words: &[String]) -> bool {
+    let is_searcher = |word: &str| ["grep", "egrep", "fgrep", "rg", "ag", "ack"].contains(&word);
+    let Some((program, args)) = words.split_first() else { return false };
+    match program.as_str() {
+        "grep" | "egrep" | "fgrep" => args.iter().any(|arg| makes_grep_recursive(arg)),
+        "git" | "find" | "xargs" => args.iter().any(|arg| is_searcher(arg)),
+        program => is_searcher(program),
     }
-    plain
+}
+
+fn makes_grep_recursive(arg: &str) -> bool {
+    // grep takes any unique prefix of a long option.
+    if let Some(long) = arg.strip_prefix("--") {
+        return ["rec", "der", "di"].iter().any(|prefix| long.starts_with(prefix));
+    }
+    // `-d recurse` is a third spelling.
+    arg.strip_prefix('-').is_some_and(|letters| letters.contains(['r', 'R', 'd']))
 }
 
 impl ProjectSettings {

@@ -173,3 +173,22 @@ fn codexs_driver_leaves_the_walk_of_a_project_to_the_runtime() {
         assert_eq!((out.take_slow_messages().len(), has_started), (walks, walks == 0));
     }
 }
+
+#[test]
+fn a_recursive_search_is_known_in_any_spelling() {
+    let searches = |line| codex::commands_in(line).iter().any(|words| is_recursive_search(words));
+    for line in [
+        "grep -aHrn word .",
+        "cd src && /usr/bin/egrep word -R ..",
+        "grep --recur word .",
+        "grep -d recurse word .",
+        "git -C . grep word",
+        "find . -type f | xargs grep word",
+        "rg word",
+    ] {
+        assert!(searches(line), "{line}");
+    }
+    for line in ["npm test | grep -i error", "grep -n --color word src/main.rs", "git log --grep=word", "ls -R"] {
+        assert!(!searches(line), "{line}");
+    }
+}

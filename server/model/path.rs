@@ -1,0 +1,16 @@
+//! Paths as text, for those whose folders may not exist.
+
+use std::path::{Component, Path, PathBuf};
+
+/// Resolves each `..` without asking the file system, so it follows no link.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            normal.pop();
+        } else {
+            normal.push(component);
+        }
+    }
+    normal
+}
