@@ -8,10 +8,10 @@ use crate::{
         Home, files, git,
         location::{self, FolderIdentity, Likeness, Move},
     },
-    model::{Result, room::Project, worktree::Worktree},
+    model::{Result, path::normalize, room::Project, worktree::Worktree},
     store::{Location, Store, Tx},
 };
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 /// Held from deciding that a project has moved until that is stored.
 static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -139,7 +139,7 @@ fn relink(mut worktree: Worktree, root: &Path) -> Result<Option<Worktree>> {
     let dot_git = worktree.path.join(".git");
     let Ok(named) = files::read_text(&git_dir.join("gitdir"), 64 << 10) else { return Ok(None) };
     // With `worktree.useRelativePaths`, git wrote the path as seen from the old place.
-    if without_parents(&worktree.git_dir.join(named.trim())) != dot_git {
+    if normalize(&worktree.git_dir.join(named.trim())) != dot_git {
         return Ok(None);
     }
     if worktree.path.is_dir() {
@@ -156,17 +156,4 @@ fn relink(mut worktree: Worktree, root: &Path) -> Result<Option<Worktree>> {
     worktree.git_dir = git_dir;
     git::worktree::link_to_repository(&worktree)?;
     Ok(Some(worktree))
-}
-
-/// Resolves each `..` by the path's text alone, since the folders that it passes through may be gone.
-fn without_parents(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(component);
-        }
-    }
-    resolved
 }

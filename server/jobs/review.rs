@@ -50,8 +50,8 @@ impl Jobs {
         let mut request = self.review_request(job, vendor, env);
         request.spec.reviewed_tree = Some(diff.changes.tree.clone());
         let screened = project::screen_diff(&checkout, &diff.changes, env)?;
-        let warnings;
-        (request.prompt, warnings) = prompt(&self.store.read(tasks).await?.join("\n\n"), &diff, screened);
+        let (text, warnings) = prompt(&self.store.read(tasks).await?.join("\n\n"), &diff, screened);
+        request.prompt = text;
         self.launch_afresh(
             request,
             Context { title: Some(format!("Review: {}", job.title)), warnings, ..Context::default() },

@@ -108,7 +108,7 @@ pub(super) fn settings(cwd: &Path, origin: &Path, env: &Env) -> Result<ProjectSe
     let checkout = git::checkout(origin);
     let top = checkout.unwrap_or(origin);
     let subfolder = origin.strip_prefix(top).unwrap_or(Path::new("")).to_owned();
-    let own = cwd.ancestors().nth(subfolder.components().count()).filter(|_| cwd.ends_with(&subfolder));
+    let own = if cwd.ends_with(&subfolder) { cwd.ancestors().nth(subfolder.components().count()) } else { None };
     let main = git::project(origin).root;
     let is_checkout = git::checkout(&main) == Some(&main);
     let mut checkouts: Vec<PathBuf> = Vec::new();

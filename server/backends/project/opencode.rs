@@ -136,8 +136,10 @@ pub fn narrow(permission: &mut Value, request: &Request, transport: Transport) {
     }
 
     // Convene approves each edit below yolo, and it checks the path.
-    let own_root = project.site.checkouts.first().filter(|_| project.site.is_repository);
-    let root = own_root.map_or(Path::new("/"), |root| root);
+    let root = match project.site.checkouts.first() {
+        Some(root) if project.site.is_repository => root,
+        _ => Path::new("/"),
+    };
     for denial in project.denied.denials() {
         let tools = [("read", denial.access == Access::Read && !is_screened), ("edit", request.tier == Tier::Yolo)];
         for (tool, _) in tools.into_iter().filter(|(_, is_needed)| *is_needed) {
@@ -154,7 +156,7 @@ fn narrow_tool(permission: &mut Value, tool: &str, rules: &[Rule], request: &Req
         return;
     }
     // An exception brings back what the tier gives. At yolo it could lift one of the user's own rules, so it is dropped.
-    let usual = before.as_str().or(before["*"].as_str()).filter(|_| !is_yolo);
+    let usual = if is_yolo { None } else { before.as_str().or(before["*"].as_str()) };
     let can_ask = request.asks && ["edit", "bash"].contains(&tool);
     let mut added: Vec<(String, Value)> = Vec::new();
     for rule in rules {

@@ -15,6 +15,7 @@ use crate::{
     model::{
         Env, Error, Result,
         findings::WorktreeCleanup,
+        path::normalize,
         worktree::{Worktree, list},
     },
 };
@@ -177,15 +178,8 @@ fn registration(worktree: &Worktree) -> Option<PathBuf> {
     let leads_here = |git_dir: &PathBuf| {
         let Some(link) = super::read(&git_dir.join("gitdir")) else { return false };
         // The link may be relative, and the folder that it names is gone by now.
-        let mut folder = files::resolved(git_dir);
-        for part in Path::new(link.trim_end_matches('\n')).components() {
-            if part == std::path::Component::ParentDir {
-                folder.pop();
-            } else {
-                folder.push(part);
-            }
-        }
-        folder.parent() == Some(&worktree.path)
+        let dot_git = normalize(&files::resolved(git_dir).join(link.trim_end_matches('\n')));
+        dot_git.parent() == Some(&worktree.path)
     };
     fs::read_dir(all).ok()?.flatten().map(|entry| entry.path()).find(leads_here)
 }
