@@ -143,7 +143,8 @@ test("with the server killed at each stage, resume finishes and repeats no finis
 
 test("a resume repeats the turns whose agent or code changed, and no others", async (t) => {
   const w = await councilWorld(t);
-  commit(w, { "a.txt": "one" });
+  // The agents' files are ignored, so that a change to one is no change to the code.
+  commit(w, { "a.txt": "one", ".gitignore": ".agents/\n" });
   const { run_id } = (await w.convene("--out", "out.json", "--run-dir", "runs")).json;
   const resume = async (...more) => {
     const before = w.turns().length;
@@ -155,8 +156,6 @@ test("a resume repeats the turns whose agent or code changed, and no others", as
   w.write("a.txt", "two");
   assert.deepEqual(await resume("--keep-results"), []);
   assert.equal((await resume()).length, 4);
-  w.write(".git/info/exclude", ".agents/\n");
-  git(w, "update-index", "--assume-unchanged", ".agents/birch.md");
   w.apiAgent("birch", {}, "Be brief.");
   assert.deepEqual(await resume(), ["chair oak", "position birch"]);
   w.write("a.txt", "three");
