@@ -32,3 +32,6 @@ CREATE TABLE extra_usage (
     seen_ms  INTEGER NOT NULL,
     until_ms INTEGER NOT NULL
 ) STRICT;
+
+-- A room's page looks up each participant's last answer, however long ago that was.
+CREATE INDEX answers_by_author ON messages (room, author, number) WHERE kind = 'answer';

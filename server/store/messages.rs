@@ -96,7 +96,8 @@ impl Db<'_> {
 
     /// The agent's last answer whose turn has ended.
     pub fn last_answer(&self, room: &str, agent: &str) -> Result<Option<Message>> {
-        let filter = "room = ? AND kind = 'answer' AND author = ? AND posted > 0 ORDER BY number DESC LIMIT 1";
+        // The plus sign keeps SQLite from choosing the index on `posted`, which would read the whole room.
+        let filter = "room = ? AND kind = 'answer' AND author = ? AND +posted > 0 ORDER BY number DESC LIMIT 1";
         Ok(self.messages(filter, [room, agent])?.pop())
     }
 
