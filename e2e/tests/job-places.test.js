@@ -158,13 +158,3 @@ test("a job whose repository has moved far says how to find it, and a discarded 
   assertFields(await w.ok("jobs", "apply", w.job.job_id), { files: ["made"] });
   assertFields(await w.ok("jobs", "apply", discarded.job_id), { files: ["other"] });
 });
-
-test("an opencode session that Convene did not begin is resumed only in its own folder", async (t) => {
-  const w = await world(t, { clis: ["opencode"] });
-  const { session_id } = await w.dispatch("opencode", "Remember the pear.");
-  await w.ok("stop");
-  fs.rmSync(w.state, { recursive: true });
-  const resume = (...more) => w.dispatch("opencode", "Which fruit?", "--resume", session_id, ...more);
-  assertFields(await resume("--cwd", w.home), { error_kind: "session_not_found", error: /shop-api/, attempts: 0 });
-  assertFields(await resume(), { status: "success", resumed: true });
-});

@@ -84,6 +84,11 @@ pub trait Backend: Sync {
         self.routes().offers(tier)
     }
 
+    /// A resume from another folder is paid for, and then fails.
+    fn ties_sessions_to_folder(&self) -> bool {
+        false
+    }
+
     /// Whether it runs other vendors' models too.
     fn is_multi_vendor(&self) -> bool {
         self.cli().is_none()

@@ -276,6 +276,13 @@ impl Runtime {
                 ask.prompt.extend(["\n\n", &update]);
             }
         }
+        if let Some(session) = ask.resume.clone().filter(|_| seat.cast().backend.ties_sessions_to_folder()) {
+            let began_in = self.0.store.read(move |db| db.session_origin(&session)).await?.map(|receipt| receipt.cwd);
+            if let Some(folder) = began_in.filter(|folder| *folder != turn.receipt.cwd) {
+                let message = format!("That session began in {}, and can be resumed only there.", folder.display());
+                return Err(Error::new(ErrorKind::SessionNotFound, message).hint("Pass that folder as --cwd."));
+            }
+        }
         let (mut receipt, plan) = seat.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
         let engagement = remote::Engagement::make(&self.0, live, seat, &ask.prompt, &mut receipt).await?;
         receipt.warnings.extend(ask.warnings);

@@ -81,6 +81,10 @@ impl Backend for Opencode {
         Effort::None
     }
 
+    fn ties_sessions_to_folder(&self) -> bool {
+        true
+    }
+
     fn takes_approvals(&self) -> bool {
         true
     }
@@ -94,7 +98,6 @@ impl Backend for Opencode {
         let prefers_acp = request.watched || request.project.denied.denies_reading();
         let transport = ROUTES.choose(self.name(), request, prefers_acp && extra.is_empty())?;
         plugins::check(request)?;
-        record::check_session_folder(request)?;
         let target = config::model(request, model.as_deref())?;
         let withheld = withheld_keys(request, &target)?;
         let mut env = vec![("OPENCODE_CONFIG_CONTENT", config::content(request, transport, &target)?)];
