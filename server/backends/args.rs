@@ -101,7 +101,7 @@ mod tests {
     use super::*;
     use crate::{
         backends::{ALL, Launch},
-        model::{Env, terms::Isolation},
+        model::{Env, turn_options::Isolation},
     };
 
     fn plan(backend: &str, tier: Tier, args: &str) -> Result<String, ErrorKind> {

@@ -30,13 +30,13 @@ pub mod usage;
 
 pub use failure::{missing_tool, notice};
 pub use plan::{Bridge, Disk, Driver, Entry, Launch, Mirror, Plan, Scratch, Silence, Watcher};
-pub use remote::Elsewhere;
+pub use remote::RemoteBackend;
 pub use transcript::{Input, Transcript, Written};
 
 use crate::{
     model::{
         Effort, Env, Result, Tier,
-        terms::{Isolation, Transport},
+        turn_options::{Isolation, Transport},
     },
     roster::providers::Endpoint,
 };

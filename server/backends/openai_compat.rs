@@ -3,8 +3,8 @@
 use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, failure};
 use crate::model::{
     Error, ErrorKind, Result, id,
-    terms::Transport,
     turn::{Tokens, Usage},
+    turn_options::Transport,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

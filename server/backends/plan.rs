@@ -4,7 +4,7 @@ use super::{
     Transcript,
     project::{Enforcement, Search},
 };
-use crate::model::{Error, Result, terms::Transport};
+use crate::model::{Error, Result, turn_options::Transport};
 use serde_json::{Map, Value};
 use std::{
     io,

@@ -1,15 +1,15 @@
 //! Stands for whichever backend a paired machine chooses. That machine refuses what its own cannot do.
 
 use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript};
-use crate::model::{Error, Result, terms::Transport};
+use crate::model::{Error, Result, turn_options::Transport};
 
-pub struct Elsewhere;
+pub struct RemoteBackend;
 
-impl Elsewhere {
+impl RemoteBackend {
     pub const NAME: &str = "remote";
 }
 
-impl Backend for Elsewhere {
+impl Backend for RemoteBackend {
     fn name(&self) -> &'static str {
         Self::NAME
     }
@@ -33,7 +33,7 @@ impl Backend for Elsewhere {
 }
 
 /// The vendor's output is read on the other machine.
-impl Driver for Elsewhere {
+impl Driver for RemoteBackend {
     fn line(&mut self, _line: &str, _out: &mut Transcript) {}
 
     fn ended(&mut self, _ending: Silence, _diagnostics: &str, _out: &mut Transcript) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Chooses a turn's transport from those on which its tier holds.
 
 use super::Request;
-use crate::model::{Error, ErrorKind, Result, Tier, terms::Transport};
+use crate::model::{Error, ErrorKind, Result, Tier, turn_options::Transport};
 
 /// The tiers that hold on each transport.
 pub struct Routes {

@@ -6,11 +6,11 @@ use super::{
 };
 use crate::{
     councils::{Proposal, markdown},
-    deliberations::{Motion, Vote, policy::Choice},
+    deliberations::{Vote, VoteRequest, policy::Choice},
     model::{
         Error, ErrorKind, Result,
-        council::{Charter, Council},
-        deliberation::{Deliberation, Venue},
+        council::{Council, CouncilConfig},
+        deliberation::{Deliberation, VotePaths},
         mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail},
         room::{Body, Message},
         text,
@@ -75,7 +75,7 @@ impl Bridge {
     pub(super) async fn council(self: Arc<Self>, member: Member, it: Convening) -> Result<Reply> {
         let Convening { question, members, chairman, rounds } = it;
         let (cwd, chairman, rounds) = (member.cwd.clone(), chairman.unwrap_or_default(), rounds.unwrap_or(2));
-        let charter = Charter { question, members, chairman, rounds, cwd, ..Charter::default() };
+        let charter = CouncilConfig { question, members, chairman, rounds, cwd, ..CouncilConfig::default() };
         let proposal = Proposal { charter, host: Some(member.agent.to_string()), ..Proposal::default() };
         let (council, _) = self.councils.convene(proposal, member.caller()).await?;
         let (who, url) = (council.charter.members.join(", "), self.councils.url(&council.id));
@@ -83,7 +83,7 @@ impl Bridge {
     }
 
     pub(super) async fn deliberate(self: Arc<Self>, member: Member, it: Voting) -> Result<Reply> {
-        let motion = Motion {
+        let motion = VoteRequest {
             question: Some(it.question),
             options: Some(it.options.iter().map(|line| Choice::from_line(line)).collect()),
             seats: Some(it.seats),
@@ -92,9 +92,9 @@ impl Bridge {
             max_attempts: Some(it.max_attempts),
             deadline: Some(it.deadline),
             require_human_approval: it.require_human_approval,
-            venue: Venue { cwd: member.cwd.clone(), ..Venue::default() },
+            venue: VotePaths { cwd: member.cwd.clone(), ..VotePaths::default() },
             host: Some(member.agent.to_string()),
-            ..Motion::default()
+            ..VoteRequest::default()
         };
         let (vote, _) = self.deliberations.open(motion, member.caller()).await?;
         let (who, url) = (vote.ledger.machine.policy.seat_ids().join(", "), self.deliberations.url(&vote.run.id));

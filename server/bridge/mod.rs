@@ -44,7 +44,7 @@ use crate::{
     },
     network::Network,
     rooms::Rooms,
-    runtime::{Caller, Environments, Live, Runtime},
+    runtime::{Caller, Environments, Runtime, TurnHandle},
     store::Store,
 };
 use serde::{Deserialize, Serialize};
@@ -99,7 +99,7 @@ pub struct Member {
     project: String,
     env: Env,
     settings: Arc<Settings>,
-    job: Option<(Subagent, Arc<Live>)>,
+    job: Option<(Subagent, Arc<TurnHandle>)>,
     /// One of its host's own subagents is calling, or may be.
     is_nested: bool,
     /// The fewest hops that its mail has.
@@ -166,7 +166,7 @@ impl Bridge {
         &self,
         front: &str,
         nested_in: Option<&str>,
-        turn: Option<Arc<Live>>,
+        turn: Option<Arc<TurnHandle>>,
     ) -> Result<Option<Member>> {
         let Some(live) = turn else {
             return match nested_in {
@@ -242,7 +242,7 @@ impl Member {
         self.job.as_ref().map(|(subagent, _)| subagent)
     }
 
-    fn live(&self) -> Option<Arc<Live>> {
+    fn live(&self) -> Option<Arc<TurnHandle>> {
         self.job.as_ref().map(|(_, live)| live.clone())
     }
 

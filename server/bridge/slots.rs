@@ -5,7 +5,7 @@ use crate::{
     backends,
     host::platform,
     model::{Env, Error, Result, mail::Host, now_ms},
-    runtime::Live,
+    runtime::TurnHandle,
     store::{Slot, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,7 @@ impl Bridge {
         &self,
         SlotRequest { verb, env }: SlotRequest,
         pid: i32,
-        turn: Option<Arc<Live>>,
+        turn: Option<Arc<TurnHandle>>,
     ) -> Result<Value> {
         let capacities = Settings::load(&self.home, turn.as_ref().map_or(&env, |live| live.env()), Host::Other, None)?
             .resource_slots;

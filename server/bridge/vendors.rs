@@ -4,7 +4,7 @@ use super::{Bridge, Member, Reply, tools::Nothing};
 use crate::{
     model::{Result, mail::Host},
     runtime::probe::Program,
-    setup::{self, Site, models, standing, usage::Shelves},
+    setup::{self, Site, agent_status, models, usage::UsagePaths},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,10 +26,10 @@ pub struct Models {
 
 impl Bridge {
     pub(super) async fn usage_limits(self: Arc<Self>, member: Member, Whose { agent }: Whose) -> Result<Reply> {
-        let (lineup, mut asked) = (self.site(&member).lineup()?, Vec::new());
+        let (catalog, mut asked) = (self.site(&member).catalog()?, Vec::new());
         for host in agent.map_or(Host::TARGETS.to_vec(), |agent| vec![agent]) {
-            let shelves = Shelves::of(None, None, &member.env, &self.home);
-            match Program::find(lineup.backend(&host.backend())?, None, &member.env) {
+            let shelves = UsagePaths::of(None, None, &member.env, &self.home);
+            match Program::find(catalog.backend(&host.backend())?, None, &member.env) {
                 Ok(program) => asked.push(async move { format!("{host}: {}", allowance(program, shelves).await) }),
                 Err(error) if agent.is_some() => return Err(error),
                 Err(_) => {}
@@ -58,16 +58,16 @@ impl Bridge {
     }
 
     pub(super) async fn list_agents(self: Arc<Self>, member: Member, _: Nothing) -> Result<Reply> {
-        let standings = standing::all(&self.site(&member).lineup()?, &member.env);
-        let usable = standings
+        let statuses = agent_status::all(&self.site(&member).catalog()?, &member.env);
+        let usable = statuses
             .iter()
             .filter(|it| it.usable(&member.env, &self.home).is_ok())
-            .filter_map(|it| it.cast.as_ref().ok());
+            .filter_map(|it| it.agent.as_ref().ok());
         let lines: Vec<String> = usable
             .map(|it| {
                 format!(
                     "- {} ({}, {}): {}",
-                    it.agent.name,
+                    it.file.name,
                     it.backend.name(),
                     it.definition.tier(),
                     it.definition.description
@@ -86,7 +86,7 @@ impl Bridge {
     }
 }
 
-async fn allowance(program: Program, shelves: Shelves) -> String {
+async fn allowance(program: Program, shelves: UsagePaths) -> String {
     match shelves.refresh(&program).await {
         Ok(lines) if lines.is_empty() => "unknown; it reports no limits".into(),
         Ok(lines) => lines.join("; "),

@@ -16,8 +16,8 @@ use crate::{
         Error, Result,
         job::Spec,
         manifest::{Entry, Outcome, Run},
-        terms::TextSeat,
         text,
+        turn_options::TextSeat,
     },
     runtime,
     store::Store,
@@ -90,12 +90,12 @@ impl Manifest {
 
     fn request(&self, home: &Home) -> Result<manifest::Manifest> {
         let (cwd, env) = (self.folder.resolve()?, self.credit.env());
-        let lineup = runtime::roster(&self.lookup.resolve()?, &cwd, &env, home)?;
-        let backends: Vec<&str> = lineup.backends().iter().map(|backend| backend.name()).collect();
+        let catalog = runtime::roster(&self.lookup.resolve()?, &cwd, &env, home)?;
+        let backends: Vec<&str> = catalog.backends().iter().map(|backend| backend.name()).collect();
         let limits = Limits::parse(self.concurrency.as_deref().unwrap_or_default(), &backends)?;
 
         let mut base = Spec { cwd: cwd.clone(), retry_nonretryable: self.retry_nonretryable, ..Spec::default() };
-        (base.second_turns.retries, base.terms.text_seat) = (self.retries, TextSeat::IfExported);
+        (base.second_turns.retries, base.options.text_seat) = (self.retries, TextSeat::IfExported);
         self.lookup.resolve()?.apply(&mut base);
         base.redirections = platform::redirections();
         let items = manifest::read(&self.file, &base)?;

@@ -136,12 +136,12 @@ pub fn main() -> ExitCode {
     if args.get(1).is_some_and(|mode| mode == tool_hook::MODE) {
         return tool_hook::main(args.get(2));
     }
-    obey(args)
+    execute(args)
 }
 
 /// Its frame is large, and would be part of every warden's stack.
 #[inline(never)]
-fn obey(args: Vec<OsString>) -> ExitCode {
+fn execute(args: Vec<OsString>) -> ExitCode {
     let whole = LazyCell::new(Cli::whole);
     let args = flat::rewrite(args, &whole);
     let parse = |commands: clap::Command| {

@@ -5,10 +5,10 @@ use crate::{
     host::Home,
     model::{
         Env, Error, ErrorKind, Result, Tier,
-        council::{Charter, MEMBERS, Stage},
+        council::{CouncilConfig, MEMBERS, Stage},
         turn::Source,
     },
-    runtime::{self, Cast, Lineup, Panelist, Table},
+    runtime::{self, Agent, AgentCatalog, Panelist, Table},
 };
 use std::collections::BTreeSet;
 
@@ -17,19 +17,19 @@ const ROLES: [&str; 3] = ["planner", "reviewer", "adversarial-reviewer"];
 const CHAIR: &str = "architect";
 
 pub struct Bench {
-    lineup: Lineup,
-    charter: Charter,
+    catalog: AgentCatalog,
+    charter: CouncilConfig,
     env: Env,
     home: Home,
 }
 
 impl Bench {
-    pub fn new(charter: &Charter, env: &Env, home: &Home) -> Result<Self> {
+    pub fn new(charter: &CouncilConfig, env: &Env, home: &Home) -> Result<Self> {
         if !charter.cwd.is_dir() {
             return Err(Error::invalid(format!("This council's folder, {}, is gone.", charter.cwd.display())));
         }
-        let lineup = runtime::roster(&charter.into(), &charter.cwd, env, home)?;
-        Ok(Self { lineup, charter: charter.clone(), env: env.clone(), home: home.clone() })
+        let catalog = runtime::roster(&charter.into(), &charter.cwd, env, home)?;
+        Ok(Self { catalog, charter: charter.clone(), env: env.clone(), home: home.clone() })
     }
 
     pub fn env(&self) -> &Env {
@@ -37,20 +37,21 @@ impl Bench {
     }
 
     /// A chair is always read-only.
-    pub fn seat(&self, stage: Stage, agent: &str) -> Result<Panelist> {
+    pub fn seat(&self, stage: Stage, name: &str) -> Result<Panelist> {
         let Self { charter, env, home, .. } = self;
-        let table = Table { cwd: &charter.cwd, env, home, setting: prompt::SETTING, text_seat: charter.text_seat };
-        let cast = Cast::find(&self.lineup, agent, env)?;
-        let seated = if stage == Stage::Chair { table.read_only(&cast) } else { table.contained(&cast) };
-        seated.map_err(|error| error.about(agent))
+        let table =
+            Table { cwd: &charter.cwd, env, home, system_suffix: prompt::SETTING, text_seat: charter.text_seat };
+        let agent = Agent::find(&self.catalog, name, env)?;
+        let seated = if stage == Stage::Chair { table.read_only(&agent) } else { table.contained(&agent) };
+        seated.map_err(|error| error.about(name))
     }
 
     /// Those of `wanted` that can be held to read-only. While that is fewer than a ranking needs, it adds every installed
     /// CLI that can; then bundled roles; then the user's own agents.
     pub fn fill_members(&self, wanted: &[String]) -> Vec<String> {
-        let clis = self.lineup.backends().iter().filter(|it| !it.is_text_only() && it.offers(Tier::ReadOnly));
+        let clis = self.catalog.backends().iter().filter(|it| !it.is_text_only() && it.offers(Tier::ReadOnly));
         let clis = clis.map(|backend| backend.name().to_owned()).collect();
-        let own = self.lineup.list().into_iter().filter(|agent| agent.origin.source != Source::Bundled);
+        let own = self.catalog.list().into_iter().filter(|agent| agent.origin.source != Source::Bundled);
         let (most, roles) = (*MEMBERS.end(), ROLES.map(String::from).to_vec());
         let mut members: Vec<String> = Vec::new();
         for (names, limit) in

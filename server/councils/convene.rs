@@ -6,13 +6,13 @@ use super::{
     check_text,
     drive::Run,
     export,
-    standing::Standing,
+    progress::CouncilProgress,
 };
 use crate::{
     host::{Home, files, git},
     model::{
         Env, Error, ErrorKind, Result,
-        council::{Charter, Council, Course, MEMBERS, Panel, Stage, State},
+        council::{Council, CouncilConfig, CouncilState, MEMBERS, Panel, Stage, State},
         now_ms,
         room::Initiator,
         text,
@@ -28,7 +28,7 @@ use std::{path::PathBuf, sync::Arc};
 #[serde(default)]
 pub struct Proposal {
     /// Members and a chairman that it leaves empty are chosen from what is installed.
-    pub charter: Charter,
+    pub charter: CouncilConfig,
     pub files: Files,
     /// Where its run folder is made.
     pub runs_dir: Option<PathBuf>,
@@ -69,13 +69,13 @@ impl Proposal {
         }
         let created_ms = now_ms();
         let id = Council::new_id(created_ms);
-        let mut course = Course {
+        let mut course = CouncilState {
             generation: 1,
             began_ms: created_ms,
             chair: charter.chairman.clone(),
             run_dir: self.runs_dir.clone().unwrap_or(home.runs()).join(&id),
             warnings: bench::one_vendor(&members).into_iter().collect(),
-            ..Course::default()
+            ..CouncilState::default()
         };
         self.files.apply(&mut course);
         members.iter().for_each(|member| course.reseat(member.card()));
@@ -89,13 +89,13 @@ impl Proposal {
 }
 
 impl Files {
-    pub(super) fn apply(&self, course: &mut Course) {
+    pub(super) fn apply(&self, course: &mut CouncilState) {
         course.out = self.out.clone().or(course.out.take());
         course.aside.extend(self.redirections.iter().cloned());
     }
 }
 
-fn check(charter: &Charter) -> Result<()> {
+fn check(charter: &CouncilConfig) -> Result<()> {
     let (members, count) = (&charter.members, charter.members.len());
     if let Some(twice) = text::repeated(members) {
         return Err(Error::invalid(format!("`{twice}` is named twice as a member.")));
@@ -121,7 +121,7 @@ fn check(charter: &Charter) -> Result<()> {
 
 /// Who would run, and how many turns that makes.
 pub fn dry_run(council: &Council) -> Value {
-    let turns = Standing::of(council).outlook();
+    let turns = CouncilProgress::of(council).outlook();
     let seat = |agent: &String| {
         let card = council.seat(agent)?;
         Some(json!({"agent": agent, "backend": card.backend, "model": card.model, "permission": card.tier}))
@@ -172,7 +172,7 @@ impl Councils {
 
     pub async fn save_panel(&self, mut panel: Panel) -> Result<Panel> {
         panel.name = text::label(Some(&panel.name), 60).ok_or(Error::invalid("A panel needs a name."))?;
-        check(&Charter { members: panel.members.clone(), rounds: panel.rounds, ..Charter::default() })?;
+        check(&CouncilConfig { members: panel.members.clone(), rounds: panel.rounds, ..CouncilConfig::default() })?;
         self.store.write(move |tx| tx.save_panel(&panel).map(|()| panel)).await
     }
 }

@@ -1,19 +1,20 @@
-//! Moves a council on: after each turn and each move, does what its [`Standing`] says is next.
+//! Moves a council on: after each turn and each move, does what its [`CouncilProgress`] says is next.
 
 use super::{
     Councils, Desk,
     bench::Bench,
-    export, prompt,
-    standing::{Next, Standing},
+    export,
+    progress::{CouncilProgress, Next},
+    prompt,
 };
 use crate::{
     host::code_state,
     model::{
         Env, ErrorKind, Result,
-        council::{Brief, Council, Sitting, Stage, State},
+        council::{Council, CouncilStep, Stage, State, StepInputs},
         now_ms,
     },
-    runtime::{Live, Panelist, Ticket},
+    runtime::{Panelist, QueuedTurn, TurnHandle},
 };
 use std::{sync::Arc, time::Duration};
 use tokio::task::block_in_place;
@@ -22,14 +23,14 @@ use tokio_util::task::AbortOnDropHandle;
 /// What a council that is under way holds in memory, its caller's environment above all.
 pub struct Run {
     pub bench: Bench,
-    pub parent: Option<Arc<Live>>,
+    pub parent: Option<Arc<TurnHandle>>,
     /// The state that it ends in, as soon as its turns have stopped.
     pub halt: Option<State>,
     _clock: Option<AbortOnDropHandle<()>>,
 }
 
 impl Run {
-    pub fn new(councils: &Arc<Councils>, council: &Council, bench: Bench, parent: Option<Arc<Live>>) -> Self {
+    pub fn new(councils: &Arc<Councils>, council: &Council, bench: Bench, parent: Option<Arc<TurnHandle>>) -> Self {
         let clock = council.charter.timeouts.overall.map(|limit| {
             let (councils, id) = (councils.clone(), council.id.clone());
             AbortOnDropHandle::new(tokio::spawn(async move {
@@ -74,12 +75,12 @@ impl Councils {
             .as_ref()
             .filter(|parent| parent.cancel.is_cancelled())
             .map(|_| State::Cancelled));
-        let standing = Standing::of(&council);
-        let ending = match (run.halt.or(halt), standing.next()) {
+        let progress = CouncilProgress::of(&council);
+        let ending = match (run.halt.or(halt), progress.next()) {
             (Some(_), _) if council.deliberating().next().is_some() => {
                 return self.runtime.cancel(council.deliberating().map(|it| it.turn.id.clone()).collect(), None).await;
             }
-            (Some(state), _) if standing.verdict().is_none() => state,
+            (Some(state), _) if progress.verdict().is_none() => state,
             (_, Next::Wait(unwanted)) if unwanted.is_empty() => return Ok(()),
             (_, Next::Wait(unwanted)) => return self.runtime.cancel(unwanted, None).await,
             (_, Next::Ask(stage, slots)) => {
@@ -102,7 +103,7 @@ impl Councils {
                 return self.launch(council, asked, &run.bench, run.parent.as_ref()).await;
             }
             (_, Next::Done) => {
-                if council.course.code.is_none() && standing.verdict().is_some() {
+                if council.course.code.is_none() && progress.verdict().is_some() {
                     council.course.code =
                         Some(code_digest(&council, run.bench.env()).await.unwrap_or_else(|_| code_state::unknown()));
                 }
@@ -113,7 +114,7 @@ impl Councils {
     }
 
     /// Why these turns must wait for the owner, if one of them would be billed as extra usage.
-    async fn credit_pause(&self, bench: &Bench, asked: &[(String, Brief)]) -> Result<Option<String>> {
+    async fn credit_pause(&self, bench: &Bench, asked: &[(String, StepInputs)]) -> Result<Option<String>> {
         let panelists: Vec<_> =
             asked.iter().map(|(agent, brief)| bench.seat(brief.stage, agent)).collect::<Result<_>>()?;
         self.runtime.credit_pause(&panelists).await
@@ -123,19 +124,19 @@ impl Councils {
     pub(super) async fn launch(
         self: &Arc<Self>,
         mut council: Council,
-        asked: Vec<(String, Brief)>,
+        asked: Vec<(String, StepInputs)>,
         bench: &Bench,
-        parent: Option<&Arc<Live>>,
+        parent: Option<&Arc<TurnHandle>>,
     ) -> Result<()> {
         let (earlier, timeouts) = (council.sittings.len(), council.charter.timeouts);
         let mut turns = Vec::new();
         for (agent, brief) in asked {
             let panelist = bench.seat(brief.stage, &agent)?;
             let timeout = if brief.stage == Stage::Chair { timeouts.chair } else { timeouts.member };
-            let ticket = panelist.enlist(&self.runtime, timeout, parent)?;
+            let queued = panelist.enqueue(&self.runtime, timeout, parent)?;
             let (number, generation) = (council.sittings.len() as i64 + 1, council.course.generation);
-            council.sittings.push(Sitting { number, generation, brief, released: None, turn: ticket.turn.clone() });
-            turns.push((panelist, ticket));
+            council.sittings.push(CouncilStep { number, generation, brief, released: None, turn: queued.turn.clone() });
+            turns.push((panelist, queued));
         }
         let (council, parent) = (Arc::new(council), parent.map(|parent| parent.id.clone()));
         let stored = council.clone();
@@ -144,20 +145,21 @@ impl Councils {
             tx.update_council(&stored)
         });
         store.await?;
-        for (index, (panelist, ticket)) in turns.into_iter().enumerate() {
-            self.sit(council.clone(), earlier + index, panelist, ticket);
+        for (index, (panelist, queued)) in turns.into_iter().enumerate() {
+            self.sit(council.clone(), earlier + index, panelist, queued);
         }
         Ok(())
     }
 
     /// The ticket is kept until the council has taken its next step, so the server is never idle in between.
-    fn sit(self: &Arc<Self>, council: Arc<Council>, index: usize, panelist: Panelist, ticket: Ticket) {
+    fn sit(self: &Arc<Self>, council: Arc<Council>, index: usize, panelist: Panelist, queued: QueuedTurn) {
         let councils = self.clone();
         tokio::spawn(async move {
             let sitting = &council.sittings[index];
             // Taking the names out of long texts is real work.
-            let prompt = block_in_place(|| prompt::compose(&Standing::of(&council), sitting.agent(), &sitting.brief));
-            panelist.consult(&councils.runtime, &ticket, prompt).await;
+            let prompt =
+                block_in_place(|| prompt::compose(&CouncilProgress::of(&council), sitting.agent(), &sitting.brief));
+            panelist.consult(&councils.runtime, &queued, prompt).await;
             councils.settle(&council.id, &mut councils.desk(&council.id).await).await;
         });
     }

@@ -2,12 +2,12 @@
 
 use super::{
     Move,
+    progress::{CouncilProgress, Part, Slot},
     ranking::Ranking,
-    standing::{Part, Slot, Standing},
 };
 use crate::model::{
     Error, ErrorKind,
-    council::{Council, Sitting, Stage, State},
+    council::{Council, CouncilStep, Stage, State},
     envelope::Envelope,
     now_ms,
     report::Report,
@@ -17,23 +17,23 @@ use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
 
 pub fn envelope(council: &Council, url: &str) -> Value {
-    let standing = Standing::of(council);
+    let progress = CouncilProgress::of(council);
     let Council { charter, course, .. } = council;
-    let last = || charter.members.iter().filter_map(|member| standing.last_slot(member));
+    let last = || charter.members.iter().filter_map(|member| progress.last_slot(member));
     let named = |parts: &[Part]| last().filter(|it| parts.contains(&it.part)).map(|it| it.agent).collect::<Vec<_>>();
     let (failed, excluded) = (named(&[Part::Failed]), named(&[Part::Dropped, Part::Excused]));
-    let (ranking, chair) = (Ranking::of(&standing), synthesis(&standing, [&failed[..], &excluded].concat()));
+    let (ranking, chair) = (Ranking::of(&progress), synthesis(&progress, [&failed[..], &excluded].concat()));
     let turns = || council.sittings.iter().map(|sitting| &sitting.turn);
     json!({
         "envelope": 1,
         "mode": "council",
         "status": match council.state {
             State::Paused => "paused",
-            _ if standing.is_success() => "success",
+            _ if progress.is_success() => "success",
             _ => "partial",
         },
-        "headline": standing.headline(),
-        "problems": standing.causes(),
+        "headline": progress.headline(),
+        "problems": progress.causes(),
         "credit_pause": course.credit_pause,
         "failed_members": failed,
         "run_id": council.id,
@@ -43,21 +43,21 @@ pub fn envelope(council: &Council, url: &str) -> Value {
         "state": council.state,
         "council_state": match council.state {
             State::Finished | State::Cancelled | State::TimedOut => "final",
-            _ => progress(&standing),
+            _ => status_in_progress(&progress),
         },
         "question": charter.question,
         "context": course.notes,
         "rounds": charter.rounds,
         "elapsed_ms": course.ended_ms.unwrap_or_else(now_ms) - course.began_ms,
-        "warnings": standing.warnings().into_iter().chain(ranking.as_ref().and_then(Ranking::caveat)).collect::<Vec<_>>(),
+        "warnings": progress.warnings().into_iter().chain(ranking.as_ref().and_then(Ranking::caveat)).collect::<Vec<_>>(),
         "billing_sources": turns().map(|turn| turn.billing().source.to_string()).collect::<BTreeSet<_>>(),
         "spend": council.spend(),
         "summary": {
             "members_requested": charter.members.len(),
-            "members_succeeded": standing.succeeded(),
+            "members_succeeded": progress.succeeded(),
             "members_failed": failed,
             "members_excluded": excluded,
-            "quorum_met": standing.quorum_met,
+            "quorum_met": progress.quorum_met,
             "chair_status": chair["status"],
             "results_dir": course.run_dir,
             "resume_available": council.state != State::Running && Move::Resume { context: None }.turns(council) > Some(0),
@@ -66,7 +66,7 @@ pub fn envelope(council: &Council, url: &str) -> Value {
         "consensus_ranking": ranking.as_ref().map(|ranking| &ranking.scores),
         "ranking_balanced": ranking.as_ref().map(Ranking::is_balanced),
         "ballots": ranking.as_ref().map(|ranking| &ranking.ballots),
-        "members": last().map(|slot| member(&standing, slot)).collect::<Vec<_>>(),
+        "members": last().map(|slot| member(&progress, slot)).collect::<Vec<_>>(),
         "follow_ups": (0..course.follow_ups.len()).map(|index| follow_up(council, index)).collect::<Vec<_>>(),
         "summon": Envelope::signature(),
     })
@@ -87,7 +87,7 @@ pub fn refusal(error: &Error) -> Value {
 }
 
 pub fn follow_up(council: &Council, index: usize) -> Value {
-    let answer = |sitting: &Sitting| {
+    let answer = |sitting: &CouncilStep| {
         let failure = sitting.turn.failure().map(|failure| &failure.message);
         json!({"agent": sitting.agent(), "status": sitting.turn.state(), "answer": sitting.text(), "error": failure})
     };
@@ -96,10 +96,10 @@ pub fn follow_up(council: &Council, index: usize) -> Value {
 }
 
 /// The last round that ran to its end.
-fn progress(standing: &Standing) -> &'static str {
+fn status_in_progress(progress: &CouncilProgress) -> &'static str {
     let was_cut = |slot: &Slot| slot.fault().is_some_and(|fault| fault.kind == ErrorKind::Interrupted);
     let is_complete = |slots: &[Slot]| !slots.is_empty() && !slots.iter().any(|it| it.is_open() || was_cut(it));
-    match (is_complete(&standing.positions.0), is_complete(&standing.reviews.0)) {
+    match (is_complete(&progress.positions.0), is_complete(&progress.reviews.0)) {
         (_, true) => "round2_complete",
         (true, _) => "round1_complete",
         _ => "started",
@@ -135,28 +135,28 @@ fn seat(council: &Council, slot: &Slot) -> Value {
     })
 }
 
-fn member(standing: &Standing, slot: &Slot) -> Value {
-    let position = standing.position(slot.agent);
+fn member(progress: &CouncilProgress, slot: &Slot) -> Value {
+    let position = progress.position(slot.agent);
     // Between the rounds, it is the position that a member has to show.
-    let shown = standing.positions.slot(slot.agent).filter(|_| slot.part == Part::Waiting).unwrap_or(slot);
-    let mut member = seat(standing.council, shown);
+    let shown = progress.positions.slot(slot.agent).filter(|_| slot.part == Part::Waiting).unwrap_or(slot);
+    let mut member = seat(progress.council, shown);
     member["position"] = position.as_ref().map_or("", |position| position.latest()).into();
     member["first_position"] = json!(position.as_ref().map(|position| position.first));
-    member["position_number"] = json!(standing.authors().iter().position(|it| *it == slot.agent).map(|at| at + 1));
+    member["position_number"] = json!(progress.authors().iter().position(|it| *it == slot.agent).map(|at| at + 1));
     member["changed"] = json!(position.as_ref().and_then(|position| position.changed()));
-    member["review"] = json!(standing.reviews.slot(slot.agent).and_then(Slot::answer).map(Sitting::text));
+    member["review"] = json!(progress.reviews.slot(slot.agent).and_then(Slot::answer).map(CouncilStep::text));
     member
 }
 
-fn synthesis(standing: &Standing, absent: Vec<&str>) -> Value {
-    let (council, chairs) = (standing.council, &standing.chairs.0);
+fn synthesis(progress: &CouncilProgress, absent: Vec<&str>) -> Value {
+    let (council, chairs) = (progress.council, &progress.chairs.0);
     let used = chairs.last().map_or(Value::Null, |slot| seat(council, slot));
-    let text = standing.verdict().map(Sitting::text);
+    let text = progress.verdict().map(CouncilStep::text);
     let decision_status = match () {
-        () if standing.quorum_met == Some(false) => Some("quorum_not_met"),
+        () if progress.quorum_met == Some(false) => Some("quorum_not_met"),
         () if text.is_none() => council.state.has_ended().then_some("synthesis_failed"),
         () if absent.is_empty() => Some("full_participation"),
-        () if standing.is_success() => Some("early_exit"),
+        () if progress.is_success() => Some("early_exit"),
         () => Some("partial_participation"),
     };
     let fallback = chairs.get(1);
@@ -168,14 +168,14 @@ fn synthesis(standing: &Standing, absent: Vec<&str>) -> Value {
         "status": chairs.last().map_or("not_run", status_of),
         "decision_status": decision_status,
         "recommendation": text,
-        "structured": standing.synthesis(),
+        "structured": progress.synthesis(),
         "report": text.and_then(Report::parse),
         "billing": used["billing"],
         "warnings": used.get("warnings").unwrap_or(&json!([])),
-        "members_succeeded": standing.succeeded(),
+        "members_succeeded": progress.succeeded(),
         "members_total": council.charter.members.len(),
         "absent_members": absent,
-        "quorum": council.charter.quorum.map(|required| json!({"required": required, "met": standing.quorum_met})),
+        "quorum": council.charter.quorum.map(|required| json!({"required": required, "met": progress.quorum_met})),
         "fallback_used": fallback.is_some(),
         "selection_reason": fallback.map(|_| format!("`{}` gave no synthesis", council.course.chair)),
         "primary": chairs.first().map(|slot| seat(council, slot)),
@@ -184,11 +184,11 @@ fn synthesis(standing: &Standing, absent: Vec<&str>) -> Value {
 }
 
 pub fn status(council: &Council, url: &str) -> Value {
-    let (standing, generation) = (Standing::of(council), council.course.generation);
+    let (progress, generation) = (CouncilProgress::of(council), council.course.generation);
     let mut stages = Map::new();
-    let (current, stale): (Vec<_>, Vec<_>) = council.sittings.iter().partition(|it| standing.slot_of(it).is_some());
+    let (current, stale): (Vec<_>, Vec<_>) = council.sittings.iter().partition(|it| progress.slot_of(it).is_some());
     for sitting in stale.into_iter().chain(current).filter(|it| it.brief.stage.follow_up().is_none()) {
-        let slot = standing.slot_of(sitting);
+        let slot = progress.slot_of(sitting);
         let is_carried = sitting.generation < generation && slot.is_some();
         let stage = json!({
             "generation": if is_carried { generation } else { sitting.generation },
@@ -208,15 +208,15 @@ pub fn status(council: &Council, url: &str) -> Value {
         "title": council.title,
         "created_ms": council.created_ms,
         "state": council.state,
-        "headline": standing.headline(),
-        "problems": standing.causes(),
+        "headline": progress.headline(),
+        "problems": progress.causes(),
         "current_generation": generation,
         "owner": (council.state == State::Running).then(|| json!({"generation": generation})),
         "phase": match council.state {
             State::TimedOut => "overall_timeout",
-            State::Finished if standing.quorum_met == Some(false) => "quorum_not_met",
-            _ if standing.verdict().is_some() => "synthesized",
-            _ => progress(&standing),
+            State::Finished if progress.quorum_met == Some(false) => "quorum_not_met",
+            _ if progress.verdict().is_some() => "synthesized",
+            _ => status_in_progress(&progress),
         },
         "members": council.charter.members,
         "chairman": council.course.chair,
@@ -233,7 +233,7 @@ pub fn status(council: &Council, url: &str) -> Value {
     })
 }
 
-pub(super) fn stage_name(council: &Council, sitting: &Sitting) -> String {
+pub(super) fn stage_name(council: &Council, sitting: &CouncilStep) -> String {
     let agent = sitting.agent();
     let is_fallback = council.charter.fallback.as_deref() == Some(agent) && council.course.chair != agent;
     match sitting.brief.stage {

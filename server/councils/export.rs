@@ -2,14 +2,14 @@
 
 use super::{
     envelope::{self, stage_name},
+    progress::CouncilProgress,
     ranking::Ranking,
-    standing::Standing,
 };
 use crate::{
     host::{Home, files, sealed},
     model::{
         Result,
-        council::{Council, Sitting, State},
+        council::{Council, CouncilStep, State},
         envelope::Envelope,
         id, record,
         turn::TurnState,
@@ -46,7 +46,7 @@ pub fn is_sealed(council: &Council, path: &Path) -> bool {
 }
 
 fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {
-    let (standing, charter, generation) = (Standing::of(council), &council.charter, council.course.generation);
+    let (progress, charter, generation) = (CouncilProgress::of(council), &council.charter, council.course.generation);
     let receipt = json!({
         "mode": "council",
         "run_id": council.id,
@@ -63,15 +63,15 @@ fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {
         ("receipt.json".into(), receipt.to_string()),
         ("generation.txt".into(), format!("{generation}\n")),
         (format!("state-g{generation}.json"), envelope::status(council, url).to_string()),
-        (format!("journal-g{generation}.jsonl"), journal(&standing)),
+        (format!("journal-g{generation}.jsonl"), journal(&progress)),
     ];
-    if let Some(ranking) = Ranking::of(&standing) {
+    if let Some(ranking) = Ranking::of(&progress) {
         let counted = json!({"status": "success", "consensus_ranking": ranking.scores, "ballots": ranking.ballots});
         files.push((format!("g{generation}-rankings.json"), counted.to_string()));
     }
     for sitting in council.sittings.iter().filter(|sitting| sitting.turn.ending.is_some()) {
         let stage = stage_name(council, sitting).replace('/', "_");
-        let name = match is_current(&standing, sitting) {
+        let name = match is_current(&progress, sitting) {
             true => format!("g{generation}-{stage}.json"),
             false => format!("superseded/g{}/{stage}-{}.json", sitting.generation, sitting.number),
         };
@@ -80,17 +80,17 @@ fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {
     files.into_iter().map(|(name, text)| (name.into(), text)).collect()
 }
 
-fn is_current(standing: &Standing, sitting: &Sitting) -> bool {
-    standing.slot_of(sitting).is_some() || sitting.brief.stage.follow_up().is_some()
+fn is_current(progress: &CouncilProgress, sitting: &CouncilStep) -> bool {
+    progress.slot_of(sitting).is_some() || sitting.brief.stage.follow_up().is_some()
 }
 
-fn journal(standing: &Standing) -> String {
-    let (council, generation) = (standing.council, standing.council.course.generation);
+fn journal(progress: &CouncilProgress) -> String {
+    let (council, generation) = (progress.council, progress.council.course.generation);
     let mut events: Vec<(i64, &str, Value)> = Vec::new();
     for sitting in &council.sittings {
         let (turn, stage) = (&sitting.turn, stage_name(council, sitting));
         if sitting.generation < generation {
-            let event = if is_current(standing, sitting) { "carried_forward" } else { "superseded" };
+            let event = if is_current(progress, sitting) { "carried_forward" } else { "superseded" };
             events.push((
                 council.course.began_ms,
                 event,
@@ -106,8 +106,8 @@ fn journal(standing: &Standing) -> String {
             events.push((at, event, json!({"stage": stage, "attempt_id": turn.id, "status": turn.state()})));
         }
     }
-    let reviewed = standing.reviews.done().filter_map(|review| review.turn.ending.as_ref()?.at_ms).max();
-    if let Some(at) = Ranking::of(standing).and(reviewed) {
+    let reviewed = progress.reviews.done().filter_map(|review| review.turn.ending.as_ref()?.at_ms).max();
+    if let Some(at) = Ranking::of(progress).and(reviewed) {
         events.push((at.max(council.course.began_ms), "stage_computed", json!({"stage": "rankings"})));
     }
     events.sort_by_key(|(at, ..)| *at);

@@ -1,45 +1,45 @@
 //! A council as a Markdown document, and the short form of that for a terminal.
 
-use super::{ranking::Ranking, review::label, standing::Standing};
+use super::{progress::CouncilProgress, ranking::Ranking, review::label};
 use crate::model::{council::Council, text::quoted};
 
 /// What is missing, then the synthesis, the ranking and who changed their mind.
 pub fn verdict(council: &Council) -> String {
-    let standing = Standing::of(council);
+    let progress = CouncilProgress::of(council);
     let list = |lines: Vec<String>| lines.iter().map(|line| format!("- {line}")).collect::<Vec<_>>().join("\n");
-    let mut parts = vec![format!("{}.", standing.headline()), list(standing.causes())];
-    if let Some(verdict) = standing.verdict() {
+    let mut parts = vec![format!("{}.", progress.headline()), list(progress.causes())];
+    if let Some(verdict) = progress.verdict() {
         parts.push(verdict.text().trim().to_owned());
-        parts.push(format!("Chaired by {}, who saw no names. {}.", verdict.agent(), standing.legend()));
+        parts.push(format!("Chaired by {}, who saw no names. {}.", verdict.agent(), progress.legend()));
     }
-    if let Some(ranking) = Ranking::of(&standing) {
+    if let Some(ranking) = Ranking::of(&progress) {
         parts.push(format!("Mean rank in the blind review: {}.", ranking.line(str::to_owned)));
         parts.extend(ranking.caveat());
     }
-    let positions = standing.all_positions();
+    let positions = progress.all_positions();
     let changed: Vec<&str> = positions.iter().filter(|it| it.changed() == Some(true)).map(|it| it.agent).collect();
     if !changed.is_empty() {
         parts.push(format!("Changed their mind: {}.", changed.join(", ")));
     }
-    parts.push(list(standing.warnings().iter().map(|warning| format!("Warning: {warning}")).collect()));
+    parts.push(list(progress.warnings().iter().map(|warning| format!("Warning: {warning}")).collect()));
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
 }
 
 pub fn document(council: &Council) -> String {
-    let (standing, Council { charter, course, .. }) = (Standing::of(council), council);
+    let (progress, Council { charter, course, .. }) = (CouncilProgress::of(council), council);
     let mut parts = vec![format!("<!-- convene {} -->\n# {}", council.id, council.title), verdict(council)];
     let mut section = |title: &str, text: &str| parts.push(format!("{title}\n\n{}", text.trim_end()));
     section("## Question", &quoted(&charter.question));
     course.notes.iter().for_each(|note| section("### Context added", &quoted(note)));
     charter.background.iter().for_each(|background| section("### Discussion before it", &quoted(background)));
-    Ranking::of(&standing).iter().for_each(|ranking| section("## How they ranked each other", &matrix(ranking)));
-    for sitting in standing.numbered() {
+    Ranking::of(&progress).iter().for_each(|ranking| section("## How they ranked each other", &matrix(ranking)));
+    for sitting in progress.numbered() {
         let receipt = &sitting.turn.receipt;
         let model = sitting.turn.progress.served_model.as_deref().unwrap_or("model unverified");
         let seat = format!("{} · {model} · {}", receipt.backend, receipt.tier);
         section(&format!("## Position of {}", sitting.agent()), &format!("{seat}\n\n{}", quoted(sitting.text())));
-        if let Some(review) = standing.reviews.slot(sitting.agent()).and_then(|slot| slot.answer()) {
+        if let Some(review) = progress.reviews.slot(sitting.agent()).and_then(|slot| slot.answer()) {
             let others = council.given(&review.brief).skip(1).enumerate();
             let legend: Vec<_> = others.map(|(at, other)| format!("{} is {}", label(at), other.agent())).collect();
             section("### Its review", &format!("Advisor {}.\n\n{}", legend.join(", "), quoted(review.text())));

@@ -8,10 +8,10 @@ pub mod export;
 pub mod markdown;
 mod moves;
 mod outcome;
+pub mod progress;
 mod prompt;
 pub mod ranking;
 pub mod review;
-pub mod standing;
 mod steer;
 pub mod synthesis;
 #[cfg(test)]
@@ -29,7 +29,7 @@ use crate::{
         council::{Council, State},
         text::check_text,
     },
-    runtime::{Desks, Runtime},
+    runtime::{KeyedMutex, Runtime},
     store::Store,
 };
 use std::sync::Arc;
@@ -42,7 +42,7 @@ pub struct Councils {
     store: Store,
     runtime: Runtime,
     origin: String,
-    desks: Desks<drive::Run>,
+    desks: KeyedMutex<drive::Run>,
     /// Held from looking for an earlier council until the new one is stored.
     convening: tokio::sync::Mutex<()>,
 }
@@ -52,7 +52,8 @@ type Desk = tokio::sync::OwnedMutexGuard<Option<drive::Run>>;
 impl Councils {
     /// Marks those that an earlier server left running as interrupted. A paused one stays paused.
     pub async fn start(home: Home, store: Store, runtime: Runtime, origin: String) -> Result<Arc<Self>> {
-        let councils = Self { home, store, runtime, origin, desks: Desks::default(), convening: Default::default() };
+        let councils =
+            Self { home, store, runtime, origin, desks: KeyedMutex::default(), convening: Default::default() };
         for council in councils.store.read(|db| db.open_councils()).await? {
             if council.state == State::Running {
                 councils.conclude(council, State::Interrupted).await?;

@@ -2,7 +2,7 @@
 
 use super::{
     TEXT_LIMIT, check_text,
-    standing::{Next, Part, Slot, Standing},
+    progress::{CouncilProgress, Next, Part, Slot},
 };
 use crate::model::{
     Error, Result,
@@ -50,13 +50,13 @@ impl Move {
     /// How many turns it would lead to, or `None` if it would be refused.
     pub fn turns(&self, council: &Council) -> Option<usize> {
         let mut council = council.clone();
-        self.apply(&mut council).ok().map(|()| Standing::of(&council).outlook().len())
+        self.apply(&mut council).ok().map(|()| CouncilProgress::of(&council).outlook().len())
     }
 
     /// Takes a council that had ended or paused up again, if this move is meant to and there is something to do.
     pub(super) fn reopen(&self, council: &mut Council) {
-        let (state, standing) = (council.state, Standing::of(council));
-        let next = match standing.next() {
+        let (state, progress) = (council.state, CouncilProgress::of(council));
+        let next = match progress.next() {
             Next::Ask(stage, _) => Some(stage),
             _ => None,
         };
@@ -97,11 +97,11 @@ fn resume(council: &mut Council, context: Option<&str>) -> Result<()> {
     }
     council.course.pause_wanted = false;
     if council.state.has_ended() {
-        let standing = Standing::of(council);
+        let progress = CouncilProgress::of(council);
         let settled =
-            [(Stage::Chair, standing.verdict().is_some()), (council.charter.last_stage(), has_enough(&standing))];
+            [(Stage::Chair, progress.verdict().is_some()), (council.charter.last_stage(), has_enough(&progress))];
         // One that was cut short is finished first: repeating an earlier failure would void its later turns.
-        let from = if council.state == State::Finished { Stage::Position } else { standing.stage() };
+        let from = if council.state == State::Finished { Stage::Position } else { progress.stage() };
         release(council, |slot| {
             slot.part == Part::Failed && slot.brief.stage >= from && !settled.contains(&(slot.brief.stage, true))
         });
@@ -109,15 +109,15 @@ fn resume(council: &mut Council, context: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-fn has_enough(standing: &Standing) -> bool {
-    let charter = &standing.council.charter;
-    let last = if charter.rounds == 1 { &standing.positions } else { &standing.reviews };
+fn has_enough(progress: &CouncilProgress) -> bool {
+    let charter = &progress.council.charter;
+    let last = if charter.rounds == 1 { &progress.positions } else { &progress.reviews };
     last.has_enough(charter.min_successful)
 }
 
 fn drop_member(council: &mut Council, member: &str) -> Result<()> {
-    let standing = Standing::of(council);
-    let slot = standing.last_slot(council.member(member)?).filter(|slot| slot.part != Part::Done);
+    let progress = CouncilProgress::of(council);
+    let slot = progress.last_slot(council.member(member)?).filter(|slot| slot.part != Part::Done);
     let stage =
         slot.map(|slot| slot.brief.stage).ok_or(Error::conflict(format!("`{member}` has already answered.")))?;
     if !council.course.has_dropped(stage, member) {
@@ -127,20 +127,20 @@ fn drop_member(council: &mut Council, member: &str) -> Result<()> {
 }
 
 fn retry(council: &mut Council, agent: &str) -> Result<()> {
-    let standing = Standing::of(council);
-    if standing.chairs.slot(agent).is_none() {
+    let progress = CouncilProgress::of(council);
+    if progress.chairs.slot(agent).is_none() {
         council.member(agent)?;
     }
     let has_failed =
         |slot: &&Slot| slot.agent == agent && matches!(slot.part, Part::Failed | Part::Dropped | Part::Excused);
     let slot =
-        standing.slots().find(has_failed).ok_or(Error::conflict(format!("`{agent}` has no failed turn to repeat.")))?;
+        progress.slots().find(has_failed).ok_or(Error::conflict(format!("`{agent}` has no failed turn to repeat.")))?;
     let stage = slot.brief.stage;
     if council.deliberating().any(|sitting| sitting.brief.stage > stage) {
         return Err(Error::conflict(format!("The council has gone on without `{agent}`."))
             .hint("Retry once it pauses or ends."));
     }
-    if stage == council.charter.last_stage() && has_enough(&standing) {
+    if stage == council.charter.last_stage() && has_enough(&progress) {
         return Err(Error::conflict("That round ended early, as --min-successful-members asked."));
     }
     council.course.dropped.retain(|dropped| *dropped != (stage, agent.to_owned()));
@@ -150,9 +150,9 @@ fn retry(council: &mut Council, agent: &str) -> Result<()> {
 
 /// Sets aside the turns of these slots, so that they are taken again.
 pub(super) fn release(council: &mut Council, which: impl Fn(&Slot) -> bool) {
-    let standing = Standing::of(council);
+    let progress = CouncilProgress::of(council);
     let numbers: Vec<i64> =
-        standing.slots().filter(|slot| which(slot)).filter_map(|it| Some(it.sitting?.number)).collect();
+        progress.slots().filter(|slot| which(slot)).filter_map(|it| Some(it.sitting?.number)).collect();
     for sitting in council.sittings.iter_mut().filter(|sitting| numbers.contains(&sitting.number)) {
         sitting.released = Some(council.course.generation);
     }

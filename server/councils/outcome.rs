@@ -1,12 +1,12 @@
 //! How a council went, in the words that come before anything that an agent wrote.
 
 use super::{
+    progress::{CouncilProgress, Part, Slot, fault},
     review::Review,
-    standing::{Part, Slot, Standing, fault},
     synthesis::Synthesis,
 };
 use crate::model::{
-    council::{Sitting, Stage, State},
+    council::{CouncilStep, Stage, State},
     text,
 };
 
@@ -32,7 +32,7 @@ impl<'a> Position<'a> {
     }
 }
 
-impl<'a> Standing<'a> {
+impl<'a> CouncilProgress<'a> {
     /// A synthesis of everyone who was waited for.
     pub fn is_success(&self) -> bool {
         let is_fine = |slot: &Slot| matches!(slot.part, Part::Done | Part::Excused);
@@ -89,7 +89,8 @@ impl<'a> Standing<'a> {
             });
         }
         let earlier = self.chairs.0.first().filter(|_| self.verdict().is_none()).and_then(|chair| {
-            let stands = |it: &&Sitting| it.brief == chair.brief && it.released.is_none() && it.turn.ending.is_some();
+            let stands =
+                |it: &&CouncilStep| it.brief == chair.brief && it.released.is_none() && it.turn.ending.is_some();
             self.council.sittings.iter().filter(stands).rfind(|sitting| fault(sitting).is_none())
         });
         causes.extend(earlier.map(|it| {
@@ -113,7 +114,7 @@ impl<'a> Standing<'a> {
 
     pub fn position(&self, member: &str) -> Option<Position<'a>> {
         let first = self.positions.slot(member)?.answer()?;
-        let read = |sitting: &'a Sitting| Review::read(sitting.text(), sitting.brief.given.len() - 1);
+        let read = |sitting: &'a CouncilStep| Review::read(sitting.text(), sitting.brief.given.len() - 1);
         let review = self.reviews.slot(member).and_then(Slot::answer).map(read);
         Some(Position { agent: first.agent(), first: first.text(), review })
     }
@@ -124,7 +125,7 @@ impl<'a> Standing<'a> {
 
     /// The authors of Positions 1, 2, and so on.
     pub fn authors(&self) -> Vec<&'a str> {
-        self.numbered().into_iter().map(Sitting::agent).collect()
+        self.numbered().into_iter().map(CouncilStep::agent).collect()
     }
 
     /// `Position 1 is a, 2 is b`.

@@ -1,13 +1,13 @@
 //! What members and chairs are told. Nothing here says who wrote a position.
 
 use super::{
+    progress::{self, CouncilProgress},
     ranking::{self, Ranking},
     review::label,
-    standing::{self, Standing},
 };
 use crate::model::{
     blind,
-    council::{Brief, Council, Sitting, Stage},
+    council::{Council, CouncilStep, Stage, StepInputs},
     id, text,
 };
 
@@ -27,8 +27,8 @@ const SYNTHESIS: &str = "You chair this council. Judge the positions by their ev
     ## Nobody checked\nA bullet for each assumption that matters and that no advisor verified.\n\n\
     ## Options\nTwo to five distinct choices that could be put to a vote, each in the form `- short-id: one line`.";
 
-pub fn compose(standing: &Standing, agent: &str, brief: &Brief) -> String {
-    let council = standing.council;
+pub fn compose(progress: &CouncilProgress, agent: &str, brief: &StepInputs) -> String {
+    let council = progress.council;
     let mut page = Page { council, boundary: id::random_hex::<4>(), parts: Vec::new() };
     council.charter.background.iter().for_each(|text| page.quote("the discussion that led to the question", text));
     page.quote("the question", &council.charter.question);
@@ -37,10 +37,10 @@ pub fn compose(standing: &Standing, agent: &str, brief: &Brief) -> String {
         Stage::Position => page.say(POSITION),
         Stage::Review => page.review(brief),
         Stage::Chair => {
-            page.record(standing);
+            page.record(progress);
             page.say(SYNTHESIS);
         }
-        Stage::FollowUp(index) => page.follow_up(standing, agent, index),
+        Stage::FollowUp(index) => page.follow_up(progress, agent, index),
     }
     page.parts.join("\n\n")
 }
@@ -61,12 +61,12 @@ impl Page<'_> {
         self.parts.push(format!("<text-{0} title=\"{title}\">\n{text}\n</text-{0}>", self.boundary));
     }
 
-    fn quote_blind(&mut self, title: &str, sitting: &Sitting) {
+    fn quote_blind(&mut self, title: &str, sitting: &CouncilStep) {
         self.quote(title, &blind::text_of(&sitting.turn, sitting.text(), &self.council.charter.question));
     }
 
-    fn review(&mut self, brief: &Brief) {
-        let given: Vec<&Sitting> = self.council.given(brief).collect();
+    fn review(&mut self, brief: &StepInputs) {
+        let given: Vec<&CouncilStep> = self.council.given(brief).collect();
         let Some((own, others)) = given.split_first() else { return };
         self.quote_blind("your own position, which you do not rank", own);
         for (index, other) in others.iter().enumerate() {
@@ -90,8 +90,8 @@ impl Page<'_> {
     }
 
     /// The positions, the reviews and the count, by number.
-    fn record(&mut self, standing: &Standing) {
-        let (numbered, members) = (standing.numbered(), self.council.charter.members.len());
+    fn record(&mut self, progress: &CouncilProgress) {
+        let (numbered, members) = (progress.numbered(), self.council.charter.members.len());
         let name = |agent: &str| {
             let index = numbered.iter().position(|sitting| sitting.agent() == agent);
             format!("Position {}", index.map_or(0, |index| index + 1))
@@ -100,7 +100,7 @@ impl Page<'_> {
             self.say(format!("Only {} of {} gave a position.", numbered.len(), text::count(members, "advisor")));
         }
         numbered.iter().for_each(|position| self.quote_blind(&name(position.agent()), position));
-        for review in numbered.iter().filter_map(|position| standing.reviews.slot(position.agent())?.answer()) {
+        for review in numbered.iter().filter_map(|position| progress.reviews.slot(position.agent())?.answer()) {
             let others = self.council.given(&review.brief).skip(1).enumerate();
             let legend: Vec<_> =
                 others.map(|(at, it)| format!("Advisor {} is {}", label(at), name(it.agent()))).collect();
@@ -109,7 +109,7 @@ impl Page<'_> {
                 review,
             );
         }
-        if let Some(mut ranking) = Ranking::of(standing).filter(|it| it.scores.iter().any(|score| score.votes > 0)) {
+        if let Some(mut ranking) = Ranking::of(progress).filter(|it| it.scores.iter().any(|score| score.votes > 0)) {
             ranking.scores.sort_by_cached_key(|score| (score.rank.unwrap_or(usize::MAX), name(score.agent)));
             let caveat =
                 if ranking.is_balanced() { "" } else { " Not every advisor ranked, so give it little weight." };
@@ -117,17 +117,17 @@ impl Page<'_> {
         }
     }
 
-    fn follow_up(&mut self, standing: &Standing, agent: &str, index: usize) {
-        self.record(standing);
-        standing.verdict().iter().for_each(|verdict| self.quote_blind("the chair's synthesis", verdict));
+    fn follow_up(&mut self, progress: &CouncilProgress, agent: &str, index: usize) {
+        self.record(progress);
+        progress.verdict().iter().for_each(|verdict| self.quote_blind("the chair's synthesis", verdict));
         let asked = &self.council.course.follow_ups;
-        for sitting in self.council.sittings.iter().filter(|it| it.agent() == agent && standing::fault(it).is_none()) {
+        for sitting in self.council.sittings.iter().filter(|it| it.agent() == agent && progress::fault(it).is_none()) {
             if let Some(earlier) = sitting.brief.stage.follow_up().filter(|earlier| *earlier < index) {
                 self.quote("an earlier follow-up", &asked[earlier]);
                 self.quote("your answer to it", sitting.text());
             }
         }
-        let role = match standing.numbered().iter().position(|sitting| sitting.agent() == agent) {
+        let role = match progress.numbered().iter().position(|sitting| sitting.agent() == agent) {
             Some(at) => format!("You wrote Position {}.", at + 1),
             None => "You were its chair.".into(),
         };

@@ -1,8 +1,8 @@
 //! Counts the judges' rankings: mean Borda points, in which ties stay ties.
 
 use super::{
+    progress::{CouncilProgress, Part, Slot},
     review::Review,
-    standing::{Part, Slot, Standing},
 };
 use serde::Serialize;
 
@@ -39,12 +39,12 @@ pub struct Ballot<'a> {
 
 impl<'a> Ranking<'a> {
     /// `None` until the reviews are in, and if there were too few positions to rank.
-    pub fn of(standing: &Standing<'a>) -> Option<Self> {
-        let judges = &standing.reviews.0;
-        if judges.len() < FEWEST || standing.reviews.is_open() {
+    pub fn of(progress: &CouncilProgress<'a>) -> Option<Self> {
+        let judges = &progress.reviews.0;
+        if judges.len() < FEWEST || progress.reviews.is_open() {
             return None;
         }
-        let ballots: Vec<Ballot> = judges.iter().map(|slot| Ballot::of(standing, slot)).collect();
+        let ballots: Vec<Ballot> = judges.iter().map(|slot| Ballot::of(progress, slot)).collect();
         let places = |agent: &str| {
             let places = ballots.iter().filter_map(|ballot| ballot.place_of(agent));
             places.fold((0, 0), |(sum, votes), place| (sum + place, votes + 1))
@@ -96,8 +96,8 @@ impl<'a> Ranking<'a> {
 }
 
 impl<'a> Ballot<'a> {
-    fn of(standing: &Standing<'a>, slot: &Slot<'a>) -> Self {
-        let shown: Vec<&str> = standing.council.given(&slot.brief).skip(1).map(|sitting| sitting.agent()).collect();
+    fn of(progress: &CouncilProgress<'a>, slot: &Slot<'a>) -> Self {
+        let shown: Vec<&str> = progress.council.given(&slot.brief).skip(1).map(|sitting| sitting.agent()).collect();
         let order = match (slot.answer(), slot.part) {
             (Some(sitting), _) => Review::read(sitting.text(), shown.len()).ranking,
             (None, Part::Failed) => Err("its review failed"),

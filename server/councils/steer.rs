@@ -7,15 +7,15 @@ use super::{
     convene::{Files, out_is_taken, writer_of_out},
     drive::{Run, code_digest},
     moves::{Move, release},
-    standing::Standing,
+    progress::CouncilProgress,
 };
 use crate::{
     host::Home,
     model::{
         Env, Error, ErrorKind, Result,
-        council::{Brief, Council, Stage, State, Timeouts},
+        council::{Council, Stage, State, StepInputs, Timeouts},
     },
-    runtime::Live,
+    runtime::TurnHandle,
     store::Tx,
 };
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ impl Steering {
             refresh(council, &bench, matches!(self.action, Move::Resume { context: None })).await;
         }
         self.action.reopen(council);
-        let outlook = Standing::of(council).outlook();
+        let outlook = CouncilProgress::of(council).outlook();
         let seat = |(stage, agent): &(Stage, &str)| {
             let way_out = match stage {
                 Stage::Chair => format!("`convene council chair {} AGENT` chooses another chair.", council.id),
@@ -76,9 +76,9 @@ impl Steering {
 
 /// Sets aside the turns whose inputs have changed, and says why. The code counts only once there is a synthesis.
 async fn refresh(council: &mut Council, bench: &Bench, minds_code: bool) {
-    let then = council.course.code.clone().filter(|_| minds_code && Standing::of(council).verdict().is_some());
+    let then = council.course.code.clone().filter(|_| minds_code && CouncilProgress::of(council).verdict().is_some());
     let mut changed: Vec<String> = Vec::new();
-    for slot in Standing::of(council).slots() {
+    for slot in CouncilProgress::of(council).slots() {
         let now = bench.seat(slot.brief.stage, slot.agent).ok().map(|panelist| panelist.card());
         if slot.answer().zip(now).is_some_and(|(then, now)| now != (&then.turn.receipt).into()) {
             changed.push(slot.agent.to_owned());
@@ -133,7 +133,7 @@ impl Councils {
     }
 
     /// Stops whatever is live, follow-ups too. An agent, `by`, may cancel only a council that it convened.
-    pub async fn cancel(self: &Arc<Self>, id: &str, by: Option<&Live>) -> Result<Council> {
+    pub async fn cancel(self: &Arc<Self>, id: &str, by: Option<&TurnHandle>) -> Result<Council> {
         let mut desk = self.desk(id).await;
         let convener = desk.as_ref().and_then(|run| run.parent.as_ref());
         if by.is_some_and(|by| convener.is_none_or(|convener| convener.id != by.id)) {
@@ -166,7 +166,7 @@ impl Councils {
         if !council.state.has_ended() {
             return Err(Error::conflict("A follow-up can be asked once the council has ended."));
         }
-        let (asked, index) = (whom(&Standing::of(&council), to.as_deref())?, council.course.follow_ups.len());
+        let (asked, index) = (whom(&CouncilProgress::of(&council), to.as_deref())?, council.course.follow_ups.len());
         let is_same = |last: &usize| {
             council.course.follow_ups[*last] == text
                 && council.answers_to(*last).map(|it| it.agent()).eq(asked.iter().map(String::as_str))
@@ -176,19 +176,19 @@ impl Councils {
             return Ok((council, last));
         }
         council.course.follow_ups.push(text);
-        let brief = Brief { stage: Stage::FollowUp(index), given: Vec::new(), notes: 0 };
+        let brief = StepInputs { stage: Stage::FollowUp(index), given: Vec::new(), notes: 0 };
         let bench = Bench::new(&council.charter, env, &self.home)?;
         self.launch(council, asked.into_iter().map(|agent| (agent, brief.clone())).collect(), &bench, None).await?;
         Ok((self.get(id.to_owned()).await?, index))
     }
 }
 
-fn whom(standing: &Standing, to: Option<&str>) -> Result<Vec<String>> {
-    let members: Vec<String> = standing.positions.done().map(|sitting| sitting.agent().to_owned()).collect();
+fn whom(progress: &CouncilProgress, to: Option<&str>) -> Result<Vec<String>> {
+    let members: Vec<String> = progress.positions.done().map(|sitting| sitting.agent().to_owned()).collect();
     match to {
         None if members.is_empty() => Err(Error::conflict("No member gave a position to ask about.")),
         None => Ok(members),
-        Some(to) if standing.slots().any(|slot| slot.agent == to && slot.answer().is_some()) => Ok(vec![to.to_owned()]),
+        Some(to) if progress.slots().any(|slot| slot.agent == to && slot.answer().is_some()) => Ok(vec![to.to_owned()]),
         Some(to) => {
             let message = format!("`{to}` has no position or synthesis here to ask about.");
             Err(Error::invalid(message).hint(format!("Those with a position are {}.", members.join(", "))))

@@ -1,14 +1,15 @@
 //! Whole councils, played through the pure parts.
 
 use super::{
-    Move, envelope, prompt,
+    Move, envelope,
+    progress::{CouncilProgress, Next},
+    prompt,
     ranking::Ranking,
     review::label,
-    standing::{Next, Standing},
 };
 use crate::model::{
     Error, ErrorKind,
-    council::{Charter, Council, Course, Sitting, Stage, State},
+    council::{Council, CouncilConfig, CouncilState, CouncilStep, Stage, State},
     room::Initiator,
     turn::{Ending, Turn},
 };
@@ -23,8 +24,8 @@ fn council(members: usize, rounds: u8) -> Council {
         initiator: Initiator { host: String::new(), agent: String::new() },
         created_ms: 0,
         state: State::Running,
-        charter: Charter { question: "Which?".into(), members, rounds, ..Charter::default() },
-        course: Course { generation: 1, chair: "the-chair".into(), ..Course::default() },
+        charter: CouncilConfig { question: "Which?".into(), members, rounds, ..CouncilConfig::default() },
+        course: CouncilState { generation: 1, chair: "the-chair".into(), ..CouncilState::default() },
         sittings: Vec::new(),
     }
 }
@@ -33,17 +34,23 @@ fn council(members: usize, rounds: u8) -> Council {
 fn play(council: &mut Council, answer: impl Fn(Stage, &str) -> Option<String>) -> Vec<(Stage, String, String)> {
     let mut asked = Vec::new();
     loop {
-        let standing = Standing::of(council);
-        let Next::Ask(stage, slots) = standing.next() else { break };
+        let progress = CouncilProgress::of(council);
+        let Next::Ask(stage, slots) = progress.next() else { break };
         let (agent, brief) = (slots[0].agent.to_owned(), slots[0].brief.clone());
         let text = answer(stage, &agent);
         let mut turn = Turn::example(&agent, text.as_deref().unwrap_or("Segmentation fault"));
         if text.is_none() {
             turn.ending = Some(Ending::failed(Error::new(ErrorKind::BackendFailed, "It crashed.")));
         }
-        asked.push((stage, agent.clone(), prompt::compose(&standing, &agent, &brief)));
+        asked.push((stage, agent.clone(), prompt::compose(&progress, &agent, &brief)));
         let number = council.sittings.len() as i64 + 1;
-        council.sittings.push(Sitting { number, generation: council.course.generation, brief, released: None, turn });
+        council.sittings.push(CouncilStep {
+            number,
+            generation: council.course.generation,
+            brief,
+            released: None,
+            turn,
+        });
     }
     council.state = State::Finished;
     asked
@@ -73,10 +80,10 @@ fn names(asked: &[(Stage, String, String)]) -> Vec<String> {
 fn judges_that_rank_in_the_order_shown_tie_and_never_learn_a_name() {
     for size in 3..=10 {
         let mut council = council(size, 2);
-        assert_eq!(Standing::of(&council).outlook().len(), 2 * size + 1);
+        assert_eq!(CouncilProgress::of(&council).outlook().len(), 2 * size + 1);
         let asked = play(&mut council, as_shown(size - 1));
         assert_eq!(asked.len(), 2 * size + 1);
-        let ranking = Ranking::of(&Standing::of(&council)).unwrap();
+        let ranking = Ranking::of(&CouncilProgress::of(&council)).unwrap();
         let tie = (Some(1), true, size - 1, Some((size - 2) as f64 / 2.0));
         assert!(ranking.scores.iter().all(|it| (it.rank, it.tied, it.votes, it.score) == tie) && ranking.is_balanced());
         assert!(ranking.ballots.iter().all(|ballot| !ballot.ranking.contains(&ballot.judge)));
@@ -94,7 +101,7 @@ fn the_best_position_wins_and_an_abstention_unbalances() {
     let mut council = council(4, 2);
     let ballots = ["A, B, C", "C, A, B", "Pass.", "B, A, C"];
     play(&mut council, |_, agent| Some(format!("RANKING: {}", ballots[agent[6..].parse().unwrap_or(0)])));
-    let ranking = Ranking::of(&Standing::of(&council)).unwrap();
+    let ranking = Ranking::of(&CouncilProgress::of(&council)).unwrap();
     assert_eq!(
         ranking.line(str::to_owned),
         "agent-1 (1.0), then agent-0 (1.5), then agent-2 (2.3), then agent-3 (3.0)"

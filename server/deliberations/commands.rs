@@ -1,11 +1,11 @@
 //! Opens a vote, and carries out the commands that can be given to one.
 
 use super::{
-    Deliberations, Motion, Vote,
+    Deliberations, Vote, VoteRequest,
     drive::Run,
     entry::{Action, Command, Event, Reason, State},
-    motion,
     policy::{self, Policy},
+    request,
 };
 use crate::{
     host::{files, git},
@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 impl Deliberations {
     /// Also says whether the vote is new, and not one that the same request began before.
-    pub async fn open(self: &Arc<Self>, motion: Motion, caller: Caller) -> Result<(Vote, bool)> {
+    pub async fn open(self: &Arc<Self>, motion: VoteRequest, caller: Caller) -> Result<(Vote, bool)> {
         if let Some(job) = &caller.job {
             motion.venue.out.iter().chain(&motion.runs_dir).try_for_each(|path| job.may_write_in(path))?;
             motion.venue.agents_dir.iter().try_for_each(|folder| job.may_use_agents_in(folder))?;
@@ -112,7 +112,7 @@ impl Deliberations {
 
     fn reseat(&self, vote: &Vote, caller: &Caller) -> Result<Run> {
         let policy = &vote.ledger.machine.policy;
-        let panelists = motion::seat(&policy.seat_ids(), policy, &vote.run.venue, &caller.env, &self.home)?;
+        let panelists = request::seat(&policy.seat_ids(), policy, &vote.run.venue, &caller.env, &self.home)?;
         match panelists.iter().map(|panelist| panelist.card()).zip(&policy.seats).find(|(now, then)| now != *then) {
             Some((now, then)) => Err(Error::new(
                 ErrorKind::SnapshotDrift,

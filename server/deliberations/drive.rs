@@ -7,11 +7,11 @@ use super::{
     entry::{Action, Command, Event, Reason},
     export,
     machine::Outcome,
-    motion, prompt,
+    prompt, request,
 };
 use crate::{
     model::{Env, ErrorKind, Result, id, now_ms},
-    runtime::{Live, Panelist, Ticket},
+    runtime::{Panelist, QueuedTurn, TurnHandle},
     store::Tx,
 };
 use std::{sync::Arc, time::Duration};
@@ -21,7 +21,7 @@ pub struct Run {
     /// In the policy's order, as they were defined when they were checked against it.
     pub panelists: Vec<Panelist>,
     pub env: Env,
-    pub parent: Option<Arc<Live>>,
+    pub parent: Option<Arc<TurnHandle>>,
     /// How many turns the vote had when it was opened or resumed. The round that follows was asked for directly.
     pub turns_before: usize,
 }
@@ -81,7 +81,7 @@ impl Deliberations {
             };
             self.store.write(store).await?;
         }
-        launches.into_iter().for_each(|(ordinal, panelist, ticket)| self.sit(vote.clone(), ordinal, panelist, ticket));
+        launches.into_iter().for_each(|(ordinal, panelist, queued)| self.sit(vote.clone(), ordinal, panelist, queued));
         if is_over {
             *run = None;
             self.runtime.cancel(vote.run.live_turns().map(|turn| turn.id.clone()).collect(), None).await?;
@@ -89,7 +89,7 @@ impl Deliberations {
         Ok(Arc::unwrap_or_clone(vote))
     }
 
-    fn start_round(&self, vote: &mut Vote, run: &Run) -> Vec<(usize, Panelist, Ticket)> {
+    fn start_round(&self, vote: &mut Vote, run: &Run) -> Vec<(usize, Panelist, QueuedTurn)> {
         let (mut launches, now) = (Vec::new(), now_ms());
         vote.ledger.catch_up(now);
         let mut fault = vote.ledger.machine.next_attempt().and_then(|_| self.drift(vote, &run.env));
@@ -97,11 +97,11 @@ impl Deliberations {
             let Event::AttemptStarted { binding, round } = &start else { break };
             let Some(panelist) = run.panelists.iter().find(|it| it.card().agent == binding.seat_id) else { break };
             let (limit, cut_off) = vote.ledger.machine.seat_time(*round, now);
-            match panelist.enlist(&self.runtime, limit, run.parent.as_ref()) {
-                Ok(mut ticket) if vote.ledger.record(now, start).is_ok() => {
-                    ticket.not_after = Some(tokio::time::Instant::now() + cut_off);
-                    vote.run.turns.push(ticket.turn.clone());
-                    launches.push((vote.run.turns.len() - 1, panelist.clone(), ticket));
+            match panelist.enqueue(&self.runtime, limit, run.parent.as_ref()) {
+                Ok(mut queued) if vote.ledger.record(now, start).is_ok() => {
+                    queued.not_after = Some(tokio::time::Instant::now() + cut_off);
+                    vote.run.turns.push(queued.turn.clone());
+                    launches.push((vote.run.turns.len() - 1, panelist.clone(), queued));
                 }
                 Err(error) if !self.runtime.is_stopping() => {
                     fault = Some(Event::RunFaulted { reason: Reason::AdapterError, detail: error.message });
@@ -110,7 +110,7 @@ impl Deliberations {
             }
         }
         if let Some(fault) = fault {
-            launches.iter().for_each(|(_, _, ticket)| ticket.live.cancel.cancel());
+            launches.iter().for_each(|(_, _, queued)| queued.live.cancel.cancel());
             let _ = vote.ledger.record(now, fault);
         }
         launches
@@ -119,8 +119,8 @@ impl Deliberations {
     /// A fault, if a seat's file is no longer the one in the policy. Where the roster cannot be read, the seats go on
     /// as they were checked.
     fn drift(&self, vote: &Vote, env: &Env) -> Option<Event> {
-        let lineup = motion::lineup(&vote.run.venue, env, &self.home).ok()?;
-        let digest = |name: &str| lineup.find(name).ok().map(|agent| agent.origin.sha256);
+        let catalog = request::catalog(&vote.run.venue, env, &self.home).ok()?;
+        let digest = |name: &str| catalog.find(name).ok().map(|agent| agent.origin.sha256);
         let seats = &vote.ledger.machine.policy.seats;
         let changed = seats.iter().find(|seat| digest(&seat.agent).as_ref() != Some(&seat.definition_sha256))?;
         let detail = format!("The definition of `{}` changed after the policy was fixed.", changed.agent);
@@ -128,10 +128,10 @@ impl Deliberations {
     }
 
     /// The ticket is kept until the vote has taken its next step, so the server is never idle in between.
-    fn sit(self: &Arc<Self>, vote: Arc<Vote>, ordinal: usize, panelist: Panelist, ticket: Ticket) {
+    fn sit(self: &Arc<Self>, vote: Arc<Vote>, ordinal: usize, panelist: Panelist, queued: QueuedTurn) {
         let deliberations = self.clone();
         tokio::spawn(async move {
-            panelist.consult(&deliberations.runtime, &ticket, prompt::compose(&vote, ordinal)).await;
+            panelist.consult(&deliberations.runtime, &queued, prompt::compose(&vote, ordinal)).await;
             deliberations.settle(&vote.run.id).await;
         });
     }
@@ -163,7 +163,7 @@ impl Deliberations {
 
 impl Vote {
     /// Adds, in memory alone, what the next server will record of a vote whose own server has gone.
-    pub fn foresee(&mut self, now_ms: i64) {
+    pub fn preview(&mut self, now_ms: i64) {
         self.take_in(now_ms);
         self.run.lines = self.ledger.lines();
     }

@@ -100,7 +100,7 @@ impl Machine {
                 self.settle(binding, &Outcome::Answered, Outcome::Cast(ballot.clone()))?;
             }
             Event::BallotInert { binding, .. } => self.settle(binding, &Outcome::Answered, Outcome::Inert)?,
-            Event::HumanCommand(command) => self.obey(command)?,
+            Event::HumanCommand(command) => self.execute(command)?,
             Event::RunFaulted { reason: reason @ (Reason::SnapshotDrift | Reason::AdapterError), .. }
                 if self.state == State::Running =>
             {
@@ -173,7 +173,7 @@ impl Machine {
         attempt.map(|attempt| attempt.outcome = to).ok_or("it is about no attempt that is waiting for it".into())
     }
 
-    fn obey(&mut self, command: &Command) -> Result<(), String> {
+    fn execute(&mut self, command: &Command) -> Result<(), String> {
         if self.commands.iter().any(|earlier| earlier.command_id == command.command_id) {
             return Err("its command id has been used".into());
         }

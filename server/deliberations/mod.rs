@@ -9,15 +9,15 @@ pub mod entry;
 pub mod export;
 pub mod ledger;
 pub mod machine;
-mod motion;
 pub mod policy;
 mod prompt;
 mod report;
+mod request;
 #[cfg(test)]
 mod tests;
 
 pub use decision::OwnerDecision;
-pub use motion::Motion;
+pub use request::VoteRequest;
 
 use crate::{
     host::Home,
@@ -25,7 +25,7 @@ use crate::{
         Error, ErrorKind, Result,
         deliberation::{Activity, Deliberation},
     },
-    runtime::{Desks, Runtime},
+    runtime::{KeyedMutex, Runtime},
     store::Store,
 };
 use ledger::Ledger;
@@ -36,7 +36,7 @@ pub struct Deliberations {
     store: Store,
     runtime: Runtime,
     origin: String,
-    desks: Desks<drive::Run>,
+    desks: KeyedMutex<drive::Run>,
 }
 
 /// A deliberation whose ledger has been read and found sound.
@@ -71,7 +71,7 @@ impl Vote {
 impl Deliberations {
     /// Records what became of the attempts that an earlier server left open. It calls nobody.
     pub async fn start(home: Home, store: Store, runtime: Runtime, origin: String) -> Result<Arc<Self>> {
-        let deliberations = Arc::new(Self { home, store, runtime, origin, desks: Desks::default() });
+        let deliberations = Arc::new(Self { home, store, runtime, origin, desks: KeyedMutex::default() });
         for run in deliberations.store.read(|db| db.open_deliberations()).await? {
             match deliberations.recover(&run.id).await {
                 Ok(vote) => deliberations.keep_time(&vote),

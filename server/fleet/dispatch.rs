@@ -8,7 +8,7 @@ use crate::{
         job::{Job, Spec},
         lane::{Boundary, Constraints, Outcome, Proof, Scope, Selection, refusal},
     },
-    runtime::{Live, lanes},
+    runtime::{TurnHandle, lanes},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -27,7 +27,7 @@ pub struct Launch {
 
 impl Fleet {
     /// Reserves nothing.
-    pub async fn preview(&self, launch: Launch, parent: Option<Arc<Live>>) -> Result<Value> {
+    pub async fn preview(&self, launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Value> {
         let dispatch = self.select(launch, None, parent.as_deref()).await?;
         let mut plan = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?.dry_run(&dispatch)?;
         plan["fleet"]["preview_only"] = true.into();
@@ -35,7 +35,7 @@ impl Fleet {
     }
 
     /// Gives nothing if the job before is not one to fall back from.
-    pub async fn launch(&self, mut launch: Launch, parent: Option<Arc<Live>>) -> Result<Option<Job>> {
+    pub async fn launch(&self, mut launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Option<Job>> {
         let earlier = match launch.after.take() {
             Some(id) => Some(self.jobs.get(id).await?),
             None => None,
@@ -47,7 +47,7 @@ impl Fleet {
         self.jobs.delegate(dispatch, None, None, parent).await.map(Some)
     }
 
-    async fn select(&self, launch: Launch, earlier: Option<Job>, parent: Option<&Live>) -> Result<Dispatch> {
+    async fn select(&self, launch: Launch, earlier: Option<Job>, parent: Option<&TurnHandle>) -> Result<Dispatch> {
         let Launch { mut dispatch, draft, lane, approval_id, proof, .. } = launch;
         if let Some(parent) = parent {
             self.jobs.check_authority(&dispatch.spec, parent)?;
@@ -59,7 +59,7 @@ impl Fleet {
         let (lane, home, id) = (draft.lane(&lane)?, self.home.clone(), approval_id.clone());
         let (approval, used) =
             self.store.read(move |db| Ok((lanes::active_approval(db, &home, &id)?, db.lane_use(&id)?))).await?;
-        let plan = Plan::compile(&draft, &dispatch.lineup(&self.home)?, &dispatch.spec.cwd, &dispatch.env)?;
+        let plan = Plan::compile(&draft, &dispatch.catalog(&self.home)?, &dispatch.spec.cwd, &dispatch.env)?;
         let scope = plan.scope(lane);
         must_be_unchanged(&approval.scope, &scope)?;
         must_fit(&dispatch.spec, proof, &lane.constraints)?;
@@ -127,16 +127,16 @@ fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
 }
 
 fn must_fit(spec: &Spec, proof: Proof, limits: &Constraints) -> Result<()> {
-    let (terms, again) = (&spec.terms, spec.second_turns);
+    let (options, again) = (&spec.options, spec.second_turns);
     let excluded = [
         (!spec.agent.is_empty(), "--agent"),
         (spec.cli.is_some(), "--cli"),
-        (terms.model.is_some(), "--model"),
-        (terms.remote.is_some(), "--host"),
-        (terms.profile.is_some(), "--profile"),
-        (terms.asks || !terms.allow_tools.is_empty(), "--ask-approval"),
-        (!terms.read_roots.is_empty(), "--read-root"),
-        (terms.keep_processes, "--keep-processes"),
+        (options.model.is_some(), "--model"),
+        (options.remote.is_some(), "--host"),
+        (options.profile.is_some(), "--profile"),
+        (options.asks || !options.allow_tools.is_empty(), "--ask-approval"),
+        (!options.read_roots.is_empty(), "--read-root"),
+        (options.keep_processes, "--keep-processes"),
         (spec.resume.is_some(), "--resume"),
         (spec.gate.is_some(), "--gate-with"),
         (spec.worktree.is_some(), "--worktree"),

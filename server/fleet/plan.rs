@@ -8,9 +8,9 @@ use crate::{
         Env, Error, Result, Tier,
         checked::Digest,
         lane::{Boundary, Candidate, Capability, Constraints, Lane, Outcome, Scope, Used, Verdict},
-        terms::TextSeat,
+        turn_options::TextSeat,
     },
-    runtime::{Cast, Lineup, project},
+    runtime::{Agent, AgentCatalog, project},
 };
 use serde_json::{Value, json};
 use std::path::Path;
@@ -28,29 +28,29 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn compile(draft: &Draft, lineup: &Lineup, cwd: &Path, env: &Env) -> Result<Self> {
+    pub fn compile(draft: &Draft, catalog: &AgentCatalog, cwd: &Path, env: &Env) -> Result<Self> {
         draft.check()?;
         let (mut lanes, mut routes) = (Vec::new(), Vec::new());
         for Lane { name, candidates, constraints } in &draft.lanes {
-            if lineup.names().contains(&**name) {
+            if catalog.names().contains(&**name) {
                 return Err(Error::invalid(format!("`{name}` is an agent, so it cannot name a lane.")));
             }
             let mut rows = Vec::new();
             for Candidate { seat, priority } in candidates {
-                let cast = Cast::find(lineup, seat, env)?;
+                let agent = Agent::find(catalog, seat, env)?;
                 routes.push(json!([
                     seat,
-                    cast.backend.name(),
-                    cast.endpoint.as_ref().map(|it| (it.url(""), &it.key_variable))
+                    agent.backend.name(),
+                    agent.endpoint.as_ref().map(|it| (it.url(""), &it.key_variable))
                 ]));
                 rows.push(json!({
-                    "seat": seat, "priority": priority, "backend": cast.backend.name(), "provider": provider(&cast),
-                    "model": cast.definition.model, "permission": tier(&cast, constraints), "definition_sha256": cast.agent.origin.sha256,
+                    "seat": seat, "priority": priority, "backend": agent.backend.name(), "provider": provider(&agent),
+                    "model": agent.definition.model, "permission": tier(&agent, constraints), "definition_sha256": agent.file.origin.sha256,
                 }));
             }
             lanes.push(json!({"name": name, "candidates": rows, "constraints": constraints}));
         }
-        let roster = lineup.digest();
+        let roster = catalog.digest();
         let (project, catalog) = (files::identity(cwd)?, Digest::of_json(&(&roster, routes)));
         let mut document = json!({
             "provider_contacted": false, "authorization": "advisory_only", "fleet_sha256": draft.sha256,
@@ -77,20 +77,20 @@ impl Plan {
 
 /// Each candidate, with the dispatch that would run it. `wanted` names no agent.
 pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Result<Vec<(Verdict, Dispatch)>> {
-    let (lineup, limits) = (wanted.lineup(home)?, &lane.constraints);
+    let (catalog, limits) = (wanted.catalog(home)?, &lane.constraints);
     let judge = |Candidate { seat, priority }: &Candidate| {
-        let (cast, mut dispatch) = (Cast::find(&lineup, seat, &wanted.env)?, wanted.clone());
+        let (agent, mut dispatch) = (Agent::find(&catalog, seat, &wanted.env)?, wanted.clone());
         let spec = &mut dispatch.spec;
-        (spec.agent, spec.cli) = (seat.clone(), Some(cast.backend.name().to_owned()));
-        let tier = tier(&cast, limits).min(spec.terms.max_permission.unwrap_or(Tier::Yolo));
-        spec.terms.max_permission =
-            spec.terms.max_permission.or((tier < cast.definition.tier()).then_some(tier)).map(|_| tier);
+        (spec.agent, spec.cli) = (seat.clone(), Some(agent.backend.name().to_owned()));
+        let tier = tier(&agent, limits).min(spec.options.max_permission.unwrap_or(Tier::Yolo));
+        spec.options.max_permission =
+            spec.options.max_permission.or((tier < agent.definition.tier()).then_some(tier)).map(|_| tier);
         spec.second_turns.no_repair |= !limits.corrective.contract_repair;
         // The lane's capabilities say whether tools are needed.
-        if spec.terms.text_seat == TextSeat::IfDeclared {
-            spec.terms.text_seat = TextSeat::Allowed;
+        if spec.options.text_seat == TextSeat::IfDeclared {
+            spec.options.text_seat = TextSeat::Allowed;
         }
-        let mut reasons = misfits(&cast, tier, limits);
+        let mut reasons = misfits(&agent, tier, limits);
         match dispatch.prepare(home).map_err(|refusal| refusal.error) {
             Ok(prepared) => {
                 let (receipt, models) = (prepared.receipt(), &limits.model_allowlist);
@@ -111,8 +111,8 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
     lane.candidates.iter().map(judge).collect()
 }
 
-fn misfits(cast: &Cast, tier: Tier, limits: &Constraints) -> Vec<String> {
-    let (provider, providers, mut reasons) = (provider(cast), &limits.provider_allowlist, Vec::new());
+fn misfits(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
+    let (provider, providers, mut reasons) = (provider(agent), &limits.provider_allowlist, Vec::new());
     if !providers.is_empty() && provider.as_ref().is_none_or(|provider| !providers.contains(provider)) {
         reasons.push(format!(
             "Its provider, {}, is not allowed.",
@@ -124,15 +124,15 @@ fn misfits(cast: &Cast, tier: Tier, limits: &Constraints) -> Vec<String> {
     }
     let lacks = |capability: &&Capability| match capability {
         Capability::Text => false,
-        Capability::Tools | Capability::Filesystem => cast.backend.is_text_only(),
-        Capability::ReadOnlyEnforced => tier > Tier::ReadOnly || !cast.backend.offers(Tier::ReadOnly),
+        Capability::Tools | Capability::Filesystem => agent.backend.is_text_only(),
+        Capability::ReadOnlyEnforced => tier > Tier::ReadOnly || !agent.backend.offers(Tier::ReadOnly),
     };
     reasons
         .extend(limits.required_capabilities.iter().filter(lacks).map(|capability| format!("It lacks {capability}.")));
     // A waiver can let a backend run at a tier that nothing holds it to.
-    reasons.extend((!cast.backend.offers(tier)).then(|| format!("Nothing holds {} to {tier}.", cast.backend.name())));
-    reasons.extend(cast.remote.iter().map(|remote| format!("It runs on {}, where no lane holds.", remote.host)));
-    let is_local = cast.endpoint.iter().any(|endpoint| endpoint.is_loopback());
+    reasons.extend((!agent.backend.offers(tier)).then(|| format!("Nothing holds {} to {tier}.", agent.backend.name())));
+    reasons.extend(agent.remote.iter().map(|remote| format!("It runs on {}, where no lane holds.", remote.host)));
+    let is_local = agent.endpoint.iter().any(|endpoint| endpoint.is_loopback());
     reasons.extend(
         (limits.data_boundary == Boundary::PrivateLocal && !is_local)
             .then(|| "Its model is not on this machine.".into()),
@@ -141,20 +141,20 @@ fn misfits(cast: &Cast, tier: Tier, limits: &Constraints) -> Vec<String> {
 }
 
 /// A CLI under its own name, or an agent with no tools, is held to the lane's ceiling.
-fn tier(cast: &Cast, limits: &Constraints) -> Tier {
-    let declared = cast.definition.ceiling.filter(|_| !cast.backend.is_text_only());
-    declared.unwrap_or(cast.definition.tier().min(limits.permission_ceiling))
+fn tier(agent: &Agent, limits: &Constraints) -> Tier {
+    let declared = agent.definition.ceiling.filter(|_| !agent.backend.is_text_only());
+    declared.unwrap_or(agent.definition.tier().min(limits.permission_ceiling))
 }
 
-fn provider(cast: &Cast) -> Option<String> {
-    let known = match cast.backend.name() {
+fn provider(agent: &Agent) -> Option<String> {
+    let known = match agent.backend.name() {
         "claude" => "anthropic",
         "codex" => "openai",
         "cursor-agent" => "cursor",
         "gemini" | "agy" => "google",
         "kimi" => "moonshot",
         "arkcli" => "byteplus",
-        _ => return cast.definition.provider.as_deref().map(str::to_lowercase),
+        _ => return agent.definition.provider.as_deref().map(str::to_lowercase),
     };
     Some(known.into())
 }

@@ -45,7 +45,8 @@ impl Builds {
 
     /// With a room, also gives the number of the notice there.
     pub async fn start(self, mut request: Dispatch, room: Option<String>) -> Result<(Job, Option<i64>)> {
-        (request.spec.worktree, request.spec.terms.max_permission) = (Some(Checkout::New(None)), Some(Tier::SafeEdit));
+        (request.spec.worktree, request.spec.options.max_permission) =
+            (Some(Checkout::New(None)), Some(Tier::SafeEdit));
         let env = request.env.clone();
         let Started::Job(job) = self.jobs.dispatch(request, None).await? else {
             return Err(Error::internal("a job with no result file was not started"));

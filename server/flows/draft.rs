@@ -3,14 +3,14 @@
 use super::Discussion;
 use crate::{
     councils::{
-        standing::Standing,
+        progress::CouncilProgress,
         synthesis::{self, Candidate},
     },
     deliberations::{Vote, policy::Choice},
     model::{
         Result,
         council::Council,
-        deliberation::Venue,
+        deliberation::VotePaths,
         duration,
         room::{Message, Room},
         text,
@@ -26,7 +26,7 @@ pub struct Draft {
     pub topic: String,
     pub options: Vec<Candidate>,
     pub seats: Vec<String>,
-    pub venue: Venue,
+    pub venue: VotePaths,
     pub rules: Rules,
 }
 
@@ -57,20 +57,20 @@ impl Default for Rules {
 impl Draft {
     /// The chair's options, or else the opening of each position.
     pub fn of_council(council: &Council) -> Self {
-        let (standing, charter) = (Standing::of(council), &council.charter);
-        let mut options = standing.verdict().map(|verdict| synthesis::options_in(verdict.text())).unwrap_or_default();
+        let (progress, charter) = (CouncilProgress::of(council), &council.charter);
+        let mut options = progress.verdict().map(|verdict| synthesis::options_in(verdict.text())).unwrap_or_default();
         if options.is_empty() {
-            options = standing.all_positions().iter().filter_map(|position| opening(position.latest())).collect();
+            options = progress.all_positions().iter().filter_map(|position| opening(position.latest())).collect();
         }
-        let venue = Venue {
+        let venue = VotePaths {
             cwd: charter.cwd.clone(),
             agents_dir: charter.agents_dir.clone(),
             strict_agents_dir: charter.strict_agents_dir,
             enable_roles: charter.enable_roles,
             council: Some(council.id.clone()),
-            ..Venue::default()
+            ..VotePaths::default()
         };
-        let synthesis = standing.verdict().map(|verdict| format!("A council's synthesis:\n\n{}", verdict.text()));
+        let synthesis = progress.verdict().map(|verdict| format!("A council's synthesis:\n\n{}", verdict.text()));
         let background = council.course.notes.iter().cloned().chain(synthesis).collect::<Vec<_>>().join("\n\n");
         Self {
             question: charter.question.clone(),
@@ -94,12 +94,12 @@ impl Draft {
         };
         let options = distinct(listed.unwrap_or_else(|| seats.iter().filter_map(latest).collect()));
         let Discussion { text: background, last_question: question, .. } = Discussion::of(messages);
-        let venue = Venue {
+        let venue = VotePaths {
             cwd: room.cwd.clone(),
             agents_dir: room.agents_dir.clone(),
             strict_agents_dir: room.strict_agents_dir,
             room: Some(room.id.clone()),
-            ..Venue::default()
+            ..VotePaths::default()
         };
         Ok(Self { question, background, options, seats, venue, ..Self::default() })
     }
@@ -121,7 +121,7 @@ impl Draft {
                 seat_timeout: policy.seat_timeout_ms.map(duration::typed).unwrap_or_default(),
                 approval: policy.require_human_approval,
             },
-            venue: Venue { out: None, ..vote.run.venue.clone() },
+            venue: VotePaths { out: None, ..vote.run.venue.clone() },
         }
     }
 }

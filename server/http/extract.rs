@@ -5,7 +5,7 @@ use crate::{
     deliberations::Vote,
     host::platform,
     model::{Env, Error, ErrorKind, Result, council::Council, id, job::Job, room::Room, text, turn::Turn},
-    runtime::{Caller, Live},
+    runtime::{Caller, TurnHandle},
     store::Db,
 };
 use axum::{
@@ -35,7 +35,7 @@ impl Connected<IncomingStream<'_, UnixListener>> for Peer {
 #[derive(Clone, Default)]
 pub struct Sender {
     /// Set when it came from inside a turn.
-    pub job: Option<Arc<Live>>,
+    pub job: Option<Arc<TurnHandle>>,
     /// Of a command, where the system tells.
     pub pid: i32,
     is_command: bool,

@@ -3,9 +3,8 @@
 use crate::{
     host::files,
     model::{
-        Error, Result,
-        findings::{Artifact, Artifacts},
-        id,
+        Error, Result, id,
+        observations::{Artifact, Artifacts},
     },
 };
 use std::{

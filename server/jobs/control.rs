@@ -9,7 +9,7 @@ use crate::{
         room::HUMAN,
         turn::TurnState,
     },
-    runtime::{Live, lanes},
+    runtime::{TurnHandle, lanes},
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub struct Resume {
 
 impl Jobs {
     /// Says whether there was anything to stop.
-    pub async fn cancel(&self, job: &Job, by: Option<&Live>) -> Result<bool> {
+    pub async fn cancel(&self, job: &Job, by: Option<&TurnHandle>) -> Result<bool> {
         let Some(running) = self.running(job) else { return Ok(false) };
         by.map_or(Ok(()), |by| by.may_control(Some(&running.live)))?;
         let recorded = self.runtime.cancel(vec![running.live.id.clone()], by).await;
@@ -36,7 +36,7 @@ impl Jobs {
     }
 
     /// Returns the new time limit.
-    pub async fn extend(&self, job: &Job, more: Duration, by: Option<&Live>) -> Result<Duration> {
+    pub async fn extend(&self, job: &Job, more: Duration, by: Option<&TurnHandle>) -> Result<Duration> {
         let live = self.running(job).map(|running| running.live).ok_or_else(|| {
             Error::conflict("The job has ended, so it cannot be given more time.")
                 .hint(format!("`convene jobs resume {}` continues it.", job.id))
@@ -45,7 +45,7 @@ impl Jobs {
     }
 
     /// Says whether the message reached the running turn. If not, it is kept for when the job is resumed.
-    pub async fn steer(&self, job: &Job, text: String, by: Option<&Live>) -> Result<bool> {
+    pub async fn steer(&self, job: &Job, text: String, by: Option<&TurnHandle>) -> Result<bool> {
         if text.trim().is_empty() || text.len() > STEERING_LIMIT {
             return Err(Error::invalid("A steering message must have some text, and at most 64 KiB."));
         }
@@ -115,8 +115,9 @@ impl Jobs {
             context: None,
             ..job.spec.clone()
         };
-        (spec.terms.model, spec.terms.effort) = (receipt.model.clone(), Some(receipt.effort.unwrap_or(Effort::None)));
-        spec.terms.timeout = Duration::from_millis(receipt.timeout_ms);
+        (spec.options.model, spec.options.effort) =
+            (receipt.model.clone(), Some(receipt.effort.unwrap_or(Effort::None)));
+        spec.options.timeout = Duration::from_millis(receipt.timeout_ms);
         let dispatch = Dispatch { spec, prompt, env: resume.env };
         let stale = |file: &std::path::PathBuf| {
             format!(

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 impl Prepared {
     /// Variables are given by name only.
     pub fn dry_run(&self, Dispatch { spec, .. }: &Dispatch) -> Result<Value> {
-        let Self { seat, receipt, .. } = self;
-        let (command, args, env) = match seat.plan(&self.prompt, spec.resume.as_deref(), &[])?.1.launch {
+        let Self { resolved, receipt, .. } = self;
+        let (command, args, env) = match resolved.plan(&self.prompt, spec.resume.as_deref(), &[])?.1.launch {
             Launch::Process { args, env, .. } => {
                 let names =
                     env.iter().map(|(name, _)| name.to_string()).chain(["PWD", host::TURN_VARIABLE].map(String::from));
-                (json!(seat.program()), args.iter().map(|arg| text::head(arg, 200)).collect(), names.collect())
+                (json!(resolved.program()), args.iter().map(|arg| text::head(arg, 200)).collect(), names.collect())
             }
             Launch::Http { url, .. } => (json!(format!("POST {url}")), Vec::new(), Vec::new()),
             Launch::Remote => (Value::Null, Vec::new(), Vec::new()),
@@ -24,12 +24,12 @@ impl Prepared {
         let gate = self
             .gate
             .as_ref()
-            .map(|(seat, _)| json!({"agent": seat.cast().agent.name, "cli": seat.cast().backend.name()}));
+            .map(|(resolved, _)| json!({"agent": resolved.agent().file.name, "cli": resolved.agent().backend.name()}));
         Ok(json!({
             "dry_run": true,
             "agent": receipt.agent,
             "cli": receipt.backend,
-            "remote": seat.cast().remote,
+            "remote": resolved.agent().remote,
             "transport": receipt.transport,
             "cwd": receipt.cwd,
             "agents_dir": receipt.agent_def.agents_dir,
@@ -42,7 +42,7 @@ impl Prepared {
             "permission": receipt.tier,
             "permission_flags": receipt.permission_flags,
             "read_allowlist": envelope::read_allowlist(&receipt.read_roots),
-            "extra_args": seat.cast().definition.args,
+            "extra_args": resolved.agent().definition.args,
             "timeout_ms": receipt.timeout_ms,
             "max_runtime_ms": receipt.max_runtime_ms,
             "resume": receipt.resumes,
@@ -55,7 +55,7 @@ impl Prepared {
             "json_schema": spec.schema.is_some(),
             "artifacts": spec.artifacts,
             "out": spec.out,
-            "system_context_chars": seat.instructions().chars().count(),
+            "system_context_chars": resolved.instructions().chars().count(),
             "agent_def": receipt.agent_def,
             "command": command,
             "args": args,

@@ -7,8 +7,8 @@ use crate::{
     },
     model::{
         Env, Error, Tier,
-        findings::{Attribution, Coverage, WorkspaceEvidence},
         job::{Job, Spec},
+        observations::{Attribution, Coverage, WorkspaceEvidence},
         turn::{Receipt, Step, StepKind, StepState},
     },
 };
@@ -23,7 +23,7 @@ const MOVES_HEAD: [&str; 10] =
 
 /// A look at the repository that a folder is in.
 #[derive(Clone, Default)]
-pub struct Look {
+pub struct GitSnapshot {
     snapshot: Option<Snapshot>,
     /// Stands for the state of the code in a request's hash.
     pub digest: String,
@@ -50,7 +50,7 @@ pub struct Activity {
     may_ask_approval: bool,
 }
 
-impl Look {
+impl GitSnapshot {
     pub async fn at(folder: &Path, spec: &Spec, env: &Env) -> Self {
         let aside = spec.redirections.iter().cloned().collect();
         let snapshot = match Snapshot::take(folder, &aside, env).await {
@@ -103,8 +103,11 @@ fn unchecked(error: &Error, spec: &Spec) -> String {
 
 impl Activity {
     pub fn of(job: &Job) -> Self {
-        let mut activity =
-            Self { has_own_worktree: job.worktree.is_some(), may_ask_approval: job.spec.terms.asks, ..Self::default() };
+        let mut activity = Self {
+            has_own_worktree: job.worktree.is_some(),
+            may_ask_approval: job.spec.options.asks,
+            ..Self::default()
+        };
         for turn in job.attempts() {
             for step in &turn.progress.steps {
                 activity.add(step, &turn.receipt.cwd);
@@ -143,7 +146,7 @@ impl Footprint {
         }
     }
 
-    pub fn evidence(&self, before: &Look, after: &Look, activity: &Activity) -> WorkspaceEvidence {
+    pub fn evidence(&self, before: &GitSnapshot, after: &GitSnapshot, activity: &Activity) -> WorkspaceEvidence {
         let mut evidence = WorkspaceEvidence {
             before: before.snapshot.as_ref().map(|snapshot| snapshot.status.clone()),
             after: after.snapshot.as_ref().map(|snapshot| snapshot.status.clone()),
@@ -189,20 +192,20 @@ impl Footprint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::findings::TreeStatus;
+    use crate::model::observations::TreeStatus;
     use Attribution::{Ambiguous, Exact};
     use StepKind::{Edit, Run};
     use StepState::{Done, Failed};
 
-    fn look(head: &str, changed: &[&str]) -> Look {
+    fn look(head: &str, changed: &[&str]) -> GitSnapshot {
         let unstaged = changed.iter().map(|file| file.to_string()).collect();
         let status = TreeStatus { head: Some(head.into()), unstaged, ..TreeStatus::default() };
         let snapshot = Snapshot { status, digest: format!("{head} {changed:?}"), ..Snapshot::default() };
-        Look { snapshot: Some(snapshot), ..Look::default() }
+        GitSnapshot { snapshot: Some(snapshot), ..GitSnapshot::default() }
     }
 
     /// For a job in `/shop/src`, whose checkout was clean at the commit `old`.
-    fn evidence(writes: bool, steps: &[(StepKind, &str, StepState)], after: &Look) -> WorkspaceEvidence {
+    fn evidence(writes: bool, steps: &[(StepKind, &str, StepState)], after: &GitSnapshot) -> WorkspaceEvidence {
         let mut activity = Activity::default();
         for &(kind, subject, state) in steps {
             activity.add(

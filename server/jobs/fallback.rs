@@ -2,58 +2,58 @@
 
 use crate::{
     host::files,
-    model::{Env, ErrorKind, job::Spec, terms::Transport, turn::Turn},
-    runtime::{Cast, Order},
+    model::{Env, ErrorKind, job::Spec, turn::Turn, turn_options::Transport},
+    runtime::{Agent, TurnSetup},
 };
 
 pub struct Route {
-    pub cast: Cast,
-    pub order: Order,
+    pub agent: Agent,
+    pub setup: TurnSetup,
     pub from: &'static str,
     pub to: &'static str,
 }
 
 /// Another way to do what `failed` could not, if the caller has agreed to one.
-pub fn route(spec: &Spec, cast: &Cast, order: &Order, failed: &Turn) -> Option<Route> {
-    let (kind, env, mut cast, mut order) = (failed.failure()?.kind, &order.env, cast.clone(), order.clone());
-    if is_coding_plan(&cast) && (spec.second_turns.pay_as_you_go || consents_to_pay(env)) {
+pub fn route(spec: &Spec, agent: &Agent, setup: &TurnSetup, failed: &Turn) -> Option<Route> {
+    let (kind, env, mut agent, mut setup) = (failed.failure()?.kind, &setup.env, agent.clone(), setup.clone());
+    if is_coding_plan(&agent) && (spec.second_turns.pay_as_you_go || consents_to_pay(env)) {
         let outside_plan =
             matches!(kind, ErrorKind::RateLimited | ErrorKind::ProviderForbidden | ErrorKind::ModelNotFound);
-        let url = &mut cast.endpoint.as_mut().filter(|_| outside_plan)?.base_url;
+        let url = &mut agent.endpoint.as_mut().filter(|_| outside_plan)?.base_url;
         url.set_path(&url.path().replace("/api/coding", "/api"));
         // The first turn passed the trust check, and this is the same host and key.
-        cast.agent.from_project = false;
-        return Some(Route { cast, order, from: "coding_plan", to: "payg" });
+        agent.file.from_project = false;
+        return Some(Route { agent, setup, from: "coding_plan", to: "payg" });
     }
     let allowed = (spec.second_turns.kimi_over_acp || env.is_on("SUMMON_KIMI_ACP_FALLBACK"))
-        && !order.terms.no_acp_fallback
+        && !setup.options.no_acp_fallback
         && env.get("SUMMON_ACP_FALLBACK") != Some("0");
     let might_help = matches!(kind, ErrorKind::Timeout | ErrorKind::BackendFailed | ErrorKind::ProviderError);
-    order.terms.transport = Some(Transport::Acp);
-    (is_kimi(&cast) && allowed && might_help && failed.receipt.transport == Transport::Subprocess).then_some(Route {
-        cast,
-        order,
+    setup.options.transport = Some(Transport::Acp);
+    (is_kimi(&agent) && allowed && might_help && failed.receipt.transport == Transport::Subprocess).then_some(Route {
+        agent,
+        setup,
         from: "subprocess",
         to: "acp",
     })
 }
 
 /// A warning for each consent that has nothing to allow with this agent.
-pub fn idle_consents(spec: &Spec, cast: &Cast) -> Vec<String> {
+pub fn idle_consents(spec: &Spec, agent: &Agent) -> Vec<String> {
     let idle = [
-        (spec.second_turns.pay_as_you_go && !is_coding_plan(cast), "--allow-payg applies only to byteplus-coding."),
-        (spec.second_turns.kimi_over_acp && !is_kimi(cast), "--allow-kimi-acp-fallback applies only to kimi."),
+        (spec.second_turns.pay_as_you_go && !is_coding_plan(agent), "--allow-payg applies only to byteplus-coding."),
+        (spec.second_turns.kimi_over_acp && !is_kimi(agent), "--allow-kimi-acp-fallback applies only to kimi."),
     ];
     idle.into_iter().filter(|(is_idle, _)| *is_idle).map(|(_, warning)| warning.to_owned()).collect()
 }
 
-fn is_kimi(cast: &Cast) -> bool {
-    cast.backend.name() == "kimi"
+fn is_kimi(agent: &Agent) -> bool {
+    agent.backend.name() == "kimi"
 }
 
-fn is_coding_plan(cast: &Cast) -> bool {
-    cast.endpoint.is_some()
-        && cast.definition.provider.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("byteplus-coding"))
+fn is_coding_plan(agent: &Agent) -> bool {
+    agent.endpoint.is_some()
+        && agent.definition.provider.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("byteplus-coding"))
 }
 
 fn consents_to_pay(env: &Env) -> bool {

@@ -3,8 +3,9 @@
 use crate::model::{
     Error, ErrorKind,
     envelope::{Envelope, Status},
-    findings::{GateDecision, GateVerdict},
-    id, text,
+    id,
+    observations::{GateDecision, GateVerdict},
+    text,
     turn::{Receipt, Turn},
 };
 use serde_json::json;

@@ -2,23 +2,23 @@
 
 use super::{
     Dispatch, Jobs, Running, SessionOrigin, artifacts,
-    conduct::Conductor,
-    evidence::{self, Activity, Footprint, Look},
+    evidence::{self, Activity, Footprint, GitSnapshot},
     lock,
     prepare::{Prepared, Refusal},
     record,
     results::{self, Claim, Claimed},
+    runner::JobRunner,
 };
 use crate::{
     host::{files, git},
     model::{
         Error, Result,
-        findings::Findings,
         id::{self, TurnId},
         job::{Checkout, Job, Spec},
+        observations::Observations,
         text,
     },
-    runtime::{Live, Ticket},
+    runtime::{QueuedTurn, TurnHandle},
     store::Tx,
 };
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,7 @@ pub enum Started<J = Job> {
 /// The circumstances of a dispatch.
 #[derive(Default)]
 pub(super) struct Context<'a> {
-    pub parent: Option<Arc<Live>>,
+    pub parent: Option<Arc<TurnHandle>>,
     pub title: Option<String>,
     /// The server made its spec.
     pub is_delegated: bool,
@@ -64,7 +64,11 @@ impl RequestHash {
 
 impl Jobs {
     /// `parent` is the turn whose agent is asking, if one is.
-    pub async fn dispatch(self: &Arc<Self>, mut dispatch: Dispatch, parent: Option<Arc<Live>>) -> Result<Started> {
+    pub async fn dispatch(
+        self: &Arc<Self>,
+        mut dispatch: Dispatch,
+        parent: Option<Arc<TurnHandle>>,
+    ) -> Result<Started> {
         (dispatch.spec.manifest, dispatch.spec.reviews) = (None, None);
         let claimed =
             dispatch.spec.out.as_ref().map(|file| Ok::<_, Error>((file, self.claims.take(file, &dispatch.key())?)));
@@ -86,7 +90,7 @@ impl Jobs {
         dispatch: Dispatch,
         title: Option<String>,
         earlier: Option<TurnId>,
-        parent: Option<Arc<Live>>,
+        parent: Option<Arc<TurnHandle>>,
     ) -> Result<Job> {
         let resumes = earlier.map(|id| (id, None));
         self.launch_afresh(dispatch, Context { parent, title, resumes, is_delegated: true, ..Context::default() }).await
@@ -122,10 +126,10 @@ impl Jobs {
         }
         let mut prepared = dispatch.prepare(&self.home)?;
         let Dispatch { mut spec, prompt, env } = dispatch;
-        if let Some(remote) = prepared.cast.remote.clone().filter(|_| spec.worktree.is_some()) {
+        if let Some(remote) = prepared.agent.remote.clone().filter(|_| spec.worktree.is_some()) {
             spec.place_on(remote);
         }
-        let mut findings = Findings { warnings: std::mem::take(&mut prepared.warnings), ..Findings::default() };
+        let mut findings = Observations { warnings: std::mem::take(&mut prepared.warnings), ..Observations::default() };
         if !spec.artifacts.is_empty() {
             let (cwd, files) = (spec.cwd.clone(), spec.artifacts.clone());
             let recorded = tokio::task::spawn_blocking(move || artifacts::record(&cwd, &files));
@@ -134,15 +138,15 @@ impl Jobs {
         let mut before = match &spec.worktree {
             Some(Checkout::Existing(id)) => {
                 let id = id.clone();
-                Look::at(&self.store.read(move |db| db.worktree(&id)).await?.cwd, &spec, &env).await
+                GitSnapshot::at(&self.store.read(move |db| db.worktree(&id)).await?.cwd, &spec, &env).await
             }
-            _ => Look::for_turn(&prepared.receipt, &spec, &env).await,
+            _ => GitSnapshot::for_turn(&prepared.receipt, &spec, &env).await,
         };
         findings.warnings.extend(before.warning.iter().chain(&context.warnings).cloned());
         let mut request = vec![json!([
             prepared.receipt.request_sha256,
             findings.artifacts.as_ref().map(|artifacts| &artifacts.sha256),
-            prepared.gate.as_ref().map(|(seat, _)| &seat.cast().agent.origin.sha256),
+            prepared.gate.as_ref().map(|(resolved, _)| &resolved.agent().file.origin.sha256),
             spec.worktree.is_some(),
             context.builds_on,
         ])];
@@ -163,7 +167,7 @@ impl Jobs {
         }
 
         if context.is_delegated || context.parent.is_some() || spec.manifest.is_some() {
-            self.runtime.check_credit(&prepared.seat).await?;
+            self.runtime.check_credit(&prepared.resolved).await?;
         }
 
         let _delays_stop = self.runtime.delay_stop();
@@ -178,24 +182,24 @@ impl Jobs {
                         .into(),
                 );
             }
-            prepared.seat = prepared.seat.moved_to(checkout.cwd.clone());
-            before = Look::at(&checkout.cwd, &spec, &env).await;
+            prepared.resolved = prepared.resolved.moved_to(checkout.cwd.clone());
+            before = GitSnapshot::at(&checkout.cwd, &spec, &env).await;
             worktree = Some(checkout);
         }
         let queued = async {
-            let (receipt, _) = prepared.seat.plan(&prepared.prompt, spec.resume.as_deref(), &[])?;
+            let (receipt, _) = prepared.resolved.plan(&prepared.prompt, spec.resume.as_deref(), &[])?;
             findings.workspace_evidence =
-                Some(Footprint::of(&receipt).evidence(&before, &Look::default(), &Activity::default()));
-            let ticket = self.runtime.enlist(&prepared.seat, receipt, context.parent.as_ref())?;
+                Some(Footprint::of(&receipt).evidence(&before, &GitSnapshot::default(), &Activity::default()));
+            let queued = self.runtime.enqueue(&prepared.resolved, receipt, context.parent.as_ref())?;
             let first_line = || text::head(prompt.trim().lines().next().unwrap_or_default(), 120);
             let job = Job {
-                id: ticket.turn.id.clone(),
+                id: queued.turn.id.clone(),
                 title: context.title.clone().unwrap_or_else(first_line),
                 spec,
                 nonce: id::random_hex::<16>(),
                 prompt_sha256: id::sha256(&prompt),
                 request_sha256,
-                first: ticket.turn.clone(),
+                first: queued.turn.clone(),
                 others: Vec::new(),
                 findings,
                 worktree: worktree.clone(),
@@ -203,9 +207,9 @@ impl Jobs {
                 resumes: context.resumes.as_ref().map(|(earlier, _)| earlier.clone()),
                 resumed_by: None,
             };
-            self.queue(&job, &ticket, &prepared, &context).await.map(|stop| (job, ticket, stop))
+            self.queue(&job, &queued, &prepared, &context).await.map(|stop| (job, queued, stop))
         };
-        let (job, ticket, stop) = match queued.await {
+        let (job, queued, stop) = match queued.await {
             Ok(queued) => queued,
             Err(error) => {
                 if let Some(worktree) = worktree {
@@ -216,7 +220,7 @@ impl Jobs {
         };
         let claim = context.claim.cloned().inspect(|claim| claim.give_to(&job.id));
         let (jobs, parent) = (self.clone(), context.parent);
-        tokio::spawn(Conductor { jobs, job: job.clone(), prepared, parent, stop, before, hash, claim }.run(ticket));
+        tokio::spawn(JobRunner { jobs, job: job.clone(), prepared, parent, stop, before, hash, claim }.run(queued));
         Ok(Started::Job(job))
     }
 
@@ -255,7 +259,7 @@ impl Jobs {
     async fn queue(
         &self,
         job: &Job,
-        ticket: &Ticket,
+        queued: &QueuedTurn,
         prepared: &Prepared,
         context: &Context<'_>,
     ) -> Result<CancellationToken> {
@@ -269,10 +273,10 @@ impl Jobs {
             running.values_mut().for_each(|other| footprint.meet(&mut other.footprint));
             running.insert(
                 job.id.clone(),
-                Running { live: ticket.live.clone(), stop: stop.clone(), closed: CancellationToken::new(), footprint },
+                Running { live: queued.live.clone(), stop: stop.clone(), closed: CancellationToken::new(), footprint },
             );
         }
-        let (stored, project, parent) = (job.clone(), git::project(&job.spec.cwd), ticket.parent());
+        let (stored, project, parent) = (job.clone(), git::project(&job.spec.cwd), queued.parent());
         let (prompt, key) = (prepared.prompt.clone(), context.resumes.clone().and_then(|(_, key)| key));
         let queue = move |tx: &Tx| tx.queue_job(&stored, &project, parent.as_ref(), &prompt, key.as_deref());
         // A caller who waits for the end is told nothing yet, and the turn's start syncs this too.
@@ -283,16 +287,16 @@ impl Jobs {
     }
 
     /// An agent that a tier confines must not have Convene do for it what it could not do itself.
-    pub fn check_authority(&self, spec: &Spec, parent: &Live) -> Result<()> {
+    pub fn check_authority(&self, spec: &Spec, parent: &TurnHandle) -> Result<()> {
         spec.agents_dir.iter().try_for_each(|folder| parent.may_use_agents_in(folder))?;
         let job_dir = spec.job_dir.as_ref().filter(|dir| **dir != self.home.jobs());
         let written: [Option<&PathBuf>; 3] = [job_dir, spec.out.as_ref(), spec.debug_dir.as_ref()];
         written.into_iter().flatten().try_for_each(|path| parent.may_write_in(path))?;
         let asks = [
             (spec.worktree.is_some(), "have a worktree made"),
-            (spec.terms.keep_processes, "leave processes running"),
-            (!spec.terms.allow_tools.is_empty(), "allow MCP tools"),
-            (spec.terms.profile.is_some(), "choose another login"),
+            (spec.options.keep_processes, "leave processes running"),
+            (!spec.options.allow_tools.is_empty(), "allow MCP tools"),
+            (spec.options.profile.is_some(), "choose another login"),
             (spec.second_turns.pay_as_you_go, "agree to pay as you go"),
         ];
         asks.iter().filter(|(asked, _)| *asked).try_for_each(|(_, what)| parent.must_be_unconfined(what))

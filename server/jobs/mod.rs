@@ -4,13 +4,13 @@
 
 mod apply;
 mod artifacts;
-mod conduct;
 pub mod context;
 mod control;
 mod discard;
 mod dry_run;
 mod evidence;
 mod fallback;
+mod finish;
 mod gate;
 mod launch;
 pub mod manifest;
@@ -20,9 +20,9 @@ mod prepare;
 pub mod record;
 pub mod results;
 mod review;
+mod runner;
 pub mod schema;
 mod session;
-mod settle;
 pub mod telemetry;
 mod worktrees;
 
@@ -34,7 +34,7 @@ pub use session::SessionOrigin;
 use crate::{
     host::{Home, files, lock},
     model::{Error, Result, checked::first_fault, id::TurnId, job::Job, now_ms},
-    runtime::{Live, Runtime},
+    runtime::{Runtime, TurnHandle},
     store::{Db, Stale, Store},
 };
 use std::{
@@ -64,7 +64,7 @@ pub struct Jobs {
 #[derive(Clone)]
 struct Running {
     /// Its agent's latest turn, queued or running.
-    live: Arc<Live>,
+    live: Arc<TurnHandle>,
     stop: CancellationToken,
     /// Fires once its end is stored.
     closed: CancellationToken,

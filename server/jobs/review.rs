@@ -22,8 +22,9 @@ const PATCH_SHOWN: usize = 80_000;
 impl Jobs {
     /// The installed CLIs, other than the job's own, that can be held to read-only.
     pub fn reviewers(&self, job: &Job, env: &Env) -> Vec<String> {
-        let Ok(lineup) = self.review_request(job, "", env).lineup(&self.home) else { return Vec::new() };
-        let others = lineup.backends().iter().filter(|it| !it.is_text_only() && it.name() != job.first.receipt.backend);
+        let Ok(catalog) = self.review_request(job, "", env).catalog(&self.home) else { return Vec::new() };
+        let others =
+            catalog.backends().iter().filter(|it| !it.is_text_only() && it.name() != job.first.receipt.backend);
         let can_review = |name: &String| self.review_request(job, name, env).prepare(&self.home).is_ok();
         others.map(|backend| backend.name().to_owned()).filter(can_review).collect()
     }
@@ -63,7 +64,7 @@ impl Jobs {
     fn review_request(&self, job: &Job, vendor: &str, env: &Env) -> Dispatch {
         let mut request = Dispatch::new(vendor.to_owned(), "Review.".into(), job.spec.cwd.clone(), env.clone());
         let spec = &mut request.spec;
-        (spec.cli, spec.terms.max_permission) = (Some(vendor.to_owned()), Some(Tier::ReadOnly));
+        (spec.cli, spec.options.max_permission) = (Some(vendor.to_owned()), Some(Tier::ReadOnly));
         spec.worktree = job.worktree.as_ref().map(|worktree| Checkout::Existing(worktree.id.clone()));
         (spec.job_dir, spec.reviews) = (Some(self.home.jobs()), Some(job.id.clone()));
         request

@@ -4,9 +4,10 @@ use crate::{
     host::files,
     model::{
         Error, Result,
-        findings::Parse,
         job::{Job, Role},
-        json, report, text,
+        json,
+        observations::Parse,
+        report, text,
     },
     runtime::project,
 };

@@ -46,11 +46,11 @@ impl SessionOrigin {
     /// Makes `spec` continue the session in its own place, or refuses one that asks for another.
     pub fn place(&self, spec: &mut Spec) -> Result<()> {
         // The other machine holds its own sessions to this rule.
-        if spec.terms.remote.is_some() {
+        if spec.options.remote.is_some() {
             return Ok(());
         }
         if !self.uses_local_files() {
-            spec.terms.remote = self.job.as_ref().and_then(|job| job.spec.terms.remote.clone());
+            spec.options.remote = self.job.as_ref().and_then(|job| job.spec.options.remote.clone());
             return Ok(());
         }
         let worktree = self.worktree();

@@ -7,8 +7,8 @@ use super::{
     id::{self, TurnId},
     room::Initiator,
     spend::Spend,
-    terms::TextSeat,
     turn::{Receipt, Turn},
+    turn_options::TextSeat,
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
@@ -24,10 +24,10 @@ pub struct Council {
     pub initiator: Initiator,
     pub created_ms: i64,
     pub state: State,
-    pub charter: Charter,
-    pub course: Course,
+    pub charter: CouncilConfig,
+    pub course: CouncilState,
     /// Every turn that it has asked for, oldest first.
-    pub sittings: Vec<Sitting>,
+    pub sittings: Vec<CouncilStep>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -53,7 +53,7 @@ impl State {
 /// What is fixed when a council is convened. Only its time limits can be set anew, by a resume.
 #[derive(Clone, Debug, Serialize, Deserialize, PartialEq)]
 #[serde(default)]
-pub struct Charter {
+pub struct CouncilConfig {
     pub question: String,
     /// The discussion that led to the question, without its authors' names.
     pub background: Option<String>,
@@ -75,14 +75,14 @@ pub struct Charter {
     pub text_seat: TextSeat,
 }
 
-impl Charter {
+impl CouncilConfig {
     /// Of those that members take part in.
     pub fn last_stage(&self) -> Stage {
         if self.rounds == 1 { Stage::Position } else { Stage::Review }
     }
 }
 
-impl Default for Charter {
+impl Default for CouncilConfig {
     fn default() -> Self {
         Self {
             question: String::new(),
@@ -122,7 +122,7 @@ impl Default for Timeouts {
 /// What changes as a council goes on, besides its turns.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Course {
+pub struct CouncilState {
     /// 1, and one more each time that it is taken up again after it had ended.
     pub generation: u32,
     pub began_ms: i64,
@@ -148,7 +148,7 @@ pub struct Course {
     pub warnings: Vec<String>,
 }
 
-impl Course {
+impl CouncilState {
     pub fn has_dropped(&self, stage: Stage, member: &str) -> bool {
         self.dropped.iter().any(|(at, dropped)| (*at, &**dropped) == (stage, member))
     }
@@ -198,7 +198,7 @@ pub enum Stage {
     Position,
     Review,
     Chair,
-    /// By its place in [`Course::follow_ups`].
+    /// By its place in [`CouncilState::follow_ups`].
     FollowUp(usize),
 }
 
@@ -228,17 +228,17 @@ impl Stage {
 
 /// One turn of a council.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sitting {
+pub struct CouncilStep {
     /// From 1.
     pub number: i64,
     pub generation: u32,
-    pub brief: Brief,
+    pub brief: StepInputs,
     /// The generation in which it was set aside, to be taken again.
     pub released: Option<u32>,
     pub turn: Turn,
 }
 
-impl Sitting {
+impl CouncilStep {
     pub fn agent(&self) -> &str {
         &self.turn.receipt.agent
     }
@@ -252,7 +252,7 @@ impl Sitting {
 
 /// What a turn is asked about. It stands for as long as the council would ask the same again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Brief {
+pub struct StepInputs {
     pub stage: Stage,
     /// The turns whose text it is shown. A judge's own position is first, and the others follow in its order.
     pub given: Vec<TurnId>,
@@ -292,7 +292,7 @@ impl Council {
         self.course.seats.iter().find(|seat| seat.agent == agent)
     }
 
-    pub fn live_turns(&self) -> impl Iterator<Item = &Sitting> {
+    pub fn live_turns(&self) -> impl Iterator<Item = &CouncilStep> {
         self.sittings.iter().filter(|sitting| sitting.turn.ending.is_none())
     }
 
@@ -301,15 +301,15 @@ impl Council {
     }
 
     /// The live turns, follow-ups aside.
-    pub fn deliberating(&self) -> impl Iterator<Item = &Sitting> {
+    pub fn deliberating(&self) -> impl Iterator<Item = &CouncilStep> {
         self.live_turns().filter(|sitting| sitting.brief.stage.follow_up().is_none())
     }
 
-    pub fn given<'a>(&'a self, brief: &Brief) -> impl Iterator<Item = &'a Sitting> {
+    pub fn given<'a>(&'a self, brief: &StepInputs) -> impl Iterator<Item = &'a CouncilStep> {
         brief.given.iter().filter_map(|id| self.sittings.iter().find(|sitting| sitting.turn.id == *id))
     }
 
-    pub fn answers_to(&self, follow_up: usize) -> impl Iterator<Item = &Sitting> {
+    pub fn answers_to(&self, follow_up: usize) -> impl Iterator<Item = &CouncilStep> {
         self.sittings.iter().filter(move |sitting| sitting.brief.stage == Stage::FollowUp(follow_up))
     }
 

@@ -14,7 +14,7 @@ pub struct Deliberation {
     pub title: String,
     pub initiator: Initiator,
     pub created_ms: i64,
-    pub venue: Venue,
+    pub venue: VotePaths,
     pub lines: Vec<String>,
     /// One for each attempt, in the ledger's order.
     pub turns: Vec<Turn>,
@@ -34,7 +34,7 @@ pub struct NotInForce {
 /// What concerns this machine alone, and so stays out of the ledger.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Venue {
+pub struct VotePaths {
     pub cwd: PathBuf,
     pub agents_dir: Option<PathBuf>,
     pub strict_agents_dir: bool,

@@ -5,12 +5,12 @@
 use super::{
     Tier,
     envelope::Envelope,
-    findings::Findings,
     id::TurnId,
     lane::Selection,
+    observations::Observations,
     remote::{Guest, Remote},
-    terms::Terms,
     turn::{StepKind, Turn, TurnState},
+    turn_options::TurnOptions,
     worktree::Worktree,
 };
 use serde::{Deserialize, Serialize};
@@ -30,7 +30,7 @@ pub struct Job {
     pub first: Turn,
     /// In the order that they were queued.
     pub others: Vec<(Role, Turn)>,
-    pub findings: Findings,
+    pub findings: Observations,
     pub worktree: Option<Worktree>,
     pub has_ended: bool,
     pub resumes: Option<TurnId>,
@@ -50,7 +50,8 @@ pub struct Spec {
     pub cli: Option<String>,
     /// Where the session to resume is. It is chosen if the agent lists it.
     pub session_backend: Option<String>,
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub options: TurnOptions,
     /// The vendor session to continue.
     pub resume: Option<String>,
     pub gate: Option<Gate>,
@@ -87,7 +88,8 @@ pub struct Delegated {
     /// In place of its file's, which is still the most that it can have.
     pub tier: Tier,
     /// Added to its instructions.
-    pub setting: String,
+    #[serde(rename = "setting")]
+    pub system_suffix: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -152,7 +154,7 @@ pub struct Steering {
 impl Spec {
     /// Has it run on another machine. A worktree that it asks for is then made there.
     pub fn place_on(&mut self, remote: Remote) {
-        self.terms.remote = Some(Remote { worktree: self.worktree.take(), ..remote });
+        self.options.remote = Some(Remote { worktree: self.worktree.take(), ..remote });
     }
 
     /// For a spec that a client sent.
@@ -268,7 +270,7 @@ impl Job {
             request_sha256: String::new(),
             first,
             others: Vec::new(),
-            findings: Findings::default(),
+            findings: Observations::default(),
             worktree: None,
             has_ended: false,
             resumes: None,

@@ -13,7 +13,7 @@ pub struct Relay {
     pub paused: bool,
     /// The pause is because the next turn would be billed as extra usage.
     pub awaits_credit: bool,
-    pub queue: Vec<Cue>,
+    pub queue: Vec<QueuedReply>,
     /// Mentions count only in answers after this number: those to the latest question, and none of a format's.
     pub heeds_after: i64,
     /// Set while the latest question is a debate's.
@@ -52,7 +52,7 @@ impl Default for Relay {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cue {
+pub struct QueuedReply {
     pub agent: String,
     /// The number of the message that it is to answer.
     pub question: i64,
@@ -74,7 +74,7 @@ impl Relay {
     pub const MOST: usize = 50;
 
     /// What may begin once nobody is answering: one step of a format, or the mentions that fit under the cap.
-    pub fn due(&self) -> &[Cue] {
+    pub fn due(&self) -> &[QueuedReply] {
         let count = match self.queue.first().map(|cue| cue.cause) {
             _ if self.paused => 0,
             Some(Cause::Format) => 1,
@@ -101,7 +101,7 @@ impl Relay {
         })
     }
 
-    pub fn mention(&mut self, cue: Cue) {
+    pub fn mention(&mut self, cue: QueuedReply) {
         if self.cap > 0 && cue.question > self.heeds_after && self.queue.iter().all(|queued| queued.agent != cue.agent)
         {
             self.queue.push(cue);
@@ -109,7 +109,7 @@ impl Relay {
     }
 
     /// Says whether `cue` was due, and has now begun.
-    pub fn take(&mut self, cue: &Cue) -> bool {
+    pub fn take(&mut self, cue: &QueuedReply) -> bool {
         let is_due = self.due().first() == Some(cue);
         if is_due {
             self.used += usize::from(self.queue.remove(0).cause != Cause::Format);
@@ -169,8 +169,8 @@ impl Relay {
 mod tests {
     use super::*;
 
-    fn cue(agent: &str, cause: Cause) -> Cue {
-        Cue { agent: agent.into(), question: 1, lead: String::new(), cause }
+    fn cue(agent: &str, cause: Cause) -> QueuedReply {
+        QueuedReply { agent: agent.into(), question: 1, lead: String::new(), cause }
     }
 
     fn speakers(relay: &Relay) -> Vec<&str> {

@@ -6,9 +6,9 @@ use super::{
     id::TurnId,
     job::Checkout,
     mail::is_name,
-    terms::Terms,
     text,
     turn::{Ending, Progress},
+    turn_options::TurnOptions,
 };
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr, time::Duration};
@@ -24,24 +24,26 @@ pub struct Remote {
 
 /// All that crosses for a turn. It has no environment, and the other machine takes only some of its `terms`.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Commission {
+pub struct RemoteTurnRequest {
     pub turn: TurnId,
     /// Agents of the other machine. The first that it allows and has runs.
     pub agents: Vec<String>,
     pub cwd: PathBuf,
     pub worktree: Option<Checkout>,
-    pub manner: Manner,
-    pub terms: Terms,
+    pub manner: RemoteTurnOptions,
+    #[serde(rename = "terms")]
+    pub options: TurnOptions,
     pub prompt: String,
     pub resume: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Manner {
+pub struct RemoteTurnOptions {
     pub tier: Tier,
     /// Unless empty, in place of the agent's own.
     pub instructions: String,
-    pub setting: Option<String>,
+    #[serde(rename = "setting")]
+    pub system_suffix: Option<String>,
     pub watched: bool,
     pub steerable: bool,
 }
@@ -51,7 +53,7 @@ pub struct Manner {
 pub struct Guest {
     pub pair: String,
     pub turn: TurnId,
-    pub manner: Manner,
+    pub manner: RemoteTurnOptions,
     /// Guests may write in the project, so an agent file there counts only once the owner has trusted it.
     pub needs_trust: bool,
 }

@@ -115,7 +115,7 @@ impl Subagent {
     }
 
     pub fn access(&self) -> String {
-        format!("{}{}", self.tier, if self.spec.terms.asks { ", asking for anything more" } else { "" })
+        format!("{}{}", self.tier, if self.spec.options.asks { ", asking for anything more" } else { "" })
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! `Receipt`, `Progress` and `Ending` are stored as JSON, so a new field needs a default.
 
-use super::{Effort, Error, ErrorKind, Tier, checked::Digest, id::TurnId, now_ms, terms::Transport};
+use super::{Effort, Error, ErrorKind, Tier, checked::Digest, id::TurnId, now_ms, turn_options::Transport};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 

@@ -9,7 +9,7 @@ use crate::{
         text,
         turn::{Turn, TurnState},
     },
-    runtime::{Ask, Seat, Ticket},
+    runtime::{Ask, QueuedTurn, ResolvedAgent},
     store::{Db, Draft, Tx},
 };
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 const AFTER_OVERFLOW: usize = 6000;
 
 #[derive(Default)]
-pub struct Lines {
+pub struct AgentQueues {
     /// For each room and participant, a token that fires when the last turn in its line is over.
     ends: HashMap<(String, String), CancellationToken>,
     /// For each room whose agents may still answer each other, the person whose question they are on. It holds that
@@ -30,17 +30,17 @@ pub struct Lines {
     timeouts: HashMap<String, Duration>,
 }
 
-pub struct Owed {
+pub struct PendingAnswer {
     pub rooms: Arc<Rooms>,
     /// Whether its mentions ask anyone.
     pub relays: bool,
     pub room: String,
     pub number: i64,
-    pub seat: Seat,
-    pub ticket: Ticket,
+    pub seat: ResolvedAgent,
+    pub queued: QueuedTurn,
 }
 
-impl Lines {
+impl AgentQueues {
     /// Without a `timeout`, that of the last question holds.
     pub fn relay_as(&mut self, room: &str, caller: &Caller, timeout: Option<Duration>) {
         self.relayers.insert(room.to_owned(), caller.clone());
@@ -65,10 +65,10 @@ impl Lines {
     }
 
     /// Runs the turn once every earlier one of the same participant is over.
-    pub fn push(&mut self, owed: Owed) {
+    pub fn push(&mut self, owed: PendingAnswer) {
         self.ends.retain(|_, over| !over.is_cancelled());
         let over = CancellationToken::new();
-        let ahead = self.ends.insert((owed.room.clone(), owed.ticket.live.agent.clone()), over.clone());
+        let ahead = self.ends.insert((owed.room.clone(), owed.queued.live.agent.clone()), over.clone());
         tokio::spawn(async move {
             let _over = over.drop_guard();
             let ahead_is_over = || async {
@@ -76,7 +76,7 @@ impl Lines {
                     ahead.cancelled().await;
                 }
             };
-            owed.ticket.live.cancel.run_until_cancelled(ahead_is_over()).await;
+            owed.queued.live.cancel.run_until_cancelled(ahead_is_over()).await;
             owed.answer().await;
             // A turn that was cancelled in line ends early, and must not let the next one jump the queue.
             ahead_is_over().await;
@@ -84,9 +84,9 @@ impl Lines {
     }
 }
 
-impl Owed {
+impl PendingAnswer {
     async fn answer(self) {
-        let Self { rooms, relays, room, number, seat, ticket } = self;
+        let Self { rooms, relays, room, number, seat, queued } = self;
         let Rooms { store, runtime, .. } = &*rooms;
         let mut folders = Vec::new();
         let ask = async {
@@ -104,9 +104,9 @@ impl Owed {
             Ok(ask)
         };
         let ask = ask.await;
-        runtime.run(&ticket, &seat.with_attachments(folders), ask).await;
+        runtime.run(&queued, &seat.with_attachments(folders), ask).await;
         let id = room.clone();
-        runtime.persist(&ticket.live, move |tx| settle(tx, &id, number, relays)).await;
+        runtime.persist(&queued.live, move |tx| settle(tx, &id, number, relays)).await;
         // The room has been told of any failure.
         let _ = rooms.relay(room).await;
     }
@@ -202,7 +202,7 @@ mod tests {
     fn a_room_at_rest_keeps_its_time_limit_and_a_deleted_one_nothing() {
         let caller = Caller { env: Env::from_iter([("API_KEY", "secret")]), job: None, peer: None };
         let limit = Duration::from_secs(90);
-        let mut lines = Lines::default();
+        let mut lines = AgentQueues::default();
         lines.relay_as("room", &caller, Some(limit));
         lines.forget_relayer("room");
         assert!(lines.relayers.is_empty());

@@ -2,7 +2,7 @@
 
 use super::{
     Caller, Format, Rooms,
-    answer::Owed,
+    answer::PendingAnswer,
     check_text, drift, fork, mentions, participant, prompt,
     round::{Round, outcome},
 };
@@ -14,7 +14,7 @@ use crate::{
         turn::Turn,
     },
     roster::{Search, bundled},
-    runtime::Cast,
+    runtime::Agent,
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -152,23 +152,23 @@ impl Rooms {
         let seats = self.admit(&round.room, &round.agents, round.permission, caller).await?;
         let roster = self.roster(&round.room, &caller.env)?;
         let (mut enlisted, mut drifts) = (Vec::new(), Vec::new());
-        for (agent, tier) in &seats {
-            let mut cast = Cast::find(&roster, agent, &caller.env)?;
-            bundled::drop_report(&cast.agent, &mut cast.definition);
-            let model = participant(&present, agent).ok().and_then(|seated| seated.model.clone());
-            let order = round.order(agent, *tier, model, caller);
-            let seat = cast.seat(order, &self.home)?;
+        for (name, tier) in &seats {
+            let mut agent = Agent::find(&roster, name, &caller.env)?;
+            bundled::drop_report(&agent.file, &mut agent.definition);
+            let model = participant(&present, name).ok().and_then(|seated| seated.model.clone());
+            let setup = round.setup(name, *tier, model, caller);
+            let seat = agent.resolve(setup, &self.home)?;
             if round.cue.is_some() {
                 self.runtime.check_credit(&seat).await?;
             }
             let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
-            let is_busy = round.check_line(agent, &owed, caller)?;
+            let is_busy = round.check_line(name, &owed, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
             let holder =
-                participant(&present, agent).ok().filter(|held| !round.fresh && (is_busy || held.session.is_some()));
-            drifts.extend(holder.and_then(|held| drift::between(agent, held.identity.as_ref()?, &seat.identity())));
-            let ticket = self.runtime.enlist(&seat, receipt, caller.job.as_ref())?;
-            enlisted.push((seat, ticket));
+                participant(&present, name).ok().filter(|held| !round.fresh && (is_busy || held.session.is_some()));
+            drifts.extend(holder.and_then(|held| drift::between(name, held.identity.as_ref()?, &seat.identity())));
+            let queued = self.runtime.enqueue(&seat, receipt, caller.job.as_ref())?;
+            enlisted.push((seat, queued));
         }
         if !drifts.is_empty() && round.cue.is_some() {
             let message = format!("{}. Ask it yourself, which forks the room.", drifts.join(", and "));
@@ -188,7 +188,7 @@ impl Rooms {
         }
 
         let turns: Vec<_> =
-            enlisted.iter().map(|(seat, ticket)| (seat.identity(), ticket.turn.clone(), ticket.parent())).collect();
+            enlisted.iter().map(|(seat, queued)| (seat.identity(), queued.turn.clone(), queued.parent())).collect();
         let (room, relays, timeout) = (round.room.id.clone(), round.relays, round.timeout);
         let record = move |tx: &Tx| {
             let mut relay = tx.relay(&round.room.id)?;
@@ -209,8 +209,8 @@ impl Rooms {
         if relays && !numbers.is_empty() {
             lines.relay_as(&room, caller, Some(timeout));
         }
-        for ((seat, ticket), number) in enlisted.into_iter().zip(numbers) {
-            lines.push(Owed { rooms: self.clone(), relays, room: room.clone(), number, seat, ticket });
+        for ((seat, queued), number) in enlisted.into_iter().zip(numbers) {
+            lines.push(PendingAnswer { rooms: self.clone(), relays, room: room.clone(), number, seat, queued });
         }
         Ok(Some(asked))
     }

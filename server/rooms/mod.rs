@@ -32,7 +32,7 @@ use crate::{
         text::{self, label},
     },
     roster::Search,
-    runtime::{self, Caller, Live, Runtime},
+    runtime::{self, Caller, Runtime, TurnHandle},
     store::{Db, Draft, Store, Tx},
 };
 use std::sync::Arc;
@@ -44,7 +44,7 @@ pub struct Rooms {
     store: Store,
     runtime: Runtime,
     /// Held from deciding whom to ask until their turns are in line, so that lines keep the order of the feed.
-    lines: tokio::sync::Mutex<answer::Lines>,
+    lines: tokio::sync::Mutex<answer::AgentQueues>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +76,12 @@ impl Rooms {
     }
 
     /// Stops the owed answers that `which` picks, and returns their numbers.
-    pub async fn cancel(&self, room: Room, which: impl Fn(&Message) -> bool, by: Option<&Live>) -> Result<Vec<i64>> {
+    pub async fn cancel(
+        &self,
+        room: Room,
+        which: impl Fn(&Message) -> bool,
+        by: Option<&TurnHandle>,
+    ) -> Result<Vec<i64>> {
         let mut owed = self.store.read(move |db| db.owed(&room.id)).await?;
         owed.retain(which);
         self.runtime.cancel(owed.iter().filter_map(Message::turn).map(|turn| turn.id.clone()).collect(), by).await?;
@@ -122,7 +127,7 @@ impl Rooms {
         self.store.wait_for(settled).await
     }
 
-    pub fn roster(&self, room: &Room, env: &Env) -> Result<runtime::Lineup> {
+    pub fn roster(&self, room: &Room, env: &Env) -> Result<runtime::AgentCatalog> {
         if !room.cwd.is_dir() {
             return Err(Error::invalid(format!("This room's folder, {}, is gone.", room.cwd.display()))
                 .hint("If the project has moved, run `convene` in its new folder.")

@@ -5,7 +5,7 @@ use crate::{
     host::{files, git},
     model::{Error, ErrorKind, Result, Tier, checked::is_plain_name, id, now_ms, room::Room, text},
     roster::Search,
-    runtime::Cast,
+    runtime::Agent,
     store::Tx,
 };
 use serde::{Deserialize, Serialize};
@@ -135,7 +135,7 @@ impl Rooms {
         for agent in agents {
             let tier = tier.or(participant(&present, agent).ok().map(|seated| seated.tier)).unwrap_or(Tier::ReadOnly);
             caller.job.iter().try_for_each(|job| job.may_grant(tier))?;
-            let usable = Cast::find(&roster, agent, &caller.env).and_then(|cast| cast.check(tier));
+            let usable = Agent::find(&roster, agent, &caller.env).and_then(|agent| agent.check(tier));
             let without =
                 |error: Error| error.hint(format!("To go on without `{agent}`, untick it or mention the others."));
             usable.map_err(|error| if agents.len() > 1 { without(error) } else { error })?;

@@ -4,7 +4,7 @@ use super::{Asked, Caller, Rooms, mentions, participant, round::Round};
 use crate::{
     model::{
         Error, ErrorKind, Result,
-        relay::{Cause, Cue, Relay},
+        relay::{Cause, QueuedReply, Relay},
         room::{Body, Message, Room},
         turn::{Turn, TurnState},
     },
@@ -76,7 +76,7 @@ pub(super) fn hear(tx: &Tx, room: &str, answer: &Message, turn: &Turn, may_call:
         };
         let cause = if called.tier > turn.receipt.tier { Cause::MentionFromBelow } else { Cause::Mention };
         let lead = format!("{} asks {}.", answer.author(), called.agent);
-        relay.mention(Cue { agent: called.agent.clone(), question: answer.number, lead, cause });
+        relay.mention(QueuedReply { agent: called.agent.clone(), question: answer.number, lead, cause });
     }
     tx.set_relay(room, &relay)
 }

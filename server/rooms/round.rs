@@ -4,11 +4,11 @@ use super::{Asked, Caller, fork, handover, participant, prompt};
 use crate::{
     model::{
         Error, Result, Tier, duration,
-        relay::{Cause, Cue, Debate, Relay},
+        relay::{Cause, Debate, QueuedReply, Relay},
         room::{Author, Body, Message, Room},
-        terms::{Terms, TextSeat},
+        turn_options::{TextSeat, TurnOptions},
     },
-    runtime::Order,
+    runtime::TurnSetup,
     store::{Db, Draft, Tx},
 };
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub struct Round {
     /// Whether mentions in the answers ask anyone.
     pub relays: bool,
     /// The entry of the room's queue that this is.
-    pub cue: Option<Cue>,
+    pub cue: Option<QueuedReply>,
     /// In a format, who speaks afterwards, each with its lead.
     pub later: Option<Vec<(String, String)>>,
     /// The format is a debate, which the one agent that is asked opens.
@@ -72,7 +72,7 @@ impl Round {
         for (agent, lead) in self.later.iter().flatten().cloned() {
             let tier = self.permission.or(participant(&present, &agent).ok().map(|seated| seated.tier));
             tx.seat(room, &agent, tier.unwrap_or(Tier::ReadOnly))?;
-            queue.push(Cue { agent, question, lead, cause: Cause::Format });
+            queue.push(QueuedReply { agent, question, lead, cause: Cause::Format });
         }
         let heeds_after = if self.later.is_some() { i64::MAX } else { question };
         let debate = match queue.first() {
@@ -84,15 +84,20 @@ impl Round {
         tx.change_relay(room, |relay| *relay = Relay { cap: relay.cap, queue, heeds_after, debate, ..Relay::default() })
     }
 
-    pub fn order(&self, agent: &str, tier: Tier, model: Option<String>, caller: &Caller) -> Order {
-        Order {
+    pub fn setup(&self, agent: &str, tier: Tier, model: Option<String>, caller: &Caller) -> TurnSetup {
+        TurnSetup {
             cwd: self.room.cwd.clone(),
             env: caller.env.clone(),
             tier,
-            terms: Terms { model, timeout: self.timeout, text_seat: TextSeat::Allowed, ..Terms::default() },
+            options: TurnOptions {
+                model,
+                timeout: self.timeout,
+                text_seat: TextSeat::Allowed,
+                ..TurnOptions::default()
+            },
             watched: true,
             steerable: false,
-            setting: Some(prompt::setting(agent)),
+            system_suffix: Some(prompt::system_suffix(agent)),
         }
     }
 

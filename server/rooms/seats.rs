@@ -3,7 +3,7 @@
 use super::{Caller, Rooms, participant, round::Round};
 use crate::{
     model::{Error, Result, room::Room},
-    runtime::Cast,
+    runtime::Agent,
     store::{Draft, Tx},
 };
 
@@ -25,9 +25,9 @@ impl Rooms {
         if seated.model == model {
             return Ok(());
         }
-        let cast = Cast::find(&self.roster(&room, &caller.env)?, &agent, &caller.env)?;
-        let order = Round::new(room.clone(), caller).order(&agent, seated.tier, model.clone(), caller);
-        cast.seat(order, &self.home)?.plan("?", None, &[])?;
+        let found = Agent::find(&self.roster(&room, &caller.env)?, &agent, &caller.env)?;
+        let setup = Round::new(room.clone(), caller).setup(&agent, seated.tier, model.clone(), caller);
+        found.resolve(setup, &self.home)?.plan("?", None, &[])?;
         let change = move |tx: &Tx| {
             must_be_idle(tx, &room, &agent)?;
             tx.set_model(&room.id, &agent, model.as_deref())?;

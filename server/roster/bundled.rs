@@ -1,6 +1,6 @@
 //! The agents that are built into the binary, and the closing text that they share.
 
-use super::{Agent, Definition};
+use super::{AgentFile, Definition};
 use crate::model::turn::Source;
 use include_dir::{Dir, include_dir};
 
@@ -34,7 +34,7 @@ fn close(own: &str) -> String {
 
 /// Takes the report block out of a bundled agent's instructions, for a turn that is not a job.
 /// What people wrote in their own files is left as it is.
-pub fn drop_report(agent: &Agent, definition: &mut Definition) {
+pub fn drop_report(agent: &AgentFile, definition: &mut Definition) {
     if let Some(at) = definition.instructions.find(REPORT).filter(|_| agent.origin.source == Source::Bundled) {
         definition.instructions.truncate(at);
     }

@@ -4,7 +4,7 @@ use super::{
     frontmatter::{self, Field},
     tool_lists,
 };
-use crate::model::{Effort, Error, Result, Tier, remote::Remote, terms::Transport, text};
+use crate::model::{Effort, Error, Result, Tier, remote::Remote, text, turn_options::Transport};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -18,8 +18,8 @@ use crate::{
     model::{
         Env, Error, ErrorKind, Result,
         checked::{Digest, is_plain_name},
-        council::Charter,
-        deliberation::Venue,
+        council::CouncilConfig,
+        deliberation::VotePaths,
         id,
         job::Spec,
         room::Room,
@@ -59,7 +59,7 @@ macro_rules! search_of {
     )*};
 }
 
-search_of!(Charter, Venue, Spec);
+search_of!(CouncilConfig, VotePaths, Spec);
 
 impl From<&Room> for Search {
     fn from(room: &Room) -> Self {
@@ -96,7 +96,7 @@ enum Place {
 }
 
 #[derive(Clone)]
-pub struct Agent {
+pub struct AgentFile {
     pub name: String,
     pub origin: AgentDef,
     /// It is a CLI under its own name, with no instructions.
@@ -162,7 +162,7 @@ impl Roster {
     }
 
     /// An agent's own name wins over a role's.
-    pub fn find(&self, name: &str) -> Result<Agent> {
+    pub fn find(&self, name: &str) -> Result<AgentFile> {
         self.find_exactly(name).or_else(|unknown| match &self.roles {
             Some(roles) => roles
                 .as_ref()
@@ -173,7 +173,7 @@ impl Roster {
         })
     }
 
-    fn find_exactly(&self, name: &str) -> Result<Agent> {
+    fn find_exactly(&self, name: &str) -> Result<AgentFile> {
         if let Some((rank, mut agent)) =
             self.places.iter().enumerate().find_map(|(rank, place)| Some((rank, place.load(name)?)))
         {
@@ -196,7 +196,7 @@ impl Roster {
     }
 
     /// The folder whose providers.json applies to `agent`. A project's own cannot redirect the user's agents.
-    pub fn providers_folder(&self, agent: &Agent) -> Option<&Path> {
+    pub fn providers_folder(&self, agent: &AgentFile) -> Option<&Path> {
         (self.project.is_none() || agent.from_project).then(|| self.folder())
     }
 
@@ -213,7 +213,7 @@ impl Roster {
     }
 
     /// Every agent, by name.
-    pub fn list(&self) -> Vec<Agent> {
+    pub fn list(&self) -> Vec<AgentFile> {
         self.names().iter().filter_map(|name| self.find(name).ok()).collect()
     }
 
@@ -234,7 +234,7 @@ impl Roster {
     }
 
     /// What the caller may not expect about where `agent` was found.
-    pub fn warnings(&self, agent: &Agent) -> Vec<String> {
+    pub fn warnings(&self, agent: &AgentFile) -> Vec<String> {
         let mut warnings = self.warnings.clone();
         if let Place::Folder(folder, source @ (Source::Explicit | Source::Env)) = &self.places[0]
             && agent.origin.source != *source
@@ -250,7 +250,7 @@ impl Roster {
     }
 }
 
-impl Agent {
+impl AgentFile {
     /// One that only another machine has.
     pub fn elsewhere(name: &str) -> Self {
         let (origin, definition) = (AgentDef::bundled(id::sha256(name)), Ok(Definition::of_cli(name)));
@@ -264,7 +264,7 @@ impl Agent {
 }
 
 impl Place {
-    fn load(&self, name: &str) -> Option<Agent> {
+    fn load(&self, name: &str) -> Option<AgentFile> {
         let (origin, definition) = match self {
             Self::Clis(clis) => {
                 let cli = clis.iter().find(|cli| **cli == name)?;
@@ -295,7 +295,7 @@ impl Place {
             }
         };
         let is_cli = matches!(self, Self::Clis(_));
-        Some(Agent { name: name.to_owned(), origin, is_cli, from_project: false, links_to: None, definition })
+        Some(AgentFile { name: name.to_owned(), origin, is_cli, from_project: false, links_to: None, definition })
     }
 
     fn names(&self) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Roles: the user's own names for agents, each bound to the very text that they approved. The files are Summon's.
 
-use super::{Agent, Roster, check_name};
+use super::{AgentFile, Roster, check_name};
 use crate::{
     host::files,
     model::{Env, Error, ErrorKind, Result, checked::Digest, turn::RoleStamp},
@@ -114,7 +114,7 @@ impl Registry {
     }
 
     /// The agent that an approved role stands for, under the role's name. Nothing if there is no such role.
-    pub fn resolve(&self, alias: &str, roster: &Roster) -> Result<Option<Agent>> {
+    pub fn resolve(&self, alias: &str, roster: &Roster) -> Result<Option<AgentFile>> {
         let Some(role) = self.approved.roles.get(alias) else { return Ok(None) };
         if role.hash != Some(role.own_hash()) {
             return Err(drift(alias, "its approval has been altered"));
@@ -131,7 +131,7 @@ impl Registry {
         Ok(Some(agent))
     }
 
-    fn unchanged_target(&self, alias: &str, role: &Role, roster: &Roster) -> Result<Agent> {
+    fn unchanged_target(&self, alias: &str, role: &Role, roster: &Roster) -> Result<AgentFile> {
         if role.fingerprint != fingerprint(alias, &role.maps_to, &role.target_sha256) {
             return Err(drift(alias, "its record has been altered"));
         }
@@ -139,7 +139,7 @@ impl Registry {
         agent.ok_or_else(|| drift(alias, &format!("`{}` is not the agent that it was", role.maps_to)))
     }
 
-    fn target(&self, name: &str, roster: &Roster) -> Result<Agent> {
+    fn target(&self, name: &str, roster: &Roster) -> Result<AgentFile> {
         if self.approved.roles.contains_key(name) {
             return Err(Error::invalid(format!("`{name}` is a role, and a role cannot stand for another.")));
         }

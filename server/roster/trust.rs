@@ -1,6 +1,6 @@
 //! Keeps a cloned repository's agent files from doing more than the user has agreed to.
 
-use super::{Agent, Definition, providers::Endpoint};
+use super::{AgentFile, Definition, providers::Endpoint};
 use crate::{
     host::{Home, files, git},
     model::{Env, Error, ErrorKind, Result, Tier, id},
@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 /// An agent as it is about to be run.
 pub struct Claim<'a> {
-    pub agent: &'a Agent,
+    pub agent: &'a AgentFile,
     pub definition: &'a Definition,
     pub tier: Tier,
     pub endpoint: Option<&'a Endpoint>,

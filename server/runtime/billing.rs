@@ -24,8 +24,8 @@ pub fn of_cli(cli: &Cli, env: &mut Env, args: &[String], wants_api: bool, read: 
         });
     }
     let has_subscription = match logins::bypass(cli, env, args, read) {
-        Some(Bypass::Metered(setting)) => {
-            return Ok(Billing { source: BillingSource::Api, note: format!("Metered, through {setting}.") });
+        Some(Bypass::Metered(system_suffix)) => {
+            return Ok(Billing { source: BillingSource::Api, note: format!("Metered, through {system_suffix}.") });
         }
         Some(Bypass::LoginUnread) => false,
         None => (cli.has_subscription)(env, read),

@@ -1,6 +1,6 @@
 //! Who is asking for something to be run.
 
-use super::Live;
+use super::TurnHandle;
 use crate::{
     backends, host,
     host::lock,
@@ -19,7 +19,7 @@ use std::{
 pub struct Caller {
     pub env: Env,
     /// Set when the caller is an agent inside a turn.
-    pub job: Option<Arc<Live>>,
+    pub job: Option<Arc<TurnHandle>>,
     /// Set when it is a session on the bridge.
     pub peer: Option<String>,
 }

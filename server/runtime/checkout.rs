@@ -17,7 +17,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 impl Runtime {
     /// A server that is stopping waits until this is dropped. Hold it, or a ticket, while a worktree has no owner.
     pub fn delay_stop(&self) -> TaskTrackerToken {
-        self.0.tickets.token()
+        self.0.queued_turns.token()
     }
 
     /// Checks out the last commit of `repo` as `path`. The caller then stores its owner, or calls [`Self::abandon_worktree`].

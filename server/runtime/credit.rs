@@ -2,7 +2,7 @@
 //!
 //! What a person asks for directly always runs. The features say which of their turns nobody asked for.
 
-use super::{Panelist, Runtime, Seat};
+use super::{Panelist, ResolvedAgent, Runtime};
 use crate::{
     host::config::Config,
     model::{
@@ -23,23 +23,23 @@ pub fn allow(env: &mut Env) {
 
 impl Runtime {
     /// Refuses a turn that nobody is watching, if it would be billed as extra usage and nobody has agreed to that.
-    pub async fn check_credit(&self, seat: &Seat) -> Result<()> {
+    pub async fn check_credit(&self, resolved: &ResolvedAgent) -> Result<()> {
         // A lane's approval says by itself whether credit may be used.
-        if seat.env().is_on(CONSENT) || seat.terms().lane.is_some() {
+        if resolved.env().is_on(CONSENT) || resolved.options().lane.is_some() {
             return Ok(());
         }
-        let Some(account) = account_of(seat) else { return Ok(()) };
+        let Some(account) = account_of(resolved) else { return Ok(()) };
         let now = now_ms();
         let Some(until_ms) = self.0.store.read(move |db| db.extra_usage_until(&account, now)).await? else {
             return Ok(());
         };
-        if Config::load(&seat.home)?.allow_credit {
+        if Config::load(&resolved.home)?.allow_credit {
             return Ok(());
         }
         let message = format!(
             "{}'s plan has reached its limit, and more turns are billed as extra usage, so work that nobody is \
              watching is paused.",
-            seat.cast().label()
+            resolved.agent().label()
         );
         let wait = rough_wait(until_ms - now);
         Err(Error::new(ErrorKind::CreditNotAllowed, message)
@@ -50,7 +50,7 @@ impl Runtime {
     /// Why a council's next stage or a vote's next round must wait for the owner, if it must.
     pub async fn credit_pause(&self, panelists: &[Panelist]) -> Result<Option<String>> {
         for panelist in panelists {
-            match self.check_credit(&panelist.seat).await {
+            match self.check_credit(&panelist.resolved).await {
                 Err(error) if error.kind == ErrorKind::CreditNotAllowed => return Ok(Some(error.message)),
                 checked => checked?,
             }
@@ -74,11 +74,14 @@ fn rough_wait(ms: i64) -> String {
 
 /// Names the login that a turn draws on. `None` for a key, which has no plan to run out of, and for another
 /// machine, which looks after its own.
-pub(super) fn account_of(seat: &Seat) -> Option<String> {
-    if seat.billing.source == BillingSource::Api || seat.cast().endpoint.is_some() || seat.cast().remote.is_some() {
+pub(super) fn account_of(resolved: &ResolvedAgent) -> Option<String> {
+    if resolved.billing.source == BillingSource::Api
+        || resolved.agent().endpoint.is_some()
+        || resolved.agent().remote.is_some()
+    {
         return None;
     }
-    let identity = seat.identity();
+    let identity = resolved.identity();
     Some(format!("{} {}", identity.backend, identity.account_sha256))
 }
 

@@ -1,21 +1,21 @@
 //! The one way to run an agent: admission, deadlines, cancelling, and the record of what happened.
 
 mod account;
+mod agent;
 mod approval;
 mod billing;
 mod budget;
 mod caller;
-mod cast;
 mod checkout;
 pub mod credit;
-mod desks;
 mod disk;
 pub mod endpoint;
 mod exact;
+mod handle;
 pub mod installed;
+mod keyed_mutex;
 pub mod lanes;
 mod lines;
-mod live;
 mod memory;
 mod panelist;
 pub mod probe;
@@ -23,26 +23,26 @@ mod process;
 pub mod project;
 mod prose;
 mod refresh;
-mod rehearsal;
 pub mod remote;
+mod resolve;
+mod resolved_agent;
 mod scratch;
-mod seat;
-mod seating;
 mod supervise;
 pub mod tool_hook;
 mod turn;
+mod validate;
 pub mod warden;
 
 pub use account::{Account, Share};
+pub use agent::{Agent, AgentCatalog, roster};
 pub use caller::{Caller, Environments};
-pub use cast::{Cast, Lineup, roster};
-pub use desks::Desks;
-pub use live::Live;
+pub use handle::TurnHandle;
+pub use keyed_mutex::KeyedMutex;
 pub use panelist::{Panelist, Table};
-pub use rehearsal::rehearse;
-pub use seat::Seat;
-pub use seating::Order;
+pub use resolve::TurnSetup;
+pub use resolved_agent::ResolvedAgent;
 pub use supervise::catch_up;
+pub use validate::validate;
 
 use crate::{
     backends::Launch,
@@ -82,19 +82,19 @@ struct Inner {
     slots: Arc<Semaphore>,
     /// How long a request for approval waits.
     patience: Duration,
-    live: Mutex<HashMap<TurnId, Arc<Live>>>,
+    live: Mutex<HashMap<TurnId, Arc<TurnHandle>>>,
     /// Wakes readers when any live turn has something new.
     pulse: watch::Sender<()>,
     uplink: watch::Sender<Option<Arc<dyn remote::Uplink>>>,
     stopping: CancellationToken,
-    tickets: TaskTracker,
+    queued_turns: TaskTracker,
 }
 
 /// A turn's place in the runtime. From the moment it exists, the turn can be watched and cancelled.
-pub struct Ticket {
+pub struct QueuedTurn {
     /// What the feature stores, with whatever else it must record, before it calls [`Runtime::run`].
     pub turn: Turn,
-    pub live: Arc<Live>,
+    pub live: Arc<TurnHandle>,
     /// It times out by then, however long it had to wait for a slot.
     pub not_after: Option<Instant>,
     runtime: Runtime,
@@ -122,19 +122,24 @@ impl Runtime {
             pulse: watch::Sender::new(()),
             uplink: watch::Sender::new(None),
             stopping: CancellationToken::new(),
-            tickets: TaskTracker::new(),
+            queued_turns: TaskTracker::new(),
         })))
     }
 
     /// `parent` is the turn whose agent is asking, if one is.
-    pub fn enlist(&self, seat: &Seat, receipt: Receipt, parent: Option<&Arc<Live>>) -> Result<Ticket> {
+    pub fn enqueue(
+        &self,
+        resolved: &ResolvedAgent,
+        receipt: Receipt,
+        parent: Option<&Arc<TurnHandle>>,
+    ) -> Result<QueuedTurn> {
         if self.0.stopping.is_cancelled() {
             return Err(Error::new(ErrorKind::ServerUnavailable, "The server is stopping, so nothing was started.")
                 .hint("Run the command again."));
         }
         if let Some(parent) = parent {
             parent.may_start(&receipt)?;
-            if seat.terms().asks && seat.cast().backend.obeys_saved_rules_when_asking() {
+            if resolved.options().asks && resolved.agent().backend.obeys_saved_rules_when_asking() {
                 parent.must_be_unconfined(&format!("start a {} that asks for approval", receipt.backend))?;
             }
             if parent.lineage().count() >= DEPTH_LIMIT {
@@ -144,33 +149,37 @@ impl Runtime {
         }
         let turn = Turn::queued(TurnId::random(), receipt);
         let cancel = parent.map_or(&self.0.stopping, |parent| &parent.cancel).child_token();
-        let live = Arc::new(Live::new(&turn, seat, parent.cloned(), cancel, self.0.pulse.clone()));
+        let live = Arc::new(TurnHandle::new(&turn, resolved, parent.cloned(), cancel, self.0.pulse.clone()));
         self.table().insert(turn.id.clone(), live.clone());
-        Ok(Ticket { turn, live, not_after: None, runtime: self.clone(), _counted: self.0.tickets.token() })
+        Ok(QueuedTurn { turn, live, not_after: None, runtime: self.clone(), _counted: self.0.queued_turns.token() })
     }
 
     /// Waits for a slot, runs the turn to its end, and stores the result, whatever it is.
-    pub async fn run(&self, ticket: &Ticket, seat: &Seat, ask: Result<Ask>) -> Turn {
-        let mut turn = ticket.turn.clone();
+    pub async fn run(&self, queued: &QueuedTurn, resolved: &ResolvedAgent, ask: Result<Ask>) -> Turn {
+        let mut turn = queued.turn.clone();
         let launched = async {
             let ask = ask?;
-            let slot = ticket.live.cancel.run_until_cancelled(self.admit_in_time(ticket)).await;
-            let _slot = slot.filter(|_| !ticket.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
+            let slot = queued.live.cancel.run_until_cancelled(self.admit_in_time(queued)).await;
+            let _slot = slot.filter(|_| !queued.live.cancel.is_cancelled()).ok_or_else(cancelled)??;
             // The warden loads while the disk syncs.
-            let standby = async { seat.program().and_then(|_| process::Standby::start().ok()) };
+            let standby = async { resolved.program().and_then(|_| process::Standby::start().ok()) };
             let (recorded, standby) =
-                tokio::join!(biased; self.record_start(&mut turn, &ticket.live, seat, ask), standby);
+                tokio::join!(biased; self.record_start(&mut turn, &queued.live, resolved, ask), standby);
             let (plan, engagement) = recorded?;
             if let Some(engagement) = engagement {
-                return Ok((engagement.conduct(&self.0, &ticket.live).await, String::new()));
+                return Ok((engagement.execute(&self.0, &queued.live).await, String::new()));
             }
-            let command =
-                seat.program().map(|program| program.display().to_string()).into_iter().chain(words_of(&plan.launch));
+            let command = resolved
+                .program()
+                .map(|program| program.display().to_string())
+                .into_iter()
+                .chain(words_of(&plan.launch));
             let command = format!("$ {}\n", command.collect::<Vec<_>>().join(" "));
-            let (mut ending, output) = turn::conduct(&self.0, &ticket.live, seat, &turn.receipt, plan, standby).await;
-            ending.failure = ending.failure.map(|failure| billing::advise(failure, &seat.billing));
+            let (mut ending, output) =
+                turn::execute(&self.0, &queued.live, resolved, &turn.receipt, plan, standby).await;
+            ending.failure = ending.failure.map(|failure| billing::advise(failure, &resolved.billing));
             ending.output_tail = ending.failure.as_ref().map(|_| {
-                let elided = text::elide_encoded(output.trim_end(), seat.terms().max_tool_output_bytes);
+                let elided = text::elide_encoded(output.trim_end(), resolved.options().max_tool_output_bytes);
                 text::tail(&elided, 2000).to_owned()
             });
             Ok((ending, command + &output))
@@ -179,19 +188,19 @@ impl Runtime {
         if self.0.stopping.is_cancelled() && ending.failure.as_ref().is_some_and(|e| e.kind == ErrorKind::Cancelled) {
             ending.failure = Some(turn.interruption());
         }
-        ticket.live.own_slot.close();
-        ticket.live.take_postscript();
+        queued.live.own_slot.close();
+        queued.live.take_postscript();
         if ending.failure.is_some() {
             // Nobody is left to read what the turns under this one would write.
-            ticket.live.cancel.cancel();
+            queued.live.cancel.cancel();
         }
-        turn.progress = ticket.live.progress();
+        turn.progress = queued.live.progress();
         turn.progress.delay = None;
         turn.progress.set_list_price_apart(turn.receipt.billing.source);
         turn.ending = Some(ending);
-        turn.receipt.timeout_ms = ticket.live.timeout.borrow().as_millis() as u64;
+        turn.receipt.timeout_ms = queued.live.timeout.borrow().as_millis() as u64;
         let finished = Arc::new((turn.clone(), raw_output));
-        let account = credit::account_of(seat);
+        let account = credit::account_of(resolved);
         let finish = move |tx: &Tx| {
             let (turn, raw_output) = &*finished;
             if let Some(account) = &account {
@@ -199,12 +208,12 @@ impl Runtime {
             }
             tx.finish_turn(turn, raw_output)
         };
-        self.persist(&ticket.live, finish).await;
+        self.persist(&queued.live, finish).await;
         turn
     }
 
     /// Stores something that was paid for. While the disk refuses, it stays in memory and is tried again.
-    pub async fn persist(&self, live: &Live, change: impl Fn(&Tx) -> Result<()> + Clone + Send + 'static) {
+    pub async fn persist(&self, live: &TurnHandle, change: impl Fn(&Tx) -> Result<()> + Clone + Send + 'static) {
         let mut pause = Duration::from_millis(250);
         while let Err(error) = self.0.store.write(change.clone()).await {
             tracing::error!(turn = %live.id, "could not store a turn: {error}");
@@ -217,7 +226,7 @@ impl Runtime {
     }
 
     /// Tries `work` again for as long as the database fails, unless the server stops.
-    pub async fn insist<T, F: Future<Output = Result<T>>>(&self, work: impl Fn() -> F) -> Result<T> {
+    pub async fn retry<T, F: Future<Output = Result<T>>>(&self, work: impl Fn() -> F) -> Result<T> {
         loop {
             match work().await {
                 Err(error) if error.kind == ErrorKind::JournalFailure && !self.is_stopping() => {
@@ -229,13 +238,13 @@ impl Runtime {
         }
     }
 
-    async fn admit_in_time(&self, ticket: &Ticket) -> Result<OwnedSemaphorePermit> {
-        let Some(not_after) = ticket.not_after else { return self.admit(&ticket.live).await };
-        let slot = tokio::time::timeout_at(not_after, self.admit(&ticket.live))
+    async fn admit_in_time(&self, queued: &QueuedTurn) -> Result<OwnedSemaphorePermit> {
+        let Some(not_after) = queued.not_after else { return self.admit(&queued.live).await };
+        let slot = tokio::time::timeout_at(not_after, self.admit(&queued.live))
             .await
             .ok()
             .filter(|_| Instant::now() < not_after);
-        ticket.live.timeout.send_modify(|limit| *limit = (*limit).min(not_after - Instant::now()));
+        queued.live.timeout.send_modify(|limit| *limit = (*limit).min(not_after - Instant::now()));
         slot.unwrap_or_else(|| {
             Err(Error::new(ErrorKind::Timeout, "Its time ran out while it waited for a slot. Nothing was spent.")
                 .hint("`max_live_turns` in config.toml lets more turns run at once."))
@@ -243,7 +252,7 @@ impl Runtime {
     }
 
     /// A turn that an agent started may use that agent's slot, so a full house cannot deadlock.
-    async fn admit(&self, live: &Live) -> Result<OwnedSemaphorePermit> {
+    async fn admit(&self, live: &TurnHandle) -> Result<OwnedSemaphorePermit> {
         let shared = self.0.slots.clone().acquire_owned();
         let slot = match &live.parent {
             Some(parent) => tokio::select! {
@@ -260,37 +269,37 @@ impl Runtime {
     async fn record_start(
         &self,
         turn: &mut Turn,
-        live: &Live,
-        seat: &Seat,
+        live: &TurnHandle,
+        resolved: &ResolvedAgent,
         mut ask: Ask,
     ) -> Result<(crate::backends::Plan, Option<remote::Engagement>)> {
         if live.parent.is_some() {
-            self.check_credit(seat).await?;
+            self.check_credit(resolved).await?;
         }
         live.take_postscript().iter().for_each(|message| ask.prompt.extend(["\n\n", message]));
         let mut history = Vec::new();
         if let Some(session) = &ask.resume {
-            if seat.cast().endpoint.is_some() {
+            if resolved.agent().endpoint.is_some() {
                 history = self.history(turn.receipt.backend.clone(), session.clone()).await?;
-            } else if let Some(update) = memory::update_for(&self.0.store, seat, session).await? {
+            } else if let Some(update) = memory::update_for(&self.0.store, resolved, session).await? {
                 ask.prompt.extend(["\n\n", &update]);
             }
         }
-        if let Some(session) = ask.resume.clone().filter(|_| seat.cast().backend.ties_sessions_to_folder()) {
+        if let Some(session) = ask.resume.clone().filter(|_| resolved.agent().backend.ties_sessions_to_folder()) {
             let began_in = self.0.store.read(move |db| db.session_origin(&session)).await?.map(|receipt| receipt.cwd);
             if let Some(folder) = began_in.filter(|folder| *folder != turn.receipt.cwd) {
                 let message = format!("That session began in {}, and can be resumed only there.", folder.display());
                 return Err(Error::new(ErrorKind::SessionNotFound, message).hint("Pass that folder as --cwd."));
             }
         }
-        let (mut receipt, plan) = seat.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
-        let engagement = remote::Engagement::make(&self.0, live, seat, &ask.prompt, &mut receipt).await?;
+        let (mut receipt, plan) = resolved.plan(&ask.prompt, ask.resume.as_deref(), &history)?;
+        let engagement = remote::Engagement::make(&self.0, live, resolved, &ask.prompt, &mut receipt).await?;
         receipt.warnings.extend(ask.warnings);
         receipt.timeout_ms = live.timeout.borrow().as_millis() as u64;
         let started = Turn { receipt, started_ms: Some(now_ms()), ..turn.clone() };
-        let lane = seat.terms().lane.clone();
-        let home = seat.home.clone();
-        let account = credit::account_of(seat);
+        let lane = resolved.options().lane.clone();
+        let home = resolved.home.clone();
+        let account = credit::account_of(resolved);
         let start = move |tx: &Tx| {
             budget::check(tx, &started.id)?;
             if let Some(lane) = &lane {
@@ -310,8 +319,8 @@ impl Runtime {
     }
 
     /// Stops those of the turns that are still live, and every turn under them. An agent, `by`, may stop only its own.
-    pub async fn cancel(&self, turns: Vec<TurnId>, by: Option<&Live>) -> Result<()> {
-        let live: Vec<Arc<Live>> = turns.iter().filter_map(|id| self.live(id)).collect();
+    pub async fn cancel(&self, turns: Vec<TurnId>, by: Option<&TurnHandle>) -> Result<()> {
+        let live: Vec<Arc<TurnHandle>> = turns.iter().filter_map(|id| self.live(id)).collect();
         by.iter().try_for_each(|by| live.iter().try_for_each(|live| by.may_control(Some(live))))?;
         let ids: Vec<TurnId> = live.iter().map(|live| live.id.clone()).collect();
         let actor = by.map_or(HUMAN, |by| &by.agent).to_owned();
@@ -325,7 +334,7 @@ impl Runtime {
     }
 
     /// Returns the new time limit.
-    pub async fn extend(&self, live: &Live, more: Duration, by: Option<&Live>) -> Result<Duration> {
+    pub async fn extend(&self, live: &TurnHandle, more: Duration, by: Option<&TurnHandle>) -> Result<Duration> {
         by.map_or(Ok(()), |by| by.may_control(Some(live)))?;
         let fits = live.timeout.send_if_modified(|limit| {
             let longer = limit.checked_add(more).filter(|longer| *longer <= duration::LONGEST);
@@ -345,17 +354,17 @@ impl Runtime {
         }
     }
 
-    pub fn live(&self, id: &TurnId) -> Option<Arc<Live>> {
+    pub fn live(&self, id: &TurnId) -> Option<Arc<TurnHandle>> {
         self.table().get(id).cloned()
     }
 
     /// Every turn that is queued or running.
-    pub fn all_live(&self) -> Vec<Arc<Live>> {
+    pub fn all_live(&self) -> Vec<Arc<TurnHandle>> {
         self.table().values().cloned().collect()
     }
 
     /// The turn that a process belongs to, whatever it claims to be.
-    pub fn turn_of_process(&self, pid: i32) -> Option<Arc<Live>> {
+    pub fn turn_of_process(&self, pid: i32) -> Option<Arc<TurnHandle>> {
         let live = Some(self.all_live()).filter(|live| !live.is_empty())?;
         platform::ancestors(pid)
             .into_iter()
@@ -377,22 +386,22 @@ impl Runtime {
     /// Interrupts every turn, and returns once their processes are gone and their text is stored.
     pub async fn stop(&self) {
         self.0.stopping.cancel();
-        self.0.tickets.close();
-        self.0.tickets.wait().await;
+        self.0.queued_turns.close();
+        self.0.queued_turns.wait().await;
     }
 
-    fn table(&self) -> MutexGuard<'_, HashMap<TurnId, Arc<Live>>> {
+    fn table(&self) -> MutexGuard<'_, HashMap<TurnId, Arc<TurnHandle>>> {
         lock(&self.0.live)
     }
 }
 
-impl Ticket {
+impl QueuedTurn {
     pub fn parent(&self) -> Option<TurnId> {
         self.live.parent.as_ref().map(|parent| parent.id.clone())
     }
 }
 
-impl Drop for Ticket {
+impl Drop for QueuedTurn {
     fn drop(&mut self) {
         self.runtime.table().remove(&self.turn.id);
         self.live.gone.cancel();

@@ -1,13 +1,13 @@
 //! An agent that is asked for its opinion, in a council or a vote, and must leave the project as it is.
 
-use super::{Ask, Cast, Live, Order, Runtime, Seat, Ticket};
+use super::{Agent, Ask, QueuedTurn, ResolvedAgent, Runtime, TurnHandle, TurnSetup};
 use crate::{
     host::{self, Home, git},
     model::{
         Env, Error, ErrorKind, Result, Tier,
         council::SeatCard,
-        terms::{Terms, TextSeat},
         turn::{Receipt, Turn},
+        turn_options::{TextSeat, TurnOptions},
         worktree::Worktree,
     },
     roster::bundled,
@@ -17,7 +17,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 #[derive(Clone)]
 pub struct Panelist {
-    pub(super) seat: Seat,
+    pub(super) resolved: ResolvedAgent,
     receipt: Receipt,
 }
 
@@ -27,34 +27,40 @@ pub struct Table<'a> {
     pub cwd: &'a Path,
     pub env: &'a Env,
     pub home: &'a Home,
-    pub setting: &'a str,
+    pub system_suffix: &'a str,
     pub text_seat: TextSeat,
 }
 
 impl Table<'_> {
-    pub fn read_only(self, cast: &Cast) -> Result<Panelist> {
-        let (name, backend) = (&cast.agent.name, cast.backend.name());
+    pub fn read_only(self, agent: &Agent) -> Result<Panelist> {
+        let (name, backend) = (&agent.file.name, agent.backend.name());
         // A waiver can make a dispatch's read-only a mere request. It does not reach this far.
-        if !cast.backend.offers(Tier::ReadOnly) {
+        if !agent.backend.offers(Tier::ReadOnly) {
             let message = format!("`{name}` runs on {backend}, which cannot be held to read-only.");
             return Err(Error::new(ErrorKind::PermissionUnsupported, message));
         }
-        match self.seat(cast, Tier::ReadOnly, Terms::default()) {
+        match self.resolved(agent, Tier::ReadOnly, TurnOptions::default()) {
             // Its `args` may be for the higher tier that it usually has.
-            Err(error) if error.kind == ErrorKind::PermissionUnsupported && cast.definition.tier() > Tier::ReadOnly => {
-                self.seat(cast, Tier::ReadOnly, Terms { max_permission: Some(Tier::ReadOnly), ..Terms::default() })
+            Err(error)
+                if error.kind == ErrorKind::PermissionUnsupported && agent.definition.tier() > Tier::ReadOnly =>
+            {
+                self.resolved(
+                    agent,
+                    Tier::ReadOnly,
+                    TurnOptions { max_permission: Some(Tier::ReadOnly), ..TurnOptions::default() },
+                )
             }
             seated => seated,
         }
     }
 
     /// Read-only if it can be. If not, and its file says `yolo`, at that tier, in a new worktree for each turn.
-    pub fn contained(self, cast: &Cast) -> Result<Panelist> {
-        let refusal = match self.read_only(cast) {
+    pub fn contained(self, agent: &Agent) -> Result<Panelist> {
+        let refusal = match self.read_only(agent) {
             Err(error) if error.kind == ErrorKind::PermissionUnsupported => error,
             seated => return seated,
         };
-        if cast.definition.ceiling != Some(Tier::Yolo) {
+        if agent.definition.ceiling != Some(Tier::Yolo) {
             return Err(
                 refusal.hint("With `permission: yolo` in its agent file, it would run in a throwaway worktree.")
             );
@@ -63,27 +69,27 @@ impl Table<'_> {
             return Err(refusal.hint("It could run in a throwaway worktree, but this folder is in no git repository."));
         }
         git::version::check(self.env)?;
-        let mut terms = Terms::default();
-        terms.isolation.worktree = true;
-        let mut panelist = self.seat(cast, Tier::Yolo, terms)?;
-        panelist.receipt.warnings.push(unconfined(&cast.agent.name));
+        let mut options = TurnOptions::default();
+        options.isolation.worktree = true;
+        let mut panelist = self.resolved(agent, Tier::Yolo, options)?;
+        panelist.receipt.warnings.push(unconfined(&agent.file.name));
         Ok(panelist)
     }
 
-    fn seat(self, cast: &Cast, tier: Tier, terms: Terms) -> Result<Panelist> {
-        let mut cast = cast.clone();
-        bundled::drop_report(&cast.agent, &mut cast.definition);
-        let order = Order {
+    fn resolved(self, agent: &Agent, tier: Tier, options: TurnOptions) -> Result<Panelist> {
+        let mut agent = agent.clone();
+        bundled::drop_report(&agent.file, &mut agent.definition);
+        let setup = TurnSetup {
             cwd: self.cwd.to_owned(),
             env: self.env.clone(),
             tier,
-            terms: Terms { text_seat: self.text_seat, ..terms },
+            options: TurnOptions { text_seat: self.text_seat, ..options },
             watched: true,
             steerable: false,
-            setting: Some(self.setting.to_owned()),
+            system_suffix: Some(self.system_suffix.to_owned()),
         };
-        let seat = cast.seat(order, self.home)?;
-        Ok(Panelist { receipt: seat.plan("?", None, &[])?.0, seat })
+        let resolved = agent.resolve(setup, self.home)?;
+        Ok(Panelist { receipt: resolved.plan("?", None, &[])?.0, resolved })
     }
 }
 
@@ -101,36 +107,45 @@ impl Panelist {
 
     /// Those that have the same one probably share a model.
     pub fn vendor(&self) -> String {
-        let cast = self.seat.cast();
-        let model = self.receipt.model.as_ref().filter(|_| cast.backend.is_multi_vendor());
-        model.or(cast.remote.as_ref().and(cast.definition.backends.first())).unwrap_or(&self.receipt.backend).clone()
+        let agent = self.resolved.agent();
+        let model = self.receipt.model.as_ref().filter(|_| agent.backend.is_multi_vendor());
+        model.or(agent.remote.as_ref().and(agent.definition.backends.first())).unwrap_or(&self.receipt.backend).clone()
     }
 
-    pub fn enlist(&self, runtime: &Runtime, timeout: Duration, parent: Option<&Arc<Live>>) -> Result<Ticket> {
-        runtime.enlist(&self.seat, Receipt { timeout_ms: timeout.as_millis() as u64, ..self.receipt.clone() }, parent)
+    pub fn enqueue(
+        &self,
+        runtime: &Runtime,
+        timeout: Duration,
+        parent: Option<&Arc<TurnHandle>>,
+    ) -> Result<QueuedTurn> {
+        runtime.enqueue(
+            &self.resolved,
+            Receipt { timeout_ms: timeout.as_millis() as u64, ..self.receipt.clone() },
+            parent,
+        )
     }
 
     /// Runs a stored turn to its end, in a fresh session.
-    pub async fn consult(&self, runtime: &Runtime, ticket: &Ticket, prompt: String) -> Turn {
+    pub async fn consult(&self, runtime: &Runtime, queued: &QueuedTurn, prompt: String) -> Turn {
         let ask = |warnings| Ask { prompt, resume: None, warnings };
         if self.receipt.tier == Tier::ReadOnly {
-            return runtime.run(ticket, &self.seat, Ok(ask(Vec::new()))).await;
+            return runtime.run(queued, &self.resolved, Ok(ask(Vec::new()))).await;
         }
-        let worktree = match self.check_out(runtime, ticket).await {
+        let worktree = match self.check_out(runtime, queued).await {
             Ok(worktree) => worktree,
-            Err(error) => return runtime.run(ticket, &self.seat, Err(error)).await,
+            Err(error) => return runtime.run(queued, &self.resolved, Err(error)).await,
         };
-        let seat = self.seat.clone().moved_to(worktree.cwd.clone());
-        let turn = runtime.run(ticket, &seat, Ok(ask(vec![unconfined(&self.receipt.agent)]))).await;
-        throw_away(&runtime.0.store, worktree, self.seat.env()).await;
+        let resolved = self.resolved.clone().moved_to(worktree.cwd.clone());
+        let turn = runtime.run(queued, &resolved, Ok(ask(vec![unconfined(&self.receipt.agent)]))).await;
+        throw_away(&runtime.0.store, worktree, self.resolved.env()).await;
         turn
     }
 
-    async fn check_out(&self, runtime: &Runtime, ticket: &Ticket) -> Result<Worktree> {
-        let (cwd, name) = (&self.receipt.cwd, format!("throwaway-{}", ticket.turn.id));
+    async fn check_out(&self, runtime: &Runtime, queued: &QueuedTurn) -> Result<Worktree> {
+        let (cwd, name) = (&self.receipt.cwd, format!("throwaway-{}", queued.turn.id));
         let repo = git::checkout(cwd).ok_or(Error::invalid(format!("{} is in no git repository.", cwd.display())))?;
-        let path = self.seat.home.path().join("worktrees").join(&name);
-        let worktree = runtime.create_worktree(repo, cwd, &path, &name, self.seat.env()).await?;
+        let path = self.resolved.home.path().join("worktrees").join(&name);
+        let worktree = runtime.create_worktree(repo, cwd, &path, &name, self.resolved.env()).await?;
         runtime.0.store.write(move |tx| tx.note_throwaway(&worktree).map(|()| worktree)).await
     }
 }

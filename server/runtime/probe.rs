@@ -6,7 +6,7 @@
 use super::{
     billing,
     disk::RealDisk,
-    installed, process, seating,
+    installed, process, resolve,
     warden::{self, Command, Report},
 };
 use crate::{
@@ -46,7 +46,7 @@ pub struct Program {
 impl Program {
     pub fn find(backend: &dyn Backend, profile: Option<&Profile>, env: &Env) -> Result<Self> {
         let (cli, mut env) = (Self::cli_of(backend)?, env.clone());
-        profile.into_iter().try_for_each(|profile| seating::enter(profile, backend, &mut env))?;
+        profile.into_iter().try_for_each(|profile| resolve::enter(profile, backend, &mut env))?;
         let path = profile.and_then(|profile| profile.command.clone());
         let path = path.or_else(|| installed::find(cli, &env)).ok_or_else(|| {
             Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))

@@ -1,7 +1,7 @@
 //! The server's end of a warden, and of the agent's pipes.
 
 use super::{
-    Live,
+    TurnHandle,
     lines::{Lines, Tail},
     refresh,
     warden::{self, Command, Report},
@@ -84,7 +84,7 @@ impl Process {
     /// Lines of stderr go to `listener` as they come, for as long as it keeps up.
     pub async fn start(
         standby: Option<Standby>,
-        live: &Live,
+        live: &TurnHandle,
         command: &Command,
         listener: Option<mpsc::Sender<String>>,
     ) -> Result<Self> {
@@ -96,7 +96,7 @@ impl Process {
 
     async fn spawn(
         standby: Option<Standby>,
-        live: &Live,
+        live: &TurnHandle,
         command: &Command,
         program: String,
         listener: Option<mpsc::Sender<String>>,

@@ -1,15 +1,15 @@
 //! This machine's side of a turn that runs on a paired one: seating it, and following it as if it ran here.
 
-use super::{Cast, Inner, Live, Order, Seat, approval, supervise::supervise};
+use super::{Agent, Inner, ResolvedAgent, TurnHandle, TurnSetup, approval, supervise::supervise};
 use crate::{
     host::Home,
     model::{
         Error, ErrorKind, Result,
         id::TurnId,
         network, now_ms,
-        remote::{Commission, Control, Manner, Update},
-        terms::{Isolation, TextSeat},
+        remote::{Control, RemoteTurnOptions, RemoteTurnRequest, Update},
         turn::{Billing, BillingSource, Ending, ExactSource, Receipt},
+        turn_options::{Isolation, TextSeat},
     },
     store::Store,
 };
@@ -25,10 +25,15 @@ pub type Reply<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 /// The way to paired machines, while the network is on.
 pub trait Uplink: Send + Sync {
     /// How `host` would run it. Nothing is launched.
-    fn rehearse<'a>(&'a self, host: &'a str, commission: &'a Commission) -> Reply<'a, Receipt>;
+    fn validate<'a>(&'a self, host: &'a str, turn_request: &'a RemoteTurnRequest) -> Reply<'a, Receipt>;
 
     /// Has it launched once, and passes on its news until it ends, however often the link breaks.
-    fn follow<'a>(&'a self, host: &'a str, commission: &'a Commission, news: mpsc::Sender<News>) -> Reply<'a, Ending>;
+    fn follow<'a>(
+        &'a self,
+        host: &'a str,
+        turn_request: &'a RemoteTurnRequest,
+        news: mpsc::Sender<News>,
+    ) -> Reply<'a, Ending>;
 
     /// Says whether it took effect. All but steering waits for the link.
     fn control<'a>(&'a self, host: &'a str, turn: &'a TurnId, control: Control) -> Reply<'a, bool>;
@@ -39,7 +44,7 @@ pub enum News {
     Delay(String),
 }
 
-impl Cast {
+impl Agent {
     /// Its backend, or for a remote one where it runs.
     pub fn label(&self) -> String {
         match (&self.remote, self.definition.backends.first()) {
@@ -57,42 +62,42 @@ impl Cast {
     }
 
     /// What depends on the CLI, its login and its folder is settled by the other machine.
-    pub(super) fn seat_elsewhere(self, host: &str, mut order: Order, home: &Home) -> Result<Seat> {
+    pub(super) fn resolve_remote(self, host: &str, mut setup: TurnSetup, home: &Home) -> Result<ResolvedAgent> {
         self.must_be_paired(home)?;
-        let (terms, definition) = (&mut order.terms, &self.definition);
+        let (options, definition) = (&mut setup.options, &self.definition);
         let local = [
             (!definition.args.is_empty(), "`args`"),
             (definition.bill_api, "`billing: api`"),
             (definition.openrouter_options.is_some(), "`openrouter_options`"),
-            (terms.profile.is_some() || definition.profile.is_some(), "a profile"),
-            (!terms.read_roots.is_empty() || !definition.read_roots.is_empty(), "read roots"),
-            (!terms.allow_tools.is_empty(), "`allow_tools`"),
-            (terms.keep_processes, "--keep-processes"),
-            (terms.isolation != Isolation::default(), "your word on isolation"),
+            (options.profile.is_some() || definition.profile.is_some(), "a profile"),
+            (!options.read_roots.is_empty() || !definition.read_roots.is_empty(), "read roots"),
+            (!options.allow_tools.is_empty(), "`allow_tools`"),
+            (options.keep_processes, "--keep-processes"),
+            (options.isolation != Isolation::default(), "your word on isolation"),
         ];
         if let Some((_, what)) = local.into_iter().find(|(is_given, _)| *is_given) {
-            let message = format!("`{}` runs on {host}, and cannot be given {what} from here.", self.agent.name);
+            let message = format!("`{}` runs on {host}, and cannot be given {what} from here.", self.file.name);
             return Err(Error::new(ErrorKind::BackendUnsupported, message));
         }
-        (terms.model, terms.effort) =
-            (terms.model.take().or(definition.model.clone()), terms.effort.or(definition.effort));
-        terms.transport = terms.transport.or(definition.transport);
-        terms.text_seat = match terms.text_seat {
-            _ if order.env.is_on("SUMMON_REQUIRE_TOOLS") => TextSeat::Refused,
-            TextSeat::IfDeclared | TextSeat::IfExported if order.env.is_on("SUMMON_ALLOW_TEXT_ONLY") => {
+        (options.model, options.effort) =
+            (options.model.take().or(definition.model.clone()), options.effort.or(definition.effort));
+        options.transport = options.transport.or(definition.transport);
+        options.text_seat = match options.text_seat {
+            _ if setup.env.is_on("SUMMON_REQUIRE_TOOLS") => TextSeat::Refused,
+            TextSeat::IfDeclared | TextSeat::IfExported if setup.env.is_on("SUMMON_ALLOW_TEXT_ONLY") => {
                 TextSeat::Allowed
             }
             TextSeat::IfDeclared if definition.text_only => TextSeat::Allowed,
             other => other,
         };
-        let exact = (terms.require_exact_model.then_some(ExactSource::Cli))
+        let exact = (options.require_exact_model.then_some(ExactSource::Cli))
             .or(definition.exact_model.then_some(ExactSource::Frontmatter));
-        terms.require_exact_model = exact.is_some();
+        options.require_exact_model = exact.is_some();
         let billing = Billing { source: BillingSource::Unknown, note: format!("{host} decides, with its own logins.") };
-        Ok(Seat {
-            cast: self,
-            origin: order.cwd.clone(),
-            order,
+        Ok(ResolvedAgent {
+            agent: self,
+            origin: setup.cwd.clone(),
+            setup,
             program: None,
             billing,
             exact,
@@ -107,35 +112,43 @@ impl Cast {
 pub(super) struct Engagement {
     uplink: Arc<dyn Uplink>,
     host: String,
-    commission: Commission,
+    turn_request: RemoteTurnRequest,
 }
 
 impl Engagement {
     /// Nothing, for a seat on this machine. Otherwise `receipt` comes to say how the other one will run it.
     pub async fn make(
         runtime: &Inner,
-        live: &Live,
-        seat: &Seat,
+        live: &TurnHandle,
+        resolved: &ResolvedAgent,
         prompt: &str,
         receipt: &mut Receipt,
     ) -> Result<Option<Self>> {
-        let Seat { cast: Cast { remote: Some(remote), definition, .. }, order, .. } = seat else { return Ok(None) };
+        let ResolvedAgent { agent: Agent { remote: Some(remote), definition, .. }, setup, .. } = resolved else {
+            return Ok(None);
+        };
         let (uplink, host) = (runtime.uplink.borrow().clone().ok_or_else(network::is_off)?, remote.host.clone());
-        let Order { tier, watched, steerable, setting, .. } = order.clone();
-        let mut commission = Commission {
+        let TurnSetup { tier, watched, steerable, system_suffix, .. } = setup.clone();
+        let mut turn_request = RemoteTurnRequest {
             turn: live.id.clone(),
             agents: definition.backends.clone(),
-            cwd: remote.cwd.clone().unwrap_or(order.cwd.clone()),
+            cwd: remote.cwd.clone().unwrap_or(setup.cwd.clone()),
             worktree: remote.worktree.clone(),
-            manner: Manner { tier, instructions: definition.instructions.clone(), setting, watched, steerable },
-            terms: order.terms.clone(),
+            manner: RemoteTurnOptions {
+                tier,
+                instructions: definition.instructions.clone(),
+                system_suffix,
+                watched,
+                steerable,
+            },
+            options: setup.options.clone(),
             prompt: prompt.to_owned(),
             resume: receipt.resumes.clone(),
         };
-        commission.terms.timeout = *live.timeout.borrow();
-        let rehearsal = live.cancel.run_until_cancelled(uplink.rehearse(&host, &commission));
+        turn_request.options.timeout = *live.timeout.borrow();
+        let rehearsal = live.cancel.run_until_cancelled(uplink.validate(&host, &turn_request));
         let theirs = rehearsal.await.ok_or_else(super::cancelled)??;
-        if order.terms.attachments.iter().any(|folder| prompt.contains(&*folder.to_string_lossy())) {
+        if setup.options.attachments.iter().any(|folder| prompt.contains(&*folder.to_string_lossy())) {
             receipt.warnings.push(format!("Attachments stay on this machine, so {host} cannot read them."));
         }
         receipt.warnings.extend(theirs.warnings);
@@ -143,17 +156,18 @@ impl Engagement {
         (receipt.tier, receipt.permission_flags) = (theirs.tier, theirs.permission_flags);
         (receipt.model, receipt.effort) = (theirs.model, theirs.effort);
         (receipt.billing, receipt.git_head) = (theirs.billing, theirs.git_head);
-        Ok(Some(Self { uplink, host, commission }))
+        Ok(Some(Self { uplink, host, turn_request }))
     }
 
-    pub async fn conduct(self, runtime: &Inner, live: &Live) -> Ending {
+    pub async fn execute(self, runtime: &Inner, live: &TurnHandle) -> Ending {
         live.mark_launched(None);
         let engagement = Arc::new(self);
         let (sender, news) = mpsc::channel(8);
         let mut work = std::pin::pin!(async {
-            let Self { uplink, host, commission } = &*engagement;
-            let relayed =
-                async { tokio::join!(uplink.follow(host, commission, sender), engagement.mirror(runtime, live, news)) };
+            let Self { uplink, host, turn_request } = &*engagement;
+            let relayed = async {
+                tokio::join!(uplink.follow(host, turn_request, sender), engagement.mirror(runtime, live, news))
+            };
             tokio::select! {
                 (ending, ()) = relayed => ending,
                 never = engagement.pass_on_steering(live) => match never {},
@@ -176,7 +190,7 @@ impl Engagement {
         Ending { at_ms: Some(now_ms()), ..ending }
     }
 
-    async fn mirror(self: &Arc<Self>, runtime: &Inner, live: &Live, mut news: mpsc::Receiver<News>) {
+    async fn mirror(self: &Arc<Self>, runtime: &Inner, live: &TurnHandle, mut news: mpsc::Receiver<News>) {
         // Dropping a guard withdraws its request.
         let (mut open, mut rulings) = (HashMap::<String, DropGuard>::new(), JoinSet::new());
         while let Some(news) = news.recv().await {
@@ -208,7 +222,7 @@ impl Engagement {
         }
     }
 
-    async fn pass_on_steering(&self, live: &Live) -> Infallible {
+    async fn pass_on_steering(&self, live: &TurnHandle) -> Infallible {
         let mut steering = live.accept_steering();
         while let Some((message, reply)) = steering.recv().await {
             let _ = reply.send(self.control(Control::Steer(message)).await);
@@ -216,8 +230,8 @@ impl Engagement {
         std::future::pending().await
     }
 
-    async fn pass_on_extensions(&self, live: &Live) -> Infallible {
-        let (mut limits, mut told) = (live.timeout.subscribe(), self.commission.terms.timeout);
+    async fn pass_on_extensions(&self, live: &TurnHandle) -> Infallible {
+        let (mut limits, mut told) = (live.timeout.subscribe(), self.turn_request.options.timeout);
         loop {
             let limit = *limits.borrow_and_update();
             if limit > told && self.control(Control::Limit(limit)).await {
@@ -230,6 +244,6 @@ impl Engagement {
     }
 
     async fn control(&self, control: Control) -> bool {
-        self.uplink.control(&self.host, &self.commission.turn, control).await.unwrap_or(false)
+        self.uplink.control(&self.host, &self.turn_request.turn, control).await.unwrap_or(false)
     }
 }

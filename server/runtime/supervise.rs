@@ -1,6 +1,6 @@
 //! What goes on beside a running turn: its deadline, its cancel and its checkpoints.
 
-use super::Live;
+use super::TurnHandle;
 use crate::{
     model::{Error, ErrorKind, Result, duration},
     store::Store,
@@ -9,7 +9,7 @@ use std::{convert::Infallible, time::Duration};
 use tokio::time::Instant;
 
 /// Runs `work` under the turn's deadline and cancel, saving its progress as it goes.
-pub async fn supervise<T>(store: &Store, live: &Live, work: impl Future<Output = T>) -> Result<T> {
+pub async fn supervise<T>(store: &Store, live: &TurnHandle, work: impl Future<Output = T>) -> Result<T> {
     tokio::select! {
         biased;
         () = live.cancel.cancelled() => Err(super::cancelled()),
@@ -30,7 +30,7 @@ pub async fn supervise<T>(store: &Store, live: &Live, work: impl Future<Output =
 ///
 /// An adaptive turn that has written or done something since its last deadline gets its first limit again, out of its
 /// `leeway`. An extension does not use that up.
-async fn deadline(live: &Live) -> Duration {
+async fn deadline(live: &TurnHandle) -> Duration {
     let (launched, mut limits) = (Instant::now(), live.timeout.subscribe());
     let (step, mut leeway) = live.adaptive;
     let mut seen = (0, Vec::new());
@@ -69,7 +69,7 @@ pub async fn catch_up(mut due: Instant) {
     }
 }
 
-async fn checkpoint(store: &Store, live: &Live) -> Infallible {
+async fn checkpoint(store: &Store, live: &TurnHandle) -> Infallible {
     let mut revision = live.revision();
     loop {
         // `live` owns the sender, so this cannot fail.

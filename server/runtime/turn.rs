@@ -1,7 +1,7 @@
 //! Conducts one launched turn: feeds the vendor's output to its driver until there is a verdict, or time is up.
 
 use super::{
-    Inner, Live, Seat, approval, endpoint, exact,
+    Inner, ResolvedAgent, TurnHandle, approval, endpoint, exact,
     lines::{Lines, Tail},
     process::{Process, Standby},
     prose::Prose,
@@ -33,10 +33,10 @@ const RAW_OUTPUT_LIMIT: usize = 256 << 10;
 
 /// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running, unless the
 /// caller asked to keep it.
-pub(super) async fn conduct(
+pub(super) async fn execute(
     runtime: &Inner,
-    live: &Live,
-    seat: &Seat,
+    live: &TurnHandle,
+    resolved: &ResolvedAgent,
     receipt: &Receipt,
     plan: Plan,
     standby: Option<Standby>,
@@ -67,11 +67,11 @@ pub(super) async fn conduct(
         Launch::Http { url, key, body } => {
             live.mark_launched(None);
             secret.clone_from(&key);
-            supervise(store, live, reader.read_response(&url, key.as_deref(), &body, seat.env())).await.flatten()
+            supervise(store, live, reader.read_response(&url, key.as_deref(), &body, resolved.env())).await.flatten()
         }
         Launch::Remote => reader.ended(Silence::Exited(None), ""),
         Launch::Process { args, env } => {
-            let command = seat.command(&live.id, args, &env, (&plan.withheld, &plan.blanked));
+            let command = resolved.command(&live.id, args, &env, (&plan.withheld, &plan.blanked));
             match Process::start(standby, live, &command, listener).await {
                 Err(error) => Err(error),
                 Ok(mut process) => {
@@ -93,7 +93,7 @@ pub(super) async fn conduct(
                             ErrorKind::Cancelled,
                             "The turn was ended by a signal from outside Convene.",
                         )),
-                        false => reader.exited(ending.exit_code, &stderr, seat.cast().backend.cli()),
+                        false => reader.exited(ending.exit_code, &stderr, resolved.agent().backend.cli()),
                     };
                     remains.failure.map_or(heard, Err).and_then(|verdict| verdict.unwrap_or_else(silent))
                 }
@@ -102,7 +102,7 @@ pub(super) async fn conduct(
     };
 
     let verdict = reader.closed(verdict, &stderr);
-    warn_of_denials(live, seat, receipt);
+    warn_of_denials(live, resolved, receipt);
     let is_empty = || live.progress().text.trim().is_empty();
     let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
     let unproven = || exact::check_answer(receipt, &live.progress()).err();
@@ -122,17 +122,17 @@ pub(super) async fn conduct(
     (ending, raw)
 }
 
-fn warn_of_denials(live: &Live, seat: &Seat, receipt: &Receipt) {
+fn warn_of_denials(live: &TurnHandle, resolved: &ResolvedAgent, receipt: &Receipt) {
     let steps = live.update(|out| out.progress.steps.iter().filter(|step| step.denied).cloned().collect::<Vec<_>>());
     if steps.is_empty() {
         return;
     }
     // Settings that broke during the turn cost the warning only the name of a rule.
-    let project = seat.project_settings().unwrap_or_default();
+    let project = resolved.project_settings().unwrap_or_default();
     let authority = denials::Authority {
         tier: receipt.tier,
-        backend: seat.cast().backend,
-        may_ask: seat.terms().asks,
+        backend: resolved.agent().backend,
+        may_ask: resolved.options().asks,
         denied_paths: &project.denied,
         cwd: &receipt.cwd,
     };
@@ -141,7 +141,7 @@ fn warn_of_denials(live: &Live, seat: &Seat, receipt: &Receipt) {
 
 struct Reader<'a> {
     runtime: &'a Inner,
-    live: &'a Live,
+    live: &'a TurnHandle,
     driver: Box<dyn Driver>,
     watcher: Option<Box<dyn Watcher>>,
     /// Lines of stderr, for the watcher.

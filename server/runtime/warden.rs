@@ -12,7 +12,7 @@
 use super::refresh::{self, Guard};
 use crate::{
     backends::logins::Refresh,
-    host::platform::{self, Bell, Process, ProcessTree},
+    host::platform::{self, Process, ProcessTree, SignalPipe},
     model::Env,
 };
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,7 @@ fn guard(server: &File) -> io::Result<Report> {
     let command: Command = serde_json::from_str(&line)?;
 
     // Everything that can fail is set up before there is anything to leave running.
-    let mut bell = Bell::install()?;
+    let mut bell = SignalPipe::install()?;
     let mut login = Guard::new(command.refresh.clone());
     while !login.try_launch() {
         // Whatever the server says before there is an agent, it no longer wants one.
@@ -132,7 +132,7 @@ struct Watch {
     agent: i32,
     /// Until it closes.
     lifeline: Option<BufReader<File>>,
-    bell: Bell,
+    bell: SignalPipe,
     login: Guard,
     report: Report,
     stopped: bool,

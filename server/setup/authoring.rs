@@ -1,13 +1,12 @@
 //! Makes and changes agent files, and trusts in them what the user typed and nothing more.
 
-use super::{Site, standing::CONSENTING};
+use super::{Site, agent_status::CONSENTING};
 use crate::{
     host::files,
     model::{
-        Error, ErrorKind, Result, Tier,
-        terms::{Terms, TextSeat},
-        text,
+        Error, ErrorKind, Result, Tier, text,
         turn::AgentDef,
+        turn_options::{TextSeat, TurnOptions},
     },
     roster::{
         self, Definition, bundled,
@@ -15,7 +14,7 @@ use crate::{
         providers,
         trust::Claim,
     },
-    runtime::{Cast, Lineup, Order, rehearse},
+    runtime::{Agent, AgentCatalog, TurnSetup, validate},
 };
 use serde::Serialize;
 use std::{
@@ -36,52 +35,53 @@ pub struct Written {
 
 /// Under a bundled agent's name, the file starts as a copy of that agent.
 pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
-    let lineup = site.lineup()?;
+    let catalog = site.catalog()?;
     roster::check_name(name)?;
-    check_caller(site, lineup.is_projects())?;
+    check_caller(site, catalog.is_projects())?;
     let exists = |name: &str| {
-        Error::conflict(format!("{} already has an agent named `{name}`.", lineup.folder().display()))
+        Error::conflict(format!("{} already has an agent named `{name}`.", catalog.folder().display()))
             .hint(format!("Change it with `convene agent set {name}`, or choose another name."))
     };
-    if let Some(taken) = lineup.chosen_names().iter().find(|taken| taken.eq_ignore_ascii_case(name)) {
+    if let Some(taken) = catalog.chosen_names().iter().find(|taken| taken.eq_ignore_ascii_case(name)) {
         return Err(exists(taken));
     }
-    let real = lineup.folder().canonicalize().ok().filter(|real| lineup.is_projects() && !real.starts_with(&site.cwd));
-    if let Some(real) = real.filter(|_| lineup.folder().starts_with(&site.cwd)) {
-        let message = format!("{} is a link out of the project, to {}.", lineup.folder().display(), real.display());
+    let real =
+        catalog.folder().canonicalize().ok().filter(|real| catalog.is_projects() && !real.starts_with(&site.cwd));
+    if let Some(real) = real.filter(|_| catalog.folder().starts_with(&site.cwd)) {
+        let message = format!("{} is a link out of the project, to {}.", catalog.folder().display(), real.display());
         return Err(
             Error::new(ErrorKind::Forbidden, message).hint("To write there, name that folder with --agents-dir.")
         );
     }
-    let file = lineup.folder().join(format!("{name}.md"));
+    let file = catalog.folder().join(format!("{name}.md"));
     let mut source = bundled::source(name).unwrap_or_else(|| bundled::template(name));
-    if lineup.find(name).is_ok_and(|agent| agent.is_cli) {
+    if catalog.find(name).is_ok_and(|agent| agent.is_cli) {
         // A CLI under its own name has no instructions, so its copy must not gain the template's.
         source = edit::with_body(&file, &source, Some(""))?;
         source = edit::apply(&file, &source, &[Change { key: "run-agent", value: name.into() }])?;
     }
     let source = edit::with_body(&file, &source, instructions)?;
-    let (source, definition) = revise(site, &lineup, Some(lineup.folder()), &file, &source, changes)?;
+    let (source, definition) = revise(site, &catalog, Some(catalog.folder()), &file, &source, changes)?;
 
-    fs::create_dir_all(lineup.folder()).map_err(|cause| Error::io("create", lineup.folder(), &cause))?;
+    fs::create_dir_all(catalog.folder()).map_err(|cause| Error::io("create", catalog.folder(), &cause))?;
     match File::create_new(&file).and_then(|mut new| new.write_all(source.as_bytes())) {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Err(exists(name)),
         written => written.map_err(|cause| Error::io("write", &file, &cause))?,
     }
-    settle(site, &lineup, name, &definition, Vec::new())
+    settle(site, &catalog, name, &definition, Vec::new())
 }
 
 pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
     if changes.is_empty() && instructions.is_none() {
         return Err(Error::invalid("There is nothing to change.").hint("Add `--set KEY=VALUE`."));
     }
-    let lineup = site.lineup()?;
-    let agent = lineup.find(name)?;
+    let catalog = site.catalog()?;
+    let agent = catalog.find(name)?;
     let Some(file) = &agent.origin.file else {
         return Err(Error::invalid(format!("`{name}` is bundled with Convene, and has no file to change.")).hint(
             format!(
                 "`convene agent new {name} --set KEY=VALUE` writes a copy in {} that overrides it.",
-                lineup.folder().display()
+                catalog.folder().display()
             ),
         ));
     };
@@ -93,16 +93,16 @@ pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<
         );
     }
     let original = files::read(file, roster::FILE_LIMIT)?;
-    let providers = lineup.providers_folder(&agent);
+    let providers = catalog.providers_folder(&agent);
     let source = edit::with_body(file, &files::decode(file, &original)?, instructions)?;
-    let (source, _) = revise(site, &lineup, providers, file, &source, changes)?;
+    let (source, _) = revise(site, &catalog, providers, file, &source, changes)?;
 
-    let before = Cast::find(&lineup, name, &site.env).ok();
-    let claim = before.as_ref().map(|cast| cast.claim(cast.definition.tier()));
+    let before = Agent::find(&catalog, name, &site.env).ok();
+    let claim = before.as_ref().map(|agent| agent.claim(agent.definition.tier()));
     let trusted = claim.filter(|claim| claim.is_granted(&site.home)).map(|claim| claim.powers(&site.env));
     let typed = Definition::parse(file, &edit::apply(file, "---\n---\n", changes)?)?;
     replace(file, &edit::encode_like(&original, &source)).map_err(|cause| Error::io("write", file, &cause))?;
-    settle(site, &lineup, name, &typed, trusted.unwrap_or_default())
+    settle(site, &catalog, name, &typed, trusted.unwrap_or_default())
 }
 
 /// A file anywhere but in the project is trusted for being where it is.
@@ -119,7 +119,7 @@ fn check_caller(site: &Site, is_projects: bool) -> Result<()> {
 /// The changed text, if it is a sound agent file in which each change has its effect.
 fn revise(
     site: &Site,
-    lineup: &Lineup,
+    catalog: &AgentCatalog,
     providers_folder: Option<&Path>,
     file: &Path,
     source: &str,
@@ -140,11 +140,11 @@ fn revise(
             .hint("Remove it too, with `--set permissionMode=`."));
     }
     for name in &definition.backends {
-        let backend = lineup.backend(name)?;
+        let backend = catalog.backend(name)?;
         if backend.cli().is_none() {
             providers::resolve(&definition, providers_folder, &site.env)?;
         } else if !definition.args.is_empty() {
-            rehearse(backend, &definition, None, tier, CONSENTING, &site.env)?;
+            validate(backend, &definition, None, tier, CONSENTING, &site.env)?;
         }
     }
     Ok((source, definition))
@@ -169,32 +169,37 @@ fn check_value(Change { key, value }: &Change) -> Result<()> {
 }
 
 /// Trusts the written file if the user has `typed` each of its powers, or `allowed` it before.
-fn settle(site: &Site, lineup: &Lineup, name: &str, typed: &Definition, mut allowed: Vec<String>) -> Result<Written> {
+fn settle(
+    site: &Site,
+    catalog: &AgentCatalog,
+    name: &str,
+    typed: &Definition,
+    mut allowed: Vec<String>,
+) -> Result<Written> {
     let Site { env, home, .. } = site;
-    let cast = Cast::find(lineup, name, env)?;
-    let claim = cast.claim(cast.definition.tier());
+    let agent = Agent::find(catalog, name, env)?;
+    let claim = agent.claim(agent.definition.tier());
     // Neither a link nor the project's providers.json is anything that the user typed.
-    let agent = roster::Agent { links_to: None, ..cast.agent.clone() };
-    let endpoint = cast.endpoint.as_ref().and_then(|_| providers::resolve(typed, None, env).ok());
-    allowed.extend(
-        Claim { agent: &agent, definition: typed, tier: typed.tier(), endpoint: endpoint.as_ref() }.powers(env),
-    );
+    let file = roster::AgentFile { links_to: None, ..agent.file.clone() };
+    let endpoint = agent.endpoint.as_ref().and_then(|_| providers::resolve(typed, None, env).ok());
+    allowed
+        .extend(Claim { agent: &file, definition: typed, tier: typed.tier(), endpoint: endpoint.as_ref() }.powers(env));
     let powers = claim.powers(env);
     if !powers.is_empty() && !site.is_in_turn() && powers.iter().all(|power| allowed.contains(power)) {
         claim.grant(home)?;
     }
 
-    let (agent_def, trusted) = (cast.agent.origin.clone(), claim.check(env, home).is_ok());
-    let order = Order {
+    let (agent_def, trusted) = (agent.file.origin.clone(), claim.check(env, home).is_ok());
+    let setup = TurnSetup {
         cwd: site.cwd.clone(),
         env: env.clone(),
-        tier: cast.definition.tier(),
-        terms: Terms { text_seat: TextSeat::Allowed, isolation: CONSENTING, ..Terms::default() },
+        tier: agent.definition.tier(),
+        options: TurnOptions { text_seat: TextSeat::Allowed, isolation: CONSENTING, ..TurnOptions::default() },
         watched: false,
         steerable: false,
-        setting: None,
+        system_suffix: None,
     };
-    let warnings = match cast.seat(order, home).and_then(|seat| seat.plan("A rehearsal.", None, &[])) {
+    let warnings = match agent.resolve(setup, home).and_then(|seat| seat.plan("A rehearsal.", None, &[])) {
         Ok((receipt, _)) => receipt.warnings,
         Err(error) => vec![[error.message].into_iter().chain(error.hints).collect::<Vec<_>>().join(" ")],
     };

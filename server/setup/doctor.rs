@@ -2,9 +2,9 @@
 
 use super::{
     Site,
+    agent_status::{self, RosterWarning},
     health::{self, Health, Healths},
     onboard,
-    standing::{self, RosterWarning},
 };
 use crate::{
     backends::{self, Backend},
@@ -42,33 +42,33 @@ pub struct AgentsDir {
 pub async fn examine(site: &Site, only: Option<&str>) -> Result<Checkup> {
     let Site { env, home, .. } = site;
     let (mut problems, mut warnings) = (Vec::from_iter(Config::load(home).err()), Vec::new());
-    let lineup = match site.lineup() {
-        Ok(lineup) => Some(lineup),
+    let catalog = match site.catalog() {
+        Ok(catalog) => Some(catalog),
         Err(error) if error.kind == ErrorKind::ConfigInvalid => {
             problems.push(error);
             None
         }
         Err(error) => return Err(error),
     };
-    problems.extend(providers::names(lineup.as_ref().map(|lineup| lineup.folder()), env).err());
+    problems.extend(providers::names(catalog.as_ref().map(|catalog| catalog.folder()), env).err());
     problems.dedup();
-    let chosen: Vec<&dyn Backend> = match &lineup {
-        Some(lineup) => super::chosen(lineup, only)?,
+    let chosen: Vec<&dyn Backend> = match &catalog {
+        Some(catalog) => super::chosen(catalog, only)?,
         None => backends::ALL.into_iter().filter(|it| only.is_none_or(|name| it.name() == name)).collect(),
     };
 
     let (mut agents_dir, mut endpoints) = (AgentsDir::default(), Vec::new());
-    if let Some(lineup) = &lineup {
-        (agents_dir.path, agents_dir.found) = (lineup.folder().to_owned(), lineup.folder().is_dir());
-        warnings = lineup.misnamed();
-        for standing in standing::all(lineup, env) {
-            let (name, usable) = (&standing.agent.name, standing.usable(env, home));
+    if let Some(catalog) = &catalog {
+        (agents_dir.path, agents_dir.found) = (catalog.folder().to_owned(), catalog.folder().is_dir());
+        warnings = catalog.misnamed();
+        for status in agent_status::all(catalog, env) {
+            let (name, usable) = (&status.file.name, status.usable(env, home));
             // A key that was exported for some other tool does not make a machine ready.
-            let is_own_endpoint = !standing.is_bundled() && usable.as_ref().is_ok_and(|cast| cast.endpoint.is_some());
+            let is_own_endpoint = !status.is_bundled() && usable.as_ref().is_ok_and(|agent| agent.endpoint.is_some());
             endpoints.extend(is_own_endpoint.then(|| name.clone()));
-            warnings.extend(standing.agent.definition.as_ref().err().map(|error| error.message.clone()));
+            warnings.extend(status.file.definition.as_ref().err().map(|error| error.message.clone()));
             agents_dir.usable_count += usize::from(usable.is_ok());
-            agents_dir.roster_warnings.extend(standing.roster_warning(env));
+            agents_dir.roster_warnings.extend(status.roster_warning(env));
             agents_dir.agents.push(name.clone());
         }
         agents_dir.agent_count = agents_dir.agents.len();

@@ -4,8 +4,8 @@ use crate::{
     backends::{Backend, logins::SignIn},
     model::{
         Env, Error, ErrorKind, Result,
-        terms::Transport,
         turn::{Billing, BillingSource},
+        turn_options::Transport,
     },
     roster::profiles::Profile,
     runtime::probe::Program,

@@ -36,7 +36,7 @@ pub struct Repair {
 impl Account {
     pub fn find(site: &Site, backend: Option<&str>, profile: Option<&str>) -> Result<Self> {
         let profile = profile.map(|name| Profile::find(name, &site.env)).transpose()?;
-        let backends = super::chosen(&site.lineup()?, backend.or(profile.as_ref().map(|profile| &*profile.cli)))?;
+        let backends = super::chosen(&site.catalog()?, backend.or(profile.as_ref().map(|profile| &*profile.cli)))?;
         if let [only] = backends[..] {
             let name = only.name();
             if let Some(other) = profile.as_ref().filter(|profile| profile.cli != name) {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here needs the server, or calls a model.
 
+pub mod agent_status;
 pub mod authoring;
 pub mod backup;
 pub mod doctor;
@@ -10,7 +11,6 @@ pub mod install;
 pub mod login;
 pub mod models;
 pub mod onboard;
-pub mod standing;
 pub mod survey;
 pub mod usage;
 pub mod validate;
@@ -20,7 +20,7 @@ use crate::{
     host::Home,
     model::{Env, Error, Result},
     roster::Search,
-    runtime::{self, Lineup},
+    runtime::{self, AgentCatalog},
 };
 use std::path::PathBuf;
 
@@ -33,7 +33,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn lineup(&self) -> Result<Lineup> {
+    pub fn catalog(&self) -> Result<AgentCatalog> {
         runtime::roster(&self.search, &self.cwd, &self.env, &self.home)
     }
 
@@ -44,10 +44,10 @@ impl Site {
 }
 
 /// The one backend that was named, or all of them.
-pub fn chosen(lineup: &Lineup, name: Option<&str>) -> Result<Vec<&'static dyn Backend>> {
+pub fn chosen(catalog: &AgentCatalog, name: Option<&str>) -> Result<Vec<&'static dyn Backend>> {
     match name {
-        Some(name) => Ok(vec![lineup.backend(&name.trim().to_lowercase())?]),
-        None => Ok(lineup.backends().to_vec()),
+        Some(name) => Ok(vec![catalog.backend(&name.trim().to_lowercase())?]),
+        None => Ok(catalog.backends().to_vec()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The models that each backend offers, with where each list came from.
 
-use super::{Site, health, standing};
+use super::{Site, agent_status, health};
 use crate::{
     backends::Backend,
     host::{Home, files},
@@ -59,20 +59,20 @@ struct Answer {
 }
 
 pub async fn list(site: &Site, only: Option<&str>, refresh: bool) -> Result<BTreeMap<&'static str, Listing>> {
-    let (Site { env, home, .. }, lineup) = (site, site.lineup()?);
-    let chosen = super::chosen(&lineup, only)?;
+    let (Site { env, home, .. }, catalog) = (site, site.catalog()?);
+    let chosen = super::chosen(&catalog, only)?;
     let api = chosen.iter().find(|backend| backend.cli().is_none()).map(|backend| backend.name());
     let mut pins: BTreeMap<&str, Pins> = BTreeMap::new();
     let mut endpoints: BTreeMap<String, (Endpoint, Pins)> = BTreeMap::new();
-    for standing in standing::all(&lineup, env) {
-        let Ok(cast) = &standing.cast else { continue };
+    for status in agent_status::all(&catalog, env) {
+        let Ok(agent) = &status.agent else { continue };
         let note = |pins: &mut Pins| {
-            if standing.is_bundled() { &mut pins.bundled } else { &mut pins.own }.extend(cast.definition.model.clone());
+            if status.is_bundled() { &mut pins.bundled } else { &mut pins.own }.extend(agent.definition.model.clone());
         };
-        note(pins.entry(cast.backend.name()).or_default());
+        note(pins.entry(agent.backend.name()).or_default());
         // A key goes only to an endpoint that the user has chosen, or trusted.
-        let is_chosen = api.is_some() && !standing.is_bundled() && standing.usable(env, home).is_ok();
-        if let Some(at) = cast.endpoint.as_ref().filter(|_| is_chosen) {
+        let is_chosen = api.is_some() && !status.is_bundled() && status.usable(env, home).is_ok();
+        if let Some(at) = agent.endpoint.as_ref().filter(|_| is_chosen) {
             note(&mut endpoints.entry(at.url("")).or_insert_with(|| (at.clone(), Pins::default())).1);
         }
     }

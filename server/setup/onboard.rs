@@ -33,8 +33,8 @@ pub struct Onboarding {
 }
 
 pub async fn survey(site: &Site, subscriptions: &[String], reset: bool) -> Result<Onboarding> {
-    let (lineup, env) = (site.lineup()?, &site.env);
-    let plans = lineup.backends().iter().filter(|backend| backend.cli().is_some()).map(|it| it.name().to_owned());
+    let (catalog, env) = (site.catalog()?, &site.env);
+    let plans = catalog.backends().iter().filter(|backend| backend.cli().is_some()).map(|it| it.name().to_owned());
     let plans: BTreeSet<String> = plans.chain(providers::names(None, env)?).collect();
     let mut subscriptions: BTreeSet<String> =
         subscriptions.iter().map(|plan| plan.trim().to_lowercase()).filter(|plan| !plan.is_empty()).collect();
@@ -44,9 +44,9 @@ pub async fn survey(site: &Site, subscriptions: &[String], reset: bool) -> Resul
             .hint(format!("A subscription is one of {}.", Vec::from_iter(plans.clone()).join(", "))));
     }
 
-    let healths = health::examine(lineup.backends(), None, env, health::PATIENCE).await?;
+    let healths = health::examine(catalog.backends(), None, env, health::PATIENCE).await?;
     let clis = healths.into_iter().filter(|(_, health)| health.found).map(|(name, it)| (name, it.version)).collect();
-    let keys = lineup.backends().iter().filter_map(|backend| backend.cli()).flat_map(|cli| cli.key_variables).copied();
+    let keys = catalog.backends().iter().filter_map(|backend| backend.cli()).flat_map(|cli| cli.key_variables).copied();
     let key_variables = keys.chain(providers::key_variables()).filter(|name| env.get(name).is_some()).collect();
 
     let file = file(env)?;

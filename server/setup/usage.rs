@@ -103,12 +103,12 @@ enum Unit {
 }
 
 /// The file of what was imported, and that of what the CLIs said.
-pub struct Shelves {
+pub struct UsagePaths {
     cache: PathBuf,
     live: PathBuf,
 }
 
-impl Shelves {
+impl UsagePaths {
     pub fn of(cache: Option<PathBuf>, live: Option<PathBuf>, env: &Env, home: &Home) -> Self {
         let usual = env
             .path("HOME")

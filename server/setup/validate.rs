@@ -4,7 +4,7 @@ use super::Site;
 use crate::{
     model::{Error, ErrorKind, Result},
     roster::{Search, package::Package},
-    runtime::{self, Cast},
+    runtime::{self, Agent},
 };
 use serde::Serialize;
 use std::{collections::BTreeSet, fs, path::Path};
@@ -35,16 +35,16 @@ pub fn check(site: &Site) -> Result<Validation> {
     }
 
     let search = Search { strict_agents_dir: true, ..site.search.clone() };
-    let lineup = runtime::roster(&search, &site.cwd, &site.env, &site.home)?;
-    for name in lineup.names() {
-        match Cast::find(&lineup, &name, &site.env)
-            .and_then(|cast| cast.must_be_paired(&site.home).map_err(|error| error.about(&name)))
+    let catalog = runtime::roster(&search, &site.cwd, &site.env, &site.home)?;
+    for name in catalog.names() {
+        match Agent::find(&catalog, &name, &site.env)
+            .and_then(|agent| agent.must_be_paired(&site.home).map_err(|error| error.about(&name)))
         {
             Ok(()) => validation.files.push(name),
             Err(error) => validation.errors.push(error),
         }
     }
-    let misnamed = lineup.misnamed().into_iter().map(|message| Error::new(ErrorKind::AgentInvalid, message));
+    let misnamed = catalog.misnamed().into_iter().map(|message| Error::new(ErrorKind::AgentInvalid, message));
     validation.errors.extend(misnamed);
     Ok(validation)
 }

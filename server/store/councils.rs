@@ -7,7 +7,7 @@ use super::{
 };
 use crate::model::{
     Error, ErrorKind, Result,
-    council::{Council, Panel, Sitting},
+    council::{Council, CouncilStep, Panel},
     id::TurnId,
     room::{EventKind, Initiator, Project},
 };
@@ -69,7 +69,7 @@ impl Db<'_> {
         for council in &mut councils {
             let sql = "SELECT * FROM sittings JOIN turns ON id = turn WHERE council = ? ORDER BY number";
             council.sittings = self.all(sql, [&council.id], |row| {
-                Ok(Sitting {
+                Ok(CouncilStep {
                     number: row.get("number")?,
                     generation: row.get("generation")?,
                     brief: json(row, "brief")?,
@@ -114,7 +114,7 @@ impl Tx<'_> {
         self.record_about(EventKind::CouncilChanged, &council.id)
     }
 
-    pub fn add_sitting(&self, council: &Council, sitting: &Sitting, parent: Option<&TurnId>) -> Result<()> {
+    pub fn add_sitting(&self, council: &Council, sitting: &CouncilStep, parent: Option<&TurnId>) -> Result<()> {
         self.insert_turn(&sitting.turn, &council.project, parent, "")?;
         self.run(
             "INSERT INTO sittings (council, number, turn, generation, brief) VALUES (?, ?, ?, ?, ?)",

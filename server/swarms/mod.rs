@@ -23,7 +23,7 @@ use std::{
 };
 
 #[derive(Serialize, Deserialize)]
-pub struct Charter {
+pub struct SwarmConfig {
     pub run_id: Id,
     pub cwd: PathBuf,
     pub tasks: Vec<Work>,
@@ -46,8 +46,8 @@ pub fn id_of(folder: &Path, run: &Id) -> String {
 }
 
 /// The same charter again changes nothing.
-pub fn create(tx: &Tx, id: String, charter: Charter) -> Result<()> {
-    let Charter { run_id, cwd, tasks, project_root_sha256, roster_definition_sha256, max_attempts } = charter;
+pub fn create(tx: &Tx, id: String, charter: SwarmConfig) -> Result<()> {
+    let SwarmConfig { run_id, cwd, tasks, project_root_sha256, roster_definition_sha256, max_attempts } = charter;
     first_fault([
         ((1..=1024).contains(&tasks.len()), "A swarm has from 1 to 1,024 tasks."),
         (
@@ -90,7 +90,7 @@ pub fn create(tx: &Tx, id: String, charter: Charter) -> Result<()> {
 }
 
 /// Carries out an order exactly once, and gives its response.
-pub fn obey(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
+pub fn execute(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
     let (mut swarm, request) = (find(tx, id)?, Digest::of_json(order));
     // Each worker numbers its own.
     let key = format!("{} {}", order.worker.as_deref().unwrap_or_default(), order.message_id);

@@ -3,12 +3,12 @@
 mod stream;
 
 use super::{
-    Backend, Cli, Launch, Plan, ReadFile, Request, Scratch, args,
-    args::{option, words},
+    Backend, Cli, Launch, Plan, ReadFile, Request, Scratch,
+    args::{self, option, words},
     hosts, jsonc, probes,
     project::{self, Enforcement},
 };
-use crate::model::{Env, Error, ErrorKind, Result, Tier, mail::Host, terms::Transport};
+use crate::model::{Env, Error, ErrorKind, Result, Tier, mail::Host, turn_options::Transport};
 use serde_json::{Value, json};
 
 pub struct Claude;

@@ -8,7 +8,7 @@ mod session;
 mod settings;
 
 use super::{Backend, Cli, Launch, Plan, ReadFile, Request, probes, project::Enforcement};
-use crate::model::{Env, Result, Tier, terms::Transport};
+use crate::model::{Env, Result, Tier, turn_options::Transport};
 
 pub struct Codex;
 

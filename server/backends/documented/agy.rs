@@ -7,7 +7,7 @@ use crate::{
         failure, probes, prompt,
         route::Routes,
     },
-    model::{Effort, Error, ErrorKind, Result, Tier, terms::Transport, turn::StepState},
+    model::{Effort, Error, ErrorKind, Result, Tier, turn::StepState, turn_options::Transport},
 };
 use serde_json::{Value, json};
 use std::path::PathBuf;

@@ -7,7 +7,7 @@ use crate::{
         args::{Rules, option, words},
         prompt,
     },
-    model::{Effort, Error, Result, terms::Transport},
+    model::{Effort, Error, Result, turn_options::Transport},
 };
 
 pub struct Arkcli;

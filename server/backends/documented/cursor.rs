@@ -7,7 +7,7 @@ use crate::{
         failure, probes, prompt,
         route::Routes,
     },
-    model::{Error, ErrorKind, Result, Tier, terms::Transport, turn::StepState},
+    model::{Error, ErrorKind, Result, Tier, turn::StepState, turn_options::Transport},
 };
 use serde_json::Value;
 use std::path::PathBuf;

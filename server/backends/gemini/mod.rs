@@ -10,7 +10,7 @@ use super::{
     probes, prompt,
     route::{EVERY_TIER, Routes},
 };
-use crate::model::{Error, ErrorKind, Result, Tier, terms::Transport};
+use crate::model::{Error, ErrorKind, Result, Tier, turn_options::Transport};
 
 pub struct Gemini;
 

@@ -11,7 +11,7 @@ use super::{
     prompt,
     route::{EVERY_TIER, Routes},
 };
-use crate::model::{Effort, Env, Error, ErrorKind, Result, Tier, terms::Transport};
+use crate::model::{Effort, Env, Error, ErrorKind, Result, Tier, turn_options::Transport};
 use agent_client_protocol_schema::v1::{ContentBlock, ToolCallContent, ToolCallUpdateFields};
 use std::path::{Path, PathBuf};
 

@@ -80,7 +80,7 @@ mod tests {
     use super::*;
     use crate::{
         backends::{capture, kimi::Kimi, replay_to_exit},
-        model::{Env, ErrorKind, terms::Transport, turn::Progress},
+        model::{Env, ErrorKind, turn::Progress, turn_options::Transport},
     };
 
     fn run(stdout: &str, stderr: &str) -> (Progress, Result<(), ErrorKind>) {

@@ -15,7 +15,7 @@ use super::{
     prompt,
     route::{EVERY_TIER, Routes},
 };
-use crate::model::{Effort, Error, ErrorKind, Result, Tier, terms::Transport};
+use crate::model::{Effort, Error, ErrorKind, Result, Tier, turn_options::Transport};
 use agent_client_protocol_schema::v1::{ToolCallUpdateFields, ToolKind};
 use std::path::PathBuf;
 
@@ -177,7 +177,7 @@ fn edited(call: &ToolCallUpdateFields) -> Option<Vec<PathBuf>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Env, terms::Isolation};
+    use crate::model::{Env, turn_options::Isolation};
 
     #[test]
     fn yolo_needs_a_lane_and_its_key_needs_consent() {

@@ -11,7 +11,7 @@ use crate::{
     model::{
         Tier,
         denied::{Access, Denial},
-        terms::Transport,
+        turn_options::Transport,
     },
 };
 use serde_json::{Map, Value, json};

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     backends::{Request, codex::Codex, plan::Files, replay},
-    model::{Env, terms::Transport},
+    model::{Env, turn_options::Transport},
 };
 use serde_json::json;
 

@@ -103,16 +103,16 @@ impl Manner {
         if self.access == Some(Access::Ask) && self.approvals_reviewer == Some(Reviewer::AutoReview) {
             return Err(Error::invalid("With `access: ask`, the reviewer is `user`."));
         }
-        let terms = &mut job.spec.terms;
-        terms.model = self.model.clone().or(terms.model.take());
-        terms.effort = self.effort.as_deref().map(str::parse).transpose()?.or(terms.effort);
-        terms.native_subagents = self.native_subagents.or(terms.native_subagents);
+        let options = &mut job.spec.options;
+        options.model = self.model.clone().or(options.model.take());
+        options.effort = self.effort.as_deref().map(str::parse).transpose()?.or(options.effort);
+        options.native_subagents = self.native_subagents.or(options.native_subagents);
         let by_access = self.access.map(|access| if access == Access::Edit { Tier::SafeEdit } else { Tier::ReadOnly });
         let is_lowered = job.tier == Tier::Yolo && self.auto_approve.or(self.bypass_permissions) == Some(false);
         if let Some(tier) = self.exact_tier().or(by_access).or(is_lowered.then_some(Tier::ReadOnly)) {
-            (job.tier, terms.asks) = (tier, self.access == Some(Access::Ask) && tier != Tier::Yolo);
+            (job.tier, options.asks) = (tier, self.access == Some(Access::Ask) && tier != Tier::Yolo);
         }
-        terms.asks = self.approvals_reviewer.map_or(terms.asks, |reviewer| reviewer == Reviewer::User);
+        options.asks = self.approvals_reviewer.map_or(options.asks, |reviewer| reviewer == Reviewer::User);
         Ok(())
     }
 

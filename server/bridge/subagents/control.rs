@@ -84,7 +84,7 @@ impl Bridge {
         let FollowUp { job, message, title, manner } = it;
         let (mut job, message) = (self.controlled(&member, job).await?, message.filter(|text| !text.trim().is_empty()));
         manner.apply(&mut job)?;
-        self.rehearse(&member, &job, "A rehearsal.".into())?;
+        self.validate(&member, &job, "A rehearsal.".into())?;
         let mail = message
             .map(|text| Mail { conversation_id: job.name.clone(), ..member.mail(&job.name, Kind::Message, text) });
         let (may_queue, limit, sender) = (member.job.is_none(), member.settings.max_jobs, member.name.clone());
@@ -129,7 +129,7 @@ impl Bridge {
             }
             Some(_) => format!("Queued for {name}, which gets it as soon as it can, or else in a next turn."),
         };
-        let model = job.spec.terms.model.as_deref().unwrap_or("default");
+        let model = job.spec.options.model.as_deref().unwrap_or("default");
         text += &format!("\nFor new turns: {}, model {model}.", job.access());
         for request in self.requests_of(name).await? {
             text += &format!("\nIt still waits for `decide` on approval_id {}.", request.id);

@@ -46,7 +46,7 @@ impl Bridge {
             let driven = async {
                 let job = bridge.follow(&name, job, &stop).await?;
                 let report = || bridge.report(&name, &job, &owner.env, !stop.is_cancelled(), Some(RESUMED));
-                if bridge.runtime.insist(report).await? {
+                if bridge.runtime.retry(report).await? {
                     bridge.drive(&name, &owner, &stop, None).await
                 } else {
                     Ok(())
@@ -77,13 +77,13 @@ impl Bridge {
                     job
                 }
                 (Err(error), tell) => {
-                    self.runtime.insist(|| self.report_refusal(name, &error, tell.is_none())).await?;
+                    self.runtime.retry(|| self.report_refusal(name, &error, tell.is_none())).await?;
                     tell.map(|tell| tell.send(Err(error)));
                     return Ok(());
                 }
             };
             let job = self.follow(name, job, stop).await?;
-            if !self.runtime.insist(|| self.report(name, &job, &member.env, !stop.is_cancelled(), None)).await? {
+            if !self.runtime.retry(|| self.report(name, &job, &member.env, !stop.is_cancelled(), None)).await? {
                 return Ok(());
             }
         }
@@ -111,7 +111,7 @@ impl Bridge {
     }
 
     /// Refuses what its next launch would refuse.
-    pub(super) fn rehearse(&self, member: &Member, subagent: &Subagent, prompt: String) -> Result<()> {
+    pub(super) fn validate(&self, member: &Member, subagent: &Subagent, prompt: String) -> Result<()> {
         let dispatch = request(member, subagent, prompt);
         if let Some(live) = member.live() {
             live.may_grant(subagent.tier)?;
@@ -214,26 +214,26 @@ impl Bridge {
 
 fn request(member: &Member, subagent: &Subagent, prompt: String) -> Dispatch {
     let Subagent { name, tier, notes, send_to, .. } = subagent;
-    let mut setting = format!(
+    let mut system_suffix = format!(
         "You are {name}, a subagent of another agent, your supervisor. Your final answer is your report to it. If you \
          have Convene's tools and are blocked, `send` to `parent` with `message_kind: question`."
     );
-    setting += match notes {
+    system_suffix += match notes {
         Notes::None => " Send no status notes.",
         Notes::Milestones => " At each milestone, call `report_progress` and send a note.",
         Notes::Blockers => " Send a note whenever something holds you up.",
     };
     if !send_to.is_empty() {
-        setting += &format!(" You may also write to {}.", send_to.join(", "));
+        system_suffix += &format!(" You may also write to {}.", send_to.join(", "));
     }
     if !member.settings.resource_slots.is_empty() {
         let names: Vec<&str> = member.settings.resource_slots.keys().map(String::as_str).collect();
-        setting += &format!(
+        system_suffix += &format!(
             " Before you use {}, run `convene slot acquire NAME`; `release` it afterwards.",
             names.join(" or ")
         );
     }
     let mut spec = subagent.spec.clone();
-    spec.subagent = Some(Delegated { name: name.clone(), tier: *tier, setting });
+    spec.subagent = Some(Delegated { name: name.clone(), tier: *tier, system_suffix });
     Dispatch { spec, prompt, env: member.env.clone() }
 }

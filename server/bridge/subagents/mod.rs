@@ -18,7 +18,7 @@ use crate::{
         Result,
         subagent::{Subagent, is_job_name},
     },
-    runtime::Live,
+    runtime::TurnHandle,
     store::Db,
 };
 use std::sync::Arc;
@@ -70,7 +70,7 @@ impl Bridge {
         lock(&self.stops).get(name).inspect(|stop| stop.cancel());
     }
 
-    fn turn_of(&self, name: &str) -> Option<Arc<Live>> {
+    fn turn_of(&self, name: &str) -> Option<Arc<TurnHandle>> {
         self.runtime.all_live().into_iter().find(|live| live.subagent.as_deref() == Some(name))
     }
 }

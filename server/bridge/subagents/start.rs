@@ -15,7 +15,7 @@ use crate::{
         subagent::{Notes, State, Subagent, is_job_name},
         text,
     },
-    runtime::{self, Cast},
+    runtime::{self, Agent},
     store::Tx,
 };
 use schemars::JsonSchema;
@@ -99,11 +99,11 @@ impl Bridge {
             task.allow_tools.extend(member.settings.auto_approve_tools.iter().cloned());
         }
         let mut job = self.draft(&member, target, waits, task).await?;
-        if job.spec.worktree.is_some() || job.spec.terms.remote.iter().any(|remote| remote.worktree.is_some()) {
+        if job.spec.worktree.is_some() || job.spec.options.remote.iter().any(|remote| remote.worktree.is_some()) {
             manner.access.get_or_insert(Access::Edit);
         }
         (job.spec.agent, job.spec.cli) = (target.to_string(), Some(target.backend()));
-        job.spec.terms.effort.get_or_insert(Effort::None);
+        job.spec.options.effort.get_or_insert(Effort::None);
         manner.apply(&mut job)?;
         if target == Host::Antigravity && job.tier != Tier::Yolo {
             let error = Error::new(ErrorKind::PermissionUnsupported, "Nothing can hold agy to read, ask or edit.");
@@ -115,11 +115,12 @@ impl Bridge {
     pub(in crate::bridge) async fn dispatch(self: Arc<Self>, member: Member, it: Assignment) -> Result<Reply> {
         let Assignment { agent, prompt, title, access, worktree, model, cwd, timeout_sec } = it;
         let folder = folder(&member, cwd)?;
-        let cast =
-            Cast::find(&runtime::roster(&Default::default(), &folder, &member.env, &self.home)?, &agent, &member.env)?;
+        let found =
+            Agent::find(&runtime::roster(&Default::default(), &folder, &member.env, &self.home)?, &agent, &member.env)?;
         let task = Task { prompt, title, worktree, cwd: Some(folder), timeout_sec, ..Task::default() };
-        let mut job = self.draft(&member, Host::of_backend(cast.backend.name()), false, task).await?;
-        (job.spec.agent, job.tier) = (agent, cast.definition.tier());
+        let mut job = self.draft(&member, Host::of_backend(found.backend.name()), false, task).await?;
+        job.spec.agent = agent;
+        job.tier = found.definition.tier();
         let mut manner = Manner::default();
         (manner.model, manner.access) = (model, access);
         manner.apply(&mut job)?;
@@ -159,22 +160,22 @@ impl Bridge {
         match earlier.filter(|_| cwd.is_none()) {
             Some(earlier) => {
                 spec.worktree = earlier.worktree.map(|it| Checkout::Existing(it.id)).or(spec.worktree);
-                (spec.cwd, spec.terms.model) = (earlier.spec.cwd, earlier.spec.terms.model);
-                spec.terms.remote = earlier.spec.terms.remote;
+                (spec.cwd, spec.options.model) = (earlier.spec.cwd, earlier.spec.options.model);
+                spec.options.remote = earlier.spec.options.remote;
             }
             None => spec.cwd = folder(member, cwd)?,
         }
         match remote {
             Some(remote)
-                if remote.cwd.is_some() || spec.terms.remote.as_ref().is_none_or(|was| was.host != remote.host) =>
+                if remote.cwd.is_some() || spec.options.remote.as_ref().is_none_or(|was| was.host != remote.host) =>
             {
                 spec.place_on(remote)
             }
-            _ if spec.terms.remote.is_some() => spec.worktree = None,
+            _ if spec.options.remote.is_some() => spec.worktree = None,
             _ => {}
         }
-        spec.terms.timeout = Duration::from_secs(timeout_sec.unwrap_or(if waits { 3600 } else { DAY_SEC }));
-        (spec.resume, spec.terms.allow_tools, spec.second_turns.no_repair) = (session_id, allow_tools, true);
+        spec.options.timeout = Duration::from_secs(timeout_sec.unwrap_or(if waits { 3600 } else { DAY_SEC }));
+        (spec.resume, spec.options.allow_tools, spec.second_turns.no_repair) = (session_id, allow_tools, true);
         Ok(Subagent {
             name: format!("{agent}-{}-{}", if waits { "ask" } else { "job" }, id::random_hex::<4>()),
             agent,
@@ -199,7 +200,7 @@ impl Bridge {
     }
 
     async fn admit(self: Arc<Self>, member: Member, mut job: Subagent, waits: bool) -> Result<Reply> {
-        self.rehearse(&member, &job, job.prompt.clone().unwrap_or_default())?;
+        self.validate(&member, &job, job.prompt.clone().unwrap_or_default())?;
         // A job that waited for a place which its own supervisor holds would wait for ever.
         let (may_queue, limit) = (!waits && member.job.is_none(), member.settings.max_jobs);
         let project = git::project(&job.spec.cwd);

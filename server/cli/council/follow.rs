@@ -5,12 +5,12 @@ use crate::{
         client::{self, Client},
         progress::Ticker,
     },
-    councils::standing::{self, Standing},
+    councils::progress::{self, CouncilProgress},
     host::{Home, platform::StopSignals},
     http::wire::CouncilView,
     model::{
         Error, ErrorKind, Result,
-        council::{Council, Sitting, State},
+        council::{Council, CouncilStep, State},
         duration, now_ms, text,
     },
     store::Store,
@@ -33,8 +33,8 @@ impl<'a> Watch<'a> {
     /// Until it ends, or pauses by itself. A signal cancels it if it `is_ours`.
     pub async fn council(self, view: CouncilView, is_ours: bool) -> CouncilView {
         let is_over = |it: &Council| it.state.has_ended() || has_paused_itself(it);
-        let standing = Standing::of(&view.council);
-        let turns = text::count(standing.outlook().len() + view.council.deliberating().count(), "turn");
+        let progress = CouncilProgress::of(&view.council);
+        let turns = text::count(progress.outlook().len() + view.council.deliberating().count(), "turn");
         let opening = match is_ours {
             true => format!("{}: up to {turns}. Watch it at {}", view.council.id, view.url),
             false => format!("{} is already running. Waiting for it.", view.council.id),
@@ -57,7 +57,7 @@ impl<'a> Watch<'a> {
         let (Self { client, home, signals, since_ms }, ticker) = (self, Ticker::start());
         opening.iter().for_each(|line| ticker.say(line));
         let path = format!("/councils/{}", view.council.id);
-        let is_old = |it: &&Sitting| it.turn.ending.as_ref().is_some_and(|ending| ending.at_ms < Some(since_ms));
+        let is_old = |it: &&CouncilStep| it.turn.ending.as_ref().is_some_and(|ending| ending.at_ms < Some(since_ms));
         let mut told: HashSet<i64> = view.council.sittings.iter().filter(is_old).map(|it| it.number).collect();
         let latest = RefCell::new(view);
         let follow = async {
@@ -96,7 +96,7 @@ fn has_paused_itself(council: &Council) -> bool {
 
 fn report(council: &Council, told: &mut HashSet<i64>, ticker: &Ticker) {
     for sitting in council.sittings.iter().filter(|it| it.turn.ending.is_some() && told.insert(it.number)) {
-        let outcome = match standing::fault(sitting) {
+        let outcome = match progress::fault(sitting) {
             Some(fault) => format!("no {}. {}", sitting.brief.stage.noun(), fault.message),
             None => format!(
                 "{} in {}",
@@ -106,7 +106,7 @@ fn report(council: &Council, told: &mut HashSet<i64>, ticker: &Ticker) {
         };
         ticker.say(&format!("{}: {outcome}", sitting.agent()));
     }
-    let live: Vec<&Sitting> = council.live_turns().collect();
+    let live: Vec<&CouncilStep> = council.live_turns().collect();
     let names: Vec<&str> = live.iter().map(|sitting| sitting.agent()).collect();
     match live.first() {
         Some(first) => ticker.show(format!("{}: waiting for {}", first.brief.stage.title(), names.join(", "))),

@@ -7,12 +7,12 @@ use crate::{
         client::{Client, encode},
         output, runs_dir, starter,
     },
-    councils::{self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown, standing::Standing},
+    councils::{self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown, progress::CouncilProgress},
     host::{self, Home, files, git, outputs, platform},
     http::wire::{CouncilView, FollowUp, WithEnv},
     model::{
         Env, Error, ErrorKind, Result,
-        council::{self, Charter, Panel},
+        council::{self, CouncilConfig, Panel},
         text,
     },
     runtime::Caller,
@@ -59,7 +59,7 @@ impl Convening {
             return Err(Error::invalid("--members names nobody."));
         }
         let search = self.lookup.resolve()?;
-        let charter = Charter {
+        let charter = CouncilConfig {
             question: self.question.read(TEXT_LIMIT)?,
             cwd,
             agents_dir: search.agents_dir,
@@ -73,7 +73,7 @@ impl Convening {
             min_successful: self.min_successful_members,
             timeouts: self.limits.over(Default::default())?,
             pauses: self.pause,
-            ..Charter::default()
+            ..CouncilConfig::default()
         };
         Ok(Proposal {
             charter,
@@ -199,7 +199,7 @@ impl Session<'_> {
         let watch = Watch::new(&self.client, self.home)?;
         let (view, index) = self.client.post(&which.path("/ask"), &WithEnv { env: host::own_env(), request }).await?;
         let council = watch.follow_up(view, index).await.council;
-        let answer = |it: &council::Sitting| {
+        let answer = |it: &council::CouncilStep| {
             format!(
                 "── {}\n{}",
                 it.agent(),
@@ -221,13 +221,13 @@ impl Session<'_> {
 
     fn show_status(&self, CouncilView { council, url }: &CouncilView) {
         self.output.show(&envelope::status(council, url), || {
-            let standing = Standing::of(council);
-            let row = |slot: &councils::standing::Slot| {
+            let progress = CouncilProgress::of(council);
+            let row = |slot: &councils::progress::Slot| {
                 let why = slot.fault().map(|fault| fault.message).unwrap_or_default();
                 vec![slot.brief.stage.noun().into(), slot.agent.into(), slot.part.to_string(), why]
             };
-            let rows = output::table(&standing.slots().map(row).collect::<Vec<_>>());
-            format!("{}\n{}.\n\n{rows}\n{url}", council.title, standing.headline())
+            let rows = output::table(&progress.slots().map(row).collect::<Vec<_>>());
+            format!("{}\n{}.\n\n{rows}\n{url}", council.title, progress.headline())
         });
     }
 }
@@ -257,7 +257,7 @@ impl RunDir {
 
 fn show_plan(council: &council::Council, output: &Output) -> ExitCode {
     output.show(&councils::dry_run(council), || {
-        let turns = Standing::of(council).outlook();
+        let turns = CouncilProgress::of(council).outlook();
         let row = |(stage, agent): &(council::Stage, &str)| {
             vec![stage.noun().into(), agent.to_string(), council.seat(agent).map(|it| it.line()).unwrap_or_default()]
         };
@@ -271,7 +271,7 @@ fn show_plan(council: &council::Council, output: &Output) -> ExitCode {
 }
 
 fn show_verdict(CouncilView { council, url }: &CouncilView, output: &Output) -> ExitCode {
-    let standing = Standing::of(council);
+    let progress = CouncilProgress::of(council);
     output.show(&envelope::envelope(council, url), || markdown::verdict(council));
     output.note(&format!("\n── {} · {}", council.id, council.spend().line()));
     let short = text::tail(&council.id, 4);
@@ -286,5 +286,5 @@ fn show_verdict(CouncilView { council, url }: &CouncilView, output: &Output) -> 
         Output { json: false }.note(&format!("{pause} {advice}"));
     }
     let has_paused_as_asked = council.state == council::State::Paused && council.course.credit_pause.is_none();
-    u8::from(!standing.is_success() && !has_paused_as_asked).into()
+    u8::from(!progress.is_success() && !has_paused_as_asked).into()
 }

@@ -63,7 +63,7 @@ pub async fn to_end(
             let mut vote =
                 Vote::read(Store::peek(&home.database(), |db| db.deliberation(&view.run.id)).unwrap_or(view.run))?;
             vote.run.turns.iter_mut().for_each(|turn| turn.abandon(&error));
-            vote.foresee(now_ms());
+            vote.preview(now_ms());
             view.run = vote.run;
             Ok(view)
         }

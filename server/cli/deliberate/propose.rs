@@ -3,10 +3,10 @@
 use super::{Proposing, follow};
 use crate::{
     cli::{Output, Question, output, runs_dir, starter},
-    deliberations::{Motion, Vote, export, policy::Choice},
+    deliberations::{Vote, VoteRequest, export, policy::Choice},
     host::{Home, files, platform::StopSignals},
     http::wire::WithEnv,
-    model::{Error, Result, deliberation::Venue, text},
+    model::{Error, Result, deliberation::VotePaths, text},
     runtime::Caller,
 };
 use serde_json::json;
@@ -24,7 +24,8 @@ impl Proposing {
             return Ok(ExitCode::SUCCESS);
         }
         motion.venue.out = self.out.as_deref().map(files::writable_file).transpose()?;
-        let own_files = Venue { out: motion.venue.out.clone(), run_dir: planned.run.venue.run_dir, ..Venue::default() };
+        let own_files =
+            VotePaths { out: motion.venue.out.clone(), run_dir: planned.run.venue.run_dir, ..VotePaths::default() };
         let (client, signals) =
             (starter::server_for(home, &motion.venue.cwd).await?, StopSignals::listen().map_err(Error::internal)?);
         let (view, is_new): (_, bool) =
@@ -39,7 +40,7 @@ impl Proposing {
         follow::show_outcome(&view, "run", output)
     }
 
-    fn motion(&self, cwd: PathBuf) -> Result<Motion> {
+    fn motion(&self, cwd: PathBuf) -> Result<VoteRequest> {
         let question = match (&self.words, &self.question) {
             (words, Question { question: None, question_file: None }) => words.clone(),
             (None, question) => Some(question.read(1 << 20)?),
@@ -56,7 +57,7 @@ impl Proposing {
             option.ok_or(unknown)?.description = text::label(Some(description), usize::MAX);
         }
         let search = self.lookup.resolve()?;
-        Ok(Motion {
+        Ok(VoteRequest {
             question,
             topic: self.topic.clone(),
             seats: self.seats.as_deref().map(text::names),
@@ -69,16 +70,16 @@ impl Proposing {
             require_human_approval: self.require_human_approval,
             text_only_consent: text::names(&self.text_only_consent),
             full_authority_consent: text::names(&self.full_authority_consent),
-            venue: Venue {
+            venue: VotePaths {
                 cwd,
                 agents_dir: search.agents_dir,
                 strict_agents_dir: search.strict_agents_dir,
                 enable_roles: search.enable_roles,
-                ..Venue::default()
+                ..VotePaths::default()
             },
             runs_dir: runs_dir(self.run_dir.clone())?,
             request_key: self.command_id.clone(),
-            ..Motion::default()
+            ..VoteRequest::default()
         })
     }
 }

@@ -13,7 +13,7 @@ use std::{
 
 /// Runs `wait`, and meanwhile announces each request that the job makes.
 pub async fn announce_during<T>(wait: impl Future<Output = T>, client: &Client, job: &Job) -> T {
-    if !job.spec.terms.asks {
+    if !job.spec.options.asks {
         return wait.await;
     }
     tokio::select! {

@@ -9,7 +9,7 @@ use crate::{
     },
     model::{Error, Result, checked::first_fault},
     runtime::project,
-    setup::usage::Shelves,
+    setup::usage::UsagePaths,
 };
 use serde_json::Value;
 use std::path::PathBuf;
@@ -45,7 +45,7 @@ impl Evidence {
         };
         let real = file.canonicalize().map_err(|cause| Error::io("read", file, &cause))?;
         let mut roots =
-            spec.terms.read_roots.iter().filter_map(|root| root.canonicalize().ok()).chain([spec.cwd.clone()]);
+            spec.options.read_roots.iter().filter_map(|root| root.canonicalize().ok()).chain([spec.cwd.clone()]);
         first_fault([
             (!prompt.trim().is_empty(), "The prompt is empty."),
             (
@@ -75,7 +75,9 @@ impl Evidence {
         let is_wanted = self.usage_cache.is_some() || self.usage_live_store.is_some();
         first_fault([(is_dry || !is_wanted, "--usage-cache and --usage-live-store need --dry-run.")])?;
         is_wanted
-            .then(|| Shelves::of(self.usage_cache.clone(), self.usage_live_store.clone(), &request.env, home).summary())
+            .then(|| {
+                UsagePaths::of(self.usage_cache.clone(), self.usage_live_store.clone(), &request.env, home).summary()
+            })
             .transpose()
     }
 }

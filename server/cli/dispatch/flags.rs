@@ -10,7 +10,7 @@ use crate::{
         Error, Result, Tier, duration,
         job::{Checkout, Gate, SecondTurns},
         remote::Remote,
-        terms::{Isolation, Terms, TextSeat},
+        turn_options::{Isolation, TextSeat, TurnOptions},
     },
 };
 use clap::Args;
@@ -214,9 +214,9 @@ impl Dispatch {
         let mut request = jobs::Dispatch::new(agent, prompt, cwd?, spend.credit.env());
         let spec = &mut request.spec;
         self.lookup.resolve()?.apply(spec);
-        (spec.cli, spec.terms) = (self.model.cli.clone(), self.terms()?);
+        (spec.cli, spec.options) = (self.model.cli.clone(), self.options()?);
         spec.resume = self.resume_profile.clone().or(self.resume.clone());
-        let timeout = authority.gate_timeout.as_deref().map_or(Ok(spec.terms.timeout), duration::parse)?;
+        let timeout = authority.gate_timeout.as_deref().map_or(Ok(spec.options.timeout), duration::parse)?;
         spec.gate = authority.gate_with.clone().map(|agent| Gate { agent, timeout });
         spec.worktree = self.worktree.clone().map(Checkout::New);
         remote.into_iter().for_each(|remote| spec.place_on(remote));
@@ -285,14 +285,14 @@ impl Dispatch {
         wrong.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(()), |(_, why)| Err(Error::invalid(why)))
     }
 
-    fn terms(&self) -> Result<Terms> {
+    fn options(&self) -> Result<TurnOptions> {
         let Self { model, authority, time, .. } = self;
         let timeout = time.timeout.as_deref().map_or(Ok(duration::DEFAULT_TIMEOUT), duration::parse)?;
         let max_permission = authority.max_permission.as_deref().map(str::parse).transpose()?;
         if max_permission == Some(Tier::Yolo) {
             return Err(Error::invalid("--max-permission only lowers a tier; use read-only or safe-edit."));
         }
-        Ok(Terms {
+        Ok(TurnOptions {
             model: model.model.clone(),
             effort: model.effort.as_deref().map(str::parse).transpose()?,
             timeout,
@@ -319,8 +319,11 @@ impl Dispatch {
                 tool_credentials: authority.allow_tool_credentials,
             },
             keep_processes: authority.keep_processes,
-            max_tool_output_bytes: self.results.max_tool_output_bytes.unwrap_or(Terms::default().max_tool_output_bytes),
-            ..Terms::default()
+            max_tool_output_bytes: self
+                .results
+                .max_tool_output_bytes
+                .unwrap_or(TurnOptions::default().max_tool_output_bytes),
+            ..TurnOptions::default()
         })
     }
 }

@@ -343,7 +343,7 @@ pub fn read(file: &Path) -> Result<Draft> {
 fn compile(draft: &Draft, lookup: &Lookup, cwd: PathBuf, home: &Home) -> Result<(Plan, Dispatch)> {
     let mut wanted = Dispatch::new(String::new(), "A rehearsal.".into(), cwd, host::own_env());
     lookup.resolve()?.apply(&mut wanted.spec);
-    Ok((Plan::compile(draft, &wanted.lineup(home)?, &wanted.spec.cwd, &wanted.env)?, wanted))
+    Ok((Plan::compile(draft, &wanted.catalog(home)?, &wanted.spec.cwd, &wanted.env)?, wanted))
 }
 
 fn readable(answer: &Value) -> String {

@@ -14,7 +14,7 @@ use crate::{
     },
     runtime,
     swarms::{
-        self, Charter,
+        self, SwarmConfig,
         order::{Order, Payload, Verb},
     },
 };
@@ -282,9 +282,9 @@ pub async fn send(home: &Home, path: &str, order: &Order) -> Result<Value> {
 }
 
 impl Creating {
-    fn charter(self, cwd: PathBuf, home: &Home) -> Result<Charter> {
+    fn charter(self, cwd: PathBuf, home: &Home) -> Result<SwarmConfig> {
         let roster = || runtime::roster(&Default::default(), &cwd, &host::own_env(), home).map(|it| it.digest());
-        Ok(Charter {
+        Ok(SwarmConfig {
             run_id: self.run.run_id,
             tasks: files::read_json(&self.tasks, 2 << 20)?,
             project_root_sha256: self.project_root_sha256.unwrap_or(Digest::of_json(&cwd.to_string_lossy())),

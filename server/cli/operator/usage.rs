@@ -4,7 +4,7 @@ use crate::{
     cli::{Output, output::table},
     host::{self, Home, files},
     model::{Error, Result, text},
-    setup::usage::{self, Observation, Shelves, Snapshot},
+    setup::usage::{self, Observation, Snapshot, UsagePaths},
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -69,7 +69,7 @@ pub struct Files {
 impl Usage {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let env = host::own_env();
-        let open = |files: Files| Shelves::of(files.cache, files.live_store, &env, home);
+        let open = |files: Files| UsagePaths::of(files.cache, files.live_store, &env, home);
         let (shelves, has_asked) = match self {
             Self::Example { out } => return write(&Snapshot::example()?, &out, output),
             Self::Export { out, files } => return write(&open(files).export()?, &out, output),

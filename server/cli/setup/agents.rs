@@ -6,7 +6,7 @@ use crate::{
     host::{self, Home, config::Config},
     model::{Result, text},
     roster::Search,
-    runtime::{self, Cast},
+    runtime::{self, Agent},
     setup::validate,
 };
 use std::process::ExitCode;
@@ -54,11 +54,11 @@ fn validate(project: &Project, home: &Home, output: &Output) -> Result<ExitCode>
 fn trust(agent: &str, folder: &Folder, home: &Home, output: &Output) -> Result<ExitCode> {
     let env = host::own_env();
     crate::cli::must_be_a_person("grant trust")?;
-    let cast = Cast::find(&runtime::roster(&Search::default(), &folder.resolve()?, &env, home)?, agent, &env)?;
-    let claim = cast.claim(cast.definition.tier());
+    let found = Agent::find(&runtime::roster(&Search::default(), &folder.resolve()?, &env, home)?, agent, &env)?;
+    let claim = found.claim(found.definition.tier());
     let mut powers = claim.powers(&env);
     let rules = Config::load(home)?.network.remote_jobs;
-    if cast.agent.from_project && rules.enabled && rules.agents.iter().any(|allowed| allowed == agent) {
+    if found.file.from_project && rules.enabled && rules.agents.iter().any(|allowed| allowed == agent) {
         powers.push("may run for other machines".into());
     }
     if !powers.is_empty() {
@@ -66,7 +66,7 @@ fn trust(agent: &str, folder: &Folder, home: &Home, output: &Output) -> Result<E
     }
     let status = if powers.is_empty() { "not_needed" } else { "trusted" };
     let report =
-        serde_json::json!({"status": status, "agent": agent, "powers": powers, "agent_def": cast.agent.origin});
+        serde_json::json!({"status": status, "agent": agent, "powers": powers, "agent_def": found.file.origin});
     output.show(&report, || match &powers[..] {
         [] => format!("`{agent}` asks for nothing that needs trust."),
         powers => format!("Trusted `{agent}`, which {}.", powers.join(", and ")),

@@ -6,7 +6,7 @@ use crate::{
     host::{self, Home},
     model::{Effort, Env, Error, ErrorKind, Result, Tier, text, turn::Source},
     runtime,
-    setup::standing::{self, Standing},
+    setup::agent_status::{self, AgentStatus},
 };
 use serde::Serialize;
 use std::{collections::BTreeMap, process::ExitCode};
@@ -43,36 +43,36 @@ struct Entry {
 impl List {
     pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let env = host::own_env();
-        let lineup = runtime::roster(&self.lookup.resolve()?, &self.folder.resolve()?, &env, home)?;
-        let standings = standing::all(&lineup, &env);
-        let entries: Vec<Entry> = standings.iter().map(|standing| Entry::of(standing, &env, home)).collect();
-        let unenforced: Vec<_> = standings.iter().filter_map(|standing| standing.roster_warning(&env)).collect();
+        let catalog = runtime::roster(&self.lookup.resolve()?, &self.folder.resolve()?, &env, home)?;
+        let statuses = agent_status::all(&catalog, &env);
+        let entries: Vec<Entry> = statuses.iter().map(|status| Entry::of(status, &env, home)).collect();
+        let unenforced: Vec<_> = statuses.iter().filter_map(|status| status.roster_warning(&env)).collect();
         let listing = serde_json::json!({
             "agents": entries,
-            "agents_dir": lineup.folder().to_string_lossy(),
-            "warnings": lineup.misnamed(),
+            "agents_dir": catalog.folder().to_string_lossy(),
+            "warnings": catalog.misnamed(),
             "roster_warnings": unenforced,
         });
         output.show(&listing, || readable(&entries));
-        let warnings = lineup.misnamed().into_iter().chain(unenforced.into_iter().map(|warning| warning.warning));
+        let warnings = catalog.misnamed().into_iter().chain(unenforced.into_iter().map(|warning| warning.warning));
         warnings.for_each(|warning| output.note(&format!("warning: {warning}")));
         Ok(ExitCode::SUCCESS)
     }
 }
 
 impl Entry {
-    fn of(standing: &Standing, env: &Env, home: &Home) -> Self {
-        let definition = standing.agent.definition.as_ref().ok();
+    fn of(status: &AgentStatus, env: &Env, home: &Home) -> Self {
+        let definition = status.file.definition.as_ref().ok();
         Self {
-            name: standing.agent.name.clone(),
+            name: status.file.name.clone(),
             description: definition.map(|definition| definition.description.clone()).unwrap_or_default(),
-            run_agent: standing.cast.as_ref().ok().map(|cast| cast.label()),
+            run_agent: status.agent.as_ref().ok().map(|agent| agent.label()),
             permission: definition.map(|definition| definition.tier()),
             model: definition.and_then(|definition| definition.model.clone()),
             effort: definition.and_then(|definition| definition.effort),
-            source: standing.agent.origin.source,
-            problem: standing.usable(env, home).err(),
-            is_bundled: standing.is_bundled(),
+            source: status.file.origin.source,
+            problem: status.usable(env, home).err(),
+            is_bundled: status.is_bundled(),
         }
     }
 

@@ -4,7 +4,7 @@ use crate::{
     cli::{dispatch, starter},
     host::files,
     jobs,
-    model::{Result, terms::Terms},
+    model::{Result, turn_options::TurnOptions},
     roster::profiles::Profile,
     setup::{self, Site, health::Healths},
 };
@@ -25,11 +25,11 @@ pub async fn run(healths: &mut Healths, site: &Site, profile: Option<&Profile>, 
         files::write_private(&folder.join(format!("{agent}.md")), &source)?;
         let mut request = jobs::Dispatch::new(agent, PROMPT.into(), folder.clone(), site.env.clone());
         (request.spec.agents_dir, request.spec.strict_agents_dir) = (Some(folder.clone()), true);
-        request.spec.terms = Terms {
+        request.spec.options = TurnOptions {
             timeout: limit,
             profile: profile.map(|profile| profile.name.clone()),
             model: profile.and_then(|profile| profile.models.first().cloned()),
-            ..Terms::default()
+            ..TurnOptions::default()
         };
         match request.prepare(&site.home) {
             Ok(_) => turns.push((backend, request, site.home.clone())),

@@ -5,14 +5,14 @@ mod script;
 use super::{Output, browser::Browser, client::Client};
 use crate::{
     councils::Proposal,
-    deliberations::{Motion, policy::Choice},
+    deliberations::{VoteRequest, policy::Choice},
     flows::Draft,
     host::{Home, files},
     http::{
         self, Server,
         wire::{CouncilView, Messages, Opened, Sent, VoteView, WithEnv},
     },
-    model::{Env, Error, ErrorKind, Result, council::Charter, terms::TextSeat},
+    model::{Env, Error, ErrorKind, Result, council::CouncilConfig, turn_options::TextSeat},
     rooms::{Opening, Question},
 };
 use script::Script;
@@ -94,7 +94,7 @@ impl Play {
                 .await?;
         }
 
-        let charter = Charter {
+        let charter = CouncilConfig {
             question: self.script.question.clone(),
             room: Some(room.to_owned()),
             cwd: self.cwd.clone(),
@@ -102,7 +102,7 @@ impl Play {
             chairman: script::CHAIR.into(),
             rounds: 2,
             text_seat: TextSeat::Allowed,
-            ..Charter::default()
+            ..CouncilConfig::default()
         };
         let host = Some("the tour".to_owned());
         let (mut view, _): (CouncilView, bool) =
@@ -114,7 +114,7 @@ impl Play {
         let Some(draft) = Some(Draft::of_council(&view.council)).filter(|draft| draft.options.len() >= 2) else {
             return Ok(());
         };
-        let motion = Motion {
+        let motion = VoteRequest {
             question: Some(self.script.motion.clone()),
             background: Some(draft.background).filter(|background| !background.is_empty()),
             options: Some(
@@ -129,7 +129,7 @@ impl Play {
             seats: Some(draft.seats),
             venue: draft.venue,
             host,
-            ..Motion::default()
+            ..VoteRequest::default()
         };
         self.send::<(VoteView, bool)>("/deliberations", motion).await.map(drop)
     }

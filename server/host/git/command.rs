@@ -26,7 +26,7 @@ pub struct Git {
     patience: Duration,
 }
 
-pub struct Said {
+pub struct GitOutput {
     pub code: Option<i32>,
     pub stdout: Vec<u8>,
     pub stderr: String,
@@ -71,7 +71,7 @@ impl Git {
 
     async fn repository_filter_keys(&self) -> Result<Vec<String>> {
         // Exit code 1 says that there are none.
-        let fields = |said: Said| {
+        let fields = |said: GitOutput| {
             if !matches!(said.code, Some(0 | 1)) {
                 return Err(said.failure("config"));
             }
@@ -159,11 +159,11 @@ impl Git {
     }
 
     /// For a command whose exit code is an answer.
-    pub async fn try_run<const N: usize>(&self, args: [&str; N], input: &[u8]) -> Result<Said> {
+    pub async fn try_run<const N: usize>(&self, args: [&str; N], input: &[u8]) -> Result<GitOutput> {
         self.execute(&args.map(OsString::from), input).await
     }
 
-    async fn execute(&self, args: &[OsString], input: &[u8]) -> Result<Said> {
+    async fn execute(&self, args: &[OsString], input: &[u8]) -> Result<GitOutput> {
         let failed = |why: String| Error::new(ErrorKind::GitFailed, format!("`git {}` {why}.", args[0].display()));
         let could_not_run =
             |cause: std::io::Error| failed(format!("could not be run in {}: {cause}", self.folder.display()));
@@ -201,7 +201,7 @@ impl Drop for ProcessGroup {
     }
 }
 
-async fn communicate(child: &mut tokio::process::Child, input: &[u8]) -> std::io::Result<Said> {
+async fn communicate(child: &mut tokio::process::Child, input: &[u8]) -> std::io::Result<GitOutput> {
     let stdin = child.stdin.take();
     let write = async {
         if let Some(mut stdin) = stdin {
@@ -212,10 +212,10 @@ async fn communicate(child: &mut tokio::process::Child, input: &[u8]) -> std::io
     };
     let ((), stdout, stderr) = tokio::try_join!(write, read(child.stdout.take()), read(child.stderr.take()))?;
     let stderr = String::from_utf8_lossy(&stderr).into_owned();
-    Ok(Said { code: child.wait().await?.code(), stdout, stderr })
+    Ok(GitOutput { code: child.wait().await?.code(), stdout, stderr })
 }
 
-impl Said {
+impl GitOutput {
     pub fn failure(&self, command: &str) -> Error {
         Error::new(ErrorKind::GitFailed, format!("`git {command}` failed: {}", text::head(self.stderr.trim(), 600)))
     }

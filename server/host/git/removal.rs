@@ -14,7 +14,7 @@ use crate::{
     host::{files, off_thread, platform},
     model::{
         Env, Error, Result,
-        findings::WorktreeCleanup,
+        observations::WorktreeCleanup,
         path::normalize,
         worktree::{Worktree, list},
     },

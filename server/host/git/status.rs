@@ -3,7 +3,7 @@
 use super::Git;
 use crate::{
     host::{outputs, platform},
-    model::{Env, Error, Result, findings::TreeStatus, id},
+    model::{Env, Error, Result, id, observations::TreeStatus},
 };
 use sha2::{Digest, Sha256};
 use std::{

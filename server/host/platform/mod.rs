@@ -9,7 +9,7 @@ mod sockets;
 pub use desktop::browser_command;
 pub use permissions::{copy_owner, flush, open_up_folder, permission_bits};
 pub use processes::{Process, ProcessTree, ancestors, is_running, kill_group, new_session, reap, silence_stdout};
-pub use signals::{Bell, StopSignals};
+pub use signals::{SignalPipe, StopSignals};
 pub use sockets::{SocketAddress, peek, peer_pid, receive_descriptor, send_descriptor};
 
 use crate::model::Env;

@@ -36,12 +36,12 @@ impl StopSignals {
 }
 
 /// Lets a process with one thread and no runtime sleep until a child ends, or it is told to stop.
-pub struct Bell {
+pub struct SignalPipe {
     rings: UnixStream,
     told_to_stop: Arc<AtomicBool>,
 }
 
-impl Bell {
+impl SignalPipe {
     pub fn install() -> io::Result<Self> {
         let ((rings, ringer), told_to_stop) = (UnixStream::pair()?, Arc::<AtomicBool>::default());
         rings.set_nonblocking(true)?;

@@ -1,7 +1,7 @@
 //! Deliberations, for the `deliberate` commands.
 
 use crate::{
-    deliberations::{Motion, Vote},
+    deliberations::{Vote, VoteRequest},
     host::{git, off_thread},
     http::{
         App,
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 pub async fn open(
     State(app): State<App>,
     sender: Sender,
-    Body(body): Body<WithEnv<Motion>>,
+    Body(body): Body<WithEnv<VoteRequest>>,
 ) -> Result<Json<(VoteView, bool)>> {
     let caller = sender.caller(&app, &git::project(&body.request.venue.cwd).id, body.env);
     let (vote, is_new) = app.deliberations.open(body.request, caller).await?;

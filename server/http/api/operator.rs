@@ -9,7 +9,7 @@ use crate::{
     },
     model::Result,
     rooms::import::{Import, Imported},
-    swarms::{self, Charter, order::Order},
+    swarms::{self, SwarmConfig, order::Order},
 };
 use axum::{
     Json,
@@ -26,7 +26,7 @@ pub struct After {
 pub async fn create_swarm(
     State(app): State<App>,
     Path(id): Path<String>,
-    Body(charter): Body<Charter>,
+    Body(charter): Body<SwarmConfig>,
 ) -> Result<Json<Value>> {
     let origin = app.access.origin();
     app.store
@@ -57,7 +57,7 @@ pub async fn order_swarm(
     if order.verb.is_for_a_person() {
         sender.must_be_owner("settle a task whose spend is uncertain")?;
     }
-    app.store.write(move |tx| swarms::obey(tx, &id, &order)).await.map(Json)
+    app.store.write(move |tx| swarms::execute(tx, &id, &order)).await.map(Json)
 }
 
 pub async fn approvals(State(app): State<App>) -> Result<Json<fleet::Register>> {

@@ -9,7 +9,7 @@ use crate::{
         view,
     },
     model::{Error, Result, Tier},
-    roster::{Agent, Definition, Search, edit::Change},
+    roster::{AgentFile, Definition, Search, edit::Change},
     setup::{Site, authoring},
 };
 use askama::Template;
@@ -23,7 +23,7 @@ use serde::Deserialize;
 #[template(path = "pages/agent-form.html")]
 struct AgentForm {
     frame: Frame,
-    agent: Option<Agent>,
+    agent: Option<AgentFile>,
     values: [String; 4],
     instructions: String,
     backends: Vec<&'static str>,
@@ -62,11 +62,11 @@ pub async fn page(
     Query(query): Query<PageQuery>,
     Query(Which { name }): Query<Which>,
 ) -> Result<Html<String>> {
-    let (lineup, store) = (site(&app, &place).lineup()?, app.store.clone());
-    let agent = name.map(|name| lineup.find(&name)).transpose()?;
+    let (catalog, store) = (site(&app, &place).catalog()?, app.store.clone());
+    let agent = name.map(|name| catalog.find(&name)).transpose()?;
     let blank = Definition { ceiling: Some(Tier::ReadOnly), ..Definition::default() };
     let definition = agent.as_ref().map_or(Ok(blank), |agent| agent.definition.clone())?;
-    let backends = lineup.backends().iter().map(|backend| backend.name()).collect();
+    let backends = catalog.backends().iter().map(|backend| backend.name()).collect();
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
     view::render(&AgentForm {
         frame,
@@ -82,7 +82,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     let (site, name) = (site(&app, &place), form.get("name").unwrap_or_default());
     let write = off_thread(move || {
         let shown = form.get("sha256");
-        let agent = shown.as_ref().map(|_| site.lineup()?.find(&name)).transpose()?;
+        let agent = shown.as_ref().map(|_| site.catalog()?.find(&name)).transpose()?;
         if agent.as_ref().is_some_and(|agent| Some(&agent.origin.sha256) != shown.as_ref()) {
             return Err(Error::conflict("Its file has changed since this form was loaded.")
                 .hint("Copy your text, and load it again."));

@@ -17,7 +17,7 @@ use crate::{
     setup::{
         health::{self, Healths},
         survey::Survey,
-        usage::{self, Observation, Shelves},
+        usage::{self, Observation, UsagePaths},
     },
 };
 use askama::Template;
@@ -55,7 +55,7 @@ pub async fn page(
     let (agents, folder) = (Choices::of(&roster, &env, &app.home), roster.folder().to_owned());
     let asked = if check.is_some() { roster.backends() } else { &[] };
     let healths = health::examine(asked, None, &env, health::PATIENCE).await?;
-    let allowances = Shelves::of(None, None, &env, &app.home).observations();
+    let allowances = UsagePaths::of(None, None, &env, &app.home).observations();
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
     view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths, allowances }).map(Html)
 }
@@ -64,7 +64,7 @@ pub async fn page(
 pub async fn read_allowances(State(app): State<App>, place: Place) -> Result<Redirect> {
     let (env, mut outcomes) = (app.env_of(&place.project.id), Vec::new());
     for program in usage::LIVE_PROVIDERS.iter().filter_map(|provider| usage::program(provider, &env).ok()) {
-        outcomes.push(Shelves::of(None, None, &env, &app.home).refresh(&program).await);
+        outcomes.push(UsagePaths::of(None, None, &env, &app.home).refresh(&program).await);
     }
     first_fault([(!outcomes.is_empty(), "Only claude and codex report their limits, and neither is installed.")])?;
     outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;

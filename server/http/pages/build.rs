@@ -16,7 +16,7 @@ use crate::{
     model::{Error, ErrorKind, Result, Tier, duration, room::Room, text},
     roster::Search,
     runtime,
-    setup::standing::{self, CONSENTING, Standing},
+    setup::agent_status::{self, AgentStatus, CONSENTING},
     store::Db,
 };
 use askama::Template;
@@ -84,11 +84,12 @@ pub async fn page(
     let mut page = app.store.read(read).await?;
     let render = off_thread(move || {
         let folder = page.room.as_ref().map_or(&page.frame.place.folder, |room| &room.cwd);
-        let mut all = standing::all(&runtime::roster(&search_in(page.room.as_ref()), folder, &env, &app.home)?, &env);
-        all.sort_by_key(|standing| (!standing.agent.is_cli, standing.is_bundled()));
-        let builder = |standing: &Standing| {
-            let cast = standing.usable_at(Tier::SafeEdit, CONSENTING, &env, &app.home).ok()?;
-            (!cast.backend.is_text_only()).then(|| (standing.agent.name.clone(), cast.backend.name()))
+        let mut all =
+            agent_status::all(&runtime::roster(&search_in(page.room.as_ref()), folder, &env, &app.home)?, &env);
+        all.sort_by_key(|status| (!status.file.is_cli, status.is_bundled()));
+        let builder = |status: &AgentStatus| {
+            let agent = status.usable_at(Tier::SafeEdit, CONSENTING, &env, &app.home).ok()?;
+            (!agent.backend.is_text_only()).then(|| (status.file.name.clone(), agent.backend.name()))
         };
         page.builders = all.iter().filter_map(builder).collect();
         view::render(&page)
@@ -112,9 +113,9 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
     let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
     search_in(room.as_ref()).apply(&mut request.spec);
-    request.spec.terms.attachments = attached.folders();
-    request.spec.terms.asks = form.get("asks").is_some();
-    request.spec.terms.timeout = duration::parse(&form.text("timeout"))?;
+    request.spec.options.attachments = attached.folders();
+    request.spec.options.asks = form.get("asks").is_some();
+    request.spec.options.timeout = duration::parse(&form.text("timeout"))?;
     let (room, builds) = (room.map(|room| room.id), Builds { jobs: app.jobs.clone(), store: app.store.clone() });
     let (job, number) = builds.start(request, room.clone()).await?;
     Ok(room

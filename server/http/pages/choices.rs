@@ -4,10 +4,10 @@ use super::Place;
 use crate::{
     host::Home,
     http::App,
-    model::{Env, Error, Result, Tier, terms::Isolation, turn::Source},
+    model::{Env, Error, Result, Tier, turn::Source, turn_options::Isolation},
     roster::Search,
-    runtime::{self, Lineup},
-    setup::standing::{self, Standing},
+    runtime::{self, AgentCatalog},
+    setup::agent_status::{self, AgentStatus},
 };
 use std::path::{Path, PathBuf};
 
@@ -39,21 +39,21 @@ pub struct Choice {
 }
 
 /// The roster of a folder, and the environment that its agents would run with.
-pub fn roster_at(app: &App, place: &Place) -> Result<(Lineup, Env)> {
+pub fn roster_at(app: &App, place: &Place) -> Result<(AgentCatalog, Env)> {
     let env = app.env_of(&place.project.id);
     Ok((runtime::roster(&Search::default(), &place.folder, &env, &app.home)?, env))
 }
 
 impl Choices {
-    pub fn of(roster: &Lineup, env: &Env, home: &Home) -> Self {
+    pub fn of(roster: &AgentCatalog, env: &Env, home: &Home) -> Self {
         let mut choices = Self::default();
-        for standing in standing::all(roster, env) {
-            let choice = Choice::of(&standing, env, home);
-            match (standing.is_bundled(), choice.least.is_ok()) {
+        for status in agent_status::all(roster, env) {
+            let choice = Choice::of(&status, env, home);
+            match (status.is_bundled(), choice.least.is_ok()) {
                 (false, true) => choices.own.push(choice),
                 (false, false) => choices.broken.push(choice),
                 (true, true) => choices.bundled.push(choice),
-                (true, false) if standing.is_retired() => {}
+                (true, false) if status.is_retired() => {}
                 (true, false) => choices.unavailable.push(choice),
             }
         }
@@ -82,25 +82,26 @@ impl Choices {
 }
 
 impl Choice {
-    fn of(standing: &Standing, env: &Env, home: &Home) -> Self {
-        let (agent, cast) = (&standing.agent, standing.cast.as_ref());
-        let at = |tier| standing.usable_at(tier, Isolation::default(), env, home).map(|_| tier);
-        let detail = cast.map(|cast| match &cast.definition.model {
-            Some(model) => format!("{} · {model}", cast.label()),
-            None => cast.label(),
+    fn of(status: &AgentStatus, env: &Env, home: &Home) -> Self {
+        let file = &status.file;
+        let agent = status.agent.as_ref();
+        let at = |tier| status.usable_at(tier, Isolation::default(), env, home).map(|_| tier);
+        let detail = agent.map(|agent| match &agent.definition.model {
+            Some(model) => format!("{} · {model}", agent.label()),
+            None => agent.label(),
         });
         Self {
-            name: agent.name.clone(),
-            description: agent.definition.as_ref().map(|definition| definition.description.clone()).unwrap_or_default(),
-            source: agent.origin.source,
-            file: agent.origin.file.clone(),
-            is_cli: agent.is_cli,
+            name: file.name.clone(),
+            description: file.definition.as_ref().map(|definition| definition.description.clone()).unwrap_or_default(),
+            source: file.origin.source,
+            file: file.origin.file.clone(),
+            is_cli: file.is_cli,
             detail: detail.unwrap_or_default(),
-            text_only: cast.is_ok_and(|cast| cast.backend.is_text_only()),
-            in_jobs: standing
+            text_only: agent.is_ok_and(|agent| agent.backend.is_text_only()),
+            in_jobs: status
                 .usable(env, home)
-                .map(|cast| cast.definition.tier())
-                .map(|tier| standing.roster_warning(env).and_then(|warning| warning.effective).unwrap_or(tier)),
+                .map(|agent| agent.definition.tier())
+                .map(|tier| status.roster_warning(env).and_then(|warning| warning.effective).unwrap_or(tier)),
             least: at(Tier::ReadOnly)
                 .or_else(|error| at(Tier::SafeEdit).or_else(|_| at(Tier::Yolo)).map_err(|_| error)),
         }

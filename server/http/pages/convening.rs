@@ -16,10 +16,10 @@ use crate::{
     },
     model::{
         Error, Result,
-        council::{Charter, Panel, Timeouts},
+        council::{CouncilConfig, Panel, Timeouts},
         duration,
         room::Room,
-        terms::TextSeat,
+        turn_options::TextSeat,
     },
     store::{Db, Kind, Listed},
 };
@@ -78,8 +78,9 @@ fn form_path(place: &Place, room: Option<&str>, panel: Option<&str>) -> String {
 }
 
 /// A council takes its agents from where its room does.
-fn charter_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(Charter, Option<(Room, Discussion)>)> {
-    let mut charter = Charter { cwd: place.folder.clone(), text_seat: TextSeat::Allowed, ..Charter::default() };
+fn charter_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(CouncilConfig, Option<(Room, Discussion)>)> {
+    let mut charter =
+        CouncilConfig { cwd: place.folder.clone(), text_seat: TextSeat::Allowed, ..CouncilConfig::default() };
     let Some(room) = room.map(|room| db.room(Some(&place.project.id), room)).transpose()? else {
         return Ok((charter, None));
     };
@@ -139,7 +140,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     let caller = app.owner_in(&place.project.id);
     let (charter, _) = app.store.read(move |db| charter_in(db, &place, room.as_deref())).await?;
     let timeout = form.get("timeout").map_or(Ok(duration::DEFAULT_TIMEOUT), |typed| duration::parse(&typed))?;
-    let charter = Charter {
+    let charter = CouncilConfig {
         question: form.text("question"),
         members: panel.members.clone(),
         chairman: panel.chairman.clone(),

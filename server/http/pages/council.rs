@@ -12,7 +12,7 @@ use crate::{
     },
     model::{
         Error, ErrorKind, Result,
-        council::{Council, Sitting, Stage},
+        council::{Council, CouncilStep, Stage},
         room::Room,
         text,
     },
@@ -92,7 +92,7 @@ pub async fn act(
 }
 
 /// The turn whose card the form is on.
-fn named<'a>(council: &'a Council, form: &Fields) -> Result<&'a Sitting> {
+fn named<'a>(council: &'a Council, form: &Fields) -> Result<&'a CouncilStep> {
     let number = form.number("message")?;
     let sitting = council.sittings.iter().find(|sitting| sitting.number == number);
     sitting.ok_or(Error::new(ErrorKind::NotFound, format!("This council has no turn {number}.")))

@@ -6,7 +6,7 @@ use super::{
     go_to,
 };
 use crate::{
-    deliberations::{Motion, Vote, policy},
+    deliberations::{Vote, VoteRequest, policy},
     flows::Draft,
     host::off_thread,
     http::{
@@ -14,7 +14,7 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    model::{Error, Result, Tier, deliberation::Venue},
+    model::{Error, Result, Tier, deliberation::VotePaths},
     store::{Db, Kind, Listed},
 };
 use askama::Template;
@@ -48,7 +48,7 @@ impl Origin {
             (Some(vote), ..) => Draft::of_vote(&Vote::read(db.deliberation(vote)?)?),
             (_, Some(council), _) => Draft::of_council(&db.council(council)?),
             (.., Some(room)) => Draft::of_room(db, &db.room(Some(&place.project.id), room)?)?,
-            _ => Draft { venue: Venue { cwd: place.folder.clone(), ..Venue::default() }, ..Draft::default() },
+            _ => Draft { venue: VotePaths { cwd: place.folder.clone(), ..VotePaths::default() }, ..Draft::default() },
         })
     }
 
@@ -111,7 +111,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
         Origin { room: form.get("room"), council: form.get("council"), again: form.get("again") },
         app.owner_in(&place.project.id),
     );
-    let venue: Venue = app.store.read(move |db| origin.draft(db, &place)).await?.venue;
+    let venue: VotePaths = app.store.read(move |db| origin.draft(db, &place)).await?.venue;
     let seats = form.all("agent");
     let consents = |name: &str| form.all(name).into_iter().filter(|agent| seats.contains(agent)).collect();
     let number = |name: &str| {
@@ -119,7 +119,7 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
             |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
         form.get(name).map(parse).transpose()
     };
-    let motion = Motion {
+    let motion = VoteRequest {
         context: None,
         question: Some(form.text("question")),
         background: form.get("background"),

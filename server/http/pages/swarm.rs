@@ -55,5 +55,5 @@ pub async fn act(State(app): State<App>, Path(id): Path<String>, form: Fields) -
     };
     let order = Order { verb, message_id: Id::random("page"), worker: None, instance: None, lease_ms: None, payload };
     let path = format!("/swarms/{id}");
-    app.store.write(move |tx| swarms::obey(tx, &id, &order)).await.map(|_| go_to(&app, &path))
+    app.store.write(move |tx| swarms::execute(tx, &id, &order)).await.map(|_| go_to(&app, &path))
 }

@@ -8,15 +8,15 @@ use super::{
 use crate::{
     councils::{
         Move,
+        progress::{self, CouncilProgress, Part, Round, Slot},
         ranking::{Ballot, Ranking},
         review::label,
-        standing::{self, Part, Round, Slot, Standing},
         synthesis::Synthesis,
     },
     http::{App, access::Reader},
     model::{
         Result,
-        council::{self, Council, Sitting, State},
+        council::{self, Council, CouncilStep, State},
         text,
         turn::Turn,
     },
@@ -40,7 +40,7 @@ impl CouncilScene {
     }
 
     fn body(&self) -> Body<'_> {
-        Body { stage: &self.stage, council: &self.council, standing: Standing::of(&self.council) }
+        Body { stage: &self.stage, council: &self.council, progress: CouncilProgress::of(&self.council) }
     }
 
     fn side(&self) -> Side<'_> {
@@ -77,7 +77,7 @@ impl LiveScene for CouncilScene {
     }
 
     fn announcement(&self) -> Option<String> {
-        (self.council.state != State::Running).then(|| Standing::of(&self.council).headline())
+        (self.council.state != State::Running).then(|| CouncilProgress::of(&self.council).headline())
     }
 }
 
@@ -100,7 +100,7 @@ struct Buttons<'a> {
 struct Body<'a> {
     stage: &'a Stage,
     council: &'a Council,
-    standing: Standing<'a>,
+    progress: CouncilProgress<'a>,
 }
 
 impl<'a> Body<'a> {
@@ -121,7 +121,7 @@ impl<'a> Body<'a> {
             };
             (words, look)
         };
-        let Standing { positions, reviews, chairs, .. } = &self.standing;
+        let CouncilProgress { positions, reviews, chairs, .. } = &self.progress;
         let review = (self.council.charter.rounds == 2).then(|| step("Blind review", reviews, true));
         [step("Positions", positions, true)]
             .into_iter()
@@ -130,14 +130,14 @@ impl<'a> Body<'a> {
             .collect()
     }
 
-    fn card(&self, sitting: &'a Sitting) -> Card<'a> {
+    fn card(&self, sitting: &'a CouncilStep) -> Card<'a> {
         let (mut card, agent) = (Card::new(self.stage, sitting.number, &sitting.turn), sitting.agent());
-        let slot = self.standing.slot_of(sitting);
-        card.fault = standing::fault(sitting).filter(|_| sitting.turn.ending.is_some());
+        let slot = self.progress.slot_of(sitting);
+        card.fault = progress::fault(sitting).filter(|_| sitting.turn.ending.is_some());
         if slot.is_some() && card.fault.is_some() {
             card.retry_turns = Move::Retry { agent: agent.to_owned() }.turns(self.council);
         }
-        let position = self.standing.position(agent).filter(|_| slot.is_some_and(|slot| slot.part == Part::Done));
+        let position = self.progress.position(agent).filter(|_| slot.is_some_and(|slot| slot.part == Part::Done));
         match (sitting.brief.stage, position) {
             (stage, _) if slot.is_none() && stage.follow_up().is_none() => card.tags.push((stage.noun().into(), "")),
             (council::Stage::Chair, _) => card.tags.push(("chair".into(), "")),
@@ -153,7 +153,7 @@ impl<'a> Body<'a> {
                 });
             }
             (council::Stage::Review, None) if card.fault.is_some() => {
-                card.text = self.standing.position(agent).map(|position| position.first);
+                card.text = self.progress.position(agent).map(|position| position.first);
                 card.tags.push(("first position".into(), ""));
             }
             (council::Stage::Position | council::Stage::Review, _) => card.stop_label = Some("Drop"),
@@ -167,13 +167,13 @@ impl<'a> Body<'a> {
     }
 
     fn reviewed(&self) -> Vec<Card<'a>> {
-        self.cards_of(&self.standing.reviews)
+        self.cards_of(&self.progress.reviews)
     }
 
     /// The first round's cards. Once there are reviews, those that gave no position stand apart, in either view.
     fn first(&self, apart: bool) -> Vec<Card<'a>> {
         let is_apart = |slot: &&Slot| (slot.part != Part::Done && !self.reviewed().is_empty()) == apart;
-        self.standing
+        self.progress
             .positions
             .0
             .iter()
@@ -184,7 +184,8 @@ impl<'a> Body<'a> {
     }
 
     fn superseded(&self) -> Vec<Card<'a>> {
-        let is_superseded = |it: &&Sitting| self.standing.slot_of(it).is_none() && it.brief.stage.follow_up().is_none();
+        let is_superseded =
+            |it: &&CouncilStep| self.progress.slot_of(it).is_none() && it.brief.stage.follow_up().is_none();
         self.council.sittings.iter().filter(is_superseded).map(|sitting| self.card(sitting)).collect()
     }
 
@@ -197,7 +198,7 @@ impl<'a> Body<'a> {
     }
 
     fn has_trouble(&self) -> bool {
-        self.council.state.has_ended() && !self.standing.is_success()
+        self.council.state.has_ended() && !self.progress.is_success()
     }
 
     /// `None` where resuming would do nothing.
@@ -208,7 +209,7 @@ impl<'a> Body<'a> {
 
     fn can_pause(&self) -> bool {
         let is_promised = self.council.course.pause_wanted || self.council.charter.pauses;
-        self.council.state == State::Running && !is_promised && self.standing.chairs.0.is_empty()
+        self.council.state == State::Running && !is_promised && self.progress.chairs.0.is_empty()
     }
 
     /// As HTML: the first sentence, where that can stand as a heading, and the rest.
@@ -233,7 +234,7 @@ impl<'a> Body<'a> {
 
     /// What the chair's list of dissents comes to, where each names its positions.
     fn agreement(&self, synthesis: &Synthesis) -> Option<String> {
-        let authors = self.standing.authors();
+        let authors = self.progress.authors();
         let agreeing = authors
             .iter()
             .filter(|it| !synthesis.dissent.iter().any(|dissent| dissent.agents.iter().any(|agent| agent == *it)));
@@ -247,6 +248,6 @@ impl<'a> Body<'a> {
     }
 
     fn ranking(&self) -> Option<Ranking<'a>> {
-        Ranking::of(&self.standing).filter(|_| self.standing.reviews.done().next().is_some())
+        Ranking::of(&self.progress).filter(|_| self.progress.reviews.done().next().is_some())
     }
 }

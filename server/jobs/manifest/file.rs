@@ -180,13 +180,13 @@ impl Written {
             .cwd
             .filter(|_| remote.is_none())
             .map_or(Ok(spec.cwd), |cwd| files::existing_folder(&cwd, "working folder"))?;
-        (spec.cli, spec.terms.model) = (trimmed(self.cli), trimmed(self.model));
-        spec.terms.effort = self.effort.as_deref().map(str::parse).transpose()?;
-        spec.terms.max_permission = self.max_permission.as_deref().map(str::parse).transpose()?;
-        spec.terms.timeout = match self.timeout {
+        (spec.cli, spec.options.model) = (trimmed(self.cli), trimmed(self.model));
+        spec.options.effort = self.effort.as_deref().map(str::parse).transpose()?;
+        spec.options.max_permission = self.max_permission.as_deref().map(str::parse).transpose()?;
+        spec.options.timeout = match self.timeout {
             Some(Timeout::Text(text)) => duration::parse(&text)?,
             Some(Timeout::Milliseconds(ms)) => duration::parse(&ms.to_string())?,
-            None => spec.terms.timeout,
+            None => spec.options.timeout,
         };
         spec.second_turns.retries = self.retries.unwrap_or(spec.second_turns.retries);
         spec.schema = self.json_schema.map(|file| schema::load(&folder.join(file))).transpose()?;
@@ -229,7 +229,7 @@ mod tests {
                 "jobs": [{"prompt": "x"}, {"id": "B", "prompt": "y", "timeout": "1m", "depends_on": ["A-000"]}]}"#,
         );
         let row = |item: &Item| {
-            (item.id.clone(), item.spec.agent.clone(), item.spec.terms.timeout.as_secs(), item.depends_on.clone())
+            (item.id.clone(), item.spec.agent.clone(), item.spec.options.timeout.as_secs(), item.depends_on.clone())
         };
         assert_eq!(
             items.unwrap().iter().map(row).collect::<Vec<_>>(),

@@ -11,7 +11,7 @@ pub use limits::Limits;
 
 use super::{Dispatch, Jobs, lock};
 use crate::{
-    backends::Elsewhere,
+    backends::RemoteBackend,
     host::{code_state, git},
     model::{
         Env, Error, ErrorKind, Result,
@@ -21,7 +21,7 @@ use crate::{
         manifest::{Entry, Outcome, Run, Tree, Trees},
         now_ms,
     },
-    runtime::Live,
+    runtime::TurnHandle,
     store::{Db, Tx},
 };
 use pin::pin;
@@ -76,7 +76,7 @@ impl Jobs {
     pub async fn run_manifest(
         self: &Arc<Self>,
         mut manifest: Manifest,
-        parent: Option<Arc<Live>>,
+        parent: Option<Arc<TurnHandle>>,
     ) -> Result<(Run, Vec<String>)> {
         parent.iter().try_for_each(|parent| parent.may_write_in(&manifest.results_dir))?;
         let project = git::project(&manifest.cwd);
@@ -94,7 +94,7 @@ impl Jobs {
             item.spec.manifest =
                 Some(Membership { run_id: run.id.clone(), file: run.file.clone(), job: item.id.clone() });
             let (id, agent, backend) = (item.id.clone(), item.spec.agent.clone(), self.backend_of(item, &manifest.env));
-            item.is_remote = backend == Elsewhere::NAME;
+            item.is_remote = backend == RemoteBackend::NAME;
             run.entries.push(Entry { id, agent, backend, job: None, outcome: None });
         }
         let (now, stored) = (trees(&manifest).await, run.clone());
@@ -138,8 +138,8 @@ impl Jobs {
     /// An agent that cannot be found is refused when its turn comes, and until then counts against no backend.
     fn backend_of(&self, item: &Item, env: &Env) -> String {
         let dispatch = Dispatch { spec: item.spec.clone(), prompt: String::new(), env: env.clone() };
-        let cast = dispatch.lineup(&self.home).and_then(|lineup| dispatch.cast(&lineup));
-        cast.map_or("unknown".into(), |cast| cast.backend.name().to_owned())
+        let agent = dispatch.catalog(&self.home).and_then(|catalog| dispatch.agent(&catalog));
+        agent.map_or("unknown".into(), |agent| agent.backend.name().to_owned())
     }
 }
 

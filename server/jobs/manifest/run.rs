@@ -16,7 +16,7 @@ use crate::{
         manifest::{Outcome, Run, Trees},
         text,
     },
-    runtime::Live,
+    runtime::TurnHandle,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ pub struct Runner {
     pub manifest: Manifest,
     pub run: Run,
     pub trees: Trees,
-    pub parent: Option<Arc<Live>>,
+    pub parent: Option<Arc<TurnHandle>>,
     pub stop: CancellationToken,
 }
 
@@ -111,7 +111,7 @@ impl Runner {
         };
         self.jobs
             .runtime
-            .insist(close)
+            .retry(close)
             .await
             .unwrap_or_else(|error| tracing::error!("could not close a manifest: {error}"));
     }

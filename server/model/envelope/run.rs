@@ -5,9 +5,9 @@ use crate::model::{
     Effort, Tier,
     id::TurnId,
     report::{self, Declared, Report, Verdict},
-    terms::Transport,
     text,
     turn::{AgentDef, Billing, ProfileStamp, Step, StepState, Tokens, Turn, TurnState},
+    turn_options::Transport,
 };
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -35,10 +35,12 @@ impl Node {
         match request {
             Request::Hello(hello) => wire::write(&mut send, &self.hear(&link, hello).await).await,
             Request::Deliver(notes) => wire::write(&mut send, &self.take_all(&link, notes).await).await,
-            Request::Rehearse(commission) => {
-                wire::write(&mut send, &self.rehearse_guest(&link, &commission).await).await
+            Request::Rehearse(turn_request) => {
+                wire::write(&mut send, &self.rehearse_guest(&link, &turn_request).await).await
             }
-            Request::Run { commission, has_begun } => self.host_guest(&link, &commission, has_begun, &mut send).await,
+            Request::Run { turn_request, has_begun } => {
+                self.host_guest(&link, &turn_request, has_begun, &mut send).await
+            }
             Request::Control(turn, control) => {
                 wire::write(&mut send, &self.control_guest(&link, turn, control).await).await
             }

@@ -44,7 +44,7 @@ const TRIES: u32 = 5;
 const FILES_ANNOUNCED: usize = 20;
 
 /// By id, the stores of the transfers that are being sent.
-pub type Shelves = watch::Sender<HashMap<String, Store>>;
+pub type TransferPaths = watch::Sender<HashMap<String, Store>>;
 
 impl Node {
     pub(super) async fn keep_transfers(self: Arc<Self>) {

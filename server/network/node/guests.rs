@@ -8,12 +8,12 @@ use crate::{
         Error, ErrorKind, Result, Tier, duration,
         id::TurnId,
         job::{Checkout, Job, Spec},
-        remote::{Commission, Control, Guest, Manner, Update},
-        terms::Terms,
+        remote::{Control, Guest, RemoteTurnOptions, RemoteTurnRequest, Update},
         text,
         turn::{Progress, Receipt},
+        turn_options::TurnOptions,
     },
-    runtime::{self, Cast, Lineup},
+    runtime::{self, Agent, AgentCatalog},
     store::Tx,
 };
 use iroh::endpoint::SendStream;
@@ -40,9 +40,9 @@ pub struct Door {
 }
 
 impl Node {
-    pub(super) async fn rehearse_guest(&self, link: &Link, commission: &Commission) -> Result<Receipt> {
+    pub(super) async fn rehearse_guest(&self, link: &Link, turn_request: &RemoteTurnRequest) -> Result<Receipt> {
         let prepared =
-            self.admit(link, commission).await?.prepare(&self.parts.home).map_err(|refusal| refusal.error)?;
+            self.admit(link, turn_request).await?.prepare(&self.parts.home).map_err(|refusal| refusal.error)?;
         Ok(prepared.receipt().clone())
     }
 
@@ -50,7 +50,7 @@ impl Node {
     pub(super) async fn host_guest(
         &self,
         link: &Link,
-        it: &Commission,
+        it: &RemoteTurnRequest,
         has_begun: bool,
         send: &mut SendStream,
     ) -> Result<()> {
@@ -115,7 +115,12 @@ impl Node {
     }
 
     /// Gives the turn's one job, or how long to wait before asking again.
-    async fn find_or_launch(&self, link: &Link, it: &Commission, has_begun: bool) -> Result<Result<TurnId, Duration>> {
+    async fn find_or_launch(
+        &self,
+        link: &Link,
+        it: &RemoteTurnRequest,
+        has_begun: bool,
+    ) -> Result<Result<TurnId, Duration>> {
         let mut starts = link.door.starts.lock().await;
         match self.job_of(link, it.turn.clone()).await? {
             Some(job) => return Ok(Ok(job)),
@@ -178,7 +183,7 @@ impl Node {
     }
 
     /// Nothing of the commission reaches the job but what is copied here.
-    async fn admit(&self, link: &Link, it: &Commission) -> Result<Dispatch> {
+    async fn admit(&self, link: &Link, it: &RemoteTurnRequest) -> Result<Dispatch> {
         let (rules, refuse) = (self.rules_for(link)?, |why: String| refusal(Error::new(ErrorKind::Forbidden, why)));
         let cwd = rules.allow_roots.admit(&it.cwd, "allow_roots").map_err(refusal)?;
         if let Some(repository) = git::checkout(&cwd).filter(|_| it.worktree.is_some()) {
@@ -187,18 +192,18 @@ impl Node {
         }
         let earlier = self.earlier_job(link, it.resume.clone()).await?;
         let env = self.parts.environments.of(&git::project(&cwd).id);
-        let lineup = runtime::roster(&Default::default(), &cwd, &env, &self.parts.home)?;
+        let catalog = runtime::roster(&Default::default(), &cwd, &env, &self.parts.home)?;
         let wanted = earlier.as_ref().map_or(it.agents.clone(), |job| vec![job.spec.agent.clone()]);
-        let (cast, tier) = choose(&rules, &wanted, it.manner.tier, &lineup, &env)?;
+        let (agent, tier) = choose(&rules, &wanted, it.manner.tier, &catalog, &env)?;
         let needed = if it.worktree.is_some() { tier.max(Tier::SafeEdit) } else { tier };
         if needed > rules.max_permission {
             let error = refuse(format!("Its `max_permission` is {}, and this needs {needed}.", rules.max_permission));
             return Err(error.hint("Ask for less, with --max-permission or `access`."));
         }
-        if it.terms.asks && !rules.lets_approve() {
+        if it.options.asks && !rules.lets_approve() {
             return Err(refuse("It lets no other machine approve what a tier forbids: see `allow_approvals`.".into()));
         }
-        let Terms {
+        let TurnOptions {
             model,
             effort,
             transport,
@@ -208,8 +213,8 @@ impl Node {
             require_exact_model,
             text_seat,
             ..
-        } = it.terms.clone();
-        let terms = Terms {
+        } = it.options.clone();
+        let options = TurnOptions {
             model,
             effort,
             transport,
@@ -218,22 +223,22 @@ impl Node {
             native_subagents,
             require_exact_model,
             text_seat,
-            timeout: with_slack(it.terms.timeout),
-            max_permission: (tier < cast.definition.tier()).then_some(tier),
-            ..Terms::default()
+            timeout: with_slack(it.options.timeout),
+            max_permission: (tier < agent.definition.tier()).then_some(tier),
+            ..TurnOptions::default()
         };
         let its_worktree = earlier.and_then(|job| job.worktree).map(|worktree| Checkout::Existing(worktree.id));
         let mut spec = Spec {
-            agent: cast.agent.name.clone(),
-            cli: Some(cast.backend.name().to_owned()),
+            agent: agent.file.name.clone(),
+            cli: Some(agent.backend.name().to_owned()),
             cwd,
-            terms,
+            options,
             resume: it.resume.clone(),
             worktree: its_worktree.or(it.worktree.clone().filter(|wanted| matches!(wanted, Checkout::New(_)))),
             guest: Some(Guest {
                 pair: link.pair.id.clone(),
                 turn: it.turn.clone(),
-                manner: Manner { tier, ..it.manner.clone() },
+                manner: RemoteTurnOptions { tier, ..it.manner.clone() },
                 needs_trust: rules.max_permission > Tier::ReadOnly || rules.allow_approvals,
             }),
             ..Spec::default()
@@ -265,21 +270,21 @@ fn choose(
     rules: &RemoteJobs,
     wanted: &[String],
     tier: Tier,
-    lineup: &Lineup,
+    catalog: &AgentCatalog,
     env: &crate::model::Env,
-) -> Result<(Cast, Tier)> {
+) -> Result<(Agent, Tier)> {
     let ready = |name: &String| {
-        let cast = Cast::find(lineup, name, env)?;
-        let tier = if cast.backend.is_text_only() {
+        let agent = Agent::find(catalog, name, env)?;
+        let tier = if agent.backend.is_text_only() {
             Tier::ReadOnly
         } else {
-            tier.min(cast.definition.ceiling.unwrap_or(tier))
+            tier.min(agent.definition.ceiling.unwrap_or(tier))
         };
-        if cast.remote.is_some() || !cast.backend.offers(tier) {
+        if agent.remote.is_some() || !agent.backend.offers(tier) {
             let message = format!("`{name}` runs on yet another machine, or cannot be held to {tier}.");
             return Err(Error::new(ErrorKind::PermissionUnsupported, message));
         }
-        cast.program(env).map(|_| (cast, tier))
+        agent.program(env).map(|_| (agent, tier))
     };
     let tried: Vec<_> = wanted.iter().filter(|name| rules.agents.contains(name)).map(ready).collect();
     let chosen = tried.iter().find(|it| it.is_ok()).or(tried.first()).cloned();

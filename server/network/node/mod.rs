@@ -46,7 +46,7 @@ pub struct Node {
     refreshing: tokio::sync::Mutex<()>,
     invitations: Mutex<Vec<pairing::Secret>>,
     sightings: Mutex<Vec<Sighting>>,
-    shelves: blobs::Shelves,
+    shelves: blobs::TransferPaths,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }

@@ -10,7 +10,7 @@ use crate::{
         Error, ErrorKind, Result,
         id::TurnId,
         network::{self, Note},
-        remote::{Commission, Control, Update},
+        remote::{Control, RemoteTurnRequest, Update},
         turn::{Ending, Receipt},
     },
     runtime::remote::{News, Reply, Uplink},
@@ -22,28 +22,33 @@ use tokio::{sync::mpsc, time::timeout};
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 impl Uplink for Node {
-    fn rehearse<'a>(&'a self, host: &'a str, commission: &'a Commission) -> Reply<'a, Receipt> {
+    fn validate<'a>(&'a self, host: &'a str, turn_request: &'a RemoteTurnRequest) -> Reply<'a, Receipt> {
         Box::pin(async move {
-            let (link, request) = (self.link_to(host).await?, Request::Rehearse(commission.clone().into()));
+            let (link, request) = (self.link_to(host).await?, Request::Rehearse(turn_request.clone().into()));
             let down = || {
                 let why = link.health.borrow().error.clone().unwrap_or_default();
                 network::unreachable(format!("The link to {host} is down, so nothing was started. {why}").trim_end())
             };
             // A server that has just started has yet to connect.
             timeout(wire::PATIENCE, link.connected()).await.map_err(|_| down())??;
-            timeout(wire::PATIENCE * 3, insist(&link, &request)).await.map_err(|_| down())?
+            timeout(wire::PATIENCE * 3, retry(&link, &request)).await.map_err(|_| down())?
         })
     }
 
-    fn follow<'a>(&'a self, host: &'a str, commission: &'a Commission, news: mpsc::Sender<News>) -> Reply<'a, Ending> {
+    fn follow<'a>(
+        &'a self,
+        host: &'a str,
+        turn_request: &'a RemoteTurnRequest,
+        news: mpsc::Sender<News>,
+    ) -> Reply<'a, Ending> {
         Box::pin(async move {
             let link = self.link_to(host).await?;
             // It goes out if the turn ends here unheard, by a crash too.
-            let (pair, stop) = (link.pair.id.clone(), Note::Stop { turn: commission.turn.clone() });
+            let (pair, stop) = (link.pair.id.clone(), Note::Stop { turn: turn_request.turn.clone() });
             let held = self.parts.store.write(move |tx| tx.tell(&pair, &stop)).await?;
             let mut has_begun = false;
             let ending = loop {
-                match attend(&link, commission, &mut has_begun, &news).await? {
+                match attend(&link, turn_request, &mut has_begun, &news).await? {
                     Some(ending) => break ending,
                     None => drop(
                         news.send(News::Delay(format!("the link to {host} is down; the turn goes on there"))).await,
@@ -63,7 +68,7 @@ impl Uplink for Node {
             match is_once {
                 true if link.is_up() => wire::call(&link.connected().await?, &request).await?,
                 true => Ok(false),
-                false => insist(&link, &request).await,
+                false => retry(&link, &request).await,
             }
         })
     }
@@ -77,7 +82,7 @@ impl Node {
 }
 
 /// For a request that is safe to repeat.
-async fn insist<T: DeserializeOwned>(link: &Link, request: &Request) -> Result<T> {
+async fn retry<T: DeserializeOwned>(link: &Link, request: &Request) -> Result<T> {
     loop {
         match wire::call::<T>(&link.connected().await?, request).await {
             Err(error) if error.kind == ErrorKind::HostUnreachable => tokio::time::sleep(RETRY_PAUSE).await,
@@ -89,13 +94,13 @@ async fn insist<T: DeserializeOwned>(link: &Link, request: &Request) -> Result<T
 /// Gives nothing if the link breaks first.
 async fn attend(
     link: &Link,
-    commission: &Commission,
+    turn_request: &RemoteTurnRequest,
     has_begun: &mut bool,
     news: &mpsc::Sender<News>,
 ) -> Result<Option<Ending>> {
     let connection = link.connected().await?;
     let listen = async {
-        let request = Request::Run { commission: commission.clone().into(), has_begun: *has_begun };
+        let request = Request::Run { turn_request: turn_request.clone().into(), has_begun: *has_begun };
         let (_send, mut receive) = wire::open(&connection, &request).await?;
         loop {
             let mut update = match wire::read::<Result<Box<Update>>>(&mut receive, wire::MESSAGE_LIMIT).await? {

@@ -4,7 +4,7 @@ use crate::model::{
     Error, ErrorKind, Result,
     id::TurnId,
     network::{self, Machine, Note, Visitor},
-    remote::{Commission, Control},
+    remote::{Control, RemoteTurnRequest},
 };
 use iroh::endpoint::{Connection, RecvStream, SendStream, VarInt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -26,10 +26,11 @@ pub enum Request {
     Hello(Hello),
     /// The answer has a `Result` for each note.
     Deliver(Vec<Note>),
-    Rehearse(Box<Commission>),
+    Rehearse(Box<RemoteTurnRequest>),
     /// Answered again for each update. Once `has_begun`, it can only join a job, and never launch one.
     Run {
-        commission: Box<Commission>,
+        #[serde(rename = "commission")]
+        turn_request: Box<RemoteTurnRequest>,
         has_begun: bool,
     },
     Control(TurnId, Control),

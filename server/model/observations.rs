@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Findings {
+pub struct Observations {
     pub gate: Option<GateDecision>,
     pub parse: Option<Parse>,
     pub fallback: Option<Fallback>,
@@ -20,7 +20,7 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
-impl Findings {
+impl Observations {
     /// Why a successful answer should not be relied on, if it should not.
     pub fn doubt(&self) -> Option<String> {
         let misfit = self.parse.iter().find_map(|parse| parse.parse_errors.first());

@@ -5,7 +5,7 @@ use crate::{
     backends::{self, Backend, Cli},
     host::{Home, config::Config},
     model::{Env, Error, ErrorKind, Result, Tier, remote::Remote},
-    roster::{Agent, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
+    roster::{AgentFile, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
 };
 use std::{
     ops::Deref,
@@ -13,12 +13,12 @@ use std::{
 };
 
 /// The agents of a folder, and the backends that they can run on.
-pub struct Lineup {
+pub struct AgentCatalog {
     roster: Roster,
     backends: Vec<&'static dyn Backend>,
 }
 
-pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<Lineup> {
+pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<AgentCatalog> {
     let mut backends = backends::ALL.to_vec();
     for agent in Config::load(home)?.acp_agents {
         if backends.iter().any(|backend| backend.name() == agent.name) {
@@ -29,10 +29,10 @@ pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<Lin
         backends.push(backends::acp::configured(&agent.name, &agent.command, agent.auth_method.as_deref()));
     }
     let clis = backends.iter().filter(|backend| backend.cli().is_some()).map(|backend| backend.name().to_owned());
-    Ok(Lineup { roster: Roster::open(search, cwd, env, home, clis.collect())?, backends })
+    Ok(AgentCatalog { roster: Roster::open(search, cwd, env, home, clis.collect())?, backends })
 }
 
-impl Deref for Lineup {
+impl Deref for AgentCatalog {
     type Target = Roster;
 
     fn deref(&self) -> &Roster {
@@ -40,7 +40,7 @@ impl Deref for Lineup {
     }
 }
 
-impl Lineup {
+impl AgentCatalog {
     pub fn backends(&self) -> &[&'static dyn Backend] {
         &self.backends
     }
@@ -76,8 +76,8 @@ impl Lineup {
 
 /// An agent whose file was found and understood.
 #[derive(Clone)]
-pub struct Cast {
-    pub agent: Agent,
+pub struct Agent {
+    pub file: AgentFile,
     pub definition: Definition,
     pub backend: &'static dyn Backend,
     pub endpoint: Option<Endpoint>,
@@ -85,44 +85,44 @@ pub struct Cast {
     pub(super) warnings: Vec<String>,
 }
 
-impl Cast {
-    pub fn find(lineup: &Lineup, name: &str, env: &Env) -> Result<Self> {
-        Self::find_on(lineup, name, None, env)
+impl Agent {
+    pub fn find(catalog: &AgentCatalog, name: &str, env: &Env) -> Result<Self> {
+        Self::find_on(catalog, name, None, env)
     }
 
     /// On the backend that the caller names, if there is one, instead of the agent's own.
-    pub fn find_on(lineup: &Lineup, name: &str, backend: Option<&str>, env: &Env) -> Result<Self> {
-        let agent = lineup.find(name)?;
+    pub fn find_on(catalog: &AgentCatalog, name: &str, backend: Option<&str>, env: &Env) -> Result<Self> {
+        let agent = catalog.find(name)?;
         let definition = agent.definition.clone()?;
         if let Some(remote) = definition.remote.clone() {
-            return Ok(Self::elsewhere(lineup, agent, definition, backend, remote));
+            return Ok(Self::elsewhere(catalog, agent, definition, backend, remote));
         }
         let in_file = |error: Error| agent.origin.file.iter().fold(error, |error, file| error.in_file(file));
         let backend = match backend {
-            Some(name) => lineup.backend(&name.trim().to_lowercase())?,
-            None => lineup.backend_for(&definition, env).map_err(in_file)?,
+            Some(name) => catalog.backend(&name.trim().to_lowercase())?,
+            None => catalog.backend_for(&definition, env).map_err(in_file)?,
         };
         let endpoint =
-            backend.cli().is_none().then(|| providers::resolve(&definition, lineup.providers_folder(&agent), env));
+            backend.cli().is_none().then(|| providers::resolve(&definition, catalog.providers_folder(&agent), env));
         let endpoint = endpoint.transpose().map_err(in_file)?;
-        Ok(Self { warnings: lineup.warnings(&agent), agent, definition, backend, endpoint, remote: None })
+        Ok(Self { warnings: catalog.warnings(&agent), file: agent, definition, backend, endpoint, remote: None })
     }
 
     /// On the machine that the caller names, which may have an agent that this one lacks.
-    pub fn find_at(lineup: &Lineup, name: &str, backend: Option<&str>, mut remote: Remote) -> Result<Self> {
-        let agent = match lineup.find(name) {
-            Err(error) if error.kind == ErrorKind::AgentNotFound => Agent::elsewhere(name),
+    pub fn find_at(catalog: &AgentCatalog, name: &str, backend: Option<&str>, mut remote: Remote) -> Result<Self> {
+        let agent = match catalog.find(name) {
+            Err(error) if error.kind == ErrorKind::AgentNotFound => AgentFile::elsewhere(name),
             found => found?,
         };
         let mut definition = agent.definition.clone()?;
         let own = definition.remote.take().filter(|own| own.host.eq_ignore_ascii_case(&remote.host));
         remote.cwd = remote.cwd.or(own.and_then(|own| own.cwd));
-        Ok(Self::elsewhere(lineup, agent, definition, backend, remote))
+        Ok(Self::elsewhere(catalog, agent, definition, backend, remote))
     }
 
     fn elsewhere(
-        lineup: &Lineup,
-        agent: Agent,
+        catalog: &AgentCatalog,
+        agent: AgentFile,
         mut definition: Definition,
         backend: Option<&str>,
         remote: Remote,
@@ -133,12 +133,19 @@ impl Cast {
             None if definition.backends.contains(&name) => {}
             None => definition.backends.push(name),
         }
-        let warnings = lineup.warnings(&agent);
-        Self { agent, definition, backend: &backends::Elsewhere, endpoint: None, remote: Some(remote), warnings }
+        let warnings = catalog.warnings(&agent);
+        Self {
+            file: agent,
+            definition,
+            backend: &backends::RemoteBackend,
+            endpoint: None,
+            remote: Some(remote),
+            warnings,
+        }
     }
 
     pub fn claim(&self, tier: Tier) -> Claim<'_> {
-        Claim { agent: &self.agent, definition: &self.definition, tier, endpoint: self.endpoint.as_ref() }
+        Claim { agent: &self.file, definition: &self.definition, tier, endpoint: self.endpoint.as_ref() }
     }
 
     /// The path of its CLI, or `None` for an API.
@@ -158,7 +165,7 @@ impl Cast {
 
     /// Whether its file lets it run at `tier` at all.
     pub fn check(&self, tier: Tier) -> Result<()> {
-        let (name, definition) = (&self.agent.name, &self.definition);
+        let (name, definition) = (&self.file.name, &self.definition);
         if definition.lifecycle == Lifecycle::Retired {
             let error = Error::new(ErrorKind::AgentRetired, format!("`{name}` is retired."));
             return Err(definition.successor.iter().fold(error, |error, next| error.hint(format!("Use `{next}`."))));

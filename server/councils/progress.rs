@@ -5,13 +5,13 @@
 
 use crate::model::{
     Error, ErrorKind,
-    council::{Brief, Council, Sitting, Stage},
+    council::{Council, CouncilStep, Stage, StepInputs},
     id::{self, TurnId},
     report::{self, Declared, Report},
     text,
 };
 
-pub struct Standing<'a> {
+pub struct CouncilProgress<'a> {
     pub council: &'a Council,
     pub positions: Round<'a>,
     /// Empty until the positions are in, and for good if there is nothing to review.
@@ -28,8 +28,8 @@ pub struct Round<'a>(pub Vec<Slot<'a>>);
 /// One agent's part in one stage.
 pub struct Slot<'a> {
     pub agent: &'a str,
-    pub brief: Brief,
-    pub sitting: Option<&'a Sitting>,
+    pub brief: StepInputs,
+    pub sitting: Option<&'a CouncilStep>,
     pub part: Part,
 }
 
@@ -52,48 +52,48 @@ pub enum Next<'a> {
     Done,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> CouncilProgress<'a> {
     pub fn of(council: &'a Council) -> Self {
         let charter = &council.charter;
-        let sealed = Brief { stage: Stage::Position, given: Vec::new(), notes: 0 };
+        let sealed = StepInputs { stage: Stage::Position, given: Vec::new(), notes: 0 };
         let positions = Round(charter.members.iter().map(|agent| Slot::of(council, agent, sealed.clone())).collect());
         let (reviews, chairs) = (Round::default(), Round::default());
-        let mut standing = Self { council, positions, reviews, chairs, quorum_met: None };
+        let mut progress = Self { council, positions, reviews, chairs, quorum_met: None };
         if charter.rounds == 1 {
-            standing.positions.excuse_stragglers(charter.min_successful);
+            progress.positions.excuse_stragglers(charter.min_successful);
         }
-        if standing.positions.is_open() {
-            return standing;
+        if progress.positions.is_open() {
+            return progress;
         }
 
-        let answers: Vec<&Sitting> = standing.positions.done().collect();
-        if standing.will_review(answers.len()) {
-            let judge = |(index, own): (usize, &&'a Sitting)| {
+        let answers: Vec<&CouncilStep> = progress.positions.done().collect();
+        if progress.will_review(answers.len()) {
+            let judge = |(index, own): (usize, &&'a CouncilStep)| {
                 let given = answers.iter().cycle().skip(index).take(answers.len()).map(|it| it.turn.id.clone());
-                Slot::of(council, own.agent(), Brief { stage: Stage::Review, given: given.collect(), notes: 0 })
+                Slot::of(council, own.agent(), StepInputs { stage: Stage::Review, given: given.collect(), notes: 0 })
             };
-            standing.reviews = Round(answers.iter().enumerate().map(judge).collect());
-            standing.reviews.excuse_stragglers(charter.min_successful);
-            if standing.reviews.is_open() {
-                return standing;
+            progress.reviews = Round(answers.iter().enumerate().map(judge).collect());
+            progress.reviews.excuse_stragglers(charter.min_successful);
+            if progress.reviews.is_open() {
+                return progress;
             }
         }
-        standing.quorum_met = charter.quorum.map(|quorum| standing.succeeded() >= quorum);
-        if !answers.is_empty() && standing.quorum_met != Some(false) {
-            standing.chairs = standing.seat_chairs(answers);
+        progress.quorum_met = charter.quorum.map(|quorum| progress.succeeded() >= quorum);
+        if !answers.is_empty() && progress.quorum_met != Some(false) {
+            progress.chairs = progress.seat_chairs(answers);
         }
-        standing
+        progress
     }
 
     fn will_review(&self, answers: usize) -> bool {
         self.council.charter.rounds == 2 && answers >= self.council.charter.quorum.unwrap_or(2).max(2)
     }
 
-    fn seat_chairs(&self, answers: Vec<&'a Sitting>) -> Round<'a> {
+    fn seat_chairs(&self, answers: Vec<&'a CouncilStep>) -> Round<'a> {
         let Council { charter, course, .. } = self.council;
         let given = shuffled(self.council, answers).into_iter().chain(shuffled(self.council, self.reviews.done()));
         let given = given.map(|sitting| sitting.turn.id.clone()).collect();
-        let brief = Brief { stage: Stage::Chair, given, notes: course.notes.len() };
+        let brief = StepInputs { stage: Stage::Chair, given, notes: course.notes.len() };
         let primary = Slot::of(self.council, &course.chair, brief.clone());
         let has_failed =
             primary.fault().is_some_and(|fault| !matches!(fault.kind, ErrorKind::Cancelled | ErrorKind::Interrupted));
@@ -102,12 +102,12 @@ impl<'a> Standing<'a> {
     }
 
     pub fn next(&self) -> Next<'_> {
-        let unwanted = |sitting: &&Sitting| {
+        let unwanted = |sitting: &&CouncilStep| {
             let is_straggler = self.last_round().has_enough(self.council.charter.min_successful)
                 && self.council.charter.last_stage() == sitting.brief.stage;
             self.slot_of(sitting).is_none_or(|slot| is_straggler || slot.is_dropped(self.council))
         };
-        let live: Vec<&Sitting> = self.council.deliberating().collect();
+        let live: Vec<&CouncilStep> = self.council.deliberating().collect();
         let unwanted: Vec<TurnId> = live.iter().copied().filter(unwanted).map(|it| it.turn.id.clone()).collect();
         let waiting: Vec<&Slot> = self.slots().filter(|slot| slot.part == Part::Waiting).collect();
         match waiting.first() {
@@ -141,7 +141,7 @@ impl<'a> Standing<'a> {
     }
 
     /// `None` for a turn that no longer counts, and for a follow-up.
-    pub fn slot_of(&self, sitting: &Sitting) -> Option<&Slot<'a>> {
+    pub fn slot_of(&self, sitting: &CouncilStep) -> Option<&Slot<'a>> {
         self.slots().find(|slot| slot.sitting.is_some_and(|it| it.number == sitting.number))
     }
 
@@ -159,18 +159,18 @@ impl<'a> Standing<'a> {
         self.last_round().done().count()
     }
 
-    pub fn verdict(&self) -> Option<&'a Sitting> {
+    pub fn verdict(&self) -> Option<&'a CouncilStep> {
         self.chairs.done().next()
     }
 
     /// The positions as the chair numbers them, from 1.
-    pub fn numbered(&self) -> Vec<&'a Sitting> {
+    pub fn numbered(&self) -> Vec<&'a CouncilStep> {
         shuffled(self.council, self.positions.done())
     }
 }
 
 /// In an order that is fixed for one council, and owes nothing to the list of its members.
-fn shuffled<'a>(council: &Council, sittings: impl IntoIterator<Item = &'a Sitting>) -> Vec<&'a Sitting> {
+fn shuffled<'a>(council: &Council, sittings: impl IntoIterator<Item = &'a CouncilStep>) -> Vec<&'a CouncilStep> {
     let mut sittings: Vec<_> = sittings.into_iter().collect();
     sittings.sort_by_cached_key(|sitting| id::sha256(format!("{} {}", council.id, sitting.agent())));
     sittings
@@ -181,7 +181,7 @@ impl<'a> Round<'a> {
         self.0.iter().any(Slot::is_open)
     }
 
-    pub fn done(&self) -> impl Iterator<Item = &'a Sitting> {
+    pub fn done(&self) -> impl Iterator<Item = &'a CouncilStep> {
         self.0.iter().filter_map(Slot::answer)
     }
 
@@ -207,8 +207,8 @@ impl<'a> Round<'a> {
 }
 
 impl<'a> Slot<'a> {
-    fn of(council: &'a Council, agent: &'a str, brief: Brief) -> Self {
-        let stands = |it: &&Sitting| it.released.is_none() && it.agent() == agent && it.brief == brief;
+    fn of(council: &'a Council, agent: &'a str, brief: StepInputs) -> Self {
+        let stands = |it: &&CouncilStep| it.released.is_none() && it.agent() == agent && it.brief == brief;
         let sitting = council.sittings.iter().rfind(stands);
         let part = match sitting {
             Some(sitting) if sitting.turn.ending.is_none() => Part::Working,
@@ -228,7 +228,7 @@ impl<'a> Slot<'a> {
         council.course.has_dropped(self.brief.stage, self.agent)
     }
 
-    pub fn answer(&self) -> Option<&'a Sitting> {
+    pub fn answer(&self) -> Option<&'a CouncilStep> {
         self.sitting.filter(|_| self.part == Part::Done)
     }
 
@@ -238,7 +238,7 @@ impl<'a> Slot<'a> {
 }
 
 /// An agent that says it could not do the work has given no answer either.
-pub fn fault(sitting: &Sitting) -> Option<Error> {
+pub fn fault(sitting: &CouncilStep) -> Option<Error> {
     sitting.turn.failure().cloned().or_else(|| {
         let answer = sitting.turn.progress.answer();
         // A status line in a code block, or with no summary, is something that it quotes.

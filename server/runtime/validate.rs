@@ -3,13 +3,13 @@
 use super::disk::RealDisk;
 use crate::{
     backends::{Backend, Request},
-    model::{Env, Result, Tier, terms::Isolation},
+    model::{Env, Result, Tier, turn_options::Isolation},
     roster::{Definition, providers::Endpoint},
 };
 use std::path::Path;
 
 /// Whether the backend would take this agent at `tier`, in no project in particular. Nothing is launched.
-pub fn rehearse(
+pub fn validate(
     backend: &dyn Backend,
     definition: &Definition,
     endpoint: Option<&Endpoint>,

@@ -1,6 +1,6 @@
 //! An agent that may be run, with everything settled but the prompt.
 
-use super::{Cast, Order, disk::RealDisk, project, scratch, seating::check_word, warden};
+use super::{Agent, TurnSetup, disk::RealDisk, project, resolve::check_word, scratch, warden};
 use crate::{
     backends::{self, Plan, Request, hosts::Front, logins, project::ProjectSettings},
     host::{self, Home, attachments, git, platform},
@@ -10,18 +10,18 @@ use crate::{
         lane::Scope,
         now_ms, report,
         room::Identity,
-        terms::Terms,
         turn::{Billing, ExactSource, ProfileStamp, Receipt},
+        turn_options::TurnOptions,
     },
 };
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone)]
-pub struct Seat {
-    pub(super) cast: Cast,
+pub struct ResolvedAgent {
+    pub(super) agent: Agent,
     /// With the agent's own settings filled in.
-    pub(super) order: Order,
+    pub(super) setup: TurnSetup,
     /// The folder that it was seated in. The working folder is this one, or its copy in a worktree.
     pub(super) origin: PathBuf,
     pub(super) program: Option<PathBuf>,
@@ -32,115 +32,115 @@ pub struct Seat {
     pub(super) home: Home,
 }
 
-impl Seat {
+impl ResolvedAgent {
     pub fn plan(&self, prompt: &str, resume: Option<&str>, history: &[(String, String)]) -> Result<(Receipt, Plan)> {
-        let (Self { cast, order, .. }, backend, terms) = (self, self.cast.backend.name(), self.terms());
+        let (Self { agent, setup, .. }, backend, options) = (self, self.agent.backend.name(), self.options());
         if prompt.len() > self.prompt_limit() {
             let message = format!("The prompt is {} bytes, and {backend} takes {}.", prompt.len(), self.prompt_limit());
             return Err(Error::new(ErrorKind::PromptTooLarge, message)
                 .hint("Save the material in the project, and ask the agent to read it there."));
         }
-        if let Some(lane) = &terms.lane {
+        if let Some(lane) = &options.lane {
             lane.scope.must_cover_memory(&self.memory)?;
         }
         resume.into_iter().try_for_each(|session| check_word("session id", session))?;
         let unsupported = |what| Error::new(ErrorKind::BackendUnsupported, format!("{backend} cannot {what}."));
-        if terms.asks && !cast.backend.takes_approvals() {
+        if options.asks && !agent.backend.takes_approvals() {
             return Err(unsupported("ask for approval").hint("claude, codex, opencode and your own ACP agents can."));
         }
-        if !terms.allow_tools.is_empty() && !cast.backend.takes_mcp_tools() {
+        if !options.allow_tools.is_empty() && !agent.backend.takes_mcp_tools() {
             return Err(unsupported("be allowed single MCP tools"));
         }
-        let front = terms
+        let front = options
             .subagent
             .as_ref()
             .map(|_| Front { program: platform::own_path(), home: Some(self.home.path().to_owned()) });
         let project = self.project_settings()?;
-        project.check_tier(backend, order.tier)?;
+        project.check_tier(backend, setup.tier)?;
         let mut instructions = self.instructions();
-        if let Some(briefing) = project.briefing(order.tier) {
+        if let Some(briefing) = project.briefing(setup.tier) {
             instructions = format!("{instructions}\n\n{briefing}").trim_start().to_owned();
         }
-        let mut plan = cast.backend.plan(&Request {
+        let mut plan = agent.backend.plan(&Request {
             prompt,
             instructions: &instructions,
-            cwd: &order.cwd,
-            tier: order.tier,
-            tier_is_declared: cast.definition.ceiling == Some(order.tier) && terms.max_permission.is_none(),
-            isolation: terms.isolation,
-            transport: terms.transport,
-            may_choose_acp: !terms.no_acp_fallback && order.env.get("SUMMON_ACP_FALLBACK") != Some("0"),
-            watched: order.watched,
-            read_roots: &terms.read_roots,
-            attachments: &terms.attachments,
+            cwd: &setup.cwd,
+            tier: setup.tier,
+            tier_is_declared: agent.definition.ceiling == Some(setup.tier) && options.max_permission.is_none(),
+            isolation: options.isolation,
+            transport: options.transport,
+            may_choose_acp: !options.no_acp_fallback && setup.env.get("SUMMON_ACP_FALLBACK") != Some("0"),
+            watched: setup.watched,
+            read_roots: &options.read_roots,
+            attachments: &options.attachments,
             all_attachments: attachments::root(&self.home).as_deref(),
             project: &project,
-            asks: terms.asks,
-            allow_tools: &terms.allow_tools,
-            native_subagents: terms.native_subagents,
+            asks: options.asks,
+            allow_tools: &options.allow_tools,
+            native_subagents: options.native_subagents,
             front: front.as_ref(),
-            openrouter_options: cast.definition.openrouter_options.as_ref(),
-            model: terms.model.as_deref(),
-            effort: terms.effort,
-            args: &cast.definition.args,
+            openrouter_options: agent.definition.openrouter_options.as_ref(),
+            model: options.model.as_deref(),
+            effort: options.effort,
+            args: &agent.definition.args,
             resume,
             history,
-            endpoint: cast.endpoint.as_ref(),
-            steerable: order.steerable,
+            endpoint: agent.endpoint.as_ref(),
+            steerable: setup.steerable,
             program: self.program.as_deref(),
-            env: &order.env,
+            env: &setup.env,
             database: &self.home.database(),
             convene: &platform::own_path(),
             scratch: &scratch::choose(&self.home),
             disk: &RealDisk,
         })?;
-        plan.warnings.extend(project.unenforced(backend, order.tier, plan.enforcement));
+        plan.warnings.extend(project.unenforced(backend, setup.tier, plan.enforcement));
         plan.warnings.extend(project.warnings);
         self.exact.iter().try_for_each(|_| super::exact::check_plan(&plan, backend))?;
         let prompt_sha256 = id::sha256(prompt);
         let request = json!([
-            cast.agent.name,
-            cast.agent.origin.sha256,
+            agent.file.name,
+            agent.file.origin.sha256,
             prompt_sha256,
-            order.cwd,
+            setup.cwd,
             backend,
             plan.model,
-            terms.effort,
-            order.tier,
+            options.effort,
+            setup.tier,
             resume,
-            cast.definition.args,
-            terms.read_roots,
+            agent.definition.args,
+            options.read_roots,
             self.profile,
             self.exact.is_some(),
             self.memory,
-            cast.remote
+            agent.remote
         ]);
         let receipt = Receipt {
-            agent: cast.agent.name.clone(),
-            agent_def: cast.agent.origin.clone(),
+            agent: agent.file.name.clone(),
+            agent_def: agent.file.origin.clone(),
             backend: backend.to_owned(),
-            host: cast.remote.as_ref().map(|remote| remote.host.clone()),
-            is_local: cast.endpoint.iter().any(|endpoint| endpoint.is_loopback()),
+            host: agent.remote.as_ref().map(|remote| remote.host.clone()),
+            is_local: agent.endpoint.iter().any(|endpoint| endpoint.is_loopback()),
             text_only: self.is_text_only(),
             transport: plan.transport,
-            cwd: order.cwd.clone(),
-            tier: order.tier,
+            cwd: setup.cwd.clone(),
+            tier: setup.tier,
             permission_flags: plan.permission_flags.clone(),
             model: plan.model.clone(),
             exact: self.exact,
-            effort: terms.effort,
+            effort: options.effort,
             profile: self.profile.clone(),
-            read_roots: terms.read_roots.clone(),
+            read_roots: options.read_roots.clone(),
             billing: self.billing.clone(),
-            timeout_ms: terms.timeout.as_millis() as u64,
-            max_runtime_ms: terms.max_runtime.map(|limit| limit.as_millis() as u64),
+            timeout_ms: options.timeout.as_millis() as u64,
+            max_runtime_ms: options.max_runtime.map(|limit| limit.as_millis() as u64),
             resumes: resume.map(String::from),
-            wants_report: report::is_requested(&cast.definition.instructions),
+            wants_report: report::is_requested(&agent.definition.instructions),
             request_sha256: id::sha256_json(request),
             prompt_sha256,
             memory_sha256: Scope::digest_of_memory(&self.memory),
-            git_head: git::head(&order.cwd).filter(|_| cast.remote.is_none()),
-            warnings: [&cast.warnings[..], &plan.warnings].concat(),
+            git_head: git::head(&setup.cwd).filter(|_| agent.remote.is_none()),
+            warnings: [&agent.warnings[..], &plan.warnings].concat(),
         };
         Ok((receipt, plan))
     }
@@ -148,76 +148,76 @@ impl Seat {
     /// Read anew for each turn, so that a rule which was added while it waited holds. An agent that has no tools cannot
     /// reach a file, and one on another machine is held by the project there.
     pub(super) fn project_settings(&self) -> Result<ProjectSettings> {
-        if self.is_text_only() || self.cast.remote.is_some() {
+        if self.is_text_only() || self.agent.remote.is_some() {
             return Ok(ProjectSettings::default());
         }
-        project::settings(&self.order.cwd, &self.origin, &self.order.env)
+        project::settings(&self.setup.cwd, &self.origin, &self.setup.env)
     }
 
     pub fn identity(&self) -> Identity {
-        let Self { cast, order, .. } = self;
-        let login = cast.backend.cli().map(|cli| {
-            let urls: Vec<_> = cli.base_url_variables.iter().map(|name| order.env.get(name)).collect();
-            (cli.config_dir(&order.env).map(|dir| dir.display().to_string()), urls)
+        let Self { agent, setup, .. } = self;
+        let login = agent.backend.cli().map(|cli| {
+            let urls: Vec<_> = cli.base_url_variables.iter().map(|name| setup.env.get(name)).collect();
+            (cli.config_dir(&setup.env).map(|dir| dir.display().to_string()), urls)
         });
-        let endpoint = cast.endpoint.as_ref().map(|endpoint| (endpoint.url(""), &endpoint.key_variable));
+        let endpoint = agent.endpoint.as_ref().map(|endpoint| (endpoint.url(""), &endpoint.key_variable));
         Identity {
-            backend: cast.label(),
-            model: order.terms.model.clone(),
-            tier: order.tier,
-            cwd: order.cwd.clone(),
-            definition_sha256: cast.agent.origin.sha256.clone(),
-            account_sha256: id::sha256_json(json!([login, endpoint, cast.remote])),
+            backend: agent.label(),
+            model: setup.options.model.clone(),
+            tier: setup.tier,
+            cwd: setup.cwd.clone(),
+            definition_sha256: agent.file.origin.sha256.clone(),
+            account_sha256: id::sha256_json(json!([login, endpoint, agent.remote])),
             billing: self.billing.source,
         }
     }
 
-    pub fn cast(&self) -> &Cast {
-        &self.cast
+    pub fn agent(&self) -> &Agent {
+        &self.agent
     }
 
     pub fn program(&self) -> Option<&Path> {
         self.program.as_deref()
     }
 
-    pub fn terms(&self) -> &Terms {
-        &self.order.terms
+    pub fn options(&self) -> &TurnOptions {
+        &self.setup.options
     }
 
     pub fn instructions(&self) -> String {
         // Shutting out a repository's settings also stops a CLI from loading the repository's notes by itself.
-        let notes = self.cast.backend.cli().filter(|_| !self.is_text_only()).and_then(|cli| {
-            let mut places = self.order.cwd.ancestors().map(|folder| folder.join(cli.project_notes));
+        let notes = self.agent.backend.cli().filter(|_| !self.is_text_only()).and_then(|cli| {
+            let mut places = self.setup.cwd.ancestors().map(|folder| folder.join(cli.project_notes));
             let file = places.find(|file| file.is_file())?;
             Some(format!("The project's conventions are in {}.", file.display()))
         });
         let memory = (!self.memory.is_empty()).then(|| format!("## Project memory\n\n{}", self.memory));
-        let own = Some(self.cast.definition.instructions.clone()).filter(|text| !text.is_empty());
-        [own, memory, notes, self.order.setting.clone()].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+        let own = Some(self.agent.definition.instructions.clone()).filter(|text| !text.is_empty());
+        [own, memory, notes, self.setup.system_suffix.clone()].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     }
 
     /// The same agent, with the same project memory, at work in a copy of its folder.
     pub fn moved_to(mut self, cwd: PathBuf) -> Self {
-        self.order.cwd = cwd;
+        self.setup.cwd = cwd;
         self
     }
 
     /// The same agent, able to open the attachments in these folders.
     pub fn with_attachments(mut self, folders: Vec<PathBuf>) -> Self {
-        self.order.terms.attachments = folders;
+        self.setup.options.attachments = folders;
         self
     }
 
     pub fn prompt_limit(&self) -> usize {
-        self.cast.backend.prompt_limit()
+        self.agent.backend.prompt_limit()
     }
 
     pub fn is_text_only(&self) -> bool {
-        self.cast.backend.is_text_only()
+        self.agent.backend.is_text_only()
     }
 
     pub(super) fn env(&self) -> &Env {
-        &self.order.env
+        &self.setup.env
     }
 
     pub(super) fn command(
@@ -227,20 +227,20 @@ impl Seat {
         overrides: &[(&str, String)],
         (withheld, blanked): (&[String], &[String]),
     ) -> warden::Command {
-        let mut env = self.order.env.clone();
+        let mut env = self.setup.env.clone();
         git::remove_repository_variables(&mut env);
         backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
         withheld.iter().for_each(|name| env.remove(name));
-        blanked.iter().filter(|name| self.order.env.get_os(name).is_none()).for_each(|name| env.set(name, ""));
+        blanked.iter().filter(|name| self.setup.env.get_os(name).is_none()).for_each(|name| env.set(name, ""));
         overrides.iter().for_each(|(name, value)| env.set(name, value));
-        env.set("PWD", &self.order.cwd);
+        env.set("PWD", &self.setup.cwd);
         env.set(host::TURN_VARIABLE, turn.as_str());
-        let (program, cwd) = (self.program.clone().unwrap_or_default(), self.order.cwd.clone());
+        let (program, cwd) = (self.program.clone().unwrap_or_default(), self.setup.cwd.clone());
         let mut refresh = None;
-        if let Some(cli) = self.cast.backend.cli() {
+        if let Some(cli) = self.agent.backend.cli() {
             logins::forbid_interactive_login(cli, &mut env);
-            refresh = logins::refresh(cli, &self.order.env, self.terms().model.as_deref(), &RealDisk, now_ms());
+            refresh = logins::refresh(cli, &self.setup.env, self.options().model.as_deref(), &RealDisk, now_ms());
         }
-        warden::Command { program, args, cwd, env, refresh, may_keep: self.terms().keep_processes }
+        warden::Command { program, args, cwd, env, refresh, may_keep: self.options().keep_processes }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Jobs,
-    evidence::{Activity, Look},
+    evidence::{Activity, GitSnapshot},
     fallback, gate,
     launch::RequestHash,
     lock, next,
@@ -15,47 +15,47 @@ use crate::{
     host::git,
     model::{
         Error, ErrorKind, Result, Tier,
-        findings::Fallback,
         job::{Checkout, Job, Role},
+        observations::Fallback,
         turn::{Turn, TurnState},
     },
-    runtime::{Ask, Cast, Live, Order, Seat, Ticket},
+    runtime::{Agent, Ask, QueuedTurn, ResolvedAgent, TurnHandle, TurnSetup},
     store::Tx,
 };
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
-pub struct Conductor {
+pub struct JobRunner {
     pub jobs: Arc<Jobs>,
     pub job: Job,
     pub prepared: Prepared,
-    pub parent: Option<Arc<Live>>,
+    pub parent: Option<Arc<TurnHandle>>,
     pub stop: CancellationToken,
-    pub before: Look,
+    pub before: GitSnapshot,
     pub hash: RequestHash,
     pub claim: Option<Arc<Claim>>,
 }
 
-impl Conductor {
+impl JobRunner {
     /// One ticket or another is held throughout, so that a server that is stopping waits for the job to be closed.
-    pub async fn run(mut self, mut ticket: Ticket) {
+    pub async fn run(mut self, mut queued: QueuedTurn) {
         let ask = self.pass_gate().await.map(|()| self.ask(self.prepared.prompt.clone(), self.job.spec.resume.clone()));
-        self.job.first = self.take_turn(&ticket, &self.prepared.seat, ask, Duration::ZERO).await;
+        self.job.first = self.take_turn(&queued, &self.prepared.resolved, ask, Duration::ZERO).await;
 
         let mut tried = Vec::new();
         while !self.stop.is_cancelled() {
             self.job.findings.parse = schema::fit(&self.job);
-            let route = fallback::route(&self.job.spec, &self.prepared.cast, &self.prepared.order, self.job.turn());
+            let route = fallback::route(&self.job.spec, &self.prepared.agent, &self.prepared.setup, self.job.turn());
             let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
             let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
             tried.push(role);
             match self.queue_next(role, route).await {
-                Ok((next, seat, ask)) => {
-                    ticket = next;
+                Ok((next, resolved, ask)) => {
+                    queued = next;
                     lock(&self.jobs.running)
                         .entry(self.job.id.clone())
-                        .and_modify(|job| job.live = ticket.live.clone());
-                    let turn = self.take_turn(&ticket, &seat, Ok(ask), pause).await;
+                        .and_modify(|job| job.live = queued.live.clone());
+                    let turn = self.take_turn(&queued, &resolved, Ok(ask), pause).await;
                     if let Some(error) = turn.failure().filter(|_| matches!(role, Role::Correction | Role::Repair)) {
                         self.job.findings.warnings.push(format!("The {role} turn failed. {}", error.message));
                     }
@@ -64,14 +64,14 @@ impl Conductor {
                 Err(error) => self.job.findings.warnings.push(format!("No {role} turn was taken. {}", error.message)),
             }
         }
-        self.close(&ticket).await;
+        self.close(&queued).await;
     }
 
     async fn pass_gate(&mut self) -> Result<()> {
-        let Some((seat, question)) = self.prepared.gate.take() else { return Ok(()) };
+        let Some((resolved, question)) = self.prepared.gate.take() else { return Ok(()) };
         let ask = self.ask(question, None);
-        let ticket = self.queue(Role::Gate, &seat, &ask).await?;
-        let turn = self.take_turn(&ticket, &seat, Ok(ask), Duration::ZERO).await;
+        let queued = self.queue(Role::Gate, &resolved, &ask).await?;
+        let turn = self.take_turn(&queued, &resolved, Ok(ask), Duration::ZERO).await;
         let (decision, state) = (gate::decide(&turn), turn.state());
         let passed = match state {
             TurnState::Cancelled | TurnState::Interrupted => Err(crate::runtime::cancelled()),
@@ -84,35 +84,39 @@ impl Conductor {
         self.jobs.store.write(move |tx| tx.update_job(&job)).await.and(passed)
     }
 
-    async fn queue_next(&mut self, role: Role, route: Option<fallback::Route>) -> Result<(Ticket, Seat, Ask)> {
-        let (seat, ask) = match (role, route) {
+    async fn queue_next(
+        &mut self,
+        role: Role,
+        route: Option<fallback::Route>,
+    ) -> Result<(QueuedTurn, ResolvedAgent, Ask)> {
+        let (resolved, ask) = match (role, route) {
             (Role::Correction | Role::Repair, _) => self.follow_up(role)?,
             (Role::Fallback, Some(route)) => {
                 let (from, to, primary_status) = (route.from.into(), route.to.into(), self.job.envelope().status());
                 let reason = self.job.turn().failure().map_or(ErrorKind::Internal, |error| error.kind);
-                let seat = self.seat(route.cast.clone(), route.order.clone())?;
+                let resolved = self.resolved(route.agent.clone(), route.setup.clone())?;
                 // A correction continues this turn's session, and so takes the same route.
-                (self.prepared.cast, self.prepared.order) = (route.cast, route.order);
+                (self.prepared.agent, self.prepared.setup) = (route.agent, route.setup);
                 self.job.findings.fallback = Some(Fallback { from, to, reason, primary_status });
-                (seat, self.ask_again().await?)
+                (resolved, self.ask_again().await?)
             }
-            _ => (self.prepared.seat.clone(), self.ask_again().await?),
+            _ => (self.prepared.resolved.clone(), self.ask_again().await?),
         };
-        self.jobs.runtime.check_credit(&seat).await?;
-        Ok((self.queue(role, &seat, &ask).await?, seat, ask))
+        self.jobs.runtime.check_credit(&resolved).await?;
+        Ok((self.queue(role, &resolved, &ask).await?, resolved, ask))
     }
 
     /// A turn in the same session that only restates the answer, and so gets no more than read-only.
-    fn follow_up(&self, role: Role) -> Result<(Seat, Ask)> {
+    fn follow_up(&self, role: Role) -> Result<(ResolvedAgent, Ask)> {
         let session = self.job.session().ok_or(Error::invalid("The backend gave no session to continue."))?;
-        let mut order = self.prepared.order.clone();
-        if self.job.turn().receipt.tier > Tier::ReadOnly && !self.prepared.seat.is_text_only() {
-            order.terms.max_permission = Some(Tier::ReadOnly);
+        let mut setup = self.prepared.setup.clone();
+        if self.job.turn().receipt.tier > Tier::ReadOnly && !self.prepared.resolved.is_text_only() {
+            setup.options.max_permission = Some(Tier::ReadOnly);
         }
-        (order.terms.keep_processes, order.terms.asks, order.steerable) = (false, false, false);
+        (setup.options.keep_processes, setup.options.asks, setup.steerable) = (false, false, false);
         let correction = self.job.findings.parse.as_ref().filter(|_| role == Role::Correction).map(schema::correction);
         let ask = self.ask(correction.unwrap_or(next::REPAIR.into()), Some(session.to_owned()));
-        Ok((self.seat(self.prepared.cast.clone(), order)?, ask))
+        Ok((self.resolved(self.prepared.agent.clone(), setup)?, ask))
     }
 
     /// The first prompt, and all that the job has been told since.
@@ -131,29 +135,35 @@ impl Conductor {
         Ask { prompt, resume, warnings: Vec::new() }
     }
 
-    fn seat(&self, cast: Cast, order: Order) -> Result<Seat> {
-        Ok(cast.seat(order, &self.jobs.home)?.moved_to(self.job.first.receipt.cwd.clone()))
+    fn resolved(&self, agent: Agent, setup: TurnSetup) -> Result<ResolvedAgent> {
+        Ok(agent.resolve(setup, &self.jobs.home)?.moved_to(self.job.first.receipt.cwd.clone()))
     }
 
-    async fn queue(&self, role: Role, seat: &Seat, ask: &Ask) -> Result<Ticket> {
-        let (receipt, _) = seat.plan(&ask.prompt, ask.resume.as_deref(), &[])?;
-        let ticket = self.jobs.runtime.enlist(seat, receipt, self.parent.as_ref())?;
+    async fn queue(&self, role: Role, resolved: &ResolvedAgent, ask: &Ask) -> Result<QueuedTurn> {
+        let (receipt, _) = resolved.plan(&ask.prompt, ask.resume.as_deref(), &[])?;
+        let queued = self.jobs.runtime.enqueue(resolved, receipt, self.parent.as_ref())?;
         let (job, turn, parent, prompt) =
-            (self.job.id.clone(), ticket.turn.clone(), ticket.parent(), ask.prompt.clone());
+            (self.job.id.clone(), queued.turn.clone(), queued.parent(), ask.prompt.clone());
         self.jobs
             .store
             .write(move |tx| tx.queue_job_turn(&job, role, &turn, parent.as_ref(), &prompt))
             .await
-            .map(|()| ticket)
+            .map(|()| queued)
     }
 
-    async fn take_turn(&self, ticket: &Ticket, seat: &Seat, ask: Result<Ask>, pause: Duration) -> Turn {
-        let cancel = &ticket.live.cancel;
+    async fn take_turn(
+        &self,
+        queued: &QueuedTurn,
+        resolved: &ResolvedAgent,
+        ask: Result<Ask>,
+        pause: Duration,
+    ) -> Turn {
+        let cancel = &queued.live.cancel;
         let turn = async {
             if !pause.is_zero() {
                 cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
             }
-            self.jobs.runtime.run(ticket, seat, ask).await
+            self.jobs.runtime.run(queued, resolved, ask).await
         };
         let pass_on_stop = async {
             self.stop.cancelled().await;
@@ -167,9 +177,11 @@ impl Conductor {
         }
     }
 
-    async fn close(self, ticket: &Ticket) {
-        let Self { jobs, mut job, before, hash, claim, prepared: Prepared { order: Order { env, .. }, .. }, .. } = self;
-        let after = Look::for_turn(&job.first.receipt, &job.spec, &env).await;
+    async fn close(self, queued: &QueuedTurn) {
+        let Self {
+            jobs, mut job, before, hash, claim, prepared: Prepared { setup: TurnSetup { env, .. }, .. }, ..
+        } = self;
+        let after = GitSnapshot::for_turn(&job.first.receipt, &job.spec, &env).await;
         let footprint = lock(&jobs.running).get(&job.id).map(|running| running.footprint.clone());
         job.findings.workspace_evidence =
             footprint.map(|footprint| footprint.evidence(&before, &after, &Activity::of(&job)));
@@ -206,7 +218,7 @@ impl Conductor {
         drop(claim);
         // The turns are on disk, and the rest can be worked out again from them.
         if jobs.store.write_unsynced(change.clone()).await.is_err() {
-            jobs.runtime.persist(&ticket.live, change).await;
+            jobs.runtime.persist(&queued.live, change).await;
         }
         jobs.release(&id);
     }

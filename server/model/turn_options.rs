@@ -7,7 +7,7 @@ use std::{path::PathBuf, str::FromStr, time::Duration};
 /// Stored with a job as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct TurnOptions {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub timeout: Duration,
@@ -49,7 +49,7 @@ pub struct Terms {
     pub max_tool_output_bytes: usize,
 }
 
-impl Default for Terms {
+impl Default for TurnOptions {
     fn default() -> Self {
         Self {
             model: None,

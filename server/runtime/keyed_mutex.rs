@@ -9,15 +9,15 @@ use tokio::sync::OwnedMutexGuard;
 
 type Desk<T> = Arc<tokio::sync::Mutex<Option<T>>>;
 
-pub struct Desks<T>(Mutex<HashMap<String, Desk<T>>>);
+pub struct KeyedMutex<T>(Mutex<HashMap<String, Desk<T>>>);
 
-impl<T> Default for Desks<T> {
+impl<T> Default for KeyedMutex<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Desks<T> {
+impl<T> KeyedMutex<T> {
     pub async fn take(&self, id: &str) -> OwnedMutexGuard<Option<T>> {
         let desk = {
             let mut desks = lock(&self.0);

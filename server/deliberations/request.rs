@@ -12,13 +12,13 @@ use crate::{
     model::{
         Env, Error, ErrorKind, Result, Tier,
         checked::first_fault,
-        deliberation::{Decision, Deliberation, Venue},
+        deliberation::{Decision, Deliberation, VotePaths},
         duration, id, now_ms,
         room::Initiator,
-        terms::TextSeat,
         text,
+        turn_options::TextSeat,
     },
-    runtime::{self, Cast, Lineup, Panelist, Table},
+    runtime::{self, Agent, AgentCatalog, Panelist, Table},
 };
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -26,7 +26,7 @@ use std::path::PathBuf;
 /// As it was typed.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Motion {
+pub struct VoteRequest {
     pub question: Option<String>,
     pub background: Option<String>,
     pub topic: Option<String>,
@@ -41,7 +41,7 @@ pub struct Motion {
     pub text_only_consent: Vec<String>,
     pub full_authority_consent: Vec<String>,
     pub context: Option<Binding>,
-    pub venue: Venue,
+    pub venue: VotePaths,
     /// Its run folder is made in `deliberations` there.
     pub runs_dir: Option<PathBuf>,
     pub host: Option<String>,
@@ -49,7 +49,7 @@ pub struct Motion {
     pub request_key: Option<String>,
 }
 
-impl Motion {
+impl VoteRequest {
     /// The vote as it would begin, and its seats. It needs no server, and writes nothing.
     pub fn prepare(&self, initiator: Initiator, env: &Env, home: &Home) -> Result<(Vote, Vec<Panelist>)> {
         let Self {
@@ -104,7 +104,7 @@ impl Motion {
         policy.check()?;
 
         let run_dir = self.runs_dir.clone().unwrap_or(home.runs()).join("deliberations").join(&policy.run_id);
-        let venue = Venue { run_dir, warnings: warnings(&policy), ..self.venue.clone() };
+        let venue = VotePaths { run_dir, warnings: warnings(&policy), ..self.venue.clone() };
         let (id, project) = (policy.run_id.clone(), git::project(&venue.cwd).id);
         let run = Deliberation {
             id,
@@ -156,7 +156,7 @@ fn warnings(policy: &Policy) -> Vec<String> {
             warnings.push(format!("`{agent}` can be held to read-only, so it is, and needs no consent."));
         }
         if !seat.text_only
-            && seat.backend != crate::backends::Elsewhere::NAME
+            && seat.backend != crate::backends::RemoteBackend::NAME
             && policy.text_only_consent.contains(agent)
         {
             warnings.push(format!("`{agent}` has tools, so it needs no text-only consent."));
@@ -174,27 +174,33 @@ fn warnings(policy: &Policy) -> Vec<String> {
     warnings
 }
 
-pub(super) fn lineup(venue: &Venue, env: &Env, home: &Home) -> Result<Lineup> {
+pub(super) fn catalog(venue: &VotePaths, env: &Env, home: &Home) -> Result<AgentCatalog> {
     runtime::roster(&venue.into(), &venue.cwd, env, home)
 }
 
-pub(super) fn seat(names: &[String], policy: &Policy, venue: &Venue, env: &Env, home: &Home) -> Result<Vec<Panelist>> {
-    let lineup = lineup(venue, env, home)?;
+pub(super) fn seat(
+    names: &[String],
+    policy: &Policy,
+    venue: &VotePaths,
+    env: &Env,
+    home: &Home,
+) -> Result<Vec<Panelist>> {
+    let catalog = catalog(venue, env, home)?;
     let seat = |name: &String| {
         // Only the machine that runs a remote seat knows whether it has tools.
         let text_seat = if policy.text_only_consent.contains(name) { TextSeat::Allowed } else { TextSeat::Refused };
-        let table = Table { cwd: &venue.cwd, env, home, setting: prompt::SETTING, text_seat };
-        let cast = Cast::find(&lineup, name, env)?;
-        let is_text_only = cast.backend.is_text_only() || cast.remote.is_some() && cast.definition.text_only;
+        let table = Table { cwd: &venue.cwd, env, home, system_suffix: prompt::SETTING, text_seat };
+        let agent = Agent::find(&catalog, name, env)?;
+        let is_text_only = agent.backend.is_text_only() || agent.remote.is_some() && agent.definition.text_only;
         if is_text_only && !policy.text_only_consent.contains(name) {
             let message = format!("`{name}` is text-only: it has no tools and cannot see your files.");
             return Err(Error::new(ErrorKind::TextSeatNoTools, message)
                 .hint(format!("To seat it all the same, consent to that: --text-only-consent {name}")));
         }
         if policy.full_authority_consent.contains(name) {
-            return table.contained(&cast);
+            return table.contained(&agent);
         }
-        table.read_only(&cast).map_err(|error| match error.kind {
+        table.read_only(&agent).map_err(|error| match error.kind {
             ErrorKind::PermissionUnsupported => error.hint(format!(
                 "To run it unconfined in a throwaway worktree, consent to that: --full-authority-consent {name}"
             )),

@@ -1,13 +1,13 @@
 //! Settles how an agent will run. Every refusal that needs no prompt, and costs nothing, happens here.
 
-use super::{Cast, Seat, billing, disk::RealDisk, project};
+use super::{Agent, ResolvedAgent, billing, disk::RealDisk, project};
 use crate::{
     backends::{self, Disk},
     host::{Home, files},
     model::{
         Effort, Env, Error, ErrorKind, Result, Tier,
-        terms::{Terms, TextSeat, Transport},
         turn::ExactSource,
+        turn_options::{TextSeat, Transport, TurnOptions},
     },
     roster::{
         Lifecycle,
@@ -20,61 +20,61 @@ const READ_ROOTS_LIMIT: usize = 16;
 
 /// How a caller wants an agent run.
 #[derive(Clone)]
-pub struct Order {
+pub struct TurnSetup {
     pub cwd: PathBuf,
     pub env: Env,
     pub tier: Tier,
-    pub terms: Terms,
+    pub options: TurnOptions,
     /// Somebody is waiting to see the answer arrive.
     pub watched: bool,
     pub steerable: bool,
     /// Added to the agent's instructions, to say what kind of turn this is.
-    pub setting: Option<String>,
+    pub system_suffix: Option<String>,
 }
 
-impl Cast {
-    pub fn seat(mut self, mut order: Order, home: &Home) -> Result<Seat> {
-        order.cwd = files::existing_folder(&order.cwd, "working folder")?;
-        self.clamp(&mut order);
-        self.check(order.tier)?;
-        self.claim(order.tier).check(&order.env, home)?;
+impl Agent {
+    pub fn resolve(mut self, mut setup: TurnSetup, home: &Home) -> Result<ResolvedAgent> {
+        setup.cwd = files::existing_folder(&setup.cwd, "working folder")?;
+        self.clamp(&mut setup);
+        self.check(setup.tier)?;
+        self.claim(setup.tier).check(&setup.env, home)?;
         if let Some(remote) = self.remote.clone() {
-            return self.seat_elsewhere(&remote.host, order, home);
+            return self.resolve_remote(&remote.host, setup, home);
         }
-        self.check_text_seat(&order)?;
-        order.terms.model = order.terms.model.or(self.definition.model.clone());
-        order.terms.model.iter().try_for_each(|model| self.check_model(model))?;
-        order.terms.transport = self.transport(&order)?;
-        order.terms.read_roots = self.read_roots(&order)?;
+        self.check_text_seat(&setup)?;
+        setup.options.model = setup.options.model.or(self.definition.model.clone());
+        setup.options.model.iter().try_for_each(|model| self.check_model(model))?;
+        setup.options.transport = self.transport(&setup)?;
+        setup.options.read_roots = self.read_roots(&setup)?;
         self.check_openrouter_options()?;
-        let profile = self.sign_in(&mut order)?;
-        order.terms.effort = self.effort(&order)?;
+        let profile = self.sign_in(&mut setup)?;
+        setup.options.effort = self.effort(&setup)?;
         let program = match profile.as_ref().and_then(|profile| profile.command.clone()) {
             Some(command) => Some(command),
-            None => self.program(&order.env)?,
+            None => self.program(&setup.env)?,
         };
 
         let read = |path: &Path| RealDisk.read_settings(path);
         let billing = match (self.backend.cli(), &self.endpoint) {
             (Some(cli), _) => {
-                billing::of_cli(cli, &mut order.env, &self.definition.args, self.definition.bill_api, &read)?
+                billing::of_cli(cli, &mut setup.env, &self.definition.args, self.definition.bill_api, &read)?
             }
             (None, Some(endpoint)) => billing::of_endpoint(endpoint),
             (None, None) => return Err(Error::internal("a backend has neither a CLI nor an endpoint")),
         };
         if self.definition.lifecycle == Lifecycle::Deprecated {
             let next = self.definition.successor.as_ref().map(|next| format!(" Use `{next}`.")).unwrap_or_default();
-            self.warnings.push(format!("`{}` is deprecated.{next}", self.agent.name));
+            self.warnings.push(format!("`{}` is deprecated.{next}", self.file.name));
         }
-        let (memory, warning) = project::memory(&order.cwd, &order.env);
+        let (memory, warning) = project::memory(&setup.cwd, &setup.env);
         self.warnings.extend(warning);
-        let exact = (order.terms.require_exact_model.then_some(ExactSource::Cli))
+        let exact = (setup.options.require_exact_model.then_some(ExactSource::Cli))
             .or(self.definition.exact_model.then_some(ExactSource::Frontmatter));
         let profile = profile.as_ref().map(Profile::stamp);
-        Ok(Seat {
-            cast: self,
-            origin: order.cwd.clone(),
-            order,
+        Ok(ResolvedAgent {
+            agent: self,
+            origin: setup.cwd.clone(),
+            setup,
             program,
             billing,
             exact,
@@ -84,19 +84,19 @@ impl Cast {
         })
     }
 
-    fn clamp(&mut self, order: &mut Order) {
-        let Some(ceiling) = order.terms.max_permission else { return };
-        order.tier = order.tier.min(ceiling);
+    fn clamp(&mut self, setup: &mut TurnSetup) {
+        let Some(ceiling) = setup.options.max_permission else { return };
+        setup.tier = setup.tier.min(ceiling);
         if !std::mem::take(&mut self.definition.args).is_empty() {
             self.warnings.push(format!("The agent's `args` were dropped, to hold it to {ceiling}."));
         }
     }
 
-    fn check_text_seat(&self, order: &Order) -> Result<()> {
-        let exported = order.env.is_on("SUMMON_ALLOW_TEXT_ONLY");
-        let hint = match order.terms.text_seat {
+    fn check_text_seat(&self, setup: &TurnSetup) -> Result<()> {
+        let exported = setup.env.is_on("SUMMON_ALLOW_TEXT_ONLY");
+        let hint = match setup.options.text_seat {
             _ if !self.backend.is_text_only() => return Ok(()),
-            _ if order.env.is_on("SUMMON_REQUIRE_TOOLS") => "SUMMON_REQUIRE_TOOLS is set; use an agent that has tools.",
+            _ if setup.env.is_on("SUMMON_REQUIRE_TOOLS") => "SUMMON_REQUIRE_TOOLS is set; use an agent that has tools.",
             TextSeat::Refused => {
                 "Tools were required of it, by --require-tools or for want of a vote's --text-only-consent."
             }
@@ -106,7 +106,7 @@ impl Cast {
             }
             _ => return Ok(()),
         };
-        let message = format!("`{}` is text-only: it has no tools and cannot see your files.", self.agent.name);
+        let message = format!("`{}` is text-only: it has no tools and cannot see your files.", self.file.name);
         Err(Error::new(ErrorKind::TextSeatNoTools, message).hint(hint))
     }
 
@@ -130,8 +130,8 @@ impl Cast {
         Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Remove that line, or use `run-agent: opencode`."))
     }
 
-    fn effort(&mut self, order: &Order) -> Result<Option<Effort>> {
-        let chosen = order.terms.effort.or(self.definition.effort);
+    fn effort(&mut self, setup: &TurnSetup) -> Result<Option<Effort>> {
+        let chosen = setup.options.effort.or(self.definition.effort);
         if !self.backend.takes_effort() {
             let (unused, backend) = (chosen.filter(|effort| *effort != Effort::None), self.backend.name());
             self.warnings.extend(unused.map(|effort| format!("Effort `{effort}` has no effect on {backend}.")));
@@ -143,12 +143,12 @@ impl Cast {
             self.warnings.extend(unused.map(|chosen| format!("Effort `{chosen}` gives way to `{named}` in `args`.")));
             return Ok(effort.filter(|effort| *effort != Effort::None));
         }
-        let effort = match (chosen, order.env.get("SUMMON_DEFAULT_EFFORT")) {
+        let effort = match (chosen, setup.env.get("SUMMON_DEFAULT_EFFORT")) {
             (Some(effort), _) => effort,
             (None, Some(text)) => {
                 text.parse().map_err(|error: Error| error.hint("It comes from SUMMON_DEFAULT_EFFORT."))?
             }
-            (None, None) if self.agent.is_cli || self.has_own_effort(&order.env) => Effort::None,
+            (None, None) if self.file.is_cli || self.has_own_effort(&setup.env) => Effort::None,
             (None, None) => self.backend.default_effort(),
         };
         Ok(Some(effort).filter(|effort| *effort != Effort::None))
@@ -159,8 +159,8 @@ impl Cast {
         self.backend.cli().is_some_and(|cli| backends::own_effort::is_set(cli, env, &read))
     }
 
-    fn transport(&self, order: &Order) -> Result<Option<Transport>> {
-        match order.terms.transport.or(self.definition.transport) {
+    fn transport(&self, setup: &TurnSetup) -> Result<Option<Transport>> {
+        match setup.options.transport.or(self.definition.transport) {
             // Summon's name for the default, whatever the backend.
             Some(Transport::Subprocess) if !self.backend.speaks(Transport::Subprocess) => Ok(None),
             Some(transport) if !self.backend.speaks(transport) => Err(Error::new(
@@ -171,9 +171,9 @@ impl Cast {
         }
     }
 
-    fn read_roots(&self, order: &Order) -> Result<Vec<PathBuf>> {
+    fn read_roots(&self, setup: &TurnSetup) -> Result<Vec<PathBuf>> {
         let mut roots = Vec::new();
-        for root in self.definition.read_roots.iter().chain(&order.terms.read_roots) {
+        for root in self.definition.read_roots.iter().chain(&setup.options.read_roots) {
             if root.is_relative() || root.is_symlink() {
                 return Err(Error::invalid(format!("The read root {} must be absolute, and no link.", root.display())));
             }
@@ -191,8 +191,8 @@ impl Cast {
                 Err(unsupported(format!("{} cannot be given read roots.", self.backend.name()))
                     .hint("Use an agent on claude or gemini, or copy the material into the working folder."))
             }
-            _ if order.tier != Tier::ReadOnly => {
-                Err(unsupported(format!("At {}, the agent could also write to its read roots.", order.tier))
+            _ if setup.tier != Tier::ReadOnly => {
+                Err(unsupported(format!("At {}, the agent could also write to its read roots.", setup.tier))
                     .hint("Add --max-permission read-only."))
             }
             _ => Ok(roots),
@@ -200,11 +200,11 @@ impl Cast {
     }
 
     /// Points the turn's environment at a named profile, if one is chosen.
-    fn sign_in(&self, order: &mut Order) -> Result<Option<Profile>> {
-        let Some(name) = order.terms.profile.as_ref().or(self.definition.profile.as_ref()) else { return Ok(None) };
-        let profile = Profile::find(name, &order.env)?;
-        profile.check(self.backend.name(), order.terms.model.as_deref(), &order.cwd)?;
-        enter(&profile, self.backend, &mut order.env).map(|()| Some(profile))
+    fn sign_in(&self, setup: &mut TurnSetup) -> Result<Option<Profile>> {
+        let Some(name) = setup.options.profile.as_ref().or(self.definition.profile.as_ref()) else { return Ok(None) };
+        let profile = Profile::find(name, &setup.env)?;
+        profile.check(self.backend.name(), setup.options.model.as_deref(), &setup.cwd)?;
+        enter(&profile, self.backend, &mut setup.env).map(|()| Some(profile))
     }
 }
 

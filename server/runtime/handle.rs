@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 /// A message for a running turn, and where to say whether it was taken.
 pub(super) type Steer = (String, oneshot::Sender<bool>);
 
-pub struct Live {
+pub struct TurnHandle {
     pub id: TurnId,
     pub agent: String,
     /// Its name on the bridge, if it has one.
@@ -44,7 +44,7 @@ pub struct Live {
     postscript: Mutex<Option<Vec<String>>>,
     /// Set while a CLI is being read.
     steering: Mutex<Option<mpsc::Sender<Steer>>>,
-    pub(super) parent: Option<Arc<Live>>,
+    pub(super) parent: Option<Arc<TurnHandle>>,
     /// Lent to one child at a time.
     pub(super) own_slot: Arc<Semaphore>,
     /// Set at launch, to the warden's pid if there is a process.
@@ -54,11 +54,11 @@ pub struct Live {
     pulse: watch::Sender<()>,
 }
 
-impl Live {
+impl TurnHandle {
     pub(super) fn new(
         turn: &Turn,
-        seat: &super::Seat,
-        parent: Option<Arc<Live>>,
+        resolved: &super::ResolvedAgent,
+        parent: Option<Arc<TurnHandle>>,
         cancel: CancellationToken,
         pulse: watch::Sender<()>,
     ) -> Self {
@@ -68,7 +68,7 @@ impl Live {
             id: turn.id.clone(),
             agent: turn.receipt.agent.clone(),
             host: turn.receipt.host.clone(),
-            is_guest: seat.terms().is_guest,
+            is_guest: resolved.options().is_guest,
             tier: turn.receipt.tier,
             cwd: turn.receipt.cwd.clone(),
             agents_dir: turn
@@ -77,8 +77,8 @@ impl Live {
                 .agents_dir
                 .clone()
                 .filter(|_| turn.receipt.agent_def.source == Source::Explicit),
-            env: seat.env().clone(),
-            subagent: seat.terms().subagent.clone(),
+            env: resolved.env().clone(),
+            subagent: resolved.options().subagent.clone(),
             cancel,
             gone: CancellationToken::new(),
             timeout: watch::Sender::new(timeout),
@@ -120,7 +120,7 @@ impl Live {
     }
 
     /// This turn, the one that started it, and so on.
-    pub fn lineage(&self) -> impl Iterator<Item = &Live> {
+    pub fn lineage(&self) -> impl Iterator<Item = &TurnHandle> {
         std::iter::successors(Some(self), |live| live.parent.as_deref())
     }
 
@@ -170,7 +170,7 @@ impl Live {
     }
 
     /// An agent may stop, steer or extend only a live turn that it started.
-    pub fn may_control(&self, other: Option<&Live>) -> Result<()> {
+    pub fn may_control(&self, other: Option<&TurnHandle>) -> Result<()> {
         if other.is_some_and(|other| other.lineage().skip(1).any(|above| above.id == self.id)) {
             return Ok(());
         }
