@@ -19,16 +19,16 @@ mod runtime;
 mod councils;
 mod deliberations;
 mod jobs;
+mod manifests;
 mod projects;
 mod rooms;
 mod setup;
-mod swarms;
 
-mod fleet;
 mod flows;
 mod network;
 
 mod bridge;
+mod operator;
 
 mod http;
 

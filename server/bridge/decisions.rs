@@ -2,11 +2,10 @@
 
 use super::{Bridge, Member, Reply, forbidden, subagents::Verdict};
 use crate::{
+    deliberations::model::{AgentNote, Decision},
     host::{files, git},
     model::{
-        Error, Result,
-        deliberation::{AgentNote, Decision},
-        id,
+        Error, Result, id,
         mail::{Kind, Mail, NEVER_WAKES},
         now_ms,
         room::Project,

@@ -5,12 +5,17 @@ use super::{
     envelope::{defused, shortened},
 };
 use crate::{
-    councils::{Proposal, markdown},
-    deliberations::{Vote, VoteRequest, policy::Choice},
+    councils::{
+        Proposal, markdown,
+        model::{Council, CouncilConfig},
+    },
+    deliberations::{
+        Vote, VoteRequest,
+        model::{Deliberation, VotePaths},
+        policy::Choice,
+    },
     model::{
         Error, ErrorKind, Result,
-        council::{Council, CouncilConfig},
-        deliberation::{Deliberation, VotePaths},
         mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail},
         room::{Body, Message},
         text,

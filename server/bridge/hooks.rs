@@ -1,6 +1,8 @@
 //! Mail for a live host: added to a busy session by its hooks, and announced to an idle one by waking it.
 
-use super::{Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock, portions::Channel};
+use super::{
+    Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock, portions::Channel, subagents::model::is_job_name,
+};
 use crate::{
     backends::{
         self,
@@ -10,7 +12,6 @@ use crate::{
         Error, ErrorKind, Result, id,
         mail::{Kind, Letter, Wait},
         now_ms,
-        subagent::is_job_name,
     },
     runtime::probe::Program,
     store::Db,

@@ -1,9 +1,7 @@
 //! Counts hops for mail that names no `reply_to`: what a session sends in a turn that mail gave it follows that mail.
 
-use crate::model::{
-    mail::{CONVENE, Kind, Letter, Mail},
-    subagent::is_job_name,
-};
+use super::subagents::model::is_job_name;
+use crate::model::mail::{CONVENE, Kind, Letter, Mail};
 
 /// Where no hook reports the end of a turn, one that mail began is taken to last this long.
 const UNOBSERVED_TURN_MS: i64 = 10 * 60 * 1000;

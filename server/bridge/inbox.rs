@@ -1,14 +1,16 @@
 //! Reading mail. Whatever hands it over only offers it; it is read once that is confirmed.
 
-use super::{Bridge, Member, Pending, Reply, envelope, lock, portions::Channel};
+use super::{
+    Bridge, Member, Pending, Reply, envelope, lock, portions::Channel, store::mail::LEASE_MS,
+    subagents::model::Subagent,
+};
 use crate::{
     model::{
         Error, ErrorKind, Result,
         mail::{Filter, Letter, OWNER},
         now_ms,
-        subagent::Subagent,
     },
-    store::{Db, LEASE_MS, Tx},
+    store::{Db, Tx},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;

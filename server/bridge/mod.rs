@@ -15,6 +15,7 @@ mod nested;
 mod overview;
 mod pages;
 mod portions;
+pub mod question_model;
 mod questions;
 mod route;
 mod schema;
@@ -22,7 +23,8 @@ mod send;
 mod sessions;
 mod settings;
 mod slots;
-mod subagents;
+pub mod store;
+pub mod subagents;
 pub mod tools;
 mod transcripts;
 mod vendors;
@@ -40,7 +42,6 @@ use crate::{
         Env, Error, ErrorKind, Result,
         mail::{Filter, Host, Kind, Mail, OWNER, Peer},
         now_ms,
-        subagent::{Subagent, is_job_name},
     },
     network::Network,
     rooms::Rooms,
@@ -55,6 +56,7 @@ use std::{
     sync::{Arc, Mutex, Weak},
     time::Instant,
 };
+use subagents::model::{Subagent, is_job_name};
 use tokio_util::sync::CancellationToken;
 
 /// What the bridge is built on.

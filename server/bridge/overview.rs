@@ -1,11 +1,12 @@
 //! What an agent is told of the bridge as a whole: `peers`, its briefing, `health` and `dashboard`.
 
-use super::{Bridge, Member, Reply, Session, decisions::holds_for, lock, route::sibling_limit, tools::Nothing};
+use super::{
+    Bridge, Member, Reply, Session, decisions::holds_for, lock, route::sibling_limit, subagents::model::Subagent,
+    tools::Nothing,
+};
 use crate::{
     backends::hosts::{self, Waking},
-    model::{
-        Error, ErrorKind, Result, VERSION, duration, mail::Wait, network::Visitor, now_ms, subagent::Subagent, text,
-    },
+    model::{Error, ErrorKind, Result, VERSION, duration, mail::Wait, network::Visitor, now_ms, text},
     store::Db,
 };
 use serde_json::json;

@@ -1,14 +1,16 @@
 //! Questions for the owner. Agents ask and withdraw them; only the atlas answers.
 
-use super::{Bridge, Member, Reply, forbidden, inbox::left_until};
+use super::{
+    Bridge, Member, Reply, forbidden,
+    inbox::left_until,
+    question_model::{Answer, Asked, Dismissal, Question, Source, Status},
+};
 use crate::{
     host::{files, git},
     model::{
         Error, ErrorKind, Result, id,
         mail::{CONVENE, Host, Kind, Mail, OWNER},
-        now_ms,
-        question::{Answer, Asked, Dismissal, Question, Source, Status},
-        text,
+        now_ms, text,
     },
     store::Tx,
 };

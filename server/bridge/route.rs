@@ -4,13 +4,12 @@ use super::{
     Bridge, Member, forbidden,
     send::{Purpose, Sending},
     sessions::{CLAIM_MS, is_session_name},
+    subagents::model::Subagent,
 };
 use crate::model::{
     Error, ErrorKind, Result,
     mail::{CONVENE, Host, OWNER, recipient_of_kind},
-    network, now_ms,
-    subagent::Subagent,
-    text,
+    network, now_ms, text,
 };
 
 /// Where a message goes.

@@ -1,13 +1,16 @@
 //! Sending mail, and storing it exactly once.
 
-use super::{Bridge, Member, Reply, envelope, forbidden, portions::Channel, route::Route};
+use super::{
+    Bridge, Member, Reply, envelope, forbidden,
+    portions::Channel,
+    route::Route,
+    subagents::model::{Subagent, is_job_name},
+};
 use crate::{
     model::{
         Error, ErrorKind, Result, id,
         mail::{BODY_LIMIT, CONVENE, Host, Kind, Letter, Mail, OWNER, thread_of},
-        network, now_ms,
-        subagent::{Subagent, is_job_name},
-        text,
+        network, now_ms, text,
     },
     store::{Db, Tx},
 };

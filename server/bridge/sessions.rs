@@ -1,6 +1,8 @@
 //! Who is online: a front attaches, is given a name, and holds it until it goes.
 
-use super::{Bridge, Member, Reply, Settings, hooks::Unconfirmed, hops::TurnCause, lock};
+use super::{
+    Bridge, Member, Reply, Settings, hooks::Unconfirmed, hops::TurnCause, lock, subagents::model::is_job_name,
+};
 use crate::{
     backends::hosts::{self, Waking},
     host::{files, git, platform},
@@ -8,7 +10,6 @@ use crate::{
         Env, Error, ErrorKind, Result,
         mail::{CONVENE, Host, OWNER, Peer},
         now_ms,
-        subagent::is_job_name,
     },
 };
 use schemars::JsonSchema;

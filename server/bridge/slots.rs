@@ -1,12 +1,12 @@
 //! Resource slots: a voluntary queue for things that only so many may use at once.
 
-use super::{Bridge, Member, Origin, Reply, Settings, tools::Nothing};
+use super::{Bridge, Member, Origin, Reply, Settings, store::slots::Slot, tools::Nothing};
 use crate::{
     backends,
     host::platform,
     model::{Env, Error, Result, mail::Host, now_ms},
     runtime::TurnHandle,
-    store::{Slot, Tx},
+    store::Tx,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -4,12 +4,15 @@ use super::{
     Member, Settings,
     conversation::{PAGE_SIZE, Record},
     lock,
+    store::transcripts::{Line, Transcript, TranscriptIndex},
 };
 use crate::{
     backends::hosts::transcripts as vendors,
     host::{Home, git, off_thread},
-    model::{Env, Error, Result, id, search, search::Passage},
-    store::transcripts::{Line, Transcript, TranscriptIndex},
+    model::{
+        Env, Error, Result, id,
+        search::{self, Passage},
+    },
 };
 use serde_json::{Value, json};
 use std::{

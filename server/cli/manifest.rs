@@ -11,14 +11,12 @@ use crate::{
         Home, files, outputs,
         platform::{self, StopSignals},
     },
-    jobs::manifest::{self, Limits},
-    model::{
-        Error, Result,
-        job::Spec,
-        manifest::{Entry, Outcome, Run},
-        text,
-        turn_options::TextSeat,
+    jobs::model::Spec,
+    manifests::{
+        self, Limits,
+        model::{Entry, Outcome, Run},
     },
+    model::{Error, Result, text, turn_options::TextSeat},
     runtime,
     store::Store,
 };
@@ -88,7 +86,7 @@ impl Manifest {
         Ok(if run.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    fn request(&self, home: &Home) -> Result<manifest::Manifest> {
+    fn request(&self, home: &Home) -> Result<manifests::Manifest> {
         let (cwd, env) = (self.folder.resolve()?, self.credit.env());
         let catalog = runtime::roster(&self.lookup.resolve()?, &cwd, &env, home)?;
         let backends: Vec<&str> = catalog.backends().iter().map(|backend| backend.name()).collect();
@@ -98,14 +96,14 @@ impl Manifest {
         (base.second_turns.retries, base.options.text_seat) = (self.retries, TextSeat::IfExported);
         self.lookup.resolve()?.apply(&mut base);
         base.redirections = platform::redirections();
-        let items = manifest::read(&self.file, &base)?;
+        let items = manifests::read(&self.file, &base)?;
         let file = self.file.canonicalize().unwrap_or(self.file.clone()).to_string_lossy().into_owned().into();
         let default_dir = cwd.join(".agents/results");
         let results_dir = files::writable_folder(self.results_dir.as_ref().unwrap_or(&default_dir), "results folder")?;
         if self.results_dir.is_none() {
             outputs::hide_from_git(&results_dir)?;
         }
-        Ok(manifest::Manifest { file, cwd, results_dir, limits, keep_results: self.keep_results, items, env })
+        Ok(manifests::Manifest { file, cwd, results_dir, limits, keep_results: self.keep_results, items, env })
     }
 }
 
@@ -165,7 +163,7 @@ fn ended(run: &Run) -> impl Iterator<Item = (&Entry, &Outcome)> {
 fn last_known(run: Run, home: &Home) -> Run {
     let database = home.database();
     let mut run = Store::peek(&database, |db| db.manifest(&run.id)).unwrap_or(run);
-    manifest::abandon(&mut run, |entry| {
+    manifests::abandon(&mut run, |entry| {
         Store::peek(&database, |db| entry.job.as_ref().map(|id| db.job(id.as_str())).transpose()).ok()?
     });
     run

@@ -1,13 +1,13 @@
 //! Seats a council's agents, and chooses them where nobody has.
 
-use super::{prompt, ranking::FEWEST};
+use super::{
+    model::{CouncilConfig, MEMBERS, Stage},
+    prompt,
+    ranking::FEWEST,
+};
 use crate::{
     host::Home,
-    model::{
-        Env, Error, ErrorKind, Result, Tier,
-        council::{CouncilConfig, MEMBERS, Stage},
-        turn::Source,
-    },
+    model::{Env, Error, ErrorKind, Result, Tier, turn::Source},
     runtime::{self, Agent, AgentCatalog, Panelist, Table},
 };
 use std::collections::BTreeSet;

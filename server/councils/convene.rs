@@ -6,17 +6,12 @@ use super::{
     check_text,
     drive::Run,
     export,
+    model::{Council, CouncilConfig, CouncilState, MEMBERS, Panel, Stage, State},
     progress::CouncilProgress,
 };
 use crate::{
     host::{Home, files, git},
-    model::{
-        Env, Error, ErrorKind, Result,
-        council::{Council, CouncilConfig, CouncilState, MEMBERS, Panel, Stage, State},
-        now_ms,
-        room::Initiator,
-        text,
-    },
+    model::{Env, Error, ErrorKind, Result, now_ms, room::Initiator, text},
     runtime::{Caller, Panelist},
     store::Db,
 };

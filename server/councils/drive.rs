@@ -4,16 +4,13 @@ use super::{
     Councils, Desk,
     bench::Bench,
     export,
+    model::{Council, CouncilStep, Stage, State, StepInputs},
     progress::{CouncilProgress, Next},
     prompt,
 };
 use crate::{
     host::code_state,
-    model::{
-        Env, ErrorKind, Result,
-        council::{Council, CouncilStep, Stage, State, StepInputs},
-        now_ms,
-    },
+    model::{Env, ErrorKind, Result, now_ms},
     runtime::{Panelist, QueuedTurn, TurnHandle},
 };
 use std::{sync::Arc, time::Duration};

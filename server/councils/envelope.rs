@@ -2,16 +2,13 @@
 
 use super::{
     Move,
+    model::{Council, CouncilStep, Stage, State},
     progress::{CouncilProgress, Part, Slot},
     ranking::Ranking,
 };
-use crate::model::{
-    Error, ErrorKind,
-    council::{Council, CouncilStep, Stage, State},
-    envelope::Envelope,
-    now_ms,
-    report::Report,
-    turn::TurnState,
+use crate::{
+    jobs::envelope::Envelope,
+    model::{Error, ErrorKind, now_ms, report::Report, turn::TurnState},
 };
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;

@@ -2,18 +2,14 @@
 
 use super::{
     envelope::{self, stage_name},
+    model::{Council, CouncilStep, State},
     progress::CouncilProgress,
     ranking::Ranking,
 };
 use crate::{
     host::{Home, files, sealed},
-    model::{
-        Result,
-        council::{Council, CouncilStep, State},
-        envelope::Envelope,
-        id, record,
-        turn::TurnState,
-    },
+    jobs::envelope::Envelope,
+    model::{Result, id, record, turn::TurnState},
 };
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};

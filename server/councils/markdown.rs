@@ -1,7 +1,7 @@
 //! A council as a Markdown document, and the short form of that for a terminal.
 
-use super::{progress::CouncilProgress, ranking::Ranking, review::label};
-use crate::model::{council::Council, text::quoted};
+use super::{model::Council, progress::CouncilProgress, ranking::Ranking, review::label};
+use crate::model::text::quoted;
 
 /// What is missing, then the synthesis, the ranking and who changed their mind.
 pub fn verdict(council: &Council) -> String {

@@ -6,6 +6,7 @@ mod drive;
 pub mod envelope;
 pub mod export;
 pub mod markdown;
+pub mod model;
 mod moves;
 mod outcome;
 pub mod progress;
@@ -13,6 +14,7 @@ mod prompt;
 pub mod ranking;
 pub mod review;
 mod steer;
+mod store;
 pub mod synthesis;
 #[cfg(test)]
 mod tests;
@@ -24,14 +26,11 @@ pub use steer::Steering;
 
 use crate::{
     host::Home,
-    model::{
-        Result,
-        council::{Council, State},
-        text::check_text,
-    },
+    model::{Result, text::check_text},
     runtime::{KeyedMutex, Runtime},
     store::Store,
 };
+use model::{Council, State};
 use std::sync::Arc;
 
 /// For a question, a piece of context or a follow-up.

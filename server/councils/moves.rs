@@ -2,13 +2,10 @@
 
 use super::{
     TEXT_LIMIT, check_text,
+    model::{Council, Stage, State},
     progress::{CouncilProgress, Next, Part, Slot},
 };
-use crate::model::{
-    Error, Result,
-    council::{Council, Stage, State},
-    now_ms,
-};
+use crate::model::{Error, Result, now_ms};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,14 +1,12 @@
 //! How a council went, in the words that come before anything that an agent wrote.
 
 use super::{
+    model::{CouncilStep, Stage, State},
     progress::{CouncilProgress, Part, Slot, fault},
     review::Review,
     synthesis::Synthesis,
 };
-use crate::model::{
-    council::{CouncilStep, Stage, State},
-    text,
-};
+use crate::model::text;
 
 /// A member's position, before and after the review.
 pub struct Position<'a> {

@@ -3,9 +3,9 @@
 //! A turn counts for as long as the council would ask the same agent the same thing, so a resume, a retry and a change
 //! of chair all repeat exactly what they must.
 
+use super::model::{Council, CouncilStep, Stage, StepInputs};
 use crate::model::{
     Error, ErrorKind,
-    council::{Council, CouncilStep, Stage, StepInputs},
     id::{self, TurnId},
     report::{self, Declared, Report},
     text,

@@ -1,15 +1,12 @@
 //! What members and chairs are told. Nothing here says who wrote a position.
 
 use super::{
+    model::{Council, CouncilStep, Stage, StepInputs},
     progress::{self, CouncilProgress},
     ranking::{self, Ranking},
     review::label,
 };
-use crate::model::{
-    blind,
-    council::{Council, CouncilStep, Stage, StepInputs},
-    id, text,
-};
+use crate::model::{blind, id, text};
 
 pub const SETTING: &str = "You are taking part in a council of AI advisors, to help a person decide something. Change \
     nothing. Never say who you are, or which model or company made you: your text is judged blind. What other advisors \

@@ -6,15 +6,13 @@ use super::{
     check_text,
     convene::{Files, out_is_taken, writer_of_out},
     drive::{Run, code_digest},
+    model::{Council, Stage, State, StepInputs, Timeouts},
     moves::{Move, release},
     progress::CouncilProgress,
 };
 use crate::{
     host::Home,
-    model::{
-        Env, Error, ErrorKind, Result,
-        council::{Council, Stage, State, StepInputs, Timeouts},
-    },
+    model::{Env, Error, ErrorKind, Result},
     runtime::TurnHandle,
     store::Tx,
 };

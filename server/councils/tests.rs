@@ -2,6 +2,7 @@
 
 use super::{
     Move, envelope,
+    model::{Council, CouncilConfig, CouncilState, CouncilStep, Stage, State},
     progress::{CouncilProgress, Next},
     prompt,
     ranking::Ranking,
@@ -9,7 +10,6 @@ use super::{
 };
 use crate::model::{
     Error, ErrorKind,
-    council::{Council, CouncilConfig, CouncilState, CouncilStep, Stage, State},
     room::Initiator,
     turn::{Ending, Turn},
 };

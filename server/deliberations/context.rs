@@ -1,11 +1,11 @@
 //! A vote's durable context: what was settled at some state of the code, and whether that still holds.
 
+use super::model::Deliberation;
 use crate::{
     host::{files, git::source},
     model::{
         Env, Error, ErrorKind, Result,
         checked::{Digest, Label, Reference, first_fault},
-        deliberation::Deliberation,
         id, now_ms,
     },
 };

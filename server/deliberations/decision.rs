@@ -1,14 +1,12 @@
 //! Decisions: those that votes reach, and those that the owner writes, revises and withdraws.
 
-use super::{Deliberations, Vote, entry::Reason};
+use super::{
+    Deliberations, Vote,
+    entry::Reason,
+    model::{Decision, NotInForce},
+};
 use crate::{
-    model::{
-        Error, ErrorKind, Result,
-        deliberation::{Decision, NotInForce},
-        now_ms,
-        room::HUMAN,
-        text,
-    },
+    model::{Error, ErrorKind, Result, now_ms, room::HUMAN, text},
     store::{Db, Tx},
 };
 

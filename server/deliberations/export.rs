@@ -1,9 +1,10 @@
 //! A vote outside the database: its run folder, its `--out`, and its decision record.
 
-use super::{Vote, entry::Event, policy::Choice};
+use super::{Vote, entry::Event, model::Activity, policy::Choice};
 use crate::{
+    councils::model::SeatCard,
     host::{Home, files, sealed},
-    model::{Result, council::SeatCard, deliberation::Activity, text},
+    model::{Result, text},
 };
 use std::path::{Path, PathBuf};
 

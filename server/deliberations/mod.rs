@@ -4,15 +4,18 @@ pub mod ballot;
 mod commands;
 pub mod context;
 mod decision;
+mod decision_store;
 mod drive;
 pub mod entry;
 pub mod export;
 pub mod ledger;
 pub mod machine;
+pub mod model;
 pub mod policy;
 mod prompt;
 mod report;
 mod request;
+mod store;
 #[cfg(test)]
 mod tests;
 
@@ -21,14 +24,12 @@ pub use request::VoteRequest;
 
 use crate::{
     host::Home,
-    model::{
-        Error, ErrorKind, Result,
-        deliberation::{Activity, Deliberation},
-    },
+    model::{Error, ErrorKind, Result},
     runtime::{KeyedMutex, Runtime},
     store::Store,
 };
 use ledger::Ledger;
+use model::{Activity, Deliberation};
 use std::sync::Arc;
 
 pub struct Deliberations {

@@ -1,7 +1,10 @@
 //! The rules of one vote. They are the ledger's first entry, and nothing changes them.
 
 use super::context::Binding;
-use crate::model::{Error, Result, council::SeatCard, id, text};
+use crate::{
+    councils::model::SeatCard,
+    model::{Error, Result, id, text},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -4,18 +4,14 @@ use super::{
     Vote,
     context::Binding,
     ledger::Ledger,
+    model::{Decision, Deliberation, VotePaths},
     policy::{self, Choice, Policy},
     prompt,
 };
 use crate::{
     host::{Home, git},
     model::{
-        Env, Error, ErrorKind, Result, Tier,
-        checked::first_fault,
-        deliberation::{Decision, Deliberation, VotePaths},
-        duration, id, now_ms,
-        room::Initiator,
-        text,
+        Env, Error, ErrorKind, Result, Tier, checked::first_fault, duration, id, now_ms, room::Initiator, text,
         turn_options::TextSeat,
     },
     runtime::{self, Agent, AgentCatalog, Panelist, Table},

@@ -1,20 +1,23 @@
 //! From talk to work: a job in a worktree, whose result comes back to its room.
 
-use super::Discussion;
+use super::{Discussion, store::Continuation};
 use crate::{
     host::attachments::Attachments,
-    jobs::{Dispatch, Jobs, Started},
+    jobs::{
+        Dispatch, Jobs, Started,
+        model::{Checkout, Job},
+    },
     model::{
         Env, Error, Result, Tier,
         id::{self, TurnId},
-        job::{Checkout, Job},
         report,
         room::Author,
         text,
         worktree::DiffReport,
     },
+    rooms::store::messages::Draft,
     runtime::{Environments, project},
-    store::{Continuation, Draft, Store, Tx},
+    store::{Store, Tx},
 };
 use std::{convert::Infallible, sync::Arc};
 

@@ -3,15 +3,13 @@
 use super::Discussion;
 use crate::{
     councils::{
+        model::Council,
         progress::CouncilProgress,
         synthesis::{self, Candidate},
     },
-    deliberations::{Vote, policy::Choice},
+    deliberations::{Vote, model::VotePaths, policy::Choice},
     model::{
-        Result,
-        council::Council,
-        deliberation::VotePaths,
-        duration,
+        Result, duration,
         room::{Message, Room},
         text,
         turn::TurnState,

@@ -3,6 +3,7 @@
 mod build;
 mod discussion;
 mod draft;
+pub mod store;
 
 pub use build::Builds;
 pub use discussion::Discussion;

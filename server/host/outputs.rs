@@ -1,7 +1,7 @@
 //! Recognises the files that Convene itself writes into a project.
 
 use super::files::{UNFINISHED, read_text, write_private};
-use crate::model::{Result, council::Council, deliberation::Deliberation};
+use crate::{councils::model::Council, deliberations::model::Deliberation, model::Result};
 use serde_json::Value;
 use std::path::Path;
 

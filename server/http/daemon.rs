@@ -144,7 +144,7 @@ impl Server {
     pub async fn run(mut self, may_idle_out: bool) {
         let (app, closed) = (self.app, CancellationToken::new());
         tokio::spawn(app.store.clone().keep_index());
-        tokio::spawn(crate::swarms::announce_expiries(app.store.clone()));
+        tokio::spawn(crate::operator::swarms::announce_expiries(app.store.clone()));
         let builds = Builds { jobs: app.jobs.clone(), store: app.store.clone() };
         tokio::spawn(builds.keep_rooms_informed(app.environments.clone()));
         let port = self.port.tap_io(|stream| drop(stream.set_nodelay(true)));

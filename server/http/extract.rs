@@ -2,9 +2,11 @@
 
 use super::App;
 use crate::{
+    councils::model::Council,
     deliberations::Vote,
     host::platform,
-    model::{Env, Error, ErrorKind, Result, council::Council, id, job::Job, room::Room, text, turn::Turn},
+    jobs::model::Job,
+    model::{Env, Error, ErrorKind, Result, id, room::Room, text, turn::Turn},
     runtime::{Caller, TurnHandle},
     store::Db,
 };

@@ -3,11 +3,10 @@
 use crate::{
     backends::hosts::Hook,
     bridge::Origin,
-    deliberations::{Vote, entry::Action},
-    model::{
-        BUILD, Env, Error, Result, VERSION, budget::Budget, council::Council, deliberation::Deliberation, id::TurnId,
-        job::Job, spend::Spend, turn::TurnState,
-    },
+    councils::model::Council,
+    deliberations::{Vote, entry::Action, model::Deliberation},
+    jobs::model::Job,
+    model::{BUILD, Env, Error, Result, VERSION, budget::Budget, id::TurnId, spend::Spend, turn::TurnState},
     rooms::record::{MessageRecord, RoomRecord},
 };
 use serde::{Deserialize, Serialize};

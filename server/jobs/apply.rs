@@ -1,6 +1,6 @@
 //! Applies a job's worktree to the user's checkout, and settles an apply that a crash cut off.
 
-use super::Jobs;
+use super::{Jobs, model::Job};
 use crate::{
     host::git::{
         apply::{self, Action, Outcome},
@@ -8,7 +8,6 @@ use crate::{
     },
     model::{
         Env, Error, Result, Tier,
-        job::Job,
         worktree::{Applied, ApplyReport, Worktree, list},
     },
 };

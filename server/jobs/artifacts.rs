@@ -1,11 +1,9 @@
 //! `--artifact`: input files whose digests go in the receipt, and are checked again afterwards.
 
+use super::observations::{Artifact, Artifacts};
 use crate::{
     host::files,
-    model::{
-        Error, Result, id,
-        observations::{Artifact, Artifacts},
-    },
+    model::{Error, Result, id},
 };
 use std::{
     fs::File,

@@ -1,14 +1,12 @@
 //! What can be done to a job once it has been dispatched.
 
-use super::{Dispatch, Jobs, launch::Context};
+use super::{
+    Dispatch, Jobs,
+    launch::Context,
+    model::{Checkout, Job, SecondTurns, Spec, Steering},
+};
 use crate::{
-    model::{
-        Effort, Env, Error, ErrorKind, Result, id,
-        job::{Checkout, Job, SecondTurns, Spec, Steering},
-        lane,
-        room::HUMAN,
-        turn::TurnState,
-    },
+    model::{Effort, Env, Error, ErrorKind, Result, id, lane, room::HUMAN, turn::TurnState},
     runtime::{TurnHandle, lanes},
     store::{Db, Tx},
 };

@@ -1,6 +1,6 @@
 //! Discards a job's worktree, keeping what exists only there, and finishes a discard that was cut off.
 
-use super::Jobs;
+use super::{Jobs, model::Job};
 use crate::{
     host::{
         self,
@@ -8,7 +8,6 @@ use crate::{
     },
     model::{
         Env, Error, Result, Tier,
-        job::Job,
         worktree::{Discarded, PendingRemoval, Worktree, left_out_warning},
     },
 };

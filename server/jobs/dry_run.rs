@@ -1,10 +1,10 @@
 //! What a dispatch would do, for `--dry-run`.
 
-use super::{Dispatch, prepare::Prepared, worktrees};
+use super::{Dispatch, envelope, prepare::Prepared, worktrees};
 use crate::{
     backends::Launch,
     host,
-    model::{Result, envelope, text},
+    model::{Result, text},
 };
 use serde_json::{Value, json};
 

@@ -1,5 +1,9 @@
 //! What a job did to its repository, as far as a look before, a look after and its own tool uses can prove.
 
+use super::{
+    model::{Job, Spec},
+    observations::{Attribution, Coverage, WorkspaceEvidence},
+};
 use crate::{
     host::{
         code_state,
@@ -7,8 +11,6 @@ use crate::{
     },
     model::{
         Env, Error, Tier,
-        job::{Job, Spec},
-        observations::{Attribution, Coverage, WorkspaceEvidence},
         turn::{Receipt, Step, StepKind, StepState},
     },
 };
@@ -192,7 +194,7 @@ impl Footprint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::observations::TreeStatus;
+    use crate::jobs::observations::TreeStatus;
     use Attribution::{Ambiguous, Exact};
     use StepKind::{Edit, Run};
     use StepState::{Done, Failed};

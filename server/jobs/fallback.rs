@@ -1,8 +1,9 @@
 //! The two other routes that a failed job may take, each only with its own consent.
 
+use super::model::Spec;
 use crate::{
     host::files,
-    model::{Env, ErrorKind, job::Spec, turn::Turn, turn_options::Transport},
+    model::{Env, ErrorKind, turn::Turn, turn_options::Transport},
     runtime::{Agent, TurnSetup},
 };
 

@@ -1,9 +1,9 @@
 //! Closes a job whose turns are over, and writes its files.
 
-use super::{Jobs, artifacts, schema};
+use super::{Jobs, artifacts, model::Job, schema};
 use crate::{
     host::{files, off_thread},
-    model::{Result, job::Job},
+    model::Result,
     store::{Db, Tx},
 };
 use serde_json::{Value, json};

@@ -1,11 +1,11 @@
 //! `--gate-with`: another agent reads the request first. Only a clear approval lets it run.
 
-use crate::model::{
-    Error, ErrorKind,
+use super::{
     envelope::{Envelope, Status},
-    id,
     observations::{GateDecision, GateVerdict},
-    text,
+};
+use crate::model::{
+    Error, ErrorKind, id, text,
     turn::{Receipt, Turn},
 };
 use serde_json::json;

@@ -4,6 +4,8 @@ use super::{
     Dispatch, Jobs, Running, SessionOrigin, artifacts,
     evidence::{self, Activity, Footprint, GitSnapshot},
     lock,
+    model::{Checkout, Job, Spec},
+    observations::Observations,
     prepare::{Prepared, Refusal},
     record,
     results::{self, Claim, Claimed},
@@ -14,8 +16,6 @@ use crate::{
     model::{
         Error, Result,
         id::{self, TurnId},
-        job::{Checkout, Job, Spec},
-        observations::Observations,
         text,
     },
     runtime::{QueuedTurn, TurnHandle},
@@ -38,7 +38,7 @@ pub enum Started<J = Job> {
 
 /// The circumstances of a dispatch.
 #[derive(Default)]
-pub(super) struct Context<'a> {
+pub struct Context<'a> {
     pub parent: Option<Arc<TurnHandle>>,
     pub title: Option<String>,
     /// The server made its spec.
@@ -54,7 +54,7 @@ pub(super) struct Context<'a> {
 }
 
 /// A request's hash, but for the state of the code.
-pub(super) struct RequestHash(Vec<Value>);
+pub struct RequestHash(Vec<Value>);
 
 impl RequestHash {
     pub fn in_tree(&self, digest: &str) -> String {
@@ -97,18 +97,14 @@ impl Jobs {
     }
 
     /// For a dispatch that has no `out`, and so always runs.
-    pub(super) async fn launch_afresh(self: &Arc<Self>, dispatch: Dispatch, context: Context<'_>) -> Result<Job> {
+    pub async fn launch_afresh(self: &Arc<Self>, dispatch: Dispatch, context: Context<'_>) -> Result<Job> {
         match self.launch(dispatch, context).await.map_err(|refusal| refusal.error)? {
             Started::Job(job) | Started::Joined(job) => Ok(job),
             Started::Skipped(_) => Err(Error::internal("a job with no result file was skipped")),
         }
     }
 
-    pub(super) async fn launch(
-        self: &Arc<Self>,
-        mut dispatch: Dispatch,
-        context: Context<'_>,
-    ) -> Result<Started, Refusal> {
+    pub async fn launch(self: &Arc<Self>, mut dispatch: Dispatch, context: Context<'_>) -> Result<Started, Refusal> {
         if !context.is_delegated && context.resumes.is_none() {
             dispatch.spec.drop_privileges();
         }

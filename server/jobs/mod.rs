@@ -4,26 +4,26 @@
 
 mod apply;
 mod artifacts;
-pub mod context;
 mod control;
 mod discard;
 mod dry_run;
+pub mod envelope;
 mod evidence;
 mod fallback;
 mod finish;
 mod gate;
-mod launch;
-pub mod manifest;
+pub mod launch;
+pub mod model;
 mod next;
-pub mod portable;
-mod prepare;
+pub mod observations;
+pub mod prepare;
 pub mod record;
 pub mod results;
 mod review;
 mod runner;
 pub mod schema;
 mod session;
-pub mod telemetry;
+mod store;
 mod worktrees;
 
 pub use control::Resume;
@@ -33,10 +33,11 @@ pub use session::SessionOrigin;
 
 use crate::{
     host::{Home, files, lock},
-    model::{Error, Result, checked::first_fault, id::TurnId, job::Job, now_ms},
+    model::{Error, Result, checked::first_fault, id::TurnId, now_ms},
     runtime::{Runtime, TurnHandle},
     store::{Db, Stale, Store},
 };
+use model::Job;
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
@@ -45,13 +46,13 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 pub struct Jobs {
-    home: Home,
-    store: Store,
-    runtime: Runtime,
+    pub home: Home,
+    pub store: Store,
+    pub runtime: Runtime,
     running: Mutex<HashMap<TurnId, Running>>,
     /// By id, what stops each manifest that is being run.
-    manifests: Mutex<HashMap<String, CancellationToken>>,
-    claims: results::Claims,
+    pub manifests: Mutex<HashMap<String, CancellationToken>>,
+    pub claims: results::Claims,
     /// Held while a job's steering is added to or used up, so that none is lost in between and none is used twice.
     steering: tokio::sync::Mutex<()>,
     /// Held while a worktree is made, applied or removed. Git does not take well to two of those at once.

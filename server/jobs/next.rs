@@ -1,11 +1,10 @@
 //! Decides whether a job pays for another turn, and which.
 
-use crate::model::{
-    ErrorKind,
+use super::{
     envelope::Status,
-    job::{Job, Role},
-    report::Report,
+    model::{Job, Role},
 };
+use crate::model::{ErrorKind, report::Report};
 use std::time::Duration;
 
 pub const REPAIR: &str = "Your answer lacks its final report block. Reply with that block alone, for the work that you \
@@ -56,10 +55,12 @@ fn is_transient(kind: ErrorKind) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{
-        Error,
-        job::SecondTurns,
-        turn::{Ending, Turn},
+    use crate::{
+        jobs::model::SecondTurns,
+        model::{
+            Error,
+            turn::{Ending, Turn},
+        },
     };
 
     /// The turns that a job pays for if every one of them ends alike.

@@ -1,17 +1,16 @@
 //! Checks a dispatch without launching it. The client does this too, so a dry run or a refusal needs no server.
 
-use super::{artifacts, fallback, gate, schema, worktrees};
+use super::{
+    artifacts,
+    envelope::{self, Envelope},
+    fallback, gate,
+    model::Spec,
+    schema, worktrees,
+};
 use crate::{
     backends::{self, Backend},
     host::{Home, files},
-    model::{
-        Env, Error, ErrorKind, Result, Tier,
-        envelope::{self, Envelope},
-        id,
-        job::Spec,
-        turn::Receipt,
-        turn_options::TurnOptions,
-    },
+    model::{Env, Error, ErrorKind, Result, Tier, id, turn::Receipt, turn_options::TurnOptions},
     runtime::{self, Agent, AgentCatalog, ResolvedAgent, TurnSetup},
 };
 use serde::{Deserialize, Serialize};
@@ -58,7 +57,7 @@ impl Dispatch {
     }
 
     /// Equal for two dispatches that ask the same thing in the same words.
-    pub(super) fn key(&self) -> String {
+    pub fn key(&self) -> String {
         let Spec { agent, cwd, agents_dir, cli, options, resume, schema, artifacts, .. } = &self.spec;
         let how = json!([
             cli,
@@ -148,7 +147,7 @@ impl Dispatch {
     }
 
     /// Of the backends that an agent lists, the first that is installed and can do what this request asks.
-    pub(super) fn agent(&self, catalog: &AgentCatalog) -> Result<Agent> {
+    pub fn agent(&self, catalog: &AgentCatalog) -> Result<Agent> {
         let Self { spec, env, .. } = self;
         if let Some(remote) = spec.options.remote.clone() {
             return Agent::find_at(catalog, &spec.agent, spec.cli.as_deref(), remote);

@@ -1,6 +1,7 @@
 //! Jobs as JSON, for the `jobs` commands and the launch record. The names are Summon's, and a public contract.
 
-use crate::model::{envelope::Envelope, job::Job, record::seconds};
+use super::{envelope::Envelope, model::Job};
+use crate::model::record::seconds;
 use serde_json::{Value, json};
 
 /// What `--background` and `jobs resume` print.

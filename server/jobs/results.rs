@@ -1,9 +1,12 @@
 //! Result files: who may write one now, and whether the one that is there already answers a request.
 
-use super::lock;
+use super::{envelope::Envelope, lock, model::Spec};
 use crate::{
     host::{files, outputs},
-    model::{Error, ErrorKind, Result, envelope::Envelope, id, id::TurnId, job::Spec},
+    model::{
+        Error, ErrorKind, Result,
+        id::{self, TurnId},
+    },
 };
 use serde_json::{Value, json};
 use std::{
@@ -15,10 +18,10 @@ use tokio_util::sync::CancellationToken;
 
 /// The files that a job is about to write. One server runs all of a user's jobs, so no lock is needed on disk.
 #[derive(Clone, Default)]
-pub(super) struct Claims(Arc<Mutex<HashMap<PathBuf, Holder>>>);
+pub struct Claims(Arc<Mutex<HashMap<PathBuf, Holder>>>);
 
 #[derive(Clone)]
-pub(super) struct Holder {
+pub struct Holder {
     /// What it asks.
     key: String,
     pub job: Option<TurnId>,
@@ -26,12 +29,12 @@ pub(super) struct Holder {
 }
 
 /// Held until the result is written.
-pub(super) struct Claim {
+pub struct Claim {
     claims: Claims,
     file: PathBuf,
 }
 
-pub(super) enum Claimed {
+pub enum Claimed {
     Ours(Claim),
     /// Someone else is getting the very same answer.
     Same(Holder),
@@ -67,7 +70,7 @@ impl Drop for Claim {
 }
 
 /// The envelope in `spec.out`, marked as skipped, if it settles this request. Otherwise, makes way for a new one.
-pub(super) fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> {
+pub fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> {
     let Some((file, mut stored)) = spec.out.as_ref().and_then(|file| Some((file, outputs::read_envelope(file)?)))
     else {
         return Ok(None);
@@ -103,7 +106,7 @@ pub fn write_refusal(file: &Path, envelope: &Envelope) -> bool {
     !envelope.details.contains_key("result_path_conflict") && outputs::write_refusal(file, &json!(envelope))
 }
 
-pub(super) fn conflict(file: &Path, why: &str) -> Error {
+pub fn conflict(file: &Path, why: &str) -> Error {
     Error::new(ErrorKind::ResultPathConflict, format!("{} {why}, so this one was not run.", file.display()))
         .hint("Give each its own --results-dir or --out, or its jobs their own ids.")
 }

@@ -1,14 +1,16 @@
 //! Has another vendor read the changes in a job's worktree.
 
-use super::{Dispatch, Jobs, launch::Context};
+use super::{
+    Dispatch, Jobs,
+    launch::Context,
+    model::{Checkout, Job},
+};
 use crate::{
     host::git::worktree,
     model::{
         Env, Result, Tier,
         denied::ScreenedDiff,
-        id,
-        job::{Checkout, Job},
-        text,
+        id, text,
         worktree::{DiffReport, left_out_warning, list},
     },
     runtime::project,

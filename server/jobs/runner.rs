@@ -5,20 +5,21 @@ use super::{
     evidence::{Activity, GitSnapshot},
     fallback, gate,
     launch::RequestHash,
-    lock, next,
+    lock,
+    model::{Checkout, Job, Role},
+    next,
+    observations::Fallback,
     prepare::Prepared,
     results::Claim,
     schema,
-    telemetry::Spool,
 };
 use crate::{
     host::git,
     model::{
         Error, ErrorKind, Result, Tier,
-        job::{Checkout, Job, Role},
-        observations::Fallback,
         turn::{Turn, TurnState},
     },
+    operator::telemetry::Spool,
     runtime::{Agent, Ask, QueuedTurn, ResolvedAgent, TurnHandle, TurnSetup},
     store::Tx,
 };

@@ -1,14 +1,12 @@
 //! `--json-schema`: asking for JSON, finding it in an answer, and validating it.
 
+use super::{
+    model::{Job, Role},
+    observations::Parse,
+};
 use crate::{
     host::files,
-    model::{
-        Error, Result,
-        job::{Job, Role},
-        json,
-        observations::Parse,
-        report, text,
-    },
+    model::{Error, Result, json, report, text},
     runtime::project,
 };
 use jsonschema::{ValidationError, Validator};

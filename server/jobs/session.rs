@@ -2,13 +2,9 @@
 //!
 //! The session remembers that place's paths and files, so anywhere else its agent would edit the wrong copy.
 
+use super::model::{Checkout, Job, Role, Spec};
 use crate::{
-    model::{
-        Error, ErrorKind, Result,
-        job::{Checkout, Job, Role, Spec},
-        turn::Receipt,
-        worktree::Worktree,
-    },
+    model::{Error, ErrorKind, Result, turn::Receipt, worktree::Worktree},
     store::Db,
 };
 use std::path::Path;

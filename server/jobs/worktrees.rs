@@ -1,12 +1,13 @@
 //! A job's worktree: making it, and reading the changes in it.
 
-use super::Jobs;
+use super::{
+    Jobs,
+    model::{Checkout, Job, Spec},
+};
 use crate::{
     host::git::{self, worktree},
     model::{
-        Env, Error, ErrorKind, Result, Tier, id,
-        job::{Checkout, Job, Spec},
-        now_ms,
+        Env, Error, ErrorKind, Result, Tier, id, now_ms,
         worktree::{DiffReport, Worktree},
     },
 };
@@ -110,5 +111,5 @@ fn is_taken(cwd: &Path, name: &str) -> bool {
 }
 
 fn is_name(name: &str) -> bool {
-    super::manifest::is_id(name) && name.len() <= 80 && !name.ends_with('.') && !name.ends_with(".lock")
+    crate::manifests::is_id(name) && name.len() <= 80 && !name.ends_with('.') && !name.ends_with(".lock")
 }

@@ -4,12 +4,12 @@ use super::{
     Error, Result, Tier,
     approval::{Permission, Ruling},
     id::TurnId,
-    job::Checkout,
     mail::is_name,
     text,
     turn::{Ending, Progress},
     turn_options::TurnOptions,
 };
+use crate::jobs::model::Checkout;
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr, time::Duration};
 

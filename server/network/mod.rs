@@ -6,6 +6,7 @@
 mod node;
 mod post;
 mod status;
+mod store;
 mod transfers;
 
 pub use status::{Paired, Status};

@@ -2,6 +2,7 @@
 
 use super::transfers;
 use crate::{
+    bridge::subagents::model::is_job_name,
     host::platform,
     model::{
         Error, ErrorKind, Result,
@@ -9,7 +10,6 @@ use crate::{
         id,
         mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail, NEVER_WAKES, Peer, is_name, recipient_of_kind},
         network::{self, Machine, Note},
-        subagent::is_job_name,
         text,
     },
     store::{Db, Tx},

@@ -1,6 +1,6 @@
 //! Carries one owed answer through: its place in line, its briefing, its turn, and its posting.
 
-use super::{Caller, Rooms, attached, participant, prompt::Briefing, relay};
+use super::{Caller, Rooms, attached, participant, prompt::Briefing, relay, store::messages::Draft};
 use crate::{
     host::attachments::Attachments,
     model::{
@@ -10,7 +10,7 @@ use crate::{
         turn::{Turn, TurnState},
     },
     runtime::{Ask, QueuedTurn, ResolvedAgent},
-    store::{Db, Draft, Tx},
+    store::{Db, Tx},
 };
 use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;

@@ -1,15 +1,14 @@
 //! Forks: a new room with the same history and participants, and no vendor sessions. Nobody is called.
 
-use super::{Caller, Rooms, check_text, label, participant};
+use super::{Caller, Rooms, check_text, label, participant, relay_state::Relay, store::messages::Draft};
 use crate::{
     model::{
         Result, Tier,
         budget::Budget,
         id, now_ms,
-        relay::Relay,
         room::{Author, Room},
     },
-    store::{Draft, Tx},
+    store::Tx,
 };
 use serde::{Deserialize, Serialize};
 

@@ -1,13 +1,13 @@
 //! Handing a participant's part to another agent, as when it has hit a limit.
 
-use super::{Asked, Caller, Rooms, participant, round::Round, seats::must_be_idle};
+use super::{Asked, Caller, Rooms, participant, round::Round, seats::must_be_idle, store::messages::Draft};
 use crate::{
     model::{
         Error, ErrorKind, Result,
         room::{Body, Message, Room},
         turn::TurnState,
     },
-    store::{Db, Draft, Tx},
+    store::{Db, Tx},
 };
 use std::sync::Arc;
 

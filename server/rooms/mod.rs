@@ -6,7 +6,6 @@ mod attached;
 mod drift;
 mod fork;
 mod handover;
-pub mod import;
 pub mod keep;
 pub mod mentions;
 mod notes;
@@ -14,8 +13,10 @@ mod open;
 mod prompt;
 pub mod record;
 mod relay;
+pub mod relay_state;
 mod round;
 mod seats;
+pub mod store;
 
 pub use ask::{Asked, Question};
 pub use fork::Forking;
@@ -33,15 +34,16 @@ use crate::{
     },
     roster::Search,
     runtime::{self, Caller, Runtime, TurnHandle},
-    store::{Db, Draft, Store, Tx},
+    store::{Db, Store, Tx},
 };
 use std::sync::Arc;
+use store::messages::Draft;
 
 pub const MESSAGE_LIMIT: usize = 1 << 20;
 
 pub struct Rooms {
     home: Home,
-    store: Store,
+    pub store: Store,
     runtime: Runtime,
     /// Held from deciding whom to ask until their turns are in line, so that lines keep the order of the feed.
     lines: tokio::sync::Mutex<answer::AgentQueues>,

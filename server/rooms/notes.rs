@@ -1,12 +1,12 @@
 //! Messages that ask nobody: context for the whole room, or mail for one participant.
 
-use super::{Caller, Rooms, check_text, participant};
+use super::{Caller, Rooms, check_text, participant, store::messages::Draft};
 use crate::{
     model::{
         Error, ErrorKind, Result,
         room::{Author, Body, HUMAN, Message, Room},
     },
-    store::{Db, Draft, Tx},
+    store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
 

@@ -1,15 +1,19 @@
 //! Lets agents speak without a person asking each time: when another mentions them, and in a format.
 
-use super::{Asked, Caller, Rooms, mentions, participant, round::Round};
+use super::{
+    Asked, Caller, Rooms, mentions, participant,
+    relay_state::{Cause, QueuedReply, Relay},
+    round::Round,
+    store::messages::Draft,
+};
 use crate::{
     model::{
         Error, ErrorKind, Result,
-        relay::{Cause, QueuedReply, Relay},
         room::{Body, Message, Room},
         turn::{Turn, TurnState},
     },
     runtime::credit,
-    store::{Db, Draft, Tx},
+    store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;

@@ -1,15 +1,18 @@
 //! One decision to ask some agents something, and what it writes to the room.
 
-use super::{Asked, Caller, fork, handover, participant, prompt};
+use super::{
+    Asked, Caller, fork, handover, participant, prompt,
+    relay_state::{Cause, Debate, QueuedReply, Relay},
+    store::messages::Draft,
+};
 use crate::{
     model::{
         Error, Result, Tier, duration,
-        relay::{Cause, Debate, QueuedReply, Relay},
         room::{Author, Body, Message, Room},
         turn_options::{TextSeat, TurnOptions},
     },
     runtime::TurnSetup,
-    store::{Db, Draft, Tx},
+    store::{Db, Tx},
 };
 use std::time::Duration;
 

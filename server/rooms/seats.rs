@@ -1,10 +1,10 @@
 //! Changing who is in a room: removing a participant, and giving it another model.
 
-use super::{Caller, Rooms, participant, round::Round};
+use super::{Caller, Rooms, participant, round::Round, store::messages::Draft};
 use crate::{
     model::{Error, Result, room::Room},
     runtime::Agent,
-    store::{Draft, Tx},
+    store::Tx,
 };
 
 impl Rooms {

@@ -4,24 +4,22 @@ pub mod bundled;
 mod definition;
 pub mod edit;
 mod frontmatter;
-pub mod package;
 pub mod profiles;
 pub mod providers;
-pub mod roles;
 mod tool_lists;
 pub mod trust;
 
 pub use definition::{Definition, Lifecycle};
 
 use crate::{
+    councils::model::CouncilConfig,
+    deliberations::model::VotePaths,
     host::{Home, files},
+    jobs::model::Spec,
     model::{
         Env, Error, ErrorKind, Result,
         checked::{Digest, is_plain_name},
-        council::CouncilConfig,
-        deliberation::VotePaths,
         id,
-        job::Spec,
         room::Room,
         text,
         turn::{AgentDef, Source},
@@ -84,7 +82,7 @@ pub struct Roster {
     project: Option<PathBuf>,
     strict: bool,
     /// If they are enabled. A fault in their file refuses only a name that is no agent's.
-    roles: Option<Result<roles::Registry>>,
+    roles: Option<Result<crate::operator::roles::Registry>>,
     warnings: Vec<String>,
 }
 
@@ -133,7 +131,7 @@ impl Roster {
             places.extend([Place::Folder(home.agents(), Source::User), Place::Clis(clis), Place::Bundled]);
             places.extend(packs(env).map(|dir| Place::Folder(dir, Source::Pack)));
         }
-        let roles = search.enable_roles.then(|| roles::Registry::open(cwd, env));
+        let roles = search.enable_roles.then(|| crate::operator::roles::Registry::open(cwd, env));
         Ok(Self {
             places,
             project: is_projects.then(|| cwd.to_owned()),
@@ -173,7 +171,7 @@ impl Roster {
         })
     }
 
-    fn find_exactly(&self, name: &str) -> Result<AgentFile> {
+    pub fn find_exactly(&self, name: &str) -> Result<AgentFile> {
         if let Some((rank, mut agent)) =
             self.places.iter().enumerate().find_map(|(rank, place)| Some((rank, place.load(name)?)))
         {

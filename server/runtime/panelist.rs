@@ -2,10 +2,10 @@
 
 use super::{Agent, Ask, QueuedTurn, ResolvedAgent, Runtime, TurnHandle, TurnSetup};
 use crate::{
+    councils::model::SeatCard,
     host::{self, Home, git},
     model::{
         Env, Error, ErrorKind, Result, Tier,
-        council::SeatCard,
         turn::{Receipt, Turn},
         turn_options::{TextSeat, TurnOptions},
         worktree::Worktree,

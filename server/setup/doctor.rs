@@ -4,12 +4,12 @@ use super::{
     Site,
     agent_status::{self, RosterWarning},
     health::{self, Health, Healths},
-    onboard,
 };
 use crate::{
     backends::{self, Backend},
     host::{config::Config, git, platform},
     model::{Error, ErrorKind, Result, VERSION},
+    operator::onboard,
     roster::providers,
 };
 use serde::Serialize;

@@ -10,7 +10,6 @@ pub mod health;
 pub mod install;
 pub mod login;
 pub mod models;
-pub mod onboard;
 pub mod survey;
 pub mod usage;
 pub mod validate;

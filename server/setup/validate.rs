@@ -3,7 +3,8 @@
 use super::Site;
 use crate::{
     model::{Error, ErrorKind, Result},
-    roster::{Search, package::Package},
+    operator::package::Package,
+    roster::Search,
     runtime::{self, Agent},
 };
 use serde::Serialize;

@@ -39,7 +39,7 @@ impl Db<'_> {
 
 impl Tx<'_> {
     /// Returns the room's new cursor.
-    pub(super) fn record_in_room(&self, kind: EventKind, room: &str, message: Option<i64>) -> Result<i64> {
+    pub fn record_in_room(&self, kind: EventKind, room: &str, message: Option<i64>) -> Result<i64> {
         self.record_act(kind, room, message, None)
     }
 
@@ -63,12 +63,12 @@ impl Tx<'_> {
         }
     }
 
-    pub(super) fn record_about(&self, kind: EventKind, subject: &str) -> Result<()> {
+    pub fn record_about(&self, kind: EventKind, subject: &str) -> Result<()> {
         let sql = "INSERT INTO journal (at_ms, kind, subject) VALUES (?, ?, ?)";
         self.run(sql, params![now_ms(), kind.to_string(), subject]).map(drop)
     }
 
-    pub(super) fn record(&self, kind: EventKind, turn: Option<&TurnId>, actor: Option<&str>) -> Result<()> {
+    pub fn record(&self, kind: EventKind, turn: Option<&TurnId>, actor: Option<&str>) -> Result<()> {
         let sql = "INSERT INTO journal (at_ms, kind, turn, actor) VALUES (?, ?, ?, ?)";
         self.run(sql, params![now_ms(), kind.to_string(), turn, actor]).map(drop)
     }

@@ -1,7 +1,7 @@
 //! Where each project's folder is, and the stored paths that change when it moves.
 
 use super::{
-    Db, Draft, Tx,
+    Db, Tx,
     sql::{Json, json, optional_json},
 };
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
         room::{EventKind, Project, Room},
         worktree::Worktree,
     },
+    rooms::store::messages::Draft,
 };
 use rusqlite::{Row, params};
 use std::path::{Path, PathBuf};

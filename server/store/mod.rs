@@ -1,43 +1,22 @@
 //! SQLite: one writer thread, pooled readers, and the journal that every stream is read from.
 
-mod builds;
-mod councils;
-mod decisions;
-mod deliberations;
-mod history;
-mod jobs;
 mod journal;
-mod lanes;
 mod listing;
 mod locations;
-mod mail;
-mod manifests;
-mod messages;
 mod migrations;
-mod network;
-mod peers;
 mod pending_worktrees;
 mod projects;
-mod rooms;
 mod search;
-mod slots;
 mod spend;
-mod sql;
-mod swarms;
+pub mod sql;
 mod throwaways;
-pub mod transcripts;
-mod turns;
+pub mod turns;
 mod upkeep;
 mod waiting;
 mod writer;
 
-pub use builds::{Build, Continuation};
 pub use listing::{Kind, Listed};
 pub use locations::Location;
-pub use mail::LEASE_MS;
-pub use messages::Draft;
-pub use rooms::RoomSummary;
-pub use slots::Slot;
 pub use upkeep::Stale;
 pub use waiting::Interrupted;
 
@@ -67,7 +46,7 @@ struct Inner {
 }
 
 /// A consistent view of the database.
-pub struct Db<'a>(&'a Connection);
+pub struct Db<'a>(pub &'a Connection);
 
 /// A change that is made whole or not at all.
 pub struct Tx<'a>(Db<'a>);

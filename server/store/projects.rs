@@ -42,7 +42,7 @@ impl Db<'_> {
         self.setting("passphrase")
     }
 
-    pub(super) fn setting(&self, name: &str) -> Result<Option<String>> {
+    pub fn setting(&self, name: &str) -> Result<Option<String>> {
         self.first("SELECT value FROM settings WHERE name = ?", [name], |row| row.get(0))
     }
 }

@@ -37,7 +37,7 @@ impl Store {
         }
     }
 
-    pub(super) async fn update_index(&self) -> Result<()> {
+    pub async fn update_index(&self) -> Result<()> {
         let goal = self.read(|db| db.cursor()).await?;
         while self.read(|db| db.indexed()).await? < goal {
             self.write_unsynced(|tx| tx.index_batch()).await?;

@@ -12,23 +12,23 @@ use std::str::FromStr;
 type Read<T> = fn(&Row) -> rusqlite::Result<T>;
 
 impl Db<'_> {
-    pub(super) fn all<T>(&self, sql: &str, params: impl Params, read: Read<T>) -> Result<Vec<T>> {
+    pub fn all<T>(&self, sql: &str, params: impl Params, read: Read<T>) -> Result<Vec<T>> {
         Ok(self.0.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
     }
 
-    pub(super) fn first<T>(&self, sql: &str, params: impl Params, read: Read<T>) -> Result<Option<T>> {
+    pub fn first<T>(&self, sql: &str, params: impl Params, read: Read<T>) -> Result<Option<T>> {
         Ok(self.0.prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 
     /// For a query that always gives one row of one column.
-    pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+    pub fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
         Ok(self.0.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
     }
 }
 
 impl Tx<'_> {
     /// Returns how many rows changed.
-    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+    pub fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.0.0.prepare_cached(sql)?.execute(params)?)
     }
 }

@@ -57,7 +57,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub(super) fn insert_turn(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
+    pub fn insert_turn(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
         self.run(
             "INSERT INTO turns (id, project, parent, state, queued_ms, receipt, progress) VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -123,7 +123,7 @@ impl Tx<'_> {
     }
 }
 
-pub(super) fn read(row: &Row) -> rusqlite::Result<Turn> {
+pub fn read(row: &Row) -> rusqlite::Result<Turn> {
     Ok(Turn {
         id: row.get("id")?,
         receipt: json(row, "receipt")?,

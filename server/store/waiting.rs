@@ -4,14 +4,16 @@ use super::{
     Db, Tx,
     sql::{Json, json, optional_json},
 };
-use crate::model::{
-    Error, ErrorKind, Result,
-    approval::{Approval, Ruling},
-    id::TurnId,
-    mail::{Mail, OWNER},
-    now_ms,
-    question::Question,
-    room::EventKind,
+use crate::{
+    bridge::question_model::Question,
+    model::{
+        Error, ErrorKind, Result,
+        approval::{Approval, Ruling},
+        id::TurnId,
+        mail::{Mail, OWNER},
+        now_ms,
+        room::EventKind,
+    },
 };
 use rusqlite::{Row, params};
 

@@ -1,8 +1,9 @@
 //! How a subagent is to run, in agent-bridge's words and its vendors', and what that comes to in tiers.
 
+use super::model::Subagent;
 use crate::{
     bridge::Settings,
-    model::{Error, Result, Tier, mail::Host, subagent::Subagent},
+    model::{Error, Result, Tier, mail::Host},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,6 @@
 //! A subagent's requests for approval, on their way to its supervisor and back.
 
+use super::model::Subagent;
 use crate::{
     bridge::{Bridge, Member, Reply, forbidden},
     model::{
@@ -8,7 +9,6 @@ use crate::{
         duration,
         mail::{Kind, Mail},
         now_ms,
-        subagent::Subagent,
     },
     store::Tx,
 };

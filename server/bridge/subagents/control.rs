@@ -1,14 +1,16 @@
 //! What a supervisor does to its subagents once they exist.
 
-use super::{access::Manner, chain, has_room};
+use super::{
+    access::Manner,
+    chain, has_room,
+    model::{Outcome, Progress, State, Subagent, Verdict},
+};
 use crate::{
     bridge::{Bridge, Member, Reply, Settings, forbidden},
     model::{
         Error, ErrorKind, Result,
         mail::{Kind, Mail},
-        now_ms,
-        subagent::{Outcome, Progress, State, Subagent, Verdict},
-        text,
+        now_ms, text,
     },
     store::{Db, Tx},
 };

@@ -1,17 +1,16 @@
 //! Takes a subagent through its jobs: waits for a place, launches, passes on mail and requests, and reports.
 
-use super::has_room;
+use super::{
+    has_room,
+    model::{Notes, State, Subagent},
+};
 use crate::{
     bridge::{Bridge, Member, envelope, inbox, lock, portions::Channel},
-    jobs::Dispatch,
-    model::{
-        Error, ErrorKind, Result,
-        id::TurnId,
-        job::{Checkout, Delegated, Job},
-        mail::Letter,
-        subagent::{Notes, State, Subagent},
-        turn::TurnState,
+    jobs::{
+        Dispatch,
+        model::{Checkout, Delegated, Job},
     },
+    model::{Error, ErrorKind, Result, id::TurnId, mail::Letter, turn::TurnState},
     runtime,
     store::{Db, Tx},
 };

@@ -4,6 +4,7 @@ mod access;
 mod approvals;
 mod control;
 mod drive;
+pub mod model;
 mod report;
 mod resume;
 mod start;
@@ -13,14 +14,8 @@ pub use approvals::Verdict;
 pub use start::narrow;
 
 use super::{Bridge, Member, forbidden, lock};
-use crate::{
-    model::{
-        Result,
-        subagent::{Subagent, is_job_name},
-    },
-    runtime::TurnHandle,
-    store::Db,
-};
+use crate::{model::Result, runtime::TurnHandle, store::Db};
+use model::{Subagent, is_job_name};
 use std::sync::Arc;
 
 impl Bridge {
@@ -87,6 +82,7 @@ fn chain(db: &Db, job: Subagent) -> Result<Vec<Subagent>> {
 /// Whether one more job of that session's may run.
 fn has_room(db: &Db, root: &str, default_limit: usize) -> Result<bool> {
     let limit = db.peer(root)?.and_then(|peer| peer.max_jobs).unwrap_or(default_limit);
-    let running = db.active_subagents()?.into_iter().filter(|job| job.state == crate::model::subagent::State::Running);
+    let running =
+        db.active_subagents()?.into_iter().filter(|job| job.state == crate::bridge::subagents::model::State::Running);
     Ok(running.filter(|job| job.root == root).count() < limit)
 }

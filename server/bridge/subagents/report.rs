@@ -1,12 +1,12 @@
 //! How a subagent's end reaches its supervisor: as mail, which a blocking call also waits for.
 
+use super::model::{State, Subagent};
 use crate::{
     bridge::{Bridge, Member, Reply, envelope, inbox, portions::Channel},
+    jobs::model::Job,
     model::{
         Env, Error, ErrorKind, Result,
-        job::Job,
         mail::{BODY_LIMIT, Filter, Kind, Letter, Mail},
-        subagent::{State, Subagent},
         text,
     },
     store::{Db, Tx},

@@ -1,14 +1,10 @@
 //! The owner resumes a job. If it is a subagent's, its supervisor hears of it as of any other turn of that subagent.
 
+use super::model::{State, Subagent};
 use crate::{
     bridge::{Bridge, Member, Settings},
-    jobs::Resume,
-    model::{
-        Error, Result,
-        job::Job,
-        mail::OWNER,
-        subagent::{State, Subagent},
-    },
+    jobs::{Resume, model::Job},
+    model::{Error, Result, mail::OWNER},
     store::{Db, Tx},
 };
 use std::sync::Arc;

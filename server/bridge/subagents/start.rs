@@ -3,18 +3,13 @@
 use super::{
     access::{Access, Manner, OWN_PARAMETERS},
     has_room,
+    model::{Notes, State, Subagent, is_job_name},
 };
 use crate::{
     bridge::{Bridge, Member, Pending, Reply, forbidden, sessions::is_session_name},
     host::{files, git},
-    model::{
-        Effort, Error, ErrorKind, Result, Tier, id,
-        job::{Checkout, Spec},
-        mail::Host,
-        remote::Remote,
-        subagent::{Notes, State, Subagent, is_job_name},
-        text,
-    },
+    jobs::model::{Checkout, Spec},
+    model::{Effort, Error, ErrorKind, Result, Tier, id, mail::Host, remote::Remote, text},
     runtime::{self, Agent},
     store::Tx,
 };

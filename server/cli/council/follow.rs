@@ -5,14 +5,13 @@ use crate::{
         client::{self, Client},
         progress::Ticker,
     },
-    councils::progress::{self, CouncilProgress},
+    councils::{
+        model::{Council, CouncilStep, State},
+        progress::{self, CouncilProgress},
+    },
     host::{Home, platform::StopSignals},
     http::wire::CouncilView,
-    model::{
-        Error, ErrorKind, Result,
-        council::{Council, CouncilStep, State},
-        duration, now_ms, text,
-    },
+    model::{Error, ErrorKind, Result, duration, now_ms, text},
     store::Store,
 };
 use std::{cell::RefCell, collections::HashSet};

@@ -4,7 +4,10 @@ mod follow;
 mod run;
 
 use super::{Folder, Question, RoleLookup, browser::Browser, credit::Credit};
-use crate::model::{Result, council::Timeouts, duration};
+use crate::{
+    councils::model::Timeouts,
+    model::{Result, duration},
+};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
 

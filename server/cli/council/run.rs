@@ -7,14 +7,14 @@ use crate::{
         client::{Client, encode},
         output, runs_dir, starter,
     },
-    councils::{self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown, progress::CouncilProgress},
+    councils::{
+        self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown,
+        model::{self, CouncilConfig, Panel},
+        progress::CouncilProgress,
+    },
     host::{self, Home, files, git, outputs, platform},
     http::wire::{CouncilView, FollowUp, WithEnv},
-    model::{
-        Env, Error, ErrorKind, Result,
-        council::{self, CouncilConfig, Panel},
-        text,
-    },
+    model::{Env, Error, ErrorKind, Result, text},
     runtime::Caller,
     store::Store,
 };
@@ -187,7 +187,7 @@ impl Session<'_> {
         let view: CouncilView = self.client.post(&which.path("/steer"), &WithEnv { env, request: steering }).await?;
         let news = view.council.course.warnings.iter().filter(|warning| !before.course.warnings.contains(warning));
         news.for_each(|warning| Output { json: false }.note(warning));
-        let view = watch.council(view, before.state != council::State::Running).await;
+        let view = watch.council(view, before.state != model::State::Running).await;
         let code = show_verdict(&view, self.output);
         if let Some(Err(error)) = copy.map(|copy| copy.export(&view)) {
             return Ok(Output { json: false }.fail(error));
@@ -199,7 +199,7 @@ impl Session<'_> {
         let watch = Watch::new(&self.client, self.home)?;
         let (view, index) = self.client.post(&which.path("/ask"), &WithEnv { env: host::own_env(), request }).await?;
         let council = watch.follow_up(view, index).await.council;
-        let answer = |it: &council::CouncilStep| {
+        let answer = |it: &model::CouncilStep| {
             format!(
                 "── {}\n{}",
                 it.agent(),
@@ -243,7 +243,7 @@ impl RunDir {
         let Some(folder) = &self.run_dir else { return Ok(()) };
         let folder = files::writable_folder(&folder.join(&council.id), "run folder")?;
         // A folder that the server is still writing to is left to it.
-        if folder == council.course.run_dir && council.state == council::State::Running {
+        if folder == council.course.run_dir && council.state == model::State::Running {
             return Ok(());
         }
         if councils::export::is_sealed(council, &folder) {
@@ -255,10 +255,10 @@ impl RunDir {
     }
 }
 
-fn show_plan(council: &council::Council, output: &Output) -> ExitCode {
+fn show_plan(council: &model::Council, output: &Output) -> ExitCode {
     output.show(&councils::dry_run(council), || {
         let turns = CouncilProgress::of(council).outlook();
-        let row = |(stage, agent): &(council::Stage, &str)| {
+        let row = |(stage, agent): &(model::Stage, &str)| {
             vec![stage.noun().into(), agent.to_string(), council.seat(agent).map(|it| it.line()).unwrap_or_default()]
         };
         let fallback = council.charter.fallback.as_ref().filter(|_| !turns.is_empty());
@@ -285,6 +285,6 @@ fn show_verdict(CouncilView { council, url }: &CouncilView, output: &Output) -> 
         let advice = format!("`convene council resume {short}` pays for one stage, and with --allow-credit for all.");
         Output { json: false }.note(&format!("{pause} {advice}"));
     }
-    let has_paused_as_asked = council.state == council::State::Paused && council.course.credit_pause.is_none();
+    let has_paused_as_asked = council.state == model::State::Paused && council.course.credit_pause.is_none();
     u8::from(!progress.is_success() && !has_paused_as_asked).into()
 }

@@ -9,10 +9,11 @@ use crate::{
     deliberations::{
         Vote,
         entry::{Action, State},
+        model::Activity,
     },
     host::{Home, platform::StopSignals},
     http::wire::{VoteCommand, VoteView, WithEnv},
-    model::{Env, Error, ErrorKind, Result, deliberation::Activity, now_ms, spend::Spend},
+    model::{Env, Error, ErrorKind, Result, now_ms, spend::Spend},
     store::Store,
 };
 use std::{

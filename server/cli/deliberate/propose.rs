@@ -3,10 +3,10 @@
 use super::{Proposing, follow};
 use crate::{
     cli::{Output, Question, output, runs_dir, starter},
-    deliberations::{Vote, VoteRequest, export, policy::Choice},
+    deliberations::{Vote, VoteRequest, export, model::VotePaths, policy::Choice},
     host::{Home, files, platform::StopSignals},
     http::wire::WithEnv,
-    model::{Error, Result, deliberation::VotePaths, text},
+    model::{Error, Result, text},
     runtime::Caller,
 };
 use serde_json::json;

@@ -8,13 +8,13 @@ use crate::{
         client::{Client, encode},
         output, starter,
     },
-    deliberations::{entry::Action, export},
+    deliberations::{entry::Action, export, model::Deliberation},
     host::{self, Home, files, git, platform::StopSignals},
     http::{
         Format,
         wire::{VoteCommand, VoteView, WithEnv},
     },
-    model::{Env, Error, ErrorKind, Result, deliberation::Deliberation, text},
+    model::{Env, Error, ErrorKind, Result, text},
 };
 use clap::ValueEnum;
 use serde_json::{Value, json};

@@ -3,7 +3,8 @@
 use crate::{
     cli::{Output, browser::Browser, client::Client},
     http::wire::PendingApprovals,
-    model::{Result, job::Job, text},
+    jobs::model::Job,
+    model::{Result, text},
 };
 use std::{
     collections::HashSet,

@@ -1,13 +1,10 @@
 //! The flags that add a context packet to a dispatch, and usage to its dry run.
 
 use crate::{
-    host,
-    host::{Home, files},
-    jobs::{
-        Dispatch,
-        context::{self, Packet, Profile, Targets},
-    },
+    host::{self, Home, files},
+    jobs::Dispatch,
     model::{Error, Result, checked::first_fault},
+    operator::context_packet::{self, Packet, Profile, Targets},
     runtime::project,
     setup::usage::UsagePaths,
 };
@@ -57,11 +54,14 @@ impl Evidence {
                 "--context-reference cannot go with --worktree, which may not have that file.",
             ),
         ])?;
-        let targets: Targets =
-            self.context_reference.iter().map(|typed| context::target(typed, &spec.cwd)).collect::<Result<_>>()?;
+        let targets: Targets = self
+            .context_reference
+            .iter()
+            .map(|typed| context_packet::target(typed, &spec.cwd))
+            .collect::<Result<_>>()?;
         let named = targets.values().map(PathBuf::as_path).chain([real.as_path()]);
         project::check_readable(named, &spec.cwd, &host::own_env())?;
-        let source = files::read_text(&real, context::FILE_LIMIT)?;
+        let source = files::read_text(&real, context_packet::FILE_LIMIT)?;
         let packet: Packet = files::parse_json(file, &source)?;
         let (text, account) = packet
             .compile(&source, self.context_profile.unwrap_or_default(), &targets)

@@ -5,10 +5,13 @@ use crate::{
     backends::PROMPT_LIMIT,
     cli::{Folder, RoleLookup, credit::Credit, text_input},
     host::{Home, files, platform},
-    jobs::{self, schema},
+    jobs::{
+        self,
+        model::{Checkout, Gate, SecondTurns},
+        schema,
+    },
     model::{
         Error, Result, Tier, duration,
-        job::{Checkout, Gate, SecondTurns},
         remote::Remote,
         turn_options::{Isolation, TextSeat, TurnOptions},
     },

@@ -3,16 +3,15 @@
 use super::{see_through, show_envelope, show_job};
 use crate::{
     cli::{Output, operator::fleet, starter},
-    fleet::Launch,
     host::{Home, platform::StopSignals},
     http::wire::JobView,
-    jobs::Dispatch,
+    jobs::{Dispatch, model::Job},
     model::{
         Error, Result,
         checked::first_fault,
-        job::Job,
         lane::{Outcome, Proof, Verdict},
     },
+    operator::fleet::Launch,
 };
 use std::{path::PathBuf, process::ExitCode};
 

@@ -16,12 +16,14 @@ use super::{
 use crate::{
     host::{Home, platform::StopSignals},
     http::wire::JobView,
-    jobs::{self, Refusal, Started, results, telemetry::Spool},
-    model::{
-        Error, ErrorKind, Result,
+    jobs::{
+        self, Refusal, Started,
         envelope::Envelope,
-        job::{Job, Role},
+        model::{Job, Role},
+        results,
     },
+    model::{Error, ErrorKind, Result},
+    operator::telemetry::Spool,
     store::Store,
 };
 use serde_json::{Value, json};

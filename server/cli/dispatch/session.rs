@@ -2,8 +2,8 @@
 
 use crate::{
     host::Home,
-    jobs::SessionOrigin,
-    model::{Result, job::Spec, worktree::Worktree},
+    jobs::{SessionOrigin, model::Spec},
+    model::{Result, worktree::Worktree},
     store::Store,
 };
 

@@ -1,9 +1,11 @@
 //! Prints a job's steps and text as they come.
 
-use crate::model::{
-    envelope::Envelope,
-    job::{Job, Role},
-    turn::{StepState, Turn, TurnState},
+use crate::{
+    jobs::{
+        envelope::Envelope,
+        model::{Job, Role},
+    },
+    model::turn::{StepState, Turn, TurnState},
 };
 
 /// How much of a job has been printed.

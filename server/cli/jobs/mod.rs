@@ -8,8 +8,8 @@ use crate::{
     backends::PROMPT_LIMIT,
     host::{self, Home},
     http::wire::JobView,
-    jobs::{Resume, record},
-    model::{Error, ErrorKind, Result, duration, job::Job, text},
+    jobs::{Resume, model::Job, record},
+    model::{Error, ErrorKind, Result, duration, text},
 };
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};

@@ -3,10 +3,9 @@
 use crate::{
     cli::{Output, client::Client},
     host,
+    jobs::model::Job,
     model::{
-        Result,
-        job::Job,
-        text,
+        Result, text,
         worktree::{Applied, ApplyReport, DiffReport, Discarded, ignored_warning, left_out_warning, readable},
     },
 };

@@ -3,8 +3,8 @@
 use crate::{
     cli::Output,
     host::{self, Home, files, platform},
-    jobs::telemetry::{self, Spool},
     model::{BUILD, Env, Error, ErrorKind, Result, VERSION, checked::first_fault, id, text},
+    operator::telemetry::{self, Spool},
 };
 use clap::Args;
 use serde_json::{Value, json};

@@ -4,8 +4,8 @@ use crate::{
     cli::{Folder, Output, runs_dir},
     deliberations::context::{self as durable, Binding, Site},
     host::{self, Home, files},
-    jobs::context as input,
     model::{Env, Error, Result, checked::first_fault},
+    operator::context_packet,
     runtime::project,
 };
 use clap::{Args, Subcommand};
@@ -75,12 +75,12 @@ impl Context {
         let (cwd, env) = (self.folder.resolve()?, host::own_env());
         let (Action::Seal(sealing) | Action::Accept { sealing, .. }) = &self.action;
         let (file, manifest) = (&sealing.file, sealing.context_observation_file.as_deref());
-        let text = files::read_input(file, input::FILE_LIMIT)?;
+        let text = files::read_input(file, context_packet::FILE_LIMIT)?;
         let schema = files::parse_json::<Value>(file, &text)?["schema"].clone();
         let document = match &self.action {
-            Action::Seal(_) if schema == input::SCHEMA => {
+            Action::Seal(_) if schema == context_packet::SCHEMA => {
                 first_fault([(manifest.is_none(), "--context-observation-file is for a vote's packet.")])?;
-                let mut packet: input::Packet = files::parse_json(file, &text)?;
+                let mut packet: context_packet::Packet = files::parse_json(file, &text)?;
                 packet.seal().map(|()| json!(packet))
             }
             Action::Seal(_) if schema == durable::SCHEMA => {
@@ -90,7 +90,7 @@ impl Context {
                 packet.seal(&site).await.map(|()| json!(packet))
             }
             Action::Seal(_) => {
-                Err(Error::invalid(format!("Its `schema` must be {} or {}.", input::SCHEMA, durable::SCHEMA)))
+                Err(Error::invalid(format!("Its `schema` must be {} or {}.", context_packet::SCHEMA, durable::SCHEMA)))
             }
             Action::Accept { reason, expires_in, run_dir, .. } => {
                 let site = site(&cwd, &env, manifest, sealing.out.iter().chain([file]), run_dir.clone(), home)?;

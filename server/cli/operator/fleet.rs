@@ -8,7 +8,6 @@ use crate::{
         output::{cell, table},
         starter,
     },
-    fleet::{self, Approving, Draft, Plan, Register},
     host::{self, Home, files},
     jobs::Dispatch,
     model::{
@@ -17,6 +16,7 @@ use crate::{
         lane::{Boundary, Candidate, Capability, Constraints, Corrective, Lane, Spend, Used},
         text,
     },
+    operator::fleet::{self, Approving, Draft, Plan, Register},
 };
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};

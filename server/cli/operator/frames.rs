@@ -3,7 +3,7 @@
 use crate::{
     host::Home,
     model::{Error, ErrorKind, Result, checked::Id, now_ms},
-    swarms::order::{FRAME_LIMIT, Frame, Order, PROTOCOL, Verb},
+    operator::swarms::order::{FRAME_LIMIT, Frame, Order, PROTOCOL, Verb},
 };
 use serde_json::{Value, json};
 use std::{

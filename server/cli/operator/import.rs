@@ -4,7 +4,7 @@ use crate::{
     cli::{Folder, Output, starter},
     host::{Home, files},
     model::{Result, text},
-    rooms::import::{Import as Request, Imported},
+    operator::import::{Import as Request, Imported},
 };
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode};

@@ -4,8 +4,8 @@ use super::Receipt;
 use crate::{
     cli::Output,
     host::{self, files},
-    jobs::portable::Portable,
     model::Result,
+    operator::portable::Portable,
 };
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode};

@@ -4,7 +4,7 @@ use crate::{
     cli::{Folder, Lookup, Output, output::table},
     host::{self, Home},
     model::{Error, ErrorKind, Result},
-    roster::roles::Registry,
+    operator::roles::Registry,
     runtime,
 };
 use clap::{Args, Subcommand};

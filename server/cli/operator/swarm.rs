@@ -12,11 +12,11 @@ use crate::{
         checked::{Digest, Id, Line},
         text,
     },
-    runtime,
-    swarms::{
+    operator::swarms::{
         self, SwarmConfig,
         order::{Order, Payload, Verb},
     },
+    runtime,
 };
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};

@@ -3,8 +3,8 @@
 use crate::{
     cli::Output,
     host::{self, Home},
-    jobs::telemetry::Spool,
     model::Result,
+    operator::telemetry::Spool,
 };
 use std::process::ExitCode;
 

@@ -1,7 +1,7 @@
 //! `convene onboard`.
 
 use super::{Project, folded};
-use crate::{cli::Output, host::Home, model::Result, setup::onboard};
+use crate::{cli::Output, host::Home, model::Result, operator::onboard};
 use std::process::ExitCode;
 
 /// Record the installed CLIs and your plans in ~/.agents/summon.json

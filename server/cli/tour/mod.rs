@@ -4,7 +4,7 @@ mod script;
 
 use super::{Output, browser::Browser, client::Client};
 use crate::{
-    councils::Proposal,
+    councils::{Proposal, model::CouncilConfig},
     deliberations::{VoteRequest, policy::Choice},
     flows::Draft,
     host::{Home, files},
@@ -12,7 +12,7 @@ use crate::{
         self, Server,
         wire::{CouncilView, Messages, Opened, Sent, VoteView, WithEnv},
     },
-    model::{Env, Error, ErrorKind, Result, council::CouncilConfig, turn_options::TextSeat},
+    model::{Env, Error, ErrorKind, Result, turn_options::TextSeat},
     rooms::{Opening, Question},
 };
 use script::Script;

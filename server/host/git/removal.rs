@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     host::{files, off_thread, platform},
+    jobs::observations::WorktreeCleanup,
     model::{
         Env, Error, Result,
-        observations::WorktreeCleanup,
         path::normalize,
         worktree::{Worktree, list},
     },

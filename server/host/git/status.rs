@@ -3,7 +3,8 @@
 use super::Git;
 use crate::{
     host::{outputs, platform},
-    model::{Env, Error, Result, id, observations::TreeStatus},
+    jobs::observations::TreeStatus,
+    model::{Env, Error, Result, id},
 };
 use sha2::{Digest, Sha256};
 use std::{

@@ -1,14 +1,14 @@
 //! Councils, for the `council` commands.
 
 use crate::{
-    councils::{Proposal, Steering, envelope},
+    councils::{Proposal, Steering, envelope, model::Council},
     host::git,
     http::{
         App,
         extract::{Body, InCouncil, Query, Sender},
         wire::{CouncilView, FollowUp, Listing, Watching, WithEnv},
     },
-    model::{Result, council::Council},
+    model::Result,
 };
 use axum::{Json, extract::State};
 use serde_json::Value;

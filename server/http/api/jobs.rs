@@ -6,11 +6,10 @@ use crate::{
         extract::{Body, InJob, Query, Sender},
         wire::{JobView, PendingApprovals},
     },
-    jobs::{Dispatch, Resume, Started, manifest::Manifest, record},
+    jobs::{Dispatch, Resume, Started, model::Job, record},
+    manifests::{Manifest, model::Run},
     model::{
         Env, Result,
-        job::Job,
-        manifest::Run,
         worktree::{ApplyReport, DiffReport, Discarded},
     },
 };

@@ -1,15 +1,17 @@
 //! Swarms, lanes and imports.
 
 use crate::{
-    fleet::{self, Approving, Fleet, Launch},
     http::{
         App,
         extract::{Body, Query, Sender},
         wire::JobView,
     },
     model::Result,
-    rooms::import::{Import, Imported},
-    swarms::{self, SwarmConfig, order::Order},
+    operator::{
+        fleet::{self, Approving, Fleet, Launch},
+        import::{Import, Imported},
+        swarms::{self, SwarmConfig, order::Order},
+    },
 };
 use axum::{
     Json,

@@ -6,7 +6,10 @@ use super::{
     go_to,
 };
 use crate::{
-    councils::{Bench, Proposal},
+    councils::{
+        Bench, Proposal,
+        model::{CouncilConfig, Panel, Timeouts},
+    },
     flows::Discussion,
     host::off_thread,
     http::{
@@ -14,13 +17,7 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    model::{
-        Error, Result,
-        council::{CouncilConfig, Panel, Timeouts},
-        duration,
-        room::Room,
-        turn_options::TextSeat,
-    },
+    model::{Error, Result, duration, room::Room, turn_options::TextSeat},
     store::{Db, Kind, Listed},
 };
 use askama::Template;

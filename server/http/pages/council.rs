@@ -2,7 +2,10 @@
 
 use super::{Frame, PageQuery, Place, Subject, choices::Choices, download, go_to};
 use crate::{
-    councils::{Move, markdown},
+    councils::{
+        Move, markdown,
+        model::{Council, CouncilStep, Stage},
+    },
     host::off_thread,
     http::{
         App,
@@ -10,12 +13,7 @@ use crate::{
         extract::{Fields, InCouncil, Query},
         view::{self, CouncilScene, LiveScene},
     },
-    model::{
-        Error, ErrorKind, Result,
-        council::{Council, CouncilStep, Stage},
-        room::Room,
-        text,
-    },
+    model::{Error, ErrorKind, Result, room::Room, text},
     store::Db,
 };
 use askama::Template;

@@ -2,13 +2,13 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
-    deliberations::OwnerDecision,
+    deliberations::{OwnerDecision, model::Decision},
     http::{
         App,
         extract::{Fields, Query},
         view::{self, Decisions},
     },
-    model::{Result, deliberation::Decision, id},
+    model::{Result, id},
     store::Db,
 };
 use askama::Template;

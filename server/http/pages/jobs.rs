@@ -8,8 +8,8 @@ use crate::{
         extract::{Fields, InJob, Query},
         view::{self, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene, JobTurns, ManifestJobs},
     },
-    jobs::Resume,
-    model::{Env, Result, duration, id::TurnId, job::Job},
+    jobs::{Resume, model::Job},
+    model::{Env, Result, duration, id::TurnId},
     store::Db,
 };
 use askama::Template;

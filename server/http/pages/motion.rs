@@ -6,7 +6,7 @@ use super::{
     go_to,
 };
 use crate::{
-    deliberations::{Vote, VoteRequest, policy},
+    deliberations::{Vote, VoteRequest, model::VotePaths, policy},
     flows::Draft,
     host::off_thread,
     http::{
@@ -14,7 +14,7 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    model::{Error, Result, Tier, deliberation::VotePaths},
+    model::{Error, Result, Tier},
     store::{Db, Kind, Listed},
 };
 use askama::Template;

@@ -13,9 +13,9 @@ use crate::{
         view,
     },
     model::{Error, ErrorKind, Result, room::Project},
-    rooms::Opening,
+    rooms::{Opening, store::rooms::RoomSummary},
     setup::survey::Survey,
-    store::{Db, RoomSummary},
+    store::Db,
 };
 use askama::Template;
 use axum::{

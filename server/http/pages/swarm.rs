@@ -8,11 +8,11 @@ use crate::{
         view::{self, SwarmBoard},
     },
     model::{Error, Result, checked::Id},
-    store::Db,
-    swarms::{
+    operator::swarms::{
         self,
         order::{Order, Payload, Verb},
     },
+    store::Db,
 };
 use askama::Template;
 use axum::{

@@ -2,13 +2,14 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
+    bridge::question_model::Source,
     deliberations::OwnerDecision,
     http::{
         App,
         extract::{Fields, Query},
         view::{self, Waiting},
     },
-    model::{Error, Result, approval::Ruling, question::Source},
+    model::{Error, Result, approval::Ruling},
     store::{Db, Tx},
 };
 use askama::Template;

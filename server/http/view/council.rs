@@ -8,18 +8,14 @@ use super::{
 use crate::{
     councils::{
         Move,
+        model::{self, Council, CouncilStep, State},
         progress::{self, CouncilProgress, Part, Round, Slot},
         ranking::{Ballot, Ranking},
         review::label,
         synthesis::Synthesis,
     },
     http::{App, access::Reader},
-    model::{
-        Result,
-        council::{self, Council, CouncilStep, State},
-        text,
-        turn::Turn,
-    },
+    model::{Result, text, turn::Turn},
     store::Db,
 };
 use askama::Template;
@@ -140,8 +136,8 @@ impl<'a> Body<'a> {
         let position = self.progress.position(agent).filter(|_| slot.is_some_and(|slot| slot.part == Part::Done));
         match (sitting.brief.stage, position) {
             (stage, _) if slot.is_none() && stage.follow_up().is_none() => card.tags.push((stage.noun().into(), "")),
-            (council::Stage::Chair, _) => card.tags.push(("chair".into(), "")),
-            (council::Stage::Review, Some(position)) => {
+            (model::Stage::Chair, _) => card.tags.push(("chair".into(), "")),
+            (model::Stage::Review, Some(position)) => {
                 let others = self.council.given(&sitting.brief).skip(1).enumerate();
                 let legend: Vec<_> = others.map(|(at, other)| format!("{} is {}", label(at), other.agent())).collect();
                 card.text = Some(position.latest());
@@ -152,12 +148,12 @@ impl<'a> Body<'a> {
                     None => ("not restated".into(), ""),
                 });
             }
-            (council::Stage::Review, None) if card.fault.is_some() => {
+            (model::Stage::Review, None) if card.fault.is_some() => {
                 card.text = self.progress.position(agent).map(|position| position.first);
                 card.tags.push(("first position".into(), ""));
             }
-            (council::Stage::Position | council::Stage::Review, _) => card.stop_label = Some("Drop"),
-            (council::Stage::FollowUp(_), _) => {}
+            (model::Stage::Position | model::Stage::Review, _) => card.stop_label = Some("Drop"),
+            (model::Stage::FollowUp(_), _) => {}
         }
         card
     }

@@ -2,7 +2,8 @@
 
 use super::markdown;
 use crate::{
-    model::{Result, deliberation::Decision, room::HUMAN},
+    deliberations::model::Decision,
+    model::{Result, room::HUMAN},
     store::Db,
 };
 use askama::Template;

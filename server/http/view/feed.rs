@@ -2,17 +2,18 @@
 
 use super::{Card, Setting, Stage, handovers, markdown, steps};
 use crate::{
+    flows::store::Build,
     host::attachments,
     http::{App, access::Reader},
     model::{
         Result,
         budget::Budget,
-        relay::Relay,
         room::{Author, Body, Message, Participant, Room, Tally},
         text,
     },
+    rooms::relay_state::Relay,
     setup::survey::Survey,
-    store::{Build, Db},
+    store::Db,
 };
 use askama::Template;
 

@@ -3,14 +3,11 @@
 use super::{Card, JobChanges, Stage, markdown, time_of_day, waiting::Request};
 use crate::{
     http::App,
-    model::{
-        Result, Tier, charge, duration,
+    jobs::{
         envelope::Status,
-        job::{Job, Role, Steering},
-        room::Project,
-        text,
-        turn::TurnState,
+        model::{Job, Role, Steering},
     },
+    model::{Result, Tier, charge, duration, room::Project, text, turn::TurnState},
     store::Db,
 };
 use askama::Template;

@@ -2,12 +2,9 @@
 
 use super::{job::badge, time_of_day};
 use crate::{
-    model::{
-        Result, duration,
-        job::Job,
-        manifest::{Entry, Outcome, Run},
-        text,
-    },
+    jobs::model::Job,
+    manifests::model::{Entry, Outcome, Run},
+    model::{Result, duration, text},
     store::Db,
 };
 use askama::Template;

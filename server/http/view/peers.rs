@@ -2,12 +2,14 @@
 
 use super::{markdown, time_of_day};
 use crate::{
-    bridge::Session,
+    bridge::{
+        Session,
+        subagents::model::{State, Subagent},
+    },
     http::App,
     model::{
         Result,
         mail::{Kind, Mail, OWNER, thread_of},
-        subagent::{State, Subagent},
         text,
     },
     store::Db,

@@ -1,7 +1,10 @@
 //! The reviews that are listed beside a worktree's diff.
 
 use super::{JobScene, job::badge};
-use crate::model::{Tier, job::Job, report::Verdict};
+use crate::{
+    jobs::model::Job,
+    model::{Tier, report::Verdict},
+};
 
 pub struct ReviewLine {
     pub job: String,

@@ -1,7 +1,10 @@
 //! Who is in a room: the drawer's list, and the composer's chips.
 
 use super::{Avatar, Scene};
-use crate::model::{relay::Cause, room::Participant, text::count};
+use crate::{
+    model::{room::Participant, text::count},
+    rooms::relay_state::Cause,
+};
 use askama::Template;
 
 #[derive(Template)]

@@ -1,7 +1,10 @@
 //! Who sits on a council or in a vote, what each was served by, and what they spent.
 
 use super::Avatar;
-use crate::model::{council::SeatCard, spend::Spend, turn::Turn};
+use crate::{
+    councils::model::SeatCard,
+    model::{spend::Spend, turn::Turn},
+};
 use askama::Template;
 
 #[derive(Template)]

@@ -2,12 +2,12 @@
 
 use super::clock_time;
 use crate::{
-    model::{
-        Result, now_ms,
-        swarm::{Swarm, Task, TaskState, Worker},
+    model::{Result, now_ms},
+    operator::swarms::{
+        self,
+        model::{Swarm, Task, TaskState, Worker},
     },
     store::Db,
-    swarms,
 };
 use askama::Template;
 use serde_json::Value;

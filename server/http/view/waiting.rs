@@ -2,11 +2,8 @@
 
 use super::{markdown, time_of_day};
 use crate::{
-    model::{
-        Result,
-        approval::Approval,
-        question::{Question, Source, Urgency},
-    },
+    bridge::question_model::{Question, Source, Urgency},
+    model::{Result, approval::Approval},
     store::{Db, Interrupted, Kind, Listed},
 };
 use askama::Template;

@@ -3,11 +3,13 @@
 use super::{Node, link::Link, lock, wire};
 use crate::{
     host::{git, network::RemoteJobs},
-    jobs::Dispatch,
+    jobs::{
+        Dispatch,
+        model::{Checkout, Job, Spec},
+    },
     model::{
         Error, ErrorKind, Result, Tier, duration,
         id::TurnId,
-        job::{Checkout, Job, Spec},
         remote::{Control, Guest, RemoteTurnOptions, RemoteTurnRequest, Update},
         text,
         turn::{Progress, Receipt},

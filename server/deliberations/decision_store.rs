@@ -1,0 +1,80 @@
+//! Decisions, each a revision of its topic.
+
+use super::model::{Decision, NotInForce};
+use crate::{
+    model::{Result, now_ms, room::EventKind},
+    store::{
+        Db, Tx,
+        sql::{Json, optional_json},
+    },
+};
+use rusqlite::{Params, params};
+
+impl Db<'_> {
+    /// Every revision that is for this project or for all, newest first.
+    pub fn decisions(&self, project: &str) -> Result<Vec<Decision>> {
+        self.decisions_in(Some(project))
+    }
+
+    /// Without a project, those of every one.
+    pub fn decisions_in(&self, project: Option<&str>) -> Result<Vec<Decision>> {
+        self.select_decisions("coalesce(project = ?, 1)", [project])
+    }
+
+    /// `None` if the vote reached no decision, or if its decision holds.
+    pub fn vote_not_in_force(&self, vote: &str, project: &str) -> Result<Option<NotInForce>> {
+        match self.select_decisions("deliberation = ? AND NOT current", [vote])?.pop() {
+            Some(decision) => Ok(decision.not_in_force(&self.decisions(project)?)),
+            None => Ok(None),
+        }
+    }
+
+    fn select_decisions(&self, filter: &str, params: impl Params) -> Result<Vec<Decision>> {
+        self.all(&format!("SELECT * FROM decisions WHERE {filter} ORDER BY seq DESC"), params, |row| {
+            Ok(Decision {
+                id: row.get("id")?,
+                topic: row.get("topic")?,
+                text: row.get("text")?,
+                project: row.get("project")?,
+                author: row.get("author")?,
+                ratified: row.get("ratified")?,
+                deliberation: row.get("deliberation")?,
+                created_ms: row.get("created_ms")?,
+                current: row.get("current")?,
+                note: optional_json(row, "note")?,
+                withdrawn_ms: row.get("withdrawn_ms")?,
+                replaced_by: row.get("replaced_by")?,
+            })
+        })
+    }
+}
+
+impl Tx<'_> {
+    /// A current one takes the place of those on its topic that it covers. One for all projects and a project's own
+    /// stay current side by side, and the project's own holds there.
+    pub fn add_decision(&self, decision: &Decision) -> Result<()> {
+        let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current, note, .. } =
+            decision;
+        let key = decision.topic_key();
+        let standing = self.select_decisions("topic_key = ? AND current", [&key])?;
+        for replaced in standing.iter().filter(|other| *current && decision.covers(other)) {
+            self.replace_decision(&replaced.id, id)?;
+        }
+        self.run(
+            "INSERT INTO decisions (id, topic_key, topic, text, project, author, ratified, deliberation, created_ms, current, note)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![id, key, topic, text, project, author, ratified, deliberation, created_ms, current, note.as_ref().map(Json)],
+        )?;
+        self.record_about(EventKind::DecisionRecorded, id)
+    }
+
+    /// The caller adds the `successor` in the same transaction.
+    pub fn replace_decision(&self, id: &str, successor: &str) -> Result<()> {
+        self.run("UPDATE decisions SET current = 0, replaced_by = ? WHERE id = ?", [successor, id]).map(drop)
+    }
+
+    pub fn withdraw_decision(&self, id: &str) -> Result<()> {
+        self.run("UPDATE decisions SET current = 0, withdrawn_ms = ? WHERE id = ?", params![now_ms(), id])?;
+        self.record_about(EventKind::DecisionRecorded, id)
+    }
+}

@@ -1,0 +1,230 @@
+//! A deliberation as it is stored, and the decision that it may lead to. Its ledger says everything else.
+//!
+//! `Venue` is stored as JSON, so a new field needs a default.
+
+use crate::model::{Error, Result, room::Initiator, text, turn::Turn};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deliberation {
+    /// `deliberation-` and 32 hex digits, which is Summon's `run_id`.
+    pub id: String,
+    pub project: String,
+    pub title: String,
+    pub initiator: Initiator,
+    pub created_ms: i64,
+    pub venue: VotePaths,
+    pub lines: Vec<String>,
+    /// One for each attempt, in the ledger's order.
+    pub turns: Vec<Turn>,
+    /// Set where it reached a decision that does not hold.
+    #[serde(default)]
+    pub not_in_force: Option<NotInForce>,
+}
+
+/// Why the decision that a vote reached does not hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NotInForce {
+    pub was_withdrawn: bool,
+    /// The id of the decision that holds in its place.
+    pub holder: Option<String>,
+}
+
+/// What concerns this machine alone, and so stays out of the ledger.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VotePaths {
+    pub cwd: PathBuf,
+    pub agents_dir: Option<PathBuf>,
+    pub strict_agents_dir: bool,
+    pub enable_roles: bool,
+    pub run_dir: PathBuf,
+    pub out: Option<PathBuf>,
+    /// The ids of the room and of the council that it came from.
+    pub room: Option<String>,
+    pub council: Option<String>,
+    /// Why its last round was not begun, if that would have been billed as extra usage.
+    pub credit_pause: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Activity {
+    Voting,
+    /// For an approval or a resume.
+    Waiting,
+    Ended,
+}
+
+impl Deliberation {
+    pub const PREFIX: &str = "deliberation-";
+
+    pub fn is_id(name: &str) -> bool {
+        name.strip_prefix(Self::PREFIX).is_some_and(|hex| hex.len() == 32 && hex.chars().all(|c| c.is_ascii_hexdigit()))
+    }
+
+    /// Enough of its id for a command.
+    pub fn short_id(&self) -> &str {
+        self.id.get(Self::PREFIX.len()..Self::PREFIX.len() + 8).unwrap_or(&self.id)
+    }
+
+    pub fn live_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.turns.iter().filter(|turn| turn.ending.is_none())
+    }
+
+    /// Changes whenever there is something new to show, short of the text of a live turn.
+    pub fn revision(&self) -> String {
+        format!("{}.{}", self.lines.len(), self.live_turns().count())
+    }
+}
+
+/// One revision of what was decided on a topic.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Decision {
+    pub id: String,
+    pub topic: String,
+    pub text: String,
+    /// `None` where it holds in every project.
+    pub project: Option<String>,
+    /// Who wrote it, or who called the vote.
+    pub author: String,
+    /// The owner wrote it or approved it.
+    pub ratified: bool,
+    pub deliberation: Option<String>,
+    pub created_ms: i64,
+    pub current: bool,
+    pub note: Option<AgentNote>,
+    pub withdrawn_ms: Option<i64>,
+    /// The id of the decision that took its place, which may have another topic or scope.
+    pub replaced_by: Option<String>,
+}
+
+/// Of a decision that an agent recorded. Stored as JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentNote {
+    pub agent: crate::model::mail::Host,
+    /// If there are any, it is for these alone.
+    pub sessions: Vec<String>,
+    pub source_message: Option<String>,
+}
+
+impl Decision {
+    pub const TOPIC_LIMIT: usize = 160;
+
+    /// On one line. `None` if it is blank.
+    pub fn check_topic(typed: Option<&str>) -> Result<Option<String>> {
+        match text::label(typed, usize::MAX) {
+            Some(topic) if topic.chars().count() > Self::TOPIC_LIMIT => {
+                Err(Error::invalid(format!("A topic can be at most {} characters.", Self::TOPIC_LIMIT)))
+            }
+            topic => Ok(topic),
+        }
+    }
+
+    /// The only sessions that it is for. With none, it is for all.
+    pub fn sessions(&self) -> &[String] {
+        self.note.as_ref().map_or(&[], |note| &note.sessions)
+    }
+
+    /// Whether it replaces `other` on the same topic: both are for one project or both for all, and it is for every
+    /// session that `other` is for.
+    pub fn covers(&self, other: &Self) -> bool {
+        let (own, others) = (self.sessions(), other.sessions());
+        self.project == other.project
+            && (own.is_empty() || !others.is_empty() && others.iter().all(|name| own.contains(name)))
+    }
+
+    pub fn topic_key(&self) -> String {
+        self.topic.to_lowercase()
+    }
+
+    /// Whether it is a project's own, and holds there in place of `general`, which is for all projects.
+    pub fn is_exception_to(&self, general: &Self) -> bool {
+        let is_projects_own = self.current && self.project.is_some() && self.sessions().is_empty();
+        is_projects_own && general.project.is_none() && self.topic_key() == general.topic_key()
+    }
+
+    /// Whether it is for all projects, and `project` has an exception to it among `known`.
+    pub fn is_overridden_in(&self, project: &str, known: &[Self]) -> bool {
+        known.iter().any(|own| own.project.as_deref() == Some(project) && own.is_exception_to(self))
+    }
+
+    /// The last of the decisions among `known` that replaced it one after another, or else itself.
+    pub fn last_revision<'a>(&'a self, known: &'a [Self]) -> &'a Self {
+        let mut last = self;
+        while let Some(next) = last.replaced_by.as_ref().and_then(|id| known.iter().find(|it| it.id == *id)) {
+            last = next;
+        }
+        last
+    }
+
+    /// For one that is not current, what holds in its place. `known` are the decisions of one project, and those for all.
+    pub fn holder<'a>(&'a self, known: &'a [Self]) -> Option<&'a Self> {
+        let last = self.last_revision(known);
+        if last.current && last.project.is_some() {
+            return Some(last);
+        }
+        let topic = last.topic_key();
+        let holding = known.iter().filter(|it| it.current && it.sessions().is_empty() && it.topic_key() == topic);
+        holding.max_by_key(|it| it.project.is_some())
+    }
+
+    /// `None` while it is current.
+    pub fn not_in_force(&self, known: &[Self]) -> Option<NotInForce> {
+        if self.current {
+            return None;
+        }
+        let holder = self.holder(known).map(|holder| holder.id.clone());
+        Some(NotInForce { was_withdrawn: self.withdrawn_ms.is_some(), holder })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decision(id: &str, topic: &str, project: Option<&str>) -> Decision {
+        Decision {
+            id: id.into(),
+            topic: topic.into(),
+            text: String::new(),
+            project: project.map(String::from),
+            author: String::new(),
+            ratified: true,
+            deliberation: None,
+            created_ms: 0,
+            current: true,
+            note: None,
+            withdrawn_ms: None,
+            replaced_by: None,
+        }
+    }
+
+    #[test]
+    fn a_decision_for_all_projects_yields_to_a_projects_own_and_never_replaces_it() {
+        let general = decision("general", "Licence", None);
+        let own = decision("own", "LICENCE", Some("shop"));
+        assert!(!general.covers(&own) && !own.covers(&general));
+        assert!(general.covers(&general) && own.covers(&own));
+        let known = [own, general.clone()];
+        assert!(general.is_overridden_in("shop", &known));
+        assert!(!general.is_overridden_in("blog", &known));
+    }
+
+    #[test]
+    fn what_holds_is_found_through_revisions_and_withdrawals() {
+        let known = [
+            Decision { current: false, replaced_by: Some("moved".into()), ..decision("first", "Queue", Some("shop")) },
+            decision("moved", "Events", Some("shop")),
+            Decision { current: false, withdrawn_ms: Some(1), ..decision("withdrawn", "Licence", Some("shop")) },
+            decision("general", "Licence", None),
+            Decision { current: false, withdrawn_ms: Some(1), ..decision("alone", "Tabs", Some("shop")) },
+        ];
+        let lapse =
+            |was_withdrawn, holder: Option<&str>| Some(NotInForce { was_withdrawn, holder: holder.map(Into::into) });
+        let found: Vec<_> = known.iter().map(|it| it.not_in_force(&known)).collect();
+        assert_eq!(found, [lapse(false, Some("moved")), None, lapse(true, Some("general")), None, lapse(true, None)]);
+    }
+}

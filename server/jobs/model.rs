@@ -1,0 +1,279 @@
+//! A job: one request, and every turn that was taken for it.
+//!
+//! `Spec` is stored as JSON, so a new field needs a default.
+
+use super::{envelope::Envelope, observations::Observations};
+use crate::model::{
+    Tier,
+    id::TurnId,
+    lane::Selection,
+    remote::{Guest, Remote},
+    turn::{StepKind, Turn, TurnState},
+    turn_options::TurnOptions,
+    worktree::Worktree,
+};
+use serde::{Deserialize, Serialize};
+use std::{path::PathBuf, time::Duration};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// The id of its first attempt.
+    pub id: TurnId,
+    /// The first line of its prompt.
+    pub title: String,
+    pub spec: Spec,
+    /// Ties a result file to its launch record.
+    pub nonce: String,
+    pub prompt_sha256: String,
+    pub request_sha256: String,
+    pub first: Turn,
+    /// In the order that they were queued.
+    pub others: Vec<(Role, Turn)>,
+    pub findings: Observations,
+    pub worktree: Option<Worktree>,
+    pub has_ended: bool,
+    pub resumes: Option<TurnId>,
+    pub resumed_by: Option<TurnId>,
+}
+
+/// Everything that a dispatch asks for, but its prompt and its environment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub agent: String,
+    pub cwd: PathBuf,
+    pub agents_dir: Option<PathBuf>,
+    pub strict_agents_dir: bool,
+    pub enable_roles: bool,
+    /// A backend to use in place of the agent's own.
+    pub cli: Option<String>,
+    /// Where the session to resume is. It is chosen if the agent lists it.
+    pub session_backend: Option<String>,
+    #[serde(rename = "terms")]
+    pub options: TurnOptions,
+    /// The vendor session to continue.
+    pub resume: Option<String>,
+    pub gate: Option<Gate>,
+    pub schema: Option<serde_json::Value>,
+    pub artifacts: Vec<PathBuf>,
+    pub worktree: Option<Checkout>,
+    pub second_turns: SecondTurns,
+    /// Where the envelope is written, and looked for first.
+    pub out: Option<PathBuf>,
+    pub retry_nonretryable: bool,
+    /// Set for a background job: where its record and result are written.
+    pub job_dir: Option<PathBuf>,
+    pub debug_dir: Option<PathBuf>,
+    /// The files that the caller's own output goes to, which are no part of the code.
+    pub redirections: Vec<PathBuf>,
+    pub manifest: Option<Membership>,
+    /// The job whose changes this one reviews.
+    pub reviews: Option<TurnId>,
+    /// The state of that job's worktree that the reviewer was shown.
+    pub reviewed_tree: Option<String>,
+    pub subagent: Option<Delegated>,
+    pub lane: Option<Selection>,
+    pub guest: Option<Guest>,
+    /// The account of the context packet that ends its prompt.
+    pub context: Option<serde_json::Value>,
+    /// That packet names files, which the agent must be able to read.
+    pub needs_files: bool,
+}
+
+/// What the bridge settles for a subagent's job. No client can set it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Delegated {
+    pub name: String,
+    /// In place of its file's, which is still the most that it can have.
+    pub tier: Tier,
+    /// Added to its instructions.
+    #[serde(rename = "setting")]
+    pub system_suffix: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gate {
+    pub agent: String,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Checkout {
+    /// A new worktree, under a name that Convene makes up if there is none.
+    New(Option<String>),
+    /// That of an earlier job, by its id.
+    Existing(String),
+}
+
+/// Which turns may be paid for after the first.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SecondTurns {
+    pub retries: u8,
+    pub transient_retry: bool,
+    pub no_repair: bool,
+    pub kimi_over_acp: bool,
+    pub pay_as_you_go: bool,
+}
+
+/// A job's place in a manifest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Membership {
+    pub run_id: String,
+    pub file: PathBuf,
+    pub job: String,
+}
+
+/// Why a turn was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Gate,
+    First,
+    Retry,
+    /// The same work by another route.
+    Fallback,
+    /// Asks again for JSON that fits the schema.
+    Correction,
+    /// Asks for the report block.
+    Repair,
+}
+
+/// Something that a job was told after it was dispatched.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Steering {
+    pub key: i64,
+    /// It reached a turn. Otherwise it waits for the job to be resumed.
+    pub live: bool,
+    pub text: String,
+}
+
+impl Spec {
+    /// Has it run on another machine. A worktree that it asks for is then made there.
+    pub fn place_on(&mut self, remote: Remote) {
+        self.options.remote = Some(Remote { worktree: self.worktree.take(), ..remote });
+    }
+
+    /// For a spec that a client sent.
+    pub fn drop_privileges(&mut self) {
+        (self.subagent, self.lane, self.guest) = (None, None, None);
+    }
+}
+
+impl Job {
+    /// In the order that they run.
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = (Role, &Turn)> {
+        let others = |gate| {
+            self.others.iter().filter(move |(role, _)| (*role == Role::Gate) == gate).map(|(role, turn)| (*role, turn))
+        };
+        others(true).chain([(Role::First, &self.first)]).chain(others(false))
+    }
+
+    pub fn turns_mut(&mut self) -> impl Iterator<Item = &mut Turn> {
+        self.others.iter_mut().map(|(_, turn)| turn).chain([&mut self.first])
+    }
+
+    /// The latest attempt at the work itself.
+    pub fn turn(&self) -> &Turn {
+        let again = self.others.iter().rfind(|(role, _)| matches!(role, Role::Retry | Role::Fallback));
+        again.map_or(&self.first, |(_, turn)| turn)
+    }
+
+    pub fn turn_as(&self, role: Role) -> Option<&Turn> {
+        self.turns().rfind(|(its_role, _)| *its_role == role).map(|(_, turn)| turn)
+    }
+
+    pub fn answer_of(&self, role: Role) -> Option<&str> {
+        self.turn_as(role).filter(|turn| turn.state() == TurnState::Success).map(|turn| turn.progress.answer())
+    }
+
+    /// The turns of its own agent that were launched.
+    pub fn attempts(&self) -> impl Iterator<Item = &Turn> {
+        self.turns().filter(|(role, turn)| *role != Role::Gate && turn.started_ms.is_some()).map(|(_, turn)| turn)
+    }
+
+    /// The vendor session that holds all of its work.
+    pub fn session(&self) -> Option<&str> {
+        let sequels = [Role::Repair, Role::Correction].into_iter().filter_map(|role| self.turn_as(role));
+        let mut turns = sequels.filter(|turn| turn.state() == TurnState::Success).chain([self.turn()]);
+        turns.find_map(|turn| turn.progress.session_id.as_deref())
+    }
+
+    /// From its first launch to its last end, where both are known.
+    pub fn elapsed_ms(&self) -> Option<i64> {
+        Some(self.attempts().last()?.ending.as_ref()?.at_ms? - self.attempts().next()?.started_ms?)
+    }
+
+    /// What was reported for all of its turns, a gate's too.
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.turns().filter_map(|(_, turn)| turn.progress.usage.as_ref()?.cost_usd).reduce(|a, b| a + b)
+    }
+
+    pub fn may_have_written(&self) -> bool {
+        let unconfined = self.attempts().filter(|turn| turn.receipt.tier > Tier::ReadOnly);
+        unconfined
+            .flat_map(|turn| &turn.progress.steps)
+            .any(|step| !matches!(step.kind, StepKind::Read | StepKind::Search))
+    }
+
+    /// Whether this later job takes up the work of `earlier`: by resuming it, or in the same worktree.
+    pub fn continues(&self, earlier: &Job) -> bool {
+        let shares_worktree = match (&self.worktree, &earlier.worktree) {
+            (Some(own), Some(other)) => own.id == other.id,
+            _ => false,
+        };
+        shares_worktree || self.resumes.as_ref() == Some(&earlier.id)
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.turns().any(|(_, turn)| turn.started_ms.is_some())
+    }
+
+    /// Summon's word for it: `prepared`, `running`, or the status of its envelope.
+    pub fn state(&self) -> String {
+        match (self.has_ended, self.has_begun()) {
+            (false, false) => "prepared".into(),
+            (false, true) => "running".into(),
+            (true, _) => self.envelope().status().to_string(),
+        }
+    }
+
+    pub fn envelope(&self) -> Envelope {
+        Envelope::of_job(self)
+    }
+
+    pub fn result_file(&self) -> Option<PathBuf> {
+        self.spec.out.clone().or_else(|| Some(self.spec.job_dir.as_ref()?.join(format!("{}.json", self.id))))
+    }
+
+    pub fn record_file(&self) -> Option<PathBuf> {
+        Some(self.spec.job_dir.as_ref()?.join(format!(".summon-records/{}.json", self.id)))
+    }
+
+    pub fn debug_file(&self) -> Option<PathBuf> {
+        Some(self.spec.debug_dir.as_ref()?.join(format!("{}.debug.json", self.id)))
+    }
+}
+
+#[cfg(test)]
+impl Job {
+    pub fn example(first: Turn) -> Self {
+        Self {
+            id: first.id.clone(),
+            title: String::new(),
+            spec: Spec::default(),
+            nonce: String::new(),
+            prompt_sha256: String::new(),
+            request_sha256: String::new(),
+            first,
+            others: Vec::new(),
+            findings: Observations::default(),
+            worktree: None,
+            has_ended: false,
+            resumes: None,
+            resumed_by: None,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What Convene itself found out about a job, apart from what its agent said.
+//!
+//! These are stored as JSON, and appear in the envelope under the same names.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observations {
+    pub gate: Option<GateDecision>,
+    pub parse: Option<Parse>,
+    pub fallback: Option<Fallback>,
+    pub artifacts: Option<Artifacts>,
+    pub workspace_evidence: Option<WorkspaceEvidence>,
+    /// The hash that the same request has in the tree as the job left it, if that differs.
+    pub request_sha256_after: Option<String>,
+    pub worktree_cleanup: Option<WorktreeCleanup>,
+    pub warnings: Vec<String>,
+}
+
+impl Observations {
+    /// Why a successful answer should not be relied on, if it should not.
+    pub fn doubt(&self) -> Option<String> {
+        let misfit = self.parse.iter().find_map(|parse| parse.parse_errors.first());
+        let unstable = self.artifacts.iter().any(|artifacts| artifacts.stable_during_dispatch != Some(true));
+        (misfit.map(|error| format!("Its JSON does not fit the schema. {error}")))
+            .or(unstable.then(|| "An artifact changed, or could not be checked again.".into()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateDecision {
+    pub agent: String,
+    pub verdict: Option<GateVerdict>,
+    pub approved: bool,
+    pub reason: String,
+    pub gate_status: super::envelope::Status,
+    pub model: Option<String>,
+    pub agent_def_sha256: String,
+    pub session_id: Option<String>,
+    pub cost_usd: Option<f64>,
+    pub environment_handoff: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum GateVerdict {
+    Approve,
+    Deny,
+    Uncertain,
+}
+
+impl GateDecision {
+    pub fn needs_a_person(&self) -> bool {
+        self.verdict == Some(GateVerdict::Uncertain)
+    }
+}
+
+/// How an answer fits `--json-schema`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parse {
+    pub parsed: Value,
+    pub parse_ok: bool,
+    pub parse_errors: Vec<String>,
+    /// What the schema says that was not enforced.
+    pub parse_warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fallback {
+    pub from: String,
+    pub to: String,
+    pub reason: crate::model::ErrorKind,
+    pub primary_status: super::envelope::Status,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Artifacts {
+    pub files: Vec<Artifact>,
+    pub sha256: String,
+    /// Unknown until the job has ended, and if the files could not be read again.
+    pub stable_during_dispatch: Option<bool>,
+    pub after_sha256: Option<String>,
+    pub changed: Option<Vec<PathBuf>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub path: PathBuf,
+    pub sha256: String,
+    pub bytes: u64,
+    pub page_count: Option<u32>,
+    pub page_count_source: Option<String>,
+}
+
+/// The repository before and after. What the two do not prove is `None`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkspaceEvidence {
+    pub before: Option<TreeStatus>,
+    pub after: Option<TreeStatus>,
+    pub coverage: Coverage,
+    pub child_commit: Option<bool>,
+    pub mutation: Option<bool>,
+    pub read_only_violation: Option<bool>,
+    pub attribution: Attribution,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TreeStatus {
+    pub head: Option<String>,
+    pub branch: Option<String>,
+    pub staged: Vec<String>,
+    pub unstaged: Vec<String>,
+    pub renamed: Vec<String>,
+    pub untracked: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Coverage {
+    Complete,
+    /// The lists of paths are cut short.
+    Incomplete,
+    Unavailable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Attribution {
+    Exact,
+    Ambiguous,
+    Unavailable,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorktreeCleanup {
+    pub checkout_removed: bool,
+    pub branch_removed: bool,
+    pub preserved: bool,
+    pub reason: String,
+}

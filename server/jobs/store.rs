@@ -1,0 +1,232 @@
+//! Jobs, their worktrees, and the steering that they were sent.
+
+use super::model::{Job, Role, Steering};
+use crate::{
+    model::{
+        Error, ErrorKind, Result,
+        id::TurnId,
+        now_ms,
+        room::{EventKind, Project},
+        turn::Turn,
+        worktree::Worktree,
+    },
+    store::{
+        Db, Tx,
+        sql::{Json, Named, json, optional_json},
+        turns,
+    },
+};
+use rusqlite::{Params, Row, params};
+
+impl Db<'_> {
+    /// By id, or by a unique prefix of one.
+    pub fn job(&self, id: &str) -> Result<Job> {
+        let mut found = self.select_jobs("?1 != '' AND jobs.id >= ?1 AND jobs.id < ?1 || 'g' LIMIT 2", [id])?;
+        match (found.pop(), found.is_empty()) {
+            (Some(job), true) => Ok(job),
+            (Some(_), false) => Err(Error::invalid(format!("More than one job's id begins with `{id}`."))),
+            (None, _) => Err(Error::new(ErrorKind::NotFound, format!("There is no job `{id}`."))
+                .hint("`convene jobs list` shows them.")),
+        }
+    }
+
+    pub fn job_of_turn(&self, turn: &TurnId) -> Result<Option<Job>> {
+        Ok(self.select_jobs("jobs.id = coalesce((SELECT job FROM job_turns WHERE turn = ?1), ?1)", [turn])?.pop())
+    }
+
+    /// A turn that only tried to resume the session, perhaps in the wrong folder, does not count.
+    pub fn first_turn_in_session(&self, session: &str) -> Result<Option<Turn>> {
+        let sql = "SELECT * FROM turns WHERE session_id = ?1 AND (receipt ->> 'resumes' IS NOT ?1 OR state = 'success')
+                   ORDER BY seq LIMIT 1";
+        self.first(sql, [session], turns::read)
+    }
+
+    pub fn latest_job_in_session(&self, session: &str) -> Result<Option<Job>> {
+        let sql = "jobs.id IN (SELECT id FROM turns WHERE session_id = ?) ORDER BY jobs.seq DESC LIMIT 1";
+        Ok(self.select_jobs(sql, [session])?.pop())
+    }
+
+    /// The latest `limit`, and any older that have not ended. Newest first.
+    pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
+        let in_folder = "(?1 IS NULL OR spec ->> 'job_dir' = ?1)";
+        let filter = format!(
+            "jobs.seq IN (SELECT * FROM (SELECT seq FROM jobs WHERE {in_folder} ORDER BY seq DESC LIMIT ?2)
+                          UNION SELECT seq FROM jobs WHERE NOT has_ended AND {in_folder}) ORDER BY jobs.seq DESC"
+        );
+        self.select_jobs(&filter, params![job_dir, limit])
+    }
+
+    pub fn job_count(&self, job_dir: Option<&str>) -> Result<u32> {
+        self.value("SELECT count(*) FROM jobs WHERE ?1 IS NULL OR spec ->> 'job_dir' = ?1", [job_dir])
+    }
+
+    /// Those that belong to no manifest, newest first.
+    pub fn single_jobs_before(&self, ms: i64, limit: u32) -> Result<Vec<Job>> {
+        self.select_jobs("manifest IS NULL AND queued_ms < ? ORDER BY jobs.seq DESC LIMIT ?", params![ms, limit])
+    }
+
+    /// Oldest first.
+    pub fn jobs_in_worktree(&self, worktree: &str) -> Result<Vec<Job>> {
+        self.select_jobs("jobs.worktree = ? ORDER BY jobs.seq", [worktree])
+    }
+
+    pub fn unfinished_jobs(&self) -> Result<u32> {
+        self.value("SELECT count(*) FROM jobs WHERE NOT has_ended", [])
+    }
+
+    /// Those that have not ended, or whose result file has not been written. Oldest first.
+    pub fn unsettled_jobs(&self) -> Result<Vec<Job>> {
+        self.select_jobs(
+            "jobs.seq IN (SELECT seq FROM jobs WHERE NOT has_ended UNION SELECT seq FROM jobs WHERE owed_file IS NOT NULL)
+             ORDER BY jobs.seq",
+            [],
+        )
+    }
+
+    pub fn worktree(&self, id: &str) -> Result<Worktree> {
+        Ok(self.value::<Json<Worktree>>("SELECT worktree FROM worktrees WHERE id = ?", [id])?.0)
+    }
+
+    pub fn project_of(&self, job: &TurnId) -> Result<Project> {
+        self.project(&self.value::<String>("SELECT project FROM turns WHERE id = ?", [job])?)
+    }
+
+    pub fn prompt_of(&self, turn: &TurnId) -> Result<String> {
+        self.value("SELECT prompt FROM turn_io WHERE turn = ?", [turn])
+    }
+
+    pub fn resume_key(&self, job: &TurnId) -> Result<Option<String>> {
+        self.value("SELECT resume_key FROM jobs WHERE id = ?", [job])
+    }
+
+    /// Oldest first.
+    pub fn steering(&self, job: &TurnId) -> Result<Vec<Steering>> {
+        self.all("SELECT seq, live, text FROM steering WHERE job = ? ORDER BY seq", [job], |row| {
+            Ok(Steering { key: row.get(0)?, live: row.get(1)?, text: row.get(2)? })
+        })
+    }
+
+    fn select_jobs(&self, filter: &str, params: impl Params) -> Result<Vec<Job>> {
+        let select = "SELECT *, (SELECT id FROM jobs next WHERE next.resumes = jobs.id) AS resumed_by,
+                             (SELECT worktree FROM worktrees WHERE id = jobs.worktree) AS checkout
+                      FROM jobs JOIN turns USING (id)";
+        let mut jobs = self.all(&format!("{select} WHERE {filter}"), params, read)?;
+        for job in &mut jobs {
+            let sql = "SELECT * FROM job_turns JOIN turns ON id = turn WHERE job = ? ORDER BY seq";
+            job.others = self.all(sql, [&job.id], |row| Ok((row.get::<_, Named<_>>("role")?.0, turns::read(row)?)))?;
+        }
+        Ok(jobs)
+    }
+}
+
+impl Tx<'_> {
+    pub fn queue_job(
+        &self,
+        job: &Job,
+        project: &Project,
+        parent: Option<&TurnId>,
+        prompt: &str,
+        resume_key: Option<&str>,
+    ) -> Result<()> {
+        self.note_project(project)?;
+        self.insert_turn(&job.first, &project.id, parent, prompt)?;
+        if let Some(worktree) = &job.worktree {
+            self.forget_pending_worktree(&worktree.path)?;
+            self.run(
+                "INSERT INTO worktrees VALUES (?, ?) ON CONFLICT DO NOTHING",
+                params![worktree.id, Json(worktree)],
+            )?;
+        }
+        let manifest = job.spec.manifest.as_ref();
+        self.run(
+            "INSERT INTO jobs (id, title, spec, nonce, prompt_sha256, request_sha256, findings, owed_file, worktree,
+                               manifest, resumes, resume_key)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                job.id,
+                job.title,
+                Json(&job.spec),
+                job.nonce,
+                job.prompt_sha256,
+                job.request_sha256,
+                Json(&job.findings),
+                job.result_file().map(|file| file.display().to_string()),
+                job.worktree.as_ref().map(|worktree| &worktree.id),
+                manifest.map(|place| &place.run_id),
+                job.resumes,
+                resume_key
+            ],
+        )?;
+        manifest.iter().try_for_each(|place| self.note_entry(&place.run_id, &place.job, Some(&job.id), None))?;
+        job.resumes.iter().chain(&job.spec.reviews).try_for_each(|earlier| self.touch_job(earlier))?;
+        self.record_of_turn(EventKind::TurnQueued, &job.id, None)
+    }
+
+    pub fn queue_job_turn(
+        &self,
+        job: &TurnId,
+        role: Role,
+        turn: &Turn,
+        parent: Option<&TurnId>,
+        prompt: &str,
+    ) -> Result<()> {
+        self.insert_turn(turn, &self.project_of(job)?.id, parent, prompt)?;
+        self.run("INSERT INTO job_turns (job, turn, role) VALUES (?, ?, ?)", params![job, turn.id, role.to_string()])?;
+        self.touch_job(job)
+    }
+
+    /// Stores its findings, and whether it has ended.
+    pub fn update_job(&self, job: &Job) -> Result<()> {
+        let sql = "UPDATE jobs SET findings = ?, has_ended = ? WHERE id = ?";
+        self.run(sql, params![Json(&job.findings), job.has_ended, job.id])?;
+        self.touch_job(&job.id)?;
+        job.spec.reviews.iter().try_for_each(|reviewed| self.touch_job(reviewed))
+    }
+
+    /// An older job that was to write the same file must no longer do so.
+    pub fn mark_exported(&self, job: &TurnId) -> Result<()> {
+        let sql = "UPDATE jobs SET owed_file = NULL FROM (SELECT seq AS last, owed_file AS file FROM jobs WHERE id = ?)
+                   WHERE owed_file = file AND seq <= last";
+        self.run(sql, [job]).map(drop)
+    }
+
+    pub fn update_worktree(&self, worktree: &Worktree) -> Result<()> {
+        self.run("UPDATE worktrees SET worktree = ? WHERE id = ?", params![Json(worktree), worktree.id])?;
+        let jobs = self.all("SELECT id FROM jobs WHERE worktree = ?", [&worktree.id], |row| row.get(0))?;
+        jobs.iter().try_for_each(|job| self.touch_job(job))
+    }
+
+    /// Returns a key for [`Self::mark_steered_live`].
+    pub fn add_steering(&self, job: &TurnId, text: &str, actor: &str) -> Result<i64> {
+        self.run("INSERT INTO steering (job, at_ms, text) VALUES (?, ?, ?)", params![job, now_ms(), text])?;
+        let key = self.value("SELECT last_insert_rowid()", [])?;
+        self.record_of_turn(EventKind::SteeringQueued, job, Some(actor)).map(|()| key)
+    }
+
+    pub fn mark_steered_live(&self, job: &TurnId, key: i64) -> Result<()> {
+        self.run("UPDATE steering SET live = 1 WHERE seq = ?", [key])?;
+        self.record_of_turn(EventKind::SteeringDelivered, job, None)
+    }
+
+    fn touch_job(&self, job: &TurnId) -> Result<()> {
+        self.record(EventKind::JobChanged, Some(job), None)
+    }
+}
+
+fn read(row: &Row) -> rusqlite::Result<Job> {
+    Ok(Job {
+        id: row.get("id")?,
+        title: row.get("title")?,
+        spec: json(row, "spec")?,
+        nonce: row.get("nonce")?,
+        prompt_sha256: row.get("prompt_sha256")?,
+        request_sha256: row.get("request_sha256")?,
+        first: turns::read(row)?,
+        others: Vec::new(),
+        findings: json(row, "findings")?,
+        worktree: optional_json(row, "checkout")?,
+        has_ended: row.get("has_ended")?,
+        resumes: row.get("resumes")?,
+        resumed_by: row.get("resumed_by")?,
+    })
+}

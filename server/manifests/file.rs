@@ -1,0 +1,264 @@
+//! Reads a manifest. Whatever is wrong with it is found before any job runs.
+
+use super::{Item, order::cycle};
+use crate::{
+    backends::PROMPT_LIMIT,
+    host::files,
+    jobs::{
+        model::{Checkout, Spec},
+        schema,
+    },
+    model::{Error, Result, checked::is_plain_name, duration, remote::Remote, text},
+    runtime::project,
+};
+use serde::Deserialize;
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+const JOBS_LIMIT: usize = 10_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `jobs`, or an array of jobs")]
+struct Document {
+    #[serde(default)]
+    defaults: Written,
+    jobs: Vec<Written>,
+    #[serde(rename = "_comment")]
+    _comment: Option<serde::de::IgnoredAny>,
+}
+
+/// A job, or the defaults, as the file has it.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a job, as an object")]
+struct Written {
+    id: Option<String>,
+    agent: Option<String>,
+    prompt: Option<String>,
+    prompt_file: Option<PathBuf>,
+    cwd: Option<PathBuf>,
+    host: Option<String>,
+    cli: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+    timeout: Option<Timeout>,
+    retries: Option<u8>,
+    json_schema: Option<PathBuf>,
+    debug_dir: Option<PathBuf>,
+    artifacts: Option<Vec<PathBuf>>,
+    depends_on: Option<Vec<String>>,
+    forward_handoff: Option<bool>,
+    worktree: Option<Worktree>,
+    max_permission: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "`timeout` takes a duration such as \"10m\"")]
+enum Timeout {
+    Text(String),
+    Milliseconds(u64),
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "`worktree` takes true, false or a name")]
+enum Worktree {
+    Wanted(bool),
+    Named(String),
+}
+
+/// `base` holds what the command line says for every job.
+pub fn read(file: &Path, base: &Spec) -> Result<Vec<Item>> {
+    let folder = file.parent().unwrap_or(Path::new("."));
+    parse(&files::read_text(file, 32 << 20)?, folder, base)
+        .map_err(|error| Error { message: format!("{}: {}", file.display(), error.message), ..error })
+}
+
+pub fn is_id(id: &str) -> bool {
+    is_plain_name(id) && !id.contains("..") && id.len() <= 200
+}
+
+fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
+    let source = text::unix_newlines(source);
+    let read = match source.trim_start().starts_with('[') {
+        true => serde_json::from_str(&source).map(|jobs| (Written::default(), jobs)),
+        false => serde_json::from_str(&source).map(|Document { defaults, jobs, .. }| (defaults, jobs)),
+    };
+    let (defaults, jobs): (Written, Vec<Written>) = read
+        .map_err(|cause| Error::invalid(format!("{cause}.").replace("expected u8", "expected a small whole number")))?;
+    if jobs.is_empty() || jobs.len() > JOBS_LIMIT {
+        return Err(Error::invalid(format!("it has {} jobs, and needs from 1 to {JOBS_LIMIT}.", jobs.len())));
+    }
+    let jobs: Vec<Written> = jobs.into_iter().map(|job| job.over(defaults.clone())).collect();
+    let ids: Vec<String> = jobs.iter().enumerate().map(|(position, job)| job.id(position)).collect();
+    let mut positions = HashMap::new();
+    for (position, id) in ids.iter().enumerate() {
+        if positions.insert(id.to_lowercase(), position).is_some() {
+            return Err(Error::invalid(format!("two jobs have the id `{id}`, letter case aside.")));
+        }
+    }
+    let item = |(job, id): (Written, &String)| {
+        let find = |name: &String| {
+            positions.get(&name.trim().to_lowercase()).copied().ok_or_else(|| {
+                Error::invalid(format!("It depends on `{name}`, and no job has that id."))
+                    .suggest(name, ids.iter().map(String::as_str))
+            })
+        };
+        let depends_on = job.depends_on.iter().flatten().map(find).collect::<Result<_>>();
+        let item = depends_on.and_then(|depends_on| job.into_item(id, depends_on, folder, base));
+        item.map_err(|error| Error { message: format!("job `{id}`: {}", error.message), ..error })
+    };
+    let items = jobs.into_iter().zip(&ids).map(item).collect::<Result<Vec<_>>>()?;
+    match cycle(&items) {
+        Some(cycle) => Err(Error::invalid(format!("these jobs wait for one another: {}.", cycle.join(" → ")))),
+        None => Ok(items),
+    }
+}
+
+impl Written {
+    fn over(self, defaults: Self) -> Self {
+        let has_prompt = self.prompt.is_some() || self.prompt_file.is_some();
+        Self {
+            id: self.id.or(defaults.id),
+            agent: self.agent.or(defaults.agent),
+            prompt: if has_prompt { self.prompt } else { defaults.prompt },
+            prompt_file: if has_prompt { self.prompt_file } else { defaults.prompt_file },
+            cwd: self.cwd.or(defaults.cwd),
+            host: self.host.or(defaults.host),
+            cli: self.cli.or(defaults.cli),
+            model: self.model.or(defaults.model),
+            effort: self.effort.or(defaults.effort),
+            timeout: self.timeout.or(defaults.timeout),
+            retries: self.retries.or(defaults.retries),
+            json_schema: self.json_schema.or(defaults.json_schema),
+            debug_dir: self.debug_dir.or(defaults.debug_dir),
+            artifacts: self.artifacts.or(defaults.artifacts),
+            depends_on: self.depends_on.or(defaults.depends_on),
+            forward_handoff: self.forward_handoff.or(defaults.forward_handoff),
+            worktree: self.worktree.or(defaults.worktree),
+            max_permission: self.max_permission.or(defaults.max_permission),
+        }
+    }
+
+    fn id(&self, position: usize) -> String {
+        let by_position = || format!("{}-{position:03}", self.agent.as_deref().unwrap_or("job").trim());
+        self.id.as_deref().map_or_else(by_position, |id| id.trim().to_owned())
+    }
+
+    fn into_item(self, id: &str, depends_on: Vec<usize>, folder: &Path, base: &Spec) -> Result<Item> {
+        let trimmed = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let mut spec = base.clone();
+        let named = self.prompt_file.iter().chain(&self.json_schema);
+        let sources = named
+            .filter_map(|file| folder.join(file).canonicalize().ok())
+            .filter(|file| file.to_str().is_some())
+            .collect();
+        spec.agent = trimmed(self.agent).ok_or(Error::invalid("It has no `agent`."))?;
+        if !is_id(id) {
+            return Err(Error::invalid(
+                "An id is up to 200 ASCII letters, digits, hyphens, underscores and single dots.",
+            ));
+        }
+        let prompt = match (self.prompt, self.prompt_file) {
+            (Some(prompt), None) => prompt,
+            (None, Some(file)) => {
+                let file = folder.join(file);
+                project::check_named_file(&file)?;
+                files::read_text(&file, PROMPT_LIMIT)?
+            }
+            _ => return Err(Error::invalid("It needs exactly one of `prompt` and `prompt_file`.")),
+        };
+        if prompt.trim().is_empty() {
+            return Err(Error::invalid("Its prompt is empty."));
+        }
+        let remote = trimmed(self.host).map(|host| host.parse::<Remote>()?.at(self.cwd.clone())).transpose()?;
+        spec.cwd = self
+            .cwd
+            .filter(|_| remote.is_none())
+            .map_or(Ok(spec.cwd), |cwd| files::existing_folder(&cwd, "working folder"))?;
+        (spec.cli, spec.options.model) = (trimmed(self.cli), trimmed(self.model));
+        spec.options.effort = self.effort.as_deref().map(str::parse).transpose()?;
+        spec.options.max_permission = self.max_permission.as_deref().map(str::parse).transpose()?;
+        spec.options.timeout = match self.timeout {
+            Some(Timeout::Text(text)) => duration::parse(&text)?,
+            Some(Timeout::Milliseconds(ms)) => duration::parse(&ms.to_string())?,
+            None => spec.options.timeout,
+        };
+        spec.second_turns.retries = self.retries.unwrap_or(spec.second_turns.retries);
+        spec.schema = self.json_schema.map(|file| schema::load(&folder.join(file))).transpose()?;
+        spec.debug_dir =
+            self.debug_dir.map(|dir| files::writable_folder(&folder.join(dir), "debug folder")).transpose()?;
+        spec.artifacts = self.artifacts.unwrap_or_default();
+        spec.worktree = match self.worktree {
+            None | Some(Worktree::Wanted(false)) => None,
+            Some(Worktree::Wanted(true)) => Some(Checkout::New(None)),
+            Some(Worktree::Named(word)) if ["true", "false"].contains(&&*text::squash(&word)) => {
+                return Err(Error::invalid(format!("Write `worktree` as {} without quotes.", text::squash(&word))));
+            }
+            Some(Worktree::Named(name)) => Some(Checkout::New(trimmed(Some(name)))),
+        };
+        remote.into_iter().for_each(|remote| spec.place_on(remote));
+        Ok(Item {
+            is_remote: false,
+            sources,
+            id: id.to_owned(),
+            spec,
+            prompt,
+            depends_on,
+            forward_handoff: self.forward_handoff.unwrap_or(false),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(source: &str) -> Result<Vec<Item>> {
+        parse(source, Path::new("/nowhere"), &Spec::default())
+    }
+
+    #[test]
+    fn defaults_lie_under_each_job() {
+        let items = read(
+            r#"{"defaults": {"agent": " a ", "prompt_file": "unused", "timeout": 50000, "effort": "LOW"},
+                "jobs": [{"prompt": "x"}, {"id": "B", "prompt": "y", "timeout": "1m", "depends_on": ["A-000"]}]}"#,
+        );
+        let row = |item: &Item| {
+            (item.id.clone(), item.spec.agent.clone(), item.spec.options.timeout.as_secs(), item.depends_on.clone())
+        };
+        assert_eq!(
+            items.unwrap().iter().map(row).collect::<Vec<_>>(),
+            [("a-000".into(), "a".into(), 50, vec![]), ("B".into(), "a".into(), 60, vec![0])]
+        );
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        let job = |more: &str| format!(r#"{{"agent": "a", "prompt": "x", {more}}}"#);
+        let needs = |id: &str, on: &str| job(&format!(r#""id": "{id}", "depends_on": ["{on}"]"#));
+        for (jobs, cause) in [
+            (format!("\r\r{}", job(r#""modle": "m""#)), "at line 3"),
+            (format!("{},\n", job(r#""id": "a""#)), "trailing comma at line 2"),
+            (job(r#""prompt": "y""#), "duplicate field `prompt`"),
+            (job(r#""prompt_file": "y""#), "job `a-000`: It needs exactly one"),
+            (job(r#""id": "../x""#), "An id is"),
+            (job(r#""timeout": 300"#), "no unit"),
+            (job(r#""worktree": "false""#), "without quotes"),
+            (format!("{},{}", job(r#""id": "a""#), job(r#""id": "A""#)), "two jobs"),
+            (needs("plan", "plna"), "Did you mean `plan`?"),
+            ([needs("x", "a"), needs("a", "b"), needs("b", "a")].join(","), ": a → b → a."),
+            (String::new(), "it has 0 jobs"),
+        ] {
+            let error = read(&format!("[{jobs}]")).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    crate::model::mangle::survives!(
+        [
+            r#"{"defaults": {"agent": "a", "timeout": "1m"}, "jobs": [{"id": "x", "prompt": "p"}, {"prompt": "q", "depends_on": ["x"]}]}"#
+        ],
+        |text| read(text).is_ok()
+    );
+}

@@ -1,0 +1,70 @@
+//! Chooses the state of the code that a run's requests are hashed with.
+
+use super::model::Trees;
+use crate::model::id;
+use std::collections::BTreeSet;
+
+const GOING_ON: &str = "The answers of the last run are kept, although the code has changed since it began.";
+const GOING_ON_UNKNOWN: &str = "The answers of the last run are kept, although the code could not be checked.";
+const UNKNOWN: &str = "The code could not be checked for changes since the last run, so its jobs run again.";
+const STALE: &str = "The code has changed since the last run, so its jobs run again. --keep-results would skip them.";
+
+/// The jobs' own edits must not make their answers stale. So the last run's digests stand while that run is unfinished,
+/// and afterwards for as long as the code is as it left it. Also says what the caller may not expect.
+pub fn pin(mut trees: Trees, last: Option<(Trees, Option<Trees>)>) -> (Trees, BTreeSet<String>) {
+    let ((began, left), mut warnings) = (last.unwrap_or_default(), BTreeSet::new());
+    for (cwd, now) in &mut trees {
+        let Some(began) = began.get(cwd) else { continue };
+        let unknown = now.unknown_because.clone();
+        match left.as_ref().and_then(|left| left.get(cwd)) {
+            Some(left) if left.code == now.code => now.clone_from(began),
+            Some(left) => {
+                warnings.insert(match unknown.as_ref().or(left.unknown_because.as_ref()) {
+                    Some(cause) => format!("{UNKNOWN} {cause} --keep-results would skip them."),
+                    None => STALE.to_owned(),
+                });
+                // The jobs' edits have been undone, and with them their answers.
+                if began.digest == now.digest {
+                    now.digest = id::sha256(&left.digest);
+                }
+            }
+            None => {
+                match unknown.as_ref().or(began.unknown_because.as_ref()) {
+                    Some(cause) => warnings.extend([format!("{GOING_ON_UNKNOWN} {cause}")]),
+                    None => warnings.extend((began.code != now.code).then(|| GOING_ON.to_owned())),
+                }
+                now.clone_from(began);
+            }
+        }
+    }
+    (trees, warnings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_stands_until_somebody_else_changes_the_code() {
+        let tree = |digest: &str| {
+            Trees::from([(
+                "/p".into(),
+                crate::manifests::model::Tree { digest: digest.into(), code: digest.into(), unknown_because: None },
+            )])
+        };
+        for (now, left, pinned, warning) in [
+            ("began", None, "began", None),
+            ("edited", None, "began", Some(GOING_ON)),
+            ("left", Some("left"), "began", None),
+            ("edited", Some("left"), "edited", Some(STALE)),
+            ("began", Some("left"), &id::sha256("left"), Some(STALE)),
+        ] {
+            let (trees, warnings) = pin(tree(now), Some((tree("began"), left.map(tree))));
+            assert_eq!(
+                (&*trees[std::path::Path::new("/p")].digest, warnings),
+                (pinned, warning.into_iter().map(String::from).collect())
+            );
+        }
+        assert_eq!(pin(tree("now"), None), (tree("now"), BTreeSet::new()));
+    }
+}

@@ -1,0 +1,169 @@
+//! Chooses a lane's candidate and launches it. Every turn is checked against the approval once more as it starts.
+
+use super::{Draft, Fleet, Plan, explain};
+use crate::{
+    jobs::{
+        Dispatch,
+        model::{Job, Spec},
+    },
+    model::{
+        Error, ErrorKind, Result, Tier,
+        lane::{Boundary, Constraints, Outcome, Proof, Scope, Selection, refusal},
+    },
+    runtime::{TurnHandle, lanes},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::Arc;
+
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub dispatch: Dispatch,
+    pub draft: Draft,
+    pub lane: String,
+    pub approval_id: String,
+    pub proof: Proof,
+    /// The job of the candidate before, which has ended.
+    pub after: Option<String>,
+}
+
+impl Fleet {
+    /// Reserves nothing.
+    pub async fn preview(&self, launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Value> {
+        let dispatch = self.select(launch, None, parent.as_deref()).await?;
+        let mut plan = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?.dry_run(&dispatch)?;
+        plan["fleet"]["preview_only"] = true.into();
+        Ok(plan)
+    }
+
+    /// Gives nothing if the job before is not one to fall back from.
+    pub async fn launch(&self, mut launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Option<Job>> {
+        let earlier = match launch.after.take() {
+            Some(id) => Some(self.jobs.get(id).await?),
+            None => None,
+        };
+        if earlier.as_ref().is_some_and(|job| !may_fall_back_from(job, &launch.approval_id)) {
+            return Ok(None);
+        }
+        let dispatch = self.select(launch, earlier, parent.as_deref()).await?;
+        self.jobs.delegate(dispatch, None, None, parent).await.map(Some)
+    }
+
+    async fn select(&self, launch: Launch, earlier: Option<Job>, parent: Option<&TurnHandle>) -> Result<Dispatch> {
+        let Launch { mut dispatch, draft, lane, approval_id, proof, .. } = launch;
+        if let Some(parent) = parent {
+            self.jobs.check_authority(&dispatch.spec, parent)?;
+            dispatch.env = parent.env_for_child(dispatch.env);
+        }
+        dispatch.spec.drop_privileges();
+        (dispatch.spec.manifest, dispatch.spec.reviews) = (None, None);
+        draft.check()?;
+        let (lane, home, id) = (draft.lane(&lane)?, self.home.clone(), approval_id.clone());
+        let (approval, used) =
+            self.store.read(move |db| Ok((lanes::active_approval(db, &home, &id)?, db.lane_use(&id)?))).await?;
+        let plan = Plan::compile(&draft, &dispatch.catalog(&self.home)?, &dispatch.spec.cwd, &dispatch.env)?;
+        let scope = plan.scope(lane);
+        must_be_unchanged(&approval.scope, &scope)?;
+        must_fit(&dispatch.spec, proof, &lane.constraints)?;
+
+        let (mut candidates, mut dispatches): (Vec<_>, Vec<_>) =
+            explain(lane, &dispatch, used, &self.home)?.into_iter().unzip();
+        if let Some((job, before)) = earlier.as_ref().and_then(|job| Some((job, job.spec.lane.as_ref()?))) {
+            let tried = before.candidates.iter().position(|it| it.outcome == Outcome::Selected).unwrap_or_default();
+            candidates.splice(..=tried, before.candidates[..=tried].iter().cloned());
+            let (failed, failure) = (&mut candidates[tried], job.turn().failure().map(|error| error.message.clone()));
+            (failed.outcome, failed.reasons, failed.job_id) =
+                (Outcome::Failed, Vec::from_iter(failure), Some(job.id.clone()));
+        }
+        let Some(chosen) = candidates.iter().position(|it| it.outcome == Outcome::Eligible) else {
+            let error = refusal(format!("No candidate of lane `{}` can run.", lane.name));
+            return Err(candidates
+                .iter()
+                .fold(error, |error, it| error.hint(format!("{}: {}", it.seat, it.reasons.join(" ")))));
+        };
+        candidates[chosen].outcome = Outcome::Selected;
+        let (mut dispatch, seat) = (dispatches.swap_remove(chosen), candidates[chosen].seat.clone());
+        candidates
+            .iter_mut()
+            .filter(|it| it.outcome == Outcome::Eligible)
+            .for_each(|it| it.reasons.push(format!("`{seat}` comes before it.")));
+        let corrective = lane.constraints.corrective;
+        dispatch.spec.lane = Some(Selection {
+            approval_id,
+            scope,
+            data_proof: proof,
+            corrective,
+            seat,
+            roster_sha256: plan.roster,
+            candidates,
+        });
+        Ok(dispatch)
+    }
+}
+
+/// Not if it was stopped, may still be spending, or may have left half of its work in the project.
+fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
+    let is_allowed =
+        job.spec.lane.as_ref().is_some_and(|lane| lane.approval_id == approval_id && lane.corrective.fallback);
+    let is_over =
+        |error: &Error| !matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::Timeout);
+    let has_written = job.findings.workspace_evidence.iter().any(|evidence| evidence.mutation == Some(true))
+        && job.turn().receipt.tier > Tier::ReadOnly;
+    is_allowed && job.has_ended && job.turn().failure().is_some_and(is_over) && !has_written && !job.may_have_written()
+}
+
+fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
+    if approved.project_sha256 == now.project_sha256 && approved.memory_sha256 != now.memory_sha256 {
+        return Err(Scope::memory_drift());
+    }
+    let parts = [
+        (approved.lane != now.lane, "is for another lane"),
+        (approved.fleet_sha256 != now.fleet_sha256, "is for another fleet"),
+        (approved.project_sha256 != now.project_sha256, "is for another project folder"),
+        (approved != now, "was given before an agent was added, changed or removed"),
+    ];
+    let drift = |(_, what)| {
+        Error::new(ErrorKind::SnapshotDrift, format!("The approval {what}.")).hint("Approve the lane as it is now.")
+    };
+    parts.into_iter().find(|(differs, _)| *differs).map(drift).map_or(Ok(()), Err)
+}
+
+fn must_fit(spec: &Spec, proof: Proof, limits: &Constraints) -> Result<()> {
+    let (options, again) = (&spec.options, spec.second_turns);
+    let excluded = [
+        (!spec.agent.is_empty(), "--agent"),
+        (spec.cli.is_some(), "--cli"),
+        (options.model.is_some(), "--model"),
+        (options.remote.is_some(), "--host"),
+        (options.profile.is_some(), "--profile"),
+        (options.asks || !options.allow_tools.is_empty(), "--ask-approval"),
+        (!options.read_roots.is_empty(), "--read-root"),
+        (options.keep_processes, "--keep-processes"),
+        (spec.resume.is_some(), "--resume"),
+        (spec.gate.is_some(), "--gate-with"),
+        (spec.worktree.is_some(), "--worktree"),
+        (spec.out.is_some(), "--out"),
+        (spec.job_dir.is_some(), "--background"),
+        (spec.enable_roles, "--enable-roles"),
+        (again.pay_as_you_go || again.kimi_over_acp, "a consent to another route"),
+    ];
+    if let Some((_, flag)) = excluded.into_iter().find(|(is_given, _)| *is_given) {
+        return Err(Error::invalid(format!("--lane cannot go with {flag}.")));
+    }
+    if (again.retries > 0 || again.transient_retry) && !limits.corrective.retry {
+        return Err(refusal("The lane allows no retry."));
+    }
+    if spec.schema.is_some() && !limits.corrective.contract_repair {
+        return Err(refusal("The lane allows no repair turn, which --json-schema may need."));
+    }
+    match (limits.data_boundary, proof) {
+        (Boundary::Public, Proof::PublicPromptVerified)
+        | (Boundary::LocalSanitized | Boundary::PrivateLocal, Proof::OperatorAttested) => Ok(()),
+        (boundary, _) => Err(refusal(format!(
+            "{proof} is no proof for the lane's data boundary, which is {boundary}."
+        ))
+        .hint(
+            "`public` takes public_prompt_verified, and `local_sanitized` and `private_local` take operator_attested.",
+        )),
+    }
+}

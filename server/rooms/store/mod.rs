@@ -1,0 +1,4 @@
+//! The SQL of rooms, their participants and their messages.
+
+pub mod messages;
+pub mod rooms;

@@ -1,0 +1,258 @@
+//! Rooms and their participants.
+
+use crate::{
+    model::{
+        Error, ErrorKind, Result, Tier,
+        room::{EventKind, Identity, Participant, Room, Session, Tally},
+        turn::Turn,
+    },
+    rooms::relay_state::Relay,
+    store::{
+        Db, Tx,
+        sql::{Json, Named, json, optional_json},
+    },
+};
+use rusqlite::{Row, params};
+
+pub struct RoomSummary {
+    pub room: Room,
+    pub turns: u32,
+}
+
+impl Db<'_> {
+    /// The texts that the owner has written in a room and that contain `words`, the oldest first.
+    pub fn owners_texts_with(&self, room: &str, words: &str) -> Result<Vec<String>> {
+        let sql = "SELECT text FROM messages WHERE room = ? AND kind = 'human' AND instr(text, ?) ORDER BY number";
+        self.all(sql, [room, words], |row| row.get(0))
+    }
+
+    pub fn room_named(&self, project: &str, name: &str) -> Result<Option<Room>> {
+        self.first("SELECT * FROM rooms WHERE project = ? AND name = ?", [project, name], read)
+    }
+
+    /// By name within `project` (or anywhere, without one), by id, or by a unique prefix of either.
+    pub fn room(&self, project: Option<&str>, key: &str) -> Result<Room> {
+        let key = key.to_lowercase();
+        let exact = "SELECT * FROM rooms WHERE id = ?1 OR (name = ?1 AND project = coalesce(?2, project)) LIMIT 5";
+        let prefix = "SELECT * FROM rooms WHERE project = coalesce(?2, project) AND ?1 != ''
+                      AND (instr(name, ?1) = 1 OR (length(?1) >= 4 AND instr(id, ?1) = 1)) LIMIT 5";
+        let mut found = self.all(exact, params![key, project], read)?;
+        if found.is_empty() {
+            found = self.all(prefix, params![key, project], read)?;
+        }
+        if found.len() > 1 {
+            let names: Vec<_> = found.iter().map(|room| format!("{} ({})", room.name, room.id)).collect();
+            return Err(Error::invalid(format!("`{key}` could mean {}.", names.join(" or "))));
+        }
+        found.pop().ok_or_else(|| {
+            let known = self.rooms(project, 1000).unwrap_or_default();
+            let place = if project.is_some() { " in this project" } else { "" };
+            Error::new(ErrorKind::NotFound, format!("There is no room `{key}`{place}."))
+                .suggest(&key, known.iter().map(|summary| &*summary.room.name))
+                .hint("`convene chat list` shows the rooms, and `convene chat open NAME` makes one.")
+        })
+    }
+
+    /// Newest first.
+    pub fn rooms(&self, project: Option<&str>, limit: u32) -> Result<Vec<RoomSummary>> {
+        self.all(
+            "SELECT * FROM rooms WHERE project = coalesce(?, project) ORDER BY seq DESC LIMIT ?",
+            params![project, limit],
+            |row| Ok(RoomSummary { room: read(row)?, turns: row.get("turns")? }),
+        )
+    }
+
+    pub fn count_rooms_named(&self, project: &str, prefix: &str) -> Result<u32> {
+        self.value("SELECT count(*) FROM rooms WHERE project = ? AND instr(name, ?) = 1", [project, prefix])
+    }
+
+    pub fn tally(&self, room: &str) -> Result<Tally> {
+        let sql = "SELECT turns, unpriced_turns, cost_usd, subscription_turns, list_price_usd FROM rooms WHERE id = ?";
+        let tally = self.first(sql, [room], |row| {
+            Ok(Tally {
+                turns: row.get(0)?,
+                unpriced_turns: row.get(1)?,
+                cost_usd: row.get(2)?,
+                subscription_turns: row.get(3)?,
+                list_price_usd: row.get(4)?,
+            })
+        })?;
+        Ok(tally.unwrap_or_default())
+    }
+
+    pub fn relay(&self, room: &str) -> Result<Relay> {
+        Ok(self.first("SELECT relay FROM relays WHERE room = ?", [room], |row| json(row, "relay"))?.unwrap_or_default())
+    }
+
+    /// In the order that they joined.
+    pub fn participants(&self, room: &str) -> Result<Vec<Participant>> {
+        self.all("SELECT * FROM participants WHERE room = ? ORDER BY position", [room], |row| {
+            Ok(Participant {
+                agent: row.get("agent")?,
+                tier: row.get::<_, Named<_>>("tier")?.0,
+                model: row.get("model")?,
+                identity: optional_json(row, "identity")?,
+                session: optional_json(row, "session")?,
+            })
+        })
+    }
+}
+
+impl Tx<'_> {
+    pub fn create_room(&self, room: &Room) -> Result<()> {
+        self.run(
+            "INSERT INTO rooms (id, project, name, title, project_label, cwd, initiator_host, initiator_agent, mode,
+                                agents_dir, strict_agents_dir, created_ms)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                room.id,
+                room.project,
+                room.name,
+                room.title,
+                room.project_label,
+                room.cwd.to_string_lossy(),
+                room.initiator_host,
+                room.initiator_agent,
+                room.mode,
+                room.agents_dir.as_ref().map(|dir| dir.to_string_lossy()),
+                room.strict_agents_dir,
+                room.created_ms,
+            ],
+        )?;
+        self.record_in_room(EventKind::SessionCreated, &room.id, None).map(drop)
+    }
+
+    /// Saves the room's title, its folder, and where it looks for agents.
+    pub fn update_room(&self, room: &Room) -> Result<()> {
+        let agents_dir = room.agents_dir.as_ref().map(|dir| dir.to_string_lossy());
+        let changed = self.run(
+            "UPDATE rooms SET title = ?1, cwd = ?2, agents_dir = ?3, strict_agents_dir = ?4
+             WHERE id = ?5 AND (title, cwd, agents_dir, strict_agents_dir) IS NOT (?1, ?2, ?3, ?4)",
+            params![room.title, room.cwd.to_string_lossy(), agents_dir, room.strict_agents_dir, room.id],
+        )?;
+        self.record_change(&room.id, changed)
+    }
+
+    pub fn archive_room(&self, room: &str, archived: bool) -> Result<()> {
+        self.change_relay(room, |relay| relay.paused |= archived)?;
+        self.record_change(
+            room,
+            self.run("UPDATE rooms SET archived = ?1 WHERE id = ?2 AND archived != ?1", params![archived, room])?,
+        )
+    }
+
+    /// Turns that no other room shows keep their receipts, and lose their text.
+    pub fn delete_room(&self, room: &str) -> Result<()> {
+        let own = "SELECT turn FROM messages mine WHERE room = ?1
+                   AND NOT EXISTS (SELECT 1 FROM messages WHERE turn = mine.turn AND room != ?1)";
+        let documents = "FROM documents WHERE kind IN ('room', 'message') AND key = ?1";
+        for sql in [
+            &*format!(
+                "UPDATE turns SET answer = '', session_id = NULL, ending = json_remove(ending, '$.output_tail'),
+                 progress = json_remove(progress, '$.steps', '$.details') WHERE id IN ({own})"
+            ),
+            &format!("UPDATE turn_io SET prompt = '', output_gz = NULL WHERE turn IN ({own})"),
+            &format!("DELETE FROM words WHERE rowid IN (SELECT seq {documents})"),
+            &format!("DELETE {documents}"),
+            "UPDATE messages SET linked = NULL WHERE linked = ?",
+            "DELETE FROM budgets WHERE scope = ?",
+        ] {
+            self.run(sql, [room])?;
+        }
+        for table in ["builds", "relays", "participants", "messages", "journal"] {
+            self.run(&format!("DELETE FROM {table} WHERE room = ?"), [room])?;
+        }
+        self.run("DELETE FROM rooms WHERE id = ?", [room])?;
+        self.record_about(EventKind::SessionDeleted, room)
+    }
+
+    /// Adds a participant, or sets the tier of one that is there.
+    pub fn seat(&self, room: &str, agent: &str, tier: Tier) -> Result<()> {
+        let changed = self.run(
+            "INSERT INTO participants (room, agent, position, tier)
+             VALUES (?1, ?2, (SELECT coalesce(max(position), 0) + 1 FROM participants WHERE room = ?1), ?3)
+             ON CONFLICT DO UPDATE SET tier = ?3 WHERE tier != ?3",
+            params![room, agent, tier.to_string()],
+        )?;
+        self.record_change(room, changed)
+    }
+
+    pub fn unseat(&self, room: &str, agent: &str) -> Result<()> {
+        self.change_relay(room, |relay| relay.queue.retain(|cue| cue.agent != agent))?;
+        self.record_change(room, self.run("DELETE FROM participants WHERE room = ? AND agent = ?", [room, agent])?)
+    }
+
+    /// Its session ends with its old model.
+    pub fn set_model(&self, room: &str, agent: &str, model: Option<&str>) -> Result<()> {
+        let sql = "UPDATE participants SET model = ?, identity = NULL, session = NULL WHERE room = ? AND agent = ?";
+        self.record_change(room, self.run(sql, params![model, room, agent])?)
+    }
+
+    pub fn change_relay(&self, room: &str, change: impl FnOnce(&mut Relay)) -> Result<()> {
+        let mut relay = self.relay(room)?;
+        change(&mut relay);
+        self.set_relay(room, &relay)
+    }
+
+    pub fn set_relay(&self, room: &str, relay: &Relay) -> Result<()> {
+        if *relay == self.relay(room)? {
+            return Ok(());
+        }
+        let sql = "INSERT OR REPLACE INTO relays (room, relay) VALUES (?, ?)";
+        self.record_change(room, self.run(sql, params![room, Json(relay)])?)
+    }
+
+    /// Pauses every room in which someone was about to speak.
+    pub fn pause_relays(&self) -> Result<()> {
+        let sql = "UPDATE relays SET relay = json_set(relay, '$.paused', json('true')) WHERE relay -> 'queue' != '[]'";
+        self.run(sql, []).map(drop)
+    }
+
+    pub fn set_identity(&self, room: &str, agent: &str, identity: &Identity) -> Result<()> {
+        let sql = "UPDATE participants SET identity = ? WHERE room = ? AND agent = ?";
+        self.run(sql, params![Json(identity), room, agent]).map(drop)
+    }
+
+    pub fn set_session(&self, room: &str, agent: &str, session: Option<&Session>) -> Result<()> {
+        let sql = "UPDATE participants SET session = ? WHERE room = ? AND agent = ?";
+        self.run(sql, params![session.map(Json), room, agent]).map(drop)
+    }
+
+    pub fn add_to_tally(&self, room: &str, turn: &Turn) -> Result<()> {
+        let charge = turn.charge();
+        self.run(
+            "UPDATE rooms SET turns = turns + 1, unpriced_turns = unpriced_turns + ?1,
+                              subscription_turns = subscription_turns + ?2,
+                              cost_usd = coalesce(cost_usd + ?3, cost_usd, ?3),
+                              list_price_usd = coalesce(list_price_usd + ?4, list_price_usd, ?4)
+             WHERE id = ?5",
+            params![charge.is_unpriced(), charge.is_covered(), charge.cost_usd, charge.list_price_usd, room],
+        )
+        .map(drop)
+    }
+
+    fn record_change(&self, room: &str, rows: usize) -> Result<()> {
+        if rows > 0 {
+            self.record_in_room(EventKind::SessionChanged, room, None)?;
+        }
+        Ok(())
+    }
+}
+
+fn read(row: &Row) -> rusqlite::Result<Room> {
+    Ok(Room {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        title: row.get("title")?,
+        project: row.get("project")?,
+        project_label: row.get("project_label")?,
+        cwd: row.get::<_, String>("cwd")?.into(),
+        initiator_host: row.get("initiator_host")?,
+        initiator_agent: row.get("initiator_agent")?,
+        mode: row.get("mode")?,
+        agents_dir: row.get::<_, Option<String>>("agents_dir")?.map(Into::into),
+        strict_agents_dir: row.get("strict_agents_dir")?,
+        archived: row.get("archived")?,
+        created_ms: row.get("created_ms")?,
+    })
+}
