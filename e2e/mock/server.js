@@ -28,10 +28,10 @@ const APIS = {
 
 let lastId = 0;
 
-export async function startMock() {
+export async function startMock(port = 0) {
   const mock = { requests: [], script: () => "Hello from the mock.", accounts: new Accounts() };
   const server = createServer((req, res) => serve(mock, req, res).catch((error) => res.destroy(error)));
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(port, "127.0.0.1"), "listening");
   mock.url = `http://127.0.0.1:${server.address().port}`;
   mock.startProxy = (folder) => startProxy(server, mock.url, folder);
   mock.close = () => {

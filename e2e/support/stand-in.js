@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 
 export { spawn, spawnSync } from "node:child_process";
@@ -13,6 +14,13 @@ export const delta = (text) =>
   line({ type: "stream_event", event: { type: "content_block_delta", delta: { type: "text_delta", text } } });
 export const result = (text) => line({ type: "result", is_error: false, result: text, session_id: "stand-in" });
 export const stdin = () => text(process.stdin);
+/** Gives the first message on the input, which stays open in a turn that can be steered. */
+export async function firstMessage() {
+  for await (const line of createInterface(process.stdin)) {
+    const { message } = JSON.parse(line);
+    if (message) return message;
+  }
+}
 /** Saves the arguments, environment and input to `called.json`, for the test to read. */
 export async function record() {
   const called = { args: process.argv.slice(2), env: process.env, input: await stdin() };

@@ -17,10 +17,11 @@ export const BINARY = process.env.CONVENE_BINARY ?? path.join(E2E, "../target/de
 /** The system programs that the vendors' shells and our stand-ins use. No other is on a world's PATH. */
 const TOOLS = ["bash", "cat", "env", "git", "head", "ln", "ls", "mkdir", "sh", "sleep", "touch", "tr"];
 
-export async function world(t, { clis = ["claude", "codex"] } = {}) {
+/** `root`, an empty folder, and `port` are for a world that must be where an earlier one was. */
+export async function world(t, { clis = ["claude", "codex"], root, port } = {}) {
   // Codex will not keep its helpers under /tmp.
-  const root = fs.realpathSync(fs.mkdtempSync("/var/tmp/convene-"));
-  const w = new World(root, await startMock());
+  root ??= fs.realpathSync(fs.mkdtempSync("/var/tmp/convene-"));
+  const w = new World(root, await startMock(port));
   t.worlds = [...(t.worlds ?? []), w];
   t.after(() => w.destroy());
   for (const cli of clis) w.install(cli);
