@@ -2,14 +2,16 @@
 
 use super::{Output, client::Client};
 use crate::{
-    host::{self, platform},
+    host::{
+        self,
+        platform::{self, ipc},
+    },
     http::wire::{Links, Open},
     model::{Env, Error, ErrorKind, Result},
 };
 use serde::Serialize;
 use std::{
     io::Write,
-    os::unix::net::UnixStream,
     path::PathBuf,
     process::{Command, Stdio},
     time::Duration,
@@ -33,7 +35,7 @@ pub enum Browser {
 pub struct Opener {
     command: Option<Command>,
     /// The socket of Convene's extension, in the editor that this terminal belongs to.
-    pane: Option<UnixStream>,
+    pane: Option<ipc::Connection>,
     must_open: bool,
 }
 
@@ -47,8 +49,10 @@ impl Browser {
     /// Fails before a server is started for nothing.
     pub fn opener(self) -> Result<Opener> {
         let env = host::own_env();
-        let pane =
-            env.path("CONVENE_IDE").filter(|_| self == Self::Ide).and_then(|path| UnixStream::connect(path).ok());
+        let pane = match env.path("CONVENE_IDE") {
+            Some(path) if self == Self::Ide => ipc::Address::of(&path).and_then(|address| address.connect()).ok(),
+            _ => None,
+        };
         let command = match self {
             Self::Ide if pane.is_some() => None,
             Self::Builtin | Self::Link => None,

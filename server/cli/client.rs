@@ -1,7 +1,10 @@
-//! Talks to the server over its Unix socket.
+//! Talks to the server over local IPC.
 
 use crate::{
-    host::{Home, platform},
+    host::{
+        Home,
+        platform::{self, ipc},
+    },
     http::wire::{Failure, Status},
     model::{Error, ErrorKind, Result},
 };
@@ -10,7 +13,7 @@ use std::{io, time::Duration};
 
 pub struct Client {
     http: reqwest::Client,
-    _address: platform::SocketAddress,
+    _address: ipc::Address,
 }
 
 impl Client {
@@ -27,7 +30,7 @@ impl Client {
             Err(cause) if is_absent(&cause) => return Ok(None),
             Err(cause) => return Err(home.unusable(&cause)),
         };
-        let http = reqwest::Client::builder().unix_socket(&*address.path).no_proxy().tls_certs_only([]).build();
+        let http = address.http_client().no_proxy().tls_certs_only([]).build();
         let client = Self { http: http.map_err(Error::internal)?, _address: address };
         match tokio::time::timeout(Duration::from_secs(20), client.get("/status")).await {
             Ok(Ok(status)) => Ok(Some((client, status))),
@@ -58,9 +61,10 @@ impl Client {
 }
 
 /// Succeeds if a server is listening.
-pub fn knock(home: &Home) -> io::Result<platform::SocketAddress> {
-    let address = platform::SocketAddress::of(&home.socket())?;
-    std::os::unix::net::UnixStream::connect(&address.path).map(|_| address)
+pub fn knock(home: &Home) -> io::Result<ipc::Address> {
+    let address = ipc::Address::of(&home.socket())?;
+    address.connect()?;
+    Ok(address)
 }
 
 /// Waits for `work`. A signal to stop runs `cancel` instead, which learns how the work ended; a second one gives up.

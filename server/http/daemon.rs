@@ -3,7 +3,6 @@
 use super::{
     App, Shared,
     access::Access,
-    extract::Peer,
     state_watch::{Loss, StateWatch},
     wire::Build,
 };
@@ -12,7 +11,11 @@ use crate::{
     councils::Councils,
     deliberations::Deliberations,
     flows::Builds,
-    host::{Home, config::Config, platform},
+    host::{
+        Home,
+        config::Config,
+        platform::{self, ipc},
+    },
     jobs::Jobs,
     model::{Error, ErrorKind, Result},
     network::{self, Network},
@@ -36,17 +39,14 @@ use std::{
     },
     time::{Duration, Instant},
 };
-use tokio::{
-    net::{TcpListener, UnixListener, UnixStream},
-    sync::Notify,
-};
+use tokio::{net::TcpListener, sync::Notify};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub struct Server {
     app: App,
     config: Config,
     port: TcpListener,
-    socket: UnixListener,
+    socket: ipc::Listener,
     signals: platform::StopSignals,
     watch: StateWatch,
     /// Held until the process ends. It is what proves that a server is up.
@@ -71,7 +71,7 @@ impl Server {
         platform::keep_descriptors_private();
         home.create()?;
         let config = Config::load(&home)?;
-        let address = platform::SocketAddress::of(&home.socket()).map_err(|cause| home.unusable(&cause))?;
+        let address = ipc::Address::of(&home.socket()).map_err(|cause| home.unusable(&cause))?;
         let lock = take_lock(&home, &address).await?;
 
         // What a server that crashed left here can hold copies of keys.
@@ -81,9 +81,7 @@ impl Server {
         Projects { home: &home, store: &store }.identify_all().await?;
         let rooms = Rooms::start(home.clone(), store.clone(), runtime.clone()).await?;
         let (port, number) = bind_port(&store, &config).await?;
-        // Whatever is there was left by a server that no longer holds the lock.
-        let _ = std::fs::remove_file(home.socket());
-        let socket = UnixListener::bind(&address.path).map_err(|cause| home.unusable(&cause))?;
+        let socket = address.listen().map_err(|cause| home.unusable(&cause))?;
         let watch = StateWatch::new(&home);
 
         let jobs = Jobs::start(home.clone(), store.clone(), runtime.clone()).await?;
@@ -150,7 +148,7 @@ impl Server {
         let port = self.port.tap_io(|stream| drop(stream.set_nodelay(true)));
         let atlas =
             axum::serve(port, super::atlas_routes(&app)).with_graceful_shutdown(closed.clone().cancelled_owned());
-        let api = super::socket_routes(&app).into_make_service_with_connect_info::<Peer>();
+        let api = super::socket_routes(&app).into_make_service_with_connect_info::<ipc::Peer>();
         let api = axum::serve(self.socket, api).with_graceful_shutdown(closed.clone().cancelled_owned());
         let serving = tokio::spawn(async { tokio::join!(atlas.into_future(), api.into_future()) });
 
@@ -208,16 +206,14 @@ async fn idle(app: &App, period: Duration) {
     }
 }
 
-async fn take_lock(home: &Home, address: &platform::SocketAddress) -> Result<File> {
+async fn take_lock(home: &Home, address: &ipc::Address) -> Result<File> {
     let (lock, patience) = (home.server_lock()?, Instant::now() + Duration::from_secs(20));
     loop {
         match lock.try_lock() {
             Ok(()) => return Ok(lock),
             Err(TryLockError::Error(cause)) => return Err(home.unusable(&cause)),
             // A holder that does not answer is starting or stopping.
-            Err(TryLockError::WouldBlock)
-                if UnixStream::connect(&address.path).await.is_err() && Instant::now() < patience =>
-            {
+            Err(TryLockError::WouldBlock) if !address.is_listening().await && Instant::now() < patience => {
                 tokio::time::sleep(Duration::from_millis(25)).await;
             }
             Err(TryLockError::WouldBlock) => {

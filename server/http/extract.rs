@@ -4,7 +4,7 @@ use super::App;
 use crate::{
     councils::model::Council,
     deliberations::Vote,
-    host::platform,
+    host::platform::ipc::Peer,
     jobs::model::Job,
     model::{Env, Error, ErrorKind, Result, id, room::Room, text, turn::Turn},
     runtime::{Caller, TurnHandle},
@@ -12,45 +12,39 @@ use crate::{
 };
 use axum::{
     body::Bytes,
-    extract::{self, ConnectInfo, FromRequest, FromRequestParts, Path, Request, State, connect_info::Connected},
+    extract::{self, ConnectInfo, FromRequest, FromRequestParts, Path, Request, State},
     http::request::Parts,
     middleware::Next,
-    response::Response,
-    serve::IncomingStream,
+    response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use std::{convert::Infallible, sync::Arc};
-use tokio::net::UnixListener;
-
-/// The process at the other end of the Unix socket.
-#[derive(Clone)]
-pub struct Peer(Option<i32>);
-
-impl Connected<IncomingStream<'_, UnixListener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
-        Self(platform::peer_pid(stream.io()))
-    }
-}
 
 /// Who made a request.
 #[derive(Clone, Default)]
 pub struct Sender {
     /// Set when it came from inside a turn.
     pub job: Option<Arc<TurnHandle>>,
-    /// Of a command, where the system tells.
+    /// The process id of a command. It is 0 for a request from a browser.
     pub pid: i32,
     is_command: bool,
 }
 
+/// Finds out which process sent a command, and whether it belongs to a turn. A sender that belongs to no turn is the
+/// owner, so one that cannot be identified is refused.
 pub async fn identify_peer(
     State(app): State<App>,
     ConnectInfo(peer): ConnectInfo<Peer>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let job = peer.0.and_then(|pid| app.runtime.turn_of_process(pid));
-    request.extensions_mut().insert(Sender { job, pid: peer.0.unwrap_or(0), is_command: true });
+    let Some((pid, job)) = peer.identify(|pid| app.runtime.turn_of_process(pid)) else {
+        let refusal = Error::new(ErrorKind::Forbidden, "The server cannot tell which process sent this request.");
+        let hint = "If the server runs in a container, run this command in it too, or give each its own CONVENE_HOME.";
+        return refusal.hint(hint).into_response();
+    };
+    request.extensions_mut().insert(Sender { job, pid, is_command: true });
     next.run(request).await
 }
 

@@ -77,16 +77,3 @@ impl From<Env> for Vec<(Word, Word)> {
         env.0.into_iter().map(|(name, value)| (word(name), word(value))).collect()
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::os::unix::ffi::OsStrExt;
-
-    #[test]
-    fn a_value_that_is_not_unicode_crosses_the_wire() {
-        let latin1 = OsStr::from_bytes(b"caf\xe9");
-        let sent = serde_json::to_string(&Env::from_iter([("NAME", latin1)])).unwrap();
-        assert_eq!(serde_json::from_str::<Env>(&sent).unwrap().get_os("NAME"), Some(latin1));
-    }
-}

@@ -4,23 +4,15 @@ use super::{Error, ErrorKind};
 
 /// Decodes a file as editors save them: UTF-8, or UTF-16 with a byte order mark. The error names the cause.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-        text.ok().filter(|_| odd.is_empty()).ok_or("it is marked as UTF-16 but is not valid UTF-16")
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line = 1 + bytes[..error.utf8_error().valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        })?,
-    };
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = 1 + text.chars().take_while(|c| *c != char::REPLACEMENT_CHARACTER).filter(|c| *c == '\n').count();
+        return Err(format!("line {line} is not {}; save the file as UTF-8", encoding.name()));
+    }
     if text.contains('\0') {
         return Err("it holds NUL bytes, so it is binary or UTF-16 without a byte order mark; save it as UTF-8".into());
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text.into_owned())
 }
 
 pub fn unix_newlines(text: &str) -> String {
@@ -151,7 +143,8 @@ mod tests {
         for bytes in [&b"h\xc3\xa9"[..], b"\xef\xbb\xbfh\xc3\xa9", b"\xff\xfeh\0\xe9\0", b"\xfe\xff\0h\0\xe9"] {
             assert_eq!(decode(bytes).unwrap(), "hé");
         }
-        assert!(decode(b"ok\nh\xe9").unwrap_err().contains("line 2"));
+        assert!(decode(b"ok\nh\xe9").unwrap_err().contains("line 2 is not UTF-8"));
+        assert!(decode(b"\xff\xfeh\0i").unwrap_err().contains("line 1 is not UTF-16"));
         assert!(decode(b"h\0i\0").unwrap_err().contains("UTF-16"));
     }
 

@@ -233,7 +233,7 @@ impl Parts {
 }
 
 fn own_name(settings: &Settings) -> Result<String> {
-    let usual = || text::slug(platform::host_name().split('.').next().unwrap_or_default(), 40);
+    let usual = || text::slug(platform::machine_name().split('.').next().unwrap_or_default(), 40);
     let name = settings.name.clone().or_else(usual).unwrap_or("machine".into());
     let rule = "A machine's name is up to 63 letters, digits, dots, hyphens or underscores.";
     first_fault([(is_name(&name) && name.len() < 64, rule)]).map(|()| name)

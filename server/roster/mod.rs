@@ -440,7 +440,7 @@ mod tests {
     fn memory_stays_inside_the_project() {
         let root = tree(&["secret", "project/.agents/a.md"]);
         let project = root.path().join("project").canonicalize().unwrap();
-        std::os::unix::fs::symlink(root.path().join("secret"), project.join(".agents/memory.md")).unwrap();
+        crate::host::platform::make_link(&root.path().join("secret"), &project.join(".agents/memory.md")).unwrap();
         let (text, warning) = memory(&project);
         assert!(text.is_empty() && warning.unwrap().contains("outside the project"));
     }

@@ -1,9 +1,6 @@
 //! The files that backends and their drivers may look at, or write for an agent.
 
-use crate::{
-    backends::{Disk, Entry, PROMPT_LIMIT, project::Search},
-    model::text,
-};
+use crate::backends::{Disk, Entry, PROMPT_LIMIT, project::Search};
 use ignore::{WalkBuilder, overrides::OverrideBuilder};
 use rusqlite::{Connection, OpenFlags};
 use std::{
@@ -27,11 +24,9 @@ impl Disk for RealDisk {
     fn read_settings(&self, path: &Path) -> Option<String> {
         open_plain(path).ok()?;
         let bytes = crate::host::files::read(path, PROMPT_LIMIT).ok()?;
-        // A stray byte in a comment must not make a file of settings count as absent.
-        Some(
-            text::decode(&bytes)
-                .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()),
-        )
+        // A stray byte in a comment must not make a file of settings count as absent, so it is replaced and not refused.
+        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+        Some(text.into_owned())
     }
 
     fn read_end(&self, path: &Path) -> Option<String> {
@@ -131,8 +126,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         fs::create_dir(root.join("real")).unwrap();
-        std::os::unix::fs::symlink(root.join("real"), root.join("link")).unwrap();
-        std::os::unix::fs::symlink(root.join("nowhere"), root.join("dangling")).unwrap();
+        crate::host::platform::make_link(&root.join("real"), &root.join("link")).unwrap();
+        crate::host::platform::make_link(&root.join("nowhere"), &root.join("dangling")).unwrap();
         assert_eq!(RealDisk.resolve(&root.join("link/new/file")), Some(root.join("real/new/file")));
         assert_eq!(RealDisk.resolve(&root.join("dangling")), None);
         assert!(RealDisk.read(Path::new("/dev/zero")).is_err());

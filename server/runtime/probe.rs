@@ -14,19 +14,18 @@ use crate::{
         self, Backend, Cli, Disk, Printed, Probe,
         logins::{self, Refresh},
     },
+    host::platform::{self, ChildInput, InputWriter, Lifeline},
     model::{Env, Error, ErrorKind, Result, duration, now_ms, text, turn::Billing},
     roster::profiles::Profile,
 };
 use std::{
     io,
-    os::fd::{AsFd, OwnedFd},
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{UnixStream, unix::pipe},
     process::Child,
     time::timeout,
 };
@@ -98,10 +97,10 @@ impl Program {
         limit: Duration,
     ) -> Result<T> {
         let keeps_login = refresh.is_some();
-        let (agents_stdin, stdin) = io::pipe().map_err(Error::internal)?;
+        let (agents_stdin, stdin) = ChildInput::piped().map_err(Error::internal)?;
         let args = probe.args.iter().map(|arg| (*arg).to_owned()).chain(more).collect();
-        let mut run = self.start(args, agents_stdin.into(), None, refresh).await?;
-        let answer = timeout(limit, run.listen(probe, stdin.into())).await.unwrap_or_else(|_| Err(run.late(limit)));
+        let mut run = self.start(args, agents_stdin, None, refresh).await?;
+        let answer = timeout(limit, run.listen(probe, stdin)).await.unwrap_or_else(|_| Err(run.late(limit)));
         if keeps_login && answer.is_ok() {
             let _ = timeout(GRACE, run.warden.wait()).await;
         }
@@ -113,7 +112,7 @@ impl Program {
     pub async fn log_in(&self, limit: Duration) -> Result<i32> {
         let words = shlex::split(self.cli.login).unwrap_or_default();
         let args = words.into_iter().skip(1).collect();
-        let stdin = io::stdin().as_fd().try_clone_to_owned().map_err(Error::internal)?;
+        let stdin = ChildInput::inherited().map_err(Error::internal)?;
         let mut run = self.start(args, stdin, Some(io::stderr()), None).await?;
         let exit_code = timeout(limit, run.exit_code()).await.unwrap_or_else(|_| Err(run.late(limit)));
         if exit_code.is_ok() {
@@ -128,7 +127,7 @@ impl Program {
     async fn start(
         &self,
         args: Vec<String>,
-        stdin: OwnedFd,
+        stdin: ChildInput,
         screen: Option<io::Stderr>,
         refresh: Option<Refresh>,
     ) -> Result<Run> {
@@ -148,7 +147,7 @@ impl Program {
 
             let stderr = if may_keep { Stdio::inherit() } else { Stdio::piped() };
             let (warden, lifeline) =
-                process::start_warden(stdin, screen.map_or_else(Stdio::piped, Stdio::from), stderr)?;
+                platform::spawn_warden(warden::MODE, stdin, screen.map_or_else(Stdio::piped, Stdio::from), stderr)?;
             let mut lifeline = BufReader::new(lifeline);
             process::tell(&mut lifeline, &serde_json::to_string(&command)?).await?;
             io::Result::Ok(Run { label, warden, lifeline, _folder: folder })
@@ -161,13 +160,12 @@ impl Program {
 struct Run {
     label: String,
     warden: Child,
-    lifeline: BufReader<UnixStream>,
+    lifeline: BufReader<Lifeline>,
     _folder: tempfile::TempDir,
 }
 
 impl Run {
-    async fn listen<T>(&mut self, probe: &Probe<T>, stdin: OwnedFd) -> Result<T> {
-        let mut stdin = pipe::Sender::from_owned_fd(stdin).map_err(Error::internal)?;
+    async fn listen<T>(&mut self, probe: &Probe<T>, mut stdin: InputWriter) -> Result<T> {
         // A program that exits without reading is judged by what it printed.
         let _ = stdin.write_all(probe.input.as_bytes()).await;
         let _kept_open = (!probe.input.is_empty()).then_some(stdin);

@@ -8,13 +8,12 @@ use super::{
 };
 use crate::{
     backends::{Input, logins::Refresh},
-    host::platform,
+    host::platform::{self, ChildInput, InputWriter, Lifeline},
     model::{Error, ErrorKind, Result, text},
 };
-use std::{io, os::fd::OwnedFd, process::Stdio, sync::Arc, time::Duration};
+use std::{io, process::Stdio, sync::Arc, time::Duration};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{UnixStream, unix::pipe},
     process::{Child, ChildStderr, ChildStdout},
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     task::JoinHandle,
@@ -33,7 +32,7 @@ const REFRESH_BEFORE_EOF: Duration = Duration::from_secs(10);
 /// Dropping it ends the agent and all that the agent started.
 pub struct Process {
     warden: Child,
-    lifeline: UnixStream,
+    lifeline: Lifeline,
     stdin: Option<mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>>,
     /// One permit for each byte that may wait to be written there.
     backlog: Arc<Semaphore>,
@@ -50,8 +49,8 @@ pub struct Process {
 /// A warden that has been told nothing, and so has started nothing. Dropping it ends it.
 pub struct Standby {
     warden: Child,
-    lifeline: UnixStream,
-    stdin: io::PipeWriter,
+    lifeline: Lifeline,
+    stdin: InputWriter,
 }
 
 pub struct Remains {
@@ -69,13 +68,13 @@ pub struct Remains {
 pub struct Leftovers {
     names: Vec<String>,
     warden: Child,
-    lifeline: BufReader<UnixStream>,
+    lifeline: BufReader<Lifeline>,
 }
 
 impl Standby {
     pub fn start() -> io::Result<Self> {
-        let (agents_stdin, stdin) = io::pipe()?;
-        let (warden, lifeline) = start_warden(agents_stdin.into(), Stdio::piped(), Stdio::piped())?;
+        let (agents_stdin, stdin) = ChildInput::piped()?;
+        let (warden, lifeline) = platform::spawn_warden(warden::MODE, agents_stdin, Stdio::piped(), Stdio::piped())?;
         Ok(Self { warden, lifeline, stdin })
     }
 }
@@ -104,7 +103,6 @@ impl Process {
         let Standby { mut warden, mut lifeline, stdin } = standby.map_or_else(Standby::start, Ok)?;
         live.mark_launched(warden.id().map(u32::cast_signed));
         let (stdout, stderr) = warden.stdout.take().zip(warden.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
         tell(&mut lifeline, &serde_json::to_string(command)?).await?;
 
         let (sender, lines) = mpsc::unbounded_channel();
@@ -139,12 +137,11 @@ impl Process {
 
     /// Returns 0 at the end of the output, which comes once the whole tree is gone.
     pub async fn read(&mut self, buffer: &mut [u8]) -> usize {
-        let mut report = [0];
         let length = tokio::select! {
             biased;
             read = self.stdout.read(buffer) => read.unwrap_or(0),
             // A warden that is killed, or that spares the agent's children, leaves the pipe open in their hands.
-            Ok(_) = peek(&self.lifeline, &mut report) => match timeout(LAST_WORDS, self.stdout.read(buffer)).await {
+            Ok(()) = self.lifeline.readable() => match timeout(LAST_WORDS, self.stdout.read(buffer)).await {
                 Ok(Ok(length)) => length,
                 _ => 0,
             },
@@ -226,26 +223,11 @@ async fn refresh_is_over(refresh: Option<&Refresh>, drain: &JoinHandle<io::Resul
     }
 }
 
-/// Also gives its lifeline. It starts nothing until it is told a [`Command`].
-pub(super) fn start_warden(stdin: OwnedFd, stdout: Stdio, stderr: Stdio) -> io::Result<(Child, UnixStream)> {
-    let (lifeline, wardens_end) = std::os::unix::net::UnixStream::pair()?;
-    platform::send_descriptor(&lifeline, stdin)?;
-    lifeline.set_nonblocking(true)?;
-    let mut warden = tokio::process::Command::from(platform::own_binary()?);
-    warden.arg(warden::MODE).env_clear().stdin(OwnedFd::from(wardens_end)).stdout(stdout).stderr(stderr);
-    Ok((warden.spawn()?, UnixStream::from_std(lifeline)?))
-}
-
 pub(super) async fn tell(lifeline: &mut (impl AsyncWriteExt + Unpin), line: &str) -> io::Result<()> {
     lifeline.write_all(format!("{line}\n").as_bytes()).await
 }
 
-/// Waits for the warden's report or its end, and consumes neither.
-async fn peek(lifeline: &UnixStream, buffer: &mut [u8]) -> io::Result<usize> {
-    lifeline.async_io(tokio::io::Interest::READABLE, || platform::peek(lifeline, buffer)).await
-}
-
-async fn write_stdin(mut stdin: pipe::Sender, mut lines: mpsc::UnboundedReceiver<(String, OwnedSemaphorePermit)>) {
+async fn write_stdin(mut stdin: InputWriter, mut lines: mpsc::UnboundedReceiver<(String, OwnedSemaphorePermit)>) {
     while let Some((line, _room)) = lines.recv().await {
         if stdin.write_all(line.as_bytes()).await.is_err() {
             return;

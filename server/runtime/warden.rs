@@ -1,25 +1,23 @@
 //! The warden: this binary in a hidden mode, standing between the server and one agent.
 //!
-//! Its stdin is a socket to the server. Over it come the agent's stdin, as a descriptor, and one line of [`Command`].
-//! When that socket closes, for whatever reason, or when the agent exits, the warden ends everything that the agent
-//! started, sends a [`Report`] and exits. Process groups cannot do this job, because shell tools leave them.
+//! It has a connection to the server, over which come the agent's stdin and one line of [`Command`]. When that
+//! connection closes, for whatever reason, or when the agent exits, the warden ends everything that the agent started,
+//! sends a [`Report`] and exits. Process groups cannot do this job, because shell tools leave them.
 //!
 //! With [`Command::may_keep`], it first reports what the agent left behind, and waits: for [`KEEP`], which spares those
-//! programs, or for the socket to close.
+//! programs, or for the connection to close.
 //!
 //! With [`Command::refresh`], it sends no signal while the agent may be saving a refreshed login.
 
 use super::refresh::{self, Guard};
 use crate::{
     backends::logins::Refresh,
-    host::platform::{self, Process, ProcessTree, SignalPipe},
+    host::platform::{self, Process, ProcessTree, ServerLink, SignalPipe},
     model::Env,
 };
 use serde::{Deserialize, Serialize};
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Write},
-    os::fd::AsFd,
+    io::{self, BufRead, BufReader},
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -64,35 +62,35 @@ pub struct Report {
 }
 
 pub fn main() -> io::Result<()> {
-    let server = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let server = ServerLink::open()?;
     let report =
         guard(&server).unwrap_or_else(|cause| Report { failure: Some(cause.to_string()), ..Report::default() });
     report.send(&server)
 }
 
 impl Report {
-    fn send(&self, mut server: &File) -> io::Result<()> {
-        server.write_all(format!("{}\n", serde_json::to_string(self)?).as_bytes())
+    fn send(&self, server: &ServerLink) -> io::Result<()> {
+        server.send(format!("{}\n", serde_json::to_string(self)?).as_bytes())
     }
 }
 
-fn guard(server: &File) -> io::Result<Report> {
+fn guard(server: &ServerLink) -> io::Result<Report> {
     platform::new_session()?;
     let mut tree = ProcessTree::adopt()?;
-    let agent_stdin = platform::receive_descriptor(server)?;
+    let agent_stdin = server.receive_child_input()?;
     let mut lifeline = BufReader::new(server.try_clone()?);
     let mut line = String::new();
     lifeline.read_line(&mut line)?;
     let command: Command = serde_json::from_str(&line)?;
 
     // Everything that can fail is set up before there is anything to leave running.
-    let mut bell = SignalPipe::install()?;
+    let mut signals = SignalPipe::install()?;
     let mut login = Guard::new(command.refresh.clone());
     while !login.try_launch() {
         // Whatever the server says before there is an agent, it no longer wants one.
-        let has_word = !lifeline.buffer().is_empty() || bell.wait(Some(server.as_fd()), refresh::POLL);
-        if has_word || bell.was_told_to_stop() {
-            return Ok(Report { was_signalled: bell.was_told_to_stop(), ..Report::default() });
+        let has_word = !lifeline.buffer().is_empty() || signals.wait(Some(server), refresh::POLL);
+        if has_word || signals.was_told_to_stop() {
+            return Ok(Report { was_signalled: signals.was_told_to_stop(), ..Report::default() });
         }
     }
     let agent = std::process::Command::new(&command.program)
@@ -106,7 +104,7 @@ fn guard(server: &File) -> io::Result<Report> {
     let mut watch = Watch {
         agent: agent.id().cast_signed(),
         lifeline: Some(lifeline),
-        bell,
+        signals,
         login,
         report: Report::default(),
         stopped: false,
@@ -131,8 +129,8 @@ fn guard(server: &File) -> io::Result<Report> {
 struct Watch {
     agent: i32,
     /// Until it closes.
-    lifeline: Option<BufReader<File>>,
-    bell: SignalPipe,
+    lifeline: Option<BufReader<ServerLink>>,
+    signals: SignalPipe,
     login: Guard,
     report: Report,
     stopped: bool,
@@ -148,10 +146,10 @@ impl Watch {
         while self.state() == before {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
             let has_unread = self.lifeline.as_ref().is_some_and(|lifeline| !lifeline.buffer().is_empty());
-            if has_unread || self.bell.wait(self.lifeline.as_ref().map(|lifeline| lifeline.get_ref().as_fd()), left) {
+            if has_unread || self.signals.wait(self.lifeline.as_ref().map(BufReader::get_ref), left) {
                 self.take_order();
             }
-            self.report.was_signalled = self.bell.was_told_to_stop();
+            self.report.was_signalled = self.signals.was_told_to_stop();
             self.stopped |= self.report.was_signalled;
             self.childless = !platform::reap(|pid, code| {
                 if pid == self.agent {
@@ -198,7 +196,7 @@ impl Watch {
     }
 
     /// Ends the agent alone, and asks the server about the rest. Says whether they are to be kept.
-    fn offer(&mut self, tree: &mut ProcessTree, server: &File) -> bool {
+    fn offer(&mut self, tree: &mut ProcessTree, server: &ServerLink) -> bool {
         for signal in [Process::terminate, Process::kill] {
             if self.stopped || self.report.exit_code.is_some() {
                 break;

@@ -1,7 +1,7 @@
 //! Runs `git`. It runs as the user and under no tier, so it is kept from starting what a repository names.
 
 use crate::{
-    host::platform,
+    host::platform::{self, ProcessGroup},
     model::{Env, Error, ErrorKind, Result, text},
 };
 use std::{
@@ -44,7 +44,7 @@ impl Git {
         Ok(git
             // Before 2.36, git would take `false` for the name of a program.
             .setting("core.fsmonitor", "")
-            .setting("core.hooksPath", "/dev/null")
+            .setting("core.hooksPath", platform::NULL_DEVICE)
             .setting("core.quotePath", "false")
             .setting("core.ignoreStat", "false")
             .setting("core.safecrlf", "false"))
@@ -167,37 +167,17 @@ impl Git {
         let failed = |why: String| Error::new(ErrorKind::GitFailed, format!("`git {}` {why}.", args[0].display()));
         let could_not_run =
             |cause: std::io::Error| failed(format!("could not be run in {}: {cause}", self.folder.display()));
-        let mut child = tokio::process::Command::new(&self.program)
-            .args(&self.options)
-            .args(args)
-            .current_dir(&self.folder)
-            .env_clear()
-            .envs(self.env.iter())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()
-            .map_err(could_not_run)?;
-        let mut group = ProcessGroup(child.id());
+        let mut command = tokio::process::Command::new(&self.program);
+        command.args(&self.options).args(args).current_dir(&self.folder).env_clear().envs(self.env.iter());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // If this git is cancelled or takes too long, the group ends it with the other gits and filters that it started.
+        let (mut child, group) = ProcessGroup::spawn(&mut command).map_err(could_not_run)?;
         let Ok(said) = tokio::time::timeout(self.patience, communicate(&mut child, input)).await else {
             return Err(failed(format!("took over {} s", self.patience.as_secs())));
         };
         let said = said.map_err(could_not_run)?;
-        group.0.take();
+        group.release();
         Ok(said)
-    }
-}
-
-/// Ends a git that was cancelled or took too long, with the other gits and the filters that it started.
-struct ProcessGroup(Option<u32>);
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0.and_then(|pid| i32::try_from(pid).ok()) {
-            platform::kill_group(leader);
-        }
     }
 }
 

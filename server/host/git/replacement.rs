@@ -343,7 +343,7 @@ fn flush_folders(folders: impl IntoIterator<Item = PathBuf>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::{collections::BTreeMap, os::unix::fs::PermissionsExt};
+    use std::collections::BTreeMap;
 
     type Files = BTreeMap<String, String>;
 
@@ -366,7 +366,7 @@ mod tests {
             let folder = temporary.path().join("work");
             write_all(&root, &OLD);
             write_all(&staging_folder(&folder), &NEW);
-            fs::set_permissions(root.join("a"), fs::Permissions::from_mode(0o600)).unwrap();
+            files::write_private(&root.join("a"), OLD[0].1).unwrap();
             let paths: BTreeSet<&str> = OLD.iter().chain(&NEW).map(|(path, _)| *path).collect();
             let change = |path: &str| {
                 let old = FileState::read(&root, Path::new(path), Spelling::Native).unwrap();

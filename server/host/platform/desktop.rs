@@ -1,4 +1,4 @@
-//! How to open a web page.
+//! Finds the program that opens a web page on the user's desktop.
 
 use super::find_program;
 use crate::model::Env;
@@ -12,12 +12,19 @@ pub fn browser_command(env: &Env) -> Option<Command> {
         command.args(args.iter().filter(|arg| *arg != "%s"));
         return Some(command);
     }
-    let opener = if cfg!(target_os = "macos") {
-        env.get("SSH_CONNECTION").is_none().then_some("open")?
-    } else if env.get("WSL_DISTRO_NAME").is_some() && find_program("wslview", env).is_some() {
-        "wslview"
-    } else {
-        env.get("DISPLAY").or(env.get("WAYLAND_DISPLAY")).map(|_| "xdg-open")?
-    };
-    find_program(opener, env).map(Command::new)
+    find_program(system_opener(env)?, env).map(Command::new)
+}
+
+/// The name of the system's own opener, if the user is at a screen.
+fn system_opener(env: &Env) -> Option<&'static str> {
+    if cfg!(target_os = "macos") {
+        return if env.get("SSH_CONNECTION").is_none() { Some("open") } else { None };
+    }
+    if env.get("WSL_DISTRO_NAME").is_some() && find_program("wslview", env).is_some() {
+        return Some("wslview");
+    }
+    if env.get("DISPLAY").is_some() || env.get("WAYLAND_DISPLAY").is_some() {
+        return Some("xdg-open");
+    }
+    None
 }

@@ -1,0 +1,48 @@
+//! The running process's own streams, descriptors and terminal session.
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+use std::{
+    fs,
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+/// The number of open files that the server asks for.
+const DESCRIPTORS_WANTED: u64 = 8192;
+
+/// The files that stdout and stderr are redirected to. Only Linux tells, so elsewhere there are none.
+pub fn redirections() -> Vec<PathBuf> {
+    let targets = [1, 2].into_iter().filter_map(|stream| fs::read_link(format!("/proc/self/fd/{stream}")).ok());
+    targets.filter(|path| path.is_absolute() && path.is_file() && path.to_str().is_some()).collect()
+}
+
+/// Whether text is waiting on stdin, from a pipe or a file. What a person has typed ahead does not count.
+pub fn has_unread_stdin() -> bool {
+    !io::stdin().is_terminal() && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
+}
+
+/// Closes the stream that stdout was, so that its reader sees the end, and discards whatever is printed later.
+pub fn silence_stdout() -> io::Result<()> {
+    let null = fs::File::options().write(true).open(super::NULL_DEVICE)?;
+    Ok(rustix::stdio::dup2_stdout(null)?)
+}
+
+/// Leaves the terminal's session, so that the terminal's signals no longer arrive.
+pub fn new_session() -> io::Result<()> {
+    rustix::process::setsid()?;
+    Ok(())
+}
+
+/// Keeps the descriptors that this process inherited from passing to its children.
+pub fn keep_descriptors_private() {
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+}
+
+/// Asks for more open files. Each live turn takes several, and macOS allows only 256 unless it is asked.
+pub fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < DESCRIPTORS_WANTED) {
+        limit.current = Some(limit.maximum.unwrap_or(u64::MAX).min(DESCRIPTORS_WANTED));
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+}
