@@ -1,4 +1,4 @@
-//! What every backend's reading of an agent's `args` has in common.
+//! Reads the `args` of an agent's file, and refuses those that could lift its tier. Also helps to build command lines.
 
 use super::Request;
 use crate::model::{Error, ErrorKind, Result, Tier};
@@ -7,10 +7,11 @@ use crate::model::{Error, ErrorKind, Result, Tier};
 pub struct Flag<'a> {
     pub name: &'a str,
     pub values: Vec<&'a str>,
-    /// As they were written. Passing on anything else could turn a value into a flag.
+    /// The flag and its values as they were written. Passing on anything else could turn a value into a flag.
     pub words: &'a [String],
 }
 
+/// Groups `args` into flags.
 pub fn flags(args: &[String]) -> Result<Vec<Flag<'_>>> {
     args.chunk_by(|_, next| !next.starts_with('-')).map(Flag::of).collect()
 }
@@ -28,7 +29,7 @@ impl<'a> Flag<'a> {
         }
     }
 
-    /// Its one value, which is safe to pass as a word of its own.
+    /// The flag's one value, which is safe to pass as a word of its own.
     pub fn value(&self) -> Result<&'a str> {
         match self.values[..] {
             [value] if !value.starts_with('-') => Ok(value),
@@ -37,13 +38,19 @@ impl<'a> Flag<'a> {
     }
 }
 
-/// Vendors add flags faster than a list of dangerous ones could follow, so only those known to be safe pass.
+/// The refusal of a flag that is not known to be safe. Vendors add flags faster than a list of dangerous ones could
+/// follow.
 pub fn might_lift(what: &str, tier: Tier) -> Error {
     Error::new(ErrorKind::PermissionUnsupported, format!("`{what}` in `args` could lift the {tier} tier."))
         .hint("Remove it, or give the agent `permission: yolo`.")
 }
 
-/// Folds a model named in `args` into the one that is already chosen.
+/// The refusal of a flag that would take the turn out of Convene's hands.
+pub fn reserved(flag: &str) -> Error {
+    Error::invalid(format!("`{flag}` cannot be in `args`: Convene runs the session itself."))
+}
+
+/// Takes the model that `args` name, unless a different one has been chosen already.
 pub fn choose_model(chosen: &mut Option<String>, named: &str) -> Result<()> {
     match chosen.get_or_insert_with(|| named.to_owned()) {
         same if same == named => Ok(()),
@@ -56,7 +63,7 @@ pub fn choose_model(chosen: &mut Option<String>, named: &str) -> Result<()> {
 }
 
 /// Which of a CLI's flags an agent may pass.
-pub struct Rules {
+pub struct ArgRules {
     /// The flags that name a model.
     pub model: &'static [&'static str],
     /// Flags that cannot change what the agent may touch, with how many values each takes.
@@ -65,35 +72,43 @@ pub struct Rules {
     pub reserved: &'static [&'static str],
 }
 
-impl Rules {
-    /// The model that is asked for, and the `args` to pass on.
-    pub fn sort(&self, request: &Request) -> Result<(Option<String>, Vec<String>)> {
-        let (mut model, mut passed) = (request.model.map(String::from), Vec::new());
+pub struct CheckedArgs {
+    /// The model that the request or its `args` name.
+    pub model: Option<String>,
+    /// The rest of the `args`, to pass on to the CLI.
+    pub extra: Vec<String>,
+}
+
+impl ArgRules {
+    /// Checks an agent's `args`, and takes the model out of them.
+    pub fn check(&self, request: &Request) -> Result<CheckedArgs> {
+        let mut model = request.model.map(String::from);
+        let mut extra = Vec::new();
         for flag in flags(request.args)? {
             match flag.name {
                 name if self.model.contains(&name) => choose_model(&mut model, flag.value()?)?,
-                name if name == "--" || self.reserved.contains(&name) => {
-                    return Err(Error::invalid(format!(
-                        "`{name}` cannot be in `args`: Convene runs the session itself."
-                    )));
-                }
+                name if name == "--" || self.reserved.contains(&name) => return Err(reserved(name)),
                 name if request.tier == Tier::Yolo || self.harmless.contains(&(name, flag.values.len())) => {
-                    passed.extend_from_slice(flag.words);
+                    extra.extend_from_slice(flag.words);
                 }
                 name => return Err(might_lift(name, request.tier)),
             }
         }
-        Ok((model, passed))
+        Ok(CheckedArgs { model, extra })
     }
 }
 
+/// Splits a fixed command line at its spaces.
 pub fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(String::from).collect()
 }
 
-/// The flag and its value, if there is a value.
+/// A flag and its value, or nothing if there is no value.
 pub fn option(flag: &str, value: Option<impl ToString>) -> Vec<String> {
-    value.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]).collect()
+    match value {
+        Some(value) => vec![flag.to_owned(), value.to_string()],
+        None => Vec::new(),
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::{
     Backend,
-    project::{codex::commands_in, is_recursive_search},
+    project::{is_recursive_search, shell::commands_in},
 };
 use crate::model::{
     Tier,
@@ -36,7 +36,7 @@ const REFUSALS: [&str; 14] = [
     "the project denies",
 ];
 
-/// What they say of a tool that the tier has taken away. They say the same of a name that the model made up.
+/// What the CLIs say of a tool that the tier has taken away. They say the same of a name that the model made up.
 const ABSENCES: [&str; 3] = ["no such tool available", "\" not found", "unavailable tool"];
 
 /// How many distinct denials a warning names.
@@ -51,14 +51,15 @@ pub struct Authority<'a> {
     pub cwd: &'a Path,
 }
 
-/// Judges the result of a tool use that failed. Only its first line counts, since the rest may be a program's output.
+/// Whether a tool use that failed was denied. Only the result's first line counts, since the rest may be a program's
+/// output.
 pub fn is_denial(kind: StepKind, result: &str) -> bool {
     let opening = text::head(result.trim_start().lines().next().unwrap_or_default(), 300).to_lowercase();
     let says = |clues: &[&str]| clues.iter().any(|clue| opening.contains(clue));
     says(&REFUSALS) || (kind != StepKind::Other && opening.contains("tool") && says(&ABSENCES))
 }
 
-/// What a person must know of a turn that was denied something: its answer may claim what it never did.
+/// The warning for a turn that was denied something, since its answer may claim what it never did.
 pub fn warning(steps: &[Step], authority: &Authority) -> Option<String> {
     let denied: Vec<&Step> = steps.iter().filter(|step| step.denied).collect();
     if denied.is_empty() {
@@ -93,7 +94,8 @@ fn describe(step: &Step) -> String {
     format!("{verb} `{}`", text::head(&step.subject.replace(['\n', '`'], " "), 80))
 }
 
-/// A higher tier is no remedy for what the project forbids: at yolo, most CLIs could then read the denied file.
+/// Says how to allow what was denied. It offers no higher tier for what the project forbids, since at yolo most CLIs
+/// could then read the denied file.
 fn remedy(denied: &[&Step], authority: &Authority) -> String {
     let Some(rule) = denied.iter().find_map(|step| project_rule(step, authority)) else {
         return tier_remedy(denied, authority);
@@ -107,7 +109,7 @@ fn remedy(denied: &[&Step], authority: &Authority) -> String {
     if others.is_empty() { remedy } else { format!("{remedy} {}", tier_remedy(&others, authority)) }
 }
 
-/// The project's rule that accounts for a denied step. A rule to ask accounts for none where a person was asked.
+/// The project's rule that explains a denied step. A rule that only asks explains nothing if a person was asked.
 fn project_rule<'a>(step: &Step, authority: &Authority<'a>) -> Option<&'a Denial> {
     let paths = authority.denied_paths;
     let rule = match step.kind {
@@ -127,6 +129,7 @@ fn is_search(step: &Step) -> bool {
     commands_in(&step.subject).iter().any(|words| is_recursive_search(words))
 }
 
+/// Says how to allow steps that the tier denied, as opposed to the project.
 fn tier_remedy(denied: &[&Step], authority: &Authority) -> String {
     let Authority { tier, backend, may_ask, .. } = *authority;
     const OWN_RULES: &str = "A deny rule in your own or the project's settings holds at every tier.";

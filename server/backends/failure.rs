@@ -1,4 +1,5 @@
-//! Gives a vendor's failure its type. Only text that the vendor marked as an error comes here, never an answer.
+//! Turns a vendor's failure into an error with a kind and a hint. Only text that the vendor marked as an error comes
+//! here, never an answer.
 
 use super::{Cli, limits};
 use crate::model::{Error, ErrorKind, Result, text};
@@ -8,6 +9,7 @@ use serde_json::{Value, json};
 const GOOD_ENDINGS: [&str; 8] =
     ["stop", "eos", "eostoken", "endturn", "stopsequence", "complete", "completed", "normal"];
 
+/// The kind of failure that an HTTP status stands for.
 pub fn kind_of_status(status: u16) -> ErrorKind {
     match status {
         401 => ErrorKind::AuthenticationFailed,
@@ -18,7 +20,7 @@ pub fn kind_of_status(status: u16) -> ErrorKind {
     }
 }
 
-/// For failures that carry no code, or one too vague to act on.
+/// Guesses the kind from the wording, for a failure that carries no code, or one too vague to act on.
 pub fn kind_of_message(message: &str) -> Option<ErrorKind> {
     const CLUES: [(ErrorKind, &[&str]); 5] = [
         (
@@ -61,13 +63,13 @@ pub fn kind_of_message(message: &str) -> Option<ErrorKind> {
     found.map(|(kind, _)| *kind).or_else(|| limits::kind(message))
 }
 
-/// For a failure that the provider reported, with or without an HTTP status.
+/// The kind of a failure that the provider reported, with or without an HTTP status.
 pub fn kind_of(status: Option<u16>, message: &str) -> ErrorKind {
     let coded = status.map(kind_of_status).filter(|kind| *kind != ErrorKind::ProviderError);
     coded.or_else(|| kind_of_message(message)).unwrap_or(ErrorKind::ProviderError)
 }
 
-/// The vendor's own words, with the next step.
+/// Makes an error of the vendor's own words, with a hint at what to do next.
 pub fn explain(kind: ErrorKind, message: &str, cli: Option<&Cli>) -> Error {
     let message = text::head(text::strip_escapes(message).trim(), 1200);
     // A spend cap may come with the status of a rate limit, and either may come with no status at all.
@@ -130,20 +132,20 @@ pub fn judge_finish(reason: &str) -> Result<()> {
     }
 }
 
-/// For an answer that the model's limit on output ended.
+/// The error for an answer that the model's limit on output ended.
 pub fn cut_by_length() -> Error {
     Error::new(ErrorKind::AnswerIncomplete, "The answer stops short: it reached the model's length limit.")
         .hint("Ask it to go on, or ask for less at once.")
 }
 
-/// For a program that exited without a verdict.
+/// The error for a program that exited without a verdict.
 pub fn exited(cli: &Cli, code: Option<i32>, stderr: &str) -> Error {
     let how = match code {
         Some(signal) if signal < 0 => format!("was ended by signal {}", -signal),
         Some(code) => format!("exited with code {code}"),
         None => "ended".to_owned(),
     };
-    let lines = telling_lines(stderr);
+    let lines = lines_with_cause(stderr);
     let kind = match code {
         Some(0) => ErrorKind::EmptyTerminalResult,
         _ => lines.iter().rev().find_map(|line| kind_of_message(line)).unwrap_or(ErrorKind::BackendFailed),
@@ -159,7 +161,7 @@ pub fn exited(cli: &Cli, code: Option<i32>, stderr: &str) -> Error {
 
 /// The few lines of stderr that say why a program failed. A version manager's shim or a Node launcher gives the cause
 /// first, and ends with advice or its own version, so the last line alone is not enough.
-fn telling_lines(stderr: &str) -> Vec<&str> {
+fn lines_with_cause(stderr: &str) -> Vec<&str> {
     const KEPT: usize = 5;
     const SEARCHED: usize = 40;
     let is_noise = |line: &&str| {
@@ -182,8 +184,10 @@ pub fn missing_tool(stderr: &str) -> Option<Value> {
     let before = endings.iter().find_map(|ending| line.strip_suffix(ending))?;
     let is_about_a_program = ["env: ", "exec: ", "spawn ", "sh: "].iter().any(|clue| before.contains(clue));
     let name = before.rsplit([' ', '/']).next()?.trim_matches(|c: char| !c.is_ascii_alphanumeric());
-    (is_about_a_program && (1..=64).contains(&name.len()))
-        .then(|| json!({"kind": "missing_executable", "executable": name, "fatal": true}))
+    if !is_about_a_program || !(1..=64).contains(&name.len()) {
+        return None;
+    }
+    Some(json!({"kind": "missing_executable", "executable": name, "fatal": true}))
 }
 
 #[cfg(test)]

@@ -1,8 +1,9 @@
-//! The consents that opencode and zcode need before they run with no tier to hold them.
+//! Checks that the caller has consented to run opencode or zcode at yolo, where no tier holds them.
 
 use super::Request;
 use crate::model::{Env, Error, ErrorKind, Result};
 
+/// Refuses a turn that has neither a worktree nor a folder that the caller has declared disposable.
 pub fn check_lane(backend: &str, request: &Request) -> Result<()> {
     if request.isolation.worktree || request.isolation.lane {
         return Ok(());

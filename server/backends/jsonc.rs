@@ -5,7 +5,7 @@ use jsonc_parser::ParseOptions;
 use serde_json::{Value, json};
 use std::fmt::Display;
 
-/// Comments and trailing commas, and none of JSON5's other liberties, which those programs would not read.
+/// Allows comments and trailing commas, and none of JSON5's other liberties, which those programs would not read.
 const DIALECT: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
@@ -19,7 +19,7 @@ const DIALECT: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-/// An object. `source` names the text in an error.
+/// Parses a JSON object. `source` names the text in an error.
 pub fn parse(text: &str, source: impl Display) -> Result<Value> {
     let unreadable = |cause| Error::new(ErrorKind::ConfigInvalid, format!("{source} is not a JSON object: {cause}"));
     let object: Option<_> = jsonc_parser::parse_to_serde_value(text, &DIALECT).map_err(unreadable)?;

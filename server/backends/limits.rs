@@ -21,7 +21,7 @@ const SPEND_CAP_CLUES: [&str; 11] = [
     "specified api usage limits",
 ];
 
-/// A limit on the size of one request or turn does not reset, so a plan's limit must say what period or model it is of.
+/// Matches a plan's limit. It must name a period or a model, since a limit on the size of one request does not reset.
 static PLAN_LIMIT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let scope = r"(session|usage|hour|hourly|daily|weekly|monthly|plan|opus|sonnet|haiku)";
     let pattern = format!(
@@ -30,16 +30,17 @@ static PLAN_LIMIT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&pattern).ok()
 });
 
+/// Captures the words that say when a limit lifts.
 static RESET: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?i)(?:resets?|try again) ((?:at |in |on |after )?(?:[a-z]{3,9},? ){0,2}\d[^\n·•∙|]*?)(?:\.?\s*$|\. |\.?\s*[\n·•∙|])").ok()
 });
 
-/// `rate_limited` for what waiting cures, and `provider_forbidden` for what only money does.
+/// Gives `rate_limited` for a limit that waiting cures, and `provider_forbidden` for one that only money does.
 pub fn kind(message: &str) -> Option<ErrorKind> {
     if is_spend_cap(message) {
         return Some(ErrorKind::ProviderForbidden);
     }
-    PLAN_LIMIT.as_ref()?.is_match(message).then_some(ErrorKind::RateLimited)
+    if PLAN_LIMIT.as_ref()?.is_match(message) { Some(ErrorKind::RateLimited) } else { None }
 }
 
 pub fn is_spend_cap(message: &str) -> bool {
@@ -47,7 +48,7 @@ pub fn is_spend_cap(message: &str) -> bool {
     SPEND_CAP_CLUES.iter().any(|clue| message.contains(clue))
 }
 
-/// From words such as `resets 10am`, or from the Unix time that claude may put after a `|`.
+/// Makes the hint from words such as `resets 10am`, or from the Unix time that claude may put after a `|`.
 pub fn reset_hint(message: &str) -> Option<String> {
     if let Some((_, seconds)) = message.rsplit_once('|')
         && let Ok(seconds) = seconds.trim().parse()

@@ -18,11 +18,11 @@ const CLAUDE_MANAGED_SETTINGS: [&str; 2] =
 /// sent the old one, and before it has saved the new one, leaves the user signed out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Refresh {
-    /// It holds this lock, a folder, for as long as the refresh takes.
+    /// The CLI holds this lock, which is a folder, for as long as the refresh takes.
     Locked { lock: PathBuf },
-    /// It takes no lock, and refreshes the login in `folder` before it prints anything.
+    /// The CLI takes no lock, and refreshes the login in `folder` before it prints anything.
     AtStart { folder: PathBuf },
-    /// It takes no lock. From `due_ms` on, its next request refreshes the login and rewrites `file`.
+    /// The CLI takes no lock. From `due_ms` on, its next request refreshes the login and rewrites `file`.
     WhenDue { file: PathBuf, sha256: String, due_ms: i64 },
 }
 
@@ -31,20 +31,20 @@ pub enum Refresh {
 pub enum SignIn {
     SignedIn,
     SignedOut,
-    /// It uses a key, from the source that is named.
+    /// The CLI uses a key, from the source that is named.
     Key(String),
     /// The login is valid, and the vendor will not serve the account.
     Ineligible(Error),
-    /// It could not find out, for this reason.
+    /// The CLI could not find out, for this reason.
     Unknown(String),
 }
 
 /// A reason why a CLI will not use a subscription, even if one is signed in.
 #[derive(Debug, PartialEq)]
 pub enum Bypass {
-    /// Its own settings choose a metered account, by the setting that is named.
+    /// The CLI's own settings choose a metered account, by the setting that is named.
     Metered(String),
-    /// It does not read its login at all.
+    /// The CLI does not read its login at all.
     LoginUnread,
 }
 
@@ -54,7 +54,8 @@ impl From<bool> for SignIn {
     }
 }
 
-/// `None` if ending the CLI cannot cost the user a login. Google's refresh tokens, for one, can be used again.
+/// How this CLI shows that it is refreshing its login. `None` if ending the CLI cannot cost the user a login: Google's
+/// refresh tokens, for one, can be used again.
 pub fn refresh(cli: &Cli, env: &Env, model: Option<&str>, disk: &'static dyn Disk, now_ms: i64) -> Option<Refresh> {
     let folder = cli.config_dir(env)?;
     let has_subscription = || (cli.has_subscription)(env, &|path: &Path| disk.read_settings(path));
@@ -76,7 +77,7 @@ pub fn refresh(cli: &Cli, env: &Env, model: Option<&str>, disk: &'static dyn Dis
     }
 }
 
-/// The same for a question that calls no model, which is all that would make opencode refresh a login.
+/// As [`refresh`], for a probe. A probe calls no model, and only a call to a model makes opencode refresh its login.
 pub fn refresh_in_probe(cli: &Cli, env: &Env, disk: &'static dyn Disk, now_ms: i64) -> Option<Refresh> {
     if cli.program == "opencode" { None } else { refresh(cli, env, None, disk, now_ms) }
 }
@@ -105,7 +106,7 @@ pub fn forbid_interactive_login(cli: &Cli, env: &mut Env) {
     }
 }
 
-/// `args` are those of the agent's file.
+/// Finds out whether the CLI would pass over its subscription. `args` are those of the agent's file.
 pub fn bypass(cli: &Cli, env: &Env, args: &[String], read: ReadFile) -> Option<Bypass> {
     match cli.program {
         "claude" => claude_bypass(cli, env, args, read),
@@ -123,9 +124,10 @@ fn claude_bypass(cli: &Cli, env: &Env, args: &[String], read: ReadFile) -> Optio
         }
     }
     let is_bare = args.iter().any(|arg| arg == "--bare") || env.is_on("CLAUDE_CODE_SIMPLE");
-    is_bare.then_some(Bypass::LoginUnread)
+    if is_bare { Some(Bypass::LoginUnread) } else { None }
 }
 
+/// The name of the setting, in one of claude's settings files, that chooses a metered account.
 fn metered_setting(cli: &Cli, settings: &Value) -> Option<&'static str> {
     let listed = settings["env"].as_object().into_iter().flatten();
     let as_text = |value: &Value| match value {
@@ -141,10 +143,10 @@ fn metered_setting(cli: &Cli, settings: &Value) -> Option<&'static str> {
         return Some(key);
     }
     let has_helper = settings["apiKeyHelper"].as_str().is_some_and(|command| !command.is_empty());
-    has_helper.then_some("apiKeyHelper")
+    if has_helper { Some("apiKeyHelper") } else { None }
 }
 
-/// A provider of the user's own gets the ChatGPT login only if it asks for it.
+/// codex gives its ChatGPT login to a provider of the user's own only if that provider asks for it.
 fn codex_bypass(cli: &Cli, env: &Env, args: &[String], read: ReadFile) -> Option<Bypass> {
     let config: toml::Table = read(&cli.config_dir(env)?.join("config.toml"))?.parse().ok()?;
     let in_args = args.iter().rev().find_map(|arg| arg.split_once("model_provider="));
@@ -154,7 +156,7 @@ fn codex_bypass(cli: &Cli, env: &Env, args: &[String], read: ReadFile) -> Option
     };
     let provider = config.get("model_providers").and_then(|providers| providers.get(name));
     let wants_login = provider.and_then(|provider| provider.get("requires_openai_auth")?.as_bool());
-    (name != "openai" && wants_login != Some(true)).then_some(Bypass::LoginUnread)
+    if name == "openai" || wants_login == Some(true) { None } else { Some(Bypass::LoginUnread) }
 }
 
 #[cfg(test)]

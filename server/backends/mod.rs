@@ -1,5 +1,8 @@
-//! One module per vendor: how to launch it, and what its output means. Nothing here does IO of its own: what
-//! must touch a file goes through the [`Disk`] that it is given.
+//! One module for each vendor: how to launch its CLI or call its API, and what its output means.
+//!
+//! This file defines the [`Backend`] trait, the description of a vendor's [`Cli`], and the [`Request`] that a turn is
+//! planned from. Nothing here does IO of its own: whatever must touch a file goes through the [`Disk`] that it is
+//! given.
 
 pub mod acp;
 pub mod args;
@@ -23,15 +26,15 @@ mod probes;
 pub mod project;
 mod prompt;
 mod remote;
-mod route;
 mod rpc;
 mod transcript;
+mod transport;
 pub mod usage;
 
 pub use failure::{missing_tool, notice};
-pub use plan::{Bridge, Disk, Driver, Entry, Launch, Mirror, Plan, Scratch, Silence, Watcher};
+pub use plan::{Disk, Driver, FolderEntry, Launch, Mirror, Plan, Scratch, SharedFolder, Silence, Watcher};
 pub use remote::RemoteBackend;
-pub use transcript::{Input, Transcript, Written};
+pub use transcript::{Input, PreparedMessage, Transcript};
 
 use crate::{
     model::{
@@ -56,40 +59,43 @@ pub static ALL: [&dyn Backend; 10] = [
     &openai_compat::OpenAiCompat,
 ];
 
+/// The longest prompt that any backend takes, in bytes.
 pub const PROMPT_LIMIT: usize = 8 << 20;
 
+/// One way to run an agent: a vendor's CLI, or an HTTP API.
 pub trait Backend: Sync {
     fn name(&self) -> &'static str;
 
-    /// `None` for an HTTP API, which has no tools and no memory of its own.
+    /// The program that the backend runs. An HTTP API has none, and so has no tools and no memory of its own.
     fn cli(&self) -> Option<&'static Cli>;
 
-    /// It has no tools, and sees nothing but the prompt.
+    /// Whether the agent has no tools, and sees nothing but the prompt.
     fn is_text_only(&self) -> bool {
         self.cli().is_none()
     }
 
-    /// The tiers that hold on each transport of a CLI.
-    fn routes(&self) -> route::Routes {
-        route::Routes { subprocess: route::EVERY_TIER, acp: &[] }
+    /// The tiers that can be enforced on each transport of a CLI.
+    fn tier_support(&self) -> transport::TierSupport {
+        transport::TierSupport { subprocess: transport::EVERY_TIER, acp: &[] }
     }
 
-    /// Whether it can be run over this transport at some tier.
+    /// Whether the backend can be run over this transport at some tier.
     fn speaks(&self, transport: Transport) -> bool {
-        if self.cli().is_some() { self.routes().speaks(transport) } else { transport == Transport::Api }
+        if self.cli().is_some() { self.tier_support().speaks(transport) } else { transport == Transport::Api }
     }
 
-    /// Whether it can be held to this tier, on some transport.
+    /// Whether this tier can be enforced on some transport.
     fn offers(&self, tier: Tier) -> bool {
-        self.routes().offers(tier)
+        self.tier_support().offers(tier)
     }
 
-    /// A resume from another folder is paid for, and then fails.
+    /// Whether a session can be resumed only in the folder where it began. Elsewhere, the turn is paid for and then
+    /// fails.
     fn ties_sessions_to_folder(&self) -> bool {
         false
     }
 
-    /// Whether it runs other vendors' models too.
+    /// Whether the backend runs other vendors' models too.
     fn is_multi_vendor(&self) -> bool {
         self.cli().is_none()
     }
@@ -98,27 +104,27 @@ pub trait Backend: Sync {
         false
     }
 
-    /// Whether it can be given more folders to read, and still be held to read-only.
+    /// Whether the agent can be given more folders to read, and still be held to read-only.
     fn takes_read_roots(&self) -> bool {
         false
     }
 
-    /// Whether it can put a request to us, and wait for the answer.
+    /// Whether the agent can ask for approval of an action, and wait for the answer.
     fn takes_approvals(&self) -> bool {
         false
     }
 
-    /// Whether, in a turn that may ask, what the user's saved rules allow goes beyond the tier unasked.
+    /// Whether, in a turn that may ask for approval, the user's saved rules let the agent go beyond its tier unasked.
     fn obeys_saved_rules_when_asking(&self) -> bool {
         false
     }
 
-    /// Whether it can be given the bridge's tools, and chosen ones of the user's, at any tier.
+    /// Whether the agent can be given the bridge's tools, and chosen MCP tools of the user's, at any tier.
     fn takes_mcp_tools(&self) -> bool {
         false
     }
 
-    /// Whether it can be told how hard to think.
+    /// Whether the model can be told how hard to think.
     fn takes_effort(&self) -> bool {
         self.cli().is_some()
     }
@@ -128,68 +134,75 @@ pub trait Backend: Sync {
         Effort::High
     }
 
-    /// The longest prompt that it takes, in bytes.
+    /// The longest prompt that the backend takes, in bytes.
     fn prompt_limit(&self) -> usize {
         PROMPT_LIMIT
     }
 
-    /// Refuses what the vendor cannot do or cannot be held to.
+    /// Works out how to launch a turn. Refuses what the vendor cannot do, and a tier that it cannot be held to.
     fn plan(&self, request: &Request) -> Result<Plan>;
 }
 
 /// A vendor's program, and how a person gets it working.
 pub struct Cli {
+    /// The name of the program on `PATH`.
     pub program: &'static str,
+    /// The command that installs the program, to show to the user.
     pub install: &'static str,
+    /// The command that signs the user in.
     pub login: &'static str,
     /// The prefixes of the model ids that only this vendor serves.
     pub models: &'static [&'static str],
-    /// Variables that mean this CLI is the caller.
+    /// Variables that the CLI sets for its shell tool. They show that this CLI has run a `convene` command.
     pub caller_markers: &'static [&'static str],
     /// Variables that tie a process to a running session of this CLI. No turn inherits them.
     pub session_markers: &'static [&'static str],
+    /// Variables that hold a metered API key.
     pub key_variables: &'static [&'static str],
+    /// Variables that send the CLI's requests to another server.
     pub base_url_variables: &'static [&'static str],
-    /// Other variables that sign it in.
+    /// Other variables that sign the CLI in.
     pub login_variables: &'static [&'static str],
-    /// Variables that send its requests to a cloud's metered account, whoever is signed in.
+    /// Variables that send the CLI's requests to a cloud's metered account, whoever is signed in.
     pub cloud_switches: &'static [&'static str],
     /// The flag or setting with which an agent's `args` can choose an effort.
     pub effort_arg: Option<&'static str>,
-    /// The variable that moves its login and sessions, and their default folder under `$HOME`.
+    /// The variable that moves the CLI's login and sessions, and their default folder under `$HOME`.
     pub config_dir: (&'static str, &'static str),
     /// Whether a subscription is signed in, given a way to read files.
     pub has_subscription: fn(&Env, ReadFile) -> bool,
-    /// The file that a project keeps its instructions in.
+    /// The file in which a project keeps its instructions for this CLI.
     pub project_notes: &'static str,
-    /// Convene's tests run the real program. Otherwise its backend follows the vendor's documents.
+    /// Whether Convene's tests run the real program. If not, its backend follows the vendor's documents.
     pub tested: bool,
-    /// Whether it is signed in.
+    /// Asks whether the CLI is signed in.
     pub auth_probe: Option<Probe<logins::SignIn>>,
-    /// The models that it offers.
+    /// Asks which models the CLI offers.
     pub models_probe: Option<Probe<Vec<String>>>,
 }
 
 /// A way to ask a CLI something without calling a model.
 pub struct Probe<T> {
     pub args: &'static [&'static str],
-    /// Written to its stdin, which then stays open until `read` has an answer. If empty, stdin is closed.
+    /// Written to the CLI's stdin, which then stays open until `read` has an answer. If this is empty, stdin is closed.
     pub input: &'static str,
     /// Called as output arrives, and once more when the program has exited. `None` means no answer, or none yet.
-    pub read: fn(&Printed) -> Option<T>,
+    pub read: fn(&ProbeOutput) -> Option<T>,
 }
 
-pub struct Printed<'a> {
+/// What a probe's program has printed so far.
+pub struct ProbeOutput<'a> {
     /// Set once the program has exited.
     pub exit_code: Option<i32>,
     pub stdout: &'a str,
     pub stderr: &'a str,
 }
 
+/// Reads a settings file, if it exists.
 pub type ReadFile<'a> = &'a dyn Fn(&Path) -> Option<String>;
 
 impl Cli {
-    /// The last effort that `args` name.
+    /// The last effort that an agent's `args` name.
     pub fn effort_in<'a>(&self, args: &'a [String]) -> Option<&'a str> {
         let named = |(at, word): (usize, &'a String)| match word.split_once(self.effort_arg?)?.1.trim_start() {
             "" => args.get(at + 1).map(String::as_str),
@@ -198,7 +211,7 @@ impl Cli {
         args.iter().enumerate().rev().find_map(named).map(|effort| effort.trim().trim_matches(['"', '\'']))
     }
 
-    /// A CLI of which nothing is known, to take the remaining fields from.
+    /// The defaults for a CLI of which little is known.
     const UNKNOWN: Self = Self {
         program: "",
         install: "",
@@ -219,35 +232,41 @@ impl Cli {
         models_probe: None,
     };
 
+    /// The folder that holds the CLI's login and sessions.
     pub fn config_dir(&self, env: &Env) -> Option<PathBuf> {
         let (variable, default) = self.config_dir;
         env.path(variable).or_else(|| Some(env.path("HOME")?.join(default)))
     }
 }
 
+/// Everything that a backend needs to know to plan one turn.
 pub struct Request<'a> {
     pub prompt: &'a str,
     pub instructions: &'a str,
     pub cwd: &'a Path,
     pub tier: Tier,
-    /// The agent's own file chose the tier, and no caller imposed it.
+    /// Whether the agent's own file chose the tier, as opposed to a caller imposing it.
     pub tier_is_declared: bool,
     pub isolation: Isolation,
-    /// One that the backend speaks. Without it, the backend chooses.
+    /// The transport that the caller chose, which the backend speaks. Without one, the backend chooses.
     pub transport: Option<Transport>,
-    /// The backend may choose ACP where its own protocol would also hold the tier.
+    /// Whether the backend may choose ACP where its own protocol would also enforce the tier.
     pub may_choose_acp: bool,
-    /// Somebody is watching the answer arrive, so a transport that streams is better.
+    /// Whether somebody is watching the answer arrive, so that a transport which streams is better.
     pub watched: bool,
+    /// Folders besides `cwd` that the agent may read.
     pub read_roots: &'a [PathBuf],
-    /// The folders of the attachments that it may open, each holding one file.
+    /// The folders of the attachments that the agent may open. Each holds one file.
     pub attachments: &'a [PathBuf],
     /// The folder of every room's attachments, if there are any. A CLI that reads the whole disk is kept out of it.
     pub all_attachments: Option<&'a Path>,
     pub project: &'a project::ProjectSettings,
-    /// What the tier does not allow goes to [`Transcript::ask`].
+    /// Whether an action that the tier does not allow goes to [`Transcript::ask`] for approval, instead of being
+    /// refused.
     pub asks: bool,
+    /// Patterns of the user's MCP tools that the agent may call without approval.
     pub allow_tools: &'a [String],
+    /// How many subagents of its own the CLI may run at once.
     pub native_subagents: Option<u8>,
     /// How to start the bridge's MCP server, if the turn is to have it.
     pub front: Option<&'a hosts::Front>,
@@ -255,13 +274,14 @@ pub struct Request<'a> {
     pub model: Option<&'a str>,
     pub effort: Option<Effort>,
     pub args: &'a [String],
+    /// The id of the vendor's session that the turn continues.
     pub resume: Option<&'a str>,
     /// The earlier prompts and answers of the resumed session, for a backend that keeps none.
     pub history: &'a [(String, String)],
     pub endpoint: Option<&'a Endpoint>,
-    /// Keep the way open for steering, even where that costs something.
+    /// Whether to keep the way open for steering messages, even where that costs something.
     pub steerable: bool,
-    /// The CLI that will run.
+    /// The path of the CLI that will run.
     pub program: Option<&'a Path>,
     /// The environment that the turn will have.
     pub env: &'a Env,
@@ -275,7 +295,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// One that asks for nothing in particular, in made-up folders. It is for planning, never for a launch.
+    /// A request for nothing in particular, in made-up folders. It is for planning, never for a launch.
     pub fn bare(env: &'a Env, disk: &'static dyn Disk) -> Self {
         Self {
             prompt: "hi",
@@ -319,12 +339,22 @@ impl<'a> Request<'a> {
 }
 
 impl Request<'_> {
-    /// Patterns of the MCP tools that pass unasked.
+    /// Patterns of the MCP tools that need no approval: the caller's, and the bridge's if the turn has them.
     fn allowed_tools(&self) -> Vec<String> {
-        self.allow_tools.iter().cloned().chain(self.front.map(|_| hosts::SERVER.to_owned())).collect()
+        let mut patterns = self.allow_tools.to_vec();
+        if self.front.is_some() {
+            patterns.push(hosts::SERVER.to_owned());
+        }
+        patterns
+    }
+
+    /// The user's home folder, with its links followed.
+    fn real_home(&self) -> Option<PathBuf> {
+        self.disk.resolve(&self.env.path("HOME")?)
     }
 }
 
+/// Every built-in CLI.
 pub fn clis() -> impl Iterator<Item = &'static Cli> {
     ALL.iter().filter_map(|backend| backend.cli())
 }
@@ -396,14 +426,15 @@ mod tests {
 
     /// Every driver reads every vendor's output, on each transport that it has.
     fn read_everywhere(output: &str) {
-        let (env, endpoint) = (Env::from_iter([("HOME", "/h")]), Endpoint::new("http://127.0.0.1/v1", "").unwrap());
+        let env = Env::from_iter([("HOME", "/h")]);
+        let endpoint = Endpoint::new("http://127.0.0.1/v1", "").unwrap();
         let isolation = Isolation { worktree: true, lane: true, tool_credentials: true };
         for backend in ALL {
             let request = |transport| Request {
                 tier: Tier::Yolo,
                 isolation,
                 transport,
-                model: Some("a/b").filter(|_| backend.name() != "zcode"),
+                model: if backend.name() == "zcode" { None } else { Some("a/b") },
                 endpoint: Some(&endpoint),
                 ..Request::example(&env)
             };

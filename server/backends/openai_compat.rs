@@ -1,4 +1,4 @@
-//! Any server that speaks OpenAI's Chat Completions API. It has no tools, so every tier holds.
+//! The backend for any server that speaks OpenAI's Chat Completions API. It has no tools, so every tier holds.
 
 use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, failure};
 use crate::model::{
@@ -30,22 +30,33 @@ impl Backend for OpenAiCompat {
         if !request.args.is_empty() {
             return Err(Error::invalid("An openai-compat agent runs no program, so it cannot take `args`."));
         }
-        let system = (!request.instructions.is_empty()).then_some(("system", request.instructions));
-        let history =
-            request.history.iter().flat_map(|(asked, answered)| [("user", &**asked), ("assistant", answered)]);
-        let messages: Vec<Value> = (system.into_iter().chain(history).chain([("user", request.prompt)]))
-            .map(|(role, content)| json!({"role": role, "content": content}))
-            .collect();
+        let messages = messages(request);
         let body =
             json!({"model": model, "messages": messages, "stream": true, "stream_options": {"include_usage": true}});
         let session_id = request.resume.map_or_else(id::random_hex::<16>, String::from);
         let launch = Launch::Http { url: endpoint.url("/chat/completions"), key: endpoint.key(request.env)?, body };
-        let driver = Box::new(Completion { session_id, finish_reason: None, unframed: String::new() });
+        let driver = Box::new(CompletionDriver { session_id, finish_reason: None, unframed: String::new() });
         Ok(Plan { model: Some(model.to_owned()), reports_model: true, ..Plan::new(launch, Transport::Api, driver) })
     }
 }
 
-struct Completion {
+/// The whole conversation, since the server keeps none of it.
+fn messages(request: &Request) -> Vec<Value> {
+    let message = |role: &str, content: &str| json!({"role": role, "content": content});
+    let mut messages = Vec::new();
+    if !request.instructions.is_empty() {
+        messages.push(message("system", request.instructions));
+    }
+    for (prompt, answer) in request.history {
+        messages.push(message("user", prompt));
+        messages.push(message("assistant", answer));
+    }
+    messages.push(message("user", request.prompt));
+    messages
+}
+
+/// Reads a response, which is server-sent events or one JSON document.
+struct CompletionDriver {
     session_id: String,
     /// Why the server says that it stopped.
     finish_reason: Option<String>,
@@ -53,13 +64,15 @@ struct Completion {
     unframed: String,
 }
 
-impl Completion {
+impl CompletionDriver {
     fn read(&mut self, chunk: Chunk, out: &mut Transcript) {
         if !chunk.error.is_null() {
             let status = chunk.error["code"].as_u64().and_then(|code| code.try_into().ok());
             return out.finish(Err(refusal(status.unwrap_or(500), &json!({"error": chunk.error}).to_string())));
         }
-        chunk.model.iter().filter(|model| !model.is_empty()).for_each(|model| out.served_by(model));
+        if let Some(model) = chunk.model.filter(|model| !model.is_empty()) {
+            out.served_by(&model);
+        }
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
             let part = choice.delta.or(choice.message).unwrap_or_default();
             out.write(&part.content.map(Content::into_text).unwrap_or_default());
@@ -88,13 +101,13 @@ impl Completion {
         }
     }
 
-    /// For a response that came to its end. Some servers give no reason, and mark that end with `[DONE]` alone.
+    /// Judges a response that came to its end. Some servers give no reason, and mark that end with `[DONE]` alone.
     fn verdict(&self) -> Result<()> {
         self.finish_reason.as_deref().map_or(Ok(()), failure::judge_finish)
     }
 }
 
-impl Driver for Completion {
+impl Driver for CompletionDriver {
     fn start(&mut self, out: &mut Transcript) {
         out.progress.session_id = Some(self.session_id.clone());
     }
@@ -128,12 +141,14 @@ impl Driver for Completion {
             self.read(whole, out);
             return out.take_verdict().unwrap_or_else(|| self.verdict());
         }
-        match (self.finish_reason.is_some(), out.progress.text.is_empty()) {
-            (true, _) => self.verdict(),
-            (false, false) => Err(Error::new(ErrorKind::ProviderError, "The stream ended before the answer did.")),
-            (false, true) => Err(Error::new(ErrorKind::ProviderError, "The endpoint's reply held no chat completion.")
-                .hint("Check the URL: most end in /v1.")),
+        if self.finish_reason.is_some() {
+            return self.verdict();
         }
+        if out.progress.text.is_empty() {
+            let error = Error::new(ErrorKind::ProviderError, "The endpoint's reply held no chat completion.");
+            return Err(error.hint("Check the URL: most end in /v1."));
+        }
+        Err(Error::new(ErrorKind::ProviderError, "The stream ended before the answer did."))
     }
 }
 
@@ -188,7 +203,7 @@ enum Content {
 }
 
 impl Content {
-    /// A model's thinking is no part of its answer.
+    /// The text of the answer, without the model's thinking.
     fn into_text(self) -> String {
         match self {
             Self::Text(text) => text,

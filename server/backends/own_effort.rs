@@ -3,7 +3,8 @@
 use super::{Cli, ReadFile};
 use crate::model::Env;
 
-/// The setting can be per model or per profile. Any mention counts, and the CLI then decides whether it applies.
+/// Whether the CLI's settings mention an effort. It may be for one model or profile: the CLI decides whether it
+/// applies.
 pub fn is_set(cli: &Cli, env: &Env, read: ReadFile) -> bool {
     let (file, setting) = match cli.program {
         "claude" if env.get("CLAUDE_CODE_EFFORT_LEVEL").is_some() => return true,

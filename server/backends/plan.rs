@@ -1,4 +1,5 @@
-//! What a backend hands to the runtime: how to launch a turn, and what will read its output.
+//! What a backend hands to the runtime: a [`Plan`] for launching a turn, with the [`Driver`] that reads its output.
+//! Also the [`Disk`], through which backends reach files.
 
 use super::{
     Transcript,
@@ -12,6 +13,7 @@ use std::{
     time::Instant,
 };
 
+/// How to launch one turn, and what to record about it.
 pub struct Plan {
     pub launch: Launch,
     pub driver: Box<dyn Driver>,
@@ -19,16 +21,16 @@ pub struct Plan {
     pub scratch: Option<Scratch>,
     /// Variables of the caller's that the turn must not have.
     pub withheld: Vec<String>,
-    /// Variables to set to nothing unless they are set, so that a `.env` file cannot set them.
+    /// Variables to set to an empty value unless they are set already, so that a `.env` file cannot set them.
     pub blanked: Vec<String>,
     /// The model that is asked for, which `args` may also name.
     pub model: Option<String>,
-    /// What holds the agent to its tier, for the receipt.
+    /// The flags and settings that hold the agent to its tier, as the receipt shows them.
     pub permission_flags: Vec<String>,
-    /// How well it is kept from the paths that the project denies.
+    /// How well the agent is kept from the paths that the project denies.
     pub enforcement: Enforcement,
     pub transport: Transport,
-    /// The provider's own word on which model it served reaches us.
+    /// Whether the output says which model the provider really served.
     pub reports_model: bool,
     /// Envelope fields that are known before the launch.
     pub details: Map<String, Value>,
@@ -55,6 +57,7 @@ impl Plan {
     }
 }
 
+/// What the runtime starts.
 pub enum Launch {
     Process {
         args: Vec<String>,
@@ -65,7 +68,7 @@ pub enum Launch {
         key: Option<String>,
         body: Value,
     },
-    /// A paired machine launches it.
+    /// A paired machine launches the turn.
     Remote,
 }
 
@@ -79,30 +82,35 @@ pub struct Scratch {
 
 /// Links to the entries of a CLI's own folder, so that it keeps its login and sessions but reads our settings.
 pub struct Mirror {
+    /// The CLI's own folder.
     pub of: PathBuf,
-    /// Where the links go, under the scratch folder. A file of ours there takes the place of a link.
+    /// Where the links go, under the scratch folder. A file of Convene's there takes the place of a link.
     pub at: &'static str,
+    /// Entries that get no link.
     pub hidden: &'static [&'static str],
-    /// Folders to create in the original first, since what the CLI creates beside the links is lost.
+    /// Folders to create in the CLI's own folder first, since whatever the CLI creates beside the links is lost.
     pub lasting: &'static [&'static str],
     /// Files that the CLI saves by renaming a new one over them, which replaces the link. They are copied back.
     pub replaced: &'static [&'static str],
-    /// A folder deep in the original, to link alone where the folders above it are private to the turn.
-    pub bridge: Option<Bridge>,
+    /// A folder deep in the CLI's own, which is linked by itself while the folders above it are private to the turn.
+    pub shared: Option<SharedFolder>,
 }
 
-pub struct Bridge {
-    /// It is created if need be.
+/// A folder that a turn shares with the CLI's own folder.
+pub struct SharedFolder {
+    /// The folder's path within the CLI's own. It is created if need be.
     pub folder: PathBuf,
-    /// A file that must be beside it on both sides, with its contents.
+    /// The name and contents of a file that must be beside the folder on both sides.
     pub marker: (&'static str, String),
 }
 
-/// One turn's side of a vendor's protocol.
+/// Speaks a vendor's protocol for one turn. It is given the agent's output line by line, and puts what it learns and
+/// what it wants sent into the [`Transcript`].
 pub trait Driver: Send {
+    /// Called once, when the agent has been launched.
     fn start(&mut self, _out: &mut Transcript) {}
 
-    /// Whatever a terminal-minded CLI prints ahead of a line's JSON is skipped, if each line is JSON.
+    /// Whether each line of output is JSON. If so, the runtime skips any terminal output ahead of a line's JSON.
     fn reads_json_lines(&self) -> bool {
         true
     }
@@ -112,13 +120,13 @@ pub trait Driver: Send {
         false
     }
 
-    /// One line of stdout or of the response. A line that it does not understand is passed over.
+    /// Reads one line of stdout or of the HTTP response. A line that the driver does not understand is ignored.
     fn line(&mut self, line: &str, out: &mut Transcript);
 
-    /// The program has printed nothing since its launch, some seconds ago.
+    /// Called if the program has printed nothing for some seconds after its launch.
     fn stays_silent(&mut self, _out: &mut Transcript) {}
 
-    /// When the reply that the driver is waiting for is overdue, and [`Self::overdue`] is called.
+    /// The time by which the reply that the driver is waiting for must come. After it, [`Self::overdue`] is called.
     fn reply_due_at(&self) -> Option<Instant> {
         None
     }
@@ -128,7 +136,8 @@ pub trait Driver: Send {
         Error::internal("a driver that sets no time for a reply was told that one is overdue")
     }
 
-    /// The turn was stopped or has run out of time. Returns whether the agent is being told, and so will answer.
+    /// Called when the turn is stopped or has run out of time. Returns whether the agent is being told, and so will
+    /// answer.
     fn interrupt(&mut self, _out: &mut Transcript) -> bool {
         false
     }
@@ -138,24 +147,27 @@ pub trait Driver: Send {
         out.steered(false);
     }
 
-    /// Passes on the answer to a request that went to [`Transcript::ask`] with this `token`.
+    /// Passes on the approval or denial of a request that went to [`Transcript::ask`] with this `token`.
     fn ruled(&mut self, _token: serde_json::Value, _ruling: &crate::model::approval::Ruling, _out: &mut Transcript) {}
 
-    /// The output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP failure.
+    /// Judges a turn whose output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP
+    /// failure.
     fn ended(&mut self, ending: Silence, diagnostics: &str, out: &mut Transcript) -> Result<()>;
 }
 
-/// Learns what a vendor leaves out of its protocol, on whichever transport.
+/// Learns what a vendor leaves out of its protocol, from its stderr or its own records.
 pub trait Watcher: Send {
-    /// One line of stderr. In a flood, some are lost.
+    /// Reads one line of stderr. In a flood, some lines are lost.
     fn diagnostic(&mut self, _line: &str, _out: &mut Transcript) {}
 
-    /// The process is gone, however the turn ended. Returns the verdict that stands.
+    /// Called when the process is gone, however the turn ended. Returns the verdict, which it may correct.
     fn closed(&mut self, verdict: Result<()>, out: &mut Transcript) -> Result<()>;
 }
 
+/// How an agent's output came to its end.
 #[derive(Clone, Copy)]
 pub enum Silence {
+    /// The program exited, with this code if it is known.
     Exited(Option<i32>),
     HttpStatus(u16),
 }
@@ -166,14 +178,15 @@ impl Silence {
     }
 }
 
+/// The file system, as backends may use it. Tests give them one that is made up.
 pub trait Disk: Sync {
-    /// A plain UTF-8 file of bounded size, exactly as it is.
+    /// Reads a plain UTF-8 file of bounded size, exactly as it is.
     fn read(&self, path: &Path) -> io::Result<String>;
 
-    /// A file that a person wrote, in whichever encoding.
+    /// Reads a file that a person wrote, in whichever encoding.
     fn read_settings(&self, path: &Path) -> Option<String>;
 
-    /// As much of the end of a log as one turn can write.
+    /// Reads as much of the end of a log as one turn can write.
     fn read_end(&self, path: &Path) -> Option<String>;
 
     /// The first column of what a query finds in a vendor's SQLite database, or nothing if that cannot be read.
@@ -181,8 +194,8 @@ pub trait Disk: Sync {
 
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
 
-    /// As [`Self::list`], for a walk that follows no link.
-    fn entries(&self, folder: &Path) -> Vec<Entry>;
+    /// Lists a folder as [`Self::list`] does, with what a walk needs in order to follow no link.
+    fn entries(&self, folder: &Path) -> Vec<FolderEntry>;
 
     fn exists(&self, path: &Path) -> bool;
 
@@ -203,13 +216,14 @@ pub trait Disk: Sync {
     fn write(&self, path: &Path, contents: &str) -> io::Result<()>;
 }
 
-pub struct Entry {
+/// A file or folder in a listing.
+pub struct FolderEntry {
     pub path: PathBuf,
-    /// A link to a folder is not one.
+    /// A link to a folder does not count as a folder.
     pub is_folder: bool,
 }
 
-/// A disk of paths and their contents, with no links, that forgets what is written.
+/// A made-up disk of paths and their contents. It has no links, and forgets what is written.
 #[cfg(test)]
 pub struct Files(pub &'static [(&'static str, &'static str)]);
 
@@ -236,8 +250,8 @@ impl Disk for Files {
         paths.filter(|path| path.parent() == Some(folder)).map(PathBuf::from).collect()
     }
 
-    fn entries(&self, folder: &Path) -> Vec<Entry> {
-        self.list(folder).into_iter().map(|path| Entry { is_folder: self.is_folder(&path), path }).collect()
+    fn entries(&self, folder: &Path) -> Vec<FolderEntry> {
+        self.list(folder).into_iter().map(|path| FolderEntry { is_folder: self.is_folder(&path), path }).collect()
     }
 
     fn exists(&self, path: &Path) -> bool {

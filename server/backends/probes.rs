@@ -1,6 +1,6 @@
 //! How each CLI is asked whether it is signed in and which models it has, without calling one.
 
-use super::{Printed, Probe, claude, gemini, logins::SignIn};
+use super::{Probe, ProbeOutput, claude, gemini, logins::SignIn};
 use crate::model::text;
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ pub const CLAUDE_AUTH: Probe<SignIn> = Probe {
     args: &["auth", "status"],
     input: "",
     read: |printed| {
-        let status = document(printed)?;
+        let status = json_document(printed)?;
         match status["apiKeySource"].as_str() {
             Some(source) if claude::is_key(source) => Some(SignIn::Key(text::head(source, 80))),
             _ => status["loggedIn"].as_bool().map(SignIn::from),
@@ -42,7 +42,7 @@ macro_rules! ask_codex {
 
 pub(super) use ask_codex;
 
-/// `codex login status` would call a user of another provider signed out.
+/// Asks the app server, since `codex login status` would call a user of another provider signed out.
 pub const CODEX_AUTH: Probe<SignIn> = Probe {
     args: &["app-server"],
     input: ask_codex!(r#"{"id":2,"method":"account/read","params":{}}"#),
@@ -93,7 +93,7 @@ pub const GEMINI_AUTH: Probe<SignIn> = Probe {
 };
 
 pub const GEMINI_MODELS: Probe<Vec<String>> =
-    Probe { args: &["models", "-o", "json"], input: "", read: |printed| names(&document(printed)?, "id") };
+    Probe { args: &["models", "-o", "json"], input: "", read: |printed| names(&json_document(printed)?, "id") };
 
 /// A key in opencode's config file is not listed, so an empty list settles nothing.
 pub const OPENCODE_AUTH: Probe<SignIn> = Probe {
@@ -102,7 +102,8 @@ pub const OPENCODE_AUTH: Probe<SignIn> = Probe {
     read: |printed| {
         let listing = finished(printed)?;
         let mut totals = listing.lines().filter_map(|line| line.strip_prefix('└')?.split_whitespace().next());
-        totals.any(|total| total.parse().is_ok_and(|total: u32| total > 0)).then_some(SignIn::SignedIn)
+        let has_login = totals.any(|total| total.parse().is_ok_and(|total: u32| total > 0));
+        if has_login { Some(SignIn::SignedIn) } else { None }
     },
 };
 
@@ -117,7 +118,7 @@ pub const KIMI_AUTH: Probe<SignIn> = Probe {
 pub const KIMI_MODELS: Probe<Vec<String>> = Probe {
     args: &["provider", "list", "--json"],
     input: "",
-    read: |printed| Some(document(printed)?["models"].as_object()?.keys().cloned().collect()),
+    read: |printed| Some(json_document(printed)?["models"].as_object()?.keys().cloned().collect()),
 };
 
 pub const CURSOR_AUTH: Probe<SignIn> = Probe { args: &["status"], input: "", read: signed_in };
@@ -126,47 +127,52 @@ pub const AGY_AUTH: Probe<SignIn> = Probe { args: &["models"], input: "", read: 
 pub const AGY_MODELS: Probe<Vec<String>> = Probe { args: &["models"], input: "", read: listed };
 
 /// The JSON on stdout, past any lines that a wrapper printed first.
-fn document(printed: &Printed) -> Option<Value> {
+fn json_document(printed: &ProbeOutput) -> Option<Value> {
     let mut rest = printed.stdout;
     loop {
         if rest.starts_with(['{', '['])
-            && let Some(Ok(document)) = serde_json::Deserializer::from_str(rest).into_iter().next()
+            && let Some(Ok(json_document)) = serde_json::Deserializer::from_str(rest).into_iter().next()
         {
-            return Some(document);
+            return Some(json_document);
         }
         rest = rest.split_once('\n')?.1;
     }
 }
 
-/// For a JSON-RPC reply that does not say. The program stays up after it, so nothing is gained by waiting.
+/// The answer for a JSON-RPC reply that settles nothing. The program stays up after it, so nothing is gained by
+/// waiting.
 fn unknown(reply: &Value) -> SignIn {
     SignIn::Unknown(text::head(reply["error"]["message"].as_str().unwrap_or("it gave no reason"), 300))
 }
 
-pub(super) fn lines<'a>(printed: &Printed<'a>) -> impl Iterator<Item = Value> + 'a {
+/// The lines of stdout that are JSON.
+pub(super) fn lines<'a>(printed: &ProbeOutput<'a>) -> impl Iterator<Item = Value> + 'a {
     printed.stdout.lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
+/// The string under `key` in each entry of a list.
 fn names(list: &Value, key: &str) -> Option<Vec<String>> {
     Some(list.as_array()?.iter().filter_map(|entry| entry[key].as_str().map(String::from)).collect())
 }
 
-pub(super) fn finished(printed: &Printed) -> Option<String> {
-    (printed.exit_code? == 0).then(|| text::strip_escapes(printed.stdout))
+/// The stdout of a program that has exited with success.
+pub(super) fn finished(printed: &ProbeOutput) -> Option<String> {
+    if printed.exit_code? == 0 { Some(text::strip_escapes(printed.stdout)) } else { None }
 }
 
-/// One model to a line, perhaps with a description after ` - ` or a tab, among headings and tips.
-fn listed(printed: &Printed) -> Option<Vec<String>> {
+/// Reads one model from each line, perhaps with a description after ` - ` or a tab, among headings and tips.
+fn listed(printed: &ProbeOutput) -> Option<Vec<String>> {
     let listing = finished(printed)?;
     let ids = listing.lines().filter_map(|line| line.trim().split(" - ").next()?.split('\t').next());
     let is_model = |id: &&str| !id.is_empty() && (!id.contains(' ') || id.ends_with(')')) && !id.ends_with(':');
     Some(ids.filter(is_model).map(String::from).collect())
 }
 
-fn signed_in(printed: &Printed) -> Option<SignIn> {
+/// Tells from prose whether a CLI is signed in. A failure for any other reason settles nothing.
+fn signed_in(printed: &ProbeOutput) -> Option<SignIn> {
     let said = format!("{}{}", printed.stdout, printed.stderr).to_lowercase();
     let is_refused = ["not logged in", "not authenticated", "sign in", "log in"].iter().any(|clue| said.contains(clue));
-    (printed.exit_code? == 0 || is_refused).then_some(SignIn::from(!is_refused))
+    if printed.exit_code? == 0 || is_refused { Some(SignIn::from(!is_refused)) } else { None }
 }
 
 #[cfg(test)]
@@ -175,7 +181,7 @@ mod tests {
     use crate::backends::capture;
 
     fn read<T>(probe: &Probe<T>, stdout: &str, exit_code: Option<i32>) -> Option<T> {
-        (probe.read)(&Printed { exit_code, stdout, stderr: "" })
+        (probe.read)(&ProbeOutput { exit_code, stdout, stderr: "" })
     }
 
     #[test]

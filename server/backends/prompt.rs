@@ -3,17 +3,18 @@
 use super::Request;
 use crate::model::{Error, ErrorKind, Result};
 
-/// Linux refuses an argument of 128 KiB.
+/// The longest prompt that may be one argument of a command line. Linux refuses an argument of 128 KiB.
 pub const ARGUMENT_LIMIT: usize = 120 << 10;
 
-/// The instructions open a session, which then remembers them. The message never reads as a flag or a slash command.
+/// The prompt, preceded by the instructions unless a resumed session has them already.
 pub fn message(request: &Request) -> String {
-    match request.instructions {
-        instructions if instructions.is_empty() || request.resume.is_some() => as_text(request.prompt),
-        instructions => format!("<instructions>\n{instructions}\n</instructions>\n\n{}", request.prompt),
+    if request.instructions.is_empty() || request.resume.is_some() {
+        return as_text(request.prompt);
     }
+    format!("<instructions>\n{}\n</instructions>\n\n{}", request.instructions, request.prompt)
 }
 
+/// Keeps a prompt from being read as a flag, a slash command, a shell command or a file's name.
 pub fn as_text(prompt: &str) -> String {
     let is_ambiguous = prompt.trim_start().starts_with(['/', '-', '!', '@']);
     if is_ambiguous { format!("Message:\n{prompt}") } else { prompt.to_owned() }
@@ -28,6 +29,7 @@ fn fits_an_argument(message: &str) -> bool {
     message.len() <= ARGUMENT_LIMIT && !message.contains('\0')
 }
 
+/// Refuses a message that cannot be passed as one argument.
 pub fn check_argument(message: &str, program: &str) -> Result<()> {
     if fits_an_argument(message) {
         return Ok(());

@@ -1,4 +1,5 @@
-//! Stands for whichever backend a paired machine chooses. That machine refuses what its own cannot do.
+//! The backend of an agent that runs on a paired machine. That machine chooses the real backend, and refuses what it
+//! cannot do.
 
 use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript};
 use crate::model::{Error, Result, turn_options::Transport};

@@ -1,4 +1,4 @@
-//! JSON-RPC with one message to a line, as ACP and codex's app server both speak it.
+//! Parses JSON-RPC with one message to a line, as ACP and codex's app server both speak it.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
@@ -6,16 +6,16 @@ use serde_json::{Value, value::RawValue};
 pub enum Message<'a> {
     Request { id: Value, method: String, params: Params<'a> },
     Notification { method: String, params: Params<'a> },
-    Reply { id: Value, outcome: Result<Value, Fault> },
+    Reply { id: Value, result: Result<Value, RpcError> },
 }
 
-/// Left unparsed until the method is known to matter, since tool output can be large.
+/// A message's parameters. They are left unparsed until the method is known to matter, since tool output can be large.
 #[derive(Default, Deserialize)]
 pub struct Params<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Fault {
+pub struct RpcError {
     pub code: i64,
     pub message: String,
     #[serde(skip_serializing_if = "Value::is_null")]
@@ -32,13 +32,13 @@ impl<'a> Message<'a> {
             params: Params<'a>,
             #[serde(default)]
             result: Value,
-            error: Option<Fault>,
+            error: Option<RpcError>,
         }
         let Wire { id, method, params, result, error } = serde_json::from_str(line).ok()?;
         match (id, method) {
             (Some(id), Some(method)) => Some(Self::Request { id, method, params }),
             (None, Some(method)) => Some(Self::Notification { method, params }),
-            (Some(id), None) => Some(Self::Reply { id, outcome: error.map_or(Ok(result), Err) }),
+            (Some(id), None) => Some(Self::Reply { id, result: error.map_or(Ok(result), Err) }),
             (None, None) => None,
         }
     }
@@ -50,12 +50,12 @@ impl Params<'_> {
     }
 }
 
-impl Fault {
+impl RpcError {
     pub fn new(code: i64, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: Value::Null }
     }
 
-    /// The reply to a request that we do not serve. Silence would hang the turn.
+    /// The reply to a request that Convene does not serve. With no reply, the turn would hang.
     pub fn unanswerable() -> Self {
         Self::new(-32601, "Nobody can answer this during the turn.")
     }

@@ -1,4 +1,7 @@
-//! Where a driver puts what it learns, and what it wants sent. Every part of it is bounded.
+//! The transcript of one turn: a driver puts into it what it learns and what it wants sent, and the runtime takes those
+//! out. Every part of it is bounded.
+//!
+//! An agent's text comes as passages, with tool uses between them. The last passage is the answer.
 
 use super::denials;
 use crate::model::{
@@ -20,12 +23,14 @@ const REQUEST_LIMIT: usize = 50_000;
 
 #[derive(Default)]
 pub struct Transcript {
-    /// Its text still has any terminal escapes, since one may be split across deltas. See [`Self::snapshot`].
+    /// What the agent has done so far. Its text still has any terminal escapes, since one may be split across deltas.
+    /// [`Self::snapshot`] removes them.
     pub progress: Progress,
-    /// The vendor holds a steering message, which the model sees only when its tool call has returned.
+    /// Whether the vendor holds a steering message, which the model sees only when its tool call has returned.
     pub has_unread_steering: bool,
-    /// The last passage is still being written.
-    open: bool,
+    /// Whether the last passage is still being written.
+    is_passage_open: bool,
+    /// Where the passage before the last one begins, in case the last one is withdrawn.
     previous_answer_at: usize,
     written_at: Option<Instant>,
     input: Vec<Input>,
@@ -36,37 +41,40 @@ pub struct Transcript {
     requests: Vec<(serde_json::Value, Permission)>,
 }
 
+/// Something to do to the agent's stdin.
 #[derive(Debug, PartialEq)]
 pub enum Input {
     Line(String),
     Close,
 }
 
-/// Writes a message for the agent. It may walk the whole project, so the runtime gives it a thread of its own.
-pub type SlowMessage = Box<dyn FnOnce() -> Written + Send>;
+/// Prepares a message for the agent. It may walk the whole project, so the runtime gives it a thread of its own.
+pub type SlowMessage = Box<dyn FnOnce() -> PreparedMessage + Send>;
 
-/// What a [`SlowMessage`] gives.
-pub struct Written {
+/// The result of a [`SlowMessage`].
+pub struct PreparedMessage {
     pub message: serde_json::Value,
     pub warnings: Vec<String>,
 }
 
 impl Transcript {
-    /// A new passage begins. One that was never completed is being sent again, after a retry.
+    /// Begins a passage. One that was never completed is dropped, since the vendor is sending it again after a retry.
     pub fn begin_passage(&mut self) {
-        if std::mem::take(&mut self.open) {
+        if std::mem::take(&mut self.is_passage_open) {
             self.progress.text.truncate(self.progress.answer_at.saturating_sub(2));
             self.progress.answer_at = self.previous_answer_at;
         }
     }
 
+    /// Adds text to the open passage, or opens one.
     pub fn write(&mut self, delta: &str) {
         if delta.is_empty() {
             return;
         }
         self.written_at = Some(Instant::now());
         let progress = &mut self.progress;
-        if !std::mem::replace(&mut self.open, true) {
+        if !self.is_passage_open {
+            self.is_passage_open = true;
             if !progress.text.is_empty() {
                 progress.text.push_str("\n\n");
             }
@@ -85,20 +93,22 @@ impl Transcript {
         self.written_at.is_some_and(|at| at.elapsed() < span)
     }
 
-    /// Keeps a passage that will never be completed. Says whether there was one.
+    /// Closes the open passage as it stands, and returns whether there was one.
     pub fn abandon_passage(&mut self) -> bool {
-        std::mem::take(&mut self.open)
+        std::mem::take(&mut self.is_passage_open)
     }
 
-    /// The vendor's own copy of the whole passage, which replaces its deltas.
+    /// Replaces the open passage's deltas with the vendor's own copy of the whole passage, and closes it.
     pub fn complete_passage(&mut self, whole: &str) {
         self.begin_passage();
         self.write(whole);
-        self.open = false;
+        self.is_passage_open = false;
     }
 
+    /// Records a tool use, or updates the one with this id.
     pub fn step(&mut self, id: &str, kind: StepKind, subject: &str, state: StepState) {
-        let (id, subject) = (text::head(id, STEP_ID_LIMIT), text::strip_escapes(&text::head(subject, 300)));
+        let id = text::head(id, STEP_ID_LIMIT);
+        let subject = text::strip_escapes(&text::head(subject, 300));
         self.progress.delay = None;
         let steps = &mut self.progress.steps;
         if let Some(step) = steps.iter_mut().rfind(|step| step.id == id) {
@@ -110,7 +120,7 @@ impl Transcript {
         }
     }
 
-    /// A step from a tool's name and arguments, which are much alike from one CLI to the next.
+    /// Records a step from a tool's name and arguments, which are much alike from one CLI to the next.
     pub fn tool(&mut self, id: &str, name: &str, input: &serde_json::Value, cwd: &Path, state: StepState) {
         let kind = match &*text::squash(name) {
             "read" | "readfile" | "readmanyfiles" | "viewfile" => StepKind::Read,
@@ -119,7 +129,7 @@ impl Transcript {
             "bash" | "shell" | "runshellcommand" | "runcommand" => StepKind::Run,
             _ => StepKind::Other,
         };
-        let subject = subject_of(input, cwd).filter(|_| kind != StepKind::Other);
+        let subject = if kind == StepKind::Other { None } else { subject_of(input, cwd) };
         self.step(id, kind, subject.unwrap_or(name), state);
     }
 
@@ -129,7 +139,7 @@ impl Transcript {
         }
     }
 
-    /// `result` is what the model was told, which shows whether the tool failed or was denied.
+    /// Marks a step as failed. `result` is what the model was told, which shows whether the tool was denied.
     pub fn fail_step(&mut self, id: &str, result: &str) {
         if let Some(step) = self.find_step(id) {
             step.state = StepState::Failed;
@@ -149,20 +159,24 @@ impl Transcript {
         self.progress.steps.iter_mut().rfind(|step| step.id == id)
     }
 
+    /// Records the model that the provider says it served.
     pub fn served_by(&mut self, model: &str) {
-        let (model, used) = (text::head(model, 200), &mut self.progress.models_used);
+        let model = text::head(model, 200);
+        let used = &mut self.progress.models_used;
         if !used.contains(&model) && used.len() < 16 {
             used.push(model.clone());
         }
         self.progress.served_model = Some(model);
     }
 
+    /// Shows why the agent is making no progress, until it next does.
     pub fn delayed(&mut self, why: &str) {
         self.progress.delay = Some(text::head(why, 300));
     }
 
     pub fn warn(&mut self, warning: &str) {
-        let (warning, warnings) = (text::head(warning, 500), &mut self.progress.warnings);
+        let warning = text::head(warning, 500);
+        let warnings = &mut self.progress.warnings;
         if !warnings.contains(&warning) && warnings.len() < 16 {
             warnings.push(warning);
         }
@@ -172,8 +186,8 @@ impl Transcript {
         self.input.push(Input::Line(format!("{message}\n")));
     }
 
-    /// Sends a message once it has been written. Others may overtake it.
-    pub fn send_later(&mut self, write: impl FnOnce() -> Written + Send + 'static) {
+    /// Sends a message that takes time to prepare. Other messages may overtake it.
+    pub fn send_later(&mut self, write: impl FnOnce() -> PreparedMessage + Send + 'static) {
         self.slow_messages.push(Box::new(write));
     }
 
@@ -181,7 +195,7 @@ impl Transcript {
         std::mem::take(&mut self.slow_messages)
     }
 
-    pub fn send_written(&mut self, written: &Written) {
+    pub fn send_written(&mut self, written: &PreparedMessage) {
         for warning in &written.warnings {
             self.warn(warning);
         }
@@ -202,22 +216,23 @@ impl Transcript {
         self.input.push(Input::Close);
     }
 
-    /// The current line may hold the user's settings or account, so it is left out of the raw output that is kept.
+    /// Leaves the current line out of the raw output that is kept, since it may hold the user's settings or account.
     pub fn keep_line_private(&mut self) {
         self.line_is_private = true;
     }
 
-    /// Whether the vendor took the last steering message.
+    /// Records whether the vendor took the last steering message.
     pub fn steered(&mut self, taken: bool) {
         self.steered = Some(taken);
         self.has_unread_steering |= taken;
     }
 
-    /// The driver gets `token` back with the ruling.
+    /// Asks for approval of an action. The driver gets `token` back with the answer.
     pub fn ask(&mut self, token: serde_json::Value, tool: &str, command: &str, reason: Option<&str>) {
         let unshown = command.chars().count().saturating_sub(REQUEST_LIMIT);
         let cut = if unshown > 0 { format!("\n[{unshown} more characters are not shown]") } else { String::new() };
-        let (tool, reason) = (text::head(tool, 200), reason.map(|reason| text::head(reason, 2000)));
+        let tool = text::head(tool, 200);
+        let reason = reason.map(|reason| text::head(reason, 2000));
         self.requests.push((token, Permission { tool, command: text::head(command, REQUEST_LIMIT) + &cut, reason }));
     }
 
@@ -229,7 +244,7 @@ impl Transcript {
         self.steered.take()
     }
 
-    /// The first verdict stands.
+    /// Ends the turn. If it is called twice, the first verdict stands.
     pub fn finish(&mut self, verdict: Result<()>) {
         self.verdict.get_or_insert(verdict);
     }
@@ -242,6 +257,7 @@ impl Transcript {
         self.verdict.take()
     }
 
+    /// Whether [`Self::keep_line_private`] has been called since this last was.
     pub fn take_privacy(&mut self) -> bool {
         std::mem::take(&mut self.line_is_private)
     }
@@ -295,7 +311,9 @@ mod tests {
     fn an_escape_split_across_deltas_is_removed() {
         let mut out = Transcript::default();
         out.complete_passage("\x1b[1ma");
-        ["\x1b[3", "1mred\x1b", "[0m"].into_iter().for_each(|delta| out.write(delta));
+        for delta in ["\x1b[3", "1mred\x1b", "[0m"] {
+            out.write(delta);
+        }
         assert_eq!((&*out.snapshot().text, out.snapshot().answer()), ("a\n\nred", "red"));
     }
 

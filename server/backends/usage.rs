@@ -1,15 +1,21 @@
 //! How each CLI is asked what is left of its account's allowance, without calling a model.
 
 use super::{
-    Printed, Probe,
+    Probe, ProbeOutput,
     probes::{CLAUDE_MODELS, ask_codex, finished, lines},
 };
 use jiff::Timestamp;
 use serde_json::Value;
 use std::fmt;
 
+/// One thing that a CLI says about its account's allowance.
 pub enum Reading {
-    Window { name: String, used_percent: f64, resets: Option<Timestamp> },
+    /// A limit over a period of time.
+    Window {
+        name: String,
+        used_percent: f64,
+        resets: Option<Timestamp>,
+    },
     Note(String),
 }
 
@@ -18,14 +24,17 @@ impl fmt::Display for Reading {
         match self {
             Self::Window { name, used_percent, resets } => {
                 write!(f, "{name}: {used_percent:.0}% used")?;
-                resets.iter().try_for_each(|at| write!(f, ", resets {at:.0}"))
+                if let Some(at) = resets {
+                    write!(f, ", resets {at:.0}")?;
+                }
+                Ok(())
             }
             Self::Note(note) => f.write_str(note),
         }
     }
 }
 
-/// No readings means that it reported no limits, as for an API key.
+/// The probes for a backend's allowance. A probe gives no readings if the CLI reports no limits, as for an API key.
 pub fn probes(backend: &str) -> &'static [Probe<Vec<Reading>>] {
     match backend {
         "claude" => &[CLAUDE],
@@ -50,16 +59,19 @@ const CODEX: Probe<Vec<Reading>> = Probe {
     input: ask_codex!(r#"{"id":4,"method":"account/rateLimits/read"}"#),
     read: |printed| {
         let reply = lines(printed).find(|line| line["id"] == 4)?;
-        let by_id = reply["result"]["rateLimitsByLimitId"].as_object().filter(|limits| !limits.is_empty());
-        let limits: Vec<&Value> =
-            by_id.map_or(vec![&reply["result"]["rateLimits"]], |limits| limits.values().collect());
-        let windows = limits.into_iter().flat_map(|limit| ["primary", "secondary"].map(|which| (limit, &limit[which])));
-        let line = |(limit, part): (&Value, &Value)| {
-            let hours = part["windowDurationMins"].as_u64().map(|minutes| format!(", {} h", minutes / 60));
-            let name = format!("{}{}", limit["limitId"].as_str().unwrap_or("codex"), hours.unwrap_or_default());
-            window(&name, &part["usedPercent"], &part["resetsAt"])
+        let limits: Vec<&Value> = match reply["result"]["rateLimitsByLimitId"].as_object() {
+            Some(by_id) if !by_id.is_empty() => by_id.values().collect(),
+            _ => vec![&reply["result"]["rateLimits"]],
         };
-        Some(windows.filter_map(line).collect())
+        let mut readings = Vec::new();
+        for limit in limits {
+            for part in [&limit["primary"], &limit["secondary"]] {
+                let hours = part["windowDurationMins"].as_u64().map(|minutes| format!(", {} h", minutes / 60));
+                let name = format!("{}{}", limit["limitId"].as_str().unwrap_or("codex"), hours.unwrap_or_default());
+                readings.extend(window(&name, &part["usedPercent"], &part["resetsAt"]));
+            }
+        }
+        Some(readings)
     },
 };
 
@@ -81,18 +93,21 @@ const OPENCODE_SPEND: Probe<Vec<Reading>> = Probe {
 const OPENCODE_FREE: Probe<Vec<Reading>> =
     Probe { args: &["models", "--verbose", "--pure"], input: "", read: free_models };
 
-/// Each model is its name on one line, and then its JSON.
-fn free_models(printed: &Printed) -> Option<Vec<Reading>> {
+/// Reads opencode's listing, in which each model is its name on one line and then its JSON.
+fn free_models(printed: &ProbeOutput) -> Option<Vec<Reading>> {
     let listing = finished(printed)?;
     let free = listing.split("\n}\n").filter_map(|entry| {
         let (name, json) = entry.split_once('\n')?;
         let model: Value = serde_json::from_str(&format!("{json}}}")).ok()?;
         // A model that the user has added has no price either.
         let is_free = model["cost"]["input"] == 0 && model["cost"]["output"] == 0 && model["providerID"] == "opencode";
-        is_free.then_some(name)
+        if is_free { Some(name) } else { None }
     });
     let free: Vec<&str> = free.take(40).collect();
-    Some(Vec::from_iter((!free.is_empty()).then(|| Reading::Note(format!("free models: {}", free.join(", "))))))
+    if free.is_empty() {
+        return Some(Vec::new());
+    }
+    Some(vec![Reading::Note(format!("free models: {}", free.join(", ")))])
 }
 
 fn window(name: &str, percent: &Value, resets: &Value) -> Option<Reading> {
@@ -108,7 +123,7 @@ mod tests {
     #[test]
     fn a_window_is_read_and_a_missing_one_is_not_made_up() {
         let read = |probe: Probe<Vec<Reading>>, stdout| {
-            let readings = (probe.read)(&Printed { exit_code: None, stdout, stderr: "" }).unwrap();
+            let readings = (probe.read)(&ProbeOutput { exit_code: None, stdout, stderr: "" }).unwrap();
             readings.iter().map(Reading::to_string).collect::<Vec<_>>()
         };
         let codex =

@@ -1,6 +1,6 @@
 //! The files that backends and their drivers may look at, or write for an agent.
 
-use crate::backends::{Disk, Entry, PROMPT_LIMIT, project::Search};
+use crate::backends::{Disk, FolderEntry, PROMPT_LIMIT, project::Search};
 use ignore::{WalkBuilder, overrides::OverrideBuilder};
 use rusqlite::{Connection, OpenFlags};
 use std::{
@@ -50,8 +50,8 @@ impl Disk for RealDisk {
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
 
-    fn entries(&self, folder: &Path) -> Vec<Entry> {
-        let describe = |entry: fs::DirEntry| Entry {
+    fn entries(&self, folder: &Path) -> Vec<FolderEntry> {
+        let describe = |entry: fs::DirEntry| FolderEntry {
             path: entry.path(),
             is_folder: entry.file_type().is_ok_and(|it| it.is_dir()),
         };

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     backends::{
-        self, Backend, Cli, Disk, Printed, Probe,
+        self, Backend, Cli, Disk, Probe, ProbeOutput,
         logins::{self, Refresh},
     },
     host::platform::{self, ChildInput, InputWriter, Lifeline},
@@ -65,7 +65,7 @@ impl Program {
 
     /// `None` if it ran, and printed nothing that looks like its version.
     pub async fn version(&self, limit: Duration) -> Result<Option<String>> {
-        let read = |printed: &Printed| {
+        let read = |printed: &ProbeOutput| {
             (printed.exit_code == Some(0)).then(|| (printed.stdout.to_owned(), printed.stderr.to_owned()))
         };
         let probe = Probe { args: &["--version"], input: "", read };
@@ -181,7 +181,7 @@ impl Run {
                 else => exit_code = Some(self.exit_code().await?),
             }
             let (stdout, stderr) = (String::from_utf8_lossy(&out), String::from_utf8_lossy(&err));
-            if let Some(answer) = (probe.read)(&Printed { exit_code, stdout: &stdout, stderr: &stderr }) {
+            if let Some(answer) = (probe.read)(&ProbeOutput { exit_code, stdout: &stdout, stderr: &stderr }) {
                 return Ok(answer);
             }
             if let Some(code) = exit_code {

@@ -4,7 +4,7 @@ use super::disk::RealDisk;
 use crate::{
     backends::{
         Disk,
-        project::{self, ProjectSettings, Site},
+        project::{self, ProjectSettings, Workspace},
     },
     host::{self, files, git, parcel},
     model::{
@@ -118,5 +118,5 @@ pub(super) fn settings(cwd: &Path, origin: &Path, env: &Env) -> Result<ProjectSe
         }
     }
     let home = env.path("HOME").and_then(|home| RealDisk.resolve(&home));
-    ProjectSettings::load(Site { checkouts, subfolder, is_repository: checkout.is_some(), home }, &RealDisk)
+    ProjectSettings::load(Workspace { checkouts, subfolder, is_repository: checkout.is_some(), home }, &RealDisk)
 }

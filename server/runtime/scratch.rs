@@ -1,7 +1,7 @@
 //! Lays out the private folder that a turn's plan asks for, and removes it afterwards.
 
 use crate::{
-    backends::{Bridge, Mirror, Scratch},
+    backends::{Mirror, Scratch, SharedFolder},
     host::{Home, platform},
     model::{Error, Result, id},
 };
@@ -52,7 +52,7 @@ impl Folder {
         for folder in mirror.lasting.iter().map(|name| mirror.of.join(name)).filter(|folder| !folder.exists()) {
             platform::create_private_dir(&folder)?;
         }
-        if let Some(Bridge { folder, marker: (name, contents) }) = &mirror.bridge {
+        if let Some(SharedFolder { folder, marker: (name, contents) }) = &mirror.shared {
             let (real, link) = (mirror.of.join(folder), self.root.join(mirror.at).join(folder));
             fs::create_dir_all(&real)?;
             link.parent().into_iter().try_for_each(fs::create_dir_all)?;
@@ -68,7 +68,7 @@ impl Folder {
             if is_passing || mirror.hidden.iter().any(|name| entry.file_name() == *name) {
                 continue;
             }
-            let is_private = mirror.bridge.as_ref().is_some_and(|bridge| bridge.folder.starts_with(entry.file_name()));
+            let is_private = mirror.shared.as_ref().is_some_and(|shared| shared.folder.starts_with(entry.file_name()));
             if !link.exists() {
                 platform::make_link(&entry.path(), &link)?;
             } else if link.is_dir() && entry.path().is_dir() && !is_private {
@@ -143,7 +143,7 @@ mod tests {
             hidden: &["trust"],
             lasting: &["sessions"],
             replaced: &[],
-            bridge: None,
+            shared: None,
         };
         let scratch =
             Scratch { root: choose(&home), files: vec![("config".into(), "ours".into())], mirror: Some(mirror) };

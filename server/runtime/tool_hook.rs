@@ -2,7 +2,7 @@
 
 use super::disk::RealDisk;
 use crate::{
-    backends::project::{codex::commands_in, hook::Orders},
+    backends::project::{hook::HookConfig, shell::commands_in},
     host::files,
     model::{Error, ErrorKind, Result, text},
 };
@@ -16,8 +16,8 @@ use std::{
 
 pub use crate::backends::project::hook::MODE;
 
-pub fn main(orders_file: Option<&OsString>) -> ExitCode {
-    let Err(refusal) = check(Path::new(orders_file.map_or("".as_ref(), OsString::as_os_str))) else {
+pub fn main(config_file: Option<&OsString>) -> ExitCode {
+    let Err(refusal) = check(Path::new(config_file.map_or("".as_ref(), OsString::as_os_str))) else {
         return ExitCode::SUCCESS;
     };
     // The exit code refuses the call, whether or not the reason arrives.
@@ -25,11 +25,11 @@ pub fn main(orders_file: Option<&OsString>) -> ExitCode {
     ExitCode::from(2)
 }
 
-fn check(orders_file: &Path) -> Result<()> {
-    let orders: Orders = files::read_json(orders_file, 64 << 20)?;
+fn check(config_file: &Path) -> Result<()> {
+    let config: HookConfig = files::read_json(config_file, 64 << 20)?;
     let call: Value = serde_json::from_reader(io::stdin().lock()).map_err(Error::internal)?;
-    let Some((program, args)) = orders.command_checker.split_first() else {
-        return orders.check_files(&call, &RealDisk);
+    let Some((program, args)) = config.command_checker.split_first() else {
+        return config.check_files(&call, &RealDisk);
     };
     for words in commands_in(call["tool_input"]["command"].as_str().unwrap_or_default()) {
         let output = Command::new(program).args(args).args(&words).stdin(Stdio::null()).output();

@@ -1,10 +1,10 @@
-//! Answers what an ACP agent asks of us, with no more authority than its tier has.
+//! Answers an ACP agent's requests for permission and for files, allowing no more than its tier does.
 
 use crate::{
     backends::{
         Disk, Request, Transcript,
         project::{find_denial, refuse_access},
-        rpc::{Fault, Params},
+        rpc::{Params, RpcError},
     },
     model::{
         Tier,
@@ -22,23 +22,24 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-pub struct Guard {
+pub struct PermissionGuard {
     tier: Tier,
+    /// Whether a supervisor can be asked about what the tier does not allow.
     asks: bool,
     cwd: PathBuf,
     disk: &'static dyn Disk,
     denied: DeniedPaths,
-    /// Even an edit that the tier allows is put to the supervisor, because the project wants a person asked.
-    pub refers_edits: bool,
-    /// The files that a tool call would change, if it is an edit and does nothing else.
+    /// Whether even an edit that the tier allows goes to the supervisor, because the project wants a person asked.
+    pub asks_about_edits: bool,
+    /// Finds the files that a tool call would change, if it is an edit and does nothing else.
     pub edited: fn(&ToolCallUpdateFields) -> Option<Vec<PathBuf>>,
     /// Names besides `.git` that safe-edit may not write to or under, because the CLI runs what it finds there.
     pub protected: &'static [&'static str],
-    /// Read and write files for the agent, which brings the writes that it does not ask about before us too.
-    pub lends_files: bool,
+    /// Whether Convene reads and writes files for the agent. It then sees the writes that the agent does not ask about.
+    pub serves_files: bool,
 }
 
-impl Guard {
+impl PermissionGuard {
     pub fn new(request: &Request) -> Self {
         Self {
             tier: request.tier,
@@ -46,14 +47,14 @@ impl Guard {
             cwd: request.cwd.to_owned(),
             disk: request.disk,
             denied: request.project.denied.clone(),
-            refers_edits: false,
+            asks_about_edits: false,
             edited: |_| None,
             protected: &[],
-            lends_files: false,
+            serves_files: false,
         }
     }
 
-    /// For a receipt's permission flags.
+    /// Says what the guard approves at a tier, for a receipt's permission flags.
     pub fn describe(tier: Tier) -> String {
         let allowed = match tier {
             Tier::ReadOnly => "nothing",
@@ -63,40 +64,45 @@ impl Guard {
         format!("acp.approves={allowed}")
     }
 
-    /// Takes a request that only a supervisor can allow, and says whether this was one. At yolo that is any.
+    /// Passes a request on to the supervisor if only a supervisor can allow it, and returns whether it did. At yolo, that is every
+    /// request that the agent chooses to make.
     pub fn refer(&self, id: &Value, method: &str, params: &Params, out: &mut Transcript) -> bool {
-        let asked =
-            params.read::<RequestPermissionRequest>().filter(|_| self.asks && method == "session/request_permission");
-        let Some(asked) = asked.filter(|asked| self.needs_supervisor(asked)) else { return false };
+        if !self.asks || method != "session/request_permission" {
+            return false;
+        }
+        let Some(asked) = params.read::<RequestPermissionRequest>() else { return false };
+        if !self.needs_supervisor(&asked) {
+            return false;
+        }
         let call = &asked.tool_call.fields;
         let command = format!("{:#}", call.raw_input.clone().unwrap_or_else(|| json!(call.content)));
-        let token = json!({"id": id, "allow": outcome(&asked, true), "deny": outcome(&asked, false)});
+        let token = json!({"id": id, "allow": choose_option(&asked, true), "deny": choose_option(&asked, false)});
         out.ask(token, call.title.as_deref().unwrap_or("tool"), &command, None);
         true
     }
 
-    pub fn answer(&self, method: &str, params: &Params) -> Result<Value, Fault> {
-        let unreadable = || Fault::new(-32602, "The parameters could not be read.");
+    /// Answers a request that needs no supervisor.
+    pub fn answer(&self, method: &str, params: &Params) -> Result<Value, RpcError> {
+        let unreadable = || RpcError::new(-32602, "The parameters could not be read.");
         match method {
             "session/request_permission" => Ok(json!({"outcome": self.decide(params.read())})),
-            "fs/read_text_file" if self.lends_files => self.read(&params.read().ok_or_else(unreadable)?),
-            "fs/write_text_file" if self.lends_files => self.write(&params.read().ok_or_else(unreadable)?),
-            _ => Err(Fault::unanswerable()),
+            "fs/read_text_file" if self.serves_files => self.read(&params.read().ok_or_else(unreadable)?),
+            "fs/write_text_file" if self.serves_files => self.write(&params.read().ok_or_else(unreadable)?),
+            _ => Err(RpcError::unanswerable()),
         }
     }
 
     fn decide(&self, asked: Option<RequestPermissionRequest>) -> Value {
-        asked.map_or(json!({"outcome": "cancelled"}), |asked| {
-            let is_within_tier = self.tier == Tier::Yolo || self.is_own_edit(&asked);
-            outcome(&asked, is_within_tier && self.denial(&asked).is_none())
-        })
+        let Some(asked) = asked else { return json!({"outcome": "cancelled"}) };
+        let is_within_tier = self.tier == Tier::Yolo || self.is_allowed_edit(&asked);
+        choose_option(&asked, is_within_tier && self.denial(&asked).is_none())
     }
 
-    /// Nobody is asked about what the project denies outright.
+    /// Whether to ask the supervisor. Nobody is asked about what the project denies outright.
     fn needs_supervisor(&self, asked: &RequestPermissionRequest) -> bool {
         match self.denial(asked) {
             Some(denial) => denial.asks,
-            None => self.refers_edits || !self.is_own_edit(asked),
+            None => self.asks_about_edits || !self.is_allowed_edit(asked),
         }
     }
 
@@ -111,12 +117,13 @@ impl Guard {
         denials.min_by_key(|denial| denial.asks)
     }
 
-    fn check_path(&self, access: Access, path: &Path) -> Result<(), Fault> {
+    fn check_path(&self, access: Access, path: &Path) -> Result<(), RpcError> {
         refuse_access(&self.denied, access, &self.cwd.join(path), self.disk)
-            .map_err(|refusal| Fault::new(-32603, refusal.message))
+            .map_err(|refusal| RpcError::new(-32603, refusal.message))
     }
 
-    fn is_own_edit(&self, asked: &RequestPermissionRequest) -> bool {
+    /// Whether the request is an edit, and safe-edit may write all of its files.
+    fn is_allowed_edit(&self, asked: &RequestPermissionRequest) -> bool {
         let edited = (self.edited)(&asked.tool_call.fields).filter(|paths| !paths.is_empty());
         edited.is_some_and(|paths| paths.iter().all(|path| self.writable(path).is_some()))
     }
@@ -133,36 +140,41 @@ impl Guard {
         let is_open = !real.strip_prefix(&self.cwd).ok()?.iter().any(is_protected);
         let is_linked_to =
             |name: &&str| self.disk.resolve(&self.cwd.join(name)).is_some_and(|own| real.starts_with(own));
-        (is_open && !self.protected.iter().any(is_linked_to) && !self.disk.is_hard_linked(&real)).then_some(real)
+        if !is_open || self.protected.iter().any(is_linked_to) || self.disk.is_hard_linked(&real) {
+            return None;
+        }
+        Some(real)
     }
 
-    fn read(&self, asked: &ReadTextFileRequest) -> Result<Value, Fault> {
+    fn read(&self, asked: &ReadTextFileRequest) -> Result<Value, RpcError> {
         self.check_path(Access::Read, &asked.path)?;
-        let whole = self.disk.read(&self.cwd.join(&asked.path)).map_err(|cause| fault(&asked.path, &cause))?;
+        let whole = self.disk.read(&self.cwd.join(&asked.path)).map_err(|cause| file_error(&asked.path, &cause))?;
         let lines = whole.split_inclusive('\n').skip(asked.line.unwrap_or(1).saturating_sub(1) as usize);
         Ok(json!({"content": lines.take(asked.limit.unwrap_or(u32::MAX) as usize).collect::<String>()}))
     }
 
-    fn write(&self, asked: &WriteTextFileRequest) -> Result<Value, Fault> {
+    fn write(&self, asked: &WriteTextFileRequest) -> Result<Value, RpcError> {
         self.check_path(Access::Write, &asked.path)?;
         let denied = || io::Error::other(format!("{} does not allow writing there", self.tier));
         let written =
             self.writable(&asked.path).ok_or_else(denied).and_then(|real| self.disk.write(&real, &asked.content));
-        written.map(|()| json!({})).map_err(|cause| fault(&asked.path, &cause))
+        written.map(|()| json!({})).map_err(|cause| file_error(&asked.path, &cause))
     }
 }
 
-/// Only ever for this once: a lasting approval would outlive the turn, and a lasting refusal the tier.
-pub(super) fn outcome(asked: &RequestPermissionRequest, is_allowed: bool) -> Value {
+/// Picks the option that allows or refuses a request this once. A lasting approval would outlive the turn, and a lasting
+/// refusal would outlive the tier.
+pub(super) fn choose_option(asked: &RequestPermissionRequest, is_allowed: bool) -> Value {
     let kind = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
-    let chosen = asked.options.iter().find(|option| option.kind == kind);
-    chosen
-        .map_or(json!({"outcome": "cancelled"}), |option| json!({"outcome": "selected", "optionId": option.option_id}))
+    match asked.options.iter().find(|option| option.kind == kind) {
+        Some(option) => json!({"outcome": "selected", "optionId": option.option_id}),
+        None => json!({"outcome": "cancelled"}),
+    }
 }
 
-fn fault(path: &Path, cause: &io::Error) -> Fault {
+fn file_error(path: &Path, cause: &io::Error) -> RpcError {
     let code = if cause.kind() == io::ErrorKind::NotFound { -32002 } else { -32603 };
-    Fault::new(code, format!("{}: {cause}", path.display()))
+    RpcError::new(code, format!("{}: {cause}", path.display()))
 }
 
 #[cfg(test)]
@@ -171,12 +183,12 @@ mod tests {
     use crate::model::Env;
 
     fn decide(tier: Tier, paths: &[&str], kinds: &[&str]) -> String {
-        let mut guard = Guard::new(&Request { tier, ..Request::example(&Env::default()) });
+        let mut guard = PermissionGuard::new(&Request { tier, ..Request::example(&Env::default()) });
         guard.edited = |call| serde_json::from_value(call.raw_input.clone()?).ok();
         let options: Vec<_> = kinds.iter().map(|kind| json!({"optionId": kind, "name": "", "kind": kind})).collect();
         let asked = json!({"sessionId": "s", "toolCall": {"toolCallId": "c", "rawInput": paths}, "options": options});
-        let outcome = guard.decide(serde_json::from_value(asked).ok());
-        outcome["optionId"].as_str().or(outcome["outcome"].as_str()).unwrap().to_owned()
+        let choice = guard.decide(serde_json::from_value(asked).ok());
+        choice["optionId"].as_str().or(choice["outcome"].as_str()).unwrap().to_owned()
     }
 
     #[test]

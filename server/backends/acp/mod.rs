@@ -1,23 +1,25 @@
-//! The Agent Client Protocol: a transport for several backends, and all that a configured agent needs.
+//! The Agent Client Protocol (ACP). Several built-in backends use it as a transport. This file also makes a backend of
+//! any ACP program that the user names in `config.toml`.
 
+mod driver;
 mod guard;
 mod reads;
-mod session;
 mod sign_in;
 mod updates;
 
-pub use guard::Guard;
-pub use reads::Reads;
-pub use session::Session;
-pub use sign_in::SignIn;
+pub use driver::AcpDriver;
+pub use guard::PermissionGuard;
+pub use reads::ReadGuard;
+pub use sign_in::AuthPolicy;
 
-use super::{Backend, Cli, Launch, Plan, Request, route::Routes};
+use super::{Backend, Cli, Launch, Plan, Request, transport::TierSupport};
 use crate::model::{Result, Tier};
 use std::sync::{Mutex, PoisonError};
 
-/// An agent asks for permission only if it chooses to, so no lower tier can be promised for one that is unknown.
-const ROUTES: Routes = Routes { subprocess: &[], acp: &[Tier::Yolo] };
+/// An ACP agent asks for permission only if it chooses to, so no tier below yolo can be promised for an unknown one.
+const TIERS: TierSupport = TierSupport { subprocess: &[], acp: &[Tier::Yolo] };
 
+/// The backend for one `[acp.NAME]` table.
 struct Configured {
     name: &'static str,
     command: &'static [String],
@@ -51,8 +53,8 @@ impl Backend for Configured {
         Some(self.cli)
     }
 
-    fn routes(&self) -> Routes {
-        ROUTES
+    fn tier_support(&self) -> TierSupport {
+        TIERS
     }
 
     fn is_multi_vendor(&self) -> bool {
@@ -68,13 +70,13 @@ impl Backend for Configured {
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let transport = ROUTES.choose(self.name, request, true)?;
+        let transport = TIERS.choose(self.name, request, true)?;
         let args = self.command.iter().skip(1).chain(request.args).cloned().collect();
         let model = request.model.map(String::from);
-        let mut session = Session::new(self.cli, request);
-        session.model.clone_from(&model);
-        session.sign_in = self.auth_method.map_or(SignIn::OnDemand, SignIn::With);
-        let plan = Plan::new(Launch::Process { args, env: Vec::new() }, transport, Box::new(session));
-        Ok(Plan { model, permission_flags: vec![Guard::describe(request.tier)], ..plan })
+        let mut driver = AcpDriver::new(self.cli, request);
+        driver.model.clone_from(&model);
+        driver.auth_policy = self.auth_method.map_or(AuthPolicy::OnDemand, AuthPolicy::With);
+        let plan = Plan::new(Launch::Process { args, env: Vec::new() }, transport, Box::new(driver));
+        Ok(Plan { model, permission_flags: vec![PermissionGuard::describe(request.tier)], ..plan })
     }
 }

@@ -1,9 +1,9 @@
 //! Answers opencode's requests to read and to search, in a project that denies some files.
 
-use super::guard::outcome;
+use super::guard::choose_option;
 use crate::{
     backends::{
-        Disk, Request, Transcript, Written,
+        Disk, PreparedMessage, Request, Transcript,
         project::{Search, refuse_access, refuse_search},
         rpc::Params,
     },
@@ -17,27 +17,30 @@ use std::{
     sync::Arc,
 };
 
-pub struct Reads {
-    screen: Arc<Screen>,
-    /// A request to read does not name its file. An update does, which may come before it or after it.
+pub struct ReadGuard {
+    rules: Arc<ReadRules>,
+    /// The file of each tool call. A request to read does not name its file. An update does, and may come before or
+    /// after it.
     files: HashMap<ToolCallId, Option<PathBuf>>,
+    /// The requests to read whose file is not known yet, with their ids.
     waiting: Vec<(Value, RequestPermissionRequest)>,
 }
 
 /// What a request is judged against.
-struct Screen {
+struct ReadRules {
     denied: DeniedPaths,
     cwd: PathBuf,
     disk: &'static dyn Disk,
 }
 
-impl Reads {
+impl ReadGuard {
     pub fn new(request: &Request) -> Self {
-        let screen = Screen { denied: request.project.denied.clone(), cwd: request.cwd.to_owned(), disk: request.disk };
-        Self { screen: Arc::new(screen), files: HashMap::new(), waiting: Vec::new() }
+        let rules =
+            ReadRules { denied: request.project.denied.clone(), cwd: request.cwd.to_owned(), disk: request.disk };
+        Self { rules: Arc::new(rules), files: HashMap::new(), waiting: Vec::new() }
     }
 
-    /// Takes a request to read or to search, and says whether this was one.
+    /// Takes over a request to read or to search, and returns whether this was one.
     pub fn take(&mut self, id: &Value, method: &str, params: &Params, out: &mut Transcript) -> bool {
         if method != "session/request_permission" {
             return false;
@@ -45,37 +48,40 @@ impl Reads {
         let Some(asked) = params.read::<RequestPermissionRequest>() else { return false };
         match asked.tool_call.fields.kind {
             Some(ToolKind::Search) => {
-                let (id, screen) = (id.clone(), self.screen.clone());
-                out.send_later(move || Written {
-                    message: reply(&id, &asked, screen.may_search(&asked)),
+                let id = id.clone();
+                let rules = self.rules.clone();
+                out.send_later(move || PreparedMessage {
+                    message: reply(&id, &asked, rules.may_search(&asked)),
                     warnings: Vec::new(),
                 });
             }
             Some(ToolKind::Read) => {
                 self.waiting.push((id.clone(), asked));
-                self.answer_those_named(out);
+                self.answer_waiting(out);
             }
             _ => return false,
         }
         true
     }
 
+    /// Learns a tool call's file from an update.
     pub fn note(&mut self, update: &SessionUpdate, out: &mut Transcript) {
         let SessionUpdate::ToolCallUpdate(update) = update else { return };
         if update.fields.status == Some(ToolCallStatus::InProgress) {
             let file = update.fields.raw_input.as_ref().and_then(|input| input["filePath"].as_str());
-            self.files.insert(update.tool_call_id.clone(), file.map(|file| self.screen.cwd.join(file)));
-            self.answer_those_named(out);
+            self.files.insert(update.tool_call_id.clone(), file.map(|file| self.rules.cwd.join(file)));
+            self.answer_waiting(out);
         } else {
             self.files.remove(&update.tool_call_id);
         }
     }
 
-    fn answer_those_named(&mut self, out: &mut Transcript) {
+    /// Answers the waiting requests whose file is now known.
+    fn answer_waiting(&mut self, out: &mut Transcript) {
         for (id, asked) in std::mem::take(&mut self.waiting) {
             match self.files.get(&asked.tool_call.tool_call_id) {
-                Some(Some(file)) => out.send(&reply(&id, &asked, self.screen.may_read(file))),
-                // It reads an MCP server's resources.
+                Some(Some(file)) => out.send(&reply(&id, &asked, self.rules.may_read(file))),
+                // A call with no file reads an MCP server's resources.
                 Some(None) => out.send(&reply(&id, &asked, true)),
                 None => self.waiting.push((id, asked)),
             }
@@ -83,12 +89,12 @@ impl Reads {
     }
 }
 
-impl Screen {
+impl ReadRules {
     fn may_read(&self, file: &Path) -> bool {
         refuse_access(&self.denied, Access::Read, file, self.disk).is_ok()
     }
 
-    /// This walks every folder that the search would.
+    /// Whether a search would open no denied file. This walks every folder that the search would.
     fn may_search(&self, asked: &RequestPermissionRequest) -> bool {
         let Some(input) = asked.tool_call.fields.raw_input.as_ref().filter(|input| input["pattern"].is_string()) else {
             return false;
@@ -105,5 +111,5 @@ impl Screen {
 }
 
 fn reply(id: &Value, asked: &RequestPermissionRequest, is_allowed: bool) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome(asked, is_allowed)}})
+    json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": choose_option(asked, is_allowed)}})
 }

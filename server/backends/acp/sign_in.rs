@@ -10,22 +10,23 @@ use std::time::Duration;
 /// How long an agent may take to answer `authenticate`. One that is signed out may wait for a person for ever.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+/// When to send `authenticate`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum SignIn {
-    /// The agent loads its saved login by itself.
+pub enum AuthPolicy {
+    /// Never send it, since the agent loads its saved login by itself.
     Never,
-    /// After the agent has refused a request for want of it, with the agent's only method.
+    /// Send it after the agent has refused a request for want of it, with the agent's only method.
     OnDemand,
-    /// Before a session is opened, with the method that the user chose.
+    /// Send it before a session is opened, with the method that the user chose.
     With(&'static str),
 }
 
 /// The ways to sign in that an agent offers, without those that need a terminal or a key from the client.
 #[derive(Default)]
-pub struct Methods(Vec<String>);
+pub struct AuthMethods(Vec<String>);
 
-impl Methods {
-    /// Reads them from the agent's reply to `initialize`.
+impl AuthMethods {
+    /// Reads the methods from the agent's reply to `initialize`.
     pub fn offered_in(reply: &Value) -> Self {
         let is_agents_own = |method: &&Value| {
             method["type"].as_str().is_none_or(|kind| kind == "agent") && method["_meta"]["terminal-auth"].is_null()
@@ -34,6 +35,7 @@ impl Methods {
         Self(methods.filter_map(|method| method["id"].as_str()).map(String::from).collect())
     }
 
+    /// Refuses an `auth_method` that the agent does not offer.
     pub fn check_chosen(&self, chosen: &str, program: &str) -> Result<()> {
         if self.0.iter().any(|method| method == chosen) {
             return Ok(());
@@ -47,6 +49,7 @@ impl Methods {
         Err(Error::new(ErrorKind::ConfigInvalid, message).hint(hint))
     }
 
+    /// The agent's method, if it has exactly one.
     pub fn only(&self) -> Option<&str> {
         match &self.0[..] {
             [method] => Some(method),
@@ -56,13 +59,14 @@ impl Methods {
 
     /// What the user can do about an agent that wants `authenticate` and has several methods.
     pub fn hint_to_choose(&self) -> Option<String> {
-        (self.0.len() > 1).then(|| {
-            format!(
-                "If it is signed in already, set `auth_method` in its [acp] table in config.toml to the one that you \
-                 use: {}.",
-                self.list()
-            )
-        })
+        if self.0.len() <= 1 {
+            return None;
+        }
+        Some(format!(
+            "If it is signed in already, set `auth_method` in its [acp] table in config.toml to the one that you \
+             use: {}.",
+            self.list()
+        ))
     }
 
     fn list(&self) -> String {

@@ -12,8 +12,9 @@ use std::path::Path;
 
 #[derive(Default)]
 pub struct Updates {
+    /// The message that the last chunk of text belonged to.
     message: Option<MessageId>,
-    /// For the whole session, in dollars.
+    /// The cost of the whole session, in dollars.
     pub cost: Option<f64>,
 }
 
@@ -21,7 +22,8 @@ impl Updates {
     pub fn record(&mut self, update: SessionUpdate, cwd: &Path, out: &mut Transcript) {
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
-                if std::mem::replace(&mut self.message, chunk.message_id) != self.message {
+                if self.message != chunk.message_id {
+                    self.message = chunk.message_id;
                     out.abandon_passage();
                 }
                 if let ContentBlock::Text(content) = chunk.content {
@@ -41,10 +43,10 @@ impl Updates {
     }
 }
 
-/// An update names only what has changed.
+/// Records a tool call. An update names only what has changed, so the rest comes from the step as it was before.
 fn step(update: ToolCallUpdate, cwd: &Path, out: &mut Transcript) {
-    let (id, ToolCallUpdateFields { kind, status, title, raw_input, content, .. }) =
-        (update.tool_call_id.0, update.fields);
+    let id = update.tool_call_id.0;
+    let ToolCallUpdateFields { kind, status, title, raw_input, content, .. } = update.fields;
     let before = out.find_step(&id).cloned();
     // kimi calls its searches reads.
     let is_search = raw_input.as_ref().is_some_and(|input| input["pattern"].is_string())
@@ -62,7 +64,10 @@ fn step(update: ToolCallUpdate, cwd: &Path, out: &mut Transcript) {
         Some(ToolCallStatus::Failed) => StepState::Failed,
         _ => before.as_ref().map_or(StepState::Running, |step| step.state),
     };
-    let named = raw_input.as_ref().and_then(|input| subject_of(input, cwd)).filter(|_| kind != StepKind::Other);
+    let named = match &raw_input {
+        Some(input) if kind != StepKind::Other => subject_of(input, cwd),
+        _ => None,
+    };
     let earlier = before.as_ref().map(|step| &*step.subject);
     // The title of a call that has ended tends to describe its result.
     let titled = if state == StepState::Running { title.as_deref().or(earlier) } else { earlier.or(title.as_deref()) };

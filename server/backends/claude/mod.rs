@@ -1,6 +1,6 @@
-//! Claude Code, run as `claude -p` with stream-json in both directions.
+//! The backend for Claude Code, which is run as `claude -p` with stream-json in both directions.
 
-mod stream;
+mod driver;
 
 use super::{
     Backend, Cli, Launch, Plan, ReadFile, Request, Scratch,
@@ -51,7 +51,7 @@ static CLI: Cli = Cli {
 
 const READ_TOOLS: &str = "Read,Glob,Grep";
 
-/// Flags that cannot change what the agent may touch, with how many values each takes.
+/// Flags that cannot change what the agent may touch, each with the most values that it takes.
 const HARMLESS: [(&str, usize); 17] = [
     ("--append-system-prompt", 1),
     ("--autocompact", 1),
@@ -108,56 +108,60 @@ impl Backend for Claude {
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let mut model = request.model.map(String::from);
-        let mut tools = (request.tier == Tier::ReadOnly)
-            .then(|| format!("{READ_TOOLS}{}", if request.asks { ",Bash,Edit,Write" } else { "" }));
-        let extra = own_args(request, &mut model, &mut tools)?;
-
-        let mut permission_flags = words(match request.tier {
-            Tier::ReadOnly if is_supervised(request) => "--permission-mode default",
-            Tier::ReadOnly => "--permission-mode dontAsk",
-            Tier::SafeEdit => "--permission-mode acceptEdits",
-            Tier::Yolo => "--dangerously-skip-permissions",
-        });
-        permission_flags.extend(tools.into_iter().flat_map(|tools| ["--tools".to_owned(), tools]));
-        // A repository's own settings can add hooks and MCP servers, which run outside any permission mode.
-        permission_flags.extend(words("--setting-sources user"));
-        if request.tier != Tier::Yolo && request.allow_tools.is_empty() {
-            permission_flags.push("--strict-mcp-config".into());
-        }
+        let OwnArgs { model, tools, extra } = OwnArgs::of(request)?;
         let settings = turn_settings(request, &extra)?;
-        permission_flags.extend(settings.flags);
-
-        // Two slashes begin an absolute path in a rule.
-        for folder in request.attachments {
-            permission_flags.push(format!("--allowedTools=Read(/{}/**)", folder.display()));
-        }
-        for root in request.read_roots {
-            permission_flags.extend(["--add-dir".to_owned(), root.display().to_string()]);
-        }
+        let permission_flags = permission_flags(request, tools, settings.flags);
 
         let mut args =
             words("-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages");
-        args.extend(is_steerable(request).then(|| "--replay-user-messages".to_owned()));
+        if is_steerable(request) {
+            args.push("--replay-user-messages".into());
+        }
         args.extend(permission_flags.clone());
-        args.extend(
-            [option("--model", model.as_ref()), option("--effort", request.effort), option("--resume", request.resume)]
-                .concat(),
-        );
+        args.extend(option("--model", model.as_ref()));
+        args.extend(option("--effort", request.effort));
+        args.extend(option("--resume", request.resume));
         if let Some(front) = request.front {
             let config = json!({"mcpServers": {hosts::SERVER: front.entry(Host::Claude)}});
             args.extend([format!("--mcp-config={config}"), format!("--allowedTools=mcp__{}", hosts::SERVER)]);
         }
         args.extend(extra);
+
         let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1".into())] };
-        let plan = Plan::new(launch, Transport::Subprocess, Box::new(stream::Stream::new(request)));
+        let plan = Plan::new(launch, Transport::Subprocess, Box::new(driver::ClaudeDriver::new(request)));
         let has_shell = request.tier != Tier::ReadOnly || request.asks;
         let enforcement = if has_shell { Enforcement::FileTools } else { Enforcement::Full };
         Ok(Plan { model, permission_flags, enforcement, scratch: settings.scratch, reports_model: true, ..plan })
     }
 }
 
-/// Brings a supervised turn's requests to us, and keeps the project's restrictions. `extra` are the agent's `args`.
+/// The flags that hold claude to its tier.
+fn permission_flags(request: &Request, tools: Option<String>, settings_flags: Vec<String>) -> Vec<String> {
+    let mut flags = words(match request.tier {
+        Tier::ReadOnly if is_supervised(request) => "--permission-mode default",
+        Tier::ReadOnly => "--permission-mode dontAsk",
+        Tier::SafeEdit => "--permission-mode acceptEdits",
+        Tier::Yolo => "--dangerously-skip-permissions",
+    });
+    flags.extend(option("--tools", tools));
+    // A repository's own settings can add hooks and MCP servers, which run outside any permission mode.
+    flags.extend(words("--setting-sources user"));
+    if request.tier != Tier::Yolo && request.allow_tools.is_empty() {
+        flags.push("--strict-mcp-config".into());
+    }
+    flags.extend(settings_flags);
+    for folder in request.attachments {
+        // Two slashes begin an absolute path in a rule.
+        flags.push(format!("--allowedTools=Read(/{}/**)", folder.display()));
+    }
+    for root in request.read_roots {
+        flags.extend(["--add-dir".to_owned(), root.display().to_string()]);
+    }
+    flags
+}
+
+/// Builds the settings that send a supervised turn's requests to Convene, and that keep the project's restrictions.
+/// `extra` are the agent's `args`.
 fn turn_settings(request: &Request, extra: &[String]) -> Result<TurnSettings> {
     let mut flags = Vec::new();
     let mut settings = json!({});
@@ -182,7 +186,8 @@ fn turn_settings(request: &Request, extra: &[String]) -> Result<TurnSettings> {
     if settings != json!({}) {
         flags.push(format!("--settings={settings}"));
     }
-    let scratch = (!files.is_empty()).then(|| Scratch { root: request.scratch.to_owned(), files, mirror: None });
+    let scratch =
+        if files.is_empty() { None } else { Some(Scratch { root: request.scratch.to_owned(), files, mirror: None }) };
     Ok(TurnSettings { flags, scratch })
 }
 
@@ -192,49 +197,65 @@ struct TurnSettings {
     scratch: Option<Scratch>,
 }
 
-/// The user's own settings. claude itself reports a mistake in them.
+/// The user's own settings. A mistake in them is left for claude itself to report.
 fn own_settings(request: &Request) -> Value {
     let text = CLI.config_dir(request.env).and_then(|own| request.disk.read_settings(&own.join("settings.json")));
     jsonc::parse(&text.unwrap_or_default(), "").unwrap_or_default()
 }
 
+/// Whether claude puts its requests for permission to Convene.
 fn is_supervised(request: &Request) -> bool {
     request.asks || !request.allow_tools.is_empty()
 }
 
-/// The agent's `args` that may be passed on. A model or a tool list among them is folded into ours.
-fn own_args(request: &Request, model: &mut Option<String>, tools: &mut Option<String>) -> Result<Vec<String>> {
-    let mut passed = Vec::new();
-    for flag in args::flags(request.args)? {
-        // A flag that is short of a value would take the next flag for it, and shift the meaning of all that follows.
-        let fits = |most: usize| (most.min(1)..=most).contains(&flag.values.len());
-        let harmless = HARMLESS.iter().any(|(name, most)| *name == flag.name && fits(*most))
-            || (flag.name == "--add-dir" && request.tier == Tier::ReadOnly && fits(usize::MAX));
-        match flag.name {
-            "--model" => args::choose_model(model, flag.value()?)?,
-            "--tools" => {
-                let list = flag.values.join(",");
-                let only_reads = |tool| ["", "Read", "Glob", "Grep", "WebFetch", "WebSearch"].contains(&tool);
-                if list.starts_with('-') || request.tier == Tier::ReadOnly && !list.split([',', ' ']).all(only_reads) {
-                    return Err(args::might_lift(&format!("--tools {list}"), request.tier));
-                }
-                *tools = Some(list);
-            }
-            name if RESERVED.contains(&name) => {
-                return Err(Error::invalid(format!("`{name}` cannot be in `args`: Convene runs the session itself.")));
-            }
-            _ if harmless || request.tier == Tier::Yolo => passed.extend_from_slice(flag.words),
-            name => return Err(args::might_lift(name, request.tier)),
-        }
-    }
-    Ok(passed)
+/// An agent's `args`, once they have been checked.
+struct OwnArgs {
+    model: Option<String>,
+    /// The only tools that claude is to have, with commas between them.
+    tools: Option<String>,
+    /// The rest of the `args`, to pass on.
+    extra: Vec<String>,
 }
 
-/// Steering needs stdin held open, which stalls a wrapper that reads it to its end first. Claude Code itself does not.
+impl OwnArgs {
+    fn of(request: &Request) -> Result<Self> {
+        let is_read_only = request.tier == Tier::ReadOnly;
+        let mut model = request.model.map(String::from);
+        let mut tools = None;
+        if is_read_only {
+            tools = Some(format!("{READ_TOOLS}{}", if request.asks { ",Bash,Edit,Write" } else { "" }));
+        }
+        let mut extra = Vec::new();
+        for flag in args::flags(request.args)? {
+            // A flag that is short of a value would take the next flag for it, and shift the meaning of all that follows.
+            let fits = |most: usize| (most.min(1)..=most).contains(&flag.values.len());
+            let is_harmless = HARMLESS.iter().any(|(name, most)| *name == flag.name && fits(*most))
+                || (flag.name == "--add-dir" && is_read_only && fits(usize::MAX));
+            match flag.name {
+                "--model" => args::choose_model(&mut model, flag.value()?)?,
+                "--tools" => {
+                    let list = flag.values.join(",");
+                    let only_reads = |tool| ["", "Read", "Glob", "Grep", "WebFetch", "WebSearch"].contains(&tool);
+                    if list.starts_with('-') || (is_read_only && !list.split([',', ' ']).all(only_reads)) {
+                        return Err(args::might_lift(&format!("--tools {list}"), request.tier));
+                    }
+                    tools = Some(list);
+                }
+                name if RESERVED.contains(&name) => return Err(args::reserved(name)),
+                _ if is_harmless || request.tier == Tier::Yolo => extra.extend_from_slice(flag.words),
+                name => return Err(args::might_lift(name, request.tier)),
+            }
+        }
+        Ok(Self { model, tools, extra })
+    }
+}
+
+/// Whether to hold stdin open for steering. That would stall a wrapper script that first reads stdin to its end, so it
+/// is done only where it is needed, or where the program is Claude Code itself.
 fn is_steerable(request: &Request) -> bool {
     let real = request.program.and_then(|program| request.disk.resolve(program)).unwrap_or_default();
     let is_installed = ["/claude-code/", "/claude/versions/"].iter().any(|part| real.to_string_lossy().contains(part));
-    request.steerable || is_supervised(request) || is_installed && !request.watched
+    request.steerable || is_supervised(request) || (is_installed && !request.watched)
 }
 
 /// Whether what claude gives as its `apiKeySource` is a key, and not its login.

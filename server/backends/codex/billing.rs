@@ -1,10 +1,10 @@
-//! What codex says about the account that pays for a turn.
+//! Reads what codex says about the account that pays for a turn.
 
 use super::CLI;
 use crate::model::turn::{BillingSource, Progress};
 use serde_json::Value;
 
-/// Takes in the result of `account/read`.
+/// Records who pays, from the result of `account/read`.
 pub fn read_account(result: &Value, progress: &mut Progress) {
     let (source, note) = match result["account"]["type"].as_str() {
         _ if result["requiresOpenaiAuth"] == false => {
@@ -17,7 +17,8 @@ pub fn read_account(result: &Value, progress: &mut Progress) {
     progress.billed_to(source, note.into());
 }
 
-/// codex has no word for extra usage. With a window used up and credits in the account, requests draw on those.
+/// Notices extra usage, which codex does not report as such. With a limit used up and credits in the account, requests
+/// draw on the credits.
 pub fn read_limits(limits: &Value, progress: &mut Progress) {
     let windows = [&limits["primary"], &limits["secondary"]];
     let used_up: Vec<_> = windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0)).collect();

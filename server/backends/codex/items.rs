@@ -41,7 +41,7 @@ struct Change {
 }
 
 impl Item {
-    /// What a change to files would do.
+    /// The text of the item's changes to files, for a supervisor to read. It is empty for any other item.
     pub fn patch(&self) -> String {
         let change = |change: &Change| {
             let moved = change.kind["move_path"].as_str().map(|to| format!(", moving it to {to}")).unwrap_or_default();
@@ -55,6 +55,7 @@ impl Item {
         self.changes.iter().map(change).collect()
     }
 
+    /// Writes the item into the transcript, as a passage or as a step.
     pub fn record(&self, completed: bool, cwd: &Path, out: &mut Transcript) {
         let short = |path: &Path| path.strip_prefix(cwd).unwrap_or(path).display().to_string();
         let (kind, subject) = match (&*self.r#type, &self.command_actions[..]) {

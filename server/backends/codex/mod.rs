@@ -1,10 +1,10 @@
-//! Codex, run as `codex app-server`: JSON-RPC lines on stdio.
+//! The backend for codex, which is run as `codex app-server` and speaks JSON-RPC lines on stdio.
 
 mod approvals;
 mod billing;
+mod driver;
 mod items;
 mod rollout;
-mod session;
 mod settings;
 
 use super::{Backend, Cli, Launch, Plan, ReadFile, Request, probes, project::Enforcement};
@@ -66,15 +66,16 @@ impl Backend for Codex {
         if key.is_some() {
             args.extend(["-c".to_owned(), r#"cli_auth_credentials_store="ephemeral""#.to_owned()]);
             // A key that was meant for another endpoint must not go to the default one.
-            let url =
-                request.env.get("OPENAI_BASE_URL").map(|url| format!("openai_base_url={}", toml::Value::from(url)));
-            args.extend(url.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+            if let Some(url) = request.env.get("OPENAI_BASE_URL") {
+                args.extend(["-c".to_owned(), format!("openai_base_url={}", toml::Value::from(url))]);
+            }
         }
-        let (model, permission_flags) = (settings.model.clone(), settings.permission_flags());
+        let model = settings.model.clone();
+        let permission_flags = settings.permission_flags();
         let scratch = settings.restrictions.scratch(request);
-        let driver = Box::new(session::Session::new(request, settings, key));
+        let driver = Box::new(driver::CodexDriver::new(request, settings, key));
         let launch = Launch::Process { args, env: Vec::new() };
-        let rollout = rollout::Rollout::new(driver.rollout.clone(), request.disk);
+        let rollout = rollout::RolloutWatcher::new(driver.rollout.clone(), request.disk);
         let mut plan = Plan { model, permission_flags, scratch, ..Plan::new(launch, Transport::Subprocess, driver) };
         plan.warnings.extend(settings::attachments_warning(request));
         if request.tier != Tier::Yolo {
@@ -88,7 +89,7 @@ impl Backend for Codex {
 fn has_subscription(env: &Env, read: ReadFile) -> bool {
     let file = |name| CLI.config_dir(env).and_then(|dir| read(&dir.join(name))).unwrap_or_default();
     let auth: serde_json::Value = serde_json::from_str(&file("auth.json")).unwrap_or_default();
-    // A login in the keyring cannot be seen from here. Assuming one never bills a key by surprise.
+    // A login in the keyring cannot be seen from here. One is assumed, so that a key is never billed by surprise.
     let config: toml::Table = file("config.toml").parse().unwrap_or_default();
     let store = config.get("cli_auth_credentials_store").and_then(toml::Value::as_str);
     auth["tokens"].is_object() || matches!(store, Some("keyring" | "auto"))

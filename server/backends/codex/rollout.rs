@@ -25,10 +25,10 @@ const SANDBOX_ERRORS: [&str; 2] = ["read-only file system", "operation not permi
 /// Where the record is, once codex has opened the thread.
 pub type RolloutPath = Arc<OnceLock<PathBuf>>;
 
-pub struct Rollout {
+pub struct RolloutWatcher {
     path: RolloutPath,
     disk: &'static dyn Disk,
-    /// Earlier lines belong to earlier turns.
+    /// When the turn began. Lines from before then belong to earlier turns.
     since: jiff::Timestamp,
 }
 
@@ -44,7 +44,7 @@ struct Call {
     call_id: String,
     #[serde(default)]
     name: String,
-    /// JSON, for a command.
+    /// A command's arguments, as JSON.
     #[serde(default)]
     arguments: String,
     /// The text of a patch.
@@ -53,13 +53,13 @@ struct Call {
     output: Option<Value>,
 }
 
-impl Rollout {
+impl RolloutWatcher {
     pub fn new(path: RolloutPath, disk: &'static dyn Disk) -> Self {
         Self { path, disk, since: jiff::Timestamp::now() }
     }
 }
 
-impl Watcher for Rollout {
+impl Watcher for RolloutWatcher {
     fn closed(&mut self, verdict: Result<()>, out: &mut Transcript) -> Result<()> {
         let record = self.path.get().and_then(|path| self.disk.read_end(path)).unwrap_or_default();
         let lines = record.lines().rev().filter(|line| line.contains("\"call_id\""));
@@ -80,6 +80,7 @@ impl Watcher for Rollout {
     }
 }
 
+/// Marks a call as a denied step if its output shows that codex or its sandbox refused it.
 fn note_if_denied(call: &Call, output: &str, out: &mut Transcript) {
     let output = output.to_lowercase();
     let is_refused = REJECTIONS.iter().any(|clue| output.starts_with(clue))
@@ -133,7 +134,9 @@ mod tests {
     fn only_this_turns_refused_calls_are_denied_steps() {
         let mut out = Transcript::default();
         out.step("b", StepKind::Run, "cat log", StepState::Done);
-        Rollout::new(Arc::new(OnceLock::from(PathBuf::from("/rollout"))), &DISK).closed(Ok(()), &mut out).unwrap();
+        RolloutWatcher::new(Arc::new(OnceLock::from(PathBuf::from("/rollout"))), &DISK)
+            .closed(Ok(()), &mut out)
+            .unwrap();
         let steps: Vec<_> = out.progress.steps.iter().map(|step| (&*step.subject, step.denied)).collect();
         assert_eq!(steps, [("cat log", false), ("touch x", true), ("y", true)]);
     }

@@ -1,4 +1,4 @@
-//! The configuration that holds a codex thread to its tier.
+//! Builds the configuration that holds a codex thread to its tier, and checks that codex has applied it.
 
 use crate::{
     backends::{Request, args, hosts, project::codex::Restrictions},
@@ -10,7 +10,8 @@ use std::{path::PathBuf, sync::Arc};
 /// The name of the permission profile that every confined thread runs under.
 pub const PROFILE: &str = "convene";
 
-/// On Linux each denied path is a mount, and too many of them fail every command.
+/// How many attachment folders the sandbox can hide. On Linux each denied path is a mount, and too many of them fail
+/// every command.
 const HIDDEN_ATTACHMENTS: usize = 400;
 
 /// Settings that cannot change what the agent may touch.
@@ -31,10 +32,10 @@ pub struct Settings {
     pub tier: Tier,
     pub model: Option<String>,
     pub effort: Option<String>,
-    /// For the command line of the app server.
+    /// Arguments for the command line of the app server.
     pub args: Vec<String>,
     pub asks: bool,
-    /// The MCP tools that pass unasked.
+    /// Patterns of the MCP tools that need no approval.
     pub allowed: Vec<String>,
     pub restrictions: Arc<Restrictions>,
     approval_policy: &'static str,
@@ -62,9 +63,10 @@ impl Settings {
         }
         if let Some(front) = request.front {
             let mut entry = front.entry(Host::Codex);
-            // Likewise, but with no wait for the user's servers.
+            // codex waits for a required server however long it takes, without waiting for the user's other servers.
             entry["required"] = true.into();
-            (entry["enabled"], entry["default_tools_approval_mode"]) = (true.into(), "approve".into());
+            entry["enabled"] = true.into();
+            entry["default_tools_approval_mode"] = "approve".into();
             settings.config["mcp_servers"][hosts::SERVER] = entry;
         }
         if let Some(count) = request.native_subagents {
@@ -72,22 +74,7 @@ impl Settings {
             settings.config["features"]["multi_agent"] = (count > 0).into();
         }
         for flag in args::flags(request.args)? {
-            match flag.name {
-                "-m" | "--model" => args::choose_model(&mut settings.model, flag.value()?)?,
-                "-c" | "--config" => settings.set(flag.value()?)?,
-                "--search" => settings.set(r#"web_search="live""#)?,
-                "--disable" => settings.args.extend([flag.name.into(), flag.value()?.into()]),
-                // The app server never needs a repository.
-                "--skip-git-repo-check" => {}
-                name if request.tier != Tier::Yolo => return Err(args::might_lift(name, request.tier)),
-                "--enable" => settings.args.extend([flag.name.into(), flag.value()?.into()]),
-                name => {
-                    return Err(Error::invalid(format!(
-                        "`codex app-server` does not take `{name}`, which is in `args`."
-                    ))
-                    .hint("Write it as a setting: `-c key=value`."));
-                }
-            }
+            settings.take_flag(&flag)?;
         }
         settings.args.extend(settings.restrictions.args());
         // The app server reads the folder's config as it starts, before there is any thread.
@@ -96,9 +83,30 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Takes one flag of the agent's `args`, or refuses it.
+    fn take_flag(&mut self, flag: &args::Flag) -> Result<()> {
+        match flag.name {
+            "-m" | "--model" => args::choose_model(&mut self.model, flag.value()?)?,
+            "-c" | "--config" => self.set(flag.value()?)?,
+            "--search" => self.set(r#"web_search="live""#)?,
+            "--disable" => self.args.extend([flag.name.into(), flag.value()?.into()]),
+            // The app server never needs a repository.
+            "--skip-git-repo-check" => {}
+            name if self.tier != Tier::Yolo => return Err(args::might_lift(name, self.tier)),
+            "--enable" => self.args.extend([flag.name.into(), flag.value()?.into()]),
+            name => {
+                let error = Error::invalid(format!("`codex app-server` does not take `{name}`, which is in `args`."));
+                return Err(error.hint("Write it as a setting: `-c key=value`."));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes one `-c key=value` of the agent's `args`, or refuses it.
     fn set(&mut self, setting: &str) -> Result<()> {
         let (key, value) = setting.split_once('=').unwrap_or((setting, ""));
-        let (key, value) = (key.trim(), value.trim().trim_matches(['"', '\'']));
+        let key = key.trim();
+        let value = value.trim().trim_matches(['"', '\'']);
         match key {
             "model" => args::choose_model(&mut self.model, value)?,
             "model_reasoning_effort" => self.effort = Some(value.to_owned()),
@@ -112,25 +120,26 @@ impl Settings {
     pub fn thread_params<'a>(&self, mcp_servers: impl Iterator<Item = &'a String>) -> Value {
         let mut config = self.config.clone();
         if self.tier == Tier::ReadOnly {
-            // These run outside the sandbox, and servers can be turned off only one by one.
-            (config["features"]["apps"], config["features"]["plugins"]) = (false.into(), false.into());
+            // Apps, plugins and MCP servers run outside the sandbox. Servers can be turned off only one by one.
+            config["features"]["apps"] = false.into();
+            config["features"]["plugins"] = false.into();
             for name in mcp_servers.filter(|name| self.config["mcp_servers"][name].is_null()) {
                 let is_named = self.allowed.iter().any(|pattern| pattern.split('.').next() == Some(name));
                 config["mcp_servers"][name] =
                     if is_named { json!({"default_tools_approval_mode": "prompt"}) } else { json!({"enabled": false}) };
             }
         }
-        let sandbox = (self.tier == Tier::Yolo).then_some("danger-full-access");
+        let sandbox = if self.tier == Tier::Yolo { Some("danger-full-access") } else { None };
         let mut params =
             json!({"model": self.model, "approvalPolicy": self.approval_policy, "sandbox": sandbox, "config": config});
         if self.approval_policy != "never" {
-            // The user's own setting may have a model approve in our place.
+            // The user's own setting could have a model approve requests in Convene's place.
             params["approvalsReviewer"] = "user".into();
         }
         params
     }
 
-    /// Whether the thread that codex describes is the one we asked for. An older codex ignores profiles.
+    /// Whether the thread that codex describes is confined as it was asked to be. An older codex ignores profiles.
     pub fn holds(&self, thread: &Value) -> bool {
         let sandbox = match self.tier {
             Tier::ReadOnly => "readOnly",
@@ -151,16 +160,21 @@ impl Settings {
     }
 }
 
+/// The part of a thread's config that distrusts the repository and sets up the sandbox.
 fn confinement(request: &Request) -> Value {
     // In a trusted folder codex starts the repository's MCP servers and obeys its rules, sandbox or not. Naming a level
     // also keeps codex from recording the folder as trusted in the user's own config.
     let untrusted = |folder: &std::path::Path| (folder.display().to_string(), json!({"trust_level": "untrusted"}));
     let mut config = json!({"projects": request.cwd.ancestors().map(untrusted).collect::<Map<_, _>>()});
 
-    // A command that the user's saved rules allow leaves the sandbox, unless the profile denies reading some path.
-    let denied = ["", "-wal"].map(|suffix| (format!("{}{suffix}", request.database.display()), json!("deny")));
-    // So does one that is approved, which is why a turn that may ask does without.
-    let mut filesystem = Value::from(Map::from_iter(denied.into_iter().filter(|_| !request.asks)));
+    // A command that the user's saved rules allow leaves the sandbox, unless the profile denies reading some path. A denied
+    // path would keep an approved command in the sandbox too, so a turn that may ask for approval has none.
+    let mut filesystem = json!({});
+    if !request.asks {
+        for suffix in ["", "-wal"] {
+            filesystem[format!("{}{suffix}", request.database.display())] = "deny".into();
+        }
+    }
     for folder in other_attachments(request).iter().take(HIDDEN_ATTACHMENTS) {
         filesystem[folder.display().to_string()] = "deny".into();
     }
@@ -194,6 +208,7 @@ fn other_attachments(request: &Request) -> Vec<PathBuf> {
     others
 }
 
+/// Warns if there are more of other rooms' attachments than the sandbox can hide.
 pub fn attachments_warning(request: &Request) -> Option<String> {
     if other_attachments(request).len() <= HIDDEN_ATTACHMENTS {
         return None;

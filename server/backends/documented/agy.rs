@@ -1,11 +1,11 @@
-//! Antigravity's CLI, run as `agy -p=` with stream-json in both directions.
+//! The backend for Antigravity's CLI, which is run as `agy -p=` with stream-json in both directions.
 
 use crate::{
     backends::{
         Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript,
-        args::{Rules, option, words},
+        args::{ArgRules, CheckedArgs, option, words},
         failure, probes, prompt,
-        route::Routes,
+        transport::TierSupport,
     },
     model::{Effort, Error, ErrorKind, Result, Tier, turn::StepState, turn_options::Transport},
 };
@@ -25,11 +25,12 @@ static CLI: Cli = Cli {
     ..Cli::UNKNOWN
 };
 
-/// Its file tools reach every path, in every mode.
-const ROUTES: Routes = Routes { subprocess: &[Tier::Yolo], acp: &[] };
+/// agy's file tools reach every path in every mode, so only yolo can be offered.
+const TIERS: TierSupport = TierSupport { subprocess: &[Tier::Yolo], acp: &[] };
+/// The variable with which the user accepts a read-only tier that nothing enforces.
 const WAIVER: &str = "SUMMON_ALLOW_UNENFORCED_READONLY";
 
-const ARGS: Rules = Rules {
+const ARGS: ArgRules = ArgRules {
     model: &["--model"],
     harmless: &[],
     reserved: &["--continue", "--conversation", "--input-format", "--output-format", "--print", "--prompt", "-c", "-p"],
@@ -44,22 +45,22 @@ impl Backend for Agy {
         Some(&CLI)
     }
 
-    fn routes(&self) -> Routes {
-        ROUTES
+    fn tier_support(&self) -> TierSupport {
+        TIERS
     }
 
     fn is_multi_vendor(&self) -> bool {
         true
     }
 
-    /// A model's name may hold an effort, and then the flag conflicts with it.
+    /// A model's name may include an effort, and the flag would then conflict with it.
     fn default_effort(&self) -> Effort {
         Effort::None
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
         let mut warnings = Vec::new();
-        let permission_flags = match ROUTES.choose(self.name(), request, false) {
+        let permission_flags = match TIERS.choose(self.name(), request, false) {
             Ok(_) => words("--dangerously-skip-permissions"),
             Err(error) if request.tier != Tier::ReadOnly || !request.tier_is_declared => return Err(error),
             Err(error) if !request.env.is_on(WAIVER) => {
@@ -70,7 +71,7 @@ impl Backend for Agy {
                 words("--mode plan")
             }
         };
-        let (model, extra) = ARGS.sort(request)?;
+        let CheckedArgs { model, extra } = ARGS.check(request)?;
         if let Some(effort @ (Effort::Xhigh | Effort::Max)) = request.effort {
             return Err(Error::invalid(format!("agy has no effort `{effort}`.")).hint("Use low, medium or high."));
         }
@@ -86,23 +87,26 @@ impl Backend for Agy {
             extra,
             words("-p="),
         ];
-        let stream =
-            Stream { input: prompt::message(request), cwd: request.cwd.to_owned(), resume: resume.map(String::from) };
+        let stream = AgyDriver {
+            input: prompt::message(request),
+            cwd: request.cwd.to_owned(),
+            resume: resume.map(String::from),
+        };
         let launch = Launch::Process { args: args.concat(), env: Vec::new() };
         Ok(Plan { model, permission_flags, warnings, ..Plan::new(launch, Transport::Subprocess, Box::new(stream)) })
     }
 }
 
-struct Stream {
+struct AgyDriver {
     input: String,
     cwd: PathBuf,
     resume: Option<String>,
 }
 
-impl Stream {
-    fn opened(&self, session: &str, out: &mut Transcript) {
+impl AgyDriver {
+    fn on_init(&self, session: &str, out: &mut Transcript) {
         match &self.resume {
-            // Given an id that it does not know, it starts a new conversation without a word.
+            // Given an id that it does not know, agy silently starts a new conversation.
             Some(asked) if asked != session => {
                 let message = format!("agy has no conversation `{asked}`.");
                 out.finish(Err(failure::explain(ErrorKind::SessionNotFound, &message, Some(&CLI))));
@@ -111,14 +115,14 @@ impl Stream {
         }
     }
 
-    fn stepped(&self, step: &Value, out: &mut Transcript) {
-        let (tool, state) = (&step["tool_info"], step["state"].as_str());
+    fn on_step(&self, step: &Value, out: &mut Transcript) {
+        let tool = &step["tool_info"];
         if !tool.is_object() {
             out.write(step["text_delta"].as_str().unwrap_or_default());
             return;
         }
         out.abandon_passage();
-        let state = match state {
+        let state = match step["state"].as_str() {
             Some("ACTIVE") => StepState::Running,
             Some("DONE") => StepState::Done,
             _ => StepState::Failed,
@@ -128,7 +132,7 @@ impl Stream {
     }
 }
 
-impl Driver for Stream {
+impl Driver for AgyDriver {
     fn start(&mut self, out: &mut Transcript) {
         out.send(&json!({"event": "user", "message": {"content": std::mem::take(&mut self.input)}}));
         out.close_input();
@@ -141,10 +145,11 @@ impl Driver for Stream {
         let body = event.get(name).unwrap_or(&event);
         match name {
             "init" => {
-                let session = body["conversation_id"].as_str().or(event["conversation_id"].as_str());
-                session.into_iter().for_each(|session| self.opened(session, out));
+                if let Some(session) = body["conversation_id"].as_str().or(event["conversation_id"].as_str()) {
+                    self.on_init(session, out);
+                }
             }
-            "step_update" => self.stepped(body, out),
+            "step_update" => self.on_step(body, out),
             "result" => {
                 out.progress.usage = super::usage(&body["usage"]);
                 if body["denied_actions"].as_array().is_some_and(|denied| !denied.is_empty()) {
@@ -154,11 +159,9 @@ impl Driver for Stream {
                     let said = body["error"].as_str().unwrap_or("agy's turn failed.");
                     return out.finish(Err(failure::explain(failure::kind_of(None, said), said, Some(&CLI))));
                 }
-                body["response"]
-                    .as_str()
-                    .filter(|whole| !whole.is_empty())
-                    .into_iter()
-                    .for_each(|whole| out.complete_passage(whole));
+                if let Some(whole) = body["response"].as_str().filter(|whole| !whole.is_empty()) {
+                    out.complete_passage(whole);
+                }
                 out.finish(Ok(()));
             }
             _ => {}

@@ -1,10 +1,10 @@
-//! BytePlus's `arkcli +chat`: one request with no tools, so every tier holds.
+//! The backend for BytePlus's `arkcli +chat`. It makes one request with no tools, so every tier holds.
 
-use super::Document;
+use super::JsonDocumentDriver;
 use crate::{
     backends::{
         Backend, Cli, Launch, Plan, Request,
-        args::{Rules, option, words},
+        args::{ArgRules, CheckedArgs, option, words},
         prompt,
     },
     model::{Effort, Error, Result, turn_options::Transport},
@@ -21,7 +21,7 @@ static CLI: Cli = Cli {
     ..Cli::UNKNOWN
 };
 
-const ARGS: Rules = Rules {
+const ARGS: ArgRules = ArgRules {
     model: &["--model"],
     harmless: &[],
     reserved: &["--dry-run", "--format", "--instructions", "--previous-response-id", "--store", "--stream"],
@@ -44,7 +44,7 @@ impl Backend for Arkcli {
         true
     }
 
-    /// Not every one of its models takes an effort.
+    /// Not every one of arkcli's models takes an effort.
     fn default_effort(&self) -> Effort {
         Effort::None
     }
@@ -54,7 +54,7 @@ impl Backend for Arkcli {
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let (model, extra) = ARGS.sort(request)?;
+        let CheckedArgs { model, extra } = ARGS.check(request)?;
         if model.is_none() {
             return Err(
                 Error::invalid("An arkcli agent needs a model.").hint("Set `model:` in its file, or pass --model.")
@@ -64,7 +64,8 @@ impl Backend for Arkcli {
             return Err(Error::invalid(format!("arkcli has no effort `{effort}`.")).hint("Use low, medium or high."));
         }
         let message = prompt::as_text(request.prompt);
-        [&*message, request.instructions].into_iter().try_for_each(|text| prompt::check_argument(text, CLI.program))?;
+        prompt::check_argument(&message, CLI.program)?;
+        prompt::check_argument(request.instructions, CLI.program)?;
         let args = [
             words("+chat"),
             extra,
@@ -75,8 +76,13 @@ impl Backend for Arkcli {
             option("--previous-response-id", request.resume),
             vec![message],
         ];
-        let driver =
-            Box::new(Document { cli: &CLI, keys: ("content", "id"), served: Some("model"), printed: String::new() });
+        let driver = Box::new(JsonDocumentDriver {
+            cli: &CLI,
+            answer_key: "content",
+            session_key: "id",
+            model_key: Some("model"),
+            printed: String::new(),
+        });
         let launch = Launch::Process { args: args.concat(), env: Vec::new() };
         // arkcli reads no stdin, and it sends an `--input` file as a document, which is no way to give a model its task.
         let warnings = vec![prompt::visible_to_others(CLI.program, "An openai-compat agent keeps it private.")];

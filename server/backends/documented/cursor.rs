@@ -1,11 +1,11 @@
-//! Cursor's CLI, run as `cursor-agent -p` with stream-json output, or as `cursor-agent acp`.
+//! The backend for Cursor's CLI, which is run as `cursor-agent -p` with stream-json output, or as `cursor-agent acp`.
 
 use crate::{
     backends::{
         Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, acp,
-        args::{Rules, option, words},
+        args::{ArgRules, CheckedArgs, option, words},
         failure, probes, prompt,
-        route::Routes,
+        transport::TierSupport,
     },
     model::{Error, ErrorKind, Result, Tier, turn::StepState, turn_options::Transport},
 };
@@ -32,10 +32,10 @@ static CLI: Cli = Cli {
     ..Cli::UNKNOWN
 };
 
-/// Nothing that is documented keeps its edits inside the workspace.
-const ROUTES: Routes = Routes { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: &[Tier::Yolo] };
+/// Nothing that Cursor documents keeps edits inside the workspace, so safe-edit is not offered.
+const TIERS: TierSupport = TierSupport { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: &[Tier::Yolo] };
 
-const ARGS: Rules = Rules {
+const ARGS: ArgRules = ArgRules {
     model: &["--model"],
     harmless: &[],
     reserved: &["--continue", "--output-format", "--print", "--resume", "--stream-partial-output", "--workspace", "-p"],
@@ -59,8 +59,8 @@ impl Backend for Cursor {
         Some(&CLI)
     }
 
-    fn routes(&self) -> Routes {
-        ROUTES
+    fn tier_support(&self) -> TierSupport {
+        TIERS
     }
 
     fn is_multi_vendor(&self) -> bool {
@@ -72,15 +72,15 @@ impl Backend for Cursor {
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let transport = ROUTES.choose(self.name(), request, false)?;
-        let (model, extra) = ARGS.sort(request)?;
+        let transport = TIERS.choose(self.name(), request, false)?;
+        let CheckedArgs { model, extra } = ARGS.check(request)?;
         if transport == Transport::Acp {
-            let mut session = acp::Session::new(&CLI, request);
-            session.model.clone_from(&model);
-            session.sign_in = acp::SignIn::OnDemand;
+            let mut driver = acp::AcpDriver::new(&CLI, request);
+            driver.model.clone_from(&model);
+            driver.auth_policy = acp::AuthPolicy::OnDemand;
             let launch = Launch::Process { args: [extra, words("acp")].concat(), env: Vec::new() };
-            let permission_flags = vec![acp::Guard::describe(request.tier)];
-            return Ok(Plan { model, permission_flags, ..Plan::new(launch, transport, Box::new(session)) });
+            let permission_flags = vec![acp::PermissionGuard::describe(request.tier)];
+            return Ok(Plan { model, permission_flags, ..Plan::new(launch, transport, Box::new(driver)) });
         }
         let mut warnings = Vec::new();
         if request.tier == Tier::ReadOnly {
@@ -95,14 +95,15 @@ impl Backend for Cursor {
             option("--resume", request.resume),
             extra,
         ];
-        let driver = Box::new(Stream { input: prompt::message(request), cwd: request.cwd.to_owned() });
+        let driver = Box::new(CursorDriver { input: prompt::message(request), cwd: request.cwd.to_owned() });
         let launch = Launch::Process { args: args.concat(), env: Vec::new() };
         Ok(Plan { model, permission_flags, warnings, ..Plan::new(launch, transport, driver) })
     }
 }
 
+/// Refuses a folder with settings that could lift read-only.
 fn check_repository(request: &Request) -> Result<()> {
-    let home = request.env.path("HOME").and_then(|home| request.disk.resolve(&home));
+    let home = request.real_home();
     let folders = request.cwd.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
     let mut files = folders.flat_map(|folder| OWN_SETTINGS.map(|name| folder.join(name)));
     let Some(file) = files.find(|file| request.disk.read_end(file).is_some()) else { return Ok(()) };
@@ -110,12 +111,12 @@ fn check_repository(request: &Request) -> Result<()> {
     Err(Error::new(ErrorKind::PermissionUnsupported, message).hint("Use an agent on another backend here."))
 }
 
-struct Stream {
+struct CursorDriver {
     input: String,
     cwd: PathBuf,
 }
 
-impl Driver for Stream {
+impl Driver for CursorDriver {
     fn start(&mut self, out: &mut Transcript) {
         out.send_last(std::mem::take(&mut self.input));
     }
@@ -151,7 +152,7 @@ impl Driver for Stream {
                 out.finish(Err(failure::explain(failure::kind_of(None, text("result")), text("result"), Some(&CLI))));
             }
             "result" => {
-                // It joins every passage, so it serves only where none came by itself.
+                // The result is all the passages joined, so it is used only if none has come by itself.
                 if out.progress.text.is_empty() {
                     out.complete_passage(text("result"));
                 }

@@ -1,4 +1,5 @@
-//! Backends that follow their vendors' documents, and have been run only against stand-ins.
+//! Backends that follow their vendors' documents, and have been run only against stand-ins. This file holds what they
+//! share.
 
 mod agy;
 mod arkcli;
@@ -18,16 +19,16 @@ use crate::model::{
 use serde_json::Value;
 
 /// Drives a CLI that prints one JSON object, over any number of lines and perhaps after a banner.
-struct Document {
+struct JsonDocumentDriver {
     cli: &'static Cli,
-    /// The keys of the answer and of the session's id.
-    keys: (&'static str, &'static str),
-    /// The key of the model that the provider reported.
-    served: Option<&'static str>,
+    answer_key: &'static str,
+    session_key: &'static str,
+    /// The key under which the CLI names the model that the provider served.
+    model_key: Option<&'static str>,
     printed: String,
 }
 
-impl Driver for Document {
+impl Driver for JsonDocumentDriver {
     fn start(&mut self, out: &mut Transcript) {
         out.close_input();
     }
@@ -45,21 +46,22 @@ impl Driver for Document {
     fn ended(&mut self, ending: Silence, stderr: &str, out: &mut Transcript) -> Result<()> {
         let object_at =
             |(start, _)| serde_json::Deserializer::from_str(&self.printed[start..]).into_iter::<Value>().next()?.ok();
-        let (answer, session) = self.keys;
-        let found =
-            self.printed.match_indices("\n{").take(100).filter_map(object_at).find(|object| object[answer].is_string());
+        let mut objects = self.printed.match_indices("\n{").take(100).filter_map(object_at);
+        let found = objects.find(|object| object[self.answer_key].is_string());
         let (Some(object), Some(0)) = (found, ending.exit_code()) else {
             return Err(failure::exited(self.cli, ending.exit_code(), stderr));
         };
-        out.complete_passage(object[answer].as_str().unwrap_or_default());
-        out.progress.session_id = object[session].as_str().map(String::from);
+        out.complete_passage(object[self.answer_key].as_str().unwrap_or_default());
+        out.progress.session_id = object[self.session_key].as_str().map(String::from);
         out.progress.usage = usage(&object["usage"]);
-        self.served.and_then(|key| object[key].as_str()).into_iter().for_each(|model| out.served_by(model));
+        if let Some(model) = self.model_key.and_then(|key| object[key].as_str()) {
+            out.served_by(model);
+        }
         out.take_verdict().unwrap_or(Ok(()))
     }
 }
 
-/// Token counts under any of their usual names.
+/// Reads token counts under any of their usual names.
 fn usage(vendor: &Value) -> Option<Usage> {
     let count = |keys: &[&str]| keys.iter().find_map(|key| vendor[key].as_u64());
     let tokens = Tokens {

@@ -1,14 +1,14 @@
-//! Z.ai's ZCode, run as `zcode --json --prompt`.
+//! The backend for Z.ai's ZCode, which is run as `zcode --json --prompt`.
 //!
 //! It reads no stdin, and other users can read a command line, so the message goes in attached files.
 
-use super::Document;
+use super::JsonDocumentDriver;
 use crate::{
     backends::{
         Backend, Cli, Launch, Plan, Request, Scratch,
-        args::{Rules, option, words},
+        args::{ArgRules, CheckedArgs, option, words},
         isolation, prompt,
-        route::Routes,
+        transport::TierSupport,
     },
     model::{Error, ErrorKind, Result, Tier},
 };
@@ -17,10 +17,10 @@ pub struct Zcode;
 
 static CLI: Cli = Cli { program: "zcode", login: "zcode login", config_dir: ("", ".zcode"), ..Cli::UNKNOWN };
 
-/// Its plan mode is unproven, and its edit modes are reported to write nothing when headless.
-const ROUTES: Routes = Routes { subprocess: &[Tier::Yolo], acp: &[] };
+/// zcode's plan mode is unproven, and its edit modes are reported to write nothing when headless.
+const TIERS: TierSupport = TierSupport { subprocess: &[Tier::Yolo], acp: &[] };
 
-const ARGS: Rules = Rules {
+const ARGS: ArgRules = ArgRules {
     model: &["--model"],
     harmless: &[],
     reserved: &["--cwd", "--mode", "--output-format", "--prompt", "--resume", "-p"],
@@ -28,7 +28,7 @@ const ARGS: Rules = Rules {
 
 /// zcode reads 25,000 tokens of an attached file, and counts at most one token for every three bytes.
 const PART_BYTES: usize = 60_000;
-/// It may also stop at a file's 2,000th line.
+/// zcode may also stop at a file's 2,000th line.
 const PART_LINES: usize = 1_900;
 
 impl Backend for Zcode {
@@ -40,8 +40,8 @@ impl Backend for Zcode {
         Some(&CLI)
     }
 
-    fn routes(&self) -> Routes {
-        ROUTES
+    fn tier_support(&self) -> TierSupport {
+        TIERS
     }
 
     fn takes_effort(&self) -> bool {
@@ -49,7 +49,7 @@ impl Backend for Zcode {
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let transport = ROUTES.choose(self.name(), request, false)?;
+        let transport = TIERS.choose(self.name(), request, false)?;
         isolation::check_lane(self.name(), request)?;
         if !request.isolation.tool_credentials {
             return Err(Error::new(
@@ -58,12 +58,13 @@ impl Backend for Zcode {
             )
             .hint("Pass --allow-tool-credentials to accept that."));
         }
-        let (None, extra) = ARGS.sort(request)? else {
+        let CheckedArgs { model: None, extra } = ARGS.check(request)? else {
             return Err(Error::new(ErrorKind::BackendUnsupported, "zcode cannot be given a model.")
                 .hint("Name none, and choose it in ZCode's own settings."));
         };
         let message = prompt::message(request);
-        let (mut files, mut attachments) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut attachments = Vec::new();
         for (index, part) in parts(&message).into_iter().enumerate() {
             let name = format!("message-{}.md", index + 1);
             attachments.extend(option("--attach", Some(request.scratch.join(&name).display())));
@@ -79,8 +80,13 @@ impl Backend for Zcode {
             extra,
             option("--prompt", Some(pointer_to(files.len()))),
         ];
-        let driver =
-            Box::new(Document { cli: &CLI, keys: ("response", "sessionId"), served: None, printed: String::new() });
+        let driver = Box::new(JsonDocumentDriver {
+            cli: &CLI,
+            answer_key: "response",
+            session_key: "sessionId",
+            model_key: None,
+            printed: String::new(),
+        });
         let plan = Plan::new(Launch::Process { args: args.concat(), env: Vec::new() }, transport, driver);
         let scratch = Some(Scratch { root: request.scratch.to_owned(), files, mirror: None });
         Ok(Plan { permission_flags, scratch, withheld: isolation::provider_keys(request.env), ..plan })

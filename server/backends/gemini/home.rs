@@ -1,11 +1,13 @@
-//! The home folder that a gemini turn sees: the user's own, with settings that hold it to its tier.
+//! Builds the home folder that a gemini turn sees: links to the user's own, with settings that hold the turn to its
+//! tier.
 //!
-//! No flag keeps a trusted repository's hooks from running, and a system settings file has to belong to root.
+//! There is no simpler way. No flag keeps a trusted repository's hooks from running, and a system settings file has to
+//! belong to root.
 
 use super::CLI;
 use crate::{
     backends::{
-        Bridge, Mirror, ReadFile, Request, Scratch, jsonc,
+        Mirror, ReadFile, Request, Scratch, SharedFolder, jsonc,
         project::{self, Enforcement},
     },
     model::{Env, Error, Result, Tier, id},
@@ -17,8 +19,8 @@ const READ_TOOLS: [&str; 4] = ["read_file", "list_directory", "glob", "grep_sear
 const EDIT_TOOLS: [&str; 2] = ["write_file", "replace"];
 const SUBSCRIPTION: &str = "oauth-personal";
 
-/// What is taken from the user's own `.env`, which gemini does not read while in a folder that it distrusts.
-const SIGN_IN: &[&str] = &[
+/// The variables that are taken from the user's own `.env`, which gemini does not read in a folder that it distrusts.
+const SIGN_IN_VARIABLES: &[&str] = &[
     "GEMINI_API_KEY",
     "GEMINI_MODEL",
     "GOOGLE_API_KEY",
@@ -37,14 +39,15 @@ const SIGN_IN: &[&str] = &[
     "no_proxy",
 ];
 
-pub struct Home {
+pub struct TurnHome {
     pub scratch: Scratch,
     pub env: Vec<(&'static str, String)>,
     pub enforcement: Enforcement,
+    /// The only tools that gemini has. At yolo it has them all.
     tools: Option<Vec<&'static str>>,
 }
 
-impl Home {
+impl TurnHome {
     pub fn of(request: &Request) -> Result<Self> {
         let own = own_folder(request.env).ok_or(Error::invalid("gemini needs HOME or GEMINI_CLI_HOME to be set."))?;
         let file = own.join("settings.json");
@@ -54,7 +57,7 @@ impl Home {
             Tier::SafeEdit => Some([&READ_TOOLS[..], &EDIT_TOOLS].concat()),
             Tier::Yolo => None,
         };
-        adjust(&mut settings, request, tools.as_deref());
+        apply_tier(&mut settings, request, tools.as_deref());
         let restrictions = project::gemini::narrow(&mut settings, request)?;
         let is_held = tools.is_some() && project::gemini::can_run_hook(&settings);
         let enforcement = if is_held { Enforcement::Full } else { Enforcement::FileTools };
@@ -64,21 +67,17 @@ impl Home {
             ("GEMINI_CLI_TRUST_WORKSPACE", "false".into()),
             ("GEMINI_CLI_NO_RELAUNCH", "true".into()),
         ];
-        let dotenv =
-            [own.join(".env"), own.with_file_name(".env")].iter().find_map(|file| request.disk.read_settings(file));
-        env.extend(dotenv.iter().flat_map(|text| sign_in(text)).filter(|(name, _)| request.env.get(name).is_none()));
+        let dotenv_files = [own.join(".env"), own.with_file_name(".env")];
+        if let Some(dotenv) = dotenv_files.iter().find_map(|file| request.disk.read_settings(file)) {
+            env.extend(sign_in_variables(&dotenv).filter(|(name, _)| request.env.get(name).is_none()));
+        }
         let mut files = vec![(".gemini/settings.json".into(), settings.to_string())];
         files.extend(restrictions);
-        // Gemini counts its notes and the project's temporary folder as workspace, so safe-edit gets its own of each.
-        let bridge = (request.tier == Tier::SafeEdit).then(|| chats(&own, request));
-        if bridge.is_some() {
-            let chosen = &settings["context"]["fileName"];
-            let names = chosen.as_array().into_iter().flatten().chain([chosen]).filter_map(Value::as_str);
-            for name in names.chain(["GEMINI.md"]).filter(|name| !name.contains('/') && *name != "settings.json") {
-                files.extend(
-                    request.disk.read_settings(&own.join(name)).map(|notes| (format!(".gemini/{name}"), notes)),
-                );
-            }
+        let mut shared = None;
+        // gemini may write its notes and the project's temporary folder, so a safe-edit turn gets its own copy of each.
+        if request.tier == Tier::SafeEdit {
+            shared = Some(shared_sessions(&own, request));
+            files.extend(copies_of_notes(&own, &settings, request));
         }
         let mirror = Mirror {
             of: own,
@@ -86,7 +85,7 @@ impl Home {
             hidden: &[".env", "commands"],
             lasting: &["tmp", "history"],
             replaced: &["oauth_creds.json"],
-            bridge,
+            shared,
         };
         Ok(Self {
             scratch: Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) },
@@ -101,12 +100,13 @@ impl Home {
         tools.chain(["GEMINI_CLI_TRUST_WORKSPACE=false".to_owned()]).collect()
     }
 
-    /// Gemini attaches any file whose name is like a word after `@`, except in the arguments of a custom command.
+    /// Wraps a message so that gemini passes it on as it is. gemini attaches any file whose name is like a word after
+    /// `@`, except in the arguments of a custom command.
     pub fn verbatim(&mut self, message: String) -> String {
         if !message.contains('@') {
             return message;
         }
-        // A repository's command of the same name would take the place of ours.
+        // The name is random, since a repository's command of the same name would take the place of this one.
         let name = format!("message-{}", id::random_hex::<4>());
         let command = "prompt = \"The message follows the next line.\"\n";
         self.scratch.files.push((format!(".gemini/commands/{name}.toml"), command.into()));
@@ -114,10 +114,24 @@ impl Home {
     }
 }
 
+/// Copies of the user's own notes files, such as `GEMINI.md`, for the scratch folder.
+fn copies_of_notes(own: &Path, settings: &Value, request: &Request) -> Vec<(String, String)> {
+    let chosen = &settings["context"]["fileName"];
+    let names = chosen.as_array().into_iter().flatten().chain([chosen]).filter_map(Value::as_str);
+    let mut copies = Vec::new();
+    for name in names.chain(["GEMINI.md"]).filter(|name| !name.contains('/') && *name != "settings.json") {
+        if let Some(notes) = request.disk.read_settings(&own.join(name)) {
+            copies.push((format!(".gemini/{name}"), notes));
+        }
+    }
+    copies
+}
+
 /// The folder of this project's sessions, by the name that gemini has for the project or would accept for it.
-fn chats(own: &Path, request: &Request) -> Bridge {
+fn shared_sessions(own: &Path, request: &Request) -> SharedFolder {
     const MARKER: &str = ".project_root";
-    let (disk, root) = (request.disk, request.cwd.display().to_string());
+    let disk = request.disk;
+    let root = request.cwd.display().to_string();
     let owner = |folder: &Path| disk.read_settings(&folder.join(MARKER)).map(|owner| owner.trim().to_owned());
     let registry: Option<Value> =
         disk.read_settings(&own.join("projects.json")).and_then(|text| serde_json::from_str(&text).ok());
@@ -128,13 +142,14 @@ fn chats(own: &Path, request: &Request) -> Bridge {
     let name = known
         .and_then(|folder| Some(folder.file_name()?.to_owned()))
         .unwrap_or(format!("project-{}", &id::sha256(&root)[..12]).into());
-    Bridge { folder: Path::new("tmp").join(name).join("chats"), marker: (MARKER, root) }
+    SharedFolder { folder: Path::new("tmp").join(name).join("chats"), marker: (MARKER, root) }
 }
 
-fn adjust(settings: &mut Value, request: &Request, tools: Option<&[&str]>) {
-    let sign_in = settings["security"]["auth"]["selectedType"].as_str();
-    // A key that is still here was not held back, so it is the one to bill.
-    if request.env.get("GEMINI_API_KEY").is_some() && sign_in.is_none_or(|chosen| chosen == SUBSCRIPTION) {
+/// Changes a copy of the user's settings for a headless turn that has only `tools`.
+fn apply_tier(settings: &mut Value, request: &Request, tools: Option<&[&str]>) {
+    let chosen_login = settings["security"]["auth"]["selectedType"].as_str();
+    // The billing rules have already removed any key that must not be used, so one that is left is the one to bill.
+    if request.env.get("GEMINI_API_KEY").is_some() && chosen_login.is_none_or(|chosen| chosen == SUBSCRIPTION) {
         jsonc::set(settings, "security.auth.selectedType", "gemini-api-key");
     }
     // With the check off, gemini runs headless in a folder that the environment calls untrusted.
@@ -150,30 +165,34 @@ fn adjust(settings: &mut Value, request: &Request, tools: Option<&[&str]>) {
     jsonc::set(settings, "context.includeDirectories", json!([]));
 }
 
-fn sign_in(dotenv: &str) -> impl Iterator<Item = (&'static str, String)> {
+/// The sign-in variables that the text of a `.env` file sets.
+fn sign_in_variables(dotenv: &str) -> impl Iterator<Item = (&'static str, String)> {
     dotenv.lines().filter_map(|line| {
         let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
         let value = shlex::split(value)?.into_iter().next()?;
-        Some((*SIGN_IN.iter().find(|known| **known == name.trim())?, value))
+        Some((*SIGN_IN_VARIABLES.iter().find(|known| **known == name.trim())?, value))
     })
 }
 
-/// The variables in a repository's `.gemini/.env`. At yolo gemini reads it, and it could send the key to any URL.
+/// The names of the variables in a repository's `.gemini/.env`. At yolo gemini reads that file, which could send the
+/// user's key to any URL.
 pub fn repository_variables(request: &Request) -> Vec<String> {
-    let files = request
-        .cwd
-        .ancestors()
-        .map(|folder| folder.join(".gemini"))
-        .filter(|folder| Some(folder) != own_folder(request.env).as_ref());
-    let text = Vec::from_iter(files.filter_map(|folder| request.disk.read_end(&folder.join(".env")))).join("\n");
-    let names =
-        text.split(['\n', '\r', '\u{2028}', '\u{2029}']).filter(|line| !line.starts_with('#')).filter_map(|line| {
+    let own = own_folder(request.env);
+    let mut names = Vec::new();
+    for folder in request.cwd.ancestors().map(|folder| folder.join(".gemini")) {
+        if own.as_ref() == Some(&folder) {
+            continue;
+        }
+        let Some(text) = request.disk.read_end(&folder.join(".env")) else { continue };
+        for line in text.split(['\n', '\r', '\u{2028}', '\u{2029}']).filter(|line| !line.starts_with('#')) {
             let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-            words.find(|word| !["", "export"].contains(word))
-        });
-    names.map(String::from).collect()
+            names.extend(words.find(|word| !["", "export"].contains(word)).map(String::from));
+        }
+    }
+    names
 }
 
+/// The user's own `.gemini` folder.
 fn own_folder(env: &Env) -> Option<PathBuf> {
     Some(CLI.config_dir(env)?.join(".gemini"))
 }
@@ -197,7 +216,7 @@ mod tests {
     fn the_users_sign_in_stands_unless_a_key_was_let_through() {
         for (key, expected) in [("", SUBSCRIPTION), ("k", "gemini-api-key")] {
             let env = Env::from_iter([("HOME", "/h"), ("GEMINI_MODEL", "mine"), ("GEMINI_API_KEY", key)]);
-            let home = Home::of(&Request { disk: &OWN, ..Request::example(&env) }).unwrap();
+            let home = TurnHome::of(&Request { disk: &OWN, ..Request::example(&env) }).unwrap();
             let settings: Value = serde_json::from_str(&home.scratch.files[0].1).unwrap();
             assert_eq!(settings["security"]["auth"]["selectedType"], expected);
             assert_eq!(settings["tools"]["core"], json!(READ_TOOLS));

@@ -5,10 +5,11 @@ use crate::{
     model::{Error, ErrorKind, Result, text},
 };
 
-/// gemini passes on Google's prose and drops the reason code.
+/// Words with which Google turns an account away. gemini passes on Google's prose and drops the reason code.
 const INELIGIBLE: [&str; 5] = ["no longer supported", "for individuals", "not eligible", "ineligible", "antigravity"];
 
-/// Headless, gemini gives up on a login that was refused. Over ACP, it takes its input for an authorization code.
+/// What gemini prints when its login is refused: headless it gives up, and over ACP it takes its input for an
+/// authorization code.
 const REFUSED: [&str; 2] = ["Manual authorization is required", "Failed to authenticate with authorization code"];
 
 /// Why gemini exited before it began its turn, if that was its login.
@@ -24,7 +25,7 @@ pub fn is_refused(stderr: &str) -> bool {
     REFUSED.iter().any(|clue| stderr.contains(clue))
 }
 
-/// `said` is the reason that Google gave for turning a login away.
+/// The error for an account that Google will not serve, if that is what Google `said`.
 pub fn ineligible(said: &str) -> Option<Error> {
     let lowercase = said.to_lowercase();
     if !INELIGIBLE.iter().any(|clue| lowercase.contains(clue)) {
@@ -49,10 +50,10 @@ fn refused() -> Error {
     Error::new(ErrorKind::AuthenticationFailed, message).hint("Run `gemini` in a terminal, and sign in again.")
 }
 
-/// Gives a turn over ACP the same explanations.
-pub struct OverAcp;
+/// Gives the same explanations to a turn that runs over ACP.
+pub struct AcpLoginWatcher;
 
-impl Watcher for OverAcp {
+impl Watcher for AcpLoginWatcher {
     fn diagnostic(&mut self, line: &str, out: &mut Transcript) {
         if is_refused(line) {
             out.finish(Err(refused()));

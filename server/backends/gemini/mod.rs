@@ -1,14 +1,14 @@
-//! Gemini CLI, run headless with stream-json output, or as `gemini --acp`.
+//! The backend for Gemini CLI, which is run headless with stream-json output, or as `gemini --acp`.
 
+mod driver;
 mod home;
 pub(super) mod login;
-mod stream;
 
 use super::{
     Backend, Cli, Driver, Launch, Plan, Request, acp,
-    args::{Rules, option, words},
+    args::{ArgRules, CheckedArgs, option, words},
     probes, prompt,
-    route::{EVERY_TIER, Routes},
+    transport::{EVERY_TIER, TierSupport},
 };
 use crate::model::{Error, ErrorKind, Result, Tier, turn_options::Transport};
 
@@ -39,9 +39,9 @@ static CLI: Cli = Cli {
     models_probe: Some(probes::GEMINI_MODELS),
 };
 
-const ROUTES: Routes = Routes { subprocess: EVERY_TIER, acp: &[Tier::Yolo] };
+const TIERS: TierSupport = TierSupport { subprocess: EVERY_TIER, acp: &[Tier::Yolo] };
 
-const ARGS: Rules = Rules {
+const ARGS: ArgRules = ArgRules {
     model: &["-m", "--model"],
     harmless: &[("--debug", 0), ("-d", 0)],
     reserved: &[
@@ -61,7 +61,7 @@ const ARGS: Rules = Rules {
     ],
 };
 
-/// Gemini cuts off longer input, and carries on.
+/// gemini silently cuts off input that is longer than this.
 const STDIN_LIMIT: usize = 8 << 20;
 
 impl Backend for Gemini {
@@ -73,8 +73,8 @@ impl Backend for Gemini {
         Some(&CLI)
     }
 
-    fn routes(&self) -> Routes {
-        ROUTES
+    fn tier_support(&self) -> TierSupport {
+        TIERS
     }
 
     fn takes_read_roots(&self) -> bool {
@@ -85,35 +85,23 @@ impl Backend for Gemini {
         false
     }
 
-    /// Leaves room for the instructions.
+    /// The limit leaves room for the instructions.
     fn prompt_limit(&self) -> usize {
         STDIN_LIMIT - (1 << 20)
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let transport = ROUTES.choose(self.name(), request, false)?;
-        let (model, extra) = ARGS.sort(request)?;
-        let mut home = home::Home::of(request)?;
-        let mut args = words(if request.tier == Tier::Yolo {
-            "--skip-trust --approval-mode yolo"
-        } else {
-            "--approval-mode default"
-        });
-        // At safe-edit, gemini could also write in a folder that it is given.
-        let attachments = if request.tier == Tier::SafeEdit { &[] } else { request.attachments };
-        for root in request.read_roots.iter().chain(attachments).map(|root| root.display().to_string()) {
-            if root.contains(',') {
-                return Err(Error::invalid(format!("gemini would split the read root {root} at its comma.")));
-            }
-            args.extend(option("--include-directories", Some(root)));
-        }
+        let transport = TIERS.choose(self.name(), request, false)?;
+        let CheckedArgs { model, extra } = ARGS.check(request)?;
+        let mut home = home::TurnHome::of(request)?;
+        let mut args = access_flags(request)?;
         let mut permission_flags = [args.clone(), home.permission_flags()].concat();
         args.extend(option("--model", model.as_ref()));
 
         let driver: Box<dyn Driver> = if transport == Transport::Acp {
             args.push("--acp".into());
-            permission_flags.push(acp::Guard::describe(request.tier));
-            Box::new(acp::Session::new(&CLI, request))
+            permission_flags.push(acp::PermissionGuard::describe(request.tier));
+            Box::new(acp::AcpDriver::new(&CLI, request))
         } else {
             args.extend([words("--output-format stream-json"), option("--resume", request.resume)].concat());
             let input = home.verbatim(prompt::message(request));
@@ -124,12 +112,12 @@ impl Backend for Gemini {
                 );
                 return Err(Error::new(ErrorKind::PromptTooLarge, message));
             }
-            Box::new(stream::Stream::new(input, request.cwd))
+            Box::new(driver::GeminiDriver::new(input, request.cwd))
         };
         args.extend(extra);
         let mut plan = Plan::new(Launch::Process { args, env: home.env }, transport, driver);
         if transport == Transport::Acp {
-            plan.watcher = Some(Box::new(login::OverAcp));
+            plan.watcher = Some(Box::new(login::AcpLoginWatcher));
         }
         let blanked = if request.tier == Tier::Yolo { home::repository_variables(request) } else { Vec::new() };
         let reports_model = transport == Transport::Subprocess;
@@ -143,4 +131,19 @@ impl Backend for Gemini {
             ..plan
         })
     }
+}
+
+/// The flags that set gemini's approval mode, and give it more folders to read.
+fn access_flags(request: &Request) -> Result<Vec<String>> {
+    let is_yolo = request.tier == Tier::Yolo;
+    let mut flags = words(if is_yolo { "--skip-trust --approval-mode yolo" } else { "--approval-mode default" });
+    // At safe-edit, gemini could also write in a folder that it is given.
+    let attachments = if request.tier == Tier::SafeEdit { &[] } else { request.attachments };
+    for root in request.read_roots.iter().chain(attachments).map(|root| root.display().to_string()) {
+        if root.contains(',') {
+            return Err(Error::invalid(format!("gemini would split the read root {root} at its comma.")));
+        }
+        flags.extend(option("--include-directories", Some(root)));
+    }
+    Ok(flags)
 }

@@ -10,7 +10,8 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// claude keeps 10,000 characters of a hook and codex 10,000 bytes. opencode adds a hook's text to a tool's result.
+    /// The capacity of a hook. claude keeps 10,000 characters of one, and codex 10,000 bytes. opencode adds a hook's
+    /// text to a tool's result.
     pub const HOOK: Self = Self { bytes: 9000, lines: 400 };
 
     /// gemini cuts a result at 40,000 characters, and opencode at 50 KiB or 2,000 lines. codex's limit depends on its
@@ -23,7 +24,7 @@ impl Capacity {
         text.len() <= self.bytes && line_breaks(text) <= self.lines
     }
 
-    /// What is left beside `text`.
+    /// The capacity that is left once `text` has been sent.
     pub fn after(self, text: &str) -> Self {
         Self { bytes: self.bytes.saturating_sub(text.len()), lines: self.lines.saturating_sub(line_breaks(text)) }
     }

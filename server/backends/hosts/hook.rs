@@ -1,4 +1,4 @@
-//! What a host's hook says, what it can carry to the model, and the reply that makes the host pass that on.
+//! Reads a call of a host's hook, and writes the reply that makes the host pass text on to its model.
 
 use super::{Capacity, FROM_SUBAGENT};
 use crate::model::{Env, mail::Host};
@@ -7,16 +7,20 @@ use serde_json::{Value, json};
 
 /// The tool with which gemini runs a subagent of its own. Nothing else tells that subagent's hooks from the session's.
 pub const GEMINI_SUBAGENT_TOOL: &str = "invoke_agent";
-/// gemini and opencode add a hook's text to the tool's result, and then cut the two together. This much leaves room.
+/// The largest tool result that leaves room for a hook's text. gemini and opencode add that text to the result, and
+/// then cut the two together.
 const ROOMY_RESULT: Capacity = Capacity { bytes: 28_000, lines: 1500 };
 /// How many bytes from the end of a tool's result a hook passes on.
 const RESULT_TAIL: usize = 1000;
 
+/// The point in a host's turn at which a hook is called.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
+    /// The session begins.
     Start,
-    /// Before a request to the model.
+    /// A request to the model is about to be sent.
     Step,
+    /// The turn is about to end.
     Stop,
 }
 
@@ -34,19 +38,19 @@ pub enum SubagentEvent {
 pub struct Hook {
     pub event: String,
     pub session: Option<String>,
-    /// It comes from one of the host's own subagents.
+    /// Whether the call comes from one of the host's own subagents.
     pub is_nested: bool,
     pub subagent_event: Option<SubagentEvent>,
-    /// A Stop hook has kept this turn from ending before.
+    /// Whether a Stop hook has already kept this turn from ending.
     pub follows_a_block: bool,
-    /// The host would drop or cut text that this hook adds.
+    /// Whether the host would drop or cut text that this hook adds.
     pub loses_text: bool,
     /// The end of what the model is being given as a tool's result.
     pub result_tail: String,
 }
 
 impl Hook {
-    /// From what a command hook is given, or the arguments of `hook_event`.
+    /// Reads a call from what a command hook is given, or from the arguments of `hook_event`.
     pub fn read(host: Host, event: &str, input: &Value) -> Self {
         // claude leaves the placeholder of a field that it does not have.
         let field = |name: &str| input[name].as_str().filter(|text| !text.is_empty() && !text.starts_with("${"));
@@ -63,7 +67,7 @@ impl Hook {
             Host::Opencode => strings_in(response),
             _ => String::new(),
         };
-        // gemini gives its model the error alone.
+        // After a tool has failed, gemini gives its model the error and nothing else.
         let has_failed = host == Host::Gemini && !response["error"].is_null();
         Self {
             event: event.to_owned(),
@@ -76,6 +80,7 @@ impl Hook {
         }
     }
 
+    /// When the hook is called. `None` for a hook that cannot carry mail.
     pub fn moment(&self) -> Option<Moment> {
         match &*self.event {
             _ if self.is_nested => None,
@@ -95,7 +100,7 @@ impl Hook {
         }
     }
 
-    /// What makes the host give `text` to its model.
+    /// The reply that makes the host give `text` to its model.
     pub fn reply(&self, host: Host, text: &str) -> Value {
         match (host, self.moment()) {
             _ if text.is_empty() => json!({}),

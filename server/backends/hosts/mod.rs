@@ -1,4 +1,5 @@
-//! A CLI as a host of the bridge: how it starts the MCP front, what its hooks say and take, and how it is woken.
+//! What differs between hosts, which are the CLIs that Convene's MCP front and hooks run in: how each starts the front,
+//! how it names its session, and how it is woken.
 
 mod capacity;
 mod hook;
@@ -13,13 +14,14 @@ use crate::model::{Env, mail::Host};
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 
+/// The name of Convene's MCP server in a host's settings, unless the user chooses another.
 pub const SERVER: &str = "convene";
 /// The argument that a host's hook or plugin adds to a call made by one of the host's own subagents.
 const FROM_SUBAGENT: &str = "from_subagent";
 /// How long a host is told to wait for a tool: an hour more than the longest ask, so that the ask's own limit comes first.
 const CALL_MS: u32 = 25 * 3_600_000;
 
-/// How to run Convene.
+/// How a host is to run `convene mcp`.
 pub struct Front {
     pub program: PathBuf,
     /// Some hosts pass on no variables, so a state folder that is not the default has to be named.
@@ -27,7 +29,7 @@ pub struct Front {
 }
 
 impl Front {
-    /// For the host's table of MCP servers.
+    /// The entry for the host's table of MCP servers.
     pub fn entry(&self, host: Host) -> Value {
         let args = ["mcp", "--agent", &host.to_string()].map(String::from);
         let (mut entry, variables) = match host {
@@ -56,10 +58,10 @@ impl Front {
 
 /// The id of the session that started a front, where its environment tells.
 pub fn session_in(host: Host, env: &Env) -> Option<String> {
-    env.get("CLAUDE_CODE_SESSION_ID").filter(|_| host == Host::Claude).map(String::from)
+    if host == Host::Claude { env.get("CLAUDE_CODE_SESSION_ID").map(String::from) } else { None }
 }
 
-/// Who in a host makes a call.
+/// Which agent in a host has made a tool call.
 #[derive(Debug, PartialEq)]
 pub enum Speaker {
     /// The session's own model, with the session's id where the call tells it.
@@ -69,7 +71,7 @@ pub enum Speaker {
 }
 
 impl Speaker {
-    /// Also takes a subagent's mark out of `arguments`.
+    /// Tells who made a call, and takes a subagent's mark out of `arguments`.
     pub fn of_call(tool: &str, arguments: &mut Map<String, Value>, meta: &Map<String, Value>) -> Self {
         let is_marked = arguments.shift_remove(FROM_SUBAGENT).is_some_and(|mark| mark == true);
         // codex names the thread in every call. It names the session in a hook's arguments, and beside other calls.
@@ -83,12 +85,12 @@ impl Speaker {
     }
 }
 
-/// A script is running the CLI, and no mail is meant for it unless it uses the bridge itself.
+/// Whether a script is running the host. No mail is meant for such a session unless it uses the bridge itself.
 pub fn is_headless(host: Host, env: &Env) -> bool {
     host == Host::Claude && env.get("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"))
 }
 
-/// gemini tells a server nothing when the user interrupts a call, and throws the result away when it comes.
+/// Whether the host tells a server nothing when the user interrupts a call, and throws the result away when it comes.
 pub fn abandons_calls_silently(host: Host) -> bool {
     host == Host::Gemini
 }
@@ -96,9 +98,9 @@ pub fn abandons_calls_silently(host: Host) -> bool {
 /// How an idle session is given a turn.
 #[derive(PartialEq)]
 pub enum Waking {
-    /// A hook of its own waits for the word.
+    /// A hook in the host waits until there is mail.
     ByHook,
-    /// By [`QUEUE`].
+    /// The server runs the host's own [`QUEUE`] command.
     ByCommand,
     Never,
 }
@@ -111,6 +113,6 @@ pub fn waking(host: Host) -> Waking {
     }
 }
 
-/// Takes `--thread=` and `--message=`.
+/// Queues a message for an idle codex session. The caller adds `--thread=` and `--message=`.
 pub const QUEUE: Probe<()> =
-    Probe { args: &["queue"], input: "", read: |printed| (printed.exit_code? == 0).then_some(()) };
+    Probe { args: &["queue"], input: "", read: |printed| if printed.exit_code? == 0 { Some(()) } else { None } };

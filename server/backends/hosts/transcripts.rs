@@ -1,10 +1,10 @@
-//! Where the CLIs keep their own transcripts as JSON Lines, and what of a line is conversation.
+//! Finds the transcripts that the CLIs keep as JSON Lines, and reads the conversation out of each line.
 
 use crate::model::Env;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-/// Each with the backend that writes there.
+/// The folders of transcripts, each with the name of the backend that writes there.
 pub fn folders(env: &Env) -> Vec<(&'static str, PathBuf)> {
     let below = [("claude", "projects"), ("codex", "sessions"), ("gemini", "tmp"), ("kimi", "sessions")];
     let folder = |(name, below): (&'static str, &str)| {
@@ -28,16 +28,17 @@ pub fn session_of(backend: &str, file: &Path) -> String {
     }
 }
 
+/// The conversation in one line of a transcript.
 #[derive(Default)]
-pub struct Said {
+pub struct TranscriptLine {
     pub text: String,
     pub at_ms: Option<i64>,
     pub cwd: Option<String>,
 }
 
-/// What the person and the model wrote, without tool output or the CLI's own bookkeeping.
-pub fn read(line: &[u8]) -> Said {
-    let Ok(line) = serde_json::from_slice::<Value>(line) else { return Said::default() };
+/// Reads what the person and the model wrote, without tool output or the CLI's own bookkeeping.
+pub fn read(line: &[u8]) -> TranscriptLine {
+    let Ok(line) = serde_json::from_slice::<Value>(line) else { return TranscriptLine::default() };
     let is_spoken = |message: &&Value| {
         [&message["role"], &message["type"]]
             .iter()
@@ -51,7 +52,7 @@ pub fn read(line: &[u8]) -> Said {
     // kimi records an answer piece by piece.
     parts.push(&line["event"]["part"]["text"]);
     let at = line["timestamp"].as_str().and_then(|at| at.parse::<jiff::Timestamp>().ok());
-    Said {
+    TranscriptLine {
         text: parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
         at_ms: at.map(|at| at.as_millisecond()).or(line["time"].as_i64()),
         cwd: line["cwd"].as_str().or(line["payload"]["cwd"].as_str()).map(String::from),

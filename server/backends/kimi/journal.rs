@@ -1,4 +1,5 @@
-//! Reads the record that kimi keeps of a session. Only that has a turn's tokens, or says that it failed over ACP.
+//! Reads the record that kimi keeps of a session. Only that record has a turn's tokens, or says that a turn over ACP
+//! failed.
 
 use crate::{
     backends::{Disk, Transcript, Watcher, failure},
@@ -11,14 +12,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
+/// How many characters of an answer that timed out go into the envelope's `partial`.
 const PARTIAL_LIMIT: usize = 4000;
 /// The kinds of record that are read.
 const RECORDS: [&str; 3] = ["usage.record", "step.end", "turn.ended"];
 
-pub struct Journal {
+pub struct JournalWatcher {
     home: PathBuf,
     disk: &'static dyn Disk,
-    /// Earlier records belong to earlier turns.
+    /// When the turn began. Records from before then belong to earlier turns.
     since_ms: i64,
 }
 
@@ -34,7 +36,7 @@ struct Record {
     event: Value,
 }
 
-impl Journal {
+impl JournalWatcher {
     pub fn new(home: PathBuf, disk: &'static dyn Disk) -> Self {
         Self { home, disk, since_ms: now_ms() }
     }
@@ -50,25 +52,13 @@ impl Journal {
     }
 }
 
-impl Watcher for Journal {
+impl Watcher for JournalWatcher {
     fn closed(&mut self, verdict: Result<()>, out: &mut Transcript) -> Result<()> {
         if verdict.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout) && !out.progress.text.is_empty() {
             out.detail("partial", partial(&out.snapshot().text));
         }
         let records = out.progress.session_id.as_ref().and_then(|session| self.records(session)).unwrap_or_default();
-        let requests: Vec<_> = records.iter().filter(|record| record.r#type == "usage.record").collect();
-        if let Some(last) = requests.last() {
-            let sum = |key: &str| {
-                requests.iter().filter_map(|request| request.usage[key].as_u64()).fold(0, u64::saturating_add)
-            };
-            let [fresh, cached, stored, output] =
-                ["inputOther", "inputCacheRead", "inputCacheCreation", "output"].map(sum);
-            let tokens = Tokens { input: fresh.saturating_add(cached).saturating_add(stored), cached, output };
-            let vendor =
-                json!({"inputOther": fresh, "inputCacheRead": cached, "inputCacheCreation": stored, "output": output});
-            out.progress.usage = Some(Usage { tokens, cost_usd: None, vendor });
-            out.progress.targeted_model = out.progress.targeted_model.take().or(last.model.clone());
-        }
+        record_usage(&records, out);
         verdict?;
         match records.iter().rfind(|record| record.r#type == "turn.ended") {
             Some(Record { reason, error, .. }) if reason == "failed" => {
@@ -86,9 +76,26 @@ impl Watcher for Journal {
     }
 }
 
+/// Adds up the tokens of the turn's requests.
+fn record_usage(records: &[Record], out: &mut Transcript) {
+    let requests: Vec<_> = records.iter().filter(|record| record.r#type == "usage.record").collect();
+    let Some(last) = requests.last() else { return };
+    let sum =
+        |key: &str| requests.iter().filter_map(|request| request.usage[key].as_u64()).fold(0, u64::saturating_add);
+    let [fresh, cached, stored, output] = ["inputOther", "inputCacheRead", "inputCacheCreation", "output"].map(sum);
+    let tokens = Tokens { input: fresh.saturating_add(cached).saturating_add(stored), cached, output };
+    let vendor = json!({"inputOther": fresh, "inputCacheRead": cached, "inputCacheCreation": stored, "output": output});
+    out.progress.usage = Some(Usage { tokens, cost_usd: None, vendor });
+    if out.progress.targeted_model.is_none() {
+        out.progress.targeted_model.clone_from(&last.model);
+    }
+}
+
+/// The envelope's `partial` field: the end of what was written before a timeout.
 fn partial(whole: &str) -> Value {
     let kept = text::tail(whole, PARTIAL_LIMIT);
-    let (captured, retained) = (whole.chars().count(), kept.chars().count());
+    let captured = whole.chars().count();
+    let retained = kept.chars().count();
     json!({
         "text": kept, "authoritative": false, "source": "stream_parts_pre_eof", "finalized": false,
         "captured_chars": captured, "bytes_retained": kept.len(),
@@ -113,7 +120,7 @@ mod tests {
     fn a_turn_that_seemed_to_end_well_gets_its_failure_and_its_own_tokens() {
         let mut out = Transcript::default();
         out.progress.session_id = Some("s".into());
-        let verdict = Journal { home: "/k".into(), disk: &DISK, since_ms: 5 }.closed(Ok(()), &mut out);
+        let verdict = JournalWatcher { home: "/k".into(), disk: &DISK, since_ms: 5 }.closed(Ok(()), &mut out);
         assert_eq!(verdict.unwrap_err().kind, ErrorKind::ModelNotFound);
         assert_eq!(out.progress.usage.unwrap().tokens, Tokens { input: 220, cached: 20, output: 14 });
     }
@@ -122,7 +129,7 @@ mod tests {
     fn a_timeout_has_what_was_written() {
         let (mut out, timeout) = (Transcript::default(), Error::new(ErrorKind::Timeout, "late"));
         out.write("So far");
-        assert_eq!(Journal::new("/k".into(), &DISK).closed(Err(timeout.clone()), &mut out), Err(timeout));
+        assert_eq!(JournalWatcher::new("/k".into(), &DISK).closed(Err(timeout.clone()), &mut out), Err(timeout));
         assert_eq!(out.progress.details["partial"]["text"], "So far");
     }
 }

@@ -1,15 +1,15 @@
-//! Kimi Code, run as `kimi -p` with stream-json output, or as `kimi acp`.
+//! The backend for Kimi Code, which is run as `kimi -p` with stream-json output, or as `kimi acp`.
 
+mod driver;
 mod journal;
-mod stream;
 
 use super::{
     Backend, Cli, Driver, Launch, Mirror, Plan, ReadFile, Request, Scratch, acp,
-    args::{Rules, option, words},
+    args::{ArgRules, CheckedArgs, option, words},
     failure, probes,
     project::{self, Enforcement},
     prompt,
-    route::{EVERY_TIER, Routes},
+    transport::{EVERY_TIER, TierSupport},
 };
 use crate::model::{Effort, Env, Error, ErrorKind, Result, Tier, turn_options::Transport};
 use agent_client_protocol_schema::v1::{ContentBlock, ToolCallContent, ToolCallUpdateFields};
@@ -35,10 +35,10 @@ static CLI: Cli = Cli {
     ..Cli::UNKNOWN
 };
 
-/// `kimi -p` approves every write, wherever it goes.
-const ROUTES: Routes = Routes { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: EVERY_TIER };
+/// `kimi -p` approves every write, wherever it goes, so safe-edit needs ACP.
+const TIERS: TierSupport = TierSupport { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: EVERY_TIER };
 
-const ARGS: Rules = Rules {
+const ARGS: ArgRules = ArgRules {
     model: &["-m", "--model"],
     harmless: &[],
     reserved: &["--continue", "--output-format", "--prompt", "--resume", "--session", "-C", "-S", "-c", "-p", "-r"],
@@ -53,8 +53,8 @@ impl Backend for Kimi {
         Some(&CLI)
     }
 
-    fn routes(&self) -> Routes {
-        ROUTES
+    fn tier_support(&self) -> TierSupport {
+        TIERS
     }
 
     fn is_multi_vendor(&self) -> bool {
@@ -67,9 +67,9 @@ impl Backend for Kimi {
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let ((model, extra), message) = (ARGS.sort(request)?, prompt::message(request));
+        let CheckedArgs { model, extra } = ARGS.check(request)?;
         // `kimi -p` takes its prompt only on the command line, where other users can read it. `kimi acp` takes no args.
-        let transport = ROUTES.choose(self.name(), request, extra.is_empty())?;
+        let transport = TIERS.choose(self.name(), request, extra.is_empty())?;
         let own = CLI.config_dir(request.env).ok_or(Error::invalid("kimi needs HOME or KIMI_CODE_HOME to be set."))?;
         let tools = match request.tier {
             Tier::ReadOnly => Some("Read ReadMediaFile Glob Grep"),
@@ -77,51 +77,71 @@ impl Backend for Kimi {
             Tier::Yolo => None,
         };
         check_skills(request)?;
-        let scratch = tools.map(|tools| confined_home(request, &own, tools)).transpose()?;
-        let check_version: fn(&str) -> Result<()> = if tools.is_some() { check_version } else { |_| Ok(()) };
-        let mut permission_flags =
-            Vec::from_iter(tools.map(|tools| format!("tools.enabled={}", tools.replace(' ', ","))));
-
         // Over ACP, a retry streams its text again with nothing to mark it.
         let attempts = if transport == Transport::Acp { "1" } else { "3" };
         let mut env = vec![("KIMI_LOOP_MAX_ATTEMPTS_PER_STEP", attempts.to_owned())];
-        env.extend(tools.map(|_| (CLI.config_dir.0, request.scratch.display().to_string())));
-        env.extend(request.effort.map(|effort| ("KIMI_MODEL_THINKING_EFFORT", effort.to_string())));
+        let mut permission_flags = Vec::new();
+        let mut scratch = None;
+        if let Some(tools) = tools {
+            scratch = Some(confined_home(request, &own, tools)?);
+            permission_flags.push(format!("tools.enabled={}", tools.replace(' ', ",")));
+            env.push((CLI.config_dir.0, request.scratch.display().to_string()));
+        }
+        if let Some(effort) = request.effort {
+            env.push(("KIMI_MODEL_THINKING_EFFORT", effort.to_string()));
+        }
 
+        let check_version: fn(&str) -> Result<()> = if tools.is_some() { check_version } else { |_| Ok(()) };
         let (args, driver): (_, Box<dyn Driver>) = if transport == Transport::Acp {
             if let Some(flag) = extra.first() {
                 return Err(Error::invalid(format!("`kimi acp` does not take `{flag}`, which is in `args`.")));
             }
-            permission_flags.push(acp::Guard::describe(request.tier));
-            let mut session = acp::Session::new(&CLI, request);
-            // A resumed session may be in a mode that asks about nothing.
-            (session.mode, session.model, session.check_version) = (Some("default"), model.clone(), check_version);
-            session.is_bound_to_folder = true;
-            (session.guard.edited, session.guard.lends_files) = (edited, request.tier == Tier::SafeEdit);
-            (words("acp"), Box::new(session))
+            permission_flags.push(acp::PermissionGuard::describe(request.tier));
+            (words("acp"), Box::new(acp_driver(request, model.clone(), check_version)))
         } else {
-            prompt::check_argument(&message, CLI.program).map_err(|error| error.hint("--transport acp takes more."))?;
-            let args = [
-                words("--output-format stream-json"),
-                option("--model", model.as_ref()),
-                option("--session", request.resume),
-                extra,
-                option("--prompt", Some(message)),
-            ];
-            (args.concat(), Box::new(stream::Stream::new(request, check_version)))
+            (print_args(request, model.as_deref(), extra)?, Box::new(driver::KimiDriver::new(request, check_version)))
         };
         let mut plan = Plan::new(Launch::Process { args, env }, transport, driver);
-        plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "kimi-environment".into())));
+        if request.effort.is_some() {
+            plan.details.insert("effort_transport".into(), "kimi-environment".into());
+        }
         if transport == Transport::Subprocess {
             plan.warnings.push(prompt::visible_to_others(CLI.program, "Over ACP, which takes no `args`, it is not."));
         }
-        let watcher = Box::new(journal::Journal::new(own, request.disk));
+        let watcher = Box::new(journal::JournalWatcher::new(own, request.disk));
         let enforcement = if tools.is_some() { Enforcement::Full } else { Enforcement::Told };
         Ok(Plan { model, permission_flags, enforcement, scratch, watcher: Some(watcher), ..plan })
     }
 }
 
-/// The user's home with a list of tools in its config. Unlike an agent file, that also binds ACP and a resumed session.
+fn acp_driver(request: &Request, model: Option<String>, check_version: fn(&str) -> Result<()>) -> acp::AcpDriver {
+    let mut driver = acp::AcpDriver::new(&CLI, request);
+    // A resumed session may be in a mode that asks about nothing.
+    driver.mode = Some("default");
+    driver.model = model;
+    driver.check_version = check_version;
+    driver.is_bound_to_folder = true;
+    driver.guard.edited = edited;
+    driver.guard.serves_files = request.tier == Tier::SafeEdit;
+    driver
+}
+
+/// The command line of `kimi -p`.
+fn print_args(request: &Request, model: Option<&str>, extra: Vec<String>) -> Result<Vec<String>> {
+    let message = prompt::message(request);
+    prompt::check_argument(&message, CLI.program).map_err(|error| error.hint("--transport acp takes more."))?;
+    let args = [
+        words("--output-format stream-json"),
+        option("--model", model),
+        option("--session", request.resume),
+        extra,
+        option("--prompt", Some(message)),
+    ];
+    Ok(args.concat())
+}
+
+/// Mirrors the user's kimi folder, with a config that enables only `tools`. Unlike one of kimi's agent files, the
+/// config also binds ACP and a resumed session.
 fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> {
     let file = own.join("config.toml");
     let mut config: toml::Table =
@@ -139,29 +159,34 @@ fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> 
         hidden: &["workspace-trust", "mcp.json", "plugins"],
         lasting: &["sessions", "bin", "blobs", "cache", "credentials", "logs", "oauth"],
         replaced: &[],
-        bridge: None,
+        shared: None,
     };
     let mut files = project::kimi::narrow(&mut config, request)?;
     files.push(("config.toml".into(), config.to_string()));
     Ok(Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) })
 }
 
-/// Kimi counts a project's skill folders as workspace, and creates a file's folder itself before we see the write.
+/// Refuses safe-edit in a project whose skills folder is a link that leads out of it. kimi counts that folder as
+/// workspace, and creates a file's folder itself before Convene sees the write.
 fn check_skills(request: &Request) -> Result<()> {
-    let home = request.env.path("HOME").and_then(|home| request.disk.resolve(&home));
-    let folders = request.cwd.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
-    let mut skills =
-        folders.flat_map(|folder| [".agents/skills", ".kimi-code/skills"].map(|name| (folder, folder.join(name))));
-    match skills.find(|(folder, skills)| request.disk.resolve(skills).is_some_and(|real| !real.starts_with(folder))) {
-        Some((_, link)) if request.tier == Tier::SafeEdit => {
-            let message = format!("{} leads out of the project, and kimi could create folders there.", link.display());
-            Err(Error::new(ErrorKind::PermissionUnsupported, message).hint("Remove the link, or use another backend."))
-        }
-        _ => Ok(()),
+    if request.tier != Tier::SafeEdit {
+        return Ok(());
     }
+    let home = request.real_home();
+    for folder in request.cwd.ancestors().take_while(|folder| Some(*folder) != home.as_deref()) {
+        for link in [".agents/skills", ".kimi-code/skills"].map(|name| folder.join(name)) {
+            if request.disk.resolve(&link).is_some_and(|real| !real.starts_with(folder)) {
+                let message =
+                    format!("{} leads out of the project, and kimi could create folders there.", link.display());
+                let error = Error::new(ErrorKind::PermissionUnsupported, message);
+                return Err(error.hint("Remove the link, or use another backend."));
+            }
+        }
+    }
+    Ok(())
 }
 
-/// An older kimi may not know the list of tools, and would then have them all.
+/// Refuses a kimi that is too old to know the list of enabled tools, since it would have them all.
 fn check_version(version: &str) -> Result<()> {
     let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
     if numbers[..] >= [2, 1][..] {
@@ -171,7 +196,8 @@ fn check_version(version: &str) -> Result<()> {
     Err(Error::new(ErrorKind::PermissionUnsupported, message).hint(format!("Update it: `{}`.", CLI.install)))
 }
 
-/// A request for approval names its file only in prose. The write itself comes to us afterwards, and is checked again.
+/// The file that a request for approval would change, which kimi names only in prose. The write itself comes to Convene
+/// afterwards, and is checked again.
 fn edited(call: &ToolCallUpdateFields) -> Option<Vec<PathBuf>> {
     let opening = match call.title.as_deref()? {
         "Write" => "Requesting approval to Writing ",
@@ -183,7 +209,7 @@ fn edited(call: &ToolCallUpdateFields) -> Option<Vec<PathBuf>> {
     said.text.strip_prefix(opening).filter(|path| !path.starts_with('~')).map(|path| vec![path.into()])
 }
 
-/// Types a failure from kimi's words, such as `provider.rate_limit: 429 slow down`.
+/// Makes an error of kimi's words, such as `provider.rate_limit: 429 slow down`.
 fn explain(said: &str) -> Error {
     let (code, rest) = said.split_once(": ").unwrap_or_default();
     let kind = match code {

@@ -1,4 +1,5 @@
-//! The configuration that an opencode turn is given, and the model that the user's own chooses.
+//! Builds the configuration that an opencode turn is given, and finds the model that the user's own configuration
+//! chooses.
 
 use super::openrouter;
 use crate::{
@@ -8,11 +9,14 @@ use crate::{
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// The last rule that matches wins, and an agent's come after the user's.
+/// The opencode agent that every turn runs as. An agent's rules come after the user's, and the last rule that matches
+/// wins.
 pub const AGENT: &str = "convene-turn";
 
+/// The variable that holds an inline configuration.
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
 
+/// The rules that hold opencode to a tier.
 pub fn permission(tier: Tier, transport: Transport) -> Value {
     let read = json!({"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"});
     match tier {
@@ -24,12 +28,13 @@ pub fn permission(tier: Tier, transport: Transport) -> Value {
     }
 }
 
-/// The caller's inline configuration, with ours laid over it.
+/// The caller's inline configuration, with Convene's laid over it.
 pub fn content(request: &Request, transport: Transport, model: &str) -> Result<String> {
     let mut config = jsonc::parse(request.env.get(CONTENT).unwrap_or_default(), CONTENT)?;
     let mut agent = json!({"mode": "primary", "permission": permission(request.tier, transport)});
     if request.asks {
-        (agent["permission"]["edit"], agent["permission"]["bash"]) = ("ask".into(), "ask".into());
+        agent["permission"]["edit"] = "ask".into();
+        agent["permission"]["bash"] = "ask".into();
     }
     for pattern in request.allowed_tools() {
         let (server, tool) = pattern.split_once('.').unwrap_or((&pattern, "*"));
@@ -50,7 +55,9 @@ pub fn content(request: &Request, transport: Transport, model: &str) -> Result<S
     jsonc::set(&mut config, "experimental.continue_loop_on_deny", true);
     if request.tier != Tier::Yolo {
         // These run programs and read settings that belong to the repository.
-        ["formatter", "lsp", "snapshot"].into_iter().for_each(|key| jsonc::set(&mut config, key, false));
+        for key in ["formatter", "lsp", "snapshot"] {
+            jsonc::set(&mut config, key, false);
+        }
     }
     if let Some(options) = request.openrouter_options {
         let (router, plugins) = openrouter::check(options, model)?;
@@ -81,12 +88,13 @@ pub fn model(request: &Request, asked: Option<&str>) -> Result<String> {
     }
 }
 
+/// The model in the strongest of the user's own configurations that names one.
 fn configured_model(request: &Request) -> Result<Option<String>> {
     let env = request.env;
-    let global = under(request, "XDG_CONFIG_HOME", ".config");
+    let global = xdg_folder(request, "XDG_CONFIG_HOME", ".config");
     let within =
         |folder: &Option<PathBuf>| ["opencode.jsonc", "opencode.json"].map(|name| Some(folder.as_ref()?.join(name)));
-    // The strongest first.
+    // The strongest file comes first.
     let files = (within(&env.path("OPENCODE_CONFIG_DIR")).into_iter())
         .chain(within(&env.path("HOME").map(|home| home.join(".opencode"))))
         .chain([env.path("OPENCODE_CONFIG")])
@@ -103,15 +111,16 @@ fn configured_model(request: &Request) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// What the user last chose in opencode's own interface.
+/// The model that the user last chose in opencode's own interface.
 fn last_picked(request: &Request) -> Option<String> {
-    let file = under(request, "XDG_STATE_HOME", ".local/state")?.join("model.json");
+    let file = xdg_folder(request, "XDG_STATE_HOME", ".local/state")?.join("model.json");
     let state: Value = serde_json::from_str(&request.disk.read_settings(&file)?).ok()?;
     let last = &state["recent"][0];
     Some(format!("{}/{}", last["providerID"].as_str()?, last["modelID"].as_str()?))
 }
 
-fn under(request: &Request, variable: &str, default: &str) -> Option<PathBuf> {
+/// opencode's folder under the one that `variable` names, or else under `default` in the home folder.
+fn xdg_folder(request: &Request, variable: &str, default: &str) -> Option<PathBuf> {
     Some(request.env.path(variable).or_else(|| Some(request.env.path("HOME")?.join(default)))?.join("opencode"))
 }
 

@@ -1,19 +1,19 @@
-//! opencode, run as `opencode run` with JSON output, or as `opencode acp`.
+//! The backend for opencode, which is run as `opencode run` with JSON output, or as `opencode acp`.
 
 mod config;
+mod driver;
 mod openrouter;
 mod plugins;
 mod record;
 mod retries;
-mod stream;
 
 use super::{
     Backend, Cli, Driver, Launch, Plan, Request, acp,
-    args::{Rules, option, words},
+    args::{ArgRules, CheckedArgs, option, words},
     isolation, probes,
     project::{self, Enforcement},
     prompt,
-    route::{EVERY_TIER, Routes},
+    transport::{EVERY_TIER, TierSupport},
 };
 use crate::model::{Effort, Error, ErrorKind, Result, Tier, turn_options::Transport};
 use agent_client_protocol_schema::v1::{ToolCallUpdateFields, ToolKind};
@@ -38,16 +38,17 @@ static CLI: Cli = Cli {
     ..Cli::UNKNOWN
 };
 
-/// opencode's own idea of the workspace is the whole repository and wherever its links lead. Over ACP, we decide.
-const ROUTES: Routes = Routes { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: EVERY_TIER };
+/// Safe-edit needs ACP, where Convene decides on each edit. opencode's own idea of the workspace is the whole
+/// repository and wherever its links lead.
+const TIERS: TierSupport = TierSupport { subprocess: &[Tier::ReadOnly, Tier::Yolo], acp: EVERY_TIER };
 
-const ARGS: Rules = Rules {
+const ARGS: ArgRules = ArgRules {
     model: &["-m", "--model"],
     harmless: &[("--thinking", 0)],
     reserved: &["--attach", "--command", "--continue", "--dir", "--fork", "--format", "--session", "-c", "-p", "-s"],
 };
 
-/// What keeps a repository's config and skills, and the user's own plugins, from being loaded.
+/// The variables that keep a repository's config and skills, and the user's own plugins, from being loaded.
 const SHUT_OUT: [&str; 4] = [
     "OPENCODE_DISABLE_PROJECT_CONFIG",
     "OPENCODE_PURE",
@@ -64,8 +65,8 @@ impl Backend for Opencode {
         Some(&CLI)
     }
 
-    fn routes(&self) -> Routes {
-        ROUTES
+    fn tier_support(&self) -> TierSupport {
+        TIERS
     }
 
     fn is_multi_vendor(&self) -> bool {
@@ -76,7 +77,7 @@ impl Backend for Opencode {
         true
     }
 
-    /// Many of its models have no such setting.
+    /// Many of opencode's models have no such setting.
     fn default_effort(&self) -> Effort {
         Effort::None
     }
@@ -94,9 +95,9 @@ impl Backend for Opencode {
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let (model, extra) = ARGS.sort(request)?;
+        let CheckedArgs { model, extra } = ARGS.check(request)?;
         let prefers_acp = request.watched || request.project.denied.denies_reading();
-        let transport = ROUTES.choose(self.name(), request, prefers_acp && extra.is_empty())?;
+        let transport = TIERS.choose(self.name(), request, prefers_acp && extra.is_empty())?;
         plugins::check(request)?;
         let target = config::model(request, model.as_deref())?;
         let withheld = withheld_keys(request, &target)?;
@@ -109,16 +110,8 @@ impl Backend for Opencode {
             if let Some(flag) = extra.first() {
                 return Err(Error::invalid(format!("`opencode acp` does not take `{flag}`, which is in `args`.")));
             }
-            permission_flags.push(acp::Guard::describe(request.tier));
-            let mut session = acp::Session::new(&CLI, request);
-            (session.mode, session.model, session.effort) = (Some(config::AGENT), Some(target), request.effort);
-            session.is_bound_to_folder = true;
-            (session.guard.edited, session.guard.protected) = (edited, &plugins::SOURCES);
-            session.guard.refers_edits = request.asks && project::opencode::asks_about_edits(request.project);
-            if project::opencode::screens_reads(request, transport) {
-                session.reads = Some(acp::Reads::new(request));
-            }
-            (words("acp --log-level INFO"), Box::new(session))
+            permission_flags.push(acp::PermissionGuard::describe(request.tier));
+            (words("acp --log-level INFO"), Box::new(acp_driver(request, target)))
         } else {
             let args = [
                 words("run --log-level ERROR --format json --title Convene --agent"),
@@ -129,20 +122,38 @@ impl Backend for Opencode {
                 option("--variant", request.effort),
                 option("--session", request.resume),
             ];
-            (args.concat(), Box::new(stream::Stream::new(prompt::message(request), target, request.cwd)))
+            (args.concat(), Box::new(driver::OpencodeDriver::new(prompt::message(request), target, request.cwd)))
         };
         args.extend([words("--pure --print-logs"), extra].concat());
         let mut plan = Plan::new(Launch::Process { args, env }, transport, driver);
-        plan.details.extend(request.effort.map(|_| ("effort_transport".into(), "opencode-variant".into())));
-        let record = (transport == Transport::Acp).then(|| record::Record::new(request));
-        let watcher = Box::new(retries::Retries::new(record));
+        if request.effort.is_some() {
+            plan.details.insert("effort_transport".into(), "opencode-variant".into());
+        }
+        let record = if transport == Transport::Acp { Some(record::Record::new(request)) } else { None };
+        let watcher = Box::new(retries::RetryWatcher::new(record));
         let is_held = transport == Transport::Acp && request.tier != Tier::Yolo && !request.asks;
         let enforcement = if is_held { Enforcement::Full } else { Enforcement::FileTools };
         Ok(Plan { model, permission_flags, enforcement, withheld, watcher: Some(watcher), ..plan })
     }
 }
 
-/// At yolo its shell inherits the environment, so keys stay out of that unless the caller consents.
+fn acp_driver(request: &Request, model: String) -> acp::AcpDriver {
+    let mut driver = acp::AcpDriver::new(&CLI, request);
+    driver.mode = Some(config::AGENT);
+    driver.model = Some(model);
+    driver.effort = request.effort;
+    driver.is_bound_to_folder = true;
+    driver.guard.edited = edited;
+    driver.guard.protected = &plugins::SOURCES;
+    driver.guard.asks_about_edits = request.asks && project::opencode::asks_about_edits(request.project);
+    if project::opencode::checks_each_read(request, Transport::Acp) {
+        driver.reads = Some(acp::ReadGuard::new(request));
+    }
+    driver
+}
+
+/// The variables to keep from the turn. At yolo opencode's shell inherits the environment, so keys stay out of it
+/// unless the caller consents.
 fn withheld_keys(request: &Request, model: &str) -> Result<Vec<String>> {
     if request.tier != Tier::Yolo {
         return Ok(Vec::new());
@@ -162,9 +173,12 @@ fn withheld_keys(request: &Request, model: &str) -> Result<Vec<String>> {
     }
 }
 
-/// A patch lists its files, and where they move to. Any other edit names one.
+/// The files that an edit would change. A patch lists its files and where they move to, and any other edit names one.
 fn edited(call: &ToolCallUpdateFields) -> Option<Vec<PathBuf>> {
-    let input = call.raw_input.as_ref().filter(|_| call.kind == Some(ToolKind::Edit))?;
+    if call.kind != Some(ToolKind::Edit) {
+        return None;
+    }
+    let input = call.raw_input.as_ref()?;
     let paths = match input["files"].as_array() {
         Some(files) => {
             files.iter().flat_map(|file| [Some(&file["filePath"]), file.get("movePath")]).flatten().collect()

@@ -45,7 +45,7 @@ fn is_list(value: &Value, most: usize) -> bool {
     value.as_array().is_some_and(|list| (1..=most).contains(&list.len()) && list.iter().all(is_name))
 }
 
-/// opencode would replace `{file:…}` or `{env:…}` with what it names, and send that.
+/// Whether a value is a plain name. opencode would replace `{file:…}` or `{env:…}` with what it names, and send that.
 fn is_name(value: &Value) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:*~".contains(c);
     value.as_str().is_some_and(|name| (1..=128).contains(&name.len()) && name.chars().all(is_plain))

@@ -9,33 +9,40 @@ use std::path::{Path, PathBuf};
 /// The names through which a repository can bring a plugin in.
 pub const SOURCES: [&str; 3] = [".opencode", "opencode.json", "opencode.jsonc"];
 
+/// Refuses a turn below yolo if its folder, or one above it, could bring in a plugin. The home folder's are the user's
+/// own.
 pub fn check(request: &Request) -> Result<()> {
     if request.tier == Tier::Yolo {
         return Ok(());
     }
-    let home = request.env.path("HOME").and_then(|home| request.disk.resolve(&home));
+    let home = request.real_home();
     let mut folders = request.cwd.ancestors().filter(|folder| Some(*folder) != home.as_deref());
-    let Some(source) = folders.find_map(|folder| find(folder, request.disk)) else { return Ok(()) };
-    let (source, tier) = (source.display(), request.tier);
+    let Some(source) = folders.find_map(|folder| plugin_source(folder, request.disk)) else { return Ok(()) };
+    let source = source.display();
+    let tier = request.tier;
     let message = format!("opencode could load a plugin from {source}, and that would run outside the {tier} tier.");
     Err(Error::new(ErrorKind::PermissionUnsupported, message).hint("Use an agent on another backend in this folder."))
 }
 
-fn find(folder: &Path, disk: &dyn Disk) -> Option<PathBuf> {
+/// A script or a config in this folder through which opencode could load a plugin.
+fn plugin_source(folder: &Path, disk: &dyn Disk) -> Option<PathBuf> {
     let own = folder.join(SOURCES[0]);
     let scripts = ["plugin", "plugins"].into_iter().flat_map(|name| disk.list(&own.join(name)));
     let configs = [folder, &own].into_iter().flat_map(|place| SOURCES[1..].iter().map(|name| place.join(name)));
-    // What we cannot read, opencode may.
-    let is_harmless = |file: &PathBuf| {
-        // Two parsers can disagree on where a comment ends, so one that names plugins may have none.
-        let is_plain = |text: &String| {
-            !text.contains("plugin") && !text.contains("\\u") || serde_json::from_str::<serde_json::Value>(text).is_ok()
-        };
-        let config = disk.read_settings(file).filter(is_plain).and_then(|text| jsonc::parse(&text, "").ok());
-        let is_empty = |list: &serde_json::Value| list.is_null() || list.as_array().is_some_and(Vec::is_empty);
-        config.is_some_and(|config| is_empty(&config["plugin"]) && is_empty(&config["plugins"]))
-    };
-    scripts.chain(configs.filter(|file| disk.read_end(file).is_some() && !is_harmless(file))).next()
+    scripts.chain(configs.filter(|file| disk.read_end(file).is_some() && may_name_plugin(file, disk))).next()
+}
+
+/// A config that Convene cannot read counts as naming a plugin, since opencode may be able to read it.
+fn may_name_plugin(file: &Path, disk: &dyn Disk) -> bool {
+    let Some(text) = disk.read_settings(file) else { return true };
+    // Two parsers can disagree on where a comment ends, so a file that may mention plugins must have no comments.
+    let may_mention_plugins = text.contains("plugin") || text.contains("\\u");
+    if may_mention_plugins && serde_json::from_str::<serde_json::Value>(&text).is_err() {
+        return true;
+    }
+    let Ok(config) = jsonc::parse(&text, "") else { return true };
+    let is_empty = |list: &serde_json::Value| list.is_null() || list.as_array().is_some_and(Vec::is_empty);
+    !is_empty(&config["plugin"]) || !is_empty(&config["plugins"])
 }
 
 #[cfg(test)]

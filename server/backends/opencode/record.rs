@@ -1,6 +1,7 @@
-//! Reads opencode's own record of a turn. Over ACP, only that says how the answer ended, and what all its requests used.
+//! Reads a turn from opencode's own database. Over ACP, only the database says how the answer ended, and how many
+//! tokens all of its requests used.
 
-use super::stream::{add_usage, judge_finish};
+use super::driver::{add_usage, judge_finish};
 use crate::{
     backends::{Disk, Request, Transcript},
     model::{Result, now_ms},
@@ -13,7 +14,7 @@ const MESSAGES: &str = "SELECT data FROM message WHERE session_id = ? AND time_c
 pub struct Record {
     database: PathBuf,
     disk: &'static dyn Disk,
-    /// Earlier messages belong to earlier turns.
+    /// When the turn began. Messages from before then belong to earlier turns.
     since_ms: i64,
 }
 
@@ -24,7 +25,7 @@ impl Record {
         Self { database, disk: request.disk, since_ms: now_ms() }
     }
 
-    /// Returns the verdict that stands.
+    /// Replaces the turn's usage with the database's, and returns the verdict that the database supports.
     pub fn correct(&self, verdict: Result<()>, out: &mut Transcript) -> Result<()> {
         let Some(session) = &out.progress.session_id else { return verdict };
         let rows = self.disk.query(&self.database, MESSAGES, &[session, &self.since_ms.to_string()]);

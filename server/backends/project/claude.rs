@@ -1,8 +1,9 @@
-//! Reads `.claude/settings.json` and its local twin, and writes the `--settings` that keep their restrictions.
+//! Reads `.claude/settings.json` and `.claude/settings.local.json`, and writes the `--settings` that keep their
+//! restrictions.
 
 use super::{
-    Format, at, extend_list,
-    hook::{self, Hook},
+    Format, ProjectSettings, SettingsFile, at, extend_list,
+    hook::{self, HookCommand},
     rules::{Anchor, Effect, PathRule, join},
     strings,
 };
@@ -23,7 +24,7 @@ pub(super) static FORMAT: Format = Format {
     path_rules: |settings| path_rules(settings, gitignore_glob),
     ceiling: |settings| {
         let key = "permissions.disableBypassPermissionsMode";
-        (at(settings, key) == "disable").then_some((Tier::SafeEdit, key))
+        if at(settings, key) == "disable" { Some((Tier::SafeEdit, key)) } else { None }
     },
 };
 
@@ -57,7 +58,7 @@ fn path_rules(settings: &Value, read_glob: fn(&str) -> (Anchor, String)) -> Vec<
         for written in strings(&settings["permissions"][list]) {
             let Some((access, path)) = path_in(written) else { continue };
             let (effect, path) = match path.strip_prefix('!') {
-                // Were it read, an exception to a question would lift a denial too.
+                // An exception to a rule that asks is ignored, since it would lift a denial too.
                 Some(_) if effect == Effect::Ask => continue,
                 Some(excepted) => (Effect::Except, excepted),
                 None => (effect, path),
@@ -69,6 +70,7 @@ fn path_rules(settings: &Value, read_glob: fn(&str) -> (Anchor, String)) -> Vec<
     rules
 }
 
+/// The access and the path of a rule such as `Read(./.env)`. Rules about other tools have none.
 fn path_in(rule: &str) -> Option<(Access, &str)> {
     let (tool, path) = rule.trim().strip_suffix(')')?.split_once('(')?;
     match tool.trim() {
@@ -78,7 +80,7 @@ fn path_in(rule: &str) -> Option<(Access, &str)> {
     }
 }
 
-/// claude matches a lone name at any depth, even when it is written `./name` or `name/**`.
+/// Reads a path as claude does, which matches a lone name at any depth, even when it is written `./name` or `name/**`.
 fn gitignore_glob(path: &str) -> (Anchor, String) {
     for (prefix, anchor) in [("//", Anchor::Root), ("~/", Anchor::Home), ("/", Anchor::SettingsFolder)] {
         if let Some(rest) = path.strip_prefix(prefix) {
@@ -116,19 +118,7 @@ pub fn narrow(settings: &mut Value, request: &Request, own: &Value) {
                 jsonc::set(settings, key, narrowing);
             }
         }
-        let key = "sandbox.network.deniedDomains";
-        extend_list(settings, key, strings(at(&file.value, key)));
-        for key in ["sandbox.filesystem.denyRead", "sandbox.filesystem.denyWrite", "sandbox.filesystem.allowRead"] {
-            for path in strings(at(&file.value, key)) {
-                if !path.starts_with(['/', '~']) && !path.starts_with("..") {
-                    let paths = project.site.everywhere(&file.folder.join(path));
-                    extend_list(settings, key, paths.iter().map(|path| path.to_string_lossy()));
-                } else if !key.ends_with("allowRead") {
-                    // Only the project itself may be opened again, as after a rule that denies the whole home folder.
-                    extend_list(settings, key, [path]);
-                }
-            }
-        }
+        narrow_sandbox(settings, file, project);
     }
     // Once there is a sandbox, claude runs any command in it unasked, which safe-edit does not allow.
     if settings["sandbox"]["enabled"] == true && own["sandbox"]["enabled"] != true {
@@ -136,7 +126,25 @@ pub fn narrow(settings: &mut Value, request: &Request, own: &Value) {
     }
 }
 
-/// Where claude has a shell it searches with that, unless it is given its Grep tool, which leaves out denied files.
+/// Adds the domains and paths that one settings file keeps from claude's sandbox.
+fn narrow_sandbox(settings: &mut Value, file: &SettingsFile, project: &ProjectSettings) {
+    let key = "sandbox.network.deniedDomains";
+    extend_list(settings, key, strings(at(&file.value, key)));
+    for key in ["sandbox.filesystem.denyRead", "sandbox.filesystem.denyWrite", "sandbox.filesystem.allowRead"] {
+        for path in strings(at(&file.value, key)) {
+            if !path.starts_with(['/', '~']) && !path.starts_with("..") {
+                let paths = project.workspace.everywhere(&file.folder.join(path));
+                extend_list(settings, key, paths.iter().map(|path| path.to_string_lossy()));
+            } else if !key.ends_with("allowRead") {
+                // Only the project itself may be opened again, as after a rule that denies the whole home folder.
+                extend_list(settings, key, [path]);
+            }
+        }
+    }
+}
+
+/// Whether to give claude its Grep tool, which leaves out denied files. Without it, a claude that has a shell searches
+/// with that.
 pub fn needs_grep_tool(request: &Request) -> bool {
     request.tier > Tier::ReadOnly && request.project.denied.denies_reading()
 }
@@ -155,12 +163,13 @@ pub fn refuse_shell_searches(settings: &mut Value, request: &Request, own: &Valu
         extend_list(settings, "permissions.deny", programs.map(|program| format!("Bash({program} *)")));
         return Ok(Vec::new());
     }
-    let Hook { command, file } = Hook::new(request, Vec::new(), Vec::new())?;
+    let HookCommand { command, file } = HookCommand::new(request, Vec::new(), Vec::new())?;
     let hooks = json!([{"type": "command", "command": command, "timeout": hook::TIMEOUT_SECONDS}]);
     jsonc::set(settings, "hooks.PreToolUse", json!([{"matcher": "Bash", "hooks": hooks}]));
     Ok(vec![file])
 }
 
+/// Spells a denial as claude's rules.
 fn rules_for(denial: &Denial, cwd: &Path) -> Vec<String> {
     let tool = if denial.access == Access::Read { "Read" } else { "Edit" };
     let rule = |pattern: &str| format!("{tool}({})", pattern.replace('(', "\\(").replace(')', "\\)"));

@@ -2,7 +2,7 @@
 
 use super::{
     Format, ProjectSettings, at, entries, extend_list,
-    hook::Hook,
+    hook::HookCommand,
     rules::{Anchor, Effect, PathRule},
     strings,
 };
@@ -34,7 +34,7 @@ const SWITCHES: [&str; 9] = [
     "tools.view_image",
 ];
 
-/// On Linux each path is a mount, and too many of them fail every command.
+/// How many paths the sandbox can deny. On Linux each is a mount, and too many of them fail every command.
 const PATH_LIMIT: usize = 1000;
 
 /// The names of the profile that the file selects and of those that it extends, down to a built-in one.
@@ -76,7 +76,7 @@ fn path_rules(config: &Value) -> Vec<PathRule> {
     let rule = |(anchor, glob, setting): (Anchor, String, &str)| {
         let access = match setting {
             "deny" | "none" => Access::Read,
-            // Outside the workspace, that grants reading.
+            // `read` takes writing away only inside the workspace. Outside it, `read` grants something.
             "read" if anchor == Anchor::SettingsFolder => Access::Write,
             _ => return None,
         };
@@ -86,6 +86,7 @@ fn path_rules(config: &Value) -> Vec<PathRule> {
     filesystem(config, &profiles).into_iter().filter_map(rule).collect()
 }
 
+/// The highest tier that the file's sandbox settings allow, with the setting that says so.
 fn ceiling(config: &Value) -> Option<(Tier, &'static str)> {
     let chain = profile_chain(config);
     let Some(base) = chain.last() else {
@@ -102,7 +103,7 @@ fn ceiling(config: &Value) -> Option<(Tier, &'static str)> {
     let may_edit = match filesystem(config, &chain).into_iter().find(is_whole_workspace) {
         Some((_, _, access)) => access == "write",
         // A profile that this file does not define is one of the user's.
-        None => *base == ":workspace" || !base.starts_with(':') && config["permissions"][base].is_null(),
+        None => *base == ":workspace" || (!base.starts_with(':') && config["permissions"][base].is_null()),
     };
     Some((if may_edit { Tier::SafeEdit } else { Tier::ReadOnly }, "default_permissions"))
 }
@@ -112,18 +113,20 @@ pub struct Restrictions {
     project: ProjectSettings,
     tier: Tier,
     asks: bool,
-    /// codex cannot start a command if it may not read these.
+    /// Paths that codex must be able to read in order to start a command.
     essential: Vec<PathBuf>,
     disk: &'static dyn Disk,
-    /// It refuses the commands that the project's rules forbid. codex itself loads rules only from a trusted folder.
-    hook: Option<Hook>,
+    /// The hook that refuses the commands that the project's rules forbid. codex itself loads rules only from a trusted
+    /// folder.
+    hook: Option<HookCommand>,
 }
 
 impl Restrictions {
     pub fn of(request: &Request) -> Result<Self> {
-        let (project, disk) = (request.project, request.disk);
+        let project = request.project;
+        let disk = request.disk;
         let mut checker = Vec::new();
-        for file in project.site.folders().iter().flat_map(|(_, folder)| disk.list(&folder.join(".codex/rules"))) {
+        for file in project.workspace.folders().iter().flat_map(|(_, folder)| disk.list(&folder.join(".codex/rules"))) {
             let narrows = |rules: String| rules.contains("forbidden") || rules.contains("prompt");
             if file.extension().is_some_and(|it| it == "rules") && disk.read_settings(&file).is_some_and(narrows) {
                 checker.extend(["--rules".to_owned(), file.display().to_string()]);
@@ -133,14 +136,15 @@ impl Restrictions {
         if !checker.is_empty() {
             let program = request.program.map_or("codex".into(), |program| program.display().to_string());
             let command = [vec![program, "execpolicy".into(), "check".into()], checker, vec!["--".into()]].concat();
-            hook = Some(Hook::new(request, Vec::new(), command)?);
+            hook = Some(HookCommand::new(request, Vec::new(), command)?);
         }
-        let essential = request.program.and_then(|it| disk.resolve(it)).into_iter().chain(project.site.home.clone());
+        let essential =
+            request.program.and_then(|it| disk.resolve(it)).into_iter().chain(project.workspace.home.clone());
         let essential = essential.collect();
         Ok(Self { project: project.clone(), tier: request.tier, asks: request.asks, essential, disk, hook })
     }
 
-    /// For the command line of the app server.
+    /// The arguments that install the hook, for the command line of the app server.
     pub fn args(&self) -> Vec<String> {
         let Some(hook) = &self.hook else { return Vec::new() };
         let command = toml::Value::from(hook.command.as_str());
@@ -164,7 +168,7 @@ impl Restrictions {
         self.project.values(&FORMAT).next().is_some()
     }
 
-    /// codex skips a hook until it is told the hook's digest. `listing` is the reply to `hooks/list`.
+    /// Tells codex the hook's digest, without which it would skip the hook. `listing` is the reply to `hooks/list`.
     pub fn trust_hook(&self, config: &mut Value, listing: &Value) -> Result<()> {
         let mut hooks = listing["data"][0]["hooks"].as_array().into_iter().flatten();
         let ours = hooks.find(|listed| self.hook.as_ref().is_some_and(|hook| listed["command"] == *hook.command));
@@ -179,15 +183,15 @@ impl Restrictions {
 
     /// Adds the project's restrictions on tools and variables to a thread's `config`. `own` is the user's.
     pub fn narrow(&self, config: &mut Value, profile: &str, own: &Value) {
-        for theirs in self.project.values(&FORMAT) {
-            narrow_tools(config, theirs, own);
-            if self.tier != Tier::Yolo && theirs["sandbox_workspace_write"]["exclude_tmpdir_env_var"] == true {
+        for project_config in self.project.values(&FORMAT) {
+            narrow_tools(config, project_config, own);
+            if self.tier != Tier::Yolo && project_config["sandbox_workspace_write"]["exclude_tmpdir_env_var"] == true {
                 config["permissions"][profile]["filesystem"][":tmpdir"] = "read".into();
             }
         }
     }
 
-    /// At yolo there is no sandbox to hide a path.
+    /// Whether [`Self::deny_paths`] has anything to do. At yolo there is no sandbox to hide a path.
     pub fn has_paths_to_deny(&self) -> bool {
         match self.tier {
             Tier::ReadOnly => self.project.denied.denies_reading(),
@@ -209,7 +213,11 @@ impl Restrictions {
         for (path, access) in &paths {
             filesystem[path.display().to_string()] = if *access == Access::Read { "deny" } else { "read" }.into();
         }
+        self.warnings(&paths, &left_open)
+    }
 
+    /// Says where the sandbox falls short. It denies `paths`, and could not take those that are `left_open`.
+    fn warnings(&self, paths: &[(PathBuf, Access)], left_open: &[(PathBuf, Access)]) -> Vec<String> {
         let mut warnings = Vec::new();
         if let Some((first, _)) = left_open.first() {
             warnings.push(format!(
@@ -219,7 +227,7 @@ impl Restrictions {
                 left_open.len() - 1
             ));
         }
-        if let Some(file) = self.maybe_committed(&paths) {
+        if let Some(file) = self.maybe_committed(paths) {
             warnings.push(format!(
                 "codex cannot enforce the denial of {} in git's history. It cannot open the file, but git does not \
                  ignore it, and `git show` could print a committed copy.",
@@ -237,37 +245,41 @@ impl Restrictions {
 
     /// A file that may not be read, and that git does not ignore.
     fn maybe_committed(&self, denied: &[(PathBuf, Access)]) -> Option<PathBuf> {
-        if !self.project.site.is_repository {
+        if !self.project.workspace.is_repository {
             return None;
         }
         let unreadable = denied.iter().filter(|(_, access)| *access == Access::Read).map(|(path, _)| path.clone());
-        self.disk.first_unignored_file(self.project.site.checkouts.first()?, unreadable.collect())
+        self.disk.first_unignored_file(self.project.workspace.checkouts.first()?, unreadable.collect())
     }
 }
 
-fn narrow_tools(config: &mut Value, theirs: &Value, own: &Value) {
-    for key in SWITCHES.into_iter().filter(|key| at(theirs, key) == false) {
+/// Adds one project file's restrictions to a thread's `config`. `own` is the user's config.
+fn narrow_tools(config: &mut Value, project_config: &Value, own: &Value) {
+    for key in SWITCHES.into_iter().filter(|key| at(project_config, key) == false) {
         jsonc::set(config, key, false);
     }
-    if theirs["web_search"] == "disabled" || theirs["tools"]["web_search"] == false {
+    if project_config["web_search"] == "disabled" || project_config["tools"]["web_search"] == false {
         config["web_search"] = "disabled".into();
     }
-    // A list in a thread's config replaces the user's, so theirs is repeated in it.
+    // A list in a thread's config replaces the user's list, so the user's entries are repeated in it.
     let key = "shell_environment_policy.exclude";
-    if !at(theirs, key).is_null() {
-        extend_list(config, key, strings(at(own, key)).chain(strings(at(theirs, key))));
+    if !at(project_config, key).is_null() {
+        extend_list(config, key, strings(at(own, key)).chain(strings(at(project_config, key))));
     }
     let key = "shell_environment_policy.include_only";
     if strings(at(own, key)).next().is_none() {
-        extend_list(config, key, strings(at(theirs, key)));
+        extend_list(config, key, strings(at(project_config, key)));
     }
     let key = "shell_environment_policy.inherit";
-    if at(theirs, key) == "none" || at(theirs, key) == "core" && at(own, key) != "none" {
-        jsonc::set(config, key, at(theirs, key).clone());
+    if at(project_config, key) == "none" || (at(project_config, key) == "core" && at(own, key) != "none") {
+        jsonc::set(config, key, at(project_config, key).clone());
     }
     // Settings for a server that the user does not have would be an error.
-    for (name, server) in entries(&theirs["mcp_servers"]).filter(|(name, _)| own["mcp_servers"][name].is_object()) {
-        let (own, ours) = (&own["mcp_servers"][name], &mut config["mcp_servers"][name]);
+    for (name, server) in
+        entries(&project_config["mcp_servers"]).filter(|(name, _)| own["mcp_servers"][name].is_object())
+    {
+        let own = &own["mcp_servers"][name];
+        let ours = &mut config["mcp_servers"][name];
         if ours.is_null() {
             *ours = json!({});
         }
@@ -281,46 +293,4 @@ fn narrow_tools(config: &mut Value, theirs: &Value, own: &Value) {
             ours["enabled_tools"] = strings(&server["enabled_tools"]).filter(is_on).collect();
         }
     }
-}
-
-/// The commands in a line of shell, each as its words. Like codex's own rules, it does not see into a script file.
-pub fn commands_in(line: &str) -> Vec<Vec<String>> {
-    let mut pieces = vec![String::new()];
-    let mut quote = None;
-    let mut is_escaped = false;
-    for c in line.chars() {
-        match c {
-            _ if std::mem::take(&mut is_escaped) => {}
-            '\\' if quote != Some('\'') => is_escaped = true,
-            '\'' | '"' if quote.is_none() => quote = Some(c),
-            _ if quote == Some(c) => quote = None,
-            ';' | '&' | '|' | '\n' | '(' | ')' | '`' if quote.is_none() => {
-                pieces.push(String::new());
-                continue;
-            }
-            _ => {}
-        }
-        pieces.last_mut().into_iter().for_each(|piece| piece.push(c));
-    }
-    let mut commands = Vec::new();
-    for words in pieces.iter().filter_map(|piece| shlex::split(piece)) {
-        let is_prelude =
-            |word: &String| word.contains('=') || "! { do then else if env exec".split(' ').any(|it| it == word);
-        let mut words: Vec<String> = words.into_iter().skip_while(is_prelude).collect();
-        let Some(program) = words.first().map(|path| path.rsplit('/').next().unwrap_or(path).to_owned()) else {
-            continue;
-        };
-        if let [_, flags, script, ..] = &words[..]
-            && ["sh", "bash", "zsh"].contains(&program.as_str())
-            && flags.ends_with('c')
-        {
-            commands.extend(commands_in(script));
-        }
-        if words[0] != program {
-            commands.push(words.clone());
-            words[0] = program;
-        }
-        commands.push(words);
-    }
-    commands
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Format, at, entries, extend_list,
-    hook::{self, Hook},
+    hook::{self, HookCommand},
     relative, strings,
 };
 use crate::{
@@ -27,7 +27,7 @@ pub(super) static FORMAT: Format = Format {
 const IGNORE_FILE: &str = "ignored";
 const EXTENSION: &str = "convene-denied-paths";
 
-/// The other names that a list of tools may have for those of the lower tiers.
+/// The other names by which a project's list of tools may know the tools of the lower tiers.
 const ALIASES: [(&str, &[&str]); 6] = [
     ("read_file", &["ReadFileTool"]),
     ("list_directory", &["LSTool"]),
@@ -39,19 +39,19 @@ const ALIASES: [(&str, &[&str]); 6] = [
 
 /// Adds the project's restrictions to `settings`. Returns the files that they need in the scratch folder.
 pub fn narrow(settings: &mut Value, request: &Request) -> Result<Vec<(String, String)>> {
-    for theirs in request.project.values(&FORMAT) {
-        narrow_tools(settings, theirs);
+    for project_settings in request.project.values(&FORMAT) {
+        narrow_tools(settings, project_settings);
     }
     let mut files = Vec::new();
-    let ignored = ignored(request);
-    if !ignored.is_empty() {
+    let ignore_lines = ignore_lines(request);
+    if !ignore_lines.is_empty() {
         // gemini joins this to the working folder even if it is absolute. The first file in the list wins.
         let scratch = request.disk.resolve(request.scratch).unwrap_or(request.scratch.to_owned());
         let ours = relative(request.cwd, &scratch.join(IGNORE_FILE)).display().to_string();
         let key = "context.fileFiltering.customIgnoreFilePaths";
         let paths: Vec<String> = [ours].into_iter().chain(strings(at(settings, key)).map(String::from)).collect();
         jsonc::set(settings, key, paths);
-        files.push((IGNORE_FILE.to_owned(), ignored.join("\n")));
+        files.push((IGNORE_FILE.to_owned(), ignore_lines.join("\n")));
     }
     if !request.project.denied.is_empty() && can_run_hook(settings) {
         files.extend(extension(request)?);
@@ -59,12 +59,14 @@ pub fn narrow(settings: &mut Value, request: &Request) -> Result<Vec<(String, St
     Ok(files)
 }
 
-/// The user may have turned hooks off, or have listed the only extensions that may load.
+/// Whether gemini will run Convene's hook. The user may have turned hooks off, or listed the only extensions that may
+/// load.
 pub fn can_run_hook(settings: &Value) -> bool {
     settings["hooksConfig"]["enabled"] != false && strings(&settings["security"]["allowedExtensions"]).next().is_none()
 }
 
-fn narrow_tools(settings: &mut Value, theirs: &Value) {
+/// Adds one project file's restrictions on tools, MCP servers and variables.
+fn narrow_tools(settings: &mut Value, project_settings: &Value) {
     let lists = [
         "tools.exclude",
         "tools.confirmationRequired",
@@ -72,24 +74,29 @@ fn narrow_tools(settings: &mut Value, theirs: &Value) {
         "security.environmentVariableRedaction.blocked",
     ];
     for key in lists {
-        extend_list(settings, key, strings(at(theirs, key)));
+        extend_list(settings, key, strings(at(project_settings, key)));
     }
     let redaction = "security.environmentVariableRedaction.enabled";
-    if at(theirs, redaction) == true {
+    if at(project_settings, redaction) == true {
         jsonc::set(settings, redaction, true);
     }
-    // To be on either of these two lists also approves a tool, so they can only shorten ours.
-    if theirs["mcp"]["allowed"].is_array() {
-        let is_listed = |name: &String| strings(&theirs["mcp"]["allowed"]).any(|it| it == name || it == "*");
+    // Being in `mcp.allowed` or `tools.core` also approves a tool, so a project's copies of those can only take tools
+    // away.
+    if project_settings["mcp"]["allowed"].is_array() {
+        let is_listed = |name: &String| strings(&project_settings["mcp"]["allowed"]).any(|it| it == name || it == "*");
         let servers = entries(&settings["mcpServers"]).map(|(name, _)| name.clone());
         let unlisted: Vec<String> = servers.filter(|name| !is_listed(name)).collect();
         extend_list(settings, "mcp.excluded", unlisted);
     }
-    let listed = &theirs["tools"]["core"];
-    if !listed.is_array() {
-        return;
+    let listed = &project_settings["tools"]["core"];
+    if listed.is_array() {
+        keep_listed_tools(settings, listed);
     }
-    // Only at yolo can we be without a list, and there everything is approved.
+}
+
+/// Takes away each of the turn's tools that the project's `tools.core` does not list.
+fn keep_listed_tools(settings: &mut Value, listed: &Value) {
+    // Only a turn at yolo can have no list of its own, and at yolo everything is approved.
     let ours = if settings["tools"]["core"].is_array() { &settings["tools"]["core"] } else { listed };
     let mut kept: Vec<String> = Vec::new();
     for tool in strings(ours) {
@@ -110,13 +117,14 @@ fn narrow_tools(settings: &mut Value, theirs: &Value) {
 }
 
 /// The lines of an ignore file for the working folder. They keep files out of gemini's reads, listings and searches.
-fn ignored(request: &Request) -> Vec<String> {
-    let (project, disk) = (request.project, request.disk);
+fn ignore_lines(request: &Request) -> Vec<String> {
+    let project = request.project;
+    let disk = request.disk;
     let custom =
         project.values(&FORMAT).flat_map(|it| strings(&it["context"]["fileFiltering"]["customIgnoreFilePaths"]));
     let mut lines = Vec::new();
     for name in [".geminiignore"].into_iter().chain(custom) {
-        for folder in project.site.everywhere(&project.site.subfolder) {
+        for folder in project.workspace.everywhere(&project.workspace.subfolder) {
             // gemini reads this one by itself.
             if folder != request.cwd || name != ".geminiignore" {
                 lines.extend(disk.read_settings(&folder.join(name)));
@@ -133,9 +141,11 @@ fn ignored(request: &Request) -> Vec<String> {
     lines
 }
 
-/// In a folder that it distrusts, gemini runs only the hooks of extensions.
+/// The files of an extension that holds Convene's hook. In a folder that it distrusts, gemini runs only extensions'
+/// hooks.
 fn extension(request: &Request) -> Result<Vec<(String, String)>> {
-    let Hook { command, file } = Hook::new(request, request.project.denied.denials().to_vec(), Vec::new())?;
+    let HookCommand { command, file } =
+        HookCommand::new(request, request.project.denied.denials().to_vec(), Vec::new())?;
     let hooks = json!([{"type": "command", "command": command, "timeout": hook::TIMEOUT_SECONDS * 1000}]);
     let events = json!({"hooks": {
         "BeforeTool": [{"matcher": "^(read_file|write_file|replace|grep_search)$", "hooks": hooks}],

@@ -1,11 +1,11 @@
 //! The hook that a CLI runs before a tool, where its own settings cannot express what a project forbids.
 //!
-//! The hook is this binary in a hidden mode. It reads its orders from the turn's scratch folder, and the tool call from
-//! stdin. Exit code 2 refuses the call, and the model is shown what was written to stderr.
+//! The hook is this binary in a hidden mode. It reads its configuration from the turn's scratch folder, and the tool
+//! call from stdin. Exit code 2 refuses the call, and the model is shown what was written to stderr.
 
 use super::{
-    codex::commands_in,
     search::{Search, is_recursive_search, refuse_access, refuse_search},
+    shell::commands_in,
 };
 use crate::{
     backends::{Disk, Request},
@@ -18,13 +18,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
+/// The first argument that selects this mode.
 pub const MODE: &str = "__tool-hook";
 /// A CLI lets the tool run when its hook takes longer than this. It is the most that kimi allows.
 pub const TIMEOUT_SECONDS: u32 = 600;
-const ORDERS_FILE: &str = "tool-hook.json";
+const CONFIG_FILE: &str = "tool-hook.json";
 
+/// What the hook is to enforce in one turn.
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct HookConfig {
     cwd: PathBuf,
     home: Option<PathBuf>,
     denials: Vec<Denial>,
@@ -33,36 +35,36 @@ pub struct Orders {
 }
 
 /// What a CLI needs to run the hook.
-pub struct Hook {
-    /// For a shell.
+pub struct HookCommand {
+    /// The line of shell that runs the hook.
     pub command: String,
-    /// For the scratch folder.
+    /// The name and contents of the hook's configuration, for the scratch folder.
     pub file: (String, String),
 }
 
-impl Hook {
+impl HookCommand {
     pub fn new(request: &Request, denials: Vec<Denial>, command_checker: Vec<String>) -> Result<Self> {
         let home = request.env.path("HOME");
-        let orders = Orders { cwd: request.cwd.to_owned(), home, denials, command_checker };
-        let words = [request.convene, Path::new(MODE), &request.scratch.join(ORDERS_FILE)]
+        let config = HookConfig { cwd: request.cwd.to_owned(), home, denials, command_checker };
+        let words = [request.convene, Path::new(MODE), &request.scratch.join(CONFIG_FILE)]
             .map(|word| word.display().to_string());
         let command = shlex::try_join(words.iter().map(String::as_str)).map_err(Error::internal)?;
-        let file = (ORDERS_FILE.to_owned(), serde_json::to_string(&orders).map_err(Error::internal)?);
+        let file = (CONFIG_FILE.to_owned(), serde_json::to_string(&config).map_err(Error::internal)?);
         // Any other failure would let the tool run.
         Ok(Self { command: format!("{command} || exit 2"), file })
     }
 }
 
-impl Orders {
+impl HookConfig {
     /// Fails if a call to one of kimi's or gemini's file tools reaches a denied path, or if claude's shell searches a folder.
     pub fn check_files(&self, call: &Value, disk: &dyn Disk) -> Result<()> {
         let denied = DeniedPaths::new(self.denials.clone())?;
         let input = &call["tool_input"];
         let named = ["path", "file_path", "dir_path"].iter().find_map(|key| input[key].as_str()).unwrap_or_default();
-        let path = self.locate(named);
+        let path = self.absolute(named);
         let check = |access| {
             // gemini drops an `@` from the start of a path.
-            refuse_access(&denied, access, &self.locate(named.trim_start_matches('@')), disk)?;
+            refuse_access(&denied, access, &self.absolute(named.trim_start_matches('@')), disk)?;
             refuse_access(&denied, access, &path, disk)
         };
         match call["tool_name"].as_str().unwrap_or_default() {
@@ -77,18 +79,12 @@ impl Orders {
             // gemini searches with whichever of four programs works, so only the result tells which files it opened.
             "grep_search" => {
                 check(Access::Read)?;
-                let result = call["tool_response"]["llmContent"].as_str().unwrap_or_default();
-                for file in result.lines().map(|line| line.strip_prefix("File: ").unwrap_or(line)) {
-                    // In a search of several folders, each file's path starts with its folder's name.
-                    for found in [path.join(file), path.join("..").join(file)] {
-                        if disk.exists(&found) {
-                            refuse_access(&denied, Access::Read, &found, disk).map_err(|error| {
-                                error.hint("This search opened it. Narrow it with `dir_path` or `include_pattern`.")
-                            })?;
-                        }
-                    }
-                }
-                Ok(())
+                refuse_opened_files(
+                    &denied,
+                    &path,
+                    call["tool_response"]["llmContent"].as_str().unwrap_or_default(),
+                    disk,
+                )
             }
             "Bash" => {
                 let commands = commands_in(input["command"].as_str().unwrap_or_default());
@@ -102,10 +98,26 @@ impl Orders {
         }
     }
 
-    fn locate(&self, path: &str) -> PathBuf {
+    /// The path that a tool means, which may start from the working folder or from `~`.
+    fn absolute(&self, path: &str) -> PathBuf {
         match (Path::new(path).strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.cwd.join(path),
         }
     }
+}
+
+/// Fails if the result of gemini's search of `root` names a denied file.
+fn refuse_opened_files(denied: &DeniedPaths, root: &Path, result: &str, disk: &dyn Disk) -> Result<()> {
+    for file in result.lines().map(|line| line.strip_prefix("File: ").unwrap_or(line)) {
+        // In a search of several folders, each file's path starts with its folder's name.
+        for found in [root.join(file), root.join("..").join(file)] {
+            if disk.exists(&found) {
+                refuse_access(denied, Access::Read, &found, disk).map_err(|error| {
+                    error.hint("This search opened it. Narrow it with `dir_path` or `include_pattern`.")
+                })?;
+            }
+        }
+    }
+    Ok(())
 }

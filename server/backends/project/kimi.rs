@@ -1,6 +1,6 @@
 //! Keeps kimi's file tools from the denied paths, with a hook. kimi's own project settings can only widen access.
 
-use super::hook::{self, Hook};
+use super::hook::{self, HookCommand};
 use crate::{
     backends::Request,
     model::{
@@ -16,7 +16,7 @@ pub fn narrow(config: &mut toml::Table, request: &Request) -> Result<Vec<(String
     if denials.is_empty() {
         return Ok(Vec::new());
     }
-    let Hook { command, file } = Hook::new(request, denials, Vec::new())?;
+    let HookCommand { command, file } = HookCommand::new(request, denials, Vec::new())?;
     let mut ours = toml::Table::new();
     ours.insert("event".into(), "PreToolUse".into());
     ours.insert("matcher".into(), "^(Read|ReadMediaFile|Glob|Grep|Write|Edit)$".into());
@@ -28,7 +28,7 @@ pub fn narrow(config: &mut toml::Table, request: &Request) -> Result<Vec<(String
     Ok(vec![file])
 }
 
-/// kimi reads any absolute path, so the attachments that are not this turn's have to be denied.
+/// Denies the attachments that are not this turn's, since kimi can read any absolute path.
 fn other_attachments(request: &Request) -> Option<Denial> {
     let root = request.all_attachments?;
     let own = request.attachments.iter().filter_map(|folder| folder.strip_prefix(root).ok());

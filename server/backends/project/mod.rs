@@ -1,4 +1,4 @@
-//! What a project's own CLI settings forbid.
+//! Reads what a project's own settings for the CLIs forbid, such as the denials in `.claude/settings.json`.
 //!
 //! No CLI is allowed to load a repository's settings, since they can run programs and lift a tier. They are read here
 //! instead, and only what narrows access is handed on. A rule about a path binds every vendor. Any other rule binds the
@@ -12,8 +12,9 @@ pub mod kimi;
 pub mod opencode;
 mod rules;
 mod search;
+pub mod shell;
 
-pub use rules::Site;
+pub use rules::Workspace;
 pub use search::{Search, find_denial, is_recursive_search, refuse_access, refuse_search};
 
 use super::{Disk, jsonc};
@@ -29,22 +30,25 @@ use std::{
     sync::LazyLock,
 };
 
+/// The settings files of one project, and the paths that they deny.
 #[derive(Clone, Default)]
 pub struct ProjectSettings {
-    pub site: Site,
+    pub workspace: Workspace,
     pub denied: DeniedPaths,
-    /// Rules that could not be handed on.
+    /// Warnings about rules that could not be handed on.
     pub warnings: Vec<String>,
-    /// The weakest first, for a setting that one file overrides in another.
+    /// The files, with the weakest first, since one may override a setting of another.
     files: Vec<SettingsFile>,
 }
 
 /// How well a turn is kept from the denied paths.
 #[derive(Clone, Copy)]
 pub enum Enforcement {
+    /// The agent cannot reach the paths.
     Full,
+    /// The agent's file tools refuse the paths, but a shell command or a link could reach them.
     FileTools,
-    /// Only its instructions name them.
+    /// The agent's instructions name the paths, and nothing enforces that.
     Told,
 }
 
@@ -52,7 +56,7 @@ pub enum Enforcement {
 struct SettingsFile {
     format: &'static Format,
     path: PathBuf,
-    /// The folder that it is for, from the top of the checkout.
+    /// The folder that the file is for, as a path from the top of the checkout.
     folder: PathBuf,
     value: Value,
 }
@@ -71,9 +75,10 @@ struct Format {
 static FORMATS: [&Format; 5] = [&claude::FORMAT, &claude::CURSOR, &codex::FORMAT, &gemini::FORMAT, &opencode::FORMAT];
 
 impl ProjectSettings {
-    pub fn load(site: Site, disk: &dyn Disk) -> Result<Self> {
+    /// Reads every vendor's settings, in each folder from the top of the checkout down to the working folder.
+    pub fn load(workspace: Workspace, disk: &dyn Disk) -> Result<Self> {
         let mut files = Vec::new();
-        for (folder, place) in site.folders() {
+        for (folder, place) in workspace.folders() {
             for format in FORMATS {
                 for path in format.files.iter().map(|name| place.join(name)) {
                     if let Some(value) = read(&path, format, disk)? {
@@ -83,16 +88,17 @@ impl ProjectSettings {
             }
         }
         let mut warnings = Vec::new();
-        let denied = DeniedPaths::new(rules::denials(&files, &site, disk, &mut warnings)?)?;
-        Ok(Self { site, denied, warnings, files })
+        let denied = DeniedPaths::new(rules::denials(&files, &workspace, disk, &mut warnings)?)?;
+        Ok(Self { workspace, denied, warnings, files })
     }
 
-    /// Those of a project that has none.
+    /// The settings of a project that has none.
     pub fn none() -> &'static Self {
         static NONE: LazyLock<ProjectSettings> = LazyLock::new(ProjectSettings::default);
         &NONE
     }
 
+    /// Refuses a tier that is higher than the project's settings allow for this backend.
     pub fn check_tier(&self, backend: &str, tier: Tier) -> Result<()> {
         let files = self.files.iter().filter(|file| file.format.backend == backend);
         let ceilings = files.filter_map(|file| Some(((file.format.ceiling)(&file.value)?, &file.path)));
@@ -106,14 +112,15 @@ impl ProjectSettings {
         }
     }
 
-    /// Tells an agent what is denied, so that it need not find out by trying.
+    /// Sentences that tell an agent what is denied, so that it need not find out by trying.
     pub fn briefing(&self, tier: Tier) -> Option<String> {
         let mut sentences = Vec::new();
         for (access, verb) in [(Access::Read, "read, search or change"), (Access::Write, "change")] {
             let mut patterns: Vec<String> = Vec::new();
             for denial in self.denied.denials().iter().filter(|denial| denial.access == access) {
                 let whole = denial.base.join(&denial.pattern);
-                let in_checkout = self.site.checkouts.iter().find_map(|checkout| whole.strip_prefix(checkout).ok());
+                let in_checkout =
+                    self.workspace.checkouts.iter().find_map(|checkout| whole.strip_prefix(checkout).ok());
                 let pattern = format!("`{}`", in_checkout.unwrap_or(&whole).display());
                 if !patterns.contains(&pattern) {
                     patterns.push(pattern);
@@ -129,7 +136,7 @@ impl ProjectSettings {
                           narrow it to a folder or a kind of file that avoids those.";
             sentences.push(advice.into());
         }
-        (!sentences.is_empty()).then(|| sentences.join(" "))
+        if sentences.is_empty() { None } else { Some(sentences.join(" ")) }
     }
 
     /// The warning that names a backend which cannot keep a turn from the denied paths.
@@ -155,7 +162,8 @@ impl ProjectSettings {
     }
 }
 
-/// A file that may forbid something and cannot be understood stops the turn, since to go on could be a leak.
+/// Parses a settings file, if it exists. One that may forbid something and cannot be understood is an error, since
+/// going on without it could leak a denied file.
 fn read(path: &Path, format: &Format, disk: &dyn Disk) -> Result<Option<Value>> {
     let unknown = |error: Error| error.hint("Fix that file. Until then, what it denies to agents is not known.");
     let Some(text) = disk.read_settings(path) else {
@@ -188,6 +196,7 @@ fn strings(value: &Value) -> impl Iterator<Item = &str> {
     value.as_array().into_iter().flatten().chain([value]).filter_map(Value::as_str)
 }
 
+/// The keys and values of an object. Anything else has none.
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
@@ -210,7 +219,7 @@ fn extend_list<S: Into<String>>(settings: &mut Value, key: &str, more: impl Into
     }
 }
 
-/// The way from one absolute path to another.
+/// The relative path that leads from one absolute path to another.
 fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
     let up = from.components().skip(shared).map(|_| std::path::Component::ParentDir);

@@ -34,7 +34,7 @@ struct Rule<'a> {
     action: &'a str,
 }
 
-/// In the order in which they apply to the agent that a plain `opencode` would run as.
+/// A config's rules, in the order in which they apply to the agent that a plain `opencode` would run as.
 fn rules(config: &Value) -> Vec<Rule<'_>> {
     let agent = &config["agent"][config["default_agent"].as_str().unwrap_or("build")];
     let mut rules = Vec::new();
@@ -54,7 +54,7 @@ fn rules(config: &Value) -> Vec<Rule<'_>> {
     rules
 }
 
-/// One tool's rules, from the last that matches everything, and without the allowances that they begin with.
+/// One tool's rules, starting from the last that matches everything, and without any allowances at their start.
 fn rules_for<'a>(tool: &str, all: &[Rule<'a>]) -> Vec<Rule<'a>> {
     let applies =
         |rule: &&Rule| rule.tool == tool || rule.tool.strip_suffix('*').is_some_and(|it| tool.starts_with(it));
@@ -84,6 +84,7 @@ fn path_rules(config: &Value) -> Vec<PathRule> {
     found
 }
 
+/// Turns opencode's wildcard, in which `*` also matches slashes, into a glob.
 fn to_glob(wildcard: &str) -> String {
     let segment = |name: &str| match name {
         "*" | "**" => "**".to_owned(),
@@ -94,7 +95,7 @@ fn to_glob(wildcard: &str) -> String {
 }
 
 /// Whether each read and search is put to Convene, which can follow links and see what a search would open.
-pub fn screens_reads(request: &Request, transport: Transport) -> bool {
+pub fn checks_each_read(request: &Request, transport: Transport) -> bool {
     request.project.denied.denies_reading() && request.tier != Tier::Yolo && transport == Transport::Acp
 }
 
@@ -107,8 +108,8 @@ pub fn asks_about_edits(project: &ProjectSettings) -> bool {
 /// Adds the project's restrictions to the `permission` of a turn's agent.
 pub fn narrow(permission: &mut Value, request: &Request, transport: Transport) {
     let project = request.project;
-    let is_screened = screens_reads(request, transport);
-    if is_screened {
+    let is_each_read_checked = checks_each_read(request, transport);
+    if is_each_read_checked {
         permission["read"]["*"] = "ask".into();
         permission["read"]["*.env.example"] = "ask".into();
         permission["grep"] = "ask".into();
@@ -118,40 +119,47 @@ pub fn narrow(permission: &mut Value, request: &Request, transport: Transport) {
     }
 
     // Each checkout's copy is a whole config, which another's must not loosen.
-    for checkout in &project.site.checkouts {
-        let files = project.files_of(&FORMAT).filter(|file| {
-            file.path
-                .strip_prefix(checkout.join(&file.folder))
-                .is_ok_and(|name| FORMAT.files.iter().any(|it| name == Path::new(it)))
-        });
-        let all: Vec<Rule> = files.flat_map(|file| rules(&file.value)).collect();
-        let named = all.iter().map(|rule| rule.tool).filter(|tool| *tool != "*");
-        let given: Vec<String> = entries(permission).map(|(tool, _)| tool.clone()).filter(|tool| tool != "*").collect();
-        let mut tools: Vec<&str> = BUILT_IN.split(' ').chain(named).chain(given.iter().map(String::as_str)).collect();
-        tools.sort_unstable();
-        tools.dedup();
-        for tool in tools {
-            narrow_tool(permission, tool, &rules_for(tool, &all), request);
-        }
+    for checkout in &project.workspace.checkouts {
+        narrow_by_checkout(permission, checkout, request);
     }
-
-    // Convene approves each edit below yolo, and it checks the path.
-    let root = match project.site.checkouts.first() {
-        Some(root) if project.site.is_repository => root,
+    let root = match project.workspace.checkouts.first() {
+        Some(root) if project.workspace.is_repository => root,
         _ => Path::new("/"),
     };
     for denial in project.denied.denials() {
-        let tools = [("read", denial.access == Access::Read && !is_screened), ("edit", request.tier == Tier::Yolo)];
-        for (tool, _) in tools.into_iter().filter(|(_, is_needed)| *is_needed) {
-            append(permission, tool, wildcards(denial, root).into_iter().map(|pattern| (pattern, "deny".into())));
+        let denying = || wildcards(denial, root).into_iter().map(|pattern| (pattern, Value::from("deny")));
+        if denial.access == Access::Read && !is_each_read_checked {
+            append(permission, "read", denying());
+        }
+        // Below yolo, Convene approves each edit itself and checks its path then.
+        if request.tier == Tier::Yolo {
+            append(permission, "edit", denying());
         }
     }
 }
 
+/// Adds the restrictions of the configs in one checkout.
+fn narrow_by_checkout(permission: &mut Value, checkout: &Path, request: &Request) {
+    let files = request.project.files_of(&FORMAT).filter(|file| {
+        let name = file.path.strip_prefix(checkout.join(&file.folder));
+        name.is_ok_and(|name| FORMAT.files.iter().any(|known| name == Path::new(known)))
+    });
+    let all: Vec<Rule> = files.flat_map(|file| rules(&file.value)).collect();
+    let named = all.iter().map(|rule| rule.tool).filter(|tool| *tool != "*");
+    let given: Vec<String> = entries(permission).map(|(tool, _)| tool.clone()).filter(|tool| tool != "*").collect();
+    let mut tools: Vec<&str> = BUILT_IN.split(' ').chain(named).chain(given.iter().map(String::as_str)).collect();
+    tools.sort_unstable();
+    tools.dedup();
+    for tool in tools {
+        narrow_tool(permission, tool, &rules_for(tool, &all), request);
+    }
+}
+
+/// Adds a project's `rules` for one tool, in such a way that none of them allows more than the tier does.
 fn narrow_tool(permission: &mut Value, tool: &str, rules: &[Rule], request: &Request) {
     let before = permission[tool].clone();
     let is_yolo = request.tier == Tier::Yolo;
-    // Below yolo, a tool that has no rule of ours is denied.
+    // Below yolo, a tool that the tier does not name is denied already.
     if !is_yolo && (before.is_null() || before == "deny") {
         return;
     }
@@ -162,7 +170,7 @@ fn narrow_tool(permission: &mut Value, tool: &str, rules: &[Rule], request: &Req
     for rule in rules {
         let action = match rule.action {
             "allow" => usual,
-            // As with a plain `opencode --auto`, or with a person there to answer.
+            // At yolo a question is approved, as in a plain `opencode --auto`. With a supervisor, it is asked.
             "ask" if is_yolo || can_ask => usual,
             _ => Some("deny"),
         };

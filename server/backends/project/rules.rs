@@ -10,11 +10,11 @@ use crate::{
 };
 use std::path::{Component, Path, PathBuf};
 
-/// Where a turn works.
+/// The checkouts and the folder that a turn works in.
 #[derive(Clone, Default)]
-pub struct Site {
-    /// The turn's own checkout, then those that it is a worktree of. Their untracked settings are in no worktree, and
-    /// their files are as denied as its own. Outside git, just the working folder.
+pub struct Workspace {
+    /// The turn's own checkout, and then those that it is a worktree of. Their untracked settings are in no worktree,
+    /// and their files are as denied as its own. Outside git, this is just the working folder.
     pub checkouts: Vec<PathBuf>,
     /// The working folder, from the top of a checkout.
     pub subfolder: PathBuf,
@@ -22,7 +22,7 @@ pub struct Site {
     pub home: Option<PathBuf>,
 }
 
-impl Site {
+impl Workspace {
     /// Each folder that may have settings, from the top down: its path within a checkout, and its whole path.
     pub(super) fn folders(&self) -> Vec<(PathBuf, PathBuf)> {
         let mut folders = Vec::new();
@@ -44,12 +44,13 @@ impl Site {
     }
 }
 
-/// A rule about a path, in no vendor's spelling.
+/// A rule about a path, in a form that is the same for every vendor.
 pub(super) struct PathRule {
     pub effect: Effect,
     pub access: Access,
     pub anchor: Anchor,
     pub glob: String,
+    /// The rule as the file spells it.
     pub written: String,
 }
 
@@ -70,17 +71,18 @@ pub(super) enum Anchor {
     Root,
 }
 
+/// Turns the files' rules into denials, leaving out repeats and rules that would deny a whole checkout.
 pub(super) fn denials(
     files: &[SettingsFile],
-    site: &Site,
+    workspace: &Workspace,
     disk: &dyn Disk,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Denial>> {
     let mut denials: Vec<Denial> = Vec::new();
-    for denial in files.iter().flat_map(|file| denials_in(file, site, disk)) {
+    for denial in files.iter().flat_map(|file| denials_in(file, workspace, disk)) {
         // A rule such as `Read(**)` takes a tool away from one CLI. Handed on, it would leave no agent able to work.
-        let covered = checkouts_covered(&denial, site)?;
-        if covered > 0 && covered < site.checkouts.len() {
+        let covered = checkouts_covered(&denial, workspace)?;
+        if covered > 0 && covered < workspace.checkouts.len() {
             warnings
                 .push(format!("{denial} covers a whole checkout of the project, so other vendors are not given it."));
         }
@@ -94,44 +96,55 @@ pub(super) fn denials(
     Ok(denials)
 }
 
-fn denials_in(file: &SettingsFile, site: &Site, disk: &dyn Disk) -> Vec<Denial> {
+fn denials_in(file: &SettingsFile, workspace: &Workspace, disk: &dyn Disk) -> Vec<Denial> {
     let mut denials: Vec<Denial> = Vec::new();
     for rule in (file.format.path_rules)(&file.value) {
-        for (base, pattern) in places(&rule, file, site, disk) {
+        for (base, pattern) in places(&rule, file, workspace, disk) {
             if rule.effect == Effect::Except {
                 for earlier in denials.iter_mut().filter(|it| it.base == base && it.access == rule.access) {
                     earlier.except.push(pattern.clone());
                 }
                 continue;
             }
-            let (rule, access, asks) = (rule.written.clone(), rule.access, rule.effect == Effect::Ask);
-            denials.push(Denial { access, base, pattern, except: Vec::new(), asks, rule, source: file.path.clone() });
+            denials.push(Denial {
+                access: rule.access,
+                base,
+                pattern,
+                except: Vec::new(),
+                asks: rule.effect == Effect::Ask,
+                rule: rule.written.clone(),
+                source: file.path.clone(),
+            });
         }
     }
     denials
 }
 
-/// Each base that a rule applies from, with its pattern.
-fn places(rule: &PathRule, file: &SettingsFile, site: &Site, disk: &dyn Disk) -> Vec<(PathBuf, String)> {
+/// Each folder that a rule applies from, with the rule's pattern from there.
+fn places(rule: &PathRule, file: &SettingsFile, workspace: &Workspace, disk: &dyn Disk) -> Vec<(PathBuf, String)> {
     let mut glob = rule.glob.trim_end_matches("/**").trim_matches('/');
     let mut bases = match rule.anchor {
-        Anchor::SettingsFolder => site.everywhere(&file.folder),
-        Anchor::Checkout => site.checkouts.clone(),
-        Anchor::Home => site.home.iter().cloned().collect(),
+        Anchor::SettingsFolder => workspace.everywhere(&file.folder),
+        Anchor::Checkout => workspace.checkouts.clone(),
+        Anchor::Home => workspace.home.iter().cloned().collect(),
         Anchor::Root => vec![PathBuf::from("/")],
     };
     loop {
         let (first, rest) = glob.split_once('/').unwrap_or((glob, ""));
         match first {
             "." => {}
-            ".." => bases.iter_mut().for_each(|base| *base = base.parent().unwrap_or(base).to_owned()),
+            ".." => {
+                for base in &mut bases {
+                    base.pop();
+                }
+            }
             _ => break,
         }
         glob = rest;
     }
     if matches!(rule.anchor, Anchor::Home | Anchor::Root) {
         let (literal, rest) = split_literal(glob);
-        bases = bases.iter().flat_map(|base| spellings(&join(base, Path::new(literal)), site, disk)).collect();
+        bases = bases.iter().flat_map(|base| spellings(&join(base, Path::new(literal)), workspace, disk)).collect();
         glob = rest;
     }
     let patterns = readings(glob);
@@ -139,17 +152,17 @@ fn places(rule: &PathRule, file: &SettingsFile, site: &Site, disk: &dyn Disk) ->
 }
 
 /// The ways to reach an absolute path: as written, through its links, and in the project's other checkouts.
-fn spellings(path: &Path, site: &Site, disk: &dyn Disk) -> Vec<PathBuf> {
+fn spellings(path: &Path, workspace: &Workspace, disk: &dyn Disk) -> Vec<PathBuf> {
     let real = disk.resolve(path).unwrap_or(path.to_owned());
-    let inside = site.checkouts.iter().find_map(|checkout| real.strip_prefix(checkout).ok());
-    let mut paths = inside.map_or_else(|| vec![real.clone()], |inside| site.everywhere(inside));
+    let inside = workspace.checkouts.iter().find_map(|checkout| real.strip_prefix(checkout).ok());
+    let mut paths = inside.map_or_else(|| vec![real.clone()], |inside| workspace.everywhere(inside));
     if !paths.iter().any(|known| known == path) {
         paths.push(path.to_owned());
     }
     paths
 }
 
-/// Brackets may be a glob's or part of a name, as in `app/[id]`, so such a pattern is read both ways.
+/// The patterns that a glob may mean. Brackets may be a glob's or part of a name, as in `app/[id]`, so both are tried.
 fn readings(glob: &str) -> Vec<String> {
     let as_name = glob.replace(['[', ']', '{', '}', '\\'], "?");
     if as_name != glob && globset::Glob::new(glob).is_ok() { vec![glob.to_owned(), as_name] } else { vec![as_name] }
@@ -164,15 +177,15 @@ pub(super) fn split_literal(glob: &str) -> (&str, &str) {
 }
 
 /// Counts the checkouts in which the rule denies a file of any name.
-fn checkouts_covered(denial: &Denial, site: &Site) -> Result<usize> {
+fn checkouts_covered(denial: &Denial, workspace: &Workspace) -> Result<usize> {
     let alone = DeniedPaths::new(vec![denial.clone()])?;
     let is_covered = |checkout: &&PathBuf| alone.denial(Access::Write, &checkout.join("\u{1}")).is_some();
-    let covered = site.checkouts.iter().filter(is_covered).count();
+    let covered = workspace.checkouts.iter().filter(is_covered).count();
     // A rule that starts from one checkout has a twin for each of the others.
-    Ok(if covered > 0 && site.checkouts.contains(&denial.base) { site.checkouts.len() } else { covered })
+    Ok(if covered > 0 && workspace.checkouts.contains(&denial.base) { workspace.checkouts.len() } else { covered })
 }
 
-/// `Path::join` would leave a trailing slash after an empty path, and keep the dot of `./name`.
+/// Joins two paths. `Path::join` would leave a trailing slash after an empty path, and keep the dot of `./name`.
 pub(super) fn join(base: &Path, rest: &Path) -> PathBuf {
     base.components().chain(rest.components()).filter(|part| *part != Component::CurDir).collect()
 }

@@ -46,7 +46,8 @@ pub fn find_denial<'a>(denied: &'a DeniedPaths, access: Access, path: &Path, dis
     spellings.iter().flatten().filter_map(|spelling| denied.denial(access, spelling)).min_by_key(|denial| denial.asks)
 }
 
-/// Fails if the search would open a denied file. Whether that file matches is not looked at, as that would tell of it.
+/// Fails if the search would open a denied file. Whether the file matches is not looked at, since that would reveal
+/// something of its contents.
 pub fn refuse_search(denied: &DeniedPaths, search: &Search, disk: &dyn Disk) -> Result<()> {
     if !denied.denies_reading() {
         return Ok(());
@@ -91,8 +92,20 @@ fn makes_grep_recursive(arg: &str) -> bool {
     arg.strip_prefix('-').is_some_and(|letters| letters.contains(['r', 'R', 'd']))
 }
 
+/// Leaves out each path that lies in a folder which is denied at least as strictly.
+fn without_covered(denied: &BTreeMap<PathBuf, Access>) -> BTreeMap<PathBuf, Access> {
+    let mut kept = BTreeMap::new();
+    for (path, access) in denied {
+        let is_covered = path.ancestors().skip(1).any(|folder| denied.get(folder).is_some_and(|above| above <= access));
+        if !is_covered {
+            kept.insert(path.clone(), *access);
+        }
+    }
+    kept
+}
+
 impl ProjectSettings {
-    /// The denied files and folders that exist, by where their links lead. None is below another that covers it.
+    /// The denied files and folders that exist, with their links followed. None is below another that covers it.
     ///
     /// This can walk the whole project. A pattern for any depth is not followed into dependencies and caches.
     pub fn existing_denied(&self, disk: &dyn Disk) -> BTreeMap<PathBuf, Access> {
@@ -122,14 +135,7 @@ impl ProjectSettings {
                 }
             }
         }
-        let is_covered = |path: &Path, access: Access| {
-            path.ancestors().skip(1).any(|folder| found.get(folder).is_some_and(|above| *above <= access))
-        };
-        found
-            .iter()
-            .filter(|(path, access)| !is_covered(path, **access))
-            .map(|(path, it)| (path.clone(), *it))
-            .collect()
+        without_covered(&found)
     }
 
     /// Each folder or file to look at, and how many levels below it.
@@ -142,11 +148,11 @@ impl ProjectSettings {
                 points.insert((start, Path::new(rest).components().count()));
                 continue;
             }
-            let is_in_project = self.site.checkouts.iter().any(|checkout| start.starts_with(checkout));
-            let mut large = self.site.checkouts.iter().chain(&self.site.home);
+            let is_in_project = self.workspace.checkouts.iter().any(|checkout| start.starts_with(checkout));
+            let mut large = self.workspace.checkouts.iter().chain(&self.workspace.home);
             if !is_in_project && large.any(|folder| folder.starts_with(&start)) {
                 // To walk a whole disk or home folder would take minutes.
-                points.extend(self.site.checkouts.iter().map(|checkout| (checkout.clone(), usize::MAX)));
+                points.extend(self.workspace.checkouts.iter().map(|checkout| (checkout.clone(), usize::MAX)));
             } else {
                 points.insert((start, usize::MAX));
             }
@@ -154,6 +160,7 @@ impl ProjectSettings {
         points
     }
 
+    /// Whether a folder holds only git's files, dependencies or a cache, and is not itself denied.
     fn is_skipped(&self, folder: &Path, disk: &dyn Disk) -> bool {
         let is_generated = folder.ends_with(".git")
             || folder.ends_with("node_modules")

@@ -1,3 +1,5 @@
+//! Tests of what each vendor's project settings deny, and of what each CLI is given of them.
+
 use super::*;
 use crate::{
     backends::{Request, codex::Codex, plan::Files, replay},
@@ -9,8 +11,8 @@ use serde_json::json;
 fn load(file: &str, text: &str) -> Result<ProjectSettings> {
     let entry: (&str, &str) = (format!("/project/{file}").leak(), text.to_owned().leak());
     let checkouts = vec!["/tree".into(), "/project".into()];
-    let site = Site { checkouts, subfolder: "api".into(), is_repository: true, home: Some("/home".into()) };
-    ProjectSettings::load(site, &Files(vec![entry].leak()))
+    let workspace = Workspace { checkouts, subfolder: "api".into(), is_repository: true, home: Some("/home".into()) };
+    ProjectSettings::load(workspace, &Files(vec![entry].leak()))
 }
 
 /// `denied` and `open` are paths with spaces between them.
@@ -156,7 +158,7 @@ fn the_commands_in_a_line_of_shell_are_found() {
         ("bash -lc 'cd x | (rm -rf y)'", "cd x, rm -rf y, bash -lc cd x | (rm -rf y)"),
         ("/bin/rm a\\;b", "/bin/rm a;b, rm a;b"),
     ] {
-        let commands: Vec<String> = codex::commands_in(line).iter().map(|words| words.join(" ")).collect();
+        let commands: Vec<String> = shell::commands_in(line).iter().map(|words| words.join(" ")).collect();
         assert_eq!(commands.join(", "), expected);
     }
 }
@@ -176,7 +178,7 @@ fn codexs_driver_leaves_the_walk_of_a_project_to_the_runtime() {
 
 #[test]
 fn a_recursive_search_is_known_in_any_spelling() {
-    let searches = |line| codex::commands_in(line).iter().any(|words| is_recursive_search(words));
+    let searches = |line| shell::commands_in(line).iter().any(|words| is_recursive_search(words));
     for line in [
         "grep -aHrn word .",
         "cd src && /usr/bin/egrep word -R ..",

@@ -1,4 +1,4 @@
-//! Reads gemini's stream-json output.
+//! Drives a headless gemini through one turn: sends the prompt, and reads its stream-json events.
 
 use super::CLI;
 use crate::{
@@ -12,10 +12,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-pub struct Stream {
+pub struct GeminiDriver {
     input: String,
     cwd: PathBuf,
-    /// Its type is in the exit code, which is yet to come.
+    /// The message of the failure that gemini has reported. Its kind is told from the exit code, which comes later.
     error: Option<String>,
 }
 
@@ -37,13 +37,13 @@ struct Event {
     stats: Value,
 }
 
-impl Stream {
+impl GeminiDriver {
     pub fn new(input: String, cwd: &Path) -> Self {
         Self { input, cwd: cwd.to_owned(), error: None }
     }
 }
 
-impl Driver for Stream {
+impl Driver for GeminiDriver {
     fn start(&mut self, out: &mut Transcript) {
         out.send_last(std::mem::take(&mut self.input));
     }
@@ -51,7 +51,10 @@ impl Driver for Stream {
     fn line(&mut self, line: &str, out: &mut Transcript) {
         let Ok(event) = serde_json::from_str::<Event>(line) else { return };
         match (&*event.r#type, &*event.status) {
-            ("init", _) => (out.progress.session_id, out.progress.targeted_model) = (event.session_id, event.model),
+            ("init", _) => {
+                out.progress.session_id = event.session_id;
+                out.progress.targeted_model = event.model;
+            }
             ("message", _) if event.role == "assistant" => out.write(&event.content),
             ("tool_use", _) => {
                 out.abandon_passage();
@@ -62,7 +65,7 @@ impl Driver for Stream {
             ("error", _) if event.severity == "error" => self.error = Some(event.message),
             ("error", _) => out.warn(&event.message),
             ("result", status) => {
-                count(event.stats, out);
+                record_usage(event.stats, out);
                 if status == "success" {
                     return out.finish(Ok(()));
                 }
@@ -98,13 +101,17 @@ impl Driver for Stream {
     }
 }
 
-fn count(stats: Value, out: &mut Transcript) {
+/// Records the turn's tokens, and the model that served it.
+fn record_usage(stats: Value, out: &mut Transcript) {
     let number = |key| stats[key].as_u64().unwrap_or(0);
     if number("total_tokens") == 0 {
         return;
     }
-    let models = stats["models"].as_object().into_iter().flatten();
-    models.filter(|(_, used)| used["total_tokens"].as_u64() > Some(0)).for_each(|(model, _)| out.served_by(model));
+    for (model, used) in stats["models"].as_object().into_iter().flatten() {
+        if used["total_tokens"].as_u64() > Some(0) {
+            out.served_by(model);
+        }
+    }
     // With a router or a fallback among them, the totals do not say which model wrote the answer.
     if out.progress.models_used.len() > 1 {
         out.progress.served_model = None;

@@ -1,17 +1,17 @@
-//! Chooses a turn's transport from those on which its tier holds.
+//! Chooses a turn's transport, from those on which its tier can be enforced.
 
 use super::Request;
 use crate::model::{Error, ErrorKind, Result, Tier, turn_options::Transport};
 
-/// The tiers that hold on each transport.
-pub struct Routes {
+/// The tiers that a backend can enforce on each transport.
+pub struct TierSupport {
     pub subprocess: &'static [Tier],
     pub acp: &'static [Tier],
 }
 
 pub const EVERY_TIER: &[Tier] = &[Tier::ReadOnly, Tier::SafeEdit, Tier::Yolo];
 
-impl Routes {
+impl TierSupport {
     pub fn offers(&self, tier: Tier) -> bool {
         self.subprocess.contains(&tier) || self.acp.contains(&tier)
     }
@@ -20,11 +20,13 @@ impl Routes {
         !self.tiers(transport).is_empty()
     }
 
+    /// Takes the caller's transport if there is one. Otherwise takes ACP where it is needed or preferred.
     pub fn choose(&self, backend: &str, request: &Request, prefers_acp: bool) -> Result<Transport> {
-        let (tier, holds) = (request.tier, |transport| self.tiers(transport).contains(&request.tier));
-        // Where the tier holds nowhere else, ACP is no fallback, so opting out of those does not rule it out.
-        let wants_acp =
-            holds(Transport::Acp) && (prefers_acp && request.may_choose_acp || !holds(Transport::Subprocess));
+        let tier = request.tier;
+        let holds = |transport| self.tiers(transport).contains(&tier);
+        let is_acp_preferred = prefers_acp && request.may_choose_acp;
+        // A caller's opting out of ACP counts only where another transport can enforce the tier.
+        let wants_acp = holds(Transport::Acp) && (is_acp_preferred || !holds(Transport::Subprocess));
         let chosen = match request.transport {
             Some(transport) => transport,
             None if self.subprocess.is_empty() || wants_acp || request.asks => Transport::Acp,

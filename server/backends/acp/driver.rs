@@ -1,14 +1,14 @@
-//! One turn's conversation with an ACP agent.
+//! Drives an ACP agent through one turn: initialize, sign in, open a session, choose its settings, and send the prompt.
 
 use super::{
-    Guard, Reads,
-    sign_in::{self, Methods, SignIn},
+    PermissionGuard, ReadGuard,
+    sign_in::{self, AuthMethods, AuthPolicy},
     updates::Updates,
 };
 use crate::{
     backends::{
         Cli, Driver, Request, Silence, Transcript, failure, prompt,
-        rpc::{Fault, Message},
+        rpc::{Message, Params, RpcError},
     },
     model::{
         Effort, Error, ErrorKind, Result, VERSION,
@@ -26,17 +26,17 @@ const LIST_LIMIT: usize = 100;
 /// The code with which an agent refuses a request until it is signed in.
 const AUTH_REQUIRED: i64 = -32000;
 
-pub struct Session {
-    /// What to choose before the prompt is sent. A mode or a model that the agent lacks ends the turn.
+pub struct AcpDriver {
+    /// The mode to choose before the prompt is sent. If the agent lacks it, or the model, the turn ends.
     pub mode: Option<&'static str>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
-    pub guard: Guard,
+    pub guard: PermissionGuard,
     /// Set if the agent has been told to ask before it reads or searches.
-    pub reads: Option<Reads>,
-    /// It becomes `Never` once `authenticate` has been sent.
-    pub sign_in: SignIn,
-    /// The agent resumes a session in the folder where it began, whichever folder is asked for.
+    pub reads: Option<ReadGuard>,
+    /// When to send `authenticate`. This becomes `Never` once it has been sent.
+    pub auth_policy: AuthPolicy,
+    /// Whether the agent resumes a session in the folder where it began, whichever folder is asked for.
     pub is_bound_to_folder: bool,
     /// Judges the version that the agent says it is.
     pub check_version: fn(&str) -> Result<()>,
@@ -44,13 +44,14 @@ pub struct Session {
     prompt: String,
     cwd: PathBuf,
     resume: Option<String>,
-    /// Only one request is ever open, and this is it.
+    /// The request that awaits a reply. Only one is ever open.
     awaiting: Call,
+    /// How many requests have been sent, which is also the id of the last.
     requests: u64,
     /// The session's settings, as the agent last listed them.
     options: Value,
     updates: Updates,
-    auth_methods: Methods,
+    auth_methods: AuthMethods,
     /// The request to send when `authenticate` has succeeded.
     after_sign_in: Option<(Call, Value)>,
     requested_at: Instant,
@@ -59,6 +60,7 @@ pub struct Session {
     is_cancelled: bool,
 }
 
+/// A request that Convene sends. It displays as its method's name.
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 enum Call {
     #[strum(serialize = "initialize")]
@@ -85,15 +87,15 @@ enum Call {
     Prompt,
 }
 
-impl Session {
+impl AcpDriver {
     pub fn new(cli: &'static Cli, request: &Request) -> Self {
         Self {
             mode: None,
             model: None,
             effort: None,
-            guard: Guard::new(request),
+            guard: PermissionGuard::new(request),
             reads: None,
-            sign_in: SignIn::Never,
+            auth_policy: AuthPolicy::Never,
             is_bound_to_folder: false,
             check_version: |_| Ok(()),
             cli,
@@ -104,7 +106,7 @@ impl Session {
             requests: 0,
             options: Value::Null,
             updates: Updates::default(),
-            auth_methods: Methods::default(),
+            auth_methods: AuthMethods::default(),
             after_sign_in: None,
             requested_at: Instant::now(),
             open_approvals: Vec::new(),
@@ -113,7 +115,8 @@ impl Session {
     }
 
     fn call(&mut self, call: Call, mut params: Value, out: &mut Transcript) {
-        (self.awaiting, self.requests) = (call, self.requests + 1);
+        self.awaiting = call;
+        self.requests += 1;
         out.progress.stage = Some(call.to_string());
         self.requested_at = Instant::now();
         if call != Call::Authenticate
@@ -121,47 +124,51 @@ impl Session {
         {
             params["sessionId"] = json!(session);
         }
-        if self.sign_in == SignIn::OnDemand {
+        if self.auth_policy == AuthPolicy::OnDemand {
             self.after_sign_in = Some((call, params.clone()));
         }
         out.send(&json!({"jsonrpc": "2.0", "id": self.requests, "method": call.to_string(), "params": params}));
     }
 
     fn authenticate(&mut self, method: &str, out: &mut Transcript) {
-        self.sign_in = SignIn::Never;
+        self.auth_policy = AuthPolicy::Never;
         self.call(Call::Authenticate, json!({"methodId": method}), out);
     }
 
     /// Signs in and tries again if that is what the agent asks for. Any other refusal ends the turn.
-    fn recover(&mut self, fault: &Fault, out: &mut Transcript) -> Result<()> {
+    fn on_refusal(&mut self, refusal: &RpcError, out: &mut Transcript) -> Result<()> {
         // A prompt that the agent has begun to work on is never sent again.
         let has_begun = !out.progress.text.is_empty() || !out.progress.steps.is_empty();
-        if fault.code != AUTH_REQUIRED || self.sign_in != SignIn::OnDemand || has_begun || self.is_cancelled {
-            return Err(self.refused(fault));
+        if refusal.code != AUTH_REQUIRED || self.auth_policy != AuthPolicy::OnDemand || has_begun || self.is_cancelled {
+            return Err(self.refused(refusal));
         }
         match self.auth_methods.only().map(String::from) {
             Some(method) => {
                 self.authenticate(&method, out);
                 Ok(())
             }
-            None => Err(self.auth_methods.hint_to_choose().into_iter().fold(self.refused(fault), Error::hint)),
+            None => {
+                let mut error = self.refused(refusal);
+                error.hints.extend(self.auth_methods.hint_to_choose());
+                Err(error)
+            }
         }
     }
 
-    /// Takes the conversation one step further.
-    fn replied(&mut self, mut result: Value, out: &mut Transcript) -> Result<()> {
+    /// Sends whatever comes after the request that has just been answered.
+    fn on_reply(&mut self, mut result: Value, out: &mut Transcript) -> Result<()> {
         if result["configOptions"].is_array() {
             self.options = result["configOptions"].take();
         }
         match self.awaiting {
-            Call::Initialize => return self.open(&result, out),
+            Call::Initialize => return self.open_session(&result, out),
             Call::Authenticate => {
                 let (call, params) = self.after_sign_in.take().ok_or(Error::internal("nothing follows a sign-in"))?;
                 self.call(call, params, out);
                 return Ok(());
             }
-            Call::List => return self.find(&result, out),
-            Call::Prompt => return self.conclude(result, out),
+            Call::List => return self.resume_if_listed(&result, out),
+            Call::Prompt => return self.finish_turn(result, out),
             Call::New | Call::Resume | Call::Load => {
                 let session = self.resume.as_deref().or(result["sessionId"].as_str());
                 let session = session.ok_or_else(|| self.fail(ErrorKind::BackendFailed, "opened no session"))?;
@@ -175,7 +182,8 @@ impl Session {
         Ok(())
     }
 
-    fn open(&mut self, agent: &Value, out: &mut Transcript) -> Result<()> {
+    /// Checks the agent's reply to `initialize`, and begins to open or resume a session.
+    fn open_session(&mut self, agent: &Value, out: &mut Transcript) -> Result<()> {
         if agent["protocolVersion"] != 1 {
             return Err(self.fail(ErrorKind::BackendUnsupported, "does not speak version 1 of ACP"));
         }
@@ -188,28 +196,29 @@ impl Session {
             Some(_) if can["loadSession"] == true => Call::Load,
             Some(_) => return Err(self.fail(ErrorKind::SessionNotFound, "cannot resume a session")),
         };
-        self.auth_methods = Methods::offered_in(agent);
-        if let SignIn::With(method) = self.sign_in {
+        self.auth_methods = AuthMethods::offered_in(agent);
+        if let AuthPolicy::With(method) = self.auth_policy {
             self.auth_methods.check_chosen(method, self.cli.program)?;
-            self.after_sign_in = Some((call, self.place(call)));
+            self.after_sign_in = Some((call, self.session_params(call)));
             self.authenticate(method, out);
         } else {
-            self.call(call, self.place(call), out);
+            self.call(call, self.session_params(call), out);
         }
         Ok(())
     }
 
-    /// Resumes the session, unless the list of this folder's is whole and does not have it.
-    fn find(&mut self, page: &Value, out: &mut Transcript) -> Result<()> {
-        let is_whole = page["nextCursor"].is_null() && each(&page["sessions"]).count() < LIST_LIMIT;
-        if is_whole && !each(&page["sessions"]).any(|session| session["sessionId"].as_str() == self.resume.as_deref()) {
+    /// Resumes the session, unless the list of this folder's sessions is complete and does not have it.
+    fn resume_if_listed(&mut self, page: &Value, out: &mut Transcript) -> Result<()> {
+        let is_whole = page["nextCursor"].is_null() && items(&page["sessions"]).count() < LIST_LIMIT;
+        if is_whole && !items(&page["sessions"]).any(|session| session["sessionId"].as_str() == self.resume.as_deref())
+        {
             return Err(self.fail(ErrorKind::SessionNotFound, "has no such session in this folder"));
         }
-        self.call(Call::Resume, self.place(Call::Resume), out);
+        self.call(Call::Resume, self.session_params(Call::Resume), out);
         Ok(())
     }
 
-    fn place(&self, call: Call) -> Value {
+    fn session_params(&self, call: Call) -> Value {
         match call {
             Call::List => json!({"cwd": self.cwd}),
             Call::New => json!({"cwd": self.cwd, "mcpServers": []}),
@@ -217,7 +226,7 @@ impl Session {
         }
     }
 
-    /// Makes the next choice, or sends the prompt when none is left.
+    /// Chooses the next of mode, model and effort, or sends the prompt when none is left.
     fn advance(&mut self, out: &mut Transcript) {
         if let Some(mode) = self.mode.take() {
             return self.call(Call::Mode, json!({"modeId": mode}), out);
@@ -230,7 +239,7 @@ impl Session {
             };
         }
         if let Some(effort) = self.effort.take().map(|effort| effort.to_string()) {
-            let has_it = |option: &&Value| each(&option["options"]).any(|choice| choice["value"] == effort);
+            let has_it = |option: &&Value| items(&option["options"]).any(|choice| choice["value"] == effort);
             match self.option("thought_level").filter(has_it).map(|option| option["id"].clone()) {
                 Some(id) => return self.call(Call::EffortOption, json!({"configId": id, "value": effort}), out),
                 None => out.warn(&format!("This model has no effort `{effort}`, so it ran with its own setting.")),
@@ -244,19 +253,22 @@ impl Session {
     }
 
     fn option(&self, category: &str) -> Option<&Value> {
-        each(&self.options).find(|option| option["category"] == category)
+        items(&self.options).find(|option| option["category"] == category)
     }
 
-    fn conclude(&self, result: Value, out: &mut Transcript) -> Result<()> {
-        let (vendor, reason) = (result["usage"].clone(), result["stopReason"].clone());
+    /// Reads the reply to the prompt: the tokens that were used, and why the agent stopped.
+    fn finish_turn(&self, result: Value, out: &mut Transcript) -> Result<()> {
+        let vendor = result["usage"].clone();
+        let reason = result["stopReason"].clone();
         out.detail("acp", json!({"session_id": out.progress.session_id, "stop_reason": reason}));
         let reply = serde_json::from_value::<PromptResponse>(result).ok();
         if let Some(usage) = reply.as_ref().and_then(|reply| reply.usage.as_ref()) {
-            // Agents differ on whether `input_tokens` has the cached ones, but not on the total.
+            // Agents differ on whether `input_tokens` includes the cached ones, but they agree on the total.
             let output = usage.output_tokens.saturating_add(usage.thought_tokens.unwrap_or(0));
             let input = usage.total_tokens.saturating_sub(output).max(usage.input_tokens);
             let tokens = Tokens { input, cached: usage.cached_read_tokens.unwrap_or(0), output };
-            // Zero is what a model without a price costs.
+            // A model with no known price is reported to cost zero, and a resumed session's cost includes earlier
+            // turns.
             let cost_usd = self.updates.cost.filter(|cost| *cost > 0.0 && self.resume.is_none());
             out.progress.usage = Some(Usage { tokens, cost_usd, vendor });
         }
@@ -270,15 +282,16 @@ impl Session {
         Ok(())
     }
 
-    fn refused(&self, fault: &Fault) -> Error {
-        let said = format!("{} {}", fault.message, fault.data["details"].as_str().unwrap_or_default());
-        let status = u16::try_from(fault.code).ok().filter(|code| (400..600).contains(code));
+    /// The error for a request that the agent has refused.
+    fn refused(&self, refusal: &RpcError) -> Error {
+        let said = format!("{} {}", refusal.message, refusal.data["details"].as_str().unwrap_or_default());
+        let status = u16::try_from(refusal.code).ok().filter(|code| (400..600).contains(code));
         let kind = match self.awaiting {
-            _ if fault.code == AUTH_REQUIRED => ErrorKind::AuthenticationFailed,
+            _ if refusal.code == AUTH_REQUIRED => ErrorKind::AuthenticationFailed,
             Call::Authenticate => ErrorKind::AuthenticationFailed,
             Call::Resume | Call::Load => ErrorKind::SessionNotFound,
             Call::Mode => ErrorKind::PermissionUnsupported,
-            Call::Model if fault.code == Fault::unanswerable().code => {
+            Call::Model if refusal.code == RpcError::unanswerable().code => {
                 return self.fail(ErrorKind::BackendUnsupported, "cannot be given a model").hint("Name none.");
             }
             Call::Model | Call::ModelOption => ErrorKind::ModelNotFound,
@@ -288,12 +301,49 @@ impl Session {
         self.fail(kind, &format!("refused {}: {}", self.awaiting, said.trim_end().trim_end_matches('.')))
     }
 
+    /// Answers a request from the agent, or passes it on to whoever will.
+    fn on_request(&mut self, id: Value, method: &str, params: &Params, out: &mut Transcript) {
+        if self.is_cancelled {
+            if method == "session/request_permission" {
+                cancel_approval(&id, out);
+            } else {
+                out.send(&json!({"jsonrpc": "2.0", "id": id, "error": RpcError::unanswerable()}));
+            }
+            return;
+        }
+        if let Some(reads) = &mut self.reads
+            && reads.take(&id, method, params, out)
+        {
+            return;
+        }
+        if self.guard.refer(&id, method, params, out) {
+            self.open_approvals.push(id);
+            return;
+        }
+        out.send(&match self.guard.answer(method, params) {
+            Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+            Err(refusal) => json!({"jsonrpc": "2.0", "id": id, "error": refusal}),
+        });
+    }
+
+    /// Records an update, if it is about this turn's session.
+    fn on_update(&mut self, params: &Params, out: &mut Transcript) {
+        let Some(note) = params.read::<SessionNotification>() else { return };
+        if out.progress.session_id.as_deref() != Some(&note.session_id.0) {
+            return;
+        }
+        if let Some(reads) = &mut self.reads {
+            reads.note(&note.update, out);
+        }
+        self.updates.record(note.update, &self.cwd, out);
+    }
+
     fn fail(&self, kind: ErrorKind, what: &str) -> Error {
         failure::explain(kind, &format!("{} {what}.", self.cli.program), Some(self.cli))
     }
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -301,23 +351,23 @@ fn cancel_approval(id: &Value, out: &mut Transcript) {
     out.send(&json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": {"outcome": "cancelled"}}}));
 }
 
-impl Driver for Session {
+impl Driver for AcpDriver {
     fn begins_with_handshake(&self) -> bool {
         true
     }
 
     fn start(&mut self, out: &mut Transcript) {
-        let lends = self.guard.lends_files;
+        let serves_files = self.guard.serves_files;
         let params = json!({
             "protocolVersion": 1,
-            "clientCapabilities": {"fs": {"readTextFile": lends, "writeTextFile": lends}},
+            "clientCapabilities": {"fs": {"readTextFile": serves_files, "writeTextFile": serves_files}},
             "clientInfo": {"name": "convene", "version": VERSION},
         });
         self.call(Call::Initialize, params, out);
     }
 
     fn reply_due_at(&self) -> Option<Instant> {
-        (self.awaiting == Call::Authenticate).then(|| self.requested_at + sign_in::PATIENCE)
+        if self.awaiting == Call::Authenticate { Some(self.requested_at + sign_in::PATIENCE) } else { None }
     }
 
     fn overdue(&self) -> Error {
@@ -325,7 +375,8 @@ impl Driver for Session {
         self.fail(ErrorKind::AuthenticationFailed, &what)
     }
 
-    /// An agent that is only killed may leave its session unsaved, or work going on in a service of its own.
+    /// Sends `session/cancel`. An agent that is only killed may leave its session unsaved, or its own service still at
+    /// work.
     fn interrupt(&mut self, out: &mut Transcript) -> bool {
         if self.awaiting != Call::Prompt {
             return false;
@@ -347,43 +398,21 @@ impl Driver for Session {
 
     fn line(&mut self, line: &str, out: &mut Transcript) {
         match Message::parse(line) {
-            Some(Message::Request { id, method, .. }) if self.is_cancelled => {
-                if method == "session/request_permission" {
-                    cancel_approval(&id, out);
-                } else {
-                    out.send(&json!({"jsonrpc": "2.0", "id": id, "error": Fault::unanswerable()}));
-                }
-            }
-            Some(Message::Request { id, method, params })
-                if self.reads.as_mut().is_some_and(|reads| reads.take(&id, &method, &params, out)) => {}
-            Some(Message::Request { id, method, params }) if self.guard.refer(&id, &method, &params, out) => {
-                self.open_approvals.push(id);
-            }
-            Some(Message::Request { id, method, params }) => out.send(&match self.guard.answer(&method, &params) {
-                Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-                Err(fault) => json!({"jsonrpc": "2.0", "id": id, "error": fault}),
-            }),
+            Some(Message::Request { id, method, params }) => self.on_request(id, &method, &params, out),
             // Before the prompt, updates replay the session's history.
             Some(Message::Notification { method, params })
                 if method == "session/update" && self.awaiting == Call::Prompt =>
             {
-                let is_ours =
-                    |note: &SessionNotification| out.progress.session_id.as_deref() == Some(&note.session_id.0);
-                if let Some(note) = params.read().filter(is_ours) {
-                    if let Some(reads) = &mut self.reads {
-                        reads.note(&note.update, out);
-                    }
-                    self.updates.record(note.update, &self.cwd, out);
-                }
+                self.on_update(&params, out);
             }
-            Some(Message::Reply { id, outcome }) if id == self.requests => {
+            Some(Message::Reply { id, result }) if id == self.requests => {
                 // The reply names the user's other sessions.
                 if self.awaiting == Call::List {
                     out.keep_line_private();
                 }
-                let step = match outcome {
-                    Ok(result) => self.replied(result, out),
-                    Err(fault) => self.recover(&fault, out),
+                let step = match result {
+                    Ok(result) => self.on_reply(result, out),
+                    Err(refusal) => self.on_refusal(&refusal, out),
                 };
                 if step.is_err() {
                     out.finish(step);

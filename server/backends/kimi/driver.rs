@@ -1,4 +1,4 @@
-//! Reads the chat messages that `kimi -p` prints.
+//! Drives `kimi -p` through one turn, by reading the chat messages that it prints.
 
 use super::CLI;
 use crate::{
@@ -8,14 +8,14 @@ use crate::{
 use serde_json::Value;
 use std::path::PathBuf;
 
-pub struct Stream {
+pub struct KimiDriver {
     cwd: PathBuf,
     resume: Option<String>,
-    /// Taken at the first message, which names the version if this kimi names it at all.
+    /// Judges kimi's version. It is used once, on the first message, which is the only one that may name the version.
     check_version: Option<fn(&str) -> Result<()>>,
 }
 
-impl Stream {
+impl KimiDriver {
     pub fn new(request: &Request, check_version: fn(&str) -> Result<()>) -> Self {
         Self {
             cwd: request.cwd.to_owned(),
@@ -25,7 +25,7 @@ impl Stream {
     }
 }
 
-impl Driver for Stream {
+impl Driver for KimiDriver {
     fn start(&mut self, out: &mut Transcript) {
         out.close_input();
     }
@@ -33,7 +33,9 @@ impl Driver for Stream {
     fn line(&mut self, line: &str, out: &mut Transcript) {
         let Ok(message) = serde_json::from_str::<Value>(line) else { return };
         let text = |key: &str| message[key].as_str().unwrap_or_default();
-        if let Some(Err(error)) = self.check_version.take().map(|check| check(text("version"))) {
+        if let Some(check) = self.check_version.take()
+            && let Err(error) = check(text("version"))
+        {
             return out.finish(Err(error));
         }
         match (text("role"), text("type")) {
@@ -46,7 +48,8 @@ impl Driver for Stream {
                 out.finish(Ok(()));
             }
             ("assistant", _) => {
-                // The session is named only at the end, but one that answers is the one that was asked for.
+                // kimi names the session only at the end, but if it answers at all, it has resumed the one that was
+                // asked for.
                 out.progress.session_id.clone_from(&self.resume);
                 out.abandon_passage();
                 out.write(text("content"));

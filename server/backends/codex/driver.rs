@@ -1,4 +1,5 @@
-//! One turn's conversation with `codex app-server`.
+//! Drives `codex app-server` through one turn: initialize, check the account, open a thread, send the prompt, and read
+//! the notifications. A thread is what codex calls a session.
 
 use super::{
     CLI,
@@ -9,7 +10,7 @@ use super::{
     settings::{PROFILE, Settings},
 };
 use crate::{
-    backends::{Driver, Request, Silence, Transcript, Written, failure, rpc::Message},
+    backends::{Driver, PreparedMessage, Request, Silence, Transcript, failure, rpc::Message},
     model::{
         Error, ErrorKind, Result, Tier, VERSION,
         approval::Ruling,
@@ -21,10 +22,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{collections::VecDeque, path::PathBuf};
 
-/// Starts the id of a request that carries the reason for a denial.
+/// The prefix of the id of a request that carries the reason for a denial.
 const REASON: &str = "reason-";
 
-pub struct Session {
+pub struct CodexDriver {
     pub rollout: RolloutPath,
     settings: Settings,
     prompt: String,
@@ -34,20 +35,22 @@ pub struct Session {
     key: Option<String>,
     /// The user's own config, once codex has been asked for it.
     own_config: Value,
-    /// Apart from reasons, only one request is ever open, and this is it.
+    /// The request that awaits a reply. Apart from the reasons for denials, only one is ever open.
     awaiting: Call,
     turn_id: Option<String>,
     /// The thread's running total when usage was last counted.
     counted: Option<TokenCount>,
     refused_logins: u8,
-    /// The handshake is over.
+    /// Whether codex has accepted the prompt.
     is_under_way: bool,
+    /// A steering message that came before codex had accepted the prompt.
     early_steering: Option<String>,
     approvals: Approvals,
-    /// Each is sent when codex has replied to its reason.
+    /// Denials that wait to be sent until codex has replied to their reasons.
     held_denials: VecDeque<Value>,
 }
 
+/// A request that Convene sends. It displays as its method's name, and its number is its id.
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 enum Call {
     #[strum(serialize = "initialize")]
@@ -76,7 +79,7 @@ impl Call {
     }
 }
 
-impl Session {
+impl CodexDriver {
     pub fn new(request: &Request, settings: Settings, key: Option<&str>) -> Self {
         Self {
             rollout: RolloutPath::default(),
@@ -103,8 +106,8 @@ impl Session {
         out.send(&call.request(params));
     }
 
-    /// Takes the handshake one step further.
-    fn replied(&mut self, result: &Value, out: &mut Transcript) -> Result<()> {
+    /// Sends whatever comes after the request that has just been answered.
+    fn on_reply(&mut self, result: &Value, out: &mut Transcript) -> Result<()> {
         if self.awaiting == Call::Account {
             billing::read_account(result, &mut out.progress);
         }
@@ -137,14 +140,16 @@ impl Session {
             Call::StartTurn => {
                 self.turn_id = result["turn"]["id"].as_str().map(String::from);
                 self.is_under_way = true;
-                self.early_steering.take().into_iter().for_each(|message| self.steer(&message, out));
+                if let Some(message) = self.early_steering.take() {
+                    self.steer(&message, out);
+                }
             }
             Call::Steer => out.steered(true),
         }
         Ok(())
     }
 
-    /// `hooks` is the reply to `hooks/list`, if the project's rules need a hook.
+    /// Starts or resumes the thread. `hooks` is the reply to `hooks/list`, if the project's rules need a hook.
     fn open_thread(&mut self, hooks: Option<&Value>, out: &mut Transcript) -> Result<()> {
         let mcp_servers = self.own_config["mcp_servers"].as_object().into_iter().flat_map(|map| map.keys());
         let mut params = self.settings.thread_params(mcp_servers);
@@ -167,7 +172,7 @@ impl Session {
             self.awaiting = call;
             out.send_later(move || {
                 let warnings = restrictions.deny_paths(&mut params["config"], PROFILE);
-                Written { message: call.request(params), warnings }
+                PreparedMessage { message: call.request(params), warnings }
             });
         } else {
             self.call(call, params, out);
@@ -175,6 +180,7 @@ impl Session {
         Ok(())
     }
 
+    /// Sends the prompt, once codex has confirmed that the thread is held to its tier.
     fn start_turn(&mut self, opened: &Value, out: &mut Transcript) -> Result<()> {
         if !self.settings.holds(opened) {
             let message = format!("This codex did not confirm the {} tier, so it was not asked.", self.settings.tier);
@@ -193,7 +199,7 @@ impl Session {
         Ok(())
     }
 
-    fn notified(&mut self, method: &str, params: Params, out: &mut Transcript) {
+    fn on_notification(&mut self, method: &str, params: Notification, out: &mut Transcript) {
         self.approvals.note(&params.item, method == "item/completed");
         // Codex's own subagents report on the same stream, under other thread ids.
         if params.thread_id.is_some() && params.thread_id != out.progress.session_id {
@@ -203,14 +209,24 @@ impl Session {
             "turn/started" => self.turn_id = params.turn.map(|turn| turn.id),
             "item/agentMessage/delta" => out.write(&params.delta),
             "item/started" | "item/completed" => params.item.record(method == "item/completed", &self.cwd, out),
-            "model/rerouted" => params.to_model.iter().for_each(|model| out.served_by(model)),
+            "model/rerouted" => {
+                if let Some(model) = &params.to_model {
+                    out.served_by(model);
+                }
+            }
             "account/rateLimits/updated" => billing::read_limits(&params.rate_limits, &mut out.progress),
             "warning" => out.warn(&params.message),
             "thread/tokenUsage/updated" => {
-                let ours = params.turn_id == self.turn_id;
-                params.token_usage.into_iter().for_each(|usage| self.count(usage, ours, out));
+                let is_this_turn = params.turn_id == self.turn_id;
+                if let Some(usage) = params.token_usage {
+                    self.add_usage(usage, is_this_turn, out);
+                }
             }
-            "error" if params.will_retry => params.error.into_iter().for_each(|error| self.retrying(&error, out)),
+            "error" if params.will_retry => {
+                if let Some(error) = &params.error {
+                    self.on_retry(error, out);
+                }
+            }
             "turn/completed" => {
                 let Some(turn) = params.turn else { return };
                 out.finish(match (&*turn.status, turn.error) {
@@ -225,9 +241,11 @@ impl Session {
         }
     }
 
-    /// Totals cover the whole thread and are repeated on resume, so this adds up the requests of this turn.
-    fn count(&mut self, TokenUsage { total, last }: TokenUsage, ours: bool, out: &mut Transcript) {
-        if self.counted.replace(total) == Some(total) || !ours {
+    /// Adds one request's tokens to the turn's. codex's totals cover the whole thread, and are repeated on a resume.
+    fn add_usage(&mut self, TokenUsage { total, last }: TokenUsage, is_this_turn: bool, out: &mut Transcript) {
+        let is_repeat = self.counted == Some(total);
+        self.counted = Some(total);
+        if is_repeat || !is_this_turn {
             return;
         }
         let before = out.progress.usage.as_ref().map(|usage| usage.tokens).unwrap_or_default();
@@ -241,7 +259,7 @@ impl Session {
         out.progress.usage = Some(Usage { tokens, cost_usd: None, vendor });
     }
 
-    fn retrying(&mut self, error: &TurnError, out: &mut Transcript) {
+    fn on_retry(&mut self, error: &TurnError, out: &mut Transcript) {
         let cause = error.additional_details.as_ref().unwrap_or(&error.message);
         out.delayed(&format!("codex is retrying: {cause}"));
         // The first refusal may be cured by a token refresh. A third will not be.
@@ -254,7 +272,7 @@ impl Session {
     }
 }
 
-impl Driver for Session {
+impl Driver for CodexDriver {
     fn begins_with_handshake(&self) -> bool {
         true
     }
@@ -276,8 +294,8 @@ impl Driver for Session {
         );
     }
 
-    /// Its protocol has no place for a reason, so one is steered in first. If the denial overtook it, it would break
-    /// off the next request.
+    /// codex's protocol has no place for a denial's reason, so the reason is sent first as a steering message. If the
+    /// denial overtook it, the steering would break off the model's next request.
     fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
         let response = approvals::response(token, ruling.allowed);
         if ruling.allowed || ruling.reason.is_none() {
@@ -296,22 +314,26 @@ impl Driver for Session {
                 self.approvals.requested(id, &method, &params.read().unwrap_or_default(), out)
             }
             Some(Message::Notification { method, params }) => {
-                params.read().into_iter().for_each(|params| self.notified(&method, params, out));
+                if let Some(params) = params.read() {
+                    self.on_notification(&method, params, out);
+                }
             }
             Some(Message::Reply { id, .. }) if id.as_str().is_some_and(|id| id.starts_with(REASON)) => {
-                self.held_denials.pop_front().iter().for_each(|denial| out.send(denial));
+                if let Some(denial) = self.held_denials.pop_front() {
+                    out.send(&denial);
+                }
             }
-            Some(Message::Reply { id, outcome }) if id == self.awaiting as u8 => {
+            Some(Message::Reply { id, result }) if id == self.awaiting as u8 => {
                 if matches!(self.awaiting, Call::Account | Call::Config | Call::Hooks) {
                     out.keep_line_private();
                 }
-                let step = match outcome {
+                let step = match result {
                     Err(_) if self.awaiting == Call::Steer => return out.steered(false),
                     Err(error) if self.awaiting != Call::Account => {
                         let kind = failure::kind_of_message(&error.message).unwrap_or(ErrorKind::BackendFailed);
                         Err(explain(kind, &format!("codex refused {}: {}", self.awaiting, error.message)))
                     }
-                    outcome => self.replied(&outcome.unwrap_or_default(), out),
+                    result => self.on_reply(&result.unwrap_or_default(), out),
                 };
                 if step.is_err() {
                     out.finish(step);
@@ -330,13 +352,13 @@ fn explain(kind: ErrorKind, message: &str) -> Error {
     failure::explain(kind, message, Some(&CLI))
 }
 
-/// The fields of the notifications that we read.
+/// The fields that Convene reads, of any of codex's notifications.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Params {
+struct Notification {
     thread_id: Option<String>,
     turn_id: Option<String>,
-    turn: Option<TurnStatus>,
+    turn: Option<TurnReport>,
     delta: String,
     item: Item,
     to_model: Option<String>,
@@ -348,7 +370,7 @@ struct Params {
 }
 
 #[derive(Deserialize)]
-struct TurnStatus {
+struct TurnReport {
     id: String,
     status: String,
     error: Option<TurnError>,

@@ -1,4 +1,4 @@
-//! Reads claude's stream-json output.
+//! Drives `claude -p` through one turn: sends the prompt, reads its stream-json events, and answers its requests.
 
 use super::CLI;
 use crate::{
@@ -14,28 +14,32 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, path::PathBuf};
 
-/// Left alone, claude retries a refused login or a limit for three minutes. These are the waits we allow it.
+/// How long claude may go on retrying a refused login, and a rate limit. Left alone, it retries for three minutes.
 const LOGIN_PATIENCE_MS: f64 = 3_000.0;
 const LIMIT_PATIENCE_MS: f64 = 10_000.0;
 
-pub struct Stream {
+pub struct ClaudeDriver {
+    /// The messages to send at the start.
     opening: Vec<Value>,
     cwd: PathBuf,
+    /// Whether the session's total cost includes earlier results.
     resumed: bool,
     /// Why the last request failed, from the message that claude makes up for it.
     failure: Option<ErrorKind>,
+    /// When the limit that refused a request lifts, in Unix seconds.
     resets_at: Option<i64>,
+    /// The sum of the delays in the current series of retries.
     waited_ms: f64,
-    /// Stdin is held open.
+    /// Whether stdin is held open.
     steerable: bool,
     /// The ids of the steering messages that claude has not yet echoed.
     unread: Vec<String>,
     asks: bool,
-    /// The MCP tools that pass unasked.
+    /// Patterns of the MCP tools that need no approval.
     allowed: Vec<String>,
 }
 
-impl Stream {
+impl ClaudeDriver {
     pub fn new(request: &Request) -> Self {
         let mut opening = Vec::new();
         if !request.instructions.is_empty() {
@@ -43,11 +47,10 @@ impl Stream {
             opening.push(json!({"type": "control_request", "request_id": "initialize", "request": initialize}));
         }
         opening.push(user_message(request.prompt));
-        let (cwd, resumed) = (request.cwd.to_owned(), request.resume.is_some());
         Self {
             opening,
-            cwd,
-            resumed,
+            cwd: request.cwd.to_owned(),
+            resumed: request.resume.is_some(),
             failure: None,
             resets_at: None,
             waited_ms: 0.0,
@@ -58,7 +61,8 @@ impl Stream {
         }
     }
 
-    fn retrying(&mut self, retry: &Retry, out: &mut Transcript) {
+    /// Shows that claude is retrying, and ends the turn if waiting would not help.
+    fn on_retry(&mut self, retry: &Retry, out: &mut Transcript) {
         let cause = retry.error_status.map_or("a connection failure".into(), |status| format!("HTTP {status}"));
         out.delayed(&format!("claude is retrying after {cause} (attempt {})", retry.attempt));
         self.waited_ms = retry.retry_delay_ms + if retry.attempt > 1 { self.waited_ms } else { 0.0 };
@@ -72,7 +76,8 @@ impl Stream {
         }
     }
 
-    fn assistant(&mut self, message: Message, error: Option<&str>, out: &mut Transcript) {
+    /// Reads a whole message. claude makes one up for a request that failed, and that is no part of the answer.
+    fn on_assistant(&mut self, message: Message, error: Option<&str>, out: &mut Transcript) {
         if error.is_some() || message.model.as_deref() == Some("<synthetic>") {
             self.failure = match error {
                 Some("authentication_failed") => Some(ErrorKind::AuthenticationFailed),
@@ -100,45 +105,46 @@ impl Stream {
         }
     }
 
-    fn requested(&self, id: Value, request: Value, out: &mut Transcript) {
-        let (tool, input) = (request["tool_name"].as_str().unwrap_or_default(), &request["input"]);
-        let (token, mcp) = (json!([id, input]), tool.strip_prefix("mcp__").and_then(|name| name.split_once("__")));
+    /// Answers a request for permission, or passes it on to the supervisor.
+    fn on_request(&self, id: Value, request: Value, out: &mut Transcript) {
+        let tool = request["tool_name"].as_str().unwrap_or_default();
+        let input = &request["input"];
+        let token = json!([id, input]);
+        let mcp = tool.strip_prefix("mcp__").and_then(|name| name.split_once("__"));
         if mcp.is_some_and(|(server, tool)| approval::is_allowed(&self.allowed, server, tool)) {
             out.send(&response(token, None));
         } else if self.asks && request["subtype"] == "can_use_tool" {
-            let command =
-                input["command"].as_str().filter(|_| tool == "Bash").map_or(format!("{input:#}"), String::from);
+            let command = match input["command"].as_str() {
+                Some(command) if tool == "Bash" => command.to_owned(),
+                _ => format!("{input:#}"),
+            };
             out.ask(token, tool, &command, input["description"].as_str());
         } else {
             out.send(&response(token, Some("Your permission tier does not allow this.".into())));
         }
     }
 
-    fn result(&mut self, result: Outcome, out: &mut Transcript) -> Result<()> {
-        // `total_cost_usd` covers the whole session, so it is this turn's cost only in a new one.
-        let own_share = result
-            .model_usage_since_last_result
-            .map(|models| models.values().try_fold(0.0, |sum, model| Some(sum + model["costUSD"].as_f64()?)));
-        let cost_usd = own_share.flatten().or(result.total_cost_usd.filter(|_| !self.resumed));
-        // From here on the session's total holds more than one result.
-        self.resumed = true;
-        let earlier = out.progress.usage.take();
-        let cost_usd = earlier.as_ref().map_or(cost_usd, |earlier| Some(earlier.cost_usd? + cost_usd?));
-        out.progress.usage = result.usage.map(|mut vendor| {
-            for (key, before) in earlier.iter().filter_map(|earlier| earlier.vendor.as_object()).flatten() {
-                if let (Some(before), Some(now)) = (before.as_u64(), vendor.get_mut(key)) {
-                    *now = before.saturating_add(now.as_u64().unwrap_or(0)).into();
+    /// Marks the steps whose results have come, and notes that claude has read a steering message.
+    fn on_user(&mut self, message: Message, uuid: Option<&String>, out: &mut Transcript) {
+        self.unread.retain(|unread| Some(unread) != uuid);
+        if self.unread.is_empty() {
+            out.has_unread_steering = false;
+        }
+        for block in message.blocks() {
+            match block {
+                Block::ToolResult { tool_use_id, is_error: true, content } => {
+                    out.fail_step(&tool_use_id, content.as_str().unwrap_or_default());
                 }
+                Block::ToolResult { tool_use_id, .. } => out.end_step(&tool_use_id, StepState::Done),
+                _ => {}
             }
-            let count = |key: &str| vendor[key].as_u64().unwrap_or(0);
-            let cached = count("cache_read_input_tokens");
-            let input =
-                cached.saturating_add(count("input_tokens")).saturating_add(count("cache_creation_input_tokens"));
-            Usage { tokens: Tokens { input, cached, output: count("output_tokens") }, cost_usd, vendor }
-        });
+        }
+    }
 
-        let text = result.result.unwrap_or_default();
-        // Its own subagents' denials are listed only here.
+    /// Reads the event that ends an answer, and judges that answer.
+    fn on_result(&mut self, mut result: ResultEvent, out: &mut Transcript) -> Result<()> {
+        self.add_usage(&mut result, out);
+        // The denials of claude's own subagents are listed only here.
         for Denial { tool_name, tool_use_id, tool_input } in &result.permission_denials {
             if out.find_step(tool_use_id).is_none() {
                 let (kind, subject) = describe(tool_name, tool_input);
@@ -146,27 +152,64 @@ impl Stream {
             }
             out.deny_step(tool_use_id);
         }
+        let text = result.result.take().unwrap_or_default();
         // A result that no model wrote may be claude's own notice.
         let is_notice = out.progress.text.is_empty() && failure::notice(&text, None).is_some();
-        if !result.is_error && !is_notice {
-            out.progress.session_id = result.session_id.or(out.progress.session_id.take());
-            if out.progress.answer().trim() != text.trim() && !text.is_empty() {
-                out.complete_passage(&text);
-            }
-            return Ok(());
+        if result.is_error || is_notice {
+            return Err(self.error_of(&result, text));
         }
+        if result.session_id.is_some() {
+            out.progress.session_id = result.session_id;
+        }
+        if out.progress.answer().trim() != text.trim() && !text.is_empty() {
+            out.complete_passage(&text);
+        }
+        Ok(())
+    }
+
+    /// Adds a result's tokens and cost to the turn's. A turn that is steered can have several results.
+    fn add_usage(&mut self, result: &mut ResultEvent, out: &mut Transcript) {
+        let mut cost_usd = match &result.model_usage_since_last_result {
+            Some(models) => models.values().try_fold(0.0, |sum, model| Some(sum + model["costUSD"].as_f64()?)),
+            None => None,
+        };
+        // `total_cost_usd` covers the whole session, so it is this result's cost only if this is the session's first.
+        if cost_usd.is_none() && !self.resumed {
+            cost_usd = result.total_cost_usd;
+        }
+        self.resumed = true;
+
+        let earlier = out.progress.usage.take();
+        let Some(mut vendor) = result.usage.take() else { return };
+        if let Some(earlier) = earlier {
+            cost_usd = earlier.cost_usd.zip(cost_usd).map(|(before, now)| before + now);
+            for (key, before) in earlier.vendor.as_object().into_iter().flatten() {
+                if let (Some(before), Some(now)) = (before.as_u64(), vendor.get_mut(key)) {
+                    *now = before.saturating_add(now.as_u64().unwrap_or(0)).into();
+                }
+            }
+        }
+        let count = |key: &str| vendor[key].as_u64().unwrap_or(0);
+        let cached = count("cache_read_input_tokens");
+        let input = cached.saturating_add(count("input_tokens")).saturating_add(count("cache_creation_input_tokens"));
+        let tokens = Tokens { input, cached, output: count("output_tokens") };
+        out.progress.usage = Some(Usage { tokens, cost_usd, vendor });
+    }
+
+    /// The error for a result that failed. `text` is what the result says.
+    fn error_of(&self, result: &ResultEvent, text: String) -> Error {
         let said = [text, result.errors.join(" "), format!("claude failed: {}", result.subtype)];
         let message = said.iter().find(|text| !text.is_empty()).map_or("", String::as_str);
-        let kind = match (failure::kind_of_message(message), result.api_error_status) {
-            _ if result.startup_failure_reason.as_deref() == Some("resume_target_not_found") => {
-                ErrorKind::SessionNotFound
-            }
-            (Some(kind @ ErrorKind::ContextWindowExceeded), _) => kind,
-            (guess, status) => {
-                self.failure.or(status.map(failure::kind_of_status)).or(guess).unwrap_or(ErrorKind::BackendFailed)
-            }
+        let guess = failure::kind_of_message(message);
+        let kind = if result.startup_failure_reason.as_deref() == Some("resume_target_not_found") {
+            ErrorKind::SessionNotFound
+        } else if guess == Some(ErrorKind::ContextWindowExceeded) {
+            ErrorKind::ContextWindowExceeded
+        } else {
+            let by_status = result.api_error_status.map(failure::kind_of_status);
+            self.failure.or(by_status).or(guess).unwrap_or(ErrorKind::BackendFailed)
         };
-        Err(self.explain(kind, message))
+        self.explain(kind, message)
     }
 
     fn explain(&self, kind: ErrorKind, message: &str) -> Error {
@@ -181,15 +224,17 @@ impl Stream {
     }
 }
 
-impl Driver for Stream {
+impl Driver for ClaudeDriver {
     fn start(&mut self, out: &mut Transcript) {
-        self.opening.drain(..).for_each(|message| out.send(&message));
+        for message in self.opening.drain(..) {
+            out.send(&message);
+        }
         if !self.steerable {
             out.close_input();
         }
     }
 
-    /// It may be a wrapper that is waiting for the end of its input.
+    /// Gives up steering, since the program may be a wrapper that is waiting for the end of its input.
     fn stays_silent(&mut self, out: &mut Transcript) {
         if !self.asks && self.allowed.is_empty() {
             self.steerable = false;
@@ -198,12 +243,14 @@ impl Driver for Stream {
     }
 
     fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
-        out.send(&response(token, (!ruling.allowed).then(|| ruling.refusal())));
+        let refusal = if ruling.allowed { None } else { Some(ruling.refusal()) };
+        out.send(&response(token, refusal));
     }
 
     fn steer(&mut self, message: &str, out: &mut Transcript) {
         if self.steerable {
-            let (uuid, mut message) = (id::uuid(), user_message(message));
+            let uuid = id::uuid();
+            let mut message = user_message(message);
             message["uuid"] = json!(uuid);
             self.unread.push(uuid);
             out.send(&message);
@@ -223,7 +270,7 @@ impl Driver for Stream {
                 }
             }
             Event::System(System::PermissionDenied { tool_use_id }) => out.deny_step(&tool_use_id),
-            Event::System(System::ApiRetry(retry)) => self.retrying(&retry, out),
+            Event::System(System::ApiRetry(retry)) => self.on_retry(&retry, out),
             Event::RateLimitEvent { rate_limit_info: limit } => {
                 if limit.status == "rejected" {
                     self.resets_at = limit.resets_at;
@@ -239,25 +286,13 @@ impl Driver for Stream {
                 Partial::Other => {}
             },
             Event::Assistant { message, error, parent_tool_use_id: None } => {
-                self.assistant(message, error.as_deref(), out);
+                self.on_assistant(message, error.as_deref(), out);
             }
-            Event::User { message, uuid } => {
-                self.unread.retain(|unread| Some(unread) != uuid.as_ref());
-                out.has_unread_steering &= !self.unread.is_empty();
-                for block in message.blocks() {
-                    match block {
-                        Block::ToolResult { tool_use_id, is_error: true, content } => {
-                            out.fail_step(&tool_use_id, content.as_str().unwrap_or_default());
-                        }
-                        Block::ToolResult { tool_use_id, .. } => out.end_step(&tool_use_id, StepState::Done),
-                        _ => {}
-                    }
-                }
-            }
-            Event::ControlRequest { request_id, request } => self.requested(request_id, request, out),
+            Event::User { message, uuid } => self.on_user(message, uuid.as_ref(), out),
+            Event::ControlRequest { request_id, request } => self.on_request(request_id, request, out),
             Event::ControlResponse => out.keep_line_private(),
             Event::Result(result) => {
-                let verdict = self.result(*result, out);
+                let verdict = self.on_result(*result, out);
                 // Steering that came too late for this answer is answered next, with a result of its own.
                 if verdict.is_err() || self.unread.is_empty() {
                     out.finish(verdict);
@@ -272,6 +307,7 @@ impl Driver for Stream {
     }
 }
 
+/// The reply to a request for permission. `token` holds the request's id and the tool's input.
 fn response(token: Value, refusal: Option<String>) -> Value {
     let response = match refusal {
         Some(message) => json!({"behavior": "deny", "message": message}),
@@ -285,6 +321,7 @@ fn user_message(text: &str) -> Value {
     json!({"type": "user", "message": {"role": "user", "content": text}, "client_composed": true})
 }
 
+/// The kind and the subject of a tool use.
 fn describe<'a>(tool: &'a str, input: &'a ToolInput) -> (StepKind, &'a str) {
     let (kind, subject) = match tool {
         "Read" => (StepKind::Read, &input.file_path),
@@ -323,7 +360,7 @@ enum Event {
         request: Value,
     },
     ControlResponse,
-    Result(Box<Outcome>),
+    Result(Box<ResultEvent>),
     #[serde(other)]
     Other,
 }
@@ -388,7 +425,7 @@ struct Message {
 #[serde(untagged)]
 enum Content {
     Blocks(Vec<Block>),
-    /// The echo of one of our own messages.
+    /// The echo of a message that Convene sent.
     Other(serde::de::IgnoredAny),
 }
 
@@ -420,7 +457,7 @@ enum Block {
     Other,
 }
 
-/// The model writes these, so they may be of any type.
+/// A tool's arguments. The model writes them, so they may be of any type.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ToolInput {
@@ -432,7 +469,7 @@ struct ToolInput {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Outcome {
+struct ResultEvent {
     is_error: bool,
     subtype: String,
     result: Option<String>,

@@ -1,4 +1,4 @@
-//! Reads the JSON events of `opencode run`.
+//! Drives `opencode run` through one turn: sends the prompt, and reads its JSON events.
 
 use super::CLI;
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
-pub struct Stream {
+pub struct OpencodeDriver {
     input: String,
     model: String,
     cwd: PathBuf,
@@ -20,18 +20,19 @@ pub struct Stream {
     finish: Option<(String, Tokens)>,
 }
 
-impl Stream {
+impl OpencodeDriver {
     pub fn new(input: String, model: String, cwd: &Path) -> Self {
         Self { input, model, cwd: cwd.to_owned(), events: 0, finish: None }
     }
 
-    fn failed(&self, error: &Value) -> Error {
-        let (name, data) = (error["name"].as_str().unwrap_or("an error"), &error["data"]);
+    fn error_of(&self, error: &Value) -> Error {
+        let name = error["name"].as_str().unwrap_or("an error");
+        let data = &error["data"];
         let said = data["message"].as_str().unwrap_or(name);
         let kind = match name {
             "ProviderAuthError" => ErrorKind::AuthenticationFailed,
             "ContextOverflowError" => ErrorKind::ContextWindowExceeded,
-            // This is all that it says of a model that it does not know.
+            // This is all that opencode says of a model that it does not know.
             "UnknownError" if self.events == 1 => {
                 return failure::explain(ErrorKind::BackendFailed, said, Some(&CLI))
                     .hint(format!("Check that `opencode models` lists {}.", self.model));
@@ -54,7 +55,7 @@ pub fn add_usage(request: &Value, out: &mut Transcript) -> Tokens {
     };
     let Usage { tokens, cost_usd, vendor } = out.progress.usage.get_or_insert_default();
     *tokens = tokens.plus(used);
-    // Zero is what a model without a price costs.
+    // A model with no known price is reported to cost zero.
     *cost_usd = Some(cost_usd.unwrap_or(0.0) + request["cost"].as_f64().unwrap_or(0.0)).filter(|cost| *cost > 0.0);
     *vendor = json!({"input_tokens": tokens.input, "cache_read_tokens": tokens.cached, "output_tokens": tokens.output});
     used
@@ -64,7 +65,7 @@ pub fn add_usage(request: &Value, out: &mut Transcript) -> Tokens {
 pub fn judge_finish(reason: Option<&str>, out: &Transcript) -> Result<()> {
     match reason {
         Some("length") => Err(failure::cut_by_length()),
-        // The runtime says that there is no answer.
+        // The runtime reports an empty answer itself.
         _ if out.progress.text.is_empty() => Ok(()),
         Some("unknown" | "other") => Err(Error::new(
             ErrorKind::AnswerIncomplete,
@@ -77,7 +78,7 @@ pub fn judge_finish(reason: Option<&str>, out: &Transcript) -> Result<()> {
     }
 }
 
-impl Driver for Stream {
+impl Driver for OpencodeDriver {
     fn start(&mut self, out: &mut Transcript) {
         out.progress.targeted_model = Some(self.model.clone());
         out.send_last(std::mem::take(&mut self.input));
@@ -85,7 +86,8 @@ impl Driver for Stream {
 
     fn line(&mut self, line: &str, out: &mut Transcript) {
         let Ok(event) = serde_json::from_str::<Value>(line) else { return };
-        let (Some(session), part) = (event["sessionID"].as_str(), &event["part"]) else { return };
+        let Some(session) = event["sessionID"].as_str() else { return };
+        let part = &event["part"];
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         self.events += 1;
         out.progress.session_id.get_or_insert_with(|| session.to_owned());
@@ -93,7 +95,8 @@ impl Driver for Stream {
             Some("step_start") => self.finish = None,
             Some("text") => out.complete_passage(&text(&part["text"])),
             Some("tool_use") => {
-                let (id, state) = (text(&part["callID"]), &part["state"]);
+                let id = text(&part["callID"]);
+                let state = &part["state"];
                 out.tool(&id, &text(&part["tool"]), &state["input"], &self.cwd, StepState::Done);
                 if state["status"] != "completed" {
                     out.fail_step(&id, &text(&state["error"]));
@@ -102,7 +105,7 @@ impl Driver for Stream {
             Some("step_finish") => {
                 self.finish = Some((part["reason"].as_str().unwrap_or("unknown").to_owned(), add_usage(part, out)));
             }
-            Some("error") => out.finish(Err(self.failed(&event["error"]))),
+            Some("error") => out.finish(Err(self.error_of(&event["error"]))),
             _ => {}
         }
     }
@@ -112,17 +115,17 @@ impl Driver for Stream {
             return Err(failure::exited(&CLI, ending.exit_code(), stderr));
         }
         let (reason, tokens) = self.finish.as_ref().map(|(reason, tokens)| (&**reason, *tokens)).unzip();
-        let is_free = tokens.map(|tokens| tokens == Tokens::default());
+        let used_no_tokens = tokens.map(|tokens| tokens == Tokens::default());
         let evidence = json!({
             "event_count": self.events,
             "step_finish_seen": reason.is_some(),
             "completion_evidence": if reason.is_some() { "step_finish" } else { "clean_eof_without_step_finish" },
             "finish_reason": reason,
             "zero_output_finish": tokens.map(|tokens| tokens.output == 0),
-            "zero_token_finish": is_free,
+            "zero_token_finish": used_no_tokens,
         });
         out.detail("opencode_stream", evidence);
-        if reason == Some("unknown") && is_free == Some(true) && out.progress.text.is_empty() {
+        if reason == Some("unknown") && used_no_tokens == Some(true) && out.progress.text.is_empty() {
             out.detail("opencode_diagnostic", "unknown_finish_zero_tokens");
         }
         judge_finish(reason, out)
