@@ -10,24 +10,26 @@ const TEMPLATE: &str = include_str!("../../assets/agents/shared/template.md");
 
 /// In a bundled file, the lines under this heading are its role's own fields of the report block.
 const FIELDS: &str = "\n## Report fields\n\n";
+/// The heading with which the closing text begins to ask for a report block.
 const REPORT: &str = "\n\n## Final report\n";
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     FILES.files().filter_map(|file| file.path().file_stem()?.to_str())
 }
 
-/// A bundled agent as one whole agent file.
+/// The text of a bundled agent, as one whole agent file.
 pub fn source(name: &str) -> Option<String> {
     let file = FILES.files().find(|file| file.path().file_stem().is_some_and(|stem| stem == name))?;
-    file.contents_utf8().map(close)
+    file.contents_utf8().map(with_closing)
 }
 
-/// What a new agent's file starts as.
+/// The text that a new agent's file starts with.
 pub fn template(name: &str) -> String {
-    close(&TEMPLATE.replace("{name}", name))
+    with_closing(&TEMPLATE.replace("{name}", name))
 }
 
-fn close(own: &str) -> String {
+/// Appends the shared closing text, with the role's own report fields filled in.
+fn with_closing(own: &str) -> String {
     let (role, fields) = own.split_once(FIELDS).unwrap_or((own, ""));
     format!("{role}\n{}", CLOSING.replace("{fields}\n", fields))
 }
@@ -35,7 +37,9 @@ fn close(own: &str) -> String {
 /// Takes the report block out of a bundled agent's instructions, for a turn that is not a job.
 /// What people wrote in their own files is left as it is.
 pub fn drop_report(agent: &AgentFile, definition: &mut Definition) {
-    if let Some(at) = definition.instructions.find(REPORT).filter(|_| agent.origin.source == Source::Bundled) {
+    if agent.origin.source == Source::Bundled
+        && let Some(at) = definition.instructions.find(REPORT)
+    {
         definition.instructions.truncate(at);
     }
 }

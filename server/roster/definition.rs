@@ -1,4 +1,4 @@
-//! What an agent file means.
+//! Turns an agent file into a [`Definition`]: its backend, tier, model and instructions.
 
 use super::{
     frontmatter::{self, Field},
@@ -7,26 +7,30 @@ use super::{
 use crate::model::{Effort, Error, Result, Tier, remote::Remote, text, turn_options::Transport};
 use std::path::{Path, PathBuf};
 
+/// The settings and instructions of one agent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Definition {
-    /// The first of these that is installed runs it.
+    /// The backends that may run the agent. The first that is installed does.
     pub backends: Vec<String>,
-    /// The most that the file allows. A CLI under its own name has no file, and no ceiling.
+    /// The highest tier that the file allows. A CLI under its own name has no file, and no ceiling.
     pub ceiling: Option<Tier>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub args: Vec<String>,
     pub provider: Option<String>,
     pub base_url: Option<String>,
-    /// An empty name means that no key is sent.
+    /// The variable that holds the endpoint's key. An empty name means that no key is sent.
     pub api_key_env: Option<String>,
     pub text_only: bool,
+    /// Whether to bill an API key even if a subscription is signed in.
     pub bill_api: bool,
     pub lifecycle: Lifecycle,
+    /// The agent to use in place of one that is deprecated or retired.
     pub successor: Option<String>,
     pub transport: Option<Transport>,
+    /// Whether a turn fails if the provider serves another model than `model`.
     pub exact_model: bool,
-    /// The paired machine that runs it. `backends` then names agents of that machine.
+    /// The paired machine that runs the agent. `backends` then names agents of that machine.
     pub remote: Option<Remote>,
     pub profile: Option<String>,
     pub read_roots: Vec<PathBuf>,
@@ -43,6 +47,7 @@ pub enum Lifecycle {
     Retired,
 }
 
+/// The keys that an agent file's frontmatter may set.
 pub(super) const KEYS: [&str; 19] = [
     "run-agent",
     "permission",
@@ -66,11 +71,13 @@ pub(super) const KEYS: [&str; 19] = [
 ];
 
 impl Definition {
+    /// The definition of a CLI that is used under its own name.
     pub fn of_cli(name: &str) -> Self {
         let description = format!("The {name} CLI, with no added instructions.");
         Self { backends: vec![name.to_owned()], description, ..Self::default() }
     }
 
+    /// Parses an agent file. `file` is only for errors.
     pub fn parse(file: &Path, source: &str) -> Result<Self> {
         let located = |line: usize, cause: &str| {
             let stop = if cause.ends_with(['.', '?']) { "" } else { "." };
@@ -90,16 +97,7 @@ impl Definition {
         }
         let summary = document.body.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
         definition.description = shorten(summary.unwrap_or(&definition.description));
-        // Summon ignores indentation. A line that it reads as a limit must not be lost here by being nested.
-        let header = source
-            .split(['\n', '\r'])
-            .filter(|line| !line.trim().is_empty())
-            .skip(1)
-            .take_while(|line| !line.starts_with("---"));
-        let mut nested =
-            header.filter_map(|line| line.split_once(':')).filter(|(key, _)| text::squash(key) == "permission");
-        let is_limited = tool_lists::forbid_editing(&document)
-            || nested.any(|(_, value)| value.split('#').next().is_some_and(|it| it.parse() == Ok(Tier::ReadOnly)));
+        let is_limited = tool_lists::forbid_editing(&document) || says_read_only_anywhere(source);
         definition.ceiling.get_or_insert(if is_limited { Tier::ReadOnly } else { Tier::SafeEdit });
         definition.instructions = document.body;
         Ok(definition)
@@ -110,6 +108,7 @@ impl Definition {
         self.ceiling.unwrap_or(Tier::SafeEdit)
     }
 
+    /// Takes one key of the frontmatter.
     fn set(&mut self, Field { key, value, .. }: &Field) -> Result<()> {
         let value = match (*key, value.as_deref()) {
             ("name", _) | ("description", None) => return Ok(()),
@@ -174,7 +173,18 @@ impl Definition {
     }
 }
 
-/// A JSON array, or paths with `;` between them.
+/// Whether any line of the frontmatter says `permission: read-only`, even one that is nested under another key. Summon
+/// ignores indentation, and a line that it reads as a limit must not be lost here.
+fn says_read_only_anywhere(source: &str) -> bool {
+    let lines = source.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
+    let header = lines.skip(1).take_while(|line| !line.starts_with("---"));
+    header.filter_map(|line| line.split_once(':')).any(|(key, value)| {
+        let value = value.split('#').next().unwrap_or_default();
+        text::squash(key) == "permission" && value.parse() == Ok(Tier::ReadOnly)
+    })
+}
+
+/// Reads the value of `read-roots`: a JSON array, or paths with `;` between them.
 fn read_roots(value: &str) -> Result<Vec<PathBuf>> {
     if value.starts_with('[') {
         return serde_json::from_str(value)
@@ -183,11 +193,12 @@ fn read_roots(value: &str) -> Result<Vec<PathBuf>> {
     Ok(value.split(';').map(str::trim).filter(|root| !root.is_empty()).map(PathBuf::from).collect())
 }
 
-/// Empty counts, and stands for no variable.
+/// Whether this can name an environment variable. The empty name passes, and stands for no variable.
 pub fn is_variable_name(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+/// Cuts a description to 240 characters, at the end of a word.
 fn shorten(description: &str) -> String {
     let Some((end, _)) = description.char_indices().nth(240) else { return description.to_owned() };
     let cut = &description[..end];

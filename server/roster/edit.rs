@@ -4,11 +4,11 @@ use super::{definition::KEYS, frontmatter};
 use crate::model::{Error, Result, text};
 use std::{path::Path, str::FromStr};
 
-/// One `KEY=VALUE`.
+/// One `KEY=VALUE` to set in an agent file.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub key: &'static str,
-    /// Empty removes the key.
+    /// An empty value removes the key.
     pub value: String,
 }
 
@@ -31,20 +31,25 @@ impl FromStr for Change {
     }
 }
 
-/// `file` is only for errors.
+/// Returns `source` with the changes made. `file` is only for errors.
 pub fn apply(file: &Path, source: &str, changes: &[Change]) -> Result<String> {
-    changes.iter().try_fold(source.to_owned(), |source, change| apply_one(file, &source, change))
+    let mut source = source.to_owned();
+    for change in changes {
+        source = apply_one(file, &source, change)?;
+    }
+    Ok(source)
 }
 
-/// Puts new instructions, if there are any, under the settings.
+/// Replaces the instructions under the settings, if a new `body` is given.
 pub fn with_body(file: &Path, source: &str, body: Option<&str>) -> Result<String> {
     let Some(body) = body else { return Ok(source.to_owned()) };
     let lines = split_lines(source);
-    let newline = lines.first().map(|(_, ending)| *ending).filter(|ending| !ending.is_empty()).unwrap_or("\n");
-    // Without a header of its own, text that begins with `---` would become one.
-    let header = parse(file, source)?
-        .close
-        .map_or(vec!["---"; 2], |close| lines[..close].iter().map(|(line, _)| &**line).collect());
+    let newline = newline_of(&lines);
+    let header = match parse(file, source)?.close {
+        Some(close) => lines[..close].iter().map(|line| line.text.as_str()).collect(),
+        // Without a header of its own, text that begins with `---` would become one.
+        None => vec!["---"; 2],
+    };
     Ok(header.into_iter().chain(body.trim_end().lines()).flat_map(|line| [line, newline]).collect())
 }
 
@@ -57,31 +62,42 @@ fn parse(file: &Path, source: &str) -> Result<frontmatter::Document> {
 fn apply_one(file: &Path, source: &str, change: &Change) -> Result<String> {
     let document = parse(file, source)?;
     let mut lines = split_lines(source);
-    let newline = lines.first().map(|(_, ending)| *ending).filter(|ending| !ending.is_empty()).unwrap_or("\n");
-    let removes = change.value.is_empty();
-    match (document.fields.iter().find(|field| field.key == change.key), document.close) {
-        (Some(field), _) => {
-            let (at, is_note) = (field.line - 1, |line: &str| line.trim().is_empty() || line.trim().starts_with('#'));
-            let mut span = lines.drain(at..=at + field.more).collect::<Vec<_>>().into_iter();
-            let first = span.next().filter(|_| !removes).map(|(old, ending)| {
-                let (name, written) = old.split_once([':', '：']).unwrap_or((change.key, ""));
-                setting(name, change, frontmatter::comment(written)).map(|line| (line, ending))
-            });
-            lines.splice(at..at, first.transpose()?.into_iter().chain(span.filter(|(line, _)| is_note(line))));
-        }
-        (None, _) if removes => {}
-        (None, Some(close)) => {
-            // A key that is indented less than the others would make them its children.
-            let like = document.fields.first().map_or("", |field| &lines[field.line - 1].0);
-            let name = format!("{}{}", &like[..like.len() - like.trim_start().len()], change.key);
-            lines.insert(close - 1, (setting(&name, change, "")?, newline));
-        }
-        (None, None) => {
-            lines
-                .splice(0..0, ["---".into(), setting(change.key, change, "")?, "---".into()].map(|new| (new, newline)));
-        }
+    if let Some(field) = document.fields.iter().find(|field| field.key == change.key) {
+        replace_field(&mut lines, field, change)?;
+    } else if !change.value.is_empty() {
+        add_field(&mut lines, &document, change)?;
     }
-    Ok(lines.iter().flat_map(|(line, ending)| [line.as_str(), ending]).collect())
+    Ok(lines.iter().flat_map(|line| [line.text.as_str(), line.ending]).collect())
+}
+
+/// Rewrites or removes the lines of a field. Comments and blank lines among them stay.
+fn replace_field(lines: &mut Vec<Line>, field: &frontmatter::Field, change: &Change) -> Result<()> {
+    let at = field.line - 1;
+    let mut continuation: Vec<Line> = lines.drain(at + 1..=at + field.more).collect();
+    continuation.retain(|line| line.text.trim().is_empty() || line.text.trim().starts_with('#'));
+    lines.splice(at + 1..at + 1, continuation);
+    if change.value.is_empty() {
+        lines.remove(at);
+        return Ok(());
+    }
+    let (name, written) = lines[at].text.split_once([':', '：']).unwrap_or((change.key, ""));
+    lines[at].text = setting(name, change, frontmatter::comment(written))?;
+    Ok(())
+}
+
+/// Adds a field at the end of the frontmatter, and makes the frontmatter if there is none.
+fn add_field(lines: &mut Vec<Line>, document: &frontmatter::Document, change: &Change) -> Result<()> {
+    let ending = newline_of(lines);
+    let Some(close) = document.close else {
+        let header = ["---".into(), setting(change.key, change, "")?, "---".into()];
+        lines.splice(0..0, header.map(|text| Line { text, ending }));
+        return Ok(());
+    };
+    // A key that is indented less than the others would make them its children.
+    let first = document.fields.first().map_or("", |field| &lines[field.line - 1].text);
+    let name = format!("{}{}", &first[..first.len() - first.trim_start().len()], change.key);
+    lines.insert(close - 1, Line { text: setting(&name, change, "")?, ending });
+    Ok(())
 }
 
 /// A line that reads back as the change, with quotes only if it needs them.
@@ -97,18 +113,31 @@ fn setting(name: &str, Change { key, value }: &Change, comment: &str) -> Result<
 }
 
 /// Each line with its own ending, numbered as the parser numbers them.
-fn split_lines(mut rest: &str) -> Vec<(String, &'static str)> {
+struct Line {
+    text: String,
+    /// The line's own ending, which is empty at the end of a file that has none.
+    ending: &'static str,
+}
+
+/// Splits a file into the same lines as the parser does.
+fn split_lines(mut rest: &str) -> Vec<Line> {
     let mut lines = Vec::new();
     while !rest.is_empty() {
-        let (line, after) = rest.split_at(rest.find(['\r', '\n']).unwrap_or(rest.len()));
+        let (text, after) = rest.split_at(rest.find(['\r', '\n']).unwrap_or(rest.len()));
         let ending = ["\r\n", "\r", "\n"].into_iter().find(|ending| after.starts_with(ending)).unwrap_or("");
-        lines.push((line.to_owned(), ending));
+        lines.push(Line { text: text.to_owned(), ending });
         rest = &after[ending.len()..];
     }
     lines
 }
 
-/// `source` in the encoding of `original`, byte order mark included.
+/// The ending to give a new line, which is that of the file's first.
+fn newline_of(lines: &[Line]) -> &'static str {
+    lines.first().map(|line| line.ending).filter(|ending| !ending.is_empty()).unwrap_or("\n")
+}
+
+/// Encodes `source` as `original` was encoded, byte order mark included. `encoding_rs` reads UTF-16 but cannot write
+/// it.
 pub fn encode_like(original: &[u8], source: &str) -> Vec<u8> {
     let marked = format!("\u{feff}{source}");
     match original {

@@ -1,18 +1,18 @@
 //! Splits an agent file into top-level keys and a body.
 //!
 //! This is not a YAML parser, because many published agent files are not YAML. It reads the keys that Convene knows
-//! exactly, steps over the rest, and refuses whatever might be one of ours gone astray: a lost `permission` line would
-//! widen the agent's tier.
+//! exactly, and steps over the rest. It refuses whatever might be one of Convene's keys, misspelt or misplaced, since a
+//! lost `permission` line would widen the agent's tier.
 
 use crate::model::text;
 
 #[derive(Debug, Default)]
 pub struct Document {
     pub fields: Vec<Field>,
-    /// The line of the closing `---`, if there is frontmatter.
+    /// The number of the line of the closing `---`, if there is frontmatter.
     pub close: Option<usize>,
     pub body: String,
-    /// Every top-level key, ours or not, as [`text::squash`] spells it, with its lines less their comments.
+    /// Every top-level key, known or not, as [`text::squash`] spells it, with its lines less their comments.
     texts: Vec<(String, String)>,
 }
 
@@ -23,10 +23,12 @@ impl Document {
     }
 }
 
+/// One of the known keys, with its value.
 #[derive(Debug)]
 pub struct Field {
+    /// The number of the key's line, counting from 1.
     pub line: usize,
-    /// How many of the following lines belong to it.
+    /// How many of the following lines belong to the field.
     pub more: usize,
     /// One of the `known` keys, in its own spelling.
     pub key: &'static str,
@@ -34,13 +36,13 @@ pub struct Field {
     pub value: Option<String>,
 }
 
-/// A line number and a cause.
-pub type Fault = (usize, String);
+/// The number of a line, and what is wrong with it.
+pub type LineError = (usize, String);
 
 /// Keys whose text is free prose, and may run on over lines that look like keys.
 const PROSE: [&str; 2] = ["name", "description"];
 
-pub fn parse(source: &str, known: &[&'static str]) -> Result<Document, Fault> {
+pub fn parse(source: &str, known: &[&'static str]) -> Result<Document, LineError> {
     // A line that was copied from a terminal with its colours must not lose its setting.
     let source = text::strip_escapes(&text::unix_newlines(source));
     let lines: Vec<&str> = source.lines().collect();
@@ -63,13 +65,19 @@ pub fn parse(source: &str, known: &[&'static str]) -> Result<Document, Fault> {
     Ok(document)
 }
 
-fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str], document: &mut Document) -> Result<(), Fault> {
+/// Reads the frontmatter's `lines`, from the one at index `at`, into `document`.
+fn read_fields(
+    lines: &[&str],
+    mut at: usize,
+    known: &[&'static str],
+    document: &mut Document,
+) -> Result<(), LineError> {
     let Document { fields, texts, .. } = document;
     while let Some(line) = lines.get(at) {
         at += 1;
         let number = at;
         let Some((name, written)) = split_key(line) else {
-            match lost_colon(line, known) {
+            match key_without_colon(line, known) {
                 Some(key) => return Err((number, format!("`{key}` needs a colon, as in `{key}: value`"))),
                 None => continue,
             }
@@ -83,8 +91,8 @@ fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str], document: 
         let plain = scalar(written);
         let is_map = plain.is_empty() && more.iter().any(|line| split_key(line).is_some() || is_list_item(line));
         if !plain.is_empty() && !opens_block && !is_open_quote(written) {
-            let is_ours = |line: &&str| split_key(line).and_then(|(name, _)| recognise(name, known)).is_some();
-            if let Some(offset) = more.iter().position(is_ours) {
+            let is_known = |line: &&str| split_key(line).and_then(|(name, _)| recognise(name, known)).is_some();
+            if let Some(offset) = more.iter().position(is_known) {
                 return Err((number + 1 + offset, format!("this key is indented under `{name}`; line the two up")));
             }
         }
@@ -97,13 +105,21 @@ fn read_fields(lines: &[&str], mut at: usize, known: &[&'static str], document: 
         if let Some(first) = fields.iter().find(|field| field.key == key) {
             return Err((number, format!("`{key}` is set twice, first on line {}", first.line)));
         }
-        let value = (!is_map).then(|| {
-            let parts = (!opens_block).then_some(written).into_iter().chain(more.iter().map(|line| line.trim()));
-            scalar(parts.filter(|part| !part.starts_with('#')).collect::<Vec<_>>().join(" ").trim())
-        });
+        let value = if is_map { None } else { Some(joined_value(written, more)) };
         fields.push(Field { line: number, more: more.len(), key, value });
     }
     Ok(())
+}
+
+/// The one value that a key's line and the lines under it hold together.
+fn joined_value(written: &str, more: &[&str]) -> String {
+    let mut parts = Vec::new();
+    if !written.starts_with(['|', '>']) {
+        parts.push(written);
+    }
+    parts.extend(more.iter().map(|line| line.trim()));
+    parts.retain(|part| !part.starts_with('#'));
+    scalar(parts.join(" ").trim())
 }
 
 fn without_comments(first: &str, more: &[&str]) -> String {
@@ -118,7 +134,7 @@ fn continuation<'a>(line: &str, written: &str, rest: &'a [&'a str], is_prose: bo
         && let Some(quote) = written.chars().next()
         && let Some(last) = rest.iter().position(|line| line.trim_end().ends_with(quote))
         // A quotation that was never closed must not swallow the settings after it.
-        && !rest[..=last].iter().any(|next| indent(next) <= indent(line) && names_authority(next))
+        && !rest[..=last].iter().any(|next| indent(next) <= indent(line) && sets_tier_or_backend(next))
     {
         return &rest[..=last];
     }
@@ -132,29 +148,32 @@ fn continuation<'a>(line: &str, written: &str, rest: &'a [&'a str], is_prose: bo
     &rest[..rest.iter().take_while(nested).count()]
 }
 
+/// Splits a line that looks like `key: value`.
 fn split_key(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.split_once([':', '：'])?;
     let name = name.trim().trim_matches(['"', '\'']);
-    let shaped = name.starts_with(char::is_alphabetic)
+    let looks_like_key = name.starts_with(char::is_alphabetic)
         && name.split_whitespace().count() <= 2
         && name.chars().all(|c| c.is_alphanumeric() || c.is_whitespace() || "_-.‐‑–—".contains(c));
-    shaped.then(|| (name, value.trim()))
+    if looks_like_key { Some((name, value.trim())) } else { None }
 }
 
+/// The known key that `name` spells, in any case and with any separators.
 fn recognise(name: &str, known: &[&'static str]) -> Option<&'static str> {
     let name = text::squash(name);
     known.iter().chain(&PROSE).copied().find(|key| text::squash(key) == name)
 }
 
+/// The known key that `name` is probably a misspelling of.
 fn misspelt(name: &str, value: &str, known: &[&'static str]) -> Option<&'static str> {
-    // Other tools' keys that happen to lie close to ours.
+    // These keys of other tools happen to be spelt much like Convene's.
     let is_foreign = (name == "mode" && ["subagent", "primary", "all"].contains(&value))
         || ["capabilities", "provides", "effect"].contains(&&*name.to_lowercase());
-    text::closest(name, known.iter().copied()).filter(|_| !is_foreign)
+    if is_foreign { None } else { text::closest(name, known.iter().copied()) }
 }
 
-/// `permission = read-only`, `permission read-only` or `- permission: read-only`.
-fn lost_colon(line: &str, known: &[&'static str]) -> Option<&'static str> {
+/// The known key in a line such as `permission = read-only`, `permission read-only` or `- permission: read-only`.
+fn key_without_colon(line: &str, known: &[&'static str]) -> Option<&'static str> {
     let line = line.trim().trim_start_matches(['-', '*', ' ']);
     let (name, rest) = line.split_once(['=', ' ', '\t', ';', ':'])?;
     let is_setting = line[name.len()..].trim_start().starts_with('=') || rest.split_whitespace().count() == 1;
@@ -175,6 +194,7 @@ pub fn comment(written: &str) -> &str {
     }
 }
 
+/// Splits what follows a key into its value, without any quotes around it, and its comment.
 fn split_comment(written: &str) -> (&str, &str) {
     let is_comment = |rest: &str| rest.trim_start().chars().next().is_none_or(|c| c == '#');
     for (open, close) in [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')] {
@@ -184,18 +204,25 @@ fn split_comment(written: &str) -> (&str, &str) {
             return (&inner[..end], &inner[end + close.len_utf8()..]);
         }
     }
-    let (mut in_double, mut in_single, mut after_space) = (false, false, true);
-    let starts_comment = |c: char| {
-        (in_double, in_single) = (in_double != (c == '"'), in_single != (c == '\''));
-        std::mem::replace(&mut after_space, c.is_whitespace()) && c == '#' && !in_double && !in_single
-    };
-    let end = written.find(starts_comment).unwrap_or(written.len());
-    written.split_at(end)
+    let mut in_double_quotes = false;
+    let mut in_single_quotes = false;
+    let mut follows_space = true;
+    for (at, c) in written.char_indices() {
+        match c {
+            '"' => in_double_quotes = !in_double_quotes,
+            '\'' => in_single_quotes = !in_single_quotes,
+            '#' if follows_space && !in_double_quotes && !in_single_quotes => return written.split_at(at),
+            _ => {}
+        }
+        follows_space = c.is_whitespace();
+    }
+    (written, "")
 }
 
-fn refuse_stray_settings(lines: &[&str], from: usize) -> Result<(), Fault> {
+/// Refuses a line near the top of the body that looks as if it was meant to set the tier or the backend.
+fn refuse_stray_settings(lines: &[&str], from: usize) -> Result<(), LineError> {
     let before_code = lines.iter().enumerate().skip(from).take(40).take_while(|(_, line)| !line.starts_with("```"));
-    match before_code.into_iter().find(|(_, line)| names_authority(line)) {
+    match before_code.into_iter().find(|(_, line)| sets_tier_or_backend(line)) {
         Some((at, _)) => {
             Err((at + 1, "this setting is outside the frontmatter, which must open the file with `---`".into()))
         }
@@ -204,7 +231,7 @@ fn refuse_stray_settings(lines: &[&str], from: usize) -> Result<(), Fault> {
 }
 
 /// Whether a line sets the tier or the backend.
-fn names_authority(line: &str) -> bool {
+fn sets_tier_or_backend(line: &str) -> bool {
     line.split_once([':', '=']).is_some_and(|(name, value)| {
         ["permission", "runagent"].contains(&&*text::squash(name))
             && scalar(value.trim()).split_whitespace().count() <= 2
@@ -215,6 +242,7 @@ fn is_open_quote(written: &str) -> bool {
     ['"', '\''].iter().any(|quote| written.starts_with(*quote) && written.matches(*quote).count() == 1)
 }
 
+/// Whether a line is the `---` that opens or closes frontmatter.
 fn is_fence(line: &str) -> bool {
     line.trim().len() >= 3 && line.trim().chars().all(|c| c == '-')
 }

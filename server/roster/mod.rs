@@ -1,4 +1,4 @@
-//! Which agents exist for a folder, and what each one's file says.
+//! The roster: finds which agents exist for a folder, and reads each one's file.
 
 pub mod bundled;
 mod definition;
@@ -33,6 +33,7 @@ use std::{
 };
 
 pub const FILE_LIMIT: usize = 1 << 20;
+/// How many characters of a project's memory an agent is given.
 const MEMORY_CHARS: usize = 8000;
 const EXTENSIONS: [&str; 4] = ["md", "txt", "MD", "TXT"];
 const NAME_RULE: &str = "Use ASCII letters, digits, dots, hyphens and underscores. `all` and `human` are taken.";
@@ -75,13 +76,14 @@ impl Search {
     }
 }
 
+/// The places in which agents are looked for, from one working folder.
 pub struct Roster {
-    /// Where to look, in order. The first is always the chosen folder.
+    /// Where to look, in order. The first is always the chosen folder: `--agents-dir`, `$SUB_AGENTS_DIR` or `.agents`.
     places: Vec<Place>,
     /// The working folder, if the chosen folder's contents came with the project rather than from the user.
     project: Option<PathBuf>,
     strict: bool,
-    /// If they are enabled. A fault in their file refuses only a name that is no agent's.
+    /// The roles, if they are enabled. A fault in their file refuses only a name that is no agent's.
     roles: Option<Result<crate::operator::roles::Registry>>,
     warnings: Vec<String>,
 }
@@ -93,15 +95,16 @@ enum Place {
     Bundled,
 }
 
+/// An agent as the roster found it.
 #[derive(Clone)]
 pub struct AgentFile {
     pub name: String,
     pub origin: AgentDef,
-    /// It is a CLI under its own name, with no instructions.
+    /// Whether the agent is a CLI under its own name, with no instructions.
     pub is_cli: bool,
-    /// Its file came with the project, so what it asks for may need trust.
+    /// Whether the file came with the project, so that what it asks for may need trust.
     pub from_project: bool,
-    /// Where that file really is, if it is a link out of the project.
+    /// Where the file really is, if it is a link out of the project.
     pub links_to: Option<PathBuf>,
     /// An error here refuses this agent and no other.
     pub definition: Result<Definition>,
@@ -134,7 +137,7 @@ impl Roster {
         let roles = search.enable_roles.then(|| crate::operator::roles::Registry::open(cwd, env));
         Ok(Self {
             places,
-            project: is_projects.then(|| cwd.to_owned()),
+            project: if is_projects { Some(cwd.to_owned()) } else { None },
             strict: search.strict_agents_dir,
             roles,
             warnings,
@@ -159,7 +162,7 @@ impl Roster {
         self.places[0].names()
     }
 
-    /// An agent's own name wins over a role's.
+    /// Finds an agent by its own name, or else by the name of an approved role.
     pub fn find(&self, name: &str) -> Result<AgentFile> {
         self.find_exactly(name).or_else(|unknown| match &self.roles {
             Some(roles) => roles
@@ -171,13 +174,16 @@ impl Roster {
         })
     }
 
+    /// Finds an agent by its own name.
     pub fn find_exactly(&self, name: &str) -> Result<AgentFile> {
-        if let Some((rank, mut agent)) =
-            self.places.iter().enumerate().find_map(|(rank, place)| Some((rank, place.load(name)?)))
-        {
-            if let Some(project) = self.project.as_ref().filter(|_| rank == 0) {
+        for (rank, place) in self.places.iter().enumerate() {
+            let Some(mut agent) = place.load(name) else { continue };
+            if rank == 0
+                && let Some(project) = &self.project
+            {
                 let real = agent.origin.file.as_ref().and_then(|file| file.canonicalize().ok());
-                (agent.from_project, agent.links_to) = (true, real.filter(|real| !real.starts_with(project)));
+                agent.from_project = true;
+                agent.links_to = real.filter(|real| !real.starts_with(project));
             }
             return Ok(agent);
         }
@@ -195,10 +201,10 @@ impl Roster {
 
     /// The folder whose providers.json applies to `agent`. A project's own cannot redirect the user's agents.
     pub fn providers_folder(&self, agent: &AgentFile) -> Option<&Path> {
-        (self.project.is_none() || agent.from_project).then(|| self.folder())
+        if self.project.is_none() || agent.from_project { Some(self.folder()) } else { None }
     }
 
-    /// Files in the chosen folder that look like agents, but cannot be under the name that they have.
+    /// A message for each file in the chosen folder that looks like an agent, but whose name no agent can have.
     pub fn misnamed(&self) -> Vec<String> {
         let stems = entries(self.folder()).filter_map(|path| agent_stem(&path).map(String::from));
         let wrong: BTreeSet<String> =
@@ -215,12 +221,12 @@ impl Roster {
         self.names().iter().filter_map(|name| self.find(name).ok()).collect()
     }
 
-    /// Changes when any agent is added, changed or removed.
+    /// A digest that changes when any agent is added, changed or removed.
     pub fn digest(&self) -> Digest {
         Digest::of_json(&self.list().into_iter().map(|agent| (agent.name, agent.origin.sha256)).collect::<Vec<_>>())
     }
 
-    /// Whether a new agent could be given this name.
+    /// Refuses a name that a new agent could not be given.
     pub fn check_free_name(&self, name: &str) -> Result<()> {
         check_name(name)?;
         let Some(taken) = self.names().into_iter().find(|taken| taken.eq_ignore_ascii_case(name)) else {
@@ -237,7 +243,8 @@ impl Roster {
         if let Place::Folder(folder, source @ (Source::Explicit | Source::Env)) = &self.places[0]
             && agent.origin.source != *source
         {
-            let (name, source) = (&agent.name, agent.origin.source);
+            let name = &agent.name;
+            let source = agent.origin.source;
             warnings.push(format!("{} has no `{name}`, so the {source} one is used.", folder.display()));
         }
         let mut yours = self.places[1..].iter().filter(|place| !matches!(place, Place::Bundled));
@@ -249,13 +256,14 @@ impl Roster {
 }
 
 impl AgentFile {
-    /// One that only another machine has.
+    /// Stands for an agent that only a paired machine has.
     pub fn elsewhere(name: &str) -> Self {
-        let (origin, definition) = (AgentDef::bundled(id::sha256(name)), Ok(Definition::of_cli(name)));
+        let origin = AgentDef::bundled(id::sha256(name));
+        let definition = Ok(Definition::of_cli(name));
         Self { name: name.to_owned(), origin, is_cli: true, from_project: false, links_to: None, definition }
     }
 
-    /// That of its file, where `name` is a role's.
+    /// The name of the agent's own file. It differs from `name` if the agent was found through a role.
     pub fn own_name(&self) -> &str {
         self.origin.role.as_ref().map_or(&self.name, |role| &role.resolved_agent)
     }
@@ -309,7 +317,8 @@ impl Place {
 
 /// Makes an agent of an OpenAI-compatible endpoint, in the user's own folder, where every project finds it.
 pub fn save_endpoint_agent(home: &Home, name: &str, endpoint: &providers::Endpoint, model: &str) -> Result<()> {
-    let (file, url) = (home.agents().join(format!("{name}.md")), endpoint.url(""));
+    let file = home.agents().join(format!("{name}.md"));
+    let url = endpoint.url("");
     let key = endpoint.key_variable.as_deref().unwrap_or_default();
     if model.contains(char::is_control) {
         return Err(Error::invalid("A model's name must be one line."));
@@ -333,13 +342,14 @@ fn is_agent_name(name: &str) -> bool {
     is_plain_name(name) && !["all", "human"].contains(&&*name.to_lowercase()) && !is_note(name)
 }
 
+/// Whether a file of this name is one that people keep beside their agents, and is no agent.
 fn is_note(name: &str) -> bool {
     ["agents", "memory", "readme"].contains(&&*name.to_lowercase())
 }
 
 fn agent_stem(path: &Path) -> Option<&str> {
     let (name, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
-    EXTENSIONS.contains(&extension).then_some(name)
+    if EXTENSIONS.contains(&extension) { Some(name) } else { None }
 }
 
 /// The project's `.agents/memory.md`, which every agent is given, and a warning if any of it was left out.
@@ -361,6 +371,7 @@ pub fn memory(cwd: &Path) -> (String, Option<String>) {
     }
 }
 
+/// The folders of the installed agent packs.
 fn packs(env: &Env) -> impl Iterator<Item = PathBuf> {
     let installed: BTreeSet<PathBuf> =
         env.path("HOME").into_iter().flat_map(|home| entries(&home.join(".agents/packs"))).collect();

@@ -1,4 +1,4 @@
-//! Named vendor logins, from the user's own `~/.agents/summon-profiles.json`.
+//! Reads profiles, which are named vendor logins, from the user's own `~/.agents/summon-profiles.json`.
 
 use crate::{
     host::files,
@@ -15,9 +15,9 @@ pub struct Profile {
     pub name: String,
     pub cli: String,
     pub config_dir: PathBuf,
-    /// Run in place of the program on `PATH`.
+    /// A program to run in place of the one on `PATH`.
     pub command: Option<PathBuf>,
-    /// If there are any, the only models that it may be asked for.
+    /// The only models that the profile may be asked for. If it is empty, any may be.
     #[serde(default)]
     pub models: Vec<String>,
     pub auth_mode: Option<AuthMode>,
@@ -50,22 +50,24 @@ impl Profile {
             .get(name)
             .ok_or_else(|| missing.suggest(name, profiles.keys().map(String::as_str)).hint(where_to_add))?;
         let mut profile = Self::deserialize(entry).map_err(|cause| invalid(format!("profile `{name}`: {cause}")))?;
-        if [Some(&profile.config_dir), profile.command.as_ref()].into_iter().flatten().any(|path| path.is_relative()) {
+        if profile.config_dir.is_relative() || profile.command.as_ref().is_some_and(|command| command.is_relative()) {
             return Err(invalid(format!("profile `{name}`: its paths must be absolute")));
         }
-        (profile.name, profile.cli) = (name.to_owned(), profile.cli.trim().to_lowercase());
+        profile.name = name.to_owned();
+        profile.cli = profile.cli.trim().to_lowercase();
         profile.config_dir = files::existing_folder(&profile.config_dir, "profile's config folder")?;
         Ok(profile)
     }
 
-    /// Whether it can run this backend and model in `cwd`.
+    /// Refuses to use the profile with another backend, with a model that it does not list, or from a folder that holds
+    /// it.
     pub fn check(&self, backend: &str, model: Option<&str>, cwd: &Path) -> Result<()> {
         let refuse = |why: String| Err(Error::invalid(format!("The profile `{}` {why}.", self.name)));
         let is_inside = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real.starts_with(cwd));
         if self.cli != backend {
             return refuse(format!("is for {}, and this agent runs on {backend}", self.cli));
         }
-        if is_inside(&self.config_dir) || self.command.iter().any(is_inside) {
+        if is_inside(&self.config_dir) || self.command.as_ref().is_some_and(is_inside) {
             return refuse("has a path inside the working folder, where the agent could read or change it".into());
         }
         if !self.models.is_empty() && !self.models.iter().any(|allowed| Some(&**allowed) == model) {
@@ -74,6 +76,7 @@ impl Profile {
         Ok(())
     }
 
+    /// The profile's name and digest, for a receipt.
     pub fn stamp(&self) -> ProfileStamp {
         ProfileStamp { name: self.name.clone(), sha256: id::sha256_json(serde_json::json!(self)) }
     }

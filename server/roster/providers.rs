@@ -9,6 +9,7 @@ use serde_json::Value;
 use std::{collections::BTreeMap, path::Path};
 use url::{Host, Url};
 
+/// An OpenAI-compatible server, and the variable that holds its key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
     pub base_url: Url,
@@ -17,6 +18,7 @@ pub struct Endpoint {
 
 type Providers = BTreeMap<String, Endpoint>;
 
+/// Each built-in provider's name, base URL and key variable.
 const BUILT_IN: [(&str, &str, &str); 12] = [
     ("anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
     ("byteplus-coding", "https://ark.ap-southeast.bytepluses.com/api/coding/v3", "BYTEPLUS_CODING_API_KEY"),
@@ -32,6 +34,7 @@ const BUILT_IN: [(&str, &str, &str); 12] = [
     ("zai-coding-plan", "https://api.z.ai/api/coding/paas/v4", "ZAI_CODING_API_KEY"),
 ];
 
+/// The endpoint of an agent. `agents_dir` is the folder whose `providers.json` applies to it.
 pub fn resolve(definition: &Definition, agents_dir: Option<&Path>, env: &Env) -> Result<Endpoint> {
     let provider = definition.provider.as_deref().map(str::to_lowercase);
     let mut endpoint = match (&definition.base_url, &provider) {
@@ -74,15 +77,16 @@ impl Endpoint {
         Ok(Self { base_url, key_variable: Some(key_variable.trim().to_owned()).filter(|name| !name.is_empty()) })
     }
 
-    /// As a person fills in a form: the scheme and the usual `/v1` may be left out.
+    /// Reads an endpoint as a person types it into a form, where the scheme and the usual `/v1` may be left out.
     pub fn as_typed(url: &str, key_variable: &str, env: &Env) -> Result<Self> {
         let url = url.trim();
-        let is_local = ["localhost", "127.0.0.1", "[::1]"].iter().any(|host| url.starts_with(host));
+        let is_local = ["localhost", "127.0.0.1", "[::1]"].iter().any(|name| url.starts_with(name));
         let mut endpoint = Self::new(&format!("{}{url}", if is_local { "http://" } else { "" }), key_variable)?;
         if endpoint.base_url.path() == "/" {
             endpoint.base_url.set_path("/v1");
         }
-        // Some keys are shaped like names, but none is in capitals. A name that is set needs no guess.
+        // Some keys look like the names of variables, but no key is all in capitals. A variable that is set is surely
+        // one.
         let name = key_variable.trim();
         let looks_like_key = name.contains(char::is_lowercase) && env.get(name).is_none();
         if looks_like_key || !super::definition::is_variable_name(name) {
@@ -91,13 +95,14 @@ impl Endpoint {
         Ok(endpoint)
     }
 
-    /// `route` begins with a slash.
+    /// The URL of a route, which begins with a slash.
     pub fn url(&self, route: &str) -> String {
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}{route}", self.base_url.path().trim_end_matches('/')));
         url.into()
     }
 
+    /// The key to send, if the endpoint takes one.
     pub fn key(&self, env: &Env) -> Result<Option<String>> {
         let Some(variable) = &self.key_variable else { return Ok(None) };
         let key = env.get(variable).ok_or_else(|| {
@@ -132,7 +137,7 @@ pub fn key_variables() -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().map(|(_, _, key)| *key).filter(|key| !key.is_empty())
 }
 
-/// Later entries win: the built-in ones, the agents folder's file, then the user's.
+/// Reads every provider. A later entry wins: first the built-in ones, then the agents folder's file, then the user's.
 fn load(agents_dir: Option<&Path>, env: &Env) -> Result<Providers> {
     let built_in = BUILT_IN.iter().map(|(name, url, key)| Ok(((*name).to_owned(), Endpoint::new(url, key)?)));
     let mut providers = built_in.collect::<Result<Providers>>()?;
@@ -149,16 +154,20 @@ fn parse(source: &str) -> Result<Providers, String> {
     let entries: BTreeMap<String, Value> = serde_json::from_str(source).map_err(|cause| cause.to_string())?;
     let mut providers = Providers::new();
     for (name, entry) in &entries {
-        let Some(entry) = entry.as_object().filter(|_| !name.starts_with('_')) else { continue };
+        let Some(entry) = entry.as_object() else { continue };
+        if name.starts_with('_') {
+            continue;
+        }
         let field = |wanted: &str| {
             let (_, value) = entry.iter().find(|(key, _)| crate::model::text::squash(key) == wanted)?;
             value.as_str()
         };
-        // Going on would send the request without its key, or to the built-in provider of that name.
+        // With a misspelt key, the request would go without its API key, or to the built-in provider of that name.
         for (known, wanted, clue) in [("base_url", "baseurl", "url"), ("api_key_env", "apikeyenv", "key")] {
             let near_miss = entry.keys().find(|key| key.to_lowercase().contains(clue) && !key.starts_with('_'));
-            if let Some(key) =
-                near_miss.filter(|key| crate::model::text::squash(key) != wanted && field(wanted).is_none())
+            if let Some(key) = near_miss
+                && crate::model::text::squash(key) != wanted
+                && field(wanted).is_none()
             {
                 return Err(format!("{name}: `{key}` is not a key; did you mean `{known}`?"));
             }

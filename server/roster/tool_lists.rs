@@ -1,5 +1,5 @@
-//! Reads the ways in which other tools' agent files limit an agent's tools, for the one thing that a tier can hold:
-//! whether it may edit files.
+//! Tells whether an agent file that was written for another tool forbids editing, by its lists and maps of tools. That
+//! is the one such limit that a tier can enforce.
 
 use super::frontmatter::Document;
 use crate::model::text;
@@ -48,7 +48,7 @@ pub fn permission_map_forbids_editing(document: &Document) -> bool {
     map_forbids_editing(&map_entries(document.text_of("permission").unwrap_or_default()))
 }
 
-/// A setting for an editing tool wins over one for `*`.
+/// Whether a map denies every editing tool that it names. If it names none, its setting for `*` decides.
 fn map_forbids_editing(settings: &[Setting]) -> bool {
     let mut deciding: Vec<&Setting> = settings.iter().filter(|setting| is_editing_tool(&setting.tool)).collect();
     if deciding.is_empty() {
@@ -63,7 +63,7 @@ fn is_editing_tool(name: &str) -> bool {
 
 struct ListItem {
     name: String,
-    /// It names some uses of the tool, as in `Edit(docs/**)`.
+    /// Whether the item names only some uses of the tool, as `Edit(docs/**)` does.
     is_scoped: bool,
 }
 
@@ -86,7 +86,8 @@ fn list_items(list: &str) -> Vec<ListItem> {
     items
 }
 
-/// Copilot puts a tool's group first, as in `edit/editFiles`.
+/// A tool's name as [`text::squash`] spells it. Copilot puts a group first, as in `edit/editFiles`, and the group is
+/// taken.
 fn tool_name(written: &str) -> String {
     let name = written.trim().trim_matches(['"', '\'', '“', '”', '‘', '’']);
     if name == "*" { name.to_owned() } else { text::squash(name.split('/').next().unwrap_or_default()) }
@@ -94,7 +95,7 @@ fn tool_name(written: &str) -> String {
 
 struct Setting {
     tool: String,
-    /// With whatever is nested under it.
+    /// The tool's setting, with whatever is nested under it.
     value: String,
 }
 
@@ -115,7 +116,7 @@ fn map_entries(map: &str) -> Vec<Setting> {
     let setting = |entry: &String| {
         let (tool, value) = entry.split_once(':')?;
         let is_list = tool.contains(['(', ',', '[']) || tool.trim_start().starts_with("- ");
-        (!is_list).then(|| Setting { tool: tool_name(tool), value: value.to_owned() })
+        if is_list { None } else { Some(Setting { tool: tool_name(tool), value: value.to_owned() }) }
     };
     entries.iter().filter_map(setting).collect()
 }

@@ -7,7 +7,7 @@ use crate::{
 };
 use std::path::PathBuf;
 
-/// An agent as it is about to be run.
+/// An agent as it is about to be run, to be checked for trust.
 pub struct Claim<'a> {
     pub agent: &'a AgentFile,
     pub definition: &'a Definition,
@@ -16,7 +16,7 @@ pub struct Claim<'a> {
 }
 
 impl Claim<'_> {
-    /// What it asks for that needs the user's trust. Each completes "This agent …".
+    /// Lists what the agent asks for that needs the user's trust. Each entry completes "This agent …".
     pub fn powers(&self, env: &Env) -> Vec<String> {
         let mut powers = Vec::new();
         if !self.agent.from_project {
@@ -28,12 +28,18 @@ impl Claim<'_> {
         if self.definition.bill_api && self.endpoint.is_none() {
             powers.push("bills your API key instead of your subscription".to_owned());
         }
-        powers.extend(self.agent.links_to.iter().map(|real| format!("is a link to {}", real.display())));
+        if let Some(real) = &self.agent.links_to {
+            powers.push(format!("is a link to {}", real.display()));
+        }
         if !self.definition.args.is_empty() {
             powers.push(format!("passes `{}` to its CLI", self.definition.args.join(" ")));
         }
-        powers.extend(self.definition.remote.iter().map(|remote| format!("runs on your machine {remote}")));
-        powers.extend(self.definition.profile.iter().map(|name| format!("signs in with your profile `{name}`")));
+        if let Some(remote) = &self.definition.remote {
+            powers.push(format!("runs on your machine {remote}"));
+        }
+        if let Some(name) = &self.definition.profile {
+            powers.push(format!("signs in with your profile `{name}`"));
+        }
         powers.extend(self.definition.read_roots.iter().map(|root| format!("reads {}", root.display())));
         if let Some(endpoint) = self.endpoint.filter(|endpoint| !endpoint.is_users_own(env)) {
             let key = endpoint.key_variable.as_ref().map(|name| format!(" and {name}")).unwrap_or_default();
@@ -42,12 +48,14 @@ impl Claim<'_> {
         powers
     }
 
+    /// Refuses an agent that needs trust and has not been given it.
     pub fn check(&self, env: &Env, home: &Home) -> Result<()> {
         let powers = self.powers(env);
         if powers.is_empty() || env.is_on("CONVENE_TRUST_PROJECT") || self.is_granted(home) {
             return Ok(());
         }
-        let (name, file) = (self.agent.own_name(), self.agent.origin.file.clone().unwrap_or_default());
+        let name = self.agent.own_name();
+        let file = self.agent.origin.file.clone().unwrap_or_default();
         let message = format!("`{name}` comes from this project, and {}.", powers.join(", and "));
         Err(Error::new(ErrorKind::AgentUntrusted, message)
             .hint(format!("Read {}, then run `convene agents trust {name}`.", file.display())))
@@ -62,8 +70,9 @@ impl Claim<'_> {
         files::write_private(&self.record(home), "")
     }
 
-    /// The same bytes in another project are another agent, with that project's memory and files.
-    /// The endpoint is part of the digest, because the project's providers.json can change it.
+    /// The file whose existence says that this agent is trusted. Its name is a digest that includes the project, since
+    /// the same bytes elsewhere run with another project's memory and files. It includes the endpoint too, since the
+    /// project's `providers.json` can change that.
     fn record(&self, home: &Home) -> PathBuf {
         let endpoint = self.endpoint.map(|endpoint| (endpoint.url(""), &endpoint.key_variable));
         let folder = self.agent.origin.agents_dir.as_ref().and_then(|dir| dir.parent()?.canonicalize().ok());

@@ -1,4 +1,4 @@
-//! Whether each agent could run here, and if not, why.
+//! Works out whether each agent could run on this machine, and if not, why.
 
 use crate::{
     host::Home,
@@ -8,9 +8,11 @@ use crate::{
 };
 use serde::Serialize;
 
-/// A dispatch may come with any of these, so their lack is no fault of an agent's.
+/// Every consent that a dispatch can give. An agent is judged with all of them, since their lack is no fault of its
+/// own.
 pub const CONSENTING: Isolation = Isolation { worktree: true, lane: true, tool_credentials: true };
 
+/// An agent's file, with the agent that it defines or the reason why it defines none.
 pub struct AgentStatus {
     pub file: AgentFile,
     pub agent: Result<Agent>,
@@ -22,7 +24,7 @@ pub struct RosterWarning {
     pub agent: String,
     pub backend: &'static str,
     pub declared: Tier,
-    /// What it would really run with. `None` if it is refused.
+    /// The tier that the agent would really run at, or `None` if it is refused.
     pub effective: Option<Tier>,
     pub warning: String,
 }
@@ -37,7 +39,7 @@ pub fn all(catalog: &AgentCatalog, env: &Env) -> Vec<AgentStatus> {
 }
 
 impl AgentStatus {
-    /// It comes with Convene, so the user did nothing to ask for it.
+    /// Whether the agent comes with Convene, so that the user did nothing to ask for it.
     pub fn is_bundled(&self) -> bool {
         self.file.origin.source == Source::Bundled && !self.file.is_cli
     }
@@ -46,11 +48,12 @@ impl AgentStatus {
         self.file.definition.as_ref().is_ok_and(|definition| definition.lifecycle == Lifecycle::Retired)
     }
 
-    /// Whether it can be dispatched as it is.
+    /// The agent, if it can be dispatched at its own tier.
     pub fn usable(&self, env: &Env, home: &Home) -> Result<&Agent> {
         self.usable_at(self.file.definition.as_ref().map_or(Tier::SafeEdit, Definition::tier), CONSENTING, env, home)
     }
 
+    /// The agent, if it can be dispatched at this tier and with these consents.
     pub fn usable_at(&self, tier: Tier, isolation: Isolation, env: &Env, home: &Home) -> Result<&Agent> {
         let agent = self.agent.as_ref().map_err(Error::clone)?;
         agent.check(tier)?;
@@ -60,23 +63,29 @@ impl AgentStatus {
         if agent.definition.profile.is_none() {
             agent.program(env)?;
         }
-        agent.endpoint.iter().try_for_each(|endpoint| endpoint.key(env).map(drop))?;
+        if let Some(endpoint) = &agent.endpoint {
+            endpoint.key(env)?;
+        }
         validate(agent.backend, &agent.definition, agent.endpoint.as_ref(), tier, isolation, env)?;
         Ok(agent)
     }
 
     pub fn roster_warning(&self, env: &Env) -> Option<RosterWarning> {
-        let agent = self.agent.as_ref().ok().filter(|_| !self.is_retired())?;
-        let (declared, backend) = (agent.definition.ceiling.filter(|tier| *tier != Tier::Yolo)?, agent.backend.name());
+        if self.is_retired() {
+            return None;
+        }
+        let agent = self.agent.as_ref().ok()?;
+        let declared = agent.definition.ceiling.filter(|tier| *tier != Tier::Yolo)?;
+        let backend = agent.backend.name();
         let bare = Definition { args: Vec::new(), ..agent.definition.clone() };
-        let (effective, outcome) =
+        let (effective, consequence) =
             match validate(agent.backend, &bare, agent.endpoint.as_ref(), declared, CONSENTING, env) {
                 Err(error) if error.kind == ErrorKind::PermissionUnsupported => (None, "it is refused"),
                 Ok(()) if !agent.backend.offers(declared) => (Some(Tier::Yolo), "nothing holds it"),
                 _ => return None,
             };
         let agent = self.file.name.clone();
-        let warning = format!("`{agent}` declares {declared}, which {backend} cannot enforce, so {outcome}.");
+        let warning = format!("`{agent}` declares {declared}, which {backend} cannot enforce, so {consequence}.");
         Some(RosterWarning { agent, backend, declared, effective, warning })
     }
 }

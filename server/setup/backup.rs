@@ -1,4 +1,5 @@
-//! A backup is a zip of one moment of the database, and of the files beside it that cannot be made again.
+//! Writes and restores backups. A backup is a zip of the database at one moment, and of the files beside it that cannot
+//! be made again.
 
 use crate::{
     host::{
@@ -18,11 +19,13 @@ use std::{
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 const DATABASE: &str = "convene.db";
+/// The files and folders that are backed up with the database.
 const BESIDE: [&str; 7] = ["config.toml", "network.key", "agents", "attachments", "trusted", "installed", PROJECT_IDS];
-/// These belong to the database that a restore replaces. Without its key, no lane's approval comes back to life.
+/// Files that belong to the database which a restore replaces, and are moved aside with it. Without `fleet.key`, no
+/// lane's old approval comes back to life.
 const SUPERSEDED: [&str; 3] = ["convene.db-wal", "convene.db-shm", "fleet.key"];
 
-/// The backup is put together in a private folder beside `file`, which a failure or Ctrl-C removes.
+/// Writes a backup. It is put together in a private folder beside `file`, which a failure or Ctrl-C removes.
 pub async fn write(home: &Home, file: &Path) -> Result<()> {
     let file = files::new_file(file)?;
     if !home.database().exists() {
@@ -31,18 +34,19 @@ pub async fn write(home: &Home, file: &Path) -> Result<()> {
     let unwritable = |cause: io::Error| Error::io("write", &file, &cause);
     let mut signals = StopSignals::listen().map_err(Error::internal)?;
     let folder = file.parent().unwrap_or(Path::new("."));
-    let workshop = tempfile::TempDir::with_prefix_in(".convene-backup-", folder).map_err(unwritable)?;
-    platform::create_private_dir(workshop.path()).map_err(unwritable)?;
+    let work_folder = tempfile::TempDir::with_prefix_in(".convene-backup-", folder).map_err(unwritable)?;
+    platform::create_private_dir(work_folder.path()).map_err(unwritable)?;
     let packing = {
-        let (home, workshop) = (home.clone(), workshop.path().to_owned());
-        off_thread(move || pack(&home, &workshop))
+        let home = home.clone();
+        let work_folder = work_folder.path().to_owned();
+        off_thread(move || pack(&home, &work_folder))
     };
     tokio::select! {
         packed = packing => packed?.persist_noclobber(&file).map(drop).map_err(|failure| unwritable(failure.error)),
         () = signals.next() => {
             // The other thread is still at work. Under a new name, the folder gains no file while it is being removed.
-            let renamed = workshop.path().with_extension("stopped");
-            if fs::rename(workshop.path(), &renamed).is_ok() {
+            let renamed = work_folder.path().with_extension("stopped");
+            if fs::rename(work_folder.path(), &renamed).is_ok() {
                 fs::remove_dir_all(&renamed).map_err(|cause| Error::io("remove", &renamed, &cause))?;
             }
             Err(Error::new(ErrorKind::Cancelled, "The backup was stopped, and nothing was written."))
@@ -50,13 +54,15 @@ pub async fn write(home: &Home, file: &Path) -> Result<()> {
     }
 }
 
-fn pack(home: &Home, workshop: &Path) -> Result<tempfile::NamedTempFile> {
-    let snapshot = workshop.join(DATABASE);
+fn pack(home: &Home, work_folder: &Path) -> Result<tempfile::NamedTempFile> {
+    let snapshot = work_folder.join(DATABASE);
     Store::snapshot(&home.database(), &snapshot)?;
     let mut members = vec![(PathBuf::from(DATABASE), snapshot)];
-    BESIDE.iter().try_for_each(|name| collect(home.path(), name.as_ref(), &mut members))?;
+    for name in BESIDE {
+        collect(home.path(), name.as_ref(), &mut members)?;
+    }
     let compress = || -> io::Result<_> {
-        let mut zip = ZipWriter::new(tempfile::NamedTempFile::new_in(workshop)?);
+        let mut zip = ZipWriter::new(tempfile::NamedTempFile::new_in(work_folder)?);
         for (name, path) in &members {
             zip.start_file_from_path(name, SimpleFileOptions::default().large_file(true).unix_permissions(0o600))?;
             io::copy(&mut File::open(path)?, &mut zip)?;
@@ -65,35 +71,51 @@ fn pack(home: &Home, workshop: &Path) -> Result<tempfile::NamedTempFile> {
         packed.as_file().sync_all()?;
         Ok(packed)
     };
-    compress().map_err(|cause| Error::io("write a backup in", workshop.parent().unwrap_or(workshop), &cause))
+    compress().map_err(|cause| Error::io("write a backup in", work_folder.parent().unwrap_or(work_folder), &cause))
 }
 
-/// Returns the folder that what it replaced was moved to, if it replaced anything.
+/// Restores a backup. Returns the folder that the replaced files were moved to, if there were any.
 pub fn restore(home: &Home, file: &Path) -> Result<Option<PathBuf>> {
     home.create()?;
-    let (starting, serving) = (home.starter_lock()?, home.server_lock()?);
+    let starting = home.starter_lock()?;
+    let serving = home.server_lock()?;
     starting.lock().map_err(|cause| home.unusable(&cause))?;
     let running = Error::conflict("The server is running.").hint("Run `convene stop` first.");
     serving.try_lock().map_err(|_| running)?;
 
-    let workshop = tempfile::tempdir_in(home.path()).map_err(|cause| home.unusable(&cause))?;
-    unpack(file, workshop.path())
-        .and_then(|()| Store::revive(&workshop.path().join(DATABASE)))
+    let work_folder = tempfile::tempdir_in(home.path()).map_err(|cause| home.unusable(&cause))?;
+    unpack(file, work_folder.path())
+        .and_then(|()| Store::revive(&work_folder.path().join(DATABASE)))
         .map_err(|error| Error { hints: vec!["Nothing was changed.".into()], ..error.in_file(file) })?;
     let aside = home.path().join(format!("before-restore-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")));
-    let shift = |from: &Path, to: &Path, name: &str| match from.join(name).symlink_metadata() {
-        Ok(_) => fs::create_dir_all(to).and_then(|()| fs::rename(from.join(name), to.join(name))),
-        Err(_) => Ok(()),
-    };
-    let names = || [DATABASE].into_iter().chain(SUPERSEDED).chain(BESIDE);
-    let moved = names().try_for_each(|name| shift(home.path(), &aside, name));
-    moved.and_then(|()| names().rev().try_for_each(|name| shift(workshop.path(), home.path(), name))).map_err(
-        |cause| home.unusable(&cause).hint(format!("What has been moved so far is in {}.", aside.display())),
-    )?;
-    Ok(Some(aside).filter(|aside| aside.exists()))
+    swap(home.path(), &aside, work_folder.path()).map_err(|cause| {
+        home.unusable(&cause).hint(format!("What has been moved so far is in {}.", aside.display()))
+    })?;
+    Ok(if aside.exists() { Some(aside) } else { None })
 }
 
-/// A link to a file is stored as that file, as is a folder that is itself a link.
+/// Moves the state in `home` to `aside`, and that in `restored` to `home`. The database leaves first and arrives last.
+fn swap(home: &Path, aside: &Path, restored: &Path) -> io::Result<()> {
+    let names = || [DATABASE].into_iter().chain(SUPERSEDED).chain(BESIDE);
+    for name in names() {
+        move_if_present(home, aside, name)?;
+    }
+    for name in names().rev() {
+        move_if_present(restored, home, name)?;
+    }
+    Ok(())
+}
+
+fn move_if_present(from: &Path, to: &Path, name: &str) -> io::Result<()> {
+    if from.join(name).symlink_metadata().is_ok() {
+        fs::create_dir_all(to)?;
+        fs::rename(from.join(name), to.join(name))?;
+    }
+    Ok(())
+}
+
+/// Adds each file at or under `name` to `members`, as its name in the zip and its path. A link to a file is stored as
+/// that file. A link to a folder is followed only at the top.
 fn collect(home: &Path, name: &Path, members: &mut Vec<(PathBuf, PathBuf)>) -> Result<()> {
     let path = home.join(name);
     if path.is_file() {
@@ -106,22 +128,23 @@ fn collect(home: &Path, name: &Path, members: &mut Vec<(PathBuf, PathBuf)>) -> R
     Ok(())
 }
 
+/// Extracts a backup into `folder`, and refuses a zip that holds anything else.
 fn unpack(file: &Path, folder: &Path) -> Result<()> {
-    let unsound = |cause: &dyn std::fmt::Display| Error::invalid(format!("It cannot be read as a backup: {cause}."));
+    let unreadable = |cause: &dyn std::fmt::Display| Error::invalid(format!("It cannot be read as a backup: {cause}."));
     let mut zip =
-        ZipArchive::new(File::open(file).map_err(|cause| unsound(&cause))?).map_err(|cause| unsound(&cause))?;
-    zip.index_for_name(DATABASE).ok_or(unsound(&"it has no convene.db"))?;
+        ZipArchive::new(File::open(file).map_err(|cause| unreadable(&cause))?).map_err(|cause| unreadable(&cause))?;
+    zip.index_for_name(DATABASE).ok_or(unreadable(&"it has no convene.db"))?;
     for index in 0..zip.len() {
-        let mut member = zip.by_index(index).map_err(|cause| unsound(&cause))?;
+        let mut member = zip.by_index(index).map_err(|cause| unreadable(&cause))?;
         let is_ours = |name: &PathBuf| name == DATABASE || BESIDE.iter().any(|known| name.starts_with(known));
-        let path = folder.join(member.enclosed_name().filter(is_ours).ok_or(unsound(&"it holds other files too"))?);
+        let path = folder.join(member.enclosed_name().filter(is_ours).ok_or(unreadable(&"it holds other files too"))?);
         if member.is_file() {
             let mut extract = || {
                 fs::create_dir_all(path.parent().unwrap_or(folder))?;
                 let mut copy = File::create_new(&path)?;
                 io::copy(&mut member, &mut copy).and_then(|_| copy.sync_all())
             };
-            extract().map_err(|cause| unsound(&cause))?;
+            extract().map_err(|cause| unreadable(&cause))?;
         }
     }
     Ok(())

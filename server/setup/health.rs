@@ -1,4 +1,4 @@
-//! Whether a vendor's CLI is installed, runs, and is signed in. What was not found out stays `None`.
+//! Finds out whether each vendor's CLI is installed, runs, and is signed in. What could not be found out stays `None`.
 
 use crate::{
     backends::{Backend, logins::SignIn},
@@ -17,7 +17,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 pub const PATIENCE: Duration = Duration::from_secs(30);
 pub const UNTESTED: &str = "not run against the real CLI";
 
-/// By backend.
+/// The health of each backend, by name.
 pub type Healths = BTreeMap<&'static str, Health>;
 
 #[derive(Default, Serialize)]
@@ -27,7 +27,7 @@ pub struct Health {
     pub binary_ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// It answered `--version`.
+    /// Whether the CLI answered `--version`.
     pub verified: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install: Option<&'static str>,
@@ -43,7 +43,7 @@ pub struct Health {
     pub notes: Vec<String>,
 }
 
-/// How a real turn went.
+/// How a real turn went, where the user asked for one as a test.
 #[derive(Serialize)]
 pub struct Trial {
     /// `success`, `error`, or `not_run` where no read-only turn can be made.
@@ -60,12 +60,13 @@ pub async fn examine(
     limit: Duration,
 ) -> Result<Healths> {
     let examinations = backends.iter().filter_map(|&backend| {
-        let (cli, program) = (backend.cli()?, Program::find(backend, profile, env));
+        let cli = backend.cli()?;
+        let program = Program::find(backend, profile, env);
         let mut health = Health {
             auth_hint: cli.login,
             tested: cli.tested,
             acp: backend.speaks(Transport::Acp),
-            notes: Vec::from_iter((!cli.tested).then(|| UNTESTED.to_owned())),
+            notes: if cli.tested { Vec::new() } else { vec![UNTESTED.to_owned()] },
             ..Health::default()
         };
         let has_version = super::is_built_in(backend);
@@ -89,7 +90,7 @@ impl Health {
         self.binary_ok && self.auth_ok != Some(false) && self.account_eligible != Some(false) && !failed
     }
 
-    /// In a few words.
+    /// The health in a few words, for a table.
     pub fn state(&self) -> &'static str {
         match (self.auth_ok, self.probe.as_ref().map(|trial| trial.status)) {
             _ if !self.found => "not installed",
@@ -104,15 +105,21 @@ impl Health {
         }
     }
 
-    /// Takes in a real turn, which outweighs what the CLI said of itself.
+    /// Records how a real turn went, which outweighs what the CLI said of itself.
     pub fn record(&mut self, failure: Option<Error>, was_launched: bool) {
         match failure.as_ref().map(|error| error.kind) {
-            None => (self.auth_ok, self.account_eligible) = (Some(true), Some(true)),
+            None => {
+                self.auth_ok = Some(true);
+                self.account_eligible = Some(true);
+            }
             Some(ErrorKind::AuthenticationFailed) => self.auth_ok = Some(false),
-            Some(ErrorKind::ProviderForbidden) => (self.auth_ok, self.account_eligible) = (Some(true), Some(false)),
+            Some(ErrorKind::ProviderForbidden) => {
+                self.auth_ok = Some(true);
+                self.account_eligible = Some(false);
+            }
             Some(_) => {}
         }
-        self.model_access_verified = was_launched.then_some(failure.is_none());
+        self.model_access_verified = if was_launched { Some(failure.is_none()) } else { None };
         let status = match (&failure, was_launched) {
             (None, _) => "success",
             (Some(_), true) => "error",
@@ -121,14 +128,16 @@ impl Health {
         self.probe = Some(Trial { status, error: failure });
     }
 
+    /// Asks an installed CLI for its version and its login, both at once.
     async fn ask(&mut self, program: Program, has_version: bool, limit: Duration) {
-        let (version, signed_in) =
-            tokio::join!(async { if has_version { program.version(limit).await } else { Ok(None) } }, async {
-                match &program.cli.auth_probe {
-                    Some(probe) => program.ask(probe, limit).await.map(Some),
-                    None => Ok(None),
-                }
-            });
+        let ask_version = async { if has_version { program.version(limit).await } else { Ok(None) } };
+        let ask_login = async {
+            match &program.cli.auth_probe {
+                Some(probe) => program.ask(probe, limit).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        let (version, signed_in) = tokio::join!(ask_version, ask_login);
         self.binary_ok = version.is_ok();
         // A CLI that does not run fails both questions for the one reason.
         self.notes.extend(version.as_ref().err().or(signed_in.as_ref().err()).map(|error| error.message.clone()));
@@ -140,12 +149,12 @@ impl Health {
         if program.billing.source != BillingSource::Api
             && let Ok(Some(sign_in)) = signed_in
         {
-            self.take_in(sign_in, &program);
+            self.record_sign_in(sign_in, &program);
         }
         self.path = Some(program.path);
     }
 
-    fn take_in(&mut self, sign_in: SignIn, program: &Program) {
+    fn record_sign_in(&mut self, sign_in: SignIn, program: &Program) {
         match sign_in {
             SignIn::SignedIn => self.auth_ok = Some(true),
             SignIn::SignedOut => self.auth_ok = Some(false),

@@ -1,4 +1,4 @@
-//! Which login a command is about, and running the vendor's command that repairs it.
+//! Finds the login that an `auth` command is about, and runs the vendor's command that repairs it.
 
 use super::{Site, health};
 use crate::{
@@ -10,15 +10,16 @@ use crate::{
 use serde::Serialize;
 use std::time::Duration;
 
-/// Long enough for a person to finish in a browser.
+/// How long a login may take, which is long enough for a person to finish in a browser.
 pub const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Account {
-    /// The one that was named or that the profile is for, else all.
+    /// The backend that was named or that the profile is for, or else all of them.
     pub backends: Vec<&'static dyn Backend>,
     pub profile: Option<Profile>,
 }
 
+/// How a repair went.
 #[derive(Serialize)]
 pub struct Repair {
     /// `success`, `error`, or `blocked` if the login was not allowed to run.
@@ -27,7 +28,7 @@ pub struct Repair {
     pub profile: Option<String>,
     pub command: &'static str,
     pub exit_code: Option<i32>,
-    /// What the CLI says afterwards. A login that exits 0 proves nothing by itself.
+    /// Whether the CLI says afterwards that it is signed in. A login that exits 0 proves nothing by itself.
     pub auth_ok: Option<bool>,
     #[serde(flatten)]
     pub error: Option<Error>,
@@ -47,6 +48,7 @@ impl Account {
         Ok(Self { backends, profile })
     }
 
+    /// Runs the vendor's login command, if a person has allowed that.
     pub async fn repair(&self, site: &Site, is_allowed: bool, limit: Duration) -> Result<Repair> {
         let [backend] = self.backends[..] else {
             return Err(Error::invalid("Name the backend to sign in to.").hint("As in `convene auth repair claude`."));
@@ -56,7 +58,8 @@ impl Account {
             return Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Sign in as its makers describe."));
         }
         let program = Program::find(backend, self.profile.as_ref(), &site.env)?;
-        let (name, command) = (backend.name(), program.cli.login);
+        let name = backend.name();
+        let command = program.cli.login;
         let profile = self.profile.as_ref().map(|profile| profile.name.clone());
         let flag = profile.as_ref().map(|name| format!(" --profile {name}")).unwrap_or_default();
         let mut repair =
@@ -75,7 +78,11 @@ impl Account {
             Ok(0) => {
                 let healths = health::examine(&self.backends, self.profile.as_ref(), &site.env, health::PATIENCE);
                 repair.auth_ok = healths.await?.get(name).and_then(|health| health.auth_ok);
-                failed(format!("ended, but {name} is still signed out")).filter(|_| repair.auth_ok == Some(false))
+                if repair.auth_ok == Some(false) {
+                    failed(format!("ended, but {name} is still signed out"))
+                } else {
+                    None
+                }
             }
             Ok(code) => failed(format!("exited with code {code}")),
             Err(error) if error.kind == ErrorKind::Timeout => Some(error.hint("Allow more with --auth-timeout.")),

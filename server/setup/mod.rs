@@ -1,4 +1,5 @@
-//! What is installed, signed in and usable on this machine, and the changes that a person makes to that.
+//! Finds out what is installed, signed in and usable on this machine, and makes the changes that a person asks for:
+//! agent files, installs, logins and backups.
 //!
 //! Nothing here needs the server, or calls a model.
 
@@ -23,7 +24,7 @@ use crate::{
 };
 use std::path::PathBuf;
 
-/// Where a command was run, and by whom.
+/// Where a command was run, and with what environment.
 pub struct Site {
     pub cwd: PathBuf,
     pub search: Search,
@@ -50,7 +51,8 @@ pub fn chosen(catalog: &AgentCatalog, name: Option<&str>) -> Result<Vec<&'static
     }
 }
 
-/// The program of a backend from config.toml may be an interpreter, so it is given no arguments but the user's own.
+/// Whether a backend comes with Convene. The program of one from `config.toml` may be an interpreter, so it is never
+/// given arguments, such as `--version`, that the user did not write.
 fn is_built_in(backend: &dyn Backend) -> bool {
     backends::ALL.iter().any(|known| known.name() == backend.name())
 }
@@ -59,7 +61,8 @@ fn is_built_in(backend: &dyn Backend) -> bool {
 pub async fn together<T: Send + 'static>(
     tasks: impl IntoIterator<Item = impl Future<Output = T> + Send + 'static>,
 ) -> Result<Vec<T>> {
-    let (started, mut results): (Vec<_>, _) = (tasks.into_iter().map(tokio::spawn).collect(), Vec::new());
+    let started: Vec<_> = tasks.into_iter().map(tokio::spawn).collect();
+    let mut results = Vec::new();
     for task in started {
         results.push(task.await.map_err(Error::internal)?);
     }

@@ -1,4 +1,4 @@
-//! The models that each backend offers, with where each list came from.
+//! Lists the models that each backend offers, and says where each list came from.
 
 use super::{Site, agent_status, health};
 use crate::{
@@ -35,9 +35,9 @@ pub struct Listing {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Origin {
-    /// The CLI or the endpoint has just said so.
+    /// The CLI or the endpoint has just listed them.
     Live,
-    /// It said so earlier.
+    /// The CLI or the endpoint listed them earlier.
     Cache,
     /// The user's own agents name them.
     Config,
@@ -45,45 +45,52 @@ pub enum Origin {
     Static,
 }
 
-/// The models that agent files name, which stand in where nobody can be asked.
+/// The models that agent files name. They are listed where the backend cannot be asked.
 #[derive(Default)]
-struct Pins {
+struct NamedModels {
     own: BTreeSet<String>,
     bundled: BTreeSet<String>,
 }
 
+/// What a CLI or an endpoint listed, as it is cached.
 #[derive(Serialize, Deserialize)]
 struct Answer {
     at_ms: i64,
     models: Vec<String>,
 }
 
+/// Lists every backend's models, or `only` one's. With `refresh`, nothing is taken from the cache unless asking fails.
 pub async fn list(site: &Site, only: Option<&str>, refresh: bool) -> Result<BTreeMap<&'static str, Listing>> {
-    let (Site { env, home, .. }, catalog) = (site, site.catalog()?);
+    let Site { env, home, .. } = site;
+    let catalog = site.catalog()?;
     let chosen = super::chosen(&catalog, only)?;
     let api = chosen.iter().find(|backend| backend.cli().is_none()).map(|backend| backend.name());
-    let mut pins: BTreeMap<&str, Pins> = BTreeMap::new();
-    let mut endpoints: BTreeMap<String, (Endpoint, Pins)> = BTreeMap::new();
+    let mut named: BTreeMap<&str, NamedModels> = BTreeMap::new();
+    let mut endpoints: BTreeMap<String, (Endpoint, NamedModels)> = BTreeMap::new();
     for status in agent_status::all(&catalog, env) {
         let Ok(agent) = &status.agent else { continue };
-        let note = |pins: &mut Pins| {
-            if status.is_bundled() { &mut pins.bundled } else { &mut pins.own }.extend(agent.definition.model.clone());
+        let note = |named: &mut NamedModels| {
+            let models = if status.is_bundled() { &mut named.bundled } else { &mut named.own };
+            models.extend(agent.definition.model.clone());
         };
-        note(pins.entry(agent.backend.name()).or_default());
+        note(named.entry(agent.backend.name()).or_default());
         // A key goes only to an endpoint that the user has chosen, or trusted.
         let is_chosen = api.is_some() && !status.is_bundled() && status.usable(env, home).is_ok();
-        if let Some(at) = agent.endpoint.as_ref().filter(|_| is_chosen) {
-            note(&mut endpoints.entry(at.url("")).or_insert_with(|| (at.clone(), Pins::default())).1);
+        if is_chosen && let Some(at) = &agent.endpoint {
+            note(&mut endpoints.entry(at.url("")).or_insert_with(|| (at.clone(), NamedModels::default())).1);
         }
     }
 
     let clis = chosen.iter().map(|&backend| {
-        let (pins, env, home) = (pins.remove(backend.name()).unwrap_or_default(), env.clone(), home.clone());
-        async move { (backend.name(), of_backend(backend, pins, &env, &home, refresh).await) }
+        let named = named.remove(backend.name()).unwrap_or_default();
+        let env = env.clone();
+        let home = home.clone();
+        async move { (backend.name(), of_backend(backend, named, &env, &home, refresh).await) }
     });
-    let endpoints = endpoints.into_iter().map(|(url, (at, pins))| {
-        let (env, home) = (env.clone(), home.clone());
-        async move { (url, of_endpoint(&at, pins, &env, &home, refresh).await) }
+    let endpoints = endpoints.into_iter().map(|(url, (at, named))| {
+        let env = env.clone();
+        let home = home.clone();
+        async move { (url, of_endpoint(&at, named, &env, &home, refresh).await) }
     });
     let (clis, endpoints) = tokio::try_join!(super::together(clis), super::together(endpoints))?;
     let mut listings = BTreeMap::from_iter(clis);
@@ -93,29 +100,30 @@ pub async fn list(site: &Site, only: Option<&str>, refresh: bool) -> Result<BTre
     Ok(listings)
 }
 
-async fn of_backend(backend: &dyn Backend, pins: Pins, env: &Env, home: &Home, refresh: bool) -> Listing {
-    let Some(cli) = backend.cli() else { return pins.listing(None) };
-    let Ok(program) = Program::find(backend, None, env) else { return pins.listing(Some("Not installed.".into())) };
-    let Some(probe) = &cli.models_probe else { return pins.listing(Some("This CLI cannot list its models.".into())) };
+async fn of_backend(backend: &dyn Backend, named: NamedModels, env: &Env, home: &Home, refresh: bool) -> Listing {
+    let Some(cli) = backend.cli() else { return named.listing(None) };
+    let Ok(program) = Program::find(backend, None, env) else { return named.listing(Some("Not installed.".into())) };
+    let Some(probe) = &cli.models_probe else { return named.listing(Some("This CLI cannot list its models.".into())) };
     let urls: Vec<_> = cli.base_url_variables.iter().map(|name| env.get(name)).collect();
     let login = cli.config_dir(env).unwrap_or_default();
     let account = json!([program.path.to_string_lossy(), login.to_string_lossy(), program.billing.source, urls]);
     let cache = Cache::of(home, account);
     match cache.read().filter(|answer| !refresh && (0..FRESH_MS).contains(&(now_ms() - answer.at_ms))) {
         Some(answer) => answer.listing(Origin::Cache, None),
-        None => cache.renew(program.ask(probe, health::PATIENCE).await, pins),
+        None => cache.renew(program.ask(probe, health::PATIENCE).await, named),
     }
 }
 
-/// Asking sends a key over the network, so it takes `refresh`.
-async fn of_endpoint(at: &Endpoint, pins: Pins, env: &Env, home: &Home, refresh: bool) -> Listing {
+/// Lists an endpoint's models. Asking it sends a key over the network, so it is asked only with `refresh`.
+async fn of_endpoint(at: &Endpoint, named: NamedModels, env: &Env, home: &Home, refresh: bool) -> Listing {
     let cache = Cache::of(home, json!([at.url(""), at.key_variable]));
     if refresh {
-        return cache.renew(endpoint::models(at, env).await, pins);
+        return cache.renew(endpoint::models(at, env).await, named);
     }
-    cache.or(pins, "--refresh asks this endpoint.".into())
+    cache.or_named(named, "--refresh asks this endpoint.".into())
 }
 
+/// The last list of models that one account gave.
 struct Cache {
     home: Home,
     file: PathBuf,
@@ -130,7 +138,8 @@ impl Cache {
         serde_json::from_slice(&files::read(&self.file, 4 << 20).ok()?).ok()
     }
 
-    fn renew(&self, asked: Result<Vec<String>>, pins: Pins) -> Listing {
+    /// Saves and lists a fresh answer. If asking failed, falls back as [`Self::or_named`] does.
+    fn renew(&self, asked: Result<Vec<String>>, named: NamedModels) -> Listing {
         match asked.map(|models| Answer { at_ms: now_ms(), models }) {
             Ok(answer) => {
                 let unsaved = self
@@ -140,14 +149,15 @@ impl Cache {
                     .err();
                 answer.listing(Origin::Live, unsaved.map(|error| error.message))
             }
-            Err(error) => self.or(pins, error.message),
+            Err(error) => self.or_named(named, error.message),
         }
     }
 
-    fn or(&self, pins: Pins, note: String) -> Listing {
+    /// Lists the cached answer, however old, or else the models that agent files name.
+    fn or_named(&self, named: NamedModels, note: String) -> Listing {
         match self.read() {
             Some(answer) => answer.listing(Origin::Cache, Some(note)),
-            None => pins.listing(Some(note)),
+            None => named.listing(Some(note)),
         }
     }
 }
@@ -158,7 +168,7 @@ impl Answer {
     }
 }
 
-impl Pins {
+impl NamedModels {
     fn listing(self, note: Option<String>) -> Listing {
         let (source, models) =
             if self.own.is_empty() { (Origin::Static, self.bundled) } else { (Origin::Config, self.own) };

@@ -1,4 +1,4 @@
-//! Which CLIs are installed.
+//! Finds out which vendors' CLIs are installed, without running any.
 
 use crate::{
     backends::{self, Cli},
@@ -11,8 +11,9 @@ use std::path::PathBuf;
 pub struct Survey {
     pub installed: Vec<(&'static Cli, PathBuf)>,
     pub missing: Vec<&'static Cli>,
-    /// Missing too, but not worth recommending while Convene has not been run against them.
+    /// The missing CLIs that Convene has not been run against, which are not worth recommending.
     pub untested: Vec<&'static str>,
+    /// The folders on `PATH` that were searched.
     pub path: Vec<PathBuf>,
 }
 
@@ -20,7 +21,9 @@ impl Survey {
     pub fn of(env: &Env) -> Self {
         let mut clis: Vec<_> = backends::clis().collect();
         clis.sort_by_key(|cli| cli.program);
-        let (mut installed, mut missing, mut untested) = (Vec::new(), Vec::new(), Vec::new());
+        let mut installed = Vec::new();
+        let mut missing = Vec::new();
+        let mut untested = Vec::new();
         for cli in clis {
             match runtime::installed::find(cli, env) {
                 Some(path) => installed.push((cli, path)),

@@ -1,4 +1,5 @@
-//! What is left of each account's allowance: as the CLIs report it, and as the user imports it. It never routes anything.
+//! Keeps track of what is left of each account's allowance, as the CLIs report it and as the user imports it. It is
+//! only shown, and never decides which agent runs.
 
 use crate::{
     backends::{
@@ -18,11 +19,12 @@ use std::{
 };
 
 pub const SCHEMA: &str = "summon.usage/v1";
-/// Those whose CLI reports its limits.
+/// The providers whose CLI reports its limits.
 pub const LIVE_PROVIDERS: [&str; 2] = ["claude", "codex"];
 const PROVIDERS: &str = "agy anthropic arkcli byteplus claude codex cursor gemini kimi nous openai opencode openrouter";
 const LIVE_TTL_SECONDS: u32 = 300;
 
+/// A file of observations, in Summon's format.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Snapshot {
@@ -32,6 +34,7 @@ pub struct Snapshot {
     cached_at: Option<String>,
 }
 
+/// What was known of one limit at one time.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Observation {
@@ -102,9 +105,11 @@ enum Unit {
     CreditUnits,
 }
 
-/// The file of what was imported, and that of what the CLIs said.
+/// The two files that observations are kept in.
 pub struct UsagePaths {
+    /// The file of what the user imported.
     cache: PathBuf,
+    /// The file of what the CLIs reported.
     live: PathBuf,
 }
 
@@ -120,46 +125,65 @@ impl UsagePaths {
     }
 
     pub fn observations(&self) -> Result<Vec<Observation>> {
-        let (live, mut imported) = (stored(&self.live)?, stored(&self.cache)?);
+        let live = stored(&self.live)?;
+        let mut imported = stored(&self.cache)?;
         // An export of this machine's own readings may have come back.
         imported
             .retain(|it| !live.iter().any(|own| (&own.provider, own.retrieved_at) == (&it.provider, it.retrieved_at)));
         Ok([live, imported].concat())
     }
 
+    /// The report of `usage status`.
     pub fn status(&self) -> Result<Value> {
         let all = self.observations()?;
-        let shown = all.iter().map(|it| {
-            let mut shown = json!(it);
-            (shown["expires_at"], shown["freshness"]) =
-                (json!(it.expires_at()), if it.is_fresh() { "fresh" } else { "stale" }.into());
-            shown
-        });
-        let capability = |provider| json!({"provider": provider, "live_refresh": if LIVE_PROVIDERS.contains(&provider) { "supported" } else { "schema_unverified" }});
+        let mut shown = Vec::new();
+        for observation in &all {
+            let mut row = json!(observation);
+            row["expires_at"] = json!(observation.expires_at());
+            row["freshness"] = if observation.is_fresh() { "fresh" } else { "stale" }.into();
+            shown.push(row);
+        }
+        let cache_state = if all.is_empty() {
+            "missing"
+        } else if all.iter().any(Observation::is_fresh) {
+            "current"
+        } else {
+            "stale"
+        };
+        let capability = |provider| {
+            let live_refresh = if LIVE_PROVIDERS.contains(&provider) { "supported" } else { "schema_unverified" };
+            json!({"provider": provider, "live_refresh": live_refresh})
+        };
         Ok(json!({
-            "schema": SCHEMA, "status": "success", "provider_contacted": false,
-            "cache_state": if all.is_empty() { "missing" } else if all.iter().any(Observation::is_fresh) { "current" } else { "stale" },
-            "observations": shown.collect::<Value>(), "capabilities": PROVIDERS.split(' ').map(capability).collect::<Value>(),
+            "schema": SCHEMA,
+            "status": "success",
+            "provider_contacted": false,
+            "cache_state": cache_state,
+            "observations": shown,
+            "capabilities": PROVIDERS.split(' ').map(capability).collect::<Value>(),
             "selection_advice": null,
         }))
     }
 
-    /// Counts alone, for a dry run.
+    /// Counts of the observations, for a dry run.
     pub fn summary(&self) -> Result<Value> {
-        let (all, mut dimensions) = (self.observations()?, std::collections::BTreeMap::<String, u32>::new());
-        all.iter().for_each(|it| *dimensions.entry(it.dimension.to_string()).or_default() += 1);
+        let all = self.observations()?;
+        let mut dimensions = std::collections::BTreeMap::<String, u32>::new();
+        for observation in &all {
+            *dimensions.entry(observation.dimension.to_string()).or_default() += 1;
+        }
         let fresh = all.iter().filter(|it| it.is_fresh()).count();
         Ok(json!({"fresh": fresh, "stale": all.len() - fresh, "dimensions": dimensions, "changes_seat": false}))
     }
 
-    /// Replaces the cache whole.
+    /// Replaces everything that was imported before with the observations in `file`.
     pub fn import(&self, file: &Path) -> Result<()> {
         first_fault([(files::resolved(file) != files::resolved(&self.cache), "The export cannot be its own cache.")])?;
         let snapshot = Snapshot::read(file)?;
         let is_exported =
             snapshot.observations.iter().all(|it| it.source == Source::OperatorExport && it.window.is_none());
-        first_fault([(is_exported && snapshot.cached_at.is_none(), "Only an export can be imported: each `source` is operator_export, and there is no `cached_at` or `window`.")])
-            .map_err(|error| error.in_file(file))?;
+        let rule = "Only an export can be imported: each `source` is operator_export, and there is no `cached_at` or `window`.";
+        first_fault([(is_exported && snapshot.cached_at.is_none(), rule)]).map_err(|error| error.in_file(file))?;
         replace(&self.cache, snapshot.observations)
     }
 
@@ -170,7 +194,9 @@ impl UsagePaths {
 
     /// Asks one CLI, and keeps what it says of its limits. Gives a line for each thing that it said.
     pub async fn refresh(&self, program: &Program) -> Result<Vec<String>> {
-        let (provider, asked, mut readings) = (program.cli.program, Instant::now(), Vec::new());
+        let provider = program.cli.program;
+        let asked = Instant::now();
+        let mut readings = Vec::new();
         for probe in probes(provider) {
             readings.extend(program.ask(probe, Duration::from_secs(45)).await?);
         }
@@ -180,9 +206,11 @@ impl UsagePaths {
             ..Observation::blank(provider, now, Source::LocalCli)
         };
         let mut found: Vec<Observation> = readings.iter().filter_map(|reading| blank.with(reading)).take(16).collect();
-        found.extend(found.is_empty().then_some(blank));
+        if found.is_empty() {
+            found.push(blank);
+        }
         if LIVE_PROVIDERS.contains(&provider) {
-            // Nothing is awaited between this read and the write.
+            // Several CLIs are asked at once, and each rewrites the file. Nothing is awaited while the lock is held.
             static ALONE: std::sync::Mutex<()> = std::sync::Mutex::new(());
             let _alone = ALONE.lock();
             replace(
@@ -194,18 +222,19 @@ impl UsagePaths {
     }
 }
 
+/// The CLI of a provider whose limits can be read.
 pub fn program(provider: &str, env: &Env) -> Result<Program> {
-    let backend =
-        backends::ALL.iter().find(|backend| backend.name() == provider).filter(|_| LIVE_PROVIDERS.contains(&provider));
-    let unknown = Error::new(
-        crate::model::ErrorKind::BackendUnsupported,
-        format!("schema_unverified: Convene cannot read the limits of `{provider}`."),
-    );
-    Program::find(*backend.ok_or(unknown.hint("It can read those of claude and codex."))?, None, env)
+    if LIVE_PROVIDERS.contains(&provider)
+        && let Some(backend) = backends::ALL.iter().find(|backend| backend.name() == provider)
+    {
+        return Program::find(*backend, None, env);
+    }
+    let message = format!("schema_unverified: Convene cannot read the limits of `{provider}`.");
+    Err(Error::new(crate::model::ErrorKind::BackendUnsupported, message).hint("It can read those of claude and codex."))
 }
 
 impl Snapshot {
-    /// It is made up, and always the same.
+    /// A made-up snapshot that shows the format. It is always the same.
     pub fn example() -> Result<Self> {
         let at: Timestamp = "2026-01-01T00:00:00Z".parse().map_err(Error::internal)?;
         let reading = Reading::Window {
@@ -232,10 +261,10 @@ impl Snapshot {
             (self.schema == SCHEMA, "Its schema must be summon.usage/v1."),
             (self.observations.len() <= 128, "There can be at most 128 observations."),
         ])?;
-        let numbered = |(it, number): (&Observation, u32)| {
-            it.check().map_err(|error| Error::invalid(format!("Observation {number}: {}", error.message)))
-        };
-        self.observations.iter().zip(1..).try_for_each(numbered)
+        for (observation, number) in self.observations.iter().zip(1..) {
+            observation.check().map_err(|error| Error::invalid(format!("Observation {number}: {}", error.message)))?;
+        }
+        Ok(())
     }
 }
 
@@ -249,7 +278,7 @@ impl Observation {
         name.strip_prefix(&format!("{}, ", self.provider)).unwrap_or(&name).to_owned()
     }
 
-    /// What it says is from before the limit began afresh.
+    /// Whether the limit has begun afresh since this was observed.
     pub fn has_reset(&self) -> bool {
         self.reset_at.is_some_and(|at| at < Timestamp::now())
     }
@@ -261,6 +290,7 @@ impl Observation {
         !self.has_reset() && self.remaining.as_ref().and_then(share).is_some_and(|share| share <= 0.1)
     }
 
+    /// What is left of the limit, in words.
     pub fn left(&self) -> String {
         match &self.remaining {
             Some(_) if self.has_reset() => "has reset since".into(),
@@ -280,6 +310,7 @@ impl Observation {
         self.retrieved_at + SignedDuration::from_secs(self.ttl_seconds.into())
     }
 
+    /// An observation that says only that nothing is known.
     fn blank(provider: &str, at: Timestamp, source: Source) -> Self {
         Self {
             provider: provider.into(),
@@ -296,6 +327,7 @@ impl Observation {
         }
     }
 
+    /// A copy of this observation with a CLI's reading filled in, if the reading is of a limit.
     fn with(&self, reading: &Reading) -> Option<Self> {
         let Reading::Window { name, used_percent, resets } = reading else { return None };
         let remaining = Remaining {
@@ -339,7 +371,8 @@ impl Observation {
             ),
             ((1..=31 * 86_400).contains(&self.ttl_seconds), "`ttl_seconds` must be from 1 to 31 days' worth."),
             (
-                self.remaining.is_none() || self.support == Support::Supported && self.dimension != Dimension::Unknown,
+                self.remaining.is_none()
+                    || (self.support == Support::Supported && self.dimension != Dimension::Unknown),
                 "Only a supported, known dimension has `remaining`.",
             ),
             (
@@ -350,15 +383,17 @@ impl Observation {
     }
 }
 
+/// Whether a time is in the years 2000 to 2100.
 fn is_plausible(at: &Timestamp) -> bool {
     (946_684_800..4_133_980_800).contains(&at.as_second())
 }
 
-/// It may have been edited, so it is checked each time.
+/// The observations in a file. The user may have edited it, so it is checked each time.
 fn stored(file: &Path) -> Result<Vec<Observation>> {
     if file.exists() { Ok(Snapshot::read(file)?.observations) } else { Ok(Vec::new()) }
 }
 
+/// Writes the observations over a file, unless that file holds something else.
 fn replace(file: &Path, observations: Vec<Observation>) -> Result<()> {
     if file.exists()
         && !files::read_text(file, 1 << 20).is_ok_and(|text| text.trim().is_empty() || text.contains(SCHEMA))

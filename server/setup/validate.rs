@@ -13,7 +13,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 #[derive(Default, Serialize)]
 pub struct Validation {
     pub packages: Vec<Package>,
-    /// The flat files that load.
+    /// The names of the agents in plain files, as opposed to packages, that load.
     pub files: Vec<String>,
     pub errors: Vec<Error>,
 }

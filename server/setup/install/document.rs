@@ -1,4 +1,4 @@
-//! A settings file, in JSON with comments or in TOML, changed without disturbing the rest of it.
+//! Changes values in a settings file, which is JSON with comments or TOML, without disturbing the rest of it.
 
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
@@ -30,6 +30,7 @@ impl Document {
         }
     }
 
+    /// The value under `keys`. With no keys, that is the whole document.
     pub fn get(&self, keys: &[String]) -> Option<Value> {
         let whole = match self {
             Self::Json(root) => root.to_serde_value()?,
@@ -38,16 +39,22 @@ impl Document {
         keys.iter().try_fold(&whole, |value, key| value.get(key)).cloned()
     }
 
-    /// `None` removes it.
+    /// Sets the value under `keys`, or removes it if `value` is `None`.
     pub fn set(&mut self, keys: &[String], value: Option<&Value>) -> Result<()> {
-        let Some((last, above)) = keys.split_last().filter(|_| self.get(keys).as_ref() != value) else { return Ok(()) };
+        let Some((last, above)) = keys.split_last() else { return Ok(()) };
+        if self.get(keys).as_ref() == value {
+            return Ok(());
+        }
         match self {
             Self::Json(root) => {
                 let object = object_at(root, above)?;
                 match (object.get(last), value) {
-                    (Some(property), Some(value)) => property.set_value(input(value)),
+                    (Some(property), Some(value)) => property.set_value(json_input(value)),
                     (Some(property), None) => property.remove(),
-                    (None, value) => drop(value.map(|value| object.append(last, input(value)))),
+                    (None, Some(value)) => {
+                        object.append(last, json_input(value));
+                    }
+                    (None, None) => {}
                 }
             }
             Self::Toml(document) => {
@@ -79,13 +86,16 @@ impl Document {
             let list = object_at(root, above)?.array_value_or_create(last).ok_or(not_a("list", keys))?;
             match list.elements().into_iter().find(|element| element.to_serde_value().as_ref() == Some(item)) {
                 Some(element) => element.remove(),
-                None => drop(list.append(input(item))),
+                None => {
+                    list.append(json_input(item));
+                }
             }
         }
         Ok(())
     }
 }
 
+/// The object under `keys`, which is created if need be.
 fn object_at(root: &CstRootNode, keys: &[String]) -> Result<CstObject> {
     let found = keys.iter().try_fold(root.object_value_or_set(), |object, key| object.object_value_or_create(key));
     found.ok_or(not_a("table", keys))
@@ -95,15 +105,15 @@ fn not_a(what: &str, keys: &[String]) -> String {
     format!("`{}` is not a {what}", keys.join("."))
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn json_input(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(json_input).collect()),
         Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), json_input(value))).collect())
         }
     }
 }

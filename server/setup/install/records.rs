@@ -1,4 +1,5 @@
-//! What each install did. A CLI has one record for each of its settings folders, since each is a login of its own.
+//! Keeps a record of what each install did. A host has one record for each of its settings folders, since each folder
+//! is a login of its own.
 
 use super::{read, unusable};
 use crate::{
@@ -13,35 +14,39 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Stored as JSON.
+/// What one install did. It is stored as JSON.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Record {
+    /// The name that the user chose for the MCP server.
     pub server: Option<String>,
-    pub done: Vec<Done>,
+    pub done: Vec<AppliedEdit>,
 }
 
+/// An edit that has been made, with what is needed to undo it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Done {
+pub struct AppliedEdit {
     pub edit: Edit,
-    /// The user had it already, so it stays.
+    /// Whether the user had this already, in which case it stays.
     pub was_there: bool,
+    /// The value or the text that the edit replaced.
     pub replaced: Option<Value>,
-    /// How many of its keys were there already.
+    /// How many of the edit's nested keys existed already.
     pub keys_found: usize,
+    /// Whether the file existed already.
     pub file_found: bool,
 }
 
-/// A CLI's records, as one of its settings folders sees them.
+/// A host's records, as one of its settings folders sees them.
 pub struct Records {
     /// Where this folder's record is kept.
     pub file: PathBuf,
     pub own: Option<Record>,
     /// The edits made for other folders, which may share a file with this one through a link.
-    pub others: Vec<Done>,
+    pub others: Vec<AppliedEdit>,
 }
 
 impl Records {
-    /// `folder` is that of an install's first edit.
+    /// Reads a host's records. `folder` is that of an install's first edit.
     pub fn read(host: Host, folder: &Path, home: &Home) -> Result<Self> {
         let all = home.path().join("installed");
         let real = real_path(folder);
@@ -63,7 +68,7 @@ impl Records {
                     records.file = file;
                 }
                 Some(_) => records.others.extend(record.done),
-                // An uninstall empties a record. The one without a digest is from when a CLI had only one.
+                // An uninstall empties a record. A name without a digest is what earlier releases stored.
                 None if file == records.file || name == format!("{host}.json") => {
                     records.own.get_or_insert(record);
                 }
@@ -75,7 +80,7 @@ impl Records {
 }
 
 impl Record {
-    /// Names its files by another path to the same folder.
+    /// Names the record's files by another path to the same folder.
     fn respell(&mut self, from: &Path, to: &Path) {
         for done in &mut self.done {
             if let Ok(inside) = done.edit.file.strip_prefix(from) {
@@ -86,7 +91,7 @@ impl Record {
 }
 
 /// The record among `others` of the very same change to the very same file.
-pub fn shared<'a>(others: &'a [Done], edit: &Edit) -> Option<&'a Done> {
+pub fn shared<'a>(others: &'a [AppliedEdit], edit: &Edit) -> Option<&'a AppliedEdit> {
     others.iter().find(|done| done.edit.change == edit.change && real_path(&done.edit.file) == real_path(&edit.file))
 }
 
