@@ -1,4 +1,5 @@
-//! Files that a person attaches to a message. A message names each on a line of its own, and agents read them there.
+//! Stores the files that a person attaches to a message. A message names each on a line of its own, and agents read
+//! them from there.
 //!
 //! They are kept outside the project, and are never served back to a browser.
 
@@ -10,10 +11,12 @@ use std::{
     time::SystemTime,
 };
 
+/// The largest attachment, in bytes.
 pub const LIMIT: usize = 25_000_000;
 const FOLDER: &str = "attachments";
+/// Begins the line that names an attachment in a message.
 pub const MARK: &str = "Attached file: ";
-/// Of all the text attachments in one prompt. The rest are left for the agent to read.
+/// How many bytes of text attachments go into one prompt. The rest are left for the agent to read.
 const INLINED: usize = 100 << 10;
 /// How many of a room's latest attachments a turn can open. Each lengthens its command line.
 const REACHABLE: usize = 200;
@@ -29,20 +32,19 @@ impl Uploads {
         Self(home.path().join(FOLDER).join(project))
     }
 
-    /// `None` until something has been attached in the project.
+    /// The folder of this project's uploads. `None` until something has been attached in the project.
     pub fn folder(&self) -> Option<PathBuf> {
         self.0.canonicalize().ok()
     }
 
-    /// Gives the line that names it. Its kind is told from its bytes, and text is stored as UTF-8.
+    /// Stores an upload, and returns the line that names it in a message. Its kind is told from its bytes, and text is
+    /// stored as UTF-8.
     pub fn store(&self, room: &str, name: &str, bytes: &[u8]) -> Result<String> {
         let refuse = |why: &str| Error::invalid(format!("`{}` {why}.", text::head(name, 80)));
         if bytes.is_empty() || bytes.len() > LIMIT {
             return Err(refuse(if bytes.is_empty() { "is empty" } else { "is over the limit of 25 MB" }));
         }
-        let plain = name.rsplit(['/', '\\']).next().unwrap_or_default().chars().take(50);
-        let name: String = plain.map(|c| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' }).collect();
-        let name = PathBuf::from(Some(name.trim_start_matches('.')).filter(|name| !name.is_empty()).unwrap_or("file"));
+        let name = safe_name(name);
         let (name, contents) = match extension_of(bytes) {
             Some(extension) => (name.with_extension(extension), bytes.to_vec()),
             None => (
@@ -58,14 +60,14 @@ impl Uploads {
         Ok(format!("{MARK}{}", file.display()))
     }
 
-    /// Whether or not they were ever sent.
+    /// The files that were uploaded in a room, whether or not they were ever sent.
     pub fn uploaded_in(&self, room: &str) -> Vec<PathBuf> {
         let folders = self.folder().into_iter().flat_map(entries);
         let own = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(room));
         own.flat_map(|folder| entries(folder.path())).map(|file| file.path()).collect()
     }
 
-    /// Only those of this project, whatever else a line may claim.
+    /// The attachments that a message names. Only this project's count, whatever else a line may claim.
     pub fn named_in(&self, message: &str) -> Vec<PathBuf> {
         let Some(folder) = self.folder() else { return Vec::new() };
         let is_own = |path: &&Path| {
@@ -76,7 +78,7 @@ impl Uploads {
         paths_in(message).filter(is_own).map(PathBuf::from).collect()
     }
 
-    /// `messages` must be a person's own, since an agent could name any file.
+    /// The attachments of these messages, which must be a person's own, since an agent could name any file.
     pub fn sent_with(&self, messages: &[String]) -> Attachments {
         Attachments(messages.iter().flat_map(|message| self.named_in(message)).collect())
     }
@@ -88,9 +90,11 @@ impl Attachments {
         self.0.iter().rev().take(REACHABLE).filter_map(|file| file.parent()).map(PathBuf::from).collect()
     }
 
-    /// The text attachments of these messages, as far as they fit, and the files that are not among them.
+    /// Returns the text of these messages' attachments, as far as it fits in a prompt, and the files that are not in
+    /// it.
     pub fn inline<'a>(&self, messages: impl Iterator<Item = &'a str>, boundary: &str) -> (String, Vec<PathBuf>) {
-        let (mut inlined, mut others) = (String::new(), Vec::new());
+        let mut inlined = String::new();
+        let mut others = Vec::new();
         let mut seen = std::collections::HashSet::new();
         for file in messages.flat_map(paths_in).map(PathBuf::from) {
             if !self.0.contains(&file) || !seen.insert(file.clone()) {
@@ -126,25 +130,44 @@ fn entries(folder: PathBuf) -> impl Iterator<Item = fs::DirEntry> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
+/// The last part of an uploaded file's name, cut short and left with only harmless characters.
+fn safe_name(name: &str) -> PathBuf {
+    let last = name.rsplit(['/', '\\']).next().unwrap_or_default().chars().take(50);
+    let plain: String = last.map(|c| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' }).collect();
+    let visible = plain.trim_start_matches('.');
+    PathBuf::from(if visible.is_empty() { "file" } else { visible })
+}
+
 fn paths_in(message: &str) -> impl Iterator<Item = &Path> {
     message.lines().filter_map(|line| line.strip_prefix(MARK)).map(Path::new)
 }
 
-/// For a reader who should not learn this machine's paths.
+/// Leaves only the file's name in each line that names an attachment, for a reader who should not learn this machine's
+/// paths.
 pub fn without_paths(text: &str) -> String {
-    let line =
-        |line: &str| match line.split_once(MARK).and_then(|(start, path)| Some((start, path.rsplit_once('/')?.1))) {
-            Some((start, name)) => format!("{start}{MARK}{name}"),
-            None => line.to_owned(),
-        };
-    text.split_inclusive('\n').map(line).collect()
+    let mut shown = String::new();
+    for line in text.split_inclusive('\n') {
+        if let Some((start, path)) = line.split_once(MARK)
+            && let Some((_, name)) = path.rsplit_once('/')
+        {
+            shown.extend([start, MARK, name]);
+        } else {
+            shown.push_str(line);
+        }
+    }
+    shown
 }
 
+/// Removes an attachment and its folder. A failure is ignored, since a file that stays only takes up room.
 pub fn remove(file: &Path) {
-    // One that cannot be removed only takes up room.
-    let _ = fs::remove_file(file).map(|()| file.parent().map(fs::remove_dir));
+    if fs::remove_file(file).is_ok()
+        && let Some(folder) = file.parent()
+    {
+        let _ = fs::remove_dir(folder);
+    }
 }
 
+/// The extension of an image or a PDF, told from its first bytes.
 fn extension_of(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
         [0x89, b'P', b'N', b'G', ..] => Some("png"),

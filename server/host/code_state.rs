@@ -1,4 +1,5 @@
-//! A digest of the files that an agent would find in a folder, which tells whether an earlier answer still stands.
+//! Computes a digest of the files that an agent would find in a folder, which tells whether an earlier answer still
+//! stands.
 //!
 //! Git supplies it where it can. A folder that git does not track is fingerprinted by walking it.
 
@@ -26,7 +27,8 @@ const HEAD_BYTES: u64 = 64;
 /// Dependencies, caches and bookkeeping, which a repository would ignore.
 const SKIPPED_NAMES: [&str; 8] = [".git", ".hg", ".jj", ".svn", ".DS_Store", ".venv", "__pycache__", "node_modules"];
 
-/// Changes to the files in `aside`, and to Convene's own outputs, do not count. An error means that the state is unknown.
+/// The digest of a folder's files. Changes to the files in `aside`, and to Convene's own outputs, do not count. An
+/// error means that the state is unknown.
 pub async fn digest(folder: &Path, aside: &BTreeSet<PathBuf>, env: &Env) -> Result<String> {
     let snapshot = Snapshot::take(folder, aside, env).await?;
     digest_with(snapshot.as_ref(), folder, aside, env).await
@@ -93,6 +95,7 @@ async fn is_ignored(folder: &Path, env: &Env) -> Result<bool> {
     }
 }
 
+/// The digest of a folder that git does not track, made by walking it.
 fn fingerprint(root: &Path, aside: &BTreeSet<PathBuf>, entry_limit: usize) -> Result<String> {
     let mut digest = Sha256::new();
     let mut folders = vec![root.to_owned()];

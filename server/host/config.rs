@@ -1,4 +1,4 @@
-//! The settings in `config.toml`.
+//! Reads, checks and edits the user's settings in `config.toml`.
 
 use super::{Home, files, network};
 use crate::model::{Error, ErrorKind, Result};
@@ -17,12 +17,12 @@ pub struct Config {
     pub port: Option<NonZeroU16>,
     /// How long a request for approval waits before it is denied.
     pub approval_seconds: u32,
-    /// Work that nobody is watching goes on when a subscription bills extra usage.
+    /// Whether work that nobody is watching goes on when a subscription bills extra usage.
     pub allow_credit: bool,
-    /// The bridge checks it, together with the settings that it falls back on.
+    /// The `[bridge]` table. The bridge checks it itself, together with the settings that it falls back on.
     pub bridge: toml::Table,
     pub network: network::Settings,
-    /// Emptied into `acp_agents` once it is checked.
+    /// The `[acp.NAME]` tables as they were written. They are moved into `acp_agents` once they are checked.
     acp: BTreeMap<Spanned<String>, AcpTable>,
     #[serde(skip)]
     pub acp_agents: Vec<AcpAgent>,
@@ -36,7 +36,7 @@ pub struct AcpAgent {
     pub command: Vec<String>,
     /// The id of the method that the agent is sent `authenticate` with.
     pub auth_method: Option<String>,
-    /// Where the file names it.
+    /// The number of the line on which the file names the agent.
     pub line: usize,
 }
 
@@ -76,7 +76,7 @@ impl Config {
 
     /// Changes one table, and keeps the rest of the file as it was written.
     pub fn edit(home: &Home, table: &str, change: impl FnOnce(&mut toml_edit::Item)) -> Result<()> {
-        let _alone = home.lock_for("config")?;
+        let _lock = home.lock_for("config")?;
         let file = home.config().canonicalize().unwrap_or(home.config());
         let text = if file.exists() { files::read_text(&file, 1 << 20)? } else { String::new() };
         let invalid =
@@ -84,7 +84,10 @@ impl Config {
         let mut config: toml_edit::DocumentMut =
             crate::model::text::unix_newlines(&text).parse().map_err(|cause| invalid(&cause))?;
         let item = config.entry(table).or_insert(toml_edit::table());
-        item.is_table_like().then(|| change(item)).ok_or_else(|| invalid(&format!("`{table}` must be a table")))?;
+        if !item.is_table_like() {
+            return Err(invalid(&format!("`{table}` must be a table")));
+        }
+        change(item);
         files::write_private(&file, &config.to_string())
     }
 
@@ -95,7 +98,8 @@ impl Config {
             format!("line {}: {}", line_at(error.span().map_or(0, |span| span.start)), error.message())
         })?;
         for (name, AcpTable { command, auth_method }) in std::mem::take(&mut config.acp) {
-            let (line, name) = (line_at(name.span().start), name.into_inner());
+            let line = line_at(name.span().start);
+            let name = name.into_inner();
             let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
             if !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(is_plain) {
                 return Err(format!("line {line}: `{name}` is no name for an agent; use a-z, then also 0-9 and -"));

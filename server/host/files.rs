@@ -1,4 +1,4 @@
-//! Reading and writing the files that people name.
+//! Reads and writes the files that people name, with limits on size and with errors that name the file.
 
 use crate::model::{Error, Result, checked::Digest, json, text};
 use serde::de::DeserializeOwned;
@@ -26,6 +26,7 @@ pub fn read_input(path: &Path, limit: usize) -> Result<String> {
     decode(name, &read_from(Ok(io::stdin()), name, limit)?)
 }
 
+/// Reads the bytes of a file, and refuses one of more than `limit`.
 pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     read_from(File::open(path), path, limit)
 }
@@ -42,6 +43,7 @@ fn read_from(source: io::Result<impl Read>, path: &Path, limit: usize) -> Result
     Ok(bytes)
 }
 
+/// Turns a file's bytes into text. `path` is only for the error.
 pub fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
     text::decode(bytes).map_err(|cause| Error::invalid(format!("{}: {cause}.", path.display())))
 }
@@ -50,7 +52,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, limit: usize) -> Result<T> {
     parse_json(path, &read_text(path, limit)?)
 }
 
-/// A key that is given twice is an error, since readers disagree on which one counts.
+/// Parses a file's text as JSON. A key that is given twice is an error, since readers disagree on which one counts.
 pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     let parsed = serde_json::from_str::<json::UniqueKeys>(text).and_then(|_| serde_json::from_str(text));
     parsed.map_err(|cause| Error::invalid(format!("{cause}.")).in_file(path))
@@ -58,8 +60,9 @@ pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
 
 /// The SHA-256 of a file of any size, and that size.
 pub fn digest(path: &Path) -> io::Result<(String, u64)> {
-    let (mut file, mut hasher, mut bytes) =
-        (io::BufReader::with_capacity(1 << 18, fs::File::open(path)?), Sha256::new(), 0);
+    let mut file = io::BufReader::with_capacity(1 << 18, File::open(path)?);
+    let mut hasher = Sha256::new();
+    let mut bytes = 0;
     while let chunk @ [_, ..] = file.fill_buf()? {
         let length = chunk.len();
         hasher.update(chunk);
@@ -82,6 +85,7 @@ pub fn write_new(path: &Path, contents: &str) -> Result<()> {
     written.map(drop).map_err(|cause| Error::io("write", &path, &cause))
 }
 
+/// Writes the contents to a temporary file beside `path`, and syncs it.
 fn stage(path: &Path, contents: &str) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
@@ -99,7 +103,7 @@ pub fn new_file(path: &Path) -> Result<PathBuf> {
     writable_file(path)
 }
 
-/// One that is not there is no error.
+/// Removes a file. It is no error if there is none.
 pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::io("remove", path, &cause)),
@@ -107,7 +111,7 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Absolute, and canonical for as much of it as exists.
+/// Makes a path absolute, and canonical for as much of it as exists.
 pub fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or(path.to_owned());
     let real = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
@@ -116,11 +120,14 @@ pub fn resolved(path: &Path) -> PathBuf {
 
 /// Writes each file that does not hold its text already. One that fails does not keep the others from being written.
 pub fn update_all(files: impl IntoIterator<Item = (PathBuf, String)>) -> Result<()> {
-    let is_stale = |(path, text): &(PathBuf, String)| {
-        !path.is_file() || read(path, text.len()).map_or(true, |stored| stored != text.as_bytes())
-    };
-    let results: Vec<_> = files.into_iter().filter(is_stale).map(|(path, text)| write_private(&path, &text)).collect();
-    results.into_iter().collect()
+    let mut first_error = None;
+    for (path, text) in files {
+        let is_current = path.is_file() && read(&path, text.len()).is_ok_and(|stored| stored == text.as_bytes());
+        if !is_current && let Err(error) = write_private(&path, &text) {
+            first_error.get_or_insert(error);
+        }
+    }
+    first_error.map_or(Ok(()), Err)
 }
 
 /// Makes a folder if need be, checks that it can be written to, and gives its canonical path.
@@ -144,7 +151,7 @@ pub fn writable_file(path: &Path) -> Result<PathBuf> {
     }
 }
 
-/// Of a folder's path and of the folder itself, so that another that is put in its place has another.
+/// A digest of a folder's path and of the folder itself. Another folder that is put in its place has another digest.
 pub fn identity(folder: &Path) -> Result<Digest> {
     let itself = super::platform::identity(folder).map_err(|cause| Error::io("read", folder, &cause))?;
     Ok(Digest::of_json(&(folder.to_string_lossy(), itself)))

@@ -1,4 +1,4 @@
-//! The per-user state folder, and the name of everything in it.
+//! Locates the user's state folder, and names everything in it.
 
 use super::platform;
 use crate::model::{Error, ErrorKind, Result};
@@ -10,11 +10,12 @@ use std::{
 
 const SERVER_LOCK: &str = "server.lock";
 
+/// Convene's state folder. This is not the user's home folder.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
 impl Home {
-    /// `$CONVENE_HOME`, or the platform's data folder. Nothing is created.
+    /// Finds the folder: `$CONVENE_HOME`, or `convene` in the platform's data folder. Nothing is created.
     pub fn locate() -> Result<Self> {
         let chosen = std::env::var_os("CONVENE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let path = chosen.or_else(|| Some(dirs::data_local_dir()?.join("convene"))).ok_or_else(|| {
@@ -52,7 +53,7 @@ impl Home {
         self.0.join("server.log")
     }
 
-    /// Agents that the user has in every project.
+    /// The folder of the agents that the user has in every project.
     pub fn agents(&self) -> PathBuf {
         self.0.join("agents")
     }
@@ -72,12 +73,12 @@ impl Home {
         self.0.join("inbox")
     }
 
-    /// Folders that last for one turn.
+    /// The parent of the folders that last for one turn.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
     }
 
-    /// One empty file for each trusted digest.
+    /// The folder that holds one empty file for each agent that the user has trusted.
     pub fn trusted(&self) -> PathBuf {
         self.0.join("trusted")
     }

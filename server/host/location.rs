@@ -1,4 +1,4 @@
-//! Where a project is: the id that belongs to a folder, and how to recognise that folder after it has moved.
+//! Gives a project's folder its id, and recognises that folder after it has moved.
 //!
 //! Nothing is written into the project for this, so a clone carries no trace of the project that it came from.
 
@@ -11,7 +11,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-/// In Convene's own folder: one file for each path whose project id is not the digest of that path.
+/// A folder in the state folder, with one file for each path whose project id is not the digest of that path.
 pub const PROJECT_IDS: &str = "project-ids";
 const ID_LENGTH: usize = 12;
 /// How many of a missing folder's neighbours are looked at, in case it was renamed.
@@ -46,12 +46,13 @@ fn id_file(home: &Home, digest: &str) -> PathBuf {
 pub struct FolderIdentity {
     /// The inode and birth time of the folder, which a rename keeps.
     folder: Option<String>,
-    /// The same for its git folder.
+    /// The inode and birth time of the project's git folder.
     git_folder: Option<String>,
     /// When git made the repository, to the nanosecond. A move to another disk keeps this, and a clone has its own.
     initialised: Option<String>,
 }
 
+/// How sure it is that two identities are of one project.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
     Unrelated,
@@ -93,13 +94,14 @@ impl FolderIdentity {
     }
 }
 
-/// The root of a bare repository, or of a submodule, is its git folder.
+/// A project's git folder. The root of a bare repository, or of a submodule, is its own git folder.
 pub fn git_folder(root: &Path) -> PathBuf {
     let inside = root.join(".git");
     if inside.is_dir() { inside } else { root.to_owned() }
 }
 
-/// `None` where the file system keeps no birth time, since an inode alone is soon given to another folder.
+/// A folder's inode and birth time. `None` where the file system keeps no birth time, since an inode alone is soon
+/// given to another folder.
 fn inode(folder: &Path) -> Option<String> {
     let born = fs::metadata(folder).ok()?.created().ok()?;
     if born == UNIX_EPOCH {
@@ -108,11 +110,12 @@ fn inode(folder: &Path) -> Option<String> {
     platform::identity(folder).ok()
 }
 
-/// Git writes `description` when it makes a repository, and never again. A time in whole seconds is too common to go by.
+/// When git made the repository, going by `description`, which git writes then and never again. A time in whole seconds
+/// is too common to go by.
 fn initialised(git_folder: &Path) -> Option<String> {
     let written =
         fs::metadata(git_folder.join("description")).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-    (written.subsec_nanos() != 0).then(|| written.as_nanos().to_string())
+    if written.subsec_nanos() == 0 { None } else { Some(written.as_nanos().to_string()) }
 }
 
 /// A project's root, before and after it moved.
@@ -134,7 +137,7 @@ impl Move {
         // What moved may be a folder above the root, which also holds other checkouts of the repository.
         for (from, to) in self.from.ancestors().zip(self.to.ancestors()) {
             if let Some(moved) = rebase(path, from, to) {
-                return moved.exists().then_some(moved);
+                return if moved.exists() { Some(moved) } else { None };
             }
             if from.file_name() != to.file_name() {
                 break;

@@ -1,4 +1,5 @@
-//! The `[network]` settings. Each also goes by agent-bridge's spelling.
+//! The `[network]` settings in `config.toml`: what paired machines may do on this one. Each setting also goes by
+//! agent-bridge's spelling.
 
 use crate::model::{Error, ErrorKind, Result, Tier, network::Machine, text};
 use serde::{Deserialize, Serialize};
@@ -25,11 +26,12 @@ pub struct Settings {
     pub remote_jobs: RemoteJobs,
 }
 
+/// Which paired machines may run agents on this one, and within what limits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RemoteJobs {
     pub enabled: bool,
-    /// By name or by id.
+    /// The machines, by name or by id.
     #[serde(alias = "allow_peers")]
     pub allow_peers: Vec<String>,
     #[serde(alias = "allow_roots")]
@@ -37,7 +39,8 @@ pub struct RemoteJobs {
     pub agents: Vec<String>,
     #[serde(alias = "max_permission")]
     pub max_permission: Tier,
-    /// An approval goes beyond the tier, so this is as much trust as `yolo`.
+    /// Whether a machine may approve what its agent asks for. An approval goes beyond the tier, so this is as much
+    /// trust as `yolo`.
     #[serde(alias = "allow_approvals")]
     pub allow_approvals: bool,
     #[serde(alias = "starts_per_minute")]
@@ -79,10 +82,12 @@ impl Default for RemoteJobs {
 }
 
 impl RemoteJobs {
+    /// Whether a paired machine may approve what its agent asks for.
     pub fn lets_approve(&self) -> bool {
         self.allow_approvals || self.max_permission == Tier::Yolo
     }
 
+    /// Whether this paired machine may run agents here.
     pub fn admits(&self, Machine { id, name, .. }: &Machine) -> bool {
         self.enabled && self.allow_peers.iter().any(|it| it == id || it.eq_ignore_ascii_case(name))
     }
@@ -100,21 +105,24 @@ impl TryFrom<Vec<PathBuf>> for Roots {
 }
 
 impl Roots {
-    /// Where the path leads. Of one outside, the refusal does not say whether it exists.
+    /// Returns where a path leads, if that is under one of the roots. The refusal of a path outside them does not say whether
+    /// it exists. `setting` names the roots in that refusal.
     pub fn admit(&self, path: &Path, setting: &str) -> Result<PathBuf> {
+        let refusal = || {
+            let path = text::head(&path.to_string_lossy(), 300);
+            Error::new(ErrorKind::Forbidden, format!("{path} is not under one of its `{setting}`."))
+        };
+        if path.is_relative() || path.components().any(|part| part == Component::ParentDir) {
+            return Err(refusal());
+        }
         let real_roots: Vec<PathBuf> = self.0.iter().filter_map(|root| root.canonicalize().ok()).collect();
         let is_inside = |real: &Path| real_roots.iter().any(|root| real.starts_with(root));
         let nearest = || path.ancestors().find_map(|above| above.canonicalize().ok());
         match path.canonicalize() {
-            _ if path.is_relative() || path.components().any(|part| part == Component::ParentDir) => {}
-            Ok(real) if is_inside(&real) => return Ok(real),
-            Err(cause) if nearest().is_some_and(|real| is_inside(&real)) => {
-                return Err(Error::io("find", path, &cause));
-            }
-            _ => {}
+            Ok(real) if is_inside(&real) => Ok(real),
+            Err(cause) if nearest().is_some_and(|real| is_inside(&real)) => Err(Error::io("find", path, &cause)),
+            _ => Err(refusal()),
         }
-        let path = text::head(&path.to_string_lossy(), 300);
-        Err(Error::new(ErrorKind::Forbidden, format!("{path} is not under one of its `{setting}`.")))
     }
 }
 

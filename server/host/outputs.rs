@@ -1,4 +1,4 @@
-//! Recognises the files that Convene itself writes into a project.
+//! Recognises the files that Convene itself writes into a project, so that they count as nobody's changes.
 
 use super::files::{UNFINISHED, read_text, write_private};
 use crate::{councils::model::Council, deliberations::model::Deliberation, model::Result};
@@ -19,19 +19,23 @@ pub fn hide_from_git(folder: &Path) -> Result<()> {
 
 /// The JSON object that a result file holds, if it holds one.
 pub fn read_envelope(file: &Path) -> Option<Value> {
-    let text = file.is_file().then(|| read_text(file, 64 << 20).ok())??;
+    if !file.is_file() {
+        return None;
+    }
+    let text = read_text(file, 64 << 20).ok()?;
     serde_json::from_str(&text).ok().filter(Value::is_object)
 }
 
-/// Says whether it wrote. A refusal replaces only an envelope that holds no answer.
+/// Writes a refusal's envelope to a result file, and returns whether it did. It replaces only an empty file, or an
+/// envelope that holds no answer.
 pub fn write_refusal(file: &Path, refusal: &Value) -> bool {
     let is_worthless = |stored: Value| stored["envelope"] == 1 && stored["result"] == "";
     let is_free = file.metadata().map_or(true, |meta| meta.len() == 0) || read_envelope(file).is_some_and(is_worthless);
     is_free && write_private(file, &refusal.to_string()).is_ok()
 }
 
-/// Whether Convene wrote this: an envelope, a manifest's summary, a job's record or debug file, part of one, a council's export, or a
-/// file of a run folder.
+/// Whether Convene wrote a file that begins with `start`: an envelope, a manifest's summary, a job's record or debug
+/// file, a council's export, a file of a run's folder, or one that is still being written.
 pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
     [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#, "<!-- convene council-", IGNORE_ALL]
         .iter()

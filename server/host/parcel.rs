@@ -1,4 +1,4 @@
-//! Finds the files and folders that are to be sent. No link is followed.
+//! Lists the files and folders that are to be sent to a peer or a paired machine. No link is followed.
 
 use crate::model::{Error, Result, transfer::Source};
 use std::{
@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Each folder comes before what is in it. It stops after `limit` entries and one more.
+/// Lists `paths` and everything in them, with each folder before its contents. It stops at one entry more than `limit`.
 pub fn gather(cwd: &Path, paths: &[PathBuf], limit: usize) -> Result<Vec<Source>> {
     let mut found: Vec<Source> = Vec::new();
     for path in paths {
@@ -21,6 +21,7 @@ pub fn gather(cwd: &Path, paths: &[PathBuf], limit: usize) -> Result<Vec<Source>
     Ok(found)
 }
 
+/// Describes one file or folder, which is to be sent under `name`. A link or a special file is refused.
 pub fn look(path: &Path, name: &Path) -> Result<Source> {
     let unreadable = |cause| Error::io("read", path, &cause);
     let meta = path.symlink_metadata().map_err(unreadable)?;
@@ -28,7 +29,7 @@ pub fn look(path: &Path, name: &Path) -> Result<Source> {
         return Err(Error::invalid(format!("Nothing was sent: {} is a link or a special file.", path.display())));
     }
     let stamp = (meta.len(), meta.modified().map_err(unreadable)?);
-    Ok(Source { name: name.to_owned(), path: path.to_owned(), stamp: meta.is_file().then_some(stamp) })
+    Ok(Source { name: name.to_owned(), path: path.to_owned(), stamp: if meta.is_file() { Some(stamp) } else { None } })
 }
 
 fn add(found: &mut Vec<Source>, path: &Path, name: &Path, limit: usize) -> Result<()> {
@@ -37,9 +38,12 @@ fn add(found: &mut Vec<Source>, path: &Path, name: &Path, limit: usize) -> Resul
         return Ok(());
     }
     let source = look(path, name)?;
-    let inside = source.stamp.is_none().then(|| fs::read_dir(path)).transpose().map_err(unreadable)?;
+    let is_file = source.stamp.is_some();
     found.push(source);
-    for entry in inside.into_iter().flatten().take(limit) {
+    if is_file {
+        return Ok(());
+    }
+    for entry in fs::read_dir(path).map_err(unreadable)?.take(limit) {
         let entry = entry.map_err(unreadable)?;
         add(found, &entry.path(), &name.join(entry.file_name()), limit)?;
     }

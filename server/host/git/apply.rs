@@ -37,20 +37,24 @@ pub struct Plan {
 }
 
 pub enum Action {
-    /// The checkout has everything already.
+    /// The checkout has everything already, so the apply is only recorded.
     Record(ApplyHistory),
+    /// These files conflict, so nothing is written.
     Conflict(Vec<String>),
     Write(ApplyHistory, Box<Writes>),
 }
 
+/// The files that an apply is to write.
 pub struct Writes {
     checkout: UserCheckout,
+    /// The user's files as they were when the merge was computed.
     own: UserFiles,
+    /// The id of the merged tree.
     merged: String,
     files: Vec<Difference>,
 }
 
-/// `tree` is the worktree's state.
+/// Works out what applying would do. `tree` is the id of the tree that holds the worktree's files.
 pub async fn plan(worktree: &Worktree, tree: &str, env: &Env) -> Result<Plan> {
     let own_env = env.clone();
     off_thread(move || super::version::check(&own_env)).await?;
@@ -65,6 +69,7 @@ pub async fn plan(worktree: &Worktree, tree: &str, env: &Env) -> Result<Plan> {
     Ok(Plan { action, standing, undone })
 }
 
+/// Merges whatever the worktree has gained since the `standing` applies into the user's files.
 async fn decide(checkout: UserCheckout, standing: &ApplyHistory, tree: &str) -> Result<Action> {
     let git = &checkout.git;
     let base = standing.tree.clone();
@@ -95,7 +100,8 @@ struct Baseline {
     undone: Vec<String>,
 }
 
-/// What was applied before is the user's to edit, and is not brought again, unless they have undone all of it.
+/// Finds the last apply that the user has not undone. What was applied is the user's to edit, and is not brought again
+/// unless they have undone all of it.
 async fn baseline(checkout: &UserCheckout, worktree: &Worktree, tree: &str) -> Result<Baseline> {
     let start = &worktree.base_head;
     let from_start =
@@ -103,7 +109,7 @@ async fn baseline(checkout: &UserCheckout, worktree: &Worktree, tree: &str) -> R
     let Some(mut base) = worktree.applied.clone() else { return Ok(from_start) };
     let mut applies = worktree.applies.clone();
     if applies.is_empty() {
-        // It was stored before each apply had a record.
+        // Earlier releases stored only the last applied tree, and no record of each apply.
         applies.push(ApplyRecord { base: start.clone(), before: start.clone(), after: base.clone() });
     }
     while let Some(last) = applies.last() {
@@ -203,7 +209,7 @@ impl Writes {
                 old: on_disk.state.clone(),
                 spelling: on_disk.spelling,
                 is_deletion: file.new.is_none(),
-                permissions_from: is_on_disk.then(|| former_name.clone()),
+                permissions_from: if is_on_disk { Some(former_name.clone()) } else { None },
                 changes_mode: old_modes.get(former_name).copied() != file.new.as_ref().map(|entry| &entry.mode),
             });
         }
@@ -221,13 +227,14 @@ pub async fn recover(worktree: &Worktree) -> Result<Outcome> {
 /// Removes the copies that an apply made.
 pub async fn clean_up(worktree: &Worktree) -> Result<()> {
     let Ok(folder) = work_folder(worktree) else {
-        // They went with the repository.
+        // The copies were deleted with the repository.
         return Ok(());
     };
     off_thread(move || replacement::remove(&folder)).await
 }
 
-/// It is in the git folder, where no tool lists it, and from where a file can usually be moved in one step.
+/// Where an apply keeps its copies. It is in the git folder, where no tool lists it, and from where a file can usually
+/// be moved in one step.
 fn work_folder(worktree: &Worktree) -> Result<PathBuf> {
     Ok(git_dir_of(worktree)?.join(format!("convene-apply-{}", worktree.id)))
 }

@@ -20,9 +20,10 @@ use std::{
 /// A worktree's files at one moment.
 #[derive(Default)]
 pub struct Capture {
-    /// The id of a tree that holds them, less those that git ignores.
+    /// The id of a tree that holds the files, less those that git ignores.
     pub tree: String,
-    /// Submodules in which something was done, and other repositories inside it. No tree can hold that.
+    /// Submodules in which something was done, and other repositories inside the worktree. No tree can hold their
+    /// changes.
     pub left_out: Vec<String>,
     /// Files that the tree lacks, or holds only part of, and that no tool would make again.
     pub ignored: Vec<PathBuf>,
@@ -34,6 +35,7 @@ impl Capture {
     }
 }
 
+/// Reads a worktree's files. For one that has been discarded, gives the tree that was saved then.
 pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
     if let Some(tree) = &worktree.discarded {
         let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
@@ -74,34 +76,50 @@ pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
         left_out.extend(paths);
     }
 
-    let mut ignored_paths = status.ignored;
-    let mut submodule_paths = status.submodules;
-    for (number, submodule) in worktree.submodules.iter().enumerate() {
-        let folder = worktree.path.join(&submodule.path);
-        let git_dir = submodules::git_dir(worktree, number);
-        if !folder.is_dir() || !git_dir.is_dir() {
-            left_out.insert(submodule.path.clone());
-            continue;
-        }
-        let (inner_index, inner) = read_status(&git_dir, &folder, env).await?;
-        if inner.is_dirty || submodules::has_new_commits(&inner_index.git, submodule).await? {
-            left_out.insert(submodule.path.clone());
-        }
-        ignored_paths.extend(inner.ignored.iter().map(|path| submodule.path.join(path)));
-        submodule_paths.extend(inner.submodules.iter().map(|path| submodule.path.join(path)));
-    }
-    for path in submodule_paths {
-        let was_brought = worktree.submodules.iter().any(|submodule| submodule.path == path);
-        if !was_brought && has_files(&worktree.path.join(&path)) {
-            left_out.insert(path);
-        }
-    }
+    let in_submodules = inspect_submodules(worktree, status.submodules, env).await?;
+    left_out.extend(in_submodules.changed);
+    let ignored_paths = [status.ignored, in_submodules.ignored].concat();
 
     let root = worktree.path.clone();
     let mut ignored = off_thread(move || Ok(ignored::worth_keeping(&root, &ignored_paths))).await?;
     ignored.retain(|path| untracked.binary_search(path).is_err());
     ignored.extend(filters::partly_hidden(&index.git, &worktree.path, &tree, &status.changed).await?);
     Ok(Capture { tree, left_out: trees::displayed(&left_out), ignored })
+}
+
+#[derive(Default)]
+struct SubmoduleChanges {
+    /// The submodules in which something was done.
+    changed: Vec<PathBuf>,
+    /// The files and folders in submodules that git ignores.
+    ignored: Vec<PathBuf>,
+}
+
+/// Looks into a worktree's submodules. `listed` are those in its own index, whether or not they were checked out.
+async fn inspect_submodules(worktree: &Worktree, mut listed: Vec<PathBuf>, env: &Env) -> Result<SubmoduleChanges> {
+    let mut found = SubmoduleChanges::default();
+    for (number, submodule) in worktree.submodules.iter().enumerate() {
+        let folder = worktree.path.join(&submodule.path);
+        let git_dir = submodules::git_dir(worktree, number);
+        if !folder.is_dir() || !git_dir.is_dir() {
+            found.changed.push(submodule.path.clone());
+            continue;
+        }
+        let (index, status) = read_status(&git_dir, &folder, env).await?;
+        if status.is_dirty || submodules::has_new_commits(&index.git, submodule).await? {
+            found.changed.push(submodule.path.clone());
+        }
+        found.ignored.extend(status.ignored.iter().map(|path| submodule.path.join(path)));
+        listed.extend(status.submodules.iter().map(|path| submodule.path.join(path)));
+    }
+    for path in listed {
+        // A submodule that Convene left empty has files only if the agent put them there.
+        let was_checked_out = worktree.submodules.iter().any(|submodule| submodule.path == path);
+        if !was_checked_out && has_files(&worktree.path.join(&path)) {
+            found.changed.push(path);
+        }
+    }
+    Ok(found)
 }
 
 /// The files, in order, that git takes for deleted although they are there, as after `git rm --cached` of an ignored
@@ -122,12 +140,12 @@ fn newly_ignored(root: &Path, changes: &[Difference], ignored: &[PathBuf]) -> Ve
 
 /// How a checkout's files differ from its index.
 #[derive(Debug, Default, PartialEq)]
-struct Status {
+struct IndexComparison {
     /// Whether anything differs from the last commit, staged or not.
     is_dirty: bool,
     /// Files that are new or changed, staged or not.
     changed: Vec<PathBuf>,
-    /// Those of them that the index does not hold as they are.
+    /// The changed files that the index does not hold as they are.
     modified: Vec<PathBuf>,
     deleted: Vec<PathBuf>,
     /// Files and folders that git ignores or cannot open.
@@ -137,8 +155,8 @@ struct Status {
     submodules: Vec<PathBuf>,
 }
 
-/// Walks the folder once. Also returns the copy of the index that it was compared with.
-async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(TemporaryIndex, Status)> {
+/// Compares a checkout's files with a copy of its index, and also returns that copy.
+async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(TemporaryIndex, IndexComparison)> {
     let git = Git::pinned(git_dir, folder, env)?.setting("sparse.expectFilesOutsideOfPatterns", "false");
     let index = TemporaryIndex::copy_of(git, &git_dir.join("index"))?;
 
@@ -171,16 +189,17 @@ async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(Tempor
         "--ignored=matching",
         "--ignore-submodules=all",
     ];
-    let said = index.git.try_run(command, b"").await?;
-    if said.code != Some(0) {
-        return Err(said.failure("status"));
+    let output = index.git.try_run(command, b"").await?;
+    if output.code != Some(0) {
+        return Err(output.failure("status"));
     }
-    Ok((index, Status { submodules, ..parse_status(&said.stdout, &said.stderr) }))
+    Ok((index, IndexComparison { submodules, ..parse_status(&output.stdout, &output.stderr) }))
 }
 
-/// A record is `XY PATH`, where X is the path's state in the index and Y its state in the folder.
-fn parse_status(listing: &[u8], warnings: &str) -> Status {
-    let mut status = Status::default();
+/// Reads `git status --porcelain=v1`. A record is `XY PATH`, where X is the path's state in the index and Y its state
+/// in the folder.
+fn parse_status(listing: &[u8], warnings: &str) -> IndexComparison {
+    let mut status = IndexComparison::default();
     for record in trees::records(listing) {
         let [_, in_folder, b' ', name @ ..] = record else { continue };
         let path = trees::to_path(name.strip_suffix(b"/").unwrap_or(name));

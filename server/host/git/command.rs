@@ -16,6 +16,7 @@ const OUTPUT_LIMIT: usize = 64 << 20;
 /// Keeps a command line under the system's limit, however long the paths are.
 const PATHS_PER_COMMAND: usize = 200;
 
+/// A way to run git in one folder, with its environment and settings.
 #[derive(Clone)]
 pub struct Git {
     program: PathBuf,
@@ -23,7 +24,7 @@ pub struct Git {
     env: Env,
     /// What comes before the subcommand.
     options: Vec<String>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 pub struct GitOutput {
@@ -38,8 +39,8 @@ impl Git {
             .ok_or_else(|| Error::new(ErrorKind::GitFailed, "`git` is not installed, or not on PATH."))?;
         let mut env = env.clone();
         super::remove_repository_variables(&mut env);
-        let patience = Duration::from_secs(300);
-        let git = Self { program, folder: folder.to_owned(), env, options: Vec::new(), patience };
+        let timeout = Duration::from_secs(300);
+        let git = Self { program, folder: folder.to_owned(), env, options: Vec::new(), timeout };
         let git = git.with("LC_ALL", "C").with("GIT_OPTIONAL_LOCKS", "0").with("GIT_TERMINAL_PROMPT", "0");
         Ok(git
             // Before 2.36, git would take `false` for the name of a program.
@@ -50,14 +51,15 @@ impl Git {
             .setting("core.safecrlf", "false"))
     }
 
-    /// For a checkout whose `.git` file an agent could have rewritten, and so is not consulted.
+    /// A git for a checkout whose `.git` file an agent could have rewritten, and which is therefore not consulted.
     pub fn pinned(git_dir: &Path, work_tree: &Path, env: &Env) -> Result<Self> {
         Ok(Self::new(work_tree, env)?.with("GIT_DIR", git_dir).with("GIT_WORK_TREE", work_tree))
     }
 
-    /// For a look at any folder, whose repository an agent may have made: no filter of its own runs, nor a fetch.
-    pub async fn wary(mut self) -> Result<Self> {
-        self.patience = Duration::from_secs(10);
+    /// Makes git safe for looking at a repository that an agent may have made: it runs none of that repository's
+    /// filters, and fetches nothing.
+    pub async fn untrusted(mut self) -> Result<Self> {
+        self.timeout = Duration::from_secs(10);
         for key in self.repository_filter_keys().await? {
             self = self.setting(&key, "");
         }
@@ -69,13 +71,14 @@ impl Git {
         self.with("GIT_ALLOW_PROTOCOL", "none").with("GIT_NO_LAZY_FETCH", "1")
     }
 
+    /// The names of the filter settings that come from the repository, as opposed to the user or the system.
     async fn repository_filter_keys(&self) -> Result<Vec<String>> {
         // Exit code 1 says that there are none.
-        let fields = |said: GitOutput| {
-            if !matches!(said.code, Some(0 | 1)) {
-                return Err(said.failure("config"));
+        let fields = |output: GitOutput| {
+            if !matches!(output.code, Some(0 | 1)) {
+                return Err(output.failure("config"));
             }
-            let listing = String::from_utf8(said.stdout)
+            let listing = String::from_utf8(output.stdout)
                 .map_err(|_| Error::new(ErrorKind::GitFailed, "The name of a git filter is not Unicode."))?;
             Ok(listing.split_terminator('\0').map(String::from).collect::<Vec<_>>())
         };
@@ -88,9 +91,9 @@ impl Git {
         Ok(own.map(|pair| pair[1].clone()).collect())
     }
 
-    /// For a command that may take long, as a large checkout does.
-    pub fn patient(mut self) -> Self {
-        self.patience = Duration::from_secs(3600);
+    /// Allows an hour, for a command such as a large checkout.
+    pub fn with_long_timeout(mut self) -> Self {
+        self.timeout = Duration::from_secs(3600);
         self
     }
 
@@ -99,12 +102,14 @@ impl Git {
         self
     }
 
+    /// Sets an environment variable.
     pub fn with(mut self, variable: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.set(variable, value.as_ref());
         self
     }
 
-    /// Settings go on the command line, since git before 2.31 silently ignores those in the environment.
+    /// Overrides a git setting. It goes on the command line, since git before 2.31 silently ignores settings in the
+    /// environment.
     pub fn setting(mut self, key: &str, value: &str) -> Self {
         if !key.contains('=') {
             self.options.extend(["-c".to_owned(), format!("{key}={value}")]);
@@ -118,7 +123,7 @@ impl Git {
 
     /// As [`Self::line`], for callers that cannot await. The command must be a quick one.
     pub fn line_blocking<const N: usize>(mut self, args: [&str; N]) -> Result<String> {
-        self.patience = Duration::from_secs(10);
+        self.timeout = Duration::from_secs(10);
         let run = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.map_err(Error::internal)?.block_on(self.line(args))
@@ -127,38 +132,40 @@ impl Git {
         std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| Error::internal("a git call panicked"))?
     }
 
-    /// For a command that prints one line.
+    /// Runs a command that prints one line, and returns that line.
     pub async fn line<const N: usize>(&self, args: [&str; N]) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run(args).await?).trim_end_matches('\n').to_owned())
     }
 
+    /// Runs a command that must succeed, and returns what it prints.
     pub async fn run<const N: usize>(&self, args: [&str; N]) -> Result<Vec<u8>> {
         self.feed(args, b"").await
     }
 
+    /// As [`Self::run`], with `input` on the command's stdin.
     pub async fn feed<const N: usize>(&self, args: [&str; N], input: &[u8]) -> Result<Vec<u8>> {
-        let said = self.try_run(args, input).await?;
-        if said.code == Some(0) { Ok(said.stdout) } else { Err(said.failure(args[0])) }
+        let output = self.try_run(args, input).await?;
+        if output.code == Some(0) { Ok(output.stdout) } else { Err(output.failure(args[0])) }
     }
 
     /// Runs a command on exactly these paths, in batches, and joins what it prints. With no paths it does not run.
     pub async fn run_on<const N: usize>(&self, args: [&str; N], paths: &[PathBuf]) -> Result<Vec<u8>> {
         let git = self.clone().with("GIT_LITERAL_PATHSPECS", "1");
-        let mut output = Vec::new();
+        let mut printed = Vec::new();
         for batch in paths.chunks(PATHS_PER_COMMAND) {
             let mut words: Vec<OsString> = args.iter().map(OsString::from).collect();
             words.push("--".into());
             words.extend(batch.iter().map(OsString::from));
-            let said = git.execute(&words, b"").await?;
-            if said.code != Some(0) {
-                return Err(said.failure(args[0]));
+            let output = git.execute(&words, b"").await?;
+            if output.code != Some(0) {
+                return Err(output.failure(args[0]));
             }
-            output.extend(said.stdout);
+            printed.extend(output.stdout);
         }
-        Ok(output)
+        Ok(printed)
     }
 
-    /// For a command whose exit code is an answer.
+    /// Runs a command whose exit code is an answer, and so is no error.
     pub async fn try_run<const N: usize>(&self, args: [&str; N], input: &[u8]) -> Result<GitOutput> {
         self.execute(&args.map(OsString::from), input).await
     }
@@ -172,12 +179,12 @@ impl Git {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // If this git is cancelled or takes too long, the group ends it with the other gits and filters that it started.
         let (mut child, group) = ProcessGroup::spawn(&mut command).map_err(could_not_run)?;
-        let Ok(said) = tokio::time::timeout(self.patience, communicate(&mut child, input)).await else {
-            return Err(failed(format!("took over {} s", self.patience.as_secs())));
+        let Ok(output) = tokio::time::timeout(self.timeout, communicate(&mut child, input)).await else {
+            return Err(failed(format!("took over {} s", self.timeout.as_secs())));
         };
-        let said = said.map_err(could_not_run)?;
+        let output = output.map_err(could_not_run)?;
         group.release();
-        Ok(said)
+        Ok(output)
     }
 }
 
@@ -185,7 +192,7 @@ async fn communicate(child: &mut tokio::process::Child, input: &[u8]) -> std::io
     let stdin = child.stdin.take();
     let write = async {
         if let Some(mut stdin) = stdin {
-            // Its exit code says more than a broken pipe does.
+            // If git stops reading, its exit code says more than the broken pipe does.
             let _ = stdin.write_all(input).await;
         }
         Ok(())

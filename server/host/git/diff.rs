@@ -1,4 +1,4 @@
-//! A worktree's changes as a patch, without the files that are too large for one.
+//! Makes a patch of a worktree's changes, without the files that are too large for one.
 
 use super::{
     Git,
@@ -100,6 +100,7 @@ async fn patch_between(git: &Git, from: &str, to: &str) -> Result<Changes> {
     Ok(Changes { files: parse_counts(&String::from_utf8_lossy(&counts)), patch, ..Changes::default() })
 }
 
+/// Reads the output of a diff command with `-z --numstat`.
 fn parse_counts(listing: &str) -> Vec<ChangedFile> {
     let mut records = listing.split_terminator('\0').map(String::from);
     let next_file = || {

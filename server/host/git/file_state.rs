@@ -1,4 +1,4 @@
-//! What is at a path in a checkout, exactly enough to tell whether anyone has changed it since.
+//! Describes what is at a path in a checkout, exactly enough to tell whether anyone has changed it since.
 
 use crate::host::{files, platform};
 use serde::{Deserialize, Serialize};
@@ -24,10 +24,10 @@ pub enum FileState {
 /// How a path is matched against the names on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Spelling {
-    /// As the file system does it.
+    /// The path is matched as the file system does it.
     Native,
-    /// Letter for letter. On macOS, `Readme` and `README` otherwise find the same file, and a rename from one to the
-    /// other would delete it.
+    /// The path is matched letter for letter. On macOS, `Readme` and `README` otherwise find the same file, and a
+    /// rename from one to the other would delete it.
     Exact,
 }
 
@@ -62,6 +62,7 @@ pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty())
 }
 
+/// Whether one of the folders on the way to `path` is a link.
 pub fn is_behind_link(root: &Path, path: &Path) -> bool {
     parents(path).any(|folder| root.join(folder).is_symlink())
 }

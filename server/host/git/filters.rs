@@ -1,4 +1,4 @@
-//! Finds files that hold more than git sees of them, because a filter drops it, as one does a notebook's output.
+//! Finds files that hold more than git sees of them, because a git filter drops a part, such as a notebook's output.
 
 use super::{Git, trees};
 use crate::model::Result;

@@ -59,7 +59,7 @@ const REPLACEABLE_BESIDE: [(&str, &[&str]); 5] = [
 /// Files by which a folder of any name declares itself a cache or a virtual environment.
 const MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
-/// `ignored` are files and folders under `root`. Returns what in them is neither a dependency nor a cache.
+/// Lists what is neither a dependency nor a cache, in the `ignored` files and folders under `root`.
 pub fn worth_keeping(root: &Path, ignored: &[PathBuf]) -> Vec<PathBuf> {
     let mut kept = Vec::new();
     for path in ignored {
@@ -75,7 +75,8 @@ pub fn worth_keeping(root: &Path, ignored: &[PathBuf]) -> Vec<PathBuf> {
     kept
 }
 
-/// `None` if `path` has to be taken as a whole: it holds too many files or a repository, or cannot be listed.
+/// The files worth keeping at or under `path`. `None` if it has to be taken as a whole: it holds too many files or a
+/// repository, or cannot be listed.
 fn files_in(root: &Path, path: &Path) -> Option<Vec<PathBuf>> {
     let mut files = Vec::new();
     let mut pending = vec![path.to_owned()];

@@ -1,7 +1,7 @@
-//! What Convene needs to know about the repository that a folder is in.
+//! Finds the repository that a folder is in, and its project, branch and commit.
 //!
-//! This file reads git's own files, which is quick and runs nothing, and asks `git` only about refs that are not in
-//! plain files. The others run `git` through [`Git`].
+//! Finding a repository runs nothing, since every command does it. Refs are read by `git`, as is everything in the
+//! other files here, through [`Git`].
 
 pub mod apply;
 mod capture;
@@ -32,9 +32,6 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
-
-/// What the file `HEAD` names in a repository that keeps its refs in a reftable.
-const REFTABLE_HEAD: &str = "refs/heads/.invalid";
 
 /// The project of a canonical folder. Every worktree of a repository gives the same id.
 pub fn project(folder: &Path) -> Project {
@@ -67,58 +64,34 @@ pub fn checkout(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|ancestor| ancestor.join(".git").is_file() || ancestor.join(".git/HEAD").is_file())
 }
 
+/// The branch that is checked out, if there is one. This blocks while git runs.
 pub fn branch(folder: &Path) -> Option<String> {
-    let head = read(&git_dir(folder)?.join("HEAD"))?;
-    let name = match head.trim().strip_prefix("ref: ")? {
-        REFTABLE_HEAD => ask(folder, ["symbolic-ref", "--quiet", "HEAD"])?,
-        name => name.to_owned(),
-    };
+    let name = read_refs(folder, ["symbolic-ref", "--quiet", "HEAD"])?;
     Some(name.strip_prefix("refs/heads/")?.to_owned())
 }
 
-/// The commit that is checked out, if there is one.
+/// The commit that is checked out, if there is one. This blocks while git runs.
 pub fn head(folder: &Path) -> Option<String> {
-    let git_dir = git_dir(folder)?;
-    let head = read(&git_dir.join("HEAD"))?;
-    let mut commit = match head.trim().strip_prefix("ref: ") {
-        None | Some(REFTABLE_HEAD) => head.clone(),
-        Some(name) => reference(&git_dir, name)?,
-    };
-    // Either the refs are in a reftable, or the branch is an alias of another.
-    if commit.starts_with("ref: ") {
-        commit = ask(folder, ["rev-parse", "--verify", "--quiet", "HEAD"])?;
-    }
-    let commit = commit.trim();
-    ([40, 64].contains(&commit.len()) && commit.chars().all(|c| c.is_ascii_hexdigit())).then(|| commit.to_owned())
+    read_refs(folder, ["rev-parse", "--verify", "--quiet", "HEAD"])
 }
 
+/// Whether the repository has a branch of this name. This blocks while git runs.
 pub fn has_branch(folder: &Path, branch: &str) -> bool {
-    let Some(git_dir) = git_dir(folder) else { return false };
-    let name = format!("refs/heads/{branch}");
-    if common_dir(&git_dir).join("reftable").is_dir() {
-        return ask(folder, ["show-ref", "--verify", "--quiet", &name]).is_some();
-    }
-    reference(&git_dir, &name).is_some()
+    read_refs(folder, ["show-ref", "--verify", "--quiet", &format!("refs/heads/{branch}")]).is_some()
 }
 
-/// Runs a git command that only reads refs.
-fn ask<const N: usize>(folder: &Path, args: [&str; N]) -> Option<String> {
+/// Runs a git command that only reads refs. Outside a repository there are none, and no process is started.
+fn read_refs<const N: usize>(folder: &Path, args: [&str; N]) -> Option<String> {
+    git_dir(folder)?;
     Git::new(folder, &super::own_env()).ok()?.offline().line_blocking(args).ok()
 }
 
-fn reference(git_dir: &Path, name: &str) -> Option<String> {
-    let common = common_dir(git_dir);
-    read(&common.join(name)).or_else(|| {
-        let packed = read(&common.join("packed-refs"))?;
-        packed.lines().find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
-    })
-}
-
-/// Only a regular file: reading a pipe could take for ever.
+/// Reads a regular file. Reading a pipe could take for ever.
 fn read(path: &Path) -> Option<String> {
-    path.is_file().then(|| fs::read_to_string(path).ok())?
+    if path.is_file() { fs::read_to_string(path).ok() } else { None }
 }
 
+/// The git folder of the checkout that `folder` is in.
 fn git_dir(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().find_map(|ancestor| {
         let dot_git = ancestor.join(".git");
@@ -126,7 +99,7 @@ fn git_dir(folder: &Path) -> Option<PathBuf> {
             let pointer = fs::read_to_string(&dot_git).ok()?;
             return ancestor.join(pointer.strip_prefix("gitdir:")?.trim()).canonicalize().ok();
         }
-        dot_git.join("HEAD").is_file().then_some(dot_git)
+        if dot_git.join("HEAD").is_file() { Some(dot_git) } else { None }
     })
 }
 
@@ -135,6 +108,7 @@ fn own_git_dir(folder: &Path) -> Option<PathBuf> {
     if checkout(folder)? == folder { git_dir(folder) } else { None }
 }
 
+/// The git folder that all the worktrees of a repository share.
 fn common_dir(git_dir: &Path) -> PathBuf {
     let shared = read(&git_dir.join("commondir"));
     shared.and_then(|path| git_dir.join(path.trim()).canonicalize().ok()).unwrap_or_else(|| git_dir.to_owned())
@@ -163,14 +137,24 @@ mod tests {
         for folder in [&main, &main.join("src"), &linked] {
             assert_eq!((project(folder).id, &*project(folder).name), (before_git.clone(), "shop"));
         }
-        assert_eq!(branch(&linked).as_deref(), Some("topic"));
+    }
 
-        let (loose, packed) = ("a".repeat(40), "b".repeat(40));
-        assert_eq!(head(&main), None);
-        fs::create_dir_all(main.join(".git/refs/heads")).unwrap();
-        fs::write(main.join(".git/refs/heads/main"), format!("{loose}\n")).unwrap();
-        fs::write(main.join(".git/packed-refs"), format!("{packed} refs/heads/main\n{packed} refs/heads/topic\n"))
-            .unwrap();
-        assert_eq!((head(&main), head(&linked)), (Some(loose), Some(packed)));
+    #[tokio::test]
+    async fn refs_are_read_whether_they_are_loose_or_packed() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        let git = Git::new(&root, &Env::from_iter([("PATH", env!("PATH"))])).unwrap();
+        let git = git.setting("user.name", "A").setting("user.email", "a@localhost");
+        git.run(["init", "--initial-branch=topic"]).await.unwrap();
+        assert_eq!((branch(&root).as_deref(), head(&root)), (Some("topic"), None));
+
+        git.run(["commit", "--allow-empty", "--message=first"]).await.unwrap();
+        let commit = git.line(["log", "--format=%H"]).await.unwrap();
+        assert_eq!(head(&root).as_ref(), Some(&commit));
+        git.run(["pack-refs", "--all"]).await.unwrap();
+        assert_eq!(head(&root), Some(commit));
+        assert!(has_branch(&root, "topic") && !has_branch(&root, "top"));
+        git.run(["checkout", "--detach"]).await.unwrap();
+        assert_eq!(branch(&root), None);
     }
 }

@@ -11,24 +11,25 @@ use std::{
 /// Past this many pairs of characters, two texts are taken to have nothing in common.
 const COMPARISON_LIMIT: usize = 1_000_000;
 
+/// Whether an earlier apply is in the user's files.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
-    /// Some of it, or all, is there.
+    /// Some or all of the apply is there.
     Present,
     Undone,
-    /// The user has rewritten its very lines, either over it or after undoing it. Or only the files that it created are
-    /// left, as after `git checkout .`, `git reset --hard` or `git stash`.
+    /// The user has rewritten the apply's very lines, either over it or after undoing it. Or only the files that it
+    /// created are left, as after `git checkout .`, `git reset --hard` or `git stash`.
     Unclear,
 }
 
-pub struct Finding {
+pub struct Sighting {
     pub presence: Presence,
-    /// The files in which it was not found.
+    /// The files in which the apply was not found.
     pub missing_from: Vec<PathBuf>,
 }
 
-/// An apply has been undone if undoing it now would change nothing.
-pub async fn look_for(checkout: &UserCheckout, apply: &ApplyRecord) -> Result<Finding> {
+/// Looks for an apply in the user's files. It has been undone if undoing it now would change nothing.
+pub async fn look_for(checkout: &UserCheckout, apply: &ApplyRecord) -> Result<Sighting> {
     let git = &checkout.git;
     let undo = trees::diff(git, &apply.after, &apply.before).await?;
     let own = checkout.read(&undo).await?.tree;
@@ -66,12 +67,14 @@ pub async fn look_for(checkout: &UserCheckout, apply: &ApplyRecord) -> Result<Fi
             missing_from.push(file.path);
         }
     }
-    let presence = match (is_present, is_unclear) {
-        (true, _) => Presence::Present,
-        (false, true) => Presence::Unclear,
-        (false, false) => Presence::Undone,
+    let presence = if is_present {
+        Presence::Present
+    } else if is_unclear {
+        Presence::Unclear
+    } else {
+        Presence::Undone
     };
-    Ok(Finding { presence, missing_from })
+    Ok(Sighting { presence, missing_from })
 }
 
 /// Decides for a file in which the user's edits touch the apply's, by which version it is nearer to. The user's own
@@ -87,7 +90,8 @@ fn judge(to_before: usize, to_after: usize, size_of_apply: usize) -> Presence {
     }
 }
 
-/// In characters, between one file's versions in two trees. It is 0 for a file that cannot be compared as text.
+/// The edit distance in characters between one file's versions in two trees. It is 0 for a file that cannot be compared
+/// as text.
 async fn distance(git: &Git, from: &str, to: &str, path: &Path) -> usize {
     let patch = git.run_on(["diff-tree", "-r", "--patch", "--unified=0", from, to], &[path.to_owned()]).await;
     edit_distance(&String::from_utf8_lossy(&patch.unwrap_or_default()))

@@ -76,7 +76,7 @@ async fn unregister(worktree: &Worktree) -> Result<()> {
     }
 }
 
-/// Git refuses for a branch that is checked out elsewhere, which then stays.
+/// Deletes the worktree's branch. Git refuses if the branch is checked out elsewhere, and it then stays.
 async fn delete_branch(worktree: &Worktree, env: &Env) -> Result<()> {
     let Some(git) = shared_repository(worktree, env)? else { return Ok(()) };
     let _alone = ONE_AT_A_TIME.lock().await;
@@ -172,7 +172,8 @@ async fn commits_only_here(worktree: &Worktree, git: &Git) -> Result<BTreeSet<St
     Ok(commits)
 }
 
-/// The worktree's own folder in the repository. Its name proves nothing, since git reuses those.
+/// Finds the worktree's own folder in the repository, by where it points. Its name proves nothing, since git reuses
+/// names.
 fn registration(worktree: &Worktree) -> Option<PathBuf> {
     let all = shared_git_dir(worktree)?.join("worktrees");
     let leads_here = |git_dir: &PathBuf| {
@@ -209,7 +210,8 @@ fn keep(remains: &Path, path: &Path, kept: &Path) -> io::Result<()> {
     move_across_devices(&from, &to)
 }
 
-/// The worktrees folder may be a link to a larger disk. What is copied from there is removed with the rest.
+/// Moves a file or folder, or copies it if it is on another disk, as when the worktrees folder is a link to a larger
+/// one. The original is then removed with the rest.
 fn move_across_devices(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {}

@@ -32,10 +32,11 @@ pub struct FileChange {
     pub is_deletion: bool,
     /// The file whose owner and permissions the new one gets.
     pub permissions_from: Option<PathBuf>,
-    /// The change itself decides whether the file is executable.
+    /// Whether the change itself decides if the file is executable.
     pub changes_mode: bool,
 }
 
+/// How a replacement ended.
 #[derive(Debug)]
 pub enum Outcome {
     /// There is no journal, so no file was touched.
@@ -50,7 +51,7 @@ pub enum Outcome {
 
 #[derive(Serialize, Deserialize)]
 struct Journal {
-    /// In the order in which they are carried out.
+    /// The steps, in the order in which they are carried out.
     steps: Vec<Step>,
     /// The folders that the steps create, outermost first.
     new_folders: Vec<OsString>,
@@ -104,13 +105,18 @@ pub fn remove(folder: &Path) -> Result<()> {
 }
 
 impl<'a> Replacement<'a> {
+    /// Puts the new files, the backups and the journal on disk. It does not touch the checkout.
     fn prepare(root: &'a Path, folder: &'a Path, mut changes: Vec<FileChange>) -> Result<Self> {
         // New files come before deletions, so that a renamed file is always there under one name, if nothing else
         // has to make way for them first.
-        changes.sort_by_cached_key(|change| match change.is_deletion {
-            false if change.old != FileState::Absent || has_room(root, &change.path) => 0,
-            true => 1,
-            false => 2,
+        changes.sort_by_cached_key(|change| {
+            if change.is_deletion {
+                1
+            } else if change.old != FileState::Absent || has_room(root, &change.path) {
+                0
+            } else {
+                2
+            }
         });
         let mut steps = Vec::new();
         let mut new_folders = BTreeSet::new();
@@ -119,7 +125,8 @@ impl<'a> Replacement<'a> {
             let path = &change.path;
             let mut new = FileState::Absent;
             if !change.is_deletion {
-                new = seal(root, folder, &change).map_err(|cause| Error::io("prepare the new", path, &cause))?;
+                new = finish_staging(root, folder, &change)
+                    .map_err(|cause| Error::io("prepare the new", path, &cause))?;
                 let is_missing = |parent: &&Path| !root.join(parent).symlink_metadata().is_ok_and(|it| it.is_dir());
                 new_folders.extend(parents(path).filter(is_missing).map(Path::to_owned));
                 work_folders.extend(path.ancestors().skip(1).map(|parent| staging_folder(folder).join(parent)));
@@ -182,7 +189,7 @@ impl<'a> Replacement<'a> {
         }
         self.remove_copies();
         for folder in self.journal.new_folders.iter().rev() {
-            // One that holds anything stays.
+            // A folder that holds anything is not removed.
             let _ = fs::remove_dir(self.root.join(folder));
         }
         flush_folders(self.touched_folders());
@@ -272,7 +279,7 @@ fn has_room(root: &Path, path: &Path) -> bool {
 }
 
 /// Gives a staged file its final permissions and puts it on disk, so that one rename does all the rest.
-fn seal(root: &Path, folder: &Path, change: &FileChange) -> io::Result<FileState> {
+fn finish_staging(root: &Path, folder: &Path, change: &FileChange) -> io::Result<FileState> {
     let staging = staging_folder(folder);
     let staged = staging.join(&change.path);
     if staged.symlink_metadata()?.is_file() {
@@ -289,7 +296,7 @@ fn backup_of(folder: &Path, path: &Path) -> PathBuf {
     folder.join("old").join(path)
 }
 
-/// A hard link costs nothing, and lets an undo bring back the very same file.
+/// Saves an old file, as a hard link if it can. That costs nothing, and lets an undo bring back the very same file.
 fn back_up(file: &Path, backup: &Path) -> io::Result<()> {
     fs::create_dir_all(backup.parent().unwrap_or(backup))?;
     if !file.is_symlink() && fs::hard_link(file, backup).is_ok() {
@@ -331,7 +338,8 @@ fn remove_empty_folders(folder: &Path) -> io::Result<()> {
     fs::remove_dir(folder)
 }
 
-/// Guards against a power cut. Some file systems cannot flush a folder, which is no reason to stop.
+/// Puts folders' entries on disk, against a power cut. Some file systems cannot flush a folder, which is no reason to
+/// stop.
 fn flush_folders(folders: impl IntoIterator<Item = PathBuf>) {
     for folder in folders {
         if folder.is_dir() {

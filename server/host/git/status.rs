@@ -1,10 +1,10 @@
-//! The state of a checkout at one moment: its commit, and what differs from that.
+//! Takes a snapshot of a checkout: its commit, the files that differ from that, and a digest of both.
 
 use super::Git;
 use crate::{
-    host::{outputs, platform},
+    host::{off_thread, outputs, platform},
     jobs::observations::TreeStatus,
-    model::{Env, Error, Result, id},
+    model::{Env, Result, id},
 };
 use sha2::{Digest, Sha256};
 use std::{
@@ -15,21 +15,21 @@ use std::{
 };
 
 const PATHS_LISTED: usize = 200;
-/// Past these, a file's size and time stand for its contents.
+/// Past this size, or past this many files, a file's size and time stand for its contents.
 const FILE_BYTES_HASHED: u64 = 4 << 20;
 const FILES_HASHED: usize = 2000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub status: TreeStatus,
-    /// The lists in `status` are cut short. The digest still covers everything.
+    /// Whether the lists in `status` are cut short. The digest still covers everything.
     pub is_abridged: bool,
-    /// Of the commit and every uncommitted change, Convene's own outputs aside.
+    /// A digest of the commit and of every uncommitted change, apart from Convene's own outputs.
     pub digest: String,
 }
 
 impl Snapshot {
-    /// `None` outside a repository. Changes to the files in `aside` are not seen.
+    /// Takes a snapshot, or gives `None` outside a repository. Changes to the files in `aside` are not seen.
     pub async fn take(folder: &Path, aside: &BTreeSet<PathBuf>, env: &Env) -> Result<Option<Self>> {
         let Some(root) = super::checkout(folder) else { return Ok(None) };
         let (mut whole, mut nested) = Self::of_one(root, aside, env).await?;
@@ -46,26 +46,14 @@ impl Snapshot {
         Ok(Some(whole))
     }
 
-    /// Also gives the repositories inside this one.
+    /// Takes the snapshot of one repository, and lists the repositories inside it.
     async fn of_one(root: &Path, aside: &BTreeSet<PathBuf>, env: &Env) -> Result<(Self, Vec<PathBuf>)> {
-        let git = Git::new(root, env)?.wary().await?;
+        let git = Git::new(root, env)?.untrusted().await?;
         let args = ["status", "--porcelain=v2", "--branch", "-z", "--untracked-files=all", "--ignore-submodules=dirty"];
-        let (listing, root, aside) = (git.run(args).await?, root.to_owned(), aside.clone());
-        let read = move || {
-            let (snapshot, modules) =
-                (Self::read(&root, &listing, &aside), super::read(&root.join(".gitmodules")).unwrap_or_default());
-            let submodules =
-                modules.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim_start().strip_prefix('='));
-            let folders =
-                submodules.map(str::trim).chain(listing.split(|byte| *byte == 0).filter_map(untracked_folder));
-            let is_nested = |folder: &PathBuf| {
-                *folder != root && folder.starts_with(&root) && super::checkout(folder) == Some(folder)
-            };
-            let nested: BTreeSet<_> =
-                folders.filter_map(|folder| root.join(folder).canonicalize().ok()).filter(is_nested).collect();
-            (snapshot, nested.into_iter().collect())
-        };
-        tokio::task::spawn_blocking(read).await.map_err(Error::internal)
+        let listing = git.run(args).await?;
+        let root = root.to_owned();
+        let aside = aside.clone();
+        off_thread(move || Ok((Self::read(&root, &listing, &aside), nested_repositories(&root, &listing)))).await
     }
 
     pub fn is_clean(&self) -> bool {
@@ -73,41 +61,54 @@ impl Snapshot {
         staged.is_empty() && unstaged.is_empty() && untracked.is_empty()
     }
 
+    /// Reads the output of `git status --porcelain=v2 --branch -z`, and hashes the files that it lists.
     fn read(root: &Path, listing: &[u8], aside: &BTreeSet<PathBuf>) -> Self {
-        let (mut snapshot, mut digest, mut hashed) = (Self::default(), Sha256::new(), 0);
+        let mut snapshot = Self::default();
+        let mut digest = Sha256::new();
+        let mut files_hashed = 0;
         let mut records = listing.split(|byte| *byte == 0);
         while let Some(record) = records.next() {
-            let line = String::from_utf8_lossy(record);
             let fields_before_path = match record.first() {
                 Some(b'1') => 8,
                 Some(b'2') => 9,
                 Some(b'u') => 10,
                 Some(b'?') => 1,
                 _ => {
-                    let named = |key| line.strip_prefix(key).filter(|name| !name.starts_with('(')).map(String::from);
-                    snapshot.status.head = snapshot.status.head.take().or(named("# branch.oid "));
-                    snapshot.status.branch = snapshot.status.branch.take().or(named("# branch.head "));
+                    snapshot.read_header(&String::from_utf8_lossy(record));
                     continue;
                 }
             };
             let name = record.splitn(fields_before_path + 1, |byte| *byte == b' ').last().unwrap_or_default();
-            let origin = (record[0] == b'2').then(|| records.next()).flatten();
+            let renamed_from = if record[0] == b'2' { records.next() } else { None };
             let path = root.join(platform::path_from_bytes(name));
-            let contents = contents(&path, hashed < FILES_HASHED);
+            let contents = contents(&path, files_hashed < FILES_HASHED);
             if aside.contains(&path) || outputs::is_own_output(&path, &contents) {
                 continue;
             }
-            hashed += 1;
-            [record, origin.unwrap_or_default(), &Sha256::digest(contents)].iter().for_each(|part| digest.update(part));
+            files_hashed += 1;
+            digest.update(record);
+            digest.update(renamed_from.unwrap_or_default());
+            digest.update(Sha256::digest(contents));
             snapshot.list(record, &String::from_utf8_lossy(name));
         }
         digest.update(snapshot.status.head.as_deref().unwrap_or_default());
         Self { digest: hex::encode(digest.finalize()), ..snapshot }
     }
 
-    /// A record begins `1 XY`, where X is the path's state in the index and Y in the folder, and `.` is unchanged.
+    /// Takes the commit or the branch from a header line. Where there is none, git prints a word in parentheses.
+    fn read_header(&mut self, line: &str) {
+        for (key, slot) in [("# branch.oid ", &mut self.status.head), ("# branch.head ", &mut self.status.branch)] {
+            if let Some(name) = line.strip_prefix(key).filter(|name| !name.starts_with('(')) {
+                slot.get_or_insert_with(|| name.to_owned());
+            }
+        }
+    }
+
+    /// Adds a file to the lists that it belongs in. A record begins `1 XY`, where X is the path's state in the index
+    /// and Y in the folder, and `.` is unchanged.
     fn list(&mut self, record: &[u8], name: &str) {
-        let (kind, differs) = (record[0], |at: usize| record[0] != b'?' && record.get(at) != Some(&b'.'));
+        let kind = record[0];
+        let differs = |at: usize| kind != b'?' && record.get(at) != Some(&b'.');
         let TreeStatus { staged, unstaged, renamed, untracked, .. } = &mut self.status;
         for (list, belongs) in
             [(staged, differs(2)), (unstaged, differs(3)), (renamed, kind == b'2'), (untracked, kind == b'?')]
@@ -121,7 +122,23 @@ impl Snapshot {
     }
 }
 
-/// Git lists a folder, and not its files, only if it is a repository.
+/// The checkouts inside the one at `root`: its submodules, and the untracked repositories in its status `listing`.
+fn nested_repositories(root: &Path, listing: &[u8]) -> Vec<PathBuf> {
+    let modules = super::read(&root.join(".gitmodules")).unwrap_or_default();
+    let submodules =
+        modules.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim_start().strip_prefix('='));
+    let untracked = listing.split(|byte| *byte == 0).filter_map(untracked_folder);
+    let mut nested = BTreeSet::new();
+    for name in submodules.map(str::trim).chain(untracked) {
+        let Ok(folder) = root.join(name).canonicalize() else { continue };
+        if folder != root && folder.starts_with(root) && super::checkout(&folder) == Some(&folder) {
+            nested.insert(folder);
+        }
+    }
+    nested.into_iter().collect()
+}
+
+/// The folder that a record names as untracked. Git lists a folder, and not its files, only if it is a repository.
 fn untracked_folder(record: &[u8]) -> Option<&str> {
     str::from_utf8(record).ok()?.strip_prefix("? ")?.strip_suffix('/')
 }
@@ -132,7 +149,8 @@ fn contents(path: &Path, whole: bool) -> Vec<u8> {
     if !meta.is_file() {
         return fs::read_link(path).unwrap_or_default().into_os_string().into_encoded_bytes();
     }
-    let (whole, mut bytes) = (whole && meta.len() <= FILE_BYTES_HASHED, Vec::new());
+    let whole = whole && meta.len() <= FILE_BYTES_HASHED;
+    let mut bytes = Vec::new();
     let read =
         fs::File::open(path).and_then(|file| file.take(if whole { meta.len() } else { 64 }).read_to_end(&mut bytes));
     if !whole || read.is_err() {
@@ -152,7 +170,9 @@ mod tests {
         for repository in [".", "z"] {
             Git::new(&root, &env).unwrap().run(["init", repository]).await.unwrap();
         }
-        (0..PATHS_LISTED).for_each(|n| fs::write(root.join(n.to_string()), "").unwrap());
+        for n in 0..PATHS_LISTED {
+            fs::write(root.join(n.to_string()), "").unwrap();
+        }
         let digest = async || Snapshot::take(&root, &BTreeSet::new(), &env).await.unwrap().unwrap().digest;
         let before = digest().await;
         fs::write(root.join("z/new"), "").unwrap();

@@ -27,7 +27,7 @@ const COPIED: [&str; 3] = ["shallow", "info/attributes", "info/exclude"];
 /// In a submodule's git folder, a link to the settings of the user's copy, which name its remotes and filters.
 const USER_SETTINGS: &str = "user-config";
 
-/// Adds each one that it checks out to `worktree.submodules`.
+/// Checks out the submodules at every depth, and adds each to `worktree.submodules`.
 pub async fn check_out_all(worktree: &mut Worktree, env: &Env) -> Result<()> {
     let mut pending = listed_in(&Git::pinned(&worktree.git_dir, &worktree.path, env)?, Path::new("")).await?;
     while let Some(submodule) = pending.pop() {
@@ -59,7 +59,7 @@ pub async fn check_out_all(worktree: &mut Worktree, env: &Env) -> Result<()> {
     Ok(())
 }
 
-/// Points them at the user's copies again, after the repository has moved.
+/// Points a worktree's submodules at the user's copies again, after the repository has moved.
 pub fn reconnect(worktree: &Worktree) -> Result<()> {
     for (number, submodule) in worktree.submodules.iter().enumerate() {
         let git_dir = git_dir(worktree, number);
@@ -80,7 +80,7 @@ pub fn git_dir(worktree: &Worktree, number: usize) -> PathBuf {
     worktree.git_dir.join("modules").join(format!("convene-{number}"))
 }
 
-/// Whether it has moved to another commit, or has a branch or stash with commits of its own.
+/// Whether a submodule has moved to another commit, or has a branch or stash with commits of its own.
 pub async fn has_new_commits(git: &Git, submodule: &Submodule) -> Result<bool> {
     if git.line(["rev-parse", "HEAD"]).await? != submodule.commit {
         return Ok(true);
@@ -103,7 +103,7 @@ async fn create_repository(git_dir: &Path, folder: &Path, submodule: &Submodule,
     Git::new(folder, env)?.run(command).await.map(drop)
 }
 
-/// `source` is the git folder of the user's copy.
+/// Lets the repository in `git_dir` use the objects and settings of the user's copy, whose git folder is `source`.
 fn borrow_from(source: &Path, git_dir: &Path) -> io::Result<()> {
     let shared = super::common_dir(source);
     fs::create_dir_all(git_dir.join("info"))?;

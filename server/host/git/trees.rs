@@ -1,4 +1,5 @@
-//! Git trees that hold only the files of one change, so that working with them costs no more than that change.
+//! Builds, compares and merges git trees that hold only the files of one change, so that the work costs no more than
+//! that change. Also parses git's listings.
 
 use super::Git;
 use crate::{
@@ -18,7 +19,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// As opposed to a link or a submodule.
+    /// Whether this is a file, as opposed to a link or a submodule.
     pub fn is_plain_file(&self) -> bool {
         self.mode.starts_with("100")
     }
@@ -46,7 +47,7 @@ pub struct IndexEntry {
 }
 
 pub struct Merge {
-    /// Files that conflict are in it with conflict markers.
+    /// The merged tree. Files that conflict are in it with conflict markers.
     pub tree: String,
     pub conflicts: Vec<PathBuf>,
 }
@@ -116,6 +117,7 @@ impl TemporaryIndex {
     }
 }
 
+/// The files that differ between two trees or commits.
 pub async fn diff(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
     Ok(parse_diff(&git.run(["diff-tree", "-r", "-z", "--ignore-submodules=none", from, to]).await?))
 }
@@ -156,14 +158,14 @@ pub async fn merge(git: &Git, ours: &str, change: &[Difference]) -> Result<Merge
     let ours = git.line(["commit-tree", "--no-gpg-sign", "-m", "ours", "-p", &base, ours]).await?;
     let theirs = git.line(["commit-tree", "--no-gpg-sign", "-m", "theirs", "-p", &base, &new]).await?;
     let command = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &ours, &theirs];
-    let said = git.try_run(command, b"").await?;
-    let mut fields = records(&said.stdout);
+    let output = git.try_run(command, b"").await?;
+    let mut fields = records(&output.stdout);
     let tree = fields.next().map(|tree| String::from_utf8_lossy(tree).into_owned());
     let conflicts: Vec<_> = fields.map(to_path).collect();
-    match (said.code, tree) {
+    match (output.code, tree) {
         (Some(0), Some(tree)) => Ok(Merge { tree, conflicts }),
         (Some(1), Some(tree)) if !conflicts.is_empty() => Ok(Merge { tree, conflicts }),
-        _ => Err(said.failure("merge-tree")),
+        _ => Err(output.failure("merge-tree")),
     }
 }
 

@@ -13,8 +13,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// `changes` lead to `index`, which was filled from the files under `root`. Puts a file into `index` byte for byte if
-/// it is still its old version, or if that version has line endings that git would convert. Says whether any was.
+/// Puts a file into `index` byte for byte if it is still its old version, or if that version has line endings that git
+/// would convert. Returns whether it did so for any.
+///
+/// `index` was filled from the files under `root`, and `changes` lead to it.
 pub async fn take_as_they_are(index: &TemporaryIndex, root: &Path, changes: &[Difference]) -> Result<bool> {
     let mut edits = BTreeMap::new();
     for file in changes {

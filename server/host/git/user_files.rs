@@ -1,4 +1,4 @@
-//! The user's own version of the files that a change touches, uncommitted work included.
+//! Reads the user's own version of the files that a change touches, uncommitted work included.
 
 use super::{
     Git,
@@ -27,9 +27,11 @@ pub struct UserCheckout {
 }
 
 pub struct UserFiles {
-    /// Holds those files, any that the user has renamed them to, and the attributes files that govern them.
+    /// The id of a tree that holds those files, any that the user has renamed them to, and the attributes files that
+    /// govern them.
     pub tree: String,
-    /// Read before git read the files, so that any edit which the tree lacks shows as a different state.
+    /// Each file's state. It is read before git reads the file, so that any edit which the tree lacks shows as a
+    /// different state.
     pub on_disk: BTreeMap<PathBuf, OnDisk>,
     /// Files that are in the tree but not on disk, because the checkout is sparse.
     pub outside_sparse_checkout: BTreeSet<PathBuf>,
@@ -57,16 +59,17 @@ impl UserCheckout {
         // The index is as large as the repository, so it is read only to find out where a missing file went.
         let needs_index = !missing.is_empty() || self.git_dir.join("info/sparse-checkout").exists();
         if !missing.is_empty() {
-            let command = ["diff-index", "--cached", "-z", "-M", "--name-status", "--diff-filter=R", &self.start];
-            let mut new_names = BTreeSet::new();
-            for rename in trees::parse_renames(&self.git.run(command).await?) {
+            let mut names = BTreeSet::new();
+            for rename in self.staged_renames().await? {
                 if missing.contains(&rename.from) && !on_disk.contains_key(&rename.to) {
-                    known.extend(known.get(&rename.from).cloned().map(|entry| (rename.to.clone(), entry)));
-                    new_names.insert(rename.to);
+                    if let Some(entry) = known.get(&rename.from).cloned() {
+                        known.insert(rename.to.clone(), entry);
+                    }
+                    names.insert(rename.to);
                 }
             }
-            new_names.extend(on_disk.into_keys());
-            on_disk = self.read_states(new_names).await?;
+            names.extend(on_disk.into_keys());
+            on_disk = self.read_states(names).await?;
         }
 
         let mut present = Vec::new();
@@ -78,16 +81,7 @@ impl UserCheckout {
                 present.push(path.clone());
             }
         }
-        let mut skipped = BTreeMap::new();
-        if needs_index {
-            let listing = self.git.run_on(["ls-files", "-z", "-v", "--stage"], &absent).await?;
-            for file in trees::parse_index(&listing) {
-                // A path also matches what is under it.
-                if file.tag.eq_ignore_ascii_case(&'S') && absent.binary_search(&file.path).is_ok() {
-                    skipped.insert(file.path, file.entry);
-                }
-            }
-        }
+        let skipped = if needs_index { self.skipped_among(&absent).await? } else { BTreeMap::new() };
 
         let index = TemporaryIndex::empty(&self.git)?;
         let mut entries: Vec<_> = present.iter().filter_map(|path| Some((&**path, known.get(path)?))).collect();
@@ -101,6 +95,25 @@ impl UserCheckout {
             tree = index.write_tree().await?;
         }
         Ok(UserFiles { tree, on_disk, outside_sparse_checkout: skipped.into_keys().collect() })
+    }
+
+    /// The files that the user has renamed since the job began, as far as their index knows.
+    async fn staged_renames(&self) -> Result<Vec<trees::Rename>> {
+        let command = ["diff-index", "--cached", "-z", "-M", "--name-status", "--diff-filter=R", &self.start];
+        Ok(trees::parse_renames(&self.git.run(command).await?))
+    }
+
+    /// The index entries of those `absent` files that a sparse checkout leaves out. `absent` must be sorted.
+    async fn skipped_among(&self, absent: &[PathBuf]) -> Result<BTreeMap<PathBuf, Entry>> {
+        let listing = self.git.run_on(["ls-files", "-z", "-v", "--stage"], absent).await?;
+        let mut skipped = BTreeMap::new();
+        for file in trees::parse_index(&listing) {
+            // To git, a path also matches what is under it.
+            if file.tag.eq_ignore_ascii_case(&'S') && absent.binary_search(&file.path).is_ok() {
+                skipped.insert(file.path, file.entry);
+            }
+        }
+        Ok(skipped)
     }
 
     /// Reads these paths and their attributes files.
@@ -122,7 +135,7 @@ impl UserCheckout {
     }
 }
 
-/// Paths that differ only in case must be told apart letter for letter.
+/// Says how to match each path on disk. Paths that differ only in case must be told apart letter for letter.
 fn spellings(paths: &BTreeSet<PathBuf>) -> Vec<(&PathBuf, Spelling)> {
     let folded = |path: &PathBuf| path.to_string_lossy().to_lowercase();
     let mut counts: HashMap<String, usize> = HashMap::new();

@@ -1,4 +1,4 @@
-//! Whether the installed git is new enough for worktrees.
+//! Checks that the installed git is new enough for worktrees.
 
 use super::Git;
 use crate::model::{Env, Error, ErrorKind, Result};

@@ -18,7 +18,7 @@ use std::{
 /// Git does not take well to two worktrees being added or removed at once.
 pub(super) static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
-/// `folder` is in the repository.
+/// The branch for a worktree of this name, in the repository that `folder` is in.
 pub fn branch_for(folder: &Path, name: &str) -> String {
     // Git cannot have both a branch `agents` and branches under `agents/`.
     if super::has_branch(folder, "agents") { format!("agents-{name}") } else { format!("agents/{name}") }
@@ -119,17 +119,18 @@ pub fn link_to_repository(worktree: &Worktree) -> Result<()> {
 
 /// Writes the files of `HEAD`.
 pub(super) async fn check_out_files(git: &Git) -> Result<()> {
-    let said = git.clone().patient().try_run(["reset", "--hard", "--quiet", "--no-recurse-submodules"], b"").await?;
-    if said.code == Some(0) {
+    let output =
+        git.clone().with_long_timeout().try_run(["reset", "--hard", "--quiet", "--no-recurse-submodules"], b"").await?;
+    if output.code == Some(0) {
         return Ok(());
     }
-    let cause = text::tail(said.stderr.trim(), 600);
+    let cause = text::tail(output.stderr.trim(), 600);
     let error = Error::new(ErrorKind::GitFailed, format!("Git could not check out the files for a worktree: {cause}"));
-    Err(error.hint(if said.stderr.contains("git-lfs") || said.stderr.contains("filter lfs") {
+    Err(error.hint(if output.stderr.contains("git-lfs") || output.stderr.contains("filter lfs") {
         "This repository uses Git LFS. Install git-lfs and run `git lfs pull`, or work without a worktree."
-    } else if said.stderr.contains("git-crypt") {
+    } else if output.stderr.contains("git-crypt") {
         "This repository uses git-crypt. Install it and run `git-crypt unlock`, or work without a worktree."
-    } else if said.stderr.contains("filter") {
+    } else if output.stderr.contains("filter") {
         "One of this repository's filters failed. Mend it, or work without a worktree."
     } else {
         "Mend that, or work without a worktree."
@@ -162,7 +163,7 @@ pub(super) fn shared_git_dir(worktree: &Worktree) -> Option<PathBuf> {
     }
     // A worktree's own git folder is `worktrees/NAME` in the shared one.
     let shared = worktree.git_dir.ancestors().nth(2)?;
-    shared.join("HEAD").is_file().then(|| shared.to_owned())
+    if shared.join("HEAD").is_file() { Some(shared.to_owned()) } else { None }
 }
 
 /// A git for a worktree's branch and objects, or `None` if its repository is gone.
