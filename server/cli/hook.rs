@@ -1,14 +1,14 @@
 //! `convene hook`. Whatever goes wrong, it leaves its host undisturbed and the mail unread.
 
-use super::client::{Client, encode};
+use super::client::Client;
 use crate::{
     backends::hosts::{self, Hook},
-    bridge::{Origin, Reply},
+    bridge::Origin,
     host::{self, Home, files, platform},
-    http::wire::HookCall,
+    http::api::bridge::{ConfirmMail, HookReply, RunHook, WaitToWake},
     model::{ErrorKind, mail::Host},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::{
     io::{self, Write},
     process::ExitCode,
@@ -56,15 +56,15 @@ impl HookCommand {
         }
         let ask = async {
             let (client, _) = Client::connect(home).await.ok().flatten().filter(|_| is_for_us)?;
-            Some((client.post::<(String, Reply)>("/bridge/hook", &HookCall { origin, hook }).await.ok()?, client))
+            Some((client.call(&RunHook { origin, hook }).await.ok()?, client))
         };
         let answer = tokio::time::timeout(PATIENCE, ask).await.ok().flatten();
-        let written = writeln!(io::stdout(), "{}", answer.as_ref().map_or("{}", |((_, reply), _)| &reply.text));
-        if let Some(((front, reply), client)) =
-            answer.filter(|((_, reply), _)| written.is_ok() && !reply.offered.is_empty())
+        let written = writeln!(io::stdout(), "{}", answer.as_ref().map_or("{}", |(answer, _)| &answer.reply.text));
+        if let Some((HookReply { front, reply }, client)) = answer
+            && written.is_ok()
+            && !reply.offered.is_empty()
         {
-            let path = format!("/bridge/fronts/{front}/confirm");
-            let _ = tokio::time::timeout(PATIENCE, client.post::<Option<bool>>(&path, &reply.offered)).await;
+            let _ = tokio::time::timeout(PATIENCE, client.call(&ConfirmMail { front, offered: reply.offered })).await;
         }
         ExitCode::SUCCESS
     }
@@ -73,11 +73,12 @@ impl HookCommand {
 /// It outlasts a server, but not its host.
 async fn wait(home: &Home, origin: &Origin) -> Option<String> {
     let lineage = || platform::ancestors(std::process::id().cast_signed()).into_iter().take(3).collect::<Vec<_>>();
-    let (began_under, path, mut unlinked) =
-        (lineage(), format!("/bridge/wake?json={}", encode(&json!(origin).to_string())), 0);
+    let began_under = lineage();
+    let request = WaitToWake { origin: origin.clone() };
+    let mut unlinked = 0;
     while unlinked < LINK_ATTEMPTS && lineage() == began_under {
         if let Ok(Some((client, _))) = Client::connect(home).await {
-            match client.get(&path).await {
+            match client.call(&request).await {
                 Ok(nudge) => return nudge,
                 Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::ServerUnavailable) => {
                     unlinked = 0

@@ -11,6 +11,7 @@ use crate::{
         Home, files, outputs,
         platform::{self, StopSignals},
     },
+    http::api::manifests::{CancelManifest, ManifestStarted, WatchManifest},
     jobs::model::Spec,
     manifests::{
         self, Limits,
@@ -69,11 +70,11 @@ impl Manifest {
             starter::visit(&client, folder).await;
         }
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (run, url, warnings): (Run, String, Vec<String>) = client.post("/manifests", &request).await?;
+        let ManifestStarted { run, url, warnings } = client.call(&request).await?;
         let progress = Progress::new(&run, &url);
         warnings.iter().for_each(|warning| progress.say(warning));
         let stop = async {
-            client.post::<()>(&format!("/manifests/{}/cancel", run.id), &()).await?;
+            client.call(&CancelManifest { id: run.id.clone() }).await?;
             progress.follow(&client, &run.id).await
         };
         let ended = client::cancellable(signals, progress.follow(&client, &run.id), stop).await;
@@ -128,7 +129,7 @@ impl Progress {
     async fn follow(&self, client: &Client, id: &str) -> Result<Run> {
         loop {
             let seen = self.shown.borrow().len();
-            let run: Run = client.get(&format!("/manifests/{id}?seen={seen}")).await?;
+            let run = client.call(&WatchManifest { id: id.to_owned(), seen }).await?;
             self.show(&run);
             if run.ended_ms.is_some() {
                 return Ok(run);

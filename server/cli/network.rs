@@ -3,12 +3,13 @@
 use super::{Output, output::table, starter};
 use crate::{
     host::Home,
+    http::api::network::{CreateInvitation, DisableNetwork, GetNetwork, LinkMachine, UnlinkMachine},
     model::{
         Result, duration,
         network::{self, Machine, fingerprint},
         transfer::{Direction, Transfer},
     },
-    network::{CODE_LIFETIME, Enabling, Invitation, Paired, Status},
+    network::{CODE_LIFETIME, Enabling, Paired, Status},
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -66,18 +67,18 @@ impl Network {
         let client = starter::server(home).await?;
         let show = |status: Status| output.show(&status, || readable(&status));
         match self.action.unwrap_or(Action::Status) {
-            Action::Status => show(client.get("/network").await?),
-            Action::Disable => show(client.post("/network/disable", &()).await?),
+            Action::Status => show(client.call(&GetNetwork).await?),
+            Action::Disable => show(client.call(&DisableNetwork).await?),
             Action::Enable { bind, name, discovery, no_discovery } => {
                 let (bind, discovery) = (
                     bind.as_deref().map(network::address).transpose()?,
                     (discovery || no_discovery).then_some(discovery),
                 );
-                show(client.post("/network/enable", &Enabling { bind, name, discovery }).await?);
+                show(client.call(&Enabling { bind, name, discovery }).await?);
             }
             Action::Pair { expires_in } => {
                 let lifetime = expires_in.as_deref().map_or(Ok(CODE_LIFETIME), duration::parse_unpaid)?;
-                let invitation: Invitation = client.post("/network/pair", &lifetime).await?;
+                let invitation = client.call(&CreateInvitation { lifetime }).await?;
                 let within = expires_in.unwrap_or("ten minutes".into());
                 output.note(&format!(
                     "Run this on the other machine within {within}. It works once, for whoever has it.\n"
@@ -85,14 +86,14 @@ impl Network {
                 output.show(&invitation, || format!("convene network link {}", invitation.code));
             }
             Action::Link { code } => {
-                let Machine { id, name, .. } = client.post("/network/link", &code).await?;
+                let Machine { id, name, .. } = client.call(&LinkMachine { code }).await?;
                 let mark = fingerprint(&id);
                 output.show(&json!({"status": "paired", "id": id, "name": name, "fingerprint": mark}), || {
                     format!("Paired with {name} ({mark}).")
                 });
             }
             Action::Unlink { machine } => {
-                let Machine { id, name, .. } = client.post("/network/unlink", &machine).await?;
+                let Machine { id, name, .. } = client.call(&UnlinkMachine { machine }).await?;
                 output.show(&json!({"status": "unlinked", "id": id, "name": name}), || format!("Unlinked {name}."));
             }
         }

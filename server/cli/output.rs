@@ -2,7 +2,7 @@
 
 use crate::{
     host::files,
-    http::wire::Failure,
+    http::api::Failure,
     model::{Error, ErrorKind, Result, text},
 };
 use serde::Serialize;

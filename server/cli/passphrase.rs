@@ -3,6 +3,7 @@
 use super::{Output, starter};
 use crate::{
     host::{Home, files},
+    http::api::server::SetPassphrase,
     model::{Error, Result},
 };
 use std::{
@@ -24,7 +25,7 @@ pub struct Passphrase {
 impl Passphrase {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let passphrase = (!self.clear).then(ask).transpose()?;
-        starter::server(home).await?.post::<()>("/passphrase", &passphrase).await?;
+        starter::server(home).await?.call(&SetPassphrase { passphrase }).await?;
         output.show(&serde_json::json!({"passphrase_set": !self.clear}), || match self.clear {
             true => "There is no passphrase now. Pages that it has opened stay open until `convene stop`.".into(),
             false => "The passphrase is set. A plain link now asks for it, whenever the server is running.".into(),

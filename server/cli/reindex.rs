@@ -3,9 +3,9 @@
 use super::{Output, starter};
 use crate::{
     host::{self, Home},
+    http::api::bridge::RebuildIndexes,
     model::Result,
 };
-use serde_json::Value;
 use std::process::ExitCode;
 
 /// Build the search indexes afresh
@@ -17,7 +17,7 @@ pub struct Reindex {}
 
 impl Reindex {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let result: Value = starter::server(home).await?.post("/bridge/reindex", &host::own_env()).await?;
+        let result = starter::server(home).await?.call(&RebuildIndexes { env: host::own_env() }).await?;
         output.show(&result, || {
             let transcripts = match result["transcripts"]["phase"].as_str() {
                 Some("off") => "not indexed".into(),

@@ -1,8 +1,9 @@
 //! `convene search`.
 
-use super::{Output, client::encode, starter};
+use super::{Output, starter};
 use crate::{
     host::Home,
+    http::api::records::SearchHistory,
     model::{Error, Result, search::Hit},
 };
 use std::process::ExitCode;
@@ -27,8 +28,8 @@ impl Search {
         if query.trim().is_empty() {
             return Err(Error::invalid("There is nothing to search for."));
         }
-        let path = format!("/search?q={}&limit={}", encode(&format!("{query} ")), self.limit);
-        let hits: Vec<Hit> = starter::server(home).await?.get(&path).await?;
+        let request = SearchHistory { query: format!("{query} "), limit: self.limit };
+        let hits = starter::server(home).await?.call(&request).await?;
         let entry = |hit: &Hit| format!("{} · {}\n  {}\n  {}\n", hit.title, hit.author, hit.excerpt.concat(), hit.url);
         output.show(&serde_json::json!({"query": query, "results": hits}), || match hits.is_empty() {
             true => "Nothing was found.".into(),

@@ -23,7 +23,7 @@ impl Slot {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let (request, mut has_waited) = (SlotRequest { verb: self.verb, env: host::own_env() }, false);
         let answer = loop {
-            match starter::server(home).await?.post::<Value>("/bridge/slots", &request).await {
+            match starter::server(home).await?.call(&request).await {
                 Ok(answer) if answer["held"] != false => break answer,
                 Ok(_) if !std::mem::replace(&mut has_waited, true) => output.note("Every slot is taken. Waiting."),
                 Err(error) if error.kind == ErrorKind::Validation => {

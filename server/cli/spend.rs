@@ -3,9 +3,9 @@
 use super::{Folder, Output, output, starter};
 use crate::{
     host::{Home, git},
-    http::wire::{BudgetChange, BudgetView},
+    http::api::records::{GetSpend, UpdateBudget},
     model::Result,
-    runtime::{Account, Share},
+    runtime::Share,
 };
 use std::process::ExitCode;
 
@@ -38,7 +38,7 @@ pub struct Budget {
 
 impl Spend {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let account: Account = starter::server(home).await?.get(&format!("/spend/{}", self.days)).await?;
+        let account = starter::server(home).await?.call(&GetSpend { days: self.days }).await?;
         output.show(&account, || {
             let rows = |(name, shares): (&str, &[Share])| {
                 let rows = shares.iter().map(|share| vec![format!("  {}", share.name), share.spend.line()]);
@@ -56,8 +56,8 @@ impl Budget {
         let cwd = self.folder.resolve()?;
         let client = starter::server_for(home, &cwd).await?;
         let project = git::project(&cwd).id;
-        let change = BudgetChange { project, room: self.room, turns: self.turns, usd: self.usd };
-        let view: BudgetView = client.post("/budget", &change).await?;
+        let change = UpdateBudget { project, room: self.room, turns: self.turns, usd: self.usd };
+        let view = client.call(&change).await?;
         let (whose, spent) = (view.room.as_deref().unwrap_or("each day"), view.spent);
         output.show(&view, || {
             format!("Budget for {whose}: {}. Spent: {} turns, cost {}.", view.budget.line(), spent.turns, spent.cost())

@@ -3,7 +3,11 @@
 use super::{Output, client::Client};
 use crate::{
     host::{self, Home, platform},
-    http::wire::{Build, Failure, Status, Stop},
+    http::api::{
+        Failure,
+        server::{ServerInfo, Stop, VisitFolder},
+        version::Build,
+    },
     model::{Error, ErrorKind, Result},
 };
 use std::{fs::File, io::Read, path::Path, process::Stdio};
@@ -29,7 +33,7 @@ pub async fn server_for(home: &Home, folder: &Path) -> Result<Client> {
 pub async fn visit(client: &Client, folder: &Path) {
     if std::env::var_os(host::TURN_VARIABLE).is_none() && folder.to_str().is_some() {
         // The server logs a failure. It must not stop a command such as `jobs cancel`, which needs no project.
-        let _ = client.post::<()>("/visit", &folder).await;
+        let _ = client.call(&VisitFolder { folder: folder.to_owned() }).await;
     }
 }
 
@@ -52,7 +56,7 @@ async fn connect_or_launch(home: &Home) -> Result<Client> {
     let starting = home.starter_lock()?;
     starting.lock().map_err(|cause| home.unusable(&cause))?;
     if let Some((client, status)) = Client::connect(home).await? {
-        if !own.is_newer_than(&status.build) || client.post::<()>("/stop", &Stop { if_idle: true }).await.is_err() {
+        if !own.is_newer_than(&status.build) || client.call(&Stop { if_idle: true }).await.is_err() {
             return usable(client, &status, &own);
         }
         wait_for_exit(home)?;
@@ -82,7 +86,7 @@ pub fn wait_for_exit(home: &Home) -> Result<()> {
     home.server_lock()?.lock_shared().map_err(|cause| home.unusable(&cause))
 }
 
-fn usable(client: Client, status: &Status, own: &Build) -> Result<Client> {
+fn usable(client: Client, status: &ServerInfo, own: &Build) -> Result<Client> {
     if status.build.protocol == own.protocol {
         return Ok(client);
     }

@@ -1,7 +1,7 @@
 //! `convene status`.
 
 use super::{Output, client::Client, output};
-use crate::{host::Home, model::Result};
+use crate::{host::Home, http::api::server::ActiveTurn, model::Result};
 use serde_json::json;
 use std::process::ExitCode;
 
@@ -22,9 +22,7 @@ impl Status {
         }
         output.show(&report, || {
             let Some(status) = status else { return "The server is not running. `convene` starts it.".into() };
-            let row = |turn: &crate::http::wire::LiveTurn| {
-                vec![turn.id.to_string(), turn.agent.clone(), turn.state.to_string()]
-            };
+            let row = |turn: &ActiveTurn| vec![turn.id.to_string(), turn.agent.clone(), turn.state.to_string()];
             format!(
                 "Convene {} is running: pid {}, port {}, state in {}.\nTurns: {} live, {} queued.\n{}",
                 status.build.version,

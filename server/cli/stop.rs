@@ -3,7 +3,7 @@
 use super::{Output, client::Client, starter};
 use crate::{
     host::Home,
-    http::wire,
+    http::api::server,
     model::{Result, text},
 };
 use std::process::ExitCode;
@@ -16,7 +16,7 @@ impl Stop {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let running = Client::connect(home).await?;
         if let Some((client, _)) = &running {
-            client.post::<()>("/stop", &wire::Stop { if_idle: false }).await?;
+            client.call(&server::Stop { if_idle: false }).await?;
             starter::wait_for_exit(home)?;
         }
         let turns = running.map(|(_, status)| status.turns.len());

@@ -3,10 +3,9 @@
 use super::{Output, must_be_a_person, operator::lifetime_ms, starter};
 use crate::{
     host::Home,
-    http::wire::Pruning,
+    http::api::records::Prune,
     model::{Result, text},
     setup::backup,
-    store::Stale,
 };
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode};
@@ -51,8 +50,7 @@ impl Upkeep {
                 });
             }
             Self::Prune { older_than, dry_run } => {
-                let stale: Stale =
-                    starter::server(home).await?.post("/prune", &Pruning { age_ms: older_than, dry_run }).await?;
+                let stale = starter::server(home).await?.call(&Prune { age_ms: older_than, dry_run }).await?;
                 let [jobs, mail, outputs, transfers] =
                     [&stale.jobs, &stale.mail, &stale.outputs, &stale.transfers].map(Vec::len);
                 let answer = json!({

@@ -4,7 +4,7 @@
 //! holds the secret.
 
 mod access;
-mod api;
+pub mod api;
 mod assets;
 mod daemon;
 mod extract;
@@ -12,7 +12,7 @@ mod pages;
 mod state_watch;
 mod subject;
 mod view;
-pub mod wire;
+
 
 pub use daemon::Server;
 use subject::Subject;
@@ -61,7 +61,7 @@ fn is_scripted() -> bool {
 
 type App = Arc<Shared>;
 
-struct Shared {
+pub struct Shared {
     home: Home,
     store: Store,
     runtime: Runtime,
@@ -92,85 +92,9 @@ impl Shared {
     }
 }
 
-fn rooms_api() -> Router<App> {
-    use api::rooms;
-    Router::new()
-        .route("/api/v1/rooms", get(rooms::list).post(rooms::open))
-        .route("/api/v1/rooms/{room}", get(rooms::show))
-        .route("/api/v1/rooms/{room}/messages", post(rooms::post))
-        .route("/api/v1/rooms/{room}/turns", post(rooms::ask))
-        .route("/api/v1/rooms/{room}/answers", get(rooms::wait))
-        .route("/api/v1/rooms/{room}/inbox", get(rooms::inbox))
-        .route("/api/v1/rooms/{room}/cancel", post(rooms::cancel))
-        .route("/api/v1/rooms/{room}/retry", post(rooms::retry))
-        .route("/api/v1/rooms/{room}/pause", post(rooms::pause))
-        .route("/api/v1/rooms/{room}/continue", post(rooms::go_on))
-        .route("/api/v1/rooms/{room}/fork", post(rooms::fork))
-        .route("/api/v1/rooms/{room}/recover", post(rooms::recover))
-}
-
 fn socket_routes(app: &App) -> Router {
-    use api::{bridge, councils, deliberations, jobs, network, operator, records, server};
-    let routes = rooms_api()
-        .route("/status", get(server::status))
-        .route("/stop", post(server::stop))
-        .route("/open", post(server::open))
-        .route("/visit", post(server::visit))
-        .route("/search", get(records::search))
-        .route("/spend/{days}", get(records::spend))
-        .route("/budget", post(records::budget))
-        .route("/prune", post(records::prune))
-        .route("/share", post(server::share))
-        .route("/passphrase", post(server::set_passphrase))
-        .route("/jobs", get(jobs::list).post(jobs::start))
-        .route("/jobs/{id}", get(jobs::watch))
-        .route("/jobs/{id}/end", get(jobs::wait))
-        .route("/jobs/{id}/approvals", get(jobs::approvals))
-        .route("/jobs/{id}/extend", post(jobs::extend))
-        .route("/jobs/{id}/steer", post(jobs::steer))
-        .route("/jobs/{id}/resume", post(jobs::resume))
-        .route("/jobs/{id}/cancel", post(jobs::cancel))
-        .route("/jobs/{id}/diff", post(jobs::diff))
-        .route("/jobs/{id}/apply", post(jobs::apply))
-        .route("/jobs/{id}/discard", post(jobs::discard))
-        .route("/councils", get(councils::list).post(councils::convene))
-        .route("/councils/{id}", get(councils::watch))
-        .route("/councils/{id}/steer", post(councils::steer))
-        .route("/councils/{id}/cancel", post(councils::cancel))
-        .route("/councils/{id}/ask", post(councils::ask))
-        .route("/deliberations", get(deliberations::list).post(deliberations::open))
-        .route("/deliberations/{id}", get(deliberations::watch))
-        .route("/deliberations/{id}/commands", post(deliberations::command))
-        .route("/deliberations/{id}/recover", post(deliberations::recover))
-        .route("/deliberations/{id}/export", get(deliberations::export))
-        .route("/manifests", post(jobs::start_manifest))
-        .route("/manifests/{id}", get(jobs::watch_manifest))
-        .route("/manifests/{id}/cancel", post(jobs::stop_manifest))
-        .route("/swarms/{id}", get(operator::swarm_status).post(operator::create_swarm))
-        .route("/swarms/{id}/events", get(operator::swarm_events))
-        .route("/swarms/{id}/orders", post(operator::order_swarm))
-        .route("/fleet/approvals", get(operator::approvals).post(operator::approve))
-        .route("/fleet/approvals/{id}/revoke", post(operator::revoke))
-        .route("/fleet/preview", post(operator::preview_lane))
-        .route("/fleet/launch", post(operator::launch_in_lane))
-        .route("/import", post(operator::import))
-        .route("/network", get(network::status))
-        .route("/network/enable", post(network::enable))
-        .route("/network/disable", post(network::disable))
-        .route("/network/pair", post(network::pair))
-        .route("/network/link", post(network::link))
-        .route("/network/unlink", post(network::unlink))
-        .route("/bridge/attach", post(bridge::attach))
-        .route("/bridge/tools", get(bridge::list))
-        .route("/bridge/fronts/{front}/call", post(bridge::call))
-        .route("/bridge/fronts/{front}/wait", get(bridge::wait))
-        .route("/bridge/fronts/{front}/confirm", post(bridge::confirm))
-        .route("/bridge/hook", post(bridge::hook))
-        .route("/bridge/slots", post(bridge::slot))
-        .route("/bridge/reindex", post(bridge::reindex));
-    // It waits for days, and finds the next server by itself, so it is not counted as a client.
-    let wake = Router::new().route("/bridge/wake", get(bridge::wake)).with_state(app.clone());
-    finish(routes, app).merge(wake).layer(from_fn_with_state(app.clone(), extract::identify_peer))
+let uncounted = api::uncounted_routes().with_state(app.clone());
+finish(api::routes(), app).merge(uncounted).layer(from_fn_with_state(app.clone(), extract::identify_peer))
 }
 
 fn atlas_routes(app: &App) -> Router {
@@ -178,7 +102,7 @@ fn atlas_routes(app: &App) -> Router {
         agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
         network, peers, project, resubmission, room, search, share, spend, stream, swarm, unlock, waiting,
     };
-    let owners = rooms_api()
+    let owners = api::rooms_v1::routes()
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
         .route("/stream", get(stream::stream))
@@ -236,7 +160,8 @@ fn atlas_routes(app: &App) -> Router {
         .route("/rooms/{room}/settings", post(forms::settings))
         .route("/rooms/{room}/fork", post(forms::fork))
         .route("/turns/{turn}/output", get(room::raw_output))
-        .layer(from_fn_with_state(resubmission::Submissions::default(), resubmission::act_once));
+        .layer(from_fn_with_state(resubmission::Submissions::default(), resubmission::act_once))
+.fallback(async || Error::new(ErrorKind::NotFound, "There is nothing at this address."));
     let owners = finish(owners, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
     let public = Router::new()
         .route("/assets/{*path}", get(assets::serve))
@@ -250,7 +175,6 @@ fn atlas_routes(app: &App) -> Router {
 
 fn finish(routes: Router<App>, app: &App) -> Router {
     routes
-        .fallback(async || Error::new(ErrorKind::NotFound, "There is nothing at this address."))
         .layer(DefaultBodyLimit::max(BODY_LIMIT))
         .layer(CatchPanicLayer::custom(|_| Error::internal("a request panicked").into_response()))
         .layer(from_fn(see_through))
@@ -268,7 +192,7 @@ async fn see_through(request: Request, next: Next) -> Response {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let mut response = (status_of(&self), Json(wire::Failure::from(self.clone()))).into_response();
+        let mut response = (status_of(&self), Json(api::Failure::from(self.clone()))).into_response();
         response.extensions_mut().insert(self);
         response
     }

@@ -4,7 +4,7 @@ use super::{Asking, readable, run::Session};
 use crate::{
     cli::client,
     host::platform::StopSignals,
-    http::wire::{Cancelled, Messages, Sent, Target, WithEnv},
+    http::api::rooms::{CancelTurns, RoomRequest, SendResponse, WaitForAnswers},
     model::{Env, Error, Result, duration, room::Body},
     rooms::{
         Format, Question,
@@ -12,7 +12,6 @@ use crate::{
     },
     store::Store,
 };
-use serde::Serialize;
 use serde_json::json;
 use std::{cell::RefCell, process::ExitCode};
 
@@ -45,24 +44,24 @@ impl Session<'_> {
             search: asking.lookup.resolve()?,
             ..Question::default()
         };
-        self.converse(&self.path(room, "/turns"), question, asking.credit.env(), only).await
+        self.converse(room, question, asking.credit.env(), only).await
     }
 
     pub(super) async fn converse(
         &self,
-        path: &str,
-        request: impl Serialize,
+        room: &str,
+        request: impl RoomRequest<Response = SendResponse>,
         env: Env,
         single: bool,
     ) -> Result<ExitCode> {
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (session_id, room, message, owed) = match self.client.post(path, &WithEnv { env, request }).await? {
-            Sent::Queued { session_id, room_id, message, answers } => {
+        let (session_id, room, message, owed) = match self.call_with_env(room, request, env).await? {
+            SendResponse::Queued { session_id, room_id, message, answers } => {
                 let agents: Vec<&str> = answers.iter().map(|answer| &*answer.author).collect();
                 self.output.note(&format!("Asking {}…\n", agents.join(", ")));
                 (session_id, room_id, message, answers.len())
             }
-            Sent::Posted { session_id, message } => {
+            SendResponse::Posted { session_id, message } => {
                 // A hand-over that needs no turn is answered with the room's notice, which says why.
                 let note = if message.author == "convene" {
                     message.text.as_str()
@@ -73,17 +72,17 @@ impl Session<'_> {
                 self.output.show(&report, || note.into());
                 return Ok(ExitCode::SUCCESS);
             }
-            idle @ Sent::Idle { .. } => {
+            idle @ SendResponse::Idle { .. } => {
                 self.report(&idle);
                 return Ok(ExitCode::SUCCESS);
             }
-            forked @ Sent::Forked { .. } => {
+            forked @ SendResponse::Forked { .. } => {
                 self.report(&forked);
                 return Ok(ExitCode::FAILURE);
             }
         };
 
-        let wait = format!("{}&under={}", self.path(&room, "/answers"), message.number);
+        let wait = || WaitForAnswers { under: message.number, ..WaitForAnswers::default() };
         let printed = RefCell::new(Vec::new());
         // A person reads each answer as it ends. A program gets them all in one object.
         let print_new = |answers: &[MessageRecord]| {
@@ -97,16 +96,15 @@ impl Session<'_> {
         };
         let work = async {
             for count in (1..=owed).filter(|_| !self.output.json) {
-                let mut found: Messages = self.client.get(&format!("{wait}&at_least={count}")).await?;
+                let mut found = self.call(&room, WaitForAnswers { at_least: Some(count), ..wait() }).await?;
                 found.messages.retain(|answer| answer.cursor.is_some());
                 print_new(&found.messages);
             }
-            self.client.get::<Messages>(&format!("{wait}&quiet={}", !single)).await
+            self.call(&room, WaitForAnswers { quiet: !single, ..wait() }).await
         };
         let cancel = async {
-            let ours = Target { under: Some(message.number), ..Target::default() };
-            self.client.post::<Cancelled>(&self.path(&room, "/cancel"), &ours).await?;
-            self.client.get(&format!("{wait}&led_to={}", !single)).await
+            self.call(&room, CancelTurns { under: Some(message.number), participant: None }).await?;
+            self.call(&room, WaitForAnswers { led_to: !single, ..wait() }).await
         };
         let (answers, held) = match client::cancellable(signals, work, cancel).await {
             Ok(found) => (found.messages, found.held),

@@ -2,7 +2,7 @@
 
 use crate::{
     cli::output,
-    http::wire::Sent,
+    http::api::rooms::SendResponse,
     model::{charge::Charge, duration, turn::TurnState},
     rooms::record::{MessageRecord, RoomRecord},
 };
@@ -51,11 +51,11 @@ fn message(message: &MessageRecord) -> String {
     format!("── {}\n{}", heading.join(" · "), body.join("\n"))
 }
 
-pub fn sent(sent: &Sent) -> String {
+pub fn sent(sent: &SendResponse) -> String {
     match sent {
-        Sent::Posted { session_id, .. } | Sent::Queued { session_id, .. } => format!("Posted in {session_id}."),
-        Sent::Idle { .. } => "The room is not paused, and nobody is due to speak just now.".into(),
-        Sent::Forked { session_id, parent_session_id, reason, .. } => {
+        SendResponse::Posted { session_id, .. } | SendResponse::Queued { session_id, .. } => format!("Posted in {session_id}."),
+        SendResponse::Idle { .. } => "The room is not paused, and nobody is due to speak just now.".into(),
+        SendResponse::Forked { session_id, parent_session_id, reason, .. } => {
             format!(
                 "{parent_session_id} forked: {reason}. Nobody was called.\nTo go on with its history, ask in {session_id}."
             )

@@ -2,22 +2,17 @@
 
 use super::{Action, Chat, Open, readable};
 use crate::{
-    cli::{
-        Output,
-        client::{Client, encode},
-        starter,
-    },
+    cli::{Output, client::Client, starter},
     host::{self, Home, files, git},
-    http::wire::{Cancelled, Messages, Opened, Recovered, RoomList, Sent, Target, WithEnv},
+    http::api::rooms::{
+        CancelTurns, ContinueRoom, GetHistory, GetInbox, ListRooms, OpenRoom, PauseRoom, RecoverTurn, RetryTurn,
+        RoomCall, RoomKey, RoomRequest, SendResponse,
+    },
     model::{
-        Error, Result,
-        room::HUMAN,
+        Env, Error, Result,
         text::{self, names},
     },
-    rooms::{
-        Forking, Note, Opening,
-        record::{History, RoomRecord},
-    },
+    rooms::{Forking, Note, Opening},
 };
 use std::{
     cell::RefCell,
@@ -66,20 +61,18 @@ impl Session<'_> {
                 return self.ask(room.get(), names(&to), false, format, &asking).await;
             }
             Action::Continue { room, credit } => {
-                return self
-                    .converse(&self.path(room.get(), "/continue"), Target::default(), credit.env(), false)
-                    .await;
+                return self.converse(room.get(), ContinueRoom {}, credit.env(), false).await;
             }
             Action::Pause { room } => {
-                let paused: RoomRecord = self.client.post(&self.path(room.get(), "/pause"), &Target::default()).await?;
+                let paused = self.call(room.get(), PauseRoom {}).await?;
                 self.output.show(&paused, || "Paused. `convene chat continue`, or a new question, goes on.".into());
             }
             Action::Turn { seat, asking } => {
                 return self.ask(seat.room.get(), vec![seat.required_agent()?], true, None, &asking).await;
             }
             Action::Retry { seat, fresh, hand_to } => {
-                let target = Target { participant: Some(seat.required_agent()?), under: None, fresh, hand_to };
-                return self.converse(&self.path(seat.room.get(), "/retry"), target, host::own_env(), true).await;
+                let retry = RetryTurn { participant: Some(seat.required_agent()?), fresh, hand_to };
+                return self.converse(seat.room.get(), retry, host::own_env(), true).await;
             }
             Action::Open(open) => self.open(open).await?,
             Action::Post { room, text } => {
@@ -93,33 +86,29 @@ impl Session<'_> {
                 self.post(seat.room.get(), note).await?;
             }
             Action::Inbox { seat, since } => {
-                let reader = encode(&seat.agent().unwrap_or(HUMAN.into()));
-                let path =
-                    format!("{}&after={}&participant={reader}", self.path(seat.room.get(), "/inbox"), since.after);
-                let inbox: Messages = self.client.get(&path).await?;
+                let inbox =
+                    self.call(seat.room.get(), GetInbox { after: since.after, participant: seat.agent() }).await?;
                 self.output.show(&inbox, || readable::messages(&inbox.messages));
             }
             Action::Show { room, since } => {
-                let history: History =
-                    self.client.get(&format!("{}&after={}", self.path(room.get(), ""), since.after)).await?;
+                let history = self.call(room.get(), GetHistory { after: since.after }).await?;
                 self.output.show(&history, || {
                     format!("{}\n\n{}", readable::room(&history.room), readable::messages(&history.messages))
                 });
             }
             Action::List { all } => {
-                let scope = if all { String::new() } else { format!("?project={}", self.project) };
-                let list: RoomList = self.client.get(&format!("/api/v1/rooms{scope}")).await?;
+                let project = if all { None } else { Some(self.project.clone()) };
+                let list = self.client.call(&ListRooms { project }).await?;
                 list.rooms.iter().for_each(|room| self.touch(&room.room_id));
                 self.output.show(&list, || readable::rooms(&list.rooms));
             }
             Action::Cancel { seat } => {
-                let target = Target { participant: seat.agent(), ..Target::default() };
-                let done: Cancelled = self.client.post(&self.path(seat.room.get(), "/cancel"), &target).await?;
+                let done = self.call(seat.room.get(), CancelTurns { participant: seat.agent(), under: None }).await?;
                 self.output.show(&done, || format!("Stopped {}.", text::count(done.cancelled.len(), "turn")));
             }
             Action::Fork { seat, reason, text } => {
                 let request = Forking { participant: seat.agent(), reason, message: text.get()?, upto: None };
-                self.report(&self.client.post(&self.path(seat.room.get(), "/fork"), &request).await?);
+                self.report(&self.call(seat.room.get(), request).await?);
             }
             Action::Recover { chat_confirm: false, .. } => {
                 return Err(Error::invalid(
@@ -128,8 +117,8 @@ impl Session<'_> {
                 .hint("Add --chat-confirm."));
             }
             Action::Recover { seat, .. } => {
-                let target = Target { participant: Some(seat.required_agent()?), ..Target::default() };
-                let done: Recovered = self.client.post(&self.path(seat.room.get(), "/recover"), &target).await?;
+                let done =
+                    self.call(seat.room.get(), RecoverTurn { participant: Some(seat.required_agent()?) }).await?;
                 self.output.show(&done, || {
                     format!("{}'s interrupted turn is closed. It was not run again.", done.participant)
                 });
@@ -154,7 +143,7 @@ impl Session<'_> {
             reply_cap: open.reply_cap,
             search: open.lookup.resolve()?,
         };
-        let mut opened: Opened = self.client.post("/api/v1/rooms", &WithEnv { env, request }).await?;
+        let mut opened = self.client.call(&OpenRoom { env, request }).await?;
         self.touch(&opened.room.room_id);
         if let Some(opener) = opener {
             opened.room.url =
@@ -165,22 +154,27 @@ impl Session<'_> {
     }
 
     async fn post(&self, room: &str, note: Note) -> Result<()> {
-        self.report(&self.client.post(&self.path(room, "/messages"), &note).await?);
+        self.report(&self.call(room, note).await?);
         Ok(())
     }
 
     /// For a message that started no turn.
-    pub fn report(&self, sent: &Sent) {
-        if let Sent::Forked { session_id, .. } = sent {
+    pub fn report(&self, sent: &SendResponse) {
+        if let SendResponse::Forked { session_id, .. } = sent {
             self.touch(session_id);
         }
         self.output.show(sent, || readable::sent(sent));
     }
 
-    /// It ends in a query, to which more can be added.
-    pub fn path(&self, room: &str, verb: &str) -> String {
+    /// Sends a request that starts no turn, and so needs no environment.
+    pub async fn call<R: RoomRequest>(&self, room: &str, request: R) -> Result<R::Response> {
+        self.call_with_env(room, request, Env::default()).await
+    }
+
+    pub async fn call_with_env<R: RoomRequest>(&self, room: &str, request: R, env: Env) -> Result<R::Response> {
         self.touch(room);
-        format!("/api/v1/rooms/{}{verb}?project={}", encode(room), self.project)
+        let room = RoomKey { key: room.to_owned(), project: Some(self.project.clone()) };
+        self.client.call(&RoomCall { room, request, env }).await
     }
 
     fn touch(&self, room: &str) {
@@ -189,7 +183,7 @@ impl Session<'_> {
 
     async fn export(&self, folder: &Path) -> Result<()> {
         for room in self.touched.take() {
-            let history: History = self.client.get(&self.path(&room, "")).await?;
+            let history = self.call(&room, GetHistory { after: 0 }).await?;
             files::write_private(&folder.join(format!("{}.jsonl", history.room.session_id)), &history.to_jsonl())?;
         }
         Ok(())

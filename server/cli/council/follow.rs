@@ -10,7 +10,7 @@ use crate::{
         progress::{self, CouncilProgress},
     },
     host::{Home, platform::StopSignals},
-    http::wire::CouncilView,
+    http::api::councils::{CancelCouncil, CouncilView, GetCouncil},
     model::{Error, ErrorKind, Result, duration, now_ms, text},
     store::Store,
 };
@@ -55,7 +55,7 @@ impl<'a> Watch<'a> {
     ) -> CouncilView {
         let (Self { client, home, signals, since_ms }, ticker) = (self, Ticker::start());
         opening.iter().for_each(|line| ticker.say(line));
-        let path = format!("/councils/{}", view.council.id);
+        let id = view.council.id.clone();
         let is_old = |it: &&CouncilStep| it.turn.ending.as_ref().is_some_and(|ending| ending.at_ms < Some(since_ms));
         let mut told: HashSet<i64> = view.council.sittings.iter().filter(is_old).map(|it| it.number).collect();
         let latest = RefCell::new(view);
@@ -69,14 +69,14 @@ impl<'a> Watch<'a> {
                     }
                     council.revision()
                 };
-                latest.replace(client.get(&format!("{path}?seen={seen}")).await?);
+                latest.replace(client.call(&GetCouncil { id: id.clone(), seen: Some(seen) }).await?);
             }
         };
         let cancel = async {
             if !is_ours {
                 return Err(Error::new(ErrorKind::Cancelled, "The council goes on without this command."));
             }
-            client.post(&format!("{path}/cancel"), &()).await.map(|view| drop(latest.replace(view)))
+            client.call(&CancelCouncil { id: id.clone() }).await.map(|view| drop(latest.replace(view)))
         };
         let ended = client::cancellable(signals, follow, cancel).await;
         let mut view = latest.into_inner();

@@ -2,18 +2,17 @@
 
 use super::{Convening, Council, Resume, RunDir, Verb, Which, Whom, follow::Watch};
 use crate::{
-    cli::{
-        Output,
-        client::{Client, encode},
-        output, runs_dir, starter,
-    },
+    cli::{Output, client::Client, output, runs_dir, starter},
     councils::{
         self, Files, Move, Proposal, Steering, TEXT_LIMIT, envelope, markdown,
         model::{self, CouncilConfig, Panel},
         progress::CouncilProgress,
     },
     host::{self, Home, files, git, outputs, platform},
-    http::wire::{CouncilView, FollowUp, WithEnv},
+    http::api::councils::{
+        AskFollowUp, CancelCouncil, CouncilStarted, CouncilView, FollowUpAsked, GetCouncil, ListCouncils, StartCouncil,
+        SteerCouncil,
+    },
     model::{Env, Error, ErrorKind, Result, text},
     runtime::Caller,
     store::Store,
@@ -47,7 +46,7 @@ impl Convening {
         proposal.files = files_of(self.out.as_deref())?;
         let client = starter::server_for(home, &proposal.charter.cwd).await?;
         let watch = Watch::new(&client, home)?;
-        let (view, is_new) = client.post("/councils", &WithEnv { env: caller.env, request: proposal }).await?;
+        let CouncilStarted { view, is_new } = client.call(&StartCouncil { proposal, env: caller.env }).await?;
         Ok(show_verdict(&watch.council(view, is_new).await, output))
     }
 
@@ -127,7 +126,8 @@ impl Session<'_> {
                 self.show_status(&self.steer(&which, action.into()).await?);
             }
             Verb::Ask { which, to, question } => {
-                return self.ask(&which, FollowUp { text: question.read(TEXT_LIMIT)?, to }).await;
+                let text = question.read(TEXT_LIMIT)?;
+                return self.ask(AskFollowUp { id: which.id, text, to, env: host::own_env() }).await;
             }
             Verb::Status { which, copy } => {
                 let view = self.get(&which).await?;
@@ -138,10 +138,9 @@ impl Session<'_> {
             Verb::Drop(Whom { which, agent }) => {
                 self.show_status(&self.steer(&which, Move::Drop { member: agent }.into()).await?)
             }
-            Verb::Cancel(which) => self.show_status(&self.client.post(&which.path("/cancel"), &()).await?),
+            Verb::Cancel(which) => self.show_status(&self.client.call(&CancelCouncil { id: which.id }).await?),
             Verb::List { limit } => {
-                let path = format!("/councils?project={}&limit={limit}", git::project(&cwd).id);
-                let councils: Vec<Value> = self.client.get(&path).await?;
+                let councils = self.client.call(&ListCouncils { project: git::project(&cwd).id, limit }).await?;
                 let row = |it: &Value| {
                     ["run_id", "headline", "title"].map(|key| text::head(it[key].as_str().unwrap_or("?"), 60)).to_vec()
                 };
@@ -184,7 +183,7 @@ impl Session<'_> {
         steering.files.redirections = platform::redirections();
         let watch = Watch::new(&self.client, self.home)?;
         let before = self.get(which).await?.council;
-        let view: CouncilView = self.client.post(&which.path("/steer"), &WithEnv { env, request: steering }).await?;
+        let view = self.client.call(&SteerCouncil { id: which.id.clone(), steering, env }).await?;
         let news = view.council.course.warnings.iter().filter(|warning| !before.course.warnings.contains(warning));
         news.for_each(|warning| Output { json: false }.note(warning));
         let view = watch.council(view, before.state != model::State::Running).await;
@@ -195,9 +194,9 @@ impl Session<'_> {
         Ok(code)
     }
 
-    async fn ask(&self, which: &Which, request: FollowUp) -> Result<ExitCode> {
+    async fn ask(&self, request: AskFollowUp) -> Result<ExitCode> {
         let watch = Watch::new(&self.client, self.home)?;
-        let (view, index) = self.client.post(&which.path("/ask"), &WithEnv { env: host::own_env(), request }).await?;
+        let FollowUpAsked { view, index } = self.client.call(&request).await?;
         let council = watch.follow_up(view, index).await.council;
         let answer = |it: &model::CouncilStep| {
             format!(
@@ -212,11 +211,11 @@ impl Session<'_> {
     }
 
     async fn get(&self, which: &Which) -> Result<CouncilView> {
-        self.client.get(&which.path("")).await
+        self.client.call(&GetCouncil { id: which.id.clone(), seen: None }).await
     }
 
-    async fn steer(&self, which: &Which, request: Steering) -> Result<CouncilView> {
-        self.client.post(&which.path("/steer"), &WithEnv { env: host::own_env(), request }).await
+    async fn steer(&self, which: &Which, steering: Steering) -> Result<CouncilView> {
+        self.client.call(&SteerCouncil { id: which.id.clone(), steering, env: host::own_env() }).await
     }
 
     fn show_status(&self, CouncilView { council, url }: &CouncilView) {
@@ -229,12 +228,6 @@ impl Session<'_> {
             let rows = output::table(&progress.slots().map(row).collect::<Vec<_>>());
             format!("{}\n{}.\n\n{rows}\n{url}", council.title, progress.headline())
         });
-    }
-}
-
-impl Which {
-    fn path(&self, verb: &str) -> String {
-        format!("/councils/{}{verb}", encode(&self.id))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
         model::Activity,
     },
     host::{Home, platform::StopSignals},
-    http::wire::{VoteCommand, VoteView, WithEnv},
+    http::api::deliberations::{CommandVote, GetVote, VoteView},
     model::{Env, Error, ErrorKind, Result, now_ms, spend::Spend},
     store::Store,
 };
@@ -30,7 +30,8 @@ pub async fn to_end(
     view: VoteView,
     since: Option<usize>,
 ) -> Result<VoteView> {
-    let (ticker, path) = (Ticker::start(), format!("/deliberations/{}", view.run.id));
+    let ticker = Ticker::start();
+    let id = view.run.id.clone();
     ticker.say(&format!("{}. Watch it at {}", view.run.id, view.url));
     let (told, latest) = (Cell::new(since.unwrap_or(view.run.lines.len())), RefCell::new(view));
     let follow = async || loop {
@@ -45,14 +46,13 @@ pub async fn to_end(
         }
         let open: Vec<&str> = vote.ledger.machine.open().map(|attempt| &*attempt.binding.seat_id).collect();
         ticker.show(format!("round {}: waiting for {}", vote.ledger.machine.round(), open.join(", ")));
-        latest.replace(client.get(&format!("{path}?seen={}", vote.run.revision())).await?);
+        latest.replace(client.call(&GetVote { id: id.clone(), seen: Some(vote.run.revision()) }).await?);
     };
     let cancel = async {
         since.ok_or(Error::new(ErrorKind::Cancelled, "The vote goes on without this command."))?;
-        let request =
-            WithEnv { env: Env::default(), request: VoteCommand { action: Action::Cancel, command_id: None } };
+        let request = CommandVote { id: id.clone(), action: Action::Cancel, command_id: None, env: Env::default() };
         // It is refused if the vote has just ended, which the next look shows.
-        let _ = client.post::<(VoteView, bool)>(&format!("{path}/commands"), &request).await;
+        let _ = client.call(&request).await;
         follow().await
     };
     let ended = client::cancellable(signals, follow(), cancel).await;

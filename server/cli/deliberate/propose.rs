@@ -5,7 +5,7 @@ use crate::{
     cli::{Output, Question, output, runs_dir, starter},
     deliberations::{Vote, VoteRequest, export, model::VotePaths, policy::Choice},
     host::{Home, files, platform::StopSignals},
-    http::wire::WithEnv,
+    http::api::deliberations::{StartVote, VoteStarted},
     model::{Error, Result, text},
     runtime::Caller,
 };
@@ -28,8 +28,7 @@ impl Proposing {
             VotePaths { out: motion.venue.out.clone(), run_dir: planned.run.venue.run_dir, ..VotePaths::default() };
         let (client, signals) =
             (starter::server_for(home, &motion.venue.cwd).await?, StopSignals::listen().map_err(Error::internal)?);
-        let (view, is_new): (_, bool) =
-            client.post("/deliberations", &WithEnv { env: caller.env, request: motion }).await?;
+        let VoteStarted { view, is_new } = client.call(&StartVote { env: caller.env, request: motion }).await?;
         let view = follow::to_end(&client, signals, home, view, if is_new { Some(0) } else { None }).await?;
         if !is_new {
             let mut copy = view.vote()?;

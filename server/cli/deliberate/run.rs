@@ -2,17 +2,15 @@
 
 use super::{AnyVerb, Deliberate, Order, Verb, Which, follow, verify::verify};
 use crate::{
-    cli::{
-        Output,
-        browser::Browser,
-        client::{Client, encode},
-        output, starter,
-    },
+    cli::{Output, browser::Browser, client::Client, output, starter},
     deliberations::{entry::Action, export, model::Deliberation},
     host::{self, Home, files, git, platform::StopSignals},
     http::{
         Format,
-        wire::{VoteCommand, VoteView, WithEnv},
+        api::{
+            deliberations::{CommandVote, ExportVote, GetVote, ListVotes, RecoverVote, VoteCommanded, VoteView},
+            server::ShareLedger,
+        },
     },
     model::{Env, Error, ErrorKind, Result, text},
 };
@@ -46,7 +44,7 @@ impl Session<'_> {
             Verb::Status(which) => self.show(&self.get(&which).await?, "status", json!({}))?,
             Verb::Replay(which) => self.replay(&self.get(&which).await?)?,
             Verb::Recover(which) => {
-                let view = which.copied(self.client.post(&which.path("/recover"), &()).await?)?;
+                let view = which.copied(self.client.call(&RecoverVote { id: which.id.clone() }).await?)?;
                 return self.unless_uncertain(&view, "recover");
             }
             Verb::Resume { order, retry_indeterminate, skip_indeterminate, credit } => {
@@ -66,7 +64,7 @@ impl Session<'_> {
                 self.get(&which).await?;
                 let implied = || Format::from_str(out.as_ref()?.extension()?.to_str()?, true).ok();
                 let format = format.or_else(implied).unwrap_or_default();
-                let document: String = self.client.get(&which.path(&format!("/export?format={format}"))).await?;
+                let document = self.client.call(&ExportVote { id: which.id, format }).await?;
                 self.output.deliver(&format.to_string(), &document, out.as_deref())?;
             }
         }
@@ -74,17 +72,18 @@ impl Session<'_> {
     }
 
     async fn get(&self, which: &Which) -> Result<VoteView> {
-        which.copied(self.client.get(&which.path("")).await?)
+        which.copied(self.client.call(&GetVote { id: which.id.clone(), seen: None }).await?)
     }
 
-    async fn send(&self, order: &Order, action: Action, env: Env) -> Result<(VoteView, bool)> {
-        let request = VoteCommand { action, command_id: order.command_id.clone() };
-        self.client.post(&order.which.path("/commands"), &WithEnv { env, request }).await
+    async fn send(&self, order: &Order, action: Action, env: Env) -> Result<VoteCommanded> {
+        self.client
+            .call(&CommandVote { id: order.which.id.clone(), action, command_id: order.command_id.clone(), env })
+            .await
     }
 
     async fn rule(&self, order: Order, action: Action) -> Result<()> {
         self.get(&order.which).await?;
-        let (view, is_applied) = self.send(&order, action, host::own_env()).await?;
+        let VoteCommanded { view, is_applied } = self.send(&order, action, host::own_env()).await?;
         let command = view.vote()?.ledger.machine.commands.into_iter().rfind(|command| command.action == action);
         let more = json!({"applied": is_applied, "command_id": command.map(|command| command.command_id)});
         self.show(&order.which.copied(view)?, &action.to_string(), more)
@@ -92,9 +91,9 @@ impl Session<'_> {
 
     async fn resume(&self, order: Order, action: Action, env: Env) -> Result<ExitCode> {
         // It is copied only afterwards, since the seats that are asked again could read the copy.
-        let before: VoteView = self.client.get(&order.which.path("")).await?;
+        let before = self.client.call(&GetVote { id: order.which.id.clone(), seen: None }).await?;
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (view, is_applied) = match self.send(&order, action, env).await {
+        let VoteCommanded { view, is_applied } = match self.send(&order, action, env).await {
             Err(error) if error.kind == ErrorKind::UncertainSpend => {
                 return self.unless_uncertain(&order.which.copied(before)?, "resume");
             }
@@ -138,8 +137,7 @@ impl Session<'_> {
     }
 
     async fn list(&self, limit: u32) -> Result<()> {
-        let path = format!("/deliberations?project={}&limit={limit}", git::project(&self.cwd).id);
-        let votes: Vec<Value> = self.client.get(&path).await?;
+        let votes = self.client.call(&ListVotes { project: git::project(&self.cwd).id, limit }).await?;
         let row = |vote: &Value| {
             let field = |key: &str| vote[key].as_str().unwrap_or("damaged");
             let short = field("run_id").trim_start_matches(Deliberation::PREFIX).chars().take(8).collect();
@@ -156,7 +154,7 @@ impl Session<'_> {
     /// A browser that is launched gets the owner's page. What is printed, and so may be passed on, is a view link.
     async fn open(&self, which: &Which, browser: Browser) -> Result<()> {
         let (opener, VoteView { run, url: plain }) = (browser.opener()?, self.get(which).await?);
-        let url: String = self.client.post("/share", &format!("deliberation.{}", run.id)).await?;
+        let url = self.client.call(&ShareLedger { vote: run.id.clone() }).await?.url;
         let folder = Some(run.venue.cwd).filter(|folder| folder.is_dir()).unwrap_or(self.cwd.clone());
         let page = Some(format!("/deliberations/{}", run.id));
         let opened = opener.launches() && opener.show(&self.client, folder, page).await?.opened;
@@ -168,10 +166,6 @@ impl Session<'_> {
 }
 
 impl Which {
-    fn path(&self, verb: &str) -> String {
-        format!("/deliberations/{}{verb}", encode(&self.id))
-    }
-
     /// Exports the vote to `--run-dir`, unless the server keeps it there already.
     fn copied(&self, view: VoteView) -> Result<VoteView> {
         if let Some(folder) = &self.run_dir {

@@ -7,7 +7,7 @@ use super::{Output, client::Client, dispatch, output, starter, text_input};
 use crate::{
     backends::PROMPT_LIMIT,
     host::{self, Home},
-    http::wire::JobView,
+    http::api::jobs::{CancelJob, ExtendJob, GetJob, JobList, JobView, ListJobs, ResumeJob, SteerJob, WaitForJob},
     jobs::{Resume, model::Job, record},
     model::{Error, ErrorKind, Result, duration, text},
 };
@@ -118,21 +118,20 @@ impl Jobs {
             let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit());
             let missing = |why: &str| Error::new(ErrorKind::NotFound, format!("There is no job `{id}`{why}."));
             let view: JobView = if is_id {
-                client.get(&format!("/jobs/{}", id.to_lowercase())).await?
+                client.call(&GetJob { key: id.to_lowercase(), seen: None }).await?
             } else {
                 return Err(missing(""));
             };
             if job_dir.is_some() && view.job.spec.job_dir != job_dir {
                 return Err(missing(" in that job folder"));
             }
-            Ok((format!("/jobs/{}", view.job.id), view))
+            Ok(view)
         };
         match self.action {
             Action::List { limit } => {
                 let limit = limit.unwrap_or(if output.json { 1000 } else { 30 });
-                let mut query = form_urlencoded::Serializer::new(format!("limit={limit}"));
-                let query = query.extend_pairs(job_dir.iter().map(|dir| ("job_dir", dir.to_string_lossy()))).finish();
-                let (rows, total): (Vec<Value>, usize) = client.get(&format!("/jobs?{query}")).await?;
+                let folder = job_dir.as_ref().map(|dir| dir.to_string_lossy().into_owned());
+                let JobList { rows, total } = client.call(&ListJobs { job_dir: folder, limit }).await?;
                 let job_dir = job_dir.unwrap_or(home.jobs());
                 output.show(&json!({"job_dir": job_dir.to_string_lossy(), "jobs": rows, "total": total}), || {
                     table(&rows)
@@ -142,7 +141,7 @@ impl Jobs {
                 }
             }
             Action::Status { id } => {
-                let (_, JobView { job, pid, url, .. }) = find(&id).await?;
+                let JobView { job, pid, url, .. } = find(&id).await?;
                 let remarks = if job.has_ended { job.envelope().remarks().join("\n") } else { String::new() };
                 output.show(&record::status(&job, pid), || {
                     format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)]))
@@ -153,30 +152,30 @@ impl Jobs {
             }
             Action::Wait { id, timeout } => {
                 let limit = timeout.as_deref().map(duration::parse_wait).transpose()?;
-                return wait(&client, home, find(&id).await?.1.job, limit, output).await;
+                return wait(&client, home, find(&id).await?.job, limit, output).await;
             }
             Action::Log { .. } if output.json => {
                 return Err(Error::invalid("A log is text.").hint("`convene jobs status` gives JSON."));
             }
             Action::Log { id, follow } => {
-                let (path, mut view) = find(&id).await?;
+                let mut view = find(&id).await?;
                 let mut log = log::Log::default();
                 while output.stream(&log.news(&view.job, !follow)) && follow && !view.job.has_ended {
                     // Each look brings the whole text, so a long one is looked at less often.
                     let bytes: usize = view.job.turns().map(|(_, turn)| turn.progress.text.len()).sum();
                     tokio::time::sleep(Duration::from_micros(bytes as u64 / 8)).await;
-                    view = client.get(&format!("{path}?seen={}", view.revision)).await?;
+                    view = client.call(&GetJob { key: view.job.id.to_string(), seen: Some(view.revision) }).await?;
                 }
             }
-            Action::Diff { id } => return worktree::diff(&client, &find(&id).await?.1.job, output).await,
-            Action::Apply { id } => return worktree::apply(&client, &find(&id).await?.1.job, output).await,
+            Action::Diff { id } => return worktree::diff(&client, &find(&id).await?.job, output).await,
+            Action::Apply { id } => return worktree::apply(&client, &find(&id).await?.job, output).await,
             Action::Discard { id, force } => {
-                return worktree::discard(&client, &find(&id).await?.1.job, force, output).await;
+                return worktree::discard(&client, &find(&id).await?.job, force, output).await;
             }
             Action::Cancel { id } => {
-                let (path, _) = find(&id).await?;
-                let was_live: bool = client.post(&format!("{path}/cancel"), &()).await?;
-                let job: Job = client.get(&format!("{path}/end")).await?;
+                let id = find(&id).await?.job.id;
+                let was_live = client.call(&CancelJob { id: id.clone() }).await?.was_running;
+                let job = client.call(&WaitForJob { id }).await?;
                 let status = if was_live { "cancelled" } else { "already_ended" };
                 let warnings = &job.turn().progress.warnings;
                 warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
@@ -184,8 +183,11 @@ impl Jobs {
                 output.show(&report, || if was_live { "Stopped." } else { "It had already ended." }.into());
             }
             Action::Extend { id, duration: more } => {
-                let (more, (path, view)) = (duration::parse(&more)?, find(&id).await?);
-                let limit = client.post::<Duration>(&format!("{path}/extend"), &more).await?.as_millis() as i64;
+                let extra_time = duration::parse(&more)?;
+                let view = find(&id).await?;
+                let limit =
+                    client.call(&ExtendJob { id: view.job.id.clone(), extra_time }).await?.time_limit.as_millis()
+                        as i64;
                 let report = json!({"status": "extended", "job_id": view.job.id, "timeout_ms": limit});
                 output.show(&report, || format!("Its time limit is now {}.", duration::display(limit)));
                 view.job
@@ -196,16 +198,17 @@ impl Jobs {
                     .for_each(|host| output.note(&format!("{host} keeps the old one until the link carries this.")));
             }
             Action::Steer { id, message } => {
-                let (text, (path, view)) =
-                    (message.get()?.ok_or(Error::invalid("--message is missing."))?, find(&id).await?);
-                let live: bool = client.post(&format!("{path}/steer"), &text).await?;
+                let text = message.get()?.ok_or(Error::invalid("--message is missing."))?;
+                let view = find(&id).await?;
+                let live = client.call(&SteerJob { id: view.job.id.clone(), text }).await?.was_delivered;
                 let report = json!({"status": if live { "delivered" } else { "queued" }, "job_id": view.job.id});
                 let queued = || format!("Queued. The agent gets it when you run `convene jobs resume {id}`.");
                 output.show(&report, || if live { "Delivered to the running turn.".into() } else { queued() });
             }
             Action::Resume { id, message, request_id } => {
                 let resume = Resume { message: message.get()?, request_id, env: host::own_env() };
-                dispatch::show_handle(&client.post(&format!("{}/resume", find(&id).await?.0), &resume).await?, output);
+                let id = find(&id).await?.job.id;
+                dispatch::show_handle(&client.call(&ResumeJob { id, resume }).await?, output);
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -219,9 +222,8 @@ impl Message {
 }
 
 async fn wait(client: &Client, home: &Home, job: Job, limit: Option<Duration>, output: &Output) -> Result<ExitCode> {
-    let path = format!("/jobs/{}/end", job.id);
     let limit = limit.filter(|_| !job.has_ended).unwrap_or(Duration::MAX);
-    let end = dispatch::approvals::announce_during(client.get(&path), client, &job);
+    let end = dispatch::approvals::announce_during(client.call(&WaitForJob { id: job.id.clone() }), client, &job);
     let Ok(ended) = tokio::time::timeout(limit, end).await else {
         let error = Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id));
         output.fail(error);

@@ -3,17 +3,18 @@
 use crate::{
     cli::{Output, client::Client},
     host,
+    http::api::worktrees::{ApplyWorktree, DiffWorktree, DiscardWorktree},
     jobs::model::Job,
     model::{
         Result, text,
-        worktree::{Applied, ApplyReport, DiffReport, Discarded, ignored_warning, left_out_warning, readable},
+        worktree::{Applied, Discarded, ignored_warning, left_out_warning, readable},
     },
 };
 use serde_json::json;
 use std::process::ExitCode;
 
 pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let diff: DiffReport = client.post(&format!("/jobs/{}/diff", job.id), &host::own_env()).await?;
+    let diff = client.call(&DiffWorktree { job: job.id.clone(), env: host::own_env() }).await?;
     let changes = &diff.changes;
     if output.json {
         let report = json!({
@@ -47,7 +48,7 @@ pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCod
 }
 
 pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let applied: ApplyReport = client.post(&format!("/jobs/{}/apply", job.id), &host::own_env()).await?;
+    let applied = client.call(&ApplyWorktree { job: job.id.clone(), env: host::own_env() }).await?;
     let mut report = json!(applied);
     report["job_id"] = json!(job.id);
     let said = match &applied.outcome {
@@ -79,7 +80,7 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
 
 pub async fn discard(client: &Client, job: &Job, force: bool, output: &Output) -> Result<ExitCode> {
     let Discarded { was_there, branch_removed, kept } =
-        client.post(&format!("/jobs/{}/discard", job.id), &(host::own_env(), force)).await?;
+        client.call(&DiscardWorktree { job: job.id.clone(), force, env: host::own_env() }).await?;
     let status = if was_there { "discarded" } else { "already_discarded" };
     let mut said = vec![String::from(match (was_there, branch_removed) {
         (true, true) => "Removed the worktree and its branch.",

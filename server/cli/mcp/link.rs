@@ -2,12 +2,17 @@
 
 use crate::{
     bridge::{Hello, Pending, Reply, tools},
-    cli::{client::Client, starter},
+    cli::{
+        client::{Attachment, Client},
+        starter,
+    },
     host::{Home, TURN_VARIABLE},
-    http::wire::{Farewell, ToolCall},
+    http::api::{
+        bridge::{AwaitReply, CallTool, ConfirmMail, Confirmation, DetachReason, ListTools},
+        server::GetStatus,
+    },
     model::{Error, ErrorKind, Result},
 };
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use std::{
     sync::{
@@ -32,12 +37,6 @@ pub struct Link {
     was_stopped: AtomicBool,
     /// The server took this front off the bridge.
     was_replaced: AtomicBool,
-}
-
-pub struct Call {
-    pub tool: ToolCall,
-    /// Set when one of the host's own subagents makes it, to the id of its session if that is known.
-    pub nested_in: Option<String>,
 }
 
 impl Link {
@@ -72,13 +71,13 @@ impl Link {
         if !self.is_in_turn() {
             return tools::list(None);
         }
-        async { self.client(false, true).await?.get("/bridge/tools").await }.await.unwrap_or_default()
+        async { self.client(false, true).await?.call(&ListTools).await }.await.unwrap_or_default()
     }
 
     /// Once the call is cancelled, `stops_job` says whether a job that it waits for is to be stopped too.
     pub async fn call(
         self: &Arc<Self>,
-        call: &Call,
+        call: &CallTool,
         cancelled: &CancellationToken,
         stops_job: impl FnOnce() -> bool,
     ) -> Result<Reply> {
@@ -90,8 +89,9 @@ impl Link {
         if let Pending::Answer { job } = pending
             && stops_job()
         {
-            let tool = ToolCall { name: "cancel_subagent".into(), arguments: json!({"job": job}), session: None };
-            self.request(&Call { tool, nested_in: call.nested_in.clone() }, None).await?;
+            let arguments = json!({"job": job});
+            let cancel = CallTool { name: "cancel_subagent".into(), arguments, session: None, ..call.clone() };
+            self.request(&cancel, None).await?;
         }
         Err(Error::new(ErrorKind::Cancelled, "The call was cancelled."))
     }
@@ -114,15 +114,16 @@ impl Link {
     pub async fn confirm(&self) {
         let mut delivered = self.delivered.lock().await;
         let Some(client) = self.client.lock().await.clone().filter(|_| !delivered.is_empty()) else { return };
-        if let Ok(Some(true)) = client.post(&self.path("confirm"), &*delivered).await {
+        let request = ConfirmMail { front: self.hello.front.clone(), offered: delivered.clone() };
+        if let Ok(Confirmation::Recorded) = client.call(&request).await {
             delivered.clear();
         }
     }
 
     /// Makes the call, or waits for what it left `pending`, with the next server if this one has gone.
-    async fn request(self: &Arc<Self>, call: &Call, pending: Option<&Pending>) -> Result<Reply> {
-        let is_wanted = pending.is_none() && call.tool.name != "hook_event";
-        let is_repeatable = pending.is_some() || tools::is_repeatable(&call.tool.name, &call.tool.arguments);
+    async fn request(self: &Arc<Self>, call: &CallTool, pending: Option<&Pending>) -> Result<Reply> {
+        let is_wanted = pending.is_none() && call.name != "hook_event";
+        let is_repeatable = pending.is_some() || tools::is_repeatable(&call.name, &call.arguments);
         for attempt in 0..ATTEMPTS {
             // The front of a host's subagent has been taken off the bridge, and speaks for its session.
             let is_guest = attempt == 0 && call.nested_in.is_some() && self.was_replaced.load(Ordering::Relaxed);
@@ -137,7 +138,7 @@ impl Link {
             self.confirm().await;
             // Only an answer shows that the server is alive. A call that is sent to a dead one cannot be told from one
             // that a crash cut off.
-            if !is_repeatable && client.get::<IgnoredAny>("/status").await.is_err() {
+            if !is_repeatable && client.call(&GetStatus).await.is_err() {
                 self.forget(&client).await;
                 continue;
             }
@@ -158,14 +159,11 @@ impl Link {
     }
 
     /// `None` if the server does not know this front.
-    async fn send(&self, client: &Client, call: &Call, pending: Option<&Pending>) -> Result<Option<Reply>> {
-        let mut query = Vec::from_iter(call.nested_in.as_ref().map(|session| ("nested_in", session.clone())));
-        query.extend(pending.map(|pending| ("json", json!(pending).to_string())));
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        match pending {
-            Some(_) => client.get(&format!("{}?{query}", self.path("wait"))).await,
-            None => client.post(&format!("{}?{query}", self.path("call")), &call.tool).await,
-        }
+    async fn send(&self, client: &Client, call: &CallTool, pending: Option<&Pending>) -> Result<Option<Reply>> {
+        let Some(pending) = pending else { return client.call(call).await };
+        let wait =
+            AwaitReply { front: call.front.clone(), nested_in: call.nested_in.clone(), pending: pending.clone() };
+        client.call(&wait).await
     }
 
     /// `is_wanted` starts even a server that the owner stopped. `attaches` puts a session's front on the bridge.
@@ -181,7 +179,7 @@ impl Link {
             starter::running(&self.home).await?.ok_or_else(stopped)?
         });
         let attaches = attaches && !self.is_in_turn();
-        let attachment = if attaches { Some(client.hold("/bridge/attach", &self.hello).await?) } else { None };
+        let attachment = if attaches { Some(client.attach(&self.hello).await?) } else { None };
         // Before the watch begins, because a server that is stopping says so at once.
         self.was_stopped.store(false, Ordering::Relaxed);
         if let Some(attachment) = attachment {
@@ -190,14 +188,14 @@ impl Link {
         Ok(current.insert(client).clone())
     }
 
-    fn watch(self: &Arc<Self>, client: Arc<Client>, attachment: reqwest::Response) {
+    fn watch(self: &Arc<Self>, client: Arc<Client>, attachment: Attachment) {
         let link = self.clone();
         tokio::spawn(async move {
-            let farewell = attachment.json::<Farewell>().await.ok();
-            link.was_stopped.store(farewell == Some(Farewell::Stopping), Ordering::Relaxed);
-            link.was_replaced.store(farewell == Some(Farewell::Replaced), Ordering::Relaxed);
+            let reason = attachment.detached().await;
+            link.was_stopped.store(reason == Some(DetachReason::Stopping), Ordering::Relaxed);
+            link.was_replaced.store(reason == Some(DetachReason::Replaced), Ordering::Relaxed);
             link.forget(&client).await;
-            if farewell != Some(Farewell::Replaced) {
+            if reason != Some(DetachReason::Replaced) {
                 link.attach_soon();
             }
         });
@@ -211,7 +209,7 @@ impl Link {
         self.hello.env.get(TURN_VARIABLE).is_some()
     }
 
-    fn path(&self, verb: &str) -> String {
-        format!("/bridge/fronts/{}/{verb}", self.hello.front)
+    pub fn front_id(&self) -> String {
+        self.hello.front.clone()
     }
 }

@@ -7,10 +7,10 @@ use crate::{
     backends::hosts::{self, Speaker},
     bridge::{Hello, Reply, tools},
     host::{self, Home, lock},
-    http::wire::ToolCall,
+    http::api::bridge::CallTool,
     model::{Error, Result, VERSION, id, mail::Host},
 };
-use link::{Call, Link};
+use link::Link;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -119,9 +119,14 @@ impl ServerHandler for Front {
             Speaker::Session(id) => (id, None),
             Speaker::Subagent(parent) => (None, Some(parent)),
         };
-        let call =
-            Call { tool: ToolCall { name: request.name.into(), arguments: arguments.into(), session }, nested_in };
-        let failure = |error: Error| match &*call.tool.name {
+        let call = CallTool {
+            front: self.link.front_id(),
+            name: request.name.into(),
+            arguments: arguments.into(),
+            session,
+            nested_in,
+        };
+        let failure = |error: Error| match &*call.name {
             // A hook that fails must not disturb its host.
             "hook_event" => "{}".into(),
             _ => Reply { is_error: true, ..error.to_string().into() },

@@ -11,7 +11,7 @@ use std::{
     process::ExitCode,
 };
 
-pub async fn serve(home: &Home, path: &str, run: &Id) -> Result<ExitCode> {
+pub async fn serve(home: &Home, swarm: &str, run: &Id) -> Result<ExitCode> {
     // The worker and its instance, once it has registered.
     let mut identity = None;
     while let Some(line) = next_line().map_err(|cause| Error::io("read", "standard input".as_ref(), &cause))? {
@@ -20,7 +20,7 @@ pub async fn serve(home: &Home, path: &str, run: &Id) -> Result<ExitCode> {
         }
         let frame = Frame::parse(line.trim_ascii_end(), run, now_ms());
         let verb = frame.as_ref().ok().map(|frame| frame.verb);
-        let (kind, payload) = match async { answer(home, path, frame?, &mut identity).await }.await {
+        let (kind, payload) = match async { answer(home, swarm, frame?, &mut identity).await }.await {
             Ok(payload) => (if verb == Some(Verb::Hello) { "hello_ack" } else { "ack" }, payload),
             Err(error) => ("error", json!(error)),
         };
@@ -34,7 +34,7 @@ pub async fn serve(home: &Home, path: &str, run: &Id) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn answer(home: &Home, path: &str, frame: Frame, identity: &mut Option<(Id, Id)>) -> Result<Value> {
+async fn answer(home: &Home, swarm: &str, frame: Frame, identity: &mut Option<(Id, Id)>) -> Result<Value> {
     let Frame { verb, message_id, payload, .. } = frame;
     let named = payload.worker_id.clone().zip(payload.worker_instance_id.clone());
     let speaker = match (verb, named, identity.clone()) {
@@ -52,7 +52,7 @@ async fn answer(home: &Home, path: &str, frame: Frame, identity: &mut Option<(Id
     };
     let (worker, instance) = Some(speaker.clone()).unzip();
     let response =
-        super::swarm::send(home, path, &Order { verb, message_id, worker, instance, lease_ms: None, payload }).await?;
+        super::swarm::send(home, swarm, &Order { verb, message_id, worker, instance, lease_ms: None, payload }).await?;
     *identity = Some(speaker);
     Ok(response)
 }

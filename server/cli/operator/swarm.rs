@@ -7,6 +7,7 @@ use crate::{
         starter,
     },
     host::{self, Home, files, git},
+    http::api::operator::{ChangeSwarm, CreateSwarm, GetSwarm, ListSwarmEvents},
     model::{
         Error, ErrorKind, Result,
         checked::{Digest, Id, Line},
@@ -235,32 +236,34 @@ impl Swarm {
         };
         let copies = self.swarm_dir.as_deref().map(place).transpose()?;
         let scope = copies.clone().unwrap_or(git::project(&cwd).root.join(".agents/swarm"));
-        let path = |run: &Id| format!("/swarms/{}", swarms::id_of(&scope, run));
+        let swarm_id = |run: &Id| swarms::id_of(&scope, run);
         let (run, mut answer, is_copied) = match self.action {
-            Action::Stdio(Run { run_id }) => return super::frames::serve(home, &path(&run_id), &run_id).await,
+            Action::Stdio(Run { run_id }) => return super::frames::serve(home, &swarm_id(&run_id), &run_id).await,
             Action::Create(creating) => {
-                let charter = creating.charter(cwd, home)?;
-                let status: Value = starter::server(home).await?.post(&path(&charter.run_id), &charter).await?;
-                (charter.run_id, status, true)
+                let config = creating.charter(cwd, home)?;
+                let run_id = config.run_id.clone();
+                let status =
+                    starter::server(home).await?.call(&CreateSwarm { swarm: swarm_id(&run_id), config }).await?;
+                (run_id, status, true)
             }
             Action::Status(Run { run_id }) => {
-                (run_id.clone(), starter::server(home).await?.get(&path(&run_id)).await?, true)
+                (run_id.clone(), starter::server(home).await?.call(&GetSwarm { swarm: swarm_id(&run_id) }).await?, true)
             }
             Action::Events { run: Run { run_id }, after } => {
-                let events: Value =
-                    starter::server(home).await?.get(&format!("{}/events?after={after}", path(&run_id))).await?;
+                let events =
+                    starter::server(home).await?.call(&ListSwarmEvents { swarm: swarm_id(&run_id), after }).await?;
                 (run_id, json!({"status": "success", "events": events}), true)
             }
             action => {
                 let (run, order) = action.order(&cwd)?;
-                (run.clone(), send(home, &path(&run), &order).await?, order.verb == Verb::Close)
+                (run.clone(), send(home, &swarm_id(&run), &order).await?, order.verb == Verb::Close)
             }
         };
         answer["run_id"] = json!(run);
         let is_missing = answer["status"] == "missing";
         if let Some(folder) = copies.filter(|_| is_copied && !is_missing) {
-            let events: Vec<Value> =
-                starter::server(home).await?.get(&format!("{}/events?after=0", path(&run))).await?;
+            let events =
+                starter::server(home).await?.call(&ListSwarmEvents { swarm: swarm_id(&run), after: 0 }).await?;
             let lines: String = events.iter().map(|event| format!("{event}\n")).collect();
             files::update_all([(folder.join(&*run).join("events.jsonl"), lines)])?;
         }
@@ -270,11 +273,12 @@ impl Swarm {
 }
 
 /// Its message id makes it safe to send again to the next server.
-pub async fn send(home: &Home, path: &str, order: &Order) -> Result<Value> {
+pub async fn send(home: &Home, swarm: &str, order: &Order) -> Result<Value> {
+    let request = ChangeSwarm { swarm: swarm.to_owned(), command: order.clone() };
     let mut attempts = 3;
     loop {
         attempts -= 1;
-        match starter::server(home).await?.post(&format!("{path}/orders"), order).await {
+        match starter::server(home).await?.call(&request).await {
             Err(error) if error.kind == ErrorKind::Interrupted && attempts > 0 => {}
             answer => return answer,
         }

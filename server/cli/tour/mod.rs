@@ -10,13 +10,16 @@ use crate::{
     host::{Home, files},
     http::{
         self, Server,
-        wire::{CouncilView, Messages, Opened, Sent, VoteView, WithEnv},
+        api::{
+            councils::{GetCouncil, StartCouncil},
+            deliberations::StartVote,
+            rooms::{OpenRoom, RoomCall, RoomKey, RoomRequest, SendResponse, WaitForAnswers},
+        },
     },
     model::{Env, Error, ErrorKind, Result, turn_options::TextSeat},
     rooms::{Opening, Question},
 };
 use script::Script;
-use serde::{Serialize, de::DeserializeOwned};
 use std::{path::PathBuf, process::ExitCode};
 
 /// See a room, a council and a vote, played by scripted agents
@@ -83,14 +86,13 @@ impl Play {
             initiator_host: Some("the tour".into()),
             ..Opening::default()
         };
-        Ok(self.send::<Opened>("/api/v1/rooms", opening).await?.room.room_id)
+        Ok(self.client.call(&OpenRoom { request: opening, env: self.env.clone() }).await?.room.room_id)
     }
 
     async fn all(&self, room: &str) -> Result<()> {
         let question = Question { text: self.script.opening.clone(), ..Question::default() };
-        if let Sent::Queued { message, .. } = self.send(&format!("/api/v1/rooms/{room}/turns"), question).await? {
-            self.client
-                .get::<Messages>(&format!("/api/v1/rooms/{room}/answers?under={}&quiet=true", message.number))
+        if let SendResponse::Queued { message, .. } = self.call_room(room, question).await? {
+            self.call_room(room, WaitForAnswers { under: message.number, quiet: true, ..WaitForAnswers::default() })
                 .await?;
         }
 
@@ -105,10 +107,10 @@ impl Play {
             ..CouncilConfig::default()
         };
         let host = Some("the tour".to_owned());
-        let (mut view, _): (CouncilView, bool) =
-            self.send("/councils", Proposal { charter, host: host.clone(), ..Proposal::default() }).await?;
+        let proposal = Proposal { charter, host: host.clone(), ..Proposal::default() };
+        let mut view = self.client.call(&StartCouncil { proposal, env: self.env.clone() }).await?.view;
         while !view.council.state.has_ended() {
-            view = self.client.get(&format!("/councils/{}?seen={}", view.council.id, view.council.revision())).await?;
+            view = self.client.call(&GetCouncil { seen: Some(view.council.revision()), id: view.council.id }).await?;
         }
         // The visitor may have stopped it.
         let Some(draft) = Some(Draft::of_council(&view.council)).filter(|draft| draft.options.len() >= 2) else {
@@ -131,10 +133,11 @@ impl Play {
             host,
             ..VoteRequest::default()
         };
-        self.send::<(VoteView, bool)>("/deliberations", motion).await.map(drop)
+        self.client.call(&StartVote { request: motion, env: self.env.clone() }).await.map(drop)
     }
 
-    async fn send<T: DeserializeOwned>(&self, path: &str, request: impl Serialize) -> Result<T> {
-        self.client.post(path, &WithEnv { env: self.env.clone(), request }).await
+    async fn call_room<R: RoomRequest>(&self, room: &str, request: R) -> Result<R::Response> {
+        let room = RoomKey { key: room.to_owned(), project: None };
+        self.client.call(&RoomCall { room, request, env: self.env.clone() }).await
     }
 }

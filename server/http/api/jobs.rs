@@ -1,193 +1,278 @@
-//! Jobs, for `dispatch`, `manifest` and the `jobs` commands.
+//! Calls that start, follow and control jobs, for `convene dispatch` and `convene jobs`.
 
+use super::{Call, CallRouter, Route, Sender};
 use crate::{
-    http::{
-        App,
-        extract::{Body, InJob, Query, Sender},
-        wire::{JobView, PendingApprovals},
-    },
+    http::App,
     jobs::{Dispatch, Resume, Started, model::Job, record},
-    manifests::{Manifest, model::Run},
-    model::{
-        Env, Result,
-        worktree::{ApplyReport, DiffReport, Discarded},
-    },
+    model::{Result, approval::Permission, id::TurnId},
+    store::Db,
 };
-use axum::{
-    Json,
-    extract::{Path, State},
-};
-use serde::Deserialize;
+use axum::Router;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     time::Duration,
 };
 
-/// How long a background job's handle waits to be able to name a process.
-const LAUNCH_PATIENCE: Duration = Duration::from_millis(500);
+/// How long the response about a new background job waits for its process, so that it can name the pid.
+const LAUNCH_TIMEOUT: Duration = Duration::from_millis(500);
 
-#[derive(Deserialize)]
-pub struct Listing {
-    job_dir: Option<String>,
-    limit: u32,
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .serve::<Dispatch>()
+        .serve::<ResumeJob>()
+        .serve::<ListJobs>()
+        .serve::<GetJob>()
+        .serve::<WaitForJob>()
+        .serve::<WatchApprovals>()
+        .serve::<CancelJob>()
+        .serve::<ExtendJob>()
+        .serve::<SteerJob>()
 }
 
-#[derive(Deserialize)]
-pub struct Watching {
-    seen: Option<u64>,
+#[derive(Serialize, Deserialize)]
+pub struct JobView {
+    pub job: Job,
+    pub pid: Option<i32>,
+    /// A link to the job's page, without the secret.
+    pub url: String,
+    /// A client passes this as [`GetJob::seen`] to wait for the next change.
+    pub revision: u64,
 }
 
-pub async fn start(
-    State(app): State<App>,
-    sender: Sender,
-    Body(dispatch): Body<Dispatch>,
-) -> Result<Json<Started<JobView>>> {
-    Ok(Json(match app.jobs.dispatch(dispatch, sender.job).await? {
-        Started::Job(job) => Started::Job(just_started(&app, job).await.0),
-        Started::Joined(job) => Started::Joined(view(&app, job, 0).0),
-        Started::Skipped(envelope) => Started::Skipped(envelope),
-    }))
-}
-
-pub async fn resume(
-    State(app): State<App>,
-    sender: Sender,
-    Path(id): Path<String>,
-    Body(resume): Body<Resume>,
-) -> Result<Json<JobView>> {
-    sender.must_be_owner("resume a job")?;
-    Ok(just_started(&app, app.bridge.resume_job(id, resume).await?).await)
-}
-
-pub async fn list(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Json<(Vec<Value>, u32)>> {
-    let Listing { job_dir, limit } = listing;
-    let (jobs, total) =
-        app.store.read(move |db| Ok((db.jobs(job_dir.as_deref(), limit)?, db.job_count(job_dir.as_deref())?))).await?;
-    Ok(Json((jobs.iter().map(|job| record::row(job, app.jobs.pid(job))).collect(), total)))
-}
-
-pub async fn watch(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(watching): Query<Watching>,
-) -> Result<Json<JobView>> {
-    let (job, revision) = app.jobs.watch(id, watching.seen).await?;
-    Ok(view(&app, job, revision))
-}
-
-/// Answers once the job's pending approvals are no longer the ones that were `seen`.
-pub async fn approvals(
-    State(app): State<App>,
-    InJob(job): InJob,
-    Query(watching): Query<Watching>,
-) -> Result<Json<PendingApprovals>> {
-    let url = format!("{}/jobs/{}", app.access.origin(), job.id);
-    let (id, seen) = (job.id, watching.seen);
-    let changed = app.store.wait_for(move |db| {
-        let mut pending = db.pending_approvals()?;
-        if !pending.is_empty() {
-            let job = db.job(id.as_str())?;
-            pending.retain(|approval| job.turns().any(|(_, turn)| turn.id == approval.turn));
-        }
-        let ids: Vec<&String> = pending.iter().map(|approval| &approval.id).collect();
-        let revision = BuildHasherDefault::<DefaultHasher>::default().hash_one(ids);
-        if Some(revision) == seen {
-            return Ok(None);
-        }
-        let requests = pending.into_iter().map(|approval| (approval.id, approval.request)).collect();
-        Ok(Some(PendingApprovals { requests, url: url.clone(), revision }))
-    });
-    changed.await.map(Json)
-}
-
-pub async fn wait(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Job>> {
-    app.jobs.wait(id).await.map(Json)
-}
-
-pub async fn cancel(State(app): State<App>, InJob(job): InJob, sender: Sender) -> Result<Json<bool>> {
-    app.jobs.cancel(&job, sender.job.as_deref()).await.map(Json)
-}
-
-pub async fn extend(
-    State(app): State<App>,
-    InJob(job): InJob,
-    sender: Sender,
-    Body(more): Body<Duration>,
-) -> Result<Json<Duration>> {
-    app.jobs.extend(&job, more, sender.job.as_deref()).await.map(Json)
-}
-
-pub async fn steer(
-    State(app): State<App>,
-    InJob(job): InJob,
-    sender: Sender,
-    Body(text): Body<String>,
-) -> Result<Json<bool>> {
-    app.jobs.steer(&job, text, sender.job.as_deref()).await.map(Json)
-}
-
-pub async fn diff(
-    State(app): State<App>,
-    InJob(job): InJob,
-    sender: Sender,
-    Body(env): Body<Env>,
-) -> Result<Json<DiffReport>> {
-    let env = sender.job.iter().fold(env, |env, agent| agent.env_for_child(env));
-    app.jobs.diff(&job, &env).await.map(Json)
-}
-
-pub async fn apply(
-    State(app): State<App>,
-    InJob(job): InJob,
-    sender: Sender,
-    Body(env): Body<Env>,
-) -> Result<Json<ApplyReport>> {
-    sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("apply a worktree"))?;
-    app.jobs.apply(&job, None, &env).await.map(Json)
-}
-
-pub async fn discard(
-    State(app): State<App>,
-    InJob(job): InJob,
-    sender: Sender,
-    Body((env, force)): Body<(Env, bool)>,
-) -> Result<Json<Discarded>> {
-    sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("discard a worktree"))?;
-    app.jobs.discard(&job, force, &env).await.map(Json)
-}
-
-pub async fn start_manifest(
-    State(app): State<App>,
-    sender: Sender,
-    Body(manifest): Body<Manifest>,
-) -> Result<Json<(Run, String, Vec<String>)>> {
-    let (run, warnings) = app.jobs.run_manifest(manifest, sender.job).await?;
-    let url = format!("{}/manifests/{}", app.access.origin(), run.id);
-    Ok(Json((run, url, warnings)))
-}
-
-pub async fn watch_manifest(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(watching): Query<Watching>,
-) -> Result<Json<Run>> {
-    app.jobs.watch_manifest(id, watching.seen.unwrap_or(0) as usize).await.map(Json)
-}
-
-pub async fn stop_manifest(State(app): State<App>, Path(id): Path<String>, sender: Sender) -> Result<Json<()>> {
-    sender.job.iter().try_for_each(|agent| agent.must_be_unconfined("stop a manifest"))?;
-    app.jobs.stop_manifest(&id);
-    Ok(Json(()))
-}
-
-async fn just_started(app: &App, job: Job) -> Json<JobView> {
-    if let Some(live) = app.runtime.live(&job.id).filter(|_| job.spec.job_dir.is_some()) {
-        let _ = tokio::time::timeout(LAUNCH_PATIENCE, live.revision().wait_for(|revision| *revision > 0)).await;
+impl JobView {
+    pub(super) fn of(app: &App, job: Job) -> Self {
+        Self { pid: app.jobs.pid(&job), url: page_url(app, &job), revision: 0, job }
     }
-    view(app, job, 0)
+
+    async fn of_new(app: &App, job: Job) -> Self {
+        if job.spec.job_dir.is_some()
+            && let Some(turn) = app.runtime.live(&job.id)
+        {
+            let _ = tokio::time::timeout(LAUNCH_TIMEOUT, turn.revision().wait_for(|revision| *revision > 0)).await;
+        }
+        Self::of(app, job)
+    }
 }
 
-pub(super) fn view(app: &App, job: Job, revision: u64) -> Json<JobView> {
-    Json(JobView { pid: app.jobs.pid(&job), url: format!("{}/jobs/{}", app.access.origin(), job.id), revision, job })
+impl Call for Dispatch {
+    const ROUTE: Route = Route::Post("/jobs/start");
+    type Response = Started<JobView>;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Started<JobView>> {
+        Ok(match app.jobs.dispatch(self, sender.job).await? {
+            Started::Job(job) => Started::Job(JobView::of_new(&app, job).await),
+            Started::Joined(job) => Started::Joined(JobView::of(&app, job)),
+            Started::Skipped(envelope) => Started::Skipped(envelope),
+        })
+    }
+}
+
+/// Continues a job that has ended, as a new job in the same session.
+#[derive(Serialize, Deserialize)]
+pub struct ResumeJob {
+    pub id: TurnId,
+    pub resume: Resume,
+}
+
+impl Call for ResumeJob {
+    const ROUTE: Route = Route::Post("/jobs/resume");
+    type Response = JobView;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<JobView> {
+        sender.must_be_owner("resume a job")?;
+        let job = app.bridge.resume_job(self.id.to_string(), self.resume).await?;
+        Ok(JobView::of_new(&app, job).await)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListJobs {
+    /// If this is set, only the background jobs whose files are in this folder are listed.
+    pub job_dir: Option<String>,
+    pub limit: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobList {
+    pub rows: Vec<Value>,
+    /// How many jobs there are, including those beyond the limit.
+    pub total: usize,
+}
+
+impl Call for ListJobs {
+    const ROUTE: Route = Route::Get("/jobs/list");
+    type Response = JobList;
+
+    async fn handle(self, app: App, _: Sender) -> Result<JobList> {
+        let read = move |db: &Db| {
+            let job_dir = self.job_dir.as_deref();
+            Ok((db.jobs(job_dir, self.limit)?, db.job_count(job_dir)?))
+        };
+        let (jobs, total) = app.store.read(read).await?;
+        let rows = jobs.iter().map(|job| record::row(job, app.jobs.pid(job))).collect();
+        Ok(JobList { rows, total: total as usize })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetJob {
+    /// The job's id, or a unique prefix of it.
+    pub key: String,
+    /// If this is set, the call waits until the job's revision is another.
+    pub seen: Option<u64>,
+}
+
+impl Call for GetJob {
+    const ROUTE: Route = Route::Get("/jobs/get");
+    type Response = JobView;
+
+    async fn handle(self, app: App, _: Sender) -> Result<JobView> {
+        let (job, revision) = app.jobs.watch(self.key, self.seen).await?;
+        Ok(JobView { revision, ..JobView::of(&app, job) })
+    }
+}
+
+/// Waits until a job has ended.
+#[derive(Serialize, Deserialize)]
+pub struct WaitForJob {
+    pub id: TurnId,
+}
+
+impl Call for WaitForJob {
+    const ROUTE: Route = Route::Get("/jobs/wait");
+    type Response = Job;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Job> {
+        app.jobs.wait(self.id.to_string()).await
+    }
+}
+
+/// Asks what a job is waiting for a person to allow.
+#[derive(Serialize, Deserialize)]
+pub struct WatchApprovals {
+    pub id: TurnId,
+    /// If this is set, the call waits until the pending approvals have another revision.
+    pub seen: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PendingApprovals {
+    pub approvals: Vec<PendingApproval>,
+    /// A link to the job's page, without the secret.
+    pub url: String,
+    pub revision: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PendingApproval {
+    pub id: String,
+    pub request: Permission,
+}
+
+impl Call for WatchApprovals {
+    const ROUTE: Route = Route::Get("/jobs/approvals");
+    type Response = PendingApprovals;
+
+    async fn handle(self, app: App, _: Sender) -> Result<PendingApprovals> {
+        let url = page_url(&app, &app.jobs.get(self.id.to_string()).await?);
+        let changed = app.store.wait_for(move |db| {
+            let mut pending = db.pending_approvals()?;
+            if !pending.is_empty() {
+                let job = db.job(self.id.as_str())?;
+                pending.retain(|approval| job.turns().any(|(_, turn)| turn.id == approval.turn));
+            }
+            let ids: Vec<&String> = pending.iter().map(|approval| &approval.id).collect();
+            let revision = BuildHasherDefault::<DefaultHasher>::default().hash_one(ids);
+            if Some(revision) == self.seen {
+                return Ok(None);
+            }
+            let approvals =
+                pending.into_iter().map(|approval| PendingApproval { id: approval.id, request: approval.request });
+            Ok(Some(PendingApprovals { approvals: approvals.collect(), url: url.clone(), revision }))
+        });
+        changed.await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CancelJob {
+    pub id: TurnId,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobCancelled {
+    /// This is false if the job had already ended.
+    pub was_running: bool,
+}
+
+impl Call for CancelJob {
+    const ROUTE: Route = Route::Post("/jobs/cancel");
+    type Response = JobCancelled;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<JobCancelled> {
+        let job = find_to_change(&app, self.id.to_string()).await?;
+        Ok(JobCancelled { was_running: app.jobs.cancel(&job, sender.job.as_deref()).await? })
+    }
+}
+
+/// Raises a running job's time limit.
+#[derive(Serialize, Deserialize)]
+pub struct ExtendJob {
+    pub id: TurnId,
+    pub extra_time: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobExtended {
+    pub time_limit: Duration,
+}
+
+impl Call for ExtendJob {
+    const ROUTE: Route = Route::Post("/jobs/extend");
+    type Response = JobExtended;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<JobExtended> {
+        let job = find_to_change(&app, self.id.to_string()).await?;
+        Ok(JobExtended { time_limit: app.jobs.extend(&job, self.extra_time, sender.job.as_deref()).await? })
+    }
+}
+
+/// Sends a message to a job's agent.
+#[derive(Serialize, Deserialize)]
+pub struct SteerJob {
+    pub id: TurnId,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobSteered {
+    /// This is false if the message is queued until the job is resumed.
+    pub was_delivered: bool,
+}
+
+impl Call for SteerJob {
+    const ROUTE: Route = Route::Post("/jobs/steer");
+    type Response = JobSteered;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<JobSteered> {
+        let job = find_to_change(&app, self.id.to_string()).await?;
+        Ok(JobSteered { was_delivered: app.jobs.steer(&job, self.text, sender.job.as_deref()).await? })
+    }
+}
+
+/// Looks up a job that is about to be changed. If its folder has gone, this first looks for where its project moved.
+pub(in crate::http) async fn find_to_change(app: &App, key: String) -> Result<Job> {
+    let job = app.jobs.get(key.clone()).await?;
+    if job.spec.cwd.is_dir() {
+        return Ok(job);
+    }
+    let project = app.store.read(move |db| db.project_of(&job.id)).await?;
+    app.projects().look_for(project.id).await?;
+    app.jobs.get(key).await
+}
+
+fn page_url(app: &App, job: &Job) -> String {
+    format!("{}/jobs/{}", app.access.origin(), job.id)
 }

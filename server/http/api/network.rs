@@ -1,43 +1,106 @@
-//! Turning the network on and off, and pairing.
+//! Calls that turn the network on and off, and pair this machine with others.
 
+use super::{Call, CallRouter, Route, Sender};
 use crate::{
-    http::{
-        App,
-        extract::{Body, Sender},
-    },
+    http::App,
     model::{Result, network::Machine},
     network::{Enabling, Invitation, Status},
 };
-use axum::{Json, extract::State};
+use axum::Router;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-pub async fn status(State(app): State<App>) -> Result<Json<Status>> {
-    app.store.clone().read(move |db| app.network.status(db)).await.map(Json)
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .serve::<GetNetwork>()
+        .serve::<Enabling>()
+        .serve::<DisableNetwork>()
+        .serve::<CreateInvitation>()
+        .serve::<LinkMachine>()
+        .serve::<UnlinkMachine>()
 }
 
-pub async fn enable(State(app): State<App>, sender: Sender, Body(enabling): Body<Enabling>) -> Result<Json<Status>> {
-    sender.must_be_owner("turn the network on")?;
-    app.network.enable(enabling).await?;
-    status(State(app)).await
+#[derive(Serialize, Deserialize)]
+pub struct GetNetwork;
+
+impl Call for GetNetwork {
+    const ROUTE: Route = Route::Get("/network");
+    type Response = Status;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Self::Response> {
+        app.store.clone().read(move |db| app.network.status(db)).await
+    }
 }
 
-pub async fn disable(State(app): State<App>, sender: Sender) -> Result<Json<Status>> {
-    sender.must_be_owner("turn the network off")?;
-    app.network.disable().await?;
-    status(State(app)).await
+impl Call for Enabling {
+    const ROUTE: Route = Route::Post("/network/enable");
+    type Response = Status;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
+        sender.must_be_owner("turn the network on")?;
+        app.network.enable(self).await?;
+        GetNetwork.handle(app, sender).await
+    }
 }
 
-pub async fn pair(State(app): State<App>, sender: Sender, Body(lifetime): Body<Duration>) -> Result<Json<Invitation>> {
-    sender.must_be_owner("pair a machine")?;
-    app.network.invite(lifetime).await.map(Json)
+#[derive(Serialize, Deserialize)]
+pub struct DisableNetwork;
+
+impl Call for DisableNetwork {
+    const ROUTE: Route = Route::Post("/network/disable");
+    type Response = Status;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
+        sender.must_be_owner("turn the network off")?;
+        app.network.disable().await?;
+        GetNetwork.handle(app, sender).await
+    }
 }
 
-pub async fn link(State(app): State<App>, sender: Sender, Body(code): Body<String>) -> Result<Json<Machine>> {
-    sender.must_be_owner("pair a machine")?;
-    app.network.link(&code).await.map(Json)
+/// Asks for a code that lets one other machine pair with this one.
+#[derive(Serialize, Deserialize)]
+pub struct CreateInvitation {
+    pub lifetime: Duration,
 }
 
-pub async fn unlink(State(app): State<App>, sender: Sender, Body(name): Body<String>) -> Result<Json<Machine>> {
-    sender.must_be_owner("unlink a machine")?;
-    app.network.unlink(name).await.map(Json)
+impl Call for CreateInvitation {
+    const ROUTE: Route = Route::Post("/network/pair");
+    type Response = Invitation;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Invitation> {
+        sender.must_be_owner("pair a machine")?;
+        app.network.invite(self.lifetime).await
+    }
+}
+
+/// Pairs with the machine that printed `code`.
+#[derive(Serialize, Deserialize)]
+pub struct LinkMachine {
+    pub code: String,
+}
+
+impl Call for LinkMachine {
+    const ROUTE: Route = Route::Post("/network/link");
+    type Response = Machine;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Machine> {
+        sender.must_be_owner("pair a machine")?;
+        app.network.link(&self.code).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct UnlinkMachine {
+    /// The machine's name or id.
+    pub machine: String,
+}
+
+impl Call for UnlinkMachine {
+    const ROUTE: Route = Route::Post("/network/unlink");
+    type Response = Machine;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Machine> {
+        sender.must_be_owner("unlink a machine")?;
+        app.network.unlink(self.machine).await
+    }
 }

@@ -1,102 +1,179 @@
-//! Swarms, lanes and imports.
+//! Calls for Summon's operator controls: swarms, lanes and imports.
+//!
+//! A response that is a `Value` is a document in Summon's format, which the command prints as it is.
 
+use super::{Call, CallRouter, Route, Sender, jobs::JobView};
 use crate::{
-    http::{
-        App,
-        extract::{Body, Query, Sender},
-        wire::JobView,
-    },
+    http::App,
     model::Result,
     operator::{
         fleet::{self, Approving, Fleet, Launch},
         import::{Import, Imported},
         swarms::{self, SwarmConfig, order::Order},
     },
+    store::Tx,
 };
-use axum::{
-    Json,
-    extract::{Path, State},
-};
-use serde::Deserialize;
+use axum::Router;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Deserialize)]
-pub struct After {
-    after: i64,
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .serve::<CreateSwarm>()
+        .serve::<GetSwarm>()
+        .serve::<ListSwarmEvents>()
+        .serve::<ChangeSwarm>()
+        .serve::<ListLaneApprovals>()
+        .serve::<Approving>()
+        .serve::<RevokeLaneApproval>()
+        .serve::<PreviewLane>()
+        .serve::<LaunchInLane>()
+        .serve::<Import>()
 }
 
-pub async fn create_swarm(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Body(charter): Body<SwarmConfig>,
-) -> Result<Json<Value>> {
-    let origin = app.access.origin();
-    app.store
-        .write(move |tx| swarms::create(tx, id.clone(), charter).and_then(|()| swarms::status(tx, &id, &origin)))
-        .await
-        .map(Json)
+#[derive(Serialize, Deserialize)]
+pub struct CreateSwarm {
+    pub swarm: String,
+    pub config: SwarmConfig,
 }
 
-pub async fn swarm_status(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Value>> {
-    let origin = app.access.origin();
-    app.store.read(move |db| swarms::status(db, &id, &origin)).await.map(Json)
-}
+impl Call for CreateSwarm {
+    const ROUTE: Route = Route::Post("/swarms/create");
+    type Response = Value;
 
-pub async fn swarm_events(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(After { after }): Query<After>,
-) -> Result<Json<Vec<Value>>> {
-    app.store.read(move |db| db.swarm_events(&swarms::find(db, &id)?.id, after)).await.map(Json)
-}
-
-pub async fn order_swarm(
-    State(app): State<App>,
-    sender: Sender,
-    Path(id): Path<String>,
-    Body(order): Body<Order>,
-) -> Result<Json<Value>> {
-    if order.verb.is_for_a_person() {
-        sender.must_be_owner("settle a task whose spend is uncertain")?;
+    async fn handle(self, app: App, _: Sender) -> Result<Value> {
+        let origin = app.access.origin();
+        let create = move |tx: &Tx| {
+            swarms::create(tx, self.swarm.clone(), self.config)?;
+            swarms::status(tx, &self.swarm, &origin)
+        };
+        app.store.write(create).await
     }
-    app.store.write(move |tx| swarms::execute(tx, &id, &order)).await.map(Json)
 }
 
-pub async fn approvals(State(app): State<App>) -> Result<Json<fleet::Register>> {
-    fleet(&app).register().await.map(Json)
+#[derive(Serialize, Deserialize)]
+pub struct GetSwarm {
+    pub swarm: String,
 }
 
-pub async fn approve(State(app): State<App>, sender: Sender, Body(approving): Body<Approving>) -> Result<Json<Value>> {
-    sender.must_be_owner("approve a lane")?;
-    fleet(&app).approve(approving).await.map(Json)
+impl Call for GetSwarm {
+    const ROUTE: Route = Route::Get("/swarms/get");
+    type Response = Value;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Value> {
+        let origin = app.access.origin();
+        app.store.read(move |db| swarms::status(db, &self.swarm, &origin)).await
+    }
 }
 
-pub async fn revoke(
-    State(app): State<App>,
-    sender: Sender,
-    Path(id): Path<String>,
-    Body(expected): Body<i64>,
-) -> Result<Json<Value>> {
-    sender.must_be_owner("revoke a lane")?;
-    fleet(&app).revoke(id, expected).await.map(Json)
+#[derive(Serialize, Deserialize)]
+pub struct ListSwarmEvents {
+    pub swarm: String,
+    /// Only the events whose `seq` is above this are listed.
+    pub after: i64,
 }
 
-pub async fn preview_lane(State(app): State<App>, sender: Sender, Body(launch): Body<Launch>) -> Result<Json<Value>> {
-    fleet(&app).preview(launch, sender.job).await.map(Json)
+impl Call for ListSwarmEvents {
+    const ROUTE: Route = Route::Get("/swarms/events");
+    type Response = Vec<Value>;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Vec<Value>> {
+        app.store.read(move |db| db.swarm_events(&swarms::find(db, &self.swarm)?.id, self.after)).await
+    }
 }
 
-pub async fn launch_in_lane(
-    State(app): State<App>,
-    sender: Sender,
-    Body(launch): Body<Launch>,
-) -> Result<Json<Option<JobView>>> {
-    let job = fleet(&app).launch(launch, sender.job).await?;
-    Ok(Json(job.map(|job| super::jobs::view(&app, job, 0).0)))
+/// Carries out one command of a worker or of the owner, such as claiming a task.
+#[derive(Serialize, Deserialize)]
+pub struct ChangeSwarm {
+    pub swarm: String,
+    pub command: Order,
 }
 
-pub async fn import(State(app): State<App>, sender: Sender, Body(import): Body<Import>) -> Result<Json<Vec<Imported>>> {
-    sender.must_be_owner("import rooms")?;
-    app.rooms.import(import).await.map(Json)
+impl Call for ChangeSwarm {
+    const ROUTE: Route = Route::Post("/swarms/change");
+    type Response = Value;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Value> {
+        if self.command.verb.is_for_a_person() {
+            sender.must_be_owner("settle a task whose spend is uncertain")?;
+        }
+        app.store.write(move |tx| swarms::execute(tx, &self.swarm, &self.command)).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListLaneApprovals;
+
+impl Call for ListLaneApprovals {
+    const ROUTE: Route = Route::Get("/fleet/approvals");
+    type Response = fleet::Register;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Self::Response> {
+        fleet(&app).register().await
+    }
+}
+
+impl Call for Approving {
+    const ROUTE: Route = Route::Post("/fleet/approve");
+    type Response = Value;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Value> {
+        sender.must_be_owner("approve a lane")?;
+        fleet(&app).approve(self).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RevokeLaneApproval {
+    pub approval_id: String,
+    pub expected_generation: i64,
+}
+
+impl Call for RevokeLaneApproval {
+    const ROUTE: Route = Route::Post("/fleet/revoke");
+    type Response = Value;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Value> {
+        sender.must_be_owner("revoke a lane")?;
+        fleet(&app).revoke(self.approval_id, self.expected_generation).await
+    }
+}
+
+/// Asks for the dry run of a dispatch in a lane.
+#[derive(Serialize, Deserialize)]
+pub struct PreviewLane(pub Launch);
+
+impl Call for PreviewLane {
+    const ROUTE: Route = Route::Post("/fleet/preview");
+    type Response = Value;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Value> {
+        fleet(&app).preview(self.0, sender.job).await
+    }
+}
+
+/// Starts a job for the lane's next eligible candidate. The response is `None` if no other may be tried.
+#[derive(Serialize, Deserialize)]
+pub struct LaunchInLane(pub Launch);
+
+impl Call for LaunchInLane {
+    const ROUTE: Route = Route::Post("/fleet/launch");
+    type Response = Option<JobView>;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Option<JobView>> {
+        let job = fleet(&app).launch(self.0, sender.job).await?;
+        Ok(job.map(|job| JobView::of(&app, job)))
+    }
+}
+
+impl Call for Import {
+    const ROUTE: Route = Route::Post("/import");
+    type Response = Vec<Imported>;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Vec<Imported>> {
+        sender.must_be_owner("import rooms")?;
+        app.rooms.import(self).await
+    }
 }
 
 fn fleet(app: &App) -> Fleet {

@@ -20,17 +20,13 @@ struct SearchPage {
 }
 
 #[derive(Deserialize)]
-pub struct Searching {
-    #[serde(default)]
-    pub q: String,
-    pub limit: Option<u32>,
-}
+pub struct SearchQuery { #[serde(default)] q: String }
 
 pub async fn page(
     State(app): State<App>,
     place: Place,
     Query(query): Query<PageQuery>,
-    Query(Searching { q: typed, .. }): Query<Searching>,
+    Query(SearchQuery { q: typed }): Query<SearchQuery>,
 ) -> Result<Html<String>> {
     let (hits, store) = (app.store.search(typed.clone(), SHOWN).await?, app.store.clone());
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
