@@ -108,7 +108,7 @@ struct Lookup {
     strict_agents_dir: bool,
 }
 
-/// The same, for a command that can use roles.
+/// Where agents are looked for, in a command that can use roles.
 #[derive(Args)]
 struct RoleLookup {
     #[command(flatten)]
@@ -139,7 +139,7 @@ pub fn main() -> ExitCode {
     execute(args)
 }
 
-/// Its frame is large, and would be part of every warden's stack.
+/// Parses the arguments and runs the command. Inlined, its large frame would be part of every warden's stack.
 #[inline(never)]
 fn execute(args: Vec<OsString>) -> ExitCode {
     let whole = LazyCell::new(Cli::whole);
@@ -150,8 +150,8 @@ fn execute(args: Vec<OsString>) -> ExitCode {
     };
     let (cli, text_flag) = match parse(Cli::command()).or_else(|_| parse(whole.clone())) {
         Ok(parsed) => parsed,
-        Err(trouble) => {
-            let error = matrix::misplaced(&trouble, &args, &whole).unwrap_or_else(|| trouble.exit());
+        Err(parse_error) => {
+let error = matrix::misplaced(&parse_error, &args, &whole).unwrap_or_else(|| parse_error.exit());
             return Output::new(args.iter().any(|arg| arg == "--json"), true).fail(error);
         }
     };
@@ -179,7 +179,8 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Serve(_) | Command::Tour(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let (runtime, home) = (runtime.enable_all().build().map_err(Error::internal)?, Home::locate()?);
+    let runtime = runtime.enable_all().build().map_err(Error::internal)?;
+let home = Home::locate()?;
     let result = runtime.block_on(async {
         match command {
             Command::Open(command) => command.run(&home, output).await,
@@ -214,7 +215,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
 }
 
 impl Cli {
-    /// With every command's flags and help. Parsing builds only the chosen command, which takes a fraction of the time.
+    /// Builds every command's flags and help. Plain parsing builds only the chosen command, which is much faster.
     fn whole() -> clap::Command {
         let mut commands = Self::command();
         commands.build();
@@ -228,13 +229,15 @@ impl Folder {
     }
 }
 
-/// `what` completes "An agent cannot …".
+/// Refuses a command that is run from inside a turn. `what` completes the sentence "An agent cannot".
 fn must_be_a_person(what: &str) -> Result<()> {
-    let in_turn = std::env::var_os(crate::host::TURN_VARIABLE);
-    in_turn.map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
+ if std::env::var_os(crate::host::TURN_VARIABLE).is_some() {
+ return Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}.")));
+ }
+ Ok(())
 }
 
-/// Where run folders go, if the caller has chosen.
+/// Returns the folder for run folders, if the flag or the environment names one.
 fn runs_dir(flag: Option<PathBuf>) -> Result<Option<PathBuf>> {
     let chosen = flag.or(crate::host::own_env().path("SUMMON_RUNS_DIR"));
     chosen.map(|dir| std::path::absolute(&dir).map_err(|cause| Error::io("resolve", &dir, &cause))).transpose()
@@ -248,7 +251,7 @@ impl Question {
 }
 
 impl Lookup {
-    /// With an absolute path, since the server has another working folder.
+    /// Makes the path absolute, since the server has another working folder.
     fn resolve(&self) -> Result<Search> {
         let agents_dir =
             self.agents_dir.as_deref().map(|dir| files::existing_folder(dir, "agents folder")).transpose()?;

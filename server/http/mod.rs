@@ -1,13 +1,14 @@
-//! The server: its life, its two doors, and the routes behind them.
+//! The server's shared state, and its two routers.
 //!
-//! The Unix socket serves the JSON API to commands. The loopback port serves the atlas, and the rooms API, to whoever
-//! holds the secret.
+//! The local socket serves the calls in `api` to commands. The loopback port serves the atlas's pages, and the
+//! documented rooms API, to whoever holds the secret.
 
 mod access;
 pub mod api;
 mod assets;
 mod daemon;
 mod extract;
+mod form;
 mod pages;
 mod state_watch;
 mod subject;
@@ -45,10 +46,10 @@ use std::sync::{
 };
 use tower_http::catch_panic::CatchPanicLayer;
 
-/// The longest prompt, even if JSON has to escape every byte of it.
+/// A request has room for the longest prompt, even if JSON has to escape every byte of it.
 const BODY_LIMIT: usize = 7 * crate::backends::PROMPT_LIMIT;
 
-/// Set for the whole of a process that plays the tour, so that no page of it can fail to say so.
+/// This is set in a process that plays the tour, so that every page says that its agents are scripted.
 static IS_SCRIPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn mark_as_scripted() {
@@ -61,6 +62,7 @@ fn is_scripted() -> bool {
 
 type App = Arc<Shared>;
 
+/// The features and services that every handler can reach.
 pub struct Shared {
     home: Home,
     store: Store,
@@ -77,7 +79,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// What a turn started in the browser runs with.
+    /// Returns the environment for a turn that is started in the browser.
     fn env_of(&self, project: &str) -> Env {
         self.environments.of(project)
     }
@@ -86,7 +88,7 @@ impl Shared {
         Projects { home: &self.home, store: &self.store }
     }
 
-    /// Whoever is using the browser.
+    /// Returns the caller for a request from the browser, which is always the owner.
     fn owner_in(&self, project: &str) -> Caller {
         Caller { env: self.env_of(project), job: None, peer: None }
     }
@@ -94,7 +96,7 @@ impl Shared {
 
 fn socket_routes(app: &App) -> Router {
 let uncounted = api::uncounted_routes().with_state(app.clone());
-finish(api::routes(), app).merge(uncounted).layer(from_fn_with_state(app.clone(), extract::identify_peer))
+with_middleware(api::routes(), app).merge(uncounted).layer(from_fn_with_state(app.clone(), extract::identify_peer))
 }
 
 fn atlas_routes(app: &App) -> Router {
@@ -102,7 +104,7 @@ fn atlas_routes(app: &App) -> Router {
         agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
         network, peers, project, resubmission, room, search, share, spend, stream, swarm, unlock, waiting,
     };
-    let owners = api::rooms_v1::routes()
+    let behind_secret = api::rooms_v1::routes()
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
         .route("/stream", get(stream::stream))
@@ -162,28 +164,29 @@ fn atlas_routes(app: &App) -> Router {
         .route("/turns/{turn}/output", get(room::raw_output))
         .layer(from_fn_with_state(resubmission::Submissions::default(), resubmission::act_once))
 .fallback(async || Error::new(ErrorKind::NotFound, "There is nothing at this address."));
-    let owners = finish(owners, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
+    let behind_secret = with_middleware(behind_secret, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
     let public = Router::new()
         .route("/assets/{*path}", get(assets::serve))
         .route("/unlock", post(unlock::submit).layer(DefaultBodyLimit::max(16 << 10)).get(Redirect::to("/")))
         .route("/t/{ticket}", get(access::redeem))
         .fallback_service(
-            Router::new().fallback_service(owners).layer(from_fn_with_state(app.clone(), access::unlock)),
+            Router::new().fallback_service(behind_secret).layer(from_fn_with_state(app.clone(), access::unlock)),
         );
     access::guard(public.with_state(app.clone()))
 }
 
-fn finish(routes: Router<App>, app: &App) -> Router {
+/// Adds the middleware that both routers share.
+fn with_middleware(routes: Router<App>, app: &App) -> Router {
     routes
         .layer(DefaultBodyLimit::max(BODY_LIMIT))
         .layer(CatchPanicLayer::custom(|_| Error::internal("a request panicked").into_response()))
-        .layer(from_fn(see_through))
+        .layer(from_fn(finish_writes))
         .layer(from_fn_with_state(app.clone(), daemon::count_client))
         .with_state(app.clone())
 }
 
 /// Finishes a write even if its client hangs up, which would otherwise stop it between storing a turn and running it.
-async fn see_through(request: Request, next: Next) -> Response {
+async fn finish_writes(request: Request, next: Next) -> Response {
     if request.method().is_safe() {
         return next.run(request).await;
     }

@@ -19,7 +19,7 @@ pub struct StateWatch {
 }
 
 impl StateWatch {
-    /// Takes the files that are there now to be the server's own.
+    /// Begins to watch. It takes the files that are there now to be the server's own.
     pub fn new(home: &Home) -> Self {
         let state = [home.database(), home.server_lock_path()].map(WatchedFile::new);
         Self { state, socket: WatchedFile::new(home.socket()) }

@@ -1,6 +1,6 @@
 //! What a page is about, which decides who may read it and which events reach it.
 
-/// It is named in the address of the page's stream.
+/// A subject's text form is part of the address of the page's stream.
 #[derive(Clone, PartialEq, strum::Display)]
 pub enum Subject {
     #[strum(to_string = "room.{0}")]
@@ -19,7 +19,7 @@ pub enum Subject {
     Manifest(String),
     #[strum(to_string = "jobs")]
     Jobs,
-    /// With the id of a message, for its thread alone.
+    /// The string is the id of a message, if the page shows only its thread, or else empty.
     #[strum(to_string = "peers.{0}")]
     Peers(String),
     #[strum(to_string = "waiting")]
@@ -31,7 +31,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// Of one that can be shared.
+    /// Returns the path of the subject's page, if it is a subject that can be shared.
     pub fn path(&self) -> Option<String> {
         match self {
             Self::Room(id) => Some(format!("/rooms/{id}")),

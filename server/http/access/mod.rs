@@ -1,4 +1,4 @@
-//! Who may use the loopback port. The server can start programs as the user, so it is locked like a shell.
+//! Decides who may use the loopback port. The server can start programs as the user, so it is locked like a shell.
 
 mod passphrase;
 mod views;
@@ -48,7 +48,7 @@ pub struct Access {
     tickets: Mutex<Vec<Ticket>>,
 }
 
-/// Stands in for the secret on a browser's command line, which other users can read.
+/// A one-time code that stands in for the secret on a browser's command line, which other users can read.
 struct Ticket {
     code: String,
     path: String,
@@ -57,20 +57,19 @@ struct Ticket {
 
 impl Access {
     pub fn new(port: u16) -> Self {
-        let (views, passphrase, tickets) = Default::default();
-        Self { port, views, passphrase, owner: Reader::new(&id::random_hex::<32>(), None), tickets }
+        Self { port, views: Default::default(), passphrase: Default::default(), owner: Reader::new(&id::random_hex::<32>(), None), tickets: Mutex::default() }
     }
 
     pub fn origin(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
 
-    /// What every path of the owner's begins with.
+    /// Returns the prefix of all the owner's paths, which holds the secret.
     pub fn base(&self) -> String {
         self.owner.base.clone()
     }
 
-    /// A link to `path` that works once, and not for long.
+    /// Makes a link to `path` that works once, and not for long.
     pub fn ticket_to(&self, path: &str) -> String {
         let code = id::random_hex::<32>();
         let link = format!("{}/t/{code}", self.origin());
@@ -85,11 +84,11 @@ impl Access {
     }
 }
 
-/// Applies to every request on the port, before any route.
+/// Checks the origin of every request on the port, before any route, and sets the security headers of every response.
 pub fn guard(routes: Router) -> Router {
-    HEADERS.into_iter().fold(routes.layer(from_fn(check_sender)), |routes, (name, value)| {
-        routes.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value)))
-    })
+    let mut routes = routes.layer(from_fn(check_sender));
+for (name, value) in HEADERS { routes = routes.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value))); }
+routes
 }
 
 async fn check_sender(request: Request, next: Next) -> Response {
@@ -99,6 +98,7 @@ async fn check_sender(request: Request, next: Next) -> Response {
     }
 }
 
+/// Says why a request is refused, if it is not for a loopback name or comes from another site.
 fn refusal(method: &Method, headers: &HeaderMap) -> Option<&'static str> {
     let value = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     // A foreign name that resolves to loopback is DNS rebinding. The port may differ, through a forwarded one.
@@ -111,17 +111,19 @@ fn refusal(method: &Method, headers: &HeaderMap) -> Option<&'static str> {
     let is_visit = method.is_safe() && value("sec-fetch-mode") == Some("navigate");
     let foreign_site = matches!(value("sec-fetch-site"), Some("cross-site" | "same-site")) && !is_visit;
     let foreign_origin = value("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
-    (foreign_site || foreign_origin).then_some("The atlas takes no requests from other origins.")
+    if foreign_site || foreign_origin { return Some("The atlas takes no requests from other origins."); }
+None
 }
 
 /// Takes `/s/<secret>` off the path, or answers with the unlock page.
 pub async fn unlock(State(app): State<App>, mut request: Request, next: Next) -> Response {
     let target = request.uri().path_and_query().map_or("", |target| target.as_str());
-    let secret = target.strip_prefix("/s/").map(|offered| offered.find(['/', '?']).unwrap_or(offered.len()));
-    let (base, rest) = target.split_at(secret.map_or(0, |length| length + "/s/".len()));
+    let secret_length = target.strip_prefix("/s/").map(|offered| offered.find(['/', '?']).unwrap_or(offered.len()));
+    let (base, rest) = target.split_at(secret_length.map_or(0, |length| length + "/s/".len()));
     let path = format!("/{}", rest.strip_prefix('/').unwrap_or(rest));
-    let owner = Some(app.access.owner.clone()).filter(|owner| same(base, &owner.base));
-    let (Some(reader), Ok(uri)) = (owner.or_else(|| app.access.views.with_base(base)), path.parse()) else {
+    let owner = &app.access.owner;
+let reader = if same(base, &owner.base) { Some(owner.clone()) } else { app.access.views.with_base(base) };
+let (Some(reader), Ok(uri)) = (reader, path.parse()) else {
         return pages::unlock::page(&app, if request.method().is_safe() { &path } else { "/" }, None).await;
     };
     *request.uri_mut() = uri;
@@ -137,6 +139,7 @@ pub async fn confine(reader: Reader, request: Request, next: Next) -> Response {
     }
 }
 
+/// Uses up a one-time link, and redirects to the owner's page behind it.
 pub async fn redeem(State(app): State<App>, Path(code): Path<String>) -> Response {
     let ticket = app.access.valid_tickets().extract_if(.., |ticket| same(&code, &ticket.code)).next();
     match ticket {
@@ -145,6 +148,7 @@ pub async fn redeem(State(app): State<App>, Path(code): Path<String>) -> Respons
     }
 }
 
+/// Compares in constant time.
 fn same(offered: &str, secret: &str) -> bool {
     offered.as_bytes().ct_eq(secret.as_bytes()).into()
 }

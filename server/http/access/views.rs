@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 #[derive(Clone)]
 pub struct Reader {
     pub base: String,
-    /// All that a guest may read. `None` for the owner.
+    /// The one subject that a guest may read. The owner has `None`.
     pub only: Option<Subject>,
     pub revoked: CancellationToken,
 }
@@ -35,7 +35,7 @@ impl Reader {
         if self.only.as_ref().is_none_or(|only| only == subject) { Ok(()) } else { Err(refusal()) }
     }
 
-    /// The stream checks its own subject.
+    /// Lets a guest request only its page, that page's export, and the stream, which checks its own subject.
     pub(super) fn may_request(&self, method: &Method, path: &str) -> Result<()> {
         let Some(page) = self.only.as_ref().map(Subject::path) else { return Ok(()) };
         let is_own = page.is_some_and(|page| matches!(path.strip_prefix(&page), Some("" | "/export")));
@@ -56,6 +56,7 @@ impl<S: Sync> FromRequestParts<S> for Reader {
     }
 }
 
+/// The view links that have been given out.
 #[derive(Default)]
 pub struct Views(Mutex<Vec<Reader>>);
 
@@ -63,11 +64,10 @@ impl Views {
     /// Makes a link for the subject, unless it has one.
     pub fn grant(&self, subject: &Subject) -> Reader {
         let mut views = self.all();
-        views.iter().find(|view| view.only.as_ref() == Some(subject)).cloned().unwrap_or_else(|| {
-            let view = Reader::new(&id::random_hex::<32>(), Some(subject.clone()));
-            views.push(view.clone());
-            view
-        })
+        if let Some(view) = views.iter().find(|view| view.only.as_ref() == Some(subject)) { return view.clone(); }
+ let view = Reader::new(&id::random_hex::<32>(), Some(subject.clone()));
+ views.push(view.clone());
+ view
     }
 
     pub fn of(&self, subject: &Subject) -> Option<Reader> {
@@ -75,7 +75,7 @@ impl Views {
     }
 
     pub fn revoke(&self, subject: &Subject) {
-        self.all().extract_if(.., |view| view.only.as_ref() == Some(subject)).for_each(|view| view.revoked.cancel());
+        for view in self.all().extract_if(.., |view| view.only.as_ref() == Some(subject)) { view.revoked.cancel(); }
     }
 
     pub(super) fn with_base(&self, base: &str) -> Option<Reader> {

@@ -1,11 +1,12 @@
-//! Makes or changes an agent's file. Only what the person changed is written, or trusted.
+//! The page that creates or edits an agent's file. Only what the person changed is written, or trusted.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     host::off_thread,
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view,
     },
     model::{Error, Result, Tier},
@@ -21,7 +22,7 @@ use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/agent-form.html")]
-struct AgentForm {
+struct AgentFormPage {
     frame: Frame,
     agent: Option<AgentFile>,
     values: [String; 4],
@@ -30,13 +31,15 @@ struct AgentForm {
 }
 
 #[derive(Deserialize)]
-pub struct Which {
+pub struct AgentQuery {
+    /// The agent to edit. Without one, the form creates an agent.
     name: Option<String>,
 }
 
+/// The keys of an agent's file that the form can set.
 const KEYS: [&str; 4] = ["run-agent", "model", "effort", "permission"];
 
-/// By [`KEYS`].
+/// Returns a definition's values, in the order of [`KEYS`].
 fn values_of(definition: &Definition) -> [String; 4] {
     let effort = definition.effort.map(|effort| effort.to_string());
     [
@@ -60,15 +63,16 @@ pub async fn page(
     State(app): State<App>,
     place: Place,
     Query(query): Query<PageQuery>,
-    Query(Which { name }): Query<Which>,
+    Query(AgentQuery { name }): Query<AgentQuery>,
 ) -> Result<Html<String>> {
-    let (catalog, store) = (site(&app, &place).catalog()?, app.store.clone());
+    let catalog = site(&app, &place).catalog()?;
+    let store = app.store.clone();
     let agent = name.map(|name| catalog.find(&name)).transpose()?;
     let blank = Definition { ceiling: Some(Tier::ReadOnly), ..Definition::default() };
     let definition = agent.as_ref().map_or(Ok(blank), |agent| agent.definition.clone())?;
     let backends = catalog.backends().iter().map(|backend| backend.name()).collect();
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
-    view::render(&AgentForm {
+    view::render(&AgentFormPage {
         frame,
         agent,
         values: values_of(&definition),
@@ -78,29 +82,57 @@ pub async fn page(
     .map(Html)
 }
 
-pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let (site, name) = (site(&app, &place), form.get("name").unwrap_or_default());
-    let write = off_thread(move || {
-        let shown = form.get("sha256");
-        let agent = shown.as_ref().map(|_| site.catalog()?.find(&name)).transpose()?;
-        if agent.as_ref().is_some_and(|agent| Some(&agent.origin.sha256) != shown.as_ref()) {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct AgentForm {
+    #[serde(deserialize_with = "form::trimmed")]
+    name: Option<String>,
+    /// The digest of the file that the page showed. A form for a new agent has none.
+    #[serde(deserialize_with = "form::trimmed")]
+    sha256: Option<String>,
+    #[serde(rename = "run-agent")]
+    backend: String,
+    model: String,
+    effort: String,
+    permission: String,
+    instructions: String,
+}
+
+pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<AgentForm>) -> Result<Redirect> {
+    let site = site(&app, &place);
+    off_thread(move || save(&site, form)).await?;
+    Ok(go_to(&app, &place.path("/agents")))
+}
+
+fn save(site: &Site, form: AgentForm) -> Result<()> {
+    let name = form.name.unwrap_or_default();
+    let mut existing = None;
+    if let Some(shown) = form.sha256 {
+        let agent = site.catalog()?.find(&name)?;
+        if agent.origin.sha256 != shown {
             return Err(Error::conflict("Its file has changed since this form was loaded.")
                 .hint("Copy your text, and load it again."));
         }
-        let before = agent.as_ref().map(|agent| agent.definition.clone()).transpose()?;
-        let old = before.as_ref().map(values_of).unwrap_or_default();
-        let changed = KEYS.into_iter().zip(old).filter(|(key, old)| form.text(key).trim() != old);
-        let changes: Vec<Change> =
-            changed.map(|(key, _)| format!("{key}={}", form.text(key)).parse()).collect::<Result<_>>()?;
-        let text = form.text("instructions");
-        let instructions = before.is_none_or(|before| before.instructions.trim() != text.trim()).then_some(&*text);
-        if agent.is_some() && changes.is_empty() && instructions.is_none() {
-            return Ok(());
+        existing = Some(agent);
+    }
+    let before = existing.as_ref().map(|agent| agent.definition.clone()).transpose()?;
+    let old_values = before.as_ref().map(values_of).unwrap_or_default();
+    let new_values = [form.backend, form.model, form.effort, form.permission];
+    let mut changes: Vec<Change> = Vec::new();
+    for ((key, old), new) in KEYS.into_iter().zip(old_values).zip(new_values) {
+        if new.trim() != old {
+            changes.push(format!("{key}={new}").parse()?);
         }
-        match agent.filter(|agent| agent.origin.file.is_some()) {
-            Some(_) => authoring::change(&site, &name, &changes, instructions).map(drop),
-            None => authoring::create(&site, &name, &changes, instructions).map(drop),
-        }
-    });
-    write.await.map(|()| go_to(&app, &place.path("/agents")))
+    }
+    let keeps_instructions = before.is_some_and(|before| before.instructions.trim() == form.instructions.trim());
+    let instructions = if keeps_instructions { None } else { Some(&*form.instructions) };
+    if existing.is_some() && changes.is_empty() && keeps_instructions {
+        return Ok(());
+    }
+    if existing.is_some_and(|agent| agent.origin.file.is_some()) {
+        authoring::change(site, &name, &changes, instructions)?;
+    } else {
+        authoring::create(site, &name, &changes, instructions)?;
+    }
+    Ok(())
 }

@@ -8,10 +8,11 @@ use super::{
 use crate::{
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view,
     },
-    model::{Env, Error, Result, checked::first_fault, text},
+    model::{Env, Error, Result, text},
     roster::{self, providers::Endpoint},
     runtime,
     setup::{
@@ -35,13 +36,13 @@ struct AgentsPage {
     agents: Choices,
     folder: PathBuf,
     survey: Survey,
-    /// Empty until the owner asks, since it runs each CLI.
+    /// This is empty until the owner asks for a check, since a check runs each CLI.
     healths: Healths,
     allowances: Result<Vec<Observation>>,
 }
 
 #[derive(Deserialize)]
-pub struct Checking {
+pub struct AgentsQuery {
     check: Option<String>,
 }
 
@@ -49,10 +50,12 @@ pub async fn page(
     State(app): State<App>,
     place: Place,
     Query(query): Query<PageQuery>,
-    Query(Checking { check }): Query<Checking>,
+    Query(AgentsQuery { check }): Query<AgentsQuery>,
 ) -> Result<Html<String>> {
-    let ((roster, env), store) = (choices::roster_at(&app, &place)?, app.store.clone());
-    let (agents, folder) = (Choices::of(&roster, &env, &app.home), roster.folder().to_owned());
+    let (roster, env) = choices::roster_at(&app, &place)?;
+    let store = app.store.clone();
+    let agents = Choices::of(&roster, &env, &app.home);
+    let folder = roster.folder().to_owned();
     let asked = if check.is_some() { roster.backends() } else { &[] };
     let healths = health::examine(asked, None, &env, health::PATIENCE).await?;
     let allowances = UsagePaths::of(None, None, &env, &app.home).observations();
@@ -60,14 +63,19 @@ pub async fn page(
     view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths, allowances }).map(Html)
 }
 
-/// One CLI that fails does not keep the other from being asked.
+/// Asks each CLI how much of its plan is left. One that fails does not keep the other from being asked.
 pub async fn read_allowances(State(app): State<App>, place: Place) -> Result<Redirect> {
-    let (env, mut outcomes) = (app.env_of(&place.project.id), Vec::new());
+    let env = app.env_of(&place.project.id);
+    let mut results = Vec::new();
     for program in usage::LIVE_PROVIDERS.iter().filter_map(|provider| usage::program(provider, &env).ok()) {
-        outcomes.push(UsagePaths::of(None, None, &env, &app.home).refresh(&program).await);
+        results.push(UsagePaths::of(None, None, &env, &app.home).refresh(&program).await);
     }
-    first_fault([(!outcomes.is_empty(), "Only claude and codex report their limits, and neither is installed.")])?;
-    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+    if results.is_empty() {
+        return Err(Error::invalid("Only claude and codex report their limits, and neither is installed."));
+    }
+    for result in results {
+        result?;
+    }
     Ok(go_to(&app, &place.path("/agents")))
 }
 
@@ -77,12 +85,24 @@ impl AgentsPage {
     }
 }
 
-pub async fn add_endpoint(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let (name, (roster, env)) = (form.get("name").unwrap_or("local".into()), choices::roster_at(&app, &place)?);
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct EndpointForm {
+    #[serde(deserialize_with = "form::trimmed")]
+    name: Option<String>,
+    url: String,
+    key_variable: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    model: Option<String>,
+}
+
+pub async fn add_endpoint(State(app): State<App>, place: Place, Form(form): Form<EndpointForm>) -> Result<Redirect> {
+    let name = form.name.unwrap_or("local".into());
+    let (roster, env) = choices::roster_at(&app, &place)?;
     roster.check_free_name(&name)?;
-    let endpoint = Endpoint::as_typed(&form.text("url"), &form.text("key_variable"), &env)?;
+    let endpoint = Endpoint::as_typed(&form.url, &form.key_variable, &env)?;
     endpoint.key(&env)?;
-    let model = match form.get("model") {
+    let model = match form.model {
         Some(model) => model,
         None => only_model(&endpoint, &env).await?,
     };

@@ -4,14 +4,23 @@ use super::jobs::{env_of, to_job};
 use crate::{
     http::{
         App,
-        extract::{Fields, InJob},
+        extract::InJob,
+        form::{self, Form},
     },
     model::{Error, Result, worktree::Applied},
 };
 use axum::{extract::State, response::Redirect};
+use serde::Deserialize;
 
-pub async fn apply(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    let report = app.jobs.apply(&job, Some(&form.text("tree")), &env_of(&app, &job).await?).await?;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ApplyForm {
+    /// The state of the worktree whose diff the page showed.
+    tree: String,
+}
+
+pub async fn apply(State(app): State<App>, InJob(job): InJob, Form(form): Form<ApplyForm>) -> Result<Redirect> {
+    let report = app.jobs.apply(&job, Some(&form.tree), &env_of(&app, &job).await?).await?;
     match (&report.outcome, report.undone_warning()) {
         (Applied::Conflict { conflicts }, _) => Err(Applied::conflict(conflicts)),
         (Applied::Unchanged, Some(warning)) => Err(Error::conflict(format!("Nothing was written. {warning}"))),
@@ -19,11 +28,25 @@ pub async fn apply(State(app): State<App>, InJob(job): InJob, form: Fields) -> R
     }
 }
 
-pub async fn discard(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    app.jobs.discard(&job, form.get("force").is_some(), &env_of(&app, &job).await?).await.map(|_| to_job(&app, &job.id))
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DiscardForm {
+    #[serde(deserialize_with = "form::checked")]
+    force: bool,
 }
 
-pub async fn review(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    let review = app.jobs.review(&job, &form.text("vendor"), &env_of(&app, &job).await?).await?;
+pub async fn discard(State(app): State<App>, InJob(job): InJob, Form(form): Form<DiscardForm>) -> Result<Redirect> {
+    app.jobs.discard(&job, form.force, &env_of(&app, &job).await?).await?;
+    Ok(to_job(&app, &job.id))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ReviewForm {
+    vendor: String,
+}
+
+pub async fn review(State(app): State<App>, InJob(job): InJob, Form(form): Form<ReviewForm>) -> Result<Redirect> {
+    let review = app.jobs.review(&job, &form.vendor, &env_of(&app, &job).await?).await?;
     Ok(to_job(&app, &review.id))
 }

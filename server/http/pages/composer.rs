@@ -1,14 +1,15 @@
-//! What a room's composer sends, and asks for while a message is typed.
+//! The routes behind a room's message box: sending, slash commands, attachments, previews and completions.
 
 use super::{PageQuery, Place, forms::follow, go_to, room};
 use crate::{
     host::git,
     http::{
         App,
-        extract::{Fields, InRoom, Query},
+        extract::{InRoom, Query},
+        form::{self, Form},
         status_of,
     },
-    model::{Error, Result, denied::Access, id, room::Room},
+    model::{Env, Error, Result, denied::Access, id, room::Room},
     rooms::{Asked, Note, Question},
     runtime::project,
 };
@@ -21,6 +22,7 @@ use axum::{
 };
 use serde::{Deserialize, Serialize};
 
+/// The slash commands, each with its description.
 const COMMANDS: [(&str, &str); 8] = [
     ("post", "add this as context, and call nobody"),
     ("round-robin", "answer one after another"),
@@ -31,29 +33,52 @@ const COMMANDS: [(&str, &str); 8] = [
     ("fork", "copy this room"),
     ("rename", "give this room a new title"),
 ];
-const OFFERED: usize = 8;
+const MAX_COMPLETIONS: usize = 8;
 
-pub async fn send(State(app): State<App>, InRoom(room): InRoom, headers: HeaderMap, form: Fields) -> Result<Response> {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ComposerForm {
+    message: String,
+    /// The button that was pressed: `post`, the name of a format, or nothing for a plain question.
+    intent: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    message_id: Option<String>,
+    /// The ticked participants, who are asked if the message mentions nobody.
+    to: Vec<String>,
+    #[serde(rename = "attachment")]
+    attachments: Vec<String>,
+}
+
+pub async fn send(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    headers: HeaderMap,
+    Form(form): Form<ComposerForm>,
+) -> Result<Response> {
     match carry_out(&app, &room, &form).await {
         Ok(next) => Ok(next.into_response()),
         Err(error) if headers.get(header::ACCEPT).is_some_and(|accept| accept == "application/json") => Err(error),
         // Without a script to keep it there, the text has to come back in the page.
         Err(error) => {
-            let (status, reader) = (status_of(&error), app.access.owner.clone());
-            let refused = Some(room::Refused { text: form.text("message"), error });
-            Ok((status, room::render(app, reader, room, PageQuery::default(), refused).await?).into_response())
+            let code = status_of(&error);
+            let reader = app.access.owner.clone();
+            let refused = Some(room::Refused { text: form.message, error });
+            Ok((code, room::render(app, reader, room, PageQuery::default(), refused).await?).into_response())
         }
     }
 }
 
-async fn carry_out(app: &App, room: &Room, form: &Fields) -> Result<Redirect> {
-    let (typed, button, attached) = (form.text("message"), form.text("intent"), form.all("attachment"));
-    app.rooms.check_attached(room, &attached)?;
-    let (intent, rest) = command_in(&typed).filter(|_| button != "post").unwrap_or((&button, &typed));
+async fn carry_out(app: &App, room: &Room, form: &ComposerForm) -> Result<Redirect> {
+    let attached = &form.attachments;
+    app.rooms.check_attached(room, attached)?;
+    let (intent, rest) = match command_in(&form.message) {
+        Some(command) if form.intent != "post" => command,
+        _ => (&*form.intent, &*form.message),
+    };
     let text = if attached.is_empty() { rest.to_owned() } else { format!("{rest}\n\n{}", attached.join("\n")) };
     // A message that has been edited, or is sent with another button, is a new one even under the id that it had.
     let action = if intent.is_empty() { "ask" } else { intent };
-    let message_id = form.get("message_id").map(|key| id::sha256_json(serde_json::json!([key, action, text])));
+    let message_id = form.message_id.as_ref().map(|key| id::sha256_json(serde_json::json!([key, action, text])));
     let caller = app.owner_in(&room.project);
     let asked = match intent {
         "council" | "vote" | "fork" if !text.trim().is_empty() => {
@@ -78,20 +103,19 @@ async fn carry_out(app: &App, room: &Room, form: &Fields) -> Result<Redirect> {
             Asked::Queued { message, answers: Vec::new() }
         }
         _ => {
-            let (otherwise, format) = (form.all("to"), intent.parse().ok());
-            app.rooms
-                .ask(room.clone(), Question { text, message_id, otherwise, format, ..Question::default() }, &caller)
-                .await?
+            let format = intent.parse().ok();
+            let question = Question { text, message_id, otherwise: form.to.clone(), format, ..Question::default() };
+            app.rooms.ask(room.clone(), question, &caller).await?
         }
     };
     Ok(follow(app, room, &asked))
 }
 
-/// Any other message that begins with a slash, as a path does, is only a message.
+/// Splits a slash command from its text. Any other message that begins with a slash, as a path does, is no command.
 fn command_in(typed: &str) -> Option<(&str, &str)> {
     let line = typed.strip_prefix('/')?;
     let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    COMMANDS.iter().any(|(name, _)| *name == word).then(|| (word, rest.trim_start()))
+    if COMMANDS.iter().any(|(name, _)| *name == word) { Some((word, rest.trim_start())) } else { None }
 }
 
 #[derive(Serialize)]
@@ -100,23 +124,27 @@ pub struct Preview {
     command: Option<String>,
 }
 
-/// So that the composer can say what it is about to spend. It changes nothing.
-pub async fn preview(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Json<Preview>> {
-    let typed = form.text("message");
+/// Tells the composer whom a message would ask, so that it can show what sending will spend. It changes nothing.
+pub async fn preview(
+    State(app): State<App>,
+    InRoom(room): InRoom,
+    Form(form): Form<ComposerForm>,
+) -> Result<Json<Preview>> {
+    let typed = form.message;
     let mentioned = app.rooms.mentioned(&room, &typed, &app.env_of(&room.project)).await?;
     Ok(Json(Preview { mentioned, command: command_in(&typed).map(|(command, _)| command.to_owned()) }))
 }
 
 #[derive(Deserialize)]
-pub struct Named {
+pub struct NameQuery {
     name: String,
 }
 
-/// Gives the line for the message.
+/// Stores an uploaded file, and returns the line that refers to it in a message.
 pub async fn attach(
     State(app): State<App>,
     InRoom(room): InRoom,
-    Query(Named { name }): Query<Named>,
+    Query(NameQuery { name }): Query<NameQuery>,
     bytes: Result<Bytes, BytesRejection>,
 ) -> Result<Json<String>> {
     let bytes = bytes.map_err(|_| Error::invalid("That file did not arrive whole. The limit is 25 MB."))?;
@@ -124,9 +152,15 @@ pub async fn attach(
     app.rooms.attach(room, name, bytes.into(), env).await.map(Json)
 }
 
-/// Takes back a file that has not been sent.
-pub async fn detach(State(app): State<App>, InRoom(room): InRoom, form: Fields) -> Result<Json<()>> {
-    app.rooms.detach(&room, &form.text("attachment")).await.map(Json)
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DetachForm {
+    attachment: String,
+}
+
+/// Deletes an uploaded file that has not been sent.
+pub async fn detach(State(app): State<App>, InRoom(room): InRoom, Form(form): Form<DetachForm>) -> Result<Json<()>> {
+    app.rooms.detach(&room, &form.attachment).await.map(Json)
 }
 
 #[derive(Serialize)]
@@ -135,35 +169,49 @@ pub struct Completion {
     detail: &'static str,
 }
 
-/// For `/` and the start of a command, or `@` and part of an agent's or a file's name.
+/// Completes `/` and the start of a command, or `@` and part of an agent's or a file's name.
 pub async fn complete(
     State(app): State<App>,
     InRoom(room): InRoom,
-    Query(Named { name }): Query<Named>,
+    Query(NameQuery { name }): Query<NameQuery>,
 ) -> Result<Json<Vec<Completion>>> {
-    let (name, env) = (name.to_lowercase(), app.env_of(&room.project));
+    let name = name.to_lowercase();
     if let Some(start) = name.strip_prefix('/') {
         let commands = COMMANDS.into_iter().filter(|(command, _)| command.starts_with(start));
         return Ok(Json(
             commands.map(|(command, detail)| Completion { insert: format!("/{command}"), detail }).collect(),
         ));
     }
-    let (part, id) = (name.trim_start_matches('@'), room.id.clone());
-    let present: Vec<String> =
-        app.store.read(move |db| db.participants(&id)).await?.into_iter().map(|it| it.agent).collect();
-    let others =
-        app.rooms.roster(&room, &env)?.names().into_iter().filter(|other| !present.contains(other) && !part.is_empty());
-    let agents = present.iter().map(|agent| (agent.clone(), "in this room")).chain([("all".into(), "everyone here")]);
-    let agents = agents
-        .chain(others.map(|agent| (agent, "joins the room")))
-        .filter(|(it, _)| it.to_lowercase().starts_with(part));
-    let agents: Vec<_> = agents.map(|(agent, detail)| Completion { insert: format!("@{agent}"), detail }).collect();
+    let part = name.trim_start_matches('@');
+    let env = app.env_of(&room.project);
+    let mut completions = matching_agents(&app, &room, part, &env).await?;
+    completions.extend(matching_files(&room, part, &env).await?);
+    completions.truncate(MAX_COMPLETIONS);
+    Ok(Json(completions))
+}
 
-    let mut files = if part.is_empty() { Vec::new() } else { git::files(&room.cwd, &env).await };
+async fn matching_agents(app: &App, room: &Room, start: &str, env: &Env) -> Result<Vec<Completion>> {
+    let id = room.id.clone();
+    let participants = app.store.read(move |db| db.participants(&id)).await?;
+    let present: Vec<String> = participants.into_iter().map(|participant| participant.agent).collect();
+    let mut agents: Vec<_> = present.iter().map(|agent| (agent.clone(), "in this room")).collect();
+    agents.push(("all".into(), "everyone here"));
+    for other in app.rooms.roster(room, env)?.names() {
+        if !start.is_empty() && !present.contains(&other) {
+            agents.push((other, "joins the room"));
+        }
+    }
+    agents.retain(|(agent, _)| agent.to_lowercase().starts_with(start));
+    Ok(agents.into_iter().map(|(agent, detail)| Completion { insert: format!("@{agent}"), detail }).collect())
+}
+
+/// Lists the project's files that have `part` in their path and that agents may read, shortest first.
+async fn matching_files(room: &Room, part: &str, env: &Env) -> Result<Vec<Completion>> {
+    let mut files = if part.is_empty() { Vec::new() } else { git::files(&room.cwd, env).await };
     files.retain(|file| file.to_lowercase().contains(part));
-    let denied = project::denied_paths(&room.cwd, &env)?;
+    let denied = project::denied_paths(&room.cwd, env)?;
     files.retain(|file| denied.denial(Access::Read, &room.cwd.join(file)).is_none());
     files.sort_by_key(String::len);
-    let files = files.into_iter().map(|file| Completion { insert: format!("`{file}`"), detail: "file" });
-    Ok(Json(agents.into_iter().chain(files).take(OFFERED).collect()))
+    files.truncate(MAX_COMPLETIONS);
+    Ok(files.into_iter().map(|file| Completion { insert: format!("`{file}`"), detail: "file" }).collect())
 }

@@ -14,7 +14,8 @@ use crate::{
     host::off_thread,
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, KeyedForm},
         view,
     },
     model::{Error, Result, duration, room::Room, turn_options::TextSeat},
@@ -119,15 +120,43 @@ pub async fn page(
     render.await.map(Html)
 }
 
-pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let room = form.get("room");
-    if let Some(name) = form.get("forget") {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CouncilForm {
+    question: String,
+    #[serde(rename = "agent")]
+    members: Vec<String>,
+    chairman: String,
+    #[serde(deserialize_with = "form::checked")]
+    review: bool,
+    #[serde(deserialize_with = "form::checked")]
+    pauses: bool,
+    #[serde(deserialize_with = "form::trimmed")]
+    timeout: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    room: Option<String>,
+    /// The name under which the choice of members is saved, if it is not blank.
+    panel: String,
+    /// With `save`, the panel is saved and no council is started.
+    intent: String,
+    /// The name of a saved panel to delete, instead of all else.
+    #[serde(deserialize_with = "form::trimmed")]
+    forget: Option<String>,
+}
+
+pub async fn submit(
+    State(app): State<App>,
+    place: Place,
+    KeyedForm { form, request_id }: KeyedForm<CouncilForm>,
+) -> Result<Redirect> {
+    let room = form.room;
+    if let Some(name) = form.forget {
         app.store.write(move |tx| tx.forget_panel(&name)).await?;
         return Ok(go_to(&app, &form_path(&place, room.as_deref(), None)));
     }
-    let rounds = if form.get("review").is_some() { 2 } else { 1 };
-    let panel = Panel { name: form.text("panel"), members: form.all("agent"), chairman: form.text("chairman"), rounds };
-    if form.text("intent") == "save" {
+    let rounds = if form.review { 2 } else { 1 };
+    let panel = Panel { name: form.panel, members: form.members, chairman: form.chairman, rounds };
+    if form.intent == "save" {
         let panel = app.councils.save_panel(panel).await?;
         return Ok(go_to(&app, &form_path(&place, room.as_deref(), Some(&panel.name))));
     }
@@ -136,20 +165,19 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     }
     let caller = app.owner_in(&place.project.id);
     let (charter, _) = app.store.read(move |db| charter_in(db, &place, room.as_deref())).await?;
-    let timeout = form.get("timeout").map_or(Ok(duration::DEFAULT_TIMEOUT), |typed| duration::parse(&typed))?;
+    let timeout = form.timeout.map_or(Ok(duration::DEFAULT_TIMEOUT), |typed| duration::parse(&typed))?;
     let charter = CouncilConfig {
-        question: form.text("question"),
+        question: form.question,
         members: panel.members.clone(),
         chairman: panel.chairman.clone(),
         rounds,
-        pauses: form.get("pauses").is_some(),
+        pauses: form.pauses,
         timeouts: Timeouts { member: timeout, chair: timeout, overall: None },
         ..charter
     };
-    let (host, request_key) = (Some("browser".into()), form.request_id());
-    let (council, _) =
-        app.councils.convene(Proposal { charter, host, request_key, ..Proposal::default() }, caller).await?;
-    if form.get("panel").is_some() {
+    let proposal = Proposal { charter, host: Some("browser".into()), request_key: request_id, ..Proposal::default() };
+    let (council, _) = app.councils.convene(proposal, caller).await?;
+    if !panel.name.trim().is_empty() {
         app.councils.save_panel(panel).await?;
     }
     Ok(go_to(&app, &format!("/councils/{}", council.id)))

@@ -10,7 +10,8 @@ use crate::{
     http::{
         App,
         access::Reader,
-        extract::{Fields, InCouncil, Query},
+        extract::{InCouncil, Query},
+        form::{self, Form},
         view::{self, CouncilScene, LiveScene},
     },
     model::{Error, ErrorKind, Result, room::Room, text},
@@ -21,6 +22,7 @@ use axum::{
     extract::{Path, State},
     response::{Html, Redirect, Response},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/council.html")]
@@ -61,23 +63,37 @@ pub async fn export(InCouncil(council): InCouncil) -> Response {
     download(&format!("{}.md", council.id), "text/markdown", markdown::document(&council))
 }
 
+/// The fields of all the forms on a council's page. Each form sends a few of them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CouncilActionForm {
+    /// The text of a follow-up question, or the number of the turn whose card the form is on.
+    message: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    to: Option<String>,
+    agent: String,
+    /// The council's revision when the page was loaded.
+    revision: String,
+    context: String,
+}
+
 pub async fn act(
     State(app): State<App>,
     InCouncil(council): InCouncil,
     Path((_, verb)): Path<(String, String)>,
-    form: Fields,
+    Form(form): Form<CouncilActionForm>,
 ) -> Result<Redirect> {
     let (id, env) = (&council.id, app.env_of(&council.project));
     let back = go_to(&app, &format!("/councils/{id}"));
     let action = match &*verb {
         "cancel" => return app.councils.cancel(id, None).await.map(|_| back),
-        "ask" => return app.councils.ask(id, form.text("message"), form.get("to"), &env).await.map(|_| back),
+        "ask" => return app.councils.ask(id, form.message, form.to, &env).await.map(|_| back),
         "pause" => Move::Pause,
-        "resume" if form.text("revision") != council.revision() => {
+        "resume" if form.revision != council.revision() => {
             return Err(Error::conflict("The council has moved on since this page was loaded."));
         }
-        "resume" => Move::Resume { context: form.get("context").map(|_| form.text("context")) },
-        "chair" => Move::Chair { agent: form.text("agent") },
+        "resume" => Move::Resume { context: if form.context.trim().is_empty() { None } else { Some(form.context) } },
+        "chair" => Move::Chair { agent: form.agent },
         "retry" => Move::Retry { agent: named(&council, &form)?.agent().to_owned() },
         "stop" => match named(&council, &form)? {
             sitting if sitting.turn.ending.is_some() => return Ok(back),
@@ -90,8 +106,8 @@ pub async fn act(
 }
 
 /// The turn whose card the form is on.
-fn named<'a>(council: &'a Council, form: &Fields) -> Result<&'a CouncilStep> {
-    let number = form.number("message")?;
+fn named<'a>(council: &'a Council, form: &CouncilActionForm) -> Result<&'a CouncilStep> {
+    let number = form::number("message", &form.message)?;
     let sitting = council.sittings.iter().find(|sitting| sitting.number == number);
     sitting.ok_or(Error::new(ErrorKind::NotFound, format!("This council has no turn {number}.")))
 }

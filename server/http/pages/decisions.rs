@@ -1,11 +1,12 @@
-//! What has been decided in a project, and the form in which the owner writes a decision.
+//! The page that lists a project's decisions, and the forms in which the owner writes or withdraws one.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     deliberations::{OwnerDecision, model::Decision},
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view::{self, Decisions},
     },
     model::{Result, id},
@@ -27,7 +28,8 @@ struct DecisionsPage {
 }
 
 #[derive(Deserialize)]
-pub struct Revising {
+pub struct DecisionsQuery {
+    /// The id of the decision that the form is filled with.
     revise: Option<String>,
 }
 
@@ -35,31 +37,49 @@ pub async fn page(
     State(app): State<App>,
     place: Place,
     Query(query): Query<PageQuery>,
-    Query(Revising { revise }): Query<Revising>,
+    Query(DecisionsQuery { revise }): Query<DecisionsQuery>,
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
         let list = Decisions::read(db, app.access.base(), &place.project.id)?;
-        let revised = db.decisions(&place.project.id)?.into_iter().find(|it| Some(&it.id) == revise.as_ref());
+        let revised =
+            db.decisions(&place.project.id)?.into_iter().find(|decision| Some(&decision.id) == revise.as_ref());
         Ok(DecisionsPage { frame: Frame::read(&app, db, place, Subject::Decisions, &query)?, list, revised })
     };
     view::render(&store.read(read).await?).map(Html)
 }
 
-pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DecisionForm {
+    topic: String,
+    text: String,
+    /// With `all`, the decision holds in every project.
+    scope: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    revises: Option<String>,
+}
+
+pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<DecisionForm>) -> Result<Redirect> {
     let decision = OwnerDecision {
         id: format!("decision-{}", id::random_hex::<16>()),
-        topic: form.text("topic"),
-        text: form.text("text"),
+        topic: form.topic,
+        text: form.text,
         project: place.project.id.clone(),
-        is_for_all_projects: form.text("scope") == "all",
-        revises: form.get("revises"),
+        is_for_all_projects: form.scope == "all",
+        revises: form.revises,
     };
     app.deliberations.decide(decision).await?;
     Ok(go_to(&app, &place.path("/decisions")))
 }
 
-pub async fn withdraw(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    app.deliberations.withdraw(form.text("decision"), place.project.id.clone()).await?;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WithdrawForm {
+    decision: String,
+}
+
+pub async fn withdraw(State(app): State<App>, place: Place, Form(form): Form<WithdrawForm>) -> Result<Redirect> {
+    app.deliberations.withdraw(form.decision, place.project.id.clone()).await?;
     Ok(go_to(&app, &place.path("/decisions")))
 }

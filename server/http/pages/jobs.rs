@@ -5,7 +5,8 @@ use crate::{
     host::off_thread,
     http::{
         App,
-        extract::{Fields, InJob, Query},
+        extract::{InJob, Query},
+        form::Form,
         view::{self, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene, JobTurns, ManifestJobs},
     },
     jobs::{Resume, model::Job},
@@ -47,8 +48,8 @@ struct ManifestPage {
 }
 
 #[derive(Deserialize)]
-pub struct Paging {
-    /// Show the jobs from before this time.
+pub struct JobsQuery {
+    /// The page lists the jobs from before this time.
     older: Option<i64>,
 }
 
@@ -56,7 +57,7 @@ pub async fn list(
     State(app): State<App>,
     place: Place,
     Query(query): Query<PageQuery>,
-    Query(paging): Query<Paging>,
+    Query(paging): Query<JobsQuery>,
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
@@ -75,13 +76,15 @@ pub async fn page(
     let read = move |db: &Db| {
         let app = shared;
         let scene = JobScene::read(&app, db, &id)?;
-        let (id, place) = (&scene.job.id, Place::near(scene.project.clone(), &scene.job.spec.cwd));
+        let id = &scene.job.id;
+        let place = Place::near(scene.project.clone(), &scene.job.spec.cwd);
         Ok((Frame::read(&app, db, place, Subject::Job(id.to_string()), &query)?, db.prompt_of(id)?, scene))
     };
     let (frame, prompt, scene) = app.store.read(read).await?;
     let changes = scene.changes(&app).await;
     let page = off_thread(move || {
-        let (scene, prompt) = (&scene, JobScene::prompt_html(&prompt));
+        let scene = &scene;
+        let prompt = JobScene::prompt_html(&prompt);
         view::render(&JobPage {
             frame,
             scene,
@@ -121,22 +124,36 @@ pub async fn stop(State(app): State<App>, InJob(job): InJob) -> Result<Redirect>
     app.jobs.cancel(&job, None).await.map(|_| to_job(&app, &job.id))
 }
 
-pub async fn extend(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    app.jobs.extend(&job, duration::parse(&form.text("duration"))?, None).await.map(|_| to_job(&app, &job.id))
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ExtendForm {
+    duration: String,
 }
 
-/// The button says which is meant, so that steering a job as it ends never starts another.
-pub async fn send(State(app): State<App>, InJob(job): InJob, form: Fields) -> Result<Redirect> {
-    if form.text("intent") != "resume" {
-        return app.jobs.steer(&job, form.text("message"), None).await.map(|_| to_job(&app, &job.id));
+pub async fn extend(State(app): State<App>, InJob(job): InJob, Form(form): Form<ExtendForm>) -> Result<Redirect> {
+    app.jobs.extend(&job, duration::parse(&form.duration)?, None).await.map(|_| to_job(&app, &job.id))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct MessageForm {
+    message: String,
+    /// The button that was pressed: `resume`, or else steer.
+    intent: String,
+}
+
+/// Steers or resumes a job. The button says which, so that steering a job just as it ends never starts another.
+pub async fn send(State(app): State<App>, InJob(job): InJob, Form(form): Form<MessageForm>) -> Result<Redirect> {
+    if form.intent != "resume" {
+        return app.jobs.steer(&job, form.message, None).await.map(|_| to_job(&app, &job.id));
     }
 
-    let resume =
-        Resume { message: form.get("message"), request_id: Some("atlas".into()), env: env_of(&app, &job).await? };
+    let message = Some(form.message.trim().to_owned()).filter(|message| !message.is_empty());
+    let resume = Resume { message, request_id: Some("atlas".into()), env: env_of(&app, &job).await? };
     Ok(to_job(&app, &app.bridge.resume_job(job.id.to_string(), resume).await?.id))
 }
 
-/// What the browser's requests about a job run with.
+/// Returns the environment that the browser's requests about a job run with.
 pub(super) async fn env_of(app: &App, job: &Job) -> Result<Env> {
     let id = job.id.clone();
     Ok(app.env_of(&app.store.read(move |db| db.project_of(&id)).await?.id))

@@ -7,7 +7,8 @@ use crate::{
     http::{
         App,
         access::Reader,
-        extract::{Fields, InVote, Query},
+        extract::{InVote, Query},
+        form::{self, Form},
         view::{self, Format, LedgerScene, LiveScene},
     },
     model::{Error, Result},
@@ -68,10 +69,22 @@ pub async fn export(InVote(vote): InVote, Query(Exporting { format }): Query<Exp
     Ok(download(&name, format.media_type(), off_thread(move || format.render(&vote)).await?))
 }
 
-pub async fn command(State(app): State<App>, InVote(vote): InVote, form: Fields) -> Result<Redirect> {
-    let action: Action = form.text("command").parse().map_err(|_| Error::invalid("That is no command of a vote."))?;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct VoteCommandForm {
+    command: String,
+    /// How many entries the ledger had when the page was loaded.
+    entries: String,
+}
+
+pub async fn command(
+    State(app): State<App>,
+    InVote(vote): InVote,
+    Form(form): Form<VoteCommandForm>,
+) -> Result<Redirect> {
+    let action: Action = form.command.parse().map_err(|_| Error::invalid("That is no command of a vote."))?;
     // A form that is sent twice gives one command.
-    let command_id = format!("atlas-{}-{action}", form.number("entries")?);
+    let command_id = format!("atlas-{}-{action}", form::number("entries", &form.entries)?);
     app.deliberations.command(&vote.run.id, action, Some(command_id), app.owner_in(&vote.run.project)).await?;
     Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))
 }

@@ -1,4 +1,4 @@
-//! The atlas. A page is complete on first load, and its forms work without JavaScript.
+//! The pages of the atlas, the web app. A page is complete on first load, and its forms work without JavaScript.
 
 pub mod agent_form;
 pub mod agents;
@@ -49,15 +49,15 @@ use axum::{
 };
 use serde::Deserialize;
 
-/// What surrounds every page.
+/// What the template around every page needs: the links, the rail, the theme and the stream.
 pub struct Frame {
     base: String,
     place: Place,
     subject: Subject,
-    /// `None` for a guest.
+    /// A guest is shown no rail.
     rail: Option<view::Rail>,
     theme: Option<Theme>,
-    /// Where the page's stream begins: at the very state that the page shows.
+    /// The address of the page's stream, which begins at the very state that the page shows.
     stream: String,
 }
 
@@ -72,9 +72,9 @@ pub enum Theme {
 #[derive(Default, Deserialize)]
 pub struct PageQuery {
     theme: Option<Theme>,
-    /// Show the messages before this number.
+    /// A room shows the messages before this number.
     before: Option<i64>,
-    /// Show the messages around this number.
+    /// A room shows the messages around this number.
     at: Option<i64>,
 }
 
@@ -83,12 +83,13 @@ impl Frame {
         Self::read_as(&app.access.owner, db, place, subject, query)
     }
 
-    /// For a page that a view link may show.
+    /// Reads the frame of a page that a view link may show too.
     fn read_as(reader: &Reader, db: &Db, place: Place, subject: Subject, query: &PageQuery) -> Result<Self> {
         reader.may_read(&subject)?;
-        let (base, project) = (reader.base.clone(), &place.project.id);
+        let base = reader.base.clone();
+let project = &place.project.id;
         let stream = format!("{base}/stream?project={project}&subject={subject}&after={}", db.cursor()?);
-        let rail = reader.is_owner().then(|| view::Rail::read(db, base.clone(), project, &subject)).transpose()?;
+        let rail = if reader.is_owner() { Some(view::Rail::read(db, base.clone(), project, &subject)?) } else { None };
         Ok(Self { base, place, subject, rail, theme: query.theme, stream })
     }
 
@@ -111,7 +112,8 @@ struct ErrorPage<'a> {
 /// Gives a browser its errors as a page, and a script its redirects as JSON.
 pub async fn negotiate(reader: Reader, request: Request, next: Next) -> Response {
     let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (wants_page, wants_json) = (accept.contains("text/html"), accept == "application/json");
+    let wants_page = accept.contains("text/html");
+let wants_json = accept == "application/json";
     let response = next.run(request).await;
     let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
     match (response.extensions().get::<Error>(), location) {
@@ -124,6 +126,7 @@ pub async fn negotiate(reader: Reader, request: Request, next: Next) -> Response
     }
 }
 
+/// Redirects the owner to a path in the atlas.
 fn go_to(app: &App, path: &str) -> Redirect {
     Redirect::to(&format!("{}{path}", app.access.base()))
 }

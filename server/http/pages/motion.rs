@@ -11,7 +11,8 @@ use crate::{
     host::off_thread,
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, KeyedForm},
         view,
     },
     model::{Error, Result, Tier},
@@ -106,45 +107,71 @@ pub async fn page(
     render.await.map(Html)
 }
 
-pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let (origin, caller) = (
-        Origin { room: form.get("room"), council: form.get("council"), again: form.get("again") },
-        app.owner_in(&place.project.id),
-    );
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct VoteForm {
+    question: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    background: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    topic: Option<String>,
+    /// One option on each line.
+    options: String,
+    #[serde(rename = "agent")]
+    voters: Vec<String>,
+    text_only_consent: Vec<String>,
+    full_authority_consent: Vec<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    quorum: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    rounds: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    max_attempts: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    deadline: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    seat_timeout: Option<String>,
+    #[serde(deserialize_with = "form::checked")]
+    approval: bool,
+    #[serde(deserialize_with = "form::trimmed")]
+    room: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    council: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    again: Option<String>,
+}
+
+pub async fn submit(
+    State(app): State<App>,
+    place: Place,
+    KeyedForm { form, request_id }: KeyedForm<VoteForm>,
+) -> Result<Redirect> {
+    let origin = Origin { room: form.room, council: form.council, again: form.again };
+    let caller = app.owner_in(&place.project.id);
     let venue: VotePaths = app.store.read(move |db| origin.draft(db, &place)).await?.venue;
-    let seats = form.all("agent");
-    let consents = |name: &str| form.all(name).into_iter().filter(|agent| seats.contains(agent)).collect();
-    let number = |name: &str| {
-        let parse =
-            |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
-        form.get(name).map(parse).transpose()
-    };
-    let motion = VoteRequest {
+    let among_voters = |agents: Vec<String>| agents.into_iter().filter(|agent| form.voters.contains(agent)).collect();
+    let number = |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
+    let options = form.options.lines().filter(|line| !line.trim().is_empty()).map(policy::Choice::from_line);
+    let request = VoteRequest {
         context: None,
-        question: Some(form.text("question")),
-        background: form.get("background"),
-        topic: form.get("topic"),
-        options: Some(
-            form.text("options")
-                .lines()
-                .filter(|line| !line.trim().is_empty())
-                .map(policy::Choice::from_line)
-                .collect(),
-        ),
-        quorum: form.get("quorum"),
-        rounds: number("rounds")?,
-        max_attempts: number("max_attempts")?,
-        deadline: form.get("deadline"),
-        seat_timeout: form.get("seat_timeout"),
-        require_human_approval: form.get("approval").is_some(),
-        text_only_consent: consents("text_only_consent"),
-        full_authority_consent: consents("full_authority_consent"),
-        seats: Some(seats),
+        question: Some(form.question),
+        background: form.background,
+        topic: form.topic,
+        options: Some(options.collect()),
+        quorum: form.quorum,
+        rounds: form.rounds.map(number).transpose()?,
+        max_attempts: form.max_attempts.map(number).transpose()?,
+        deadline: form.deadline,
+        seat_timeout: form.seat_timeout,
+        require_human_approval: form.approval,
+        text_only_consent: among_voters(form.text_only_consent),
+        full_authority_consent: among_voters(form.full_authority_consent),
+        seats: Some(form.voters),
         venue,
         runs_dir: None,
         host: Some("browser".into()),
-        request_key: form.request_id(),
+        request_key: request_id,
     };
-    let (vote, _) = app.deliberations.open(motion, caller).await?;
+    let (vote, _) = app.deliberations.open(request, caller).await?;
     Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))
 }

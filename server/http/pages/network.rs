@@ -1,10 +1,11 @@
-//! The Network page.
+//! The Network page, on which the owner pairs machines and follows transfers.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view::{self, NetworkBoard},
     },
     model::{Error, Result},
@@ -16,6 +17,7 @@ use axum::{
     extract::State,
     response::{Html, Redirect},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/network.html")]
@@ -33,10 +35,22 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
     view::render(&store.read(read).await?).map(Html)
 }
 
-pub async fn act(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let (network, subject) = (&app.network, form.text("subject"));
-    match &*form.text("verb") {
-        "enable" => network.enable(Enabling { name: form.get("name"), ..Enabling::default() }).await?,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NetworkForm {
+    verb: String,
+    /// The code, the machine or the transfer that the verb applies to.
+    subject: String,
+    /// This machine's name, for `enable`.
+    #[serde(deserialize_with = "form::trimmed")]
+    name: Option<String>,
+}
+
+pub async fn act(State(app): State<App>, place: Place, Form(form): Form<NetworkForm>) -> Result<Redirect> {
+    let NetworkForm { verb, subject, name } = form;
+    let network = &app.network;
+    match &*verb {
+        "enable" => network.enable(Enabling { name, ..Enabling::default() }).await?,
         "disable" => network.disable().await?,
         "pair" => drop(network.invite(CODE_LIFETIME).await?),
         "link" => drop(network.link(&subject).await?),

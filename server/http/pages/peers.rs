@@ -1,11 +1,12 @@
-//! The Peers page, and its send box.
+//! The Peers page, which shows the bridge's sessions and mail, and the form in which the owner writes to one.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     host::off_thread,
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view::{self, Peers},
     },
     model::{Result, mail::OWNER},
@@ -27,8 +28,8 @@ struct PeersPage {
 }
 
 #[derive(Deserialize)]
-pub struct Focus {
-    /// The id of any message in it.
+pub struct PeersQuery {
+    /// The id of any message in the one thread to show.
     thread: Option<String>,
     to: Option<String>,
 }
@@ -37,7 +38,7 @@ pub async fn page(
     State(app): State<App>,
     place: Place,
     Query(query): Query<PageQuery>,
-    Query(focus): Query<Focus>,
+    Query(focus): Query<PeersQuery>,
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
@@ -54,10 +55,20 @@ pub async fn page(
     off_thread(move || view::render(&page)).await.map(Html)
 }
 
-pub async fn send(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let to = form.get("to").unwrap_or_default();
-    let reply_to = form.get("reply_to");
-    app.bridge.send_as_owner(place.project.id.clone(), to.clone(), form.text("message"), reply_to.clone()).await?;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct MailForm {
+    #[serde(deserialize_with = "form::trimmed")]
+    to: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    reply_to: Option<String>,
+    message: String,
+}
+
+pub async fn send(State(app): State<App>, place: Place, Form(form): Form<MailForm>) -> Result<Redirect> {
+    let to = form.to.unwrap_or_default();
+    let reply_to = form.reply_to;
+    app.bridge.send_as_owner(place.project.id.clone(), to.clone(), form.message, reply_to.clone()).await?;
     // A follow-up is for the same session, in the same thread.
     let mut query = vec![("to", to.as_str())];
     query.extend(reply_to.as_deref().map(|id| ("thread", id)));

@@ -1,4 +1,4 @@
-//! A project's page: make a room or pick one. With no agent to put in a room, it shows how to get one.
+//! A project's page, on which the owner makes a room or picks one. If there is no usable agent, it shows how to get one.
 
 use super::{
     Frame, PageQuery, Place, Subject,
@@ -9,7 +9,8 @@ use crate::{
     host::{files, git},
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view,
     },
     model::{Error, ErrorKind, Result, room::Project},
@@ -22,6 +23,7 @@ use axum::{
     extract::State,
     response::{Html, Redirect},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/project.html")]
@@ -34,13 +36,14 @@ struct ProjectPage {
 }
 
 impl ProjectPage {
-    /// The installed CLIs make a good first room. Without any, a short list is taken whole.
+    /// Whether an agent starts out ticked: each installed CLI does, or without any, all of a short list.
     fn is_suggested(&self, choice: &Choice) -> bool {
         let own = &self.agents.own;
         choice.is_cli || (own.len() <= 3 && !own.iter().any(|other| other.is_cli && other.can_only_read()))
     }
 }
 
+/// Redirects to the project that was opened last.
 pub async fn latest(State(app): State<App>) -> Result<Redirect> {
     let project = app.store.read(|db| db.last_opened_project()).await?;
     let project =
@@ -50,7 +53,8 @@ pub async fn latest(State(app): State<App>) -> Result<Redirect> {
 
 pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
     let (roster, env) = choices::roster_at(&app, &place)?;
-    let (agents, survey) = (Choices::of(&roster, &env, &app.home), Survey::of(&env));
+    let agents = Choices::of(&roster, &env, &app.home);
+    let survey = Survey::of(&env);
     let store = app.store.clone();
     let read = move |db: &Db| {
         let rooms = db.rooms(Some(&place.project.id), u32::MAX)?;
@@ -65,29 +69,48 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
     view::render(&store.read(read).await?).map(Html)
 }
 
-pub async fn create_room(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NewRoomForm {
+    #[serde(deserialize_with = "form::trimmed")]
+    title: Option<String>,
+    #[serde(rename = "agent")]
+    participants: Vec<String>,
+}
+
+pub async fn create_room(State(app): State<App>, place: Place, Form(form): Form<NewRoomForm>) -> Result<Redirect> {
     let caller = app.owner_in(&place.project.id);
     let opening = Opening {
-        title: form.get("title"),
+        title: form.title,
         cwd: place.folder,
         initiator_host: Some("browser".into()),
-        participants: form.all("agent"),
+        participants: form.participants,
         ..Opening::default()
     };
     let (room, _) = app.rooms.open(opening, &caller).await?;
     Ok(go_to(&app, &format!("/rooms/{}", room.id)))
 }
 
-/// Turns there run with the server's own environment, until `convene open` is run in it.
-pub async fn open(State(app): State<App>, form: Fields) -> Result<Redirect> {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct OpenProjectForm {
+    folder: String,
+}
+
+/// Opens another folder as a project. Its turns run with the server's own environment, until `convene open` is run in it.
+pub async fn open(State(app): State<App>, Form(form): Form<OpenProjectForm>) -> Result<Redirect> {
     if crate::http::is_scripted() {
         return Err(Error::invalid("The tour has only its own project.").hint("Run `convene` in yours."));
     }
-    let typed = form.get("folder").unwrap_or_default();
-    let in_home = || Some(dirs::home_dir()?.join(typed.strip_prefix("~/")?));
-    let folder = Some(in_home().unwrap_or(typed.clone().into())).filter(|folder| folder.is_absolute());
-    let folder =
-        files::existing_folder(&folder.ok_or(Error::invalid("Give the whole path, from `/` or `~/`."))?, "folder")?;
+    let typed = form.folder.trim();
+    let folder = match (typed.strip_prefix("~/"), dirs::home_dir()) {
+        (Some(below), Some(home)) => home.join(below),
+        _ => typed.into(),
+    };
+    if !folder.is_absolute() {
+        return Err(Error::invalid("Give the whole path, from `/` or `~/`."));
+    }
+    let folder = files::existing_folder(&folder, "folder")?;
     app.projects().visit(&folder).await?;
     let place = Place { project: git::project(&folder), folder };
     let next = go_to(&app, &place.path(""));

@@ -6,10 +6,7 @@
 
 use crate::{
     host::lock,
-    http::{
-        BODY_LIMIT,
-        extract::{Fields, malformed},
-    },
+    http::{BODY_LIMIT, extract::malformed, form},
     model::Result,
 };
 use axum::{
@@ -26,43 +23,43 @@ use std::{
 
 const REMEMBERED: usize = 4096;
 
-/// Where a request led, once it has succeeded. It is locked while the request is being carried out.
-type Outcome = Arc<tokio::sync::Mutex<Option<HeaderValue>>>;
+/// The address that a request redirected to, once it has succeeded. It is locked while the request is carried out.
+type RedirectSlot = Arc<tokio::sync::Mutex<Option<HeaderValue>>>;
 
 /// The latest requests that had a key, newest first.
 #[derive(Clone, Default)]
-pub struct Submissions(Arc<Mutex<VecDeque<(String, Outcome)>>>);
+pub struct Submissions(Arc<Mutex<VecDeque<(String, RedirectSlot)>>>);
 
 impl Submissions {
-    fn outcome_of(&self, request: String) -> Outcome {
+    fn slot_of(&self, request: String) -> RedirectSlot {
         let mut recent = lock(&self.0);
-        if let Some((_, outcome)) = recent.iter().find(|(known, _)| *known == request) {
-            return outcome.clone();
+        if let Some((_, slot)) = recent.iter().find(|(known, _)| *known == request) {
+            return slot.clone();
         }
-        let outcome = Outcome::default();
-        recent.push_front((request, outcome.clone()));
+        let slot = RedirectSlot::default();
+        recent.push_front((request, slot.clone()));
         recent.truncate(REMEMBERED);
-        outcome
+        slot
     }
 }
 
 pub async fn act_once(State(submissions): State<Submissions>, request: Request, next: Next) -> Result<Response> {
     let media_type = request.headers().get(header::CONTENT_TYPE);
-    if !media_type.is_some_and(|it| it.as_bytes().starts_with(b"application/x-www-form-urlencoded")) {
+    if !media_type.is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form-urlencoded")) {
         return Ok(next.run(request).await);
     }
     let (parts, body) = request.into_parts();
     let bytes = body::to_bytes(body, BODY_LIMIT).await.map_err(malformed)?;
-    let request_id = Fields::parse(&bytes).request_id();
+    let request_id = form::request_id(&bytes);
     let request = Request::from_parts(parts, Body::from(bytes));
     let Some(request_id) = request_id else { return Ok(next.run(request).await) };
 
-    let outcome = submissions.outcome_of(format!("{} {request_id}", request.uri()));
-    let mut outcome = outcome.lock().await;
-    if let Some(location) = outcome.clone() {
+    let slot = submissions.slot_of(format!("{} {request_id}", request.uri()));
+    let mut redirect = slot.lock().await;
+    if let Some(location) = redirect.clone() {
         return Ok((StatusCode::SEE_OTHER, [(header::LOCATION, location)]).into_response());
     }
     let response = next.run(request).await;
-    *outcome = response.headers().get(header::LOCATION).cloned();
+    *redirect = response.headers().get(header::LOCATION).cloned();
     Ok(response)
 }

@@ -1,4 +1,4 @@
-//! Search. The palette shows this page's results.
+//! The search page. The command palette fetches it too, and shows its results.
 
 use super::{Frame, PageQuery, Place, Subject};
 use crate::{
@@ -28,7 +28,8 @@ pub async fn page(
     Query(query): Query<PageQuery>,
     Query(SearchQuery { q: typed }): Query<SearchQuery>,
 ) -> Result<Html<String>> {
-    let (hits, store) = (app.store.search(typed.clone(), SHOWN).await?, app.store.clone());
+    let hits = app.store.search(typed.clone(), SHOWN).await?;
+let store = app.store.clone();
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
     view::render(&SearchPage { frame, typed, hits }).map(Html)
 }

@@ -1,10 +1,11 @@
-//! The links to one room, council or ledger.
+//! The page that gives out and revokes the view link to one room, council or ledger.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view,
     },
     model::{Error, ErrorKind, Result},
@@ -15,6 +16,7 @@ use axum::{
     extract::{Path, State},
     response::{Html, Redirect},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/share.html")]
@@ -27,7 +29,7 @@ struct SharePage {
     subject: Subject,
 }
 
-/// The subject under its whole id, its title, and its project.
+/// Looks up what is to be shared, and returns it under its whole id, with its title and its project's id.
 pub fn find(db: &Db, name: &str) -> Result<(Subject, String, String)> {
     match Subject::from(name) {
         Subject::Room(key) => db.room(None, &key).map(|it| (Subject::Room(it.id), it.title, it.project)),
@@ -62,11 +64,19 @@ pub async fn page(
     view::render(&store.read(read).await?).map(Html)
 }
 
-pub async fn submit(State(app): State<App>, Path(name): Path<String>, form: Fields) -> Result<Redirect> {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ShareForm {
+    #[serde(deserialize_with = "form::checked")]
+    revoke: bool,
+}
+
+pub async fn submit(State(app): State<App>, Path(name): Path<String>, Form(form): Form<ShareForm>) -> Result<Redirect> {
     let (subject, ..) = app.store.read(move |db| find(db, &name)).await?;
-    match form.get("revoke") {
-        Some(_) => app.access.views.revoke(&subject),
-        None => drop(app.access.views.grant(&subject)),
+    if form.revoke {
+        app.access.views.revoke(&subject);
+    } else {
+        app.access.views.grant(&subject);
     }
     Ok(go_to(&app, &format!("/share/{subject}")))
 }

@@ -1,10 +1,11 @@
-//! What has been spent, and the daily budget.
+//! The page that shows what has been spent, and the form that sets a budget.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view,
     },
     model::{Result, budget::Budget},
@@ -16,6 +17,7 @@ use axum::{
     extract::State,
     response::{Html, Redirect},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/spend.html")]
@@ -32,10 +34,32 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
     view::render(&store.read(read).await?).map(Html)
 }
 
-pub async fn set_budget(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let budget = BudgetEdit::read(&form)?;
+pub async fn set_budget(State(app): State<App>, place: Place, Form(form): Form<BudgetForm>) -> Result<Redirect> {
+    let budget = form.into_edit()?;
     app.store.write(move |tx| budget.save(tx, None)).await?;
     Ok(go_to(&app, &place.path("/spend")))
+}
+
+/// Each `shown_` field holds what the page showed in the field of that name.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct BudgetForm {
+    turns: String,
+    shown_turns: Option<String>,
+    usd: String,
+    shown_usd: Option<String>,
+}
+
+impl BudgetForm {
+    /// Refuses a limit that cannot be read, so that no other part of its form is saved.
+    pub(super) fn into_edit(self) -> Result<BudgetEdit> {
+        let edit = BudgetEdit {
+            turns: form::edited(self.turns, self.shown_turns),
+            usd: form::edited(self.usd, self.shown_usd),
+        };
+        edit.applied_to(Budget::default())?;
+        Ok(edit)
+    }
 }
 
 /// The limits that were changed in a form, as they were typed.
@@ -45,14 +69,7 @@ pub(super) struct BudgetEdit {
 }
 
 impl BudgetEdit {
-    /// Refuses a limit that cannot be read, so that no other part of its form is saved.
-    pub fn read(form: &Fields) -> Result<Self> {
-        let edit = Self { turns: form.edited("turns"), usd: form.edited("usd") };
-        edit.applied_to(Budget::default())?;
-        Ok(edit)
-    }
-
-    /// For a room, or else for each day.
+    /// Changes the room's budget or, without a room, the daily one.
     pub fn save(&self, tx: &Tx, room: Option<&str>) -> Result<()> {
         tx.set_budget(room, self.applied_to(tx.budget(room)?)?)
     }

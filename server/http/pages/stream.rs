@@ -1,4 +1,4 @@
-//! A page's event stream: rendered fragments that replace elements by id.
+//! Serves a page's event stream. Each event holds rendered HTML fragments, which replace the page's elements by id.
 
 use super::following::{Changes, Follower};
 use crate::{
@@ -24,7 +24,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 /// Deltas that arrive within this time of one another go out together.
-const FRAME: Duration = Duration::from_millis(40);
+const MIN_INTERVAL: Duration = Duration::from_millis(40);
 
 #[derive(Deserialize)]
 pub struct Subscription {
@@ -41,7 +41,8 @@ pub async fn stream(
 ) -> Result<impl IntoResponse> {
     let Subscription { project, subject, after } = subscription;
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
-    let (subject, revoked) = (subject.as_str().into(), reader.revoked.clone());
+    let subject = subject.as_str().into();
+let revoked = reader.revoked.clone();
     reader.may_read(&subject)?;
     let follower = Follower::new(&app, reader, project, subject, resumed.unwrap_or(after));
     let (sender, events) = mpsc::channel::<Result<Event, Infallible>>(1);
@@ -56,15 +57,18 @@ pub async fn stream(
     Ok(Sse::new(ReceiverStream::new(events)).keep_alive(KeepAlive::default()))
 }
 
+/// Sends the page its changes, for as long as it is open.
 async fn follow(
     app: &App,
     mut follower: Follower,
     sender: &mpsc::Sender<Result<Event, Infallible>>,
 ) -> Result<Infallible> {
-    let (mut journal, mut pulse) = (app.store.changes(), app.runtime.pulse());
+    let mut journal = app.store.changes();
+let mut pulse = app.runtime.pulse();
     let mut is_first = true;
     loop {
-        let (started, mut changes) = (Instant::now(), Changes::default());
+        let started = Instant::now();
+let mut changes = Changes::default();
         if is_first || *journal.borrow_and_update() > follower.cursor {
             let shared = app.clone();
             let read = move |db: &Db| follower.catch_up(&shared, db).map(|changes| (follower, changes));
@@ -76,7 +80,7 @@ async fn follow(
 
         if std::mem::take(&mut is_first) || !patches.is_empty() {
             // An answer that is slow to render is rendered less often.
-            let rest = FRAME.max(started.elapsed() * 4);
+            let rest = MIN_INTERVAL.max(started.elapsed() * 4);
             let event = Event::default().id(follower.cursor.to_string()).json_data(patches);
             let _ = sender.send(Ok(event.map_err(Error::internal)?)).await;
             tokio::time::sleep(rest).await;

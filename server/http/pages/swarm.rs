@@ -4,7 +4,8 @@ use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view::{self, SwarmBoard},
     },
     model::{Error, Result, checked::Id},
@@ -19,6 +20,7 @@ use axum::{
     extract::{Path, State},
     response::{Html, Redirect},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/swarm.html")]
@@ -42,10 +44,21 @@ pub async fn page(
     view::render(&store.read(read).await?).map(Html)
 }
 
-/// The button's value is the task, and the attempt that the page showed.
-pub async fn act(State(app): State<App>, Path(id): Path<String>, form: Fields) -> Result<Redirect> {
-    let verbs = [("retry", Verb::AuthorizeRetry), ("block", Verb::Block), ("cancel", Verb::CancelRequested)];
-    let pressed = verbs.into_iter().find_map(|(name, verb)| Some((verb, form.get(name)?)));
+/// The button that was pressed. Its value is the task's id, a space, and the attempt that the page showed.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct TaskForm {
+    #[serde(deserialize_with = "form::trimmed")]
+    retry: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    block: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    cancel: Option<String>,
+}
+
+pub async fn act(State(app): State<App>, Path(id): Path<String>, Form(form): Form<TaskForm>) -> Result<Redirect> {
+    let buttons = [(Verb::AuthorizeRetry, form.retry), (Verb::Block, form.block), (Verb::CancelRequested, form.cancel)];
+    let pressed = buttons.into_iter().find_map(|(verb, value)| Some((verb, value?)));
     let (verb, value) = pressed.ok_or(Error::invalid("The form names no task."))?;
     let (task, attempt) = value.split_once(' ').unwrap_or_default();
     let payload = Payload {

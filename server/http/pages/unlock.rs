@@ -1,8 +1,12 @@
-//! What a plain or stale link shows. It says nothing of what is behind it.
+//! The page that a link without a valid secret shows, and its passphrase form. It says nothing of what is behind it.
 
 use super::go_to;
 use crate::{
-    http::{App, extract::Fields, view},
+    http::{
+        App,
+        form::{self, Form},
+        view,
+    },
     model::{Error, ErrorKind},
 };
 use askama::Template;
@@ -11,6 +15,7 @@ use axum::{
     http::{StatusCode, uri::PathAndQuery},
     response::{Html, IntoResponse, Response},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/unlock.html")]
@@ -28,10 +33,18 @@ pub async fn page(app: &App, next: &str, error: Option<Error>) -> Response {
     (status, view::render(&UnlockPage { has_passphrase, next, error }).map(Html)).into_response()
 }
 
-pub async fn submit(State(app): State<App>, form: Fields) -> Response {
-    let next = form.get("next").filter(|next| next.starts_with('/') && next.parse::<PathAndQuery>().is_ok());
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct UnlockForm {
+    passphrase: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    next: Option<String>,
+}
+
+pub async fn submit(State(app): State<App>, Form(form): Form<UnlockForm>) -> Response {
+    let next = form.next.filter(|next| next.starts_with('/') && next.parse::<PathAndQuery>().is_ok());
     let next = next.unwrap_or("/".into());
-    match app.access.passphrase.check(&app.store, form.text("passphrase")).await {
+    match app.access.passphrase.check(&app.store, form.passphrase).await {
         Ok(()) => {
             app.life.pin();
             go_to(&app, &next).into_response()

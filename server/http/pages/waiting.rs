@@ -1,4 +1,6 @@
-//! Waiting for you. Its forms are served on the atlas's port alone, so no agent's connection can answer for the owner.
+//! The Waiting for you page, on which the owner answers agents' questions and requests for approval.
+//!
+//! Its forms are served on the atlas's port alone, so no agent's connection can answer for the owner.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
@@ -6,7 +8,8 @@ use crate::{
     deliberations::OwnerDecision,
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view::{self, Waiting},
     },
     model::{Error, Result, approval::Ruling},
@@ -17,6 +20,7 @@ use axum::{
     extract::{Path, State},
     response::{Html, Redirect},
 };
+use serde::Deserialize;
 
 #[derive(Template)]
 #[template(path = "pages/waiting.html")]
@@ -34,16 +38,31 @@ pub async fn page(State(app): State<App>, place: Place, Query(query): Query<Page
     view::render(&store.read(read).await?).map(Html)
 }
 
-/// Answers a question, or lets an interrupted turn be.
-pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    if let Some(turn) = form.get("dismiss") {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WaitingForm {
+    question: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    option: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    words: Option<String>,
+    /// The answer is also recorded as a decision.
+    #[serde(deserialize_with = "form::checked")]
+    pin: bool,
+    /// The id of an interrupted turn to take off the list, instead of all else.
+    #[serde(deserialize_with = "form::trimmed")]
+    dismiss: Option<String>,
+}
+
+/// Answers a question, or dismisses an interrupted turn.
+pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<WaitingForm>) -> Result<Redirect> {
+    if let Some(turn) = form.dismiss {
         app.store.write(move |tx| tx.dismiss(&turn)).await?;
     } else {
-        let question = app
-            .bridge
-            .answer_question(form.text("question"), form.get("option"), form.get("words"), Source::Owner)
-            .await?;
-        if let Some(answer) = question.answer.filter(|_| form.get("pin").is_some()) {
+        let question = app.bridge.answer_question(form.question, form.option, form.words, Source::Owner).await?;
+        if form.pin
+            && let Some(answer) = question.answer
+        {
             let decision = OwnerDecision {
                 id: format!("decision-{}", question.id),
                 topic: question.asked.topic,
@@ -58,13 +77,22 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     Ok(go_to(&app, &place.path("/waiting")))
 }
 
-pub async fn rule(State(app): State<App>, Path(id): Path<String>, form: Fields) -> Result<Redirect> {
-    let allowed = match &*form.text("decision") {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ApprovalForm {
+    decision: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    reason: Option<String>,
+}
+
+/// Allows or denies a job's request for approval.
+pub async fn rule(State(app): State<App>, Path(id): Path<String>, Form(form): Form<ApprovalForm>) -> Result<Redirect> {
+    let allowed = match &*form.decision {
         "allow" => true,
         "deny" => false,
         _ => return Err(Error::invalid("The decision is `allow` or `deny`.")),
     };
-    let ruling = Ruling { allowed, by: Some("The owner".into()), reason: form.get("reason") };
+    let ruling = Ruling { allowed, by: Some("The owner".into()), reason: form.reason };
     let job = app
         .store
         .write(move |tx: &Tx| tx.rule(&id, &ruling).and_then(|()| tx.job_of_turn(&tx.approval(&id)?.turn)))
