@@ -6,7 +6,7 @@ use crate::{
         self,
         platform::{self, ipc},
     },
-    http::wire::{Links, Open},
+    http::api::server::OpenAtlas,
     model::{Env, Error, ErrorKind, Result},
 };
 use serde::Serialize;
@@ -83,7 +83,7 @@ impl Opener {
 
     /// Turns that are started on it run with `env`.
     pub async fn show_with(self, client: &Client, cwd: PathBuf, page: Option<String>, env: Env) -> Result<Shown> {
-        let links: Links = client.post("/open", &Open { cwd, page, env }).await?;
+        let links = client.call(&OpenAtlas { cwd, page, env }).await?;
         if let Some(mut pane) = self.pane {
             pane.write_all(links.ticket_url.as_bytes())
                 .map_err(|_| unavailable("The editor's pane did not take the link."))?;

@@ -1,24 +1,36 @@
-//! Talks to the server over local IPC.
+//! Sends the calls of `http::api` to the server, over its local socket.
 
 use crate::{
+    bridge::Hello,
     host::{
         Home,
         platform::{self, ipc},
     },
-    http::wire::{Failure, Status},
+    http::api::{
+        Call, Failure, Route,
+        bridge::{ATTACH_PATH, DetachReason},
+        server::{GetStatus, ServerInfo},
+    },
     model::{Error, ErrorKind, Result},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use std::{io, time::Duration};
+
+/// The socket decides where a request goes, so the name in this URL means nothing.
+const ORIGIN: &str = "http://convene";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Client {
     http: reqwest::Client,
     _address: ipc::Address,
 }
 
+/// An MCP front's open response, which keeps its session on the bridge.
+pub struct Attachment(reqwest::Response);
+
 impl Client {
     /// Finds a running server, and starts none.
-    pub async fn connect(home: &Home) -> Result<Option<(Self, Status)>> {
+    pub async fn connect(home: &Home) -> Result<Option<(Self, ServerInfo)>> {
         let is_absent = |cause: &io::Error| {
             matches!(
                 cause.kind(),
@@ -32,8 +44,8 @@ impl Client {
         };
         let http = address.http_client().no_proxy().tls_certs_only([]).build();
         let client = Self { http: http.map_err(Error::internal)?, _address: address };
-        match tokio::time::timeout(Duration::from_secs(20), client.get("/status")).await {
-            Ok(Ok(status)) => Ok(Some((client, status))),
+        match tokio::time::timeout(CONNECT_TIMEOUT, client.call(&GetStatus)).await {
+            Ok(Ok(server)) => Ok(Some((client, server))),
             Ok(Err(error)) if error.kind == ErrorKind::Interrupted => Ok(None),
             Ok(Err(error)) => Err(error),
             Err(_) => Err(Error::new(ErrorKind::ServerUnavailable, "The server is running, but does not answer.")
@@ -41,22 +53,42 @@ impl Client {
         }
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        send(self.http.get(format!("http://convene{path}"))).await
-    }
-
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        send(self.http.post(format!("http://convene{path}")).json(body)).await
-    }
-
-    /// Returns once the server has agreed, and leaves the response open.
-    pub async fn hold(&self, path: &str, body: &impl Serialize) -> Result<reqwest::Response> {
-        let response = self.http.post(format!("http://convene{path}")).json(body).send().await.map_err(gone)?;
-        if response.status().is_success() {
-            Ok(response)
-        } else {
-            Err(response.json::<Failure>().await.map_err(gone)?.error)
+    /// Sends a request and reads its response. The error's kind is `Interrupted` if the server went away meanwhile.
+    pub fn call<C: Call>(&self, request: &C) -> impl Future<Output = Result<C::Response>> + use<C> {
+        let mut builder = match C::ROUTE {
+            Route::Get(path) => self.http.get(format!("{ORIGIN}{path}")),
+            Route::Post(path) => self.http.post(format!("{ORIGIN}{path}")),
+        };
+        if size_of::<C>() > 0 {
+            builder = builder.json(request);
         }
+        send(builder)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        send(self.http.get(format!("{ORIGIN}{path}"))).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl serde::Serialize) -> Result<T> {
+        send(self.http.post(format!("{ORIGIN}{path}")).json(body)).await
+    }
+
+    /// Puts a front's session on the bridge, and returns once the server has agreed.
+    pub async fn attach(&self, hello: &Hello) -> Result<Attachment> {
+        let response =
+            self.http.post(format!("{ORIGIN}{ATTACH_PATH}")).json(hello).send().await.map_err(server_gone)?;
+        if response.status().is_success() {
+            Ok(Attachment(response))
+        } else {
+            Err(response.json::<Failure>().await.map_err(server_gone)?.error)
+        }
+    }
+}
+
+impl Attachment {
+    /// Waits until the server detaches the front. There is no reason if the server crashed.
+    pub async fn detached(self) -> Option<DetachReason> {
+        self.0.json().await.ok()
     }
 }
 
@@ -84,24 +116,23 @@ pub async fn cancellable<T>(
 }
 
 async fn send<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
-    let response = request.send().await.map_err(gone)?;
-    let (status, body) = (response.status(), response.bytes().await.map_err(gone)?);
+    let response = request.send().await.map_err(server_gone)?;
+    let code = response.status();
+    let body = response.bytes().await.map_err(server_gone)?;
     let unreadable = |cause| {
-        Error::new(ErrorKind::ServerIncompatible, format!("The server's reply ({status}) cannot be read: {cause}"))
+        Error::new(ErrorKind::ServerIncompatible, format!("The server's reply ({code}) cannot be read: {cause}"))
             .hint("Run `convene stop`, then try again.")
     };
-    if status.is_success() {
+    if code.is_success() {
         return serde_json::from_slice(&body).map_err(unreadable);
     }
     Err(serde_json::from_slice::<Failure>(&body).map_or_else(unreadable, |failure| failure.error))
 }
 
-fn gone(_: reqwest::Error) -> Error {
-    Error::new(ErrorKind::Interrupted, "The server went away before it answered.")
+pub fn encode(name: &str) -> String {
+    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
-/// For one segment of a path, or one value in a query. No name is empty or all dots, so those stay unfound.
-pub fn encode(name: &str) -> String {
-    let name = if name.trim_matches('.').is_empty() { &format!("'{name}'") } else { name };
-    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+fn server_gone(_: reqwest::Error) -> Error {
+    Error::new(ErrorKind::Interrupted, "The server went away before it answered.")
 }

@@ -151,7 +151,7 @@ fn execute(args: Vec<OsString>) -> ExitCode {
     let (cli, text_flag) = match parse(Cli::command()).or_else(|_| parse(whole.clone())) {
         Ok(parsed) => parsed,
         Err(parse_error) => {
-let error = matrix::misplaced(&parse_error, &args, &whole).unwrap_or_else(|| parse_error.exit());
+            let error = matrix::misplaced(&parse_error, &args, &whole).unwrap_or_else(|| parse_error.exit());
             return Output::new(args.iter().any(|arg| arg == "--json"), true).fail(error);
         }
     };
@@ -180,7 +180,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build().map_err(Error::internal)?;
-let home = Home::locate()?;
+    let home = Home::locate()?;
     let result = runtime.block_on(async {
         match command {
             Command::Open(command) => command.run(&home, output).await,
@@ -231,10 +231,10 @@ impl Folder {
 
 /// Refuses a command that is run from inside a turn. `what` completes the sentence "An agent cannot".
 fn must_be_a_person(what: &str) -> Result<()> {
- if std::env::var_os(crate::host::TURN_VARIABLE).is_some() {
- return Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}.")));
- }
- Ok(())
+    if std::env::var_os(crate::host::TURN_VARIABLE).is_some() {
+        return Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}.")));
+    }
+    Ok(())
 }
 
 /// Returns the folder for run folders, if the flag or the environment names one.

@@ -3,8 +3,8 @@
 use super::{
     App, Shared,
     access::Access,
+    api::version::Build,
     state_watch::{Loss, StateWatch},
-    wire::Build,
 };
 use crate::{
     bridge::{Bridge, Parts},

@@ -1,14 +1,13 @@
 //! Reads who is calling and what they sent. Whatever is malformed becomes our own typed error.
 
-use super::App;
+use super::{App, api};
 use crate::{
     councils::model::Council,
     deliberations::Vote,
     host::platform::ipc::Peer,
     jobs::model::Job,
-    model::{Env, Error, ErrorKind, Result, id, room::Room, text, turn::Turn},
+    model::{Env, Error, ErrorKind, Result, room::Room, text, turn::Turn},
     runtime::{Caller, TurnHandle},
-    store::Db,
 };
 use axum::{
     body::Bytes,
@@ -78,24 +77,12 @@ impl<S: Sync> FromRequestParts<S> for Sender {
     }
 }
 
-/// The room in the path. A name is looked for in `?project=`, if that is given.
+/// The room that the path names. A name is looked for in `?project=`, if that is given.
 pub struct InRoom(pub Room);
 
 #[derive(Deserialize)]
-pub struct Scope {
+struct ProjectQuery {
     project: Option<String>,
-}
-
-impl Scope {
-    /// It may be given by its id, or by the label that its rooms show.
-    pub fn project(self, db: &Db) -> Result<Option<String>> {
-        let Some(key) = self.project else { return Ok(None) };
-        match &db.projects_labelled(&key)?[..] {
-            [] => Ok(Some(key)),
-            [only] => Ok(Some(only.clone())),
-            several => Err(Error::invalid(format!("`{key}` could mean the project {}.", several.join(" or ")))),
-        }
-    }
 }
 
 impl FromRequestParts<App> for InRoom {
@@ -103,63 +90,48 @@ impl FromRequestParts<App> for InRoom {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let key = first_in_path(parts, app).await?;
-        let Query(scope) = Query::<Scope>::from_request_parts(parts, app).await?;
-        let room = app.store.read(move |db| db.room(scope.project(db)?.as_deref(), &key)).await?;
-        if parts.method.is_safe() || room.cwd.is_dir() {
-            return Ok(Self(room));
-        }
-        app.projects().look_for(room.project).await?;
-        app.store.read(move |db| db.room(None, &room.id)).await.map(Self)
+        let Query(ProjectQuery { project }) = Query::from_request_parts(parts, app).await?;
+        let key = api::rooms::RoomKey { key, project };
+        let room = if parts.method.is_safe() { key.find(app).await? } else { key.find_to_change(app).await? };
+        Ok(Self(room))
     }
 }
 
-/// The job in the path.
+/// The job that the path names.
 pub struct InJob(pub Job);
 
 impl FromRequestParts<App> for InJob {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Path(id) = Path::<String>::from_request_parts(parts, app).await.map_err(malformed)?;
-        let job = app.jobs.get(id.clone()).await?;
-        if parts.method.is_safe() || job.spec.cwd.is_dir() {
-            return Ok(Self(job));
-        }
-        let project = app.store.read(move |db| db.project_of(&job.id)).await?;
-        app.projects().look_for(project.id).await?;
-        app.jobs.get(id).await.map(Self)
+        let key = first_in_path(parts, app).await?;
+        let job =
+            if parts.method.is_safe() { app.jobs.get(key).await? } else { api::jobs::find_to_change(app, key).await? };
+        Ok(Self(job))
     }
 }
 
-/// The council in the path. Its own turns may not read it, since its positions are sealed and its review is blind.
+/// The council that the path names.
 pub struct InCouncil(pub Council);
 
 impl FromRequestParts<App> for InCouncil {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let council = app.councils.get(first_in_path(parts, app).await?).await?;
         let Ok(sender) = Sender::from_request_parts(parts, app).await;
-        if sender.is_within(council.sittings.iter().map(|sitting| &sitting.turn)) {
-            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot look into a council that it sits on."));
-        }
-        Ok(Self(council))
+        api::councils::find(app, &sender, first_in_path(parts, app).await?).await.map(Self)
     }
 }
 
-/// The deliberation in the path. Its own turns may not read it, since its ballots are sealed.
+/// The vote that the path names.
 pub struct InVote(pub Vote);
 
 impl FromRequestParts<App> for InVote {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let vote = app.deliberations.load(first_in_path(parts, app).await?).await?;
         let Ok(sender) = Sender::from_request_parts(parts, app).await;
-        if sender.is_within(vote.run.turns.iter()) {
-            return Err(Error::new(ErrorKind::Forbidden, "An agent cannot look into a vote that it has a seat in."));
-        }
-        Ok(Self(vote))
+        api::deliberations::find(app, &sender, first_in_path(parts, app).await?).await.map(Self)
     }
 }
 
@@ -168,6 +140,7 @@ async fn first_in_path(parts: &mut Parts, app: &App) -> Result<String> {
     Ok(names.into_iter().next().unwrap_or_default())
 }
 
+/// A request's query string.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
@@ -197,15 +170,10 @@ impl<T: DeserializeOwned + Serialize, S: Send + Sync> FromRequest<S> for Exact<T
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        // A newer command may send keys that this server does not know.
-        if request.extensions().get::<Sender>().is_some_and(|sender| sender.is_command) {
-            return Body::from_request(request, state).await.map(|Body(body)| Self(body));
-        }
         let Body(given) = Body::<Map<String, Value>>::from_request(request, state).await?;
         let body: T = serde_json::from_value(given.clone().into()).map_err(malformed)?;
         let whole = serde_json::to_value(&body).map_err(Error::internal)?;
-        let known =
-            || whole.as_object().into_iter().flat_map(Map::keys).map(String::as_str).filter(|key| *key != "env");
+        let known = || whole.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
         match given.keys().find(|key| known().all(|known| known != *key)) {
             Some(key) => Err(malformed(format!("it takes no `{}`.", text::head(key, 80))).suggest(key, known())),
             None => Ok(Self(body)),
@@ -221,20 +189,6 @@ impl Fields {
         Self(form_urlencoded::parse(body).into_owned().collect())
     }
 
-    /// The same for a form that is sent again, and different once it has been edited. `None` without a `request_key`.
-    pub fn request_id(&self) -> Option<String> {
-        self.get("request_key")?;
-        Some(id::sha256_json(serde_json::json!(self.0)))
-    }
-
-    /// What a field holds, unless that is still what the page showed in it, which `shown_NAME` says.
-    /// Saving only these keeps a form from undoing what has been changed elsewhere since it was loaded.
-    pub fn edited(&self, name: &str) -> Option<String> {
-        let typed = self.text(name);
-        let is_untouched = self.all(&format!("shown_{name}")).contains(&typed);
-        if is_untouched { None } else { Some(typed) }
-    }
-
     /// As it was typed, but for the CRLF that forms turn line ends into.
     pub fn text(&self, name: &str) -> String {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.replace("\r\n", "\n")).unwrap_or_default()
@@ -243,14 +197,6 @@ impl Fields {
     /// Trimmed, and absent if blank.
     pub fn get(&self, name: &str) -> Option<String> {
         Some(self.text(name).trim().to_owned()).filter(|value| !value.is_empty())
-    }
-
-    pub fn all(&self, name: &str) -> Vec<String> {
-        self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone()).collect()
-    }
-
-    pub fn number(&self, name: &str) -> Result<i64> {
-        self.text(name).parse().map_err(|_| malformed(format!("`{name}` must be a number")))
     }
 }
 

@@ -14,7 +14,6 @@ mod state_watch;
 mod subject;
 mod view;
 
-
 pub use daemon::Server;
 use subject::Subject;
 pub use view::Format;
@@ -95,8 +94,8 @@ impl Shared {
 }
 
 fn socket_routes(app: &App) -> Router {
-let uncounted = api::uncounted_routes().with_state(app.clone());
-with_middleware(api::routes(), app).merge(uncounted).layer(from_fn_with_state(app.clone(), extract::identify_peer))
+    let uncounted = api::uncounted_routes().with_state(app.clone());
+    with_middleware(api::routes(), app).merge(uncounted).layer(from_fn_with_state(app.clone(), extract::identify_peer))
 }
 
 fn atlas_routes(app: &App) -> Router {
@@ -163,8 +162,9 @@ fn atlas_routes(app: &App) -> Router {
         .route("/rooms/{room}/fork", post(forms::fork))
         .route("/turns/{turn}/output", get(room::raw_output))
         .layer(from_fn_with_state(resubmission::Submissions::default(), resubmission::act_once))
-.fallback(async || Error::new(ErrorKind::NotFound, "There is nothing at this address."));
-    let behind_secret = with_middleware(behind_secret, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
+        .fallback(async || Error::new(ErrorKind::NotFound, "There is nothing at this address."));
+    let behind_secret =
+        with_middleware(behind_secret, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
     let public = Router::new()
         .route("/assets/{*path}", get(assets::serve))
         .route("/unlock", post(unlock::submit).layer(DefaultBodyLimit::max(16 << 10)).get(Redirect::to("/")))

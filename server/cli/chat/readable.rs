@@ -53,7 +53,9 @@ fn message(message: &MessageRecord) -> String {
 
 pub fn sent(sent: &SendResponse) -> String {
     match sent {
-        SendResponse::Posted { session_id, .. } | SendResponse::Queued { session_id, .. } => format!("Posted in {session_id}."),
+        SendResponse::Posted { session_id, .. } | SendResponse::Queued { session_id, .. } => {
+            format!("Posted in {session_id}.")
+        }
         SendResponse::Idle { .. } => "The room is not paused, and nobody is due to speak just now.".into(),
         SendResponse::Forked { session_id, parent_session_id, reason, .. } => {
             format!(

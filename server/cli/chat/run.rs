@@ -86,12 +86,13 @@ impl Session<'_> {
                 self.post(seat.room.get(), note).await?;
             }
             Action::Inbox { seat, since } => {
-                let inbox =
-                    self.call(seat.room.get(), GetInbox { after: since.after, participant: seat.agent() }).await?;
+                let inbox = self
+                    .call(seat.room.get(), GetInbox { after: since.after.into(), participant: seat.agent() })
+                    .await?;
                 self.output.show(&inbox, || readable::messages(&inbox.messages));
             }
             Action::Show { room, since } => {
-                let history = self.call(room.get(), GetHistory { after: since.after }).await?;
+                let history = self.call(room.get(), GetHistory { after: since.after.into() }).await?;
                 self.output.show(&history, || {
                     format!("{}\n\n{}", readable::room(&history.room), readable::messages(&history.messages))
                 });

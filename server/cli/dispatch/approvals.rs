@@ -2,7 +2,7 @@
 
 use crate::{
     cli::{Output, browser::Browser, client::Client},
-    http::wire::PendingApprovals,
+    http::api::jobs::{PendingApproval, WatchApprovals},
     jobs::model::Job,
     model::{Result, text},
 };
@@ -29,11 +29,11 @@ pub async fn announce_during<T>(wait: impl Future<Output = T>, client: &Client, 
 
 async fn announce(client: &Client, job: &Job) -> Result<Infallible> {
     let mut announced = HashSet::new();
-    let mut query = String::new();
+    let mut seen = None;
     loop {
-        let pending: PendingApprovals = client.get(&format!("/jobs/{}/approvals{query}", job.id)).await?;
-        query = format!("?seen={}", pending.revision);
-        for (id, request) in pending.requests {
+        let pending = client.call(&WatchApprovals { id: job.id.clone(), seen }).await?;
+        seen = Some(pending.revision);
+        for PendingApproval { id, request } in pending.approvals {
             if announced.insert(id) {
                 let (agent, command) = (&job.turn().receipt.agent, text::head(request.command.trim(), 400));
                 let place = where_to_answer(client, job, &pending.url).await;

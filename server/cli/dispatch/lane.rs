@@ -4,7 +4,7 @@ use super::{see_through, show_envelope, show_job};
 use crate::{
     cli::{Output, operator::fleet, starter},
     host::{Home, platform::StopSignals},
-    http::wire::JobView,
+    http::api::jobs::JobView,
     jobs::{Dispatch, model::Job},
     model::{
         Error, Result,

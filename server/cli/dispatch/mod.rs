@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     host::{Home, platform::StopSignals},
-    http::wire::JobView,
+    http::api::jobs::JobView,
     jobs::{
         self, Refusal, Started,
         envelope::Envelope,

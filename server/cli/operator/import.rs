@@ -28,7 +28,7 @@ impl Import {
             &self.conversation_dir.unwrap_or(cwd.join(".agents/conversations")),
             "folder of journals",
         )?;
-        let rooms = starter::server(home).await?.call( &Request { cwd, folder }).await?;
+        let rooms = starter::server(home).await?.call(&Request { cwd, folder }).await?;
         let is_whole = rooms.iter().all(|room| room.error.is_none());
         let line = |it: &Imported| match &it.error {
             Some(error) => format!("{}: not imported. {error}\n", it.file.display()),

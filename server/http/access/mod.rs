@@ -57,7 +57,13 @@ struct Ticket {
 
 impl Access {
     pub fn new(port: u16) -> Self {
-        Self { port, views: Default::default(), passphrase: Default::default(), owner: Reader::new(&id::random_hex::<32>(), None), tickets: Mutex::default() }
+        Self {
+            port,
+            views: Default::default(),
+            passphrase: Default::default(),
+            owner: Reader::new(&id::random_hex::<32>(), None),
+            tickets: Mutex::default(),
+        }
     }
 
     pub fn origin(&self) -> String {
@@ -87,8 +93,10 @@ impl Access {
 /// Checks the origin of every request on the port, before any route, and sets the security headers of every response.
 pub fn guard(routes: Router) -> Router {
     let mut routes = routes.layer(from_fn(check_sender));
-for (name, value) in HEADERS { routes = routes.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value))); }
-routes
+    for (name, value) in HEADERS {
+        routes = routes.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value)));
+    }
+    routes
 }
 
 async fn check_sender(request: Request, next: Next) -> Response {
@@ -111,8 +119,10 @@ fn refusal(method: &Method, headers: &HeaderMap) -> Option<&'static str> {
     let is_visit = method.is_safe() && value("sec-fetch-mode") == Some("navigate");
     let foreign_site = matches!(value("sec-fetch-site"), Some("cross-site" | "same-site")) && !is_visit;
     let foreign_origin = value("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
-    if foreign_site || foreign_origin { return Some("The atlas takes no requests from other origins."); }
-None
+    if foreign_site || foreign_origin {
+        return Some("The atlas takes no requests from other origins.");
+    }
+    None
 }
 
 /// Takes `/s/<secret>` off the path, or answers with the unlock page.
@@ -122,8 +132,8 @@ pub async fn unlock(State(app): State<App>, mut request: Request, next: Next) ->
     let (base, rest) = target.split_at(secret_length.map_or(0, |length| length + "/s/".len()));
     let path = format!("/{}", rest.strip_prefix('/').unwrap_or(rest));
     let owner = &app.access.owner;
-let reader = if same(base, &owner.base) { Some(owner.clone()) } else { app.access.views.with_base(base) };
-let (Some(reader), Ok(uri)) = (reader, path.parse()) else {
+    let reader = if same(base, &owner.base) { Some(owner.clone()) } else { app.access.views.with_base(base) };
+    let (Some(reader), Ok(uri)) = (reader, path.parse()) else {
         return pages::unlock::page(&app, if request.method().is_safe() { &path } else { "/" }, None).await;
     };
     *request.uri_mut() = uri;

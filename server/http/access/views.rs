@@ -64,10 +64,12 @@ impl Views {
     /// Makes a link for the subject, unless it has one.
     pub fn grant(&self, subject: &Subject) -> Reader {
         let mut views = self.all();
-        if let Some(view) = views.iter().find(|view| view.only.as_ref() == Some(subject)) { return view.clone(); }
- let view = Reader::new(&id::random_hex::<32>(), Some(subject.clone()));
- views.push(view.clone());
- view
+        if let Some(view) = views.iter().find(|view| view.only.as_ref() == Some(subject)) {
+            return view.clone();
+        }
+        let view = Reader::new(&id::random_hex::<32>(), Some(subject.clone()));
+        views.push(view.clone());
+        view
     }
 
     pub fn of(&self, subject: &Subject) -> Option<Reader> {
@@ -75,7 +77,9 @@ impl Views {
     }
 
     pub fn revoke(&self, subject: &Subject) {
-        for view in self.all().extract_if(.., |view| view.only.as_ref() == Some(subject)) { view.revoked.cancel(); }
+        for view in self.all().extract_if(.., |view| view.only.as_ref() == Some(subject)) {
+            view.revoked.cancel();
+        }
     }
 
     pub(super) fn with_base(&self, base: &str) -> Option<Reader> {

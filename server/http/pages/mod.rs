@@ -87,7 +87,7 @@ impl Frame {
     fn read_as(reader: &Reader, db: &Db, place: Place, subject: Subject, query: &PageQuery) -> Result<Self> {
         reader.may_read(&subject)?;
         let base = reader.base.clone();
-let project = &place.project.id;
+        let project = &place.project.id;
         let stream = format!("{base}/stream?project={project}&subject={subject}&after={}", db.cursor()?);
         let rail = if reader.is_owner() { Some(view::Rail::read(db, base.clone(), project, &subject)?) } else { None };
         Ok(Self { base, place, subject, rail, theme: query.theme, stream })
@@ -113,7 +113,7 @@ struct ErrorPage<'a> {
 pub async fn negotiate(reader: Reader, request: Request, next: Next) -> Response {
     let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let wants_page = accept.contains("text/html");
-let wants_json = accept == "application/json";
+    let wants_json = accept == "application/json";
     let response = next.run(request).await;
     let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
     match (response.extensions().get::<Error>(), location) {

@@ -32,8 +32,10 @@ impl Place {
 
     pub fn path_with(&self, below: &str, query: &[(&str, &str)]) -> String {
         let mut pairs = form_urlencoded::Serializer::new(String::new());
- if self.folder != self.project.root { pairs.append_pair("folder", &self.folder.to_string_lossy()); }
- let query = pairs.extend_pairs(query).finish();
+        if self.folder != self.project.root {
+            pairs.append_pair("folder", &self.folder.to_string_lossy());
+        }
+        let query = pairs.extend_pairs(query).finish();
         format!("/projects/{}{below}{}{query}", self.project.id, if query.is_empty() { "" } else { "?" })
     }
 }

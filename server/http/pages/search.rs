@@ -20,7 +20,10 @@ struct SearchPage {
 }
 
 #[derive(Deserialize)]
-pub struct SearchQuery { #[serde(default)] q: String }
+pub struct SearchQuery {
+    #[serde(default)]
+    q: String,
+}
 
 pub async fn page(
     State(app): State<App>,
@@ -29,7 +32,7 @@ pub async fn page(
     Query(SearchQuery { q: typed }): Query<SearchQuery>,
 ) -> Result<Html<String>> {
     let hits = app.store.search(typed.clone(), SHOWN).await?;
-let store = app.store.clone();
+    let store = app.store.clone();
     let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
     view::render(&SearchPage { frame, typed, hits }).map(Html)
 }

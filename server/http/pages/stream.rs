@@ -42,7 +42,7 @@ pub async fn stream(
     let Subscription { project, subject, after } = subscription;
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
     let subject = subject.as_str().into();
-let revoked = reader.revoked.clone();
+    let revoked = reader.revoked.clone();
     reader.may_read(&subject)?;
     let follower = Follower::new(&app, reader, project, subject, resumed.unwrap_or(after));
     let (sender, events) = mpsc::channel::<Result<Event, Infallible>>(1);
@@ -64,11 +64,11 @@ async fn follow(
     sender: &mpsc::Sender<Result<Event, Infallible>>,
 ) -> Result<Infallible> {
     let mut journal = app.store.changes();
-let mut pulse = app.runtime.pulse();
+    let mut pulse = app.runtime.pulse();
     let mut is_first = true;
     loop {
         let started = Instant::now();
-let mut changes = Changes::default();
+        let mut changes = Changes::default();
         if is_first || *journal.borrow_and_update() > follower.cursor {
             let shared = app.clone();
             let read = move |db: &Db| follower.catch_up(&shared, db).map(|changes| (follower, changes));
