@@ -30,6 +30,10 @@ mod network;
 mod bridge;
 mod operator;
 
+mod features;
+#[cfg(test)]
+mod testing;
+
 mod http;
 
 mod cli;

@@ -110,7 +110,7 @@ impl Deliberations {
             }
         }
         if let Some(fault) = fault {
-            launches.iter().for_each(|(_, _, queued)| queued.live.cancel.cancel());
+            launches.iter().for_each(|(_, _, queued)| queued.handle.cancel.cancel());
             let _ = vote.ledger.record(now, fault);
         }
         launches

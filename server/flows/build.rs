@@ -4,7 +4,7 @@ use super::{Discussion, store::Continuation};
 use crate::{
     host::attachments::Attachments,
     jobs::{
-        Dispatch, Jobs, Started,
+        Dispatch, Jobs, Origin,
         model::{Checkout, Job},
     },
     model::{
@@ -47,13 +47,16 @@ impl Builds {
     }
 
     /// With a room, also gives the number of the notice there.
-    pub async fn start(self, mut request: Dispatch, room: Option<String>) -> Result<(Job, Option<i64>)> {
+    pub async fn start(
+        self,
+        mut request: Dispatch,
+        origin: Origin,
+        room: Option<String>,
+    ) -> Result<(Job, Option<i64>)> {
         (request.spec.worktree, request.spec.options.max_permission) =
             (Some(Checkout::New(None)), Some(Tier::SafeEdit));
         let env = request.env.clone();
-        let Started::Job(job) = self.jobs.dispatch(request, None).await? else {
-            return Err(Error::internal("a job with no result file was not started"));
-        };
+        let job = self.jobs.launch(request, origin).await?;
         let Some(room) = room else { return Ok((job, None)) };
         let text = format!("{} builds this in a worktree: “{}”", job.spec.agent, text::head(&job.title, 80));
         let announced = job.clone();

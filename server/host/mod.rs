@@ -15,6 +15,8 @@ pub mod sealed;
 mod threads;
 
 pub use home::Home;
+#[cfg(test)]
+pub use threads::hold_test_clock;
 pub use threads::{lock, off_thread};
 
 /// Set in every turn's environment, so that a `convene` run by an agent never starts a server of its own.

@@ -12,3 +12,14 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
+
+/// Keeps a test's paused clock from skipping ahead until the returned value is dropped.
+///
+/// Tokio skips to the next timer whenever no task can run, unless a blocking task is under way. It knows nothing of
+/// work in other threads and processes, so code that waits for such work holds one of these.
+#[cfg(test)]
+pub fn hold_test_clock() -> impl Send + use<> {
+    let (guard, dropped) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || dropped.recv());
+    guard
+}

@@ -7,21 +7,16 @@ use super::{
     state_watch::{Loss, StateWatch},
 };
 use crate::{
-    bridge::{Bridge, Parts},
-    councils::Councils,
-    deliberations::Deliberations,
+    features::Features,
     flows::Builds,
     host::{
         Home,
         config::Config,
         platform::{self, ipc},
     },
-    jobs::Jobs,
     model::{Error, ErrorKind, Result},
-    network::{self, Network},
     projects::Projects,
-    rooms::Rooms,
-    runtime::{Environments, Runtime},
+    runtime::{Runtime, VendorExecutor},
     store::Store,
 };
 use axum::{
@@ -77,14 +72,12 @@ impl Server {
         // What a server that crashed left here can hold copies of keys.
         let _ = std::fs::remove_dir_all(home.scratch());
         let store = Store::open(&home.database())?;
-        let runtime = Runtime::start(store.clone(), &config).await?;
+        let runtime = Runtime::start(store.clone(), &config, Arc::new(VendorExecutor)).await?;
         Projects { home: &home, store: &store }.identify_all().await?;
-        let rooms = Rooms::start(home.clone(), store.clone(), runtime.clone()).await?;
         let (port, number) = bind_port(&store, &config).await?;
         let socket = address.listen().map_err(|cause| home.unusable(&cause))?;
         let watch = StateWatch::new(&home);
 
-        let jobs = Jobs::start(home.clone(), store.clone(), runtime.clone()).await?;
         let life = Life {
             build: Build::own(),
             stopping: CancellationToken::new(),
@@ -93,30 +86,8 @@ impl Server {
             activity: Notify::new(),
         };
         let access = Access::new(number);
-        let councils = Councils::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
-        let deliberations = Deliberations::start(home.clone(), store.clone(), runtime.clone(), access.origin()).await?;
-        let environments = Environments::default();
-        let parts = network::Parts {
-            home: home.clone(),
-            store: store.clone(),
-            runtime: runtime.clone(),
-            jobs: jobs.clone(),
-            environments: environments.clone(),
-        };
-        let network = Network::start(parts, config.network.clone()).await;
-        let parts = Parts {
-            network: network.clone(),
-            home: home.clone(),
-            store: store.clone(),
-            runtime: runtime.clone(),
-            jobs: jobs.clone(),
-            rooms: rooms.clone(),
-            councils: councils.clone(),
-            deliberations: deliberations.clone(),
-            environments: environments.clone(),
-            origin: access.origin(),
-        };
-        let bridge = Bridge::start(parts).await?;
+        let Features { rooms, jobs, councils, deliberations, network, bridge, environments } =
+            Features::start(&home, &store, &runtime, &config, &access.origin()).await?;
         let app = Arc::new(Shared {
             home,
             store,

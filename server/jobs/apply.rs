@@ -1,6 +1,6 @@
 //! Applies a job's worktree to the user's checkout, and settles an apply that a crash cut off.
 
-use super::{Jobs, model::Job};
+use super::{Jobs, model::Job, worktrees::worktree_of};
 use crate::{
     host::git::{
         apply::{self, Action, Outcome},
@@ -16,9 +16,9 @@ impl Jobs {
     /// `reviewed` is the tree that the owner was shown, if they were shown one.
     pub async fn apply(&self, job: &Job, reviewed: Option<&str>, env: &Env) -> Result<ApplyReport> {
         let _delays_stop = self.runtime.delay_stop();
-        let _alone = self.checkouts.lock().await;
+        let _repository = self.lock_repository(&worktree_of(job)?.repo).await;
         self.refuse_while_stopping()?;
-        let mut checkout = self.at_rest(job, Tier::SafeEdit).await?;
+        let mut checkout = self.idle_worktree(job, Tier::SafeEdit).await?;
         if checkout.pending_apply.is_some() {
             let outcome = apply::recover(&checkout).await?;
             self.record_outcome(&mut checkout, &outcome).await?;

@@ -1,25 +1,25 @@
 //! Discards a job's worktree, keeping what exists only there, and finishes a discard that was cut off.
 
-use super::{Jobs, model::Job};
+use super::{Jobs, model::Job, worktrees::worktree_of};
 use crate::{
     host::{
         self,
-        git::{removal, worktree},
+        git::{self, removal, worktree},
     },
     model::{
         Env, Error, Result, Tier,
         worktree::{Discarded, PendingRemoval, Worktree, left_out_warning},
     },
 };
-use std::{ffi::OsString, sync::Arc};
+use std::{collections::HashMap, ffi::OsString, path::PathBuf, sync::Arc};
 
 impl Jobs {
     /// Without `force`, it keeps ignored files and commits, and refuses to remove work that it cannot keep.
     pub async fn discard(&self, job: &Job, force: bool, env: &Env) -> Result<Discarded> {
         let _delays_stop = self.runtime.delay_stop();
-        let _alone = self.checkouts.lock().await;
+        let _repository = self.lock_repository(&worktree_of(job)?.repo).await;
         self.refuse_while_stopping()?;
-        let stored = self.at_rest(job, Tier::ReadOnly).await?;
+        let stored = self.idle_worktree(job, Tier::ReadOnly).await?;
         let mut checkout = stored.clone();
         // A folder that is still in place may have been worked in since an earlier discard read it.
         if checkout.discarded.is_none() || self.is_whole(&checkout).await? {
@@ -112,14 +112,26 @@ impl Jobs {
         self.store.read(move |db| db.is_worktree_replaced(&id)).await
     }
 
-    /// Finishes the discards that the last server had begun. It may take long, so the server does not wait for it.
-    pub(super) async fn recover_discards(self: Arc<Self>) {
-        let _delays_stop = self.runtime.delay_stop();
-        let _alone = self.checkouts.lock().await;
+    /// Finishes the discards that the last server had begun. They may take long, so this only takes their repositories'
+    /// locks and leaves the rest to the background.
+    pub(super) async fn recover_discards(self: &Arc<Self>) {
+        let mut by_repository = HashMap::<PathBuf, Vec<Worktree>>::new();
         for checkout in self.store.read(|db| db.worktrees_being_removed()).await.unwrap_or_default() {
-            if let Err(error) = self.recover_discard(checkout).await {
-                tracing::warn!("could not finish discarding a worktree: {error}");
-            }
+            by_repository.entry(git::project(&checkout.repo).root).or_default().push(checkout);
+        }
+        for checkouts in by_repository.into_values() {
+            let delays_stop = self.runtime.delay_stop();
+            let repository = self.lock_repository(&checkouts[0].repo).await;
+            let jobs = self.clone();
+            tokio::spawn(async move {
+                for checkout in checkouts {
+                    if let Err(error) = jobs.recover_discard(checkout).await {
+                        tracing::warn!("could not finish discarding a worktree: {error}");
+                    }
+                }
+                drop(repository);
+                drop(delays_stop);
+            });
         }
     }
 

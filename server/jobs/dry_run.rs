@@ -1,6 +1,6 @@
 //! What a dispatch would do, for `--dry-run`.
 
-use super::{Dispatch, envelope, prepare::Prepared, worktrees};
+use super::{ResolvedJob, envelope, worktrees};
 use crate::{
     backends::Launch,
     host,
@@ -8,11 +8,12 @@ use crate::{
 };
 use serde_json::{Value, json};
 
-impl Prepared {
+impl ResolvedJob {
     /// Variables are given by name only.
-    pub fn dry_run(&self, Dispatch { spec, .. }: &Dispatch) -> Result<Value> {
-        let Self { resolved, receipt, .. } = self;
-        let (command, args, env) = match resolved.plan(&self.prompt, spec.resume.as_deref(), &[])?.1.launch {
+    pub fn dry_run(&self) -> Result<Value> {
+        let Self { agent: resolved, receipt, .. } = self;
+        let spec = &self.dispatch.spec;
+        let (command, args, env) = match resolved.plan(&self.full_prompt, spec.resume.as_deref(), &[])?.1.launch {
             Launch::Process { args, env, .. } => {
                 let names =
                     env.iter().map(|(name, _)| name.to_string()).chain(["PWD", host::TURN_VARIABLE].map(String::from));
@@ -24,7 +25,7 @@ impl Prepared {
         let gate = self
             .gate
             .as_ref()
-            .map(|(resolved, _)| json!({"agent": resolved.agent().file.name, "cli": resolved.agent().backend.name()}));
+            .map(|gate| json!({"agent": gate.agent.agent().file.name, "cli": gate.agent.agent().backend.name()}));
         Ok(json!({
             "dry_run": true,
             "agent": receipt.agent,
@@ -48,7 +49,7 @@ impl Prepared {
             "resume": receipt.resumes,
             "worktree": spec.worktree.as_ref().map(|wanted| worktrees::preview(wanted, spec)),
             "gate": gate,
-            "fleet": spec.lane,
+            "fleet": self.origin.source.lane(),
             "role": receipt.agent_def.role,
             "context_compilation": spec.context,
             "retries": spec.second_turns.retries,

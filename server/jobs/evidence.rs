@@ -1,6 +1,7 @@
-//! What a job did to its repository, as far as a look before, a look after and its own tool uses can prove.
+//! Works out what a job did to its repository, as far as git snapshots from before and after, and its tool uses, prove.
 
 use super::{
+    JobSource, Overrides, ResolvedJob,
     model::{Job, Spec},
     observations::{Attribution, Coverage, WorkspaceEvidence},
 };
@@ -23,7 +24,7 @@ use std::{
 const MOVES_HEAD: [&str; 10] =
     ["am", "checkout", "cherry-pick", "commit", "merge", "pull", "rebase", "reset", "revert", "switch"];
 
-/// A look at the repository that a folder is in.
+/// The state of a repository at one moment, if it could be read.
 #[derive(Clone, Default)]
 pub struct GitSnapshot {
     snapshot: Option<Snapshot>,
@@ -32,10 +33,11 @@ pub struct GitSnapshot {
     pub warning: Option<String>,
 }
 
-/// Where a running job works.
+/// The checkout that a running job works in, and who may write there.
 #[derive(Clone)]
 pub struct Footprint {
     checkout: Option<PathBuf>,
+    /// This job can write to the checkout.
     writes: bool,
     /// Another job could write to the same checkout at some point.
     is_shared: bool,
@@ -52,27 +54,33 @@ pub struct Activity {
     may_ask_approval: bool,
 }
 
+impl ResolvedJob {
+    /// Takes a snapshot of the repository that `folder` is in, unless that would say nothing of this job.
+    pub(super) async fn snapshot_of(&self, folder: &Path) -> GitSnapshot {
+        if self.receipt.host.is_some() || self.origin.overrides.skips_evidence {
+            return GitSnapshot::unknown(None);
+        }
+        GitSnapshot::take(folder, &self.dispatch.spec, &self.origin.source, &self.dispatch.env).await
+    }
+}
+
 impl GitSnapshot {
-    pub async fn at(folder: &Path, spec: &Spec, env: &Env) -> Self {
-        let aside = spec.redirections.iter().cloned().collect();
-        let snapshot = match Snapshot::take(folder, &aside, env).await {
+    async fn take(folder: &Path, spec: &Spec, source: &JobSource, env: &Env) -> Self {
+        let redirections = spec.redirections.iter().cloned().collect();
+        let unknown = |error: &Error| Self::unknown(Some(unchecked_warning(error, spec, source)));
+        let snapshot = match Snapshot::take(folder, &redirections, env).await {
             Ok(snapshot) => snapshot,
-            Err(error) => return Self::unknown(Some(unchecked(&error, spec))),
+            Err(error) => return unknown(&error),
         };
-        // Walking a folder takes time, so it is done only where a result file is compared. A manifest has its own digest.
-        if spec.out.is_none() || spec.manifest.is_some() {
+        // Walking a folder takes time, so it is done only where the digest decides whether an answer is used again.
+        if !compares_own_result_file(spec, source) {
             let digest = snapshot.as_ref().map(|snapshot| snapshot.digest.clone()).unwrap_or_default();
             return Self { snapshot, digest, warning: None };
         }
-        match code_state::digest_with(snapshot.as_ref(), folder, &aside, env).await {
+        match code_state::digest_with(snapshot.as_ref(), folder, &redirections, env).await {
             Ok(digest) => Self { snapshot, digest, warning: None },
-            Err(error) => Self { snapshot, ..Self::unknown(Some(unchecked(&error, spec))) },
+            Err(error) => Self { snapshot, ..unknown(&error) },
         }
-    }
-
-    /// This machine's folder says nothing of a turn that runs on another.
-    pub async fn for_turn(receipt: &Receipt, spec: &Spec, env: &Env) -> Self {
-        if receipt.host.is_some() { Self::unknown(None) } else { Self::at(&receipt.cwd, spec, env).await }
     }
 
     fn unknown(warning: Option<String>) -> Self {
@@ -89,17 +97,27 @@ impl GitSnapshot {
 }
 
 /// An answer depends on the other folders that its agent may read as much as on its own.
-pub async fn digest_of_read_root(root: &Path, spec: &Spec, env: &Env, warnings: &mut Vec<String>) -> String {
-    let aside = spec.redirections.iter().cloned().collect();
-    code_state::digest(root, &aside, env).await.unwrap_or_else(|error| {
-        warnings.push(unchecked(&error, spec));
+pub async fn digest_of_read_root(
+    root: &Path,
+    spec: &Spec,
+    source: &JobSource,
+    env: &Env,
+    warnings: &mut Vec<String>,
+) -> String {
+    let redirections = spec.redirections.iter().cloned().collect();
+    code_state::digest(root, &redirections, env).await.unwrap_or_else(|error| {
+        warnings.push(unchecked_warning(&error, spec, source));
         code_state::unknown()
     })
 }
 
-fn unchecked(error: &Error, spec: &Spec) -> String {
-    let has_own_result_file = spec.out.is_some() && spec.manifest.is_none();
-    let consequence = if has_own_result_file { ", so no earlier answer is used again" } else { "" };
+/// A manifest's jobs have result files too, but the manifest has one digest for all of them.
+fn compares_own_result_file(spec: &Spec, source: &JobSource) -> bool {
+    spec.out.is_some() && source.manifest().is_none()
+}
+
+fn unchecked_warning(error: &Error, spec: &Spec, source: &JobSource) -> String {
+    let consequence = if compares_own_result_file(spec, source) { ", so no earlier answer is used again" } else { "" };
     format!("The files could not be checked for changes{consequence}. {}", error.message)
 }
 
@@ -135,12 +153,13 @@ impl Activity {
 }
 
 impl Footprint {
-    pub fn of(receipt: &Receipt) -> Self {
-        let writes = receipt.tier > Tier::ReadOnly && !receipt.text_only && receipt.host.is_none();
+    pub fn of(receipt: &Receipt, overrides: &Overrides) -> Self {
+        let works_here = !receipt.text_only && receipt.host.is_none() && !overrides.temporary_worktree;
+        let writes = works_here && receipt.tier > Tier::ReadOnly;
         Self { checkout: git::checkout(&receipt.cwd).map(Path::to_owned), writes, is_shared: false }
     }
 
-    /// The two jobs are running at the same time.
+    /// Notes that this job and `other` are running at the same time.
     pub fn meet(&mut self, other: &mut Self) {
         if self.checkout == other.checkout {
             self.is_shared |= other.writes;
@@ -199,7 +218,7 @@ mod tests {
     use StepKind::{Edit, Run};
     use StepState::{Done, Failed};
 
-    fn look(head: &str, changed: &[&str]) -> GitSnapshot {
+    fn snapshot(head: &str, changed: &[&str]) -> GitSnapshot {
         let unstaged = changed.iter().map(|file| file.to_string()).collect();
         let status = TreeStatus { head: Some(head.into()), unstaged, ..TreeStatus::default() };
         let snapshot = Snapshot { status, digest: format!("{head} {changed:?}"), ..Snapshot::default() };
@@ -216,13 +235,13 @@ mod tests {
             );
         }
         let footprint = Footprint { checkout: Some("/shop".into()), writes, is_shared: false };
-        footprint.evidence(&look("old", &[]), after, &activity)
+        footprint.evidence(&snapshot("old", &[]), after, &activity)
     }
 
     #[test]
     fn only_the_agents_own_edit_is_a_violation() {
         let check = |steps: &[_], changed: &[&str], violation, attribution| {
-            let found = evidence(false, steps, &look("old", changed));
+            let found = evidence(false, steps, &snapshot("old", changed));
             assert_eq!((found.read_only_violation, found.attribution), (violation, attribution), "{steps:?}");
         };
         check(&[], &[], Some(false), Exact);
@@ -238,7 +257,7 @@ mod tests {
     #[test]
     fn a_commit_is_the_agents_only_if_it_ran_git_to_make_one() {
         let child_commit =
-            |writes, command, state| evidence(writes, &[(Run, command, state)], &look("new", &[])).child_commit;
+            |writes, command, state| evidence(writes, &[(Run, command, state)], &snapshot("new", &[])).child_commit;
         assert_eq!(child_commit(true, "git add -A && git commit -m x", Done), Some(true));
         assert_eq!(child_commit(true, "git commit -m x", Failed), None);
         assert_eq!(child_commit(true, "git status", Done), None);

@@ -1,229 +1,173 @@
-//! Admits a job: finds that it need not run, or puts it on disk and sets it going.
+//! The ways to start a job. Each resolves the dispatch, and then either finds its answer in its result file or queues it.
 
 use super::{
-    Dispatch, Jobs, Running, SessionOrigin, artifacts,
-    evidence::{self, Activity, Footprint, GitSnapshot},
-    lock,
+    Dispatch, Jobs, Origin, PendingJob, Refusal, ResolvedJob, SessionOrigin, artifacts,
+    evidence::{self, GitSnapshot},
     model::{Checkout, Job, Spec},
     observations::Observations,
-    prepare::{Prepared, Refusal},
-    record,
-    results::{self, Claim, Claimed},
-    runner::JobRunner,
+    results::{self, Claimed},
 };
 use crate::{
-    host::{files, git},
+    host::off_thread,
     model::{
         Error, Result,
         id::{self, TurnId},
-        text,
     },
-    runtime::{QueuedTurn, TurnHandle},
-    store::Tx,
+    runtime::TurnHandle,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::{path::PathBuf, sync::Arc};
-use tokio_util::sync::CancellationToken;
+use std::sync::Arc;
 
+/// What became of a client's dispatch.
 #[derive(Serialize, Deserialize)]
 pub enum Started<J = Job> {
-    /// It runs to its end, whether or not anybody waits.
+    /// A new job runs to its end, whether or not anybody waits.
     Job(J),
-    /// This job is getting much the same answer for the same file. Once it has ended, ask again.
+    /// This other job is getting the same answer for the same result file. Once it has ended, dispatch again.
     Joined(J),
-    /// The envelope that an earlier job left in the file.
+    /// The result file already held this envelope for the same request.
     Skipped(Value),
 }
 
-/// The circumstances of a dispatch.
-#[derive(Default)]
-pub struct Context<'a> {
-    pub parent: Option<Arc<TurnHandle>>,
-    pub title: Option<String>,
-    /// The server made its spec.
-    pub is_delegated: bool,
-    /// The job that this one continues, and the key of that request.
-    pub resumes: Option<(TurnId, Option<String>)>,
-    pub claim: Option<&'a Arc<Claim>>,
-    /// Stands for the state of the code, in place of a fresh look at it.
-    pub tree: Option<String>,
-    /// The jobs whose results this one follows from.
-    pub builds_on: Vec<String>,
-    pub warnings: Vec<String>,
+/// What [`Jobs::admit`] decides.
+pub enum Admission {
+    /// The job has yet to be stored and started.
+    Pending(Box<PendingJob>),
+    /// The result file already holds this envelope for the same request.
+    Answered(Value),
 }
 
-/// A request's hash, but for the state of the code.
-pub struct RequestHash(Vec<Value>);
+/// What is found out about a job before it is queued.
+pub(super) struct Baseline {
+    /// The repository before the job's first turn.
+    pub snapshot: GitSnapshot,
+    pub observations: Observations,
+    pub hash: RequestHash,
+    /// The request's hash with the code as it is now.
+    pub request_sha256: String,
+}
+
+/// All that a request's hash covers, but for the state of the code.
+pub(super) struct RequestHash(Vec<Value>);
 
 impl RequestHash {
-    pub fn in_tree(&self, digest: &str) -> String {
-        id::sha256_json(self.0.iter().cloned().chain([json!(digest)]).collect())
+    pub fn with_code(&self, code_digest: &str) -> String {
+        id::sha256_json(self.0.iter().cloned().chain([json!(code_digest)]).collect())
     }
 }
 
 impl Jobs {
-    /// `parent` is the turn whose agent is asking, if one is.
-    pub async fn dispatch(
-        self: &Arc<Self>,
-        mut dispatch: Dispatch,
-        parent: Option<Arc<TurnHandle>>,
-    ) -> Result<Started> {
-        (dispatch.spec.manifest, dispatch.spec.reviews) = (None, None);
-        let claimed =
-            dispatch.spec.out.as_ref().map(|file| Ok::<_, Error>((file, self.claims.take(file, &dispatch.key())?)));
-        let claim = match claimed.transpose()? {
-            None => None,
-            Some((_, Claimed::Ours(claim))) => Some(Arc::new(claim)),
-            Some((file, Claimed::Same(holder))) => {
-                let job = holder.job.ok_or_else(|| results::conflict(file, "is about to be written by another run"))?;
-                return self.get(job.to_string()).await.map(Started::Joined);
+    /// Carries out a client's dispatch. `parent` is the turn whose agent sent it, if one did.
+    pub async fn dispatch(self: &Arc<Self>, dispatch: Dispatch, parent: Option<Arc<TurnHandle>>) -> Result<Started> {
+        let mut origin = Origin::client(parent);
+        if let Some(file) = &dispatch.spec.out {
+            match self.claims.take(file, &dispatch.key())? {
+                Claimed::Ours(claim) => origin.result_file.claim = Some(Arc::new(claim)),
+                Claimed::Same(holder) => {
+                    let job =
+                        holder.job.ok_or_else(|| results::conflict(file, "is about to be written by another run"))?;
+                    return Ok(Started::Joined(self.get(job.to_string()).await?));
+                }
             }
-        };
-        let context = Context { parent, claim: claim.as_ref(), ..Context::default() };
-        self.launch(dispatch, context).await.map_err(|refusal| refusal.error)
-    }
-
-    /// A subagent's job, a lane's or another machine's, which may continue an `earlier` one.
-    pub async fn delegate(
-        self: &Arc<Self>,
-        dispatch: Dispatch,
-        title: Option<String>,
-        earlier: Option<TurnId>,
-        parent: Option<Arc<TurnHandle>>,
-    ) -> Result<Job> {
-        let resumes = earlier.map(|id| (id, None));
-        self.launch_afresh(dispatch, Context { parent, title, resumes, is_delegated: true, ..Context::default() }).await
-    }
-
-    /// For a dispatch that has no `out`, and so always runs.
-    pub async fn launch_afresh(self: &Arc<Self>, dispatch: Dispatch, context: Context<'_>) -> Result<Job> {
-        match self.launch(dispatch, context).await.map_err(|refusal| refusal.error)? {
-            Started::Job(job) | Started::Joined(job) => Ok(job),
-            Started::Skipped(_) => Err(Error::internal("a job with no result file was skipped")),
+        }
+        match self.admit(dispatch, origin).await? {
+            Admission::Pending(pending) => Ok(Started::Job(pending.store_and_start(|_, _| Ok(())).await?)),
+            Admission::Answered(envelope) => Ok(Started::Skipped(envelope)),
         }
     }
 
-    pub async fn launch(self: &Arc<Self>, mut dispatch: Dispatch, context: Context<'_>) -> Result<Started, Refusal> {
-        if !context.is_delegated && context.resumes.is_none() {
-            dispatch.spec.drop_privileges();
+    /// Stores and starts a job that has no `out` file, and so always runs.
+    pub async fn launch(self: &Arc<Self>, dispatch: Dispatch, origin: Origin) -> Result<Job> {
+        self.launch_resolved(self.resolve(dispatch, origin).await?).await
+    }
+
+    /// Does all that comes before a job is stored, so that the caller can store it in a transaction of its own.
+    pub async fn admit(self: &Arc<Self>, dispatch: Dispatch, origin: Origin) -> Result<Admission, Refusal> {
+        let resolved = self.resolve(dispatch, origin).await?;
+        Ok(self.admit_resolved(resolved).await?)
+    }
+
+    /// Fills in what earlier jobs decide about the dispatch, and resolves it.
+    pub(super) async fn resolve(&self, mut dispatch: Dispatch, origin: Origin) -> Result<ResolvedJob, Refusal> {
+        let spec = &mut dispatch.spec;
+        if origin.resumes.is_none() {
+            self.place_in_session(spec).await?;
         }
-        if context.resumes.is_none() {
-            self.place_in_session(&mut dispatch.spec).await?;
+        self.replace_unused_worktree(spec).await?;
+        if let Some(session) = spec.resume.clone()
+            && let Some(first) = self.store.read(move |db| db.session_origin(&session)).await?
+        {
+            spec.session_backend = Some(first.backend);
         }
-        self.replace_unused_worktree(&mut dispatch.spec).await?;
-        if let Some(parent) = &context.parent {
-            self.check_authority(&dispatch.spec, parent)?;
-            dispatch.env = parent.env_for_child(dispatch.env);
+        dispatch.resolve(origin, &self.home)
+    }
+
+    pub(super) async fn launch_resolved(self: &Arc<Self>, resolved: ResolvedJob) -> Result<Job> {
+        match self.admit_resolved(resolved).await? {
+            Admission::Pending(pending) => pending.store_and_start(|_, _| Ok(())).await,
+            Admission::Answered(_) => Err(Error::internal("a job with no result file was skipped")),
         }
-        if let Some(session) = dispatch.spec.resume.clone() {
-            let origin = self.store.read(move |db| db.session_origin(&session)).await?;
-            dispatch.spec.session_backend = origin.map(|receipt| receipt.backend).or(dispatch.spec.session_backend);
+    }
+
+    async fn admit_resolved(self: &Arc<Self>, mut resolved: ResolvedJob) -> Result<Admission> {
+        if resolved.dispatch.spec.worktree.is_some()
+            && let Some(remote) = resolved.recipe.agent.remote.clone()
+        {
+            resolved.dispatch.spec.place_on(remote);
         }
-        let mut prepared = dispatch.prepare(&self.home)?;
-        let Dispatch { mut spec, prompt, env } = dispatch;
-        if let Some(remote) = prepared.agent.remote.clone().filter(|_| spec.worktree.is_some()) {
-            spec.place_on(remote);
+        let baseline = self.take_baseline(&resolved).await?;
+        let ResolvedJob { dispatch, origin, .. } = &resolved;
+        if let Some(envelope) = results::reuse(&dispatch.spec, origin.source.manifest(), &baseline.request_sha256)? {
+            // A manifest's answers stand without their edits, since running it again is how its other jobs are resumed.
+            if origin.source.manifest().is_some() || !self.were_edits_discarded(&envelope).await? {
+                return Ok(Admission::Answered(envelope));
+            }
         }
-        let mut findings = Observations { warnings: std::mem::take(&mut prepared.warnings), ..Observations::default() };
+        if origin.is_unattended || origin.parent.is_some() {
+            self.runtime.check_credit(&resolved.agent).await?;
+        }
+        Ok(Admission::Pending(Box::new(PendingJob::create(self, resolved, baseline).await?)))
+    }
+
+    async fn take_baseline(&self, resolved: &ResolvedJob) -> Result<Baseline> {
+        let ResolvedJob { dispatch: Dispatch { spec, env, .. }, origin, receipt, .. } = resolved;
+        let mut observations = Observations { warnings: resolved.warnings.clone(), ..Observations::default() };
         if !spec.artifacts.is_empty() {
-            let (cwd, files) = (spec.cwd.clone(), spec.artifacts.clone());
-            let recorded = tokio::task::spawn_blocking(move || artifacts::record(&cwd, &files));
-            findings.artifacts = Some(recorded.await.map_err(Error::internal)??);
+            let cwd = spec.cwd.clone();
+            let files = spec.artifacts.clone();
+            observations.artifacts = Some(off_thread(move || artifacts::record(&cwd, &files)).await?);
         }
-        let mut before = match &spec.worktree {
-            Some(Checkout::Existing(id)) => {
-                let id = id.clone();
-                GitSnapshot::at(&self.store.read(move |db| db.worktree(&id)).await?.cwd, &spec, &env).await
-            }
-            _ => GitSnapshot::for_turn(&prepared.receipt, &spec, &env).await,
+        let snapshot = match &spec.worktree {
+            Some(Checkout::Existing(id)) => resolved.snapshot_of(&self.stored_worktree(id).await?.cwd).await,
+            _ => resolved.snapshot_of(&receipt.cwd).await,
         };
-        findings.warnings.extend(before.warning.iter().chain(&context.warnings).cloned());
-        let mut request = vec![json!([
-            prepared.receipt.request_sha256,
-            findings.artifacts.as_ref().map(|artifacts| &artifacts.sha256),
-            prepared.gate.as_ref().map(|(resolved, _)| &resolved.agent().file.origin.sha256),
+        observations.warnings.extend(snapshot.warning.iter().chain(&origin.warnings).cloned());
+
+        let mut parts = vec![json!([
+            receipt.request_sha256,
+            observations.artifacts.as_ref().map(|artifacts| &artifacts.sha256),
+            resolved.gate.as_ref().map(|gate| &gate.agent.agent().file.origin.sha256),
             spec.worktree.is_some(),
-            context.builds_on,
+            origin.result_file.builds_on,
         ])];
         if spec.out.is_some() {
-            for root in &prepared.receipt.read_roots {
-                request.push(json!(evidence::digest_of_read_root(root, &spec, &env, &mut findings.warnings).await));
+            for root in &receipt.read_roots {
+                let warnings = &mut observations.warnings;
+                parts.push(json!(evidence::digest_of_read_root(root, spec, &origin.source, env, warnings).await));
             }
         }
-        let hash = RequestHash(request);
-        // A new worktree has none of the uncommitted changes.
-        let is_new = matches!(spec.worktree, Some(Checkout::New(_)));
-        let commit = if is_new { before.head() } else { None };
-        let request_sha256 = hash.in_tree(commit.as_ref().or(context.tree.as_ref()).unwrap_or(&before.digest));
-        if let Some(stored) = results::reuse(&spec, &request_sha256)?
-            && !self.was_thrown_away(&stored, &spec).await?
-        {
-            return Ok(Started::Skipped(stored));
-        }
-
-        if context.is_delegated || context.parent.is_some() || spec.manifest.is_some() {
-            self.runtime.check_credit(&prepared.resolved).await?;
-        }
-
-        let _delays_stop = self.runtime.delay_stop();
-        // Held until the job is stored, so that its worktree is not discarded in between.
-        let (mut worktree, mut _checkouts) = (None, None);
-        if let Some(wanted) = &spec.worktree {
-            _checkouts = Some(self.checkouts.lock().await);
-            let checkout = self.check_out(wanted, &spec, &env).await?;
-            if matches!(wanted, Checkout::New(_)) && before.is_dirty() {
-                findings.warnings.push(
-                    "The worktree starts from the last commit, without your uncommitted changes and untracked files."
-                        .into(),
-                );
-            }
-            prepared.resolved = prepared.resolved.moved_to(checkout.cwd.clone());
-            before = GitSnapshot::at(&checkout.cwd, &spec, &env).await;
-            worktree = Some(checkout);
-        }
-        let queued = async {
-            let (receipt, _) = prepared.resolved.plan(&prepared.prompt, spec.resume.as_deref(), &[])?;
-            findings.workspace_evidence =
-                Some(Footprint::of(&receipt).evidence(&before, &GitSnapshot::default(), &Activity::default()));
-            let queued = self.runtime.enqueue(&prepared.resolved, receipt, context.parent.as_ref())?;
-            let first_line = || text::head(prompt.trim().lines().next().unwrap_or_default(), 120);
-            let job = Job {
-                id: queued.turn.id.clone(),
-                title: context.title.clone().unwrap_or_else(first_line),
-                spec,
-                nonce: id::random_hex::<16>(),
-                prompt_sha256: id::sha256(&prompt),
-                request_sha256,
-                first: queued.turn.clone(),
-                others: Vec::new(),
-                findings,
-                worktree: worktree.clone(),
-                has_ended: false,
-                resumes: context.resumes.as_ref().map(|(earlier, _)| earlier.clone()),
-                resumed_by: None,
-            };
-            self.queue(&job, &queued, &prepared, &context).await.map(|stop| (job, queued, stop))
-        };
-        let (job, queued, stop) = match queued.await {
-            Ok(queued) => queued,
-            Err(error) => {
-                if let Some(worktree) = worktree {
-                    self.runtime.abandon_worktree(&worktree.path, &env).await;
-                }
-                return Err(error.into());
-            }
-        };
-        let claim = context.claim.cloned().inspect(|claim| claim.give_to(&job.id));
-        let (jobs, parent) = (self.clone(), context.parent);
-        tokio::spawn(JobRunner { jobs, job: job.clone(), prepared, parent, stop, before, hash, claim }.run(queued));
-        Ok(Started::Job(job))
+        let hash = RequestHash(parts);
+        // A new worktree has none of the uncommitted changes, so only the commit counts.
+        let commit = if matches!(spec.worktree, Some(Checkout::New(_))) { snapshot.head() } else { None };
+        let code_digest = commit.as_ref().or(origin.result_file.code_digest.as_ref()).unwrap_or(&snapshot.digest);
+        let request_sha256 = hash.with_code(code_digest);
+        Ok(Baseline { snapshot, observations, hash, request_sha256 })
     }
 
-    /// Whether the edits that came with a stored answer were discarded without being applied. A manifest's answers stand
-    /// even so, since running a manifest again is how its other jobs are resumed.
-    async fn was_thrown_away(&self, envelope: &Value, spec: &Spec) -> Result<bool> {
-        if spec.manifest.is_some() || envelope["workspace_evidence"]["mutation"] == false {
+    /// Whether the edits that came with a stored answer were discarded without being applied.
+    async fn were_edits_discarded(&self, envelope: &Value) -> Result<bool> {
+        if envelope["workspace_evidence"]["mutation"] == false {
             return Ok(false);
         }
         let Ok(id) = TurnId::deserialize(&envelope["job_id"]) else { return Ok(false) };
@@ -239,7 +183,7 @@ impl Jobs {
         }
     }
 
-    /// A job that never ran lost its worktree, so one that goes on from it asks for a new one, as that job did.
+    /// A job that never ran has lost its worktree, so a job that continues it asks for a new one, as that job did.
     async fn replace_unused_worktree(&self, spec: &mut Spec) -> Result<()> {
         let Some(Checkout::Existing(id)) = spec.worktree.clone() else { return Ok(()) };
         let jobs = self.store.read(move |db| db.jobs_in_worktree(&id)).await?;
@@ -249,52 +193,5 @@ impl Jobs {
             spec.worktree.clone_from(&only.spec.worktree);
         }
         Ok(())
-    }
-
-    /// Returns what stops the job.
-    async fn queue(
-        &self,
-        job: &Job,
-        queued: &QueuedTurn,
-        prepared: &Prepared,
-        context: &Context<'_>,
-    ) -> Result<CancellationToken> {
-        // This also finds a folder that cannot be written to, before anything is paid for.
-        job.record_file()
-            .iter()
-            .try_for_each(|file| files::write_private(file, &record::launch(job, None).to_string()))?;
-        let stop = CancellationToken::new();
-        {
-            let (mut running, mut footprint) = (lock(&self.running), Footprint::of(&job.first.receipt));
-            running.values_mut().for_each(|other| footprint.meet(&mut other.footprint));
-            running.insert(
-                job.id.clone(),
-                Running { live: queued.live.clone(), stop: stop.clone(), closed: CancellationToken::new(), footprint },
-            );
-        }
-        let (stored, project, parent) = (job.clone(), git::project(&job.spec.cwd), queued.parent());
-        let (prompt, key) = (prepared.prompt.clone(), context.resumes.clone().and_then(|(_, key)| key));
-        let queue = move |tx: &Tx| tx.queue_job(&stored, &project, parent.as_ref(), &prompt, key.as_deref());
-        // A caller who waits for the end is told nothing yet, and the turn's start syncs this too.
-        let is_handed_back = job.spec.job_dir.is_some() || context.is_delegated;
-        let stored =
-            if is_handed_back { self.store.write(queue).await } else { self.store.write_unsynced(queue).await };
-        stored.map(|()| stop).inspect_err(|_| self.release(&job.id))
-    }
-
-    /// An agent that a tier confines must not have Convene do for it what it could not do itself.
-    pub fn check_authority(&self, spec: &Spec, parent: &TurnHandle) -> Result<()> {
-        spec.agents_dir.iter().try_for_each(|folder| parent.may_use_agents_in(folder))?;
-        let job_dir = spec.job_dir.as_ref().filter(|dir| **dir != self.home.jobs());
-        let written: [Option<&PathBuf>; 3] = [job_dir, spec.out.as_ref(), spec.debug_dir.as_ref()];
-        written.into_iter().flatten().try_for_each(|path| parent.may_write_in(path))?;
-        let asks = [
-            (spec.worktree.is_some(), "have a worktree made"),
-            (spec.options.keep_processes, "leave processes running"),
-            (!spec.options.allow_tools.is_empty(), "allow MCP tools"),
-            (spec.options.profile.is_some(), "choose another login"),
-            (spec.second_turns.pay_as_you_go, "agree to pay as you go"),
-        ];
-        asks.iter().filter(|(asked, _)| *asked).try_for_each(|(_, what)| parent.must_be_unconfined(what))
     }
 }

@@ -1,6 +1,9 @@
 //! Jobs: one agent, one prompt, one envelope.
 //!
-//! A job is checked (`prepare`), admitted (`launch`), taken through its turns (`conduct`), and closed (`settle`).
+//! A job is a client's [`Dispatch`] together with the server's [`Origin`]. It is checked once (`resolve`), admitted
+//! (`launch`), stored (`pending`), taken through its turns (`runner`) and closed (`finish`).
+//!
+//! Other modules use [`Dispatch::validate`], [`Jobs::launch`] or [`Jobs::admit`], [`Jobs::cancel`] and [`Jobs::wait`].
 
 mod apply;
 mod artifacts;
@@ -12,69 +15,91 @@ mod evidence;
 mod fallback;
 mod finish;
 mod gate;
-pub mod launch;
+mod launch;
 pub mod model;
 mod next;
 pub mod observations;
-pub mod prepare;
+mod origin;
+mod pending;
 pub mod record;
+mod request;
+mod resolve;
 pub mod results;
+mod resume;
 mod review;
 mod runner;
 pub mod schema;
 mod session;
 mod store;
+mod stored_spec;
+#[cfg(test)]
+mod tests;
 mod worktrees;
 
-pub use control::Resume;
-pub use launch::Started;
-pub use prepare::{Dispatch, Refusal};
+pub use launch::{Admission, Started};
+pub use origin::{JobSource, Origin, Overrides, ResultFileTerms, ResumedJob, ReviewedChanges};
+pub use pending::PendingJob;
+pub use request::Dispatch;
+pub use resolve::{Refusal, ResolvedJob};
+pub use resume::Resume;
 pub use session::SessionOrigin;
 
 use crate::{
     host::{Home, files, lock},
-    model::{Error, Result, checked::first_fault, id::TurnId, now_ms},
-    runtime::{Runtime, TurnHandle},
+    model::{Env, Error, Result, Tier, id::TurnId, now_ms},
+    runtime::{KeyedMutex, Runtime, TurnHandle},
     store::{Db, Stale, Store},
 };
 use model::Job;
 use std::{
     collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
 use tokio_util::sync::CancellationToken;
 
+const DAY_MS: i64 = 86_400_000;
+
 pub struct Jobs {
     pub home: Home,
     pub store: Store,
     pub runtime: Runtime,
-    running: Mutex<HashMap<TurnId, Running>>,
+    running: Mutex<HashMap<TurnId, RunningJob>>,
     /// By id, what stops each manifest that is being run.
     pub manifests: Mutex<HashMap<String, CancellationToken>>,
     pub claims: results::Claims,
-    /// Held while a job's steering is added to or used up, so that none is lost in between and none is used twice.
-    steering: tokio::sync::Mutex<()>,
-    /// Held while a worktree is made, applied or removed. Git does not take well to two of those at once.
-    checkouts: tokio::sync::Mutex<()>,
+    /// A job's lock is held while its steering is added to or used up, so that no message is lost or used twice.
+    steering: KeyedMutex<()>,
+    /// A repository's lock is held while one of its worktrees is made, applied or removed.
+    repositories: KeyedMutex<()>,
+    on_job_end: JobEndHook,
     /// What this server did, as it started, about applies that a crash had cut off.
     recovery_notices: Vec<String>,
 }
 
-/// A job that has not ended.
+/// Is called with each job whose turns are over, and with the environment that it ran in.
+pub type JobEndHook = fn(&Home, &Env, &Job);
+
+/// What is kept in memory of a job that has not ended.
 #[derive(Clone)]
-struct Running {
-    /// Its agent's latest turn, queued or running.
-    live: Arc<TurnHandle>,
+struct RunningJob {
+    /// The latest turn of the job's own agent, queued or running.
+    latest_turn: Arc<TurnHandle>,
+    /// Cancels the job.
     stop: CancellationToken,
-    /// Fires once its end is stored.
+    /// Fires once the job's end is stored.
     closed: CancellationToken,
     footprint: evidence::Footprint,
+    tier: Tier,
+    /// The path of the job's worktree, for as long as the database does not show that the job is using it.
+    unstored_worktree: Option<PathBuf>,
 }
 
 impl Jobs {
-    /// Closes what an earlier server did not get to. Nothing is run again.
-    pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Arc<Self>> {
+    /// Closes the jobs, applies and discards that an earlier server left unfinished. No turn is run again.
+    pub async fn start(home: Home, store: Store, runtime: Runtime, on_job_end: JobEndHook) -> Result<Arc<Self>> {
         let mut jobs = Self {
             home,
             store,
@@ -82,17 +107,17 @@ impl Jobs {
             running: Mutex::default(),
             manifests: Mutex::default(),
             claims: results::Claims::default(),
-            steering: Default::default(),
-            checkouts: Default::default(),
+            steering: KeyedMutex::default(),
+            repositories: KeyedMutex::default(),
+            on_job_end,
             recovery_notices: Vec::new(),
         };
         for job in jobs.store.read(|db| db.unsettled_jobs()).await? {
-            jobs.store.write(jobs.settle(job).await).await?;
+            jobs.store.write(jobs.finish(job).await).await?;
         }
-        jobs.close_abandoned_manifests().await?;
         jobs.recovery_notices = jobs.recover_applies().await?;
         let jobs = Arc::new(jobs);
-        tokio::spawn(jobs.clone().recover_discards());
+        jobs.recover_discards().await;
         Ok(jobs)
     }
 
@@ -103,13 +128,15 @@ impl Jobs {
     /// The job as it is now, with its progress from memory if it is running.
     pub async fn get(&self, id: String) -> Result<Job> {
         let mut job = self.store.read(move |db| db.job(&id)).await?;
-        job.turns_mut().for_each(|turn| self.runtime.refresh(turn));
+        for turn in job.turns_mut() {
+            self.runtime.refresh(turn);
+        }
         Ok(job)
     }
 
     /// Returns once the job has ended and its result file, if it has one, is there.
     pub async fn wait(&self, id: String) -> Result<Job> {
-        // Hundreds may wait at once, and need not each look at every change to the journal.
+        // Hundreds of callers may wait at once. The token spares each of them a query at every change to the journal.
         let closed = lock(&self.running).get(&TurnId::from(id.clone())).map(|running| running.closed.clone());
         if let Some(closed) = closed {
             closed.cancelled().await;
@@ -122,14 +149,14 @@ impl Jobs {
         let (mut journal, mut pulse) = (self.store.changes(), self.runtime.pulse());
         loop {
             if seen.is_some() {
-                // Deltas come faster than anyone reads.
+                // Text arrives faster than anyone can read it, so changes are sent in batches.
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             journal.mark_unchanged();
             pulse.mark_unchanged();
             let job = self.get(id.clone()).await?;
             let parts = job.turns().map(|(_, turn)| (turn.state() as u8, &turn.progress.text, &turn.progress.steps));
-            let revision = std::hash::BuildHasher::hash_one(&REVISIONS, parts.collect::<Vec<_>>());
+            let revision = BuildHasherDefault::<DefaultHasher>::new().hash_one(parts.collect::<Vec<_>>());
             if job.has_ended || Some(revision) != seen {
                 return Ok((job, revision));
             }
@@ -140,14 +167,17 @@ impl Jobs {
         }
     }
 
-    /// With the records goes a job's pair of files in Convene's own folder, and no file anywhere else.
+    /// Deletes old jobs, with their result files and launch records in Convene's own folder. Files elsewhere stay.
     pub async fn prune(&self, age_ms: i64, is_dry: bool) -> Result<Stale> {
-        first_fault([(
-            age_ms >= 86_400_000,
-            "--older-than must be at least 1d, since today's jobs count towards budgets.",
-        )])?;
+        if age_ms < DAY_MS {
+            return Err(Error::invalid("--older-than must be at least 1d, since today's jobs count towards budgets."));
+        }
         let stale = self.store.prune(now_ms().saturating_sub(age_ms), is_dry).await?;
-        for name in stale.jobs.iter().filter(|_| !is_dry).map(|id| format!("{id}.json")) {
+        if is_dry {
+            return Ok(stale);
+        }
+        for id in &stale.jobs {
+            let name = format!("{id}.json");
             files::remove(&self.home.jobs().join(&name))?;
             files::remove(&self.home.jobs().join(".summon-records").join(name))?;
         }
@@ -161,13 +191,10 @@ impl Jobs {
             .find_map(|(_, turn)| self.runtime.live(&turn.id)?.warden())
     }
 
-    fn release(&self, id: &TurnId) {
-        lock(&self.running).remove(id).inspect(|running| running.closed.cancel());
-    }
-
-    fn running(&self, job: &Job) -> Option<Running> {
-        lock(&self.running).get(&job.id).cloned().filter(|_| !job.has_ended)
+    fn running(&self, job: &Job) -> Option<RunningJob> {
+        if job.has_ended {
+            return None;
+        }
+        lock(&self.running).get(&job.id).cloned()
     }
 }
-
-const REVISIONS: std::hash::BuildHasherDefault<std::hash::DefaultHasher> = std::hash::BuildHasherDefault::new();

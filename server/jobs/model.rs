@@ -2,12 +2,10 @@
 //!
 //! `Spec` is stored as JSON, so a new field needs a default.
 
-use super::{envelope::Envelope, observations::Observations};
+use super::{JobSource, envelope::Envelope, observations::Observations, stored_spec};
 use crate::model::{
     Tier,
     id::TurnId,
-    lane::Selection,
-    remote::{Guest, Remote},
     turn::{StepKind, Turn, TurnState},
     turn_options::TurnOptions,
     worktree::Worktree,
@@ -22,12 +20,14 @@ pub struct Job {
     /// The first line of its prompt.
     pub title: String,
     pub spec: Spec,
+    #[serde(serialize_with = "stored_spec::serialize_source", deserialize_with = "stored_spec::deserialize_source")]
+    pub source: JobSource,
     /// Ties a result file to its launch record.
     pub nonce: String,
     pub prompt_sha256: String,
     pub request_sha256: String,
     pub first: Turn,
-    /// In the order that they were queued.
+    /// Every turn but the first, in the order that they were queued.
     pub others: Vec<(Role, Turn)>,
     pub findings: Observations,
     pub worktree: Option<Worktree>,
@@ -36,7 +36,7 @@ pub struct Job {
     pub resumed_by: Option<TurnId>,
 }
 
-/// Everything that a dispatch asks for, but its prompt and its environment.
+/// Everything that a client asks of a job, apart from the prompt and the environment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spec {
@@ -47,7 +47,7 @@ pub struct Spec {
     pub enable_roles: bool,
     /// A backend to use in place of the agent's own.
     pub cli: Option<String>,
-    /// Where the session to resume is. It is chosen if the agent lists it.
+    /// The backend that holds the session to resume. It is chosen if the agent lists it.
     pub session_backend: Option<String>,
     #[serde(rename = "terms")]
     pub options: TurnOptions,
@@ -66,27 +66,19 @@ pub struct Spec {
     pub debug_dir: Option<PathBuf>,
     /// The files that the caller's own output goes to, which are no part of the code.
     pub redirections: Vec<PathBuf>,
-    pub manifest: Option<Membership>,
-    /// The job whose changes this one reviews.
-    pub reviews: Option<TurnId>,
-    /// The state of that job's worktree that the reviewer was shown.
-    pub reviewed_tree: Option<String>,
-    pub subagent: Option<Delegated>,
-    pub lane: Option<Selection>,
-    pub guest: Option<Guest>,
-    /// The account of the context packet that ends its prompt.
+    /// The client's description of the context packet that ends the prompt. The envelope repeats it.
     pub context: Option<serde_json::Value>,
     /// That packet names files, which the agent must be able to read.
     pub needs_files: bool,
 }
 
-/// What the bridge settles for a subagent's job. No client can set it.
+/// What the bridge decides for a subagent's job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delegated {
     pub name: String,
-    /// In place of its file's, which is still the most that it can have.
+    /// Replaces the tier in the agent's file, which is still the most that the agent can have.
     pub tier: Tier,
-    /// Added to its instructions.
+    /// Is added to the agent's instructions.
     #[serde(rename = "setting")]
     pub system_suffix: String,
 }
@@ -102,7 +94,7 @@ pub struct Gate {
 pub enum Checkout {
     /// A new worktree, under a name that Convene makes up if there is none.
     New(Option<String>),
-    /// That of an earlier job, by its id.
+    /// The worktree of an earlier job, by the worktree's id.
     Existing(String),
 }
 
@@ -141,34 +133,22 @@ pub enum Role {
     Repair,
 }
 
-/// Something that a job was told after it was dispatched.
+/// A message that was sent to a job after it was dispatched.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Steering {
     pub key: i64,
-    /// It reached a turn. Otherwise it waits for the job to be resumed.
+    /// The message was delivered to a turn. Otherwise it waits for the job to be resumed.
     pub live: bool,
     pub text: String,
 }
 
-impl Spec {
-    /// Has it run on another machine. A worktree that it asks for is then made there.
-    pub fn place_on(&mut self, remote: Remote) {
-        self.options.remote = Some(Remote { worktree: self.worktree.take(), ..remote });
-    }
-
-    /// For a spec that a client sent.
-    pub fn drop_privileges(&mut self) {
-        (self.subagent, self.lane, self.guest) = (None, None, None);
-    }
-}
-
 impl Job {
-    /// In the order that they run.
+    /// Every turn, in the order that they run: a gate comes before the first attempt.
     pub fn turns(&self) -> impl DoubleEndedIterator<Item = (Role, &Turn)> {
-        let others = |gate| {
-            self.others.iter().filter(move |(role, _)| (*role == Role::Gate) == gate).map(|(role, turn)| (*role, turn))
-        };
-        others(true).chain([(Role::First, &self.first)]).chain(others(false))
+        let others = || self.others.iter().map(|(role, turn)| (*role, turn));
+        let gates = others().filter(|(role, _)| *role == Role::Gate);
+        let later = others().filter(|(role, _)| *role != Role::Gate);
+        gates.chain([(Role::First, &self.first)]).chain(later)
     }
 
     pub fn turns_mut(&mut self) -> impl Iterator<Item = &mut Turn> {
@@ -201,12 +181,12 @@ impl Job {
         turns.find_map(|turn| turn.progress.session_id.as_deref())
     }
 
-    /// From its first launch to its last end, where both are known.
+    /// The time from the job's first launch to its last end, where both are known.
     pub fn elapsed_ms(&self) -> Option<i64> {
         Some(self.attempts().last()?.ending.as_ref()?.at_ms? - self.attempts().next()?.started_ms?)
     }
 
-    /// What was reported for all of its turns, a gate's too.
+    /// The sum of the costs that were reported for the job's turns, including a gate's.
     pub fn cost_usd(&self) -> Option<f64> {
         self.turns().filter_map(|(_, turn)| turn.progress.usage.as_ref()?.cost_usd).reduce(|a, b| a + b)
     }
@@ -231,7 +211,7 @@ impl Job {
         self.turns().any(|(_, turn)| turn.started_ms.is_some())
     }
 
-    /// Summon's word for it: `prepared`, `running`, or the status of its envelope.
+    /// Summon's word for the job's state: `prepared`, `running`, or the status of its envelope.
     pub fn state(&self) -> String {
         match (self.has_ended, self.has_begun()) {
             (false, false) => "prepared".into(),
@@ -264,6 +244,7 @@ impl Job {
             id: first.id.clone(),
             title: String::new(),
             spec: Spec::default(),
+            source: JobSource::Client,
             nonce: String::new(),
             prompt_sha256: String::new(),
             request_sha256: String::new(),

@@ -30,7 +30,7 @@ pub fn turn(job: &Job, tried: &[Role], has_fallback: bool) -> Option<Role> {
             let kind = job.turn().failure().map(|error| error.kind);
             let own = if kind.is_none_or(is_worth_retrying) { usize::from(allowed.retries) } else { 0 };
             let extra = allowed.transient_retry && kind.is_some_and(is_transient);
-            let may_fall_back = has_fallback && job.resumes.is_none() && job.spec.lane.is_none();
+            let may_fall_back = has_fallback && job.resumes.is_none() && job.source.lane().is_none();
             (retries < own + usize::from(extra)).then_some(Role::Retry).or(may_fall_back.then_some(Role::Fallback))
         }
     }

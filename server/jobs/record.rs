@@ -37,7 +37,7 @@ pub fn row(job: &Job, pid: Option<i32>) -> Value {
         "liveness": if has_ended { "dead" } else { "alive" },
         "resumes": job.resumes,
         "resumed_by": job.resumed_by,
-        "manifest": job.spec.manifest,
+        "manifest": job.source.manifest(),
         "suspect": has_ended && job.envelope().is_suspect(),
         "worktree_state": job.worktree.as_ref().map(|worktree| worktree.state()),
     })

@@ -1,8 +1,11 @@
 //! Result files: who may write one now, and whether the one that is there already answers a request.
 
-use super::{envelope::Envelope, lock, model::Spec};
+use super::{
+    envelope::Envelope,
+    model::{Membership, Spec},
+};
 use crate::{
-    host::{files, outputs},
+    host::{files, lock, outputs},
     model::{
         Error, ErrorKind, Result,
         id::{self, TurnId},
@@ -22,13 +25,13 @@ pub struct Claims(Arc<Mutex<HashMap<PathBuf, Holder>>>);
 
 #[derive(Clone)]
 pub struct Holder {
-    /// What it asks.
+    /// The [key](super::Dispatch::key) of the dispatch that holds the claim.
     key: String,
     pub job: Option<TurnId>,
     pub released: CancellationToken,
 }
 
-/// Held until the result is written.
+/// The right to write one result file. Dropping it releases the file.
 pub struct Claim {
     claims: Claims,
     file: PathBuf,
@@ -59,46 +62,54 @@ impl Claims {
 
 impl Claim {
     pub fn give_to(&self, job: &TurnId) {
-        lock(&self.claims.0).entry(self.file.clone()).and_modify(|holder| holder.job = Some(job.clone()));
+        if let Some(holder) = lock(&self.claims.0).get_mut(&self.file) {
+            holder.job = Some(job.clone());
+        }
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        lock(&self.claims.0).remove(&self.file).inspect(|holder| holder.released.cancel());
+        if let Some(holder) = lock(&self.claims.0).remove(&self.file) {
+            holder.released.cancel();
+        }
     }
 }
 
-/// The envelope in `spec.out`, marked as skipped, if it settles this request. Otherwise, makes way for a new one.
-pub fn reuse(spec: &Spec, request_sha256: &str) -> Result<Option<Value>> {
-    let Some((file, mut stored)) = spec.out.as_ref().and_then(|file| Some((file, outputs::read_envelope(file)?)))
-    else {
-        return Ok(None);
-    };
-    // An answer that came with edits stands only while they do.
-    let is_same = stored.get("request_sha256_after").unwrap_or(&stored["request_sha256"]) == request_sha256;
-    let is_answer = stored["status"] == "success";
-    // Asking again would most likely be paid for, and come back empty again.
+/// Returns the envelope in `spec.out`, marked as skipped, if it answers this request. Otherwise makes way for a new one.
+pub fn reuse(spec: &Spec, manifest: Option<&Membership>, request_sha256: &str) -> Result<Option<Value>> {
+    let Some(file) = &spec.out else { return Ok(None) };
+    let Some(mut stored) = outputs::read_envelope(file) else { return Ok(None) };
+    // An answer that came with edits stands only for as long as those edits do.
+    let is_same_request = stored.get("request_sha256_after").unwrap_or(&stored["request_sha256"]) == request_sha256;
+    let is_success = stored["status"] == "success";
+    // After an empty answer, asking again would most likely be paid for and come back empty again.
     let is_hopeless = stored["error_kind"] == json!(ErrorKind::EmptyTerminalResult) && !spec.retry_nonretryable;
-    if is_same && (is_hopeless || is_answer && stored["suspect"] != true) {
+    if is_same_request && (is_hopeless || is_success && stored["suspect"] != true) {
         stored["skipped"] = true.into();
         return Ok(Some(stored));
     }
-    let is_foreign = |other: &&str| {
-        is_answer
-            && !is_same
-            && Path::new(other).exists()
-            && spec.manifest.as_ref().is_none_or(|own| own.file != Path::new(other))
-    };
-    if let Some(other) = stored["manifest"]["file"].as_str().filter(is_foreign) {
+    if is_success
+        && !is_same_request
+        && let Some(other) = stored["manifest"]["file"].as_str()
+        && Path::new(other).exists()
+        && manifest.is_none_or(|own| own.file != Path::new(other))
+    {
         return Err(conflict(file, &format!("holds the answer to a job of {other}")));
     }
-    let Some(manifest) = spec.manifest.as_ref().filter(|_| is_answer || stored["status"] == "partial") else {
-        return Ok(None);
-    };
-    let (folder, stored) = (file.with_file_name(".superseded"), stored.to_string());
-    files::write_private(&folder.join(format!("{}.{}.json", manifest.job, &id::sha256(&stored)[..8])), &stored)?;
-    std::fs::remove_file(file).map(|()| None).map_err(|cause| Error::io("replace", file, &cause))
+    if let Some(manifest) = manifest
+        && (is_success || stored["status"] == "partial")
+    {
+        archive(file, &manifest.job, &stored.to_string())?;
+    }
+    Ok(None)
+}
+
+/// Moves a manifest's outdated answer into the folder `.superseded` beside it.
+fn archive(file: &Path, job: &str, envelope: &str) -> Result<()> {
+    let name = format!("{job}.{}.json", &id::sha256(envelope)[..8]);
+    files::write_private(&file.with_file_name(".superseded").join(name), envelope)?;
+    std::fs::remove_file(file).map_err(|cause| Error::io("replace", file, &cause))
 }
 
 /// Writes the envelope of a request that never ran, and says whether it did.

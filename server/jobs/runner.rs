@@ -1,226 +1,295 @@
 //! Takes a job through its turns: a gate, the work, any retries, and any corrections.
 
 use super::{
-    Jobs,
+    Jobs, Origin, ResolvedJob,
     evidence::{Activity, GitSnapshot},
-    fallback, gate,
+    fallback::{self, Route},
+    gate,
     launch::RequestHash,
-    lock,
     model::{Checkout, Job, Role},
     next,
     observations::Fallback,
-    prepare::Prepared,
-    results::Claim,
+    pending::Registration,
+    resolve::{AgentRecipe, ResolvedGate},
     schema,
 };
 use crate::{
     host::git,
     model::{
-        Error, ErrorKind, Result, Tier,
-        turn::{Turn, TurnState},
+        Error, ErrorKind, Result, Tier, now_ms,
+        turn::{Receipt, Turn, TurnState},
+        worktree::Worktree,
     },
-    operator::telemetry::Spool,
-    runtime::{Agent, Ask, QueuedTurn, ResolvedAgent, TurnHandle, TurnSetup},
+    runtime::{self, QueuedTurn, ResolvedAgent, TurnInput},
     store::Tx,
 };
-use std::{sync::Arc, time::Duration};
-use tokio_util::sync::CancellationToken;
+use std::time::Duration;
+use tokio::time::Instant;
 
-pub struct JobRunner {
-    pub jobs: Arc<Jobs>,
+pub(super) struct JobRunner {
+    pub registration: Registration,
     pub job: Job,
-    pub prepared: Prepared,
-    pub parent: Option<Arc<TurnHandle>>,
-    pub stop: CancellationToken,
+    pub resolved: ResolvedJob,
+    /// The repository before the first turn.
     pub before: GitSnapshot,
     pub hash: RequestHash,
-    pub claim: Option<Arc<Claim>>,
+}
+
+/// A turn after the first, which is stored and ready to run.
+struct LaterTurn {
+    queued: QueuedTurn,
+    agent: ResolvedAgent,
+    input: TurnInput,
+}
+
+impl Jobs {
+    pub(super) fn enqueue_turn(&self, agent: &ResolvedAgent, receipt: Receipt, origin: &Origin) -> Result<QueuedTurn> {
+        let mut queued = self.runtime.enqueue(agent, receipt, origin.parent.as_ref())?;
+        if let Some(not_after_ms) = origin.overrides.not_after_ms {
+            let time_left = Duration::from_millis((not_after_ms - now_ms()).try_into().unwrap_or(0));
+            queued.not_after = Some(Instant::now() + time_left);
+        }
+        Ok(queued)
+    }
 }
 
 impl JobRunner {
-    /// One ticket or another is held throughout, so that a server that is stopping waits for the job to be closed.
-    pub async fn run(mut self, mut queued: QueuedTurn) {
-        let ask = self.pass_gate().await.map(|()| self.ask(self.prepared.prompt.clone(), self.job.spec.resume.clone()));
-        self.job.first = self.take_turn(&queued, &self.prepared.resolved, ask, Duration::ZERO).await;
-
-        let mut tried = Vec::new();
-        while !self.stop.is_cancelled() {
-            self.job.findings.parse = schema::fit(&self.job);
-            let route = fallback::route(&self.job.spec, &self.prepared.agent, &self.prepared.setup, self.job.turn());
-            let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
-            let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
-            tried.push(role);
-            match self.queue_next(role, route).await {
-                Ok((next, resolved, ask)) => {
-                    queued = next;
-                    lock(&self.jobs.running)
-                        .entry(self.job.id.clone())
-                        .and_modify(|job| job.live = queued.live.clone());
-                    let turn = self.take_turn(&queued, &resolved, Ok(ask), pause).await;
-                    if let Some(error) = turn.failure().filter(|_| matches!(role, Role::Correction | Role::Repair)) {
-                        self.job.findings.warnings.push(format!("The {role} turn failed. {}", error.message));
-                    }
-                    self.job.others.push((role, turn));
-                }
-                Err(error) => self.job.findings.warnings.push(format!("No {role} turn was taken. {}", error.message)),
-            }
+    /// A queued turn is held throughout, so a server that is stopping waits until the job is closed.
+    pub async fn run(mut self, mut latest: QueuedTurn) {
+        let mut temporary_worktree = None;
+        let input = self.prepare_first_turn(&mut temporary_worktree).await;
+        self.job.first = self.take_turn(&latest, &self.resolved.agent, input, Duration::ZERO).await;
+        self.take_later_turns(&mut latest).await;
+        self.observe_workspace().await;
+        if let Some(worktree) = temporary_worktree {
+            self.jobs().runtime.remove_temporary_worktree(worktree, &self.resolved.dispatch.env).await;
         }
-        self.close(&queued).await;
+        self.close(&latest).await;
     }
 
-    async fn pass_gate(&mut self) -> Result<()> {
-        let Some((resolved, question)) = self.prepared.gate.take() else { return Ok(()) };
-        let ask = self.ask(question, None);
-        let queued = self.queue(Role::Gate, &resolved, &ask).await?;
-        let turn = self.take_turn(&queued, &resolved, Ok(ask), Duration::ZERO).await;
-        let (decision, state) = (gate::decide(&turn), turn.state());
-        let passed = match state {
-            TurnState::Cancelled | TurnState::Interrupted => Err(crate::runtime::cancelled()),
+    fn jobs(&self) -> &Jobs {
+        &self.registration.jobs
+    }
+
+    /// An error ends the first turn before it is launched.
+    async fn prepare_first_turn(&mut self, temporary_worktree: &mut Option<Worktree>) -> Result<TurnInput> {
+        if let Some(gate) = self.resolved.gate.take() {
+            self.pass_gate(gate).await?;
+        }
+        if self.resolved.origin.overrides.temporary_worktree {
+            let worktree = self.jobs().runtime.create_temporary_worktree(&self.resolved.agent, &self.job.id).await?;
+            self.resolved.agent = self.resolved.agent.clone().moved_to(worktree.cwd.clone());
+            *temporary_worktree = Some(worktree);
+        }
+        Ok(TurnInput::new(self.resolved.full_prompt.clone(), self.job.spec.resume.clone()))
+    }
+
+    async fn pass_gate(&mut self, gate: ResolvedGate) -> Result<()> {
+        let input = TurnInput::new(gate.question, None);
+        let queued = self.queue(Role::Gate, &gate.agent, &input).await?;
+        let turn = self.take_turn(&queued, &gate.agent, Ok(input), Duration::ZERO).await;
+        let decision = gate::decide(&turn);
+        let passed = match turn.state() {
+            TurnState::Cancelled | TurnState::Interrupted => Err(runtime::cancelled()),
             _ if decision.approved => Ok(()),
             _ => Err(gate::refusal(&decision)),
         };
         self.job.others.push((Role::Gate, turn));
         self.job.findings.gate = Some(decision);
         let job = self.job.clone();
-        self.jobs.store.write(move |tx| tx.update_job(&job)).await.and(passed)
+        self.jobs().store.write(move |tx| tx.update_job(&job)).await?;
+        passed
     }
 
-    async fn queue_next(
-        &mut self,
-        role: Role,
-        route: Option<fallback::Route>,
-    ) -> Result<(QueuedTurn, ResolvedAgent, Ask)> {
-        let (resolved, ask) = match (role, route) {
-            (Role::Correction | Role::Repair, _) => self.follow_up(role)?,
-            (Role::Fallback, Some(route)) => {
-                let (from, to, primary_status) = (route.from.into(), route.to.into(), self.job.envelope().status());
-                let reason = self.job.turn().failure().map_or(ErrorKind::Internal, |error| error.kind);
-                let resolved = self.resolved(route.agent.clone(), route.setup.clone())?;
-                // A correction continues this turn's session, and so takes the same route.
-                (self.prepared.agent, self.prepared.setup) = (route.agent, route.setup);
-                self.job.findings.fallback = Some(Fallback { from, to, reason, primary_status });
-                (resolved, self.ask_again().await?)
+    /// Takes the turns that [`next::turn`] calls for, until it calls for none or the job is cancelled.
+    async fn take_later_turns(&mut self, latest: &mut QueuedTurn) {
+        let mut tried = Vec::new();
+        while !self.registration.stop.is_cancelled() {
+            self.job.findings.parse = schema::fit(&self.job);
+            let route = fallback::route(&self.job.spec, &self.resolved.recipe, self.job.turn());
+            let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
+            let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
+            tried.push(role);
+            let LaterTurn { queued, agent, input } = match self.queue_later_turn(role, route).await {
+                Ok(later) => later,
+                Err(error) => {
+                    self.job.findings.warnings.push(format!("No {role} turn was taken. {}", error.message));
+                    continue;
+                }
+            };
+            *latest = queued;
+            self.registration.update(|running| running.latest_turn = latest.handle.clone());
+            let turn = self.take_turn(latest, &agent, Ok(input), pause).await;
+            if matches!(role, Role::Correction | Role::Repair)
+                && let Some(error) = turn.failure()
+            {
+                self.job.findings.warnings.push(format!("The {role} turn failed. {}", error.message));
             }
-            _ => (self.prepared.resolved.clone(), self.ask_again().await?),
+            self.job.others.push((role, turn));
+        }
+    }
+
+    async fn queue_later_turn(&mut self, role: Role, route: Option<Route>) -> Result<LaterTurn> {
+        let (agent, input) = match (role, route) {
+            (Role::Correction | Role::Repair, _) => self.restatement(role)?,
+            (Role::Fallback, Some(route)) => (self.switch_to(route)?, self.repeated_input().await?),
+            _ => (self.resolved.agent.clone(), self.repeated_input().await?),
         };
-        self.jobs.runtime.check_credit(&resolved).await?;
-        Ok((self.queue(role, &resolved, &ask).await?, resolved, ask))
+        self.jobs().runtime.check_credit(&agent).await?;
+        let queued = self.queue(role, &agent, &input).await?;
+        Ok(LaterTurn { queued, agent, input })
     }
 
     /// A turn in the same session that only restates the answer, and so gets no more than read-only.
-    fn follow_up(&self, role: Role) -> Result<(ResolvedAgent, Ask)> {
+    fn restatement(&self, role: Role) -> Result<(ResolvedAgent, TurnInput)> {
         let session = self.job.session().ok_or(Error::invalid("The backend gave no session to continue."))?;
-        let mut setup = self.prepared.setup.clone();
-        if self.job.turn().receipt.tier > Tier::ReadOnly && !self.prepared.resolved.is_text_only() {
-            setup.options.max_permission = Some(Tier::ReadOnly);
+        let mut recipe = self.resolved.recipe.clone();
+        if self.job.turn().receipt.tier > Tier::ReadOnly && !self.resolved.agent.is_text_only() {
+            recipe.setup.options.max_permission = Some(Tier::ReadOnly);
         }
-        (setup.options.keep_processes, setup.options.asks, setup.steerable) = (false, false, false);
-        let correction = self.job.findings.parse.as_ref().filter(|_| role == Role::Correction).map(schema::correction);
-        let ask = self.ask(correction.unwrap_or(next::REPAIR.into()), Some(session.to_owned()));
-        Ok((self.resolved(self.prepared.agent.clone(), setup)?, ask))
-    }
-
-    /// The first prompt, and all that the job has been told since.
-    async fn ask_again(&self) -> Result<Ask> {
-        let (_alone, id) = (self.jobs.steering.lock().await, self.job.id.clone());
-        let take = move |tx: &Tx| {
-            let steering = tx.steering(&id)?;
-            steering.iter().try_for_each(|message| tx.mark_steered_live(&id, message.key)).map(|()| steering)
+        recipe.setup.options.keep_processes = false;
+        recipe.setup.options.asks = false;
+        recipe.setup.steerable = false;
+        let prompt = match &self.job.findings.parse {
+            Some(parse) if role == Role::Correction => schema::correction(parse),
+            _ => next::REPAIR.into(),
         };
-        let told = self.jobs.store.write(take).await?.into_iter().map(|message| message.text);
-        let prompt = [self.prepared.prompt.clone()].into_iter().chain(told).collect::<Vec<_>>().join("\n\n");
-        Ok(self.ask(prompt, self.job.spec.resume.clone()))
+        Ok((self.resolve_in_place(recipe)?, TurnInput::new(prompt, Some(session.to_owned()))))
     }
 
-    fn ask(&self, prompt: String, resume: Option<String>) -> Ask {
-        Ask { prompt, resume, warnings: Vec::new() }
+    /// Moves the job to its fallback route. A later correction continues that turn's session, and so takes it too.
+    fn switch_to(&mut self, route: Route) -> Result<ResolvedAgent> {
+        let agent = self.resolve_in_place(route.recipe.clone())?;
+        self.resolved.recipe = route.recipe;
+        self.job.findings.fallback = Some(Fallback {
+            from: route.from.into(),
+            to: route.to.into(),
+            reason: self.job.turn().failure().map_or(ErrorKind::Internal, |error| error.kind),
+            primary_status: self.job.envelope().status(),
+        });
+        Ok(agent)
     }
 
-    fn resolved(&self, agent: Agent, setup: TurnSetup) -> Result<ResolvedAgent> {
-        Ok(agent.resolve(setup, &self.jobs.home)?.moved_to(self.job.first.receipt.cwd.clone()))
+    /// Resolves a variation of the job's agent, to work in the same folder or worktree as the first turn.
+    fn resolve_in_place(&self, recipe: AgentRecipe) -> Result<ResolvedAgent> {
+        Ok(recipe.resolve(&self.jobs().home)?.moved_to(self.job.first.receipt.cwd.clone()))
     }
 
-    async fn queue(&self, role: Role, resolved: &ResolvedAgent, ask: &Ask) -> Result<QueuedTurn> {
-        let (receipt, _) = resolved.plan(&ask.prompt, ask.resume.as_deref(), &[])?;
-        let queued = self.jobs.runtime.enqueue(resolved, receipt, self.parent.as_ref())?;
-        let (job, turn, parent, prompt) =
-            (self.job.id.clone(), queued.turn.clone(), queued.parent(), ask.prompt.clone());
-        self.jobs
-            .store
-            .write(move |tx| tx.queue_job_turn(&job, role, &turn, parent.as_ref(), &prompt))
-            .await
-            .map(|()| queued)
+    /// The first prompt, followed by every steering message that the job has been sent since.
+    async fn repeated_input(&self) -> Result<TurnInput> {
+        let _steering = self.jobs().steering.take(self.job.id.as_str()).await;
+        let id = self.job.id.clone();
+        let take_steering = move |tx: &Tx| {
+            let steering = tx.steering(&id)?;
+            for message in &steering {
+                tx.mark_steered_live(&id, message.key)?;
+            }
+            Ok(steering)
+        };
+        let mut prompt = self.resolved.full_prompt.clone();
+        for message in self.jobs().store.write(take_steering).await? {
+            prompt.extend(["\n\n", &message.text]);
+        }
+        Ok(TurnInput::new(prompt, self.job.spec.resume.clone()))
     }
 
+    /// Queues and stores a turn other than the first.
+    async fn queue(&self, role: Role, agent: &ResolvedAgent, input: &TurnInput) -> Result<QueuedTurn> {
+        let receipt = agent.receipt_for(&input.prompt, input.resume.as_deref())?;
+        let queued = self.jobs().enqueue_turn(agent, receipt, &self.resolved.origin)?;
+        let job = self.job.id.clone();
+        let turn = queued.turn.clone();
+        let parent = queued.parent();
+        let prompt = input.prompt.clone();
+        self.jobs().store.write(move |tx| tx.queue_job_turn(&job, role, &turn, parent.as_ref(), &prompt)).await?;
+        Ok(queued)
+    }
+
+    /// Runs a turn after `pause`, and cancels it if the job is cancelled.
     async fn take_turn(
         &self,
         queued: &QueuedTurn,
-        resolved: &ResolvedAgent,
-        ask: Result<Ask>,
+        agent: &ResolvedAgent,
+        input: Result<TurnInput>,
         pause: Duration,
     ) -> Turn {
-        let cancel = &queued.live.cancel;
+        let cancel = &queued.handle.cancel;
         let turn = async {
             if !pause.is_zero() {
                 cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
             }
-            self.jobs.runtime.run(queued, resolved, ask).await
+            self.jobs().runtime.run(queued, agent, input).await
         };
         let pass_on_stop = async {
-            self.stop.cancelled().await;
+            self.registration.stop.cancelled().await;
             cancel.cancel();
             std::future::pending().await
         };
         tokio::select! {
             biased;
-            turn = pass_on_stop => turn,
+            never = pass_on_stop => never,
             turn = turn => turn,
         }
     }
 
-    async fn close(self, queued: &QueuedTurn) {
-        let Self {
-            jobs, mut job, before, hash, claim, prepared: Prepared { setup: TurnSetup { env, .. }, .. }, ..
-        } = self;
-        let after = GitSnapshot::for_turn(&job.first.receipt, &job.spec, &env).await;
-        let footprint = lock(&jobs.running).get(&job.id).map(|running| running.footprint.clone());
-        job.findings.workspace_evidence =
-            footprint.map(|footprint| footprint.evidence(&before, &after, &Activity::of(&job)));
-        // A manifest hashes its jobs with one digest, and a new worktree is not the tree that the next request will see.
-        let has_new_worktree = matches!(job.spec.worktree, Some(Checkout::New(_)));
-        let changed_own_tree = job.spec.manifest.is_none() && !has_new_worktree && job.may_have_written();
-        if changed_own_tree && after.digest != before.digest {
-            job.findings.request_sha256_after = Some(hash.in_tree(&after.digest));
+    /// Records what the job's turns did to the repository.
+    async fn observe_workspace(&mut self) {
+        if self.resolved.origin.overrides.skips_evidence {
+            return;
         }
+        let after = self.resolved.snapshot_of(&self.job.first.receipt.cwd).await;
+        if let Some(footprint) = self.registration.footprint() {
+            let evidence = footprint.evidence(&self.before, &after, &Activity::of(&self.job));
+            self.job.findings.workspace_evidence = Some(evidence);
+        }
+        // A manifest hashes its jobs with one digest, and a new worktree is not the code that the next request sees.
+        let changed_own_code =
+            self.job.source.manifest().is_none() && !self.has_new_worktree() && self.job.may_have_written();
+        if changed_own_code && after.digest != self.before.digest {
+            self.job.findings.request_sha256_after = Some(self.hash.with_code(&after.digest));
+        }
+    }
 
-        let id = job.id.clone();
-        if jobs.store.read(move |db| db.steering(&id)).await.is_ok_and(|told| told.iter().any(|message| !message.live))
-        {
-            job.findings
-                .warnings
-                .push("A steering message did not reach the agent. Resuming the job delivers it.".into());
-        }
+    fn has_new_worktree(&self) -> bool {
+        matches!(self.job.spec.worktree, Some(Checkout::New(_)))
+    }
 
-        // A gate or a budget refused it, or it was stopped in the queue.
-        let never_ran = job.attempts().next().is_none();
-        if has_new_worktree
-            && never_ran
-            && let Some(worktree) = &mut job.worktree
-        {
-            let _alone = jobs.checkouts.lock().await;
-            let cleanup = git::removal::remove_unused(worktree, &env).await;
-            worktree.discarded = cleanup.checkout_removed.then(|| worktree.base_head.clone());
-            job.findings.worktree_cleanup = Some(cleanup);
+    async fn warn_of_undelivered_steering(&mut self) {
+        let id = self.job.id.clone();
+        let steering = self.jobs().store.read(move |db| db.steering(&id)).await.unwrap_or_default();
+        if steering.iter().any(|message| !message.live) {
+            let warning = "A steering message did not reach the agent. Resuming the job delivers it.";
+            self.job.findings.warnings.push(warning.into());
         }
+    }
 
-        Spool(&jobs.home).record(&env, || serde_json::json!(job.envelope()));
-        let id = job.id.clone();
-        let change = jobs.settle(job).await;
-        drop(claim);
-        // The turns are on disk, and the rest can be worked out again from them.
-        if jobs.store.write_unsynced(change.clone()).await.is_err() {
-            jobs.runtime.persist(&queued.live, change).await;
+    /// Removes the new worktree of a job that never ran: a gate or a budget refused it, or it was stopped in the queue.
+    async fn remove_unused_worktree(&mut self) {
+        if !self.has_new_worktree() || self.job.attempts().next().is_some() {
+            return;
         }
-        jobs.release(&id);
+        let Some(worktree) = &mut self.job.worktree else { return };
+        let _repository = self.registration.jobs.lock_repository(&worktree.repo).await;
+        let cleanup = git::removal::remove_unused(worktree, &self.resolved.dispatch.env).await;
+        if cleanup.checkout_removed {
+            worktree.discarded = Some(worktree.base_head.clone());
+        }
+        self.job.findings.worktree_cleanup = Some(cleanup);
+    }
+
+    /// Writes the job's files, and stores it as ended.
+    async fn close(mut self, latest: &QueuedTurn) {
+        self.warn_of_undelivered_steering().await;
+        self.remove_unused_worktree().await;
+        let Self { registration, job, mut resolved, .. } = self;
+        let jobs = &registration.jobs;
+        (jobs.on_job_end)(&jobs.home, &resolved.dispatch.env, &job);
+        let store_end = jobs.finish(job).await;
+        // The result file is written, so another job may now claim it.
+        resolved.origin.result_file.claim = None;
+        // No sync is needed: the turns are on disk, and the rest can be worked out again from them.
+        if jobs.store.write_unsynced(store_end.clone()).await.is_err() {
+            jobs.runtime.persist(&latest.handle, store_end).await;
+        }
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn check(schema: &Value) -> Result<()> {
     compile(schema, true).map(drop)
 }
 
-pub(super) fn with_instructions(prompt: String, schema: &Value) -> String {
+pub(super) fn with_instructions(prompt: &str, schema: &Value) -> String {
     format!(
         "{prompt}\n\nGive your result as one JSON value that satisfies this JSON Schema. Put it last, or just ahead of \
          your report block if you write one.\n\n```json\n{schema}\n```"

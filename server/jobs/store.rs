@@ -1,6 +1,9 @@
-//! Jobs, their worktrees, and the steering that they were sent.
+//! The SQL for jobs, their worktrees, and the steering messages that they were sent.
 
-use super::model::{Job, Role, Steering};
+use super::{
+    model::{Job, Role, Steering},
+    stored_spec::StoredSpec,
+};
 use crate::{
     model::{
         Error, ErrorKind, Result,
@@ -19,7 +22,7 @@ use crate::{
 use rusqlite::{Params, Row, params};
 
 impl Db<'_> {
-    /// By id, or by a unique prefix of one.
+    /// Finds a job by its id, or by a unique prefix of one.
     pub fn job(&self, id: &str) -> Result<Job> {
         let mut found = self.select_jobs("?1 != '' AND jobs.id >= ?1 AND jobs.id < ?1 || 'g' LIMIT 2", [id])?;
         match (found.pop(), found.is_empty()) {
@@ -46,7 +49,7 @@ impl Db<'_> {
         Ok(self.select_jobs(sql, [session])?.pop())
     }
 
-    /// The latest `limit`, and any older that have not ended. Newest first.
+    /// The latest `limit` jobs, and any older ones that have not ended. Newest first.
     pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
         let in_folder = "(?1 IS NULL OR spec ->> 'job_dir' = ?1)";
         let filter = format!(
@@ -60,7 +63,7 @@ impl Db<'_> {
         self.value("SELECT count(*) FROM jobs WHERE ?1 IS NULL OR spec ->> 'job_dir' = ?1", [job_dir])
     }
 
-    /// Those that belong to no manifest, newest first.
+    /// The jobs that belong to no manifest, newest first.
     pub fn single_jobs_before(&self, ms: i64, limit: u32) -> Result<Vec<Job>> {
         self.select_jobs("manifest IS NULL AND queued_ms < ? ORDER BY jobs.seq DESC LIMIT ?", params![ms, limit])
     }
@@ -74,7 +77,7 @@ impl Db<'_> {
         self.value("SELECT count(*) FROM jobs WHERE NOT has_ended", [])
     }
 
-    /// Those that have not ended, or whose result file has not been written. Oldest first.
+    /// The jobs that have not ended, or whose result file has not been written. Oldest first.
     pub fn unsettled_jobs(&self) -> Result<Vec<Job>> {
         self.select_jobs(
             "jobs.seq IN (SELECT seq FROM jobs WHERE NOT has_ended UNION SELECT seq FROM jobs WHERE owed_file IS NOT NULL)
@@ -137,7 +140,6 @@ impl Tx<'_> {
                 params![worktree.id, Json(worktree)],
             )?;
         }
-        let manifest = job.spec.manifest.as_ref();
         self.run(
             "INSERT INTO jobs (id, title, spec, nonce, prompt_sha256, request_sha256, findings, owed_file, worktree,
                                manifest, resumes, resume_key)
@@ -145,20 +147,24 @@ impl Tx<'_> {
             params![
                 job.id,
                 job.title,
-                Json(&job.spec),
+                Json(StoredSpec::of(job)),
                 job.nonce,
                 job.prompt_sha256,
                 job.request_sha256,
                 Json(&job.findings),
                 job.result_file().map(|file| file.display().to_string()),
                 job.worktree.as_ref().map(|worktree| &worktree.id),
-                manifest.map(|place| &place.run_id),
+                job.source.manifest().map(|membership| &membership.run_id),
                 job.resumes,
                 resume_key
             ],
         )?;
-        manifest.iter().try_for_each(|place| self.note_entry(&place.run_id, &place.job, Some(&job.id), None))?;
-        job.resumes.iter().chain(&job.spec.reviews).try_for_each(|earlier| self.touch_job(earlier))?;
+        if let Some(resumed) = &job.resumes {
+            self.touch_job(resumed)?;
+        }
+        if let Some(reviewed) = job.source.review() {
+            self.touch_job(&reviewed.job)?;
+        }
         self.record_of_turn(EventKind::TurnQueued, &job.id, None)
     }
 
@@ -175,15 +181,18 @@ impl Tx<'_> {
         self.touch_job(job)
     }
 
-    /// Stores its findings, and whether it has ended.
+    /// Stores the job's observations, and whether it has ended.
     pub fn update_job(&self, job: &Job) -> Result<()> {
         let sql = "UPDATE jobs SET findings = ?, has_ended = ? WHERE id = ?";
         self.run(sql, params![Json(&job.findings), job.has_ended, job.id])?;
         self.touch_job(&job.id)?;
-        job.spec.reviews.iter().try_for_each(|reviewed| self.touch_job(reviewed))
+        if let Some(reviewed) = job.source.review() {
+            self.touch_job(&reviewed.job)?;
+        }
+        Ok(())
     }
 
-    /// An older job that was to write the same file must no longer do so.
+    /// Notes that the job's result file is written. An older job that was to write the same file must no longer do so.
     pub fn mark_exported(&self, job: &TurnId) -> Result<()> {
         let sql = "UPDATE jobs SET owed_file = NULL FROM (SELECT seq AS last, owed_file AS file FROM jobs WHERE id = ?)
                    WHERE owed_file = file AND seq <= last";
@@ -193,7 +202,10 @@ impl Tx<'_> {
     pub fn update_worktree(&self, worktree: &Worktree) -> Result<()> {
         self.run("UPDATE worktrees SET worktree = ? WHERE id = ?", params![Json(worktree), worktree.id])?;
         let jobs = self.all("SELECT id FROM jobs WHERE worktree = ?", [&worktree.id], |row| row.get(0))?;
-        jobs.iter().try_for_each(|job| self.touch_job(job))
+        for job in &jobs {
+            self.touch_job(job)?;
+        }
+        Ok(())
     }
 
     /// Returns a key for [`Self::mark_steered_live`].
@@ -208,16 +220,19 @@ impl Tx<'_> {
         self.record_of_turn(EventKind::SteeringDelivered, job, None)
     }
 
+    /// Tells the pages that follow the job to show it again.
     fn touch_job(&self, job: &TurnId) -> Result<()> {
         self.record(EventKind::JobChanged, Some(job), None)
     }
 }
 
 fn read(row: &Row) -> rusqlite::Result<Job> {
+    let StoredSpec { spec, source } = json(row, "spec")?;
     Ok(Job {
         id: row.get("id")?,
         title: row.get("title")?,
-        spec: json(row, "spec")?,
+        spec,
+        source,
         nonce: row.get("nonce")?,
         prompt_sha256: row.get("prompt_sha256")?,
         request_sha256: row.get("request_sha256")?,

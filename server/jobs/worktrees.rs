@@ -1,32 +1,47 @@
-//! A job's worktree: making it, and reading the changes in it.
+//! Checks and makes a job's worktree, reads its changes, and says when nobody else is using it.
 
 use super::{
-    Jobs,
+    Dispatch, JobSource, Jobs, ResolvedJob,
     model::{Checkout, Job, Spec},
 };
 use crate::{
-    host::git::{self, worktree},
+    host::{
+        git::{self, worktree},
+        lock,
+    },
     model::{
-        Env, Error, ErrorKind, Result, Tier, id, now_ms,
+        Env, Error, ErrorKind, Result, Tier,
+        checked::is_plain_name,
+        id::{self, TurnId},
+        now_ms,
         worktree::{DiffReport, Worktree},
     },
 };
 use serde_json::{Value, json};
 use std::path::Path;
 
-pub(super) fn check(wanted: &Checkout, spec: &Spec, env: &Env) -> Result<()> {
-    match wanted {
-        Checkout::New(Some(name)) if !is_name(name) => Err(Error::invalid(format!("`{name}` cannot name a worktree."))
-            .hint("Use up to 80 ASCII letters, digits, hyphens, underscores and single dots, beginning with a letter or digit.")),
-        // A manifest is run again as it is, so its jobs get another name instead.
-        Checkout::New(Some(name)) if spec.manifest.is_none() && is_taken(&spec.cwd, name) => {
-            Err(worktree::name_taken(&worktree::branch_for(&spec.cwd, name)))
+/// Keeps the worktrees of one repository from being made, applied or removed by anybody else.
+pub(super) type RepositoryLock = tokio::sync::OwnedMutexGuard<Option<()>>;
+
+/// Refuses a new worktree that could not be made.
+pub(super) fn check(wanted: &Checkout, spec: &Spec, source: &JobSource, env: &Env) -> Result<()> {
+    let Checkout::New(name) = wanted else { return Ok(()) };
+    if let Some(name) = name {
+        if !is_valid_name(name) {
+            return Err(Error::invalid(format!("`{name}` cannot name a worktree.")).hint(
+                "Use up to 80 ASCII letters, digits, hyphens, underscores and single dots, beginning with a letter or digit.",
+            ));
         }
-        Checkout::New(_) => repository(&spec.cwd).and_then(|_| git::version::check(env)),
-        Checkout::Existing(_) => Ok(()),
+        // A manifest is run again as it is, so its jobs get another name instead.
+        if source.manifest().is_none() && is_taken(&spec.cwd, name) {
+            return Err(worktree::name_taken(&worktree::branch_for(&spec.cwd, name)));
+        }
     }
+    repository(&spec.cwd)?;
+    git::version::check(env)
 }
 
+/// The worktree's name and branch, for a dry run.
 pub(super) fn preview(wanted: &Checkout, spec: &Spec) -> Value {
     let name = match wanted {
         Checkout::New(Some(name)) => name.clone(),
@@ -36,20 +51,41 @@ pub(super) fn preview(wanted: &Checkout, spec: &Spec) -> Value {
 }
 
 impl Jobs {
-    /// The caller holds `self.checkouts`.
-    pub(super) async fn check_out(&self, wanted: &Checkout, spec: &Spec, env: &Env) -> Result<Worktree> {
+    /// Every checkout of one repository gives the same lock.
+    pub(super) async fn lock_repository(&self, folder: &Path) -> RepositoryLock {
+        self.repositories.take(&git::project(folder).root.to_string_lossy()).await
+    }
+
+    pub(super) async fn lock_repository_for(&self, wanted: &Checkout, spec: &Spec) -> Result<RepositoryLock> {
+        Ok(match wanted {
+            Checkout::New(_) => self.lock_repository(&spec.cwd).await,
+            Checkout::Existing(id) => self.lock_repository(&self.stored_worktree(id).await?.repo).await,
+        })
+    }
+
+    pub(super) async fn stored_worktree(&self, id: &str) -> Result<Worktree> {
+        let id = id.to_owned();
+        self.store.read(move |db| db.worktree(&id)).await
+    }
+
+    /// Makes or finds the worktree that a job asks for. The caller holds the repository's lock.
+    pub(super) async fn check_out(&self, wanted: &Checkout, job: &ResolvedJob) -> Result<Worktree> {
         let name = match wanted {
             Checkout::New(name) => name,
             Checkout::Existing(id) => {
-                let id = id.clone();
-                let worktree = self.store.read(move |db| db.worktree(&id)).await?;
-                return still_there(&worktree).map(|()| worktree);
+                let worktree = self.stored_worktree(id).await?;
+                if worktree.discarded.is_some() || !worktree.cwd.is_dir() {
+                    return Err(Error::conflict("The job's worktree has been removed.").hint("Dispatch a new job."));
+                }
+                return Ok(worktree);
             }
         };
-        let (repo, suffix) = (repository(&spec.cwd)?, id::random_hex::<3>());
+        let Dispatch { spec, env, .. } = &job.dispatch;
+        let repo = repository(&spec.cwd)?;
+        let suffix = id::random_hex::<3>();
         let name = match name {
             None => format!("{}-{}-{suffix}", spec.agent.replace('.', "-"), now_ms() / 1000),
-            Some(name) if spec.manifest.is_some() && is_taken(repo, name) => format!("{name}-{suffix}"),
+            Some(name) if job.origin.source.manifest().is_some() && is_taken(repo, name) => format!("{name}-{suffix}"),
             Some(name) => name.clone(),
         };
         let project = git::project(repo);
@@ -58,7 +94,7 @@ impl Jobs {
     }
 
     pub async fn diff(&self, job: &Job, env: &Env) -> Result<DiffReport> {
-        worktree::diff(of(job)?, env).await
+        worktree::diff(worktree_of(job)?, env).await
     }
 
     pub(super) async fn save_worktree(&self, worktree: &Worktree) -> Result<()> {
@@ -75,33 +111,39 @@ impl Jobs {
         Ok(())
     }
 
-    /// The job's worktree as it is now, once no job of at least `tier` is running in it.
-    pub(super) async fn at_rest(&self, job: &Job, tier: Tier) -> Result<Worktree> {
-        let id = of(job)?.id.clone();
+    /// The job's worktree as it is now. It fails if a job of at least `tier` is running there, or is about to.
+    pub(super) async fn idle_worktree(&self, job: &Job, tier: Tier) -> Result<Worktree> {
+        let worktree = worktree_of(job)?;
+        let busy = |job: &TurnId| {
+            Error::conflict(format!("Job {job} is still at work in this worktree.")).hint("Wait for it, or cancel it.")
+        };
+        // Memory is checked first, so that a job which is being stored just now is found in one place or the other.
+        for (id, running) in lock(&self.running).iter() {
+            if running.tier >= tier && running.unstored_worktree.as_ref() == Some(&worktree.path) {
+                return Err(busy(id));
+            }
+        }
+        let id = worktree.id.clone();
         let (worktree, jobs) = self.store.read(move |db| Ok((db.worktree(&id)?, db.jobs_in_worktree(&id)?))).await?;
         match jobs.iter().find(|job| !job.has_ended && job.first.receipt.tier >= tier) {
-            Some(busy) => Err(Error::conflict(format!("Job {} is still at work in this worktree.", busy.id))
-                .hint("Wait for it, or cancel it.")),
+            Some(job) => Err(busy(&job.id)),
             None => Ok(worktree),
         }
     }
 }
 
-fn of(job: &Job) -> Result<&Worktree> {
-    let missing =
-        || Error::invalid("This job has no worktree.").hint("Dispatch with --worktree to review changes first.");
-    let elsewhere = |host| Error::invalid(format!("This job ran on {host}, so its changes are there."));
-    job.worktree.as_ref().ok_or_else(|| job.first.receipt.host.as_ref().map_or_else(missing, elsewhere))
-}
-
-fn still_there(worktree: &Worktree) -> Result<()> {
-    if worktree.discarded.is_none() && worktree.cwd.is_dir() {
-        return Ok(());
+pub(super) fn worktree_of(job: &Job) -> Result<&Worktree> {
+    match (&job.worktree, &job.first.receipt.host) {
+        (Some(worktree), _) => Ok(worktree),
+        (None, Some(machine)) => Err(Error::invalid(format!("This job ran on {machine}, so its changes are there."))),
+        (None, None) => {
+            Err(Error::invalid("This job has no worktree.").hint("Dispatch with --worktree to review changes first."))
+        }
     }
-    Err(Error::conflict("The job's worktree has been removed.").hint("Dispatch a new job."))
 }
 
-fn repository(cwd: &Path) -> Result<&Path> {
+/// The top of the checkout that `cwd` is in.
+pub(super) fn repository(cwd: &Path) -> Result<&Path> {
     git::checkout(cwd)
         .ok_or_else(|| Error::invalid(format!("A worktree needs a git repository, and {} is in none.", cwd.display())))
 }
@@ -110,6 +152,7 @@ fn is_taken(cwd: &Path, name: &str) -> bool {
     git::has_branch(cwd, &worktree::branch_for(cwd, name))
 }
 
-fn is_name(name: &str) -> bool {
-    crate::manifests::is_id(name) && name.len() <= 80 && !name.ends_with('.') && !name.ends_with(".lock")
+/// Whether the name can be that of a folder and of a git branch.
+fn is_valid_name(name: &str) -> bool {
+    is_plain_name(name) && !name.contains("..") && name.len() <= 80 && !name.ends_with('.') && !name.ends_with(".lock")
 }

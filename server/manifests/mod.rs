@@ -8,7 +8,7 @@ mod pin;
 mod run;
 mod store;
 
-pub use file::{is_id, read};
+pub use file::read;
 pub use limits::Limits;
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     jobs::{
         Dispatch, Jobs,
         envelope::Envelope,
-        model::{Job, Membership, Spec},
+        model::{Job, Spec},
     },
     model::{Env, Error, ErrorKind, Result, id, now_ms},
     runtime::TurnHandle,
@@ -91,8 +91,6 @@ impl Jobs {
         };
         for item in &mut manifest.items {
             item.spec.out = Some(run.result_file(&item.id));
-            item.spec.manifest =
-                Some(Membership { run_id: run.id.clone(), file: run.file.clone(), job: item.id.clone() });
             let (id, agent, backend) = (item.id.clone(), item.spec.agent.clone(), self.backend_of(item, &manifest.env));
             item.is_remote = backend == RemoteBackend::NAME;
             run.entries.push(Entry { id, agent, backend, job: None, outcome: None });
@@ -121,7 +119,7 @@ impl Jobs {
         lock(&self.manifests).get(id).inspect(|stop| stop.cancel());
     }
 
-    pub(super) async fn close_abandoned_manifests(&self) -> Result<()> {
+    pub async fn close_abandoned_manifests(&self) -> Result<()> {
         let close = |tx: &Tx| {
             for mut run in tx.unfinished_manifests()? {
                 abandon(&mut run, |entry| tx.job(entry.job.as_ref()?.as_str()).ok());

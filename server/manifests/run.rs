@@ -9,10 +9,9 @@ use super::{
 use crate::{
     host::lock,
     jobs::{
-        Dispatch, Jobs, Started,
+        Admission, Dispatch, JobSource, Jobs, Origin, Refusal, ResultFileTerms,
         envelope::Envelope,
-        launch::Context,
-        prepare::Refusal,
+        model::Membership,
         results::{self, Claim, Claimed},
     },
     model::{Error, ErrorKind, Result, id::TurnId, text},
@@ -182,15 +181,19 @@ impl Runner {
     ) -> Result<(Value, Outcome), Refusal> {
         let (prompt, builds_on) = brief?;
         let dispatch = Dispatch { spec: item.spec.clone(), prompt, env: self.manifest.env.clone() };
-        let (parent, tree) = (self.parent.clone(), self.trees.get(item.tree_key()).map(|tree| tree.digest.clone()));
-        let job = match self
-            .jobs
-            .launch(dispatch, Context { parent, tree, builds_on, claim: Some(claim), ..Context::default() })
-            .await?
-        {
-            Started::Skipped(envelope) => return Ok((envelope.clone(), Outcome::of(&envelope, true))),
-            Started::Job(job) | Started::Joined(job) => job,
+        let code_digest = self.trees.get(item.tree_key()).map(|tree| tree.digest.clone());
+        let origin = Origin {
+            result_file: ResultFileTerms { claim: Some(claim.clone()), code_digest, builds_on },
+            ..Origin::unattended(JobSource::Manifest(self.membership(item)), self.parent.clone())
         };
+        let pending = match self.jobs.admit(dispatch, origin).await? {
+            Admission::Answered(envelope) => return Ok((envelope.clone(), Outcome::of(&envelope, true))),
+            Admission::Pending(pending) => pending,
+        };
+        let entry = self.membership(item);
+        let job = pending
+            .store_and_start(move |tx, job| tx.note_entry(&entry.run_id, &entry.job, Some(&job.id), None))
+            .await?;
         let wait = || self.jobs.wait(job.id.to_string());
         let job = match self.stop.run_until_cancelled(wait()).await {
             Some(ended) => ended?,
@@ -205,9 +208,13 @@ impl Runner {
 
     fn refused(&self, item: &Item, refusal: Refusal, may_write: bool) -> (Value, Outcome) {
         let mut envelope: Envelope = refusal.into_envelope();
-        envelope.add("manifest", item.spec.manifest.as_ref());
+        envelope.add("manifest", Some(self.membership(item)));
         let written = may_write && results::write_refusal(&self.run.result_file(&item.id), &envelope);
         (json!(envelope), Outcome::of(&json!(envelope), written))
+    }
+
+    fn membership(&self, item: &Item) -> Membership {
+        Membership { run_id: self.run.id.clone(), file: self.run.file.clone(), job: item.id.clone() }
     }
 
     fn claim(&self, item: &Item) -> Result<Claimed> {

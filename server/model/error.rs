@@ -15,6 +15,9 @@ pub struct Error {
     /// What to do about it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
+    /// The database's disk was full, failing or busy, so the same work may succeed later.
+    #[serde(skip)]
+    pub is_passing_disk_fault: bool,
 }
 
 /// The names are a public contract: add to them, never rename one.
@@ -87,7 +90,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hints: Vec::new() }
+        Self { kind, message: message.into(), hints: Vec::new(), is_passing_disk_fault: false }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {

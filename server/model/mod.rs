@@ -5,6 +5,7 @@ pub mod blind;
 pub mod budget;
 pub mod charge;
 pub mod checked;
+pub mod clock;
 pub mod denied;
 pub mod duration;
 pub mod env;
@@ -31,6 +32,7 @@ pub mod turn;
 pub mod turn_options;
 pub mod worktree;
 
+pub use clock::now_ms;
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
 pub use tier::{Effort, Tier};
@@ -38,8 +40,3 @@ pub use tier::{Effort, Tier};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// A digest of the sources that this binary was built from.
 pub const BUILD: &str = env!("CONVENE_BUILD");
-
-/// Milliseconds since the Unix epoch.
-pub fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
-}

@@ -1,6 +1,6 @@
 //! What a caller chooses about a turn, over and above what the agent's file says.
 
-use super::{Effort, Error, Result, Tier, duration, lane::Selection, remote::Remote, text};
+use super::{Effort, Error, Result, Tier, duration, remote::Remote, text};
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr, time::Duration};
 
@@ -19,25 +19,12 @@ pub struct TurnOptions {
     /// Use ACP only where it is asked for, or where nothing else holds the tier.
     pub no_acp_fallback: bool,
     pub read_roots: Vec<PathBuf>,
-    /// The folders of the attachments that were sent in its room. The agent may read them, wherever that gives it no
-    /// way to write there. Only the server names them.
-    #[serde(skip)]
-    pub attachments: Vec<PathBuf>,
     /// What its tier does not allow is put to a supervisor or the owner, instead of being refused.
     pub asks: bool,
     /// The user's own MCP tools that it may call unasked, as `server` or `server.tool` with `*` for anything.
     pub allow_tools: Vec<String>,
     /// How many subagents of its own codex may run.
     pub native_subagents: Option<u8>,
-    /// Its name on the bridge, whose tools it is then given.
-    #[serde(skip)]
-    pub subagent: Option<String>,
-    /// The approval that each of its turns is counted against.
-    #[serde(skip)]
-    pub lane: Option<Selection>,
-    /// It runs for another machine.
-    #[serde(skip)]
-    pub is_guest: bool,
     /// In place of its file's `host`.
     pub remote: Option<Remote>,
     pub profile: Option<String>,
@@ -60,13 +47,9 @@ impl Default for TurnOptions {
             transport: None,
             no_acp_fallback: false,
             read_roots: Vec::new(),
-            attachments: Vec::new(),
             asks: false,
             allow_tools: Vec::new(),
             native_subagents: None,
-            subagent: None,
-            lane: None,
-            is_guest: false,
             remote: None,
             profile: None,
             require_exact_model: false,

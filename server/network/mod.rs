@@ -219,7 +219,7 @@ impl Parts {
     /// Stops that machine's jobs here, or every machine's.
     async fn dismiss_guests(&self, pair: Option<&str>) -> Result<()> {
         for job in self.store.read(|db| db.unsettled_jobs()).await? {
-            if job.spec.guest.as_ref().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
+            if job.source.guest().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
                 self.jobs.cancel(&job, None).await?;
             }
         }

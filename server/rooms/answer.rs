@@ -9,7 +9,7 @@ use crate::{
         text,
         turn::{Turn, TurnState},
     },
-    runtime::{Ask, QueuedTurn, ResolvedAgent},
+    runtime::{QueuedTurn, ResolvedAgent, TurnInput},
     store::{Db, Tx},
 };
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -68,7 +68,7 @@ impl AgentQueues {
     pub fn push(&mut self, owed: PendingAnswer) {
         self.ends.retain(|_, over| !over.is_cancelled());
         let over = CancellationToken::new();
-        let ahead = self.ends.insert((owed.room.clone(), owed.queued.live.agent.clone()), over.clone());
+        let ahead = self.ends.insert((owed.room.clone(), owed.queued.handle.agent.clone()), over.clone());
         tokio::spawn(async move {
             let _over = over.drop_guard();
             let ahead_is_over = || async {
@@ -76,7 +76,7 @@ impl AgentQueues {
                     ahead.cancelled().await;
                 }
             };
-            owed.queued.live.cancel.run_until_cancelled(ahead_is_over()).await;
+            owed.queued.handle.cancel.run_until_cancelled(ahead_is_over()).await;
             owed.answer().await;
             // A turn that was cancelled in line ends early, and must not let the next one jump the queue.
             ahead_is_over().await;
@@ -106,14 +106,21 @@ impl PendingAnswer {
         let ask = ask.await;
         runtime.run(&queued, &seat.with_attachments(folders), ask).await;
         let id = room.clone();
-        runtime.persist(&queued.live, move |tx| settle(tx, &id, number, relays)).await;
+        runtime.persist(&queued.handle, move |tx| settle(tx, &id, number, relays)).await;
         // The room has been told of any failure.
         let _ = rooms.relay(room).await;
     }
 }
 
 /// The prompt for an answer, and what its session will have seen once it has been given that.
-fn brief(db: &Db, sent: &Attachments, room: &str, number: i64, limit: usize, has_tools: bool) -> Result<(Ask, Seen)> {
+fn brief(
+    db: &Db,
+    sent: &Attachments,
+    room: &str,
+    number: i64,
+    limit: usize,
+    has_tools: bool,
+) -> Result<(TurnInput, Seen)> {
     let answer = db.message(room, number)?;
     let (agent, question) = (answer.author(), db.message(room, question_of(&answer)?)?);
     let session = participant(&db.participants(room)?, agent)?.session.clone();
@@ -157,7 +164,7 @@ fn brief(db: &Db, sent: &Attachments, room: &str, number: i64, limit: usize, has
         (!has_tools && !unread.is_empty())
             .then(|| format!("It has no tools, so it cannot see {}.", text::count(unread.len(), "attachment"))),
     ];
-    let ask = Ask {
+    let ask = TurnInput {
         prompt: files + &prompt,
         resume: session.map(|session| session.id),
         warnings: warnings.into_iter().flatten().collect(),

@@ -161,7 +161,8 @@ impl Rooms {
             if round.cue.is_some() {
                 self.runtime.check_credit(&seat).await?;
             }
-            let (receipt, _) = seat.plan(&format!("{}{:2$}", round.text, "", prompt::OVERHEAD), None, &[])?;
+            seat.check_prompt_size(round.text.len() + prompt::OVERHEAD)?;
+            let receipt = seat.receipt_for(&round.text, None)?;
             let is_busy = round.check_line(name, &owed, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
             let holder =

@@ -88,19 +88,12 @@ impl Round {
     }
 
     pub fn setup(&self, agent: &str, tier: Tier, model: Option<String>, caller: &Caller) -> TurnSetup {
+        let options =
+            TurnOptions { model, timeout: self.timeout, text_seat: TextSeat::Allowed, ..TurnOptions::default() };
         TurnSetup {
-            cwd: self.room.cwd.clone(),
-            env: caller.env.clone(),
-            tier,
-            options: TurnOptions {
-                model,
-                timeout: self.timeout,
-                text_seat: TextSeat::Allowed,
-                ..TurnOptions::default()
-            },
             watched: true,
-            steerable: false,
             system_suffix: Some(prompt::system_suffix(agent)),
+            ..TurnSetup::new(self.room.cwd.clone(), caller.env.clone(), tier, options)
         }
     }
 

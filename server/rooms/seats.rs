@@ -27,7 +27,7 @@ impl Rooms {
         }
         let found = Agent::find(&self.roster(&room, &caller.env)?, &agent, &caller.env)?;
         let setup = Round::new(room.clone(), caller).setup(&agent, seated.tier, model.clone(), caller);
-        found.resolve(setup, &self.home)?.plan("?", None, &[])?;
+        found.resolve(setup, &self.home)?.preview()?;
         let change = move |tx: &Tx| {
             must_be_idle(tx, &room, &agent)?;
             tx.set_model(&room.id, &agent, model.as_deref())?;

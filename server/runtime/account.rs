@@ -4,6 +4,7 @@ use crate::{
     model::{
         Error, Result,
         budget::Budget,
+        now_ms,
         spend::{Launch, Spend},
     },
     store::Db,
@@ -84,6 +85,7 @@ fn day_of(time: Timestamp, zone: &TimeZone) -> Date {
 /// The start of the day that many days ago, in the server's time zone.
 pub(super) fn midnight(days_ago: u16) -> Result<i64> {
     let zone = TimeZone::system();
-    let day = day_of(Timestamp::now(), &zone).saturating_sub(i32::from(days_ago).days());
+    let now = Timestamp::from_millisecond(now_ms()).map_err(Error::internal)?;
+    let day = day_of(now, &zone).saturating_sub(i32::from(days_ago).days());
     zone.to_timestamp(day.at(0, 0, 0, 0)).map(|time| time.as_millisecond()).map_err(Error::internal)
 }

@@ -2,24 +2,18 @@
 //!
 //! The worktree is on record as pending before git is run, and stays so until the transaction that gives it an owner.
 
-use super::Runtime;
+use super::{ResolvedAgent, Runtime};
 use crate::{
     host::{
         self, files,
-        git::{removal, worktree},
+        git::{self, removal, worktree},
     },
-    model::{Env, Error, ErrorKind, Result, worktree::Worktree},
+    model::{Env, Error, ErrorKind, Result, id::TurnId, worktree::Worktree},
     store::Store,
 };
 use std::path::Path;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
 impl Runtime {
-    /// A server that is stopping waits until this is dropped. Hold it, or a ticket, while a worktree has no owner.
-    pub fn delay_stop(&self) -> TaskTrackerToken {
-        self.0.queued_turns.token()
-    }
-
     /// Checks out the last commit of `repo` as `path`. The caller then stores its owner, or calls [`Self::abandon_worktree`].
     pub async fn create_worktree(
         &self,
@@ -43,27 +37,55 @@ impl Runtime {
         created.map(|()| worktree)
     }
 
+    /// Checks out a copy of the agent's folder that must not outlive the turn or job `owner`, even through a crash.
+    pub async fn create_temporary_worktree(&self, agent: &ResolvedAgent, owner: &TurnId) -> Result<Worktree> {
+        let cwd = &agent.setup.cwd;
+        let repo = git::checkout(cwd).ok_or(Error::invalid(format!("{} is in no git repository.", cwd.display())))?;
+        let name = format!("throwaway-{owner}");
+        let path = agent.home.path().join("worktrees").join(&name);
+        let worktree = self.create_worktree(repo, cwd, &path, &name, agent.env()).await?;
+        let stored = worktree.clone();
+        self.0.store.write(move |tx| tx.note_throwaway(&stored)).await?;
+        Ok(worktree)
+    }
+
+    pub async fn remove_temporary_worktree(&self, worktree: Worktree, env: &Env) {
+        remove_temporary(&self.0.store, worktree, env).await;
+    }
+
     /// Removes the worktree at `path` if it is still pending.
     pub async fn abandon_worktree(&self, path: &Path, env: &Env) {
         let path = files::resolved(path);
         // What cannot be read now is removed at the next start.
         let all = self.0.store.read(|db| db.pending_worktrees()).await.unwrap_or_default();
         if let Some(pending) = all.into_iter().find(|pending| pending.path == path) {
-            remove(&self.0.store, pending, env).await;
+            remove_pending(&self.0.store, pending, env).await;
         }
     }
 }
 
-/// Removes those that an earlier server was making when it crashed.
-pub(super) async fn clear_pending_worktrees(store: &Store) -> Result<()> {
+/// Removes the temporary worktrees that an earlier server left, and those that it was making when it crashed.
+pub(super) async fn remove_leftover_worktrees(store: &Store) -> Result<()> {
+    let env = host::own_env();
+    for worktree in store.read(|db| db.throwaways()).await? {
+        remove_temporary(store, worktree, &env).await;
+    }
     for pending in store.read(|db| db.pending_worktrees()).await? {
-        remove(store, pending, &host::own_env()).await;
+        remove_pending(store, pending, &env).await;
     }
     Ok(())
 }
 
-/// One that cannot be removed stays on record, and is tried again at the next start.
-async fn remove(store: &Store, pending: Worktree, env: &Env) {
+async fn remove_temporary(store: &Store, worktree: Worktree, env: &Env) {
+    let removed = removal::remove(&worktree, env).await;
+    let forgotten = store.write_unsynced(move |tx| tx.forget_throwaway(&worktree.id)).await;
+    if let Err(error) = removed.and(forgotten) {
+        tracing::warn!("could not remove a throwaway worktree: {error}");
+    }
+}
+
+/// A worktree that cannot be removed stays on record, and is tried again at the next start.
+async fn remove_pending(store: &Store, pending: Worktree, env: &Env) {
     let removed = async {
         removal::remove_unfinished(&pending, env).await?;
         store.write_unsynced(move |tx| tx.forget_pending_worktree(&pending.path)).await

@@ -25,7 +25,7 @@ impl Runtime {
     /// Refuses a turn that nobody is watching, if it would be billed as extra usage and nobody has agreed to that.
     pub async fn check_credit(&self, resolved: &ResolvedAgent) -> Result<()> {
         // A lane's approval says by itself whether credit may be used.
-        if resolved.env().is_on(CONSENT) || resolved.options().lane.is_some() {
+        if resolved.env().is_on(CONSENT) || resolved.setup.lane.is_some() {
             return Ok(());
         }
         let Some(account) = account_of(resolved) else { return Ok(()) };

@@ -41,7 +41,7 @@ pub struct TurnHandle {
     /// By how much that limit grows at a time while the turn makes progress, and by how much in all.
     pub(super) adaptive: (Duration, Duration),
     /// Steering that came before the launch, and goes at the end of the prompt. `None` once that is too late.
-    postscript: Mutex<Option<Vec<String>>>,
+    early_steering: Mutex<Option<Vec<String>>>,
     /// Set while a CLI is being read.
     steering: Mutex<Option<mpsc::Sender<Steer>>>,
     pub(super) parent: Option<Arc<TurnHandle>>,
@@ -68,7 +68,7 @@ impl TurnHandle {
             id: turn.id.clone(),
             agent: turn.receipt.agent.clone(),
             host: turn.receipt.host.clone(),
-            is_guest: resolved.options().is_guest,
+            is_guest: resolved.setup.is_guest,
             tier: turn.receipt.tier,
             cwd: turn.receipt.cwd.clone(),
             agents_dir: turn
@@ -78,12 +78,12 @@ impl TurnHandle {
                 .clone()
                 .filter(|_| turn.receipt.agent_def.source == Source::Explicit),
             env: resolved.env().clone(),
-            subagent: resolved.options().subagent.clone(),
+            subagent: resolved.setup.subagent.clone(),
             cancel,
             gone: CancellationToken::new(),
             timeout: watch::Sender::new(timeout),
             adaptive: (timeout, max_runtime.saturating_sub(timeout)),
-            postscript: Mutex::new(Some(Vec::new())),
+            early_steering: Mutex::new(Some(Vec::new())),
             steering: Mutex::default(),
             parent,
             own_slot: Arc::new(Semaphore::new(1)),
@@ -179,8 +179,8 @@ impl TurnHandle {
 
     /// Says whether the message reaches this turn: in its prompt if it has not begun, else through the vendor.
     pub async fn steer(&self, message: String) -> bool {
-        if let Some(postscript) = &mut *lock(&self.postscript) {
-            postscript.push(message);
+        if let Some(early_steering) = &mut *lock(&self.early_steering) {
+            early_steering.push(message);
             return true;
         }
         let Some(sender) = lock(&self.steering).clone() else { return false };
@@ -197,8 +197,8 @@ impl TurnHandle {
         }
     }
 
-    pub(super) fn take_postscript(&self) -> Vec<String> {
-        lock(&self.postscript).take().unwrap_or_default()
+    pub(super) fn take_early_steering(&self) -> Vec<String> {
+        lock(&self.early_steering).take().unwrap_or_default()
     }
 
     pub(super) fn accept_steering(&self) -> mpsc::Receiver<Steer> {

@@ -1,17 +1,15 @@
 //! An agent that is asked for its opinion, in a council or a vote, and must leave the project as it is.
 
-use super::{Agent, Ask, QueuedTurn, ResolvedAgent, Runtime, TurnHandle, TurnSetup};
+use super::{Agent, QueuedTurn, ResolvedAgent, Runtime, TurnHandle, TurnInput, TurnSetup};
 use crate::{
     councils::model::SeatCard,
-    host::{self, Home, git},
+    host::{Home, git},
     model::{
         Env, Error, ErrorKind, Result, Tier,
         turn::{Receipt, Turn},
         turn_options::{TextSeat, TurnOptions},
-        worktree::Worktree,
     },
     roster::bundled,
-    store::Store,
 };
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -79,17 +77,14 @@ impl Table<'_> {
     fn resolved(self, agent: &Agent, tier: Tier, options: TurnOptions) -> Result<Panelist> {
         let mut agent = agent.clone();
         bundled::drop_report(&agent.file, &mut agent.definition);
+        let options = TurnOptions { text_seat: self.text_seat, ..options };
         let setup = TurnSetup {
-            cwd: self.cwd.to_owned(),
-            env: self.env.clone(),
-            tier,
-            options: TurnOptions { text_seat: self.text_seat, ..options },
             watched: true,
-            steerable: false,
             system_suffix: Some(self.system_suffix.to_owned()),
+            ..TurnSetup::new(self.cwd.to_owned(), self.env.clone(), tier, options)
         };
         let resolved = agent.resolve(setup, self.home)?;
-        Ok(Panelist { receipt: resolved.plan("?", None, &[])?.0, resolved })
+        Ok(Panelist { receipt: resolved.preview()?, resolved })
     }
 }
 
@@ -127,41 +122,17 @@ impl Panelist {
 
     /// Runs a stored turn to its end, in a fresh session.
     pub async fn consult(&self, runtime: &Runtime, queued: &QueuedTurn, prompt: String) -> Turn {
-        let ask = |warnings| Ask { prompt, resume: None, warnings };
+        let ask = |warnings| TurnInput { prompt, resume: None, warnings };
         if self.receipt.tier == Tier::ReadOnly {
             return runtime.run(queued, &self.resolved, Ok(ask(Vec::new()))).await;
         }
-        let worktree = match self.check_out(runtime, queued).await {
+        let worktree = match runtime.create_temporary_worktree(&self.resolved, &queued.turn.id).await {
             Ok(worktree) => worktree,
             Err(error) => return runtime.run(queued, &self.resolved, Err(error)).await,
         };
         let resolved = self.resolved.clone().moved_to(worktree.cwd.clone());
         let turn = runtime.run(queued, &resolved, Ok(ask(vec![unconfined(&self.receipt.agent)]))).await;
-        throw_away(&runtime.0.store, worktree, self.resolved.env()).await;
+        runtime.remove_temporary_worktree(worktree, self.resolved.env()).await;
         turn
-    }
-
-    async fn check_out(&self, runtime: &Runtime, queued: &QueuedTurn) -> Result<Worktree> {
-        let (cwd, name) = (&self.receipt.cwd, format!("throwaway-{}", queued.turn.id));
-        let repo = git::checkout(cwd).ok_or(Error::invalid(format!("{} is in no git repository.", cwd.display())))?;
-        let path = self.resolved.home.path().join("worktrees").join(&name);
-        let worktree = runtime.create_worktree(repo, cwd, &path, &name, self.resolved.env()).await?;
-        runtime.0.store.write(move |tx| tx.note_throwaway(&worktree).map(|()| worktree)).await
-    }
-}
-
-/// Removes those that an earlier server left.
-pub(super) async fn clear_throwaways(store: &Store) -> Result<()> {
-    for worktree in store.read(|db| db.throwaways()).await? {
-        throw_away(store, worktree, &host::own_env()).await;
-    }
-    Ok(())
-}
-
-async fn throw_away(store: &Store, worktree: Worktree, env: &Env) {
-    let removed = git::removal::remove(&worktree, env).await;
-    let forgotten = store.write_unsynced(move |tx| tx.forget_throwaway(&worktree.id)).await;
-    if let Err(error) = removed.and(forgotten) {
-        tracing::warn!("could not remove a throwaway worktree: {error}");
     }
 }

@@ -148,7 +148,7 @@ impl Engagement {
         turn_request.options.timeout = *live.timeout.borrow();
         let rehearsal = live.cancel.run_until_cancelled(uplink.validate(&host, &turn_request));
         let theirs = rehearsal.await.ok_or_else(super::cancelled)??;
-        if setup.options.attachments.iter().any(|folder| prompt.contains(&*folder.to_string_lossy())) {
+        if setup.attachments.iter().any(|folder| prompt.contains(&*folder.to_string_lossy())) {
             receipt.warnings.push(format!("Attachments stay on this machine, so {host} cannot read them."));
         }
         receipt.warnings.extend(theirs.warnings);
@@ -212,7 +212,7 @@ impl Engagement {
                         runtime.store.clone(),
                         live.id.clone(),
                         request,
-                        runtime.patience,
+                        runtime.approval_timeout,
                         withdrawn.clone(),
                     );
                     rulings.spawn(async move { engagement.control(Control::Rule(id, ruling.await)).await });

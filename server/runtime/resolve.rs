@@ -6,6 +6,7 @@ use crate::{
     host::{Home, files},
     model::{
         Effort, Env, Error, ErrorKind, Result, Tier,
+        lane::Selection,
         turn::ExactSource,
         turn_options::{TextSeat, Transport, TurnOptions},
     },
@@ -30,6 +31,32 @@ pub struct TurnSetup {
     pub steerable: bool,
     /// Added to the agent's instructions, to say what kind of turn this is.
     pub system_suffix: Option<String>,
+    /// The folders of the attachments that the agent may read.
+    pub attachments: Vec<PathBuf>,
+    /// The agent's name on the bridge, whose tools it is then given.
+    pub subagent: Option<String>,
+    /// The approval that each of the agent's turns is counted against.
+    pub lane: Option<Selection>,
+    /// The turn runs for a paired machine.
+    pub is_guest: bool,
+}
+
+impl TurnSetup {
+    pub fn new(cwd: PathBuf, env: Env, tier: Tier, options: TurnOptions) -> Self {
+        Self {
+            cwd,
+            env,
+            tier,
+            options,
+            watched: false,
+            steerable: false,
+            system_suffix: None,
+            attachments: Vec::new(),
+            subagent: None,
+            lane: None,
+            is_guest: false,
+        }
+    }
 }
 
 impl Agent {

@@ -33,14 +33,31 @@ pub struct ResolvedAgent {
 }
 
 impl ResolvedAgent {
+    /// Says how the agent would run, and refuses whatever it would refuse for any prompt. Nothing is launched.
+    pub fn preview(&self) -> Result<Receipt> {
+        self.receipt_for("", None)
+    }
+
+    /// The receipt that a turn with this prompt is queued with.
+    pub fn receipt_for(&self, prompt: &str, resume: Option<&str>) -> Result<Receipt> {
+        let (receipt, _) = self.plan(prompt, resume, &[])?;
+        Ok(receipt)
+    }
+
+    pub fn check_prompt_size(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.prompt_limit() {
+            return Ok(());
+        }
+        let backend = self.agent.backend.name();
+        let message = format!("The prompt is {bytes} bytes, and {backend} takes {}.", self.prompt_limit());
+        Err(Error::new(ErrorKind::PromptTooLarge, message)
+            .hint("Save the material in the project, and ask the agent to read it there."))
+    }
+
     pub fn plan(&self, prompt: &str, resume: Option<&str>, history: &[(String, String)]) -> Result<(Receipt, Plan)> {
         let (Self { agent, setup, .. }, backend, options) = (self, self.agent.backend.name(), self.options());
-        if prompt.len() > self.prompt_limit() {
-            let message = format!("The prompt is {} bytes, and {backend} takes {}.", prompt.len(), self.prompt_limit());
-            return Err(Error::new(ErrorKind::PromptTooLarge, message)
-                .hint("Save the material in the project, and ask the agent to read it there."));
-        }
-        if let Some(lane) = &options.lane {
+        self.check_prompt_size(prompt.len())?;
+        if let Some(lane) = &setup.lane {
             lane.scope.must_cover_memory(&self.memory)?;
         }
         resume.into_iter().try_for_each(|session| check_word("session id", session))?;
@@ -51,7 +68,7 @@ impl ResolvedAgent {
         if !options.allow_tools.is_empty() && !agent.backend.takes_mcp_tools() {
             return Err(unsupported("be allowed single MCP tools"));
         }
-        let front = options
+        let front = setup
             .subagent
             .as_ref()
             .map(|_| Front { program: platform::own_path(), home: Some(self.home.path().to_owned()) });
@@ -72,7 +89,7 @@ impl ResolvedAgent {
             may_choose_acp: !options.no_acp_fallback && setup.env.get("SUMMON_ACP_FALLBACK") != Some("0"),
             watched: setup.watched,
             read_roots: &options.read_roots,
-            attachments: &options.attachments,
+            attachments: &setup.attachments,
             all_attachments: attachments::root(&self.home).as_deref(),
             project: &project,
             asks: options.asks,
@@ -204,7 +221,7 @@ impl ResolvedAgent {
 
     /// The same agent, able to open the attachments in these folders.
     pub fn with_attachments(mut self, folders: Vec<PathBuf>) -> Self {
-        self.setup.options.attachments = folders;
+        self.setup.attachments = folders;
         self
     }
 

@@ -190,17 +190,10 @@ fn settle(
     }
 
     let (agent_def, trusted) = (agent.file.origin.clone(), claim.check(env, home).is_ok());
-    let setup = TurnSetup {
-        cwd: site.cwd.clone(),
-        env: env.clone(),
-        tier: agent.definition.tier(),
-        options: TurnOptions { text_seat: TextSeat::Allowed, isolation: CONSENTING, ..TurnOptions::default() },
-        watched: false,
-        steerable: false,
-        system_suffix: None,
-    };
-    let warnings = match agent.resolve(setup, home).and_then(|seat| seat.plan("A rehearsal.", None, &[])) {
-        Ok((receipt, _)) => receipt.warnings,
+    let options = TurnOptions { text_seat: TextSeat::Allowed, isolation: CONSENTING, ..TurnOptions::default() };
+    let setup = TurnSetup::new(site.cwd.clone(), env.clone(), agent.definition.tier(), options);
+    let warnings = match agent.resolve(setup, home).and_then(|resolved| resolved.preview()) {
+        Ok(receipt) => receipt.warnings,
         Err(error) => vec![[error.message].into_iter().chain(error.hints).collect::<Vec<_>>().join(" ")],
     };
     Ok(Written { agent: name.to_owned(), agent_def, trusted, warnings })

@@ -142,8 +142,15 @@ fn tuned(connection: Connection) -> Result<Connection> {
 
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, DiskFull, NotADatabase, SystemIoFailure};
-        let error = Self::new(ErrorKind::JournalFailure, format!("The database failed: {cause}."));
+        use rusqlite::ErrorCode::{
+            CannotOpen, DatabaseBusy, DatabaseCorrupt, DatabaseLocked, DiskFull, FileLockingProtocolFailed,
+            NotADatabase, SystemIoFailure,
+        };
+        let mut error = Self::new(ErrorKind::JournalFailure, format!("The database failed: {cause}."));
+        error.is_passing_disk_fault = matches!(
+            cause.sqlite_error_code(),
+            Some(DiskFull | SystemIoFailure | CannotOpen | DatabaseBusy | DatabaseLocked | FileLockingProtocolFailed)
+        );
         match cause.sqlite_error_code() {
             Some(DiskFull | SystemIoFailure) => error.hint("Check that the disk has free space."),
             Some(DatabaseCorrupt | NotADatabase) => {

@@ -29,7 +29,14 @@ impl Writer {
         let (queue, changes) = mpsc::channel(BATCH);
         let (announce, cursor) = watch::channel(Db(&connection).cursor()?);
         let thread = std::thread::Builder::new().name("store".into());
-        thread.spawn(move || run(connection, changes, &announce)).map_err(Error::internal)?;
+        #[cfg(test)]
+        let clock = crate::model::clock::TestClock::of_this_thread();
+        let write = move || {
+            #[cfg(test)]
+            crate::model::clock::TestClock::set_for_this_thread(clock);
+            run(connection, changes, &announce);
+        };
+        thread.spawn(write).map_err(Error::internal)?;
         Ok(Self { queue, cursor })
     }
 
@@ -38,6 +45,8 @@ impl Writer {
         T: Send + 'static,
         F: FnOnce(&Tx) -> Result<T> + Send + 'static,
     {
+        #[cfg(test)]
+        let _clock = crate::host::hold_test_clock();
         let (reply, replied) = oneshot::channel();
         let pending = Pending { care, change: Some(change), result: None, reply };
         self.queue.send(Box::new(pending)).await.map_err(Error::internal)?;
@@ -62,7 +71,13 @@ fn commit(connection: &mut Connection, batch: &mut [Box<dyn Change>]) -> Result<
     let mut transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for change in batch {
         let savepoint = transaction.savepoint()?;
-        if change.apply(&Tx(Db(&savepoint))) { savepoint.commit() } else { savepoint.finish() }?;
+        if change.apply(&Tx(Db(&savepoint))) {
+            savepoint.commit()?;
+        } else if let Err(cause) = savepoint.finish() {
+            // A disk fault makes SQLite roll back the whole transaction, and the savepoint with it. The other changes
+            // in the batch are not at fault, and may be tried again.
+            return Err(Error { is_passing_disk_fault: true, ..cause.into() });
+        }
     }
     let cursor = Db(&transaction).cursor()?;
     transaction.commit()?;

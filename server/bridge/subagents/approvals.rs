@@ -58,7 +58,7 @@ impl Bridge {
     ) -> Result<Reply> {
         let read = self.store.read(move |db| {
             let approval = db.approval(&id)?;
-            Ok((db.job_of_turn(&approval.turn)?.and_then(|job| job.spec.subagent), approval))
+            Ok((db.job_of_turn(&approval.turn)?.and_then(|job| job.source.subagent().cloned()), approval))
         });
         let (delegated, approval) = read.await?;
         let name = delegated.ok_or(forbidden("That request is for the owner, in the atlas."))?.name;

@@ -86,7 +86,7 @@ impl Bridge {
         let FollowUp { job, message, title, manner } = it;
         let (mut job, message) = (self.controlled(&member, job).await?, message.filter(|text| !text.trim().is_empty()));
         manner.apply(&mut job)?;
-        self.validate(&member, &job, "A rehearsal.".into())?;
+        self.validate(&member, &job, String::new())?;
         let mail = message
             .map(|text| Mail { conversation_id: job.name.clone(), ..member.mail(&job.name, Kind::Message, text) });
         let (may_queue, limit, sender) = (member.job.is_none(), member.settings.max_jobs, member.name.clone());

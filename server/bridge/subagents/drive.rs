@@ -7,7 +7,7 @@ use super::{
 use crate::{
     bridge::{Bridge, Member, envelope, inbox, lock, portions::Channel},
     jobs::{
-        Dispatch,
+        Dispatch, JobSource, Origin, ResumedJob,
         model::{Checkout, Delegated, Job},
     },
     model::{Error, ErrorKind, Result, id::TurnId, mail::Letter, turn::TurnState},
@@ -109,14 +109,17 @@ impl Bridge {
         Ok(())
     }
 
-    /// Refuses what its next launch would refuse.
+    /// Refuses what its next launch would refuse. `prompt` is empty if it is not known yet.
     pub(super) fn validate(&self, member: &Member, subagent: &Subagent, prompt: String) -> Result<()> {
-        let dispatch = request(member, subagent, prompt);
-        if let Some(live) = member.live() {
-            live.may_grant(subagent.tier)?;
-            self.jobs.check_authority(&dispatch.spec, &live)?;
+        let spec = subagent.spec.clone();
+        let dispatch = Dispatch { spec, prompt, env: member.env.clone() };
+        let origin = origin_of(member, subagent);
+        if dispatch.prompt.is_empty() {
+            dispatch.validate(origin, &self.home)?;
+        } else {
+            dispatch.resolve(origin, &self.home)?;
         }
-        dispatch.prepare(&self.home).map(drop).map_err(|refusal| refusal.error)
+        Ok(())
     }
 
     async fn launch(&self, name: &str, member: &Member) -> Result<Job> {
@@ -139,9 +142,14 @@ impl Bridge {
         let letters = self.take(name, false, usize::MAX, Channel::Unlimited, |_| true).await?;
         parts.extend((!letters.is_empty()).then(|| envelope::batch(&letters, &self.superiors(&subagent))));
         let prompt = if parts.is_empty() { GO_ON.into() } else { parts.join("\n\n") };
-        let resumes = earlier.filter(|(job, _)| job.resumed_by.is_none()).map(|(job, _)| job.id);
+        let mut origin = origin_of(member, &subagent);
+        if let Some((job, _)) = earlier
+            && job.resumed_by.is_none()
+        {
+            origin.resumes = Some(ResumedJob { id: job.id, request_key: None });
+        }
         let launched =
-            self.jobs.delegate(request(member, &subagent, prompt), Some(subagent.title), resumes, member.live()).await;
+            self.jobs.launch(Dispatch { spec: subagent.spec, prompt, env: member.env.clone() }, origin).await;
         self.settle_offer(name, letters, launched.is_ok()).await?;
         launched
     }
@@ -211,7 +219,7 @@ impl Bridge {
     }
 }
 
-fn request(member: &Member, subagent: &Subagent, prompt: String) -> Dispatch {
+fn origin_of(member: &Member, subagent: &Subagent) -> Origin {
     let Subagent { name, tier, notes, send_to, .. } = subagent;
     let mut system_suffix = format!(
         "You are {name}, a subagent of another agent, your supervisor. Your final answer is your report to it. If you \
@@ -232,7 +240,6 @@ fn request(member: &Member, subagent: &Subagent, prompt: String) -> Dispatch {
             names.join(" or ")
         );
     }
-    let mut spec = subagent.spec.clone();
-    spec.subagent = Some(Delegated { name: name.clone(), tier: *tier, system_suffix });
-    Dispatch { spec, prompt, env: member.env.clone() }
+    let source = JobSource::Subagent(Delegated { name: name.clone(), tier: *tier, system_suffix });
+    Origin { title: Some(subagent.title.clone()), ..Origin::unattended(source, member.live()) }
 }

@@ -34,7 +34,7 @@ impl Bridge {
 
     /// The subagent whose latest job this is, once that job's own report has been sent.
     async fn subagent_to_resume(&self, job: &Job) -> Result<Option<Subagent>> {
-        let Some(delegated) = &job.spec.subagent else { return Ok(None) };
+        let Some(delegated) = job.source.subagent() else { return Ok(None) };
         // `Jobs::resume` refuses these, or answers a repeated request with the job that it started.
         if !job.has_ended || job.resumed_by.is_some() {
             return Ok(None);

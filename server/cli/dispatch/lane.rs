@@ -5,7 +5,7 @@ use crate::{
     cli::{Output, operator::fleet, starter},
     host::{Home, platform::StopSignals},
     http::api::jobs::JobView,
-    jobs::{Dispatch, model::Job},
+    jobs::{Dispatch, JobSource, model::Job},
     model::{
         Error, Result,
         checked::first_fault,
@@ -67,11 +67,11 @@ pub async fn run(mut launch: Launch, home: &Home, output: &Output) -> Result<Exi
             (Err(error), Some(mut job)) => {
                 job.findings.warnings.push(format!("No other candidate was tried. {}", error.message));
                 let failure = job.turn().failure().map(|failure| failure.message.clone());
-                job.spec
-                    .lane
-                    .iter_mut()
-                    .flat_map(|lane| &mut lane.candidates)
-                    .for_each(|it| lose(it, &failure, &error));
+                if let JobSource::Lane(selection) = &mut job.source {
+                    for candidate in &mut selection.candidates {
+                        lose(candidate, &failure, &error);
+                    }
+                }
                 return Ok(show_envelope(&job.envelope(), output));
             }
             (outcome, None) => return Err(outcome.err().unwrap_or(Error::internal("a lane launched nothing"))),

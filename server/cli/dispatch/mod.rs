@@ -17,7 +17,7 @@ use crate::{
     host::{Home, platform::StopSignals},
     http::api::jobs::JobView,
     jobs::{
-        self, Refusal, Started,
+        self, Origin, Refusal, Started,
         envelope::Envelope,
         model::{Job, Role},
         results,
@@ -53,16 +53,16 @@ impl Dispatch {
                 (Some(launch), false) => lane::run(launch, home, output).await?,
                 (None, true) => {
                     placed.clone()?;
-                    show_plan(request.prepare(home)?.dry_run(&request)?)
+                    show_plan(request.resolve(Origin::default(), home)?.dry_run()?)
                 }
                 (None, false) => {
                     // No server is started for a request that it would refuse. One that is running checks for itself,
                     // but a refusal from here says more of the agent.
                     if client::knock(home).is_err() {
-                        request.prepare(home)?;
+                        request.resolve(Origin::default(), home)?;
                     }
                     let sent = self.send(home, &request, output).await;
-                    sent.map_err(|error| request.prepare(home).err().unwrap_or(error.into()))?
+                    sent.map_err(|error| request.resolve(Origin::default(), home).err().unwrap_or(error.into()))?
                 }
             })
         };

@@ -341,7 +341,7 @@ pub fn read(file: &Path) -> Result<Draft> {
 
 /// Also gives a dispatch to judge candidates by.
 fn compile(draft: &Draft, lookup: &Lookup, cwd: PathBuf, home: &Home) -> Result<(Plan, Dispatch)> {
-    let mut wanted = Dispatch::new(String::new(), "A rehearsal.".into(), cwd, host::own_env());
+    let mut wanted = Dispatch::new(String::new(), String::new(), cwd, host::own_env());
     lookup.resolve()?.apply(&mut wanted.spec);
     Ok((Plan::compile(draft, &wanted.catalog(home)?, &wanted.spec.cwd, &wanted.env)?, wanted))
 }

@@ -31,7 +31,7 @@ pub async fn run(healths: &mut Healths, site: &Site, profile: Option<&Profile>, 
             model: profile.and_then(|profile| profile.models.first().cloned()),
             ..TurnOptions::default()
         };
-        match request.prepare(&site.home) {
+        match request.resolve(jobs::Origin::default(), &site.home) {
             Ok(_) => turns.push((backend, request, site.home.clone())),
             Err(refusal) => health.record(Some(refusal.error), false),
         }

@@ -171,6 +171,8 @@ impl Git {
     }
 
     async fn execute(&self, args: &[OsString], input: &[u8]) -> Result<GitOutput> {
+        #[cfg(test)]
+        let _clock = crate::host::hold_test_clock();
         let failed = |why: String| Error::new(ErrorKind::GitFailed, format!("`git {}` {why}.", args[0].display()));
         let could_not_run =
             |cause: std::io::Error| failed(format!("could not be run in {}: {cause}", self.folder.display()));

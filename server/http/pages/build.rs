@@ -12,7 +12,7 @@ use crate::{
         extract::{Fields, Query},
         view,
     },
-    jobs::Dispatch,
+    jobs::{self, Dispatch},
     model::{Error, ErrorKind, Result, Tier, duration, room::Room, text},
     roster::Search,
     runtime,
@@ -113,11 +113,12 @@ pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Resul
     let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
     let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
     search_in(room.as_ref()).apply(&mut request.spec);
-    request.spec.options.attachments = attached.folders();
     request.spec.options.asks = form.get("asks").is_some();
     request.spec.options.timeout = duration::parse(&form.text("timeout"))?;
+    let mut origin = jobs::Origin::default();
+    origin.overrides.attachments = attached.folders();
     let (room, builds) = (room.map(|room| room.id), Builds { jobs: app.jobs.clone(), store: app.store.clone() });
-    let (job, number) = builds.start(request, room.clone()).await?;
+    let (job, number) = builds.start(request, origin, room.clone()).await?;
     Ok(room
         .zip(number)
         .map_or(to_job(&app, &job.id), |(room, number)| go_to(&app, &format!("/rooms/{room}#m-{number}"))))

@@ -64,7 +64,7 @@ impl JobChanges {
             base: scene.stage.base.clone(),
             url: scene.stage.url.clone(),
             // A review links to the job whose changes it read.
-            worktree: scene.job.worktree.clone().filter(|_| scene.job.spec.reviews.is_none()),
+            worktree: scene.job.worktree.clone().filter(|_| scene.job.source.review().is_none()),
             diff: changes.map(|changes| changes.map(Diff::of)),
             job: scene.job.id.as_str()[..8].to_owned(),
             reviewers,

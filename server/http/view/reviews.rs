@@ -21,10 +21,11 @@ impl ReviewLine {
     pub fn all(scene: &JobScene, tree: Option<&str>) -> Vec<Self> {
         let mut lines = Vec::new();
         for (position, review) in scene.neighbours.iter().enumerate() {
-            if review.spec.reviews.is_none() || review.id == scene.job.id {
+            let Some(changes) = review.source.review() else { continue };
+            if review.id == scene.job.id {
                 continue;
             }
-            let is_outdated = match (review.spec.reviewed_tree.as_deref(), tree) {
+            let is_outdated = match (changes.tree.as_deref(), tree) {
                 (Some(reviewed), Some(shown)) => reviewed != shown,
                 // Without both states to compare, any later job that could write has outdated it.
                 _ => scene.neighbours[position + 1..].iter().any(|later| later.first.receipt.tier > Tier::ReadOnly),

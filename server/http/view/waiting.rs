@@ -68,7 +68,7 @@ impl Request {
         let mut requests = Vec::new();
         for approval in db.pending_approvals()? {
             let Some(job) = db.job_of_turn(&approval.turn)? else { continue };
-            let who = job.spec.subagent.map_or(approval.agent.clone(), |subagent| subagent.name);
+            let who = job.source.subagent().map_or(&approval.agent, |subagent| &subagent.name).clone();
             let folder = job.first.receipt.cwd.display().to_string();
             requests.push(Self {
                 base: base.to_owned(),

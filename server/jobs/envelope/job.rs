@@ -70,8 +70,8 @@ impl Envelope {
         envelope.add("worktree_cleanup", findings.worktree_cleanup.as_ref());
         envelope.add("debug_file", job.debug_file());
         envelope.add("job_nonce", job.spec.job_dir.as_ref().map(|_| &job.nonce));
-        envelope.add("manifest", job.spec.manifest.as_ref());
-        envelope.add("fleet", job.spec.lane.as_ref());
+        envelope.add("manifest", job.source.manifest());
+        envelope.add("fleet", job.source.lane());
         envelope.add("context_compilation", job.spec.context.as_ref());
         if let Some(role) = &job.first.receipt.agent_def.role {
             envelope.add("agent_requested", Some(&role.name));

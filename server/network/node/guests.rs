@@ -4,7 +4,7 @@ use super::{Node, link::Link, lock, wire};
 use crate::{
     host::{git, network::RemoteJobs},
     jobs::{
-        Dispatch,
+        Dispatch, JobSource, Origin,
         model::{Checkout, Job, Spec},
     },
     model::{
@@ -43,9 +43,8 @@ pub struct Door {
 
 impl Node {
     pub(super) async fn rehearse_guest(&self, link: &Link, turn_request: &RemoteTurnRequest) -> Result<Receipt> {
-        let prepared =
-            self.admit(link, turn_request).await?.prepare(&self.parts.home).map_err(|refusal| refusal.error)?;
-        Ok(prepared.receipt().clone())
+        let (dispatch, origin) = self.admit(link, turn_request).await?;
+        Ok(dispatch.resolve(origin, &self.parts.home)?.receipt().clone())
     }
 
     /// The job goes on if the stream breaks.
@@ -132,7 +131,7 @@ impl Node {
             None if lock(&link.door.stopped).contains(&it.turn) => return Err(runtime::cancelled()),
             None => {}
         }
-        let dispatch = self.admit(link, it).await?;
+        let (dispatch, mut origin) = self.admit(link, it).await?;
         starts.retain(|at| at.elapsed() < MINUTE);
         if starts.len() >= self.parts.settings()?.remote_jobs.starts_per_minute.get().into() {
             return Ok(Err(starts
@@ -141,10 +140,10 @@ impl Node {
                 .min(SLACK / 10)));
         }
         starts.push_back(Instant::now());
-        let title = format!("For {}: {}", link.pair.name, text::title(&it.prompt));
+        origin.title = Some(format!("For {}: {}", link.pair.name, text::title(&it.prompt)));
         // Once begun, a launch must not be dropped halfway.
         let jobs = self.parts.jobs.clone();
-        let launch = tokio::spawn(async move { jobs.delegate(dispatch, Some(title), None, None).await });
+        let launch = tokio::spawn(async move { jobs.launch(dispatch, origin).await });
         Ok(Ok(launch.await.map_err(Error::internal)??.id))
     }
 
@@ -185,7 +184,7 @@ impl Node {
     }
 
     /// Nothing of the commission reaches the job but what is copied here.
-    async fn admit(&self, link: &Link, it: &RemoteTurnRequest) -> Result<Dispatch> {
+    async fn admit(&self, link: &Link, it: &RemoteTurnRequest) -> Result<(Dispatch, Origin)> {
         let (rules, refuse) = (self.rules_for(link)?, |why: String| refusal(Error::new(ErrorKind::Forbidden, why)));
         let cwd = rules.allow_roots.admit(&it.cwd, "allow_roots").map_err(refusal)?;
         if let Some(repository) = git::checkout(&cwd).filter(|_| it.worktree.is_some()) {
@@ -237,16 +236,16 @@ impl Node {
             options,
             resume: it.resume.clone(),
             worktree: its_worktree.or(it.worktree.clone().filter(|wanted| matches!(wanted, Checkout::New(_)))),
-            guest: Some(Guest {
-                pair: link.pair.id.clone(),
-                turn: it.turn.clone(),
-                manner: RemoteTurnOptions { tier, ..it.manner.clone() },
-                needs_trust: rules.max_permission > Tier::ReadOnly || rules.allow_approvals,
-            }),
             ..Spec::default()
         };
         spec.second_turns.no_repair = true;
-        Ok(Dispatch { spec, prompt: it.prompt.clone(), env })
+        let guest = Guest {
+            pair: link.pair.id.clone(),
+            turn: it.turn.clone(),
+            manner: RemoteTurnOptions { tier, ..it.manner.clone() },
+            needs_trust: rules.max_permission > Tier::ReadOnly || rules.allow_approvals,
+        };
+        Ok((Dispatch { spec, prompt: it.prompt.clone(), env }, Origin::unattended(JobSource::Guest(guest), None)))
     }
 
     fn rules_for(&self, link: &Link) -> Result<RemoteJobs> {
@@ -262,7 +261,7 @@ impl Node {
     async fn earlier_job(&self, link: &Link, session: Option<String>) -> Result<Option<Job>> {
         let Some(session) = session else { return Ok(None) };
         let job = self.parts.store.read(move |db| db.latest_job_in_session(&session)).await?;
-        let own = job.filter(|job| job.spec.guest.as_ref().is_some_and(|guest| guest.pair == link.pair.id));
+        let own = job.filter(|job| job.source.guest().is_some_and(|guest| guest.pair == link.pair.id));
         own.map(Some).ok_or(Error::new(ErrorKind::SessionNotFound, "It has no such session of this machine's."))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Draft, Fleet, Plan, explain};
 use crate::{
     jobs::{
-        Dispatch,
+        Dispatch, JobSource, Origin,
         model::{Job, Spec},
     },
     model::{
@@ -30,8 +30,8 @@ pub struct Launch {
 impl Fleet {
     /// Reserves nothing.
     pub async fn preview(&self, launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Value> {
-        let dispatch = self.select(launch, None, parent.as_deref()).await?;
-        let mut plan = dispatch.prepare(&self.home).map_err(|refusal| refusal.error)?.dry_run(&dispatch)?;
+        let (dispatch, origin) = self.select(launch, None, parent).await?;
+        let mut plan = dispatch.resolve(origin, &self.home)?.dry_run()?;
         plan["fleet"]["preview_only"] = true.into();
         Ok(plan)
     }
@@ -45,18 +45,19 @@ impl Fleet {
         if earlier.as_ref().is_some_and(|job| !may_fall_back_from(job, &launch.approval_id)) {
             return Ok(None);
         }
-        let dispatch = self.select(launch, earlier, parent.as_deref()).await?;
-        self.jobs.delegate(dispatch, None, None, parent).await.map(Some)
+        let (dispatch, origin) = self.select(launch, earlier, parent).await?;
+        self.jobs.launch(dispatch, origin).await.map(Some)
     }
 
-    async fn select(&self, launch: Launch, earlier: Option<Job>, parent: Option<&TurnHandle>) -> Result<Dispatch> {
+    async fn select(
+        &self,
+        launch: Launch,
+        earlier: Option<Job>,
+        parent: Option<Arc<TurnHandle>>,
+    ) -> Result<(Dispatch, Origin)> {
         let Launch { mut dispatch, draft, lane, approval_id, proof, .. } = launch;
-        if let Some(parent) = parent {
-            self.jobs.check_authority(&dispatch.spec, parent)?;
-            dispatch.env = parent.env_for_child(dispatch.env);
-        }
-        dispatch.spec.drop_privileges();
-        (dispatch.spec.manifest, dispatch.spec.reviews) = (None, None);
+        // The candidates are judged in the environment that they would run in.
+        Origin::client(parent.clone()).authorize(&mut dispatch, &self.home)?;
         draft.check()?;
         let (lane, home, id) = (draft.lane(&lane)?, self.home.clone(), approval_id.clone());
         let (approval, used) =
@@ -68,7 +69,7 @@ impl Fleet {
 
         let (mut candidates, mut dispatches): (Vec<_>, Vec<_>) =
             explain(lane, &dispatch, used, &self.home)?.into_iter().unzip();
-        if let Some((job, before)) = earlier.as_ref().and_then(|job| Some((job, job.spec.lane.as_ref()?))) {
+        if let Some((job, before)) = earlier.as_ref().and_then(|job| Some((job, job.source.lane()?))) {
             let tried = before.candidates.iter().position(|it| it.outcome == Outcome::Selected).unwrap_or_default();
             candidates.splice(..=tried, before.candidates[..=tried].iter().cloned());
             let (failed, failure) = (&mut candidates[tried], job.turn().failure().map(|error| error.message.clone()));
@@ -82,13 +83,13 @@ impl Fleet {
                 .fold(error, |error, it| error.hint(format!("{}: {}", it.seat, it.reasons.join(" ")))));
         };
         candidates[chosen].outcome = Outcome::Selected;
-        let (mut dispatch, seat) = (dispatches.swap_remove(chosen), candidates[chosen].seat.clone());
+        let (dispatch, seat) = (dispatches.swap_remove(chosen), candidates[chosen].seat.clone());
         candidates
             .iter_mut()
             .filter(|it| it.outcome == Outcome::Eligible)
             .for_each(|it| it.reasons.push(format!("`{seat}` comes before it.")));
         let corrective = lane.constraints.corrective;
-        dispatch.spec.lane = Some(Selection {
+        let selection = Selection {
             approval_id,
             scope,
             data_proof: proof,
@@ -96,15 +97,14 @@ impl Fleet {
             seat,
             roster_sha256: plan.roster,
             candidates,
-        });
-        Ok(dispatch)
+        };
+        Ok((dispatch, Origin::unattended(JobSource::Lane(Box::new(selection)), parent)))
     }
 }
 
 /// Not if it was stopped, may still be spending, or may have left half of its work in the project.
 fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
-    let is_allowed =
-        job.spec.lane.as_ref().is_some_and(|lane| lane.approval_id == approval_id && lane.corrective.fallback);
+    let is_allowed = job.source.lane().is_some_and(|lane| lane.approval_id == approval_id && lane.corrective.fallback);
     let is_over =
         |error: &Error| !matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::Timeout);
     let has_written = job.findings.workspace_evidence.iter().any(|evidence| evidence.mutation == Some(true))

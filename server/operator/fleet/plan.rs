@@ -3,7 +3,7 @@
 use super::draft::{Draft, seal};
 use crate::{
     host::{Home, files},
-    jobs::Dispatch,
+    jobs::{Dispatch, Origin},
     model::{
         Env, Error, Result, Tier,
         checked::Digest,
@@ -91,9 +91,9 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
             spec.options.text_seat = TextSeat::Allowed;
         }
         let mut reasons = misfits(&agent, tier, limits);
-        match dispatch.prepare(home).map_err(|refusal| refusal.error) {
-            Ok(prepared) => {
-                let (receipt, models) = (prepared.receipt(), &limits.model_allowlist);
+        match dispatch.validate(Origin::default(), home) {
+            Ok(preview) => {
+                let (receipt, models) = (&preview.receipt, &limits.model_allowlist);
                 let is_listed = models.is_empty() || receipt.model.as_ref().is_some_and(|model| models.contains(model));
                 reasons.extend((!is_listed).then(|| {
                     format!(

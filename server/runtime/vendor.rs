@@ -1,19 +1,17 @@
-//! Conducts one launched turn: feeds the vendor's output to its driver until there is a verdict, or time is up.
+//! The server's executor. It launches a vendor's CLI under a warden, or calls its API, and feeds the output to the
+//! backend's driver until there is a verdict or the turn's time is up.
 
 use super::{
-    Inner, ResolvedAgent, TurnHandle, approval, endpoint, exact,
+    ResolvedAgent, TurnHandle, endpoint,
+    executor::{ExecutedTurn, Execution, Executor, PlannedTurn, TurnContext},
     lines::{Lines, Tail},
     process::{Process, Standby},
     prose::Prose,
     scratch,
-    supervise::supervise,
 };
 use crate::{
-    backends::{self, Cli, Driver, Launch, Plan, Silence, Watcher, denials},
-    model::{
-        Env, Error, ErrorKind, Result, now_ms, text,
-        turn::{Ending, Receipt},
-    },
+    backends::{self, Cli, Driver, Launch, Silence, Watcher},
+    model::{Env, Error, ErrorKind, Result, now_ms, text, turn::Ending},
 };
 use std::time::Duration;
 use tokio::{
@@ -31,27 +29,32 @@ const FIRST_WORDS: Duration = Duration::from_secs(5);
 const OPEN_REQUESTS: usize = 32;
 const RAW_OUTPUT_LIMIT: usize = 256 << 10;
 
-/// Returns how the turn ended and the raw output to keep. By then nothing of the turn is running, unless the
-/// caller asked to keep it.
-pub(super) async fn execute(
-    runtime: &Inner,
-    live: &TurnHandle,
-    resolved: &ResolvedAgent,
-    receipt: &Receipt,
-    plan: Plan,
-    standby: Option<Standby>,
-) -> (Ending, String) {
-    let store = &runtime.store;
+pub struct VendorExecutor;
+
+impl Executor for VendorExecutor {
+    fn warm_up(&self, agent: &ResolvedAgent) -> Option<Standby> {
+        agent.program()?;
+        Standby::start().ok()
+    }
+
+    fn execute<'a>(&'a self, turn: PlannedTurn<'a>) -> Execution<'a> {
+        Box::pin(execute(turn))
+    }
+}
+
+async fn execute(turn: PlannedTurn<'_>) -> ExecutedTurn {
+    let PlannedTurn { context, plan, standby, .. } = turn;
+    let TurnContext { handle: live, agent: resolved, .. } = context;
     let _scratch = match plan.scratch.as_ref().map(scratch::lay_out).transpose() {
         Ok(folder) => folder,
-        Err(error) => return (Ending::failed(error), String::new()),
+        Err(error) => return ExecutedTurn::failed(error),
     };
     live.update(|out| out.progress.details.extend(plan.details));
     let (listener, diagnostics) = mpsc::channel(256);
     let listener = plan.watcher.is_some().then_some(listener);
     let (driver, watcher) = (plan.driver, plan.watcher);
     let mut reader = Reader {
-        runtime,
+        context,
         live,
         driver,
         watcher,
@@ -67,7 +70,7 @@ pub(super) async fn execute(
         Launch::Http { url, key, body } => {
             live.mark_launched(None);
             secret.clone_from(&key);
-            supervise(store, live, reader.read_response(&url, key.as_deref(), &body, resolved.env())).await.flatten()
+            context.supervise(reader.read_response(&url, key.as_deref(), &body, resolved.env())).await.flatten()
         }
         Launch::Remote => reader.ended(Silence::Exited(None), ""),
         Launch::Process { args, env } => {
@@ -75,7 +78,7 @@ pub(super) async fn execute(
             match Process::start(standby, live, &command, listener).await {
                 Err(error) => Err(error),
                 Ok(mut process) => {
-                    let heard = supervise(store, live, reader.read_process(&mut process)).await;
+                    let heard = context.supervise(reader.read_process(&mut process)).await;
                     if heard.is_err() {
                         reader.interrupt(&mut process).await;
                     }
@@ -102,11 +105,7 @@ pub(super) async fn execute(
     };
 
     let verdict = reader.closed(verdict, &stderr);
-    warn_of_denials(live, resolved, receipt);
-    let is_empty = || live.progress().text.trim().is_empty();
-    let empty = || Error::new(ErrorKind::EmptyTerminalResult, "The agent ended its turn without an answer.");
-    let unproven = || exact::check_answer(receipt, &live.progress()).err();
-    ending.failure = verdict.err().or_else(|| is_empty().then(empty)).or_else(unproven);
+    ending.failure = context.judge(verdict).err();
     match leftovers {
         Some(leftovers) if ending.failure.is_none() => ending.kept_processes = leftovers.keep().await,
         Some(leftovers) => ending.ended_processes = leftovers.end().await,
@@ -119,28 +118,11 @@ pub(super) async fn execute(
     if !stderr.trim().is_empty() {
         raw.extend(["\n--- stderr ---\n", &stderr]);
     }
-    (ending, raw)
-}
-
-fn warn_of_denials(live: &TurnHandle, resolved: &ResolvedAgent, receipt: &Receipt) {
-    let steps = live.update(|out| out.progress.steps.iter().filter(|step| step.denied).cloned().collect::<Vec<_>>());
-    if steps.is_empty() {
-        return;
-    }
-    // Settings that broke during the turn cost the warning only the name of a rule.
-    let project = resolved.project_settings().unwrap_or_default();
-    let authority = denials::Authority {
-        tier: receipt.tier,
-        backend: resolved.agent().backend,
-        may_ask: resolved.options().asks,
-        denied_paths: &project.denied,
-        cwd: &receipt.cwd,
-    };
-    live.update(|out| out.progress.warnings.extend(denials::warning(&steps, &authority)));
+    ExecutedTurn { ending, raw_output: raw }
 }
 
 struct Reader<'a> {
-    runtime: &'a Inner,
+    context: TurnContext<'a>,
     live: &'a TurnHandle,
     driver: Box<dyn Driver>,
     watcher: Option<Box<dyn Watcher>>,
@@ -170,13 +152,7 @@ impl Reader<'_> {
                     )));
                 }
                 self.live.update(|out| out.delayed(&format!("it waits for approval of {}", request.tool)));
-                let ruling = approval::seek(
-                    self.runtime.store.clone(),
-                    self.live.id.clone(),
-                    request,
-                    self.runtime.patience,
-                    Default::default(),
-                );
+                let ruling = self.context.ask_approval(request);
                 approvals.spawn(async { (token, ruling.await) });
             }
             let (input, steered) = self.live.update(|out| {

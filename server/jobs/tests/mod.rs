@@ -1,0 +1,19 @@
+//! The rules of jobs and of the runtime under them, tested in process with scripted agents.
+
+mod origins;
+mod recovery;
+
+use crate::{
+    jobs::{Admission, Dispatch, Origin, Overrides, model::Job},
+    model::{ErrorKind, Tier, now_ms, turn::TurnState},
+    testing::{Reply, Server, World, say},
+};
+use std::time::Duration;
+use tokio::time::sleep;
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn failure(job: &Job) -> Option<ErrorKind> {
+    job.turn().failure().map(|error| error.kind)
+}
