@@ -85,11 +85,11 @@ impl Jobs {
     /// Does all that comes before a job is stored, so that the caller can store it in a transaction of its own.
     pub async fn admit(self: &Arc<Self>, dispatch: Dispatch, origin: Origin) -> Result<Admission, Refusal> {
         let resolved = self.resolve(dispatch, origin).await?;
-        Ok(self.admit_resolved(resolved).await?)
+        Ok(Box::pin(self.admit_resolved(resolved)).await?)
     }
 
     /// Fills in what earlier jobs decide about the dispatch, and resolves it.
-    pub(super) async fn resolve(&self, mut dispatch: Dispatch, origin: Origin) -> Result<ResolvedJob, Refusal> {
+    pub(super) async fn resolve(&self, mut dispatch: Dispatch, origin: Origin) -> Result<Box<ResolvedJob>, Refusal> {
         let spec = &mut dispatch.spec;
         if origin.resumes.is_none() {
             self.place_in_session(spec).await?;
@@ -103,21 +103,21 @@ impl Jobs {
         dispatch.resolve(origin, &self.home)
     }
 
-    pub(super) async fn launch_resolved(self: &Arc<Self>, resolved: ResolvedJob) -> Result<Job> {
-        match self.admit_resolved(resolved).await? {
+    pub(super) async fn launch_resolved(self: &Arc<Self>, resolved: Box<ResolvedJob>) -> Result<Job> {
+        match Box::pin(self.admit_resolved(resolved)).await? {
             Admission::Pending(pending) => pending.store_and_start(|_, _| Ok(())).await,
             Admission::Answered(_) => Err(Error::internal("a job with no result file was skipped")),
         }
     }
 
-    async fn admit_resolved(self: &Arc<Self>, mut resolved: ResolvedJob) -> Result<Admission> {
+    async fn admit_resolved(self: &Arc<Self>, mut resolved: Box<ResolvedJob>) -> Result<Admission> {
         if resolved.dispatch.spec.worktree.is_some()
             && let Some(remote) = resolved.recipe.agent.remote.clone()
         {
             resolved.dispatch.spec.place_on(remote);
         }
         let baseline = self.take_baseline(&resolved).await?;
-        let ResolvedJob { dispatch, origin, .. } = &resolved;
+        let ResolvedJob { dispatch, origin, .. } = &*resolved;
         if let Some(envelope) = results::reuse(&dispatch.spec, origin.source.manifest(), &baseline.request_sha256)? {
             // A manifest's answers stand without their edits, since running it again is how its other jobs are resumed.
             if origin.source.manifest().is_some() || !self.were_edits_discarded(&envelope).await? {
@@ -127,7 +127,7 @@ impl Jobs {
         if origin.is_unattended || origin.parent.is_some() {
             self.runtime.check_credit(&resolved.agent).await?;
         }
-        Ok(Admission::Pending(Box::new(PendingJob::create(self, resolved, baseline).await?)))
+        Ok(Admission::Pending(Box::pin(PendingJob::create(self, resolved, baseline)).await?))
     }
 
     async fn take_baseline(&self, resolved: &ResolvedJob) -> Result<Baseline> {

@@ -25,7 +25,7 @@ const UNCOMMITTED_WARNING: &str =
 /// It holds no lock, so any number of them can be stored in one transaction.
 #[must_use]
 pub struct PendingJob {
-    runner: JobRunner,
+    runner: Box<JobRunner>,
     first_turn: QueuedTurn,
 }
 
@@ -38,7 +38,11 @@ pub(super) struct Registration {
 }
 
 impl PendingJob {
-    pub(super) async fn create(jobs: &Arc<Jobs>, mut resolved: ResolvedJob, mut baseline: Baseline) -> Result<Self> {
+    pub(super) async fn create(
+        jobs: &Arc<Jobs>,
+        mut resolved: Box<ResolvedJob>,
+        mut baseline: Baseline,
+    ) -> Result<Box<Self>> {
         let Some(wanted) = resolved.dispatch.spec.worktree.clone() else {
             return Self::enqueue(jobs, resolved, baseline, None);
         };
@@ -54,8 +58,10 @@ impl PendingJob {
         resolved.agent = resolved.agent.moved_to(worktree.cwd.clone());
         let path = worktree.path.clone();
         let receipt = resolved.agent.receipt_for(&resolved.full_prompt, resolved.dispatch.spec.resume.as_deref());
-        let pending = receipt
-            .and_then(|receipt| Self::enqueue(jobs, ResolvedJob { receipt, ..resolved }, baseline, Some(worktree)));
+        let pending = receipt.and_then(|receipt| {
+            resolved.receipt = receipt;
+            Self::enqueue(jobs, resolved, baseline, Some(worktree))
+        });
         if pending.is_err() {
             jobs.runtime.abandon_worktree(&path, &env).await;
         }
@@ -64,12 +70,12 @@ impl PendingJob {
 
     fn enqueue(
         jobs: &Arc<Jobs>,
-        resolved: ResolvedJob,
+        resolved: Box<ResolvedJob>,
         baseline: Baseline,
         worktree: Option<Worktree>,
-    ) -> Result<Self> {
+    ) -> Result<Box<Self>> {
         let Baseline { snapshot, mut observations, hash, request_sha256 } = baseline;
-        let ResolvedJob { dispatch, origin, receipt, .. } = &resolved;
+        let ResolvedJob { dispatch, origin, receipt, .. } = &*resolved;
         let footprint = Footprint::of(receipt, &origin.overrides);
         if !origin.overrides.skips_evidence {
             observations.workspace_evidence =
@@ -98,7 +104,8 @@ impl PendingJob {
             files::write_private(&file, &record::launch(&job, None).to_string())?;
         }
         let registration = Registration::new(jobs, &job, &first_turn, footprint);
-        Ok(Self { runner: JobRunner { registration, job, resolved, before: snapshot, hash }, first_turn })
+        let runner = Box::new(JobRunner { registration, job, resolved, before: snapshot, hash });
+        Ok(Box::new(Self { runner, first_turn }))
     }
 
     pub fn job(&self) -> &Job {
@@ -128,15 +135,18 @@ impl PendingJob {
     }
 
     /// Gives up a job that was not stored, and removes the worktree that was made for it.
-    pub async fn abandon(self) {
-        let JobRunner { registration, job, resolved, .. } = &self.runner;
+    pub async fn abandon(self: Box<Self>) {
+        let JobRunner { registration, job, resolved, .. } = &*self.runner;
         if let Some(worktree) = &job.worktree {
             registration.jobs.runtime.abandon_worktree(&worktree.path, &resolved.dispatch.env).await;
         }
     }
 
     /// Stores the job in one transaction with `also`, and starts it.
-    pub async fn store_and_start(self, also: impl FnOnce(&Tx, &Job) -> Result<()> + Send + 'static) -> Result<Job> {
+    pub async fn store_and_start(
+        self: Box<Self>,
+        also: impl FnOnce(&Tx, &Job) -> Result<()> + Send + 'static,
+    ) -> Result<Job> {
         let record = self.record();
         let job = self.job().clone();
         let must_sync = is_acknowledged_before_launch(&job);

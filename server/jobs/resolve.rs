@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 const TEXT_ONLY_WARNING: &str = "TEXT SEAT: this agent has no tools, and sees nothing but the prompt.";
 const RETRIES_LIMIT: u8 = 10;
 
-/// A dispatch that has passed every check, with its agent ready to launch.
+/// A dispatch that has passed every check, with its agent ready to launch. It is large, and so is passed boxed.
 pub struct ResolvedJob {
     pub(super) dispatch: Dispatch,
     pub(super) origin: Origin,
@@ -62,7 +62,7 @@ pub struct Refusal {
 type Details = Map<String, Value>;
 
 impl Dispatch {
-    pub fn resolve(&self, origin: Origin, home: &Home) -> Result<ResolvedJob, Refusal> {
+    pub fn resolve(&self, origin: Origin, home: &Home) -> Result<Box<ResolvedJob>, Refusal> {
         let mut dispatch = self.clone();
         origin.authorize(&mut dispatch, home)?;
         let mut details = Details::from_iter([("agent".into(), json!(self.spec.agent))]);
@@ -79,11 +79,11 @@ impl Dispatch {
     pub fn validate(&self, origin: Origin, home: &Home) -> Result<JobPreview> {
         let mut dispatch = self.clone();
         origin.authorize(&mut dispatch, home)?;
-        let ResolvedJob { agent, receipt, .. } = dispatch.resolve_authorized(origin, home, &mut Details::new())?;
+        let ResolvedJob { agent, receipt, .. } = *dispatch.resolve_authorized(origin, home, &mut Details::new())?;
         Ok(JobPreview { agent, receipt })
     }
 
-    fn resolve_authorized(self, origin: Origin, home: &Home, details: &mut Details) -> Result<ResolvedJob> {
+    fn resolve_authorized(self, origin: Origin, home: &Home, details: &mut Details) -> Result<Box<ResolvedJob>> {
         let Self { spec, env, .. } = &self;
         let cwd = files::existing_folder(&spec.cwd, "working folder")?;
         details.insert("cwd".into(), json!(cwd));
@@ -121,7 +121,7 @@ impl Dispatch {
         if agent.is_text_only() {
             warnings.push(TEXT_ONLY_WARNING.to_owned());
         }
-        Ok(ResolvedJob { dispatch: self, origin, agent, receipt, full_prompt, recipe, gate, warnings })
+        Ok(Box::new(ResolvedJob { dispatch: self, origin, agent, receipt, full_prompt, recipe, gate, warnings }))
     }
 
     /// Finds the agent. Of the backends that it lists, it gets the first that is installed and can do what is asked.

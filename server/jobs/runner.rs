@@ -29,7 +29,7 @@ use tokio::time::Instant;
 pub(super) struct JobRunner {
     pub registration: Registration,
     pub job: Job,
-    pub resolved: ResolvedJob,
+    pub resolved: Box<ResolvedJob>,
     /// The repository before the first turn.
     pub before: GitSnapshot,
     pub hash: RequestHash,
@@ -55,16 +55,16 @@ impl Jobs {
 
 impl JobRunner {
     /// A queued turn is held throughout, so a server that is stopping waits until the job is closed.
-    pub async fn run(mut self, mut latest: QueuedTurn) {
+    pub async fn run(mut self: Box<Self>, mut latest: QueuedTurn) {
         let mut temporary_worktree = None;
-        let input = self.prepare_first_turn(&mut temporary_worktree).await;
+        let input = Box::pin(self.prepare_first_turn(&mut temporary_worktree)).await;
         self.job.first = self.take_turn(&latest, &self.resolved.agent, input, Duration::ZERO).await;
-        self.take_later_turns(&mut latest).await;
+        Box::pin(self.take_later_turns(&mut latest)).await;
         self.observe_workspace().await;
         if let Some(worktree) = temporary_worktree {
             self.jobs().runtime.remove_temporary_worktree(worktree, &self.resolved.dispatch.env).await;
         }
-        self.close(&latest).await;
+        Box::pin(self.close(&latest)).await;
     }
 
     fn jobs(&self) -> &Jobs {
@@ -218,7 +218,7 @@ impl JobRunner {
             if !pause.is_zero() {
                 cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
             }
-            self.jobs().runtime.run(queued, agent, input).await
+            Box::pin(self.jobs().runtime.run(queued, agent, input)).await
         };
         let pass_on_stop = async {
             self.registration.stop.cancelled().await;
@@ -278,10 +278,10 @@ impl JobRunner {
     }
 
     /// Writes the job's files, and stores it as ended.
-    async fn close(mut self, latest: &QueuedTurn) {
+    async fn close(mut self: Box<Self>, latest: &QueuedTurn) {
         self.warn_of_undelivered_steering().await;
         self.remove_unused_worktree().await;
-        let Self { registration, job, mut resolved, .. } = self;
+        let Self { registration, job, mut resolved, .. } = *self;
         let jobs = &registration.jobs;
         (jobs.on_job_end)(&jobs.home, &resolved.dispatch.env, &job);
         let store_end = jobs.finish(job).await;

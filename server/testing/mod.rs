@@ -74,6 +74,10 @@ impl World {
             fs::write(programs.join(name), "").unwrap();
             fs::set_permissions(programs.join(name), fs::Permissions::from_mode(0o755)).unwrap();
         }
+        // Without a model, opencode is refused.
+        let opencode = user_home.join(".config/opencode");
+        fs::create_dir_all(&opencode).unwrap();
+        fs::write(opencode.join("opencode.json"), r#"{"model": "local/scripted"}"#).unwrap();
         symlink(which::which("git").unwrap(), programs.join("git")).unwrap();
         let mut env = Env::from_iter([("HOME", user_home), ("PATH", programs)]);
         env.set("GIT_CONFIG_NOSYSTEM", "1");
@@ -91,9 +95,9 @@ impl World {
             let runtime = Runtime::start(store.clone(), &config, self.executor.clone()).await.unwrap();
             let features = Features::start(&self.home, &store, &runtime, &config, "http://127.0.0.1:1").await.unwrap();
             let server = Server { store: store.clone(), runtime, features };
-            tokio::time::timeout(STUCK_AFTER, test(&server)).await.expect("the test is stuck")
+            tokio::time::timeout(STUCK_AFTER, Box::pin(test(&server))).await.expect("the test is stuck")
         };
-        let result = scheduler.block_on(life);
+        let result = scheduler.block_on(Box::pin(life));
         self.clocks.stop_scheduler(scheduler);
         // The writer thread may still have changes queued, which must not land after the next server has started.
         let flusher = tokio::runtime::Builder::new_current_thread().build().unwrap();
