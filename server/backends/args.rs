@@ -120,7 +120,8 @@ mod tests {
     };
 
     fn plan(backend: &str, tier: Tier, args: &str) -> Result<String, ErrorKind> {
-        let (args, env) = (words(args), Env::from_iter([("HOME", "/h"), ("SUMMON_ALLOW_UNENFORCED_READONLY", "1")]));
+        let args = words(args);
+        let env = Env::from_iter([("HOME", "/h"), ("SUMMON_ALLOW_UNENFORCED_READONLY", "1")]);
         let isolation = Isolation { lane: true, ..Isolation::default() };
         let request = Request { tier, args: &args, model: Some("p/m"), isolation, ..Request::example(&env) };
         let plan = ALL.iter().find(|known| known.name() == backend).unwrap().plan(&request);

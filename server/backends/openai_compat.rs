@@ -222,7 +222,8 @@ mod tests {
     use crate::{backends::replay, model::Env, roster::providers::Endpoint};
 
     fn check(response: &str, text: &str, verdict: Result<(), ErrorKind>) {
-        let (env, endpoint) = (Env::default(), Endpoint::new("http://localhost/v1", "").unwrap());
+        let env = Env::default();
+        let endpoint = Endpoint::new("http://localhost/v1", "").unwrap();
         let request = Request { model: Some("m"), endpoint: Some(&endpoint), ..Request::example(&env) };
         let (out, found) = replay(&OpenAiCompat, &request, response);
         assert_eq!((&*out.progress.text, found.map_err(|error| error.kind)), (text, verdict), "{response}");

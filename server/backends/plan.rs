@@ -80,7 +80,7 @@ pub struct Scratch {
     pub mirror: Option<Mirror>,
 }
 
-/// Links to the entries of a CLI's own folder, so that it keeps its login and sessions but reads our settings.
+/// Links to the entries of a CLI's own folder, so that it keeps its login and sessions but reads Convene's settings.
 pub struct Mirror {
     /// The CLI's own folder.
     pub of: PathBuf,

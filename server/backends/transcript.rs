@@ -18,7 +18,7 @@ use std::{
 const TEXT_LIMIT: usize = 8 << 20;
 const STEP_LIMIT: usize = 1000;
 const STEP_ID_LIMIT: usize = 100;
-/// In characters, of what a request for approval would do.
+/// How many characters of a request for approval are shown.
 const REQUEST_LIMIT: usize = 50_000;
 
 #[derive(Default)]
@@ -288,7 +288,8 @@ mod tests {
 
     #[test]
     fn a_step_with_a_long_id_ends() {
-        let (mut out, id) = (Transcript::default(), "x".repeat(500));
+        let mut out = Transcript::default();
+        let id = "x".repeat(500);
         out.step(&id, StepKind::Run, "ls", StepState::Running);
         out.end_step(&id, StepState::Done);
         assert_eq!(out.progress.steps[0].state, StepState::Done);

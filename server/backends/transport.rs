@@ -73,7 +73,8 @@ mod tests {
 
     #[test]
     fn a_transport_is_chosen_only_where_the_tier_holds() {
-        let (env, long) = (Env::from_iter([("HOME", "/h")]), "x".repeat(ARGUMENT_LIMIT + 1));
+        let env = Env::from_iter([("HOME", "/h")]);
+        let long = "x".repeat(ARGUMENT_LIMIT + 1);
         for (backend, tier, transport, case, expected) in [
             ("kimi", ReadOnly, None, "", Ok(Acp)),
             ("kimi", Yolo, None, "", Ok(Acp)),

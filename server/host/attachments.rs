@@ -186,13 +186,12 @@ mod tests {
     #[test]
     fn only_what_was_attached_here_is_read() {
         let folder = tempfile::tempdir().unwrap();
-        let (home, secret) = (Home::at(folder.path()), folder.path().join("secret"));
+        let home = Home::at(folder.path());
+        let secret = folder.path().join("secret");
         fs::write(&secret, "secret").unwrap();
         let own = Uploads::of(&home, "a");
-        let (note, image) = (
-            own.store("room", "../../my notes.txt", b"\xff\xfeh\0i\0").unwrap(),
-            own.store("room", "x.html", b"\x89PNG").unwrap(),
-        );
+        let note = own.store("room", "../../my notes.txt", b"\xff\xfeh\0i\0").unwrap();
+        let image = own.store("room", "x.html", b"\x89PNG").unwrap();
         assert!(note.ends_with("/my_notes.txt") && image.ends_with("/x.png"));
         let foreign = Uploads::of(&home, "b").store("room", "b.txt", b"secret").unwrap();
         let climbing = format!("{MARK}{}/../../secret", own.folder().unwrap().display());

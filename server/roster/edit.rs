@@ -112,7 +112,7 @@ fn setting(name: &str, Change { key, value }: &Change, comment: &str) -> Result<
     })
 }
 
-/// Each line with its own ending, numbered as the parser numbers them.
+/// One line of a file.
 struct Line {
     text: String,
     /// The line's own ending, which is empty at the end of a file that has none.

@@ -1,6 +1,9 @@
 //! Drives `claude -p` through one turn: sends the prompt, reads its stream-json events, and answers its requests.
 
-use super::CLI;
+use super::{
+    CLI,
+    events::{Block, Denial, Event, Message, Partial, ResultEvent, Retry, System, ToolInput},
+};
 use crate::{
     backends::{Driver, Request, Silence, Transcript, failure, limits},
     model::{
@@ -10,9 +13,8 @@ use crate::{
         turn::{BillingSource, StepKind, StepState, Tokens, Usage},
     },
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 /// How long claude may go on retrying a refused login, and a rate limit. Left alone, it retries for three minutes.
 const LOGIN_PATIENCE_MS: f64 = 3_000.0;
@@ -332,163 +334,6 @@ fn describe<'a>(tool: &'a str, input: &'a ToolInput) -> (StepKind, &'a str) {
         _ => (StepKind::Other, &Value::Null),
     };
     (kind, subject.as_str().unwrap_or(tool))
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[allow(clippy::enum_variant_names, reason = "the names are claude's")]
-enum Event {
-    System(System),
-    StreamEvent {
-        event: Partial,
-        parent_tool_use_id: Option<String>,
-    },
-    Assistant {
-        message: Message,
-        error: Option<String>,
-        parent_tool_use_id: Option<String>,
-    },
-    User {
-        message: Message,
-        uuid: Option<String>,
-    },
-    RateLimitEvent {
-        rate_limit_info: Limit,
-    },
-    ControlRequest {
-        request_id: Value,
-        request: Value,
-    },
-    ControlResponse,
-    Result(Box<ResultEvent>),
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "subtype", rename_all = "snake_case")]
-enum System {
-    Init {
-        session_id: Option<String>,
-        model: Option<String>,
-        #[serde(rename = "apiKeySource")]
-        api_key_source: Option<String>,
-    },
-    ApiRetry(Retry),
-    PermissionDenied {
-        tool_use_id: String,
-    },
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Retry {
-    attempt: u32,
-    retry_delay_ms: f64,
-    error_status: Option<u16>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Limit {
-    status: String,
-    resets_at: Option<i64>,
-    is_using_overage: Option<bool>,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Partial {
-    ContentBlockStart,
-    ContentBlockDelta {
-        delta: Delta,
-    },
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Deserialize)]
-struct Delta {
-    #[serde(default)]
-    text: String,
-}
-
-#[derive(Deserialize)]
-struct Message {
-    model: Option<String>,
-    content: Content,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Content {
-    Blocks(Vec<Block>),
-    /// The echo of a message that Convene sent.
-    Other(serde::de::IgnoredAny),
-}
-
-impl Message {
-    fn blocks(self) -> Vec<Block> {
-        if let Content::Blocks(blocks) = self.content { blocks } else { Vec::new() }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
-    Text {
-        text: String,
-    },
-    ToolUse {
-        id: String,
-        name: String,
-        input: Box<ToolInput>,
-    },
-    ToolResult {
-        tool_use_id: String,
-        #[serde(default)]
-        is_error: bool,
-        #[serde(default)]
-        content: Value,
-    },
-    #[serde(other)]
-    Other,
-}
-
-/// A tool's arguments. The model writes them, so they may be of any type.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ToolInput {
-    file_path: Value,
-    pattern: Value,
-    query: Value,
-    command: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ResultEvent {
-    is_error: bool,
-    subtype: String,
-    result: Option<String>,
-    errors: Vec<String>,
-    api_error_status: Option<u16>,
-    startup_failure_reason: Option<String>,
-    session_id: Option<String>,
-    usage: Option<Value>,
-    total_cost_usd: Option<f64>,
-    model_usage_since_last_result: Option<BTreeMap<String, Value>>,
-    permission_denials: Vec<Denial>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Denial {
-    tool_name: String,
-    tool_use_id: String,
-    tool_input: ToolInput,
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The backend for Claude Code, which is run as `claude -p` with stream-json in both directions.
 
 mod driver;
+mod events;
 
 use super::{
     Backend, Cli, Launch, Plan, ReadFile, Request, Scratch,
@@ -279,7 +280,8 @@ mod tests {
     use super::*;
 
     fn plan(tier: Tier, args: &str) -> Result<String, ErrorKind> {
-        let (args, env) = (shlex::split(args).unwrap(), Env::default());
+        let args = shlex::split(args).unwrap();
+        let env = Env::default();
         let plan = Claude.plan(&Request { tier, args: &args, model: Some("opus"), ..Request::example(&env) });
         let Launch::Process { args, .. } = plan.map_err(|error| error.kind)?.launch else { panic!("not a process") };
         Ok(args.join(" "))

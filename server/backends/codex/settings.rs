@@ -225,7 +225,8 @@ mod tests {
     use crate::model::{Env, ErrorKind};
 
     fn settings(tier: Tier, args: &str) -> Result<Settings, ErrorKind> {
-        let (args, env) = (shlex::split(args).unwrap(), Env::default());
+        let args = shlex::split(args).unwrap();
+        let env = Env::default();
         Settings::of(&Request { tier, args: &args, ..Request::example(&env) }).map_err(|error| error.kind)
     }
 

@@ -127,7 +127,8 @@ mod tests {
 
     #[test]
     fn a_timeout_has_what_was_written() {
-        let (mut out, timeout) = (Transcript::default(), Error::new(ErrorKind::Timeout, "late"));
+        let mut out = Transcript::default();
+        let timeout = Error::new(ErrorKind::Timeout, "late");
         out.write("So far");
         assert_eq!(JournalWatcher::new("/k".into(), &DISK).closed(Err(timeout.clone()), &mut out), Err(timeout));
         assert_eq!(out.progress.details["partial"]["text"], "So far");

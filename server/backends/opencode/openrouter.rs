@@ -8,7 +8,10 @@ const LIST_LIMIT: usize = 32;
 /// Returns the router's id at OpenRouter, and the `plugins` to send to it.
 pub fn check(options: &Map<String, Value>, model: &str) -> Result<(&'static str, Value)> {
     let invalid = |why: &str| Error::invalid(format!("`openrouter_options` {why}."));
-    let plugins = options.get("plugins").filter(|_| options.len() == 1).cloned().unwrap_or_default();
+    let plugins = match options.get("plugins") {
+        Some(plugins) if options.len() == 1 => plugins.clone(),
+        _ => Value::Null,
+    };
     let Some([Value::Object(plugin)]) = plugins.as_array().map(Vec::as_slice) else {
         return Err(invalid("must hold `plugins`, a list of one plugin, and nothing else")
             .hint(r#"For example: {"plugins":[{"id":"fusion","preset":"general-budget"}]}"#));

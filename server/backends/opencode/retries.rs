@@ -89,7 +89,8 @@ mod tests {
     #[test]
     fn the_third_failure_in_a_row_ends_the_turn() {
         let line = r#"level=ERROR message="stream error" small=false mode=primary error.error="AI_APICallError: Too Many Requests""#;
-        let (mut retries, mut out) = (RetryWatcher::new(None), Transcript::default());
+        let mut retries = RetryWatcher::new(None);
+        let mut out = Transcript::default();
         let mut fail = |out: &mut Transcript| {
             retries.diagnostic(line, out);
             out.take_verdict().map(|verdict| verdict.unwrap_err().kind)

@@ -114,7 +114,7 @@ pub fn narrow(permission: &mut Value, request: &Request, transport: Transport) {
         permission["read"]["*.env.example"] = "ask".into();
         permission["grep"] = "ask".into();
     } else if project.denied.denies_reading() && request.tier != Tier::Yolo {
-        // Its rules see only what is searched for, and not where.
+        // opencode's rules for `grep` see only what is searched for, and not where.
         permission["grep"] = "deny".into();
     }
 

@@ -107,7 +107,8 @@ fn claude_is_given_what_narrows_and_nothing_else() {
         "hooks": {"SessionStart": []},
         "env": {"A": "b"},
     });
-    let (project, env) = (load(".claude/settings.json", &theirs.to_string()).unwrap(), Env::default());
+    let project = load(".claude/settings.json", &theirs.to_string()).unwrap();
+    let env = Env::default();
     let mut settings = json!({});
     claude::narrow(&mut settings, &Request { project: &project, ..Request::example(&env) }, &Value::Null);
     let filesystem = json!({"denyWrite": ["/tree/db", "/project/db"]});
@@ -122,7 +123,8 @@ fn claude_is_given_what_narrows_and_nothing_else() {
 fn opencodes_allowances_never_go_beyond_the_tier() {
     let theirs = r#"{"tools": {"glob": false}, "agent": {"build": {"permission": {"webfetch": "deny"}}},
         "permission": {"bash": {"*": "allow", "git *": "deny", "git log*": "allow"}, "edit": {"*": "ask", "docs/*": "allow"}}}"#;
-    let (project, env) = (load("opencode.json", theirs).unwrap(), Env::default());
+    let project = load("opencode.json", theirs).unwrap();
+    let env = Env::default();
     let narrowed = |tier, mut permission| {
         opencode::narrow(
             &mut permission,
@@ -144,7 +146,8 @@ fn opencodes_allowances_never_go_beyond_the_tier() {
 #[test]
 fn geminis_lists_of_tools_only_shorten_ours() {
     let theirs = r#"{"tools": {"core": ["ReadFileTool", "run_shell_command"], "allowed": ["replace"]}, "mcp": {"allowed": ["a"]}}"#;
-    let (project, env) = (load(".gemini/settings.json", theirs).unwrap(), Env::default());
+    let project = load(".gemini/settings.json", theirs).unwrap();
+    let env = Env::default();
     let mut settings = json!({"tools": {"core": ["read_file", "glob"]}, "mcpServers": {"a": {}, "b": {}}});
     gemini::narrow(&mut settings, &Request { project: &project, ..Request::example(&env) }).unwrap();
     assert_eq!(settings["tools"], json!({"core": ["read_file"], "exclude": ["glob"]}));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// What `git check-attr` prints for a file with no filter, and the filters that are known to lose nothing.
 const LOSSLESS: [&str; 5] = ["unspecified", "unset", "set", "lfs", "git-crypt"];
 
-/// Of `paths`, the files under `root` that git could not write again from what `tree` holds of them.
+/// Lists those of `paths`, under `root`, that git could not write again from what `tree` holds of them.
 pub async fn partly_hidden(git: &Git, root: &Path, tree: &str, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let is_plain_file = |path: &&PathBuf| root.join(path).symlink_metadata().is_ok_and(|meta| meta.is_file());
     let files: Vec<PathBuf> = paths.iter().filter(is_plain_file).cloned().collect();

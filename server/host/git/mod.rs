@@ -122,7 +122,8 @@ mod tests {
     fn subfolders_and_worktrees_are_one_project() {
         let temp = tempfile::tempdir().unwrap();
         let root = temp.path().canonicalize().unwrap();
-        let (main, linked) = (root.join("shop"), root.join("linked"));
+        let main = root.join("shop");
+        let linked = root.join("linked");
         fs::create_dir_all(main.join("src")).unwrap();
         fs::create_dir_all(&linked).unwrap();
         let before_git = project(&main).id;

@@ -210,7 +210,7 @@ impl<'a> Replacement<'a> {
         if *wanted == FileState::Absent {
             fs::remove_file(&place)?;
             if step.spelling == Spelling::Exact {
-                // Its folder may be about to come back under another spelling.
+                // The file's folder may be about to come back under another spelling.
                 self.remove_empty_parents(path);
             }
             return Ok(());

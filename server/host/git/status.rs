@@ -166,7 +166,8 @@ mod tests {
     #[tokio::test]
     async fn a_repository_after_many_untracked_files_is_looked_into() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, env) = (folder.path().canonicalize().unwrap(), Env::from_iter([("PATH", env!("PATH"))]));
+        let root = folder.path().canonicalize().unwrap();
+        let env = Env::from_iter([("PATH", env!("PATH"))]);
         for repository in [".", "z"] {
             Git::new(&root, &env).unwrap().run(["init", repository]).await.unwrap();
         }
