@@ -32,7 +32,7 @@ mod transport;
 pub mod usage;
 
 pub use failure::{missing_tool, notice};
-pub use plan::{Disk, Driver, FolderEntry, Launch, Mirror, Plan, Scratch, SharedFolder, Silence, Watcher};
+pub use plan::{Disk, Driver, FolderEntry, Launch, Mirror, OutputEnd, Plan, Scratch, SharedFolder, Watcher};
 pub use remote::RemoteBackend;
 pub use transcript::{Input, PreparedMessage, Transcript};
 
@@ -392,7 +392,7 @@ fn replay_to_exit(
             return (out, verdict);
         }
     }
-    let verdict = driver.ended(Silence::Exited(Some(code)), stderr, &mut out);
+    let verdict = driver.ended(OutputEnd::Exited(Some(code)), stderr, &mut out);
     (out, verdict)
 }
 

@@ -1,6 +1,6 @@
 //! The backend for any server that speaks OpenAI's Chat Completions API. It has no tools, so every tier holds.
 
-use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, failure};
+use super::{Backend, Cli, Driver, Launch, OutputEnd, Plan, Request, Transcript, failure};
 use crate::model::{
     Error, ErrorKind, Result, id,
     turn::{Tokens, Usage},
@@ -133,8 +133,8 @@ impl Driver for CompletionDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, body: &str, out: &mut Transcript) -> Result<()> {
-        if let Silence::HttpStatus(status @ 300..) = ending {
+    fn ended(&mut self, ending: OutputEnd, body: &str, out: &mut Transcript) -> Result<()> {
+        if let OutputEnd::HttpStatus(status @ 300..) = ending {
             return Err(refusal(status, body));
         }
         if let Ok(whole) = serde_json::from_str(&self.unframed) {

@@ -124,7 +124,7 @@ pub trait Driver: Send {
     fn line(&mut self, line: &str, out: &mut Transcript);
 
     /// Called if the program has printed nothing for some seconds after its launch.
-    fn stays_silent(&mut self, _out: &mut Transcript) {}
+    fn on_silence(&mut self, _out: &mut Transcript) {}
 
     /// The time by which the reply that the driver is waiting for must come. After it, [`Self::overdue`] is called.
     fn reply_due_at(&self) -> Option<Instant> {
@@ -148,11 +148,17 @@ pub trait Driver: Send {
     }
 
     /// Passes on the approval or denial of a request that went to [`Transcript::ask`] with this `token`.
-    fn ruled(&mut self, _token: serde_json::Value, _ruling: &crate::model::approval::Ruling, _out: &mut Transcript) {}
+    fn answer_approval(
+        &mut self,
+        _token: serde_json::Value,
+        _ruling: &crate::model::approval::Ruling,
+        _out: &mut Transcript,
+    ) {
+    }
 
     /// Judges a turn whose output ended without a verdict. `diagnostics` is the end of stderr, or the body of an HTTP
     /// failure.
-    fn ended(&mut self, ending: Silence, diagnostics: &str, out: &mut Transcript) -> Result<()>;
+    fn ended(&mut self, ending: OutputEnd, diagnostics: &str, out: &mut Transcript) -> Result<()>;
 }
 
 /// Learns what a vendor leaves out of its protocol, from its stderr or its own records.
@@ -166,13 +172,13 @@ pub trait Watcher: Send {
 
 /// How an agent's output came to its end.
 #[derive(Clone, Copy)]
-pub enum Silence {
+pub enum OutputEnd {
     /// The program exited, with this code if it is known.
     Exited(Option<i32>),
     HttpStatus(u16),
 }
 
-impl Silence {
+impl OutputEnd {
     pub fn exit_code(self) -> Option<i32> {
         if let Self::Exited(code) = self { code } else { None }
     }

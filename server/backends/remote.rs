@@ -1,7 +1,7 @@
 //! The backend of an agent that runs on a paired machine. That machine chooses the real backend, and refuses what it
 //! cannot do.
 
-use super::{Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript};
+use super::{Backend, Cli, Driver, Launch, OutputEnd, Plan, Request, Transcript};
 use crate::model::{Error, Result, turn_options::Transport};
 
 pub struct RemoteBackend;
@@ -37,7 +37,7 @@ impl Backend for RemoteBackend {
 impl Driver for RemoteBackend {
     fn line(&mut self, _line: &str, _out: &mut Transcript) {}
 
-    fn ended(&mut self, _ending: Silence, _diagnostics: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, _ending: OutputEnd, _diagnostics: &str, _out: &mut Transcript) -> Result<()> {
         Err(Error::internal("a turn for another machine was launched on this one"))
     }
 }

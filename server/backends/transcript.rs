@@ -258,7 +258,7 @@ impl Transcript {
     }
 
     /// Whether [`Self::keep_line_private`] has been called since this last was.
-    pub fn take_privacy(&mut self) -> bool {
+    pub fn take_line_is_private(&mut self) -> bool {
         std::mem::take(&mut self.line_is_private)
     }
 

@@ -3,7 +3,7 @@
 use super::{Jobs, model::Job, worktrees::worktree_of};
 use crate::{
     host::git::{
-        apply::{self, Action, Outcome},
+        apply::{self, Action, ApplyResult},
         worktree,
     },
     model::{
@@ -59,8 +59,8 @@ impl Jobs {
         let outcome = match writes.write(checkout).await {
             Ok(outcome) => outcome,
             Err(error) => match apply::recover(checkout).await? {
-                Outcome::NotStarted => {
-                    self.record_outcome(checkout, &Outcome::NotStarted).await?;
+                ApplyResult::NotStarted => {
+                    self.record_outcome(checkout, &ApplyResult::NotStarted).await?;
                     return Err(error.hint("Nothing was changed."));
                 }
                 outcome => outcome,
@@ -68,8 +68,8 @@ impl Jobs {
         };
         self.record_outcome(checkout, &outcome).await?;
         match outcome {
-            Outcome::Undone { cause, edited } => Err(cause.hint(put_back(&edited))),
-            Outcome::Finished | Outcome::NotStarted => Ok(()),
+            ApplyResult::Undone { cause, edited } => Err(cause.hint(put_back(&edited))),
+            ApplyResult::Finished | ApplyResult::NotStarted => Ok(()),
         }
     }
 
@@ -79,9 +79,9 @@ impl Jobs {
         for mut checkout in self.store.read(|db| db.worktrees_being_applied()).await? {
             let recovered = apply::recover(&checkout).await;
             let result = match &recovered {
-                Ok(Outcome::Finished) => "It has now been finished.".to_owned(),
-                Ok(Outcome::NotStarted) => "It had changed none of your files. Apply it again.".to_owned(),
-                Ok(Outcome::Undone { cause, edited }) => {
+                Ok(ApplyResult::Finished) => "It has now been finished.".to_owned(),
+                Ok(ApplyResult::NotStarted) => "It had changed none of your files. Apply it again.".to_owned(),
+                Ok(ApplyResult::Undone { cause, edited }) => {
                     format!("It has been undone. {} {} Apply it again.", cause.message, put_back(edited))
                 }
                 Err(error) => format!("Some files may be new and others old, until it is applied again. {error}"),
@@ -102,9 +102,9 @@ impl Jobs {
     }
 
     /// The copies go only afterwards: without its journal, a finished apply would look like one that never began.
-    async fn record_outcome(&self, checkout: &mut Worktree, outcome: &Outcome) -> Result<()> {
+    async fn record_outcome(&self, checkout: &mut Worktree, outcome: &ApplyResult) -> Result<()> {
         let pending = checkout.pending_apply.take();
-        if let (Some(result), Outcome::Finished) = (pending, outcome) {
+        if let (Some(result), ApplyResult::Finished) = (pending, outcome) {
             checkout.mark_applied(result);
         }
         self.save_worktree(checkout).await?;

@@ -8,14 +8,14 @@ use crate::{
 use std::path::PathBuf;
 
 /// An agent as it is about to be run, to be checked for trust.
-pub struct Claim<'a> {
+pub struct TrustRequest<'a> {
     pub agent: &'a AgentFile,
     pub definition: &'a Definition,
     pub tier: Tier,
     pub endpoint: Option<&'a Endpoint>,
 }
 
-impl Claim<'_> {
+impl TrustRequest<'_> {
     /// Lists what the agent asks for that needs the user's trust. Each entry completes "This agent …".
     pub fn powers(&self, env: &Env) -> Vec<String> {
         let mut powers = Vec::new();

@@ -5,7 +5,7 @@ use crate::{
     backends::{self, Backend, Cli},
     host::{Home, config::Config},
     model::{Env, Error, ErrorKind, Result, Tier, remote::Remote},
-    roster::{AgentFile, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::Claim},
+    roster::{AgentFile, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::TrustRequest},
 };
 use std::{
     ops::Deref,
@@ -144,8 +144,8 @@ impl Agent {
         }
     }
 
-    pub fn claim(&self, tier: Tier) -> Claim<'_> {
-        Claim { agent: &self.file, definition: &self.definition, tier, endpoint: self.endpoint.as_ref() }
+    pub fn claim(&self, tier: Tier) -> TrustRequest<'_> {
+        TrustRequest { agent: &self.file, definition: &self.definition, tier, endpoint: self.endpoint.as_ref() }
     }
 
     /// The path of its CLI, or `None` for an API.

@@ -10,7 +10,7 @@ use super::{
     scratch,
 };
 use crate::{
-    backends::{self, Cli, Driver, Launch, Silence, Watcher},
+    backends::{self, Cli, Driver, Launch, OutputEnd, Watcher},
     model::{Env, Error, ErrorKind, Result, now_ms, text, turn::Ending},
 };
 use std::time::Duration;
@@ -72,7 +72,7 @@ async fn execute(turn: PlannedTurn<'_>) -> ExecutedTurn {
             secret.clone_from(&key);
             context.supervise(reader.read_response(&url, key.as_deref(), &body, resolved.env())).await.flatten()
         }
-        Launch::Remote => reader.ended(Silence::Exited(None), ""),
+        Launch::Remote => reader.ended(OutputEnd::Exited(None), ""),
         Launch::Process { args, env } => {
             let command = resolved.command(&live.id, args, &env, (&plan.withheld, &plan.blanked));
             match Process::start(standby, live, &command, listener).await {
@@ -176,7 +176,7 @@ impl Reader<'_> {
                 }
                 Some(Ok((token, ruling))) = approvals.join_next() => self.live.update(|out| {
                     out.progress.delay.take_if(|_| approvals.is_empty());
-                    self.driver.ruled(token, &ruling, out);
+                    self.driver.answer_approval(token, &ruling, out);
                 }),
                 Some(written) = slow_messages.join_next() => match written {
                     Ok(written) => self.live.update(|out| out.send_written(&written)),
@@ -193,7 +193,7 @@ impl Reader<'_> {
                 }
                 () = tokio::time::sleep_until(long_silence), if is_silent => {
                     is_silent = false;
-                    self.live.update(|out| self.driver.stays_silent(out));
+                    self.live.update(|out| self.driver.on_silence(out));
                 }
                 length = process.read(&mut buffer) => {
                     is_silent = false;
@@ -236,7 +236,7 @@ impl Reader<'_> {
             let retry_after = endpoint::retry_after(&response);
             let body = endpoint::short_body(response).await;
             self.raw.push(body.as_bytes());
-            let verdict = self.ended(Silence::HttpStatus(status.as_u16()), &body);
+            let verdict = self.ended(OutputEnd::HttpStatus(status.as_u16()), &body);
             return verdict.map_err(|error| retry_after.into_iter().fold(error, Error::hint));
         }
         // A connection that breaks is an end like any other: the driver knows whether the answer was whole.
@@ -245,7 +245,7 @@ impl Reader<'_> {
                 return verdict;
             }
         }
-        self.feed(b"\n").unwrap_or_else(|| self.ended(Silence::HttpStatus(status.as_u16()), ""))
+        self.feed(b"\n").unwrap_or_else(|| self.ended(OutputEnd::HttpStatus(status.as_u16()), ""))
     }
 
     fn start(&mut self) {
@@ -263,7 +263,7 @@ impl Reader<'_> {
                     self.driver.line(&line[line.find('{').filter(|_| json_lines).unwrap_or(0)..], out);
                     verdict = out.take_verdict();
                 }
-                let is_private = out.take_privacy();
+                let is_private = out.take_line_is_private();
                 if is_private || out.progress.session_id.is_some() || !out.progress.text.is_empty() {
                     self.prose.supersede();
                 }
@@ -292,12 +292,12 @@ impl Reader<'_> {
     /// The program exited without a verdict. If it printed prose in place of its protocol, that is not thrown away.
     fn exited(&mut self, code: Option<i32>, stderr: &str, cli: Option<&Cli>) -> Result<()> {
         let Some(prose) = self.prose.text().map(String::from) else {
-            return self.ended(Silence::Exited(code), stderr);
+            return self.ended(OutputEnd::Exited(code), stderr);
         };
         if let Some(failure) = backends::notice(&prose, cli) {
             return Err(failure);
         }
-        let verdict = self.ended(Silence::Exited(code), &format!("{prose}\n{stderr}"));
+        let verdict = self.ended(OutputEnd::Exited(code), &format!("{prose}\n{stderr}"));
         let lacks_only_an_answer =
             verdict.as_ref().err().is_none_or(|error| error.kind == ErrorKind::EmptyTerminalResult);
         let was_asked = !self.driver.begins_with_handshake();
@@ -316,7 +316,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn ended(&mut self, silence: Silence, diagnostics: &str) -> Result<()> {
-        self.live.update(|out| self.driver.ended(silence, diagnostics, out))
+    fn ended(&mut self, output_end: OutputEnd, diagnostics: &str) -> Result<()> {
+        self.live.update(|out| self.driver.ended(output_end, diagnostics, out))
     }
 }

@@ -1,4 +1,4 @@
-//! Makes and changes agent files, and trusts in them what the user typed and nothing more.
+//! Creates and changes agent files. A written file is trusted for what the user typed, and for nothing more.
 
 use super::{Site, agent_status::CONSENTING};
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         self, Definition, bundled,
         edit::{self, Change},
         providers,
-        trust::Claim,
+        trust::TrustRequest,
     },
     runtime::{Agent, AgentCatalog, TurnSetup, validate},
 };
@@ -23,17 +23,18 @@ use std::{
     path::Path,
 };
 
+/// What to report about a file that has been written.
 #[derive(Serialize)]
 pub struct Written {
     pub agent: String,
     pub agent_def: AgentDef,
-    /// False if it asks for something that still needs `agents trust`.
+    /// False if the file asks for something that still needs `agents trust`.
     pub trusted: bool,
     /// What would stop a dispatch, or surprise its caller.
     pub warnings: Vec<String>,
 }
 
-/// Under a bundled agent's name, the file starts as a copy of that agent.
+/// Writes a new agent's file. Under a bundled agent's name, the file starts as a copy of that agent.
 pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
     let catalog = site.catalog()?;
     roster::check_name(name)?;
@@ -45,14 +46,7 @@ pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<
     if let Some(taken) = catalog.chosen_names().iter().find(|taken| taken.eq_ignore_ascii_case(name)) {
         return Err(exists(taken));
     }
-    let real =
-        catalog.folder().canonicalize().ok().filter(|real| catalog.is_projects() && !real.starts_with(&site.cwd));
-    if let Some(real) = real.filter(|_| catalog.folder().starts_with(&site.cwd)) {
-        let message = format!("{} is a link out of the project, to {}.", catalog.folder().display(), real.display());
-        return Err(
-            Error::new(ErrorKind::Forbidden, message).hint("To write there, name that folder with --agents-dir.")
-        );
-    }
+    refuse_linked_folder(site, &catalog)?;
     let file = catalog.folder().join(format!("{name}.md"));
     let mut source = bundled::source(name).unwrap_or_else(|| bundled::template(name));
     if catalog.find(name).is_ok_and(|agent| agent.is_cli) {
@@ -68,9 +62,25 @@ pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Err(exists(name)),
         written => written.map_err(|cause| Error::io("write", &file, &cause))?,
     }
-    settle(site, &catalog, name, &definition, Vec::new())
+    trust_and_report(site, &catalog, name, &definition, Vec::new())
 }
 
+/// Refuses to write into a project's agents folder that is a link out of the project.
+fn refuse_linked_folder(site: &Site, catalog: &AgentCatalog) -> Result<()> {
+    let folder = catalog.folder();
+    if catalog.is_projects()
+        && folder.starts_with(&site.cwd)
+        && let Ok(real) = folder.canonicalize()
+        && !real.starts_with(&site.cwd)
+    {
+        let message = format!("{} is a link out of the project, to {}.", folder.display(), real.display());
+        let error = Error::new(ErrorKind::Forbidden, message);
+        return Err(error.hint("To write there, name that folder with --agents-dir."));
+    }
+    Ok(())
+}
+
+/// Changes an existing agent's file, and keeps its encoding and line endings.
 pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
     if changes.is_empty() && instructions.is_none() {
         return Err(Error::invalid("There is nothing to change.").hint("Add `--set KEY=VALUE`."));
@@ -102,10 +112,10 @@ pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<
     let trusted = claim.filter(|claim| claim.is_granted(&site.home)).map(|claim| claim.powers(&site.env));
     let typed = Definition::parse(file, &edit::apply(file, "---\n---\n", changes)?)?;
     replace(file, &edit::encode_like(&original, &source)).map_err(|cause| Error::io("write", file, &cause))?;
-    settle(site, &catalog, name, &typed, trusted.unwrap_or_default())
+    trust_and_report(site, &catalog, name, &typed, trusted.unwrap_or_default())
 }
 
-/// A file anywhere but in the project is trusted for being where it is.
+/// Keeps an agent from writing outside the project, since an agent file anywhere else is trusted for being there.
 fn check_caller(site: &Site, is_projects: bool) -> Result<()> {
     if site.is_in_turn() && !is_projects {
         return Err(Error::new(
@@ -116,7 +126,7 @@ fn check_caller(site: &Site, is_projects: bool) -> Result<()> {
     Ok(())
 }
 
-/// The changed text, if it is a sound agent file in which each change has its effect.
+/// Makes the changes, and returns the new text if it is a sound agent file in which each change has its effect.
 fn revise(
     site: &Site,
     catalog: &AgentCatalog,
@@ -150,7 +160,7 @@ fn revise(
     Ok((source, definition))
 }
 
-/// What a file may hold without complaint, but a person cannot have meant.
+/// Refuses a value that a file may hold without complaint, but that a person cannot have meant to type.
 fn check_value(Change { key, value }: &Change) -> Result<()> {
     let refuse = |rule: &str| Err(Error::invalid(format!("`{value}` is not a `{key}`; {rule}.")));
     match (*key, &*text::squash(value)) {
@@ -168,8 +178,9 @@ fn check_value(Change { key, value }: &Change) -> Result<()> {
     }
 }
 
-/// Trusts the written file if the user has `typed` each of its powers, or `allowed` it before.
-fn settle(
+/// Trusts the written file if the user has `typed` each of its powers or `allowed` it before, and says what would stop
+/// a dispatch.
+fn trust_and_report(
     site: &Site,
     catalog: &AgentCatalog,
     name: &str,
@@ -181,15 +192,17 @@ fn settle(
     let claim = agent.claim(agent.definition.tier());
     // Neither a link nor the project's providers.json is anything that the user typed.
     let file = roster::AgentFile { links_to: None, ..agent.file.clone() };
-    let endpoint = agent.endpoint.as_ref().and_then(|_| providers::resolve(typed, None, env).ok());
-    allowed
-        .extend(Claim { agent: &file, definition: typed, tier: typed.tier(), endpoint: endpoint.as_ref() }.powers(env));
+    let endpoint = if agent.endpoint.is_some() { providers::resolve(typed, None, env).ok() } else { None };
+    allowed.extend(
+        TrustRequest { agent: &file, definition: typed, tier: typed.tier(), endpoint: endpoint.as_ref() }.powers(env),
+    );
     let powers = claim.powers(env);
     if !powers.is_empty() && !site.is_in_turn() && powers.iter().all(|power| allowed.contains(power)) {
         claim.grant(home)?;
     }
 
-    let (agent_def, trusted) = (agent.file.origin.clone(), claim.check(env, home).is_ok());
+    let agent_def = agent.file.origin.clone();
+    let trusted = claim.check(env, home).is_ok();
     let options = TurnOptions { text_seat: TextSeat::Allowed, isolation: CONSENTING, ..TurnOptions::default() };
     let setup = TurnSetup::new(site.cwd.clone(), env.clone(), agent.definition.tier(), options);
     let warnings = match agent.resolve(setup, home).and_then(|resolved| resolved.preview()) {
@@ -199,7 +212,7 @@ fn settle(
     Ok(Written { agent: name.to_owned(), agent_def, trusted, warnings })
 }
 
-/// In one step, keeping the file's mode, and any link that leads to it.
+/// Replaces a file in one step, keeping its permissions and any link that leads to it.
 fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
     let real = file.canonicalize()?;
     let mut new = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;

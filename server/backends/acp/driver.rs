@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     backends::{
-        Cli, Driver, Request, Silence, Transcript, failure, prompt,
+        Cli, Driver, OutputEnd, Request, Transcript, failure, prompt,
         rpc::{Message, Params, RpcError},
     },
     model::{
@@ -390,7 +390,7 @@ impl Driver for AcpDriver {
         true
     }
 
-    fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
+    fn answer_approval(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
         self.open_approvals.retain(|id| *id != token["id"]);
         let outcome = &token[if ruling.allowed { "allow" } else { "deny" }];
         out.send(&json!({"jsonrpc": "2.0", "id": token["id"], "result": {"outcome": outcome}}));
@@ -422,7 +422,7 @@ impl Driver for AcpDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, _out: &mut Transcript) -> Result<()> {
         Err(failure::exited(self.cli, ending.exit_code(), stderr))
     }
 }

@@ -5,7 +5,7 @@ use super::{
     events::{Block, Denial, Event, Message, Partial, ResultEvent, Retry, System, ToolInput},
 };
 use crate::{
-    backends::{Driver, Request, Silence, Transcript, failure, limits},
+    backends::{Driver, OutputEnd, Request, Transcript, failure, limits},
     model::{
         Error, ErrorKind, Result,
         approval::{self, Ruling},
@@ -237,14 +237,14 @@ impl Driver for ClaudeDriver {
     }
 
     /// Gives up steering, since the program may be a wrapper that is waiting for the end of its input.
-    fn stays_silent(&mut self, out: &mut Transcript) {
+    fn on_silence(&mut self, out: &mut Transcript) {
         if !self.asks && self.allowed.is_empty() {
             self.steerable = false;
             out.close_input();
         }
     }
 
-    fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
+    fn answer_approval(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
         let refusal = if ruling.allowed { None } else { Some(ruling.refusal()) };
         out.send(&response(token, refusal));
     }
@@ -304,7 +304,7 @@ impl Driver for ClaudeDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, _out: &mut Transcript) -> Result<()> {
         Err(failure::exited(&CLI, ending.exit_code(), stderr))
     }
 }

@@ -10,7 +10,7 @@ use super::{
     settings::{PROFILE, Settings},
 };
 use crate::{
-    backends::{Driver, PreparedMessage, Request, Silence, Transcript, failure, rpc::Message},
+    backends::{Driver, OutputEnd, PreparedMessage, Request, Transcript, failure, rpc::Message},
     model::{
         Error, ErrorKind, Result, Tier, VERSION,
         approval::Ruling,
@@ -296,7 +296,7 @@ impl Driver for CodexDriver {
 
     /// codex's protocol has no place for a denial's reason, so the reason is sent first as a steering message. If the
     /// denial overtook it, the steering would break off the model's next request.
-    fn ruled(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
+    fn answer_approval(&mut self, token: Value, ruling: &Ruling, out: &mut Transcript) {
         let response = approvals::response(token, ruling.allowed);
         if ruling.allowed || ruling.reason.is_none() {
             return out.send(&response);
@@ -343,7 +343,7 @@ impl Driver for CodexDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, _out: &mut Transcript) -> Result<()> {
         Err(failure::exited(&CLI, ending.exit_code(), stderr))
     }
 }

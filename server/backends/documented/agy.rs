@@ -2,7 +2,7 @@
 
 use crate::{
     backends::{
-        Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript,
+        Backend, Cli, Driver, Launch, OutputEnd, Plan, Request, Transcript,
         args::{ArgRules, CheckedArgs, option, words},
         failure, probes, prompt,
         transport::TierSupport,
@@ -168,7 +168,7 @@ impl Driver for AgyDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, _out: &mut Transcript) -> Result<()> {
         let said = stderr.lines().find(|line| line.contains("AGY_ERROR"));
         Err(failure::exited(&CLI, ending.exit_code(), said.unwrap_or(stderr)))
     }

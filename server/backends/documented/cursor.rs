@@ -2,7 +2,7 @@
 
 use crate::{
     backends::{
-        Backend, Cli, Driver, Launch, Plan, Request, Silence, Transcript, acp,
+        Backend, Cli, Driver, Launch, OutputEnd, Plan, Request, Transcript, acp,
         args::{ArgRules, CheckedArgs, option, words},
         failure, probes, prompt,
         transport::TierSupport,
@@ -163,7 +163,7 @@ impl Driver for CursorDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, _out: &mut Transcript) -> Result<()> {
         Err(failure::exited(&CLI, ending.exit_code(), stderr))
     }
 }

@@ -11,7 +11,7 @@ pub use arkcli::Arkcli;
 pub use cursor::Cursor;
 pub use zcode::Zcode;
 
-use super::{Cli, Driver, PROMPT_LIMIT, Silence, Transcript, failure};
+use super::{Cli, Driver, OutputEnd, PROMPT_LIMIT, Transcript, failure};
 use crate::model::{
     Result,
     turn::{Tokens, Usage},
@@ -43,7 +43,7 @@ impl Driver for JsonDocumentDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, out: &mut Transcript) -> Result<()> {
         let object_at =
             |(start, _)| serde_json::Deserializer::from_str(&self.printed[start..]).into_iter::<Value>().next()?.ok();
         let mut objects = self.printed.match_indices("\n{").take(100).filter_map(object_at);

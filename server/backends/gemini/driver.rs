@@ -2,7 +2,7 @@
 
 use super::CLI;
 use crate::{
-    backends::{Driver, Silence, Transcript, failure},
+    backends::{Driver, OutputEnd, Transcript, failure},
     model::{
         ErrorKind, Result,
         turn::{StepState, Tokens, Usage},
@@ -76,7 +76,7 @@ impl Driver for GeminiDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, _out: &mut Transcript) -> Result<()> {
         if let Some(error) = super::login::startup_failure(stderr) {
             return Err(error);
         }

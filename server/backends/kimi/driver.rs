@@ -2,7 +2,7 @@
 
 use super::CLI;
 use crate::{
-    backends::{Driver, Request, Silence, Transcript, failure},
+    backends::{Driver, OutputEnd, Request, Transcript, failure},
     model::{Result, turn::StepState},
 };
 use serde_json::Value;
@@ -72,7 +72,7 @@ impl Driver for KimiDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, _out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, _out: &mut Transcript) -> Result<()> {
         let said = stderr.lines().rev().find_map(|line| line.strip_prefix("error: failed to run prompt: "));
         Err(said.map_or_else(|| failure::exited(&CLI, ending.exit_code(), stderr), super::explain))
     }

@@ -2,7 +2,7 @@
 
 use super::CLI;
 use crate::{
-    backends::{Driver, Silence, Transcript, failure},
+    backends::{Driver, OutputEnd, Transcript, failure},
     model::{
         Error, ErrorKind, Result,
         turn::{StepState, Tokens, Usage},
@@ -110,7 +110,7 @@ impl Driver for OpencodeDriver {
         }
     }
 
-    fn ended(&mut self, ending: Silence, stderr: &str, out: &mut Transcript) -> Result<()> {
+    fn ended(&mut self, ending: OutputEnd, stderr: &str, out: &mut Transcript) -> Result<()> {
         if ending.exit_code() != Some(0) {
             return Err(failure::exited(&CLI, ending.exit_code(), stderr));
         }

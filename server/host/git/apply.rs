@@ -3,7 +3,7 @@
 //! Git only computes the result, and reads no file of the user's but those that the change touches. The writing is
 //! left to [`replacement`](super::replacement). The index and the history are left alone.
 
-pub use super::replacement::Outcome;
+pub use super::replacement::ApplyResult;
 
 use super::{
     Git,
@@ -163,7 +163,7 @@ impl Writes {
 
     /// Writes all of the files or none. The caller calls [`clean_up`] both before it stores that an apply is pending
     /// and after it has stored the outcome. After an error, [`recover`] says where things stand.
-    pub async fn write(self, worktree: &Worktree) -> Result<Outcome> {
+    pub async fn write(self, worktree: &Worktree) -> Result<ApplyResult> {
         let folder = work_folder(worktree)?;
         self.stage(&replacement::staging_folder(&folder)).await?;
         let changes = self.file_changes().await?;
@@ -218,7 +218,7 @@ impl Writes {
 }
 
 /// Finishes or undoes an apply that was cut off. It runs no git.
-pub async fn recover(worktree: &Worktree) -> Result<Outcome> {
+pub async fn recover(worktree: &Worktree) -> Result<ApplyResult> {
     let folder = work_folder(worktree)?;
     let root = worktree.repo.clone();
     off_thread(move || replacement::recover(&root, &folder)).await

@@ -38,7 +38,7 @@ pub struct FileChange {
 
 /// How a replacement ended.
 #[derive(Debug)]
-pub enum Outcome {
+pub enum ApplyResult {
     /// There is no journal, so no file was touched.
     NotStarted,
     Finished,
@@ -76,23 +76,23 @@ pub fn staging_folder(folder: &Path) -> PathBuf {
 }
 
 /// Carries out `changes` under `root`, or undoes them at the first that fails.
-pub fn run(root: &Path, folder: &Path, changes: Vec<FileChange>) -> Result<Outcome> {
+pub fn run(root: &Path, folder: &Path, changes: Vec<FileChange>) -> Result<ApplyResult> {
     Replacement::prepare(root, folder, changes)?.finish_or_undo()
 }
 
 /// Continues whatever the work folder says was under way. An error means that some files are old and some new.
-pub fn recover(root: &Path, folder: &Path) -> Result<Outcome> {
+pub fn recover(root: &Path, folder: &Path) -> Result<ApplyResult> {
     if folder.join(UNDO_JOURNAL).exists() {
         let journal = files::read_json(&folder.join(UNDO_JOURNAL), 1 << 30)?;
         return Replacement { root, folder, journal }.undo(Error::conflict("One of its files could not be written."));
     }
     if !folder.join(JOURNAL).exists() {
-        return Ok(Outcome::NotStarted);
+        return Ok(ApplyResult::NotStarted);
     }
     let replacement = Replacement { root, folder, journal: files::read_json(&folder.join(JOURNAL), 1 << 30)? };
     if replacement.journal.steps.iter().all(|step| replacement.was_carried_out(step)) {
         replacement.tidy();
-        return Ok(Outcome::Finished);
+        return Ok(ApplyResult::Finished);
     }
     replacement.finish_or_undo()
 }
@@ -145,10 +145,10 @@ impl<'a> Replacement<'a> {
         Ok(Self { root, folder, journal })
     }
 
-    fn finish_or_undo(&self) -> Result<Outcome> {
+    fn finish_or_undo(&self) -> Result<ApplyResult> {
         let Err(cause) = self.journal.steps.iter().try_for_each(|step| self.carry_out(step)) else {
             self.tidy();
-            return Ok(Outcome::Finished);
+            return Ok(ApplyResult::Finished);
         };
         let journal = self.folder.join(JOURNAL);
         fs::rename(&journal, self.folder.join(UNDO_JOURNAL)).map_err(|cause| Error::io("rename", &journal, &cause))?;
@@ -168,7 +168,7 @@ impl<'a> Replacement<'a> {
             .map_err(|cause| Error::io("write", path, &cause))
     }
 
-    fn undo(&self, cause: Error) -> Result<Outcome> {
+    fn undo(&self, cause: Error) -> Result<ApplyResult> {
         let mut edited = Vec::new();
         let mut stuck = Vec::new();
         for step in self.journal.steps.iter().rev() {
@@ -194,7 +194,7 @@ impl<'a> Replacement<'a> {
         }
         flush_folders(self.touched_folders());
         if stuck.is_empty() {
-            return Ok(Outcome::Undone { cause, edited });
+            return Ok(ApplyResult::Undone { cause, edited });
         }
         let message = format!("{} These files could not be put back: {}.", cause.message, list(&stuck));
         Err(Error { message, ..cause }.hint(format!(
@@ -432,7 +432,7 @@ mod tests {
         for steps in 0..=8 {
             let case = Case::cut_off_after(steps);
             assert_eq!(case.mode_of_a(), 0o600);
-            assert!(matches!(recover(&case.root, &case.folder).unwrap(), Outcome::Finished), "{steps}");
+            assert!(matches!(recover(&case.root, &case.folder).unwrap(), ApplyResult::Finished), "{steps}");
             assert_eq!(case.files(), expected(&NEW), "{steps}");
             assert_eq!(case.mode_of_a(), 0o600);
         }
@@ -447,7 +447,7 @@ mod tests {
             wanted.insert("z".into(), "mine".into());
             // The second time stands for a crash during the undo.
             for _ in 0..2 {
-                let Outcome::Undone { edited, .. } = recover(&case.root, &case.folder).unwrap() else {
+                let ApplyResult::Undone { edited, .. } = recover(&case.root, &case.folder).unwrap() else {
                     panic!("not undone after {steps}");
                 };
                 assert_eq!(edited, if steps < 3 { vec![] } else { vec!["z"] });
@@ -461,7 +461,7 @@ mod tests {
     fn an_edit_after_the_last_step_undoes_nothing() {
         let case = Case::cut_off_after(8);
         fs::write(case.root.join("z"), "mine").unwrap();
-        assert!(matches!(recover(&case.root, &case.folder).unwrap(), Outcome::Finished));
+        assert!(matches!(recover(&case.root, &case.folder).unwrap(), ApplyResult::Finished));
         assert_eq!(case.files()["a"], "new a");
     }
 }
