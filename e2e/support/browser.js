@@ -3,20 +3,29 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import { after } from "node:test";
-import axe from "axe-core";
 import { chromium } from "playwright-core";
 import { E2E } from "./world.js";
+
+const AXE = fs.readFileSync(path.join(E2E, "node_modules/axe-core/axe.min.js"), "utf8");
 
 let launched;
 after(async () => (await launched)?.close());
 
-/** A fresh profile. The test fails if a page throws or breaks its security policy, unless the pages are not ours. */
-export async function profile(t, { isOurs = true, ...options } = {}) {
+/** Prefers the headless shell beside Chromium: the same engine without the browser's own windows, at half the cost. */
+function launch() {
   assert.ok(process.env.CHROMIUM, "CHROMIUM is not set; run the tests with e2e/run");
-  launched ??= chromium.launch({
-    executablePath: process.env.CHROMIUM,
+  const shell = `${process.env.CHROMIUM}-headless-shell`;
+  return chromium.launch({
+    executablePath: fs.existsSync(shell) ? shell : process.env.CHROMIUM,
+    // The shell has no back/forward cache unless asked. No script here runs long enough to repay being optimised.
+    args: ["--enable-bfcache", "--disable-gpu", "--js-flags=--max-opt=1"],
     ignoreDefaultArgs: ["--disable-back-forward-cache"],
   });
+}
+
+/** A fresh profile. The test fails if a page throws or breaks its security policy, unless the pages are not ours. */
+export async function profile(t, { isOurs = true, ...options } = {}) {
+  launched ??= launch();
   const context = await (await launched).newContext({ viewport: { width: 1440, height: 960 }, ...options });
   const faults = [];
   context.on("weberror", (error) => faults.push(error.error().stack));
@@ -59,8 +68,11 @@ export async function screenshot(page, name) {
 }
 
 export async function assertAccessible(page) {
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate(() => window.axe.run());
+  if (await page.evaluate(() => !window.axe)) await page.evaluate(AXE);
+  // Every rule runs. Describing each element that passed would take longer than the rules do.
+  const violations = await page.evaluate(
+    async () => (await window.axe.run({ resultTypes: ["violations"] })).violations,
+  );
   const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
   assert.deepEqual(
     serious.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),

@@ -18,6 +18,16 @@ export const SET_UP = {
     for (const name of ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE"])
       w.env[`OPENCODE_DISABLE_${name}`] = "1";
     w.env.npm_config_offline = "true";
+    // opencode spends half of its start on its catalogue of every provider's models, so it gets an empty one.
+    w.env.OPENCODE_MODELS_PATH = w.write(`${w.root}/opencode-models.json`, "{}");
+    // These say that its plugin library is installed, or else it would try to install that at every start.
+    const lock = { packages: { "": { dependencies: { "@opencode-ai/plugin": "*" } } } };
+    w.write(`${w.home}/.config/opencode/package-lock.json`, JSON.stringify(lock));
+    w.write(`${w.home}/.config/opencode/node_modules/.keep`, "");
+    // A run is too short to repay the optimising compilers of its JavaScript engine.
+    w.env.BUN_JSC_useFTLJIT = "0";
+    for (const when of ["Soon", "AfterWarmUp", "AfterLongWarmUp"])
+      w.env[`BUN_JSC_thresholdForOptimize${when}`] = "20000";
     const options = { baseURL: `${w.mock.url}/v1`, apiKey: "dummy-opencode-key" };
     const models = {
       m: { reasoning: true, modalities: { input: ["text", "image"], output: ["text"] } },

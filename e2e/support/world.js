@@ -13,6 +13,7 @@ import { SET_UP } from "./vendors.js";
 
 export const E2E = fileURLToPath(new URL("..", import.meta.url));
 export const BINARY = process.env.CONVENE_BINARY ?? path.join(E2E, "../target/debug/convene");
+export const STAND_IN = process.env.STAND_IN ?? path.join(E2E, "../target/debug/examples/stand-in");
 
 /** The system programs that the vendors' shells and our stand-ins use. No other is on a world's PATH. */
 const TOOLS = ["bash", "cat", "env", "git", "head", "ln", "ls", "mkdir", "sh", "sleep", "touch", "tr"];
@@ -78,9 +79,10 @@ class World {
   /** Puts the real CLI from npm on the PATH, pointed at the mock. */
   install(cli) {
     const [real, onPath] = [path.join(E2E, "node_modules/.bin", cli), `${this.root}/bin/${cli}`];
-    // kimi needs a newer Node than the tests do.
-    const launcher = `#!/bin/sh\nexec "${path.join(E2E, "node_modules/.bin/node")}" "${real}" "$@"\n`;
-    if (cli === "kimi") fs.writeFileSync(onPath, launcher, { mode: 0o755 });
+    // kimi needs a newer Node than the tests do. That Node can also keep compiled code, which both start faster from.
+    const cache = `export NODE_COMPILE_CACHE="${path.join(E2E, "artifacts/compile-cache")}"`;
+    const launcher = `#!/bin/sh\n${cache}\nexec "${path.join(E2E, "node_modules/.bin/node")}" "${real}" "$@"\n`;
+    if (["gemini", "kimi"].includes(cli)) fs.writeFileSync(onPath, launcher, { mode: 0o755 });
     else fs.symlinkSync(real, onPath);
     SET_UP[cli]?.(this);
   }
@@ -197,12 +199,14 @@ export function descendants(pid, table = processes()) {
 
 /** Waits for something outside this process that announces itself in no other way. */
 export async function until(check, what, limit = 30_000) {
-  const deadline = Date.now() + limit;
+  const began = Date.now();
   for (;;) {
     const found = await check();
     if (found) return found;
-    assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
-    await sleep(25);
+    const waited = Date.now() - began;
+    assert.ok(waited < limit, `gave up waiting for ${what}`);
+    // Many checks start a process, so a long wait checks less often.
+    await sleep(Math.min(25 + waited / 10, 250));
   }
 }
 

@@ -171,6 +171,8 @@ describe("on each transport", { concurrency: 2 }, () => {
   test("opencode: a router's options reach OpenRouter, and no other backend takes them", async (t) => {
     const w = await world(t, { clis: ["opencode", "kimi"] });
     SET_UP.opencode(w, { provider: { openrouter: { options: { baseURL: `${w.mock.url}/v1`, apiKey: "dummy" } } } });
+    // OpenRouter's models are in opencode's own catalogue.
+    delete w.env.OPENCODE_MODELS_PATH;
     const plugins = [{ id: "fusion", preset: "general-budget" }];
     const keys = { model: "openrouter/openrouter/fusion", openrouter_options: JSON.stringify({ plugins }) };
     for (const cli of ["opencode", "kimi"]) w.agent(`on-${cli}`, { "run-agent": cli, ...keys });
