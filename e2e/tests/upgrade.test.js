@@ -5,11 +5,10 @@ import { test } from "node:test";
 import { session } from "../support/bridge.js";
 import { exportLedger, fixtureWorld, printAll, unpack } from "../support/crash-fixture.js";
 import { line, readJson } from "../support/documents.js";
-import { skipUnless } from "../support/skips.js";
 import { lines } from "../support/worktrees.js";
 import { assertFields, E2E } from "../support/world.js";
 
-const skip = skipUnless(fs.realpathSync("/var/tmp") === "/var/tmp", "the fixtures' folder has another path here");
+const skip = fs.realpathSync("/var/tmp") !== "/var/tmp" && "the fixtures' folder has another path here";
 
 const ABOUT_THE_BINARY = /\/summon\/(version|scripts_sha256)$/;
 
