@@ -1,6 +1,7 @@
 //! Convene puts AI coding CLIs to work together. `docs/architecture.md` is the map of this crate.
 //!
-//! The modules are listed lowest layer first, and each imports only from those before it.
+//! The modules are listed lowest layer first, with a blank line between layers. Each uses only the layers before its
+//! own, which `layers.rs` tests.
 
 #![cfg_attr(not(feature = "network"), expect(dead_code, reason = "only the node uses part of the network's model"))]
 
@@ -14,13 +15,15 @@ mod backends;
 
 mod store;
 
+mod mail;
+
 mod runtime;
+
+mod jobs;
 
 mod councils;
 mod deliberations;
-mod jobs;
 mod manifests;
-mod projects;
 mod rooms;
 mod setup;
 
@@ -28,7 +31,10 @@ mod flows;
 mod network;
 
 mod bridge;
+
 mod operator;
+mod projects;
+mod prune;
 
 mod features;
 #[cfg(test)]
@@ -37,5 +43,8 @@ mod testing;
 mod http;
 
 mod cli;
+
+#[cfg(test)]
+mod layers;
 
 pub use cli::main;

@@ -1,16 +1,11 @@
-//! `decide` and `decisions`, on the store that votes and the owner write to.
+//! The `decide` and `decisions` tools. They use the same record of decisions that votes and the owner write to.
 
 use super::{Bridge, Member, Reply, forbidden, subagents::Verdict};
 use crate::{
     deliberations::model::{AgentNote, Decision},
     host::{files, git},
-    model::{
-        Error, Result, id,
-        mail::{Kind, Mail, NEVER_WAKES},
-        now_ms,
-        room::Project,
-        text,
-    },
+    mail::model::{Kind, Mail, NEVER_WAKES},
+    model::{Error, Result, id, now_ms, project::Project, text},
     store::{Db, Tx},
 };
 use schemars::JsonSchema;
@@ -19,7 +14,7 @@ use serde_json::{Value, json};
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Deciding {
+pub struct DecideArgs {
     #[schemars(extend("format" = "uuid"))]
     approval_id: Option<String>,
     decision: Option<Verdict>,
@@ -34,7 +29,7 @@ pub struct Deciding {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Listing {
+pub struct DecisionsArgs {
     query: Option<String>,
     scope: Option<Scope>,
     /// Also earlier revisions
@@ -63,16 +58,16 @@ enum Scope {
 }
 
 /// A scope, with its folder or its names looked up.
-enum Reach {
+enum ResolvedScope {
     Everywhere,
     Project(Project),
     Sessions(Vec<String>),
 }
 
 impl Bridge {
-    pub(super) async fn decide(self: Arc<Self>, member: Member, it: Deciding) -> Result<Reply> {
-        match it {
-            Deciding {
+    pub(super) async fn decide(self: Arc<Self>, member: Member, args: DecideArgs) -> Result<Reply> {
+        match args {
+            DecideArgs {
                 approval_id: Some(id),
                 decision: Some(verdict),
                 reason,
@@ -81,7 +76,7 @@ impl Bridge {
                 scope: None,
                 source_message_id: None,
             } => self.answer_request(member, id, verdict, reason).await,
-            Deciding {
+            DecideArgs {
                 approval_id: None,
                 decision: None,
                 reason: None,
@@ -89,12 +84,12 @@ impl Bridge {
                 text: Some(text),
                 scope,
                 source_message_id,
-            } => self.record(member, &topic, text, scope, source_message_id).await,
+            } => self.record_decision(member, &topic, text, scope, source_message_id).await,
             _ => Err(Error::invalid("Give either `approval_id` and `decision`, or `topic` and `text`.")),
         }
     }
 
-    async fn record(
+    async fn record_decision(
         &self,
         member: Member,
         topic: &str,
@@ -105,12 +100,14 @@ impl Bridge {
         if member.job.is_some() {
             return Err(forbidden("A job cannot record a decision. Tell your supervisor."));
         }
-        let topic = text::label(Some(topic), usize::MAX).filter(|_| !text.trim().is_empty());
-        let topic = topic.ok_or(Error::invalid("The topic or the text is blank."))?;
-        let (project, sessions) = match self.reach(&member, scope)? {
-            Reach::Everywhere => (None, Vec::new()),
-            Reach::Project(project) => (Some(project), Vec::new()),
-            Reach::Sessions(names) => (Some(git::project(&member.cwd)), names),
+        let topic = match text::label(Some(topic), usize::MAX) {
+            Some(topic) if !text.trim().is_empty() => topic,
+            _ => return Err(Error::invalid("The topic or the text is blank.")),
+        };
+        let (project, sessions) = match self.resolve_scope(&member, scope)? {
+            ResolvedScope::Everywhere => (None, Vec::new()),
+            ResolvedScope::Project(project) => (Some(project), Vec::new()),
+            ResolvedScope::Sessions(names) => (Some(git::project(&member.cwd)), names),
         };
         let decision = Decision {
             id: id::uuid(),
@@ -130,7 +127,9 @@ impl Bridge {
         let concerned: Vec<_> =
             online.filter(|it| it.name != member.name && holds_for(&decision, &it.name, &it.project.id)).collect();
         let store = move |tx: &Tx| {
-            if source.map(|id| tx.mail(&id)).transpose()?.is_some_and(|mail| mail.is_none()) {
+            if let Some(id) = source
+                && tx.mail(&id)?.is_none()
+            {
                 return Err(Error::invalid("`source_message_id` is not the id of a message."));
             }
             let mut earlier = tx.decisions_in(decision.project.as_deref())?;
@@ -141,7 +140,9 @@ impl Bridge {
                 )
                 .hint("Use `ask_owner`."));
             }
-            project.iter().try_for_each(|project| tx.note_project(project))?;
+            if let Some(project) = &project {
+                tx.note_project(project)?;
+            }
             tx.add_decision(&decision)?;
             let body = format!("I have recorded a decision on “{}”:\n\n{}", decision.topic, decision.text);
             let told: Vec<String> = concerned
@@ -152,7 +153,7 @@ impl Bridge {
             if !told.is_empty() {
                 tx.add_mail(&Mail { hop: NEVER_WAKES, ..member.mail("*", Kind::Decision, body) }, &told, &[])?;
             }
-            Ok(json!({"decision": record(tx, &decision, earlier.iter())?, "deliveredTo": told}))
+            Ok(json!({"decision": decision_json(tx, &decision, earlier.iter())?, "deliveredTo": told}))
         };
         self.store.write(store).await.map(Reply::from)
     }
@@ -160,33 +161,34 @@ impl Bridge {
     pub(super) async fn decisions(
         self: Arc<Self>,
         member: Member,
-        Listing { query, scope, history }: Listing,
+        DecisionsArgs { query, scope, history }: DecisionsArgs,
     ) -> Result<Reply> {
-        let reach = scope.map(|scope| self.reach(&member, Some(scope))).transpose()?;
+        let scope = scope.map(|scope| self.resolve_scope(&member, Some(scope))).transpose()?;
         let query = query.unwrap_or_default().to_lowercase();
         let is_wanted = move |it: &Decision, known: &[Decision]| {
-            let is_overridden = match &reach {
+            let is_overridden = match &scope {
                 None => it.is_overridden_in(&member.project, known),
-                Some(Reach::Project(project)) => it.is_overridden_in(&project.id, known),
-                Some(Reach::Everywhere | Reach::Sessions(_)) => false,
+                Some(ResolvedScope::Project(project)) => it.is_overridden_in(&project.id, known),
+                Some(ResolvedScope::Everywhere | ResolvedScope::Sessions(_)) => false,
             };
-            let is_in_scope = match &reach {
+            let is_in_scope = match &scope {
                 None => holds_for(it, &member.name, &member.project),
-                Some(Reach::Everywhere) => it.project.is_none(),
-                Some(Reach::Project(project)) => holds_for(it, "", &project.id),
-                Some(Reach::Sessions(names)) => names.iter().any(|name| holds_for(it, name, "")),
+                Some(ResolvedScope::Everywhere) => it.project.is_none(),
+                Some(ResolvedScope::Project(project)) => holds_for(it, "", &project.id),
+                Some(ResolvedScope::Sessions(names)) => names.iter().any(|name| holds_for(it, name, "")),
             };
             is_in_scope
                 && (history || (it.current && !is_overridden))
                 && (it.topic_key().contains(&query) || it.text.to_lowercase().contains(&query))
         };
         let read = move |db: &Db| {
-            let (mut by_topic, mut records) = (HashMap::<String, Vec<Decision>>::new(), Vec::new());
+            let mut by_topic = HashMap::<String, Vec<Decision>>::new();
+            let mut records = Vec::new();
             let known = db.decisions_in(None)?;
             for decision in known.iter().rev().cloned() {
                 let earlier = by_topic.entry(decision.topic_key()).or_default();
                 if is_wanted(&decision, &known) {
-                    records.push(record(db, &decision, earlier.iter().rev())?);
+                    records.push(decision_json(db, &decision, earlier.iter().rev())?);
                 }
                 earlier.push(decision);
             }
@@ -195,22 +197,24 @@ impl Bridge {
         self.store.read(read).await.map(Reply::from)
     }
 
-    fn reach(&self, member: &Member, scope: Option<Scope>) -> Result<Reach> {
+    fn resolve_scope(&self, member: &Member, scope: Option<Scope>) -> Result<ResolvedScope> {
         let name_of = |typed: String| {
             let online = self.sessions().into_iter().find(|session| session.peer.session.as_ref() == Some(&typed));
             online.map_or(typed, |session| session.peer.name)
         };
         Ok(match scope {
-            None => Reach::Project(git::project(&member.cwd)),
-            Some(Scope::All(All::All)) => Reach::Everywhere,
-            Some(Scope::Project { project }) => {
-                Reach::Project(git::project(&files::existing_folder(&member.cwd.join(project), "project folder")?))
-            }
-            Some(Scope::Sessions { sessions }) => Reach::Sessions(sessions.into_iter().map(name_of).collect()),
+            None => ResolvedScope::Project(git::project(&member.cwd)),
+            Some(Scope::All(All::All)) => ResolvedScope::Everywhere,
+            Some(Scope::Project { project }) => ResolvedScope::Project(git::project(&files::existing_folder(
+                &member.cwd.join(project),
+                "project folder",
+            )?)),
+            Some(Scope::Sessions { sessions }) => ResolvedScope::Sessions(sessions.into_iter().map(name_of).collect()),
         })
     }
 }
 
+/// Whether a decision applies to the session with this name, in this project.
 pub fn holds_for(decision: &Decision, session: &str, project: &str) -> bool {
     match decision.sessions() {
         [] => decision.project.as_ref().is_none_or(|own| own == project),
@@ -218,8 +222,8 @@ pub fn holds_for(decision: &Decision, session: &str, project: &str) -> bool {
     }
 }
 
-/// `earlier` are on the same topic, newest first.
-fn record<'a>(db: &Db, decision: &Decision, mut earlier: impl Iterator<Item = &'a Decision>) -> Result<Value> {
+/// A decision as the tools give it. `earlier` are the decisions on the same topic, newest first.
+fn decision_json<'a>(db: &Db, decision: &Decision, mut earlier: impl Iterator<Item = &'a Decision>) -> Result<Value> {
     let note = decision.note.as_ref();
     let scope = match (decision.sessions(), &decision.project) {
         ([], Some(project)) => json!({"project": db.project(project)?.root}),

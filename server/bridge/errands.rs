@@ -14,13 +14,12 @@ use crate::{
         model::{Deliberation, VotePaths},
         policy::Choice,
     },
-    model::{
-        Error, ErrorKind, Result,
-        mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail},
-        room::{Body, Message},
-        text,
+    mail::model::{BODY_LIMIT, CONVENE, Kind, Mail},
+    model::{Error, ErrorKind, Result, mcp_host::Host, text},
+    rooms::{
+        Asked, Question, Until,
+        model::{Body, Message},
     },
-    rooms::{Asked, Question, Until},
     store::{Db, Tx},
 };
 use schemars::JsonSchema;
@@ -28,7 +27,7 @@ use serde::Deserialize;
 use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Convening {
+pub struct CouncilArgs {
     question: String,
     /// By default, one of each installed vendor
     #[serde(default)]
@@ -40,7 +39,7 @@ pub struct Convening {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Voting {
+pub struct DeliberateArgs {
     question: String,
     seats: Vec<String>,
     /// Each an id, or `id: meaning`
@@ -57,14 +56,14 @@ pub struct Voting {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Reading {
+pub struct ReadRoomArgs {
     room: Option<String>,
     /// A message's number, for earlier ones
     before: Option<i64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Posting {
+pub struct PostInRoomArgs {
     room: String,
     message: String,
 }
@@ -77,8 +76,8 @@ struct Outcome {
 }
 
 impl Bridge {
-    pub(super) async fn council(self: Arc<Self>, member: Member, it: Convening) -> Result<Reply> {
-        let Convening { question, members, chairman, rounds } = it;
+    pub(super) async fn council(self: Arc<Self>, member: Member, it: CouncilArgs) -> Result<Reply> {
+        let CouncilArgs { question, members, chairman, rounds } = it;
         let (cwd, chairman, rounds) = (member.cwd.clone(), chairman.unwrap_or_default(), rounds.unwrap_or(2));
         let charter = CouncilConfig { question, members, chairman, rounds, cwd, ..CouncilConfig::default() };
         let proposal = Proposal { charter, host: Some(member.agent.to_string()), ..Proposal::default() };
@@ -87,7 +86,7 @@ impl Bridge {
         self.owe(council.id, member, format!("Members: {who}."), url).await
     }
 
-    pub(super) async fn deliberate(self: Arc<Self>, member: Member, it: Voting) -> Result<Reply> {
+    pub(super) async fn deliberate(self: Arc<Self>, member: Member, it: DeliberateArgs) -> Result<Reply> {
         let motion = VoteRequest {
             question: Some(it.question),
             options: Some(it.options.iter().map(|line| Choice::from_line(line)).collect()),
@@ -169,7 +168,11 @@ impl Bridge {
         Ok(Outcome { project: vote.run.project, conversation: id.to_owned(), body })
     }
 
-    pub(super) async fn read_room(self: Arc<Self>, member: Member, Reading { room, before }: Reading) -> Result<Reply> {
+    pub(super) async fn read_room(
+        self: Arc<Self>,
+        member: Member,
+        ReadRoomArgs { room, before }: ReadRoomArgs,
+    ) -> Result<Reply> {
         let origin = self.origin.clone();
         let read = move |db: &Db| {
             let Some(key) = room else {
@@ -190,7 +193,7 @@ impl Bridge {
     pub(super) async fn post_in_room(
         self: Arc<Self>,
         member: Member,
-        Posting { room, message }: Posting,
+        PostInRoomArgs { room, message }: PostInRoomArgs,
     ) -> Result<Reply> {
         let project = member.project.clone();
         let room = self.store.read(move |db| db.room(Some(&project), &room)).await?;

@@ -1,9 +1,13 @@
-//! The tools for files and for paired machines. On this machine, `send_files` copies into the state folder at once.
+//! The tools that send and fetch files, and `network_status`.
+//!
+//! For a peer on this machine, `send_files` copies into the state folder at once. For one on a paired machine, it
+//! starts a transfer.
 
-use super::{Bridge, Member, Reply, tools::Nothing};
+use super::{Bridge, Member, Reply, tools::NoArgs};
 use crate::{
     host::{files, off_thread},
-    model::{Error, Result, id, mail::Kind, network, text},
+    mail::model::Kind,
+    model::{Error, Result, id, network, text},
     runtime::project,
 };
 use schemars::JsonSchema;
@@ -19,14 +23,14 @@ const SIZE_LIMIT: u64 = 1 << 20;
 const ENTRY_LIMIT: usize = 128;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Parcel {
+pub struct SendFilesArgs {
     to: String,
     #[schemars(length(min = 1, max = 4096), inner(length(min = 1)))]
     paths: Vec<PathBuf>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Wanted {
+pub struct FetchFilesArgs {
     /// host/peer
     from: String,
     #[schemars(length(min = 1, max = 4096), inner(length(min = 1)))]
@@ -34,13 +38,17 @@ pub struct Wanted {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct OneTransfer {
+pub struct CancelTransferArgs {
     #[schemars(extend("format" = "uuid"))]
     id: String,
 }
 
 impl Bridge {
-    pub(super) async fn send_files(self: Arc<Self>, member: Member, Parcel { to, paths }: Parcel) -> Result<Reply> {
+    pub(super) async fn send_files(
+        self: Arc<Self>,
+        member: Member,
+        SendFilesArgs { to, paths }: SendFilesArgs,
+    ) -> Result<Reply> {
         if network::split(&to).is_some() {
             let id = self.network.send_files(&member.name, member.cwd, &to, paths).await?;
             let (address, _) = self.network.resolve(&to).await?;
@@ -51,34 +59,40 @@ impl Bridge {
         if self.online(&to)?.peer.name == member.name {
             return Err(Error::invalid("That is you."));
         }
-        let (cwd, folder) = (member.cwd.clone(), self.home.inbox().join(id::uuid()));
+        let cwd = member.cwd.clone();
+        let folder = self.home.inbox().join(id::uuid());
         let target = folder.clone();
         let names = off_thread(move || copy(&cwd, &paths, &target)).await?;
         let what = format!("{} in {}", text::count(names.len(), "file"), folder.display());
         let mail = member.mail(&to, Kind::Message, format!("I have put {what}:\n{}", names.join("\n")));
         let text = format!("Put {what}, and told {to} in message {}.", mail.id);
-        self.store.write(move |tx| tx.add_mail(&mail, &[to], &[])).await.map(|_| text.into())
+        self.store.write(move |tx| tx.add_mail(&mail, &[to], &[])).await?;
+        Ok(text.into())
     }
 
-    pub(super) async fn fetch_files(self: Arc<Self>, member: Member, Wanted { from, paths }: Wanted) -> Result<Reply> {
+    pub(super) async fn fetch_files(
+        self: Arc<Self>,
+        member: Member,
+        FetchFilesArgs { from, paths }: FetchFilesArgs,
+    ) -> Result<Reply> {
         Ok(json!({"id": self.network.fetch_files(&member.name, &from, paths).await?, "status": "queued"}).into())
     }
 
     pub(super) async fn cancel_transfer(
         self: Arc<Self>,
         member: Member,
-        OneTransfer { id }: OneTransfer,
+        CancelTransferArgs { id }: CancelTransferArgs,
     ) -> Result<Reply> {
         let cancelled = self.network.cancel_transfer(id.clone(), Some(member.name)).await?;
         Ok(json!({"id": id, "cancelled": cancelled}).into())
     }
 
-    pub(super) async fn network_status(self: Arc<Self>, _: Member, _: Nothing) -> Result<Reply> {
+    pub(super) async fn network_status(self: Arc<Self>, _: Member, _: NoArgs) -> Result<Reply> {
         self.store.clone().read(move |db| Ok(json!(self.network.status(db)?).into())).await
     }
 }
 
-/// Everything is read before anything is written. Returns the files' names.
+/// Copies files into `folder`, and returns their names. Everything is read before anything is written.
 fn copy(cwd: &Path, paths: &[PathBuf], folder: &Path) -> Result<Vec<String>> {
     let sources = project::gather_for_agent(cwd, paths, ENTRY_LIMIT)?;
     if sources.len() > ENTRY_LIMIT
@@ -92,8 +106,14 @@ fn copy(cwd: &Path, paths: &[PathBuf], folder: &Path) -> Result<Vec<String>> {
     fs::create_dir_all(folder).map_err(|cause| Error::io("make", folder, &cause))?;
     for (source, contents) in sources.iter().zip(contents) {
         let path = folder.join(&source.name);
-        let written = contents.map_or_else(|| fs::create_dir(&path), |bytes| fs::write(&path, bytes));
-        written.map_err(|cause| Error::io("write", &path, &cause)).inspect_err(|_| drop(fs::remove_dir_all(folder)))?;
+        let written = match contents {
+            Some(bytes) => fs::write(&path, bytes),
+            None => fs::create_dir(&path),
+        };
+        if let Err(cause) = written {
+            let _ = fs::remove_dir_all(folder);
+            return Err(Error::io("write", &path, &cause));
+        }
     }
     Ok(sources.iter().filter(|it| it.stamp.is_some()).map(|it| it.name.display().to_string()).collect())
 }

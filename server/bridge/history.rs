@@ -1,25 +1,44 @@
-//! `search_history`, over Convene's own records and the vendors' transcripts.
+//! The `search_history` tool. It searches Convene's own records and the vendors' transcripts, and can have a small
+//! model answer from the hits.
 
 use super::{Bridge, Member, Reply, Settings};
 use crate::{
     backends,
     host::{files, git},
     jobs::{Dispatch, Started},
-    model::{
-        Effort, Env, Error, ErrorKind, Result, Tier,
-        mail::Host,
-        search::{self, Passage},
-        text,
-    },
+    model::{Effort, Env, Error, ErrorKind, Result, Tier, mcp_host::Host, text},
     runtime::installed,
+    store::search_query,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+/// One text that a search can find, with the fields that the tools report.
+#[derive(Clone, Debug, Default)]
+pub struct Passage {
+    pub id: String,
+    pub kind: String,
+    pub author: String,
+    pub backend: String,
+    pub at_ms: i64,
+    /// The text's page in the atlas, or the file of its transcript.
+    pub path: String,
+    pub message: Option<String>,
+    pub job: Option<String>,
+    pub run: Option<String>,
+    pub session: Option<String>,
+    pub conversation: String,
+    /// The text's position in its conversation.
+    pub cursor: i64,
+    pub project: Option<std::path::PathBuf>,
+    pub text: String,
+    /// The BM25 score. The lowest is the best.
+    pub rank: f64,
+}
 #[derive(Deserialize, JsonSchema)]
-pub struct Searching {
+pub struct SearchHistoryArgs {
     #[schemars(length(min = 1, max = 1000))]
     query: String,
     #[serde(default)]
@@ -65,24 +84,26 @@ enum Time {
 }
 
 impl Bridge {
-    pub(super) async fn search_history(self: Arc<Self>, member: Member, it: Searching) -> Result<Reply> {
-        let (matching, limit) = (search::all_words(&it.query), it.limit.unwrap_or(10));
+    pub(super) async fn search_history(self: Arc<Self>, member: Member, args: SearchHistoryArgs) -> Result<Reply> {
+        let SearchHistoryArgs { query, filters, limit, answer } = args;
+        let matching = search_query::all_words(&query);
+        let limit = limit.unwrap_or(10);
         if matching.is_empty() {
             return Err(Error::invalid("The query has no word to look for."));
         }
-        let keep = Arc::new(it.filters.test(&member)?);
+        let keep = Arc::new(filters.into_predicate(&member)?);
         let own = keep.clone();
         let mut found = self.store.search_history(matching.clone(), limit, move |passage| own(passage)).await?;
         if member.settings.transcripts {
             found.extend(self.transcripts.search(&member, matching, limit, move |passage| keep(passage)).await?);
         }
         found.sort_by(|a, b| a.rank.total_cmp(&b.rank));
-        let patterns = search::Query::new(&it.query).patterns();
+        let patterns = search_query::Query::new(&query).patterns();
         let hits: Vec<Value> = found.iter().take(limit).map(|passage| self.hit(passage, &patterns)).collect();
         let mut result =
             json!({"engine": "fts5", "hits": hits, "transcripts": self.transcripts.state(member.settings.transcripts)});
-        if it.answer {
-            let answer = self.answer_from(&member, &it.query, &hits[..hits.len().min(8)]).await;
+        if answer {
+            let answer = self.answer_from(&member, &query, &hits[..hits.len().min(8)]).await;
             result["answer"] =
                 answer.unwrap_or_else(|error| json!({"text": "", "sources": [], "error": error.message}));
         }
@@ -93,12 +114,13 @@ impl Bridge {
         let link = if it.kind == "transcript" { it.path.clone() } else { format!("{}{}", self.origin, it.path) };
         json!({
             "id": it.id, "kind": it.kind, "agent": Host::of_backend(&it.backend), "author": it.author, "at": it.at_ms,
-            "snippet": search::excerpt_within(&it.text, patterns, 80, 200).concat(), "link": link, "sourceLink": link,
+            "snippet": search_query::excerpt_within(&it.text, patterns, 80, 200).concat(), "link": link, "sourceLink": link,
             "message": it.message, "job": it.job, "run": it.run, "session": it.session, "cursor": it.cursor,
             "conversation": it.conversation, "project": it.project,
         })
     }
 
+    /// Pays the first installed CLI of `history_answer.preference` to answer `query` from the hits.
     async fn answer_from(&self, member: &Member, query: &str, hits: &[Value]) -> Result<Value> {
         if hits.is_empty() {
             return Err(Error::new(ErrorKind::NotFound, "There are no hits to answer from, so no model was asked."));
@@ -123,21 +145,25 @@ impl Bridge {
             Host::Codex => choice.codex_model.clone(),
             _ => choice.opencode_model.clone(),
         };
-        (options.max_permission, options.effort, options.timeout) =
-            (Some(Tier::ReadOnly), Some(Effort::None), Duration::from_secs(60));
+        options.max_permission = Some(Tier::ReadOnly);
+        options.effort = Some(Effort::None);
+        options.timeout = Duration::from_secs(60);
         let Started::Job(job) = self.jobs.dispatch(dispatch, member.live()).await? else {
             return Err(Error::internal("a job with no result file was not started"));
         };
         let job = self.jobs.wait(job.id.to_string()).await?;
-        let (turn, text) = (job.turn(), text::head(job.turn().progress.answer(), 4000));
-        turn.failure().cloned().map_or(Ok(()), Err)?;
+        let turn = job.turn();
+        if let Some(failure) = turn.failure() {
+            return Err(failure.clone());
+        }
+        let text = text::head(turn.progress.answer(), 4000);
         let sources: Vec<String> = hits.iter().map(id_of).filter(|id| text.contains(&format!("[{id}]"))).collect();
         Ok(
             json!({"text": text, "agent": agent, "model": turn.progress.served_model.as_ref().or(turn.receipt.model.as_ref()), "sources": sources}),
         )
     }
 
-    /// Builds both indexes afresh.
+    /// Builds the search index and the index of transcripts afresh.
     pub async fn reindex(&self, env: Env) -> Result<Value> {
         let settings = Settings::load(&self.home, &env, Host::Other, None)?;
         let documents = self.store.reindex().await?;
@@ -147,7 +173,7 @@ impl Bridge {
 }
 
 impl Filters {
-    fn test(self, member: &Member) -> Result<impl Fn(&Passage) -> bool + Send + Sync + use<>> {
+    fn into_predicate(self, member: &Member) -> Result<impl Fn(&Passage) -> bool + Send + Sync + use<>> {
         let ms = |time: Option<Time>, otherwise| match time {
             None => Ok(otherwise),
             Some(Time::EpochMs(ms)) => Ok(ms),
@@ -165,8 +191,8 @@ impl Filters {
         let root_of = |folder| {
             files::existing_folder(&member.cwd.join(folder), "project folder").map(|it| git::project(&it).root)
         };
-        let (project, Self { session, job, agent, kind, .. }) =
-            (self.project.map(root_of).transpose()?, Self { since: None, until: None, project: None, ..self });
+        let project = self.project.map(root_of).transpose()?;
+        let Self { session, job, agent, kind, .. } = self;
         Ok(move |it: &Passage| {
             period.contains(&it.at_ms)
                 && (project.is_none() || it.project == project)

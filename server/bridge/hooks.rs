@@ -1,18 +1,13 @@
-//! Mail for a live host: added to a busy session by its hooks, and announced to an idle one by waking it.
+//! Gets mail to a session through its host: a hook adds it while the session is busy, and an idle session is woken.
 
-use super::{
-    Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock, portions::Channel, subagents::model::is_job_name,
-};
+use super::{Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock, portions::Channel};
 use crate::{
     backends::{
         self,
         hosts::{self, Capacity, Hook, Moment, Waking},
     },
-    model::{
-        Error, ErrorKind, Result, id,
-        mail::{Kind, Letter, Wait},
-        now_ms,
-    },
+    mail::model::{Kind, Letter, Wait, is_job_name},
+    model::{Error, ErrorKind, Result, id, now_ms},
     runtime::probe::Program,
     store::Db,
 };
@@ -22,15 +17,15 @@ use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
-/// It holds no mail, so that a wake-up which goes astray loses none.
-const NUDGE: &str = "[agent-bridge] You have new mail. If it is not shown here, read it with the `inbox` tool.";
-/// For mail that a hook cannot carry whole and unaltered.
+/// What a session is woken with. It holds no mail, so that a wake-up which goes astray loses none.
+const WAKE_MESSAGE: &str = "[agent-bridge] You have new mail. If it is not shown here, read it with the `inbox` tool.";
+/// What a hook says in place of mail that it cannot carry whole and unaltered.
 const READ_INBOX: &str =
     "[agent-bridge] You have unread mail that cannot be shown here. Read it with the `inbox` tool.";
 /// The share of a hook that a briefing may take.
 const BRIEFING: Capacity = Capacity { bytes: 4000, lines: 100 };
 
-/// Mail in a tool's result that has yet to show up in a hook.
+/// Mail that was put in a tool's result, and counts as read once a hook shows that result with `mark` at its end.
 #[derive(Clone)]
 pub struct Unconfirmed {
     mark: String,
@@ -38,70 +33,77 @@ pub struct Unconfirmed {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Event {
+pub struct HookEventArgs {
     event: String,
     session_id: Option<String>,
     agent_id: Option<String>,
     #[schemars(extend("anyOf" = [{"type": "boolean"}, {"type": "string"}]))]
     stop_hook_active: Option<Value>,
     #[serde(flatten)]
-    _unread: Unread,
+    _ignored: IgnoredFields,
 }
 
 /// What hosts' hooks also send.
 #[derive(Deserialize, JsonSchema)]
 #[allow(dead_code, reason = "only its schema is used")]
-struct Unread {
+struct IgnoredFields {
     cwd: Option<String>,
     prompt: Option<String>,
 }
 
-/// What decides whether mail is worth a turn of its reader's.
+/// The settings and saved waits that decide whether mail is worth a turn of its reader's.
 #[derive(Clone)]
-struct Rule {
+struct WakeRule {
     max_hops: u32,
-    takes_any: bool,
-    takes_direct: bool,
+    on_any_mail: bool,
+    on_direct_mail: bool,
     waits: Vec<Wait>,
 }
 
-impl Rule {
+impl WakeRule {
     fn read(db: &Db, member: &Member) -> Result<Self> {
         let settings = &member.settings;
         let waits = db.waits(&member.name)?;
         Ok(Self {
             max_hops: settings.max_hops,
-            takes_any: settings.auto_wake,
-            takes_direct: settings.wake_on_direct,
+            on_any_mail: settings.auto_wake,
+            on_direct_mail: settings.wake_on_direct,
             waits,
         })
     }
 
     fn wakes(&self, Letter { mail, is_quiet, .. }: &Letter) -> bool {
-        let is_owed = mail.kind == Kind::Report
+        let is_awaited = mail.kind == Kind::Report
             || is_job_name(&mail.from)
             || self.waits.iter().any(|wait| wait.filter.admits(mail));
         // A job stands still until these are answered, so the limit on chatter is not for them.
         let is_work = is_job_name(&mail.from) && matches!(mail.kind, Kind::Report | Kind::Approval | Kind::Question);
         !is_quiet
             && (is_work || mail.hop < self.max_hops)
-            && (self.takes_any || is_owed || self.takes_direct && mail.is_direct)
+            && (self.on_any_mail || is_awaited || self.on_direct_mail && mail.is_direct)
     }
 }
 
 impl Bridge {
-    pub(super) async fn hook_event(self: Arc<Self>, member: Member, event: Event) -> Result<Reply> {
-        let Event { event, session_id, agent_id, stop_hook_active, .. } = event;
+    /// The tool that a host calls in place of running a hook command. It never fails, so that it cannot block the host.
+    pub(super) async fn hook_event(self: Arc<Self>, member: Member, event: HookEventArgs) -> Result<Reply> {
+        let HookEventArgs { event, session_id, agent_id, stop_hook_active, .. } = event;
         let input = json!({"session_id": session_id, "agent_id": agent_id, "stop_hook_active": stop_hook_active});
         let mut hook = Hook::read(member.agent, &event, &input);
         hook.is_nested |= member.is_nested;
-        let reply = self.hook(member, hook).await.inspect_err(|error| tracing::warn!("a hook failed: {error}"));
-        Ok(reply.unwrap_or_else(|_| json!({}).into()))
+        match self.hook(member, hook).await {
+            Ok(reply) => Ok(reply),
+            Err(error) => {
+                tracing::warn!("a hook failed: {error}");
+                Ok(json!({}).into())
+            }
+        }
     }
 
-    /// For a hook that is a command, run as process `pid`. Also gives the front to confirm under.
+    /// Answers a hook that runs as the command with process id `pid`. Also returns the id of the session's front, under
+    /// which the hook confirms its mail.
     pub async fn command_hook(&self, origin: &Origin, pid: i32, hook: Hook) -> Result<(String, Reply)> {
-        let session = self.session_behind(origin, pid).ok_or_else(unlinked)?;
+        let session = self.session_behind(origin, pid).ok_or_else(not_on_bridge)?;
         Ok((session.front.clone(), self.hook(self.member_of(session)?, hook).await?))
     }
 
@@ -110,7 +112,10 @@ impl Bridge {
         let Some(session) = self.session_named(&member.name) else { return Ok(json!({}).into()) };
         self.confirm_shown(&member, &hook).await?;
         let is_nested = self.is_subagents_hook(&session, &hook).await?;
-        let (Some(moment), false) = (hook.moment(), is_nested) else { return Ok(json!({}).into()) };
+        let moment = match hook.moment() {
+            Some(moment) if !is_nested => moment,
+            _ => return Ok(json!({}).into()),
+        };
         self.learn_session(&member, hook.session.clone()).await?;
         let stops = self.with_session(&member.name, |session| note_hook(session, &hook, moment)).flatten();
 
@@ -154,12 +159,12 @@ impl Bridge {
         Ok(if waiting.is_empty() { Reply::default() } else { READ_INBOX.into() })
     }
 
-    /// Any text in the reply keeps the turn going.
+    /// The mail for a session that is about to end its turn. Any text in the reply keeps the turn going.
     async fn mail_for_stop(&self, member: &Member, channel: Channel) -> Result<Reply> {
         let reader = member.clone();
         let rule = self.store.read(move |db| {
-            let mut rule = Rule::read(db, &reader)?;
-            rule.takes_any |= db.active_subagents()?.iter().any(|job| job.supervisor == reader.name)
+            let mut rule = WakeRule::read(db, &reader)?;
+            rule.on_any_mail |= db.active_subagents()?.iter().any(|job| job.supervisor == reader.name)
                 || db.has_sent_since(&reader.name, now_ms() - 1000 * i64::from(reader.settings.linger_sec))?;
             Ok(rule)
         });
@@ -187,8 +192,8 @@ impl Bridge {
         self.store.write_unsynced(move |tx| tx.mark_woken(&name, &letters)).await
     }
 
-    /// Where a host may have given up on a waiting call without a word, writing the result proves nothing. Its mail is
-    /// then confirmed by the hook that follows the call, which finds a mark at the end of the result.
+    /// Marks a reply so that the hook after the call confirms its mail. This is for a host that may have given up on a
+    /// waiting call without a word, where writing the result proves nothing.
     pub(super) fn leave_confirmation_to_hook(&self, member: &Member, mut reply: Reply) -> Reply {
         if reply.offered.is_empty() || !hosts::abandons_calls_silently(member.agent) {
             return reply;
@@ -220,21 +225,27 @@ impl Bridge {
             Waking::ByCommand => session.peer.session.is_some(),
             Waking::Never => false,
         };
-        let Some(member) = can_wake.then(|| self.member_of(session.clone()).ok()).flatten() else { return false };
-        self.store.read(move |db| Rule::read(db, &member)).await.is_ok_and(|rule| rule.wakes(letter))
+        if !can_wake {
+            return false;
+        }
+        let Ok(member) = self.member_of(session.clone()) else { return false };
+        self.store.read(move |db| WakeRule::read(db, &member)).await.is_ok_and(|rule| rule.wakes(letter))
     }
 
-    /// What a waiting hook is to tell its host. Nothing, if the session has gone or has a newer waiter.
+    /// Waits until a hook should wake its session, and returns what to tell the host. Returns nothing if the session
+    /// has gone, or a newer hook waits instead.
     pub async fn wait_to_wake(&self, origin: &Origin, pid: i32) -> Result<Option<&'static str>> {
-        let session = self.session_behind(origin, pid).ok_or_else(unlinked)?;
+        let session = self.session_behind(origin, pid).ok_or_else(not_on_bridge)?;
         let dismissed = session.waiter.replace(&session.gone);
         let _listening = dismissed.drop_guard_ref();
         let woken = dismissed.run_until_cancelled(self.next_wake(&session.front, Duration::ZERO)).await;
-        Ok(woken.transpose()?.map(|_| NUDGE))
+        Ok(woken.transpose()?.map(|_| WAKE_MESSAGE))
     }
 
+    /// For as long as the session is online, wakes it by running its host's own command for queueing a message.
     pub(super) fn wake_by_command(self: &Arc<Self>, session: &Session) {
-        let (bridge, Session { front, gone, .. }) = (self.clone(), session.clone());
+        let bridge = self.clone();
+        let Session { front, gone, .. } = session.clone();
         tokio::spawn(gone.run_until_cancelled_owned(async move {
             loop {
                 if let Err(error) = bridge.queue_a_turn(&front).await {
@@ -250,18 +261,19 @@ impl Bridge {
         let member = self.next_wake(front, Duration::from_millis(1500)).await?;
         let backend = backends::ALL.iter().find(|backend| backend.name() == member.agent.backend());
         let program = Program::find(*backend.ok_or(Error::internal("a host has no backend"))?, None, &member.env)?;
-        let args = vec![format!("--thread={}", member.session.unwrap_or_default()), format!("--message={NUDGE}")];
+        let args =
+            vec![format!("--thread={}", member.session.unwrap_or_default()), format!("--message={WAKE_MESSAGE}")];
         program.ask_with(&hosts::QUEUE, args, Duration::from_secs(30)).await
     }
 
-    /// Returns once the session is idle and has had mail for `patience` that it has not been woken for.
-    async fn next_wake(&self, front: &str, patience: Duration) -> Result<Member> {
+    /// Returns once the session is idle, and mail that it has not been woken for has waited for `delay`.
+    async fn next_wake(&self, front: &str, delay: Duration) -> Result<Member> {
         let mut changes = self.store.changes();
         loop {
             changes.mark_unchanged();
-            if self.owed_a_wake(front).await?.is_some() {
-                tokio::time::sleep(patience).await;
-                if let Some((member, letters)) = self.owed_a_wake(front).await? {
+            if self.mail_to_wake_for(front).await?.is_some() {
+                tokio::time::sleep(delay).await;
+                if let Some((member, letters)) = self.mail_to_wake_for(front).await? {
                     self.note_wake(&member, letters).await?;
                     return Ok(member);
                 }
@@ -271,16 +283,17 @@ impl Bridge {
         }
     }
 
-    async fn owed_a_wake(&self, front: &str) -> Result<Option<(Member, Vec<Letter>)>> {
+    async fn mail_to_wake_for(&self, front: &str) -> Result<Option<(Member, Vec<Letter>)>> {
         let is_idle = |it: &Session| it.peer.session.is_some() && !it.is_working();
         let Some(session) = self.session_of(front).filter(is_idle) else { return Ok(None) };
-        let (member, blocked) = (self.member_of(session.clone())?, self.blocking_filters(&session.peer.name));
+        let member = self.member_of(session.clone())?;
+        let blocked = self.blocking_filters(&session.peer.name);
         let read = move |db: &Db| {
-            let rule = Rule::read(db, &member)?;
+            let rule = WakeRule::read(db, &member)?;
             let is_news =
                 |it: &Letter| !it.has_woken && rule.wakes(it) && !blocked.iter().any(|wait| wait.admits(&it.mail));
             let letters = db.unread(&member.name, false, usize::MAX, is_news)?;
-            Ok((!letters.is_empty()).then_some((member, letters)))
+            Ok(if letters.is_empty() { None } else { Some((member, letters)) })
         };
         self.store.read(read).await
     }
@@ -313,10 +326,12 @@ fn shorten(briefing: &str) -> String {
 pub struct Waiter(Arc<std::sync::Mutex<Option<CancellationToken>>>);
 
 impl Waiter {
-    /// Dismisses the one before, and gives what dismisses the new one.
+    /// Cancels the hook that was waiting, and returns the token that cancels the new one.
     fn replace(&self, gone: &CancellationToken) -> CancellationToken {
         let token = gone.child_token();
-        lock(&self.0).replace(token.clone()).inspect(CancellationToken::cancel);
+        if let Some(earlier) = lock(&self.0).replace(token.clone()) {
+            earlier.cancel();
+        }
         token
     }
 
@@ -325,18 +340,21 @@ impl Waiter {
     }
 }
 
-fn unlinked() -> Error {
+fn not_on_bridge() -> Error {
     Error::new(ErrorKind::NotFound, "This hook's session is not on the bridge.")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::mail::{Filter, Host, Mail};
+    use crate::{
+        mail::model::{Filter, Mail},
+        model::mcp_host::Host,
+    };
 
     #[test]
     fn what_a_job_waits_on_wakes_at_any_hop() {
-        let rule = Rule { max_hops: 0, takes_any: false, takes_direct: false, waits: Vec::new() };
+        let rule = WakeRule { max_hops: 0, on_any_mail: false, on_direct_mail: false, waits: Vec::new() };
         for (kind, wakes) in
             [(Kind::Report, true), (Kind::Approval, true), (Kind::Question, true), (Kind::Message, false)]
         {
@@ -353,7 +371,7 @@ mod tests {
             blocks: false,
         }];
         // Auto-wake, wake on direct mail, sender, direct, hop, quiet.
-        for (takes_any, takes_direct, from, is_direct, hop, is_quiet, wakes) in [
+        for (on_any_mail, on_direct_mail, from, is_direct, hop, is_quiet, wakes) in [
             (false, true, "ann", true, 5, false, true),
             (false, true, "ann", true, 6, false, false),
             (true, true, "ann", true, 0, true, false),
@@ -365,7 +383,7 @@ mod tests {
         ] {
             let mail =
                 Mail { is_direct, hop, ..Mail::new("p", (from, Host::Codex), "me", Kind::Message, String::new()) };
-            let rule = Rule { max_hops: 6, takes_any, takes_direct, waits: waits.clone() };
+            let rule = WakeRule { max_hops: 6, on_any_mail, on_direct_mail, waits: waits.clone() };
             assert_eq!(rule.wakes(&Letter { is_quiet, ..Letter::unread(mail) }), wakes, "{from} {hop}");
         }
     }

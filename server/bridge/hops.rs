@@ -1,7 +1,8 @@
-//! Counts hops for mail that names no `reply_to`: what a session sends in a turn that mail gave it follows that mail.
+//! Counts hops for mail that names no `reply_to`, so that two sessions cannot wake each other for ever.
+//!
+//! What a session sends during a turn that mail caused counts as one hop after that mail.
 
-use super::subagents::model::is_job_name;
-use crate::model::mail::{CONVENE, Kind, Letter, Mail};
+use crate::mail::model::{CONVENE, Kind, Letter, Mail, is_job_name};
 
 /// Where no hook reports the end of a turn, one that mail began is taken to last this long.
 const UNOBSERVED_TURN_MS: i64 = 10 * 60 * 1000;
@@ -9,27 +10,27 @@ const UNOBSERVED_TURN_MS: i64 = 10 * 60 * 1000;
 /// What led to a session's latest turn.
 #[derive(Clone, Default)]
 pub struct TurnCause {
-    /// The hop of that mail. `None` if a person began the turn.
+    /// The hop count of the mail that caused the turn, or `None` if a person began it.
     hop: Option<u32>,
     /// When mail began the turn, for as long as that turn lasts.
     began_ms: Option<i64>,
 }
 
 impl TurnCause {
-    /// The session is woken by `letters`, or kept from stopping.
+    /// Records that `letters` woke the session, or kept it from stopping.
     pub fn begin(&mut self, letters: &[Letter], now_ms: i64) {
         self.hop = fewest_hops(letters).or(self.hop);
         self.began_ms = Some(now_ms);
     }
 
-    /// The session reads `letters`. In a turn that mail began, those that came since then raise the count, or else a
-    /// session that waits for each answer could wake the other for ever.
+    /// Records that the session has read `letters`. In a turn that mail began, those that came since then raise the
+    /// count. Otherwise a session that waits for each answer could wake the other for ever.
     pub fn read(&mut self, letters: &[Letter]) {
         let Some(began_ms) = self.began_ms else { return };
         self.hop = self.hop.max(fewest_hops(letters.iter().filter(|letter| letter.mail.created_at > began_ms)));
     }
 
-    /// The session's model has finished its turn.
+    /// Records that the session's model has finished its turn.
     pub fn end(&mut self) {
         if self.began_ms.take().is_none() {
             self.hop = None;
@@ -45,7 +46,8 @@ impl TurnCause {
     }
 }
 
-/// The result of the session's own work is left out: it neither adds a hop nor starts the count afresh.
+/// The lowest hop count among `letters`. Results of the session's own work are left out, so they neither add a hop nor
+/// start the count afresh.
 fn fewest_hops<'a>(letters: impl IntoIterator<Item = &'a Letter>) -> Option<u32> {
     let is_a_result = |mail: &Mail| mail.kind == Kind::Report || mail.from == CONVENE || is_job_name(&mail.from);
     letters.into_iter().filter(|letter| !is_a_result(&letter.mail)).map(|letter| letter.mail.hop).min()
@@ -54,7 +56,7 @@ fn fewest_hops<'a>(letters: impl IntoIterator<Item = &'a Letter>) -> Option<u32>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::mail::Host;
+    use crate::model::mcp_host::Host;
 
     fn mail(from: &str, hop: u32) -> [Letter; 1] {
         [Letter::unread(Mail { hop, ..Mail::new("p", (from, Host::Codex), "me", Kind::Message, String::new()) })]

@@ -1,15 +1,14 @@
-//! Reading mail. Whatever hands it over only offers it; it is read once that is confirmed.
+//! The tools that read mail and wait for it.
+//!
+//! Whatever hands mail over only offers it. It counts as read once the front confirms that the text reached its host.
 
-use super::{
-    Bridge, Member, Pending, Reply, envelope, lock, portions::Channel, store::mail::LEASE_MS,
-    subagents::model::Subagent,
-};
+use super::{Bridge, Member, Pending, Reply, envelope, lock, portions::Channel, subagents::model::Subagent};
 use crate::{
-    model::{
-        Error, ErrorKind, Result,
-        mail::{Filter, Letter, OWNER},
-        now_ms,
+    mail::{
+        model::{Filter, Letter, OWNER},
+        store::LEASE_MS,
     },
+    model::{Error, ErrorKind, Result, now_ms},
     store::{Db, Tx},
 };
 use schemars::JsonSchema;
@@ -21,11 +20,11 @@ use std::{ops::Range, sync::Arc, time::Duration};
 pub const BATCH: usize = 10;
 const NO_MAIL: &str = "There is no unread mail.";
 const LEFT_FOR_SESSION: &str = "\nYou are a subagent, so this mail stays unread for the session that started you.";
-/// Hosts give up on a call soon after this.
+/// The longest that one call blocks. Hosts give up on a call soon after this.
 const LONGEST_WAIT_SEC: u32 = 110;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Reading {
+pub struct InboxArgs {
     /// Also notes and copies
     include_quiet: Option<bool>,
     /// false only looks
@@ -37,7 +36,7 @@ pub struct Reading {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Waiting {
+pub struct WaitArgs {
     mode: Option<Mode>,
     /// Implies block; cut to 110
     #[schemars(range(min = 1, max = 1800))]
@@ -62,8 +61,14 @@ enum Mode {
     Cancel,
 }
 
+/// A call that is blocked until mail that matches `filter` comes for `reader`.
+pub(super) struct BlockingWait {
+    reader: String,
+    filter: Filter,
+}
+
 impl Bridge {
-    /// Offers the oldest unread mail that `keep` takes, as far as `channel` carries it.
+    /// Offers the oldest unread mail that `keep` accepts, as much of it as `channel` carries.
     pub(super) async fn take(
         &self,
         reader: &str,
@@ -73,19 +78,21 @@ impl Bridge {
         keep: impl Fn(&Letter) -> bool + Clone + Send + 'static,
     ) -> Result<Vec<Letter>> {
         let reader = reader.to_owned();
-        let (name, wanted) = (reader.clone(), keep.clone());
+        let name = reader.clone();
+        let wanted = keep.clone();
         // Most looks find nothing, and need not wait for the writer.
         if self.store.read(move |db| db.unread(&name, with_quiet, 1, wanted)).await?.is_empty() {
             return Ok(Vec::new());
         }
         let offer = self.store.write_unsynced(move |tx| {
             let letters = channel.fill(tx.unread(&reader, with_quiet, limit, keep)?);
-            tx.offer(&reader, &letters).map(|()| letters)
+            tx.offer(&reader, &letters)?;
+            Ok(letters)
         });
         offer.await
     }
 
-    /// Whole messages, for a look that leaves them unread.
+    /// Reads whole messages, and leaves them unread.
     async fn peek(
         &self,
         reader: &str,
@@ -95,11 +102,13 @@ impl Bridge {
     ) -> Result<Vec<Letter>> {
         let reader = reader.to_owned();
         let mut letters = self.store.read(move |db| db.unread(&reader, with_quiet, limit, keep)).await?;
-        letters.iter_mut().for_each(|letter| letter.span.start = 0);
+        for letter in &mut letters {
+            letter.span.start = 0;
+        }
         Ok(Channel::Unlimited.fill(letters))
     }
 
-    /// The mail for a tool's result. One of the host's own subagents only looks at it.
+    /// The mail for a tool's result, if there is any. One of the host's own subagents sees it, but leaves it unread.
     pub(super) async fn collect(
         &self,
         member: &Member,
@@ -121,7 +130,7 @@ impl Bridge {
         self.hand_over(member, &letters).await.map(Some)
     }
 
-    /// `offered` is what [`offers`] gave, for text that has reached the host.
+    /// Marks offered mail as read, now that its text has reached the host. `offered` is what [`offers`] gave.
     pub async fn confirm(&self, member: Member, offered: Vec<String>) -> Result<()> {
         let confirm = move |tx: &Tx| {
             let mut whole = Vec::new();
@@ -136,22 +145,23 @@ impl Bridge {
         self.store.write_unsynced(confirm).await
     }
 
-    pub(super) async fn inbox(self: Arc<Self>, member: Member, reading: Reading) -> Result<Reply> {
-        if let Some(page) = reading.page.filter(|page| !page.is_empty()) {
+    pub(super) async fn inbox(self: Arc<Self>, member: Member, args: InboxArgs) -> Result<Reply> {
+        if let Some(page) = args.page.filter(|page| !page.is_empty()) {
             return self.pages.get(&member, &page);
         }
-        let limit = reading.limit.unwrap_or(BATCH);
-        if reading.mark_read != Some(false) {
-            let reply = self.collect(&member, reading.include_quiet.unwrap_or(false), limit, |_| true).await?;
+        let limit = args.limit.unwrap_or(BATCH);
+        if args.mark_read != Some(false) {
+            let reply = self.collect(&member, args.include_quiet.unwrap_or(false), limit, |_| true).await?;
             return Ok(reply.unwrap_or_else(|| NO_MAIL.into()));
         }
-        let letters = self.peek(&member.name, reading.include_quiet.unwrap_or(true), limit, |_| true).await?;
+        let letters = self.peek(&member.name, args.include_quiet.unwrap_or(true), limit, |_| true).await?;
         if letters.is_empty() {
             return Ok(NO_MAIL.into());
         }
         Ok(self.hand_over(&member, &letters).await?.text.into())
     }
 
+    /// Renders `letters` as a reply that offers them, and says how much more mail is unread.
     pub(super) async fn hand_over(&self, member: &Member, letters: &[Letter]) -> Result<Reply> {
         self.with_session(&member.name, |session| session.turn_cause.read(letters));
         let name = member.name.clone();
@@ -162,16 +172,17 @@ impl Bridge {
         Ok(Reply { offered: offers(letters), ..Reply::from(envelope::batch(letters, &superiors) + &more) })
     }
 
-    /// Those whose mail may change a job's task.
+    /// The senders whose mail may change a subagent's task.
     pub(super) fn superiors(&self, job: &Subagent) -> Vec<String> {
         let own = [job.supervisor.clone(), job.root.clone(), OWNER.into()];
         own.into_iter().chain(job.former.iter().cloned()).collect()
     }
 
-    pub(super) async fn wait_for_message(self: Arc<Self>, member: Member, waiting: Waiting) -> Result<Reply> {
-        let Waiting { mode, timeout_sec, from, reply_to, conversation_id, read_receipt_of, resume_id } = waiting;
+    pub(super) async fn wait_for_message(self: Arc<Self>, member: Member, args: WaitArgs) -> Result<Reply> {
+        let WaitArgs { mode, timeout_sec, from, reply_to, conversation_id, read_receipt_of, resume_id } = args;
         let until_ms = now_ms() + 1000 * i64::from(timeout_sec.unwrap_or(u32::MAX).min(LONGEST_WAIT_SEC));
-        let (mut filter, mut blocks) = (Filter { from, reply_to, conversation_id }, timeout_sec.is_some());
+        let mut filter = Filter { from, reply_to, conversation_id };
+        let mut blocks = timeout_sec.is_some();
         if let Some(id) = read_receipt_of {
             if filter != Filter::default() || resume_id.is_some() || mode.is_some_and(|mode| mode != Mode::Block) {
                 return Err(Error::invalid("`read_receipt_of` takes no other filter, and can only block."));
@@ -191,7 +202,8 @@ impl Bridge {
                     self.store.write(move |tx| tx.remove_wait(&id)).await?;
                     return Ok("The wait is cancelled.".into());
                 }
-                (filter, blocks) = (saved.filter, blocks || saved.blocks);
+                filter = saved.filter;
+                blocks |= saved.blocks;
             }
             None if mode == Some(Mode::Cancel) => {
                 return Err(Error::invalid("Name the wait to cancel in `resume_id`."));
@@ -206,15 +218,15 @@ impl Bridge {
         if member.is_nested {
             return Ok(Reply::later(Pending::Mail { filter, until_ms }));
         }
-        let id = self.arm(&member, &filter, blocks).await?;
-        Ok(match blocks {
-            true => Reply::later(Pending::Mail { filter, until_ms }),
-            false => format!("Wait {id} is armed. Go on working or end your turn; do not poll.").into(),
-        })
+        let id = self.save_wait(&member, &filter, blocks).await?;
+        if blocks {
+            return Ok(Reply::later(Pending::Mail { filter, until_ms }));
+        }
+        Ok(format!("Wait {id} is armed. Go on working or end your turn; do not poll.").into())
     }
 
     pub(super) async fn wait_for_mail(&self, member: Member, filter: Filter, until_ms: i64) -> Result<Reply> {
-        let _blocked = (!member.is_nested).then(|| self.block(&member.name, filter.clone()));
+        let _blocked = if member.is_nested { None } else { Some(self.block(&member.name, filter.clone())) };
         let mut changes = self.store.changes();
         while now_ms() < until_ms {
             changes.mark_unchanged();
@@ -241,7 +253,7 @@ impl Bridge {
                 "Timed out with no matching mail. Call again to go on waiting: ending your turn ends your job.".into()
             );
         }
-        let id = self.arm(&member, &filter, false).await?;
+        let id = self.save_wait(&member, &filter, false).await?;
         Ok(format!("Timed out with no matching mail. Wait {id} is armed, so you need not call again.").into())
     }
 
@@ -258,17 +270,20 @@ impl Bridge {
             .into())
     }
 
-    /// While the result lives, nothing else hands this mail to a job.
-    pub(super) fn block(&self, reader: &str, filter: Filter) -> Arc<(String, Filter)> {
-        let (held, mut blocked) = (Arc::new((reader.to_owned(), filter)), lock(&self.blocked));
+    /// Reserves the mail that matches `filter` for a call that waits for it, until the result is dropped.
+    pub(super) fn block(&self, reader: &str, filter: Filter) -> Arc<BlockingWait> {
+        let wait = Arc::new(BlockingWait { reader: reader.to_owned(), filter });
+        let mut blocked = lock(&self.blocked);
         blocked.retain(|other| other.strong_count() > 0);
-        blocked.push(Arc::downgrade(&held));
-        held
+        blocked.push(Arc::downgrade(&wait));
+        wait
     }
 
+    /// The filters of the calls that `reader` is blocked in at this moment.
     pub(super) fn blocking_filters(&self, reader: &str) -> Vec<Filter> {
         let blocked = lock(&self.blocked);
-        blocked.iter().filter_map(|it| it.upgrade()).filter(|it| it.0 == reader).map(|it| it.1.clone()).collect()
+        let waits = blocked.iter().filter_map(|wait| wait.upgrade());
+        waits.filter(|wait| wait.reader == reader).map(|wait| wait.filter.clone()).collect()
     }
 
     async fn take_matching(&self, member: &Member, filter: &Filter) -> Result<Option<Reply>> {
@@ -276,13 +291,14 @@ impl Bridge {
         self.collect(member, false, 1, move |letter| filter.admits(&letter.mail)).await
     }
 
-    async fn arm(&self, member: &Member, filter: &Filter, blocks: bool) -> Result<String> {
-        let (name, filter) = (member.name.clone(), filter.clone());
+    async fn save_wait(&self, member: &Member, filter: &Filter, blocks: bool) -> Result<String> {
+        let name = member.name.clone();
+        let filter = filter.clone();
         if json!(filter).to_string().len() > 1000 {
             return Err(Error::invalid("No mail has a sender, an id or a conversation that long."));
         }
         let add = move |tx: &Tx| tx.add_wait(&name, &filter, blocks);
-        // Nobody is told of a blocking one.
+        // A blocking wait's id is given to nobody, so it need not outlive a power cut.
         if blocks { self.store.write_unsynced(add).await } else { self.store.write(add).await }
     }
 }
@@ -300,6 +316,7 @@ pub fn offers(letters: &[Letter]) -> Vec<String> {
     letters.iter().map(offer).collect()
 }
 
+/// Parses an offer of the form `id:start:end`.
 fn part_in(offer: &str) -> Option<(&str, Range<usize>)> {
     let (id, span) = offer.split_once(':')?;
     let (start, end) = span.split_once(':')?;

@@ -1,6 +1,7 @@
 //! The bridge: sessions of the user's CLIs write to each other, and start and supervise jobs, through MCP tools.
 //!
-//! A session is present for as long as its front is attached. Everything else is in the store.
+//! A session's *front* is the `convene mcp` process that its host runs. The session is online for as long as its front
+//! is attached, which only this module's memory records. Everything else is in the store.
 
 mod conversation;
 mod decisions;
@@ -15,15 +16,14 @@ mod nested;
 mod overview;
 mod pages;
 mod portions;
-pub mod question_model;
-mod questions;
+pub mod questions;
 mod route;
 mod schema;
 mod send;
 mod sessions;
 mod settings;
 mod slots;
-pub mod store;
+mod store;
 pub mod subagents;
 pub mod tools;
 mod transcripts;
@@ -38,11 +38,8 @@ use crate::{
     deliberations::Deliberations,
     host::{Home, lock},
     jobs::Jobs,
-    model::{
-        Env, Error, ErrorKind, Result,
-        mail::{Filter, Host, Kind, Mail, OWNER, Peer},
-        now_ms,
-    },
+    mail::model::{Filter, Kind, Mail, OWNER, Peer, is_job_name},
+    model::{Env, Error, ErrorKind, Result, mcp_host::Host, now_ms},
     network::Network,
     rooms::Rooms,
     runtime::{Caller, Environments, Runtime, TurnHandle},
@@ -56,10 +53,10 @@ use std::{
     sync::{Arc, Mutex, Weak},
     time::Instant,
 };
-use subagents::model::{Subagent, is_job_name};
+use subagents::model::Subagent;
 use tokio_util::sync::CancellationToken;
 
-/// What the bridge is built on.
+/// The lower layers that the bridge's tools call.
 pub struct Parts {
     pub home: Home,
     pub store: Store,
@@ -76,17 +73,17 @@ pub struct Parts {
 pub struct Bridge {
     parts: Parts,
     started: Instant,
-    /// In the order that they came. The first of a project is its main one.
+    /// The sessions that are online, in the order that they came. The first of a project is its main session.
     sessions: Mutex<Vec<Session>>,
     /// Held from choosing a name until it is taken.
     naming: tokio::sync::Mutex<()>,
     /// Held while the owner resumes a job, so that a second click finds the job that the first one started.
     resuming: tokio::sync::Mutex<()>,
     pages: pages::Pages,
-    /// By name, what stops each subagent that is active.
+    /// The token that stops each active subagent, by the subagent's name.
     stops: Mutex<HashMap<String, CancellationToken>>,
-    /// The calls that are waiting for mail at this moment, each with its reader.
-    blocked: Mutex<Vec<Weak<(String, Filter)>>>,
+    /// The calls that are waiting for mail at this moment.
+    blocked: Mutex<Vec<Weak<inbox::BlockingWait>>>,
     transcripts: transcripts::Transcripts,
     recent_errors: Mutex<VecDeque<serde_json::Value>>,
 }
@@ -101,10 +98,11 @@ pub struct Member {
     project: String,
     env: Env,
     settings: Arc<Settings>,
+    /// The subagent and its running turn, if the caller is not a session.
     job: Option<(Subagent, Arc<TurnHandle>)>,
-    /// One of its host's own subagents is calling, or may be.
+    /// Whether the call comes, or may come, from one of the host's own subagents.
     is_nested: bool,
-    /// The fewest hops that its mail has.
+    /// The fewest hops that the mail it sends now has.
     hop: u32,
 }
 
@@ -113,16 +111,17 @@ pub struct Member {
 pub struct Reply {
     pub text: String,
     pub is_error: bool,
-    /// The mail in it, as [`inbox::offers`] names it, which is offered again unless the front confirms that the text reached its host.
+    /// The mail in the text, as [`inbox::offers`] names it. It is offered again unless the front confirms that the text
+    /// reached its host.
     pub offered: Vec<String>,
-    /// The answer is not there yet, and the front is to wait for this.
+    /// Set when the answer is not there yet. The front then asks to wait for this.
     pub pending: Option<Pending>,
     /// A page to open in the owner's browser.
     #[serde(skip)]
     pub page: Option<String>,
 }
 
-/// It holds all that a wait needs, so that the wait can go on under the next server.
+/// What a call is waiting for. It holds all of the wait's state, so that the front can repeat it to the next server.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Pending {
     Mail { filter: Filter, until_ms: i64 },
@@ -139,7 +138,7 @@ impl std::ops::Deref for Bridge {
 }
 
 impl Bridge {
-    /// Reports what an earlier server left unfinished. Nothing is run again.
+    /// Starts the bridge, and reports what an earlier server left unfinished. Nothing is run again.
     pub async fn start(parts: Parts) -> Result<Arc<Self>> {
         let bridge = Arc::new(Self {
             transcripts: transcripts::Transcripts::new(&parts.home),
@@ -156,12 +155,17 @@ impl Bridge {
         bridge.store.write_unsynced(|tx| tx.end_leases(None)).await?;
         bridge.close_abandoned_subagents().await?;
         let (errands, questions) = bridge.store.read(|db| Ok((db.errands()?, db.open_questions()?))).await?;
-        errands.into_iter().for_each(|(subject, peer)| bridge.run_errand(subject, peer));
-        questions.iter().for_each(|question| bridge.keep_deadline(question));
+        for (subject, peer) in errands {
+            bridge.run_errand(subject, peer);
+        }
+        for question in &questions {
+            bridge.schedule_default_answer(question);
+        }
         Ok(bridge)
     }
 
-    /// A process inside a turn is that turn, whichever front it claims to be.
+    /// Works out who is calling a tool. A process inside a turn is that turn's subagent, whichever front it claims to
+    /// be.
     ///
     /// `nested_in` is set when one of the host's own subagents calls, to its session's id if that is known.
     pub async fn member(
@@ -179,10 +183,13 @@ impl Bridge {
         let outside = Error::new(ErrorKind::Forbidden, "Only a session or a subagent has the bridge's tools.");
         let name = live.subagent.clone().ok_or(outside)?;
         let subagent = self.store.read(move |db| db.subagent(&name)).await?;
-        let (agent, cwd, env) = (subagent.agent, live.cwd().to_owned(), live.env().clone());
-        // Not the project's own settings, which a job may be able to write.
+        let agent = subagent.agent;
+        let cwd = live.cwd().to_owned();
+        let env = live.env().clone();
+        // The project's own settings are left out, since a job may be able to write them.
         let settings = Arc::new(Settings::load(&self.home, &env, agent, None)?);
-        let (name, project) = (subagent.name.clone(), subagent.project.clone());
+        let name = subagent.name.clone();
+        let project = subagent.project.clone();
         let job = Some((subagent, live));
         let is_nested = nested_in.is_some();
         Ok(Some(Member { name, agent, session: None, cwd, project, env, settings, job, is_nested, hop: 0 }))
@@ -195,7 +202,8 @@ impl Bridge {
         let mut settings = Settings::load(&self.home, &env, agent, Some(&project.root))?;
         settings.auto_wake = auto_wake.unwrap_or(settings.auto_wake);
         settings.max_jobs = max_jobs.unwrap_or(settings.max_jobs);
-        let (project, env) = (project.id, Env::clone(&env));
+        let project = project.id;
+        let env = Env::clone(&env);
         Ok(Member { name, agent, session, cwd, project, env, settings: settings.into(), job: None, is_nested, hop })
     }
 
@@ -208,7 +216,7 @@ impl Bridge {
         Ok(self.leave_confirmation_to_hook(&member, self.pages.first(&member, reply?)))
     }
 
-    /// For work that nobody waits for, whose failure can only be logged.
+    /// Spawns work that nobody waits for, and logs its failure. `what` completes "could not …".
     fn in_background(what: &'static str, work: impl Future<Output = Result<()>> + Send + 'static) {
         tokio::spawn(async move { work.await.unwrap_or_else(|error| tracing::error!("could not {what}: {error}")) });
     }

@@ -1,12 +1,11 @@
-//! A host's own subagents. They use the bridge under their session's name, but nothing that they see counts as read.
+//! Handles the subagents that a host runs by itself. They use the bridge under their session's name, but nothing that
+//! they see counts as read.
 
 use super::{Bridge, Member, Session, lock};
 use crate::{
     backends::hosts::{Hook, SubagentEvent},
-    model::{
-        Result,
-        mail::{Host, Peer},
-    },
+    mail::model::Peer,
+    model::{Result, mcp_host::Host},
 };
 
 impl Bridge {
@@ -18,14 +17,14 @@ impl Bridge {
         if let (Some(own), Some(_)) = (&own, &named)
             && own.peer.session.is_none()
         {
-            self.dismiss(own).await?;
+            self.forget_front(own).await?;
         }
         let Some(session) = named.or(own) else { return Ok(None) };
         Ok(Some(Member { is_nested: true, ..self.member_of(session)? }))
     }
 
     /// Takes a front off the bridge as if it had never attached.
-    async fn dismiss(&self, session: &Session) -> Result<()> {
+    async fn forget_front(&self, session: &Session) -> Result<()> {
         let _alone = self.naming.lock().await;
         let Some(session) = lock(&self.sessions).extract_if(.., |other| other.gone == session.gone).next() else {
             return Ok(());

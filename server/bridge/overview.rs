@@ -1,12 +1,15 @@
-//! What an agent is told of the bridge as a whole: `peers`, its briefing, `health` and `dashboard`.
+//! The tools that describe the bridge as a whole (`peers`, `health` and `dashboard`), and the briefing of a new
+//! session.
 
 use super::{
     Bridge, Member, Reply, Session, decisions::holds_for, lock, route::sibling_limit, subagents::model::Subagent,
-    tools::Nothing,
+    tools::NoArgs,
 };
 use crate::{
     backends::hosts::{self, Waking},
-    model::{Error, ErrorKind, Result, VERSION, duration, mail::Wait, network::Visitor, now_ms, text},
+    mail::model::Wait,
+    model::{Error, ErrorKind, Result, VERSION, duration, now_ms, text},
+    network::model::Visitor,
     store::Db,
 };
 use serde_json::json;
@@ -15,56 +18,54 @@ use std::{sync::Arc, time::Instant};
 const ERRORS_KEPT: usize = 10;
 
 impl Bridge {
-    pub(super) async fn peers(self: Arc<Self>, member: Member, _: Nothing) -> Result<Reply> {
-        let (name, root) = (member.name.clone(), member.subagent().map_or(&member.name, |own| &own.root).clone());
-        let read = move |db: &Db| {
-            Ok((db.unread_count(&name)?, db.waits(&name)?, db.subagents(Some(&root), 60)?, db.active_subagents()?))
-        };
-        let (unread, waits, mut jobs, mut active) = self.store.read(read).await?;
-        let settings = &member.settings;
+    pub(super) async fn peers(self: Arc<Self>, member: Member, _: NoArgs) -> Result<Reply> {
+        let name = member.name.clone();
+        let root = member.subagent().map_or(&member.name, |own| &own.root).clone();
+        let read = move |db: &Db| Ok((db.unread_count(&name)?, db.waits(&name)?, db.subagents(Some(&root), 60)?));
+        let (unread, waits, mut jobs) = self.store.read(read).await?;
         let mut text = format!("You are {} ({}), with {unread} unread.", member.name, member.agent);
         if let Some(own) = member.subagent() {
-            let grants = if own.send_to.is_empty() { "none".into() } else { own.send_to.join(", ") };
-            text += &format!(
-                "\nParent: {}. Other grants: {grants}. Limit of a thread with a sibling: {}.",
-                own.supervisor,
-                sibling_limit(settings.max_hops)
-            );
-            text += &section(
-                "Siblings",
-                jobs.iter().filter(|it| it.supervisor == own.supervisor && it.name != own.name).map(job_line),
-            );
+            text += &subagent_overview(own, &jobs, member.settings.max_hops);
             jobs.retain(|job| job.supervisor == own.name);
         } else {
-            let delivery = match hosts::waking(member.agent) {
-                Waking::Never => "hooks and `inbox`; this host cannot be woken",
-                _ => "hooks and `inbox`",
-            };
-            let (auto, direct) = (on_or_off(settings.auto_wake), on_or_off(settings.wake_on_direct));
-            text += &format!(
-                " Auto-wake is {auto}, and waking for direct mail is {direct}. Delivery: {delivery}. Up to {} jobs at once.",
-                settings.max_jobs
-            );
-            text += &self.others(&member);
-            for (host, peers) in self.paired_machines().await? {
-                let lines = peers.iter().map(|it| format!("\n- {} ({}) project={}", it.name, it.agent, it.project));
-                text += &format!("\nPaired machine {host} is connected.{}", lines.collect::<String>());
-            }
-            text += &format!(
-                "\nThis project's main session: {}.",
-                self.masters(&member.project).first().map_or("none", String::as_str)
-            );
-            active.retain(|job| job.project == member.project && job.root != member.name);
-            text += &section("Jobs of others in this project", active.iter().map(job_line));
+            text += &self.session_overview(&member).await?;
         }
-        let (going, ended): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.is_active());
-        text += &section("Your jobs", going.into_iter().chain(ended.into_iter().take(10)).map(job_line));
+        let (active, ended): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.is_active());
+        text += &section("Your jobs", active.into_iter().chain(ended.into_iter().take(10)).map(job_line));
         Ok((text + &saved_waits(&waits)).into())
     }
 
-    /// For a session that has just begun.
+    /// The part of `peers` that only a session gets: its settings, and who else is online or at work.
+    async fn session_overview(&self, member: &Member) -> Result<String> {
+        let delivery = match hosts::waking(member.agent) {
+            Waking::Never => "hooks and `inbox`; this host cannot be woken",
+            _ => "hooks and `inbox`",
+        };
+        let mut text = format!(
+            " Auto-wake is {}, and waking for direct mail is {}. Delivery: {delivery}. Up to {} jobs at once.",
+            on_or_off(member.settings.auto_wake),
+            on_or_off(member.settings.wake_on_direct),
+            member.settings.max_jobs
+        );
+        text += &self.other_sessions(member);
+        for (machine, peers) in self.paired_machines().await? {
+            text += &format!("\nPaired machine {machine} is connected.");
+            for peer in peers {
+                text += &format!("\n- {} ({}) project={}", peer.name, peer.agent, peer.project);
+            }
+        }
+        let available = self.masters(&member.project);
+        text += &format!("\nThis project's main session: {}.", available.first().map_or("none", String::as_str));
+        let mut active = self.store.read(|db| db.active_subagents()).await?;
+        active.retain(|job| job.project == member.project && job.root != member.name);
+        Ok(text + &section("Jobs of others in this project", active.iter().map(job_line)))
+    }
+
+    /// What a session is told when it begins: its name, who is online, its saved waits and the decisions that apply to
+    /// it.
     pub(super) async fn briefing(&self, member: Member) -> Result<String> {
-        let (name, project) = (member.name.clone(), member.project.clone());
+        let name = member.name.clone();
+        let project = member.project.clone();
         let read = move |db: &Db| Ok((db.unread_count(&name)?, db.waits(&name)?, db.decisions_in(None)?));
         let (unread, waits, decisions) = self.store.read(read).await?;
         let holding = decisions.iter().filter(|it| {
@@ -76,22 +77,22 @@ impl Bridge {
         });
         let intro = format!("[agent-bridge] On Convene's bridge you are {}, with {unread} unread.", member.name);
         Ok(super::envelope::defused(
-            &(intro + &self.others(&member) + &saved_waits(&waits) + &section("Decisions", decisions)),
+            &(intro + &self.other_sessions(&member) + &saved_waits(&waits) + &section("Decisions", decisions)),
         ))
     }
 
-    /// Those that are connected, with their sessions.
+    /// The name of each paired machine that is connected, with its sessions.
     pub(super) async fn paired_machines(&self) -> Result<Vec<(String, Vec<Visitor>)>> {
         let network = self.network.clone();
         self.store.read(move |db| network.online(db)).await
     }
 
-    fn others(&self, member: &Member) -> String {
+    fn other_sessions(&self, member: &Member) -> String {
         let line = |Session { peer, busy_ms, since_ms, is_available, .. }: Session| {
-            let (state, away) =
-                (if busy_ms.is_some() { "busy" } else { "idle" }, if is_available { "" } else { ", unavailable" });
-            let (up, session) =
-                (duration::display((now_ms() - since_ms) / 1000 * 1000), peer.session.unwrap_or("unknown".into()));
+            let state = if busy_ms.is_some() { "busy" } else { "idle" };
+            let away = if is_available { "" } else { ", unavailable" };
+            let up = duration::display((now_ms() - since_ms) / 1000 * 1000);
+            let session = peer.session.unwrap_or("unknown".into());
             format!(
                 "{} ({}, {state}{away}, up {up}) project={} cwd={} session={session}",
                 peer.name,
@@ -104,11 +105,12 @@ impl Bridge {
         if online.is_empty() { "\nNo other session is online.".into() } else { online }
     }
 
-    pub(super) async fn health(self: Arc<Self>, member: Member, _: Nothing) -> Result<Reply> {
+    pub(super) async fn health(self: Arc<Self>, member: Member, _: NoArgs) -> Result<Reply> {
         let milliseconds = |since: Instant| since.elapsed().as_micros() as f64 / 1000.0;
-        let (asked, mut delays) = (Instant::now(), Vec::new());
+        let asked = Instant::now();
         self.store.read(|db| db.cursor()).await?;
         let round_trip = milliseconds(asked);
+        let mut delays = Vec::new();
         for _ in 0..20 {
             let queued = Instant::now();
             delays.push(tokio::spawn(async move { milliseconds(queued) }).await.map_err(Error::internal)?);
@@ -123,7 +125,7 @@ impl Bridge {
         .into())
     }
 
-    /// Keeps those that are not the caller's doing.
+    /// Keeps an error for `health` to show, unless it is the caller's own doing.
     pub(super) fn note_error(&self, operation: &str, error: &Error) {
         use ErrorKind::{BackendFailed, ConfigInvalid, Internal, JournalFailure, MissingExecutable, Timeout};
         if matches!(error.kind, Internal | JournalFailure | BackendFailed | ConfigInvalid | MissingExecutable | Timeout)
@@ -135,12 +137,24 @@ impl Bridge {
         }
     }
 
-    /// The agent gets a plain link, which opens nothing without the owner's secret.
-    pub(super) async fn dashboard(self: Arc<Self>, member: Member, _: Nothing) -> Result<Reply> {
+    /// Opens the Peers page for the owner. The agent gets a plain link, which opens nothing without the owner's secret.
+    pub(super) async fn dashboard(self: Arc<Self>, member: Member, _: NoArgs) -> Result<Reply> {
         let page = format!("/projects/{}/peers", member.project);
         let text = format!("The atlas is at {}{page}. If it is locked, the user can run `convene open`.", self.origin);
         Ok(Reply { page: Some(page), ..text.into() })
     }
+}
+
+/// The part of `peers` that only a subagent gets: whom it may write to. `jobs` are all those of its session.
+fn subagent_overview(own: &Subagent, jobs: &[Subagent], max_hops: u32) -> String {
+    let grants = if own.send_to.is_empty() { "none".into() } else { own.send_to.join(", ") };
+    let siblings = jobs.iter().filter(|job| job.supervisor == own.supervisor && job.name != own.name);
+    format!(
+        "\nParent: {}. Other grants: {grants}. Limit of a thread with a sibling: {}.{}",
+        own.supervisor,
+        sibling_limit(max_hops),
+        section("Siblings", siblings.map(job_line))
+    )
 }
 
 fn job_line(job: &Subagent) -> String {
@@ -152,7 +166,7 @@ fn saved_waits(waits: &[Wait]) -> String {
     section("Saved waits", waits.iter().map(|wait| format!("resume_id={} {}", wait.id, json!(wait.filter))))
 }
 
-/// Nothing, if it has no lines.
+/// A titled list, or nothing if it has no lines.
 fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
     let lines: String = lines.map(|line| format!("\n- {line}")).collect();
     if lines.is_empty() { lines } else { format!("\n{title}:{lines}") }

@@ -33,14 +33,14 @@ impl Pages {
         page
     }
 
-    /// The page that an earlier one named.
+    /// The page with the name that the footer of an earlier page gave.
     pub fn get(&self, member: &Member, name: &str) -> Result<Reply> {
         let find = || {
             let (id, start) = name.split_once('-')?;
             let start: usize = start.parse().ok()?;
             let results = lock(&self.0);
             let result = results.iter().find(|result| result.id == id && result.reader == member.name)?;
-            result.text.is_char_boundary(start).then(|| result.page(member, start))
+            if result.text.is_char_boundary(start) { Some(result.page(member, start)) } else { None }
         };
         find().ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "That page is no longer kept.")
@@ -61,7 +61,8 @@ impl LongResult {
     }
 
     fn footer(&self, end: usize) -> String {
-        let (id, total) = (&self.id, self.text.len());
+        let id = &self.id;
+        let total = self.text.len();
         format!(
             "\n\n[agent-bridge] That is {end} of {total} bytes. For the rest, call `inbox` with page=\"{id}-{end}\"."
         )

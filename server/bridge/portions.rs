@@ -1,27 +1,28 @@
 //! Chooses how much of a reader's mail goes into one prompt, hook or tool result, so that its host cuts none of it.
 
 use super::envelope;
-use crate::{backends::hosts::Capacity, model::mail::Letter};
+use crate::{backends::hosts::Capacity, mail::model::Letter};
 use std::collections::HashSet;
 
-/// In bytes. A batch of whole messages ends with the one that passes it.
+/// The bytes after which an unlimited batch ends. The message that passes this mark is still included whole.
 const BATCH_SIZE: usize = 100_000;
 /// What is kept free for the sentences before and after the messages.
 const FRAME: Capacity = Capacity { bytes: 800, lines: 20 };
 
-/// The way that mail takes to a model.
+/// How mail reaches a model, which decides how much of it fits.
 #[derive(Clone, Copy)]
 pub enum Channel {
-    /// It takes messages of any length, as a job's prompt does.
+    /// A job's prompt or steering, which takes messages of any length.
     Unlimited,
-    /// It takes whole messages that fit and that its host leaves as they are. The others wait for `inbox`.
+    /// A hook's reply, which takes the whole messages that fit and that the host leaves unaltered. The rest wait for
+    /// `inbox`.
     Hook { capacity: Capacity, escapes_markup: bool },
-    /// It takes whole messages while they fit, or else a part of the first.
+    /// A tool's result, which takes whole messages while they fit, or else a part of the first.
     ToolResult(Capacity),
 }
 
 impl Channel {
-    /// Those of `letters` that it carries, each with the span that it carries of it.
+    /// Picks the letters that this channel carries, each with the span of its body that fits.
     pub fn fill(self, letters: Vec<Letter>) -> Vec<Letter> {
         match self {
             Self::Unlimited => fill_batch(letters),
@@ -92,7 +93,10 @@ fn first_part(mut letter: Letter, capacity: Capacity) -> Letter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::mail::{Host, Kind, Mail};
+    use crate::{
+        mail::model::{Kind, Mail},
+        model::mcp_host::Host,
+    };
 
     fn letter(from: &str, body: &str) -> Letter {
         Letter::unread(Mail::new("p", (from, Host::Codex), "me", Kind::Message, body.into()))

@@ -1,15 +1,19 @@
-//! A tool's parameters as a small, flat JSON Schema, which every host's model can take, and checking against it.
+//! Turns a tool's argument type into a small, flat JSON Schema that every host's model can take, and checks arguments
+//! against it.
 
 use crate::model::{Error, Result, text};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 pub fn of<A: JsonSchema>() -> Value {
-    let settings =
-        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let mut settings = SchemaSettings::draft07();
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
     let mut schema = settings.into_generator().into_root_schema_for::<A>().to_value();
     schema["properties"] = schema.get("properties").cloned().unwrap_or(json!({}));
-    schema.as_object_mut().map(|root| root.shift_remove("description"));
+    if let Some(root) = schema.as_object_mut() {
+        root.shift_remove("description");
+    }
     tidy(&mut schema);
     schema
 }
@@ -37,22 +41,36 @@ fn tidy(schema: &mut Value) {
         fields.shift_remove("anyOf");
         fields.extend(only.clone());
     }
-    fields.get_mut("items").into_iter().for_each(tidy);
-    fields.get_mut("anyOf").and_then(Value::as_array_mut).into_iter().flatten().for_each(tidy);
+    if let Some(items) = fields.get_mut("items") {
+        tidy(items);
+    }
+    if let Some(Value::Array(choices)) = fields.get_mut("anyOf") {
+        for choice in choices {
+            tidy(choice);
+        }
+    }
     if let Some(Value::Object(properties)) = fields.get_mut("properties") {
-        properties.values_mut().for_each(tidy);
+        for property in properties.values_mut() {
+            tidy(property);
+        }
         fields.insert("additionalProperties".into(), false.into());
     }
 }
 
-/// Models and hosts write `null` for what they leave out.
+/// Removes the fields that are `null`, which models and hosts write for what they leave out.
 pub fn drop_nulls(arguments: &mut Value) {
     match arguments {
         Value::Object(fields) => {
             fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }
@@ -63,11 +81,13 @@ pub fn validator(schema: &Value) -> Result<jsonschema::Validator> {
 
 pub fn check(validator: &jsonschema::Validator, arguments: &Value) -> Result<()> {
     let faults = validator.iter_errors(arguments).take(5).map(|fault| {
-        let (place, what) = (fault.instance_path().to_string(), fault.masked_with("it").to_string());
+        let place = fault.instance_path().to_string();
+        let what = fault.masked_with("it").to_string();
         text::head(&if place.is_empty() { what } else { format!("`{}`: {what}", &place[1..]) }, 300)
     });
-    match faults.collect::<Vec<_>>() {
-        faults if faults.is_empty() => Ok(()),
-        faults => Err(Error::invalid(format!("Invalid arguments. {}.", faults.join("; ")))),
+    let faults: Vec<String> = faults.collect();
+    if faults.is_empty() {
+        return Ok(());
     }
+    Err(Error::invalid(format!("Invalid arguments. {}.", faults.join("; "))))
 }

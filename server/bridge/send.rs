@@ -1,17 +1,9 @@
-//! Sending mail, and storing it exactly once.
+//! The `send` and `send_status` tools. A message is stored exactly once, however often its call is repeated.
 
-use super::{
-    Bridge, Member, Reply, envelope, forbidden,
-    portions::Channel,
-    route::Route,
-    subagents::model::{Subagent, is_job_name},
-};
+use super::{Bridge, Member, Reply, envelope, forbidden, portions::Channel, route::Route, subagents::model::Subagent};
 use crate::{
-    model::{
-        Error, ErrorKind, Result, id,
-        mail::{BODY_LIMIT, CONVENE, Host, Kind, Letter, Mail, OWNER, thread_of},
-        network, now_ms, text,
-    },
+    mail::model::{BODY_LIMIT, CONVENE, Kind, Letter, Mail, OWNER, is_job_name, thread_of},
+    model::{Error, ErrorKind, Result, id, mcp_host::Host, network, now_ms, text},
     store::{Db, Tx},
 };
 use schemars::JsonSchema;
@@ -19,11 +11,12 @@ use serde::Deserialize;
 use serde_json::json;
 use std::sync::Arc;
 
-/// Not "ok" or "yes", which may be the very answer that somebody waits for.
+/// Messages that say only this are delivered quietly. "ok" and "yes" are not among them, since somebody may be waiting
+/// for that very answer.
 const BARE_THANKS: [&str; 8] = ["ack", "acknowledged", "thanks", "thank you", "thx", "noted", "got it", "received"];
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-pub struct Sending {
+pub struct SendArgs {
     /// A name, an agent kind, `host/peer`, `project:NAME`, `*`, `jobs:*`, or from a job `parent`
     #[schemars(length(min = 1))]
     pub to: String,
@@ -49,19 +42,25 @@ pub enum Purpose {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Lookup {
+pub struct SendStatusArgs {
     #[schemars(extend("format" = "uuid"))]
     message_id: String,
 }
 
+struct StoredMail {
+    mail: Mail,
+    /// Whether an earlier call with the same `message_id` had stored it already.
+    is_repeat: bool,
+}
+
 impl Bridge {
-    pub(super) async fn send(self: Arc<Self>, member: Member, sending: Sending) -> Result<Reply> {
-        let to = sending.to.clone();
-        if sending.message.trim().is_empty() {
+    pub(super) async fn send(self: Arc<Self>, member: Member, args: SendArgs) -> Result<Reply> {
+        let to = args.to.clone();
+        if args.message.trim().is_empty() {
             return Err(Error::invalid("The message is blank."));
         }
         let is_plain = member.job.is_none() && !to.ends_with('*') && !is_job_name(&to);
-        if !is_plain && (sending.message_id.is_some() || sending.if_no_newer_than.is_some()) {
+        if !is_plain && (args.message_id.is_some() || args.if_no_newer_than.is_some()) {
             return Err(Error::invalid(
                 "`message_id` and `if_no_newer_than` are for mail between sessions, and not for `*`.",
             ));
@@ -75,15 +74,15 @@ impl Bridge {
             }
             Ok(route)
         } else if let Some(job) = member.subagent() {
-            self.route_from_job(job, &sending).await
+            self.route_from_job(job, &args).await
         } else {
             self.route_from_session(&member, &to).await
         };
-        let (mail, was_stored) = self.store_mail(&member, sending, route).await?;
-        self.describe(mail, was_stored).await
+        let stored = self.store_mail(&member, args, route).await?;
+        self.describe_delivery(stored).await
     }
 
-    /// From the atlas, where the owner may write to any job.
+    /// Sends mail from the atlas, where the owner may write to any job.
     pub async fn send_as_owner(
         self: &Arc<Self>,
         project: String,
@@ -92,17 +91,19 @@ impl Bridge {
         reply_to: Option<String>,
     ) -> Result<Mail> {
         text::check_text("message", &message, BODY_LIMIT)?;
-        let (name, env) = (to.clone(), self.environments.of(&project));
+        let name = to.clone();
+        let env = self.environments.of(&project);
         let owner = Member::owner(project, env, Default::default());
         let route = match self.store.read(move |db| db.find_subagent(&name)).await? {
             Some(job) if job.is_active() => Ok(Route::to(job.name)),
             Some(_) => Err(Error::conflict("That job has ended. Continue it from its own page.")),
             None => self.route_from_session(&owner, &to).await,
         };
-        let sending = Sending { to, message, reply_to, ..Sending::default() };
-        Ok(self.store_mail(&owner, sending, route).await?.0)
+        let args = SendArgs { to, message, reply_to, ..SendArgs::default() };
+        Ok(self.store_mail(&owner, args, route).await?.mail)
     }
 
+    /// The reply to mail for a subagent that has ended: its last report, and how to continue it.
     async fn instead_of_writing_to(&self, job: Subagent) -> Result<Reply> {
         let report = self.store.read(move |db| db.mail(&job.report.unwrap_or_default())).await?;
         let report = report.map(|mail| format!("\n\n{}", envelope::defused(&mail.body))).unwrap_or_default();
@@ -110,91 +111,40 @@ impl Bridge {
             .into())
     }
 
-    /// Also says whether it had been stored before. A retry succeeds even if its address no longer has a route.
-    async fn store_mail(&self, member: &Member, sending: Sending, route: Result<Route>) -> Result<(Mail, bool)> {
-        let Sending { to, message, reply_to, conversation_id, if_no_newer_than, message_kind, message_id } = sending;
-        let kind = if message_kind == Some(Purpose::Question) { Kind::Question } else { Kind::Message };
-        let mut mail = Mail { reply_to, ..member.mail(&to, kind, message) };
-        mail.id = message_id.map_or(mail.id, |id| id.to_lowercase());
-        let supervisor = member.subagent().map(|job| job.supervisor.clone());
-        let (capacity, is_nested) = (member.capacity(), member.is_nested);
-        let store = move |tx: &Tx| {
-            if let Some(stored) = tx.mail(&mail.id)? {
-                let content =
-                    |it: &Mail| (it.from.clone(), it.to.clone(), it.body.clone(), it.reply_to.clone(), it.kind);
-                let clash = Error::conflict("That `message_id` belongs to another message.");
-                return if content(&stored) == content(&mail) { Ok(Ok((stored, true))) } else { Err(clash) };
+    /// A repeated call succeeds even if its address no longer has a route, which is why `route` may be an error.
+    async fn store_mail(&self, member: &Member, args: SendArgs, route: Result<Route>) -> Result<StoredMail> {
+        let member = member.clone();
+        // The inner error is a refusal whose notice to the supervisor must still be committed.
+        let store = move |tx: &Tx| -> Result<Result<StoredMail>> {
+            let mut mail = draft(&member, &args);
+            if let Some(mail) = stored_before(tx, &mail)? {
+                return Ok(Ok(StoredMail { mail, is_repeat: true }));
             }
             let route = route?;
-            let parent = mail.reply_to.as_deref().map(|id| known(tx, id, "reply_to")).transpose()?;
-            let thread = conversation_id
-                .filter(|id| !id.is_empty())
-                .or(parent.as_ref().map(|it| thread_of(&it.conversation_id).to_owned()));
-            let fresh =
-                if route.sibling_limit.is_some() { format!("siblings-{}", id::uuid()) } else { mail.id.clone() };
-            (mail.conversation_id, mail.is_direct) = (thread.unwrap_or(fresh), !route.is_to_a_kind);
-            mail.hop = mail.hop.max(parent.as_ref().map_or(0, |parent| parent.hop + 1));
-            if route.sibling_limit.is_some()
-                && let Some(hop) = tx.last_hop_read(&mail.from, &mail.to)?
+            let parent = mail.reply_to.as_deref().map(|id| named_mail(tx, id, "reply_to")).transpose()?;
+            join_thread(tx, &mut mail, args.conversation_id, parent.as_ref(), &route)?;
+            if let Some(id) = &args.if_no_newer_than {
+                must_have_read_up_to(tx, &named_mail(tx, id, "if_no_newer_than")?, &mail, &route)?;
+            }
+            if let Some(limit) = route.sibling_limit
+                && mail.hop >= limit
+                && let Some(own) = member.subagent()
             {
-                mail.hop = mail.hop.max(hop + 1);
+                return Ok(Err(divert_to_supervisor(tx, &mail, limit, &own.supervisor)?));
             }
-            if let Some(seq) =
-                if_no_newer_than.map(|id| known(tx, &id, "if_no_newer_than")).transpose()?.map(|it| it.seq)
-            {
-                for recipient in &route.recipients {
-                    if tx.has_unread_after(&mail.from, seq, recipient, &mail.conversation_id)? {
-                        let stale = Error::conflict("Nothing was sent, since newer mail is unread.");
-                        return Err(stale.hint("Read it with `inbox` first."));
-                    }
-                }
-            }
-            if let (Some(limit), Some(supervisor)) =
-                (route.sibling_limit.filter(|limit| mail.hop >= *limit), supervisor.clone())
-            {
-                let why = format!(
-                    "The thread of {} and {} has reached its limit of {limit}, so this was not sent",
-                    mail.from, mail.to
-                );
-                let notice = Mail::new(
-                    &mail.project,
-                    (CONVENE, Host::Other),
-                    &supervisor,
-                    Kind::Message,
-                    format!("{why}:\n\n{}", mail.body),
-                );
-                return tx
-                    .add_mail(&notice, &[supervisor], &[])
-                    .map(|_| Err(forbidden(format!("{why}. Your supervisor has it."))));
-            }
-            let said = mail.body.trim().trim_end_matches(['.', '!']).to_lowercase();
-            match mail.is_quiet() {
-                false if route.is_quiet || message_kind == Some(Purpose::Note) => mail.conversation_id += ":note",
-                false if BARE_THANKS.contains(&&*said) && mail.from != OWNER => mail.conversation_id += ":ack",
-                _ => {}
-            }
+            mark_if_quiet(&mut mail, route.is_quiet || args.message_kind == Some(Purpose::Note));
             mail.seq = tx.add_mail(&mail, &route.recipients, &route.copies)?;
-            // An answer shows that a look at the inbox has arrived, unless that look had more pages than one.
-            if let Some(parent) = parent
-                && !is_nested
-                && Channel::ToolResult(capacity).fill(vec![Letter::unread(parent.clone())]).iter().all(Letter::is_whole)
-            {
-                tx.mark_read(&mail.from, &[parent.id])?;
+            if let Some(parent) = parent {
+                mark_answered_as_read(tx, &member, parent)?;
             }
-            for job in
-                route.recipients.iter().filter(|name| is_job_name(name) && route.copies.is_empty() && !mail.is_quiet())
-            {
-                tx.change_subagent(job, |job| job.owes_answer |= supervisor.as_ref() != Some(&job.name))?;
-            }
-            if supervisor.is_some() && route.copies.is_empty() && !mail.is_quiet() {
-                tx.change_subagent(&mail.from, |job| job.owes_answer = false)?;
-            }
-            Ok(Ok((mail, false)))
+            note_who_owes_an_answer(tx, &member, &mail, &route)?;
+            Ok(Ok(StoredMail { mail, is_repeat: false }))
         };
         self.store.write(store).await?
     }
 
-    async fn describe(&self, mail: Mail, was_stored: bool) -> Result<Reply> {
+    /// Tells the sender what will become of the message at each recipient.
+    async fn describe_delivery(&self, StoredMail { mail, is_repeat }: StoredMail) -> Result<Reply> {
         let sent = mail.clone();
         let read = move |db: &Db| {
             let receipts = db.receipts(sent.seq)?;
@@ -207,10 +157,10 @@ impl Bridge {
             Ok((copies, is_behind))
         };
         let (copies, is_behind) = self.store.read(read).await?;
-        let again = if was_stored { " had been stored already" } else { " is stored" };
+        let again = if is_repeat { " had been stored already" } else { " is stored" };
         let mut text = format!("Message {}{again}, in conversation {}.", mail.id, mail.conversation_id);
         for (recipient, letter) in copies {
-            text += &format!("\n- {recipient}: {}", self.prospect(&recipient, &letter).await);
+            text += &format!("\n- {recipient}: {}", self.delivery_outlook(&recipient, &letter).await);
         }
         if is_behind {
             text += "\nYou have unread mail from them or in this thread: see `inbox`.";
@@ -218,7 +168,7 @@ impl Bridge {
         Ok(text.into())
     }
 
-    async fn prospect(&self, recipient: &str, letter: &Letter) -> &'static str {
+    async fn delivery_outlook(&self, recipient: &str, letter: &Letter) -> &'static str {
         let network = self.network.clone();
         if let Some((host, peer)) = network::split(recipient) {
             return self
@@ -243,7 +193,11 @@ impl Bridge {
         }
     }
 
-    pub(super) async fn send_status(self: Arc<Self>, member: Member, Lookup { message_id }: Lookup) -> Result<Reply> {
+    pub(super) async fn send_status(
+        self: Arc<Self>,
+        member: Member,
+        SendStatusArgs { message_id }: SendStatusArgs,
+    ) -> Result<Reply> {
         let read = move |db: &Db| {
             let mail = db.mail(&message_id.to_lowercase())?;
             if mail.as_ref().is_some_and(|mail| mail.from != member.name) {
@@ -257,6 +211,106 @@ impl Bridge {
     }
 }
 
-fn known(db: &Db, id: &str, parameter: &str) -> Result<Mail> {
+fn draft(member: &Member, args: &SendArgs) -> Mail {
+    let kind = if args.message_kind == Some(Purpose::Question) { Kind::Question } else { Kind::Message };
+    let mut mail = Mail { reply_to: args.reply_to.clone(), ..member.mail(&args.to, kind, args.message.clone()) };
+    if let Some(id) = &args.message_id {
+        mail.id = id.to_lowercase();
+    }
+    mail
+}
+
+/// The stored message that has this one's id. It is an error if that one says something else.
+fn stored_before(db: &Db, mail: &Mail) -> Result<Option<Mail>> {
+    let Some(stored) = db.mail(&mail.id)? else { return Ok(None) };
+    let is_same = stored.from == mail.from
+        && stored.to == mail.to
+        && stored.body == mail.body
+        && stored.reply_to == mail.reply_to
+        && stored.kind == mail.kind;
+    if is_same { Ok(Some(stored)) } else { Err(Error::conflict("That `message_id` belongs to another message.")) }
+}
+
+/// Puts the message in the named conversation, or its parent's, or a new one, and counts its hops.
+fn join_thread(db: &Db, mail: &mut Mail, named: Option<String>, parent: Option<&Mail>, route: &Route) -> Result<()> {
+    mail.is_direct = !route.is_to_a_kind;
+    mail.conversation_id = match (named, parent) {
+        (Some(named), _) if !named.is_empty() => named,
+        (_, Some(parent)) => thread_of(&parent.conversation_id).to_owned(),
+        _ if route.sibling_limit.is_some() => format!("siblings-{}", id::uuid()),
+        _ => mail.id.to_string(),
+    };
+    if let Some(parent) = parent {
+        mail.hop = mail.hop.max(parent.hop + 1);
+    }
+    if route.sibling_limit.is_some()
+        && let Some(hop) = db.last_hop_read(&mail.from, &mail.to)?
+    {
+        mail.hop = mail.hop.max(hop + 1);
+    }
+    Ok(())
+}
+
+/// Refuses `mail` if its sender has unread mail after `last_seen`, from a recipient or in the same conversation.
+fn must_have_read_up_to(db: &Db, last_seen: &Mail, mail: &Mail, route: &Route) -> Result<()> {
+    for recipient in &route.recipients {
+        if db.has_unread_after(&mail.from, last_seen.seq, recipient, &mail.conversation_id)? {
+            return Err(
+                Error::conflict("Nothing was sent, since newer mail is unread.").hint("Read it with `inbox` first.")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Gives the supervisor a message that is over the limit for two siblings, and returns the refusal for its sender.
+fn divert_to_supervisor(tx: &Tx, mail: &Mail, limit: u32, supervisor: &str) -> Result<Error> {
+    let why =
+        format!("The thread of {} and {} has reached its limit of {limit}, so this was not sent", mail.from, mail.to);
+    let body = format!("{why}:\n\n{}", mail.body);
+    let notice = Mail::new(&mail.project, (CONVENE, Host::Other), supervisor, Kind::Message, body);
+    tx.add_mail(&notice, &[supervisor.to_owned()], &[])?;
+    Ok(forbidden(format!("{why}. Your supervisor has it.")))
+}
+
+/// Adds the suffix to the conversation's id that makes a note, or a bare thanks, wake nobody.
+fn mark_if_quiet(mail: &mut Mail, is_note: bool) {
+    if mail.is_quiet() {
+        return;
+    }
+    let words = mail.body.trim().trim_end_matches(['.', '!']).to_lowercase();
+    if is_note {
+        mail.conversation_id += ":note";
+    } else if BARE_THANKS.contains(&&*words) && mail.from != OWNER {
+        mail.conversation_id += ":ack";
+    }
+}
+
+/// An answer proves that the sender has seen what it answers, unless that is too long for one tool result.
+fn mark_answered_as_read(tx: &Tx, member: &Member, answered: Mail) -> Result<()> {
+    let carried = Channel::ToolResult(member.capacity()).fill(vec![Letter::unread(answered.clone())]);
+    if !member.is_nested && carried.iter().all(Letter::is_whole) {
+        tx.mark_read(&member.name, &[answered.id])?;
+    }
+    Ok(())
+}
+
+/// A subagent owes an answer from when someone above it writes to it until it writes back.
+fn note_who_owes_an_answer(tx: &Tx, member: &Member, mail: &Mail, route: &Route) -> Result<()> {
+    if !route.copies.is_empty() || mail.is_quiet() {
+        return Ok(());
+    }
+    let supervisor = member.subagent().map(|own| &own.supervisor);
+    for recipient in route.recipients.iter().filter(|name| is_job_name(name)) {
+        tx.change_subagent(recipient, |job| job.owes_answer |= supervisor != Some(&job.name))?;
+    }
+    if supervisor.is_some() {
+        tx.change_subagent(&mail.from, |job| job.owes_answer = false)?;
+    }
+    Ok(())
+}
+
+/// The message whose id was given in the tool's `parameter`.
+fn named_mail(db: &Db, id: &str, parameter: &str) -> Result<Mail> {
     db.mail(id)?.ok_or(Error::new(ErrorKind::NotFound, format!("`{parameter}` is not the id of a message.")))
 }

@@ -1,16 +1,12 @@
-//! Who is online: a front attaches, is given a name, and holds it until it goes.
+//! Tracks which sessions are online: a session's front attaches, is given a name, and holds that name until it goes.
 
-use super::{
-    Bridge, Member, Reply, Settings, hooks::Unconfirmed, hops::TurnCause, lock, subagents::model::is_job_name,
-};
+use super::{Bridge, Member, Reply, Settings, hooks::Unconfirmed, hops::TurnCause, lock};
 use crate::{
     backends::hosts::{self, Waking},
     host::{files, git, platform},
-    model::{
-        Env, Error, ErrorKind, Result,
-        mail::{CONVENE, Host, OWNER, Peer},
-        now_ms,
-    },
+    mail::model::{CONVENE, OWNER, Peer, is_job_name},
+    model::{Env, Error, ErrorKind, Result, mcp_host::Host, now_ms, project::Project},
+    store::Tx,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,7 +22,7 @@ const SILENCE_MS: i64 = 10 * 60 * 1000;
 /// What a front says of itself.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Hello {
-    /// Random, and the same under every server.
+    /// The front's own random id, which stays the same when it attaches to the next server.
     pub front: String,
     pub agent: Host,
     pub cwd: PathBuf,
@@ -42,14 +38,15 @@ pub struct Origin {
     pub is_headless: bool,
 }
 
+/// A session that is online.
 #[derive(Clone)]
 pub struct Session {
     pub peer: Peer,
     pub since_ms: i64,
-    /// When a hook last showed it at work, unless one has shown it stop since.
+    /// When a hook last showed the session at work, unless a later one has shown it stop.
     pub busy_ms: Option<i64>,
     pub is_available: bool,
-    /// Fires when it has gone, or another front has taken its place.
+    /// Fires when the session has gone, or another front has taken its place.
     pub gone: CancellationToken,
     pub front: String,
     pub(super) env: Arc<Env>,
@@ -59,7 +56,7 @@ pub struct Session {
     pub(super) waiter: super::hooks::Waiter,
     /// What was stored under its name before it attached.
     pub(super) predecessor: Option<Arc<Peer>>,
-    /// One of its hooks has reached this server.
+    /// Whether one of its hooks has reached this server.
     pub(super) has_hooks: bool,
     pub(super) turn_cause: TurnCause,
     /// How often its model has tried to stop since it last took a step. `None` if that was under another server.
@@ -74,55 +71,41 @@ impl Session {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Main {
+pub struct ProjectMainArgs {
     #[schemars(length(min = 1, max = 64))]
     to: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Availability {
+pub struct AvailabilityArgs {
     unavailable: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct AutoWake {
+pub struct AutoWakeArgs {
     enabled: bool,
 }
 
 impl Bridge {
+    /// Puts the session of the front with process id `pid` online, under the name that it had before or a free one.
     pub async fn attach(self: &Arc<Self>, hello: Hello, pid: i32) -> Result<Session> {
-        let Hello { front, agent, session, .. } = hello;
         let cwd = files::existing_folder(&hello.cwd, "session's folder")?;
         let project = git::project(&cwd);
         // Hosts strip the environment of their MCP servers, and a job needs the whole of one.
-        let env: Env = self
-            .environments
-            .of(&project.id)
-            .iter()
-            .filter(|(name, _)| *name != "AGENT_BRIDGE_NAME")
-            .chain(hello.env.iter())
-            .collect();
-        let wanted = Settings::load(&self.home, &env, agent, Some(&project.root))?.name;
-        let is_own_choice = wanted.is_some() && wanted == Settings::load(&self.home, &env, agent, None)?.name;
+        let last_known = self.environments.of(&project.id);
+        let env: Env =
+            last_known.iter().filter(|(name, _)| *name != "AGENT_BRIDGE_NAME").chain(hello.env.iter()).collect();
 
         let _alone = self.naming.lock().await;
         let known = self.store.read(|db| db.peers_seen_since(0)).await?;
-        let is_same_front = |peer: &&Peer| peer.front.as_ref().is_some_and(|(id, _)| *id == front);
-        let is_same_session = |peer: &&Peer| peer.agent == agent && session.is_some() && peer.session == session;
-        let returning = known.iter().find(is_same_front);
-        let name = match returning.or(known.iter().find(is_same_session)) {
-            Some(peer) => peer.name.clone(),
-            None => {
-                let here = project.id.clone();
-                let kept = self.store.read(move |db| db.names_kept_outside(&here, now_ms() - CLAIM_MS)).await?;
-                let wanted = wanted.unwrap_or_else(|| default_name(agent, &project.name));
-                free_name(&wanted, &known, if is_own_choice { &[] } else { &kept })
-            }
-        };
+        let name = self.choose_name(&hello, &project, &env, &known).await?;
+        let Hello { front, agent, session, .. } = hello;
+        let returning = known.iter().find(|peer| is_held_by(peer, &front));
         let earlier = known.iter().find(|peer| peer.name == name);
-        let is_successor =
-            earlier.and_then(|it| it.session.as_ref()).zip(session.as_ref()).is_some_and(|(was, is)| was != is)
-                && returning.is_none();
+        let is_new = returning.is_none();
+        let earlier_session = earlier.and_then(|peer| peer.session.as_ref());
+        let is_other_conversation =
+            is_new && earlier_session.zip(session.as_ref()).is_some_and(|(was, now)| was != now);
         let peer = Peer {
             session: returning.and_then(|peer| peer.session.clone()).or(session),
             front: Some((front.clone(), pid)),
@@ -143,7 +126,7 @@ impl Bridge {
             front,
             env: Arc::new(env),
             host_pid: platform::ancestors(pid).get(1).copied(),
-            is_briefed: returning.is_some(),
+            is_briefed: !is_new,
             waiter: Default::default(),
             predecessor: earlier.cloned().map(Arc::new),
             has_hooks: false,
@@ -151,29 +134,47 @@ impl Bridge {
             stops_in_a_row: None,
             unconfirmed: Vec::new(),
         };
-        {
-            let mut sessions = lock(&self.sessions);
-            sessions.extract_if(.., |other| other.peer.name == peer.name).for_each(|replaced| replaced.gone.cancel());
-            sessions.push(session.clone());
+        self.put_online(session.clone());
+        if let Err(error) = self.store.write(move |tx| store_arrival(tx, &peer, is_new, is_other_conversation)).await {
+            lock(&self.sessions).retain(|other| other.front != session.front);
+            return Err(error);
         }
-        let is_new = returning.is_none();
-        let stored = self.store.write(move |tx| {
-            tx.end_leases(Some(&peer.name))?;
-            tx.claim_mail(&peer.name, peer.agent, if is_new { now_ms() - CLAIM_MS } else { 0 })?;
-            if is_new {
-                tx.forget_parts_given(&peer.name)?;
-            }
-            tx.waits(&peer.name)?.iter().filter(|_| is_successor).try_for_each(|wait| tx.remove_wait(&wait.id))?;
-            tx.save_peer(&peer)
-        });
-        stored.await.inspect_err(|_| lock(&self.sessions).retain(|other| other.front != session.front))?;
         if hosts::waking(agent) == Waking::ByCommand {
             self.wake_by_command(&session);
         }
         Ok(session)
     }
 
-    /// Its name is free again, its mail waits, and the calls that it was waiting on end.
+    /// The name that this front or this vendor session had before, or else a free one.
+    async fn choose_name(&self, hello: &Hello, project: &Project, env: &Env, known: &[Peer]) -> Result<String> {
+        let wanted = Settings::load(&self.home, env, hello.agent, Some(&project.root))?.name;
+        let same_front = known.iter().find(|peer| is_held_by(peer, &hello.front));
+        let is_same_session =
+            |peer: &&Peer| peer.agent == hello.agent && hello.session.is_some() && peer.session == hello.session;
+        if let Some(peer) = same_front.or(known.iter().find(is_same_session)) {
+            return Ok(peer.name.clone());
+        }
+        // Only a name that the user chose, as opposed to the project, may be taken from another project's session.
+        let is_users_choice = wanted.is_some() && wanted == Settings::load(&self.home, env, hello.agent, None)?.name;
+        let mut kept = Vec::new();
+        if !is_users_choice {
+            let here = project.id.clone();
+            kept = self.store.read(move |db| db.names_kept_outside(&here, now_ms() - CLAIM_MS)).await?;
+        }
+        Ok(free_name(&wanted.unwrap_or_else(|| default_name(hello.agent, &project.name)), known, &kept))
+    }
+
+    /// Adds a session, in place of any that has its name.
+    fn put_online(&self, session: Session) {
+        let mut sessions = lock(&self.sessions);
+        for replaced in sessions.extract_if(.., |other| other.peer.name == session.peer.name) {
+            replaced.gone.cancel();
+        }
+        sessions.push(session);
+    }
+
+    /// Takes a session offline. Its name is free again, its mail waits, and the subagents that its calls were waiting
+    /// for are stopped.
     pub async fn detach(&self, session: &Session) -> Result<()> {
         let _alone = self.naming.lock().await;
         let left = lock(&self.sessions).extract_if(.., |other| other.gone == session.gone).next();
@@ -204,16 +205,20 @@ impl Bridge {
     pub(super) fn session_behind(&self, origin: &Origin, pid: i32) -> Option<Session> {
         let mut sessions = self.sessions();
         sessions.retain(|session| session.peer.agent == origin.agent);
-        let by_id = sessions.iter().find(|it| origin.session.is_some() && it.peer.session == origin.session);
+        if origin.session.is_some()
+            && let Some(session) = sessions.iter().find(|session| session.peer.session == origin.session)
+        {
+            return Some(session.clone());
+        }
         // A script's CLI may be running under a person's, whose mail is not for it.
-        let by_process = || {
-            let hosts = platform::ancestors(pid).into_iter().filter(|_| !origin.is_headless);
-            hosts.filter_map(|pid| sessions.iter().rfind(|session| session.host_pid == Some(pid))).next()
-        };
-        by_id.or_else(by_process).cloned()
+        if origin.is_headless {
+            return None;
+        }
+        let hosted_by = |pid| sessions.iter().rfind(|session| session.host_pid == Some(pid));
+        platform::ancestors(pid).into_iter().find_map(hosted_by).cloned()
     }
 
-    /// The names of those that take a project's mail, its main session first.
+    /// The names of a project's sessions that are available for its mail, its main session first.
     pub fn masters(&self, project: &str) -> Vec<String> {
         let sessions = lock(&self.sessions);
         sessions
@@ -226,11 +231,12 @@ impl Bridge {
     /// Changes a session that is online, and stores what is kept of it.
     pub(super) async fn change_session(&self, name: &str, change: impl FnOnce(&mut Session)) -> Result<()> {
         let _alone = self.naming.lock().await;
-        let peer = lock(&self.sessions).iter_mut().find(|session| session.peer.name == name).map(|session| {
+        let peer = self.with_session(name, |session| {
             change(session);
             session.peer.clone()
         });
-        self.store.write_unsynced(move |tx| peer.iter().try_for_each(|peer| tx.save_peer(peer))).await
+        let Some(peer) = peer else { return Ok(()) };
+        self.store.write_unsynced(move |tx| tx.save_peer(&peer)).await
     }
 
     /// Changes what is only in memory of a session. `None` if it has gone.
@@ -238,7 +244,7 @@ impl Bridge {
         lock(&self.sessions).iter_mut().find(|session| session.peer.name == name).map(change)
     }
 
-    /// Some hosts tell their session's id only with a call.
+    /// Records the id of a member's vendor session, which some hosts tell only with a call.
     pub async fn learn_session(&self, member: &Member, id: Option<String>) -> Result<()> {
         match id.filter(|id| member.job.is_none() && member.session.as_ref() != Some(id)) {
             Some(id) => self.change_session(&member.name, |session| session.peer.session = Some(id)).await,
@@ -246,11 +252,16 @@ impl Bridge {
         }
     }
 
-    pub(super) async fn project_main(self: Arc<Self>, member: Member, Main { to }: Main) -> Result<Reply> {
+    pub(super) async fn project_main(
+        self: Arc<Self>,
+        member: Member,
+        ProjectMainArgs { to }: ProjectMainArgs,
+    ) -> Result<Reply> {
         if self.online(&to)?.peer.project.id != member.project {
             return Err(Error::invalid(format!("{to} is in another project.")));
         }
-        self.make_main(&to).await.map(|()| format!("{to} is this project's main session.").into())
+        self.make_main(&to).await?;
+        Ok(format!("{to} is this project's main session.").into())
     }
 
     pub(super) async fn make_main(&self, name: &str) -> Result<()> {
@@ -258,27 +269,48 @@ impl Bridge {
         self.store.write_unsynced(|tx| tx.note_bridge_change()).await
     }
 
-    pub(super) async fn set_availability(self: Arc<Self>, member: Member, it: Availability) -> Result<Reply> {
+    pub(super) async fn set_availability(self: Arc<Self>, member: Member, it: AvailabilityArgs) -> Result<Reply> {
         self.change_session(&member.name, |session| session.is_available = !it.unavailable).await?;
-        Ok(match it.unavailable {
-            true => "Mail from your jobs and for your project now goes to another of its sessions, if there is one.",
-            false => "You take mail from your jobs and for your project again.",
+        if it.unavailable {
+            return Ok(
+                "Mail from your jobs and for your project now goes to another of its sessions, if there is one.".into(),
+            );
         }
-        .into())
+        Ok("You take mail from your jobs and for your project again.".into())
     }
 
-    pub(super) async fn set_auto_wake(self: Arc<Self>, member: Member, it: AutoWake) -> Result<Reply> {
+    pub(super) async fn set_auto_wake(self: Arc<Self>, member: Member, it: AutoWakeArgs) -> Result<Reply> {
         self.change_session(&member.name, |session| session.peer.auto_wake = Some(it.enabled)).await?;
         Ok(format!("Auto-wake is {} for {}.", if it.enabled { "on" } else { "off" }, member.name).into())
     }
 }
 
+fn is_held_by(peer: &Peer, front: &str) -> bool {
+    peer.front.as_ref().is_some_and(|(id, _)| id == front)
+}
+
+/// Stores a peer that has attached, and gives it the mail that waits. `is_new` is false for a front that only finds
+/// the server again.
+fn store_arrival(tx: &Tx, peer: &Peer, is_new: bool, is_other_conversation: bool) -> Result<()> {
+    tx.end_leases(Some(&peer.name))?;
+    tx.claim_mail(&peer.name, peer.agent, if is_new { now_ms() - CLAIM_MS } else { 0 })?;
+    if is_new {
+        tx.forget_parts_given(&peer.name)?;
+    }
+    if is_other_conversation {
+        for wait in tx.waits(&peer.name)? {
+            tx.remove_wait(&wait.id)?;
+        }
+    }
+    tx.save_peer(peer)
+}
+
 /// Whether a session could have this name, which no other form of address has.
 pub fn is_session_name(name: &str) -> bool {
-    crate::model::mail::is_name(name)
+    crate::model::checked::is_name(name)
         && !is_job_name(name)
         && name.parse::<Host>().is_err()
-        && ![OWNER, CONVENE, crate::model::room::HUMAN, "parent"].contains(&name)
+        && ![OWNER, CONVENE, crate::model::author::HUMAN, "parent"].contains(&name)
 }
 
 fn default_name(agent: Host, folder: &str) -> String {
@@ -288,8 +320,10 @@ fn default_name(agent: Host, folder: &str) -> String {
     format!("{agent}-{}", if plain.is_empty() { "session" } else { &plain })
 }
 
-/// A front that is alive keeps its name, though it may not have found this server yet. So does another project,
-/// since a name brings its jobs and its mail with it.
+/// `wanted`, or else the first free name that is made by adding a number to it.
+///
+/// A front that is alive keeps its name, though it may not have found this server yet. The names in `kept` stay with
+/// other projects, since a name brings its jobs and its mail with it.
 fn free_name(wanted: &str, known: &[Peer], kept: &[String]) -> String {
     let is_held = |peer: &Peer| peer.front.as_ref().is_some_and(|(_, pid)| platform::is_running(*pid));
     let is_free = |name: &String| {

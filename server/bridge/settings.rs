@@ -2,19 +2,17 @@
 
 use crate::{
     host::{Home, config::Config, files},
-    model::{
-        Effort, Env, Error, ErrorKind, Result,
-        mail::{Host, is_name},
-        text,
-    },
+    model::{Effort, Env, Error, ErrorKind, Result, checked::is_name, mcp_host::Host, text},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::{collections::BTreeMap, path::Path};
 
-/// A project's file comes with its code, so it has no say in permissions, and a mistake in it stops nothing.
+/// The settings that a project's own file may set. That file comes with the code, so it has no say in permissions, and
+/// a mistake in it stops nothing.
 const FOR_PROJECTS: &str = "name claude_model codex_model opencode_model antigravity_model effort codex_subagents \
                             project_groups auto_wake wake_on_direct linger_sec max_hops";
+/// The settings that an `AGENT_BRIDGE_*` variable can set.
 const FROM_ENVIRONMENT: &str =
     "name auto_wake wake_on_direct max_hops max_jobs max_delegate_depth auto_approve_tools linger_sec";
 
@@ -26,7 +24,7 @@ pub struct Settings {
     pub wake_on_direct: bool,
     pub max_hops: u32,
     pub linger_sec: u32,
-    /// The sessions of a project may control one another's jobs.
+    /// Whether the sessions of a project may control one another's jobs.
     pub project_groups: bool,
     pub max_jobs: usize,
     pub max_delegate_depth: u8,
@@ -106,14 +104,15 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// For a session of `agent`. The files are read afresh, so an edit holds at once.
+    /// Loads the settings for a session of `agent`. The files are read afresh, so an edit holds at once.
     pub fn load(home: &Home, env: &Env, agent: Host, project: Option<&Path>) -> Result<Self> {
         let mut layers = Layers { known: json!(Self::default()), ..Layers::default() };
-        let theirs = env.path("AGENT_BRIDGE_HOME").or(env.path("HOME").map(|home| home.join(".agent-bridge")));
-        for (folder, is_projects) in [(theirs, false), (project.map(|root| root.join(".agent-bridge")), true)] {
+        let agent_bridge = env.path("AGENT_BRIDGE_HOME").or(env.path("HOME").map(|home| home.join(".agent-bridge")));
+        for (folder, is_project_file) in [(agent_bridge, false), (project.map(|root| root.join(".agent-bridge")), true)]
+        {
             if let Some(file) = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists()) {
-                match layers.add_agent_bridges(&file, agent, is_projects) {
-                    Err(fault) if is_projects => layers.unused.push(fault.message),
+                match layers.add_agent_bridge_file(&file, agent, is_project_file) {
+                    Err(fault) if is_project_file => layers.unused.push(fault.message),
                     added => added?,
                 }
             }
@@ -155,11 +154,12 @@ impl Settings {
         }
     }
 
-    /// Keeps the rest of the file as it was written.
+    /// Writes `max_jobs` to `config.toml`, and keeps the rest of that file as it was written.
     pub fn save_max_jobs(home: &Home, count: usize) -> Result<()> {
         Config::edit(home, "bridge", |table| table["max_jobs"] = toml_edit::value(count as i64))
     }
 
+    /// The first rule that these values break, if they break one.
     fn fault(&self) -> Option<&'static str> {
         let slots_fit = self.resource_slots.iter().all(|(name, count)| is_name(name) && (1..=100).contains(count));
         let is_effort = |target: &Host| self.effort(*target).is_none_or(|it| it.parse::<Effort>().is_ok());
@@ -180,9 +180,10 @@ impl Settings {
     }
 }
 
-/// Later values replace earlier ones.
+/// The settings as they are gathered from each source in turn. A later value replaces an earlier one.
 #[derive(Default)]
 struct Layers {
+    /// The default of every setting, by name.
     known: Value,
     chosen: Map<String, Value>,
     /// By setting, the mistakes in agent-bridge's own file that nothing has replaced.
@@ -191,20 +192,23 @@ struct Layers {
 }
 
 impl Layers {
-    fn add_agent_bridges(&mut self, file: &Path, agent: Host, is_projects: bool) -> Result<()> {
-        let (place, text) = (file.display().to_string(), files::read_text(file, 1 << 20)?);
+    fn add_agent_bridge_file(&mut self, file: &Path, agent: Host, is_project_file: bool) -> Result<()> {
+        let place = file.display().to_string();
+        let text = files::read_text(file, 1 << 20)?;
         let text = if text.trim().is_empty() { "{}" } else { &text };
         let all: Map<String, Value> = serde_json::from_str(text).map_err(|cause| invalid(&place, cause))?;
         let own = all.get(&agent.to_string()).and_then(Value::as_object).into_iter().flatten();
         for (key, value) in all.iter().filter(|(key, _)| key.parse::<Host>().is_err()).chain(own) {
-            let ours = snake_case(key);
-            if self.known.get(&ours).is_none() || is_projects && !FOR_PROJECTS.split(' ').any(|key| key == ours) {
+            let setting = snake_case(key);
+            if self.known.get(&setting).is_none()
+                || is_project_file && !FOR_PROJECTS.split(' ').any(|key| key == setting)
+            {
                 self.unused.push(format!("{place}: {key}"));
             } else if !value.is_null() {
                 match self.set(&place, key, value.clone()) {
                     Ok(()) => {}
-                    Err(fault) if is_projects => self.unused.push(fault.message),
-                    Err(fault) => drop(self.faults.insert(ours, fault)),
+                    Err(fault) if is_project_file => self.unused.push(fault.message),
+                    Err(fault) => drop(self.faults.insert(setting, fault)),
                 }
             }
         }
@@ -212,25 +216,30 @@ impl Layers {
     }
 
     fn set(&mut self, place: &str, key: &str, value: Value) -> Result<()> {
-        let ours = snake_case(key);
-        if self.known.get(&ours).is_none() {
+        let setting = snake_case(key);
+        if self.known.get(&setting).is_none() {
             let known = self.known.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
             return Err(invalid(&place, format!("there is no setting `{}`", text::head(key, 80))).suggest(key, known));
         }
-        let alone = serde_json::from_value::<Settings>(json!({&ours: value})).map_err(|cause| cause.to_string());
+        let alone = serde_json::from_value::<Settings>(json!({&setting: value})).map_err(|cause| cause.to_string());
         if let Some(fault) = alone.map_or_else(Some, |settings| settings.fault().map(String::from)) {
             return Err(invalid(&place, format!("`{key}`: {}", text::head(&fault, 200))));
         }
-        self.faults.remove(&ours);
-        self.chosen.insert(ours, value);
+        self.faults.remove(&setting);
+        self.chosen.insert(setting, value);
         Ok(())
     }
 }
 
 fn snake_case(key: &str) -> String {
-    key.chars()
-        .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]))
-        .collect()
+    let mut snake = String::new();
+    for c in key.chars() {
+        if c.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        snake.push(c.to_ascii_lowercase());
+    }
+    snake
 }
 
 fn invalid(place: &impl std::fmt::Display, cause: impl std::fmt::Display) -> Error {
@@ -241,12 +250,14 @@ fn invalid(place: &impl std::fmt::Display, cause: impl std::fmt::Display) -> Err
 mod tests {
     use super::*;
 
-    fn load(own: &str, theirs: &str, projects: &str, variables: &[(&str, &str)]) -> Result<Settings> {
+    fn load(own: &str, agent_bridge: &str, projects: &str, variables: &[(&str, &str)]) -> Result<Settings> {
         let folder = tempfile::tempdir().unwrap();
         let at = |name| folder.path().join(name);
-        for (name, text) in
-            [("config.toml", own), (".agent-bridge/config.json", theirs), ("p/.agent-bridge/config.json", projects)]
-        {
+        for (name, text) in [
+            ("config.toml", own),
+            (".agent-bridge/config.json", agent_bridge),
+            ("p/.agent-bridge/config.json", projects),
+        ] {
             files::write_private(&at(name), text).unwrap();
         }
         let mut env: Env = variables.iter().copied().collect();
@@ -256,11 +267,12 @@ mod tests {
 
     #[test]
     fn the_nearest_setting_wins_and_a_project_cannot_grant_anything() {
-        let theirs = r#"{"maxHops": 1, "maxJobs": 2, "lingerSec": 3, "codex": {"lingerSec": 4}, "claude": {"name": "no"},
+        let agent_bridge = r#"{"maxHops": 1, "maxJobs": 2, "lingerSec": 3, "codex": {"lingerSec": 4}, "claude": {"name": "no"},
                          "effort": {"codex": "low"}, "claudeModel": null, "dashboardPort": 1}"#;
         let projects = r#"{"autoWake": true, "codexSandbox": "danger-full-access"}"#;
         let it =
-            load("[bridge]\nmax_hops = 9\nmax_jobs = 9", theirs, projects, &[("AGENT_BRIDGE_MAX_JOBS", "7")]).unwrap();
+            load("[bridge]\nmax_hops = 9\nmax_jobs = 9", agent_bridge, projects, &[("AGENT_BRIDGE_MAX_JOBS", "7")])
+                .unwrap();
         assert_eq!((it.max_hops, it.max_jobs, it.linger_sec, it.auto_wake, &it.name), (9, 7, 4, true, &None));
         assert_eq!((it.effort(Host::Codex), it.effort(Host::Claude)), (Some("low".into()), None));
         assert!(it.codex_sandbox.is_none());
@@ -278,7 +290,7 @@ mod tests {
 
     #[test]
     fn a_mistake_is_named_with_its_place() {
-        for (own, theirs, variable, cause) in [
+        for (own, agent_bridge, variable, cause) in [
             ("[bridge]\nmax_hop = 1", "", "", "config.toml: [bridge]: there is no setting `max_hop`"),
             ("[bridge]\nmax_jobs = 0", "", "", "`max_jobs`: it must be from 1 to 50"),
             ("", r#"{"maxHops": "six"}"#, "", "config.json: `maxHops`: invalid type"),
@@ -286,7 +298,7 @@ mod tests {
             ("", "{", "", "config.json: EOF"),
             ("", "", "many", "AGENT_BRIDGE_MAX_HOPS: `max_hops`"),
         ] {
-            let message = load(own, theirs, "", &[("AGENT_BRIDGE_MAX_HOPS", variable)]).err().unwrap().message;
+            let message = load(own, agent_bridge, "", &[("AGENT_BRIDGE_MAX_HOPS", variable)]).err().unwrap().message;
             assert!(message.contains(cause), "{message}");
         }
     }

@@ -1,10 +1,10 @@
 //! Resource slots: a voluntary queue for things that only so many may use at once.
 
-use super::{Bridge, Member, Origin, Reply, Settings, store::slots::Slot, tools::Nothing};
+use super::{Bridge, Member, Origin, Reply, Settings, store::slots::Slot, tools::NoArgs};
 use crate::{
     backends,
     host::platform,
-    model::{Env, Error, Result, mail::Host, now_ms},
+    model::{Env, Error, Result, mcp_host::Host, now_ms},
     runtime::TurnHandle,
     store::Tx,
 };
@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+/// How long a slot is held without being renewed.
 const HOLD_MS: i64 = 6 * 3600 * 1000;
-/// A place in the queue lapses unless its command keeps asking.
+/// How long a place in the queue lasts. Its command keeps it by asking again.
 const QUEUE_MS: i64 = 10_000;
 
 #[derive(Serialize, Deserialize)]
@@ -43,8 +44,18 @@ pub enum SlotVerb {
     Status,
 }
 
+/// Whoever asks for a slot.
+struct Claimant {
+    name: String,
+    /// The process whose end frees the slot.
+    pid: i32,
+    /// How long the slot is held, unless that process ends first.
+    hold_ms: i64,
+}
+
 impl Bridge {
-    /// For the command that runs as process `pid`. It never waits: a command that finds no slot free asks again.
+    /// Carries out `convene slot` for the command that runs as process `pid`. It never waits: a command that finds no
+    /// slot free asks again.
     pub async fn slot(
         &self,
         SlotRequest { verb, env }: SlotRequest,
@@ -56,65 +67,46 @@ impl Bridge {
         let (SlotVerb::Acquire { resource } | SlotVerb::Release { resource } | SlotVerb::Renew { resource }) =
             verb.clone()
         else {
-            return Ok(json!({"capacities": capacities, "entries": self.store.write_unsynced(living).await?}));
+            return Ok(json!({"capacities": capacities, "entries": self.store.write_unsynced(current_claims).await?}));
         };
         let capacity = *capacities.get(&resource).ok_or_else(|| {
             Error::invalid(format!("There is no resource `{resource}`."))
                 .hint(format!("Give it a capacity under [bridge.resource_slots] in {}.", self.home.config().display()))
         })?;
-        let (id, pid, lasts_ms) = match turn {
-            Some(live) => {
-                (live.subagent.clone().unwrap_or(live.id.to_string()), live.warden().unwrap_or(pid), i64::MAX / 2)
-            }
-            None => {
-                self.owner_of(&env, pid).map_or((format!("pid-{pid}"), pid, HOLD_MS), |(id, pid)| (id, pid, HOLD_MS))
-            }
+        let claimant = match turn {
+            Some(turn) => Claimant {
+                name: turn.subagent.clone().unwrap_or(turn.id.to_string()),
+                pid: turn.warden().unwrap_or(pid),
+                hold_ms: i64::MAX / 2,
+            },
+            None => self.claimant_behind(&env, pid).unwrap_or(Claimant {
+                name: format!("pid-{pid}"),
+                pid,
+                hold_ms: HOLD_MS,
+            }),
         };
-        let change = move |tx: &Tx| {
-            let mut queue = living(tx)?;
-            queue.retain(|slot| slot.resource == resource);
-            let own = queue.iter().find(|slot| slot.id == id).cloned();
-            let is_ahead =
-                |it: &&Slot| it.id != id && (it.held || own.as_ref().is_none_or(|own| it.ticket < own.ticket));
-            let held = own.as_ref().is_some_and(|own| own.held) || queue.iter().filter(is_ahead).count() < capacity;
-            match verb {
-                SlotVerb::Release { .. } => {
-                    own.iter().try_for_each(|slot| tx.remove_slot(slot))?;
-                    return Ok(json!({"resource": resource, "released": own.is_some()}));
-                }
-                SlotVerb::Renew { .. } if own.as_ref().is_none_or(|own| !own.held) => {
-                    return Err(Error::conflict(format!("You hold no slot of `{resource}`.")));
-                }
-                _ => {}
-            }
-            let (ticket, expires_at) =
-                (own.as_ref().map_or(0, |own| own.ticket), now_ms() + if held { lasts_ms } else { QUEUE_MS });
-            let expires_at = expires_at.min(jiff::Timestamp::MAX.as_millisecond());
-            if held || own.is_none_or(|own| own.expires_at < now_ms() + QUEUE_MS / 2) {
-                tx.save_slot(&Slot { resource: resource.clone(), id: id.clone(), pid, ticket, held, expires_at })?;
-            }
-            Ok(json!(tx.slots()?.into_iter().find(|slot| slot.resource == resource && slot.id == id)))
-        };
-        self.store.write(change).await
+        self.store.write(move |tx| change_claim(tx, &verb, &resource, capacity, &claimant)).await
     }
 
-    /// Whoever the environment names, else the session that ran the command, since its shell ends at once, else the shell.
-    fn owner_of(&self, env: &Env, pid: i32) -> Option<(String, i32)> {
+    /// Whom a command claims a slot for: whoever its environment names, or else the session that ran it, since that
+    /// session's shell ends at once, or else the shell.
+    fn claimant_behind(&self, env: &Env, pid: i32) -> Option<Claimant> {
         let named_pid = env.get("AGENT_BRIDGE_SLOT_PID").and_then(|pid| pid.parse().ok());
-        let host = backends::caller(env).map(|cli| Origin {
-            agent: Host::of_backend(cli.program),
-            session: None,
-            is_headless: false,
-        });
-        let session = host.and_then(|host| self.session_behind(&host, pid)).filter(|_| named_pid.is_none());
-        let pid =
-            named_pid.or(session.as_ref().and_then(|it| it.host_pid)).or(platform::ancestors(pid).get(1).copied())?;
-        let id = env.get("AGENT_BRIDGE_SLOT_OWNER").map(String::from).or(session.map(|it| it.peer.name));
-        Some((id.unwrap_or(format!("pid-{pid}")), pid))
+        let mut session = None;
+        if named_pid.is_none()
+            && let Some(cli) = backends::caller(env)
+        {
+            let origin = Origin { agent: Host::of_backend(cli.program), session: None, is_headless: false };
+            session = self.session_behind(&origin, pid);
+        }
+        let host_pid = session.as_ref().and_then(|session| session.host_pid);
+        let pid = named_pid.or(host_pid).or(platform::ancestors(pid).get(1).copied())?;
+        let name = env.get("AGENT_BRIDGE_SLOT_OWNER").map(String::from).or(session.map(|session| session.peer.name));
+        Some(Claimant { name: name.unwrap_or(format!("pid-{pid}")), pid, hold_ms: HOLD_MS })
     }
 
-    pub(super) async fn resource_slots(self: Arc<Self>, member: Member, _: Nothing) -> Result<Reply> {
-        let slots = self.store.write_unsynced(living).await?;
+    pub(super) async fn resource_slots(self: Arc<Self>, member: Member, _: NoArgs) -> Result<Reply> {
+        let slots = self.store.write_unsynced(current_claims).await?;
         let of = |resource: &String, held| {
             slots.iter().filter(|it| it.resource == *resource && it.held == held).collect::<Vec<_>>()
         };
@@ -125,9 +117,47 @@ impl Bridge {
     }
 }
 
-/// Removes the claims that have lapsed, or whose owner has ended.
-fn living(tx: &Tx) -> Result<Vec<Slot>> {
-    let (living, over): (Vec<_>, Vec<_>) =
-        tx.slots()?.into_iter().partition(|it| it.expires_at > now_ms() && platform::is_running(it.pid));
-    over.iter().try_for_each(|slot| tx.remove_slot(slot)).map(|()| living)
+/// Acquires, renews or releases the claimant's slot of `resource`, and returns what the command prints.
+fn change_claim(tx: &Tx, verb: &SlotVerb, resource: &str, capacity: usize, claimant: &Claimant) -> Result<Value> {
+    let mut queue = current_claims(tx)?;
+    queue.retain(|slot| slot.resource == resource);
+    let own = queue.iter().find(|slot| slot.id == claimant.name);
+    if let SlotVerb::Release { .. } = verb {
+        if let Some(slot) = own {
+            tx.remove_slot(slot)?;
+        }
+        return Ok(json!({"resource": resource, "released": own.is_some()}));
+    }
+    let was_held = own.is_some_and(|own| own.held);
+    if matches!(verb, SlotVerb::Renew { .. }) && !was_held {
+        return Err(Error::conflict(format!("You hold no slot of `{resource}`.")));
+    }
+    let is_ahead =
+        |slot: &&Slot| slot.id != claimant.name && (slot.held || own.is_none_or(|own| slot.ticket < own.ticket));
+    let held = was_held || queue.iter().filter(is_ahead).count() < capacity;
+    if held || own.is_none_or(|own| own.expires_at < now_ms() + QUEUE_MS / 2) {
+        let expires_at = now_ms() + if held { claimant.hold_ms } else { QUEUE_MS };
+        tx.save_slot(&Slot {
+            resource: resource.to_owned(),
+            id: claimant.name.clone(),
+            pid: claimant.pid,
+            ticket: own.map_or(0, |own| own.ticket),
+            held,
+            expires_at: expires_at.min(jiff::Timestamp::MAX.as_millisecond()),
+        })?;
+    }
+    Ok(json!(tx.slots()?.into_iter().find(|slot| slot.resource == resource && slot.id == claimant.name)))
+}
+
+/// Removes the claims that have lapsed or whose process has ended, and returns the rest.
+fn current_claims(tx: &Tx) -> Result<Vec<Slot>> {
+    let mut current = Vec::new();
+    for slot in tx.slots()? {
+        if slot.expires_at > now_ms() && platform::is_running(slot.pid) {
+            current.push(slot);
+        } else {
+            tx.remove_slot(&slot)?;
+        }
+    }
+    Ok(current)
 }

@@ -2,17 +2,16 @@
 
 use super::{
     Member, Settings,
-    conversation::{PAGE_SIZE, Record},
+    conversation::{ConversationPage, PAGE_SIZE, Record},
+    history::Passage,
     lock,
-    store::transcripts::{Line, Transcript, TranscriptIndex},
+    store::transcripts::{IndexedLine, Transcript, TranscriptIndex},
 };
 use crate::{
     backends::hosts::transcripts as vendors,
     host::{Home, git, off_thread},
-    model::{
-        Env, Error, Result, id,
-        search::{self, Passage},
-    },
+    model::{Env, Error, Result, id},
+    store::search_query,
 };
 use serde_json::{Value, json};
 use std::{
@@ -26,9 +25,9 @@ use std::{
 
 /// How long a search indexes before it answers from what there is.
 const SLICE: Duration = Duration::from_secs(2);
-/// A longer line is an attachment or a tool's output.
+/// The longest line that is read. A longer one is an attachment or a tool's output.
 const LINE_LIMIT: u64 = 4 << 20;
-/// In bytes of a transcript, between two looks at the clock and the budget.
+/// How many bytes of a transcript are indexed between two looks at the clock and the budget.
 const STEP: i64 = 256 << 10;
 
 #[derive(Clone)]
@@ -39,7 +38,7 @@ pub struct Transcripts {
     coverage: Arc<Mutex<Coverage>>,
 }
 
-/// As of the latest pass, in bytes of transcript.
+/// How many bytes of transcript were indexed, and how many there were, as of the latest pass.
 #[derive(Clone, Copy, Default)]
 struct Coverage {
     phase: Phase,
@@ -78,20 +77,19 @@ impl Transcripts {
         limit: usize,
         keep: impl Fn(&Passage) -> bool + Send + 'static,
     ) -> Result<Vec<Passage>> {
-        let (env, budget) = (member.env.clone(), budget(&member.settings));
+        let env = member.env.clone();
+        let budget = budget(&member.settings);
         let was_indexing = lock(&self.coverage).phase == Phase::Indexing;
         if !was_indexing && self.advance(env.clone(), budget).await? == Phase::Indexing {
             let transcripts = self.clone();
             super::Bridge::in_background("index transcripts", async move { transcripts.finish(env, budget).await });
         }
-        let find = move |file: Transcript, line: Line, rank| {
+        let find = move |file: Transcript, line: IndexedLine, rank| {
             let passage = Passage { at_ms: line.at_ms, cursor: line.offset, rank, ..passage(&file) };
-            let mut bytes = Vec::new();
-            keep(&passage)
-                .then(|| {
-                    open_at(&file.path, line.offset.cast_unsigned())?.take(LINE_LIMIT).read_until(b'\n', &mut bytes)
-                })?
-                .ok()?;
+            if !keep(&passage) {
+                return None;
+            }
+            let bytes = line_at(&file.path, line.offset.cast_unsigned()).ok()?;
             Some(Passage {
                 id: format!("transcript:{}:{}", passage.conversation, line.offset),
                 text: vendors::read(&bytes).text,
@@ -101,33 +99,17 @@ impl Transcripts {
         self.with_index(move |index| index.search(&matching, limit, find)).await
     }
 
-    /// A record's id is the offset of its end. Also says whether there is more.
-    pub async fn page(&self, id: String, mut offset: u64, limit: u32) -> Result<Option<(Passage, Vec<Record>, bool)>> {
+    /// A page of the transcript with this id, from `offset` on.
+    pub async fn page(&self, id: String, offset: u64, limit: u32) -> Result<Option<ConversationPage>> {
         self.with_index(move |index| {
             let (agent, session) = id.split_once(':').unwrap_or_default();
             let Some(file) = index.file_of(agent, session)? else { return Ok(None) };
-            let mut read = || -> io::Result<_> {
-                let (mut page, mut records) = (open_at(&file.path, offset)?.take(PAGE_SIZE as u64), Vec::new());
-                let mut bytes = Vec::new();
-                while records.len() < limit as usize && page.read_until(b'\n', &mut bytes)? > 0 {
-                    let end = offset + bytes.len() as u64;
-                    records.push(Record::new(
-                        end,
-                        file.path.display().to_string(),
-                        offset,
-                        vendors::read(&bytes).at_ms,
-                        &bytes,
-                    ));
-                    (offset, bytes) = (end, Vec::new());
-                }
-                Ok((passage(&file), records, offset < fs::metadata(&file.path)?.len()))
-            };
-            read().map(Some).map_err(|cause| Error::io("read", &file.path, &cause))
+            read_page(&file, offset, limit).map(Some).map_err(|cause| Error::io("read", &file.path, &cause))
         })
         .await
     }
 
-    /// With transcripts turned off, this only removes the index.
+    /// Deletes the index, and builds it again unless transcripts are turned off.
     pub async fn rebuild(&self, settings: &Settings, env: Env) -> Result<()> {
         let transcripts = self.clone();
         let remove = move || {
@@ -143,7 +125,7 @@ impl Transcripts {
 
     async fn finish(&self, env: Env, budget: i64) -> Result<()> {
         while self.advance(env.clone(), budget).await? == Phase::Indexing {
-            // Lets a search in.
+            // The pause lets a search have the index.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         Ok(())
@@ -172,27 +154,33 @@ fn budget(settings: &Settings) -> i64 {
     i64::from(settings.transcripts_mib) << 20
 }
 
-/// Works for one [`SLICE`]. Once the budget is reached, older transcripts make way for newer ones.
+/// Indexes what is new for one [`SLICE`] of time. Once the budget is reached, older transcripts make way for newer
+/// ones.
 fn catch_up(index: &mut TranscriptIndex, env: &Env, budget: i64) -> Result<Coverage> {
     let mut found = Vec::new();
-    vendors::folders(env).iter().for_each(|(agent, folder)| walk(agent, folder, 6, &mut found));
+    for (agent, folder) in &vendors::folders(env) {
+        walk(agent, folder, 6, &mut found);
+    }
     found.sort_by_key(|(file, _)| -file.modified_ms);
     let mut known: HashMap<PathBuf, Transcript> =
         index.files()?.into_iter().map(|file| (file.path.clone(), file)).collect();
-    known.extract_if(|path, _| !path.exists()).try_for_each(|(path, _)| index.forget(&path))?;
-    let (began, mut phase) = (Instant::now(), Phase::Complete);
+    for (path, _) in known.extract_if(|path, _| !path.exists()) {
+        index.forget(&path)?;
+    }
+    let began = Instant::now();
+    let mut phase = Phase::Complete;
     'files: for (fresh, size) in &found {
         let earlier = known.remove(&fresh.path);
         if earlier.as_ref().is_some_and(|it| it.modified_ms == fresh.modified_ms && it.indexed == *size) {
             continue;
         }
-        let mut first = Vec::new();
-        if open_at(&fresh.path, 0).and_then(|file| file.take(LINE_LIMIT).read_until(b'\n', &mut first)).is_err() {
-            continue;
-        }
+        let Ok(first) = line_at(&fresh.path, 0) else { continue };
         let mut file = Transcript { opening: id::sha256(first), ..fresh.clone() };
         match earlier.filter(|it| it.opening == file.opening && it.indexed <= *size) {
-            Some(earlier) => (file.indexed, file.cwd) = (earlier.indexed, earlier.cwd),
+            Some(earlier) => {
+                file.indexed = earlier.indexed;
+                file.cwd = earlier.cwd;
+            }
             None => index.forget(&file.path)?,
         }
         loop {
@@ -241,22 +229,23 @@ fn make_room(
     Ok(true)
 }
 
-/// About one [`STEP`] of whole lines. One that is still being written is left for later.
-fn next_lines(file: &mut Transcript) -> io::Result<Vec<(Line, String)>> {
-    let (mut reader, end, mut lines) =
-        (open_at(&file.path, file.indexed.cast_unsigned())?, file.indexed + STEP, Vec::new());
+/// Reads about one [`STEP`] of whole lines, each with its text. A line that is still being written is left for later.
+fn next_lines(file: &mut Transcript) -> io::Result<Vec<(IndexedLine, String)>> {
+    let mut reader = open_at(&file.path, file.indexed.cast_unsigned())?;
+    let end = file.indexed + STEP;
+    let mut lines = Vec::new();
     while file.indexed < end {
         let mut bytes = Vec::new();
         let length = reader.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut bytes)?;
         if !bytes.ends_with(b"\n") && (length as u64) < LINE_LIMIT {
             break;
         }
-        let said = vendors::read(&bytes);
-        file.cwd = file.cwd.take().or(said.cwd);
-        if !said.text.trim().is_empty() {
+        let entry = vendors::read(&bytes);
+        file.cwd = file.cwd.take().or(entry.cwd);
+        if !entry.text.trim().is_empty() {
             lines.push((
-                Line { offset: file.indexed, at_ms: said.at_ms.unwrap_or(file.modified_ms) },
-                search::spaced(&said.text),
+                IndexedLine { offset: file.indexed, at_ms: entry.at_ms.unwrap_or(file.modified_ms) },
+                search_query::spaced(&entry.text),
             ));
         }
         file.indexed += length as i64;
@@ -264,10 +253,11 @@ fn next_lines(file: &mut Transcript) -> io::Result<Vec<(Line, String)>> {
     Ok(lines)
 }
 
-/// Adds each transcript with its size. Links are not followed.
+/// Adds each transcript under `folder` to `found`, with its size. Links are not followed.
 fn walk(agent: &str, folder: &Path, depth: u8, found: &mut Vec<(Transcript, i64)>) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let (path, Ok(meta)) = (entry.path(), entry.metadata()) else { continue };
+        let Ok(meta) = entry.metadata() else { continue };
+        let path = entry.path();
         if meta.is_dir() && depth > 0 {
             walk(agent, &path, depth - 1, found);
         } else if meta.is_file() && path.to_str().is_some_and(|path| path.ends_with(".jsonl")) {
@@ -276,7 +266,8 @@ fn walk(agent: &str, folder: &Path, depth: u8, found: &mut Vec<(Transcript, i64)
                 .ok()
                 .and_then(|at| jiff::Timestamp::try_from(at).ok())
                 .map_or(0, |at| at.as_millisecond());
-            let (agent, session) = (agent.to_owned(), vendors::session_of(agent, &path));
+            let session = vendors::session_of(agent, &path);
+            let agent = agent.to_owned();
             let file = Transcript { path, agent, session, cwd: None, modified_ms, opening: String::new(), indexed: 0 };
             found.push((file, meta.len().cast_signed()));
         }
@@ -299,4 +290,24 @@ fn passage(file: &Transcript) -> Passage {
 fn open_at(path: &Path, offset: u64) -> io::Result<BufReader<File>> {
     let mut file = File::open(path)?;
     file.seek(io::SeekFrom::Start(offset)).map(|_| BufReader::new(file))
+}
+
+/// Each record is one line, and its id is the offset of that line's end.
+fn read_page(file: &Transcript, mut offset: u64, limit: u32) -> io::Result<ConversationPage> {
+    let mut reader = open_at(&file.path, offset)?.take(PAGE_SIZE as u64);
+    let mut records = Vec::new();
+    let mut line = Vec::new();
+    while records.len() < limit as usize && reader.read_until(b'\n', &mut line)? > 0 {
+        let end = offset + line.len() as u64;
+        records.push(Record::new(end, file.path.display().to_string(), offset, vendors::read(&line).at_ms, &line));
+        offset = end;
+        line.clear();
+    }
+    Ok(ConversationPage { first: passage(file), records, has_more: offset < fs::metadata(&file.path)?.len() })
+}
+
+fn line_at(path: &Path, offset: u64) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    open_at(path, offset)?.take(LINE_LIMIT).read_until(b'\n', &mut line)?;
+    Ok(line)
 }

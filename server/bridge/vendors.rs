@@ -1,8 +1,8 @@
-//! What there is to delegate to: agents, models and allowances. None of it calls a model.
+//! The tools that list what a session can delegate to: agents, models and usage limits. None of them calls a model.
 
-use super::{Bridge, Member, Reply, tools::Nothing};
+use super::{Bridge, Member, Reply, tools::NoArgs};
 use crate::{
-    model::{Result, mail::Host},
+    model::{Result, mcp_host::Host},
     runtime::probe::Program,
     setup::{self, Site, agent_status, models, usage::UsagePaths},
 };
@@ -13,24 +13,29 @@ use std::sync::Arc;
 const MODELS_SHOWN: usize = 80;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Whose {
+pub struct UsageLimitsArgs {
     agent: Option<Host>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Models {
+pub struct ListModelsArgs {
     agent: Host,
     #[schemars(length(max = 80))]
     query: Option<String>,
 }
 
 impl Bridge {
-    pub(super) async fn usage_limits(self: Arc<Self>, member: Member, Whose { agent }: Whose) -> Result<Reply> {
-        let (catalog, mut asked) = (self.site(&member).catalog()?, Vec::new());
+    pub(super) async fn usage_limits(
+        self: Arc<Self>,
+        member: Member,
+        UsageLimitsArgs { agent }: UsageLimitsArgs,
+    ) -> Result<Reply> {
+        let catalog = self.site(&member).catalog()?;
+        let mut asked = Vec::new();
         for host in agent.map_or(Host::TARGETS.to_vec(), |agent| vec![agent]) {
-            let shelves = UsagePaths::of(None, None, &member.env, &self.home);
+            let paths = UsagePaths::of(None, None, &member.env, &self.home);
             match Program::find(catalog.backend(&host.backend())?, None, &member.env) {
-                Ok(program) => asked.push(async move { format!("{host}: {}", allowance(program, shelves).await) }),
+                Ok(program) => asked.push(async move { format!("{host}: {}", allowance(program, paths).await) }),
                 Err(error) if agent.is_some() => return Err(error),
                 Err(_) => {}
             }
@@ -39,7 +44,11 @@ impl Bridge {
         Ok(if lines.is_empty() { "No CLI is installed.".into() } else { lines.join("\n").into() })
     }
 
-    pub(super) async fn list_models(self: Arc<Self>, member: Member, Models { agent, query }: Models) -> Result<Reply> {
+    pub(super) async fn list_models(
+        self: Arc<Self>,
+        member: Member,
+        ListModelsArgs { agent, query }: ListModelsArgs,
+    ) -> Result<Reply> {
         let query = query.unwrap_or_default().to_lowercase();
         let mut lines = Vec::new();
         for mut listing in models::list(&self.site(&member), Some(&agent.backend()), false).await?.into_values() {
@@ -51,13 +60,15 @@ impl Bridge {
                 listing.note.unwrap_or_default()
             ));
             lines.extend(listing.models.iter().take(MODELS_SHOWN).map(|model| format!("- {model}")));
-            lines.extend((listing.models.len() > MODELS_SHOWN).then(|| "`query` finds the rest.".into()));
+            if listing.models.len() > MODELS_SHOWN {
+                lines.push("`query` finds the rest.".into());
+            }
         }
         lines.push("Efforts: low, medium, high, xhigh, max, where the model has them.".into());
         Ok(lines.join("\n").into())
     }
 
-    pub(super) async fn list_agents(self: Arc<Self>, member: Member, _: Nothing) -> Result<Reply> {
+    pub(super) async fn list_agents(self: Arc<Self>, member: Member, _: NoArgs) -> Result<Reply> {
         let statuses = agent_status::all(&self.site(&member).catalog()?, &member.env);
         let usable = statuses
             .iter()
@@ -86,8 +97,8 @@ impl Bridge {
     }
 }
 
-async fn allowance(program: Program, shelves: UsagePaths) -> String {
-    match shelves.refresh(&program).await {
+async fn allowance(program: Program, paths: UsagePaths) -> String {
+    match paths.refresh(&program).await {
         Ok(lines) if lines.is_empty() => "unknown; it reports no limits".into(),
         Ok(lines) => lines.join("; "),
         Err(error) => format!("unknown, since {}", error.message),

@@ -6,7 +6,7 @@ use crate::{
     bridge::Origin,
     host::{self, Home, files, platform},
     http::api::bridge::{ConfirmMail, HookReply, RunHook, WaitToWake},
-    model::{ErrorKind, mail::Host},
+    model::{ErrorKind, mcp_host::Host},
 };
 use serde_json::Value;
 use std::{

@@ -5,7 +5,7 @@ use crate::{
     backends::hosts::install::{longest_server_name, next_step},
     bridge::tools,
     host::{self, Home},
-    model::{Error, Result, mail::Host},
+    model::{Error, Result, mcp_host::Host},
     setup::install::Plan,
 };
 use serde_json::json;

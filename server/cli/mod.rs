@@ -142,6 +142,7 @@ pub fn main() -> ExitCode {
 /// Parses the arguments and runs the command. Inlined, its large frame would be part of every warden's stack.
 #[inline(never)]
 fn execute(args: Vec<OsString>) -> ExitCode {
+    crate::operator::install();
     let whole = LazyCell::new(Cli::whole);
     let args = flat::rewrite(args, &whole);
     let parse = |commands: clap::Command| {

@@ -7,9 +7,11 @@ use crate::{
     model::{
         Result, duration,
         network::{self, Machine, fingerprint},
+    },
+    network::{
+        CODE_LIFETIME, Enabling, Paired, Status,
         transfer::{Direction, Transfer},
     },
-    network::{CODE_LIFETIME, Enabling, Paired, Status},
 };
 use clap::{Args, Subcommand};
 use serde_json::json;

@@ -4,7 +4,8 @@ use super::{Output, starter};
 use crate::{
     host::Home,
     http::api::records::SearchHistory,
-    model::{Error, Result, search::Hit},
+    model::{Error, Result},
+    store::search_query::Hit,
 };
 use std::process::ExitCode;
 

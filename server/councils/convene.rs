@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     host::{Home, files, git},
-    model::{Env, Error, ErrorKind, Result, now_ms, room::Initiator, text},
+    model::{Env, Error, ErrorKind, Result, author::Initiator, now_ms, text},
     runtime::{Caller, Panelist},
     store::Db,
 };

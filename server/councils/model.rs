@@ -3,9 +3,10 @@
 //! `Charter`, `Course`, `Brief` and `Panel` are stored as JSON, so a new field needs a default.
 
 use crate::model::{
-    Error, ErrorKind, Result, Tier, duration,
+    Error, ErrorKind, Result, Tier,
+    author::Initiator,
+    duration,
     id::{self, TurnId},
-    room::Initiator,
     spend::Spend,
     turn::{Receipt, Turn},
     turn_options::TextSeat,

@@ -2,11 +2,7 @@
 
 use super::model::{Council, CouncilStep, Panel};
 use crate::{
-    model::{
-        Error, ErrorKind, Result,
-        id::TurnId,
-        room::{EventKind, Initiator, Project},
-    },
+    model::{Error, ErrorKind, Result, author::Initiator, event::EventKind, id::TurnId, project::Project},
     store::{
         Db, Tx,
         sql::{Json, Named, json},

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::model::{
     Error, ErrorKind,
-    room::Initiator,
+    author::Initiator,
     turn::{Ending, Turn},
 };
 use serde_json::json;

@@ -6,7 +6,7 @@ use super::{
     model::{Decision, NotInForce},
 };
 use crate::{
-    model::{Error, ErrorKind, Result, now_ms, room::HUMAN, text},
+    model::{Error, ErrorKind, Result, author::HUMAN, now_ms, text},
     store::{Db, Tx},
 };
 

@@ -2,7 +2,7 @@
 
 use super::model::{Decision, NotInForce};
 use crate::{
-    model::{Result, now_ms, room::EventKind},
+    model::{Result, event::EventKind, now_ms},
     store::{
         Db, Tx,
         sql::{Json, optional_json},

@@ -2,7 +2,7 @@
 //!
 //! `Venue` is stored as JSON, so a new field needs a default.
 
-use crate::model::{Error, Result, room::Initiator, text, turn::Turn};
+use crate::model::{Error, Result, author::Initiator, text, turn::Turn};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -104,7 +104,7 @@ pub struct Decision {
 /// Of a decision that an agent recorded. Stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentNote {
-    pub agent: crate::model::mail::Host,
+    pub agent: crate::model::mcp_host::Host,
     /// If there are any, it is for these alone.
     pub sessions: Vec<String>,
     pub source_message: Option<String>,

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     host::{Home, git},
     model::{
-        Env, Error, ErrorKind, Result, Tier, checked::first_fault, duration, id, now_ms, room::Initiator, text,
+        Env, Error, ErrorKind, Result, Tier, author::Initiator, checked::first_fault, duration, id, now_ms, text,
         turn_options::TextSeat,
     },
     runtime::{self, Agent, AgentCatalog, Panelist, Table},

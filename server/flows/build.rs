@@ -1,4 +1,5 @@
-//! From talk to work: a job in a worktree, whose result comes back to its room.
+//! Builds: a task from a room is run as a job in a worktree, and the job's diff and answer are posted back in that
+//! room.
 
 use super::{Discussion, store::Continuation};
 use crate::{
@@ -9,10 +10,9 @@ use crate::{
     },
     model::{
         Env, Error, Result, Tier,
+        author::Author,
         id::{self, TurnId},
-        report,
-        room::Author,
-        text,
+        report, text,
         worktree::DiffReport,
     },
     rooms::store::messages::Draft,
@@ -21,7 +21,7 @@ use crate::{
 };
 use std::{convert::Infallible, sync::Arc};
 
-/// In characters, of the diff that is posted. The job's page has all of it.
+/// How many characters of a diff or an answer are posted. The job's page has all of it.
 const POSTED: usize = 20_000;
 
 /// How a report introduces a failure, before and after its job has been taken up again.
@@ -46,7 +46,7 @@ impl Builds {
         format!("{task}\n\n{inlined}").trim_end().to_owned()
     }
 
-    /// With a room, also gives the number of the notice there.
+    /// Starts the job. With a room, also announces it there, and returns the number of that notice.
     pub async fn start(
         self,
         mut request: Dispatch,
@@ -115,7 +115,8 @@ impl Builds {
 /// Returns the number of the notice, under which the room shows the job's progress.
 fn announce(tx: &Tx, job: &Job, room: &str, text: &str) -> Result<i64> {
     let number = tx.post(room, &Draft::Notice { text }, None)?;
-    tx.add_build(job, room, number).map(|()| number)
+    tx.add_build(job, room, number)?;
+    Ok(number)
 }
 
 /// Makes a build of the next job that goes on with one.
@@ -149,7 +150,8 @@ fn report_key(job: &TurnId) -> String {
     format!("report-of-{job}")
 }
 
-/// It leaves out whether the changes have been applied: that changes, and the build's line in the room says it.
+/// The text of a build's report. It leaves out whether the changes have been applied: that can change, and the build's
+/// line in the room says it.
 fn summary(job: &Job, diff: Result<DiffReport>, env: &Env) -> String {
     let turn = job.turn();
     let said = match turn.failure() {

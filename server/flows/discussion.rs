@@ -1,22 +1,21 @@
-//! A room's discussion, as a council or a vote is given it.
+//! Turns a room's messages into background for a council, a vote or a job, with the agents' names taken out.
 
 use crate::{
-    model::{
-        blind,
-        room::{Author, Body, Message},
-        text,
-        turn::TurnState,
+    model::{author::Author, blind, text, turn::TurnState},
+    rooms::{
+        mentions,
+        model::{Body, Message},
     },
-    rooms::mentions,
 };
 
-/// Of a longer discussion, the latest messages are carried.
+/// How many bytes of a discussion are carried. Of a longer one, the latest messages are.
 const CARRIED_LIMIT: usize = 64 << 10;
 
 /// A room's conversation, for readers who are not to know which agent said what.
 #[derive(Default)]
 pub struct Discussion {
     pub text: String,
+    /// How many messages `text` holds, and how many earlier ones did not fit.
     pub messages: usize,
     pub left_out: usize,
     /// The owner's last message, less its mentions.
@@ -26,13 +25,13 @@ pub struct Discussion {
 impl Discussion {
     pub fn of(mut messages: Vec<Message>) -> Self {
         messages.sort_by_key(|message| message.number);
-        let is_said = |message: &&Message| match &message.body {
+        let is_public = |message: &&Message| match &message.body {
             Body::Note { to, .. } => to.is_none(),
             Body::Answer { turn, .. } => turn.state() == TurnState::Success,
             Body::Notice { .. } => false,
         };
         let is_human = |message: &Message| matches!(message.body, Body::Note { author: Author::Human, .. });
-        let said: Vec<&Message> = messages.iter().filter(is_said).collect();
+        let public: Vec<&Message> = messages.iter().filter(is_public).collect();
         let mut speakers: Vec<&str> = Vec::new();
         for message in messages.iter().filter(|it| !is_human(it) && !matches!(it.body, Body::Notice { .. })) {
             if !speakers.contains(&message.author()) {
@@ -47,23 +46,31 @@ impl Discussion {
             let who = alias(message.author()).unwrap_or("The person".into());
             format!("{who}:\n{}", text::head(&replace_mentions(&text, alias), CARRIED_LIMIT / 4))
         };
-        let mut room = CARRIED_LIMIT + 16;
-        let fits = |entry: &String| room.checked_sub(entry.len()).map(|left| room = left).is_some();
-        let mut entries: Vec<String> = said.iter().rev().map(entry).take_while(fits).collect();
+        let mut space = CARRIED_LIMIT + 16;
+        let mut entries = Vec::new();
+        for entry in public.iter().rev().map(entry) {
+            if entry.len() > space {
+                break;
+            }
+            space -= entry.len();
+            entries.push(entry);
+        }
         entries.reverse();
-        let unmention = |name: &str| (alias(name).is_some() || name == mentions::ALL).then(String::new);
-        let last = said.iter().rfind(|message| is_human(message)).map(|it| replace_mentions(it.text(), unmention));
+        let unmention =
+            |name: &str| if alias(name).is_some() || name == mentions::ALL { Some(String::new()) } else { None };
+        let last = public.iter().rfind(|message| is_human(message)).map(|it| replace_mentions(it.text(), unmention));
         Self {
             text: entries.join("\n\n"),
             messages: entries.len(),
-            left_out: said.len() - entries.len(),
+            left_out: public.len() - entries.len(),
             last_question: last.unwrap_or_default().trim().to_owned(),
         }
     }
 }
 
 fn replace_mentions(text: &str, with: impl Fn(&str) -> Option<String>) -> String {
-    let (mut replaced, mut done) = (String::new(), 0);
+    let mut replaced = String::new();
+    let mut done = 0;
     for span in mentions::spans(text) {
         if let Some(replacement) = with(&text[span.start + 1..span.end]) {
             replaced.extend([&text[done..span.start], &replacement]);

@@ -8,12 +8,8 @@ use crate::{
         synthesis::{self, Candidate},
     },
     deliberations::{Vote, model::VotePaths, policy::Choice},
-    model::{
-        Result, duration,
-        room::{Message, Room},
-        text,
-        turn::TurnState,
-    },
+    model::{Result, duration, text, turn::TurnState},
+    rooms::model::{Message, Room},
     store::Db,
 };
 

@@ -1,4 +1,5 @@
-//! What joins the features: a room's discussion goes to a council, its options to a vote, and its outcome to a job.
+//! Carries work from one feature to another: a room's discussion to a council, its options to a vote, and a task to a
+//! job that reports back.
 
 mod build;
 mod discussion;

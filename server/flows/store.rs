@@ -1,8 +1,8 @@
-//! Jobs that report back to a room.
+//! The SQL of builds, which are jobs that were started from a room and report back to it.
 
 use crate::{
     jobs::model::Job,
-    model::{Result, id::TurnId, room::EventKind},
+    model::{Result, event::EventKind, id::TurnId},
     store::{Db, Tx},
 };
 use rusqlite::params;
@@ -31,7 +31,7 @@ pub struct Continuation {
 }
 
 impl Db<'_> {
-    /// Oldest first.
+    /// A room's builds, oldest first.
     pub fn builds(&self, room: &str) -> Result<Vec<Build>> {
         let sql = "SELECT message, job, applied_before FROM builds WHERE room = ? ORDER BY message";
         let rows: Vec<(i64, String, Option<String>)> = self.all(sql, [room], |row| row.try_into())?;
@@ -40,45 +40,57 @@ impl Db<'_> {
             .collect()
     }
 
-    /// Each with its project.
-    pub fn unreported_builds(&self) -> Result<Vec<(TurnId, String)>> {
+    /// The job of each build whose report is not posted yet, with its project.
+    pub(super) fn unreported_builds(&self) -> Result<Vec<(TurnId, String)>> {
         let sql = "SELECT job, project FROM builds JOIN rooms ON id = room WHERE NOT reported";
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// The oldest job that resumes a build, or works on in its worktree, and is no build itself.
-    pub fn next_continuation(&self) -> Result<Option<Continuation>> {
+    pub(super) fn next_continuation(&self) -> Result<Option<Continuation>> {
         let sql = "SELECT later.id, room, project FROM builds
                    CROSS JOIN jobs built ON built.id = builds.job
                    CROSS JOIN jobs later ON later.resumes = built.id OR later.worktree = built.worktree
                    JOIN rooms ON rooms.id = room
                    WHERE later.seq > built.seq AND later.id NOT IN (SELECT job FROM builds)
-                     AND later.spec ->> 'reviews' IS NULL
-                   ORDER BY later.seq LIMIT 1";
-        self.first(sql, [], |row| Ok(Continuation { job: row.get(0)?, room: row.get(1)?, project: row.get(2)? }))
+                   ORDER BY later.seq";
+        for later in
+            self.all(sql, [], |row| Ok(Continuation { job: row.get(0)?, room: row.get(1)?, project: row.get(2)? }))?
+        {
+            // A review works in the build's worktree too, but does not go on with its work.
+            if self.job(&later.job)?.source.review().is_none() {
+                return Ok(Some(later));
+            }
+        }
+        Ok(None)
     }
 }
 
 impl Tx<'_> {
-    pub fn add_build(&self, job: &Job, room: &str, notice: i64) -> Result<()> {
+    pub(super) fn add_build(&self, job: &Job, room: &str, notice: i64) -> Result<()> {
         let applied_before = job.worktree.as_ref().and_then(|worktree| worktree.applied.as_ref());
         let sql = "INSERT INTO builds (job, room, message, applied_before) VALUES (?, ?, ?, ?)";
         self.run(sql, params![job.id, room, notice, applied_before]).map(drop)
     }
 
-    /// Gives the room to report to, once. `tree` is the state that the job left its worktree in, if that is known:
-    /// where that very state was applied before, the job has changed nothing since.
-    pub fn claim_build(&self, job: &TurnId, tree: Option<&str>) -> Result<Option<String>> {
+    /// Marks a build as reported, and returns its room unless it was reported before.
+    ///
+    /// `tree` is the state that the job left its worktree in, if that is known. If that very state was applied before,
+    /// the job has changed nothing since.
+    pub(super) fn claim_build(&self, job: &TurnId, tree: Option<&str>) -> Result<Option<String>> {
         let sql = "UPDATE builds SET reported = 1, applied_before = nullif(applied_before, ?)
                    WHERE job = ? AND NOT reported RETURNING room";
         self.first(sql, params![tree, job], |row| row.get(0))
     }
 
     /// Changes the text of a build's report, and of the copies that forks have of it.
-    pub fn amend_report(&self, room: &str, number: i64, text: &str) -> Result<()> {
+    pub(super) fn amend_report(&self, room: &str, number: i64, text: &str) -> Result<()> {
         let sql = "UPDATE messages SET text = ?3 WHERE number = ?2
                    AND (at_ms, text) = (SELECT at_ms, text FROM messages WHERE room = ?1 AND number = ?2) RETURNING room";
         let rooms: Vec<String> = self.all(sql, params![room, number, text], |row| row.get(0))?;
-        rooms.iter().try_for_each(|room| self.record_in_room(EventKind::SessionChanged, room, Some(number)).map(drop))
+        for room in &rooms {
+            self.record_in_room(EventKind::SessionChanged, room, Some(number))?;
+        }
+        Ok(())
     }
 }

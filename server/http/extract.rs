@@ -6,7 +6,8 @@ use crate::{
     deliberations::Vote,
     host::platform::ipc::Peer,
     jobs::model::Job,
-    model::{Env, Error, ErrorKind, Result, room::Room, text, turn::Turn},
+    model::{Env, Error, ErrorKind, Result, text, turn::Turn},
+    rooms::model::Room,
     runtime::{Caller, TurnHandle},
 };
 use axum::{

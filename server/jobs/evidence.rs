@@ -213,7 +213,7 @@ impl Footprint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jobs::observations::TreeStatus;
+    use crate::model::worktree::TreeStatus;
     use Attribution::{Ambiguous, Exact};
     use StepKind::{Edit, Run};
     use StepState::{Done, Failed};

@@ -45,10 +45,10 @@ pub use resume::Resume;
 pub use session::SessionOrigin;
 
 use crate::{
-    host::{Home, files, lock},
-    model::{Env, Error, Result, Tier, id::TurnId, now_ms},
+    host::{Home, lock},
+    model::{Env, Error, Result, Tier, id::TurnId},
     runtime::{KeyedMutex, Runtime, TurnHandle},
-    store::{Db, Stale, Store},
+    store::{Db, Store},
 };
 use model::Job;
 use std::{
@@ -59,8 +59,6 @@ use std::{
     time::Duration,
 };
 use tokio_util::sync::CancellationToken;
-
-const DAY_MS: i64 = 86_400_000;
 
 pub struct Jobs {
     pub home: Home,
@@ -165,23 +163,6 @@ impl Jobs {
                 changed = pulse.changed() => changed.map_err(Error::internal)?,
             }
         }
-    }
-
-    /// Deletes old jobs, with their result files and launch records in Convene's own folder. Files elsewhere stay.
-    pub async fn prune(&self, age_ms: i64, is_dry: bool) -> Result<Stale> {
-        if age_ms < DAY_MS {
-            return Err(Error::invalid("--older-than must be at least 1d, since today's jobs count towards budgets."));
-        }
-        let stale = self.store.prune(now_ms().saturating_sub(age_ms), is_dry).await?;
-        if is_dry {
-            return Ok(stale);
-        }
-        for id in &stale.jobs {
-            let name = format!("{id}.json");
-            files::remove(&self.home.jobs().join(&name))?;
-            files::remove(&self.home.jobs().join(".summon-records").join(name))?;
-        }
-        Ok(stale)
     }
 
     /// The process that a script may signal or poll: the job's warden. A job that is queued, or calls an API, has none.

@@ -3,15 +3,20 @@
 //! `Spec` is stored as JSON, so a new field needs a default.
 
 use super::{JobSource, envelope::Envelope, observations::Observations, stored_spec};
-use crate::model::{
-    Tier,
-    id::TurnId,
-    turn::{StepKind, Turn, TurnState},
-    turn_options::TurnOptions,
-    worktree::Worktree,
+use crate::{
+    model::{
+        Tier,
+        id::TurnId,
+        turn::{StepKind, Turn, TurnState},
+        turn_options::TurnOptions,
+        worktree::Worktree,
+    },
+    roster::Search,
 };
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, time::Duration};
+
+pub use crate::model::worktree::Checkout;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -87,15 +92,6 @@ pub struct Delegated {
 pub struct Gate {
     pub agent: String,
     pub timeout: Duration,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Checkout {
-    /// A new worktree, under a name that Convene makes up if there is none.
-    New(Option<String>),
-    /// The worktree of an earlier job, by the worktree's id.
-    Existing(String),
 }
 
 /// Which turns may be paid for after the first.
@@ -256,5 +252,24 @@ impl Job {
             resumes: None,
             resumed_by: None,
         }
+    }
+}
+
+impl From<&Spec> for Search {
+    fn from(spec: &Spec) -> Self {
+        Self {
+            agents_dir: spec.agents_dir.clone(),
+            strict_agents_dir: spec.strict_agents_dir,
+            enable_roles: spec.enable_roles,
+        }
+    }
+}
+
+impl Search {
+    /// Makes a job look for its agent where this search does.
+    pub fn apply(self, spec: &mut Spec) {
+        spec.agents_dir = self.agents_dir;
+        spec.strict_agents_dir = self.strict_agents_dir;
+        spec.enable_roles = self.enable_roles;
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! These are stored as JSON, and appear in the envelope under the same names.
 
+use crate::model::worktree::{TreeStatus, WorktreeCleanup};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::PathBuf;
@@ -109,16 +110,6 @@ pub struct WorkspaceEvidence {
     pub attribution: Attribution,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TreeStatus {
-    pub head: Option<String>,
-    pub branch: Option<String>,
-    pub staged: Vec<String>,
-    pub unstaged: Vec<String>,
-    pub renamed: Vec<String>,
-    pub untracked: Vec<String>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Coverage {
@@ -134,12 +125,4 @@ pub enum Attribution {
     Exact,
     Ambiguous,
     Unavailable,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WorktreeCleanup {
-    pub checkout_removed: bool,
-    pub branch_removed: bool,
-    pub preserved: bool,
-    pub reason: String,
 }

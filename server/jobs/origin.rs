@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     host::Home,
-    model::{Result, Tier, id::TurnId, lane::Selection, remote::Guest},
+    model::{Result, Tier, id::TurnId, lane::Selection, remote_turn::Guest},
     runtime::TurnHandle,
 };
 use std::{path::PathBuf, sync::Arc};
@@ -119,7 +119,7 @@ impl Origin {
             overrides.system_suffix = Some(subagent.system_suffix.clone());
             overrides.is_steerable = true;
         }
-        if let Some(Guest { manner: options, .. }) = source.guest() {
+        if let Some(Guest { launch: options, .. }) = source.guest() {
             overrides.tier = Some(options.tier);
             if !options.instructions.is_empty() {
                 overrides.instructions = Some(options.instructions.clone());

@@ -6,11 +6,7 @@ use super::{
 };
 use crate::{
     model::{
-        Error, ErrorKind, Result,
-        id::TurnId,
-        now_ms,
-        room::{EventKind, Project},
-        turn::Turn,
+        Error, ErrorKind, Result, event::EventKind, id::TurnId, now_ms, project::Project, turn::Turn,
         worktree::Worktree,
     },
     store::{

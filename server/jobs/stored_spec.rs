@@ -6,7 +6,7 @@ use super::{
     JobSource, ReviewedChanges,
     model::{Delegated, Job, Membership, Spec},
 };
-use crate::model::{id::TurnId, lane::Selection, remote::Guest};
+use crate::model::{id::TurnId, lane::Selection, remote_turn::Guest};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Serialize, Deserialize)]

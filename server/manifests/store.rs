@@ -2,12 +2,7 @@
 
 use super::model::{Entry, Outcome, Run, Trees};
 use crate::{
-    model::{
-        Error, ErrorKind, Result,
-        id::TurnId,
-        now_ms,
-        room::{EventKind, Project},
-    },
+    model::{Error, ErrorKind, Result, event::EventKind, id::TurnId, now_ms, project::Project},
     store::{
         Db, Tx,
         sql::{Json, json, optional_json},

@@ -3,20 +3,20 @@
 use super::id::TurnId;
 use serde::{Deserialize, Serialize};
 
-/// Stored as JSON.
+/// What an agent asks to be allowed. Stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Permission {
     pub tool: String,
-    /// All that it would do, as the vendor gives it.
+    /// All that the tool would do, as the vendor gives it.
     pub command: String,
     pub reason: Option<String>,
 }
 
-/// Stored as JSON.
+/// The answer to a request. Stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
     pub allowed: bool,
-    /// Nobody, if the time ran out.
+    /// Who answered, or `None` if the time ran out.
     pub by: Option<String>,
     pub reason: Option<String>,
 }
@@ -41,7 +41,7 @@ impl Ruling {
     }
 }
 
-/// Whether one of the patterns, each `server` or `server.tool` with `*` for anything, takes in an MCP tool.
+/// Whether one of the patterns matches an MCP tool. Each is `server` or `server.tool`, with `*` for anything.
 pub fn is_allowed(patterns: &[String], server: &str, tool: &str) -> bool {
     let fits = |pattern: &String| {
         let whole = if pattern.contains('.') { pattern.clone() } else { format!("{pattern}.*") };

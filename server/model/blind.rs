@@ -23,26 +23,29 @@ static CODE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"{blocks}|\n\n(?:(?: {{4}}|\t)[^\n]*\n?)+|``[^\n]+?``|`[^`\n]+`")).expect("a fixed pattern")
 });
 
-/// The text of a turn, for readers who must not know its author. A word of `question` is never taken for a signature.
+/// The text of a turn, for readers who must not know its author. A word that is in `question` is never taken for a
+/// signature.
 pub fn text_of(turn: &Turn, text: &str, question: &str) -> String {
-    let (receipt, progress) = (&turn.receipt, &turn.progress);
+    let Turn { receipt, progress, .. } = turn;
     let models = [&receipt.model, &progress.targeted_model, &progress.served_model];
     let mut names = vec![&*receipt.agent, &receipt.backend];
     names.extend(models.into_iter().flatten().map(String::as_str).filter(|model| model.len() <= 128));
     blind(text, &names, question)
 }
 
-/// The first of `names` is the agent's own.
+/// Removes from `text` the author's `names`, of which the first is the agent's own.
 fn blind(text: &str, names: &[&str], question: &str) -> String {
     apply(&rules(names, &text.to_lowercase(), &question.to_lowercase()), text)
 }
 
 fn apply(rules: &[(Regex, &str)], text: &str) -> String {
     let code: Vec<_> = CODE.find_iter(text).map(|found| found.range()).collect();
-    let (mut blinded, mut done) = (String::new(), 0);
+    let mut blinded = String::new();
+    let mut done = 0;
     for span in code.into_iter().chain(std::iter::once(text.len()..text.len())) {
         // The marks let a rule tell the true start and end of the text from the edge of a piece of code.
-        let (start, end) = (if done == 0 { "" } else { "\0" }, if span.start == text.len() { "" } else { "\0" });
+        let start = if done == 0 { "" } else { "\0" };
+        let end = if span.start == text.len() { "" } else { "\0" };
         let mut prose = format!("{start}{}{end}", &text[done..span.start]);
         for (rule, replacement) in rules {
             let replace = |found: &Captures| {
@@ -57,9 +60,11 @@ fn apply(rules: &[(Regex, &str)], text: &str) -> String {
     blinded
 }
 
-/// Each with what goes between the `before` and the `after` of a match. A `first` letter begins a sentence.
+/// The patterns that find an author naming itself, each with the text that goes between its `before` and `after`
+/// groups. A `first` group is a letter that then begins a sentence.
 ///
-/// Any vendor's name goes where the sentence says "I". Where it might be a subject instead, only the author's own does.
+/// Any vendor's name is removed where the sentence says "I". Where a name might be the subject instead, only the
+/// author's own is.
 fn rules(names: &[&str], text: &str, question: &str) -> Vec<(Regex, &'static str)> {
     let is_own =
         |family: &&str| family.split('|').any(|word| names.iter().any(|name| name.to_lowercase().contains(word)));
@@ -71,7 +76,7 @@ fn rules(names: &[&str], text: &str, question: &str) -> Vec<(Regex, &'static str
         let fits = |name: &String| !name.is_empty() && text.contains(name) && !unless_in.contains(name);
         let names: Vec<String> =
             names.iter().map(|name| name.to_lowercase()).filter(fits).map(|it| regex::escape(&it)).collect();
-        (!names.is_empty()).then(|| names.join("|"))
+        if names.is_empty() { None } else { Some(names.join("|")) }
     };
     let Some(name) = any_of(&all, "") else { return Vec::new() };
 
@@ -89,7 +94,9 @@ fn rules(names: &[&str], text: &str, question: &str) -> Vec<(Regex, &'static str
             r"\**(?:(?:the|an?|your|this council['’]s) )?(?:(?:{name})(?:['’]s)? )?(?:(?:{names}){tail}|{ai},? {maker})\**(?: \((?:{name})[^)\n\x00]{{0,30}}\))?(?:, {apposition})?(?:,? {maker})?(?: (?:on|of|in) (?:this|the) (?:council|panel|room))?"
         )
     };
-    let (anyone, me, signature) = (who(Some(name.clone())), who(any_of(&own, "")), who(any_of(&own, question)));
+    let anyone = who(Some(name.clone()));
+    let me = who(any_of(&own, ""));
+    let signature = who(any_of(&own, question));
     let opening = r"(?<before>(?:(?m:^)[ \t>*#_-]*|[.!?:;] +))";
     let first = r"(?<first>[a-z])?";
     let whose = r"(?:(?:['’]s)? (?:position|answer|view|take|analysis|response|review|recommendation|verdict))";
@@ -136,7 +143,7 @@ fn rules(names: &[&str], text: &str, question: &str) -> Vec<(Regex, &'static str
     ];
     // A name such as `planner` is also a word. One such as `audit-chair` can hardly be anything but the agent.
     let is_telling = names[0].contains(['-', '_']) && names[0].parse::<Tier>().is_err();
-    if let Some(own) = any_of(&names[..1], question).filter(|_| is_telling) {
+    if is_telling && let Some(own) = any_of(&names[..1], question) {
         rules.push((format!(r"(?<before>^|[\s(*@]){own}(?<after>$|[\s)*,:;'’]|\.(?:\s|$))"), "this advisor"));
     }
     let compile = |(rule, replacement): (String, &'static str)| {

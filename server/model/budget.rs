@@ -10,7 +10,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Each as a person types it. Blank or `none` is no limit, and `None` leaves that limit as it is.
+    /// Changes the limits to what a person typed. A blank or `none` removes a limit, and `None` leaves it as it is.
     pub fn with(self, turns: Option<&str>, usd: Option<&str>) -> Result<Self> {
         fn limit<T>(
             typed: Option<&str>,
@@ -38,7 +38,7 @@ impl Budget {
         *self != Self::default()
     }
 
-    /// Whether one more turn may be launched. `whose` is "Today's" or "This room's".
+    /// Refuses one more turn if the budget is used up. `whose` is "Today's" or "This room's".
     pub fn admits(&self, spent: &Spend, whose: &str) -> Result<()> {
         let turns = self.turns.map(|turns| turns as usize).filter(|turns| spent.turns >= *turns);
         let usd = self.usd.filter(|usd| spent.cost_usd.unwrap_or(0.0) >= *usd);
@@ -51,7 +51,7 @@ impl Budget {
         ))
     }
 
-    /// `40 turns and $2.50`.
+    /// The limits in words, as in `40 turns and $2.50`.
     pub fn line(&self) -> String {
         let limits = [self.turns.map(|turns| text::count(turns as usize, "turn")), self.usd.map(text::dollars)];
         if self.is_set() { limits.into_iter().flatten().collect::<Vec<_>>().join(" and ") } else { "none".into() }

@@ -15,17 +15,17 @@ pub struct Charge {
 }
 
 impl Charge {
-    /// A subscription paid, so no money was spent.
+    /// Whether a subscription paid, so that no money was spent.
     pub fn is_covered(self) -> bool {
         self.source == BillingSource::Subscription && self.cost_usd.is_none()
     }
 
-    /// Money may have been spent, and nobody said how much.
+    /// Whether money may have been spent without anyone saying how much.
     pub fn is_unpriced(self) -> bool {
         self.source != BillingSource::Subscription && self.cost_usd.is_none()
     }
 
-    /// `18.2k in · 610 out · $0.11 of extra usage`.
+    /// The tokens and who paid, as in `18.2k in · 610 out · $0.11 of extra usage`.
     pub fn line(self, tokens: Tokens) -> String {
         let paid = match (self.source, self.cost_usd.map(text::dollars)) {
             (BillingSource::Subscription, None) => match self.list_price_usd {
@@ -43,7 +43,7 @@ impl Charge {
 }
 
 impl BillingSource {
-    /// For a person.
+    /// The name that a person is shown.
     pub fn label(self) -> &'static str {
         match self {
             Self::Subscription => "subscription",
@@ -55,7 +55,7 @@ impl BillingSource {
 }
 
 impl Turn {
-    /// What the CLI reported while it ran, where that differs from what was expected before the launch.
+    /// Who pays for the turn: what the CLI reported while it ran, or else what was expected before the launch.
     pub fn billing(&self) -> &Billing {
         match &self.progress.billing {
             Some(reported) if reported.source != self.receipt.billing.source => reported,
@@ -73,14 +73,14 @@ impl Turn {
 }
 
 impl Progress {
-    /// Takes in a CLI's word on who pays. A turn that has drawn on extra usage stays that way.
+    /// Records who the CLI says is paying. A turn that has drawn on extra usage stays billed that way.
     pub fn billed_to(&mut self, source: BillingSource, note: String) {
         if self.billing.as_ref().is_none_or(|earlier| earlier.source != BillingSource::Credit) {
             self.billing = Some(Billing { source, note });
         }
     }
 
-    /// `resets_at` is when the plan's limit is lifted, in seconds.
+    /// Records that the plan has reached its limit. `resets_at` is when that limit is lifted, in seconds.
     pub fn billed_as_extra_usage(&mut self, program: &str, resets_at: Option<i64>) {
         let note = format!("{program}'s plan has reached its limit, so this turn is billed as extra usage.");
         if !self.warnings.contains(&note) {
@@ -90,7 +90,8 @@ impl Progress {
         self.billed_to(BillingSource::Credit, note);
     }
 
-    /// A CLI prices every turn, also one that a subscription covers. That figure is no cost.
+    /// Moves the reported cost to `list_price_usd` if a subscription covers the turn. A CLI prices every turn, but then
+    /// no money was spent.
     pub fn set_list_price_apart(&mut self, expected: BillingSource) {
         let source = self.billing.as_ref().map_or(expected, |reported| reported.source);
         if source == BillingSource::Subscription

@@ -1,4 +1,5 @@
-//! Strings of a fixed form, for documents that other programs write. One that is malformed cannot be built.
+//! String types that must have a fixed form, for documents that other programs write. A malformed value cannot be
+//! built.
 
 use serde::{Deserialize, Serialize};
 
@@ -52,14 +53,14 @@ checked!(
 );
 
 checked!(
-    /// In a swarm, or of a lane.
+    /// The name of a lane, or of a task, worker, claim or message in a swarm.
     Id,
     "an id of up to 128 of a-z, 0-9 and `._:-`",
     |text| is_word(text, "._:-") && !text.contains(|c: char| c.is_ascii_uppercase())
 );
 
 checked!(
-    /// Of a part of a context packet.
+    /// The id or the kind of a block in a context packet.
     Label,
     "an id of up to 128 letters, digits and `._-`",
     |text| is_word(text, "._-")
@@ -81,7 +82,7 @@ impl Digest {
         Self(super::id::sha256(bytes))
     }
 
-    /// Of its canonical JSON.
+    /// The digest of a value's canonical JSON.
     pub fn of_json(value: &impl Serialize) -> Self {
         Self(super::id::sha256_json(serde_json::json!(value)))
     }
@@ -107,7 +108,7 @@ fn is_word(text: &str, marks: &str) -> bool {
     text.len() <= 128 && is_spelt_with(text, marks)
 }
 
-/// Whether it is safe as the name of a file, and as a word in a command.
+/// Whether `text` is safe as the name of a file, and as a word in a command.
 pub fn is_plain_name(text: &str) -> bool {
     is_spelt_with(text, "._-")
 }
@@ -117,7 +118,15 @@ fn is_spelt_with(text: &str, marks: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }
 
-/// The complaint of the first rule that does not hold.
+/// Checks rules in order. Each is a condition that must hold, and the message of the error if it does not.
 pub fn first_fault<const N: usize>(rules: [(bool, &str); N]) -> super::Result<()> {
-    rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, fault)| Err(super::Error::invalid(fault)))
+    match rules.into_iter().find(|(holds, _)| !holds) {
+        Some((_, fault)) => Err(super::Error::invalid(fault)),
+        None => Ok(()),
+    }
+}
+
+/// Whether `name` could name a session, a subagent or a machine.
+pub fn is_name(name: &str) -> bool {
+    name.len() <= 64 && is_plain_name(name)
 }

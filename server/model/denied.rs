@@ -13,13 +13,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// It compares names only, and ignores their case as macOS does. The caller follows links.
+/// A project's deny rules, compiled. They compare names only, and ignore case as macOS does, so the caller must follow
+/// links.
 #[derive(Clone, Default)]
 pub struct DeniedPaths {
     denials: Vec<Denial>,
     /// [`GLOBS_PER_PATTERN`] for each denial, in order.
     globs: GlobSet,
-    /// One set for each denial.
+    /// The paths that each denial does not cover, in the order of `denials`.
     exceptions: Vec<GlobSet>,
 }
 
@@ -32,7 +33,7 @@ pub struct Denial {
     /// A glob, or nothing for `base` itself. A folder that it matches is denied with all that is in it.
     pub pattern: String,
     pub except: Vec<String>,
-    /// The rule lets a person allow it. Where nobody can be asked, that is a denial.
+    /// Whether the rule lets a person allow the access. Where nobody can be asked, that is a denial.
     pub asks: bool,
     /// The rule as it was written, and the file that holds it.
     pub rule: String,
@@ -48,7 +49,7 @@ pub enum Access {
 
 /// A diff that is fit for an agent to see.
 pub struct ScreenedDiff {
-    /// Each file's part of it. A denied file has only its header and a note.
+    /// Each file's part of the diff. A denied file has only its header and a note.
     pub parts: Vec<String>,
     pub withheld: Vec<String>,
 }
@@ -94,7 +95,7 @@ impl DeniedPaths {
             .min_by_key(|denial| denial.asks)
     }
 
-    /// `root` is the top of the checkout that the changes are in.
+    /// Takes the files that may not be read out of a diff. `root` is the top of the checkout that the changes are in.
     pub fn screen(&self, root: &Path, changes: &Changes) -> ScreenedDiff {
         let names = |file: &ChangedFile| [Some(file.path.clone()), file.renamed_from.clone()].into_iter().flatten();
         let is_denied =

@@ -129,7 +129,7 @@ impl Error {
 
     /// Adds "Did you mean …?" when one of `known` is close to `typed`.
     pub fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        match super::text::closest(typed, known) {
+        match super::spelling::closest(typed, known) {
             Some(name) => self.hint(format!("Did you mean `{name}`?")),
             None => self,
         }
@@ -139,7 +139,10 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.hints.iter().try_for_each(|hint| write!(f, "\n  {hint}"))
+        for hint in &self.hints {
+            write!(f, "\n  {hint}")?;
+        }
+        Ok(())
     }
 }
 

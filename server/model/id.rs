@@ -1,14 +1,59 @@
 //! Identifiers and digests.
+//!
+//! An id is a string in the database and on the wire, and a type of its own in the code, so that one kind cannot be
+//! passed for another. What a person types, such as a prefix or a name, stays a string until it has been looked up.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use std::fmt;
 
-/// 32 hex digits. A dispatched job goes by the id of its turn.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct TurnId(String);
+/// Defines an id: a string newtype that is stored, sent and shown as the bare string.
+macro_rules! id_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl From<String> for $name {
+            fn from(id: String) -> Self {
+                Self(id)
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl rusqlite::ToSql for $name {
+            fn to_sql(&self, assign: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                self.0.to_sql(assign)
+            }
+        }
+
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef) -> rusqlite::types::FromSqlResult<Self> {
+                <String as rusqlite::types::FromSql>::column_result(value).map(Self)
+            }
+        }
+    };
+}
+#[allow(unused_imports, reason = "for the ids that features define")]
+pub(crate) use id_type;
+
+id_type!(
+    /// A turn's id: 32 random hex digits. A job goes by the id of its first turn.
+    TurnId
+);
 
 impl TurnId {
     pub fn random() -> Self {
@@ -17,18 +62,6 @@ impl TurnId {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-impl From<String> for TurnId {
-    fn from(id: String) -> Self {
-        Self(id)
-    }
-}
-
-impl fmt::Display for TurnId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 
@@ -41,7 +74,7 @@ pub fn uuid() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
-/// In the one form that [`uuid`] gives.
+/// Whether `text` is a UUID in the one form that [`uuid`] gives.
 pub fn is_uuid(text: &str) -> bool {
     text.parse::<uuid::Uuid>().is_ok_and(|id| id.to_string() == text)
 }
@@ -50,8 +83,10 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-pub fn sha256_json(value: Value) -> String {
-    sha256(super::record::canonical(value))
+/// The digest of a value's JSON with its keys sorted.
+pub fn sha256_json(mut value: Value) -> String {
+    value.sort_all_objects();
+    sha256(value.to_string())
 }
 
 #[cfg(test)]

@@ -3,9 +3,10 @@
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use std::{collections::HashSet, fmt, ops::Range};
 
-/// Where the last whole value that begins with one of `openers` is.
+/// Finds the last complete JSON value in `text` that begins with one of `openers`.
 pub fn last_value(text: &str, openers: &[char]) -> Option<Range<usize>> {
-    let (mut at, mut last) = (0, None);
+    let mut at = 0;
+    let mut last = None;
     while let Some(start) = text[at..].find(openers) {
         at += start;
         let rest = &text[at..];
@@ -27,7 +28,7 @@ pub fn last_value(text: &str, openers: &[char]) -> Option<Range<usize>> {
     last
 }
 
-/// Any value in which no object has a key twice.
+/// Deserialises from any JSON in which no object has a key twice, and fails on any other.
 pub struct UniqueKeys;
 
 impl<'de> Deserialize<'de> for UniqueKeys {

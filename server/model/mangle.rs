@@ -1,4 +1,5 @@
-//! The property that each parser of ours is tested for: no text makes it panic or hang.
+//! A property test for parsers: no text may make one panic or hang. It mangles sound samples, and tries very long
+//! inputs.
 
 use proptest::{
     prelude::*,
@@ -7,6 +8,7 @@ use proptest::{
 };
 use std::{sync::mpsc, time::Duration};
 
+/// The pieces of text that are inserted into samples.
 const ODDITIES: [&str; 36] = [
     "\n",
     "\r",
@@ -45,7 +47,7 @@ const ODDITIES: [&str; 36] = [
     "1e999",
     "18446744073709551615",
 ];
-/// Long enough that work which grows with the square of it does not end.
+/// The length of the long inputs. Work that grows with its square does not end in time.
 const LONG: usize = 100_000;
 
 /// Defines the test. It takes sound inputs to start from, and a closure of the text.

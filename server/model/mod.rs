@@ -1,6 +1,7 @@
 //! The vocabulary that every layer shares. Nothing here does IO.
 
 pub mod approval;
+pub mod author;
 pub mod blind;
 pub mod budget;
 pub mod charge;
@@ -10,20 +11,22 @@ pub mod denied;
 pub mod duration;
 pub mod env;
 pub mod error;
+pub mod event;
 pub mod id;
+pub mod identity;
 pub mod json;
 pub mod lane;
-pub mod mail;
 #[cfg(test)]
 pub mod mangle;
+pub mod mcp_host;
 pub mod network;
 pub mod path;
-pub mod privacy;
+pub mod project;
 pub mod record;
 pub mod remote;
+pub mod remote_turn;
 pub mod report;
-pub mod room;
-pub mod search;
+mod spelling;
 pub mod spend;
 pub mod text;
 pub mod tier;
@@ -33,8 +36,11 @@ pub mod turn_options;
 pub mod worktree;
 
 pub use clock::now_ms;
+mod former_paths;
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
+#[allow(unused_imports, reason = "see the module")]
+pub use former_paths::*;
 pub use tier::{Effort, Tier};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,4 +1,4 @@
-//! Paths as text, for those whose folders may not exist.
+//! Resolves `..` in a path as text, for paths whose folders may not exist.
 
 use std::path::{Component, Path, PathBuf};
 

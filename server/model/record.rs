@@ -1,4 +1,4 @@
-//! The lines of an exported journal.
+//! Canonical JSON, and the self-checking lines of Summon's exported journals that are made of it.
 
 use super::id;
 use serde_json::Value;
@@ -9,13 +9,13 @@ pub fn sealed(mut fields: Value) -> String {
     canonical(fields)
 }
 
-/// Keys sorted, and no white space.
+/// A value's JSON with its keys sorted and no white space.
 pub fn canonical(mut value: Value) -> String {
     value.sort_all_objects();
     value.to_string()
 }
 
-/// Since the Unix epoch, as Summon's files have it.
+/// Converts a time in milliseconds to the seconds that Summon's files have.
 pub fn seconds(ms: i64) -> f64 {
     ms as f64 / 1000.0
 }

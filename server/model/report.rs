@@ -1,4 +1,4 @@
-//! The final-report block that an agent may end its answer with: `STATUS:`, `SUMMARY:` and so on.
+//! Parses the final-report block that an agent may end its answer with: `STATUS:`, `SUMMARY:` and so on.
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 #[serde(transparent)]
 pub struct Report(BTreeMap<String, String>);
 
+/// How the agent says that its work went, in the `STATUS:` field.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Declared {
     Done,
@@ -50,7 +51,7 @@ impl Report {
         self.0.get(key).map(String::as_str)
     }
 
-    /// With the status and summary first.
+    /// All fields, with the status, the verdict and the summary first.
     pub fn fields(&self) -> Vec<(&str, &str)> {
         let mut fields: Vec<_> = self.0.iter().map(|(key, value)| (&**key, &**value)).collect();
         fields.sort_by_key(|(key, _)| {
@@ -77,7 +78,7 @@ impl Report {
     }
 }
 
-/// An answer, less its block.
+/// The text of an answer before its report block.
 pub fn without_block(answer: &str) -> &str {
     let mut start = answer.len();
     let has_block = answer.split_inclusive('\n').rev().any(|line| {
@@ -137,7 +138,7 @@ fn field(line: &str) -> Option<(&str, &str)> {
     let shaped = (2..=30).contains(&key.len())
         && key.starts_with(|c: char| c.is_ascii_uppercase())
         && key.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-    (shaped || key == "FOLLOW-UP").then_some((key, value))
+    if shaped || key == "FOLLOW-UP" { Some((key, value)) } else { None }
 }
 
 fn declared(value: &str) -> Option<Declared> {

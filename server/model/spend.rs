@@ -1,4 +1,4 @@
-//! What a number of turns have used, as far as that was reported.
+//! Adds up the tokens and the cost of many turns, as far as those were reported.
 
 use super::{
     charge::{self, Charge},
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
-    /// Those that were launched.
+    /// How many turns were launched.
     pub turns: usize,
     /// `None` until a turn has reported any.
     pub tokens: Option<Tokens>,
@@ -19,7 +19,7 @@ pub struct Spend {
     pub unpriced_turns: usize,
     /// Turns that a subscription covered.
     pub subscription_turns: usize,
-    /// What those would have cost through the API, as far as the vendor said.
+    /// What the turns that subscriptions covered would have cost through the API, as far as the vendor said.
     pub list_price_usd: Option<f64>,
 }
 
@@ -28,7 +28,7 @@ pub struct Launch {
     pub at_ms: i64,
     pub project: String,
     pub agent: String,
-    /// The one that the provider named, or else the backend.
+    /// The model that the provider named, or else the backend's name.
     pub model: String,
     pub tokens: Option<Tokens>,
     pub charge: Charge,
@@ -45,7 +45,7 @@ impl Spend {
         spend
     }
 
-    /// One more turn that was launched.
+    /// Counts one more turn that was launched.
     pub fn add(&mut self, tokens: Option<Tokens>, charge: Charge, has_ended: bool) {
         self.turns += 1;
         self.unpriced_turns += usize::from(has_ended && charge.is_unpriced());
@@ -76,10 +76,13 @@ impl Spend {
     }
 
     pub fn unpriced(&self) -> Option<String> {
-        (self.unpriced_turns > 0).then(|| format!("{} reported no cost", text::count(self.unpriced_turns, "turn")))
+        if self.unpriced_turns == 0 {
+            return None;
+        }
+        Some(format!("{} reported no cost", text::count(self.unpriced_turns, "turn")))
     }
 
-    /// `7 turns · 18.2k in · 610 out · $0.11 · 2 turns reported no cost`.
+    /// The whole in one line, as in `7 turns · 18.2k in · 610 out · $0.11 · 2 turns reported no cost`.
     pub fn line(&self) -> String {
         let is_all_covered = self.turns == self.subscription_turns;
         let used = self.tokens.map(|tokens| if is_all_covered { tokens.counts() } else { tokens.spent(self.cost_usd) });

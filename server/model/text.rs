@@ -1,5 +1,6 @@
 //! Text from outside: decoding it, cleaning it, shortening it, and matching it against known names.
 
+pub use super::spelling::{closest, squash};
 use super::{Error, ErrorKind};
 
 /// Decodes a file as editors save them: UTF-8, or UTF-16 with a byte order mark. The error names the cause.
@@ -116,22 +117,6 @@ pub fn size(bytes: u64) -> String {
 /// `$0.11`, with more digits for what would round to nothing.
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${:.4}", amount.max(0.0001)) } else { format!("${amount:.2}") }
-}
-
-/// Lower-case letters and digits only, so that `Read-Only`, `read_only` and `read only` compare equal.
-pub fn squash(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
-/// The known name that `typed` is most likely a misspelling of.
-pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = squash(typed);
-    known
-        .into_iter()
-        .map(|name| (strsim::normalized_damerau_levenshtein(&typed, &squash(name)), name))
-        .filter(|(score, _)| *score >= 0.75)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| name)
 }
 
 #[cfg(test)]

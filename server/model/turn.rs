@@ -50,7 +50,7 @@ impl Turn {
         self.ending.as_ref()?.failure.as_ref()
     }
 
-    /// It was cut off, so more may have been billed than is known.
+    /// Whether the turn was cut off after its launch, so that more may have been billed than is known.
     pub fn has_uncertain_spend(&self) -> bool {
         use ErrorKind::{Cancelled, HostUnreachable, Interrupted, Timeout};
         let is_cut_off = |error: &Error| matches!(error.kind, Cancelled | HostUnreachable | Interrupted | Timeout);
@@ -78,19 +78,19 @@ impl Turn {
     }
 }
 
-/// What was settled before the launch.
+/// What was decided about a turn before its launch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
     pub agent: String,
     pub agent_def: AgentDef,
     pub backend: String,
-    /// The paired machine that runs it.
+    /// The paired machine that runs the turn, if it does not run here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
-    /// Its model is an endpoint on loopback.
+    /// Whether the model is an endpoint on loopback.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_local: bool,
-    /// The agent has no tools and cannot see the project.
+    /// Whether the agent has no tools, and so cannot see the project.
     pub text_only: bool,
     pub transport: Transport,
     pub cwd: PathBuf,
@@ -197,7 +197,7 @@ pub struct Progress {
     pub text: String,
     /// Where the last passage, the answer proper, begins in `text`.
     pub answer_at: usize,
-    /// The CLI printed prose in place of its protocol, and that is taken for the answer.
+    /// Whether the CLI printed prose in place of its protocol, which is then taken for the answer.
     pub is_unstructured: bool,
     pub steps: Vec<Step>,
     pub session_id: Option<String>,
@@ -236,13 +236,14 @@ pub struct Step {
     /// The file, command, pattern or tool name.
     pub subject: String,
     pub state: StepState,
-    /// It failed because the tier, a rule or a person did not allow it.
+    /// Whether the step failed because the tier, a rule or a person did not allow it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub denied: bool,
 }
 
 impl Step {
-    /// What goes before its subject. A step that is still open in a turn that has ended never finished.
+    /// The words that go before the step's subject, as in `read` or `could not read`. A step that is still open in a
+    /// turn that has ended never finished.
     pub fn verb(&self, is_live: bool) -> &'static str {
         let (doing, done, tried, denied) = match self.kind {
             StepKind::Read => ("reading", "read", "could not read", "was not allowed to read"),
@@ -279,7 +280,7 @@ pub enum StepState {
     Failed,
 }
 
-/// This turn's own share, never a session's running total.
+/// What one turn used. It is never a session's running total.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub tokens: Tokens,
@@ -302,7 +303,9 @@ fn add_numbers(sum: &mut serde_json::Value, more: serde_json::Value) {
     use serde_json::Value::{Number, Object};
     match (sum, more) {
         (Object(sum), Object(more)) => {
-            more.into_iter().for_each(|(key, value)| add_numbers(sum.entry(key).or_insert(().into()), value));
+            for (key, value) in more {
+                add_numbers(sum.entry(key).or_insert(().into()), value);
+            }
         }
         (sum @ Number(_), more @ Number(_)) => {
             *sum = match sum.as_u64().zip(more.as_u64()) {
@@ -348,6 +351,7 @@ impl Tokens {
     }
 }
 
+/// How a turn ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ending {

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, ffi::OsString, path::PathBuf};
 /// How many paths a sentence names before it only counts the rest.
 const PATHS_NAMED: usize = 20;
 
-/// Stored as JSON.
+/// The record of one worktree. Stored as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Worktree {
     pub id: String,
@@ -18,12 +18,13 @@ pub struct Worktree {
     pub branch: String,
     /// The checkout that it was made from, and that its changes are applied to.
     pub repo: PathBuf,
-    /// Noted at creation, because the agent can rewrite the `.git` file that points here.
+    /// Git's own folder for the worktree. It is noted at creation, because the agent can rewrite the `.git` file that
+    /// points here.
     pub git_dir: PathBuf,
     pub base_head: String,
-    /// Its tree when it was last applied.
+    /// The git tree of the worktree when it was last applied.
     pub applied: Option<String>,
-    /// Its tree when it was removed. Git keeps that for a while, so the diff can still be read.
+    /// The git tree of the worktree when it was removed. Git keeps that for a while, so the diff can still be read.
     pub discarded: Option<String>,
     /// The submodules that were checked out in it, each before those inside it.
     #[serde(default)]
@@ -46,7 +47,7 @@ pub struct Worktree {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submodule {
-    /// From the top of the worktree.
+    /// The path from the top of the worktree.
     pub path: PathBuf,
     pub commit: String,
 }
@@ -73,7 +74,7 @@ pub struct PendingRemoval {
     /// The paths to move to [`Kept::folder`] first.
     pub keep: Vec<OsString>,
     pub keeps_commits: bool,
-    /// Its path and its branch have been given up, so whatever has those names now is somebody else's.
+    /// Whether the path and the branch have been given up, so that whatever has those names now is somebody else's.
     pub is_detached: bool,
 }
 
@@ -87,7 +88,7 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// Tells the user where to find it.
+    /// Tells the user where to find what was kept.
     pub fn sentences(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         if let Some(folder) = &self.folder {
@@ -122,13 +123,13 @@ impl Worktree {
 /// Everything that differs from the commit a worktree began at, committed or not.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Changes {
-    /// Names exactly this state of the worktree.
+    /// The git tree that names exactly this state of the worktree.
     pub tree: String,
-    /// In the patch's order, and then those that are [too large](DiffReport::too_large) for it.
+    /// The files in the patch's order, and then those that are [too large](DiffReport::too_large) for it.
     pub files: Vec<ChangedFile>,
     /// Repositories inside the worktree, whose contents are in no diff.
     pub left_out: Vec<String>,
-    /// As `git apply` takes it. It is bytes, since a file need not be UTF-8.
+    /// The patch as `git apply` takes it. It is bytes, since a file need not be UTF-8.
     #[serde(with = "hex")]
     pub patch: Vec<u8>,
 }
@@ -161,7 +162,7 @@ impl DiffReport {
 pub struct ChangedFile {
     pub path: String,
     pub renamed_from: Option<String>,
-    /// Lines. A binary file has none.
+    /// How many lines were added and removed. A binary file has no counts.
     pub added: Option<u64>,
     pub removed: Option<u64>,
 }
@@ -222,7 +223,7 @@ pub fn readable(patch: &[u8]) -> Vec<String> {
     sections(&String::from_utf8_lossy(patch)).iter().map(text).collect()
 }
 
-/// Why work in these folders of a worktree needs the owner's own hand.
+/// The warning about nested repositories, whose changes the owner has to bring over by hand.
 pub fn left_out_warning(folders: &[String]) -> String {
     format!(
         "Whatever was done in {} is not in the diff, and is not applied: each is a git repository of its own.",
@@ -234,7 +235,7 @@ pub fn ignored_warning(files: &[String]) -> String {
     format!("Ignored or filtered by git, so not in the diff and not applied: {}.", list(files))
 }
 
-/// Paths for a sentence.
+/// Joins paths for a sentence, and only counts those after the first few.
 pub fn list(paths: &[String]) -> String {
     if paths.len() <= PATHS_NAMED {
         return paths.join(", ");
@@ -255,6 +256,36 @@ impl Applied {
         Error::conflict(message)
             .hint("Make either side agree with the other, or resume the job to have that done, and apply again.")
     }
+}
+
+/// What `git status` says of a checkout. It appears in the envelope under these names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TreeStatus {
+    pub head: Option<String>,
+    pub branch: Option<String>,
+    pub staged: Vec<String>,
+    pub unstaged: Vec<String>,
+    pub renamed: Vec<String>,
+    pub untracked: Vec<String>,
+}
+
+/// What became of a worktree that its job never used. It appears in the envelope under these names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorktreeCleanup {
+    pub checkout_removed: bool,
+    pub branch_removed: bool,
+    pub preserved: bool,
+    pub reason: String,
+}
+
+/// Which worktree a job is to run in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Checkout {
+    /// A new worktree, under a name that Convene makes up if there is none.
+    New(Option<String>),
+    /// The worktree of an earlier job, by the worktree's id.
+    Existing(String),
 }
 
 #[cfg(test)]

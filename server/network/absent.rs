@@ -1,11 +1,14 @@
-//! The node of a build without the `network` feature. There can never be one.
+//! The node of a build without the `network` feature. It has the real node's methods, but can never be started.
 
-use super::{Invitation, Parts};
+use super::{
+    Invitation, Parts,
+    model::{Health, Sighting},
+};
 use crate::{
     host::network::Settings,
     model::{
         Result,
-        network::{self, Health, Machine, Sighting},
+        network::{self, Machine},
     },
 };
 use std::{net::SocketAddr, sync::Arc, time::Duration};

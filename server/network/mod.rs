@@ -1,12 +1,15 @@
-//! Paired machines. What is to cross is put in the store, and the node, while there is one, carries it.
+//! Paired machines. Whatever is to go to one is put in the store, and the node carries it there while the network is
+//! on.
 //!
 //! Only `node` knows iroh, and only a build with the `network` feature has it.
 
+mod mail;
+pub mod model;
 #[cfg_attr(not(feature = "network"), path = "absent.rs")]
 mod node;
-mod post;
 mod status;
 mod store;
+pub mod transfer;
 mod transfers;
 
 pub use status::{Paired, Status};
@@ -16,8 +19,7 @@ use crate::{
     jobs::Jobs,
     model::{
         Error, ErrorKind, Result,
-        checked::first_fault,
-        mail::is_name,
+        checked::{first_fault, is_name},
         network::{self, Machine, USUAL_PORT},
         text,
     },
@@ -35,7 +37,7 @@ use tokio::sync::watch;
 
 pub const CODE_LIFETIME: Duration = Duration::from_secs(600);
 
-/// What the network is built on.
+/// The lower layers that the network uses.
 #[derive(Clone)]
 pub struct Parts {
     pub home: Home,
@@ -47,13 +49,13 @@ pub struct Parts {
 
 pub struct Network {
     parts: Parts,
-    /// Or why there is none.
+    /// The running node, or the reason that there is none.
     node: watch::Sender<Result<Arc<Node>>>,
-    /// Held while it is turned on or off.
+    /// Held while the network is being turned on or off.
     switching: tokio::sync::Mutex<()>,
 }
 
-/// Whatever is left out stays as it is.
+/// A request to turn the network on. A setting that is left out stays as it is.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Enabling {
     pub bind: Option<SocketAddr>,
@@ -68,11 +70,14 @@ pub struct Invitation {
 }
 
 impl Network {
-    /// A network that cannot start is no reason for the server not to.
+    /// Starts the node if the settings ask for it. A failure is only logged, since the server can do without the
+    /// network.
     pub async fn start(parts: Parts, settings: Settings) -> Arc<Self> {
         let network = Self { parts, node: watch::Sender::new(Err(network::is_off())), switching: Default::default() };
-        if settings.enabled {
-            let _ = network.open(&settings).await.inspect_err(|error| tracing::error!("the network is off: {error}"));
+        if settings.enabled
+            && let Err(error) = network.open(&settings).await
+        {
+            tracing::error!("the network is off: {error}");
         }
         Arc::new(network)
     }
@@ -83,8 +88,9 @@ impl Network {
 
     pub async fn enable(&self, Enabling { bind, name, discovery }: Enabling) -> Result<()> {
         network::must_be_built()?;
-        let (_alone, before) = (self.switching.lock().await, self.settings()?);
-        let mut wanted = Settings {
+        let _alone = self.switching.lock().await;
+        let before = self.settings()?;
+        let wanted = Settings {
             enabled: true,
             name: name.or(before.name.clone()),
             bind: bind.or(before.bind),
@@ -104,10 +110,10 @@ impl Network {
         }
         // Pairs know this machine by its port, so one that was left to the system is kept.
         let node = self.node()?;
-        (wanted.bind, wanted.name) = (Some(node.bound()), Some(node.machine().name));
+
         let saved = Config::edit(&self.parts.home, "network", |table| {
             table["enabled"] = toml_edit::value(true);
-            table["name"] = toml_edit::value(wanted.name.unwrap_or_default());
+            table["name"] = toml_edit::value(node.machine().name);
             table["bind"] = toml_edit::value(node.bound().to_string());
             table["discovery"] = toml_edit::value(wanted.discovery);
         });
@@ -117,11 +123,11 @@ impl Network {
         saved
     }
 
-    /// Pairs, their outboxes and transfers are kept for when it is on again.
+    /// Turns the network off. Pairs, their outboxes and transfers are kept for when it is on again.
     pub async fn disable(&self) -> Result<()> {
         let _alone = self.switching.lock().await;
-        // Nothing that fails may leave it on.
-        let stopped = self.recall(None).await.and(self.parts.dismiss_guests(None).await);
+        // The network goes off even if one of these fails.
+        let stopped = self.cancel_remote_turns(None).await.and(self.parts.cancel_guest_jobs(None).await);
         self.close().await;
         Config::edit(&self.parts.home, "network", |table| table["enabled"] = toml_edit::value(false)).and(stopped)
     }
@@ -129,7 +135,8 @@ impl Network {
     pub async fn invite(&self, lifetime: Duration) -> Result<Invitation> {
         first_fault([(lifetime <= CODE_LIFETIME, "A code lasts at most ten minutes.")])?;
         let invitation = self.node()?.invite(lifetime);
-        self.parts.store.write_unsynced(|tx| tx.note_network_change()).await.map(|()| invitation)
+        self.parts.store.write_unsynced(|tx| tx.note_network_change()).await?;
+        Ok(invitation)
     }
 
     /// The latest code that can still be used.
@@ -138,36 +145,38 @@ impl Network {
     }
 
     pub async fn link(&self, code: &str) -> Result<Machine> {
-        // The whole line that `pair` shows will do.
+        // The user may paste the whole command that `pair` prints.
         self.node()?.join(code.trim().trim_start_matches("convene network link")).await
     }
 
-    /// What was on its way to or from that machine ends, and so do its jobs here.
+    /// Forgets a machine. What was on its way to or from that machine ends, and so do its jobs here.
     pub async fn unlink(&self, name: String) -> Result<Machine> {
         let pair = self.parts.store.read(move |db| db.pair(&name)).await?;
-        self.recall(Some(&pair)).await?;
-        self.parts.dismiss_guests(Some(&pair.id)).await?;
+        self.cancel_remote_turns(Some(&pair)).await?;
+        self.parts.cancel_guest_jobs(Some(&pair.id)).await?;
         if let Ok(node) = self.node() {
             node.finish_reports(Some(&pair.id)).await;
         }
         let remove = move |tx: &Tx| {
             let why = Error::new(ErrorKind::Cancelled, "The machine was unlinked.");
-            tx.outbox(&pair.id, u32::MAX)?
-                .iter()
-                .try_for_each(|(_, note)| post::return_to_sender(tx, &pair, note, &why))?;
+            for (_, note) in tx.outbox(&pair.id, u32::MAX)? {
+                mail::return_to_sender(tx, &pair, &note, &why)?;
+            }
             for transfer in tx.active_transfers()?.into_iter().filter(|transfer| transfer.pair == pair.id) {
                 transfers::fail(tx, &transfer.id, &why)?;
             }
-            tx.remove_pair(&pair.id).map(|()| pair)
+            tx.remove_pair(&pair.id)?;
+            Ok(pair)
         };
         let pair = self.parts.store.write(remove).await?;
         if let Ok(node) = self.node() {
             node.refresh_links().await?;
         }
-        self.parts.dismiss_guests(Some(&pair.id)).await.map(|()| pair)
+        self.parts.cancel_guest_jobs(Some(&pair.id)).await?;
+        Ok(pair)
     }
 
-    /// Says whether it was on.
+    /// Stops the node, and returns whether there was one.
     pub async fn close(&self) -> bool {
         let Ok(node) = self.node.send_replace(Err(network::is_off())) else { return false };
         node.stop().await;
@@ -194,8 +203,8 @@ impl Network {
         started.map(drop)
     }
 
-    /// Stops this machine's turns on that one, or on any, while the link can still carry the stop.
-    async fn recall(&self, from: Option<&Machine>) -> Result<()> {
+    /// Stops this machine's turns that run on the machine `from`, or on any, while the link can still carry the stop.
+    async fn cancel_remote_turns(&self, from: Option<&Machine>) -> Result<()> {
         let is_there = |host: &String| from.is_none_or(|it| it.name.eq_ignore_ascii_case(host) || it.id == *host);
         let mut turns = self.parts.runtime.all_live();
         turns.retain(|live| live.host.as_ref().is_some_and(is_there));
@@ -216,8 +225,8 @@ impl Network {
 }
 
 impl Parts {
-    /// Stops that machine's jobs here, or every machine's.
-    async fn dismiss_guests(&self, pair: Option<&str>) -> Result<()> {
+    /// Stops the jobs that run here for the machine `pair`, or for any machine.
+    async fn cancel_guest_jobs(&self, pair: Option<&str>) -> Result<()> {
         for job in self.store.read(|db| db.unsettled_jobs()).await? {
             if job.source.guest().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
                 self.jobs.cancel(&job, None).await?;
@@ -226,7 +235,7 @@ impl Parts {
         Ok(())
     }
 
-    /// Read for each request, so that a change to an allowlist holds at once.
+    /// The settings are read for each request, so that a change to an allowlist holds at once.
     fn settings(&self) -> Result<Settings> {
         Config::load(&self.home).map(|config| config.network)
     }

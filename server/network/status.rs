@@ -1,13 +1,16 @@
-//! How the network stands, for the command, the tool and the page alike. The field names are agent-bridge's.
+//! The state of the network, as the command, the tool and the page report it. The field names are agent-bridge's.
 
-use super::Network;
+use super::{
+    Network,
+    model::{Health, Sighting, Visitor},
+    transfer::Transfer,
+};
 use crate::{
     host::network::Settings,
+    mail::model::OWNER,
     model::{
         Error, Result,
-        mail::OWNER,
-        network::{Health, Machine, Sighting, Visitor, fingerprint},
-        transfer::Transfer,
+        network::{Machine, fingerprint},
     },
     store::Db,
 };
@@ -18,7 +21,7 @@ const TRANSFERS_SHOWN: u32 = 20;
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub enabled: bool,
-    /// Why it is not, though the settings ask for it; or what is wrong with them.
+    /// Why the network is off though the settings ask for it, or what is wrong with the settings.
     pub error: Option<Error>,
     pub config: Settings,
     pub identity: Option<Identity>,
@@ -48,10 +51,15 @@ pub struct Paired {
 
 impl Network {
     pub fn status(&self, db: &Db) -> Result<Status> {
-        let (settings, node) = (self.settings(), self.node());
+        let settings = self.settings();
+        let node = self.node();
         let config = settings.clone().unwrap_or_default();
-        let error = node.as_ref().err().filter(|_| config.enabled).cloned().or(settings.err());
-        let (node, pairs) = (node.ok(), db.pairs()?);
+        let error = match &node {
+            Err(error) if config.enabled => Some(error.clone()),
+            _ => settings.err(),
+        };
+        let node = node.ok();
+        let pairs = db.pairs()?;
         let mut discovered: Vec<_> = node.iter().flat_map(|node| node.sightings()).collect();
         discovered.retain(|seen| pairs.iter().all(|pair| pair.id != seen.id));
         let describe = |machine: Machine| {
@@ -79,17 +87,23 @@ impl Network {
     /// Each machine whose link is up, with its sessions as `host/peer`.
     pub fn online(&self, db: &Db) -> Result<Vec<(String, Vec<Visitor>)>> {
         let Ok(node) = self.node() else { return Ok(Vec::new()) };
-        let up = db.pairs()?.into_iter().map(|pair| (node.health(&pair.id), pair.name));
-        let named = |(health, host): (Health, String)| {
-            let peers = health.peers.into_iter().map(|it| Visitor { name: format!("{host}/{}", it.name), ..it });
-            (host.clone(), peers.collect())
-        };
-        Ok(up.filter(|(health, _)| health.connected_at.is_some()).map(named).collect())
+        let mut online = Vec::new();
+        for pair in db.pairs()? {
+            let mut health = node.health(&pair.id);
+            if health.connected_at.is_some() {
+                for peer in &mut health.peers {
+                    peer.name = format!("{}/{}", pair.name, peer.name);
+                }
+                online.push((pair.name, health.peers));
+            }
+        }
+        Ok(online)
     }
 
-    /// `host/peer` with the machine's name as it is paired, and that machine.
+    /// Looks up the machine in an address of the form `machine/peer`. Returns the address with the name that the
+    /// machine is paired under, and the machine.
     pub async fn resolve(&self, address: &str) -> Result<(String, Machine)> {
-        let (host, peer) = super::post::parse(address)?;
+        let (host, peer) = super::mail::parse(address)?;
         crate::model::network::must_be_built()?;
         let host = host.to_owned();
         let pair = self.parts.store.read(move |db| db.pair(&host)).await?;
@@ -98,7 +112,7 @@ impl Network {
 }
 
 impl Status {
-    /// What becomes of mail for `host/peer`.
+    /// Tells a sender what will become of mail for `peer` on the machine `host`.
     pub fn prospect(&self, host: &str, peer: &str) -> &'static str {
         let is_there = |it: &Visitor| it.name == peer || it.agent.to_string() == peer;
         match self.paired.iter().find(|pair| pair.identity.machine.name == host) {
@@ -121,11 +135,14 @@ impl Paired {
     /// The state of its link, in a few words.
     pub fn summary(&self) -> String {
         let Health { round_trip_ms, address, error, .. } = &self.health;
-        let queued = (self.queued_mail > 0)
-            .then(|| format!("{} waiting", crate::model::text::count(self.queued_mail as usize, "message")));
-        let parts = match self.connected {
-            true => [address.clone(), round_trip_ms.map(|ms| format!("{ms:.0} ms")), queued],
-            false => [queued, error.clone(), None],
+        let queued = match self.queued_mail {
+            0 => None,
+            count => Some(format!("{} waiting", crate::model::text::count(count as usize, "message"))),
+        };
+        let parts = if self.connected {
+            [address.clone(), round_trip_ms.map(|ms| format!("{ms:.0} ms")), queued]
+        } else {
+            [queued, error.clone(), None]
         };
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }

@@ -1,37 +1,43 @@
-//! The life of a transfer in the store: asking for one, being asked, and ending it. The node moves the bytes.
+//! The life of a transfer in the store: asking for one, being asked for one, and ending it. The node moves the bytes.
 
-use super::{Network, Parts, post};
+use super::{
+    Network, Parts, mail,
+    model::Note,
+    transfer::{self, Contents, Direction, ENTRY_LIMIT, Entry, State, Totals, Transfer},
+};
 use crate::{
     host::{off_thread, platform},
+    mail::model::{CONVENE, Kind, Mail},
     model::{
         Error, ErrorKind, Result,
-        checked::first_fault,
+        checked::{first_fault, is_name},
         id,
-        mail::{CONVENE, Kind, Mail, is_name},
-        network::{Machine, Note},
+        network::Machine,
         now_ms, text,
-        transfer::{self, Contents, Direction, ENTRY_LIMIT, Entry, Source, State, Transfer},
+        transfer::Source,
     },
     runtime::project,
     store::{Db, Tx},
 };
 use std::path::{Path, PathBuf};
 
-/// With one machine.
+/// How many transfers with one machine can be unfinished at once.
 const UNFINISHED_LIMIT: usize = 64;
 
 impl Network {
-    /// Gives its id. The files are read as they are sent.
+    /// Queues a transfer of `paths` to the peer `to`, and returns its id. The files are read as they are sent.
     pub async fn send_files(&self, sender: &str, cwd: PathBuf, to: &str, paths: Vec<PathBuf>) -> Result<String> {
-        let (mut transfer, limit) =
-            (self.draft(Direction::Send, sender, to).await?, self.settings()?.max_transfer_bytes);
+        let transfer = self.draft(Direction::Send, sender, to).await?;
+        let limit = self.settings()?.max_transfer_bytes;
         let sources = off_thread(move || project::gather_for_agent(&cwd, &paths, ENTRY_LIMIT)).await?;
-        (transfer.files, transfer.total_bytes) = weigh(&sources, limit)?;
-        let store =
-            move |tx: &Tx| begin(tx, &transfer, Contents { sources, entries: Vec::new() }).map(|()| transfer.id);
-        self.parts.store.write(store).await
+        let Totals { files, bytes } = check_sources(&sources, limit)?;
+        let transfer = Transfer { files, total_bytes: bytes, ..transfer };
+        let id = transfer.id.clone();
+        self.parts.store.write(move |tx| begin(tx, &transfer, Contents { sources, entries: Vec::new() })).await?;
+        Ok(id)
     }
 
+    /// Asks the peer `from` on another machine for `paths`, and returns the transfer's id.
     pub async fn fetch_files(&self, receiver: &str, from: &str, paths: Vec<PathBuf>) -> Result<String> {
         let transfer = self.draft(Direction::Receive, receiver, from).await?;
         let store = move |tx: &Tx| {
@@ -42,7 +48,8 @@ impl Network {
         self.parts.store.write(store).await
     }
 
-    /// Says whether it was still going. A session, `by`, may cancel only one that it is an end of.
+    /// Cancels a transfer, and returns whether it was still active. A session, `by`, may cancel only one that it is an
+    /// end of.
     pub async fn cancel_transfer(&self, id: String, by: Option<String>) -> Result<bool> {
         let cancel = move |tx: &Tx| {
             let transfer = tx
@@ -51,37 +58,45 @@ impl Network {
             if by.is_some_and(|by| by != transfer.local) {
                 return Err(Error::new(ErrorKind::Forbidden, "That transfer is not yours."));
             }
-            finish(tx, &transfer.id, State::Cancelled, None).map(|()| transfer.is_active())
+            finish(tx, &transfer.id, State::Cancelled, None)?;
+            Ok(transfer.is_active())
         };
         self.parts.store.write(cancel).await
     }
 
     async fn draft(&self, direction: Direction, local: &str, address: &str) -> Result<Transfer> {
-        let ((_, pair), (_, remote)) = (self.resolve(address).await?, post::parse(address)?);
+        let (_, pair) = self.resolve(address).await?;
+        let (_, remote) = mail::parse(address)?;
         self.node()?;
-        Ok(Transfer { is_ours: true, ..blank(id::uuid(), &pair, direction, local.to_owned(), remote.to_owned()) })
+        Ok(Transfer {
+            is_ours: true,
+            ..new_transfer(id::uuid(), &pair, direction, local.to_owned(), remote.to_owned())
+        })
     }
 }
 
 impl Parts {
-    /// Another machine has files for a peer here, unasked or in answer to a fetch.
-    pub(super) async fn take_offer(
+    /// Accepts another machine's offer of files for a peer here, which comes unasked or in answer to a fetch.
+    pub(super) async fn receive_offer(
         &self,
         pair: Machine,
         id: String,
         (from, to): (String, String),
         entries: Vec<Entry>,
     ) -> Result<()> {
-        let (limit, home) = (self.settings()?.max_transfer_bytes, self.home.clone());
+        let limit = self.settings()?.max_transfer_bytes;
+        let home = self.home.clone();
         let take = move |tx: &Tx| {
-            let mut transfer = match known(tx, &pair, &id, Direction::Receive)? {
+            let mut transfer = match existing_transfer(tx, &pair, &id, Direction::Receive)? {
                 Some(transfer) if transfer.status == State::Queued => transfer,
                 Some(_) => return Ok(()),
-                None => blank(id, &pair, Direction::Receive, post::addressee(tx, &to)?, from),
+                None => new_transfer(id, &pair, Direction::Receive, mail::addressee(tx, &to)?, from),
             };
             let sizes = entries.iter().map(|entry| (&*entry.name, entry.blob.as_ref().map(|blob| blob.size)));
-            (transfer.files, transfer.total_bytes) = transfer::check(sizes, limit)?;
-            // It is on the disk twice while it is checked.
+            let totals = transfer::check(sizes, limit)?;
+            transfer.files = totals.files;
+            transfer.total_bytes = totals.bytes;
+            // The files are on the disk twice while they are checked.
             let needed = transfer.total_bytes.saturating_mul(2);
             first_fault([
                 (is_name(&transfer.remote), "Its sender is malformed."),
@@ -96,17 +111,21 @@ impl Parts {
         self.store.write(take).await
     }
 
-    /// Another machine asks for files. A relative path is in the folder of the session `from`.
-    pub(super) async fn take_fetch(
+    /// Queues the files that another machine asks for. A relative path is in the folder of the session `from`.
+    pub(super) async fn receive_fetch(
         &self,
         pair: Machine,
         id: String,
         (from, to): (String, String),
         paths: Vec<PathBuf>,
     ) -> Result<()> {
-        let (settings, (other, key, name)) = (self.settings()?, (pair.clone(), id.clone(), from.clone()));
-        let look =
-            move |db: &Db| Ok((known(db, &other, &key, Direction::Send)?, db.peer(&post::addressee(db, &name)?)?));
+        let settings = self.settings()?;
+        let other = pair.clone();
+        let key = id.clone();
+        let name = from.clone();
+        let look = move |db: &Db| {
+            Ok((existing_transfer(db, &other, &key, Direction::Send)?, db.peer(&mail::addressee(db, &name)?)?))
+        };
         let (None, peer) = self.store.read(look).await? else { return Ok(()) };
         first_fault([(is_name(&to) && paths.len() <= ENTRY_LIMIT, "The request is malformed.")])?;
         let gather = move || {
@@ -116,12 +135,14 @@ impl Parts {
                 None => Err(Error::invalid("There is no such session, so each path must be whole.")),
             };
             let paths = paths.iter().map(whole).collect::<Result<Vec<_>>>()?;
-            paths.iter().try_for_each(|path| settings.fetch_roots.admit(path, "fetch_roots").map(drop))?;
+            for path in &paths {
+                settings.fetch_roots.admit(path, "fetch_roots")?;
+            }
             let sources = project::gather_for_agent(Path::new("/"), &paths, ENTRY_LIMIT)?;
-            weigh(&sources, settings.max_transfer_bytes).map(|weight| (weight, sources))
+            Ok((check_sources(&sources, settings.max_transfer_bytes)?, sources))
         };
-        let ((files, total_bytes), sources) = off_thread(gather).await?;
-        let transfer = Transfer { files, total_bytes, ..blank(id, &pair, Direction::Send, from, to) };
+        let (Totals { files, bytes: total_bytes }, sources) = off_thread(gather).await?;
+        let transfer = Transfer { files, total_bytes, ..new_transfer(id, &pair, Direction::Send, from, to) };
         let store = move |tx: &Tx| match tx.transfer(&transfer.id)? {
             Some(_) => Ok(()),
             None => begin(tx, &transfer, Contents { sources, entries: Vec::new() }),
@@ -130,8 +151,9 @@ impl Parts {
     }
 }
 
-/// The other end says how it ended. Only a receiver knows that it is complete, and that stands even after a cancel.
-pub fn take_end(tx: &Tx, pair: &Machine, id: &str, state: State, error: Option<String>) -> Result<()> {
+/// Records how the other machine says that a transfer ended. Only a receiver knows that it is complete, and that stands
+/// even after a cancel.
+pub fn receive_end(tx: &Tx, pair: &Machine, id: &str, state: State, error: Option<String>) -> Result<()> {
     let Some(transfer) = tx.transfer(id)?.filter(|it| it.pair == pair.id) else { return Ok(()) };
     let applies = match state {
         State::Completed => transfer.direction == Direction::Send && transfer.status != state,
@@ -146,14 +168,15 @@ pub fn fail(tx: &Tx, id: &str, error: &Error) -> Result<()> {
     finish(tx, id, State::Failed, Some(error.message.clone()))
 }
 
-/// Ends it at both ends, unless it has ended.
+/// Ends a transfer at both ends, unless it has ended already.
 pub fn finish(tx: &Tx, id: &str, state: State, error: Option<String>) -> Result<()> {
     let Some(transfer) = tx.transfer(id)?.filter(Transfer::is_active) else { return Ok(()) };
     tx.tell(&transfer.pair, &Note::TransferEnded { id: id.to_owned(), state, error: error.clone() })?;
     close(tx, transfer, state, error)
 }
 
-/// Whoever asked for it is told, except of an arrival, which is announced with its files.
+/// Stores a transfer's end, and mails the peer that asked for it. An arrival is not mailed here, since it is announced
+/// with its files.
 fn close(tx: &Tx, transfer: Transfer, status: State, error: Option<String>) -> Result<()> {
     let done_bytes = if status == State::Completed { transfer.total_bytes } else { transfer.done_bytes };
     let transfer = Transfer { status, error, done_bytes, ..transfer };
@@ -162,20 +185,20 @@ fn close(tx: &Tx, transfer: Transfer, status: State, error: Option<String>) -> R
         let way = if *direction == Direction::Send { "to" } else { "from" };
         let why = error.clone().unwrap_or(format!("It had {}.", transfer.load()));
         let body = format!("Transfer {id} {way} {host}/{remote}: {status}. {why}");
-        let mail = Mail { kind: Kind::Report, ..post::notice(tx, (CONVENE, local), body)? };
+        let mail = Mail { kind: Kind::Report, ..mail::notice(tx, (CONVENE, local), body)? };
         tx.add_mail(&mail, std::slice::from_ref(local), &[])?;
     }
     tx.save_transfer(&transfer)
 }
 
-/// Each quarter is also a quiet message for whoever asked.
+/// Stores how many bytes have arrived. At each quarter, the peer that asked for the transfer gets a quiet message.
 pub fn advance(tx: &Tx, pair: &str, id: &str, done_bytes: u64) -> Result<()> {
     let moved = |it: &Transfer| it.is_active() && it.pair == pair && it.done_bytes != done_bytes;
     let Some(before) = tx.transfer(id)?.filter(moved) else { return Ok(()) };
     let now = Transfer { done_bytes, ..before.clone() };
     if now.is_ours && now.percent() / 25 > before.percent() / 25 {
         let mail =
-            post::notice(tx, (CONVENE, &now.local), format!("Transfer {id}: {}% of {}.", now.percent(), now.load()))?;
+            mail::notice(tx, (CONVENE, &now.local), format!("Transfer {id}: {}% of {}.", now.percent(), now.load()))?;
         let mail = Mail { kind: Kind::Progress, conversation_id: format!("files-progress-{id}"), ..mail };
         tx.add_mail(&mail, std::slice::from_ref(&now.local), &[])?;
     }
@@ -191,18 +214,19 @@ fn begin(tx: &Tx, transfer: &Transfer, contents: Contents) -> Result<()> {
         .map(|it| it.name.display().to_string())
         .chain(contents.entries.iter().map(|it| it.name.clone()));
     let title = names.take(1).collect();
-    tx.save_transfer(&Transfer { title, ..transfer.clone() })
-        .and_then(|()| tx.save_transfer_contents(&transfer.id, &contents))
+    tx.save_transfer(&Transfer { title, ..transfer.clone() })?;
+    tx.save_transfer_contents(&transfer.id, &contents)
 }
 
-/// An id that another machine chose names folders here, so it must be a plain one, and nobody else's.
-fn known(db: &Db, pair: &Machine, id: &str, direction: Direction) -> Result<Option<Transfer>> {
+/// The transfer with an id that another machine chose, if there is one. That id names folders here, so it must be a
+/// UUID, and not that of anyone else's transfer.
+fn existing_transfer(db: &Db, pair: &Machine, id: &str, direction: Direction) -> Result<Option<Transfer>> {
     let found = db.transfer(id)?;
     let is_its = found.iter().all(|it| it.pair == pair.id && it.direction == direction);
     first_fault([(id::is_uuid(id) && is_its, "Its id is malformed, or in use.")]).map(|()| found)
 }
 
-fn weigh(sources: &[Source], limit: u64) -> Result<(usize, u64)> {
+fn check_sources(sources: &[Source], limit: u64) -> Result<Totals> {
     if let Some(source) = sources.iter().find(|source| source.path.to_str().is_none()) {
         return Err(Error::invalid("Its name is not UTF-8.").in_file(&source.path));
     }
@@ -212,7 +236,7 @@ fn weigh(sources: &[Source], limit: u64) -> Result<(usize, u64)> {
     )
 }
 
-fn blank(id: String, pair: &Machine, direction: Direction, local: String, remote: String) -> Transfer {
+fn new_transfer(id: String, pair: &Machine, direction: Direction, local: String, remote: String) -> Transfer {
     Transfer {
         id,
         pair: pair.id.clone(),

@@ -1,4 +1,5 @@
-//! Compiles a `summon.context-input/v1` packet into text for the end of a prompt. Nothing in a packet has authority.
+//! Compiles a `summon.context-input/v1` packet into text for the end of a prompt. Nothing in a packet can give an agent
+//! orders or permissions.
 
 use crate::{
     host::files,
@@ -17,7 +18,9 @@ use std::{
 
 pub const SCHEMA: &str = "summon.context-input/v1";
 pub const FILE_LIMIT: usize = 4 << 20;
+/// How many bytes are kept of the end of a diagnostic that is cut.
 const TAIL: usize = 2048;
+/// The kinds of block that would give orders or permissions, and so are refused.
 const AUTHORITY: &str = "system_instruction developer_instruction user_instruction approval permission_boundary data_boundary spend_boundary report_contract";
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
@@ -65,11 +68,12 @@ struct Proof {
     report_body_sha256: Option<Digest>,
 }
 
-/// By what it holds, each file's path under the working folder.
+/// The files that stand in for blocks' bodies: the path of each under the working folder, by the digest of what it
+/// holds.
 pub type Targets = BTreeMap<Reference, PathBuf>;
 
 impl Packet {
-    /// Fills in the digests.
+    /// Fills in the digests of the immutable blocks and of the reports that proofs name.
     pub fn seal(&mut self) -> Result<()> {
         let bodies: BTreeMap<Label, Digest> =
             self.blocks.iter().map(|block| (block.id.clone(), Digest::of(&block.body))).collect();
@@ -77,10 +81,9 @@ impl Packet {
             if block.is_immutable() {
                 block.artifact_ref = Some(Reference::to(&block.body));
             }
-            block
-                .receipt_proof
-                .iter_mut()
-                .for_each(|proof| proof.report_body_sha256 = bodies.get(&proof.report_id).cloned());
+            if let Some(proof) = &mut block.receipt_proof {
+                proof.report_body_sha256 = bodies.get(&proof.report_id).cloned();
+            }
         }
         self.check()
     }
@@ -98,7 +101,8 @@ impl Packet {
                 file.display()
             )));
         }
-        let (mut blocks, mut actions) = (Vec::new(), Vec::new());
+        let mut blocks = Vec::new();
+        let mut actions = Vec::new();
         for (at, block) in self.blocks.iter().enumerate() {
             let compiled = if profile == Profile::Safe {
                 block.compile(&self.blocks[..at], targets)
@@ -106,7 +110,9 @@ impl Packet {
                 Ok(("preserved", json!({})))
             };
             let (action, mut fields) = compiled.map_err(|error| error.about(&block.id))?;
-            (fields["id"], fields["plane"], fields["kind"]) = (json!(block.id), json!(block.plane), json!(block.kind));
+            fields["id"] = json!(block.id);
+            fields["plane"] = json!(block.plane);
+            fields["kind"] = json!(block.kind);
             blocks.push(fields);
             actions.push(json!({"id": block.id, "action": action}));
         }
@@ -132,10 +138,10 @@ impl Packet {
             ),
             (self.blocks.iter().map(|it| it.body.len()).sum::<usize>() <= 2 << 20, "Its bodies are over 2 MiB in all."),
         ])?;
-        self.blocks
-            .iter()
-            .enumerate()
-            .try_for_each(|(at, block)| block.check(&self.blocks[..at]).map_err(|error| error.about(&block.id)))
+        for (at, block) in self.blocks.iter().enumerate() {
+            block.check(&self.blocks[..at]).map_err(|error| error.about(&block.id))?;
+        }
+        Ok(())
     }
 }
 
@@ -192,13 +198,16 @@ impl Block {
         ])
     }
 
+    /// Returns the name of what was done to the block, and the fields that it has in the output.
     fn compile(&self, earlier: &[Self], targets: &Targets) -> Result<(&'static str, Value)> {
         if let Some(first) =
             earlier.iter().find(|it| self.is_immutable() && it.kind == self.kind && it.body == self.body)
         {
             return Ok(("deduplicated", json!({"dedupe_of": first.id})));
         }
-        if let Some(reference) = self.artifact_ref.as_ref().filter(|_| self.externalize == Some(true)) {
+        if self.externalize == Some(true)
+            && let Some(reference) = &self.artifact_ref
+        {
             let path = targets
                 .get(reference)
                 .ok_or(Error::invalid("No --context-reference names a file that holds its body."))?;
@@ -222,11 +231,14 @@ impl Block {
     }
 }
 
-/// From `sha256:DIGEST=FILE`, or a file alone. It must be a plain file under `cwd`, reached through no link.
+/// Reads one `--context-reference`, which is `sha256:DIGEST=FILE` or a file alone. It must name a plain file under
+/// `cwd`, reached through no link.
 pub fn target(typed: &str, cwd: &Path) -> Result<(Reference, PathBuf)> {
-    let (expected, file) = match typed.split_once('=').filter(|_| typed.starts_with("sha256:")) {
-        Some((reference, file)) => (Some(reference.parse::<Reference>().map_err(Error::invalid)?), file),
-        None => (None, typed),
+    let (expected, file) = match typed.split_once('=') {
+        Some((reference, file)) if reference.starts_with("sha256:") => {
+            (Some(reference.parse::<Reference>().map_err(Error::invalid)?), file)
+        }
+        _ => (None, typed),
     };
     let file: PathBuf = cwd.join(file).components().collect();
     let real = file.canonicalize().map_err(|cause| Error::io("read", &file, &cause))?;

@@ -1,16 +1,15 @@
-//! Brings in Summon's room journals. Each event is posted once, however often its file is read.
+//! `convene import`: makes rooms of Summon's room journals. Each event is posted once, however often its file is read.
 
 use crate::{
     host::{files, git, off_thread},
     model::{
         Error, Result, Tier,
+        author::Author,
         checked::{Digest, Id, first_fault},
-        id,
-        room::{Author, Room},
-        text,
+        id, text,
     },
-    rooms::{Rooms, store::messages::Draft},
-    store::Tx,
+    rooms::{model::Room, store::messages::Draft},
+    store::{Store, Tx},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
@@ -72,29 +71,28 @@ struct Journal {
     warnings: Vec<String>,
 }
 
-impl Rooms {
-    /// A file that is damaged does not keep the others out.
-    pub async fn import(&self, Import { cwd, folder }: Import) -> Result<Vec<Imported>> {
-        let entries = std::fs::read_dir(&folder).map_err(|cause| Error::io("read", &folder, &cause))?;
-        let mut journals: Vec<PathBuf> = entries
-            .flatten()
-            .map(|it| it.path())
-            .filter(|it| it.extension().is_some_and(|it| it == "jsonl") && it.is_file())
-            .collect();
-        journals.sort();
-        let mut results = Vec::new();
-        for file in journals {
-            let (path, cwd) = (file.clone(), cwd.clone());
-            let imported = async {
-                let journal = off_thread(move || Journal::parse(&files::read_text(&path, 16 << 20)?)).await?;
-                self.store.write(move |tx| journal.store(tx, &cwd)).await
-            };
-            let imported =
-                imported.await.unwrap_or_else(|error| Imported { error: Some(error.message), ..Imported::default() });
-            results.push(Imported { file, ..imported });
-        }
-        Ok(results)
+/// Imports every journal in a folder. A file that is damaged does not keep the others out.
+pub async fn import(store: &Store, Import { cwd, folder }: Import) -> Result<Vec<Imported>> {
+    let entries = std::fs::read_dir(&folder).map_err(|cause| Error::io("read", &folder, &cause))?;
+    let mut journals: Vec<PathBuf> = entries
+        .flatten()
+        .map(|it| it.path())
+        .filter(|it| it.extension().is_some_and(|it| it == "jsonl") && it.is_file())
+        .collect();
+    journals.sort();
+    let mut results = Vec::new();
+    for file in journals {
+        let path = file.clone();
+        let cwd = cwd.clone();
+        let imported = async {
+            let journal = off_thread(move || Journal::parse(&files::read_text(&path, 16 << 20)?)).await?;
+            store.write(move |tx| journal.store(tx, &cwd)).await
+        };
+        let imported =
+            imported.await.unwrap_or_else(|error| Imported { error: Some(error.message), ..Imported::default() });
+        results.push(Imported { file, ..imported });
     }
+    Ok(results)
 }
 
 impl Journal {
@@ -107,7 +105,9 @@ impl Journal {
             header.record == "conversation_room" && header.schema_version == 1,
             "It is not a room journal of version 1.",
         )])?;
-        let (mut events, mut warnings, mut ids) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut events = Vec::new();
+        let mut warnings = Vec::new();
+        let mut ids = HashSet::new();
         for (line, number) in lines {
             let event: Event = match serde_json::from_str(line) {
                 Err(cause) if cause.is_eof() && !line.ends_with('\n') => {
@@ -132,52 +132,15 @@ impl Journal {
         }
         let count = |kind: &str| events.iter().filter(|(event, _)| event.event == kind).count();
         let unfinished = count("turn_started").saturating_sub(count("turn_finished"));
-        warnings
-            .extend((unfinished > 0).then(|| format!("It has {} that never ended.", text::count(unfinished, "turn"))));
+        if unfinished > 0 {
+            warnings.push(format!("It has {} that never ended.", text::count(unfinished, "turn")));
+        }
         Ok(Self { header, events, warnings })
     }
 
     fn store(self, tx: &Tx, cwd: &Path) -> Result<Imported> {
         let Self { header, events, mut warnings } = self;
-        let project = git::project(cwd);
-        let id = id::sha256(format!("{} {} {}", project.id, header.session_id, header.created_at_ms))[..16].to_owned();
-        let room = match tx.room(None, &id) {
-            Ok(room) => room,
-            Err(_) => {
-                let wanted = header.session_id.replace(':', "-");
-                let name = if tx.room_named(&project.id, &wanted)?.is_some() {
-                    format!("{wanted:.55}-{id:.8}")
-                } else {
-                    wanted
-                };
-                if header.project_root_sha256 != *Digest::of_json(&cwd.to_string_lossy()) {
-                    warnings.push("It was written in another folder than this one.".into());
-                }
-                let room = Room {
-                    id,
-                    name,
-                    title: header.session_id.to_string(),
-                    project: project.id.clone(),
-                    project_label: project.name.clone(),
-                    cwd: cwd.to_owned(),
-                    initiator_host: header.initiator_host,
-                    initiator_agent: header.initiator_agent,
-                    mode: header.mode,
-                    agents_dir: None,
-                    strict_agents_dir: false,
-                    archived: false,
-                    created_ms: header.created_at_ms,
-                };
-                tx.note_project(&project)?;
-                tx.create_room(&room)?;
-                header
-                    .participants
-                    .iter()
-                    .take(16)
-                    .try_for_each(|it| tx.seat(&room.id, &it.agent, Tier::ReadOnly))
-                    .map(|()| room)?
-            }
-        };
+        let room = find_or_create_room(tx, &header, cwd, &mut warnings)?;
         let mut messages_added = 0;
         for (event, payload) in events {
             let key = format!("summon:{}", event.event_id);
@@ -193,10 +156,47 @@ impl Journal {
     }
 }
 
+/// The room's id comes from the journal's header, so a second import finds the room that the first one made.
+fn find_or_create_room(tx: &Tx, header: &Header, cwd: &Path, warnings: &mut Vec<String>) -> Result<Room> {
+    let project = git::project(cwd);
+    let id = id::sha256(format!("{} {} {}", project.id, header.session_id, header.created_at_ms))[..16].to_owned();
+    if let Ok(room) = tx.room(None, &id) {
+        return Ok(room);
+    }
+    let mut name = header.session_id.replace(':', "-");
+    if tx.room_named(&project.id, &name)?.is_some() {
+        name = format!("{name:.55}-{id:.8}");
+    }
+    if header.project_root_sha256 != *Digest::of_json(&cwd.to_string_lossy()) {
+        warnings.push("It was written in another folder than this one.".into());
+    }
+    let room = Room {
+        id,
+        name,
+        title: header.session_id.to_string(),
+        project: project.id.clone(),
+        project_label: project.name.clone(),
+        cwd: cwd.to_owned(),
+        initiator_host: header.initiator_host.clone(),
+        initiator_agent: header.initiator_agent.clone(),
+        mode: header.mode.clone(),
+        agents_dir: None,
+        strict_agents_dir: false,
+        archived: false,
+        created_ms: header.created_at_ms,
+    };
+    tx.note_project(&project)?;
+    tx.create_room(&room)?;
+    for participant in header.participants.iter().take(16) {
+        tx.seat(&room.id, &participant.agent, Tier::ReadOnly)?;
+    }
+    Ok(room)
+}
+
 /// What was said becomes a message, and what happened a notice. The bookkeeping of turns that went well is left out.
 fn post(tx: &Tx, room: &str, event: &Event, payload: &Value, key: &str) -> Result<Option<i64>> {
     let author = if event.actor_kind == "human" { Author::Human } else { Author::Agent(event.actor_id.clone()) };
-    let said = ["text", "summary", "prompt"]
+    let body = ["text", "summary", "prompt"]
         .into_iter()
         .find_map(|key| payload[key].as_str().filter(|text| !text.trim().is_empty()));
     let fact = |(key, value): (&String, &Value)| {
@@ -204,7 +204,7 @@ fn post(tx: &Tx, room: &str, event: &Event, payload: &Value, key: &str) -> Resul
     };
     let facts: String = payload.as_object().into_iter().flatten().map(fact).collect();
     let notice = format!("In Summon: {}{facts}.", event.event.replace('_', " "));
-    let draft = match (&*event.event, said) {
+    let draft = match (&*event.event, body) {
         ("session_created" | "turn_started", _) => return Ok(None),
         ("turn_finished", _) if payload["status"] == "success" => return Ok(None),
         ("turn_finished", _) => {

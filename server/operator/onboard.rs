@@ -15,9 +15,9 @@ use std::{
 
 const SECTION: &str = "onboard";
 
-/// It holds names and versions only, so that no secret can reach the file.
+/// What `onboard` records. It holds only names and versions, so that no secret can reach the file.
 #[derive(Serialize)]
-pub struct Findings {
+pub struct Inventory {
     pub subscriptions: BTreeSet<String>,
     /// The installed CLIs, with their versions.
     pub clis: BTreeMap<&'static str, Option<String>>,
@@ -27,13 +27,14 @@ pub struct Findings {
 
 pub struct Onboarding {
     pub file: PathBuf,
-    pub findings: Findings,
+    pub findings: Inventory,
     /// The whole file as it would be written.
     prefs: Map<String, Value>,
 }
 
 pub async fn survey(site: &Site, subscriptions: &[String], reset: bool) -> Result<Onboarding> {
-    let (catalog, env) = (site.catalog()?, &site.env);
+    let catalog = site.catalog()?;
+    let env = &site.env;
     let plans = catalog.backends().iter().filter(|backend| backend.cli().is_some()).map(|it| it.name().to_owned());
     let plans: BTreeSet<String> = plans.chain(providers::names(None, env)?).collect();
     let mut subscriptions: BTreeSet<String> =
@@ -51,14 +52,15 @@ pub async fn survey(site: &Site, subscriptions: &[String], reset: bool) -> Resul
 
     let file = file(env)?;
     let mut prefs = read(&file)?;
-    let mut section = match prefs.get(SECTION).filter(|_| !reset) {
+    let mut section = match prefs.get(SECTION) {
+        _ if reset => Map::new(),
         None | Some(Value::Null) => Map::new(),
         Some(Value::Object(section)) => section.clone(),
         Some(_) => return Err(invalid(&file, "`onboard` is not an object").hint("Add --reset to replace it.")),
     };
     let earlier = section.get("subscriptions").and_then(Value::as_array).into_iter().flatten();
     subscriptions.extend(earlier.filter_map(Value::as_str).map(String::from));
-    let findings = Findings { subscriptions, clis, key_variables };
+    let findings = Inventory { subscriptions, clis, key_variables };
     section.extend(json!(findings).as_object().cloned().unwrap_or_default());
     prefs.insert(SECTION.into(), section.into());
     Ok(Onboarding { file, findings, prefs })

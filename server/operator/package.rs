@@ -1,4 +1,5 @@
-//! Summon's strict format for an agent, `<slug>/agent.md`, in which nothing is implied and nothing is passed over.
+//! Reads and checks an agent package: Summon's strict format for an agent, `<slug>/agent.md`, in which every key is
+//! required and no other is allowed.
 
 use crate::{
     host::files,
@@ -42,7 +43,7 @@ pub struct Package {
 }
 
 impl Package {
-    /// `shown` is how errors name its file.
+    /// Reads the package in `folder`. `shown` is how errors name its file.
     pub fn read(folder: &Path, shown: &str) -> Result<Self> {
         let invalid = |cause: &str| Error::new(ErrorKind::AgentInvalid, format!("{shown}: {cause}."));
         let file = folder.join("agent.md");
@@ -61,7 +62,7 @@ impl Package {
     }
 }
 
-/// The keys, and `body`.
+/// Returns the frontmatter's keys, with the text after it under `body`.
 fn parse(slug: &str, source: &str) -> Result<Map<String, Value>, String> {
     let source = text::unix_newlines(source);
     let lines: Vec<&str> = source.lines().collect();
@@ -103,7 +104,7 @@ fn read_line(slug: &str, line: &str, keys: &mut Map<String, Value>) -> Result<()
     }
     let (key, written) = line.split_once(':').ok_or("this is not `key: value`")?;
     let value = unquote(written);
-    let check = |holds: bool, rule: &str| holds.then(|| json!(value)).ok_or(format!("`{key}` must be {rule}"));
+    let check = |holds: bool, rule: &str| if holds { Ok(json!(value)) } else { Err(format!("`{key}` must be {rule}")) };
     let one_of = |choices: &[&str]| check(choices.contains(&value), &choices.join(" or "));
     let identifier = "a lower-case letter, then up to 63 lower-case letters, digits and hyphens";
     let value = match key {
@@ -123,9 +124,9 @@ fn read_line(slug: &str, line: &str, keys: &mut Map<String, Value>) -> Result<()
 
 fn skills(value: &str) -> Option<Value> {
     let inner = value.strip_prefix('[')?.strip_suffix(']')?.trim();
-    let skills: Vec<&str> = inner.split(',').filter(|_| !inner.is_empty()).map(unquote).collect();
+    let skills: Vec<&str> = if inner.is_empty() { Vec::new() } else { inner.split(',').map(unquote).collect() };
     let is_sound = |(at, skill): (usize, &&str)| is_identifier(skill) && !skills[..at].contains(skill);
-    (skills.len() <= 32 && skills.iter().enumerate().all(is_sound)).then(|| json!(skills))
+    if skills.len() <= 32 && skills.iter().enumerate().all(is_sound) { Some(json!(skills)) } else { None }
 }
 
 fn unquote(written: &str) -> &str {

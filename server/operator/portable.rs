@@ -1,11 +1,12 @@
-//! A result that can be shown to strangers: outcomes, names and digests, and no text. It proves nothing by itself.
+//! Makes and checks a portable result: a job's envelope cut down to states, names and digests, so that it can be shown
+//! to strangers. It proves nothing by itself.
 
+use super::privacy::Secrets;
 use crate::{
     host::files,
     model::{
         Env, Error, ErrorKind, Result,
         checked::{Digest, Public, first_fault},
-        privacy::Secrets,
     },
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -20,7 +21,7 @@ pub struct Portable {
     schema: String,
     source: Source,
     contact: Contact,
-    outcome: Outcome,
+    outcome: Ending,
     model: Model,
     artifacts: Artifacts,
     attestation: Attestation,
@@ -47,7 +48,7 @@ struct Contact {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Outcome {
+struct Ending {
     status: String,
     execution_status: String,
     attempts: Option<u8>,
@@ -105,6 +106,7 @@ struct Integrity {
     projection_sha256: Digest,
 }
 
+/// Each of these lists the words that one field may hold. The last word stands for any other value.
 pub const STATUSES: &str = "success partial blocked error unknown";
 pub const EXECUTIONS: &str = "success partial blocked error not_run unknown";
 pub const ATTEMPTS: &str = "completed failed cancelled timed_out not_run unknown";
@@ -113,7 +115,7 @@ const VERDICTS: &str = "pass revise block conditional endorse unknown";
 const EVIDENCE: &str = "reported inferred absent";
 
 impl Portable {
-    /// From the file of a dispatch's envelope, or of a background job's.
+    /// Makes a portable result from the file of a dispatch's envelope, or of a background job's.
     pub fn project(surface: &str, file: &Path, repo: &Path, env: &Env) -> Result<Self> {
         if !is_one_of(surface, "dispatch job") {
             return Err(Error::new(
@@ -122,98 +124,38 @@ impl Portable {
             ));
         }
         let bytes = files::read(file, 64 << 20)?;
-        let it: Value = files::parse_json(file, &files::decode(file, &bytes)?)?;
-        let mut places = [&it["cwd"], &it["worktree"]["repo"]].into_iter().filter_map(Value::as_str).peekable();
-        first_fault([
-            (it["envelope"] == 1 && it["mode"].is_null(), "It is not the envelope of a dispatch."),
-            (
-                places.peek().is_none() || places.any(|place| Path::new(place).starts_with(repo)),
-                "It is the result of work outside --repo-root.",
-            ),
-        ])
-        .map_err(|error| error.in_file(file))?;
-        let (secrets, word) = (Secrets::of(env), |value: &Value, words| one_of(value, words).to_owned());
-        let is_untouched = it["provider_contacted"] == false;
-        let files: Vec<File> = (it["artifacts"]["files"].as_array().into_iter().flatten().filter(|_| !is_untouched))
-            .filter_map(|file| {
-                Some(File { sha256: typed(&file["sha256"])?, bytes: typed(&file["bytes"]), media_type: None })
-            })
-            .collect();
-        let either = |value: &Value, yes: &str, no: &str| {
-            value.as_bool().filter(|_| !is_untouched).map_or("unknown", |is| if is { yes } else { no }).to_owned()
-        };
-        let [requested, targeted, served] =
-            ["requested", "targeted", "served"].map(|key| secrets.public(&it["model"][key]));
-        let served_model_evidence =
-            served.as_ref().map_or("absent".into(), |_| word(&it["served_model_evidence"], EVIDENCE));
-        let mut model = Model {
-            requested,
-            targeted,
-            served,
-            served_model_evidence,
-            model_match: None,
-            named_model_verified: false,
-        };
-        (model.model_match, model.named_model_verified) = model.proof();
-        let fell_back = it["fallback"].is_object()
-            || it["fleet"]["candidates"].as_array().into_iter().flatten().any(|it| it["outcome"] == "failed");
-        let portable = Self {
+        let envelope: Value = files::parse_json(file, &files::decode(file, &bytes)?)?;
+        check_envelope(&envelope, repo).map_err(|error| error.in_file(file))?;
+        let secrets = Secrets::of(env);
+        let mut portable = Self {
             schema: SCHEMA.into(),
             source: Source {
                 surface: surface.into(),
                 source_schema: "summon.envelope/1".parse().map_err(Error::internal)?,
                 receipt_sha256: Digest::of(&bytes),
-                binding_sha256: (surface == "job").then(|| launch_record(file, &it)).transpose()?,
+                binding_sha256: if surface == "job" { Some(launch_record(file, &envelope)?) } else { None },
                 relationship: "external".into(),
                 native_adapter_attested: false,
             },
-            contact: Contact {
-                provider_contacted: it["provider_contacted"].as_bool(),
-                retry_or_fallback: if is_untouched {
-                    "none"
-                } else if fell_back {
-                    "fallback"
-                } else if it["attempts"].as_u64() > Some(1) {
-                    "retried"
-                } else {
-                    "none"
-                }
-                .into(),
-            },
-            outcome: Outcome {
-                status: word(&it["status"], STATUSES),
-                execution_status: word(&it["execution_status"], EXECUTIONS),
-                attempts: typed(&it["attempts"]),
-                attempt_status: word(&it["attempt_status"], ATTEMPTS),
-                report_ok: it["report_ok"].as_bool(),
-                result_usable: it["result_usable"].as_bool(),
-                verdict: it["verdict"].is_string().then(|| word(&it["verdict"], VERDICTS)),
-                error_kind: secrets.public(&it["error_kind"]),
-                raw_backend_exit_code: typed(&it["raw_backend_exit_code"]),
-                normalized_exit_code: typed(&it["normalized_exit_code"]),
-            },
-            model,
-            artifacts: Artifacts {
-                workspace_mutation: either(&it["workspace_evidence"]["mutation"], "observed", "none"),
-                artifact_stability: either(&it["artifacts"]["stable_during_dispatch"], "stable", "unstable"),
-                bytes: files.iter().filter_map(|file| file.bytes).reduce(u64::saturating_add),
-                files,
-            },
+            contact: Contact::of(&envelope),
+            outcome: Ending::of(&envelope, &secrets),
+            model: Model::of(&envelope, &secrets),
+            artifacts: Artifacts::of(&envelope),
             attestation: Attestation {
-                agent: secrets.public(&it["agent"]),
-                provider: secrets.public(&it["provider"]["driver"]).or(secrets.public(&it["provider"])),
-                backend: secrets.public(&it["cli"]),
-                transport: word(&it["transport"], TRANSPORTS),
+                agent: secrets.public(&envelope["agent"]),
+                provider: secrets.public(&envelope["provider"]["driver"]).or(secrets.public(&envelope["provider"])),
+                backend: secrets.public(&envelope["cli"]),
+                transport: one_of(&envelope["transport"], TRANSPORTS).into(),
             },
             integrity: Integrity {
-                summon_version: secrets.public(&it["summon"]["version"]),
-                scripts_sha256: typed(&it["summon"]["scripts_sha256"]),
+                summon_version: secrets.public(&envelope["summon"]["version"]),
+                scripts_sha256: typed(&envelope["summon"]["scripts_sha256"]),
                 projection_sha256: Digest::of(""),
             },
         };
-        let projection_sha256 = digest_of(json!(portable));
-        let portable = Self { integrity: Integrity { projection_sha256, ..portable.integrity }, ..portable };
-        portable.check().map(|()| portable).map_err(|error| error.in_file(file))
+        portable.integrity.projection_sha256 = digest_of(json!(portable));
+        portable.check().map_err(|error| error.in_file(file))?;
+        Ok(portable)
     }
 
     pub fn read(file: &Path) -> Result<Self> {
@@ -222,10 +164,11 @@ impl Portable {
         if portable.integrity.projection_sha256 != digest_of(files::parse_json(file, &text)?) {
             return Err(Error::new(ErrorKind::SnapshotDrift, "It has been altered since it was made.").in_file(file));
         }
-        portable.check().map(|()| portable).map_err(|error| error.in_file(file))
+        portable.check().map_err(|error| error.in_file(file))?;
+        Ok(portable)
     }
 
-    /// What a program that grants nothing on its word takes from it.
+    /// What `result consume` prints: the facts that another program may take from the result, which grants it nothing.
     pub fn consumed(&self) -> Value {
         json!({
             "schema": "summon.portable-consumer/experimental-1", "status": "accepted", "authority_granted": false,
@@ -280,19 +223,110 @@ impl Portable {
                 "It says both that no provider was contacted and that one was.",
             ),
             (
-                (model.model_match, model.named_model_verified) == model.proof(),
+                model.model_match == model.matches() && model.named_model_verified == (model.matches() == Some(true)),
                 "`model_match` and `named_model_verified` do not follow from the models that it names.",
             ),
         ])
     }
 }
 
-impl Model {
-    fn proof(&self) -> (Option<bool>, bool) {
-        let is_known = self.served_model_evidence == "reported" && self.requested.is_some() && self.served.is_some();
-        let matches = is_known.then(|| self.requested == self.served && self.targeted == self.served);
-        (matches, matches == Some(true))
+impl Contact {
+    fn of(envelope: &Value) -> Self {
+        let mut candidates = envelope["fleet"]["candidates"].as_array().into_iter().flatten();
+        let retry_or_fallback = if envelope["provider_contacted"] == false {
+            "none"
+        } else if envelope["fallback"].is_object() || candidates.any(|candidate| candidate["outcome"] == "failed") {
+            "fallback"
+        } else if envelope["attempts"].as_u64() > Some(1) {
+            "retried"
+        } else {
+            "none"
+        };
+        Self {
+            provider_contacted: envelope["provider_contacted"].as_bool(),
+            retry_or_fallback: retry_or_fallback.into(),
+        }
     }
+}
+
+impl Ending {
+    fn of(envelope: &Value, secrets: &Secrets) -> Self {
+        let verdict = &envelope["verdict"];
+        Self {
+            status: one_of(&envelope["status"], STATUSES).into(),
+            execution_status: one_of(&envelope["execution_status"], EXECUTIONS).into(),
+            attempts: typed(&envelope["attempts"]),
+            attempt_status: one_of(&envelope["attempt_status"], ATTEMPTS).into(),
+            report_ok: envelope["report_ok"].as_bool(),
+            result_usable: envelope["result_usable"].as_bool(),
+            verdict: if verdict.is_string() { Some(one_of(verdict, VERDICTS).into()) } else { None },
+            error_kind: secrets.public(&envelope["error_kind"]),
+            raw_backend_exit_code: typed(&envelope["raw_backend_exit_code"]),
+            normalized_exit_code: typed(&envelope["normalized_exit_code"]),
+        }
+    }
+}
+
+impl Artifacts {
+    fn of(envelope: &Value) -> Self {
+        let was_contacted = envelope["provider_contacted"] != false;
+        let mut files = Vec::new();
+        for file in envelope["artifacts"]["files"].as_array().into_iter().flatten() {
+            if was_contacted && let Some(sha256) = typed(&file["sha256"]) {
+                files.push(File { sha256, bytes: typed(&file["bytes"]), media_type: None });
+            }
+        }
+        let either = |value: &Value, yes: &str, no: &str| match value.as_bool() {
+            Some(true) if was_contacted => yes.to_owned(),
+            Some(false) if was_contacted => no.to_owned(),
+            _ => "unknown".to_owned(),
+        };
+        Self {
+            workspace_mutation: either(&envelope["workspace_evidence"]["mutation"], "observed", "none"),
+            artifact_stability: either(&envelope["artifacts"]["stable_during_dispatch"], "stable", "unstable"),
+            bytes: files.iter().filter_map(|file| file.bytes).reduce(u64::saturating_add),
+            files,
+        }
+    }
+}
+
+impl Model {
+    fn of(envelope: &Value, secrets: &Secrets) -> Self {
+        let served = secrets.public(&envelope["model"]["served"]);
+        let evidence = if served.is_some() { one_of(&envelope["served_model_evidence"], EVIDENCE) } else { "absent" };
+        let mut model = Self {
+            requested: secrets.public(&envelope["model"]["requested"]),
+            targeted: secrets.public(&envelope["model"]["targeted"]),
+            served,
+            served_model_evidence: evidence.into(),
+            model_match: None,
+            named_model_verified: false,
+        };
+        model.model_match = model.matches();
+        model.named_model_verified = model.model_match == Some(true);
+        model
+    }
+
+    /// Whether the model that was asked for is the one that served. That is unknown unless the provider reported it.
+    fn matches(&self) -> Option<bool> {
+        if self.served_model_evidence != "reported" || self.requested.is_none() || self.served.is_none() {
+            return None;
+        }
+        Some(self.requested == self.served && self.targeted == self.served)
+    }
+}
+
+/// Refuses what is not the envelope of a dispatch in `repo`.
+fn check_envelope(envelope: &Value, repo: &Path) -> Result<()> {
+    let places: Vec<&str> =
+        [&envelope["cwd"], &envelope["worktree"]["repo"]].into_iter().filter_map(Value::as_str).collect();
+    first_fault([
+        (envelope["envelope"] == 1 && envelope["mode"].is_null(), "It is not the envelope of a dispatch."),
+        (
+            places.is_empty() || places.iter().any(|place| Path::new(place).starts_with(repo)),
+            "It is the result of work outside --repo-root.",
+        ),
+    ])
 }
 
 /// The digest of the record that was written at the job's launch, if the result is that launch's.
@@ -303,14 +337,17 @@ fn launch_record(result: &Path, envelope: &Value) -> Result<Digest> {
     let is_its = record["nonce"].is_string()
         && record["nonce"] == envelope["job_nonce"]
         && record["prompt_sha256"] == envelope["prompt_sha256"];
-    is_its.then(|| Digest::of_json(&record)).ok_or(
-        Error::new(ErrorKind::SnapshotDrift, "It is not the result of the job that its launch record names.")
-            .in_file(result),
-    )
+    if !is_its {
+        let message = "It is not the result of the job that its launch record names.";
+        return Err(Error::new(ErrorKind::SnapshotDrift, message).in_file(result));
+    }
+    Ok(Digest::of_json(&record))
 }
 
 fn digest_of(mut document: Value) -> Digest {
-    document["integrity"].as_object_mut().map(|integrity| integrity.remove("projection_sha256"));
+    if let Some(integrity) = document["integrity"].as_object_mut() {
+        integrity.remove("projection_sha256");
+    }
     Digest::of_json(&document)
 }
 
@@ -322,7 +359,7 @@ fn is_one_of(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known == word)
 }
 
-/// The last of `words`, if it is none of them.
+/// The word in `words` that `value` is, or else the last of them.
 pub fn one_of(value: &Value, words: &'static str) -> &'static str {
     words.split(' ').find(|word| value == word).or(words.rsplit(' ').next()).unwrap_or_default()
 }

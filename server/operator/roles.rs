@@ -1,9 +1,10 @@
-//! Roles: the user's own names for agents, each bound to the very text that they approved. The files are Summon's.
+//! Roles: the user's own names for agents, each bound to the exact definition that the user approved. The files have
+//! Summon's format.
 
 use crate::{
     host::files,
     model::{Env, Error, ErrorKind, Result, checked::Digest, turn::RoleStamp},
-    roster::{AgentFile, Roster, check_name},
+    roster::{AgentFile, Roles, Roster, check_name},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,11 +14,12 @@ use std::{
 };
 
 pub struct Registry {
-    approved: Shelf,
-    proposed: Shelf,
+    approved: RoleFile,
+    proposed: RoleFile,
 }
 
-struct Shelf {
+/// One file of roles: either the approved ones or the proposed ones.
+struct RoleFile {
     file: PathBuf,
     key: &'static str,
     roles: BTreeMap<String, Role>,
@@ -35,7 +37,7 @@ struct Role {
     approved_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     approved_by: Option<String>,
-    /// Of all the other fields.
+    /// The digest of all the other fields. Only an approved role has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     hash: Option<String>,
 }
@@ -45,6 +47,31 @@ struct Document {
     schema_version: u8,
     #[serde(alias = "proposals")]
     roles: BTreeMap<String, Role>,
+}
+
+/// The [`RoleLoader`](crate::roster::RoleLoader) that `--enable-roles` uses.
+pub fn load(cwd: &Path, env: &Env) -> Result<Box<dyn Roles>> {
+    Ok(Box::new(Registry::open(cwd, env)?))
+}
+
+impl Roles for Registry {
+    /// The agent that an approved role stands for, under the role's name.
+    fn resolve(&self, alias: &str, roster: &Roster) -> Result<Option<AgentFile>> {
+        let Some(role) = self.approved.roles.get(alias) else { return Ok(None) };
+        if role.hash != Some(role.own_hash()) {
+            return Err(drift(alias, "its approval has been altered"));
+        }
+        let mut agent = self.unchanged_target(alias, role, roster)?;
+        agent.origin.role = Some(Box::new(RoleStamp {
+            name: alias.into(),
+            resolved_agent: std::mem::replace(&mut agent.name, alias.into()),
+            target_sha256: role.target_sha256.clone(),
+            fingerprint: role.fingerprint.to_string(),
+            hash: role.own_hash(),
+            registry_sha256: self.approved.sha256.as_deref().unwrap_or_default().into(),
+        }));
+        Ok(Some(agent))
+    }
 }
 
 impl Registry {
@@ -62,12 +89,12 @@ impl Registry {
             return Err(Error::new(ErrorKind::ConfigInvalid, message));
         }
         Ok(Self {
-            proposed: Shelf::read(file.with_added_extension("pending"), "proposals")?,
-            approved: Shelf::read(file, "roles")?,
+            proposed: RoleFile::read(file.with_added_extension("pending"), "proposals")?,
+            approved: RoleFile::read(file, "roles")?,
         })
     }
 
-    /// It changes nothing until it is approved, even if a role of that name is.
+    /// Proposes a role. That changes nothing until it is approved, even if an approved role has the same name.
     pub fn propose(mut self, alias: &str, target: &str, roster: &Roster) -> Result<Value> {
         check_name(alias)?;
         roster.check_free_name(alias)?;
@@ -84,27 +111,32 @@ impl Registry {
         };
         let row = role.row(alias);
         self.proposed.roles.insert(alias.into(), role);
-        self.proposed.write().map(|()| row)
+        self.proposed.write()?;
+        Ok(row)
     }
-
     pub fn approve(mut self, alias: &str, roster: &Roster) -> Result<Value> {
         let unknown = Error::new(ErrorKind::NotFound, format!("No role `{alias}` has been proposed."));
         let mut role = self.proposed.roles.remove(alias).ok_or(unknown.hint("`convene role propose` comes first."))?;
         self.unchanged_target(alias, &role, roster)?;
-        (role.approved_at, role.approved_by) = (Some(now()), Some("user".into()));
+        role.approved_at = Some(now());
+        role.approved_by = Some("user".into());
         role.hash = Some(role.own_hash());
         let row = role.row(alias);
         self.approved.roles.insert(alias.into(), role);
-        self.approved.write().and_then(|()| self.proposed.write()).map(|()| row)
+        self.approved.write()?;
+        self.proposed.write()?;
+        Ok(row)
     }
 
-    /// Whether it is approved, proposed or both.
+    /// Removes a role, whether it is approved, proposed or both.
     pub fn remove(mut self, alias: &str) -> Result<Value> {
         let unknown = Error::new(ErrorKind::NotFound, format!("There is no role `{alias}`."));
         let mut row =
             self.approved.roles.remove(alias).or(self.proposed.roles.remove(alias)).ok_or(unknown)?.row(alias);
         row["state"] = "removed".into();
-        self.approved.write().and_then(|()| self.proposed.write()).map(|()| row)
+        self.approved.write()?;
+        self.proposed.write()?;
+        Ok(row)
     }
 
     pub fn list(&self) -> Value {
@@ -113,30 +145,15 @@ impl Registry {
         json!({"status": "success", "schema_version": 1, "roles": rows, "registry_sha256": self.approved.sha256})
     }
 
-    /// The agent that an approved role stands for, under the role's name. Nothing if there is no such role.
-    pub fn resolve(&self, alias: &str, roster: &Roster) -> Result<Option<AgentFile>> {
-        let Some(role) = self.approved.roles.get(alias) else { return Ok(None) };
-        if role.hash != Some(role.own_hash()) {
-            return Err(drift(alias, "its approval has been altered"));
-        }
-        let mut agent = self.unchanged_target(alias, role, roster)?;
-        agent.origin.role = Some(Box::new(RoleStamp {
-            name: alias.into(),
-            resolved_agent: std::mem::replace(&mut agent.name, alias.into()),
-            target_sha256: role.target_sha256.clone(),
-            fingerprint: role.fingerprint.to_string(),
-            hash: role.own_hash(),
-            registry_sha256: self.approved.sha256.as_deref().unwrap_or_default().into(),
-        }));
-        Ok(Some(agent))
-    }
-
     fn unchanged_target(&self, alias: &str, role: &Role, roster: &Roster) -> Result<AgentFile> {
         if role.fingerprint != fingerprint(alias, &role.maps_to, &role.target_sha256) {
             return Err(drift(alias, "its record has been altered"));
         }
-        let agent = Some(self.target(&role.maps_to, roster)?).filter(|agent| agent.origin.sha256 == role.target_sha256);
-        agent.ok_or_else(|| drift(alias, &format!("`{}` is not the agent that it was", role.maps_to)))
+        let agent = self.target(&role.maps_to, roster)?;
+        if agent.origin.sha256 != role.target_sha256 {
+            return Err(drift(alias, &format!("`{}` is not the agent that it was", role.maps_to)));
+        }
+        Ok(agent)
     }
 
     fn target(&self, name: &str, roster: &Roster) -> Result<AgentFile> {
@@ -147,7 +164,7 @@ impl Registry {
     }
 }
 
-impl Shelf {
+impl RoleFile {
     fn read(file: PathBuf, key: &'static str) -> Result<Self> {
         if !file.exists() {
             return Ok(Self { file, key, roles: BTreeMap::new(), sha256: None });

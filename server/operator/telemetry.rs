@@ -1,10 +1,13 @@
 //! A local record of how jobs ended, which the user may turn on. It holds listed fields only, and is sent nowhere.
 
-use super::portable::{ATTEMPTS, EXECUTIONS, STATUSES, TRANSPORTS, one_of};
+use super::{
+    portable::{ATTEMPTS, EXECUTIONS, STATUSES, TRANSPORTS, one_of},
+    privacy::Secrets,
+};
 use crate::{
     backends,
     host::{Home, files},
-    model::{Env, Error, ErrorKind, Result, now_ms, privacy::Secrets},
+    model::{Env, Error, ErrorKind, Result, now_ms},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,12 +15,19 @@ use std::{fs, io::Write, path::PathBuf};
 
 const LIMIT: usize = 2 << 20;
 
+/// The telemetry file in a state folder.
 pub struct Spool<'a>(pub &'a Home);
 
+/// Whether telemetry is on, and what says so.
+struct Choice {
+    enabled: bool,
+    source: &'static str,
+}
+
 impl Spool<'_> {
-    /// Diagnostics never fail a job.
+    /// Records how a job ended, if telemetry is on. A failure is only logged, so that it never fails the job.
     pub fn record(&self, env: &Env, envelope: impl FnOnce() -> Value) {
-        if self.choice(env).0 {
+        if self.choice(env).enabled {
             let mut event = event(&envelope(), env);
             event["at_ms"] = now_ms().into();
             self.append(&format!("{event}\n"))
@@ -36,7 +46,8 @@ impl Spool<'_> {
     }
 
     pub fn status(&self, env: &Env) -> Result<Value> {
-        let ((enabled, source), text) = (self.choice(env), self.text()?);
+        let Choice { enabled, source } = self.choice(env);
+        let text = self.text()?;
         Ok(json!({
             "status": "success", "enabled": enabled, "source": source, "file": self.file(),
             "event_count": text.lines().count(), "bytes": text.len(), "max_bytes": LIMIT,
@@ -47,11 +58,11 @@ impl Spool<'_> {
         self.0.path().join("telemetry.jsonl")
     }
 
-    fn choice(&self, env: &Env) -> (bool, &'static str) {
+    fn choice(&self, env: &Env) -> Choice {
         match env.get("SUMMON_TELEMETRY") {
-            Some(_) => (env.is_on("SUMMON_TELEMETRY"), "environment"),
-            None if self.switch().exists() => (true, "saved"),
-            None => (false, "default"),
+            Some(_) => Choice { enabled: env.is_on("SUMMON_TELEMETRY"), source: "environment" },
+            None if self.switch().exists() => Choice { enabled: true, source: "saved" },
+            None => Choice { enabled: false, source: "default" },
         }
     }
 
@@ -63,9 +74,10 @@ impl Spool<'_> {
         if self.file().exists() { files::read_text(&self.file(), 8 * LIMIT) } else { Ok(String::new()) }
     }
 
-    /// When it is full, its older half goes.
+    /// Adds a line. When the file is full, its older half is dropped first.
     fn append(&self, line: &str) -> Result<()> {
-        let (_alone, file) = (self.0.lock_for("telemetry")?, self.file());
+        let _alone = self.0.lock_for("telemetry")?;
+        let file = self.file();
         if file.metadata().is_ok_and(|meta| meta.len() as usize + line.len() > LIMIT) {
             let text = self.text()?;
             let newer = &text[text.ceil_char_boundary(text.len().saturating_sub(LIMIT / 2))..];
@@ -80,23 +92,24 @@ impl Spool<'_> {
     }
 }
 
-/// From an envelope, or from an event. Every text in it is one of our own words, but for a model's plain name.
-pub fn event(it: &Value, env: &Env) -> Value {
+/// Makes an event from an envelope, or from an earlier event. Every text in it is one of Convene's own words, except
+/// for a model's plain name.
+pub fn event(envelope: &Value, env: &Env) -> Value {
     let secrets = Secrets::of(env);
-    let backend = backends::ALL.iter().map(|backend| backend.name()).find(|name| it["cli"] == *name);
+    let backend = backends::ALL.iter().map(|backend| backend.name()).find(|name| envelope["cli"] == *name);
     json!({
-        "status": one_of(&it["status"], STATUSES),
-        "execution_status": one_of(&it["execution_status"], EXECUTIONS),
-        "attempt_status": one_of(&it["attempt_status"], ATTEMPTS),
-        "error_kind": ErrorKind::deserialize(&it["error_kind"]).ok(),
+        "status": one_of(&envelope["status"], STATUSES),
+        "execution_status": one_of(&envelope["execution_status"], EXECUTIONS),
+        "attempt_status": one_of(&envelope["attempt_status"], ATTEMPTS),
+        "error_kind": ErrorKind::deserialize(&envelope["error_kind"]).ok(),
         "cli": backend,
-        "transport": one_of(&it["transport"], TRANSPORTS),
-        "permission": one_of(&it["permission"], "read-only safe-edit yolo unknown"),
-        "model": {"requested": secrets.public(&it["model"]["requested"])},
-        "attempts": it["attempts"].as_u64(),
-        "exit_code": it["exit_code"].as_i64(),
-        "elapsed_ms": it["elapsed_ms"].as_u64(),
-        "report_ok": it["report_ok"].as_bool(),
-        "summon": {"version": secrets.public(&it["summon"]["version"])},
+        "transport": one_of(&envelope["transport"], TRANSPORTS),
+        "permission": one_of(&envelope["permission"], "read-only safe-edit yolo unknown"),
+        "model": {"requested": secrets.public(&envelope["model"]["requested"])},
+        "attempts": envelope["attempts"].as_u64(),
+        "exit_code": envelope["exit_code"].as_i64(),
+        "elapsed_ms": envelope["elapsed_ms"].as_u64(),
+        "report_ok": envelope["report_ok"].as_bool(),
+        "summon": {"version": secrets.public(&envelope["summon"]["version"])},
     })
 }

@@ -1,12 +1,18 @@
-//! Carries one owed answer through: its place in line, its briefing, its turn, and its posting.
+//! Runs one pending answer: it waits behind the same agent's earlier answers, builds the prompt, runs the turn, and
+//! posts the result.
 
-use super::{Caller, Rooms, attached, participant, prompt::Briefing, relay, store::messages::Draft};
+use super::{
+    Caller, Rooms, attached,
+    model::{Body, Message, Seen, Session},
+    participant,
+    prompt::Briefing,
+    relay,
+    store::messages::Draft,
+};
 use crate::{
     host::attachments::Attachments,
     model::{
-        Error, ErrorKind, Result, duration, id,
-        room::{Body, Message, Seen, Session},
-        text,
+        Error, ErrorKind, Result, duration, id, text,
         turn::{Turn, TurnState},
     },
     runtime::{QueuedTurn, ResolvedAgent, TurnInput},
@@ -19,9 +25,10 @@ use tokio_util::sync::CancellationToken;
 /// local model with 4,096 tokens.
 const AFTER_OVERFLOW: usize = 6000;
 
+/// Runs each participant's turns one at a time, and remembers on whose behalf agents answer each other.
 #[derive(Default)]
 pub struct AgentQueues {
-    /// For each room and participant, a token that fires when the last turn in its line is over.
+    /// For each room and participant, a token that fires when the last turn in its queue is over.
     ends: HashMap<(String, String), CancellationToken>,
     /// For each room whose agents may still answer each other, the person whose question they are on. It holds that
     /// person's keys, so it is kept no longer than that.
@@ -32,16 +39,16 @@ pub struct AgentQueues {
 
 pub struct PendingAnswer {
     pub rooms: Arc<Rooms>,
-    /// Whether its mentions ask anyone.
+    /// Whether the answer's mentions queue replies.
     pub relays: bool,
     pub room: String,
     pub number: i64,
-    pub seat: ResolvedAgent,
+    pub resolved: ResolvedAgent,
     pub queued: QueuedTurn,
 }
 
 impl AgentQueues {
-    /// Without a `timeout`, that of the last question holds.
+    /// Notes whose environment the replies in a room run with. Without a `timeout`, that of the last question holds.
     pub fn relay_as(&mut self, room: &str, caller: &Caller, timeout: Option<Duration>) {
         self.relayers.insert(room.to_owned(), caller.clone());
         if let Some(timeout) = timeout {
@@ -54,7 +61,7 @@ impl AgentQueues {
         self.relayers.get(room).map(|caller| (caller.clone(), timeout))
     }
 
-    /// Nobody is answering in the room, and no reply is queued.
+    /// Drops the asker's environment, once nobody is answering in the room and no reply is queued.
     pub fn forget_relayer(&mut self, room: &str) {
         self.relayers.remove(room);
     }
@@ -65,10 +72,10 @@ impl AgentQueues {
     }
 
     /// Runs the turn once every earlier one of the same participant is over.
-    pub fn push(&mut self, owed: PendingAnswer) {
+    pub fn push(&mut self, answer: PendingAnswer) {
         self.ends.retain(|_, over| !over.is_cancelled());
         let over = CancellationToken::new();
-        let ahead = self.ends.insert((owed.room.clone(), owed.queued.handle.agent.clone()), over.clone());
+        let ahead = self.ends.insert((answer.room.clone(), answer.queued.handle.agent.clone()), over.clone());
         tokio::spawn(async move {
             let _over = over.drop_guard();
             let ahead_is_over = || async {
@@ -76,26 +83,28 @@ impl AgentQueues {
                     ahead.cancelled().await;
                 }
             };
-            owed.queued.handle.cancel.run_until_cancelled(ahead_is_over()).await;
-            owed.answer().await;
-            // A turn that was cancelled in line ends early, and must not let the next one jump the queue.
+            answer.queued.handle.cancel.run_until_cancelled(ahead_is_over()).await;
+            answer.run().await;
+            // A turn that was cancelled while it waited ends early, and must not let the next one jump the queue.
             ahead_is_over().await;
         });
     }
 }
 
 impl PendingAnswer {
-    async fn answer(self) {
-        let Self { rooms, relays, room, number, seat, queued } = self;
+    async fn run(self) {
+        let Self { rooms, relays, room, number, resolved, queued } = self;
         let Rooms { store, runtime, .. } = &*rooms;
         let mut folders = Vec::new();
         let ask = async {
-            let (id, home, has_tools) = (room.clone(), rooms.home.clone(), !seat.is_text_only());
+            let id = room.clone();
+            let home = rooms.home.clone();
+            let has_tools = !resolved.is_text_only();
             // The instructions, or a change to the project memory in them, may go into the same message.
-            let limit = seat.prompt_limit().saturating_sub(seat.instructions().len());
+            let limit = resolved.prompt_limit().saturating_sub(resolved.instructions().len());
             let read = move |db: &Db| {
                 let sent = attached::sent_in(db, &home, &id)?;
-                Ok((brief(db, &sent, &id, number, limit, has_tools)?, sent))
+                Ok((build_prompt(db, &sent, &id, number, limit, has_tools)?, sent))
             };
             let ((ask, seen), sent) = store.read(read).await?;
             folders = sent.folders();
@@ -104,16 +113,16 @@ impl PendingAnswer {
             Ok(ask)
         };
         let ask = ask.await;
-        runtime.run(&queued, &seat.with_attachments(folders), ask).await;
+        runtime.run(&queued, &resolved.with_attachments(folders), ask).await;
         let id = room.clone();
-        runtime.persist(&queued.handle, move |tx| settle(tx, &id, number, relays)).await;
+        runtime.persist(&queued.handle, move |tx| post_answer(tx, &id, number, relays)).await;
         // The room has been told of any failure.
         let _ = rooms.relay(room).await;
     }
 }
 
 /// The prompt for an answer, and what its session will have seen once it has been given that.
-fn brief(
+fn build_prompt(
     db: &Db,
     sent: &Attachments,
     room: &str,
@@ -122,15 +131,16 @@ fn brief(
     has_tools: bool,
 ) -> Result<(TurnInput, Seen)> {
     let answer = db.message(room, number)?;
-    let (agent, question) = (answer.author(), db.message(room, question_of(&answer)?)?);
+    let agent = answer.author();
+    let question = db.message(room, question_of(&answer)?)?;
     let session = participant(&db.participants(room)?, agent)?.session.clone();
     let before = session.as_ref().map(|session| session.seen.clone()).unwrap_or_default();
 
     let mut unseen = before.except.iter().map(|number| db.message(room, *number)).collect::<Result<Vec<_>>>()?;
     unseen.extend(db.posted_after(room, before.upto)?);
-    // A question that has its own turn further down the line waits for that turn.
-    let later = db.owed(room)?.into_iter().filter(|owed| owed.author() == agent && owed.number > number);
-    let later = later.map(|owed| question_of(&owed)).collect::<Result<Vec<_>>>()?;
+    // A question that has its own turn later in the queue is held back for that turn.
+    let later = db.owed(room)?.into_iter().filter(|pending| pending.author() == agent && pending.number > number);
+    let later = later.map(|pending| question_of(&pending)).collect::<Result<Vec<_>>>()?;
     unseen.retain(|message| message.number != question.number);
     let except = unseen.extract_if(.., |message| later.contains(&message.number)).map(|held| held.number).collect();
 
@@ -145,7 +155,8 @@ fn brief(
         limit
     };
 
-    let (resumed, boundary) = (session.is_some(), &id::random_hex::<3>());
+    let resumed = session.is_some();
+    let boundary = &id::random_hex::<3>();
     let is_for_it =
         |message: &&Message| matches!(&message.body, Body::Note { to, .. } if to.as_ref().is_none_or(|to| to == agent));
     let notes = [&question].into_iter().chain(unseen.iter().rev()).filter(is_for_it).map(Message::text);
@@ -159,32 +170,31 @@ fn brief(
     let limit = limit.saturating_sub(files.len());
     let (prompt, left_out) =
         Briefing { agent, resumed, unseen: &unseen, question: &question, withdrawn, boundary, limit }.compose();
-    let warnings = [
-        (left_out > 0).then(|| format!("{} did not fit in the prompt.", text::count(left_out, "early message"))),
-        (!has_tools && !unread.is_empty())
-            .then(|| format!("It has no tools, so it cannot see {}.", text::count(unread.len(), "attachment"))),
-    ];
-    let ask = TurnInput {
-        prompt: files + &prompt,
-        resume: session.map(|session| session.id),
-        warnings: warnings.into_iter().flatten().collect(),
-    };
+    let mut warnings = Vec::new();
+    if left_out > 0 {
+        warnings.push(format!("{} did not fit in the prompt.", text::count(left_out, "early message")));
+    }
+    if !has_tools && !unread.is_empty() {
+        warnings.push(format!("It has no tools, so it cannot see {}.", text::count(unread.len(), "attachment")));
+    }
+    let ask = TurnInput { prompt: files + &prompt, resume: session.map(|session| session.id), warnings };
     Ok((ask, Seen { upto: db.room_cursor(room)?, except }))
 }
 
 /// Posts the answer of a turn that has ended. Only a success moves the session on; after anything else, the next turn
 /// is given the same messages again, since the vendor may not have kept them.
-pub fn settle(tx: &Tx, room: &str, number: i64, relays: bool) -> Result<()> {
+pub fn post_answer(tx: &Tx, room: &str, number: i64, relays: bool) -> Result<()> {
     let answer = tx.message(room, number)?;
     let Some(turn) = answer.turn().filter(|turn| turn.ending.is_some()) else { return Ok(()) };
     tx.post_answer(room, number, turn)?;
-    relay::hear(tx, room, &answer, turn, relays)?;
+    relay::queue_mentions(tx, room, &answer, turn, relays)?;
     let (TurnState::Success, Some(id), Some(seen)) =
         (turn.state(), &turn.progress.session_id, tx.seen_by(room, number)?)
     else {
         return Ok(());
     };
-    let (agent, served_model) = (answer.author(), turn.progress.served_model.clone());
+    let agent = answer.author();
+    let served_model = turn.progress.served_model.clone();
     let before = participant(&tx.participants(room)?, agent)?.session.clone().and_then(|session| session.served_model);
     if let Some((before, now)) = before.zip(served_model.as_ref()).filter(|(before, now)| before != *now) {
         let text = format!("{agent} was served by {now} this time, and by {before} before.");

@@ -1,20 +1,17 @@
-//! Asking: decides who is asked, refuses or forks before anything is spent, and puts their turns in line.
+//! Asks agents a question: decides who is asked, refuses or forks before anything is spent, and queues their turns.
 
 use super::{
     Caller, Format, Rooms,
     answer::PendingAnswer,
-    check_text, drift, fork, mentions, participant, prompt,
-    round::{Round, outcome},
+    check_text, drift, fork, mentions,
+    model::{Body, Message, Participant, Room},
+    participant, prompt,
+    round::{Round, what_came_of},
 };
 use crate::{
-    model::{
-        Env, Error, ErrorKind, Result, Tier, duration,
-        room::{Body, Message, Room},
-        text,
-        turn::Turn,
-    },
+    model::{Env, Error, ErrorKind, Result, Tier, duration, id::TurnId, identity::Identity, text, turn::Turn},
     roster::{Search, bundled},
-    runtime::Agent,
+    runtime::{Agent, QueuedTurn, ResolvedAgent},
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -40,11 +37,9 @@ pub struct Question {
 }
 
 pub enum Asked {
-    /// The answers are owed under `message`. There are none if it asked nobody.
-    Queued {
-        message: Message,
-        answers: Vec<Message>,
-    },
+    /// The message was posted, and these answers are pending under it. There are none if it asked nobody.
+    Queued { message: Message, answers: Vec<Message> },
+    /// A participant had changed, so the room was forked and nobody was asked.
     Forked(Box<fork::Fork>),
 }
 
@@ -81,7 +76,9 @@ impl Rooms {
             if format == Format::Merge && self.store.read(is_empty).await? {
                 return Err(Error::invalid("There are no answers to merge yet."));
             }
-            (text, agents, later) = (script, vec![steps.remove(0).0], Some(steps));
+            text = script;
+            agents = vec![steps.remove(0).0];
+            later = Some(steps);
         }
         let relays = !question.ignore_mentions && caller.job.is_none();
         let is_debate = format == Some(Format::Debate);
@@ -111,13 +108,14 @@ impl Rooms {
     /// Asks again the question that answer `number` was for. With `fresh`, in a new session fed from the transcript.
     pub async fn retry(self: &Arc<Self>, room: Room, number: i64, fresh: bool, caller: &Caller) -> Result<Asked> {
         let (round, turn) = self.again(room, number, caller).await?;
-        let (agent, how) = (turn.receipt.agent, if fresh { " in a fresh session" } else { "" });
+        let agent = turn.receipt.agent;
+        let how = if fresh { " in a fresh session" } else { "" };
         let question = text::head(round.text.trim().lines().next().unwrap_or_default(), 80);
         let lead = Some(format!("Asked {agent} again{how}: “{question}”"));
         self.run_asked(Round { agents: vec![agent], lead, fresh, ..round }, caller).await
     }
 
-    /// A round, of nobody yet, on the question that answer `number` was for; and that answer's turn.
+    /// Returns a round on the question that answer `number` was for, with no agents in it yet, and that answer's turn.
     pub(super) async fn again(&self, room: Room, number: i64, caller: &Caller) -> Result<(Round, Turn)> {
         let id = room.id.clone();
         let find = move |db: &Db| match db.message(&id, number)? {
@@ -127,92 +125,143 @@ impl Rooms {
             _ => Err(Error::conflict(format!("Message {number} is not an answer that has ended."))),
         };
         let (turn, question) = self.store.read(find).await?;
-        let (timeout, text) = (Duration::from_millis(turn.receipt.timeout_ms), question.text().to_owned());
+        let timeout = Duration::from_millis(turn.receipt.timeout_ms);
+        let text = question.text().to_owned();
         Ok((Round { timeout, text, again: Some(question.number), ..Round::new(room, caller) }, *turn))
     }
 
     /// Runs a question that a person asked, as opposed to a queued reply between agents.
     pub(super) async fn run_asked(self: &Arc<Self>, round: Round, caller: &Caller) -> Result<Asked> {
-        self.run(round, caller).await?.ok_or(Error::internal("a question was taken for a cue"))
+        self.run(round, caller).await?.ok_or(Error::internal("a question was taken for a queued reply"))
     }
 
-    /// Returns `None` for a queued reply that is no longer due.
+    /// Checks a round, stores it and queues its turns. Returns `None` for a queued reply that is no longer due.
     pub(super) async fn run(self: &Arc<Self>, round: Round, caller: &Caller) -> Result<Option<Asked>> {
         let mut lines = self.lines.lock().await;
         let round = Arc::new(round);
-        let look = {
-            let round = round.clone();
-            move |db: &Db| Ok((round.already_sent(db)?, db.participants(&round.room.id)?, db.owed(&round.room.id)?))
-        };
-        let (earlier, present, owed) = self.store.read(look).await?;
-        if let Some(earlier) = earlier {
+        let repeat = round.clone();
+        if let Some(earlier) = self.store.read(move |db| repeat.already_sent(db)).await? {
             return Ok(Some(earlier));
         }
-
-        let seats = self.admit(&round.room, &round.agents, round.permission, caller).await?;
-        let roster = self.roster(&round.room, &caller.env)?;
-        let (mut enlisted, mut drifts) = (Vec::new(), Vec::new());
-        for (name, tier) in &seats {
-            let mut agent = Agent::find(&roster, name, &caller.env)?;
-            bundled::drop_report(&agent.file, &mut agent.definition);
-            let model = participant(&present, name).ok().and_then(|seated| seated.model.clone());
-            let setup = round.setup(name, *tier, model, caller);
-            let seat = agent.resolve(setup, &self.home)?;
-            if round.cue.is_some() {
-                self.runtime.check_credit(&seat).await?;
-            }
-            seat.check_prompt_size(round.text.len() + prompt::OVERHEAD)?;
-            let receipt = seat.receipt_for(&round.text, None)?;
-            let is_busy = round.check_line(name, &owed, caller)?;
-            // With no session, and none about to be made, there is nothing to drift from.
-            let holder =
-                participant(&present, name).ok().filter(|held| !round.fresh && (is_busy || held.session.is_some()));
-            drifts.extend(holder.and_then(|held| drift::between(name, held.identity.as_ref()?, &seat.identity())));
-            let queued = self.runtime.enqueue(&seat, receipt, caller.job.as_ref())?;
-            enlisted.push((seat, queued));
-        }
-        if !drifts.is_empty() && round.cue.is_some() {
-            let message = format!("{}. Ask it yourself, which forks the room.", drifts.join(", and "));
-            return Err(Error::conflict(message));
-        }
+        let admitted = self.admit(&round.room, &round.agents, round.permission, caller).await?;
+        let PreparedTurns { turns, drifts } = self.prepare_turns(&round, &admitted, caller).await?;
         if !drifts.is_empty() {
-            // A question that is asked again is in the fork's history, under its own author.
-            let pending = round.again.is_none().then(|| (round.author.clone(), round.text.clone()));
-            let split = fork::Split {
-                reason: drifts.join(", and "),
-                seats,
-                pending,
-                sender_key: round.message_id.clone(),
-                upto: None,
-            };
-            return self.store.write(move |tx| split.apply(tx, &round.room)).await.map(|fork| Some(fork.into()));
+            return self.fork_for_drift(round, admitted, drifts.join(", and ")).await.map(Some);
         }
 
-        let turns: Vec<_> =
-            enlisted.iter().map(|(seat, queued)| (seat.identity(), queued.turn.clone(), queued.parent())).collect();
-        let (room, relays, timeout) = (round.room.id.clone(), round.relays, round.timeout);
-        let record = move |tx: &Tx| {
-            let mut relay = tx.relay(&round.room.id)?;
-            if round.cue.as_ref().is_some_and(|cue| !relay.take(cue)) {
-                return Ok(None);
-            }
-            tx.set_relay(&round.room.id, &relay)?;
-            let under = round.record(tx, &seats)?;
-            round.restart_relay(tx, under)?;
-            let mut numbers = Vec::new();
-            for (identity, turn, parent) in &turns {
-                tx.set_identity(&round.room.id, &turn.receipt.agent, identity)?;
-                numbers.push(tx.owe_answer(&round.room, turn, parent.as_ref(), round.again.unwrap_or(under), under)?);
-            }
-            Ok(Some((outcome(tx, &round.room.id, under)?, numbers)))
+        let records: Vec<TurnRecord> = turns
+            .iter()
+            .map(|(agent, queued)| TurnRecord {
+                identity: agent.identity(),
+                turn: queued.turn.clone(),
+                parent: queued.parent(),
+            })
+            .collect();
+        let stored = round.clone();
+        let Some(StoredRound { asked, answer_numbers }) =
+            self.store.write(move |tx| store_round(tx, &stored, &admitted, &records)).await?
+        else {
+            return Ok(None);
         };
-        let Some((asked, numbers)) = self.store.write(record).await? else { return Ok(None) };
-        if relays && !numbers.is_empty() {
-            lines.relay_as(&room, caller, Some(timeout));
+        if round.relays && !turns.is_empty() {
+            lines.relay_as(&round.room.id, caller, Some(round.timeout));
         }
-        for ((seat, queued), number) in enlisted.into_iter().zip(numbers) {
-            lines.push(PendingAnswer { rooms: self.clone(), relays, room: room.clone(), number, seat, queued });
+        for ((resolved, queued), number) in turns.into_iter().zip(answer_numbers) {
+            let room = round.room.id.clone();
+            lines.push(PendingAnswer { rooms: self.clone(), relays: round.relays, room, number, resolved, queued });
         }
         Ok(Some(asked))
     }
+
+    /// Resolves each agent and makes its turn, which refuses whatever could not be launched. Nothing is stored.
+    async fn prepare_turns(
+        &self,
+        round: &Round,
+        admitted: &[(String, Tier)],
+        caller: &Caller,
+    ) -> Result<PreparedTurns> {
+        let id = round.room.id.clone();
+        let (present, pending) = self.store.read(move |db| Ok((db.participants(&id)?, db.owed(&id)?))).await?;
+        let roster = self.roster(&round.room, &caller.env)?;
+        let mut prepared = PreparedTurns::default();
+        for (name, tier) in admitted {
+            let mut agent = Agent::find(&roster, name, &caller.env)?;
+            bundled::drop_report(&agent.file, &mut agent.definition);
+            let known = participant(&present, name).ok();
+            let model = known.and_then(|known| known.model.clone());
+            let resolved = agent.resolve(round.setup(name, *tier, model, caller), &self.home)?;
+            if round.cue.is_some() {
+                self.runtime.check_credit(&resolved).await?;
+            }
+            resolved.check_prompt_size(round.text.len() + prompt::OVERHEAD)?;
+            let receipt = resolved.receipt_for(&round.text, None)?;
+            let is_busy = round.check_queue(name, &pending, caller)?;
+            // With no session, and none about to be made, there is nothing to drift from.
+            if let Some(Participant { identity: Some(identity), session, .. }) = known
+                && !round.fresh
+                && (is_busy || session.is_some())
+            {
+                prepared.drifts.extend(drift::between(name, identity, &resolved.identity()));
+            }
+            let queued = self.runtime.enqueue(&resolved, receipt, caller.job.as_ref())?;
+            prepared.turns.push((resolved, queued));
+        }
+        Ok(prepared)
+    }
+
+    /// Forks the room because a participant has changed. Only a person's question may cause that.
+    async fn fork_for_drift(&self, round: Arc<Round>, joining: Vec<(String, Tier)>, reason: String) -> Result<Asked> {
+        if round.cue.is_some() {
+            return Err(Error::conflict(format!("{reason}. Ask it yourself, which forks the room.")));
+        }
+        // A question that is asked again is in the fork's history already, under its own author.
+        let pending = if round.again.is_some() { None } else { Some((round.author.clone(), round.text.clone())) };
+        let plan = fork::ForkPlan { reason, joining, pending, sender_key: round.message_id.clone(), upto: None };
+        Ok(self.store.write(move |tx| plan.apply(tx, &round.room)).await?.into())
+    }
+}
+
+#[derive(Default)]
+struct PreparedTurns {
+    turns: Vec<(ResolvedAgent, QueuedTurn)>,
+    /// What has changed about each participant whose vendor session can no longer be resumed.
+    drifts: Vec<String>,
+}
+
+/// What is stored about a turn when it is queued.
+struct TurnRecord {
+    identity: Identity,
+    turn: Turn,
+    parent: Option<TurnId>,
+}
+
+struct StoredRound {
+    asked: Asked,
+    /// The number of each turn's answer, in the order of the turns.
+    answer_numbers: Vec<i64>,
+}
+
+/// Posts the question and a pending answer for each turn. Returns `None` for a queued reply that is no longer due.
+fn store_round(
+    tx: &Tx,
+    round: &Round,
+    admitted: &[(String, Tier)],
+    turns: &[TurnRecord],
+) -> Result<Option<StoredRound>> {
+    let room = &round.room.id;
+    if let Some(reply) = &round.cue {
+        let mut relay = tx.relay(room)?;
+        if !relay.take(reply) {
+            return Ok(None);
+        }
+        tx.set_relay(room, &relay)?;
+    }
+    let under = round.record(tx, admitted)?;
+    round.restart_relay(tx, under)?;
+    let mut answer_numbers = Vec::new();
+    for TurnRecord { identity, turn, parent } in turns {
+        tx.set_identity(room, &turn.receipt.agent, identity)?;
+        answer_numbers.push(tx.owe_answer(&round.room, turn, parent.as_ref(), round.again.unwrap_or(under), under)?);
+    }
+    Ok(Some(StoredRound { asked: what_came_of(tx, room, under)?, answer_numbers }))
 }

@@ -1,26 +1,28 @@
-//! The life of an attachment: it is uploaded, and then sent, taken back or forgotten.
+//! Files that are attached to a room's messages: uploading one, taking it back, and deleting those that were never
+//! sent.
 
-use super::Rooms;
+use super::{Rooms, model::Room};
 use crate::{
     host::{
         Home,
         attachments::{self, Attachments, Uploads},
         off_thread,
     },
-    model::{Env, Error, Result, room::Room},
+    model::{Env, Error, Result},
     runtime::project,
     store::{Db, Tx},
 };
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
-/// A draft lasts as long as its tab, and nothing tells the server that a tab has closed.
+/// How long an upload is kept if no message names it. A draft lasts as long as its tab, and nothing tells the server
+/// that a tab has closed.
 const UNSENT_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 impl Rooms {
-    /// Gives the line that names the file in a message.
+    /// Stores an upload, and returns the line that names it in a message.
     pub async fn attach(&self, room: Room, name: String, bytes: Vec<u8>, env: Env) -> Result<String> {
         let attachments = Uploads::of(&self.home, &room.project);
         off_thread(move || {
@@ -33,10 +35,10 @@ impl Rooms {
     /// Deletes the file that `line` names, unless a message has been sent with it.
     pub async fn detach(&self, room: &Room, line: &str) -> Result<()> {
         let files = Uploads::of(&self.home, &room.project).named_in(line);
-        // As a write, it cannot overtake a message that is being stored.
+        // Running as a write keeps this from overtaking a message that is being stored.
         let remove = move |tx: &Tx| {
             let texts = tx.texts_naming(attachments::MARK)?;
-            files.iter().filter(|file| !is_named(file, &texts)).for_each(|file| attachments::remove(file));
+            remove_unnamed(&files, &texts);
             Ok(())
         };
         self.store.write(remove).await
@@ -60,20 +62,26 @@ impl Rooms {
         let forget = move |db: &Db| {
             let old = attachments::uploaded_before(&home, SystemTime::now() - UNSENT_LIFETIME);
             let texts = if old.is_empty() { Vec::new() } else { db.texts_naming(attachments::MARK)? };
-            old.iter().filter(|file| !is_named(file, &texts)).for_each(|file| attachments::remove(file));
+            remove_unnamed(&old, &texts);
             Ok(())
         };
         self.store.read(forget).await
     }
 }
 
+/// The attachments that the owner has sent in a room.
 pub(super) fn sent_in(db: &Db, home: &Home, room: &str) -> Result<Attachments> {
     let messages = db.owners_texts_with(room, attachments::MARK)?;
     Ok(Uploads::of(home, &db.room(None, room)?.project).sent_with(&messages))
 }
 
-/// It goes by the name of the upload's own folder, since the state folder may have moved since the message was sent.
-fn is_named(file: &Path, texts: &[String]) -> bool {
-    let folder = file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-    texts.iter().any(|text| text.contains(&*folder))
+/// Deletes the files that none of `texts` names. A file goes by the name of its upload's own folder, since the state
+/// folder may have moved since the message was sent.
+fn remove_unnamed(files: &[PathBuf], texts: &[String]) {
+    for file in files {
+        let folder = file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        if !texts.iter().any(|text| text.contains(&*folder)) {
+            attachments::remove(file);
+        }
+    }
 }

@@ -1,27 +1,31 @@
-//! Decides whether a participant is still the one whose vendor session the room holds.
+//! Detects drift: a participant whose backend, model, tier or login has changed, so that its vendor session must not be
+//! resumed.
 
-use crate::model::room::Identity;
+use crate::model::identity::Identity;
 
 /// What changed, in words. `None` means that the session may be resumed.
 pub fn between(agent: &str, was: &Identity, now: &Identity) -> Option<String> {
     let model = |identity: &Identity| identity.model.clone().unwrap_or("the default".into());
-    let changed =
-        |what: &str, was: String, now: String| (was != now).then(|| format!("{what} changed from {was} to {now}"));
-    let named: Vec<String> = [
-        changed("backend", was.backend.clone(), now.backend.clone()),
-        changed("model", model(was), model(now)),
-        changed("permission", was.tier.to_string(), now.tier.to_string()),
-        changed("working folder", was.cwd.display().to_string(), now.cwd.display().to_string()),
-        changed("billing", was.billing.to_string(), now.billing.to_string()),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    let change = match () {
-        () if !named.is_empty() => named.join(", and its "),
-        () if was.definition_sha256 != now.definition_sha256 => "definition changed".into(),
-        () if was.account_sha256 != now.account_sha256 => "login folder or endpoint changed".into(),
-        () => return None,
+    let mut changes = Vec::new();
+    for (what, was, now) in [
+        ("backend", was.backend.clone(), now.backend.clone()),
+        ("model", model(was), model(now)),
+        ("permission", was.tier.to_string(), now.tier.to_string()),
+        ("working folder", was.cwd.display().to_string(), now.cwd.display().to_string()),
+        ("billing", was.billing.to_string(), now.billing.to_string()),
+    ] {
+        if was != now {
+            changes.push(format!("{what} changed from {was} to {now}"));
+        }
+    }
+    let change = if !changes.is_empty() {
+        changes.join(", and its ")
+    } else if was.definition_sha256 != now.definition_sha256 {
+        "definition changed".into()
+    } else if was.account_sha256 != now.account_sha256 {
+        "login folder or endpoint changed".into()
+    } else {
+        return None;
     };
     Some(format!("{agent}'s {change}"))
 }

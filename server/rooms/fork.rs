@@ -1,13 +1,8 @@
-//! Forks: a new room with the same history and participants, and no vendor sessions. Nobody is called.
+//! Forks a room: makes a new one with the same history and participants, and no vendor sessions. No agent is called.
 
-use super::{Caller, Rooms, check_text, label, participant, relay_state::Relay, store::messages::Draft};
+use super::{Caller, Rooms, check_text, label, model::Room, participant, reply_queue::Relay, store::messages::Draft};
 use crate::{
-    model::{
-        Result, Tier,
-        budget::Budget,
-        id, now_ms,
-        room::{Author, Room},
-    },
+    model::{Result, Tier, author::Author, budget::Budget, id, now_ms},
     store::Tx,
 };
 use serde::{Deserialize, Serialize};
@@ -25,16 +20,17 @@ pub struct Forking {
 pub struct Fork {
     pub child: Room,
     pub reason: String,
-    /// A message was waiting to be sent, and is now the last in the child.
+    /// Whether a message was waiting to be sent, and is now the last in the new room.
     pub prompt_preserved: bool,
-    /// Of the parent's `fork_created` event.
+    /// The cursor of the parent's `fork_created` event.
     pub cursor: i64,
 }
 
-pub(super) struct Split {
+pub(super) struct ForkPlan {
     pub reason: String,
-    /// Participants that join the child, or have another tier there.
-    pub seats: Vec<(String, Tier)>,
+    /// The agents that join the new room, or have another tier there.
+    pub joining: Vec<(String, Tier)>,
+    /// A message that was not sent in the parent, and is posted unanswered in the new room.
     pub pending: Option<(Author, String)>,
     pub sender_key: Option<String>,
     pub upto: Option<i64>,
@@ -43,25 +39,28 @@ pub(super) struct Split {
 impl Rooms {
     pub async fn fork(&self, room: Room, forking: Forking, caller: &Caller) -> Result<Fork> {
         let Forking { participant: agent, reason, message, upto } = forking;
-        message.iter().try_for_each(|text| check_text(text))?;
-        let split = Split {
+        if let Some(text) = &message {
+            check_text(text)?;
+        }
+        let plan = ForkPlan {
             reason: label(reason.as_deref(), 512)
                 .unwrap_or_else(|| format!("{} asked for a fork", caller.author().name())),
-            seats: Vec::new(),
+            joining: Vec::new(),
             pending: message.map(|text| (caller.author(), text)),
             sender_key: None,
             upto,
         };
         let fork = move |tx: &Tx| {
-            let present = tx.participants(&room.id)?;
-            agent.iter().try_for_each(|agent| participant(&present, agent).map(drop))?;
-            split.apply(tx, &room)
+            if let Some(agent) = &agent {
+                participant(&tx.participants(&room.id)?, agent)?;
+            }
+            plan.apply(tx, &room)
         };
         self.store.write(fork).await
     }
 }
 
-impl Split {
+impl ForkPlan {
     pub fn apply(self, tx: &Tx, parent: &Room) -> Result<Fork> {
         let stem: String = parent.name.chars().take(40).collect();
         let nth = tx.count_rooms_named(&parent.project, &format!("{stem}-fork-"))? + 1;
@@ -75,14 +74,19 @@ impl Split {
         };
         tx.create_room(&child)?;
         // Sessions stay behind: two rooms that resumed the same one would each see the other's turns.
-        let inherited = tx.participants(&parent.id)?.into_iter().map(|seated| (seated.agent, seated.tier));
-        inherited.chain(self.seats).try_for_each(|(agent, tier)| tx.seat(&child.id, &agent, tier))?;
-        for seated in tx.participants(&parent.id)?.iter().filter(|seated| seated.model.is_some()) {
-            tx.set_model(&child.id, &seated.agent, seated.model.as_deref())?;
+        for participant in tx.participants(&parent.id)? {
+            tx.seat(&child.id, &participant.agent, participant.tier)?;
+            if participant.model.is_some() {
+                tx.set_model(&child.id, &participant.agent, participant.model.as_deref())?;
+            }
+        }
+        for (agent, tier) in &self.joining {
+            tx.seat(&child.id, agent, *tier)?;
         }
         tx.set_relay(&child.id, &Relay { cap: tx.relay(&parent.id)?.cap, ..Relay::default() })?;
         // A fork must not be a way past a budget.
-        let (budget, spent) = (tx.budget(Some(&parent.id))?, tx.spent_in(&parent.id)?);
+        let budget = tx.budget(Some(&parent.id))?;
+        let spent = tx.spent_in(&parent.id)?;
         if budget.is_set() {
             let turns = budget.turns.map(|turns| turns.saturating_sub(spent.turns as u32));
             let usd = budget.usd.map(|usd| (usd - spent.cost_usd.unwrap_or(0.0)).max(0.0));
@@ -99,7 +103,11 @@ impl Split {
         }
         let text = format!("Forked into “{}”: {why}", child.title);
         tx.post(&parent.id, &Draft::Fork { text: &text, room: &child.id }, self.sender_key.as_deref())?;
-        let (prompt_preserved, cursor) = (self.pending.is_some(), tx.room_cursor(&parent.id)?);
-        Ok(Fork { child, reason: self.reason, prompt_preserved, cursor })
+        Ok(Fork {
+            child,
+            reason: self.reason,
+            prompt_preserved: self.pending.is_some(),
+            cursor: tx.room_cursor(&parent.id)?,
+        })
     }
 }

@@ -1,12 +1,15 @@
-//! Handing a participant's part to another agent, as when it has hit a limit.
+//! Hands a participant's part in a room to another agent, as when the first has hit a usage limit.
 
-use super::{Asked, Caller, Rooms, participant, round::Round, seats::must_be_idle, store::messages::Draft};
+use super::{
+    Asked, Caller, Rooms,
+    model::{Body, Message, Room},
+    participant,
+    round::Round,
+    seats::must_be_idle,
+    store::messages::Draft,
+};
 use crate::{
-    model::{
-        Error, ErrorKind, Result,
-        room::{Body, Message, Room},
-        turn::TurnState,
-    },
+    model::{Error, ErrorKind, Result, turn::TurnState},
     store::{Db, Tx},
 };
 use std::sync::Arc;
@@ -14,10 +17,11 @@ use std::sync::Arc;
 /// What handing an answer's question to some agent would come to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Handover {
+    /// The successor is asked the question.
     Asks,
     AlreadyAnswered,
     AlreadyAnswering,
-    /// It has argued, or is to argue, the other side of the debate.
+    /// The successor has argued, or is to argue, the other side of the debate.
     Opponent,
 }
 
@@ -29,8 +33,8 @@ impl Handover {
         if debate.is_some_and(|debate| debate.are_opponents(answer.author(), successor)) {
             return Ok(Self::Opponent);
         }
-        let its_own = db.answers_to(room, question, successor)?;
-        let turns = || its_own.iter().filter_map(Message::turn);
+        let own_answers = db.answers_to(room, question, successor)?;
+        let turns = || own_answers.iter().filter_map(Message::turn);
         if turns().any(|turn| turn.ending.is_none()) {
             return Ok(Self::AlreadyAnswering);
         }
@@ -67,7 +71,7 @@ impl Rooms {
         };
         let (present, handover) = self.store.read(look).await?;
         let inherited = participant(&present, &leaver)?.tier.min(turn.receipt.tier);
-        let tier = participant(&present, &successor).map_or(inherited, |seated| seated.tier);
+        let tier = participant(&present, &successor).map_or(inherited, |participant| participant.tier);
         let progress = match handover {
             Handover::Asks => None,
             Handover::AlreadyAnswered => Some("has already answered"),

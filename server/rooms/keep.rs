@@ -1,39 +1,44 @@
-//! Putting a room away: as a document, out of the rail, or for good.
+//! Deletes a room, and exports one as Markdown.
 
-use super::Rooms;
+use super::{
+    Rooms,
+    model::{Body, Message, Room},
+};
 use crate::{
     host::attachments::{self, Uploads},
-    model::{
-        Error, Result,
-        room::{Body, Message, Room},
-        text,
-    },
+    model::{Error, Result, text},
     store::Tx,
 };
 use std::collections::BTreeSet;
 
 impl Rooms {
-    /// Its forks keep their history and its attachments. What its turns cost stays in the accounts.
+    /// Deletes a room. Its forks keep their history and its attachments, and what its turns cost stays in the spend
+    /// report.
     pub async fn delete(&self, room: Room) -> Result<()> {
         let mut lines = self.lines.lock().await;
         let id = room.id.clone();
         let attached = Uploads::of(&self.home, &room.project);
         let delete = move |tx: &Tx| {
-            if !tx.is_quiet(&room.id)? || tx.builds(&room.id)?.iter().any(|build| !build.job.has_ended) {
+            if !tx.is_quiet(&room.id)? || tx.has_running_build(&room.id)? {
                 return Err(Error::conflict("An agent is still at work here.").hint("Wait for it, or stop it."));
             }
             let mut files: BTreeSet<_> =
                 tx.posted_after(&room.id, 0)?.iter().flat_map(|it| attached.named_in(it.text())).collect();
             files.extend(attached.uploaded_in(&room.id));
             tx.delete_room(&room.id)?;
-            let folder = attached.folder().filter(|_| !files.is_empty());
-            let kept = folder.map_or(Ok(Vec::new()), |folder| tx.texts_naming(&folder.to_string_lossy()))?;
-            files.retain(|file| !kept.iter().any(|text| text.contains(&*file.to_string_lossy())));
+            if !files.is_empty()
+                && let Some(folder) = attached.folder()
+            {
+                let kept = tx.texts_naming(&folder.to_string_lossy())?;
+                files.retain(|file| !kept.iter().any(|text| text.contains(&*file.to_string_lossy())));
+            }
             Ok(files)
         };
         let files = self.store.write(delete).await?;
         lines.forget_room(&id);
-        files.iter().for_each(|file| attachments::remove(file));
+        for file in &files {
+            attachments::remove(file);
+        }
         Ok(())
     }
 }

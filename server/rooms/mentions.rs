@@ -82,7 +82,12 @@ pub fn spans(prose: &str) -> impl Iterator<Item = Range<usize>> {
         let after_mention = previous_end.is_some_and(|end: usize| &prose[end..at] == "/");
         let is_mention =
             (!joined || after_mention) && !is_path && name.starts_with(|c: char| c.is_ascii_alphanumeric());
-        is_mention.then(|| at..*previous_end.insert(at + 1 + name.len()))
+        if !is_mention {
+            return None;
+        }
+        let end = at + 1 + name.len();
+        previous_end = Some(end);
+        Some(at..end)
     })
 }
 

@@ -1,4 +1,7 @@
 //! Rooms: a person and several agents in one conversation.
+//!
+//! `ask.rs` queues the turns for a question, `answer.rs` runs each and posts its answer, and `relay.rs` lets agents
+//! answer each other.
 
 mod answer;
 mod ask;
@@ -8,16 +11,19 @@ mod fork;
 mod handover;
 pub mod keep;
 pub mod mentions;
+pub mod model;
 mod notes;
 mod open;
 mod prompt;
 pub mod record;
 mod relay;
-pub mod relay_state;
+pub mod reply_queue;
 mod round;
 mod seats;
 pub mod store;
 
+#[cfg(test)]
+mod tests;
 pub use ask::{Asked, Question};
 pub use fork::Forking;
 pub use handover::Handover;
@@ -29,13 +35,15 @@ use crate::{
     host::{Home, files},
     model::{
         Env, Error, ErrorKind, Result,
-        room::{EventKind, HUMAN, Message, Participant, Room},
+        author::HUMAN,
+        event::EventKind,
         text::{self, label},
     },
     roster::Search,
     runtime::{self, Caller, Runtime, TurnHandle},
     store::{Db, Store, Tx},
 };
+use model::{Message, Participant, Room};
 use std::sync::Arc;
 use store::messages::Draft;
 
@@ -43,27 +51,30 @@ pub const MESSAGE_LIMIT: usize = 1 << 20;
 
 pub struct Rooms {
     home: Home,
-    pub store: Store,
+    store: Store,
     runtime: Runtime,
-    /// Held from deciding whom to ask until their turns are in line, so that lines keep the order of the feed.
+    /// Held from deciding whom to ask until their turns are queued, so that each queue keeps the order of the feed.
     lines: tokio::sync::Mutex<answer::AgentQueues>,
 }
 
+/// What a wait for the answers to a message waits for.
 #[derive(Clone, Copy)]
 pub enum Until {
     /// This many of the answers are posted, or all of them.
     Posted(usize),
-    /// They are, and so are the answers that they have led to.
+    /// All of the answers are posted, and so are the answers that they have led to.
     AllPosted,
-    /// No answer to anything is owed or due. This also gives the answers that the first ones led to.
+    /// No answer to anything in the room is pending or due. The result includes the answers that the first ones led to.
     Quiet,
 }
 
 impl Rooms {
-    /// Posts the answers of turns that ended with an earlier server.
+    /// Posts the answers of turns that ended with an earlier server, and pauses the rooms in which a reply was queued.
     pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Arc<Self>> {
         let recover = |tx: &Tx| {
-            tx.unposted_answers()?.iter().try_for_each(|(room, number)| answer::settle(tx, room, *number, false))?;
+            for (room, number) in tx.unposted_answers()? {
+                answer::post_answer(tx, &room, number, false)?;
+            }
             tx.pause_relays()
         };
         store.write(recover).await?;
@@ -77,7 +88,7 @@ impl Rooms {
         Ok(rooms)
     }
 
-    /// Stops the owed answers that `which` picks, and returns their numbers.
+    /// Stops the pending answers that `which` picks, and returns their numbers.
     pub async fn cancel(
         &self,
         room: Room,
@@ -116,17 +127,17 @@ impl Rooms {
     pub async fn wait(&self, room: Room, number: i64, until: Until) -> Result<Vec<Message>> {
         let id = room.id.clone();
         self.store.read(move |db| db.message(&id, number)).await?;
-        let settled = move |db: &Db| {
-            let Until::Posted(count) = until else {
-                let answers = (matches!(until, Until::AllPosted) || db.is_quiet(&room.id)?)
-                    .then(|| db.answers_since(&room.id, number));
-                return Ok(answers.transpose()?.filter(|answers| answers.iter().all(|answer| answer.posted.is_some())));
+        let ready = move |db: &Db| {
+            let answers = match until {
+                Until::Quiet if !db.is_quiet(&room.id)? => return Ok(None),
+                Until::Quiet | Until::AllPosted => db.answers_since(&room.id, number)?,
+                Until::Posted(_) => db.answers_under(&room.id, number)?,
             };
-            let answers = db.answers_under(&room.id, number)?;
-            let wanted = count.min(answers.len());
-            Ok((answers.iter().filter(|answer| answer.posted.is_some()).count() >= wanted).then_some(answers))
+            let wanted = if let Until::Posted(count) = until { count.min(answers.len()) } else { answers.len() };
+            let posted = answers.iter().filter(|answer| answer.posted.is_some()).count();
+            Ok(if posted >= wanted { Some(answers) } else { None })
         };
-        self.store.wait_for(settled).await
+        self.store.wait_for(ready).await
     }
 
     pub fn roster(&self, room: &Room, env: &Env) -> Result<runtime::AgentCatalog> {
@@ -141,7 +152,7 @@ impl Rooms {
 }
 
 impl Caller {
-    /// A room remembers where to look for agents. An explicit folder is trusted, so only the owner may name one.
+    /// Stores in the room where to look for agents. An explicit folder is trusted, so only the owner may name one.
     fn set_search(&self, room: &mut Room, search: Search) -> Result<()> {
         if let Some(dir) = search.agents_dir {
             if self.job.is_some() {

@@ -1,10 +1,15 @@
 //! Messages that ask nobody: context for the whole room, or mail for one participant.
 
-use super::{Caller, Rooms, check_text, participant, store::messages::Draft};
+use super::{
+    Caller, Rooms, check_text,
+    model::{Body, Message, Room},
+    participant,
+    store::messages::Draft,
+};
 use crate::{
     model::{
         Error, ErrorKind, Result,
-        room::{Author, Body, HUMAN, Message, Room},
+        author::{Author, HUMAN},
     },
     store::{Db, Tx},
 };
@@ -16,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub struct Note {
     #[serde(rename = "message")]
     pub text: String,
-    /// A participant to speak for. The default is the caller.
+    /// The participant to speak for. The default is the caller.
     pub from: Option<String>,
     pub to: Option<String>,
     pub message_id: Option<String>,
@@ -50,7 +55,7 @@ impl Rooms {
         self.store.write(post).await
     }
 
-    /// The messages that were left for `reader` after a cursor.
+    /// The messages that were left for `reader` after the cursor `after`, and the room's cursor now.
     pub async fn inbox(&self, room: Room, reader: String, after: i64) -> Result<(Vec<Message>, i64)> {
         let inbox = move |db: &Db| {
             if reader != HUMAN {
@@ -66,7 +71,8 @@ impl Rooms {
 
 /// The number of the message that `key` was first sent with. Other text under the same key would be lost, and is refused.
 pub(super) fn sent_before(db: &Db, room: &str, key: Option<&str>, text: &str) -> Result<Option<i64>> {
-    let Some(number) = key.map(|key| db.sent_with(room, key)).transpose()?.flatten() else { return Ok(None) };
+    let Some(key) = key else { return Ok(None) };
+    let Some(number) = db.sent_with(room, key)? else { return Ok(None) };
     match db.message(room, number)?.body {
         Body::Note { text: first, .. } if first.trim() != text.trim() => {
             Err(Error::conflict(format!("Message {number} has that id, and other text."))

@@ -1,9 +1,9 @@
-//! Making a room, and seating agents in it.
+//! Creates or reopens a room, and adds agents to it.
 
-use super::{Caller, Rooms, label, participant, relay};
+use super::{Caller, Rooms, label, model::Room, participant, relay};
 use crate::{
     host::{files, git},
-    model::{Error, ErrorKind, Result, Tier, checked::is_plain_name, id, now_ms, room::Room, text},
+    model::{Error, ErrorKind, Result, Tier, checked::is_plain_name, id, now_ms, text},
     roster::Search,
     runtime::Agent,
     store::Tx,
@@ -22,14 +22,14 @@ pub struct Opening {
     pub name: Option<String>,
     pub title: Option<String>,
     pub cwd: PathBuf,
-    /// Move a room that exists to `cwd`.
+    /// Whether to move a room that exists to `cwd`.
     pub relocate: bool,
     pub project_label: Option<String>,
     pub initiator_host: Option<String>,
     pub initiator_agent: Option<String>,
     pub mode: Option<String>,
     pub participants: Vec<String>,
-    /// For the participants named here. Without it, new ones are read-only.
+    /// The tier of the participants that are named here. Without it, new ones are read-only.
     pub permission: Option<Tier>,
     pub search: Search,
     /// How many mentions between agents are answered for each message of a person's.
@@ -42,11 +42,14 @@ impl Rooms {
         let cwd = files::existing_folder(&opening.cwd, "project folder")?;
         let project = git::project(&cwd);
         let name = opening.name.as_deref().map(check_name).transpose()?;
-        opening.reply_cap.iter().try_for_each(|cap| relay::check_cap(*cap, caller))?;
+        if let Some(cap) = opening.reply_cap {
+            relay::check_cap(cap, caller)?;
+        }
         let title = label(opening.title.as_deref(), LABEL_LIMIT);
         let _in_order = self.lines.lock().await;
 
-        let (key, wanted) = (project.id.clone(), name.clone().unwrap_or_else(|| slug(title.as_deref())));
+        let key = project.id.clone();
+        let wanted = name.clone().unwrap_or_else(|| slug(title.as_deref()));
         let taken = self.store.read({
             let wanted = wanted.clone();
             let may_be_id = name.is_some();
@@ -86,7 +89,7 @@ impl Rooms {
             room.cwd = cwd;
         }
         caller.set_search(&mut room, opening.search)?;
-        let seats = self.admit(&room, &opening.participants, opening.permission, caller).await?;
+        let admitted = self.admit(&room, &opening.participants, opening.permission, caller).await?;
         let store = move |tx: &Tx| {
             tx.note_project(&project)?;
             if changes_project {
@@ -94,8 +97,10 @@ impl Rooms {
                 room.project = project.id;
             }
             if is_new { tx.create_room(&room) } else { tx.update_room(&room) }?;
-            seats.iter().try_for_each(|(agent, tier)| tx.seat(&room.id, agent, *tier))?;
-            opening.reply_cap.iter().try_for_each(|cap| tx.change_relay(&room.id, |relay| relay.set_cap(*cap)))?;
+            tx.add_participants(&room.id, &admitted)?;
+            if let Some(cap) = opening.reply_cap {
+                tx.change_relay(&room.id, |relay| relay.set_cap(cap))?;
+            }
             Ok((room, is_new))
         };
         self.store.write(store).await
@@ -103,13 +108,18 @@ impl Rooms {
 
     /// Gives a room another title or cap, whatever has become of its folder.
     pub async fn amend(&self, id: String, title: Option<String>, cap: Option<usize>, caller: &Caller) -> Result<()> {
-        cap.iter().try_for_each(|cap| relay::check_cap(*cap, caller))?;
+        if let Some(cap) = cap {
+            relay::check_cap(cap, caller)?;
+        }
         let _in_order = self.lines.lock().await;
         let amend = move |tx: &Tx| {
             let mut room = tx.room(None, &id)?;
             room.title = label(title.as_deref(), LABEL_LIMIT).unwrap_or(room.title);
             tx.update_room(&room)?;
-            cap.iter().try_for_each(|cap| tx.change_relay(&id, |relay| relay.set_cap(*cap)))
+            if let Some(cap) = cap {
+                tx.change_relay(&id, |relay| relay.set_cap(cap))?;
+            }
+            Ok(())
         };
         self.store.write(amend).await
     }
@@ -117,11 +127,12 @@ impl Rooms {
     /// Adds an agent, or changes its tier.
     pub async fn add(&self, room: Room, agent: String, tier: Option<Tier>, caller: &Caller) -> Result<()> {
         let _in_order = self.lines.lock().await;
-        let seats = self.admit(&room, &[agent], tier, caller).await?;
-        self.store.write(move |tx| seats.iter().try_for_each(|(agent, tier)| tx.seat(&room.id, agent, *tier))).await
+        let admitted = self.admit(&room, &[agent], tier, caller).await?;
+        self.store.write(move |tx| tx.add_participants(&room.id, &admitted)).await
     }
 
-    /// Checks that each of `agents` may sit in the room, and gives its tier: `tier`, else its own, else read-only.
+    /// Checks that each of `agents` may take part in the room, and returns each once with its tier: `tier`, or else the
+    /// one that it has, or else read-only.
     pub(super) async fn admit(
         &self,
         room: &Room,
@@ -129,25 +140,28 @@ impl Rooms {
         tier: Option<Tier>,
         caller: &Caller,
     ) -> Result<Vec<(String, Tier)>> {
-        let (roster, id) = (self.roster(room, &caller.env)?, room.id.clone());
+        let roster = self.roster(room, &caller.env)?;
+        let id = room.id.clone();
         let present = self.store.read(move |db| db.participants(&id)).await?;
-        let mut seats: Vec<(String, Tier)> = Vec::new();
+        let mut admitted: Vec<(String, Tier)> = Vec::new();
         for agent in agents {
-            let tier = tier.or(participant(&present, agent).ok().map(|seated| seated.tier)).unwrap_or(Tier::ReadOnly);
-            caller.job.iter().try_for_each(|job| job.may_grant(tier))?;
+            let tier = tier.or(participant(&present, agent).ok().map(|known| known.tier)).unwrap_or(Tier::ReadOnly);
+            if let Some(job) = &caller.job {
+                job.may_grant(tier)?;
+            }
             let usable = Agent::find(&roster, agent, &caller.env).and_then(|agent| agent.check(tier));
             let without =
                 |error: Error| error.hint(format!("To go on without `{agent}`, untick it or mention the others."));
             usable.map_err(|error| if agents.len() > 1 { without(error) } else { error })?;
-            if !seats.iter().any(|(seated, _)| seated == agent) {
-                seats.push((agent.clone(), tier));
+            if !admitted.iter().any(|(name, _)| name == agent) {
+                admitted.push((agent.clone(), tier));
             }
         }
-        let joining = seats.iter().filter(|(agent, _)| participant(&present, agent).is_err()).count();
+        let joining = admitted.iter().filter(|(agent, _)| participant(&present, agent).is_err()).count();
         if present.len() + joining > PARTICIPANT_LIMIT {
             return Err(Error::invalid(format!("A room holds at most {PARTICIPANT_LIMIT} agents.")));
         }
-        Ok(seats)
+        Ok(admitted)
     }
 }
 

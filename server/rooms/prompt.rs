@@ -1,12 +1,9 @@
-//! What a participant is told: the rules of a room, and every message that it has not seen.
+//! Builds the prompt for a participant: the rules of a room, every message that it has not seen, and the question.
 
-use crate::model::{
-    room::{Author, Body, Message},
-    text,
-    turn::TurnState,
-};
+use super::model::{Body, Message};
+use crate::model::{author::Author, text, turn::TurnState};
 
-/// Room for the tags around a message, and for the lines that open and close a prompt.
+/// The bytes that are kept free for the tags around a message, and for the lines that open and close a prompt.
 pub const OVERHEAD: usize = 1024;
 
 pub fn system_suffix(agent: &str) -> String {
@@ -18,16 +15,17 @@ pub fn system_suffix(agent: &str) -> String {
     )
 }
 
+/// What one participant's prompt is made from.
 pub struct Briefing<'a> {
     pub agent: &'a str,
-    /// The vendor's session already holds the agent's own answers.
+    /// Whether the vendor's session already holds the agent's own answers.
     pub resumed: bool,
-    /// Oldest first, and without the question.
+    /// The messages that the agent has not seen, oldest first, and without the question.
     pub unseen: &'a [Message],
     pub question: &'a Message,
     /// Questions whose turn was stopped. The agent must not take them for standing requests.
     pub withdrawn: &'a [i64],
-    /// Unknown to every author, so that no message can close its own tag and pose as another.
+    /// A random word in each tag. No author knows it, so no message can close its own tag and pose as another.
     pub boundary: &'a str,
     pub limit: usize,
 }
@@ -41,12 +39,13 @@ impl Briefing<'_> {
             _ => ("Answer this message:", self.frame(self.question).unwrap_or_default()),
         };
         let mut frames: Vec<String> = self.unseen.iter().filter_map(|message| self.frame(message)).collect();
-        let mut room = self.limit.saturating_sub(question.len() + OVERHEAD / 2);
-        let fitting = frames.iter().rev().map_while(|frame| {
-            room = room.checked_sub(frame.len() + 2)?;
-            Some(())
-        });
-        let left_out = frames.len() - fitting.count();
+        let mut space = self.limit.saturating_sub(question.len() + OVERHEAD / 2);
+        let mut left_out = frames.len();
+        for frame in frames.iter().rev() {
+            let Some(rest) = space.checked_sub(frame.len() + 2) else { break };
+            space = rest;
+            left_out -= 1;
+        }
         frames.drain(..left_out);
         if left_out > 0 {
             frames.insert(0, format!("({} left out for length.)", text::count(left_out, "earlier message")));
@@ -58,7 +57,7 @@ impl Briefing<'_> {
         (frames.join("\n\n"), left_out)
     }
 
-    /// `None` for what this agent is not given.
+    /// A message in its tag, or `None` if this agent is not to be given it.
     fn frame(&self, message: &Message) -> Option<String> {
         let is_own = message.author() == self.agent;
         let note = match &message.body {
@@ -74,7 +73,8 @@ impl Briefing<'_> {
                 _ => " cut-off=\"true\"".to_owned(),
             },
         };
-        let (tag, you) = (format!("message-{}", self.boundary), if is_own { " (you)" } else { "" });
+        let tag = format!("message-{}", self.boundary);
+        let you = if is_own { " (you)" } else { "" };
         Some(format!("<{tag} from=\"{}{you}\"{note}>\n{}\n</{tag}>", message.author(), message.text()))
     }
 }

@@ -1,13 +1,15 @@
 //! Rooms as JSON, for the API and the `chat` commands. The names are a public contract, and Summon's where it has one.
 
+use super::model::{Body, Message, Room, Tally};
 use crate::{
     model::{
         Error, Result, Tier,
+        author::{Author, HUMAN},
+        event::EventKind,
         id::{self, TurnId},
-        room::{Author, Body, EventKind, HUMAN, Message, Room, Tally},
         turn::{BillingSource, Step, Tokens, TurnState},
     },
-    store::Db,
+    store::{Db, Event},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -18,7 +20,7 @@ pub struct RoomRecord {
     pub session_id: String,
     pub room_id: String,
     pub title: String,
-    /// A plain link: it opens nothing by itself.
+    /// A link without the owner's secret, which opens nothing by itself.
     pub url: String,
     pub project_id: String,
     pub project_root_sha256: String,
@@ -99,7 +101,8 @@ pub struct History {
 impl RoomRecord {
     /// `origin` is where the atlas is served.
     pub fn read(db: &Db, room: &Room, origin: &str) -> Result<Self> {
-        let (participants, relay) = (db.participants(&room.id)?.into_iter(), db.relay(&room.id)?);
+        let participants = db.participants(&room.id)?.into_iter();
+        let relay = db.relay(&room.id)?;
         Ok(Self {
             session_id: room.name.clone(),
             room_id: room.id.clone(),
@@ -112,7 +115,7 @@ impl RoomRecord {
             initiator_agent: room.initiator_agent.clone(),
             mode: room.mode.clone(),
             participants: participants
-                .map(|seat| ParticipantRecord { agent: seat.agent, permission: seat.tier })
+                .map(|participant| ParticipantRecord { agent: participant.agent, permission: participant.tier })
                 .collect(),
             created_at_ms: room.created_ms,
             cursor: db.room_cursor(&room.id)?,
@@ -132,7 +135,8 @@ impl From<&Message> for MessageRecord {
             Body::Note { to, .. } => (ActorKind::Agent, to.clone(), None),
             Body::Notice { .. } => (ActorKind::System, None, None),
             Body::Answer { question, turn, .. } => {
-                let (receipt, progress) = (&turn.receipt, &turn.progress);
+                let receipt = &turn.receipt;
+                let progress = &turn.progress;
                 let answer = AnswerRecord {
                     status: turn.state(),
                     turn_id: turn.id.clone(),
@@ -192,52 +196,61 @@ impl History {
             older.map(|number| Ok((&db.message(&room.id, number)?).into())).collect::<Result<Vec<MessageRecord>>>()?;
         by_number.extend(older.iter().map(|message| (message.number, message)));
 
-        let events = events.iter().map(|event| {
-            let message = event.message.and_then(|number| by_number.get(&number));
-            let mut payload = json!({});
-            let (mut actor_kind, mut actor_id) = match event.actor.as_deref() {
-                None => (ActorKind::System, "convene"),
-                Some(HUMAN) => (ActorKind::Human, HUMAN),
-                Some(agent) => (ActorKind::Agent, agent),
-            };
-            if let Some(message) = message {
-                payload["message"] = json!(message.number);
-                if let Some(answer) = &message.answer {
-                    (payload["participant"], payload["turn_id"]) = (json!(message.author), json!(answer.turn_id));
-                    if event.kind == EventKind::TurnFinished {
-                        payload["status"] = json!(answer.status);
-                    }
-                }
-                if message.cursor == event.room_cursor {
-                    (actor_kind, actor_id) = (message.actor_kind, &message.author);
-                    payload["text"] = json!(message.text);
-                    message.to.iter().for_each(|to| payload["to"] = json!(to));
-                }
-            }
-            json!({
-                "record": "conversation_event",
-                "schema_version": 1,
-                "session_id": room.name,
-                "cursor": event.room_cursor,
-                "generation": 1,
-                "event_id": format!("e{}", event.cursor),
-                "event": event.kind,
-                "at_ms": event.at_ms,
-                "actor_kind": actor_kind,
-                "actor_id": actor_id,
-                "payload_sha256": id::sha256_json(payload.clone()),
-                "payload": payload,
-            })
-        });
-        let events = events.collect();
+        let message_of = |event: &Event| by_number.get(&event.message?).copied();
+        let events = events.iter().map(|event| event_record(room, event, message_of(event))).collect();
         Ok(Self { room: RoomRecord::read(db, room, origin)?, messages, events })
     }
 
     /// Summon's room file: a header line, then one line for each event.
     pub fn to_jsonl(&self) -> String {
         let mut header = json!(self.room);
-        (header["record"], header["schema_version"], header["cursor"]) =
-            (json!("conversation_room"), json!(1), json!(0));
+        header["record"] = json!("conversation_room");
+        header["schema_version"] = json!(1);
+        header["cursor"] = json!(0);
         [&header].into_iter().chain(&self.events).map(|line| format!("{line}\n")).collect()
     }
+}
+
+/// One event in Summon's form. `message` is the message that it is about, if it is about one.
+fn event_record(room: &Room, event: &Event, message: Option<&MessageRecord>) -> Value {
+    let mut payload = json!({});
+    let mut actor_id = event.actor.as_deref().unwrap_or("convene");
+    let mut actor_kind = match event.actor.as_deref() {
+        None => ActorKind::System,
+        Some(HUMAN) => ActorKind::Human,
+        Some(_) => ActorKind::Agent,
+    };
+    if let Some(message) = message {
+        payload["message"] = json!(message.number);
+        if let Some(answer) = &message.answer {
+            payload["participant"] = json!(message.author);
+            payload["turn_id"] = json!(answer.turn_id);
+            if event.kind == EventKind::TurnFinished {
+                payload["status"] = json!(answer.status);
+            }
+        }
+        let posted_it = message.cursor == event.room_cursor;
+        if posted_it {
+            actor_kind = message.actor_kind;
+            actor_id = &message.author;
+            payload["text"] = json!(message.text);
+            if let Some(to) = &message.to {
+                payload["to"] = json!(to);
+            }
+        }
+    }
+    json!({
+        "record": "conversation_event",
+        "schema_version": 1,
+        "session_id": room.name,
+        "cursor": event.room_cursor,
+        "generation": 1,
+        "event_id": format!("e{}", event.cursor),
+        "event": event.kind,
+        "at_ms": event.at_ms,
+        "actor_kind": actor_kind,
+        "actor_id": actor_id,
+        "payload_sha256": id::sha256_json(payload.clone()),
+        "payload": payload,
+    })
 }

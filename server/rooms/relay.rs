@@ -1,15 +1,19 @@
-//! Lets agents speak without a person asking each time: when another mentions them, and in a format.
+//! Lets agents speak without a person asking each time: when another agent mentions them, and in the steps of a format
+//! such as a debate.
+//!
+//! `reply_queue.rs` has the rules of who is due. This file feeds that queue, and launches what is due.
 
 use super::{
-    Asked, Caller, Rooms, mentions, participant,
-    relay_state::{Cause, QueuedReply, Relay},
+    Asked, Caller, Rooms, mentions,
+    model::{Body, Message, Room},
+    participant,
+    reply_queue::{Cause, QueuedReply, Relay},
     round::Round,
     store::messages::Draft,
 };
 use crate::{
     model::{
         Error, ErrorKind, Result,
-        room::{Body, Message, Room},
         turn::{Turn, TurnState},
     },
     runtime::credit,
@@ -31,7 +35,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// The message as it is posted, and who speaks, in order, each with what the room is told.
+    /// Returns the message as it is posted, and the speakers in order, each with the notice that announces it.
     pub(super) fn script(self, text: &str, agents: &[String]) -> Result<(String, Vec<(String, String)>)> {
         let step = |agent: &String, lead: &str| (agent.clone(), format!("{agent} {lead}"));
         let (rules, steps) = match (self, agents) {
@@ -61,38 +65,39 @@ impl Format {
     }
 }
 
-/// Notes whom an answer that has just ended calls on, if it `may_call`. A Stop pauses the queue, and any
-/// failure a format.
-pub(super) fn hear(tx: &Tx, room: &str, answer: &Message, turn: &Turn, may_call: bool) -> Result<()> {
-    let (mut relay, present) = (tx.relay(room)?, tx.participants(room)?);
-    let is_cut = |kind| matches!(kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::BudgetExceeded);
-    let may_go_on = !relay.queue.is_empty() || !tx.owed(room)?.is_empty();
-    let in_format = relay.queue.iter().any(|cue| cue.cause == Cause::Format);
-    let stops = |failure: &Error| answer.number > relay.heeds_after && is_cut(failure.kind) || in_format;
-    relay.paused |= may_go_on && turn.failure().is_some_and(stops);
-    let text = Some(turn.progress.answer())
-        .filter(|text| may_call && turn.state() == TurnState::Success && text.contains('@'));
-    for name in text.into_iter().flat_map(mentions::find) {
-        let Some(called) =
-            present.iter().find(|it| it.agent.eq_ignore_ascii_case(&name) && it.agent != answer.author())
-        else {
-            continue;
-        };
-        let cause = if called.tier > turn.receipt.tier { Cause::MentionFromBelow } else { Cause::Mention };
-        let lead = format!("{} asks {}.", answer.author(), called.agent);
-        relay.mention(QueuedReply { agent: called.agent.clone(), question: answer.number, lead, cause });
+/// Queues a reply from each participant that a finished answer mentions, if `mentions_count`. A turn that was stopped
+/// pauses the queue, and so does any failure during a format.
+pub(super) fn queue_mentions(tx: &Tx, room: &str, answer: &Message, turn: &Turn, mentions_count: bool) -> Result<()> {
+    let mut relay = tx.relay(room)?;
+    if let Some(failure) = turn.failure() {
+        let was_stopped =
+            matches!(failure.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::BudgetExceeded);
+        let in_format = relay.queue.iter().any(|reply| reply.cause == Cause::Format);
+        let more_may_follow = !relay.queue.is_empty() || !tx.owed(room)?.is_empty();
+        relay.paused |= more_may_follow && (in_format || was_stopped && answer.number > relay.heeds_after);
+    }
+    let text = turn.progress.answer();
+    if mentions_count && turn.state() == TurnState::Success && text.contains('@') {
+        let mut others = tx.participants(room)?;
+        others.retain(|participant| participant.agent != answer.author());
+        for name in mentions::find(text) {
+            let Some(called) = others.iter().find(|other| other.agent.eq_ignore_ascii_case(&name)) else { continue };
+            let cause = if called.tier > turn.receipt.tier { Cause::MentionFromBelow } else { Cause::Mention };
+            let lead = format!("{} asks {}.", answer.author(), called.agent);
+            relay.mention(QueuedReply { agent: called.agent.clone(), question: answer.number, lead, cause });
+        }
     }
     tx.set_relay(room, &relay)
 }
 
 pub(super) fn check_cap(cap: usize, caller: &Caller) -> Result<()> {
-    match cap {
-        _ if caller.job.is_some() => {
-            Err(Error::new(ErrorKind::Forbidden, "An agent cannot change a room's cap on replies."))
-        }
-        ..=Relay::MOST => Ok(()),
-        _ => Err(Error::invalid(format!("The cap on replies can be at most {}.", Relay::MOST))),
+    if caller.job.is_some() {
+        return Err(Error::new(ErrorKind::Forbidden, "An agent cannot change a room's cap on replies."));
     }
+    if cap > Relay::MOST {
+        return Err(Error::invalid(format!("The cap on replies can be at most {}.", Relay::MOST)));
+    }
+    Ok(())
 }
 
 impl Rooms {
@@ -100,7 +105,8 @@ impl Rooms {
         self.store.write(move |tx| tx.change_relay(&room.id, |relay| relay.paused = true)).await
     }
 
-    /// Lifts a pause, and allows the cap once more. Gives the question that is being answered then, if one is.
+    /// Lifts a pause, and allows as many replies again as the cap. Returns the question that is then being answered, if
+    /// one is.
     pub async fn go_on(self: &Arc<Self>, room: Room, caller: &Caller) -> Result<Option<Asked>> {
         let mut caller = caller.clone();
         let id = room.id.clone();
@@ -119,7 +125,7 @@ impl Rooms {
                 Body::Answer { under, .. } => Some(under),
                 _ => None,
             });
-            under.map(|number| super::round::outcome(db, &room.id, number)).transpose()
+            under.map(|number| super::round::what_came_of(db, &room.id, number)).transpose()
         };
         self.store.read(under_way).await
     }
@@ -157,20 +163,22 @@ impl Rooms {
         let read = self.store.read(move |db| {
             let due = if db.owed(&room)?.is_empty() { db.relay(&room)?.due().to_vec() } else { Vec::new() };
             let present = db.participants(&room)?;
-            due.iter().try_for_each(|cue| participant(&present, &cue.agent).map(drop))?;
+            for reply in &due {
+                participant(&present, &reply.agent)?;
+            }
             Ok((db.room(None, &room)?, due))
         });
-        let ((room, due), mut first) = (read.await?, None);
-        for cue in due {
+        let (room, due) = read.await?;
+        let mut first = None;
+        for reply in due {
             let (caller, timeout) = caller.as_ref().ok_or(Error::invalid("It waits for you to continue."))?;
-            let (agents, again, lead) = (vec![cue.agent.clone()], Some(cue.question), Some(cue.lead.clone()));
             let round = Round {
-                agents,
-                again,
-                lead,
+                agents: vec![reply.agent.clone()],
+                again: Some(reply.question),
+                lead: Some(reply.lead.clone()),
                 timeout: *timeout,
                 relays: true,
-                cue: Some(cue),
+                cue: Some(reply),
                 ..Round::new(room.clone(), caller)
             };
             first = first.or(self.run(round, caller).await?);

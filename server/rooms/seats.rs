@@ -1,8 +1,8 @@
-//! Changing who is in a room: removing a participant, and giving it another model.
+//! Removes a participant from a room, or gives it another model.
 
-use super::{Caller, Rooms, participant, round::Round, store::messages::Draft};
+use super::{Caller, Rooms, model::Room, participant, round::Round, store::messages::Draft};
 use crate::{
-    model::{Error, Result, room::Room},
+    model::{Error, Result},
     runtime::Agent,
     store::Tx,
 };
@@ -18,15 +18,17 @@ impl Rooms {
         self.store.write(remove).await
     }
 
-    /// `None` goes back to its file's. It goes on in a fresh session, fed from the transcript.
+    /// Sets a participant's model, or with `None` goes back to the one in its file. It goes on in a fresh session, fed
+    /// from the transcript.
     pub async fn set_model(&self, room: Room, agent: String, model: Option<String>, caller: &Caller) -> Result<()> {
-        let (_in_order, id) = (self.lines.lock().await, room.id.clone());
-        let seated = participant(&self.store.read(move |db| db.participants(&id)).await?, &agent)?.clone();
-        if seated.model == model {
+        let _in_order = self.lines.lock().await;
+        let id = room.id.clone();
+        let current = participant(&self.store.read(move |db| db.participants(&id)).await?, &agent)?.clone();
+        if current.model == model {
             return Ok(());
         }
         let found = Agent::find(&self.roster(&room, &caller.env)?, &agent, &caller.env)?;
-        let setup = Round::new(room.clone(), caller).setup(&agent, seated.tier, model.clone(), caller);
+        let setup = Round::new(room.clone(), caller).setup(&agent, current.tier, model.clone(), caller);
         found.resolve(setup, &self.home)?.preview()?;
         let change = move |tx: &Tx| {
             must_be_idle(tx, &room, &agent)?;
@@ -40,8 +42,8 @@ impl Rooms {
 
 pub(super) fn must_be_idle(tx: &Tx, room: &Room, agent: &str) -> Result<()> {
     participant(&tx.participants(&room.id)?, agent)?;
-    match tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
-        true => Err(Error::conflict(format!("`{agent}` is still answering.")).hint("Wait for it, or stop it.")),
-        false => Ok(()),
+    if tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
+        return Err(Error::conflict(format!("`{agent}` is still answering.")).hint("Wait for it, or stop it."));
     }
+    Ok(())
 }

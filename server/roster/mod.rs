@@ -15,13 +15,10 @@ use crate::{
     councils::model::CouncilConfig,
     deliberations::model::VotePaths,
     host::{Home, files},
-    jobs::model::Spec,
     model::{
         Env, Error, ErrorKind, Result,
         checked::{Digest, is_plain_name},
-        id,
-        room::Room,
-        text,
+        id, text,
         turn::{AgentDef, Source},
     },
 };
@@ -30,6 +27,7 @@ use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 pub const FILE_LIMIT: usize = 1 << 20;
@@ -58,23 +56,19 @@ macro_rules! search_of {
     )*};
 }
 
-search_of!(CouncilConfig, VotePaths, Spec);
+search_of!(CouncilConfig, VotePaths);
 
-impl From<&Room> for Search {
-    fn from(room: &Room) -> Self {
-        Self { agents_dir: room.agents_dir.clone(), strict_agents_dir: room.strict_agents_dir, enable_roles: false }
-    }
+/// The user's own names for agents, which are looked up after the agents themselves.
+pub trait Roles: Send + Sync {
+    /// The agent that a role stands for, or nothing if there is no such role.
+    fn resolve(&self, name: &str, roster: &Roster) -> Result<Option<AgentFile>>;
 }
 
-impl Search {
-    pub fn apply(self, spec: &mut Spec) {
-        Self {
-            agents_dir: spec.agents_dir,
-            strict_agents_dir: spec.strict_agents_dir,
-            enable_roles: spec.enable_roles,
-        } = self;
-    }
-}
+/// Reads the roles that apply in a working folder, for a caller's environment.
+pub type RoleLoader = fn(&Path, &Env) -> Result<Box<dyn Roles>>;
+
+/// Set when the process starts, by the module that keeps roles.
+pub static ROLE_LOADER: OnceLock<RoleLoader> = OnceLock::new();
 
 /// The places in which agents are looked for, from one working folder.
 pub struct Roster {
@@ -84,7 +78,7 @@ pub struct Roster {
     project: Option<PathBuf>,
     strict: bool,
     /// The roles, if they are enabled. A fault in their file refuses only a name that is no agent's.
-    roles: Option<Result<crate::operator::roles::Registry>>,
+    roles: Option<Result<Box<dyn Roles>>>,
     warnings: Vec<String>,
 }
 
@@ -134,7 +128,10 @@ impl Roster {
             places.extend([Place::Folder(home.agents(), Source::User), Place::Clis(clis), Place::Bundled]);
             places.extend(packs(env).map(|dir| Place::Folder(dir, Source::Pack)));
         }
-        let roles = search.enable_roles.then(|| crate::operator::roles::Registry::open(cwd, env));
+        let roles = match ROLE_LOADER.get() {
+            Some(load) if search.enable_roles => Some(load(cwd, env)),
+            _ => None,
+        };
         Ok(Self {
             places,
             project: if is_projects { Some(cwd.to_owned()) } else { None },

@@ -2,11 +2,11 @@
 
 use super::TurnHandle;
 use crate::{
-    backends, host,
-    host::lock,
+    backends,
+    host::{self, lock},
     model::{
         Env,
-        room::{Author, Initiator},
+        author::{Author, Initiator},
     },
 };
 use std::{

@@ -55,9 +55,11 @@ pub use vendor::VendorExecutor;
 use crate::{
     host::{config::Config, lock, platform},
     model::{
-        Error, ErrorKind, Result, duration,
+        Error, ErrorKind, Result,
+        author::HUMAN,
+        duration,
+        event::EventKind,
         id::TurnId,
-        room::{EventKind, HUMAN},
         turn::{Receipt, Turn},
     },
     store::{Store, Tx},

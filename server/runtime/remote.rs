@@ -7,7 +7,7 @@ use crate::{
         Error, ErrorKind, Result,
         id::TurnId,
         network, now_ms,
-        remote::{Control, RemoteTurnOptions, RemoteTurnRequest, Update},
+        remote_turn::{Control, RemoteTurnOptions, RemoteTurnRequest, Update},
         turn::{Billing, BillingSource, Ending, ExactSource, Receipt},
         turn_options::{Isolation, TextSeat},
     },
@@ -134,7 +134,7 @@ impl Engagement {
             agents: definition.backends.clone(),
             cwd: remote.cwd.clone().unwrap_or(setup.cwd.clone()),
             worktree: remote.worktree.clone(),
-            manner: RemoteTurnOptions {
+            launch: RemoteTurnOptions {
                 tier,
                 instructions: definition.instructions.clone(),
                 system_suffix,

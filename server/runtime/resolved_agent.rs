@@ -7,9 +7,9 @@ use crate::{
     model::{
         Env, Error, ErrorKind, Result,
         id::{self, TurnId},
+        identity::Identity,
         lane::Scope,
         now_ms, report,
-        room::Identity,
         turn::{Billing, ExactSource, ProfileStamp, Receipt},
         turn_options::TurnOptions,
     },

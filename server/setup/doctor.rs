@@ -9,7 +9,6 @@ use crate::{
     backends::{self, Backend},
     host::{config::Config, git, platform},
     model::{Error, ErrorKind, Result, VERSION},
-    operator::onboard,
     roster::providers,
 };
 use serde::Serialize;
@@ -39,7 +38,9 @@ pub struct AgentsDir {
     pub roster_warnings: Vec<RosterWarning>,
 }
 
-pub async fn examine(site: &Site, only: Option<&str>) -> Result<Checkup> {
+/// Checks the backend named by `only`, or all of them. `onboard_prefs` is what `convene onboard` saved, which the
+/// report repeats.
+pub async fn examine(site: &Site, only: Option<&str>, onboard_prefs: Result<Option<Value>>) -> Result<Checkup> {
     let Site { env, home, .. } = site;
     let (mut problems, mut warnings) = (Vec::from_iter(Config::load(home).err()), Vec::new());
     let catalog = match site.catalog() {
@@ -73,7 +74,7 @@ pub async fn examine(site: &Site, only: Option<&str>) -> Result<Checkup> {
         }
         agents_dir.agent_count = agents_dir.agents.len();
     }
-    let onboard_prefs = onboard::saved(env).unwrap_or_else(|error| {
+    let onboard_prefs = onboard_prefs.unwrap_or_else(|error| {
         warnings.push(error.message);
         None
     });

@@ -13,7 +13,6 @@ pub mod login;
 pub mod models;
 pub mod survey;
 pub mod usage;
-pub mod validate;
 
 use crate::{
     backends::{self, Backend},

@@ -1,7 +1,8 @@
-//! The journal: what changed, in order. It says where to look; the tables say what is there.
+//! The journal: an ordered log of what has changed. An event only says where to look, and the tables say what is there
+//! now.
 
 use super::{Db, Tx, sql::Named};
-use crate::model::{Result, id::TurnId, now_ms, room::EventKind};
+use crate::model::{Result, event::EventKind, id::TurnId, now_ms};
 use rusqlite::{Row, params};
 
 #[derive(Clone, Debug)]
@@ -14,15 +15,17 @@ pub struct Event {
     pub room: Option<String>,
     pub room_cursor: Option<i64>,
     pub message: Option<i64>,
-    /// The council or other run that it is about.
+    /// The id of the run, mail, question or other record that the event is about.
     pub subject: Option<String>,
 }
 
 impl Db<'_> {
+    /// The position of the newest event.
     pub fn cursor(&self) -> Result<i64> {
         self.value("SELECT coalesce(max(cursor), 0) FROM journal", [])
     }
 
+    /// The position of a room's newest event, counted within that room.
     pub fn room_cursor(&self, room: &str) -> Result<i64> {
         self.value("SELECT coalesce(max(room_cursor), 0) FROM journal WHERE room = ?", [room])
     }
@@ -38,7 +41,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// Returns the room's new cursor.
+    /// Adds an event to a room's part of the journal, and returns the room's new cursor.
     pub fn record_in_room(&self, kind: EventKind, room: &str, message: Option<i64>) -> Result<i64> {
         self.record_act(kind, room, message, None)
     }
@@ -54,7 +57,7 @@ impl Tx<'_> {
         Ok(room_cursor)
     }
 
-    /// An event of a turn belongs to the room that is waiting for its answer, if one is.
+    /// Adds an event about a turn. It belongs to the room that is waiting for the turn's answer, if one is.
     pub fn record_of_turn(&self, kind: EventKind, turn: &TurnId, actor: Option<&str>) -> Result<()> {
         let sql = "SELECT room, number FROM messages WHERE turn = ? AND posted IS NULL";
         match self.first(sql, [turn], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))? {

@@ -1,8 +1,12 @@
-//! Rooms, councils, deliberations and swarms in one list, without their contents.
+//! The list of rooms, councils, votes and swarms that the rail shows, without their contents.
 
-use super::{Db, sql::Named};
-use crate::model::{Result, now_ms, room::Initiator};
+use super::{
+    Db,
+    sql::{Named, json},
+};
+use crate::model::{Result, author::Initiator, now_ms};
 use rusqlite::params;
+use serde::Deserialize;
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -22,16 +26,22 @@ pub struct Listed {
     pub folder: String,
     pub initiator: Initiator,
     pub created_ms: i64,
-    /// An agent is at work in it.
+    /// Whether an agent is at work in it.
     pub is_busy: bool,
-    /// It cannot go on without the owner.
+    /// Whether it cannot go on without the owner.
     pub is_waiting: bool,
-    /// Rises when it has news for the owner.
+    /// A number that rises when there is news for the owner. The browser compares it with the one that it saw last.
     pub mark: i64,
 }
 
+/// The one field of a stored swarm that the list needs.
+#[derive(Deserialize)]
+struct SwarmName {
+    run_id: String,
+}
+
 impl Db<'_> {
-    /// Newest first.
+    /// Lists the newest `limit` entries, of one project or one kind if those are given.
     pub fn listing(&self, project: Option<&str>, kind: Option<Kind>, limit: u32) -> Result<Vec<Listed>> {
         let sql = "
             SELECT * FROM (
@@ -52,15 +62,17 @@ impl Db<'_> {
                        iif(activity = 'voting', 0, (SELECT count(*) FROM attempts WHERE deliberation = deliberations.id))
                 FROM deliberations JOIN projects ON projects.id = project
                 UNION ALL
-                SELECT 'swarm', swarms.id, record ->> 'run_id', project, name, root, 'terminal', 'human', created_ms,
+                SELECT 'swarm', swarms.id, record, project, name, root, 'terminal', 'human', created_ms,
                        0, EXISTS (SELECT 1 FROM swarm_tasks WHERE swarm = swarms.id AND uncertain_ms <= ?4), 0
                 FROM swarms JOIN projects ON projects.id = project
             ) WHERE project = coalesce(?1, project) AND kind = coalesce(?2, kind) ORDER BY created_ms DESC LIMIT ?3";
         self.all(sql, params![project, kind.map(|kind| kind.to_string()), limit, now_ms()], |row| {
+            let kind = row.get::<_, Named<Kind>>("kind")?.0;
+            let title = if kind == Kind::Swarm { json::<SwarmName>(row, "title")?.run_id } else { row.get("title")? };
             Ok(Listed {
-                kind: row.get::<_, Named<_>>("kind")?.0,
+                kind,
                 id: row.get("id")?,
-                title: row.get("title")?,
+                title,
                 project: row.get("project")?,
                 project_label: row.get("project_label")?,
                 folder: row.get("cwd")?,

@@ -1,24 +1,30 @@
-//! SQLite: one writer thread, pooled readers, and the journal that every stream is read from.
+//! The database: one writer thread, pooled readers, the journal that every stream is read from, and the tables that all
+//! features share.
+//!
+//! A feature keeps the SQL of its own tables in its own folder, as methods of [`Db`] and [`Tx`].
 
+mod approvals;
+mod backup;
 mod journal;
 mod listing;
-mod locations;
 mod migrations;
+mod pairs;
 mod pending_worktrees;
 mod projects;
-mod search;
+pub mod search;
+pub mod search_query;
 mod spend;
 pub mod sql;
 mod throwaways;
 pub mod turns;
-mod upkeep;
+
 mod waiting;
 mod writer;
 
+pub use journal::Event;
 pub use listing::{Kind, Listed};
-pub use locations::Location;
-pub use upkeep::Stale;
-pub use waiting::Interrupted;
+
+pub use waiting::{Interrupted, WaitingCount};
 
 use crate::{
     host::{lock, off_thread},
@@ -46,7 +52,7 @@ struct Inner {
 }
 
 /// A consistent view of the database.
-pub struct Db<'a>(pub &'a Connection);
+pub struct Db<'a>(&'a Connection);
 
 /// A change that is made whole or not at all.
 pub struct Tx<'a>(Db<'a>);
@@ -73,12 +79,12 @@ impl Store {
         Ok(Self(Arc::new(Inner { path: path.to_owned(), writer, idle_readers: Mutex::default(), reader_slots })))
     }
 
-    /// Returns once the change is on disk.
+    /// Makes a change in one transaction, and returns once it is on disk.
     pub async fn write<T: Send + 'static>(&self, change: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
         self.0.writer.submit(writer::Care::Synced, change).await
     }
 
-    /// For a change that nobody is told about: it outlives the process, but perhaps not a power cut.
+    /// Makes a change that nobody is promised: it outlives the process, but perhaps not a power cut.
     pub async fn write_unsynced<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
@@ -86,6 +92,15 @@ impl Store {
         self.0.writer.submit(writer::Care::Unsynced, change).await
     }
 
+    /// Makes a change, and then has the file give back the space that it no longer needs.
+    pub async fn write_and_compact<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.writer.submit(writer::Care::Compacted, change).await
+    }
+
+    /// Runs `query` on one snapshot of the database.
     pub async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
         let slot = self.0.reader_slots.clone().acquire_owned().await.map_err(Error::internal)?;
         let inner = self.0.clone();

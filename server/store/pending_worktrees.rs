@@ -1,4 +1,5 @@
-//! Worktrees on which something is under way: those that no job owns yet, and those being applied or discarded.
+//! The SQL of worktrees on which something is under way: those that no job owns yet, and those being applied or
+//! discarded.
 
 use super::{
     Db, Tx,
@@ -14,20 +15,23 @@ impl Db<'_> {
     }
 
     pub fn worktrees_being_applied(&self) -> Result<Vec<Worktree>> {
-        let sql = "SELECT worktree FROM worktrees WHERE worktree ->> 'pending_apply' IS NOT NULL";
-        self.all(sql, [], |row| json(row, "worktree"))
+        self.worktrees_where(|worktree| worktree.pending_apply.is_some())
     }
 
     pub fn worktrees_being_removed(&self) -> Result<Vec<Worktree>> {
-        let sql = "SELECT worktree FROM worktrees WHERE worktree ->> 'pending_removal' IS NOT NULL";
-        self.all(sql, [], |row| json(row, "worktree"))
+        self.worktrees_where(|worktree| worktree.pending_removal.is_some())
     }
 
     /// Whether a later worktree was made at the same path.
     pub fn is_worktree_replaced(&self, id: &str) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM worktrees AS own, worktrees AS later
-                   WHERE own.id = ? AND later.rowid > own.rowid AND later.worktree ->> 'path' = own.worktree ->> 'path')";
-        self.value(sql, [id])
+        let sql =
+            "SELECT worktree FROM worktrees WHERE rowid >= (SELECT rowid FROM worktrees WHERE id = ?) ORDER BY rowid";
+        let worktrees: Vec<Worktree> = self.all(sql, [id], |row| json(row, "worktree"))?;
+        Ok(worktrees.split_first().is_some_and(|(own, later)| later.iter().any(|other| other.path == own.path)))
+    }
+
+    fn worktrees_where(&self, keep: impl Fn(&Worktree) -> bool) -> Result<Vec<Worktree>> {
+        self.first_matching("SELECT worktree FROM worktrees", [], |row| json(row, "worktree"), keep, usize::MAX)
     }
 }
 

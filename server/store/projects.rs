@@ -1,12 +1,9 @@
-//! Projects, and the server's own few settings.
+//! The SQL of projects, and of the few settings that the server keeps in the database.
 
-use super::{Db, Tx};
+use super::{Db, Tx, sql::Json};
 use crate::{
     host::location::FolderIdentity,
-    model::{
-        Error, ErrorKind, Result, now_ms,
-        room::{EventKind, Project},
-    },
+    model::{Error, ErrorKind, Result, event::EventKind, now_ms, project::Project},
 };
 use rusqlite::{Row, params};
 
@@ -18,12 +15,12 @@ impl Db<'_> {
         })
     }
 
-    /// The last opened first.
+    /// All known projects, the one that was opened last coming first.
     pub fn projects(&self) -> Result<Vec<Project>> {
         self.all("SELECT * FROM projects ORDER BY opened_ms DESC", [], read)
     }
 
-    /// The ids of those with a room that has this label, unless it is an id itself.
+    /// The ids of the projects that have a room with this label. There are none if `label` is itself a project's id.
     pub fn projects_labelled(&self, label: &str) -> Result<Vec<String>> {
         let sql = "SELECT DISTINCT project FROM rooms WHERE ?1 NOT IN (SELECT id FROM projects) AND project_label = ?1";
         self.all(sql, [label], |row| row.get(0))
@@ -37,7 +34,7 @@ impl Db<'_> {
         Ok(self.setting("port")?.and_then(|port| port.parse().ok()))
     }
 
-    /// As an argon2id hash.
+    /// The argon2id hash of the owner's passphrase, if one is set.
     pub fn passphrase(&self) -> Result<Option<String>> {
         self.setting("passphrase")
     }
@@ -66,7 +63,15 @@ impl Tx<'_> {
     pub fn set_passphrase(&self, hash: Option<&str>) -> Result<()> {
         self.run("DELETE FROM settings WHERE name = 'passphrase'", [])?;
         let sql = "INSERT INTO settings (name, value) VALUES ('passphrase', ?)";
-        hash.into_iter().try_for_each(|hash| self.run(sql, [hash]).map(drop))
+        if let Some(hash) = hash {
+            self.run(sql, [hash])?;
+        }
+        Ok(())
+    }
+
+    /// Records what the file system knows of a project's folder, by which the project is recognised after a move.
+    pub fn set_folder_identity(&self, project: &str, identity: &FolderIdentity) -> Result<()> {
+        self.run("UPDATE projects SET identity = ? WHERE id = ?", params![Json(identity), project]).map(drop)
     }
 
     pub fn remember_port(&self, port: u16) -> Result<()> {

@@ -1,30 +1,52 @@
-//! The search index. It follows the journal, so nothing that is being stored waits for it.
+//! The full-text search index over everything that was said.
+//!
+//! The index follows the journal a moment later, so nothing that is being stored waits for it. It holds no copy of any
+//! text: the `history` view says where each one is.
 
-use super::{Db, Store, Tx};
-use crate::model::{
-    Result,
-    room::EventKind,
-    search::{self, Hit, Query},
+use super::{
+    Db, Store, Tx,
+    search_query::{self, Hit, Query},
 };
+use crate::model::{Result, event::EventKind};
 use rusqlite::params;
 use std::time::Duration;
 
+/// How many journal events are indexed in one transaction.
 const BATCH: u32 = 200;
-/// In characters. Of a longer text, only the start is found.
+/// How many characters of a text are indexed. Of a longer text, only the start is found.
 const INDEXED: u32 = 262_144;
 /// A search for punctuation alone reads this many of the latest texts.
 const SCANNED: u32 = 2000;
 
-type Document = (String, String, i64);
+/// Names one row of the `history` view.
+#[derive(PartialEq)]
+pub struct Document {
+    pub kind: String,
+    pub key: String,
+    /// A message's number in its room, and otherwise 0.
+    pub number: i64,
+}
+
+impl Document {
+    pub fn read(row: &rusqlite::Row) -> rusqlite::Result<Self> {
+        Ok(Self { kind: row.get("kind")?, key: row.get("key")?, number: row.get("number")? })
+    }
+}
+
+/// The path of a room's page, scrolled to one message.
+pub(super) fn message_page(room: &str, number: i64) -> String {
+    format!("/rooms/{room}?at={number}#m-{number}")
+}
 
 impl Store {
-    /// The query as a phrase comes first, and then its words in any order. Each group is newest first.
+    /// Finds texts that hold the query as a phrase, and then those that hold its words in any order. Each group is
+    /// newest first.
     pub async fn search(&self, typed: String, limit: u32) -> Result<Vec<Hit>> {
         self.update_index().await?;
         self.read(move |db| db.search(&Query::new(&typed), limit)).await
     }
 
-    /// Runs for as long as the server does.
+    /// Keeps the index up to date for as long as the server runs.
     pub async fn keep_index(self) {
         let mut changes = self.changes();
         loop {
@@ -47,50 +69,102 @@ impl Store {
 }
 
 impl Db<'_> {
+    /// The journal cursor up to which the index is complete.
     fn indexed(&self) -> Result<i64> {
         Ok(self.setting("indexed")?.and_then(|cursor| cursor.parse().ok()).unwrap_or(0))
     }
 
     fn search(&self, query: &Query, limit: u32) -> Result<Vec<Hit>> {
-        let (mut found, literal, patterns) = (Vec::<Document>::new(), query.literal(), query.patterns());
-        let read = |row: &rusqlite::Row| Ok((row.get("kind")?, row.get("key")?, row.get("number")?));
+        let literal = query.literal();
+        let is_wordless = query.matches().is_empty() && !literal.is_empty();
+        let documents = if is_wordless {
+            self.all("SELECT * FROM documents ORDER BY seq DESC LIMIT ?", [SCANNED], Document::read)?
+        } else {
+            self.matching_documents(query, limit)?
+        };
+        let patterns = query.patterns();
+        let mut hits = Vec::new();
+        for document in &documents {
+            if hits.len() >= limit as usize {
+                break;
+            }
+            if let Some(text) = self.indexed_text(document)?
+                && (!is_wordless || text.contains(&literal))
+            {
+                hits.extend(self.hit(document, search_query::excerpt(&text, &patterns))?);
+            }
+        }
+        Ok(hits)
+    }
+
+    fn matching_documents(&self, query: &Query, limit: u32) -> Result<Vec<Document>> {
+        let sql = "SELECT * FROM documents WHERE seq IN (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT ?)
+                   ORDER BY seq DESC";
+        let mut found = Vec::new();
         for matching in query.matches() {
             // An unfinished word costs as much as all of its matches, so it is looked for only if there is room.
             if found.len() >= limit as usize {
                 break;
             }
-            let sql = "SELECT * FROM documents WHERE seq IN (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT ?)
-                       ORDER BY seq DESC";
-            let more: Vec<Document> = self.all(sql, params![matching, limit], read)?;
-            found.extend(more.into_iter().filter(|document| !found.contains(document)).collect::<Vec<_>>());
+            for document in self.all(sql, params![matching, limit], Document::read)? {
+                if !found.contains(&document) {
+                    found.push(document);
+                }
+            }
         }
-        let is_wordless = query.matches().is_empty() && !literal.is_empty();
-        if is_wordless {
-            found = self.all("SELECT * FROM documents ORDER BY seq DESC LIMIT ?", [SCANNED], read)?;
-        }
-        let hits = found.iter().filter_map(|document| self.source(document).transpose());
-        let hits = hits.filter(|hit| !is_wordless || hit.as_ref().map_or(true, |(_, text)| text.contains(&literal)));
-        hits.take(limit as usize)
-            .map(|hit| hit.map(|(hit, text)| Hit { excerpt: search::excerpt(&text, &patterns), ..hit }))
-            .collect()
+        Ok(found)
     }
 
-    /// With its text, and no excerpt yet.
-    fn source(&self, (kind, key, number): &Document) -> Result<Option<(Hit, String)>> {
-        let sql = "SELECT kind, path, title, author, at_ms, substr(text, 1, ?4) AS text,
-                          (SELECT name FROM projects WHERE id = project) AS name
-                   FROM history WHERE kind = ?1 AND key = ?2 AND number = ?3";
-        self.first(sql, params![kind, key, number, INDEXED], |row| {
-            let hit = Hit {
-                kind: row.get("kind")?,
-                title: row.get("title")?,
-                project: row.get("name")?,
-                author: row.get("author")?,
-                at_ms: row.get("at_ms")?,
-                excerpt: Default::default(),
-                url: row.get("path")?,
-            };
-            Ok((hit, row.get("text")?))
+    /// The part of a document's text that is indexed, unless the document has been deleted.
+    fn indexed_text(&self, Document { kind, key, number }: &Document) -> Result<Option<String>> {
+        let sql = "SELECT substr(text, 1, ?4) FROM history WHERE kind = ?1 AND key = ?2 AND number = ?3";
+        self.first(sql, params![kind, key, number, INDEXED], |row| row.get(0))
+    }
+
+    fn hit(&self, document: &Document, excerpt: [String; 3]) -> Result<Option<Hit>> {
+        let sql = "SELECT title, (SELECT name FROM projects WHERE id = project), author, at_ms
+                   FROM history WHERE kind = ? AND key = ? AND number = ?";
+        let found = self.first(sql, params![document.kind, document.key, document.number], |row| row.try_into())?;
+        let Some((title, project, author, at_ms)) = found else { return Ok(None) };
+        Ok(Some(Hit {
+            kind: document.kind.clone(),
+            title,
+            project,
+            author,
+            at_ms,
+            excerpt,
+            url: self.page_of(document)?,
+        }))
+    }
+
+    /// The path in the atlas at which a document is shown.
+    pub fn page_of(&self, Document { kind, key, number }: &Document) -> Result<String> {
+        let sql = "SELECT venue, coalesce(project, (SELECT id FROM projects ORDER BY opened_ms DESC), '')
+                   FROM history WHERE kind = ? AND key = ? AND number = ?";
+        let (owner, project): (String, String) =
+            self.first(sql, params![kind, key, number], |row| row.try_into())?.unwrap_or_default();
+        Ok(match kind.as_str() {
+            "room" => format!("/rooms/{owner}"),
+            "message" => message_page(&owner, *number),
+            "council" => format!("/councils/{owner}"),
+            "council_turn" => {
+                let number: i64 = self.value("SELECT number FROM sittings WHERE turn = ?", [key])?;
+                format!("/councils/{owner}#m-{number}")
+            }
+            "vote" => format!("/deliberations/{owner}"),
+            "ballot" => {
+                let ordinal: i64 = self.value("SELECT ordinal FROM attempts WHERE turn = ?", [key])?;
+                format!("/deliberations/{owner}#m-{}", ordinal + 1)
+            }
+            "decision" => format!("/projects/{project}/decisions#{key}"),
+            "mail" => format!("/projects/{project}/peers?thread={key}#{key}"),
+            "question" => format!("/projects/{project}/waiting#{key}"),
+            "approval" => {
+                let job: Option<String> =
+                    self.first("SELECT job FROM job_turns WHERE turn = ?", [&owner], |row| row.get(0))?;
+                format!("/jobs/{}", job.unwrap_or(owner))
+            }
+            _ => format!("/jobs/{owner}"),
         })
     }
 }
@@ -116,23 +190,27 @@ impl Tx<'_> {
                 EventKind::ApprovalChanged => (&["approval"], &event.subject),
                 _ => continue,
             };
-            for (kind, key) in kinds.iter().filter_map(|kind| Some((*kind, key.clone()?))) {
-                self.index(&(kind.to_owned(), key, event.message.filter(|_| kind == "message").unwrap_or(0)))?;
+            let Some(key) = key else { continue };
+            for &kind in kinds {
+                let number = if kind == "message" { event.message.unwrap_or(0) } else { 0 };
+                self.index(&Document { kind: kind.to_owned(), key: key.clone(), number })?;
             }
         }
-        let sql = "INSERT OR REPLACE INTO settings (name, value) VALUES ('indexed', ?)";
-        events.last().map_or(Ok(()), |last| self.run(sql, [last.cursor.to_string()]).map(drop))
+        if let Some(last) = events.last() {
+            self.run("INSERT OR REPLACE INTO settings (name, value) VALUES ('indexed', ?)", [last.cursor.to_string()])?;
+        }
+        Ok(())
     }
 
     fn index(&self, document: &Document) -> Result<()> {
-        let Some((_, text)) = self.source(document)? else { return Ok(()) };
-        let (kind, key, number) = document;
+        let Some(text) = self.indexed_text(document)? else { return Ok(()) };
+        let Document { kind, key, number } = document;
         let sql = "INSERT INTO documents (kind, key, number) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
         // Of all these texts, only a room's title changes.
         if self.run(sql, params![kind, key, number])? > 0 || kind == "room" {
             let sql = "INSERT OR REPLACE INTO words (rowid, text)
                        VALUES ((SELECT seq FROM documents WHERE kind = ? AND key = ? AND number = ?), ?)";
-            self.run(sql, params![kind, key, number, search::spaced(&text)])?;
+            self.run(sql, params![kind, key, number, search_query::spaced(&text)])?;
         }
         Ok(())
     }

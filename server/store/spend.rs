@@ -1,24 +1,21 @@
-//! Budgets, what launched turns have used, and which logins are on extra usage.
+//! The SQL of spending: budgets, what launched turns have used, and which logins are on extra usage.
 
-use super::{
-    Db, Tx,
-    sql::{json, optional_json},
-};
+use super::{Db, Tx, sql::json, turns};
 use crate::model::{
     Result,
     budget::Budget,
     charge::Charge,
+    event::EventKind,
     id::TurnId,
-    room::{EventKind, Message},
     spend::{Launch, Spend},
-    turn::Usage,
+    turn::{Progress, Receipt},
 };
 use rusqlite::params;
 
 const DAY: &str = "day";
 
 impl Db<'_> {
-    /// Of a room, or else of each day.
+    /// The budget of a room, or without one the daily budget.
     pub fn budget(&self, room: Option<&str>) -> Result<Budget> {
         let read = |row: &rusqlite::Row| Ok(Budget { turns: row.get(0)?, usd: row.get(1)? });
         Ok(self
@@ -27,40 +24,52 @@ impl Db<'_> {
     }
 
     pub fn launches_since(&self, ms: i64) -> Result<Vec<Launch>> {
-        let sql = "SELECT started_ms, name, receipt ->> 'agent' AS agent, ending IS NOT NULL AS has_ended,
-                          coalesce(progress ->> 'served_model', receipt ->> 'backend' || ', model unverified') AS model,
-                          progress ->> 'usage' AS usage, progress ->> 'list_price_usd' AS list_price_usd,
-                          coalesce(progress -> '$.billing.source', receipt -> '$.billing.source') AS source
+        let sql = "SELECT started_ms, name, receipt, progress, ending IS NOT NULL AS has_ended
                    FROM turns JOIN projects ON projects.id = project WHERE started_ms >= ?";
         self.all(sql, [ms], |row| {
-            let usage: Option<Usage> = optional_json(row, "usage")?;
+            let receipt: Receipt = json(row, "receipt")?;
+            let progress: Progress = json(row, "progress")?;
             Ok(Launch {
                 at_ms: row.get("started_ms")?,
                 project: row.get("name")?,
-                agent: row.get("agent")?,
-                model: row.get("model")?,
-                tokens: usage.as_ref().map(|usage| usage.tokens),
+                agent: receipt.agent,
+                model: progress.served_model.unwrap_or_else(|| format!("{}, model unverified", receipt.backend)),
+                tokens: progress.usage.as_ref().map(|usage| usage.tokens),
                 charge: Charge {
-                    source: json(row, "source")?,
-                    cost_usd: usage.and_then(|usage| usage.cost_usd),
-                    list_price_usd: row.get("list_price_usd")?,
+                    source: progress.billing.unwrap_or(receipt.billing).source,
+                    cost_usd: progress.usage.and_then(|usage| usage.cost_usd),
+                    list_price_usd: progress.list_price_usd,
                 },
                 has_ended: row.get("has_ended")?,
             })
         })
     }
 
-    /// The turns and their cost, and nothing else: every launch under a daily budget asks, and an index holds those.
+    /// Counts the turns that were launched since `ms`, and their cost. Every launch under a daily budget asks this, so
+    /// it reads only the `turns_by_start` index.
     pub fn spent_since(&self, ms: i64) -> Result<Spend> {
         let sql = "SELECT count(*), sum(progress ->> '$.usage.cost_usd') FROM turns WHERE started_ms >= ?";
         let (turns, cost_usd): (u32, _) = self.first(sql, [ms], |row| row.try_into())?.unwrap_or_default();
         Ok(Spend { turns: turns as usize, cost_usd, ..Spend::default() })
     }
 
-    /// Live turns included.
+    /// What a room's turns have used: its running totals, and the turns whose answers are not posted yet.
     pub fn spent_in(&self, room: &str) -> Result<Spend> {
-        let mut spend = self.tally(room)?.spend();
-        for turn in self.owed(room)?.iter().filter_map(Message::turn).filter(|turn| turn.started_ms.is_some()) {
+        let sql = "SELECT turns, unpriced_turns, cost_usd, subscription_turns, list_price_usd FROM rooms WHERE id = ?";
+        let totals = self.first(sql, [room], |row| {
+            Ok(Spend {
+                turns: row.get::<_, u32>("turns")? as usize,
+                tokens: None,
+                cost_usd: row.get("cost_usd")?,
+                unpriced_turns: row.get::<_, u32>("unpriced_turns")? as usize,
+                subscription_turns: row.get::<_, u32>("subscription_turns")? as usize,
+                list_price_usd: row.get("list_price_usd")?,
+            })
+        })?;
+        let mut spend = totals.unwrap_or_default();
+        let sql = "SELECT turns.* FROM messages CROSS JOIN turns ON turns.id = turn
+                   WHERE room = ? AND posted IS NULL AND started_ms IS NOT NULL";
+        for turn in self.all(sql, [room], turns::read)? {
             spend.add(None, turn.charge(), turn.ending.is_some());
         }
         Ok(spend)
@@ -84,7 +93,8 @@ impl Tx<'_> {
         self.run(sql, params![account, seen_ms, until_ms]).map(drop)
     }
 
-    /// The plan covered a turn that began at `started_ms`, which outdates whatever was seen before then.
+    /// Records that the plan covered a turn that began at `started_ms`, which outdates any extra usage seen before
+    /// then.
     pub fn clear_extra_usage(&self, account: &str, started_ms: i64) -> Result<()> {
         self.run("DELETE FROM extra_usage WHERE account = ? AND seen_ms <= ?", params![account, started_ms]).map(drop)
     }
@@ -92,6 +102,9 @@ impl Tx<'_> {
     pub fn set_budget(&self, room: Option<&str>, budget: Budget) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO budgets (scope, turns, usd) VALUES (?, ?, ?)";
         self.run(sql, params![room.unwrap_or(DAY), budget.turns, budget.usd])?;
-        room.map_or(Ok(()), |room| self.record_in_room(EventKind::SessionChanged, room, None).map(drop))
+        if let Some(room) = room {
+            self.record_in_room(EventKind::SessionChanged, room, None)?;
+        }
+        Ok(())
     }
 }

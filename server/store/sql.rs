@@ -1,7 +1,7 @@
-//! The few shapes of statement that the store runs, and how our types sit in columns.
+//! Helpers that run a statement and read its rows, and wrappers for columns that hold JSON or an enum's name.
 
 use super::{Db, Tx};
-use crate::model::{Result, id::TurnId};
+use crate::model::Result;
 use rusqlite::{
     OptionalExtension, Params, Row, ToSql,
     types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef},
@@ -20,7 +20,30 @@ impl Db<'_> {
         Ok(self.0.prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 
-    /// For a query that always gives one row of one column.
+    /// Reads rows until it has `limit` that `keep` accepts. This is how a query filters on what a JSON column holds.
+    pub fn first_matching<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: Read<T>,
+        keep: impl Fn(&T) -> bool,
+        limit: usize,
+    ) -> Result<Vec<T>> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        let mut rows = statement.query(params)?;
+        let mut found = Vec::new();
+        while found.len() < limit
+            && let Some(row) = rows.next()?
+        {
+            let item = read(row)?;
+            if keep(&item) {
+                found.push(item);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Runs a query that always gives one row of one column.
     pub fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
         Ok(self.0.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
     }
@@ -63,17 +86,5 @@ pub struct Named<T>(pub T);
 impl<T: FromStr<Err: std::error::Error + Send + Sync + 'static>> FromSql for Named<T> {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         value.as_str()?.parse().map(Self).map_err(FromSqlError::other)
-    }
-}
-
-impl ToSql for TurnId {
-    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
-        self.as_str().to_sql(assign)
-    }
-}
-
-impl FromSql for TurnId {
-    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-        String::column_result(value).map(Self::from)
     }
 }

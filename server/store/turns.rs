@@ -1,4 +1,4 @@
-//! Turns, from the queue to their end.
+//! The SQL of turns, from queueing one to storing its result.
 
 use super::{
     Db, Tx,
@@ -6,8 +6,8 @@ use super::{
 };
 use crate::model::{
     Error, ErrorKind, Result,
+    event::EventKind,
     id::TurnId,
-    room::EventKind,
     turn::{Ending, Progress, Receipt, Turn},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
@@ -15,7 +15,7 @@ use rusqlite::{Row, params};
 use std::io::Write;
 
 impl Db<'_> {
-    /// By id, or by a unique prefix of one.
+    /// Finds a turn by its id, or by a unique prefix of one.
     pub fn turn(&self, id: &str) -> Result<Turn> {
         let mut found = self.all("SELECT * FROM turns WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", [id], read)?;
         match (found.pop(), found.is_empty()) {
@@ -27,12 +27,11 @@ impl Db<'_> {
 
     /// The prompts and answers of a session's successful turns, oldest first.
     pub fn session_history(&self, backend: &str, session_id: &str) -> Result<Vec<(String, String)>> {
-        self.all(
-            "SELECT prompt, answer FROM turns JOIN turn_io ON turn = id
-             WHERE session_id = ? AND state = 'success' AND receipt ->> 'backend' = ? ORDER BY seq",
-            [session_id, backend],
-            |row| Ok((row.get(0)?, row.get(1)?)),
-        )
+        let sql = "SELECT receipt, prompt, answer FROM turns JOIN turn_io ON turn = id
+                   WHERE session_id = ? AND state = 'success' ORDER BY seq";
+        let turns: Vec<(Json<Receipt>, String, String)> = self.all(sql, [session_id], |row| row.try_into())?;
+        let of_backend = turns.into_iter().filter(|(receipt, _, _)| receipt.0.backend == backend);
+        Ok(of_backend.map(|(_, prompt, answer)| (prompt, answer)).collect())
     }
 
     /// The receipt of a session's first turn.
@@ -80,14 +79,13 @@ impl Tx<'_> {
     }
 
     pub fn extend_turn(&self, id: &TurnId, timeout_ms: i64, actor: &str) -> Result<()> {
-        self.run(
-            "UPDATE turns SET receipt = json_set(receipt, '$.timeout_ms', ?) WHERE id = ?",
-            params![timeout_ms, id],
-        )?;
+        let receipt = Receipt { timeout_ms: timeout_ms.cast_unsigned(), ..self.turn(id)?.receipt };
+        self.run("UPDATE turns SET receipt = ? WHERE id = ?", params![Json(receipt), id])?;
         self.record_of_turn(EventKind::TurnExtended, id, Some(actor))
     }
 
-    /// Not an event: while the server lives, readers take a running turn's progress from memory.
+    /// Saves a running turn's progress. It adds no event, since readers take that progress from memory while the server
+    /// lives.
     pub fn checkpoint_turn(&self, id: &TurnId, mut progress: Progress) -> Result<()> {
         let answer = std::mem::take(&mut progress.text);
         let sql = "UPDATE turns SET progress = ?, answer = ? WHERE id = ? AND ending IS NULL";
@@ -105,6 +103,19 @@ impl Tx<'_> {
         self.record_of_turn(EventKind::TurnFinished, &turn.id, None)
     }
 
+    /// Removes all that was said in a turn, and keeps its receipt and what it cost.
+    pub fn erase_turn_text(&self, Turn { id, mut progress, mut ending, .. }: Turn) -> Result<()> {
+        progress.text.clear();
+        progress.steps.clear();
+        progress.details.clear();
+        if let Some(ending) = &mut ending {
+            ending.output_tail = None;
+        }
+        let sql = "UPDATE turns SET answer = '', session_id = NULL, progress = ?, ending = ? WHERE id = ?";
+        self.run(sql, params![Json(progress), ending.map(Json), id])?;
+        self.run("UPDATE turn_io SET prompt = '', output_gz = NULL WHERE turn = ?", [id]).map(drop)
+    }
+
     /// Ends every turn that an earlier server left queued or running.
     pub fn interrupt_turns(&self) -> Result<()> {
         for mut turn in self.all("SELECT * FROM turns WHERE ending IS NULL", [], read)? {
@@ -116,13 +127,15 @@ impl Tx<'_> {
 
     fn save(&self, turn: &Turn) -> Result<()> {
         self.checkpoint_turn(&turn.id, turn.progress.clone())?;
-        let (state, ending) = (turn.state().to_string(), turn.ending.as_ref().map(Json));
+        let state = turn.state().to_string();
+        let ending = turn.ending.as_ref().map(Json);
         let sql = "UPDATE turns SET state = ?, session_id = ?, started_ms = ?, receipt = ?, ending = ? WHERE id = ?";
         self.run(sql, params![state, turn.progress.session_id, turn.started_ms, Json(&turn.receipt), ending, turn.id])
             .map(drop)
     }
 }
 
+/// Reads a turn from a row that has the columns of `turns`.
 pub fn read(row: &Row) -> rusqlite::Result<Turn> {
     Ok(Turn {
         id: row.get("id")?,

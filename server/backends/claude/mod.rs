@@ -9,7 +9,7 @@ use super::{
     hosts, jsonc, probes,
     project::{self, Enforcement},
 };
-use crate::model::{Env, Error, ErrorKind, Result, Tier, mail::Host, turn_options::Transport};
+use crate::model::{Env, Error, ErrorKind, Result, Tier, mcp_host::Host, turn_options::Transport};
 use serde_json::{Value, json};
 
 pub struct Claude;

@@ -2,7 +2,7 @@
 
 use crate::{
     backends::{Request, args, hosts, project::codex::Restrictions},
-    model::{Error, Result, Tier, mail::Host},
+    model::{Error, Result, Tier, mcp_host::Host},
 };
 use serde_json::{Map, Value, json};
 use std::{path::PathBuf, sync::Arc};

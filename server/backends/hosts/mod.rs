@@ -10,7 +10,7 @@ pub use capacity::Capacity;
 pub use hook::{Hook, Moment, SubagentEvent, mark_subagent_call, stop_block_limit};
 
 use super::Probe;
-use crate::model::{Env, mail::Host};
+use crate::model::{Env, mcp_host::Host};
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 

@@ -4,7 +4,7 @@
 use super::openrouter;
 use crate::{
     backends::{Request, hosts, jsonc, project},
-    model::{Error, ErrorKind, Result, Tier, mail::Host, turn_options::Transport},
+    model::{Error, ErrorKind, Result, Tier, mcp_host::Host, turn_options::Transport},
 };
 use serde_json::{Value, json};
 use std::path::PathBuf;

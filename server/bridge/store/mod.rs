@@ -1,7 +1,6 @@
-//! The SQL of the bridge: sessions, mail, claims on shared resources, and history.
+//! The SQL of the bridge: subagents, claims on shared resources, and the searches of history and transcripts.
 
 mod history;
-pub mod mail;
 mod peers;
 pub mod slots;
 pub mod transcripts;

@@ -1,4 +1,4 @@
-//! Claims on shared resources.
+//! The SQL of claims on shared resources.
 
 use crate::{
     model::Result,
@@ -10,12 +10,12 @@ use crate::{
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-/// Stored as JSON, and given to agents in the same form.
+/// One claim on a resource, held or waiting. Stored as JSON, and given to agents in the same form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Slot {
     pub resource: String,
-    /// A job's name, or the process that asked.
+    /// Whose claim it is: the name of a session or a job, or `pid-N`.
     pub id: String,
     /// The claim ends with this process.
     pub pid: i32,
@@ -25,8 +25,8 @@ pub struct Slot {
 }
 
 impl Db<'_> {
-    /// In the order that they were asked for.
-    pub fn slots(&self) -> Result<Vec<Slot>> {
+    /// All claims, in the order that they were made.
+    pub(in crate::bridge) fn slots(&self) -> Result<Vec<Slot>> {
         self.all("SELECT * FROM slots ORDER BY ticket", [], |row| {
             Ok(Slot { ticket: row.get("ticket")?, ..json(row, "record")? })
         })
@@ -34,14 +34,14 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// With ticket 0, it joins the end of the queue.
-    pub fn save_slot(&self, slot: &Slot) -> Result<()> {
+    /// Stores a claim. One with ticket 0 joins the end of the queue.
+    pub(in crate::bridge) fn save_slot(&self, slot: &Slot) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO slots (ticket, resource, record) VALUES (nullif(?, 0), ?, ?)";
         self.run(sql, params![slot.ticket, slot.resource, Json(slot)])?;
         self.note_bridge_change()
     }
 
-    pub fn remove_slot(&self, slot: &Slot) -> Result<()> {
+    pub(in crate::bridge) fn remove_slot(&self, slot: &Slot) -> Result<()> {
         self.run("DELETE FROM slots WHERE ticket = ?", [slot.ticket])?;
         self.note_bridge_change()
     }

@@ -1,4 +1,5 @@
-//! The index of the vendors' own transcripts. It is a file apart, holds none of their text, and can be deleted.
+//! The search index of the vendors' own transcripts. It is a database of its own, holds none of their text, and can be
+//! deleted.
 
 use crate::model::{Error, Result};
 use rusqlite::{Connection, OptionalExtension, Row, params};
@@ -29,12 +30,12 @@ pub struct Transcript {
     pub modified_ms: i64,
     /// The digest of its first line, which tells a file that was rewritten from one that grew.
     pub opening: String,
-    /// In bytes.
+    /// How many bytes of the file have been indexed.
     pub indexed: i64,
 }
 
-/// A line that has something to be found by.
-pub struct Line {
+/// Where a line with searchable text is in its transcript, and when it was written.
+pub struct IndexedLine {
     pub offset: i64,
     pub at_ms: i64,
 }
@@ -51,7 +52,7 @@ impl TranscriptIndex {
         })?)
     }
 
-    /// Oldest first.
+    /// The indexed transcripts, the least recently changed first.
     pub fn files(&self) -> Result<Vec<Transcript>> {
         Ok(self
             .0
@@ -67,7 +68,7 @@ impl TranscriptIndex {
             .optional()?)
     }
 
-    pub fn add(&mut self, file: &Transcript, lines: &[(Line, String)]) -> Result<()> {
+    pub fn add(&mut self, file: &Transcript, lines: &[(IndexedLine, String)]) -> Result<()> {
         let tx = self.0.transaction()?;
         let id: i64 = tx.query_row(
             "INSERT INTO files (path, agent, session, cwd, modified_ms, opening, indexed) VALUES (?, ?, ?3, ?4, ?5, ?6, ?7)
@@ -88,7 +89,8 @@ impl TranscriptIndex {
     }
 
     pub fn forget(&mut self, file: &Path) -> Result<()> {
-        let (tx, lines) = (self.0.transaction()?, "FROM lines WHERE file = (SELECT id FROM files WHERE path = ?)");
+        let tx = self.0.transaction()?;
+        let lines = "FROM lines WHERE file = (SELECT id FROM files WHERE path = ?)";
         for sql in [
             &format!("DELETE FROM words WHERE rowid IN (SELECT id {lines})"),
             &format!("DELETE {lines}"),
@@ -104,17 +106,17 @@ impl TranscriptIndex {
         Ok(self.0.execute_batch("INSERT INTO words (words) VALUES ('optimize')")?)
     }
 
-    /// The best `limit` that `find` makes something of. It is also given the line's rank.
+    /// Gives each matching line to `find` with its rank, best first, until that has returned `limit` results.
     pub fn search<T>(
         &self,
         matching: &str,
         limit: usize,
-        find: impl Fn(Transcript, Line, f64) -> Option<T>,
+        find: impl Fn(Transcript, IndexedLine, f64) -> Option<T>,
     ) -> Result<Vec<T>> {
         let sql = "SELECT files.*, offset, at_ms, rank FROM words(?) JOIN lines ON lines.id = words.rowid
                    JOIN files ON files.id = file ORDER BY rank";
         let hit = |row: &Row| {
-            Ok(find(read(row)?, Line { offset: row.get("offset")?, at_ms: row.get("at_ms")? }, row.get("rank")?))
+            Ok(find(read(row)?, IndexedLine { offset: row.get("offset")?, at_ms: row.get("at_ms")? }, row.get("rank")?))
         };
         let mut statement = self.0.prepare(sql)?;
         let hits = statement.query_map([matching], hit)?.filter_map(rusqlite::Result::transpose);

@@ -1,15 +1,16 @@
-//! How a subagent is to run, in agent-bridge's words and its vendors', and what that comes to in tiers.
+//! The arguments that say how a subagent is to run, in agent-bridge's words and its vendors', and how they map to
+//! tiers.
 
 use super::model::Subagent;
 use crate::{
     bridge::Settings,
-    model::{Error, Result, Tier, mail::Host},
+    model::{Error, Result, Tier, mcp_host::Host},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The parameters that only one vendor has.
-pub const OWN_PARAMETERS: [(Host, &str); 7] = [
+pub const VENDOR_PARAMETERS: [(Host, &str); 7] = [
     (Host::Claude, "permission_mode"),
     (Host::Codex, "sandbox"),
     (Host::Codex, "approvals_reviewer"),
@@ -20,7 +21,7 @@ pub const OWN_PARAMETERS: [(Host, &str); 7] = [
 ];
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub struct Manner {
+pub struct LaunchArgs {
     #[schemars(regex(pattern = r#"^[^\s"'`&|<>^%$;()]{1,200}$"#))]
     pub model: Option<String>,
     #[schemars(length(max = 20))]
@@ -72,11 +73,14 @@ enum Reviewer {
     AutoReview,
 }
 
-impl Manner {
-    /// Fills in what the call leaves open.
+impl LaunchArgs {
+    /// Fills in from the settings what the call leaves open. Only if `may_widen` can the settings raise the tier.
     pub fn or_defaults(mut self, target: Host, settings: &Settings, may_widen: bool) -> Self {
-        (self.model, self.effort) = (self.model.or(settings.model(target)), self.effort.or(settings.effort(target)));
-        self.native_subagents = self.native_subagents.or(settings.codex_subagents.filter(|_| target == Host::Codex));
+        self.model = self.model.or(settings.model(target));
+        self.effort = self.effort.or(settings.effort(target));
+        if target == Host::Codex {
+            self.native_subagents = self.native_subagents.or(settings.codex_subagents);
+        }
         if may_widen && self.access.is_none() && self.exact_tier().is_none() {
             match target {
                 Host::Claude => self.permission_mode = settings.claude_permission_mode,
@@ -88,11 +92,11 @@ impl Manner {
         self
     }
 
-    /// Changes only what it names.
+    /// Changes the subagent's options that these arguments name, and no others.
     pub fn apply(&self, job: &mut Subagent) -> Result<()> {
         let given = serde_json::json!(self);
         if let Some((vendor, name)) =
-            OWN_PARAMETERS.iter().find(|(vendor, name)| *vendor != job.agent && !given[name].is_null())
+            VENDOR_PARAMETERS.iter().find(|(vendor, name)| *vendor != job.agent && !given[name].is_null())
         {
             return Err(Error::invalid(format!("`{name}` is for {vendor}, and this job runs on {}.", job.agent)));
         }
@@ -111,12 +115,14 @@ impl Manner {
         let by_access = self.access.map(|access| if access == Access::Edit { Tier::SafeEdit } else { Tier::ReadOnly });
         let is_lowered = job.tier == Tier::Yolo && self.auto_approve.or(self.bypass_permissions) == Some(false);
         if let Some(tier) = self.exact_tier().or(by_access).or(is_lowered.then_some(Tier::ReadOnly)) {
-            (job.tier, options.asks) = (tier, self.access == Some(Access::Ask) && tier != Tier::Yolo);
+            job.tier = tier;
+            options.asks = self.access == Some(Access::Ask) && tier != Tier::Yolo;
         }
         options.asks = self.approvals_reviewer.map_or(options.asks, |reviewer| reviewer == Reviewer::User);
         Ok(())
     }
 
+    /// The tier that a vendor's own parameter asks for, if one was given.
     fn exact_tier(&self) -> Option<Tier> {
         let by_mode = self.permission_mode.map(|mode| match mode {
             PermissionMode::BypassPermissions => Tier::Yolo,

@@ -1,14 +1,13 @@
-//! A subagent's requests for approval, on their way to its supervisor and back.
+//! Carries a subagent's requests for approval to its supervisor, and the supervisor's answers back.
 
 use super::model::Subagent;
 use crate::{
     bridge::{Bridge, Member, Reply, forbidden},
+    mail::model::{Kind, Mail},
     model::{
         Error, Result,
         approval::{Approval, Ruling},
-        duration,
-        mail::{Kind, Mail},
-        now_ms,
+        duration, now_ms,
     },
     store::Tx,
 };
@@ -25,15 +24,18 @@ pub enum Verdict {
 }
 
 impl Bridge {
+    /// The pending requests of the subagent's running turn.
     pub(in crate::bridge) async fn requests_of(&self, name: &str) -> Result<Vec<Approval>> {
-        let (turn, mut pending) = (self.turn_of(name), self.store.read(|db| db.pending_approvals()).await?);
+        let turn = self.turn_of(name);
+        let mut pending = self.store.read(|db| db.pending_approvals()).await?;
         pending.retain(|approval| turn.as_ref().is_some_and(|turn| turn.id == approval.turn));
         Ok(pending)
     }
 
     /// Mails each new request, and withdraws the mail of those that have been answered. `mailed` is kept between calls.
     pub(super) async fn pass_on_requests(&self, name: &str, mailed: &mut HashSet<String>) -> Result<()> {
-        let (pending, key) = (self.requests_of(name).await?, name.to_owned());
+        let pending = self.requests_of(name).await?;
+        let key = name.to_owned();
         let ids: HashSet<String> = pending.iter().map(|approval| approval.id.clone()).collect();
         if ids == *mailed {
             return Ok(());
@@ -43,10 +45,14 @@ impl Bridge {
         let new: Vec<Mail> =
             pending.iter().filter(|it| !mailed.contains(&it.id)).map(|it| mail(&job, it, &to)).collect();
         let store = move |tx: &Tx| {
-            new.iter().try_for_each(|mail| tx.add_mail(mail, std::slice::from_ref(&to), &[]).map(drop))?;
+            for mail in &new {
+                tx.add_mail(mail, std::slice::from_ref(&to), &[])?;
+            }
             tx.withdraw_requests_of(&job.name)
         };
-        self.store.write(store).await.map(|()| *mailed = ids)
+        self.store.write(store).await?;
+        *mailed = ids;
+        Ok(())
     }
 
     pub(in crate::bridge) async fn answer_request(
@@ -79,7 +85,9 @@ impl Bridge {
             let text = format!("Escalated to {to}. It is still pending.");
             return self.store.write(move |tx| tx.add_mail(&mail, &[to], &[])).await.map(|_| text.into());
         }
-        if let Some(live) = member.live().filter(|_| verdict == Verdict::Allow) {
+        if verdict == Verdict::Allow
+            && let Some(live) = member.live()
+        {
             live.must_be_unconfined("allow more than that").map_err(|error| error.hint("Deny it, or escalate it."))?;
         }
         let ruling = Ruling { allowed: verdict == Verdict::Allow, by: Some(member.name), reason };
@@ -89,7 +97,7 @@ impl Bridge {
     }
 }
 
-/// Its conversation is the request's id.
+/// The message that puts a request to `to`. The id of its conversation is the request's id.
 fn mail(job: &Subagent, Approval { id, request, deadline_ms, .. }: &Approval, to: &str) -> Mail {
     let body = format!(
         "{} asks for approval. Answer with `decide` within {}, or it is denied.\napproval_id: {id}\nTool: {}\nReason: {}\n\n{}",

@@ -1,17 +1,14 @@
-//! What a supervisor does to its subagents once they exist.
+//! The tools with which a supervisor steers, continues, stops and hands over its subagents, and `report_progress`.
 
 use super::{
-    access::Manner,
+    access::LaunchArgs,
     chain, has_room,
-    model::{Outcome, Progress, State, Subagent, Verdict},
+    model::{Disposition, Progress, State, Subagent, Verdict},
 };
 use crate::{
     bridge::{Bridge, Member, Reply, Settings, forbidden},
-    model::{
-        Error, ErrorKind, Result,
-        mail::{Kind, Mail},
-        now_ms, text,
-    },
+    mail::model::{Kind, Mail},
+    model::{Error, ErrorKind, Result, now_ms, text},
     store::{Db, Tx},
 };
 use schemars::JsonSchema;
@@ -20,7 +17,7 @@ use serde_json::json;
 use std::{sync::Arc, time::Duration};
 
 #[derive(Deserialize, JsonSchema)]
-pub struct FollowUp {
+pub struct MessageSubagentArgs {
     job: String,
     /// By default, to go on and finish
     #[schemars(length(max = 200_000))]
@@ -28,16 +25,16 @@ pub struct FollowUp {
     #[schemars(length(min = 1, max = 80))]
     title: Option<String>,
     #[serde(flatten)]
-    manner: Manner,
+    launch: LaunchArgs,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Named {
+pub struct CancelSubagentArgs {
     job: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Advance {
+pub struct ReportProgressArgs {
     #[schemars(range(min = 0, max = 100))]
     percent: f64,
     #[schemars(range(min = 0, max = 1440))]
@@ -47,7 +44,7 @@ pub struct Advance {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Limit {
+pub struct MaxSubagentsArgs {
     #[schemars(range(min = 1, max = 50))]
     count: usize,
     /// Also for new sessions
@@ -56,7 +53,7 @@ pub struct Limit {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Disposal {
+pub struct SetJobOutcomeArgs {
     job: String,
     state: Verdict,
     #[schemars(length(max = 2000))]
@@ -64,7 +61,7 @@ pub struct Disposal {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Handoff {
+pub struct HandoffArgs {
     #[schemars(length(min = 1, max = 64))]
     to: String,
     jobs: Option<Selection>,
@@ -82,18 +79,26 @@ enum Selection {
 }
 
 impl Bridge {
-    pub(in crate::bridge) async fn message_subagent(self: Arc<Self>, member: Member, it: FollowUp) -> Result<Reply> {
-        let FollowUp { job, message, title, manner } = it;
-        let (mut job, message) = (self.controlled(&member, job).await?, message.filter(|text| !text.trim().is_empty()));
-        manner.apply(&mut job)?;
+    pub(in crate::bridge) async fn message_subagent(
+        self: Arc<Self>,
+        member: Member,
+        it: MessageSubagentArgs,
+    ) -> Result<Reply> {
+        let MessageSubagentArgs { job, message, title, launch } = it;
+        let mut job = self.controlled(&member, job).await?;
+        let message = message.filter(|text| !text.trim().is_empty());
+        launch.apply(&mut job)?;
         self.validate(&member, &job, String::new())?;
         let mail = message
             .map(|text| Mail { conversation_id: job.name.clone(), ..member.mail(&job.name, Kind::Message, text) });
-        let (may_queue, limit, sender) = (member.job.is_none(), member.settings.max_jobs, member.name.clone());
+        let may_queue = member.job.is_none();
+        let limit = member.settings.max_jobs;
+        let sender = member.name.clone();
         let store = move |tx: &Tx| {
             let before = tx.subagent(&job.name)?;
-            let (mut job, was_active) = (before.clone(), before.is_active());
-            manner.apply(&mut job)?;
+            let mut job = before.clone();
+            let was_active = before.is_active();
+            launch.apply(&mut job)?;
             if !was_active {
                 job.state = if has_room(tx, &job.root, limit)? { State::Running } else { State::Queued };
                 job.outcome = None;
@@ -104,15 +109,16 @@ impl Bridge {
             if sender != job.supervisor && sender != job.root && may_queue && !job.former.contains(&sender) {
                 job.former.push(sender);
             }
-            (job.title, job.owes_answer) =
-                (title.unwrap_or(job.title), job.owes_answer || was_active && mail.is_some());
+            job.title = title.unwrap_or(job.title);
+            job.owes_answer |= was_active && mail.is_some();
             let seq = mail.map(|mail| tx.add_mail(&mail, std::slice::from_ref(&job.name), &[])).transpose()?;
-            tx.save_subagent(&job).map(|()| (job, before, seq))
+            tx.save_subagent(&job)?;
+            Ok((job, before, seq))
         };
         let (job, before, seq) = self.store.write(store).await?;
         let name = &job.name;
         let mut text = match seq {
-            _ if !before.is_active() => match self.set_going(&job, member).await {
+            _ if !before.is_active() => match self.start_driver(&job, member).await {
                 Ok(Some(id)) => format!("Started {name} again: {}/jobs/{id}", self.origin),
                 Ok(None) => format!("{name} is waiting for a slot, and starts by itself."),
                 Err(refusal) => {
@@ -147,18 +153,23 @@ impl Bridge {
     pub(in crate::bridge) async fn cancel_subagent(
         self: Arc<Self>,
         member: Member,
-        Named { job }: Named,
+        CancelSubagentArgs { job }: CancelSubagentArgs,
     ) -> Result<Reply> {
         let job = self.controlled(&member, job).await?;
         let name = job.name.clone();
         let under = self.store.read(move |db| active_under(db, &name)).await?;
-        under.iter().chain([&job.name]).for_each(|name| self.stop(name));
-        if !job.is_active() {
-            let stopped =
-                (!under.is_empty()).then(|| format!(" The jobs under it are being stopped: {}.", under.join(", ")));
-            return Ok(format!("{} has ended already: {}.{}", job.name, job.state, stopped.unwrap_or_default()).into());
+        for name in under.iter().chain([&job.name]) {
+            self.stop(name);
         }
-        let (name, reader) = (job.name.clone(), member.name);
+        if !job.is_active() {
+            let mut text = format!("{} has ended already: {}.", job.name, job.state);
+            if !under.is_empty() {
+                text += &format!(" The jobs under it are being stopped: {}.", under.join(", "));
+            }
+            return Ok(text.into());
+        }
+        let name = job.name.clone();
+        let reader = member.name;
         let ended = self.store.wait_for(move |db| Ok(Some(db.subagent(&name)?).filter(|job| !job.is_active())));
         let late = |_| Error::new(ErrorKind::Timeout, "It has been told to stop, and has not yet.");
         let job = tokio::time::timeout(Duration::from_secs(30), ended).await.map_err(late)??;
@@ -170,7 +181,11 @@ impl Bridge {
         Ok(text.into())
     }
 
-    pub(in crate::bridge) async fn report_progress(self: Arc<Self>, member: Member, it: Advance) -> Result<Reply> {
+    pub(in crate::bridge) async fn report_progress(
+        self: Arc<Self>,
+        member: Member,
+        it: ReportProgressArgs,
+    ) -> Result<Reply> {
         let due_ms = it.eta_minutes.map(|minutes| now_ms() + (minutes * 60_000.0) as i64);
         let progress = Progress { percent: it.percent, due_ms, note: text::label(it.note.as_deref(), 200) };
         let store = move |tx: &Tx| {
@@ -184,20 +199,26 @@ impl Bridge {
     pub(in crate::bridge) async fn max_subagents(
         self: Arc<Self>,
         member: Member,
-        Limit { count, save }: Limit,
+        MaxSubagentsArgs { count, save }: MaxSubagentsArgs,
     ) -> Result<Reply> {
-        save.then(|| Settings::save_max_jobs(&self.home, count)).transpose()?;
+        if save {
+            Settings::save_max_jobs(&self.home, count)?;
+        }
         self.change_session(&member.name, |session| session.peer.max_jobs = Some(count)).await?;
         let saved = if save { format!(" That is saved in {}.", self.home.config().display()) } else { String::new() };
         Ok(format!("Up to {} may run at once.{saved}", text::count(count, "job")).into())
     }
 
-    pub(in crate::bridge) async fn set_job_outcome(self: Arc<Self>, member: Member, it: Disposal) -> Result<Reply> {
+    pub(in crate::bridge) async fn set_job_outcome(
+        self: Arc<Self>,
+        member: Member,
+        it: SetJobOutcomeArgs,
+    ) -> Result<Reply> {
         let reason = it.reason.filter(|reason| !reason.trim().is_empty());
         if it.state == Verdict::Held && reason.is_none() {
             return Err(Error::invalid("Give the reason that it is held."));
         }
-        let outcome = Outcome { state: it.state, reason, by: member.name, at_ms: now_ms() };
+        let outcome = Disposition { state: it.state, reason, by: member.name, at_ms: now_ms() };
         let store = move |tx: &Tx| {
             let job = tx.subagent(&it.job)?;
             if job.root != outcome.by {
@@ -206,20 +227,7 @@ impl Bridge {
             if job.is_active() {
                 return Err(Error::conflict(format!("{} is still {}.", job.name, job.state)));
             }
-            let report = tx.mail(job.report.as_deref().unwrap_or_default())?;
-            let receipt = report.as_ref().map(|mail| tx.receipts(mail.seq)).transpose()?.and_then(|mut all| all.pop());
-            let read_at = receipt.as_ref().and_then(|receipt| receipt.read_at);
-            let status = if read_at.is_some() {
-                "read"
-            } else if report.is_some() {
-                "delivered"
-            } else {
-                "unknown"
-            };
-            let delivery = json!({
-                "status": status, "messageId": job.report, "recipient": receipt.map(|it| it.recipient),
-                "deliveredAt": report.map(|mail| mail.created_at), "readAt": read_at,
-            });
+            let delivery = report_delivery(tx, &job)?;
             let worktree =
                 tx.latest_job_of(&job.name)?.map(|id| tx.job(id.as_str())).transpose()?.and_then(|job| job.worktree);
             let merge = json!({
@@ -232,8 +240,8 @@ impl Bridge {
         self.store.write(store).await.map(Reply::from)
     }
 
-    pub(in crate::bridge) async fn handoff(self: Arc<Self>, member: Member, it: Handoff) -> Result<Reply> {
-        let Handoff { to, jobs, note, switch_project_main } = it;
+    pub(in crate::bridge) async fn handoff(self: Arc<Self>, member: Member, it: HandoffArgs) -> Result<Reply> {
+        let HandoffArgs { to, jobs, note, switch_project_main } = it;
         let named = match jobs {
             Some(Selection::Named(names)) => Some(names),
             _ => None,
@@ -246,7 +254,8 @@ impl Bridge {
             return Err(Error::invalid("`switch_project_main` goes with all jobs, and a session of this project."));
         }
         let store = move |tx: &Tx| {
-            let (all, from) = (tx.subagents(Some(&member.name), u32::MAX)?, &member.name);
+            let from = &member.name;
+            let all = tx.subagents(Some(from), u32::MAX)?;
             let is_own = |name: &String| all.iter().any(|job| job.name == *name && job.supervisor == *from);
             if let Some(stray) = named.iter().flatten().find(|name| !is_own(name)) {
                 return Err(forbidden(format!(
@@ -282,7 +291,7 @@ impl Bridge {
     }
 }
 
-/// At any depth.
+/// The names of the active subagents below `name`, at any depth.
 fn active_under(db: &Db, name: &str) -> Result<Vec<String>> {
     let mut under = Vec::new();
     for job in db.active_subagents()? {
@@ -291,4 +300,23 @@ fn active_under(db: &Db, name: &str) -> Result<Vec<String>> {
         }
     }
     Ok(under)
+}
+
+/// How far a subagent's last report has come, in agent-bridge's form.
+fn report_delivery(db: &Db, job: &Subagent) -> Result<serde_json::Value> {
+    let report = db.mail(job.report.as_deref().unwrap_or_default())?;
+    let receipt = match &report {
+        Some(mail) => db.receipts(mail.seq)?.pop(),
+        None => None,
+    };
+    let read_at = receipt.as_ref().and_then(|receipt| receipt.read_at);
+    let status = match (&report, read_at) {
+        (_, Some(_)) => "read",
+        (Some(_), None) => "delivered",
+        (None, None) => "unknown",
+    };
+    Ok(json!({
+        "status": status, "messageId": job.report, "recipient": receipt.map(|receipt| receipt.recipient),
+        "deliveredAt": report.map(|mail| mail.created_at), "readAt": read_at,
+    }))
 }

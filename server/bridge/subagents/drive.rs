@@ -1,4 +1,5 @@
-//! Takes a subagent through its jobs: waits for a place, launches, passes on mail and requests, and reports.
+//! The task that runs one subagent: it waits for a free place, launches a job, passes on mail and requests, and
+//! reports.
 
 use super::{
     has_room,
@@ -10,7 +11,8 @@ use crate::{
         Dispatch, JobSource, Origin, ResumedJob,
         model::{Checkout, Delegated, Job},
     },
-    model::{Error, ErrorKind, Result, id::TurnId, mail::Letter, turn::TurnState},
+    mail::model::Letter,
+    model::{Error, ErrorKind, Result, id::TurnId, turn::TurnState},
     runtime,
     store::{Db, Tx},
 };
@@ -22,18 +24,27 @@ const GO_ON: &str = "Go on where you stopped, and finish the task.";
 const RESUMED: &str = "The owner resumed it. This is its report on that turn.";
 
 impl Bridge {
-    /// For one that has just been stored as active. Unless it is queued, returns once its job is launched or refused.
-    pub(super) async fn set_going(self: &Arc<Self>, subagent: &Subagent, member: Member) -> Result<Option<TurnId>> {
-        let (stop, (tell, told)) = (CancellationToken::new(), oneshot::channel());
+    /// Starts the task of a subagent that has just been stored as active. Unless the subagent is queued, this returns
+    /// once its job is launched or refused.
+    pub(super) async fn start_driver(self: &Arc<Self>, subagent: &Subagent, member: Member) -> Result<Option<TurnId>> {
+        let stop = CancellationToken::new();
+        let (launched_sender, launch_result) = oneshot::channel();
         lock(&self.stops).insert(subagent.name.clone(), stop.clone());
-        let (bridge, name, tell) =
-            (self.clone(), subagent.name.clone(), Some(tell).filter(|_| subagent.state == State::Running));
+        let bridge = self.clone();
+        let name = subagent.name.clone();
+        let launched_sender = match subagent.state {
+            State::Running => Some(launched_sender),
+            _ => {
+                drop(launched_sender);
+                None
+            }
+        };
         Self::in_background("report on a subagent", async move {
-            let driven = bridge.drive(&name, &member, &stop, tell).await;
+            let driven = bridge.drive(&name, &member, &stop, launched_sender).await;
             lock(&bridge.stops).retain(|_, other| *other != stop);
             driven
         });
-        told.await.ok().transpose()
+        launch_result.await.ok().transpose()
     }
 
     /// Takes over a job that the owner has started for a subagent that is stored as running.
@@ -62,22 +73,29 @@ impl Bridge {
         name: &str,
         member: &Member,
         stop: &CancellationToken,
-        mut tell: Option<oneshot::Sender<Result<TurnId>>>,
+        mut launched_sender: Option<oneshot::Sender<Result<TurnId>>>,
     ) -> Result<()> {
         loop {
             let launched = async {
                 let place = stop.run_until_cancelled(self.take_place(name, member.settings.max_jobs));
-                place.await.filter(|_| !stop.is_cancelled()).ok_or_else(runtime::cancelled)??;
+                match place.await {
+                    Some(taken) if !stop.is_cancelled() => taken?,
+                    _ => return Err(runtime::cancelled()),
+                }
                 self.launch(name, member).await
             };
-            let job = match (launched.await, tell.take()) {
-                (Ok(job), tell) => {
-                    tell.map(|tell| tell.send(Ok(job.id.clone())));
+            let job = match (launched.await, launched_sender.take()) {
+                (Ok(job), launched_sender) => {
+                    if let Some(sender) = launched_sender {
+                        let _ = sender.send(Ok(job.id.clone()));
+                    }
                     job
                 }
-                (Err(error), tell) => {
-                    self.runtime.retry(|| self.report_refusal(name, &error, tell.is_none())).await?;
-                    tell.map(|tell| tell.send(Err(error)));
+                (Err(error), launched_sender) => {
+                    self.runtime.retry(|| self.report_refusal(name, &error, launched_sender.is_none())).await?;
+                    if let Some(sender) = launched_sender {
+                        let _ = sender.send(Err(error));
+                    }
                     return Ok(());
                 }
             };
@@ -88,7 +106,8 @@ impl Bridge {
         }
     }
 
-    /// First come, first served.
+    /// Waits until the subagent may run, and marks it as running. A session's queued subagents start in the order that
+    /// they came.
     async fn take_place(&self, name: &str, limit: usize) -> Result<()> {
         let name = name.to_owned();
         let is_next = move |db: &Db| {
@@ -140,7 +159,9 @@ impl Bridge {
             subagent.spec.worktree = job.worktree.as_ref().map(|worktree| Checkout::Existing(worktree.id.clone()));
         }
         let letters = self.take(name, false, usize::MAX, Channel::Unlimited, |_| true).await?;
-        parts.extend((!letters.is_empty()).then(|| envelope::batch(&letters, &self.superiors(&subagent))));
+        if !letters.is_empty() {
+            parts.push(envelope::batch(&letters, &self.superiors(&subagent)));
+        }
         let prompt = if parts.is_empty() { GO_ON.into() } else { parts.join("\n\n") };
         let mut origin = origin_of(member, &subagent);
         if let Some((job, _)) = earlier
@@ -150,7 +171,7 @@ impl Bridge {
         }
         let launched =
             self.jobs.launch(Dispatch { spec: subagent.spec, prompt, env: member.env.clone() }, origin).await;
-        self.settle_offer(name, letters, launched.is_ok()).await?;
+        self.finish_offer(name, letters, launched.is_ok()).await?;
         launched
     }
 
@@ -169,7 +190,8 @@ impl Bridge {
     }
 
     async fn relay(&self, name: &str) -> Infallible {
-        let (mut changes, mut mailed) = (self.store.changes(), HashSet::new());
+        let mut changes = self.store.changes();
+        let mut mailed = HashSet::new();
         loop {
             changes.mark_unchanged();
             let passed = self.pass_on_requests(name, &mut mailed).await.and(self.pass_on_mail(name).await);
@@ -181,29 +203,32 @@ impl Bridge {
     }
 
     async fn pass_on_mail(&self, name: &str) -> Result<()> {
-        let (Some(live), blocked) = (self.turn_of(name), self.blocking_filters(name)) else { return Ok(()) };
+        let Some(live) = self.turn_of(name) else { return Ok(()) };
+        let blocked = self.blocking_filters(name);
         let is_free = move |letter: &Letter| !blocked.iter().any(|wait| wait.admits(&letter.mail));
-        let (key, letters) =
-            (name.to_owned(), self.take(name, false, inbox::BATCH, Channel::Unlimited, is_free).await?);
+        let key = name.to_owned();
+        let letters = self.take(name, false, inbox::BATCH, Channel::Unlimited, is_free).await?;
         if letters.is_empty() {
             return Ok(());
         }
         let superiors = self.superiors(&self.store.read(move |db| db.subagent(&key)).await?);
         let arrived = live.steer(envelope::batch(&letters, &superiors)).await;
-        self.settle_offer(name, letters, arrived).await
+        self.finish_offer(name, letters, arrived).await
     }
 
-    async fn settle_offer(&self, name: &str, letters: Vec<Letter>, arrived: bool) -> Result<()> {
+    /// Marks offered mail as read if it `arrived`, and otherwise takes the offer back.
+    async fn finish_offer(&self, name: &str, letters: Vec<Letter>, arrived: bool) -> Result<()> {
         let name = name.to_owned();
-        let settle = move |tx: &Tx| {
+        let finish = move |tx: &Tx| {
             if arrived { tx.mark_read(&name, &inbox::ids(&letters)) } else { tx.take_back(&name, &letters) }
         };
-        self.store.write_unsynced(settle).await
+        self.store.write_unsynced(finish).await
     }
 
     pub(in crate::bridge) async fn close_abandoned_subagents(&self) -> Result<()> {
         for subagent in self.store.read(|db| db.active_subagents()).await? {
-            let (name, env) = (subagent.name.clone(), self.environments.of(&subagent.project));
+            let name = subagent.name.clone();
+            let env = self.environments.of(&subagent.project);
             let latest = self.store.read(move |db| db.latest_job_of(&name)).await?;
             match latest.filter(|id| Some(id) != subagent.reported.as_ref()) {
                 Some(id) => {

@@ -14,33 +14,37 @@ pub use approvals::Verdict;
 pub use start::narrow;
 
 use super::{Bridge, Member, forbidden, lock};
-use crate::{model::Result, runtime::TurnHandle, store::Db};
-use model::{Subagent, is_job_name};
+use crate::{mail::model::is_job_name, model::Result, runtime::TurnHandle, store::Db};
+use model::Subagent;
 use std::sync::Arc;
 
 impl Bridge {
-    /// A job controls those under it. A session also controls those of its project.
+    /// Whether `member` may steer or stop `job`. A subagent controls those under it, and a session also those of its
+    /// project.
     pub(super) async fn controls(&self, member: &Member, job: &Subagent) -> Result<bool> {
-        let line = job.clone();
-        let is_above =
-            self.store.read(move |db| chain(db, line)).await?.iter().any(|job| job.supervisor == member.name);
-        let is_master =
-            job.project == member.project && member.settings.project_groups || job.former.contains(&member.name);
-        Ok(is_above || member.job.is_none() && is_master)
+        let is_above = self.chain_of(job).await?.iter().any(|job| job.supervisor == member.name);
+        let shares_project = job.project == member.project && member.settings.project_groups;
+        Ok(is_above || member.job.is_none() && (shares_project || job.former.contains(&member.name)))
     }
 
+    async fn chain_of(&self, job: &Subagent) -> Result<Vec<Subagent>> {
+        let job = job.clone();
+        self.store.read(move |db| chain(db, job)).await
+    }
+
+    /// The subagent with this name, if `member` controls it.
     pub(super) async fn controlled(&self, member: &Member, name: String) -> Result<Subagent> {
         let job = self.store.read(move |db| db.subagent(&name)).await?;
-        match self.controls(member, &job).await? {
-            true => Ok(job),
-            false => Err(forbidden(format!("{} is not a job under you.", job.name))),
+        if !self.controls(member, &job).await? {
+            return Err(forbidden(format!("{} is not a job under you.", job.name)));
         }
+        Ok(job)
     }
 
-    /// The one that gets a job's mail: its supervisor, or whoever is nearest while that one is away.
+    /// The name of whoever gets a subagent's mail: its supervisor, or the nearest one above or beside that while it is
+    /// away.
     pub(super) async fn stand_in_for_supervisor(&self, job: &Subagent) -> Result<String> {
-        let line = job.clone();
-        let chain = self.store.read(move |db| chain(db, line)).await?;
+        let chain = self.chain_of(job).await?;
         if let Some(above) = chain.iter().skip(1).find(|above| above.is_active()) {
             return Ok(above.name.clone());
         }
@@ -53,16 +57,21 @@ impl Bridge {
         Ok(known.or_else(|| self.masters(&top.project).into_iter().find(shares)).unwrap_or(top.supervisor.clone()))
     }
 
-    /// Nobody is left to read their answers.
+    /// Stops the subagents that a departed session's calls were waiting for, since nobody is left to read their
+    /// answers.
     pub(super) async fn stop_asks_of(&self, session: &str) -> Result<()> {
         let active = self.store.read(|db| db.active_subagents()).await?;
         let asks = active.iter().filter(|job| job.supervisor == session && job.former.is_empty() && job.is_ask());
-        asks.for_each(|job| self.stop(&job.name));
+        for job in asks {
+            self.stop(&job.name);
+        }
         Ok(())
     }
 
     fn stop(&self, name: &str) {
-        lock(&self.stops).get(name).inspect(|stop| stop.cancel());
+        if let Some(stop) = lock(&self.stops).get(name) {
+            stop.cancel();
+        }
     }
 
     fn turn_of(&self, name: &str) -> Option<Arc<TurnHandle>> {
@@ -79,10 +88,9 @@ fn chain(db: &Db, job: Subagent) -> Result<Vec<Subagent>> {
     Ok(chain)
 }
 
-/// Whether one more job of that session's may run.
+/// Whether one more subagent may run under the session `root`.
 fn has_room(db: &Db, root: &str, default_limit: usize) -> Result<bool> {
     let limit = db.peer(root)?.and_then(|peer| peer.max_jobs).unwrap_or(default_limit);
-    let running =
-        db.active_subagents()?.into_iter().filter(|job| job.state == crate::bridge::subagents::model::State::Running);
+    let running = db.active_subagents()?.into_iter().filter(|job| job.state == model::State::Running);
     Ok(running.filter(|job| job.root == root).count() < limit)
 }

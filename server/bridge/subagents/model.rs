@@ -1,8 +1,9 @@
-//! A job that an agent started over the bridge. It keeps its name through any number of continuations, each a job.
+//! The stored record of a subagent: a named worker that an agent started over the bridge. Each time that it is
+//! continued is another job under the same name.
 
 use crate::{
     jobs::model::Spec,
-    model::{Tier, id::TurnId, mail::Host},
+    model::{Tier, id::TurnId, mcp_host::Host},
 };
 use serde::{Deserialize, Serialize};
 
@@ -13,31 +14,32 @@ pub struct Subagent {
     pub agent: Host,
     pub title: String,
     pub project: String,
-    /// A session or another subagent.
+    /// The name of the session or subagent that it reports to.
     pub supervisor: String,
     /// Those that supervised it before, newest first.
     pub former: Vec<String>,
     /// The session whose limit it counts towards.
     pub root: String,
-    /// 1 directly under a session.
+    /// How far it is below its session. One that the session started itself has 1.
     pub depth: u8,
     pub state: State,
-    /// For its next turn.
+    /// The request that its next job is made from.
     pub spec: Spec,
     pub tier: Tier,
-    /// How often it is told to write.
+    /// When it is told to send status notes.
     pub notes: Notes,
+    /// The other sessions and subagents that it may write to.
     pub send_to: Vec<String>,
     /// The last of its jobs that was reported.
     pub reported: Option<TurnId>,
     /// Its task, until a job has been started with it.
     pub prompt: Option<String>,
-    /// Its supervisor has written to it since it last wrote back.
+    /// Whether its supervisor has written to it since it last wrote back.
     pub owes_answer: bool,
     pub progress: Option<Progress>,
     /// The id of the mail that reported its latest end.
     pub report: Option<String>,
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<Disposition>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -68,8 +70,9 @@ pub struct Progress {
     pub note: Option<String>,
 }
 
+/// What its session has decided about a subagent's work, by `set_job_outcome`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct Disposition {
     pub state: Verdict,
     pub reason: Option<String>,
     pub by: String,
@@ -89,25 +92,32 @@ impl Subagent {
         matches!(self.state, State::Queued | State::Running)
     }
 
-    /// Its first turn is for a call that waits for the answer.
+    /// Whether an `ask_*` call started it, and so waits for its first answer.
     pub fn is_ask(&self) -> bool {
         self.name.rsplit('-').nth(1) == Some("ask")
     }
 
-    /// Its state, with how far it says it is.
+    /// Its state in a few words, with how far it says it is, or else what was decided about its work.
     pub fn status(&self) -> String {
-        let progress = self.progress.as_ref().filter(|_| self.is_active()).map(|progress| {
-            let left = progress.due_ms.map(|due| {
-                format!(", about {} min left", (due - crate::model::now_ms()).max(0).saturating_add(59_999) / 60_000)
-            });
-            let note = progress.note.as_ref().map(|note| format!(": {note}"));
-            format!(", {:.0}%{}{}", progress.percent, left.unwrap_or_default(), note.unwrap_or_default())
-        });
-        let outcome = self.outcome.as_ref().map(|outcome| format!(", {}", outcome.state));
-        format!("{}{}", self.state, progress.or(outcome).unwrap_or_default())
+        let mut text = self.state.to_string();
+        if self.is_active()
+            && let Some(progress) = &self.progress
+        {
+            text += &format!(", {:.0}%", progress.percent);
+            if let Some(due_ms) = progress.due_ms {
+                let minutes = (due_ms - crate::model::now_ms()).max(0).saturating_add(59_999) / 60_000;
+                text += &format!(", about {minutes} min left");
+            }
+            if let Some(note) = &progress.note {
+                text += &format!(": {note}");
+            }
+        } else if let Some(disposition) = &self.outcome {
+            text += &format!(", {}", disposition.state);
+        }
+        text
     }
 
-    /// One under another job stays under that one.
+    /// Moves it under another session. If its supervisor is a subagent, that stays its supervisor.
     pub fn hand_to(&mut self, session: &str) {
         let was = std::mem::replace(&mut self.root, session.to_owned());
         self.former.retain(|name| *name != was && name != session);
@@ -120,11 +130,4 @@ impl Subagent {
     pub fn access(&self) -> String {
         format!("{}{}", self.tier, if self.spec.options.asks { ", asking for anything more" } else { "" })
     }
-}
-
-/// Whether a name has the form of a subagent's, which no session may take.
-pub fn is_job_name(name: &str) -> bool {
-    let mut parts = name.rsplitn(3, '-');
-    parts.next().is_some_and(|hex| hex.len() == 8 && hex.chars().all(|c| c.is_ascii_hexdigit()))
-        && parts.next().is_some_and(|word| ["job", "ask"].contains(&word))
 }

@@ -1,19 +1,17 @@
-//! How a subagent's end reaches its supervisor: as mail, which a blocking call also waits for.
+//! Tells a subagent's supervisor how it ended. The report is mail, which an `ask_*` call also waits for.
 
 use super::model::{State, Subagent};
 use crate::{
     bridge::{Bridge, Member, Reply, envelope, inbox, portions::Channel},
     jobs::model::Job,
-    model::{
-        Env, Error, ErrorKind, Result,
-        mail::{BODY_LIMIT, Filter, Kind, Letter, Mail},
-        text,
-    },
+    mail::model::{BODY_LIMIT, Filter, Kind, Letter, Mail},
+    model::{Env, Error, ErrorKind, Result, text},
     store::{Db, Tx},
 };
 
 impl Bridge {
-    /// Says whether it goes on, which it does if it `may`, has finished, and has mail from above that it never saw.
+    /// Mails the report of a job that has ended. Returns whether the subagent goes on with another job, which it does
+    /// if `may_go_on`, it has succeeded, and it has mail from above that it never saw.
     pub(super) async fn report(
         &self,
         name: &str,
@@ -24,34 +22,42 @@ impl Bridge {
     ) -> Result<bool> {
         let key = name.to_owned();
         let subagent = self.store.read(move |db| db.subagent(&key)).await?;
-        let (state, id) = (state_after(job.turn().failure()), job.id.clone());
-        let body = self.account(&subagent, state, job, env, note).await;
-        let (to, superiors) = (self.stand_in_for_supervisor(&subagent).await?, self.superiors(&subagent));
+        let state = state_after(job.turn().failure());
+        let id = job.id.clone();
+        let body = self.report_text(&subagent, state, job, env, note).await;
+        let to = self.stand_in_for_supervisor(&subagent).await?;
+        let superiors = self.superiors(&subagent);
         let store = move |tx: &Tx| {
             let name = &subagent.name;
             tx.end_leases(Some(name))?;
             let unheard = tx.unread(name, false, 1, |letter| superiors.contains(&letter.mail.from))?;
             let goes_on = may_go_on && state == State::Done && !unheard.is_empty();
-            tx.change_subagent(name, |it| (it.reported, it.prompt) = (Some(id), None))?;
-            close(tx, &subagent, if goes_on { State::Running } else { state }, Some((to, body))).map(|()| goes_on)
+            tx.change_subagent(name, |subagent| {
+                subagent.reported = Some(id);
+                subagent.prompt = None;
+            })?;
+            close(tx, &subagent, if goes_on { State::Running } else { state }, Some((to, body)))?;
+            Ok(goes_on)
         };
         self.store.write(store).await
     }
 
-    /// For one that was never launched. It needs no mail if its caller is told the error.
+    /// Ends a subagent whose job could not be launched. No mail is needed if its caller is told the error.
     pub(super) async fn report_refusal(&self, name: &str, error: &Error, by_mail: bool) -> Result<()> {
         let key = name.to_owned();
-        let (subagent, state) = (self.store.read(move |db| db.subagent(&key)).await?, state_after(Some(error)));
+        let subagent = self.store.read(move |db| db.subagent(&key)).await?;
+        let state = state_after(Some(error));
         let body = format!(
             "Subagent {name} ({}) {state} before it began. `message_subagent` starts it again.\nCause: {error}",
             subagent.agent
         );
-        let mail = Some((self.stand_in_for_supervisor(&subagent).await?, body)).filter(|_| by_mail);
+        let mail = if by_mail { Some((self.stand_in_for_supervisor(&subagent).await?, body)) } else { None };
         self.store.write(move |tx| close(tx, &subagent, state, mail)).await
     }
 
-    async fn account(&self, subagent: &Subagent, state: State, job: &Job, env: &Env, note: Option<&str>) -> String {
-        let (turn, id) = (job.turn(), &job.id);
+    async fn report_text(&self, subagent: &Subagent, state: State, job: &Job, env: &Env, note: Option<&str>) -> String {
+        let turn = job.turn();
+        let id = &job.id;
         let model = turn.progress.served_model.as_deref().or(turn.receipt.model.as_deref()).unwrap_or("default");
         let seconds = job.elapsed_ms().map(|ms| format!(" after {}s", ms / 1000)).unwrap_or_default();
         let mut lines =
@@ -89,19 +95,25 @@ impl Bridge {
         lines.join("\n")
     }
 
-    /// Returns early if the job needs something of its caller, who could not otherwise answer.
+    /// Waits for the report of the subagent that an `ask_*` call started. Returns early if that subagent needs
+    /// something of its caller, who could not otherwise answer.
     pub(in crate::bridge) async fn wait_for_answer(&self, member: Member, name: String) -> Result<Reply> {
-        let (name, reader) = (self.controlled(&member, name).await?.name, member.name.clone());
+        let name = self.controlled(&member, name).await?.name;
+        let reader = member.name.clone();
         let _blocked = self.block(&reader, Filter { from: Some(name.clone()), ..Filter::default() });
         let sender = name.clone();
         let needs_answer =
             move |it: &Letter| it.mail.from == sender && matches!(it.mail.kind, Kind::Approval | Kind::Question);
-        let (key, wanted) = (name.clone(), needs_answer.clone());
+        let key = name.clone();
+        let wanted = needs_answer.clone();
         let has_news = move |db: &Db| {
             let job = db.subagent(&key)?;
             let has_news =
                 !job.is_active() || job.supervisor != reader || !db.unread(&reader, false, 1, &wanted)?.is_empty();
-            has_news.then(|| Ok((db.mail(job.report.as_deref().unwrap_or_default())?, job))).transpose()
+            if !has_news {
+                return Ok(None);
+            }
+            Ok(Some((db.mail(job.report.as_deref().unwrap_or_default())?, job)))
         };
         match self.store.wait_for(has_news).await? {
             (_, job) if job.supervisor != member.name => {
@@ -154,15 +166,21 @@ fn state_after(failure: Option<&Error>) -> State {
     }
 }
 
+/// Stores a subagent's new state, and mails its `report`, which is a recipient and a body.
 fn close(tx: &Tx, subagent: &Subagent, state: State, report: Option<(String, String)>) -> Result<()> {
-    let mail = report
-        .map(|(to, body)| Mail::new(&subagent.project, (&subagent.name, subagent.agent), &to, Kind::Report, body));
-    let mail = mail.map(|mail| Mail { conversation_id: subagent.name.clone(), ..mail });
-    mail.iter().try_for_each(|mail| tx.add_mail(mail, std::slice::from_ref(&mail.to), &[]).map(drop))?;
+    let mut report_id = None;
+    if let Some((to, body)) = report {
+        let mut mail = Mail::new(&subagent.project, (&subagent.name, subagent.agent), &to, Kind::Report, body);
+        mail.conversation_id = subagent.name.clone();
+        tx.add_mail(&mail, &[to], &[])?;
+        report_id = Some(mail.id);
+    }
     tx.withdraw_requests_of(&subagent.name)?;
-    let close = |it: &mut Subagent| {
-        (it.state, it.progress, it.owes_answer) = (state, None, false);
-        it.report = mail.map(|mail| mail.id).or(it.report.take());
-    };
-    tx.change_subagent(&subagent.name, close).map(drop)
+    tx.change_subagent(&subagent.name, |subagent| {
+        subagent.state = state;
+        subagent.progress = None;
+        subagent.owes_answer = false;
+        subagent.report = report_id.or(subagent.report.take());
+    })?;
+    Ok(())
 }

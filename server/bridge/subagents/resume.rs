@@ -4,7 +4,8 @@ use super::model::{State, Subagent};
 use crate::{
     bridge::{Bridge, Member, Settings},
     jobs::{Resume, model::Job},
-    model::{Error, Result, mail::OWNER},
+    mail::model::OWNER,
+    model::{Error, Result},
     store::{Db, Tx},
 };
 use std::sync::Arc;

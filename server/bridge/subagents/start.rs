@@ -1,15 +1,16 @@
-//! Starts a subagent: `ask_*`, `spawn_*` and `dispatch`.
+//! The tools that start a subagent: `ask_*`, `spawn_*` and `dispatch`.
 
 use super::{
-    access::{Access, Manner, OWN_PARAMETERS},
+    access::{Access, LaunchArgs, VENDOR_PARAMETERS},
     has_room,
-    model::{Notes, State, Subagent, is_job_name},
+    model::{Notes, State, Subagent},
 };
 use crate::{
     bridge::{Bridge, Member, Pending, Reply, forbidden, sessions::is_session_name},
     host::{files, git},
     jobs::model::{Checkout, Spec},
-    model::{Effort, Error, ErrorKind, Result, Tier, id, mail::Host, remote::Remote, text},
+    mail::model::is_job_name,
+    model::{Effort, Error, ErrorKind, Result, Tier, id, mcp_host::Host, remote::Remote, text},
     runtime::{self, Agent},
     store::Tx,
 };
@@ -21,7 +22,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 const DAY_SEC: u64 = 86_400;
 
 #[derive(Default, Deserialize, JsonSchema)]
-pub struct Task {
+pub struct SpawnArgs {
     /// Complete in itself
     #[schemars(length(min = 1))]
     prompt: String,
@@ -50,11 +51,11 @@ pub struct Task {
     #[serde(default)]
     notes: Notes,
     #[serde(flatten)]
-    manner: Manner,
+    launch: LaunchArgs,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Assignment {
+pub struct DispatchArgs {
     agent: String,
     #[schemars(length(min = 1))]
     prompt: String,
@@ -70,61 +71,78 @@ pub struct Assignment {
     timeout_sec: Option<u64>,
 }
 
-/// Makes the schema of a [`Task`] that of one tool.
+/// Cuts the schema of [`SpawnArgs`] down to that of one tool. Other vendors' parameters go, and an `ask_*` tool also
+/// loses the descriptions.
 pub fn narrow(schema: &mut Value, target: Host, waits: bool) {
     let Some(parameters) = schema["properties"].as_object_mut() else { return };
-    parameters.retain(|name, _| !OWN_PARAMETERS.iter().any(|(vendor, own)| own == name && *vendor != target));
+    parameters.retain(|name, _| !VENDOR_PARAMETERS.iter().any(|(vendor, own)| own == name && *vendor != target));
     if waits {
-        parameters.values_mut().filter_map(Value::as_object_mut).for_each(|it| drop(it.shift_remove("description")));
+        for parameter in parameters.values_mut().filter_map(Value::as_object_mut) {
+            parameter.shift_remove("description");
+        }
     }
 }
 
 impl Bridge {
+    /// Starts a subagent on `target`'s CLI. With `waits` this is `ask_*`, and without it `spawn_*`.
     pub(in crate::bridge) async fn delegate(
         self: Arc<Self>,
         member: Member,
         target: Host,
         waits: bool,
-        mut task: Task,
+        mut task: SpawnArgs,
     ) -> Result<Reply> {
         let is_session = member.job.is_none();
-        let mut manner =
-            std::mem::take(&mut task.manner).or_defaults(target, &member.settings, is_session && !task.worktree);
+        let mut launch =
+            std::mem::take(&mut task.launch).or_defaults(target, &member.settings, is_session && !task.worktree);
         if is_session && target != Host::Antigravity && task.host.is_none() {
             task.allow_tools.extend(member.settings.auto_approve_tools.iter().cloned());
         }
         let mut job = self.draft(&member, target, waits, task).await?;
         if job.spec.worktree.is_some() || job.spec.options.remote.iter().any(|remote| remote.worktree.is_some()) {
-            manner.access.get_or_insert(Access::Edit);
+            launch.access.get_or_insert(Access::Edit);
         }
-        (job.spec.agent, job.spec.cli) = (target.to_string(), Some(target.backend()));
+        job.spec.agent = target.to_string();
+        job.spec.cli = Some(target.backend());
         job.spec.options.effort.get_or_insert(Effort::None);
-        manner.apply(&mut job)?;
+        launch.apply(&mut job)?;
         if target == Host::Antigravity && job.tier != Tier::Yolo {
             let error = Error::new(ErrorKind::PermissionUnsupported, "Nothing can hold agy to read, ask or edit.");
             return Err(error.hint("If the user accepts that, pass `bypass_permissions: true`."));
         }
-        self.admit(member, job, waits).await
+        self.start_or_queue(member, job, waits).await
     }
 
-    pub(in crate::bridge) async fn dispatch(self: Arc<Self>, member: Member, it: Assignment) -> Result<Reply> {
-        let Assignment { agent, prompt, title, access, worktree, model, cwd, timeout_sec } = it;
+    pub(in crate::bridge) async fn dispatch(self: Arc<Self>, member: Member, it: DispatchArgs) -> Result<Reply> {
+        let DispatchArgs { agent, prompt, title, access, worktree, model, cwd, timeout_sec } = it;
         let folder = folder(&member, cwd)?;
         let found =
             Agent::find(&runtime::roster(&Default::default(), &folder, &member.env, &self.home)?, &agent, &member.env)?;
-        let task = Task { prompt, title, worktree, cwd: Some(folder), timeout_sec, ..Task::default() };
+        let task = SpawnArgs { prompt, title, worktree, cwd: Some(folder), timeout_sec, ..SpawnArgs::default() };
         let mut job = self.draft(&member, Host::of_backend(found.backend.name()), false, task).await?;
         job.spec.agent = agent;
         job.tier = found.definition.tier();
-        let mut manner = Manner::default();
-        (manner.model, manner.access) = (model, access);
-        manner.apply(&mut job)?;
-        self.admit(member, job, false).await
+        let mut launch = LaunchArgs::default();
+        launch.model = model;
+        launch.access = access;
+        launch.apply(&mut job)?;
+        self.start_or_queue(member, job, false).await
     }
 
-    async fn draft(&self, member: &Member, agent: Host, waits: bool, task: Task) -> Result<Subagent> {
-        let Task {
-            prompt, title, session_id, host, mut cwd, timeout_sec, worktree, allow_tools, send_to, notes, ..
+    /// Checks a task, and makes the record of a read-only subagent for it. Nothing is stored yet.
+    async fn draft(&self, member: &Member, agent: Host, waits: bool, task: SpawnArgs) -> Result<Subagent> {
+        let SpawnArgs {
+            prompt,
+            title,
+            session_id,
+            host,
+            mut cwd,
+            timeout_sec,
+            worktree,
+            allow_tools,
+            send_to,
+            notes,
+            ..
         } = task;
         let remote = host.map(|host| host.parse::<Remote>()?.at(cwd.take())).transpose()?;
         if remote.is_some() && (!send_to.is_empty() || !matches!(notes, Notes::None)) {
@@ -132,20 +150,7 @@ impl Bridge {
                 "A job on another machine has no `send`, so `send_to` and `notes` cannot apply.",
             ));
         }
-        if let Some(name) = send_to.iter().find(|name| !is_session_name(name) && !is_job_name(name)) {
-            return Err(Error::invalid(format!(
-                "`send_to` takes exact names of sessions and jobs, and `{}` is none.",
-                text::head(name, 80)
-            )));
-        }
-        if let Some(own) = member.subagent() {
-            if session_id.is_some() {
-                return Err(forbidden("A job continues its own jobs with `message_subagent`, and no other session."));
-            }
-            if let Some(name) = send_to.iter().find(|name| !own.send_to.contains(name)) {
-                return Err(forbidden(format!("You have no grant for {name}, so you cannot give one.")));
-            }
-        }
+        check_grants(member, &send_to, session_id.is_some())?;
         let mut spec = Spec { worktree: worktree.then_some(Checkout::New(None)), ..Spec::default() };
         let session = session_id.clone().unwrap_or_default();
         let earlier = self.store.read(move |db| db.latest_job_in_session(&session)).await?;
@@ -155,7 +160,8 @@ impl Bridge {
         match earlier.filter(|_| cwd.is_none()) {
             Some(earlier) => {
                 spec.worktree = earlier.worktree.map(|it| Checkout::Existing(it.id)).or(spec.worktree);
-                (spec.cwd, spec.options.model) = (earlier.spec.cwd, earlier.spec.options.model);
+                spec.cwd = earlier.spec.cwd;
+                spec.options.model = earlier.spec.options.model;
                 spec.options.remote = earlier.spec.options.remote;
             }
             None => spec.cwd = folder(member, cwd)?,
@@ -170,7 +176,9 @@ impl Bridge {
             _ => {}
         }
         spec.options.timeout = Duration::from_secs(timeout_sec.unwrap_or(if waits { 3600 } else { DAY_SEC }));
-        (spec.resume, spec.options.allow_tools, spec.second_turns.no_repair) = (session_id, allow_tools, true);
+        spec.resume = session_id;
+        spec.options.allow_tools = allow_tools;
+        spec.second_turns.no_repair = true;
         Ok(Subagent {
             name: format!("{agent}-{}-{}", if waits { "ask" } else { "job" }, id::random_hex::<4>()),
             agent,
@@ -194,24 +202,24 @@ impl Bridge {
         })
     }
 
-    async fn admit(self: Arc<Self>, member: Member, mut job: Subagent, waits: bool) -> Result<Reply> {
+    async fn start_or_queue(self: Arc<Self>, member: Member, mut job: Subagent, waits: bool) -> Result<Reply> {
         self.validate(&member, &job, job.prompt.clone().unwrap_or_default())?;
         // A job that waited for a place which its own supervisor holds would wait for ever.
-        let (may_queue, limit) = (!waits && member.job.is_none(), member.settings.max_jobs);
+        let may_queue = !waits && member.job.is_none();
+        let limit = member.settings.max_jobs;
         let project = git::project(&job.spec.cwd);
         let store = move |tx: &Tx| {
-            match has_room(tx, &job.root, limit)? {
-                true => job.state = State::Running,
-                false if may_queue => {}
-                false => {
-                    return Err(Error::conflict("As many jobs are running as may.").hint("Wait for one to end."));
-                }
+            if has_room(tx, &job.root, limit)? {
+                job.state = State::Running;
+            } else if !may_queue {
+                return Err(Error::conflict("As many jobs are running as may.").hint("Wait for one to end."));
             }
             tx.note_project(&project)?;
-            tx.save_subagent(&job).map(|()| job)
+            tx.save_subagent(&job)?;
+            Ok(job)
         };
         let job = self.store.write(store).await?;
-        let text = match self.set_going(&job, member).await? {
+        let text = match self.start_driver(&job, member).await? {
             _ if waits => return Ok(Reply::later(Pending::Answer { job: job.name })),
             Some(id) => format!("Started {} (“{}”): {}/jobs/{id}", job.name, job.title, self.origin),
             None => format!("Queued {} (“{}”). It starts when another job ends.", job.name, job.title),
@@ -222,4 +230,20 @@ impl Bridge {
 
 fn folder(member: &Member, cwd: Option<PathBuf>) -> Result<PathBuf> {
     files::existing_folder(&member.cwd.join(cwd.unwrap_or_default()), "working folder")
+}
+
+/// A subagent can pass on only the grants that it has, and cannot continue a vendor session by its id.
+fn check_grants(member: &Member, send_to: &[String], names_session: bool) -> Result<()> {
+    if let Some(name) = send_to.iter().find(|name| !is_session_name(name) && !is_job_name(name)) {
+        let name = text::head(name, 80);
+        return Err(Error::invalid(format!("`send_to` takes exact names of sessions and jobs, and `{name}` is none.")));
+    }
+    let Some(own) = member.subagent() else { return Ok(()) };
+    if names_session {
+        return Err(forbidden("A job continues its own jobs with `message_subagent`, and no other session."));
+    }
+    if let Some(name) = send_to.iter().find(|name| !own.send_to.contains(name)) {
+        return Err(forbidden(format!("You have no grant for {name}, so you cannot give one.")));
+    }
+    Ok(())
 }

@@ -5,9 +5,10 @@ use crate::{
     cli::client,
     host::platform::StopSignals,
     http::api::rooms::{CancelTurns, RoomRequest, SendResponse, WaitForAnswers},
-    model::{Env, Error, Result, duration, room::Body},
+    model::{Env, Error, Result, duration},
     rooms::{
         Format, Question,
+        model::Body,
         record::{self, MessageRecord},
     },
     store::Store,

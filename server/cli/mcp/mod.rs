@@ -8,7 +8,7 @@ use crate::{
     bridge::{Hello, Reply, tools},
     host::{self, Home, lock},
     http::api::bridge::CallTool,
-    model::{Error, Result, VERSION, id, mail::Host},
+    model::{Error, Result, VERSION, id, mcp_host::Host},
 };
 use link::Link;
 use rmcp::{

@@ -5,6 +5,7 @@ use crate::{
     host::{self, Home},
     model::{Error, ErrorKind, Result},
     operator::roles::Registry,
+    roster::Roles,
     runtime,
 };
 use clap::{Args, Subcommand};

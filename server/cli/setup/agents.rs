@@ -5,9 +5,9 @@ use crate::{
     cli::{Folder, Output},
     host::{self, Home, config::Config},
     model::{Result, text},
+    operator::validate,
     roster::Search,
     runtime::{self, Agent},
-    setup::validate,
 };
 use std::process::ExitCode;
 

@@ -5,6 +5,7 @@ use crate::{
     cli::{Output, output},
     host::Home,
     model::{Result, text},
+    operator::onboard,
     setup::{
         doctor::{self, Checkup},
         health::{Health, Healths, UNTESTED},
@@ -30,7 +31,7 @@ pub struct Doctor {
 impl Doctor {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let site = self.project.site(home)?;
-        let mut checkup = doctor::examine(&site, self.cli.as_deref()).await?;
+        let mut checkup = doctor::examine(&site, self.cli.as_deref(), onboard::saved(&site.env)).await?;
         if self.probe {
             let tried = trial::run(&mut checkup.backends, &site, None, trial::PATIENCE).await;
             checkup.problems.extend(tried.err().filter(|error| !checkup.problems.contains(error)));

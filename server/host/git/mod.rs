@@ -27,7 +27,7 @@ pub use command::Git;
 pub use status::Snapshot;
 pub use variables::remove_repository_variables;
 
-use crate::model::{Env, room::Project};
+use crate::model::{Env, project::Project};
 use std::{
     fs,
     path::{Path, PathBuf},

@@ -12,11 +12,10 @@ use super::{
 };
 use crate::{
     host::{files, off_thread, platform},
-    jobs::observations::WorktreeCleanup,
     model::{
         Env, Error, Result,
         path::normalize,
-        worktree::{Worktree, list},
+        worktree::{Worktree, WorktreeCleanup, list},
     },
 };
 use std::{

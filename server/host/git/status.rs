@@ -3,8 +3,7 @@
 use super::Git;
 use crate::{
     host::{off_thread, outputs, platform},
-    jobs::observations::TreeStatus,
-    model::{Env, Result, id},
+    model::{Env, Result, id, worktree::TreeStatus},
 };
 use sha2::{Digest, Sha256};
 use std::{

@@ -8,7 +8,7 @@ use crate::{
     model::Result,
     operator::{
         fleet::{self, Approving, Fleet, Launch},
-        import::{Import, Imported},
+        import::{self, Import, Imported},
         swarms::{self, SwarmConfig, order::Order},
     },
     store::Tx,
@@ -172,10 +172,10 @@ impl Call for Import {
 
     async fn handle(self, app: App, sender: Sender) -> Result<Vec<Imported>> {
         sender.must_be_owner("import rooms")?;
-        app.rooms.import(self).await
+        import::import(&app.store, self).await
     }
 }
 
-fn fleet(app: &App) -> Fleet {
+pub(super) fn fleet(app: &App) -> Fleet {
     Fleet { home: app.home.clone(), store: app.store.clone(), jobs: app.jobs.clone() }
 }

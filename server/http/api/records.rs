@@ -3,9 +3,10 @@
 use super::{Call, CallRouter, Route, Sender};
 use crate::{
     http::App,
-    model::{Result, budget::Budget, search::Hit, spend::Spend},
+    model::{Result, budget::Budget, spend::Spend},
+    prune::{self, Stale},
     runtime::Account,
-    store::{Stale, Tx},
+    store::{Tx, search_query::Hit},
 };
 use axum::Router;
 use serde::{Deserialize, Serialize};
@@ -106,6 +107,7 @@ impl Call for Prune {
 
     async fn handle(self, app: App, sender: Sender) -> Result<Stale> {
         sender.must_be_owner("prune")?;
-        app.jobs.prune(self.age_ms, self.dry_run).await
+        let lane_approvals = super::operator::fleet(&app).unexpired_approvals().await?;
+        prune::prune(&app.home, &app.store, self.age_ms, self.dry_run, lane_approvals).await
     }
 }

@@ -9,8 +9,8 @@ use crate::{
         form::{self, Form},
         status_of,
     },
-    model::{Env, Error, Result, denied::Access, id, room::Room},
-    rooms::{Asked, Note, Question},
+    model::{Env, Error, Result, denied::Access, id},
+    rooms::{Asked, Note, Question, model::Room},
     runtime::project,
 };
 use axum::{

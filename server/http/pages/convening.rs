@@ -18,7 +18,8 @@ use crate::{
         form::{self, KeyedForm},
         view,
     },
-    model::{Error, Result, duration, room::Room, turn_options::TextSeat},
+    model::{Error, Result, duration, turn_options::TextSeat},
+    rooms::model::Room,
     store::{Db, Kind, Listed},
 };
 use askama::Template;

@@ -14,7 +14,8 @@ use crate::{
         form::{self, Form},
         view::{self, CouncilScene, LiveScene},
     },
-    model::{Error, ErrorKind, Result, room::Room, text},
+    model::{Error, ErrorKind, Result, text},
+    rooms::model::Room,
     store::Db,
 };
 use askama::Template;

@@ -14,12 +14,8 @@ use crate::{
             Roll, RoomTitle, Scene, SettingsFields, SwarmBoard, Waiting, render,
         },
     },
-    model::{
-        Result,
-        id::TurnId,
-        room::{Body, EventKind, Message},
-        turn::Turn,
-    },
+    model::{Result, event::EventKind, id::TurnId, turn::Turn},
+    rooms::model::{Body, Message},
     runtime::Runtime,
     store::Db,
 };

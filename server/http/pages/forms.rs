@@ -7,8 +7,8 @@ use crate::{
         extract::InRoom,
         form::{self, Form},
     },
-    model::{Result, room::Room},
-    rooms::{Asked, Forking},
+    model::Result,
+    rooms::{Asked, Forking, model::Room},
 };
 use axum::{extract::State, response::Redirect};
 use serde::Deserialize;

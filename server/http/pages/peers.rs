@@ -9,7 +9,8 @@ use crate::{
         form::{self, Form},
         view::{self, Peers},
     },
-    model::{Result, mail::OWNER},
+    mail::model::OWNER,
+    model::Result,
     store::Db,
 };
 use askama::Template;

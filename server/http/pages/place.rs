@@ -3,7 +3,7 @@
 use crate::{
     host::{files, git},
     http::{App, extract::Query},
-    model::{Error, Result, room::Project},
+    model::{Error, Result, project::Project},
 };
 use axum::{
     extract::{FromRequestParts, Path},

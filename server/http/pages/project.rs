@@ -13,7 +13,7 @@ use crate::{
         form::{self, Form},
         view,
     },
-    model::{Error, ErrorKind, Result, room::Project},
+    model::{Error, ErrorKind, Result, project::Project},
     rooms::{Opening, store::rooms::RoomSummary},
     setup::survey::Survey,
     store::Db,

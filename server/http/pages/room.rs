@@ -13,8 +13,8 @@ use crate::{
         extract::{InRoom, Query},
         view::{self, Chips, Exchange, RelayBar, Roll, Scene, SettingsFields},
     },
-    model::{Error, Result, id, room::Room, text},
-    rooms::{keep, record::History},
+    model::{Error, Result, id, text},
+    rooms::{keep, model::Room, record::History},
     store::Db,
 };
 use askama::Template;

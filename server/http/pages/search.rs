@@ -3,7 +3,8 @@
 use super::{Frame, PageQuery, Place, Subject};
 use crate::{
     http::{App, extract::Query, view},
-    model::{Result, search::Hit},
+    model::Result,
+    store::search_query::Hit,
 };
 use askama::Template;
 use axum::{extract::State, response::Html};

@@ -4,7 +4,7 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
-    bridge::question_model::Source,
+    bridge::questions::model::Source,
     deliberations::OwnerDecision,
     http::{
         App,

@@ -3,7 +3,7 @@
 use super::markdown;
 use crate::{
     deliberations::model::Decision,
-    model::{Result, room::HUMAN},
+    model::{Result, author::HUMAN},
     store::Db,
 };
 use askama::Template;

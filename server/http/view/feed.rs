@@ -5,13 +5,11 @@ use crate::{
     flows::store::Build,
     host::attachments,
     http::{App, access::Reader},
-    model::{
-        Result,
-        budget::Budget,
-        room::{Author, Body, Message, Participant, Room, Tally},
-        text,
+    model::{Result, author::Author, budget::Budget, text},
+    rooms::{
+        model::{Body, Message, Participant, Room, Tally},
+        reply_queue::Relay,
     },
-    rooms::relay_state::Relay,
     setup::survey::Survey,
     store::Db,
 };

@@ -1,12 +1,11 @@
 //! The hand-overs that a room's cards offer.
 
 use crate::{
-    model::{
-        ErrorKind, Result,
-        room::{Message, Participant},
-        turn::Turn,
+    model::{ErrorKind, Result, turn::Turn},
+    rooms::{
+        Handover,
+        model::{Message, Participant},
     },
-    rooms::Handover,
     store::Db,
 };
 

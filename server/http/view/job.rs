@@ -7,7 +7,7 @@ use crate::{
         envelope::Status,
         model::{Job, Role, Steering},
     },
-    model::{Result, Tier, charge, duration, room::Project, text, turn::TurnState},
+    model::{Result, Tier, charge, duration, project::Project, text, turn::TurnState},
     store::Db,
 };
 use askama::Template;

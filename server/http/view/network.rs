@@ -3,11 +3,11 @@
 use super::clock_time;
 use crate::{
     http::App,
-    model::{
-        Error, Result, network,
+    model::{Error, Result, network},
+    network::{
+        Invitation, Status,
         transfer::{Direction, State, Transfer},
     },
-    network::{Invitation, Status},
     store::Db,
 };
 use askama::Template;

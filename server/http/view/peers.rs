@@ -7,11 +7,8 @@ use crate::{
         subagents::model::{State, Subagent},
     },
     http::App,
-    model::{
-        Result,
-        mail::{Kind, Mail, OWNER, thread_of},
-        text,
-    },
+    mail::model::{Kind, Mail, OWNER, thread_of},
+    model::{Result, text},
     store::Db,
 };
 use askama::Template;

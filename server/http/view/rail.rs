@@ -2,8 +2,9 @@
 
 use crate::{
     http::Subject,
-    model::{Result, mail::thread_of},
-    store::{Db, Listed},
+    mail::model::thread_of,
+    model::Result,
+    store::{Db, Listed, WaitingCount},
 };
 use askama::Template;
 
@@ -18,7 +19,7 @@ pub struct Rail {
     subject: Subject,
     unfinished_jobs: u32,
     /// How much waits for the owner, and when an agent last asked something of them.
-    waiting: (u32, i64),
+    waiting: WaitingCount,
     /// When the owner was last written to, and whether this page shows that mail.
     mail_ms: i64,
     shows_mail: bool,

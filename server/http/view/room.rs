@@ -2,8 +2,8 @@
 
 use super::{Avatar, Scene};
 use crate::{
-    model::{room::Participant, text::count},
-    rooms::relay_state::Cause,
+    model::text::count,
+    rooms::{model::Participant, reply_queue::Cause},
 };
 use askama::Template;
 

@@ -2,7 +2,7 @@
 
 use super::{markdown, time_of_day};
 use crate::{
-    bridge::question_model::{Question, Source, Urgency},
+    bridge::questions::model::{Question, Source, Urgency},
     model::{Result, approval::Approval},
     store::{Db, Interrupted, Kind, Listed},
 };

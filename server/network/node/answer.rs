@@ -6,14 +6,13 @@ use super::{
     wire::{self, Hello, Request},
 };
 use crate::{
-    model::{
-        ErrorKind, Result,
-        mail::is_name,
-        network::{Machine, Note, Visitor},
-        remote::Control,
-        text,
+    mail::model::MailNote,
+    model::{ErrorKind, Result, checked::is_name, network::Machine, remote_turn::Control, text},
+    network::{
+        mail,
+        model::{Note, Visitor},
+        transfers,
     },
-    network::{post, transfers},
     store::Tx,
 };
 use iroh::endpoint::{RecvStream, SendStream};
@@ -33,13 +32,13 @@ impl Node {
             Err(error) => return wire::write(&mut send, &Err::<(), _>(error)).await,
         };
         match request {
-            Request::Hello(hello) => wire::write(&mut send, &self.hear(&link, hello).await).await,
-            Request::Deliver(notes) => wire::write(&mut send, &self.take_all(&link, notes).await).await,
-            Request::Rehearse(turn_request) => {
-                wire::write(&mut send, &self.rehearse_guest(&link, &turn_request).await).await
+            Request::Hello(hello) => wire::write(&mut send, &self.receive_hello(&link, hello).await).await,
+            Request::Deliver(notes) => wire::write(&mut send, &self.receive_notes(&link, notes).await).await,
+            Request::Validate(turn_request) => {
+                wire::write(&mut send, &self.validate_guest(&link, &turn_request).await).await
             }
             Request::Run { turn_request, has_begun } => {
-                self.host_guest(&link, &turn_request, has_begun, &mut send).await
+                self.run_guest(&link, &turn_request, has_begun, &mut send).await
             }
             Request::Control(turn, control) => {
                 wire::write(&mut send, &self.control_guest(&link, turn, control).await).await
@@ -48,8 +47,9 @@ impl Node {
         }
     }
 
-    /// A machine keeps the name that it was paired under, but may move.
-    async fn hear(&self, link: &Link, Hello { machine, peers, received }: Hello) -> Result<()> {
+    /// Records the other machine's sessions, addresses and progress on transfers. It keeps the name that it was paired
+    /// under, but may move.
+    async fn receive_hello(&self, link: &Link, Hello { machine, peers, received }: Hello) -> Result<()> {
         let sound = peers.into_iter().filter(|peer| is_name(&peer.name)).take(VISITOR_LIMIT);
         let peers: Vec<_> =
             sound.map(|it| Visitor { project: text::label(Some(&it.project), 80).unwrap_or_default(), ..it }).collect();
@@ -65,7 +65,9 @@ impl Node {
                 addresses.truncate(ADDRESS_LIMIT);
                 tx.save_pair(&Machine { addresses, relay: machine.relay, ..known })?;
             }
-            received.iter().try_for_each(|(transfer, bytes)| transfers::advance(tx, &id, transfer, *bytes))?;
+            for (transfer, bytes) in &received {
+                transfers::advance(tx, &id, transfer, *bytes)?;
+            }
             if has_changed { tx.note_network_change() } else { Ok(()) }
         };
         // A full disk is no reason to drop the link.
@@ -74,31 +76,35 @@ impl Node {
         Ok(())
     }
 
-    /// A fault of this machine's own refuses nothing, so that the notes come again.
-    async fn take_all(&self, link: &Link, notes: Vec<Note>) -> Result<Vec<Result<()>>> {
-        let mut outcomes = Vec::new();
+    /// Stores each note, and returns a result for each. A fault of this machine's own fails the whole request instead,
+    /// so that the notes come again.
+    async fn receive_notes(&self, link: &Link, notes: Vec<Note>) -> Result<Vec<Result<()>>> {
+        let mut results = Vec::new();
         for note in notes {
-            match self.take(link, note).await {
+            match self.receive_note(link, note).await {
                 Err(error) if matches!(error.kind, ErrorKind::JournalFailure | ErrorKind::Internal) => {
                     return Err(error);
                 }
-                outcome => outcomes.push(outcome),
+                result => results.push(result),
             }
         }
-        Ok(outcomes)
+        Ok(results)
     }
 
-    async fn take(&self, link: &Link, note: Note) -> Result<()> {
-        let (pair, store) = (link.pair.clone(), &self.parts.store);
+    async fn receive_note(&self, link: &Link, note: Note) -> Result<()> {
+        let pair = link.pair.clone();
+        let store = &self.parts.store;
         match note {
-            Note::Mail { recipient, mail } => store.write(move |tx| post::receive(tx, &pair, &recipient, mail)).await,
-            Note::Read { id, reader, address } => {
-                store.write(move |tx| post::note_read(tx, &pair, id, [reader, address])).await
+            Note::AboutMail(MailNote::Mail { recipient, mail }) => {
+                store.write(move |tx| mail::receive(tx, &pair, &recipient, mail)).await
             }
-            Note::Offer { id, from, to, entries } => self.parts.take_offer(pair, id, (from, to), entries).await,
-            Note::Fetch { id, from, to, paths } => self.parts.take_fetch(pair, id, (from, to), paths).await,
+            Note::AboutMail(MailNote::Read { id, reader, address }) => {
+                store.write(move |tx| mail::note_read(tx, &pair, id, [reader, address])).await
+            }
+            Note::Offer { id, from, to, entries } => self.parts.receive_offer(pair, id, (from, to), entries).await,
+            Note::Fetch { id, from, to, paths } => self.parts.receive_fetch(pair, id, (from, to), paths).await,
             Note::TransferEnded { id, state, error } => {
-                store.write(move |tx| transfers::take_end(tx, &pair, &id, state, error)).await
+                store.write(move |tx| transfers::receive_end(tx, &pair, &id, state, error)).await
             }
             Note::Stop { turn } => self.control_guest(link, turn, Control::Stop).await.map(drop),
         }

@@ -3,16 +3,18 @@
 use super::{Node, link::Link, wire};
 use crate::{
     host::{files, off_thread, parcel},
+    mail::model::{Kind, Mail},
     model::{
         Error, ErrorKind, Result,
         checked::{Digest, first_fault},
-        mail::{Kind, Mail},
-        network::{self, Note},
-        transfer::{Blob, Contents, Direction, Entry, Source, State, Transfer},
+        network,
+        transfer::Source,
     },
     network::{
-        post,
-        transfers::{self},
+        mail,
+        model::Note,
+        transfer::{Blob, Contents, Direction, Entry, State, Transfer},
+        transfers,
     },
     store::{Db, Tx},
 };
@@ -37,38 +39,38 @@ use std::{
 use tokio::sync::watch;
 use tokio_stream::StreamExt;
 
-/// With each machine, in each direction.
+/// How many transfers move at once with each machine, in each direction.
 const AT_ONCE: usize = 4;
 /// How often a file may fail to move while its link is up.
 const TRIES: u32 = 5;
 const FILES_ANNOUNCED: usize = 20;
 
-/// By id, the stores of the transfers that are being sent.
-pub type TransferPaths = watch::Sender<HashMap<String, Store>>;
+/// The blob stores of the transfers that are being sent, by the transfer's id.
+pub type OpenStores = watch::Sender<HashMap<String, Store>>;
 
 impl Node {
-    pub(super) async fn keep_transfers(self: Arc<Self>) {
-        let (mut changes, mut workers) =
-            (self.parts.store.changes(), HashMap::<String, tokio::task::JoinHandle<()>>::new());
+    /// For as long as the node runs, starts a task for each transfer whose turn it is.
+    pub(super) async fn drive_transfers(self: Arc<Self>) {
+        let mut changes = self.parts.store.changes();
+        let mut workers = HashMap::<String, tokio::task::JoinHandle<()>>::new();
         let mut is_tidy = false;
         loop {
             changes.mark_unchanged();
             if let Ok(active) = self.parts.store.read(|db| db.active_transfers()).await {
-                if !std::mem::replace(&mut is_tidy, true) {
-                    self.clear_all_but(&active).await;
+                if !is_tidy {
+                    is_tidy = true;
+                    self.remove_leftover_stores(&active).await;
                 }
                 workers.retain(|_, worker| !worker.is_finished());
                 for transfer in due(&active) {
                     workers
                         .entry(transfer.id.clone())
-                        .or_insert_with(|| self.tasks.spawn(self.clone().work(transfer.clone())));
+                        .or_insert_with(|| self.tasks.spawn(self.clone().run_transfer(transfer.clone())));
                 }
             }
-            let _ = tokio::time::timeout(
-                if workers.is_empty() { Duration::MAX } else { wire::PATIENCE },
-                changes.changed(),
-            )
-            .await;
+            let _ =
+                tokio::time::timeout(if workers.is_empty() { Duration::MAX } else { wire::TIMEOUT }, changes.changed())
+                    .await;
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
@@ -81,8 +83,9 @@ impl Node {
             transfer.is_some_and(|it| it.pair == link.pair.id && it.is_active()),
             "It is no transfer of that machine's.",
         )])?;
-        let mut shelves = self.shelves.subscribe();
-        let opened = tokio::time::timeout(wire::PATIENCE * 3, shelves.wait_for(|open| open.contains_key(&id))).await;
+        let mut sending_stores = self.sending_stores.subscribe();
+        let opened =
+            tokio::time::timeout(wire::TIMEOUT * 3, sending_stores.wait_for(|open| open.contains_key(&id))).await;
         let store = opened.map_err(wire::broken)?.map_err(Error::internal)?[&id].clone();
         let mut streams = provider::StreamPair::new(0, receive, send, provider::events::EventSender::DEFAULT);
         let iroh_blobs::protocol::Request::Get(request) = streams.read_request().await.map_err(wire::broken)? else {
@@ -98,12 +101,15 @@ impl Node {
         Ok(())
     }
 
-    /// Until the transfer ends, or the node does. Then its store is closed, so that it can be taken up again.
-    async fn work(self: Arc<Self>, transfer: Transfer) {
-        let (folder, id) = (self.workshop().join(&transfer.id), transfer.id.clone());
+    /// Moves one transfer until it ends or the node stops. Its blob store is then closed, so that the next node can
+    /// take it up again.
+    async fn run_transfer(self: Arc<Self>, transfer: Transfer) {
+        let folder = self.transfers_folder().join(&transfer.id);
+        let id = transfer.id.clone();
         let store = FsStore::load(&folder).await.map_err(|cause| failed("open its store", &cause));
         let moving = async {
-            let (store, key) = (store.as_ref().map_err(Error::clone)?, id.clone());
+            let store = store.as_ref().map_err(Error::clone)?;
+            let key = id.clone();
             let contents = self.parts.store.read(move |db| db.transfer_contents(&key)).await?;
             match transfer.direction {
                 Direction::Send => self.offer(&transfer, contents, store).await,
@@ -122,7 +128,7 @@ impl Node {
                 self.parts.store.write(move |tx| transfers::fail(tx, &key, &error)).await.is_ok()
             }
         };
-        self.shelves.send_modify(|open| drop(open.remove(&id)));
+        self.sending_stores.send_modify(|open| drop(open.remove(&id)));
         if let Ok(store) = store {
             let _ = store.shutdown().await;
         }
@@ -131,7 +137,8 @@ impl Node {
         }
     }
 
-    /// The store refers to the files where they are, and checks each piece as it is sent.
+    /// Adds the files to the blob store, and offers them to the receiver. The store refers to the files where they are,
+    /// and checks each piece as it is sent.
     async fn offer(
         &self,
         transfer: &Transfer,
@@ -159,37 +166,37 @@ impl Node {
             };
             self.parts.store.write(offer).await?;
         }
-        self.shelves.send_modify(|open| drop(open.insert(transfer.id.clone(), store.clone())));
+        self.sending_stores.send_modify(|open| drop(open.insert(transfer.id.clone(), store.clone())));
         Ok(())
     }
 
     async fn receive(&self, transfer: &Transfer, entries: Vec<Entry>, store: &Store, staging: PathBuf) -> Result<()> {
         let folder = self.parts.home.inbox().join(&transfer.id);
-        // A crash may have come between its publishing and the record of that.
+        // The folder exists already if a crash came between publishing the files and recording that.
         if !folder.exists() {
             let link = self.link(&transfer.pair).ok_or_else(network::is_off)?;
-            let mut meter = Meter { node: self, transfer, before: 0, told: Instant::now() };
+            let mut meter = ProgressMeter { node: self, transfer, before: 0, last_report: Instant::now() };
             for Entry { name, blob } in &entries {
                 let Some(blob) = blob.as_ref().filter(|blob| blob.size > 0) else { continue };
                 pull(&link, store, blob, &mut meter).await.map_err(|error| error.about(name))?;
                 meter.before += blob.size;
             }
-            meter.tell(0).await;
+            meter.report(0).await;
             let _ = tokio::fs::remove_dir_all(&staging).await;
             for entry in &entries {
-                lay_out(store, entry, staging.join(&entry.name)).await.map_err(|error| error.about(&entry.name))?;
+                write_entry(store, entry, staging.join(&entry.name)).await.map_err(|error| error.about(&entry.name))?;
             }
         }
         let id = transfer.id.clone();
         self.parts.store.write(move |tx| publish(tx, &id, &entries, (&staging, &folder))).await
     }
 
-    fn workshop(&self) -> PathBuf {
+    fn transfers_folder(&self) -> PathBuf {
         self.parts.home.path().join("transfers")
     }
 
-    async fn clear_all_but(&self, active: &[Transfer]) {
-        for entry in fs::read_dir(self.workshop()).into_iter().flatten().flatten() {
+    async fn remove_leftover_stores(&self, active: &[Transfer]) {
+        for entry in fs::read_dir(self.transfers_folder()).into_iter().flatten().flatten() {
             if active.iter().all(|transfer| entry.file_name() != *transfer.id) {
                 let _ = tokio::fs::remove_dir_all(entry.path()).await;
             }
@@ -197,23 +204,25 @@ impl Node {
     }
 }
 
-/// Tells the store how far a transfer is, a few times a second.
-struct Meter<'a> {
+/// Stores how far a transfer is, a few times a second.
+struct ProgressMeter<'a> {
     node: &'a Node,
     transfer: &'a Transfer,
     /// The bytes of the files before this one.
     before: u64,
-    told: Instant,
+    last_report: Instant,
 }
 
-impl Meter<'_> {
-    async fn tell(&mut self, bytes: u64) {
-        let (Transfer { pair, id, .. }, done) = (self.transfer.clone(), self.before + bytes);
+impl ProgressMeter<'_> {
+    async fn report(&mut self, bytes: u64) {
+        let Transfer { pair, id, .. } = self.transfer.clone();
+        let done = self.before + bytes;
         let _ = self.node.parts.store.write_unsynced(move |tx| transfers::advance(tx, &pair, &id, done)).await;
-        self.told = Instant::now();
+        self.last_report = Instant::now();
     }
 }
 
+/// The active transfers that may move now.
 fn due(active: &[Transfer]) -> impl Iterator<Item = &Transfer> {
     let mut counts = HashMap::new();
     let ready = active.iter().filter(|it| it.direction == Direction::Send || it.status == State::Running);
@@ -228,32 +237,34 @@ async fn import(store: &Store, source: &Source, size: u64) -> Result<Blob> {
     let path = source.path.clone();
     let (added, sha256) =
         tokio::join!(store.add_path_with_opts(options).temp_tag(), off_thread(move || sha256_of(&path)));
-    let (sha256, hash) = (sha256?, added.map_err(|cause| failed("read it", &cause).in_file(&source.path))?.hash());
+    let sha256 = sha256?;
+    let hash = added.map_err(|cause| failed("read it", &cause).in_file(&source.path))?.hash();
     must_be_unchanged(source)?;
     Ok(Blob { size, sha256, blake3: hash.to_hex().parse().map_err(Error::internal)? })
 }
 
-/// Asks only for the pieces that the store lacks, for as long as that takes.
-async fn pull(link: &Link, store: &Store, blob: &Blob, meter: &mut Meter<'_>) -> Result<()> {
-    let (hash, mut failures) = (hash_of(&blob.blake3)?, 0);
+/// Fetches the pieces of a blob that the store lacks, and waits out any break in the link.
+async fn pull(link: &Link, store: &Store, blob: &Blob, meter: &mut ProgressMeter<'_>) -> Result<()> {
+    let hash = hash_of(&blob.blake3)?;
+    let mut failures = 0;
     loop {
         let local = store.remote().local(hash).await.map_err(|cause| failed("read its store", &cause))?;
         if local.is_complete() {
             return Ok(());
         }
-        let (connection, request) =
-            (link.connected().await?, wire::Request::Blob { transfer: meter.transfer.id.clone() });
+        let connection = link.connected().await?;
+        let request = wire::Request::Blob { transfer: meter.transfer.id.clone() };
         let attempt = async {
             let (send, receive) = wire::open(&connection, &request).await?;
             let streams = get::StreamPair::new(0, receive, send);
-            let mut news = std::pin::pin!(store.remote().execute_get(streams, local.missing()).stream());
-            while let Some(item) = news.next().await {
+            let mut events = std::pin::pin!(store.remote().execute_get(streams, local.missing()).stream());
+            while let Some(item) = events.next().await {
                 match item {
                     GetProgressItem::Progress(bytes) if bytes > blob.size => {
                         return Err(Error::invalid("It is larger than was offered."));
                     }
-                    GetProgressItem::Progress(bytes) if meter.told.elapsed() > Duration::from_millis(300) => {
-                        meter.tell((local.local_bytes() + bytes).min(blob.size)).await;
+                    GetProgressItem::Progress(bytes) if meter.last_report.elapsed() > Duration::from_millis(300) => {
+                        meter.report((local.local_bytes() + bytes).min(blob.size)).await;
                     }
                     GetProgressItem::Progress(_) => {}
                     GetProgressItem::Done(_) => return Ok(()),
@@ -271,7 +282,8 @@ async fn pull(link: &Link, store: &Store, blob: &Blob, meter: &mut Meter<'_>) ->
     }
 }
 
-async fn lay_out(store: &Store, entry: &Entry, path: PathBuf) -> Result<()> {
+/// Writes one file or folder at `path`, and checks a file against the size and digest that were offered.
+async fn write_entry(store: &Store, entry: &Entry, path: PathBuf) -> Result<()> {
     let folder = if entry.blob.is_some() { path.parent().unwrap_or(&path) } else { &path };
     fs::create_dir_all(folder).map_err(|cause| Error::io("make", folder, &cause))?;
     let Some(blob) = entry.blob.clone() else { return Ok(()) };
@@ -290,7 +302,8 @@ async fn lay_out(store: &Store, entry: &Entry, path: PathBuf) -> Result<()> {
     .await
 }
 
-/// One rename shows all of it at once. It is in the transaction so that no cancel can come in between.
+/// Moves the staged files into the inbox with one rename, and mails their recipient. It runs in the transaction so that
+/// no cancel can come in between.
 fn publish(tx: &Tx, id: &str, entries: &[Entry], (staging, folder): (&Path, &Path)) -> Result<()> {
     let Some(transfer) = tx.transfer(id)?.filter(Transfer::is_active) else { return Ok(()) };
     let sums: Vec<String> =
@@ -309,16 +322,17 @@ fn publish(tx: &Tx, id: &str, entries: &[Entry], (staging, folder): (&Path, &Pat
         list.display(),
         sums[..sums.len().min(FILES_ANNOUNCED)].concat(),
     );
-    let mail = post::notice(tx, (&format!("{}/{}", transfer.host, transfer.remote), &transfer.local), body)?;
+    let mail = mail::notice(tx, (&format!("{}/{}", transfer.host, transfer.remote), &transfer.local), body)?;
     let kind = if transfer.is_ours { Kind::Report } else { Kind::Message };
     tx.add_mail(&Mail { kind, ..mail }, &[transfer.local], &[])?;
     transfers::finish(tx, id, State::Completed, None)
 }
 
 fn must_be_unchanged(source: &Source) -> Result<()> {
-    let is_same = parcel::look(&source.path, &source.name).is_ok_and(|now| now == *source);
-    let changed = || Error::conflict(format!("{} changed while it was being sent.", source.name.display()));
-    is_same.then_some(()).ok_or_else(changed)
+    if parcel::look(&source.path, &source.name).is_ok_and(|now| now == *source) {
+        return Ok(());
+    }
+    Err(Error::conflict(format!("{} changed while it was being sent.", source.name.display())))
 }
 
 fn sha256_of(path: &Path) -> Result<Digest> {

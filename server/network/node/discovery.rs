@@ -1,11 +1,9 @@
 //! Announces this machine on the local network by mDNS, and lists the others that do. It connects to none of them.
 
 use super::{Node, lock};
-use crate::model::{
-    Error, ErrorKind, Result,
-    mail::is_name,
-    network::{Sighting, fingerprint},
-    now_ms,
+use crate::{
+    model::{Error, ErrorKind, Result, checked::is_name, network::fingerprint, now_ms},
+    network::model::Sighting,
 };
 use iroh_mdns_address_lookup::{DiscoveryEvent, MdnsAddressLookup};
 use std::sync::Arc;
@@ -14,8 +12,8 @@ use tokio_stream::StreamExt;
 const SIGHTING_LIMIT: usize = 64;
 
 impl Node {
-    /// It also finds a pair again whose address has changed.
-    pub(super) fn look_around(self: &Arc<Self>) -> Result<()> {
+    /// Starts mDNS if the settings ask for it. It also finds a paired machine again whose address has changed.
+    pub(super) fn start_discovery(self: &Arc<Self>) -> Result<()> {
         if !self.settings.discovery {
             return Ok(());
         }
@@ -38,16 +36,18 @@ impl Node {
         Ok(())
     }
 
-    /// Says whether a machine has come or gone.
+    /// Updates the list of machines nearby, and returns whether one has come or gone.
     fn note_sighting(&self, event: DiscoveryEvent) -> bool {
         let mut sightings = lock(&self.sightings);
         let before = sightings.len();
         match event {
             DiscoveryEvent::Discovered { endpoint_info: info, .. } => {
-                let (id, name) = (info.endpoint_id.to_string(), info.user_data().map(ToString::to_string));
+                let id = info.endpoint_id.to_string();
+                let name = info.user_data().map(ToString::to_string);
                 sightings.retain(|seen| seen.id != id);
                 if let (Some(name), Some(address)) = (name.filter(|name| is_name(name)), info.ip_addrs().next()) {
-                    let (host, port) = (address.ip().to_string(), address.port());
+                    let host = address.ip().to_string();
+                    let port = address.port();
                     sightings.push(Sighting { fingerprint: fingerprint(&id), id, name, host, port, seen_at: now_ms() });
                     sightings.truncate(SIGHTING_LIMIT);
                 }

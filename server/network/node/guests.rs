@@ -1,4 +1,4 @@
-//! Runs another machine's turns as jobs here, if this machine's allowlists let it.
+//! Runs another machine's turns as jobs here, if this machine's allowlists let it. Such a job is called a guest.
 
 use super::{Node, link::Link, lock, wire};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result, Tier, duration,
         id::TurnId,
-        remote::{Control, Guest, RemoteTurnOptions, RemoteTurnRequest, Update},
+        remote_turn::{Control, Guest, RemoteTurnOptions, RemoteTurnRequest, Update},
         text,
         turn::{Progress, Receipt},
         turn_options::TurnOptions,
@@ -31,34 +31,42 @@ const SLACK: Duration = Duration::from_secs(30);
 const MINUTE: Duration = Duration::from_secs(60);
 const STOPS_KEPT: usize = 1024;
 
-/// One pair's way in.
+/// What the node remembers about one paired machine's guests.
 #[derive(Default)]
-pub struct Door {
+pub struct GuestState {
     /// When its latest jobs started. Held from looking for a turn's job until there is one.
     starts: tokio::sync::Mutex<VecDeque<Instant>>,
-    /// A stop can overtake the request that it is for.
+    /// The turns that were stopped lately, since a stop can overtake the request that it is for.
     stopped: Mutex<VecDeque<TurnId>>,
     pub reports: tokio_util::task::TaskTracker,
 }
 
+enum Admission {
+    Job(TurnId),
+    /// The other machine has started as many jobs this minute as it may.
+    RetryAfter(Duration),
+}
+
 impl Node {
-    pub(super) async fn rehearse_guest(&self, link: &Link, turn_request: &RemoteTurnRequest) -> Result<Receipt> {
+    pub(super) async fn validate_guest(&self, link: &Link, turn_request: &RemoteTurnRequest) -> Result<Receipt> {
         let (dispatch, origin) = self.admit(link, turn_request).await?;
         Ok(dispatch.resolve(origin, &self.parts.home)?.receipt().clone())
     }
 
-    /// The job goes on if the stream breaks.
-    pub(super) async fn host_guest(
+    /// Launches or joins the job of a turn, and streams its progress. The job goes on if the stream breaks.
+    pub(super) async fn run_guest(
         &self,
         link: &Link,
-        it: &RemoteTurnRequest,
+        request: &RemoteTurnRequest,
         has_begun: bool,
         send: &mut SendStream,
     ) -> Result<()> {
         loop {
-            match self.find_or_launch(link, it, has_begun).await {
-                Ok(Ok(job)) => return link.door.reports.track_future(self.report(job, send)).await,
-                Ok(Err(wait)) => {
+            match self.find_or_launch(link, request, has_begun).await {
+                Ok(Admission::Job(job)) => {
+                    return link.guests.reports.track_future(self.stream_progress(job, send)).await;
+                }
+                Ok(Admission::RetryAfter(wait)) => {
                     let delay = Some(format!("{} has started as many jobs this minute as it may", self.name));
                     let update = Update {
                         kept: 0,
@@ -77,7 +85,8 @@ impl Node {
     }
 
     pub(super) async fn control_guest(&self, link: &Link, turn: TurnId, control: Control) -> Result<bool> {
-        let (Door { starts, stopped, .. }, jobs) = (&link.door, &self.parts.jobs);
+        let GuestState { starts, stopped, .. } = &link.guests;
+        let jobs = &self.parts.jobs;
         let found = {
             let _alone = starts.lock().await;
             if matches!(control, Control::Stop) {
@@ -115,36 +124,29 @@ impl Node {
         }
     }
 
-    /// Gives the turn's one job, or how long to wait before asking again.
-    async fn find_or_launch(
-        &self,
-        link: &Link,
-        it: &RemoteTurnRequest,
-        has_begun: bool,
-    ) -> Result<Result<TurnId, Duration>> {
-        let mut starts = link.door.starts.lock().await;
-        match self.job_of(link, it.turn.clone()).await? {
-            Some(job) => return Ok(Ok(job)),
+    /// Finds the one job of a turn, or launches it.
+    async fn find_or_launch(&self, link: &Link, request: &RemoteTurnRequest, has_begun: bool) -> Result<Admission> {
+        let mut starts = link.guests.starts.lock().await;
+        match self.job_of(link, request.turn.clone()).await? {
+            Some(job) => return Ok(Admission::Job(job)),
             None if has_begun => {
                 return Err(Error::new(ErrorKind::Interrupted, "It has lost the job, and did not run it again."));
             }
-            None if lock(&link.door.stopped).contains(&it.turn) => return Err(runtime::cancelled()),
+            None if lock(&link.guests.stopped).contains(&request.turn) => return Err(runtime::cancelled()),
             None => {}
         }
-        let (dispatch, mut origin) = self.admit(link, it).await?;
+        let (dispatch, mut origin) = self.admit(link, request).await?;
         starts.retain(|at| at.elapsed() < MINUTE);
         if starts.len() >= self.parts.settings()?.remote_jobs.starts_per_minute.get().into() {
-            return Ok(Err(starts
-                .front()
-                .map_or(MINUTE, |first| MINUTE.saturating_sub(first.elapsed()))
-                .min(SLACK / 10)));
+            let until_free = starts.front().map_or(MINUTE, |first| MINUTE.saturating_sub(first.elapsed()));
+            return Ok(Admission::RetryAfter(until_free.min(SLACK / 10)));
         }
         starts.push_back(Instant::now());
-        origin.title = Some(format!("For {}: {}", link.pair.name, text::title(&it.prompt)));
+        origin.title = Some(format!("For {}: {}", link.pair.name, text::title(&request.prompt)));
         // Once begun, a launch must not be dropped halfway.
         let jobs = self.parts.jobs.clone();
         let launch = tokio::spawn(async move { jobs.launch(dispatch, origin).await });
-        Ok(Ok(launch.await.map_err(Error::internal)??.id))
+        Ok(Admission::Job(launch.await.map_err(Error::internal)??.id))
     }
 
     async fn job_of(&self, link: &Link, turn: TurnId) -> Result<Option<TurnId>> {
@@ -153,17 +155,24 @@ impl Node {
     }
 
     /// Sends the job's progress whenever it changes, until it has ended.
-    async fn report(&self, id: TurnId, send: &mut SendStream) -> Result<()> {
-        let (mut journal, mut pulse) = (self.parts.store.changes(), self.parts.runtime.pulse());
-        let (mut text, mut last) = (String::new(), None);
+    async fn stream_progress(&self, id: TurnId, send: &mut SendStream) -> Result<()> {
+        let mut journal = self.parts.store.changes();
+        let mut pulse = self.parts.runtime.pulse();
+        let mut text = String::new();
+        let mut last = None;
         loop {
             journal.mark_unchanged();
             pulse.mark_unchanged();
             let job = self.parts.jobs.get(id.to_string()).await?;
-            let pending =
-                self.parts.store.read(|db| db.pending_approvals()).await?.into_iter().filter(|it| it.turn == id);
+            let pending = self
+                .parts
+                .store
+                .read(|db| db.pending_approvals())
+                .await?
+                .into_iter()
+                .filter(|request| request.turn == id);
             let requests = pending.map(|approval| (approval.id, approval.request)).collect();
-            let ending = job.first.ending.clone().filter(|_| job.has_ended);
+            let ending = if job.has_ended { job.first.ending.clone() } else { None };
             let update = Update { kept: 0, progress: progress_of(job), requests, ending }.after(&mut text);
             let now = Some((update.kept, update.progress.clone(), update.requests.clone()));
             if update.ending.is_some() || now != last {
@@ -183,25 +192,29 @@ impl Node {
         }
     }
 
-    /// Nothing of the commission reaches the job but what is copied here.
-    async fn admit(&self, link: &Link, it: &RemoteTurnRequest) -> Result<(Dispatch, Origin)> {
-        let (rules, refuse) = (self.rules_for(link)?, |why: String| refusal(Error::new(ErrorKind::Forbidden, why)));
-        let cwd = rules.allow_roots.admit(&it.cwd, "allow_roots").map_err(refusal)?;
-        if let Some(repository) = git::checkout(&cwd).filter(|_| it.worktree.is_some()) {
+    /// Checks a request against the allowlists, and makes a dispatch of it. Nothing of the request reaches the job but
+    /// what is copied here.
+    async fn admit(&self, link: &Link, request: &RemoteTurnRequest) -> Result<(Dispatch, Origin)> {
+        let rules = self.rules_for(link)?;
+        let refuse = |why: String| refusal(Error::new(ErrorKind::Forbidden, why));
+        let cwd = rules.allow_roots.admit(&request.cwd, "allow_roots").map_err(refusal)?;
+        if request.worktree.is_some()
+            && let Some(repository) = git::checkout(&cwd)
+        {
             let partly = |_| refuse("A worktree needs the whole repository to be under its `allow_roots`.".into());
             rules.allow_roots.admit(repository, "allow_roots").map_err(partly)?;
         }
-        let earlier = self.earlier_job(link, it.resume.clone()).await?;
+        let earlier = self.earlier_job(link, request.resume.clone()).await?;
         let env = self.parts.environments.of(&git::project(&cwd).id);
         let catalog = runtime::roster(&Default::default(), &cwd, &env, &self.parts.home)?;
-        let wanted = earlier.as_ref().map_or(it.agents.clone(), |job| vec![job.spec.agent.clone()]);
-        let (agent, tier) = choose(&rules, &wanted, it.manner.tier, &catalog, &env)?;
-        let needed = if it.worktree.is_some() { tier.max(Tier::SafeEdit) } else { tier };
+        let wanted = earlier.as_ref().map_or(request.agents.clone(), |job| vec![job.spec.agent.clone()]);
+        let (agent, tier) = choose(&rules, &wanted, request.launch.tier, &catalog, &env)?;
+        let needed = if request.worktree.is_some() { tier.max(Tier::SafeEdit) } else { tier };
         if needed > rules.max_permission {
             let error = refuse(format!("Its `max_permission` is {}, and this needs {needed}.", rules.max_permission));
             return Err(error.hint("Ask for less, with --max-permission or `access`."));
         }
-        if it.options.asks && !rules.lets_approve() {
+        if request.options.asks && !rules.lets_approve() {
             return Err(refuse("It lets no other machine approve what a tier forbids: see `allow_approvals`.".into()));
         }
         let TurnOptions {
@@ -214,7 +227,7 @@ impl Node {
             require_exact_model,
             text_seat,
             ..
-        } = it.options.clone();
+        } = request.options.clone();
         let options = TurnOptions {
             model,
             effort,
@@ -224,7 +237,7 @@ impl Node {
             native_subagents,
             require_exact_model,
             text_seat,
-            timeout: with_slack(it.options.timeout),
+            timeout: with_slack(request.options.timeout),
             max_permission: (tier < agent.definition.tier()).then_some(tier),
             ..TurnOptions::default()
         };
@@ -234,18 +247,18 @@ impl Node {
             cli: Some(agent.backend.name().to_owned()),
             cwd,
             options,
-            resume: it.resume.clone(),
-            worktree: its_worktree.or(it.worktree.clone().filter(|wanted| matches!(wanted, Checkout::New(_)))),
+            resume: request.resume.clone(),
+            worktree: its_worktree.or(request.worktree.clone().filter(|wanted| matches!(wanted, Checkout::New(_)))),
             ..Spec::default()
         };
         spec.second_turns.no_repair = true;
         let guest = Guest {
             pair: link.pair.id.clone(),
-            turn: it.turn.clone(),
-            manner: RemoteTurnOptions { tier, ..it.manner.clone() },
+            turn: request.turn.clone(),
+            launch: RemoteTurnOptions { tier, ..request.launch.clone() },
             needs_trust: rules.max_permission > Tier::ReadOnly || rules.allow_approvals,
         };
-        Ok((Dispatch { spec, prompt: it.prompt.clone(), env }, Origin::unattended(JobSource::Guest(guest), None)))
+        Ok((Dispatch { spec, prompt: request.prompt.clone(), env }, Origin::unattended(JobSource::Guest(guest), None)))
     }
 
     fn rules_for(&self, link: &Link) -> Result<RemoteJobs> {
@@ -257,7 +270,8 @@ impl Node {
         rules.ok_or(refusal(Error::new(ErrorKind::Forbidden, message)))
     }
 
-    /// A machine may resume only the sessions that it began here.
+    /// The latest job of the vendor session that a request resumes. A machine may resume only the sessions that it
+    /// began here.
     async fn earlier_job(&self, link: &Link, session: Option<String>) -> Result<Option<Job>> {
         let Some(session) = session else { return Ok(None) };
         let job = self.parts.store.read(move |db| db.latest_job_in_session(&session)).await?;
@@ -266,7 +280,8 @@ impl Node {
     }
 }
 
-/// The first that is allowed and can run, with its tier: no more than its own file gives it.
+/// The first of the `wanted` agents that is allowed and can run, with its tier, which is no more than its own file
+/// gives it.
 fn choose(
     rules: &RemoteJobs,
     wanted: &[String],
@@ -288,9 +303,10 @@ fn choose(
         agent.program(env).map(|_| (agent, tier))
     };
     let tried: Vec<_> = wanted.iter().filter(|name| rules.agents.contains(name)).map(ready).collect();
-    let chosen = tried.iter().find(|it| it.is_ok()).or(tried.first()).cloned();
+    let chosen = tried.iter().find(|request| request.is_ok()).or(tried.first()).cloned();
     chosen.unwrap_or_else(|| {
-        let (wanted, allowed) = (text::head(&wanted.join(" or "), 200), rules.agents.join(", "));
+        let wanted = text::head(&wanted.join(" or "), 200);
+        let allowed = rules.agents.join(", ");
         Err(refusal(Error::new(ErrorKind::Forbidden, format!("Its `agents` are [{allowed}], and not {wanted}."))))
     })
 }

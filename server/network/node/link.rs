@@ -7,11 +7,14 @@ use super::{
 use crate::{
     model::{
         Error, Result,
-        network::{self, Health, Machine, Visitor},
+        network::{self, Machine},
         now_ms,
+    },
+    network::{
+        mail,
+        model::{Health, Visitor},
         transfer::Direction,
     },
-    network::post,
     store::{Db, Tx},
 };
 use iroh::{
@@ -34,7 +37,7 @@ pub struct Link {
     pub pair: Machine,
     connection: watch::Sender<Option<Connection>>,
     pub health: watch::Sender<Health>,
-    pub door: guests::Door,
+    pub guests: guests::GuestState,
     /// Fires when the machine is unlinked, or the network is turned off.
     gone: CancellationToken,
 }
@@ -45,24 +48,31 @@ impl Link {
             pair,
             connection: watch::Sender::new(None),
             health: watch::Sender::default(),
-            door: guests::Door::default(),
+            guests: guests::GuestState::default(),
             gone: node.stopping.child_token(),
         });
-        let (own, its_node) = (link.clone(), node.clone());
+        let own = link.clone();
+        let its_node = node.clone();
         node.spawn(async move {
-            own.gone.run_until_cancelled(own.keep(&its_node)).await;
+            own.gone.run_until_cancelled(own.stay_connected(&its_node)).await;
             own.connection.send_replace(None);
         });
         link
     }
 
+    /// Makes a new connection the link's own.
     pub fn adopt(&self, connection: Connection) {
-        // The one before may be that of a server which has crashed since.
-        self.connection.send_replace(Some(connection)).inspect(|old| old.close(0u32.into(), b"replaced"));
+        // The earlier connection may be to a server that has crashed since.
+        if let Some(earlier) = self.connection.send_replace(Some(connection)) {
+            earlier.close(0u32.into(), b"replaced");
+        }
     }
 
+    /// Ends the link for good, and tells the other machine that it is no longer paired.
     pub fn cut(&self) {
-        self.connection.borrow().iter().for_each(|connection| connection.close(wire::STRANGER, b"unlinked"));
+        if let Some(connection) = &*self.connection.borrow() {
+            connection.close(wire::STRANGER, b"unlinked");
+        }
         self.gone.cancel();
     }
 
@@ -70,7 +80,7 @@ impl Link {
         self.health.borrow().connected_at.is_some()
     }
 
-    /// Waits for as long as the link is down.
+    /// Returns the connection, and waits for as long as the link is down.
     pub async fn connected(&self) -> Result<Connection> {
         let mut health = self.health.subscribe();
         loop {
@@ -88,13 +98,13 @@ impl Link {
         }
     }
 
-    async fn keep(self: &Arc<Self>, node: &Arc<Node>) -> Infallible {
+    async fn stay_connected(self: &Arc<Self>, node: &Arc<Node>) -> Infallible {
         let mut offered = self.connection.subscribe();
         loop {
             let current = offered.borrow_and_update().clone().filter(|it| it.close_reason().is_none());
             let attempt = async {
                 let why = match &current {
-                    Some(connection) => self.converse(node, connection).await,
+                    Some(connection) => self.use_connection(node, connection).await,
                     None => match self.dial(node).await {
                         Ok(connection) => return self.adopt(connection),
                         Err(error) => error.message,
@@ -125,8 +135,8 @@ impl Link {
             .ok_or_else(silent)
     }
 
-    /// Says why it ended.
-    async fn converse(self: &Arc<Self>, node: &Arc<Node>, connection: &Connection) -> String {
+    /// Answers requests, sends hellos and empties the outbox until the connection ends. Returns why it ended.
+    async fn use_connection(self: &Arc<Self>, node: &Arc<Node>, connection: &Connection) -> String {
         let listen = async {
             while let Ok((send, receive)) = connection.accept_bi().await {
                 let answer = node.clone().answer(self.clone(), send, receive);
@@ -137,14 +147,14 @@ impl Link {
         };
         let failure = tokio::select! {
             () = listen => None,
-            Err(error) = self.greet(node, connection) => Some(error.message),
-            Err(error) = self.carry(node, connection) => Some(error.message),
+            Err(error) = self.send_hellos(node, connection) => Some(error.message),
+            Err(error) = self.deliver_outbox(node, connection) => Some(error.message),
         };
         let reason = connection.close_reason();
         connection.close(0u32.into(), b"failed");
         match reason {
             Some(ConnectionError::ApplicationClosed(close)) if close.error_code == wire::STRANGER => {
-                let _ = node.parts.dismiss_guests(Some(&self.pair.id)).await;
+                let _ = node.parts.cancel_guest_jobs(Some(&self.pair.id)).await;
                 REFUSED.into()
             }
             Some(ConnectionError::ApplicationClosed(_)) => "It closed the link.".into(),
@@ -153,14 +163,17 @@ impl Link {
         }
     }
 
-    /// The link is up from the first answer, since a machine that refuses this one completes the handshake too.
-    async fn greet(&self, node: &Node, connection: &Connection) -> Result<Infallible> {
-        let (mut changes, mut last) = (node.parts.store.changes(), None::<(Hello, Instant)>);
+    /// Sends a hello whenever it changes, and as a heartbeat. The link counts as up from the first answer, since a
+    /// machine that refuses this one completes the handshake too.
+    async fn send_hellos(&self, node: &Node, connection: &Connection) -> Result<Infallible> {
+        let mut changes = node.parts.store.changes();
+        let mut last: Option<(Hello, Instant)> = None;
         loop {
             changes.mark_unchanged();
-            let (machine, pair) = (node.machine(), self.pair.id.clone());
+            let machine = node.machine();
+            let pair = self.pair.id.clone();
             let hello = node.parts.store.read(move |db| hello(db, machine, &pair)).await?;
-            if last.as_ref().is_none_or(|(said, at)| *said != hello || at.elapsed() >= HEARTBEAT) {
+            if last.as_ref().is_none_or(|(sent, at)| *sent != hello || at.elapsed() >= HEARTBEAT) {
                 wire::call::<()>(connection, &Request::Hello(hello.clone())).await??;
                 let paths = connection.paths();
                 let path = paths.iter().find(|path| path.is_selected());
@@ -172,7 +185,9 @@ impl Link {
                 self.health.send_modify(|health| {
                     health.is_refused = false;
                     health.connected_at.get_or_insert(now_ms());
-                    (health.round_trip_ms, health.address, health.error) = (round_trip_ms, address, None);
+                    health.round_trip_ms = round_trip_ms;
+                    health.address = address;
+                    health.error = None;
                 });
                 if last.replace((hello, Instant::now())).is_none() {
                     node.show_change().await;
@@ -183,29 +198,33 @@ impl Link {
         }
     }
 
-    async fn carry(&self, node: &Node, connection: &Connection) -> Result<Infallible> {
+    async fn deliver_outbox(&self, node: &Node, connection: &Connection) -> Result<Infallible> {
         loop {
-            let (id, pair) = (self.pair.id.clone(), self.pair.clone());
+            let id = self.pair.id.clone();
+            let pair = self.pair.clone();
             let due = move |db: &Db| Ok(Some(db.outbox(&id, NOTES_AT_ONCE)?).filter(|notes| !notes.is_empty()));
             let notes = node.parts.store.wait_for(due).await?;
             let request = Request::Deliver(notes.iter().map(|(_, note)| note.clone()).collect());
-            let outcomes = wire::call::<Vec<Result<()>>>(connection, &request).await?;
-            let outcomes = outcomes.map_err(|error: Error| error.about(&pair.name))?;
-            let settle = move |tx: &Tx| {
-                notes.iter().zip(outcomes).try_for_each(|((seq, note), outcome)| {
-                    outcome.or_else(|why| post::return_to_sender(tx, &pair, note, &why))?;
-                    tx.remove_note(*seq)
-                })
+            let results = wire::call::<Vec<Result<()>>>(connection, &request).await?;
+            let results = results.map_err(|error: Error| error.about(&pair.name))?;
+            let finish = move |tx: &Tx| {
+                for ((seq, note), result) in notes.iter().zip(results) {
+                    if let Err(why) = result {
+                        mail::return_to_sender(tx, &pair, note, &why)?;
+                    }
+                    tx.remove_note(*seq)?;
+                }
+                Ok(())
             };
-            // If this is lost, the notes go again, and change nothing.
-            node.parts.store.write_unsynced(settle).await?;
+            // If this write is lost, the notes are sent again, which changes nothing.
+            node.parts.store.write_unsynced(finish).await?;
         }
     }
 }
 
 fn hello(db: &Db, machine: Machine, pair: &str) -> Result<Hello> {
     let peers =
-        post::sessions(db)?.into_iter().map(|it| Visitor { name: it.name, agent: it.agent, project: it.project.name });
+        mail::sessions(db)?.into_iter().map(|it| Visitor { name: it.name, agent: it.agent, project: it.project.name });
     let incoming =
         db.active_transfers()?.into_iter().filter(|it| it.pair == pair && it.direction == Direction::Receive);
     Ok(Hello { machine, peers: peers.collect(), received: incoming.map(|it| (it.id, it.done_bytes)).collect() })

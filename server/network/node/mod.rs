@@ -1,4 +1,4 @@
-//! The running end of the network: one iroh endpoint, and a link for each pair.
+//! The node: this machine's end of the network, with one iroh endpoint and a link for each paired machine.
 
 mod answer;
 mod blobs;
@@ -9,13 +9,13 @@ mod pairing;
 mod uplink;
 mod wire;
 
-use super::Parts;
+use super::{
+    Parts,
+    model::{Health, Sighting},
+};
 use crate::{
     host::{Home, files, lock, network::Settings},
-    model::{
-        Error, ErrorKind, Result, id,
-        network::{Health, Machine, Sighting},
-    },
+    model::{Error, ErrorKind, Result, id, network::Machine},
 };
 use iroh::{
     Endpoint, EndpointAddr, RelayMode, SecretKey,
@@ -40,13 +40,13 @@ pub struct Node {
     name: String,
     endpoint: Endpoint,
     bound: SocketAddr,
-    /// By the pair's id.
+    /// The link to each paired machine, by that machine's id.
     links: Mutex<HashMap<String, Arc<Link>>>,
     /// Held from reading the pairs until `links` has them.
     refreshing: tokio::sync::Mutex<()>,
     invitations: Mutex<Vec<pairing::Secret>>,
     sightings: Mutex<Vec<Sighting>>,
-    shelves: blobs::TransferPaths,
+    sending_stores: blobs::OpenStores,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -64,16 +64,16 @@ impl Node {
             refreshing: Default::default(),
             invitations: Mutex::default(),
             sightings: Mutex::default(),
-            shelves: Default::default(),
+            sending_stores: Default::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
-        if let Err(error) = node.refresh_links().await.and_then(|()| node.look_around()) {
+        if let Err(error) = node.refresh_links().await.and_then(|()| node.start_discovery()) {
             node.stop().await;
             return Err(error);
         }
         node.spawn(node.clone().accept());
-        node.spawn(node.clone().keep_transfers());
+        node.spawn(node.clone().drive_transfers());
         node.parts.runtime.set_uplink(Some(node.clone()));
         Ok(node)
     }
@@ -89,18 +89,18 @@ impl Node {
         .await;
     }
 
-    /// Gives that machine, or every one, a moment to hear how its jobs here have ended.
+    /// Gives the machine `pair`, or every machine, a moment to hear how its jobs here have ended.
     pub async fn finish_reports(&self, pair: Option<&str>) {
         let links: Vec<_> =
             lock(&self.links).values().filter(|it| pair.is_none_or(|id| it.pair.id == id)).cloned().collect();
         let deadline = tokio::time::Instant::now() + Duration::from_secs(3);
         for link in links {
-            link.door.reports.close();
-            let _ = tokio::time::timeout_at(deadline, link.door.reports.wait()).await;
+            link.guests.reports.close();
+            let _ = tokio::time::timeout_at(deadline, link.guests.reports.wait()).await;
         }
     }
 
-    /// Whether these settings need no new start.
+    /// Whether the node runs with these settings already, so that they need no restart.
     pub fn runs_with(&self, wanted: &Settings) -> bool {
         wanted.name.as_ref().is_none_or(|name| *name == self.name)
             && wanted
@@ -115,7 +115,9 @@ impl Node {
 
     pub fn machine(&self) -> Machine {
         let mut addresses: Vec<SocketAddr> = self.endpoint.addr().ip_addrs().copied().take(ADDRESS_LIMIT).collect();
-        addresses.extend(Some(self.bound).filter(|bound| addresses.is_empty() && !bound.ip().is_unspecified()));
+        if addresses.is_empty() && !self.bound.ip().is_unspecified() {
+            addresses.push(self.bound);
+        }
         Machine {
             id: self.endpoint.id().to_string(),
             name: self.name.clone(),
@@ -138,7 +140,9 @@ impl Node {
         let pairs = self.parts.store.read(|db| db.pairs()).await?;
         let mut links = lock(&self.links);
         let is_paired = |link: &Link| pairs.iter().any(|pair| pair.id == link.pair.id && pair.name == link.pair.name);
-        links.extract_if(|_, link| !is_paired(link)).for_each(|(_, link)| link.cut());
+        for (_, link) in links.extract_if(|_, link| !is_paired(link)) {
+            link.cut();
+        }
         for pair in pairs {
             links.entry(pair.id.clone()).or_insert_with(|| Link::start(self, pair));
         }
@@ -151,16 +155,17 @@ impl Node {
 
     async fn accept(self: Arc<Self>) {
         while let Some(incoming) = self.endpoint.accept().await {
-            self.spawn(self.clone().greet(incoming));
+            self.spawn(self.clone().handle_incoming(incoming));
         }
     }
 
-    /// The handshake has proved the caller's key. A stranger can only try a code.
-    async fn greet(self: Arc<Self>, incoming: Incoming) {
+    /// Hands a connection to its machine's link. The handshake proves the caller's key, and a machine that is not
+    /// paired can only try a pairing code.
+    async fn handle_incoming(self: Arc<Self>, incoming: Incoming) {
         let seen_at = if let IncomingAddr::Ip(address) = incoming.remote_addr() { Some(address) } else { None };
         let Ok(connection) = incoming.await else { return };
         if connection.alpn() == wire::PAIRING {
-            let _ = tokio::time::timeout(wire::PATIENCE, self.hear_suitor(&connection, seen_at)).await;
+            let _ = tokio::time::timeout(wire::TIMEOUT, self.answer_pairing(&connection, seen_at)).await;
         } else if let Some(link) = self.link(&connection.remote_id().to_string()) {
             link.adopt(connection);
         } else {
@@ -168,7 +173,7 @@ impl Node {
         }
     }
 
-    /// It ends with the node.
+    /// Spawns a task that ends with the node.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
@@ -177,17 +182,24 @@ impl Node {
         let _ = self.parts.store.write_unsynced(|tx| tx.note_network_change()).await;
     }
 
-    /// A relay that the other machine names is used only if this one's owner has chosen to use a relay too.
+    /// Where to dial a machine. A relay that it names is used only if this machine's owner has chosen to use a relay
+    /// too.
     fn address_of(&self, machine: &Machine) -> Result<EndpointAddr> {
         let id = machine.id.parse().map_err(|_| Error::invalid("That is not a machine's id."))?;
-        let direct =
-            machine.addresses.iter().take(ADDRESS_LIMIT).fold(EndpointAddr::new(id), |all, it| all.with_ip_addr(*it));
-        let relay = self.settings.relay.as_ref().and(machine.relay.as_ref()).and_then(|url| url.parse().ok());
-        Ok(relay.into_iter().fold(direct, EndpointAddr::with_relay_url))
+        let mut address = EndpointAddr::new(id);
+        for ip in machine.addresses.iter().take(ADDRESS_LIMIT) {
+            address = address.with_ip_addr(*ip);
+        }
+        if self.settings.relay.is_some()
+            && let Some(Ok(url)) = machine.relay.as_deref().map(str::parse)
+        {
+            address = address.with_relay_url(url);
+        }
+        Ok(address)
     }
 }
 
-/// With no relay, address lookup or port mapping but what the settings name.
+/// Binds the endpoint. It uses no relay, address lookup or port mapping but what the settings name.
 async fn listen(home: &Home, settings: &Settings, bind: SocketAddr) -> Result<Endpoint> {
     let unsound = |cause| Error::new(ErrorKind::ConfigInvalid, format!("`relay` is not a URL: {cause}."));
     let relay = settings.relay.as_deref().map(str::parse).transpose().map_err(unsound)?;
@@ -222,7 +234,8 @@ async fn listen(home: &Home, settings: &Settings, bind: SocketAddr) -> Result<En
 }
 
 fn own_key(home: &Home) -> Result<SecretKey> {
-    let (file, mut key) = (home.path().join("network.key"), [0; 32]);
+    let file = home.path().join("network.key");
+    let mut key = [0; 32];
     if !file.exists() {
         files::write_private(&file, &id::random_hex::<32>())?;
     }

@@ -1,16 +1,18 @@
-//! Pairing. A code holds its maker's key and a secret: the key proves the maker, and the secret proves its reader.
+//! Pairs two machines by a code.
+//!
+//! The code holds its maker's key and a secret. The key proves to the reader who made the code, and the secret proves
+//! to the maker that the reader was given it.
 
 use super::{Node, lock, wire};
 use crate::{
     model::{
         Error, ErrorKind, Result,
-        checked::first_fault,
+        checked::{first_fault, is_name},
         id,
-        mail::is_name,
-        network::{self, Machine, PAIR_LIMIT},
+        network::{self, Machine},
         now_ms,
     },
-    network::Invitation,
+    network::{Invitation, model::PAIR_LIMIT},
     store::Db,
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -20,16 +22,16 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use subtle::ConstantTimeEq;
 use tokio::time::timeout;
 
-/// All that a stranger may send.
+/// How many bytes a machine that is not paired may send.
 const REQUEST_LIMIT: usize = 4 << 10;
 
-/// It is never stored, so a code ends with its server.
+/// The secret of a code that is still open. It is never stored, so a code ends with its server.
 pub struct Secret {
     text: String,
     invitation: Invitation,
 }
 
-/// A code, with its maker. Also the answer to one, with its reader.
+/// What a code holds, with the machine that made it. The reader sends the same back, with its own machine.
 #[derive(Serialize, Deserialize)]
 struct Proof {
     machine: Machine,
@@ -40,9 +42,9 @@ impl Node {
     pub fn invite(&self, lifetime: Duration) -> Invitation {
         let text = id::random_hex::<32>();
         let proof = serde_json::json!(Proof { machine: self.machine(), secret: text.clone() });
-        let (code, expires_at) =
-            (BASE64_URL_SAFE_NO_PAD.encode(proof.to_string()), now_ms() + lifetime.as_millis() as i64);
-        let (invitation, mut open) = (Invitation { code, expires_at }, lock(&self.invitations));
+        let code = BASE64_URL_SAFE_NO_PAD.encode(proof.to_string());
+        let invitation = Invitation { code, expires_at: now_ms() + lifetime.as_millis() as i64 };
+        let mut open = lock(&self.invitations);
         open.retain(Secret::is_current);
         open.push(Secret { text, invitation: invitation.clone() });
         invitation
@@ -52,15 +54,17 @@ impl Node {
         lock(&self.invitations).iter().rfind(|it| it.is_current()).map(|it| it.invitation.clone())
     }
 
+    /// Pairs with the machine that made `code`.
     pub async fn join(self: &Arc<Self>, code: &str) -> Result<Machine> {
-        // A terminal or a chat may have wrapped it.
+        // A terminal or a chat may have wrapped the code over several lines.
         let decoded = BASE64_URL_SAFE_NO_PAD.decode(code.split_whitespace().collect::<String>()).ok();
         let malformed =
             Error::invalid("That is not a pairing code.").hint("Copy all that `convene network pair` prints.");
         let Proof { machine, secret } = decoded.and_then(|json| serde_json::from_slice(&json).ok()).ok_or(malformed)?;
-        let (own, other) = (self.machine(), machine.clone());
+        let own = self.machine();
+        let other = machine.clone();
         first_fault([(machine.id != own.id, "That code is this machine's own. Use it on the other one.")])?;
-        self.parts.store.read(move |db| must_fit(db, &other)).await?;
+        self.parts.store.read(move |db| check_can_pair(db, &other)).await?;
         let ask = async {
             let connection =
                 self.endpoint.connect(self.address_of(&machine)?, wire::PAIRING).await.map_err(wire::broken)?;
@@ -68,20 +72,20 @@ impl Node {
             connection.close(0u32.into(), b"done");
             answer
         };
-        let Ok(Ok(answer)) = timeout(wire::PATIENCE, ask).await else {
+        let Ok(Ok(answer)) = timeout(wire::TIMEOUT, ask).await else {
             let tried: Vec<_> = machine.addresses.iter().map(SocketAddr::to_string).collect();
             let error = network::unreachable(format!("{} does not answer at {}.", machine.name, tried.join(" or ")));
             return Err(error.hint("Let UDP through to that port, or make the code here and use it there."));
         };
         answer.map_err(|error| error.about(&machine.name))?;
-        self.pin(machine.clone()).await?;
+        self.add_pair(machine.clone()).await?;
         if let Some(link) = self.link(&machine.id) {
-            let _ = timeout(wire::PATIENCE, link.health.subscribe().wait_for(|it| it.connected_at.is_some())).await;
+            let _ = timeout(wire::TIMEOUT, link.health.subscribe().wait_for(|it| it.connected_at.is_some())).await;
         }
         Ok(machine)
     }
 
-    pub(super) async fn hear_suitor(
+    pub(super) async fn answer_pairing(
         self: &Arc<Self>,
         connection: &Connection,
         seen_at: Option<SocketAddr>,
@@ -91,10 +95,16 @@ impl Node {
         machine.id = connection.remote_id().to_string();
         machine.addresses.retain(|address| Some(*address) != seen_at);
         machine.addresses.splice(..0, seen_at);
-        let is_it = |it: &mut Secret| it.is_current() && it.text.as_bytes().ct_eq(secret.as_bytes()).into();
-        let used = lock(&self.invitations).extract_if(.., is_it).next();
+        let is_match = |it: &mut Secret| it.is_current() && it.text.as_bytes().ct_eq(secret.as_bytes()).into();
+        let used = lock(&self.invitations).extract_if(.., is_match).next();
         let answer = match used {
-            Some(used) => self.pin(machine).await.inspect_err(|_| lock(&self.invitations).push(used)),
+            Some(used) => {
+                let added = self.add_pair(machine).await;
+                if added.is_err() {
+                    lock(&self.invitations).push(used);
+                }
+                added
+            }
             None => Err(Error::new(ErrorKind::Forbidden, "The code is wrong, has been used, or has expired.")
                 .hint("Make another with `convene network pair`.")),
         };
@@ -103,8 +113,8 @@ impl Node {
         Ok(())
     }
 
-    async fn pin(self: &Arc<Self>, machine: Machine) -> Result<()> {
-        self.parts.store.write(move |tx| must_fit(tx, &machine).and_then(|()| tx.save_pair(&machine))).await?;
+    async fn add_pair(self: &Arc<Self>, machine: Machine) -> Result<()> {
+        self.parts.store.write(move |tx| check_can_pair(tx, &machine).and_then(|()| tx.save_pair(&machine))).await?;
         self.refresh_links().await
     }
 }
@@ -115,7 +125,7 @@ impl Secret {
     }
 }
 
-fn must_fit(db: &Db, machine: &Machine) -> Result<()> {
+fn check_can_pair(db: &Db, machine: &Machine) -> Result<()> {
     let others: Vec<Machine> = db.pairs()?.into_iter().filter(|pair| pair.id != machine.id).collect();
     first_fault([
         // An allowlist takes either, so a name must not pass for another machine's id.

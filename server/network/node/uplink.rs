@@ -1,4 +1,4 @@
-//! Carries this machine's turns to the pair that runs them.
+//! Sends this machine's turns to the paired machine that is to run them, and follows their progress.
 
 use super::{
     Node,
@@ -9,10 +9,11 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         id::TurnId,
-        network::{self, Note},
-        remote::{Control, RemoteTurnRequest, Update},
+        network,
+        remote_turn::{Control, RemoteTurnRequest, Update},
         turn::{Ending, Receipt},
     },
+    network::model::Note,
     runtime::remote::{News, Reply, Uplink},
 };
 use serde::de::DeserializeOwned;
@@ -24,14 +25,15 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 impl Uplink for Node {
     fn validate<'a>(&'a self, host: &'a str, turn_request: &'a RemoteTurnRequest) -> Reply<'a, Receipt> {
         Box::pin(async move {
-            let (link, request) = (self.link_to(host).await?, Request::Rehearse(turn_request.clone().into()));
+            let link = self.link_to(host).await?;
+            let request = Request::Validate(turn_request.clone().into());
             let down = || {
                 let why = link.health.borrow().error.clone().unwrap_or_default();
                 network::unreachable(format!("The link to {host} is down, so nothing was started. {why}").trim_end())
             };
             // A server that has just started has yet to connect.
-            timeout(wire::PATIENCE, link.connected()).await.map_err(|_| down())??;
-            timeout(wire::PATIENCE * 3, retry(&link, &request)).await.map_err(|_| down())?
+            timeout(wire::TIMEOUT, link.connected()).await.map_err(|_| down())??;
+            timeout(wire::TIMEOUT * 3, retry(&link, &request)).await.map_err(|_| down())?
         })
     }
 
@@ -43,12 +45,13 @@ impl Uplink for Node {
     ) -> Reply<'a, Ending> {
         Box::pin(async move {
             let link = self.link_to(host).await?;
-            // It goes out if the turn ends here unheard, by a crash too.
-            let (pair, stop) = (link.pair.id.clone(), Note::Stop { turn: turn_request.turn.clone() });
+            // This stop is held back, and is sent if the turn ends here before it has ended there, even by a crash.
+            let pair = link.pair.id.clone();
+            let stop = Note::Stop { turn: turn_request.turn.clone() };
             let held = self.parts.store.write(move |tx| tx.tell(&pair, &stop)).await?;
             let mut has_begun = false;
             let ending = loop {
-                match attend(&link, turn_request, &mut has_begun, &news).await? {
+                match follow_once(&link, turn_request, &mut has_begun, &news).await? {
                     Some(ending) => break ending,
                     None => drop(
                         news.send(News::Delay(format!("the link to {host} is down; the turn goes on there"))).await,
@@ -56,19 +59,25 @@ impl Uplink for Node {
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;
             };
-            let _ = self.parts.store.write_unsynced(move |tx| held.map_or(Ok(()), |seq| tx.remove_note(seq))).await;
+            if let Some(seq) = held {
+                let _ = self.parts.store.write_unsynced(move |tx| tx.remove_note(seq)).await;
+            }
             Ok(Ending { failure: ending.failure.map(|error| error.about(host)), ..ending })
         })
     }
 
     fn control<'a>(&'a self, host: &'a str, turn: &'a TurnId, control: Control) -> Reply<'a, bool> {
         Box::pin(async move {
-            let (link, is_once) = (self.link_to(host).await?, matches!(control, Control::Steer(_)));
+            let link = self.link_to(host).await?;
+            // Steering that was sent twice would reach the agent twice.
+            let is_repeatable = !matches!(control, Control::Steer(_));
             let request = Request::Control(turn.clone(), control);
-            match is_once {
-                true if link.is_up() => wire::call(&link.connected().await?, &request).await?,
-                true => Ok(false),
-                false => retry(&link, &request).await,
+            if is_repeatable {
+                retry(&link, &request).await
+            } else if link.is_up() {
+                wire::call(&link.connected().await?, &request).await?
+            } else {
+                Ok(false)
             }
         })
     }
@@ -81,7 +90,7 @@ impl Node {
     }
 }
 
-/// For a request that is safe to repeat.
+/// Sends a request that is safe to repeat, until a connection lasts long enough for the answer.
 async fn retry<T: DeserializeOwned>(link: &Link, request: &Request) -> Result<T> {
     loop {
         match wire::call::<T>(&link.connected().await?, request).await {
@@ -91,8 +100,8 @@ async fn retry<T: DeserializeOwned>(link: &Link, request: &Request) -> Result<T>
     }
 }
 
-/// Gives nothing if the link breaks first.
-async fn attend(
+/// Starts or rejoins the turn, and passes on its updates. Returns its ending, or nothing if the link breaks first.
+async fn follow_once(
     link: &Link,
     turn_request: &RemoteTurnRequest,
     has_begun: &mut bool,
@@ -117,6 +126,6 @@ async fn attend(
     };
     match listen.await {
         Err(error) if error.kind == ErrorKind::HostUnreachable => Ok(None),
-        heard => heard.map(Some),
+        result => result.map(Some),
     }
 }

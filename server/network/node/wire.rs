@@ -1,33 +1,39 @@
-//! What crosses a link. Each request has a stream of its own, and each message is a length and then JSON.
+//! The requests that cross a link, and their framing. Each request has a stream of its own, and each message is a
+//! length and then JSON.
 
-use crate::model::{
-    Error, ErrorKind, Result,
-    id::TurnId,
-    network::{self, Machine, Note, Visitor},
-    remote::{Control, RemoteTurnRequest},
+use crate::{
+    model::{
+        Error, ErrorKind, Result,
+        id::TurnId,
+        network::{self, Machine},
+        remote_turn::{Control, RemoteTurnRequest},
+    },
+    network::model::{Note, Visitor},
 };
 use iroh::endpoint::{Connection, RecvStream, SendStream, VarInt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-/// A change that an older Convene could misread needs a new name here.
+/// The name of the protocol between paired machines. A change that an older Convene could misread needs a new name.
 pub const LINK: &[u8] = b"convene/link/1";
 pub const PAIRING: &[u8] = b"convene/pairing/1";
-/// Closes the connection of a machine that is not paired.
+/// The code that closes the connection of a machine that is not paired.
 pub const STRANGER: VarInt = VarInt::from_u32(1);
-pub const PATIENCE: Duration = Duration::from_secs(10);
-/// The longest prompt, even if JSON has to escape every byte of it.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest message. It holds the longest prompt, even if JSON has to escape every byte of that.
 pub const MESSAGE_LIMIT: usize = 7 * crate::backends::PROMPT_LIMIT;
 
-/// Each is answered with a `Result`.
+/// What one machine asks of another. Each request is answered with a `Result`.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Hello(Hello),
     /// The answer has a `Result` for each note.
     Deliver(Vec<Note>),
-    Rehearse(Box<RemoteTurnRequest>),
-    /// Answered again for each update. Once `has_begun`, it can only join a job, and never launch one.
+    /// Runs a turn, and is answered again for each update. With `has_begun`, it can only join a job, and never launch
+    /// one.
+    #[serde(rename = "Rehearse")]
+    Validate(Box<RemoteTurnRequest>),
     Run {
         #[serde(rename = "commission")]
         turn_request: Box<RemoteTurnRequest>,
@@ -40,7 +46,7 @@ pub enum Request {
     },
 }
 
-/// Sent when it changes, and every few seconds.
+/// What a machine says about itself, whenever that changes and every few seconds.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub machine: Machine,
@@ -49,14 +55,15 @@ pub struct Hello {
     pub received: Vec<(String, u64)>,
 }
 
-/// The outer error is the link's, and the inner one the other machine's.
+/// Sends a request and reads its answer. The outer error is the link's, and the inner one the other machine's.
 pub async fn call<T: DeserializeOwned>(connection: &Connection, request: &impl Serialize) -> Result<Result<T>> {
     read(&mut open(connection, request).await?.1, MESSAGE_LIMIT).await
 }
 
 pub async fn open(connection: &Connection, request: &impl Serialize) -> Result<(SendStream, RecvStream)> {
     let (mut send, receive) = connection.open_bi().await.map_err(broken)?;
-    write(&mut send, request).await.map(|()| (send, receive))
+    write(&mut send, request).await?;
+    Ok((send, receive))
 }
 
 pub async fn write(stream: &mut SendStream, message: &impl Serialize) -> Result<()> {
@@ -66,7 +73,8 @@ pub async fn write(stream: &mut SendStream, message: &impl Serialize) -> Result<
 }
 
 pub async fn read<T: DeserializeOwned>(stream: &mut RecvStream, limit: usize) -> Result<T> {
-    let (length, mut json) = (stream.read_u32().await.map_err(broken)? as usize, Vec::new());
+    let length = stream.read_u32().await.map_err(broken)? as usize;
+    let mut json = Vec::new();
     let unreadable = |cause: &dyn std::fmt::Display| {
         Error::new(ErrorKind::ServerIncompatible, format!("The other machine's message cannot be read: {cause}"))
     };

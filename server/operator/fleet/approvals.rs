@@ -1,4 +1,7 @@
-//! The owner's approvals. Each change names the generation that it expects, and each record carries a MAC.
+//! Gives, lists and revokes the owner's approvals of lanes.
+//!
+//! Each change names the generation that it expects, so that none is made on an outdated view. Each record carries a
+//! MAC.
 
 use super::{Draft, Fleet, Plan};
 use crate::{
@@ -29,7 +32,7 @@ pub struct Approving {
 #[derive(Serialize, Deserialize)]
 pub struct Register {
     pub generation: i64,
-    /// Newest first.
+    /// The receipt of each approval, newest first.
     pub receipts: Vec<Value>,
 }
 
@@ -48,37 +51,50 @@ impl Fleet {
         self.store.clone().read(read).await
     }
 
-    /// The same request again gives the approval that is active, and does not extend it. Once that has been used, one that
-    /// names the current generation is a new request.
-    pub async fn approve(self, it: Approving) -> Result<Value> {
+    /// Approves a lane. Repeating the request returns the approval that is active, and does not extend it. Once that
+    /// approval has been used, a request that names the current generation makes a new one.
+    pub async fn approve(self, request: Approving) -> Result<Value> {
         first_fault([(
-            (60_000..=30 * 86_400_000).contains(&it.lifetime_ms),
+            (60_000..=30 * 86_400_000).contains(&request.lifetime_ms),
             "An approval lasts from 60 seconds to 30 days.",
         )])?;
-        let plan =
-            Plan::compile(&it.draft, &runtime::roster(&it.search, &it.cwd, &it.env, &self.home)?, &it.cwd, &it.env)?;
-        let lane = it.draft.lane(&it.lane)?;
-        let (scope, constraints) = (plan.scope(lane), lane.constraints.clone());
+        let plan = Plan::compile(
+            &request.draft,
+            &runtime::roster(&request.search, &request.cwd, &request.env, &self.home)?,
+            &request.cwd,
+            &request.env,
+        )?;
+        let lane = request.draft.lane(&request.lane)?;
+        let scope = plan.scope(lane);
+        let constraints = lane.constraints.clone();
         let store = move |tx: &Tx| {
             let is_same = |(other, mac): &(Approval, String)| {
                 other.scope == scope
-                    && other.expires_ms - other.issued_ms == it.lifetime_ms
+                    && other.expires_ms - other.issued_ms == request.lifetime_ms
                     && other.state(now_ms()) == "active"
                     && is_authentic(&self.home, other, mac)
             };
             if let Some((approval, _)) = tx.lane_approvals(None)?.into_iter().find(is_same)
-                && (it.expected_generation != tx.lane_generation()?
+                && (request.expected_generation != tx.lane_generation()?
                     || tx.lane_use(&approval.approval_id)?.provider_contacts == 0)
             {
                 return receipt(tx, &approval, "approval-approve");
             }
-            let (generation, issued_ms) = (next_generation(tx, it.expected_generation)?, now_ms());
-            let (approval_id, expires_ms) = (id::random_hex::<32>(), issued_ms + it.lifetime_ms);
+            let generation = next_generation(tx, request.expected_generation)?;
+            let issued_ms = now_ms();
+            let approval_id = id::random_hex::<32>();
+            let expires_ms = issued_ms + request.lifetime_ms;
             let approval =
                 Approval { approval_id, scope, constraints, generation, issued_ms, expires_ms, is_revoked: false };
             save(tx, &self.home, &approval, "approval-approve")
         };
         self.store.clone().write(store).await
+    }
+
+    /// The ids of the approvals that have not expired. Their jobs are still counted, and so must not be pruned.
+    pub async fn unexpired_approvals(self) -> Result<Vec<String>> {
+        let approvals = self.store.read(|db| db.lane_approvals(None)).await?.into_iter().map(|(approval, _)| approval);
+        Ok(approvals.filter(|approval| approval.expires_ms > now_ms()).map(|approval| approval.approval_id).collect())
     }
 
     pub async fn revoke(self, id: String, expected_generation: i64) -> Result<Value> {
@@ -108,14 +124,16 @@ fn save(tx: &Tx, home: &Home, approval: &Approval, action: &str) -> Result<Value
 }
 
 fn receipt(db: &Db, approval: &Approval, action: &str) -> Result<Value> {
-    let (limits, time) =
-        (&approval.constraints, |ms| jiff::Timestamp::from_millisecond(ms).unwrap_or_default().to_string());
+    let limits = &approval.constraints;
+    let time = |ms| jiff::Timestamp::from_millisecond(ms).unwrap_or_default().to_string();
     let mut public = json!({
         "approval_id": approval.approval_id, "state": approval.state(now_ms()), "operation": "fleet_dispatch",
         "generation": approval.generation, "store_generation": db.lane_generation()?,
         "issued_at": time(approval.issued_ms), "expires_at": time(approval.expires_ms), "used": db.lane_use(&approval.approval_id)?,
     });
-    json!(approval.scope).as_object().into_iter().flatten().for_each(|(key, value)| public[key] = value.clone());
+    for (key, value) in json!(approval.scope).as_object().into_iter().flatten() {
+        public[key] = value.clone();
+    }
     Ok(json!({
         "status": "success", "action": action, "provider_contacted": false, "authorization": "recorded_not_activated",
         "selection": null, "dispatch_available": false, "approval": public,

@@ -28,7 +28,7 @@ pub struct Launch {
 }
 
 impl Fleet {
-    /// Reserves nothing.
+    /// Says what a launch would do, without reserving anything.
     pub async fn preview(&self, launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Value> {
         let (dispatch, origin) = self.select(launch, None, parent).await?;
         let mut plan = dispatch.resolve(origin, &self.home)?.dry_run()?;
@@ -36,7 +36,7 @@ impl Fleet {
         Ok(plan)
     }
 
-    /// Gives nothing if the job before is not one to fall back from.
+    /// Launches the lane's next candidate. Returns nothing if the job before it is not one to fall back from.
     pub async fn launch(&self, mut launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Option<Job>> {
         let earlier = match launch.after.take() {
             Some(id) => Some(self.jobs.get(id).await?),
@@ -59,7 +59,9 @@ impl Fleet {
         // The candidates are judged in the environment that they would run in.
         Origin::client(parent.clone()).authorize(&mut dispatch, &self.home)?;
         draft.check()?;
-        let (lane, home, id) = (draft.lane(&lane)?, self.home.clone(), approval_id.clone());
+        let lane = draft.lane(&lane)?;
+        let home = self.home.clone();
+        let id = approval_id.clone();
         let (approval, used) =
             self.store.read(move |db| Ok((lanes::active_approval(db, &home, &id)?, db.lane_use(&id)?))).await?;
         let plan = Plan::compile(&draft, &dispatch.catalog(&self.home)?, &dispatch.spec.cwd, &dispatch.env)?;
@@ -72,9 +74,10 @@ impl Fleet {
         if let Some((job, before)) = earlier.as_ref().and_then(|job| Some((job, job.source.lane()?))) {
             let tried = before.candidates.iter().position(|it| it.outcome == Outcome::Selected).unwrap_or_default();
             candidates.splice(..=tried, before.candidates[..=tried].iter().cloned());
-            let (failed, failure) = (&mut candidates[tried], job.turn().failure().map(|error| error.message.clone()));
-            (failed.outcome, failed.reasons, failed.job_id) =
-                (Outcome::Failed, Vec::from_iter(failure), Some(job.id.clone()));
+            let failed = &mut candidates[tried];
+            failed.outcome = Outcome::Failed;
+            failed.reasons = Vec::from_iter(job.turn().failure().map(|error| error.message.clone()));
+            failed.job_id = Some(job.id.clone());
         }
         let Some(chosen) = candidates.iter().position(|it| it.outcome == Outcome::Eligible) else {
             let error = refusal(format!("No candidate of lane `{}` can run.", lane.name));
@@ -83,11 +86,13 @@ impl Fleet {
                 .fold(error, |error, it| error.hint(format!("{}: {}", it.seat, it.reasons.join(" ")))));
         };
         candidates[chosen].outcome = Outcome::Selected;
-        let (dispatch, seat) = (dispatches.swap_remove(chosen), candidates[chosen].seat.clone());
-        candidates
-            .iter_mut()
-            .filter(|it| it.outcome == Outcome::Eligible)
-            .for_each(|it| it.reasons.push(format!("`{seat}` comes before it.")));
+        let dispatch = dispatches.swap_remove(chosen);
+        let seat = candidates[chosen].seat.clone();
+        for candidate in &mut candidates {
+            if candidate.outcome == Outcome::Eligible {
+                candidate.reasons.push(format!("`{seat}` comes before it."));
+            }
+        }
         let corrective = lane.constraints.corrective;
         let selection = Selection {
             approval_id,
@@ -102,7 +107,8 @@ impl Fleet {
     }
 }
 
-/// Not if it was stopped, may still be spending, or may have left half of its work in the project.
+/// Whether the next candidate may follow a job that failed. It may not if the job was stopped, may still be spending,
+/// or may have left half of its work in the project.
 fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
     let is_allowed = job.source.lane().is_some_and(|lane| lane.approval_id == approval_id && lane.corrective.fallback);
     let is_over =
@@ -129,7 +135,8 @@ fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
 }
 
 fn must_fit(spec: &Spec, proof: Proof, limits: &Constraints) -> Result<()> {
-    let (options, again) = (&spec.options, spec.second_turns);
+    let options = &spec.options;
+    let again = spec.second_turns;
     let excluded = [
         (!spec.agent.is_empty(), "--agent"),
         (spec.cli.is_some(), "--cli"),

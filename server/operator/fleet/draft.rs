@@ -1,4 +1,5 @@
-//! The sealed `summon.fleet/v1` document. It declares limits, and approves nothing.
+//! The `summon.fleet/v1` document: a list of lanes, sealed with its own digest. It declares limits, and approves
+//! nothing.
 
 use crate::model::{
     Error, ErrorKind, Result,
@@ -29,7 +30,8 @@ impl Draft {
             draft: true,
             lanes,
         };
-        draft.check().map(|()| draft)
+        draft.check()?;
+        Ok(draft)
     }
 
     pub fn check(&self) -> Result<()> {
@@ -42,7 +44,10 @@ impl Draft {
             ((1..=64).contains(&self.lanes.len()), "A fleet has from 1 to 64 lanes."),
             (self.lanes.is_sorted_by(|a, b| a.name < b.name), "Its lanes must be sorted by name, with none twice."),
         ])?;
-        self.lanes.iter().try_for_each(|lane| check(lane).map_err(|error| error.about(&lane.name)))
+        for lane in &self.lanes {
+            check(lane).map_err(|error| error.about(&lane.name))?;
+        }
+        Ok(())
     }
 
     pub fn lane(&self, name: &str) -> Result<&Lane> {
@@ -59,11 +64,12 @@ pub fn seal(schema: &str, value: Value) -> Digest {
 }
 
 fn check(Lane { candidates, constraints, .. }: &Lane) -> Result<()> {
-    let (seats, spend): (Vec<String>, _) = (candidates.iter().map(|it| it.seat.clone()).collect(), constraints.spend);
+    let agents: Vec<String> = candidates.iter().map(|it| it.seat.clone()).collect();
+    let spend = constraints.spend;
     let is_set = |list: &Vec<String>| list.len() <= 64 && list.is_sorted_by(|a, b| a < b);
     first_fault([
-        ((1..=128).contains(&seats.len()), "A lane has from 1 to 128 candidates."),
-        (text::repeated(&seats).is_none(), "A seat is named twice."),
+        ((1..=128).contains(&agents.len()), "A lane has from 1 to 128 candidates."),
+        (text::repeated(&agents).is_none(), "A seat is named twice."),
         (
             candidates.is_sorted_by_key(|it| (it.priority, &it.seat)),
             "Candidates must be sorted by priority, then by seat.",

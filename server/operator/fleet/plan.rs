@@ -1,4 +1,4 @@
-//! A fleet as it stands in one project, with its agents as they are now, and why each candidate could or could not run.
+//! Compiles a fleet against one project's agents as they are now, and says why each candidate could or could not run.
 
 use super::draft::{Draft, seal};
 use crate::{
@@ -30,7 +30,8 @@ pub struct Plan {
 impl Plan {
     pub fn compile(draft: &Draft, catalog: &AgentCatalog, cwd: &Path, env: &Env) -> Result<Self> {
         draft.check()?;
-        let (mut lanes, mut routes) = (Vec::new(), Vec::new());
+        let mut lanes = Vec::new();
+        let mut routes = Vec::new();
         for Lane { name, candidates, constraints } in &draft.lanes {
             if catalog.names().contains(&**name) {
                 return Err(Error::invalid(format!("`{name}` is an agent, so it cannot name a lane.")));
@@ -51,13 +52,15 @@ impl Plan {
             lanes.push(json!({"name": name, "candidates": rows, "constraints": constraints}));
         }
         let roster = catalog.digest();
-        let (project, catalog) = (files::identity(cwd)?, Digest::of_json(&(&roster, routes)));
+        let project = files::identity(cwd)?;
+        let catalog = Digest::of_json(&(&roster, routes));
         let mut document = json!({
             "provider_contacted": false, "authorization": "advisory_only", "fleet_sha256": draft.sha256,
             "project_sha256": project, "catalog_sha256": catalog, "lanes": lanes,
         });
         let sha256 = seal(SCHEMA, document.clone());
-        (document["schema"], document["sha256"]) = (SCHEMA.into(), json!(sha256));
+        document["schema"] = SCHEMA.into();
+        document["sha256"] = json!(sha256);
         let memory = Scope::digest_of_memory(&project::memory(cwd, env).0);
         Ok(Self { document, roster, sha256, fleet: draft.sha256.clone(), project, catalog, memory })
     }
@@ -77,14 +80,18 @@ impl Plan {
 
 /// Each candidate, with the dispatch that would run it. `wanted` names no agent.
 pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Result<Vec<(Verdict, Dispatch)>> {
-    let (catalog, limits) = (wanted.catalog(home)?, &lane.constraints);
+    let catalog = wanted.catalog(home)?;
+    let limits = &lane.constraints;
     let judge = |Candidate { seat, priority }: &Candidate| {
-        let (agent, mut dispatch) = (Agent::find(&catalog, seat, &wanted.env)?, wanted.clone());
+        let agent = Agent::find(&catalog, seat, &wanted.env)?;
+        let mut dispatch = wanted.clone();
         let spec = &mut dispatch.spec;
-        (spec.agent, spec.cli) = (seat.clone(), Some(agent.backend.name().to_owned()));
+        spec.agent = seat.clone();
+        spec.cli = Some(agent.backend.name().to_owned());
         let tier = tier(&agent, limits).min(spec.options.max_permission.unwrap_or(Tier::Yolo));
-        spec.options.max_permission =
-            spec.options.max_permission.or((tier < agent.definition.tier()).then_some(tier)).map(|_| tier);
+        if spec.options.max_permission.is_some() || tier < agent.definition.tier() {
+            spec.options.max_permission = Some(tier);
+        }
         spec.second_turns.no_repair |= !limits.corrective.contract_repair;
         // The lane's capabilities say whether tools are needed.
         if spec.options.text_seat == TextSeat::IfDeclared {
@@ -93,14 +100,13 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
         let mut reasons = misfits(&agent, tier, limits);
         match dispatch.validate(Origin::default(), home) {
             Ok(preview) => {
-                let (receipt, models) = (&preview.receipt, &limits.model_allowlist);
+                let receipt = &preview.receipt;
+                let models = &limits.model_allowlist;
                 let is_listed = models.is_empty() || receipt.model.as_ref().is_some_and(|model| models.contains(model));
-                reasons.extend((!is_listed).then(|| {
-                    format!(
-                        "Its model, {}, is not allowed.",
-                        receipt.model.as_deref().unwrap_or("which it does not name")
-                    )
-                }));
+                if !is_listed {
+                    let model = receipt.model.as_deref().unwrap_or("which it does not name");
+                    reasons.push(format!("Its model, {model}, is not allowed."));
+                }
                 reasons.extend(limits.spend.admit(receipt, used).err().map(|error| error.message));
             }
             Err(error) => reasons.push(error.message),
@@ -111,8 +117,11 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
     lane.candidates.iter().map(judge).collect()
 }
 
+/// The constraints of the lane that this agent does not meet, each as a sentence.
 fn misfits(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
-    let (provider, providers, mut reasons) = (provider(agent), &limits.provider_allowlist, Vec::new());
+    let provider = provider(agent);
+    let providers = &limits.provider_allowlist;
+    let mut reasons = Vec::new();
     if !providers.is_empty() && provider.as_ref().is_none_or(|provider| !providers.contains(provider)) {
         reasons.push(format!(
             "Its provider, {}, is not allowed.",
@@ -130,17 +139,21 @@ fn misfits(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
     reasons
         .extend(limits.required_capabilities.iter().filter(lacks).map(|capability| format!("It lacks {capability}.")));
     // A waiver can let a backend run at a tier that nothing holds it to.
-    reasons.extend((!agent.backend.offers(tier)).then(|| format!("Nothing holds {} to {tier}.", agent.backend.name())));
-    reasons.extend(agent.remote.iter().map(|remote| format!("It runs on {}, where no lane holds.", remote.host)));
-    let is_local = agent.endpoint.iter().any(|endpoint| endpoint.is_loopback());
-    reasons.extend(
-        (limits.data_boundary == Boundary::PrivateLocal && !is_local)
-            .then(|| "Its model is not on this machine.".into()),
-    );
+    if !agent.backend.offers(tier) {
+        reasons.push(format!("Nothing holds {} to {tier}.", agent.backend.name()));
+    }
+    if let Some(remote) = &agent.remote {
+        reasons.push(format!("It runs on {}, where no lane holds.", remote.host));
+    }
+    let is_local = agent.endpoint.as_ref().is_some_and(|endpoint| endpoint.is_loopback());
+    if limits.data_boundary == Boundary::PrivateLocal && !is_local {
+        reasons.push("Its model is not on this machine.".into());
+    }
     reasons
 }
 
-/// A CLI under its own name, or an agent with no tools, is held to the lane's ceiling.
+/// The tier that an agent would run at in a lane. A CLI under its own name, or an agent with no tools, is held to the
+/// lane's ceiling.
 fn tier(agent: &Agent, limits: &Constraints) -> Tier {
     let declared = agent.definition.ceiling.filter(|_| !agent.backend.is_text_only());
     declared.unwrap_or(agent.definition.tier().min(limits.permission_ceiling))

@@ -1,4 +1,4 @@
-//! Approvals of lanes, and the turns that were launched under them.
+//! The SQL of lanes' approvals, and of the turns that were launched under them.
 
 use crate::{
     model::{
@@ -14,15 +14,15 @@ use crate::{
 use rusqlite::{Row, params};
 
 impl Db<'_> {
-    /// Newest first, each with its MAC. With an id, only that one.
+    /// The approvals, newest first, each with its MAC. With an id, only that one.
     pub fn lane_approvals(&self, id: Option<&str>) -> Result<Vec<(Approval, String)>> {
         let sql = "SELECT record, mac FROM lane_approvals WHERE id = coalesce(?, id) ORDER BY rowid DESC";
         self.all(sql, [id], |row| Ok((json(row, "record")?, row.get("mac")?)))
     }
 
-    /// It rises by one with each approval and each revocation.
+    /// A number that rises by one with each approval and each revocation.
     pub fn lane_generation(&self) -> Result<i64> {
-        self.value("SELECT count(*) + coalesce(sum(record ->> 'is_revoked'), 0) FROM lane_approvals", [])
+        Ok(self.lane_approvals(None)?.iter().map(|(approval, _)| if approval.is_revoked { 2 } else { 1 }).sum())
     }
 
     pub fn lane_use(&self, approval: &str) -> Result<Used> {

@@ -1,4 +1,6 @@
-//! The rules of one task, as a pure function. A lease that runs out frees nothing: only a person can.
+//! The rules for claiming and finishing one task of a swarm, as a pure function.
+//!
+//! A lease that runs out frees nothing, since its work may have been paid for. Only a person can free the task.
 
 use super::{
     model::{Claim, Task, TaskState},
@@ -11,17 +13,21 @@ const LONGEST_LEASE_MS: i64 = 24 * 3600 * 1000;
 
 /// Changes the task, and gives the name of the event and the status of the response.
 pub fn apply(task: &mut Task, order: &Order, max_attempts: usize, now_ms: i64) -> Result<(&'static str, &'static str)> {
-    let (state, payload) = (task.state_at(now_ms), &order.payload);
+    let state = task.state_at(now_ms);
+    let payload = &order.payload;
     if payload.request_sha256.as_ref().is_some_and(|digest| *digest != task.request_sha256) {
         return conflict("That is not the digest of this task's request.");
     }
-    let must_have_attempts_left = || match task.attempts < max_attempts {
-        true => Ok(()),
-        false => conflict(&format!("The task has had all of its {max_attempts} attempts.")),
+    let must_have_attempts_left = || {
+        if task.attempts < max_attempts {
+            Ok(())
+        } else {
+            conflict(&format!("The task has had all of its {max_attempts} attempts."))
+        }
     };
     let (next, event, status) = match order.verb {
         Verb::Claim => {
-            must_be_settled(state)?;
+            must_be_certain(state)?;
             if !matches!(state, TaskState::Pending | TaskState::Failed) {
                 return conflict(&format!("The task is {state}."));
             }
@@ -58,7 +64,7 @@ pub fn apply(task: &mut Task, order: &Order, max_attempts: usize, now_ms: i64) -
             return conflict("Nobody holds the task. `convene swarm block` gives it up.");
         }
         verb => {
-            let claim = fence(task, order, state)?;
+            let claim = held_claim(task, order, state)?;
             match (verb, claim.cancel_requested) {
                 (Verb::Renew | Verb::Complete, true) => {
                     return conflict("The task is being cancelled. End it as cancelled or indeterminate.");
@@ -92,27 +98,29 @@ pub fn apply(task: &mut Task, order: &Order, max_attempts: usize, now_ms: i64) -
 }
 
 /// The claim that an update is for, if it still stands and the update names it exactly. Anyone may ask to cancel.
-fn fence<'a>(
+fn held_claim<'a>(
     task: &'a mut Task,
     Order { verb, worker, payload, .. }: &Order,
     state: TaskState,
 ) -> Result<&'a mut Claim> {
     let is_cancel = *verb == Verb::CancelRequested;
-    let is_named = |claim: &&mut Claim| payload.claim_id.as_ref().map_or(is_cancel, |id| *id == claim.claim_id);
-    let Some(claim) = task.claim.as_mut().filter(|_| task.state == TaskState::Claimed).filter(is_named) else {
+    let is_named = |claim: &&mut Claim| {
+        task.state == TaskState::Claimed && payload.claim_id.as_ref().map_or(is_cancel, |id| *id == claim.claim_id)
+    };
+    let Some(claim) = task.claim.as_mut().filter(is_named) else {
         return conflict(&format!("That claim no longer stands. The task is {state}."));
     };
     if !is_cancel && worker.as_ref() != Some(&claim.worker_id) {
         return conflict("That claim is another worker's.");
     }
-    must_be_settled(state)?;
+    must_be_certain(state)?;
     let is_current = payload.lease_generation.map_or(is_cancel, |generation| generation == claim.lease_generation)
         && payload.attempt.is_none_or(|attempt| attempt == claim.attempt)
         && payload.task_id.as_ref().is_none_or(|id| *id == task.task_id);
     if is_current { Ok(claim) } else { conflict("The lease generation, the attempt or the task is not that claim's.") }
 }
 
-fn must_be_settled(state: TaskState) -> Result<()> {
+fn must_be_certain(state: TaskState) -> Result<()> {
     if !state.is_uncertain() {
         return Ok(());
     }
@@ -126,8 +134,10 @@ fn must_be_settled(state: TaskState) -> Result<()> {
 fn lease_end(order: &Order, now_ms: i64) -> Result<i64> {
     let end =
         order.payload.lease_expires_at_ms.unwrap_or(now_ms.saturating_add(order.lease_ms.unwrap_or(USUAL_LEASE_MS)));
-    let fits = (now_ms + 1..=now_ms + LONGEST_LEASE_MS).contains(&end);
-    fits.then_some(end).ok_or(Error::invalid("A lease must end in the future, and within 24 hours."))
+    if !(now_ms + 1..=now_ms + LONGEST_LEASE_MS).contains(&end) {
+        return Err(Error::invalid("A lease must end in the future, and within 24 hours."));
+    }
+    Ok(end)
 }
 
 fn conflict<T>(message: &str) -> Result<T> {

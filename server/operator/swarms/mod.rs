@@ -5,12 +5,13 @@ pub mod model;
 pub mod order;
 mod store;
 
+use super::privacy;
 use crate::{
     host::git,
     model::{
         Error, ErrorKind, Result,
         checked::{Digest, Id, first_fault},
-        id, now_ms, privacy,
+        id, now_ms,
     },
     store::{Db, Store, Tx},
 };
@@ -28,7 +29,7 @@ use std::{
 pub struct SwarmConfig {
     pub run_id: Id,
     pub cwd: PathBuf,
-    pub tasks: Vec<Work>,
+    pub tasks: Vec<TaskRequest>,
     pub project_root_sha256: Digest,
     pub roster_definition_sha256: Digest,
     pub max_attempts: usize,
@@ -37,19 +38,19 @@ pub struct SwarmConfig {
 /// A line of the task file. The request itself never comes here.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Work {
+pub struct TaskRequest {
     task_id: Id,
     request_sha256: Digest,
 }
 
-/// A run's name is its own within a folder of swarms.
+/// A swarm's id. It is made from the swarm's name and its folder, since a name is unique only within one folder.
 pub fn id_of(folder: &Path, run: &Id) -> String {
     id::sha256([folder.as_os_str().as_encoded_bytes(), b"\0", run.as_bytes()].concat())[..16].to_owned()
 }
 
-/// The same charter again changes nothing.
-pub fn create(tx: &Tx, id: String, charter: SwarmConfig) -> Result<()> {
-    let SwarmConfig { run_id, cwd, tasks, project_root_sha256, roster_definition_sha256, max_attempts } = charter;
+/// Creates a swarm. Creating the same one again changes nothing.
+pub fn create(tx: &Tx, id: String, config: SwarmConfig) -> Result<()> {
+    let SwarmConfig { run_id, cwd, tasks, project_root_sha256, roster_definition_sha256, max_attempts } = config;
     first_fault([
         ((1..=1024).contains(&tasks.len()), "A swarm has from 1 to 1,024 tasks."),
         (
@@ -72,17 +73,17 @@ pub fn create(tx: &Tx, id: String, charter: SwarmConfig) -> Result<()> {
         let theirs = tx
             .swarm_tasks(&swarm.id)?
             .into_iter()
-            .map(|it| Work { task_id: it.task_id, request_sha256: it.request_sha256 });
-        let is_same = earlier == swarm && theirs.eq(tasks);
-        return is_same
-            .then_some(())
-            .ok_or(Error::conflict(format!("There is another swarm named `{}` already.", swarm.run_id)));
+            .map(|it| TaskRequest { task_id: it.task_id, request_sha256: it.request_sha256 });
+        if earlier == swarm && theirs.eq(tasks) {
+            return Ok(());
+        }
+        return Err(Error::conflict(format!("There is another swarm named `{}` already.", swarm.run_id)));
     }
     tx.note_project(&project)?;
     tx.save_swarm(&swarm)?;
     let event =
         json!({"event": "swarm_prepared", "run_id": swarm.run_id, "tasks": tasks, "max_attempts": max_attempts});
-    for Work { task_id, request_sha256 } in tasks {
+    for TaskRequest { task_id, request_sha256 } in tasks {
         tx.save_swarm_task(
             &swarm.id,
             &Task { task_id, request_sha256, attempts: 0, state: TaskState::Pending, claim: None },
@@ -93,8 +94,9 @@ pub fn create(tx: &Tx, id: String, charter: SwarmConfig) -> Result<()> {
 
 /// Carries out an order exactly once, and gives its response.
 pub fn execute(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
-    let (mut swarm, request) = (find(tx, id)?, Digest::of_json(order));
-    // Each worker numbers its own.
+    let mut swarm = find(tx, id)?;
+    let request = Digest::of_json(order);
+    // A message id is unique only among those of one worker.
     let key = format!("{} {}", order.worker.as_deref().unwrap_or_default(), order.message_id);
     match tx.swarm_response(id, &key)? {
         Some((digest, response)) if digest == *request => return Ok(response),
@@ -110,7 +112,8 @@ pub fn execute(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
                 return Err(error.hint("Let it finish, or give it up with `convene swarm block`."));
             }
             swarm.is_closed = true;
-            tx.save_swarm(&swarm).map(|()| ("run_closed", "closed", json!({})))?
+            tx.save_swarm(&swarm)?;
+            ("run_closed", "closed", json!({}))
         }
         Verb::SendMessage => ("message_posted", "posted", post(tx, id, order)?),
         Verb::Poll => return poll(tx, &swarm, &registered(tx, id, order)?.worker_id),
@@ -118,10 +121,13 @@ pub fn execute(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
         _ => change_task(tx, &swarm, order)?,
     };
     let mut response = facts.clone();
-    (response["status"], response["run_id"], response["message_id"]) =
-        (status.into(), json!(swarm.run_id), json!(order.message_id));
-    (facts["event"], facts["message_id"]) = (event.into(), json!(order.message_id));
-    tx.add_swarm_event(id, (&key, &request), facts, &response).map(|()| response)
+    response["status"] = status.into();
+    response["run_id"] = json!(swarm.run_id);
+    response["message_id"] = json!(order.message_id);
+    facts["event"] = event.into();
+    facts["message_id"] = json!(order.message_id);
+    tx.add_swarm_event(id, (&key, &request), facts, &response)?;
+    Ok(response)
 }
 
 fn register(tx: &Tx, swarm: &Swarm, payload: &Payload) -> Result<Value> {
@@ -150,7 +156,8 @@ fn register(tx: &Tx, swarm: &Swarm, payload: &Payload) -> Result<Value> {
     if is_new_instance && tx.swarm_tasks(&swarm.id)?.iter().any(is_held) {
         return Err(Error::conflict(format!("Another instance of {worker_id} holds a live claim.")));
     }
-    tx.save_swarm_worker(&swarm.id, &Worker { worker_id, worker_instance_id }).map(|()| payload.given().into())
+    tx.save_swarm_worker(&swarm.id, &Worker { worker_id, worker_instance_id })?;
+    Ok(payload.given().into())
 }
 
 fn registered(db: &Db, swarm: &str, order: &Order) -> Result<Worker> {
@@ -161,7 +168,7 @@ fn registered(db: &Db, swarm: &str, order: &Order) -> Result<Worker> {
     }
 }
 
-/// Only a digest, a length and a masked preview are kept.
+/// Checks a worker's message, and returns what is kept of it: only a digest, a length and a masked preview.
 fn post(tx: &Tx, swarm: &str, order: &Order) -> Result<Value> {
     let Payload { from, to, reply_to, content_sha256, content_chars, preview, .. } = &order.payload;
     if from.as_ref() != Some(&registered(tx, swarm, order)?.worker_id) {
@@ -186,8 +193,8 @@ fn post(tx: &Tx, swarm: &str, order: &Order) -> Result<Value> {
 }
 
 fn change_task(tx: &Tx, swarm: &Swarm, order: &Order) -> Result<(&'static str, &'static str, Value)> {
-    let (payload, unknown) =
-        (&order.payload, |what| Error::new(ErrorKind::NotFound, format!("This swarm has no such {what}.")));
+    let payload = &order.payload;
+    let unknown = |what| Error::new(ErrorKind::NotFound, format!("This swarm has no such {what}."));
     if order.worker.is_some() {
         registered(tx, &swarm.id, order)?;
     }
@@ -199,19 +206,23 @@ fn change_task(tx: &Tx, swarm: &Swarm, order: &Order) -> Result<(&'static str, &
     };
     let mut task = tx.swarm_task(&swarm.id, &task_id)?.ok_or(unknown("task"))?;
     let (event, status) = lease::apply(&mut task, order, swarm.max_attempts, now_ms())?;
-    if payload.artifact_id.as_ref().map(|id| tx.swarm_has_artifact(&swarm.id, id)).transpose()? == Some(true) {
+    if let Some(id) = &payload.artifact_id
+        && tx.swarm_has_artifact(&swarm.id, id)?
+    {
         return Err(Error::conflict("That artifact id has been used."));
     }
     let mut facts = payload.given();
     facts.extend(json!(task.claim).as_object().cloned().unwrap_or_default());
     facts.extend(payload.reason.as_deref().map(|reason| ("reason".into(), privacy::masked(reason).into())));
     facts.extend([("task_id".into(), json!(task.task_id)), ("request_sha256".into(), json!(task.request_sha256))]);
-    tx.save_swarm_task(&swarm.id, &task).map(|()| (event, status, facts.into()))
+    tx.save_swarm_task(&swarm.id, &task)?;
+    Ok((event, status, facts.into()))
 }
 
 /// What a worker can claim, what it holds, and the latest messages for it.
 fn poll(db: &Db, swarm: &Swarm, worker: &Id) -> Result<Value> {
-    let (tasks, (messages, message_count)) = (db.swarm_tasks(&swarm.id)?, db.swarm_messages_to(&swarm.id, worker, 8)?);
+    let tasks = db.swarm_tasks(&swarm.id)?;
+    let (messages, message_count) = db.swarm_messages_to(&swarm.id, worker, 8)?;
     let is_free =
         |it: &&Task| matches!(it.state, TaskState::Pending | TaskState::Failed) && it.attempts < swarm.max_attempts;
     let offer = |it: &Task| json!({"task_id": it.task_id, "request_sha256": it.request_sha256, "attempt": it.attempts + 1, "lease_generation": it.attempts + 1});
@@ -232,7 +243,8 @@ pub fn find(db: &Db, id: &str) -> Result<Swarm> {
 
 pub fn status(db: &Db, id: &str, origin: &str) -> Result<Value> {
     let Some(swarm) = db.swarm(id)? else { return Ok(json!({"status": "missing"})) };
-    let (tasks, count) = (db.swarm_tasks(id)?, |kind| db.swarm_event_count(id, kind));
+    let tasks = db.swarm_tasks(id)?;
+    let count = |kind| db.swarm_event_count(id, kind);
     let state = state(&swarm, &tasks);
     Ok(json!({
         "status": state, "run_id": swarm.run_id, "project_root_sha256": swarm.project_root_sha256,
@@ -245,24 +257,32 @@ pub fn status(db: &Db, id: &str, origin: &str) -> Result<Value> {
 }
 
 pub fn state(swarm: &Swarm, tasks: &[Task]) -> &'static str {
-    match tasks.iter() {
-        _ if swarm.is_closed => "closed",
-        all if all.clone().any(|task| task.state_at(now_ms()).is_uncertain()) => "uncertain_spend",
-        all if all.clone().all(|task| task.state.is_finished()) => "completed",
-        all if all.clone().all(|task| task.attempts == 0) => "prepared",
-        _ => "running",
+    if swarm.is_closed {
+        "closed"
+    } else if tasks.iter().any(|task| task.state_at(now_ms()).is_uncertain()) {
+        "uncertain_spend"
+    } else if tasks.iter().all(|task| task.state.is_finished()) {
+        "completed"
+    } else if tasks.iter().all(|task| task.attempts == 0) {
+        "prepared"
+    } else {
+        "running"
     }
 }
 
 fn row(task: &Task) -> Value {
     let mut row = json!({"task_id": task.task_id, "request_sha256": task.request_sha256, "status": task.state_at(now_ms()), "attempts": task.attempts});
-    task.active_claim().inspect(|claim| row["active_claim"] = json!(claim));
+    if let Some(claim) = task.active_claim() {
+        row["active_claim"] = json!(claim);
+    }
     row
 }
 
-/// Nothing is stored when a lease runs out, so this tells the pages.
+/// For as long as the server runs, adds a journal event when a lease runs out. Nothing else is stored then, so the
+/// pages would not hear of it.
 pub async fn announce_expiries(store: Store) {
-    let (mut changes, mut seen_ms) = (store.changes(), now_ms());
+    let mut changes = store.changes();
+    let mut seen_ms = now_ms();
     loop {
         changes.mark_unchanged();
         let look = async {
@@ -273,8 +293,11 @@ pub async fn announce_expiries(store: Store) {
             seen_ms = now;
             store.read(move |db| db.next_lease_end(now)).await
         };
-        let next = look.await.inspect_err(|error| tracing::warn!("could not look at the leases: {error}"));
-        let left = next.ok().flatten().map_or(u64::MAX, |ms| (ms - now_ms()).max(0).cast_unsigned());
+        let next = look.await.unwrap_or_else(|error| {
+            tracing::warn!("could not look at the leases: {error}");
+            None
+        });
+        let left = next.map_or(u64::MAX, |ms| (ms - now_ms()).max(0).cast_unsigned());
         let _ = tokio::time::timeout(Duration::from_millis(left), changes.changed()).await;
         tokio::time::sleep(Duration::from_millis(250)).await;
     }

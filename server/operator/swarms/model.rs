@@ -1,13 +1,14 @@
-//! A swarm: tasks that outside workers claim under leases. All of it is stored as JSON, in Summon's names.
+//! The types of a swarm: tasks that outside workers claim under leases. They are stored as JSON, under Summon's field
+//! names.
 
 use crate::model::checked::{Digest, Id};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Swarm {
-    /// What links use.
+    /// The id that links to its page use.
     pub id: String,
-    /// What commands and frames use.
+    /// The name that commands and frames use.
     pub run_id: Id,
     pub project: String,
     pub project_root_sha256: Digest,
@@ -22,7 +23,7 @@ pub struct Task {
     pub request_sha256: Digest,
     pub attempts: usize,
     pub state: TaskState,
-    /// That of its latest attempt.
+    /// The claim of its latest attempt.
     pub claim: Option<Claim>,
 }
 
@@ -32,7 +33,7 @@ pub struct Task {
 pub enum TaskState {
     Pending,
     Claimed,
-    /// Never stored: it is `Claimed`, past the end of the lease.
+    /// A task that is `Claimed`, past the end of its lease. This state is never stored.
     Expired,
     Indeterminate,
     Completed,
@@ -65,16 +66,17 @@ impl Task {
         }
     }
 
-    /// It may have expired.
+    /// The claim that holds the task, even if its lease has run out.
     pub fn active_claim(&self) -> Option<&Claim> {
-        self.claim.as_ref().filter(|_| self.state == TaskState::Claimed)
+        if self.state == TaskState::Claimed { self.claim.as_ref() } else { None }
     }
 
     /// When it begins to wait for a person, unless its worker acts first.
     pub fn uncertain_ms(&self) -> Option<i64> {
-        self.active_claim()
-            .map(|claim| claim.lease_expires_at_ms)
-            .or((self.state == TaskState::Indeterminate).then_some(0))
+        if self.state == TaskState::Indeterminate {
+            return Some(0);
+        }
+        self.active_claim().map(|claim| claim.lease_expires_at_ms)
     }
 }
 

@@ -17,12 +17,12 @@ const SKEW_MS: u64 = 5 * 60 * 1000;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Order {
     pub verb: Verb,
-    /// The same order again gives the first response, and changes nothing.
+    /// Repeating an order with the same id gives the first response, and changes nothing.
     pub message_id: Id,
     pub worker: Option<Id>,
-    /// Where it is given, it must be the one that the worker registered last.
+    /// If given, this must be the instance that the worker registered last.
     pub instance: Option<Id>,
-    /// From now, in place of `lease_expires_at_ms`.
+    /// The length of a lease from now, in place of `lease_expires_at_ms`.
     pub lease_ms: Option<i64>,
     pub payload: Payload,
 }
@@ -117,7 +117,8 @@ impl Frame {
         })?;
         let (required, optional) =
             frame.verb.fields().ok_or(Error::invalid("Only a person can ask that, with a command."))?;
-        let (given, kind) = (frame.payload.given(), json!(frame.verb));
+        let given = frame.payload.given();
+        let kind = json!(frame.verb);
         let is_listed = |list: &str, key: &str| list.split(' ').any(|listed| listed == key);
         if let Some(key) = required.split_whitespace().find(|key| !given.contains_key(*key)) {
             return Err(Error::invalid(format!("A {kind} frame needs `{key}`.")));
@@ -134,7 +135,8 @@ impl Frame {
             ),
             (json!(given).to_string().len() <= 48 << 10, "The payload is over 48 KiB."),
         ])?;
-        frame.payload.check().map(|()| frame)
+        frame.payload.check()?;
+        Ok(frame)
     }
 }
 
@@ -143,7 +145,8 @@ impl Verb {
         matches!(self, Self::AuthorizeRetry | Self::Block)
     }
 
-    /// Those that its frame must have, and those that it may.
+    /// The payload fields that this verb's frame must have, and those that it may have. A verb that no frame carries
+    /// has none.
     fn fields(self) -> Option<(&'static str, &'static str)> {
         Some(match self {
             Self::Hello => (
@@ -174,6 +177,7 @@ impl Verb {
 }
 
 impl Payload {
+    /// The fields that are set.
     pub fn given(&self) -> serde_json::Map<String, serde_json::Value> {
         json!(self)
             .as_object()
@@ -184,7 +188,7 @@ impl Payload {
             .collect()
     }
 
-    /// What its types cannot say.
+    /// Checks the rules that the fields' types cannot express.
     pub fn check(&self) -> Result<()> {
         let is_inside =
             |path: &str| !path.contains(['\\', ':']) && path.split('/').all(|part| !["", ".", ".."].contains(&part));

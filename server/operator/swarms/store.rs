@@ -1,8 +1,8 @@
-//! Swarms, with their tasks, workers and events.
+//! The SQL of swarms, and of their tasks, workers and events.
 
 use super::model::{Swarm, Task, Worker};
 use crate::{
-    model::{Result, now_ms, room::EventKind},
+    model::{Result, event::EventKind, now_ms},
     store::{
         Db, Tx,
         sql::{Json, json},
@@ -12,21 +12,21 @@ use rusqlite::params;
 use serde_json::Value;
 
 impl Db<'_> {
-    pub fn swarm(&self, id: &str) -> Result<Option<Swarm>> {
+    pub(super) fn swarm(&self, id: &str) -> Result<Option<Swarm>> {
         self.first("SELECT record FROM swarms WHERE id = ?", [id], |row| json(row, "record"))
     }
 
-    /// In the order of its task file.
+    /// A swarm's tasks, in the order of its task file.
     pub fn swarm_tasks(&self, swarm: &str) -> Result<Vec<Task>> {
         self.all("SELECT record FROM swarm_tasks WHERE swarm = ? ORDER BY rowid", [swarm], |row| json(row, "record"))
     }
 
-    pub fn swarm_task(&self, swarm: &str, id: &str) -> Result<Option<Task>> {
+    pub(super) fn swarm_task(&self, swarm: &str, id: &str) -> Result<Option<Task>> {
         self.first("SELECT record FROM swarm_tasks WHERE swarm = ? AND id = ?", [swarm, id], |row| json(row, "record"))
     }
 
-    /// Whether or not that claim still stands.
-    pub fn task_claimed_as(&self, swarm: &str, claim: &str) -> Result<Option<String>> {
+    /// The id of the task that a claim was for, whether or not that claim still stands.
+    pub(super) fn task_claimed_as(&self, swarm: &str, claim: &str) -> Result<Option<String>> {
         let sql = "SELECT record ->> 'task_id' FROM swarm_events WHERE swarm = ? AND record ->> 'claim_id' = ?";
         self.first(sql, [swarm, claim], |row| row.get(0))
     }
@@ -40,58 +40,58 @@ impl Db<'_> {
         self.all(sql, params![swarm, after], |row| json(row, "record"))
     }
 
-    pub fn swarm_event_count(&self, swarm: &str, kind: &str) -> Result<u32> {
+    pub(super) fn swarm_event_count(&self, swarm: &str, kind: &str) -> Result<u32> {
         self.value("SELECT count(*) FROM swarm_events WHERE swarm = ? AND record ->> 'event' = ?", [swarm, kind])
     }
 
-    pub fn swarm_has_artifact(&self, swarm: &str, id: &str) -> Result<bool> {
+    pub(super) fn swarm_has_artifact(&self, swarm: &str, id: &str) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM swarm_events WHERE swarm = ? AND record ->> 'artifact_id' = ?)";
         self.value(sql, [swarm, id])
     }
 
-    /// The latest `limit`, oldest first, and how many there are in all.
-    pub fn swarm_messages_to(&self, swarm: &str, worker: &str, limit: u32) -> Result<(Vec<Value>, u32)> {
+    /// A worker's latest `limit` messages, oldest first, and how many it has in all.
+    pub(super) fn swarm_messages_to(&self, swarm: &str, worker: &str, limit: u32) -> Result<(Vec<Value>, u32)> {
         let theirs = "FROM swarm_events WHERE swarm = ? AND record ->> 'to' = ?";
         let sql = format!("SELECT record FROM (SELECT seq, record {theirs} ORDER BY seq DESC LIMIT ?) ORDER BY seq");
         let latest = self.all(&sql, params![swarm, worker, limit], |row| json(row, "record"))?;
         Ok((latest, self.value(&format!("SELECT count(*) {theirs}"), [swarm, worker])?))
     }
 
-    /// How many events it has.
+    /// How many events a swarm has.
     pub fn swarm_generation(&self, swarm: &str) -> Result<i64> {
         self.value("SELECT coalesce(max(seq), 0) FROM swarm_events WHERE swarm = ?", [swarm])
     }
 
     /// The digest of the request that had this id, and its response.
-    pub fn swarm_response(&self, swarm: &str, message: &str) -> Result<Option<(String, Value)>> {
+    pub(super) fn swarm_response(&self, swarm: &str, message: &str) -> Result<Option<(String, Value)>> {
         let sql = "SELECT request, response FROM swarm_events WHERE swarm = ? AND message_id = ?";
         self.first(sql, [swarm, message], |row| Ok((row.get(0)?, json(row, "response")?)))
     }
 
     /// When the next lease runs out, after `ms`.
-    pub fn next_lease_end(&self, ms: i64) -> Result<Option<i64>> {
+    pub(super) fn next_lease_end(&self, ms: i64) -> Result<Option<i64>> {
         self.value("SELECT min(uncertain_ms) FROM swarm_tasks WHERE uncertain_ms > ?", [ms])
     }
 }
 
 impl Tx<'_> {
-    pub fn save_swarm(&self, swarm: &Swarm) -> Result<()> {
+    pub(super) fn save_swarm(&self, swarm: &Swarm) -> Result<()> {
         let sql = "INSERT INTO swarms (id, project, record, created_ms) VALUES (?, ?, ?3, ?) ON CONFLICT DO UPDATE SET record = ?3";
         self.run(sql, params![swarm.id, swarm.project, Json(swarm), now_ms()]).map(drop)
     }
 
-    pub fn save_swarm_task(&self, swarm: &str, task: &Task) -> Result<()> {
+    pub(super) fn save_swarm_task(&self, swarm: &str, task: &Task) -> Result<()> {
         let sql = "INSERT INTO swarm_tasks (swarm, id, record, uncertain_ms) VALUES (?, ?, ?3, ?4)
                    ON CONFLICT DO UPDATE SET record = ?3, uncertain_ms = ?4";
         self.run(sql, params![swarm, &*task.task_id, Json(task), task.uncertain_ms()]).map(drop)
     }
 
-    pub fn save_swarm_worker(&self, swarm: &str, worker: &Worker) -> Result<()> {
+    pub(super) fn save_swarm_worker(&self, swarm: &str, worker: &Worker) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO swarm_workers (swarm, id, record) VALUES (?, ?, ?)";
         self.run(sql, params![swarm, &*worker.worker_id, Json(worker)]).map(drop)
     }
 
-    pub fn add_swarm_event(
+    pub(super) fn add_swarm_event(
         &self,
         swarm: &str,
         (message, request): (&str, &str),
@@ -99,20 +99,24 @@ impl Tx<'_> {
         response: &Value,
     ) -> Result<()> {
         let seq = self.swarm_generation(swarm)? + 1;
-        (event["seq"], event["at_ms"]) = (seq.into(), now_ms().into());
+        event["seq"] = seq.into();
+        event["at_ms"] = now_ms().into();
         let sql =
             "INSERT INTO swarm_events (swarm, seq, message_id, request, record, response) VALUES (?, ?, ?, ?, ?, ?)";
         self.run(sql, params![swarm, seq, message, request, Json(event), Json(response)])?;
         self.touch_swarm(swarm)
     }
 
-    pub fn touch_swarms_expiring(&self, after_ms: i64, by_ms: i64) -> Result<()> {
+    pub(super) fn touch_swarms_expiring(&self, after_ms: i64, by_ms: i64) -> Result<()> {
         let sql = "SELECT DISTINCT swarm FROM swarm_tasks WHERE uncertain_ms > ? AND uncertain_ms <= ?";
         let swarms: Vec<String> = self.all(sql, [after_ms, by_ms], |row| row.get(0))?;
-        swarms.iter().try_for_each(|swarm| self.touch_swarm(swarm))
+        for swarm in &swarms {
+            self.touch_swarm(swarm)?;
+        }
+        Ok(())
     }
 
-    pub fn touch_swarm(&self, swarm: &str) -> Result<()> {
+    pub(super) fn touch_swarm(&self, swarm: &str) -> Result<()> {
         self.record_about(EventKind::SwarmChanged, swarm)
     }
 }

@@ -1,13 +1,8 @@
-//! The messages of a room.
+//! The SQL of a room's messages. An answer's row is made when its turn is queued, and is posted when that turn ends.
 
 use crate::{
-    model::{
-        Error, ErrorKind, Result,
-        id::TurnId,
-        now_ms,
-        room::{Author, Body, EventKind, Message, Room, Seen},
-        turn::Turn,
-    },
+    model::{Error, ErrorKind, Result, author::Author, event::EventKind, id::TurnId, now_ms, turn::Turn},
+    rooms::model::{Body, Message, Room, Seen},
     store::{
         Db, Tx,
         sql::{Json, optional_json},
@@ -16,7 +11,7 @@ use crate::{
 };
 use rusqlite::{Params, Row, params};
 
-/// A message that is readable at once.
+/// A message to post, other than an answer.
 pub enum Draft<'a> {
     Note {
         author: &'a Author,
@@ -62,7 +57,7 @@ impl Db<'_> {
         self.first(sql, params![room, number, margin], |row| row.get(0))
     }
 
-    /// In the order that they became readable.
+    /// The messages that were posted after a cursor, in the order that they were posted.
     pub fn posted_after(&self, room: &str, cursor: i64) -> Result<Vec<Message>> {
         self.messages("room = ? AND posted > ? ORDER BY posted", params![room, cursor])
     }
@@ -74,7 +69,7 @@ impl Db<'_> {
         Ok(owed)
     }
 
-    /// Nobody is answering, or about to.
+    /// Whether nobody is answering in the room, or is about to.
     pub fn is_quiet(&self, room: &str) -> Result<bool> {
         let sql = "SELECT NOT EXISTS (SELECT 1 FROM messages WHERE room = ? AND posted IS NULL)";
         Ok(self.value(sql, [room])? && self.relay(room)?.due().is_empty())
@@ -117,7 +112,7 @@ impl Db<'_> {
         self.value(sql, params![room, number, kind.to_string()])
     }
 
-    /// In any room.
+    /// The texts of the messages in any room that contain `path`.
     pub fn texts_naming(&self, path: &str) -> Result<Vec<String>> {
         self.all("SELECT text FROM messages WHERE instr(text, ?)", [path], |row| row.get(0))
     }
@@ -129,7 +124,7 @@ impl Db<'_> {
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// What the turn of an answer was given.
+    /// Which messages the turn of an answer was given.
     pub fn seen_by(&self, room: &str, number: i64) -> Result<Option<Seen>> {
         let sql = "SELECT seen FROM messages WHERE room = ? AND number = ?";
         Ok(self.first(sql, params![room, number], |row| optional_json(row, "seen"))?.flatten())
@@ -145,7 +140,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// Returns the message's number.
+    /// Posts a message, and returns its number.
     pub fn post(&self, room: &str, draft: &Draft, sender_key: Option<&str>) -> Result<i64> {
         let (event, kind, author, to, linked, text) = match *draft {
             Draft::Note { author: author @ Author::Human, to: None, text } => {
@@ -206,7 +201,10 @@ impl Tx<'_> {
     pub fn post_answer(&self, room: &str, number: i64, turn: &Turn) -> Result<()> {
         let posted = self.record_in_room(EventKind::MessagePosted, room, Some(number))?;
         self.run("UPDATE messages SET posted = ? WHERE room = ? AND number = ?", params![posted, room, number])?;
-        turn.started_ms.map_or(Ok(()), |_| self.add_to_tally(room, turn))
+        if turn.started_ms.is_some() {
+            self.add_to_tally(room, turn)?;
+        }
+        Ok(())
     }
 
     /// Gives a new room every readable message of `parent` up to a number, with the same numbers and in the same order.

@@ -1,15 +1,17 @@
-//! Rooms and their participants.
+//! The SQL of rooms, their participants and their queues of replies.
 
+use super::messages::Draft;
 use crate::{
-    model::{
-        Error, ErrorKind, Result, Tier,
-        room::{EventKind, Identity, Participant, Room, Session, Tally},
-        turn::Turn,
+    host::location::Move,
+    model::{Error, ErrorKind, Result, Tier, event::EventKind, identity::Identity, project::Project, turn::Turn},
+    rooms::{
+        model::{Participant, Room, Session, Tally},
+        reply_queue::Relay,
     },
-    rooms::relay_state::Relay,
     store::{
         Db, Tx,
         sql::{Json, Named, json, optional_json},
+        turns,
     },
 };
 use rusqlite::{Row, params};
@@ -30,7 +32,8 @@ impl Db<'_> {
         self.first("SELECT * FROM rooms WHERE project = ? AND name = ?", [project, name], read)
     }
 
-    /// By name within `project` (or anywhere, without one), by id, or by a unique prefix of either.
+    /// Finds a room by its name within `project` (or anywhere, without one), by its id, or by a unique prefix of
+    /// either.
     pub fn room(&self, project: Option<&str>, key: &str) -> Result<Room> {
         let key = key.to_lowercase();
         let exact = "SELECT * FROM rooms WHERE id = ?1 OR (name = ?1 AND project = coalesce(?2, project)) LIMIT 5";
@@ -53,7 +56,7 @@ impl Db<'_> {
         })
     }
 
-    /// Newest first.
+    /// The newest `limit` rooms, of one project or of all.
     pub fn rooms(&self, project: Option<&str>, limit: u32) -> Result<Vec<RoomSummary>> {
         self.all(
             "SELECT * FROM rooms WHERE project = coalesce(?, project) ORDER BY seq DESC LIMIT ?",
@@ -84,7 +87,7 @@ impl Db<'_> {
         Ok(self.first("SELECT relay FROM relays WHERE room = ?", [room], |row| json(row, "relay"))?.unwrap_or_default())
     }
 
-    /// In the order that they joined.
+    /// A room's participants, in the order that they joined.
     pub fn participants(&self, room: &str) -> Result<Vec<Participant>> {
         self.all("SELECT * FROM participants WHERE room = ? ORDER BY position", [room], |row| {
             Ok(Participant {
@@ -141,18 +144,58 @@ impl Tx<'_> {
         )
     }
 
-    /// Turns that no other room shows keep their receipts, and lose their text.
+    /// Puts a room in another project, which must not have a room of that name.
+    pub fn move_room(&self, room: &Room, project: &Project) -> Result<()> {
+        if self.room_named(&project.id, &room.name)?.is_some() {
+            return Err(Error::conflict(format!("{} has a room named `{}` already.", project.name, room.name))
+                .hint("Delete that one in the atlas, or choose another folder."));
+        }
+        self.run("UPDATE rooms SET project = ? WHERE id = ?", params![project.id, room.id])?;
+        self.run("UPDATE participants SET session = NULL WHERE room = ?", [&room.id]).map(drop)
+    }
+
+    /// Rewrites the folders of a project's rooms after the project has moved.
+    ///
+    /// Their vendor sessions end: those are full of the old paths, and some CLIs resume one only where it began.
+    pub fn move_rooms(&self, project: &str, moved: &Move) -> Result<()> {
+        for RoomSummary { mut room, .. } in self.rooms(Some(project), u32::MAX)? {
+            if let Some(folder) = moved.follow(&room.cwd) {
+                let sql = "UPDATE participants SET session = NULL WHERE room = ? AND session IS NOT NULL";
+                if self.run(sql, [&room.id])? > 0 {
+                    let text = format!(
+                        "This room's folder is now {}. Its agents go on there in fresh sessions, fed from the transcript.",
+                        folder.display()
+                    );
+                    self.post(&room.id, &Draft::Notice { text: &text }, None)?;
+                }
+                room.cwd = folder;
+            }
+            room.agents_dir = room.agents_dir.map(|folder| moved.follow(&folder).unwrap_or(folder));
+            let agents_dir = room.agents_dir.as_ref().map(|folder| folder.to_string_lossy());
+            let sql = "UPDATE rooms SET cwd = ?, agents_dir = ? WHERE id = ?";
+            self.run(sql, params![room.cwd.to_string_lossy(), agents_dir, room.id])?;
+        }
+        Ok(())
+    }
+
+    /// Whether a job that was started from this room is still running.
+    pub fn has_running_build(&self, room: &str) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM builds JOIN jobs ON id = job WHERE room = ? AND NOT has_ended)",
+            [room],
+        )
+    }
+
+    /// Deletes a room. The turns that no other room shows keep their receipts, and lose their text.
     pub fn delete_room(&self, room: &str) -> Result<()> {
         let own = "SELECT turn FROM messages mine WHERE room = ?1
                    AND NOT EXISTS (SELECT 1 FROM messages WHERE turn = mine.turn AND room != ?1)";
+        for turn in self.all(&format!("SELECT * FROM turns WHERE id IN ({own})"), [room], turns::read)? {
+            self.erase_turn_text(turn)?;
+        }
         let documents = "FROM documents WHERE kind IN ('room', 'message') AND key = ?1";
         for sql in [
-            &*format!(
-                "UPDATE turns SET answer = '', session_id = NULL, ending = json_remove(ending, '$.output_tail'),
-                 progress = json_remove(progress, '$.steps', '$.details') WHERE id IN ({own})"
-            ),
-            &format!("UPDATE turn_io SET prompt = '', output_gz = NULL WHERE turn IN ({own})"),
-            &format!("DELETE FROM words WHERE rowid IN (SELECT seq {documents})"),
+            &*format!("DELETE FROM words WHERE rowid IN (SELECT seq {documents})"),
             &format!("DELETE {documents}"),
             "UPDATE messages SET linked = NULL WHERE linked = ?",
             "DELETE FROM budgets WHERE scope = ?",
@@ -177,12 +220,19 @@ impl Tx<'_> {
         self.record_change(room, changed)
     }
 
+    pub fn add_participants(&self, room: &str, agents: &[(String, Tier)]) -> Result<()> {
+        for (agent, tier) in agents {
+            self.seat(room, agent, *tier)?;
+        }
+        Ok(())
+    }
+
     pub fn unseat(&self, room: &str, agent: &str) -> Result<()> {
-        self.change_relay(room, |relay| relay.queue.retain(|cue| cue.agent != agent))?;
+        self.change_relay(room, |relay| relay.queue.retain(|reply| reply.agent != agent))?;
         self.record_change(room, self.run("DELETE FROM participants WHERE room = ? AND agent = ?", [room, agent])?)
     }
 
-    /// Its session ends with its old model.
+    /// Sets a participant's model, which ends its vendor session.
     pub fn set_model(&self, room: &str, agent: &str, model: Option<&str>) -> Result<()> {
         let sql = "UPDATE participants SET model = ?, identity = NULL, session = NULL WHERE room = ? AND agent = ?";
         self.record_change(room, self.run(sql, params![model, room, agent])?)
@@ -204,8 +254,17 @@ impl Tx<'_> {
 
     /// Pauses every room in which someone was about to speak.
     pub fn pause_relays(&self) -> Result<()> {
-        let sql = "UPDATE relays SET relay = json_set(relay, '$.paused', json('true')) WHERE relay -> 'queue' != '[]'";
-        self.run(sql, []).map(drop)
+        let relays: Vec<(String, Json<Relay>)> =
+            self.all("SELECT room, relay FROM relays", [], |row| row.try_into())?;
+        for (room, Json(relay)) in relays {
+            if !relay.queue.is_empty() {
+                self.run(
+                    "UPDATE relays SET relay = ? WHERE room = ?",
+                    params![Json(Relay { paused: true, ..relay }), room],
+                )?;
+            }
+        }
+        Ok(())
     }
 
     pub fn set_identity(&self, room: &str, agent: &str, identity: &Identity) -> Result<()> {

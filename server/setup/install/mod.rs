@@ -10,7 +10,7 @@ use crate::{
         install::{Change, Edit},
     },
     host::{Home, files, platform},
-    model::{Env, Error, ErrorKind, Result, mail::Host, text},
+    model::{Env, Error, ErrorKind, Result, mcp_host::Host, text},
 };
 use document::Document;
 use records::{AppliedEdit, Record, Records};

@@ -5,7 +5,7 @@ use super::{read, unusable};
 use crate::{
     backends::hosts::install::Edit,
     host::Home,
-    model::{Result, id, mail::Host},
+    model::{Result, id, mcp_host::Host},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -3,12 +3,10 @@
 use super::{RoomContext, RoomRequest};
 use crate::{
     http::api::Route,
-    model::{
-        Result,
-        room::{EventKind, HUMAN, Message},
-    },
+    model::{Result, author::HUMAN, event::EventKind},
     rooms::{
         Asked, Forking, Note, Question,
+        model::Message,
         record::{History, MessageRecord},
     },
 };

@@ -12,8 +12,8 @@ use super::{Call, CallRouter, Route, Sender};
 use crate::{
     host::{files, git},
     http::App,
-    model::{Env, Error, Result, room::Room},
-    rooms::{Forking, Note, Opening, Question, record::RoomRecord},
+    model::{Env, Error, Result},
+    rooms::{Forking, Note, Opening, Question, model::Room, record::RoomRecord},
     runtime::Caller,
     store::Db,
 };

@@ -3,9 +3,10 @@
 use super::{MessageList, RoomContext, RoomRequest, SendResponse, messages::records, record_of};
 use crate::{
     http::api::Route,
-    model::{Error, Result, room::Message},
+    model::{Error, Result},
     rooms::{
         self, Until,
+        model::Message,
         record::{MessageRecord, RoomRecord},
     },
     store::Db,

@@ -1,9 +1,10 @@
-//! Keeps what is private out of texts that are meant for others.
+//! Keeps keys, user names and paths out of what is meant for others: portable results, telemetry, bug reports and swarm
+//! events.
 
-use super::{Env, checked::Public};
+use crate::model::{Env, checked::Public};
 use std::sync::LazyLock;
 
-/// What an environment shows to be its user's own.
+/// The keys and the user's names that an environment holds.
 pub struct Secrets {
     keys: Vec<String>,
     /// These count only as whole words, so that the user `dev` may still name `devstral`.
@@ -26,7 +27,7 @@ impl Secrets {
         Self { keys, names: names.filter(|name| name.len() >= 3).map(words).collect() }
     }
 
-    /// Nothing, unless it is a plain name with none of them in it.
+    /// Returns `name` if it is a plain name that holds no secret, and otherwise nothing.
     pub fn public(&self, name: &serde_json::Value) -> Option<Public> {
         let is_private = |name: &str| {
             let lower = name.to_lowercase();
@@ -37,11 +38,14 @@ impl Secrets {
                 || self.names.iter().any(|own| words(name).contains(own))
         };
         let name = name.as_str().filter(|name| !is_private(name))?;
-        name.parse().ok().filter(|_| !CREDENTIAL.as_ref().is_some_and(|pattern| pattern.is_match(name)))
+        if CREDENTIAL.as_ref().is_some_and(|pattern| pattern.is_match(name)) {
+            return None;
+        }
+        name.parse().ok()
     }
 }
 
-/// With a space before and after each.
+/// The words of `text` in lower case, with a space before and after each.
 fn words(text: &str) -> String {
     format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "))
 }
@@ -55,7 +59,7 @@ static CREDENTIAL: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
 static PATH: LazyLock<Option<regex::Regex>> =
     LazyLock::new(|| regex::Regex::new(r#"(^|[\s"'`(=:])(?:file://|~?/[^/\s]|[A-Za-z]:\\)[^\s"'`)]*"#).ok());
 
-/// Without absolute paths, and without what looks like a credential.
+/// Replaces absolute paths, and what looks like a credential, with placeholders.
 pub fn masked(text: &str) -> String {
     match (&*CREDENTIAL, &*PATH) {
         (Some(credential), Some(path)) => {

@@ -1,17 +1,20 @@
-//! Who is to speak next in a room without a person asking: agents that were mentioned, and the steps of a format.
+//! The rules for who speaks next in a room without a person asking: agents that were mentioned, and the steps of a
+//! format.
 //!
 //! `Relay` is stored as JSON, so a new field needs a default.
 
 use serde::{Deserialize, Serialize};
 
+/// A room's queue of replies between agents, with the limits on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Relay {
     /// How many mentions are answered for each message of a person's.
     pub cap: usize,
+    /// How many mentions have been answered since a person last asked something, or said to go on.
     pub used: usize,
     pub paused: bool,
-    /// The pause is because the next turn would be billed as extra usage.
+    /// Whether the pause is because the next turn would be billed as extra usage.
     pub awaits_credit: bool,
     pub queue: Vec<QueuedReply>,
     /// Mentions count only in answers after this number: those to the latest question, and none of a format's.
@@ -54,9 +57,9 @@ impl Default for Relay {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueuedReply {
     pub agent: String,
-    /// The number of the message that it is to answer.
+    /// The number of the message that the agent is to answer.
     pub question: i64,
-    /// What the room is told when it begins.
+    /// The notice that is posted when the reply begins.
     pub lead: String,
     pub cause: Cause,
 }
@@ -65,17 +68,19 @@ pub struct QueuedReply {
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Mention,
-    /// By an agent at a lower tier, whose words must not set it to work.
+    /// A mention by an agent at a lower tier. It waits for a person, since such an agent must not set a more powerful
+    /// one to work.
     MentionFromBelow,
     Format,
 }
 
 impl Relay {
+    /// The highest cap that a room can have.
     pub const MOST: usize = 50;
 
     /// What may begin once nobody is answering: one step of a format, or the mentions that fit under the cap.
     pub fn due(&self) -> &[QueuedReply] {
-        let count = match self.queue.first().map(|cue| cue.cause) {
+        let count = match self.queue.first().map(|reply| reply.cause) {
             _ if self.paused => 0,
             Some(Cause::Format) => 1,
             _ => self
@@ -90,7 +95,10 @@ impl Relay {
 
     /// Why the queue waits for a person, if it does.
     pub fn hold(&self) -> Option<String> {
-        let next = self.queue.first().filter(|_| self.due().is_empty())?;
+        if !self.due().is_empty() {
+            return None;
+        }
+        let next = self.queue.first()?;
         Some(match next.cause {
             Cause::MentionFromBelow => {
                 format!("{} may do more than the agent that asked it, so that is up to you.", next.agent)
@@ -101,32 +109,36 @@ impl Relay {
         })
     }
 
-    pub fn mention(&mut self, cue: QueuedReply) {
-        if self.cap > 0 && cue.question > self.heeds_after && self.queue.iter().all(|queued| queued.agent != cue.agent)
+    /// Queues a reply, unless mentions are off, the answer is to an earlier question, or that agent is queued already.
+    pub fn mention(&mut self, reply: QueuedReply) {
+        if self.cap > 0
+            && reply.question > self.heeds_after
+            && self.queue.iter().all(|queued| queued.agent != reply.agent)
         {
-            self.queue.push(cue);
+            self.queue.push(reply);
         }
     }
 
-    /// Says whether `cue` was due, and has now begun.
-    pub fn take(&mut self, cue: &QueuedReply) -> bool {
-        let is_due = self.due().first() == Some(cue);
+    /// Takes `reply` off the queue if it is the next that is due, and returns whether it was.
+    pub fn take(&mut self, reply: &QueuedReply) -> bool {
+        let is_due = self.due().first() == Some(reply);
         if is_due {
             self.used += usize::from(self.queue.remove(0).cause != Cause::Format);
         }
         is_due
     }
 
-    /// A person has said to go on, having been told of the first cue alone.
+    /// Lets the queue go on, because a person said so. That person was told only of the first reply, so only that one
+    /// may come from a lower tier.
     pub fn release(&mut self) {
         self.used = 0;
         self.paused = false;
         self.awaits_credit = false;
-        self.queue
-            .iter_mut()
-            .take(1)
-            .filter(|cue| cue.cause == Cause::MentionFromBelow)
-            .for_each(|cue| cue.cause = Cause::Mention);
+        if let Some(first) = self.queue.first_mut()
+            && first.cause == Cause::MentionFromBelow
+        {
+            first.cause = Cause::Mention;
+        }
     }
 
     /// The debate on this question, if that is what it is.
@@ -138,7 +150,7 @@ impl Relay {
     pub fn hand_over(&mut self, leaver: &str, successor: &str, question: i64) {
         // Outside a debate each speaks once, so a place that the successor has further down the queue is used up now.
         if self.debate_on(question).is_none() {
-            self.queue.retain(|cue| cue.agent != successor || cue.question != question);
+            self.queue.retain(|reply| reply.agent != successor || reply.question != question);
         }
         let mut takes_steps = true;
         if let Some(debate) = &mut self.debate {
@@ -149,19 +161,19 @@ impl Relay {
                 }
             }
         }
-        for cue in &mut self.queue {
-            if takes_steps && cue.agent == leaver && cue.cause == Cause::Format {
-                cue.agent = successor.to_owned();
-                cue.lead = cue.lead.replacen(leaver, successor, 1);
+        for reply in &mut self.queue {
+            if takes_steps && reply.agent == leaver && reply.cause == Cause::Format {
+                reply.agent = successor.to_owned();
+                reply.lead = reply.lead.replacen(leaver, successor, 1);
             }
         }
     }
 
-    /// A higher one is no order to go on.
+    /// Changes the cap. Raising it does not by itself start the replies that were waiting.
     pub fn set_cap(&mut self, cap: usize) {
         self.paused |= cap > self.cap && self.hold().is_some();
         self.cap = cap;
-        self.queue.retain(|cue| cap > 0 || cue.cause == Cause::Format);
+        self.queue.retain(|reply| cap > 0 || reply.cause == Cause::Format);
     }
 }
 
@@ -169,18 +181,18 @@ impl Relay {
 mod tests {
     use super::*;
 
-    fn cue(agent: &str, cause: Cause) -> QueuedReply {
+    fn reply(agent: &str, cause: Cause) -> QueuedReply {
         QueuedReply { agent: agent.into(), question: 1, lead: String::new(), cause }
     }
 
     fn speakers(relay: &Relay) -> Vec<&str> {
-        relay.queue.iter().map(|cue| &*cue.agent).collect()
+        relay.queue.iter().map(|reply| &*reply.agent).collect()
     }
 
     #[test]
     fn a_side_of_a_debate_passes_on_but_never_to_the_other_side() {
         let debate = Debate { question: 1, proposers: vec!["a".into()], opposers: vec!["b".into()] };
-        let queue = ["b", "a", "b"].map(|agent| cue(agent, Cause::Format)).into();
+        let queue = ["b", "a", "b"].map(|agent| reply(agent, Cause::Format)).into();
         let mut relay = Relay { queue, debate: Some(debate), ..Relay::default() };
         relay.hand_over("a", "c", 1);
         relay.hand_over("c", "b", 0);
@@ -193,7 +205,7 @@ mod tests {
 
     #[test]
     fn in_a_round_robin_a_successor_does_not_speak_twice() {
-        let mut relay = Relay { queue: ["b", "c"].map(|agent| cue(agent, Cause::Format)).into(), ..Relay::default() };
+        let mut relay = Relay { queue: ["b", "c"].map(|agent| reply(agent, Cause::Format)).into(), ..Relay::default() };
         relay.hand_over("a", "b", 1);
         assert_eq!(speakers(&relay), ["c"]);
     }
@@ -201,20 +213,22 @@ mod tests {
     #[test]
     fn mentions_stop_at_the_cap_and_at_a_higher_tier() {
         let mut relay = Relay { cap: 2, ..Relay::default() };
-        ["a", "a", "b", "c"].into_iter().for_each(|agent| relay.mention(cue(agent, Cause::Mention)));
-        relay.mention(cue("d", Cause::MentionFromBelow));
-        assert_eq!((relay.due().len(), relay.take(&cue("b", Cause::Mention))), (2, false));
-        assert!(relay.due().to_vec().iter().all(|cue| relay.take(cue)) && relay.hold().unwrap().contains("cap"));
+        for agent in ["a", "a", "b", "c"] {
+            relay.mention(reply(agent, Cause::Mention));
+        }
+        relay.mention(reply("d", Cause::MentionFromBelow));
+        assert_eq!((relay.due().len(), relay.take(&reply("b", Cause::Mention))), (2, false));
+        assert!(relay.due().to_vec().iter().all(|reply| relay.take(reply)) && relay.hold().unwrap().contains("cap"));
         relay.set_cap(9);
         assert!(std::mem::take(&mut relay.paused));
-        assert!(relay.take(&cue("c", Cause::Mention)) && relay.hold().unwrap().contains("up to you"));
-        relay.mention(cue("e", Cause::MentionFromBelow));
+        assert!(relay.take(&reply("c", Cause::Mention)) && relay.hold().unwrap().contains("up to you"));
+        relay.mention(reply("e", Cause::MentionFromBelow));
         relay.release();
         assert_eq!(relay.due().len(), 1);
         relay.set_cap(0);
         assert_eq!((relay.queue.len(), relay.hold()), (0, None));
         let mut superseded = Relay { heeds_after: 1, ..Relay::default() };
-        superseded.mention(cue("a", Cause::Mention));
+        superseded.mention(reply("a", Cause::Mention));
         assert_eq!(superseded.queue, []);
     }
 }

@@ -1,48 +1,19 @@
-//! Mail between agents: who sends it, what it is, and when it may wake its reader.
+//! The types of mail: a message, one recipient's copy of it, the peers that send it, and the waits for it.
 
-use super::{Error, Result, checked::is_plain_name, room::Project};
+use crate::model::{Error, Result, id, mcp_host::Host, now_ms, project::Project};
 use serde::{Deserialize, Serialize};
 use std::{ops::Range, path::PathBuf};
 
-/// The owner, writing from the atlas.
+/// The address of the owner, who reads and writes mail in the atlas.
 pub const OWNER: &str = "you";
 /// The sender of notices and of the results of councils and votes.
 pub const CONVENE: &str = "convene";
-/// In characters.
+/// The most characters that a message's body may have.
 pub const BODY_LIMIT: usize = 200_000;
 /// Mail with this many hops never wakes anyone.
 pub const NEVER_WAKES: u32 = 100;
 
-/// The kind of CLI that a peer is.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-#[schemars(description = "")]
-pub enum Host {
-    Claude,
-    Codex,
-    Opencode,
-    Antigravity,
-    Gemini,
-    Other,
-}
-
-impl Host {
-    /// Those that have `ask_` and `spawn_` tools.
-    pub const TARGETS: [Self; 4] = [Self::Claude, Self::Codex, Self::Opencode, Self::Antigravity];
-
-    pub fn backend(self) -> String {
-        if self == Self::Antigravity { "agy".into() } else { self.to_string() }
-    }
-
-    pub fn of_backend(backend: &str) -> Self {
-        if backend == "agy" { Self::Antigravity } else { backend.parse().unwrap_or(Self::Other) }
-    }
-}
-
-/// What is kept of a session under its name. Stored as JSON.
+/// What is stored about a session on the bridge, under its name. Stored as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Peer {
     pub name: String,
@@ -50,11 +21,11 @@ pub struct Peer {
     pub session: Option<String>,
     pub cwd: PathBuf,
     pub project: Project,
-    /// The id and the pid of the front that holds the name, and keeps it while the server is away.
+    /// The id and the pid of the MCP front that holds the name. The front keeps it while the server is away.
     pub front: Option<(String, i32)>,
     pub auto_wake: Option<bool>,
     pub max_jobs: Option<usize>,
-    /// How many subagents of its own the host is running, where its hooks and calls do not say whose they are.
+    /// How many subagents of its own the host is running, for a host whose hooks and calls do not say who made them.
     #[serde(default)]
     pub open_subagents: u32,
 }
@@ -80,25 +51,26 @@ pub struct Mail {
     pub project: String,
     pub from: String,
     pub agent: Host,
-    /// As the sender wrote it.
+    /// The address as the sender wrote it, which may be a kind of agent or `*`.
     pub to: String,
     pub kind: Kind,
     pub conversation_id: String,
     pub hop: u32,
     pub reply_to: Option<String>,
-    /// It was not addressed to a kind of agent.
+    /// Whether the address named its recipients, as opposed to a kind of agent.
     #[serde(skip)]
     pub is_direct: bool,
     pub created_at: i64,
     pub body: String,
 }
 
-/// Mail as one recipient has it.
+/// One recipient's copy of a message, with how far its delivery has come.
 #[derive(Clone, Debug)]
 pub struct Letter {
     pub mail: Mail,
+    /// Whether the copy wakes nobody, and is shown only on request.
     pub is_quiet: bool,
-    /// It was offered before, and that was never confirmed.
+    /// Whether the copy was offered before, and that offer was never confirmed.
     pub is_repeat: bool,
     pub has_woken: bool,
     /// The bytes of the body to hand over next. The recipient has been given those before them.
@@ -106,7 +78,7 @@ pub struct Letter {
 }
 
 impl Letter {
-    /// As it is before anything has been done with it.
+    /// A copy that has not been offered yet.
     pub fn unread(mail: Mail) -> Self {
         Self { span: 0..mail.body.len(), mail, is_quiet: false, is_repeat: false, has_woken: false }
     }
@@ -119,12 +91,13 @@ impl Letter {
         self.span == (0..self.mail.body.len())
     }
 
-    /// Whether more of the body follows its span.
+    /// Whether more of the body follows `span`.
     pub fn goes_on(&self) -> bool {
         self.span.end < self.mail.body.len()
     }
 }
 
+/// When one recipient read a message, if it has.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
@@ -135,7 +108,7 @@ pub struct Receipt {
 /// Which mail a wait is for. Every part that is set must hold. Stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filter {
-    /// A name, or a kind of agent.
+    /// A peer's name, or a kind of agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -144,6 +117,7 @@ pub struct Filter {
     pub conversation_id: Option<String>,
 }
 
+/// A saved request to be woken by, or to block until, mail that matches a filter.
 #[derive(Clone, Debug)]
 pub struct Wait {
     pub id: String,
@@ -152,9 +126,9 @@ pub struct Wait {
 }
 
 impl Mail {
-    /// The start of a new conversation. It is sent nowhere yet.
+    /// A message that starts a new conversation. This does not store or send it.
     pub fn new(project: &str, (from, agent): (&str, Host), to: &str, kind: Kind, body: String) -> Self {
-        let id = super::id::uuid();
+        let id = id::uuid();
         Self {
             seq: 0,
             conversation_id: id.clone(),
@@ -167,7 +141,7 @@ impl Mail {
             hop: 0,
             reply_to: None,
             is_direct: true,
-            created_at: super::now_ms(),
+            created_at: now_ms(),
             body,
         }
     }
@@ -190,7 +164,8 @@ impl Filter {
     }
 }
 
-/// Mail to a kind of agent is for its one session that is `online`, or else waits for the next under the kind's name.
+/// Resolves mail that is addressed to a kind of agent: it is for the one session of that kind that is `online`. If
+/// there is none, it waits under the kind's name for the next.
 pub fn recipient_of_kind(kind: &str, mut online: Vec<String>) -> Result<String> {
     if online.len() > 1 {
         return Err(Error::invalid(format!("Several {kind} sessions are online: {}. Name one.", online.join(", "))));
@@ -198,7 +173,25 @@ pub fn recipient_of_kind(kind: &str, mut online: Vec<String>) -> Result<String> 
     Ok(online.pop().unwrap_or(kind.to_owned()))
 }
 
-/// Whether it could be the name of a session or a job.
-pub fn is_name(name: &str) -> bool {
-    name.len() <= 64 && is_plain_name(name)
+/// What is put in a paired machine's outbox about mail. Stored and sent as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MailNote {
+    Mail {
+        recipient: String,
+        mail: Mail,
+    },
+    /// `reader` has read a message. `address` is what the sender wrote, which may be a kind of agent.
+    Read {
+        id: String,
+        reader: String,
+        address: String,
+    },
+}
+
+/// Whether a name has the form of a subagent's, which no session may take.
+pub fn is_job_name(name: &str) -> bool {
+    let mut parts = name.rsplitn(3, '-');
+    parts.next().is_some_and(|hex| hex.len() == 8 && hex.chars().all(|c| c.is_ascii_hexdigit()))
+        && parts.next().is_some_and(|word| ["job", "ask"].contains(&word))
 }

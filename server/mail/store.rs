@@ -1,13 +1,10 @@
-//! Mail, its deliveries, and the waits for it.
+//! The SQL of mail, of its delivery to each recipient, and of saved waits.
+//!
+//! A delivery is stored, then offered under a lease any number of times, and then read.
 
+use super::model::{Filter, Letter, Mail, MailNote, OWNER, Receipt, Wait};
 use crate::{
-    model::{
-        Result, id,
-        mail::{Filter, Host, Letter, Mail, Receipt, Wait},
-        network::{self, Note},
-        now_ms,
-        room::EventKind,
-    },
+    model::{Result, event::EventKind, id, mcp_host::Host, network, now_ms},
     store::{
         Db, Tx,
         sql::{Json, Named, json},
@@ -16,7 +13,7 @@ use crate::{
 use rusqlite::{Row, params};
 use std::ops::Range;
 
-/// How long an offer keeps other readers off. It is as long as a reader that is lost delays its mail.
+/// How long an offer keeps other readers from the same mail. If the reader is lost, its mail is delayed this long.
 pub const LEASE_MS: i64 = 10_000;
 
 const UNREAD: &str = "FROM deliveries INDEXED BY deliveries_unread JOIN mail ON seq = mail
@@ -27,7 +24,7 @@ impl Db<'_> {
         self.first("SELECT * FROM mail WHERE id = ?", [id], read)
     }
 
-    /// Oldest first: the first `limit` that nobody holds and that `keep` takes.
+    /// The oldest `limit` unread messages that are not under a lease and that `keep` accepts.
     pub fn unread(
         &self,
         reader: &str,
@@ -36,10 +33,16 @@ impl Db<'_> {
         keep: impl Fn(&Letter) -> bool,
     ) -> Result<Vec<Letter>> {
         let quiet = if with_quiet { "" } else { "AND is_quiet = 0" };
-        let mut statement =
-            self.0.prepare_cached(&format!("SELECT * {UNREAD} {quiet} AND leased_ms <= ?2 ORDER BY mail"))?;
-        let letters = statement.query_map(params![reader, now_ms()], letter)?;
-        Ok(letters.filter(|letter| letter.as_ref().map_or(true, &keep)).take(limit).collect::<rusqlite::Result<_>>()?)
+        let sql = format!("SELECT * {UNREAD} {quiet} AND leased_ms <= ?2 ORDER BY mail");
+        self.first_matching(&sql, params![reader, now_ms()], letter, keep, limit)
+    }
+
+    /// The mail for the owner, newest first. It is never marked as read, since each browser keeps its own marks.
+    pub fn mail_to_owner(&self, limit: u32) -> Result<Vec<Mail>> {
+        let sql = "SELECT * FROM mail WHERE seq IN
+                   (SELECT mail FROM deliveries WHERE recipient = ? AND read_ms IS NULL AND archived = 0)
+                   ORDER BY seq DESC LIMIT ?";
+        self.all(sql, params![OWNER, limit], read)
     }
 
     pub fn unread_count(&self, reader: &str) -> Result<u32> {
@@ -54,7 +57,7 @@ impl Db<'_> {
         self.value(&sql, params![reader, seq, sender, conversation])
     }
 
-    /// Whether or not it has been read.
+    /// `reader`'s copy of a message, whether or not it has been read.
     pub fn letter(&self, id: &str, reader: &str) -> Result<Option<Letter>> {
         self.first(
             "SELECT * FROM mail JOIN deliveries ON seq = mail WHERE id = ? AND recipient = ?",
@@ -79,7 +82,7 @@ impl Db<'_> {
         self.first(sql, [sender, reader], |row| row.get(0))
     }
 
-    /// Newest first, its quiet mail included.
+    /// The messages of a conversation, newest first, including its quiet ones.
     pub fn thread(&self, conversation: &str, limit: u32) -> Result<Vec<Mail>> {
         let sql =
             "SELECT * FROM mail WHERE conversation IN (?1, ?1 || ':note', ?1 || ':ack') ORDER BY seq DESC LIMIT ?2";
@@ -98,7 +101,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// Returns its `seq`. Those in `copies` get it as quiet mail.
+    /// Stores a message and returns its `seq`. The peers in `copies` get it as quiet mail.
     pub fn add_mail(&self, mail: &Mail, recipients: &[String], copies: &[String]) -> Result<i64> {
         let Mail { id, project, from, to, conversation_id, hop, reply_to, is_direct, created_at, body, .. } = mail;
         let (agent, kind) = (mail.agent.to_string(), mail.kind.to_string());
@@ -108,31 +111,42 @@ impl Tx<'_> {
             params![id, project, from, agent, to, kind, conversation_id, hop, reply_to, is_direct, created_at, body],
         )?;
         let stored = Mail { seq, ..mail.clone() };
-        recipients.iter().try_for_each(|name| self.deliver(&stored, name, mail.is_quiet()))?;
-        copies.iter().try_for_each(|name| self.deliver(&stored, name, true))?;
-        self.record_about(EventKind::MailStored, id).map(|()| seq)
+        for name in recipients {
+            self.deliver(&stored, name, mail.is_quiet())?;
+        }
+        for name in copies {
+            self.deliver(&stored, name, true)?;
+        }
+        self.record_about(EventKind::MailStored, id)?;
+        Ok(seq)
     }
 
     /// Gives stored mail a recipient, once. For one on another machine, it also goes into the outbox.
     pub fn deliver(&self, mail: &Mail, recipient: &str, is_quiet: bool) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO deliveries (mail, recipient, is_quiet) VALUES (?, ?, ?)";
-        match (self.run(sql, params![mail.seq, recipient, is_quiet])?, network::split(recipient)) {
-            (1, Some((host, peer))) => {
-                self.tell(host, &Note::Mail { recipient: peer.into(), mail: mail.clone() }).map(drop)
-            }
-            _ => Ok(()),
+        let is_new = self.run(sql, params![mail.seq, recipient, is_quiet])? > 0;
+        if is_new && let Some((machine, peer)) = network::split(recipient) {
+            self.add_to_outbox(machine, &MailNote::Mail { recipient: peer.into(), mail: mail.clone() }, None)?;
         }
+        Ok(())
     }
 
+    /// Leases `letters` to a reader that has yet to confirm them.
     pub fn offer(&self, reader: &str, letters: &[Letter]) -> Result<()> {
         let sql = "UPDATE deliveries SET offers = offers + 1, leased_ms = ? WHERE mail = ? AND recipient = ?";
-        letters.iter().try_for_each(|it| self.run(sql, params![now_ms() + LEASE_MS, it.mail.seq, reader]).map(drop))
+        for letter in letters {
+            self.run(sql, params![now_ms() + LEASE_MS, letter.mail.seq, reader])?;
+        }
+        Ok(())
     }
 
-    /// For an offer that is known not to have arrived.
+    /// Undoes an offer that is known not to have arrived.
     pub fn take_back(&self, reader: &str, letters: &[Letter]) -> Result<()> {
         let sql = "UPDATE deliveries SET offers = offers - 1, leased_ms = 0 WHERE mail = ? AND recipient = ?";
-        letters.iter().try_for_each(|it| self.run(sql, params![it.mail.seq, reader]).map(drop))
+        for letter in letters {
+            self.run(sql, params![letter.mail.seq, reader])?;
+        }
+        Ok(())
     }
 
     /// Archives the unread mail about a job's requests that no longer wait for an answer.
@@ -143,7 +157,7 @@ impl Tx<'_> {
         self.run(sql, params![job, Json(pending)]).map(drop)
     }
 
-    /// Also ends the waits that this mail answers.
+    /// Marks messages as read, tells a sender on another machine, and ends the waits that they answer.
     pub fn mark_read(&self, reader: &str, ids: &[String]) -> Result<()> {
         let waits = self.waits(reader)?;
         for letter in ids.iter().filter_map(|id| self.letter(id, reader).transpose()) {
@@ -152,14 +166,14 @@ impl Tx<'_> {
             if self.run(sql, params![now_ms(), mail.seq, reader])? == 0 {
                 continue;
             }
-            if let Some((host, _)) = network::split(&mail.from) {
-                self.tell(host, &Note::Read { id: mail.id.clone(), reader: reader.into(), address: mail.to.clone() })?;
+            if let Some((machine, _)) = network::split(&mail.from) {
+                let note = MailNote::Read { id: mail.id.clone(), reader: reader.into(), address: mail.to.clone() };
+                self.add_to_outbox(machine, &note, None)?;
             }
-            if !is_quiet {
-                waits
-                    .iter()
-                    .filter(|wait| wait.filter.admits(&mail))
-                    .try_for_each(|wait| self.remove_wait(&wait.id))?;
+            for wait in &waits {
+                if !is_quiet && wait.filter.admits(&mail) {
+                    self.remove_wait(&wait.id)?;
+                }
             }
         }
         self.record_about(EventKind::BridgeChanged, reader)
@@ -202,17 +216,20 @@ impl Tx<'_> {
 
     pub fn mark_woken(&self, reader: &str, letters: &[Letter]) -> Result<()> {
         let sql = "UPDATE deliveries SET has_woken = 1 WHERE mail = ? AND recipient = ?";
-        letters.iter().try_for_each(|it| self.run(sql, params![it.mail.seq, reader]).map(drop))
+        for letter in letters {
+            self.run(sql, params![letter.mail.seq, reader])?;
+        }
+        Ok(())
     }
 
-    /// What was offered to a reader that has gone can be offered again at once. `None` is every reader.
+    /// Ends a reader's leases, or every reader's, so that its mail can be offered again at once.
     pub fn end_leases(&self, reader: Option<&str>) -> Result<()> {
         let sql = "UPDATE deliveries INDEXED BY deliveries_unread SET leased_ms = 0
                    WHERE read_ms IS NULL AND archived = 0 AND leased_ms > 0 AND recipient = coalesce(?, recipient)";
         self.run(sql, [reader]).map(drop)
     }
 
-    /// Gives a session what waits for its kind, and archives what has waited since before `oldest_ms`.
+    /// Gives a session the mail that waits for its kind of agent, and archives its unread mail from before `oldest_ms`.
     pub fn claim_mail(&self, name: &str, agent: Host, oldest_ms: i64) -> Result<()> {
         let unread = "read_ms IS NULL AND archived = 0";
         let sql = format!(
@@ -227,7 +244,7 @@ impl Tx<'_> {
         self.run(&sql, params![name, oldest_ms]).map(drop)
     }
 
-    /// Moves what is unread, and with `sender` only that sender's, to another reader.
+    /// Moves unread mail from one reader to another. With `sender`, only that sender's mail is moved.
     pub fn forward_mail(&self, from: &str, to: &str, sender: Option<&str>) -> Result<()> {
         let sql = "UPDATE OR IGNORE deliveries SET recipient = ?2, has_woken = 0, given_bytes = 0
                    WHERE recipient = ?1 AND read_ms IS NULL AND archived = 0
@@ -235,7 +252,7 @@ impl Tx<'_> {
         self.run(sql, params![from, to, sender]).map(drop)
     }
 
-    /// The same filter again gives the same id.
+    /// Saves a wait and returns its id. Saving the same filter again returns the same id.
     pub fn add_wait(&self, peer: &str, filter: &Filter, blocks: bool) -> Result<String> {
         let sql = "INSERT INTO waits (id, peer, filter, blocks) VALUES (?, ?, ?, ?4)
                    ON CONFLICT DO UPDATE SET blocks = ?4 RETURNING id";

@@ -1,20 +1,21 @@
-//! Mail from another machine, and mail that one would not take.
+//! Stores the mail that another machine delivers, and tells a sender here when another machine refuses its mail.
 
-use super::transfers;
+use super::{model::Note, transfers};
 use crate::{
-    bridge::subagents::model::is_job_name,
     host::platform,
+    mail::model::{BODY_LIMIT, CONVENE, Kind, Mail, MailNote, NEVER_WAKES, Peer, is_job_name, recipient_of_kind},
     model::{
         Error, ErrorKind, Result,
-        checked::first_fault,
+        checked::{first_fault, is_name},
         id,
-        mail::{BODY_LIMIT, CONVENE, Host, Kind, Mail, NEVER_WAKES, Peer, is_name, recipient_of_kind},
-        network::{self, Machine, Note},
+        mcp_host::Host,
+        network::{self, Machine},
         text,
     },
     store::{Db, Tx},
 };
 
+/// Splits an address of the form `machine/peer`, and checks both names.
 pub fn parse(address: &str) -> Result<(&str, &str)> {
     let unsound = || Error::invalid(format!("`{}` is not of the form host/peer.", text::head(address, 140)));
     network::split(address).filter(|(host, peer)| is_name(host) && is_name(peer)).ok_or_else(unsound)
@@ -28,7 +29,8 @@ pub fn sessions(db: &Db) -> Result<Vec<Peer>> {
     Ok(peers)
 }
 
-/// Whom another machine means by `name`. A kind of agent is its one session, or else the next that comes.
+/// The recipient that another machine means by `name`. A kind of agent means its one session, or else the next that
+/// comes.
 pub fn addressee(db: &Db, name: &str) -> Result<String> {
     if !is_name(name) || is_job_name(name) || name == CONVENE {
         return Err(Error::new(ErrorKind::Forbidden, "Another machine can write only to a session, or to `you`."));
@@ -38,32 +40,37 @@ pub fn addressee(db: &Db, name: &str) -> Result<String> {
     recipient_of_kind(name, names)
 }
 
-/// The same mail again changes nothing.
+/// Stores a message from `pair`. Receiving the same message again changes nothing.
 pub fn receive(tx: &Tx, pair: &Machine, recipient: &str, mail: Mail) -> Result<()> {
     first_fault([
         (id::is_uuid(&mail.id) && is_name(&mail.from), "Its id or its sender is malformed."),
         (mail.body.chars().count() <= BODY_LIMIT && mail.conversation_id.len() <= 1000, "It is too long."),
     ])?;
-    let (from, is_to_a_kind) = (format!("{}/{}", pair.name, mail.from), recipient.parse::<Host>().is_ok());
+    let from = format!("{}/{}", pair.name, mail.from);
+    let is_to_a_kind = recipient.parse::<Host>().is_ok();
     match tx.mail(&mail.id)? {
         Some(stored) if stored.from != from => Err(Error::conflict("Its id is another message's.")),
         Some(_) if is_to_a_kind => Ok(()),
         // Mail for `*` comes once for each of its recipients.
         Some(stored) if stored.to == "*" => {
-            tx.deliver(&stored, &addressee(tx, recipient)?, stored.is_quiet()).and_then(|()| tx.note_bridge_change())
+            tx.deliver(&stored, &addressee(tx, recipient)?, stored.is_quiet())?;
+            tx.note_bridge_change()
         }
         Some(_) => Ok(()),
         None => {
-            let (reader, to) = (addressee(tx, recipient)?, if mail.to == "*" { "*" } else { recipient }.to_owned());
+            let reader = addressee(tx, recipient)?;
+            let to = if mail.to == "*" { "*" } else { recipient }.to_owned();
             // No other machine speaks for a job here, or for a decision.
             let kind = if mail.kind == Kind::Question { Kind::Question } else { Kind::Message };
-            let (project, hop) = (project_of(tx, &reader)?, mail.hop.min(NEVER_WAKES));
+            let project = project_of(tx, &reader)?;
+            let hop = mail.hop.min(NEVER_WAKES);
             let mail = Mail { project, from, to, kind, hop, is_direct: !is_to_a_kind, ..mail };
             tx.add_mail(&mail, &[reader], &[]).map(drop)
         }
     }
 }
 
+/// Records that a session on `pair` has read a message, which was addressed to it under one of `names`.
 pub fn note_read(tx: &Tx, pair: &Machine, id: String, names: [String; 2]) -> Result<()> {
     for recipient in names.map(|name| format!("{}/{name}", pair.name)) {
         if tx.letter(&id, &recipient)?.is_some() {
@@ -76,18 +83,18 @@ pub fn note_read(tx: &Tx, pair: &Machine, id: String, names: [String; 2]) -> Res
 /// Tells whoever is waiting that `pair` will never act on a note.
 pub fn return_to_sender(tx: &Tx, pair: &Machine, note: &Note, why: &Error) -> Result<()> {
     match note {
-        Note::Mail { recipient, mail } => {
+        Note::AboutMail(MailNote::Mail { recipient, mail }) => {
             let body = format!("Message {} did not reach {}/{recipient}. {why}", mail.id, pair.name);
             let notice = notice(tx, (CONVENE, &mail.from), body)?;
             let notice = Mail { reply_to: Some(mail.id.clone()), ..notice };
             tx.add_mail(&notice, std::slice::from_ref(&mail.from), &[]).map(drop)
         }
         Note::Offer { id, .. } | Note::Fetch { id, .. } => transfers::fail(tx, id, &why.clone().about(&pair.name)),
-        Note::Read { .. } | Note::TransferEnded { .. } | Note::Stop { .. } => Ok(()),
+        Note::AboutMail(MailNote::Read { .. }) | Note::TransferEnded { .. } | Note::Stop { .. } => Ok(()),
     }
 }
 
-/// It is sent nowhere yet.
+/// A message for a peer on this machine, under that peer's project. This does not store it.
 pub fn notice(db: &Db, (from, to): (&str, &str), body: String) -> Result<Mail> {
     Ok(Mail::new(&project_of(db, to)?, (from, Host::Other), to, Kind::Message, body))
 }

@@ -1,56 +1,35 @@
-//! What a search looks for, and the piece of a text that shows why it was found.
+//! Turns what a person types into FTS5 queries, and cuts out the piece of a text that shows why it was found.
 
-use super::text;
+use crate::model::text;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+/// How many terms of a query count.
 const TERMS: usize = 16;
 
+/// One result of a search.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hit {
     pub kind: String,
-    /// Of its room, council, vote, decision or job.
+    /// The title of the room, council, vote, decision or job that the text is in.
     pub title: String,
     pub project: Option<String>,
     pub author: String,
     pub at_ms: i64,
     /// What stands before the match, the match, and what follows it.
     pub excerpt: [String; 3],
-    /// A path in the atlas, or for a command a plain link.
+    /// A path in the atlas. For a command, it is made a whole link.
     pub url: String,
 }
 
-/// One text of the history, as the bridge gives it.
-#[derive(Clone, Debug, Default)]
-pub struct Passage {
-    pub id: String,
-    pub kind: String,
-    pub author: String,
-    pub backend: String,
-    pub at_ms: i64,
-    /// Its page in the atlas, or the file of a transcript.
-    pub path: String,
-    pub message: Option<String>,
-    pub job: Option<String>,
-    pub run: Option<String>,
-    pub session: Option<String>,
-    pub conversation: String,
-    /// Where it is in its conversation.
-    pub cursor: i64,
-    pub project: Option<std::path::PathBuf>,
-    pub text: String,
-    /// BM25, the best being the lowest.
-    pub rank: f64,
-}
-
-/// For FTS5: each of the first 32 words, in any order.
+/// An FTS5 query that needs each of the first 32 words, in any order.
 pub fn all_words(typed: &str) -> String {
     let typed = spaced(typed);
     let words = typed.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(32);
     words.map(|word| format!("\"{word}\" ")).collect()
 }
 
-/// As a person typed it. Nothing in it is an operator.
+/// The terms that a person typed. None of them is treated as an operator.
 pub struct Query<'a>(Vec<&'a str>);
 
 impl<'a> Query<'a> {
@@ -64,7 +43,8 @@ impl<'a> Query<'a> {
         )
     }
 
-    /// For FTS5: the words as one phrase, then in any order; each as typed, and then with the last word unfinished. Empty if there is no word.
+    /// The FTS5 queries to try in turn: the words as one phrase, and then in any order. Each comes as typed, and then
+    /// with its last word unfinished. There are none if the query has no word.
     pub fn matches(&self) -> Vec<String> {
         let words: Vec<&str> = self.0.iter().copied().filter(|term| term.contains(char::is_alphanumeric)).collect();
         let quote = |words: &str| format!("\"{}\"", spaced(words).replace('"', " "));
@@ -80,7 +60,8 @@ impl<'a> Query<'a> {
         self.0.join(" ")
     }
 
-    /// Each is tried in turn: the whole phrase, any term, and any run of letters in one.
+    /// The patterns that locate the match in a text, to try in turn: the whole phrase, any term, and any word in a
+    /// term.
     pub fn patterns(&self) -> Vec<Regex> {
         let escaped: Vec<String> = self.0.iter().map(|term| regex::escape(term.trim_matches('"'))).collect();
         let runs =
@@ -112,7 +93,7 @@ pub fn excerpt(whole: &str, patterns: &[Regex]) -> [String; 3] {
     excerpt_within(whole, patterns, 50, 130)
 }
 
-/// With at most so many characters before the match, and after it.
+/// An excerpt with at most `before` characters before the match, and `after` characters after it.
 pub fn excerpt_within(whole: &str, patterns: &[Regex], before: usize, after: usize) -> [String; 3] {
     let found = patterns.iter().find_map(|pattern| pattern.find(whole).filter(|found| !found.is_empty()));
     let found = found.map_or(0..0, |found| found.range());

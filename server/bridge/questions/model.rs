@@ -1,4 +1,4 @@
-//! A question that an agent has for the owner.
+//! The types of a question that an agent has for the owner, and the rules that a question must follow.
 
 use crate::model::{Error, Result};
 use schemars::JsonSchema;
@@ -12,10 +12,10 @@ pub struct Question {
     #[serde(flatten)]
     pub asked: Asked,
     pub project_id: String,
-    pub status: Status,
+    pub status: QuestionState,
     pub asked_at: i64,
     pub askers: Vec<String>,
-    /// Those that its answer was sent to.
+    /// The sessions that the answer was sent to.
     pub deliveries: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
@@ -63,7 +63,7 @@ pub struct Asked {
     #[serde(default)]
     pub urgency: Urgency,
     /// Taken if nobody answers by `deadline`, in epoch ms
-    pub default: Option<Fallback>,
+    pub default: Option<DefaultAnswer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,7 +104,7 @@ pub enum Urgency {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Fallback {
+pub struct DefaultAnswer {
     pub option: String,
     pub deadline: i64,
 }
@@ -112,7 +112,7 @@ pub struct Fallback {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Status {
+pub enum QuestionState {
     Open,
     Answered,
     Cancelled,
@@ -144,15 +144,15 @@ pub struct Dismissal {
 }
 
 impl Asked {
-    /// What its schema cannot say.
+    /// Checks the rules that the tool's schema cannot express.
     pub fn check(&self, now_ms: i64) -> Result<()> {
         let ids: Vec<String> = self.options.iter().map(|option| option.id.clone()).collect();
-        let shorts = self.options.iter().flat_map(|option| [&option.label, &option.consequence]);
+        let short_texts = self.options.iter().flat_map(|option| [&option.label, &option.consequence]);
         let has_evidence = self.links.iter().any(|link| !matches!(link.kind, LinkKind::Issue | LinkKind::File));
         let default = self.default.as_ref();
         let faults = [
             (
-                shorts.chain([&self.title, &self.topic, &self.meanwhile]).any(|text| text.trim().is_empty()),
+                short_texts.chain([&self.title, &self.topic, &self.meanwhile]).any(|text| text.trim().is_empty()),
                 "A title, topic, label, consequence or `meanwhile` is blank.",
             ),
             (self.title.trim().contains('\n'), "The title must be one line."),
@@ -168,11 +168,14 @@ impl Asked {
                 "An authorization, or a question that is blocking and destructive, can have no default.",
             ),
         ];
-        faults.into_iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, fault)| Err(Error::invalid(fault)))
+        match faults.into_iter().find(|(applies, _)| *applies) {
+            Some((_, fault)) => Err(Error::invalid(fault)),
+            None => Ok(()),
+        }
     }
 
-    /// Open questions of one project that have the same key are one question.
-    pub fn key(&self) -> (Vec<String>, String) {
+    /// The linked issues and the topic. Open questions of one project that have the same key are merged into one.
+    pub fn topic_key(&self) -> (Vec<String>, String) {
         let issues = self.links.iter().filter(|link| link.kind == LinkKind::Issue);
         let mut issues: Vec<String> = issues.map(|link| link.value.to_uppercase()).collect();
         issues.sort();

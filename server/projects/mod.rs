@@ -3,15 +3,18 @@
 //! A project has moved when its folder turns up somewhere else and is no longer where it was. While the original is
 //! still in place, a copy is another project.
 
+mod store;
+
 use crate::{
     host::{
         Home, files, git,
         location::{self, FolderIdentity, Likeness, Move},
     },
-    model::{Result, path::normalize, room::Project, worktree::Worktree},
-    store::{Location, Store, Tx},
+    model::{Result, path::normalize, project::Project, worktree::Worktree},
+    store::{Store, Tx},
 };
 use std::path::Path;
+use store::Location;
 
 /// Held from deciding that a project has moved until that is stored.
 static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -35,7 +38,8 @@ impl Projects<'_> {
         self.store.write_unsynced(identify).await
     }
 
-    /// Called with the canonical folder that the user is working in, before its project is looked up.
+    /// Notices whether the project of `folder` has moved. It is called with the canonical folder that the user is
+    /// working in, before its project is looked up.
     pub async fn visit(&self, folder: &Path) -> Result<()> {
         let Project { id, root, .. } = git::project(folder);
         let identity = FolderIdentity::of(&root);
@@ -64,7 +68,7 @@ impl Projects<'_> {
         }
     }
 
-    /// Called when a project's folder is missing, in case it has only been renamed.
+    /// Looks for a project whose folder is missing, in case the folder has only been renamed.
     pub async fn look_for(&self, project: String) -> Result<()> {
         let _alone = ONE_AT_A_TIME.lock().await;
         self.follow_rename(project).await
@@ -81,7 +85,8 @@ impl Projects<'_> {
         }
     }
 
-    /// The project's own row changes last, so a move that a crash cuts off is done again at the next visit.
+    /// Moves a known project to `root`. The project's own row changes last, so a move that a crash cuts off is done
+    /// again at the next visit.
     async fn relocate(&self, known: &Location, root: &Path) -> Result<()> {
         let moved = Move { from: known.root.clone(), to: root.to_owned() };
         self.relink_worktrees(root).await?;
@@ -96,7 +101,9 @@ impl Projects<'_> {
     async fn relink_worktrees(&self, root: &Path) -> Result<Vec<String>> {
         let mut projects = Vec::new();
         for (project, worktree) in self.store.read(|db| db.worktrees_by_project()).await? {
-            if let Some(relinked) = relink(worktree, root)? {
+            if worktree.discarded.is_none()
+                && let Some(relinked) = relink(worktree, root)?
+            {
                 self.store.write(move |tx| tx.update_worktree(&relinked)).await?;
                 projects.push(project);
             }
@@ -121,13 +128,17 @@ fn moved_here<'a>(known: &'a [Location], root: &Path, identity: &FolderIdentity)
     known.iter().filter(has_come).max_by_key(|location| location.identity.likeness(identity))
 }
 
-/// A link that was left at the old path does not count, since projects go by their canonical paths.
+/// Whether a project's folder is still where it was. A link that was left at the old path does not count, since
+/// projects go by their canonical paths.
 fn is_in_place(location: &Location) -> bool {
     location.root.canonicalize().is_ok_and(|real| real == location.root)
         && location.identity.likeness(&FolderIdentity::of(&location.root)) != Likeness::Unrelated
 }
 
-/// Git keeps a folder for each worktree, which names that worktree's path. It moves with the repository, and is not cloned.
+/// Reconnects a worktree that has lost its repository, if the one at `root` is that repository.
+///
+/// Git keeps a folder for each worktree, which names the worktree's path. That folder moves with the repository, and is
+/// not cloned.
 fn relink(mut worktree: Worktree, root: &Path) -> Result<Option<Worktree>> {
     if worktree.git_dir.canonicalize().is_ok_and(|real| real == worktree.git_dir) {
         return Ok(None);

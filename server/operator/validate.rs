@@ -1,11 +1,11 @@
 //! Checks that every agent package and agent file of a project can be read. Nothing is run.
 
-use super::Site;
+use super::package::Package;
 use crate::{
     model::{Error, ErrorKind, Result},
-    operator::package::Package,
     roster::Search,
     runtime::{self, Agent},
+    setup::Site,
 };
 use serde::Serialize;
 use std::{collections::BTreeSet, fs, path::Path};

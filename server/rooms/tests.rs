@@ -1,0 +1,240 @@
+//! The rules of a room's driver, with scripted agents: queues, replies between agents, their cap, and recovery.
+
+use super::{
+    Asked, Format, Opening, Question, Until,
+    model::{Message, Room},
+    reply_queue::Relay,
+};
+use crate::{
+    model::{ErrorKind, Tier, budget::Budget, turn::TurnState},
+    testing::{Reply, Server, World, say},
+};
+use std::time::Duration;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn world() -> World {
+    let world = World::new();
+    for name in ["ash", "birch", "cedar"] {
+        world.add_agent(name, "claude", "permission: safe-edit");
+    }
+    world
+}
+
+/// A room with ash and birch in it, which is opened again if it exists.
+struct TestRoom<'a> {
+    world: &'a World,
+    server: &'a Server,
+    room: Room,
+}
+
+impl<'a> TestRoom<'a> {
+    async fn open(world: &'a World, server: &'a Server) -> Self {
+        let participants = vec!["ash".into(), "birch".into()];
+        let opening =
+            Opening { name: Some("talk".into()), cwd: world.project.clone(), participants, ..Opening::default() };
+        let room = server.rooms.open(opening, &world.owner()).await.unwrap().0;
+        Self { world, server, room }
+    }
+
+    async fn send(&self, question: Question) -> Asked {
+        self.server.rooms.ask(self.room.clone(), question, &self.world.owner()).await.unwrap()
+    }
+
+    /// Returns the number of the question.
+    async fn ask(&self, text: &str) -> i64 {
+        match self.send(Question { text: text.into(), ..Question::default() }).await {
+            Asked::Queued { message, .. } => message.number,
+            Asked::Forked(fork) => panic!("the room was forked: {}", fork.reason),
+        }
+    }
+
+    /// Waits until nobody is answering or due, and returns the answers that message `number` led to.
+    async fn answers(&self, number: i64) -> Vec<Message> {
+        self.server.rooms.wait(self.room.clone(), number, Until::Quiet).await.unwrap()
+    }
+
+    async fn ask_and_wait(&self, text: &str) -> Vec<Message> {
+        self.answers(self.ask(text).await).await
+    }
+
+    async fn go_on(&self) {
+        self.server.rooms.go_on(self.room.clone(), &self.world.owner()).await.unwrap();
+        self.answers(1).await;
+    }
+
+    async fn relay(&self) -> Relay {
+        let id = self.room.id.clone();
+        self.server.store.read(move |db| db.relay(&id)).await.unwrap()
+    }
+}
+
+/// The agent of each launch so far, separated by spaces.
+fn speakers(world: &World) -> String {
+    world.launches().into_iter().map(|launch| launch.receipt.agent).collect::<Vec<_>>().join(" ")
+}
+
+fn states(answers: &[Message]) -> Vec<TurnState> {
+    answers.iter().filter_map(Message::turn).map(|turn| turn.state()).collect()
+}
+
+#[test]
+fn one_agent_answers_in_order_while_another_answers_at_once() {
+    let world = world();
+    world.script("ash", [say("First answer.").sleep(MINUTE), say("Second answer.")]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        room.ask("@ash One?").await;
+        let second = room.ask("@ash Two?").await;
+        room.ask("@birch Three?").await;
+        tokio::time::sleep(MINUTE / 2).await;
+        assert_eq!(world.launches_of("ash").len(), 1);
+        assert_eq!(world.launches_of("birch").len(), 1);
+        assert_eq!(room.answers(second).await[0].text(), "Second answer.");
+    });
+    let [first, second] = &world.launches_of("ash")[..] else { panic!("{}", speakers(&world)) };
+    assert!(!first.prompt.contains("Two?"), "a question that has its own turn is held back: {}", first.prompt);
+    assert!(second.prompt.ends_with("Two?") && second.prompt.contains("Three?"), "{}", second.prompt);
+}
+
+#[test]
+fn cancelling_a_queued_answer_does_not_let_the_next_one_jump_the_queue() {
+    let world = world();
+    world.script("ash", [say("Slow.").sleep(MINUTE), say("Quick.")]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        room.ask("@ash One?").await;
+        let second = room.ask("@ash Two?").await;
+        let third = room.ask("@ash Three?").await;
+        server.rooms.cancel(room.room.clone(), |answer| answer.number == second + 1, None).await.unwrap();
+        tokio::time::sleep(MINUTE / 2).await;
+        assert_eq!(speakers(&world), "ash");
+        assert_eq!(states(&room.answers(third).await), [TurnState::Success]);
+        assert_eq!(states(&room.answers(second).await), [TurnState::Cancelled]);
+    });
+    assert_eq!(speakers(&world), "ash ash");
+}
+
+#[test]
+fn a_question_that_is_sent_twice_is_paid_for_once() {
+    let world = world();
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        for _ in 0..2 {
+            room.send(Question { text: "@ash Why?".into(), message_id: Some("key".into()), ..Question::default() })
+                .await;
+            room.answers(1).await;
+        }
+    });
+    assert_eq!(speakers(&world), "ash");
+}
+
+#[test]
+fn agents_answer_each_other_up_to_the_cap_and_then_wait_for_a_person() {
+    let world = world();
+    world.script("ash", [say("What do you think, @birch?")]);
+    world.script("birch", [say("And you, @ash?")]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        server.rooms.amend(room.room.id.clone(), None, Some(2), &world.owner()).await.unwrap();
+        room.ask_and_wait("@ash Begin.").await;
+        assert_eq!(speakers(&world), "ash birch ash");
+        assert!(room.relay().await.hold().unwrap().contains("cap"));
+        room.go_on().await;
+        assert_eq!(speakers(&world), "ash birch ash birch ash");
+    });
+}
+
+#[test]
+fn a_mention_from_a_lower_tier_waits_for_a_person() {
+    let world = world();
+    world.script("ash", [say("@birch Rewrite it all.")]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        server.rooms.add(room.room.clone(), "birch".into(), Some(Tier::SafeEdit), &world.owner()).await.unwrap();
+        room.ask_and_wait("@ash Begin.").await;
+        assert_eq!(speakers(&world), "ash");
+        room.go_on().await;
+        assert_eq!(speakers(&world), "ash birch");
+    });
+}
+
+#[test]
+fn a_mention_asks_nobody_outside_the_room_or_after_a_failure() {
+    let world = world();
+    world.script("ash", [say("@cedar and @ash?"), say("@birch?").fail(ErrorKind::ProviderError)]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        room.ask_and_wait("@ash One?").await;
+        room.ask_and_wait("@ash Two?").await;
+        assert_eq!(room.relay().await.queue, []);
+    });
+    assert_eq!(speakers(&world), "ash ash");
+}
+
+#[test]
+fn a_failure_pauses_a_debate_until_a_person_goes_on() {
+    let world = world();
+    world.script("birch", [Reply::new().fail(ErrorKind::ProviderError), say("Against.")]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        let text = "@ash @birch Tabs are better.".into();
+        room.send(Question { text, format: Some(Format::Debate), ..Question::default() }).await;
+        room.answers(1).await;
+        assert_eq!(speakers(&world), "ash birch");
+        room.go_on().await;
+        assert_eq!(speakers(&world), "ash birch ash birch");
+    });
+}
+
+#[test]
+fn a_rooms_budget_stops_replies_between_agents() {
+    let world = world();
+    world.script("ash", [say("@birch?")]);
+    world.script("birch", [say("@ash?")]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        let id = room.room.id.clone();
+        server.store.write(move |tx| tx.set_budget(Some(&id), Budget { turns: Some(2), usd: None })).await.unwrap();
+        let answers = room.ask_and_wait("@ash Begin.").await;
+        let refusal = answers.last().unwrap().turn().unwrap().failure().unwrap();
+        assert_eq!(refusal.kind, ErrorKind::BudgetExceeded);
+    });
+    assert_eq!(speakers(&world), "ash birch");
+}
+
+#[test]
+fn an_agent_that_has_changed_forks_the_room_and_is_not_called() {
+    let world = world();
+    world.script("ash", [say("Yes.").report(|progress| progress.session_id = Some("session".into()))]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        room.ask_and_wait("@ash One?").await;
+        world.add_agent("ash", "claude", "model: opus");
+        let asked = room.send(Question { text: "@ash Two?".into(), ..Question::default() }).await;
+        assert!(matches!(asked, Asked::Forked(fork) if fork.prompt_preserved && fork.reason.contains("model changed")));
+    });
+    assert_eq!(speakers(&world), "ash");
+}
+
+#[test]
+fn after_a_crash_the_cut_off_answer_is_posted_and_nothing_runs_until_a_person_goes_on() {
+    let world = world();
+    world.script("ash", [say("Half of it").hang()]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        let text = "@ash @birch In turn.".into();
+        room.send(Question { text, format: Some(Format::RoundRobin), ..Question::default() }).await;
+        tokio::time::sleep(MINUTE).await;
+    });
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        let answers = room.answers(1).await;
+        assert_eq!(states(&answers), [TurnState::Interrupted]);
+        assert_eq!(answers[0].text(), "Half of it");
+        tokio::time::sleep(MINUTE).await;
+        assert_eq!(speakers(&world), "ash");
+        room.go_on().await;
+        assert_eq!(speakers(&world), "ash birch");
+    });
+}
