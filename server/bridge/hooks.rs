@@ -4,7 +4,7 @@ use super::{Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock, portions
 use crate::{
     backends::{
         self,
-        hosts::{self, Capacity, Hook, Moment, Waking},
+        hosts::{self, Capacity, Hook, HookPhase, Waking},
     },
     mail::model::{Kind, Letter, Wait, is_job_name},
     model::{Error, ErrorKind, Result, id, now_ms},
@@ -112,32 +112,33 @@ impl Bridge {
         let Some(session) = self.session_named(&member.name) else { return Ok(json!({}).into()) };
         self.confirm_shown(&member, &hook).await?;
         let is_nested = self.is_subagents_hook(&session, &hook).await?;
-        let moment = match hook.moment() {
-            Some(moment) if !is_nested => moment,
+        let phase = match hook.phase() {
+            Some(phase) if !is_nested => phase,
             _ => return Ok(json!({}).into()),
         };
         self.learn_session(&member, hook.session.clone()).await?;
-        let stops = self.with_session(&member.name, |session| note_hook(session, &hook, moment)).flatten();
+        let stops = self.with_session(&member.name, |session| note_hook(session, &hook, phase)).flatten();
 
-        let must_brief = moment == Moment::Start || moment == Moment::Step && !session.is_briefed && !hook.loses_text;
+        let must_brief =
+            phase == HookPhase::Start || phase == HookPhase::Step && !session.is_briefed && !hook.loses_text;
         let briefing = if must_brief { shorten(&self.briefing(member.clone()).await?) } else { String::new() };
         let capacity = Capacity::HOOK.after(&briefing);
         let channel = Channel::Hook { capacity, escapes_markup: hook.escapes_markup(member.agent) };
         let block_limit = hosts::stop_block_limit(member.agent, &member.env);
         let may_block = block_limit.is_none_or(|limit| stops.is_some_and(|stops| stops <= limit));
-        let mail = match moment {
-            Moment::Start => {
+        let mail = match phase {
+            HookPhase::Start => {
                 // The conversation has been cleared or compacted.
                 let name = member.name.clone();
                 self.store.write_unsynced(move |tx| tx.forget_parts_given(&name)).await?;
                 Reply::default()
             }
-            Moment::Step if !hook.loses_text => self.mail_for_step(&member, channel).await?,
-            Moment::Stop if may_block => self.mail_for_stop(&member, channel).await?,
-            Moment::Step | Moment::Stop => Reply::default(),
+            HookPhase::Step if !hook.loses_text => self.mail_for_step(&member, channel).await?,
+            HookPhase::Stop if may_block => self.mail_for_stop(&member, channel).await?,
+            HookPhase::Step | HookPhase::Stop => Reply::default(),
         };
 
-        let is_busy = moment == Moment::Step || !mail.text.is_empty();
+        let is_busy = phase == HookPhase::Step || !mail.text.is_empty();
         self.with_session(&member.name, |session| {
             session.busy_ms = is_busy.then(now_ms);
             session.is_briefed |= must_brief;
@@ -300,14 +301,14 @@ impl Bridge {
 }
 
 /// Records a hook of the session's own model. Returns how often in a row that model has now tried to stop, if known.
-fn note_hook(session: &mut Session, hook: &Hook, moment: Moment) -> Option<u32> {
+fn note_hook(session: &mut Session, hook: &Hook, phase: HookPhase) -> Option<u32> {
     session.has_hooks = true;
-    session.stops_in_a_row = match moment {
-        Moment::Start | Moment::Step => Some(0),
-        Moment::Stop if hook.follows_a_block => session.stops_in_a_row.map(|stops| stops + 1),
-        Moment::Stop => Some(1),
+    session.stops_in_a_row = match phase {
+        HookPhase::Start | HookPhase::Step => Some(0),
+        HookPhase::Stop if hook.follows_a_block => session.stops_in_a_row.map(|stops| stops + 1),
+        HookPhase::Stop => Some(1),
     };
-    if moment == Moment::Stop {
+    if phase == HookPhase::Stop {
         session.turn_cause.end();
         session.unconfirmed.clear();
     }

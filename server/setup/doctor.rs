@@ -1,4 +1,4 @@
-//! One report on everything that a turn depends on.
+//! Builds the report of `convene doctor`, on everything that a turn depends on.
 
 use super::{
     Site,
@@ -10,6 +10,7 @@ use crate::{
     host::{config::Config, git, platform},
     model::{Error, ErrorKind, Result, VERSION},
     roster::providers,
+    runtime::AgentCatalog,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -17,11 +18,12 @@ use std::path::PathBuf;
 
 pub struct Checkup {
     pub backends: Healths,
-    /// The API backend, and those of the user's agents on it that have their key. `None` if it was not asked about.
+    /// The API backend's name, and those of the user's agents on it that have their key. `None` if the report is about
+    /// another backend.
     pub api: Option<(&'static str, Vec<String>)>,
     pub agents_dir: AgentsDir,
     pub git: Option<PathBuf>,
-    /// Settings that cannot be read.
+    /// Errors in settings files that cannot be read.
     pub problems: Vec<Error>,
     pub warnings: Vec<String>,
     pub onboard_prefs: Option<Value>,
@@ -31,18 +33,17 @@ pub struct Checkup {
 pub struct AgentsDir {
     pub path: PathBuf,
     pub found: bool,
-    /// Every agent, wherever it comes from.
+    /// The number of agents, wherever they come from.
     pub agent_count: usize,
     pub agents: Vec<String>,
     pub usable_count: usize,
     pub roster_warnings: Vec<RosterWarning>,
 }
 
-/// Checks the backend named by `only`, or all of them. `onboard_prefs` is what `convene onboard` saved, which the
-/// report repeats.
+/// Examines every backend, or `only` the one that is named.
 pub async fn examine(site: &Site, only: Option<&str>, onboard_prefs: Result<Option<Value>>) -> Result<Checkup> {
     let Site { env, home, .. } = site;
-    let (mut problems, mut warnings) = (Vec::from_iter(Config::load(home).err()), Vec::new());
+    let mut problems = Vec::from_iter(Config::load(home).err());
     let catalog = match site.catalog() {
         Ok(catalog) => Some(catalog),
         Err(error) if error.kind == ErrorKind::ConfigInvalid => {
@@ -58,22 +59,10 @@ pub async fn examine(site: &Site, only: Option<&str>, onboard_prefs: Result<Opti
         None => backends::ALL.into_iter().filter(|it| only.is_none_or(|name| it.name() == name)).collect(),
     };
 
-    let (mut agents_dir, mut endpoints) = (AgentsDir::default(), Vec::new());
-    if let Some(catalog) = &catalog {
-        (agents_dir.path, agents_dir.found) = (catalog.folder().to_owned(), catalog.folder().is_dir());
-        warnings = catalog.misnamed();
-        for status in agent_status::all(catalog, env) {
-            let (name, usable) = (&status.file.name, status.usable(env, home));
-            // A key that was exported for some other tool does not make a machine ready.
-            let is_own_endpoint = !status.is_bundled() && usable.as_ref().is_ok_and(|agent| agent.endpoint.is_some());
-            endpoints.extend(is_own_endpoint.then(|| name.clone()));
-            warnings.extend(status.file.definition.as_ref().err().map(|error| error.message.clone()));
-            agents_dir.usable_count += usize::from(usable.is_ok());
-            agents_dir.roster_warnings.extend(status.roster_warning(env));
-            agents_dir.agents.push(name.clone());
-        }
-        agents_dir.agent_count = agents_dir.agents.len();
-    }
+    let AgentsReport { agents_dir, endpoints, mut warnings } = match &catalog {
+        Some(catalog) => examine_agents(catalog, site),
+        None => AgentsReport::default(),
+    };
     let onboard_prefs = onboard_prefs.unwrap_or_else(|error| {
         warnings.push(error.message);
         None
@@ -93,10 +82,43 @@ pub async fn examine(site: &Site, only: Option<&str>, onboard_prefs: Result<Opti
     })
 }
 
+#[derive(Default)]
+struct AgentsReport {
+    agents_dir: AgentsDir,
+    /// The user's own agents that call an API and have its key.
+    endpoints: Vec<String>,
+    warnings: Vec<String>,
+}
+
+fn examine_agents(catalog: &AgentCatalog, site: &Site) -> AgentsReport {
+    let Site { env, home, .. } = site;
+    let folder = catalog.folder();
+    let mut agents_dir = AgentsDir { path: folder.to_owned(), found: folder.is_dir(), ..AgentsDir::default() };
+    let mut endpoints = Vec::new();
+    let mut warnings = catalog.misnamed();
+    for status in agent_status::all(catalog, env) {
+        if let Ok(agent) = status.usable(env, home) {
+            agents_dir.usable_count += 1;
+            // A bundled agent does not count: a key that was exported for some other tool does not make a machine ready.
+            if agent.endpoint.is_some() && !status.is_bundled() {
+                endpoints.push(status.file.name.clone());
+            }
+        }
+        if let Err(error) = &status.file.definition {
+            warnings.push(error.message.clone());
+        }
+        agents_dir.roster_warnings.extend(status.roster_warning(env));
+        agents_dir.agents.push(status.file.name);
+    }
+    agents_dir.agent_count = agents_dir.agents.len();
+    AgentsReport { agents_dir, endpoints, warnings }
+}
+
 impl Checkup {
+    /// The names of the backends that could run a turn.
     pub fn usable(&self) -> Vec<&'static str> {
         let api = self.api.iter().filter(|(_, agents)| !agents.is_empty()).map(|(name, _)| *name);
-        health::those(&self.backends, Health::is_usable).into_iter().chain(api).collect()
+        health::names_where(&self.backends, Health::is_usable).into_iter().chain(api).collect()
     }
 
     pub fn is_ok(&self) -> bool {
@@ -115,8 +137,8 @@ impl Checkup {
             "version": VERSION,
             "platform": std::env::consts::OS,
             "usable_backends": self.usable(),
-            "ineligible_backends": health::those(&self.backends, |health| health.account_eligible == Some(false)),
-            "unauthenticated_backends": health::those(&self.backends, |health| health.auth_ok == Some(false)),
+            "ineligible_backends": health::names_where(&self.backends, |health| health.account_eligible == Some(false)),
+            "unauthenticated_backends": health::names_where(&self.backends, |health| health.auth_ok == Some(false)),
             "eligibility_probed": self.backends.values().any(|health| health.probe.is_some()),
             "backends": backends,
             "agents_dir": self.agents_dir,

@@ -175,6 +175,6 @@ impl Health {
 }
 
 /// The names of the backends whose health passes `test`.
-pub fn those(healths: &Healths, test: impl Fn(&Health) -> bool) -> Vec<&'static str> {
+pub fn names_where(healths: &Healths, test: impl Fn(&Health) -> bool) -> Vec<&'static str> {
     healths.iter().filter(|(_, health)| test(health)).map(|(name, _)| *name).collect()
 }

@@ -15,7 +15,7 @@ const RESULT_TAIL: usize = 1000;
 
 /// The point in a host's turn at which a hook is called.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Moment {
+pub enum HookPhase {
     /// The session begins.
     Start,
     /// A request to the model is about to be sent.
@@ -81,12 +81,12 @@ impl Hook {
     }
 
     /// When the hook is called. `None` for a hook that cannot carry mail.
-    pub fn moment(&self) -> Option<Moment> {
+    pub fn phase(&self) -> Option<HookPhase> {
         match &*self.event {
             _ if self.is_nested => None,
-            "SessionStart" => Some(Moment::Start),
-            "UserPromptSubmit" | "PostToolUse" | "BeforeAgent" | "AfterTool" | "PreInvocation" => Some(Moment::Step),
-            "Stop" | "AfterAgent" => Some(Moment::Stop),
+            "SessionStart" => Some(HookPhase::Start),
+            "UserPromptSubmit" | "PostToolUse" | "BeforeAgent" | "AfterTool" | "PreInvocation" => Some(HookPhase::Step),
+            "Stop" | "AfterAgent" => Some(HookPhase::Stop),
             _ => None,
         }
     }
@@ -94,19 +94,19 @@ impl Hook {
     /// Whether the host writes `<` in this hook's text as `&lt;`, and so on.
     pub fn escapes_markup(&self, host: Host) -> bool {
         match host {
-            Host::Gemini => self.moment() != Some(Moment::Stop),
-            Host::Codex => self.moment() == Some(Moment::Stop),
+            Host::Gemini => self.phase() != Some(HookPhase::Stop),
+            Host::Codex => self.phase() == Some(HookPhase::Stop),
             _ => false,
         }
     }
 
     /// The reply that makes the host give `text` to its model.
     pub fn reply(&self, host: Host, text: &str) -> Value {
-        match (host, self.moment()) {
+        match (host, self.phase()) {
             _ if text.is_empty() => json!({}),
-            (Host::Antigravity, Some(Moment::Stop)) => json!({"decision": "continue", "reason": text}),
+            (Host::Antigravity, Some(HookPhase::Stop)) => json!({"decision": "continue", "reason": text}),
             (Host::Antigravity, _) => json!({"injectSteps": [{"ephemeralMessage": text}]}),
-            (_, Some(Moment::Stop)) => json!({"decision": "block", "reason": text}),
+            (_, Some(HookPhase::Stop)) => json!({"decision": "block", "reason": text}),
             _ => json!({"hookSpecificOutput": {"hookEventName": self.event, "additionalContext": text}}),
         }
     }

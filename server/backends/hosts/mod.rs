@@ -7,7 +7,7 @@ pub mod install;
 pub mod transcripts;
 
 pub use capacity::Capacity;
-pub use hook::{Hook, Moment, SubagentEvent, mark_subagent_call, stop_block_limit};
+pub use hook::{Hook, HookPhase, SubagentEvent, mark_subagent_call, stop_block_limit};
 
 use super::Probe;
 use crate::model::{Env, mcp_host::Host};
