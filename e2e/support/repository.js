@@ -1,5 +1,8 @@
 // The project of a world, as a git repository with a commit.
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import { STAND_IN } from "./world.js";
 
 export function git(w, ...args) {
   const author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"];
@@ -15,13 +18,9 @@ export function commit(w, files = {}) {
 
 /** Puts in claude's place an agent that runs its prompt's first line as a shell command, and answers with the output. */
 export function shellAgent(w) {
-  w.standIn(async ({ stdin, print, result, spawnSync }) => {
-    // Instructions, if there are any, come on a line before the message.
-    const lines = (await stdin()).trim().split("\n");
-    const { content } = lines.map((line) => JSON.parse(line)).find(({ message }) => message).message;
-    const prompt = typeof content === "string" ? content : content.at(-1).text;
-    const { stdout, status } = spawnSync("sh", ["-c", prompt.split("\n")[0]], { input: prompt, encoding: "utf8" });
-    if (status) process.exit(status);
-    await print(result(stdout || "Done."));
-  });
+  const isBuilt = fs.existsSync(STAND_IN) && fs.readFileSync(STAND_IN).includes("--shell");
+  assert.ok(isBuilt, `${STAND_IN} is missing or out of date; build it with e2e/build`);
+  const program = `${w.root}/bin/claude`;
+  fs.rmSync(program, { force: true });
+  fs.writeFileSync(program, `#!/bin/sh\nexec "${STAND_IN}" --shell "$@"\n`, { mode: 0o755 });
 }
