@@ -69,9 +69,12 @@ test("a subagent's report that the disk refuses is sent once it is taken", async
   const w = await world(t, { clis: [] });
   w.standIn(() => console.log('{"type":"result","is_error":false,"result":"Found it.","session_id":"s"}'));
   const boss = await session(w, "boss");
-  sql(w, "CREATE TRIGGER refusal BEFORE INSERT ON mail BEGIN SELECT raise(FAIL, 'no room'); END");
+  // SQLite answers an insert into a table that has used its last key exactly as it does a full disk.
+  sql(w, "CREATE TABLE used_up (id INTEGER PRIMARY KEY AUTOINCREMENT)");
+  sql(w, "INSERT INTO used_up VALUES (9223372036854775807)");
+  sql(w, "CREATE TRIGGER refusal BEFORE INSERT ON mail BEGIN INSERT INTO used_up VALUES (NULL); END");
   const job = await boss.spawn("claude", "Look.");
-  await until(() => /no room/.test(w.read(`${w.state}/server.log`)), "the refusal");
+  await until(() => /disk is full/.test(w.read(`${w.state}/server.log`)), "the refusal");
   sql(w, "DROP TRIGGER refusal");
   assert.match((await boss.next({ from: job })).body, /Found it/);
 });

@@ -6,6 +6,7 @@ pub mod config;
 pub mod files;
 pub mod git;
 mod home;
+mod keyed_mutex;
 pub mod location;
 pub mod network;
 pub mod outputs;
@@ -15,6 +16,7 @@ pub mod sealed;
 mod threads;
 
 pub use home::Home;
+pub use keyed_mutex::KeyedMutex;
 #[cfg(test)]
 pub use threads::hold_test_clock;
 pub use threads::{lock, off_thread};

@@ -5,10 +5,15 @@ use super::{
     executor::{ExecutedTurn, PlannedTurn, TurnContext},
     lanes, memory,
     remote::Engagement,
+    resolved_agent::commit_of,
 };
 use crate::{
     backends::{Launch, Plan},
-    model::{Error, ErrorKind, Result, now_ms, text, turn::Turn},
+    host::off_thread,
+    model::{
+        Error, ErrorKind, Result, now_ms, text,
+        turn::{Receipt, Turn},
+    },
     store::Tx,
 };
 use std::sync::Arc;
@@ -157,7 +162,8 @@ impl Runtime {
                 self.check_session_folder(session, turn).await?;
             }
         }
-        let (mut receipt, plan) = agent.plan(&prompt, resume.as_deref(), &history)?;
+        let (receipt, plan) = agent.plan(&prompt, resume.as_deref(), &history)?;
+        let mut receipt = off_thread(move || Ok(Receipt { git_head: commit_of(&receipt), ..receipt })).await?;
         let start = match Engagement::make(&self.0, handle, agent, &prompt, &mut receipt).await? {
             Some(remote) => RecordedStart::Remote(Box::new(remote)),
             None => RecordedStart::Local {

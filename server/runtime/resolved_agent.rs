@@ -1,4 +1,4 @@
-//! An agent that may be run, with everything settled but the prompt.
+//! An agent that has passed every check and lacks only a prompt, and how a turn of it is planned.
 
 use super::{Agent, TurnSetup, disk::RealDisk, project, resolve::check_word, scratch, warden};
 use crate::{
@@ -20,14 +20,17 @@ use std::path::{Path, PathBuf};
 #[derive(Clone)]
 pub struct ResolvedAgent {
     pub(super) agent: Agent,
-    /// With the agent's own settings filled in.
+    /// The caller's setup, with the agent's own settings filled in.
     pub(super) setup: TurnSetup,
-    /// The folder that it was seated in. The working folder is this one, or its copy in a worktree.
+    /// The folder that the agent was resolved in. Its working folder is this one, or a copy of it in a worktree.
     pub(super) origin: PathBuf,
+    /// The path of the agent's CLI, if it has one on this machine.
     pub(super) program: Option<PathBuf>,
     pub(super) billing: Billing,
+    /// Who required that the provider prove which model it served, if anybody did.
     pub(super) exact: Option<ExactSource>,
     pub(super) profile: Option<ProfileStamp>,
+    /// The text of the project's `.agents/memory.md`.
     pub(super) memory: String,
     pub(super) home: Home,
 }
@@ -35,11 +38,17 @@ pub struct ResolvedAgent {
 impl ResolvedAgent {
     /// Says how the agent would run, and refuses whatever it would refuse for any prompt. Nothing is launched.
     pub fn preview(&self) -> Result<Receipt> {
-        self.receipt_for("", None)
+        self.receipt_without_commit("", None)
     }
 
-    /// The receipt that a turn with this prompt is queued with.
+    /// The receipt that a turn with this prompt is queued with. This blocks while git names the commit.
     pub fn receipt_for(&self, prompt: &str, resume: Option<&str>) -> Result<Receipt> {
+        let receipt = self.receipt_without_commit(prompt, resume)?;
+        Ok(Receipt { git_head: commit_of(&receipt), ..receipt })
+    }
+
+    /// For a caller that holds a lock, and so must not wait for git. The turn's start adds the commit.
+    pub fn receipt_without_commit(&self, prompt: &str, resume: Option<&str>) -> Result<Receipt> {
         let (receipt, _) = self.plan(prompt, resume, &[])?;
         Ok(receipt)
     }
@@ -54,24 +63,44 @@ impl ResolvedAgent {
             .hint("Save the material in the project, and ask the agent to read it there."))
     }
 
+    /// Has the backend plan a turn. `history` is the earlier prompts and answers of a session with an API.
     pub fn plan(&self, prompt: &str, resume: Option<&str>, history: &[(String, String)]) -> Result<(Receipt, Plan)> {
-        let (Self { agent, setup, .. }, backend, options) = (self, self.agent.backend.name(), self.options());
         self.check_prompt_size(prompt.len())?;
-        if let Some(lane) = &setup.lane {
+        if let Some(lane) = &self.setup.lane {
             lane.scope.must_cover_memory(&self.memory)?;
         }
-        resume.into_iter().try_for_each(|session| check_word("session id", session))?;
-        let unsupported = |what| Error::new(ErrorKind::BackendUnsupported, format!("{backend} cannot {what}."));
-        if options.asks && !agent.backend.takes_approvals() {
+        if let Some(session) = resume {
+            check_word("session id", session)?;
+        }
+        self.check_backend_support()?;
+        let plan = self.backend_plan(prompt, resume, history)?;
+        if self.exact.is_some() {
+            super::exact::check_plan(&plan, self.agent.backend.name())?;
+        }
+        Ok((self.receipt(&plan, prompt, resume), plan))
+    }
+
+    fn check_backend_support(&self) -> Result<()> {
+        let backend = self.agent.backend;
+        let unsupported =
+            |what| Error::new(ErrorKind::BackendUnsupported, format!("{} cannot {what}.", backend.name()));
+        if self.options().asks && !backend.takes_approvals() {
             return Err(unsupported("ask for approval").hint("claude, codex, opencode and your own ACP agents can."));
         }
-        if !options.allow_tools.is_empty() && !agent.backend.takes_mcp_tools() {
+        if !self.options().allow_tools.is_empty() && !backend.takes_mcp_tools() {
             return Err(unsupported("be allowed single MCP tools"));
         }
-        let front = setup
-            .subagent
-            .as_ref()
-            .map(|_| Front { program: platform::own_path(), home: Some(self.home.path().to_owned()) });
+        Ok(())
+    }
+
+    fn backend_plan(&self, prompt: &str, resume: Option<&str>, history: &[(String, String)]) -> Result<Plan> {
+        let Self { agent, setup, .. } = self;
+        let backend = agent.backend.name();
+        let options = self.options();
+        let mut front = None;
+        if setup.subagent.is_some() {
+            front = Some(Front { program: platform::own_path(), home: Some(self.home.path().to_owned()) });
+        }
         let project = self.project_settings()?;
         project.check_tier(backend, setup.tier)?;
         let mut instructions = self.instructions();
@@ -113,7 +142,13 @@ impl ResolvedAgent {
         })?;
         plan.warnings.extend(project.unenforced(backend, setup.tier, plan.enforcement));
         plan.warnings.extend(project.warnings);
-        self.exact.iter().try_for_each(|_| super::exact::check_plan(&plan, backend))?;
+        Ok(plan)
+    }
+
+    fn receipt(&self, plan: &Plan, prompt: &str, resume: Option<&str>) -> Receipt {
+        let Self { agent, setup, .. } = self;
+        let backend = agent.backend.name();
+        let options = self.options();
         let prompt_sha256 = id::sha256(prompt);
         let request = json!([
             agent.file.name,
@@ -132,12 +167,12 @@ impl ResolvedAgent {
             self.memory,
             agent.remote
         ]);
-        let receipt = Receipt {
+        Receipt {
             agent: agent.file.name.clone(),
             agent_def: agent.file.origin.clone(),
             backend: backend.to_owned(),
             host: agent.remote.as_ref().map(|remote| remote.host.clone()),
-            is_local: agent.endpoint.iter().any(|endpoint| endpoint.is_loopback()),
+            is_local: agent.endpoint.as_ref().is_some_and(|endpoint| endpoint.is_loopback()),
             text_only: self.is_text_only(),
             transport: plan.transport,
             cwd: setup.cwd.clone(),
@@ -156,14 +191,13 @@ impl ResolvedAgent {
             request_sha256: id::sha256_json(request),
             prompt_sha256,
             memory_sha256: Scope::digest_of_memory(&self.memory),
-            git_head: git::head(&setup.cwd).filter(|_| agent.remote.is_none()),
+            git_head: None,
             warnings: [&agent.warnings[..], &plan.warnings].concat(),
-        };
-        Ok((receipt, plan))
+        }
     }
 
-    /// Read anew for each turn, so that a rule which was added while it waited holds. An agent that has no tools cannot
-    /// reach a file, and one on another machine is held by the project there.
+    /// The project's rules. They are read anew for each turn, so a rule that was added while the turn waited holds.
+    /// An agent that has no tools cannot reach a file, and one on another machine is held by the project there.
     pub(super) fn project_settings(&self) -> Result<ProjectSettings> {
         if self.is_text_only() || self.agent.remote.is_some() {
             return Ok(ProjectSettings::default());
@@ -171,6 +205,7 @@ impl ResolvedAgent {
         project::settings(&self.setup.cwd, &self.origin, &self.setup.env)
     }
 
+    /// All that a vendor session is tied to. A session cannot go on once any of it has changed.
     pub fn identity(&self) -> Identity {
         let Self { agent, setup, .. } = self;
         let login = agent.backend.cli().map(|cli| {
@@ -201,16 +236,29 @@ impl ResolvedAgent {
         &self.setup.options
     }
 
+    /// The system prompt: the agent's own instructions, the project's memory and conventions, and the caller's suffix.
     pub fn instructions(&self) -> String {
-        // Shutting out a repository's settings also stops a CLI from loading the repository's notes by itself.
-        let notes = self.agent.backend.cli().filter(|_| !self.is_text_only()).and_then(|cli| {
-            let mut places = self.setup.cwd.ancestors().map(|folder| folder.join(cli.project_notes));
-            let file = places.find(|file| file.is_file())?;
-            Some(format!("The project's conventions are in {}.", file.display()))
-        });
-        let memory = (!self.memory.is_empty()).then(|| format!("## Project memory\n\n{}", self.memory));
-        let own = Some(self.agent.definition.instructions.clone()).filter(|text| !text.is_empty());
-        [own, memory, notes, self.setup.system_suffix.clone()].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+        let mut parts = Vec::new();
+        if !self.agent.definition.instructions.is_empty() {
+            parts.push(self.agent.definition.instructions.clone());
+        }
+        if !self.memory.is_empty() {
+            parts.push(format!("## Project memory\n\n{}", self.memory));
+        }
+        if let Some(file) = self.conventions_file() {
+            parts.push(format!("The project's conventions are in {}.", file.display()));
+        }
+        parts.extend(self.setup.system_suffix.clone());
+        parts.join("\n\n")
+    }
+
+    /// A file such as `AGENTS.md`. A CLI that is kept from a repository's settings does not load it by itself.
+    fn conventions_file(&self) -> Option<PathBuf> {
+        if self.is_text_only() {
+            return None;
+        }
+        let name = self.agent.backend.cli()?.project_notes;
+        self.setup.cwd.ancestors().map(|folder| folder.join(name)).find(|file| file.is_file())
     }
 
     /// The same agent, with the same project memory, at work in a copy of its folder.
@@ -237,6 +285,7 @@ impl ResolvedAgent {
         &self.setup.env
     }
 
+    /// What the warden is told to run: the agent's CLI, in the caller's environment as the plan has changed it.
     pub(super) fn command(
         &self,
         turn: &TurnId,
@@ -246,13 +295,24 @@ impl ResolvedAgent {
     ) -> warden::Command {
         let mut env = self.setup.env.clone();
         git::remove_repository_variables(&mut env);
-        backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
-        withheld.iter().for_each(|name| env.remove(name));
-        blanked.iter().filter(|name| self.setup.env.get_os(name).is_none()).for_each(|name| env.set(name, ""));
-        overrides.iter().for_each(|(name, value)| env.set(name, value));
+        for name in backends::clis().flat_map(|cli| cli.session_markers) {
+            env.remove(name);
+        }
+        for name in withheld {
+            env.remove(name);
+        }
+        for name in blanked {
+            if self.setup.env.get_os(name).is_none() {
+                env.set(name, "");
+            }
+        }
+        for (name, value) in overrides {
+            env.set(name, value);
+        }
         env.set("PWD", &self.setup.cwd);
         env.set(host::TURN_VARIABLE, turn.as_str());
-        let (program, cwd) = (self.program.clone().unwrap_or_default(), self.setup.cwd.clone());
+        let program = self.program.clone().unwrap_or_default();
+        let cwd = self.setup.cwd.clone();
         let mut refresh = None;
         if let Some(cli) = self.agent.backend.cli() {
             logins::forbid_interactive_login(cli, &mut env);
@@ -260,4 +320,9 @@ impl ResolvedAgent {
         }
         warden::Command { program, args, cwd, env, refresh, may_keep: self.options().keep_processes }
     }
+}
+
+/// The commit that is checked out where the turn runs, if that is on this machine. This blocks while git runs.
+pub(super) fn commit_of(receipt: &Receipt) -> Option<String> {
+    if receipt.host.is_some() { None } else { git::head(&receipt.cwd) }
 }

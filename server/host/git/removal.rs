@@ -8,7 +8,7 @@ use super::{
     capture::capture,
     file_state::parents,
     trees,
-    worktree::{ONE_AT_A_TIME, repository_gone, shared_git_dir, shared_repository},
+    worktree::{lock_worktree_list, repository_gone, shared_git_dir, shared_repository},
 };
 use crate::{
     host::{files, off_thread, platform},
@@ -68,7 +68,7 @@ async fn unregister(worktree: &Worktree) -> Result<()> {
         remove_remains(worktree).await?;
         fs::rename(&worktree.path, remains(worktree)).map_err(|cause| Error::io("remove", &worktree.path, &cause))?;
     }
-    let _alone = ONE_AT_A_TIME.lock().await;
+    let _alone = lock_worktree_list(worktree).await;
     match registration(worktree) {
         Some(git_dir) => off_thread(move || remove_folder(&git_dir)).await,
         None => Ok(()),
@@ -78,7 +78,7 @@ async fn unregister(worktree: &Worktree) -> Result<()> {
 /// Deletes the worktree's branch. Git refuses if the branch is checked out elsewhere, and it then stays.
 async fn delete_branch(worktree: &Worktree, env: &Env) -> Result<()> {
     let Some(git) = shared_repository(worktree, env)? else { return Ok(()) };
-    let _alone = ONE_AT_A_TIME.lock().await;
+    let _alone = lock_worktree_list(worktree).await;
     git.try_run(["branch", "-D", &worktree.branch], b"").await.map(drop)
 }
 

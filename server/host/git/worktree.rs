@@ -7,16 +7,21 @@ pub use super::{
 
 use super::{Git, submodules};
 use crate::{
-    host::{files, platform},
+    host::{KeyedMutex, files, platform},
     model::{Env, Error, ErrorKind, Result, id, text, worktree::Worktree},
 };
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
+use tokio::sync::OwnedMutexGuard;
 
-/// Git does not take well to two worktrees being added or removed at once.
-pub(super) static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+/// Git does not take well to two worktrees being added to or removed from one repository at once.
+pub(super) async fn lock_worktree_list(worktree: &Worktree) -> OwnedMutexGuard<Option<()>> {
+    static REPOSITORIES: LazyLock<KeyedMutex<()>> = LazyLock::new(KeyedMutex::default);
+    REPOSITORIES.take(&shared_git_dir(worktree).unwrap_or_default().to_string_lossy()).await
+}
 
 /// The branch for a worktree of this name, in the repository that `folder` is in.
 pub fn branch_for(folder: &Path, name: &str) -> String {
@@ -95,7 +100,7 @@ async fn check_layout(git: &Git, repo: &Path, inside: &Path) -> Result<()> {
 /// Checks out a planned worktree. After an error, the caller removes whatever was made.
 pub async fn create(worktree: &mut Worktree, env: &Env) -> Result<()> {
     {
-        let _alone = ONE_AT_A_TIME.lock().await;
+        let _alone = lock_worktree_list(worktree).await;
         let path = worktree.path.to_string_lossy();
         let add = ["worktree", "add", "--quiet", "--no-checkout", "-b", &worktree.branch, &path, &worktree.base_head];
         Git::new(&worktree.repo, env)?.run(add).await?;
