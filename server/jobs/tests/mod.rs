@@ -1,5 +1,9 @@
 //! The rules of jobs and of the runtime under them, tested in process with scripted agents.
 
+mod admission;
+mod control;
+mod faults;
+mod later_turns;
 mod origins;
 mod recovery;
 
@@ -16,4 +20,9 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 fn failure(job: &Job) -> Option<ErrorKind> {
     job.turn().failure().map(|error| error.kind)
+}
+
+fn with_timeout(mut dispatch: Dispatch, timeout: Duration) -> Dispatch {
+    dispatch.spec.options.timeout = timeout;
+    dispatch
 }
