@@ -1,4 +1,4 @@
-//! Applies a job's worktree to the user's checkout, and settles an apply that a crash cut off.
+//! Applies a job's worktree to the user's checkout, and finishes or undoes an apply that a crash cut off.
 
 use super::{Jobs, model::Job, worktrees::worktree_of};
 use crate::{
@@ -13,7 +13,9 @@ use crate::{
 };
 
 impl Jobs {
-    /// `reviewed` is the tree that the owner was shown, if they were shown one.
+    /// Brings the worktree's changes into the checkout, wholly or not at all.
+    ///
+    /// `reviewed` is the tree that the owner was shown, if they were shown one. Any other is then refused.
     pub async fn apply(&self, job: &Job, reviewed: Option<&str>, env: &Env) -> Result<ApplyReport> {
         let _delays_stop = self.runtime.delay_stop();
         let _repository = self.lock_repository(&worktree_of(job)?.repo).await;
@@ -21,7 +23,7 @@ impl Jobs {
         let mut checkout = self.idle_worktree(job, Tier::SafeEdit).await?;
         if checkout.pending_apply.is_some() {
             let outcome = apply::recover(&checkout).await?;
-            self.record_outcome(&mut checkout, &outcome).await?;
+            self.record_result(&mut checkout, &outcome).await?;
         }
         let capture = worktree::capture(&checkout, env).await?;
         if reviewed.is_some_and(|reviewed| reviewed != capture.tree) {
@@ -55,20 +57,21 @@ impl Jobs {
         Ok(ApplyReport { outcome, undone: plan.undone, ignored: capture.ignored_names(), left_out: capture.left_out })
     }
 
+    /// Writes the merged files. After a failure, the journal either finishes the apply or undoes it.
     async fn write_files(&self, checkout: &mut Worktree, writes: apply::Writes) -> Result<()> {
         let outcome = match writes.write(checkout).await {
             Ok(outcome) => outcome,
             Err(error) => match apply::recover(checkout).await? {
                 ApplyResult::NotStarted => {
-                    self.record_outcome(checkout, &ApplyResult::NotStarted).await?;
+                    self.record_result(checkout, &ApplyResult::NotStarted).await?;
                     return Err(error.hint("Nothing was changed."));
                 }
                 outcome => outcome,
             },
         };
-        self.record_outcome(checkout, &outcome).await?;
+        self.record_result(checkout, &outcome).await?;
         match outcome {
-            ApplyResult::Undone { cause, edited } => Err(cause.hint(put_back(&edited))),
+            ApplyResult::Undone { cause, edited } => Err(cause.hint(undone_notice(&edited))),
             ApplyResult::Finished | ApplyResult::NotStarted => Ok(()),
         }
     }
@@ -82,7 +85,7 @@ impl Jobs {
                 Ok(ApplyResult::Finished) => "It has now been finished.".to_owned(),
                 Ok(ApplyResult::NotStarted) => "It had changed none of your files. Apply it again.".to_owned(),
                 Ok(ApplyResult::Undone { cause, edited }) => {
-                    format!("It has been undone. {} {} Apply it again.", cause.message, put_back(edited))
+                    format!("It has been undone. {} {} Apply it again.", cause.message, undone_notice(edited))
                 }
                 Err(error) => format!("Some files may be new and others old, until it is applied again. {error}"),
             };
@@ -94,15 +97,16 @@ impl Jobs {
             checkout.recovery_notice = Some(notice.clone());
             notices.push(notice);
             match recovered {
-                Ok(outcome) => self.record_outcome(&mut checkout, &outcome).await?,
+                Ok(outcome) => self.record_result(&mut checkout, &outcome).await?,
                 Err(_) => self.save_worktree(&checkout).await?,
             }
         }
         Ok(notices)
     }
 
-    /// The copies go only afterwards: without its journal, a finished apply would look like one that never began.
-    async fn record_outcome(&self, checkout: &mut Worktree, outcome: &ApplyResult) -> Result<()> {
+    /// Stores how an apply ended, and only then removes its copies and its journal. Without the journal,
+    /// a finished apply would look like one that never began.
+    async fn record_result(&self, checkout: &mut Worktree, outcome: &ApplyResult) -> Result<()> {
         let pending = checkout.pending_apply.take();
         if let (Some(result), ApplyResult::Finished) = (pending, outcome) {
             checkout.mark_applied(result);
@@ -112,7 +116,7 @@ impl Jobs {
         Ok(())
     }
 
-    /// Only for a worktree with no pending apply, whose copies nothing needs any more.
+    /// Removes the backups that an apply made. The worktree must have no pending apply, which would still need them.
     pub(super) async fn remove_apply_copies(&self, checkout: &Worktree) {
         if let Err(error) = apply::clean_up(checkout).await {
             tracing::warn!("could not remove the copies that an apply made: {error}");
@@ -120,7 +124,8 @@ impl Jobs {
     }
 }
 
-fn put_back(edited: &[String]) -> String {
+/// Tells the user that an apply was undone.
+fn undone_notice(edited: &[String]) -> String {
     if edited.is_empty() {
         return "Your files were put back as they were.".to_owned();
     }

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// The file's path from `cwd`, which it must be under.
+/// Returns the file's path relative to `cwd`, and refuses a file that is not under `cwd`.
 pub fn locate(cwd: &Path, file: &Path) -> Result<PathBuf> {
     let real = cwd
         .join(file)
@@ -23,6 +23,7 @@ pub fn locate(cwd: &Path, file: &Path) -> Result<PathBuf> {
         .ok_or_else(|| Error::invalid(format!("The artifact {} is not a file in {}.", file.display(), cwd.display())))
 }
 
+/// Takes the files' digests before the job runs.
 pub fn record(cwd: &Path, files: &[PathBuf]) -> Result<Artifacts> {
     let mut files = files.iter().map(|file| read(cwd, file)).collect::<Result<Vec<_>>>()?;
     files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -31,6 +32,7 @@ pub fn record(cwd: &Path, files: &[PathBuf]) -> Result<Artifacts> {
     Ok(Artifacts { files, sha256, stable_during_dispatch: None, after_sha256: None, changed: None, after_error: None })
 }
 
+/// Takes the digests again after the job, and notes which files have changed.
 pub fn check_again(cwd: &Path, before: Artifacts) -> Artifacts {
     match record(cwd, &before.files.iter().map(|file| file.path.clone()).collect::<Vec<_>>()) {
         Ok(after) => Artifacts {
@@ -49,12 +51,12 @@ fn read(cwd: &Path, file: &Path) -> Result<Artifact> {
     let path = locate(cwd, file)?;
     let full = cwd.join(&path);
     let (sha256, bytes) = files::digest(&full).map_err(|cause| Error::io("read", &full, &cause))?;
-    let page_count =
-        path.extension().filter(|extension| extension.eq_ignore_ascii_case("docx")).and_then(|_| pages(&full));
+    let is_word_document = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("docx"));
+    let page_count = if is_word_document { pages(&full) } else { None };
     Ok(Artifact { path, sha256, bytes, page_count, page_count_source: page_count.map(|_| "docx_metadata".into()) })
 }
 
-/// The count that Word noted when it saved the document.
+/// The page count that Word noted when it saved the document.
 fn pages(docx: &Path) -> Option<u32> {
     let mut archive = zip::ZipArchive::new(File::open(docx).ok()?).ok()?;
     let properties = io::read_to_string(archive.by_name("docProps/app.xml").ok()?.take(1 << 20)).ok()?;

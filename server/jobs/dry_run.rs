@@ -1,4 +1,4 @@
-//! What a dispatch would do, for `--dry-run`.
+//! Describes what a dispatch would run, for `--dry-run`.
 
 use super::{ResolvedJob, envelope, worktrees};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
 use serde_json::{Value, json};
 
 impl ResolvedJob {
-    /// Variables are given by name only.
+    /// The JSON that `--dry-run` prints. It names environment variables, but never gives their values.
     pub fn dry_run(&self) -> Result<Value> {
         let Self { agent: resolved, receipt, .. } = self;
         let spec = &self.dispatch.spec;

@@ -1,42 +1,62 @@
 //! Decides whether a job pays for another turn, and which.
 
 use super::{
-    envelope::Status,
+    envelope::{Envelope, Status},
     model::{Job, Role},
 };
 use crate::model::{ErrorKind, report::Report};
 use std::time::Duration;
 
+/// The prompt of a repair turn.
 pub const REPAIR: &str = "Your answer lacks its final report block. Reply with that block alone, for the work that you \
     have done: a line each for STATUS (DONE, PARTIAL or BLOCKED), SUMMARY, FOLLOW-UP, HANDOFF and LEFT_BEHIND, written \
     as `KEY: value`, and any other field that your instructions ask for. Do no more work.";
 
-/// `tried` lists the turns that have been taken after the first, or could not be.
+/// The next turn to take, if any. `tried` lists the turns after the first that were taken, or could not be.
 pub fn turn(job: &Job, tried: &[Role], has_fallback: bool) -> Option<Role> {
-    let (envelope, allowed) = (job.envelope(), job.spec.second_turns);
-    let untried = |role: &Role| !tried.contains(role);
-    let retries = tried.iter().filter(|role| **role == Role::Retry).count();
+    let envelope = job.envelope();
     match envelope.status() {
         Status::Blocked => None,
-        Status::Success => {
-            let bad_json = job.findings.parse.iter().any(|parse| !parse.parse_ok);
-            let lacks_report = job.turn().receipt.wants_report && !envelope.report().is_some_and(Report::is_complete);
-            let wanted = [(Role::Correction, bad_json), (Role::Repair, lacks_report && !allowed.no_repair)];
-            wanted.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(role, _)| role).find(untried)
-        }
-        // The work was done, and it is a later turn that owns up to a problem. Or the last resort has been tried.
-        _ if tried.iter().any(|role| *role != Role::Retry) => None,
-        Status::Error | Status::Partial => {
-            let kind = job.turn().failure().map(|error| error.kind);
-            let own = if kind.is_none_or(is_worth_retrying) { usize::from(allowed.retries) } else { 0 };
-            let extra = allowed.transient_retry && kind.is_some_and(is_transient);
-            let may_fall_back = has_fallback && job.resumes.is_none() && job.source.lane().is_none();
-            (retries < own + usize::from(extra)).then_some(Role::Retry).or(may_fall_back.then_some(Role::Fallback))
-        }
+        Status::Success => after_success(job, &envelope, tried),
+        Status::Error | Status::Partial => after_failure(job, tried, has_fallback),
     }
 }
 
-/// The wait before a retry, when `earlier` have been made.
+/// An answer gets at most one correction of its JSON, and one request for its report block.
+fn after_success(job: &Job, envelope: &Envelope, tried: &[Role]) -> Option<Role> {
+    let has_bad_json = job.findings.parse.as_ref().is_some_and(|parse| !parse.parse_ok);
+    if has_bad_json && !tried.contains(&Role::Correction) {
+        return Some(Role::Correction);
+    }
+    let lacks_report = job.turn().receipt.wants_report && !envelope.report().is_some_and(Report::is_complete);
+    if lacks_report && !job.spec.second_turns.no_repair && !tried.contains(&Role::Repair) {
+        return Some(Role::Repair);
+    }
+    None
+}
+
+/// A failure gets the retries that the caller allowed, and then the fallback.
+fn after_failure(job: &Job, tried: &[Role], has_fallback: bool) -> Option<Role> {
+    // After a correction or a repair the work has been done, and a fallback is the last resort.
+    if tried.iter().any(|role| *role != Role::Retry) {
+        return None;
+    }
+    let allowed = job.spec.second_turns;
+    let kind = job.turn().failure().map(|error| error.kind);
+    let mut retries = if kind.is_none_or(is_worth_retrying) { usize::from(allowed.retries) } else { 0 };
+    if allowed.transient_retry && kind.is_some_and(is_transient) {
+        retries += 1;
+    }
+    if tried.len() < retries {
+        return Some(Role::Retry);
+    }
+    if has_fallback && job.resumes.is_none() && job.source.lane().is_none() {
+        return Some(Role::Fallback);
+    }
+    None
+}
+
+/// The wait before a retry, when `earlier` retries have been made.
 pub fn pause(earlier: usize) -> Duration {
     Duration::from_secs((1 << earlier.min(5)).min(30))
 }

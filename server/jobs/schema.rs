@@ -15,12 +15,14 @@ use std::path::Path;
 
 const ERRORS_LISTED: usize = 20;
 
+/// Reads a schema from a file, and refuses one that cannot be used.
 pub fn load(file: &Path) -> Result<Value> {
     project::check_named_file(file)?;
     let in_file = |cause: String| Error::invalid(format!("{}: {cause}", file.display()));
     let source = text::unix_newlines(&files::read_text(file, 1 << 20)?);
     let schema = serde_json::from_str(&source).map_err(|cause| in_file(format!("it is not JSON: {cause}.")))?;
-    check(&schema).map_err(|error| in_file(error.message)).map(|()| schema)
+    check(&schema).map_err(|error| in_file(error.message))?;
+    Ok(schema)
 }
 
 pub(super) fn check(schema: &Value) -> Result<()> {
@@ -34,6 +36,7 @@ pub(super) fn with_instructions(prompt: &str, schema: &Value) -> String {
     )
 }
 
+/// The prompt of a correction turn.
 pub(super) fn correction(parse: &Parse) -> String {
     format!(
         "Your answer does not satisfy the JSON Schema:\n\n- {}\n\nReply with the corrected JSON alone. Change no files.",
@@ -43,8 +46,9 @@ pub(super) fn correction(parse: &Parse) -> String {
 
 /// How the job's latest answer fits its schema, if it has both.
 pub fn fit(job: &Job) -> Option<Parse> {
-    let answer = job.answer_of(Role::Correction).unwrap_or(job.turn().progress.answer());
-    job.spec.schema.as_ref().filter(|_| job.first.started_ms.is_some()).map(|wanted| parse(wanted, answer))
+    let schema = job.spec.schema.as_ref()?;
+    job.first.started_ms?;
+    Some(parse(schema, job.answer_of(Role::Correction).unwrap_or(job.turn().progress.answer())))
 }
 
 fn parse(schema: &Value, answer: &str) -> Parse {
@@ -63,20 +67,21 @@ fn parse(schema: &Value, answer: &str) -> Parse {
 fn compile(schema: &Value, allow_unknown_formats: bool) -> Result<Validator> {
     let options = jsonschema::options().offline().should_validate_formats(true);
     let built = options.should_ignore_unknown_formats(allow_unknown_formats).build(schema);
-    built.map_err(|error| match allow_unknown_formats {
-        true => Error::invalid(format!("It is not a usable JSON Schema. {}", describe(error))),
-        false => Error::invalid(describe(error)),
+    built.map_err(|error| {
+        let preface = if allow_unknown_formats { "It is not a usable JSON Schema. " } else { "" };
+        Error::invalid(format!("{preface}{}", describe(error)))
     })
 }
 
 fn describe(error: ValidationError) -> String {
-    let (place, what) = (error.instance_path().to_string(), error.to_string());
+    let place = error.instance_path().to_string();
+    let what = error.to_string();
     // The message opens with the value, which can be long, and ends with the rule.
     let what = if what.len() > 400 { format!("{} {}", text::head(&what, 150), text::tail(&what, 200)) } else { what };
     format!("${place}: {what}")
 }
 
-/// The last whole object or array; else a value that is all of the text, or all of its last line.
+/// Finds the JSON in an answer: the last whole object or array; else a value that is all of the text, or all of its last line.
 fn extract(answer: &str) -> Option<Value> {
     let bare = |text: &str| serde_json::from_str(text).ok();
     json::last_value(answer, &['{', '['])

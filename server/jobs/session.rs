@@ -1,4 +1,4 @@
-//! A vendor's session goes on where it began: in the same folder, the same worktree, and on the same machine.
+//! Makes a resumed vendor session go on where it began: in the same folder, the same worktree, and on the same machine.
 //!
 //! The session remembers that place's paths and files, so anywhere else its agent would edit the wrong copy.
 
@@ -12,7 +12,7 @@ use std::path::Path;
 /// The first turn of a session.
 pub struct SessionOrigin {
     receipt: Receipt,
-    /// `None` for a session of a room, a council, a vote or a gate.
+    /// The job that began the session. It is `None` for a session of a room, a council, a vote or a gate.
     job: Option<Job>,
 }
 
@@ -25,7 +25,7 @@ impl SessionOrigin {
         Ok(Some(Self { receipt: turn.receipt, job }))
     }
 
-    /// The folder that it was dispatched in. For a session in a worktree, that is the folder in the user's checkout.
+    /// The folder that the session was begun in. For a session in a worktree, that is the folder in the user's checkout.
     pub fn folder(&self) -> &Path {
         self.job.as_ref().map_or(&self.receipt.cwd, |job| &job.spec.cwd)
     }
@@ -34,7 +34,7 @@ impl SessionOrigin {
         self.job.as_ref()?.worktree.as_ref()
     }
 
-    /// Whether its agent works on this machine's files, so that the folder matters.
+    /// Whether the session's agent works on this machine's files, so that the folder matters.
     pub fn uses_local_files(&self) -> bool {
         self.receipt.host.is_none() && (!self.receipt.text_only || self.worktree().is_some())
     }

@@ -1,4 +1,4 @@
-//! What was spent, by day, project, agent, model and who paid.
+//! Builds the spend report: what was spent, by day, project, agent, model and who paid.
 
 use crate::{
     model::{
@@ -27,6 +27,7 @@ pub struct Account {
     pub by_billing: Vec<Share>,
 }
 
+/// One row of the report, such as one day or one agent.
 #[derive(Serialize, Deserialize)]
 pub struct Share {
     pub name: String,
@@ -36,10 +37,13 @@ pub struct Share {
 
 impl Account {
     pub fn read(db: &Db, days: u16) -> Result<Self> {
-        let (launches, today) = (db.launches_since(midnight(days.saturating_sub(1))?)?, midnight(0)?);
+        let launches = db.launches_since(midnight(days.saturating_sub(1))?)?;
+        let today = midnight(0)?;
         let by = |name: &dyn Fn(&Launch) -> String| {
             let mut shares = BTreeMap::<String, Spend>::new();
-            launches.iter().for_each(|it| shares.entry(name(it)).or_default().add(it.tokens, it.charge, it.has_ended));
+            for launch in &launches {
+                shares.entry(name(launch)).or_default().add(launch.tokens, launch.charge, launch.has_ended);
+            }
             let mut shares: Vec<Share> = shares.into_iter().map(|(name, spend)| Share { name, spend }).collect();
             shares.sort_by_key(|share| std::cmp::Reverse(share.spend.turns));
             shares
@@ -74,7 +78,9 @@ impl Account {
 
 fn total<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> Spend {
     let mut spend = Spend::default();
-    launches.into_iter().for_each(|launch| spend.add(launch.tokens, launch.charge, launch.has_ended));
+    for launch in launches {
+        spend.add(launch.tokens, launch.charge, launch.has_ended);
+    }
     spend
 }
 

@@ -1,9 +1,12 @@
-//! From an agent's name to its definition and its backend.
+//! Finds an agent by name, and chooses the backend that it runs on.
 
 use super::installed;
 use crate::{
     backends::{self, Backend, Cli},
-    host::{Home, config::Config},
+    host::{
+        Home,
+        config::{AcpAgent, Config},
+    },
     model::{Env, Error, ErrorKind, Result, Tier, remote::Remote},
     roster::{AgentFile, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::TrustRequest},
 };
@@ -18,12 +21,14 @@ pub struct AgentCatalog {
     backends: Vec<&'static dyn Backend>,
 }
 
+/// Opens the agents that `cwd` can use, with the built-in backends and the user's own ACP agents.
 pub fn roster(search: &Search, cwd: &Path, env: &Env, home: &Home) -> Result<AgentCatalog> {
     let mut backends = backends::ALL.to_vec();
     for agent in Config::load(home)?.acp_agents {
         if backends.iter().any(|backend| backend.name() == agent.name) {
-            let (file, line, name) = (home.config(), agent.line, agent.name);
-            let message = format!("{}: line {line}: `{name}` is the name of a built-in backend", file.display());
+            let AcpAgent { line, name, .. } = agent;
+            let message =
+                format!("{}: line {line}: `{name}` is the name of a built-in backend", home.config().display());
             return Err(Error::new(ErrorKind::ConfigInvalid, message).hint("Give the ACP agent another name."));
         }
         backends.push(backends::acp::configured(&agent.name, &agent.command, agent.auth_method.as_deref()));
@@ -80,7 +85,9 @@ pub struct Agent {
     pub file: AgentFile,
     pub definition: Definition,
     pub backend: &'static dyn Backend,
+    /// The API that the agent calls, if its backend has no CLI.
     pub endpoint: Option<Endpoint>,
+    /// The paired machine that runs the agent, if one does.
     pub remote: Option<Remote>,
     pub(super) warnings: Vec<String>,
 }
@@ -90,25 +97,29 @@ impl Agent {
         Self::find_on(catalog, name, None, env)
     }
 
-    /// On the backend that the caller names, if there is one, instead of the agent's own.
+    /// Finds the agent, on the backend that the caller names, if there is one, instead of the agent's own.
     pub fn find_on(catalog: &AgentCatalog, name: &str, backend: Option<&str>, env: &Env) -> Result<Self> {
         let agent = catalog.find(name)?;
         let definition = agent.definition.clone()?;
         if let Some(remote) = definition.remote.clone() {
-            return Ok(Self::elsewhere(catalog, agent, definition, backend, remote));
+            return Ok(Self::on_machine(catalog, agent, definition, backend, remote));
         }
-        let in_file = |error: Error| agent.origin.file.iter().fold(error, |error, file| error.in_file(file));
+        let in_file = |error: Error| match &agent.origin.file {
+            Some(file) => error.in_file(file),
+            None => error,
+        };
         let backend = match backend {
             Some(name) => catalog.backend(&name.trim().to_lowercase())?,
             None => catalog.backend_for(&definition, env).map_err(in_file)?,
         };
-        let endpoint =
-            backend.cli().is_none().then(|| providers::resolve(&definition, catalog.providers_folder(&agent), env));
-        let endpoint = endpoint.transpose().map_err(in_file)?;
+        let mut endpoint = None;
+        if backend.cli().is_none() {
+            endpoint = Some(providers::resolve(&definition, catalog.providers_folder(&agent), env).map_err(in_file)?);
+        }
         Ok(Self { warnings: catalog.warnings(&agent), file: agent, definition, backend, endpoint, remote: None })
     }
 
-    /// On the machine that the caller names, which may have an agent that this one lacks.
+    /// Finds the agent for the machine that the caller names, which may have an agent that this one lacks.
     pub fn find_at(catalog: &AgentCatalog, name: &str, backend: Option<&str>, mut remote: Remote) -> Result<Self> {
         let agent = match catalog.find(name) {
             Err(error) if error.kind == ErrorKind::AgentNotFound => AgentFile::elsewhere(name),
@@ -117,10 +128,11 @@ impl Agent {
         let mut definition = agent.definition.clone()?;
         let own = definition.remote.take().filter(|own| own.host.eq_ignore_ascii_case(&remote.host));
         remote.cwd = remote.cwd.or(own.and_then(|own| own.cwd));
-        Ok(Self::elsewhere(catalog, agent, definition, backend, remote))
+        Ok(Self::on_machine(catalog, agent, definition, backend, remote))
     }
 
-    fn elsewhere(
+    /// The agent as a paired machine runs it. Its `backends` then name the agents that may stand for it there.
+    fn on_machine(
         catalog: &AgentCatalog,
         agent: AgentFile,
         mut definition: Definition,
@@ -144,11 +156,12 @@ impl Agent {
         }
     }
 
+    /// What running the agent at `tier` would need the user's trust for.
     pub fn claim(&self, tier: Tier) -> TrustRequest<'_> {
         TrustRequest { agent: &self.file, definition: &self.definition, tier, endpoint: self.endpoint.as_ref() }
     }
 
-    /// The path of its CLI, or `None` for an API.
+    /// The path of the agent's CLI, or `None` for an API.
     pub fn program(&self, env: &Env) -> Result<Option<PathBuf>> {
         let find = |cli: &Cli| {
             installed::find(cli, env).ok_or_else(|| {
@@ -163,12 +176,16 @@ impl Agent {
         self.backend.cli().map(find).transpose()
     }
 
-    /// Whether its file lets it run at `tier` at all.
+    /// Refuses an agent that is retired, or whose file does not allow `tier`.
     pub fn check(&self, tier: Tier) -> Result<()> {
-        let (name, definition) = (&self.file.name, &self.definition);
+        let name = &self.file.name;
+        let definition = &self.definition;
         if definition.lifecycle == Lifecycle::Retired {
             let error = Error::new(ErrorKind::AgentRetired, format!("`{name}` is retired."));
-            return Err(definition.successor.iter().fold(error, |error, next| error.hint(format!("Use `{next}`."))));
+            return Err(match &definition.successor {
+                Some(successor) => error.hint(format!("Use `{successor}`.")),
+                None => error,
+            });
         }
         match definition.ceiling.filter(|ceiling| tier > *ceiling) {
             Some(ceiling) => Err(Error::new(

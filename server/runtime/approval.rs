@@ -7,37 +7,49 @@ use crate::{
         id::{self, TurnId},
         now_ms,
     },
-    store::{Db, Store},
+    store::{Db, Store, Tx},
 };
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-/// Silence denies, and so does any failure. One that is `withdrawn` lapses at once.
+const UNANSWERED: Ruling = Ruling { allowed: false, by: None, reason: None };
+
+/// Stores the request and waits for a ruling. It is denied after `timeout`, once it is `withdrawn`, or on any failure.
 pub async fn seek(
     store: Store,
     turn: TurnId,
     request: Permission,
-    patience: Duration,
+    timeout: Duration,
     withdrawn: CancellationToken,
 ) -> Ruling {
-    let silence = Ruling { allowed: false, by: None, reason: None };
-    let deadline_ms = now_ms() + patience.as_millis() as i64;
+    let deadline_ms = now_ms() + timeout.as_millis() as i64;
     let approval = Approval { id: id::uuid(), turn, agent: String::new(), request, deadline_ms, ruling: None };
-    let (id, lapse) = (approval.id.clone(), silence.clone());
-    let ruled = async {
-        store.write(move |tx| tx.add_approval(&approval)).await?;
-        let key = id.clone();
-        let ruling = store.wait_for(move |db: &Db| Ok(db.approval(&key)?.ruling));
-        match tokio::time::timeout(patience, withdrawn.run_until_cancelled(ruling)).await {
-            Ok(Some(ruling)) => ruling,
-            // An answer that came at the last moment was acknowledged, so it stands.
-            _ => {
-                store
-                    .write(move |tx| tx.approval(&id)?.ruling.map_or_else(|| tx.rule(&id, &lapse).map(|()| lapse), Ok))
-                    .await
-            }
+    wait_for_ruling(&store, approval, timeout, &withdrawn).await.unwrap_or_else(|error| {
+        tracing::error!("could not ask for approval: {error}");
+        UNANSWERED
+    })
+}
+
+async fn wait_for_ruling(
+    store: &Store,
+    approval: Approval,
+    timeout: Duration,
+    withdrawn: &CancellationToken,
+) -> Result<Ruling> {
+    let id = approval.id.clone();
+    store.write(move |tx| tx.add_approval(&approval)).await?;
+    let awaited = id.clone();
+    let ruling = store.wait_for(move |db: &Db| Ok(db.approval(&awaited)?.ruling));
+    if let Ok(Some(ruling)) = tokio::time::timeout(timeout, withdrawn.run_until_cancelled(ruling)).await {
+        return ruling;
+    }
+    let lapse = move |tx: &Tx| {
+        // A ruling that came at the last moment was acknowledged, so it stands.
+        if let Some(ruling) = tx.approval(&id)?.ruling {
+            return Ok(ruling);
         }
+        tx.rule(&id, &UNANSWERED)?;
+        Ok(UNANSWERED)
     };
-    let ruled: Result<Ruling> = ruled.await;
-    ruled.inspect_err(|error| tracing::error!("could not ask for approval: {error}")).unwrap_or(silence)
+    store.write(lapse).await
 }

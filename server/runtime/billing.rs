@@ -14,18 +14,19 @@ use crate::{
 
 const HELD_BACK: &str = "was held back; `billing: api` in an agent file uses it.";
 
+/// Says who pays for a turn of this CLI.
+///
 /// A key in the environment would silently take over from a subscription, so it is held back unless `wants_api`.
 pub fn of_cli(cli: &Cli, env: &mut Env, args: &[String], wants_api: bool, read: ReadFile) -> Result<Billing> {
-    let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase());
-    if let Some(switch) = cli.cloud_switches.iter().find(|name| env.get(name).is_some_and(is_on)) {
+    if let Some(switch) = cli.cloud_switches.iter().find(|name| env.is_on(name)) {
         return Ok(Billing {
             source: BillingSource::Api,
             note: format!("Metered by the cloud that {switch} chooses."),
         });
     }
     let has_subscription = match logins::bypass(cli, env, args, read) {
-        Some(Bypass::Metered(system_suffix)) => {
-            return Ok(Billing { source: BillingSource::Api, note: format!("Metered, through {system_suffix}.") });
+        Some(Bypass::Metered(setting)) => {
+            return Ok(Billing { source: BillingSource::Api, note: format!("Metered, through {setting}.") });
         }
         Some(Bypass::LoginUnread) => false,
         None => (cli.has_subscription)(env, read),
@@ -34,7 +35,9 @@ pub fn of_cli(cli: &Cli, env: &mut Env, args: &[String], wants_api: bool, read: 
     let program = cli.program;
     let (source, note) = match (key, has_subscription) {
         (Some(key), true) if !wants_api => {
-            cli.key_variables.iter().chain(cli.base_url_variables).for_each(|name| env.remove(name));
+            for name in cli.key_variables.iter().chain(cli.base_url_variables) {
+                env.remove(name);
+            }
             let note = format!("{program}'s own login. {key} {HELD_BACK}");
             (BillingSource::Subscription, note)
         }
@@ -59,6 +62,7 @@ pub fn advise(failure: Error, billing: &Billing) -> Error {
     failure
 }
 
+/// Says who pays for a call to this API.
 pub fn of_endpoint(endpoint: &Endpoint) -> Billing {
     let origin = endpoint.base_url.origin().ascii_serialization();
     match &endpoint.key_variable {
@@ -75,7 +79,8 @@ mod tests {
     /// Returns the source, and whether the key and the URL reach the turn.
     fn check(backend: &str, login: Option<(&str, &str)>, wants_api: bool) -> (BillingSource, bool, bool) {
         let cli = backends::clis().find(|cli| cli.program == backend).unwrap();
-        let (key, url) = (cli.key_variables[0], cli.base_url_variables[0]);
+        let key = cli.key_variables[0];
+        let url = cli.base_url_variables[0];
         let mut env = Env::from_iter([("HOME", "/h"), (key, "k"), (url, "u")]);
         let read = |path: &std::path::Path| login.filter(|(file, _)| path.ends_with(file)).map(|(_, text)| text.into());
         let source = of_cli(cli, &mut env, &[], wants_api, &read).unwrap().source;

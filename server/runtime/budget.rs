@@ -1,4 +1,4 @@
-//! The check that every launch passes.
+//! Refuses a launch once the day's budget, or its room's, is used up.
 
 use super::account::midnight;
 use crate::{
@@ -6,7 +6,7 @@ use crate::{
     store::Db,
 };
 
-/// It runs in the transaction that records the start, so launches that race are still counted one by one.
+/// This runs in the transaction that records the start, so launches that race are still counted one by one.
 pub(super) fn check(db: &Db, turn: &TurnId) -> Result<()> {
     let daily = db.budget(None)?;
     if daily.is_set() {

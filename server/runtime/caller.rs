@@ -1,4 +1,4 @@
-//! Who is asking for something to be run.
+//! Who is asking for something to be run, and the environment that it is run with.
 
 use super::TurnHandle;
 use crate::{
@@ -18,18 +18,18 @@ use std::{
 #[derive(Clone)]
 pub struct Caller {
     pub env: Env,
-    /// Set when the caller is an agent inside a turn.
+    /// The caller's turn, if the caller is an agent that Convene is running.
     pub job: Option<Arc<TurnHandle>>,
-    /// Set when it is a session on the bridge.
+    /// The caller's name on the bridge, if it has one.
     pub peer: Option<String>,
 }
 
-/// By project: the environment of the last `convene open` there.
+/// For each project, the environment of the last `convene open` there. Turns started in the browser get it.
 #[derive(Clone, Default)]
 pub struct Environments(Arc<Mutex<HashMap<String, Env>>>);
 
 impl Environments {
-    /// The server's own, where there has been none.
+    /// A project that was never opened gets the server's own environment.
     pub fn of(&self, project: &str) -> Env {
         lock(&self.0).get(project).cloned().unwrap_or_else(host::own_env)
     }
@@ -44,7 +44,7 @@ impl Caller {
         self.job.as_ref().map(|job| job.agent.clone()).or(self.peer.clone()).map_or(Author::Human, Author::Agent)
     }
 
-    /// Without a `host`, it is the CLI that the command was run from, or else the terminal.
+    /// Who is recorded as having started something. Without a `host`, that is the CLI that the command was run from, or else the terminal.
     pub fn initiator(&self, host: Option<&str>) -> Initiator {
         let host = host.or(backends::caller(&self.env).map(|cli| cli.program)).unwrap_or("terminal");
         Initiator { host: host.to_owned(), agent: self.author().name().to_owned() }

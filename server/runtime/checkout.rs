@@ -14,7 +14,8 @@ use crate::{
 use std::path::Path;
 
 impl Runtime {
-    /// Checks out the last commit of `repo` as `path`. The caller then stores its owner, or calls [`Self::abandon_worktree`].
+    /// Checks out the last commit of `repo` as `path`. The caller then stores its owner, or calls
+    /// [`Self::abandon_worktree`]. Meanwhile it holds a queued turn or [`Self::delay_stop`].
     pub async fn create_worktree(
         &self,
         repo: &Path,

@@ -17,6 +17,7 @@ const CONSENT: &str = "SUMMON_ALLOW_CREDIT";
 /// How long a pause lasts when the CLI gives no time for its limit's reset.
 const UNKNOWN_RESET_MS: i64 = 60 * 60 * 1000;
 
+/// Records consent to extra usage in the environment of the work.
 pub fn allow(env: &mut Env) {
     env.set(CONSENT, "1");
 }
@@ -59,7 +60,7 @@ impl Runtime {
     }
 }
 
-/// A limit may reset in minutes or in days.
+/// A wait in minutes, hours or days, whichever suits its length.
 fn rough_wait(ms: i64) -> String {
     const MINUTE: i64 = 60_000;
     const HOUR: i64 = 60 * MINUTE;

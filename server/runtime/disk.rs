@@ -1,4 +1,4 @@
-//! The files that backends and their drivers may look at, or write for an agent.
+//! The real file system behind [`Disk`], which is the only way that a backend reads or writes a file.
 
 use crate::backends::{Disk, FolderEntry, PROMPT_LIMIT, project::Search};
 use ignore::{WalkBuilder, overrides::OverrideBuilder};
@@ -30,7 +30,8 @@ impl Disk for RealDisk {
     }
 
     fn read_end(&self, path: &Path) -> Option<String> {
-        let ((mut file, length), mut bytes) = (open_plain(path).ok()?, Vec::new());
+        let (mut file, length) = open_plain(path).ok()?;
+        let mut bytes = Vec::new();
         let limit = 8 * PROMPT_LIMIT as u64;
         file.seek(io::SeekFrom::Start(length.saturating_sub(limit))).ok()?;
         file.take(limit).read_to_end(&mut bytes).ok()?;
@@ -109,7 +110,7 @@ impl Disk for RealDisk {
     }
 }
 
-/// Opening a pipe or a device could block for ever.
+/// Opens a regular file, and also returns its length. Opening a pipe or a device could block for ever.
 fn open_plain(path: &Path) -> io::Result<(fs::File, u64)> {
     match fs::metadata(path)? {
         plain if plain.is_file() => Ok((fs::File::open(path)?, plain.len())),

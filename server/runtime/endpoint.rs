@@ -1,4 +1,4 @@
-//! Calls an OpenAI-compatible endpoint.
+//! Makes the HTTP requests to an OpenAI-compatible endpoint, through the caller's proxy if there is one.
 
 use crate::{
     backends::openai_compat,
@@ -13,7 +13,8 @@ const SHORT_BODY: usize = 4 << 20;
 
 /// The models that the endpoint says it serves. This makes no model call.
 pub async fn models(endpoint: &Endpoint, env: &Env) -> Result<Vec<String>> {
-    let (url, key) = (endpoint.url("/models"), endpoint.key(env)?);
+    let url = endpoint.url("/models");
+    let key = endpoint.key(env)?;
     let response = send(request(Method::GET, &url, key.as_deref(), env)?.timeout(Duration::from_secs(10))).await?;
     let status = response.status();
     let body = without_key(&short_body(response).await, key.as_deref());
@@ -29,6 +30,7 @@ pub(super) async fn post(url: &str, key: Option<&str>, body: &Value, env: &Env) 
     send(request(Method::POST, url, key, env)?.json(body)).await
 }
 
+/// A sentence about the response's `Retry-After` header, if it has one.
 pub(super) fn retry_after(response: &Response) -> Option<String> {
     let value = response.headers().get("retry-after")?.to_str().ok()?;
     Some(
@@ -38,12 +40,12 @@ pub(super) fn retry_after(response: &Response) -> Option<String> {
     )
 }
 
-/// Some servers repeat a key that they refuse, and that must not be stored. A very short one is a placeholder.
+/// Hides the key, which some servers repeat when they refuse it. A very short key is only a placeholder, and stays.
 pub(super) fn without_key(text: &str, key: Option<&str>) -> String {
     key.filter(|key| key.len() >= 8).map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"))
 }
 
-/// The start of a body.
+/// Reads the first few megabytes of a response's body.
 pub(super) async fn short_body(mut response: Response) -> String {
     let mut body = Vec::new();
     while let Ok(Some(chunk)) = response.chunk().await
@@ -62,11 +64,13 @@ fn request(method: Method, url: &str, key: Option<&str>, env: &Env) -> Result<Re
     });
     let mut client = Client::builder().no_proxy().redirect(same_origin).connect_timeout(Duration::from_secs(20));
 
-    // The proxy is the caller's, like the rest of a turn's environment, and never stands before loopback.
+    // The proxy is the caller's, like the rest of a turn's environment, and is never used for loopback.
     let variable = |name: &str| env.get(name).or_else(|| env.get(&name.to_uppercase()));
     let scheme = endpoint.base_url.scheme();
     let proxy = variable(&format!("{scheme}_proxy")).or_else(|| variable("all_proxy"));
-    if let Some(proxy) = proxy.filter(|_| !endpoint.is_loopback()) {
+    if let Some(proxy) = proxy
+        && !endpoint.is_loopback()
+    {
         let proxy =
             reqwest::Proxy::all(proxy).map_err(|_| Error::invalid("The proxy variable does not hold a URL."))?;
         client = client.proxy(proxy.no_proxy(variable("no_proxy").and_then(reqwest::NoProxy::from_string)));
@@ -76,7 +80,10 @@ fn request(method: Method, url: &str, key: Option<&str>, env: &Env) -> Result<Re
         client = client.tls_certs_only([]);
     }
     let request = client.build().map_err(|cause| unreachable_error(&cause))?.request(method, url);
-    Ok(key.into_iter().fold(request, RequestBuilder::bearer_auth))
+    Ok(match key {
+        Some(key) => request.bearer_auth(key),
+        None => request,
+    })
 }
 
 async fn send(request: RequestBuilder) -> Result<Response> {

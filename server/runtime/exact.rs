@@ -21,8 +21,9 @@ pub fn check_plan(plan: &Plan, backend: &str) -> Result<()> {
     Ok(())
 }
 
+/// Fails a turn that required an exact model, unless the provider reported that very model.
 pub fn check_answer(receipt: &Receipt, progress: &Progress) -> Result<()> {
-    let Some(asked) = receipt.model.as_ref().filter(|_| receipt.exact.is_some()) else { return Ok(()) };
+    let (Some(asked), Some(_)) = (&receipt.model, receipt.exact) else { return Ok(()) };
     let (mismatch, unverified) = match receipt.resumes {
         Some(_) => (ErrorKind::ResumeModelMismatch, ErrorKind::ResumeModelUnverified),
         None => (ErrorKind::ServedModelMismatch, ErrorKind::ServedModelUnverified),
@@ -54,8 +55,10 @@ mod tests {
             (None, None, Some("s"), Some(ErrorKind::ResumeModelUnverified)),
         ] {
             let Turn { mut receipt, mut progress, .. } = Turn::example("a", "hi");
-            (receipt.model, receipt.resumes) = (Some("m".into()), resumes.map(String::from));
-            (progress.targeted_model, progress.served_model) = (targeted.map(String::from), served.map(String::from));
+            receipt.model = Some("m".into());
+            receipt.resumes = resumes.map(String::from);
+            progress.targeted_model = targeted.map(String::from);
+            progress.served_model = served.map(String::from);
             assert_eq!(check_answer(&receipt, &progress), Ok(()));
             receipt.exact = Some(ExactSource::Cli);
             assert_eq!(check_answer(&receipt, &progress).err().map(|error| error.kind), expected);

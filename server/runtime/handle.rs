@@ -1,4 +1,4 @@
-//! A turn that is queued or running, as the rest of the server sees it.
+//! The shared handle of a queued or running turn: its progress, its steering, and what its agent may ask Convene to do.
 
 use crate::{
     backends::Transcript,
@@ -18,18 +18,20 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 /// A message for a running turn, and where to say whether it was taken.
-pub(super) type Steer = (String, oneshot::Sender<bool>);
+pub(super) type SteeringRequest = (String, oneshot::Sender<bool>);
 
 pub struct TurnHandle {
     pub id: TurnId,
     pub agent: String,
-    /// Its name on the bridge, if it has one.
+    /// The agent's name on the bridge, if it has one.
     pub subagent: Option<String>,
-    /// The paired machine that runs it.
+    /// The paired machine that runs the turn.
     pub host: Option<String>,
+    /// The turn runs here for a paired machine.
     is_guest: bool,
     tier: Tier,
     cwd: PathBuf,
+    /// The folder that the caller named with `--agents-dir`, if the agent came from there.
     agents_dir: Option<PathBuf>,
     env: Env,
     /// Cancelling it also cancels every turn under this one.
@@ -38,14 +40,16 @@ pub struct TurnHandle {
     pub gone: CancellationToken,
     /// The time limit, counted from launch.
     pub(super) timeout: watch::Sender<Duration>,
-    /// By how much that limit grows at a time while the turn makes progress, and by how much in all.
-    pub(super) adaptive: (Duration, Duration),
+    /// By how much that limit grows at a time while the turn makes progress.
+    pub(super) adaptive_step: Duration,
+    /// By how much it may grow that way in all.
+    pub(super) adaptive_allowance: Duration,
     /// Steering that came before the launch, and goes at the end of the prompt. `None` once that is too late.
     early_steering: Mutex<Option<Vec<String>>>,
-    /// Set while a CLI is being read.
-    steering: Mutex<Option<mpsc::Sender<Steer>>>,
+    /// Takes steering to the vendor, once the turn is running.
+    steering: Mutex<Option<mpsc::Sender<SteeringRequest>>>,
     pub(super) parent: Option<Arc<TurnHandle>>,
-    /// Lent to one child at a time.
+    /// The turn's slot, which the turns that it starts may borrow, one at a time.
     pub(super) own_slot: Arc<Semaphore>,
     /// Set at launch, to the warden's pid if there is a process.
     launched: OnceLock<Option<i32>>,
@@ -64,6 +68,7 @@ impl TurnHandle {
     ) -> Self {
         let timeout = Duration::from_millis(turn.receipt.timeout_ms);
         let max_runtime = Duration::from_millis(turn.receipt.max_runtime_ms.unwrap_or(0));
+        let definition = &turn.receipt.agent_def;
         Self {
             id: turn.id.clone(),
             agent: turn.receipt.agent.clone(),
@@ -71,18 +76,14 @@ impl TurnHandle {
             is_guest: resolved.setup.is_guest,
             tier: turn.receipt.tier,
             cwd: turn.receipt.cwd.clone(),
-            agents_dir: turn
-                .receipt
-                .agent_def
-                .agents_dir
-                .clone()
-                .filter(|_| turn.receipt.agent_def.source == Source::Explicit),
+            agents_dir: if definition.source == Source::Explicit { definition.agents_dir.clone() } else { None },
             env: resolved.env().clone(),
             subagent: resolved.setup.subagent.clone(),
             cancel,
             gone: CancellationToken::new(),
             timeout: watch::Sender::new(timeout),
-            adaptive: (timeout, max_runtime.saturating_sub(timeout)),
+            adaptive_step: timeout,
+            adaptive_allowance: max_runtime.saturating_sub(timeout),
             early_steering: Mutex::new(Some(Vec::new())),
             steering: Mutex::default(),
             parent,
@@ -121,7 +122,7 @@ impl TurnHandle {
 
     /// This turn, the one that started it, and so on.
     pub fn lineage(&self) -> impl Iterator<Item = &TurnHandle> {
-        std::iter::successors(Some(self), |live| live.parent.as_deref())
+        std::iter::successors(Some(self), |turn| turn.parent.as_deref())
     }
 
     /// An agent can start nothing above its own tier.
@@ -132,13 +133,15 @@ impl TurnHandle {
         self.refuse(&format!("start an agent at {tier}"))
     }
 
-    /// Nor can it have another write where it could not.
+    /// An agent cannot start one that has a higher tier, or that could write where it could not itself.
     pub(super) fn may_start(&self, receipt: &Receipt) -> Result<()> {
         self.may_grant(receipt.tier)?;
         if self.is_guest {
             self.must_be_unconfined("start an agent while it runs for another machine")?;
         }
-        receipt.host.iter().try_for_each(|_| self.must_be_unconfined("start an agent on another machine"))?;
+        if receipt.host.is_some() {
+            self.must_be_unconfined("start an agent on another machine")?;
+        }
         if self.tier == Tier::SafeEdit && receipt.tier == Tier::SafeEdit && !receipt.cwd.starts_with(&self.cwd) {
             return self.refuse("start an agent that writes outside its own folder");
         }
@@ -164,7 +167,7 @@ impl TurnHandle {
         self.must_be_unconfined(&format!("have files written to {}", folder.display()))
     }
 
-    /// `what` completes "It cannot …".
+    /// Refuses unless the agent runs at `yolo`. `what` completes "It cannot …".
     pub fn must_be_unconfined(&self, what: &str) -> Result<()> {
         if self.tier == Tier::Yolo { Ok(()) } else { self.refuse(what) }
     }
@@ -189,7 +192,7 @@ impl TurnHandle {
         tokio::time::timeout(Duration::from_secs(10), taken).await.unwrap_or(false)
     }
 
-    /// Returns when steering is held up by a tool call. It does so once for each message.
+    /// Returns when the vendor holds a steering message until a tool call has returned. It does so once for each message.
     pub async fn steering_is_held_up(&self) {
         let mut revision = self.revision();
         while !std::mem::take(&mut self.transcript().has_unread_steering) {
@@ -197,11 +200,12 @@ impl TurnHandle {
         }
     }
 
+    /// Takes the steering that came before the launch. Any later message has to go through the vendor.
     pub(super) fn take_early_steering(&self) -> Vec<String> {
         lock(&self.early_steering).take().unwrap_or_default()
     }
 
-    pub(super) fn accept_steering(&self) -> mpsc::Receiver<Steer> {
+    pub(super) fn accept_steering(&self) -> mpsc::Receiver<SteeringRequest> {
         let (sender, receiver) = mpsc::channel(1);
         *lock(&self.steering) = Some(sender);
         receiver
@@ -215,10 +219,12 @@ impl TurnHandle {
         self.launched.get_or_init(|| warden);
     }
 
+    /// The pid of the turn's warden, once it has one.
     pub fn warden(&self) -> Option<i32> {
         *self.launched.get()?
     }
 
+    /// Changes the transcript, and wakes its readers.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Transcript) -> T) -> T {
         let result = change(&mut self.transcript());
         self.revision.send_modify(|revision| *revision += 1);

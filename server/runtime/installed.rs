@@ -49,7 +49,7 @@ pub(super) fn version(program: &str, stdout: &str, stderr: &str) -> Option<Strin
             _ => None,
         }
     };
-    // Of equals the last wins: a banner comes before the program's own line, and more often on stderr.
+    // Among lines of equal rank the last wins: a banner comes before the program's own line, and more often on stderr.
     let printed = text::strip_escapes(&format!("{stderr}\n{stdout}"));
     let ranked = printed.lines().map(str::trim).filter_map(|line| Some((rank(line)?, line)));
     ranked.max_by_key(|(rank, _)| *rank).map(|(_, line)| text::head(line, 80))

@@ -2,12 +2,13 @@
 
 use std::{borrow::Cow, collections::VecDeque};
 
-/// A longer line is tool output, since an answer is ended well before this. It is passed over.
+/// A longer line is dropped. It can only be tool output, since a turn is ended well before its answer is this long.
 const LINE_LIMIT: usize = 12 << 20;
 
 #[derive(Default)]
 pub struct Lines {
     partial: Vec<u8>,
+    /// The current line has passed the limit, and is being skipped.
     overlong: bool,
 }
 
@@ -18,7 +19,7 @@ impl Lines {
         while let Some(end) = memchr::memchr(b'\n', rest) {
             self.hold(&rest[..end]);
             if !std::mem::take(&mut self.overlong) {
-                // The lossy reader is several times slower on text that is sound.
+                // The lossy reader is several times slower on valid UTF-8.
                 let line =
                     str::from_utf8(&self.partial).map_or_else(|_| String::from_utf8_lossy(&self.partial), Cow::from);
                 each(line.trim_end());
@@ -61,8 +62,11 @@ mod tests {
     use super::*;
 
     fn lines<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
-        let (mut lines, mut found) = (Lines::default(), Vec::new());
-        chunks.for_each(|chunk| lines.feed(chunk, |line| found.push(line.to_owned())));
+        let mut lines = Lines::default();
+        let mut found = Vec::new();
+        for chunk in chunks {
+            lines.feed(chunk, |line| found.push(line.to_owned()));
+        }
         found
     }
 
@@ -83,7 +87,8 @@ mod tests {
     #[test]
     fn a_tail_keeps_the_end() {
         let mut tail = Tail::<4>::default();
-        [&b"abcdefg"[..], b"hi"].into_iter().for_each(|bytes| tail.push(bytes));
+        tail.push(b"abcdefg");
+        tail.push(b"hi");
         assert_eq!(tail.into_text(), "fghi");
     }
 

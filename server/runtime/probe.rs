@@ -1,7 +1,7 @@
 //! Uses a backend without making a turn: for its version, a question that calls no model, or its login.
 //!
-//! As in a turn, a warden ends whatever the program starts, and the billing rule settles its environment. It runs in an empty
-//! folder, so that no repository's configuration for that CLI is loaded.
+//! As in a turn, a warden ends whatever the program starts, and the billing rule decides its environment.
+//! It runs in an empty folder, so that no repository's configuration for that CLI is loaded.
 
 use super::{
     billing,
@@ -44,15 +44,20 @@ pub struct Program {
 
 impl Program {
     pub fn find(backend: &dyn Backend, profile: Option<&Profile>, env: &Env) -> Result<Self> {
-        let (cli, mut env) = (Self::cli_of(backend)?, env.clone());
-        profile.into_iter().try_for_each(|profile| resolve::enter(profile, backend, &mut env))?;
+        let cli = Self::cli_of(backend)?;
+        let mut env = env.clone();
+        if let Some(profile) = profile {
+            resolve::use_profile(profile, backend, &mut env)?;
+        }
         let path = profile.and_then(|profile| profile.command.clone());
         let path = path.or_else(|| installed::find(cli, &env)).ok_or_else(|| {
             Error::new(ErrorKind::MissingExecutable, format!("`{}` is not installed, or not on PATH.", cli.program))
                 .hint("`convene doctor` says how to install it.")
         })?;
         let billing = billing::of_cli(cli, &mut env, &[], false, &|path: &Path| RealDisk.read_settings(path))?;
-        backends::clis().flat_map(|cli| cli.session_markers).for_each(|name| env.remove(name));
+        for name in backends::clis().flat_map(|cli| cli.session_markers) {
+            env.remove(name);
+        }
         Ok(Self { cli, path, billing, env })
     }
 
@@ -63,27 +68,31 @@ impl Program {
         })
     }
 
-    /// `None` if it ran, and printed nothing that looks like its version.
+    /// Runs `--version`. `None` means that the CLI ran, and printed nothing that looks like its version.
     pub async fn version(&self, limit: Duration) -> Result<Option<String>> {
         let read = |printed: &ProbeOutput| {
-            (printed.exit_code == Some(0)).then(|| (printed.stdout.to_owned(), printed.stderr.to_owned()))
+            if printed.exit_code == Some(0) {
+                Some((printed.stdout.to_owned(), printed.stderr.to_owned()))
+            } else {
+                None
+            }
         };
         let probe = Probe { args: &["--version"], input: "", read };
         let (stdout, stderr) = self.run_probe(&probe, Vec::new(), None, limit).await?;
         Ok(installed::version(self.cli.program, &stdout, &stderr))
     }
 
-    /// Adds to a refusal of its login what else could be used.
+    /// If the CLI's login was refused while a key was held back, adds a hint about that key.
     pub fn advise(&self, refusal: Error) -> Error {
         billing::advise(refusal, &self.billing)
     }
 
-    /// The error says why there was no answer.
+    /// Asks the CLI a question that calls no model. The error says why there was no answer.
     pub async fn ask<T>(&self, probe: &Probe<T>, limit: Duration) -> Result<T> {
         self.ask_with(probe, Vec::new(), limit).await
     }
 
-    /// `more` follows the probe's own arguments.
+    /// As [`Self::ask`], with `more` after the probe's own arguments.
     pub async fn ask_with<T>(&self, probe: &Probe<T>, more: Vec<String>, limit: Duration) -> Result<T> {
         let refresh = logins::refresh_in_probe(self.cli, &self.env, &RealDisk, now_ms());
         self.run_probe(probe, more, refresh, limit).await
@@ -99,12 +108,13 @@ impl Program {
         let keeps_login = refresh.is_some();
         let (agents_stdin, stdin) = ChildInput::piped().map_err(Error::internal)?;
         let args = probe.args.iter().map(|arg| (*arg).to_owned()).chain(more).collect();
-        let mut run = self.start(args, agents_stdin, None, refresh).await?;
-        let answer = timeout(limit, run.listen(probe, stdin)).await.unwrap_or_else(|_| Err(run.late(limit)));
+        let mut running = self.start(args, agents_stdin, None, refresh).await?;
+        let answer =
+            timeout(limit, running.listen(probe, stdin)).await.unwrap_or_else(|_| Err(running.timed_out(limit)));
         if keeps_login && answer.is_ok() {
-            let _ = timeout(GRACE, run.warden.wait()).await;
+            let _ = timeout(GRACE, running.warden.wait()).await;
         }
-        run.end().await;
+        running.end().await;
         answer
     }
 
@@ -113,13 +123,13 @@ impl Program {
         let words = shlex::split(self.cli.login).unwrap_or_default();
         let args = words.into_iter().skip(1).collect();
         let stdin = ChildInput::inherited().map_err(Error::internal)?;
-        let mut run = self.start(args, stdin, Some(io::stderr()), None).await?;
-        let exit_code = timeout(limit, run.exit_code()).await.unwrap_or_else(|_| Err(run.late(limit)));
+        let mut running = self.start(args, stdin, Some(io::stderr()), None).await?;
+        let exit_code = timeout(limit, running.exit_code()).await.unwrap_or_else(|_| Err(running.timed_out(limit)));
         if exit_code.is_ok() {
             // What a login leaves running is the browser that it opened.
-            let _ = process::tell(&mut run.lifeline, warden::KEEP).await;
+            let _ = process::tell(&mut running.lifeline, warden::KEEP).await;
         }
-        run.end().await;
+        running.end().await;
         exit_code
     }
 
@@ -130,7 +140,7 @@ impl Program {
         stdin: ChildInput,
         screen: Option<io::Stderr>,
         refresh: Option<Refresh>,
-    ) -> Result<Run> {
+    ) -> Result<ProbeProcess> {
         let label = [self.cli.program].into_iter().chain(args.iter().map(String::as_str)).collect::<Vec<_>>().join(" ");
         let spawn = async {
             let folder = tempfile::Builder::new().prefix("convene-probe-").tempdir()?;
@@ -150,37 +160,43 @@ impl Program {
                 platform::spawn_warden(warden::MODE, stdin, screen.map_or_else(Stdio::piped, Stdio::from), stderr)?;
             let mut lifeline = BufReader::new(lifeline);
             process::tell(&mut lifeline, &serde_json::to_string(&command)?).await?;
-            io::Result::Ok(Run { label, warden, lifeline, _folder: folder })
+            io::Result::Ok(ProbeProcess { label, warden, lifeline, _folder: folder })
         };
         spawn.await.map_err(|cause| Error::io("start", &self.path, &cause))
     }
 }
 
-/// Dropping it ends the program and all that the program started.
-struct Run {
+/// A running probe. Dropping it ends the program and all that the program started.
+struct ProbeProcess {
     label: String,
     warden: Child,
     lifeline: BufReader<Lifeline>,
     _folder: tempfile::TempDir,
 }
 
-impl Run {
+impl ProbeProcess {
     async fn listen<T>(&mut self, probe: &Probe<T>, mut stdin: InputWriter) -> Result<T> {
         // A program that exits without reading is judged by what it printed.
         let _ = stdin.write_all(probe.input.as_bytes()).await;
-        let _kept_open = (!probe.input.is_empty()).then_some(stdin);
+        if probe.input.is_empty() {
+            drop(stdin);
+        }
 
         let pipes = self.warden.stdout.take().zip(self.warden.stderr.take());
         let (mut stdout, mut stderr) = pipes.ok_or(Error::internal("a probe has no pipes"))?;
-        let (mut out, mut err) = (Vec::with_capacity(64 << 10), Vec::with_capacity(64 << 10));
-        let (mut out_is_open, mut err_is_open, mut exit_code) = (true, true, None);
+        let mut out = Vec::with_capacity(64 << 10);
+        let mut err = Vec::with_capacity(64 << 10);
+        let mut out_is_open = true;
+        let mut err_is_open = true;
+        let mut exit_code = None;
         loop {
             tokio::select! {
                 read = stdout.read_buf(&mut out), if out_is_open => out_is_open = matches!(read, Ok(1..)),
                 read = stderr.read_buf(&mut err), if err_is_open => err_is_open = matches!(read, Ok(1..)),
                 else => exit_code = Some(self.exit_code().await?),
             }
-            let (stdout, stderr) = (String::from_utf8_lossy(&out), String::from_utf8_lossy(&err));
+            let stdout = String::from_utf8_lossy(&out);
+            let stderr = String::from_utf8_lossy(&err);
             if let Some(answer) = (probe.read)(&ProbeOutput { exit_code, stdout: &stdout, stderr: &stderr }) {
                 return Ok(answer);
             }
@@ -212,7 +228,7 @@ impl Run {
         Error::new(ErrorKind::BackendFailed, format!("`{}` {how}", self.label))
     }
 
-    fn late(&self, limit: Duration) -> Error {
+    fn timed_out(&self, limit: Duration) -> Error {
         let limit = duration::display(limit.as_millis() as i64);
         Error::new(ErrorKind::Timeout, format!("`{}` had not finished after {limit}, and was ended.", self.label))
     }

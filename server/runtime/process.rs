@@ -1,4 +1,4 @@
-//! The server's end of a warden, and of the agent's pipes.
+//! The server's end of one agent's process: starts it under a warden, carries its input and output, and ends it.
 
 use super::{
     TurnHandle,
@@ -19,31 +19,32 @@ use tokio::{
     task::JoinHandle,
     time::timeout,
 };
-
 use tokio_util::sync::CancellationToken;
 
-/// The longest prompt, even if JSON has to escape every byte of it, and some replies.
+/// How many bytes may wait for the agent to read them: the longest prompt, with every byte escaped, and some replies.
 const BACKLOG_LIMIT: usize = 64 << 20;
 /// How long a pipe that somebody else holds open is read after the agent has gone.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+const READ_AFTER_EXIT: Duration = Duration::from_millis(100);
 /// How long a stopped agent's stdin is kept open for a refresh that may be due.
 const REFRESH_BEFORE_EOF: Duration = Duration::from_secs(10);
 
-/// Dropping it ends the agent and all that the agent started.
+/// A running agent. Dropping this ends the agent and all that it started.
 pub struct Process {
     warden: Child,
+    /// The connection to the warden, which ends the agent when this closes.
     lifeline: Lifeline,
     stdin: Option<mpsc::UnboundedSender<(String, OwnedSemaphorePermit)>>,
-    /// One permit for each byte that may wait to be written there.
+    /// One permit for each byte that may wait to be written to stdin.
     backlog: Arc<Semaphore>,
     stdout: ChildStdout,
     stderr: JoinHandle<String>,
     program: String,
+    /// The programs that the agent leaves running may be kept.
     may_keep: bool,
     /// How to tell that the agent is refreshing its login.
     refresh: Option<Refresh>,
     /// Tells the reader of stderr that no more is wanted.
-    enough: CancellationToken,
+    stop_reading_stderr: CancellationToken,
 }
 
 /// A warden that has been told nothing, and so has started nothing. Dropping it ends it.
@@ -53,12 +54,15 @@ pub struct Standby {
     stdin: InputWriter,
 }
 
-pub struct Remains {
-    /// Set if the agent never ran.
-    pub failure: Option<Error>,
-    /// Its warden was stopped or killed from outside.
+/// How an agent's process ended.
+#[derive(Default)]
+pub struct ProcessExit {
+    /// Why the agent never ran, if it did not.
+    pub start_failure: Option<Error>,
+    /// The warden was stopped or killed from outside.
     pub was_signalled: bool,
     pub exit_code: Option<i32>,
+    /// The names of the programs that had to be ended.
     pub ended: Vec<String>,
     pub stderr: String,
     pub leftovers: Option<Leftovers>,
@@ -83,32 +87,32 @@ impl Process {
     /// Lines of stderr go to `listener` as they come, for as long as it keeps up.
     pub async fn start(
         standby: Option<Standby>,
-        live: &TurnHandle,
+        handle: &TurnHandle,
         command: &Command,
         listener: Option<mpsc::Sender<String>>,
     ) -> Result<Self> {
         let program = command.program.display().to_string();
-        Self::spawn(standby, live, command, program.clone(), listener)
+        Self::spawn(standby, handle, command, program.clone(), listener)
             .await
             .map_err(|cause| not_started(&program, &cause.to_string()))
     }
 
     async fn spawn(
         standby: Option<Standby>,
-        live: &TurnHandle,
+        handle: &TurnHandle,
         command: &Command,
         program: String,
         listener: Option<mpsc::Sender<String>>,
     ) -> io::Result<Self> {
         let Standby { mut warden, mut lifeline, stdin } = standby.map_or_else(Standby::start, Ok)?;
-        live.mark_launched(warden.id().map(u32::cast_signed));
+        handle.mark_launched(warden.id().map(u32::cast_signed));
         let (stdout, stderr) = warden.stdout.take().zip(warden.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         tell(&mut lifeline, &serde_json::to_string(command)?).await?;
 
         let (sender, lines) = mpsc::unbounded_channel();
         tokio::spawn(write_stdin(stdin, lines));
-        let (enough, may_keep) = (CancellationToken::new(), command.may_keep);
-        let stderr = tokio::spawn(read_stderr(stderr, listener, enough.clone()));
+        let stop_reading_stderr = CancellationToken::new();
+        let stderr = tokio::spawn(read_stderr(stderr, listener, stop_reading_stderr.clone()));
         Ok(Self {
             warden,
             lifeline,
@@ -117,18 +121,20 @@ impl Process {
             stdout,
             stderr,
             program,
-            may_keep,
+            may_keep: command.may_keep,
             refresh: command.refresh.clone(),
-            enough,
+            stop_reading_stderr,
         })
     }
 
-    /// Never waits. An agent that goes on asking and never reads loses the replies, and then runs into its deadline.
+    /// Queues input without waiting. An agent that goes on asking and never reads loses the replies, and then runs into its deadline.
     pub fn send(&mut self, input: Input) {
         match (input, &self.stdin) {
             (Input::Line(line), Some(stdin)) => {
-                let room = self.backlog.clone().try_acquire_many_owned(line.len().try_into().unwrap_or(u32::MAX));
-                let _ = room.map(|room| stdin.send((line, room)));
+                let bytes = line.len().try_into().unwrap_or(u32::MAX);
+                if let Ok(room) = self.backlog.clone().try_acquire_many_owned(bytes) {
+                    let _ = stdin.send((line, room));
+                }
             }
             (Input::Line(_), None) => {}
             (Input::Close, _) => self.stdin = None,
@@ -141,7 +147,7 @@ impl Process {
             biased;
             read = self.stdout.read(buffer) => read.unwrap_or(0),
             // A warden that is killed, or that spares the agent's children, leaves the pipe open in their hands.
-            Ok(()) = self.lifeline.readable() => match timeout(LAST_WORDS, self.stdout.read(buffer)).await {
+            Ok(()) = self.lifeline.readable() => match timeout(READ_AFTER_EXIT, self.stdout.read(buffer)).await {
                 Ok(Ok(length)) => length,
                 _ => 0,
             },
@@ -155,15 +161,27 @@ impl Process {
     }
 
     /// Gives the agent `grace` to exit by itself, and then has the warden end it.
-    pub async fn end(self, grace: Duration) -> Remains {
-        let Self { mut warden, lifeline, stdin, mut stdout, mut stderr, program, may_keep, refresh, enough, .. } = self;
+    pub async fn end(self, grace: Duration) -> ProcessExit {
+        let Self {
+            mut warden,
+            lifeline,
+            stdin,
+            mut stdout,
+            mut stderr,
+            program,
+            may_keep,
+            refresh,
+            stop_reading_stderr,
+            ..
+        } = self;
         let drain = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
         // Once they are running, codex and opencode exit at the end of their input, even in the middle of a refresh.
         if grace.is_zero() && stdin.is_some() && matches!(refresh, Some(Refresh::WhenDue { .. })) {
             let _ = timeout(REFRESH_BEFORE_EOF, refresh_is_over(refresh.as_ref(), &drain)).await;
         }
         drop(stdin);
-        let (mut lifeline, mut report) = (BufReader::new(lifeline), Vec::new());
+        let mut lifeline = BufReader::new(lifeline);
+        let mut report = Vec::new();
         if timeout(grace, lifeline.read_until(b'\n', &mut report)).await.is_err() {
             let _ = if may_keep { tell(&mut lifeline, warden::DISMISS).await } else { lifeline.shutdown().await };
             let _ = timeout(refresh::PATIENCE + warden::PATIENCE * 12, lifeline.read_until(b'\n', &mut report)).await;
@@ -173,7 +191,9 @@ impl Process {
             Err(_) => {
                 // The warden itself was killed. It is not reaped yet, so its pid still names its group.
                 let _ = timeout(refresh::PATIENCE, refresh_is_over(refresh.as_ref(), &drain)).await;
-                warden.id().into_iter().for_each(|pid| platform::kill_group(pid.cast_signed()));
+                if let Some(pid) = warden.id() {
+                    platform::kill_group(pid.cast_signed());
+                }
                 Report { was_signalled: true, ..Report::default() }
             }
         };
@@ -181,34 +201,36 @@ impl Process {
             let _ = warden.wait().await;
             (None, warden::PATIENCE)
         } else {
-            (Some(Leftovers { names: report.left, warden, lifeline }), LAST_WORDS)
+            (Some(Leftovers { names: report.left, warden, lifeline }), READ_AFTER_EXIT)
         };
-        let said = match timeout(patience, &mut stderr).await {
-            Ok(said) => said,
+        let printed = match timeout(patience, &mut stderr).await {
+            Ok(printed) => printed,
             Err(_) => {
-                enough.cancel();
+                stop_reading_stderr.cancel();
                 stderr.await
             }
         };
         drain.abort();
-        Remains {
-            failure: report.failure.map(|cause| not_started(&program, &cause)),
+        ProcessExit {
+            start_failure: report.failure.map(|cause| not_started(&program, &cause)),
             was_signalled: report.was_signalled,
             exit_code: report.exit_code,
             ended: report.ended,
-            stderr: said.unwrap_or_default(),
+            stderr: printed.unwrap_or_default(),
             leftovers,
         }
     }
 }
 
 impl Leftovers {
+    /// Leaves the programs running, and returns their names.
     pub async fn keep(mut self) -> Vec<String> {
         let _ = tell(&mut self.lifeline, warden::KEEP).await;
         let _ = self.warden.wait().await;
         self.names
     }
 
+    /// Ends the programs, and returns their names.
     pub async fn end(mut self) -> Vec<String> {
         drop(self.lifeline);
         let _ = self.warden.wait().await;
@@ -223,6 +245,7 @@ async fn refresh_is_over(refresh: Option<&Refresh>, drain: &JoinHandle<io::Resul
     }
 }
 
+/// Sends the warden one line.
 pub(super) async fn tell(lifeline: &mut (impl AsyncWriteExt + Unpin), line: &str) -> io::Result<()> {
     lifeline.write_all(format!("{line}\n").as_bytes()).await
 }
@@ -235,14 +258,16 @@ async fn write_stdin(mut stdin: InputWriter, mut lines: mpsc::UnboundedReceiver<
     }
 }
 
+/// Passes each line to `listener`, and returns the end of what was printed.
 async fn read_stderr(
     mut stderr: ChildStderr,
     listener: Option<mpsc::Sender<String>>,
-    enough: CancellationToken,
+    stop_reading_stderr: CancellationToken,
 ) -> String {
     let mut lines = Lines::default();
-    let (mut tail, mut buffer) = (Tail::<{ 16 << 10 }>::default(), vec![0; 16 << 10]);
-    while let Some(Ok(length @ 1..)) = enough.run_until_cancelled(stderr.read(&mut buffer)).await {
+    let mut tail = Tail::<{ 16 << 10 }>::default();
+    let mut buffer = vec![0; 16 << 10];
+    while let Some(Ok(length @ 1..)) = stop_reading_stderr.run_until_cancelled(stderr.read(&mut buffer)).await {
         tail.push(&buffer[..length]);
         if let Some(listener) = &listener {
             lines.feed(&buffer[..length], |line| drop(listener.try_send(text::head(line, 2000))));

@@ -93,7 +93,8 @@ pub fn check_upload(bytes: &[u8], cwd: &Path, env: &Env) -> Result<()> {
             let file = file.path();
             if file.is_file() && files::read(file, bytes.len()).is_ok_and(|contents| contents == bytes) {
                 let rule = settings.denied.denial(Access::Read, file).map(|denial| format!(", by {denial}"));
-                let (file, rule) = (file.display(), rule.unwrap_or_default());
+                let file = file.display();
+                let rule = rule.unwrap_or_default();
                 let message = format!("That is {file}, which the project denies to agents{rule}.");
                 return Err(Error::new(ErrorKind::Forbidden, message).hint(REMEDY));
             }
@@ -102,6 +103,8 @@ pub fn check_upload(bytes: &[u8], cwd: &Path, env: &Env) -> Result<()> {
     Ok(())
 }
 
+/// Loads the settings that hold in `cwd`.
+///
 /// `origin` is the user's folder that `cwd` is a copy of, or `cwd` itself. Only it is asked where the repository is,
 /// since an agent can change a worktree's `.git` file.
 pub(super) fn settings(cwd: &Path, origin: &Path, env: &Env) -> Result<ProjectSettings> {

@@ -25,13 +25,13 @@ impl Prose {
         self.text.push('\n');
     }
 
-    /// The CLI does speak its protocol, so the rest is banners and logs.
+    /// Forgets the output: the CLI does speak its protocol, so its other lines are banners and logs.
     pub fn supersede(&mut self) {
         *self = Self { is_superseded: true, ..Self::default() };
     }
 
-    /// A stream of events that nobody understood is no prose, though prose may quote some JSON.
+    /// The output, if most of its lines are not JSON. Otherwise it is a stream of events that the driver did not know.
     pub fn text(&self) -> Option<&str> {
-        (self.prose_lines > self.json_lines).then(|| self.text.trim())
+        if self.prose_lines > self.json_lines { Some(self.text.trim()) } else { None }
     }
 }

@@ -44,7 +44,7 @@ fn changed_within(path: &Path, span: Duration) -> bool {
 /// The warden's side of one CLI's refresh. Dropping it releases its locks.
 pub struct Guard {
     refresh: Option<Refresh>,
-    /// When it began to wait for its launch, and then when it was launched.
+    /// When the CLI began to wait for its launch, and after that when it was launched.
     since: Instant,
     /// The login's folder, locked against other wardens, for a CLI that takes no lock itself.
     exclusive: Option<File>,
@@ -57,7 +57,7 @@ impl Guard {
         Self { refresh, since: Instant::now(), exclusive: None, vendor_lock: None }
     }
 
-    /// False while another warden's CLI is refreshing the same login.
+    /// Says whether the CLI may be launched now. It may not while another warden's CLI is refreshing the same login.
     pub fn try_launch(&mut self) -> bool {
         if let Some(folder) = self.folder_to_lock().and_then(|folder| File::open(folder).ok()) {
             match folder.try_lock() {
@@ -87,7 +87,8 @@ impl Guard {
         }
     }
 
-    /// Whether the CLI can be sent signals now. If it is still starting, its lock is taken, so that it stays that way.
+    /// Whether the CLI can be sent signals now. If it is still starting, this takes its lock, so that it cannot begin
+    /// a refresh.
     pub fn try_end(&mut self) -> bool {
         let Some(refresh) = &self.refresh else { return true };
         if let Refresh::Locked { lock } = refresh
@@ -154,7 +155,7 @@ mod tests {
         fs::write(&file, "old").unwrap();
         let guard =
             |due_ms| Guard::new(Some(Refresh::WhenDue { file: file.clone(), sha256: id::sha256("old"), due_ms }));
-        let (mut first, mut second, mut not_due) = (guard(0), guard(0), guard(i64::MAX));
+        let [mut first, mut second, mut not_due] = [0, 0, i64::MAX].map(guard);
         assert!(first.try_launch() && first.keeps_others_waiting() && !first.try_end());
         assert!(!second.try_launch());
         assert!(not_due.try_launch() && not_due.try_end());

@@ -1,4 +1,6 @@
-//! Settles how an agent will run. Every refusal that needs no prompt, and costs nothing, happens here.
+//! Decides how an agent will run: its tier, model, effort, login and billing.
+//!
+//! Every refusal that needs no prompt, and costs nothing, happens here.
 
 use super::{Agent, ResolvedAgent, billing, disk::RealDisk, project};
 use crate::{
@@ -28,6 +30,7 @@ pub struct TurnSetup {
     pub options: TurnOptions,
     /// Somebody is waiting to see the answer arrive.
     pub watched: bool,
+    /// The turn should take steering while it runs, even where that costs something.
     pub steerable: bool,
     /// Added to the agent's instructions, to say what kind of turn this is.
     pub system_suffix: Option<String>,
@@ -62,15 +65,17 @@ impl TurnSetup {
 impl Agent {
     pub fn resolve(mut self, mut setup: TurnSetup, home: &Home) -> Result<ResolvedAgent> {
         setup.cwd = files::existing_folder(&setup.cwd, "working folder")?;
-        self.clamp(&mut setup);
+        self.limit_tier(&mut setup);
         self.check(setup.tier)?;
         self.claim(setup.tier).check(&setup.env, home)?;
         if let Some(remote) = self.remote.clone() {
             return self.resolve_remote(&remote.host, setup, home);
         }
-        self.check_text_seat(&setup)?;
+        self.check_text_only_consent(&setup)?;
         setup.options.model = setup.options.model.or(self.definition.model.clone());
-        setup.options.model.iter().try_for_each(|model| self.check_model(model))?;
+        if let Some(model) = &setup.options.model {
+            self.check_model(model)?;
+        }
         setup.options.transport = self.transport(&setup)?;
         setup.options.read_roots = self.read_roots(&setup)?;
         self.check_openrouter_options()?;
@@ -95,8 +100,7 @@ impl Agent {
         }
         let (memory, warning) = project::memory(&setup.cwd, &setup.env);
         self.warnings.extend(warning);
-        let exact = (setup.options.require_exact_model.then_some(ExactSource::Cli))
-            .or(self.definition.exact_model.then_some(ExactSource::Frontmatter));
+        let exact = self.exact_source(&setup.options);
         let profile = profile.as_ref().map(Profile::stamp);
         Ok(ResolvedAgent {
             agent: self,
@@ -111,7 +115,19 @@ impl Agent {
         })
     }
 
-    fn clamp(&mut self, setup: &mut TurnSetup) {
+    /// Who requires that the provider prove which model it served, if anybody does.
+    pub(super) fn exact_source(&self, options: &TurnOptions) -> Option<ExactSource> {
+        if options.require_exact_model {
+            Some(ExactSource::Cli)
+        } else if self.definition.exact_model {
+            Some(ExactSource::Frontmatter)
+        } else {
+            None
+        }
+    }
+
+    /// Applies `--max-permission`, which lowers the tier and drops the agent's `args`.
+    fn limit_tier(&mut self, setup: &mut TurnSetup) {
         let Some(ceiling) = setup.options.max_permission else { return };
         setup.tier = setup.tier.min(ceiling);
         if !std::mem::take(&mut self.definition.args).is_empty() {
@@ -119,7 +135,8 @@ impl Agent {
         }
     }
 
-    fn check_text_seat(&self, setup: &TurnSetup) -> Result<()> {
+    /// Refuses an agent that has no tools, unless the caller has agreed to one.
+    fn check_text_only_consent(&self, setup: &TurnSetup) -> Result<()> {
         let exported = setup.env.is_on("SUMMON_ALLOW_TEXT_ONLY");
         let hint = match setup.options.text_seat {
             _ if !self.backend.is_text_only() => return Ok(()),
@@ -157,17 +174,24 @@ impl Agent {
         Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Remove that line, or use `run-agent: opencode`."))
     }
 
+    /// The effort to ask for. `None` leaves it to the vendor's own setting.
     fn effort(&mut self, setup: &TurnSetup) -> Result<Option<Effort>> {
         let chosen = setup.options.effort.or(self.definition.effort);
         if !self.backend.takes_effort() {
-            let (unused, backend) = (chosen.filter(|effort| *effort != Effort::None), self.backend.name());
-            self.warnings.extend(unused.map(|effort| format!("Effort `{effort}` has no effect on {backend}.")));
+            if let Some(effort) = chosen
+                && effort != Effort::None
+            {
+                self.warnings.push(format!("Effort `{effort}` has no effect on {}.", self.backend.name()));
+            }
             return Ok(None);
         }
         if let Some(named) = self.backend.cli().and_then(|cli| cli.effort_in(&self.definition.args)) {
             let effort = named.parse().ok();
-            let unused = chosen.filter(|chosen| *chosen != effort.unwrap_or(Effort::None));
-            self.warnings.extend(unused.map(|chosen| format!("Effort `{chosen}` gives way to `{named}` in `args`.")));
+            if let Some(chosen) = chosen
+                && chosen != effort.unwrap_or(Effort::None)
+            {
+                self.warnings.push(format!("Effort `{chosen}` gives way to `{named}` in `args`."));
+            }
             return Ok(effort.filter(|effort| *effort != Effort::None));
         }
         let effort = match (chosen, setup.env.get("SUMMON_DEFAULT_EFFORT")) {
@@ -188,7 +212,7 @@ impl Agent {
 
     fn transport(&self, setup: &TurnSetup) -> Result<Option<Transport>> {
         match setup.options.transport.or(self.definition.transport) {
-            // Summon's name for the default, whatever the backend.
+            // To Summon, `subprocess` means the backend's default transport, whatever that is.
             Some(Transport::Subprocess) if !self.backend.speaks(Transport::Subprocess) => Ok(None),
             Some(transport) if !self.backend.speaks(transport) => Err(Error::new(
                 ErrorKind::BackendUnsupported,
@@ -231,23 +255,21 @@ impl Agent {
         let Some(name) = setup.options.profile.as_ref().or(self.definition.profile.as_ref()) else { return Ok(None) };
         let profile = Profile::find(name, &setup.env)?;
         profile.check(self.backend.name(), setup.options.model.as_deref(), &setup.cwd)?;
-        enter(&profile, self.backend, &mut setup.env).map(|()| Some(profile))
+        use_profile(&profile, self.backend, &mut setup.env)?;
+        Ok(Some(profile))
     }
 }
 
 /// Makes `env` the environment in which a backend's CLI uses the profile's login.
-pub fn enter(profile: &Profile, backend: &dyn backends::Backend, env: &mut Env) -> Result<()> {
+pub fn use_profile(profile: &Profile, backend: &dyn backends::Backend, env: &mut Env) -> Result<()> {
     let cli = backend.cli().filter(|cli| !cli.config_dir.0.is_empty()).ok_or_else(|| {
         Error::new(ErrorKind::BackendUnsupported, format!("{} cannot use a profile.", backend.name()))
     })?;
     env.set(cli.config_dir.0, &profile.config_dir);
     if profile.auth_mode == Some(AuthMode::Login) {
-        cli.key_variables
-            .iter()
-            .chain(cli.base_url_variables)
-            .chain(cli.login_variables)
-            .chain(cli.cloud_switches)
-            .for_each(|name| env.remove(name));
+        for name in [cli.key_variables, cli.base_url_variables, cli.login_variables, cli.cloud_switches].concat() {
+            env.remove(name);
+        }
     }
     Ok(())
 }

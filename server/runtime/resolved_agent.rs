@@ -291,7 +291,8 @@ impl ResolvedAgent {
         turn: &TurnId,
         args: Vec<String>,
         overrides: &[(&str, String)],
-        (withheld, blanked): (&[String], &[String]),
+        withheld: &[String],
+        blanked: &[String],
     ) -> warden::Command {
         let mut env = self.setup.env.clone();
         git::remove_repository_variables(&mut env);

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Dropping it removes the folder, and nothing that its links lead to.
+/// A turn's scratch folder. Dropping it removes the folder, and nothing that its links lead to.
 pub struct Folder {
     root: PathBuf,
     replaceable: Vec<Replaceable>,
@@ -25,7 +25,7 @@ struct Replaceable {
     contents: Vec<u8>,
 }
 
-/// A place that no other turn has. Nothing is created.
+/// Chooses a path that no other turn has. Nothing is created.
 pub fn choose(home: &Home) -> PathBuf {
     home.scratch().join(id::random_hex::<10>())
 }
@@ -33,7 +33,8 @@ pub fn choose(home: &Home) -> PathBuf {
 pub fn lay_out(scratch: &Scratch) -> Result<Folder> {
     let replaceable = scratch.mirror.iter().flat_map(|mirror| Replaceable::all_in(mirror, &scratch.root)).collect();
     let folder = Folder { root: scratch.root.clone(), replaceable };
-    folder.fill(scratch).map_err(|cause| Error::io("prepare", &scratch.root, &cause)).map(|()| folder)
+    folder.fill(scratch).map_err(|cause| Error::io("prepare", &scratch.root, &cause))?;
+    Ok(folder)
 }
 
 impl Folder {
@@ -42,30 +43,38 @@ impl Folder {
 
         for (name, contents) in &scratch.files {
             let path = self.root.join(name);
-            path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+            create_parent(&path)?;
             fs::write(path, contents)?;
         }
-        scratch.mirror.iter().try_for_each(|mirror| self.link(mirror))
+        if let Some(mirror) = &scratch.mirror {
+            self.link(mirror)?;
+        }
+        Ok(())
     }
 
+    /// Links to the entries of the CLI's own folder, so that it keeps its login and its sessions.
     fn link(&self, mirror: &Mirror) -> io::Result<()> {
         for folder in mirror.lasting.iter().map(|name| mirror.of.join(name)).filter(|folder| !folder.exists()) {
             platform::create_private_dir(&folder)?;
         }
         if let Some(SharedFolder { folder, marker: (name, contents) }) = &mirror.shared {
-            let (real, link) = (mirror.of.join(folder), self.root.join(mirror.at).join(folder));
+            let real = mirror.of.join(folder);
+            let link = self.root.join(mirror.at).join(folder);
             fs::create_dir_all(&real)?;
-            link.parent().into_iter().try_for_each(fs::create_dir_all)?;
-            let markers = [&real, &link].map(|side| side.with_file_name(name));
-            markers.iter().filter(|marker| !marker.exists()).try_for_each(|marker| fs::write(marker, contents))?;
+            create_parent(&link)?;
+            for marker in [real.with_file_name(name), link.with_file_name(name)] {
+                if !marker.exists() {
+                    fs::write(marker, contents)?;
+                }
+            }
             platform::make_link(&real, &link)?;
         }
         for entry in fs::read_dir(&mirror.of)? {
             let entry = entry?;
             let link = self.root.join(mirror.at).join(entry.file_name());
             // A link to another process's lock would outlive it, and hold ours up for ever.
-            let is_passing = link.extension().is_some_and(|extension| extension == "lock" || extension == "tmp");
-            if is_passing || mirror.hidden.iter().any(|name| entry.file_name() == *name) {
+            let is_temporary = link.extension().is_some_and(|extension| extension == "lock" || extension == "tmp");
+            if is_temporary || mirror.hidden.iter().any(|name| entry.file_name() == *name) {
                 continue;
             }
             let is_private = mirror.shared.as_ref().is_some_and(|shared| shared.folder.starts_with(entry.file_name()));
@@ -79,7 +88,11 @@ impl Folder {
     }
 }
 
-/// For a folder that we have added to, such as gemini's extensions: the user's own entries stay in it.
+fn create_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// Links the user's own entries into a folder that the plan has added files to, such as gemini's extensions.
 fn link_beside_ours(original: &Path, ours: &Path) -> io::Result<()> {
     for entry in fs::read_dir(original)? {
         let entry = entry?;
@@ -100,7 +113,7 @@ impl Replaceable {
         mirror.replaced.iter().filter_map(find).collect()
     }
 
-    /// An original that has changed or gone meanwhile is the user's newer word: another login, or a sign-out.
+    /// Copies the CLI's new file over the original, unless the user has since signed in again or signed out.
     fn copy_back(&self) -> io::Result<()> {
         let was_replaced = self.link.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
         if !was_replaced || !fs::read(&self.original).is_ok_and(|contents| contents == self.contents) {
@@ -132,11 +145,12 @@ mod tests {
     #[test]
     fn a_mirror_shares_all_but_what_it_replaces_or_hides() {
         let root = tempfile::tempdir().unwrap();
-        let (home, real) = (Home::at(root.path()), root.path().join("vendor"));
+        let home = Home::at(root.path());
+        let real = root.path().join("vendor");
         fs::create_dir_all(&real).unwrap();
-        ["config", "login", "trust", "a.lock"]
-            .into_iter()
-            .for_each(|name| fs::write(real.join(name), "theirs").unwrap());
+        for name in ["config", "login", "trust", "a.lock"] {
+            fs::write(real.join(name), "theirs").unwrap();
+        }
         let mirror = Mirror {
             of: real.clone(),
             at: "",

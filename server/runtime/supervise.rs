@@ -1,4 +1,4 @@
-//! What goes on beside a running turn: its deadline, its cancel and its checkpoints.
+//! Watches over a running turn: enforces its deadline, notices its cancel, and saves its progress.
 
 use super::TurnHandle;
 use crate::{
@@ -9,19 +9,19 @@ use std::{convert::Infallible, time::Duration};
 use tokio::time::Instant;
 
 /// Runs `work` under the turn's deadline and cancel, saving its progress as it goes.
-pub async fn supervise<T>(store: &Store, live: &TurnHandle, work: impl Future<Output = T>) -> Result<T> {
+pub async fn supervise<T>(store: &Store, handle: &TurnHandle, work: impl Future<Output = T>) -> Result<T> {
     tokio::select! {
         biased;
-        () = live.cancel.cancelled() => Err(super::cancelled()),
-        limit = deadline(live) => {
+        () = handle.cancel.cancelled() => Err(super::cancelled()),
+        limit = deadline(handle) => {
             let limit = duration::display(limit.as_millis() as i64);
             let error = Error::new(ErrorKind::Timeout, format!("The turn reached its time limit of {limit}."));
-            Err(match live.progress().delay {
+            Err(match handle.progress().delay {
                 Some(why) => error.hint(format!("At that point, {why}.")),
                 None => error.hint("Ask for less at once. From a terminal, --timeout allows more time."),
             })
         }
-        never = checkpoint(store, live) => match never {},
+        never = checkpoint(store, handle) => match never {},
         done = work => Ok(done),
     }
 }
@@ -29,11 +29,12 @@ pub async fn supervise<T>(store: &Store, live: &TurnHandle, work: impl Future<Ou
 /// Returns the time limit once it has passed, however often it is extended.
 ///
 /// An adaptive turn that has written or done something since its last deadline gets its first limit again, out of its
-/// `leeway`. An extension does not use that up.
-async fn deadline(live: &TurnHandle) -> Duration {
-    let (launched, mut limits) = (Instant::now(), live.timeout.subscribe());
-    let (step, mut leeway) = live.adaptive;
-    let mut seen = (0, Vec::new());
+/// allowance. An extension by the owner does not use that up.
+async fn deadline(handle: &TurnHandle) -> Duration {
+    let launched = Instant::now();
+    let mut limits = handle.timeout.subscribe();
+    let mut allowance = handle.adaptive_allowance;
+    let mut earlier_work = (0, Vec::new());
     loop {
         let limit = *limits.borrow_and_update();
         if tokio::time::timeout_at(launched + limit, limits.changed()).await.is_ok() {
@@ -43,13 +44,15 @@ async fn deadline(live: &TurnHandle) -> Duration {
         if limits.has_changed().unwrap_or(false) {
             continue;
         }
-        let progress = live.progress();
-        let (now, more) = ((progress.text.len(), progress.steps), step.min(leeway));
-        if more.is_zero() || now == seen {
+        let progress = handle.progress();
+        let work = (progress.text.len(), progress.steps);
+        let more = handle.adaptive_step.min(allowance);
+        if more.is_zero() || work == earlier_work {
             return limit;
         }
-        (seen, leeway) = (now, leeway - more);
-        live.timeout.send_modify(|limit| *limit = (*limit + more).min(duration::LONGEST));
+        earlier_work = work;
+        allowance -= more;
+        handle.timeout.send_modify(|limit| *limit = (*limit + more).min(duration::LONGEST));
     }
 }
 
@@ -69,18 +72,20 @@ pub async fn catch_up(mut due: Instant) {
     }
 }
 
-async fn checkpoint(store: &Store, live: &TurnHandle) -> Infallible {
-    let mut revision = live.revision();
+/// Saves the turn's progress shortly after each change, so that a crash loses at most a second of it.
+async fn checkpoint(store: &Store, handle: &TurnHandle) -> Infallible {
+    let mut revision = handle.revision();
     loop {
-        // `live` owns the sender, so this cannot fail.
+        // The handle owns the sender, so this cannot fail.
         let _ = revision.changed().await;
         tokio::time::sleep(Duration::from_millis(100)).await;
         revision.mark_unchanged();
-        let (id, progress) = (live.id.clone(), live.progress());
+        let id = handle.id.clone();
+        let progress = handle.progress();
         // Each checkpoint rewrites the whole text, so a long one is saved less often.
         let rest = Duration::from_millis((progress.text.len() as u64 / 16).min(900));
         if let Err(error) = store.write_unsynced(move |tx| tx.checkpoint_turn(&id, progress)).await {
-            tracing::warn!(turn = %live.id, "could not checkpoint: {error}");
+            tracing::warn!(turn = %handle.id, "could not checkpoint: {error}");
         }
         tokio::time::sleep(rest).await;
     }

@@ -1,4 +1,6 @@
-//! The hidden mode in which a CLI asks Convene about a tool call. `backends::project::hook` says what it is for.
+//! The hidden mode in which a CLI asks Convene whether the project's rules allow a tool call.
+//!
+//! `backends::project::hook` says what it is for.
 
 use super::disk::RealDisk;
 use crate::{

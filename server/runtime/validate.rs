@@ -1,4 +1,4 @@
-//! Plans a turn that is never launched.
+//! Checks an agent's definition against a backend, by planning a turn that is never launched.
 
 use super::disk::RealDisk;
 use crate::{

@@ -32,13 +32,14 @@ pub const KEEP: &str = "keep";
 /// A line from the server: the agent has begun to print.
 pub const STARTED: &str = "started";
 
-/// From SIGTERM to SIGKILL.
+/// The time from SIGTERM to SIGKILL.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 /// How long the agent's own children get to follow it out before they count as left behind.
-const SETTLE: Duration = Duration::from_millis(50);
+const EXIT_GRACE: Duration = Duration::from_millis(50);
 /// How often the agent's login is looked at while other wardens wait for it to be refreshed.
 const QUEUE_POLL: Duration = Duration::from_millis(200);
 
+/// What the server tells the warden to run.
 #[derive(Serialize, Deserialize)]
 pub struct Command {
     pub program: PathBuf,
@@ -49,6 +50,7 @@ pub struct Command {
     pub refresh: Option<Refresh>,
 }
 
+/// What the warden tells the server once the agent has ended.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     /// Why the agent could not be started.
@@ -56,15 +58,16 @@ pub struct Report {
     pub exit_code: Option<i32>,
     /// Somebody other than the server told the warden to stop.
     pub was_signalled: bool,
+    /// The names of the programs that the warden had to end.
     pub ended: Vec<String>,
-    /// Still running. The warden is waiting to hear what to do with them.
+    /// The programs that are still running. The warden is waiting to hear what to do with them.
     pub left: Vec<String>,
 }
 
 pub fn main() -> io::Result<()> {
     let server = ServerLink::open()?;
     let report =
-        guard(&server).unwrap_or_else(|cause| Report { failure: Some(cause.to_string()), ..Report::default() });
+        run_agent(&server).unwrap_or_else(|cause| Report { failure: Some(cause.to_string()), ..Report::default() });
     report.send(&server)
 }
 
@@ -74,7 +77,7 @@ impl Report {
     }
 }
 
-fn guard(server: &ServerLink) -> io::Result<Report> {
+fn run_agent(server: &ServerLink) -> io::Result<Report> {
     platform::new_session()?;
     let mut tree = ProcessTree::adopt()?;
     let agent_stdin = server.receive_child_input()?;
@@ -88,8 +91,8 @@ fn guard(server: &ServerLink) -> io::Result<Report> {
     let mut login = Guard::new(command.refresh.clone());
     while !login.try_launch() {
         // Whatever the server says before there is an agent, it no longer wants one.
-        let has_word = !lifeline.buffer().is_empty() || signals.wait(Some(server), refresh::POLL);
-        if has_word || signals.was_told_to_stop() {
+        let server_has_spoken = !lifeline.buffer().is_empty() || signals.wait(Some(server), refresh::POLL);
+        if server_has_spoken || signals.was_told_to_stop() {
             return Ok(Report { was_signalled: signals.was_told_to_stop(), ..Report::default() });
         }
     }
@@ -120,34 +123,41 @@ fn guard(server: &ServerLink) -> io::Result<Report> {
         }
     }
     watch.wait_for_login();
-    if !(command.may_keep && watch.offer(&mut tree, server)) {
+    if !(command.may_keep && watch.offer_leftovers(&mut tree, server)) {
         watch.end(&mut tree);
     }
     Ok(watch.report)
 }
 
+/// The warden's state while its agent runs.
 struct Watch {
+    /// The agent's pid.
     agent: i32,
-    /// Until it closes.
+    /// The connection to the server, until it closes.
     lifeline: Option<BufReader<ServerLink>>,
     signals: SignalPipe,
     login: Guard,
     report: Report,
+    /// The server has gone, or a signal has come, so everything must end.
     stopped: bool,
+    /// The server has sent [`DISMISS`].
     dismissed: bool,
+    /// The server has sent [`KEEP`].
     kept: bool,
+    /// The warden has no child process left.
     childless: bool,
 }
 
 impl Watch {
-    /// Takes in what happens next, and says whether anything did in time.
+    /// Waits for a line from the server, a signal or an exit. Says whether anything changed in time.
     fn next(&mut self, within: Duration) -> bool {
-        let (before, deadline) = (self.state(), Instant::now() + within);
+        let before = self.state();
+        let deadline = Instant::now() + within;
         while self.state() == before {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
             let has_unread = self.lifeline.as_ref().is_some_and(|lifeline| !lifeline.buffer().is_empty());
             if has_unread || self.signals.wait(self.lifeline.as_ref().map(BufReader::get_ref), left) {
-                self.take_order();
+                self.read_server_line();
             }
             self.report.was_signalled = self.signals.was_told_to_stop();
             self.stopped |= self.report.was_signalled;
@@ -164,13 +174,16 @@ impl Watch {
         [self.stopped, self.dismissed, self.kept, self.childless, self.report.exit_code.is_some()]
     }
 
-    fn take_order(&mut self) {
+    fn read_server_line(&mut self) {
         let mut line = String::new();
         match self.lifeline.as_mut().map(|lifeline| lifeline.read_line(&mut line)) {
             Some(Ok(1..)) if line.trim_end() == KEEP => self.kept = true,
             Some(Ok(1..)) if line.trim_end() == STARTED => self.login.has_started(),
             Some(Ok(1..)) => self.dismissed = true,
-            _ => (self.lifeline, self.stopped) = (None, true),
+            _ => {
+                self.lifeline = None;
+                self.stopped = true;
+            }
         }
     }
 
@@ -183,7 +196,7 @@ impl Watch {
     }
 
     /// Whether the tree is gone, or goes within `limit`.
-    fn empties(&mut self, tree: &mut ProcessTree, limit: Duration) -> bool {
+    fn is_gone_within(&mut self, tree: &mut ProcessTree, limit: Duration) -> bool {
         let deadline = Instant::now() + limit;
         loop {
             // Only a subreaper can conclude from having no children that it has no descendants.
@@ -191,20 +204,22 @@ impl Watch {
                 return true;
             }
             let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
-            self.next(left.min(SETTLE));
+            self.next(left.min(EXIT_GRACE));
         }
     }
 
     /// Ends the agent alone, and asks the server about the rest. Says whether they are to be kept.
-    fn offer(&mut self, tree: &mut ProcessTree, server: &ServerLink) -> bool {
+    fn offer_leftovers(&mut self, tree: &mut ProcessTree, server: &ServerLink) -> bool {
         for signal in [Process::terminate, Process::kill] {
             if self.stopped || self.report.exit_code.is_some() {
                 break;
             }
-            tree.survey().iter().filter(|process| process.pid == self.agent).for_each(signal);
+            if let Some(agent) = tree.survey().iter().find(|process| process.pid == self.agent) {
+                signal(agent);
+            }
             while !self.stopped && self.report.exit_code.is_none() && self.next(PATIENCE) {}
         }
-        if self.stopped || self.empties(tree, SETTLE) {
+        if self.stopped || self.is_gone_within(tree, EXIT_GRACE) {
             return false;
         }
         let left =
@@ -217,18 +232,23 @@ impl Watch {
         self.kept
     }
 
+    /// Ends every process in the tree: with SIGTERM first, and then with SIGKILL.
     fn end(&mut self, tree: &mut ProcessTree) {
-        if !self.stopped && self.empties(tree, SETTLE) {
+        if !self.stopped && self.is_gone_within(tree, EXIT_GRACE) {
             return;
         }
         let living = tree.survey();
         self.report.ended = living.iter().take(32).map(|process| process.name.clone()).collect();
-        living.iter().for_each(|process| process.terminate());
+        for process in &living {
+            process.terminate();
+        }
         let mut wait = PATIENCE;
         // A process that cannot be killed, such as another user's, must not keep the warden here for ever.
         let give_up = Instant::now() + PATIENCE * 10;
-        while !self.empties(tree, wait) && Instant::now() < give_up {
-            tree.survey().iter().for_each(|process| process.kill());
+        while !self.is_gone_within(tree, wait) && Instant::now() < give_up {
+            for process in tree.survey().iter() {
+                process.kill();
+            }
             wait = Duration::from_millis(10);
         }
     }

@@ -10,78 +10,106 @@ use crate::{
     },
 };
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 impl Envelope {
     pub fn of_job(job: &Job) -> Self {
-        let paid: Vec<&Turn> = job.attempts().collect();
-        let (mut turn, findings) = (job.turn().clone(), &job.findings);
-        turn.progress.usage = paid.iter().filter_map(|turn| turn.progress.usage.clone()).reduce(Usage::plus);
-        turn.progress.list_price_usd = charge::sum(paid.iter().map(|turn| turn.progress.list_price_usd));
-        if let Some(on_credit) = paid.iter().find(|turn| turn.billing().source == BillingSource::Credit) {
-            turn.progress.billing = Some(on_credit.billing().clone());
-        }
-        let later_reports = [Role::Repair, Role::Correction].map(|role| Report::parse(job.answer_of(role)?));
-        let later_report = later_reports.into_iter().flatten().find(Report::is_complete);
-        let repaired =
-            later_report.filter(|_| !Report::parse(turn.progress.answer()).is_some_and(|own| own.is_complete()));
-
-        let mut envelope = Self::with_report(&turn, repaired.clone());
-        if let Some(corrected) =
-            job.answer_of(Role::Correction).filter(|_| findings.parse.iter().all(|parse| parse.parse_ok))
-        {
+        let repaired_report = repaired_report(job);
+        let was_repaired = repaired_report.is_some();
+        let mut envelope = Self::with_report(&latest_attempt_with_totals(job), repaired_report);
+        let json_fits = job.findings.parse.as_ref().is_none_or(|parse| parse.parse_ok);
+        if json_fits && let Some(corrected) = job.answer_of(Role::Correction) {
             envelope.result = corrected.to_owned();
         }
-        (envelope.attempts, envelope.provider_contacted) = (paid.len(), !paid.is_empty());
-        if envelope.execution_status == NOT_RUN && !paid.is_empty() {
-            (envelope.execution_status, envelope.attempt_status) = (envelope.status.to_string(), "cancelled");
+        envelope.result_usable &= json_fits;
+        envelope.attempts = job.attempts().count();
+        envelope.provider_contacted = envelope.attempts > 0;
+        // The latest attempt never started, but an earlier one did.
+        if envelope.execution_status == NOT_RUN && envelope.provider_contacted {
+            envelope.execution_status = envelope.status.to_string();
+            envelope.attempt_status = "cancelled";
         }
-        if let Some(run) = &mut envelope.run {
-            (run.job_id, run.request_sha256) = (job.id.clone(), job.request_sha256.clone());
-            run.prompt_sha256.clone_from(&job.prompt_sha256);
-            run.elapsed_ms = run.elapsed_ms.and(job.elapsed_ms());
-            run.uncertain_spend = paid.iter().any(|turn| turn.has_uncertain_spend());
-            run.warnings.extend(findings.warnings.iter().cloned());
-            if envelope.status == Status::Success {
-                run.suspect_reason = findings.doubt().or(run.suspect_reason.take());
-            }
-            run.suspect = run.suspect_reason.is_some();
-            envelope.result_usable &= findings.parse.iter().all(|parse| parse.parse_ok);
-            // Some vendors give each turn of a session a new id.
-            if let Some(session) = job.session() {
-                (run.resume["session_id"], run.session_id) = (json!(session), Some(session.to_owned()));
-            }
+        envelope.describe_whole_job(job);
+        if was_repaired {
+            envelope.add("contract_repaired", Some(true));
         }
-
-        envelope.add("contract_repaired", repaired.map(|_| true));
-        envelope.add("parse_retry", job.turn_as(Role::Correction).map(|_| true));
-        envelope.details.extend(findings.parse.iter().filter_map(|parse| json!(parse).as_object().cloned()).flatten());
-        envelope.add("gate", findings.gate.as_ref());
-        if let Some(gate) = findings.gate.as_ref().filter(|gate| !gate.approved) {
-            envelope.add("blocked_reason", Some(&gate.reason));
-            envelope.add("requires_human_review", Some(gate.needs_a_person()));
-        }
-        envelope.add("fallback", findings.fallback.as_ref());
-        envelope.add("artifacts", findings.artifacts.as_ref());
-        envelope.add("workspace_evidence", findings.workspace_evidence.as_ref());
-        envelope.add("request_sha256_after", findings.request_sha256_after.as_ref());
-        envelope.add("worktree", job.worktree.as_ref().map(|worktree| worktree.summary()));
-        envelope.add("worktree_preserved", findings.worktree_cleanup.as_ref().map(|cleanup| cleanup.preserved));
-        envelope.add("worktree_cleanup", findings.worktree_cleanup.as_ref());
-        envelope.add("debug_file", job.debug_file());
-        envelope.add("job_nonce", job.spec.job_dir.as_ref().map(|_| &job.nonce));
-        envelope.add("manifest", job.source.manifest());
-        envelope.add("fleet", job.source.lane());
-        envelope.add("context_compilation", job.spec.context.as_ref());
-        if let Some(role) = &job.first.receipt.agent_def.role {
-            envelope.add("agent_requested", Some(&role.name));
-            envelope.add("agent_resolved", Some(&role.resolved_agent));
-            envelope.add("role", Some(role));
-        }
+        envelope.add_job_details(job);
         envelope
     }
 
+    /// Makes the fields that describe one turn describe all of the job's turns.
+    fn describe_whole_job(&mut self, job: &Job) {
+        let Some(fields) = &mut self.turn else { return };
+        fields.job_id = job.id.clone();
+        fields.request_sha256.clone_from(&job.request_sha256);
+        fields.prompt_sha256.clone_from(&job.prompt_sha256);
+        fields.elapsed_ms = fields.elapsed_ms.and(job.elapsed_ms());
+        fields.uncertain_spend = job.attempts().any(Turn::has_uncertain_spend);
+        fields.warnings.extend(job.findings.warnings.iter().cloned());
+        if self.status == Status::Success {
+            fields.suspect_reason = job.findings.doubt().or(fields.suspect_reason.take());
+        }
+        fields.suspect = fields.suspect_reason.is_some();
+        // Some vendors give each turn of a session a new id.
+        if let Some(session) = job.session() {
+            fields.resume["session_id"] = json!(session);
+            fields.session_id = Some(session.to_owned());
+        }
+    }
+
+    /// Adds the fields that only some jobs have.
+    fn add_job_details(&mut self, job: &Job) {
+        let findings = &job.findings;
+        self.add("parse_retry", job.turn_as(Role::Correction).map(|_| true));
+        if let Value::Object(parse) = json!(findings.parse) {
+            self.details.extend(parse);
+        }
+        self.add("gate", findings.gate.as_ref());
+        if let Some(gate) = findings.gate.as_ref().filter(|gate| !gate.approved) {
+            self.add("blocked_reason", Some(&gate.reason));
+            self.add("requires_human_review", Some(gate.needs_a_person()));
+        }
+        self.add("fallback", findings.fallback.as_ref());
+        self.add("artifacts", findings.artifacts.as_ref());
+        self.add("workspace_evidence", findings.workspace_evidence.as_ref());
+        self.add("request_sha256_after", findings.request_sha256_after.as_ref());
+        self.add("worktree", job.worktree.as_ref().map(|worktree| worktree.summary()));
+        self.add("worktree_preserved", findings.worktree_cleanup.as_ref().map(|cleanup| cleanup.preserved));
+        self.add("worktree_cleanup", findings.worktree_cleanup.as_ref());
+        self.add("debug_file", job.debug_file());
+        self.add("job_nonce", job.spec.job_dir.as_ref().map(|_| &job.nonce));
+        self.add("manifest", job.source.manifest());
+        self.add("fleet", job.source.lane());
+        self.add("context_compilation", job.spec.context.as_ref());
+        if let Some(role) = &job.first.receipt.agent_def.role {
+            self.add("agent_requested", Some(&role.name));
+            self.add("agent_resolved", Some(&role.resolved_agent));
+            self.add("role", Some(role));
+        }
+    }
+
+    /// Sets a field, if there is a value for it.
     pub fn add(&mut self, key: &str, value: Option<impl Serialize>) {
         self.details.extend(value.map(|value| (key.to_owned(), json!(value))));
     }
+}
+
+/// The job's latest attempt, with the usage of all of its attempts. If any drew on extra usage, so does this.
+fn latest_attempt_with_totals(job: &Job) -> Turn {
+    let mut turn = job.turn().clone();
+    turn.progress.usage = job.attempts().filter_map(|turn| turn.progress.usage.clone()).reduce(Usage::plus);
+    turn.progress.list_price_usd = charge::sum(job.attempts().map(|turn| turn.progress.list_price_usd));
+    if let Some(on_credit) = job.attempts().find(|turn| turn.billing().source == BillingSource::Credit) {
+        turn.progress.billing = Some(on_credit.billing().clone());
+    }
+    turn
+}
+
+/// The complete report block from a repair or a correction, if the answer itself has none.
+fn repaired_report(job: &Job) -> Option<Report> {
+    let complete_report = |answer: &str| Report::parse(answer).filter(Report::is_complete);
+    if complete_report(job.turn().progress.answer()).is_some() {
+        return None;
+    }
+    [Role::Repair, Role::Correction].into_iter().find_map(|role| complete_report(job.answer_of(role)?))
 }

@@ -1,7 +1,7 @@
 //! The JSON envelope that `convene dispatch` prints. Its names are Summon's, and a public contract.
 
 mod job;
-mod run;
+mod turn_fields;
 
 use crate::model::{
     BUILD, Error, ErrorKind, VERSION,
@@ -9,10 +9,10 @@ use crate::model::{
     report::Report,
     turn::{Turn, TurnState},
 };
-use run::Run;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::PathBuf;
+use turn_fields::TurnFields;
 
 const NOT_RUN: &str = "not_run";
 
@@ -35,8 +35,8 @@ pub struct Envelope {
     attempts: usize,
     attempt_status: &'static str,
     #[serde(flatten)]
-    run: Option<Run>,
-    /// Fields that only some refusals carry.
+    turn: Option<TurnFields>,
+    /// The fields that only some envelopes have.
     #[serde(flatten)]
     pub details: serde_json::Map<String, Value>,
     summon: Value,
@@ -54,7 +54,7 @@ pub enum Status {
 }
 
 impl Status {
-    /// A rule that stood in the way blocks; anything else is an error.
+    /// A failure is `blocked` if one of Convene's rules caused it, and an `error` otherwise.
     fn of_failure(error: &Error) -> Self {
         match error.kind {
             ErrorKind::TextSeatNoTools
@@ -79,13 +79,15 @@ impl Envelope {
         json!({"version": VERSION, "script": "convene", "scripts_sha256": BUILD})
     }
 
-    /// For a request that launched nothing.
+    /// The envelope of a request that launched nothing.
     pub fn refusal(error: Error) -> Self {
         let status = Status::of_failure(&error);
         let exit_code = if error.kind == ErrorKind::MissingExecutable { 127 } else { 1 };
         let is_conflict = error.kind == ErrorKind::ResultPathConflict;
         let mut envelope = Self::new(status, exit_code, Some(error));
-        envelope.add("result_path_conflict", is_conflict.then_some(true));
+        if is_conflict {
+            envelope.add("result_path_conflict", Some(true));
+        }
         let unproven = [
             ("model", json!({"served": null})),
             ("served_model_evidence", json!("absent")),
@@ -96,7 +98,7 @@ impl Envelope {
         envelope
     }
 
-    /// For a turn that has ended.
+    /// The envelope of one turn that has ended.
     pub fn of(turn: &Turn) -> Self {
         Self::with_report(turn, None)
     }
@@ -116,7 +118,7 @@ impl Envelope {
             ),
         };
         let result = if status == Status::Success { turn.progress.answer() } else { &turn.progress.text };
-        let mut run = Run::of(turn, result, report.or_else(|| Report::parse(result)));
+        let mut fields = TurnFields::of(turn, result, report.or_else(|| Report::parse(result)));
         let mut envelope = Self {
             backend_exit_code,
             raw_backend_exit_code: backend_exit_code,
@@ -134,18 +136,21 @@ impl Envelope {
             result: result.to_owned(),
             ..Self::new(status, exit_code, turn.failure().cloned())
         };
-        if let Some((lowered, reason)) = run.lowers_success(turn).filter(|_| status == Status::Success) {
-            (envelope.status, envelope.dispatcher_status) = (lowered, lowered);
+        if status == Status::Success
+            && let Some((lowered, reason)) = fields.lowers_success(turn)
+        {
+            envelope.status = lowered;
+            envelope.dispatcher_status = lowered;
             envelope.normalized_exit_code = (lowered == Status::Error).into();
             envelope.result_usable = lowered == Status::Partial;
             envelope.details.insert("error".into(), reason.clone().into());
             envelope.normalization_reason = reason;
         }
         if envelope.status != Status::Success {
-            run.suspect = false;
-            run.suspect_reason = None;
+            fields.suspect = false;
+            fields.suspect_reason = None;
         }
-        envelope.run = Some(run);
+        envelope.turn = Some(fields);
         envelope
     }
 
@@ -170,7 +175,7 @@ impl Envelope {
             provider_contacted: false,
             attempts: 0,
             attempt_status: NOT_RUN,
-            run: None,
+            turn: None,
             details: serde_json::Map::new(),
             summon: Self::signature(),
             result: String::new(),
@@ -181,39 +186,47 @@ impl Envelope {
         self.status
     }
 
-    /// A success that cannot be taken at its word.
+    /// Whether the status is a success that should not be relied on.
     pub fn is_suspect(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.suspect)
+        self.turn.as_ref().is_some_and(|turn| turn.suspect)
     }
 
     pub fn report(&self) -> Option<&Report> {
-        self.run.as_ref()?.report.as_ref()
+        self.turn.as_ref()?.report.as_ref()
     }
 
-    /// What a person should know besides the answer, a line or two each.
+    /// The lines that a terminal shows under the answer: warnings, what went wrong, and what was spent.
     pub fn remarks(&self) -> Vec<String> {
-        let outcome = match (&self.error, self.status) {
+        self.warnings().chain(self.problem_line()).chain(self.receipt_line()).collect()
+    }
+
+    fn problem_line(&self) -> Option<String> {
+        match (&self.error, self.status) {
             (Some(error), status) => Some(format!("{status}: {error}")),
-            (None, Status::Success) => {
-                self.run.as_ref().and_then(|run| Some(format!("suspect: {}", run.suspect_reason.as_ref()?)))
-            }
+            (None, Status::Success) => Some(format!("suspect: {}", self.turn.as_ref()?.suspect_reason.as_ref()?)),
             (None, status) => Some(format!("{status}: {}", self.normalization_reason)),
-        };
-        let receipt = self.run.iter().filter(|_| self.provider_contacted).map(|run| {
-            let charge =
-                Charge { source: run.billing.source, cost_usd: run.cost_usd, list_price_usd: run.list_price_usd };
-            let spent = run.tokens.map(|tokens| charge.line(tokens));
-            let session = run.session_id.as_ref().map(|id| format!("--resume {id}"));
-            let turns = (self.attempts > 1).then(|| format!("{} turns", self.attempts));
-            let parts =
-                [Some(run.agent.clone()), turns, run.elapsed_ms.map(crate::model::duration::display), spent, session];
-            format!("── {}", parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
-        });
-        self.warnings().chain(outcome).chain(receipt).collect()
+        }
+    }
+
+    fn receipt_line(&self) -> Option<String> {
+        if !self.provider_contacted {
+            return None;
+        }
+        let turn = self.turn.as_ref()?;
+        let charge =
+            Charge { source: turn.billing.source, cost_usd: turn.cost_usd, list_price_usd: turn.list_price_usd };
+        let mut parts = vec![turn.agent.clone()];
+        if self.attempts > 1 {
+            parts.push(format!("{} turns", self.attempts));
+        }
+        parts.extend(turn.elapsed_ms.map(crate::model::duration::display));
+        parts.extend(turn.tokens.map(|tokens| charge.line(tokens)));
+        parts.extend(turn.session_id.as_ref().map(|id| format!("--resume {id}")));
+        Some(format!("── {}", parts.join(" · ")))
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.run.iter().flat_map(|run| &run.warnings).map(|warning| format!("warning: {warning}"))
+        self.turn.iter().flat_map(|turn| &turn.warnings).map(|warning| format!("warning: {warning}"))
     }
 
     /// The exit code of the `convene` process.
@@ -226,8 +239,12 @@ impl Envelope {
     }
 }
 
+/// How an envelope describes an agent's read roots.
 pub fn read_allowlist(roots: &[PathBuf]) -> Option<Value> {
-    (!roots.is_empty()).then(|| json!({"requested_paths": roots, "effective_paths": roots, "enforced": true}))
+    if roots.is_empty() {
+        return None;
+    }
+    Some(json!({"requested_paths": roots, "effective_paths": roots, "enforced": true}))
 }
 
 /// How an envelope describes an agent that has no tools.

@@ -13,9 +13,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// The fields that exist once a turn does.
+/// The fields that an envelope has once its job has a turn, and that a refusal lacks.
 #[derive(Debug, Serialize)]
-pub struct Run {
+pub struct TurnFields {
     pub job_id: TurnId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt_id: Option<TurnId>,
@@ -71,7 +71,7 @@ pub struct Run {
     pub request_sha256: String,
     pub git_head_before: Option<String>,
     pub steps: Vec<Step>,
-    /// Those of `steps` that were not allowed.
+    /// The tool uses among `steps` that were not allowed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<Step>,
     pub ended_processes: Vec<String>,
@@ -85,9 +85,11 @@ pub struct Run {
     pub earlier_text: String,
 }
 
-impl Run {
+impl TurnFields {
     pub fn of(turn: &Turn, result: &str, report: Option<Report>) -> Self {
-        let (receipt, progress, state) = (turn.receipt.clone(), &turn.progress, turn.state());
+        let receipt = turn.receipt.clone();
+        let progress = &turn.progress;
+        let state = turn.state();
         let ending = turn.ending.clone().unwrap_or_default();
 
         let report_ok = report.as_ref().is_some_and(Report::is_complete);
@@ -106,8 +108,10 @@ impl Run {
         let timeout = json!({"budget_ms": receipt.timeout_ms, "stage": stage, "partial_output": !result.is_empty()});
         let suspect_reason = if progress.is_unstructured {
             Some("The CLI printed plain text in place of its usual output, so this may not be an answer.".into())
+        } else if receipt.wants_report && !report_ok {
+            Some("Its report block is missing or incomplete.".into())
         } else {
-            (receipt.wants_report && !report_ok).then(|| "Its report block is missing or incomplete.".into())
+            None
         };
         Self {
             job_id: turn.id.clone(),
@@ -188,6 +192,9 @@ impl Run {
         // A phrase alone proves nothing, since a good answer may be about approvals.
         let went_wrong = self.suspect || turn.progress.steps.iter().any(|step| step.state == StepState::Failed);
         let awaiting = went_wrong && !self.report_ok && !self.blocked_indicators.is_empty();
-        declared.or(awaiting.then(|| (Status::Blocked, "The agent ended its turn waiting for an approval.".into())))
+        if declared.is_none() && awaiting {
+            return Some((Status::Blocked, "The agent ended its turn waiting for an approval.".into()));
+        }
+        declared
     }
 }
