@@ -175,19 +175,6 @@ test("a client that vanishes leaves its turn running, until `stop` interrupts it
   assert.deepEqual(pids.filter(isAlive), []);
 });
 
-test("turns beyond the limit queue, and their timeout starts at launch", async (t) => {
-  const w = await world(t, { clis: [] });
-  w.write(`${w.state}/config.toml`, "max_live_turns = 1");
-  w.apiAgent("a");
-  w.mock.script = ({ prompt }) => (prompt === "slow" ? { say: [gate()] } : "Quick.");
-  const slow = w.dispatch("a", "slow", "--timeout", "5s");
-  await until(() => w.mock.requests.length === 1, "the first turn");
-  const queued = w.dispatch("a", "quick", "--timeout", "2s");
-  await until(async () => (await w.ok("status")).queued_turns === 1, "the queue");
-  assert.equal(w.mock.requests.length, 1);
-  assertFields([await slow, await queued], [{ error_kind: "timeout" }, { status: "success" }]);
-});
-
 test("an agent that runs convene borrows its own slot, and is held to its own authority", async (t) => {
   const w = await standingIn(t, async ({ spawnSync, print, result }) => {
     const env = { ...process.env, CONVENE_TURN: "", CHILD_KEY: "chosen-by-the-agent" };

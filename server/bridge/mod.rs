@@ -36,7 +36,7 @@ use crate::{
     backends::hosts::Capacity,
     councils::Councils,
     deliberations::Deliberations,
-    host::{Home, lock},
+    host::{Home, KeyedMutex, lock},
     jobs::Jobs,
     mail::model::{Filter, Kind, Mail, OWNER, Peer, is_job_name},
     model::{Env, Error, ErrorKind, Result, mcp_host::Host, now_ms},
@@ -77,8 +77,8 @@ pub struct Bridge {
     sessions: Mutex<Vec<Session>>,
     /// Held from choosing a name until it is taken.
     naming: tokio::sync::Mutex<()>,
-    /// Held while the owner resumes a job, so that a second click finds the job that the first one started.
-    resuming: tokio::sync::Mutex<()>,
+    /// A job's lock is held while the owner resumes it, so that a second click finds the job that the first one started.
+    resuming: KeyedMutex<()>,
     pages: pages::Pages,
     /// The token that stops each active subagent, by the subagent's name.
     stops: Mutex<HashMap<String, CancellationToken>>,

@@ -24,13 +24,17 @@ pub struct Observations {
 impl Observations {
     /// Why a successful answer should not be relied on, if it should not.
     pub fn doubt(&self) -> Option<String> {
-        let misfit = self.parse.iter().find_map(|parse| parse.parse_errors.first());
-        let unstable = self.artifacts.iter().any(|artifacts| artifacts.stable_during_dispatch != Some(true));
-        (misfit.map(|error| format!("Its JSON does not fit the schema. {error}")))
-            .or(unstable.then(|| "An artifact changed, or could not be checked again.".into()))
+        if let Some(error) = self.parse.as_ref().and_then(|parse| parse.parse_errors.first()) {
+            return Some(format!("Its JSON does not fit the schema. {error}"));
+        }
+        if self.artifacts.as_ref().is_some_and(|artifacts| artifacts.stable_during_dispatch != Some(true)) {
+            return Some("An artifact changed, or could not be checked again.".into());
+        }
+        None
     }
 }
 
+/// What the agent named by `--gate-with` made of the request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GateDecision {
     pub agent: String,
@@ -69,6 +73,7 @@ pub struct Parse {
     pub parse_warnings: Vec<String>,
 }
 
+/// The other route that a job took after a failure, and why.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fallback {
     pub from: String,
@@ -77,6 +82,7 @@ pub struct Fallback {
     pub primary_status: super::envelope::Status,
 }
 
+/// The digests of the files named by `--artifact`, before the job and after it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Artifacts {
     pub files: Vec<Artifact>,
@@ -98,7 +104,7 @@ pub struct Artifact {
     pub page_count_source: Option<String>,
 }
 
-/// The repository before and after. What the two do not prove is `None`.
+/// The repository before the job and after it. Whatever the two do not prove is `None`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkspaceEvidence {
     pub before: Option<TreeStatus>,

@@ -194,7 +194,7 @@ impl Rooms {
                 self.runtime.check_credit(&resolved).await?;
             }
             resolved.check_prompt_size(round.text.len() + prompt::OVERHEAD)?;
-            let receipt = resolved.receipt_for(&round.text, None)?;
+            let receipt = resolved.receipt_without_commit(&round.text, None)?;
             let is_busy = round.check_queue(name, &pending, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
             if let Some(Participant { identity: Some(identity), session, .. }) = known

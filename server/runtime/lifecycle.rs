@@ -4,7 +4,7 @@ use super::{
     QueuedTurn, ResolvedAgent, Runtime, TurnHandle, billing, budget, cancelled, credit,
     executor::{ExecutedTurn, PlannedTurn, TurnContext},
     lanes, memory,
-    remote::Engagement,
+    remote::RemoteTurn,
     resolved_agent::commit_of,
 };
 use crate::{
@@ -38,7 +38,7 @@ enum RecordedStart {
         #[cfg(test)]
         prompt: String,
     },
-    Remote(Box<Engagement>),
+    Remote(Box<RemoteTurn>),
 }
 
 impl TurnInput {
@@ -164,7 +164,7 @@ impl Runtime {
         }
         let (receipt, plan) = agent.plan(&prompt, resume.as_deref(), &history)?;
         let mut receipt = off_thread(move || Ok(Receipt { git_head: commit_of(&receipt), ..receipt })).await?;
-        let start = match Engagement::make(&self.0, handle, agent, &prompt, &mut receipt).await? {
+        let start = match RemoteTurn::negotiate(&self.0, handle, agent, &prompt, &mut receipt).await? {
             Some(remote) => RecordedStart::Remote(Box::new(remote)),
             None => RecordedStart::Local {
                 plan: Box::new(plan),

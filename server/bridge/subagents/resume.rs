@@ -13,7 +13,9 @@ use std::sync::Arc;
 impl Bridge {
     /// Continues any job that has ended, as [`crate::jobs::Jobs::resume`] does.
     pub async fn resume_job(self: &Arc<Self>, id: String, resume: Resume) -> Result<Job> {
-        let _alone = self.resuming.lock().await;
+        // `id` may be only a prefix.
+        let id = self.jobs.get(id).await?.id.to_string();
+        let _alone = self.resuming.take(&id).await;
         let job = self.jobs.get(id.clone()).await?;
         let Some(subagent) = self.subagent_to_resume(&job).await? else { return self.jobs.resume(id, resume).await };
         let settings = Settings::load(&self.home, &resume.env, subagent.agent, None)?;
