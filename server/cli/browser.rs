@@ -32,6 +32,7 @@ pub enum Browser {
     Link,
 }
 
+/// A way to show a page: a program to run, an editor's pane, or neither, in which case the link is only printed.
 pub struct Opener {
     command: Option<Command>,
     /// The socket of Convene's extension, in the editor that this terminal belongs to.
@@ -40,13 +41,13 @@ pub struct Opener {
 }
 
 #[derive(Serialize)]
-pub struct Shown {
+pub struct OpenedPage {
     pub url: String,
     pub opened: bool,
 }
 
 impl Browser {
-    /// Fails before a server is started for nothing.
+    /// Finds the way to show a page. Call this first, so that it fails before a server is started for nothing.
     pub fn opener(self) -> Result<Opener> {
         let env = host::own_env();
         let pane = match env.path("CONVENE_IDE") {
@@ -62,8 +63,8 @@ impl Browser {
             ),
             // VS Code and its forks offer their own opener to their terminals as BROWSER.
             Self::Ide => {
-                let offered = env.get("TERM_PROGRAM") == Some("vscode") && env.get("BROWSER").is_some();
-                let command = platform::browser_command(&env).filter(|_| offered);
+                let is_offered = env.get("TERM_PROGRAM") == Some("vscode") && env.get("BROWSER").is_some();
+                let command = if is_offered { platform::browser_command(&env) } else { None };
                 Some(command.ok_or(unavailable("This terminal's editor offers no way to open a link."))?)
             }
         };
@@ -76,20 +77,20 @@ impl Opener {
         self.command.is_some() || self.pane.is_some()
     }
 
-    /// `page` is a path in the atlas. Without one, the project's page is shown.
-    pub async fn show(self, client: &Client, cwd: PathBuf, page: Option<String>) -> Result<Shown> {
+    /// Shows `page`, which is a path in the atlas. Without one, the project's page is shown.
+    pub async fn show(self, client: &Client, cwd: PathBuf, page: Option<String>) -> Result<OpenedPage> {
         self.show_with(client, cwd, page, host::own_env()).await
     }
 
-    /// Turns that are started on it run with `env`.
-    pub async fn show_with(self, client: &Client, cwd: PathBuf, page: Option<String>, env: Env) -> Result<Shown> {
+    /// Shows a page whose turns will run with `env`, instead of with the environment of this process.
+    pub async fn show_with(self, client: &Client, cwd: PathBuf, page: Option<String>, env: Env) -> Result<OpenedPage> {
         let links = client.call(&OpenAtlas { cwd, page, env }).await?;
         if let Some(mut pane) = self.pane {
             pane.write_all(links.ticket_url.as_bytes())
                 .map_err(|_| unavailable("The editor's pane did not take the link."))?;
-            return Ok(Shown { url: links.url, opened: true });
+            return Ok(OpenedPage { url: links.url, opened: true });
         }
-        let Some(mut command) = self.command else { return Ok(Shown { url: links.url, opened: false }) };
+        let Some(mut command) = self.command else { return Ok(OpenedPage { url: links.url, opened: false }) };
         command.arg(links.ticket_url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let program = command.get_program().display().to_string();
         // An opener exits at once. A browser that is started directly does not, and that is success too.
@@ -103,11 +104,11 @@ impl Opener {
         if !opened && self.must_open {
             return Err(unavailable(&format!("`{program}` could not open the atlas.")));
         }
-        Ok(Shown { url: links.url, opened })
+        Ok(OpenedPage { url: links.url, opened })
     }
 }
 
-impl Shown {
+impl OpenedPage {
     pub fn print(&self, output: &Output) {
         output.note(self.explanation());
         output.show(self, || self.url.clone());

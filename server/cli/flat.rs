@@ -1,7 +1,7 @@
 //! Rewrites Summon's flat form, such as `--list` or `--agent … --prompt …`, as the subcommand that it means.
 
 use clap::{Arg, Command};
-use std::{cell::LazyCell, ffi::OsString};
+use std::{cell::LazyCell, ffi::OsString, ops::Range};
 
 /// Each flag that names a command, the command's words, and whether the flag's value follows them.
 const COMMANDS: [(&str, &str, bool); 39] = [
@@ -46,13 +46,14 @@ const COMMANDS: [(&str, &str, bool); 39] = [
     ("validate-agents", "agents validate", false),
 ];
 
-/// By command, the flags whose values its verbs take as plain words, in that order.
-const WORDS: [(&str, &[&str]); 2] =
+/// For each command, the flat flags whose values it takes as positional arguments, in that order.
+const POSITIONAL_FLAGS: [(&str, &[&str]); 2] =
     [("swarm", &["--swarm-run-id"]), ("fleet", &["--fleet-file", "--fleet-lane", "--fleet-approval-id"])];
 
 pub fn rewrite(args: Vec<OsString>, cli: &LazyCell<Command, impl FnOnce() -> Command>) -> Vec<OsString> {
     let mut args = name_command(args, cli);
-    let Some((_, flags)) = WORDS.into_iter().find(|(command, _)| args.get(1).is_some_and(|word| word == command))
+    let Some((_, flags)) =
+        POSITIONAL_FLAGS.into_iter().find(|(command, _)| args.get(1).is_some_and(|word| word == command))
     else {
         return args;
     };
@@ -64,6 +65,7 @@ pub fn rewrite(args: Vec<OsString>, cli: &LazyCell<Command, impl FnOnce() -> Com
     args
 }
 
+/// Removes a flag and its value from the arguments, and returns the value.
 fn take_value(args: &mut Vec<OsString>, flag: &str) -> Option<OsString> {
     let inline = |word: &OsString| Some(OsString::from(word.to_str()?.strip_prefix(flag)?.strip_prefix('=')?));
     let at = args.iter().position(|word| word == flag || inline(word).is_some())?;
@@ -73,56 +75,83 @@ fn take_value(args: &mut Vec<OsString>, flag: &str) -> Option<OsString> {
     Some(value)
 }
 
+/// One flag of a flat command line.
+struct Flag {
+    name: String,
+    value: Option<OsString>,
+    /// The positions of the flag and its value among the arguments.
+    span: Range<usize>,
+}
+
+/// Puts the words of the subcommand in place of the flag that names it.
 fn name_command(mut args: Vec<OsString>, cli: &LazyCell<Command, impl FnOnce() -> Command>) -> Vec<OsString> {
-    let naming = |name: &str| COMMANDS.into_iter().find(|(flag, ..)| *flag == name);
-    let mut flags = Vec::new();
     // `dispatch` is the default, so Summon takes it ahead of any flat form.
-    let start = if args.get(1).is_some_and(|word| word == "dispatch") { 2 } else { 1 };
+    let follows_dispatch = args.get(1).is_some_and(|word| word == "dispatch");
+    let start = if follows_dispatch { 2 } else { 1 };
     let names_command = |word: &OsString| {
         let flag = word.as_encoded_bytes().strip_prefix(b"--").unwrap_or_default();
         COMMANDS.iter().any(|(name, ..)| flag.split(|byte| *byte == b'=').next() == Some(name.as_bytes()))
     };
     let opens_with_flag = args.get(start).is_some_and(|word| word.as_encoded_bytes().starts_with(b"--"));
-    if !opens_with_flag || start == 2 && !args.iter().any(names_command) {
+    if !opens_with_flag || (follows_dispatch && !args.iter().any(names_command)) {
         return args;
     }
-    let mut at = start;
-    while let Some(word) = args.get(at).map(|word| word.to_string_lossy().into_owned()) {
-        // A word that is neither a flag nor a flag's value is a subcommand, or clap's to complain about.
-        let Some(flag) = word.strip_prefix("--") else { break };
-        let (name, inline) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value.into())));
-        let next = args.get(at + 1).filter(|next| inline.is_none() && takes(cli, name, next));
-        let next =
-            naming(name).map_or(next, |(.., has_value)| args.get(at + 1).filter(|_| has_value && inline.is_none()));
-        let end = at + 1 + usize::from(next.is_some());
-        flags.push((name.to_owned(), inline.or(next.cloned()), at..end));
-        at = end;
-    }
-    if args.get(at).is_some_and(|word| cli.find_subcommand(word).is_some()) {
+    let flags = leading_flags(&args, start, cli);
+    let end = flags.last().map_or(start, |flag| flag.span.end);
+    if args.get(end).is_some_and(|word| cli.find_subcommand(word).is_some()) {
         return args;
     }
 
-    let has = |names: &[&str]| start == 1 && flags.iter().any(|(name, ..)| names.contains(&&**name));
+    let has = |names: &[&str]| !follows_dispatch && flags.iter().any(|flag| names.contains(&&*flag.name));
     // Summon takes `--council` beside the flags that name one of its verbs.
     if has(&["resume-run", "council-status"])
-        && let Some((.., span)) = flags.iter().find(|(name, ..)| name == "council")
+        && let Some(flag) = flags.iter().find(|flag| flag.name == "council")
     {
-        args.drain(span.clone());
+        args.drain(flag.span.clone());
         return name_command(args, cli);
     }
-    let (command, value, consumed) =
-        match flags.iter().find_map(|(name, value, span)| Some((naming(name)?, value, span))) {
-            Some(((_, command, _), value, span)) => (command, value.clone(), span.clone()),
-            None if has(&["agent", "lane", "prompt", "prompt-file"]) => ("dispatch", None, 1..1),
-            None if has(&["browser", "cwd"]) => ("open", None, 1..1),
-            None => return args,
-        };
-    args.drain(consumed);
+    let (command, value) = match flags.iter().find_map(|flag| Some((command_named_by(&flag.name)?, flag))) {
+        Some(((_, command, _), flag)) => {
+            args.drain(flag.span.clone());
+            (command, flag.value.clone())
+        }
+        None if has(&["agent", "lane", "prompt", "prompt-file"]) => ("dispatch", None),
+        None if has(&["browser", "cwd"]) => ("open", None),
+        None => return args,
+    };
     args.splice(1..start, command.split(' ').map(OsString::from).chain(value));
     args
 }
 
-/// A flag of `command` or of any command under it.
+/// Reads flags from `start` up to the first word that is neither a flag nor a flag's value.
+fn leading_flags(args: &[OsString], start: usize, cli: &LazyCell<Command, impl FnOnce() -> Command>) -> Vec<Flag> {
+    let mut flags = Vec::new();
+    let mut at = start;
+    while let Some(word) = args.get(at).map(|word| word.to_string_lossy())
+        && let Some(flag) = word.strip_prefix("--")
+    {
+        let is_value = |next: &OsString| match command_named_by(flag) {
+            Some((.., has_value)) => has_value,
+            None => takes(cli, flag, next),
+        };
+        let flag = match (flag.split_once('='), args.get(at + 1)) {
+            (Some((name, value)), _) => Flag { name: name.into(), value: Some(value.into()), span: at..at + 1 },
+            (None, Some(next)) if is_value(next) => {
+                Flag { name: flag.into(), value: Some(next.clone()), span: at..at + 2 }
+            }
+            (None, _) => Flag { name: flag.into(), value: None, span: at..at + 1 },
+        };
+        at = flag.span.end;
+        flags.push(flag);
+    }
+    flags
+}
+
+fn command_named_by(flag: &str) -> Option<(&'static str, &'static str, bool)> {
+    COMMANDS.into_iter().find(|(name, ..)| *name == flag)
+}
+
+/// Finds a flag of `command` or of any command under it.
 pub fn find_flag<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
     let is_named =
         |arg: &&Arg| arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name));
@@ -134,8 +163,8 @@ pub fn find_flag<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
 
 /// Whether the word after a flag is its value.
 fn takes(cli: &Command, name: &str, next: &OsString) -> bool {
-    let is_word = WORDS.iter().flat_map(|(_, flags)| *flags).any(|flag| flag[2..] == *name);
-    is_word
+    let is_positional = POSITIONAL_FLAGS.iter().flat_map(|(_, flags)| *flags).any(|flag| flag[2..] == *name);
+    is_positional
         || find_flag(cli, name).is_some_and(|flag| {
             let is_optional = flag.get_num_args().is_some_and(|count| count.min_values() == 0);
             flag.get_action().takes_values() && !(is_optional && next.as_encoded_bytes().starts_with(b"--"))

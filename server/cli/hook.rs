@@ -1,4 +1,6 @@
-//! `convene hook`. Whatever goes wrong, it leaves its host undisturbed and the mail unread.
+//! `convene hook`: a host runs this at each of its hook events, and it prints the session's mail for the model.
+//!
+//! Whatever goes wrong, it leaves its host undisturbed and the mail unread.
 
 use super::client::Client;
 use crate::{
@@ -15,9 +17,12 @@ use std::{
     time::Duration,
 };
 
-const PATIENCE: Duration = Duration::from_millis(1500);
+/// How long a hook keeps its host waiting for each answer of the server.
+const TIMEOUT: Duration = Duration::from_millis(1500);
+/// What a hook prints when it has nothing for its host.
+const NO_REPLY: &str = "{}";
 /// How many seconds a waiter gives its session's front to attach.
-const LINK_ATTEMPTS: u32 = 30;
+const ATTACH_SECONDS: u32 = 30;
 
 /// Give a CLI's model its mail; run by the hooks that `convene install` sets up
 ///
@@ -49,41 +54,51 @@ impl HookCommand {
         };
         let is_for_us = input.is_some() && !hook.is_nested && env.get(host::TURN_VARIABLE).is_none();
         if self.event == "Wait" {
-            let nudge = if is_for_us && !origin.is_headless { wait(home, &origin).await } else { None };
-            return nudge
-                .and_then(|nudge| writeln!(io::stderr(), "{nudge}").ok())
-                .map_or(ExitCode::SUCCESS, |()| 2.into());
-        }
-        let ask = async {
-            let (client, _) = Client::connect(home).await.ok().flatten().filter(|_| is_for_us)?;
-            Some((client.call(&RunHook { origin, hook }).await.ok()?, client))
-        };
-        let answer = tokio::time::timeout(PATIENCE, ask).await.ok().flatten();
-        let written = writeln!(io::stdout(), "{}", answer.as_ref().map_or("{}", |(answer, _)| &answer.reply.text));
-        if let Some((HookReply { front, reply }, client)) = answer
-            && written.is_ok()
-            && !reply.offered.is_empty()
-        {
-            let _ = tokio::time::timeout(PATIENCE, client.call(&ConfirmMail { front, offered: reply.offered })).await;
+            if is_for_us
+                && !origin.is_headless
+                && let Some(text) = wait(home, &origin).await
+                && writeln!(io::stderr(), "{text}").is_ok()
+            {
+                return ExitCode::from(2);
+            }
+        } else if is_for_us {
+            deliver_mail(home, RunHook { origin, hook }).await;
+        } else {
+            let _ = writeln!(io::stdout(), "{NO_REPLY}");
         }
         ExitCode::SUCCESS
     }
 }
 
-/// It outlasts a server, but not its host.
+/// Prints the server's reply to a hook, and then confirms the mail that was in it.
+async fn deliver_mail(home: &Home, request: RunHook) {
+    let ask = async {
+        let (client, _) = Client::connect(home).await.ok()??;
+        Some((client.call(&request).await.ok()?, client))
+    };
+    let Ok(Some((HookReply { front, reply }, client))) = tokio::time::timeout(TIMEOUT, ask).await else {
+        let _ = writeln!(io::stdout(), "{NO_REPLY}");
+        return;
+    };
+    if writeln!(io::stdout(), "{}", reply.text).is_ok() && !reply.offered.is_empty() {
+        let _ = tokio::time::timeout(TIMEOUT, client.call(&ConfirmMail { front, offered: reply.offered })).await;
+    }
+}
+
+/// Waits for the text to wake the session with. The wait goes on under the next server, and ends when the host does.
 async fn wait(home: &Home, origin: &Origin) -> Option<String> {
-    let lineage = || platform::ancestors(std::process::id().cast_signed()).into_iter().take(3).collect::<Vec<_>>();
-    let began_under = lineage();
+    let ancestors = || platform::ancestors(std::process::id().cast_signed()).into_iter().take(3).collect::<Vec<_>>();
+    let first_ancestors = ancestors();
     let request = WaitToWake { origin: origin.clone() };
-    let mut unlinked = 0;
-    while unlinked < LINK_ATTEMPTS && lineage() == began_under {
+    let mut refusals = 0;
+    while refusals < ATTACH_SECONDS && ancestors() == first_ancestors {
         if let Ok(Some((client, _))) = Client::connect(home).await {
             match client.call(&request).await {
-                Ok(nudge) => return nudge,
+                Ok(text) => return text,
                 Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::ServerUnavailable) => {
-                    unlinked = 0
+                    refusals = 0
                 }
-                Err(_) => unlinked += 1,
+                Err(_) => refusals += 1,
             }
         }
         tokio::time::sleep(Duration::from_secs(1)).await;

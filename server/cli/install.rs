@@ -1,4 +1,4 @@
-//! `convene install` and `convene uninstall`.
+//! `convene install` and `convene uninstall`: show the changes to a CLI's settings, ask, and make them.
 
 use super::Output;
 use crate::{
@@ -70,14 +70,13 @@ impl Target {
     fn carry_out(&self, plan: impl Fn() -> Result<Plan>, next: &str, output: &Output) -> Result<ExitCode> {
         super::must_be_a_person("change a CLI's settings")?;
         let changes = plan()?.changes();
-        let listed = changes.iter().map(|file| {
-            format!(
-                "{}\n{}",
-                file.file.display(),
-                file.changes.iter().map(|it| format!("  {it}\n")).collect::<String>()
-            )
-        });
-        let mut listed: String = listed.collect();
+        let mut listed = String::new();
+        for file in &changes {
+            listed += &format!("{}\n", file.file.display());
+            for change in &file.changes {
+                listed += &format!("  {change}\n");
+            }
+        }
         if !output.json {
             output.stream(&std::mem::take(&mut listed));
         }
@@ -88,14 +87,16 @@ impl Target {
             plan()?.apply()?;
         }
         let applied = is_agreed && !changes.is_empty();
-        output.show(
-            &json!({"cli": self.host, "applied": applied, "files": changes, "next": applied.then_some(next)}),
-            || match applied {
-                true => format!("Done. {next}"),
-                false if changes.is_empty() => "There is nothing to change.".into(),
-                false => "Nothing was changed.".into(),
-            },
-        );
+        let report = json!({"cli": self.host, "applied": applied, "files": changes, "next": applied.then_some(next)});
+        output.show(&report, || {
+            if applied {
+                format!("Done. {next}")
+            } else if changes.is_empty() {
+                "There is nothing to change.".into()
+            } else {
+                "Nothing was changed.".into()
+            }
+        });
         Ok(if is_agreed || self.dry_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
@@ -120,5 +121,5 @@ fn check_length(host: Host, server: &str) -> Result<()> {
 
 fn server_name(name: &str) -> Result<String, &'static str> {
     let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    is_plain.then(|| name.to_owned()).ok_or("use letters, digits, hyphens and underscores")
+    if is_plain { Ok(name.to_owned()) } else { Err("use letters, digits, hyphens and underscores") }
 }

@@ -33,7 +33,7 @@ const AGENT_KEYS: [(&str, &str); 5] = [
     ("transport", "transport"),
 ];
 
-/// The consents that a fan-out takes only from the environment.
+/// The consents that a manifest or a council takes only from the environment.
 const VARIABLES: [(&str, &str); 5] = [
     ("allow-kimi-acp-fallback", "SUMMON_KIMI_ACP_FALLBACK=1"),
     ("allow-payg", "SUMMON_ALLOW_BYTEPLUS_PAYG=1"),
@@ -42,21 +42,23 @@ const VARIABLES: [(&str, &str); 5] = [
     ("require-tools", "SUMMON_REQUIRE_TOOLS=1"),
 ];
 
-/// `None` if the trouble is anything else, which is clap's to explain.
-pub fn misplaced(trouble: &clap::Error, args: &[OsString], cli: &Command) -> Option<Error> {
-    let flag =
-        trouble.get(ContextKind::InvalidArg).filter(|_| trouble.kind() == ErrorKind::UnknownArgument)?.to_string();
+/// Returns the error for a flag that belongs to another command. Any other parse error is left for clap to explain.
+pub fn misplaced(parse_error: &clap::Error, args: &[OsString], cli: &Command) -> Option<Error> {
+    if parse_error.kind() != ErrorKind::UnknownArgument {
+        return None;
+    }
+    let flag = parse_error.get(ContextKind::InvalidArg)?.to_string();
     let name = flag.strip_prefix("--")?;
     let chosen = args.iter().skip(1).find_map(|word| cli.find_subcommand(word))?;
-    let homes: Vec<&Command> =
+    let owners: Vec<&Command> =
         cli.get_subcommands().filter(|command| super::flat::find_flag(command, name).is_some()).collect();
-    if homes.is_empty() || homes.iter().any(|home| home.get_name() == chosen.get_name()) {
+    if owners.is_empty() || owners.iter().any(|owner| owner.get_name() == chosen.get_name()) {
         return None;
     }
     let lookup = |table: &[(&str, &'static str)], commands: &[&str]| {
         table.iter().find(|(flag, _)| *flag == name && commands.contains(&chosen.get_name())).map(|(_, found)| *found)
     };
-    let homes: Vec<String> = homes.iter().map(|home| format!("`convene {}`", home.get_name())).collect();
+    let owners: Vec<String> = owners.iter().map(|owner| format!("`convene {}`", owner.get_name())).collect();
     let hint = match (
         lookup(&JOB_KEYS, &["manifest"]),
         lookup(&AGENT_KEYS, &["council", "deliberate"]),
@@ -65,7 +67,7 @@ pub fn misplaced(trouble: &clap::Error, args: &[OsString], cli: &Command) -> Opt
         (Some(key), ..) => format!("Set `{key}` on a job in the manifest, or in its `defaults`."),
         (_, Some(key), _) => format!("Set `{key}` in the agent's own file."),
         (.., Some(variable)) => format!("To choose that for every turn, export {variable}."),
-        _ => format!("It belongs to {}.", homes.join(", ")),
+        _ => format!("It belongs to {}.", owners.join(", ")),
     };
     Some(
         Error::invalid(format!("{flag} does not apply to `convene {}`, so nothing was run.", chosen.get_name()))

@@ -1,4 +1,4 @@
-//! `convene network`.
+//! `convene network`: turns the network on and off, pairs machines, and prints the links and transfers.
 
 use super::{Output, output::table, starter};
 use crate::{
@@ -72,10 +72,8 @@ impl Network {
             Action::Status => show(client.call(&GetNetwork).await?),
             Action::Disable => show(client.call(&DisableNetwork).await?),
             Action::Enable { bind, name, discovery, no_discovery } => {
-                let (bind, discovery) = (
-                    bind.as_deref().map(network::address).transpose()?,
-                    (discovery || no_discovery).then_some(discovery),
-                );
+                let bind = bind.as_deref().map(network::address).transpose()?;
+                let discovery = if discovery || no_discovery { Some(discovery) } else { None };
                 show(client.call(&Enabling { bind, name, discovery }).await?);
             }
             Action::Pair { expires_in } => {
@@ -104,7 +102,7 @@ impl Network {
 }
 
 fn readable(status: &Status) -> String {
-    let own = match (&status.identity, &status.error) {
+    let mut text = match (&status.identity, &status.error) {
         (Some(own), _) => {
             let addresses: Vec<_> = own.machine.addresses.iter().map(SocketAddr::to_string).collect();
             let fault = status.error.as_ref().map(|error| format!("{error}\n")).unwrap_or_default();
@@ -112,26 +110,32 @@ fn readable(status: &Status) -> String {
         }
         (None, error) => format!("{}\n", error.clone().unwrap_or_else(network::is_off)),
     };
-    let pair = |it: &Paired| {
-        let state = if it.connected { "connected" } else { "down" };
-        vec![it.identity.machine.name.clone(), it.identity.fingerprint.clone(), state.into(), it.summary()]
-    };
-    let transfer = |it: &Transfer| {
-        let way = format!("{} {}/{}", if it.direction == Direction::Send { "to" } else { "from" }, it.host, it.remote);
-        let how_far = it.error.clone().unwrap_or(format!("{}% of {}", it.percent(), it.load()));
-        vec![it.id.clone(), way, it.status.to_string(), how_far]
-    };
-    let nearby = status.discovered.iter().map(|it| vec![it.name.clone(), it.fingerprint.clone(), it.host.clone()]);
+    if status.enabled && status.paired.is_empty() {
+        text += "`convene network pair` makes a code for another.";
+    }
+    let nearby =
+        status.discovered.iter().map(|other| vec![other.name.clone(), other.fingerprint.clone(), other.host.clone()]);
     let sections: [(&str, Vec<Vec<String>>); 3] = [
-        ("Paired", status.paired.iter().map(pair).collect()),
+        ("Paired", status.paired.iter().map(pair_row).collect()),
         ("Nearby, and not paired", nearby.collect()),
-        ("Transfers", status.transfers.iter().map(transfer).collect()),
+        ("Transfers", status.transfers.iter().map(transfer_row).collect()),
     ];
-    let listed = sections
-        .iter()
-        .filter(|(_, rows)| !rows.is_empty())
-        .map(|(title, rows)| format!("\n{title}:\n{}", table(rows)));
-    let next =
-        (status.enabled && status.paired.is_empty()).then(|| "`convene network pair` makes a code for another.".into());
-    [own].into_iter().chain(next).chain(listed).collect()
+    for (title, rows) in sections {
+        if !rows.is_empty() {
+            text += &format!("\n{title}:\n{}", table(&rows));
+        }
+    }
+    text
+}
+
+fn pair_row(pair: &Paired) -> Vec<String> {
+    let state = if pair.connected { "connected" } else { "down" };
+    vec![pair.identity.machine.name.clone(), pair.identity.fingerprint.clone(), state.into(), pair.summary()]
+}
+
+fn transfer_row(transfer: &Transfer) -> Vec<String> {
+    let direction = if transfer.direction == Direction::Send { "to" } else { "from" };
+    let other_end = format!("{direction} {}/{}", transfer.host, transfer.remote);
+    let progress = transfer.error.clone().unwrap_or(format!("{}% of {}", transfer.percent(), transfer.load()));
+    vec![transfer.id.clone(), other_end, transfer.status.to_string(), progress]
 }

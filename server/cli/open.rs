@@ -1,4 +1,4 @@
-//! `convene open`.
+//! `convene open`: shows a project's page of the atlas, starting a server if there is none.
 
 use super::{Folder, Output, browser::Browser, starter};
 use crate::{host::Home, model::Result};
@@ -18,7 +18,8 @@ pub struct Open {
 
 impl Open {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let (cwd, opener) = (self.folder.resolve()?, self.browser.opener()?);
+        let cwd = self.folder.resolve()?;
+        let opener = self.browser.opener()?;
         opener.show(&starter::server(home).await?, cwd, None).await?.print(output);
         Ok(ExitCode::SUCCESS)
     }

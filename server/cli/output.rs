@@ -1,4 +1,4 @@
-//! Everything that a command prints: one JSON object for a program, or text for a person.
+//! Prints what a command has to say: one JSON object for a program, or text for a person.
 
 use crate::{
     host::files,
@@ -22,6 +22,7 @@ impl Output {
         Self { json: asked_for_json || (json_when_piped && !io::stdout().is_terminal()) }
     }
 
+    /// Prints the result: `value` as JSON for a program, or else the `readable` text.
     pub fn show(&self, value: &impl Serialize, readable: impl FnOnce() -> String) {
         let line =
             if self.json { serde_json::to_string(value).unwrap_or_default() } else { text::strip_escapes(&readable()) };
@@ -29,7 +30,7 @@ impl Output {
         let _ = writeln!(io::stdout(), "{}", line.trim_end());
     }
 
-    /// Prints text as it is, at once. Says whether anyone is still reading.
+    /// Prints text as it is, at once. Returns whether anyone is still reading.
     pub fn stream(&self, text: &str) -> bool {
         let mut stdout = io::stdout();
         stdout.write_all(text::strip_escapes(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
@@ -57,25 +58,31 @@ impl Output {
         Ok(())
     }
 
-    /// For a person only, and never on stdout.
+    /// Prints a line on stderr, unless the output is JSON.
     pub fn note(&self, note: &str) {
         if !self.json {
             Self::alert(note);
         }
     }
 
-    /// For a person, even while a program reads stdout.
+    /// Prints a [`note`](Self::note) that is marked as a warning.
+    pub fn warn(&self, warning: impl std::fmt::Display) {
+        self.note(&format!("warning: {warning}"));
+    }
+
+    /// Prints a line on stderr, even while a program reads stdout.
     pub fn alert(note: &str) {
         let _ = writeln!(io::stderr(), "{}", text::strip_escapes(note));
     }
 
-    /// Asks the person at the terminal.
+    /// Asks the person at the terminal a question, and returns whether they said yes.
     pub fn agrees(&self, question: &str) -> bool {
         let _ = write!(io::stderr(), "{} [y/N] ", text::strip_escapes(question));
         let answer = io::stdin().lines().next().and_then(io::Result::ok);
         answer.is_some_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase()))
     }
 
+    /// Prints an error, and returns the exit code for it.
     pub fn fail(&self, error: Error) -> ExitCode {
         let code = if error.kind == ErrorKind::MissingExecutable { 127 } else { 1 };
         self.note(&format!("error: {error}"));
@@ -86,7 +93,14 @@ impl Output {
     }
 }
 
-/// Rows with their columns lined up.
+/// Formats rows under a line of column headings.
+pub fn table_with_header(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut lines = vec![header.iter().map(|heading| heading.to_string()).collect()];
+    lines.extend(rows);
+    table(&lines)
+}
+
+/// Formats rows with their columns lined up.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
@@ -99,7 +113,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// JSON, for a table.
+/// Formats a JSON value as a cell of a table.
 pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),

@@ -1,4 +1,4 @@
-//! `convene passphrase`.
+//! `convene passphrase`: reads a passphrase for the atlas from the terminal or stdin, and has the server store it.
 
 use super::{Output, starter};
 use crate::{
@@ -24,12 +24,14 @@ pub struct Passphrase {
 
 impl Passphrase {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let passphrase = (!self.clear).then(ask).transpose()?;
+        let passphrase = if self.clear { None } else { Some(ask()?) };
         starter::server(home).await?.call(&SetPassphrase { passphrase }).await?;
-        output.show(&serde_json::json!({"passphrase_set": !self.clear}), || match self.clear {
-            true => "There is no passphrase now. Pages that it has opened stay open until `convene stop`.".into(),
-            false => "The passphrase is set. A plain link now asks for it, whenever the server is running.".into(),
-        });
+        let summary = if self.clear {
+            "There is no passphrase now. Pages that it has opened stay open until `convene stop`."
+        } else {
+            "The passphrase is set. A plain link now asks for it, whenever the server is running."
+        };
+        output.show(&serde_json::json!({"passphrase_set": !self.clear}), || summary.into());
         Ok(ExitCode::SUCCESS)
     }
 }

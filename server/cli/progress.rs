@@ -1,4 +1,4 @@
-//! Lines on stderr, above a spinner where that is a terminal.
+//! Shows a run's progress on stderr: lines of news, above a spinner if stderr is a terminal.
 
 use crate::model::text;
 use indicatif::{ProgressBar, ProgressStyle};

@@ -1,4 +1,4 @@
-//! `convene reindex`.
+//! `convene reindex`: has the server rebuild its search indexes.
 
 use super::{Output, starter};
 use crate::{

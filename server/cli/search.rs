@@ -1,4 +1,4 @@
-//! `convene search`.
+//! `convene search`: prints the stored texts, of any project, that hold the given words.
 
 use super::{Output, starter};
 use crate::{
@@ -32,9 +32,12 @@ impl Search {
         let request = SearchHistory { query: format!("{query} "), limit: self.limit };
         let hits = starter::server(home).await?.call(&request).await?;
         let entry = |hit: &Hit| format!("{} · {}\n  {}\n  {}\n", hit.title, hit.author, hit.excerpt.concat(), hit.url);
-        output.show(&serde_json::json!({"query": query, "results": hits}), || match hits.is_empty() {
-            true => "Nothing was found.".into(),
-            false => hits.iter().map(entry).collect::<Vec<_>>().join("\n"),
+        output.show(&serde_json::json!({"query": query, "results": hits}), || {
+            if hits.is_empty() {
+                "Nothing was found.".into()
+            } else {
+                hits.iter().map(entry).collect::<Vec<_>>().join("\n")
+            }
         });
         Ok(ExitCode::SUCCESS)
     }

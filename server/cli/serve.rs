@@ -1,4 +1,4 @@
-//! `convene serve`.
+//! `convene serve`: runs the server in this process. Other commands start it with the hidden `--detached` flag.
 
 use super::Output;
 use crate::{

@@ -1,4 +1,4 @@
-//! `convene slot`.
+//! `convene slot`: acquires, renews and releases a place at a shared resource, asking again until one is free.
 
 use super::{Output, output::table, starter};
 use crate::{

@@ -1,4 +1,4 @@
-//! `convene spend` and `convene budget`.
+//! `convene spend` and `convene budget`: print what turns have cost, and set limits on that.
 
 use super::{Folder, Output, output, starter};
 use crate::{
@@ -58,7 +58,8 @@ impl Budget {
         let project = git::project(&cwd).id;
         let change = UpdateBudget { project, room: self.room, turns: self.turns, usd: self.usd };
         let view = client.call(&change).await?;
-        let (whose, spent) = (view.room.as_deref().unwrap_or("each day"), view.spent);
+        let whose = view.room.as_deref().unwrap_or("each day");
+        let spent = view.spent;
         output.show(&view, || {
             format!("Budget for {whose}: {}. Spent: {} turns, cost {}.", view.budget.line(), spent.turns, spent.cost())
         });

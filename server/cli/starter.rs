@@ -14,7 +14,7 @@ use std::{fs::File, io::Read, path::Path, process::Stdio};
 
 const LOG_LIMIT: u64 = 4 << 20;
 
-/// For a command that works in the current folder, or in none.
+/// Returns a client for a command that works in the current folder, or in none.
 pub async fn server(home: &Home) -> Result<Client> {
     match std::env::current_dir() {
         Ok(folder) => server_for(home, &folder).await,
@@ -22,7 +22,7 @@ pub async fn server(home: &Home) -> Result<Client> {
     }
 }
 
-/// If a project has moved to `folder`, the server has followed it by the time that this returns.
+/// Returns a client for a command that works in `folder`. If a project has moved there, the server has followed it.
 pub async fn server_for(home: &Home, folder: &Path) -> Result<Client> {
     let client = connect_or_launch(home).await?;
     visit(&client, folder).await;
@@ -41,8 +41,8 @@ async fn connect_or_launch(home: &Home) -> Result<Client> {
     let own = Build::own();
     let in_turn = std::env::var_os(host::TURN_VARIABLE).is_some();
     match Client::connect(home).await? {
-        Some((client, status)) if in_turn || !own.is_newer_than(&status.build) => return usable(client, &status, &own),
-        // It would be that turn's descendant, and be ended with it.
+        Some((client, info)) if in_turn || !own.is_newer_than(&info.build) => return usable(client, &info, &own),
+        // A server that a turn started would be that turn's descendant, and be ended with it.
         None if in_turn => {
             return Err(Error::new(
                 ErrorKind::ServerUnavailable,
@@ -53,22 +53,22 @@ async fn connect_or_launch(home: &Home) -> Result<Client> {
     }
 
     home.create()?;
-    let starting = home.starter_lock()?;
-    starting.lock().map_err(|cause| home.unusable(&cause))?;
-    if let Some((client, status)) = Client::connect(home).await? {
-        if !own.is_newer_than(&status.build) || client.call(&Stop { if_idle: true }).await.is_err() {
-            return usable(client, &status, &own);
+    let starter_lock = home.starter_lock()?;
+    starter_lock.lock().map_err(|cause| home.unusable(&cause))?;
+    if let Some((client, info)) = Client::connect(home).await? {
+        if !own.is_newer_than(&info.build) || client.call(&Stop { if_idle: true }).await.is_err() {
+            return usable(client, &info, &own);
         }
         wait_for_exit(home)?;
     }
     let launched = launch(home);
     match Client::connect(home).await? {
-        Some((client, status)) => {
+        Some((client, info)) => {
             // The user's files have changed, which is worth a line on stderr even when stdout is for a program.
-            for notice in &status.notices {
-                Output { json: false }.note(&format!("warning: {notice}"));
+            for notice in &info.notices {
+                Output { json: false }.warn(notice);
             }
-            usable(client, &status, &own)
+            usable(client, &info, &own)
         }
         None => Err(launched.err().unwrap_or_else(|| {
             Error::new(ErrorKind::ServerUnavailable, "The server ended as it started.")
@@ -77,35 +77,36 @@ async fn connect_or_launch(home: &Home) -> Result<Client> {
     }
 }
 
-/// Starts none, and replaces none.
+/// Returns a client of the running server, if there is one. It starts no server, and replaces none.
 pub async fn running(home: &Home) -> Result<Option<Client>> {
-    Client::connect(home).await?.map(|(client, status)| usable(client, &status, &Build::own())).transpose()
+    Client::connect(home).await?.map(|(client, info)| usable(client, &info, &Build::own())).transpose()
 }
 
 pub fn wait_for_exit(home: &Home) -> Result<()> {
     home.server_lock()?.lock_shared().map_err(|cause| home.unusable(&cause))
 }
 
-fn usable(client: Client, status: &ServerInfo, own: &Build) -> Result<Client> {
-    if status.build.protocol == own.protocol {
+/// Refuses a server that speaks another version of the API.
+fn usable(client: Client, info: &ServerInfo, own: &Build) -> Result<Client> {
+    if info.build.protocol == own.protocol {
         return Ok(client);
     }
     let message = format!(
         "The running server is Convene {}, which this one ({}) cannot talk to.",
-        status.build.version, own.version
+        info.build.version, own.version
     );
     Err(Error::new(ErrorKind::ServerIncompatible, message)
         .hint("Use the newer of the two, or run `convene stop` once its turns are done."))
 }
 
-/// Returns when the new server is listening. It says so by closing its stdout, after writing there why not.
+/// Starts a server and waits until it closes its stdout, which it does once it listens or has printed why it cannot.
 fn launch(home: &Home) -> Result<()> {
     let start = || -> std::io::Result<String> {
         if home.log().metadata().is_ok_and(|log| log.len() > LOG_LIMIT) {
             std::fs::rename(home.log(), home.log().with_extension("log.old"))?;
         }
         platform::keep_descriptors_private();
-        let mut server = platform::own_binary()?
+        let mut child = platform::own_binary()?
             .args(["serve", "--detached", "--json"])
             .env("CONVENE_HOME", home.path())
             .current_dir("/")
@@ -113,12 +114,14 @@ fn launch(home: &Home) -> Result<()> {
             .stdout(Stdio::piped())
             .stderr(File::options().create(true).append(true).open(home.log())?)
             .spawn()?;
-        let mut said = String::new();
-        server.stdout.take().map(|mut stdout| stdout.read_to_string(&mut said)).transpose()?;
-        // An MCP front may outlive it, and would leave it a zombie.
-        std::thread::spawn(move || server.wait());
-        Ok(said)
+        let mut printed = String::new();
+        if let Some(mut stdout) = child.stdout.take() {
+            stdout.read_to_string(&mut printed)?;
+        }
+        // An MCP front may outlive the server, which would stay a zombie if nothing waited for it.
+        std::thread::spawn(move || child.wait());
+        Ok(printed)
     };
-    let said = start().map_err(|cause| home.unusable(&cause))?;
-    serde_json::from_str::<Failure>(&said).map_or(Ok(()), |failure| Err(failure.error))
+    let printed = start().map_err(|cause| home.unusable(&cause))?;
+    serde_json::from_str::<Failure>(&printed).map_or(Ok(()), |failure| Err(failure.error))
 }

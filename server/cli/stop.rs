@@ -1,4 +1,4 @@
-//! `convene stop`.
+//! `convene stop`: stops the running server, and says how many turns that interrupted.
 
 use super::{Output, client::Client, starter};
 use crate::{

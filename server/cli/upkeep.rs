@@ -1,10 +1,10 @@
-//! `convene backup`, `restore` and `prune`.
+//! `convene backup`, `restore` and `prune`: save, replace and thin out what Convene has stored.
 
-use super::{Output, must_be_a_person, operator::lifetime_ms, starter};
+use super::{Output, must_be_a_person, starter};
 use crate::{
     host::Home,
     http::api::records::Prune,
-    model::{Result, text},
+    model::{Result, duration, text},
     setup::backup,
 };
 use serde_json::json;
@@ -26,7 +26,7 @@ pub enum Upkeep {
     /// Remove old jobs, read mail and raw output; rooms, councils, votes and decisions stay
     Prune {
         /// At least 1d
-        #[arg(long, value_name = "DURATION", value_parser = lifetime_ms)]
+        #[arg(long, value_name = "DURATION", value_parser = duration::parse_lifetime_ms)]
         older_than: i64,
         /// Count, and remove nothing
         #[arg(long)]

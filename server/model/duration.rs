@@ -19,24 +19,48 @@ pub fn parse_unpaid(text: &str) -> Result<Duration> {
     parse_unless_ambiguous(text, 1000.0)
 }
 
+/// Reads an age or a lifetime, such as `8h` or `90d`, as milliseconds. It needs a unit, and its caller sets the range.
+pub fn parse_lifetime_ms(text: &str) -> Result<i64, &'static str> {
+    match Typed::read(text) {
+        Some(Typed { number, unit_ms: Some(unit_ms) }) if (0.0..=f64::from(u32::MAX)).contains(&number) => {
+            Ok((number * unit_ms) as i64)
+        }
+        _ => Err("give a number and s, m, h or d"),
+    }
+}
+
+/// A duration as it was typed, before any check of its size.
+struct Typed {
+    number: f64,
+    /// The length of its unit, if it has one.
+    unit_ms: Option<f64>,
+}
+
+impl Typed {
+    fn read(text: &str) -> Option<Self> {
+        let lower = text.trim().to_lowercase();
+        let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+        let unit_ms = match unit {
+            "" => None,
+            "ms" => Some(1.0),
+            "s" => Some(1e3),
+            "m" => Some(6e4),
+            "h" => Some(3.6e6),
+            "d" => Some(8.64e7),
+            _ => return None,
+        };
+        Some(Self { number: number.trim().parse().ok()?, unit_ms })
+    }
+}
+
 fn parse_unless_ambiguous(text: &str, least_bare_number: f64) -> Result<Duration> {
     let refuse = |why: &str| Error::invalid(format!("The duration `{text}` {why}."));
-    let lower = text.trim().to_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let unit_ms = match unit {
-        "" | "ms" => Some(1.0),
-        "s" => Some(1e3),
-        "m" => Some(6e4),
-        "h" => Some(3.6e6),
-        "d" => Some(8.64e7),
-        _ => None,
-    };
-    let (Ok(number), Some(unit_ms)) = (number.trim().parse::<f64>(), unit_ms) else {
+    let Some(Typed { number, unit_ms }) = Typed::read(text) else {
         return Err(refuse("is not a number and a unit").hint("Use ms, s, m, h or d, as in `900s` or `10m`."));
     };
-    match number * unit_ms {
+    match number * unit_ms.unwrap_or(1.0) {
         ms if ms < 1.0 => Err(refuse("must be above zero")),
-        ms if ms < least_bare_number && unit.is_empty() => {
+        ms if ms < least_bare_number && unit_ms.is_none() => {
             Err(refuse(&format!("has no unit, and could mean {number} seconds or {number} milliseconds"))
                 .hint(format!("Write `{number}s` or `{number}ms`.")))
         }
@@ -102,6 +126,14 @@ mod tests {
             let error = parse(text).unwrap_err();
             assert!(error.message.contains(&format!("{text} seconds or {text} milliseconds")), "{error}");
             assert_eq!(parse_unpaid(text), Ok(Duration::from_millis(text.parse().unwrap())));
+        }
+    }
+
+    #[test]
+    fn a_lifetime_may_be_long_and_needs_a_unit() {
+        assert_eq!(["90d", "1.5h", "0s"].map(parse_lifetime_ms), [Ok(7_776_000_000), Ok(5_400_000), Ok(0)]);
+        for text in ["90", "-1d", "d", "2w", "99999999999d"] {
+            assert!(parse_lifetime_ms(text).is_err(), "{text}");
         }
     }
 

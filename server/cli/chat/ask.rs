@@ -1,10 +1,10 @@
 //! The `chat` actions that start turns and wait for them.
 
-use super::{Asking, readable, run::Session};
+use super::{AskArgs, readable, run::ChatClient};
 use crate::{
     cli::client,
     host::platform::StopSignals,
-    http::api::rooms::{CancelTurns, RoomRequest, SendResponse, WaitForAnswers},
+    http::api::rooms::{CancelTurns, MessageList, RoomRequest, SendResponse, WaitForAnswers},
     model::{Env, Error, Result, duration},
     rooms::{
         Format, Question,
@@ -13,41 +13,46 @@ use crate::{
     },
     store::Store,
 };
-use serde_json::json;
-use std::{cell::RefCell, process::ExitCode};
+use serde_json::{Value, json};
+use std::{collections::HashSet, process::ExitCode};
 
-impl Session<'_> {
-    /// With `only`, exactly `to` is asked, and the rest of the room is not waited for.
+/// The answers that a request has queued under one message.
+struct QueuedAnswers {
+    room_name: String,
+    room_id: String,
+    message: MessageRecord,
+    count: usize,
+    /// The command asked one agent, and does not wait for the rest of the room.
+    single: bool,
+}
+
+impl ChatClient<'_> {
+    /// Asks a question and waits for its answers. With `only`, exactly `to` is asked, and the rest of the room is not waited for.
     pub(super) async fn ask(
         &self,
         room: &str,
         to: Vec<String>,
         only: bool,
         format: Option<Format>,
-        asking: &Asking,
+        ask: &AskArgs,
     ) -> Result<ExitCode> {
+        let text =
+            if format == Some(Format::Merge) { ask.text.get()?.unwrap_or_default() } else { ask.text.required()? };
+        let timeout = ask.timeout.as_deref().map(duration::parse).transpose()?;
         let question = Question {
-            text: if format == Some(Format::Merge) {
-                asking.text.get()?.unwrap_or_default()
-            } else {
-                asking.text.required()?
-            },
+            text,
             to,
             format,
             ignore_mentions: only,
-            permission: asking.permission,
-            timeout_ms: asking
-                .timeout
-                .as_deref()
-                .map(duration::parse)
-                .transpose()?
-                .map(|limit| limit.as_millis() as u64),
-            search: asking.lookup.resolve()?,
+            permission: ask.permission,
+            timeout_ms: timeout.map(|limit| limit.as_millis() as u64),
+            search: ask.lookup.resolve()?,
             ..Question::default()
         };
-        self.converse(room, question, asking.credit.env(), only).await
+        self.converse(room, question, ask.credit.env(), only).await
     }
 
+    /// Sends a request that may start turns, and prints their answers. With `single`, it waits for no other turn.
     pub(super) async fn converse(
         &self,
         room: &str,
@@ -56,11 +61,11 @@ impl Session<'_> {
         single: bool,
     ) -> Result<ExitCode> {
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let (session_id, room, message, owed) = match self.call_with_env(room, request, env).await? {
+        let queued = match self.call_with_env(room, request, env).await? {
             SendResponse::Queued { session_id, room_id, message, answers } => {
                 let agents: Vec<&str> = answers.iter().map(|answer| &*answer.author).collect();
                 self.output.note(&format!("Asking {}…\n", agents.join(", ")));
-                (session_id, room_id, message, answers.len())
+                QueuedAnswers { room_name: session_id, room_id, message, count: answers.len(), single }
             }
             SendResponse::Posted { session_id, message } => {
                 // A hand-over that needs no turn is answered with the room's notice, which says why.
@@ -83,53 +88,59 @@ impl Session<'_> {
             }
         };
 
-        let wait = || WaitForAnswers { under: message.number, ..WaitForAnswers::default() };
-        let printed = RefCell::new(Vec::new());
-        // A person reads each answer as it ends. A program gets them all in one object.
-        let print_new = |answers: &[MessageRecord]| {
-            for answer in
-                answers.iter().filter(|answer| !self.output.json && !printed.borrow().contains(&answer.number))
-            {
-                self.output.show(answer, || readable::messages(std::slice::from_ref(answer)));
-                self.output.note("");
-                printed.borrow_mut().push(answer.number);
-            }
-        };
-        let work = async {
-            for count in (1..=owed).filter(|_| !self.output.json) {
-                let mut found = self.call(&room, WaitForAnswers { at_least: Some(count), ..wait() }).await?;
-                found.messages.retain(|answer| answer.cursor.is_some());
-                print_new(&found.messages);
-            }
-            self.call(&room, WaitForAnswers { quiet: !single, ..wait() }).await
-        };
-        let cancel = async {
-            self.call(&room, CancelTurns { under: Some(message.number), participant: None }).await?;
-            self.call(&room, WaitForAnswers { led_to: !single, ..wait() }).await
-        };
-        let (answers, held) = match client::cancellable(signals, work, cancel).await {
-            Ok(found) => (found.messages, found.held),
-            Err(error) => (self.last_known(&room, message.number, &error).map_err(|_| error)?, None),
-        };
-        print_new(&answers);
-        held.iter().for_each(|held| self.output.note(&format!("{held} `convene chat continue {session_id}` goes on.")));
-
-        let status = record::overall_status(&answers);
-        let mut report =
-            json!({"status": status, "session_id": session_id, "message": message, "answers": answers, "held": held});
-        if let ([answer], true) = (&answers[..], single) {
-            (report["participant"], report["result"]) = (json!(answer.author), json!(answer.text));
-            if let Some(error) = answer.answer.as_ref().and_then(|answer| answer.error.as_ref()) {
-                (report["error"], report["error_kind"]) = (json!(error.message), json!(error.kind));
-            }
+        let MessageList { messages: answers, held, .. } = self.follow(&queued, signals).await?;
+        if let Some(held) = &held {
+            self.output.note(&format!("{held} `convene chat continue {}` goes on.", queued.room_name));
         }
         if self.output.json {
-            self.output.show(&report, String::new);
+            self.output.show(&report(&queued, &answers, held), String::new);
         }
-        Ok(if status == "success" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if record::overall_status(&answers) == "success" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    /// The answers as last stored, for when the server cannot be asked.
+    /// Waits for the answers, and shows a person each one as it ends. A signal cancels them.
+    async fn follow(&self, queued: &QueuedAnswers, signals: StopSignals) -> Result<MessageList> {
+        let room = &queued.room_id;
+        let under = queued.message.number;
+        let wait = || WaitForAnswers { under, ..WaitForAnswers::default() };
+        let mut printed = HashSet::new();
+        let work = async {
+            if !self.output.json {
+                for count in 1..=queued.count {
+                    let mut found = self.call(room, WaitForAnswers { at_least: Some(count), ..wait() }).await?;
+                    found.messages.retain(|answer| answer.cursor.is_some());
+                    self.print_new(&found.messages, &mut printed);
+                }
+            }
+            self.call(room, WaitForAnswers { quiet: !queued.single, ..wait() }).await
+        };
+        let cancel = async {
+            self.call(room, CancelTurns { under: Some(under), participant: None }).await?;
+            self.call(room, WaitForAnswers { led_to: !queued.single, ..wait() }).await
+        };
+        let found = match client::cancellable(signals, work, cancel).await {
+            Ok(found) => found,
+            Err(error) => {
+                let messages = self.last_known(room, under, &error).map_err(|_| error)?;
+                MessageList { room_name: queued.room_name.clone(), cursor: 0, messages, held: None }
+            }
+        };
+        if !self.output.json {
+            self.print_new(&found.messages, &mut printed);
+        }
+        Ok(found)
+    }
+
+    fn print_new(&self, answers: &[MessageRecord], printed: &mut HashSet<i64>) {
+        for answer in answers {
+            if printed.insert(answer.number) {
+                self.output.show(answer, || readable::messages(std::slice::from_ref(answer)));
+                self.output.note("");
+            }
+        }
+    }
+
+    /// Reads the answers as they were last stored, for when the server cannot be asked.
     fn last_known(&self, room: &str, under: i64, error: &Error) -> Result<Vec<MessageRecord>> {
         let mut answers = Store::peek(&self.home.database(), |db| db.answers_since(room, under))?;
         for answer in &mut answers {
@@ -139,4 +150,26 @@ impl Session<'_> {
         }
         Ok(answers.iter().map(Into::into).collect())
     }
+}
+
+/// Builds the one object that a program gets, with all the answers in it.
+fn report(queued: &QueuedAnswers, answers: &[MessageRecord], held: Option<String>) -> Value {
+    let mut report = json!({
+        "status": record::overall_status(answers),
+        "session_id": queued.room_name,
+        "message": queued.message,
+        "answers": answers,
+        "held": held,
+    });
+    if queued.single
+        && let [only] = answers
+    {
+        report["participant"] = json!(only.author);
+        report["result"] = json!(only.text);
+        if let Some(error) = only.answer.as_ref().and_then(|answer| answer.error.as_ref()) {
+            report["error"] = json!(error.message);
+            report["error_kind"] = json!(error.kind);
+        }
+    }
+    report
 }

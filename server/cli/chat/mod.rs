@@ -27,7 +27,7 @@ pub struct Chat {
 #[derive(Subcommand)]
 enum Action {
     /// Make a room, or add agents to one; calls nobody
-    Open(Open),
+    Open(OpenArgs),
     /// Ask whoever the message mentions, or @all, in parallel, and wait until the room is quiet
     ///
     /// Mentioning an agent brings it into the room. A message that asks nobody is posted as context. Exits 0 unless an
@@ -42,19 +42,19 @@ enum Action {
         #[arg(long, value_enum)]
         format: Option<Format>,
         #[command(flatten)]
-        asking: Asking,
+        ask: AskArgs,
     },
     /// Ask one agent, and wait for its answer
     Turn {
         #[command(flatten)]
-        seat: Seat,
+        target: RoomAndAgent,
         #[command(flatten)]
-        asking: Asking,
+        ask: AskArgs,
     },
     /// Ask an agent its last question again, and wait for its answer
     Retry {
         #[command(flatten)]
-        seat: Seat,
+        target: RoomAndAgent,
         /// Use a new vendor session, fed from the room's transcript
         #[arg(long)]
         fresh: bool,
@@ -79,12 +79,12 @@ enum Action {
         #[command(flatten)]
         room: RoomName,
         #[command(flatten)]
-        text: Text,
+        text: MessageArgs,
     },
     /// Leave a message for one participant, from AGENT or from you; calls nobody
     Message {
         #[command(flatten)]
-        seat: Seat,
+        target: RoomAndAgent,
         /// A participant, or `human`
         #[arg(value_name = "TO", conflicts_with = "to")]
         recipient: Option<String>,
@@ -92,21 +92,21 @@ enum Action {
         #[arg(long, alias = "chat-to", value_name = "TO")]
         to: Option<String>,
         #[command(flatten)]
-        text: Text,
+        text: MessageArgs,
     },
     /// Read the messages that were left for AGENT, or for you
     Inbox {
         #[command(flatten)]
-        seat: Seat,
+        target: RoomAndAgent,
         #[command(flatten)]
-        since: Since,
+        since: AfterCursor,
     },
     /// Print a room's history
     Show {
         #[command(flatten)]
         room: RoomName,
         #[command(flatten)]
-        since: Since,
+        since: AfterCursor,
     },
     /// List this project's rooms
     List {
@@ -117,22 +117,22 @@ enum Action {
     /// Stop AGENT's running and queued turns, or everyone's
     Cancel {
         #[command(flatten)]
-        seat: Seat,
+        target: RoomAndAgent,
     },
     /// Copy a room with its history, to go on in fresh sessions; calls nobody
     Fork {
         #[command(flatten)]
-        seat: Seat,
+        target: RoomAndAgent,
         /// Why, for the record
         #[arg(long, alias = "chat-reason", value_name = "TEXT", allow_hyphen_values = true)]
         reason: Option<String>,
         #[command(flatten)]
-        text: Text,
+        text: MessageArgs,
     },
     /// Record that you accept the unknown cost of AGENT's interrupted turn; never runs it again
     Recover {
         #[command(flatten)]
-        seat: Seat,
+        target: RoomAndAgent,
         /// Required: you have checked what the turn did
         #[arg(long, alias = "confirm")]
         chat_confirm: bool,
@@ -140,7 +140,7 @@ enum Action {
 }
 
 #[derive(Args)]
-struct Open {
+struct OpenArgs {
     #[command(flatten)]
     room: RoomName,
     /// What the atlas calls it [default: its name]
@@ -187,7 +187,7 @@ struct RoomName {
 }
 
 #[derive(Args)]
-struct Seat {
+struct RoomAndAgent {
     #[command(flatten)]
     room: RoomName,
     /// A participant's name
@@ -199,7 +199,7 @@ struct Seat {
 }
 
 #[derive(Args)]
-struct Text {
+struct MessageArgs {
     /// The message
     #[arg(long, alias = "chat-message", value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
@@ -209,9 +209,9 @@ struct Text {
 }
 
 #[derive(Args)]
-struct Asking {
+struct AskArgs {
     #[command(flatten)]
-    text: Text,
+    text: MessageArgs,
     /// How long each turn may run, from its launch [default: 10m]
     #[arg(long, alias = "chat-timeout", value_name = "DURATION", allow_hyphen_values = true)]
     timeout: Option<String>,
@@ -225,7 +225,7 @@ struct Asking {
 }
 
 #[derive(Args)]
-struct Since {
+struct AfterCursor {
     /// Only what came after this cursor
     #[arg(long, alias = "chat-after", value_name = "CURSOR", default_value_t = 0)]
     after: u32,
@@ -237,7 +237,7 @@ impl RoomName {
     }
 }
 
-impl Seat {
+impl RoomAndAgent {
     fn agent(&self) -> Option<String> {
         self.agent.clone().or(self.participant.clone())
     }
@@ -247,7 +247,7 @@ impl Seat {
     }
 }
 
-impl Text {
+impl MessageArgs {
     fn get(&self) -> Result<Option<String>> {
         super::text_input::read("message", self.message.as_deref(), self.message_file.as_deref(), MESSAGE_LIMIT)
     }

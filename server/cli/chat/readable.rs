@@ -1,4 +1,4 @@
-//! Rooms as text for a terminal.
+//! Formats rooms and their messages as text for a terminal.
 
 use crate::{
     cli::output,
@@ -8,23 +8,23 @@ use crate::{
 };
 
 pub fn room(room: &RoomRecord) -> String {
-    let seats: Vec<String> =
-        room.participants.iter().map(|seat| format!("{} ({})", seat.agent, seat.permission)).collect();
-    let seats = if seats.is_empty() { "no agents yet; mention one to bring it in".into() } else { seats.join(", ") };
-    format!("# {} ({})\n{seats}\n{}", room.title, room.session_id, room.url)
+    let agents: Vec<String> =
+        room.participants.iter().map(|member| format!("{} ({})", member.agent, member.permission)).collect();
+    let agents = if agents.is_empty() { "no agents yet; mention one to bring it in".into() } else { agents.join(", ") };
+    format!("# {} ({})\n{agents}\n{}", room.title, room.session_id, room.url)
 }
 
 pub fn rooms(rooms: &[RoomRecord]) -> String {
     if rooms.is_empty() {
         return "No rooms yet. `convene chat open NAME` makes one.".into();
     }
-    let header = ["ROOM", "PROJECT", "FROM", "TURNS", "AGENTS"].map(String::from).to_vec();
+
     let rows = rooms.iter().map(|room| {
-        let agents: Vec<&str> = room.participants.iter().map(|seat| &*seat.agent).collect();
+        let agents: Vec<&str> = room.participants.iter().map(|member| &*member.agent).collect();
         let turns = format!("{}{}", room.tally.turns, if room.busy { ", busy" } else { "" });
         vec![room.session_id.clone(), room.project_id.clone(), room.initiator_host.clone(), turns, agents.join(", ")]
     });
-    output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
+    output::table_with_header(&["ROOM", "PROJECT", "FROM", "TURNS", "AGENTS"], rows)
 }
 
 pub fn messages(messages: &[MessageRecord]) -> String {
@@ -39,7 +39,9 @@ fn message(message: &MessageRecord) -> String {
         vec![message.to.as_ref().map_or(message.author.clone(), |to| format!("{} to {to}", message.author))];
     let mut body = vec![message.text.trim_end().to_owned()];
     if let Some(answer) = &message.answer {
-        heading.extend((answer.status != TurnState::Success).then(|| answer.status.to_string()));
+        if answer.status != TurnState::Success {
+            heading.push(answer.status.to_string());
+        }
         heading.extend(answer.elapsed_ms.map(duration::display));
         let charge =
             Charge { source: answer.billing, cost_usd: answer.cost_usd, list_price_usd: answer.list_price_usd };

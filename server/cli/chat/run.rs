@@ -1,6 +1,6 @@
 //! Carries out each `chat` action.
 
-use super::{Action, Chat, Open, readable};
+use super::{Action, Chat, OpenArgs, readable};
 use crate::{
     cli::{Output, client::Client, starter},
     host::{self, Home, files, git},
@@ -21,30 +21,32 @@ use std::{
     process::ExitCode,
 };
 
-pub struct Session<'a> {
+/// A connection to the server, with what every `chat` action needs.
+pub struct ChatClient<'a> {
     pub client: Client,
     pub home: &'a Home,
     pub output: &'a Output,
     cwd: PathBuf,
     project: String,
-    /// The rooms to export when the action is done.
-    touched: RefCell<BTreeSet<String>>,
+    /// The rooms that the action used, which `--conversation-dir` exports when it is done.
+    rooms_to_export: RefCell<BTreeSet<String>>,
 }
 
 impl Chat {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let cwd = match &self.action {
-            Action::Open(Open { project_root: Some(root), .. }) => files::existing_folder(root, "project root")?,
+            Action::Open(OpenArgs { project_root: Some(root), .. }) => files::existing_folder(root, "project root")?,
             _ => self.folder.resolve()?,
         };
         if let Some(folder) = &self.conversation_dir {
             std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, &cause))?;
         }
-        let (client, project) = (starter::server_for(home, &cwd).await?, git::project(&cwd).id);
-        let session = Session { client, home, output, cwd, project, touched: RefCell::default() };
-        let code = session.act(self.action).await?;
+        let client = starter::server_for(home, &cwd).await?;
+        let project = git::project(&cwd).id;
+        let chat = ChatClient { client, home, output, cwd, project, rooms_to_export: RefCell::default() };
+        let code = chat.act(self.action).await?;
         if let Some(folder) = &self.conversation_dir
-            && let Err(error) = session.export(folder).await
+            && let Err(error) = chat.export(folder).await
         {
             // The result has been printed, and stdout holds only one.
             Output { json: false }.note(&format!("error: the room was not exported. {error}"));
@@ -54,11 +56,11 @@ impl Chat {
     }
 }
 
-impl Session<'_> {
+impl ChatClient<'_> {
     async fn act(&self, action: Action) -> Result<ExitCode> {
         match action {
-            Action::Say { room, to, format, asking } => {
-                return self.ask(room.get(), names(&to), false, format, &asking).await;
+            Action::Say { room, to, format, ask } => {
+                return self.ask(room.get(), names(&to), false, format, &ask).await;
             }
             Action::Continue { room, credit } => {
                 return self.converse(room.get(), ContinueRoom {}, credit.env(), false).await;
@@ -67,27 +69,27 @@ impl Session<'_> {
                 let paused = self.call(room.get(), PauseRoom {}).await?;
                 self.output.show(&paused, || "Paused. `convene chat continue`, or a new question, goes on.".into());
             }
-            Action::Turn { seat, asking } => {
-                return self.ask(seat.room.get(), vec![seat.required_agent()?], true, None, &asking).await;
+            Action::Turn { target, ask } => {
+                return self.ask(target.room.get(), vec![target.required_agent()?], true, None, &ask).await;
             }
-            Action::Retry { seat, fresh, hand_to } => {
-                let retry = RetryTurn { participant: Some(seat.required_agent()?), fresh, hand_to };
-                return self.converse(seat.room.get(), retry, host::own_env(), true).await;
+            Action::Retry { target, fresh, hand_to } => {
+                let retry = RetryTurn { participant: Some(target.required_agent()?), fresh, hand_to };
+                return self.converse(target.room.get(), retry, host::own_env(), true).await;
             }
             Action::Open(open) => self.open(open).await?,
             Action::Post { room, text } => {
                 self.post(room.get(), Note { text: text.required()?, ..Note::default() }).await?
             }
-            Action::Message { seat, recipient, to, text } => {
+            Action::Message { target, recipient, to, text } => {
                 let to = recipient
                     .or(to)
                     .ok_or(Error::invalid("--to is missing.").hint("`chat post` writes to everyone."))?;
-                let note = Note { text: text.required()?, from: seat.agent(), to: Some(to), message_id: None };
-                self.post(seat.room.get(), note).await?;
+                let note = Note { text: text.required()?, from: target.agent(), to: Some(to), message_id: None };
+                self.post(target.room.get(), note).await?;
             }
-            Action::Inbox { seat, since } => {
+            Action::Inbox { target, since } => {
                 let inbox = self
-                    .call(seat.room.get(), GetInbox { after: since.after.into(), participant: seat.agent() })
+                    .call(target.room.get(), GetInbox { after: since.after.into(), participant: target.agent() })
                     .await?;
                 self.output.show(&inbox, || readable::messages(&inbox.messages));
             }
@@ -100,16 +102,19 @@ impl Session<'_> {
             Action::List { all } => {
                 let project = if all { None } else { Some(self.project.clone()) };
                 let list = self.client.call(&ListRooms { project }).await?;
-                list.rooms.iter().for_each(|room| self.touch(&room.room_id));
+                for room in &list.rooms {
+                    self.mark_for_export(&room.room_id);
+                }
                 self.output.show(&list, || readable::rooms(&list.rooms));
             }
-            Action::Cancel { seat } => {
-                let done = self.call(seat.room.get(), CancelTurns { participant: seat.agent(), under: None }).await?;
+            Action::Cancel { target } => {
+                let done =
+                    self.call(target.room.get(), CancelTurns { participant: target.agent(), under: None }).await?;
                 self.output.show(&done, || format!("Stopped {}.", text::count(done.cancelled.len(), "turn")));
             }
-            Action::Fork { seat, reason, text } => {
-                let request = Forking { participant: seat.agent(), reason, message: text.get()?, upto: None };
-                self.report(&self.call(seat.room.get(), request).await?);
+            Action::Fork { target, reason, text } => {
+                let request = Forking { participant: target.agent(), reason, message: text.get()?, upto: None };
+                self.report(&self.call(target.room.get(), request).await?);
             }
             Action::Recover { chat_confirm: false, .. } => {
                 return Err(Error::invalid(
@@ -117,9 +122,9 @@ impl Session<'_> {
                 )
                 .hint("Add --chat-confirm."));
             }
-            Action::Recover { seat, .. } => {
+            Action::Recover { target, .. } => {
                 let done =
-                    self.call(seat.room.get(), RecoverTurn { participant: Some(seat.required_agent()?) }).await?;
+                    self.call(target.room.get(), RecoverTurn { participant: Some(target.required_agent()?) }).await?;
                 self.output.show(&done, || {
                     format!("{}'s interrupted turn is closed. It was not run again.", done.participant)
                 });
@@ -128,8 +133,9 @@ impl Session<'_> {
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn open(&self, open: Open) -> Result<()> {
-        let (env, opener) = (host::own_env(), open.chat_browser.map(|browser| browser.opener()).transpose()?);
+    async fn open(&self, open: OpenArgs) -> Result<()> {
+        let env = host::own_env();
+        let opener = open.chat_browser.map(|browser| browser.opener()).transpose()?;
         let request = Opening {
             name: Some(open.room.get().to_owned()),
             title: open.title,
@@ -145,7 +151,7 @@ impl Session<'_> {
             search: open.lookup.resolve()?,
         };
         let mut opened = self.client.call(&OpenRoom { env, request }).await?;
-        self.touch(&opened.room.room_id);
+        self.mark_for_export(&opened.room.room_id);
         if let Some(opener) = opener {
             opened.room.url =
                 opener.show(&self.client, self.cwd.clone(), Some(format!("/rooms/{}", opened.room.room_id))).await?.url;
@@ -159,10 +165,10 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// For a message that started no turn.
+    /// Prints the response to a message that started no turn.
     pub fn report(&self, sent: &SendResponse) {
         if let SendResponse::Forked { session_id, .. } = sent {
-            self.touch(session_id);
+            self.mark_for_export(session_id);
         }
         self.output.show(sent, || readable::sent(sent));
     }
@@ -173,17 +179,17 @@ impl Session<'_> {
     }
 
     pub async fn call_with_env<R: RoomRequest>(&self, room: &str, request: R, env: Env) -> Result<R::Response> {
-        self.touch(room);
+        self.mark_for_export(room);
         let room = RoomKey { key: room.to_owned(), project: Some(self.project.clone()) };
         self.client.call(&RoomCall { room, request, env }).await
     }
 
-    fn touch(&self, room: &str) {
-        self.touched.borrow_mut().insert(room.to_owned());
+    fn mark_for_export(&self, room: &str) {
+        self.rooms_to_export.borrow_mut().insert(room.to_owned());
     }
 
     async fn export(&self, folder: &Path) -> Result<()> {
-        for room in self.touched.take() {
+        for room in self.rooms_to_export.take() {
             let history = self.call(&room, GetHistory { after: 0 }).await?;
             files::write_private(&folder.join(format!("{}.jsonl", history.room.session_id)), &history.to_jsonl())?;
         }

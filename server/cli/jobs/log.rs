@@ -1,4 +1,4 @@
-//! Prints a job's steps and text as they come.
+//! Turns successive snapshots of a job into the text of `convene jobs log`, each part once.
 
 use crate::{
     jobs::{
@@ -16,23 +16,24 @@ pub struct Log {
 }
 
 impl Log {
-    /// What has not been printed yet. If this is the `last` look, that includes what is unfinished.
-    pub fn news(&mut self, job: &Job, last: bool) -> String {
-        let mut news = String::new();
+    /// Returns what has not been printed yet. For the `last` snapshot, that includes what is unfinished.
+    pub fn unprinted(&mut self, job: &Job, last: bool) -> String {
+        let mut text = String::new();
         for (role, turn) in job.turns().skip(self.turns_done) {
             if self.current.is_none()
                 && (role != Role::First || self.turns_done > 0)
                 && (turn.ending.is_none() || turn.started_ms.is_some())
             {
-                news += &format!("── {role} turn, by {}\n", turn.receipt.agent);
+                text += &format!("── {role} turn, by {}\n", turn.receipt.agent);
             }
-            news += &self.current.get_or_insert_default().news(turn, last);
+            text += &self.current.get_or_insert_default().unprinted(turn, last);
             if turn.ending.is_none() {
                 break;
             }
-            (self.turns_done, self.current) = (self.turns_done + 1, None);
+            self.turns_done += 1;
+            self.current = None;
         }
-        news
+        text
     }
 }
 
@@ -45,21 +46,23 @@ struct TurnLog {
 }
 
 impl TurnLog {
-    /// What has not been printed yet. A step is printed once it is over, or when this is the `last` look.
-    fn news(&mut self, turn: &Turn, last: bool) -> String {
-        let (progress, last, mut news) = (&turn.progress, last || turn.ending.is_some(), String::new());
+    /// Returns what has not been printed yet. A step is printed once it is over, or with the `last` snapshot.
+    fn unprinted(&mut self, turn: &Turn, last: bool) -> String {
+        let progress = &turn.progress;
+        let last = last || turn.ending.is_some();
+        let mut text = String::new();
         for step in progress.steps.iter().skip(self.steps).take_while(|step| last || step.state != StepState::Running) {
-            news += &self.line(&format!("· {} {}", step.verb(turn.ending.is_none()), step.subject));
+            text += &self.line(&format!("· {} {}", step.verb(turn.ending.is_none()), step.subject));
             self.steps += 1;
         }
         // A passage that the vendor sends again replaces the first try, which cannot be unprinted.
         let fresh = progress.text.strip_prefix(&self.text).unwrap_or_else(|| {
-            news += &self.line("· the answer begins again");
+            text += &self.line("· the answer begins again");
             progress.answer()
         });
         let fresh = if self.mid_line { fresh } else { fresh.trim_start_matches('\n') };
         self.mid_line = fresh.chars().next_back().map_or(self.mid_line, |last| last != '\n');
-        news += fresh;
+        text += fresh;
         self.text.clone_from(&progress.text);
         if last {
             let failure = turn.failure().map(|error| format!(": {}", error.message)).unwrap_or_default();
@@ -68,9 +71,9 @@ impl TurnLog {
             } else {
                 turn.state().to_string()
             };
-            news += &self.line(&format!("── {state}{failure}"));
+            text += &self.line(&format!("── {state}{failure}"));
         }
-        news
+        text
     }
 
     fn line(&mut self, line: &str) -> String {

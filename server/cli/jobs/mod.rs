@@ -1,4 +1,4 @@
-//! `convene jobs`.
+//! `convene jobs`: lists, follows, steers and stops the jobs that were dispatched.
 
 mod log;
 mod worktree;
@@ -8,7 +8,7 @@ use crate::{
     backends::PROMPT_LIMIT,
     host::{self, Home},
     http::api::jobs::{CancelJob, ExtendJob, GetJob, JobList, JobView, ListJobs, ResumeJob, SteerJob, WaitForJob},
-    jobs::{Resume, model::Job, record},
+    jobs::{Resume, record},
     model::{Error, ErrorKind, Result, duration, text},
 };
 use clap::{Args, Subcommand};
@@ -110,108 +110,156 @@ impl Jobs {
     }
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let exported = host::own_env().path("SUMMON_JOBS_DIR").filter(|_| matches!(self.action, Action::List { .. }));
+        let mut job_dir = self.job_dir;
+        if job_dir.is_none() && matches!(self.action, Action::List { .. }) {
+            job_dir = host::own_env().path("SUMMON_JOBS_DIR");
+        }
         // A folder that is not there yet simply has no jobs.
-        let job_dir = self.job_dir.or(exported).map(|dir| dir.canonicalize().unwrap_or(dir));
-        let client = starter::server(home).await?;
-        let find = async |id: &str| {
-            let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit());
-            let missing = |why: &str| Error::new(ErrorKind::NotFound, format!("There is no job `{id}`{why}."));
-            let view: JobView = if is_id {
-                client.call(&GetJob { key: id.to_lowercase(), seen: None }).await?
-            } else {
-                return Err(missing(""));
-            };
-            if job_dir.is_some() && view.job.spec.job_dir != job_dir {
-                return Err(missing(" in that job folder"));
-            }
-            Ok(view)
-        };
+        let job_dir = job_dir.map(|dir| dir.canonicalize().unwrap_or(dir));
+        let jobs = JobsClient { client: starter::server(home).await?, home, output, job_dir };
+        let client = &jobs.client;
         match self.action {
-            Action::List { limit } => {
-                let limit = limit.unwrap_or(if output.json { 1000 } else { 30 });
-                let folder = job_dir.as_ref().map(|dir| dir.to_string_lossy().into_owned());
-                let JobList { rows, total } = client.call(&ListJobs { job_dir: folder, limit }).await?;
-                let job_dir = job_dir.unwrap_or(home.jobs());
-                output.show(&json!({"job_dir": job_dir.to_string_lossy(), "jobs": rows, "total": total}), || {
-                    table(&rows)
-                });
-                if total > rows.len() {
-                    output.note(&format!("{} older jobs are left out; --limit lists more.", total - rows.len()));
-                }
-            }
-            Action::Status { id } => {
-                let JobView { job, pid, url, .. } = find(&id).await?;
-                let remarks = if job.has_ended { job.envelope().remarks().join("\n") } else { String::new() };
-                output.show(&record::status(&job, pid), || {
-                    format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)]))
-                });
-                if let Some(notice) = job.worktree.and_then(|worktree| worktree.recovery_notice) {
-                    output.note(&format!("warning: {notice}"));
-                }
-            }
-            Action::Wait { id, timeout } => {
-                let limit = timeout.as_deref().map(duration::parse_wait).transpose()?;
-                return wait(&client, home, find(&id).await?.job, limit, output).await;
-            }
-            Action::Log { .. } if output.json => {
-                return Err(Error::invalid("A log is text.").hint("`convene jobs status` gives JSON."));
-            }
-            Action::Log { id, follow } => {
-                let mut view = find(&id).await?;
-                let mut log = log::Log::default();
-                while output.stream(&log.news(&view.job, !follow)) && follow && !view.job.has_ended {
-                    // Each look brings the whole text, so a long one is looked at less often.
-                    let bytes: usize = view.job.turns().map(|(_, turn)| turn.progress.text.len()).sum();
-                    tokio::time::sleep(Duration::from_micros(bytes as u64 / 8)).await;
-                    view = client.call(&GetJob { key: view.job.id.to_string(), seen: Some(view.revision) }).await?;
-                }
-            }
-            Action::Diff { id } => return worktree::diff(&client, &find(&id).await?.job, output).await,
-            Action::Apply { id } => return worktree::apply(&client, &find(&id).await?.job, output).await,
+            Action::List { limit } => jobs.list(limit).await?,
+            Action::Status { id } => jobs.status(&id).await?,
+            Action::Wait { id, timeout } => return jobs.wait(&id, timeout.as_deref()).await,
+            Action::Log { id, follow } => jobs.log(&id, follow).await?,
+            Action::Cancel { id } => jobs.cancel(&id).await?,
+            Action::Extend { id, duration } => jobs.extend(&id, &duration).await?,
+            Action::Steer { id, message } => jobs.steer(&id, message).await?,
+            Action::Resume { id, message, request_id } => jobs.resume(&id, message, request_id).await?,
+            Action::Diff { id } => return worktree::diff(client, &jobs.find(&id).await?.job, output).await,
+            Action::Apply { id } => return worktree::apply(client, &jobs.find(&id).await?.job, output).await,
             Action::Discard { id, force } => {
-                return worktree::discard(&client, &find(&id).await?.job, force, output).await;
-            }
-            Action::Cancel { id } => {
-                let id = find(&id).await?.job.id;
-                let was_live = client.call(&CancelJob { id: id.clone() }).await?.was_running;
-                let job = client.call(&WaitForJob { id }).await?;
-                let status = if was_live { "cancelled" } else { "already_ended" };
-                let warnings = &job.turn().progress.warnings;
-                warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
-                let report = json!({"status": status, "job_id": job.id, "state": job.state(), "warnings": warnings});
-                output.show(&report, || if was_live { "Stopped." } else { "It had already ended." }.into());
-            }
-            Action::Extend { id, duration: more } => {
-                let extra_time = duration::parse(&more)?;
-                let view = find(&id).await?;
-                let limit =
-                    client.call(&ExtendJob { id: view.job.id.clone(), extra_time }).await?.time_limit.as_millis()
-                        as i64;
-                let report = json!({"status": "extended", "job_id": view.job.id, "timeout_ms": limit});
-                output.show(&report, || format!("Its time limit is now {}.", duration::display(limit)));
-                view.job
-                    .first
-                    .receipt
-                    .host
-                    .iter()
-                    .for_each(|host| output.note(&format!("{host} keeps the old one until the link carries this.")));
-            }
-            Action::Steer { id, message } => {
-                let text = message.get()?.ok_or(Error::invalid("--message is missing."))?;
-                let view = find(&id).await?;
-                let live = client.call(&SteerJob { id: view.job.id.clone(), text }).await?.was_delivered;
-                let report = json!({"status": if live { "delivered" } else { "queued" }, "job_id": view.job.id});
-                let queued = || format!("Queued. The agent gets it when you run `convene jobs resume {id}`.");
-                output.show(&report, || if live { "Delivered to the running turn.".into() } else { queued() });
-            }
-            Action::Resume { id, message, request_id } => {
-                let resume = Resume { message: message.get()?, request_id, env: host::own_env() };
-                let id = find(&id).await?.job.id;
-                dispatch::show_handle(&client.call(&ResumeJob { id, resume }).await?, output);
+                return worktree::discard(client, &jobs.find(&id).await?.job, force, output).await;
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A connection to the server, with what every `jobs` action needs.
+struct JobsClient<'a> {
+    client: Client,
+    home: &'a Home,
+    output: &'a Output,
+    /// If this is set, only the jobs whose files are in this folder are found.
+    job_dir: Option<PathBuf>,
+}
+
+impl JobsClient<'_> {
+    async fn find(&self, id: &str) -> Result<JobView> {
+        let missing = |detail: &str| Error::new(ErrorKind::NotFound, format!("There is no job `{id}`{detail}."));
+        if id.is_empty() || !id.chars().all(|c| c.is_ascii_hexdigit()) {
+            return Err(missing(""));
+        }
+        let view = self.client.call(&GetJob { key: id.to_lowercase(), seen: None }).await?;
+        if self.job_dir.is_some() && view.job.spec.job_dir != self.job_dir {
+            return Err(missing(" in that job folder"));
+        }
+        Ok(view)
+    }
+
+    async fn list(&self, limit: Option<u32>) -> Result<()> {
+        let limit = limit.unwrap_or(if self.output.json { 1000 } else { 30 });
+        let job_dir = self.job_dir.as_ref().map(|dir| dir.to_string_lossy().into_owned());
+        let JobList { rows, total } = self.client.call(&ListJobs { job_dir, limit }).await?;
+        let job_dir = self.job_dir.clone().unwrap_or(self.home.jobs());
+        let report = json!({"job_dir": job_dir.to_string_lossy(), "jobs": rows, "total": total});
+        self.output.show(&report, || table(&rows));
+        if total > rows.len() {
+            self.output.note(&format!("{} older jobs are left out; --limit lists more.", total - rows.len()));
+        }
+        Ok(())
+    }
+
+    async fn status(&self, id: &str) -> Result<()> {
+        let JobView { job, pid, url, .. } = self.find(id).await?;
+        let remarks = if job.has_ended { job.envelope().remarks().join("\n") } else { String::new() };
+        self.output
+            .show(&record::status(&job, pid), || format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)])));
+        if let Some(notice) = job.worktree.and_then(|worktree| worktree.recovery_notice) {
+            self.output.warn(notice);
+        }
+        Ok(())
+    }
+
+    async fn wait(&self, id: &str, timeout: Option<&str>) -> Result<ExitCode> {
+        let limit = timeout.map(duration::parse_wait).transpose()?;
+        let job = self.find(id).await?.job;
+        let limit = match limit {
+            Some(limit) if !job.has_ended => limit,
+            _ => Duration::MAX,
+        };
+        let end = self.client.call(&WaitForJob { id: job.id.clone() });
+        let end = dispatch::approvals::announce_during(end, &self.client, &job);
+        let Ok(ended) = tokio::time::timeout(limit, end).await else {
+            self.output.fail(Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id)));
+            return Ok(ExitCode::from(124));
+        };
+        Ok(dispatch::show_job(&dispatch::or_last_known(ended, job, self.home), self.output))
+    }
+
+    async fn log(&self, id: &str, follow: bool) -> Result<()> {
+        if self.output.json {
+            return Err(Error::invalid("A log is text.").hint("`convene jobs status` gives JSON."));
+        }
+        let mut view = self.find(id).await?;
+        let mut log = log::Log::default();
+        while self.output.stream(&log.unprinted(&view.job, !follow)) && follow && !view.job.has_ended {
+            // Each response holds the whole text, so a long text is asked for less often.
+            let bytes: usize = view.job.turns().map(|(_, turn)| turn.progress.text.len()).sum();
+            tokio::time::sleep(Duration::from_micros(bytes as u64 / 8)).await;
+            view = self.client.call(&GetJob { key: view.job.id.to_string(), seen: Some(view.revision) }).await?;
+        }
+        Ok(())
+    }
+
+    async fn cancel(&self, id: &str) -> Result<()> {
+        let id = self.find(id).await?.job.id;
+        let was_running = self.client.call(&CancelJob { id: id.clone() }).await?.was_running;
+        let job = self.client.call(&WaitForJob { id }).await?;
+        let status = if was_running { "cancelled" } else { "already_ended" };
+        let warnings = &job.turn().progress.warnings;
+        for warning in warnings {
+            self.output.warn(warning);
+        }
+        let report = json!({"status": status, "job_id": job.id, "state": job.state(), "warnings": warnings});
+        self.output.show(&report, || if was_running { "Stopped." } else { "It had already ended." }.into());
+        Ok(())
+    }
+
+    async fn extend(&self, id: &str, extra_time: &str) -> Result<()> {
+        let extra_time = duration::parse(extra_time)?;
+        let job = self.find(id).await?.job;
+        let extended = self.client.call(&ExtendJob { id: job.id.clone(), extra_time }).await?;
+        let limit_ms = extended.time_limit.as_millis() as i64;
+        let report = json!({"status": "extended", "job_id": job.id, "timeout_ms": limit_ms});
+        self.output.show(&report, || format!("Its time limit is now {}.", duration::display(limit_ms)));
+        if let Some(machine) = &job.first.receipt.host {
+            self.output.note(&format!("{machine} keeps the old one until the link carries this."));
+        }
+        Ok(())
+    }
+
+    async fn steer(&self, id: &str, message: Message) -> Result<()> {
+        let text = message.get()?.ok_or(Error::invalid("--message is missing."))?;
+        let job = self.find(id).await?.job;
+        if self.client.call(&SteerJob { id: job.id.clone(), text }).await?.was_delivered {
+            self.output
+                .show(&json!({"status": "delivered", "job_id": job.id}), || "Delivered to the running turn.".into());
+        } else {
+            self.output.show(&json!({"status": "queued", "job_id": job.id}), || {
+                format!("Queued. The agent gets it when you run `convene jobs resume {id}`.")
+            });
+        }
+        Ok(())
+    }
+
+    async fn resume(&self, id: &str, message: Message, request_id: Option<String>) -> Result<()> {
+        let resume = Resume { message: message.get()?, request_id, env: host::own_env() };
+        let id = self.find(id).await?.job.id;
+        dispatch::show_handle(&self.client.call(&ResumeJob { id, resume }).await?, self.output);
+        Ok(())
     }
 }
 
@@ -219,17 +267,6 @@ impl Message {
     fn get(self) -> Result<Option<String>> {
         text_input::read("message", self.message.as_deref(), self.message_file.as_deref(), PROMPT_LIMIT)
     }
-}
-
-async fn wait(client: &Client, home: &Home, job: Job, limit: Option<Duration>, output: &Output) -> Result<ExitCode> {
-    let limit = limit.filter(|_| !job.has_ended).unwrap_or(Duration::MAX);
-    let end = dispatch::approvals::announce_during(client.call(&WaitForJob { id: job.id.clone() }), client, &job);
-    let Ok(ended) = tokio::time::timeout(limit, end).await else {
-        let error = Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id));
-        output.fail(error);
-        return Ok(ExitCode::from(124));
-    };
-    Ok(dispatch::show_job(&dispatch::or_last_known(ended, job, home), output))
 }
 
 fn table(rows: &[Value]) -> String {
@@ -253,6 +290,5 @@ fn table(rows: &[Value]) -> String {
             text::head(cell("title"), 60),
         ]
     };
-    let header = ["JOB", "STATE", "AGENT", "WORKTREE", "TASK"].map(String::from).to_vec();
-    output::table(&[header].into_iter().chain(rows.iter().map(line)).collect::<Vec<_>>())
+    output::table_with_header(&["JOB", "STATE", "AGENT", "WORKTREE", "TASK"], rows.iter().map(line))
 }

@@ -1,4 +1,4 @@
-//! `convene jobs diff`, `apply` and `discard`.
+//! `convene jobs diff`, `apply` and `discard`: show, merge or remove the changes in a job's worktree.
 
 use crate::{
     cli::{Output, client::Client},
@@ -42,7 +42,7 @@ pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCod
         warnings.extend(worktree.kept.sentences());
     }
     for warning in warnings {
-        output.note(&format!("warning: {warning}"));
+        output.warn(warning);
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -51,7 +51,7 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
     let applied = client.call(&ApplyWorktree { job: job.id.clone(), env: host::own_env() }).await?;
     let mut report = json!(applied);
     report["job_id"] = json!(job.id);
-    let said = match &applied.outcome {
+    let summary = match &applied.outcome {
         Applied::Written { files } => {
             format!("Changed {}, and staged nothing:\n  {}", text::count(files.len(), "file"), files.join("\n  "))
         }
@@ -64,9 +64,9 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
             error.to_string()
         }
     };
-    output.show(&report, || said);
+    output.show(&report, || summary);
     if let Some(warning) = applied.undone_warning() {
-        output.note(&format!("warning: {warning}"));
+        output.warn(warning);
     }
     if !applied.ignored.is_empty() {
         output.note(&format!("warning: {} Look in {}.", ignored_warning(&applied.ignored), folder_of(job)));
@@ -82,14 +82,14 @@ pub async fn discard(client: &Client, job: &Job, force: bool, output: &Output) -
     let Discarded { was_there, branch_removed, kept } =
         client.call(&DiscardWorktree { job: job.id.clone(), force, env: host::own_env() }).await?;
     let status = if was_there { "discarded" } else { "already_discarded" };
-    let mut said = vec![String::from(match (was_there, branch_removed) {
+    let mut summary = vec![String::from(match (was_there, branch_removed) {
         (true, true) => "Removed the worktree and its branch.",
         (true, false) => "Removed the worktree. Its branch is in use elsewhere, and stays.",
         (false, _) => "The worktree had been removed already.",
     })];
-    said.extend(kept.sentences());
+    summary.extend(kept.sentences());
     let report = json!({"status": status, "job_id": job.id, "branch_removed": branch_removed, "kept": kept});
-    output.show(&report, || said.join("\n"));
+    output.show(&report, || summary.join("\n"));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,4 +1,4 @@
-//! A front's connection to the server, which it makes again whenever that is lost.
+//! Keeps an MCP front connected to the server, sends its tool calls, and connects again when the server has gone.
 
 use crate::{
     bridge::{Hello, Pending, Reply, tools},
@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 /// How often in a row a call looks for its server again.
 const ATTEMPTS: u32 = 5;
 
-pub struct Link {
+pub struct ServerLink {
     home: Home,
     hello: Hello,
     client: Mutex<Option<Arc<Client>>>,
@@ -39,7 +39,7 @@ pub struct Link {
     was_replaced: AtomicBool,
 }
 
-impl Link {
+impl ServerLink {
     pub fn new(home: Home, hello: Hello) -> Arc<Self> {
         Arc::new(Self {
             home,
@@ -51,9 +51,10 @@ impl Link {
         })
     }
 
-    /// Keeps trying in the background.
+    /// Attaches to the bridge in the background, and keeps trying until that succeeds.
     pub fn attach_soon(self: &Arc<Self>) {
-        let (link, mut pause) = (self.clone(), Duration::from_millis(100));
+        let link = self.clone();
+        let mut pause = Duration::from_millis(100);
         tokio::spawn(async move {
             while !link.is_in_turn() {
                 pause = match link.client(false, true).await {
@@ -66,7 +67,7 @@ impl Link {
         });
     }
 
-    /// A session's do not depend on the server. A turn that is no subagent has none.
+    /// Lists the tools. A session's tools are known without the server. A turn has tools only if it is a subagent.
     pub async fn tools(self: &Arc<Self>) -> Vec<Value> {
         if !self.is_in_turn() {
             return tools::list(None);
@@ -74,7 +75,7 @@ impl Link {
         async { self.client(false, true).await?.call(&ListTools).await }.await.unwrap_or_default()
     }
 
-    /// Once the call is cancelled, `stops_job` says whether a job that it waits for is to be stopped too.
+    /// Runs a tool and waits for its reply. Once the call is cancelled, `stops_job` says whether a job that it waits for is to be stopped too.
     pub async fn call(
         self: &Arc<Self>,
         call: &CallTool,
@@ -96,7 +97,8 @@ impl Link {
         Err(Error::new(ErrorKind::Cancelled, "The call was cancelled."))
     }
 
-    /// No call gets ahead of the confirmation, and so none sees the mail as unread.
+    /// Writes a response that holds mail, and confirms that mail. No later call gets ahead of the confirmation, so none
+    /// sees the mail as unread.
     pub async fn deliver<E>(
         self: Arc<Self>,
         mail: Vec<String>,
@@ -110,10 +112,13 @@ impl Link {
         Ok(())
     }
 
-    /// What cannot be confirmed now is kept for the next server.
+    /// Tells the server which mail the host has. What cannot be confirmed now is kept for the next server.
     pub async fn confirm(&self) {
         let mut delivered = self.delivered.lock().await;
-        let Some(client) = self.client.lock().await.clone().filter(|_| !delivered.is_empty()) else { return };
+        let Some(client) = self.client.lock().await.clone() else { return };
+        if delivered.is_empty() {
+            return;
+        }
         let request = ConfirmMail { front: self.hello.front.clone(), offered: delivered.clone() };
         if let Ok(Confirmation::Recorded) = client.call(&request).await {
             delivered.clear();
@@ -122,12 +127,12 @@ impl Link {
 
     /// Makes the call, or waits for what it left `pending`, with the next server if this one has gone.
     async fn request(self: &Arc<Self>, call: &CallTool, pending: Option<&Pending>) -> Result<Reply> {
-        let is_wanted = pending.is_none() && call.name != "hook_event";
+        let may_start = pending.is_none() && call.name != "hook_event";
         let is_repeatable = pending.is_some() || tools::is_repeatable(&call.name, &call.arguments);
         for attempt in 0..ATTEMPTS {
             // The front of a host's subagent has been taken off the bridge, and speaks for its session.
             let is_guest = attempt == 0 && call.nested_in.is_some() && self.was_replaced.load(Ordering::Relaxed);
-            let client = match self.client(is_wanted, !is_guest).await {
+            let client = match self.client(may_start, !is_guest).await {
                 // A server that is dying still takes connections for a moment, and keeps the next from starting.
                 Err(error) if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Conflict) => {
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -151,14 +156,14 @@ impl Link {
                         error.hint("It may have acted. See `peers`, or repeat a `send` with the same `message_id`.")
                     );
                 }
-                _ => drop(self.forget(&client).await),
+                _ => self.forget(&client).await,
             }
         }
         Err(Error::new(ErrorKind::ServerUnavailable, "The server does not keep this session attached.")
             .hint(format!("See {}.", self.home.log().display())))
     }
 
-    /// `None` if the server does not know this front.
+    /// Sends one request. The response is `None` if the server does not know this front.
     async fn send(&self, client: &Client, call: &CallTool, pending: Option<&Pending>) -> Result<Option<Reply>> {
         let Some(pending) = pending else { return client.call(call).await };
         let wait =
@@ -166,13 +171,14 @@ impl Link {
         client.call(&wait).await
     }
 
-    /// `is_wanted` starts even a server that the owner stopped. `attaches` puts a session's front on the bridge.
-    async fn client(self: &Arc<Self>, is_wanted: bool, attaches: bool) -> Result<Arc<Client>> {
+    /// Returns the connection, and makes one if there is none. With `may_start`, that starts even a server that the owner
+    /// stopped. With `attaches`, it puts a session's front on the bridge.
+    async fn client(self: &Arc<Self>, may_start: bool, attaches: bool) -> Result<Arc<Client>> {
         let mut current = self.client.lock().await;
         if let Some(client) = &*current {
             return Ok(client.clone());
         }
-        let client = Arc::new(if is_wanted || !self.was_stopped.load(Ordering::Relaxed) {
+        let client = Arc::new(if may_start || !self.was_stopped.load(Ordering::Relaxed) {
             starter::server(&self.home).await?
         } else {
             let stopped = || Error::new(ErrorKind::ServerUnavailable, "The server has been stopped.");
@@ -180,7 +186,7 @@ impl Link {
         });
         let attaches = attaches && !self.is_in_turn();
         let attachment = if attaches { Some(client.attach(&self.hello).await?) } else { None };
-        // Before the watch begins, because a server that is stopping says so at once.
+        // This is cleared before the watch begins, because a server that is stopping says so at once.
         self.was_stopped.store(false, Ordering::Relaxed);
         if let Some(attachment) = attachment {
             self.watch(client.clone(), attachment);
@@ -188,6 +194,7 @@ impl Link {
         Ok(current.insert(client).clone())
     }
 
+    /// Waits in the background until the server detaches this front, and then attaches again unless it was replaced.
     fn watch(self: &Arc<Self>, client: Arc<Client>, attachment: Attachment) {
         let link = self.clone();
         tokio::spawn(async move {
@@ -201,8 +208,9 @@ impl Link {
         });
     }
 
-    async fn forget(&self, lost: &Arc<Client>) -> Option<Arc<Client>> {
-        self.client.lock().await.take_if(|current| Arc::ptr_eq(current, lost))
+    /// Drops the connection `lost`, unless another has already taken its place.
+    async fn forget(&self, lost: &Arc<Client>) {
+        self.client.lock().await.take_if(|current| Arc::ptr_eq(current, lost));
     }
 
     fn is_in_turn(&self) -> bool {

@@ -1,4 +1,4 @@
-//! `convene mcp`: speaks MCP on stdio, and leaves every rule to the server.
+//! `convene mcp`, the front: it speaks MCP to a host on stdio, and passes each tool call on to the server.
 
 mod link;
 
@@ -10,7 +10,7 @@ use crate::{
     http::api::bridge::CallTool,
     model::{Error, Result, VERSION, id, mcp_host::Host},
 };
-use link::Link;
+use link::ServerLink;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -47,7 +47,7 @@ pub struct Mcp {
 
 #[derive(Clone)]
 struct Front {
-    link: Arc<Link>,
+    link: Arc<ServerLink>,
     /// The mail in each response that has yet to be written.
     unwritten: Arc<Mutex<HashMap<RequestId, Vec<String>>>>,
     /// The calls that the host cancelled because its own time limit had passed.
@@ -55,7 +55,7 @@ struct Front {
 }
 
 /// Confirms mail once the response that holds it has been written, and no sooner.
-struct Confirming<T> {
+struct ConfirmingTransport<T> {
     stdio: T,
     front: Front,
 }
@@ -67,7 +67,8 @@ impl Mcp {
     }
 
     async fn serve(self, home: &Home) -> Result<()> {
-        let (env, agent) = (host::own_env(), self.agent);
+        let env = host::own_env();
+        let agent = self.agent;
         let is_lazy = hosts::is_headless(agent, &env);
         let hello = Hello {
             front: id::uuid(),
@@ -77,12 +78,12 @@ impl Mcp {
             env,
         };
         let front =
-            Front { link: Link::new(home.clone(), hello), unwritten: Arc::default(), timed_out: Arc::default() };
+            Front { link: ServerLink::new(home.clone(), hello), unwritten: Arc::default(), timed_out: Arc::default() };
         if !is_lazy {
             front.link.attach_soon();
         }
         let stdio = AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout());
-        let service = front.clone().serve(Confirming { stdio, front: front.clone() }).await;
+        let service = front.clone().serve(ConfirmingTransport { stdio, front: front.clone() }).await;
         service
             .map_err(|cause| Error::invalid(format!("No MCP client spoke on stdin: {cause}")))?
             .waiting()
@@ -161,7 +162,7 @@ async fn send_progress(context: &RequestContext<RoleServer>) -> Infallible {
     std::future::pending().await
 }
 
-impl<T: Transport<RoleServer>> Transport<RoleServer> for Confirming<T> {
+impl<T: Transport<RoleServer>> Transport<RoleServer> for ConfirmingTransport<T> {
     type Error = T::Error;
 
     fn send(

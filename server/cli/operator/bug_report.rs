@@ -1,9 +1,9 @@
-//! `convene bug-report`.
+//! `convene bug-report`: writes a report that holds nothing private, and submits it through `gh` when asked.
 
 use crate::{
     cli::Output,
     host::{self, Home, files, platform},
-    model::{BUILD, Env, Error, ErrorKind, Result, VERSION, checked::first_fault, id, text},
+    model::{BUILD, Env, Error, ErrorKind, Result, VERSION, id, text},
     operator::telemetry::{self, Spool},
 };
 use clap::Args;
@@ -46,10 +46,9 @@ impl BugReport {
         if self.submit_github {
             return self.submit(&env, output);
         }
-        first_fault([(
-            self.github_repo.is_none() && self.bug_title.is_none(),
-            "--github-repo and --bug-title need --submit-github.",
-        )])?;
+        if self.github_repo.is_some() || self.bug_title.is_some() {
+            return Err(Error::invalid("--github-repo and --bug-title need --submit-github."));
+        }
         let source = self.from.or(Some(Spool(home).file()).filter(|file| file.exists()));
         if source.is_none() && self.bug_description.is_none() {
             return Err(Error::invalid("There is nothing to report on.")
@@ -59,7 +58,7 @@ impl BugReport {
             .as_deref()
             .map(latest)
             .transpose()?
-            .map(|it| format!("\n## The job\n\n```json\n{:#}\n```\n", telemetry::event(&it, &env)));
+            .map(|envelope| format!("\n## The job\n\n```json\n{:#}\n```\n", telemetry::event(&envelope, &env)));
         let report = format!(
             "{HEADING}\n\n{}\n\nConvene {VERSION} ({BUILD:.12}) on {} {}.\n{}",
             self.bug_description.as_deref().unwrap_or("(Say here what you did, and what you expected.)"),
@@ -103,34 +102,36 @@ impl BugReport {
             let mut command = Command::new(&gh);
             command.args(["issue", "create", &format!("--repo={repo}"), &format!("--title={title}"), "--body-file=-"]);
             let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-            // Its exit code says more than a broken pipe does.
-            let _ = child.stdin.take().map(|mut stdin| stdin.write_all(report.as_bytes()));
+            // The exit code of `gh` says more than a broken pipe does.
+            if let Some(mut stdin) = child.stdin.take() {
+                let _ = stdin.write_all(report.as_bytes());
+            }
             child.wait_with_output()
         };
-        let said = run().map_err(|cause| Error::io("run", &gh, &cause))?;
-        if !said.status.success() {
+        let printed = run().map_err(|cause| Error::io("run", &gh, &cause))?;
+        if !printed.status.success() {
             return Err(Error::new(
                 ErrorKind::BackendFailed,
-                format!("`gh` failed: {}", text::head(String::from_utf8_lossy(&said.stderr).trim(), 600)),
+                format!("`gh` failed: {}", text::head(String::from_utf8_lossy(&printed.stderr).trim(), 600)),
             ));
         }
-        let url = String::from_utf8_lossy(&said.stdout).trim().to_owned();
+        let url = String::from_utf8_lossy(&printed.stdout).trim().to_owned();
         output.show(&json!({"status": "success", "report_path": file, "submitted": true, "url": url}), || url.clone());
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// The envelope or the last event in a file, or the newest envelope in a debug folder.
+/// Reads the envelope or the last event in a file, or the newest envelope in a debug folder.
 fn latest(source: &Path) -> Result<Value> {
     let dumps = std::fs::read_dir(source)
         .into_iter()
         .flatten()
         .flatten()
-        .filter(|it| it.file_name().to_string_lossy().ends_with(".debug.json"));
+        .filter(|entry| entry.file_name().to_string_lossy().ends_with(".debug.json"));
     let newest = dumps.max_by_key(|dump| dump.metadata().and_then(|meta| meta.modified()).ok()).map(|dump| dump.path());
     let text = files::read_text(newest.as_deref().unwrap_or(source), 256 << 20)?;
     let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
     let last = parse(&text).or_else(|| text.lines().rev().find_map(parse)).unwrap_or_default();
-    let found = [&last["envelope"], &last].into_iter().find(|it| it["execution_status"].is_string()).cloned();
+    let found = [&last["envelope"], &last].into_iter().find(|object| object["execution_status"].is_string()).cloned();
     found.ok_or(Error::invalid("It holds no envelope and no event.").in_file(source))
 }

@@ -1,4 +1,6 @@
-//! `convene swarm stdio`: one frame out for each frame in. A frame that is refused does not end the connection.
+//! `convene swarm stdio`: reads a worker's JSON frames from stdin, and writes one frame in reply to each.
+//!
+//! A frame that is refused does not end the connection.
 
 use crate::{
     host::Home,
@@ -24,8 +26,9 @@ pub async fn serve(home: &Home, swarm: &str, run: &Id) -> Result<ExitCode> {
             Ok(payload) => (if verb == Some(Verb::Hello) { "hello_ack" } else { "ack" }, payload),
             Err(error) => ("error", json!(error)),
         };
-        let message_id =
-            serde_json::from_slice::<Value>(&line).ok().and_then(|it| it["message_id"].as_str()?.parse::<Id>().ok());
+        let message_id = serde_json::from_slice::<Value>(&line)
+            .ok()
+            .and_then(|sent| sent["message_id"].as_str()?.parse::<Id>().ok());
         let reply = json!({"protocol": PROTOCOL, "run_id": run, "message_id": message_id, "type": kind, "sent_at_ms": now_ms(), "payload": payload});
         if writeln!(io::stdout(), "{reply}").is_err() || verb == Some(Verb::Shutdown) {
             break;
@@ -39,7 +42,8 @@ async fn answer(home: &Home, swarm: &str, frame: Frame, identity: &mut Option<(I
     let named = payload.worker_id.clone().zip(payload.worker_instance_id.clone());
     let speaker = match (verb, named, identity.clone()) {
         (Verb::Hello, ..) => {
-            let (capabilities, ceiling) = (payload.capabilities, payload.permission_ceiling);
+            let capabilities = payload.capabilities;
+            let ceiling = payload.permission_ceiling;
             return Ok(
                 json!({"selected_version": PROTOCOL, "coordinator_id": "convene", "capabilities": capabilities, "permission_ceiling": ceiling}),
             );
@@ -57,9 +61,10 @@ async fn answer(home: &Home, swarm: &str, frame: Frame, identity: &mut Option<(I
     Ok(response)
 }
 
-/// Of one that is too long, just enough to show that.
+/// Reads a line from stdin. Of a line that is too long for a frame, it keeps just enough to show that.
 fn next_line() -> io::Result<Option<Vec<u8>>> {
-    let (mut stdin, mut line) = (io::stdin().lock(), Vec::new());
+    let mut stdin = io::stdin().lock();
+    let mut line = Vec::new();
     stdin.by_ref().take(FRAME_LIMIT as u64 + 3).read_until(b'\n', &mut line)?;
     if !line.ends_with(b"\n") {
         stdin.skip_until(b'\n')?;

@@ -1,4 +1,4 @@
-//! `convene import`.
+//! `convene import`: has the server copy a project's rooms from Summon's journals.
 
 use crate::{
     cli::{Folder, Output, starter},
@@ -29,23 +29,22 @@ impl Import {
             "folder of journals",
         )?;
         let rooms = starter::server(home).await?.call(&Request { cwd, folder }).await?;
-        let is_whole = rooms.iter().all(|room| room.error.is_none());
-        let line = |it: &Imported| match &it.error {
-            Some(error) => format!("{}: not imported. {error}\n", it.file.display()),
+        let all_imported = rooms.iter().all(|room| room.error.is_none());
+        let line = |room: &Imported| match &room.error {
+            Some(error) => format!("{}: not imported. {error}\n", room.file.display()),
             None => format!(
                 "{}: added {}. {}\n",
-                it.session_id.as_deref().unwrap_or_default(),
-                text::count(it.messages_added, "message"),
-                it.warnings.join(" ")
+                room.session_id.as_deref().unwrap_or_default(),
+                text::count(room.messages_added, "message"),
+                room.warnings.join(" ")
             ),
         };
-        output.show(
-            &json!({"status": if is_whole { "success" } else { "partial" }, "rooms": rooms}),
-            || match &rooms[..] {
+        output.show(&json!({"status": if all_imported { "success" } else { "partial" }, "rooms": rooms}), || {
+            match &rooms[..] {
                 [] => "There are no journals there.".into(),
                 all => all.iter().map(line).collect(),
-            },
-        );
-        Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+            }
+        });
+        Ok(if all_imported { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -1,4 +1,4 @@
-//! The commands for running agents under rules.
+//! The commands of Summon's operator controls: swarms, lanes, roles, usage, context packets, telemetry and imports.
 
 mod bug_report;
 pub mod context;
@@ -14,7 +14,7 @@ mod usage;
 use super::Output;
 use crate::{
     host::{Home, files},
-    model::{Error, Result},
+    model::{Error, Result, duration::parse_lifetime_ms as lifetime_ms},
 };
 use serde_json::Value;
 use std::{path::PathBuf, process::ExitCode};
@@ -66,23 +66,21 @@ pub struct Receipt {
 
 impl Receipt {
     fn write(&self, document: &Value) -> Result<()> {
-        self.out.iter().try_for_each(|file| files::write_new(file, &format!("{document:#}\n")))
+        let Some(file) = &self.out else { return Ok(()) };
+        files::write_new(file, &format!("{document:#}\n"))
     }
 
     /// Makes a change only if its receipt has a place to go.
     async fn around(&self, change: impl Future<Output = Result<Value>>) -> Result<Value> {
-        self.out.iter().try_for_each(|file| files::new_file(file).map(drop))?;
+        if let Some(file) = &self.out {
+            files::new_file(file)?;
+        }
         let receipt = change.await?;
         let undelivered = |error: Error| Error {
             message: format!("recorded_receipt_undelivered: the change was made. {}", error.message),
             ..error
         };
-        self.write(&receipt).map_err(undelivered).map(|()| receipt)
+        self.write(&receipt).map_err(undelivered)?;
+        Ok(receipt)
     }
-}
-
-pub fn lifetime_ms(typed: &str) -> Result<i64, &'static str> {
-    let units = [("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
-    let count = |(unit, ms): (&str, i64)| Some(i64::from(typed.strip_suffix(unit)?.parse::<u32>().ok()?) * ms);
-    units.into_iter().find_map(count).ok_or("give a whole number and s, m, h or d")
 }

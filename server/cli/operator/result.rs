@@ -1,4 +1,4 @@
-//! `convene result`.
+//! `convene result`: makes and checks portable results, which are envelopes with all that is private left out.
 
 use super::Receipt;
 use crate::{
@@ -52,7 +52,8 @@ impl PortableResult {
                     &files::existing_folder(&repo_root, "repository")?,
                     &host::own_env()
                 )?);
-                out.write(&portable).map(|()| portable)?
+                out.write(&portable)?;
+                portable
             }
             Self::Validate { file } => {
                 let digest = Portable::read(&file)?.consumed()["projection_sha256"].take();

@@ -1,4 +1,4 @@
-//! `convene swarm`.
+//! `convene swarm`: turns each subcommand into one command on a swarm's tasks, and prints the response.
 
 use crate::{
     cli::{
@@ -40,23 +40,23 @@ pub struct Swarm {
 #[derive(Subcommand)]
 enum Action {
     /// Make a swarm from a task file
-    Create(Creating),
+    Create(CreateArgs),
     /// Show each task and its claim
-    Status(Run),
+    Status(SwarmName),
     /// Show what has happened, in order
     Events {
         #[command(flatten)]
-        run: Run,
+        run: SwarmName,
         /// Only those after this `seq`
         #[arg(long, value_name = "N", default_value_t = 0)]
         after: i64,
     },
     /// Add a worker, or a new instance of one
-    Register(Working),
+    Register(WorkerArgs),
     /// Take a task, under a lease
     Claim {
         #[command(flatten)]
-        working: Working,
+        worker_args: WorkerArgs,
         #[command(flatten)]
         task: OneTask,
         /// The digest of the request that the worker will carry out
@@ -68,18 +68,18 @@ enum Action {
     /// Extend a lease
     Renew {
         #[command(flatten)]
-        holding: Holding,
+        claim: ClaimArgs,
         #[command(flatten)]
         lease: Lease,
     },
     /// End a claimed task as completed
-    Complete(Ending),
+    Complete(FinishArgs),
     /// End an attempt as failed; the task can be claimed again if it has attempts left
-    Fail(Ending),
+    Fail(FinishArgs),
     /// Answer a request to cancel
     Cancelled {
         #[command(flatten)]
-        holding: Holding,
+        claim: ClaimArgs,
         /// The work may have gone on, or been paid for
         #[arg(long)]
         indeterminate: bool,
@@ -87,7 +87,7 @@ enum Action {
     /// Record a message; only its digest, its length and a masked preview are kept
     Message {
         #[command(flatten)]
-        working: Working,
+        worker_args: WorkerArgs,
         /// A worker, `coordinator` or `human`
         #[arg(long, value_name = "ID")]
         to: Id,
@@ -98,7 +98,7 @@ enum Action {
     /// Record a file that a claimed task produced
     Artifact {
         #[command(flatten)]
-        holding: Holding,
+        claim: ClaimArgs,
         /// Its id
         #[arg(long, value_name = "ID")]
         artifact_id: Id,
@@ -113,27 +113,27 @@ enum Action {
         media_type: Line,
     },
     /// Ask a task's worker to stop
-    Cancel(Settling),
+    Cancel(ResolveArgs),
     /// Let a task whose spend is uncertain be claimed again
-    AuthorizeRetry(Settling),
+    AuthorizeRetry(ResolveArgs),
     /// Give up a task that is pending or failed, or whose spend is uncertain
-    Block(Settling),
+    Block(ResolveArgs),
     /// End a swarm whose tasks have all finished
-    Close(Run),
+    Close(SwarmName),
     /// Speak summon.swarm/v1 frames on stdin and stdout, as one worker's connection
-    Stdio(Run),
+    Stdio(SwarmName),
 }
 
 #[derive(Args)]
-struct Run {
+struct SwarmName {
     /// The swarm's name
     run_id: Id,
 }
 
 #[derive(Args)]
-struct Creating {
+struct CreateArgs {
     #[command(flatten)]
-    run: Run,
+    run: SwarmName,
     /// A JSON array of {"task_id", "request_sha256"}
     #[arg(long, alias = "swarm-tasks", value_name = "FILE")]
     tasks: PathBuf,
@@ -149,9 +149,9 @@ struct Creating {
 }
 
 #[derive(Args)]
-struct Working {
+struct WorkerArgs {
     #[command(flatten)]
-    run: Run,
+    run: SwarmName,
     /// The worker's id
     #[arg(long, alias = "swarm-worker", value_name = "ID")]
     worker: Id,
@@ -164,9 +164,9 @@ struct Working {
 }
 
 #[derive(Args)]
-struct Holding {
+struct ClaimArgs {
     #[command(flatten)]
-    working: Working,
+    worker_args: WorkerArgs,
     /// From `claim`
     #[arg(long, alias = "swarm-claim-id", value_name = "ID")]
     claim_id: Id,
@@ -190,16 +190,16 @@ struct Lease {
 }
 
 #[derive(Args)]
-struct Why {
+struct ReasonArgs {
     /// One line, for the events; paths and credentials in it are masked
     #[arg(long, alias = "swarm-reason", value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<Line>,
 }
 
 #[derive(Args)]
-struct Ending {
+struct FinishArgs {
     #[command(flatten)]
-    holding: Holding,
+    claim: ClaimArgs,
     /// The file of the result, whose digest is recorded
     #[arg(long, value_name = "FILE", required_unless_present = "envelope_sha256", conflicts_with = "envelope_sha256")]
     envelope: Option<PathBuf>,
@@ -207,20 +207,20 @@ struct Ending {
     #[arg(long, value_name = "HEX")]
     envelope_sha256: Option<Digest>,
     #[command(flatten)]
-    why: Why,
+    why: ReasonArgs,
 }
 
 #[derive(Args)]
-struct Settling {
+struct ResolveArgs {
     #[command(flatten)]
-    run: Run,
+    run: SwarmName,
     #[command(flatten)]
     task: OneTask,
     /// Refuse unless the task has this request
     #[arg(long, alias = "swarm-request-sha256", value_name = "HEX")]
     request_sha256: Option<Digest>,
     #[command(flatten)]
-    why: Why,
+    why: ReasonArgs,
 }
 
 impl Swarm {
@@ -230,26 +230,28 @@ impl Swarm {
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let cwd = self.folder.resolve()?;
-        let place = |dir| match self.action {
+        let resolve_folder = |dir| match self.action {
             Action::Create(_) => files::writable_folder(dir, "swarm folder"),
             _ => Ok(files::resolved(dir)),
         };
-        let copies = self.swarm_dir.as_deref().map(place).transpose()?;
-        let scope = copies.clone().unwrap_or(git::project(&cwd).root.join(".agents/swarm"));
+        let copy_folder = self.swarm_dir.as_deref().map(resolve_folder).transpose()?;
+        let scope = copy_folder.clone().unwrap_or(git::project(&cwd).root.join(".agents/swarm"));
         let swarm_id = |run: &Id| swarms::id_of(&scope, run);
         let (run, mut answer, is_copied) = match self.action {
-            Action::Stdio(Run { run_id }) => return super::frames::serve(home, &swarm_id(&run_id), &run_id).await,
-            Action::Create(creating) => {
-                let config = creating.charter(cwd, home)?;
+            Action::Stdio(SwarmName { run_id }) => {
+                return super::frames::serve(home, &swarm_id(&run_id), &run_id).await;
+            }
+            Action::Create(create) => {
+                let config = create.config(cwd, home)?;
                 let run_id = config.run_id.clone();
                 let status =
                     starter::server(home).await?.call(&CreateSwarm { swarm: swarm_id(&run_id), config }).await?;
                 (run_id, status, true)
             }
-            Action::Status(Run { run_id }) => {
+            Action::Status(SwarmName { run_id }) => {
                 (run_id.clone(), starter::server(home).await?.call(&GetSwarm { swarm: swarm_id(&run_id) }).await?, true)
             }
-            Action::Events { run: Run { run_id }, after } => {
+            Action::Events { run: SwarmName { run_id }, after } => {
                 let events =
                     starter::server(home).await?.call(&ListSwarmEvents { swarm: swarm_id(&run_id), after }).await?;
                 (run_id, json!({"status": "success", "events": events}), true)
@@ -261,7 +263,10 @@ impl Swarm {
         };
         answer["run_id"] = json!(run);
         let is_missing = answer["status"] == "missing";
-        if let Some(folder) = copies.filter(|_| is_copied && !is_missing) {
+        if is_copied
+            && !is_missing
+            && let Some(folder) = copy_folder
+        {
             let events =
                 starter::server(home).await?.call(&ListSwarmEvents { swarm: swarm_id(&run), after: 0 }).await?;
             let lines: String = events.iter().map(|event| format!("{event}\n")).collect();
@@ -272,7 +277,7 @@ impl Swarm {
     }
 }
 
-/// Its message id makes it safe to send again to the next server.
+/// Sends a command to a swarm. If the server goes away, the message id makes it safe to send again to the next.
 pub async fn send(home: &Home, swarm: &str, order: &Order) -> Result<Value> {
     let request = ChangeSwarm { swarm: swarm.to_owned(), command: order.clone() };
     let mut attempts = 3;
@@ -285,9 +290,10 @@ pub async fn send(home: &Home, swarm: &str, order: &Order) -> Result<Value> {
     }
 }
 
-impl Creating {
-    fn charter(self, cwd: PathBuf, home: &Home) -> Result<SwarmConfig> {
-        let roster = || runtime::roster(&Default::default(), &cwd, &host::own_env(), home).map(|it| it.digest());
+impl CreateArgs {
+    fn config(self, cwd: PathBuf, home: &Home) -> Result<SwarmConfig> {
+        let roster =
+            || runtime::roster(&Default::default(), &cwd, &host::own_env(), home).map(|catalog| catalog.digest());
         Ok(SwarmConfig {
             run_id: self.run.run_id,
             tasks: files::read_json(&self.tasks, 2 << 20)?,
@@ -303,49 +309,49 @@ impl Action {
     fn order(self, cwd: &std::path::Path) -> Result<(Id, Order)> {
         let none = Payload::default();
         Ok(match self {
-            Self::Register(working) => {
-                let worker_instance_id = working.instance.clone().or(Some(working.worker.clone()));
-                let payload = Payload { worker_id: Some(working.worker.clone()), worker_instance_id, ..none };
-                working.order(Verb::RegisterWorker, None, payload)
+            Self::Register(worker_args) => {
+                let worker_instance_id = worker_args.instance.clone().or(Some(worker_args.worker.clone()));
+                let payload = Payload { worker_id: Some(worker_args.worker.clone()), worker_instance_id, ..none };
+                worker_args.order(Verb::RegisterWorker, None, payload)
             }
-            Self::Claim { working, task, request_sha256, lease } => {
+            Self::Claim { worker_args, task, request_sha256, lease } => {
                 let payload = Payload { task_id: Some(task.task_id), request_sha256: Some(request_sha256), ..none };
-                working.order(Verb::Claim, lease.lease_ms, payload)
+                worker_args.order(Verb::Claim, lease.lease_ms, payload)
             }
-            Self::Renew { holding, lease } => holding.order(Verb::Renew, lease.lease_ms, none),
-            Self::Complete(ending) => ending.order(Verb::Complete)?,
-            Self::Fail(ending) => ending.order(Verb::Fail)?,
-            Self::Cancelled { holding, indeterminate } => {
-                holding.order(if indeterminate { Verb::Indeterminate } else { Verb::Cancelled }, None, none)
+            Self::Renew { claim, lease } => claim.order(Verb::Renew, lease.lease_ms, none),
+            Self::Complete(finish) => finish.order(Verb::Complete)?,
+            Self::Fail(finish) => finish.order(Verb::Fail)?,
+            Self::Cancelled { claim, indeterminate } => {
+                claim.order(if indeterminate { Verb::Indeterminate } else { Verb::Cancelled }, None, none)
             }
-            Self::Message { working, to, message } => {
+            Self::Message { worker_args, to, message } => {
                 let preview = text::label(Some(&message), 511).and_then(|line| line.parse().ok());
                 let payload = Payload {
-                    from: Some(working.worker.clone()),
+                    from: Some(worker_args.worker.clone()),
                     to: Some(to),
                     content_sha256: Some(Digest::of(&message)),
                     content_chars: Some(message.chars().count()),
                     preview: Some(preview.ok_or(Error::invalid("The message is blank."))?),
                     ..none
                 };
-                working.order(Verb::SendMessage, None, payload)
+                worker_args.order(Verb::SendMessage, None, payload)
             }
-            Self::Artifact { holding, artifact_id, file, uri, media_type } => {
+            Self::Artifact { claim, artifact_id, file, uri, media_type } => {
                 let contents = files::read(&cwd.join(&*file), 64 << 20)?;
                 let payload = Payload {
                     artifact_id: Some(artifact_id),
                     sha256: Some(Digest::of(&contents)),
                     bytes: Some(contents.len() as u64),
                     media_type: Some(media_type),
-                    relative_path: file.trim_start_matches("./").parse().ok().filter(|_| uri.is_none()),
+                    relative_path: if uri.is_some() { None } else { file.trim_start_matches("./").parse().ok() },
                     opaque_uri: uri,
                     ..none
                 };
-                holding.order(Verb::PublishArtifact, None, payload)
+                claim.order(Verb::PublishArtifact, None, payload)
             }
-            Self::Cancel(settling) => settling.order(Verb::CancelRequested),
-            Self::AuthorizeRetry(settling) => settling.order(Verb::AuthorizeRetry),
-            Self::Block(settling) => settling.order(Verb::Block),
+            Self::Cancel(resolve) => resolve.order(Verb::CancelRequested),
+            Self::AuthorizeRetry(resolve) => resolve.order(Verb::AuthorizeRetry),
+            Self::Block(resolve) => resolve.order(Verb::Block),
             Self::Close(run) => run.order(Verb::Close, none),
             Self::Create(_) | Self::Status(_) | Self::Events { .. } | Self::Stdio(_) => {
                 return Err(Error::internal("that is no order"));
@@ -354,7 +360,7 @@ impl Action {
     }
 }
 
-impl Run {
+impl SwarmName {
     fn order(self, verb: Verb, payload: Payload) -> (Id, Order) {
         (
             self.run_id,
@@ -363,7 +369,7 @@ impl Run {
     }
 }
 
-impl Working {
+impl WorkerArgs {
     fn order(self, verb: Verb, lease_ms: Option<i64>, payload: Payload) -> (Id, Order) {
         let (run, order) = self.run.order(verb, payload);
         let message_id = self.message_id.unwrap_or(order.message_id);
@@ -371,9 +377,9 @@ impl Working {
     }
 }
 
-impl Holding {
+impl ClaimArgs {
     fn order(self, verb: Verb, lease_ms: Option<i64>, payload: Payload) -> (Id, Order) {
-        self.working.order(
+        self.worker_args.order(
             verb,
             lease_ms,
             Payload { claim_id: Some(self.claim_id), lease_generation: Some(self.lease_generation), ..payload },
@@ -381,7 +387,7 @@ impl Holding {
     }
 }
 
-impl Ending {
+impl FinishArgs {
     fn order(self, verb: Verb) -> Result<(Id, Order)> {
         let of_file = self.envelope.map(|file| files::read(&file, 64 << 20).map(Digest::of)).transpose()?;
         let payload = Payload {
@@ -389,11 +395,11 @@ impl Ending {
             reason: self.why.reason,
             ..Payload::default()
         };
-        Ok(self.holding.order(verb, None, payload))
+        Ok(self.claim.order(verb, None, payload))
     }
 }
 
-impl Settling {
+impl ResolveArgs {
     fn order(self, verb: Verb) -> (Id, Order) {
         let Self { run, task, request_sha256, why } = self;
         run.order(

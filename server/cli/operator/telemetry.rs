@@ -1,4 +1,4 @@
-//! `convene telemetry`.
+//! `convene telemetry`: turns the local record of how jobs end on and off, and clears it.
 
 use crate::{
     cli::Output,
@@ -26,17 +26,16 @@ impl Telemetry {
         let spool = Spool(home);
         match self {
             Self::Enable | Self::Disable => {
-                crate::cli::must_be_a_person("choose that").and_then(|()| spool.set(matches!(self, Self::Enable)))?
+                crate::cli::must_be_a_person("choose that")?;
+                spool.set(matches!(self, Self::Enable))?;
             }
             Self::Clear => spool.clear()?,
             Self::Status => {}
         }
         let status = spool.status(&host::own_env())?;
         output.show(&status, || {
-            let (state, why) = (
-                if status["enabled"] == true { "on" } else { "off" },
-                if status["source"] == "environment" { ", by SUMMON_TELEMETRY" } else { "" },
-            );
+            let state = if status["enabled"] == true { "on" } else { "off" };
+            let why = if status["source"] == "environment" { ", by SUMMON_TELEMETRY" } else { "" };
             format!("Telemetry is {state}{why}. Events in {}: {}.", spool.file().display(), status["event_count"])
         });
         Ok(ExitCode::SUCCESS)

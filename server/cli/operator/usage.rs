@@ -1,4 +1,4 @@
-//! `convene usage`.
+//! `convene usage`: reads, imports and exports how much of each account's allowance is left.
 
 use crate::{
     cli::{Output, output::table},
@@ -70,21 +70,26 @@ impl Usage {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let env = host::own_env();
         let open = |files: Files| UsagePaths::of(files.cache, files.live_store, &env, home);
-        let (shelves, has_asked) = match self {
+        let has_asked = matches!(self, Self::Refresh { .. });
+        let paths = match self {
             Self::Example { out } => return write(&Snapshot::example()?, &out, output),
             Self::Export { out, files } => return write(&open(files).export()?, &out, output),
-            Self::Status(files) => (open(files), false),
+            Self::Status(files) => open(files),
             Self::Import { from, files } => {
-                let shelves = open(files);
-                shelves.import(&from).map(|()| (shelves, false))?
+                let paths = open(files);
+                paths.import(&from)?;
+                paths
             }
             Self::Refresh { providers, allow_account_usage_read, dry_run, files } => {
                 if !allow_account_usage_read && !dry_run {
                     return Err(Error::invalid("This reads your account's limits from its vendor.")
                         .hint("Agree to that with --allow-account-usage-read."));
                 }
-                let (shelves, providers) = (open(files), text::names(&providers));
-                crate::model::checked::first_fault([(!providers.is_empty(), "--providers names none.")])?;
+                let paths = open(files);
+                let providers = text::names(&providers);
+                if providers.is_empty() {
+                    return Err(Error::invalid("--providers names none."));
+                }
                 let programs =
                     providers.iter().map(|provider| usage::program(provider, &env)).collect::<Result<Vec<_>>>()?;
                 if dry_run {
@@ -94,12 +99,13 @@ impl Usage {
                 }
                 home.create()?;
                 for program in programs {
-                    shelves.refresh(&program).await?;
+                    paths.refresh(&program).await?;
                 }
-                (shelves, true)
+                paths
             }
         };
-        let (mut status, observations) = (shelves.status()?, shelves.observations()?);
+        let mut status = paths.status()?;
+        let observations = paths.observations()?;
         status["provider_contacted"] = has_asked.into();
         output.show(&status, || readable(&observations));
         Ok(ExitCode::SUCCESS)
@@ -116,12 +122,10 @@ fn write(snapshot: &Snapshot, file: &Path, output: &Output) -> Result<ExitCode> 
 }
 
 fn readable(observations: &[Observation]) -> String {
-    let row = |it: &Observation| {
-        let (resets, age) = (
-            it.reset_at.map(|at| format!("resets {at:.0}")),
-            (!it.is_fresh()).then(|| format!("as of {:.0}", it.retrieved_at)),
-        );
-        vec![it.provider.clone(), it.name(), it.left(), resets.unwrap_or_default(), age.unwrap_or_default()]
+    let row = |observation: &Observation| {
+        let resets = observation.reset_at.map(|at| format!("resets {at:.0}")).unwrap_or_default();
+        let age = if observation.is_fresh() { String::new() } else { format!("as of {:.0}", observation.retrieved_at) };
+        vec![observation.provider.clone(), observation.name(), observation.left(), resets, age]
     };
     match observations {
         [] => "Nothing is known. `convene usage refresh` asks claude or codex.".into(),

@@ -1,4 +1,4 @@
-//! `convene agent`.
+//! `convene agent`: creates one agent's file, or changes settings in it.
 
 use super::Project;
 use crate::{
@@ -44,9 +44,13 @@ impl Agent {
         };
         let file = written.agent_def.file.clone().unwrap_or_default();
         let mut report = json!(written);
-        (report["status"], report["action"], report["path"]) = (json!("success"), json!(action), json!(file));
+        report["status"] = json!("success");
+        report["action"] = json!(action);
+        report["path"] = json!(file);
         output.show(&report, || format!("`{}` was {action}: {}", written.agent, file.display()));
-        written.warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+        for warning in &written.warnings {
+            output.warn(warning);
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

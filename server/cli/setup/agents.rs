@@ -1,4 +1,4 @@
-//! `convene agents`.
+//! `convene agents`: validates a project's agent files, and trusts one with more than the default.
 
 use super::{Project, exit_code};
 use crate::{
@@ -42,9 +42,11 @@ fn validate(project: &Project, home: &Home, output: &Output) -> Result<ExitCode>
     let found = validate::check(&project.site(home)?)?;
     let is_ok = found.errors.is_empty();
     let mut report = serde_json::json!(found);
-    (report["status"], report["provider_contacted"]) = (if is_ok { "success" } else { "error" }.into(), false.into());
+    report["status"] = if is_ok { "success" } else { "error" }.into();
+    report["provider_contacted"] = false.into();
     output.show(&report, || {
-        let (packages, files) = (text::count(found.packages.len(), "package"), text::count(found.files.len(), "file"));
+        let packages = text::count(found.packages.len(), "package");
+        let files = text::count(found.files.len(), "file");
         let errors: String = found.errors.iter().map(|error| format!("{error}\n")).collect();
         format!("{errors}Valid: {packages} and {files}. Invalid: {}.", found.errors.len())
     });

@@ -1,4 +1,4 @@
-//! `convene auth`.
+//! `convene auth`: checks whether each vendor's CLI is signed in, and runs its login command.
 
 use super::{Project, doctor::describe, exit_code, trial};
 use crate::{
@@ -27,7 +27,7 @@ pub enum Auth {
         #[arg(long)]
         probe: bool,
         #[command(flatten)]
-        terms: Terms,
+        args: LoginArgs,
     },
     /// Run the vendor's own login command, and nothing else
     ///
@@ -41,12 +41,12 @@ pub enum Auth {
         #[arg(long)]
         allow_auth_repair: bool,
         #[command(flatten)]
-        terms: Terms,
+        args: LoginArgs,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Terms {
+pub struct LoginArgs {
     /// The login of this profile in ~/.agents/summon-profiles.json
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -55,7 +55,7 @@ pub struct Terms {
     auth_timeout: Option<String>,
 }
 
-impl Terms {
+impl LoginArgs {
     fn limit(&self, default: Duration) -> Result<Duration> {
         self.auth_timeout.as_deref().map_or(Ok(default), duration::parse_unpaid)
     }
@@ -65,21 +65,21 @@ impl Auth {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let site = Project::default().site(home)?;
         match self {
-            Self::Status { cli, probe, terms } => {
-                let Account { backends, profile } = Account::find(&site, cli.as_deref(), terms.profile.as_deref())?;
-                let limit = terms.limit(health::PATIENCE)?;
+            Self::Status { cli, probe, args } => {
+                let Account { backends, profile } = Account::find(&site, cli.as_deref(), args.profile.as_deref())?;
+                let limit = args.limit(health::PATIENCE)?;
                 let mut healths = health::examine(&backends, profile.as_ref(), &site.env, limit).await?;
                 if probe {
-                    trial::run(&mut healths, &site, profile.as_ref(), terms.limit(trial::PATIENCE)?).await?;
+                    trial::run(&mut healths, &site, profile.as_ref(), args.limit(trial::PATIENCE)?).await?;
                 }
                 let is_ok = healths.values().any(Health::is_usable);
-                let report = json!({"ok": is_ok, "probed": probe, "profile": terms.profile, "backends": healths});
+                let report = json!({"ok": is_ok, "probed": probe, "profile": args.profile, "backends": healths});
                 output.show(&report, || describe(&healths));
                 Ok(exit_code(is_ok))
             }
-            Self::Repair { backend, auth_backend, allow_auth_repair, terms } => {
-                let account = Account::find(&site, backend.or(auth_backend).as_deref(), terms.profile.as_deref())?;
-                let repair = account.repair(&site, allow_auth_repair, terms.limit(login::PATIENCE)?).await?;
+            Self::Repair { backend, auth_backend, allow_auth_repair, args } => {
+                let account = Account::find(&site, backend.or(auth_backend).as_deref(), args.profile.as_deref())?;
+                let repair = account.repair(&site, allow_auth_repair, args.limit(login::PATIENCE)?).await?;
                 if output.json || repair.error.is_none() {
                     output.show(&repair, || match repair.auth_ok {
                         Some(_) => format!("{} is signed in.", repair.backend),
@@ -88,7 +88,9 @@ impl Auth {
                         }
                     });
                 }
-                repair.error.iter().for_each(|error| output.note(&format!("error: {error}")));
+                if let Some(error) = &repair.error {
+                    output.note(&format!("error: {error}"));
+                }
                 Ok(exit_code(repair.error.is_none()))
             }
         }

@@ -1,4 +1,4 @@
-//! `convene completions`.
+//! `convene completions`: prints a completion script for a shell.
 
 use crate::cli::{Cli, Output};
 use clap_complete::Shell;

@@ -1,4 +1,4 @@
-//! `convene list`.
+//! `convene list`: prints the agents that a project can use, and why the others cannot run.
 
 use super::folded;
 use crate::{
@@ -33,7 +33,7 @@ struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     effort: Option<Effort>,
     source: Source,
-    /// Why it cannot be dispatched.
+    /// Why the agent cannot be dispatched.
     #[serde(flatten)]
     problem: Option<Error>,
     #[serde(skip)]
@@ -55,7 +55,9 @@ impl List {
         });
         output.show(&listing, || readable(&entries));
         let warnings = catalog.misnamed().into_iter().chain(unenforced.into_iter().map(|warning| warning.warning));
-        warnings.for_each(|warning| output.note(&format!("warning: {warning}")));
+        for warning in warnings {
+            output.warn(warning);
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -81,11 +83,15 @@ impl Entry {
     }
 }
 
-/// The user's own agents in full, then the bundled ones by backend, then only the names of those that cannot run.
+/// Lists the user's own agents in full, the bundled ones by backend, and only the names of those that cannot run.
 fn readable(entries: &[Entry]) -> String {
     let (bundled, own): (Vec<&Entry>, Vec<&Entry>) = entries.iter().partition(|entry| entry.is_bundled);
-    let mut sections = Vec::from_iter((!own.is_empty()).then(|| own_agents(&own)));
-    let (mut ready, mut waiting) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut sections = Vec::new();
+    if !own.is_empty() {
+        sections.push(own_agents(&own));
+    }
+    let mut ready = BTreeMap::<_, Vec<_>>::new();
+    let mut unusable = BTreeMap::<_, Vec<_>>::new();
     for entry in bundled {
         let backend = entry.run_agent.as_deref().unwrap_or("-");
         let Some(problem) = &entry.problem else {
@@ -99,11 +105,11 @@ fn readable(entries: &[Entry]) -> String {
             ErrorKind::AuthenticationFailed => "need an API key".into(),
             _ => text::head(problem.message.trim_end_matches('.'), 70),
         };
-        waiting.entry(reason).or_default().push(&entry.name);
+        unusable.entry(reason).or_default().push(&entry.name);
     }
     sections.extend(ready.iter().map(|(backend, rows)| format!("Bundled, on {backend}:\n{}", output::table(rows))));
-    if !waiting.is_empty() {
-        let reasons: String = waiting.iter().map(|(reason, names)| folded(&format!("  {reason}:"), names)).collect();
+    if !unusable.is_empty() {
+        let reasons: String = unusable.iter().map(|(reason, names)| folded(&format!("  {reason}:"), names)).collect();
         sections.push(format!("Bundled, but not usable here (--json gives each cause):\n{reasons}"));
     }
     if entries.iter().all(|entry| entry.problem.is_some()) {
@@ -113,7 +119,7 @@ fn readable(entries: &[Entry]) -> String {
 }
 
 fn own_agents(entries: &[&Entry]) -> String {
-    let header = ["AGENT", "BACKEND", "PERMISSION", "FROM", "DESCRIPTION"].map(String::from).to_vec();
+    let header = ["AGENT", "BACKEND", "PERMISSION", "FROM", "DESCRIPTION"];
     let rows = entries.iter().map(|entry| {
         let description = if entry.problem.is_some() { "cannot be used; see below" } else { &entry.description };
         let from = if entry.source == Source::Bundled { "PATH".into() } else { entry.source.to_string() };
@@ -126,5 +132,5 @@ fn own_agents(entries: &[&Entry]) -> String {
         ]
     });
     let problems = entries.iter().filter_map(|entry| Some(format!("\n{}: {}\n", entry.name, entry.problem.as_ref()?)));
-    output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>()) + &problems.collect::<String>()
+    output::table_with_header(&header, rows) + &problems.collect::<String>()
 }

@@ -80,7 +80,7 @@ fn exit_code(is_ok: bool) -> ExitCode {
     if is_ok { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// A lead and a list, folded to fit a terminal.
+/// Formats `lead` and a comma-separated list, wrapped to fit a terminal.
 fn folded(lead: &str, items: &[impl AsRef<str>]) -> String {
     let mut lines = vec![lead.to_owned()];
     for (at, item) in items.iter().map(AsRef::as_ref).enumerate() {

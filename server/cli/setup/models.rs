@@ -1,4 +1,4 @@
-//! `convene models`.
+//! `convene models`: prints the models that each backend offers.
 
 use super::{Project, folded};
 use crate::{

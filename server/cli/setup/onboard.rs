@@ -1,4 +1,4 @@
-//! `convene onboard`.
+//! `convene onboard`: records the installed CLIs and the user's plans in Summon's settings file.
 
 use super::{Project, folded};
 use crate::{cli::Output, host::Home, model::Result, operator::onboard};

@@ -1,4 +1,4 @@
-//! `convene version`.
+//! `convene version`: prints the version and the digest of the build.
 
 use crate::{
     cli::Output,

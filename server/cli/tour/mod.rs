@@ -36,13 +36,12 @@ pub struct Tour {
 impl Tour {
     pub async fn run(self, output: &Output) -> Result<ExitCode> {
         super::must_be_a_person("start a server")?;
-        let (opener, script) = (self.browser.opener()?, Script::load()?);
+        let opener = self.browser.opener()?;
+        let script = Script::load()?;
         let folder = tempfile::TempDir::with_prefix("convene-tour-");
         let folder = folder.map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;
-        let (home, cwd) = (
-            Home::at(&folder.path().join("state")),
-            files::writable_folder(&folder.path().join("shop-api"), "folder")?,
-        );
+        let home = Home::at(&folder.path().join("state"));
+        let cwd = files::writable_folder(&folder.path().join("shop-api"), "folder")?;
         home.create()?;
         script.clone().serve(&home).await?;
 
@@ -69,6 +68,7 @@ impl Tour {
     }
 }
 
+/// Starts the tour's room, council and vote, as a user's commands would.
 struct Play {
     client: Client,
     env: Env,
@@ -78,7 +78,8 @@ struct Play {
 
 impl Play {
     async fn open_room(&self) -> Result<String> {
-        let (title, participants) = (Some(self.script.title.clone()), self.script.members());
+        let title = Some(self.script.title.clone());
+        let participants = self.script.members();
         let opening = Opening {
             title,
             cwd: self.cwd.clone(),
@@ -112,15 +113,20 @@ impl Play {
         while !view.council.state.has_ended() {
             view = self.client.call(&GetCouncil { seen: Some(view.council.revision()), id: view.council.id }).await?;
         }
-        // The visitor may have stopped it.
-        let Some(draft) = Some(Draft::of_council(&view.council)).filter(|draft| draft.options.len() >= 2) else {
+        let draft = Draft::of_council(&view.council);
+        // The visitor may have stopped the council before it named any options.
+        if draft.options.len() < 2 {
             return Ok(());
-        };
+        }
         let motion = VoteRequest {
             question: Some(self.script.motion.clone()),
             background: Some(draft.background).filter(|background| !background.is_empty()),
             options: Some(
-                draft.options.into_iter().map(|it| Choice { id: it.id, description: Some(it.text) }).collect(),
+                draft
+                    .options
+                    .into_iter()
+                    .map(|option| Choice { id: option.id, description: Some(option.text) })
+                    .collect(),
             ),
             quorum: Some("2/3".into()),
             rounds: Some(2),

@@ -25,16 +25,17 @@ pub struct Script {
     pub question: String,
     pub motion: String,
     synthesis: String,
-    /// For whatever a visitor asks.
+    /// The answer to whatever a visitor asks.
     unscripted: String,
     members: Vec<Part>,
 }
 
 #[derive(Clone, Deserialize)]
+/// The lines of one scripted agent.
 struct Part {
     name: String,
     answer: String,
-    /// To a mention by another.
+    /// The reply to a mention by another agent.
     reply: Option<String>,
     position: String,
     review: String,
@@ -67,23 +68,29 @@ impl Script {
         Ok(())
     }
 
+    /// Returns what `agent` answers to `prompt`, if the script has a line for it.
     fn line(&self, agent: &str, prompt: &str) -> Option<String> {
         let is_council = prompt.contains(&self.question) && !prompt.contains("The council has ended");
         if prompt.contains("You chair this council") {
-            return is_council.then(|| self.synthesis_for(prompt));
+            return if is_council { Some(self.synthesis_for(prompt)) } else { None };
         }
         let part = self.members.iter().find(|part| part.name == agent)?;
-        match () {
-            () if prompt.starts_with("The packet of a vote") => {
-                let round = usize::from(!prompt.contains(r#""prior_transcript":[]"#));
-                let [option, reasoning] =
-                    part.ballots.get(round).filter(|[it, _]| prompt.contains(&format!("\"{it}\"")))?;
-                Some(json!({"ballot": {"decision": "vote", "option_id": option, "confidence": "high", "reasoning": reasoning}}).to_string())
-            }
-            () if is_council && prompt.contains("POSITION: HELD") => Some(part.review.clone()),
-            () if is_council => Some(part.position.clone()),
-            () if prompt.ends_with(&self.opening) => Some(part.answer.clone()),
-            () => part.reply.clone().filter(|_| prompt.contains("Answer this message:")),
+        if prompt.starts_with("The packet of a vote") {
+            let round = usize::from(!prompt.contains(r#""prior_transcript":[]"#));
+            let [option, reasoning] =
+                part.ballots.get(round).filter(|[option, _]| prompt.contains(&format!("\"{option}\"")))?;
+            let ballot = json!({"decision": "vote", "option_id": option, "confidence": "high", "reasoning": reasoning});
+            Some(json!({"ballot": ballot}).to_string())
+        } else if is_council && prompt.contains("POSITION: HELD") {
+            Some(part.review.clone())
+        } else if is_council {
+            Some(part.position.clone())
+        } else if prompt.ends_with(&self.opening) {
+            Some(part.answer.clone())
+        } else if prompt.contains("Answer this message:") {
+            part.reply.clone()
+        } else {
+            None
         }
     }
 

@@ -1,4 +1,4 @@
-//! The agents that a form can offer, and why any of them cannot be used.
+//! Lists the agents that a form can offer, and says why any of them cannot be used.
 
 use super::Place;
 use crate::{
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub struct Choices {
     /// The installed CLIs, then the agents that the user or the project added.
     pub own: Vec<Choice>,
-    /// Of those, the ones that cannot be used.
+    /// The user's and the project's agents that cannot be used.
     pub broken: Vec<Choice>,
     pub bundled: Vec<Choice>,
     /// Bundled agents that lack their CLI or their key.
@@ -34,11 +34,11 @@ pub struct Choice {
     pub text_only: bool,
     /// The lowest tier that it can run at.
     pub least: Result<Tier>,
-    /// What a job gets, or why its own tier is refused.
+    /// The tier that it runs at in a job, or why its own tier is refused.
     pub in_jobs: Result<Tier>,
 }
 
-/// The roster of a folder, and the environment that its agents would run with.
+/// Returns the agents of a folder, and the environment that its agents would run with.
 pub fn roster_at(app: &App, place: &Place) -> Result<(AgentCatalog, Env)> {
     let env = app.env_of(&place.project.id);
     Ok((runtime::roster(&Search::default(), &place.folder, &env, &app.home)?, env))
@@ -65,11 +65,12 @@ impl Choices {
         Ok(Self::of(&runtime::roster(search, folder, env, home)?, env, home))
     }
 
-    /// For a council or a vote: first the user's own agents and whoever is ticked, and then the rest.
+    /// Returns one of the two lists on the form of a council or a vote. The first has the user's own agents and the ticked
+    /// ones, and the second has the rest.
     pub fn offered(&self, is_listed_first: bool, is_ticked: impl Fn(&Choice) -> bool) -> Vec<&Choice> {
-        let own = self.own.iter().filter(|_| is_listed_first);
+        let own = if is_listed_first { &self.own[..] } else { &[] };
         let bundled = self.bundled.iter().filter(|choice| is_ticked(choice) == is_listed_first);
-        own.chain(bundled).filter(|choice| choice.needs() != Some(Tier::SafeEdit)).collect()
+        own.iter().chain(bundled).filter(|choice| choice.needs() != Some(Tier::SafeEdit)).collect()
     }
 
     pub fn read_only(&self) -> impl Iterator<Item = &Choice> {
@@ -112,9 +113,9 @@ impl Choice {
         self.least == Ok(Tier::ReadOnly)
     }
 
-    /// The tier that it needs, if that is above read-only.
+    /// Returns the tier that it needs, if that is above read-only.
     pub fn needs(&self) -> Option<Tier> {
-        self.least.clone().ok().filter(|_| !self.can_only_read())
+        self.least.clone().ok().filter(|tier| *tier != Tier::ReadOnly)
     }
 
     pub fn problem(&self) -> Option<&Error> {

@@ -1,4 +1,4 @@
-//! A room's page.
+//! Serves a room's page, its exports, and the plain text of a message or of a turn's raw output.
 
 use super::{
     Frame, PageQuery, Place, Subject,
@@ -24,8 +24,8 @@ use axum::{
 };
 use serde::Deserialize;
 
-/// Exchanges on a page. Older ones are fetched on demand.
-const PAGE: u32 = 20;
+/// How many messages a page shows, with their answers. Older ones are fetched on demand.
+const PAGE_SIZE: u32 = 20;
 
 #[derive(Template)]
 #[template(path = "pages/room.html")]
@@ -53,7 +53,7 @@ pub struct Refused {
 }
 
 impl RoomPage<'_> {
-    /// The groups of the list of agents to add, without the empty ones.
+    /// Returns the groups of the list of agents to add, without the empty ones.
     fn groups(&self) -> Vec<(&'static str, Vec<&Choice>)> {
         let Choices { own, bundled, .. } = &self.candidates;
         let is_here = |choice: &&Choice| self.scene.stage.names.contains(&choice.name);
@@ -89,19 +89,21 @@ pub async fn render(
     query: PageQuery,
     refused: Option<Refused>,
 ) -> Result<Html<String>> {
-    let (store, shared) = (app.store.clone(), app.clone());
+    let store = app.store.clone();
+    let shared = app.clone();
     let read = move |db: &Db| {
         let place = Place::near(db.project(&room.project)?, &room.cwd);
         let frame = Frame::read_as(&reader, db, place, Subject::Room(room.id.clone()), &query)?;
-        let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE / 2)).transpose()?;
+        let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE_SIZE / 2)).transpose()?;
         let before = query.before.or(around.flatten());
-        let messages = db.page(&room.id, before.unwrap_or(i64::MAX), PAGE)?;
+        let messages = db.page(&room.id, before.unwrap_or(i64::MAX), PAGE_SIZE)?;
         Ok((frame, before.is_none(), messages, Scene::read(&shared, &reader, db, room)?))
     };
     let (frame, is_latest, messages, scene) = store.read(read).await?;
 
     let page = off_thread(move || {
-        let (scene, env) = (&scene, app.env_of(&scene.room.project));
+        let scene = &scene;
+        let env = app.env_of(&scene.room.project);
         // The history stays readable even when the room's folder has gone.
         let candidates = app.rooms.roster(&scene.room, &env).map(|roster| Choices::of(&roster, &env, &app.home));
         view::render(&RoomPage {
@@ -123,7 +125,7 @@ pub async fn render(
     page.await.map(Html)
 }
 
-/// As it was written.
+/// Serves one message, as it was written.
 pub async fn message(
     State(app): State<App>,
     InRoom(room): InRoom,
@@ -133,7 +135,7 @@ pub async fn message(
 }
 
 #[derive(Deserialize)]
-pub struct Exporting {
+pub struct ExportQuery {
     format: Option<String>,
 }
 
@@ -141,7 +143,7 @@ pub async fn export(
     State(app): State<App>,
     reader: Reader,
     InRoom(room): InRoom,
-    Query(query): Query<Exporting>,
+    Query(query): Query<ExportQuery>,
 ) -> Result<Response> {
     reader.may_read(&Subject::Room(room.id.clone()))?;
     let origin = app.access.origin();
@@ -151,7 +153,7 @@ pub async fn export(
             "text/markdown",
             keep::markdown(&room, db.posted_after(&room.id, 0)?),
         )),
-        // It holds paths and the vendors' session ids.
+        // Only the owner gets the JSON, which holds paths and the vendors' session ids.
         Some("json") if reader.is_owner() => {
             let history = serde_json::to_string(&History::read(db, &room, &origin, 0)?).map_err(Error::internal)?;
             Ok(download(&format!("{}.json", room.name), "application/json", history))
@@ -162,19 +164,20 @@ pub async fn export(
 }
 
 #[derive(Deserialize)]
-pub struct Building {
+pub struct BuildQuery {
     message: i64,
 }
 
+/// Redirects to the form that starts a job from one message.
 pub async fn build(
     State(app): State<App>,
     InRoom(room): InRoom,
-    Query(Building { message }): Query<Building>,
+    Query(BuildQuery { message }): Query<BuildQuery>,
 ) -> Redirect {
     go_to(&app, &format!("/projects/{}/build?room={}&message={message}", room.project, room.id))
 }
 
-/// What the vendor printed, as plain text.
+/// Serves what the vendor's CLI printed during a turn.
 pub async fn raw_output(State(app): State<App>, Path(id): Path<String>) -> Result<String> {
     let output = app.store.read(move |db| db.raw_output(&db.turn(&id)?.id)).await?;
     Ok(if output.is_empty() { "No output was kept for this turn.".into() } else { output })

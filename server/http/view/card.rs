@@ -1,4 +1,4 @@
-//! One agent's answer, in whatever state it is in.
+//! Renders a card: one agent's turn, whether it is queued, running or ended, on the page of a room, a job or a run.
 
 use super::{Avatar, handovers::Offer, inline, markdown, steps};
 use crate::{
@@ -11,12 +11,12 @@ use crate::{
 };
 use askama::Template;
 
-/// The page that a card is on.
+/// What a card needs to know about the page that it is on.
 pub struct Stage {
     pub base: String,
     /// The page's own path, with `base`.
     pub url: String,
-    /// The agents on it, in the order that they joined.
+    /// The agents on the page, in the order that they joined.
     pub names: Vec<String>,
     /// A guest is shown no forms.
     pub is_owner: bool,
@@ -34,12 +34,14 @@ pub enum Setting {
 }
 
 impl Stage {
+    /// Brings a stored turn up to date, if it is still running.
     pub fn refresh(&self, turn: &mut Turn) {
         self.runtime.refresh(turn);
     }
 
     pub fn new(app: &App, reader: &Reader, path: &str, names: Vec<String>, setting: Setting) -> Self {
-        let (base, is_owner) = (reader.base.clone(), reader.is_owner());
+        let base = reader.base.clone();
+        let is_owner = reader.is_owner();
         Self {
             url: format!("{base}{path}"),
             base,
@@ -58,16 +60,16 @@ pub struct Card<'a> {
     stage: &'a Stage,
     number: i64,
     turn: Turn,
-    /// Words beside the name, each with the look of its badge.
+    /// Words beside the name, each with the CSS class of its badge.
     pub tags: Vec<(String, &'static str)>,
-    /// Shown in place of the turn's text.
+    /// If this is set, it is shown in place of the turn's text.
     pub text: Option<&'a str>,
     /// A fold under the text: its summary, and its Markdown.
     pub aside: Option<(String, &'a str)>,
     /// A reason not to count a turn that ended well.
     pub fault: Option<Error>,
     pub stop_label: Option<&'static str>,
-    /// How many turns asking again leads to. `None` where that is not offered.
+    /// How many turns a retry leads to, or `None` where no retry is offered.
     pub retry_turns: Option<usize>,
 }
 
@@ -89,10 +91,11 @@ impl<'a> Card<'a> {
         }
     }
 
-    /// For a screen reader, once the turn has ended.
+    /// Returns what a screen reader is told, once the turn has ended.
     pub fn announcement(&self) -> Option<String> {
-        let outcome = self.turn.failure().map_or("answered", headline);
-        self.turn.ending.as_ref().map(|_| format!("{}: {outcome}", self.turn.receipt.agent))
+        self.turn.ending.as_ref()?;
+        let result = self.turn.failure().map_or("answered", headline);
+        Some(format!("{}: {result}", self.turn.receipt.agent))
     }
 
     fn is_live(&self) -> bool {
@@ -107,14 +110,20 @@ impl<'a> Card<'a> {
         let text = self.text.unwrap_or(&self.turn.progress.text);
         let prose = if self.stage.setting == Setting::Room { text } else { report::without_block(text) };
         // As Markdown, a report's fields would run together, or into a list that one of them holds.
-        let block =
-            Some(&text[prose.len()..]).filter(|block| !block.is_empty()).map(|block| markdown::as_typed(block, &[]));
-        markdown::render(prose, &self.stage.names) + &block.unwrap_or_default()
+        let block = &text[prose.len()..];
+        let mut html = markdown::render(prose, &self.stage.names);
+        if !block.is_empty() {
+            html += &markdown::as_typed(block, &[]);
+        }
+        html
     }
 
     fn time(&self) -> Option<String> {
-        let running = self.turn.started_ms.filter(|_| self.is_live()).map(|started| now_ms() - started);
-        running.or(self.turn.elapsed_ms()).map(duration::display)
+        let elapsed_ms = match self.turn.started_ms {
+            Some(started) if self.is_live() => Some(now_ms() - started),
+            _ => self.turn.elapsed_ms(),
+        };
+        elapsed_ms.map(duration::display)
     }
 
     fn steps(&self) -> Vec<steps::StepLine<'_>> {
@@ -134,10 +143,13 @@ impl<'a> Card<'a> {
         self.turn.receipt.warnings.iter().chain(&self.turn.progress.warnings).map(|warning| inline(warning)).collect()
     }
 
-    /// The headline, then the cause and the hints as HTML.
+    /// Returns a failure's headline, and its cause and hints as HTML.
     fn problem(&self) -> Option<(&'static str, Vec<String>)> {
         let error = self.turn.failure().or(self.fault.as_ref())?;
-        let lines = [&error.message].into_iter().chain(&error.hints).filter(|_| error.kind != ErrorKind::Cancelled);
+        if error.kind == ErrorKind::Cancelled {
+            return Some((headline(error), Vec::new()));
+        }
+        let lines = [&error.message].into_iter().chain(&error.hints);
         Some((headline(error), lines.map(|line| inline(line)).collect()))
     }
 

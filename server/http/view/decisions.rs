@@ -1,4 +1,4 @@
-//! A project's decisions, each with its earlier revisions.
+//! Renders a project's decisions, each with its earlier revisions.
 
 use super::markdown;
 use crate::{
@@ -15,17 +15,18 @@ pub struct Decisions {
     base: String,
     project: String,
     current: Vec<Entry>,
-    /// Those that were withdrawn, or that nothing holds in place of here. Newest first.
+    /// The decisions that no longer hold and have no successor in this project, newest first.
     lapsed: Vec<Decision>,
 }
 
 /// A current decision, and what belongs under it.
 struct Entry {
     decision: Decision,
-    /// What it replaced, and the votes that did not replace it. Newest first.
+    /// The decisions that it replaced, and the votes that did not replace it, newest first.
     revisions: Vec<Decision>,
-    /// Of one for all projects: whether this project has its own, and the names of the others that do.
+    /// This is a decision for all projects, and this project has its own on the topic.
     is_overridden: bool,
+    /// The names of the other projects that have their own.
     exceptions: Vec<String>,
 }
 
@@ -41,12 +42,12 @@ impl Entry {
         })
     }
 
-    /// A later vote counts too, so that its warning comes to the top of the page.
+    /// Returns when the entry last changed. A later vote counts too, so that its warning comes to the top of the page.
     fn last_activity_ms(&self) -> i64 {
         self.revisions.iter().map(|revision| revision.created_ms).fold(self.decision.created_ms, i64::max)
     }
 
-    /// What withdrawing it would do.
+    /// Says what withdrawing the decision would do.
     fn withdrawal(&self) -> &'static str {
         match self.decision.project {
             Some(_) => "It stops holding in this project, and no earlier revision takes its place. Its text is kept.",
@@ -54,9 +55,10 @@ impl Entry {
         }
     }
 
-    /// Votes that came later, and never held because the owner did not approve them.
+    /// Lists the votes that came later, and never held because the owner did not approve them.
     fn later_votes(&self) -> Vec<&Decision> {
-        let is_later_vote = |it: &&Decision| it.deliberation.is_some() && it.created_ms > self.decision.created_ms;
+        let is_later_vote =
+            |other: &&Decision| other.deliberation.is_some() && other.created_ms > self.decision.created_ms;
         self.revisions
             .iter()
             .filter(is_later_vote)
@@ -70,14 +72,14 @@ impl Decisions {
         let everywhere = db.decisions_in(None)?;
         let known = db.decisions(project)?;
         let mut current = Vec::new();
-        for decision in known.iter().filter(|it| it.current) {
+        for decision in known.iter().filter(|other| other.current) {
             current.push(Entry::read(db, decision, project, &everywhere)?);
         }
         let mut lapsed = Vec::new();
-        for decision in known.iter().filter(|it| !it.current) {
+        for decision in known.iter().filter(|other| !other.current) {
             let last = decision.last_revision(&known);
             let successor = if last.current || last.withdrawn_ms.is_some() { Some(last) } else { last.holder(&known) };
-            match current.iter_mut().find(|entry| successor.is_some_and(|it| it.id == entry.decision.id)) {
+            match current.iter_mut().find(|entry| successor.is_some_and(|other| other.id == entry.decision.id)) {
                 Some(entry) => entry.revisions.push(decision.clone()),
                 None => lapsed.push(decision.clone()),
             }

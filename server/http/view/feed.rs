@@ -1,4 +1,4 @@
-//! The feed of a room: each message with the answers under it.
+//! Renders a room's feed: each message with the answers under it, and the jobs that were started from the room.
 
 use super::{Card, Setting, Stage, handovers, markdown, steps};
 use crate::{
@@ -35,7 +35,8 @@ impl Scene {
         let installed = Survey::of(&app.env_of(&room.project)).installed;
         let vendors: Vec<_> = installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect();
         stage.handovers = handovers::offers(db, &room.id, &participants, &vendors)?;
-        let (relay, budget) = (db.relay(&room.id)?, db.budget(Some(&room.id))?);
+        let relay = db.relay(&room.id)?;
+        let budget = db.budget(Some(&room.id))?;
         Ok(Self {
             builds: db.builds(&room.id)?,
             stage,
@@ -49,6 +50,7 @@ impl Scene {
     }
 }
 
+/// One message, and the cards of its answers.
 #[derive(Template)]
 #[template(path = "parts/exchange.html")]
 pub struct Exchange<'a> {
@@ -62,7 +64,7 @@ impl<'a> Exchange<'a> {
         Self { scene, message, cards: Vec::new() }
     }
 
-    /// Answers are numbered straight after the message that they are under.
+    /// Puts each answer under its message. Answers are numbered straight after the message that they are under.
     pub fn group(scene: &'a Scene, messages: &'a [Message]) -> Vec<Self> {
         let mut exchanges: Vec<Self> = Vec::new();
         for message in messages {
@@ -82,8 +84,11 @@ impl<'a> Exchange<'a> {
     }
 
     fn attached(&self) -> Vec<&str> {
+        if !self.is_own() {
+            return Vec::new();
+        }
         let files = self.message.text().lines().filter_map(|line| line.strip_prefix(attachments::MARK));
-        files.filter(|_| self.is_own()).filter_map(|path| path.rsplit('/').next()).collect()
+        files.filter_map(|path| path.rsplit('/').next()).collect()
     }
 
     fn build(&self) -> Option<BuildLine<'a>> {
@@ -95,7 +100,7 @@ impl<'a> Exchange<'a> {
         matches!(self.message.body, Body::Note { author: Author::Human, .. })
     }
 
-    /// Who wrote a note and to whom, unless it is the owner's to the whole room.
+    /// Says who wrote a note and to whom, unless it is the owner's to the whole room.
     fn byline(&self) -> Option<String> {
         match &self.message.body {
             Body::Note { author: Author::Human, to: None, .. } => None,
@@ -109,7 +114,7 @@ impl<'a> Exchange<'a> {
     }
 }
 
-/// How a job that was started from the room is going.
+/// The line that shows how a job that was started from the room is going.
 #[derive(Template)]
 #[template(path = "parts/build.html")]
 pub struct BuildLine<'a> {
@@ -118,7 +123,7 @@ pub struct BuildLine<'a> {
 }
 
 impl BuildLine<'_> {
-    /// What has become of its work since it ended, and the look of that badge.
+    /// Says what has become of the job's work since it ended, with the CSS class of that badge.
     fn fate(&self) -> Option<(&'static str, &'static str)> {
         let Build { job, notice, .. } = self.build;
         let is_continued = self.scene.builds.iter().any(|later| later.notice > *notice && later.job.continues(job));

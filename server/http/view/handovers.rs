@@ -1,4 +1,4 @@
-//! The hand-overs that a room's cards offer.
+//! Finds the hand-overs that a room's cards offer: other CLIs that could replace an agent whose vendor refuses it.
 
 use crate::{
     model::{ErrorKind, Result, turn::Turn},
@@ -15,11 +15,11 @@ pub struct Offer {
     /// The number of that answer.
     pub answer: i64,
     pub vendor: &'static str,
-    /// It has not been asked the question yet, so handing over costs a turn.
+    /// The vendor has not been asked the question yet, so handing over costs a turn.
     pub asks: bool,
 }
 
-/// Only a participant's last answer has any: whatever came before it has been dealt with.
+/// Lists the offers. Only a participant's last answer has any, since whatever came before it has been dealt with.
 pub fn offers(db: &Db, room: &str, participants: &[Participant], vendors: &[&'static str]) -> Result<Vec<Offer>> {
     let owed = db.owed(room)?;
     let mut offers = Vec::new();

@@ -1,4 +1,4 @@
-//! The parts of one job's page.
+//! Renders the parts of one job's page: its turns, its report, its controls and its receipt.
 
 use super::{Card, JobChanges, Stage, markdown, time_of_day, waiting::Request};
 use crate::{
@@ -7,15 +7,20 @@ use crate::{
         envelope::Status,
         model::{Job, Role, Steering},
     },
-    model::{Result, Tier, charge, duration, project::Project, text, turn::TurnState},
+    model::{
+        Result, Tier, charge, duration,
+        project::Project,
+        text,
+        turn::{Turn, TurnState},
+    },
     store::Db,
 };
 use askama::Template;
 
-/// A prompt can be megabytes long.
+/// The page shows only this much of a prompt, which can be megabytes long.
 const PROMPT_SHOWN: usize = 20_000;
 
-/// A job's state in a word, and the look of its badge.
+/// Returns a job's state in a word, and the CSS class of its badge.
 pub fn badge(job: &Job) -> (String, &'static str) {
     if !job.has_ended {
         return (if job.has_begun() { "running" } else { "queued" }.into(), "busy");
@@ -49,12 +54,14 @@ impl JobScene {
         names.dedup();
         let stage = Stage::new(app, &app.access.owner, &format!("/jobs/{}", job.id), names, super::Setting::Job);
         let neighbours = job.worktree.as_ref().map_or(Ok(Vec::new()), |worktree| db.jobs_in_worktree(&worktree.id))?;
-        let requests =
-            Request::all(db, &app.access.base())?.into_iter().filter(|it| it.job == job.id.as_str()).collect();
+        let requests = Request::all(db, &app.access.base())?
+            .into_iter()
+            .filter(|request| request.job == job.id.as_str())
+            .collect();
         Ok(Self { stage, requests, project: db.project_of(&job.id)?, steering: db.steering(&job.id)?, neighbours, job })
     }
 
-    /// Each with why its turn was taken, where that needs saying.
+    /// Returns a card for each turn, with the reason for that turn where it needs saying.
     pub fn cards(&self) -> Vec<(Option<&'static str>, Card<'_>)> {
         let why = |role| match role {
             Role::Gate => Some("The gate reads the request first."),
@@ -71,7 +78,7 @@ impl JobScene {
             .collect()
     }
 
-    /// Runs git, if the job has a worktree that is at rest.
+    /// Asks git for the changes in the job's worktree, if it has one that no agent is writing to.
     pub async fn changes(&self, app: &App) -> JobChanges {
         let is_busy = self.neighbours.iter().any(|job| !job.has_ended && job.first.receipt.tier > Tier::ReadOnly);
         let env = app.env_of(&self.project.id);
@@ -100,15 +107,17 @@ pub struct JobNotes<'a> {
 }
 
 impl JobNotes<'_> {
-    /// Each value is HTML.
+    /// Returns the report's fields. Each value is HTML.
     fn report(&self) -> Vec<(String, String)> {
+        if !self.scene.job.has_ended {
+            return Vec::new();
+        }
         let envelope = self.scene.job.envelope();
-        let fields =
-            envelope.report().filter(|_| self.scene.job.has_ended).into_iter().flat_map(|report| report.fields());
+        let fields = envelope.report().into_iter().flat_map(|report| report.fields());
         fields.map(|(key, value)| (key.replace('_', " "), markdown::render(value, &[]))).collect()
     }
 
-    /// What Convene found wrong, or could not check.
+    /// Lists what Convene found wrong, or could not check.
     fn warnings(&self) -> Vec<String> {
         let findings = &self.scene.job.findings;
         let parse = findings
@@ -131,7 +140,7 @@ pub struct JobControls<'a> {
 }
 
 impl JobControls<'_> {
-    /// A worktree that was removed unused, after a refusal, does not count: a resume makes a new one.
+    /// Whether the job's worktree was discarded. One that was removed unused, after a refusal, does not count: a resume makes a new one.
     fn has_lost_worktree(&self) -> bool {
         let job = &self.scene.job;
         let was_used = job.findings.worktree_cleanup.iter().all(|cleanup| cleanup.preserved);
@@ -147,8 +156,9 @@ pub struct JobReceipt<'a> {
 
 impl JobReceipt<'_> {
     fn rows(&self) -> Vec<(&'static str, String)> {
-        let (job, turn) = (&self.scene.job, self.scene.job.turn());
-        let (receipt, progress) = (&turn.receipt, &turn.progress);
+        let job = &self.scene.job;
+        let turn = job.turn();
+        let Turn { receipt, progress, .. } = turn;
         let served = progress.served_model.clone().or(turn.ending.as_ref().map(|_| "not reported".into()));
         let rows = [
             ("Agent", Some(format!("{} ({})", receipt.agent, receipt.agent_def.source))),
@@ -175,7 +185,7 @@ impl JobReceipt<'_> {
                     progress
                         .details
                         .get("remote")
-                        .and_then(|it| it["cwd"].as_str())
+                        .and_then(|remote| remote["cwd"].as_str())
                         .map_or(job.spec.cwd.display().to_string(), String::from),
                 ),
             ),

@@ -6,14 +6,17 @@ use comrak::{Arena, Node, Options, nodes::NodeValue};
 /// Beyond this, text is shown as it is, so that one enormous answer cannot stall a page.
 const MARKDOWN_LIMIT: usize = 256 << 10;
 
-/// Mentions of `names` are highlighted.
+/// Renders Markdown as HTML, and highlights the mentions of `names`.
 pub fn render(text: &str, names: &[String]) -> String {
     if text.len() > MARKDOWN_LIMIT {
         return format!("<pre class=\"plain\">{}</pre>", escape(text));
     }
     let mut options = Options::default();
-    (options.extension.table, options.extension.strikethrough, options.extension.autolink) = (true, true, true);
-    (options.render.escape, options.render.hardbreaks) = (true, true);
+    options.extension.table = true;
+    options.extension.strikethrough = true;
+    options.extension.autolink = true;
+    options.render.escape = true;
+    options.render.hardbreaks = true;
     // An escaped `@` then stands apart from the name after it, and is not shown as a mention.
     options.parse.escaped_char_spans = true;
 
@@ -29,7 +32,9 @@ pub fn render(text: &str, names: &[String]) -> String {
                 NodeValue::Link(link)
             }
             NodeValue::Link(link) | NodeValue::Image(link) => {
-                node.children().collect::<Vec<_>>().into_iter().for_each(|child| node.insert_before(child));
+                for child in node.children().collect::<Vec<_>>() {
+                    node.insert_before(child);
+                }
                 NodeValue::Text(format!(" ({})", link.url).into())
             }
             NodeValue::HtmlBlock(block) => {
@@ -50,13 +55,15 @@ pub fn render(text: &str, names: &[String]) -> String {
         .replace("<table>", "<table tabindex=\"0\">")
 }
 
-/// For what a person typed or pasted: code is set apart, and `a*b*c` or `__init__.py` is left as it is.
+/// Renders what a person typed or pasted. Code is set apart, and `a*b*c` or `__init__.py` is left as it is.
 pub fn as_typed(text: &str, names: &[String]) -> String {
     let prose = |text: &str| match text.trim_matches('\n') {
         "" => String::new(),
         text => format!("<p class=\"plain\">{}</p>", with_code(text, |part| highlight(part, names))),
     };
-    let (mut html, mut part, mut in_code) = (String::new(), String::new(), false);
+    let mut html = String::new();
+    let mut part = String::new();
+    let mut in_code = false;
     for line in text.split_inclusive('\n') {
         let is_fence = line.strip_prefix("```").is_some_and(|rest| !rest.trim_start_matches('`').contains('`'));
         if is_fence && !in_code {
@@ -71,7 +78,7 @@ pub fn as_typed(text: &str, names: &[String]) -> String {
     html + &if in_code { render(&part, names) } else { prose(&part) }
 }
 
-/// For our own messages, where only backticks mean anything.
+/// Renders one of Convene's own messages, in which only backticks mean anything.
 pub fn inline(text: &str) -> String {
     with_code(text, escape)
 }
@@ -96,7 +103,8 @@ fn in_link(node: Node) -> bool {
 }
 
 fn highlight(text: &str, names: &[String]) -> String {
-    let (mut html, mut done) = (String::new(), 0);
+    let mut html = String::new();
+    let mut done = 0;
     for span in mentions::spans(text) {
         let name = &text[span.start + 1..span.end];
         if names.iter().map(String::as_str).chain([mentions::ALL]).any(|known| known.eq_ignore_ascii_case(name)) {

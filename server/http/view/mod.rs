@@ -1,4 +1,4 @@
-//! The parts that pages are made of. A page renders them once, and its stream renders them again as they change.
+//! The templates that pages are made of. A page renders them once, and its stream renders them again as they change.
 
 mod card;
 mod changes;
@@ -45,13 +45,13 @@ use crate::model::{Error, Result, duration, now_ms, turn::Turn};
 pub trait LiveScene: Send + Sync {
     fn turns(&self) -> Vec<&Turn>;
 
-    /// The body, the buttons and the drawer.
+    /// Renders the body, the buttons and the drawer.
     fn parts(&self) -> Result<[String; 3]>;
 
-    /// For a change in the text of live turns alone.
+    /// Renders only the cards of the chosen turns, for when nothing but their text has changed.
     fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>>;
 
-    /// For a screen reader, when nobody is at work.
+    /// Returns what a screen reader is told, if no agent is at work.
     fn announcement(&self) -> Option<String>;
 }
 
@@ -67,16 +67,20 @@ pub struct Avatar {
 }
 
 impl Avatar {
-    /// `everyone` is in the order of joining.
+    /// An agent gets its initial, and a second character if another has the same. `everyone` is in the order of joining.
     pub fn of(name: &str, everyone: &[String]) -> Self {
         let initial = |name: &str| name.chars().next().map(|c| c.to_ascii_uppercase());
         let second =
             |name: &str| name.rsplit_once(['-', '_', '.']).map_or(name.chars().nth(1), |(_, last)| last.chars().next());
-        let alike = || everyone.iter().filter(|other| initial(other) == initial(name));
-        let twins: Vec<&String> = alike().filter(|other| second(other) == second(name)).collect();
-        let number = twins.iter().position(|twin| *twin == name).filter(|_| twins.len() > 1);
-        let mark = number.map_or(second(name), |at| char::from_digit(at as u32 + 1, 36));
-        let letters = initial(name).into_iter().chain(mark.filter(|_| alike().any(|other| other != name))).collect();
+        let alike: Vec<&String> = everyone.iter().filter(|other| initial(other) == initial(name)).collect();
+        let twins: Vec<&&String> = alike.iter().filter(|other| second(other) == second(name)).collect();
+        let mut letters = String::from_iter(initial(name));
+        if alike.iter().any(|other| *other != name) {
+            letters.extend(match twins.iter().position(|twin| **twin == name) {
+                Some(at) if twins.len() > 1 => char::from_digit(at as u32 + 1, 36),
+                _ => second(name),
+            });
+        }
         Self { letters, hue: everyone.iter().position(|other| other == name).unwrap_or(7) % 8 }
     }
 }
@@ -85,7 +89,7 @@ pub fn time_of_day(ms: i64) -> String {
     local_time(ms, "%-d %b %H:%M")
 }
 
-/// In whole seconds.
+/// Formats the time until a deadline, in whole seconds.
 fn time_left(deadline_ms: &i64) -> String {
     duration::display((deadline_ms - now_ms()).max(0) / 1000 * 1000)
 }
@@ -94,7 +98,7 @@ fn clock_time(ms: i64) -> String {
     local_time(ms, "%H:%M:%S")
 }
 
-/// In the server's time zone, which is its user's.
+/// Formats a time in the server's time zone, which is its user's.
 fn local_time(ms: i64, format: &str) -> String {
     let time = jiff::Timestamp::from_millisecond(ms).unwrap_or_default();
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()

@@ -1,4 +1,4 @@
-//! This machine, its pairs and its transfers.
+//! Renders the body of the Network page: this machine, the machines that it is paired with, and the transfers.
 
 use super::clock_time;
 use crate::{
@@ -19,24 +19,25 @@ pub struct NetworkBoard {
     peers_url: String,
     status: Status,
     invitation: Option<Invitation>,
-    /// Set in a build that has no network.
-    lack: Option<Error>,
+    /// This is set in a build that lacks the `network` feature.
+    not_built: Option<Error>,
 }
 
 impl NetworkBoard {
     pub fn read(app: &App, db: &Db, project: &str) -> Result<Self> {
         let page = |name| format!("{}/projects/{project}/{name}", app.access.base());
-        let (status, invitation, lack) =
-            (app.network.status(db)?, app.network.invitation(), network::must_be_built().err());
-        Ok(Self { url: page("network"), peers_url: page("peers"), status, invitation, lack })
+        let status = app.network.status(db)?;
+        let invitation = app.network.invitation();
+        let not_built = network::must_be_built().err();
+        Ok(Self { url: page("network"), peers_url: page("peers"), status, invitation, not_built })
     }
 
     fn is_stalled(&self, transfer: &Transfer) -> bool {
         transfer.is_active()
-            && !self.status.paired.iter().any(|it| it.connected && it.identity.machine.id == transfer.pair)
+            && !self.status.paired.iter().any(|pair| pair.connected && pair.identity.machine.id == transfer.pair)
     }
 
-    fn look(transfer: &Transfer) -> &'static str {
+    fn badge_class(transfer: &Transfer) -> &'static str {
         match transfer.status {
             State::Queued | State::Running => "busy",
             State::Completed => "good",

@@ -1,4 +1,4 @@
-//! Who is on the bridge, their jobs, and their mail.
+//! Renders the body of the Peers page: the sessions on the bridge, their subagents, and their mail.
 
 use super::{markdown, time_of_day};
 use crate::{
@@ -22,37 +22,39 @@ const JOBS_SHOWN: u32 = 60;
 pub struct Peers {
     base: String,
     page: String,
-    seats: Vec<Seat>,
+    rows: Vec<PeerRow>,
     /// The message whose thread alone is shown.
     pub thread: Option<Mail>,
-    /// Each with who has read it.
+    /// The messages, each with a line that says who has read it.
     mail: Vec<(Mail, String)>,
     /// The jobs that wait for an approval.
     asking: Vec<String>,
 }
 
 /// A session that is online, or that has jobs.
-struct Seat {
+struct PeerRow {
     name: String,
     session: Option<Session>,
     is_main: bool,
     unread: u32,
-    /// Each after the one above it, and with the id of its latest job.
+    /// Its subagents, each after its own supervisor, and with the id of its latest job.
     jobs: Vec<(Subagent, Option<String>)>,
 }
 
 impl Peers {
     pub fn read(app: &App, db: &Db, project: &str, thread: Option<&str>) -> Result<Self> {
-        let (sessions, jobs) = (app.bridge.sessions(), db.subagents(None, JOBS_SHOWN)?);
-        let mut seats: Vec<Seat> = Vec::new();
+        let sessions = app.bridge.sessions();
+        let jobs = db.subagents(None, JOBS_SHOWN)?;
+        let mut rows: Vec<PeerRow> = Vec::new();
         for name in sessions.iter().map(|session| &session.peer.name).chain(jobs.iter().map(|job| &job.root)) {
-            if seats.iter().all(|seat| seat.name != *name) {
+            if rows.iter().all(|row| row.name != *name) {
                 let session = sessions.iter().find(|session| session.peer.name == *name).cloned();
-                let masters = session.iter().flat_map(|it| app.bridge.masters(&it.peer.project.id)).collect::<Vec<_>>();
+                let masters =
+                    session.iter().flat_map(|online| app.bridge.masters(&online.peer.project.id)).collect::<Vec<_>>();
                 let is_main = masters.len() > 1 && masters[0] == *name;
                 let latest = |job: &Subagent| Ok((job.clone(), db.latest_job_of(&job.name)?.map(|id| id.to_string())));
                 let jobs = under(name, &jobs).into_iter().map(latest).collect::<Result<_>>()?;
-                seats.push(Seat { name: name.clone(), session, is_main, unread: db.unread_count(name)?, jobs });
+                rows.push(PeerRow { name: name.clone(), session, is_main, unread: db.unread_count(name)?, jobs });
             }
         }
         let thread = thread.map(|id| db.mail(id)).transpose()?.flatten();
@@ -61,22 +63,23 @@ impl Peers {
             None => latest_mail(db)?,
         };
         let with_readers = |mail: Mail| {
-            let receipts = db.receipts(mail.seq)?.into_iter().filter(|it| it.recipient != OWNER).take(8);
-            let states = receipts
-                .map(|it| format!(" · {} by {}", if it.read_at.is_some() { "read" } else { "not read" }, it.recipient));
+            let receipts = db.receipts(mail.seq)?.into_iter().filter(|receipt| receipt.recipient != OWNER).take(8);
+            let states = receipts.map(|receipt| {
+                format!(" · {} by {}", if receipt.read_at.is_some() { "read" } else { "not read" }, receipt.recipient)
+            });
             Ok((mail, states.collect()))
         };
         let base = app.access.base();
         let page = format!("{base}/projects/{project}/peers");
         let asking = super::waiting::Request::all(db, &base)?.into_iter().map(|request| request.who).collect();
-        Ok(Self { base, page, seats, thread, asking, mail: mail.into_iter().map(with_readers).collect::<Result<_>>()? })
+        Ok(Self { base, page, rows, thread, asking, mail: mail.into_iter().map(with_readers).collect::<Result<_>>()? })
     }
 
-    /// Whom the owner can write to.
+    /// Lists the names that the owner can write to.
     pub fn addresses(&self) -> Vec<&str> {
-        let online = self.seats.iter().filter(|seat| seat.session.is_some()).map(|seat| &seat.name);
+        let online = self.rows.iter().filter(|row| row.session.is_some()).map(|row| &row.name);
         let active =
-            self.seats.iter().flat_map(|seat| &seat.jobs).filter(|(job, _)| job.is_active()).map(|(job, _)| &job.name);
+            self.rows.iter().flat_map(|row| &row.jobs).filter(|(job, _)| job.is_active()).map(|(job, _)| &job.name);
         online.chain(active).map(String::as_str).collect()
     }
 
@@ -88,7 +91,7 @@ impl Peers {
         if mail.kind == Kind::Message { mail.is_quiet().then(|| "note".into()) } else { Some(mail.kind.to_string()) }
     }
 
-    fn look(job: &Subagent) -> &'static str {
+    fn badge_class(job: &Subagent) -> &'static str {
         match job.state {
             State::Queued | State::Running => "busy",
             State::Done => "good",
@@ -98,7 +101,7 @@ impl Peers {
     }
 }
 
-/// Newest first. What was written to the owner is not pushed out by what the agents write to each other.
+/// Reads the latest mail, newest first. What was written to the owner is not pushed out by what the agents write to each other.
 fn latest_mail(db: &Db) -> Result<Vec<Mail>> {
     let mut mail = db.latest_mail(MAIL_SHOWN)?;
     mail.extend(db.mail_to_owner(MAIL_SHOWN)?);
@@ -107,6 +110,7 @@ fn latest_mail(db: &Db) -> Result<Vec<Mail>> {
     Ok(mail)
 }
 
+/// Lists the subagents below `supervisor`, depth first.
 fn under<'a>(supervisor: &str, jobs: &'a [Subagent]) -> Vec<&'a Subagent> {
     jobs.iter()
         .filter(|job| job.supervisor == supervisor)

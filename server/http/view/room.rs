@@ -1,4 +1,4 @@
-//! Who is in a room: the drawer's list, and the composer's chips.
+//! Renders the parts of a room's page around its feed: the participants, the title, the settings and the relay bar.
 
 use super::{Avatar, Scene};
 use crate::{
@@ -7,6 +7,7 @@ use crate::{
 };
 use askama::Template;
 
+/// The list of participants in the drawer.
 #[derive(Template)]
 #[template(path = "parts/roll.html")]
 pub struct Roll<'a> {
@@ -18,7 +19,7 @@ impl Roll<'_> {
         Avatar::of(&participant.agent, &self.scene.stage.names)
     }
 
-    /// What was asked for, as against what was served.
+    /// Describes the backend, model and tier that were asked for, which may differ from the model that was served.
     fn declared(&self, participant: &Participant) -> String {
         let tier = participant.tier;
         let model = participant.model.as_deref().unwrap_or("not asked yet");
@@ -32,6 +33,7 @@ impl Roll<'_> {
     }
 }
 
+/// The checkboxes above the message box, which choose whom to ask.
 #[derive(Template)]
 #[template(path = "parts/chips.html")]
 pub struct Chips<'a> {
@@ -57,7 +59,7 @@ pub struct SettingsFields<'a> {
     pub scene: &'a Scene,
 }
 
-/// Who is to speak next without being asked by a person, with Pause or Continue.
+/// The bar that shows who is to speak next without being asked by a person, with Pause or Continue.
 #[derive(Template)]
 #[template(path = "parts/relay.html")]
 pub struct RelayBar<'a> {
@@ -67,6 +69,6 @@ pub struct RelayBar<'a> {
 impl RelayBar<'_> {
     fn turns(&self) -> String {
         let relay = &self.scene.relay;
-        count(relay.cap + relay.queue.iter().filter(|cue| cue.cause == Cause::Format).count(), "turn")
+        count(relay.cap + relay.queue.iter().filter(|reply| reply.cause == Cause::Format).count(), "turn")
     }
 }

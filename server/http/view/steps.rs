@@ -15,7 +15,7 @@ pub fn line(step: &Step, is_live: bool) -> StepLine<'_> {
     StepLine { verb: step.verb(is_live), subject: &step.subject, failed: step.state == StepState::Failed }
 }
 
-/// `read 6 files, searched twice`. Only what succeeded is claimed.
+/// Sums steps up, as in `read 6 files, searched twice`. Only what succeeded is claimed.
 pub fn summary(steps: &[Step]) -> String {
     let done = |kind| steps.iter().filter(|step| step.kind == kind && step.state == StepState::Done).count();
     let times = |n| match n {
@@ -34,9 +34,14 @@ pub fn summary(steps: &[Step]) -> String {
     let kinds = [StepKind::Read, StepKind::Search, StepKind::Edit, StepKind::Run, StepKind::Other];
     let denied = steps.iter().filter(|step| step.denied).count();
     let undone = steps.iter().filter(|step| step.state != StepState::Done && !step.denied).count();
-    let denied = (denied > 0).then(|| format!("{} denied", count(denied, "tool use")));
-    let undone = (undone > 0).then(|| format!("{} did not succeed", count(undone, "tool use")));
-    kinds.into_iter().filter_map(phrase).chain(undone).chain(denied).collect::<Vec<_>>().join(", ")
+    let mut phrases: Vec<String> = kinds.into_iter().filter_map(phrase).collect();
+    if undone > 0 {
+        phrases.push(format!("{} did not succeed", count(undone, "tool use")));
+    }
+    if denied > 0 {
+        phrases.push(format!("{} denied", count(denied, "tool use")));
+    }
+    phrases.join(", ")
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A swarm's tasks, workers and latest events.
+//! Renders a swarm's tasks, workers and latest events.
 
 use super::clock_time;
 use crate::{
@@ -19,17 +19,18 @@ const EVENTS_SHOWN: i64 = 40;
 pub struct SwarmBoard {
     url: String,
     pub swarm: Swarm,
-    /// What needs a person comes first, then what is held.
+    /// The tasks that need a person come first, and then the claimed ones.
     tasks: Vec<(Task, TaskState)>,
     state: &'static str,
     workers: Vec<Worker>,
-    /// Newest first.
+    /// The latest events, newest first.
     events: Vec<Value>,
 }
 
 impl SwarmBoard {
     pub fn read(db: &Db, base: &str, id: &str) -> Result<Self> {
-        let (swarm, tasks) = (swarms::find(db, id)?, db.swarm_tasks(id)?);
+        let swarm = swarms::find(db, id)?;
+        let tasks = db.swarm_tasks(id)?;
         let state = swarms::state(&swarm, &tasks);
         let mut tasks: Vec<_> = tasks.into_iter().map(|task| (task.clone(), task.state_at(now_ms()))).collect();
         tasks.sort_by_key(|(_, state)| (!state.is_uncertain(), *state != TaskState::Claimed));
@@ -46,12 +47,12 @@ impl SwarmBoard {
         self.tasks
             .iter()
             .filter(|(task, state)| {
-                *state == TaskState::Claimed && task.claim.iter().any(|it| it.worker_id == worker.worker_id)
+                *state == TaskState::Claimed && task.claim.iter().any(|claim| claim.worker_id == worker.worker_id)
             })
             .count()
     }
 
-    fn look(state: &TaskState) -> &'static str {
+    fn badge_class(state: &TaskState) -> &'static str {
         match state {
             TaskState::Claimed => "busy",
             TaskState::Completed => "good",
@@ -61,10 +62,10 @@ impl SwarmBoard {
     }
 
     fn line(event: &Value) -> String {
-        let said =
+        let details =
             ["task_id", "worker_id", "from", "to", "artifact_id", "reason", "preview"].map(|key| event[key].as_str());
         let what = event["event"].as_str().unwrap_or_default().replace('_', " ");
-        [&*what].into_iter().chain(said.into_iter().flatten()).collect::<Vec<_>>().join(" · ")
+        [&*what].into_iter().chain(details.into_iter().flatten()).collect::<Vec<_>>().join(" · ")
     }
 
     fn time(event: &Value) -> String {

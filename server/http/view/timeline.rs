@@ -1,4 +1,4 @@
-//! Where the time went: a row of bars for each agent, on an axis that skips the time when nobody was working.
+//! Renders a timeline of turns: a row of bars for each agent, on an axis that skips the time when nobody was working.
 
 use super::Avatar;
 use crate::model::{duration, now_ms, turn::Turn};
@@ -18,7 +18,7 @@ struct Row<'a> {
 }
 
 struct Bar {
-    /// In hundredths of the axis.
+    /// The position and the width are percentages of the axis.
     left: f64,
     width: f64,
     title: String,
@@ -26,18 +26,21 @@ struct Bar {
 }
 
 impl<'a> Timeline<'a> {
-    /// Each turn comes with what it was for. One that a crash ended has no known length, and no bar.
+    /// Lays out turns, each of which comes with its purpose. A turn that a crash ended has no known length, and no bar.
     pub fn of(names: &'a [String], turns: &[(&Turn, String)]) -> Option<Self> {
         let span =
             |turn: &Turn| Some((turn.started_ms?, turn.ending.as_ref().map_or(Some(now_ms()), |end| end.at_ms)?));
         let mut spans: Vec<(i64, i64)> = turns.iter().filter_map(|(turn, _)| span(turn)).collect();
         spans.sort_unstable();
         let busy_until = |time: i64| {
-            let step = |(busy, reached): (i64, i64), (from, to): &(i64, i64)| {
-                let to = (*to).min(time);
-                (busy + (to - reached.max(*from)).max(0), reached.max(to))
-            };
-            spans.iter().fold((0, 0), step).0
+            let mut busy = 0;
+            let mut reached = 0;
+            for &(from, to) in &spans {
+                let to = to.min(time);
+                busy += (to - from.max(reached)).max(0);
+                reached = to.max(reached);
+            }
+            busy
         };
         let total = busy_until(i64::MAX).max(1);
         let bar = |(turn, purpose): &(&Turn, String)| {
@@ -55,6 +58,9 @@ impl<'a> Timeline<'a> {
             Row { agent, hue: Avatar::of(agent, names).hue, bars }
         };
         let rows: Vec<Row> = names.iter().map(row).filter(|row| !row.bars.is_empty()).collect();
-        (!rows.is_empty()).then(|| Self { total: duration::display(total), rows })
+        if rows.is_empty() {
+            return None;
+        }
+        Some(Self { total: duration::display(total), rows })
     }
 }
