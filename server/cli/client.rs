@@ -65,14 +65,6 @@ impl Client {
         send(builder)
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        send(self.http.get(format!("{ORIGIN}{path}"))).await
-    }
-
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl serde::Serialize) -> Result<T> {
-        send(self.http.post(format!("{ORIGIN}{path}")).json(body)).await
-    }
-
     /// Puts a front's session on the bridge, and returns once the server has agreed.
     pub async fn attach(&self, hello: &Hello) -> Result<Attachment> {
         let response =
@@ -127,10 +119,6 @@ async fn send<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T
         return serde_json::from_slice(&body).map_err(unreadable);
     }
     Err(serde_json::from_slice::<Failure>(&body).map_or_else(unreadable, |failure| failure.error))
-}
-
-pub fn encode(name: &str) -> String {
-    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
 fn server_gone(_: reqwest::Error) -> Error {

@@ -1,4 +1,4 @@
-//! The server's life: taking the lock, listening, idling, and stopping.
+//! Starts and stops the server: it takes the lock, starts the features, listens, and ends when it is idle or told to.
 
 use super::{
     App, Shared,
@@ -44,7 +44,7 @@ pub struct Server {
     socket: ipc::Listener,
     signals: platform::StopSignals,
     watch: StateWatch,
-    /// Held until the process ends. It is what proves that a server is up.
+    /// This lock is held until the process ends. It is what proves that a server is up.
     _lock: File,
 }
 
@@ -111,7 +111,8 @@ impl Server {
 
     /// Serves until it is told to stop, has lost its files or, if it `may_idle_out`, has had nothing to do for a while.
     pub async fn run(mut self, may_idle_out: bool) {
-        let (app, closed) = (self.app, CancellationToken::new());
+        let app = self.app;
+        let closed = CancellationToken::new();
         tokio::spawn(app.store.clone().keep_index());
         tokio::spawn(crate::operator::swarms::announce_expiries(app.store.clone()));
         let builds = Builds { jobs: app.jobs.clone(), store: app.store.clone() };
@@ -146,6 +147,7 @@ impl Server {
 }
 
 impl Life {
+    /// Keeps the server from idling out from now on.
     pub fn pin(&self) {
         self.pinned.store(true, Ordering::Relaxed);
     }
@@ -178,13 +180,14 @@ async fn idle(app: &App, period: Duration) {
 }
 
 async fn take_lock(home: &Home, address: &ipc::Address) -> Result<File> {
-    let (lock, patience) = (home.server_lock()?, Instant::now() + Duration::from_secs(20));
+    let lock = home.server_lock()?;
+    let deadline = Instant::now() + Duration::from_secs(20);
     loop {
         match lock.try_lock() {
             Ok(()) => return Ok(lock),
             Err(TryLockError::Error(cause)) => return Err(home.unusable(&cause)),
             // A holder that does not answer is starting or stopping.
-            Err(TryLockError::WouldBlock) if !address.is_listening().await && Instant::now() < patience => {
+            Err(TryLockError::WouldBlock) if !address.is_listening().await && Instant::now() < deadline => {
                 tokio::time::sleep(Duration::from_millis(25)).await;
             }
             Err(TryLockError::WouldBlock) => {
@@ -195,7 +198,7 @@ async fn take_lock(home: &Home, address: &ipc::Address) -> Result<File> {
     }
 }
 
-/// Prefers the last port, so that plain links outlive a restart.
+/// Listens on loopback. It prefers the last port, so that plain links outlive a restart.
 async fn bind_port(store: &Store, config: &Config) -> Result<(TcpListener, u16)> {
     let bind = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let remembered = store.read(|db| db.remembered_port()).await?;

@@ -1,4 +1,6 @@
-//! Reads who is calling and what they sent. Whatever is malformed becomes our own typed error.
+//! Axum extractors that read who sent a request, what its path names, and its query or JSON body.
+//!
+//! Whatever is malformed becomes Convene's own error type.
 
 use super::{App, api};
 use crate::{
@@ -24,7 +26,7 @@ use std::{convert::Infallible, sync::Arc};
 /// Who made a request.
 #[derive(Clone, Default)]
 pub struct Sender {
-    /// Set when it came from inside a turn.
+    /// The turn that the request came from, if an agent sent it.
     pub job: Option<Arc<TurnHandle>>,
     /// The process id of a command. It is 0 for a request from a browser.
     pub pid: i32,
@@ -49,17 +51,20 @@ pub async fn identify_peer(
 }
 
 impl Sender {
-    /// `what` completes "An agent cannot …".
+    /// Refuses a request from an agent. `what` completes the sentence "An agent cannot".
     pub fn must_be_owner(&self, what: &str) -> Result<()> {
-        self.job.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}."))))
+        if self.job.is_some() {
+            return Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}.")));
+        }
+        Ok(())
     }
 
-    /// Whether it is one of these turns, or was started by one.
+    /// Whether the sender is one of these turns, or was started by one.
     pub fn is_within<'a>(&self, mut turns: impl Iterator<Item = &'a Turn>) -> bool {
         self.job.as_ref().is_some_and(|job| turns.any(|turn| job.lineage().any(|live| live.id == turn.id)))
     }
 
-    /// A command brings its own environment, and is never lent the owner's.
+    /// Returns the caller for work in `project`. A command brings its own environment, and is never lent the owner's.
     pub fn caller(self, app: &App, project: &str, env: Env) -> Caller {
         let env = match &self.job {
             Some(job) => job.env_for_child(env),
@@ -164,7 +169,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     }
 }
 
-/// A JSON body that a script may have written, in which a misspelt key would otherwise mean its default.
+/// A JSON body from a script. A key that `T` lacks is refused, since a misspelt one would otherwise mean its default.
 pub struct Exact<T>(pub T);
 
 impl<T: DeserializeOwned + Serialize, S: Send + Sync> FromRequest<S> for Exact<T> {
@@ -179,34 +184,6 @@ impl<T: DeserializeOwned + Serialize, S: Send + Sync> FromRequest<S> for Exact<T
             Some(key) => Err(malformed(format!("it takes no `{}`.", text::head(key, 80))).suggest(key, known())),
             None => Ok(Self(body)),
         }
-    }
-}
-
-/// A submitted form, in which a name may repeat.
-pub struct Fields(Vec<(String, String)>);
-
-impl Fields {
-    pub fn parse(body: &[u8]) -> Self {
-        Self(form_urlencoded::parse(body).into_owned().collect())
-    }
-
-    /// As it was typed, but for the CRLF that forms turn line ends into.
-    pub fn text(&self, name: &str) -> String {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.replace("\r\n", "\n")).unwrap_or_default()
-    }
-
-    /// Trimmed, and absent if blank.
-    pub fn get(&self, name: &str) -> Option<String> {
-        Some(self.text(name).trim().to_owned()).filter(|value| !value.is_empty())
-    }
-}
-
-impl<S: Send + Sync> FromRequest<S> for Fields {
-    type Rejection = Error;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let bytes = Bytes::from_request(request, state).await.map_err(malformed)?;
-        Ok(Self::parse(&bytes))
     }
 }
 

@@ -1,7 +1,11 @@
 //! Jobs as JSON, for the `jobs` commands and the launch record. The names are Summon's, and a public contract.
 
-use super::{envelope::Envelope, model::Job};
-use crate::model::record::seconds;
+use super::{
+    envelope::Envelope,
+    model::{Job, Membership},
+};
+use crate::model::{ErrorKind, id::TurnId, record::seconds};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// What `--background` and `jobs resume` print.
@@ -20,27 +24,51 @@ pub fn handle(job: &Job, pid: Option<i32>, url: &str) -> Value {
     })
 }
 
-pub fn row(job: &Job, pid: Option<i32>) -> Value {
-    let has_ended = job.has_ended;
-    json!({
-        "job_id": job.id,
-        "state": job.state(),
-        "attempt_id": job.turn().started_ms.map(|_| &job.turn().id),
-        "trusted": true,
-        "agent": job.first.receipt.agent,
-        "host": job.first.receipt.host,
-        "title": job.title,
-        "pid": pid,
-        "prepared_at": seconds(job.first.queued_ms),
-        "result_status": has_ended.then(|| job.state()),
-        "error_kind": job.turn().failure().map(|error| error.kind),
-        "liveness": if has_ended { "dead" } else { "alive" },
-        "resumes": job.resumes,
-        "resumed_by": job.resumed_by,
-        "manifest": job.source.manifest(),
-        "suspect": has_ended && job.envelope().is_suspect(),
-        "worktree_state": job.worktree.as_ref().map(|worktree| worktree.state()),
-    })
+/// One job in `convene jobs list`.
+#[derive(Serialize, Deserialize)]
+pub struct JobRow {
+    pub job_id: TurnId,
+    pub state: String,
+    /// The id of the latest turn, once that has started.
+    attempt_id: Option<TurnId>,
+    trusted: bool,
+    pub agent: String,
+    /// The paired machine that the job runs on, if any.
+    #[serde(rename = "host")]
+    machine: Option<String>,
+    pub title: String,
+    pid: Option<i32>,
+    prepared_at: f64,
+    result_status: Option<String>,
+    pub error_kind: Option<ErrorKind>,
+    liveness: String,
+    resumes: Option<TurnId>,
+    resumed_by: Option<TurnId>,
+    manifest: Option<Membership>,
+    pub suspect: bool,
+    pub worktree_state: Option<String>,
+}
+
+pub fn row(job: &Job, pid: Option<i32>) -> JobRow {
+    JobRow {
+        job_id: job.id.clone(),
+        state: job.state(),
+        attempt_id: job.turn().started_ms.map(|_| job.turn().id.clone()),
+        trusted: true,
+        agent: job.first.receipt.agent.clone(),
+        machine: job.first.receipt.host.clone(),
+        title: job.title.clone(),
+        pid,
+        prepared_at: seconds(job.first.queued_ms),
+        result_status: if job.has_ended { Some(job.state()) } else { None },
+        error_kind: job.turn().failure().map(|error| error.kind),
+        liveness: if job.has_ended { "dead" } else { "alive" }.into(),
+        resumes: job.resumes.clone(),
+        resumed_by: job.resumed_by.clone(),
+        manifest: job.source.manifest().cloned(),
+        suspect: job.has_ended && job.envelope().is_suspect(),
+        worktree_state: job.worktree.as_ref().map(|worktree| worktree.state().into()),
+    }
 }
 
 pub fn launch(job: &Job, pid: Option<i32>) -> Value {
@@ -66,7 +94,7 @@ pub fn launch(job: &Job, pid: Option<i32>) -> Value {
 }
 
 pub fn status(job: &Job, pid: Option<i32>) -> Value {
-    let mut status = row(job, pid);
+    let mut status = json!(row(job, pid));
     status["spawned_at"] = json!(job.first.started_ms.map(seconds));
     status["result_file"] = json!(job.result_file());
     status["worktree_notice"] = json!(job.worktree.as_ref().map(|worktree| &worktree.recovery_notice));

@@ -35,7 +35,8 @@ async fn announce(client: &Client, job: &Job) -> Result<Infallible> {
         seen = Some(pending.revision);
         for PendingApproval { id, request } in pending.approvals {
             if announced.insert(id) {
-                let (agent, command) = (&job.turn().receipt.agent, text::head(request.command.trim(), 400));
+                let agent = &job.turn().receipt.agent;
+                let command = text::head(request.command.trim(), 400);
                 let place = where_to_answer(client, job, &pending.url).await;
                 let command = command.replace('\n', "\n  ");
                 Output::alert(&format!("{agent} waits for your approval of {}:\n  {command}\n{place}", request.tool));

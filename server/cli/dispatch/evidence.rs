@@ -67,17 +67,19 @@ impl Evidence {
             .compile(&source, self.context_profile.unwrap_or_default(), &targets)
             .map_err(|error| error.in_file(file))?;
         prompt.push_str(&text);
-        (spec.context, spec.needs_files) = (Some(account), has_references);
+        spec.context = Some(account);
+        spec.needs_files = has_references;
         Ok(())
     }
 
     pub fn usage(&self, request: &Dispatch, is_dry: bool, home: &Home) -> Result<Option<Value>> {
         let is_wanted = self.usage_cache.is_some() || self.usage_live_store.is_some();
-        first_fault([(is_dry || !is_wanted, "--usage-cache and --usage-live-store need --dry-run.")])?;
-        is_wanted
-            .then(|| {
-                UsagePaths::of(self.usage_cache.clone(), self.usage_live_store.clone(), &request.env, home).summary()
-            })
-            .transpose()
+        if !is_wanted {
+            return Ok(None);
+        }
+        if !is_dry {
+            return Err(Error::invalid("--usage-cache and --usage-live-store need --dry-run."));
+        }
+        UsagePaths::of(self.usage_cache.clone(), self.usage_live_store.clone(), &request.env, home).summary().map(Some)
     }
 }

@@ -217,12 +217,15 @@ impl Dispatch {
         let mut request = jobs::Dispatch::new(agent, prompt, cwd?, spend.credit.env());
         let spec = &mut request.spec;
         self.lookup.resolve()?.apply(spec);
-        (spec.cli, spec.options) = (self.model.cli.clone(), self.options()?);
+        spec.cli = self.model.cli.clone();
+        spec.options = self.options()?;
         spec.resume = self.resume_profile.clone().or(self.resume.clone());
         let timeout = authority.gate_timeout.as_deref().map_or(Ok(spec.options.timeout), duration::parse)?;
         spec.gate = authority.gate_with.clone().map(|agent| Gate { agent, timeout });
         spec.worktree = self.worktree.clone().map(Checkout::New);
-        remote.into_iter().for_each(|remote| spec.place_on(remote));
+        if let Some(remote) = remote {
+            spec.place_on(remote);
+        }
         spec.second_turns = SecondTurns {
             retries: spend.retries,
             transient_retry: spend.transient_retries,
@@ -339,7 +342,8 @@ impl Time {
                 Err(Error::invalid(format!("--max-runtime is shorter than the timeout, which is {timeout}."))
                     .hint("Lower --timeout."))
             }
-            limit => Ok(limit.or(self.adaptive_timeout.then(|| (timeout * ADAPTIVE_FACTOR).min(duration::LONGEST)))),
+            None if self.adaptive_timeout => Ok(Some((timeout * ADAPTIVE_FACTOR).min(duration::LONGEST))),
+            limit => Ok(limit),
         }
     }
 }

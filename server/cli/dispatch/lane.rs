@@ -1,14 +1,13 @@
 //! `convene dispatch --lane`. The server chooses each candidate; this waits for it, and asks for the next.
 
-use super::{see_through, show_envelope, show_job};
+use super::{show_envelope, show_job, wait_for_end};
 use crate::{
     cli::{Output, operator::fleet, starter},
     host::{Home, platform::StopSignals},
-    http::api::jobs::JobView,
+    http::api::operator::LaunchInLane,
     jobs::{Dispatch, JobSource, model::Job},
     model::{
         Error, Result,
-        checked::first_fault,
         lane::{Outcome, Proof, Verdict},
     },
     operator::fleet::Launch,
@@ -40,6 +39,7 @@ impl Lane {
             || self.fleet_data_proof.is_some()
     }
 
+    /// Builds the request for a launch in a lane, if the flags ask for one.
     pub fn of(&self, dispatch: &Dispatch) -> Result<Option<Launch>> {
         let Self {
             lane: Some(lane),
@@ -48,47 +48,61 @@ impl Lane {
             fleet_data_proof: Some(proof),
         } = self
         else {
-            let fault = "--lane, --fleet-file, --fleet-approval-id and --fleet-data-proof go together.";
-            return first_fault([(!self.is_wanted(), fault)]).map(|()| None);
+            if self.is_wanted() {
+                return Err(Error::invalid(
+                    "--lane, --fleet-file, --fleet-approval-id and --fleet-data-proof go together.",
+                ));
+            }
+            return Ok(None);
         };
-        let (dispatch, draft) = (dispatch.clone(), fleet::read(file)?);
+        let dispatch = dispatch.clone();
+        let draft = fleet::read(file)?;
         Ok(Some(Launch { dispatch, draft, lane: lane.clone(), approval_id: id.clone(), proof: *proof, after: None }))
     }
 }
 
-pub async fn run(mut launch: Launch, home: &Home, output: &Output) -> Result<ExitCode> {
+pub async fn run(launch: Launch, home: &Home, output: &Output) -> Result<ExitCode> {
     let client = starter::server(home).await?;
+    let mut request = LaunchInLane(launch);
     let mut last: Option<Job> = None;
     loop {
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let job = match (client.post::<Option<JobView>>("/fleet/launch", &launch).await, last) {
-            (Ok(Some(view)), _) => see_through(&client, signals, view.job, home).await,
+        let job = match (client.call(&request).await, last) {
+            (Ok(Some(view)), _) => wait_for_end(&client, signals, view.job, home).await,
             (Ok(None), Some(job)) => return Ok(show_job(&job, output)),
             (Err(error), Some(mut job)) => {
                 job.findings.warnings.push(format!("No other candidate was tried. {}", error.message));
                 let failure = job.turn().failure().map(|failure| failure.message.clone());
                 if let JobSource::Lane(selection) = &mut job.source {
                     for candidate in &mut selection.candidates {
-                        lose(candidate, &failure, &error);
+                        rule_out(candidate, &failure, &error);
                     }
                 }
                 return Ok(show_envelope(&job.envelope(), output));
             }
-            (outcome, None) => return Err(outcome.err().unwrap_or(Error::internal("a lane launched nothing"))),
+            (Ok(None), None) => return Err(Error::internal("a lane launched nothing")),
+            (Err(error), None) => return Err(error),
         };
         if job.turn().failure().is_none() {
             return Ok(show_job(&job, output));
         }
-        (launch.after, last) = (Some(job.id.to_string()), Some(job));
+        request.0.after = Some(job.id.to_string());
+        last = Some(job);
     }
 }
 
-/// The one that ran has failed, and `refusal` says why none after it could.
-fn lose(candidate: &mut Verdict, failure: &Option<String>, refusal: &Error) {
+/// Updates a candidate's verdict once the selected one has failed, and `refusal` says why no other could run.
+fn rule_out(candidate: &mut Verdict, failure: &Option<String>, refusal: &Error) {
     let own = refusal.hints.iter().find_map(|hint| hint.strip_prefix(&format!("{}: ", candidate.seat)));
-    (candidate.outcome, candidate.reasons) = match candidate.outcome {
-        Outcome::Selected => (Outcome::Failed, Vec::from_iter(failure.clone())),
-        Outcome::Eligible => (Outcome::Ineligible, vec![own.unwrap_or(&refusal.message).to_owned()]),
-        _ => return,
-    };
+    match candidate.outcome {
+        Outcome::Selected => {
+            candidate.outcome = Outcome::Failed;
+            candidate.reasons = Vec::from_iter(failure.clone());
+        }
+        Outcome::Eligible => {
+            candidate.outcome = Outcome::Ineligible;
+            candidate.reasons = vec![own.unwrap_or(&refusal.message).to_owned()];
+        }
+        _ => {}
+    }
 }

@@ -1,4 +1,4 @@
-//! `convene dispatch`.
+//! `convene dispatch`: sends one job to the server, waits for it, and prints its envelope.
 
 pub mod approvals;
 mod evidence;
@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     host::{Home, platform::StopSignals},
-    http::api::jobs::JobView,
+    http::api::{
+        jobs::{CancelJob, JobView, WaitForJob},
+        operator::PreviewLane,
+    },
     jobs::{
         self, Origin, Refusal, Started,
         envelope::Envelope,
@@ -30,7 +33,7 @@ use serde_json::{Value, json};
 use std::process::ExitCode;
 
 impl Dispatch {
-    /// Whatever goes wrong, exactly one object is printed.
+    /// Runs the command. Whatever goes wrong, exactly one object is printed.
     pub async fn run(self, home: &Home, output: &Output) -> ExitCode {
         let usage = |request| Ok((self.evidence.usage(&request, self.dry_run, home)?, request));
         let (usage, mut request) = match self.request(home).and_then(usage) {
@@ -43,13 +46,15 @@ impl Dispatch {
                 plan["cwd"] = json!(worktree.cwd);
                 plan["worktree"] = worktree.summary();
             }
-            usage.iter().for_each(|usage| plan["effective_decision"]["usage"] = usage.clone());
+            if let Some(usage) = &usage {
+                plan["effective_decision"]["usage"] = usage.clone();
+            }
             output.show(&plan, || format!("{plan:#}"));
             ExitCode::SUCCESS
         };
-        let outcome = async {
+        let attempt = async {
             Ok::<_, Refusal>(match (self.lane.of(&request)?, self.dry_run) {
-                (Some(launch), true) => show_plan(starter::server(home).await?.post("/fleet/preview", &launch).await?),
+                (Some(launch), true) => show_plan(starter::server(home).await?.call(&PreviewLane(launch)).await?),
                 (Some(launch), false) => lane::run(launch, home, output).await?,
                 (None, true) => {
                     placed.clone()?;
@@ -66,15 +71,15 @@ impl Dispatch {
                 }
             })
         };
-        let refusal = match outcome.await {
+        let refusal = match attempt.await {
             Ok(code) => return code,
             Err(refusal) => refusal.into_envelope(),
         };
         if !self.dry_run {
             Spool(home).record(&request.env, || json!(refusal));
-        }
-        if let Some(file) = request.spec.out.as_ref().filter(|_| !self.dry_run) {
-            results::write_refusal(file, &refusal);
+            if let Some(file) = &request.spec.out {
+                results::write_refusal(file, &refusal);
+            }
         }
         show_envelope(&refusal, output)
     }
@@ -85,7 +90,7 @@ impl Dispatch {
             let other = match started {
                 Started::Job(view) if self.background => return Ok(show_handle(&view, output)),
                 Started::Job(view) => {
-                    let mut job = see_through(&client, signals, view.job, home).await;
+                    let mut job = wait_for_end(&client, signals, view.job, home).await;
                     // A person reads this warning on stderr, as the command ends.
                     if output.json {
                         job.findings.warnings.extend(text_input::unread_warning("prompt"));
@@ -100,7 +105,7 @@ impl Dispatch {
             let give_up =
                 async { Err(Error::new(ErrorKind::Cancelled, format!("Job {other} goes on without this command."))) };
             if let Err(error) =
-                client::cancellable::<Job>(signals, client.get(&format!("/jobs/{other}/end")), give_up).await
+                client::cancellable::<Job>(signals, client.call(&WaitForJob { id: other.clone() }), give_up).await
             {
                 return Ok(show_envelope(&Envelope::refusal(error), output));
             }
@@ -108,10 +113,10 @@ impl Dispatch {
     }
 }
 
-/// For a request that has no `out`, and so is always run.
+/// Dispatches a job and waits for it. The request must have no `out`, so that it is never skipped.
 pub async fn run_to_end(home: &Home, request: &jobs::Dispatch) -> Result<Job> {
     match start(home, request).await? {
-        (client, signals, Started::Job(view)) => Ok(see_through(&client, signals, view.job, home).await),
+        (client, signals, Started::Job(view)) => Ok(wait_for_end(&client, signals, view.job, home).await),
         _ => Err(Error::internal("a job with no result file was skipped")),
     }
 }
@@ -119,26 +124,29 @@ pub async fn run_to_end(home: &Home, request: &jobs::Dispatch) -> Result<Job> {
 async fn start(home: &Home, request: &jobs::Dispatch) -> Result<(Client, StopSignals, Started<JobView>)> {
     let client = starter::server_for(home, &request.spec.cwd).await?;
     let signals = StopSignals::listen().map_err(Error::internal)?;
-    let started = client.post("/jobs", request).await?;
+    let started = client.call(request).await?;
     Ok((client, signals, started))
 }
 
-async fn see_through(client: &Client, signals: StopSignals, job: Job, home: &Home) -> Job {
-    let end = format!("/jobs/{}/end", job.id);
+/// Waits until a job has ended. A signal cancels the job.
+async fn wait_for_end(client: &Client, signals: StopSignals, job: Job, home: &Home) -> Job {
+    let end = WaitForJob { id: job.id.clone() };
     let cancel = async {
-        client.post::<bool>(&format!("/jobs/{}/cancel", job.id), &()).await?;
-        client.get(&end).await
+        client.call(&CancelJob { id: job.id.clone() }).await?;
+        client.call(&end).await
     };
-    let wait = approvals::announce_during(client.get(&end), client, &job);
+    let wait = approvals::announce_during(client.call(&end), client, &job);
     let ended = client::cancellable(signals, wait, cancel).await;
     or_last_known(ended, job, home)
 }
 
-/// When a job's end was not heard, its last checkpoint still has the session id and what was written so far.
+/// Falls back on the job's last checkpoint if the wait failed. That still has the session id and the text so far.
 pub fn or_last_known(ended: Result<Job>, job: Job, home: &Home) -> Job {
     ended.unwrap_or_else(|error| {
         let mut job = Store::peek(&home.database(), |db| db.job(job.id.as_str())).unwrap_or(job);
-        job.turns_mut().for_each(|turn| turn.abandon(&error));
+        for turn in job.turns_mut() {
+            turn.abandon(&error);
+        }
         job.findings.parse = jobs::schema::fit(&job);
         job
     })
@@ -146,14 +154,16 @@ pub fn or_last_known(ended: Result<Job>, job: Job, home: &Home) -> Job {
 
 pub fn show_job(job: &Job, output: &Output) -> ExitCode {
     let mut envelope = job.envelope();
-    if let Some(report) = job.answer_of(Role::Repair).filter(|_| !output.json) {
+    if !output.json
+        && let Some(report) = job.answer_of(Role::Repair)
+    {
         envelope.result += &format!("\n\n{report}");
     }
     let code = show_envelope(&envelope, output);
     if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_none()) {
         output.note(&format!(
             "Its changes are in a worktree: `convene jobs diff {}`, then `apply` or `discard`.",
-            short(job)
+            short_id(job)
         ));
     }
     code
@@ -163,7 +173,9 @@ pub fn show_envelope(envelope: &Envelope, output: &Output) -> ExitCode {
     if output.json || !envelope.result.is_empty() {
         output.show(envelope, || envelope.result.clone());
     }
-    envelope.remarks().iter().for_each(|remark| output.note(remark));
+    for remark in envelope.remarks() {
+        output.note(&remark);
+    }
     envelope.process_exit_code().into()
 }
 
@@ -180,12 +192,14 @@ fn show_skipped(envelope: &Value, output: &Output) -> ExitCode {
 
 pub fn show_handle(JobView { job, pid, url, .. }: &JobView, output: &Output) -> ExitCode {
     output.show(&jobs::record::handle(job, *pid, url), || {
-        format!("Started job {0}. Follow it with `convene jobs log {0} --follow`.", short(job))
+        format!("Started job {0}. Follow it with `convene jobs log {0} --follow`.", short_id(job))
     });
-    job.findings.warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+    for warning in &job.findings.warnings {
+        output.warn(warning);
+    }
     ExitCode::SUCCESS
 }
 
-fn short(job: &Job) -> &str {
+fn short_id(job: &Job) -> &str {
     &job.id.as_str()[..8]
 }

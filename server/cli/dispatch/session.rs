@@ -10,7 +10,7 @@ use crate::{
 /// Returns the worktree that the session goes on in, if it has one. Without `--cwd`, the folder is the session's own.
 ///
 /// The server decides this again for itself, once it has followed a project that has moved. So only a dry run heeds an
-/// error from here, and a database that cannot be read is none.
+/// error from here, and a database that cannot be read is not an error.
 pub fn place(spec: &mut Spec, has_cwd_flag: bool, home: &Home) -> Result<Option<Worktree>> {
     let Some(session) = &spec.resume else { return Ok(None) };
     let Ok(Some(origin)) = Store::peek(&home.database(), |db| SessionOrigin::find(db, session)) else {

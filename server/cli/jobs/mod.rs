@@ -8,11 +8,14 @@ use crate::{
     backends::PROMPT_LIMIT,
     host::{self, Home},
     http::api::jobs::{CancelJob, ExtendJob, GetJob, JobList, JobView, ListJobs, ResumeJob, SteerJob, WaitForJob},
-    jobs::{Resume, record},
+    jobs::{
+        Resume,
+        record::{self, JobRow},
+    },
     model::{Error, ErrorKind, Result, duration, text},
 };
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 /// Follow and control dispatched jobs
@@ -269,25 +272,22 @@ impl Message {
     }
 }
 
-fn table(rows: &[Value]) -> String {
+fn table(rows: &[JobRow]) -> String {
     if rows.is_empty() {
         return "No jobs yet. `convene dispatch` starts one.".into();
     }
-    let line = |row: &Value| {
-        let cell = |key: &str| row[key].as_str().unwrap_or_default();
-        let state = if row["suspect"] == true {
-            "suspect"
-        } else if cell("state") == "error" && !cell("error_kind").is_empty() {
-            cell("error_kind")
-        } else {
-            cell("state")
+    let line = |row: &JobRow| {
+        let state = match row.error_kind {
+            _ if row.suspect => "suspect".into(),
+            Some(kind) if row.state == "error" => kind.to_string(),
+            _ => row.state.clone(),
         };
         vec![
-            cell("job_id").chars().take(8).collect(),
-            state.into(),
-            cell("agent").into(),
-            cell("worktree_state").into(),
-            text::head(cell("title"), 60),
+            row.job_id.as_str()[..8].to_owned(),
+            state,
+            row.agent.clone(),
+            row.worktree_state.clone().unwrap_or_default(),
+            text::head(&row.title, 60),
         ]
     };
     output::table_with_header(&["JOB", "STATE", "AGENT", "WORKTREE", "TASK"], rows.iter().map(line))

@@ -4,7 +4,7 @@ use crate::{
     cli::{Folder, Output, runs_dir},
     deliberations::context::{self as durable, Binding, Site},
     host::{self, Home, files},
-    model::{Env, Error, Result, checked::first_fault},
+    model::{Env, Error, Result, checked::first_fault, duration},
     operator::context_packet,
     runtime::project,
 };
@@ -27,16 +27,16 @@ pub struct Context {
 #[derive(Subcommand)]
 enum Action {
     /// Fill in a packet's digests, and for a vote the state of the code
-    Seal(Sealing),
+    Seal(PacketArgs),
     /// Let one vote use a packet that has gone stale, for --accept-stale-file
     Accept {
         #[command(flatten)]
-        sealing: Sealing,
+        args: PacketArgs,
         /// Why it still holds
         #[arg(long, value_name = "TEXT")]
         reason: String,
         /// The vote must end within this time
-        #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = super::lifetime_ms)]
+        #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration::parse_lifetime_ms)]
         expires_in: i64,
         /// The vote's own --run-dir, if it will have one
         #[arg(long, value_name = "DIR")]
@@ -45,7 +45,7 @@ enum Action {
 }
 
 #[derive(Args)]
-struct Sealing {
+struct PacketArgs {
     /// The packet
     file: PathBuf,
     /// Write the result to this new file [default: print it]
@@ -72,9 +72,11 @@ pub struct ForVote {
 
 impl Context {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let (cwd, env) = (self.folder.resolve()?, host::own_env());
-        let (Action::Seal(sealing) | Action::Accept { sealing, .. }) = &self.action;
-        let (file, manifest) = (&sealing.file, sealing.context_observation_file.as_deref());
+        let cwd = self.folder.resolve()?;
+        let env = host::own_env();
+        let (Action::Seal(args) | Action::Accept { args, .. }) = &self.action;
+        let file = &args.file;
+        let manifest = args.context_observation_file.as_deref();
         let text = files::read_input(file, context_packet::FILE_LIMIT)?;
         let schema = files::parse_json::<Value>(file, &text)?["schema"].clone();
         let document = match &self.action {
@@ -86,22 +88,22 @@ impl Context {
             Action::Seal(_) if schema == durable::SCHEMA => {
                 let mut packet: durable::Packet = files::parse_json(file, &text)?;
                 // The draft stays part of the code, since a vote will not know of it.
-                let site = site(&cwd, &env, manifest, sealing.out.iter(), None, home)?;
+                let site = site(&cwd, &env, manifest, args.out.iter(), None, home)?;
                 packet.seal(&site).await.map(|()| json!(packet))
             }
             Action::Seal(_) => {
                 Err(Error::invalid(format!("Its `schema` must be {} or {}.", context_packet::SCHEMA, durable::SCHEMA)))
             }
             Action::Accept { reason, expires_in, run_dir, .. } => {
-                let site = site(&cwd, &env, manifest, sealing.out.iter().chain([file]), run_dir.clone(), home)?;
+                let site = site(&cwd, &env, manifest, args.out.iter().chain([file]), run_dir.clone(), home)?;
                 files::parse_json::<durable::Packet>(file, &text)?
                     .accept(&site, reason.clone(), *expires_in)
                     .await
-                    .map(|it| json!(it))
+                    .map(|acceptance| json!(acceptance))
             }
         };
         let document = document.map_err(|error| error.in_file(file))?;
-        match &sealing.out {
+        match &args.out {
             Some(out) => {
                 files::write_new(out, &format!("{document:#}\n"))?;
                 output.show(&json!({"status": "success", "file": out}), || format!("Wrote {}.", out.display()));
@@ -113,6 +115,7 @@ impl Context {
 }
 
 impl ForVote {
+    /// Reads the packet that the flags name, if any, and checks that it is still fresh.
     pub async fn bind(&self, cwd: &Path, env: &Env, run_dir: Option<PathBuf>, home: &Home) -> Result<Option<Binding>> {
         let Self { context_file, context_observation_file: manifest, accept_stale_file: acceptance } = self;
         let Some(file) = context_file else {

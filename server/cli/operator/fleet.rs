@@ -1,18 +1,19 @@
-//! `convene fleet`.
+//! `convene fleet`: drafts and checks lanes of agents, and has the server approve or revoke them.
 
 use super::Receipt;
 use crate::{
     cli::{
         Folder, Lookup, Output,
-        client::encode,
         output::{cell, table},
         starter,
     },
     host::{self, Home, files},
+    http::api::operator::{ListLaneApprovals, RevokeLaneApproval},
     jobs::Dispatch,
     model::{
         Error, ErrorKind, Result, Tier,
         checked::Id,
+        duration,
         lane::{Boundary, Candidate, Capability, Constraints, Corrective, Lane, Spend, Used},
         text,
     },
@@ -38,9 +39,9 @@ pub struct Fleet {
 #[derive(Subcommand)]
 enum Action {
     /// Seal a draft of one lane; its limits are no approval
-    Propose(Box<Proposing>),
+    Propose(Box<ProposeArgs>),
     /// Check a draft against this project and its agents
-    Validate(InProject),
+    Validate(DraftArgs),
     /// Show a draft as it was declared
     Inspect {
         /// The draft
@@ -49,7 +50,7 @@ enum Action {
         out: Receipt,
     },
     /// Say why each candidate of a lane could or could not run
-    Explain(OneLane),
+    Explain(LaneArgs),
     /// Approve lanes, and see or revoke approvals
     #[command(subcommand)]
     Approval(Approval),
@@ -64,12 +65,12 @@ enum Approval {
     /// Approve one lane, for this folder and its agents as they are now
     Approve {
         #[command(flatten)]
-        lane: OneLane,
+        lane: LaneArgs,
         /// From 60s to 30d
-        #[arg(long, alias = "fleet-expires-in", value_name = "DURATION", value_parser = super::lifetime_ms)]
+        #[arg(long, alias = "fleet-expires-in", value_name = "DURATION", value_parser = duration::parse_lifetime_ms)]
         expires_in: i64,
         #[command(flatten)]
-        expecting: Expecting,
+        expected: ExpectedGeneration,
     },
     /// Show one approval, and how much of it is used
     Inspect {
@@ -81,21 +82,21 @@ enum Approval {
         /// Its id
         approval_id: String,
         #[command(flatten)]
-        expecting: Expecting,
+        expected: ExpectedGeneration,
         #[command(flatten)]
         out: Receipt,
     },
 }
 
 #[derive(Args)]
-struct Expecting {
+struct ExpectedGeneration {
     /// The generation that `status` shows; if another change has come since, this one is refused
     #[arg(long, alias = "fleet-expect-generation", value_name = "N")]
     expect_generation: i64,
 }
 
 #[derive(Args)]
-struct InProject {
+struct DraftArgs {
     /// The draft
     file: PathBuf,
     #[command(flatten)]
@@ -105,15 +106,15 @@ struct InProject {
 }
 
 #[derive(Args)]
-struct OneLane {
+struct LaneArgs {
     #[command(flatten)]
-    fleet: InProject,
+    fleet: DraftArgs,
     /// The lane's name
     lane: String,
 }
 
 #[derive(Args)]
-struct Proposing {
+struct ProposeArgs {
     /// The lane's name
     lane: Id,
     /// Its candidates, the preferred one first
@@ -176,25 +177,29 @@ impl Fleet {
         let cwd = self.folder.resolve()?;
         let (mut answer, out) = match self.action {
             Action::Approval(approval) => return approval.run(cwd, home, output).await.map(|()| ExitCode::SUCCESS),
-            Action::Propose(proposing) => {
-                let draft = Draft::of(proposing.lane())?;
-                let (plan, _) = compile(&draft, &proposing.lookup, cwd, home)?;
-                proposing.out.iter().try_for_each(|file| files::write_new(file, &format!("{:#}\n", json!(draft))))?;
-                let warnings = proposing.warnings();
-                warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+            Action::Propose(propose) => {
+                let draft = Draft::of(propose.lane())?;
+                let (plan, _) = compile(&draft, &propose.lookup, cwd, home)?;
+                if let Some(file) = &propose.out {
+                    files::write_new(file, &format!("{:#}\n", json!(draft)))?;
+                }
+                let warnings = propose.warnings();
+                for warning in &warnings {
+                    output.warn(warning);
+                }
                 (
                     json!({"action": "propose", "fleet": draft, "plan": plan.document, "warnings": warnings}),
                     Receipt::default(),
                 )
             }
-            Action::Validate(InProject { file, lookup, out }) => {
+            Action::Validate(DraftArgs { file, lookup, out }) => {
                 (json!({"action": "validate", "plan": compile(&read(&file)?, &lookup, cwd, home)?.0.document}), out)
             }
             Action::Inspect { file, out } => (json!({"action": "inspect", "fleet": read(&file)?}), out),
-            Action::Explain(OneLane { fleet: InProject { file, lookup, out }, lane }) => {
+            Action::Explain(LaneArgs { fleet: DraftArgs { file, lookup, out }, lane }) => {
                 let draft = read(&file)?;
-                let (plan, wanted) = compile(&draft, &lookup, cwd, home)?;
-                let verdicts = fleet::explain(draft.lane(&lane)?, &wanted, Used::default(), home)?;
+                let (plan, sample) = compile(&draft, &lookup, cwd, home)?;
+                let verdicts = fleet::explain(draft.lane(&lane)?, &sample, Used::default(), home)?;
                 let candidates: Vec<_> = verdicts.into_iter().map(|(verdict, _)| verdict).collect();
                 let selection = json!({"status": "not_authorized", "seat": null});
                 (
@@ -203,8 +208,9 @@ impl Fleet {
                 )
             }
         };
-        (answer["status"], answer["provider_contacted"], answer["dispatch_available"]) =
-            ("success".into(), false.into(), false.into());
+        answer["status"] = "success".into();
+        answer["provider_contacted"] = false.into();
+        answer["dispatch_available"] = false.into();
         out.write(&answer)?;
         output.show(&answer, || readable(&answer));
         Ok(ExitCode::SUCCESS)
@@ -213,12 +219,14 @@ impl Fleet {
 
 impl Approval {
     async fn run(self, cwd: PathBuf, home: &Home, output: &Output) -> Result<()> {
-        let (env, client) = (host::own_env(), starter::server(home).await?);
-        let register = async || client.get::<Register>("/fleet/approvals").await;
+        let env = host::own_env();
+        let client = starter::server(home).await?;
+        let register = async || client.call(&ListLaneApprovals).await;
         let mut answer = match self {
-            Self::Approve { lane: OneLane { fleet, lane }, expires_in, expecting } => {
-                let (draft, search, expected_generation) =
-                    (read(&fleet.file)?, fleet.lookup.resolve()?, expecting.expect_generation);
+            Self::Approve { lane: LaneArgs { fleet, lane }, expires_in, expected } => {
+                let draft = read(&fleet.file)?;
+                let search = fleet.lookup.resolve()?;
+                let expected_generation = expected.expect_generation;
                 let approving = Approving {
                     draft,
                     lane,
@@ -228,47 +236,48 @@ impl Approval {
                     lifetime_ms: expires_in,
                     expected_generation,
                 };
-                fleet.out.around(client.post("/fleet/approvals", &approving)).await?
+                fleet.out.around(client.call(&approving)).await?
             }
-            Self::Revoke { approval_id, expecting, out } => {
-                out.around(
-                    client.post(
-                        &format!("/fleet/approvals/{}/revoke", encode(&approval_id)),
-                        &expecting.expect_generation,
-                    ),
-                )
-                .await?
+            Self::Revoke { approval_id, expected, out } => {
+                let revoke = RevokeLaneApproval { approval_id, expected_generation: expected.expect_generation };
+                out.around(client.call(&revoke)).await?
             }
             Self::Inspect { approval_id } => {
                 let found =
-                    register().await?.receipts.into_iter().find(|it| it["approval"]["approval_id"] == *approval_id);
+                    register().await?.receipts.into_iter().find(|item| item["approval"]["approval_id"] == *approval_id);
                 found.ok_or(Error::new(ErrorKind::NotFound, "There is no such approval."))?
             }
             Self::Status | Self::List => {
                 let Register { generation, receipts } = register().await?;
-                let count = |state: &str| receipts.iter().filter(|it| it["approval"]["state"] == state).count();
+                let count = |state: &str| receipts.iter().filter(|item| item["approval"]["state"] == state).count();
                 let mut answer = json!({
                     "status": "success", "action": "approval-status", "provider_contacted": false, "initialized": generation > 0,
                     "generation": generation, "counts": {"active": count("active"), "expired": count("expired"), "revoked": count("revoked")},
                 });
                 if matches!(self, Self::List) {
-                    (answer["action"], answer["approvals"]) =
-                        ("approval-list".into(), receipts.iter().map(|it| it["approval"].clone()).collect());
+                    answer["action"] = "approval-list".into();
+                    answer["approvals"] = receipts.iter().map(|item| item["approval"].clone()).collect();
                 }
                 answer
             }
         };
         if ["SUMMON_FLEET_APPROVAL_STORE", "SUMMON_FLEET_APPROVAL_KEY"].iter().any(|name| env.get_os(name).is_some()) {
             let warning = "SUMMON_FLEET_APPROVAL_STORE and _KEY are not used. Approvals are kept in CONVENE_HOME.";
-            output.note(&format!("warning: {warning}"));
+            output.warn(warning);
             answer["warnings"] = json!([warning]);
         }
         output.show(&answer, || {
             let all = answer["approvals"].as_array().into_iter().flatten().chain(answer.get("approval"));
-            let row = |it: &Value| {
-                let used =
-                    format!("{} used, {} metered", it["used"]["provider_contacts"], it["used"]["billable_attempts"]);
-                ["approval_id", "lane", "state", "expires_at"].iter().map(|key| cell(&it[key])).chain([used]).collect()
+            let row = |item: &Value| {
+                let used = format!(
+                    "{} used, {} metered",
+                    item["used"]["provider_contacts"], item["used"]["billable_attempts"]
+                );
+                ["approval_id", "lane", "state", "expires_at"]
+                    .iter()
+                    .map(|key| cell(&item[key]))
+                    .chain([used])
+                    .collect()
             };
             let rows: Vec<_> = all.map(row).collect();
             format!(
@@ -281,7 +290,7 @@ impl Approval {
     }
 }
 
-impl Proposing {
+impl ProposeArgs {
     fn warnings(&self) -> Vec<&'static str> {
         let idle = [
             (
@@ -339,29 +348,29 @@ pub fn read(file: &Path) -> Result<Draft> {
     draft.check().map(|()| draft).map_err(|error| error.in_file(file))
 }
 
-/// Also gives a dispatch to judge candidates by.
+/// Checks a draft against the project. It also returns a sample dispatch, by which candidates are judged.
 fn compile(draft: &Draft, lookup: &Lookup, cwd: PathBuf, home: &Home) -> Result<(Plan, Dispatch)> {
-    let mut wanted = Dispatch::new(String::new(), String::new(), cwd, host::own_env());
-    lookup.resolve()?.apply(&mut wanted.spec);
-    Ok((Plan::compile(draft, &wanted.catalog(home)?, &wanted.spec.cwd, &wanted.env)?, wanted))
+    let mut sample = Dispatch::new(String::new(), String::new(), cwd, host::own_env());
+    lookup.resolve()?.apply(&mut sample.spec);
+    Ok((Plan::compile(draft, &sample.catalog(home)?, &sample.spec.cwd, &sample.env)?, sample))
 }
 
 fn readable(answer: &Value) -> String {
-    let row = |it: &Value, keys: &[&str]| keys.iter().map(|key| cell(&it[key])).collect::<Vec<_>>();
+    let row = |item: &Value, keys: &[&str]| keys.iter().map(|key| cell(&item[key])).collect::<Vec<_>>();
     let rows = |list: &Value, keys: &[&str]| {
-        table(&list.as_array().into_iter().flatten().map(|it| row(it, keys)).collect::<Vec<_>>())
+        table(&list.as_array().into_iter().flatten().map(|item| row(item, keys)).collect::<Vec<_>>())
     };
     if answer["action"] == "explain" {
         return rows(&answer["candidates"], &["seat", "outcome", "reasons"]);
     }
     let lanes = answer.get("plan").unwrap_or(&answer["fleet"])["lanes"].as_array().into_iter().flatten();
-    let lane = |it: &Value| {
+    let lane = |item: &Value| {
         let limits =
-            it["constraints"].as_object().into_iter().flatten().map(|(name, limit)| format!("  {name}: {limit}\n"));
+            item["constraints"].as_object().into_iter().flatten().map(|(name, limit)| format!("  {name}: {limit}\n"));
         format!(
             "{}\n{}{}",
-            cell(&it["name"]),
-            rows(&it["candidates"], &["priority", "seat", "backend", "model", "permission"]),
+            cell(&item["name"]),
+            rows(&item["candidates"], &["priority", "seat", "backend", "model", "permission"]),
             limits.collect::<String>()
         )
     };

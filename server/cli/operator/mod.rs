@@ -14,7 +14,7 @@ mod usage;
 use super::Output;
 use crate::{
     host::{Home, files},
-    model::{Error, Result, duration::parse_lifetime_ms as lifetime_ms},
+    model::{Error, Result},
 };
 use serde_json::Value;
 use std::{path::PathBuf, process::ExitCode};

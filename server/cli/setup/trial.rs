@@ -24,7 +24,8 @@ pub async fn run(healths: &mut Healths, site: &Site, profile: Option<&Profile>, 
             format!("---\nrun-agent: {backend}\npermission: read-only\neffort: none\ncapability: text-only\n---\n");
         files::write_private(&folder.join(format!("{agent}.md")), &source)?;
         let mut request = jobs::Dispatch::new(agent, PROMPT.into(), folder.clone(), site.env.clone());
-        (request.spec.agents_dir, request.spec.strict_agents_dir) = (Some(folder.clone()), true);
+        request.spec.agents_dir = Some(folder.clone());
+        request.spec.strict_agents_dir = true;
         request.spec.options = TurnOptions {
             timeout: limit,
             profile: profile.map(|profile| profile.name.clone()),
@@ -39,7 +40,7 @@ pub async fn run(healths: &mut Healths, site: &Site, profile: Option<&Profile>, 
     if turns.is_empty() {
         return Ok(());
     }
-    // Started here, so that the turns do not wait on one another for the starter's lock.
+    // The server is started here, so that the turns do not wait on one another for the starter's lock.
     starter::server(&site.home).await?;
     let turns = turns.into_iter().map(|(backend, request, home)| async move {
         dispatch::run_to_end(&home, &request).await.map(|job| (backend, job))

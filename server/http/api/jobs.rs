@@ -9,7 +9,6 @@ use crate::{
 };
 use axum::Router;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     time::Duration,
@@ -96,7 +95,7 @@ pub struct ListJobs {
 
 #[derive(Serialize, Deserialize)]
 pub struct JobList {
-    pub rows: Vec<Value>,
+    pub rows: Vec<record::JobRow>,
     /// How many jobs there are, including those beyond the limit.
     pub total: usize,
 }

@@ -4,7 +4,7 @@
 //! handler, and both the router below and `cli::Client` are driven by it.
 
 pub mod bridge;
-mod by_path;
+
 mod call;
 pub mod councils;
 pub mod deliberations;
@@ -40,7 +40,6 @@ pub(super) fn routes() -> Router<App> {
         .merge(operator::routes())
         .merge(network::routes())
         .merge(bridge::routes())
-        .merge(by_path::routes())
         .fallback(async || unknown_call())
         .method_not_allowed_fallback(async || unknown_call())
 }

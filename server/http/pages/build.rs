@@ -9,7 +9,8 @@ use crate::{
     },
     http::{
         App,
-        extract::{Fields, Query},
+        extract::Query,
+        form::{self, Form},
         view,
     },
     jobs::{self, Dispatch},
@@ -33,19 +34,20 @@ struct BuildPage {
     frame: Frame,
     task: String,
     room: Option<Room>,
-    /// Each with its backend.
+    /// The agents that can edit files, each with its backend.
     builders: Vec<(String, &'static str)>,
 }
 
+/// What the form is filled from: a message in a room, or a decision.
 #[derive(Deserialize)]
-pub struct Origin {
+pub struct BuildQuery {
     room: Option<String>,
     message: Option<i64>,
     decision: Option<String>,
 }
 
-impl Origin {
-    /// The task, and the room that it goes back to.
+impl BuildQuery {
+    /// Returns the text of the task, and the room that the job reports to.
     fn read(&self, db: &Db, place: &Place) -> Result<(String, Option<Room>)> {
         let Some(id) = &self.decision else {
             let room = self.room.as_ref().map(|room| db.room(None, room)).transpose()?;
@@ -70,11 +72,12 @@ pub async fn page(
     State(app): State<App>,
     place: Place,
     Query(query): Query<PageQuery>,
-    Query(origin): Query<Origin>,
+    Query(source): Query<BuildQuery>,
 ) -> Result<Html<String>> {
-    let (shared, env) = (app.clone(), app.env_of(&place.project.id));
+    let shared = app.clone();
+    let env = app.env_of(&place.project.id);
     let read = move |db: &Db| {
-        let (task, room) = origin.read(db, &place)?;
+        let (task, room) = source.read(db, &place)?;
         Ok(BuildPage {
             frame: Frame::read(&shared, db, place, Subject::Other, &query)?,
             task,
@@ -90,7 +93,7 @@ pub async fn page(
         all.sort_by_key(|status| (!status.file.is_cli, status.is_bundled()));
         let builder = |status: &AgentStatus| {
             let agent = status.usable_at(Tier::SafeEdit, CONSENTING, &env, &app.home).ok()?;
-            (!agent.backend.is_text_only()).then(|| (status.file.name.clone(), agent.backend.name()))
+            if agent.backend.is_text_only() { None } else { Some((status.file.name.clone(), agent.backend.name())) }
         };
         page.builders = all.iter().filter_map(builder).collect();
         view::render(&page)
@@ -98,29 +101,52 @@ pub async fn page(
     render.await.map(Html)
 }
 
-pub async fn submit(State(app): State<App>, place: Place, form: Fields) -> Result<Redirect> {
-    let (task, room) = (form.text("task"), form.get("room"));
-    text::check_text("task", &task, 1 << 20)?;
-    let read =
-        move |db: &Db| room.map(|id| Ok((db.room(None, &id)?, Discussion::of(db.posted_after(&id, 0)?)))).transpose();
-    let (room, discussion) = app.store.read(read).await?.unzip();
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct BuildForm {
+    task: String,
+    agent: String,
+    timeout: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    room: Option<String>,
+    /// The room's discussion goes into the prompt.
+    #[serde(deserialize_with = "form::checked")]
+    discussion: bool,
+    /// The agent may ask for approval of what its tier does not allow.
+    #[serde(deserialize_with = "form::checked")]
+    asks: bool,
+}
+
+pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<BuildForm>) -> Result<Redirect> {
+    text::check_text("task", &form.task, 1 << 20)?;
+    let mut room = None;
+    let mut discussion = None;
     let mut messages = Vec::new();
-    if let Some(id) = room.as_ref().map(|room| room.id.clone()) {
+    if let Some(key) = form.room {
+        let found = app.store.read(move |db| db.room(None, &key)).await?;
+        if form.discussion {
+            let id = found.id.clone();
+            discussion = Some(app.store.read(move |db| Ok(Discussion::of(db.posted_after(&id, 0)?))).await?);
+        }
+        let id = found.id.clone();
         messages = app.store.read(move |db| db.owners_texts_with(&id, attachments::MARK)).await?;
+        room = Some(found);
     }
     let project = room.as_ref().map_or(&place.project.id, |room| &room.project);
     let attached = Uploads::of(&app.home, project).sent_with(&messages);
-    let prompt = Builds::prompt(task, discussion.filter(|_| form.get("discussion").is_some()), &attached);
+    let prompt = Builds::prompt(form.task, discussion, &attached);
     let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
-    let mut request = Dispatch::new(form.text("agent"), prompt, cwd, app.env_of(&place.project.id));
+    let mut request = Dispatch::new(form.agent, prompt, cwd, app.env_of(&place.project.id));
     search_in(room.as_ref()).apply(&mut request.spec);
-    request.spec.options.asks = form.get("asks").is_some();
-    request.spec.options.timeout = duration::parse(&form.text("timeout"))?;
+    request.spec.options.asks = form.asks;
+    request.spec.options.timeout = duration::parse(&form.timeout)?;
     let mut origin = jobs::Origin::default();
     origin.overrides.attachments = attached.folders();
-    let (room, builds) = (room.map(|room| room.id), Builds { jobs: app.jobs.clone(), store: app.store.clone() });
+    let room = room.map(|room| room.id);
+    let builds = Builds { jobs: app.jobs.clone(), store: app.store.clone() };
     let (job, number) = builds.start(request, origin, room.clone()).await?;
-    Ok(room
-        .zip(number)
-        .map_or(to_job(&app, &job.id), |(room, number)| go_to(&app, &format!("/rooms/{room}#m-{number}"))))
+    Ok(match (room, number) {
+        (Some(room), Some(number)) => go_to(&app, &format!("/rooms/{room}#m-{number}")),
+        _ => to_job(&app, &job.id),
+    })
 }

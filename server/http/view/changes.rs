@@ -1,4 +1,4 @@
-//! The changes in a job's worktree, as a diff to read, with what can be done about them.
+//! Renders the changes in a job's worktree as a diff, with the buttons that apply, review or discard them.
 
 use super::{JobScene, reviews::ReviewLine};
 use crate::model::{
@@ -19,7 +19,7 @@ pub struct JobChanges {
     base: String,
     url: String,
     worktree: Option<Worktree>,
-    /// `None` while an agent is at work in it.
+    /// There is no diff while an agent is at work in the worktree.
     diff: Option<Result<Diff, Error>>,
     job: String,
     reviewers: Vec<String>,
@@ -64,7 +64,7 @@ impl JobChanges {
             base: scene.stage.base.clone(),
             url: scene.stage.url.clone(),
             // A review links to the job whose changes it read.
-            worktree: scene.job.worktree.clone().filter(|_| scene.job.source.review().is_none()),
+            worktree: if scene.job.source.review().is_some() { None } else { scene.job.worktree.clone() },
             diff: changes.map(|changes| changes.map(Diff::of)),
             job: scene.job.id.as_str()[..8].to_owned(),
             reviewers,
@@ -72,7 +72,7 @@ impl JobChanges {
         }
     }
 
-    /// The page says that the worktree holds more than the diff, so whoever discards it has been told.
+    /// Whether the page says that the worktree holds more than the diff, so whoever discards it has been told.
     fn warns_of_loss(&self) -> bool {
         self.diff.as_ref().is_some_and(|diff| diff.as_ref().map_or(true, |diff| diff.left_out.is_some()))
     }
@@ -89,9 +89,12 @@ impl Diff {
             total(|file| file.added),
             total(|file| file.removed)
         );
-        let (patch, mut budget, count) = (String::from_utf8_lossy(&patch), LINES_SHOWN, files.len());
+        let patch = String::from_utf8_lossy(&patch);
+        let mut budget = LINES_SHOWN;
+        let count = files.len();
         let shown = |(file, section): (ChangedFile, Vec<&str>)| {
-            let (note, mut lines) = (note(&file, &section), lines(&section));
+            let note = note(&file, &section);
+            let mut lines = lines(&section);
             let left_out = lines.len().saturating_sub(budget.min(LINES_PER_FILE));
             lines.truncate(lines.len() - left_out);
             budget -= lines.len();
@@ -102,7 +105,7 @@ impl Diff {
             tree,
             summary,
             cut: count - too_large.len() - files.iter().filter(|file| file.left_out == 0).count(),
-            left_out: (!left_out.is_empty()).then(|| left_out_warning(&left_out)),
+            left_out: if left_out.is_empty() { None } else { Some(left_out_warning(&left_out)) },
             omissions,
             has_large_files: !too_large.is_empty(),
             files,
@@ -126,7 +129,9 @@ fn note(file: &ChangedFile, section: &[&str]) -> Option<&'static str> {
 }
 
 fn lines(section: &[&str]) -> Vec<Line> {
-    let (mut lines, mut numbers) = (Vec::new(), None);
+    let mut lines = Vec::new();
+    // The next line numbers in the old and the new file, once a hunk has begun.
+    let mut numbers = None;
     for line in section {
         let take = |number: &mut u64| Some(std::mem::replace(number, *number + 1));
         let (kind, old, new) = match (line.chars().next(), &mut numbers) {

@@ -9,15 +9,15 @@ use crate::{
 pub struct ReviewLine {
     pub job: String,
     pub vendor: String,
-    /// How it came out, and the look of that badge.
+    /// The review's verdict or state, and the CSS class of that badge.
     pub outcome: String,
     pub look: &'static str,
-    /// It read another diff than the one that is shown, so its verdict is not given.
+    /// The reviewer read another diff than the one that is shown, so its verdict is not given.
     pub is_outdated: bool,
 }
 
 impl ReviewLine {
-    /// `tree` is the state of the worktree that the page shows, if it shows one.
+    /// Lists the reviews of the job's worktree. `tree` is the state of the worktree that the page shows, if it shows one.
     pub fn all(scene: &JobScene, tree: Option<&str>) -> Vec<Self> {
         let mut lines = Vec::new();
         for (position, review) in scene.neighbours.iter().enumerate() {
