@@ -140,7 +140,7 @@ impl Bridge {
 
         let is_busy = phase == HookPhase::Step || !mail.text.is_empty();
         self.with_session(&member.name, |session| {
-            session.busy_ms = is_busy.then(now_ms);
+            session.busy_ms = if is_busy { Some(now_ms()) } else { None };
             session.is_briefed |= must_brief;
         });
         if is_busy != session.busy_ms.is_some() {

@@ -5,7 +5,7 @@
 use super::{Bridge, Member, Pending, Reply, envelope, lock, portions::Channel, subagents::model::Subagent};
 use crate::{
     mail::{
-        model::{Filter, Letter, OWNER},
+        model::{Filter, Letter, OWNER, Wait},
         store::LEASE_MS,
     },
     model::{Error, ErrorKind, Result, now_ms},
@@ -189,26 +189,16 @@ impl Bridge {
             }
             return Ok(Reply::later(Pending::Receipt { id, until_ms }));
         }
-        let name = member.name.clone();
-        match resume_id {
-            Some(id) => {
-                let saved = self.store.read(move |db| db.waits(&name)).await?.into_iter().find(|wait| wait.id == id);
-                let saved = saved
-                    .ok_or(Error::new(ErrorKind::NotFound, "You have no such wait; it may have been answered."))?;
-                if filter != Filter::default() && filter != saved.filter {
-                    return Err(Error::invalid("A saved wait keeps its own filters."));
-                }
-                if mode == Some(Mode::Cancel) {
-                    self.store.write(move |tx| tx.remove_wait(&id)).await?;
-                    return Ok("The wait is cancelled.".into());
-                }
-                filter = saved.filter;
-                blocks |= saved.blocks;
+        if let Some(id) = resume_id {
+            let saved = self.saved_wait(&member, &id, &filter).await?;
+            if mode == Some(Mode::Cancel) {
+                self.store.write(move |tx| tx.remove_wait(&id)).await?;
+                return Ok("The wait is cancelled.".into());
             }
-            None if mode == Some(Mode::Cancel) => {
-                return Err(Error::invalid("Name the wait to cancel in `resume_id`."));
-            }
-            None => {}
+            filter = saved.filter;
+            blocks |= saved.blocks;
+        } else if mode == Some(Mode::Cancel) {
+            return Err(Error::invalid("Name the wait to cancel in `resume_id`."));
         }
         // A job or a host's subagent that ended its turn would be over, so it can only block.
         let blocks = member.job.is_some() || member.is_nested || mode.map_or(blocks, |mode| mode == Mode::Block);
@@ -223,6 +213,18 @@ impl Bridge {
             return Ok(Reply::later(Pending::Mail { filter, until_ms }));
         }
         Ok(format!("Wait {id} is armed. Go on working or end your turn; do not poll.").into())
+    }
+
+    /// The member's saved wait with this id. A `filter` that is given with the id must be that wait's own.
+    async fn saved_wait(&self, member: &Member, id: &str, filter: &Filter) -> Result<Wait> {
+        let name = member.name.clone();
+        let saved = self.store.read(move |db| db.waits(&name)).await?.into_iter().find(|wait| wait.id == id);
+        let saved =
+            saved.ok_or(Error::new(ErrorKind::NotFound, "You have no such wait; it may have been answered."))?;
+        if *filter != Filter::default() && *filter != saved.filter {
+            return Err(Error::invalid("A saved wait keeps its own filters."));
+        }
+        Ok(saved)
     }
 
     pub(super) async fn wait_for_mail(&self, member: Member, filter: Filter, until_ms: i64) -> Result<Reply> {

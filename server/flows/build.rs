@@ -53,8 +53,8 @@ impl Builds {
         origin: Origin,
         room: Option<String>,
     ) -> Result<(Job, Option<i64>)> {
-        (request.spec.worktree, request.spec.options.max_permission) =
-            (Some(Checkout::New(None)), Some(Tier::SafeEdit));
+        request.spec.worktree = Some(Checkout::New(None));
+        request.spec.options.max_permission = Some(Tier::SafeEdit);
         let env = request.env.clone();
         let job = self.jobs.launch(request, origin).await?;
         let Some(room) = room else { return Ok((job, None)) };

@@ -104,7 +104,8 @@ impl Tx<'_> {
     /// Stores a message and returns its `seq`. The peers in `copies` get it as quiet mail.
     pub fn add_mail(&self, mail: &Mail, recipients: &[String], copies: &[String]) -> Result<i64> {
         let Mail { id, project, from, to, conversation_id, hop, reply_to, is_direct, created_at, body, .. } = mail;
-        let (agent, kind) = (mail.agent.to_string(), mail.kind.to_string());
+        let agent = mail.agent.to_string();
+        let kind = mail.kind.to_string();
         let seq = self.value(
             "INSERT INTO mail (id, project, sender, agent, address, kind, conversation, hop, reply_to, is_direct, at_ms, body)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING seq",

@@ -34,11 +34,11 @@ pub fn head(text: &str, limit: usize) -> String {
     }
 }
 
-/// One short line, or nothing.
+/// Puts a text on one line of at most `limit` characters. Returns nothing for a blank one.
 pub fn label(text: Option<&str>, limit: usize) -> Option<String> {
     let words: Vec<&str> =
         text?.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
-    (!words.is_empty()).then(|| head(&words.join(" "), limit))
+    if words.is_empty() { None } else { Some(head(&words.join(" "), limit)) }
 }
 
 /// Refuses text that is blank, or over `limit` bytes. `what` names it.
@@ -63,10 +63,10 @@ pub fn title(text: &str) -> String {
 pub fn slug(text: &str, limit: usize) -> Option<String> {
     let lower = text.to_lowercase();
     let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    (!words.is_empty()).then(|| words.join("-").chars().take(limit).collect())
+    if words.is_empty() { None } else { Some(words.join("-").chars().take(limit).collect()) }
 }
 
-/// A comma-separated list as people type it: `@a, b,`.
+/// Tidies the items of a list that a person typed, such as `@a, b,`.
 pub fn names(list: &[String]) -> Vec<String> {
     list.iter().map(|name| name.trim().trim_start_matches('@').to_owned()).filter(|name| !name.is_empty()).collect()
 }
@@ -77,7 +77,8 @@ pub fn repeated(names: &[String]) -> Option<&String> {
     names.iter().find(|name| !seen.insert(*name))
 }
 
-/// As a Markdown quotation, which keeps its headings and open fences from running into a document's.
+/// Makes a Markdown quotation of a text, which keeps its headings and open fences from running into the document around
+/// it.
 pub fn quoted(text: &str) -> String {
     text.trim_end().lines().map(|line| if line.is_empty() { ">\n".into() } else { format!("> {line}\n") }).collect()
 }
@@ -101,12 +102,12 @@ pub fn elide_encoded(text: &str, limit: usize) -> String {
     text.split_inclusive(|c| !is_encoded(c)).map(elide).collect()
 }
 
-/// `1 file`, `2 files`.
+/// A number with its noun, as in `1 file` or `2 files`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
-/// `12 B`, `3.4 MiB`.
+/// A number of bytes as people read it, as in `12 B` or `3.4 MiB`.
 pub fn size(bytes: u64) -> String {
     match (bytes.max(1).ilog(1024) as usize).min(4) {
         0 => format!("{bytes} B"),
@@ -114,7 +115,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// `$0.11`, with more digits for what would round to nothing.
+/// An amount as in `$0.11`, with more digits for one that would round to nothing.
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${:.4}", amount.max(0.0001)) } else { format!("${amount:.2}") }
 }

@@ -188,7 +188,7 @@ fn find_or_create_room(tx: &Tx, header: &Header, cwd: &Path, warnings: &mut Vec<
     tx.note_project(&project)?;
     tx.create_room(&room)?;
     for participant in header.participants.iter().take(16) {
-        tx.seat(&room.id, &participant.agent, Tier::ReadOnly)?;
+        tx.add_participant(&room.id, &participant.agent, Tier::ReadOnly)?;
     }
     Ok(room)
 }

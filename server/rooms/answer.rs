@@ -32,7 +32,7 @@ pub struct AgentQueues {
     ends: HashMap<(String, String), CancellationToken>,
     /// For each room whose agents may still answer each other, the person whose question they are on. It holds that
     /// person's keys, so it is kept no longer than that.
-    relayers: HashMap<String, Caller>,
+    askers: HashMap<String, Caller>,
     /// For each room, the time limit of the last question that a person asked.
     timeouts: HashMap<String, Duration>,
 }
@@ -49,25 +49,25 @@ pub struct PendingAnswer {
 
 impl AgentQueues {
     /// Notes whose environment the replies in a room run with. Without a `timeout`, that of the last question holds.
-    pub fn relay_as(&mut self, room: &str, caller: &Caller, timeout: Option<Duration>) {
-        self.relayers.insert(room.to_owned(), caller.clone());
+    pub fn set_asker(&mut self, room: &str, caller: &Caller, timeout: Option<Duration>) {
+        self.askers.insert(room.to_owned(), caller.clone());
         if let Some(timeout) = timeout {
             self.timeouts.insert(room.to_owned(), timeout);
         }
     }
 
-    pub fn relayer(&self, room: &str) -> Option<(Caller, Duration)> {
+    pub fn asker(&self, room: &str) -> Option<(Caller, Duration)> {
         let timeout = self.timeouts.get(room).copied().unwrap_or(duration::DEFAULT_TIMEOUT);
-        self.relayers.get(room).map(|caller| (caller.clone(), timeout))
+        self.askers.get(room).map(|caller| (caller.clone(), timeout))
     }
 
     /// Drops the asker's environment, once nobody is answering in the room and no reply is queued.
-    pub fn forget_relayer(&mut self, room: &str) {
-        self.relayers.remove(room);
+    pub fn forget_asker(&mut self, room: &str) {
+        self.askers.remove(room);
     }
 
     pub fn forget_room(&mut self, room: &str) {
-        self.relayers.remove(room);
+        self.askers.remove(room);
         self.timeouts.remove(room);
     }
 
@@ -219,13 +219,13 @@ mod tests {
     fn a_room_at_rest_keeps_its_time_limit_and_a_deleted_one_nothing() {
         let caller = Caller { env: Env::from_iter([("API_KEY", "secret")]), job: None, peer: None };
         let limit = Duration::from_secs(90);
-        let mut lines = AgentQueues::default();
-        lines.relay_as("room", &caller, Some(limit));
-        lines.forget_relayer("room");
-        assert!(lines.relayers.is_empty());
-        lines.relay_as("room", &caller, None);
-        assert_eq!(lines.relayer("room").map(|(_, timeout)| timeout), Some(limit));
-        lines.forget_room("room");
-        assert!(lines.relayers.is_empty() && lines.timeouts.is_empty());
+        let mut queues = AgentQueues::default();
+        queues.set_asker("room", &caller, Some(limit));
+        queues.forget_asker("room");
+        assert!(queues.askers.is_empty());
+        queues.set_asker("room", &caller, None);
+        assert_eq!(queues.asker("room").map(|(_, timeout)| timeout), Some(limit));
+        queues.forget_room("room");
+        assert!(queues.askers.is_empty() && queues.timeouts.is_empty());
     }
 }

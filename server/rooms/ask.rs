@@ -106,17 +106,28 @@ impl Rooms {
     }
 
     /// Asks again the question that answer `number` was for. With `fresh`, in a new session fed from the transcript.
-    pub async fn retry(self: &Arc<Self>, room: Room, number: i64, fresh: bool, caller: &Caller) -> Result<Asked> {
-        let (round, turn) = self.again(room, number, caller).await?;
+    pub async fn retry(
+        self: &Arc<Self>,
+        room: Room,
+        number: i64,
+        fresh_session: bool,
+        caller: &Caller,
+    ) -> Result<Asked> {
+        let (round, turn) = self.round_on_same_question(room, number, caller).await?;
         let agent = turn.receipt.agent;
-        let how = if fresh { " in a fresh session" } else { "" };
+        let how = if fresh_session { " in a fresh session" } else { "" };
         let question = text::head(round.text.trim().lines().next().unwrap_or_default(), 80);
         let lead = Some(format!("Asked {agent} again{how}: “{question}”"));
-        self.run_asked(Round { agents: vec![agent], lead, fresh, ..round }, caller).await
+        self.run_asked(Round { agents: vec![agent], lead, fresh_session, ..round }, caller).await
     }
 
     /// Returns a round on the question that answer `number` was for, with no agents in it yet, and that answer's turn.
-    pub(super) async fn again(&self, room: Room, number: i64, caller: &Caller) -> Result<(Round, Turn)> {
+    pub(super) async fn round_on_same_question(
+        &self,
+        room: Room,
+        number: i64,
+        caller: &Caller,
+    ) -> Result<(Round, Turn)> {
         let id = room.id.clone();
         let find = move |db: &Db| match db.message(&id, number)? {
             Message { posted: Some(_), body: Body::Answer { question, turn, .. }, .. } => {
@@ -127,7 +138,7 @@ impl Rooms {
         let (turn, question) = self.store.read(find).await?;
         let timeout = Duration::from_millis(turn.receipt.timeout_ms);
         let text = question.text().to_owned();
-        Ok((Round { timeout, text, again: Some(question.number), ..Round::new(room, caller) }, *turn))
+        Ok((Round { timeout, text, asked_before: Some(question.number), ..Round::new(room, caller) }, *turn))
     }
 
     /// Runs a question that a person asked, as opposed to a queued reply between agents.
@@ -137,7 +148,7 @@ impl Rooms {
 
     /// Checks a round, stores it and queues its turns. Returns `None` for a queued reply that is no longer due.
     pub(super) async fn run(self: &Arc<Self>, round: Round, caller: &Caller) -> Result<Option<Asked>> {
-        let mut lines = self.lines.lock().await;
+        let mut queues = self.queues.lock().await;
         let round = Arc::new(round);
         let repeat = round.clone();
         if let Some(earlier) = self.store.read(move |db| repeat.already_sent(db)).await? {
@@ -164,11 +175,11 @@ impl Rooms {
             return Ok(None);
         };
         if round.relays && !turns.is_empty() {
-            lines.relay_as(&round.room.id, caller, Some(round.timeout));
+            queues.set_asker(&round.room.id, caller, Some(round.timeout));
         }
         for ((resolved, queued), number) in turns.into_iter().zip(answer_numbers) {
             let room = round.room.id.clone();
-            lines.push(PendingAnswer { rooms: self.clone(), relays: round.relays, room, number, resolved, queued });
+            queues.push(PendingAnswer { rooms: self.clone(), relays: round.relays, room, number, resolved, queued });
         }
         Ok(Some(asked))
     }
@@ -190,7 +201,7 @@ impl Rooms {
             let known = participant(&present, name).ok();
             let model = known.and_then(|known| known.model.clone());
             let resolved = agent.resolve(round.setup(name, *tier, model, caller), &self.home)?;
-            if round.cue.is_some() {
+            if round.queued_reply.is_some() {
                 self.runtime.check_credit(&resolved).await?;
             }
             resolved.check_prompt_size(round.text.len() + prompt::OVERHEAD)?;
@@ -198,7 +209,7 @@ impl Rooms {
             let is_busy = round.check_queue(name, &pending, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
             if let Some(Participant { identity: Some(identity), session, .. }) = known
-                && !round.fresh
+                && !round.fresh_session
                 && (is_busy || session.is_some())
             {
                 prepared.drifts.extend(drift::between(name, identity, &resolved.identity()));
@@ -211,11 +222,12 @@ impl Rooms {
 
     /// Forks the room because a participant has changed. Only a person's question may cause that.
     async fn fork_for_drift(&self, round: Arc<Round>, joining: Vec<(String, Tier)>, reason: String) -> Result<Asked> {
-        if round.cue.is_some() {
+        if round.queued_reply.is_some() {
             return Err(Error::conflict(format!("{reason}. Ask it yourself, which forks the room.")));
         }
         // A question that is asked again is in the fork's history already, under its own author.
-        let pending = if round.again.is_some() { None } else { Some((round.author.clone(), round.text.clone())) };
+        let pending =
+            if round.asked_before.is_some() { None } else { Some((round.author.clone(), round.text.clone())) };
         let plan = fork::ForkPlan { reason, joining, pending, sender_key: round.message_id.clone(), upto: None };
         Ok(self.store.write(move |tx| plan.apply(tx, &round.room)).await?.into())
     }
@@ -249,7 +261,7 @@ fn store_round(
     turns: &[TurnRecord],
 ) -> Result<Option<StoredRound>> {
     let room = &round.room.id;
-    if let Some(reply) = &round.cue {
+    if let Some(reply) = &round.queued_reply {
         let mut relay = tx.relay(room)?;
         if !relay.take(reply) {
             return Ok(None);
@@ -261,7 +273,13 @@ fn store_round(
     let mut answer_numbers = Vec::new();
     for TurnRecord { identity, turn, parent } in turns {
         tx.set_identity(room, &turn.receipt.agent, identity)?;
-        answer_numbers.push(tx.owe_answer(&round.room, turn, parent.as_ref(), round.again.unwrap_or(under), under)?);
+        answer_numbers.push(tx.queue_answer(
+            &round.room,
+            turn,
+            parent.as_ref(),
+            round.asked_before.unwrap_or(under),
+            under,
+        )?);
     }
     Ok(Some(StoredRound { asked: what_came_of(tx, room, under)?, answer_numbers }))
 }

@@ -75,13 +75,13 @@ impl ForkPlan {
         tx.create_room(&child)?;
         // Sessions stay behind: two rooms that resumed the same one would each see the other's turns.
         for participant in tx.participants(&parent.id)? {
-            tx.seat(&child.id, &participant.agent, participant.tier)?;
+            tx.add_participant(&child.id, &participant.agent, participant.tier)?;
             if participant.model.is_some() {
                 tx.set_model(&child.id, &participant.agent, participant.model.as_deref())?;
             }
         }
         for (agent, tier) in &self.joining {
-            tx.seat(&child.id, agent, *tier)?;
+            tx.add_participant(&child.id, agent, *tier)?;
         }
         tx.set_relay(&child.id, &Relay { cap: tx.relay(&parent.id)?.cap, ..Relay::default() })?;
         // A fork must not be a way past a budget.

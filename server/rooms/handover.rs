@@ -4,8 +4,8 @@ use super::{
     Asked, Caller, Rooms,
     model::{Body, Message, Room},
     participant,
+    participants::must_be_idle,
     round::Round,
-    seats::must_be_idle,
     store::messages::Draft,
 };
 use crate::{
@@ -59,7 +59,7 @@ impl Rooms {
         if caller.job.is_some() {
             return Err(Error::new(ErrorKind::Forbidden, "An agent cannot hand a seat over."));
         }
-        let (mut round, turn) = self.again(room, number, caller).await?;
+        let (mut round, turn) = self.round_on_same_question(room, number, caller).await?;
         let leaver = turn.receipt.agent;
         if leaver == successor {
             return Err(Error::invalid(format!("`{leaver}` cannot hand over to itself.")));
@@ -96,12 +96,12 @@ impl Rooms {
     }
 
     async fn hand_over_without_asking(&self, round: Round, notice: String, caller: &Caller) -> Result<Asked> {
-        let _in_order = self.lines.lock().await;
-        let seats = self.admit(&round.room, &round.agents, round.permission, caller).await?;
+        let _in_order = self.queues.lock().await;
+        let admitted = self.admit(&round.room, &round.agents, round.permission, caller).await?;
         let record = move |tx: &Tx| {
             let room = &round.room.id;
-            for (successor, tier) in &seats {
-                tx.seat(room, successor, *tier)?;
+            for (successor, tier) in &admitted {
+                tx.add_participant(room, successor, *tier)?;
                 pass_part(tx, &round, successor)?;
             }
             let number = tx.post(room, &Draft::Notice { text: &notice }, None)?;
@@ -113,8 +113,8 @@ impl Rooms {
 
 /// If the round is a hand-over, gives the leaver's steps to `successor`, and takes the leaver out of the room.
 pub(super) fn pass_part(tx: &Tx, round: &Round, successor: &str) -> Result<()> {
-    let (Some(leaver), Some(question)) = (&round.leaver, round.again) else { return Ok(()) };
+    let (Some(leaver), Some(question)) = (&round.leaver, round.asked_before) else { return Ok(()) };
     must_be_idle(tx, &round.room, leaver)?;
     tx.change_relay(&round.room.id, |relay| relay.hand_over(leaver, successor, question))?;
-    tx.unseat(&round.room.id, leaver)
+    tx.remove_participant(&round.room.id, leaver)
 }

@@ -15,7 +15,7 @@ impl Rooms {
     /// Deletes a room. Its forks keep their history and its attachments, and what its turns cost stays in the spend
     /// report.
     pub async fn delete(&self, room: Room) -> Result<()> {
-        let mut lines = self.lines.lock().await;
+        let mut queues = self.queues.lock().await;
         let id = room.id.clone();
         let attached = Uploads::of(&self.home, &room.project);
         let delete = move |tx: &Tx| {
@@ -35,7 +35,7 @@ impl Rooms {
             Ok(files)
         };
         let files = self.store.write(delete).await?;
-        lines.forget_room(&id);
+        queues.forget_room(&id);
         for file in &files {
             attachments::remove(file);
         }

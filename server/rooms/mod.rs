@@ -14,12 +14,12 @@ pub mod mentions;
 pub mod model;
 mod notes;
 mod open;
+mod participants;
 mod prompt;
 pub mod record;
 mod relay;
 pub mod reply_queue;
 mod round;
-mod seats;
 pub mod store;
 
 #[cfg(test)]
@@ -54,7 +54,7 @@ pub struct Rooms {
     store: Store,
     runtime: Runtime,
     /// Held from deciding whom to ask until their turns are queued, so that each queue keeps the order of the feed.
-    lines: tokio::sync::Mutex<answer::AgentQueues>,
+    queues: tokio::sync::Mutex<answer::AgentQueues>,
 }
 
 /// What a wait for the answers to a message waits for.
@@ -78,7 +78,7 @@ impl Rooms {
             tx.pause_relays()
         };
         store.write(recover).await?;
-        let rooms = Arc::new(Self { home, store, runtime, lines: Default::default() });
+        let rooms = Arc::new(Self { home, store, runtime, queues: Default::default() });
         let sweeper = rooms.clone();
         tokio::spawn(async move {
             if let Err(error) = sweeper.forget_unsent().await {

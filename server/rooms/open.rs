@@ -46,7 +46,7 @@ impl Rooms {
             relay::check_cap(cap, caller)?;
         }
         let title = label(opening.title.as_deref(), LABEL_LIMIT);
-        let _in_order = self.lines.lock().await;
+        let _in_order = self.queues.lock().await;
 
         let key = project.id.clone();
         let wanted = name.clone().unwrap_or_else(|| slug(title.as_deref()));
@@ -111,7 +111,7 @@ impl Rooms {
         if let Some(cap) = cap {
             relay::check_cap(cap, caller)?;
         }
-        let _in_order = self.lines.lock().await;
+        let _in_order = self.queues.lock().await;
         let amend = move |tx: &Tx| {
             let mut room = tx.room(None, &id)?;
             room.title = label(title.as_deref(), LABEL_LIMIT).unwrap_or(room.title);
@@ -126,7 +126,7 @@ impl Rooms {
 
     /// Adds an agent, or changes its tier.
     pub async fn add(&self, room: Room, agent: String, tier: Option<Tier>, caller: &Caller) -> Result<()> {
-        let _in_order = self.lines.lock().await;
+        let _in_order = self.queues.lock().await;
         let admitted = self.admit(&room, &[agent], tier, caller).await?;
         self.store.write(move |tx| tx.add_participants(&room.id, &admitted)).await
     }

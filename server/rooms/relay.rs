@@ -114,7 +114,7 @@ impl Rooms {
         if caller.job.is_none() && self.store.read(move |db| db.relay(&id)).await?.awaits_credit {
             credit::allow(&mut caller.env);
         }
-        self.lines.lock().await.relay_as(&room.id, &caller, None);
+        self.queues.lock().await.set_asker(&room.id, &caller, None);
         let id = room.id.clone();
         self.store.write(move |tx| tx.change_relay(&id, Relay::release)).await?;
         if let Some(asked) = self.relay(room.id.clone()).await? {
@@ -151,14 +151,14 @@ impl Rooms {
 
     async fn launch_due(self: &Arc<Self>, room: String) -> Result<Option<Asked>> {
         let caller = {
-            let mut lines = self.lines.lock().await;
+            let mut queues = self.queues.lock().await;
             let id = room.clone();
             let is_at_rest = move |db: &Db| Ok(db.owed(&id)?.is_empty() && db.relay(&id)?.queue.is_empty());
             if self.store.read(is_at_rest).await? {
-                lines.forget_relayer(&room);
+                queues.forget_asker(&room);
                 return Ok(None);
             }
-            lines.relayer(&room)
+            queues.asker(&room)
         };
         let read = self.store.read(move |db| {
             let due = if db.owed(&room)?.is_empty() { db.relay(&room)?.due().to_vec() } else { Vec::new() };
@@ -174,11 +174,11 @@ impl Rooms {
             let (caller, timeout) = caller.as_ref().ok_or(Error::invalid("It waits for you to continue."))?;
             let round = Round {
                 agents: vec![reply.agent.clone()],
-                again: Some(reply.question),
+                asked_before: Some(reply.question),
                 lead: Some(reply.lead.clone()),
                 timeout: *timeout,
                 relays: true,
-                cue: Some(reply),
+                queued_reply: Some(reply),
                 ..Round::new(room.clone(), caller)
             };
             first = first.or(self.run(round, caller).await?);

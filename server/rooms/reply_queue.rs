@@ -44,7 +44,10 @@ impl Debate {
         let sides = [(&self.proposers, "for"), (&self.opposers, "against")];
         let (holders, side) = sides.into_iter().find(|(holders, _)| holders.iter().any(|name| name == agent))?;
         let first = holders.first()?;
-        (first != agent).then(|| format!("In this debate you have taken over from {first}, so you argue {side}."))
+        if first == agent {
+            return None;
+        }
+        Some(format!("In this debate you have taken over from {first}, so you argue {side}."))
     }
 }
 

@@ -27,16 +27,16 @@ pub struct Round {
     pub author: Author,
     pub text: String,
     /// The number of the question, if it is in the room already.
-    pub again: Option<i64>,
+    pub asked_before: Option<i64>,
     /// A notice to post in place of the question, if that is in the room already.
     pub lead: Option<String>,
     /// Whether the agents start new vendor sessions.
-    pub fresh: bool,
+    pub fresh_session: bool,
     pub message_id: Option<String>,
     /// Whether mentions in the answers ask anyone.
     pub relays: bool,
     /// The queued reply that this round carries out, if no person asked for it.
-    pub cue: Option<QueuedReply>,
+    pub queued_reply: Option<QueuedReply>,
     /// In a format, the agents that speak afterwards, each with the notice that announces it.
     pub later: Option<Vec<(String, String)>>,
     /// Whether the format is a debate, which the one agent that is asked opens.
@@ -54,12 +54,12 @@ impl Round {
             timeout: duration::DEFAULT_TIMEOUT,
             author: caller.author(),
             text: String::new(),
-            again: None,
+            asked_before: None,
             lead: None,
-            fresh: false,
+            fresh_session: false,
             message_id: None,
             relays: false,
-            cue: None,
+            queued_reply: None,
             later: None,
             is_debate: false,
             leaver: None,
@@ -69,7 +69,7 @@ impl Round {
     /// Resets the room's queue of replies, since a person's new question takes the place of whatever the agents were
     /// about to say.
     pub fn restart_relay(&self, tx: &Tx, question: i64) -> Result<()> {
-        if !self.relays || self.again.is_some() || self.agents.is_empty() {
+        if !self.relays || self.asked_before.is_some() || self.agents.is_empty() {
             return Ok(());
         }
         let room = &self.room.id;
@@ -77,7 +77,7 @@ impl Round {
         let mut queue = Vec::new();
         for (agent, lead) in self.later.iter().flatten().cloned() {
             let tier = self.permission.or(participant(&present, &agent).ok().map(|known| known.tier));
-            tx.seat(room, &agent, tier.unwrap_or(Tier::ReadOnly))?;
+            tx.add_participant(room, &agent, tier.unwrap_or(Tier::ReadOnly))?;
             queue.push(QueuedReply { agent, question, lead, cause: Cause::Format });
         }
         let heeds_after = if self.later.is_some() { i64::MAX } else { question };
@@ -107,7 +107,7 @@ impl Round {
         let by_id = super::notes::sent_before(db, room, self.message_id.as_deref(), &self.text)?;
         let under_way = db.owed(room)?.into_iter().find_map(|answer| match answer.body {
             Body::Answer { question, under, turn }
-                if Some(question) == self.again && self.agents.contains(&turn.receipt.agent) =>
+                if Some(question) == self.asked_before && self.agents.contains(&turn.receipt.agent) =>
             {
                 Some(under)
             }
@@ -123,7 +123,7 @@ impl Round {
             let message = format!("`{agent}` is waiting for this very turn, so it could never answer it.");
             return Err(Error::conflict(message));
         }
-        if self.fresh && !queue.is_empty() {
+        if self.fresh_session && !queue.is_empty() {
             let message = format!("`{agent}` is still answering, so its session cannot be replaced yet.");
             return Err(Error::conflict(message).hint("Wait for it, or stop it."));
         }
@@ -137,12 +137,12 @@ impl Round {
         let key = self.message_id.as_deref();
         // The room may have been renamed since it was read for this round.
         tx.update_room(&Room { title: tx.room(None, room)?.title, ..self.room.clone() })?;
-        if self.cue.is_none() {
+        if self.queued_reply.is_none() {
             tx.archive_room(room, false)?;
         }
         for (agent, tier) in admitted {
-            tx.seat(room, agent, *tier)?;
-            if self.fresh {
+            tx.add_participant(room, agent, *tier)?;
+            if self.fresh_session {
                 tx.set_session(room, agent, None)?;
             }
         }

@@ -61,7 +61,9 @@ fn run(mut connection: Connection, mut changes: mpsc::Receiver<Box<dyn Change>>,
         if let Ok(cursor) = committed {
             announce.send_if_modified(|announced| std::mem::replace(announced, cursor) != cursor);
         }
-        batch.drain(..).for_each(|change| change.answer(committed.as_ref().err()));
+        for change in batch.drain(..) {
+            change.answer(committed.as_ref().err());
+        }
     }
 }
 
@@ -88,9 +90,10 @@ fn commit(connection: &mut Connection, batch: &mut [Box<dyn Change>]) -> Result<
     Ok(cursor)
 }
 
+/// A change that is queued, with its result type erased.
 trait Change: Send {
     fn care(&self) -> Care;
-    /// Whether it succeeded.
+    /// Makes the change, and returns whether it succeeded.
     fn apply(&mut self, tx: &Tx) -> bool;
     fn answer(self: Box<Self>, commit_failure: Option<&Error>);
 }

@@ -10,7 +10,7 @@ use crate::{
     model::{Error, ErrorKind, Result, id, mcp_host::Host, now_ms, text},
     store::Tx,
 };
-use model::{Answer, Asked, Dismissal, Question, QuestionState, Source};
+use model::{Answer, Asked, Dismissal, Question, QuestionId, QuestionState, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -133,7 +133,7 @@ impl Bridge {
     pub(super) fn schedule_default_answer(self: &Arc<Self>, question: &Question) {
         let Some(default) = question.asked.default.clone() else { return };
         let bridge = self.clone();
-        let id = question.id.clone();
+        let id = question.id.to_string();
         Self::in_background("apply a question's default", async move {
             // A timer stands still while the machine sleeps.
             while now_ms() < default.deadline {
@@ -152,7 +152,7 @@ struct FiledQuestion {
     /// Whether the same question was open already, so that the caller only joined its askers.
     merged: bool,
     /// The ids of the other open questions that share its topic or an issue.
-    similar: Vec<String>,
+    similar: Vec<QuestionId>,
 }
 
 /// Stores a new question, or adds the caller to the askers of an open one on the same topic.
@@ -172,7 +172,7 @@ fn file_question(tx: &Tx, member: &Member, asked: Asked) -> Result<FiledQuestion
 
     let (issues, topic) = asked.topic_key();
     let mut question = same.cloned().unwrap_or(Question {
-        id: id::uuid(),
+        id: id::uuid().into(),
         asked,
         project_id: member.project.clone(),
         status: QuestionState::Open,

@@ -1,14 +1,19 @@
 //! The types of a question that an agent has for the owner, and the rules that a question must follow.
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, id::id_type};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+id_type!(
+    /// A question's id: a UUID.
+    QuestionId
+);
 
 /// Stored as JSON, and given to agents in the same form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Question {
-    pub id: String,
+    pub id: QuestionId,
     #[serde(flatten)]
     pub asked: Asked,
     pub project_id: String,

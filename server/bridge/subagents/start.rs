@@ -157,14 +157,14 @@ impl Bridge {
         if earlier.as_ref().is_some_and(|job| !job.has_ended) {
             return Err(Error::conflict("That session is at work.").hint("`message_subagent` steers it."));
         }
-        match earlier.filter(|_| cwd.is_none()) {
-            Some(earlier) => {
+        match earlier {
+            Some(earlier) if cwd.is_none() => {
                 spec.worktree = earlier.worktree.map(|it| Checkout::Existing(it.id)).or(spec.worktree);
                 spec.cwd = earlier.spec.cwd;
                 spec.options.model = earlier.spec.options.model;
                 spec.options.remote = earlier.spec.options.remote;
             }
-            None => spec.cwd = folder(member, cwd)?,
+            _ => spec.cwd = folder(member, cwd)?,
         }
         match remote {
             Some(remote)

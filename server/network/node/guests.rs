@@ -312,11 +312,12 @@ fn choose(
 }
 
 fn progress_of(job: Job) -> Progress {
+    let evidence = if job.has_ended { job.findings.workspace_evidence.as_ref() } else { None };
     let about = json!({
         "job_id": job.id,
         "agent": job.spec.agent,
         "cwd": job.first.receipt.cwd,
-        "workspace_evidence": job.findings.workspace_evidence.as_ref().filter(|_| job.has_ended),
+        "workspace_evidence": evidence,
         "worktree": job.worktree.as_ref().map(|worktree| worktree.summary()),
     });
     let mut progress = job.first.progress;

@@ -155,8 +155,10 @@ fn misfits(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
 /// The tier that an agent would run at in a lane. A CLI under its own name, or an agent with no tools, is held to the
 /// lane's ceiling.
 fn tier(agent: &Agent, limits: &Constraints) -> Tier {
-    let declared = agent.definition.ceiling.filter(|_| !agent.backend.is_text_only());
-    declared.unwrap_or(agent.definition.tier().min(limits.permission_ceiling))
+    match agent.definition.ceiling {
+        Some(declared) if !agent.backend.is_text_only() => declared,
+        _ => agent.definition.tier().min(limits.permission_ceiling),
+    }
 }
 
 fn provider(agent: &Agent) -> Option<String> {

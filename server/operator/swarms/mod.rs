@@ -15,7 +15,7 @@ use crate::{
     },
     store::{Db, Store, Tx},
 };
-use model::{Swarm, Task, TaskState, Worker};
+use model::{Swarm, SwarmId, Task, TaskState, Worker};
 use order::{Order, Payload, Verb};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -61,7 +61,7 @@ pub fn create(tx: &Tx, id: String, config: SwarmConfig) -> Result<()> {
     ])?;
     let project = git::project(&cwd);
     let swarm = Swarm {
-        id,
+        id: id.into(),
         run_id,
         project: project.id.clone(),
         project_root_sha256,
@@ -95,6 +95,7 @@ pub fn create(tx: &Tx, id: String, config: SwarmConfig) -> Result<()> {
 /// Carries out an order exactly once, and gives its response.
 pub fn execute(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
     let mut swarm = find(tx, id)?;
+    let id = &swarm.id.clone();
     let request = Digest::of_json(order);
     // A message id is unique only among those of one worker.
     let key = format!("{} {}", order.worker.as_deref().unwrap_or_default(), order.message_id);
@@ -160,7 +161,7 @@ fn register(tx: &Tx, swarm: &Swarm, payload: &Payload) -> Result<Value> {
     Ok(payload.given().into())
 }
 
-fn registered(db: &Db, swarm: &str, order: &Order) -> Result<Worker> {
+fn registered(db: &Db, swarm: &SwarmId, order: &Order) -> Result<Worker> {
     let worker = db.swarm_workers(swarm)?.into_iter().find(|it| Some(&it.worker_id) == order.worker.as_ref());
     match worker.ok_or(Error::new(ErrorKind::Forbidden, "The worker is not registered in this swarm."))? {
         worker if order.instance.as_ref().is_none_or(|instance| *instance == worker.worker_instance_id) => Ok(worker),
@@ -169,7 +170,7 @@ fn registered(db: &Db, swarm: &str, order: &Order) -> Result<Worker> {
 }
 
 /// Checks a worker's message, and returns what is kept of it: only a digest, a length and a masked preview.
-fn post(tx: &Tx, swarm: &str, order: &Order) -> Result<Value> {
+fn post(tx: &Tx, swarm: &SwarmId, order: &Order) -> Result<Value> {
     let Payload { from, to, reply_to, content_sha256, content_chars, preview, .. } = &order.payload;
     if from.as_ref() != Some(&registered(tx, swarm, order)?.worker_id) {
         return Err(Error::conflict("A worker writes only under its own id."));
@@ -243,6 +244,7 @@ pub fn find(db: &Db, id: &str) -> Result<Swarm> {
 
 pub fn status(db: &Db, id: &str, origin: &str) -> Result<Value> {
     let Some(swarm) = db.swarm(id)? else { return Ok(json!({"status": "missing"})) };
+    let id = &swarm.id;
     let tasks = db.swarm_tasks(id)?;
     let count = |kind| db.swarm_event_count(id, kind);
     let state = state(&swarm, &tasks);

@@ -1,13 +1,21 @@
 //! The types of a swarm: tasks that outside workers claim under leases. They are stored as JSON, under Summon's field
 //! names.
 
-use crate::model::checked::{Digest, Id};
+use crate::model::{
+    checked::{Digest, Id},
+    id::id_type,
+};
 use serde::{Deserialize, Serialize};
+
+id_type!(
+    /// A swarm's id: a digest of its name and its folder.
+    SwarmId
+);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Swarm {
     /// The id that links to its page use.
-    pub id: String,
+    pub id: SwarmId,
     /// The name that commands and frames use.
     pub run_id: Id,
     pub project: String,

@@ -1,6 +1,6 @@
 //! The SQL of swarms, and of their tasks, workers and events.
 
-use super::model::{Swarm, Task, Worker};
+use super::model::{Swarm, SwarmId, Task, Worker};
 use crate::{
     model::{Result, event::EventKind, now_ms},
     store::{
@@ -21,14 +21,16 @@ impl Db<'_> {
         self.all("SELECT record FROM swarm_tasks WHERE swarm = ? ORDER BY rowid", [swarm], |row| json(row, "record"))
     }
 
-    pub(super) fn swarm_task(&self, swarm: &str, id: &str) -> Result<Option<Task>> {
-        self.first("SELECT record FROM swarm_tasks WHERE swarm = ? AND id = ?", [swarm, id], |row| json(row, "record"))
+    pub(super) fn swarm_task(&self, swarm: &SwarmId, id: &str) -> Result<Option<Task>> {
+        self.first("SELECT record FROM swarm_tasks WHERE swarm = ? AND id = ?", params![swarm, id], |row| {
+            json(row, "record")
+        })
     }
 
     /// The id of the task that a claim was for, whether or not that claim still stands.
-    pub(super) fn task_claimed_as(&self, swarm: &str, claim: &str) -> Result<Option<String>> {
+    pub(super) fn task_claimed_as(&self, swarm: &SwarmId, claim: &str) -> Result<Option<String>> {
         let sql = "SELECT record ->> 'task_id' FROM swarm_events WHERE swarm = ? AND record ->> 'claim_id' = ?";
-        self.first(sql, [swarm, claim], |row| row.get(0))
+        self.first(sql, params![swarm, claim], |row| row.get(0))
     }
 
     pub fn swarm_workers(&self, swarm: &str) -> Result<Vec<Worker>> {
@@ -40,21 +42,21 @@ impl Db<'_> {
         self.all(sql, params![swarm, after], |row| json(row, "record"))
     }
 
-    pub(super) fn swarm_event_count(&self, swarm: &str, kind: &str) -> Result<u32> {
-        self.value("SELECT count(*) FROM swarm_events WHERE swarm = ? AND record ->> 'event' = ?", [swarm, kind])
+    pub(super) fn swarm_event_count(&self, swarm: &SwarmId, kind: &str) -> Result<u32> {
+        self.value("SELECT count(*) FROM swarm_events WHERE swarm = ? AND record ->> 'event' = ?", params![swarm, kind])
     }
 
-    pub(super) fn swarm_has_artifact(&self, swarm: &str, id: &str) -> Result<bool> {
+    pub(super) fn swarm_has_artifact(&self, swarm: &SwarmId, id: &str) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM swarm_events WHERE swarm = ? AND record ->> 'artifact_id' = ?)";
-        self.value(sql, [swarm, id])
+        self.value(sql, params![swarm, id])
     }
 
     /// A worker's latest `limit` messages, oldest first, and how many it has in all.
-    pub(super) fn swarm_messages_to(&self, swarm: &str, worker: &str, limit: u32) -> Result<(Vec<Value>, u32)> {
+    pub(super) fn swarm_messages_to(&self, swarm: &SwarmId, worker: &str, limit: u32) -> Result<(Vec<Value>, u32)> {
         let theirs = "FROM swarm_events WHERE swarm = ? AND record ->> 'to' = ?";
         let sql = format!("SELECT record FROM (SELECT seq, record {theirs} ORDER BY seq DESC LIMIT ?) ORDER BY seq");
         let latest = self.all(&sql, params![swarm, worker, limit], |row| json(row, "record"))?;
-        Ok((latest, self.value(&format!("SELECT count(*) {theirs}"), [swarm, worker])?))
+        Ok((latest, self.value(&format!("SELECT count(*) {theirs}"), params![swarm, worker])?))
     }
 
     /// How many events a swarm has.
@@ -63,9 +65,9 @@ impl Db<'_> {
     }
 
     /// The digest of the request that had this id, and its response.
-    pub(super) fn swarm_response(&self, swarm: &str, message: &str) -> Result<Option<(String, Value)>> {
+    pub(super) fn swarm_response(&self, swarm: &SwarmId, message: &str) -> Result<Option<(String, Value)>> {
         let sql = "SELECT request, response FROM swarm_events WHERE swarm = ? AND message_id = ?";
-        self.first(sql, [swarm, message], |row| Ok((row.get(0)?, json(row, "response")?)))
+        self.first(sql, params![swarm, message], |row| Ok((row.get(0)?, json(row, "response")?)))
     }
 
     /// When the next lease runs out, after `ms`.
@@ -80,20 +82,20 @@ impl Tx<'_> {
         self.run(sql, params![swarm.id, swarm.project, Json(swarm), now_ms()]).map(drop)
     }
 
-    pub(super) fn save_swarm_task(&self, swarm: &str, task: &Task) -> Result<()> {
+    pub(super) fn save_swarm_task(&self, swarm: &SwarmId, task: &Task) -> Result<()> {
         let sql = "INSERT INTO swarm_tasks (swarm, id, record, uncertain_ms) VALUES (?, ?, ?3, ?4)
                    ON CONFLICT DO UPDATE SET record = ?3, uncertain_ms = ?4";
         self.run(sql, params![swarm, &*task.task_id, Json(task), task.uncertain_ms()]).map(drop)
     }
 
-    pub(super) fn save_swarm_worker(&self, swarm: &str, worker: &Worker) -> Result<()> {
+    pub(super) fn save_swarm_worker(&self, swarm: &SwarmId, worker: &Worker) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO swarm_workers (swarm, id, record) VALUES (?, ?, ?)";
         self.run(sql, params![swarm, &*worker.worker_id, Json(worker)]).map(drop)
     }
 
     pub(super) fn add_swarm_event(
         &self,
-        swarm: &str,
+        swarm: &SwarmId,
         (message, request): (&str, &str),
         mut event: Value,
         response: &Value,
@@ -109,14 +111,14 @@ impl Tx<'_> {
 
     pub(super) fn touch_swarms_expiring(&self, after_ms: i64, by_ms: i64) -> Result<()> {
         let sql = "SELECT DISTINCT swarm FROM swarm_tasks WHERE uncertain_ms > ? AND uncertain_ms <= ?";
-        let swarms: Vec<String> = self.all(sql, [after_ms, by_ms], |row| row.get(0))?;
+        let swarms: Vec<SwarmId> = self.all(sql, [after_ms, by_ms], |row| row.get(0))?;
         for swarm in &swarms {
             self.touch_swarm(swarm)?;
         }
         Ok(())
     }
 
-    pub(super) fn touch_swarm(&self, swarm: &str) -> Result<()> {
+    pub(super) fn touch_swarm(&self, swarm: &SwarmId) -> Result<()> {
         self.record_about(EventKind::SwarmChanged, swarm)
     }
 }

@@ -82,7 +82,7 @@ impl Db<'_> {
         self.messages(filter, params![room, number, i64::MAX])
     }
 
-    pub fn answers_under(&self, room: &str, number: i64) -> Result<Vec<Message>> {
+    pub(in crate::rooms) fn answers_under(&self, room: &str, number: i64) -> Result<Vec<Message>> {
         self.messages("room = ?1 AND number > ?2 AND under = ?2 ORDER BY number", params![room, number])
     }
 
@@ -98,34 +98,34 @@ impl Db<'_> {
         Ok(self.messages(filter, [room, agent])?.pop())
     }
 
-    pub fn last_message(&self, room: &str) -> Result<Option<Message>> {
+    pub(in crate::rooms) fn last_message(&self, room: &str) -> Result<Option<Message>> {
         Ok(self.messages("room = ? ORDER BY number DESC LIMIT 1", [room])?.pop())
     }
 
-    pub fn last_interrupted(&self, room: &str, agent: &str) -> Result<Option<Message>> {
+    pub(in crate::rooms) fn last_interrupted(&self, room: &str, agent: &str) -> Result<Option<Message>> {
         let filter = "room = ? AND author = ? AND state = 'interrupted' ORDER BY number DESC LIMIT 1";
         Ok(self.messages(filter, [room, agent])?.pop())
     }
 
-    pub fn has_event(&self, room: &str, number: i64, kind: EventKind) -> Result<bool> {
+    pub(in crate::rooms) fn has_event(&self, room: &str, number: i64, kind: EventKind) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM journal WHERE room = ? AND message = ? AND kind = ?)";
         self.value(sql, params![room, number, kind.to_string()])
     }
 
     /// The texts of the messages in any room that contain `path`.
-    pub fn texts_naming(&self, path: &str) -> Result<Vec<String>> {
+    pub(in crate::rooms) fn texts_naming(&self, path: &str) -> Result<Vec<String>> {
         self.all("SELECT text FROM messages WHERE instr(text, ?)", [path], |row| row.get(0))
     }
 
     /// Answers whose turn has ended but which are not posted yet, as (room, number).
-    pub fn unposted_answers(&self) -> Result<Vec<(String, i64)>> {
+    pub(in crate::rooms) fn unposted_answers(&self) -> Result<Vec<(String, i64)>> {
         let sql = "SELECT room, number FROM messages JOIN turns ON id = turn
                    WHERE posted IS NULL AND ending IS NOT NULL ORDER BY number";
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// Which messages the turn of an answer was given.
-    pub fn seen_by(&self, room: &str, number: i64) -> Result<Option<Seen>> {
+    pub(in crate::rooms) fn seen_by(&self, room: &str, number: i64) -> Result<Option<Seen>> {
         let sql = "SELECT seen FROM messages WHERE room = ? AND number = ?";
         Ok(self.first(sql, params![room, number], |row| optional_json(row, "seen"))?.flatten())
     }
@@ -168,7 +168,7 @@ impl Tx<'_> {
     }
 
     /// Queues a turn, and keeps a place for its answer under message `under`. Returns the answer's number.
-    pub fn owe_answer(
+    pub(in crate::rooms) fn queue_answer(
         &self,
         room: &Room,
         turn: &Turn,
@@ -187,18 +187,18 @@ impl Tx<'_> {
         Ok(number)
     }
 
-    pub fn set_sender_key(&self, room: &str, number: i64, key: Option<&str>) -> Result<()> {
+    pub(in crate::rooms) fn set_sender_key(&self, room: &str, number: i64, key: Option<&str>) -> Result<()> {
         self.run("UPDATE messages SET sender_key = ? WHERE room = ? AND number = ?", params![key, room, number])
             .map(drop)
     }
 
-    pub fn set_seen(&self, room: &str, number: i64, seen: &Seen) -> Result<()> {
+    pub(in crate::rooms) fn set_seen(&self, room: &str, number: i64, seen: &Seen) -> Result<()> {
         self.run("UPDATE messages SET seen = ? WHERE room = ? AND number = ?", params![Json(seen), room, number])
             .map(drop)
     }
 
     /// Makes the answer of a turn that has ended readable.
-    pub fn post_answer(&self, room: &str, number: i64, turn: &Turn) -> Result<()> {
+    pub(in crate::rooms) fn post_answer(&self, room: &str, number: i64, turn: &Turn) -> Result<()> {
         let posted = self.record_in_room(EventKind::MessagePosted, room, Some(number))?;
         self.run("UPDATE messages SET posted = ? WHERE room = ? AND number = ?", params![posted, room, number])?;
         if turn.started_ms.is_some() {
@@ -208,7 +208,7 @@ impl Tx<'_> {
     }
 
     /// Gives a new room every readable message of `parent` up to a number, with the same numbers and in the same order.
-    pub fn copy_history(&self, parent: &str, child: &str, last: i64) -> Result<()> {
+    pub(in crate::rooms) fn copy_history(&self, parent: &str, child: &str, last: i64) -> Result<()> {
         self.run(
             "INSERT INTO messages (room, number, kind, posted, at_ms, author, recipient, turn, question, under, linked, text)
              SELECT ?2, number, kind, ?3 + row_number() OVER (ORDER BY posted), at_ms, author, recipient, turn, question,

@@ -65,7 +65,7 @@ impl Db<'_> {
         )
     }
 
-    pub fn count_rooms_named(&self, project: &str, prefix: &str) -> Result<u32> {
+    pub(in crate::rooms) fn count_rooms_named(&self, project: &str, prefix: &str) -> Result<u32> {
         self.value("SELECT count(*) FROM rooms WHERE project = ? AND instr(name, ?) = 1", [project, prefix])
     }
 
@@ -126,7 +126,7 @@ impl Tx<'_> {
     }
 
     /// Saves the room's title, its folder, and where it looks for agents.
-    pub fn update_room(&self, room: &Room) -> Result<()> {
+    pub(in crate::rooms) fn update_room(&self, room: &Room) -> Result<()> {
         let agents_dir = room.agents_dir.as_ref().map(|dir| dir.to_string_lossy());
         let changed = self.run(
             "UPDATE rooms SET title = ?1, cwd = ?2, agents_dir = ?3, strict_agents_dir = ?4
@@ -145,7 +145,7 @@ impl Tx<'_> {
     }
 
     /// Puts a room in another project, which must not have a room of that name.
-    pub fn move_room(&self, room: &Room, project: &Project) -> Result<()> {
+    pub(in crate::rooms) fn move_room(&self, room: &Room, project: &Project) -> Result<()> {
         if self.room_named(&project.id, &room.name)?.is_some() {
             return Err(Error::conflict(format!("{} has a room named `{}` already.", project.name, room.name))
                 .hint("Delete that one in the atlas, or choose another folder."));
@@ -179,7 +179,7 @@ impl Tx<'_> {
     }
 
     /// Whether a job that was started from this room is still running.
-    pub fn has_running_build(&self, room: &str) -> Result<bool> {
+    pub(in crate::rooms) fn has_running_build(&self, room: &str) -> Result<bool> {
         self.value(
             "SELECT EXISTS (SELECT 1 FROM builds JOIN jobs ON id = job WHERE room = ? AND NOT has_ended)",
             [room],
@@ -187,7 +187,7 @@ impl Tx<'_> {
     }
 
     /// Deletes a room. The turns that no other room shows keep their receipts, and lose their text.
-    pub fn delete_room(&self, room: &str) -> Result<()> {
+    pub(in crate::rooms) fn delete_room(&self, room: &str) -> Result<()> {
         let own = "SELECT turn FROM messages mine WHERE room = ?1
                    AND NOT EXISTS (SELECT 1 FROM messages WHERE turn = mine.turn AND room != ?1)";
         for turn in self.all(&format!("SELECT * FROM turns WHERE id IN ({own})"), [room], turns::read)? {
@@ -210,7 +210,7 @@ impl Tx<'_> {
     }
 
     /// Adds a participant, or sets the tier of one that is there.
-    pub fn seat(&self, room: &str, agent: &str, tier: Tier) -> Result<()> {
+    pub fn add_participant(&self, room: &str, agent: &str, tier: Tier) -> Result<()> {
         let changed = self.run(
             "INSERT INTO participants (room, agent, position, tier)
              VALUES (?1, ?2, (SELECT coalesce(max(position), 0) + 1 FROM participants WHERE room = ?1), ?3)
@@ -220,14 +220,14 @@ impl Tx<'_> {
         self.record_change(room, changed)
     }
 
-    pub fn add_participants(&self, room: &str, agents: &[(String, Tier)]) -> Result<()> {
+    pub(in crate::rooms) fn add_participants(&self, room: &str, agents: &[(String, Tier)]) -> Result<()> {
         for (agent, tier) in agents {
-            self.seat(room, agent, *tier)?;
+            self.add_participant(room, agent, *tier)?;
         }
         Ok(())
     }
 
-    pub fn unseat(&self, room: &str, agent: &str) -> Result<()> {
+    pub(in crate::rooms) fn remove_participant(&self, room: &str, agent: &str) -> Result<()> {
         self.change_relay(room, |relay| relay.queue.retain(|reply| reply.agent != agent))?;
         self.record_change(room, self.run("DELETE FROM participants WHERE room = ? AND agent = ?", [room, agent])?)
     }
@@ -238,13 +238,13 @@ impl Tx<'_> {
         self.record_change(room, self.run(sql, params![model, room, agent])?)
     }
 
-    pub fn change_relay(&self, room: &str, change: impl FnOnce(&mut Relay)) -> Result<()> {
+    pub(in crate::rooms) fn change_relay(&self, room: &str, change: impl FnOnce(&mut Relay)) -> Result<()> {
         let mut relay = self.relay(room)?;
         change(&mut relay);
         self.set_relay(room, &relay)
     }
 
-    pub fn set_relay(&self, room: &str, relay: &Relay) -> Result<()> {
+    pub(in crate::rooms) fn set_relay(&self, room: &str, relay: &Relay) -> Result<()> {
         if *relay == self.relay(room)? {
             return Ok(());
         }
@@ -253,7 +253,7 @@ impl Tx<'_> {
     }
 
     /// Pauses every room in which someone was about to speak.
-    pub fn pause_relays(&self) -> Result<()> {
+    pub(in crate::rooms) fn pause_relays(&self) -> Result<()> {
         let relays: Vec<(String, Json<Relay>)> =
             self.all("SELECT room, relay FROM relays", [], |row| row.try_into())?;
         for (room, Json(relay)) in relays {
@@ -267,17 +267,17 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub fn set_identity(&self, room: &str, agent: &str, identity: &Identity) -> Result<()> {
+    pub(in crate::rooms) fn set_identity(&self, room: &str, agent: &str, identity: &Identity) -> Result<()> {
         let sql = "UPDATE participants SET identity = ? WHERE room = ? AND agent = ?";
         self.run(sql, params![Json(identity), room, agent]).map(drop)
     }
 
-    pub fn set_session(&self, room: &str, agent: &str, session: Option<&Session>) -> Result<()> {
+    pub(in crate::rooms) fn set_session(&self, room: &str, agent: &str, session: Option<&Session>) -> Result<()> {
         let sql = "UPDATE participants SET session = ? WHERE room = ? AND agent = ?";
         self.run(sql, params![session.map(Json), room, agent]).map(drop)
     }
 
-    pub fn add_to_tally(&self, room: &str, turn: &Turn) -> Result<()> {
+    pub(in crate::rooms) fn add_to_tally(&self, room: &str, turn: &Turn) -> Result<()> {
         let charge = turn.charge();
         self.run(
             "UPDATE rooms SET turns = turns + 1, unpriced_turns = unpriced_turns + ?1,

@@ -9,10 +9,10 @@ use crate::{
 
 impl Rooms {
     pub async fn remove(&self, room: Room, agent: String) -> Result<()> {
-        let _in_order = self.lines.lock().await;
+        let _in_order = self.queues.lock().await;
         let remove = move |tx: &Tx| {
             must_be_idle(tx, &room, &agent)?;
-            tx.unseat(&room.id, &agent)?;
+            tx.remove_participant(&room.id, &agent)?;
             tx.post(&room.id, &Draft::Notice { text: &format!("{agent} left the room.") }, None).map(drop)
         };
         self.store.write(remove).await
@@ -21,7 +21,7 @@ impl Rooms {
     /// Sets a participant's model, or with `None` goes back to the one in its file. It goes on in a fresh session, fed
     /// from the transcript.
     pub async fn set_model(&self, room: Room, agent: String, model: Option<String>, caller: &Caller) -> Result<()> {
-        let _in_order = self.lines.lock().await;
+        let _in_order = self.queues.lock().await;
         let id = room.id.clone();
         let current = participant(&self.store.read(move |db| db.participants(&id)).await?, &agent)?.clone();
         if current.model == model {
