@@ -137,5 +137,5 @@ fn transfer_row(transfer: &Transfer) -> Vec<String> {
     let direction = if transfer.direction == Direction::Send { "to" } else { "from" };
     let other_end = format!("{direction} {}/{}", transfer.host, transfer.remote);
     let progress = transfer.error.clone().unwrap_or(format!("{}% of {}", transfer.percent(), transfer.load()));
-    vec![transfer.id.clone(), other_end, transfer.status.to_string(), progress]
+    vec![transfer.id.to_string(), other_end, transfer.status.to_string(), progress]
 }

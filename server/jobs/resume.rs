@@ -8,7 +8,6 @@ use crate::{
     model::{
         Effort, Env, Error, ErrorKind, Result,
         id::{self, TurnId},
-        lane,
         turn::{Receipt, TurnState},
     },
     runtime::lanes,
@@ -71,11 +70,8 @@ impl Jobs {
         }
         if let Some(selection) = job.source.lane() {
             let home = self.home.clone();
-            let id = selection.approval_id.clone();
-            let approval = self.store.read(move |db| lanes::active_approval(db, &home, &id)).await?;
-            if !approval.constraints.corrective.continuation {
-                return Err(lane::refusal("The job's lane allows no continuation."));
-            }
+            let selection = selection.clone();
+            self.store.read(move |db| lanes::checks()?.admit_continuation(db, &home, &selection)).await?;
         }
         if !job.has_ended {
             return Err(Error::conflict("The job has not ended.").hint("Steer it, or cancel it first."));

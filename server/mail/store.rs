@@ -152,7 +152,7 @@ impl Tx<'_> {
 
     /// Archives the unread mail about a job's requests that no longer wait for an answer.
     pub fn withdraw_requests_of(&self, job: &str) -> Result<()> {
-        let pending: Vec<String> = self.pending_approvals()?.into_iter().map(|approval| approval.id).collect();
+        let pending: Vec<_> = self.pending_approvals()?.into_iter().map(|approval| approval.id).collect();
         let sql = "UPDATE deliveries SET archived = 1 WHERE read_ms IS NULL AND mail IN
                    (SELECT seq FROM mail WHERE sender = ? AND kind = 'approval' AND conversation NOT IN (SELECT value FROM json_each(?)))";
         self.run(sql, params![job, Json(pending)]).map(drop)

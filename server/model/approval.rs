@@ -1,7 +1,12 @@
 //! An agent's request to do something that its tier does not allow by itself.
 
-use super::id::TurnId;
+use super::id::{TurnId, id_type};
 use serde::{Deserialize, Serialize};
+
+id_type!(
+    /// The id of a request for approval: a UUID.
+    ApprovalId
+);
 
 /// What an agent asks to be allowed. Stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,7 +28,7 @@ pub struct Ruling {
 
 #[derive(Clone, Debug)]
 pub struct Approval {
-    pub id: String,
+    pub id: ApprovalId,
     pub turn: TurnId,
     pub agent: String,
     pub request: Permission,

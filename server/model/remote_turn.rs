@@ -2,7 +2,7 @@
 
 use super::{
     Tier,
-    approval::{Permission, Ruling},
+    approval::{ApprovalId, Permission, Ruling},
     id::TurnId,
     turn::{Ending, Progress},
     turn_options::TurnOptions,
@@ -57,7 +57,7 @@ pub struct Update {
     pub kept: usize,
     pub progress: Progress,
     /// The requests for approval that are open, by id.
-    pub requests: Vec<(String, Permission)>,
+    pub requests: Vec<(ApprovalId, Permission)>,
     pub ending: Option<Ending>,
 }
 
@@ -65,7 +65,7 @@ pub struct Update {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Control {
     Steer(String),
-    Rule(String, Ruling),
+    Rule(ApprovalId, Ruling),
     /// Raises the time limit to this.
     Limit(Duration),
     Stop,

@@ -1,6 +1,6 @@
 //! What one machine tells another, and what is known about a link and about machines nearby.
 
-use super::transfer::{Entry, State};
+use super::transfer::{Entry, State, TransferId};
 use crate::{
     mail::model::MailNote,
     model::{id::TurnId, mcp_host::Host},
@@ -17,20 +17,20 @@ pub const PAIR_LIMIT: usize = 16;
 pub enum Note {
     /// The sender has files for the peer `to`.
     Offer {
-        id: String,
+        id: TransferId,
         from: String,
         to: String,
         entries: Vec<Entry>,
     },
     /// The sender asks the peer `from` for files.
     Fetch {
-        id: String,
+        id: TransferId,
         from: String,
         to: String,
         paths: Vec<PathBuf>,
     },
     TransferEnded {
-        id: String,
+        id: TransferId,
         state: State,
         error: Option<String>,
     },

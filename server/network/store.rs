@@ -2,7 +2,7 @@
 
 use super::{
     model::Note,
-    transfer::{Contents, Transfer},
+    transfer::{Contents, Transfer, TransferId},
 };
 use crate::{
     mail::model::MailNote,
@@ -36,11 +36,11 @@ impl Db<'_> {
         Ok(notes.iter().filter(|note| matches!(note, Note::AboutMail(MailNote::Mail { .. }))).count() as u32)
     }
 
-    pub(super) fn transfer(&self, id: &str) -> Result<Option<Transfer>> {
+    pub(super) fn transfer(&self, id: &TransferId) -> Result<Option<Transfer>> {
         self.first("SELECT record FROM transfers WHERE id = ?", [id], |row| json(row, "record"))
     }
 
-    pub(super) fn transfer_contents(&self, id: &str) -> Result<Contents> {
+    pub(super) fn transfer_contents(&self, id: &TransferId) -> Result<Contents> {
         let sql = "SELECT record FROM transfer_contents WHERE transfer = ?";
         Ok(self.first(sql, [id], |row| json(row, "record"))?.unwrap_or_default())
     }
@@ -95,7 +95,7 @@ impl Tx<'_> {
         self.note_network_change()
     }
 
-    pub(super) fn save_transfer_contents(&self, id: &str, contents: &Contents) -> Result<()> {
+    pub(super) fn save_transfer_contents(&self, id: &TransferId, contents: &Contents) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO transfer_contents (transfer, record) VALUES (?, ?)";
         self.run(sql, params![id, Json(contents)]).map(drop)
     }

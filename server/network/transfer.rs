@@ -3,11 +3,17 @@
 use crate::model::{
     Error, Result,
     checked::{Digest, first_fault},
+    id::id_type,
     text,
     transfer::Source,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
+
+id_type!(
+    /// A transfer's id: a UUID, which both machines use. It also names the transfer's folders.
+    TransferId
+);
 
 pub const ENTRY_LIMIT: usize = 4096;
 const DEPTH_LIMIT: usize = 16;
@@ -15,7 +21,7 @@ const DEPTH_LIMIT: usize = 16;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Transfer {
-    pub id: String,
+    pub id: TransferId,
     /// The other machine's id.
     pub pair: String,
     /// The other machine's name.

@@ -3,7 +3,7 @@
 use super::{
     Network, Parts, mail,
     model::Note,
-    transfer::{self, Contents, Direction, ENTRY_LIMIT, Entry, State, Totals, Transfer},
+    transfer::{self, Contents, Direction, ENTRY_LIMIT, Entry, State, Totals, Transfer, TransferId},
 };
 use crate::{
     host::{off_thread, platform},
@@ -26,7 +26,7 @@ const UNFINISHED_LIMIT: usize = 64;
 
 impl Network {
     /// Queues a transfer of `paths` to the peer `to`, and returns its id. The files are read as they are sent.
-    pub async fn send_files(&self, sender: &str, cwd: PathBuf, to: &str, paths: Vec<PathBuf>) -> Result<String> {
+    pub async fn send_files(&self, sender: &str, cwd: PathBuf, to: &str, paths: Vec<PathBuf>) -> Result<TransferId> {
         let transfer = self.draft(Direction::Send, sender, to).await?;
         let limit = self.settings()?.max_transfer_bytes;
         let sources = off_thread(move || project::gather_for_agent(&cwd, &paths, ENTRY_LIMIT)).await?;
@@ -38,7 +38,7 @@ impl Network {
     }
 
     /// Asks the peer `from` on another machine for `paths`, and returns the transfer's id.
-    pub async fn fetch_files(&self, receiver: &str, from: &str, paths: Vec<PathBuf>) -> Result<String> {
+    pub async fn fetch_files(&self, receiver: &str, from: &str, paths: Vec<PathBuf>) -> Result<TransferId> {
         let transfer = self.draft(Direction::Receive, receiver, from).await?;
         let store = move |tx: &Tx| {
             begin(tx, &transfer, Contents::default())?;
@@ -53,7 +53,7 @@ impl Network {
     pub async fn cancel_transfer(&self, id: String, by: Option<String>) -> Result<bool> {
         let cancel = move |tx: &Tx| {
             let transfer = tx
-                .transfer(&id.to_lowercase())?
+                .transfer(&id.to_lowercase().into())?
                 .ok_or(Error::new(ErrorKind::NotFound, "There is no such transfer."))?;
             if by.is_some_and(|by| by != transfer.local) {
                 return Err(Error::new(ErrorKind::Forbidden, "That transfer is not yours."));
@@ -70,7 +70,7 @@ impl Network {
         self.node()?;
         Ok(Transfer {
             is_ours: true,
-            ..new_transfer(id::uuid(), &pair, direction, local.to_owned(), remote.to_owned())
+            ..new_transfer(id::uuid().into(), &pair, direction, local.to_owned(), remote.to_owned())
         })
     }
 }
@@ -80,7 +80,7 @@ impl Parts {
     pub(super) async fn receive_offer(
         &self,
         pair: Machine,
-        id: String,
+        id: TransferId,
         (from, to): (String, String),
         entries: Vec<Entry>,
     ) -> Result<()> {
@@ -100,7 +100,7 @@ impl Parts {
             let needed = transfer.total_bytes.saturating_mul(2);
             first_fault([
                 (is_name(&transfer.remote), "Its sender is malformed."),
-                (!home.inbox().join(&transfer.id).exists(), "Its id is in use."),
+                (!home.inbox().join(&*transfer.id).exists(), "Its id is in use."),
                 (
                     platform::free_space(home.path()).is_none_or(|free| free > needed),
                     &format!("It needs {} of free space, and there is less.", text::size(needed)),
@@ -115,7 +115,7 @@ impl Parts {
     pub(super) async fn receive_fetch(
         &self,
         pair: Machine,
-        id: String,
+        id: TransferId,
         (from, to): (String, String),
         paths: Vec<PathBuf>,
     ) -> Result<()> {
@@ -153,7 +153,7 @@ impl Parts {
 
 /// Records how the other machine says that a transfer ended. Only a receiver knows that it is complete, and that stands
 /// even after a cancel.
-pub fn receive_end(tx: &Tx, pair: &Machine, id: &str, state: State, error: Option<String>) -> Result<()> {
+pub fn receive_end(tx: &Tx, pair: &Machine, id: &TransferId, state: State, error: Option<String>) -> Result<()> {
     let Some(transfer) = tx.transfer(id)?.filter(|it| it.pair == pair.id) else { return Ok(()) };
     let applies = match state {
         State::Completed => transfer.direction == Direction::Send && transfer.status != state,
@@ -164,12 +164,12 @@ pub fn receive_end(tx: &Tx, pair: &Machine, id: &str, state: State, error: Optio
     if applies { close(tx, transfer, state, error) } else { Ok(()) }
 }
 
-pub fn fail(tx: &Tx, id: &str, error: &Error) -> Result<()> {
+pub fn fail(tx: &Tx, id: &TransferId, error: &Error) -> Result<()> {
     finish(tx, id, State::Failed, Some(error.message.clone()))
 }
 
 /// Ends a transfer at both ends, unless it has ended already.
-pub fn finish(tx: &Tx, id: &str, state: State, error: Option<String>) -> Result<()> {
+pub fn finish(tx: &Tx, id: &TransferId, state: State, error: Option<String>) -> Result<()> {
     let Some(transfer) = tx.transfer(id)?.filter(Transfer::is_active) else { return Ok(()) };
     tx.tell(&transfer.pair, &Note::TransferEnded { id: id.to_owned(), state, error: error.clone() })?;
     close(tx, transfer, state, error)
@@ -192,7 +192,7 @@ fn close(tx: &Tx, transfer: Transfer, status: State, error: Option<String>) -> R
 }
 
 /// Stores how many bytes have arrived. At each quarter, the peer that asked for the transfer gets a quiet message.
-pub fn advance(tx: &Tx, pair: &str, id: &str, done_bytes: u64) -> Result<()> {
+pub fn advance(tx: &Tx, pair: &str, id: &TransferId, done_bytes: u64) -> Result<()> {
     let moved = |it: &Transfer| it.is_active() && it.pair == pair && it.done_bytes != done_bytes;
     let Some(before) = tx.transfer(id)?.filter(moved) else { return Ok(()) };
     let now = Transfer { done_bytes, ..before.clone() };
@@ -220,7 +220,7 @@ fn begin(tx: &Tx, transfer: &Transfer, contents: Contents) -> Result<()> {
 
 /// The transfer with an id that another machine chose, if there is one. That id names folders here, so it must be a
 /// UUID, and not that of anyone else's transfer.
-fn existing_transfer(db: &Db, pair: &Machine, id: &str, direction: Direction) -> Result<Option<Transfer>> {
+fn existing_transfer(db: &Db, pair: &Machine, id: &TransferId, direction: Direction) -> Result<Option<Transfer>> {
     let found = db.transfer(id)?;
     let is_its = found.iter().all(|it| it.pair == pair.id && it.direction == direction);
     first_fault([(id::is_uuid(id) && is_its, "Its id is malformed, or in use.")]).map(|()| found)
@@ -236,7 +236,7 @@ fn check_sources(sources: &[Source], limit: u64) -> Result<Totals> {
     )
 }
 
-fn new_transfer(id: String, pair: &Machine, direction: Direction, local: String, remote: String) -> Transfer {
+fn new_transfer(id: TransferId, pair: &Machine, direction: Direction, local: String, remote: String) -> Transfer {
     Transfer {
         id,
         pair: pair.id.clone(),

@@ -12,7 +12,9 @@ pub mod swarms;
 pub mod telemetry;
 pub mod validate;
 
+use crate::{roster, runtime::lanes};
 /// Plugs the controls into the lower layers, which know them only by these hooks. Each process calls it once, first.
 pub fn install() {
-    crate::roster::ROLE_LOADER.get_or_init(|| roles::load);
+    roster::ROLE_LOADER.get_or_init(|| roles::load);
+    lanes::LANE_CHECKS.get_or_init(|| &fleet::StoredApprovals);
 }

@@ -28,7 +28,7 @@ pub use ask::{Asked, Question};
 pub use fork::Forking;
 pub use handover::Handover;
 pub use notes::Note;
-pub use open::Opening;
+pub use open::{OpenedRoom, Opening};
 pub use relay::Format;
 
 use crate::{
@@ -68,6 +68,13 @@ pub enum Until {
     Quiet,
 }
 
+/// An interrupted answer whose unknown cost the owner has accepted.
+pub struct Recovery {
+    pub answer: Message,
+    /// Whether that had not been recorded before.
+    pub is_new: bool,
+}
+
 impl Rooms {
     /// Posts the answers of turns that ended with an earlier server, and pauses the rooms in which a reply was queued.
     pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Arc<Self>> {
@@ -102,8 +109,7 @@ impl Rooms {
     }
 
     /// Records that the owner accepts the unknown cost of `agent`'s last interrupted turn.
-    /// Returns its answer, and whether that is news.
-    pub async fn recover(&self, room: Room, agent: String) -> Result<(Message, bool)> {
+    pub async fn recover(&self, room: Room, agent: String) -> Result<Recovery> {
         let recover = move |tx: &Tx| {
             participant(&tx.participants(&room.id)?, &agent)?;
             if tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
@@ -112,13 +118,13 @@ impl Rooms {
             }
             let answer = tx.last_interrupted(&room.id, &agent)?;
             let answer = answer.ok_or(Error::conflict(format!("`{agent}` has no interrupted turn here.")))?;
-            let is_news = !tx.has_event(&room.id, answer.number, EventKind::TurnRecovered)?;
-            if is_news {
+            let is_new = !tx.has_event(&room.id, answer.number, EventKind::TurnRecovered)?;
+            if is_new {
                 tx.record_act(EventKind::TurnRecovered, &room.id, Some(answer.number), Some(HUMAN))?;
                 let text = format!("{agent}'s interrupted turn was closed by you. Its cost stays unknown.");
                 tx.post(&room.id, &Draft::Notice { text: &text }, None)?;
             }
-            Ok((answer, is_news))
+            Ok(Recovery { answer, is_new })
         };
         self.store.write(recover).await
     }

@@ -36,9 +36,14 @@ pub struct Opening {
     pub reply_cap: Option<usize>,
 }
 
+pub struct OpenedRoom {
+    pub room: Room,
+    pub is_new: bool,
+}
+
 impl Rooms {
-    /// Returns the room, and whether it is new.
-    pub async fn open(&self, opening: Opening, caller: &Caller) -> Result<(Room, bool)> {
+    /// Creates a room, or opens and changes the one that has the name.
+    pub async fn open(&self, opening: Opening, caller: &Caller) -> Result<OpenedRoom> {
         let cwd = files::existing_folder(&opening.cwd, "project folder")?;
         let project = git::project(&cwd);
         let name = opening.name.as_deref().map(check_name).transpose()?;
@@ -101,7 +106,7 @@ impl Rooms {
             if let Some(cap) = opening.reply_cap {
                 tx.change_relay(&room.id, |relay| relay.set_cap(cap))?;
             }
-            Ok((room, is_new))
+            Ok(OpenedRoom { room, is_new })
         };
         self.store.write(store).await
     }

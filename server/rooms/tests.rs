@@ -33,7 +33,7 @@ impl<'a> TestRoom<'a> {
         let participants = vec!["ash".into(), "birch".into()];
         let opening =
             Opening { name: Some("talk".into()), cwd: world.project.clone(), participants, ..Opening::default() };
-        let room = server.rooms.open(opening, &world.owner()).await.unwrap().0;
+        let room = server.rooms.open(opening, &world.owner()).await.unwrap().room;
         Self { world, server, room }
     }
 

@@ -23,7 +23,7 @@ pub async fn seek(
     withdrawn: CancellationToken,
 ) -> Ruling {
     let deadline_ms = now_ms() + timeout.as_millis() as i64;
-    let approval = Approval { id: id::uuid(), turn, agent: String::new(), request, deadline_ms, ruling: None };
+    let approval = Approval { id: id::uuid().into(), turn, agent: String::new(), request, deadline_ms, ruling: None };
     wait_for_ruling(&store, approval, timeout, &withdrawn).await.unwrap_or_else(|error| {
         tracing::error!("could not ask for approval: {error}");
         UNANSWERED

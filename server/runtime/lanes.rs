@@ -1,55 +1,24 @@
-//! Proves that a lane's approval is the one that the owner gave. Every launch in a lane asks this again.
+//! The hook by which work in a lane is checked against the owner's approval. The module that keeps lanes supplies it.
 
 use crate::{
-    host::{Home, files},
-    model::{
-        Error, ErrorKind, Result, id,
-        lane::{Approval, refusal},
-        now_ms, record,
-    },
-    store::Db,
+    host::Home,
+    model::{Error, Result, lane::Selection, turn::Turn},
+    store::{Db, Tx},
 };
-use hmac::{Hmac, KeyInit, Mac};
-use serde_json::json;
-use std::path::PathBuf;
-use subtle::ConstantTimeEq;
+use std::sync::OnceLock;
 
-/// The approval with this id, if it is unaltered and a turn may still be launched under it.
-pub fn active_approval(db: &Db, home: &Home, id: &str) -> Result<Approval> {
-    let (approval, mac) = find_approval(db, id)?;
-    if approval.approval_id != id || !is_authentic(home, &approval, &mac) {
-        return Err(refusal("The approval has been altered, or its key is gone.").hint("Approve the lane again."));
-    }
-    approval.must_be_active(now_ms())?;
-    Ok(approval)
+pub trait LaneChecks: Sync {
+    /// Counts a turn against its approval, or refuses it. This runs in the transaction that stores the turn's start.
+    fn admit_turn(&self, tx: &Tx, home: &Home, lane: &Selection, turn: &Turn) -> Result<()>;
+
+    /// Refuses to resume a job, unless its approval still holds and allows that.
+    fn admit_continuation(&self, db: &Db, home: &Home, lane: &Selection) -> Result<()>;
 }
 
-/// An approval as it is stored, with its MAC, which has not been checked.
-pub fn find_approval(db: &Db, id: &str) -> Result<(Approval, String)> {
-    let unknown =
-        Error::new(ErrorKind::NotFound, "There is no such approval.").hint("`convene fleet approval list` shows them.");
-    db.lane_approvals(Some(id))?.pop().ok_or(unknown)
-}
+/// Set when the process starts.
+pub static LANE_CHECKS: OnceLock<&dyn LaneChecks> = OnceLock::new();
 
-/// The MAC to store with an approval. The key is made when it is first needed.
-pub fn sign(home: &Home, approval: &Approval) -> Result<String> {
-    if !key_file(home).exists() {
-        files::write_private(&key_file(home), &id::random_hex::<32>())?;
-    }
-    mac_of(home, approval)
-}
-
-pub fn is_authentic(home: &Home, approval: &Approval, mac: &str) -> bool {
-    mac_of(home, approval).is_ok_and(|own| own.as_bytes().ct_eq(mac.as_bytes()).into())
-}
-
-fn key_file(home: &Home) -> PathBuf {
-    home.path().join("fleet.key")
-}
-
-fn mac_of(home: &Home, approval: &Approval) -> Result<String> {
-    let mut mac =
-        Hmac::<sha2::Sha256>::new_from_slice(&files::read(&key_file(home), 1 << 20)?).map_err(Error::internal)?;
-    mac.update(record::canonical(json!(approval)).as_bytes());
-    Ok(hex::encode(mac.finalize().into_bytes()))
+/// Fails if no checks have been set, so that nothing in a lane is ever launched unchecked.
+pub fn checks() -> Result<&'static dyn LaneChecks> {
+    LANE_CHECKS.get().copied().ok_or_else(|| Error::internal("nothing checks the turns of lanes"))
 }

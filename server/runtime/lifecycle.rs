@@ -187,8 +187,7 @@ impl Runtime {
         let start = move |tx: &Tx| {
             budget::check(tx, &turn.id)?;
             if let Some(lane) = &lane {
-                let approval = lanes::active_approval(tx, &home, &lane.approval_id)?;
-                tx.spend_in_lane(&approval, &credit::as_expected(tx, account.as_deref(), &turn)?)?;
+                lanes::checks()?.admit_turn(tx, &home, lane, &credit::as_expected(tx, account.as_deref(), &turn)?)?;
             }
             tx.start_turn(&turn, &prompt)?;
             Ok(turn)

@@ -5,6 +5,7 @@ use crate::{
     host::Home,
     model::{
         Error, ErrorKind, Result,
+        approval::ApprovalId,
         id::TurnId,
         network, now_ms,
         remote_turn::{Control, RemoteTurnOptions, RemoteTurnRequest, Update},
@@ -204,7 +205,7 @@ impl RemoteTurn {
     /// Copies the turn's progress into its transcript here, and puts its requests for approval before the owner.
     async fn mirror(self: &Arc<Self>, runtime: &Inner, handle: &TurnHandle, mut news: mpsc::Receiver<News>) {
         // Dropping a guard withdraws its request.
-        let mut open = HashMap::<String, DropGuard>::new();
+        let mut open = HashMap::<ApprovalId, DropGuard>::new();
         let mut rulings = JoinSet::new();
         while let Some(news) = news.recv().await {
             let Update { kept, mut progress, requests, .. } = match news {

@@ -44,7 +44,7 @@ impl Tx<'_> {
                 if allowed { "allowed" } else { "denied" }
             )));
         }
-        if ruling.by.is_some() && !self.pending_approvals()?.iter().any(|pending| pending.id == id) {
+        if ruling.by.is_some() && !self.pending_approvals()?.iter().any(|pending| *pending.id == *id) {
             return Err(Error::conflict("That request has expired, and so was denied."));
         }
         self.run("UPDATE approvals SET ruling = ? WHERE id = ?", params![Json(ruling), id])?;

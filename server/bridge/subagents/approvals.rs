@@ -6,7 +6,7 @@ use crate::{
     mail::model::{Kind, Mail},
     model::{
         Error, Result,
-        approval::{Approval, Ruling},
+        approval::{Approval, ApprovalId, Ruling},
         duration, now_ms,
     },
     store::Tx,
@@ -33,10 +33,10 @@ impl Bridge {
     }
 
     /// Mails each new request, and withdraws the mail of those that have been answered. `mailed` is kept between calls.
-    pub(super) async fn pass_on_requests(&self, name: &str, mailed: &mut HashSet<String>) -> Result<()> {
+    pub(super) async fn pass_on_requests(&self, name: &str, mailed: &mut HashSet<ApprovalId>) -> Result<()> {
         let pending = self.requests_of(name).await?;
         let key = name.to_owned();
-        let ids: HashSet<String> = pending.iter().map(|approval| approval.id.clone()).collect();
+        let ids: HashSet<ApprovalId> = pending.iter().map(|approval| approval.id.clone()).collect();
         if ids == *mailed {
             return Ok(());
         }
@@ -107,5 +107,8 @@ fn mail(job: &Subagent, Approval { id, request, deadline_ms, .. }: &Approval, to
         request.reason.as_deref().unwrap_or("none given"),
         request.command,
     );
-    Mail { conversation_id: id.clone(), ..Mail::new(&job.project, (&job.name, job.agent), to, Kind::Approval, body) }
+    Mail {
+        conversation_id: id.to_string(),
+        ..Mail::new(&job.project, (&job.name, job.agent), to, Kind::Approval, body)
+    }
 }

@@ -10,14 +10,11 @@ use crate::{
     host::{self, Home, files},
     http::api::operator::{ListLaneApprovals, RevokeLaneApproval},
     jobs::Dispatch,
-    model::{
-        Error, ErrorKind, Result, Tier,
-        checked::Id,
-        duration,
-        lane::{Boundary, Candidate, Capability, Constraints, Corrective, Lane, Spend, Used},
-        text,
+    model::{Error, ErrorKind, Result, Tier, checked::Id, duration, lane::Corrective, text},
+    operator::fleet::{
+        self, Approving, Draft, Plan, Register,
+        model::{Boundary, Candidate, Capability, Constraints, Lane, Spend, Used},
     },
-    operator::fleet::{self, Approving, Draft, Plan, Register},
 };
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};

@@ -4,7 +4,11 @@ use super::{Call, CallRouter, Route, Sender};
 use crate::{
     http::App,
     jobs::{Dispatch, Resume, Started, model::Job, record},
-    model::{Result, approval::Permission, id::TurnId},
+    model::{
+        Result,
+        approval::{ApprovalId, Permission},
+        id::TurnId,
+    },
     store::Db,
 };
 use axum::Router;
@@ -166,7 +170,7 @@ pub struct PendingApprovals {
 
 #[derive(Serialize, Deserialize)]
 pub struct PendingApproval {
-    pub id: String,
+    pub id: ApprovalId,
     pub request: Permission,
 }
 
@@ -182,7 +186,7 @@ impl Call for WatchApprovals {
                 let job = db.job(self.id.as_str())?;
                 pending.retain(|approval| job.turns().any(|(_, turn)| turn.id == approval.turn));
             }
-            let ids: Vec<&String> = pending.iter().map(|approval| &approval.id).collect();
+            let ids: Vec<&ApprovalId> = pending.iter().map(|approval| &approval.id).collect();
             let revision = BuildHasherDefault::<DefaultHasher>::default().hash_one(ids);
             if Some(revision) == self.seen {
                 return Ok(None);

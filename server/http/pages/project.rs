@@ -87,7 +87,7 @@ pub async fn create_room(State(app): State<App>, place: Place, Form(form): Form<
         participants: form.participants,
         ..Opening::default()
     };
-    let (room, _) = app.rooms.open(opening, &caller).await?;
+    let room = app.rooms.open(opening, &caller).await?.room;
     Ok(go_to(&app, &format!("/rooms/{}", room.id)))
 }
 

@@ -13,7 +13,7 @@ use crate::{
     network::{
         mail,
         model::Note,
-        transfer::{Blob, Contents, Direction, Entry, State, Transfer},
+        transfer::{Blob, Contents, Direction, Entry, State, Transfer, TransferId},
         transfers,
     },
     store::{Db, Tx},
@@ -46,13 +46,13 @@ const TRIES: u32 = 5;
 const FILES_ANNOUNCED: usize = 20;
 
 /// The blob stores of the transfers that are being sent, by the transfer's id.
-pub type OpenStores = watch::Sender<HashMap<String, Store>>;
+pub type OpenStores = watch::Sender<HashMap<TransferId, Store>>;
 
 impl Node {
     /// For as long as the node runs, starts a task for each transfer whose turn it is.
     pub(super) async fn drive_transfers(self: Arc<Self>) {
         let mut changes = self.parts.store.changes();
-        let mut workers = HashMap::<String, tokio::task::JoinHandle<()>>::new();
+        let mut workers = HashMap::<TransferId, tokio::task::JoinHandle<()>>::new();
         let mut is_tidy = false;
         loop {
             changes.mark_unchanged();
@@ -76,7 +76,13 @@ impl Node {
     }
 
     /// Serves one request for a blob, from that transfer's store alone. Nothing can be pushed.
-    pub(super) async fn provide(&self, link: &Link, id: String, send: SendStream, receive: RecvStream) -> Result<()> {
+    pub(super) async fn provide(
+        &self,
+        link: &Link,
+        id: TransferId,
+        send: SendStream,
+        receive: RecvStream,
+    ) -> Result<()> {
         let key = id.clone();
         let transfer = self.parts.store.read(move |db| db.transfer(&key)).await?;
         first_fault([(
@@ -104,7 +110,7 @@ impl Node {
     /// Moves one transfer until it ends or the node stops. Its blob store is then closed, so that the next node can
     /// take it up again.
     async fn run_transfer(self: Arc<Self>, transfer: Transfer) {
-        let folder = self.transfers_folder().join(&transfer.id);
+        let folder = self.transfers_folder().join(&*transfer.id);
         let id = transfer.id.clone();
         let store = FsStore::load(&folder).await.map_err(|cause| failed("open its store", &cause));
         let moving = async {
@@ -171,7 +177,7 @@ impl Node {
     }
 
     async fn receive(&self, transfer: &Transfer, entries: Vec<Entry>, store: &Store, staging: PathBuf) -> Result<()> {
-        let folder = self.parts.home.inbox().join(&transfer.id);
+        let folder = self.parts.home.inbox().join(&*transfer.id);
         // The folder exists already if a crash came between publishing the files and recording that.
         if !folder.exists() {
             let link = self.link(&transfer.pair).ok_or_else(network::is_off)?;
@@ -304,7 +310,7 @@ async fn write_entry(store: &Store, entry: &Entry, path: PathBuf) -> Result<()> 
 
 /// Moves the staged files into the inbox with one rename, and mails their recipient. It runs in the transaction so that
 /// no cancel can come in between.
-fn publish(tx: &Tx, id: &str, entries: &[Entry], (staging, folder): (&Path, &Path)) -> Result<()> {
+fn publish(tx: &Tx, id: &TransferId, entries: &[Entry], (staging, folder): (&Path, &Path)) -> Result<()> {
     let Some(transfer) = tx.transfer(id)?.filter(Transfer::is_active) else { return Ok(()) };
     let sums: Vec<String> =
         entries.iter().filter_map(|it| Some(format!("{}  {}\n", it.blob.as_ref()?.sha256, it.name))).collect();

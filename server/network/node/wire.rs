@@ -8,7 +8,10 @@ use crate::{
         network::{self, Machine},
         remote_turn::{Control, RemoteTurnRequest},
     },
-    network::model::{Note, Visitor},
+    network::{
+        model::{Note, Visitor},
+        transfer::TransferId,
+    },
 };
 use iroh::endpoint::{Connection, RecvStream, SendStream, VarInt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -42,7 +45,7 @@ pub enum Request {
     Control(TurnId, Control),
     /// From here on, the stream speaks iroh-blobs.
     Blob {
-        transfer: String,
+        transfer: TransferId,
     },
 }
 
@@ -52,7 +55,7 @@ pub struct Hello {
     pub machine: Machine,
     pub peers: Vec<Visitor>,
     /// By transfer, how many bytes have arrived.
-    pub received: Vec<(String, u64)>,
+    pub received: Vec<(TransferId, u64)>,
 }
 
 /// Sends a request and reads its answer. The outer error is the link's, and the inner one the other machine's.

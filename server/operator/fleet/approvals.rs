@@ -3,15 +3,16 @@
 //! Each change names the generation that it expects, so that none is made on an outdated view. Each record carries a
 //! MAC.
 
-use super::{Draft, Fleet, Plan};
+use super::{
+    Draft, Fleet, Plan,
+    launch_check::{find_approval, is_authentic, sign},
+    model::Approval,
+};
 use crate::{
     host::Home,
-    model::{Env, Error, Result, checked::first_fault, id, lane::Approval, now_ms},
+    model::{Env, Error, Result, checked::first_fault, id, now_ms},
     roster::Search,
-    runtime::{
-        self,
-        lanes::{find_approval, is_authentic, sign},
-    },
+    runtime,
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,9 @@
 //! Chooses a lane's candidate and launches it. Every turn is checked against the approval once more as it starts.
 
-use super::{Draft, Fleet, Plan, explain};
+use super::{
+    Draft, Fleet, Plan, explain, launch_check,
+    model::{Boundary, Constraints, refusal},
+};
 use crate::{
     jobs::{
         Dispatch, JobSource, Origin,
@@ -8,9 +11,9 @@ use crate::{
     },
     model::{
         Error, ErrorKind, Result, Tier,
-        lane::{Boundary, Constraints, Outcome, Proof, Scope, Selection, refusal},
+        lane::{Outcome, Proof, Scope, Selection},
     },
-    runtime::{TurnHandle, lanes},
+    runtime::TurnHandle,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -63,7 +66,7 @@ impl Fleet {
         let home = self.home.clone();
         let id = approval_id.clone();
         let (approval, used) =
-            self.store.read(move |db| Ok((lanes::active_approval(db, &home, &id)?, db.lane_use(&id)?))).await?;
+            self.store.read(move |db| Ok((launch_check::active_approval(db, &home, &id)?, db.lane_use(&id)?))).await?;
         let plan = Plan::compile(&draft, &dispatch.catalog(&self.home)?, &dispatch.spec.cwd, &dispatch.env)?;
         let scope = plan.scope(lane);
         must_be_unchanged(&approval.scope, &scope)?;

@@ -1,10 +1,10 @@
 //! The `summon.fleet/v1` document: a list of lanes, sealed with its own digest. It declares limits, and approves
 //! nothing.
 
+use super::model::Lane;
 use crate::model::{
     Error, ErrorKind, Result,
     checked::{Digest, first_fault},
-    lane::Lane,
     text,
 };
 use serde::{Deserialize, Serialize};

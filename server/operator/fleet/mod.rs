@@ -3,12 +3,15 @@
 mod approvals;
 mod dispatch;
 mod draft;
+mod launch_check;
+pub mod model;
 mod plan;
 mod store;
 
 pub use approvals::{Approving, Register};
 pub use dispatch::Launch;
 pub use draft::Draft;
+pub use launch_check::StoredApprovals;
 pub use plan::{Plan, explain};
 
 use crate::{host::Home, jobs::Jobs, store::Store};

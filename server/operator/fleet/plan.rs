@@ -1,13 +1,16 @@
 //! Compiles a fleet against one project's agents as they are now, and says why each candidate could or could not run.
 
-use super::draft::{Draft, seal};
+use super::{
+    draft::{Draft, seal},
+    model::{Boundary, Candidate, Capability, Constraints, Lane, Used},
+};
 use crate::{
     host::{Home, files},
     jobs::{Dispatch, Origin},
     model::{
         Env, Error, Result, Tier,
         checked::Digest,
-        lane::{Boundary, Candidate, Capability, Constraints, Lane, Outcome, Scope, Used, Verdict},
+        lane::{Outcome, Scope, Verdict},
         turn_options::TextSeat,
     },
     runtime::{Agent, AgentCatalog, project},

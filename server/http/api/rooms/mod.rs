@@ -13,7 +13,7 @@ use crate::{
     host::{files, git},
     http::App,
     model::{Env, Error, Result},
-    rooms::{Forking, Note, Opening, Question, model::Room, record::RoomRecord},
+    rooms::{Forking, Note, OpenedRoom, Opening, Question, model::Room, record::RoomRecord},
     runtime::Caller,
     store::Db,
 };
@@ -87,7 +87,7 @@ impl Call for OpenRoom {
         }
         let project = git::project(&files::existing_folder(&self.request.cwd, "project folder")?);
         let caller = sender.caller(&app, &project.id, self.env);
-        let (room, is_new) = app.rooms.open(self.request, &caller).await?;
+        let OpenedRoom { room, is_new } = app.rooms.open(self.request, &caller).await?;
         let status = if is_new { "created" } else { "opened" };
         Ok(RoomOpened { status: status.into(), room: record_of(&app, room).await? })
     }

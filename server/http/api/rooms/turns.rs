@@ -5,7 +5,7 @@ use crate::{
     http::api::Route,
     model::{Error, Result},
     rooms::{
-        self, Until,
+        self, Recovery, Until,
         model::Message,
         record::{MessageRecord, RoomRecord},
     },
@@ -158,7 +158,7 @@ impl RoomRequest for RecoverTurn {
         sender.must_be_owner("vouch for an interrupted turn")?;
         let participant = required(self.participant)?;
         let room_name = room.name.clone();
-        let (message, is_new) = app.rooms.recover(room, participant.clone()).await?;
+        let Recovery { answer: message, is_new } = app.rooms.recover(room, participant.clone()).await?;
         Ok(TurnRecovered {
             status: if is_new { "recovered" } else { "already_recovered" }.into(),
             room_name,
