@@ -19,6 +19,8 @@ pub use process_tree::{
     ChildInput, InputWriter, Lifeline, Process, ProcessGroup, ProcessTree, ServerLink, SignalPipe, StopSignals,
     ancestors, is_running, kill_group, reap, spawn_warden,
 };
+#[cfg(test)]
+pub use programs::make_empty_program;
 pub use programs::{find_program, own_binary, own_path};
 pub use this_process::{
     has_unread_stdin, keep_descriptors_private, new_session, raise_descriptor_limit, redirections, silence_stdout,

@@ -28,21 +28,30 @@ pub fn own_binary() -> io::Result<Command> {
     Ok(command)
 }
 
+/// Makes an empty file that [`find_program`] takes for a program.
+#[cfg(test)]
+pub fn make_empty_program(path: &std::path::Path) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    std::fs::write(path, "")?;
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+    use std::{fs, path::Path};
 
     #[test]
     fn a_program_is_an_executable_file_in_an_absolute_folder() {
         let root = tempfile::tempdir().unwrap();
         let folders = ["relative", "plain", "real"].map(|name| root.path().join(name));
-        for (folder, mode) in folders.iter().zip([0o755, 0o644, 0o755]) {
+        for folder in &folders {
             fs::create_dir(folder).unwrap();
-            fs::write(folder.join("tool"), "").unwrap();
-            fs::set_permissions(folder.join("tool"), fs::Permissions::from_mode(mode)).unwrap();
         }
         let [relative, plain, real] = folders;
+        crate::host::platform::make_empty_program(&relative.join("tool")).unwrap();
+        fs::write(plain.join("tool"), "").unwrap();
+        make_empty_program(&real.join("tool")).unwrap();
         let to_top = "../".repeat(std::env::current_dir().unwrap().components().count());
         let relative = Path::new(&to_top).join(relative.strip_prefix("/").unwrap());
         assert!(relative.join("tool").is_file());
