@@ -1,7 +1,7 @@
 //! The `search_history` tool. It searches Convene's own records and the vendors' transcripts, and can have a small
 //! model answer from the hits.
 
-use super::{Bridge, Member, Reply, Settings};
+use super::{Bridge, IndexState, Member, Reply, Settings};
 use crate::{
     backends,
     host::{files, git},
@@ -11,7 +11,7 @@ use crate::{
     store::search_query,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -81,6 +81,13 @@ enum Class {
 enum Time {
     EpochMs(i64),
     Iso(String),
+}
+
+/// What the search indexes hold once they have been rebuilt.
+#[derive(Serialize, Deserialize)]
+pub struct Reindexed {
+    pub documents: u32,
+    pub transcripts: IndexState,
 }
 
 impl Bridge {
@@ -164,11 +171,11 @@ impl Bridge {
     }
 
     /// Builds the search index and the index of transcripts afresh.
-    pub async fn reindex(&self, env: Env) -> Result<Value> {
+    pub async fn reindex(&self, env: Env) -> Result<Reindexed> {
         let settings = Settings::load(&self.home, &env, Host::Other, None)?;
         let documents = self.store.reindex().await?;
         self.transcripts.rebuild(&settings, env).await?;
-        Ok(json!({"documents": documents, "transcripts": self.transcripts.state(settings.transcripts)}))
+        Ok(Reindexed { documents, transcripts: self.transcripts.state(settings.transcripts) })
     }
 }
 

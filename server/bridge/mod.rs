@@ -29,8 +29,10 @@ pub mod tools;
 mod transcripts;
 mod vendors;
 
+pub use history::Reindexed;
 pub use sessions::{Hello, Origin, Session};
-pub use slots::{SlotRequest, SlotVerb};
+pub use slots::{SlotRequest, SlotResponse, SlotVerb};
+pub use transcripts::IndexState;
 
 use crate::{
     backends::hosts::Capacity,

@@ -10,7 +10,7 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// How long a slot is held without being renewed.
 const HOLD_MS: i64 = 6 * 3600 * 1000;
@@ -53,6 +53,22 @@ struct Claimant {
     hold_ms: i64,
 }
 
+/// What came of a [`SlotRequest`]. `convene slot` prints it as it is, without a tag.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum SlotResponse {
+    /// The caller holds a slot, or has a place in the queue.
+    Claim(Slot),
+    Release {
+        resource: String,
+        released: bool,
+    },
+    Overview {
+        capacities: BTreeMap<String, usize>,
+        entries: Vec<Slot>,
+    },
+}
+
 impl Bridge {
     /// Carries out `convene slot` for the command that runs as process `pid`. It never waits: a command that finds no
     /// slot free asks again.
@@ -61,13 +77,14 @@ impl Bridge {
         SlotRequest { verb, env }: SlotRequest,
         pid: i32,
         turn: Option<Arc<TurnHandle>>,
-    ) -> Result<Value> {
+    ) -> Result<SlotResponse> {
         let capacities = Settings::load(&self.home, turn.as_ref().map_or(&env, |live| live.env()), Host::Other, None)?
             .resource_slots;
         let (SlotVerb::Acquire { resource } | SlotVerb::Release { resource } | SlotVerb::Renew { resource }) =
             verb.clone()
         else {
-            return Ok(json!({"capacities": capacities, "entries": self.store.write_unsynced(current_claims).await?}));
+            let entries = self.store.write_unsynced(current_claims).await?;
+            return Ok(SlotResponse::Overview { capacities, entries });
         };
         let capacity = *capacities.get(&resource).ok_or_else(|| {
             Error::invalid(format!("There is no resource `{resource}`."))
@@ -118,7 +135,13 @@ impl Bridge {
 }
 
 /// Acquires, renews or releases the claimant's slot of `resource`, and returns what the command prints.
-fn change_claim(tx: &Tx, verb: &SlotVerb, resource: &str, capacity: usize, claimant: &Claimant) -> Result<Value> {
+fn change_claim(
+    tx: &Tx,
+    verb: &SlotVerb,
+    resource: &str,
+    capacity: usize,
+    claimant: &Claimant,
+) -> Result<SlotResponse> {
     let mut queue = current_claims(tx)?;
     queue.retain(|slot| slot.resource == resource);
     let own = queue.iter().find(|slot| slot.id == claimant.name);
@@ -126,7 +149,7 @@ fn change_claim(tx: &Tx, verb: &SlotVerb, resource: &str, capacity: usize, claim
         if let Some(slot) = own {
             tx.remove_slot(slot)?;
         }
-        return Ok(json!({"resource": resource, "released": own.is_some()}));
+        return Ok(SlotResponse::Release { resource: resource.to_owned(), released: own.is_some() });
     }
     let was_held = own.is_some_and(|own| own.held);
     if matches!(verb, SlotVerb::Renew { .. }) && !was_held {
@@ -146,7 +169,8 @@ fn change_claim(tx: &Tx, verb: &SlotVerb, resource: &str, capacity: usize, claim
             expires_at: expires_at.min(jiff::Timestamp::MAX.as_millisecond()),
         })?;
     }
-    Ok(json!(tx.slots()?.into_iter().find(|slot| slot.resource == resource && slot.id == claimant.name)))
+    let claim = tx.slots()?.into_iter().find(|slot| slot.resource == resource && slot.id == claimant.name);
+    claim.map(SlotResponse::Claim).ok_or_else(|| Error::internal("a claim on a slot was not stored"))
 }
 
 /// Removes the claims that have lapsed or whose process has ended, and returns the rest.

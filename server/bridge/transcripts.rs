@@ -13,7 +13,7 @@ use crate::{
     model::{Env, Error, Result, id},
     store::search_query,
 };
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use std::{
     collections::HashMap,
     fs::{self, File},
@@ -46,8 +46,7 @@ struct Coverage {
     total: i64,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Phase {
     #[default]
     Idle,
@@ -56,17 +55,42 @@ enum Phase {
     AtBudget,
 }
 
+/// How far the index of transcripts has come, as tools and `convene reindex` report it.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "phase", rename_all = "kebab-case")]
+pub enum IndexState {
+    Off,
+    Idle {
+        percent: Option<i64>,
+    },
+    Indexing {
+        percent: Option<i64>,
+    },
+    Complete {
+        percent: Option<i64>,
+    },
+    /// The index has reached its size limit, and holds only the newest transcripts.
+    AtBudget {
+        percent: Option<i64>,
+    },
+}
+
 impl Transcripts {
     pub fn new(home: &Home) -> Self {
         Self { file: home.path().join("transcripts.db"), in_use: Arc::default(), coverage: Arc::default() }
     }
 
-    pub fn state(&self, is_on: bool) -> Value {
+    pub fn state(&self, is_on: bool) -> IndexState {
+        if !is_on {
+            return IndexState::Off;
+        }
         let Coverage { phase, indexed, total } = *lock(&self.coverage);
-        if is_on {
-            json!({"phase": phase.to_string(), "percent": (indexed * 100).checked_div(total)})
-        } else {
-            json!({"phase": "off"})
+        let percent = (indexed * 100).checked_div(total);
+        match phase {
+            Phase::Idle => IndexState::Idle { percent },
+            Phase::Indexing => IndexState::Indexing { percent },
+            Phase::Complete => IndexState::Complete { percent },
+            Phase::AtBudget => IndexState::AtBudget { percent },
         }
     }
 

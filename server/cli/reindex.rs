@@ -2,6 +2,7 @@
 
 use super::{Output, starter};
 use crate::{
+    bridge::IndexState,
     host::{self, Home},
     http::api::bridge::RebuildIndexes,
     model::Result,
@@ -19,14 +20,14 @@ impl Reindex {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let result = starter::server(home).await?.call(&RebuildIndexes { env: host::own_env() }).await?;
         output.show(&result, || {
-            let transcripts = match result["transcripts"]["phase"].as_str() {
-                Some("off") => "not indexed".into(),
-                Some("at-budget") => {
-                    format!("the newest {}% fit in `transcripts_mib`", result["transcripts"]["percent"])
+            let transcripts = match result.transcripts {
+                IndexState::Off => "not indexed".into(),
+                IndexState::AtBudget { percent } => {
+                    format!("the newest {}% fit in `transcripts_mib`", percent.unwrap_or(0))
                 }
                 _ => "all indexed".into(),
             };
-            format!("Texts indexed: {}. The CLIs' transcripts: {transcripts}.", result["documents"])
+            format!("Texts indexed: {}. The CLIs' transcripts: {transcripts}.", result.documents)
         });
         Ok(ExitCode::SUCCESS)
     }

@@ -1,12 +1,11 @@
 //! `convene slot`: acquires, renews and releases a place at a shared resource, asking again until one is free.
 
-use super::{Output, output::table, starter};
+use super::{Output, output::table_with_header, starter};
 use crate::{
-    bridge::{SlotRequest, SlotVerb},
+    bridge::{SlotRequest, SlotResponse, SlotVerb},
     host::{self, Home},
     model::{ErrorKind, Result},
 };
-use serde_json::Value;
 use std::{process::ExitCode, time::Duration};
 
 /// Take turns at a shared resource, such as a device or a test database
@@ -21,46 +20,46 @@ pub struct Slot {
 
 impl Slot {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let (request, mut has_waited) = (SlotRequest { verb: self.verb, env: host::own_env() }, false);
-        let answer = loop {
+        let request = SlotRequest { verb: self.verb, env: host::own_env() };
+        let mut has_waited = false;
+        let response = loop {
             match starter::server(home).await?.call(&request).await {
-                Ok(answer) if answer["held"] != false => break answer,
-                Ok(_) if !std::mem::replace(&mut has_waited, true) => output.note("Every slot is taken. Waiting."),
+                Ok(SlotResponse::Claim(claim)) if !claim.held => {
+                    if !has_waited {
+                        output.note("Every slot is taken. Waiting.");
+                    }
+                    has_waited = true;
+                }
+                Ok(response) => break response,
+                // The server went away, so the next one is asked.
+                Err(error) if error.kind == ErrorKind::Interrupted => {}
                 Err(error) if error.kind == ErrorKind::Validation => {
                     output.fail(error);
                     return Ok(2.into());
                 }
-                Err(error) if error.kind != ErrorKind::Interrupted => return Err(error),
-                _ => {}
+                Err(error) => return Err(error),
             }
             tokio::time::sleep(Duration::from_millis(250)).await;
         };
-        output.show(&answer, || match &request.verb {
-            SlotVerb::Acquire { resource } | SlotVerb::Renew { resource } => format!("You hold a slot of {resource}."),
-            SlotVerb::Release { resource } if answer["released"] == true => format!("Released {resource}."),
-            SlotVerb::Release { resource } => format!("You held no slot of {resource}."),
-            SlotVerb::Status => status(&answer),
-        });
+        output.show(&response, || readable(&response));
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn status(answer: &Value) -> String {
-    let owners = |resource: &String, held: bool| {
-        let entries = answer["entries"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|it| it["resource"] == **resource && it["held"] == held);
-        entries.filter_map(|it| it["id"].as_str()).collect::<Vec<_>>().join(", ")
-    };
-    let capacities = answer["capacities"].as_object().into_iter().flatten();
-    let rows = capacities
-        .map(|(name, capacity)| vec![name.clone(), capacity.to_string(), owners(name, true), owners(name, false)]);
-    table(
-        &[["RESOURCE", "SLOTS", "HELD BY", "WAITING"].map(String::from).into()]
-            .into_iter()
-            .chain(rows)
-            .collect::<Vec<_>>(),
-    )
+fn readable(response: &SlotResponse) -> String {
+    match response {
+        SlotResponse::Claim(claim) => format!("You hold a slot of {}.", claim.resource),
+        SlotResponse::Release { resource, released: true } => format!("Released {resource}."),
+        SlotResponse::Release { resource, released: false } => format!("You held no slot of {resource}."),
+        SlotResponse::Overview { capacities, entries } => {
+            let claimants = |resource: &str, held: bool| {
+                let claims = entries.iter().filter(|claim| claim.resource == resource && claim.held == held);
+                claims.map(|claim| claim.id.as_str()).collect::<Vec<_>>().join(", ")
+            };
+            let rows = capacities.iter().map(|(name, capacity)| {
+                vec![name.clone(), capacity.to_string(), claimants(name, true), claimants(name, false)]
+            });
+            table_with_header(&["RESOURCE", "SLOTS", "HELD BY", "WAITING"], rows)
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! `convene role`.
+//! `convene role`: proposes, approves and resolves roles, which are names that stand for an agent as it is now.
 
 use crate::{
     cli::{Folder, Lookup, Output, output::table},
@@ -28,12 +28,12 @@ enum Action {
     /// Note a role, with its agent as that is now
     Propose {
         #[command(flatten)]
-        named: Named,
+        named: RoleArgs,
         /// The agent that it stands for
         target: String,
     },
     /// Make a proposed role usable, if its agent has not changed
-    Approve(Named),
+    Approve(RoleArgs),
     /// Forget a role
     Remove {
         /// Its name
@@ -42,11 +42,11 @@ enum Action {
     /// List the approved and the proposed roles
     List,
     /// Check an approved role, and show its agent
-    Resolve(Named),
+    Resolve(RoleArgs),
 }
 
 #[derive(Args)]
-struct Named {
+struct RoleArgs {
     /// The role's name
     alias: String,
     #[command(flatten)]
@@ -55,12 +55,14 @@ struct Named {
 
 impl Role {
     pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let (cwd, env) = (self.folder.resolve()?, host::own_env());
-        let roster = |named: &Named| runtime::roster(&named.lookup.resolve()?, &cwd, &env, home);
-        // So that two changes at once do not lose one of them.
-        let _alone = matches!(self.action, Action::Propose { .. } | Action::Approve(_) | Action::Remove { .. })
-            .then(|| home.lock_for("roles"))
-            .transpose()?;
+        let cwd = self.folder.resolve()?;
+        let env = host::own_env();
+        let roster = |named: &RoleArgs| runtime::roster(&named.lookup.resolve()?, &cwd, &env, home);
+        // The lock keeps two changes at once from losing one of them.
+        let _lock = match self.action {
+            Action::List | Action::Resolve(_) => None,
+            _ => Some(home.lock_for("roles")?),
+        };
         let registry = Registry::open(&cwd, &env)?;
         let answer = match &self.action {
             Action::Propose { named, target } => registry.propose(&named.alias, target, &*roster(named)?)?,
@@ -73,8 +75,9 @@ impl Role {
             Action::Resolve(named) => {
                 let unknown = Error::new(ErrorKind::NotFound, format!("There is no approved role `{}`.", named.alias));
                 let mut stamp = json!(registry.resolve(&named.alias, &*roster(named)?)?.ok_or(unknown)?.origin.role);
-                (stamp["status"], stamp["role"], stamp["state"]) =
-                    ("success".into(), json!(named.alias), "approved".into());
+                stamp["status"] = "success".into();
+                stamp["role"] = json!(named.alias);
+                stamp["state"] = "approved".into();
                 stamp["maps_to"] = stamp["resolved_agent"].clone();
                 stamp
             }

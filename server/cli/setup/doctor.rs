@@ -1,4 +1,4 @@
-//! `convene doctor`.
+//! `convene doctor`: checks the CLIs, the agents and the settings, and prints what to do about each fault.
 
 use super::{Project, exit_code, folded, trial};
 use crate::{
@@ -47,13 +47,16 @@ fn readable(checkup: &Checkup) -> String {
     if let Some((name, agents)) = checkup.api.as_ref().filter(|(_, agents)| !agents.is_empty()) {
         report += &folded(&format!("\n{name}, not contacted:"), agents);
     }
-    let (usable, all) = (agents_dir.usable_count, text::count(agents_dir.agent_count, "agent"));
+    let usable = agents_dir.usable_count;
+    let all = text::count(agents_dir.agent_count, "agent");
     report += &format!("\n{usable} of {all} can run here; `convene list` shows them.\n");
-    let no_git = checkup.git.is_none().then_some("git is not installed, so worktrees cannot be made.");
-    let unenforced = agents_dir.roster_warnings.iter().map(|warning| &*warning.warning);
-    report.extend(
-        warnings.iter().map(String::as_str).chain(unenforced).chain(no_git).map(|it| format!("warning: {it}\n")),
-    );
+    let unenforced = agents_dir.roster_warnings.iter().map(|warning| &warning.warning);
+    for warning in warnings.iter().chain(unenforced) {
+        report += &format!("warning: {warning}\n");
+    }
+    if checkup.git.is_none() {
+        report += "warning: git is not installed, so worktrees cannot be made.\n";
+    }
     report.extend(problems.iter().map(|problem| format!("error: {problem}\n")));
     match &checkup.usable()[..] {
         _ if !problems.is_empty() => report + "Not ready: mend the errors above.",
@@ -62,11 +65,11 @@ fn readable(checkup: &Checkup) -> String {
     }
 }
 
-/// A table with the installed CLIs first, then what to do about each that needs something.
+/// Formats a table with the installed CLIs first, then what to do about each that needs something.
 pub fn describe(healths: &Healths) -> String {
     let mut healths: Vec<_> = healths.iter().collect();
     healths.sort_by_key(|(_, health)| !health.found);
-    let header = ["BACKEND", "STATE", "VERSION", "BILLING", "NOTES"].map(String::from).to_vec();
+    let header = ["BACKEND", "STATE", "VERSION", "BILLING", "NOTES"];
     let rows = healths.iter().map(|(name, health)| {
         let traits = [health.acp.then_some("speaks ACP"), (!health.tested).then_some(UNTESTED)];
         let version = health.version.as_ref().map(|version| text::head(version, 24));
@@ -75,12 +78,11 @@ pub fn describe(healths: &Healths) -> String {
         let traits = traits.into_iter().flatten().collect::<Vec<_>>().join("; ");
         vec![(**name).into(), health.state().into(), version, billing, traits]
     });
-    let advice =
-        healths.iter().flat_map(|(name, health)| advice(health).into_iter().map(move |it| format!("{name}: {it}\n")));
+    let advice = healths
+        .iter()
+        .flat_map(|(name, health)| advice(health).into_iter().map(move |line| format!("{name}: {line}\n")));
     let advice: String = advice.collect();
-    output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>())
-        + if advice.is_empty() { "" } else { "\n" }
-        + &advice
+    output::table_with_header(&header, rows) + if advice.is_empty() { "" } else { "\n" } + &advice
 }
 
 fn advice(health: &Health) -> Vec<String> {

@@ -3,7 +3,7 @@
 use super::{Call, CallRouter, Route, Sender};
 use crate::{
     backends::hosts::Hook,
-    bridge::{Hello, Member, Origin, Pending, Reply, SlotRequest, tools},
+    bridge::{Hello, Member, Origin, Pending, Reindexed, Reply, SlotRequest, SlotResponse, tools},
     host::platform,
     http::{App, extract::Body},
     model::{Env, Error, ErrorKind, Result},
@@ -195,7 +195,7 @@ impl Call for WaitToWake {
 
 impl Call for SlotRequest {
     const ROUTE: Route = Route::Post("/bridge/slots");
-    type Response = Value;
+    type Response = SlotResponse;
 
     async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
         app.bridge.slot(self, sender.pid, sender.job).await
@@ -209,7 +209,7 @@ pub struct RebuildIndexes {
 
 impl Call for RebuildIndexes {
     const ROUTE: Route = Route::Post("/bridge/reindex");
-    type Response = Value;
+    type Response = Reindexed;
 
     async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
         sender.must_be_owner("rebuild the index")?;

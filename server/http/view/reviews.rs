@@ -10,8 +10,8 @@ pub struct ReviewLine {
     pub job: String,
     pub vendor: String,
     /// The review's verdict or state, and the CSS class of that badge.
-    pub outcome: String,
-    pub look: &'static str,
+    pub label: String,
+    pub badge_class: &'static str,
     /// The reviewer read another diff than the one that is shown, so its verdict is not given.
     pub is_outdated: bool,
 }
@@ -30,12 +30,12 @@ impl ReviewLine {
                 // Without both states to compare, any later job that could write has outdated it.
                 _ => scene.neighbours[position + 1..].iter().any(|later| later.first.receipt.tier > Tier::ReadOnly),
             };
-            let (outcome, look) = if is_outdated { ("outdated".to_owned(), "") } else { outcome_of(review) };
+            let (label, badge_class) = if is_outdated { ("outdated".to_owned(), "") } else { label_of(review) };
             lines.push(Self {
                 job: review.id.to_string(),
                 vendor: review.spec.agent.clone(),
-                outcome,
-                look,
+                label,
+                badge_class,
                 is_outdated,
             });
         }
@@ -43,7 +43,7 @@ impl ReviewLine {
     }
 }
 
-fn outcome_of(review: &Job) -> (String, &'static str) {
+fn label_of(review: &Job) -> (String, &'static str) {
     match review.envelope().report().and_then(|report| report.verdict()) {
         Some(verdict) if review.has_ended && !review.findings.warnings.is_empty() => {
             (format!("{verdict}, with warnings"), "warn")
