@@ -2,24 +2,24 @@
 
 use crate::{
     bridge::{self, Bridge},
-    councils::Councils,
-    deliberations::Deliberations,
     host::{Home, config::Config},
     jobs::{Jobs, model::Job},
     model::{Env, Result},
     network::{self, Network},
     operator::telemetry::Spool,
     rooms::Rooms,
+    runs::{self, Runs},
     runtime::{Environments, Runtime},
     store::Store,
+    workflows,
 };
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub struct Features {
     pub rooms: Arc<Rooms>,
     pub jobs: Arc<Jobs>,
-    pub councils: Arc<Councils>,
-    pub deliberations: Arc<Deliberations>,
+    pub runs: Arc<Runs>,
     pub network: Arc<Network>,
     pub bridge: Arc<Bridge>,
     pub environments: Environments,
@@ -30,9 +30,15 @@ impl Features {
     pub async fn start(home: &Home, store: &Store, runtime: &Runtime, config: &Config, origin: &str) -> Result<Self> {
         let rooms = Rooms::start(home.clone(), store.clone(), runtime.clone()).await?;
         let jobs = Jobs::start(home.clone(), store.clone(), runtime.clone(), record_telemetry).await?;
-        jobs.close_abandoned_manifests().await?;
-        let councils = Councils::start(home.clone(), store.clone(), runtime.clone(), origin.into()).await?;
-        let deliberations = Deliberations::start(home.clone(), store.clone(), runtime.clone(), origin.into()).await?;
+        let parts = runs::Parts {
+            home: home.clone(),
+            store: store.clone(),
+            runtime: runtime.clone(),
+            jobs: jobs.clone(),
+            origin: origin.into(),
+            workflows: workflows::ALL,
+        };
+        let runs = Runs::open(parts).await?;
         let environments = Environments::default();
         let parts = network::Parts {
             home: home.clone(),
@@ -49,13 +55,12 @@ impl Features {
             runtime: runtime.clone(),
             jobs: jobs.clone(),
             rooms: rooms.clone(),
-            councils: councils.clone(),
-            deliberations: deliberations.clone(),
+            runs: runs.clone(),
             environments: environments.clone(),
             origin: origin.into(),
         };
         let bridge = Bridge::start(parts).await?;
-        Ok(Self { rooms, jobs, councils, deliberations, network, bridge, environments })
+        Ok(Self { rooms, jobs, runs, network, bridge, environments })
     }
 }
 

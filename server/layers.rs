@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["jobs"],
     &["runs"],
     &["councils", "deliberations", "manifests", "rooms", "setup"],
-    &["flows", "network"],
+    &["flows", "network", "workflows"],
     &["bridge"],
     &["operator", "projects", "prune"],
     &["features"],
@@ -32,18 +32,11 @@ const LAYERS: &[&[&str]] = &[
 
 /// Each is a file, and a module that the file uses against the rule. One that is no longer needed fails the test.
 const EXCEPTIONS: &[(&str, &str)] = &[
-    ("deliberations/export.rs", "councils"),
-    ("deliberations/policy.rs", "councils"),
-    ("host/outputs.rs", "councils"),
-    ("host/outputs.rs", "deliberations"),
     ("model/former_paths.rs", "mail"),
     ("model/former_paths.rs", "rooms"),
     ("model/former_paths.rs", "store"),
-    ("roster/mod.rs", "councils"),
-    ("roster/mod.rs", "deliberations"),
     ("runtime/lanes.rs", "operator"),
     ("runtime/lifecycle.rs", "operator"),
-    ("runtime/panelist.rs", "councils"),
 ];
 
 struct SourceFile {
@@ -132,6 +125,7 @@ fn top_level_modules() -> Vec<String> {
 fn source_files() -> Vec<SourceFile> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("server");
     let modules = top_level_modules();
+    let test_line = Regex::new(r"#\[cfg\(test\)\]\n.*").unwrap();
     let mut files = Vec::new();
     for entry in ignore::WalkBuilder::new(&root).standard_filters(false).build() {
         let full_path = entry.unwrap().into_path();
@@ -143,7 +137,8 @@ fn source_files() -> Vec<SourceFile> {
         }
         let text = fs::read_to_string(&full_path).unwrap();
         let before_tests = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        let lines: Vec<&str> = before_tests.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        let without_test_lines = test_line.replace_all(before_tests, "");
+        let lines: Vec<&str> = without_test_lines.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
         files.push(SourceFile { path, module, code: lines.join("\n") });
     }
     files

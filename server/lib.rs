@@ -21,14 +21,19 @@ mod runtime;
 
 mod jobs;
 
+mod runs;
+
 mod councils;
 mod deliberations;
 mod manifests;
+#[cfg(test)]
+mod memos;
 mod rooms;
 mod setup;
 
 mod flows;
 mod network;
+mod workflows;
 
 mod bridge;
 

@@ -1,20 +1,30 @@
-//! `convene prune`: finds the jobs, mail, raw output and transfers that are older than a given time, and removes them.
+//! `convene prune`: finds the jobs, runs, mail, raw output and transfers that are older than a given time, and removes them.
 //!
 //! It sits above the features because a record stays for as long as any of them still needs it.
 
 use crate::{
     host::{Home, files},
     jobs::model::Job,
-    model::{Error, Result, event::EventKind, id::TurnId, now_ms, turn::Ending, worktree::Worktree},
+    model::{
+        Error, Result,
+        event::EventKind,
+        id::{RunId, TurnId},
+        now_ms,
+        turn::Ending,
+        worktree::Worktree,
+    },
+    runs,
     store::{
         Db, Store, Tx,
         sql::{Json, optional_json},
     },
+    workflows,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
+
 /// The ids of what `prune` removes.
 #[derive(Serialize, Deserialize)]
 pub struct Stale {
@@ -23,6 +33,7 @@ pub struct Stale {
     /// The turns that stay, but lose what their CLI printed.
     pub outputs: Vec<String>,
     pub transfers: Vec<String>,
+    pub runs: Vec<RunId>,
 }
 
 /// The statements that remove the turns of jobs, in the order that foreign keys need. `:ids` is the turns.
@@ -104,8 +115,10 @@ fn find_stale(db: &Db, before_ms: i64, lane_approvals: &[String]) -> Result<Stal
                     (SELECT mail FROM deliveries WHERE read_ms IS NULL AND archived = 0 AND is_quiet = 0)";
     let mut transfers = db.latest_transfers(u32::MAX)?;
     transfers.retain(|transfer| !transfer.is_active() && transfer.created_at < before_ms);
+    let jobs = stale_jobs(db, &turns, before_ms, lane_approvals)?;
     Ok(Stale {
-        jobs: stale_jobs(db, &turns, before_ms, lane_approvals)?,
+        runs: runs::stale_runs(db, workflows::ALL, before_ms, &jobs)?,
+        jobs,
         mail: db.all(old_mail, [before_ms], |row| row.get(0))?,
         outputs: old_outputs.map(|turn| turn.id.to_string()).collect(),
         transfers: transfers.iter().rev().map(|transfer| transfer.id.to_string()).collect(),
@@ -139,10 +152,10 @@ fn stale_jobs(db: &Db, turns: &[TurnAge], before_ms: i64, lane_approvals: &[Stri
         recent_sessions.extend(&turn.session);
     }
     let active_subagents = db.active_subagents()?;
+    let kept_by_runs = HashSet::<TurnId>::from_iter(runs::jobs_to_keep(db)?);
 
     let is_needed = |job: &Job| {
         let subagent = job.source.subagent().map(|subagent| &subagent.name);
-
         job.worktree.as_ref().is_some_and(|worktree| !is_gone(worktree))
             || active_subagents.iter().any(|active| Some(&active.name) == subagent)
             || job.source.lane().is_some_and(|lane| lane_approvals.contains(&lane.approval_id))
@@ -154,7 +167,7 @@ fn stale_jobs(db: &Db, turns: &[TurnAge], before_ms: i64, lane_approvals: &[Stri
     let mut stale = Vec::new();
     for (id, session) in ended {
         let is_recent = recent_jobs.contains(&id) || session.is_some_and(|session| recent_sessions.contains(&session));
-        if !is_recent && !is_needed(&db.job(&id)?) {
+        if !is_recent && !kept_by_runs.contains(&id) && !is_needed(&db.job(&id)?) {
             stale.push(id.to_string());
         }
     }
@@ -171,6 +184,9 @@ fn remove(tx: &Tx, stale: &Stale, before_ms: i64) -> Result<()> {
     let approvals = select_ids(tx, "SELECT id FROM approvals WHERE turn IN :ids", &turns)?;
     run_for_ids(tx, &SEARCH_INDEX_REMOVAL, &[&turns[..], &approvals, &stale.mail].concat())?;
     run_for_ids(tx, &JOB_REMOVAL, &turns)?;
+    for run in &stale.runs {
+        runs::remove(tx, run)?;
+    }
     run_for_ids(tx, &["UPDATE turn_io SET output_gz = NULL WHERE turn IN :ids"], &stale.outputs)?;
     run_for_ids(tx, &["DELETE FROM transfers WHERE id IN :ids"], &stale.transfers)?;
     run_for_ids(tx, &MAIL_REMOVAL, &stale.mail)?;

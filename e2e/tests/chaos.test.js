@@ -86,8 +86,9 @@ function play(w, tag) {
 async function finish(w, manifest) {
   const { code, stdout } = await w.run(manifest);
   assert.equal(code, 0, stdout);
-  for (const { id } of sql(w, "SELECT id FROM councils WHERE state != 'finished'")) await w.ok("council", "resume", id);
-  for (const { id } of sql(w, "SELECT id FROM deliberations WHERE activity != 'ended'")) {
+  for (const { id } of sql(w, "SELECT id FROM runs WHERE kind = 'council' AND state != 'finished'"))
+    await w.ok("council", "resume", id);
+  for (const { id } of sql(w, "SELECT id FROM runs WHERE kind = 'deliberation' AND ended_ms IS NULL")) {
     const { state } = await line(w, `deliberate resume ${id} --retry-indeterminate`);
     assert.equal(state ?? (await line(w, `deliberate resume ${id}`)).state, "DECIDED");
   }
@@ -111,7 +112,8 @@ async function check(w) {
   }
 
   const sameWork = `SELECT turns.seq, state, started_ms, receipt ->> 'agent' AS agent,
-    coalesce((SELECT deliberation FROM attempts WHERE turn = id), (SELECT council || (brief ->> 'stage') FROM sittings WHERE turn = id),
+    coalesce((SELECT jobs.run || coalesce(key ->> '$.inputs.stage', '') FROM jobs JOIN steps ON steps.run = jobs.run AND number = step
+              WHERE jobs.id = turns.id AND is_sealed),
              (SELECT question FROM messages WHERE turn = id), receipt ->> 'prompt_sha256') AS work FROM turns`;
   none(
     `WITH runs AS (${sameWork}) SELECT later.* FROM runs done JOIN runs later USING (agent, work)
@@ -124,8 +126,8 @@ async function check(w) {
   );
   none(
     `SELECT id FROM turns WHERE ending IS NULL UNION ALL SELECT id FROM jobs WHERE NOT has_ended
-     UNION ALL SELECT id FROM manifests WHERE ended_ms IS NULL UNION ALL SELECT turn FROM messages WHERE posted IS NULL
-     UNION ALL SELECT id FROM councils WHERE state = 'running' UNION ALL SELECT id FROM deliberations WHERE activity = 'voting'`,
+     UNION ALL SELECT run FROM steps WHERE NOT has_ended UNION ALL SELECT turn FROM messages WHERE posted IS NULL
+     UNION ALL SELECT id FROM runs WHERE state = 'running'`,
     "nothing is still running",
   );
   const pids = w.read(`${w.home}/pids`).split(/\s+/).map(Number);

@@ -32,7 +32,13 @@ for (const name of FIXTURES) {
     const w = await world(t, { clis: [] });
     await w.ok("restore", `${E2E}/fixtures/${name}`);
     await assertShown(w, readJson(w, `${E2E}/fixtures/${name.replace("zip", "json")}`));
-    await w.ok("deliberate", "export", sql(w, "SELECT id FROM deliberations")[0].id, "--out", "ledger.jsonl");
+    await w.ok(
+      "deliberate",
+      "export",
+      sql(w, "SELECT id FROM runs WHERE kind = 'deliberation'")[0].id,
+      "--out",
+      "ledger.jsonl",
+    );
     await w.ok("deliberate", "verify", "ledger.jsonl");
     assertFields(await w.ok("jobs", "list"), { total: 3 });
   });

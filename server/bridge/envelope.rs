@@ -65,16 +65,6 @@ pub fn one(letter: &Letter, is_from_superior: bool) -> String {
     format!("\n\n<agent-bridge-message{attributes}>\n{}\n</agent-bridge-message>", defused(letter.text()))
 }
 
-/// The first `limit` characters of a result that has a page in the atlas, and a sentence if there are more.
-pub fn shortened(result: &str, limit: usize) -> String {
-    match result.char_indices().nth(limit) {
-        Some((end, _)) => {
-            format!("{}\n\n[The rest is too long for mail. Its page in the atlas has it.]", &result[..end])
-        }
-        None => result.to_owned(),
-    }
-}
-
 /// Escapes an agent's text so that nothing in it can pass for the start or the end of a message.
 pub fn defused(text: &str) -> String {
     TAGS.as_ref().map_or_else(|| text.replace('<', "&lt;"), |tags| tags.replace_all(text, "&lt;$1").into_owned())

@@ -6,7 +6,6 @@
 mod conversation;
 mod decisions;
 mod envelope;
-mod errands;
 mod files;
 mod history;
 mod hooks;
@@ -17,7 +16,9 @@ mod overview;
 mod pages;
 mod portions;
 pub mod questions;
+mod room_tools;
 mod route;
+mod run_tools;
 mod schema;
 mod send;
 mod sessions;
@@ -36,14 +37,13 @@ pub use transcripts::IndexState;
 
 use crate::{
     backends::hosts::Capacity,
-    councils::Councils,
-    deliberations::Deliberations,
     host::{Home, KeyedMutex, lock},
     jobs::Jobs,
     mail::model::{Filter, Kind, Mail, OWNER, Peer, is_job_name},
     model::{Env, Error, ErrorKind, Result, mcp_host::Host, now_ms},
     network::Network,
     rooms::Rooms,
+    runs::Runs,
     runtime::{Caller, Environments, Runtime, TurnHandle},
     store::Store,
 };
@@ -65,8 +65,7 @@ pub struct Parts {
     pub runtime: Runtime,
     pub jobs: Arc<Jobs>,
     pub rooms: Arc<Rooms>,
-    pub councils: Arc<Councils>,
-    pub deliberations: Arc<Deliberations>,
+    pub runs: Arc<Runs>,
     pub network: Arc<Network>,
     pub environments: Environments,
     pub origin: String,
@@ -155,11 +154,9 @@ impl Bridge {
             recent_errors: Mutex::default(),
         });
         bridge.store.write_unsynced(|tx| tx.end_leases(None)).await?;
-        bridge.close_abandoned_subagents().await?;
-        let (errands, questions) = bridge.store.read(|db| Ok((db.errands()?, db.open_questions()?))).await?;
-        for (subject, peer) in errands {
-            bridge.run_errand(subject, peer);
-        }
+        bridge.runs.resume_deliveries(subagents::AbandonedSubagents(bridge.clone())).await?;
+        bridge.runs.resume_deliveries(room_tools::RoomAnswers(bridge.clone())).await?;
+        let questions = bridge.store.read(|db| db.open_questions()).await?;
         for question in &questions {
             bridge.schedule_default_answer(question);
         }

@@ -2,28 +2,23 @@
 
 use super::{
     Folder, Output, RoleLookup,
-    client::{self, Client},
     credit::Credit,
+    follow::{Follower, Observer},
     output, starter,
 };
 use crate::{
-    host::{
-        Home, files, outputs,
-        platform::{self, StopSignals},
-    },
-    http::api::manifests::{CancelManifest, ManifestStarted, WatchManifest},
-    jobs::model::Spec,
+    host::{Home, files, outputs, platform},
+    http::api::runs::RunView,
+    jobs::{JobSummary, model::Spec},
     manifests::{
-        self, Limits,
-        model::{Entry, Outcome, Run},
+        self, Limits, ManifestWorkflow,
+        model::{Entry, ManifestReport, ManifestRun},
     },
-    model::{Error, Result, text, turn_options::TextSeat},
+    model::{Result, text, turn_options::TextSeat},
     runtime,
-    store::Store,
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use std::{
-    cell::RefCell,
     collections::HashSet,
     io::{self, Write},
     path::PathBuf,
@@ -69,32 +64,30 @@ impl Manifest {
         for folder in request.items.iter().map(|item| &item.spec.cwd).chain([&request.cwd]).collect::<HashSet<_>>() {
             starter::visit(&client, folder).await;
         }
-        let signals = StopSignals::listen().map_err(Error::internal)?;
-        let ManifestStarted { run, url, warnings } = client.call(&request).await?;
-        let progress = Progress::new(&run, &url);
-        warnings.iter().for_each(|warning| progress.say(warning));
-        let stop = async {
-            client.call(&CancelManifest { id: run.id.clone() }).await?;
-            progress.follow(&client, &run.id).await
-        };
-        let ended = client::cancellable(signals, progress.follow(&client, &run.id), stop).await;
+        let follower = Follower::new(&client, home)?;
+        let view = client.call(&request).await?;
+        let mut progress = Progress::new(&view);
+        let RunView { run, url } = follower.follow(view, true, &mut progress).await.view;
         progress.bar.finish_and_clear();
-        let run = ended.unwrap_or_else(|_| last_known(run, home));
 
-        let mut summary = run.summary();
-        (summary["url"], summary["warnings"]) = (url.into(), warnings.into());
-        output.show(&summary, || readable(&run));
-        Ok(if run.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let report = ManifestReport::of(run);
+        let mut summary = report.summary();
+        summary["url"] = url.into();
+        summary["warnings"] = report.run.warnings.clone().into();
+        output.show(&summary, || readable(&report));
+        Ok(if report.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     fn request(&self, home: &Home) -> Result<manifests::Manifest> {
-        let (cwd, env) = (self.folder.resolve()?, self.credit.env());
+        let cwd = self.folder.resolve()?;
+        let env = self.credit.env();
         let catalog = runtime::roster(&self.lookup.resolve()?, &cwd, &env, home)?;
         let backends: Vec<&str> = catalog.backends().iter().map(|backend| backend.name()).collect();
         let limits = Limits::parse(self.concurrency.as_deref().unwrap_or_default(), &backends)?;
 
         let mut base = Spec { cwd: cwd.clone(), retry_nonretryable: self.retry_nonretryable, ..Spec::default() };
-        (base.second_turns.retries, base.options.text_seat) = (self.retries, TextSeat::IfExported);
+        base.second_turns.retries = self.retries;
+        base.options.text_seat = TextSeat::IfExported;
         self.lookup.resolve()?.apply(&mut base);
         base.redirections = platform::redirections();
         let items = manifests::read(&self.file, &base)?;
@@ -111,44 +104,22 @@ impl Manifest {
 /// A line on stderr for each job that runs or fails, above a bar where that is a terminal.
 struct Progress {
     bar: ProgressBar,
-    shown: RefCell<HashSet<String>>,
+    /// The ids of the jobs whose end has been shown.
+    shown: HashSet<String>,
 }
 
 impl Progress {
-    fn new(run: &Run, url: &str) -> Self {
+    fn new(RunView { run, url }: &RunView<ManifestWorkflow>) -> Self {
         let style =
             ProgressStyle::with_template("{bar:24} {elapsed} · {wide_msg}").unwrap_or(ProgressStyle::default_bar());
-        let progress =
-            Self { bar: ProgressBar::new(run.entries.len() as u64).with_style(style), shown: RefCell::default() };
-        progress.say(&format!("Running {}. Watch them at {url}", text::count(run.entries.len(), "job")));
-        progress.bar.set_message(run.progress());
+        let jobs = run.config.entries.len();
+        let progress = Self { bar: ProgressBar::new(jobs as u64).with_style(style), shown: HashSet::new() };
+        progress.say(&format!("Running {}. Watch them at {url}", text::count(jobs, "job")));
+        for warning in &run.warnings {
+            progress.say(warning);
+        }
         progress.bar.enable_steady_tick(Duration::from_secs(1));
         progress
-    }
-
-    async fn follow(&self, client: &Client, id: &str) -> Result<Run> {
-        loop {
-            let seen = self.shown.borrow().len();
-            let run = client.call(&WatchManifest { id: id.to_owned(), seen }).await?;
-            self.show(&run);
-            if run.ended_ms.is_some() {
-                return Ok(run);
-            }
-            // Each look brings the whole run, so a long one is looked at less often.
-            tokio::time::sleep(Duration::from_micros(100 * run.entries.len() as u64)).await;
-        }
-    }
-
-    fn show(&self, run: &Run) {
-        let mut shown = self.shown.borrow_mut();
-        for (Entry { id, .. }, outcome) in ended(run) {
-            if shown.insert(id.clone()) && !(outcome.skipped && outcome.succeeded()) {
-                let why = outcome.problem().map(|problem| format!(". {problem}")).unwrap_or_default();
-                self.say(&format!("[{}/{}] {id}: {}{why}", shown.len(), run.entries.len(), outcome.word()));
-            }
-        }
-        self.bar.set_position(shown.len() as u64);
-        self.bar.set_message(run.progress());
     }
 
     fn say(&self, line: &str) {
@@ -156,27 +127,36 @@ impl Progress {
     }
 }
 
-fn ended(run: &Run) -> impl Iterator<Item = (&Entry, &Outcome)> {
-    run.entries.iter().filter_map(|entry| Some((entry, entry.outcome.as_ref()?)))
+impl Observer<ManifestWorkflow> for Progress {
+    fn show(&mut self, run: &ManifestRun) {
+        let report = ManifestReport::of(run.clone());
+        for (Entry { id, .. }, outcome) in report.ended() {
+            if self.shown.insert(id.clone()) && !(outcome.skipped && outcome.succeeded()) {
+                let why = outcome.problem().map(|problem| format!(". {problem}")).unwrap_or_default();
+                self.say(&format!("[{}/{}] {id}: {}{why}", self.shown.len(), report.jobs.len(), outcome.word()));
+            }
+        }
+        self.bar.set_position(self.shown.len() as u64);
+        self.bar.set_message(report.progress());
+    }
+
+    /// A long manifest is looked at less often.
+    fn interval(&self, run: &ManifestRun) -> Duration {
+        Duration::from_micros(100 * run.config.entries.len() as u64)
+    }
 }
 
-/// What the database says of a run whose end was not heard.
-fn last_known(run: Run, home: &Home) -> Run {
-    let database = home.database();
-    let mut run = Store::peek(&database, |db| db.manifest(&run.id)).unwrap_or(run);
-    manifests::abandon(&mut run, |entry| {
-        Store::peek(&database, |db| entry.job.as_ref().map(|id| db.job(id.as_str())).transpose()).ok()?
-    });
-    run
-}
-
-fn readable(run: &Run) -> String {
-    let problem = |(entry, outcome): (&Entry, &Outcome)| {
-        let why = outcome.problem();
-        let job = entry.job.as_ref().filter(|_| outcome.in_worktree).and_then(|job| job.as_str().get(..8));
-        let next = job.map(|job| format!("Its changes wait in a worktree: `convene jobs diff {job}`."));
-        why.or(next).map(|said| vec![entry.id.clone(), outcome.word(), said])
+fn readable(report: &ManifestReport) -> String {
+    let problem = |(entry, outcome): (&Entry, &JobSummary)| {
+        let remark = match (outcome.problem(), &outcome.job) {
+            (Some(problem), _) => problem,
+            (None, Some(job)) if outcome.in_worktree => {
+                format!("Its changes wait in a worktree: `convene jobs diff {job:.8}`.")
+            }
+            (None, _) => return None,
+        };
+        Some(vec![entry.id.clone(), outcome.word(), remark])
     };
-    let problems = output::table(&ended(run).filter_map(problem).collect::<Vec<_>>());
-    format!("{problems}{}\nThe results are in {}.", run.progress(), run.results_dir.display())
+    let problems = output::table(&report.ended().filter_map(problem).collect::<Vec<_>>());
+    format!("{problems}{}\nThe results are in {}.", report.progress(), report.run.config.results_dir.display())
 }

@@ -8,6 +8,7 @@ mod credit;
 mod deliberate;
 mod dispatch;
 mod flat;
+mod follow;
 mod hook;
 mod install;
 mod jobs;

@@ -56,6 +56,7 @@ impl Upkeep {
                 let answer = json!({
                     "status": "success", "dry_run": dry_run,
                     "jobs": jobs, "mail": mail, "raw_outputs": outputs, "transfers": transfers,
+                    "runs": stale.runs.len(),
                 });
                 let counts =
                     [(jobs, "job"), (mail, "message"), (outputs, "raw output"), (transfers, "transfer record")];

@@ -3,7 +3,7 @@
 use super::{model::Council, progress::CouncilProgress, ranking::Ranking, review::label};
 use crate::model::text::quoted;
 
-/// What is missing, then the synthesis, the ranking and who changed their mind.
+/// Says what is missing, and then gives the synthesis, the ranking and who changed their mind.
 pub fn verdict(council: &Council) -> String {
     let progress = CouncilProgress::of(council);
     let list = |lines: Vec<String>| lines.iter().map(|line| format!("- {line}")).collect::<Vec<_>>().join("\n");
@@ -27,28 +27,35 @@ pub fn verdict(council: &Council) -> String {
 }
 
 pub fn document(council: &Council) -> String {
-    let (progress, Council { charter, course, .. }) = (CouncilProgress::of(council), council);
+    let progress = CouncilProgress::of(council);
+    let Council { config, data, .. } = council;
     let mut parts = vec![format!("<!-- convene {} -->\n# {}", council.id, council.title), verdict(council)];
     let mut section = |title: &str, text: &str| parts.push(format!("{title}\n\n{}", text.trim_end()));
-    section("## Question", &quoted(&charter.question));
-    course.notes.iter().for_each(|note| section("### Context added", &quoted(note)));
-    charter.background.iter().for_each(|background| section("### Discussion before it", &quoted(background)));
-    Ranking::of(&progress).iter().for_each(|ranking| section("## How they ranked each other", &matrix(ranking)));
-    for sitting in progress.numbered() {
-        let receipt = &sitting.turn.receipt;
-        let model = sitting.turn.progress.served_model.as_deref().unwrap_or("model unverified");
-        let seat = format!("{} · {model} · {}", receipt.backend, receipt.tier);
-        section(&format!("## Position of {}", sitting.agent()), &format!("{seat}\n\n{}", quoted(sitting.text())));
-        if let Some(review) = progress.reviews.slot(sitting.agent()).and_then(|slot| slot.answer()) {
-            let others = council.given(&review.brief).skip(1).enumerate();
+    section("## Question", &quoted(&config.question));
+    for note in &data.notes {
+        section("### Context added", &quoted(note));
+    }
+    if let Some(background) = &config.background {
+        section("### Discussion before it", &quoted(background));
+    }
+    if let Some(ranking) = Ranking::of(&progress) {
+        section("## How they ranked each other", &matrix(&ranking));
+    }
+    for step in progress.numbered() {
+        let receipt = &step.turn().receipt;
+        let model = step.turn().progress.served_model.as_deref().unwrap_or("model unverified");
+        let setup = format!("{} · {model} · {}", receipt.backend, receipt.tier);
+        section(&format!("## Position of {}", step.agent()), &format!("{setup}\n\n{}", quoted(step.text())));
+        if let Some(review) = progress.reviews.slot(step.agent()).and_then(|slot| slot.answer()) {
+            let others = council.given(review.inputs()).skip(1).enumerate();
             let legend: Vec<_> = others.map(|(at, other)| format!("{} is {}", label(at), other.agent())).collect();
             section("### Its review", &format!("Advisor {}.\n\n{}", legend.join(", "), quoted(review.text())));
         }
     }
-    for (index, question) in course.follow_ups.iter().enumerate() {
+    for (index, question) in data.follow_ups.iter().enumerate() {
         section("## Follow-up", &quoted(question));
         for answer in council.answers_to(index) {
-            let failure = answer.turn.failure().map(|failure| failure.message.clone());
+            let failure = answer.turn().failure().map(|failure| failure.message.clone());
             section(&format!("### {}", answer.agent()), &failure.unwrap_or_else(|| quoted(answer.text())));
         }
     }

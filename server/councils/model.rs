@@ -1,55 +1,30 @@
 //! A council: one question, its members' sealed positions, their blind review, and a chair's synthesis.
 //!
-//! `Charter`, `Course`, `Brief` and `Panel` are stored as JSON, so a new field needs a default.
+//! `CouncilConfig`, `CouncilData` and `StepKey` are stored as JSON, so a new field needs a default.
 
-use crate::model::{
-    Error, ErrorKind, Result, Tier,
-    author::Initiator,
-    duration,
-    id::{self, TurnId},
-    spend::Spend,
-    turn::{Receipt, Turn},
-    turn_options::TextSeat,
+use super::CouncilWorkflow;
+use crate::{
+    host::code_state,
+    model::{
+        Env, Error, Result, duration,
+        id::{self, RunId, TurnId},
+        spend::Spend,
+        turn::Turn,
+        turn_options::TextSeat,
+    },
+    roster::Search,
+    runs::{AgentSnapshot, Run, Step},
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 pub const MEMBERS: std::ops::RangeInclusive<usize> = 2..=10;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Council {
-    /// `council-YYYYMMDD-HHMMSS-` and four hex digits, which is Summon's `run_id`.
-    pub id: String,
-    pub project: String,
-    pub title: String,
-    pub initiator: Initiator,
-    pub created_ms: i64,
-    pub state: State,
-    pub charter: CouncilConfig,
-    pub course: CouncilState,
-    /// Every turn that it has asked for, oldest first.
-    pub sittings: Vec<CouncilStep>,
-}
+/// A council's id is `council-YYYYMMDD-HHMMSS-` and four hex digits, which is Summon's `run_id`.
+pub type Council = Run<CouncilWorkflow>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum State {
-    Running,
-    /// Between two stages, for the owner.
-    Paused,
-    /// It went as far as it could, which need not be as far as a synthesis.
-    Finished,
-    Cancelled,
-    TimedOut,
-    Interrupted,
-}
-
-impl State {
-    pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Running | Self::Paused)
-    }
-}
+/// One turn of a council.
+pub type CouncilStep = Step<CouncilWorkflow>;
 
 /// What is fixed when a council is convened. Only its time limits can be set anew, by a resume.
 #[derive(Clone, Debug, Serialize, Deserialize, PartialEq)]
@@ -71,13 +46,13 @@ pub struct CouncilConfig {
     pub quorum: Option<usize>,
     pub min_successful: Option<usize>,
     pub timeouts: Timeouts,
-    /// Wait for the owner before every stage but the first.
+    /// Whether the council waits for the owner before every stage but the first.
     pub pauses: bool,
     pub text_seat: TextSeat,
 }
 
 impl CouncilConfig {
-    /// Of those that members take part in.
+    /// The last stage that members take part in.
     pub fn last_stage(&self) -> Stage {
         if self.rounds == 1 { Stage::Position } else { Stage::Review }
     }
@@ -110,7 +85,7 @@ impl Default for CouncilConfig {
 pub struct Timeouts {
     pub member: Duration,
     pub chair: Duration,
-    /// For a whole run, from its start or its resume.
+    /// The limit for the whole council, from its start or its resume.
     pub overall: Option<Duration>,
 }
 
@@ -123,21 +98,22 @@ impl Default for Timeouts {
 /// What changes as a council goes on, besides its turns.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct CouncilState {
-    /// 1, and one more each time that it is taken up again after it had ended.
+pub struct CouncilData {
+    /// This is 1 at first, and rises each time that the council is taken up again after it had ended.
     pub generation: u32,
+    /// When the present generation began.
     pub began_ms: i64,
-    pub ended_ms: Option<i64>,
-    /// The charter's chairman, until the owner chooses another.
+    /// The agent that chairs, which is the config's chairman until the owner chooses another.
     pub chair: String,
-    pub seats: Vec<SeatCard>,
+    /// How each member and chair was set up when it was last checked.
+    pub agents: Vec<AgentSnapshot>,
+    /// The numbers of the steps that have been set aside, so that their work is asked for again.
+    pub released: BTreeSet<i64>,
     /// Context from the owner, for every turn that starts afterwards.
     pub notes: Vec<String>,
     pub dropped: Vec<(Stage, String)>,
     pub follow_ups: Vec<String>,
     pub pause_wanted: bool,
-    /// Why it is paused, if its next stage would be billed as extra usage.
-    pub credit_pause: Option<String>,
     /// The stage that may be launched without a pause.
     pub cleared: Option<Stage>,
     /// A digest of the code as it was when these positions first had a synthesis.
@@ -146,50 +122,18 @@ pub struct CouncilState {
     pub aside: BTreeSet<PathBuf>,
     pub out: Option<PathBuf>,
     pub run_dir: PathBuf,
-    pub warnings: Vec<String>,
 }
 
-impl CouncilState {
+impl CouncilData {
     pub fn has_dropped(&self, stage: Stage, member: &str) -> bool {
-        self.dropped.iter().any(|(at, dropped)| (*at, &**dropped) == (stage, member))
+        self.dropped.iter().any(|(at, dropped)| *at == stage && dropped == member)
     }
 
-    pub fn reseat(&mut self, card: SeatCard) {
-        match self.seats.iter_mut().find(|seat| seat.agent == card.agent) {
-            Some(seat) => *seat = card,
-            None => self.seats.push(card),
+    pub fn note_agent(&mut self, snapshot: AgentSnapshot) {
+        match self.agents.iter_mut().find(|known| known.agent == snapshot.agent) {
+            Some(known) => *known = snapshot,
+            None => self.agents.push(snapshot),
         }
-    }
-
-    pub fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
-    }
-}
-
-/// How an agent was seated. It is hashed into ledgers, so its fields must stay as they are.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SeatCard {
-    pub agent: String,
-    pub backend: String,
-    pub model: Option<String>,
-    pub tier: Tier,
-    pub text_only: bool,
-    pub definition_sha256: String,
-}
-
-impl SeatCard {
-    /// `claude · opus · read-only`.
-    pub fn line(&self) -> String {
-        format!("{} · {} · {}", self.backend, self.model.as_deref().unwrap_or("default"), self.tier)
-    }
-}
-
-impl From<&Receipt> for SeatCard {
-    fn from(receipt: &Receipt) -> Self {
-        let Receipt { agent, backend, model, tier, text_only, agent_def, .. } = receipt.clone();
-        Self { agent, backend, model, tier, text_only, definition_sha256: agent_def.sha256 }
     }
 }
 
@@ -199,7 +143,7 @@ pub enum Stage {
     Position,
     Review,
     Chair,
-    /// By its place in [`CouncilState::follow_ups`].
+    /// The follow-up at this index of [`CouncilData::follow_ups`].
     FollowUp(usize),
 }
 
@@ -227,31 +171,41 @@ impl Stage {
     }
 }
 
-/// One turn of a council.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CouncilStep {
-    /// From 1.
-    pub number: i64,
+/// Names one turn of a council.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepKey {
+    pub agent: String,
+    pub inputs: StepInputs,
     pub generation: u32,
-    pub brief: StepInputs,
-    /// The generation in which it was set aside, to be taken again.
-    pub released: Option<u32>,
-    pub turn: Turn,
+    /// This is 1 the first time that the agent is given these inputs, and rises each time that it is asked again.
+    pub attempt: usize,
 }
 
 impl CouncilStep {
     pub fn agent(&self) -> &str {
-        &self.turn.receipt.agent
+        &self.turn().receipt.agent
     }
 
-    /// All that it wrote, unless what precedes its answer is a mere "Let me look".
+    pub fn turn(&self) -> &Turn {
+        &self.work
+    }
+
+    pub fn inputs(&self) -> &StepInputs {
+        &self.key.inputs
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.key.inputs.stage
+    }
+
+    /// All that the agent wrote, unless what precedes its answer is a mere "Let me look".
     pub fn text(&self) -> &str {
-        let progress = &self.turn.progress;
+        let progress = &self.turn().progress;
         if progress.answer_at <= progress.answer().len().min(500) { progress.answer() } else { &progress.text }
     }
 }
 
-/// What a turn is asked about. It stands for as long as the council would ask the same again.
+/// What a turn is asked about. Its answer counts for as long as the council would ask the same again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepInputs {
     pub stage: Stage,
@@ -261,71 +215,86 @@ pub struct StepInputs {
     pub notes: usize,
 }
 
-/// A saved choice of agents.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Panel {
-    pub name: String,
-    pub members: Vec<String>,
-    pub chairman: String,
-    pub rounds: u8,
-}
-
-impl Panel {
-    pub fn unknown(name: &str) -> Error {
-        Error::new(ErrorKind::NotFound, format!("There is no panel `{name}`."))
-            .hint("The council form in the atlas saves panels.")
-    }
-}
-
 impl Council {
-    pub fn new_id(at_ms: i64) -> String {
+    pub fn new_id(at_ms: i64) -> RunId {
         let time = jiff::Timestamp::from_millisecond(at_ms).unwrap_or_default();
-        format!("council-{}-{}", time.strftime("%Y%m%d-%H%M%S"), id::random_hex::<2>())
+        format!("council-{}-{}", time.strftime("%Y%m%d-%H%M%S"), id::random_hex::<2>()).into()
     }
 
-    pub fn is_id(name: &str) -> bool {
-        let parts = name.strip_prefix("council-").into_iter().flat_map(|rest| rest.split('-'));
-        parts.map(|part| part.chars().all(|c| c.is_ascii_hexdigit()).then_some(part.len())).eq([8, 6, 4].map(Some))
+    /// Counts one more generation, and gives the council its whole time limit from now.
+    pub(super) fn begin_generation(&mut self, now_ms: i64) {
+        self.data.generation += 1;
+        self.data.began_ms = now_ms;
+        self.start_clock(now_ms);
     }
 
-    pub fn seat(&self, agent: &str) -> Option<&SeatCard> {
-        self.course.seats.iter().find(|seat| seat.agent == agent)
+    pub(super) fn start_clock(&mut self, now_ms: i64) {
+        self.deadline_ms = self.config.timeouts.overall.map(|limit| now_ms + limit.as_millis() as i64);
+    }
+
+    /// The key of the step that would give `agent` these inputs now.
+    pub(super) fn next_key(&self, agent: &str, inputs: StepInputs) -> StepKey {
+        let earlier = self.steps.iter().filter(|step| step.key.agent == agent && step.key.inputs == inputs).count();
+        StepKey { agent: agent.to_owned(), inputs, generation: self.data.generation, attempt: earlier + 1 }
+    }
+
+    pub fn is_released(&self, step: &CouncilStep) -> bool {
+        self.data.released.contains(&step.number)
+    }
+
+    pub(super) async fn code_digest(&self, env: &Env) -> Result<String> {
+        code_state::digest(&self.config.cwd, &self.data.aside, env).await
+    }
+
+    /// The end of the id, which is enough for a command.
+    pub fn short_id(&self) -> &str {
+        crate::model::text::tail(self.id.as_str(), 4)
+    }
+
+    pub fn agent(&self, name: &str) -> Option<&AgentSnapshot> {
+        self.data.agents.iter().find(|snapshot| snapshot.agent == name)
     }
 
     pub fn live_turns(&self) -> impl Iterator<Item = &CouncilStep> {
-        self.sittings.iter().filter(|sitting| sitting.turn.ending.is_none())
+        self.steps.iter().filter(|step| step.turn().ending.is_none())
     }
 
     pub fn spend(&self) -> Spend {
-        Spend::of(self.sittings.iter().map(|sitting| &sitting.turn))
+        Spend::of(self.steps.iter().map(|step| step.turn()))
     }
 
-    /// The live turns, follow-ups aside.
+    /// The live turns, but for those that answer follow-ups.
     pub fn deliberating(&self) -> impl Iterator<Item = &CouncilStep> {
-        self.live_turns().filter(|sitting| sitting.brief.stage.follow_up().is_none())
+        self.live_turns().filter(|step| step.stage().follow_up().is_none())
     }
 
-    pub fn given<'a>(&'a self, brief: &StepInputs) -> impl Iterator<Item = &'a CouncilStep> {
-        brief.given.iter().filter_map(|id| self.sittings.iter().find(|sitting| sitting.turn.id == *id))
+    pub fn given<'a>(&'a self, inputs: &StepInputs) -> impl Iterator<Item = &'a CouncilStep> {
+        inputs.given.iter().filter_map(|id| self.steps.iter().find(|step| step.turn().id == *id))
     }
 
     pub fn answers_to(&self, follow_up: usize) -> impl Iterator<Item = &CouncilStep> {
-        self.sittings.iter().filter(move |sitting| sitting.brief.stage == Stage::FollowUp(follow_up))
+        self.steps.iter().filter(move |step| step.stage() == Stage::FollowUp(follow_up))
     }
 
-    /// Changes whenever there is something new to show, short of the text of a live turn.
-    pub fn revision(&self) -> String {
-        let turns = self.sittings.iter().map(|sitting| sitting.turn.state().to_string());
-        id::sha256(format!("{} {} {}", self.state, self.course.generation, turns.collect::<String>()))
+    /// A digest of the state of the council and its turns, by which a form tells that it is out of date.
+    pub fn fingerprint(&self) -> String {
+        let turns = self.steps.iter().map(|step| step.turn().state().to_string());
+        id::sha256(format!("{} {} {}", self.state, self.data.generation, turns.collect::<String>()))
     }
 
     pub fn member(&self, name: &str) -> Result<&str> {
-        let members = || self.charter.members.iter().map(String::as_str);
+        let members = || self.config.members.iter().map(String::as_str);
         members().find(|member| *member == name).ok_or_else(|| {
             Error::invalid(format!("`{name}` is not a member of this council."))
                 .suggest(name, members())
-                .hint(format!("Its members are {}.", self.charter.members.join(", ")))
+                .hint(format!("Its members are {}.", self.config.members.join(", ")))
         })
+    }
+}
+
+impl From<&CouncilConfig> for Search {
+    fn from(config: &CouncilConfig) -> Self {
+        let agents_dir = config.agents_dir.clone();
+        Self { agents_dir, strict_agents_dir: config.strict_agents_dir, enable_roles: config.enable_roles }
     }
 }

@@ -1,17 +1,20 @@
-//! What a person can do to a council, as changes to its course. Nothing here launches or stores anything.
+//! What a person can do to a council, as changes to its data. Nothing here launches or stores anything.
 
 use super::{
-    TEXT_LIMIT, check_text,
-    model::{Council, Stage, State},
-    progress::{CouncilProgress, Next, Part, Slot},
+    TEXT_LIMIT,
+    model::{Council, Stage},
+    progress::{CouncilProgress, Due, Slot, SlotState},
 };
-use crate::model::{Error, Result, now_ms};
+use crate::{
+    model::{Error, Result, now_ms, text::check_text},
+    runs::RunState,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Move {
-    /// At the end of the stage that is under way.
+    /// Pauses at the end of the stage that is under way.
     Pause,
     /// Goes on after a pause. After an end, also repeats what failed.
     Resume {
@@ -36,15 +39,15 @@ impl Move {
             Self::Drop { member } => drop_member(council, member),
             Self::Retry { agent } => retry(council, agent),
             Self::Chair { agent } => {
-                let has_failed = |slot: &Slot| slot.brief.stage == Stage::Chair && slot.part == Part::Failed;
-                council.course.chair.clone_from(agent);
+                let has_failed = |slot: &Slot| slot.inputs.stage == Stage::Chair && slot.state == SlotState::Failed;
+                council.data.chair.clone_from(agent);
                 release(council, has_failed);
                 Ok(())
             }
         }
     }
 
-    /// How many turns it would lead to, or `None` if it would be refused.
+    /// How many turns the move would lead to, or `None` if it would be refused.
     pub fn turns(&self, council: &Council) -> Option<usize> {
         let mut council = council.clone();
         self.apply(&mut council).ok().map(|()| CouncilProgress::of(&council).outlook().len())
@@ -52,73 +55,76 @@ impl Move {
 
     /// Takes a council that had ended or paused up again, if this move is meant to and there is something to do.
     pub(super) fn reopen(&self, council: &mut Council) {
-        let (state, progress) = (council.state, CouncilProgress::of(council));
-        let next = match progress.next() {
-            Next::Ask(stage, _) => Some(stage),
+        let state = council.state;
+        let next = match CouncilProgress::of(council).due() {
+            Due::Ask(stage, _) => Some(stage),
             _ => None,
         };
         let goes_on = match self {
             Self::Pause | Self::Drop { .. } => false,
-            Self::Chair { .. } => state == State::Finished || (state.has_ended() && next == Some(Stage::Chair)),
-            Self::Resume { .. } | Self::Retry { .. } => state != State::Running,
+            Self::Chair { .. } => state == RunState::Finished || (state.has_ended() && next == Some(Stage::Chair)),
+            Self::Resume { .. } | Self::Retry { .. } => state != RunState::Running,
         };
-        if !goes_on || (state == State::Finished && next.is_none()) {
+        if !goes_on || (state == RunState::Finished && next.is_none()) {
             return;
         }
         if state.has_ended() {
-            council.course.generation += 1;
-            (council.course.began_ms, council.course.ended_ms) = (now_ms(), None);
+            council.begin_generation(now_ms());
+        } else if council.deadline_ms.is_none() {
+            council.start_clock(now_ms());
         }
-        (council.state, council.course.cleared) = (State::Running, next);
-        council.course.credit_pause = None;
+        council.resume();
+        council.data.cleared = next;
     }
 }
 
 fn pause(council: &mut Council) -> Result<()> {
-    if council.state.has_ended() || council.deliberating().any(|sitting| sitting.brief.stage == Stage::Chair) {
+    if council.state.has_ended() || council.deliberating().any(|step| step.stage() == Stage::Chair) {
         return Err(Error::conflict("No stage is left to pause before."));
     }
-    council.course.pause_wanted = true;
+    council.data.pause_wanted = true;
     Ok(())
 }
 
 fn resume(council: &mut Council, context: Option<&str>) -> Result<()> {
     if let Some(context) = context {
         check_text("context", context, TEXT_LIMIT)?;
-        if council.state == State::Running {
+        if council.state == RunState::Running {
             return Err(Error::conflict("Context can be added only between stages.").hint("Pause the council first."));
         }
-        if council.course.notes.last().is_none_or(|last| last != context) {
-            council.course.notes.push(context.to_owned());
+        if council.data.notes.last().is_none_or(|last| last != context) {
+            council.data.notes.push(context.to_owned());
         }
     }
-    council.course.pause_wanted = false;
+    council.data.pause_wanted = false;
     if council.state.has_ended() {
         let progress = CouncilProgress::of(council);
-        let settled =
-            [(Stage::Chair, progress.verdict().is_some()), (council.charter.last_stage(), has_enough(&progress))];
-        // One that was cut short is finished first: repeating an earlier failure would void its later turns.
-        let from = if council.state == State::Finished { Stage::Position } else { progress.stage() };
+        let complete =
+            [(Stage::Chair, progress.verdict().is_some()), (council.config.last_stage(), has_enough(&progress))];
+        // A council that was cut short is finished first: repeating an earlier failure would void its later turns.
+        let from = if council.state == RunState::Finished { Stage::Position } else { progress.stage() };
         release(council, |slot| {
-            slot.part == Part::Failed && slot.brief.stage >= from && !settled.contains(&(slot.brief.stage, true))
+            slot.state == SlotState::Failed
+                && slot.inputs.stage >= from
+                && !complete.contains(&(slot.inputs.stage, true))
         });
     }
     Ok(())
 }
 
 fn has_enough(progress: &CouncilProgress) -> bool {
-    let charter = &progress.council.charter;
-    let last = if charter.rounds == 1 { &progress.positions } else { &progress.reviews };
-    last.has_enough(charter.min_successful)
+    let config = &progress.council.config;
+    let last = if config.rounds == 1 { &progress.positions } else { &progress.reviews };
+    last.has_enough(config.min_successful)
 }
 
 fn drop_member(council: &mut Council, member: &str) -> Result<()> {
     let progress = CouncilProgress::of(council);
-    let slot = progress.last_slot(council.member(member)?).filter(|slot| slot.part != Part::Done);
+    let slot = progress.last_slot(council.member(member)?).filter(|slot| slot.state != SlotState::Done);
     let stage =
-        slot.map(|slot| slot.brief.stage).ok_or(Error::conflict(format!("`{member}` has already answered.")))?;
-    if !council.course.has_dropped(stage, member) {
-        council.course.dropped.push((stage, member.to_owned()));
+        slot.map(|slot| slot.inputs.stage).ok_or(Error::conflict(format!("`{member}` has already answered.")))?;
+    if !council.data.has_dropped(stage, member) {
+        council.data.dropped.push((stage, member.to_owned()));
     }
     Ok(())
 }
@@ -128,20 +134,21 @@ fn retry(council: &mut Council, agent: &str) -> Result<()> {
     if progress.chairs.slot(agent).is_none() {
         council.member(agent)?;
     }
-    let has_failed =
-        |slot: &&Slot| slot.agent == agent && matches!(slot.part, Part::Failed | Part::Dropped | Part::Excused);
+    let has_failed = |slot: &&Slot| {
+        slot.agent == agent && matches!(slot.state, SlotState::Failed | SlotState::Dropped | SlotState::Excused)
+    };
     let slot =
         progress.slots().find(has_failed).ok_or(Error::conflict(format!("`{agent}` has no failed turn to repeat.")))?;
-    let stage = slot.brief.stage;
-    if council.deliberating().any(|sitting| sitting.brief.stage > stage) {
+    let stage = slot.inputs.stage;
+    if council.deliberating().any(|step| step.stage() > stage) {
         return Err(Error::conflict(format!("The council has gone on without `{agent}`."))
             .hint("Retry once it pauses or ends."));
     }
-    if stage == council.charter.last_stage() && has_enough(&progress) {
+    if stage == council.config.last_stage() && has_enough(&progress) {
         return Err(Error::conflict("That round ended early, as --min-successful-members asked."));
     }
-    council.course.dropped.retain(|dropped| *dropped != (stage, agent.to_owned()));
-    release(council, |slot| slot.agent == agent && slot.brief.stage == stage);
+    council.data.dropped.retain(|dropped| *dropped != (stage, agent.to_owned()));
+    release(council, |slot| slot.agent == agent && slot.inputs.stage == stage);
     Ok(())
 }
 
@@ -149,8 +156,6 @@ fn retry(council: &mut Council, agent: &str) -> Result<()> {
 pub(super) fn release(council: &mut Council, which: impl Fn(&Slot) -> bool) {
     let progress = CouncilProgress::of(council);
     let numbers: Vec<i64> =
-        progress.slots().filter(|slot| which(slot)).filter_map(|it| Some(it.sitting?.number)).collect();
-    for sitting in council.sittings.iter_mut().filter(|sitting| numbers.contains(&sitting.number)) {
-        sitting.released = Some(council.course.generation);
-    }
+        progress.slots().filter(|slot| which(slot)).filter_map(|it| Some(it.step?.number)).collect();
+    council.data.released.extend(numbers);
 }

@@ -1,12 +1,12 @@
 //! How a council went, in the words that come before anything that an agent wrote.
 
 use super::{
-    model::{CouncilStep, Stage, State},
-    progress::{CouncilProgress, Part, Slot, fault},
+    model::{CouncilStep, Stage},
+    progress::{CouncilProgress, Slot, SlotState, fault},
     review::Review,
     synthesis::Synthesis,
 };
-use crate::model::text;
+use crate::{model::text, runs::RunState};
 
 /// A member's position, before and after the review.
 pub struct Position<'a> {
@@ -16,7 +16,7 @@ pub struct Position<'a> {
 }
 
 impl<'a> Position<'a> {
-    /// One that is held stands in its first and fullest form.
+    /// The position as it stands now. A position that was held is given in its first and fullest form.
     pub fn latest(&self) -> &'a str {
         self.review
             .as_ref()
@@ -31,79 +31,88 @@ impl<'a> Position<'a> {
 }
 
 impl<'a> CouncilProgress<'a> {
-    /// A synthesis of everyone who was waited for.
+    /// Whether the council finished with a synthesis of everyone who was waited for.
     pub fn is_success(&self) -> bool {
-        let is_fine = |slot: &Slot| matches!(slot.part, Part::Done | Part::Excused);
-        self.council.state == State::Finished
+        let is_fine = |slot: &Slot| matches!(slot.state, SlotState::Done | SlotState::Excused);
+        self.council.state == RunState::Finished
             && self.verdict().is_some()
             && self.positions.0.iter().chain(&self.reviews.0).all(is_fine)
     }
 
-    /// `Partial, 2 of 4, no synthesis`.
+    /// Says how the council stands, as in `Partial, 2 of 4, no synthesis`.
     pub fn headline(&self) -> String {
-        let mut count = format!("{} of {}", self.positions.done().count(), self.council.charter.members.len());
+        let mut count = format!("{} of {}", self.positions.done().count(), self.council.config.members.len());
         if self.reviews.done().count() < self.reviews.0.len() {
             count += &format!(", {}", text::count(self.reviews.done().count(), "review"));
         }
-        let (stage, lack) = (self.stage().title(), if self.verdict().is_some() { "" } else { ", no synthesis" });
+        let stage = self.stage().title();
+        let lack = if self.verdict().is_some() { "" } else { ", no synthesis" };
         match self.council.state {
-            State::Running => format!("Running: {stage}"),
-            State::Paused => format!("Paused before the {stage}"),
-            State::Finished if !self.is_success() => format!("Partial, {count}{lack}"),
-            State::Finished if self.slots().any(|slot| slot.part == Part::Excused) => format!("Early exit, {count}"),
-            State::Finished => format!("Complete, {count}"),
-            State::Cancelled => format!("Cancelled at the {stage}{lack}"),
-            State::TimedOut => format!("Out of time at the {stage}{lack}"),
-            State::Interrupted => format!("Interrupted at the {stage}{lack}"),
+            RunState::Running => format!("Running: {stage}"),
+            RunState::Paused => format!("Paused before the {stage}"),
+            RunState::Finished if !self.is_success() => format!("Partial, {count}{lack}"),
+            RunState::Finished if self.slots().any(|slot| slot.state == SlotState::Excused) => {
+                format!("Early exit, {count}")
+            }
+            RunState::Finished => format!("Complete, {count}"),
+            RunState::Cancelled => format!("Cancelled at the {stage}{lack}"),
+            RunState::TimedOut => format!("Out of time at the {stage}{lack}"),
+            RunState::Interrupted => format!("Interrupted at the {stage}{lack}"),
         }
     }
 
-    /// The last that has begun, or that it is paused before.
+    /// The last stage that has begun, or the one that the council is paused before.
     pub fn stage(&self) -> Stage {
         let is_next = |slot: &Slot| {
-            let has_begun = self.council.sittings.iter().any(|sitting| sitting.brief == slot.brief);
-            slot.part == Part::Waiting && (has_begun || !self.council.state.has_ended())
+            let has_begun = self.council.steps.iter().any(|step| *step.inputs() == slot.inputs);
+            slot.state == SlotState::Waiting && (has_begun || !self.council.state.has_ended())
         };
-        let reached = self.slots().rfind(|slot| slot.sitting.is_some() || is_next(slot));
-        reached.map_or(Stage::Position, |slot| slot.brief.stage)
+        let reached = self.slots().rfind(|slot| slot.step.is_some() || is_next(slot));
+        reached.map_or(Stage::Position, |slot| slot.inputs.stage)
     }
 
     /// A sentence for each part that is missing.
     pub fn causes(&self) -> Vec<String> {
         let cause = |slot: &Slot| {
-            let why = match slot.part {
-                Part::Dropped => "You dropped it.".into(),
-                Part::Excused => "Enough others had answered.".into(),
+            let why = match slot.state {
+                SlotState::Dropped => "You dropped it.".into(),
+                SlotState::Excused => "Enough others had answered.".into(),
                 _ => slot.fault()?.message,
             };
-            Some(format!("`{}` gave no {}. {why}", slot.agent, slot.brief.stage.noun()))
+            Some(format!("`{}` gave no {}. {why}", slot.agent, slot.inputs.stage.noun()))
         };
         let mut causes: Vec<String> = self.slots().filter_map(cause).collect();
-        causes.extend(self.council.course.credit_pause.clone());
-        if self.council.state == State::Finished && self.chairs.0.is_empty() {
-            causes.push(match self.council.charter.quorum {
+        causes.extend(self.council.credit_pause.clone());
+        if self.council.state == RunState::Finished && self.chairs.0.is_empty() {
+            causes.push(match self.council.config.quorum {
                 Some(quorum) => format!("The quorum of {quorum} was not met, so the chair was not asked."),
                 None => "No member answered, so the chair was not asked.".into(),
             });
         }
-        let earlier = self.chairs.0.first().filter(|_| self.verdict().is_none()).and_then(|chair| {
-            let stands =
-                |it: &&CouncilStep| it.brief == chair.brief && it.released.is_none() && it.turn.ending.is_some();
-            self.council.sittings.iter().filter(stands).rfind(|sitting| fault(sitting).is_none())
-        });
-        causes.extend(earlier.map(|it| {
-            format!("The earlier synthesis is kept. Choose `{}` as chair again, which costs nothing.", it.agent())
-        }));
+        if self.verdict().is_none()
+            && let Some(earlier) = self.earlier_synthesis()
+        {
+            let chair = earlier.agent();
+            causes
+                .push(format!("The earlier synthesis is kept. Choose `{chair}` as chair again, which costs nothing."));
+        }
         causes
     }
 
-    /// The council's own, and each that its turns gave, once.
+    /// The synthesis that another chair wrote from what the present one is given.
+    fn earlier_synthesis(&self) -> Option<&'a CouncilStep> {
+        let chair = self.chairs.0.first()?;
+        let counts = |step: &&CouncilStep| *step.inputs() == chair.inputs && !self.council.is_released(step);
+        self.council.steps.iter().filter(counts).rfind(|step| step.turn().ending.is_some() && fault(step).is_none())
+    }
+
+    /// The council's own warnings, and each that its turns gave, once.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.council.course.warnings.clone();
-        for sitting in self.slots().filter_map(|slot| slot.sitting) {
-            for warning in sitting.turn.receipt.warnings.iter().chain(&sitting.turn.progress.warnings) {
+        let mut warnings = self.council.warnings.clone();
+        for step in self.slots().filter_map(|slot| slot.step) {
+            for warning in step.turn().receipt.warnings.iter().chain(&step.turn().progress.warnings) {
                 if !warnings.iter().any(|known| known.ends_with(warning)) {
-                    warnings.push(format!("{}: {warning}", sitting.agent()));
+                    warnings.push(format!("{}: {warning}", step.agent()));
                 }
             }
         }
@@ -112,7 +121,7 @@ impl<'a> CouncilProgress<'a> {
 
     pub fn position(&self, member: &str) -> Option<Position<'a>> {
         let first = self.positions.slot(member)?.answer()?;
-        let read = |sitting: &'a CouncilStep| Review::read(sitting.text(), sitting.brief.given.len() - 1);
+        let read = |step: &'a CouncilStep| Review::read(step.text(), step.inputs().given.len() - 1);
         let review = self.reviews.slot(member).and_then(Slot::answer).map(read);
         Some(Position { agent: first.agent(), first: first.text(), review })
     }
@@ -126,7 +135,7 @@ impl<'a> CouncilProgress<'a> {
         self.numbered().into_iter().map(CouncilStep::agent).collect()
     }
 
-    /// `Position 1 is a, 2 is b`.
+    /// Names the authors, as in `Position 1 is a, 2 is b`.
     pub fn legend(&self) -> String {
         let entries = self.authors().into_iter().zip(1..).map(|(agent, number)| format!("{number} is {agent}"));
         format!("Position {}", entries.collect::<Vec<_>>().join(", "))

@@ -1,12 +1,11 @@
-//! Where a council stands, and what comes next: a pure function of its charter, its course and its turns.
+//! Where a council stands, and what comes next: a pure function of its config, its data and its turns.
 //!
 //! A turn counts for as long as the council would ask the same agent the same thing, so a resume, a retry and a change
 //! of chair all repeat exactly what they must.
 
 use super::model::{Council, CouncilStep, Stage, StepInputs};
 use crate::model::{
-    Error, ErrorKind,
-    id::{self, TurnId},
+    Error, ErrorKind, id,
     report::{self, Declared, Report},
     text,
 };
@@ -14,11 +13,11 @@ use crate::model::{
 pub struct CouncilProgress<'a> {
     pub council: &'a Council,
     pub positions: Round<'a>,
-    /// Empty until the positions are in, and for good if there is nothing to review.
+    /// This is empty until the positions are in, and stays so if there is nothing to review.
     pub reviews: Round<'a>,
-    /// The chair, and after it the fallback if that is needed. Empty until there is something to chair.
+    /// The chair, and after it the fallback if that is needed. This is empty until there is something to chair.
     pub chairs: Round<'a>,
-    /// `None` without a quorum, and while that is undecided.
+    /// This is `None` without a quorum, and while that is undecided.
     pub quorum_met: Option<bool>,
 }
 
@@ -28,14 +27,14 @@ pub struct Round<'a>(pub Vec<Slot<'a>>);
 /// One agent's part in one stage.
 pub struct Slot<'a> {
     pub agent: &'a str,
-    pub brief: StepInputs,
-    pub sitting: Option<&'a CouncilStep>,
-    pub part: Part,
+    pub inputs: StepInputs,
+    pub step: Option<&'a CouncilStep>,
+    pub state: SlotState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Part {
+pub enum SlotState {
     Waiting,
     Working,
     Done,
@@ -45,22 +44,24 @@ pub enum Part {
     Excused,
 }
 
-pub enum Next<'a> {
+/// What a council's rules call for now.
+pub enum Due<'a> {
     Ask(Stage, Vec<&'a Slot<'a>>),
-    /// For the live turns, of which these are no longer wanted.
-    Wait(Vec<TurnId>),
+    /// The live steps with these numbers are no longer wanted.
+    Cancel(Vec<i64>),
+    Wait,
     Done,
 }
 
 impl<'a> CouncilProgress<'a> {
     pub fn of(council: &'a Council) -> Self {
-        let charter = &council.charter;
+        let config = &council.config;
         let sealed = StepInputs { stage: Stage::Position, given: Vec::new(), notes: 0 };
-        let positions = Round(charter.members.iter().map(|agent| Slot::of(council, agent, sealed.clone())).collect());
-        let (reviews, chairs) = (Round::default(), Round::default());
-        let mut progress = Self { council, positions, reviews, chairs, quorum_met: None };
-        if charter.rounds == 1 {
-            progress.positions.excuse_stragglers(charter.min_successful);
+        let positions = Round(config.members.iter().map(|agent| Slot::of(council, agent, sealed.clone())).collect());
+        let mut progress =
+            Self { council, positions, reviews: Round::default(), chairs: Round::default(), quorum_met: None };
+        if config.rounds == 1 {
+            progress.positions.excuse_stragglers(config.min_successful);
         }
         if progress.positions.is_open() {
             return progress;
@@ -69,69 +70,76 @@ impl<'a> CouncilProgress<'a> {
         let answers: Vec<&CouncilStep> = progress.positions.done().collect();
         if progress.will_review(answers.len()) {
             let judge = |(index, own): (usize, &&'a CouncilStep)| {
-                let given = answers.iter().cycle().skip(index).take(answers.len()).map(|it| it.turn.id.clone());
+                let given = answers.iter().cycle().skip(index).take(answers.len()).map(|it| it.turn().id.clone());
                 Slot::of(council, own.agent(), StepInputs { stage: Stage::Review, given: given.collect(), notes: 0 })
             };
             progress.reviews = Round(answers.iter().enumerate().map(judge).collect());
-            progress.reviews.excuse_stragglers(charter.min_successful);
+            progress.reviews.excuse_stragglers(config.min_successful);
             if progress.reviews.is_open() {
                 return progress;
             }
         }
-        progress.quorum_met = charter.quorum.map(|quorum| progress.succeeded() >= quorum);
+        progress.quorum_met = config.quorum.map(|quorum| progress.succeeded() >= quorum);
         if !answers.is_empty() && progress.quorum_met != Some(false) {
-            progress.chairs = progress.seat_chairs(answers);
+            progress.chairs = progress.chair_round(answers);
         }
         progress
     }
 
     fn will_review(&self, answers: usize) -> bool {
-        self.council.charter.rounds == 2 && answers >= self.council.charter.quorum.unwrap_or(2).max(2)
+        self.council.config.rounds == 2 && answers >= self.council.config.quorum.unwrap_or(2).max(2)
     }
 
-    fn seat_chairs(&self, answers: Vec<&'a CouncilStep>) -> Round<'a> {
-        let Council { charter, course, .. } = self.council;
+    fn chair_round(&self, answers: Vec<&'a CouncilStep>) -> Round<'a> {
+        let Council { config, data, .. } = self.council;
         let given = shuffled(self.council, answers).into_iter().chain(shuffled(self.council, self.reviews.done()));
-        let given = given.map(|sitting| sitting.turn.id.clone()).collect();
-        let brief = StepInputs { stage: Stage::Chair, given, notes: course.notes.len() };
-        let primary = Slot::of(self.council, &course.chair, brief.clone());
+        let given = given.map(|step| step.turn().id.clone()).collect();
+        let inputs = StepInputs { stage: Stage::Chair, given, notes: data.notes.len() };
+        let primary = Slot::of(self.council, &data.chair, inputs.clone());
         let has_failed =
             primary.fault().is_some_and(|fault| !matches!(fault.kind, ErrorKind::Cancelled | ErrorKind::Interrupted));
-        let fallback = charter.fallback.as_ref().filter(|fallback| has_failed && **fallback != course.chair);
-        Round([primary].into_iter().chain(fallback.map(|agent| Slot::of(self.council, agent, brief))).collect())
+        let fallback = config.fallback.as_ref().filter(|fallback| has_failed && **fallback != data.chair);
+        Round([primary].into_iter().chain(fallback.map(|agent| Slot::of(self.council, agent, inputs))).collect())
     }
 
-    pub fn next(&self) -> Next<'_> {
-        let unwanted = |sitting: &&CouncilStep| {
-            let is_straggler = self.last_round().has_enough(self.council.charter.min_successful)
-                && self.council.charter.last_stage() == sitting.brief.stage;
-            self.slot_of(sitting).is_none_or(|slot| is_straggler || slot.is_dropped(self.council))
+    pub fn due(&self) -> Due<'_> {
+        let unwanted = |step: &&CouncilStep| {
+            let is_straggler = self.last_round().has_enough(self.council.config.min_successful)
+                && self.council.config.last_stage() == step.stage();
+            self.slot_of(step).is_none_or(|slot| is_straggler || slot.is_dropped(self.council))
         };
         let live: Vec<&CouncilStep> = self.council.deliberating().collect();
-        let unwanted: Vec<TurnId> = live.iter().copied().filter(unwanted).map(|it| it.turn.id.clone()).collect();
-        let waiting: Vec<&Slot> = self.slots().filter(|slot| slot.part == Part::Waiting).collect();
+        let unwanted: Vec<i64> = live.iter().copied().filter(unwanted).map(|step| step.number).collect();
+        if !unwanted.is_empty() {
+            return Due::Cancel(unwanted);
+        }
+        let waiting: Vec<&Slot> = self.slots().filter(|slot| slot.state == SlotState::Waiting).collect();
         match waiting.first() {
-            Some(first) if unwanted.is_empty() => Next::Ask(first.brief.stage, waiting),
-            None if live.is_empty() => Next::Done,
-            _ => Next::Wait(unwanted),
+            Some(first) => Due::Ask(first.inputs.stage, waiting),
+            None if live.is_empty() => Due::Done,
+            None => Due::Wait,
         }
     }
 
     /// The turns that are still to be launched, if each of them succeeds.
     pub fn outlook(&self) -> Vec<(Stage, &'a str)> {
-        let waiting = self.slots().filter(|slot| slot.part == Part::Waiting);
-        let mut turns: Vec<_> = waiting.map(|slot| (slot.brief.stage, slot.agent)).collect();
+        let waiting = self.slots().filter(|slot| slot.state == SlotState::Waiting);
+        let mut turns: Vec<_> = waiting.map(|slot| (slot.inputs.stage, slot.agent)).collect();
         let Some(open) = [&self.positions, &self.reviews].into_iter().find(|round| round.is_open()) else {
             return turns;
         };
-        let mut hopeful: Vec<&str> =
-            open.0.iter().filter(|slot| slot.is_open() || slot.part == Part::Done).map(|slot| slot.agent).collect();
+        let mut hopeful: Vec<&str> = open
+            .0
+            .iter()
+            .filter(|slot| slot.is_open() || slot.state == SlotState::Done)
+            .map(|slot| slot.agent)
+            .collect();
         if self.positions.is_open() && self.will_review(hopeful.len()) {
-            hopeful.retain(|agent| !self.council.course.has_dropped(Stage::Review, agent));
+            hopeful.retain(|agent| !self.council.data.has_dropped(Stage::Review, agent));
             turns.extend(hopeful.iter().map(|agent| (Stage::Review, *agent)));
         }
-        if hopeful.len() >= self.council.charter.quorum.unwrap_or(0) {
-            turns.push((Stage::Chair, &self.council.course.chair));
+        if hopeful.len() >= self.council.config.quorum.unwrap_or(0) {
+            turns.push((Stage::Chair, &self.council.data.chair));
         }
         turns
     }
@@ -140,9 +148,9 @@ impl<'a> CouncilProgress<'a> {
         self.positions.0.iter().chain(&self.reviews.0).chain(&self.chairs.0)
     }
 
-    /// `None` for a turn that no longer counts, and for a follow-up.
-    pub fn slot_of(&self, sitting: &CouncilStep) -> Option<&Slot<'a>> {
-        self.slots().find(|slot| slot.sitting.is_some_and(|it| it.number == sitting.number))
+    /// Returns `None` for a turn that no longer counts, and for a follow-up.
+    pub fn slot_of(&self, step: &CouncilStep) -> Option<&Slot<'a>> {
+        self.slots().find(|slot| slot.step.is_some_and(|it| it.number == step.number))
     }
 
     /// How a member did in the last round that it reached.
@@ -154,7 +162,7 @@ impl<'a> CouncilProgress<'a> {
         if self.reviews.0.is_empty() { &self.positions } else { &self.reviews }
     }
 
-    /// The members that did all that was asked of them.
+    /// How many members did all that was asked of them.
     pub fn succeeded(&self) -> usize {
         self.last_round().done().count()
     }
@@ -169,11 +177,11 @@ impl<'a> CouncilProgress<'a> {
     }
 }
 
-/// In an order that is fixed for one council, and owes nothing to the list of its members.
-fn shuffled<'a>(council: &Council, sittings: impl IntoIterator<Item = &'a CouncilStep>) -> Vec<&'a CouncilStep> {
-    let mut sittings: Vec<_> = sittings.into_iter().collect();
-    sittings.sort_by_cached_key(|sitting| id::sha256(format!("{} {}", council.id, sitting.agent())));
-    sittings
+/// Puts steps in an order that is fixed for one council, and owes nothing to the list of its members.
+fn shuffled<'a>(council: &Council, steps: impl IntoIterator<Item = &'a CouncilStep>) -> Vec<&'a CouncilStep> {
+    let mut steps: Vec<_> = steps.into_iter().collect();
+    steps.sort_by_cached_key(|step| id::sha256(format!("{} {}", council.id, step.agent())));
+    steps
 }
 
 impl<'a> Round<'a> {
@@ -199,54 +207,55 @@ impl<'a> Round<'a> {
         }
         for slot in &mut self.0 {
             let was_cut = |fault: Error| matches!(fault.kind, ErrorKind::Cancelled | ErrorKind::Interrupted);
-            if slot.part == Part::Waiting || slot.fault().is_some_and(was_cut) {
-                slot.part = Part::Excused;
+            if slot.state == SlotState::Waiting || slot.fault().is_some_and(was_cut) {
+                slot.state = SlotState::Excused;
             }
         }
     }
 }
 
 impl<'a> Slot<'a> {
-    fn of(council: &'a Council, agent: &'a str, brief: StepInputs) -> Self {
-        let stands = |it: &&CouncilStep| it.released.is_none() && it.agent() == agent && it.brief == brief;
-        let sitting = council.sittings.iter().rfind(stands);
-        let part = match sitting {
-            Some(sitting) if sitting.turn.ending.is_none() => Part::Working,
-            Some(sitting) if fault(sitting).is_none() => Part::Done,
-            _ if council.course.has_dropped(brief.stage, agent) => Part::Dropped,
-            Some(_) => Part::Failed,
-            None => Part::Waiting,
+    fn of(council: &'a Council, agent: &'a str, inputs: StepInputs) -> Self {
+        let counts =
+            |step: &&CouncilStep| !council.is_released(step) && step.agent() == agent && *step.inputs() == inputs;
+        let step = council.steps.iter().rfind(counts);
+        let state = match step {
+            Some(step) if step.turn().ending.is_none() => SlotState::Working,
+            Some(step) if fault(step).is_none() => SlotState::Done,
+            _ if council.data.has_dropped(inputs.stage, agent) => SlotState::Dropped,
+            Some(_) => SlotState::Failed,
+            None => SlotState::Waiting,
         };
-        Self { agent, brief, sitting, part }
+        Self { agent, inputs, step, state }
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.part, Part::Waiting | Part::Working)
+        matches!(self.state, SlotState::Waiting | SlotState::Working)
     }
 
     fn is_dropped(&self, council: &Council) -> bool {
-        council.course.has_dropped(self.brief.stage, self.agent)
+        council.data.has_dropped(self.inputs.stage, self.agent)
     }
 
     pub fn answer(&self) -> Option<&'a CouncilStep> {
-        self.sitting.filter(|_| self.part == Part::Done)
+        if self.state == SlotState::Done { self.step } else { None }
     }
 
     pub fn fault(&self) -> Option<Error> {
-        self.sitting.filter(|_| self.part == Part::Failed).and_then(fault)
+        if self.state == SlotState::Failed { self.step.and_then(fault) } else { None }
     }
 }
 
-/// An agent that says it could not do the work has given no answer either.
-pub fn fault(sitting: &CouncilStep) -> Option<Error> {
-    sitting.turn.failure().cloned().or_else(|| {
-        let answer = sitting.turn.progress.answer();
+/// Why a step gave no answer, if it gave none. An agent that says it could not do the work has given none either.
+pub fn fault(step: &CouncilStep) -> Option<Error> {
+    step.turn().failure().cloned().or_else(|| {
+        let answer = step.turn().progress.answer();
         // A status line in a code block, or with no summary, is something that it quotes.
         let is_own = |report: &Report| {
             report.get("summary").is_some() && report::without_block(answer).matches("```").count().is_multiple_of(2)
         };
         let report = Report::parse(answer)
-            .filter(|report| is_own(report) || (sitting.turn.receipt.wants_report && report.is_complete()))?;
+            .filter(|report| is_own(report) || (step.turn().receipt.wants_report && report.is_complete()))?;
         let word = match report.status()? {
             Declared::Error => "an error",
             Declared::Blocked => "that it was blocked",

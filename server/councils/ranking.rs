@@ -1,16 +1,16 @@
 //! Counts the judges' rankings: mean Borda points, in which ties stay ties.
 
 use super::{
-    progress::{CouncilProgress, Part, Slot},
+    progress::{CouncilProgress, Slot, SlotState},
     review::Review,
 };
 use serde::Serialize;
 
-/// With fewer, a judge has only one other position to rank.
+/// With fewer positions than this, a judge has only one other position to rank.
 pub const FEWEST: usize = 3;
 
 pub struct Ranking<'a> {
-    /// Best first. Those that tie are in the order of the members.
+    /// The scores are best first, and those that tie are in the order of the members.
     pub scores: Vec<Score<'a>>,
     pub ballots: Vec<Ballot<'a>>,
 }
@@ -21,7 +21,7 @@ pub struct Score<'a> {
     /// A judge gives its last choice 0 points, and each better one a point more.
     pub score: Option<f64>,
     pub votes: usize,
-    /// From 1, and shared in a tie.
+    /// The rank counts from 1, and is shared in a tie.
     pub rank: Option<usize>,
     pub tied: bool,
     pub mean_rank: Option<f64>,
@@ -32,13 +32,13 @@ pub struct Ballot<'a> {
     pub judge: &'a str,
     /// The authors of its Advisors A, B, and so on.
     pub shown: Vec<&'a str>,
-    /// Best first. Empty in an abstention.
+    /// The authors, best first. This is empty in an abstention.
     pub ranking: Vec<&'a str>,
     pub abstention: Option<&'static str>,
 }
 
 impl<'a> Ranking<'a> {
-    /// `None` until the reviews are in, and if there were too few positions to rank.
+    /// Returns `None` until the reviews are in, and if there were too few positions to rank.
     pub fn of(progress: &CouncilProgress<'a>) -> Option<Self> {
         let judges = &progress.reviews.0;
         if judges.len() < FEWEST || progress.reviews.is_open() {
@@ -54,7 +54,7 @@ impl<'a> Ranking<'a> {
             let others = || judges.iter().map(|other| places(other.agent)).filter(|(_, votes)| *votes > 0);
             let ahead = others().filter(|(theirs, of)| theirs * votes < sum * of).count();
             let level = others().filter(|(theirs, of)| theirs * votes == sum * of).count();
-            let mean = (votes > 0).then(|| sum as f64 / votes as f64);
+            let mean = if votes > 0 { Some(sum as f64 / votes as f64) } else { None };
             let round = |value: f64| (value * 100.0).round() / 100.0;
             Score {
                 agent: slot.agent,
@@ -75,7 +75,7 @@ impl<'a> Ranking<'a> {
         self.ballots.iter().all(|ballot| ballot.abstention.is_none())
     }
 
-    /// `a (1.0), then b = c (2.5)`, with mean ranks.
+    /// Lists the agents with their mean ranks, as in `a (1.0), then b = c (2.5)`.
     pub fn line(&self, name: impl Fn(&str) -> String) -> String {
         let level = |tied: &[Score]| {
             let names: Vec<String> = tied.iter().map(|score| name(score.agent)).collect();
@@ -89,25 +89,26 @@ impl<'a> Ranking<'a> {
     pub fn caveat(&self) -> Option<String> {
         let absent = |ballot: &Ballot| Some(format!("{} abstained ({})", ballot.judge, ballot.abstention?));
         let absent: Vec<String> = self.ballots.iter().filter_map(absent).collect();
-        (!absent.is_empty()).then(|| {
-            format!("The ranking is unbalanced, so the order shown may have swayed it: {}.", absent.join(", "))
-        })
+        if absent.is_empty() {
+            return None;
+        }
+        Some(format!("The ranking is unbalanced, so the order shown may have swayed it: {}.", absent.join(", ")))
     }
 }
 
 impl<'a> Ballot<'a> {
     fn of(progress: &CouncilProgress<'a>, slot: &Slot<'a>) -> Self {
-        let shown: Vec<&str> = progress.council.given(&slot.brief).skip(1).map(|sitting| sitting.agent()).collect();
-        let order = match (slot.answer(), slot.part) {
-            (Some(sitting), _) => Review::read(sitting.text(), shown.len()).ranking,
-            (None, Part::Failed) => Err("its review failed"),
+        let shown: Vec<&str> = progress.council.given(&slot.inputs).skip(1).map(|step| step.agent()).collect();
+        let order = match (slot.answer(), slot.state) {
+            (Some(step), _) => Review::read(step.text(), shown.len()).ranking,
+            (None, SlotState::Failed) => Err("its review failed"),
             (None, _) => Err("it was not waited for"),
         };
         let ranking = order.iter().flatten().map(|index| shown[*index]).collect();
         Self { judge: slot.agent, shown, ranking, abstention: order.err() }
     }
 
-    /// From 1.
+    /// The place that the judge gave an agent, from 1.
     pub fn place_of(&self, agent: &str) -> Option<usize> {
         self.ranking.iter().position(|ranked| *ranked == agent).map(|index| index + 1)
     }

@@ -16,12 +16,12 @@ const REVERSED: &str = "its ranking is not best first";
 pub struct Review<'a> {
     /// Places in the order that the judge was shown, best first; or why that is not known.
     pub ranking: Result<Vec<usize>, &'static str>,
-    /// `None` if it did not say.
+    /// Whether the judge changed its own position, if it said.
     pub changed: Option<bool>,
     pub restated: Option<&'a str>,
 }
 
-/// `A` for the first that a judge is shown.
+/// The letter of the position at this index, in the order that a judge is shown them.
 pub fn label(index: usize) -> char {
     ('A'..='Z').nth(index).unwrap_or('?')
 }
@@ -31,14 +31,18 @@ impl<'a> Review<'a> {
     pub fn read(text: &'a str, others: usize) -> Self {
         let mut review = Self { ranking: Err("it gave no RANKING line"), changed: None, restated: None };
         for found in KEYWORD.captures_iter(text) {
-            let (line, rest) = (found.get_match(), &text[found.get_match().end()..]);
-            // Once it has spoken for itself, a quoted line is somebody else's.
+            let line = found.get_match();
+            let rest = &text[line.end()..];
+            // Once the judge has spoken for itself, a quoted line is somebody else's.
             let is_quoted = line.as_str().contains('>');
             if found["key"].eq_ignore_ascii_case("ranking") {
                 let ranking = if is_reversed(line.as_str()) { Err(REVERSED) } else { ranking(rest, others) };
-                review.ranking =
-                    if (ranking.is_ok() && !is_quoted) || review.ranking.is_err() { ranking } else { review.ranking };
-            } else if let Some((changed, restated)) = stance(rest).filter(|_| !is_quoted || review.changed.is_none()) {
+                if (ranking.is_ok() && !is_quoted) || review.ranking.is_err() {
+                    review.ranking = ranking;
+                }
+            } else if (!is_quoted || review.changed.is_none())
+                && let Some(Stance { changed, restated }) = stance(rest)
+            {
                 review.changed = Some(changed);
                 review.restated = Some(restated).filter(|restated| !restated.is_empty());
             }
@@ -47,7 +51,7 @@ impl<'a> Review<'a> {
     }
 }
 
-/// From the rest of the line, or else from the list under it.
+/// Reads a ranking from the rest of the line, or else from the list under it.
 fn ranking(rest: &str, others: usize) -> Result<Vec<usize>, &'static str> {
     let (line, below) = rest.split_once('\n').unwrap_or((rest, ""));
     if is_reversed(line) {
@@ -94,7 +98,13 @@ fn is_reversed(line: &str) -> bool {
     ["worst to", "worst first", "best last", "weakest to"].iter().any(|words| line.to_lowercase().contains(words))
 }
 
-fn stance(rest: &str) -> Option<(bool, &str)> {
+/// What follows `POSITION:`.
+struct Stance<'a> {
+    changed: bool,
+    restated: &'a str,
+}
+
+fn stance(rest: &str) -> Option<Stance<'_>> {
     let rest = rest.trim_start();
     let (word, after) = rest.split_at(rest.find(|c: char| !c.is_alphabetic()).unwrap_or(rest.len()));
     let changed = match &*word.to_lowercase() {
@@ -102,10 +112,13 @@ fn stance(rest: &str) -> Option<(bool, &str)> {
         "changed" => true,
         _ => return None,
     };
-    Some((
+    Some(Stance {
         changed,
-        after.trim_start_matches(['*', '_', '`', '.', ':']).trim_start_matches([',', ' ', '—', '–', '-']).trim(),
-    ))
+        restated: after
+            .trim_start_matches(['*', '_', '`', '.', ':'])
+            .trim_start_matches([',', ' ', '—', '–', '-'])
+            .trim(),
+    })
 }
 
 #[cfg(test)]
@@ -148,7 +161,8 @@ mod tests {
     fn its_own_position_is_told_from_its_reasons() {
         let review = Review::read("A is right.\nPosition: matters\n**POSITION: CHANGED**\n- Use an outbox.\n", 1);
         assert_eq!((review.changed, review.restated), (Some(true), Some("- Use an outbox.")));
-        let (held, silent) = (Review::read("POSITION: held.", 1), Review::read("Fine.", 1));
+        let held = Review::read("POSITION: held.", 1);
+        let silent = Review::read("Fine.", 1);
         assert_eq!((held.changed, held.restated, silent.changed), (Some(false), None, None));
     }
 

@@ -66,18 +66,21 @@ pub fn options_in(text: &str) -> Vec<Candidate> {
     items(options).iter().map(|item| Candidate::read(item)).collect()
 }
 
-/// By [`Section`]. Where a text uses Markdown headings for them, nothing else opens one.
+/// The body of each [`Section`], in order. Where a text uses Markdown headings for them, nothing else opens one.
 fn sections(answer: &str) -> [Option<String>; 6] {
     let depth = |line: &str| Some(line.len() - line.trim_start_matches('#').len()).filter(|depth| *depth > 0);
     let level = answer.lines().filter(|line| heading(line).is_some()).filter_map(depth).max();
-    let (mut bodies, mut current, mut in_code) = ([const { None::<String> }; 6], Section::Remarks, false);
+    let mut bodies = [const { None::<String> }; 6];
+    let mut current = Section::Remarks;
+    let mut in_code = false;
     for mut line in report::without_block(answer).lines() {
         in_code ^= line.trim_start().starts_with("```");
         let may_open = !in_code && (level.is_none() || depth(line).is_some());
-        match heading(line).filter(|_| may_open) {
-            Some(opened) => (current, line) = opened,
-            None if may_open && depth(line).is_some_and(|depth| Some(depth) <= level) => current = Section::Remarks,
-            None => {}
+        if may_open && let Some((opened, rest)) = heading(line) {
+            current = opened;
+            line = rest;
+        } else if may_open && depth(line).is_some_and(|depth| Some(depth) <= level) {
+            current = Section::Remarks;
         }
         bodies[current as usize].get_or_insert_default().extend([line, "\n"]);
     }
@@ -107,7 +110,7 @@ fn items(body: Option<String>) -> Vec<String> {
     for line in body.iter().flat_map(|body| body.lines()) {
         let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
         let opened = ["- ", "* ", "+ ", "• "].iter().find_map(|bullet| line.strip_prefix(bullet));
-        let opened = opened.or(numbered.strip_prefix(". ").filter(|_| numbered.len() < line.len()));
+        let opened = if numbered.len() < line.len() { numbered.strip_prefix(". ") } else { opened };
         let opened = opened.or(Some(line).filter(|line| !line.starts_with(' ') && POSITIONS.is_match(line)));
         match (opened, items.last_mut()) {
             (None, Some(item)) => item.extend(["\n", line.strip_prefix("  ").unwrap_or(line)]),
@@ -135,9 +138,12 @@ impl Dissent {
         Self { agents: agents.collect(), text }
     }
 
-    /// Without the positions that open it, where `agents` says the same.
+    /// The dissent without the positions that open it, where `agents` says the same.
     pub fn point(&self) -> &str {
-        let named = POSITIONS.find(&self.text).filter(|_| !self.agents.is_empty());
+        if self.agents.is_empty() {
+            return &self.text;
+        }
+        let named = POSITIONS.find(&self.text);
         let rest = named.and_then(|found| self.text[found.end()..].trim_start_matches(['*', '_']).strip_prefix(':'));
         rest.map_or(&self.text, |rest| rest.strip_prefix("**").unwrap_or(rest).trim_start())
     }

@@ -1,180 +1,202 @@
-//! Whole councils, played through the pure parts.
+//! Whole councils, on the run engine with scripted agents.
 
 use super::{
-    Move, envelope,
-    model::{Council, CouncilConfig, CouncilState, CouncilStep, Stage, State},
-    progress::{CouncilProgress, Next},
-    prompt,
-    ranking::Ranking,
-    review::label,
+    CouncilCommand, CouncilRequest, CouncilWorkflow, FollowUp, Move,
+    model::{Council, CouncilConfig, Stage},
+    progress::CouncilProgress,
 };
-use crate::model::{
-    Error, ErrorKind,
-    author::Initiator,
-    turn::{Ending, Turn},
+use crate::{
+    model::{ErrorKind, Result, Tier},
+    runs::{Handled, RunState},
+    testing::{Reply, Server, World, say},
 };
-use serde_json::json;
+use std::time::Duration;
 
-fn council(members: usize, rounds: u8) -> Council {
-    let members = (0..members).map(|index| format!("agent-{index}")).collect();
-    Council {
-        id: "council-20260101-000000-abcd".into(),
-        project: String::new(),
-        title: String::new(),
-        initiator: Initiator { host: String::new(), agent: String::new() },
-        created_ms: 0,
-        state: State::Running,
-        charter: CouncilConfig { question: "Which?".into(), members, rounds, ..CouncilConfig::default() },
-        course: CouncilState { generation: 1, chair: "the-chair".into(), ..CouncilState::default() },
-        sittings: Vec::new(),
-    }
+const RESUME: Move = Move::Resume { context: None };
+
+/// Convenes `ann` and `bob`, with `cat` in the chair.
+async fn convene(world: &World, server: &Server, change: impl FnOnce(&mut CouncilConfig)) -> Council {
+    let mut config = CouncilConfig {
+        question: "Queue or outbox?".into(),
+        cwd: world.project.clone(),
+        members: vec!["ann".into(), "bob".into()],
+        chairman: "cat".into(),
+        ..CouncilConfig::default()
+    };
+    change(&mut config);
+    CouncilRequest { config, ..CouncilRequest::default() }.convene(&server.runs, world.owner()).await.unwrap().run
 }
 
-/// Runs it to its end, and gives each turn's stage, agent and prompt. An answer of `None` is a failure.
-fn play(council: &mut Council, answer: impl Fn(Stage, &str) -> Option<String>) -> Vec<(Stage, String, String)> {
-    let mut asked = Vec::new();
-    loop {
-        let progress = CouncilProgress::of(council);
-        let Next::Ask(stage, slots) = progress.next() else { break };
-        let (agent, brief) = (slots[0].agent.to_owned(), slots[0].brief.clone());
-        let text = answer(stage, &agent);
-        let mut turn = Turn::example(&agent, text.as_deref().unwrap_or("Segmentation fault"));
-        if text.is_none() {
-            turn.ending = Some(Ending::failed(Error::new(ErrorKind::BackendFailed, "It crashed.")));
-        }
-        asked.push((stage, agent.clone(), prompt::compose(&progress, &agent, &brief)));
-        let number = council.sittings.len() as i64 + 1;
-        council.sittings.push(CouncilStep {
-            number,
-            generation: council.course.generation,
-            brief,
-            released: None,
-            turn,
-        });
-    }
-    council.state = State::Finished;
-    asked
+async fn hold(world: &World, server: &Server, change: impl FnOnce(&mut CouncilConfig)) -> Council {
+    server.at_rest(&convene(world, server, change).await).await
 }
 
-fn as_shown(others: usize) -> impl Fn(Stage, &str) -> Option<String> {
-    move |stage, agent| {
-        let order: Vec<String> = (0..others).map(|index| label(index).into()).collect();
-        Some(match stage {
-            Stage::Position if agent == "agent-0" => format!("As Claude, I, {agent}, back idea #0#.\n\n— {agent}"),
-            Stage::Position => format!("I back idea #{}#.", &agent[6..]),
-            _ => format!("RANKING: {}\nPOSITION: HELD", order.join(", ")),
-        })
-    }
+/// Makes a move, and waits for all that follows from it.
+async fn steer(world: &World, server: &Server, council: &Council, action: Move) -> Council {
+    let command = CouncilCommand::Steer(action.into());
+    server.at_rest(&server.runs.command(&council.id, command, world.owner()).await.unwrap().run).await
 }
 
-fn steer(council: &mut Council, action: Move) {
-    action.apply(council).unwrap();
-    action.reopen(council);
+async fn ask(world: &World, server: &Server, council: &Council) -> Result<Handled<CouncilWorkflow>> {
+    let follow_up = FollowUp { text: "And at scale?".into(), to: Some("bob".into()) };
+    server.runs.command(&council.id, CouncilCommand::Ask(follow_up), world.owner()).await
 }
 
-fn names(asked: &[(Stage, String, String)]) -> Vec<String> {
-    asked.iter().map(|(stage, agent, _)| format!("{} {agent}", stage.noun())).collect()
+fn chair_of_verdict(council: &Council) -> Option<&str> {
+    CouncilProgress::of(council).verdict().map(|step| step.agent())
+}
+
+/// How many times each of `ann`, `bob` and `cat` has been launched.
+fn launch_counts(world: &World) -> [usize; 3] {
+    ["ann", "bob", "cat"].map(|agent| world.launches_of(agent).len())
 }
 
 #[test]
-fn judges_that_rank_in_the_order_shown_tie_and_never_learn_a_name() {
-    for size in 3..=10 {
-        let mut council = council(size, 2);
-        assert_eq!(CouncilProgress::of(&council).outlook().len(), 2 * size + 1);
-        let asked = play(&mut council, as_shown(size - 1));
-        assert_eq!(asked.len(), 2 * size + 1);
-        let ranking = Ranking::of(&CouncilProgress::of(&council)).unwrap();
-        let tie = (Some(1), true, size - 1, Some((size - 2) as f64 / 2.0));
-        assert!(ranking.scores.iter().all(|it| (it.rank, it.tied, it.votes, it.score) == tie) && ranking.is_balanced());
-        assert!(ranking.ballots.iter().all(|ballot| !ballot.ranking.contains(&ballot.judge)));
-        for (index, (stage, _, prompt)) in asked.iter().enumerate().skip(size) {
-            assert!(!prompt.contains("agent-") && !prompt.contains("Claude"), "{prompt}");
-            let ideas: Vec<usize> = prompt.split('#').filter_map(|part| part.parse().ok()).collect();
-            assert_eq!(ideas.len(), size);
-            assert!(*stage == Stage::Chair || ideas.into_iter().eq((0..size).map(|step| (index + step) % size)));
-        }
-    }
+fn positions_are_sealed_and_then_shown_to_the_judges_and_the_chair() {
+    let world = World::with_three_agents();
+    world.script("ann", [say("Use a queue.")]);
+    world.script("bob", [Reply::new().sleep(Duration::from_secs(5)).say("Use an outbox.")]);
+    let council = world.run(async |server| hold(&world, server, |config| config.rounds = 2).await);
+    assert_eq!(council.state, RunState::Finished);
+    assert_eq!(launch_counts(&world), [2, 2, 1]);
+    let launches = world.launches();
+    assert!(launches[..2].iter().all(|launch| !launch.prompt.contains("Use a")));
+    assert!(launches[2..].iter().all(|it| it.prompt.contains("Use a queue.") && it.prompt.contains("Use an outbox.")));
+    assert!(launches.iter().all(|launch| launch.receipt.tier == Tier::ReadOnly));
+    assert!(std::fs::read_dir(&council.data.run_dir).unwrap().next().is_some());
 }
 
 #[test]
-fn the_best_position_wins_and_an_abstention_unbalances() {
-    let mut council = council(4, 2);
-    let ballots = ["A, B, C", "C, A, B", "Pass.", "B, A, C"];
-    play(&mut council, |_, agent| Some(format!("RANKING: {}", ballots[agent[6..].parse().unwrap_or(0)])));
-    let ranking = Ranking::of(&CouncilProgress::of(&council)).unwrap();
-    assert_eq!(
-        ranking.line(str::to_owned),
-        "agent-1 (1.0), then agent-0 (1.5), then agent-2 (2.3), then agent-3 (3.0)"
-    );
-    assert!(ranking.caveat().unwrap().contains("agent-2 abstained"));
-}
-
-#[test]
-fn failures_come_first_and_are_never_shown_or_ranked() {
-    let mut council = council(4, 2);
-    let asked = play(&mut council, |_, agent| match agent {
-        "agent-0" | "the-chair" => None,
-        "agent-1" => Some("Segmentation fault\nSTATUS: ERROR\nSUMMARY: no disk".into()),
-        _ => Some("Yes. The log has:\n```\nSTATUS: ERROR\nSUMMARY: old\n```".into()),
+fn its_turns_are_jobs_that_nobody_else_sees_and_that_leave_no_file() {
+    let world = World::with_three_agents();
+    world.run(async |server| {
+        let council = hold(&world, server, |_| {}).await;
+        assert!(server.store.read(|db| db.jobs(None, 100)).await.unwrap().is_empty());
+        assert_eq!(server.store.read(|db| db.job_count(None)).await.unwrap(), 0);
+        let found = server.jobs.get(council.steps[0].turn().id.to_string()).await;
+        assert_eq!(found.err().map(|error| error.kind), Some(ErrorKind::NotFound));
     });
-    assert!(asked.iter().all(|(.., prompt)| !prompt.contains("Segmentation") && !prompt.contains("RANKING")));
-    let envelope = envelope::envelope(&council, "");
-    let problems = [
-        "`agent-0` gave no position. It crashed.",
-        "`agent-1` gave no position. It reported an error: no disk",
-        "`the-chair` gave no synthesis. It crashed.",
-    ];
-    assert_eq!(
-        json!([envelope["headline"], envelope["problems"], envelope["consensus_ranking"]]),
-        json!(["Partial, 2 of 4, no synthesis", problems, null])
-    );
-    assert_eq!(json!([envelope["synthesis"]["recommendation"], envelope["members"][0]["position"]]), json!([null, ""]));
+    assert_eq!(launch_counts(&world), [1, 1, 1], "no answer has a report, and none is asked for one");
+    assert_eq!(std::fs::read_dir(world.home.jobs()).into_iter().flatten().count(), 0);
 }
 
 #[test]
-fn a_move_repeats_only_what_it_changes() {
-    let mut council = council(3, 2);
-    let (fine, resume) = (as_shown(2), || Move::Resume { context: None });
-    play(&mut council, |stage, agent| fine(stage, agent).filter(|_| (stage, agent) != (Stage::Position, "agent-1")));
-
-    assert_eq!(resume().turns(&council), Some(5));
-    steer(&mut council, resume());
-    assert_eq!(names(&play(&mut council, |_, _| None)), ["position agent-1"]);
-    steer(&mut council, Move::Retry { agent: "agent-1".into() });
-    assert_eq!(play(&mut council, &fine).len(), 5);
-    assert_eq!((resume().turns(&council), council.course.generation), (Some(0), 3));
-
-    steer(&mut council, Move::Chair { agent: "other".into() });
-    assert_eq!(names(&play(&mut council, &fine)), ["synthesis other"]);
-    assert_eq!(Move::Chair { agent: "the-chair".into() }.turns(&council), Some(0));
-    steer(&mut council, Move::Resume { context: Some("We have no Kafka.".into()) });
-    let asked = play(&mut council, &fine);
-    assert!(names(&asked) == ["synthesis other"] && asked[0].2.contains("no Kafka"));
+fn a_member_that_cannot_be_read_only_works_in_a_worktree_that_is_then_removed() {
+    let world = World::with_three_agents();
+    world.init_repository(&world.project);
+    world.configure("[acp.own]\ncommand = \"kimi acp\"\n");
+    world.add_agent("bob", "own", "permission: yolo");
+    world.script("bob", [say("Edited.").write_file("stray.txt", "x")]);
+    world.run(async |server| {
+        assert_eq!(chair_of_verdict(&hold(&world, server, |_| {}).await), Some("cat"));
+    });
+    let folder = &world.launches_of("bob")[0].receipt.cwd;
+    assert!(*folder != world.project && !folder.exists());
+    assert_eq!(world.git(&world.project, &["status", "--porcelain"]), "");
+    assert_eq!(world.git(&world.project, &["worktree", "list"]).lines().count(), 1);
 }
 
 #[test]
-fn a_crash_is_made_good_without_voiding_what_was_finished() {
-    let mut council = council(4, 2);
-    play(&mut council, |stage, agent| (agent != "agent-0" && stage != Stage::Chair).then(|| "Yes.".into()));
-    council.state = State::Interrupted;
-    assert_eq!(Move::Resume { context: None }.turns(&council), Some(1));
+fn without_its_quorum_there_is_no_chair_and_a_resume_repeats_only_what_failed() {
+    let world = World::with_three_agents();
+    world.script("bob", [Reply::new().fail(ErrorKind::BackendFailed), say("Back.")]);
+    world.run(async |server| {
+        let council = hold(&world, server, |config| config.quorum = Some(2)).await;
+        assert_eq!((council.state, chair_of_verdict(&council)), (RunState::Finished, None));
+        let council = steer(&world, server, &council, RESUME).await;
+        assert_eq!((council.data.generation, chair_of_verdict(&council)), (2, Some("cat")));
+    });
+    assert_eq!(launch_counts(&world), [1, 2, 1]);
 }
 
 #[test]
-fn a_quorum_an_early_exit_and_a_fallback_decide_who_is_asked() {
-    let mut short = council(3, 2);
-    short.charter.quorum = Some(3);
-    assert_eq!(play(&mut short, |_, agent| (agent != "agent-0").then(|| "Yes.".into())).len(), 3);
-    assert_eq!(envelope::envelope(&short, "")["synthesis"]["decision_status"], "quorum_not_met");
+fn the_fallback_takes_over_from_a_chair_that_fails() {
+    let world = World::with_three_agents();
+    world.script("cat", [Reply::new().fail(ErrorKind::BackendFailed)]);
+    let council = world.run(async |server| hold(&world, server, |config| config.fallback = Some("ann".into())).await);
+    assert_eq!(chair_of_verdict(&council), Some("ann"));
+}
 
-    let mut early = council(4, 1);
-    (early.charter.min_successful, early.charter.fallback) = (Some(2), Some("spare".into()));
-    let asked = play(&mut early, |_, agent| (agent != "the-chair").then(|| "Yes.".into()));
-    assert_eq!(names(&asked), ["position agent-0", "position agent-1", "synthesis the-chair", "synthesis spare"]);
-    let envelope = envelope::envelope(&early, "");
-    assert_eq!(
-        json!([envelope["status"], envelope["synthesis"]["decision_status"], envelope["summary"]["members_excluded"]]),
-        json!(["success", "early_exit", ["agent-2", "agent-3"]])
-    );
-    assert_eq!(Move::Resume { context: None }.turns(&early), Some(0));
+#[test]
+fn a_straggler_is_cancelled_once_enough_members_have_answered() {
+    let world = World::with_three_agents();
+    world.add_agent("dan", "claude", "");
+    world.script("dan", [Reply::new().hang()]);
+    let with_dan = |config: &mut CouncilConfig| {
+        config.members.push("dan".into());
+        config.min_successful = Some(2);
+    };
+    let council = world.run(async |server| hold(&world, server, with_dan).await);
+    assert_eq!(chair_of_verdict(&council), Some("cat"));
+    assert_eq!(council.steps[2].turn().failure().unwrap().kind, ErrorKind::Cancelled);
+}
+
+#[test]
+fn a_dropped_member_is_stopped_and_the_council_goes_on() {
+    let world = World::with_three_agents();
+    world.script("bob", [Reply::new().hang()]);
+    world.run(async |server| {
+        let council = convene(&world, server, |_| {}).await;
+        server.quiesce().await;
+        let council = steer(&world, server, &council, Move::Drop { member: "bob".into() }).await;
+        assert_eq!(chair_of_verdict(&council), Some("cat"));
+    });
+}
+
+#[test]
+fn a_pause_outlasts_the_server_and_a_resume_brings_its_context() {
+    let world = World::with_three_agents();
+    let council = world.run(async |server| hold(&world, server, |config| config.pauses = true).await);
+    assert_eq!((council.state, launch_counts(&world)), (RunState::Paused, [1, 1, 0]));
+    world.run(async |server| {
+        let council = steer(&world, server, &council, Move::Resume { context: Some("We use Postgres.".into()) }).await;
+        assert_eq!((council.state, council.data.generation), (RunState::Finished, 1));
+    });
+    assert!(world.launches_of("cat")[0].prompt.contains("We use Postgres."));
+}
+
+#[test]
+fn after_a_crash_a_resume_pays_only_for_what_was_cut_off() {
+    let world = World::with_three_agents();
+    world.script("bob", [Reply::new().hang(), say("Back.")]);
+    let council = world.run(async |server| {
+        let council = convene(&world, server, |_| {}).await;
+        server.quiesce().await;
+        council
+    });
+    world.run(async |server| {
+        assert_eq!(server.at_rest(&council).await.state, RunState::Interrupted);
+        assert_eq!(steer(&world, server, &council, RESUME).await.state, RunState::Finished);
+    });
+    assert_eq!(launch_counts(&world), [1, 2, 1]);
+}
+
+#[test]
+fn the_overall_limit_ends_the_council_before_its_chair() {
+    let world = World::with_three_agents();
+    world.script("bob", [Reply::new().hang()]);
+    let limit = Some(Duration::from_secs(60));
+    let council = world.run(async |server| hold(&world, server, |config| config.timeouts.overall = limit).await);
+    assert_eq!((council.state, launch_counts(&world)), (RunState::TimedOut, [1, 1, 0]));
+}
+
+#[test]
+fn a_follow_up_waits_for_the_end_is_asked_once_and_leaves_the_council_finished() {
+    let world = World::with_three_agents();
+    world.script("bob", [Reply::new().sleep(Duration::from_secs(5)).say("An outbox.")]);
+    world.run(async |server| {
+        let council = convene(&world, server, |_| {}).await;
+        assert_eq!(ask(&world, server, &council).await.err().unwrap().kind, ErrorKind::Conflict);
+        server.at_rest(&council).await;
+        assert!(ask(&world, server, &council).await.unwrap().took_effect);
+        assert!(!ask(&world, server, &council).await.unwrap().took_effect);
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        let council = server.at_rest(&council).await;
+        let answer = council.steps.last().unwrap();
+        assert_eq!(
+            (council.state, answer.stage(), answer.text()),
+            (RunState::Finished, Stage::FollowUp(0), "An outbox.")
+        );
+    });
+    assert_eq!(launch_counts(&world), [1, 2, 1]);
 }

@@ -1,10 +1,10 @@
-//! Reads a seat's ballot from its answer. Nothing else that a seat writes has any effect.
+//! Reads a voter's ballot from its answer. Nothing else that a voter writes has any effect.
 
 use super::policy::Policy;
 use crate::model::{json, text};
 use serde::{Deserialize, Serialize};
 
-/// In characters. The whole answer stays with its turn.
+/// A ballot keeps this many characters of reasoning. The whole answer stays with its turn.
 const REASONING_LIMIT: usize = 16_384;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,11 +43,11 @@ pub struct Binding {
 
 #[derive(Deserialize)]
 struct Answer {
-    ballot: Cast,
+    ballot: WrittenBallot,
 }
 
 #[derive(Deserialize)]
-struct Cast {
+struct WrittenBallot {
     schema_version: Option<u32>,
     decision_id: Option<String>,
     seat_id: Option<String>,
@@ -61,7 +61,7 @@ impl Ballot {
     /// The error says why the answer is inert.
     pub fn read(answer: &str, policy: &Policy, binding: &Binding) -> Result<Self, String> {
         let object = last_object(answer)?;
-        let Answer { ballot: cast } = serde_json::from_str(object).map_err(|cause| {
+        let Answer { ballot: written } = serde_json::from_str(object).map_err(|cause| {
             let cause = cause.to_string();
             format!(
                 "its last JSON object is no ballot: {}",
@@ -69,18 +69,18 @@ impl Ballot {
             )
         })?;
         for (name, given, own) in [
-            ("schema_version", cast.schema_version.map(|version| version.to_string()), "1"),
-            ("decision_id", cast.decision_id, &policy.decision_id),
-            ("seat_id", cast.seat_id, &binding.seat_id),
-            ("turn_id", cast.turn_id, &binding.turn_id),
-            ("attempt_id", cast.attempt_id, &binding.attempt_id),
+            ("schema_version", written.schema_version.map(|version| version.to_string()), "1"),
+            ("decision_id", written.decision_id, &policy.decision_id),
+            ("seat_id", written.seat_id, &binding.seat_id),
+            ("turn_id", written.turn_id, &binding.turn_id),
+            ("attempt_id", written.attempt_id, &binding.attempt_id),
         ] {
             if given.is_some_and(|given| given != own) {
                 return Err(format!("its {name} is not this attempt's"));
             }
         }
-        let reasoning = cast.ballot.reasoning.as_deref().map(|reasoning| text::head(reasoning, REASONING_LIMIT));
-        let ballot = Self { reasoning, ..cast.ballot };
+        let reasoning = written.ballot.reasoning.as_deref().map(|reasoning| text::head(reasoning, REASONING_LIMIT));
+        let ballot = Self { reasoning, ..written.ballot };
         ballot.check(policy).map(|()| ballot)
     }
 
@@ -100,7 +100,7 @@ impl Ballot {
         }
     }
 
-    /// `voted`, to go before the option, or else what it did instead.
+    /// Returns `voted`, to go before the option, or else what the voter did instead.
     pub fn verb(&self) -> &'static str {
         match self.decision {
             Stance::Vote => "voted",
@@ -120,7 +120,7 @@ fn last_object(answer: &str) -> Result<&str, &'static str> {
     let rescued =
         opening.and_then(|at| json::last_value(&answer[at..], &['{']).map(|found| at + found.start..at + found.end));
     let found = rescued.or(whole);
-    // With something like a ballot after it, it was only a draft or a quotation.
+    // An object with something like a ballot after it was only a draft or a quotation.
     let after = answer[found.as_ref().map_or(0, |found| found.end)..].split_once('{').map(|(_, it)| it.to_lowercase());
     if after.is_some_and(|after| ["ballot", "decision", "option_id"].iter().any(|word| after.contains(word))) {
         return Err("its last ballot is not valid JSON");

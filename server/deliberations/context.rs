@@ -1,12 +1,12 @@
-//! A vote's durable context: what was settled at some state of the code, and whether that still holds.
+//! A vote's durable context: what was agreed at some state of the code, and whether that still holds.
 
-use super::model::Deliberation;
 use crate::{
     host::{files, git::source},
     model::{
         Env, Error, ErrorKind, Result,
         checked::{Digest, Label, Reference, first_fault},
-        id, now_ms,
+        id::{self, VOTE_PREFIX, is_vote_id},
+        now_ms,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -150,9 +150,11 @@ impl Packet {
         self.sealed().map(drop)
     }
 
-    /// For one vote that begins within `lifetime_ms`, with the code where it is now.
+    /// Accepts a stale packet for one vote that begins within `lifetime_ms`, with the code where it is now.
     pub async fn accept(&self, site: &Site<'_>, reason: String, lifetime_ms: i64) -> Result<Acceptance> {
-        let (distance, (source, _), hex) = (self.distance(site).await?, self.sealed()?, id::random_hex::<16>());
+        let distance = self.distance(site).await?;
+        let (source, _) = self.sealed()?;
+        let hex = id::random_hex::<16>();
         first_fault([(!distance.is_fresh, "The packet is fresh, and needs no acceptance.")])?;
         let agent = crate::backends::caller(site.env)
             .map(|cli| cli.program)
@@ -162,7 +164,7 @@ impl Packet {
             packet_sha256: Digest::of_json(self),
             source_revision_sha256: Digest::of(&source.revision),
             runs_root_sha256: site.runs_root_digest(),
-            run_id: format!("{}{hex}", Deliberation::PREFIX),
+            run_id: format!("{VOTE_PREFIX}{hex}"),
             decision_id: format!("decision-{hex}").parse().map_err(Error::internal)?,
             actor: Actor {
                 kind: agent.map_or("human", |_| "calling_agent").into(),
@@ -194,7 +196,8 @@ impl Packet {
             }
             Some(acceptance) => acceptance.check(&self, site, &distance).map(|()| "accepted_stale")?,
         };
-        let (packet_sha256, source) = (Digest::of_json(&self), self.sealed()?.0.clone());
+        let packet_sha256 = Digest::of_json(&self);
+        let source = self.sealed()?.0.clone();
         Ok(Binding { state: state.into(), packet_sha256, source, entries: self.entries, acceptance })
     }
 
@@ -204,11 +207,13 @@ impl Packet {
             (source.kind == SourceKind::RevisionManifest) == site.manifest.is_some(),
             "--context-observation-file goes with a packet whose source is a revision manifest, and with no other.",
         )])?;
-        let (now, age_ms) = (site.observe().await?, now_ms().saturating_sub(source.captured_at_unix_ms));
+        let now = site.observe().await?;
+        let age_ms = now_ms().saturating_sub(source.captured_at_unix_ms);
         let commits = match source.kind {
-            _ if now.revision == source.revision => (now.source_digest == source.source_digest)
-                .then_some(0)
-                .ok_or("files have changed since it was sealed, or untracked ones have come or gone"),
+            _ if now.revision == source.revision && now.source_digest == source.source_digest => Ok(0),
+            _ if now.revision == source.revision => {
+                Err("files have changed since it was sealed, or untracked ones have come or gone")
+            }
             SourceKind::GitCommit => source::commits_since(site.cwd, &source.revision, site.env)
                 .await?
                 .ok_or("its commit is not an ancestor of this one"),
@@ -292,7 +297,8 @@ impl Entry {
 
 impl Acceptance {
     fn check(&self, packet: &Packet, site: &Site, distance: &Distance) -> Result<()> {
-        let (ids, revision) = (packet.entries.iter().map(|entry| &entry.id), &packet.sealed()?.0.revision);
+        let ids = packet.entries.iter().map(|entry| &entry.id);
+        let revision = &packet.sealed()?.0.revision;
         let checked = first_fault([
             (self.schema == ACCEPTANCE_SCHEMA, "its schema must be summon.accept-stale-intent/v2"),
             (
@@ -300,7 +306,7 @@ impl Acceptance {
                 "it is for another packet",
             ),
             (self.runs_root_sha256 == site.runs_root_digest(), "it is for another --run-dir"),
-            (Deliberation::is_id(&self.run_id), "its `run_id` must be `deliberation-` and 32 hex digits"),
+            (is_vote_id(&self.run_id), "its `run_id` must be `deliberation-` and 32 hex digits"),
             (
                 ["human", "calling_agent"].contains(&&*self.actor.kind) && !self.reason.trim().is_empty(),
                 "it needs an actor and a reason",

@@ -16,15 +16,15 @@ impl Db<'_> {
         self.decisions_in(Some(project))
     }
 
-    /// Without a project, those of every one.
+    /// Without a project, this gives the decisions of every project.
     pub fn decisions_in(&self, project: Option<&str>) -> Result<Vec<Decision>> {
         self.select_decisions("coalesce(project = ?, 1)", [project])
     }
 
-    /// `None` if the vote reached no decision, or if its decision holds.
-    pub fn vote_not_in_force(&self, vote: &str, project: &str) -> Result<Option<NotInForce>> {
+    /// Returns `None` if the vote reached no decision, or if its decision holds.
+    pub(super) fn vote_not_in_force(&self, vote: &crate::model::id::RunId) -> Result<Option<NotInForce>> {
         match self.select_decisions("deliberation = ? AND NOT current", [vote])?.pop() {
-            Some(decision) => Ok(decision.not_in_force(&self.decisions(project)?)),
+            Some(decision) => Ok(decision.not_in_force(&self.decisions_in(decision.project.as_deref())?)),
             None => Ok(None),
         }
     }
@@ -50,15 +50,17 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// A current one takes the place of those on its topic that it covers. One for all projects and a project's own
+    /// A current decision takes the place of those on its topic that it covers. One for all projects and a project's own
     /// stay current side by side, and the project's own holds there.
     pub fn add_decision(&self, decision: &Decision) -> Result<()> {
         let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current, note, .. } =
             decision;
         let key = decision.topic_key();
-        let standing = self.select_decisions("topic_key = ? AND current", [&key])?;
-        for replaced in standing.iter().filter(|other| *current && decision.covers(other)) {
-            self.replace_decision(&replaced.id, id)?;
+        let in_force = self.select_decisions("topic_key = ? AND current", [&key])?;
+        for other in &in_force {
+            if *current && decision.covers(other) {
+                self.replace_decision(&other.id, id)?;
+            }
         }
         self.run(
             "INSERT INTO decisions (id, topic_key, topic, text, project, author, ratified, deliberation, created_ms, current, note)
@@ -69,11 +71,11 @@ impl Tx<'_> {
     }
 
     /// The caller adds the `successor` in the same transaction.
-    pub fn replace_decision(&self, id: &str, successor: &str) -> Result<()> {
+    pub(super) fn replace_decision(&self, id: &str, successor: &str) -> Result<()> {
         self.run("UPDATE decisions SET current = 0, replaced_by = ? WHERE id = ?", [successor, id]).map(drop)
     }
 
-    pub fn withdraw_decision(&self, id: &str) -> Result<()> {
+    pub(super) fn withdraw_decision(&self, id: &str) -> Result<()> {
         self.run("UPDATE decisions SET current = 0, withdrawn_ms = ? WHERE id = ?", params![now_ms(), id])?;
         self.record_about(EventKind::DecisionRecorded, id)
     }

@@ -9,17 +9,17 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// From 1, and so also its line in an export.
+    /// The number of the entry, from 1, which is also its line in an export.
     pub seq: usize,
     pub at_ms: i64,
-    /// The same in whole seconds.
+    /// The same time, in whole seconds.
     pub ts: i64,
     pub generation: u32,
     /// The digest of the entry before it.
     pub prev: Option<String>,
     #[serde(flatten)]
     pub event: Event,
-    /// Of this entry's canonical JSON without this field.
+    /// The digest of this entry's canonical JSON without this field.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub sha256: String,
 }
@@ -69,36 +69,36 @@ pub enum Event {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finish {
-    pub status: Status,
-    /// The kind alone, since a vendor's message can hold paths and account names.
+    pub status: AttemptEnd,
+    /// Only the kind of error is kept, since a vendor's message can hold paths and account names.
     pub error_kind: Option<String>,
     pub served_model: Option<String>,
     pub answer_sha256: Option<String>,
 }
 
-impl From<Status> for Finish {
-    fn from(status: Status) -> Self {
+impl From<AttemptEnd> for Finish {
+    fn from(status: AttemptEnd) -> Self {
         Self { status, error_kind: None, served_model: None, answer_sha256: None }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum AttemptEnd {
     Answered,
     Failed,
-    /// The run ended while it was under way.
+    /// The vote ended while the attempt was under way.
     Stopped,
-    /// The server stopped while it was under way, so what it cost is unknown.
+    /// The server stopped while the attempt was under way, so what it cost is unknown.
     Indeterminate,
-    /// The server stopped before it began. It costs no attempt.
+    /// The server stopped before the turn began, so it costs no attempt.
     NotLaunched,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub round: usize,
-    /// By option.
+    /// The number of votes for each option.
     pub votes: BTreeMap<String, usize>,
     /// The one option at the quorum, if exactly one is.
     pub winner: Option<String>,
@@ -119,7 +119,7 @@ pub enum Action {
     Deny,
     Cancel,
     Resume,
-    /// A resume that asks again the seats whose attempts were cut off.
+    /// A resume that asks again the voters whose attempts were cut off.
     RetryIndeterminate,
     /// A resume that counts them as absent.
     SkipIndeterminate,

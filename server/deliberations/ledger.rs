@@ -2,7 +2,7 @@
 
 use super::{
     ballot::{Ballot, Binding},
-    entry::{Entry, Event, Finish, Status},
+    entry::{AttemptEnd, Entry, Event, Finish},
     machine::Machine,
     policy::Policy,
 };
@@ -10,11 +10,14 @@ use crate::model::{
     Error, ErrorKind, id, record,
     turn::{Turn, TurnState},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const TRAILER: &str = "ledger_end";
 
-#[derive(Clone, Debug, PartialEq)]
+/// As JSON, a ledger is its lines, which are checked whenever they are read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Vec<String>", try_from = "Vec<String>")]
 pub struct Ledger {
     pub entries: Vec<Entry>,
     pub machine: Machine,
@@ -23,7 +26,7 @@ pub struct Ledger {
 /// The first thing that is wrong with a ledger.
 #[derive(Debug, PartialEq)]
 pub enum Flaw {
-    /// By its line, from 1.
+    /// The entry on this line, counted from 1, is bad for this reason.
     Entry(usize, String),
     Trailer(String),
 }
@@ -63,13 +66,14 @@ impl Ledger {
         read.ok_or(Flaw::Entry(1, "it is missing".into()))
     }
 
-    /// As [`Self::read`], for an export.
+    /// Checks an export as [`Self::read`] does, and its trailer too.
     pub fn verify(export: &str) -> Result<Self, Flaw> {
         let mut lines: Vec<&str> = export.trim_end().lines().collect();
         // A last line with no digest stands in the trailer's place, whole or not.
         let trailer = lines.pop_if(|line| !line.contains("\"sha256\":"));
         let ledger = Self::read(lines)?;
-        let (count, expected) = (ledger.entries.len(), ledger.trailer());
+        let count = ledger.entries.len();
+        let expected = ledger.trailer();
         let stated =
             trailer.and_then(|line| serde_json::from_str::<Value>(line).ok()).filter(|it| it["event"] == TRAILER);
         match stated.and_then(|stated| stated["count"].as_u64()) {
@@ -87,7 +91,9 @@ impl Ledger {
     /// Adds whatever the rules demand by now, then `event`, then whatever that demands. The error is about `event`.
     pub fn record(&mut self, now_ms: i64, event: Event) -> Result<(), String> {
         self.catch_up(now_ms);
-        self.append(now_ms, event).map(|()| self.catch_up(now_ms))
+        self.append(now_ms, event)?;
+        self.catch_up(now_ms);
+        Ok(())
     }
 
     pub fn catch_up(&mut self, now_ms: i64) {
@@ -96,30 +102,35 @@ impl Ledger {
 
     /// Records how an attempt's turn ended, and its ballot.
     pub fn finish(&mut self, now_ms: i64, binding: &Binding, turn: &Turn) -> Result<(), String> {
-        let (answer, binding) = (turn.progress.answer(), || binding.clone());
+        let answer = turn.progress.answer();
+        let binding = || binding.clone();
         let status = match turn.state() {
-            TurnState::Success => Status::Answered,
-            TurnState::Interrupted if turn.started_ms.is_some() => Status::Indeterminate,
-            TurnState::Interrupted => Status::NotLaunched,
-            _ => Status::Failed,
+            TurnState::Success => AttemptEnd::Answered,
+            TurnState::Interrupted if turn.started_ms.is_some() => AttemptEnd::Indeterminate,
+            TurnState::Interrupted => AttemptEnd::NotLaunched,
+            _ => AttemptEnd::Failed,
         };
         let finish = Finish {
             status,
             error_kind: turn.failure().map(|failure| failure.kind.to_string()),
             served_model: turn.progress.served_model.clone(),
-            answer_sha256: (status == Status::Answered).then(|| id::sha256(answer)),
+            answer_sha256: if status == AttemptEnd::Answered { Some(id::sha256(answer)) } else { None },
         };
         self.record(now_ms, Event::AttemptFinished { binding: binding(), finish })?;
-        match (status == Status::Answered).then(|| Ballot::read(answer, &self.machine.policy, &binding())) {
-            Some(Ok(ballot)) => self.record(now_ms, Event::BallotAccepted { binding: binding(), ballot }),
-            Some(Err(reason)) => self.record(now_ms, Event::BallotInert { binding: binding(), reason }),
-            None => Ok(()),
+        if status != AttemptEnd::Answered {
+            return Ok(());
+        }
+        match Ballot::read(answer, &self.machine.policy, &binding()) {
+            Ok(ballot) => self.record(now_ms, Event::BallotAccepted { binding: binding(), ballot }),
+            Err(reason) => self.record(now_ms, Event::BallotInert { binding: binding(), reason }),
         }
     }
 
     fn append(&mut self, now_ms: i64, event: Event) -> Result<(), String> {
         let at_ms = self.clock(now_ms);
-        self.machine.apply(at_ms, &event).map(|()| self.entries.push(self.seal(at_ms, event)))
+        self.machine.apply(at_ms, &event)?;
+        self.entries.push(self.seal(at_ms, event));
+        Ok(())
     }
 
     /// A clock that is set back does not turn the ledger's time back.
@@ -128,7 +139,8 @@ impl Ledger {
     }
 
     fn seal(&self, at_ms: i64, event: Event) -> Entry {
-        let (seq, prev) = (self.entries.len() + 1, self.entries.last().map(|last| last.sha256.clone()));
+        let seq = self.entries.len() + 1;
+        let prev = self.entries.last().map(|last| last.sha256.clone());
         let generation = self.machine.generation;
         let entry = Entry { seq, at_ms, ts: at_ms / 1000, generation, prev, event, sha256: String::new() };
         Entry { sha256: id::sha256_json(json!(entry)), ..entry }
@@ -161,6 +173,20 @@ fn parse(line: &str) -> Result<Entry, String> {
         return Err("it does not match its digest".into());
     }
     serde_json::from_str(line).map_err(|cause| format!("it is no entry that this Convene knows ({cause})"))
+}
+
+impl From<Ledger> for Vec<String> {
+    fn from(ledger: Ledger) -> Self {
+        ledger.lines()
+    }
+}
+
+impl TryFrom<Vec<String>> for Ledger {
+    type Error = Error;
+
+    fn try_from(lines: Vec<String>) -> Result<Self, Error> {
+        Ok(Self::read(lines)?)
+    }
 }
 
 impl From<Flaw> for Error {

@@ -5,7 +5,7 @@
 
 use super::{
     ballot::{Ballot, Binding},
-    entry::{Action, Command, Event, Finish, Reason, State, Status, Tally},
+    entry::{Action, AttemptEnd, Command, Event, Finish, Reason, State, Tally},
     policy::Policy,
 };
 use std::time::Duration;
@@ -15,7 +15,7 @@ pub struct Machine {
     pub policy: Policy,
     pub state: State,
     pub reason: Option<Reason>,
-    /// 1, and one more for each resume.
+    /// This is 1 at first, and rises with each resume.
     pub generation: u32,
     pub attempts: Vec<Attempt>,
     pub tallies: Vec<Tally>,
@@ -28,20 +28,27 @@ pub struct Machine {
 pub struct Attempt {
     pub binding: Binding,
     pub round: usize,
-    pub outcome: Outcome,
+    pub state: AttemptState,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum AttemptState {
     Open,
-    /// Its ballot is the next entry.
+    /// The voter has answered, and its ballot is the next entry.
     Answered,
     Cast(Ballot),
     Inert,
     Absent,
     NotLaunched,
-    /// With what the owner has said to do about it.
+    /// A crash cut the attempt off. The action is what the owner has said to do about that.
     Indeterminate(Option<Action>),
+}
+
+pub struct TurnTime {
+    /// How long the turn may run.
+    pub limit: Duration,
+    /// When the turn must be over, even if it had to wait for a slot.
+    pub not_after_ms: i64,
 }
 
 impl Machine {
@@ -51,16 +58,16 @@ impl Machine {
         if *receipt_sha256 != policy.digest() {
             return Err("its policy does not match its digest".into());
         }
-        let (attempts, tallies, commands) = Default::default();
+
         let policy = (**policy).clone();
         Ok(Self {
             policy,
             state: State::Prepared,
             reason: None,
             generation: 1,
-            attempts,
-            tallies,
-            commands,
+            attempts: Vec::new(),
+            tallies: Vec::new(),
+            commands: Vec::new(),
             ordered: None,
         })
     }
@@ -75,31 +82,34 @@ impl Machine {
             return Err(format!("the entries before it call for {}", serde_json::json!(due)));
         }
         let is_ballot = matches!(event, Event::BallotAccepted { .. } | Event::BallotInert { .. });
-        if !is_ballot && self.with(&Outcome::Answered).next().is_some() {
+        if !is_ballot && self.with(&AttemptState::Answered).next().is_some() {
             return Err("an answer before it has no ballot entry".into());
         }
         match event {
             Event::StateTransition { to, reason, .. } if due.is_some() => {
-                (self.state, self.reason) = (*to, Some(*reason))
+                self.state = *to;
+                self.reason = Some(*reason);
             }
             Event::RoundTallied(tally) if due.is_some() => self.tallies.push(tally.clone()),
             Event::AttemptStarted { binding, round } if self.next_attempt().as_ref() == Some(event) => {
-                self.attempts.push(Attempt { binding: binding.clone(), round: *round, outcome: Outcome::Open });
+                self.attempts.push(Attempt { binding: binding.clone(), round: *round, state: AttemptState::Open });
             }
-            Event::AttemptFinished { binding, finish } if due.is_some() || finish.status != Status::Stopped => {
-                let outcome = match finish.status {
-                    Status::Answered => Outcome::Answered,
-                    Status::Failed | Status::Stopped => Outcome::Absent,
-                    Status::Indeterminate => Outcome::Indeterminate(None),
-                    Status::NotLaunched => Outcome::NotLaunched,
+            Event::AttemptFinished { binding, finish } if due.is_some() || finish.status != AttemptEnd::Stopped => {
+                let state = match finish.status {
+                    AttemptEnd::Answered => AttemptState::Answered,
+                    AttemptEnd::Failed | AttemptEnd::Stopped => AttemptState::Absent,
+                    AttemptEnd::Indeterminate => AttemptState::Indeterminate(None),
+                    AttemptEnd::NotLaunched => AttemptState::NotLaunched,
                 };
-                self.settle(binding, &Outcome::Open, outcome)?;
+                self.move_attempt(binding, &AttemptState::Open, state)?;
             }
             Event::BallotAccepted { binding, ballot } => {
                 ballot.check(&self.policy)?;
-                self.settle(binding, &Outcome::Answered, Outcome::Cast(ballot.clone()))?;
+                self.move_attempt(binding, &AttemptState::Answered, AttemptState::Cast(ballot.clone()))?;
             }
-            Event::BallotInert { binding, .. } => self.settle(binding, &Outcome::Answered, Outcome::Inert)?,
+            Event::BallotInert { binding, .. } => {
+                self.move_attempt(binding, &AttemptState::Answered, AttemptState::Inert)?
+            }
             Event::HumanCommand(command) => self.execute(command)?,
             Event::RunFaulted { reason: reason @ (Reason::SnapshotDrift | Reason::AdapterError), .. }
                 if self.state == State::Running =>
@@ -113,15 +123,16 @@ impl Machine {
 
     /// The entry that must come next at this time, if the rules leave no choice.
     pub fn due(&self, now_ms: i64) -> Option<Event> {
-        if self.state.is_terminal() || self.with(&Outcome::Answered).next().is_some() {
+        if self.state.is_terminal() || self.with(&AttemptState::Answered).next().is_some() {
             return None;
         }
-        let late = (now_ms >= self.policy.deadline_unix_ms).then_some((State::TimedOut, Reason::Deadline));
+        let late =
+            if now_ms >= self.policy.deadline_unix_ms { Some((State::TimedOut, Reason::Deadline)) } else { None };
         let (to, reason) = match (self.ordered.or(late), self.open().next()) {
             (Some(_), Some(open)) => {
                 return Some(Event::AttemptFinished {
                     binding: open.binding.clone(),
-                    finish: Finish::from(Status::Stopped),
+                    finish: Finish::from(AttemptEnd::Stopped),
                 });
             }
             (Some(end), None) => end,
@@ -141,7 +152,7 @@ impl Machine {
             }
             _ => (State::AttemptBudgetExhausted, Reason::AttemptBudget),
         };
-        let decision_option = self.candidate().filter(|_| to == State::Decided).map(String::from);
+        let decision_option = if to == State::Decided { self.candidate().map(String::from) } else { None };
         Some(Event::StateTransition { from: self.state, to, reason, decision_option })
     }
 
@@ -153,31 +164,52 @@ impl Machine {
         if !is_voting || round > self.policy.rounds || self.held().next().is_some() {
             return None;
         }
-        let (unasked, left) = (self.unasked(round), self.policy.max_attempts - self.spent());
+        let unasked = self.unasked(round);
+        let left = self.policy.max_attempts - self.spent();
         let best = self.tally(round).votes.into_values().max().unwrap_or(0) + self.open().count() + left;
-        let seat = *unasked.first().filter(|_| left >= unasked.len() || (left > 0 && best >= self.policy.quorum))?;
+        if left < unasked.len() && (left == 0 || best < self.policy.quorum) {
+            return None;
+        }
+        let voter = *unasked.first()?;
         let binding = Binding {
-            seat_id: self.policy.seats[seat].agent.clone(),
-            turn_id: format!("r{round}-t{}", self.turn_ordinal(round, seat)),
+            seat_id: self.policy.seats[voter].agent.clone(),
+            turn_id: format!("r{round}-t{}", self.turn_ordinal(round, voter)),
             attempt_id: format!("g{}-a{}", self.generation, self.attempts.len()),
         };
         Some(Event::AttemptStarted { binding, round })
     }
 
-    pub fn turn_ordinal(&self, round: usize, seat: usize) -> usize {
-        (round - 1) * self.policy.seats.len() + seat
+    /// Every attempt that would be started now, in order.
+    pub fn upcoming_attempts(&self) -> Vec<Attempt> {
+        let mut machine = self.clone();
+        while let Some(Event::AttemptStarted { binding, round }) = machine.next_attempt() {
+            machine.attempts.push(Attempt { binding, round, state: AttemptState::Open });
+        }
+        machine.attempts.split_off(self.attempts.len())
     }
 
-    fn settle(&mut self, binding: &Binding, from: &Outcome, to: Outcome) -> Result<(), String> {
-        let attempt = self.attempts.iter_mut().find(|it| it.binding == *binding && it.outcome == *from);
-        attempt.map(|attempt| attempt.outcome = to).ok_or("it is about no attempt that is waiting for it".into())
+    /// Whether an attempt has been started since the vote began or was last resumed.
+    pub fn has_asked_in_this_generation(&self) -> bool {
+        let prefix = format!("g{}-", self.generation);
+        self.attempts.last().is_some_and(|attempt| attempt.binding.attempt_id.starts_with(&prefix))
+    }
+
+    pub fn turn_ordinal(&self, round: usize, voter: usize) -> usize {
+        (round - 1) * self.policy.seats.len() + voter
+    }
+
+    fn move_attempt(&mut self, binding: &Binding, from: &AttemptState, to: AttemptState) -> Result<(), String> {
+        let attempt = self.attempts.iter_mut().find(|it| it.binding == *binding && it.state == *from);
+        attempt.ok_or("it is about no attempt that is waiting for it")?.state = to;
+        Ok(())
     }
 
     fn execute(&mut self, command: &Command) -> Result<(), String> {
         if self.commands.iter().any(|earlier| earlier.command_id == command.command_id) {
             return Err("its command id has been used".into());
         }
-        let (is_waiting, is_held) = (self.state == State::WaitingHuman, self.held().next().is_some());
+        let is_waiting = self.state == State::WaitingHuman;
+        let is_held = self.held().next().is_some();
         match command.action {
             Action::Approve if is_waiting => self.ordered = Some((State::Decided, Reason::HumanApproved)),
             Action::Deny if is_waiting => self.ordered = Some((State::Rejected, Reason::HumanDenied)),
@@ -189,8 +221,11 @@ impl Machine {
             _ if !self.is_stalled() => return Err("the vote was not interrupted".into()),
             Action::Resume if is_held => return Err("an attempt's spend is uncertain".into()),
             resume => {
-                let held = self.attempts.iter_mut().filter(|it| it.outcome == Outcome::Indeterminate(None));
-                held.for_each(|attempt| attempt.outcome = Outcome::Indeterminate(Some(resume)));
+                for attempt in &mut self.attempts {
+                    if attempt.state == AttemptState::Indeterminate(None) {
+                        attempt.state = AttemptState::Indeterminate(Some(resume));
+                    }
+                }
                 self.generation += 1;
             }
         }
@@ -198,19 +233,23 @@ impl Machine {
         Ok(())
     }
 
-    /// For a turn that is queued now: how long it may run, and how soon it must be over even if it had to wait. Both stop
-    /// short of the deadline, so that the round is counted and can be approved.
-    pub fn seat_time(&self, round: usize, now_ms: i64) -> (Duration, Duration) {
+    /// The time for a turn that is queued now. It stops short of the deadline, so that the round is counted and can be
+    /// approved.
+    pub fn turn_time(&self, round: usize, now_ms: i64) -> TurnTime {
         let policy = &self.policy;
         let left = Duration::from_millis((policy.deadline_unix_ms - now_ms).max(1) as u64).mul_f64(0.9);
         let affordable = (policy.max_attempts - self.spent() + self.open().count()).div_ceil(policy.seats.len());
-        let (rounds, approval) =
-            (affordable.clamp(1, policy.rounds + 1 - round) as u32, u32::from(policy.require_human_approval));
-        let (share, cut_off) = (left / (rounds + approval), left / (1 + approval));
-        (policy.seat_timeout_ms.map_or(share, |ms| Duration::from_millis(ms as u64)).min(cut_off), cut_off)
+        let rounds = affordable.clamp(1, policy.rounds + 1 - round) as u32;
+        let approval = u32::from(policy.require_human_approval);
+        let share = left / (rounds + approval);
+        let cut_off = left / (1 + approval);
+        TurnTime {
+            limit: policy.seat_timeout_ms.map_or(share, |ms| Duration::from_millis(ms as u64)).min(cut_off),
+            not_after_ms: now_ms + cut_off.as_millis() as i64,
+        }
     }
 
-    /// The one that is being voted on, or would be next.
+    /// The round that is being voted on, or would be next.
     pub fn round(&self) -> usize {
         self.tallies.len() + 1
     }
@@ -219,55 +258,56 @@ impl Machine {
         self.attempts.iter().filter(move |attempt| attempt.round == round)
     }
 
-    /// Each with its seat.
+    /// The ballots of a round, each after the name of its voter.
     pub fn ballots(&self, round: usize) -> impl Iterator<Item = (&str, &Ballot)> {
-        self.in_round(round).filter_map(|attempt| match &attempt.outcome {
-            Outcome::Cast(ballot) => Some((&*attempt.binding.seat_id, ballot)),
+        self.in_round(round).filter_map(|attempt| match &attempt.state {
+            AttemptState::Cast(ballot) => Some((&*attempt.binding.seat_id, ballot)),
             _ => None,
         })
     }
 
-    /// Only the round's own ballots count.
+    /// Counts a round. Only its own ballots count.
     pub fn tally(&self, round: usize) -> Tally {
         let count =
             |id: &String| self.ballots(round).filter(|(_, ballot)| ballot.option_id.as_ref() == Some(id)).count();
         let votes: Vec<_> = self.policy.options.iter().map(|option| (option.id.clone(), count(&option.id))).collect();
         let mut at_quorum = votes.iter().filter(|(_, votes)| *votes >= self.policy.quorum).map(|(id, _)| id.clone());
-        let winner = at_quorum.next().filter(|_| at_quorum.next().is_none());
+        let first = at_quorum.next();
+        let winner = if at_quorum.next().is_none() { first } else { None };
         Tally { round, votes: votes.into_iter().collect(), winner }
     }
 
-    /// By their places in the policy.
+    /// The voters that a round has yet to ask, by their places in the policy.
     fn unasked(&self, round: usize) -> Vec<usize> {
-        let void = [Outcome::NotLaunched, Outcome::Indeterminate(Some(Action::RetryIndeterminate))];
+        let void = [AttemptState::NotLaunched, AttemptState::Indeterminate(Some(Action::RetryIndeterminate))];
         let was_asked =
-            |seat: &str| self.in_round(round).any(|it| it.binding.seat_id == seat && !void.contains(&it.outcome));
+            |voter: &str| self.in_round(round).any(|it| it.binding.seat_id == voter && !void.contains(&it.state));
         (0..self.policy.seats.len()).filter(|index| !was_asked(&self.policy.seats[*index].agent)).collect()
     }
 
-    fn with<'a>(&'a self, outcome: &'a Outcome) -> impl Iterator<Item = &'a Attempt> {
-        self.attempts.iter().filter(move |attempt| attempt.outcome == *outcome)
+    fn with<'a>(&'a self, state: &'a AttemptState) -> impl Iterator<Item = &'a Attempt> {
+        self.attempts.iter().filter(move |attempt| attempt.state == *state)
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Attempt> {
-        self.with(&Outcome::Open)
+        self.with(&AttemptState::Open)
     }
 
     /// The attempts that were cut off, and that the owner has not yet ruled on.
     pub fn held(&self) -> impl Iterator<Item = &Attempt> {
-        self.with(&Outcome::Indeterminate(None))
+        self.with(&AttemptState::Indeterminate(None))
     }
 
     pub fn indeterminate(&self) -> usize {
-        self.attempts.iter().filter(|attempt| matches!(attempt.outcome, Outcome::Indeterminate(_))).count()
+        self.attempts.iter().filter(|attempt| matches!(attempt.state, AttemptState::Indeterminate(_))).count()
     }
 
     /// How much of the attempt budget is used.
     pub fn spent(&self) -> usize {
-        self.attempts.len() - self.with(&Outcome::NotLaunched).count()
+        self.attempts.len() - self.with(&AttemptState::NotLaunched).count()
     }
 
-    /// It is running, yet nobody is voting: it lost its server, and needs a resume.
+    /// Whether the vote is running while nobody is voting, so that it needs a resume.
     pub fn is_stalled(&self) -> bool {
         self.state == State::Running && self.open().next().is_none()
     }
@@ -277,6 +317,6 @@ impl Machine {
     }
 
     pub fn decision(&self) -> Option<&str> {
-        self.candidate().filter(|_| self.state == State::Decided)
+        if self.state == State::Decided { self.candidate() } else { None }
     }
 }

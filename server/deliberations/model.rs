@@ -1,27 +1,7 @@
-//! A deliberation as it is stored, and the decision that it may lead to. Its ledger says everything else.
-//!
-//! `Venue` is stored as JSON, so a new field needs a default.
+//! A decision: one revision of what holds on a topic, whether a vote, the owner or an agent made it.
 
-use crate::model::{Error, Result, author::Initiator, text, turn::Turn};
+use crate::model::{Error, Result, id::RunId, text};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Deliberation {
-    /// `deliberation-` and 32 hex digits, which is Summon's `run_id`.
-    pub id: String,
-    pub project: String,
-    pub title: String,
-    pub initiator: Initiator,
-    pub created_ms: i64,
-    pub venue: VotePaths,
-    pub lines: Vec<String>,
-    /// One for each attempt, in the ledger's order.
-    pub turns: Vec<Turn>,
-    /// Set where it reached a decision that does not hold.
-    #[serde(default)]
-    pub not_in_force: Option<NotInForce>,
-}
 
 /// Why the decision that a vote reached does not hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,68 +11,19 @@ pub struct NotInForce {
     pub holder: Option<String>,
 }
 
-/// What concerns this machine alone, and so stays out of the ledger.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct VotePaths {
-    pub cwd: PathBuf,
-    pub agents_dir: Option<PathBuf>,
-    pub strict_agents_dir: bool,
-    pub enable_roles: bool,
-    pub run_dir: PathBuf,
-    pub out: Option<PathBuf>,
-    /// The ids of the room and of the council that it came from.
-    pub room: Option<String>,
-    pub council: Option<String>,
-    /// Why its last round was not begun, if that would have been billed as extra usage.
-    pub credit_pause: Option<String>,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Activity {
-    Voting,
-    /// For an approval or a resume.
-    Waiting,
-    Ended,
-}
-
-impl Deliberation {
-    pub const PREFIX: &str = "deliberation-";
-
-    pub fn is_id(name: &str) -> bool {
-        name.strip_prefix(Self::PREFIX).is_some_and(|hex| hex.len() == 32 && hex.chars().all(|c| c.is_ascii_hexdigit()))
-    }
-
-    /// Enough of its id for a command.
-    pub fn short_id(&self) -> &str {
-        self.id.get(Self::PREFIX.len()..Self::PREFIX.len() + 8).unwrap_or(&self.id)
-    }
-
-    pub fn live_turns(&self) -> impl Iterator<Item = &Turn> {
-        self.turns.iter().filter(|turn| turn.ending.is_none())
-    }
-
-    /// Changes whenever there is something new to show, short of the text of a live turn.
-    pub fn revision(&self) -> String {
-        format!("{}.{}", self.lines.len(), self.live_turns().count())
-    }
-}
-
 /// One revision of what was decided on a topic.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Decision {
     pub id: String,
     pub topic: String,
     pub text: String,
-    /// `None` where it holds in every project.
+    /// This is `None` where the decision holds in every project.
     pub project: Option<String>,
     /// Who wrote it, or who called the vote.
     pub author: String,
-    /// The owner wrote it or approved it.
+    /// Whether the owner wrote it or approved it.
     pub ratified: bool,
-    pub deliberation: Option<String>,
+    pub deliberation: Option<RunId>,
     pub created_ms: i64,
     pub current: bool,
     pub note: Option<AgentNote>,
@@ -101,11 +32,11 @@ pub struct Decision {
     pub replaced_by: Option<String>,
 }
 
-/// Of a decision that an agent recorded. Stored as JSON.
+/// What an agent adds to a decision that it records. It is stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentNote {
     pub agent: crate::model::mcp_host::Host,
-    /// If there are any, it is for these alone.
+    /// If any sessions are named, the decision is for them alone.
     pub sessions: Vec<String>,
     pub source_message: Option<String>,
 }
@@ -113,7 +44,7 @@ pub struct AgentNote {
 impl Decision {
     pub const TOPIC_LIMIT: usize = 160;
 
-    /// On one line. `None` if it is blank.
+    /// Returns the topic on one line, or `None` if it is blank.
     pub fn check_topic(typed: Option<&str>) -> Result<Option<String>> {
         match text::label(typed, usize::MAX) {
             Some(topic) if topic.chars().count() > Self::TOPIC_LIMIT => {
@@ -131,7 +62,8 @@ impl Decision {
     /// Whether it replaces `other` on the same topic: both are for one project or both for all, and it is for every
     /// session that `other` is for.
     pub fn covers(&self, other: &Self) -> bool {
-        let (own, others) = (self.sessions(), other.sessions());
+        let own = self.sessions();
+        let others = other.sessions();
         self.project == other.project
             && (own.is_empty() || !others.is_empty() && others.iter().all(|name| own.contains(name)))
     }
@@ -160,7 +92,7 @@ impl Decision {
         last
     }
 
-    /// For one that is not current, what holds in its place. `known` are the decisions of one project, and those for all.
+    /// Finds what holds in place of a decision that is not current. `known` are the decisions of one project, and those for all.
     pub fn holder<'a>(&'a self, known: &'a [Self]) -> Option<&'a Self> {
         let last = self.last_revision(known);
         if last.current && last.project.is_some() {
@@ -171,7 +103,7 @@ impl Decision {
         holding.max_by_key(|it| it.project.is_some())
     }
 
-    /// `None` while it is current.
+    /// Says why the decision does not hold, or gives `None` while it is current.
     pub fn not_in_force(&self, known: &[Self]) -> Option<NotInForce> {
         if self.current {
             return None;

@@ -2,14 +2,14 @@
 
 use super::context::Binding;
 use crate::{
-    councils::model::SeatCard,
     model::{Error, Result, id, text},
+    runs::AgentSnapshot,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 const QUESTION_LIMIT: usize = 16_384;
-/// Of the ledger's format and of the rules that it is read by.
+/// The version of the ledger's format and of the rules that it is read by.
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,10 +21,10 @@ pub struct Policy {
     pub background: Option<String>,
     /// What the decision is filed under.
     pub topic: String,
-    pub seats: Vec<SeatCard>,
+    pub seats: Vec<AgentSnapshot>,
     pub options: Vec<Choice>,
     pub quorum_rule: String,
-    /// How many seats that rule comes to.
+    /// How many votes that rule comes to.
     pub quorum: usize,
     pub rounds: usize,
     pub max_attempts: usize,
@@ -44,13 +44,14 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// `id: what it means`, an id alone, or words from which an id is made.
+    /// Reads `id: what it means`, an id alone, or words from which an id is made.
     pub fn from_line(line: &str) -> Self {
         let line = line.trim().trim_start_matches("- ").trim_end_matches(':');
         let (name, description) = line.split_once(": ").unwrap_or((line, ""));
-        match is_id(name) {
-            true => Self { id: name.into(), description: text::label(Some(description), usize::MAX) },
-            false => Self { id: text::slug(name, 40).unwrap_or(name.into()), description: Some(line.into()) },
+        if is_id(name) {
+            Self { id: name.into(), description: text::label(Some(description), usize::MAX) }
+        } else {
+            Self { id: text::slug(name, 40).unwrap_or(name.into()), description: Some(line.into()) }
         }
     }
 }
@@ -60,8 +61,8 @@ impl Policy {
         id::sha256_json(json!(self))
     }
 
-    pub fn seat_ids(&self) -> Vec<String> {
-        self.seats.iter().map(|seat| seat.agent.clone()).collect()
+    pub fn voters(&self) -> Vec<String> {
+        self.seats.iter().map(|voter| voter.agent.clone()).collect()
     }
 
     pub fn option_ids(&self) -> Vec<String> {
@@ -81,8 +82,10 @@ impl Policy {
         if self.question.chars().count() > QUESTION_LIMIT {
             return refuse(format!("A question can be at most {QUESTION_LIMIT} characters."));
         }
-        self.background.iter().try_for_each(|background| text::check_text("background", background, 128 << 10))?;
-        check_ids("seat", &self.seat_ids(), 10)?;
+        if let Some(background) = &self.background {
+            text::check_text("background", background, 128 << 10)?;
+        }
+        check_ids("seat", &self.voters(), 10)?;
         check_ids("option", &self.option_ids(), 100)?;
         if self.quorum != quorum(&self.quorum_rule, self.seats.len())? {
             return refuse(format!("The quorum `{}` is not {} seats.", self.quorum_rule, self.quorum));
@@ -103,7 +106,10 @@ pub fn check_ids(noun: &str, ids: &[String], most: usize) -> Result<()> {
             "`{}` cannot be the id of any {noun}: use up to 128 letters, digits and . _ : -, with a letter or digit first.",
             text::head(odd, 140)
         ));
-        return Err(text::slug(odd, 40).into_iter().fold(error, |error, slug| error.hint(format!("Try `{slug}`."))));
+        return Err(match text::slug(odd, 40) {
+            Some(slug) => error.hint(format!("Try `{slug}`.")),
+            None => error,
+        });
     }
     match text::repeated(ids) {
         Some(twice) => Err(Error::invalid(format!("The {noun} `{twice}` is named twice."))),
@@ -124,7 +130,7 @@ pub fn is_id(id: &str) -> bool {
         && id.chars().all(|c| c.is_ascii_alphanumeric() || "._:-".contains(c))
 }
 
-/// A count, `all`, or `p/q` of the seats, rounded up.
+/// How many votes a rule needs. A rule is a count, `all`, or `p/q` of the voters, rounded up.
 pub fn quorum(rule: &str, seats: usize) -> Result<usize> {
     let positive = |number: &str| number.trim().parse::<u32>().ok().filter(|number| *number > 0).map(|it| it as usize);
     let needed = match rule.split_once('/') {

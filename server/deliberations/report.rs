@@ -2,9 +2,9 @@
 
 use super::{
     Vote,
-    entry::{Action, Event, Reason, State, Status, Tally},
+    entry::{Action, AttemptEnd, Event, Reason, State, Tally},
     ledger::Ledger,
-    machine::{Attempt, Machine, Outcome},
+    machine::{Attempt, AttemptState, Machine},
     policy::Policy,
 };
 use crate::model::{Error, ErrorKind, id, report::Report, spend::Spend, text};
@@ -13,23 +13,23 @@ use serde_json::{Value, json};
 impl Vote {
     /// What `deliberate` and `deliberate resume` print.
     pub fn outcome(&self, verb: &str, url: &str) -> Value {
-        let (machine, turns) = (&self.ledger.machine, &self.run.turns);
-        let endings = || turns.iter().filter_map(|turn| turn.ending.as_ref());
+        let machine = self.machine();
+        let endings = || self.turns().filter_map(|turn| turn.ending.as_ref());
         let declared =
-            turns.iter().filter_map(|turn| Some(Report::parse(turn.progress.answer())?.get("left_behind")?.to_owned()));
+            self.turns().filter_map(|turn| Some(Report::parse(turn.progress.answer())?.get("left_behind")?.to_owned()));
         let mut outcome = json!({
             "envelope": 1,
             "mode": format!("deliberation-{verb}"),
             "status": if self.is_success() { "success" } else { "error" },
             "state": machine.state,
-            "termination_reason": machine.reason.filter(|_| machine.state.is_terminal()),
+            "termination_reason": machine.termination_reason(),
             "decision_option": machine.decision(),
             "candidate_option": machine.candidate(),
             "turns_started": machine.spent(),
             "rounds_completed": machine.tallies.len(),
             "uncertain_spend": machine.indeterminate() > 0,
             "cleanup": {
-                "verified": endings().count() == turns.len() && endings().all(|ending| ending.at_ms.is_some()),
+                "verified": endings().count() == machine.attempts.len() && endings().all(|ending| ending.at_ms.is_some()),
                 "retained_resources": endings().flat_map(|ending| &ending.kept_processes).collect::<Vec<_>>(),
             },
             "left_behind": declared.filter(|what| text::squash(what) != "none").collect::<Vec<_>>(),
@@ -38,9 +38,10 @@ impl Vote {
                 _ if machine.state.is_terminal() => machine.reason.map(|reason| reason.to_string()),
                 _ if machine.held().next().is_some() => Some(ErrorKind::UncertainSpend.to_string()),
                 _ if self.credit_pause().is_some() => Some(ErrorKind::CreditNotAllowed.to_string()),
-                _ => machine.is_stalled().then(|| ErrorKind::Interrupted.to_string()),
+                _ if machine.is_stalled() => Some(ErrorKind::Interrupted.to_string()),
+                _ => None,
             },
-            "cancel": format!("convene deliberate cancel {}", self.run.id),
+            "cancel": format!("convene deliberate cancel {}", self.id),
         });
         self.describe(&mut outcome, url);
         outcome
@@ -48,13 +49,13 @@ impl Vote {
 
     /// What the other verbs print.
     pub fn status(&self, verb: &str, url: &str) -> Value {
-        let machine = &self.ledger.machine;
+        let machine = self.machine();
         let mut status = json!({
             "mode": format!("deliberation-{verb}"),
             "status": "success",
             "state": machine.state,
             "projection": machine.projection(),
-            // A ledger that is not is refused before it gets here.
+            // An inconsistent ledger is refused before it gets here.
             "consistent": true,
             "recovery_required": machine.is_stalled(),
         });
@@ -64,11 +65,11 @@ impl Vote {
 
     /// The ledger's headline, unless the decision that it reached does not hold. `owner` is what to call the owner.
     pub fn headline_for(&self, owner: &str) -> String {
-        let machine = &self.ledger.machine;
+        let machine = self.machine();
         if let Some(pause) = self.credit_pause() {
             return format!("Paused before round {}. {pause}", machine.round());
         }
-        let Some(lapse) = &self.run.not_in_force else { return machine.headline_for(owner) };
+        let Some(lapse) = &self.data.not_in_force else { return machine.headline_for(owner) };
         let reason = if lapse.was_withdrawn {
             format!("{owner} withdrew the decision")
         } else if lapse.holder.is_some() {
@@ -79,69 +80,73 @@ impl Vote {
         format!("Not in force: {}, but {reason}.", machine.quorum_reached())
     }
 
-    /// Why it waits for a resume, if that is extra usage.
+    /// Why the vote waits for a resume, if that is extra usage.
     pub fn credit_pause(&self) -> Option<&str> {
-        if self.ledger.machine.is_stalled() { self.run.venue.credit_pause.as_deref() } else { None }
+        if self.machine().is_stalled() { self.credit_pause.as_deref() } else { None }
     }
 
     fn describe(&self, object: &mut Value, url: &str) {
-        let (machine, venue) = (&self.ledger.machine, &self.run.venue);
+        let machine = self.machine();
         let absence = |(attempt, error): (&Attempt, &Error)| json!({"seat_id": attempt.binding.seat_id, "round": attempt.round, "error_kind": error.kind, "error": error.message});
         let shared = json!({
             "headline": self.headline_for("the owner"),
-            "in_force": machine.decision().map(|_| self.run.not_in_force.is_none()),
+            "in_force": machine.decision().map(|_| self.data.not_in_force.is_none()),
             "credit_pause": self.credit_pause(),
-            "run_id": self.run.id,
-            "title": self.run.title,
+            "run_id": self.id,
+            "title": self.title,
             "url": url,
-            "run_dir": venue.run_dir,
+            "run_dir": self.config.run_dir,
             "tallies": machine.tallies,
             "absent": self.absent().map(absence).collect::<Vec<_>>(),
-            "head": self.ledger.head(),
-            "entries": self.ledger.entries.len(),
-            "spend": Spend::of(&self.run.turns),
-            "warnings": venue.warnings,
+            "head": self.data.ledger.head(),
+            "entries": self.data.ledger.entries.len(),
+            "spend": Spend::of(self.turns()),
+            "warnings": self.warnings,
             "receipt": machine.policy.receipt(),
         });
-        shared.as_object().into_iter().flatten().for_each(|(key, value)| object[key] = value.clone());
+        for (key, value) in shared.as_object().into_iter().flatten() {
+            object[key] = value.clone();
+        }
     }
 
-    /// Each seat that failed, with the cause in full, which the ledger leaves out.
+    /// Each attempt that failed, with the cause in full, which the ledger leaves out.
     pub fn absent(&self) -> impl Iterator<Item = (&Attempt, &Error)> {
-        let attempts = self.ledger.machine.attempts.iter().zip(&self.run.turns);
-        let failed = attempts.filter_map(|(attempt, turn)| Some((attempt, turn.failure()?)));
-        failed.filter(|(attempt, error)| attempt.outcome == Outcome::Absent && error.kind != ErrorKind::Cancelled)
+        let failed = self.attempts().filter_map(|(attempt, turn)| Some((attempt, turn.failure()?)));
+        failed.filter(|(attempt, error)| attempt.state == AttemptState::Absent && error.kind != ErrorKind::Cancelled)
     }
 
     pub fn is_success(&self) -> bool {
-        matches!(self.ledger.machine.state, State::Decided | State::WaitingHuman)
+        matches!(self.machine().state, State::Decided | State::WaitingHuman)
     }
 
     /// The refusal of a plain resume, while an attempt that was cut off has not been ruled on.
     pub fn uncertain_spend(&self) -> Option<Error> {
-        let machine = Some(&self.ledger.machine).filter(|machine| machine.is_stalled())?;
-        let seats: Vec<String> = machine.held().map(|attempt| format!("`{}`", attempt.binding.seat_id)).collect();
+        let machine = self.machine();
+        if !machine.is_stalled() || machine.held().next().is_none() {
+            return None;
+        }
+        let voters: Vec<String> = machine.held().map(|attempt| format!("`{}`", attempt.binding.seat_id)).collect();
         let message = format!(
             "The server stopped during the attempt of {}, so its spend is uncertain. Nobody was called.",
-            seats.join(" and of ")
+            voters.join(" and of ")
         );
-        (!seats.is_empty()).then(|| {
+        Some(
             Error::new(ErrorKind::UncertainSpend, message)
                 .hint("`resume --retry-indeterminate` asks again, within the attempt budget.")
-                .hint("`resume --skip-indeterminate` counts such a seat as absent.")
-        })
+                .hint("`resume --skip-indeterminate` counts such a seat as absent."),
+        )
     }
 }
 
 impl Policy {
     pub fn receipt(&self) -> Value {
-        let identities = self.seats.iter().map(|seat| (seat.agent.clone(), json!(seat)));
+        let identities = self.seats.iter().map(|voter| (voter.agent.clone(), json!(voter)));
         json!({
             "mode": "deliberation",
             "run_id": self.run_id,
             "decision_id": self.decision_id,
             "question_sha256": id::sha256(&self.question),
-            "seat_ids": self.seat_ids(),
+            "seat_ids": self.voters(),
             "option_ids": self.option_ids(),
             "quorum_rule": self.quorum_rule.parse::<u32>().map_or(json!(self.quorum_rule), Value::from),
             "quorum": self.quorum,
@@ -160,11 +165,16 @@ impl Policy {
 }
 
 impl Machine {
+    fn termination_reason(&self) -> Option<Reason> {
+        if self.state.is_terminal() { self.reason } else { None }
+    }
+
     pub fn projection(&self) -> Value {
-        let (started, indeterminate) = (self.spent(), self.indeterminate());
+        let started = self.spent();
+        let indeterminate = self.indeterminate();
         json!({
             "state": self.state.to_string().to_lowercase(),
-            "termination_reason": self.reason.filter(|_| self.state.is_terminal()),
+            "termination_reason": self.termination_reason(),
             "candidate_option": self.candidate(),
             "decision_option": self.decision(),
             "physical_attempts": {
@@ -176,7 +186,7 @@ impl Machine {
         })
     }
 
-    /// One sentence, with the option in backticks.
+    /// Says in one sentence how the vote stands, with the option in backticks.
     pub fn headline(&self) -> String {
         self.headline_for("the owner")
     }
@@ -216,7 +226,7 @@ impl Machine {
         })
     }
 
-    /// `no quorum: outbox 2, queue 1`.
+    /// Puts a tally into words, as in `no quorum: outbox 2, queue 1`.
     pub fn count(&self, tally: &Tally) -> String {
         let mut votes: Vec<_> = tally.votes.iter().filter(|(_, votes)| **votes > 0).collect();
         votes.sort_by_key(|(_, votes)| std::cmp::Reverse(**votes));
@@ -261,13 +271,13 @@ impl Ledger {
             }
             Event::AttemptFinished { binding, finish } => {
                 let words = match finish.status {
-                    Status::Answered => "answered".into(),
-                    Status::Failed => {
+                    AttemptEnd::Answered => "answered".into(),
+                    AttemptEnd::Failed => {
                         format!("is absent: {}", finish.error_kind.as_deref().unwrap_or("failed").replace('_', " "))
                     }
-                    Status::Stopped => "was stopped".into(),
-                    Status::Indeterminate => "was cut off, so its spend is uncertain".into(),
-                    Status::NotLaunched => "was never launched".into(),
+                    AttemptEnd::Stopped => "was stopped".into(),
+                    AttemptEnd::Indeterminate => "was cut off, so its spend is uncertain".into(),
+                    AttemptEnd::NotLaunched => "was never launched".into(),
                 };
                 (&binding.seat_id, words)
             }
@@ -300,7 +310,7 @@ impl Event {
     /// Whether a reader who wants only ballots and state can do without it.
     pub fn is_routine(&self) -> bool {
         match self {
-            Self::AttemptFinished { finish, .. } => finish.status == Status::Answered,
+            Self::AttemptFinished { finish, .. } => finish.status == AttemptEnd::Answered,
             Self::StateTransition { to, .. } => *to == State::Running,
             Self::RunPrepared { .. } | Self::AttemptStarted { .. } => true,
             _ => false,

@@ -7,7 +7,7 @@ use crate::{
         progress::CouncilProgress,
         synthesis::{self, Candidate},
     },
-    deliberations::{Vote, model::VotePaths, policy::Choice},
+    deliberations::{Vote, VotePaths, policy::Choice},
     model::{Result, duration, text, turn::TurnState},
     rooms::model::{Message, Room},
     store::Db,
@@ -20,7 +20,7 @@ pub struct Draft {
     pub topic: String,
     pub options: Vec<Candidate>,
     pub seats: Vec<String>,
-    pub venue: VotePaths,
+    pub paths: VotePaths,
     pub rules: Rules,
 }
 
@@ -51,27 +51,28 @@ impl Default for Rules {
 impl Draft {
     /// The chair's options, or else the opening of each position.
     pub fn of_council(council: &Council) -> Self {
-        let (progress, charter) = (CouncilProgress::of(council), &council.charter);
+        let progress = CouncilProgress::of(council);
+        let config = &council.config;
         let mut options = progress.verdict().map(|verdict| synthesis::options_in(verdict.text())).unwrap_or_default();
         if options.is_empty() {
             options = progress.all_positions().iter().filter_map(|position| opening(position.latest())).collect();
         }
-        let venue = VotePaths {
-            cwd: charter.cwd.clone(),
-            agents_dir: charter.agents_dir.clone(),
-            strict_agents_dir: charter.strict_agents_dir,
-            enable_roles: charter.enable_roles,
-            council: Some(council.id.clone()),
+        let paths = VotePaths {
+            cwd: config.cwd.clone(),
+            agents_dir: config.agents_dir.clone(),
+            strict_agents_dir: config.strict_agents_dir,
+            enable_roles: config.enable_roles,
+            council: Some(council.id.to_string()),
             ..VotePaths::default()
         };
         let synthesis = progress.verdict().map(|verdict| format!("A council's synthesis:\n\n{}", verdict.text()));
-        let background = council.course.notes.iter().cloned().chain(synthesis).collect::<Vec<_>>().join("\n\n");
+        let background = council.data.notes.iter().cloned().chain(synthesis).collect::<Vec<_>>().join("\n\n");
         Self {
-            question: charter.question.clone(),
+            question: config.question.clone(),
             background,
             options: distinct(options),
-            seats: charter.members.clone(),
-            venue,
+            seats: config.members.clone(),
+            paths,
             ..Self::default()
         }
     }
@@ -88,34 +89,34 @@ impl Draft {
         };
         let options = distinct(listed.unwrap_or_else(|| seats.iter().filter_map(latest).collect()));
         let Discussion { text: background, last_question: question, .. } = Discussion::of(messages);
-        let venue = VotePaths {
+        let paths = VotePaths {
             cwd: room.cwd.clone(),
             agents_dir: room.agents_dir.clone(),
             strict_agents_dir: room.strict_agents_dir,
             room: Some(room.id.clone()),
             ..VotePaths::default()
         };
-        Ok(Self { question, background, options, seats, venue, ..Self::default() })
+        Ok(Self { question, background, options, seats, paths, ..Self::default() })
     }
 
     pub fn of_vote(vote: &Vote) -> Self {
-        let policy = &vote.ledger.machine.policy;
+        let policy = &vote.data.ledger.machine.policy;
         let candidate = |it: &Choice| Candidate { id: it.id.clone(), text: it.description.clone().unwrap_or_default() };
         Self {
             question: policy.question.clone(),
             background: policy.background.clone().unwrap_or_default(),
             topic: policy.topic.clone(),
             options: policy.options.iter().map(candidate).collect(),
-            seats: policy.seat_ids(),
+            seats: policy.voters(),
             rules: Rules {
                 quorum: policy.quorum_rule.clone(),
                 rounds: policy.rounds,
                 max_attempts: Some(policy.max_attempts),
-                deadline: duration::typed(policy.deadline_unix_ms - vote.run.created_ms),
+                deadline: duration::typed(policy.deadline_unix_ms - vote.created_ms),
                 seat_timeout: policy.seat_timeout_ms.map(duration::typed).unwrap_or_default(),
                 approval: policy.require_human_approval,
             },
-            venue: VotePaths { out: None, ..vote.run.venue.clone() },
+            paths: VotePaths { out: None, ..vote.config.clone() },
         }
     }
 }

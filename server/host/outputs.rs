@@ -1,7 +1,7 @@
 //! Recognises the files that Convene itself writes into a project, so that they count as nobody's changes.
 
 use super::files::{UNFINISHED, read_text, write_private};
-use crate::{councils::model::Council, deliberations::model::Deliberation, model::Result};
+use crate::model::{Result, id};
 use serde_json::Value;
 use std::path::Path;
 
@@ -41,8 +41,6 @@ pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
         .iter()
         .any(|mark| start.starts_with(mark.as_bytes()))
         || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))
-        || path
-            .iter()
-            .any(|folder| folder.to_str().is_some_and(|name| Council::is_id(name) || Deliberation::is_id(name)))
+        || path.iter().any(|folder| folder.to_str().is_some_and(|name| id::is_council_id(name) || id::is_vote_id(name)))
         || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
 }

@@ -78,30 +78,9 @@ impl Server {
         let socket = address.listen().map_err(|cause| home.unusable(&cause))?;
         let watch = StateWatch::new(&home);
 
-        let life = Life {
-            build: Build::own(),
-            stopping: CancellationToken::new(),
-            clients: TaskTracker::new(),
-            pinned: AtomicBool::new(false),
-            activity: Notify::new(),
-        };
         let access = Access::new(number);
-        let Features { rooms, jobs, councils, deliberations, network, bridge, environments } =
-            Features::start(&home, &store, &runtime, &config, &access.origin()).await?;
-        let app = Arc::new(Shared {
-            home,
-            store,
-            runtime,
-            rooms,
-            jobs,
-            councils,
-            deliberations,
-            access,
-            life,
-            bridge,
-            network,
-            environments,
-        });
+        let features = Features::start(&home, &store, &runtime, &config, &access.origin()).await?;
+        let app = Shared::new(home, store, runtime, features, access);
         Ok(Self { app, config, port, socket, signals, watch, _lock: lock })
     }
 
@@ -147,6 +126,16 @@ impl Server {
 }
 
 impl Life {
+    pub fn new() -> Self {
+        Self {
+            build: Build::own(),
+            stopping: CancellationToken::new(),
+            clients: TaskTracker::new(),
+            pinned: AtomicBool::new(false),
+            activity: Notify::new(),
+        }
+    }
+
     /// Keeps the server from idling out from now on.
     pub fn pin(&self) {
         self.pinned.store(true, Ordering::Relaxed);

@@ -8,7 +8,7 @@ use crate::{
     deliberations::Vote,
     host::platform::ipc::Peer,
     jobs::model::Job,
-    model::{Env, Error, ErrorKind, Result, text, turn::Turn},
+    model::{Env, Error, ErrorKind, Result, text},
     rooms::model::Room,
     runtime::{Caller, TurnHandle},
 };
@@ -57,11 +57,6 @@ impl Sender {
             return Err(Error::new(ErrorKind::Forbidden, format!("An agent cannot {what}.")));
         }
         Ok(())
-    }
-
-    /// Whether the sender is one of these turns, or was started by one.
-    pub fn is_within<'a>(&self, mut turns: impl Iterator<Item = &'a Turn>) -> bool {
-        self.job.as_ref().is_some_and(|job| turns.any(|turn| job.lineage().any(|live| live.id == turn.id)))
     }
 
     /// Returns the caller for work in `project`. A command brings its own environment, and is never lent the owner's.
@@ -125,7 +120,7 @@ impl FromRequestParts<App> for InCouncil {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Ok(sender) = Sender::from_request_parts(parts, app).await;
-        api::councils::find(app, &sender, first_in_path(parts, app).await?).await.map(Self)
+        api::runs::read(app, &sender, &first_in_path(parts, app).await?).await.map(Self)
     }
 }
 
@@ -137,7 +132,7 @@ impl FromRequestParts<App> for InVote {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Ok(sender) = Sender::from_request_parts(parts, app).await;
-        api::deliberations::find(app, &sender, first_in_path(parts, app).await?).await.map(Self)
+        api::runs::read(app, &sender, &first_in_path(parts, app).await?).await.map(Self)
     }
 }
 

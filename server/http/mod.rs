@@ -6,6 +6,8 @@
 mod access;
 pub mod api;
 mod assets;
+#[cfg(test)]
+mod browser;
 mod daemon;
 mod extract;
 mod form;
@@ -14,20 +16,22 @@ mod state_watch;
 mod subject;
 mod view;
 
+#[cfg(test)]
+pub use browser::Browser;
 pub use daemon::Server;
 use subject::Subject;
 pub use view::Format;
 
 use crate::{
     bridge::Bridge,
-    councils::Councils,
-    deliberations::Deliberations,
+    features::Features,
     host::Home,
     jobs::Jobs,
     model::{Env, Error, ErrorKind},
     network::Network,
     projects::Projects,
     rooms::Rooms,
+    runs::Runs,
     runtime::{Caller, Environments, Runtime},
     store::Store,
 };
@@ -68,8 +72,7 @@ pub struct Shared {
     runtime: Runtime,
     rooms: Arc<Rooms>,
     jobs: Arc<Jobs>,
-    councils: Arc<Councils>,
-    deliberations: Arc<Deliberations>,
+    runs: Arc<Runs>,
     access: access::Access,
     life: daemon::Life,
     bridge: Arc<Bridge>,
@@ -78,6 +81,12 @@ pub struct Shared {
 }
 
 impl Shared {
+    fn new(home: Home, store: Store, runtime: Runtime, features: Features, access: access::Access) -> App {
+        let Features { rooms, jobs, runs, network, bridge, environments } = features;
+        let life = daemon::Life::new();
+        Arc::new(Self { home, store, runtime, rooms, jobs, runs, access, life, bridge, network, environments })
+    }
+
     /// Returns the environment for a turn that is started in the browser.
     fn env_of(&self, project: &str) -> Env {
         self.environments.of(project)
@@ -100,10 +109,11 @@ fn socket_routes(app: &App) -> Router {
 
 fn atlas_routes(app: &App) -> Router {
     use pages::{
-        agent_form, agents, build, changes, composer, convening, council, decisions, forms, jobs, ledger, motion,
-        network, peers, project, resubmission, room, search, share, spend, stream, swarm, unlock, waiting,
+        agent_form, agents, build, changes, composer, council, council_form, decisions, forms, jobs, ledger, network,
+        peers, project, resubmission, room, search, share, spend, stream, swarm, unlock, vote_form, waiting,
     };
     let behind_secret = api::rooms_v1::routes()
+        .merge(pages::run::routes(app))
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
         .route("/stream", get(stream::stream))
@@ -115,11 +125,11 @@ fn atlas_routes(app: &App) -> Router {
         .route("/projects/{project}/agents/edit", get(agent_form::page).post(agent_form::submit))
         .route("/projects/{project}/build", get(build::page).post(build::submit))
         .route("/projects/{project}/jobs", get(jobs::list))
-        .route("/projects/{project}/councils", get(convening::page).post(convening::submit))
+        .route("/projects/{project}/councils", get(council_form::page).post(council_form::submit))
         .route("/councils/{council}", get(council::page))
         .route("/councils/{council}/export", get(council::export))
         .route("/councils/{council}/{verb}", post(council::act))
-        .route("/projects/{project}/deliberations", get(motion::page).post(motion::submit))
+        .route("/projects/{project}/deliberations", get(vote_form::page).post(vote_form::submit))
         .route("/deliberations/{vote}", get(ledger::page))
         .route("/deliberations/{vote}/export", get(ledger::export))
         .route("/deliberations/{vote}/commands", post(ledger::command))

@@ -31,7 +31,7 @@ pub enum Started<J = Job> {
 }
 
 /// What [`Jobs::admit`] decides.
-pub enum Admission {
+pub(super) enum Admission {
     /// The job has yet to be stored and started.
     Pending(Box<PendingJob>),
     /// The result file already holds this envelope for the same request.
@@ -83,7 +83,7 @@ impl Jobs {
     }
 
     /// Does all that comes before a job is stored, so that the caller can store it in a transaction of its own.
-    pub async fn admit(self: &Arc<Self>, dispatch: Dispatch, origin: Origin) -> Result<Admission, Refusal> {
+    pub(super) async fn admit(self: &Arc<Self>, dispatch: Dispatch, origin: Origin) -> Result<Admission, Refusal> {
         let resolved = self.resolve(dispatch, origin).await?;
         Ok(Box::pin(self.admit_resolved(resolved)).await?)
     }
@@ -130,7 +130,7 @@ impl Jobs {
         Ok(Admission::Pending(Box::pin(PendingJob::create(self, resolved, baseline)).await?))
     }
 
-    async fn take_baseline(&self, resolved: &ResolvedJob) -> Result<Baseline> {
+    pub(super) async fn take_baseline(&self, resolved: &ResolvedJob) -> Result<Baseline> {
         let ResolvedJob { dispatch: Dispatch { spec, env, .. }, origin, receipt, .. } = resolved;
         let mut observations = Observations { warnings: resolved.warnings.clone(), ..Observations::default() };
         if !spec.artifacts.is_empty() {

@@ -29,20 +29,27 @@ mod resume;
 mod review;
 mod runner;
 pub mod schema;
+mod sealed;
 mod session;
+mod steps;
 mod store;
 mod stored_spec;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod worktrees;
 
-pub use launch::{Admission, Started};
-pub use origin::{JobSource, Origin, Overrides, ResultFileTerms, ResumedJob, ReviewedChanges};
+use launch::Admission;
+pub use launch::Started;
+pub use origin::{JobSource, Origin, Overrides, ResumedJob, ReviewedChanges};
 pub use pending::PendingJob;
 pub use request::Dispatch;
 pub use resolve::{Refusal, ResolvedJob};
 pub use resume::Resume;
+pub use sealed::{SealedJob, SealedJobs};
 pub use session::SessionOrigin;
+pub use steps::{JobTask, Reservation, StepId};
+pub use summary::JobSummary;
 
 use crate::{
     host::{Home, lock},
@@ -61,13 +68,13 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 pub struct Jobs {
-    pub home: Home,
-    pub store: Store,
-    pub runtime: Runtime,
+    home: Home,
+    store: Store,
+    runtime: Runtime,
     running: Mutex<HashMap<TurnId, RunningJob>>,
-    /// By id, what stops each manifest that is being run.
-    pub manifests: Mutex<HashMap<String, CancellationToken>>,
-    pub claims: results::Claims,
+    /// This is held while a run claims its result files.
+    reserving: Mutex<()>,
+    claims: results::Claims,
     /// A job's lock is held while its steering is added to or used up, so that no message is lost or used twice.
     steering: KeyedMutex<()>,
     /// A repository's lock is held while one of its worktrees is made, applied or removed.
@@ -103,7 +110,7 @@ impl Jobs {
             store,
             runtime,
             running: Mutex::default(),
-            manifests: Mutex::default(),
+            reserving: Mutex::default(),
             claims: results::Claims::default(),
             steering: KeyedMutex::default(),
             repositories: KeyedMutex::default(),

@@ -2,7 +2,7 @@
 //!
 //! `Spec` is stored as JSON, so a new field needs a default.
 
-use super::{JobSource, envelope::Envelope, observations::Observations, stored_spec};
+use super::{JobSource, StepId, envelope::Envelope, observations::Observations, stored_spec};
 use crate::{
     model::{
         Tier,
@@ -27,6 +27,10 @@ pub struct Job {
     pub spec: Spec,
     #[serde(serialize_with = "stored_spec::serialize_source", deserialize_with = "stored_spec::deserialize_source")]
     pub source: JobSource,
+    /// The step of a run that the job is, if it is one.
+    pub step: Option<StepId>,
+    /// Whether the job is seen only through its run.
+    pub is_sealed: bool,
     /// Ties a result file to its launch record.
     pub nonce: String,
     pub prompt_sha256: String,
@@ -241,6 +245,8 @@ impl Job {
             title: String::new(),
             spec: Spec::default(),
             source: JobSource::Client,
+            step: None,
+            is_sealed: false,
             nonce: String::new(),
             prompt_sha256: String::new(),
             request_sha256: String::new(),

@@ -3,7 +3,7 @@
 //! Neither [`Origin`] nor [`JobSource`] implements `Deserialize`, so no request can carry one.
 
 use super::{
-    Dispatch,
+    Dispatch, StepId,
     model::{Delegated, Membership},
     results::Claim,
 };
@@ -16,10 +16,14 @@ use std::{path::PathBuf, sync::Arc};
 
 /// The server's half of a dispatch. The default is a request that the owner sent directly.
 ///
-/// Only `source`, `title` and `resumes` are stored with the job.
+/// Only `source`, `step`, `is_sealed`, `title` and `resumes` are stored with the job.
 #[derive(Clone, Default)]
 pub struct Origin {
     pub source: JobSource,
+    /// The step of a run that the job is, if it is one.
+    pub step: Option<StepId>,
+    /// The job is seen only through its run.
+    pub is_sealed: bool,
     /// The turn whose agent is asking, if one is.
     pub parent: Option<Arc<TurnHandle>>,
     /// Nobody asked for this very job, so it is refused while its account bills extra usage.
@@ -85,6 +89,8 @@ pub struct Overrides {
     pub temporary_worktree: bool,
     /// Git is not asked what the job changed, and its envelope has no `workspace_evidence`.
     pub skips_evidence: bool,
+    /// Warnings to add to the receipt of the job's first turn.
+    pub turn_warnings: Vec<String>,
     /// The folders of the attachments that the agent may read.
     pub attachments: Vec<PathBuf>,
 }

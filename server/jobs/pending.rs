@@ -88,6 +88,8 @@ impl PendingJob {
             title: origin.title.clone().unwrap_or_else(first_line),
             spec: dispatch.spec.clone(),
             source: origin.source.clone(),
+            step: origin.step.clone(),
+            is_sealed: origin.is_sealed,
             nonce: id::random_hex::<16>(),
             prompt_sha256: id::sha256(&dispatch.prompt),
             request_sha256,

@@ -21,6 +21,7 @@ const TEXT_ONLY_WARNING: &str = "TEXT SEAT: this agent has no tools, and sees no
 const RETRIES_LIMIT: u8 = 10;
 
 /// A dispatch that has passed every check, with its agent ready to launch. It is large, and so is passed boxed.
+#[derive(Clone)]
 pub struct ResolvedJob {
     pub(super) dispatch: Dispatch,
     pub(super) origin: Origin,
@@ -41,15 +42,10 @@ pub(super) struct AgentRecipe {
     pub setup: TurnSetup,
 }
 
+#[derive(Clone)]
 pub(super) struct ResolvedGate {
     pub agent: ResolvedAgent,
     pub question: String,
-}
-
-/// How a job would run, whatever its prompt turns out to be.
-pub struct JobPreview {
-    pub agent: ResolvedAgent,
-    pub receipt: Receipt,
 }
 
 /// Why a dispatch was refused, with the envelope fields that were known by then.
@@ -76,11 +72,14 @@ impl Dispatch {
     }
 
     /// Makes the checks of [`Self::resolve`] for a job whose prompt may not be known yet, and so may be empty.
-    pub fn validate(&self, origin: Origin, home: &Home) -> Result<JobPreview> {
+    pub fn validate(&self, origin: Origin, home: &Home) -> Result<Receipt> {
+        Ok(self.resolve_without_prompt(origin, home)?.receipt)
+    }
+
+    pub(super) fn resolve_without_prompt(&self, origin: Origin, home: &Home) -> Result<Box<ResolvedJob>> {
         let mut dispatch = self.clone();
         origin.authorize(&mut dispatch, home)?;
-        let ResolvedJob { agent, receipt, .. } = *dispatch.resolve_authorized(origin, home, &mut Details::new())?;
-        Ok(JobPreview { agent, receipt })
+        dispatch.resolve_authorized(origin, home, &mut Details::new())
     }
 
     fn resolve_authorized(self, origin: Origin, home: &Home, details: &mut Details) -> Result<Box<ResolvedJob>> {

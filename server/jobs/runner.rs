@@ -81,7 +81,8 @@ impl JobRunner {
             self.resolved.agent = self.resolved.agent.clone().moved_to(worktree.cwd.clone());
             *temporary_worktree = Some(worktree);
         }
-        Ok(TurnInput::new(self.resolved.full_prompt.clone(), self.job.spec.resume.clone()))
+        let input = TurnInput::new(self.resolved.full_prompt.clone(), self.job.spec.resume.clone());
+        Ok(TurnInput { warnings: self.resolved.origin.overrides.turn_warnings.clone(), ..input })
     }
 
     async fn pass_gate(&mut self, gate: ResolvedGate) -> Result<()> {
@@ -283,7 +284,9 @@ impl JobRunner {
         self.remove_unused_worktree().await;
         let Self { registration, job, mut resolved, .. } = *self;
         let jobs = &registration.jobs;
-        (jobs.on_job_end)(&jobs.home, &resolved.dispatch.env, &job);
+        if !job.is_sealed {
+            (jobs.on_job_end)(&jobs.home, &resolved.dispatch.env, &job);
+        }
         let store_end = jobs.finish(job).await;
         // The result file is written, so another job may now claim it.
         resolved.origin.result_file.claim = None;

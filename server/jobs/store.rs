@@ -1,6 +1,7 @@
 //! The SQL for jobs, their worktrees, and the steering messages that they were sent.
 
 use super::{
+    StepId,
     model::{Job, Role, Steering},
     stored_spec::StoredSpec,
 };
@@ -29,6 +30,11 @@ impl Db<'_> {
         }
     }
 
+    /// Finds the job of a run's step, even if it is sealed.
+    pub fn job_of_step(&self, id: &TurnId) -> Result<Job> {
+        self.select_any_jobs("jobs.id = ?", [id])?.pop().ok_or_else(|| Error::internal("a step's job is missing"))
+    }
+
     pub fn job_of_turn(&self, turn: &TurnId) -> Result<Option<Job>> {
         Ok(self.select_jobs("jobs.id = coalesce((SELECT job FROM job_turns WHERE turn = ?1), ?1)", [turn])?.pop())
     }
@@ -47,7 +53,7 @@ impl Db<'_> {
 
     /// The latest `limit` jobs, and any older ones that have not ended. Newest first.
     pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
-        let in_folder = "(?1 IS NULL OR spec ->> 'job_dir' = ?1)";
+        let in_folder = "NOT is_sealed AND (?1 IS NULL OR spec ->> 'job_dir' = ?1)";
         let filter = format!(
             "jobs.seq IN (SELECT * FROM (SELECT seq FROM jobs WHERE {in_folder} ORDER BY seq DESC LIMIT ?2)
                           UNION SELECT seq FROM jobs WHERE NOT has_ended AND {in_folder}) ORDER BY jobs.seq DESC"
@@ -56,12 +62,15 @@ impl Db<'_> {
     }
 
     pub fn job_count(&self, job_dir: Option<&str>) -> Result<u32> {
-        self.value("SELECT count(*) FROM jobs WHERE ?1 IS NULL OR spec ->> 'job_dir' = ?1", [job_dir])
+        self.value(
+            "SELECT count(*) FROM jobs WHERE NOT is_sealed AND (?1 IS NULL OR spec ->> 'job_dir' = ?1)",
+            [job_dir],
+        )
     }
 
-    /// The jobs that belong to no manifest, newest first.
+    /// The jobs that belong to no run, newest first.
     pub fn single_jobs_before(&self, ms: i64, limit: u32) -> Result<Vec<Job>> {
-        self.select_jobs("manifest IS NULL AND queued_ms < ? ORDER BY jobs.seq DESC LIMIT ?", params![ms, limit])
+        self.select_jobs("run IS NULL AND queued_ms < ? ORDER BY jobs.seq DESC LIMIT ?", params![ms, limit])
     }
 
     /// Oldest first.
@@ -70,13 +79,12 @@ impl Db<'_> {
     }
 
     pub fn unfinished_jobs(&self) -> Result<u32> {
-        self.value("SELECT count(*) FROM jobs WHERE NOT has_ended", [])
+        self.value("SELECT count(*) FROM jobs WHERE NOT has_ended AND NOT is_sealed", [])
     }
 
     /// The jobs that have not ended, or whose result file has not been written. Oldest first.
     pub fn unsettled_jobs(&self) -> Result<Vec<Job>> {
-        self.select_jobs(
-            "jobs.seq IN (SELECT seq FROM jobs WHERE NOT has_ended UNION SELECT seq FROM jobs WHERE owed_file IS NOT NULL)
+        self.select_any_jobs("jobs.seq IN (SELECT seq FROM jobs WHERE NOT has_ended UNION SELECT seq FROM jobs WHERE owed_file IS NOT NULL)
              ORDER BY jobs.seq",
             [],
         )
@@ -105,7 +113,12 @@ impl Db<'_> {
         })
     }
 
+    /// A sealed job is left out, so that no agent can read what another member or voter has written.
     fn select_jobs(&self, filter: &str, params: impl Params) -> Result<Vec<Job>> {
+        self.select_any_jobs(&format!("NOT is_sealed AND {filter}"), params)
+    }
+
+    fn select_any_jobs(&self, filter: &str, params: impl Params) -> Result<Vec<Job>> {
         let select = "SELECT *, (SELECT id FROM jobs next WHERE next.resumes = jobs.id) AS resumed_by,
                              (SELECT worktree FROM worktrees WHERE id = jobs.worktree) AS checkout
                       FROM jobs JOIN turns USING (id)";
@@ -138,8 +151,8 @@ impl Tx<'_> {
         }
         self.run(
             "INSERT INTO jobs (id, title, spec, nonce, prompt_sha256, request_sha256, findings, owed_file, worktree,
-                               manifest, resumes, resume_key)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               run, step, is_sealed, resumes, resume_key)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 job.id,
                 job.title,
@@ -150,11 +163,16 @@ impl Tx<'_> {
                 Json(&job.findings),
                 job.result_file().map(|file| file.display().to_string()),
                 job.worktree.as_ref().map(|worktree| &worktree.id),
-                job.source.manifest().map(|membership| &membership.run_id),
+                job.step.as_ref().map(|step| &step.run),
+                job.step.as_ref().map(|step| step.number),
+                job.is_sealed,
                 job.resumes,
                 resume_key
             ],
         )?;
+        if let Some(step) = &job.step {
+            self.record_about(EventKind::RunChanged, &step.run)?;
+        }
         if let Some(resumed) = &job.resumes {
             self.touch_job(resumed)?;
         }
@@ -224,11 +242,17 @@ impl Tx<'_> {
 
 fn read(row: &Row) -> rusqlite::Result<Job> {
     let StoredSpec { spec, source } = json(row, "spec")?;
+    let step = match row.get("run")? {
+        Some(run) => Some(StepId { run, number: row.get("step")? }),
+        None => None,
+    };
     Ok(Job {
         id: row.get("id")?,
         title: row.get("title")?,
         spec,
         source,
+        step,
+        is_sealed: row.get("is_sealed")?,
         nonce: row.get("nonce")?,
         prompt_sha256: row.get("prompt_sha256")?,
         request_sha256: row.get("request_sha256")?,

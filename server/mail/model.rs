@@ -195,3 +195,13 @@ pub fn is_job_name(name: &str) -> bool {
     parts.next().is_some_and(|hex| hex.len() == 8 && hex.chars().all(|c| c.is_ascii_hexdigit()))
         && parts.next().is_some_and(|word| ["job", "ask"].contains(&word))
 }
+
+/// The first `limit` characters of a result that has a page in the atlas, and a sentence if there are more.
+pub fn shortened(result: &str, limit: usize) -> String {
+    match result.char_indices().nth(limit) {
+        Some((end, _)) => {
+            format!("{}\n\n[The rest is too long for mail. Its page in the atlas has it.]", &result[..end])
+        }
+        None => result.to_owned(),
+    }
+}

@@ -23,8 +23,8 @@ const JOBS_LIMIT: usize = 10_000;
 #[serde(deny_unknown_fields, expecting = "an object with `jobs`, or an array of jobs")]
 struct Document {
     #[serde(default)]
-    defaults: Written,
-    jobs: Vec<Written>,
+    defaults: WrittenJob,
+    jobs: Vec<WrittenJob>,
     #[serde(rename = "_comment")]
     _comment: Option<serde::de::IgnoredAny>,
 }
@@ -32,7 +32,7 @@ struct Document {
 /// A job, or the defaults, as the file has it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a job, as an object")]
-struct Written {
+struct WrittenJob {
     id: Option<String>,
     agent: Option<String>,
     prompt: Option<String>,
@@ -80,16 +80,17 @@ pub fn is_id(id: &str) -> bool {
 
 fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
     let source = text::unix_newlines(source);
-    let read = match source.trim_start().starts_with('[') {
-        true => serde_json::from_str(&source).map(|jobs| (Written::default(), jobs)),
-        false => serde_json::from_str(&source).map(|Document { defaults, jobs, .. }| (defaults, jobs)),
+    let read = if source.trim_start().starts_with('[') {
+        serde_json::from_str(&source).map(|jobs| (WrittenJob::default(), jobs))
+    } else {
+        serde_json::from_str(&source).map(|Document { defaults, jobs, .. }| (defaults, jobs))
     };
-    let (defaults, jobs): (Written, Vec<Written>) = read
+    let (defaults, jobs): (WrittenJob, Vec<WrittenJob>) = read
         .map_err(|cause| Error::invalid(format!("{cause}.").replace("expected u8", "expected a small whole number")))?;
     if jobs.is_empty() || jobs.len() > JOBS_LIMIT {
         return Err(Error::invalid(format!("it has {} jobs, and needs from 1 to {JOBS_LIMIT}.", jobs.len())));
     }
-    let jobs: Vec<Written> = jobs.into_iter().map(|job| job.over(defaults.clone())).collect();
+    let jobs: Vec<WrittenJob> = jobs.into_iter().map(|job| job.with_defaults(defaults.clone())).collect();
     let ids: Vec<String> = jobs.iter().enumerate().map(|(position, job)| job.id(position)).collect();
     let mut positions = HashMap::new();
     for (position, id) in ids.iter().enumerate() {
@@ -97,7 +98,7 @@ fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
             return Err(Error::invalid(format!("two jobs have the id `{id}`, letter case aside.")));
         }
     }
-    let item = |(job, id): (Written, &String)| {
+    let item = |(job, id): (WrittenJob, &String)| {
         let find = |name: &String| {
             positions.get(&name.trim().to_lowercase()).copied().ok_or_else(|| {
                 Error::invalid(format!("It depends on `{name}`, and no job has that id."))
@@ -115,8 +116,8 @@ fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
     }
 }
 
-impl Written {
-    fn over(self, defaults: Self) -> Self {
+impl WrittenJob {
+    fn with_defaults(self, defaults: Self) -> Self {
         let has_prompt = self.prompt.is_some() || self.prompt_file.is_some();
         Self {
             id: self.id.or(defaults.id),
@@ -172,11 +173,13 @@ impl Written {
             return Err(Error::invalid("Its prompt is empty."));
         }
         let remote = trimmed(self.host).map(|host| host.parse::<Remote>()?.at(self.cwd.clone())).transpose()?;
-        spec.cwd = self
-            .cwd
-            .filter(|_| remote.is_none())
-            .map_or(Ok(spec.cwd), |cwd| files::existing_folder(&cwd, "working folder"))?;
-        (spec.cli, spec.options.model) = (trimmed(self.cli), trimmed(self.model));
+        if remote.is_none()
+            && let Some(cwd) = &self.cwd
+        {
+            spec.cwd = files::existing_folder(cwd, "working folder")?;
+        }
+        spec.cli = trimmed(self.cli);
+        spec.options.model = trimmed(self.model);
         spec.options.effort = self.effort.as_deref().map(str::parse).transpose()?;
         spec.options.max_permission = self.max_permission.as_deref().map(str::parse).transpose()?;
         spec.options.timeout = match self.timeout {
@@ -197,7 +200,9 @@ impl Written {
             }
             Some(Worktree::Named(name)) => Some(Checkout::New(trimmed(Some(name)))),
         };
-        remote.into_iter().for_each(|remote| spec.place_on(remote));
+        if let Some(remote) = remote {
+            spec.place_on(remote);
+        }
         Ok(Item {
             is_remote: false,
             sources,

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, num::NonZeroUsize};
 
 const DEFAULT: &str = "default";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Limits(BTreeMap<String, NonZeroUsize>);
 
 impl Limits {
@@ -15,7 +15,8 @@ impl Limits {
         let mut limits = BTreeMap::new();
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
             let (name, count) = part.split_once('=').unwrap_or((DEFAULT, part));
-            let (name, known) = (name.trim().to_lowercase(), || backends.iter().copied().chain([DEFAULT]));
+            let name = name.trim().to_lowercase();
+            let known = || backends.iter().copied().chain([DEFAULT]);
             let refuse = |why: &str| Error::invalid(format!("In --concurrency, `{part}` {why}."));
             if !known().any(|backend| backend == name) {
                 return Err(refuse("names no backend").suggest(&name, known()));

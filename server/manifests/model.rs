@@ -1,30 +1,46 @@
-//! One run of a manifest, and how each of its jobs came out.
+//! One run of a manifest as the engine holds it, and the report of how each of its jobs came out.
 
+use super::{Limits, ManifestWorkflow};
 use crate::{
-    jobs::envelope::Status,
-    model::{ErrorKind, charge, id::TurnId, text},
+    jobs::JobSummary,
+    model::{Error, ErrorKind, Result, charge, id::TurnId, text},
+    runs::{Run, RunState, StepRecord, Work},
+    store::Db,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, path::PathBuf};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
-    pub id: String,
-    pub project: String,
+/// Each job of the manifest is one step, whose key is the job's position in the file.
+pub type ManifestRun = Run<ManifestWorkflow>;
+
+/// What is stored of the manifest. Its prompts and options stay in memory, since running it again is how it is resumed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ManifestConfig {
     pub file: PathBuf,
     pub results_dir: PathBuf,
-    pub started_ms: i64,
-    pub ended_ms: Option<i64>,
+    /// The state of the code that the run's requests are hashed with.
+    pub trees: Trees,
+    #[serde(default)]
+    pub limits: Limits,
     pub entries: Vec<Entry>,
+    /// Whether the last run's answers are used, whatever has changed since.
+    #[serde(default)]
+    pub keep_results: bool,
 }
 
-/// By working folder, the state of the repository there. Stored as JSON.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ManifestData {
+    /// The state of the code as the run left it. This is `None` unless the run got through all of its jobs.
+    pub trees_after: Option<Trees>,
+}
+
+/// The state of the repository in each working folder.
 pub type Trees = BTreeMap<PathBuf, Tree>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tree {
-    /// What requests are hashed with. It is the same for any manifest, and for `--out`.
+    /// The digest that requests are hashed with. It is the same for any manifest, and for `--out`.
     pub digest: String,
     /// The digest without the manifest's own files, which tells whether the code has changed.
     pub code: String,
@@ -33,179 +49,149 @@ pub struct Tree {
     pub unknown_because: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// One job of the manifest.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     pub id: String,
     pub agent: String,
     pub backend: String,
-    /// Set once it has been dispatched, or when an earlier job's answer is used.
+    /// The positions of the jobs that must end first.
+    #[serde(default)]
+    pub depends_on: Vec<usize>,
+}
+
+/// How far one job of the manifest has got.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct EntryProgress {
+    /// This is set once the job has been dispatched, or when an earlier job's answer is used.
     pub job: Option<TurnId>,
-    pub outcome: Option<Outcome>,
+    /// This is set once the job has ended.
+    pub outcome: Option<JobSummary>,
 }
 
-/// Stored as JSON.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outcome {
-    pub status: Status,
-    pub skipped: bool,
-    pub suspect: bool,
-    pub suspect_reason: Option<String>,
-    pub report_status: Option<String>,
-    pub error: Option<String>,
-    pub error_kind: Option<ErrorKind>,
-    pub hints: Vec<String>,
-    pub in_worktree: bool,
-    /// Whether this run paid for a turn, and what it cost if that was reported.
-    pub paid: bool,
-    pub cost_usd: Option<f64>,
-    /// A subscription covered it, at this list price if the vendor gave one.
-    #[serde(default)]
-    pub on_subscription: bool,
-    #[serde(default)]
-    pub list_price_usd: Option<f64>,
-    /// Whether its result file holds this outcome.
-    pub written: bool,
-}
-
-impl Outcome {
-    /// From an envelope, fresh or found in a file.
-    pub fn of(envelope: &Value, written: bool) -> Self {
-        let (text, skipped) = (|value: &Value| value.as_str().map(String::from), envelope["skipped"] == true);
-        Self {
-            status: Status::deserialize(&envelope["status"]).unwrap_or(Status::Error),
-            skipped,
-            suspect: envelope["suspect"] == true,
-            suspect_reason: text(&envelope["suspect_reason"]),
-            report_status: text(&envelope["report"]["status"]),
-            error: text(&envelope["error"]),
-            error_kind: ErrorKind::deserialize(&envelope["error_kind"]).ok(),
-            hints: Vec::deserialize(&envelope["hints"]).unwrap_or_default(),
-            in_worktree: envelope["worktree"].is_object() && envelope["worktree_cleanup"].is_null(),
-            paid: !skipped && envelope["provider_contacted"] == true,
-            cost_usd: envelope["cost_usd"].as_f64().filter(|_| !skipped),
-            on_subscription: envelope["billing"]["source"] == "subscription",
-            list_price_usd: if skipped { None } else { envelope["list_price_usd"].as_f64() },
-            written,
-        }
-    }
-
-    pub fn succeeded(&self) -> bool {
-        self.status == Status::Success
-    }
-
-    /// It was not started, because it would have been billed as extra usage.
-    pub fn is_paused(&self) -> bool {
-        self.error_kind == Some(ErrorKind::CreditNotAllowed)
-    }
-
-    /// What went wrong and what to do, on one line.
-    pub fn problem(&self) -> Option<String> {
-        let cause = text::head(self.error.as_deref().or(self.suspect_reason.as_deref())?.lines().next()?, 300);
-        Some(self.hints.iter().take(1).fold(cause, |cause, hint| format!("{cause} {hint}")))
-    }
-
-    /// In a word or two, for a person.
-    pub fn word(&self) -> String {
-        match (self.status, self.error_kind) {
-            (Status::Success, _) if self.skipped => "skipped".into(),
-            (Status::Success, _) if self.suspect => "suspect".into(),
-            (Status::Success, _) => "done".into(),
-            (_, Some(ErrorKind::Cancelled)) => "stopped".into(),
-            (_, Some(ErrorKind::Interrupted)) => "interrupted".into(),
-            _ if self.is_paused() => "paused".into(),
-            (status, _) => status.to_string(),
-        }
+impl Work for EntryProgress {
+    fn read(_: &Db, step: &StepRecord) -> Result<Self> {
+        let answered_by = step.summary.as_ref().and_then(|summary| summary.job.clone());
+        Ok(Self { job: answered_by.or(step.job.clone()), outcome: step.summary.clone() })
     }
 }
 
-impl Run {
-    pub fn name(&self) -> String {
-        self.file.file_name().unwrap_or_default().display().to_string()
-    }
+/// A run with the progress of each of its jobs, in the manifest's order.
+pub struct ManifestReport {
+    pub run: ManifestRun,
+    pub jobs: Vec<EntryProgress>,
+}
 
+impl ManifestConfig {
     pub fn result_file(&self, id: &str) -> PathBuf {
         self.results_dir.join(format!("{id}.json"))
     }
+}
 
-    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
-        self.entries.iter().filter_map(|entry| entry.outcome.as_ref())
+impl ManifestReport {
+    pub fn of(run: ManifestRun) -> Self {
+        let never_begun = match run.state {
+            RunState::Running | RunState::Paused => None,
+            RunState::Cancelled => Some(JobSummary::refused(super::stopped())),
+            _ => Some(JobSummary::refused(Error::new(
+                ErrorKind::Interrupted,
+                "The server stopped before this job began.",
+            ))),
+        };
+        let mut jobs = vec![EntryProgress { job: None, outcome: never_begun }; run.config.entries.len()];
+        for step in &run.steps {
+            jobs[step.key] = step.work.clone();
+        }
+        Self { run, jobs }
+    }
+
+    /// Each job that has ended, with how it went.
+    pub fn ended(&self) -> impl Iterator<Item = (&Entry, &JobSummary)> {
+        self.run.config.entries.iter().zip(&self.jobs).filter_map(|(entry, job)| Some((entry, job.outcome.as_ref()?)))
+    }
+
+    pub fn outcomes(&self) -> impl Iterator<Item = &JobSummary> {
+        self.ended().map(|(_, outcome)| outcome)
     }
 
     pub fn succeeded(&self) -> bool {
-        self.outcomes().filter(|outcome| outcome.succeeded()).count() == self.entries.len()
+        self.outcomes().filter(|outcome| outcome.succeeded()).count() == self.jobs.len()
     }
 
-    /// What this run's jobs reported, and how many of those that it paid for reported nothing.
-    pub fn cost(&self) -> (Option<f64>, usize) {
-        let total = self.outcomes().filter_map(|outcome| outcome.cost_usd).reduce(|a, b| a + b);
-        let is_unpriced = |outcome: &&Outcome| outcome.paid && !outcome.on_subscription && outcome.cost_usd.is_none();
-        (total, self.outcomes().filter(is_unpriced).count())
+    /// The sum of the costs that this run's jobs reported.
+    fn cost_usd(&self) -> Option<f64> {
+        self.outcomes().filter_map(|outcome| outcome.cost_usd).reduce(|a, b| a + b)
+    }
+
+    /// How many of the jobs that this run paid for reported no cost.
+    fn unpriced(&self) -> usize {
+        self.outcomes().filter(|outcome| outcome.paid && !outcome.on_subscription && outcome.cost_usd.is_none()).count()
     }
 
     fn list_price_usd(&self) -> Option<f64> {
         charge::sum(self.outcomes().map(|outcome| outcome.list_price_usd))
     }
 
-    /// `12 of 20 succeeded · 3 skipped · 1 failed · $0.42`.
+    /// Counts the jobs, as in `12 of 20 succeeded · 3 skipped · 1 failed · $0.42`.
     pub fn progress(&self) -> String {
-        let count = |label: &str, pick: fn(&Outcome) -> bool| {
+        let count = |label: &str, pick: fn(&JobSummary) -> bool| {
             Some(self.outcomes().filter(|outcome| pick(outcome)).count())
                 .filter(|n| *n > 0)
                 .map(|n| format!("{n} {label}"))
         };
-        let (cost, unpriced) = self.cost();
+        let unpriced = self.unpriced();
         let parts = [
-            Some(format!("{} of {} succeeded", self.outcomes().filter(|o| o.succeeded()).count(), self.entries.len())),
+            Some(format!("{} of {} succeeded", self.outcomes().filter(|o| o.succeeded()).count(), self.jobs.len())),
             count("skipped", |outcome| outcome.skipped),
             count("suspect", |outcome| outcome.suspect),
-            count("paused", Outcome::is_paused),
+            count("paused", JobSummary::is_paused),
             count("failed", |outcome| !outcome.succeeded() && !outcome.is_paused()),
-            cost.map(text::dollars),
+            self.cost_usd().map(text::dollars),
             self.list_price_usd().map(|price| format!("subscriptions covered {} at list price", text::dollars(price))),
-            (unpriced > 0).then(|| format!("cost not reported for {unpriced}")),
+            if unpriced > 0 { Some(format!("cost not reported for {unpriced}")) } else { None },
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }
 
     /// What `convene manifest` prints. The names are Summon's, and a public contract.
     pub fn summary(&self) -> Value {
-        let ended = || self.entries.iter().filter_map(|entry| Some((entry, entry.outcome.as_ref()?)));
-        let ids = |pick: fn(&Outcome) -> bool| -> Vec<&String> {
-            ended().filter(|(_, outcome)| pick(outcome)).map(|(entry, _)| &entry.id).collect()
+        let ManifestRun { id, config, created_ms, ended_ms, .. } = &self.run;
+        let ids = |pick: fn(&JobSummary) -> bool| -> Vec<&String> {
+            self.ended().filter(|(_, outcome)| pick(outcome)).map(|(entry, _)| &entry.id).collect()
         };
-        let row = |(entry, outcome): (&Entry, &Outcome)| {
+        let row = |(entry, outcome): (&Entry, &JobSummary)| {
             json!({
                 "id": entry.id,
                 "backend": entry.backend,
                 "status": outcome.status,
                 "skipped": outcome.skipped,
-                "result_file": outcome.written.then(|| self.result_file(&entry.id)),
+                "result_file": if outcome.written { Some(config.result_file(&entry.id)) } else { None },
                 "report_status": outcome.report_status,
                 "suspect": outcome.suspect,
                 "error": outcome.error,
                 "error_kind": outcome.error_kind,
                 "hints": outcome.hints,
                 "result_path_conflict": outcome.error_kind == Some(ErrorKind::ResultPathConflict),
-                "job_id": entry.job,
+                "job_id": outcome.job,
                 "cost_usd": outcome.cost_usd,
                 "list_price_usd": outcome.list_price_usd,
             })
         };
         json!({
-            "manifest_run": self.id,
-            "manifest": self.file,
-            "total": self.entries.len(),
-            "succeeded": ids(Outcome::succeeded).len(),
+            "manifest_run": id,
+            "manifest": config.file,
+            "total": self.jobs.len(),
+            "succeeded": ids(JobSummary::succeeded).len(),
             "failed": ids(|outcome| !outcome.succeeded()),
-            "paused": ids(Outcome::is_paused),
+            "paused": ids(JobSummary::is_paused),
             "skipped": ids(|outcome| outcome.skipped),
             "suspect": ids(|outcome| outcome.suspect),
-            "results_dir": self.results_dir,
-            "elapsed_ms": self.ended_ms.map(|ended| ended - self.started_ms),
-            "cost_usd": self.cost().0,
+            "results_dir": config.results_dir,
+            "elapsed_ms": ended_ms.map(|ended| ended - created_ms),
+            "cost_usd": self.cost_usd(),
             "list_price_usd": self.list_price_usd(),
-            "unpriced_jobs": self.cost().1,
-            "jobs": ended().map(row).collect::<Vec<_>>(),
+            "unpriced_jobs": self.unpriced(),
+            "jobs": self.ended().map(row).collect::<Vec<_>>(),
         })
     }
 }

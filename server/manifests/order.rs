@@ -1,45 +1,30 @@
-//! Which jobs of a manifest have nothing left to wait for.
+//! Finds a cycle among the dependencies of a manifest's jobs.
 
 use super::Item;
 
-pub struct Dependencies {
-    /// For each job, how many of those that it needs have not ended.
-    unmet: Vec<usize>,
-    dependents: Vec<Vec<usize>>,
-}
-
-impl Dependencies {
-    /// Also gives the jobs that need none.
-    pub fn of(items: &[Item]) -> (Self, Vec<usize>) {
-        let mut dependents = vec![Vec::new(); items.len()];
-        for (position, item) in items.iter().enumerate() {
-            item.depends_on.iter().for_each(|needed| dependents[*needed].push(position));
-        }
-        let unmet: Vec<usize> = items.iter().map(|item| item.depends_on.len()).collect();
-        let free = (0..items.len()).filter(|position| unmet[*position] == 0).collect();
-        (Self { unmet, dependents }, free)
-    }
-
-    /// Gives the jobs that were waiting for this one alone.
-    pub fn end(&mut self, position: usize) -> Vec<usize> {
-        let mut freed = std::mem::take(&mut self.dependents[position]);
-        freed.retain(|dependent| {
-            self.unmet[*dependent] -= 1;
-            self.unmet[*dependent] == 0
-        });
-        freed
-    }
-}
-
 /// The ids along one cycle of dependencies, if there is any.
 pub fn cycle(items: &[Item]) -> Option<Vec<&str>> {
-    let (mut dependencies, mut free) = Dependencies::of(items);
+    let mut dependents = vec![Vec::new(); items.len()];
+    for (position, item) in items.iter().enumerate() {
+        for needed in &item.depends_on {
+            dependents[*needed].push(position);
+        }
+    }
+    // For each job, this counts the jobs that it needs and that could not yet have ended.
+    let mut unmet: Vec<usize> = items.iter().map(|item| item.depends_on.len()).collect();
+    let mut free: Vec<usize> = (0..items.len()).filter(|position| unmet[*position] == 0).collect();
     while let Some(position) = free.pop() {
-        free.extend(dependencies.end(position));
+        for dependent in &dependents[position] {
+            unmet[*dependent] -= 1;
+            if unmet[*dependent] == 0 {
+                free.push(*dependent);
+            }
+        }
     }
     // Every job that is left waits for another that is left, so following them comes round.
-    let is_left = |position: &usize| dependencies.unmet[*position] > 0;
-    let (mut path, mut place_in_path) = (Vec::new(), vec![None; items.len()]);
+    let is_left = |position: &usize| unmet[*position] > 0;
+    let mut path = Vec::new();
+    let mut place_in_path = vec![None; items.len()];
     let mut next = (0..items.len()).find(is_left)?;
     loop {
         path.push(&*items[next].id);

@@ -10,9 +10,11 @@ const UNKNOWN: &str = "The code could not be checked for changes since the last 
 const STALE: &str = "The code has changed since the last run, so its jobs run again. --keep-results would skip them.";
 
 /// The jobs' own edits must not make their answers stale. So the last run's digests stand while that run is unfinished,
-/// and afterwards for as long as the code is as it left it. Also says what the caller may not expect.
+/// and afterwards for as long as the code is as it left it.
+/// `last` has the digests that the last run began with, and those that it left. Also returns warnings.
 pub fn pin(mut trees: Trees, last: Option<(Trees, Option<Trees>)>) -> (Trees, BTreeSet<String>) {
-    let ((began, left), mut warnings) = (last.unwrap_or_default(), BTreeSet::new());
+    let (began, left) = last.unwrap_or_default();
+    let mut warnings = BTreeSet::new();
     for (cwd, now) in &mut trees {
         let Some(began) = began.get(cwd) else { continue };
         let unknown = now.unknown_because.clone();
@@ -31,7 +33,8 @@ pub fn pin(mut trees: Trees, last: Option<(Trees, Option<Trees>)>) -> (Trees, BT
             None => {
                 match unknown.as_ref().or(began.unknown_because.as_ref()) {
                     Some(cause) => warnings.extend([format!("{GOING_ON_UNKNOWN} {cause}")]),
-                    None => warnings.extend((began.code != now.code).then(|| GOING_ON.to_owned())),
+                    None if began.code != now.code => warnings.extend([GOING_ON.to_owned()]),
+                    None => {}
                 }
                 now.clone_from(began);
             }

@@ -65,6 +65,34 @@ impl TurnId {
     }
 }
 
+id_type!(
+    /// A run's id. Its form depends on the kind of run.
+    RunId
+);
+
+/// A vote's id is this and 32 hex digits.
+pub const VOTE_PREFIX: &str = "deliberation-";
+
+impl RunId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+pub fn is_vote_id(name: &str) -> bool {
+    name.strip_prefix(VOTE_PREFIX).is_some_and(|digits| is_hex(digits, 32))
+}
+
+/// A council's id is `council-YYYYMMDD-HHMMSS-` and four hex digits.
+pub fn is_council_id(name: &str) -> bool {
+    let parts: Vec<&str> = name.split('-').collect();
+    matches!(parts[..], ["council", day, time, digits] if is_hex(day, 8) && is_hex(time, 6) && is_hex(digits, 4))
+}
+
+fn is_hex(text: &str, length: usize) -> bool {
+    text.len() == length && text.chars().all(|c| c.is_ascii_hexdigit())
+}
+
 /// `BYTES` bytes from a cryptographic generator, in hex.
 pub fn random_hex<const BYTES: usize>() -> String {
     hex::encode(rand::random::<[u8; BYTES]>())

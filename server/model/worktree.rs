@@ -43,6 +43,9 @@ pub struct Worktree {
     pub pending_removal: Option<PendingRemoval>,
     #[serde(default)]
     pub kept: Kept,
+    /// Whether the worktree goes when its job ends, with its branch and whatever they hold.
+    #[serde(default)]
+    pub is_temporary: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

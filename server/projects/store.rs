@@ -21,15 +21,15 @@ pub struct Location {
 
 /// The stored paths that are used again later: a table, a column, and the keys in it if it holds JSON.
 /// Receipts are left as they are, since they say where a turn did run.
-const STORED_PATHS: [(&str, &str, &[&str]); 7] = [
+const STORED_PATHS: [(&str, &str, &[&str]); 4] = [
     ("jobs", "owed_file", &[]),
     ("jobs", "spec", &["cwd", "agents_dir", "out", "job_dir", "debug_dir"]),
-    ("manifests", "file", &[]),
-    ("manifests", "results_dir", &[]),
-    ("councils", "charter", &["cwd", "agents_dir"]),
-    ("councils", "course", &["out", "run_dir"]),
-    ("deliberations", "venue", &["cwd", "agents_dir", "out", "run_dir"]),
+    ("run_configs", "config", &RUN_PATHS),
+    ("runs", "data", &RUN_PATHS),
 ];
+
+/// The keys under which a run of any kind keeps paths.
+const RUN_PATHS: [&str; 6] = ["cwd", "agents_dir", "out", "run_dir", "file", "results_dir"];
 
 impl Db<'_> {
     pub(super) fn location(&self, project: &str) -> Result<Option<Location>> {
@@ -104,6 +104,7 @@ impl Tx<'_> {
         let in_project = match table {
             "jobs" => "id IN (SELECT id FROM turns WHERE project = ?)",
 
+            "run_configs" => "run IN (SELECT id FROM runs WHERE project = ?)",
             _ => "project = ?",
         };
         let select = format!("SELECT rowid, {path} FROM {table} WHERE {in_project} AND {path} IS NOT NULL");

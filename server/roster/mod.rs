@@ -12,8 +12,6 @@ pub mod trust;
 pub use definition::{Definition, Lifecycle};
 
 use crate::{
-    councils::model::CouncilConfig,
-    deliberations::model::VotePaths,
     host::{Home, files},
     model::{
         Env, Error, ErrorKind, Result,
@@ -44,19 +42,6 @@ pub struct Search {
     pub strict_agents_dir: bool,
     pub enable_roles: bool,
 }
-
-macro_rules! search_of {
-    ($($request:ty),*) => {$(
-        impl From<&$request> for Search {
-            fn from(it: &$request) -> Self {
-                let agents_dir = it.agents_dir.clone();
-                Self { agents_dir, strict_agents_dir: it.strict_agents_dir, enable_roles: it.enable_roles }
-            }
-        }
-    )*};
-}
-
-search_of!(CouncilConfig, VotePaths);
 
 /// The user's own names for agents, which are looked up after the agents themselves.
 pub trait Roles: Send + Sync {

@@ -13,6 +13,9 @@ pub(super) fn check(db: &Db, turn: &TurnId) -> Result<()> {
         let raise = |error: Error| error.hint("Raise it on the Spend page, or with `convene budget`.");
         daily.admits(&db.spent_since(midnight(0)?)?, "Today's").map_err(raise)?;
     }
+    for run in db.run_budgets_over(turn)? {
+        run.budget.admits(&run.spent, &format!("This {}'s", run.noun))?;
+    }
     let Some(room) = db.room_awaiting(turn)? else { return Ok(()) };
     let raise = |error: Error| error.hint("Raise it in the room's settings, or with `convene budget --room`.");
     db.budget(Some(&room))?.admits(&db.spent_in(&room)?, "This room's").map_err(raise)

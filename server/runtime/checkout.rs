@@ -44,14 +44,16 @@ impl Runtime {
         let repo = git::checkout(cwd).ok_or(Error::invalid(format!("{} is in no git repository.", cwd.display())))?;
         let name = format!("throwaway-{owner}");
         let path = agent.home.path().join("worktrees").join(&name);
-        let worktree = self.create_worktree(repo, cwd, &path, &name, agent.env()).await?;
+        let created = self.create_worktree(repo, cwd, &path, &name, agent.env()).await?;
+        // It never gets an owner, and so stays pending until it is removed.
+        let worktree = Worktree { is_temporary: true, ..created };
         let stored = worktree.clone();
-        self.0.store.write(move |tx| tx.note_throwaway(&stored)).await?;
+        self.0.store.write(move |tx| tx.note_pending_worktree(&stored)).await?;
         Ok(worktree)
     }
 
     pub async fn remove_temporary_worktree(&self, worktree: Worktree, env: &Env) {
-        remove_temporary(&self.0.store, worktree, env).await;
+        remove_pending(&self.0.store, worktree, env).await;
     }
 
     /// Removes the worktree at `path` if it is still pending.
@@ -68,27 +70,20 @@ impl Runtime {
 /// Removes the temporary worktrees that an earlier server left, and those that it was making when it crashed.
 pub(super) async fn remove_leftover_worktrees(store: &Store) -> Result<()> {
     let env = host::own_env();
-    for worktree in store.read(|db| db.throwaways()).await? {
-        remove_temporary(store, worktree, &env).await;
-    }
     for pending in store.read(|db| db.pending_worktrees()).await? {
         remove_pending(store, pending, &env).await;
     }
     Ok(())
 }
 
-async fn remove_temporary(store: &Store, worktree: Worktree, env: &Env) {
-    let removed = removal::remove(&worktree, env).await;
-    let forgotten = store.write_unsynced(move |tx| tx.forget_throwaway(&worktree.id)).await;
-    if let Err(error) = removed.and(forgotten) {
-        tracing::warn!("could not remove a throwaway worktree: {error}");
-    }
-}
-
 /// A worktree that cannot be removed stays on record, and is tried again at the next start.
 async fn remove_pending(store: &Store, pending: Worktree, env: &Env) {
     let removed = async {
-        removal::remove_unfinished(&pending, env).await?;
+        if pending.is_temporary {
+            removal::remove(&pending, env).await?;
+        } else {
+            removal::remove_unfinished(&pending, env).await?;
+        }
         store.write_unsynced(move |tx| tx.forget_pending_worktree(&pending.path)).await
     };
     if let Err(error) = removed.await {

@@ -2,7 +2,7 @@
 //!
 //! What a person asks for directly always runs. The features say which of their turns nobody asked for.
 
-use super::{Panelist, ResolvedAgent, Runtime};
+use super::{ResolvedAgent, Runtime};
 use crate::{
     host::config::Config,
     model::{
@@ -46,17 +46,6 @@ impl Runtime {
         Err(Error::new(ErrorKind::CreditNotAllowed, message)
             .hint(format!("Run it again with --allow-credit to pay for it, or wait about {wait}."))
             .hint("`allow_credit = true` in Convene's config.toml always allows it, also for subagents and paired machines."))
-    }
-
-    /// Why a council's next stage or a vote's next round must wait for the owner, if it must.
-    pub async fn credit_pause(&self, panelists: &[Panelist]) -> Result<Option<String>> {
-        for panelist in panelists {
-            match self.check_credit(&panelist.resolved).await {
-                Err(error) if error.kind == ErrorKind::CreditNotAllowed => return Ok(Some(error.message)),
-                checked => checked?,
-            }
-        }
-        Ok(None)
     }
 }
 

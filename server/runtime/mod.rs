@@ -18,7 +18,6 @@ pub mod lanes;
 mod lifecycle;
 mod lines;
 mod memory;
-mod panelist;
 pub mod probe;
 mod process;
 pub mod project;
@@ -44,7 +43,6 @@ pub use caller::{Caller, Environments};
 pub use executor::Executor;
 pub use handle::TurnHandle;
 pub use lifecycle::TurnInput;
-pub use panelist::{Panelist, Table};
 pub use resolve::TurnSetup;
 pub use resolved_agent::ResolvedAgent;
 pub use supervise::catch_up;
@@ -240,6 +238,11 @@ impl Runtime {
     /// Wakes whenever a live turn has something new, or has ended.
     pub fn pulse(&self) -> watch::Receiver<()> {
         self.0.pulse.subscribe()
+    }
+
+    /// Returns once the server has begun to stop.
+    pub async fn stopping(&self) {
+        self.0.stopping.cancelled().await;
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -1,24 +1,13 @@
-//! The list of rooms, councils, votes and swarms that the rail shows, without their contents.
+//! The list of rooms, runs and swarms that the rail shows, without their contents.
 
-use super::{
-    Db,
-    sql::{Named, json},
-};
+use super::{Db, sql::json};
 use crate::model::{Result, author::Initiator, now_ms};
 use rusqlite::params;
 use serde::Deserialize;
 
-#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "lowercase")]
-pub enum Kind {
-    Room,
-    Council,
-    Deliberation,
-    Swarm,
-}
-
 pub struct Listed {
-    pub kind: Kind,
+    /// `room`, `swarm`, or the name of a kind of run.
+    pub kind: String,
     pub id: String,
     pub title: String,
     pub project: String,
@@ -28,8 +17,8 @@ pub struct Listed {
     pub created_ms: i64,
     /// Whether an agent is at work in it.
     pub is_busy: bool,
-    /// Whether it cannot go on without the owner.
-    pub is_waiting: bool,
+    /// What Waiting for you says of it, if it cannot go on without the owner.
+    pub waiting_note: Option<String>,
     /// A number that rises when there is news for the owner. The browser compares it with the one that it saw last.
     pub mark: i64,
 }
@@ -42,33 +31,28 @@ struct SwarmName {
 
 impl Db<'_> {
     /// Lists the newest `limit` entries, of one project or one kind if those are given.
-    pub fn listing(&self, project: Option<&str>, kind: Option<Kind>, limit: u32) -> Result<Vec<Listed>> {
+    pub fn listing(&self, project: Option<&str>, kind: Option<&str>, limit: u32) -> Result<Vec<Listed>> {
         let sql = "
             SELECT * FROM (
                 SELECT 'room' AS kind, id, title, project, project_label, cwd, initiator_host, initiator_agent,
                        created_ms, EXISTS (SELECT 1 FROM messages WHERE room = rooms.id AND posted IS NULL) AS busy,
-                       0 AS waiting,
+                       NULL AS waiting,
                        (SELECT posted FROM messages WHERE room = rooms.id AND posted > 0 AND kind IN ('answer', 'agent')
                         ORDER BY posted DESC LIMIT 1) AS mark
                 FROM rooms WHERE NOT archived
                 UNION ALL
-                SELECT 'council', councils.id, title, project, name, root, host, author, created_ms,
-                       state = 'running', state IN ('paused', 'interrupted'),
-                       iif(state = 'running', 0, (SELECT count(*) FROM sittings WHERE council = councils.id))
-                FROM councils JOIN projects ON projects.id = project
-                UNION ALL
-                SELECT 'deliberation', deliberations.id, title, project, name, root, host, author, created_ms,
-                       activity = 'voting', activity = 'waiting',
-                       iif(activity = 'voting', 0, (SELECT count(*) FROM attempts WHERE deliberation = deliberations.id))
-                FROM deliberations JOIN projects ON projects.id = project
+                SELECT kind, runs.id, title, project, name, root, host, author, created_ms,
+                       state = 'running', iif(state IN ('paused', 'interrupted'), waiting_note, NULL),
+                       iif(state = 'running', 0, (SELECT count(*) FROM steps WHERE run = runs.id))
+                FROM runs JOIN projects ON projects.id = project WHERE is_listed
                 UNION ALL
                 SELECT 'swarm', swarms.id, record, project, name, root, 'terminal', 'human', created_ms,
-                       0, EXISTS (SELECT 1 FROM swarm_tasks WHERE swarm = swarms.id AND uncertain_ms <= ?4), 0
+                       0, (SELECT 'swarm with tasks to settle' FROM swarm_tasks WHERE swarm = swarms.id AND uncertain_ms <= ?4), 0
                 FROM swarms JOIN projects ON projects.id = project
             ) WHERE project = coalesce(?1, project) AND kind = coalesce(?2, kind) ORDER BY created_ms DESC LIMIT ?3";
-        self.all(sql, params![project, kind.map(|kind| kind.to_string()), limit, now_ms()], |row| {
-            let kind = row.get::<_, Named<Kind>>("kind")?.0;
-            let title = if kind == Kind::Swarm { json::<SwarmName>(row, "title")?.run_id } else { row.get("title")? };
+        self.all(sql, params![project, kind, limit, now_ms()], |row| {
+            let kind: String = row.get("kind")?;
+            let title = if kind == "swarm" { json::<SwarmName>(row, "title")?.run_id } else { row.get("title")? };
             Ok(Listed {
                 kind,
                 id: row.get("id")?,
@@ -79,7 +63,7 @@ impl Db<'_> {
                 initiator: Initiator { host: row.get("initiator_host")?, agent: row.get("initiator_agent")? },
                 created_ms: row.get("created_ms")?,
                 is_busy: row.get("busy")?,
-                is_waiting: row.get("waiting")?,
+                waiting_note: row.get("waiting")?,
                 mark: row.get::<_, Option<_>>("mark")?.unwrap_or(0),
             })
         })

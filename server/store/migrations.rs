@@ -2,9 +2,10 @@
 
 use crate::model::{Error, ErrorKind, Result};
 use rusqlite::Connection;
+use std::{fs::File, path::Path};
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 11] = [
+const MIGRATIONS: [&str; 12] = [
     include_str!("../../migrations/001_rooms.sql"),
     include_str!("../../migrations/002_jobs.sql"),
     include_str!("../../migrations/003_councils.sql"),
@@ -16,7 +17,24 @@ const MIGRATIONS: [&str; 11] = [
     include_str!("../../migrations/009_network.sql"),
     include_str!("../../migrations/010_indexes.sql"),
     include_str!("../../migrations/011_safe_defaults.sql"),
+    include_str!("../../migrations/012_runs.sql"),
 ];
+
+/// Copies a database that is about to be migrated to `FILE.format-N` beside it, which the older Convene can still open.
+pub fn back_up_if_due(connection: &Connection, database: &Path) -> Result<()> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version == 0 || version as usize >= MIGRATIONS.len() {
+        return Ok(());
+    }
+    let copy = database.with_added_extension(format!("format-{version}"));
+    let unwritable = |cause| Error::io("back the database up to", &copy, &cause).hint("Nothing was changed.");
+    // The copy is private to the user, and gets its name only once it is whole.
+    let unfinished =
+        tempfile::NamedTempFile::new_in(database.parent().unwrap_or(Path::new("."))).map_err(unwritable)?;
+    connection.execute("VACUUM INTO ?", [unfinished.path().to_string_lossy()])?;
+    File::sync_all(unfinished.as_file()).map_err(unwritable)?;
+    unfinished.persist(&copy).map(drop).map_err(|failure| unwritable(failure.error))
+}
 
 pub fn apply(connection: &mut Connection) -> Result<()> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
@@ -31,4 +49,33 @@ pub fn apply(connection: &mut Connection) -> Result<()> {
         transaction.commit()?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Store;
+
+    fn version_and_port(file: &Path) -> (usize, String) {
+        let sql = "SELECT user_version, value FROM pragma_user_version, settings WHERE name = 'port'";
+        let read = |row: &rusqlite::Row| Ok((row.get::<_, u32>(0)? as usize, row.get(1)?));
+        Connection::open(file).unwrap().query_row(sql, [], read).unwrap()
+    }
+
+    #[test]
+    fn a_database_is_copied_before_it_is_migrated_and_only_then() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = folder.path().join("old.db");
+        let old = Connection::open(&database).unwrap();
+        old.execute_batch(&MIGRATIONS[..10].concat()).unwrap();
+        old.execute_batch("PRAGMA user_version = 10; INSERT INTO settings VALUES ('port', '7')").unwrap();
+        drop(old);
+        for file in [&database, &database, &folder.path().join("new.db")] {
+            Store::open(file).unwrap();
+        }
+        assert_eq!(version_and_port(&database), (MIGRATIONS.len(), "7".into()));
+        assert_eq!(version_and_port(&folder.path().join("old.db.format-10")), (10, "7".into()));
+        let names = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        assert_eq!(names.filter(|name| name.contains("format")).count(), 1);
+    }
 }

@@ -15,14 +15,13 @@ pub mod search;
 pub mod search_query;
 mod spend;
 pub mod sql;
-mod throwaways;
 pub mod turns;
 
 mod waiting;
 mod writer;
 
 pub use journal::Event;
-pub use listing::{Kind, Listed};
+pub use listing::Listed;
 
 pub use waiting::{Interrupted, WaitingCount};
 
@@ -70,6 +69,7 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || -> Result<_> {
             let mut connection = tuned(Connection::open(path)?)?;
+            migrations::back_up_if_due(&connection, path)?;
             migrations::apply(&mut connection)?;
             writer::Writer::start(connection)
         };

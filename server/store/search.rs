@@ -146,16 +146,6 @@ impl Db<'_> {
         Ok(match kind.as_str() {
             "room" => format!("/rooms/{owner}"),
             "message" => message_page(&owner, *number),
-            "council" => format!("/councils/{owner}"),
-            "council_turn" => {
-                let number: i64 = self.value("SELECT number FROM sittings WHERE turn = ?", [key])?;
-                format!("/councils/{owner}#m-{number}")
-            }
-            "vote" => format!("/deliberations/{owner}"),
-            "ballot" => {
-                let ordinal: i64 = self.value("SELECT ordinal FROM attempts WHERE turn = ?", [key])?;
-                format!("/deliberations/{owner}#m-{}", ordinal + 1)
-            }
             "decision" => format!("/projects/{project}/decisions#{key}"),
             "mail" => format!("/projects/{project}/peers?thread={key}#{key}"),
             "question" => format!("/projects/{project}/waiting#{key}"),
@@ -164,8 +154,26 @@ impl Db<'_> {
                     self.first("SELECT job FROM job_turns WHERE turn = ?", [&owner], |row| row.get(0))?;
                 format!("/jobs/{}", job.unwrap_or(owner))
             }
-            _ => format!("/jobs/{owner}"),
+            "job" | "job_turn" => format!("/jobs/{owner}"),
+            _ => self.page_in_run(&owner, key)?,
         })
+    }
+
+    /// The path of a run's page, scrolled to one step if `key` is the id of that step's job.
+    fn page_in_run(&self, run: &str, key: &str) -> Result<String> {
+        let kind: String = self.value("SELECT kind FROM runs WHERE id = ?", [run])?;
+        let step: Option<i64> = self.first("SELECT step FROM jobs WHERE id = ?", [key], |row| row.get(0))?;
+        let anchor = step.map(|number| format!("#m-{number}")).unwrap_or_default();
+        Ok(format!("/{kind}s/{run}{anchor}"))
+    }
+
+    /// The document for a run or a sealed job with this id. Its kind is the one that its run was stored with.
+    fn document_of_run(&self, id: &str) -> Result<Option<Document>> {
+        let sql = "SELECT noun AS kind, id AS key, 0 AS number FROM runs WHERE id = ?1 AND is_listed
+                   UNION ALL
+                   SELECT step_noun, jobs.id, 0 FROM jobs JOIN runs ON runs.id = run
+                   WHERE jobs.id = ?1 AND is_sealed AND is_listed";
+        self.first(sql, [id], Document::read)
     }
 }
 
@@ -179,11 +187,8 @@ impl Tx<'_> {
                 EventKind::HumanMessage | EventKind::AgentMessage | EventKind::MessagePosted => {
                     (&["message"], &event.room)
                 }
-                EventKind::TurnFinished if event.room.is_none() => {
-                    (&["job", "job_turn", "council_turn", "ballot"], &turn)
-                }
-                EventKind::CouncilChanged => (&["council"], &event.subject),
-                EventKind::LedgerExtended => (&["vote"], &event.subject),
+                EventKind::TurnFinished if event.room.is_none() => (&["job", "job_turn"], &turn),
+                EventKind::RunChanged => (&[], &event.subject),
                 EventKind::DecisionRecorded => (&["decision"], &event.subject),
                 EventKind::MailStored => (&["mail"], &event.subject),
                 EventKind::QuestionChanged => (&["question"], &event.subject),
@@ -191,6 +196,11 @@ impl Tx<'_> {
                 _ => continue,
             };
             let Some(key) = key else { continue };
+            if matches!(event.kind, EventKind::RunChanged | EventKind::TurnFinished)
+                && let Some(document) = self.document_of_run(key)?
+            {
+                self.index(&document)?;
+            }
             for &kind in kinds {
                 let number = if kind == "message" { event.message.unwrap_or(0) } else { 0 };
                 self.index(&Document { kind: kind.to_owned(), key: key.clone(), number })?;

@@ -14,6 +14,13 @@ use rusqlite::params;
 
 const DAY: &str = "day";
 
+pub struct RunBudget {
+    /// What messages call the run.
+    pub noun: String,
+    pub budget: Budget,
+    pub spent: Spend,
+}
+
 impl Db<'_> {
     /// The budget of a room, or without one the daily budget.
     pub fn budget(&self, room: Option<&str>) -> Result<Budget> {
@@ -73,6 +80,32 @@ impl Db<'_> {
             spend.add(None, turn.charge(), turn.ending.is_some());
         }
         Ok(spend)
+    }
+
+    /// The budget of the run that a turn belongs to, and of each run above that, with what has been spent under it.
+    pub fn run_budgets_over(&self, turn: &TurnId) -> Result<Vec<RunBudget>> {
+        let sql = "
+            WITH RECURSIVE above (id) AS (
+                SELECT run FROM jobs WHERE id = coalesce((SELECT job FROM job_turns WHERE turn = ?1), ?1)
+                UNION SELECT parent FROM runs JOIN above USING (id)
+            )
+            SELECT id, noun, max_turns, max_usd FROM above JOIN runs USING (id)
+            WHERE max_turns IS NOT NULL OR max_usd IS NOT NULL";
+        let limits: Vec<(String, String, Option<u32>, Option<f64>)> = self.all(sql, [turn], |row| row.try_into())?;
+        let mut budgets = Vec::new();
+        for (run, noun, turns, usd) in limits {
+            budgets.push(RunBudget { noun, budget: Budget { turns, usd }, spent: self.spent_under_run(&run)? });
+        }
+        Ok(budgets)
+    }
+
+    /// What the turns of a run and of its child runs have used.
+    fn spent_under_run(&self, run: &str) -> Result<Spend> {
+        let sql = "
+            WITH RECURSIVE below (run) AS (SELECT ? UNION SELECT id FROM runs JOIN below ON parent = run),
+                           own (job) AS (SELECT id FROM below JOIN jobs USING (run))
+            SELECT * FROM turns WHERE id IN (SELECT job FROM own UNION SELECT turn FROM own JOIN job_turns USING (job))";
+        Ok(Spend::of(&self.all(sql, [run], turns::read)?))
     }
 
     /// When the account's plan is expected to cover it again, if it is on extra usage now.

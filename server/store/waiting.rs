@@ -34,8 +34,7 @@ impl Db<'_> {
             SELECT asked_ms AS at_ms FROM approvals JOIN turns ON turns.id = turn
             WHERE ruling IS NULL AND deadline_ms > ?1 AND ending IS NULL
             UNION ALL SELECT 0 FROM swarm_tasks WHERE uncertain_ms <= ?1 GROUP BY swarm
-            UNION ALL SELECT 0 FROM councils WHERE state IN ('paused', 'interrupted')
-            UNION ALL SELECT 0 FROM deliberations WHERE activity = 'waiting')";
+            UNION ALL SELECT 0 FROM runs WHERE is_listed AND state IN ('paused', 'interrupted'))";
         let (count, asked_ms): (u32, i64) = self.first(sql, [now_ms()], |row| row.try_into())?.unwrap_or_default();
         let questions: Vec<QuestionTime> =
             self.all("SELECT record FROM questions WHERE status = 'open'", [], |row| json(row, "record"))?;
@@ -45,7 +44,7 @@ impl Db<'_> {
         })
     }
 
-    /// The interrupted turns of rooms and jobs, newest first. A council or a vote is listed as a whole instead.
+    /// The interrupted turns of rooms and jobs, newest first. A run is listed as a whole instead.
     pub fn interrupted_turns(&self) -> Result<Vec<Interrupted>> {
         let sql = "
             WITH cut AS (SELECT seq, id, receipt FROM turns
@@ -59,7 +58,7 @@ impl Db<'_> {
             UNION ALL
             SELECT cut.seq, cut.id, receipt, title, mine.id, NULL
             FROM cut JOIN jobs mine ON mine.id = coalesce((SELECT job FROM job_turns WHERE turn = cut.id), cut.id)
-            WHERE manifest IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE resumes = mine.id)
+            WHERE run IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE resumes = mine.id)
             ORDER BY 1 DESC LIMIT 100";
         self.all(sql, [], |row| {
             let owner: String = row.get("owner")?;

@@ -8,6 +8,7 @@
 //! Code that runs here must not call `block_in_place`, since the scheduler has one thread.
 
 mod clock;
+mod runs;
 
 pub use crate::runtime::scripted::{LaunchRecord, Reply};
 

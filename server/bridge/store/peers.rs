@@ -52,11 +52,6 @@ impl Db<'_> {
         let sql = "SELECT id FROM jobs WHERE spec ->> '$.subagent.name' = ? ORDER BY seq DESC LIMIT 1";
         self.first(sql, [subagent], |row| row.get(0))
     }
-
-    /// The results that are still to be mailed, each as the id of its subject and the name of its session.
-    pub fn errands(&self) -> Result<Vec<(String, String)>> {
-        self.all("SELECT subject, peer FROM errands", [], |row| Ok((row.get(0)?, row.get(1)?)))
-    }
 }
 
 impl Tx<'_> {
@@ -71,14 +66,5 @@ impl Tx<'_> {
         let mut subagent = self.subagent(name)?;
         change(&mut subagent);
         self.save_subagent(&subagent).map(|()| subagent)
-    }
-
-    pub fn add_errand(&self, subject: &str, peer: &str) -> Result<()> {
-        self.run("INSERT OR IGNORE INTO errands (subject, peer) VALUES (?, ?)", [subject, peer]).map(drop)
-    }
-
-    /// Returns whether the result was still to be mailed.
-    pub fn end_errand(&self, subject: &str) -> Result<bool> {
-        Ok(self.run("DELETE FROM errands WHERE subject = ?", [subject])? > 0)
     }
 }

@@ -56,11 +56,7 @@ impl Bridge {
             let driven = async {
                 let job = bridge.follow(&name, job, &stop).await?;
                 let report = || bridge.report(&name, &job, &owner.env, !stop.is_cancelled(), Some(RESUMED));
-                if bridge.runtime.retry(report).await? {
-                    bridge.drive(&name, &owner, &stop, None).await
-                } else {
-                    Ok(())
-                }
+                if bridge.runs.deliver(report).await? { bridge.drive(&name, &owner, &stop, None).await } else { Ok(()) }
             };
             let driven = driven.await;
             lock(&bridge.stops).retain(|_, other| *other != stop);
@@ -92,7 +88,7 @@ impl Bridge {
                     job
                 }
                 (Err(error), launched_sender) => {
-                    self.runtime.retry(|| self.report_refusal(name, &error, launched_sender.is_none())).await?;
+                    self.runs.deliver(|| self.report_refusal(name, &error, launched_sender.is_none())).await?;
                     if let Some(sender) = launched_sender {
                         let _ = sender.send(Err(error));
                     }
@@ -100,7 +96,7 @@ impl Bridge {
                 }
             };
             let job = self.follow(name, job, stop).await?;
-            if !self.runtime.retry(|| self.report(name, &job, &member.env, !stop.is_cancelled(), None)).await? {
+            if !self.runs.deliver(|| self.report(name, &job, &member.env, !stop.is_cancelled(), None)).await? {
                 return Ok(());
             }
         }
@@ -223,24 +219,6 @@ impl Bridge {
             if arrived { tx.mark_read(&name, &inbox::ids(&letters)) } else { tx.take_back(&name, &letters) }
         };
         self.store.write_unsynced(finish).await
-    }
-
-    pub(in crate::bridge) async fn close_abandoned_subagents(&self) -> Result<()> {
-        for subagent in self.store.read(|db| db.active_subagents()).await? {
-            let name = subagent.name.clone();
-            let env = self.environments.of(&subagent.project);
-            let latest = self.store.read(move |db| db.latest_job_of(&name)).await?;
-            match latest.filter(|id| Some(id) != subagent.reported.as_ref()) {
-                Some(id) => {
-                    self.report(&subagent.name, &self.jobs.get(id.to_string()).await?, &env, false, None).await?;
-                }
-                None => {
-                    let error = Error::new(ErrorKind::Interrupted, "The server stopped before it began.");
-                    self.report_refusal(&subagent.name, &error, true).await?;
-                }
-            }
-        }
-        Ok(())
     }
 }
 

@@ -8,9 +8,12 @@ pub mod model;
 mod report;
 mod resume;
 mod start;
+#[cfg(test)]
+mod tests;
 
 pub use access::{PermissionMode, Sandbox};
 pub use approvals::Verdict;
+pub(super) use report::AbandonedSubagents;
 pub use start::narrow;
 
 use super::{Bridge, Member, forbidden, lock};

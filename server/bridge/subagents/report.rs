@@ -4,13 +4,44 @@ use super::model::{State, Subagent};
 use crate::{
     bridge::{Bridge, Member, Reply, envelope, inbox, portions::Channel},
     jobs::model::Job,
-    mail::model::{BODY_LIMIT, Filter, Kind, Letter, Mail},
+    mail::model::{BODY_LIMIT, Filter, Kind, Letter, Mail, shortened},
     model::{Env, Error, ErrorKind, Result, text},
+    runs::delivery::{PendingDelivery, Report, Reporter},
     store::{Db, Tx},
 };
+use std::sync::Arc;
+
+/// Reports each subagent that an earlier server left queued or running. Its own state says that its report is owed.
+#[derive(Clone)]
+pub(in crate::bridge) struct AbandonedSubagents(pub Arc<Bridge>);
+
+impl Reporter for AbandonedSubagents {
+    const SOURCE: &'static str = "subagent";
+    const IS_READY_AT_START: bool = true;
+
+    fn pending(db: &Db) -> Result<Vec<PendingDelivery>> {
+        let owed = |subagent: Subagent| PendingDelivery { subject: subagent.name, recipient: subagent.supervisor };
+        Ok(db.active_subagents()?.into_iter().map(owed).collect())
+    }
+
+    async fn report(&self, pending: &PendingDelivery) -> Result<Report> {
+        let bridge = &self.0;
+        let name = pending.subject.clone();
+        let (subagent, latest) =
+            bridge.store.read(move |db| Ok((db.subagent(&name)?, db.latest_job_of(&name)?))).await?;
+        let Some(id) = latest.filter(|id| Some(id) != subagent.reported.as_ref()) else {
+            let error = Error::new(ErrorKind::Interrupted, "The server stopped before it began.");
+            return bridge.report_refusal(&subagent.name, &error, true).await;
+        };
+        let job = bridge.jobs.get(id.to_string()).await?;
+        let env = bridge.environments.of(&subagent.project);
+        let Report { mail, strike_off } = bridge.report(&subagent.name, &job, &env, false, None).await?;
+        Ok(Report { mail, strike_off: Box::new(|tx| strike_off(tx).map(drop)) })
+    }
+}
 
 impl Bridge {
-    /// Mails the report of a job that has ended. Returns whether the subagent goes on with another job, which it does
+    /// Composes the report of a job that has ended. Delivering it says whether the subagent goes on with another job, which it does
     /// if `may_go_on`, it has succeeded, and it has mail from above that it never saw.
     pub(super) async fn report(
         &self,
@@ -19,7 +50,7 @@ impl Bridge {
         env: &Env,
         may_go_on: bool,
         note: Option<&str>,
-    ) -> Result<bool> {
+    ) -> Result<Report<bool>> {
         let key = name.to_owned();
         let subagent = self.store.read(move |db| db.subagent(&key)).await?;
         let state = state_after(job.turn().failure());
@@ -27,7 +58,9 @@ impl Bridge {
         let body = self.report_text(&subagent, state, job, env, note).await;
         let to = self.stand_in_for_supervisor(&subagent).await?;
         let superiors = self.superiors(&subagent);
-        let store = move |tx: &Tx| {
+        let mail = report_mail(&subagent, &to, body);
+        let mail_id = mail.id.clone();
+        let strike_off = move |tx: &Tx| {
             let name = &subagent.name;
             tx.end_leases(Some(name))?;
             let unheard = tx.unread(name, false, 1, |letter| superiors.contains(&letter.mail.from))?;
@@ -36,14 +69,14 @@ impl Bridge {
                 subagent.reported = Some(id);
                 subagent.prompt = None;
             })?;
-            close(tx, &subagent, if goes_on { State::Running } else { state }, Some((to, body)))?;
+            close(tx, &subagent, if goes_on { State::Running } else { state }, Some(mail_id))?;
             Ok(goes_on)
         };
-        self.store.write(store).await
+        Ok(Report { mail: Some(mail), strike_off: Box::new(strike_off) })
     }
 
-    /// Ends a subagent whose job could not be launched. No mail is needed if its caller is told the error.
-    pub(super) async fn report_refusal(&self, name: &str, error: &Error, by_mail: bool) -> Result<()> {
+    /// Composes the report that ends a subagent whose job could not be launched. No mail is needed if its caller is told the error.
+    pub(super) async fn report_refusal(&self, name: &str, error: &Error, by_mail: bool) -> Result<Report> {
         let key = name.to_owned();
         let subagent = self.store.read(move |db| db.subagent(&key)).await?;
         let state = state_after(Some(error));
@@ -51,8 +84,13 @@ impl Bridge {
             "Subagent {name} ({}) {state} before it began. `message_subagent` starts it again.\nCause: {error}",
             subagent.agent
         );
-        let mail = if by_mail { Some((self.stand_in_for_supervisor(&subagent).await?, body)) } else { None };
-        self.store.write(move |tx| close(tx, &subagent, state, mail)).await
+        let mail = if by_mail {
+            Some(report_mail(&subagent, &self.stand_in_for_supervisor(&subagent).await?, body))
+        } else {
+            None
+        };
+        let mail_id = mail.as_ref().map(|mail| mail.id.clone());
+        Ok(Report { mail, strike_off: Box::new(move |tx| close(tx, &subagent, state, mail_id)) })
     }
 
     async fn report_text(&self, subagent: &Subagent, state: State, job: &Job, env: &Env, note: Option<&str>) -> String {
@@ -66,7 +104,7 @@ impl Bridge {
         lines.extend(job.session().map(|session| format!("session_id: {session}")));
         lines.push("`message_subagent` continues it.".into());
         lines.extend(turn.failure().map(|error| format!("Cause: {error}")));
-        lines.push(format!("\n{}\n", envelope::shortened(turn.progress.answer(), BODY_LIMIT - 10_000)));
+        lines.push(format!("\n{}\n", shortened(turn.progress.answer(), BODY_LIMIT - 10_000)));
         match job.worktree.as_ref().zip(self.jobs.diff(job, env).await.ok()) {
             Some((_, diff)) if diff.changes.files.is_empty() => {
                 lines.push("Its worktree has no changes.".into());
@@ -166,15 +204,13 @@ fn state_after(failure: Option<&Error>) -> State {
     }
 }
 
-/// Stores a subagent's new state, and mails its `report`, which is a recipient and a body.
-fn close(tx: &Tx, subagent: &Subagent, state: State, report: Option<(String, String)>) -> Result<()> {
-    let mut report_id = None;
-    if let Some((to, body)) = report {
-        let mut mail = Mail::new(&subagent.project, (&subagent.name, subagent.agent), &to, Kind::Report, body);
-        mail.conversation_id = subagent.name.clone();
-        tx.add_mail(&mail, &[to], &[])?;
-        report_id = Some(mail.id);
-    }
+fn report_mail(subagent: &Subagent, to: &str, body: String) -> Mail {
+    let mail = Mail::new(&subagent.project, (&subagent.name, subagent.agent), to, Kind::Report, body);
+    Mail { conversation_id: subagent.name.clone(), ..mail }
+}
+
+/// Stores a subagent's new state, with the id of the mail that reports it.
+fn close(tx: &Tx, subagent: &Subagent, state: State, report_id: Option<String>) -> Result<()> {
     tx.withdraw_requests_of(&subagent.name)?;
     tx.change_subagent(&subagent.name, |subagent| {
         subagent.state = state;

@@ -1,131 +1,96 @@
-//! Waits for a council, and tells stderr how it is going.
+//! Tells stderr how a council is going, while a command waits for it.
 
 use crate::{
     cli::{
-        client::{self, Client},
+        follow::{Followed, Follower, Observer},
         progress::Ticker,
     },
     councils::{
-        model::{Council, CouncilStep, State},
+        CouncilWorkflow,
+        model::{Council, CouncilStep},
         progress::{self, CouncilProgress},
     },
-    host::{Home, platform::StopSignals},
-    http::api::councils::{CancelCouncil, CouncilView, GetCouncil},
-    model::{Error, ErrorKind, Result, duration, now_ms, text},
-    store::Store,
+    http::api::councils::CouncilView,
+    model::{duration, text},
+    runs::RunState,
 };
-use std::{cell::RefCell, collections::HashSet};
+use std::collections::HashSet;
 
-/// Made before the request is sent, so that no signal is missed.
-pub struct Watch<'a> {
-    client: &'a Client,
-    home: &'a Home,
-    signals: StopSignals,
-    since_ms: i64,
+struct CouncilObserver {
+    ticker: Ticker,
+    /// The numbers of the steps whose end has been told, or came before this command.
+    told: HashSet<i64>,
+    /// The index of the follow-up whose answers are waited for, in place of the council's end.
+    follow_up: Option<usize>,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(client: &'a Client, home: &'a Home) -> Result<Self> {
-        Ok(Self { client, home, signals: StopSignals::listen().map_err(Error::internal)?, since_ms: now_ms() })
+/// Waits until the council ends or pauses by itself. A signal cancels it if it `is_ours`.
+pub async fn to_end(follower: Follower<'_>, view: CouncilView, is_ours: bool) -> CouncilView {
+    let council = &view.run;
+    let observer = CouncilObserver::new(council, None);
+    if !observer.is_over(council) {
+        let turns = CouncilProgress::of(council).outlook().len() + council.deliberating().count();
+        observer.ticker.say(&if is_ours {
+            format!("{}: up to {}. Watch it at {}", council.id, text::count(turns, "turn"), view.url)
+        } else {
+            format!("{} is already running. Waiting for it.", council.id)
+        });
+    }
+    observer.follow(follower, view, is_ours).await
+}
+
+/// Waits for the answers to the follow-up with this index.
+pub async fn to_answers(follower: Follower<'_>, view: CouncilView, index: usize) -> CouncilView {
+    CouncilObserver::new(&view.run, Some(index)).follow(follower, view, true).await
+}
+
+impl CouncilObserver {
+    fn new(council: &Council, follow_up: Option<usize>) -> Self {
+        let told = council.steps.iter().filter(|step| step.turn().ending.is_some()).map(|step| step.number).collect();
+        Self { ticker: Ticker::start(), told, follow_up }
     }
 
-    /// Until it ends, or pauses by itself. A signal cancels it if it `is_ours`.
-    pub async fn council(self, view: CouncilView, is_ours: bool) -> CouncilView {
-        let is_over = |it: &Council| it.state.has_ended() || has_paused_itself(it);
-        let progress = CouncilProgress::of(&view.council);
-        let turns = text::count(progress.outlook().len() + view.council.deliberating().count(), "turn");
-        let opening = match is_ours {
-            true => format!("{}: up to {turns}. Watch it at {}", view.council.id, view.url),
-            false => format!("{} is already running. Waiting for it.", view.council.id),
-        };
-        let opening = Some(opening).filter(|_| !is_over(&view.council));
-        self.until(view, opening, is_ours, is_over).await
-    }
-
-    pub async fn follow_up(self, view: CouncilView, index: usize) -> CouncilView {
-        self.until(view, None, true, |council| council.answers_to(index).all(|it| it.turn.ending.is_some())).await
-    }
-
-    async fn until(
-        self,
-        view: CouncilView,
-        opening: Option<String>,
-        is_ours: bool,
-        is_over: impl Fn(&Council) -> bool,
-    ) -> CouncilView {
-        let (Self { client, home, signals, since_ms }, ticker) = (self, Ticker::start());
-        opening.iter().for_each(|line| ticker.say(line));
-        let id = view.council.id.clone();
-        let is_old = |it: &&CouncilStep| it.turn.ending.as_ref().is_some_and(|ending| ending.at_ms < Some(since_ms));
-        let mut told: HashSet<i64> = view.council.sittings.iter().filter(is_old).map(|it| it.number).collect();
-        let latest = RefCell::new(view);
-        let follow = async {
-            loop {
-                let seen = {
-                    let council = &latest.borrow().council;
-                    report(council, &mut told, &ticker);
-                    if is_over(council) {
-                        return Ok(());
-                    }
-                    council.revision()
-                };
-                latest.replace(client.call(&GetCouncil { id: id.clone(), seen: Some(seen) }).await?);
-            }
-        };
-        let cancel = async {
-            if !is_ours {
-                return Err(Error::new(ErrorKind::Cancelled, "The council goes on without this command."));
-            }
-            client.call(&CancelCouncil { id: id.clone() }).await.map(|view| drop(latest.replace(view)))
-        };
-        let ended = client::cancellable(signals, follow, cancel).await;
-        let mut view = latest.into_inner();
-        if let Err(error) = ended {
-            ticker.say(&error.message);
-            last_known(&mut view.council, &error, home);
+    async fn follow(mut self, follower: Follower<'_>, view: CouncilView, is_ours: bool) -> CouncilView {
+        let Followed { view, cut_short } = follower.follow(view, is_ours, &mut self).await;
+        if let Some(error) = cut_short {
+            self.ticker.say(&error.message);
         }
         view
     }
 }
 
-/// It was convened to pause, or met extra usage, so nobody is known to be there to resume it.
+impl Observer<CouncilWorkflow> for CouncilObserver {
+    fn show(&mut self, council: &Council) {
+        for step in &council.steps {
+            if step.turn().ending.is_none() || !self.told.insert(step.number) {
+                continue;
+            }
+            let noun = step.stage().noun();
+            let news = match progress::fault(step) {
+                Some(fault) => format!("no {noun}. {}", fault.message),
+                None => format!("{noun} in {}", duration::display(step.turn().elapsed_ms().unwrap_or(0))),
+            };
+            self.ticker.say(&format!("{}: {news}", step.agent()));
+        }
+        let live: Vec<&CouncilStep> = council.live_turns().collect();
+        if let Some(first) = live.first() {
+            let names: Vec<&str> = live.iter().map(|step| step.agent()).collect();
+            self.ticker.show(format!("{}: waiting for {}", first.stage().title(), names.join(", ")));
+        } else if council.state == RunState::Paused && !has_paused_itself(council) {
+            self.ticker.say(&format!("Paused. Go on in the atlas, or with `convene council resume {}`.", council.id));
+            self.ticker.show("paused".into());
+        }
+    }
+
+    fn is_over(&self, council: &Council) -> bool {
+        match self.follow_up {
+            Some(index) => council.answers_to(index).all(|answer| answer.turn().ending.is_some()),
+            None => council.state.has_ended() || has_paused_itself(council),
+        }
+    }
+}
+
+/// Whether the council was convened to pause, or met extra usage. Nobody is then known to be there to resume it.
 fn has_paused_itself(council: &Council) -> bool {
-    council.state == State::Paused && (council.charter.pauses || council.course.credit_pause.is_some())
-}
-
-fn report(council: &Council, told: &mut HashSet<i64>, ticker: &Ticker) {
-    for sitting in council.sittings.iter().filter(|it| it.turn.ending.is_some() && told.insert(it.number)) {
-        let outcome = match progress::fault(sitting) {
-            Some(fault) => format!("no {}. {}", sitting.brief.stage.noun(), fault.message),
-            None => format!(
-                "{} in {}",
-                sitting.brief.stage.noun(),
-                duration::display(sitting.turn.elapsed_ms().unwrap_or(0))
-            ),
-        };
-        ticker.say(&format!("{}: {outcome}", sitting.agent()));
-    }
-    let live: Vec<&CouncilStep> = council.live_turns().collect();
-    let names: Vec<&str> = live.iter().map(|sitting| sitting.agent()).collect();
-    match live.first() {
-        Some(first) => ticker.show(format!("{}: waiting for {}", first.brief.stage.title(), names.join(", "))),
-        None if council.state == State::Paused && !has_paused_itself(council) => {
-            ticker.say(&format!("Paused. Go on in the atlas, or with `convene council resume {}`.", council.id));
-            ticker.show("paused".into());
-        }
-        None => {}
-    }
-}
-
-/// What the database says of a council whose end was not heard.
-fn last_known(council: &mut Council, error: &Error, home: &Home) {
-    if let Ok(stored) = Store::peek(&home.database(), |db| db.council(&council.id)) {
-        *council = stored;
-    }
-    if error.kind == ErrorKind::Interrupted {
-        council.sittings.iter_mut().for_each(|sitting| sitting.turn.abandon(error));
-        if council.state == State::Running {
-            (council.state, council.course.ended_ms) = (State::Interrupted, Some(now_ms()));
-        }
-    }
+    council.state == RunState::Paused && (council.config.pauses || council.credit_pause.is_some())
 }

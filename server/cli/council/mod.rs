@@ -21,13 +21,13 @@ pub struct Council {
     #[command(subcommand)]
     verb: Option<Verb>,
     #[command(flatten)]
-    convening: Convening,
+    new: NewCouncil,
     #[command(flatten)]
     folder: Folder,
 }
 
 #[derive(Args)]
-struct Convening {
+struct NewCouncil {
     #[command(flatten)]
     question: Question,
     /// Two to ten agents [default: one for each installed CLI, and at least three]

@@ -3,84 +3,63 @@
 use crate::{
     cli::{
         Output,
-        client::{self, Client},
+        follow::{Followed, Follower, Observer},
         progress::Ticker,
     },
-    deliberations::{
-        Vote,
-        entry::{Action, State},
-        model::Activity,
-    },
-    host::{Home, platform::StopSignals},
-    http::api::deliberations::{CommandVote, GetVote, VoteView},
-    model::{Env, Error, ErrorKind, Result, now_ms, spend::Spend},
-    store::Store,
+    deliberations::{Vote, VoteWorkflow, entry::State},
+    http::api::deliberations::VoteView,
+    model::{ErrorKind, Result, spend::Spend},
+    runs::RunState,
 };
-use std::{
-    cell::{Cell, RefCell},
-    process::ExitCode,
-};
+use std::process::ExitCode;
+
+struct VoteObserver {
+    ticker: Ticker,
+    /// How many of the ledger's entries have been told, or came before this command.
+    told: usize,
+}
 
 /// `since` is how many entries there were before this command. Without it, the vote is another command's, and a signal
 /// ends only the wait.
-pub async fn to_end(
-    client: &Client,
-    signals: StopSignals,
-    home: &Home,
-    view: VoteView,
-    since: Option<usize>,
-) -> Result<VoteView> {
-    let ticker = Ticker::start();
-    let id = view.run.id.clone();
-    ticker.say(&format!("{}. Watch it at {}", view.run.id, view.url));
-    let (told, latest) = (Cell::new(since.unwrap_or(view.run.lines.len())), RefCell::new(view));
-    let follow = async || loop {
-        let vote = latest.borrow().vote()?;
-        let news = vote.ledger.entries.iter().skip(told.replace(vote.ledger.entries.len()));
-        for (who, words) in news.filter(|entry| !entry.event.is_routine()).map(|entry| vote.ledger.words(&entry.event))
-        {
-            ticker.say(&format!("{who}: {words}"));
+pub async fn to_end(follower: Follower<'_>, view: VoteView, since: Option<usize>) -> Result<VoteView> {
+    let told = since.unwrap_or(view.run.data.ledger.entries.len());
+    let mut observer = VoteObserver { ticker: Ticker::start(), told };
+    observer.ticker.say(&format!("{}. Watch it at {}", view.run.id, view.url));
+    let Followed { view, cut_short } = follower.follow(view, since.is_some(), &mut observer).await;
+    match cut_short {
+        Some(error) if error.kind == ErrorKind::Interrupted => observer.ticker.say(&error.message),
+        Some(error) => return Err(error),
+        None => {}
+    }
+    Ok(view)
+}
+
+impl Observer<VoteWorkflow> for VoteObserver {
+    fn show(&mut self, vote: &Vote) {
+        let ledger = &vote.data.ledger;
+        for entry in ledger.entries.iter().skip(self.told).filter(|entry| !entry.event.is_routine()) {
+            let (who, words) = ledger.words(&entry.event);
+            self.ticker.say(&format!("{who}: {words}"));
         }
-        if vote.activity() != Activity::Voting && vote.run.live_turns().next().is_none() {
-            return Ok(());
-        }
-        let open: Vec<&str> = vote.ledger.machine.open().map(|attempt| &*attempt.binding.seat_id).collect();
-        ticker.show(format!("round {}: waiting for {}", vote.ledger.machine.round(), open.join(", ")));
-        latest.replace(client.call(&GetVote { id: id.clone(), seen: Some(vote.run.revision()) }).await?);
-    };
-    let cancel = async {
-        since.ok_or(Error::new(ErrorKind::Cancelled, "The vote goes on without this command."))?;
-        let request = CommandVote { id: id.clone(), action: Action::Cancel, command_id: None, env: Env::default() };
-        // It is refused if the vote has just ended, which the next look shows.
-        let _ = client.call(&request).await;
-        follow().await
-    };
-    let ended = client::cancellable(signals, follow(), cancel).await;
-    let mut view = latest.into_inner();
-    match ended {
-        Err(error) if error.kind == ErrorKind::Interrupted => {
-            ticker.say(&error.message);
-            // What the next server will record of it.
-            let mut vote =
-                Vote::read(Store::peek(&home.database(), |db| db.deliberation(&view.run.id)).unwrap_or(view.run))?;
-            vote.run.turns.iter_mut().for_each(|turn| turn.abandon(&error));
-            vote.preview(now_ms());
-            view.run = vote.run;
-            Ok(view)
-        }
-        ended => ended.map(|()| view),
+        self.told = ledger.entries.len();
+        let open: Vec<&str> = ledger.machine.open().map(|attempt| &*attempt.binding.seat_id).collect();
+        self.ticker.show(format!("round {}: waiting for {}", ledger.machine.round(), open.join(", ")));
+    }
+
+    fn is_over(&self, vote: &Vote) -> bool {
+        vote.state != RunState::Running
     }
 }
 
 pub fn show_outcome(view: &VoteView, verb: &str, output: &Output) -> Result<ExitCode> {
-    let vote = view.vote()?;
-    output.show(&vote.outcome(verb, &view.url), || summary(&vote));
-    next_steps(&vote, output);
+    let vote = &view.run;
+    output.show(&vote.outcome(verb, &view.url), || summary(vote));
+    next_steps(vote, output);
     Ok(u8::from(!vote.is_success()).into())
 }
 
 pub fn summary(vote: &Vote) -> String {
-    let machine = &vote.ledger.machine;
+    let machine = &vote.data.ledger.machine;
     let rounds = machine.tallies.iter().map(|tally| format!("  Round {}, {}\n", tally.round, machine.count(tally)));
     let absent = vote
         .absent()
@@ -89,8 +68,9 @@ pub fn summary(vote: &Vote) -> String {
 }
 
 pub fn next_steps(vote: &Vote, output: &Output) {
-    let (machine, short) = (&vote.ledger.machine, vote.run.short_id());
-    output.note(&format!("── {short} · {}", Spend::of(&vote.run.turns).line()));
+    let machine = vote.machine();
+    let short = vote.short_id();
+    output.note(&format!("── {short} · {}", Spend::of(vote.turns()).line()));
     output.note(&match (machine.state, machine.held().next()) {
         (State::WaitingHuman, _) => format!("Before the deadline, run `convene deliberate approve {short}`, or `deny`."),
         (State::Running, Some(_)) => format!(

@@ -20,13 +20,13 @@ pub struct Deliberate {
     #[command(subcommand)]
     verb: Option<AnyVerb>,
     #[command(flatten)]
-    proposing: Proposing,
+    new: NewVote,
     #[command(flatten)]
     folder: Folder,
 }
 
 #[derive(Args)]
-struct Proposing {
+struct NewVote {
     /// The same as --question
     #[arg(value_name = "QUESTION")]
     words: Option<String>,
@@ -114,7 +114,7 @@ enum Verb {
     /// Go on after a crash or a pause, and wait for the end
     Resume {
         #[command(flatten)]
-        order: Order,
+        args: CommandArgs,
         /// Ask again the seats whose turns were cut off, although those may have been paid for
         #[arg(long)]
         retry_indeterminate: bool,
@@ -125,11 +125,11 @@ enum Verb {
         credit: Credit,
     },
     /// Make the option that reached the quorum the decision
-    Approve(Order),
+    Approve(CommandArgs),
     /// Reject the option that reached the quorum
-    Deny(Order),
+    Deny(CommandArgs),
     /// End a vote with no decision
-    Cancel(Order),
+    Cancel(CommandArgs),
     /// List this project's votes, newest first
     List {
         /// How many
@@ -168,7 +168,7 @@ struct Which {
 }
 
 #[derive(Args)]
-struct Order {
+struct CommandArgs {
     #[command(flatten)]
     which: Which,
     /// Giving the same id again changes nothing

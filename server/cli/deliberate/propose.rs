@@ -1,45 +1,46 @@
 //! Starts a vote from the command line.
 
-use super::{Proposing, follow};
+use super::{NewVote, follow};
 use crate::{
-    cli::{Output, Question, output, runs_dir, starter},
-    deliberations::{Vote, VoteRequest, export, model::VotePaths, policy::Choice},
-    host::{Home, files, platform::StopSignals},
-    http::api::deliberations::{StartVote, VoteStarted},
+    cli::{Output, Question, follow::Follower, output, runs_dir, starter},
+    deliberations::{Vote, VotePaths, VoteRequest, export, policy::Choice},
+    host::{Home, files},
+    http::api::{deliberations::StartVote, runs::HandledView},
     model::{Error, Result, text},
+    runs::Export,
     runtime::Caller,
 };
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode};
 
-impl Proposing {
+impl NewVote {
     pub async fn run(self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
         let caller = Caller { env: self.credit.env(), job: None, peer: None };
-        let mut motion = self.motion(cwd)?;
-        motion.context = self.context.bind(&motion.venue.cwd, &caller.env, self.run_dir.clone(), home).await?;
-        let (planned, _) = motion.prepare(caller.initiator(None), &caller.env, home)?;
-        planned.run.venue.warnings.iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+        let mut request = self.request(cwd)?;
+        request.context = self.context.bind(&request.paths.cwd, &caller.env, self.run_dir.clone(), home).await?;
+        let planned = request.prepare(&caller, home)?.run;
+        for warning in &planned.warnings {
+            output.note(&format!("warning: {warning}"));
+        }
         if self.dry_run {
             show_plan(&planned, output);
             return Ok(ExitCode::SUCCESS);
         }
-        motion.venue.out = self.out.as_deref().map(files::writable_file).transpose()?;
-        let own_files =
-            VotePaths { out: motion.venue.out.clone(), run_dir: planned.run.venue.run_dir, ..VotePaths::default() };
-        let (client, signals) =
-            (starter::server_for(home, &motion.venue.cwd).await?, StopSignals::listen().map_err(Error::internal)?);
-        let VoteStarted { view, is_new } = client.call(&StartVote { env: caller.env, request: motion }).await?;
-        let view = follow::to_end(&client, signals, home, view, if is_new { Some(0) } else { None }).await?;
-        if !is_new {
-            let mut copy = view.vote()?;
-            (copy.run.venue.out, copy.run.venue.run_dir) =
-                (own_files.out, own_files.run_dir.with_file_name(&copy.run.id));
-            export::write_copy(&copy, &view.url)?;
+        request.paths.out = self.out.as_deref().map(files::writable_file).transpose()?;
+        let out = request.paths.out.clone();
+        let client = starter::server_for(home, &request.paths.cwd).await?;
+        let follower = Follower::new(&client, home)?;
+        let HandledView { view, took_effect } = client.call(&StartVote { env: caller.env, request }).await?;
+        let view = follow::to_end(follower, view, if took_effect { Some(0) } else { None }).await?;
+        if !took_effect {
+            // The server writes only the files of the command that began the vote.
+            let folder = planned.config.run_dir.with_file_name(view.run.id.as_str());
+            Export { folder, out, ..export::of(&view.run, &view.url) }.write_copy()?;
         }
         follow::show_outcome(&view, "run", output)
     }
 
-    fn motion(&self, cwd: PathBuf) -> Result<VoteRequest> {
+    fn request(&self, cwd: PathBuf) -> Result<VoteRequest> {
         let question = match (&self.words, &self.question) {
             (words, Question { question: None, question_file: None }) => words.clone(),
             (None, question) => Some(question.read(1 << 20)?),
@@ -48,7 +49,9 @@ impl Proposing {
         let choices =
             |ids: &Vec<String>| text::names(ids).into_iter().map(|id| Choice { id, description: None }).collect();
         let mut options: Option<Vec<Choice>> = self.options.as_ref().map(choices);
-        for described in self.describe.iter().filter(|_| self.options.is_some()) {
+        // Without --options, the refusal names that flag and not --describe.
+        let descriptions = if options.is_some() { &self.describe[..] } else { &[] };
+        for described in descriptions {
             let (id, description) = described.split_once('=').unwrap_or_default();
             let option = options.iter_mut().flatten().find(|option| option.id == id.trim());
             let unknown =
@@ -69,7 +72,7 @@ impl Proposing {
             require_human_approval: self.require_human_approval,
             text_only_consent: text::names(&self.text_only_consent),
             full_authority_consent: text::names(&self.full_authority_consent),
-            venue: VotePaths {
+            paths: VotePaths {
                 cwd,
                 agents_dir: search.agents_dir,
                 strict_agents_dir: search.strict_agents_dir,
@@ -84,20 +87,22 @@ impl Proposing {
 }
 
 fn show_plan(vote: &Vote, output: &Output) {
-    let policy = &vote.ledger.machine.policy;
-    let (seats, turns) = (policy.seats.len(), policy.max_attempts.min(policy.seats.len() * policy.rounds));
+    let policy = &vote.data.ledger.machine.policy;
+    let seats = policy.seats.len();
+    let turns = policy.max_attempts.min(seats * policy.rounds);
     let plan = json!({
         "mode": "deliberation-run",
         "status": "dry_run",
         "dry_run": true,
         "max_turns": turns,
         "receipt": policy.receipt(),
-        "warnings": vote.run.venue.warnings,
+        "warnings": vote.warnings,
     });
     output.show(&plan, || {
         let rows =
             output::table(&policy.seats.iter().map(|seat| vec![seat.agent.clone(), seat.line()]).collect::<Vec<_>>());
-        let (options, turns) = (policy.option_ids().join(", "), text::count(turns, "turn"));
+        let options = policy.option_ids().join(", ");
+        let turns = text::count(turns, "turn");
         format!(
             "{rows}{} of these {seats} must agree on one of {options}, in up to {turns}. Nobody was called.",
             policy.quorum

@@ -15,13 +15,16 @@ pub fn verify(file: &Path, head: Option<&str>, output: &Output) -> Result<ExitCo
         return Err(Error::invalid("--head takes all 64 hex digits of a digest, since a few of them could be forged."));
     }
     let export = files::read_input(file, 256 << 20)?;
-    let ledger = Ledger::verify(&export).map_err(|flaw| match export.starts_with(['<', '#']) {
-        true => {
-            Error::from(flaw).hint("Only a JSON Lines export can be verified, and this looks like a page or a record.")
+    let ledger = Ledger::verify(&export).map_err(|flaw| {
+        let error = Error::from(flaw);
+        if export.starts_with(['<', '#']) {
+            error.hint("Only a JSON Lines export can be verified, and this looks like a page or a record.")
+        } else {
+            error
         }
-        false => flaw.into(),
     })?;
-    let (machine, count) = (&ledger.machine, ledger.entries.len());
+    let machine = &ledger.machine;
+    let count = ledger.entries.len();
     if let Some(head) = head.as_ref().filter(|head| *head != ledger.head()) {
         let why = match ledger.entries.iter().find(|entry| entry.sha256 == *head) {
             Some(entry) => {

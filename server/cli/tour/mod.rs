@@ -4,16 +4,17 @@ mod script;
 
 use super::{Output, browser::Browser, client::Client};
 use crate::{
-    councils::{Proposal, model::CouncilConfig},
+    councils::{CouncilRequest, CouncilWorkflow, model::CouncilConfig},
     deliberations::{VoteRequest, policy::Choice},
     flows::Draft,
     host::{Home, files},
     http::{
         self, Server,
         api::{
-            councils::{GetCouncil, StartCouncil},
+            councils::StartCouncil,
             deliberations::StartVote,
             rooms::{OpenRoom, RoomCall, RoomKey, RoomRequest, SendResponse, WaitForAnswers},
+            runs::{GetRun, RunName},
         },
     },
     model::{Env, Error, ErrorKind, Result, turn_options::TextSeat},
@@ -97,7 +98,7 @@ impl Play {
                 .await?;
         }
 
-        let charter = CouncilConfig {
+        let config = CouncilConfig {
             question: self.script.question.clone(),
             room: Some(room.to_owned()),
             cwd: self.cwd.clone(),
@@ -108,17 +109,18 @@ impl Play {
             ..CouncilConfig::default()
         };
         let host = Some("the tour".to_owned());
-        let proposal = Proposal { charter, host: host.clone(), ..Proposal::default() };
-        let mut view = self.client.call(&StartCouncil { proposal, env: self.env.clone() }).await?.view;
-        while !view.council.state.has_ended() {
-            view = self.client.call(&GetCouncil { seen: Some(view.council.revision()), id: view.council.id }).await?;
+        let request = CouncilRequest { config, host: host.clone(), ..CouncilRequest::default() };
+        let mut view = self.client.call(&StartCouncil { request, env: self.env.clone() }).await?.view;
+        while !view.run.state.has_ended() {
+            let run = RunName::of::<CouncilWorkflow>(&view.run.id);
+            view = self.client.call(&GetRun { run, seen: Some(view.run.revision) }).await?.typed()?;
         }
-        let draft = Draft::of_council(&view.council);
+        let draft = Draft::of_council(&view.run);
         // The visitor may have stopped the council before it named any options.
         if draft.options.len() < 2 {
             return Ok(());
         }
-        let motion = VoteRequest {
+        let request = VoteRequest {
             question: Some(self.script.motion.clone()),
             background: Some(draft.background).filter(|background| !background.is_empty()),
             options: Some(
@@ -135,11 +137,11 @@ impl Play {
             require_human_approval: true,
             text_only_consent: draft.seats.clone(),
             seats: Some(draft.seats),
-            venue: draft.venue,
+            paths: draft.paths,
             host,
             ..VoteRequest::default()
         };
-        self.client.call(&StartVote { request: motion, env: self.env.clone() }).await.map(drop)
+        self.client.call(&StartVote { request, env: self.env.clone() }).await.map(drop)
     }
 
     async fn call_room<R: RoomRequest>(&self, room: &str, request: R) -> Result<R::Response> {

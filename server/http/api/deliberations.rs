@@ -1,41 +1,30 @@
-//! Calls for the `deliberate` commands, which run votes.
+//! Calls that start, list, command and export votes. Reading one is in [`super::runs`].
 
-use super::{Call, CallRouter, Route, Sender};
+use super::{
+    Call, CallRouter, Route, Sender,
+    runs::{HandledView, RunName, RunView, read},
+};
 use crate::{
-    deliberations::{Vote, VoteRequest, entry::Action, model::Deliberation},
+    deliberations::{Vote, VoteCommand, VoteRequest, VoteWorkflow},
     host::{git, off_thread},
     http::{App, Format},
-    model::{Env, Error, ErrorKind, Result},
+    model::{Env, ErrorKind, Result},
+    runs,
+    store::Db,
 };
 use axum::Router;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub type VoteView = RunView<VoteWorkflow>;
+
 pub(super) fn routes() -> Router<App> {
     Router::new()
         .serve::<StartVote>()
         .serve::<ListVotes>()
-        .serve::<GetVote>()
         .serve::<CommandVote>()
         .serve::<RecoverVote>()
         .serve::<ExportVote>()
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct VoteView {
-    pub run: Deliberation,
-    /// A link to the vote's page, without the secret.
-    pub url: String,
-}
-
-impl VoteView {
-    fn of(app: &App, vote: Vote) -> Self {
-        Self { url: app.deliberations.url(&vote.run.id), run: vote.run }
-    }
-
-    pub fn vote(&self) -> Result<Vote> {
-        Vote::read(self.run.clone())
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,21 +33,13 @@ pub struct StartVote {
     pub env: Env,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct VoteStarted {
-    pub view: VoteView,
-    /// This is false when the request repeats an earlier one, whose vote this is.
-    pub is_new: bool,
-}
-
 impl Call for StartVote {
     const ROUTE: Route = Route::Post("/votes/start");
-    type Response = VoteStarted;
+    type Response = HandledView<VoteWorkflow>;
 
-    async fn handle(self, app: App, sender: Sender) -> Result<VoteStarted> {
-        let caller = sender.caller(&app, &git::project(&self.request.venue.cwd).id, self.env);
-        let (vote, is_new) = app.deliberations.open(self.request, caller).await?;
-        Ok(VoteStarted { view: VoteView::of(&app, vote), is_new })
+    async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
+        let caller = sender.caller(&app, &git::project(&self.request.paths.cwd).id, self.env);
+        Ok(HandledView::of(&app, self.request.open(&app.runs, caller).await?))
     }
 }
 
@@ -74,42 +55,25 @@ impl Call for ListVotes {
     type Response = Vec<Value>;
 
     async fn handle(self, app: App, _: Sender) -> Result<Vec<Value>> {
-        let runs = app.store.read(move |db| db.deliberations(&self.project, self.limit)).await?;
-        let rows = runs.into_iter().map(|run| {
-            let id = run.id.clone();
-            let title = run.title.clone();
-            match Vote::read(run) {
-                Ok(vote) => vote.status("status", &app.deliberations.url(&id)),
-                Err(error) => json!({
-                    "run_id": id, "title": title, "status": "error", "consistent": false, "headline": error.message,
-                }),
+        let store = app.store.clone();
+        let list = move |db: &Db| {
+            let mut rows = Vec::new();
+            for run in runs::latest::<VoteWorkflow>(db, &self.project, self.limit)? {
+                rows.push(match Vote::read(db, &run.id) {
+                    Ok(vote) => vote.status("status", &app.runs.url(&vote)),
+                    Err(error) if error.kind == ErrorKind::LedgerInvalid => json!({
+                        "run_id": run.id,
+                        "title": run.title,
+                        "status": "error",
+                        "consistent": false,
+                        "headline": error.message,
+                    }),
+                    Err(error) => return Err(error),
+                });
             }
-        });
-        Ok(rows.collect())
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct GetVote {
-    pub id: String,
-    /// If this is set, the call waits until the vote's revision is another.
-    pub seen: Option<String>,
-}
-
-impl Call for GetVote {
-    const ROUTE: Route = Route::Get("/votes/get");
-    type Response = VoteView;
-
-    async fn handle(self, app: App, sender: Sender) -> Result<VoteView> {
-        let mut vote = find(&app, &sender, self.id).await?;
-        if let Some(seen) = self.seen {
-            let changed = app.store.wait_for(move |db| {
-                let run = db.deliberation(&vote.run.id)?;
-                Ok(if run.revision() == seen { None } else { Some(run) })
-            });
-            vote = Vote::read(changed.await?)?;
-        }
-        Ok(VoteView::of(&app, vote))
+            Ok(rows)
+        };
+        store.read(list).await
     }
 }
 
@@ -117,30 +81,22 @@ impl Call for GetVote {
 #[derive(Serialize, Deserialize)]
 pub struct CommandVote {
     pub id: String,
-    pub action: Action,
-    pub command_id: Option<String>,
+    pub command: VoteCommand,
     pub env: Env,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct VoteCommanded {
-    pub view: VoteView,
-    /// This is false when the command changed nothing, as when it repeats an earlier one.
-    pub is_applied: bool,
 }
 
 impl Call for CommandVote {
     const ROUTE: Route = Route::Post("/votes/command");
-    type Response = VoteCommanded;
+    type Response = HandledView<VoteWorkflow>;
 
-    async fn handle(self, app: App, sender: Sender) -> Result<VoteCommanded> {
-        let vote = find(&app, &sender, self.id).await?;
-        let caller = sender.caller(&app, &vote.run.project, self.env);
-        let (vote, is_applied) = app.deliberations.command(&vote.run.id, self.action, self.command_id, caller).await?;
-        Ok(VoteCommanded { view: VoteView::of(&app, vote), is_applied })
+    async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
+        let vote: Vote = read(&app, &sender, &self.id).await?;
+        let caller = sender.caller(&app, &vote.project, self.env);
+        Ok(HandledView::of(&app, self.command.send(&app.runs, &vote.id, caller).await?))
     }
 }
 
+/// Brings a vote's ledger up to date with what is stored, and calls nobody.
 #[derive(Serialize, Deserialize)]
 pub struct RecoverVote {
     pub id: String,
@@ -151,8 +107,8 @@ impl Call for RecoverVote {
     type Response = VoteView;
 
     async fn handle(self, app: App, sender: Sender) -> Result<VoteView> {
-        let vote = find(&app, &sender, self.id).await?;
-        Ok(VoteView::of(&app, app.deliberations.recover(&vote.run.id).await?))
+        let id = RunName::of::<VoteWorkflow>(&self.id).find(&app, &sender).await?;
+        Ok(RunView::of(&app, app.runs.refresh(&id).await?))
     }
 }
 
@@ -168,16 +124,7 @@ impl Call for ExportVote {
     type Response = String;
 
     async fn handle(self, app: App, sender: Sender) -> Result<String> {
-        let vote = find(&app, &sender, self.id).await?;
+        let vote: Vote = read(&app, &sender, &self.id).await?;
         off_thread(move || self.format.render(&vote)).await
     }
-}
-
-/// Looks a vote up. Its own turns may not read it, since its ballots are sealed.
-pub(in crate::http) async fn find(app: &App, sender: &Sender, id: String) -> Result<Vote> {
-    let vote = app.deliberations.load(id).await?;
-    if sender.is_within(vote.run.turns.iter()) {
-        return Err(Error::new(ErrorKind::Forbidden, "An agent cannot look into a vote that it has a seat in."));
-    }
-    Ok(vote)
 }

@@ -15,6 +15,7 @@ pub mod operator;
 pub mod records;
 pub mod rooms;
 pub(super) mod rooms_v1;
+pub mod runs;
 pub mod server;
 pub mod version;
 pub mod worktrees;
@@ -34,6 +35,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(rooms::routes())
         .merge(jobs::routes())
         .merge(worktrees::routes())
+        .merge(runs::routes())
         .merge(manifests::routes())
         .merge(councils::routes())
         .merge(deliberations::routes())

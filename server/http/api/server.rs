@@ -4,6 +4,7 @@
 
 use super::{Call, CallRouter, Route, Sender, version::Build};
 use crate::{
+    deliberations::VoteWorkflow,
     host::{files, git},
     http::{
         App, Subject,
@@ -168,8 +169,8 @@ impl Call for ShareLedger {
 
     async fn handle(self, app: App, sender: Sender) -> Result<ViewLink> {
         sender.must_be_owner("be given a link to the atlas")?;
-        let name = Subject::Deliberation(self.vote).to_string();
-        let (subject, ..) = app.store.read(move |db| share::find(db, &name)).await?;
+        let name = Subject::of_run::<VoteWorkflow>(&self.vote).to_string();
+        let subject = share::find(&app, name).await?.subject;
         app.life.pin();
         let view = app.access.views.grant(&subject);
         Ok(ViewLink { url: format!("{}{}{}", app.access.origin(), view.base, subject.path().unwrap_or_default()) })

@@ -2,6 +2,8 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to, jobs::to_job};
 use crate::{
+    councils::model::Council,
+    deliberations::Vote,
     flows::{Builds, Discussion},
     host::{
         attachments::{self, Uploads},
@@ -57,8 +59,8 @@ impl BuildQuery {
         };
         let decision = db.decisions(&place.project.id)?.into_iter().find(|decision| decision.id == *id);
         let decision = decision.ok_or(Error::new(ErrorKind::NotFound, "This project has no such decision."))?;
-        let venue = decision.deliberation.map(|vote| db.deliberation(&vote)).transpose()?.map(|vote| vote.venue);
-        let room = venue.and_then(|venue| venue.room.or_else(|| db.council(&venue.council?).ok()?.charter.room));
+        let paths = decision.deliberation.map(|vote| Vote::read(db, &vote)).transpose()?.map(|vote| vote.config);
+        let room = paths.and_then(|paths| paths.room.or_else(|| Council::find(db, &paths.council?).ok()?.config.room));
         let task = format!("Carry out this decision on “{}”:\n\n{}", decision.topic, decision.text);
         Ok((task, room.and_then(|room| db.room(None, &room).ok())))
     }

@@ -3,7 +3,7 @@
 use super::{Frame, PageQuery, Place, Subject, choices::Choices, download, go_to};
 use crate::{
     councils::{
-        Move, markdown,
+        CouncilCommand, CouncilWorkflow, FollowUp, Move, markdown,
         model::{Council, CouncilStep, Stage},
     },
     host::off_thread,
@@ -33,7 +33,7 @@ struct CouncilPage<'a> {
     room: Option<Room>,
     agents: Choices,
     /// The body, the buttons and the drawer.
-    parts: [String; 3],
+    parts: Vec<String>,
 }
 
 pub async fn page(
@@ -45,16 +45,20 @@ pub async fn page(
     let shared = app.clone();
     let read = move |db: &Db| {
         let scene = CouncilScene::read(&shared, &reader, db, &id)?;
-        let Council { id, project, charter, .. } = &scene.council;
-        let place = Place::near(db.project(project)?, &charter.cwd);
-        let room = charter.room.as_ref().filter(|_| reader.is_owner()).and_then(|room| db.room(None, room).ok());
-        Ok((Frame::read_as(&reader, db, place, Subject::Council(id.clone()), &query)?, room, scene))
+        let Council { id, project, config, .. } = &scene.council;
+        let place = Place::near(db.project(project)?, &config.cwd);
+        let room = match &config.room {
+            Some(room) if reader.is_owner() => db.room(None, room).ok(),
+            _ => None,
+        };
+        Ok((Frame::read_as(&reader, db, place, Subject::of_run::<CouncilWorkflow>(id), &query)?, room, scene))
     };
     let (frame, room, scene) = app.store.read(read).await?;
     let page = off_thread(move || {
-        let (charter, env) = (&scene.council.charter, app.env_of(&scene.council.project));
-        // It stays readable even when its folder has gone.
-        let agents = Choices::at(&charter.into(), &charter.cwd, &env, &app.home).unwrap_or_default();
+        let config = &scene.council.config;
+        let env = app.env_of(&scene.council.project);
+        // A council stays readable even when its folder has gone.
+        let agents = Choices::at(&config.into(), &config.cwd, &env, &app.home).unwrap_or_default();
         view::render(&CouncilPage { frame, room, agents, parts: scene.parts()?, scene: &scene })
     });
     page.await.map(Html)
@@ -73,7 +77,7 @@ pub struct CouncilActionForm {
     #[serde(deserialize_with = "form::trimmed")]
     to: Option<String>,
     agent: String,
-    /// The council's revision when the page was loaded.
+    /// The council's fingerprint when the page was loaded.
     revision: String,
     context: String,
 }
@@ -84,31 +88,31 @@ pub async fn act(
     Path((_, verb)): Path<(String, String)>,
     Form(form): Form<CouncilActionForm>,
 ) -> Result<Redirect> {
-    let (id, env) = (&council.id, app.env_of(&council.project));
-    let back = go_to(&app, &format!("/councils/{id}"));
+    let send = |command| app.runs.command::<CouncilWorkflow>(&council.id, command, app.owner_in(&council.project));
+    let back = go_to(&app, &council.path());
     let action = match &*verb {
-        "cancel" => return app.councils.cancel(id, None).await.map(|_| back),
-        "ask" => return app.councils.ask(id, form.message, form.to, &env).await.map(|_| back),
+        "cancel" => return app.runs.cancel(&council.id, None).await.map(|()| back),
+        "ask" => return send(CouncilCommand::Ask(FollowUp { text: form.message, to: form.to })).await.map(|_| back),
         "pause" => Move::Pause,
-        "resume" if form.revision != council.revision() => {
+        "resume" if form.revision != council.fingerprint() => {
             return Err(Error::conflict("The council has moved on since this page was loaded."));
         }
         "resume" => Move::Resume { context: if form.context.trim().is_empty() { None } else { Some(form.context) } },
         "chair" => Move::Chair { agent: form.agent },
         "retry" => Move::Retry { agent: named(&council, &form)?.agent().to_owned() },
         "stop" => match named(&council, &form)? {
-            sitting if sitting.turn.ending.is_some() => return Ok(back),
-            sitting if sitting.brief.stage < Stage::Chair => Move::Drop { member: sitting.agent().to_owned() },
-            sitting => return app.runtime.cancel(vec![sitting.turn.id.clone()], None).await.map(|()| back),
+            step if step.turn().ending.is_some() => return Ok(back),
+            step if step.stage() < Stage::Chair => Move::Drop { member: step.agent().to_owned() },
+            step => return app.runtime.cancel(vec![step.turn().id.clone()], None).await.map(|()| back),
         },
         _ => return Err(Error::new(ErrorKind::NotFound, format!("A council cannot `{}`.", text::head(&verb, 40)))),
     };
-    app.councils.steer(id, action.into(), &env).await.map(|_| back)
+    send(CouncilCommand::Steer(action.into())).await.map(|_| back)
 }
 
 /// The turn whose card the form is on.
 fn named<'a>(council: &'a Council, form: &CouncilActionForm) -> Result<&'a CouncilStep> {
     let number = form::number("message", &form.message)?;
-    let sitting = council.sittings.iter().find(|sitting| sitting.number == number);
-    sitting.ok_or(Error::new(ErrorKind::NotFound, format!("This council has no turn {number}.")))
+    let step = council.steps.iter().find(|step| step.number == number);
+    step.ok_or(Error::new(ErrorKind::NotFound, format!("This council has no turn {number}.")))
 }

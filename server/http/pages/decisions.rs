@@ -2,6 +2,7 @@
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
+    deliberations,
     deliberations::{OwnerDecision, model::Decision},
     http::{
         App,
@@ -69,7 +70,7 @@ pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<Decis
         is_for_all_projects: form.scope == "all",
         revises: form.revises,
     };
-    app.deliberations.decide(decision).await?;
+    deliberations::decision::decide(&app.store, decision).await?;
     Ok(go_to(&app, &place.path("/decisions")))
 }
 
@@ -80,6 +81,6 @@ pub struct WithdrawForm {
 }
 
 pub async fn withdraw(State(app): State<App>, place: Place, Form(form): Form<WithdrawForm>) -> Result<Redirect> {
-    app.deliberations.withdraw(form.decision, place.project.id.clone()).await?;
+    deliberations::decision::withdraw(&app.store, form.decision, place.project.id.clone()).await?;
     Ok(go_to(&app, &place.path("/decisions")))
 }

@@ -9,9 +9,9 @@ use crate::{
         App,
         access::Reader,
         view::{
-            BuildLine, Card, Chips, CouncilScene, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes,
-            JobReceipt, JobScene, JobTurns, LedgerScene, LiveScene, ManifestJobs, NetworkBoard, Peers, Rail, RelayBar,
-            Roll, RoomTitle, Scene, SettingsFields, SwarmBoard, Waiting, render,
+            BuildLine, Card, Chips, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt,
+            JobScene, JobTurns, LiveScene, NetworkBoard, Peers, Rail, RelayBar, Roll, RoomTitle, Scene, SettingsFields,
+            SwarmBoard, Waiting, render, scene_of_run,
         },
     },
     model::{Result, event::EventKind, id::TurnId, turn::Turn},
@@ -57,7 +57,6 @@ enum Shown {
     Job(Box<JobScene>),
     Jobs(JobList),
     Swarm(Box<SwarmBoard>),
-    Manifest(Box<ManifestJobs>),
 }
 
 /// What the journal says has changed since the page's cursor.
@@ -101,8 +100,8 @@ impl Follower {
             Subject::Job(_) if event.kind == EventKind::JobChanged && self.shares_worktree(event.turn.as_ref()) => true,
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
             Subject::Decisions => event.kind == EventKind::DecisionRecorded,
-            Subject::Deliberation(_) if event.kind == EventKind::DecisionRecorded => true,
-            Subject::Council(id) | Subject::Deliberation(id) => {
+            Subject::Run { .. } if event.kind == EventKind::DecisionRecorded => true,
+            Subject::Run { id, .. } => {
                 event.subject.as_ref() == Some(id) || event.turn.as_ref().is_some_and(|turn| self.may_show(turn))
             }
             Subject::Jobs => {
@@ -116,7 +115,6 @@ impl Follower {
                             | EventKind::NetworkChanged
                     )
             }
-            Subject::Manifest(_) => event.kind == EventKind::ManifestChanged,
             Subject::Peers(_) => {
                 matches!(event.kind, EventKind::MailStored | EventKind::BridgeChanged | EventKind::TurnQueued)
             }
@@ -129,12 +127,10 @@ impl Follower {
         if !events.is_empty() || self.shown.is_none() {
             self.shown = match &self.subject {
                 Subject::Room(id) => Some(Shown::Room(Scene::read(app, &self.reader, db, db.room(None, id)?)?.into())),
-                Subject::Council(id) => Some(Shown::Run(Box::new(CouncilScene::read(app, &self.reader, db, id)?))),
-                Subject::Deliberation(id) => Some(Shown::Run(Box::new(LedgerScene::read(app, &self.reader, db, id)?))),
+                Subject::Run { kind, id } => Some(Shown::Run(scene_of_run(app, &self.reader, db, kind, id)?)),
                 Subject::Decisions => Some(Shown::Decisions(Decisions::read(db, app.access.base(), &self.project)?)),
                 Subject::Job(id) => Some(Shown::Job(JobScene::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
-                Subject::Manifest(id) => Some(Shown::Manifest(ManifestJobs::read(db, app.access.base(), id)?.into())),
                 Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id))?.into())),
                 Subject::Waiting => Some(Shown::Waiting(Waiting::read(db, app.access.base(), &self.project)?)),
                 Subject::Swarm(id) => Some(Shown::Swarm(SwarmBoard::read(db, &app.access.base(), id)?.into())),
@@ -237,7 +233,11 @@ impl Follower {
             }
             Some(Shown::Run(scene)) if changes.subject => {
                 let mut announce = scene.announcement();
-                patches.extend(scene.parts()?.map(|html| Patch { html, into: None, announce: announce.take() }));
+                patches.extend(scene.parts()?.into_iter().map(|html| Patch {
+                    html,
+                    into: None,
+                    announce: announce.take(),
+                }));
             }
             Some(Shown::Run(scene)) => {
                 patches.extend(scene.cards(&|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));
@@ -265,7 +265,6 @@ impl Follower {
             Some(Shown::Swarm(board)) if changes.subject => patches.push(Patch::replacing(render(&**board)?)),
             Some(Shown::Network(board)) if changes.subject => patches.push(Patch::replacing(render(&**board)?)),
             Some(Shown::Jobs(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
-            Some(Shown::Manifest(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             _ => {}
         }
         self.revisions.extend(moved);

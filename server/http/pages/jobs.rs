@@ -10,6 +10,7 @@ use crate::{
         view::{self, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene, JobTurns, ManifestJobs},
     },
     jobs::{Resume, model::Job},
+    manifests::ManifestWorkflow,
     model::{Env, Result, duration, id::TurnId},
     store::Db,
 };
@@ -107,17 +108,20 @@ pub async fn manifest(
     let store = app.store.clone();
     let read = move |db: &Db| {
         let list = ManifestJobs::read(db, app.access.base(), &id)?;
-        let project = db.project(&list.run.project)?;
+        let project = db.project(&list.report.run.project)?;
         let place = Place { folder: project.root.clone(), project };
-        Ok(ManifestPage { frame: Frame::read(&app, db, place, Subject::Manifest(id), &query)?, list })
+        Ok(ManifestPage {
+            frame: Frame::read(&app, db, place, Subject::of_run::<ManifestWorkflow>(&id), &query)?,
+            list,
+        })
     };
     view::render(&store.read(read).await?).map(Html)
 }
 
 pub async fn stop_manifest(State(app): State<App>, Path(id): Path<String>) -> Result<Redirect> {
-    let run = app.store.read(move |db| db.manifest(&id)).await?;
-    app.jobs.stop_manifest(&run.id);
-    Ok(go_to(&app, &format!("/manifests/{}", run.id)))
+    let run = app.runs.find::<ManifestWorkflow>(id).await?;
+    app.runs.cancel(&run.id, None).await?;
+    Ok(go_to(&app, &run.path()))
 }
 
 pub async fn stop(State(app): State<App>, InJob(job): InJob) -> Result<Redirect> {

@@ -2,7 +2,8 @@
 
 use super::{Frame, PageQuery, Place, Subject, download, go_to};
 use crate::{
-    deliberations::entry::Action,
+    councils::model::Council,
+    deliberations::{VoteCommand, VotePaths, VoteWorkflow, entry::Action},
     host::off_thread,
     http::{
         App,
@@ -29,7 +30,7 @@ struct LedgerPage<'a> {
     /// What it came from: the noun, the path and the title.
     origin: Option<(&'static str, String, String)>,
     /// The body, the buttons and the drawer.
-    parts: [String; 3],
+    parts: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -47,16 +48,10 @@ pub async fn page(
     let store = app.store.clone();
     let read = move |db: &Db| {
         let scene = LedgerScene::read(&app, &reader, db, &id)?;
-        let (run, venue) = (&scene.vote.run, &scene.vote.run.venue);
-        let council = venue
-            .council
-            .as_ref()
-            .and_then(|id| Some(("council", format!("/councils/{id}"), db.council(id).ok()?.title)));
-        let room =
-            || venue.room.as_ref().and_then(|id| Some(("room", format!("/rooms/{id}"), db.room(None, id).ok()?.title)));
-        let origin = council.or_else(room).filter(|_| reader.is_owner());
-        let place = Place::near(db.project(&run.project)?, &venue.cwd);
-        Ok((Frame::read_as(&reader, db, place, Subject::Deliberation(run.id.clone()), &query)?, origin, scene))
+        let vote = &scene.vote;
+        let origin = if reader.is_owner() { origin_of(db, &vote.config) } else { None };
+        let place = Place::near(db.project(&vote.project)?, &vote.config.cwd);
+        Ok((Frame::read_as(&reader, db, place, Subject::of_run::<VoteWorkflow>(&vote.id), &query)?, origin, scene))
     };
     let (frame, origin, scene) = store.read(read).await?;
     off_thread(move || view::render(&LedgerPage { frame, origin, parts: scene.parts()?, scene: &scene }))
@@ -64,8 +59,17 @@ pub async fn page(
         .map(Html)
 }
 
+/// The noun, the path and the title of the council or the room that a vote came from.
+fn origin_of(db: &Db, paths: &VotePaths) -> Option<(&'static str, String, String)> {
+    if let Some(council) = paths.council.as_ref().and_then(|id| Council::find(db, id).ok()) {
+        return Some(("council", council.path(), council.title));
+    }
+    let room = db.room(None, paths.room.as_ref()?).ok()?;
+    Some(("room", format!("/rooms/{}", room.id), room.title))
+}
+
 pub async fn export(InVote(vote): InVote, Query(Exporting { format }): Query<Exporting>) -> Result<Response> {
-    let name = format!("{}.{format}", vote.run.id);
+    let name = format!("{}.{format}", vote.id);
     Ok(download(&name, format.media_type(), off_thread(move || format.render(&vote)).await?))
 }
 
@@ -85,6 +89,6 @@ pub async fn command(
     let action: Action = form.command.parse().map_err(|_| Error::invalid("That is no command of a vote."))?;
     // A form that is sent twice gives one command.
     let command_id = format!("atlas-{}-{action}", form::number("entries", &form.entries)?);
-    app.deliberations.command(&vote.run.id, action, Some(command_id), app.owner_in(&vote.run.project)).await?;
-    Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))
+    VoteCommand { action, command_id: Some(command_id) }.send(&app.runs, &vote.id, app.owner_in(&vote.project)).await?;
+    Ok(go_to(&app, &vote.path()))
 }

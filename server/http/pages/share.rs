@@ -1,4 +1,4 @@
-//! The page that gives out and revokes the view link to one room, council or ledger.
+//! The page that gives out and revokes the view link to one room or run.
 
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
@@ -29,15 +29,32 @@ struct SharePage {
     subject: Subject,
 }
 
-/// Looks up what is to be shared, and returns it under its whole id, with its title and its project's id.
-pub fn find(db: &Db, name: &str) -> Result<(Subject, String, String)> {
-    match Subject::from(name) {
-        Subject::Room(key) => db.room(None, &key).map(|it| (Subject::Room(it.id), it.title, it.project)),
-        Subject::Council(key) => db.council(&key).map(|it| (Subject::Council(it.id), it.title, it.project)),
-        Subject::Deliberation(key) => {
-            db.deliberation(&key).map(|it| (Subject::Deliberation(it.id), it.title, it.project))
+/// Something that can be shared, under its whole id.
+pub struct Shareable {
+    pub subject: Subject,
+    title: String,
+    project: String,
+}
+
+/// Looks up a room or a listed run by the text form of its subject.
+pub async fn find(app: &App, name: String) -> Result<Shareable> {
+    let refusal = Error::new(ErrorKind::NotFound, "Only a room, a council or a ledger can be shared.");
+    match Subject::from(&*name) {
+        Subject::Room(key) => {
+            let room = app.store.read(move |db| db.room(None, &key)).await?;
+            Ok(Shareable { subject: Subject::Room(room.id.to_string()), title: room.title, project: room.project })
         }
-        _ => Err(Error::new(ErrorKind::NotFound, "Only a room, a council or a ledger can be shared.")),
+        Subject::Run { kind, id } => {
+            let workflow = app.runs.workflow(&kind).ok().filter(|workflow| workflow.kind().listing.is_some());
+            let workflow = workflow.ok_or(refusal)?;
+            let run = app.store.read(move |db| workflow.find(db, &id)).await?;
+            Ok(Shareable {
+                subject: Subject::Run { kind, id: run.id.to_string() },
+                title: run.title,
+                project: run.project,
+            })
+        }
+        _ => Err(refusal),
     }
 }
 
@@ -47,8 +64,8 @@ pub async fn page(
     Query(query): Query<PageQuery>,
 ) -> Result<Html<String>> {
     let store = app.store.clone();
+    let Shareable { subject, title, project } = find(&app, name).await?;
     let read = move |db: &Db| {
-        let (subject, title, project) = find(db, &name)?;
         let project = db.project(&project)?;
         let frame = Frame::read(&app, db, Place { folder: project.root.clone(), project }, Subject::Other, &query)?;
         let view_base = app.access.views.of(&subject).map(|view| view.base);
@@ -72,7 +89,7 @@ pub struct ShareForm {
 }
 
 pub async fn submit(State(app): State<App>, Path(name): Path<String>, Form(form): Form<ShareForm>) -> Result<Redirect> {
-    let (subject, ..) = app.store.read(move |db| find(db, &name)).await?;
+    let subject = find(&app, name).await?.subject;
     if form.revoke {
         app.access.views.revoke(&subject);
     } else {

@@ -5,6 +5,7 @@
 use super::{Frame, PageQuery, Place, Subject, go_to};
 use crate::{
     bridge::questions::model::Source,
+    deliberations,
     deliberations::OwnerDecision,
     http::{
         App,
@@ -71,7 +72,7 @@ pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<Waiti
                 is_for_all_projects: false,
                 revises: None,
             };
-            app.deliberations.decide(decision).await?;
+            deliberations::decision::decide(&app.store, decision).await?;
         }
     }
     Ok(go_to(&app, &place.path("/waiting")))

@@ -8,14 +8,15 @@ use super::{
 use crate::{
     councils::{
         Move,
-        model::{self, Council, CouncilStep, State},
-        progress::{self, CouncilProgress, Part, Round, Slot},
+        model::{self, Council, CouncilStep},
+        progress::{self, CouncilProgress, Round, Slot, SlotState},
         ranking::{Ballot, Ranking},
         review::label,
         synthesis::Synthesis,
     },
     http::{App, access::Reader},
     model::{Result, text, turn::Turn},
+    runs::RunState,
     store::Db,
 };
 use askama::Template;
@@ -27,12 +28,9 @@ pub struct CouncilScene {
 
 impl CouncilScene {
     pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
-        let council = db.council(id)?;
-        let names = council.course.seats.iter().map(|seat| seat.agent.clone()).collect();
-        Ok(Self {
-            stage: Stage::new(app, reader, &format!("/councils/{}", council.id), names, Setting::Council),
-            council,
-        })
+        let council = Council::find(db, id)?;
+        let names = council.data.agents.iter().map(|seat| seat.agent.clone()).collect();
+        Ok(Self { stage: Stage::new(app, reader, &council.path(), names, Setting::Council), council })
     }
 
     fn body(&self) -> Body<'_> {
@@ -40,15 +38,16 @@ impl CouncilScene {
     }
 
     fn side(&self) -> Side<'_> {
-        let (Council { charter, course, sittings, .. }, names) = (&self.council, &self.stage.names);
+        let Council { config, data, steps, .. } = &self.council;
+        let names = &self.stage.names;
         let office = |agent: &String| match () {
-            () if *agent == course.chair => Some(Some("chair")),
-            () if charter.fallback.as_ref() == Some(agent) => Some(Some("fallback chair")),
-            () => charter.members.contains(agent).then_some(None),
+            () if *agent == data.chair => Some(Some("chair")),
+            () if config.fallback.as_ref() == Some(agent) => Some(Some("fallback chair")),
+            () => config.members.contains(agent).then_some(None),
         };
-        let seats = course.seats.iter().filter_map(|seat| Some((seat, office(&seat.agent)?))).collect();
-        let turns: Vec<&Turn> = sittings.iter().map(|sitting| &sitting.turn).collect();
-        let purposes: Vec<_> = sittings.iter().map(|it| (&it.turn, it.brief.stage.noun().to_owned())).collect();
+        let seats = data.agents.iter().filter_map(|seat| Some((seat, office(&seat.agent)?))).collect();
+        let turns: Vec<&Turn> = steps.iter().map(|step| step.turn()).collect();
+        let purposes: Vec<_> = steps.iter().map(|it| (it.turn(), it.stage().noun().to_owned())).collect();
         Side {
             spent: Spent(self.council.spend()),
             timeline: Timeline::of(names, &purposes),
@@ -59,21 +58,21 @@ impl CouncilScene {
 
 impl LiveScene for CouncilScene {
     fn turns(&self) -> Vec<&Turn> {
-        self.council.sittings.iter().map(|sitting| &sitting.turn).collect()
+        self.council.steps.iter().map(|step| step.turn()).collect()
     }
 
-    fn parts(&self) -> Result<[String; 3]> {
+    fn parts(&self) -> Result<Vec<String>> {
         let body = self.body();
-        Ok([render(&body)?, render(&Buttons { body: &body })?, render(&self.side())?])
+        Ok(vec![render(&body)?, render(&Buttons { body: &body })?, render(&self.side())?])
     }
 
     fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>> {
         let body = self.body();
-        self.council.sittings.iter().filter(|it| which(&it.turn)).map(|it| render(&body.card(it))).collect()
+        self.council.steps.iter().filter(|it| which(it.turn())).map(|it| render(&body.card(it))).collect()
     }
 
     fn announcement(&self) -> Option<String> {
-        (self.council.state != State::Running).then(|| CouncilProgress::of(&self.council).headline())
+        (self.council.state != RunState::Running).then(|| CouncilProgress::of(&self.council).headline())
     }
 }
 
@@ -103,9 +102,10 @@ impl<'a> Body<'a> {
     /// Each stage's words, and the look of its badge.
     fn steps(&self) -> Vec<(String, &'static str)> {
         let step = |name: &str, round: &Round, is_counted: bool| {
-            let (done, all) = (round.done().count(), round.0.len());
+            let done = round.done().count();
+            let all = round.0.len();
             let look = match () {
-                () if round.0.iter().all(|slot| slot.part == Part::Waiting) => "",
+                () if round.0.iter().all(|slot| slot.state == SlotState::Waiting) => "",
                 () if round.is_open() => "busy",
                 () if done == all || (done > 0 && !is_counted) => "good",
                 () => "warn",
@@ -118,7 +118,7 @@ impl<'a> Body<'a> {
             (words, look)
         };
         let CouncilProgress { positions, reviews, chairs, .. } = &self.progress;
-        let review = (self.council.charter.rounds == 2).then(|| step("Blind review", reviews, true));
+        let review = (self.council.config.rounds == 2).then(|| step("Blind review", reviews, true));
         [step("Positions", positions, true)]
             .into_iter()
             .chain(review)
@@ -126,22 +126,26 @@ impl<'a> Body<'a> {
             .collect()
     }
 
-    fn card(&self, sitting: &'a CouncilStep) -> Card<'a> {
-        let (mut card, agent) = (Card::new(self.stage, sitting.number, &sitting.turn), sitting.agent());
-        let slot = self.progress.slot_of(sitting);
-        card.fault = progress::fault(sitting).filter(|_| sitting.turn.ending.is_some());
+    fn card(&self, step: &'a CouncilStep) -> Card<'a> {
+        let mut card = Card::new(self.stage, step.number, step.turn());
+        let agent = step.agent();
+        let slot = self.progress.slot_of(step);
+        if step.turn().ending.is_some() {
+            card.fault = progress::fault(step);
+        }
         if slot.is_some() && card.fault.is_some() {
             card.retry_turns = Move::Retry { agent: agent.to_owned() }.turns(self.council);
         }
-        let position = self.progress.position(agent).filter(|_| slot.is_some_and(|slot| slot.part == Part::Done));
-        match (sitting.brief.stage, position) {
+        let position =
+            if slot.is_some_and(|slot| slot.state == SlotState::Done) { self.progress.position(agent) } else { None };
+        match (step.stage(), position) {
             (stage, _) if slot.is_none() && stage.follow_up().is_none() => card.tags.push((stage.noun().into(), "")),
             (model::Stage::Chair, _) => card.tags.push(("chair".into(), "")),
             (model::Stage::Review, Some(position)) => {
-                let others = self.council.given(&sitting.brief).skip(1).enumerate();
+                let others = self.council.given(step.inputs()).skip(1).enumerate();
                 let legend: Vec<_> = others.map(|(at, other)| format!("{} is {}", label(at), other.agent())).collect();
                 card.text = Some(position.latest());
-                card.aside = Some((format!("Advisor {}.", legend.join(", ")), sitting.text()));
+                card.aside = Some((format!("Advisor {}.", legend.join(", ")), step.text()));
                 card.tags.push(match position.changed() {
                     Some(true) => ("changed".into(), "warn"),
                     Some(false) => ("held".into(), ""),
@@ -159,7 +163,7 @@ impl<'a> Body<'a> {
     }
 
     fn cards_of(&self, round: &Round<'a>) -> Vec<Card<'a>> {
-        round.0.iter().filter_map(|slot| slot.sitting).map(|sitting| self.card(sitting)).collect()
+        round.0.iter().filter_map(|slot| slot.step).map(|step| self.card(step)).collect()
     }
 
     fn reviewed(&self) -> Vec<Card<'a>> {
@@ -168,25 +172,17 @@ impl<'a> Body<'a> {
 
     /// The first round's cards. Once there are reviews, those that gave no position stand apart, in either view.
     fn first(&self, apart: bool) -> Vec<Card<'a>> {
-        let is_apart = |slot: &&Slot| (slot.part != Part::Done && !self.reviewed().is_empty()) == apart;
-        self.progress
-            .positions
-            .0
-            .iter()
-            .filter(is_apart)
-            .filter_map(|slot| slot.sitting)
-            .map(|it| self.card(it))
-            .collect()
+        let is_apart = |slot: &&Slot| (slot.state != SlotState::Done && !self.reviewed().is_empty()) == apart;
+        self.progress.positions.0.iter().filter(is_apart).filter_map(|slot| slot.step).map(|it| self.card(it)).collect()
     }
 
     fn superseded(&self) -> Vec<Card<'a>> {
-        let is_superseded =
-            |it: &&CouncilStep| self.progress.slot_of(it).is_none() && it.brief.stage.follow_up().is_none();
-        self.council.sittings.iter().filter(is_superseded).map(|sitting| self.card(sitting)).collect()
+        let is_superseded = |it: &&CouncilStep| self.progress.slot_of(it).is_none() && it.stage().follow_up().is_none();
+        self.council.steps.iter().filter(is_superseded).map(|step| self.card(step)).collect()
     }
 
     fn answers(&self, follow_up: usize) -> Vec<Card<'a>> {
-        self.council.answers_to(follow_up).map(|sitting| self.card(sitting)).collect()
+        self.council.answers_to(follow_up).map(|step| self.card(step)).collect()
     }
 
     fn avatar(&self, agent: &str) -> Avatar {
@@ -204,8 +200,8 @@ impl<'a> Body<'a> {
     }
 
     fn can_pause(&self) -> bool {
-        let is_promised = self.council.course.pause_wanted || self.council.charter.pauses;
-        self.council.state == State::Running && !is_promised && self.progress.chairs.0.is_empty()
+        let is_promised = self.council.data.pause_wanted || self.council.config.pauses;
+        self.council.state == RunState::Running && !is_promised && self.progress.chairs.0.is_empty()
     }
 
     /// As HTML: the first sentence, where that can stand as a heading, and the rest.
@@ -244,6 +240,6 @@ impl<'a> Body<'a> {
     }
 
     fn ranking(&self) -> Option<Ranking<'a>> {
-        Ranking::of(&self.progress).filter(|_| self.progress.reviews.done().next().is_some())
+        if self.progress.reviews.done().next().is_some() { Ranking::of(&self.progress) } else { None }
     }
 }

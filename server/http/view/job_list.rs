@@ -1,10 +1,15 @@
 //! The Jobs list, in which a manifest is one row, and the page that lists a manifest's jobs.
 
-use super::{job::badge, time_of_day};
+use super::{LiveScene, job::badge, render, time_of_day};
 use crate::{
+    jobs::JobSummary,
     jobs::model::Job,
-    manifests::model::{Entry, Outcome, Run},
-    model::{Result, duration, text},
+    manifests::{
+        ManifestWorkflow,
+        model::{Entry, EntryProgress, ManifestReport, ManifestRun},
+    },
+    model::{Result, duration, text, turn::Turn},
+    runs,
     store::Db,
 };
 use askama::Template;
@@ -35,7 +40,9 @@ impl JobList {
     pub fn read(db: &Db, base: String, before: Option<i64>) -> Result<Self> {
         let ms = before.unwrap_or(i64::MAX);
         let mut rows: Vec<Row> = db.single_jobs_before(ms, PAGE)?.iter().map(Row::of_job).collect();
-        rows.extend(db.manifests_before(ms, PAGE)?.iter().map(Row::of_manifest));
+        for run in runs::before::<ManifestWorkflow>(db, ms, PAGE)? {
+            rows.push(Row::of_manifest(&ManifestReport::of(ManifestRun::read(db, &run.id)?)));
+        }
         rows.sort_by_key(|row| std::cmp::Reverse(row.at_ms));
         rows.truncate(PAGE as usize);
         Ok(Self { base, rows, is_latest: before.is_none() })
@@ -72,19 +79,20 @@ impl Row {
         }
     }
 
-    fn of_manifest(run: &Run) -> Self {
+    fn of_manifest(report: &ManifestReport) -> Self {
+        let run = &report.run;
         Self {
-            path: format!("/manifests/{}", run.id),
-            id: run.id.clone(),
-            title: run.name(),
-            badge: match (run.ended_ms, run.succeeded()) {
+            path: run.path(),
+            id: run.id.to_string(),
+            title: run.title.clone(),
+            badge: match (run.ended_ms, report.succeeded()) {
                 (None, _) => ("running".into(), "busy"),
                 (_, true) => ("done".into(), "good"),
                 (_, false) => ("incomplete".into(), "warn"),
             },
-            detail: format!("{} · {}", run.progress(), time_of_day(run.started_ms)),
-            progress: Some((run.outcomes().count(), run.entries.len())),
-            at_ms: run.started_ms,
+            detail: format!("{} · {}", report.progress(), time_of_day(run.created_ms)),
+            progress: Some((report.outcomes().count(), report.jobs.len())),
+            at_ms: run.created_ms,
         }
     }
 }
@@ -93,25 +101,30 @@ impl Row {
 #[template(path = "parts/manifest.html")]
 pub struct ManifestJobs {
     base: String,
-    pub run: Run,
+    pub report: ManifestReport,
     row: Row,
 }
 
 impl ManifestJobs {
     pub fn read(db: &Db, base: String, id: &str) -> Result<Self> {
-        let mut run = db.manifest(id)?;
-        // What is running comes first, then what needs attention, then what is still to come.
-        run.entries.sort_by_key(|entry| match (&entry.outcome, &entry.job) {
+        let report = ManifestReport::of(ManifestRun::find(db, id)?);
+        Ok(Self { base, row: Row::of_manifest(&report), report })
+    }
+
+    /// What is running comes first, then what needs attention, then what is still to come.
+    fn sorted(&self) -> Vec<(&Entry, &EntryProgress)> {
+        let mut jobs: Vec<_> = self.report.run.config.entries.iter().zip(&self.report.jobs).collect();
+        jobs.sort_by_key(|(_, progress)| match (&progress.outcome, &progress.job) {
             (None, Some(_)) => 0,
             (Some(outcome), _) if !outcome.succeeded() || outcome.suspect => 1,
             (None, None) => 2,
             (Some(_), _) => 3,
         });
-        Ok(Self { base, row: Row::of_manifest(&run), run })
+        jobs
     }
 
-    fn badge(&self, entry: &Entry) -> (String, &'static str) {
-        match (&entry.outcome, &entry.job) {
+    fn badge(progress: &EntryProgress) -> (String, &'static str) {
+        match (&progress.outcome, &progress.job) {
             (None, None) => ("waiting".into(), ""),
             (None, Some(_)) => ("running".into(), "busy"),
             (Some(outcome), _) => {
@@ -120,13 +133,32 @@ impl ManifestJobs {
         }
     }
 
-    fn detail(&self, entry: &Entry) -> String {
-        let outcome = entry.outcome.as_ref();
+    fn detail(entry: &Entry, progress: &EntryProgress) -> String {
+        let outcome = progress.outcome.as_ref();
         let parts = [
             Some(entry.agent.clone()),
             outcome.and_then(|outcome| outcome.cost_usd).map(text::dollars),
-            outcome.and_then(Outcome::problem),
+            outcome.and_then(JobSummary::problem),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+}
+
+/// A manifest's page links to its jobs, and shows none of their turns.
+impl LiveScene for ManifestJobs {
+    fn turns(&self) -> Vec<&Turn> {
+        Vec::new()
+    }
+
+    fn parts(&self) -> Result<Vec<String>> {
+        Ok(vec![render(self)?])
+    }
+
+    fn cards(&self, _: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn announcement(&self) -> Option<String> {
+        None
     }
 }

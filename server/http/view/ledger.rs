@@ -9,7 +9,7 @@ use crate::{
         Vote,
         ballot::Ballot,
         entry::{Action, Command, Entry, Event, State},
-        machine::{Attempt, Machine, Outcome},
+        machine::{Attempt, AttemptState, Machine},
         policy::Choice,
     },
     http::{App, access::Reader},
@@ -25,20 +25,20 @@ pub struct LedgerScene {
 
 impl LedgerScene {
     pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
-        let vote = Vote::read(db.deliberation(id)?)?;
-        let (path, names) = (format!("/deliberations/{}", vote.run.id), vote.ledger.machine.policy.seat_ids());
-        Ok(Self { stage: Stage::new(app, reader, &path, names, Setting::Vote), vote })
+        let vote = Vote::find(db, id)?;
+        let names = vote.machine().policy.voters();
+        Ok(Self { stage: Stage::new(app, reader, &vote.path(), names, Setting::Vote), vote })
     }
 }
 
 impl LiveScene for LedgerScene {
     fn turns(&self) -> Vec<&Turn> {
-        self.vote.run.turns.iter().collect()
+        self.vote.turns().collect()
     }
 
-    fn parts(&self) -> Result<[String; 3]> {
+    fn parts(&self) -> Result<Vec<String>> {
         let body = Body::new(&self.vote, Some(&self.stage));
-        Ok([render(&body)?, render(&Chain { vote: &self.vote })?, render(&Side::new(&body))?])
+        Ok(vec![render(&body)?, render(&Chain { vote: &self.vote })?, render(&Side::new(&body))?])
     }
 
     fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>> {
@@ -47,7 +47,7 @@ impl LiveScene for LedgerScene {
     }
 
     fn announcement(&self) -> Option<String> {
-        let machine = &self.vote.ledger.machine;
+        let machine = &self.vote.data.ledger.machine;
         machine.open().next().is_none().then(|| self.vote.headline_for("the owner").replace('`', ""))
     }
 }
@@ -71,14 +71,15 @@ pub struct Side<'a> {
 
 impl<'a> Side<'a> {
     pub fn new(body: &'a Body<'a>) -> Self {
-        let (machine, turns) = (body.machine, &body.vote.run.turns);
+        let machine = body.machine;
+        let turns: Vec<&Turn> = body.vote.turns().collect();
         let seats = machine.policy.seats.iter().map(|seat| (seat, None)).collect();
         let ended =
             turns.iter().filter_map(|turn| turn.ending.as_ref()).map(|ending| ending.ended_processes.len()).sum();
         Self {
             machine,
-            head: body.vote.ledger.head(),
-            seats: Seats { names: &body.names, seats, turns: turns.iter().collect() },
+            head: body.vote.data.ledger.head(),
+            seats: Seats { names: &body.names, seats, turns: turns.clone() },
             spent: Spent(Spend::of(turns)),
             ended,
         }
@@ -107,7 +108,7 @@ struct Row<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(vote: &'a Vote, stage: Option<&'a Stage>) -> Self {
-        Self { stage, vote, machine: &vote.ledger.machine, names: vote.ledger.machine.policy.seat_ids() }
+        Self { stage, vote, machine: &vote.data.ledger.machine, names: vote.data.ledger.machine.policy.voters() }
     }
 
     fn owner(&self) -> Option<&'a Stage> {
@@ -119,7 +120,7 @@ impl<'a> Body<'a> {
         match self.machine.state {
             _ if self.vote.credit_pause().is_some() => ("Paused", "warn"),
             _ if self.machine.is_stalled() => ("Interrupted", "warn"),
-            _ if self.vote.run.not_in_force.is_some() => ("Not in force", "warn"),
+            _ if self.vote.data.not_in_force.is_some() => ("Not in force", "warn"),
             State::WaitingHuman if self.owner().is_some() => ("Waiting for you", "warn"),
             state @ State::WaitingHuman => (state.words(), "warn"),
             state @ State::Decided => (state.words(), "good"),
@@ -133,7 +134,7 @@ impl<'a> Body<'a> {
 
     /// The id of the decision that holds in place of this vote's.
     fn holder(&self) -> Option<&str> {
-        self.vote.run.not_in_force.as_ref()?.holder.as_deref()
+        self.vote.data.not_in_force.as_ref()?.holder.as_deref()
     }
 
     /// The last in which anyone was asked.
@@ -143,9 +144,9 @@ impl<'a> Body<'a> {
 
     /// The name of the last figure, and its value.
     fn time(&self) -> (&'static str, String) {
-        let (deadline, last) = (self.machine.policy.deadline_unix_ms, self.vote.ledger.entries.last());
+        let (deadline, last) = (self.machine.policy.deadline_unix_ms, self.vote.data.ledger.entries.last());
         match last.filter(|_| self.machine.state.is_terminal()) {
-            Some(last) => ("Took", duration::display(last.at_ms - self.vote.run.created_ms)),
+            Some(last) => ("Took", duration::display(last.at_ms - self.vote.created_ms)),
             None if self.stage.is_some() => ("Deadline in", duration::display(deadline - now_ms())),
             None => ("Deadline", super::time_of_day(deadline)),
         }
@@ -169,8 +170,9 @@ impl<'a> Body<'a> {
 
     /// The seats that have cast no vote in the last round, and are not about to.
     fn voteless(&self) -> Vec<&str> {
-        let counts =
-            |it: &&Attempt| matches!(it.outcome, Outcome::Open | Outcome::Cast(Ballot { option_id: Some(_), .. }));
+        let counts = |it: &&Attempt| {
+            matches!(it.state, AttemptState::Open | AttemptState::Cast(Ballot { option_id: Some(_), .. }))
+        };
         let voters: Vec<&String> =
             self.machine.in_round(self.round()).filter(counts).map(|it| &it.binding.seat_id).collect();
         self.names.iter().filter(|seat| !voters.contains(seat)).map(String::as_str).collect()
@@ -187,7 +189,7 @@ impl<'a> Body<'a> {
     /// How many turns a resume of this kind would launch at once.
     fn turns_after(&self, action: Action) -> usize {
         let (mut ledger, command) =
-            (self.vote.ledger.clone(), Command { action, command_id: String::new(), actor: String::new() });
+            (self.vote.data.ledger.clone(), Command { action, command_id: String::new(), actor: String::new() });
         let mut next = Some(Event::HumanCommand(command));
         while next.take().is_some_and(|event| ledger.record(now_ms(), event).is_ok()) {
             next = ledger.machine.next_attempt();
@@ -195,10 +197,10 @@ impl<'a> Body<'a> {
         ledger.machine.attempts.len() - self.machine.attempts.len()
     }
 
-    fn cards(&self, which: impl Fn(&Outcome, &Turn) -> bool) -> Vec<Card<'a>> {
-        let attempts = self.machine.attempts.iter().zip(&self.vote.run.turns).zip(1..);
+    fn cards(&self, which: impl Fn(&AttemptState, &Turn) -> bool) -> Vec<Card<'a>> {
+        let attempts = self.vote.attempts().zip(1..);
         let cards =
-            attempts.filter(|((it, turn), _)| which(&it.outcome, turn)).filter_map(|((attempt, turn), number)| {
+            attempts.filter(|((it, turn), _)| which(&it.state, turn)).filter_map(|((attempt, turn), number)| {
                 let mut card = Card::new(self.stage?, number, turn);
                 card.tags.push((format!("round {}", attempt.round), ""));
                 Some(card)
@@ -207,13 +209,13 @@ impl<'a> Body<'a> {
     }
 
     fn cards_that_are(&self, open: bool) -> Vec<Card<'a>> {
-        self.cards(|outcome, _| (*outcome == Outcome::Open) == open)
+        self.cards(|outcome, _| (*outcome == AttemptState::Open) == open)
     }
 
     /// The entries by round, the last round first.
     fn rounds(&self) -> Vec<(usize, Vec<Row<'a>>)> {
         let mut rounds = vec![(1, Vec::new())];
-        for entry in &self.vote.ledger.entries {
+        for entry in &self.vote.data.ledger.entries {
             if let Event::AttemptStarted { round, .. } = entry.event
                 && round > rounds.len()
             {
@@ -226,7 +228,7 @@ impl<'a> Body<'a> {
     }
 
     fn row(&self, entry: &'a Entry, round: usize) -> Row<'a> {
-        let (who, words) = self.vote.ledger.words(&entry.event);
+        let (who, words) = self.vote.data.ledger.words(&entry.event);
         let ballot = if let Event::BallotAccepted { ballot, .. } = &entry.event { Some(ballot) } else { None };
         let before = (1..round).rev().find_map(|round| self.machine.ballots(round).find(|(seat, _)| *seat == who));
         let was = before.zip(ballot).filter(|((_, then), now)| then.option_id != now.option_id);

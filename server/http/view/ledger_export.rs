@@ -28,7 +28,7 @@ pub enum Format {
 impl Format {
     pub fn render(self, vote: &Vote) -> Result<String> {
         match self {
-            Self::Jsonl => Ok(vote.ledger.export()),
+            Self::Jsonl => Ok(vote.data.ledger.export()),
             Self::Md => Ok(export::record(vote)),
             Self::Html => {
                 let body = Body::new(vote, None);

@@ -16,6 +16,7 @@ mod peers;
 mod rail;
 mod reviews;
 mod room;
+mod run;
 mod seats;
 mod steps;
 mod swarm;
@@ -36,6 +37,7 @@ pub use network::NetworkBoard;
 pub use peers::Peers;
 pub use rail::Rail;
 pub use room::{Chips, RelayBar, Roll, RoomTitle, SettingsFields};
+pub use run::{RunScene, has_own_page, scene_of_run};
 pub use swarm::SwarmBoard;
 pub use waiting::Waiting;
 
@@ -45,8 +47,8 @@ use crate::model::{Error, Result, duration, now_ms, turn::Turn};
 pub trait LiveScene: Send + Sync {
     fn turns(&self) -> Vec<&Turn>;
 
-    /// Renders the body, the buttons and the drawer.
-    fn parts(&self) -> Result<[String; 3]>;
+    /// Renders each part of the page that can change, such as its body, its buttons and its drawer.
+    fn parts(&self) -> Result<Vec<String>>;
 
     /// Renders only the cards of the chosen turns, for when nothing but their text has changed.
     fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>>;

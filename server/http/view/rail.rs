@@ -1,9 +1,11 @@
-//! The rail's list of rooms, councils, votes and swarms, under their project and whoever started them.
+//! The rail's list of rooms, runs and swarms, under their project and whoever started them.
 
 use crate::{
     http::Subject,
     mail::model::thread_of,
+    manifests::ManifestWorkflow,
     model::Result,
+    runs::Workflow,
     store::{Db, Listed, WaitingCount},
 };
 use askama::Template;
@@ -35,11 +37,14 @@ struct Group {
 
 impl Rail {
     fn is_open(&self, entry: &Listed) -> bool {
-        matches!(&self.subject, Subject::Room(open) | Subject::Council(open) | Subject::Deliberation(open) | Subject::Swarm(open) if *open == entry.id)
+        matches!(&self.subject, Subject::Room(open) | Subject::Run { id: open, .. } | Subject::Swarm(open) if *open == entry.id)
     }
 
     fn is_about_jobs(&self) -> bool {
-        matches!(self.subject, Subject::Jobs | Subject::Job(_) | Subject::Manifest(_))
+        match &self.subject {
+            Subject::Run { kind, .. } => kind == ManifestWorkflow::KIND.name,
+            other => matches!(other, Subject::Jobs | Subject::Job(_)),
+        }
     }
 
     /// The groups of `project` come first.

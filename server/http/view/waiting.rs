@@ -4,7 +4,7 @@ use super::{markdown, time_of_day};
 use crate::{
     bridge::questions::model::{Question, Source, Urgency},
     model::{Result, approval::Approval},
-    store::{Db, Interrupted, Kind, Listed},
+    store::{Db, Interrupted, Listed},
 };
 use askama::Template;
 
@@ -43,7 +43,7 @@ impl Waiting {
             page: format!("{base}/projects/{project}/waiting"),
             requests: Request::all(db, &base)?,
             questions: named.collect::<Result<_>>()?,
-            runs: db.listing(None, None, u32::MAX)?.into_iter().filter(|it| it.is_waiting).collect(),
+            runs: db.listing(None, None, u32::MAX)?.into_iter().filter(|it| it.waiting_note.is_some()).collect(),
             interrupted: db.interrupted_turns()?,
             closed: db.closed_questions(50)?,
             base,

@@ -40,7 +40,7 @@ fn an_origin_fixes_the_tier_adds_a_suffix_and_drops_the_report_request() {
         ..Overrides::default()
     };
     let origin = Origin { overrides: overrides.clone(), ..Origin::default() };
-    let preview = world.dispatch("planner", "").validate(origin, &world.home).unwrap();
+    let preview = world.dispatch("planner", "").resolve_without_prompt(origin, &world.home).unwrap();
     assert!(!preview.receipt.wants_report && preview.agent.instructions().ends_with("You sit on a council."));
 
     let job = world.run(async |server| run_with(server, world.dispatch("planner", "Plan."), overrides).await);

@@ -102,15 +102,14 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
         }
         let mut reasons = misfits(&agent, tier, limits);
         match dispatch.validate(Origin::default(), home) {
-            Ok(preview) => {
-                let receipt = &preview.receipt;
+            Ok(receipt) => {
                 let models = &limits.model_allowlist;
                 let is_listed = models.is_empty() || receipt.model.as_ref().is_some_and(|model| models.contains(model));
                 if !is_listed {
                     let model = receipt.model.as_deref().unwrap_or("which it does not name");
                     reasons.push(format!("Its model, {model}, is not allowed."));
                 }
-                reasons.extend(limits.spend.admit(receipt, used).err().map(|error| error.message));
+                reasons.extend(limits.spend.admit(&receipt, used).err().map(|error| error.message));
             }
             Err(error) => reasons.push(error.message),
         }

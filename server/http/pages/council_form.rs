@@ -7,8 +7,9 @@ use super::{
 };
 use crate::{
     councils::{
-        Bench, Proposal,
-        model::{CouncilConfig, Panel, Timeouts},
+        CouncilRequest, CouncilWorkflow, agents,
+        model::{CouncilConfig, Timeouts},
+        panels::{self, Panel},
     },
     flows::Discussion,
     host::off_thread,
@@ -20,7 +21,8 @@ use crate::{
     },
     model::{Error, Result, duration, turn_options::TextSeat},
     rooms::model::Room,
-    store::{Db, Kind, Listed},
+    runs::Workflow,
+    store::{Db, Listed},
 };
 use askama::Template;
 use axum::{
@@ -30,8 +32,8 @@ use axum::{
 use serde::Deserialize;
 
 #[derive(Template)]
-#[template(path = "pages/convening.html")]
-struct ConveningPage {
+#[template(path = "pages/council-form.html")]
+struct CouncilFormPage {
     frame: Frame,
     agents: Choices,
     /// What the form starts with.
@@ -47,7 +49,7 @@ pub struct Origin {
     panel: Option<String>,
 }
 
-impl ConveningPage {
+impl CouncilFormPage {
     fn is_chosen(&self, choice: &Choice) -> bool {
         self.chosen.members.contains(&choice.name)
     }
@@ -77,17 +79,18 @@ fn form_path(place: &Place, room: Option<&str>, panel: Option<&str>) -> String {
 }
 
 /// A council takes its agents from where its room does.
-fn charter_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(CouncilConfig, Option<(Room, Discussion)>)> {
-    let mut charter =
+fn config_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(CouncilConfig, Option<(Room, Discussion)>)> {
+    let mut config =
         CouncilConfig { cwd: place.folder.clone(), text_seat: TextSeat::Allowed, ..CouncilConfig::default() };
     let Some(room) = room.map(|room| db.room(Some(&place.project.id), room)).transpose()? else {
-        return Ok((charter, None));
+        return Ok((config, None));
     };
     let discussion = Discussion::of(db.posted_after(&room.id, 0)?);
-    (charter.agents_dir, charter.strict_agents_dir) = (room.agents_dir.clone(), room.strict_agents_dir);
-    charter.background = Some(discussion.text.clone()).filter(|text| !text.is_empty());
-    charter.room = Some(room.id.clone());
-    Ok((charter, Some((room, discussion))))
+    config.agents_dir.clone_from(&room.agents_dir);
+    config.strict_agents_dir = room.strict_agents_dir;
+    config.background = Some(discussion.text.clone()).filter(|text| !text.is_empty());
+    config.room = Some(room.id.clone());
+    Ok((config, Some((room, discussion))))
 }
 
 pub async fn page(
@@ -96,25 +99,28 @@ pub async fn page(
     Query(query): Query<PageQuery>,
     Query(origin): Query<Origin>,
 ) -> Result<Html<String>> {
-    let (shared, env) = (app.clone(), app.env_of(&place.project.id));
+    let shared = app.clone();
+    let env = app.env_of(&place.project.id);
     let read = move |db: &Db| {
-        let (charter, from) = charter_in(db, &place, origin.room.as_deref())?;
-        let present = charter.room.as_ref().map(|room| db.participants(room)).transpose()?.unwrap_or_default();
+        let (config, from) = config_in(db, &place, origin.room.as_deref())?;
+        let present = config.room.as_ref().map(|room| db.participants(room)).transpose()?.unwrap_or_default();
         let members = present.into_iter().map(|participant| participant.agent).collect();
-        let chosen =
-            origin.panel.map_or(Ok(Panel { members, rounds: 2, ..Panel::default() }), |name| db.panel(&name))?;
-        let (panels, councils) = (db.panels()?, db.listing(Some(&place.project.id), Some(Kind::Council), u32::MAX)?);
+        let chosen = origin
+            .panel
+            .map_or(Ok(Panel { members, rounds: 2, ..Panel::default() }), |name| panels::find(db, &name))?;
+        let panels = panels::all(db)?;
+        let councils = db.listing(Some(&place.project.id), Some(CouncilWorkflow::KIND.name), u32::MAX)?;
         let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
         let agents = Choices::default();
-        Ok((ConveningPage { frame, agents, chosen, panels, from, councils }, charter))
+        Ok((CouncilFormPage { frame, agents, chosen, panels, from, councils }, config))
     };
-    let (mut page, charter) = app.store.read(read).await?;
+    let (mut page, config) = app.store.read(read).await?;
     let render = off_thread(move || {
-        page.agents = Choices::at(&(&charter).into(), &charter.cwd, &env, &app.home)?;
+        page.agents = Choices::at(&(&config).into(), &config.cwd, &env, &app.home)?;
         if page.chosen.name.is_empty() {
-            let bench = Bench::new(&charter, &env, &app.home)?;
-            page.chosen.members = bench.fill_members(&page.chosen.members);
-            page.chosen.chairman = bench.default_chair(&page.chosen.members);
+            let available = agents::open(&config, &env, &app.home)?;
+            page.chosen.members = agents::fill_members(&available, &config, &page.chosen.members);
+            page.chosen.chairman = agents::default_chair(&available, &config, &page.chosen.members);
         }
         view::render(&page)
     });
@@ -152,34 +158,35 @@ pub async fn submit(
 ) -> Result<Redirect> {
     let room = form.room;
     if let Some(name) = form.forget {
-        app.store.write(move |tx| tx.forget_panel(&name)).await?;
+        panels::forget(&app.store, name).await?;
         return Ok(go_to(&app, &form_path(&place, room.as_deref(), None)));
     }
     let rounds = if form.review { 2 } else { 1 };
     let panel = Panel { name: form.panel, members: form.members, chairman: form.chairman, rounds };
     if form.intent == "save" {
-        let panel = app.councils.save_panel(panel).await?;
+        let panel = panels::save(&app.store, panel).await?;
         return Ok(go_to(&app, &form_path(&place, room.as_deref(), Some(&panel.name))));
     }
     if panel.members.is_empty() {
         return Err(Error::invalid("Tick at least two members."));
     }
     let caller = app.owner_in(&place.project.id);
-    let (charter, _) = app.store.read(move |db| charter_in(db, &place, room.as_deref())).await?;
+    let (config, _) = app.store.read(move |db| config_in(db, &place, room.as_deref())).await?;
     let timeout = form.timeout.map_or(Ok(duration::DEFAULT_TIMEOUT), |typed| duration::parse(&typed))?;
-    let charter = CouncilConfig {
+    let config = CouncilConfig {
         question: form.question,
         members: panel.members.clone(),
         chairman: panel.chairman.clone(),
         rounds,
         pauses: form.pauses,
         timeouts: Timeouts { member: timeout, chair: timeout, overall: None },
-        ..charter
+        ..config
     };
-    let proposal = Proposal { charter, host: Some("browser".into()), request_key: request_id, ..Proposal::default() };
-    let (council, _) = app.councils.convene(proposal, caller).await?;
+    let request =
+        CouncilRequest { config, host: Some("browser".into()), request_key: request_id, ..CouncilRequest::default() };
+    let council = request.convene(&app.runs, caller).await?.run;
     if !panel.name.trim().is_empty() {
-        app.councils.save_panel(panel).await?;
+        panels::save(&app.store, panel).await?;
     }
-    Ok(go_to(&app, &format!("/councils/{}", council.id)))
+    Ok(go_to(&app, &council.path()))
 }

@@ -6,7 +6,8 @@ use super::{
     go_to,
 };
 use crate::{
-    deliberations::{Vote, VoteRequest, model::VotePaths, policy},
+    councils::model::Council,
+    deliberations::{Vote, VotePaths, VoteRequest, VoteWorkflow, policy},
     flows::Draft,
     host::off_thread,
     http::{
@@ -16,7 +17,8 @@ use crate::{
         view,
     },
     model::{Error, Result, Tier},
-    store::{Db, Kind, Listed},
+    runs::Workflow,
+    store::{Db, Listed},
 };
 use askama::Template;
 use axum::{
@@ -26,8 +28,8 @@ use axum::{
 use serde::Deserialize;
 
 #[derive(Template)]
-#[template(path = "pages/motion.html")]
-struct MotionPage {
+#[template(path = "pages/vote-form.html")]
+struct VoteFormPage {
     frame: Frame,
     agents: Choices,
     origin: Origin,
@@ -46,10 +48,10 @@ pub struct Origin {
 impl Origin {
     fn draft(&self, db: &Db, place: &Place) -> Result<Draft> {
         Ok(match (&self.again, &self.council, &self.room) {
-            (Some(vote), ..) => Draft::of_vote(&Vote::read(db.deliberation(vote)?)?),
-            (_, Some(council), _) => Draft::of_council(&db.council(council)?),
+            (Some(vote), ..) => Draft::of_vote(&Vote::find(db, vote)?),
+            (_, Some(council), _) => Draft::of_council(&Council::find(db, council)?),
             (.., Some(room)) => Draft::of_room(db, &db.room(Some(&place.project.id), room)?)?,
-            _ => Draft { venue: VotePaths { cwd: place.folder.clone(), ..VotePaths::default() }, ..Draft::default() },
+            _ => Draft { paths: VotePaths { cwd: place.folder.clone(), ..VotePaths::default() }, ..Draft::default() },
         })
     }
 
@@ -59,21 +61,23 @@ impl Origin {
     }
 }
 
-impl MotionPage {
-    fn is_seated(&self, choice: &Choice) -> bool {
-        match self.draft.seats.is_empty() {
-            true => choice.is_cli && choice.can_only_read(),
-            false => self.draft.seats.contains(&choice.name),
+impl VoteFormPage {
+    fn is_chosen(&self, choice: &Choice) -> bool {
+        if self.draft.seats.is_empty() {
+            choice.is_cli && choice.can_only_read()
+        } else {
+            self.draft.seats.contains(&choice.name)
         }
     }
 
     fn turns(&self) -> usize {
-        let (rules, seats) = (&self.draft.rules, self.seats(true).iter().filter(|it| self.is_seated(it)).count());
+        let rules = &self.draft.rules;
+        let seats = self.seats(true).iter().filter(|choice| self.is_chosen(choice)).count();
         rules.max_attempts.unwrap_or(rules.rounds * seats.max(2))
     }
 
     fn seats(&self, is_listed_first: bool) -> Vec<&Choice> {
-        self.agents.offered(is_listed_first, |choice| self.is_seated(choice))
+        self.agents.offered(is_listed_first, |choice| self.is_chosen(choice))
     }
 
     fn options(&self) -> String {
@@ -92,16 +96,17 @@ pub async fn page(
     Query(query): Query<PageQuery>,
     Query(origin): Query<Origin>,
 ) -> Result<Html<String>> {
-    let (shared, env) = (app.clone(), app.env_of(&place.project.id));
+    let shared = app.clone();
+    let env = app.env_of(&place.project.id);
     let read = move |db: &Db| {
-        let (draft, votes) =
-            (origin.draft(db, &place)?, db.listing(Some(&place.project.id), Some(Kind::Deliberation), u32::MAX)?);
+        let draft = origin.draft(db, &place)?;
+        let votes = db.listing(Some(&place.project.id), Some(VoteWorkflow::KIND.name), u32::MAX)?;
         let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
-        Ok(MotionPage { frame, agents: Choices::default(), origin, draft, votes })
+        Ok(VoteFormPage { frame, agents: Choices::default(), origin, draft, votes })
     };
     let mut page = app.store.read(read).await?;
     let render = off_thread(move || {
-        page.agents = Choices::at(&(&page.draft.venue).into(), &page.draft.venue.cwd, &env, &app.home)?;
+        page.agents = Choices::at(&(&page.draft.paths).into(), &page.draft.paths.cwd, &env, &app.home)?;
         view::render(&page)
     });
     render.await.map(Html)
@@ -148,7 +153,7 @@ pub async fn submit(
 ) -> Result<Redirect> {
     let origin = Origin { room: form.room, council: form.council, again: form.again };
     let caller = app.owner_in(&place.project.id);
-    let venue: VotePaths = app.store.read(move |db| origin.draft(db, &place)).await?.venue;
+    let paths: VotePaths = app.store.read(move |db| origin.draft(db, &place)).await?.paths;
     let among_voters = |agents: Vec<String>| agents.into_iter().filter(|agent| form.voters.contains(agent)).collect();
     let number = |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
     let options = form.options.lines().filter(|line| !line.trim().is_empty()).map(policy::Choice::from_line);
@@ -167,11 +172,11 @@ pub async fn submit(
         text_only_consent: among_voters(form.text_only_consent),
         full_authority_consent: among_voters(form.full_authority_consent),
         seats: Some(form.voters),
-        venue,
+        paths,
         runs_dir: None,
         host: Some("browser".into()),
         request_key: request_id,
     };
-    let (vote, _) = app.deliberations.open(request, caller).await?;
-    Ok(go_to(&app, &format!("/deliberations/{}", vote.run.id)))
+    let vote = request.open(&app.runs, caller).await?.run;
+    Ok(go_to(&app, &vote.path()))
 }

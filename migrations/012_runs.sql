@@ -1,0 +1,256 @@
+-- Councils, votes and manifests become runs of one engine, and the turns of councils and votes become jobs.
+
+DROP VIEW history;
+DROP VIEW sources;
+
+CREATE TABLE runs (
+    seq          INTEGER PRIMARY KEY,
+    id           TEXT NOT NULL UNIQUE,
+    kind         TEXT NOT NULL,
+    project      TEXT NOT NULL REFERENCES projects,
+    title        TEXT NOT NULL,
+    -- The CLI, or `browser` or `terminal`, and the agent or `human`.
+    host         TEXT NOT NULL,
+    author       TEXT NOT NULL,
+    created_ms   INTEGER NOT NULL,
+    ended_ms     INTEGER,
+    state        TEXT NOT NULL DEFAULT 'running',
+    revision     INTEGER NOT NULL DEFAULT 0,
+    -- The sender's own id, so that a request which is sent twice starts one run.
+    request_key  TEXT,
+    -- The run and the step that started this run, if it is a child run.
+    parent       TEXT REFERENCES runs (id),
+    parent_step  INTEGER,
+    deadline_ms  INTEGER,
+    max_turns    INTEGER,
+    max_usd      REAL,
+    -- These four are copied from the run's kind, so that lists and search need to know no kind.
+    is_listed    INTEGER NOT NULL,
+    noun         TEXT NOT NULL,
+    step_noun    TEXT,
+    waiting_note TEXT,
+    credit_pause TEXT,
+    warnings     TEXT NOT NULL DEFAULT '[]',
+    data         TEXT NOT NULL DEFAULT 'null',
+    UNIQUE (kind, project, request_key)
+) STRICT;
+CREATE INDEX runs_by_kind ON runs (kind, id);
+CREATE INDEX runs_by_state ON runs (state);
+CREATE UNIQUE INDEX runs_by_parent ON runs (parent, parent_step) WHERE parent IS NOT NULL;
+
+-- This is apart from `runs`, so that the end of a step does not rewrite a long config.
+CREATE TABLE run_configs (
+    run             TEXT PRIMARY KEY REFERENCES runs (id),
+    searchable_text TEXT NOT NULL,
+    config          TEXT NOT NULL
+) STRICT;
+
+-- A step's job or child run names the step, in `jobs.step` or `runs.parent_step`.
+CREATE TABLE steps (
+    run       TEXT NOT NULL REFERENCES runs (id),
+    number    INTEGER NOT NULL,
+    key       TEXT NOT NULL,
+    has_ended INTEGER NOT NULL DEFAULT 0,
+    -- How an ordinary job went. It outlasts the job, which `prune` may remove.
+    summary   TEXT,
+    PRIMARY KEY (run, number),
+    UNIQUE (run, key)
+) STRICT;
+CREATE INDEX steps_unended ON steps (run) WHERE NOT has_ended;
+
+ALTER TABLE jobs ADD COLUMN run TEXT REFERENCES runs (id);
+ALTER TABLE jobs ADD COLUMN step INTEGER;
+-- A sealed job is seen only through its run.
+ALTER TABLE jobs ADD COLUMN is_sealed INTEGER NOT NULL DEFAULT 0;
+CREATE UNIQUE INDEX jobs_by_step ON jobs (run, step) WHERE run IS NOT NULL;
+
+-- Councils.
+
+INSERT INTO runs (id, kind, project, title, host, author, created_ms, ended_ms, state, request_key,
+                  is_listed, noun, step_noun, waiting_note, credit_pause, warnings, data)
+SELECT id, 'council', project, title, host, author, created_ms, course ->> 'ended_ms', state, request_key,
+       1, 'council', 'council_turn', 'council to continue', course ->> 'credit_pause', coalesce(course -> 'warnings', '[]'),
+       json_set(json_remove(course, '$.ended_ms', '$.credit_pause', '$.warnings', '$.seats'),
+                '$.agents', json(coalesce(course -> 'seats', '[]')),
+                '$.released', json((SELECT json_group_array(number) FROM sittings
+                                    WHERE council = councils.id AND released IS NOT NULL)))
+FROM councils ORDER BY seq;
+
+INSERT INTO run_configs (run, searchable_text, config) SELECT id, charter ->> 'question', charter FROM councils;
+
+INSERT INTO steps (run, number, key, has_ended)
+SELECT council, number,
+       json_object('agent', receipt ->> 'agent', 'inputs', json(brief), 'generation', generation,
+                   'attempt', row_number() OVER (PARTITION BY council, receipt ->> 'agent', brief ORDER BY number)),
+       1
+FROM sittings JOIN turns ON turns.id = turn;
+
+-- Votes. Their ledgers are copied line for line.
+
+INSERT INTO runs (id, kind, project, title, host, author, created_ms, ended_ms, state, request_key, deadline_ms, max_turns,
+                  is_listed, noun, step_noun, waiting_note, credit_pause, warnings)
+SELECT id, 'deliberation', project, title, host, author, created_ms,
+       iif(activity = 'ended', coalesce(last_line ->> 'at_ms', created_ms), NULL),
+       CASE WHEN activity = 'voting' THEN 'running'
+            WHEN activity = 'waiting' THEN 'paused'
+            WHEN last_line ->> 'to' = 'CANCELLED' THEN 'cancelled'
+            WHEN last_line ->> 'to' = 'TIMED_OUT' THEN 'timed_out'
+            ELSE 'finished' END,
+       request_key, first_line ->> '$.policy.deadline_unix_ms', first_line ->> '$.policy.max_attempts',
+       1, 'vote', 'ballot', 'vote to ratify or resume', venue ->> 'credit_pause', coalesce(venue -> 'warnings', '[]')
+FROM (SELECT *,
+             (SELECT line FROM ledger WHERE deliberation = id AND ledger.seq = 1 AND json_valid(line)) AS first_line,
+             (SELECT line FROM ledger WHERE deliberation = id AND json_valid(line) ORDER BY ledger.seq DESC) AS last_line
+      FROM deliberations)
+ORDER BY seq;
+
+INSERT INTO run_configs (run, searchable_text, config)
+SELECT id,
+       coalesce((SELECT line ->> '$.policy.question' FROM ledger
+                 WHERE deliberation = id AND ledger.seq = 1 AND json_valid(line)), title),
+       json_remove(venue, '$.credit_pause', '$.warnings')
+FROM deliberations;
+
+INSERT INTO steps (run, number, key, has_ended) SELECT deliberation, ordinal + 1, CAST(ordinal AS TEXT), 1 FROM attempts;
+
+INSERT INTO jobs (id, title, spec, nonce, prompt_sha256, request_sha256, findings, has_ended, run, step, is_sealed)
+SELECT turn, title, json_object('agent', receipt ->> 'agent', 'cwd', receipt ->> 'cwd'), lower(hex(randomblob(16))),
+       receipt ->> 'prompt_sha256', receipt ->> 'request_sha256', '{}', 1, runs.id, number, 1
+FROM (SELECT council AS run, number, turn FROM sittings UNION ALL SELECT deliberation, ordinal + 1, turn FROM attempts) old
+JOIN runs ON runs.id = old.run
+JOIN turns ON turns.id = turn
+ORDER BY turns.seq;
+
+-- SQLite cannot change what a column refers to, so these two tables are made anew.
+
+ALTER TABLE ledger RENAME TO old_ledger;
+-- A ledger is only ever appended to. Each line is stored exactly as it is exported.
+CREATE TABLE ledger (
+    deliberation TEXT NOT NULL REFERENCES runs (id),
+    seq          INTEGER NOT NULL,
+    line         TEXT NOT NULL,
+    PRIMARY KEY (deliberation, seq)
+) STRICT;
+INSERT INTO ledger SELECT deliberation, seq, line FROM old_ledger;
+DROP TABLE old_ledger;
+
+ALTER TABLE decisions RENAME TO old_decisions;
+-- Each row is one revision of a topic.
+CREATE TABLE decisions (
+    seq          INTEGER PRIMARY KEY,
+    id           TEXT NOT NULL UNIQUE,
+    -- The topic in lower case.
+    topic_key    TEXT NOT NULL,
+    topic        TEXT NOT NULL,
+    text         TEXT NOT NULL,
+    -- This is NULL where the decision holds in every project.
+    project      TEXT REFERENCES projects,
+    author       TEXT NOT NULL,
+    ratified     INTEGER NOT NULL,
+    deliberation TEXT UNIQUE REFERENCES runs (id),
+    created_ms   INTEGER NOT NULL,
+    current      INTEGER NOT NULL,
+    -- This is set where an agent recorded the decision.
+    note         TEXT,
+    -- Why a decision is no longer current: the owner withdrew it, or the decision with this id took its place.
+    withdrawn_ms INTEGER,
+    replaced_by  TEXT
+) STRICT;
+INSERT INTO decisions
+SELECT seq, id, topic_key, topic, text, project, author, ratified, deliberation, created_ms, current, note, withdrawn_ms,
+       replaced_by
+FROM old_decisions;
+DROP TABLE old_decisions;
+CREATE INDEX decisions_by_topic ON decisions (topic_key);
+
+-- Manifests.
+
+INSERT INTO runs (id, kind, project, title, host, author, created_ms, ended_ms, state, is_listed, noun, data)
+SELECT id, 'manifest', project, substr(file, length(rtrim(file, replace(file, '/', ''))) + 1), 'terminal', 'human',
+       started_ms, ended_ms, iif(ended_ms IS NULL, 'running', 'finished'), 0, 'manifest run',
+       json_object('trees_after', json(trees_after))
+FROM manifests ORDER BY seq;
+
+INSERT INTO run_configs (run, searchable_text, config)
+SELECT id, '',
+       json_object('file', file, 'results_dir', results_dir, 'trees', json(trees), 'entries', json((
+           SELECT json_group_array(json_object('id', entry.id, 'agent', agent, 'backend', backend) ORDER BY position)
+           FROM manifest_entries entry WHERE manifest = manifests.id)))
+FROM manifests;
+CREATE INDEX run_configs_by_manifest ON run_configs (config ->> 'file', config ->> 'results_dir')
+WHERE config ->> 'file' IS NOT NULL;
+
+CREATE TEMP TABLE begun AS
+SELECT *, row_number() OVER (PARTITION BY manifest ORDER BY position) AS number
+FROM manifest_entries WHERE job IS NOT NULL OR outcome IS NOT NULL;
+
+INSERT INTO steps (run, number, key, has_ended, summary)
+SELECT manifest, number, CAST(position AS TEXT), outcome IS NOT NULL, json_set(outcome, '$.job', job) FROM begun;
+
+UPDATE jobs SET run = begun.manifest, step = number FROM begun WHERE begun.job = jobs.id AND begun.manifest = jobs.manifest;
+DROP TABLE begun;
+
+ALTER TABLE jobs DROP COLUMN manifest;
+DROP TABLE manifest_entries;
+DROP TABLE manifests;
+DROP TABLE attempts;
+DROP TABLE deliberations;
+DROP TABLE sittings;
+DROP TABLE councils;
+
+UPDATE journal SET kind = 'run_changed' WHERE kind IN ('council_changed', 'ledger_extended', 'manifest_changed');
+
+-- A temporary worktree is now pending for as long as it exists, so a start removes any that a crash left.
+INSERT OR REPLACE INTO pending_worktrees (path, record)
+SELECT worktree ->> 'path', json_set(worktree, '$.is_temporary', json('true')) FROM throwaways;
+DROP TABLE throwaways;
+
+-- Results that are owed to a session as mail.
+CREATE TABLE pending_deliveries (
+    subject   TEXT PRIMARY KEY,
+    -- `run`, or `room` for the answers to a message.
+    source    TEXT NOT NULL,
+    recipient TEXT NOT NULL
+) STRICT;
+INSERT INTO pending_deliveries SELECT subject, iif(instr(subject, '#'), 'room', 'run'), peer FROM errands;
+DROP TABLE errands;
+
+-- Everything that can be searched for. A row is found by its `kind`, `key` and `number`. Its `venue` is the id of the
+-- room, run, decision, job or conversation that it belongs to.
+CREATE VIEW history (kind, key, number, project, title, author, at_ms, text, venue, backend) AS
+SELECT 'room', id, 0, project, title, initiator_agent, created_ms, title, id, NULL FROM rooms
+UNION ALL
+SELECT 'message', room, number, rooms.project, title, author, at_ms,
+       coalesce(answer, text), room, receipt ->> 'backend'
+FROM messages JOIN rooms ON rooms.id = room LEFT JOIN turns ON turns.id = turn
+UNION ALL
+SELECT noun, id, 0, project, title, author, created_ms, searchable_text, id, NULL
+FROM runs JOIN run_configs ON run = id WHERE is_listed
+UNION ALL
+SELECT step_noun, jobs.id, 0, runs.project, runs.title, receipt ->> 'agent',
+       queued_ms, answer, run, receipt ->> 'backend'
+FROM jobs JOIN runs ON runs.id = run JOIN turns ON turns.id = jobs.id WHERE is_sealed AND is_listed
+UNION ALL
+SELECT 'decision', id, 0, project,
+       topic, author, created_ms, topic || char(10) || text, id, NULL
+FROM decisions
+UNION ALL
+SELECT 'job', jobs.id, 0, project, title, receipt ->> 'agent', queued_ms,
+       answer || char(10) || prompt, jobs.id, receipt ->> 'backend'
+FROM jobs JOIN turns ON turns.id = jobs.id JOIN turn_io ON turn = jobs.id WHERE NOT is_sealed
+UNION ALL
+SELECT 'job_turn', turn, 0, project, title, receipt ->> 'agent', queued_ms, answer, job,
+       receipt ->> 'backend'
+FROM job_turns JOIN jobs ON jobs.id = job JOIN turns ON turns.id = turn WHERE NOT is_sealed
+UNION ALL
+SELECT 'mail', id, 0, project, sender || ' to ' || address,
+       sender, at_ms, body, conversation, agent
+FROM mail
+UNION ALL
+SELECT 'question', id, 0, project, record ->> 'title',
+       record ->> '$.askers[0]', record ->> 'askedAt', concat_ws(char(10), record ->> 'title', record ->> 'context'), id, NULL
+FROM questions
+UNION ALL
+SELECT 'approval', approvals.id, 0, project,
+       request ->> 'tool', receipt ->> 'agent', asked_ms, request ->> 'command', turn, receipt ->> 'backend'
+FROM approvals JOIN turns ON turns.id = turn;

@@ -1,0 +1,89 @@
+//! Resolves a council's members and chair, and chooses them where the caller has not.
+
+use super::{
+    model::{CouncilConfig, MEMBERS, Stage},
+    prompt,
+    ranking::FEWEST,
+};
+use crate::{
+    host::Home,
+    jobs::{SealedJob, SealedJobs},
+    model::{Env, Error, ErrorKind, Result, Tier, turn::Source},
+};
+use std::collections::BTreeSet;
+
+/// These bundled roles make up the numbers where few CLIs are installed.
+const ROLES: [&str; 3] = ["planner", "reviewer", "adversarial-reviewer"];
+const DEFAULT_CHAIR: &str = "architect";
+
+/// Opens the agents that the council can call on.
+pub fn open(config: &CouncilConfig, env: &Env, home: &Home) -> Result<SealedJobs> {
+    if !config.cwd.is_dir() {
+        return Err(Error::invalid(format!("This council's folder, {}, is gone.", config.cwd.display())));
+    }
+    SealedJobs::open(config.into(), &config.cwd, prompt::SYSTEM_SUFFIX, env, home)
+}
+
+/// A chair is always read-only. A member that cannot be may work in a temporary worktree.
+pub(super) fn resolve(agents: &SealedJobs, config: &CouncilConfig, stage: Stage, name: &str) -> Result<SealedJob> {
+    agents.find(name)?;
+    let resolved = if stage == Stage::Chair {
+        agents.read_only(name, config.text_seat)
+    } else {
+        agents.contained(name, config.text_seat)
+    };
+    resolved.map_err(|error| error.about(name))
+}
+
+/// Returns those of `wanted` that can be held to read-only. While that is fewer than a ranking needs, it adds every
+/// installed CLI that can, then bundled roles, and then the user's own agents.
+pub fn fill_members(agents: &SealedJobs, config: &CouncilConfig, wanted: &[String]) -> Vec<String> {
+    let catalog = agents.catalog();
+    let clis = catalog.backends().iter().filter(|backend| !backend.is_text_only() && backend.offers(Tier::ReadOnly));
+    let own = catalog.list().into_iter().filter(|agent| agent.origin.source != Source::Bundled);
+    let groups = [
+        (wanted.to_vec(), *MEMBERS.end()),
+        (clis.map(|backend| backend.name().to_owned()).collect(), *MEMBERS.end()),
+        (ROLES.map(String::from).to_vec(), FEWEST),
+        (own.map(|agent| agent.name).collect(), FEWEST),
+    ];
+    let mut members: Vec<String> = Vec::new();
+    for (names, limit) in groups {
+        if members.len() >= FEWEST {
+            break;
+        }
+        for name in names {
+            if members.len() < limit && !members.contains(&name) && can_only_read(agents, config, &name) {
+                members.push(name);
+            }
+        }
+    }
+    members
+}
+
+pub(super) fn default_members(agents: &SealedJobs, config: &CouncilConfig) -> Result<Vec<String>> {
+    let members = fill_members(agents, config, &[]);
+    if MEMBERS.contains(&members.len()) {
+        return Ok(members);
+    }
+    let message = "A council needs two agents that can be held to read-only, and this machine has fewer.";
+    Err(Error::new(ErrorKind::AgentNotFound, message)
+        .hint("`convene doctor` shows what is installed, and --members names others."))
+}
+
+pub fn default_chair(agents: &SealedJobs, config: &CouncilConfig, members: &[String]) -> String {
+    let mut candidates = [DEFAULT_CHAIR].into_iter().chain(members.iter().map(String::as_str));
+    candidates.find(|name| can_only_read(agents, config, name)).unwrap_or(DEFAULT_CHAIR).to_owned()
+}
+
+pub(super) fn one_vendor_warning(members: &[SealedJob]) -> Option<String> {
+    let vendors: BTreeSet<String> = members.iter().map(SealedJob::vendor).collect();
+    if vendors.len() > 1 {
+        return None;
+    }
+    Some(format!("Every member runs on one vendor, {}, so they may share its blind spots.", vendors.first()?))
+}
+
+fn can_only_read(agents: &SealedJobs, config: &CouncilConfig, name: &str) -> bool {
+    resolve(agents, config, Stage::Chair, name).is_ok()
+}

@@ -1,0 +1,87 @@
+//! Chooses how a run is shown, and shows any kind of run that has no page of its own.
+
+use super::{Card, CouncilScene, LedgerScene, LiveScene, ManifestJobs, Setting, Stage, inline, markdown, render};
+use crate::{
+    councils::CouncilWorkflow,
+    deliberations::VoteWorkflow,
+    http::{App, access::Reader},
+    manifests::ManifestWorkflow,
+    model::{Result, turn::Turn},
+    runs::{Overview, RunState, Workflow},
+    store::Db,
+};
+use askama::Template;
+
+type ReadScene = fn(&App, &Reader, &Db, &str) -> Result<Box<dyn LiveScene>>;
+
+/// The kinds of run that have a page and routes of their own.
+const OWN_PAGES: [(&str, ReadScene); 3] = [
+    (CouncilWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(CouncilScene::read(app, reader, db, id)?))),
+    (VoteWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(LedgerScene::read(app, reader, db, id)?))),
+    (ManifestWorkflow::KIND.name, |_, reader, db, id| Ok(Box::new(ManifestJobs::read(db, reader.base.clone(), id)?))),
+];
+
+pub fn has_own_page(kind: &str) -> bool {
+    OWN_PAGES.iter().any(|(name, _)| *name == kind)
+}
+
+/// Reads what the page of a run of any kind shows.
+pub fn scene_of_run(app: &App, reader: &Reader, db: &Db, kind: &str, id: &str) -> Result<Box<dyn LiveScene>> {
+    match OWN_PAGES.iter().find(|(name, _)| *name == kind) {
+        Some((_, read)) => read(app, reader, db, id),
+        None => Ok(Box::new(RunScene::read(app, reader, db, kind, id)?)),
+    }
+}
+
+/// The standard page of a run: its outcome, its owner's commands, a card for each job, and its child runs.
+#[derive(Template)]
+#[template(path = "parts/run.html")]
+pub struct RunScene {
+    stage: Stage,
+    pub overview: Overview,
+}
+
+impl RunScene {
+    pub fn read(app: &App, reader: &Reader, db: &Db, kind: &str, id: &str) -> Result<Self> {
+        let workflow = app.runs.workflow(kind)?;
+        let overview = workflow.overview(&app.runs, db, &workflow.find(db, id)?.id)?;
+        let mut names = Vec::new();
+        for (_, turn) in &overview.turns {
+            if !names.contains(&turn.receipt.agent) {
+                names.push(turn.receipt.agent.clone());
+            }
+        }
+        Ok(Self { stage: Stage::new(app, reader, &overview.run.path(), names, Setting::Vote), overview })
+    }
+
+    fn cards_where(&self, which: &dyn Fn(&Turn) -> bool) -> Vec<Card<'_>> {
+        let turns = self.overview.turns.iter().filter(|(_, turn)| which(turn));
+        turns.map(|(number, turn)| Card::new(&self.stage, *number, turn)).collect()
+    }
+
+    fn all_cards(&self) -> Vec<Card<'_>> {
+        self.cards_where(&|_| true)
+    }
+
+    fn state(&self) -> String {
+        self.overview.run.state.to_string().replace('_', " ")
+    }
+}
+
+impl LiveScene for RunScene {
+    fn turns(&self) -> Vec<&Turn> {
+        self.overview.turns.iter().map(|(_, turn)| turn).collect()
+    }
+
+    fn parts(&self) -> Result<Vec<String>> {
+        Ok(vec![render(self)?])
+    }
+
+    fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>> {
+        self.cards_where(which).iter().map(render).collect()
+    }
+
+    fn announcement(&self) -> Option<String> {
+        if self.overview.run.state == RunState::Running { None } else { Some(self.state()) }
+    }
+}

@@ -1,0 +1,167 @@
+//! Sealed jobs, which ask an agent for its opinion and must leave the project as it is.
+//!
+//! A sealed job is one turn that only its run can see. It is in no list of jobs, writes no result file, is not asked
+//! for a report, and does not have git look for changes.
+
+use super::{Dispatch, Jobs, Origin, Overrides, PendingJob, ResolvedJob, StepId, model::Spec};
+use crate::{
+    host::{Home, git},
+    model::{Env, Error, ErrorKind, Result, Tier, turn::Receipt, turn_options::TextSeat},
+    roster::Search,
+    runtime::{Agent, AgentCatalog, ResolvedAgent, TurnHandle},
+};
+use std::{path::Path, sync::Arc, time::Duration};
+
+/// What all the sealed jobs of one run have in common.
+pub struct SealedJobs {
+    /// A dispatch with no agent and no prompt.
+    template: Dispatch,
+    system_suffix: &'static str,
+    catalog: AgentCatalog,
+    home: Home,
+}
+
+/// A sealed job that has passed every check but that of its prompt, which is made at its launch.
+#[derive(Clone)]
+pub struct SealedJob(Box<ResolvedJob>);
+
+impl SealedJobs {
+    /// `system_suffix` is added to each agent's instructions.
+    pub fn open(search: Search, cwd: &Path, system_suffix: &'static str, env: &Env, home: &Home) -> Result<Self> {
+        let Search { agents_dir, strict_agents_dir, enable_roles } = search;
+        let mut spec = Spec { cwd: cwd.to_owned(), agents_dir, strict_agents_dir, enable_roles, ..Spec::default() };
+        spec.second_turns.no_repair = true;
+        let template = Dispatch { spec, prompt: String::new(), env: env.clone() };
+        Ok(Self { catalog: template.catalog(home)?, template, system_suffix, home: home.clone() })
+    }
+
+    pub fn catalog(&self) -> &AgentCatalog {
+        &self.catalog
+    }
+
+    pub fn find(&self, name: &str) -> Result<Agent> {
+        Agent::find(&self.catalog, name, &self.template.env)
+    }
+
+    /// A job in the project's own folder, for an agent that can be held to read-only.
+    pub fn read_only(&self, name: &str, text_only: TextSeat) -> Result<SealedJob> {
+        let agent = self.find(name)?;
+        // A waiver can make a dispatch's read-only a mere request. No waiver counts here.
+        if !agent.backend.offers(Tier::ReadOnly) {
+            let message =
+                format!("`{}` runs on {}, which cannot be held to read-only.", agent.file.name, agent.backend.name());
+            return Err(Error::new(ErrorKind::PermissionUnsupported, message));
+        }
+        let mut dispatch = self.dispatch(name, text_only);
+        match self.resolve(&dispatch, Tier::ReadOnly) {
+            // The agent's `args` may be for the higher tier that it usually has, and `max_permission` drops them.
+            Err(error)
+                if error.kind == ErrorKind::PermissionUnsupported && agent.definition.tier() > Tier::ReadOnly =>
+            {
+                dispatch.spec.options.max_permission = Some(Tier::ReadOnly);
+                self.resolve(&dispatch, Tier::ReadOnly)
+            }
+            resolved => resolved,
+        }
+    }
+
+    /// A read-only job if the agent can be held to that. If not, and its file says `yolo`, a job at that tier in a
+    /// temporary worktree.
+    pub fn contained(&self, name: &str, text_only: TextSeat) -> Result<SealedJob> {
+        let refusal = match self.read_only(name, text_only) {
+            Err(error) if error.kind == ErrorKind::PermissionUnsupported => error,
+            resolved => return resolved,
+        };
+        let agent = self.find(name)?;
+        if agent.definition.ceiling != Some(Tier::Yolo) {
+            return Err(
+                refusal.hint("With `permission: yolo` in its agent file, it would run in a throwaway worktree.")
+            );
+        }
+        if git::checkout(&self.template.spec.cwd).is_none() {
+            return Err(refusal.hint("It could run in a throwaway worktree, but this folder is in no git repository."));
+        }
+        let SealedJob(mut job) = self.resolve(&self.dispatch(name, text_only), Tier::Yolo)?;
+        let warning = format!(
+            "`{}` cannot be held to read-only, so it runs at yolo in a throwaway worktree of the last commit. \
+             That keeps its edits out of your checkout, but it is no sandbox.",
+            agent.file.name
+        );
+        job.receipt.warnings.push(warning.clone());
+        job.origin.overrides.turn_warnings.push(warning);
+        Ok(SealedJob(job))
+    }
+
+    fn dispatch(&self, name: &str, text_only: TextSeat) -> Dispatch {
+        let mut dispatch = self.template.clone();
+        dispatch.spec.agent = name.to_owned();
+        dispatch.spec.options.text_seat = text_only;
+        dispatch
+    }
+
+    fn resolve(&self, dispatch: &Dispatch, tier: Tier) -> Result<SealedJob> {
+        let overrides = Overrides {
+            tier: Some(tier),
+            system_suffix: Some(self.system_suffix.to_owned()),
+            omits_report: true,
+            is_watched: true,
+            temporary_worktree: tier > Tier::ReadOnly,
+            skips_evidence: true,
+            ..Overrides::default()
+        };
+        let origin = Origin { overrides, is_sealed: true, ..Origin::default() };
+        dispatch.resolve_without_prompt(origin, &self.home).map(SealedJob)
+    }
+}
+
+impl SealedJob {
+    pub fn receipt(&self) -> &Receipt {
+        &self.0.receipt
+    }
+
+    pub fn agent(&self) -> &ResolvedAgent {
+        &self.0.agent
+    }
+
+    /// Two jobs with the same vendor probably share a model.
+    pub fn vendor(&self) -> String {
+        let agent = self.0.agent.agent();
+        let receipt = self.receipt();
+        match (&receipt.model, agent.definition.backends.first()) {
+            (Some(model), _) if agent.backend.is_multi_vendor() => model.clone(),
+            (_, Some(backend)) if agent.remote.is_some() => backend.clone(),
+            _ => receipt.backend.clone(),
+        }
+    }
+
+    /// Gives the job its prompt, and the time that it may run for once it is launched.
+    pub fn asked(mut self, prompt: String, timeout: Duration) -> Self {
+        self.0.dispatch.prompt.clone_from(&prompt);
+        self.0.full_prompt = prompt;
+        self.0.dispatch.spec.options.timeout = timeout;
+        self.0.receipt.timeout_ms = timeout.as_millis() as u64;
+        self
+    }
+
+    /// Makes the job time out by this time on the wall clock, however long it waits for a slot.
+    pub fn ending_by(mut self, not_after_ms: i64) -> Self {
+        self.0.origin.overrides.not_after_ms = Some(not_after_ms);
+        self
+    }
+}
+
+impl Jobs {
+    /// Queues a sealed job, for its run to store and start. It has no worktree yet, so dropping it leaves nothing behind.
+    pub async fn admit_sealed(
+        self: &Arc<Self>,
+        SealedJob(mut job): SealedJob,
+        step: StepId,
+        parent: Option<Arc<TurnHandle>>,
+    ) -> Result<Box<PendingJob>> {
+        job.origin.step = Some(step);
+        job.origin.parent = parent;
+        job.origin.authorize(&mut job.dispatch, &self.home)?;
+        let baseline = self.take_baseline(&job).await?;
+        Box::pin(PendingJob::create(self, job, baseline)).await
+    }
+}

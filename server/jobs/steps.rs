@@ -1,0 +1,167 @@
+//! Runs a job as a step of a run: waits for its result file, launches it, passes on a cancel, and sums it up.
+
+use super::{
+    Admission, Dispatch, JobSource, JobSummary, Jobs, Origin, PendingJob, Refusal,
+    model::Job,
+    results::{self, Claim, Claimed},
+};
+use crate::{
+    host::lock,
+    model::{Error, ErrorKind, Result, id::RunId, text},
+    runtime::TurnHandle,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::{path::PathBuf, sync::Arc};
+use tokio_util::sync::CancellationToken;
+
+/// Of an answer that has no HANDOFF, this much of its end is passed on instead.
+const ANSWER_FORWARDED: usize = 4000;
+
+/// Names one step of one run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepId {
+    pub run: RunId,
+    pub number: i64,
+}
+
+/// An ordinary job that a run wants done.
+pub struct JobTask {
+    /// An error refuses the job, and is written to its result file as any other refusal is.
+    pub dispatch: Result<Dispatch>,
+    /// The engine adds the step, and the turn that started the run.
+    pub origin: Origin,
+    /// A job with a result file needs this, from [`Jobs::reserve_result_files`].
+    pub reservation: Option<Reservation>,
+    /// Whether the job's summary is to hold its handoff.
+    pub keeps_handoff: bool,
+    /// What the summary says if the run is cancelled before the job is launched.
+    pub if_cancelled: Error,
+}
+
+/// A run's claim on a result file, or its place behind another job that is getting the same answer.
+pub struct Reservation {
+    file: PathBuf,
+    key: String,
+    claimed: Result<Claimed>,
+}
+
+/// A step's envelope, and whether its result file holds that.
+struct StepAnswer {
+    envelope: Value,
+    is_written: bool,
+}
+
+impl JobTask {
+    /// A job with no result file, which nobody attends.
+    #[cfg_attr(not(test), expect(dead_code, reason = "a manifest's jobs need more than this"))]
+    pub fn new(dispatch: Dispatch) -> Box<Self> {
+        Box::new(Self {
+            dispatch: Ok(dispatch),
+            origin: Origin::unattended(JobSource::default(), None),
+            reservation: None,
+            keeps_handoff: false,
+            if_cancelled: Error::new(ErrorKind::Cancelled, "The run was stopped before this job began."),
+        })
+    }
+}
+
+impl Jobs {
+    /// Claims result files, each with the [key](Dispatch::key) of its request. They are claimed under one lock, so
+    /// that two runs never wait for each other.
+    pub fn reserve_result_files(&self, files: Vec<(PathBuf, String)>) -> Vec<Reservation> {
+        let _alone = lock(&self.reserving);
+        let reserve =
+            |(file, key): (PathBuf, String)| Reservation { claimed: self.claims.take(&file, &key), file, key };
+        files.into_iter().map(reserve).collect()
+    }
+
+    /// Starts a job that its run has stored, and returns once it has ended.
+    pub async fn run_pending(&self, pending: Box<PendingJob>, cancel: &CancellationToken) {
+        self.wait_or_cancel(&pending.start(), cancel).await;
+    }
+
+    /// Launches a job, unless its result file has the answer already, and returns once it has ended.
+    pub async fn run_task(
+        self: &Arc<Self>,
+        task: JobTask,
+        step: StepId,
+        parent: Option<Arc<TurnHandle>>,
+        cancel: &CancellationToken,
+    ) -> JobSummary {
+        let JobTask { dispatch, mut origin, reservation, keeps_handoff, if_cancelled } = task;
+        let file = reservation.as_ref().map(|reservation| reservation.file.clone());
+        // The claim is held here too, so that a refusal is written while the file is still this job's.
+        let claim = match self.wait_for_claim(reservation, cancel, if_cancelled).await {
+            Ok(claim) => claim,
+            Err(refusal) => return JobSummary::refused(refusal),
+        };
+        let manifest = origin.source.manifest().cloned();
+        origin.step = Some(step);
+        origin.parent = parent;
+        origin.result_file.claim.clone_from(&claim);
+        let StepAnswer { envelope, is_written } = match self.answer(dispatch, origin, cancel).await {
+            Ok(answer) => answer,
+            Err(refusal) => {
+                let mut envelope = refusal.into_envelope();
+                envelope.add("manifest", manifest);
+                let is_stopped = cancel.is_cancelled() || self.runtime.is_stopping();
+                let is_written = !is_stopped && file.is_some_and(|file| results::write_refusal(&file, &envelope));
+                StepAnswer { envelope: json!(envelope), is_written }
+            }
+        };
+        let mut summary = JobSummary::of_envelope(&envelope, is_written);
+        if keeps_handoff {
+            let answer = || text::tail(envelope["result"].as_str().unwrap_or_default(), ANSWER_FORWARDED);
+            summary.handoff = Some(envelope["report"]["handoff"].as_str().unwrap_or_else(answer).to_owned());
+        }
+        summary
+    }
+
+    /// Waits for any other job that is getting the same answer, since its result can then be used.
+    async fn wait_for_claim(
+        &self,
+        mut reservation: Option<Reservation>,
+        cancel: &CancellationToken,
+        if_cancelled: Error,
+    ) -> Result<Option<Arc<Claim>>> {
+        loop {
+            if self.runtime.is_stopping() {
+                return Err(Error::new(ErrorKind::Interrupted, "The server stopped before this job began."));
+            }
+            if cancel.is_cancelled() {
+                return Err(if_cancelled);
+            }
+            let Some(Reservation { file, key, claimed }) = reservation else { return Ok(None) };
+            match claimed? {
+                Claimed::Ours(claim) => return Ok(Some(Arc::new(claim))),
+                Claimed::Same(holder) => cancel.run_until_cancelled(holder.released.cancelled()).await,
+            };
+            reservation = Some(Reservation { claimed: self.claims.take(&file, &key), file, key });
+        }
+    }
+
+    async fn answer(
+        self: &Arc<Self>,
+        dispatch: Result<Dispatch>,
+        origin: Origin,
+        cancel: &CancellationToken,
+    ) -> Result<StepAnswer, Refusal> {
+        let job = match self.admit(dispatch?, origin).await? {
+            Admission::Answered(envelope) => return Ok(StepAnswer { envelope, is_written: true }),
+            Admission::Pending(pending) => pending.store_and_start(|_, _| Ok(())).await?,
+        };
+        self.wait_or_cancel(&job, cancel).await;
+        let job = self.get(job.id.to_string()).await?;
+        Ok(StepAnswer { envelope: json!(job.envelope()), is_written: job.has_result_file() })
+    }
+
+    async fn wait_or_cancel(&self, job: &Job, cancel: &CancellationToken) {
+        let Some(running) = self.running(job) else { return };
+        if cancel.run_until_cancelled(running.closed.cancelled()).await.is_none() {
+            // The job is stopped even if that cannot be recorded.
+            let _ = self.cancel(job, None).await;
+            running.closed.cancelled().await;
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! How a job went, in the few facts that its run keeps of it.
+
+use super::{
+    envelope::{Envelope, Status},
+    model::Job,
+};
+use crate::model::{Error, ErrorKind, id::TurnId, text};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// This is stored as JSON, so a new field needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobSummary {
+    /// The job that gave the answer. A result file can name a job that is gone, or one of another database.
+    #[serde(default)]
+    pub job: Option<TurnId>,
+    pub status: Status,
+    /// Whether an answer that was already in the result file was used.
+    pub skipped: bool,
+    pub suspect: bool,
+    pub suspect_reason: Option<String>,
+    pub report_status: Option<String>,
+    pub error: Option<String>,
+    pub error_kind: Option<ErrorKind>,
+    pub hints: Vec<String>,
+    pub in_worktree: bool,
+    /// Whether this run paid for a turn.
+    pub paid: bool,
+    pub cost_usd: Option<f64>,
+    /// Whether a subscription covered the job.
+    #[serde(default)]
+    pub on_subscription: bool,
+    #[serde(default)]
+    pub list_price_usd: Option<f64>,
+    /// Whether the job's result file holds the envelope that this sums up.
+    pub written: bool,
+    /// Whether the job may have changed the user's own checkout.
+    #[serde(default)]
+    pub changed_checkout: bool,
+    /// What the job passes on to later jobs, if its run asked to keep that.
+    #[serde(default)]
+    pub handoff: Option<String>,
+}
+
+impl JobSummary {
+    /// Sums up an envelope, whether it is fresh or was found in a result file.
+    pub(super) fn of_envelope(envelope: &Value, written: bool) -> Self {
+        let text = |value: &Value| value.as_str().map(String::from);
+        let skipped = envelope["skipped"] == true;
+        let was_launched = envelope["provider_contacted"] == true;
+        let could_write = envelope["permission"] != "read-only"
+            && envelope["text_seat"].is_null()
+            && !envelope["worktree"].is_object();
+        Self {
+            job: TurnId::deserialize(&envelope["job_id"]).ok(),
+            status: Status::deserialize(&envelope["status"]).unwrap_or(Status::Error),
+            skipped,
+            suspect: envelope["suspect"] == true,
+            suspect_reason: text(&envelope["suspect_reason"]),
+            report_status: text(&envelope["report"]["status"]),
+            error: text(&envelope["error"]),
+            error_kind: ErrorKind::deserialize(&envelope["error_kind"]).ok(),
+            hints: Vec::deserialize(&envelope["hints"]).unwrap_or_default(),
+            in_worktree: envelope["worktree"].is_object() && envelope["worktree_cleanup"].is_null(),
+            paid: was_launched && !skipped,
+            cost_usd: if skipped { None } else { envelope["cost_usd"].as_f64() },
+            on_subscription: envelope["billing"]["source"] == "subscription",
+            list_price_usd: if skipped { None } else { envelope["list_price_usd"].as_f64() },
+            written,
+            changed_checkout: was_launched && could_write && envelope["workspace_evidence"]["mutation"] != false,
+            handoff: None,
+        }
+    }
+
+    /// Sums up a step that was refused before it had a job.
+    pub fn refused(error: Error) -> Self {
+        Self::of_envelope(&json!(Envelope::refusal(error)), false)
+    }
+
+    /// Sums up a step that lost its server. It has no `job` if that happened before the job was stored.
+    pub fn after_crash(job: Option<&Job>) -> Self {
+        let lost =
+            |when: &str| Self::refused(Error::new(ErrorKind::Interrupted, format!("The server stopped {when}.")));
+        match job {
+            Some(job) if job.has_ended => Self::of_envelope(&json!(job.envelope()), job.has_result_file()),
+            Some(job) => Self { job: Some(job.id.clone()), paid: job.has_begun(), ..lost("during this job") },
+            None => lost("before this job began"),
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.status == Status::Success
+    }
+
+    /// Whether the job was not started because it would have been billed as extra usage.
+    pub fn is_paused(&self) -> bool {
+        self.error_kind == Some(ErrorKind::CreditNotAllowed)
+    }
+
+    /// What went wrong and what to do, on one line.
+    pub fn problem(&self) -> Option<String> {
+        let cause = text::head(self.error.as_deref().or(self.suspect_reason.as_deref())?.lines().next()?, 300);
+        Some(match self.hints.first() {
+            Some(hint) => format!("{cause} {hint}"),
+            None => cause,
+        })
+    }
+
+    /// How the job went, in one word for a person.
+    pub fn word(&self) -> String {
+        match (self.status, self.error_kind) {
+            (Status::Success, _) if self.skipped => "skipped".into(),
+            (Status::Success, _) if self.suspect => "suspect".into(),
+            (Status::Success, _) => "done".into(),
+            (_, Some(ErrorKind::Cancelled)) => "stopped".into(),
+            (_, Some(ErrorKind::Interrupted)) => "interrupted".into(),
+            _ if self.is_paused() => "paused".into(),
+            (status, _) => status.to_string(),
+        }
+    }
+}
+
+impl Job {
+    pub(super) fn has_result_file(&self) -> bool {
+        self.result_file().is_some_and(|file| file.is_file())
+    }
+}

@@ -1,0 +1,156 @@
+//! Mails a result to the session that is owed it, exactly once, whatever crashes in between.
+//!
+//! The debt is stored before the session is promised anything, and is struck off in the transaction that stores the
+//! mail. Runs, subagents and answers in rooms each say through a [`Reporter`] what they owe and how it reads.
+
+use super::Runs;
+use crate::{
+    mail::model::{BODY_LIMIT, CONVENE, Kind, Mail, shortened},
+    model::{ErrorKind, Result, id::RunId, mcp_host::Host},
+    store::{Db, Tx},
+};
+use std::sync::Arc;
+
+/// A result that is still to be mailed.
+#[derive(Clone)]
+pub struct PendingDelivery {
+    /// What the result is of, in words that only its reporter reads.
+    pub subject: String,
+    /// The name of a session on the bridge.
+    pub recipient: String,
+}
+
+/// A result that is ready to be mailed. `T` is what striking off its debt finds out.
+pub struct Report<T = ()> {
+    /// `None` if the recipient has been told in another way.
+    pub mail: Option<Mail>,
+    pub strike_off: StrikeOff<T>,
+}
+
+pub type StrikeOff<T> = Box<dyn FnOnce(&Tx) -> Result<T> + Send>;
+
+/// One source of results.
+pub trait Reporter: Clone + Send + Sync + 'static {
+    /// The name under which the source's promises are stored.
+    const SOURCE: &'static str;
+    /// Whether all that an earlier server owed is ready when the next one starts. It is then mailed in order, before
+    /// that server serves anyone.
+    const IS_READY_AT_START: bool = false;
+
+    /// What the source owes. A source whose own records say that replaces this.
+    fn pending(db: &Db) -> Result<Vec<PendingDelivery>> {
+        let sql = "SELECT subject, recipient FROM pending_deliveries WHERE source = ?";
+        db.all(sql, [Self::SOURCE], |row| Ok(PendingDelivery { subject: row.get(0)?, recipient: row.get(1)? }))
+    }
+
+    /// Waits for the result.
+    fn report(&self, pending: &PendingDelivery) -> impl Future<Output = Result<Report>> + Send;
+}
+
+impl Runs {
+    /// Stores the promise of a result, and mails the result once there is one.
+    pub async fn promise<R: Reporter>(self: &Arc<Self>, reporter: R, pending: PendingDelivery) -> Result<()> {
+        let promised = pending.clone();
+        if self.store.write(move |tx| add_pending(tx, R::SOURCE, &promised)).await? {
+            self.deliver_later(reporter, pending);
+        }
+        Ok(())
+    }
+
+    /// Keeps the promises of an earlier server.
+    pub async fn resume_deliveries<R: Reporter>(self: &Arc<Self>, reporter: R) -> Result<()> {
+        for pending in self.store.read(R::pending).await? {
+            if R::IS_READY_AT_START {
+                self.deliver(|| reporter.report(&pending)).await?;
+            } else {
+                self.deliver_later(reporter.clone(), pending);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores a report's mail and strikes off its debt, in one transaction. After a passing fault of the disk, the
+    /// report is composed again.
+    pub async fn deliver<T, F>(&self, compose: impl Fn() -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<Report<T>>>,
+    {
+        let attempt = || async {
+            let Report { mail, strike_off } = compose().await?;
+            let store = move |tx: &Tx| {
+                if let Some(mail) = &mail {
+                    tx.add_mail(mail, std::slice::from_ref(&mail.to), &[])?;
+                }
+                strike_off(tx)
+            };
+            self.store.write(store).await
+        };
+        self.runtime.retry(attempt).await
+    }
+
+    pub(super) fn deliver_later<R: Reporter>(self: &Arc<Self>, reporter: R, pending: PendingDelivery) {
+        let runs = self.clone();
+        tokio::spawn(async move {
+            let mut delivered = runs.deliver(|| reporter.report(&pending)).await;
+            if delivered.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound) {
+                delivered = runs.report_deletion(&pending).await;
+            }
+            if let Err(error) = delivered {
+                tracing::error!(subject = pending.subject, "could not mail a result: {error}");
+            }
+        });
+    }
+
+    /// Tells the recipient that what it waits for has been deleted.
+    async fn report_deletion(&self, pending: &PendingDelivery) -> Result<()> {
+        let name = pending.recipient.clone();
+        let Some(peer) = self.store.read(move |db| db.peer(&name)).await? else { return Ok(()) };
+        let subject = &pending.subject;
+        let body = format!("No result will come for {subject}, which has been deleted.");
+        self.deliver(|| async { Ok(Report::promised(pending, &peer.project.id, subject, &body)) }).await
+    }
+}
+
+impl Report {
+    /// A mail from Convene itself that keeps a stored promise.
+    pub fn promised(pending: &PendingDelivery, project: &str, conversation: &str, body: &str) -> Self {
+        let body = shortened(body, BODY_LIMIT - 100);
+        let mail = Mail::new(project, (CONVENE, Host::Other), &pending.recipient, Kind::Report, body);
+        let subject = pending.subject.clone();
+        Self {
+            mail: Some(Mail { conversation_id: conversation.to_owned(), ..mail }),
+            strike_off: Box::new(move |tx| {
+                tx.run("DELETE FROM pending_deliveries WHERE subject = ?", [subject]).map(drop)
+            }),
+        }
+    }
+}
+
+/// Reports the outcome of a run of any kind, once the run has ended. A paused run has no outcome yet.
+#[derive(Clone)]
+pub(super) struct RunOutcomes(pub Arc<Runs>);
+
+impl Reporter for RunOutcomes {
+    const SOURCE: &'static str = "run";
+
+    async fn report(&self, pending: &PendingDelivery) -> Result<Report> {
+        let runs = self.0.clone();
+        let run = runs.wait(RunId::from(pending.subject.clone()), |run| run.state.has_ended()).await?;
+        let workflow = runs.workflow(&run.kind)?;
+        let outcome = self.0.store.read(move |db| workflow.outcome(&runs, db, &run.id)).await?;
+        Ok(Report::promised(pending, &run.project, &pending.subject, &outcome))
+    }
+}
+
+/// Stores the promise of a new run's outcome, in the transaction that stores the run.
+pub(super) fn promise_outcome(tx: &Tx, run: &RunId, session: &str) -> Result<()> {
+    let pending = PendingDelivery { subject: run.to_string(), recipient: session.to_owned() };
+    add_pending(tx, RunOutcomes::SOURCE, &pending).map(drop)
+}
+
+/// Returns false if that result had been promised already.
+fn add_pending(tx: &Tx, source: &str, pending: &PendingDelivery) -> Result<bool> {
+    let sql = "INSERT OR IGNORE INTO pending_deliveries (subject, source, recipient) VALUES (?, ?, ?)";
+    Ok(tx.run(sql, [&*pending.subject, source, &*pending.recipient])? > 0)
+}

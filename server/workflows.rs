@@ -1,0 +1,11 @@
+//! The kinds of run that a server can drive.
+
+use crate::runs::{AnyWorkflow, register};
+
+pub const ALL: &[&dyn AnyWorkflow] = &[
+    register::<crate::councils::CouncilWorkflow>(),
+    register::<crate::deliberations::VoteWorkflow>(),
+    register::<crate::manifests::ManifestWorkflow>(),
+    #[cfg(test)]
+    register::<crate::memos::MemoWorkflow>(),
+];
