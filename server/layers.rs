@@ -30,15 +30,6 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
 ];
 
-/// Each is a file, and a module that the file uses against the rule. One that is no longer needed fails the test.
-const EXCEPTIONS: &[(&str, &str)] = &[
-    ("model/former_paths.rs", "mail"),
-    ("model/former_paths.rs", "rooms"),
-    ("model/former_paths.rs", "store"),
-    ("runtime/lanes.rs", "operator"),
-    ("runtime/lifecycle.rs", "operator"),
-];
-
 struct SourceFile {
     /// The path below `server/`.
     path: String,
@@ -64,10 +55,7 @@ fn no_module_uses_its_own_layer_or_a_higher_one() {
             }
         }
     }
-    let excepted: BTreeSet<_> = EXCEPTIONS.iter().map(|&(file, module)| (file.into(), module.into())).collect();
-    let forbidden: Vec<_> = crossings.difference(&excepted).collect();
-    let unneeded: Vec<_> = excepted.difference(&crossings).collect();
-    assert!(forbidden.is_empty() && unneeded.is_empty(), "forbidden: {forbidden:?}\nno longer needed: {unneeded:?}");
+    assert!(crossings.is_empty(), "each of these files uses a module that is not below its own: {crossings:?}");
 }
 
 #[test]

@@ -41,7 +41,7 @@ pub fn continuation(letter: &Letter) -> String {
 pub fn one(letter: &Letter, is_from_superior: bool) -> String {
     let Letter { mail, is_repeat, span, .. } = letter;
     let attributes = [
-        ("id", Some(mail.id.clone())),
+        ("id", Some(mail.id.to_string())),
         ("from", Some(mail.from.clone())),
         ("agent", Some(mail.agent.to_string())),
         ("conversation", Some(mail.conversation_id.clone())),

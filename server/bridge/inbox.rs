@@ -5,7 +5,7 @@
 use super::{Bridge, Member, Pending, Reply, envelope, lock, portions::Channel, subagents::model::Subagent};
 use crate::{
     mail::{
-        model::{Filter, Letter, OWNER, Wait},
+        model::{Filter, Letter, MailId, OWNER, Wait},
         store::LEASE_MS,
     },
     model::{Error, ErrorKind, Result, now_ms},
@@ -137,7 +137,7 @@ impl Bridge {
             for offer in offered {
                 match part_in(&offer) {
                     Some((id, span)) => tx.mark_part_given(&member.name, id, span)?,
-                    None => whole.push(offer),
+                    None => whole.push(MailId::from(offer)),
                 }
             }
             tx.mark_read(&member.name, &whole)
@@ -305,7 +305,7 @@ impl Bridge {
     }
 }
 
-pub fn ids(letters: &[Letter]) -> Vec<String> {
+pub fn ids(letters: &[Letter]) -> Vec<MailId> {
     letters.iter().map(|letter| letter.mail.id.clone()).collect()
 }
 
@@ -313,7 +313,7 @@ pub fn ids(letters: &[Letter]) -> Vec<String> {
 pub fn offers(letters: &[Letter]) -> Vec<String> {
     let offer = |letter: &Letter| {
         let Letter { mail, span, .. } = letter;
-        if letter.is_whole() { mail.id.clone() } else { format!("{}:{}:{}", mail.id, span.start, span.end) }
+        if letter.is_whole() { mail.id.to_string() } else { format!("{}:{}:{}", mail.id, span.start, span.end) }
     };
     letters.iter().map(offer).collect()
 }

@@ -54,7 +54,7 @@ impl Bridge {
                 text += &format!("\n- {} ({}) project={}", peer.name, peer.agent, peer.project);
             }
         }
-        let available = self.masters(&member.project);
+        let available = self.available_sessions(&member.project);
         text += &format!("\nThis project's main session: {}.", available.first().map_or("none", String::as_str));
         let mut active = self.store.read(|db| db.active_subagents()).await?;
         active.retain(|job| job.project == member.project && job.root != member.name);

@@ -105,7 +105,7 @@ impl Bridge {
 
     /// The reply to mail for a subagent that has ended: its last report, and how to continue it.
     async fn instead_of_writing_to(&self, job: Subagent) -> Result<Reply> {
-        let report = self.store.read(move |db| db.mail(&job.report.unwrap_or_default())).await?;
+        let report = self.store.read(move |db| db.mail(job.report.as_deref().unwrap_or_default())).await?;
         let report = report.map(|mail| format!("\n\n{}", envelope::defused(&mail.body))).unwrap_or_default();
         Ok(format!("Nothing was sent: {} has ended, and only `message_subagent` continues it.{report}", job.name)
             .into())
@@ -215,7 +215,7 @@ fn draft(member: &Member, args: &SendArgs) -> Mail {
     let kind = if args.message_kind == Some(Purpose::Question) { Kind::Question } else { Kind::Message };
     let mut mail = Mail { reply_to: args.reply_to.clone(), ..member.mail(&args.to, kind, args.message.clone()) };
     if let Some(id) = &args.message_id {
-        mail.id = id.to_lowercase();
+        mail.id = id.to_lowercase().into();
     }
     mail
 }

@@ -219,7 +219,7 @@ impl Bridge {
     }
 
     /// The names of a project's sessions that are available for its mail, its main session first.
-    pub fn masters(&self, project: &str) -> Vec<String> {
+    pub fn available_sessions(&self, project: &str) -> Vec<String> {
         let sessions = lock(&self.sessions);
         sessions
             .iter()

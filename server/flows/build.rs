@@ -15,7 +15,7 @@ use crate::{
         report, text,
         worktree::DiffReport,
     },
-    rooms::store::messages::Draft,
+    rooms::{model::RoomId, store::messages::Draft},
     runtime::{Environments, project},
     store::{Store, Tx},
 };
@@ -51,7 +51,7 @@ impl Builds {
         self,
         mut request: Dispatch,
         origin: Origin,
-        room: Option<String>,
+        room: Option<RoomId>,
     ) -> Result<(Job, Option<i64>)> {
         request.spec.worktree = Some(Checkout::New(None));
         request.spec.options.max_permission = Some(Tier::SafeEdit);
@@ -113,7 +113,7 @@ impl Builds {
 }
 
 /// Returns the number of the notice, under which the room shows the job's progress.
-fn announce(tx: &Tx, job: &Job, room: &str, text: &str) -> Result<i64> {
+fn announce(tx: &Tx, job: &Job, room: &RoomId, text: &str) -> Result<i64> {
     let number = tx.post(room, &Draft::Notice { text }, None)?;
     tx.add_build(job, room, number)?;
     Ok(number)
@@ -130,7 +130,7 @@ fn adopt_continuation(tx: &Tx) -> Result<Option<Continuation>> {
 }
 
 /// Once a job that failed has been taken up again, its report stops saying that the job did not finish.
-fn amend_continued_reports(tx: &Tx, room: &str) -> Result<()> {
+fn amend_continued_reports(tx: &Tx, room: &RoomId) -> Result<()> {
     let builds = tx.builds(room)?;
     for (position, build) in builds.iter().enumerate() {
         let Some(failure) = build.job.turn().failure() else { continue };

@@ -93,7 +93,7 @@ impl Draft {
             cwd: room.cwd.clone(),
             agents_dir: room.agents_dir.clone(),
             strict_agents_dir: room.strict_agents_dir,
-            room: Some(room.id.clone()),
+            room: Some(room.id.to_string()),
             ..VotePaths::default()
         };
         Ok(Self { question, background, options, seats, paths, ..Self::default() })

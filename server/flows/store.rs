@@ -3,6 +3,7 @@
 use crate::{
     jobs::model::Job,
     model::{Result, event::EventKind, id::TurnId},
+    rooms::model::RoomId,
     store::{Db, Tx},
 };
 use rusqlite::params;
@@ -26,13 +27,13 @@ impl Build {
 /// A job that goes on with a build's work, and that the build's room does not follow yet.
 pub struct Continuation {
     pub job: TurnId,
-    pub room: String,
+    pub room: RoomId,
     pub project: String,
 }
 
 impl Db<'_> {
     /// A room's builds, oldest first.
-    pub fn builds(&self, room: &str) -> Result<Vec<Build>> {
+    pub fn builds(&self, room: &RoomId) -> Result<Vec<Build>> {
         let sql = "SELECT message, job, applied_before FROM builds WHERE room = ? ORDER BY message";
         let rows: Vec<(i64, String, Option<String>)> = self.all(sql, [room], |row| row.try_into())?;
         rows.into_iter()
@@ -67,7 +68,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub(super) fn add_build(&self, job: &Job, room: &str, notice: i64) -> Result<()> {
+    pub(super) fn add_build(&self, job: &Job, room: &RoomId, notice: i64) -> Result<()> {
         let applied_before = job.worktree.as_ref().and_then(|worktree| worktree.applied.as_ref());
         let sql = "INSERT INTO builds (job, room, message, applied_before) VALUES (?, ?, ?, ?)";
         self.run(sql, params![job.id, room, notice, applied_before]).map(drop)
@@ -77,17 +78,17 @@ impl Tx<'_> {
     ///
     /// `tree` is the state that the job left its worktree in, if that is known. If that very state was applied before,
     /// the job has changed nothing since.
-    pub(super) fn claim_build(&self, job: &TurnId, tree: Option<&str>) -> Result<Option<String>> {
+    pub(super) fn claim_build(&self, job: &TurnId, tree: Option<&str>) -> Result<Option<RoomId>> {
         let sql = "UPDATE builds SET reported = 1, applied_before = nullif(applied_before, ?)
                    WHERE job = ? AND NOT reported RETURNING room";
         self.first(sql, params![tree, job], |row| row.get(0))
     }
 
     /// Changes the text of a build's report, and of the copies that forks have of it.
-    pub(super) fn amend_report(&self, room: &str, number: i64, text: &str) -> Result<()> {
+    pub(super) fn amend_report(&self, room: &RoomId, number: i64, text: &str) -> Result<()> {
         let sql = "UPDATE messages SET text = ?3 WHERE number = ?2
                    AND (at_ms, text) = (SELECT at_ms, text FROM messages WHERE room = ?1 AND number = ?2) RETURNING room";
-        let rooms: Vec<String> = self.all(sql, params![room, number, text], |row| row.get(0))?;
+        let rooms: Vec<RoomId> = self.all(sql, params![room, number, text], |row| row.get(0))?;
         for room in &rooms {
             self.record_in_room(EventKind::SessionChanged, room, Some(number))?;
         }

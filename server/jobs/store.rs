@@ -7,8 +7,13 @@ use super::{
 };
 use crate::{
     model::{
-        Error, ErrorKind, Result, event::EventKind, id::TurnId, now_ms, project::Project, turn::Turn,
-        worktree::Worktree,
+        Error, ErrorKind, Result,
+        event::EventKind,
+        id::TurnId,
+        now_ms,
+        project::Project,
+        turn::Turn,
+        worktree::{Worktree, WorktreeId},
     },
     store::{
         Db, Tx,
@@ -74,7 +79,7 @@ impl Db<'_> {
     }
 
     /// Oldest first.
-    pub fn jobs_in_worktree(&self, worktree: &str) -> Result<Vec<Job>> {
+    pub fn jobs_in_worktree(&self, worktree: &WorktreeId) -> Result<Vec<Job>> {
         self.select_jobs("jobs.worktree = ? ORDER BY jobs.seq", [worktree])
     }
 
@@ -90,7 +95,7 @@ impl Db<'_> {
         )
     }
 
-    pub fn worktree(&self, id: &str) -> Result<Worktree> {
+    pub fn worktree(&self, id: &WorktreeId) -> Result<Worktree> {
         Ok(self.value::<Json<Worktree>>("SELECT worktree FROM worktrees WHERE id = ?", [id])?.0)
     }
 

@@ -14,7 +14,7 @@ use crate::{
         checked::is_plain_name,
         id::{self, TurnId},
         now_ms,
-        worktree::{DiffReport, Worktree},
+        worktree::{DiffReport, Worktree, WorktreeId},
     },
 };
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ impl Jobs {
         })
     }
 
-    pub(super) async fn stored_worktree(&self, id: &str) -> Result<Worktree> {
+    pub(super) async fn stored_worktree(&self, id: &WorktreeId) -> Result<Worktree> {
         let id = id.to_owned();
         self.store.read(move |db| db.worktree(&id)).await
     }

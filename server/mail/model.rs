@@ -4,6 +4,11 @@ use crate::model::{Error, Result, id, mcp_host::Host, now_ms, project::Project};
 use serde::{Deserialize, Serialize};
 use std::{ops::Range, path::PathBuf};
 
+id::id_type!(
+    /// A message's id: a UUID, which its sender may choose so that sending it again is safe.
+    MailId
+);
+
 /// The address of the owner, who reads and writes mail in the atlas.
 pub const OWNER: &str = "you";
 /// The sender of notices and of the results of councils and votes.
@@ -47,7 +52,7 @@ pub enum Kind {
 pub struct Mail {
     #[serde(skip)]
     pub seq: i64,
-    pub id: String,
+    pub id: MailId,
     pub project: String,
     pub from: String,
     pub agent: Host,
@@ -132,7 +137,7 @@ impl Mail {
         Self {
             seq: 0,
             conversation_id: id.clone(),
-            id,
+            id: id.into(),
             project: project.to_owned(),
             from: from.to_owned(),
             agent,
@@ -183,7 +188,7 @@ pub enum MailNote {
     },
     /// `reader` has read a message. `address` is what the sender wrote, which may be a kind of agent.
     Read {
-        id: String,
+        id: MailId,
         reader: String,
         address: String,
     },

@@ -2,7 +2,7 @@
 //!
 //! A delivery is stored, then offered under a lease any number of times, and then read.
 
-use super::model::{Filter, Letter, Mail, MailNote, OWNER, Receipt, Wait};
+use super::model::{Filter, Letter, Mail, MailId, MailNote, OWNER, Receipt, Wait};
 use crate::{
     model::{Result, event::EventKind, id, mcp_host::Host, network, now_ms},
     store::{
@@ -159,7 +159,7 @@ impl Tx<'_> {
     }
 
     /// Marks messages as read, tells a sender on another machine, and ends the waits that they answer.
-    pub fn mark_read(&self, reader: &str, ids: &[String]) -> Result<()> {
+    pub fn mark_read(&self, reader: &str, ids: &[MailId]) -> Result<()> {
         let waits = self.waits(reader)?;
         for letter in ids.iter().filter_map(|id| self.letter(id, reader).transpose()) {
             let Letter { mail, is_quiet, .. } = letter?;

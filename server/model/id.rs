@@ -47,7 +47,7 @@ macro_rules! id_type {
         }
     };
 }
-#[allow(unused_imports, reason = "for the ids that features define")]
+
 pub(crate) use id_type;
 
 id_type!(

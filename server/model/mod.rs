@@ -36,11 +36,10 @@ pub mod turn_options;
 pub mod worktree;
 
 pub use clock::now_ms;
-mod former_paths;
+
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
-#[allow(unused_imports, reason = "see the module")]
-pub use former_paths::*;
+
 pub use tier::{Effort, Tier};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,9 +1,15 @@
 //! A git worktree that Convene made for a job, and the changes in it.
 
-use super::{Error, text};
+use super::{Error, id::id_type, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, ffi::OsString, path::PathBuf};
+
+id_type!(
+    /// A worktree's id: 32 random hex digits.
+    #[derive(Default)]
+    WorktreeId
+);
 
 /// How many paths a sentence names before it only counts the rest.
 const PATHS_NAMED: usize = 20;
@@ -11,7 +17,7 @@ const PATHS_NAMED: usize = 20;
 /// The record of one worktree. Stored as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Worktree {
-    pub id: String,
+    pub id: WorktreeId,
     pub path: PathBuf,
     /// The job's working folder, as it is in the worktree.
     pub cwd: PathBuf,
@@ -288,7 +294,7 @@ pub enum Checkout {
     /// A new worktree, under a name that Convene makes up if there is none.
     New(Option<String>),
     /// The worktree of an earlier job, by the worktree's id.
-    Existing(String),
+    Existing(WorktreeId),
 }
 
 #[cfg(test)]

@@ -3,7 +3,9 @@
 use super::{model::Note, transfers};
 use crate::{
     host::platform,
-    mail::model::{BODY_LIMIT, CONVENE, Kind, Mail, MailNote, NEVER_WAKES, Peer, is_job_name, recipient_of_kind},
+    mail::model::{
+        BODY_LIMIT, CONVENE, Kind, Mail, MailId, MailNote, NEVER_WAKES, Peer, is_job_name, recipient_of_kind,
+    },
     model::{
         Error, ErrorKind, Result,
         checked::{first_fault, is_name},
@@ -71,7 +73,7 @@ pub fn receive(tx: &Tx, pair: &Machine, recipient: &str, mail: Mail) -> Result<(
 }
 
 /// Records that a session on `pair` has read a message, which was addressed to it under one of `names`.
-pub fn note_read(tx: &Tx, pair: &Machine, id: String, names: [String; 2]) -> Result<()> {
+pub fn note_read(tx: &Tx, pair: &Machine, id: MailId, names: [String; 2]) -> Result<()> {
     for recipient in names.map(|name| format!("{}/{name}", pair.name)) {
         if tx.letter(&id, &recipient)?.is_some() {
             return tx.mark_read(&recipient, &[id]);
@@ -86,7 +88,7 @@ pub fn return_to_sender(tx: &Tx, pair: &Machine, note: &Note, why: &Error) -> Re
         Note::AboutMail(MailNote::Mail { recipient, mail }) => {
             let body = format!("Message {} did not reach {}/{recipient}. {why}", mail.id, pair.name);
             let notice = notice(tx, (CONVENE, &mail.from), body)?;
-            let notice = Mail { reply_to: Some(mail.id.clone()), ..notice };
+            let notice = Mail { reply_to: Some(mail.id.to_string()), ..notice };
             tx.add_mail(&notice, std::slice::from_ref(&mail.from), &[]).map(drop)
         }
         Note::Offer { id, .. } | Note::Fetch { id, .. } => transfers::fail(tx, id, &why.clone().about(&pair.name)),

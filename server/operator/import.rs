@@ -8,7 +8,10 @@ use crate::{
         checked::{Digest, Id, first_fault},
         id, text,
     },
-    rooms::{model::Room, store::messages::Draft},
+    rooms::{
+        model::{Room, RoomId},
+        store::messages::Draft,
+    },
     store::{Store, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -171,7 +174,7 @@ fn find_or_create_room(tx: &Tx, header: &Header, cwd: &Path, warnings: &mut Vec<
         warnings.push("It was written in another folder than this one.".into());
     }
     let room = Room {
-        id,
+        id: id.into(),
         name,
         title: header.session_id.to_string(),
         project: project.id.clone(),
@@ -194,7 +197,7 @@ fn find_or_create_room(tx: &Tx, header: &Header, cwd: &Path, warnings: &mut Vec<
 }
 
 /// What was said becomes a message, and what happened a notice. The bookkeeping of turns that went well is left out.
-fn post(tx: &Tx, room: &str, event: &Event, payload: &Value, key: &str) -> Result<Option<i64>> {
+fn post(tx: &Tx, room: &RoomId, event: &Event, payload: &Value, key: &str) -> Result<Option<i64>> {
     let author = if event.actor_kind == "human" { Author::Human } else { Author::Agent(event.actor_id.clone()) };
     let body = ["text", "summary", "prompt"]
         .into_iter()

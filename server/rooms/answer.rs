@@ -3,7 +3,7 @@
 
 use super::{
     Caller, Rooms, attached,
-    model::{Body, Message, Seen, Session},
+    model::{Body, Message, RoomId, Seen, Session},
     participant,
     prompt::Briefing,
     relay,
@@ -29,19 +29,19 @@ const AFTER_OVERFLOW: usize = 6000;
 #[derive(Default)]
 pub struct AgentQueues {
     /// For each room and participant, a token that fires when the last turn in its queue is over.
-    ends: HashMap<(String, String), CancellationToken>,
+    ends: HashMap<(RoomId, String), CancellationToken>,
     /// For each room whose agents may still answer each other, the person whose question they are on. It holds that
     /// person's keys, so it is kept no longer than that.
-    askers: HashMap<String, Caller>,
+    askers: HashMap<RoomId, Caller>,
     /// For each room, the time limit of the last question that a person asked.
-    timeouts: HashMap<String, Duration>,
+    timeouts: HashMap<RoomId, Duration>,
 }
 
 pub struct PendingAnswer {
     pub rooms: Arc<Rooms>,
     /// Whether the answer's mentions queue replies.
     pub relays: bool,
-    pub room: String,
+    pub room: RoomId,
     pub number: i64,
     pub resolved: ResolvedAgent,
     pub queued: QueuedTurn,
@@ -49,24 +49,24 @@ pub struct PendingAnswer {
 
 impl AgentQueues {
     /// Notes whose environment the replies in a room run with. Without a `timeout`, that of the last question holds.
-    pub fn set_asker(&mut self, room: &str, caller: &Caller, timeout: Option<Duration>) {
+    pub fn set_asker(&mut self, room: &RoomId, caller: &Caller, timeout: Option<Duration>) {
         self.askers.insert(room.to_owned(), caller.clone());
         if let Some(timeout) = timeout {
             self.timeouts.insert(room.to_owned(), timeout);
         }
     }
 
-    pub fn asker(&self, room: &str) -> Option<(Caller, Duration)> {
+    pub fn asker(&self, room: &RoomId) -> Option<(Caller, Duration)> {
         let timeout = self.timeouts.get(room).copied().unwrap_or(duration::DEFAULT_TIMEOUT);
         self.askers.get(room).map(|caller| (caller.clone(), timeout))
     }
 
     /// Drops the asker's environment, once nobody is answering in the room and no reply is queued.
-    pub fn forget_asker(&mut self, room: &str) {
+    pub fn forget_asker(&mut self, room: &RoomId) {
         self.askers.remove(room);
     }
 
-    pub fn forget_room(&mut self, room: &str) {
+    pub fn forget_room(&mut self, room: &RoomId) {
         self.askers.remove(room);
         self.timeouts.remove(room);
     }
@@ -125,7 +125,7 @@ impl PendingAnswer {
 fn build_prompt(
     db: &Db,
     sent: &Attachments,
-    room: &str,
+    room: &RoomId,
     number: i64,
     limit: usize,
     has_tools: bool,
@@ -139,7 +139,8 @@ fn build_prompt(
     let mut unseen = before.except.iter().map(|number| db.message(room, *number)).collect::<Result<Vec<_>>>()?;
     unseen.extend(db.posted_after(room, before.upto)?);
     // A question that has its own turn later in the queue is held back for that turn.
-    let later = db.owed(room)?.into_iter().filter(|pending| pending.author() == agent && pending.number > number);
+    let later =
+        db.pending_answers(room)?.into_iter().filter(|pending| pending.author() == agent && pending.number > number);
     let later = later.map(|pending| question_of(&pending)).collect::<Result<Vec<_>>>()?;
     unseen.retain(|message| message.number != question.number);
     let except = unseen.extract_if(.., |message| later.contains(&message.number)).map(|held| held.number).collect();
@@ -183,7 +184,7 @@ fn build_prompt(
 
 /// Posts the answer of a turn that has ended. Only a success moves the session on; after anything else, the next turn
 /// is given the same messages again, since the vendor may not have kept them.
-pub fn post_answer(tx: &Tx, room: &str, number: i64, relays: bool) -> Result<()> {
+pub fn post_answer(tx: &Tx, room: &RoomId, number: i64, relays: bool) -> Result<()> {
     let answer = tx.message(room, number)?;
     let Some(turn) = answer.turn().filter(|turn| turn.ending.is_some()) else { return Ok(()) };
     tx.post_answer(room, number, turn)?;
@@ -218,14 +219,15 @@ mod tests {
     #[test]
     fn a_room_at_rest_keeps_its_time_limit_and_a_deleted_one_nothing() {
         let caller = Caller { env: Env::from_iter([("API_KEY", "secret")]), job: None, peer: None };
+        let room = RoomId::from("room".to_owned());
         let limit = Duration::from_secs(90);
         let mut queues = AgentQueues::default();
-        queues.set_asker("room", &caller, Some(limit));
-        queues.forget_asker("room");
+        queues.set_asker(&room, &caller, Some(limit));
+        queues.forget_asker(&room);
         assert!(queues.askers.is_empty());
-        queues.set_asker("room", &caller, None);
-        assert_eq!(queues.asker("room").map(|(_, timeout)| timeout), Some(limit));
-        queues.forget_room("room");
+        queues.set_asker(&room, &caller, None);
+        assert_eq!(queues.asker(&room).map(|(_, timeout)| timeout), Some(limit));
+        queues.forget_room(&room);
         assert!(queues.askers.is_empty() && queues.timeouts.is_empty());
     }
 }

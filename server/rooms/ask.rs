@@ -192,7 +192,8 @@ impl Rooms {
         caller: &Caller,
     ) -> Result<PreparedTurns> {
         let id = round.room.id.clone();
-        let (present, pending) = self.store.read(move |db| Ok((db.participants(&id)?, db.owed(&id)?))).await?;
+        let (present, pending) =
+            self.store.read(move |db| Ok((db.participants(&id)?, db.pending_answers(&id)?))).await?;
         let roster = self.roster(&round.room, &caller.env)?;
         let mut prepared = PreparedTurns::default();
         for (name, tier) in admitted {

@@ -1,7 +1,10 @@
 //! Files that are attached to a room's messages: uploading one, taking it back, and deleting those that were never
 //! sent.
 
-use super::{Rooms, model::Room};
+use super::{
+    Rooms,
+    model::{Room, RoomId},
+};
 use crate::{
     host::{
         Home,
@@ -70,7 +73,7 @@ impl Rooms {
 }
 
 /// The attachments that the owner has sent in a room.
-pub(super) fn sent_in(db: &Db, home: &Home, room: &str) -> Result<Attachments> {
+pub(super) fn sent_in(db: &Db, home: &Home, room: &RoomId) -> Result<Attachments> {
     let messages = db.owners_texts_with(room, attachments::MARK)?;
     Ok(Uploads::of(home, &db.room(None, room)?.project).sent_with(&messages))
 }

@@ -65,7 +65,7 @@ impl ForkPlan {
         let stem: String = parent.name.chars().take(40).collect();
         let nth = tx.count_rooms_named(&parent.project, &format!("{stem}-fork-"))? + 1;
         let child = Room {
-            id: id::random_hex::<8>(),
+            id: id::random_hex::<8>().into(),
             name: format!("{stem}-fork-{}", id::random_hex::<4>()),
             title: format!("{} (fork {nth})", parent.title),
             archived: false,

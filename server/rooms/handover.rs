@@ -2,7 +2,7 @@
 
 use super::{
     Asked, Caller, Rooms,
-    model::{Body, Message, Room},
+    model::{Body, Message, Room, RoomId},
     participant,
     participants::must_be_idle,
     round::Round,
@@ -26,7 +26,7 @@ pub enum Handover {
 }
 
 impl Handover {
-    pub fn of(db: &Db, room: &str, answer: &Message, successor: &str) -> Result<Self> {
+    pub fn of(db: &Db, room: &RoomId, answer: &Message, successor: &str) -> Result<Self> {
         let Body::Answer { question, .. } = answer.body else { return Ok(Self::Asks) };
         let relay = db.relay(room)?;
         let debate = relay.debate_on(question);

@@ -102,7 +102,7 @@ impl Rooms {
         which: impl Fn(&Message) -> bool,
         by: Option<&TurnHandle>,
     ) -> Result<Vec<i64>> {
-        let mut owed = self.store.read(move |db| db.owed(&room.id)).await?;
+        let mut owed = self.store.read(move |db| db.pending_answers(&room.id)).await?;
         owed.retain(which);
         self.runtime.cancel(owed.iter().filter_map(Message::turn).map(|turn| turn.id.clone()).collect(), by).await?;
         Ok(owed.iter().map(|message| message.number).collect())
@@ -112,7 +112,7 @@ impl Rooms {
     pub async fn recover(&self, room: Room, agent: String) -> Result<Recovery> {
         let recover = move |tx: &Tx| {
             participant(&tx.participants(&room.id)?, &agent)?;
-            if tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
+            if tx.pending_answers(&room.id)?.iter().any(|answer| answer.author() == agent) {
                 return Err(Error::conflict(format!("`{agent}` has a live turn, which needs no recovery."))
                     .hint(format!("To end it: `convene chat cancel {} {agent}`.", room.name)));
             }

@@ -1,16 +1,20 @@
 //! A room, its participants and its messages.
 
 use crate::{
-    model::{Tier, author::Author, identity::Identity, spend::Spend, turn::Turn},
+    model::{Tier, author::Author, id::id_type, identity::Identity, spend::Spend, turn::Turn},
     roster::Search,
 };
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
+id_type!(
+    /// A room's id: 16 hex digits that are unique across projects. Links use it.
+    RoomId
+);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Room {
-    /// A random id that is unique across projects. Links use it.
-    pub id: String,
+    pub id: RoomId,
     /// A name that is unique within the project. Commands use it, and Summon calls it `session_id`.
     pub name: String,
     pub title: String,
@@ -97,7 +101,7 @@ pub enum Body {
     /// An agent's turn. It is shown under message `under`, which is the question itself unless that was asked again.
     Answer { question: i64, under: i64, turn: Box<Turn> },
     /// Text from Convene, for the owner alone. `room` is the id of a room that it points to.
-    Notice { text: String, room: Option<String> },
+    Notice { text: String, room: Option<RoomId> },
 }
 
 impl Message {

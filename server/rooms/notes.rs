@@ -2,7 +2,7 @@
 
 use super::{
     Caller, Rooms, check_text,
-    model::{Body, Message, Room},
+    model::{Body, Message, Room, RoomId},
     participant,
     store::messages::Draft,
 };
@@ -70,7 +70,7 @@ impl Rooms {
 }
 
 /// The number of the message that `key` was first sent with. Other text under the same key would be lost, and is refused.
-pub(super) fn sent_before(db: &Db, room: &str, key: Option<&str>, text: &str) -> Result<Option<i64>> {
+pub(super) fn sent_before(db: &Db, room: &RoomId, key: Option<&str>, text: &str) -> Result<Option<i64>> {
     let Some(key) = key else { return Ok(None) };
     let Some(number) = db.sent_with(room, key)? else { return Ok(None) };
     match db.message(room, number)?.body {

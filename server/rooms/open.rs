@@ -1,6 +1,10 @@
 //! Creates or reopens a room, and adds agents to it.
 
-use super::{Caller, Rooms, label, model::Room, participant, relay};
+use super::{
+    Caller, Rooms, label,
+    model::{Room, RoomId},
+    participant, relay,
+};
 use crate::{
     host::{files, git},
     model::{Error, ErrorKind, Result, Tier, checked::is_plain_name, id, now_ms, text},
@@ -59,7 +63,7 @@ impl Rooms {
             let wanted = wanted.clone();
             let may_be_id = name.is_some();
             move |db| match db.room_named(&key, &wanted)? {
-                None if may_be_id => Ok(db.room(None, &wanted).ok().filter(|room| room.id == wanted)),
+                None if may_be_id => Ok(db.room(None, &wanted).ok().filter(|room| *room.id == wanted)),
                 named => Ok(named),
             }
         });
@@ -68,7 +72,7 @@ impl Rooms {
         let mut room = match taken {
             Some(room) if !is_new => check_reopening(room, &opening)?,
             taken => Room {
-                id: id::random_hex::<8>(),
+                id: id::random_hex::<8>().into(),
                 title: name.clone().unwrap_or_else(|| "Untitled room".into()),
                 name: if taken.is_some() { format!("{wanted}-{}", id::random_hex::<3>()) } else { wanted },
                 project: project.id.clone(),
@@ -112,7 +116,7 @@ impl Rooms {
     }
 
     /// Gives a room another title or cap, whatever has become of its folder.
-    pub async fn amend(&self, id: String, title: Option<String>, cap: Option<usize>, caller: &Caller) -> Result<()> {
+    pub async fn amend(&self, id: RoomId, title: Option<String>, cap: Option<usize>, caller: &Caller) -> Result<()> {
         if let Some(cap) = cap {
             relay::check_cap(cap, caller)?;
         }

@@ -42,7 +42,7 @@ impl Rooms {
 
 pub(super) fn must_be_idle(tx: &Tx, room: &Room, agent: &str) -> Result<()> {
     participant(&tx.participants(&room.id)?, agent)?;
-    if tx.owed(&room.id)?.iter().any(|answer| answer.author() == agent) {
+    if tx.pending_answers(&room.id)?.iter().any(|answer| answer.author() == agent) {
         return Err(Error::conflict(format!("`{agent}` is still answering.")).hint("Wait for it, or stop it."));
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Rooms as JSON, for the API and the `chat` commands. The names are a public contract, and Summon's where it has one.
 
-use super::model::{Body, Message, Room, Tally};
+use super::model::{Body, Message, Room, RoomId, Tally};
 use crate::{
     model::{
         Error, Result, Tier,
@@ -18,7 +18,7 @@ use std::{collections::HashMap, path::PathBuf};
 #[derive(Serialize, Deserialize)]
 pub struct RoomRecord {
     pub session_id: String,
-    pub room_id: String,
+    pub room_id: RoomId,
     pub title: String,
     /// A link without the owner's secret, which opens nothing by itself.
     pub url: String,
@@ -184,7 +184,7 @@ pub fn overall_status(answers: &[MessageRecord]) -> String {
 
 impl History {
     pub fn read(db: &Db, room: &Room, origin: &str, after: i64) -> Result<Self> {
-        let mut messages = [db.posted_after(&room.id, after)?, db.owed(&room.id)?].concat();
+        let mut messages = [db.posted_after(&room.id, after)?, db.pending_answers(&room.id)?].concat();
         messages.sort_by_key(|message| message.number);
         let messages: Vec<MessageRecord> = messages.iter().map(Into::into).collect();
         let events = db.room_events_after(&room.id, after)?;

@@ -5,7 +5,7 @@
 
 use super::{
     Asked, Caller, Rooms, mentions,
-    model::{Body, Message, Room},
+    model::{Body, Message, Room, RoomId},
     participant,
     reply_queue::{Cause, QueuedReply, Relay},
     round::Round,
@@ -67,13 +67,19 @@ impl Format {
 
 /// Queues a reply from each participant that a finished answer mentions, if `mentions_count`. A turn that was stopped
 /// pauses the queue, and so does any failure during a format.
-pub(super) fn queue_mentions(tx: &Tx, room: &str, answer: &Message, turn: &Turn, mentions_count: bool) -> Result<()> {
+pub(super) fn queue_mentions(
+    tx: &Tx,
+    room: &RoomId,
+    answer: &Message,
+    turn: &Turn,
+    mentions_count: bool,
+) -> Result<()> {
     let mut relay = tx.relay(room)?;
     if let Some(failure) = turn.failure() {
         let was_stopped =
             matches!(failure.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::BudgetExceeded);
         let in_format = relay.queue.iter().any(|reply| reply.cause == Cause::Format);
-        let more_may_follow = !relay.queue.is_empty() || !tx.owed(room)?.is_empty();
+        let more_may_follow = !relay.queue.is_empty() || !tx.pending_answers(room)?.is_empty();
         relay.paused |= more_may_follow && (in_format || was_stopped && answer.number > relay.heeds_after);
     }
     let text = turn.progress.answer();
@@ -121,7 +127,7 @@ impl Rooms {
             return Ok(Some(asked));
         }
         let under_way = move |db: &Db| {
-            let under = db.owed(&room.id)?.into_iter().find_map(|answer| match answer.body {
+            let under = db.pending_answers(&room.id)?.into_iter().find_map(|answer| match answer.body {
                 Body::Answer { under, .. } => Some(under),
                 _ => None,
             });
@@ -131,7 +137,7 @@ impl Rooms {
     }
 
     /// Asks whoever is due, once nobody is answering. If that cannot be done, the room says why, and pauses.
-    pub(super) async fn relay(self: &Arc<Self>, room: String) -> Result<Option<Asked>> {
+    pub(super) async fn relay(self: &Arc<Self>, room: RoomId) -> Result<Option<Asked>> {
         let error = match self.launch_due(room.clone()).await {
             Ok(asked) => return Ok(asked),
             Err(error) => error,
@@ -149,11 +155,11 @@ impl Rooms {
         Err(error)
     }
 
-    async fn launch_due(self: &Arc<Self>, room: String) -> Result<Option<Asked>> {
+    async fn launch_due(self: &Arc<Self>, room: RoomId) -> Result<Option<Asked>> {
         let caller = {
             let mut queues = self.queues.lock().await;
             let id = room.clone();
-            let is_at_rest = move |db: &Db| Ok(db.owed(&id)?.is_empty() && db.relay(&id)?.queue.is_empty());
+            let is_at_rest = move |db: &Db| Ok(db.pending_answers(&id)?.is_empty() && db.relay(&id)?.queue.is_empty());
             if self.store.read(is_at_rest).await? {
                 queues.forget_asker(&room);
                 return Ok(None);
@@ -161,7 +167,7 @@ impl Rooms {
             queues.asker(&room)
         };
         let read = self.store.read(move |db| {
-            let due = if db.owed(&room)?.is_empty() { db.relay(&room)?.due().to_vec() } else { Vec::new() };
+            let due = if db.pending_answers(&room)?.is_empty() { db.relay(&room)?.due().to_vec() } else { Vec::new() };
             let present = db.participants(&room)?;
             for reply in &due {
                 participant(&present, &reply.agent)?;

@@ -2,7 +2,7 @@
 
 use super::{
     Asked, Caller, fork, handover,
-    model::{Body, Message, Room},
+    model::{Body, Message, Room, RoomId},
     participant, prompt,
     reply_queue::{Cause, Debate, QueuedReply, Relay},
     store::messages::Draft,
@@ -105,7 +105,7 @@ impl Round {
     pub fn already_sent(&self, db: &Db) -> Result<Option<Asked>> {
         let room = &self.room.id;
         let by_id = super::notes::sent_before(db, room, self.message_id.as_deref(), &self.text)?;
-        let under_way = db.owed(room)?.into_iter().find_map(|answer| match answer.body {
+        let under_way = db.pending_answers(room)?.into_iter().find_map(|answer| match answer.body {
             Body::Answer { question, under, turn }
                 if Some(question) == self.asked_before && self.agents.contains(&turn.receipt.agent) =>
             {
@@ -166,7 +166,7 @@ impl Round {
 }
 
 /// What came of sending message `number`.
-pub fn what_came_of(db: &Db, room: &str, number: i64) -> Result<Asked> {
+pub fn what_came_of(db: &Db, room: &RoomId, number: i64) -> Result<Asked> {
     Ok(match db.message(room, number)? {
         Message { body: Body::Notice { text, room: Some(child) }, posted, .. } => Asked::from(fork::Fork {
             child: db.room(None, &child)?,

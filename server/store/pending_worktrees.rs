@@ -5,7 +5,10 @@ use super::{
     Db, Tx,
     sql::{Json, json},
 };
-use crate::model::{Result, worktree::Worktree};
+use crate::model::{
+    Result,
+    worktree::{Worktree, WorktreeId},
+};
 use rusqlite::params;
 use std::path::Path;
 
@@ -23,7 +26,7 @@ impl Db<'_> {
     }
 
     /// Whether a later worktree was made at the same path.
-    pub fn is_worktree_replaced(&self, id: &str) -> Result<bool> {
+    pub fn is_worktree_replaced(&self, id: &WorktreeId) -> Result<bool> {
         let sql =
             "SELECT worktree FROM worktrees WHERE rowid >= (SELECT rowid FROM worktrees WHERE id = ?) ORDER BY rowid";
         let worktrees: Vec<Worktree> = self.all(sql, [id], |row| json(row, "worktree"))?;

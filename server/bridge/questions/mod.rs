@@ -106,7 +106,7 @@ impl Bridge {
         }
         let key = id.clone();
         let project = self.store.read(move |db| db.question(&key)).await?.project_id;
-        let main = self.masters(&project).into_iter().next();
+        let main = self.available_sessions(&project).into_iter().next();
         let store = move |tx: &Tx| {
             let mut question = tx.question(&id)?;
             must_be_open(&question)?;

@@ -57,7 +57,9 @@ impl Bridge {
         let shares = |name: &String| {
             self.session_named(name).and_then(|it| self.member_of(it).ok()).is_some_and(|it| it.settings.project_groups)
         };
-        Ok(known.or_else(|| self.masters(&top.project).into_iter().find(shares)).unwrap_or(top.supervisor.clone()))
+        Ok(known
+            .or_else(|| self.available_sessions(&top.project).into_iter().find(shares))
+            .unwrap_or(top.supervisor.clone()))
     }
 
     /// Stops the subagents that a departed session's calls were waiting for, since nobody is left to read their

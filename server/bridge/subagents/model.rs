@@ -3,6 +3,7 @@
 
 use crate::{
     jobs::model::Spec,
+    mail::model::MailId,
     model::{Tier, id::TurnId, mcp_host::Host},
 };
 use serde::{Deserialize, Serialize};
@@ -38,7 +39,7 @@ pub struct Subagent {
     pub owes_answer: bool,
     pub progress: Option<Progress>,
     /// The id of the mail that reported its latest end.
-    pub report: Option<String>,
+    pub report: Option<MailId>,
     pub outcome: Option<Disposition>,
 }
 

@@ -4,7 +4,7 @@ use super::model::{State, Subagent};
 use crate::{
     bridge::{Bridge, Member, Reply, envelope, inbox, portions::Channel},
     jobs::model::Job,
-    mail::model::{BODY_LIMIT, Filter, Kind, Letter, Mail, shortened},
+    mail::model::{BODY_LIMIT, Filter, Kind, Letter, Mail, MailId, shortened},
     model::{Env, Error, ErrorKind, Result, text},
     runs::delivery::{PendingDelivery, Report, Reporter},
     store::{Db, Tx},
@@ -190,7 +190,7 @@ impl Bridge {
                 let text = envelope::defused(letter.text()) + &envelope::continuation(letter);
                 Ok(Reply { offered: inbox::offers(&letters), ..text.into() })
             }
-            _ => Ok(Reply { offered: vec![report.id], ..whole }),
+            _ => Ok(Reply { offered: vec![report.id.to_string()], ..whole }),
         }
     }
 }
@@ -210,7 +210,7 @@ fn report_mail(subagent: &Subagent, to: &str, body: String) -> Mail {
 }
 
 /// Stores a subagent's new state, with the id of the mail that reports it.
-fn close(tx: &Tx, subagent: &Subagent, state: State, report_id: Option<String>) -> Result<()> {
+fn close(tx: &Tx, subagent: &Subagent, state: State, report_id: Option<MailId>) -> Result<()> {
     tx.withdraw_requests_of(&subagent.name)?;
     tx.change_subagent(&subagent.name, |subagent| {
         subagent.state = state;

@@ -8,7 +8,7 @@ use crate::{
     model::{Env, Error, Result, duration},
     rooms::{
         Format, Question,
-        model::Body,
+        model::{Body, RoomId},
         record::{self, MessageRecord},
     },
     store::Store,
@@ -19,7 +19,7 @@ use std::{collections::HashSet, process::ExitCode};
 /// The answers that a request has queued under one message.
 struct QueuedAnswers {
     room_name: String,
-    room_id: String,
+    room_id: RoomId,
     message: MessageRecord,
     count: usize,
     /// The command asked one agent, and does not wait for the rest of the room.
@@ -141,7 +141,7 @@ impl ChatClient<'_> {
     }
 
     /// Reads the answers as they were last stored, for when the server cannot be asked.
-    fn last_known(&self, room: &str, under: i64, error: &Error) -> Result<Vec<MessageRecord>> {
+    fn last_known(&self, room: &RoomId, under: i64, error: &Error) -> Result<Vec<MessageRecord>> {
         let mut answers = Store::peek(&self.home.database(), |db| db.answers_since(room, under))?;
         for answer in &mut answers {
             if let Body::Answer { turn, .. } = &mut answer.body {

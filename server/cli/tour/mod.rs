@@ -88,7 +88,7 @@ impl Play {
             initiator_host: Some("the tour".into()),
             ..Opening::default()
         };
-        Ok(self.client.call(&OpenRoom { request: opening, env: self.env.clone() }).await?.room.room_id)
+        Ok(self.client.call(&OpenRoom { request: opening, env: self.env.clone() }).await?.room.room_id.to_string())
     }
 
     async fn all(&self, room: &str) -> Result<()> {

@@ -62,7 +62,7 @@ pub async fn plan(repo: &Path, cwd: &Path, path: &Path, name: &str, env: &Env) -
     }
     let cwd = path.components().chain(inside.components()).collect();
     Ok(Worktree {
-        id: id::random_hex::<16>(),
+        id: id::random_hex::<16>().into(),
         path,
         cwd,
         branch,

@@ -89,7 +89,7 @@ fn config_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(CouncilConfi
     config.agents_dir.clone_from(&room.agents_dir);
     config.strict_agents_dir = room.strict_agents_dir;
     config.background = Some(discussion.text.clone()).filter(|text| !text.is_empty());
-    config.room = Some(room.id.clone());
+    config.room = Some(room.id.to_string());
     Ok((config, Some((room, discussion))))
 }
 
@@ -103,7 +103,7 @@ pub async fn page(
     let env = app.env_of(&place.project.id);
     let read = move |db: &Db| {
         let (config, from) = config_in(db, &place, origin.room.as_deref())?;
-        let present = config.room.as_ref().map(|room| db.participants(room)).transpose()?.unwrap_or_default();
+        let present = from.as_ref().map(|(room, _)| db.participants(&room.id)).transpose()?.unwrap_or_default();
         let members = present.into_iter().map(|participant| participant.agent).collect();
         let chosen = origin
             .panel

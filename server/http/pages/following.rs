@@ -15,7 +15,7 @@ use crate::{
         },
     },
     model::{Result, event::EventKind, id::TurnId, turn::Turn},
-    rooms::model::{Body, Message},
+    rooms::model::{Body, Message, RoomId},
     runtime::Runtime,
     store::Db,
 };
@@ -142,7 +142,8 @@ impl Follower {
 
         let mut messages = Vec::new();
         let mut revised = Vec::new();
-        if let Subject::Room(room) = &self.subject {
+        if let Subject::Room(id) = &self.subject {
+            let room = &RoomId::from(id.clone());
             let (amendments, news): (Vec<_>, Vec<_>) =
                 events.iter().partition(|event| event.kind == EventKind::SessionChanged);
             let mut outdated: BTreeSet<i64> = amendments.iter().filter_map(|event| event.message).collect();

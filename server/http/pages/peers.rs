@@ -45,7 +45,7 @@ pub async fn page(
     let read = move |db: &Db| {
         let peers = Peers::read(&app, db, &place.project.id, focus.thread.as_deref())?;
         let other = peers.thread.as_ref().map(|mail| if mail.from == OWNER { &mail.to } else { &mail.from }.clone());
-        let subject = Subject::Peers(peers.thread.as_ref().map(|mail| mail.id.clone()).unwrap_or_default());
+        let subject = Subject::Peers(peers.thread.as_ref().map(|mail| mail.id.to_string()).unwrap_or_default());
         Ok(PeersPage {
             frame: Frame::read(&app, db, place, subject, &query)?,
             peers,

@@ -43,7 +43,7 @@ impl Scene {
             relay,
             budget,
             participants,
-            owed: db.owed(&room.id)?,
+            owed: db.pending_answers(&room.id)?,
             tally: db.tally(&room.id)?,
             room,
         })

@@ -4,7 +4,7 @@ use crate::{
     model::{ErrorKind, Result, turn::Turn},
     rooms::{
         Handover,
-        model::{Message, Participant},
+        model::{Message, Participant, RoomId},
     },
     store::Db,
 };
@@ -20,8 +20,8 @@ pub struct Offer {
 }
 
 /// Lists the offers. Only a participant's last answer has any, since whatever came before it has been dealt with.
-pub fn offers(db: &Db, room: &str, participants: &[Participant], vendors: &[&'static str]) -> Result<Vec<Offer>> {
-    let owed = db.owed(room)?;
+pub fn offers(db: &Db, room: &RoomId, participants: &[Participant], vendors: &[&'static str]) -> Result<Vec<Offer>> {
+    let owed = db.pending_answers(room)?;
     let mut offers = Vec::new();
     for Participant { agent, .. } in participants {
         let is_answering = owed.iter().any(|answer| answer.author() == agent);

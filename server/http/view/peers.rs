@@ -49,9 +49,11 @@ impl Peers {
         for name in sessions.iter().map(|session| &session.peer.name).chain(jobs.iter().map(|job| &job.root)) {
             if rows.iter().all(|row| row.name != *name) {
                 let session = sessions.iter().find(|session| session.peer.name == *name).cloned();
-                let masters =
-                    session.iter().flat_map(|online| app.bridge.masters(&online.peer.project.id)).collect::<Vec<_>>();
-                let is_main = masters.len() > 1 && masters[0] == *name;
+                let available_sessions = session
+                    .iter()
+                    .flat_map(|online| app.bridge.available_sessions(&online.peer.project.id))
+                    .collect::<Vec<_>>();
+                let is_main = available_sessions.len() > 1 && available_sessions[0] == *name;
                 let latest = |job: &Subagent| Ok((job.clone(), db.latest_job_of(&job.name)?.map(|id| id.to_string())));
                 let jobs = under(name, &jobs).into_iter().map(latest).collect::<Result<_>>()?;
                 rows.push(PeerRow { name: name.clone(), session, is_main, unread: db.unread_count(name)?, jobs });

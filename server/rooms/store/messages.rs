@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Error, ErrorKind, Result, author::Author, event::EventKind, id::TurnId, now_ms, turn::Turn},
-    rooms::model::{Body, Message, Room, Seen},
+    rooms::model::{Body, Message, Room, RoomId, Seen},
     store::{
         Db, Tx,
         sql::{Json, optional_json},
@@ -24,25 +24,25 @@ pub enum Draft<'a> {
     /// A notice that points to the other side of a fork.
     Fork {
         text: &'a str,
-        room: &'a str,
+        room: &'a RoomId,
     },
 }
 
 impl Db<'_> {
-    pub fn message(&self, room: &str, number: i64) -> Result<Message> {
+    pub fn message(&self, room: &RoomId, number: i64) -> Result<Message> {
         let found = self.messages("room = ? AND number = ?", params![room, number])?.pop();
         found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("This room has no message {number}.")))
     }
 
     /// The number of the message that was sent with this key.
-    pub fn sent_with(&self, room: &str, sender_key: &str) -> Result<Option<i64>> {
-        self.first("SELECT number FROM messages WHERE room = ? AND sender_key = ?", [room, sender_key], |row| {
+    pub fn sent_with(&self, room: &RoomId, sender_key: &str) -> Result<Option<i64>> {
+        self.first("SELECT number FROM messages WHERE room = ? AND sender_key = ?", params![room, sender_key], |row| {
             row.get(0)
         })
     }
 
     /// The last `count` messages before number `before` that are not answers, with their answers.
-    pub fn page(&self, room: &str, before: i64, count: u32) -> Result<Vec<Message>> {
+    pub fn page(&self, room: &RoomId, before: i64, count: u32) -> Result<Vec<Message>> {
         let first: i64 = self.value(
             "SELECT coalesce(min(number), 0) FROM (SELECT number FROM messages
              WHERE room = ? AND number < ? AND under IS NULL ORDER BY number DESC LIMIT ?)",
@@ -52,62 +52,62 @@ impl Db<'_> {
     }
 
     /// The `before` of a page that ends a few exchanges after message `number`, unless that is the latest page.
-    pub fn page_end_after(&self, room: &str, number: i64, margin: u32) -> Result<Option<i64>> {
+    pub fn page_end_after(&self, room: &RoomId, number: i64, margin: u32) -> Result<Option<i64>> {
         let sql = "SELECT number FROM messages WHERE room = ? AND number > ? AND under IS NULL ORDER BY number LIMIT 1 OFFSET ?";
         self.first(sql, params![room, number, margin], |row| row.get(0))
     }
 
     /// The messages that were posted after a cursor, in the order that they were posted.
-    pub fn posted_after(&self, room: &str, cursor: i64) -> Result<Vec<Message>> {
+    pub fn posted_after(&self, room: &RoomId, cursor: i64) -> Result<Vec<Message>> {
         self.messages("room = ? AND posted > ? ORDER BY posted", params![room, cursor])
     }
 
     /// The answers that are queued or being written.
-    pub fn owed(&self, room: &str) -> Result<Vec<Message>> {
+    pub fn pending_answers(&self, room: &RoomId) -> Result<Vec<Message>> {
         let mut owed = self.messages("room = ? AND posted IS NULL", [room])?;
         owed.sort_by_key(|message| message.number);
         Ok(owed)
     }
 
     /// Whether nobody is answering in the room, or is about to.
-    pub fn is_quiet(&self, room: &str) -> Result<bool> {
+    pub fn is_quiet(&self, room: &RoomId) -> Result<bool> {
         let sql = "SELECT NOT EXISTS (SELECT 1 FROM messages WHERE room = ? AND posted IS NULL)";
         Ok(self.value(sql, [room])? && self.relay(room)?.due().is_empty())
     }
 
     /// The answers under message `number`, and those that it led to before the next question was asked.
-    pub fn answers_since(&self, room: &str, number: i64) -> Result<Vec<Message>> {
+    pub fn answers_since(&self, room: &RoomId, number: i64) -> Result<Vec<Message>> {
         let filter = "room = ?1 AND number > ?2 AND under < coalesce((SELECT min(under) FROM messages
                       WHERE room = ?1 AND number > ?2 AND under > ?2 AND question = under), ?3) ORDER BY number";
         self.messages(filter, params![room, number, i64::MAX])
     }
 
-    pub(in crate::rooms) fn answers_under(&self, room: &str, number: i64) -> Result<Vec<Message>> {
+    pub(in crate::rooms) fn answers_under(&self, room: &RoomId, number: i64) -> Result<Vec<Message>> {
         self.messages("room = ?1 AND number > ?2 AND under = ?2 ORDER BY number", params![room, number])
     }
 
     /// Every attempt of the agent's at one question, including any that is under way.
-    pub fn answers_to(&self, room: &str, question: i64, agent: &str) -> Result<Vec<Message>> {
+    pub fn answers_to(&self, room: &RoomId, question: i64, agent: &str) -> Result<Vec<Message>> {
         self.messages("room = ?1 AND number > ?2 AND question = ?2 AND author = ?3", params![room, question, agent])
     }
 
     /// The agent's last answer whose turn has ended.
-    pub fn last_answer(&self, room: &str, agent: &str) -> Result<Option<Message>> {
+    pub fn last_answer(&self, room: &RoomId, agent: &str) -> Result<Option<Message>> {
         // The plus sign keeps SQLite from choosing the index on `posted`, which would read the whole room.
         let filter = "room = ? AND kind = 'answer' AND author = ? AND +posted > 0 ORDER BY number DESC LIMIT 1";
-        Ok(self.messages(filter, [room, agent])?.pop())
+        Ok(self.messages(filter, params![room, agent])?.pop())
     }
 
-    pub(in crate::rooms) fn last_message(&self, room: &str) -> Result<Option<Message>> {
+    pub(in crate::rooms) fn last_message(&self, room: &RoomId) -> Result<Option<Message>> {
         Ok(self.messages("room = ? ORDER BY number DESC LIMIT 1", [room])?.pop())
     }
 
-    pub(in crate::rooms) fn last_interrupted(&self, room: &str, agent: &str) -> Result<Option<Message>> {
+    pub(in crate::rooms) fn last_interrupted(&self, room: &RoomId, agent: &str) -> Result<Option<Message>> {
         let filter = "room = ? AND author = ? AND state = 'interrupted' ORDER BY number DESC LIMIT 1";
-        Ok(self.messages(filter, [room, agent])?.pop())
+        Ok(self.messages(filter, params![room, agent])?.pop())
     }
 
-    pub(in crate::rooms) fn has_event(&self, room: &str, number: i64, kind: EventKind) -> Result<bool> {
+    pub(in crate::rooms) fn has_event(&self, room: &RoomId, number: i64, kind: EventKind) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM journal WHERE room = ? AND message = ? AND kind = ?)";
         self.value(sql, params![room, number, kind.to_string()])
     }
@@ -118,14 +118,14 @@ impl Db<'_> {
     }
 
     /// Answers whose turn has ended but which are not posted yet, as (room, number).
-    pub(in crate::rooms) fn unposted_answers(&self) -> Result<Vec<(String, i64)>> {
+    pub(in crate::rooms) fn unposted_answers(&self) -> Result<Vec<(RoomId, i64)>> {
         let sql = "SELECT room, number FROM messages JOIN turns ON id = turn
                    WHERE posted IS NULL AND ending IS NOT NULL ORDER BY number";
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// Which messages the turn of an answer was given.
-    pub(in crate::rooms) fn seen_by(&self, room: &str, number: i64) -> Result<Option<Seen>> {
+    pub(in crate::rooms) fn seen_by(&self, room: &RoomId, number: i64) -> Result<Option<Seen>> {
         let sql = "SELECT seen FROM messages WHERE room = ? AND number = ?";
         Ok(self.first(sql, params![room, number], |row| optional_json(row, "seen"))?.flatten())
     }
@@ -134,14 +134,14 @@ impl Db<'_> {
         self.all(&format!("SELECT * FROM messages LEFT JOIN turns ON turns.id = turn WHERE {filter}"), params, read)
     }
 
-    fn next_number(&self, room: &str) -> Result<i64> {
+    fn next_number(&self, room: &RoomId) -> Result<i64> {
         self.value("SELECT coalesce(max(number), 0) + 1 FROM messages WHERE room = ?", [room])
     }
 }
 
 impl Tx<'_> {
     /// Posts a message, and returns its number.
-    pub fn post(&self, room: &str, draft: &Draft, sender_key: Option<&str>) -> Result<i64> {
+    pub fn post(&self, room: &RoomId, draft: &Draft, sender_key: Option<&str>) -> Result<i64> {
         let (event, kind, author, to, linked, text) = match *draft {
             Draft::Note { author: author @ Author::Human, to: None, text } => {
                 (EventKind::HumanMessage, "human", author.name(), None, None, text)
@@ -163,7 +163,7 @@ impl Tx<'_> {
         Ok(number)
     }
 
-    pub fn backdate(&self, room: &str, number: i64, at_ms: i64) -> Result<()> {
+    pub fn backdate(&self, room: &RoomId, number: i64, at_ms: i64) -> Result<()> {
         self.run("UPDATE messages SET at_ms = ? WHERE room = ? AND number = ?", params![at_ms, room, number]).map(drop)
     }
 
@@ -187,18 +187,18 @@ impl Tx<'_> {
         Ok(number)
     }
 
-    pub(in crate::rooms) fn set_sender_key(&self, room: &str, number: i64, key: Option<&str>) -> Result<()> {
+    pub(in crate::rooms) fn set_sender_key(&self, room: &RoomId, number: i64, key: Option<&str>) -> Result<()> {
         self.run("UPDATE messages SET sender_key = ? WHERE room = ? AND number = ?", params![key, room, number])
             .map(drop)
     }
 
-    pub(in crate::rooms) fn set_seen(&self, room: &str, number: i64, seen: &Seen) -> Result<()> {
+    pub(in crate::rooms) fn set_seen(&self, room: &RoomId, number: i64, seen: &Seen) -> Result<()> {
         self.run("UPDATE messages SET seen = ? WHERE room = ? AND number = ?", params![Json(seen), room, number])
             .map(drop)
     }
 
     /// Makes the answer of a turn that has ended readable.
-    pub(in crate::rooms) fn post_answer(&self, room: &str, number: i64, turn: &Turn) -> Result<()> {
+    pub(in crate::rooms) fn post_answer(&self, room: &RoomId, number: i64, turn: &Turn) -> Result<()> {
         let posted = self.record_in_room(EventKind::MessagePosted, room, Some(number))?;
         self.run("UPDATE messages SET posted = ? WHERE room = ? AND number = ?", params![posted, room, number])?;
         if turn.started_ms.is_some() {
@@ -208,7 +208,7 @@ impl Tx<'_> {
     }
 
     /// Gives a new room every readable message of `parent` up to a number, with the same numbers and in the same order.
-    pub(in crate::rooms) fn copy_history(&self, parent: &str, child: &str, last: i64) -> Result<()> {
+    pub(in crate::rooms) fn copy_history(&self, parent: &RoomId, child: &RoomId, last: i64) -> Result<()> {
         self.run(
             "INSERT INTO messages (room, number, kind, posted, at_ms, author, recipient, turn, question, under, linked, text)
              SELECT ?2, number, kind, ?3 + row_number() OVER (ORDER BY posted), at_ms, author, recipient, turn, question,

@@ -5,7 +5,7 @@ use crate::{
     host::location::Move,
     model::{Error, ErrorKind, Result, Tier, event::EventKind, identity::Identity, project::Project, turn::Turn},
     rooms::{
-        model::{Participant, Room, Session, Tally},
+        model::{Participant, Room, RoomId, Session, Tally},
         reply_queue::Relay,
     },
     store::{
@@ -23,9 +23,9 @@ pub struct RoomSummary {
 
 impl Db<'_> {
     /// The texts that the owner has written in a room and that contain `words`, the oldest first.
-    pub fn owners_texts_with(&self, room: &str, words: &str) -> Result<Vec<String>> {
+    pub fn owners_texts_with(&self, room: &RoomId, words: &str) -> Result<Vec<String>> {
         let sql = "SELECT text FROM messages WHERE room = ? AND kind = 'human' AND instr(text, ?) ORDER BY number";
-        self.all(sql, [room, words], |row| row.get(0))
+        self.all(sql, params![room, words], |row| row.get(0))
     }
 
     pub fn room_named(&self, project: &str, name: &str) -> Result<Option<Room>> {
@@ -69,7 +69,7 @@ impl Db<'_> {
         self.value("SELECT count(*) FROM rooms WHERE project = ? AND instr(name, ?) = 1", [project, prefix])
     }
 
-    pub fn tally(&self, room: &str) -> Result<Tally> {
+    pub fn tally(&self, room: &RoomId) -> Result<Tally> {
         let sql = "SELECT turns, unpriced_turns, cost_usd, subscription_turns, list_price_usd FROM rooms WHERE id = ?";
         let tally = self.first(sql, [room], |row| {
             Ok(Tally {
@@ -83,12 +83,12 @@ impl Db<'_> {
         Ok(tally.unwrap_or_default())
     }
 
-    pub fn relay(&self, room: &str) -> Result<Relay> {
+    pub fn relay(&self, room: &RoomId) -> Result<Relay> {
         Ok(self.first("SELECT relay FROM relays WHERE room = ?", [room], |row| json(row, "relay"))?.unwrap_or_default())
     }
 
     /// A room's participants, in the order that they joined.
-    pub fn participants(&self, room: &str) -> Result<Vec<Participant>> {
+    pub fn participants(&self, room: &RoomId) -> Result<Vec<Participant>> {
         self.all("SELECT * FROM participants WHERE room = ? ORDER BY position", [room], |row| {
             Ok(Participant {
                 agent: row.get("agent")?,
@@ -136,7 +136,7 @@ impl Tx<'_> {
         self.record_change(&room.id, changed)
     }
 
-    pub fn archive_room(&self, room: &str, archived: bool) -> Result<()> {
+    pub fn archive_room(&self, room: &RoomId, archived: bool) -> Result<()> {
         self.change_relay(room, |relay| relay.paused |= archived)?;
         self.record_change(
             room,
@@ -179,7 +179,7 @@ impl Tx<'_> {
     }
 
     /// Whether a job that was started from this room is still running.
-    pub(in crate::rooms) fn has_running_build(&self, room: &str) -> Result<bool> {
+    pub(in crate::rooms) fn has_running_build(&self, room: &RoomId) -> Result<bool> {
         self.value(
             "SELECT EXISTS (SELECT 1 FROM builds JOIN jobs ON id = job WHERE room = ? AND NOT has_ended)",
             [room],
@@ -187,7 +187,7 @@ impl Tx<'_> {
     }
 
     /// Deletes a room. The turns that no other room shows keep their receipts, and lose their text.
-    pub(in crate::rooms) fn delete_room(&self, room: &str) -> Result<()> {
+    pub(in crate::rooms) fn delete_room(&self, room: &RoomId) -> Result<()> {
         let own = "SELECT turn FROM messages mine WHERE room = ?1
                    AND NOT EXISTS (SELECT 1 FROM messages WHERE turn = mine.turn AND room != ?1)";
         for turn in self.all(&format!("SELECT * FROM turns WHERE id IN ({own})"), [room], turns::read)? {
@@ -210,7 +210,7 @@ impl Tx<'_> {
     }
 
     /// Adds a participant, or sets the tier of one that is there.
-    pub fn add_participant(&self, room: &str, agent: &str, tier: Tier) -> Result<()> {
+    pub fn add_participant(&self, room: &RoomId, agent: &str, tier: Tier) -> Result<()> {
         let changed = self.run(
             "INSERT INTO participants (room, agent, position, tier)
              VALUES (?1, ?2, (SELECT coalesce(max(position), 0) + 1 FROM participants WHERE room = ?1), ?3)
@@ -220,31 +220,34 @@ impl Tx<'_> {
         self.record_change(room, changed)
     }
 
-    pub(in crate::rooms) fn add_participants(&self, room: &str, agents: &[(String, Tier)]) -> Result<()> {
+    pub(in crate::rooms) fn add_participants(&self, room: &RoomId, agents: &[(String, Tier)]) -> Result<()> {
         for (agent, tier) in agents {
             self.add_participant(room, agent, *tier)?;
         }
         Ok(())
     }
 
-    pub(in crate::rooms) fn remove_participant(&self, room: &str, agent: &str) -> Result<()> {
+    pub(in crate::rooms) fn remove_participant(&self, room: &RoomId, agent: &str) -> Result<()> {
         self.change_relay(room, |relay| relay.queue.retain(|reply| reply.agent != agent))?;
-        self.record_change(room, self.run("DELETE FROM participants WHERE room = ? AND agent = ?", [room, agent])?)
+        self.record_change(
+            room,
+            self.run("DELETE FROM participants WHERE room = ? AND agent = ?", params![room, agent])?,
+        )
     }
 
     /// Sets a participant's model, which ends its vendor session.
-    pub fn set_model(&self, room: &str, agent: &str, model: Option<&str>) -> Result<()> {
+    pub fn set_model(&self, room: &RoomId, agent: &str, model: Option<&str>) -> Result<()> {
         let sql = "UPDATE participants SET model = ?, identity = NULL, session = NULL WHERE room = ? AND agent = ?";
         self.record_change(room, self.run(sql, params![model, room, agent])?)
     }
 
-    pub(in crate::rooms) fn change_relay(&self, room: &str, change: impl FnOnce(&mut Relay)) -> Result<()> {
+    pub(in crate::rooms) fn change_relay(&self, room: &RoomId, change: impl FnOnce(&mut Relay)) -> Result<()> {
         let mut relay = self.relay(room)?;
         change(&mut relay);
         self.set_relay(room, &relay)
     }
 
-    pub(in crate::rooms) fn set_relay(&self, room: &str, relay: &Relay) -> Result<()> {
+    pub(in crate::rooms) fn set_relay(&self, room: &RoomId, relay: &Relay) -> Result<()> {
         if *relay == self.relay(room)? {
             return Ok(());
         }
@@ -267,17 +270,17 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(in crate::rooms) fn set_identity(&self, room: &str, agent: &str, identity: &Identity) -> Result<()> {
+    pub(in crate::rooms) fn set_identity(&self, room: &RoomId, agent: &str, identity: &Identity) -> Result<()> {
         let sql = "UPDATE participants SET identity = ? WHERE room = ? AND agent = ?";
         self.run(sql, params![Json(identity), room, agent]).map(drop)
     }
 
-    pub(in crate::rooms) fn set_session(&self, room: &str, agent: &str, session: Option<&Session>) -> Result<()> {
+    pub(in crate::rooms) fn set_session(&self, room: &RoomId, agent: &str, session: Option<&Session>) -> Result<()> {
         let sql = "UPDATE participants SET session = ? WHERE room = ? AND agent = ?";
         self.run(sql, params![session.map(Json), room, agent]).map(drop)
     }
 
-    pub(in crate::rooms) fn add_to_tally(&self, room: &str, turn: &Turn) -> Result<()> {
+    pub(in crate::rooms) fn add_to_tally(&self, room: &RoomId, turn: &Turn) -> Result<()> {
         let charge = turn.charge();
         self.run(
             "UPDATE rooms SET turns = turns + 1, unpriced_turns = unpriced_turns + ?1,
@@ -290,7 +293,7 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    fn record_change(&self, room: &str, rows: usize) -> Result<()> {
+    fn record_change(&self, room: &RoomId, rows: usize) -> Result<()> {
         if rows > 0 {
             self.record_in_room(EventKind::SessionChanged, room, None)?;
         }

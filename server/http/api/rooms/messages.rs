@@ -6,7 +6,7 @@ use crate::{
     model::{Result, author::HUMAN, event::EventKind},
     rooms::{
         Asked, Forking, Note, Question,
-        model::Message,
+        model::{Message, RoomId},
         record::{History, MessageRecord},
     },
 };
@@ -68,7 +68,7 @@ pub enum SendResponse {
     /// The message is stored, and nobody was asked.
     Posted { session_id: String, message: MessageRecord },
     /// The message is stored, and `answers` are still to be written.
-    Queued { session_id: String, room_id: String, message: MessageRecord, answers: Vec<MessageRecord> },
+    Queued { session_id: String, room_id: RoomId, message: MessageRecord, answers: Vec<MessageRecord> },
     /// A pause is lifted, but nobody was due to speak.
     Idle { session_id: String },
     /// The conversation goes on in a new room.
