@@ -27,7 +27,9 @@ impl Task {
 }
 
 /// A run of any kind that is ready to be started as a step of another.
-pub struct ChildTask(Box<dyn FnOnce(Arc<Runs>, Caller, jobs::StepId) -> Boxed<Result<RunId>> + Send + Sync>);
+pub struct ChildTask(Box<StartChild>);
+
+type StartChild = dyn FnOnce(Arc<Runs>, Caller, jobs::StepId) -> Boxed<Result<RunId>> + Send + Sync;
 
 impl ChildTask {
     #[cfg_attr(not(test), expect(dead_code, reason = "no built-in workflow has a child run"))]

@@ -110,7 +110,7 @@ pub trait Workflow: Clone + Send + Sync + 'static {
         _runs: &Runs,
         _launcher: Option<&Launcher<Self>>,
     ) -> impl Future<Output = Result<()>> + Send {
-        async { Ok(()) }
+        std::future::ready(Ok(()))
     }
 
     /// The files to write before a change to the run is stored, if any are due.
