@@ -14,7 +14,7 @@ pub use crate::runtime::scripted::{LaunchRecord, Reply};
 
 use crate::{
     features::Features,
-    host::{Home, config::Config},
+    host::{Home, config::Config, platform},
     jobs::{Dispatch, Origin, model::Job},
     model::Env,
     runtime::{Caller, Runtime, scripted::ScriptedExecutor},
@@ -24,7 +24,6 @@ use clock::Clocks;
 use std::{
     fs,
     ops::Deref,
-    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
@@ -72,14 +71,13 @@ impl World {
             fs::create_dir_all(folder).unwrap();
         }
         for name in INSTALLED {
-            fs::write(programs.join(name), "").unwrap();
-            fs::set_permissions(programs.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+            platform::make_empty_program(&programs.join(name)).unwrap();
         }
         // Without a model, opencode is refused.
         let opencode = user_home.join(".config/opencode");
         fs::create_dir_all(&opencode).unwrap();
         fs::write(opencode.join("opencode.json"), r#"{"model": "local/scripted"}"#).unwrap();
-        symlink(which::which("git").unwrap(), programs.join("git")).unwrap();
+        platform::make_link(&which::which("git").unwrap(), &programs.join("git")).unwrap();
         let mut env = Env::from_iter([("HOME", user_home), ("PATH", programs)]);
         env.set("GIT_CONFIG_NOSYSTEM", "1");
         Self { home, project, env, root, executor: Arc::default(), clocks: Clocks::default(), _folder: folder }
