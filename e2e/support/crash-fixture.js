@@ -49,8 +49,6 @@ export async function fixtureWorld(t) {
   await takeRoot();
   const w = await world(t, { clis: [], root: ROOT, port: PORT });
   w.env.SUMMON_ALLOW_TEXT_ONLY = "1";
-  // Format 10's default. A job at another effort is another request, whose stored answer would rightly not be reused.
-  w.env.SUMMON_DEFAULT_EFFORT = "high";
   w.standIn(async ({ firstMessage, print, result }) => {
     const messages = [await firstMessage()];
     const body = JSON.stringify({ model: "claude", messages });

@@ -46,14 +46,35 @@ pub(super) struct Baseline {
     pub hash: RequestHash,
     /// The request's hash with the code as it is now.
     pub request_sha256: String,
+    /// The hashes of the requests whose stored answer will do for this one, its own among them.
+    pub answered_by: Vec<String>,
 }
 
 /// All that a request's hash covers, but for the state of the code.
-pub(super) struct RequestHash(Vec<Value>);
+#[derive(Clone)]
+pub(super) struct RequestHash {
+    /// The hash in the receipt of the job's first turn.
+    turn: String,
+    /// What the job adds to that turn: its artifacts, its gate, its worktree and the jobs that it builds on.
+    job: Vec<Value>,
+    read_roots: Vec<Value>,
+}
 
 impl RequestHash {
     pub fn with_code(&self, code_digest: &str) -> String {
-        id::sha256_json(self.0.iter().cloned().chain([json!(code_digest)]).collect())
+        let request: Value = [json!(self.turn)].into_iter().chain(self.job.clone()).collect();
+        id::sha256_json([request].into_iter().chain(self.read_roots.clone()).chain([json!(code_digest)]).collect())
+    }
+}
+
+impl ResolvedJob {
+    /// Whether the backend takes an effort and nobody chose one, so that the CLI's own setting applies.
+    fn leaves_effort_open(&self) -> bool {
+        let agent = &self.recipe.agent;
+        let is_chosen = self.dispatch.spec.options.effort.is_some()
+            || agent.definition.effort.is_some()
+            || self.dispatch.env.get("SUMMON_DEFAULT_EFFORT").is_some();
+        agent.backend.takes_effort() && !is_chosen && self.receipt.effort.is_none()
     }
 }
 
@@ -118,7 +139,7 @@ impl Jobs {
         }
         let baseline = self.take_baseline(&resolved).await?;
         let ResolvedJob { dispatch, origin, .. } = &*resolved;
-        if let Some(envelope) = results::reuse(&dispatch.spec, origin.source.manifest(), &baseline.request_sha256)? {
+        if let Some(envelope) = results::reuse(&dispatch.spec, origin.source.manifest(), &baseline.answered_by)? {
             // A manifest's answers stand without their edits, since running it again is how its other jobs are resumed.
             if origin.source.manifest().is_some() || !self.were_edits_discarded(&envelope).await? {
                 return Ok(Admission::Answered(envelope));
@@ -144,25 +165,33 @@ impl Jobs {
         };
         observations.warnings.extend(snapshot.warning.iter().chain(&origin.warnings).cloned());
 
-        let mut parts = vec![json!([
-            receipt.request_sha256,
-            observations.artifacts.as_ref().map(|artifacts| &artifacts.sha256),
-            resolved.gate.as_ref().map(|gate| &gate.agent.agent().file.origin.sha256),
-            spec.worktree.is_some(),
-            origin.result_file.builds_on,
-        ])];
+        let job = vec![
+            json!(observations.artifacts.as_ref().map(|artifacts| &artifacts.sha256)),
+            json!(resolved.gate.as_ref().map(|gate| &gate.agent.agent().file.origin.sha256)),
+            json!(spec.worktree.is_some()),
+            json!(origin.result_file.builds_on),
+        ];
+        let mut read_roots = Vec::new();
         if spec.out.is_some() {
             for root in &receipt.read_roots {
                 let warnings = &mut observations.warnings;
-                parts.push(json!(evidence::digest_of_read_root(root, spec, &origin.source, env, warnings).await));
+                read_roots.push(json!(evidence::digest_of_read_root(root, spec, &origin.source, env, warnings).await));
             }
         }
-        let hash = RequestHash(parts);
+        let hash = RequestHash { turn: receipt.request_sha256.clone(), job, read_roots };
         // A new worktree has none of the uncommitted changes, so only the commit counts.
         let commit = if matches!(spec.worktree, Some(Checkout::New(_))) { snapshot.head() } else { None };
         let code_digest = commit.as_ref().or(origin.result_file.code_digest.as_ref()).unwrap_or(&snapshot.digest);
         let request_sha256 = hash.with_code(code_digest);
-        Ok(Baseline { snapshot, observations, hash, request_sha256 })
+        let mut answered_by = vec![request_sha256.clone()];
+        // Somebody who chose no effort should not pay again for an answer that was given at the default one.
+        if spec.out.is_some() && resolved.leaves_effort_open() {
+            let at_default = resolved.agent.at_default_effort();
+            if let Ok(receipt) = at_default.receipt_without_commit(&resolved.full_prompt, spec.resume.as_deref()) {
+                answered_by.push(RequestHash { turn: receipt.request_sha256, ..hash.clone() }.with_code(code_digest));
+            }
+        }
+        Ok(Baseline { snapshot, observations, hash, request_sha256, answered_by })
     }
 
     /// Whether the edits that came with a stored answer were discarded without being applied.

@@ -74,7 +74,7 @@ impl PendingJob {
         baseline: Baseline,
         worktree: Option<Worktree>,
     ) -> Result<Box<Self>> {
-        let Baseline { snapshot, mut observations, hash, request_sha256 } = baseline;
+        let Baseline { snapshot, mut observations, hash, request_sha256, .. } = baseline;
         let ResolvedJob { dispatch, origin, receipt, .. } = &*resolved;
         let footprint = Footprint::of(receipt, &origin.overrides);
         if !origin.overrides.skips_evidence {

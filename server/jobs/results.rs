@@ -76,12 +76,14 @@ impl Drop for Claim {
     }
 }
 
-/// Returns the envelope in `spec.out`, marked as skipped, if it answers this request. Otherwise makes way for a new one.
-pub fn reuse(spec: &Spec, manifest: Option<&Membership>, request_sha256: &str) -> Result<Option<Value>> {
+/// Returns the envelope in `spec.out`, marked as skipped, if it answers a request with one of these hashes. Otherwise
+/// makes way for a new one.
+pub fn reuse(spec: &Spec, manifest: Option<&Membership>, request_hashes: &[String]) -> Result<Option<Value>> {
     let Some(file) = &spec.out else { return Ok(None) };
     let Some(mut stored) = outputs::read_envelope(file) else { return Ok(None) };
     // An answer that came with edits stands only for as long as those edits do.
-    let is_same_request = stored.get("request_sha256_after").unwrap_or(&stored["request_sha256"]) == request_sha256;
+    let answered = stored.get("request_sha256_after").unwrap_or(&stored["request_sha256"]);
+    let is_same_request = request_hashes.iter().any(|hash| answered == hash);
     let is_success = stored["status"] == "success";
     // After an empty answer, asking again would most likely be paid for and come back empty again.
     let is_hopeless = stored["error_kind"] == json!(ErrorKind::EmptyTerminalResult) && !spec.retry_nonretryable;

@@ -53,6 +53,13 @@ impl ResolvedAgent {
         Ok(receipt)
     }
 
+    /// The same agent at its backend's default effort.
+    pub fn at_default_effort(&self) -> Self {
+        let mut resolved = self.clone();
+        resolved.setup.options.effort = Some(self.agent.backend.default_effort());
+        resolved
+    }
+
     pub fn check_prompt_size(&self, bytes: usize) -> Result<()> {
         if bytes <= self.prompt_limit() {
             return Ok(());

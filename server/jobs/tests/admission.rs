@@ -138,3 +138,24 @@ fn a_confined_agent_cannot_have_convene_do_what_it_could_not() {
     });
     assert!(world.launches_of("reader").is_empty() && world.launches_of("editor").is_empty());
 }
+
+#[test]
+fn a_request_that_chooses_no_effort_takes_a_stored_answer_at_the_default_effort_and_no_other() {
+    use crate::model::Effort::{High, Low};
+    for (first, second, launches) in
+        [(Some(High), None, 1), (Some(Low), None, 2), (None, Some(High), 2), (Some(High), Some(Low), 2)]
+    {
+        let world = World::new();
+        world.run(async |server| {
+            for effort in [first, second] {
+                let mut dispatch = world.dispatch("claude", "Go.");
+                dispatch.spec.options.effort = effort;
+                dispatch.spec.out = Some(world.path("answer.json"));
+                if let crate::jobs::Started::Job(job) = server.jobs.dispatch(dispatch, None).await.unwrap() {
+                    server.ended(&job).await;
+                }
+            }
+        });
+        assert_eq!(world.launches().len(), launches, "{first:?}, then {second:?}");
+    }
+}
