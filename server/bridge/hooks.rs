@@ -1,6 +1,6 @@
 //! Gets mail to a session through its host: a hook adds it while the session is busy, and an idle session is woken.
 
-use super::{Bridge, Member, Origin, Reply, Session, inbox::BATCH, lock, portions::Channel};
+use super::{Bridge, Member, OnlineSession, Origin, Reply, inbox::BATCH, lock, portions::Channel};
 use crate::{
     backends::{
         self,
@@ -220,7 +220,7 @@ impl Bridge {
         }
     }
 
-    pub(super) async fn would_wake(&self, session: &Session, letter: &Letter) -> bool {
+    pub(super) async fn would_wake(&self, session: &OnlineSession, letter: &Letter) -> bool {
         let can_wake = match hosts::waking(session.peer.agent) {
             Waking::ByHook => session.waiter.is_listening(),
             Waking::ByCommand => session.peer.session.is_some(),
@@ -244,9 +244,9 @@ impl Bridge {
     }
 
     /// For as long as the session is online, wakes it by running its host's own command for queueing a message.
-    pub(super) fn wake_by_command(self: &Arc<Self>, session: &Session) {
+    pub(super) fn wake_by_command(self: &Arc<Self>, session: &OnlineSession) {
         let bridge = self.clone();
-        let Session { front, gone, .. } = session.clone();
+        let OnlineSession { front, gone, .. } = session.clone();
         tokio::spawn(gone.run_until_cancelled_owned(async move {
             loop {
                 if let Err(error) = bridge.queue_a_turn(&front).await {
@@ -285,7 +285,7 @@ impl Bridge {
     }
 
     async fn mail_to_wake_for(&self, front: &str) -> Result<Option<(Member, Vec<Letter>)>> {
-        let is_idle = |it: &Session| it.peer.session.is_some() && !it.is_working();
+        let is_idle = |it: &OnlineSession| it.peer.session.is_some() && !it.is_working();
         let Some(session) = self.session_of(front).filter(is_idle) else { return Ok(None) };
         let member = self.member_of(session.clone())?;
         let blocked = self.blocking_filters(&session.peer.name);
@@ -301,7 +301,7 @@ impl Bridge {
 }
 
 /// Records a hook of the session's own model. Returns how often in a row that model has now tried to stop, if known.
-fn note_hook(session: &mut Session, hook: &Hook, phase: HookPhase) -> Option<u32> {
+fn note_hook(session: &mut OnlineSession, hook: &Hook, phase: HookPhase) -> Option<u32> {
     session.has_hooks = true;
     session.stops_in_a_row = match phase {
         HookPhase::Start | HookPhase::Step => Some(0),

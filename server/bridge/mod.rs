@@ -31,7 +31,7 @@ mod transcripts;
 mod vendors;
 
 pub use history::Reindexed;
-pub use sessions::{Hello, Origin, Session};
+pub use sessions::{Hello, OnlineSession, Origin};
 pub use slots::{SlotRequest, SlotResponse, SlotVerb};
 pub use transcripts::IndexState;
 
@@ -75,7 +75,7 @@ pub struct Bridge {
     parts: Parts,
     started: Instant,
     /// The sessions that are online, in the order that they came. The first of a project is its main session.
-    sessions: Mutex<Vec<Session>>,
+    sessions: Mutex<Vec<OnlineSession>>,
     /// Held from choosing a name until it is taken.
     naming: tokio::sync::Mutex<()>,
     /// A job's lock is held while the owner resumes it, so that a second click finds the job that the first one started.
@@ -194,7 +194,7 @@ impl Bridge {
         Ok(Some(Member { name, agent, session: None, cwd, project, env, settings, job, is_nested, hop: 0 }))
     }
 
-    fn member_of(&self, Session { peer, env, turn_cause, has_hooks, .. }: Session) -> Result<Member> {
+    fn member_of(&self, OnlineSession { peer, env, turn_cause, has_hooks, .. }: OnlineSession) -> Result<Member> {
         let is_nested = peer.open_subagents > 0;
         let hop = turn_cause.next_hop(has_hooks, now_ms());
         let Peer { name, agent, session, cwd, project, auto_wake, max_jobs, .. } = peer;

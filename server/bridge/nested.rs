@@ -1,7 +1,7 @@
 //! Handles the subagents that a host runs by itself. They use the bridge under their session's name, but nothing that
 //! they see counts as read.
 
-use super::{Bridge, Member, Session, lock};
+use super::{Bridge, Member, OnlineSession, lock};
 use crate::{
     backends::hosts::{Hook, SubagentEvent},
     mail::model::Peer,
@@ -24,7 +24,7 @@ impl Bridge {
     }
 
     /// Takes a front off the bridge as if it had never attached.
-    async fn forget_front(&self, session: &Session) -> Result<()> {
+    async fn forget_front(&self, session: &OnlineSession) -> Result<()> {
         let _alone = self.naming.lock().await;
         let Some(session) = lock(&self.sessions).extract_if(.., |other| other.gone == session.gone).next() else {
             return Ok(());
@@ -38,7 +38,7 @@ impl Bridge {
     }
 
     /// Keeps count of the subagents that the host is running, and says whether `hook` may be one of theirs.
-    pub(super) async fn is_subagents_hook(&self, session: &Session, hook: &Hook) -> Result<bool> {
+    pub(super) async fn is_subagents_hook(&self, session: &OnlineSession, hook: &Hook) -> Result<bool> {
         let peer = &session.peer;
         let count = |open: u32| match hook.subagent_event {
             Some(SubagentEvent::Started) => open + 1,

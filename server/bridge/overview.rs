@@ -2,7 +2,7 @@
 //! session.
 
 use super::{
-    Bridge, Member, Reply, Session, decisions::holds_for, lock, route::sibling_limit, subagents::model::Subagent,
+    Bridge, Member, OnlineSession, Reply, decisions::holds_for, lock, route::sibling_limit, subagents::model::Subagent,
     tools::NoArgs,
 };
 use crate::{
@@ -88,7 +88,7 @@ impl Bridge {
     }
 
     fn other_sessions(&self, member: &Member) -> String {
-        let line = |Session { peer, busy_ms, since_ms, is_available, .. }: Session| {
+        let line = |OnlineSession { peer, busy_ms, since_ms, is_available, .. }: OnlineSession| {
             let state = if busy_ms.is_some() { "busy" } else { "idle" };
             let away = if is_available { "" } else { ", unavailable" };
             let up = duration::display((now_ms() - since_ms) / 1000 * 1000);

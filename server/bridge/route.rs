@@ -1,7 +1,7 @@
 //! Resolves a message's address to its recipients, and decides who may write to whom.
 
 use super::{
-    Bridge, Member, Session, forbidden,
+    Bridge, Member, OnlineSession, forbidden,
     send::{Purpose, SendArgs},
     sessions::{CLAIM_MS, is_session_name},
     subagents::model::Subagent,
@@ -58,7 +58,7 @@ impl Bridge {
     }
 
     /// The names of the `online` sessions, of those that were seen lately, and of those on connected machines.
-    async fn every_session(&self, online: Vec<Session>) -> Result<Vec<String>> {
+    async fn every_session(&self, online: Vec<OnlineSession>) -> Result<Vec<String>> {
         let seen_lately = self.store.read(|db| db.peers_seen_since(now_ms() - CLAIM_MS)).await?;
         let mut names: Vec<String> = online.into_iter().map(|session| session.peer.name).collect();
         names.extend(seen_lately.into_iter().map(|peer| peer.name));
@@ -130,7 +130,7 @@ pub fn sibling_limit(max_hops: u32) -> u32 {
     if max_hops == 0 { 0 } else { max_hops.max(32) }
 }
 
-fn route_to_project(project: &str, mut sessions: Vec<Session>) -> Result<Route> {
+fn route_to_project(project: &str, mut sessions: Vec<OnlineSession>) -> Result<Route> {
     sessions.retain(|session| session.peer.project.name == project || session.peer.project.id == project);
     if sessions.windows(2).any(|pair| pair[0].peer.project.id != pair[1].peer.project.id) {
         return Err(Error::invalid(format!("Two projects are called {project}. Name a session instead.")));

@@ -40,7 +40,7 @@ pub struct Origin {
 
 /// A session that is online.
 #[derive(Clone)]
-pub struct Session {
+pub struct OnlineSession {
     pub peer: Peer,
     pub since_ms: i64,
     /// When a hook last showed the session at work, unless a later one has shown it stop.
@@ -64,7 +64,7 @@ pub struct Session {
     pub(super) unconfirmed: Vec<Unconfirmed>,
 }
 
-impl Session {
+impl OnlineSession {
     pub(super) fn is_working(&self) -> bool {
         self.busy_ms.is_some_and(|ms| now_ms() - ms <= SILENCE_MS)
     }
@@ -88,7 +88,7 @@ pub struct AutoWakeArgs {
 
 impl Bridge {
     /// Puts the session of the front with process id `pid` online, under the name that it had before or a free one.
-    pub async fn attach(self: &Arc<Self>, hello: Hello, pid: i32) -> Result<Session> {
+    pub async fn attach(self: &Arc<Self>, hello: Hello, pid: i32) -> Result<OnlineSession> {
         let cwd = files::existing_folder(&hello.cwd, "session's folder")?;
         let project = git::project(&cwd);
         // Hosts strip the environment of their MCP servers, and a job needs the whole of one.
@@ -117,7 +117,7 @@ impl Bridge {
             cwd,
             project,
         };
-        let session = Session {
+        let session = OnlineSession {
             peer: peer.clone(),
             since_ms: now_ms(),
             busy_ms: None,
@@ -165,7 +165,7 @@ impl Bridge {
     }
 
     /// Adds a session, in place of any that has its name.
-    fn put_online(&self, session: Session) {
+    fn put_online(&self, session: OnlineSession) {
         let mut sessions = lock(&self.sessions);
         for replaced in sessions.extract_if(.., |other| other.peer.name == session.peer.name) {
             replaced.gone.cancel();
@@ -175,34 +175,34 @@ impl Bridge {
 
     /// Takes a session offline. Its name is free again, its mail waits, and the subagents that its calls were waiting
     /// for are stopped.
-    pub async fn detach(&self, session: &Session) -> Result<()> {
+    pub async fn detach(&self, session: &OnlineSession) -> Result<()> {
         let _alone = self.naming.lock().await;
         let left = lock(&self.sessions).extract_if(.., |other| other.gone == session.gone).next();
-        let Some(Session { peer, gone, .. }) = left else { return Ok(()) };
+        let Some(OnlineSession { peer, gone, .. }) = left else { return Ok(()) };
         gone.cancel();
         self.stop_asks_of(&peer.name).await?;
         self.store.write(move |tx| tx.save_peer(&Peer { front: None, ..peer })).await
     }
 
-    pub fn sessions(&self) -> Vec<Session> {
+    pub fn sessions(&self) -> Vec<OnlineSession> {
         lock(&self.sessions).clone()
     }
 
-    pub(super) fn session_of(&self, front: &str) -> Option<Session> {
+    pub(super) fn session_of(&self, front: &str) -> Option<OnlineSession> {
         lock(&self.sessions).iter().find(|session| session.front == front).cloned()
     }
 
-    pub(super) fn session_named(&self, name: &str) -> Option<Session> {
+    pub(super) fn session_named(&self, name: &str) -> Option<OnlineSession> {
         lock(&self.sessions).iter().find(|session| session.peer.name == name).cloned()
     }
 
-    pub(super) fn online(&self, name: &str) -> Result<Session> {
+    pub(super) fn online(&self, name: &str) -> Result<OnlineSession> {
         let absent = Error::new(ErrorKind::NotFound, format!("No session named `{name}` is online."));
         self.session_named(name).ok_or(absent.hint("`peers` lists those that are."))
     }
 
     /// The session whose host started process `pid`.
-    pub(super) fn session_behind(&self, origin: &Origin, pid: i32) -> Option<Session> {
+    pub(super) fn session_behind(&self, origin: &Origin, pid: i32) -> Option<OnlineSession> {
         let mut sessions = self.sessions();
         sessions.retain(|session| session.peer.agent == origin.agent);
         if origin.session.is_some()
@@ -229,7 +229,7 @@ impl Bridge {
     }
 
     /// Changes a session that is online, and stores what is kept of it.
-    pub(super) async fn change_session(&self, name: &str, change: impl FnOnce(&mut Session)) -> Result<()> {
+    pub(super) async fn change_session(&self, name: &str, change: impl FnOnce(&mut OnlineSession)) -> Result<()> {
         let _alone = self.naming.lock().await;
         let peer = self.with_session(name, |session| {
             change(session);
@@ -240,7 +240,7 @@ impl Bridge {
     }
 
     /// Changes what is only in memory of a session. `None` if it has gone.
-    pub(super) fn with_session<T>(&self, name: &str, change: impl FnOnce(&mut Session) -> T) -> Option<T> {
+    pub(super) fn with_session<T>(&self, name: &str, change: impl FnOnce(&mut OnlineSession) -> T) -> Option<T> {
         lock(&self.sessions).iter_mut().find(|session| session.peer.name == name).map(change)
     }
 

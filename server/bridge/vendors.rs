@@ -4,7 +4,7 @@ use super::{Bridge, Member, Reply, tools::NoArgs};
 use crate::{
     model::{Result, mcp_host::Host},
     runtime::probe::Program,
-    setup::{self, Site, agent_status, models, usage::UsagePaths},
+    setup::{self, CommandContext, agent_status, models, usage::UsagePaths},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,7 +30,7 @@ impl Bridge {
         member: Member,
         UsageLimitsArgs { agent }: UsageLimitsArgs,
     ) -> Result<Reply> {
-        let catalog = self.site(&member).catalog()?;
+        let catalog = self.context(&member).catalog()?;
         let mut asked = Vec::new();
         for host in agent.map_or(Host::TARGETS.to_vec(), |agent| vec![agent]) {
             let paths = UsagePaths::of(None, None, &member.env, &self.home);
@@ -51,7 +51,7 @@ impl Bridge {
     ) -> Result<Reply> {
         let query = query.unwrap_or_default().to_lowercase();
         let mut lines = Vec::new();
-        for mut listing in models::list(&self.site(&member), Some(&agent.backend()), false).await?.into_values() {
+        for mut listing in models::list(&self.context(&member), Some(&agent.backend()), false).await?.into_values() {
             listing.models.retain(|model| model.to_lowercase().contains(&query));
             lines.push(format!(
                 "{} of {agent} ({}). {}",
@@ -69,7 +69,7 @@ impl Bridge {
     }
 
     pub(super) async fn list_agents(self: Arc<Self>, member: Member, _: NoArgs) -> Result<Reply> {
-        let statuses = agent_status::all(&self.site(&member).catalog()?, &member.env);
+        let statuses = agent_status::all(&self.context(&member).catalog()?, &member.env);
         let usable = statuses
             .iter()
             .filter(|it| it.usable(&member.env, &self.home).is_ok())
@@ -92,8 +92,13 @@ impl Bridge {
         })
     }
 
-    pub(super) fn site(&self, member: &Member) -> Site {
-        Site { cwd: member.cwd.clone(), search: Default::default(), env: member.env.clone(), home: self.home.clone() }
+    pub(super) fn context(&self, member: &Member) -> CommandContext {
+        CommandContext {
+            cwd: member.cwd.clone(),
+            search: Default::default(),
+            env: member.env.clone(),
+            home: self.home.clone(),
+        }
     }
 }
 

@@ -86,7 +86,7 @@ enum Command {
     #[command(flatten)]
     Upkeep(upkeep::Upkeep),
     Serve(serve::Serve),
-    Status(status::Status),
+    Status(status::ServerStatus),
     Stop(stop::Stop),
 }
 

@@ -9,7 +9,7 @@ use crate::{
         network::{self, Machine, fingerprint},
     },
     network::{
-        CODE_LIFETIME, Enabling, Paired, Status,
+        CODE_LIFETIME, Enabling, NetworkStatus, Paired,
         transfer::{Direction, Transfer},
     },
 };
@@ -67,7 +67,7 @@ impl Network {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         network::must_be_built()?;
         let client = starter::server(home).await?;
-        let show = |status: Status| output.show(&status, || readable(&status));
+        let show = |status: NetworkStatus| output.show(&status, || readable(&status));
         match self.action.unwrap_or(Action::Status) {
             Action::Status => show(client.call(&GetNetwork).await?),
             Action::Disable => show(client.call(&DisableNetwork).await?),
@@ -101,7 +101,7 @@ impl Network {
     }
 }
 
-fn readable(status: &Status) -> String {
+fn readable(status: &NetworkStatus) -> String {
     let mut text = match (&status.identity, &status.error) {
         (Some(own), _) => {
             let addresses: Vec<_> = own.machine.addresses.iter().map(SocketAddr::to_string).collect();

@@ -11,9 +11,9 @@ use std::process::ExitCode;
 
 /// Say whether the server is running, and what it is doing; starts nothing
 #[derive(clap::Args)]
-pub struct Status {}
+pub struct ServerStatus {}
 
-impl Status {
+impl ServerStatus {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let server = Client::connect(home).await?.map(|(_, server)| server);
         let mut report = match &server {

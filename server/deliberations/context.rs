@@ -117,7 +117,7 @@ pub struct Binding {
 }
 
 /// Where a packet's source is looked at.
-pub struct Site<'a> {
+pub struct SourceLocation<'a> {
     pub cwd: &'a Path,
     pub env: &'a Env,
     /// The revision manifest, for a source that is not git.
@@ -136,8 +136,8 @@ struct Distance {
 }
 
 impl Packet {
-    pub async fn seal(&mut self, site: &Site<'_>) -> Result<()> {
-        self.source = Some(site.observe().await?);
+    pub async fn seal(&mut self, location: &SourceLocation<'_>) -> Result<()> {
+        self.source = Some(location.observe().await?);
         self.freshness_policy.get_or_insert(Freshness {
             fresh_max_age_ms: DAY_MS,
             hard_max_age_ms: 30 * DAY_MS,
@@ -151,19 +151,19 @@ impl Packet {
     }
 
     /// Accepts a stale packet for one vote that begins within `lifetime_ms`, with the code where it is now.
-    pub async fn accept(&self, site: &Site<'_>, reason: String, lifetime_ms: i64) -> Result<Acceptance> {
-        let distance = self.distance(site).await?;
+    pub async fn accept(&self, location: &SourceLocation<'_>, reason: String, lifetime_ms: i64) -> Result<Acceptance> {
+        let distance = self.distance(location).await?;
         let (source, _) = self.sealed()?;
         let hex = id::random_hex::<16>();
         first_fault([(!distance.is_fresh, "The packet is fresh, and needs no acceptance.")])?;
-        let agent = crate::backends::caller(site.env)
+        let agent = crate::backends::caller(location.env)
             .map(|cli| cli.program)
-            .or(site.env.get(crate::host::TURN_VARIABLE).map(|_| "agent"));
+            .or(location.env.get(crate::host::TURN_VARIABLE).map(|_| "agent"));
         let acceptance = Acceptance {
             schema: ACCEPTANCE_SCHEMA.into(),
             packet_sha256: Digest::of_json(self),
             source_revision_sha256: Digest::of(&source.revision),
-            runs_root_sha256: site.runs_root_digest(),
+            runs_root_sha256: location.runs_root_digest(),
             run_id: format!("{VOTE_PREFIX}{hex}"),
             decision_id: format!("decision-{hex}").parse().map_err(Error::internal)?,
             actor: Actor {
@@ -176,11 +176,11 @@ impl Packet {
             max_age_ms: distance.age_ms + lifetime_ms,
             max_revision_delta: distance.commits,
         };
-        acceptance.check(self, site, &distance).map(|()| acceptance)
+        acceptance.check(self, location, &distance).map(|()| acceptance)
     }
 
-    pub async fn bind(self, site: &Site<'_>, acceptance: Option<Acceptance>) -> Result<Binding> {
-        let distance = self.distance(site).await?;
+    pub async fn bind(self, location: &SourceLocation<'_>, acceptance: Option<Acceptance>) -> Result<Binding> {
+        let distance = self.distance(location).await?;
         let state = match &acceptance {
             None if distance.is_fresh => "fresh",
             None => {
@@ -194,27 +194,27 @@ impl Packet {
             Some(_) if distance.is_fresh => {
                 return Err(Error::invalid("The packet is fresh, and needs no acceptance."));
             }
-            Some(acceptance) => acceptance.check(&self, site, &distance).map(|()| "accepted_stale")?,
+            Some(acceptance) => acceptance.check(&self, location, &distance).map(|()| "accepted_stale")?,
         };
         let packet_sha256 = Digest::of_json(&self);
         let source = self.sealed()?.0.clone();
         Ok(Binding { state: state.into(), packet_sha256, source, entries: self.entries, acceptance })
     }
 
-    async fn distance(&self, site: &Site<'_>) -> Result<Distance> {
+    async fn distance(&self, location: &SourceLocation<'_>) -> Result<Distance> {
         let (source, policy) = self.sealed()?;
         first_fault([(
-            (source.kind == SourceKind::RevisionManifest) == site.manifest.is_some(),
+            (source.kind == SourceKind::RevisionManifest) == location.manifest.is_some(),
             "--context-observation-file goes with a packet whose source is a revision manifest, and with no other.",
         )])?;
-        let now = site.observe().await?;
+        let now = location.observe().await?;
         let age_ms = now_ms().saturating_sub(source.captured_at_unix_ms);
         let commits = match source.kind {
             _ if now.revision == source.revision && now.source_digest == source.source_digest => Ok(0),
             _ if now.revision == source.revision => {
                 Err("files have changed since it was sealed, or untracked ones have come or gone")
             }
-            SourceKind::GitCommit => source::commits_since(site.cwd, &source.revision, site.env)
+            SourceKind::GitCommit => source::commits_since(location.cwd, &source.revision, location.env)
                 .await?
                 .ok_or("its commit is not an ancestor of this one"),
             SourceKind::RevisionManifest => Err("its manifest has changed"),
@@ -296,7 +296,7 @@ impl Entry {
 }
 
 impl Acceptance {
-    fn check(&self, packet: &Packet, site: &Site, distance: &Distance) -> Result<()> {
+    fn check(&self, packet: &Packet, location: &SourceLocation, distance: &Distance) -> Result<()> {
         let ids = packet.entries.iter().map(|entry| &entry.id);
         let revision = &packet.sealed()?.0.revision;
         let checked = first_fault([
@@ -305,7 +305,7 @@ impl Acceptance {
                 self.packet_sha256 == Digest::of_json(packet) && self.source_revision_sha256 == Digest::of(revision),
                 "it is for another packet",
             ),
-            (self.runs_root_sha256 == site.runs_root_digest(), "it is for another --run-dir"),
+            (self.runs_root_sha256 == location.runs_root_digest(), "it is for another --run-dir"),
             (is_vote_id(&self.run_id), "its `run_id` must be `deliberation-` and 32 hex digits"),
             (
                 ["human", "calling_agent"].contains(&&*self.actor.kind) && !self.reason.trim().is_empty(),
@@ -327,7 +327,7 @@ impl Acceptance {
     }
 }
 
-impl Site<'_> {
+impl SourceLocation<'_> {
     async fn observe(&self) -> Result<Source> {
         let (kind, (revision, source_digest)) = match self.manifest {
             Some(file) => {

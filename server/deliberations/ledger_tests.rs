@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 const OPTIONS: [&str; 3] = ["x", "y", "z"];
 const DEADLINE: i64 = 1000;
 
-fn policy(seats: usize, quorum: usize, rounds: usize, max_attempts: usize, require_human_approval: bool) -> Policy {
+fn policy(voters: usize, quorum: usize, rounds: usize, max_attempts: usize, require_human_approval: bool) -> Policy {
     Policy {
         context: None,
         schema_version: 1,
@@ -26,7 +26,7 @@ fn policy(seats: usize, quorum: usize, rounds: usize, max_attempts: usize, requi
         question: "Which? 한글".into(),
         background: None,
         topic: "Which".into(),
-        seats: (0..seats).map(|seat| (&Turn::example(&format!("s{seat}"), "").receipt).into()).collect(),
+        seats: (0..voters).map(|index| (&Turn::example(&format!("s{index}"), "").receipt).into()).collect(),
         options: OPTIONS.map(|id| Choice { id: id.into(), description: None }).into(),
         quorum_rule: quorum.to_string(),
         quorum,
@@ -67,7 +67,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 
 fn policies() -> impl Strategy<Value = Policy> {
     (2..=5usize, 0..5usize, 1..=3usize, 1..=16usize, any::<bool>()).prop_map(
-        |(seats, quorum, rounds, attempts, approval)| policy(seats, quorum % seats + 1, rounds, attempts, approval),
+        |(voters, quorum, rounds, attempts, approval)| policy(voters, quorum % voters + 1, rounds, attempts, approval),
     )
 }
 
@@ -92,10 +92,14 @@ fn play(policy: &Policy, steps: &[Step], prose: &str, mut watch: impl FnMut(&Led
             Step::Answer(at, ballot) => {
                 let ballot = ballot.map(|option| option.map_or(r#"{"ballot": {"decision": "abstain"}}"#.into(), vote));
                 let turn = Turn::example("", &format!("{prose}\n{}\n{prose}", ballot.unwrap_or_default()));
-                pick(at).into_iter().for_each(|binding| drop(ledger.finish(now, binding, &turn)));
+                if let Some(binding) = pick(at) {
+                    drop(ledger.finish(now, binding, &turn));
+                }
             }
             Step::Fail(at) => {
-                pick(at).into_iter().for_each(|it| drop(ledger.finish(now, it, &failed(ErrorKind::Timeout, Some(1)))))
+                if let Some(binding) = pick(at) {
+                    drop(ledger.finish(now, binding, &failed(ErrorKind::Timeout, Some(1))));
+                }
             }
             Step::Command(action, id) => {
                 let command = Command { action: *action, command_id: id.to_string(), actor: "human".into() };
@@ -103,10 +107,11 @@ fn play(policy: &Policy, steps: &[Step], prose: &str, mut watch: impl FnMut(&Led
                     && matches!(action, Action::Resume | Action::RetryIndeterminate | Action::SkipIndeterminate);
             }
             Step::Crash(was_launched) => {
-                (ledger, is_served) = (Ledger::read(ledger.lines()).unwrap(), false);
-                open.iter().for_each(|it| {
-                    drop(ledger.finish(now, it, &failed(ErrorKind::Interrupted, was_launched.then_some(1))))
-                });
+                ledger = Ledger::read(ledger.lines()).unwrap();
+                is_served = false;
+                for binding in &open {
+                    drop(ledger.finish(now, binding, &failed(ErrorKind::Interrupted, was_launched.then_some(1))));
+                }
             }
             Step::Wait(ms) => now += ms,
         }

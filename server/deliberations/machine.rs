@@ -156,7 +156,7 @@ impl Machine {
         Some(Event::StateTransition { from: self.state, to, reason, decision_option })
     }
 
-    /// The start of the next attempt that may be made. A budget that is short of a round goes to the first seats, but
+    /// The start of the next attempt that may be made. A budget that is short of a round goes to the first voters, but
     /// only if they could still make the quorum.
     pub fn next_attempt(&self) -> Option<Event> {
         let round = self.round();

@@ -21,6 +21,7 @@ pub struct Policy {
     pub background: Option<String>,
     /// What the decision is filed under.
     pub topic: String,
+    /// The voters. The ledger, the flags and the messages call each one a seat.
     pub seats: Vec<AgentSnapshot>,
     pub options: Vec<Choice>,
     pub quorum_rule: String,
@@ -131,17 +132,17 @@ pub fn is_id(id: &str) -> bool {
 }
 
 /// How many votes a rule needs. A rule is a count, `all`, or `p/q` of the voters, rounded up.
-pub fn quorum(rule: &str, seats: usize) -> Result<usize> {
+pub fn quorum(rule: &str, voter_count: usize) -> Result<usize> {
     let positive = |number: &str| number.trim().parse::<u32>().ok().filter(|number| *number > 0).map(|it| it as usize);
     let needed = match rule.split_once('/') {
-        _ if rule.eq_ignore_ascii_case("all") => Some(seats),
-        Some((p, q)) => positive(p).zip(positive(q)).map(|(p, q)| (p * seats).div_ceil(q)),
+        _ if rule.eq_ignore_ascii_case("all") => Some(voter_count),
+        Some((p, q)) => positive(p).zip(positive(q)).map(|(p, q)| (p * voter_count).div_ceil(q)),
         None => positive(rule),
     };
     match needed {
-        Some(needed) if needed <= seats => Ok(needed),
+        Some(needed) if needed <= voter_count => Ok(needed),
         Some(needed) => {
-            Err(Error::invalid(format!("The quorum `{rule}` needs {needed} seats, and there are {seats}.")))
+            Err(Error::invalid(format!("The quorum `{rule}` needs {needed} seats, and there are {voter_count}.")))
         }
         None => Err(Error::invalid(format!("The quorum `{rule}` is not a count above zero, a fraction or `all`."))
             .hint("For example: 3, 2/3 or all.")),

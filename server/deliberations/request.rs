@@ -32,6 +32,7 @@ pub struct VoteRequest {
     pub question: Option<String>,
     pub background: Option<String>,
     pub topic: Option<String>,
+    /// The names of the voters, as `--seats` gives them.
     pub seats: Option<Vec<String>>,
     pub options: Option<Vec<Choice>>,
     pub quorum: Option<String>,
@@ -112,7 +113,7 @@ impl VoteRequest {
     fn policy(&self, created_ms: i64) -> Result<(Policy, &[String])> {
         let Self {
             question: Some(question),
-            seats: Some(seats),
+            seats: Some(names),
             options: Some(options),
             quorum: Some(rule),
             rounds: Some(rounds),
@@ -126,7 +127,7 @@ impl VoteRequest {
         if let Some(key) = &self.request_key {
             policy::check_command_id(key)?;
         }
-        policy::check_ids("seat", seats, 10)?;
+        policy::check_ids("seat", names, 10)?;
         let milliseconds = |typed: &String| duration::parse(typed).map(|limit| limit.as_millis() as i64);
         let hex = id::random_hex::<16>();
         let mut policy = Policy {
@@ -139,7 +140,7 @@ impl VoteRequest {
             seats: Vec::new(),
             options: options.clone(),
             quorum_rule: rule.trim().to_owned(),
-            quorum: policy::quorum(rule.trim(), seats.len())?,
+            quorum: policy::quorum(rule.trim(), names.len())?,
             rounds: *rounds,
             max_attempts: *max_attempts,
             require_human_approval: self.require_human_approval,
@@ -158,11 +159,11 @@ impl VoteRequest {
             policy.deadline_unix_ms = policy.deadline_unix_ms.min(acceptance.expires_at_unix_ms);
         }
         if let Some(stray) =
-            self.text_only_consent.iter().chain(&self.full_authority_consent).find(|it| !seats.contains(it))
+            self.text_only_consent.iter().chain(&self.full_authority_consent).find(|it| !names.contains(it))
         {
             return Err(Error::invalid(format!("Consent is given for `{stray}`, which has no seat.")));
         }
-        Ok((policy, seats))
+        Ok((policy, names))
     }
 
     fn what_is_missing(&self) -> Error {
@@ -207,14 +208,14 @@ fn warnings(policy: &Policy) -> Vec<String> {
             warnings.push(format!("`{agent}` has tools, so it needs no text-only consent."));
         }
     }
-    let seats = policy.seats.len();
+    let voter_count = policy.seats.len();
     let attempts = policy.max_attempts;
     if attempts < policy.quorum {
         warnings.push(format!("A budget of {attempts} cannot make a quorum of {}, so nobody is asked.", policy.quorum));
-    } else if attempts < seats * policy.rounds {
+    } else if attempts < voter_count * policy.rounds {
         let rounds = text::count(policy.rounds, "round");
         warnings.push(format!(
-            "A budget of {attempts} is short of {rounds} of {seats} seats, so some seats may not be asked."
+            "A budget of {attempts} is short of {rounds} of {voter_count} seats, so some seats may not be asked."
         ));
     }
     warnings

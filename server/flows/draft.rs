@@ -19,16 +19,16 @@ pub struct Draft {
     pub background: String,
     pub topic: String,
     pub options: Vec<Candidate>,
-    pub seats: Vec<String>,
+    pub voters: Vec<String>,
     pub paths: VotePaths,
     pub rules: Rules,
 }
 
-/// As they are typed.
+/// A vote's rules, as they are typed into its form.
 pub struct Rules {
     pub quorum: String,
     pub rounds: usize,
-    /// Without one, enough for every seat in every round.
+    /// Where this is `None`, there are enough attempts for every voter in every round.
     pub max_attempts: Option<usize>,
     pub deadline: String,
     pub seat_timeout: String,
@@ -71,7 +71,7 @@ impl Draft {
             question: config.question.clone(),
             background,
             options: distinct(options),
-            seats: config.members.clone(),
+            voters: config.members.clone(),
             paths,
             ..Self::default()
         }
@@ -80,14 +80,14 @@ impl Draft {
     /// The latest list of options in the room, or else the opening of each agent's latest answer.
     pub fn of_room(db: &Db, room: &Room) -> Result<Self> {
         let messages = db.posted_after(&room.id, 0)?;
-        let seats: Vec<String> = db.participants(&room.id)?.into_iter().map(|participant| participant.agent).collect();
+        let voters: Vec<String> = db.participants(&room.id)?.into_iter().map(|participant| participant.agent).collect();
         let listed = messages.iter().rev().map(|message| listed_in(message.text())).find(|options| options.len() >= 2);
         let latest = |agent: &String| {
             let is_answer =
                 |it: &&Message| it.author() == agent && it.turn().is_some_and(|it| it.state() == TurnState::Success);
             opening(messages.iter().rfind(is_answer)?.turn()?.progress.answer())
         };
-        let options = distinct(listed.unwrap_or_else(|| seats.iter().filter_map(latest).collect()));
+        let options = distinct(listed.unwrap_or_else(|| voters.iter().filter_map(latest).collect()));
         let Discussion { text: background, last_question: question, .. } = Discussion::of(messages);
         let paths = VotePaths {
             cwd: room.cwd.clone(),
@@ -96,7 +96,7 @@ impl Draft {
             room: Some(room.id.to_string()),
             ..VotePaths::default()
         };
-        Ok(Self { question, background, options, seats, paths, ..Self::default() })
+        Ok(Self { question, background, options, voters, paths, ..Self::default() })
     }
 
     pub fn of_vote(vote: &Vote) -> Self {
@@ -107,7 +107,7 @@ impl Draft {
             background: policy.background.clone().unwrap_or_default(),
             topic: policy.topic.clone(),
             options: policy.options.iter().map(candidate).collect(),
-            seats: policy.voters(),
+            voters: policy.voters(),
             rules: Rules {
                 quorum: policy.quorum_rule.clone(),
                 rounds: policy.rounds,

@@ -109,8 +109,8 @@ fn socket_routes(app: &App) -> Router {
 
 fn atlas_routes(app: &App) -> Router {
     use pages::{
-        agent_form, agents, build, changes, composer, council, council_form, decisions, forms, jobs, ledger, network,
-        peers, project, resubmission, room, search, share, spend, stream, swarm, unlock, vote_form, waiting,
+        agent_form, agents, build, changes, composer, council, council_form, decisions, jobs, ledger, network, peers,
+        project, resubmission, room, room_forms, search, share, spend, stream, swarm, unlock, vote_form, waiting,
     };
     let behind_secret = api::rooms_v1::routes()
         .merge(pages::run::routes(app))
@@ -161,15 +161,15 @@ fn atlas_routes(app: &App) -> Router {
         .route("/rooms/{room}/messages/{number}", get(room::message))
         .route("/rooms/{room}/export", get(room::export))
         .route("/rooms/{room}/build", get(room::build))
-        .route("/rooms/{room}/archive", post(forms::archive))
-        .route("/rooms/{room}/delete", post(forms::delete))
-        .route("/rooms/{room}/stop", post(forms::stop))
-        .route("/rooms/{room}/retry", post(forms::retry))
-        .route("/rooms/{room}/participants", post(forms::add))
-        .route("/rooms/{room}/participant", post(forms::change))
-        .route("/rooms/{room}/relay", post(forms::relay))
-        .route("/rooms/{room}/settings", post(forms::settings))
-        .route("/rooms/{room}/fork", post(forms::fork))
+        .route("/rooms/{room}/archive", post(room_forms::archive))
+        .route("/rooms/{room}/delete", post(room_forms::delete))
+        .route("/rooms/{room}/stop", post(room_forms::stop))
+        .route("/rooms/{room}/retry", post(room_forms::retry))
+        .route("/rooms/{room}/participants", post(room_forms::add))
+        .route("/rooms/{room}/participant", post(room_forms::change))
+        .route("/rooms/{room}/relay", post(room_forms::relay))
+        .route("/rooms/{room}/settings", post(room_forms::settings))
+        .route("/rooms/{room}/fork", post(room_forms::fork))
         .route("/turns/{turn}/output", get(room::raw_output))
         .layer(from_fn_with_state(resubmission::Submissions::default(), resubmission::act_once))
         .fallback(async || Error::new(ErrorKind::NotFound, "There is nothing at this address."));

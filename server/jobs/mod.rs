@@ -39,8 +39,15 @@ mod summary;
 mod tests;
 mod worktrees;
 
+use crate::{
+    host::{Home, KeyedMutex, lock},
+    model::{Env, Error, Result, Tier, id::TurnId},
+    runtime::{Runtime, TurnHandle},
+    store::{Db, Store},
+};
 use launch::Admission;
 pub use launch::Started;
+use model::Job;
 pub use origin::{JobSource, Origin, Overrides, ResumedJob, ReviewedChanges};
 pub use pending::PendingJob;
 pub use request::Dispatch;
@@ -48,16 +55,6 @@ pub use resolve::{Refusal, ResolvedJob};
 pub use resume::Resume;
 pub use sealed::{SealedJob, SealedJobs};
 pub use session::SessionOrigin;
-pub use steps::{JobTask, Reservation, StepId};
-pub use summary::JobSummary;
-
-use crate::{
-    host::{Home, lock},
-    model::{Env, Error, Result, Tier, id::TurnId},
-    runtime::{KeyedMutex, Runtime, TurnHandle},
-    store::{Db, Store},
-};
-use model::Job;
 use std::{
     collections::HashMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -65,6 +62,8 @@ use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
+pub use steps::{JobTask, Reservation, StepId};
+pub use summary::JobSummary;
 use tokio_util::sync::CancellationToken;
 
 pub struct Jobs {
@@ -117,7 +116,7 @@ impl Jobs {
             on_job_end,
             recovery_notices: Vec::new(),
         };
-        for job in jobs.store.read(|db| db.unsettled_jobs()).await? {
+        for job in jobs.store.read(|db| db.jobs_to_recover()).await? {
             jobs.store.write(jobs.finish(job).await).await?;
         }
         jobs.recovery_notices = jobs.recover_applies().await?;
@@ -151,7 +150,8 @@ impl Jobs {
 
     /// Returns the job and its revision, once that is no longer `seen` or the job has ended.
     pub async fn watch(&self, id: String, seen: Option<u64>) -> Result<(Job, u64)> {
-        let (mut journal, mut pulse) = (self.store.changes(), self.runtime.pulse());
+        let mut journal = self.store.changes();
+        let mut pulse = self.runtime.pulse();
         loop {
             if seen.is_some() {
                 // Text arrives faster than anyone can read it, so changes are sent in batches.

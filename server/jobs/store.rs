@@ -88,7 +88,7 @@ impl Db<'_> {
     }
 
     /// The jobs that have not ended, or whose result file has not been written. Oldest first.
-    pub fn unsettled_jobs(&self) -> Result<Vec<Job>> {
+    pub fn jobs_to_recover(&self) -> Result<Vec<Job>> {
         self.select_any_jobs("jobs.seq IN (SELECT seq FROM jobs WHERE NOT has_ended UNION SELECT seq FROM jobs WHERE owed_file IS NOT NULL)
              ORDER BY jobs.seq",
             [],

@@ -62,7 +62,7 @@ pub struct Selection {
 pub struct Verdict {
     pub seat: String,
     pub priority: u32,
-    pub outcome: Outcome,
+    pub outcome: CandidateState,
     /// Why the candidate was not chosen.
     pub reasons: Vec<String>,
     pub job_id: Option<TurnId>,
@@ -71,7 +71,7 @@ pub struct Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Outcome {
+pub enum CandidateState {
     Selected,
     Eligible,
     Ineligible,

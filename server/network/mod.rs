@@ -12,7 +12,7 @@ mod store;
 pub mod transfer;
 mod transfers;
 
-pub use status::{Paired, Status};
+pub use status::{NetworkStatus, Paired};
 
 use crate::{
     host::{self, Home, config::Config, git, network::Settings, platform},
@@ -227,7 +227,7 @@ impl Network {
 impl Parts {
     /// Stops the jobs that run here for the machine `pair`, or for any machine.
     async fn cancel_guest_jobs(&self, pair: Option<&str>) -> Result<()> {
-        for job in self.store.read(|db| db.unsettled_jobs()).await? {
+        for job in self.store.read(|db| db.jobs_to_recover()).await? {
             if job.source.guest().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
                 self.jobs.cancel(&job, None).await?;
             }

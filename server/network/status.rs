@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 const TRANSFERS_SHOWN: u32 = 20;
 
 #[derive(Serialize, Deserialize)]
-pub struct Status {
+pub struct NetworkStatus {
     pub enabled: bool,
     /// Why the network is off though the settings ask for it, or what is wrong with the settings.
     pub error: Option<Error>,
@@ -50,7 +50,7 @@ pub struct Paired {
 }
 
 impl Network {
-    pub fn status(&self, db: &Db) -> Result<Status> {
+    pub fn status(&self, db: &Db) -> Result<NetworkStatus> {
         let settings = self.settings();
         let node = self.node();
         let config = settings.clone().unwrap_or_default();
@@ -72,7 +72,7 @@ impl Network {
                 identity: machine.into(),
             })
         };
-        Ok(Status {
+        Ok(NetworkStatus {
             enabled: node.is_some(),
             error,
             identity: node.as_ref().map(|node| node.machine().into()),
@@ -111,7 +111,7 @@ impl Network {
     }
 }
 
-impl Status {
+impl NetworkStatus {
     /// Tells a sender what will become of mail for `peer` on the machine `host`.
     pub fn prospect(&self, host: &str, peer: &str) -> &'static str {
         let is_there = |it: &Visitor| it.name == peer || it.agent.to_string() == peer;

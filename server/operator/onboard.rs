@@ -4,7 +4,7 @@ use crate::{
     host::files,
     model::{Env, Error, ErrorKind, Result},
     roster::providers,
-    setup::{Site, health},
+    setup::{CommandContext, health},
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -27,14 +27,14 @@ pub struct Inventory {
 
 pub struct Onboarding {
     pub file: PathBuf,
-    pub findings: Inventory,
+    pub inventory: Inventory,
     /// The whole file as it would be written.
     prefs: Map<String, Value>,
 }
 
-pub async fn survey(site: &Site, subscriptions: &[String], reset: bool) -> Result<Onboarding> {
-    let catalog = site.catalog()?;
-    let env = &site.env;
+pub async fn survey(context: &CommandContext, subscriptions: &[String], reset: bool) -> Result<Onboarding> {
+    let catalog = context.catalog()?;
+    let env = &context.env;
     let plans = catalog.backends().iter().filter(|backend| backend.cli().is_some()).map(|it| it.name().to_owned());
     let plans: BTreeSet<String> = plans.chain(providers::names(None, env)?).collect();
     let mut subscriptions: BTreeSet<String> =
@@ -60,10 +60,10 @@ pub async fn survey(site: &Site, subscriptions: &[String], reset: bool) -> Resul
     };
     let earlier = section.get("subscriptions").and_then(Value::as_array).into_iter().flatten();
     subscriptions.extend(earlier.filter_map(Value::as_str).map(String::from));
-    let findings = Inventory { subscriptions, clis, key_variables };
-    section.extend(json!(findings).as_object().cloned().unwrap_or_default());
+    let inventory = Inventory { subscriptions, clis, key_variables };
+    section.extend(json!(inventory).as_object().cloned().unwrap_or_default());
     prefs.insert(SECTION.into(), section.into());
-    Ok(Onboarding { file, findings, prefs })
+    Ok(Onboarding { file, inventory, prefs })
 }
 
 impl Onboarding {

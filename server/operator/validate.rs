@@ -5,7 +5,7 @@ use crate::{
     model::{Error, ErrorKind, Result},
     roster::Search,
     runtime::{self, Agent},
-    setup::Site,
+    setup::CommandContext,
 };
 use serde::Serialize;
 use std::{collections::BTreeSet, fs, path::Path};
@@ -18,11 +18,11 @@ pub struct Validation {
     pub errors: Vec<Error>,
 }
 
-pub fn check(site: &Site) -> Result<Validation> {
+pub fn check(context: &CommandContext) -> Result<Validation> {
     let mut validation = Validation::default();
-    let mut roots = BTreeSet::from([site.cwd.join(".agents/agents")]);
+    let mut roots = BTreeSet::from([context.cwd.join(".agents/agents")]);
     // The folder that is named may be one like `.agents`, or may hold the packages itself.
-    roots.extend(site.search.agents_dir.iter().flat_map(|dir| [dir.join("agents"), dir.clone()]));
+    roots.extend(context.search.agents_dir.iter().flat_map(|dir| [dir.join("agents"), dir.clone()]));
     for root in &roots {
         let entries = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
         let is_package = |folder: &Path| {
@@ -31,15 +31,15 @@ pub fn check(site: &Site) -> Result<Validation> {
             is_expected || folder.join("agent.md").symlink_metadata().is_ok()
         };
         for folder in entries.filter(|folder| is_package(folder)).collect::<BTreeSet<_>>() {
-            validation.add(&folder, site);
+            validation.add(&folder, context);
         }
     }
 
-    let search = Search { strict_agents_dir: true, ..site.search.clone() };
-    let catalog = runtime::roster(&search, &site.cwd, &site.env, &site.home)?;
+    let search = Search { strict_agents_dir: true, ..context.search.clone() };
+    let catalog = runtime::roster(&search, &context.cwd, &context.env, &context.home)?;
     for name in catalog.names() {
-        match Agent::find(&catalog, &name, &site.env)
-            .and_then(|agent| agent.must_be_paired(&site.home).map_err(|error| error.about(&name)))
+        match Agent::find(&catalog, &name, &context.env)
+            .and_then(|agent| agent.must_be_paired(&context.home).map_err(|error| error.about(&name)))
         {
             Ok(()) => validation.files.push(name),
             Err(error) => validation.errors.push(error),
@@ -51,8 +51,8 @@ pub fn check(site: &Site) -> Result<Validation> {
 }
 
 impl Validation {
-    fn add(&mut self, folder: &Path, site: &Site) {
-        let shown = folder.strip_prefix(&site.cwd).unwrap_or(folder).join("agent.md").display().to_string();
+    fn add(&mut self, folder: &Path, context: &CommandContext) {
+        let shown = folder.strip_prefix(&context.cwd).unwrap_or(folder).join("agent.md").display().to_string();
         let is_taken = |new: &Package| self.packages.iter().any(|old| old.keys["name"] == new.keys["name"]);
         match Package::read(folder, &shown) {
             Ok(package) if is_taken(&package) => {

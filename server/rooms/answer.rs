@@ -207,7 +207,7 @@ pub fn post_answer(tx: &Tx, room: &RoomId, number: i64, relays: bool) -> Result<
 fn question_of(answer: &Message) -> Result<i64> {
     match answer.body {
         Body::Answer { question, .. } => Ok(question),
-        _ => Err(Error::internal("an owed message is not an answer")),
+        _ => Err(Error::internal("a pending message is not an answer")),
     }
 }
 

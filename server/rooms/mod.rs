@@ -102,10 +102,10 @@ impl Rooms {
         which: impl Fn(&Message) -> bool,
         by: Option<&TurnHandle>,
     ) -> Result<Vec<i64>> {
-        let mut owed = self.store.read(move |db| db.pending_answers(&room.id)).await?;
-        owed.retain(which);
-        self.runtime.cancel(owed.iter().filter_map(Message::turn).map(|turn| turn.id.clone()).collect(), by).await?;
-        Ok(owed.iter().map(|message| message.number).collect())
+        let mut pending = self.store.read(move |db| db.pending_answers(&room.id)).await?;
+        pending.retain(which);
+        self.runtime.cancel(pending.iter().filter_map(Message::turn).map(|turn| turn.id.clone()).collect(), by).await?;
+        Ok(pending.iter().map(|message| message.number).collect())
     }
 
     /// Records that the owner accepts the unknown cost of `agent`'s last interrupted turn.

@@ -117,8 +117,9 @@ impl Round {
     }
 
     /// Refuses a turn that cannot be queued behind `agent`'s pending answers, and returns whether it has any.
-    pub fn check_queue(&self, agent: &str, owed: &[Message], caller: &Caller) -> Result<bool> {
-        let queue: Vec<_> = owed.iter().filter(|answer| answer.author() == agent).filter_map(Message::turn).collect();
+    pub fn check_queue(&self, agent: &str, pending: &[Message], caller: &Caller) -> Result<bool> {
+        let queue: Vec<_> =
+            pending.iter().filter(|answer| answer.author() == agent).filter_map(Message::turn).collect();
         if caller.job.iter().flat_map(|job| job.lineage()).any(|live| queue.iter().any(|turn| turn.id == live.id)) {
             let message = format!("`{agent}` is waiting for this very turn, so it could never answer it.");
             return Err(Error::conflict(message));

@@ -239,7 +239,7 @@ impl Roster {
 
 impl AgentFile {
     /// Stands for an agent that only a paired machine has.
-    pub fn elsewhere(name: &str) -> Self {
+    pub fn of_remote_agent(name: &str) -> Self {
         let origin = AgentDef::bundled(id::sha256(name));
         let definition = Ok(Definition::of_cli(name));
         Self { name: name.to_owned(), origin, is_cli: true, from_project: false, links_to: None, definition }
@@ -401,7 +401,8 @@ mod tests {
             ".agents/packs/x/com.summon.agents/k.md",
         ]);
         let root = root.path();
-        let (default, env) = (Search::default(), [("SUB_AGENTS_DIR", root.join("env"))]);
+        let default = Search::default();
+        let env = [("SUB_AGENTS_DIR", root.join("env"))];
         let flag = Search { agents_dir: Some(root.join("flag")), ..Search::default() };
         assert_eq!(listed(root, &default, &[("HOME", root.into())]), "claude:project k:pack p:project u:user");
         assert_eq!(listed(root, &default, &env), "claude:bundled e:env u:user");
@@ -412,7 +413,8 @@ mod tests {
     #[test]
     fn bundled_agents_come_after_the_users_and_before_packs() {
         let root = tree(&[".agents/pair.md", "home/agents/coder.md", ".agents/packs/x/com.summon.agents/editor.md"]);
-        let (env, home) = (Env::from_iter([("HOME", root.path())]), Home::at(&root.path().join("home")));
+        let env = Env::from_iter([("HOME", root.path())]);
+        let home = Home::at(&root.path().join("home"));
         let roster = Roster::open(&Search::default(), root.path(), &env, &home, vec![]).unwrap();
         for (name, source) in [("pair", Source::Project), ("coder", Source::User), ("editor", Source::Bundled)] {
             let agent = roster.find(name).unwrap();

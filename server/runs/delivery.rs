@@ -1,4 +1,4 @@
-//! Mails a result to the session that is owed it, exactly once, whatever crashes in between.
+//! Mails a result to the session that is waiting for it, exactly once, whatever crashes in between.
 //!
 //! The debt is stored before the session is promised anything, and is struck off in the transaction that stores the
 //! mail. Runs, subagents and answers in rooms each say through a [`Reporter`] what they owe and how it reads.
@@ -33,7 +33,7 @@ pub type StrikeOff<T> = Box<dyn FnOnce(&Tx) -> Result<T> + Send>;
 pub trait Reporter: Clone + Send + Sync + 'static {
     /// The name under which the source's promises are stored.
     const SOURCE: &'static str;
-    /// Whether all that an earlier server owed is ready when the next one starts. It is then mailed in order, before
+    /// Whether all that an earlier server left undelivered is ready when the next one starts. It is then mailed in order, before
     /// that server serves anyone.
     const IS_READY_AT_START: bool = false;
 

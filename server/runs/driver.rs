@@ -114,8 +114,8 @@ impl<W: Workflow> Driver<W> {
             }
             Applied::Extended(context, keys) => {
                 let launcher = Arc::new(Launcher { caller, context });
-                let tasks;
-                (change.run, tasks) = launch::plan(&self.runs, change.run, &launcher, &keys, change.now_ms).await?;
+                let (run, tasks) = launch::plan(&self.runs, change.run, &launcher, &keys, change.now_ms).await?;
+                change.run = run;
                 change.new_steps = launch::queue(&self.runs, &change.run, &launcher, keys, tasks?).await?;
             }
         }
@@ -149,7 +149,9 @@ impl<W: Workflow> Driver<W> {
         memory.cached_run = None;
         // A full disk is no reason to go on spending, so the steps are cancelled before anything is stored.
         if stop != Stop::Interrupted {
-            memory.live_steps.values().for_each(CancellationToken::cancel);
+            for step in memory.live_steps.values() {
+                step.cancel();
+            }
         }
         memory.stop.get_or_insert(stop);
         self.advance().await;
@@ -297,8 +299,8 @@ impl<W: Workflow> Driver<W> {
                 return Err(Error::internal("a run waits, and none of its steps is live"));
             }
 
-            let refusal;
-            (change, refusal) = self.launch(change, keys, consent).await?;
+            let (launched, refusal) = self.launch(change, keys, consent).await?;
+            change = launched;
             let Some(error) = refusal else { return Ok(change) };
             change.is_modified = true;
             if self.runs.runtime.is_stopping() {
@@ -320,8 +322,8 @@ impl<W: Workflow> Driver<W> {
         let Some(launcher) = change.launcher.clone() else {
             return Err(Error::internal("a run has steps to launch, and nobody to launch them for"));
         };
-        let tasks;
-        (change.run, tasks) = launch::plan(&self.runs, change.run, &launcher, &keys, change.now_ms).await?;
+        let (run, tasks) = launch::plan(&self.runs, change.run, &launcher, &keys, change.now_ms).await?;
+        change.run = run;
         let tasks = match tasks {
             Ok(tasks) => tasks,
             Err(refusal) => return Ok((change, Some(refusal))),

@@ -32,10 +32,10 @@ pub use work::{Task, Work};
 pub use workflow::{Applied, Consent, Kind, Launcher, Listing, Next, PlanScope, Stored, Workflow};
 
 use crate::{
-    host::Home,
+    host::{Home, KeyedMutex},
     jobs::{Jobs, StepId},
     model::{Error, ErrorKind, Result, id::RunId, project::Project},
-    runtime::{Caller, KeyedMutex, Runtime, TurnHandle},
+    runtime::{Caller, Runtime, TurnHandle},
     store::{Db, Store},
 };
 use delivery::{PendingDelivery, RunOutcomes};

@@ -9,7 +9,7 @@ use crate::{
 use std::sync::Arc;
 
 impl Runs {
-    /// Closes the steps and the runs that an earlier server left running, and mails the outcomes that it owed.
+    /// Closes the steps and the runs that an earlier server left running, and mails the outcomes that it had yet to deliver.
     pub(super) async fn recover(self: &Arc<Self>) -> Result<()> {
         let abandoned = self.store.read(store::unended_steps).await?;
         if !abandoned.is_empty() {

@@ -82,7 +82,9 @@ impl<C: Workflow> Work for AnyWork<C> {
         if let Some(id) = &step.job {
             let mut job = db.job_of_step(id)?;
             if step.is_abandoned {
-                job.turns_mut().for_each(interrupt);
+                for turn in job.turns_mut() {
+                    interrupt(turn);
+                }
                 job.has_ended = true;
             }
             return Ok(Self::Job(Box::new(job)));

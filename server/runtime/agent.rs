@@ -122,7 +122,7 @@ impl Agent {
     /// Finds the agent for the machine that the caller names, which may have an agent that this one lacks.
     pub fn find_at(catalog: &AgentCatalog, name: &str, backend: Option<&str>, mut remote: Remote) -> Result<Self> {
         let agent = match catalog.find(name) {
-            Err(error) if error.kind == ErrorKind::AgentNotFound => AgentFile::elsewhere(name),
+            Err(error) if error.kind == ErrorKind::AgentNotFound => AgentFile::of_remote_agent(name),
             found => found?,
         };
         let mut definition = agent.definition.clone()?;

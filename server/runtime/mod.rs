@@ -36,7 +36,6 @@ mod validate;
 mod vendor;
 pub mod warden;
 
-pub use crate::host::KeyedMutex;
 pub use account::{Account, Share};
 pub use agent::{Agent, AgentCatalog, roster};
 pub use caller::{Caller, Environments};

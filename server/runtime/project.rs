@@ -6,7 +6,7 @@ use crate::{
         Disk,
         project::{self, ProjectSettings, Workspace},
     },
-    host::{self, files, git, parcel},
+    host::{self, files, git, outgoing_files},
     model::{
         Env, Error, ErrorKind, Result,
         denied::{Access, DeniedPaths, ScreenedDiff},
@@ -52,9 +52,9 @@ pub fn check_readable<'a>(files: impl IntoIterator<Item = &'a Path>, cwd: &Path,
     Ok(())
 }
 
-/// As [`parcel::gather`], for files that go to another agent. One denied file refuses them all.
+/// As [`outgoing_files::gather`], for files that go to another agent. One denied file refuses them all.
 pub fn gather_for_agent(cwd: &Path, paths: &[PathBuf], limit: usize) -> Result<Vec<Source>> {
-    let sources = parcel::gather(cwd, paths, limit)?;
+    let sources = outgoing_files::gather(cwd, paths, limit)?;
     check_readable(sources.iter().map(|source| source.path.as_path()), cwd, &host::own_env())?;
     Ok(sources)
 }

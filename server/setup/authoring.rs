@@ -1,6 +1,6 @@
 //! Creates and changes agent files. A written file is trusted for what the user typed, and for nothing more.
 
-use super::{Site, agent_status::CONSENTING};
+use super::{CommandContext, agent_status::CONSENTING};
 use crate::{
     host::files,
     model::{
@@ -35,10 +35,10 @@ pub struct Written {
 }
 
 /// Writes a new agent's file. Under a bundled agent's name, the file starts as a copy of that agent.
-pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
-    let catalog = site.catalog()?;
+pub fn create(context: &CommandContext, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
+    let catalog = context.catalog()?;
     roster::check_name(name)?;
-    check_caller(site, catalog.is_projects())?;
+    check_caller(context, catalog.is_projects())?;
     let exists = |name: &str| {
         Error::conflict(format!("{} already has an agent named `{name}`.", catalog.folder().display()))
             .hint(format!("Change it with `convene agent set {name}`, or choose another name."))
@@ -46,7 +46,7 @@ pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<
     if let Some(taken) = catalog.chosen_names().iter().find(|taken| taken.eq_ignore_ascii_case(name)) {
         return Err(exists(taken));
     }
-    refuse_linked_folder(site, &catalog)?;
+    refuse_linked_folder(context, &catalog)?;
     let file = catalog.folder().join(format!("{name}.md"));
     let mut source = bundled::source(name).unwrap_or_else(|| bundled::template(name));
     if catalog.find(name).is_ok_and(|agent| agent.is_cli) {
@@ -55,23 +55,23 @@ pub fn create(site: &Site, name: &str, changes: &[Change], instructions: Option<
         source = edit::apply(&file, &source, &[Change { key: "run-agent", value: name.into() }])?;
     }
     let source = edit::with_body(&file, &source, instructions)?;
-    let (source, definition) = revise(site, &catalog, Some(catalog.folder()), &file, &source, changes)?;
+    let (source, definition) = revise(context, &catalog, Some(catalog.folder()), &file, &source, changes)?;
 
     fs::create_dir_all(catalog.folder()).map_err(|cause| Error::io("create", catalog.folder(), &cause))?;
     match File::create_new(&file).and_then(|mut new| new.write_all(source.as_bytes())) {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Err(exists(name)),
         written => written.map_err(|cause| Error::io("write", &file, &cause))?,
     }
-    trust_and_report(site, &catalog, name, &definition, Vec::new())
+    trust_and_report(context, &catalog, name, &definition, Vec::new())
 }
 
 /// Refuses to write into a project's agents folder that is a link out of the project.
-fn refuse_linked_folder(site: &Site, catalog: &AgentCatalog) -> Result<()> {
+fn refuse_linked_folder(context: &CommandContext, catalog: &AgentCatalog) -> Result<()> {
     let folder = catalog.folder();
     if catalog.is_projects()
-        && folder.starts_with(&site.cwd)
+        && folder.starts_with(&context.cwd)
         && let Ok(real) = folder.canonicalize()
-        && !real.starts_with(&site.cwd)
+        && !real.starts_with(&context.cwd)
     {
         let message = format!("{} is a link out of the project, to {}.", folder.display(), real.display());
         let error = Error::new(ErrorKind::Forbidden, message);
@@ -81,11 +81,11 @@ fn refuse_linked_folder(site: &Site, catalog: &AgentCatalog) -> Result<()> {
 }
 
 /// Changes an existing agent's file, and keeps its encoding and line endings.
-pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
+pub fn change(context: &CommandContext, name: &str, changes: &[Change], instructions: Option<&str>) -> Result<Written> {
     if changes.is_empty() && instructions.is_none() {
         return Err(Error::invalid("There is nothing to change.").hint("Add `--set KEY=VALUE`."));
     }
-    let catalog = site.catalog()?;
+    let catalog = context.catalog()?;
     let agent = catalog.find(name)?;
     let Some(file) = &agent.origin.file else {
         return Err(Error::invalid(format!("`{name}` is bundled with Convene, and has no file to change.")).hint(
@@ -95,7 +95,7 @@ pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<
             ),
         ));
     };
-    check_caller(site, agent.from_project)?;
+    check_caller(context, agent.from_project)?;
     if let Some(real) = &agent.links_to {
         let message = format!("{} is a link out of the project, to {}.", file.display(), real.display());
         return Err(
@@ -105,19 +105,19 @@ pub fn change(site: &Site, name: &str, changes: &[Change], instructions: Option<
     let original = files::read(file, roster::FILE_LIMIT)?;
     let providers = catalog.providers_folder(&agent);
     let source = edit::with_body(file, &files::decode(file, &original)?, instructions)?;
-    let (source, _) = revise(site, &catalog, providers, file, &source, changes)?;
+    let (source, _) = revise(context, &catalog, providers, file, &source, changes)?;
 
-    let before = Agent::find(&catalog, name, &site.env).ok();
+    let before = Agent::find(&catalog, name, &context.env).ok();
     let claim = before.as_ref().map(|agent| agent.claim(agent.definition.tier()));
-    let trusted = claim.filter(|claim| claim.is_granted(&site.home)).map(|claim| claim.powers(&site.env));
+    let trusted = claim.filter(|claim| claim.is_granted(&context.home)).map(|claim| claim.powers(&context.env));
     let typed = Definition::parse(file, &edit::apply(file, "---\n---\n", changes)?)?;
     replace(file, &edit::encode_like(&original, &source)).map_err(|cause| Error::io("write", file, &cause))?;
-    trust_and_report(site, &catalog, name, &typed, trusted.unwrap_or_default())
+    trust_and_report(context, &catalog, name, &typed, trusted.unwrap_or_default())
 }
 
 /// Keeps an agent from writing outside the project, since an agent file anywhere else is trusted for being there.
-fn check_caller(site: &Site, is_projects: bool) -> Result<()> {
-    if site.is_in_turn() && !is_projects {
+fn check_caller(context: &CommandContext, is_projects: bool) -> Result<()> {
+    if context.is_in_turn() && !is_projects {
         return Err(Error::new(
             ErrorKind::Forbidden,
             "An agent can write agent files only in the project's `.agents`.",
@@ -128,7 +128,7 @@ fn check_caller(site: &Site, is_projects: bool) -> Result<()> {
 
 /// Makes the changes, and returns the new text if it is a sound agent file in which each change has its effect.
 fn revise(
-    site: &Site,
+    context: &CommandContext,
     catalog: &AgentCatalog,
     providers_folder: Option<&Path>,
     file: &Path,
@@ -152,9 +152,9 @@ fn revise(
     for name in &definition.backends {
         let backend = catalog.backend(name)?;
         if backend.cli().is_none() {
-            providers::resolve(&definition, providers_folder, &site.env)?;
+            providers::resolve(&definition, providers_folder, &context.env)?;
         } else if !definition.args.is_empty() {
-            validate(backend, &definition, None, tier, CONSENTING, &site.env)?;
+            validate(backend, &definition, None, tier, CONSENTING, &context.env)?;
         }
     }
     Ok((source, definition))
@@ -181,13 +181,13 @@ fn check_value(Change { key, value }: &Change) -> Result<()> {
 /// Trusts the written file if the user has `typed` each of its powers or `allowed` it before, and says what would stop
 /// a dispatch.
 fn trust_and_report(
-    site: &Site,
+    context: &CommandContext,
     catalog: &AgentCatalog,
     name: &str,
     typed: &Definition,
     mut allowed: Vec<String>,
 ) -> Result<Written> {
-    let Site { env, home, .. } = site;
+    let CommandContext { env, home, .. } = context;
     let agent = Agent::find(catalog, name, env)?;
     let claim = agent.claim(agent.definition.tier());
     // Neither a link nor the project's providers.json is anything that the user typed.
@@ -197,14 +197,14 @@ fn trust_and_report(
         TrustRequest { agent: &file, definition: typed, tier: typed.tier(), endpoint: endpoint.as_ref() }.powers(env),
     );
     let powers = claim.powers(env);
-    if !powers.is_empty() && !site.is_in_turn() && powers.iter().all(|power| allowed.contains(power)) {
+    if !powers.is_empty() && !context.is_in_turn() && powers.iter().all(|power| allowed.contains(power)) {
         claim.grant(home)?;
     }
 
     let agent_def = agent.file.origin.clone();
     let trusted = claim.check(env, home).is_ok();
     let options = TurnOptions { text_seat: TextSeat::Allowed, isolation: CONSENTING, ..TurnOptions::default() };
-    let setup = TurnSetup::new(site.cwd.clone(), env.clone(), agent.definition.tier(), options);
+    let setup = TurnSetup::new(context.cwd.clone(), env.clone(), agent.definition.tier(), options);
     let warnings = match agent.resolve(setup, home).and_then(|resolved| resolved.preview()) {
         Ok(receipt) => receipt.warnings,
         Err(error) => vec![[error.message].into_iter().chain(error.hints).collect::<Vec<_>>().join(" ")],

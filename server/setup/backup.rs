@@ -5,7 +5,7 @@ use crate::{
     host::{
         Home, files,
         location::PROJECT_IDS,
-        off_thread, parcel,
+        off_thread, outgoing_files,
         platform::{self, StopSignals},
     },
     model::{Error, ErrorKind, Result},
@@ -120,7 +120,7 @@ fn collect(home: &Path, name: &Path, members: &mut Vec<(PathBuf, PathBuf)>) -> R
     let path = home.join(name);
     if path.is_file() {
         members.push((name.to_owned(), path));
-    } else if path.is_dir() && (name.components().count() == 1 || parcel::look(&path, name).is_ok()) {
+    } else if path.is_dir() && (name.components().count() == 1 || outgoing_files::describe(&path, name).is_ok()) {
         for entry in fs::read_dir(&path).map_err(|cause| Error::io("read", &path, &cause))?.flatten() {
             collect(home, &name.join(entry.file_name()), members)?;
         }

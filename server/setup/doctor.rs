@@ -1,7 +1,7 @@
 //! Builds the report of `convene doctor`, on everything that a turn depends on.
 
 use super::{
-    Site,
+    CommandContext,
     agent_status::{self, RosterWarning},
     health::{self, Health, Healths},
 };
@@ -41,10 +41,14 @@ pub struct AgentsDir {
 }
 
 /// Examines every backend, or `only` the one that is named.
-pub async fn examine(site: &Site, only: Option<&str>, onboard_prefs: Result<Option<Value>>) -> Result<Checkup> {
-    let Site { env, home, .. } = site;
+pub async fn examine(
+    context: &CommandContext,
+    only: Option<&str>,
+    onboard_prefs: Result<Option<Value>>,
+) -> Result<Checkup> {
+    let CommandContext { env, home, .. } = context;
     let mut problems = Vec::from_iter(Config::load(home).err());
-    let catalog = match site.catalog() {
+    let catalog = match context.catalog() {
         Ok(catalog) => Some(catalog),
         Err(error) if error.kind == ErrorKind::ConfigInvalid => {
             problems.push(error);
@@ -60,7 +64,7 @@ pub async fn examine(site: &Site, only: Option<&str>, onboard_prefs: Result<Opti
     };
 
     let AgentsReport { agents_dir, endpoints, mut warnings } = match &catalog {
-        Some(catalog) => examine_agents(catalog, site),
+        Some(catalog) => examine_agents(catalog, context),
         None => AgentsReport::default(),
     };
     let onboard_prefs = onboard_prefs.unwrap_or_else(|error| {
@@ -90,8 +94,8 @@ struct AgentsReport {
     warnings: Vec<String>,
 }
 
-fn examine_agents(catalog: &AgentCatalog, site: &Site) -> AgentsReport {
-    let Site { env, home, .. } = site;
+fn examine_agents(catalog: &AgentCatalog, context: &CommandContext) -> AgentsReport {
+    let CommandContext { env, home, .. } = context;
     let folder = catalog.folder();
     let mut agents_dir = AgentsDir { path: folder.to_owned(), found: folder.is_dir(), ..AgentsDir::default() };
     let mut endpoints = Vec::new();

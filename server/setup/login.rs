@@ -1,6 +1,6 @@
 //! Finds the login that an `auth` command is about, and runs the vendor's command that repairs it.
 
-use super::{Site, health};
+use super::{CommandContext, health};
 use crate::{
     backends::Backend,
     model::{Error, ErrorKind, Result},
@@ -35,9 +35,9 @@ pub struct Repair {
 }
 
 impl Account {
-    pub fn find(site: &Site, backend: Option<&str>, profile: Option<&str>) -> Result<Self> {
-        let profile = profile.map(|name| Profile::find(name, &site.env)).transpose()?;
-        let backends = super::chosen(&site.catalog()?, backend.or(profile.as_ref().map(|profile| &*profile.cli)))?;
+    pub fn find(context: &CommandContext, backend: Option<&str>, profile: Option<&str>) -> Result<Self> {
+        let profile = profile.map(|name| Profile::find(name, &context.env)).transpose()?;
+        let backends = super::chosen(&context.catalog()?, backend.or(profile.as_ref().map(|profile| &*profile.cli)))?;
         if let [only] = backends[..] {
             let name = only.name();
             if let Some(other) = profile.as_ref().filter(|profile| profile.cli != name) {
@@ -49,7 +49,7 @@ impl Account {
     }
 
     /// Runs the vendor's login command, if a person has allowed that.
-    pub async fn repair(&self, site: &Site, is_allowed: bool, limit: Duration) -> Result<Repair> {
+    pub async fn repair(&self, context: &CommandContext, is_allowed: bool, limit: Duration) -> Result<Repair> {
         let [backend] = self.backends[..] else {
             return Err(Error::invalid("Name the backend to sign in to.").hint("As in `convene auth repair claude`."));
         };
@@ -57,7 +57,7 @@ impl Account {
             let message = format!("Convene knows no login command for {}.", backend.name());
             return Err(Error::new(ErrorKind::BackendUnsupported, message).hint("Sign in as its makers describe."));
         }
-        let program = Program::find(backend, self.profile.as_ref(), &site.env)?;
+        let program = Program::find(backend, self.profile.as_ref(), &context.env)?;
         let name = backend.name();
         let command = program.cli.login;
         let profile = self.profile.as_ref().map(|profile| profile.name.clone());
@@ -65,8 +65,8 @@ impl Account {
         let mut repair =
             Repair { status: "blocked", backend: name, profile, command, exit_code: None, auth_ok: None, error: None };
 
-        if site.is_in_turn() || !is_allowed {
-            let why = if site.is_in_turn() { "An agent cannot start a login" } else { "A login needs your consent" };
+        if context.is_in_turn() || !is_allowed {
+            let why = if context.is_in_turn() { "An agent cannot start a login" } else { "A login needs your consent" };
             let error = Error::new(ErrorKind::Forbidden, format!("{why}, so `{command}` was not run."));
             let hint = format!("In your own terminal, run `convene auth repair {name}{flag} --allow-auth-repair`.");
             return Ok(Repair { error: Some(error.hint(hint)), ..repair });
@@ -76,7 +76,7 @@ impl Account {
         repair.exit_code = ended.as_ref().ok().copied();
         repair.error = match ended {
             Ok(0) => {
-                let healths = health::examine(&self.backends, self.profile.as_ref(), &site.env, health::PATIENCE);
+                let healths = health::examine(&self.backends, self.profile.as_ref(), &context.env, health::PATIENCE);
                 repair.auth_ok = healths.await?.get(name).and_then(|health| health.auth_ok);
                 if repair.auth_ok == Some(false) {
                     failed(format!("ended, but {name} is still signed out"))

@@ -23,15 +23,15 @@ use crate::{
 };
 use std::path::PathBuf;
 
-/// Where a command was run, and with what environment.
-pub struct Site {
+/// The folder, the agent search and the environment that a command was run with.
+pub struct CommandContext {
     pub cwd: PathBuf,
     pub search: Search,
     pub env: Env,
     pub home: Home,
 }
 
-impl Site {
+impl CommandContext {
     pub fn catalog(&self) -> Result<AgentCatalog> {
         runtime::roster(&self.search, &self.cwd, &self.env, &self.home)
     }

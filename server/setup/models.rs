@@ -1,6 +1,6 @@
 //! Lists the models that each backend offers, and says where each list came from.
 
-use super::{Site, agent_status, health};
+use super::{CommandContext, agent_status, health};
 use crate::{
     backends::Backend,
     host::{Home, files},
@@ -60,9 +60,13 @@ struct Answer {
 }
 
 /// Lists every backend's models, or `only` one's. With `refresh`, nothing is taken from the cache unless asking fails.
-pub async fn list(site: &Site, only: Option<&str>, refresh: bool) -> Result<BTreeMap<&'static str, Listing>> {
-    let Site { env, home, .. } = site;
-    let catalog = site.catalog()?;
+pub async fn list(
+    context: &CommandContext,
+    only: Option<&str>,
+    refresh: bool,
+) -> Result<BTreeMap<&'static str, Listing>> {
+    let CommandContext { env, home, .. } = context;
+    let catalog = context.catalog()?;
     let chosen = super::chosen(&catalog, only)?;
     let api = chosen.iter().find(|backend| backend.cli().is_none()).map(|backend| backend.name());
     let mut named: BTreeMap<&str, NamedModels> = BTreeMap::new();

@@ -195,7 +195,8 @@ mod tests {
     #[test]
     fn a_newer_or_foreign_file_is_refused_and_left_alone() {
         let folder = tempfile::tempdir().unwrap();
-        let (newer, foreign) = (folder.path().join("newer"), folder.path().join("foreign"));
+        let newer = folder.path().join("newer");
+        let foreign = folder.path().join("foreign");
         Connection::open(&newer).unwrap().pragma_update(None, "user_version", 999).unwrap();
         std::fs::write(&foreign, "not a database, but long enough to be taken for the header of one".repeat(9))
             .unwrap();

@@ -63,14 +63,14 @@ pub fn session_in(host: Host, env: &Env) -> Option<String> {
 
 /// Which agent in a host has made a tool call.
 #[derive(Debug, PartialEq)]
-pub enum Speaker {
+pub enum ToolCaller {
     /// The session's own model, with the session's id where the call tells it.
     Session(Option<String>),
     /// One of the host's own subagents, with the id of its session, which is empty where the call does not tell it.
     Subagent(String),
 }
 
-impl Speaker {
+impl ToolCaller {
     /// Tells who made a call, and takes a subagent's mark out of `arguments`.
     pub fn of_call(tool: &str, arguments: &mut Map<String, Value>, meta: &Map<String, Value>) -> Self {
         let is_marked = arguments.shift_remove(FROM_SUBAGENT).is_some_and(|mark| mark == true);

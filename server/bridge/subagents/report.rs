@@ -11,7 +11,7 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// Reports each subagent that an earlier server left queued or running. Its own state says that its report is owed.
+/// Reports each subagent that an earlier server left queued or running. Its own state says that its report is still to be sent.
 #[derive(Clone)]
 pub(in crate::bridge) struct AbandonedSubagents(pub Arc<Bridge>);
 
@@ -20,8 +20,8 @@ impl Reporter for AbandonedSubagents {
     const IS_READY_AT_START: bool = true;
 
     fn pending(db: &Db) -> Result<Vec<PendingDelivery>> {
-        let owed = |subagent: Subagent| PendingDelivery { subject: subagent.name, recipient: subagent.supervisor };
-        Ok(db.active_subagents()?.into_iter().map(owed).collect())
+        let pending = |subagent: Subagent| PendingDelivery { subject: subagent.name, recipient: subagent.supervisor };
+        Ok(db.active_subagents()?.into_iter().map(pending).collect())
     }
 
     async fn report(&self, pending: &PendingDelivery) -> Result<Report> {

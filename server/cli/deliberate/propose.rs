@@ -88,8 +88,8 @@ impl NewVote {
 
 fn show_plan(vote: &Vote, output: &Output) {
     let policy = &vote.data.ledger.machine.policy;
-    let seats = policy.seats.len();
-    let turns = policy.max_attempts.min(seats * policy.rounds);
+    let voter_count = policy.seats.len();
+    let turns = policy.max_attempts.min(voter_count * policy.rounds);
     let plan = json!({
         "mode": "deliberation-run",
         "status": "dry_run",
@@ -99,12 +99,13 @@ fn show_plan(vote: &Vote, output: &Output) {
         "warnings": vote.warnings,
     });
     output.show(&plan, || {
-        let rows =
-            output::table(&policy.seats.iter().map(|seat| vec![seat.agent.clone(), seat.line()]).collect::<Vec<_>>());
+        let rows = output::table(
+            &policy.seats.iter().map(|voter| vec![voter.agent.clone(), voter.line()]).collect::<Vec<_>>(),
+        );
         let options = policy.option_ids().join(", ");
         let turns = text::count(turns, "turn");
         format!(
-            "{rows}{} of these {seats} must agree on one of {options}, in up to {turns}. Nobody was called.",
+            "{rows}{} of these {voter_count} must agree on one of {options}, in up to {turns}. Nobody was called.",
             policy.quorum
         )
     });

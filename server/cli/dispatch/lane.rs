@@ -8,7 +8,7 @@ use crate::{
     jobs::{Dispatch, JobSource, model::Job},
     model::{
         Error, Result,
-        lane::{Outcome, Proof, Verdict},
+        lane::{CandidateState, Proof, Verdict},
     },
     operator::fleet::Launch,
 };
@@ -95,12 +95,12 @@ pub async fn run(launch: Launch, home: &Home, output: &Output) -> Result<ExitCod
 fn rule_out(candidate: &mut Verdict, failure: &Option<String>, refusal: &Error) {
     let own = refusal.hints.iter().find_map(|hint| hint.strip_prefix(&format!("{}: ", candidate.seat)));
     match candidate.outcome {
-        Outcome::Selected => {
-            candidate.outcome = Outcome::Failed;
+        CandidateState::Selected => {
+            candidate.outcome = CandidateState::Failed;
             candidate.reasons = Vec::from_iter(failure.clone());
         }
-        Outcome::Eligible => {
-            candidate.outcome = Outcome::Ineligible;
+        CandidateState::Eligible => {
+            candidate.outcome = CandidateState::Ineligible;
             candidate.reasons = vec![own.unwrap_or(&refusal.message).to_owned()];
         }
         _ => {}

@@ -4,7 +4,7 @@ mod link;
 
 use super::{Folder, Output};
 use crate::{
-    backends::hosts::{self, Speaker},
+    backends::hosts::{self, ToolCaller},
     bridge::{Hello, Reply, tools},
     host::{self, Home, lock},
     http::api::bridge::CallTool,
@@ -116,9 +116,9 @@ impl ServerHandler for Front {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let mut arguments = request.arguments.unwrap_or_default();
-        let (session, nested_in) = match Speaker::of_call(&request.name, &mut arguments, &context.meta) {
-            Speaker::Session(id) => (id, None),
-            Speaker::Subagent(parent) => (None, Some(parent)),
+        let (session, nested_in) = match ToolCaller::of_call(&request.name, &mut arguments, &context.meta) {
+            ToolCaller::Session(id) => (id, None),
+            ToolCaller::Subagent(parent) => (None, Some(parent)),
         };
         let call = CallTool {
             front: self.link.front_id(),

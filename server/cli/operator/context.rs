@@ -2,7 +2,7 @@
 
 use crate::{
     cli::{Folder, Output, runs_dir},
-    deliberations::context::{self as durable, Binding, Site},
+    deliberations::context::{self as durable, Binding, SourceLocation},
     host::{self, Home, files},
     model::{Env, Error, Result, checked::first_fault, duration},
     operator::context_packet,
@@ -88,16 +88,16 @@ impl Context {
             Action::Seal(_) if schema == durable::SCHEMA => {
                 let mut packet: durable::Packet = files::parse_json(file, &text)?;
                 // The draft stays part of the code, since a vote will not know of it.
-                let site = site(&cwd, &env, manifest, args.out.iter(), None, home)?;
-                packet.seal(&site).await.map(|()| json!(packet))
+                let location = location(&cwd, &env, manifest, args.out.iter(), None, home)?;
+                packet.seal(&location).await.map(|()| json!(packet))
             }
             Action::Seal(_) => {
                 Err(Error::invalid(format!("Its `schema` must be {} or {}.", context_packet::SCHEMA, durable::SCHEMA)))
             }
             Action::Accept { reason, expires_in, run_dir, .. } => {
-                let site = site(&cwd, &env, manifest, args.out.iter().chain([file]), run_dir.clone(), home)?;
+                let location = location(&cwd, &env, manifest, args.out.iter().chain([file]), run_dir.clone(), home)?;
                 files::parse_json::<durable::Packet>(file, &text)?
-                    .accept(&site, reason.clone(), *expires_in)
+                    .accept(&location, reason.clone(), *expires_in)
                     .await
                     .map(|acceptance| json!(acceptance))
             }
@@ -125,24 +125,24 @@ impl ForVote {
             )])
             .map(|()| None);
         };
-        let site = site(cwd, env, manifest.as_deref(), acceptance.iter().chain([file]), run_dir, home)?;
+        let location = location(cwd, env, manifest.as_deref(), acceptance.iter().chain([file]), run_dir, home)?;
         let acceptance = acceptance.as_deref().map(|file| files::read_json(file, durable::FILE_LIMIT)).transpose()?;
         project::check_named_file(file)?;
         let packet: durable::Packet = files::read_json(file, durable::FILE_LIMIT)?;
-        packet.bind(&site, acceptance).await.map(Some).map_err(|error| error.in_file(file))
+        packet.bind(&location, acceptance).await.map(Some).map_err(|error| error.in_file(file))
     }
 }
 
-fn site<'a>(
+fn location<'a>(
     cwd: &'a Path,
     env: &'a Env,
     manifest: Option<&'a Path>,
     aside: impl Iterator<Item = &'a PathBuf>,
     run_dir: Option<PathBuf>,
     home: &Home,
-) -> Result<Site<'a>> {
+) -> Result<SourceLocation<'a>> {
     let runs_root = runs_dir(run_dir)?.unwrap_or(home.runs()).join("deliberations");
-    Ok(Site {
+    Ok(SourceLocation {
         cwd,
         env,
         manifest,

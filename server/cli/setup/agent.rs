@@ -37,10 +37,10 @@ impl Agent {
     pub fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let (Self::New(edit) | Self::Set(edit)) = &self;
         let changes = edit.set.iter().map(|typed| typed.parse()).collect::<Result<Vec<Change>, Error>>()?;
-        let site = edit.project.site(home)?;
+        let context = edit.project.context(home)?;
         let (action, written) = match self {
-            Self::New(_) => ("created", authoring::create(&site, &edit.name, &changes, None)?),
-            Self::Set(_) => ("updated", authoring::change(&site, &edit.name, &changes, None)?),
+            Self::New(_) => ("created", authoring::create(&context, &edit.name, &changes, None)?),
+            Self::Set(_) => ("updated", authoring::change(&context, &edit.name, &changes, None)?),
         };
         let file = written.agent_def.file.clone().unwrap_or_default();
         let mut report = json!(written);

@@ -39,7 +39,7 @@ impl Agents {
 }
 
 fn validate(project: &Project, home: &Home, output: &Output) -> Result<ExitCode> {
-    let found = validate::check(&project.site(home)?)?;
+    let found = validate::check(&project.context(home)?)?;
     let is_ok = found.errors.is_empty();
     let mut report = serde_json::json!(found);
     report["status"] = if is_ok { "success" } else { "error" }.into();

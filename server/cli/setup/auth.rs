@@ -63,14 +63,14 @@ impl LoginArgs {
 
 impl Auth {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let site = Project::default().site(home)?;
+        let context = Project::default().context(home)?;
         match self {
             Self::Status { cli, probe, args } => {
-                let Account { backends, profile } = Account::find(&site, cli.as_deref(), args.profile.as_deref())?;
+                let Account { backends, profile } = Account::find(&context, cli.as_deref(), args.profile.as_deref())?;
                 let limit = args.limit(health::PATIENCE)?;
-                let mut healths = health::examine(&backends, profile.as_ref(), &site.env, limit).await?;
+                let mut healths = health::examine(&backends, profile.as_ref(), &context.env, limit).await?;
                 if probe {
-                    trial::run(&mut healths, &site, profile.as_ref(), args.limit(trial::PATIENCE)?).await?;
+                    trial::run(&mut healths, &context, profile.as_ref(), args.limit(trial::PATIENCE)?).await?;
                 }
                 let is_ok = healths.values().any(Health::is_usable);
                 let report = json!({"ok": is_ok, "probed": probe, "profile": args.profile, "backends": healths});
@@ -78,8 +78,8 @@ impl Auth {
                 Ok(exit_code(is_ok))
             }
             Self::Repair { backend, auth_backend, allow_auth_repair, args } => {
-                let account = Account::find(&site, backend.or(auth_backend).as_deref(), args.profile.as_deref())?;
-                let repair = account.repair(&site, allow_auth_repair, args.limit(login::PATIENCE)?).await?;
+                let account = Account::find(&context, backend.or(auth_backend).as_deref(), args.profile.as_deref())?;
+                let repair = account.repair(&context, allow_auth_repair, args.limit(login::PATIENCE)?).await?;
                 if output.json || repair.error.is_none() {
                     output.show(&repair, || match repair.auth_ok {
                         Some(_) => format!("{} is signed in.", repair.backend),

@@ -30,10 +30,10 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let site = self.project.site(home)?;
-        let mut checkup = doctor::examine(&site, self.cli.as_deref(), onboard::saved(&site.env)).await?;
+        let context = self.project.context(home)?;
+        let mut checkup = doctor::examine(&context, self.cli.as_deref(), onboard::saved(&context.env)).await?;
         if self.probe {
-            let tried = trial::run(&mut checkup.backends, &site, None, trial::PATIENCE).await;
+            let tried = trial::run(&mut checkup.backends, &context, None, trial::PATIENCE).await;
             checkup.problems.extend(tried.err().filter(|error| !checkup.problems.contains(error)));
         }
         output.show(&checkup.to_json(), || readable(&checkup));

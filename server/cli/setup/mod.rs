@@ -16,7 +16,7 @@ use crate::{
     host::{self, Home, files},
     model::Result,
     roster::Search,
-    setup::Site,
+    setup::CommandContext,
 };
 use std::{path::PathBuf, process::ExitCode};
 
@@ -69,10 +69,10 @@ pub struct Project {
 }
 
 impl Project {
-    fn site(&self, home: &Home) -> Result<Site> {
+    fn context(&self, home: &Home) -> Result<CommandContext> {
         let agents_dir = self.agents_dir.as_deref().map(|dir| files::existing_folder(dir, "agents folder"));
         let search = Search { agents_dir: agents_dir.transpose()?, ..Search::default() };
-        Ok(Site { cwd: self.folder.resolve()?, search, env: host::own_env(), home: home.clone() })
+        Ok(CommandContext { cwd: self.folder.resolve()?, search, env: host::own_env(), home: home.clone() })
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Models {
 
 impl Models {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let listings = models::list(&self.project.site(home)?, self.cli.as_deref(), self.refresh).await?;
+        let listings = models::list(&self.project.context(home)?, self.cli.as_deref(), self.refresh).await?;
         output.show(&serde_json::json!({"models": listings}), || {
             listings.iter().map(|(backend, listing)| readable(backend, listing)).collect()
         });

@@ -22,14 +22,14 @@ pub struct Onboard {
 
 impl Onboard {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
-        let onboarding = onboard::survey(&Project::default().site(home)?, &self.subscriptions, self.reset).await?;
+        let onboarding = onboard::survey(&Project::default().context(home)?, &self.subscriptions, self.reset).await?;
         if !self.no_write {
             onboarding.save()?;
         }
         let file = onboarding.file.to_string_lossy();
         let report = serde_json::json!({"status": "success", "path": file, "written": !self.no_write, "onboard": onboarding.section()});
         output.show(&report, || {
-            let found = &onboarding.findings;
+            let found = &onboarding.inventory;
             let line = |lead, items: Vec<&str>| folded(lead, if items.is_empty() { &["none"] } else { &items[..] });
             [
                 line("Installed:", found.clis.keys().copied().collect()),

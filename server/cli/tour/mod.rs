@@ -121,7 +121,7 @@ impl Play {
             return Ok(());
         }
         let request = VoteRequest {
-            question: Some(self.script.motion.clone()),
+            question: Some(self.script.vote_question.clone()),
             background: Some(draft.background).filter(|background| !background.is_empty()),
             options: Some(
                 draft
@@ -132,11 +132,11 @@ impl Play {
             ),
             quorum: Some("2/3".into()),
             rounds: Some(2),
-            max_attempts: Some(2 * draft.seats.len()),
+            max_attempts: Some(2 * draft.voters.len()),
             deadline: Some("2h".into()),
             require_human_approval: true,
-            text_only_consent: draft.seats.clone(),
-            seats: Some(draft.seats),
+            text_only_consent: draft.voters.clone(),
+            seats: Some(draft.voters),
             paths: draft.paths,
             host,
             ..VoteRequest::default()

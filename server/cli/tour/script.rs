@@ -23,7 +23,7 @@ pub struct Script {
     pub title: String,
     pub opening: String,
     pub question: String,
-    pub motion: String,
+    pub vote_question: String,
     synthesis: String,
     /// The answer to whatever a visitor asks.
     unscripted: String,

@@ -4,7 +4,7 @@ use super::{Call, CallRouter, Route, Sender};
 use crate::{
     http::App,
     model::{Result, network::Machine},
-    network::{Enabling, Invitation, Status},
+    network::{Enabling, Invitation, NetworkStatus},
 };
 use axum::Router;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ pub struct GetNetwork;
 
 impl Call for GetNetwork {
     const ROUTE: Route = Route::Get("/network");
-    type Response = Status;
+    type Response = NetworkStatus;
 
     async fn handle(self, app: App, _: Sender) -> Result<Self::Response> {
         app.store.clone().read(move |db| app.network.status(db)).await
@@ -34,7 +34,7 @@ impl Call for GetNetwork {
 
 impl Call for Enabling {
     const ROUTE: Route = Route::Post("/network/enable");
-    type Response = Status;
+    type Response = NetworkStatus;
 
     async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
         sender.must_be_owner("turn the network on")?;
@@ -48,7 +48,7 @@ pub struct DisableNetwork;
 
 impl Call for DisableNetwork {
     const ROUTE: Route = Route::Post("/network/disable");
-    type Response = Status;
+    type Response = NetworkStatus;
 
     async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
         sender.must_be_owner("turn the network off")?;

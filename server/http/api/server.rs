@@ -8,7 +8,7 @@ use crate::{
     host::{files, git},
     http::{
         App, Subject,
-        pages::{Place, share},
+        pages::{Workspace, share},
     },
     model::{Env, Error, Result, id::TurnId, turn::TurnState},
 };
@@ -120,9 +120,9 @@ impl Call for OpenAtlas {
         sender.must_be_owner("be given a link to the atlas")?;
         let folder = files::existing_folder(&self.cwd, "project folder")?;
         app.projects().visit(&folder).await?;
-        let place = Place { project: git::project(&folder), folder };
-        let path = self.page.unwrap_or(place.path(""));
-        let project = place.project;
+        let workspace = Workspace { project: git::project(&folder), folder };
+        let path = self.page.unwrap_or(workspace.path(""));
+        let project = workspace.project;
         app.environments.set(project.id.clone(), self.env);
         app.store.write(move |tx| tx.open_project(&project)).await?;
         app.life.pin();

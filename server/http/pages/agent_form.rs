@@ -1,6 +1,6 @@
 //! The page that creates or edits an agent's file. Only what the person changed is written, or trusted.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     host::off_thread,
     http::{
@@ -11,7 +11,7 @@ use crate::{
     },
     model::{Error, Result, Tier},
     roster::{AgentFile, Definition, Search, edit::Change},
-    setup::{Site, authoring},
+    setup::{CommandContext, authoring},
 };
 use askama::Template;
 use axum::{
@@ -50,28 +50,28 @@ fn values_of(definition: &Definition) -> [String; 4] {
     ]
 }
 
-fn site(app: &App, place: &Place) -> Site {
-    Site {
-        cwd: place.folder.clone(),
+fn context(app: &App, workspace: &Workspace) -> CommandContext {
+    CommandContext {
+        cwd: workspace.folder.clone(),
         search: Search::default(),
-        env: app.env_of(&place.project.id),
+        env: app.env_of(&workspace.project.id),
         home: app.home.clone(),
     }
 }
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(AgentQuery { name }): Query<AgentQuery>,
 ) -> Result<Html<String>> {
-    let catalog = site(&app, &place).catalog()?;
+    let catalog = context(&app, &workspace).catalog()?;
     let store = app.store.clone();
     let agent = name.map(|name| catalog.find(&name)).transpose()?;
     let blank = Definition { ceiling: Some(Tier::ReadOnly), ..Definition::default() };
     let definition = agent.as_ref().map_or(Ok(blank), |agent| agent.definition.clone())?;
     let backends = catalog.backends().iter().map(|backend| backend.name()).collect();
-    let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
+    let frame = store.read(move |db| Frame::read(&app, db, workspace, Subject::Other, &query)).await?;
     view::render(&AgentFormPage {
         frame,
         agent,
@@ -98,17 +98,17 @@ pub struct AgentForm {
     instructions: String,
 }
 
-pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<AgentForm>) -> Result<Redirect> {
-    let site = site(&app, &place);
-    off_thread(move || save(&site, form)).await?;
-    Ok(go_to(&app, &place.path("/agents")))
+pub async fn submit(State(app): State<App>, workspace: Workspace, Form(form): Form<AgentForm>) -> Result<Redirect> {
+    let context = context(&app, &workspace);
+    off_thread(move || save(&context, form)).await?;
+    Ok(go_to(&app, &workspace.path("/agents")))
 }
 
-fn save(site: &Site, form: AgentForm) -> Result<()> {
+fn save(context: &CommandContext, form: AgentForm) -> Result<()> {
     let name = form.name.unwrap_or_default();
     let mut existing = None;
     if let Some(shown) = form.sha256 {
-        let agent = site.catalog()?.find(&name)?;
+        let agent = context.catalog()?.find(&name)?;
         if agent.origin.sha256 != shown {
             return Err(Error::conflict("Its file has changed since this form was loaded.")
                 .hint("Copy your text, and load it again."));
@@ -130,9 +130,9 @@ fn save(site: &Site, form: AgentForm) -> Result<()> {
         return Ok(());
     }
     if existing.is_some_and(|agent| agent.origin.file.is_some()) {
-        authoring::change(site, &name, &changes, instructions)?;
+        authoring::change(context, &name, &changes, instructions)?;
     } else {
-        authoring::create(site, &name, &changes, instructions)?;
+        authoring::create(context, &name, &changes, instructions)?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The Agents page: what is installed, which agents there are, and a form that makes one from an endpoint.
 
 use super::{
-    Frame, PageQuery, Place, Subject,
+    Frame, PageQuery, Subject, Workspace,
     choices::{self, Choices},
     go_to,
 };
@@ -48,24 +48,24 @@ pub struct AgentsQuery {
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(AgentsQuery { check }): Query<AgentsQuery>,
 ) -> Result<Html<String>> {
-    let (roster, env) = choices::roster_at(&app, &place)?;
+    let (roster, env) = choices::roster_at(&app, &workspace)?;
     let store = app.store.clone();
     let agents = Choices::of(&roster, &env, &app.home);
     let folder = roster.folder().to_owned();
     let asked = if check.is_some() { roster.backends() } else { &[] };
     let healths = health::examine(asked, None, &env, health::PATIENCE).await?;
     let allowances = UsagePaths::of(None, None, &env, &app.home).observations();
-    let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
+    let frame = store.read(move |db| Frame::read(&app, db, workspace, Subject::Other, &query)).await?;
     view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths, allowances }).map(Html)
 }
 
 /// Asks each CLI how much of its plan is left. One that fails does not keep the other from being asked.
-pub async fn read_allowances(State(app): State<App>, place: Place) -> Result<Redirect> {
-    let env = app.env_of(&place.project.id);
+pub async fn read_allowances(State(app): State<App>, workspace: Workspace) -> Result<Redirect> {
+    let env = app.env_of(&workspace.project.id);
     let mut results = Vec::new();
     for program in usage::LIVE_PROVIDERS.iter().filter_map(|provider| usage::program(provider, &env).ok()) {
         results.push(UsagePaths::of(None, None, &env, &app.home).refresh(&program).await);
@@ -76,7 +76,7 @@ pub async fn read_allowances(State(app): State<App>, place: Place) -> Result<Red
     for result in results {
         result?;
     }
-    Ok(go_to(&app, &place.path("/agents")))
+    Ok(go_to(&app, &workspace.path("/agents")))
 }
 
 impl AgentsPage {
@@ -96,9 +96,13 @@ pub struct EndpointForm {
     model: Option<String>,
 }
 
-pub async fn add_endpoint(State(app): State<App>, place: Place, Form(form): Form<EndpointForm>) -> Result<Redirect> {
+pub async fn add_endpoint(
+    State(app): State<App>,
+    workspace: Workspace,
+    Form(form): Form<EndpointForm>,
+) -> Result<Redirect> {
     let name = form.name.unwrap_or("local".into());
-    let (roster, env) = choices::roster_at(&app, &place)?;
+    let (roster, env) = choices::roster_at(&app, &workspace)?;
     roster.check_free_name(&name)?;
     let endpoint = Endpoint::as_typed(&form.url, &form.key_variable, &env)?;
     endpoint.key(&env)?;
@@ -107,7 +111,7 @@ pub async fn add_endpoint(State(app): State<App>, place: Place, Form(form): Form
         None => only_model(&endpoint, &env).await?,
     };
     roster::save_endpoint_agent(&app.home, &name, &endpoint, &model)?;
-    Ok(go_to(&app, &place.path("")))
+    Ok(go_to(&app, &workspace.path("")))
 }
 
 async fn only_model(endpoint: &Endpoint, env: &Env) -> Result<String> {

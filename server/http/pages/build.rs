@@ -1,6 +1,6 @@
 //! The form that starts a job in a worktree, from a message or a decision.
 
-use super::{Frame, PageQuery, Place, Subject, go_to, jobs::to_job};
+use super::{Frame, PageQuery, Subject, Workspace, go_to, jobs::to_job};
 use crate::{
     councils::model::Council,
     deliberations::Vote,
@@ -50,14 +50,14 @@ pub struct BuildQuery {
 
 impl BuildQuery {
     /// Returns the text of the task, and the room that the job reports to.
-    fn read(&self, db: &Db, place: &Place) -> Result<(String, Option<Room>)> {
+    fn read(&self, db: &Db, workspace: &Workspace) -> Result<(String, Option<Room>)> {
         let Some(id) = &self.decision else {
             let room = self.room.as_ref().map(|room| db.room(None, room)).transpose()?;
             let message =
                 room.as_ref().zip(self.message).map(|(room, number)| db.message(&room.id, number)).transpose()?;
             return Ok((message.map(|message| message.text().to_owned()).unwrap_or_default(), room));
         };
-        let decision = db.decisions(&place.project.id)?.into_iter().find(|decision| decision.id == *id);
+        let decision = db.decisions(&workspace.project.id)?.into_iter().find(|decision| decision.id == *id);
         let decision = decision.ok_or(Error::new(ErrorKind::NotFound, "This project has no such decision."))?;
         let paths = decision.deliberation.map(|vote| Vote::read(db, &vote)).transpose()?.map(|vote| vote.config);
         let room = paths.and_then(|paths| paths.room.or_else(|| Council::find(db, &paths.council?).ok()?.config.room));
@@ -72,16 +72,16 @@ fn search_in(room: Option<&Room>) -> Search {
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(source): Query<BuildQuery>,
 ) -> Result<Html<String>> {
     let shared = app.clone();
-    let env = app.env_of(&place.project.id);
+    let env = app.env_of(&workspace.project.id);
     let read = move |db: &Db| {
-        let (task, room) = source.read(db, &place)?;
+        let (task, room) = source.read(db, &workspace)?;
         Ok(BuildPage {
-            frame: Frame::read(&shared, db, place, Subject::Other, &query)?,
+            frame: Frame::read(&shared, db, workspace, Subject::Other, &query)?,
             task,
             room,
             builders: Vec::new(),
@@ -89,7 +89,7 @@ pub async fn page(
     };
     let mut page = app.store.read(read).await?;
     let render = off_thread(move || {
-        let folder = page.room.as_ref().map_or(&page.frame.place.folder, |room| &room.cwd);
+        let folder = page.room.as_ref().map_or(&page.frame.workspace.folder, |room| &room.cwd);
         let mut all =
             agent_status::all(&runtime::roster(&search_in(page.room.as_ref()), folder, &env, &app.home)?, &env);
         all.sort_by_key(|status| (!status.file.is_cli, status.is_bundled()));
@@ -119,7 +119,7 @@ pub struct BuildForm {
     asks: bool,
 }
 
-pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<BuildForm>) -> Result<Redirect> {
+pub async fn submit(State(app): State<App>, workspace: Workspace, Form(form): Form<BuildForm>) -> Result<Redirect> {
     text::check_text("task", &form.task, 1 << 20)?;
     let mut room = None;
     let mut discussion = None;
@@ -134,11 +134,11 @@ pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<Build
         messages = app.store.read(move |db| db.owners_texts_with(&id, attachments::MARK)).await?;
         room = Some(found);
     }
-    let project = room.as_ref().map_or(&place.project.id, |room| &room.project);
+    let project = room.as_ref().map_or(&workspace.project.id, |room| &room.project);
     let attached = Uploads::of(&app.home, project).sent_with(&messages);
     let prompt = Builds::prompt(form.task, discussion, &attached);
-    let cwd = room.as_ref().map_or(place.folder, |room| room.cwd.clone());
-    let mut request = Dispatch::new(form.agent, prompt, cwd, app.env_of(&place.project.id));
+    let cwd = room.as_ref().map_or(workspace.folder, |room| room.cwd.clone());
+    let mut request = Dispatch::new(form.agent, prompt, cwd, app.env_of(&workspace.project.id));
     search_in(room.as_ref()).apply(&mut request.spec);
     request.spec.options.asks = form.asks;
     request.spec.options.timeout = duration::parse(&form.timeout)?;

@@ -1,6 +1,6 @@
 //! Lists the agents that a form can offer, and says why any of them cannot be used.
 
-use super::Place;
+use super::Workspace;
 use crate::{
     host::Home,
     http::App,
@@ -39,9 +39,9 @@ pub struct Choice {
 }
 
 /// Returns the agents of a folder, and the environment that its agents would run with.
-pub fn roster_at(app: &App, place: &Place) -> Result<(AgentCatalog, Env)> {
-    let env = app.env_of(&place.project.id);
-    Ok((runtime::roster(&Search::default(), &place.folder, &env, &app.home)?, env))
+pub fn roster_at(app: &App, workspace: &Workspace) -> Result<(AgentCatalog, Env)> {
+    let env = app.env_of(&workspace.project.id);
+    Ok((runtime::roster(&Search::default(), &workspace.folder, &env, &app.home)?, env))
 }
 
 impl Choices {

@@ -1,6 +1,6 @@
 //! The routes behind a room's message box: sending, slash commands, attachments, previews and completions.
 
-use super::{PageQuery, Place, forms::follow, go_to, room};
+use super::{PageQuery, Workspace, go_to, room, room_forms::follow};
 use crate::{
     host::git,
     http::{
@@ -86,9 +86,9 @@ async fn carry_out(app: &App, room: &Room, form: &ComposerForm) -> Result<Redire
         }
         "council" | "vote" => {
             let id = room.project.clone();
-            let place = Place::near(app.store.read(move |db| db.project(&id)).await?, &room.cwd);
+            let workspace = Workspace::near(app.store.read(move |db| db.project(&id)).await?, &room.cwd);
             let below = if intent == "vote" { "/deliberations" } else { "/councils" };
-            return Ok(go_to(app, &place.path_with(below, &[("room", &room.id)])));
+            return Ok(go_to(app, &workspace.path_with(below, &[("room", &room.id)])));
         }
         "rename" if rest.trim().is_empty() || !attached.is_empty() => {
             return Err(Error::invalid("`/rename` takes a title, and nothing else."));

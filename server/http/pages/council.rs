@@ -1,6 +1,6 @@
 //! A council's page, and its forms.
 
-use super::{Frame, PageQuery, Place, Subject, choices::Choices, download, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, choices::Choices, download, go_to};
 use crate::{
     councils::{
         CouncilCommand, CouncilWorkflow, FollowUp, Move, markdown,
@@ -12,7 +12,7 @@ use crate::{
         access::Reader,
         extract::{InCouncil, Query},
         form::{self, Form},
-        view::{self, CouncilScene, LiveScene},
+        view::{self, CouncilSnapshot, RunSnapshot},
     },
     model::{Error, ErrorKind, Result, text},
     rooms::model::Room,
@@ -29,7 +29,7 @@ use serde::Deserialize;
 #[template(path = "pages/council.html")]
 struct CouncilPage<'a> {
     frame: Frame,
-    scene: &'a CouncilScene,
+    snapshot: &'a CouncilSnapshot,
     room: Option<Room>,
     agents: Choices,
     /// The body, the buttons and the drawer.
@@ -44,22 +44,22 @@ pub async fn page(
 ) -> Result<Html<String>> {
     let shared = app.clone();
     let read = move |db: &Db| {
-        let scene = CouncilScene::read(&shared, &reader, db, &id)?;
-        let Council { id, project, config, .. } = &scene.council;
-        let place = Place::near(db.project(project)?, &config.cwd);
+        let snapshot = CouncilSnapshot::read(&shared, &reader, db, &id)?;
+        let Council { id, project, config, .. } = &snapshot.council;
+        let workspace = Workspace::near(db.project(project)?, &config.cwd);
         let room = match &config.room {
             Some(room) if reader.is_owner() => db.room(None, room).ok(),
             _ => None,
         };
-        Ok((Frame::read_as(&reader, db, place, Subject::of_run::<CouncilWorkflow>(id), &query)?, room, scene))
+        Ok((Frame::read_as(&reader, db, workspace, Subject::of_run::<CouncilWorkflow>(id), &query)?, room, snapshot))
     };
-    let (frame, room, scene) = app.store.read(read).await?;
+    let (frame, room, snapshot) = app.store.read(read).await?;
     let page = off_thread(move || {
-        let config = &scene.council.config;
-        let env = app.env_of(&scene.council.project);
+        let config = &snapshot.council.config;
+        let env = app.env_of(&snapshot.council.project);
         // A council stays readable even when its folder has gone.
         let agents = Choices::at(&config.into(), &config.cwd, &env, &app.home).unwrap_or_default();
-        view::render(&CouncilPage { frame, room, agents, parts: scene.parts()?, scene: &scene })
+        view::render(&CouncilPage { frame, room, agents, parts: snapshot.parts()?, snapshot: &snapshot })
     });
     page.await.map(Html)
 }

@@ -1,7 +1,7 @@
 //! The form that convenes a council, and the list of a project's councils.
 
 use super::{
-    Frame, PageQuery, Place, Subject,
+    Frame, PageQuery, Subject, Workspace,
     choices::{Choice, Choices},
     go_to,
 };
@@ -69,20 +69,24 @@ impl CouncilFormPage {
 
     fn panel_url(&self, panel: &Panel) -> String {
         let room = self.from.as_ref().map(|(room, _)| &*room.id);
-        format!("{}{}", self.frame.base, form_path(&self.frame.place, room, Some(&panel.name)))
+        format!("{}{}", self.frame.base, form_path(&self.frame.workspace, room, Some(&panel.name)))
     }
 }
 
-fn form_path(place: &Place, room: Option<&str>, panel: Option<&str>) -> String {
+fn form_path(workspace: &Workspace, room: Option<&str>, panel: Option<&str>) -> String {
     let query = [("room", room), ("panel", panel)].into_iter().filter_map(|(key, value)| Some((key, value?)));
-    place.path_with("/councils", &query.collect::<Vec<_>>())
+    workspace.path_with("/councils", &query.collect::<Vec<_>>())
 }
 
 /// A council takes its agents from where its room does.
-fn config_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(CouncilConfig, Option<(Room, Discussion)>)> {
+fn config_in(
+    db: &Db,
+    workspace: &Workspace,
+    room: Option<&str>,
+) -> Result<(CouncilConfig, Option<(Room, Discussion)>)> {
     let mut config =
-        CouncilConfig { cwd: place.folder.clone(), text_seat: TextSeat::Allowed, ..CouncilConfig::default() };
-    let Some(room) = room.map(|room| db.room(Some(&place.project.id), room)).transpose()? else {
+        CouncilConfig { cwd: workspace.folder.clone(), text_seat: TextSeat::Allowed, ..CouncilConfig::default() };
+    let Some(room) = room.map(|room| db.room(Some(&workspace.project.id), room)).transpose()? else {
         return Ok((config, None));
     };
     let discussion = Discussion::of(db.posted_after(&room.id, 0)?);
@@ -95,22 +99,22 @@ fn config_in(db: &Db, place: &Place, room: Option<&str>) -> Result<(CouncilConfi
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(origin): Query<Origin>,
 ) -> Result<Html<String>> {
     let shared = app.clone();
-    let env = app.env_of(&place.project.id);
+    let env = app.env_of(&workspace.project.id);
     let read = move |db: &Db| {
-        let (config, from) = config_in(db, &place, origin.room.as_deref())?;
+        let (config, from) = config_in(db, &workspace, origin.room.as_deref())?;
         let present = from.as_ref().map(|(room, _)| db.participants(&room.id)).transpose()?.unwrap_or_default();
         let members = present.into_iter().map(|participant| participant.agent).collect();
         let chosen = origin
             .panel
             .map_or(Ok(Panel { members, rounds: 2, ..Panel::default() }), |name| panels::find(db, &name))?;
         let panels = panels::all(db)?;
-        let councils = db.listing(Some(&place.project.id), Some(CouncilWorkflow::KIND.name), u32::MAX)?;
-        let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
+        let councils = db.listing(Some(&workspace.project.id), Some(CouncilWorkflow::KIND.name), u32::MAX)?;
+        let frame = Frame::read(&shared, db, workspace, Subject::Other, &query)?;
         let agents = Choices::default();
         Ok((CouncilFormPage { frame, agents, chosen, panels, from, councils }, config))
     };
@@ -153,25 +157,25 @@ pub struct CouncilForm {
 
 pub async fn submit(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     KeyedForm { form, request_id }: KeyedForm<CouncilForm>,
 ) -> Result<Redirect> {
     let room = form.room;
     if let Some(name) = form.forget {
         panels::forget(&app.store, name).await?;
-        return Ok(go_to(&app, &form_path(&place, room.as_deref(), None)));
+        return Ok(go_to(&app, &form_path(&workspace, room.as_deref(), None)));
     }
     let rounds = if form.review { 2 } else { 1 };
     let panel = Panel { name: form.panel, members: form.members, chairman: form.chairman, rounds };
     if form.intent == "save" {
         let panel = panels::save(&app.store, panel).await?;
-        return Ok(go_to(&app, &form_path(&place, room.as_deref(), Some(&panel.name))));
+        return Ok(go_to(&app, &form_path(&workspace, room.as_deref(), Some(&panel.name))));
     }
     if panel.members.is_empty() {
         return Err(Error::invalid("Tick at least two members."));
     }
-    let caller = app.owner_in(&place.project.id);
-    let (config, _) = app.store.read(move |db| config_in(db, &place, room.as_deref())).await?;
+    let caller = app.owner_in(&workspace.project.id);
+    let (config, _) = app.store.read(move |db| config_in(db, &workspace, room.as_deref())).await?;
     let timeout = form.timeout.map_or(Ok(duration::DEFAULT_TIMEOUT), |typed| duration::parse(&typed))?;
     let config = CouncilConfig {
         question: form.question,

@@ -1,6 +1,6 @@
 //! The page that lists a project's decisions, and the forms in which the owner writes or withdraws one.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     deliberations,
     deliberations::{OwnerDecision, model::Decision},
@@ -36,16 +36,16 @@ pub struct DecisionsQuery {
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(DecisionsQuery { revise }): Query<DecisionsQuery>,
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let list = Decisions::read(db, app.access.base(), &place.project.id)?;
+        let list = Decisions::read(db, app.access.base(), &workspace.project.id)?;
         let revised =
-            db.decisions(&place.project.id)?.into_iter().find(|decision| Some(&decision.id) == revise.as_ref());
-        Ok(DecisionsPage { frame: Frame::read(&app, db, place, Subject::Decisions, &query)?, list, revised })
+            db.decisions(&workspace.project.id)?.into_iter().find(|decision| Some(&decision.id) == revise.as_ref());
+        Ok(DecisionsPage { frame: Frame::read(&app, db, workspace, Subject::Decisions, &query)?, list, revised })
     };
     view::render(&store.read(read).await?).map(Html)
 }
@@ -61,17 +61,17 @@ pub struct DecisionForm {
     revises: Option<String>,
 }
 
-pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<DecisionForm>) -> Result<Redirect> {
+pub async fn submit(State(app): State<App>, workspace: Workspace, Form(form): Form<DecisionForm>) -> Result<Redirect> {
     let decision = OwnerDecision {
         id: format!("decision-{}", id::random_hex::<16>()),
         topic: form.topic,
         text: form.text,
-        project: place.project.id.clone(),
+        project: workspace.project.id.clone(),
         is_for_all_projects: form.scope == "all",
         revises: form.revises,
     };
     deliberations::decision::decide(&app.store, decision).await?;
-    Ok(go_to(&app, &place.path("/decisions")))
+    Ok(go_to(&app, &workspace.path("/decisions")))
 }
 
 #[derive(Default, Deserialize)]
@@ -80,7 +80,11 @@ pub struct WithdrawForm {
     decision: String,
 }
 
-pub async fn withdraw(State(app): State<App>, place: Place, Form(form): Form<WithdrawForm>) -> Result<Redirect> {
-    deliberations::decision::withdraw(&app.store, form.decision, place.project.id.clone()).await?;
-    Ok(go_to(&app, &place.path("/decisions")))
+pub async fn withdraw(
+    State(app): State<App>,
+    workspace: Workspace,
+    Form(form): Form<WithdrawForm>,
+) -> Result<Redirect> {
+    deliberations::decision::withdraw(&app.store, form.decision, workspace.project.id.clone()).await?;
+    Ok(go_to(&app, &workspace.path("/decisions")))
 }

@@ -1,4 +1,4 @@
-//! What one page has been sent, and which of its fragments must be sent again.
+//! Keeps one open page up to date: works out from the journal which of its HTML fragments have changed, and renders them.
 //!
 //! A fragment is always the whole of its element as it is now, and the journal says which elements changed after the
 //! page's cursor. So a reconnect has no gap and no repeat, and a slow reader only skips states in between.
@@ -9,9 +9,9 @@ use crate::{
         App,
         access::Reader,
         view::{
-            BuildLine, Card, Chips, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt,
-            JobScene, JobTurns, LiveScene, NetworkBoard, Peers, Rail, RelayBar, Roll, RoomTitle, Scene, SettingsFields,
-            SwarmBoard, Waiting, render, scene_of_run,
+            BuildLine, Card, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobSnapshot,
+            JobTurns, NetworkBoard, ParticipantList, Peers, Rail, RecipientChips, RelayBar, RoomSnapshot, RoomTitle,
+            RunSnapshot, SettingsFields, SwarmBoard, Waiting, render, snapshot_of_run,
         },
     },
     model::{Result, event::EventKind, id::TurnId, turn::Turn},
@@ -40,21 +40,21 @@ pub struct Follower {
     project: String,
     subject: Subject,
     runtime: Runtime,
-    /// The subject, as of `cursor`.
+    /// What the page is about, as it was at `cursor`.
     shown: Option<Shown>,
-    /// Of each live turn, the revision that was sent.
+    /// The revision of each live turn that the page was last sent.
     revisions: HashMap<TurnId, u64>,
     rail: String,
 }
 
 enum Shown {
-    Room(Box<Scene>),
-    Run(Box<dyn LiveScene>),
+    Room(Box<RoomSnapshot>),
+    Run(Box<dyn RunSnapshot>),
     Decisions(Decisions),
     Peers(Box<Peers>),
     Network(Box<NetworkBoard>),
     Waiting(Waiting),
-    Job(Box<JobScene>),
+    Job(Box<JobSnapshot>),
     Jobs(JobList),
     Swarm(Box<SwarmBoard>),
 }
@@ -65,7 +65,7 @@ pub struct Changes {
     rail: Option<Rail>,
     subject: bool,
     worktree: Option<JobChanges>,
-    /// Each with whether it is an answer that has just ended.
+    /// Each new or changed message, with whether it is an answer that has just ended.
     messages: Vec<(Message, bool)>,
     /// Earlier messages that look different now. A page that does not show one must not gain it.
     revised: Vec<Message>,
@@ -88,8 +88,11 @@ impl Follower {
     pub fn catch_up(&mut self, app: &App, db: &Db) -> Result<Changes> {
         let mut events = db.events_after(self.cursor, BATCH)?;
         self.cursor = events.last().map_or(self.cursor, |event| event.cursor);
-        let rail = (!events.is_empty() && self.reader.is_owner())
-            .then(|| Rail::read(db, app.access.base(), &self.project, &self.subject));
+        let rail = if !events.is_empty() && self.reader.is_owner() {
+            Some(Rail::read(db, app.access.base(), &self.project, &self.subject)?)
+        } else {
+            None
+        };
         events.retain(|event| match &self.subject {
             Subject::Room(id) if event.subject.as_ref() == Some(id) => true,
             Subject::Room(id) => event
@@ -126,10 +129,12 @@ impl Follower {
         let offered_before = self.offering_handovers();
         if !events.is_empty() || self.shown.is_none() {
             self.shown = match &self.subject {
-                Subject::Room(id) => Some(Shown::Room(Scene::read(app, &self.reader, db, db.room(None, id)?)?.into())),
-                Subject::Run { kind, id } => Some(Shown::Run(scene_of_run(app, &self.reader, db, kind, id)?)),
+                Subject::Room(id) => {
+                    Some(Shown::Room(RoomSnapshot::read(app, &self.reader, db, db.room(None, id)?)?.into()))
+                }
+                Subject::Run { kind, id } => Some(Shown::Run(snapshot_of_run(app, &self.reader, db, kind, id)?)),
                 Subject::Decisions => Some(Shown::Decisions(Decisions::read(db, app.access.base(), &self.project)?)),
-                Subject::Job(id) => Some(Shown::Job(JobScene::read(app, db, id)?.into())),
+                Subject::Job(id) => Some(Shown::Job(JobSnapshot::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
                 Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id))?.into())),
                 Subject::Waiting => Some(Shown::Waiting(Waiting::read(db, app.access.base(), &self.project)?)),
@@ -158,13 +163,13 @@ impl Follower {
                 messages.push((db.message(room, number)?, has_ended));
             }
         }
-        Ok(Changes { rail: rail.transpose()?, subject: !events.is_empty(), worktree: None, messages, revised })
+        Ok(Changes { rail, subject: !events.is_empty(), worktree: None, messages, revised })
     }
 
     /// The answers whose cards offer a hand-over. What they offer depends on the rest of the room.
     fn offering_handovers(&self) -> Vec<i64> {
         match &self.shown {
-            Some(Shown::Room(scene)) => scene.stage.handovers.iter().map(|offer| offer.answer).collect(),
+            Some(Shown::Room(snapshot)) => snapshot.context.handovers.iter().map(|offer| offer.answer).collect(),
             _ => Vec::new(),
         }
     }
@@ -172,32 +177,34 @@ impl Follower {
     /// Whether a job works in the worktree whose diff the page shows.
     fn shares_worktree(&self, job: Option<&TurnId>) -> bool {
         match &self.shown {
-            Some(Shown::Job(scene)) => scene.neighbours.iter().any(|neighbour| Some(&neighbour.id) == job),
+            Some(Shown::Job(snapshot)) => snapshot.neighbours.iter().any(|neighbour| Some(&neighbour.id) == job),
             _ => false,
         }
     }
 
-    /// Whether a turn is on the page. Before the first look, any may be.
+    /// Whether a turn is on the page. Until the subject has been read once, any turn may be.
     fn may_show(&self, id: &TurnId) -> bool {
         self.shown.is_none() || self.turns().iter().any(|turn| turn.id == *id)
     }
 
     fn turns(&self) -> Vec<&Turn> {
         match &self.shown {
-            Some(Shown::Room(scene)) => {
-                let building = scene.builds.iter().flat_map(|build| build.job.turns()).map(|(_, turn)| turn);
-                scene.owed.iter().filter_map(Message::turn).chain(building).collect()
+            Some(Shown::Room(snapshot)) => {
+                let building = snapshot.builds.iter().flat_map(|build| build.job.turns()).map(|(_, turn)| turn);
+                snapshot.pending_answers.iter().filter_map(Message::turn).chain(building).collect()
             }
-            Some(Shown::Run(scene)) => scene.turns(),
-            Some(Shown::Job(scene)) => scene.job.turns().map(|(_, turn)| turn).collect(),
+            Some(Shown::Run(snapshot)) => snapshot.turns(),
+            Some(Shown::Job(snapshot)) => snapshot.job.turns().map(|(_, turn)| turn).collect(),
             _ => Vec::new(),
         }
     }
 
-    /// Adds what only git can say.
+    /// Adds the diff of a job's worktree to the changes. It comes from git, so it is read outside the database's snapshot.
     pub async fn look_at_worktree(&self, app: &App, changes: &mut Changes) {
-        if let (Some(Shown::Job(scene)), true) = (&self.shown, changes.subject) {
-            changes.worktree = Some(scene.changes(app).await);
+        if changes.subject
+            && let Some(Shown::Job(snapshot)) = &self.shown
+        {
+            changes.worktree = Some(snapshot.changes(app).await);
         }
     }
 
@@ -209,53 +216,69 @@ impl Follower {
         }
         let moved = self.moved();
         match &self.shown {
-            Some(Shown::Room(scene)) => {
-                let live =
-                    scene.owed.iter().filter(|owed| owed.turn().is_some_and(|turn| moved.contains_key(&turn.id)));
+            Some(Shown::Room(snapshot)) => {
+                let live = snapshot
+                    .pending_answers
+                    .iter()
+                    .filter(|answer| answer.turn().is_some_and(|turn| moved.contains_key(&turn.id)));
                 let changed = changes.messages.iter().map(|(message, has_ended)| (message, *has_ended));
                 for (message, has_ended) in changed.chain(live.map(|answer| (answer, false))) {
-                    patches.push(Patch::of_message(scene, message, has_ended)?);
+                    patches.push(Patch::of_message(snapshot, message, has_ended)?);
                 }
                 for message in &changes.revised {
-                    patches.push(Patch { into: None, ..Patch::of_message(scene, message, false)? });
+                    patches.push(Patch { into: None, ..Patch::of_message(snapshot, message, false)? });
                 }
-                for build in &scene.builds {
+                for build in &snapshot.builds {
                     if changes.subject || build.job.turns().any(|(_, turn)| moved.contains_key(&turn.id)) {
-                        patches.push(Patch::replacing(render(&BuildLine { scene, build })?));
+                        patches.push(Patch::replacing(render(&BuildLine { snapshot, build })?));
                     }
                 }
                 if changes.subject {
-                    patches.extend([render(&Roll { scene })?, render(&RoomTitle { scene })?].map(Patch::replacing));
+                    patches.extend(
+                        [render(&ParticipantList { snapshot })?, render(&RoomTitle { snapshot })?]
+                            .map(Patch::replacing),
+                    );
                 }
                 if changes.subject && self.reader.is_owner() {
-                    patches.extend([render(&Chips { scene })?, render(&RelayBar { scene })?].map(Patch::replacing));
-                    patches.push(Patch::replacing(render(&SettingsFields { scene })?));
+                    patches.extend(
+                        [render(&RecipientChips { snapshot })?, render(&RelayBar { snapshot })?].map(Patch::replacing),
+                    );
+                    patches.push(Patch::replacing(render(&SettingsFields { snapshot })?));
                 }
             }
-            Some(Shown::Run(scene)) if changes.subject => {
-                let mut announce = scene.announcement();
-                patches.extend(scene.parts()?.into_iter().map(|html| Patch {
+            Some(Shown::Run(snapshot)) if changes.subject => {
+                let mut announce = snapshot.announcement();
+                patches.extend(snapshot.parts()?.into_iter().map(|html| Patch {
                     html,
                     into: None,
                     announce: announce.take(),
                 }));
             }
-            Some(Shown::Run(scene)) => {
-                patches.extend(scene.cards(&|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));
+            Some(Shown::Run(snapshot)) => {
+                patches.extend(snapshot.cards(&|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));
             }
-            Some(Shown::Job(scene)) if changes.subject => {
-                let announce =
-                    scene.cards().last().and_then(|(_, card)| card.announcement()).filter(|_| scene.job.has_ended);
-                patches.push(Patch { html: render(&JobTurns { scene })?, into: None, announce });
-                let rest =
-                    [render(&JobNotes { scene })?, render(&JobControls { scene })?, render(&JobReceipt { scene })?];
+            Some(Shown::Job(snapshot)) if changes.subject => {
+                let announce = if snapshot.job.has_ended {
+                    snapshot.cards().last().and_then(|(_, card)| card.announcement())
+                } else {
+                    None
+                };
+                patches.push(Patch { html: render(&JobTurns { snapshot })?, into: None, announce });
+                let rest = [
+                    render(&JobNotes { snapshot })?,
+                    render(&JobControls { snapshot })?,
+                    render(&JobReceipt { snapshot })?,
+                ];
                 patches.extend(
                     rest.into_iter().chain(changes.worktree.as_ref().map(render).transpose()?).map(Patch::replacing),
                 );
             }
-            Some(Shown::Job(scene)) if !moved.is_empty() => {
-                for ((_, card), _) in
-                    scene.cards().iter().zip(scene.job.turns()).filter(|(_, (_, turn))| moved.contains_key(&turn.id))
+            Some(Shown::Job(snapshot)) if !moved.is_empty() => {
+                for ((_, card), _) in snapshot
+                    .cards()
+                    .iter()
+                    .zip(snapshot.job.turns())
+                    .filter(|(_, (_, turn))| moved.contains_key(&turn.id))
                 {
                     patches.push(Patch::replacing(render(card)?));
                 }
@@ -291,13 +314,13 @@ impl Patch {
         Self { html, into: None, announce: None }
     }
 
-    fn of_message(scene: &Scene, message: &Message, announce: bool) -> Result<Self> {
+    fn of_message(snapshot: &RoomSnapshot, message: &Message, has_ended: bool) -> Result<Self> {
         let Body::Answer { under, turn, .. } = &message.body else {
-            let html = render(&Exchange::new(scene, message))?;
+            let html = render(&Exchange::new(snapshot, message))?;
             return Ok(Self { html, into: Some("latest".into()), announce: None });
         };
-        let card = Card::new(&scene.stage, message.number, turn);
-        let announce = card.announcement().filter(|_| announce);
+        let card = Card::new(&snapshot.context, message.number, turn);
+        let announce = if has_ended { card.announcement() } else { None };
         Ok(Self { html: render(&card)?, into: Some(format!("a-{under}")), announce })
     }
 }

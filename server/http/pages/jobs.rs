@@ -1,13 +1,13 @@
 //! The Jobs list, the pages of a job and of a manifest, and their forms.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     host::off_thread,
     http::{
         App,
         extract::{InJob, Query},
         form::Form,
-        view::{self, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobScene, JobTurns, ManifestJobs},
+        view::{self, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobSnapshot, JobTurns, ManifestJobs},
     },
     jobs::{Resume, model::Job},
     manifests::ManifestWorkflow,
@@ -32,7 +32,7 @@ struct JobsPage {
 #[template(path = "pages/job.html")]
 struct JobPage<'a> {
     frame: Frame,
-    scene: &'a JobScene,
+    snapshot: &'a JobSnapshot,
     prompt: String,
     turns: JobTurns<'a>,
     notes: JobNotes<'a>,
@@ -56,14 +56,14 @@ pub struct JobsQuery {
 
 pub async fn list(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(paging): Query<JobsQuery>,
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
         let list = JobList::read(db, app.access.base(), paging.older)?;
-        Ok(JobsPage { frame: Frame::read(&app, db, place, Subject::Jobs, &query)?, list })
+        Ok(JobsPage { frame: Frame::read(&app, db, workspace, Subject::Jobs, &query)?, list })
     };
     view::render(&store.read(read).await?).map(Html)
 }
@@ -76,25 +76,25 @@ pub async fn page(
     let shared = app.clone();
     let read = move |db: &Db| {
         let app = shared;
-        let scene = JobScene::read(&app, db, &id)?;
-        let id = &scene.job.id;
-        let place = Place::near(scene.project.clone(), &scene.job.spec.cwd);
-        Ok((Frame::read(&app, db, place, Subject::Job(id.to_string()), &query)?, db.prompt_of(id)?, scene))
+        let snapshot = JobSnapshot::read(&app, db, &id)?;
+        let id = &snapshot.job.id;
+        let workspace = Workspace::near(snapshot.project.clone(), &snapshot.job.spec.cwd);
+        Ok((Frame::read(&app, db, workspace, Subject::Job(id.to_string()), &query)?, db.prompt_of(id)?, snapshot))
     };
-    let (frame, prompt, scene) = app.store.read(read).await?;
-    let changes = scene.changes(&app).await;
+    let (frame, prompt, snapshot) = app.store.read(read).await?;
+    let changes = snapshot.changes(&app).await;
     let page = off_thread(move || {
-        let scene = &scene;
-        let prompt = JobScene::prompt_html(&prompt);
+        let snapshot = &snapshot;
+        let prompt = JobSnapshot::prompt_html(&prompt);
         view::render(&JobPage {
             frame,
-            scene,
+            snapshot,
             prompt,
-            turns: JobTurns { scene },
-            notes: JobNotes { scene },
+            turns: JobTurns { snapshot },
+            notes: JobNotes { snapshot },
             changes,
-            controls: JobControls { scene },
-            receipt: JobReceipt { scene },
+            controls: JobControls { snapshot },
+            receipt: JobReceipt { snapshot },
         })
     });
     page.await.map(Html)
@@ -109,9 +109,9 @@ pub async fn manifest(
     let read = move |db: &Db| {
         let list = ManifestJobs::read(db, app.access.base(), &id)?;
         let project = db.project(&list.report.run.project)?;
-        let place = Place { folder: project.root.clone(), project };
+        let workspace = Workspace { folder: project.root.clone(), project };
         Ok(ManifestPage {
-            frame: Frame::read(&app, db, place, Subject::of_run::<ManifestWorkflow>(&id), &query)?,
+            frame: Frame::read(&app, db, workspace, Subject::of_run::<ManifestWorkflow>(&id), &query)?,
             list,
         })
     };

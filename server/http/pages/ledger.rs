@@ -1,6 +1,6 @@
 //! A deliberation's page, its commands and its exports.
 
-use super::{Frame, PageQuery, Place, Subject, download, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, download, go_to};
 use crate::{
     councils::model::Council,
     deliberations::{VoteCommand, VotePaths, VoteWorkflow, entry::Action},
@@ -10,7 +10,7 @@ use crate::{
         access::Reader,
         extract::{InVote, Query},
         form::{self, Form},
-        view::{self, Format, LedgerScene, LiveScene},
+        view::{self, Format, LedgerSnapshot, RunSnapshot},
     },
     model::{Error, Result},
     store::Db,
@@ -26,7 +26,7 @@ use serde::Deserialize;
 #[template(path = "pages/ledger.html")]
 struct LedgerPage<'a> {
     frame: Frame,
-    scene: &'a LedgerScene,
+    snapshot: &'a LedgerSnapshot,
     /// What it came from: the noun, the path and the title.
     origin: Option<(&'static str, String, String)>,
     /// The body, the buttons and the drawer.
@@ -47,14 +47,18 @@ pub async fn page(
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let scene = LedgerScene::read(&app, &reader, db, &id)?;
-        let vote = &scene.vote;
+        let snapshot = LedgerSnapshot::read(&app, &reader, db, &id)?;
+        let vote = &snapshot.vote;
         let origin = if reader.is_owner() { origin_of(db, &vote.config) } else { None };
-        let place = Place::near(db.project(&vote.project)?, &vote.config.cwd);
-        Ok((Frame::read_as(&reader, db, place, Subject::of_run::<VoteWorkflow>(&vote.id), &query)?, origin, scene))
+        let workspace = Workspace::near(db.project(&vote.project)?, &vote.config.cwd);
+        Ok((
+            Frame::read_as(&reader, db, workspace, Subject::of_run::<VoteWorkflow>(&vote.id), &query)?,
+            origin,
+            snapshot,
+        ))
     };
-    let (frame, origin, scene) = store.read(read).await?;
-    off_thread(move || view::render(&LedgerPage { frame, origin, parts: scene.parts()?, scene: &scene }))
+    let (frame, origin, snapshot) = store.read(read).await?;
+    off_thread(move || view::render(&LedgerPage { frame, origin, parts: snapshot.parts()?, snapshot: &snapshot }))
         .await
         .map(Html)
 }

@@ -10,15 +10,14 @@ pub mod council;
 pub mod council_form;
 pub mod decisions;
 mod following;
-pub mod forms;
 pub mod jobs;
 pub mod ledger;
 pub mod network;
 pub mod peers;
-mod place;
 pub mod project;
 pub mod resubmission;
 pub mod room;
+pub mod room_forms;
 pub mod run;
 pub mod search;
 pub mod share;
@@ -28,8 +27,9 @@ pub mod swarm;
 pub mod unlock;
 pub mod vote_form;
 pub mod waiting;
+mod workspace;
 
-pub use place::Place;
+pub use workspace::Workspace;
 
 use super::{
     App, Subject,
@@ -53,7 +53,7 @@ use serde::Deserialize;
 /// What the template around every page needs: the links, the rail, the theme and the stream.
 pub struct Frame {
     base: String,
-    place: Place,
+    workspace: Workspace,
     subject: Subject,
     /// A guest is shown no rail.
     rail: Option<view::Rail>,
@@ -80,26 +80,26 @@ pub struct PageQuery {
 }
 
 impl Frame {
-    fn read(app: &App, db: &Db, place: Place, subject: Subject, query: &PageQuery) -> Result<Self> {
-        Self::read_as(&app.access.owner, db, place, subject, query)
+    fn read(app: &App, db: &Db, workspace: Workspace, subject: Subject, query: &PageQuery) -> Result<Self> {
+        Self::read_as(&app.access.owner, db, workspace, subject, query)
     }
 
     /// Reads the frame of a page that a view link may show too.
-    fn read_as(reader: &Reader, db: &Db, place: Place, subject: Subject, query: &PageQuery) -> Result<Self> {
+    fn read_as(reader: &Reader, db: &Db, workspace: Workspace, subject: Subject, query: &PageQuery) -> Result<Self> {
         reader.may_read(&subject)?;
         let base = reader.base.clone();
-        let project = &place.project.id;
+        let project = &workspace.project.id;
         let stream = format!("{base}/stream?project={project}&subject={subject}&after={}", db.cursor()?);
         let rail = if reader.is_owner() { Some(view::Rail::read(db, base.clone(), project, &subject)?) } else { None };
-        Ok(Self { base, place, subject, rail, theme: query.theme, stream })
+        Ok(Self { base, workspace, subject, rail, theme: query.theme, stream })
     }
 
     fn url(&self, below: &str) -> String {
-        format!("{}{}", self.base, self.place.path(below))
+        format!("{}{}", self.base, self.workspace.path(below))
     }
 
     fn url_with(&self, below: &str, key: &str, value: &str) -> String {
-        format!("{}{}", self.base, self.place.path_with(below, &[(key, value)]))
+        format!("{}{}", self.base, self.workspace.path_with(below, &[(key, value)]))
     }
 }
 

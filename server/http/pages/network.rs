@@ -1,6 +1,6 @@
 //! The Network page, on which the owner pairs machines and follows transfers.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     http::{
         App,
@@ -26,11 +26,15 @@ struct NetworkPage {
     board: NetworkBoard,
 }
 
-pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
+pub async fn page(
+    State(app): State<App>,
+    workspace: Workspace,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let board = NetworkBoard::read(&app, db, &place.project.id)?;
-        Ok(NetworkPage { frame: Frame::read(&app, db, place, Subject::Network, &query)?, board })
+        let board = NetworkBoard::read(&app, db, &workspace.project.id)?;
+        Ok(NetworkPage { frame: Frame::read(&app, db, workspace, Subject::Network, &query)?, board })
     };
     view::render(&store.read(read).await?).map(Html)
 }
@@ -46,7 +50,7 @@ pub struct NetworkForm {
     name: Option<String>,
 }
 
-pub async fn act(State(app): State<App>, place: Place, Form(form): Form<NetworkForm>) -> Result<Redirect> {
+pub async fn act(State(app): State<App>, workspace: Workspace, Form(form): Form<NetworkForm>) -> Result<Redirect> {
     let NetworkForm { verb, subject, name } = form;
     let network = &app.network;
     match &*verb {
@@ -58,5 +62,5 @@ pub async fn act(State(app): State<App>, place: Place, Form(form): Form<NetworkF
         "cancel" => drop(network.cancel_transfer(subject, None).await?),
         _ => return Err(Error::invalid("The form asks for nothing.")),
     }
-    Ok(go_to(&app, &place.path("/network")))
+    Ok(go_to(&app, &workspace.path("/network")))
 }

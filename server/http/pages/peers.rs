@@ -1,6 +1,6 @@
 //! The Peers page, which shows the bridge's sessions and mail, and the form in which the owner writes to one.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     host::off_thread,
     http::{
@@ -37,17 +37,17 @@ pub struct PeersQuery {
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(focus): Query<PeersQuery>,
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let peers = Peers::read(&app, db, &place.project.id, focus.thread.as_deref())?;
+        let peers = Peers::read(&app, db, &workspace.project.id, focus.thread.as_deref())?;
         let other = peers.thread.as_ref().map(|mail| if mail.from == OWNER { &mail.to } else { &mail.from }.clone());
         let subject = Subject::Peers(peers.thread.as_ref().map(|mail| mail.id.to_string()).unwrap_or_default());
         Ok(PeersPage {
-            frame: Frame::read(&app, db, place, subject, &query)?,
+            frame: Frame::read(&app, db, workspace, subject, &query)?,
             peers,
             to: focus.to.or(other).unwrap_or_default(),
         })
@@ -66,12 +66,12 @@ pub struct MailForm {
     message: String,
 }
 
-pub async fn send(State(app): State<App>, place: Place, Form(form): Form<MailForm>) -> Result<Redirect> {
+pub async fn send(State(app): State<App>, workspace: Workspace, Form(form): Form<MailForm>) -> Result<Redirect> {
     let to = form.to.unwrap_or_default();
     let reply_to = form.reply_to;
-    app.bridge.send_as_owner(place.project.id.clone(), to.clone(), form.message, reply_to.clone()).await?;
+    app.bridge.send_as_owner(workspace.project.id.clone(), to.clone(), form.message, reply_to.clone()).await?;
     // A follow-up is for the same session, in the same thread.
     let mut query = vec![("to", to.as_str())];
     query.extend(reply_to.as_deref().map(|id| ("thread", id)));
-    Ok(go_to(&app, &place.path_with("/peers", &query)))
+    Ok(go_to(&app, &workspace.path_with("/peers", &query)))
 }

@@ -1,7 +1,7 @@
 //! A project's page, on which the owner makes a room or picks one. If there is no usable agent, it shows how to get one.
 
 use super::{
-    Frame, PageQuery, Place, Subject,
+    Frame, PageQuery, Subject, Workspace,
     choices::{self, Choice, Choices},
     go_to,
 };
@@ -51,15 +51,19 @@ pub async fn latest(State(app): State<App>) -> Result<Redirect> {
     Ok(go_to(&app, &format!("/projects/{}", project.id)))
 }
 
-pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
-    let (roster, env) = choices::roster_at(&app, &place)?;
+pub async fn page(
+    State(app): State<App>,
+    workspace: Workspace,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
+    let (roster, env) = choices::roster_at(&app, &workspace)?;
     let agents = Choices::of(&roster, &env, &app.home);
     let survey = Survey::of(&env);
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let rooms = db.rooms(Some(&place.project.id), u32::MAX)?;
+        let rooms = db.rooms(Some(&workspace.project.id), u32::MAX)?;
         Ok(ProjectPage {
-            frame: Frame::read(&app, db, place, Subject::Other, &query)?,
+            frame: Frame::read(&app, db, workspace, Subject::Other, &query)?,
             agents,
             survey,
             rooms,
@@ -78,11 +82,15 @@ pub struct NewRoomForm {
     participants: Vec<String>,
 }
 
-pub async fn create_room(State(app): State<App>, place: Place, Form(form): Form<NewRoomForm>) -> Result<Redirect> {
-    let caller = app.owner_in(&place.project.id);
+pub async fn create_room(
+    State(app): State<App>,
+    workspace: Workspace,
+    Form(form): Form<NewRoomForm>,
+) -> Result<Redirect> {
+    let caller = app.owner_in(&workspace.project.id);
     let opening = Opening {
         title: form.title,
-        cwd: place.folder,
+        cwd: workspace.folder,
         initiator_host: Some("browser".into()),
         participants: form.participants,
         ..Opening::default()
@@ -112,7 +120,7 @@ pub async fn open(State(app): State<App>, Form(form): Form<OpenProjectForm>) -> 
     }
     let folder = files::existing_folder(&folder, "folder")?;
     app.projects().visit(&folder).await?;
-    let place = Place { project: git::project(&folder), folder };
-    let next = go_to(&app, &place.path(""));
-    app.store.write(move |tx| tx.open_project(&place.project)).await.map(|()| next)
+    let workspace = Workspace { project: git::project(&folder), folder };
+    let next = go_to(&app, &workspace.path(""));
+    app.store.write(move |tx| tx.open_project(&workspace.project)).await.map(|()| next)
 }

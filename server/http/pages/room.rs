@@ -1,7 +1,7 @@
 //! Serves a room's page, its exports, and the plain text of a message or of a turn's raw output.
 
 use super::{
-    Frame, PageQuery, Place, Subject,
+    Frame, PageQuery, Subject, Workspace,
     choices::{Choice, Choices},
     download, go_to,
 };
@@ -11,7 +11,7 @@ use crate::{
         App,
         access::Reader,
         extract::{InRoom, Query},
-        view::{self, Chips, Exchange, RelayBar, Roll, Scene, SettingsFields},
+        view::{self, Exchange, ParticipantList, RecipientChips, RelayBar, RoomSnapshot, SettingsFields},
     },
     model::{Error, Result, id, text},
     rooms::{keep, model::Room, record::History},
@@ -31,14 +31,14 @@ const PAGE_SIZE: u32 = 20;
 #[template(path = "pages/room.html")]
 struct RoomPage<'a> {
     frame: Frame,
-    scene: &'a Scene,
+    snapshot: &'a RoomSnapshot,
     branch: Option<String>,
     exchanges: Vec<Exchange<'a>>,
     /// The `before` of the page that comes before this one.
     earlier: Option<i64>,
     is_latest: bool,
-    roll: Roll<'a>,
-    chips: Chips<'a>,
+    participant_list: ParticipantList<'a>,
+    chips: RecipientChips<'a>,
     relay: RelayBar<'a>,
     settings: SettingsFields<'a>,
     candidates: Choices,
@@ -56,7 +56,7 @@ impl RoomPage<'_> {
     /// Returns the groups of the list of agents to add, without the empty ones.
     fn groups(&self) -> Vec<(&'static str, Vec<&Choice>)> {
         let Choices { own, bundled, .. } = &self.candidates;
-        let is_here = |choice: &&Choice| self.scene.stage.names.contains(&choice.name);
+        let is_here = |choice: &&Choice| self.snapshot.context.names.contains(&choice.name);
         let groups = [
             ("Yours", own.iter().filter(|choice| !is_here(choice)).collect::<Vec<_>>()),
             ("Bundled", bundled.iter().filter(|choice| !is_here(choice)).collect()),
@@ -66,7 +66,7 @@ impl RoomPage<'_> {
     }
 
     fn ask_label(&self) -> String {
-        match self.scene.stage.names.len() {
+        match self.snapshot.context.names.len() {
             0 => "Send".into(),
             agents => format!("Ask {}", text::count(agents, "agent")),
         }
@@ -92,31 +92,31 @@ pub async fn render(
     let store = app.store.clone();
     let shared = app.clone();
     let read = move |db: &Db| {
-        let place = Place::near(db.project(&room.project)?, &room.cwd);
-        let frame = Frame::read_as(&reader, db, place, Subject::Room(room.id.to_string()), &query)?;
+        let workspace = Workspace::near(db.project(&room.project)?, &room.cwd);
+        let frame = Frame::read_as(&reader, db, workspace, Subject::Room(room.id.to_string()), &query)?;
         let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE_SIZE / 2)).transpose()?;
         let before = query.before.or(around.flatten());
         let messages = db.page(&room.id, before.unwrap_or(i64::MAX), PAGE_SIZE)?;
-        Ok((frame, before.is_none(), messages, Scene::read(&shared, &reader, db, room)?))
+        Ok((frame, before.is_none(), messages, RoomSnapshot::read(&shared, &reader, db, room)?))
     };
-    let (frame, is_latest, messages, scene) = store.read(read).await?;
+    let (frame, is_latest, messages, snapshot) = store.read(read).await?;
 
     let page = off_thread(move || {
-        let scene = &scene;
-        let env = app.env_of(&scene.room.project);
+        let snapshot = &snapshot;
+        let env = app.env_of(&snapshot.room.project);
         // The history stays readable even when the room's folder has gone.
-        let candidates = app.rooms.roster(&scene.room, &env).map(|roster| Choices::of(&roster, &env, &app.home));
+        let candidates = app.rooms.roster(&snapshot.room, &env).map(|roster| Choices::of(&roster, &env, &app.home));
         view::render(&RoomPage {
             frame,
-            scene,
-            branch: git::branch(&scene.room.cwd),
-            exchanges: Exchange::group(scene, &messages),
+            snapshot,
+            branch: git::branch(&snapshot.room.cwd),
+            exchanges: Exchange::group(snapshot, &messages),
             earlier: messages.first().map(|first| first.number).filter(|number| *number > 1),
             is_latest,
-            roll: Roll { scene },
-            chips: Chips { scene },
-            relay: RelayBar { scene },
-            settings: SettingsFields { scene },
+            participant_list: ParticipantList { snapshot },
+            chips: RecipientChips { snapshot },
+            relay: RelayBar { snapshot },
+            settings: SettingsFields { snapshot },
             candidates: candidates.unwrap_or_default(),
             message_id: id::random_hex::<12>(),
             refused,

@@ -1,6 +1,6 @@
 //! The standard page of a run, and its form. Every kind of run that has no page of its own gets this one.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     host::off_thread,
     http::{
@@ -8,7 +8,7 @@ use crate::{
         access::Reader,
         extract::Query,
         form::{self, Form},
-        view::{self, RunScene},
+        view::{self, GenericRunSnapshot},
     },
     model::Result,
     runs::AnyWorkflow,
@@ -27,7 +27,7 @@ use serde::Deserialize;
 #[template(path = "pages/run.html")]
 struct RunPage {
     frame: Frame,
-    scene: RunScene,
+    snapshot: GenericRunSnapshot,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,12 +58,12 @@ async fn page(
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let scene = RunScene::read(&app, &reader, db, workflow.kind().name, &id)?;
-        let run = &scene.overview.run;
+        let snapshot = GenericRunSnapshot::read(&app, &reader, db, workflow.kind().name, &id)?;
+        let run = &snapshot.overview.run;
         let project = db.project(&run.project)?;
-        let place = Place { folder: project.root.clone(), project };
+        let workspace = Workspace { folder: project.root.clone(), project };
         let subject = Subject::Run { kind: run.kind.clone(), id: run.id.to_string() };
-        Ok(RunPage { frame: Frame::read_as(&reader, db, place, subject, &query)?, scene })
+        Ok(RunPage { frame: Frame::read_as(&reader, db, workspace, subject, &query)?, snapshot })
     };
     let page = store.read(read).await?;
     off_thread(move || view::render(&page)).await.map(Html)

@@ -1,6 +1,6 @@
 //! The search page. The command palette fetches it too, and shows its results.
 
-use super::{Frame, PageQuery, Place, Subject};
+use super::{Frame, PageQuery, Subject, Workspace};
 use crate::{
     http::{App, extract::Query, view},
     model::Result,
@@ -28,12 +28,12 @@ pub struct SearchQuery {
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(SearchQuery { q: typed }): Query<SearchQuery>,
 ) -> Result<Html<String>> {
     let hits = app.store.search(typed.clone(), SHOWN).await?;
     let store = app.store.clone();
-    let frame = store.read(move |db| Frame::read(&app, db, place, Subject::Other, &query)).await?;
+    let frame = store.read(move |db| Frame::read(&app, db, workspace, Subject::Other, &query)).await?;
     view::render(&SearchPage { frame, typed, hits }).map(Html)
 }

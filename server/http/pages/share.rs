@@ -1,6 +1,6 @@
 //! The page that gives out and revokes the view link to one room or run.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     http::{
         App,
@@ -67,7 +67,7 @@ pub async fn page(
     let Shareable { subject, title, project } = find(&app, name).await?;
     let read = move |db: &Db| {
         let project = db.project(&project)?;
-        let frame = Frame::read(&app, db, Place { folder: project.root.clone(), project }, Subject::Other, &query)?;
+        let frame = Frame::read(&app, db, Workspace { folder: project.root.clone(), project }, Subject::Other, &query)?;
         let view_base = app.access.views.of(&subject).map(|view| view.base);
         Ok(SharePage {
             frame,

@@ -1,6 +1,6 @@
 //! The page that shows what has been spent, and the form that sets a budget.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     http::{
         App,
@@ -26,18 +26,29 @@ struct SpendPage {
     account: Account,
 }
 
-pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
+pub async fn page(
+    State(app): State<App>,
+    workspace: Workspace,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        Ok(SpendPage { frame: Frame::read(&app, db, place, Subject::Other, &query)?, account: Account::read(db, 30)? })
+        Ok(SpendPage {
+            frame: Frame::read(&app, db, workspace, Subject::Other, &query)?,
+            account: Account::read(db, 30)?,
+        })
     };
     view::render(&store.read(read).await?).map(Html)
 }
 
-pub async fn set_budget(State(app): State<App>, place: Place, Form(form): Form<BudgetForm>) -> Result<Redirect> {
+pub async fn set_budget(
+    State(app): State<App>,
+    workspace: Workspace,
+    Form(form): Form<BudgetForm>,
+) -> Result<Redirect> {
     let budget = form.into_edit()?;
     app.store.write(move |tx| budget.save(tx, None)).await?;
-    Ok(go_to(&app, &place.path("/spend")))
+    Ok(go_to(&app, &workspace.path("/spend")))
 }
 
 /// Each `shown_` field holds what the page showed in the field of that name.

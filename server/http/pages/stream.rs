@@ -72,11 +72,14 @@ async fn follow(
         if is_first || *journal.borrow_and_update() > follower.cursor {
             let shared = app.clone();
             let read = move |db: &Db| follower.catch_up(&shared, db).map(|changes| (follower, changes));
-            (follower, changes) = app.store.read(read).await?;
+            let (caught_up, found) = app.store.read(read).await?;
+            follower = caught_up;
+            changes = found;
             follower.look_at_worktree(app, &mut changes).await;
         }
-        let patches;
-        (follower, patches) = off_thread(move || follower.render(changes).map(|patches| (follower, patches))).await?;
+        let render = move || follower.render(changes).map(|patches| (follower, patches));
+        let (rendered, patches) = off_thread(render).await?;
+        follower = rendered;
 
         if std::mem::take(&mut is_first) || !patches.is_empty() {
             // An answer that is slow to render is rendered less often.

@@ -1,6 +1,6 @@
 //! A swarm's page, on which the owner settles tasks whose spend is uncertain.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     http::{
         App,
@@ -38,8 +38,8 @@ pub async fn page(
     let read = move |db: &Db| {
         let board = SwarmBoard::read(db, &app.access.base(), &id)?;
         let project = db.project(&board.swarm.project)?;
-        let place = Place { folder: project.root.clone(), project };
-        Ok(SwarmPage { frame: Frame::read(&app, db, place, Subject::Swarm(id), &query)?, board })
+        let workspace = Workspace { folder: project.root.clone(), project };
+        Ok(SwarmPage { frame: Frame::read(&app, db, workspace, Subject::Swarm(id), &query)?, board })
     };
     view::render(&store.read(read).await?).map(Html)
 }

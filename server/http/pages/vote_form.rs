@@ -1,7 +1,7 @@
 //! The form in which the owner fixes a vote's policy. Whatever it is filled with is a suggestion until it is sent.
 
 use super::{
-    Frame, PageQuery, Place, Subject,
+    Frame, PageQuery, Subject, Workspace,
     choices::{Choice, Choices},
     go_to,
 };
@@ -46,12 +46,14 @@ pub struct Origin {
 }
 
 impl Origin {
-    fn draft(&self, db: &Db, place: &Place) -> Result<Draft> {
+    fn draft(&self, db: &Db, workspace: &Workspace) -> Result<Draft> {
         Ok(match (&self.again, &self.council, &self.room) {
             (Some(vote), ..) => Draft::of_vote(&Vote::find(db, vote)?),
             (_, Some(council), _) => Draft::of_council(&Council::find(db, council)?),
-            (.., Some(room)) => Draft::of_room(db, &db.room(Some(&place.project.id), room)?)?,
-            _ => Draft { paths: VotePaths { cwd: place.folder.clone(), ..VotePaths::default() }, ..Draft::default() },
+            (.., Some(room)) => Draft::of_room(db, &db.room(Some(&workspace.project.id), room)?)?,
+            _ => {
+                Draft { paths: VotePaths { cwd: workspace.folder.clone(), ..VotePaths::default() }, ..Draft::default() }
+            }
         })
     }
 
@@ -63,20 +65,20 @@ impl Origin {
 
 impl VoteFormPage {
     fn is_chosen(&self, choice: &Choice) -> bool {
-        if self.draft.seats.is_empty() {
+        if self.draft.voters.is_empty() {
             choice.is_cli && choice.can_only_read()
         } else {
-            self.draft.seats.contains(&choice.name)
+            self.draft.voters.contains(&choice.name)
         }
     }
 
     fn turns(&self) -> usize {
         let rules = &self.draft.rules;
-        let seats = self.seats(true).iter().filter(|choice| self.is_chosen(choice)).count();
-        rules.max_attempts.unwrap_or(rules.rounds * seats.max(2))
+        let voters = self.candidates(true).iter().filter(|choice| self.is_chosen(choice)).count();
+        rules.max_attempts.unwrap_or(rules.rounds * voters.max(2))
     }
 
-    fn seats(&self, is_listed_first: bool) -> Vec<&Choice> {
+    fn candidates(&self, is_listed_first: bool) -> Vec<&Choice> {
         self.agents.offered(is_listed_first, |choice| self.is_chosen(choice))
     }
 
@@ -92,16 +94,16 @@ impl VoteFormPage {
 
 pub async fn page(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     Query(query): Query<PageQuery>,
     Query(origin): Query<Origin>,
 ) -> Result<Html<String>> {
     let shared = app.clone();
-    let env = app.env_of(&place.project.id);
+    let env = app.env_of(&workspace.project.id);
     let read = move |db: &Db| {
-        let draft = origin.draft(db, &place)?;
-        let votes = db.listing(Some(&place.project.id), Some(VoteWorkflow::KIND.name), u32::MAX)?;
-        let frame = Frame::read(&shared, db, place, Subject::Other, &query)?;
+        let draft = origin.draft(db, &workspace)?;
+        let votes = db.listing(Some(&workspace.project.id), Some(VoteWorkflow::KIND.name), u32::MAX)?;
+        let frame = Frame::read(&shared, db, workspace, Subject::Other, &query)?;
         Ok(VoteFormPage { frame, agents: Choices::default(), origin, draft, votes })
     };
     let mut page = app.store.read(read).await?;
@@ -148,12 +150,12 @@ pub struct VoteForm {
 
 pub async fn submit(
     State(app): State<App>,
-    place: Place,
+    workspace: Workspace,
     KeyedForm { form, request_id }: KeyedForm<VoteForm>,
 ) -> Result<Redirect> {
     let origin = Origin { room: form.room, council: form.council, again: form.again };
-    let caller = app.owner_in(&place.project.id);
-    let paths: VotePaths = app.store.read(move |db| origin.draft(db, &place)).await?.paths;
+    let caller = app.owner_in(&workspace.project.id);
+    let paths: VotePaths = app.store.read(move |db| origin.draft(db, &workspace)).await?.paths;
     let among_voters = |agents: Vec<String>| agents.into_iter().filter(|agent| form.voters.contains(agent)).collect();
     let number = |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
     let options = form.options.lines().filter(|line| !line.trim().is_empty()).map(policy::Choice::from_line);

@@ -2,7 +2,7 @@
 //!
 //! Its forms are served on the atlas's port alone, so no agent's connection can answer for the owner.
 
-use super::{Frame, PageQuery, Place, Subject, go_to};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     bridge::questions::model::Source,
     deliberations,
@@ -30,11 +30,15 @@ struct WaitingPage {
     list: Waiting,
 }
 
-pub async fn page(State(app): State<App>, place: Place, Query(query): Query<PageQuery>) -> Result<Html<String>> {
+pub async fn page(
+    State(app): State<App>,
+    workspace: Workspace,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let list = Waiting::read(db, app.access.base(), &place.project.id)?;
-        Ok(WaitingPage { frame: Frame::read(&app, db, place, Subject::Waiting, &query)?, list })
+        let list = Waiting::read(db, app.access.base(), &workspace.project.id)?;
+        Ok(WaitingPage { frame: Frame::read(&app, db, workspace, Subject::Waiting, &query)?, list })
     };
     view::render(&store.read(read).await?).map(Html)
 }
@@ -56,7 +60,7 @@ pub struct WaitingForm {
 }
 
 /// Answers a question, or dismisses an interrupted turn.
-pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<WaitingForm>) -> Result<Redirect> {
+pub async fn submit(State(app): State<App>, workspace: Workspace, Form(form): Form<WaitingForm>) -> Result<Redirect> {
     if let Some(turn) = form.dismiss {
         app.store.write(move |tx| tx.dismiss(&turn)).await?;
     } else {
@@ -75,7 +79,7 @@ pub async fn submit(State(app): State<App>, place: Place, Form(form): Form<Waiti
             deliberations::decision::decide(&app.store, decision).await?;
         }
     }
-    Ok(go_to(&app, &place.path("/waiting")))
+    Ok(go_to(&app, &workspace.path("/waiting")))
 }
 
 #[derive(Default, Deserialize)]

@@ -12,7 +12,7 @@ use crate::{
 use askama::Template;
 
 /// What a card needs to know about the page that it is on.
-pub struct Stage {
+pub struct CardContext {
     pub base: String,
     /// The page's own path, with `base`.
     pub url: String,
@@ -21,25 +21,25 @@ pub struct Stage {
     /// A guest is shown no forms.
     pub is_owner: bool,
     pub handovers: Vec<Offer>,
-    setting: Setting,
+    page_kind: PageKind,
     runtime: Runtime,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Setting {
+pub enum PageKind {
     Room,
     Job,
     Council,
     Vote,
 }
 
-impl Stage {
+impl CardContext {
     /// Brings a stored turn up to date, if it is still running.
     pub fn refresh(&self, turn: &mut Turn) {
         self.runtime.refresh(turn);
     }
 
-    pub fn new(app: &App, reader: &Reader, path: &str, names: Vec<String>, setting: Setting) -> Self {
+    pub fn new(app: &App, reader: &Reader, path: &str, names: Vec<String>, page_kind: PageKind) -> Self {
         let base = reader.base.clone();
         let is_owner = reader.is_owner();
         Self {
@@ -48,7 +48,7 @@ impl Stage {
             is_owner,
             handovers: Vec::new(),
             names,
-            setting,
+            page_kind,
             runtime: app.runtime.clone(),
         }
     }
@@ -57,7 +57,7 @@ impl Stage {
 #[derive(Template)]
 #[template(path = "parts/card.html")]
 pub struct Card<'a> {
-    stage: &'a Stage,
+    context: &'a CardContext,
     number: i64,
     turn: Turn,
     /// Words beside the name, each with the CSS class of its badge.
@@ -74,19 +74,19 @@ pub struct Card<'a> {
 }
 
 impl<'a> Card<'a> {
-    pub fn new(stage: &'a Stage, number: i64, stored: &Turn) -> Self {
+    pub fn new(context: &'a CardContext, number: i64, stored: &Turn) -> Self {
         let mut turn = stored.clone();
-        stage.refresh(&mut turn);
-        let retry_turns = (stage.setting == Setting::Room).then_some(1);
+        context.refresh(&mut turn);
+        let retry_turns = (context.page_kind == PageKind::Room).then_some(1);
         Self {
-            stage,
+            context,
             number,
             turn,
             tags: Vec::new(),
             text: None,
             aside: None,
             fault: None,
-            stop_label: (stage.setting != Setting::Vote).then_some("Stop"),
+            stop_label: (context.page_kind != PageKind::Vote).then_some("Stop"),
             retry_turns,
         }
     }
@@ -103,15 +103,15 @@ impl<'a> Card<'a> {
     }
 
     fn avatar(&self) -> Avatar {
-        Avatar::of(&self.turn.receipt.agent, &self.stage.names)
+        Avatar::of(&self.turn.receipt.agent, &self.context.names)
     }
 
     fn html(&self) -> String {
         let text = self.text.unwrap_or(&self.turn.progress.text);
-        let prose = if self.stage.setting == Setting::Room { text } else { report::without_block(text) };
+        let prose = if self.context.page_kind == PageKind::Room { text } else { report::without_block(text) };
         // As Markdown, a report's fields would run together, or into a list that one of them holds.
         let block = &text[prose.len()..];
-        let mut html = markdown::render(prose, &self.stage.names);
+        let mut html = markdown::render(prose, &self.context.names);
         if !block.is_empty() {
             html += &markdown::as_typed(block, &[]);
         }
@@ -154,14 +154,14 @@ impl<'a> Card<'a> {
     }
 
     fn needs_fresh_session(&self) -> bool {
-        self.stage.setting == Setting::Room
+        self.context.page_kind == PageKind::Room
             && self.turn.failure().is_some_and(|error| {
                 matches!(error.kind, ErrorKind::SessionNotFound | ErrorKind::ContextWindowExceeded)
             })
     }
 
     fn handovers(&self) -> Vec<&Offer> {
-        self.stage.handovers.iter().filter(|offer| offer.answer == self.number).collect()
+        self.context.handovers.iter().filter(|offer| offer.answer == self.number).collect()
     }
 
     fn footer(&self) -> String {

@@ -1,6 +1,6 @@
 //! Renders the changes in a job's worktree as a diff, with the buttons that apply, review or discard them.
 
-use super::{JobScene, reviews::ReviewLine};
+use super::{JobSnapshot, reviews::ReviewLine};
 use crate::model::{
     Error, Result, text,
     worktree::{ChangedFile, Changes, DiffReport, Worktree, left_out_warning, sections},
@@ -57,16 +57,16 @@ struct Line {
 }
 
 impl JobChanges {
-    pub fn new(scene: &JobScene, changes: Option<Result<DiffReport>>, reviewers: Vec<String>) -> Self {
+    pub fn new(snapshot: &JobSnapshot, changes: Option<Result<DiffReport>>, reviewers: Vec<String>) -> Self {
         let tree = changes.as_ref().and_then(|changes| changes.as_ref().ok()).map(|diff| diff.changes.tree.as_str());
-        let reviews = ReviewLine::all(scene, tree);
+        let reviews = ReviewLine::all(snapshot, tree);
         Self {
-            base: scene.stage.base.clone(),
-            url: scene.stage.url.clone(),
+            base: snapshot.context.base.clone(),
+            url: snapshot.context.url.clone(),
             // A review links to the job whose changes it read.
-            worktree: if scene.job.source.review().is_some() { None } else { scene.job.worktree.clone() },
+            worktree: if snapshot.job.source.review().is_some() { None } else { snapshot.job.worktree.clone() },
             diff: changes.map(|changes| changes.map(Diff::of)),
-            job: scene.job.id.as_str()[..8].to_owned(),
+            job: snapshot.job.id.as_str()[..8].to_owned(),
             reviewers,
             reviews,
         }

@@ -1,8 +1,8 @@
 //! The parts of a council's page.
 
 use super::{
-    Avatar, Card, LiveScene, Setting, Stage, inline, markdown, render,
-    seats::{Seats, Spent},
+    Avatar, Card, CardContext, PageKind, RunSnapshot, inline, markdown, render,
+    run_agents::{RunAgents, Spent},
     timeline::Timeline,
 };
 use crate::{
@@ -21,42 +21,42 @@ use crate::{
 };
 use askama::Template;
 
-pub struct CouncilScene {
-    pub stage: Stage,
+pub struct CouncilSnapshot {
+    pub context: CardContext,
     pub council: Council,
 }
 
-impl CouncilScene {
+impl CouncilSnapshot {
     pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
         let council = Council::find(db, id)?;
-        let names = council.data.agents.iter().map(|seat| seat.agent.clone()).collect();
-        Ok(Self { stage: Stage::new(app, reader, &council.path(), names, Setting::Council), council })
+        let names = council.data.agents.iter().map(|snapshot| snapshot.agent.clone()).collect();
+        Ok(Self { context: CardContext::new(app, reader, &council.path(), names, PageKind::Council), council })
     }
 
     fn body(&self) -> Body<'_> {
-        Body { stage: &self.stage, council: &self.council, progress: CouncilProgress::of(&self.council) }
+        Body { context: &self.context, council: &self.council, progress: CouncilProgress::of(&self.council) }
     }
 
     fn side(&self) -> Side<'_> {
         let Council { config, data, steps, .. } = &self.council;
-        let names = &self.stage.names;
-        let office = |agent: &String| match () {
+        let names = &self.context.names;
+        let role = |agent: &String| match () {
             () if *agent == data.chair => Some(Some("chair")),
             () if config.fallback.as_ref() == Some(agent) => Some(Some("fallback chair")),
             () => config.members.contains(agent).then_some(None),
         };
-        let seats = data.agents.iter().filter_map(|seat| Some((seat, office(&seat.agent)?))).collect();
+        let agents = data.agents.iter().filter_map(|snapshot| Some((snapshot, role(&snapshot.agent)?))).collect();
         let turns: Vec<&Turn> = steps.iter().map(|step| step.turn()).collect();
         let purposes: Vec<_> = steps.iter().map(|it| (it.turn(), it.stage().noun().to_owned())).collect();
         Side {
             spent: Spent(self.council.spend()),
             timeline: Timeline::of(names, &purposes),
-            seats: Seats { names, seats, turns },
+            agents: RunAgents { names, agents, turns },
         }
     }
 }
 
-impl LiveScene for CouncilScene {
+impl RunSnapshot for CouncilSnapshot {
     fn turns(&self) -> Vec<&Turn> {
         self.council.steps.iter().map(|step| step.turn()).collect()
     }
@@ -79,7 +79,7 @@ impl LiveScene for CouncilScene {
 #[derive(Template)]
 #[template(path = "council/side.html")]
 struct Side<'a> {
-    seats: Seats<'a>,
+    agents: RunAgents<'a>,
     timeline: Option<Timeline<'a>>,
     spent: Spent,
 }
@@ -93,7 +93,7 @@ struct Buttons<'a> {
 #[derive(Template)]
 #[template(path = "council/body.html")]
 struct Body<'a> {
-    stage: &'a Stage,
+    context: &'a CardContext,
     council: &'a Council,
     progress: CouncilProgress<'a>,
 }
@@ -104,18 +104,18 @@ impl<'a> Body<'a> {
         let step = |name: &str, round: &Round, is_counted: bool| {
             let done = round.done().count();
             let all = round.0.len();
-            let look = match () {
+            let badge_class = match () {
                 () if round.0.iter().all(|slot| slot.state == SlotState::Waiting) => "",
                 () if round.is_open() => "busy",
                 () if done == all || (done > 0 && !is_counted) => "good",
                 () => "warn",
             };
-            let words = match look {
+            let words = match badge_class {
                 "warn" if !is_counted => format!("No {}", name.to_lowercase()),
                 _ if is_counted && all > 0 => format!("{name} {done}/{all}"),
                 _ => name.to_owned(),
             };
-            (words, look)
+            (words, badge_class)
         };
         let CouncilProgress { positions, reviews, chairs, .. } = &self.progress;
         let review = (self.council.config.rounds == 2).then(|| step("Blind review", reviews, true));
@@ -127,7 +127,7 @@ impl<'a> Body<'a> {
     }
 
     fn card(&self, step: &'a CouncilStep) -> Card<'a> {
-        let mut card = Card::new(self.stage, step.number, step.turn());
+        let mut card = Card::new(self.context, step.number, step.turn());
         let agent = step.agent();
         let slot = self.progress.slot_of(step);
         if step.turn().ending.is_some() {
@@ -186,7 +186,7 @@ impl<'a> Body<'a> {
     }
 
     fn avatar(&self, agent: &str) -> Avatar {
-        Avatar::of(agent, &self.stage.names)
+        Avatar::of(agent, &self.context.names)
     }
 
     fn has_trouble(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Renders a room's feed: each message with the answers under it, and the jobs that were started from the room.
 
-use super::{Card, Setting, Stage, handovers, markdown, steps};
+use super::{Card, CardContext, PageKind, handovers, markdown, steps};
 use crate::{
     flows::store::Build,
     host::attachments,
@@ -16,34 +16,34 @@ use crate::{
 use askama::Template;
 
 /// What every part of a room's page needs to know.
-pub struct Scene {
-    pub stage: Stage,
+pub struct RoomSnapshot {
+    pub context: CardContext,
     pub room: Room,
     pub participants: Vec<Participant>,
-    pub owed: Vec<Message>,
+    pub pending_answers: Vec<Message>,
     pub tally: Tally,
     pub relay: Relay,
     pub budget: Budget,
     pub builds: Vec<Build>,
 }
 
-impl Scene {
+impl RoomSnapshot {
     pub fn read(app: &App, reader: &Reader, db: &Db, room: Room) -> Result<Self> {
         let participants = db.participants(&room.id)?;
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
-        let mut stage = Stage::new(app, reader, &format!("/rooms/{}", room.id), names, Setting::Room);
+        let mut context = CardContext::new(app, reader, &format!("/rooms/{}", room.id), names, PageKind::Room);
         let installed = Survey::of(&app.env_of(&room.project)).installed;
         let vendors: Vec<_> = installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect();
-        stage.handovers = handovers::offers(db, &room.id, &participants, &vendors)?;
+        context.handovers = handovers::offers(db, &room.id, &participants, &vendors)?;
         let relay = db.relay(&room.id)?;
         let budget = db.budget(Some(&room.id))?;
         Ok(Self {
             builds: db.builds(&room.id)?,
-            stage,
+            context,
             relay,
             budget,
             participants,
-            owed: db.pending_answers(&room.id)?,
+            pending_answers: db.pending_answers(&room.id)?,
             tally: db.tally(&room.id)?,
             room,
         })
@@ -54,24 +54,24 @@ impl Scene {
 #[derive(Template)]
 #[template(path = "parts/exchange.html")]
 pub struct Exchange<'a> {
-    scene: &'a Scene,
+    snapshot: &'a RoomSnapshot,
     message: &'a Message,
     cards: Vec<Card<'a>>,
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(scene: &'a Scene, message: &'a Message) -> Self {
-        Self { scene, message, cards: Vec::new() }
+    pub fn new(snapshot: &'a RoomSnapshot, message: &'a Message) -> Self {
+        Self { snapshot, message, cards: Vec::new() }
     }
 
     /// Puts each answer under its message. Answers are numbered straight after the message that they are under.
-    pub fn group(scene: &'a Scene, messages: &'a [Message]) -> Vec<Self> {
+    pub fn group(snapshot: &'a RoomSnapshot, messages: &'a [Message]) -> Vec<Self> {
         let mut exchanges: Vec<Self> = Vec::new();
         for message in messages {
             match (message.turn(), exchanges.last_mut()) {
-                (Some(turn), Some(exchange)) => exchange.cards.push(Card::new(&scene.stage, message.number, turn)),
+                (Some(turn), Some(exchange)) => exchange.cards.push(Card::new(&snapshot.context, message.number, turn)),
                 (Some(_), None) => {}
-                (None, _) => exchanges.push(Self::new(scene, message)),
+                (None, _) => exchanges.push(Self::new(snapshot, message)),
             }
         }
         exchanges
@@ -80,7 +80,10 @@ impl<'a> Exchange<'a> {
     fn html(&self) -> String {
         let render = if self.is_own() { markdown::as_typed } else { markdown::render };
         let is_shown = |line: &&str| !self.is_own() || !line.starts_with(attachments::MARK);
-        render(&self.message.text().split_inclusive('\n').filter(is_shown).collect::<String>(), &self.scene.stage.names)
+        render(
+            &self.message.text().split_inclusive('\n').filter(is_shown).collect::<String>(),
+            &self.snapshot.context.names,
+        )
     }
 
     fn attached(&self) -> Vec<&str> {
@@ -92,8 +95,8 @@ impl<'a> Exchange<'a> {
     }
 
     fn build(&self) -> Option<BuildLine<'a>> {
-        let build = self.scene.builds.iter().find(|build| build.notice == self.message.number)?;
-        Some(BuildLine { scene: self.scene, build })
+        let build = self.snapshot.builds.iter().find(|build| build.notice == self.message.number)?;
+        Some(BuildLine { snapshot: self.snapshot, build })
     }
 
     fn is_own(&self) -> bool {
@@ -118,7 +121,7 @@ impl<'a> Exchange<'a> {
 #[derive(Template)]
 #[template(path = "parts/build.html")]
 pub struct BuildLine<'a> {
-    pub scene: &'a Scene,
+    pub snapshot: &'a RoomSnapshot,
     pub build: &'a Build,
 }
 
@@ -126,7 +129,7 @@ impl BuildLine<'_> {
     /// Says what has become of the job's work since it ended, with the CSS class of that badge.
     fn fate(&self) -> Option<(&'static str, &'static str)> {
         let Build { job, notice, .. } = self.build;
-        let is_continued = self.scene.builds.iter().any(|later| later.notice > *notice && later.job.continues(job));
+        let is_continued = self.snapshot.builds.iter().any(|later| later.notice > *notice && later.job.continues(job));
         if self.build.is_applied() {
             Some(("applied", "good"))
         } else if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_some()) {
@@ -148,7 +151,7 @@ impl BuildLine<'_> {
 
     fn progress(&self) -> String {
         let mut turn = self.build.job.turn().clone();
-        self.scene.stage.refresh(&mut turn);
+        self.snapshot.context.refresh(&mut turn);
         match turn.progress.steps.last() {
             Some(step) if turn.ending.is_none() => format!("{} {}", step.verb(true), text::tail(&step.subject, 80)),
             Some(_) => steps::summary(&turn.progress.steps),

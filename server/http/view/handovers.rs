@@ -21,10 +21,10 @@ pub struct Offer {
 
 /// Lists the offers. Only a participant's last answer has any, since whatever came before it has been dealt with.
 pub fn offers(db: &Db, room: &RoomId, participants: &[Participant], vendors: &[&'static str]) -> Result<Vec<Offer>> {
-    let owed = db.pending_answers(room)?;
+    let pending_answers = db.pending_answers(room)?;
     let mut offers = Vec::new();
     for Participant { agent, .. } in participants {
-        let is_answering = owed.iter().any(|answer| answer.author() == agent);
+        let is_answering = pending_answers.iter().any(|answer| answer.author() == agent);
         if is_answering {
             continue;
         }

@@ -1,6 +1,6 @@
 //! Renders the parts of one job's page: its turns, its report, its controls and its receipt.
 
-use super::{Card, JobChanges, Stage, markdown, time_of_day, waiting::Request};
+use super::{Card, CardContext, JobChanges, markdown, time_of_day, waiting::Request};
 use crate::{
     http::App,
     jobs::{
@@ -37,8 +37,8 @@ pub fn badge(job: &Job) -> (String, &'static str) {
 }
 
 /// What every part of a job's page needs to know.
-pub struct JobScene {
-    pub stage: Stage,
+pub struct JobSnapshot {
+    pub context: CardContext,
     pub job: Job,
     pub project: Project,
     steering: Vec<Steering>,
@@ -47,18 +47,26 @@ pub struct JobScene {
     pub neighbours: Vec<Job>,
 }
 
-impl JobScene {
+impl JobSnapshot {
     pub fn read(app: &App, db: &Db, id: &str) -> Result<Self> {
         let job = db.job(id)?;
         let mut names: Vec<String> = job.turns().rev().map(|(_, turn)| turn.receipt.agent.clone()).collect();
         names.dedup();
-        let stage = Stage::new(app, &app.access.owner, &format!("/jobs/{}", job.id), names, super::Setting::Job);
+        let context =
+            CardContext::new(app, &app.access.owner, &format!("/jobs/{}", job.id), names, super::PageKind::Job);
         let neighbours = job.worktree.as_ref().map_or(Ok(Vec::new()), |worktree| db.jobs_in_worktree(&worktree.id))?;
         let requests = Request::all(db, &app.access.base())?
             .into_iter()
             .filter(|request| request.job == job.id.as_str())
             .collect();
-        Ok(Self { stage, requests, project: db.project_of(&job.id)?, steering: db.steering(&job.id)?, neighbours, job })
+        Ok(Self {
+            context,
+            requests,
+            project: db.project_of(&job.id)?,
+            steering: db.steering(&job.id)?,
+            neighbours,
+            job,
+        })
     }
 
     /// Returns a card for each turn, with the reason for that turn where it needs saying.
@@ -74,7 +82,7 @@ impl JobScene {
         self.job
             .turns()
             .zip(1..)
-            .map(|((role, turn), number)| (why(role), Card::new(&self.stage, number, turn)))
+            .map(|((role, turn), number)| (why(role), Card::new(&self.context, number, turn)))
             .collect()
     }
 
@@ -96,39 +104,39 @@ impl JobScene {
 #[derive(Template)]
 #[template(path = "parts/job-turns.html")]
 pub struct JobTurns<'a> {
-    pub scene: &'a JobScene,
+    pub snapshot: &'a JobSnapshot,
 }
 
 /// What follows the answer: the report, and the steering.
 #[derive(Template)]
 #[template(path = "parts/job-notes.html")]
 pub struct JobNotes<'a> {
-    pub scene: &'a JobScene,
+    pub snapshot: &'a JobSnapshot,
 }
 
 impl JobNotes<'_> {
     /// Returns the report's fields. Each value is HTML.
     fn report(&self) -> Vec<(String, String)> {
-        if !self.scene.job.has_ended {
+        if !self.snapshot.job.has_ended {
             return Vec::new();
         }
-        let envelope = self.scene.job.envelope();
+        let envelope = self.snapshot.job.envelope();
         let fields = envelope.report().into_iter().flat_map(|report| report.fields());
         fields.map(|(key, value)| (key.replace('_', " "), markdown::render(value, &[]))).collect()
     }
 
     /// Lists what Convene found wrong, or could not check.
     fn warnings(&self) -> Vec<String> {
-        let findings = &self.scene.job.findings;
-        let parse = findings
+        let observations = &self.snapshot.job.findings;
+        let parse = observations
             .parse
             .iter()
             .flat_map(|parse| &parse.parse_errors)
             .map(|error| format!("The JSON does not fit. {error}"));
-        let changed = findings.artifacts.iter().filter_map(|artifacts| artifacts.changed.as_ref()).flatten();
+        let changed = observations.artifacts.iter().filter_map(|artifacts| artifacts.changed.as_ref()).flatten();
         let changed = changed.map(|path| format!("The artifact {} changed during the job.", path.display()));
-        let unread = findings.artifacts.iter().filter_map(|artifacts| artifacts.after_error.clone());
-        findings.warnings.iter().cloned().chain(parse).chain(changed).chain(unread).collect()
+        let unread = observations.artifacts.iter().filter_map(|artifacts| artifacts.after_error.clone());
+        observations.warnings.iter().cloned().chain(parse).chain(changed).chain(unread).collect()
     }
 }
 
@@ -136,13 +144,13 @@ impl JobNotes<'_> {
 #[derive(Template)]
 #[template(path = "parts/job-controls.html")]
 pub struct JobControls<'a> {
-    pub scene: &'a JobScene,
+    pub snapshot: &'a JobSnapshot,
 }
 
 impl JobControls<'_> {
     /// Whether the job's worktree was discarded. One that was removed unused, after a refusal, does not count: a resume makes a new one.
     fn has_lost_worktree(&self) -> bool {
-        let job = &self.scene.job;
+        let job = &self.snapshot.job;
         let was_used = job.findings.worktree_cleanup.iter().all(|cleanup| cleanup.preserved);
         was_used && job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_some())
     }
@@ -151,12 +159,12 @@ impl JobControls<'_> {
 #[derive(Template)]
 #[template(path = "parts/receipt.html")]
 pub struct JobReceipt<'a> {
-    pub scene: &'a JobScene,
+    pub snapshot: &'a JobSnapshot,
 }
 
 impl JobReceipt<'_> {
     fn rows(&self) -> Vec<(&'static str, String)> {
-        let job = &self.scene.job;
+        let job = &self.snapshot.job;
         let turn = job.turn();
         let Turn { receipt, progress, .. } = turn;
         let served = progress.served_model.clone().or(turn.ending.as_ref().map(|_| "not reported".into()));

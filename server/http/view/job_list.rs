@@ -1,6 +1,6 @@
 //! The Jobs list, in which a manifest is one row, and the page that lists a manifest's jobs.
 
-use super::{LiveScene, job::badge, render, time_of_day};
+use super::{RunSnapshot, job::badge, render, time_of_day};
 use crate::{
     jobs::JobSummary,
     jobs::model::Job,
@@ -48,9 +48,13 @@ impl JobList {
         Ok(Self { base, rows, is_latest: before.is_none() })
     }
 
-    /// The `before` of the next page, if there may be one. It repeats a row sooner than miss one of the same moment.
+    /// The `before` of the next page, if there may be one. That page repeats this one's last row, so that no row of the
+    /// same millisecond is missed.
     fn older(&self) -> Option<i64> {
-        self.rows.last().filter(|_| self.rows.len() == PAGE as usize).map(|last| last.at_ms + 1)
+        if self.rows.len() != PAGE as usize {
+            return None;
+        }
+        self.rows.last().map(|last| last.at_ms + 1)
     }
 }
 
@@ -145,7 +149,7 @@ impl ManifestJobs {
 }
 
 /// A manifest's page links to its jobs, and shows none of their turns.
-impl LiveScene for ManifestJobs {
+impl RunSnapshot for ManifestJobs {
     fn turns(&self) -> Vec<&Turn> {
         Vec::new()
     }

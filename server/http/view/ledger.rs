@@ -1,8 +1,9 @@
-//! The parts of a deliberation's page, which are also those of its HTML export.
+//! Renders the parts of a vote's page from its ledger: the tally, the entries of each round, and the side panel.
+//! The HTML export of a vote uses the same parts.
 
 use super::{
-    Avatar, Card, LiveScene, Setting, Stage, inline, markdown, render,
-    seats::{Seats, Spent},
+    Avatar, Card, CardContext, PageKind, RunSnapshot, inline, markdown, render,
+    run_agents::{RunAgents, Spent},
 };
 use crate::{
     deliberations::{
@@ -18,31 +19,31 @@ use crate::{
 };
 use askama::Template;
 
-pub struct LedgerScene {
-    pub stage: Stage,
+pub struct LedgerSnapshot {
+    pub context: CardContext,
     pub vote: Vote,
 }
 
-impl LedgerScene {
+impl LedgerSnapshot {
     pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
         let vote = Vote::find(db, id)?;
         let names = vote.machine().policy.voters();
-        Ok(Self { stage: Stage::new(app, reader, &vote.path(), names, Setting::Vote), vote })
+        Ok(Self { context: CardContext::new(app, reader, &vote.path(), names, PageKind::Vote), vote })
     }
 }
 
-impl LiveScene for LedgerScene {
+impl RunSnapshot for LedgerSnapshot {
     fn turns(&self) -> Vec<&Turn> {
         self.vote.turns().collect()
     }
 
     fn parts(&self) -> Result<Vec<String>> {
-        let body = Body::new(&self.vote, Some(&self.stage));
+        let body = Body::new(&self.vote, Some(&self.context));
         Ok(vec![render(&body)?, render(&Chain { vote: &self.vote })?, render(&Side::new(&body))?])
     }
 
     fn cards(&self, which: &dyn Fn(&Turn) -> bool) -> Result<Vec<String>> {
-        let body = Body::new(&self.vote, Some(&self.stage));
+        let body = Body::new(&self.vote, Some(&self.context));
         body.cards(|_, turn| which(turn)).iter().map(render).collect()
     }
 
@@ -63,9 +64,9 @@ struct Chain<'a> {
 pub struct Side<'a> {
     machine: &'a Machine,
     head: &'a str,
-    seats: Seats<'a>,
+    agents: RunAgents<'a>,
     spent: Spent,
-    /// Programs that seats left running, and that Convene ended.
+    /// How many programs the voters left running, which Convene then ended.
     ended: usize,
 }
 
@@ -73,13 +74,13 @@ impl<'a> Side<'a> {
     pub fn new(body: &'a Body<'a>) -> Self {
         let machine = body.machine;
         let turns: Vec<&Turn> = body.vote.turns().collect();
-        let seats = machine.policy.seats.iter().map(|seat| (seat, None)).collect();
+        let agents = machine.policy.seats.iter().map(|voter| (voter, None)).collect();
         let ended =
             turns.iter().filter_map(|turn| turn.ending.as_ref()).map(|ending| ending.ended_processes.len()).sum();
         Self {
             machine,
             head: body.vote.data.ledger.head(),
-            seats: Seats { names: &body.names, seats, turns: turns.clone() },
+            agents: RunAgents { names: &body.names, agents, turns: turns.clone() },
             spent: Spent(Spend::of(turns)),
             ended,
         }
@@ -89,8 +90,8 @@ impl<'a> Side<'a> {
 #[derive(Template)]
 #[template(path = "ledger/body.html")]
 pub struct Body<'a> {
-    /// `None` in an export, which has no forms and no clock.
-    stage: Option<&'a Stage>,
+    /// This is `None` in an export, which has no forms and no clock.
+    context: Option<&'a CardContext>,
     pub vote: &'a Vote,
     machine: &'a Machine,
     names: Vec<String>,
@@ -101,21 +102,21 @@ struct Row<'a> {
     who: &'a str,
     avatar: Option<Avatar>,
     words: String,
-    /// The option that the seat voted for in its ballot before, if that was another.
+    /// The option of the voter's previous ballot, if the voter has since changed sides.
     was: Option<&'a str>,
     reasoning: Option<String>,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(vote: &'a Vote, stage: Option<&'a Stage>) -> Self {
-        Self { stage, vote, machine: &vote.data.ledger.machine, names: vote.data.ledger.machine.policy.voters() }
+    pub fn new(vote: &'a Vote, context: Option<&'a CardContext>) -> Self {
+        Self { context, vote, machine: &vote.data.ledger.machine, names: vote.data.ledger.machine.policy.voters() }
     }
 
-    fn owner(&self) -> Option<&'a Stage> {
-        self.stage.filter(|stage| stage.is_owner)
+    fn owner(&self) -> Option<&'a CardContext> {
+        self.context.filter(|context| context.is_owner)
     }
 
-    /// The state in words, and its look.
+    /// The vote's state in words, and the CSS class of its badge.
     fn state(&self) -> (&'static str, &'static str) {
         match self.machine.state {
             _ if self.vote.credit_pause().is_some() => ("Paused", "warn"),
@@ -137,18 +138,22 @@ impl<'a> Body<'a> {
         self.vote.data.not_in_force.as_ref()?.holder.as_deref()
     }
 
-    /// The last in which anyone was asked.
+    /// The last round in which anyone was asked.
     fn round(&self) -> usize {
         self.machine.attempts.last().map_or(1, |attempt| attempt.round)
     }
 
-    /// The name of the last figure, and its value.
+    /// The label and the value of the time on the page: how long the vote took, or else its deadline.
     fn time(&self) -> (&'static str, String) {
-        let (deadline, last) = (self.machine.policy.deadline_unix_ms, self.vote.data.ledger.entries.last());
-        match last.filter(|_| self.machine.state.is_terminal()) {
-            Some(last) => ("Took", duration::display(last.at_ms - self.vote.created_ms)),
-            None if self.stage.is_some() => ("Deadline in", duration::display(deadline - now_ms())),
-            None => ("Deadline", super::time_of_day(deadline)),
+        let deadline = self.machine.policy.deadline_unix_ms;
+        if self.machine.state.is_terminal()
+            && let Some(last) = self.vote.data.ledger.entries.last()
+        {
+            ("Took", duration::display(last.at_ms - self.vote.created_ms))
+        } else if self.context.is_some() {
+            ("Deadline in", duration::display(deadline - now_ms()))
+        } else {
+            ("Deadline", super::time_of_day(deadline))
         }
     }
 
@@ -157,7 +162,7 @@ impl<'a> Body<'a> {
         let voters = |option: &'a Choice| {
             let ballots =
                 self.machine.ballots(self.round()).filter(|(_, it)| it.option_id.as_ref() == Some(&option.id));
-            (option, ballots.map(|(seat, _)| seat).collect::<Vec<_>>())
+            (option, ballots.map(|(voter, _)| voter).collect::<Vec<_>>())
         };
         let mut tally: Vec<_> = self.machine.policy.options.iter().map(voters).collect();
         tally.sort_by_key(|(_, voters)| std::cmp::Reverse(voters.len()));
@@ -168,28 +173,28 @@ impl<'a> Body<'a> {
         self.machine.held().map(|attempt| &*attempt.binding.seat_id).collect::<Vec<_>>().join(", ")
     }
 
-    /// The seats that have cast no vote in the last round, and are not about to.
+    /// The voters who chose no option in the last round, and whose turn is not still running.
     fn voteless(&self) -> Vec<&str> {
         let counts = |it: &&Attempt| {
             matches!(it.state, AttemptState::Open | AttemptState::Cast(Ballot { option_id: Some(_), .. }))
         };
         let voters: Vec<&String> =
             self.machine.in_round(self.round()).filter(counts).map(|it| &it.binding.seat_id).collect();
-        self.names.iter().filter(|seat| !voters.contains(seat)).map(String::as_str).collect()
+        self.names.iter().filter(|voter| !voters.contains(voter)).map(String::as_str).collect()
     }
 
-    fn share(&self, seats: usize) -> usize {
-        100 * seats / self.names.len()
+    fn share(&self, votes: usize) -> usize {
+        100 * votes / self.names.len()
     }
 
-    fn avatar(&self, seat: &str) -> Avatar {
-        Avatar::of(seat, &self.names)
+    fn avatar(&self, voter: &str) -> Avatar {
+        Avatar::of(voter, &self.names)
     }
 
     /// How many turns a resume of this kind would launch at once.
     fn turns_after(&self, action: Action) -> usize {
-        let (mut ledger, command) =
-            (self.vote.data.ledger.clone(), Command { action, command_id: String::new(), actor: String::new() });
+        let mut ledger = self.vote.data.ledger.clone();
+        let command = Command { action, command_id: String::new(), actor: String::new() };
         let mut next = Some(Event::HumanCommand(command));
         while next.take().is_some_and(|event| ledger.record(now_ms(), event).is_ok()) {
             next = ledger.machine.next_attempt();
@@ -201,7 +206,7 @@ impl<'a> Body<'a> {
         let attempts = self.vote.attempts().zip(1..);
         let cards =
             attempts.filter(|((it, turn), _)| which(&it.state, turn)).filter_map(|((attempt, turn), number)| {
-                let mut card = Card::new(self.stage?, number, turn);
+                let mut card = Card::new(self.context?, number, turn);
                 card.tags.push((format!("round {}", attempt.round), ""));
                 Some(card)
             });
@@ -209,7 +214,7 @@ impl<'a> Body<'a> {
     }
 
     fn cards_that_are(&self, open: bool) -> Vec<Card<'a>> {
-        self.cards(|outcome, _| (*outcome == AttemptState::Open) == open)
+        self.cards(|state, _| (*state == AttemptState::Open) == open)
     }
 
     /// The entries by round, the last round first.
@@ -230,9 +235,9 @@ impl<'a> Body<'a> {
     fn row(&self, entry: &'a Entry, round: usize) -> Row<'a> {
         let (who, words) = self.vote.data.ledger.words(&entry.event);
         let ballot = if let Event::BallotAccepted { ballot, .. } = &entry.event { Some(ballot) } else { None };
-        let before = (1..round).rev().find_map(|round| self.machine.ballots(round).find(|(seat, _)| *seat == who));
+        let before = (1..round).rev().find_map(|round| self.machine.ballots(round).find(|(voter, _)| *voter == who));
         let was = before.zip(ballot).filter(|((_, then), now)| then.option_id != now.option_id);
-        let is_seat = !matches!(
+        let is_by_voter = !matches!(
             entry.event,
             Event::RunPrepared { .. }
                 | Event::RoundTallied(_)
@@ -244,7 +249,7 @@ impl<'a> Body<'a> {
         Row {
             entry,
             who,
-            avatar: is_seat.then(|| self.avatar(who)),
+            avatar: if is_by_voter { Some(self.avatar(who)) } else { None },
             words: inline(&(words + &confidence.unwrap_or_default())),
             was: was.and_then(|((_, then), _)| then.option_id.as_deref()),
             reasoning: ballot

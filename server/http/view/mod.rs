@@ -17,34 +17,34 @@ mod rail;
 mod reviews;
 mod room;
 mod run;
-mod seats;
+mod run_agents;
 mod steps;
 mod swarm;
 mod timeline;
 mod waiting;
 
-pub use card::{Card, Setting, Stage};
+pub use card::{Card, CardContext, PageKind};
 pub use changes::JobChanges;
-pub use council::CouncilScene;
+pub use council::CouncilSnapshot;
 pub use decisions::Decisions;
-pub use feed::{BuildLine, Exchange, Scene};
-pub use job::{JobControls, JobNotes, JobReceipt, JobScene, JobTurns};
+pub use feed::{BuildLine, Exchange, RoomSnapshot};
+pub use job::{JobControls, JobNotes, JobReceipt, JobSnapshot, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
-pub use ledger::LedgerScene;
+pub use ledger::LedgerSnapshot;
 pub use ledger_export::Format;
 pub use markdown::inline;
 pub use network::NetworkBoard;
 pub use peers::Peers;
 pub use rail::Rail;
-pub use room::{Chips, RelayBar, Roll, RoomTitle, SettingsFields};
-pub use run::{RunScene, has_own_page, scene_of_run};
+pub use room::{ParticipantList, RecipientChips, RelayBar, RoomTitle, SettingsFields};
+pub use run::{GenericRunSnapshot, has_own_page, snapshot_of_run};
 pub use swarm::SwarmBoard;
 pub use waiting::Waiting;
 
 use crate::model::{Error, Result, duration, now_ms, turn::Turn};
 
 /// A council or a vote, whose page is sent again in three parts whenever it changes.
-pub trait LiveScene: Send + Sync {
+pub trait RunSnapshot: Send + Sync {
     fn turns(&self) -> Vec<&Turn>;
 
     /// Renders each part of the page that can change, such as its body, its buttons and its drawer.

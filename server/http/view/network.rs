@@ -5,7 +5,7 @@ use crate::{
     http::App,
     model::{Error, Result, network},
     network::{
-        Invitation, Status,
+        Invitation, NetworkStatus,
         transfer::{Direction, State, Transfer},
     },
     store::Db,
@@ -17,7 +17,7 @@ use askama::Template;
 pub struct NetworkBoard {
     url: String,
     peers_url: String,
-    status: Status,
+    status: NetworkStatus,
     invitation: Option<Invitation>,
     /// This is set in a build that lacks the `network` feature.
     not_built: Option<Error>,

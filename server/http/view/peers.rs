@@ -3,7 +3,7 @@
 use super::{markdown, time_of_day};
 use crate::{
     bridge::{
-        Session,
+        OnlineSession,
         subagents::model::{State, Subagent},
     },
     http::App,
@@ -34,7 +34,7 @@ pub struct Peers {
 /// A session that is online, or that has jobs.
 struct PeerRow {
     name: String,
-    session: Option<Session>,
+    session: Option<OnlineSession>,
     is_main: bool,
     unread: u32,
     /// Its subagents, each after its own supervisor, and with the id of its latest job.

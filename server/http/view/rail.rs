@@ -60,7 +60,8 @@ impl Rail {
             match groups.iter_mut().find(|group| (&group.project, &group.label, &group.initiator) == key) {
                 Some(group) => group.entries.push(entry),
                 None => {
-                    let (project, label) = (entry.project.clone(), entry.project_label.clone());
+                    let project = entry.project.clone();
+                    let label = entry.project_label.clone();
                     groups.push(Group { project, label, initiator, entries: vec![entry] });
                 }
             }

@@ -1,6 +1,6 @@
 //! The reviews that are listed beside a worktree's diff.
 
-use super::{JobScene, job::badge};
+use super::{JobSnapshot, job::badge};
 use crate::{
     jobs::model::Job,
     model::{Tier, report::Verdict},
@@ -18,17 +18,17 @@ pub struct ReviewLine {
 
 impl ReviewLine {
     /// Lists the reviews of the job's worktree. `tree` is the state of the worktree that the page shows, if it shows one.
-    pub fn all(scene: &JobScene, tree: Option<&str>) -> Vec<Self> {
+    pub fn all(snapshot: &JobSnapshot, tree: Option<&str>) -> Vec<Self> {
         let mut lines = Vec::new();
-        for (position, review) in scene.neighbours.iter().enumerate() {
+        for (position, review) in snapshot.neighbours.iter().enumerate() {
             let Some(changes) = review.source.review() else { continue };
-            if review.id == scene.job.id {
+            if review.id == snapshot.job.id {
                 continue;
             }
             let is_outdated = match (changes.tree.as_deref(), tree) {
                 (Some(reviewed), Some(shown)) => reviewed != shown,
                 // Without both states to compare, any later job that could write has outdated it.
-                _ => scene.neighbours[position + 1..].iter().any(|later| later.first.receipt.tier > Tier::ReadOnly),
+                _ => snapshot.neighbours[position + 1..].iter().any(|later| later.first.receipt.tier > Tier::ReadOnly),
             };
             let (label, badge_class) = if is_outdated { ("outdated".to_owned(), "") } else { label_of(review) };
             lines.push(Self {

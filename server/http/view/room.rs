@@ -1,6 +1,6 @@
 //! Renders the parts of a room's page around its feed: the participants, the title, the settings and the relay bar.
 
-use super::{Avatar, Scene};
+use super::{Avatar, RoomSnapshot};
 use crate::{
     model::text::count,
     rooms::{model::Participant, reply_queue::Cause},
@@ -9,14 +9,14 @@ use askama::Template;
 
 /// The list of participants in the drawer.
 #[derive(Template)]
-#[template(path = "parts/roll.html")]
-pub struct Roll<'a> {
-    pub scene: &'a Scene,
+#[template(path = "parts/participants.html")]
+pub struct ParticipantList<'a> {
+    pub snapshot: &'a RoomSnapshot,
 }
 
-impl Roll<'_> {
+impl ParticipantList<'_> {
     fn avatar(&self, participant: &Participant) -> Avatar {
-        Avatar::of(&participant.agent, &self.scene.stage.names)
+        Avatar::of(&participant.agent, &self.snapshot.context.names)
     }
 
     /// Describes the backend, model and tier that were asked for, which may differ from the model that was served.
@@ -36,39 +36,39 @@ impl Roll<'_> {
 /// The checkboxes above the message box, which choose whom to ask.
 #[derive(Template)]
 #[template(path = "parts/chips.html")]
-pub struct Chips<'a> {
-    pub scene: &'a Scene,
+pub struct RecipientChips<'a> {
+    pub snapshot: &'a RoomSnapshot,
 }
 
-impl Chips<'_> {
+impl RecipientChips<'_> {
     fn is_busy(&self, agent: &str) -> bool {
-        self.scene.owed.iter().any(|answer| answer.author() == agent)
+        self.snapshot.pending_answers.iter().any(|answer| answer.author() == agent)
     }
 }
 
 #[derive(Template)]
 #[template(path = "parts/room-title.html")]
 pub struct RoomTitle<'a> {
-    pub scene: &'a Scene,
+    pub snapshot: &'a RoomSnapshot,
 }
 
 /// The fields of the Settings dialog, which follow what is changed elsewhere until the reader types in them.
 #[derive(Template)]
 #[template(path = "parts/settings-fields.html")]
 pub struct SettingsFields<'a> {
-    pub scene: &'a Scene,
+    pub snapshot: &'a RoomSnapshot,
 }
 
 /// The bar that shows who is to speak next without being asked by a person, with Pause or Continue.
 #[derive(Template)]
 #[template(path = "parts/relay.html")]
 pub struct RelayBar<'a> {
-    pub scene: &'a Scene,
+    pub snapshot: &'a RoomSnapshot,
 }
 
 impl RelayBar<'_> {
     fn turns(&self) -> String {
-        let relay = &self.scene.relay;
+        let relay = &self.snapshot.relay;
         count(relay.cap + relay.queue.iter().filter(|reply| reply.cause == Cause::Format).count(), "turn")
     }
 }

@@ -1,6 +1,8 @@
 //! Chooses how a run is shown, and shows any kind of run that has no page of its own.
 
-use super::{Card, CouncilScene, LedgerScene, LiveScene, ManifestJobs, Setting, Stage, inline, markdown, render};
+use super::{
+    Card, CardContext, CouncilSnapshot, LedgerSnapshot, ManifestJobs, PageKind, RunSnapshot, inline, markdown, render,
+};
 use crate::{
     councils::CouncilWorkflow,
     deliberations::VoteWorkflow,
@@ -12,12 +14,12 @@ use crate::{
 };
 use askama::Template;
 
-type ReadScene = fn(&App, &Reader, &Db, &str) -> Result<Box<dyn LiveScene>>;
+type ReadSnapshot = fn(&App, &Reader, &Db, &str) -> Result<Box<dyn RunSnapshot>>;
 
 /// The kinds of run that have a page and routes of their own.
-const OWN_PAGES: [(&str, ReadScene); 3] = [
-    (CouncilWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(CouncilScene::read(app, reader, db, id)?))),
-    (VoteWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(LedgerScene::read(app, reader, db, id)?))),
+const OWN_PAGES: [(&str, ReadSnapshot); 3] = [
+    (CouncilWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(CouncilSnapshot::read(app, reader, db, id)?))),
+    (VoteWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(LedgerSnapshot::read(app, reader, db, id)?))),
     (ManifestWorkflow::KIND.name, |_, reader, db, id| Ok(Box::new(ManifestJobs::read(db, reader.base.clone(), id)?))),
 ];
 
@@ -26,22 +28,22 @@ pub fn has_own_page(kind: &str) -> bool {
 }
 
 /// Reads what the page of a run of any kind shows.
-pub fn scene_of_run(app: &App, reader: &Reader, db: &Db, kind: &str, id: &str) -> Result<Box<dyn LiveScene>> {
+pub fn snapshot_of_run(app: &App, reader: &Reader, db: &Db, kind: &str, id: &str) -> Result<Box<dyn RunSnapshot>> {
     match OWN_PAGES.iter().find(|(name, _)| *name == kind) {
         Some((_, read)) => read(app, reader, db, id),
-        None => Ok(Box::new(RunScene::read(app, reader, db, kind, id)?)),
+        None => Ok(Box::new(GenericRunSnapshot::read(app, reader, db, kind, id)?)),
     }
 }
 
 /// The standard page of a run: its outcome, its owner's commands, a card for each job, and its child runs.
 #[derive(Template)]
 #[template(path = "parts/run.html")]
-pub struct RunScene {
-    stage: Stage,
+pub struct GenericRunSnapshot {
+    context: CardContext,
     pub overview: Overview,
 }
 
-impl RunScene {
+impl GenericRunSnapshot {
     pub fn read(app: &App, reader: &Reader, db: &Db, kind: &str, id: &str) -> Result<Self> {
         let workflow = app.runs.workflow(kind)?;
         let overview = workflow.overview(&app.runs, db, &workflow.find(db, id)?.id)?;
@@ -51,12 +53,12 @@ impl RunScene {
                 names.push(turn.receipt.agent.clone());
             }
         }
-        Ok(Self { stage: Stage::new(app, reader, &overview.run.path(), names, Setting::Vote), overview })
+        Ok(Self { context: CardContext::new(app, reader, &overview.run.path(), names, PageKind::Vote), overview })
     }
 
     fn cards_where(&self, which: &dyn Fn(&Turn) -> bool) -> Vec<Card<'_>> {
         let turns = self.overview.turns.iter().filter(|(_, turn)| which(turn));
-        turns.map(|(number, turn)| Card::new(&self.stage, *number, turn)).collect()
+        turns.map(|(number, turn)| Card::new(&self.context, *number, turn)).collect()
     }
 
     fn all_cards(&self) -> Vec<Card<'_>> {
@@ -68,7 +70,7 @@ impl RunScene {
     }
 }
 
-impl LiveScene for RunScene {
+impl RunSnapshot for GenericRunSnapshot {
     fn turns(&self) -> Vec<&Turn> {
         self.overview.turns.iter().map(|(_, turn)| turn).collect()
     }

@@ -2,7 +2,7 @@
 
 use super::{Node, link::Link, wire};
 use crate::{
-    host::{files, off_thread, parcel},
+    host::{files, off_thread, outgoing_files},
     mail::model::{Kind, Mail},
     model::{
         Error, ErrorKind, Result,
@@ -335,7 +335,7 @@ fn publish(tx: &Tx, id: &TransferId, entries: &[Entry], (staging, folder): (&Pat
 }
 
 fn must_be_unchanged(source: &Source) -> Result<()> {
-    if parcel::look(&source.path, &source.name).is_ok_and(|now| now == *source) {
+    if outgoing_files::describe(&source.path, &source.name).is_ok_and(|now| now == *source) {
         return Ok(());
     }
     Err(Error::conflict(format!("{} changed while it was being sent.", source.name.display())))

@@ -11,7 +11,7 @@ use crate::{
     },
     model::{
         Error, ErrorKind, Result, Tier,
-        lane::{Outcome, Proof, Scope, Selection},
+        lane::{CandidateState, Proof, Scope, Selection},
     },
     runtime::TurnHandle,
 };
@@ -75,24 +75,25 @@ impl Fleet {
         let (mut candidates, mut dispatches): (Vec<_>, Vec<_>) =
             explain(lane, &dispatch, used, &self.home)?.into_iter().unzip();
         if let Some((job, before)) = earlier.as_ref().and_then(|job| Some((job, job.source.lane()?))) {
-            let tried = before.candidates.iter().position(|it| it.outcome == Outcome::Selected).unwrap_or_default();
+            let tried =
+                before.candidates.iter().position(|it| it.outcome == CandidateState::Selected).unwrap_or_default();
             candidates.splice(..=tried, before.candidates[..=tried].iter().cloned());
             let failed = &mut candidates[tried];
-            failed.outcome = Outcome::Failed;
+            failed.outcome = CandidateState::Failed;
             failed.reasons = Vec::from_iter(job.turn().failure().map(|error| error.message.clone()));
             failed.job_id = Some(job.id.clone());
         }
-        let Some(chosen) = candidates.iter().position(|it| it.outcome == Outcome::Eligible) else {
+        let Some(chosen) = candidates.iter().position(|it| it.outcome == CandidateState::Eligible) else {
             let error = refusal(format!("No candidate of lane `{}` can run.", lane.name));
             return Err(candidates
                 .iter()
                 .fold(error, |error, it| error.hint(format!("{}: {}", it.seat, it.reasons.join(" ")))));
         };
-        candidates[chosen].outcome = Outcome::Selected;
+        candidates[chosen].outcome = CandidateState::Selected;
         let dispatch = dispatches.swap_remove(chosen);
         let seat = candidates[chosen].seat.clone();
         for candidate in &mut candidates {
-            if candidate.outcome == Outcome::Eligible {
+            if candidate.outcome == CandidateState::Eligible {
                 candidate.reasons.push(format!("`{seat}` comes before it."));
             }
         }

@@ -10,7 +10,7 @@ use crate::{
     model::{
         Env, Error, Result, Tier,
         checked::Digest,
-        lane::{Outcome, Scope, Verdict},
+        lane::{CandidateState, Scope, Verdict},
         turn_options::TextSeat,
     },
     runtime::{Agent, AgentCatalog, project},
@@ -113,7 +113,7 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
             }
             Err(error) => reasons.push(error.message),
         }
-        let outcome = if reasons.is_empty() { Outcome::Eligible } else { Outcome::Ineligible };
+        let outcome = if reasons.is_empty() { CandidateState::Eligible } else { CandidateState::Ineligible };
         Ok((Verdict { seat: seat.clone(), priority: *priority, outcome, reasons, job_id: None }, dispatch))
     };
     lane.candidates.iter().map(judge).collect()

@@ -64,9 +64,9 @@ impl Db<'_> {
 
     /// The answers that are queued or being written.
     pub fn pending_answers(&self, room: &RoomId) -> Result<Vec<Message>> {
-        let mut owed = self.messages("room = ? AND posted IS NULL", [room])?;
-        owed.sort_by_key(|message| message.number);
-        Ok(owed)
+        let mut pending = self.messages("room = ? AND posted IS NULL", [room])?;
+        pending.sort_by_key(|message| message.number);
+        Ok(pending)
     }
 
     /// Whether nobody is answering in the room, or is about to.

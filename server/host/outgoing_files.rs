@@ -22,7 +22,7 @@ pub fn gather(cwd: &Path, paths: &[PathBuf], limit: usize) -> Result<Vec<Source>
 }
 
 /// Describes one file or folder, which is to be sent under `name`. A link or a special file is refused.
-pub fn look(path: &Path, name: &Path) -> Result<Source> {
+pub fn describe(path: &Path, name: &Path) -> Result<Source> {
     let unreadable = |cause| Error::io("read", path, &cause);
     let meta = path.symlink_metadata().map_err(unreadable)?;
     if !meta.is_file() && !meta.is_dir() {
@@ -37,7 +37,7 @@ fn add(found: &mut Vec<Source>, path: &Path, name: &Path, limit: usize) -> Resul
     if found.len() > limit {
         return Ok(());
     }
-    let source = look(path, name)?;
+    let source = describe(path, name)?;
     let is_file = source.stamp.is_some();
     found.push(source);
     if is_file {

@@ -1,4 +1,4 @@
-//! The folder that a page is about. A project has several: its subfolders, and its worktrees.
+//! Reads from a request's address which project a page is about, and which of its subfolders or worktrees.
 
 use crate::{
     host::{files, git},
@@ -12,14 +12,15 @@ use axum::{
 use serde::Deserialize;
 use std::path::PathBuf;
 
-/// A project and one of its folders. Both are in the page's address, so that two tabs can be in two checkouts and each form acts on the one that it shows.
+/// A project and one of its folders. Both are in the page's address, so that two tabs can be in two checkouts and
+/// each form acts on the one that it shows.
 #[derive(Clone)]
-pub struct Place {
+pub struct Workspace {
     pub project: Project,
     pub folder: PathBuf,
 }
 
-impl Place {
+impl Workspace {
     /// Uses `folder` if it is still there, and otherwise the project's root.
     pub fn near(project: Project, folder: &std::path::Path) -> Self {
         Self { folder: if folder.is_dir() { folder } else { &project.root }.to_owned(), project }
@@ -45,7 +46,7 @@ struct FolderQuery {
     folder: Option<PathBuf>,
 }
 
-impl FromRequestParts<App> for Place {
+impl FromRequestParts<App> for Workspace {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
