@@ -1,6 +1,7 @@
 //! A toy kind of run, built only for tests: an agent drafts a memo, the owner approves it, and a council reviews it.
 //!
 //! It shows all that a new kind needs. Outside this folder it has one line in `lib.rs` and one in `workflows.rs`.
+//! A kind that is built into the binary also has one in `layers.rs`.
 
 mod tests;
 

@@ -51,3 +51,12 @@ fn a_new_kind_of_run_appears_everywhere_and_is_driven_to_its_end() {
         assert_eq!(server.store.read(|db| db.waiting()).await.unwrap().count, 0);
     });
 }
+
+#[test]
+fn the_architecture_guide_shows_these_rules() {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let guide = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/architecture.md")).unwrap();
+    let (_, rest) = guide.split_once("```rust").unwrap();
+    let (example, _) = rest.split_once("```").unwrap();
+    assert!(words(include_str!("mod.rs")).contains(&words(example)), "docs/architecture.md has other rules");
+}
