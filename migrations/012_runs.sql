@@ -1,4 +1,5 @@
 -- Councils, votes and manifests become runs of one engine, and the turns of councils and votes become jobs.
+-- Every value that a query filters on or selects gets a column, so that no query, index or view reads inside JSON.
 
 DROP VIEW history;
 DROP VIEW sources;
@@ -177,8 +178,15 @@ SELECT id, '',
            SELECT json_group_array(json_object('id', entry.id, 'agent', agent, 'backend', backend) ORDER BY position)
            FROM manifest_entries entry WHERE manifest = manifests.id)))
 FROM manifests;
-CREATE INDEX run_configs_by_manifest ON run_configs (config ->> 'file', config ->> 'results_dir')
-WHERE config ->> 'file' IS NOT NULL;
+
+-- Finds the earlier runs of a manifest file into one results folder.
+CREATE TABLE manifest_runs (
+    run         TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+    file        TEXT NOT NULL,
+    results_dir TEXT NOT NULL
+) STRICT;
+INSERT INTO manifest_runs SELECT id, file, results_dir FROM manifests;
+CREATE INDEX manifest_runs_by_file ON manifest_runs (file, results_dir);
 
 CREATE TEMP TABLE begun AS
 SELECT *, row_number() OVER (PARTITION BY manifest ORDER BY position) AS number
@@ -205,7 +213,7 @@ INSERT OR REPLACE INTO pending_worktrees (path, record)
 SELECT worktree ->> 'path', json_set(worktree, '$.is_temporary', json('true')) FROM throwaways;
 DROP TABLE throwaways;
 
--- Results that are owed to a session as mail.
+-- Results that are still to be mailed to a session.
 CREATE TABLE pending_deliveries (
     subject   TEXT PRIMARY KEY,
     -- `run`, or `room` for the answers to a message.
@@ -215,42 +223,94 @@ CREATE TABLE pending_deliveries (
 INSERT INTO pending_deliveries SELECT subject, iif(instr(subject, '#'), 'room', 'run'), peer FROM errands;
 DROP TABLE errands;
 
--- Everything that can be searched for. A row is found by its `kind`, `key` and `number`. Its `venue` is the id of the
--- room, run, decision, job or conversation that it belongs to.
-CREATE VIEW history (kind, key, number, project, title, author, at_ms, text, venue, backend) AS
+-- Columns for what queries used to read from JSON.
+
+DROP INDEX turns_by_start;
+-- These two are copied from `receipt`, and the cost from `progress`.
+ALTER TABLE turns ADD COLUMN agent TEXT;
+ALTER TABLE turns ADD COLUMN backend TEXT;
+ALTER TABLE turns ADD COLUMN cost_usd REAL;
+UPDATE turns SET agent = receipt ->> 'agent', backend = receipt ->> 'backend', cost_usd = progress ->> '$.usage.cost_usd';
+CREATE INDEX turns_by_start ON turns (started_ms, cost_usd) WHERE started_ms IS NOT NULL;
+
+DROP INDEX jobs_by_subagent;
+DROP INDEX jobs_by_guest;
+-- These are copied from `spec`. The last two name the paired machine and its turn that the job runs for.
+ALTER TABLE jobs ADD COLUMN job_dir TEXT;
+ALTER TABLE jobs ADD COLUMN subagent TEXT;
+ALTER TABLE jobs ADD COLUMN guest_pair TEXT;
+ALTER TABLE jobs ADD COLUMN guest_turn TEXT;
+UPDATE jobs SET job_dir = spec ->> 'job_dir', subagent = spec ->> '$.subagent.name',
+                guest_pair = spec ->> '$.guest.pair', guest_turn = spec ->> '$.guest.turn';
+CREATE INDEX jobs_by_subagent ON jobs (subagent) WHERE subagent IS NOT NULL;
+CREATE UNIQUE INDEX jobs_by_guest ON jobs (guest_pair, guest_turn) WHERE guest_pair IS NOT NULL;
+
+ALTER TABLE approvals ADD COLUMN tool TEXT NOT NULL DEFAULT '';
+ALTER TABLE approvals ADD COLUMN command TEXT NOT NULL DEFAULT '';
+ALTER TABLE approvals ADD COLUMN reason TEXT;
+UPDATE approvals SET tool = request ->> 'tool', command = request ->> 'command', reason = request ->> 'reason';
+ALTER TABLE approvals DROP COLUMN request;
+
+-- These are copied from `record`.
+ALTER TABLE questions ADD COLUMN title TEXT NOT NULL DEFAULT '';
+ALTER TABLE questions ADD COLUMN context TEXT NOT NULL DEFAULT '';
+ALTER TABLE questions ADD COLUMN first_asker TEXT;
+ALTER TABLE questions ADD COLUMN asked_ms INTEGER NOT NULL DEFAULT 0;
+UPDATE questions SET title = record ->> 'title', context = record ->> 'context',
+                     first_asker = record ->> '$.askers[0]', asked_ms = record ->> 'askedAt';
+
+DROP INDEX swarm_events_by_claim;
+DROP INDEX swarm_events_by_kind;
+DROP INDEX swarm_events_by_artifact;
+DROP INDEX swarm_events_by_recipient;
+-- These are copied from `record`, where the event has them.
+ALTER TABLE swarm_events ADD COLUMN kind TEXT;
+ALTER TABLE swarm_events ADD COLUMN task TEXT;
+ALTER TABLE swarm_events ADD COLUMN claim TEXT;
+ALTER TABLE swarm_events ADD COLUMN artifact TEXT;
+ALTER TABLE swarm_events ADD COLUMN recipient TEXT;
+UPDATE swarm_events SET kind = record ->> 'event', task = record ->> 'task_id', claim = record ->> 'claim_id',
+                        artifact = record ->> 'artifact_id', recipient = record ->> 'to';
+CREATE INDEX swarm_events_by_kind ON swarm_events (swarm, kind);
+CREATE INDEX swarm_events_by_claim ON swarm_events (swarm, claim);
+CREATE INDEX swarm_events_by_artifact ON swarm_events (swarm, artifact);
+CREATE INDEX swarm_events_by_recipient ON swarm_events (swarm, recipient, seq);
+
+-- Everything that can be searched for. A row is found by its `kind`, `key` and `number`. Its `conversation` is the id of
+-- the room, run, decision, job or thread of mail that it belongs to.
+CREATE VIEW history (kind, key, number, project, title, author, at_ms, text, conversation, backend) AS
 SELECT 'room', id, 0, project, title, initiator_agent, created_ms, title, id, NULL FROM rooms
 UNION ALL
 SELECT 'message', room, number, rooms.project, title, author, at_ms,
-       coalesce(answer, text), room, receipt ->> 'backend'
+       coalesce(answer, text), room, turns.backend
 FROM messages JOIN rooms ON rooms.id = room LEFT JOIN turns ON turns.id = turn
 UNION ALL
 SELECT noun, id, 0, project, title, author, created_ms, searchable_text, id, NULL
 FROM runs JOIN run_configs ON run = id WHERE is_listed
 UNION ALL
-SELECT step_noun, jobs.id, 0, runs.project, runs.title, receipt ->> 'agent',
-       queued_ms, answer, run, receipt ->> 'backend'
+SELECT step_noun, jobs.id, 0, runs.project, runs.title, turns.agent,
+       queued_ms, answer, run, turns.backend
 FROM jobs JOIN runs ON runs.id = run JOIN turns ON turns.id = jobs.id WHERE is_sealed AND is_listed
 UNION ALL
 SELECT 'decision', id, 0, project,
        topic, author, created_ms, topic || char(10) || text, id, NULL
 FROM decisions
 UNION ALL
-SELECT 'job', jobs.id, 0, project, title, receipt ->> 'agent', queued_ms,
-       answer || char(10) || prompt, jobs.id, receipt ->> 'backend'
+SELECT 'job', jobs.id, 0, project, title, turns.agent, queued_ms,
+       answer || char(10) || prompt, jobs.id, turns.backend
 FROM jobs JOIN turns ON turns.id = jobs.id JOIN turn_io ON turn = jobs.id WHERE NOT is_sealed
 UNION ALL
-SELECT 'job_turn', turn, 0, project, title, receipt ->> 'agent', queued_ms, answer, job,
-       receipt ->> 'backend'
+SELECT 'job_turn', turn, 0, project, title, turns.agent, queued_ms, answer, job,
+       turns.backend
 FROM job_turns JOIN jobs ON jobs.id = job JOIN turns ON turns.id = turn WHERE NOT is_sealed
 UNION ALL
 SELECT 'mail', id, 0, project, sender || ' to ' || address,
        sender, at_ms, body, conversation, agent
 FROM mail
 UNION ALL
-SELECT 'question', id, 0, project, record ->> 'title',
-       record ->> '$.askers[0]', record ->> 'askedAt', concat_ws(char(10), record ->> 'title', record ->> 'context'), id, NULL
+SELECT 'question', id, 0, project, title, first_asker, asked_ms, title || char(10) || context, id, NULL
 FROM questions
 UNION ALL
 SELECT 'approval', approvals.id, 0, project,
-       request ->> 'tool', receipt ->> 'agent', asked_ms, request ->> 'command', turn, receipt ->> 'backend'
+       tool, turns.agent, asked_ms, command, turn, turns.backend
 FROM approvals JOIN turns ON turns.id = turn;

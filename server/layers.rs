@@ -1,4 +1,5 @@
-//! Tests that each top-level module uses only the layers below its own, by reading the sources.
+//! Tests that each top-level module uses only the layers below its own, and that no SQL reads inside JSON.
+//! Both tests read the sources.
 //!
 //! A module is used in two ways: by a `crate::` path, or by a call of a method that it adds to `Db` or `Tx`. Test code
 //! may use any layer.
@@ -56,6 +57,16 @@ fn no_module_uses_its_own_layer_or_a_higher_one() {
         }
     }
     assert!(crossings.is_empty(), "each of these files uses a module that is not below its own: {crossings:?}");
+}
+
+/// The compiler cannot see a field's name inside SQL, so renaming the field would silently break the query.
+#[test]
+fn no_sql_names_a_json_field() {
+    let json_access = Regex::new(r"->>|-> *'|'\$\.|(?i)json_extract").unwrap();
+    let mut files = source_files();
+    files.retain(|file| json_access.is_match(&file.code));
+    let paths: Vec<&String> = files.iter().map(|file| &file.path).collect();
+    assert!(paths.is_empty(), "give the value a column, or read its type in Rust: {paths:?}");
 }
 
 #[test]

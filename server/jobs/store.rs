@@ -2,17 +2,18 @@
 
 use super::{
     StepId,
-    model::{Job, Role, Steering},
+    model::{Job, Role, Spec, Steering},
     stored_spec::StoredSpec,
 };
 use crate::{
+    host::location::Move,
     model::{
         Error, ErrorKind, Result,
         event::EventKind,
         id::TurnId,
         now_ms,
         project::Project,
-        turn::Turn,
+        turn::{Turn, TurnState},
         worktree::{Worktree, WorktreeId},
     },
     store::{
@@ -22,6 +23,7 @@ use crate::{
     },
 };
 use rusqlite::{Params, Row, params};
+use std::path::Path;
 
 impl Db<'_> {
     /// Finds a job by its id, or by a unique prefix of one.
@@ -46,9 +48,10 @@ impl Db<'_> {
 
     /// A turn that only tried to resume the session, perhaps in the wrong folder, does not count.
     pub fn first_turn_in_session(&self, session: &str) -> Result<Option<Turn>> {
-        let sql = "SELECT * FROM turns WHERE session_id = ?1 AND (receipt ->> 'resumes' IS NOT ?1 OR state = 'success')
-                   ORDER BY seq LIMIT 1";
-        self.first(sql, [session], turns::read)
+        let sql = "SELECT * FROM turns WHERE session_id = ? ORDER BY seq";
+        let counts =
+            |turn: &Turn| turn.receipt.resumes.as_deref() != Some(session) || turn.state() == TurnState::Success;
+        Ok(self.first_matching(sql, [session], turns::read, counts, 1)?.pop())
     }
 
     pub fn latest_job_in_session(&self, session: &str) -> Result<Option<Job>> {
@@ -58,7 +61,7 @@ impl Db<'_> {
 
     /// The latest `limit` jobs, and any older ones that have not ended. Newest first.
     pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
-        let in_folder = "NOT is_sealed AND (?1 IS NULL OR spec ->> 'job_dir' = ?1)";
+        let in_folder = "NOT is_sealed AND (?1 IS NULL OR job_dir = ?1)";
         let filter = format!(
             "jobs.seq IN (SELECT * FROM (SELECT seq FROM jobs WHERE {in_folder} ORDER BY seq DESC LIMIT ?2)
                           UNION SELECT seq FROM jobs WHERE NOT has_ended AND {in_folder}) ORDER BY jobs.seq DESC"
@@ -67,10 +70,7 @@ impl Db<'_> {
     }
 
     pub fn job_count(&self, job_dir: Option<&str>) -> Result<u32> {
-        self.value(
-            "SELECT count(*) FROM jobs WHERE NOT is_sealed AND (?1 IS NULL OR spec ->> 'job_dir' = ?1)",
-            [job_dir],
-        )
+        self.value("SELECT count(*) FROM jobs WHERE NOT is_sealed AND (?1 IS NULL OR job_dir = ?1)", [job_dir])
     }
 
     /// The jobs that belong to no run, newest first.
@@ -156,8 +156,8 @@ impl Tx<'_> {
         }
         self.run(
             "INSERT INTO jobs (id, title, spec, nonce, prompt_sha256, request_sha256, findings, owed_file, worktree,
-                               run, step, is_sealed, resumes, resume_key)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               run, step, is_sealed, resumes, resume_key, job_dir, subagent, guest_pair, guest_turn)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 job.id,
                 job.title,
@@ -172,7 +172,11 @@ impl Tx<'_> {
                 job.step.as_ref().map(|step| step.number),
                 job.is_sealed,
                 job.resumes,
-                resume_key
+                resume_key,
+                job.spec.job_dir.as_deref().map(Path::to_string_lossy),
+                job.source.subagent().map(|subagent| &subagent.name),
+                job.source.guest().map(|guest| &guest.pair),
+                job.source.guest().map(|guest| &guest.turn),
             ],
         )?;
         if let Some(step) = &job.step {
@@ -216,6 +220,51 @@ impl Tx<'_> {
         let sql = "UPDATE jobs SET owed_file = NULL FROM (SELECT seq AS last, owed_file AS file FROM jobs WHERE id = ?)
                    WHERE owed_file = file AND seq <= last";
         self.run(sql, [job]).map(drop)
+    }
+
+    /// Stops the jobs of a restored backup from writing any file. A job that was running when the backup was made may
+    /// have written its result since, and must not replace that with "interrupted".
+    pub fn forget_unwritten_results(&self) -> Result<()> {
+        for (id, mut stored) in self.stored_specs("NOT has_ended OR owed_file IS NOT NULL", [])? {
+            stored.spec.out = None;
+            stored.spec.job_dir = None;
+            stored.spec.debug_dir = None;
+            self.update_spec(&id, &stored)?;
+        }
+        self.run("UPDATE jobs SET owed_file = NULL WHERE owed_file IS NOT NULL", []).map(drop)
+    }
+
+    /// Rewrites the paths that a project's jobs may use again. Receipts stay, since they say where a turn did run.
+    pub fn move_jobs(&self, project: &str, moved: &Move) -> Result<()> {
+        let in_project = "id IN (SELECT id FROM turns WHERE project = ?)";
+        for (id, mut stored) in self.stored_specs(in_project, [project])? {
+            let Spec { cwd, agents_dir, out, job_dir, debug_dir, .. } = &mut stored.spec;
+            let paths = [Some(cwd), agents_dir.as_mut(), out.as_mut(), job_dir.as_mut(), debug_dir.as_mut()];
+            for path in paths.into_iter().flatten() {
+                if let Some(new) = moved.follow(path) {
+                    *path = new;
+                }
+            }
+            self.update_spec(&id, &stored)?;
+        }
+        let sql = format!("SELECT id, owed_file FROM jobs WHERE owed_file IS NOT NULL AND {in_project}");
+        let unwritten: Vec<(TurnId, String)> = self.all(&sql, [project], |row| row.try_into())?;
+        for (id, file) in unwritten {
+            if let Some(new) = moved.follow(Path::new(&file)) {
+                self.run("UPDATE jobs SET owed_file = ? WHERE id = ?", params![new.to_string_lossy(), id])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stored_specs(&self, filter: &str, params: impl Params) -> Result<Vec<(TurnId, StoredSpec)>> {
+        let sql = format!("SELECT id, spec FROM jobs WHERE {filter}");
+        self.all(&sql, params, |row| Ok((row.get("id")?, json(row, "spec")?)))
+    }
+
+    fn update_spec(&self, job: &TurnId, stored: &StoredSpec) -> Result<()> {
+        let job_dir = stored.spec.job_dir.as_deref().map(Path::to_string_lossy);
+        self.run("UPDATE jobs SET spec = ?, job_dir = ? WHERE id = ?", params![Json(stored), job_dir, job]).map(drop)
     }
 
     pub fn update_worktree(&self, worktree: &Worktree) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The stored form of a job's spec and source, which share one JSON object in the column `jobs.spec`.
 //!
-//! Indexes and queries name these keys, so they must not change.
+//! Released versions stored these keys, so they must not change.
 
 use super::{
     JobSource, ReviewedChanges,

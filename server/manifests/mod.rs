@@ -6,6 +6,7 @@ pub mod model;
 mod order;
 mod pin;
 mod request;
+mod store;
 #[cfg(test)]
 mod tests;
 mod workflow;

@@ -9,9 +9,9 @@ use crate::{
     host::lock,
     jobs::{Dispatch, JobSource, JobSummary, JobTask, Origin, Reservation, model::Membership},
     model::{Error, ErrorKind, Result, id::RunId},
-    runs::{Applied, Consent, Kind, Launcher, Next, PlanScope, RunState, Runs, Task, Workflow},
+    runs::{self, Applied, Consent, Kind, Launcher, Next, PlanScope, RunState, Runs, Task, Workflow},
     runtime::{Caller, TurnHandle},
-    store::Db,
+    store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -108,7 +108,7 @@ impl Workflow for ManifestWorkflow {
     /// Chooses the state of the code that the run's requests are hashed with, by what the last run began with and left.
     fn admit(db: &Db, new: &mut ManifestRun) -> Result<Option<RunId>> {
         let mut last = None;
-        if let Some(id) = latest_run_of(db, &new.config)? {
+        if let Some(id) = db.latest_manifest_run(&new.config)? {
             let ManifestRun { config, data, .. } = ManifestRun::read(db, &id)?;
             last = Some((config.trees, if new.config.keep_results { None } else { data.trees_after }));
         }
@@ -136,9 +136,14 @@ impl Workflow for ManifestWorkflow {
         Ok(())
     }
 
+    fn write_data(tx: &Tx, run: &ManifestRun) -> Result<()> {
+        tx.note_manifest_run(run)?;
+        runs::write_data(tx, &run.id, &run.data)
+    }
+
     /// The latest run of a manifest stays, since the next run needs it to tell whether the result files still hold.
     fn may_prune(db: &Db, id: &RunId) -> Result<bool> {
-        Ok(latest_run_of(db, &ManifestRun::read(db, id)?.config)?.as_ref() != Some(id))
+        Ok(db.latest_manifest_run(&ManifestRun::read(db, id)?.config)?.as_ref() != Some(id))
     }
 }
 
@@ -169,12 +174,4 @@ fn dispatch_with_handoffs(run: &ManifestRun, manifest: &Manifest, item: &Item) -
         }
     }
     Ok(dispatch)
-}
-
-/// Finds the last run of the same file into the same results folder.
-fn latest_run_of(db: &Db, config: &ManifestConfig) -> Result<Option<RunId>> {
-    let sql = "SELECT id FROM run_configs JOIN runs ON id = run
-               WHERE config ->> 'file' = ? AND config ->> 'results_dir' = ? AND kind = 'manifest'
-               ORDER BY seq DESC LIMIT 1";
-    db.first(sql, [config.file.to_string_lossy(), config.results_dir.to_string_lossy()], |row| row.get(0))
 }

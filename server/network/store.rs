@@ -59,7 +59,7 @@ impl Db<'_> {
 
     /// The job that runs here for a turn of the machine `pair`.
     pub(super) fn guest_job(&self, pair: &str, turn: &TurnId) -> Result<Option<TurnId>> {
-        let sql = "SELECT id FROM jobs WHERE spec ->> '$.guest.pair' = ? AND spec ->> '$.guest.turn' = ?";
+        let sql = "SELECT id FROM jobs WHERE guest_pair = ? AND guest_turn = ?";
         self.first(sql, params![pair, turn], |row| row.get(0))
     }
 }

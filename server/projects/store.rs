@@ -3,13 +3,14 @@
 use crate::{
     host::location::{FolderIdentity, Move},
     model::{Result, event::EventKind, project::Project, worktree::Worktree},
+    runs,
     store::{
         Db, Tx,
         sql::{json, optional_json},
     },
 };
 use rusqlite::{Row, params};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A project's folder, as it was last seen.
 #[derive(Clone)]
@@ -18,18 +19,6 @@ pub struct Location {
     pub root: PathBuf,
     pub identity: FolderIdentity,
 }
-
-/// The stored paths that are used again later: a table, a column, and the keys in it if it holds JSON.
-/// Receipts are left as they are, since they say where a turn did run.
-const STORED_PATHS: [(&str, &str, &[&str]); 4] = [
-    ("jobs", "owed_file", &[]),
-    ("jobs", "spec", &["cwd", "agents_dir", "out", "job_dir", "debug_dir"]),
-    ("run_configs", "config", &RUN_PATHS),
-    ("runs", "data", &RUN_PATHS),
-];
-
-/// The keys under which a run of any kind keeps paths.
-const RUN_PATHS: [&str; 6] = ["cwd", "agents_dir", "out", "run_dir", "file", "results_dir"];
 
 impl Db<'_> {
     pub(super) fn location(&self, project: &str) -> Result<Option<Location>> {
@@ -59,15 +48,9 @@ impl Tx<'_> {
             return Ok(());
         }
         self.move_rooms(&project.id, moved)?;
-        for (table, column, keys) in STORED_PATHS {
-            if keys.is_empty() {
-                self.follow_paths(&project.id, table, column, &format!("{column} = ?1"), moved)?;
-            }
-            for key in keys {
-                let assignment = format!("{column} = json_set({column}, '$.{key}', ?1)");
-                self.follow_paths(&project.id, table, &format!("{column} ->> '$.{key}'"), &assignment, moved)?;
-            }
-        }
+        self.move_jobs(&project.id, moved)?;
+        runs::follow_move(self, &project.id, moved)?;
+        self.move_manifest_runs(&project.id, moved)?;
         self.move_subagents(&project.id, moved)?;
         self.move_discarded_worktrees(&project.id, moved)?;
         self.record(EventKind::ProjectOpened, None, None)
@@ -94,25 +77,6 @@ impl Tx<'_> {
             {
                 worktree.repo = repo;
                 self.update_worktree(&worktree)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// `path` is the SQL that reads a path from a row, and `assignment` the SQL that sets it to `?1`.
-    fn follow_paths(&self, project: &str, table: &str, path: &str, assignment: &str, moved: &Move) -> Result<()> {
-        let in_project = match table {
-            "jobs" => "id IN (SELECT id FROM turns WHERE project = ?)",
-
-            "run_configs" => "run IN (SELECT id FROM runs WHERE project = ?)",
-            _ => "project = ?",
-        };
-        let select = format!("SELECT rowid, {path} FROM {table} WHERE {in_project} AND {path} IS NOT NULL");
-        let rows: Vec<(i64, String)> = self.all(&select, [project], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let update = format!("UPDATE {table} SET {assignment} WHERE rowid = ?2");
-        for (row, old) in rows {
-            if let Some(new) = moved.follow(Path::new(&old)) {
-                self.run(&update, params![new.to_string_lossy(), row])?;
             }
         }
         Ok(())

@@ -9,6 +9,7 @@ mod driver;
 mod export;
 mod launch;
 mod model;
+mod project_move;
 mod prune;
 mod recovery;
 mod registry;
@@ -21,11 +22,12 @@ mod workflow;
 
 pub use export::Export;
 pub use model::{Run, RunState, RunSummary, Step, StepRecord, Stop, page_path};
+pub use project_move::follow_move;
 pub use prune::stale_runs;
 pub use recovery::read_as_recovered;
 pub use registry::{AnyWorkflow, Overview, register};
 pub use snapshot::AgentSnapshot;
-pub use store::{before, has_any_turn, ids_like, jobs_to_keep, latest, open, remove, summary};
+pub use store::{before, has_any_turn, ids_like, jobs_to_keep, latest, open, remove, summary, write_data};
 #[cfg(test)]
 pub use work::{AnyWork, ChildTask};
 pub use work::{Task, Work};

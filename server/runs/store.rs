@@ -215,7 +215,7 @@ pub(super) fn read_data<D: DeserializeOwned>(db: &Db, id: &RunId) -> Result<D> {
     Ok(db.value::<Json<D>>("SELECT data FROM runs WHERE id = ?", [id])?.0)
 }
 
-pub(super) fn write_data(tx: &Tx, id: &RunId, data: &impl Serialize) -> Result<()> {
+pub fn write_data(tx: &Tx, id: &RunId, data: &impl Serialize) -> Result<()> {
     tx.run("UPDATE runs SET data = ? WHERE id = ?", params![Json(data), id]).map(drop)
 }
 

@@ -85,7 +85,7 @@ pub fn restore(home: &Home, file: &Path) -> Result<Option<PathBuf>> {
 
     let work_folder = tempfile::tempdir_in(home.path()).map_err(|cause| home.unusable(&cause))?;
     unpack(file, work_folder.path())
-        .and_then(|()| Store::revive(&work_folder.path().join(DATABASE)))
+        .and_then(|()| Store::revive(&work_folder.path().join(DATABASE), |tx| tx.forget_unwritten_results()))
         .map_err(|error| Error { hints: vec!["Nothing was changed.".into()], ..error.in_file(file) })?;
     let aside = home.path().join(format!("before-restore-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")));
     swap(home.path(), &aside, work_folder.path()).map_err(|cause| {

@@ -2,18 +2,17 @@
 
 use super::{
     Db, Tx,
-    sql::{Json, json, optional_json},
+    sql::{Json, optional_json},
 };
 use crate::model::{
     Error, ErrorKind, Result,
-    approval::{Approval, Ruling},
+    approval::{Approval, Permission, Ruling},
     event::EventKind,
     now_ms,
-    turn::Receipt,
 };
 use rusqlite::{Row, params};
 
-const SELECT: &str = "SELECT approvals.*, receipt FROM approvals JOIN turns ON turns.id = turn";
+const SELECT: &str = "SELECT approvals.*, agent FROM approvals JOIN turns ON turns.id = turn";
 
 impl Db<'_> {
     pub fn approval(&self, id: &str) -> Result<Approval> {
@@ -31,8 +30,9 @@ impl Db<'_> {
 impl Tx<'_> {
     pub fn add_approval(&self, approval: &Approval) -> Result<()> {
         let Approval { id, turn, request, deadline_ms, .. } = approval;
-        let sql = "INSERT INTO approvals (id, turn, request, asked_ms, deadline_ms) VALUES (?, ?, ?, ?, ?)";
-        self.run(sql, params![id, turn, Json(request), now_ms(), deadline_ms])?;
+        let sql = "INSERT INTO approvals (id, turn, tool, command, reason, asked_ms, deadline_ms)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)";
+        self.run(sql, params![id, turn, request.tool, request.command, request.reason, now_ms(), deadline_ms])?;
         self.record_about(EventKind::ApprovalChanged, id)
     }
 
@@ -56,8 +56,8 @@ fn read(row: &Row) -> rusqlite::Result<Approval> {
     Ok(Approval {
         id: row.get("id")?,
         turn: row.get("turn")?,
-        agent: json::<Receipt>(row, "receipt")?.agent,
-        request: json(row, "request")?,
+        agent: row.get("agent")?,
+        request: Permission { tool: row.get("tool")?, command: row.get("command")?, reason: row.get("reason")? },
         deadline_ms: row.get("deadline_ms")?,
         ruling: optional_json(row, "ruling")?,
     })

@@ -63,6 +63,44 @@ mod tests {
     }
 
     #[test]
+    fn no_index_or_view_names_a_json_field() {
+        let mut connection = Connection::open_in_memory().unwrap();
+        apply(&mut connection).unwrap();
+        let sql = "SELECT group_concat(name) FROM sqlite_schema WHERE instr(sql, '->') OR instr(sql, 'json_extract')";
+        assert_eq!(connection.query_row(sql, [], |row| row.get::<_, Option<String>>(0)).unwrap(), None);
+    }
+
+    #[test]
+    fn values_in_json_are_copied_to_their_new_columns() {
+        let connection = Connection::open_in_memory().unwrap();
+        connection.execute_batch(&MIGRATIONS[..11].concat()).unwrap();
+        let rows = r#"
+            PRAGMA foreign_keys = OFF;
+            INSERT INTO turns (id, project, state, queued_ms, receipt, progress)
+            VALUES ('t', 'p', 'success', 1, '{"agent": "ann", "backend": "codex"}', '{"usage": {"cost_usd": 0.5}}');
+            INSERT INTO jobs (id, title, spec, nonce, prompt_sha256, request_sha256, findings) VALUES ('t', '',
+                '{"job_dir": "/d", "subagent": {"name": "s"}, "guest": {"pair": "m", "turn": "g"}}', '', '', '', '{}');
+            INSERT INTO approvals (id, turn, request, asked_ms, deadline_ms)
+            VALUES ('a', 't', '{"tool": "Bash", "command": "ls", "reason": "why"}', 1, 2);
+            INSERT INTO questions (id, project, status, record)
+            VALUES ('q', 'p', 'open', '{"title": "Which?", "context": "Two.", "askers": ["bob"], "askedAt": 7}');
+            INSERT INTO swarm_events VALUES ('w', 1, '', '',
+                '{"event": "e", "task_id": "k", "claim_id": "c", "artifact_id": "f", "to": "r"}', '');"#;
+        connection.execute_batch(rows).unwrap();
+        connection.execute_batch(MIGRATIONS[11]).unwrap();
+        for (table, columns, expected) in [
+            ("turns", "agent, backend, cost_usd", "ann codex 0.5"),
+            ("jobs", "job_dir, subagent, guest_pair, guest_turn", "/d s m g"),
+            ("approvals", "tool, command, reason", "Bash ls why"),
+            ("questions", "title, context, first_asker, asked_ms", "Which? Two. bob 7"),
+            ("swarm_events", "kind, task, claim, artifact, recipient", "e k c f r"),
+        ] {
+            let sql = format!("SELECT concat_ws(' ', {columns}) FROM {table}");
+            assert_eq!(connection.query_row(&sql, [], |row| row.get::<_, String>(0)).unwrap(), expected);
+        }
+    }
+
+    #[test]
     fn a_database_is_copied_before_it_is_migrated_and_only_then() {
         let folder = tempfile::tempdir().unwrap();
         let database = folder.path().join("old.db");

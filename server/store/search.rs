@@ -139,7 +139,7 @@ impl Db<'_> {
 
     /// The path in the atlas at which a document is shown.
     pub fn page_of(&self, Document { kind, key, number }: &Document) -> Result<String> {
-        let sql = "SELECT venue, coalesce(project, (SELECT id FROM projects ORDER BY opened_ms DESC), '')
+        let sql = "SELECT conversation, coalesce(project, (SELECT id FROM projects ORDER BY opened_ms DESC), '')
                    FROM history WHERE kind = ? AND key = ? AND number = ?";
         let (owner, project): (String, String) =
             self.first(sql, params![kind, key, number], |row| row.try_into())?.unwrap_or_default();

@@ -55,7 +55,7 @@ impl Db<'_> {
     /// Counts the turns that were launched since `ms`, and their cost. Every launch under a daily budget asks this, so
     /// it reads only the `turns_by_start` index.
     pub fn spent_since(&self, ms: i64) -> Result<Spend> {
-        let sql = "SELECT count(*), sum(progress ->> '$.usage.cost_usd') FROM turns WHERE started_ms >= ?";
+        let sql = "SELECT count(*), sum(cost_usd) FROM turns WHERE started_ms >= ?";
         let (turns, cost_usd): (u32, _) = self.first(sql, [ms], |row| row.try_into())?.unwrap_or_default();
         Ok(Spend { turns: turns as usize, cost_usd, ..Spend::default() })
     }

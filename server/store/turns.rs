@@ -58,7 +58,8 @@ impl Db<'_> {
 impl Tx<'_> {
     pub fn insert_turn(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
         self.run(
-            "INSERT INTO turns (id, project, parent, state, queued_ms, receipt, progress) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO turns (id, project, parent, state, queued_ms, receipt, agent, backend, progress, cost_usd)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 turn.id,
                 project,
@@ -66,7 +67,10 @@ impl Tx<'_> {
                 turn.state().to_string(),
                 turn.queued_ms,
                 Json(&turn.receipt),
-                Json(&turn.progress)
+                turn.receipt.agent,
+                turn.receipt.backend,
+                Json(&turn.progress),
+                cost_of(&turn.progress),
             ],
         )?;
         self.run("INSERT INTO turn_io (turn, prompt) VALUES (?, ?)", params![turn.id, prompt]).map(drop)
@@ -88,8 +92,8 @@ impl Tx<'_> {
     /// lives.
     pub fn checkpoint_turn(&self, id: &TurnId, mut progress: Progress) -> Result<()> {
         let answer = std::mem::take(&mut progress.text);
-        let sql = "UPDATE turns SET progress = ?, answer = ? WHERE id = ? AND ending IS NULL";
-        self.run(sql, params![Json(progress), answer, id]).map(drop)
+        let sql = "UPDATE turns SET progress = ?, cost_usd = ?, answer = ? WHERE id = ? AND ending IS NULL";
+        self.run(sql, params![Json(&progress), cost_of(&progress), answer, id]).map(drop)
     }
 
     pub fn finish_turn(&self, turn: &Turn, raw_output: &str) -> Result<()> {
@@ -129,10 +133,18 @@ impl Tx<'_> {
         self.checkpoint_turn(&turn.id, turn.progress.clone())?;
         let state = turn.state().to_string();
         let ending = turn.ending.as_ref().map(Json);
-        let sql = "UPDATE turns SET state = ?, session_id = ?, started_ms = ?, receipt = ?, ending = ? WHERE id = ?";
-        self.run(sql, params![state, turn.progress.session_id, turn.started_ms, Json(&turn.receipt), ending, turn.id])
-            .map(drop)
+        let Turn { id, receipt, progress, started_ms, .. } = turn;
+        self.run(
+            "UPDATE turns SET state = ?, session_id = ?, started_ms = ?, receipt = ?, agent = ?, backend = ?, ending = ?
+             WHERE id = ?",
+            params![state, progress.session_id, started_ms, Json(receipt), receipt.agent, receipt.backend, ending, id],
+        )
+        .map(drop)
     }
+}
+
+fn cost_of(progress: &Progress) -> Option<f64> {
+    progress.usage.as_ref()?.cost_usd
 }
 
 /// Reads a turn from a row that has the columns of `turns`.

@@ -1,8 +1,7 @@
 //! What the "Waiting for you" page counts across all features, and the turns that a crash cut off.
 
-use super::{Db, Tx, search::message_page, sql::json};
-use crate::model::{Result, event::EventKind, id::TurnId, now_ms, turn::Receipt};
-use serde::Deserialize;
+use super::{Db, Tx, search::message_page};
+use crate::model::{Result, event::EventKind, id::TurnId, now_ms};
 
 /// How much waits for the owner.
 pub struct WaitingCount {
@@ -21,42 +20,31 @@ pub struct Interrupted {
     pub path: String,
 }
 
-/// The one field of a stored question that the count needs.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct QuestionTime {
-    asked_at: i64,
-}
-
 impl Db<'_> {
     pub fn waiting(&self) -> Result<WaitingCount> {
         let sql = "SELECT count(*), coalesce(max(at_ms), 0) FROM (
             SELECT asked_ms AS at_ms FROM approvals JOIN turns ON turns.id = turn
             WHERE ruling IS NULL AND deadline_ms > ?1 AND ending IS NULL
+            UNION ALL SELECT asked_ms FROM questions WHERE status = 'open'
             UNION ALL SELECT 0 FROM swarm_tasks WHERE uncertain_ms <= ?1 GROUP BY swarm
             UNION ALL SELECT 0 FROM runs WHERE is_listed AND state IN ('paused', 'interrupted'))";
-        let (count, asked_ms): (u32, i64) = self.first(sql, [now_ms()], |row| row.try_into())?.unwrap_or_default();
-        let questions: Vec<QuestionTime> =
-            self.all("SELECT record FROM questions WHERE status = 'open'", [], |row| json(row, "record"))?;
-        Ok(WaitingCount {
-            count: count + (questions.len() + self.interrupted_turns()?.len()) as u32,
-            last_asked_ms: questions.iter().map(|question| question.asked_at).fold(asked_ms, i64::max),
-        })
+        let (count, last_asked_ms): (u32, i64) = self.first(sql, [now_ms()], |row| row.try_into())?.unwrap_or_default();
+        Ok(WaitingCount { count: count + self.interrupted_turns()?.len() as u32, last_asked_ms })
     }
 
     /// The interrupted turns of rooms and jobs, newest first. A run is listed as a whole instead.
     pub fn interrupted_turns(&self) -> Result<Vec<Interrupted>> {
         let sql = "
-            WITH cut AS (SELECT seq, id, receipt FROM turns
+            WITH cut AS (SELECT seq, id, agent FROM turns
                          WHERE state = 'interrupted' AND started_ms IS NOT NULL AND id NOT IN dismissals)
-            SELECT cut.seq, cut.id AS turn, receipt, title, room AS owner, number
+            SELECT cut.seq, cut.id AS turn, cut.agent AS agent, title, room AS owner, number
             FROM cut JOIN messages mine ON mine.turn = cut.id JOIN rooms ON rooms.id = room
             WHERE NOT archived
               AND NOT EXISTS (SELECT 1 FROM messages WHERE room = mine.room AND number > mine.number AND author = mine.author)
               AND NOT EXISTS (SELECT 1 FROM journal WHERE room = mine.room AND journal.turn = cut.id AND kind = 'turn_recovered')
             GROUP BY cut.id
             UNION ALL
-            SELECT cut.seq, cut.id, receipt, title, mine.id, NULL
+            SELECT cut.seq, cut.id, cut.agent, title, mine.id, NULL
             FROM cut JOIN jobs mine ON mine.id = coalesce((SELECT job FROM job_turns WHERE turn = cut.id), cut.id)
             WHERE run IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE resumes = mine.id)
             ORDER BY 1 DESC LIMIT 100";
@@ -66,8 +54,7 @@ impl Db<'_> {
                 Some(number) => message_page(&owner, number),
                 None => format!("/jobs/{owner}"),
             };
-            let receipt: Receipt = json(row, "receipt")?;
-            Ok(Interrupted { turn: row.get("turn")?, agent: receipt.agent, title: row.get("title")?, path })
+            Ok(Interrupted { turn: row.get("turn")?, agent: row.get("agent")?, title: row.get("title")?, path })
         })
     }
 }

@@ -30,9 +30,22 @@ impl Db<'_> {
 
 impl Tx<'_> {
     pub(super) fn save_question(&self, question: &Question) -> Result<()> {
-        let sql = "INSERT INTO questions (id, project, status, record) VALUES (?1, ?2, ?3, ?4)
-                   ON CONFLICT DO UPDATE SET status = ?3, record = ?4";
-        self.run(sql, params![question.id, question.project_id, question.status.to_string(), Json(question)])?;
+        let sql = "INSERT INTO questions (id, project, status, record, title, context, first_asker, asked_ms)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+                   ON CONFLICT DO UPDATE SET status = ?3, record = ?4, title = ?5, context = ?6, first_asker = ?7";
+        self.run(
+            sql,
+            params![
+                question.id,
+                question.project_id,
+                question.status.to_string(),
+                Json(question),
+                question.asked.title,
+                question.asked.context,
+                question.askers.first(),
+                question.asked_at,
+            ],
+        )?;
         self.record_about(EventKind::QuestionChanged, &question.id)
     }
 }

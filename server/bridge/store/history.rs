@@ -10,7 +10,7 @@ use rusqlite::{Row, params};
 
 /// How many of the newest matches are ranked first. The rest are ranked only if those give too few results.
 const RANKED_FIRST: u32 = 5000;
-const COLUMNS: &str = "kind, key, number, author, at_ms, text, venue, backend,
+const COLUMNS: &str = "kind, key, number, author, at_ms, text, conversation, backend,
     (SELECT root FROM projects WHERE id = project) AS root,
     CASE kind WHEN 'mail' THEN (SELECT kind FROM mail WHERE id = key) END AS mail_kind,
     CASE WHEN kind IN ('job', 'job_turn') THEN (SELECT session_id FROM turns WHERE id = key) END AS session";
@@ -43,7 +43,8 @@ impl Store {
 impl Db<'_> {
     /// All that was said in one room, thread of mail, job or the like, oldest first.
     pub(in crate::bridge) fn passages_in(&self, conversation: &str, skip: u32, limit: u32) -> Result<Vec<Passage>> {
-        let sql = format!("SELECT {COLUMNS} FROM history WHERE venue = ? ORDER BY at_ms, number LIMIT ? OFFSET ?");
+        let sql =
+            format!("SELECT {COLUMNS} FROM history WHERE conversation = ? ORDER BY at_ms, number LIMIT ? OFFSET ?");
         let passages = self.all(&sql, params![conversation, limit, skip], read)?;
         passages.into_iter().map(|passage| self.with_subagent(passage)).collect()
     }
@@ -90,7 +91,7 @@ impl Db<'_> {
 
 fn read(row: &Row) -> rusqlite::Result<Passage> {
     let Document { kind, key, number } = Document::read(row)?;
-    let owner: String = row.get("venue")?;
+    let owner: String = row.get("conversation")?;
     let (class, place) = match &*kind {
         "mail" => (row.get("mail_kind")?, "mail"),
         "room" | "message" => ("message".into(), "room"),

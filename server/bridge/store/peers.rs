@@ -49,7 +49,7 @@ impl Db<'_> {
     }
 
     pub fn latest_job_of(&self, subagent: &str) -> Result<Option<TurnId>> {
-        let sql = "SELECT id FROM jobs WHERE spec ->> '$.subagent.name' = ? ORDER BY seq DESC LIMIT 1";
+        let sql = "SELECT id FROM jobs WHERE subagent = ? ORDER BY seq DESC LIMIT 1";
         self.first(sql, [subagent], |row| row.get(0))
     }
 }

@@ -29,7 +29,7 @@ impl Db<'_> {
 
     /// The id of the task that a claim was for, whether or not that claim still stands.
     pub(super) fn task_claimed_as(&self, swarm: &SwarmId, claim: &str) -> Result<Option<String>> {
-        let sql = "SELECT record ->> 'task_id' FROM swarm_events WHERE swarm = ? AND record ->> 'claim_id' = ?";
+        let sql = "SELECT task FROM swarm_events WHERE swarm = ? AND claim = ?";
         self.first(sql, params![swarm, claim], |row| row.get(0))
     }
 
@@ -43,17 +43,17 @@ impl Db<'_> {
     }
 
     pub(super) fn swarm_event_count(&self, swarm: &SwarmId, kind: &str) -> Result<u32> {
-        self.value("SELECT count(*) FROM swarm_events WHERE swarm = ? AND record ->> 'event' = ?", params![swarm, kind])
+        self.value("SELECT count(*) FROM swarm_events WHERE swarm = ? AND kind = ?", params![swarm, kind])
     }
 
     pub(super) fn swarm_has_artifact(&self, swarm: &SwarmId, id: &str) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM swarm_events WHERE swarm = ? AND record ->> 'artifact_id' = ?)";
+        let sql = "SELECT EXISTS (SELECT 1 FROM swarm_events WHERE swarm = ? AND artifact = ?)";
         self.value(sql, params![swarm, id])
     }
 
     /// A worker's latest `limit` messages, oldest first, and how many it has in all.
     pub(super) fn swarm_messages_to(&self, swarm: &SwarmId, worker: &str, limit: u32) -> Result<(Vec<Value>, u32)> {
-        let theirs = "FROM swarm_events WHERE swarm = ? AND record ->> 'to' = ?";
+        let theirs = "FROM swarm_events WHERE swarm = ? AND recipient = ?";
         let sql = format!("SELECT record FROM (SELECT seq, record {theirs} ORDER BY seq DESC LIMIT ?) ORDER BY seq");
         let latest = self.all(&sql, params![swarm, worker, limit], |row| json(row, "record"))?;
         Ok((latest, self.value(&format!("SELECT count(*) {theirs}"), params![swarm, worker])?))
@@ -103,9 +103,24 @@ impl Tx<'_> {
         let seq = self.swarm_generation(swarm)? + 1;
         event["seq"] = seq.into();
         event["at_ms"] = now_ms().into();
-        let sql =
-            "INSERT INTO swarm_events (swarm, seq, message_id, request, record, response) VALUES (?, ?, ?, ?, ?, ?)";
-        self.run(sql, params![swarm, seq, message, request, Json(event), Json(response)])?;
+        self.run(
+            "INSERT INTO swarm_events (swarm, seq, message_id, request, record, response,
+                                       kind, task, claim, artifact, recipient)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                swarm,
+                seq,
+                message,
+                request,
+                Json(&event),
+                Json(response),
+                event["event"].as_str(),
+                event["task_id"].as_str(),
+                event["claim_id"].as_str(),
+                event["artifact_id"].as_str(),
+                event["to"].as_str(),
+            ],
+        )?;
         self.touch_swarm(swarm)
     }
 
