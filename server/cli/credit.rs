@@ -1,4 +1,5 @@
-//! `--allow-credit`, for the commands that start work which goes on by itself.
+//! Declares `--allow-credit`, with which a run goes on instead of pausing when its turns would be billed as extra
+//! usage.
 
 use crate::{host, model::Env, runtime::credit};
 

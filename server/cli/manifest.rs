@@ -1,4 +1,4 @@
-//! `convene manifest`.
+//! `convene manifest`: reads a JSON file of jobs, has the server run them, shows their progress, and prints a summary.
 
 use super::{
     Folder, Output, RoleLookup,
@@ -101,7 +101,7 @@ impl Manifest {
     }
 }
 
-/// A line on stderr for each job that runs or fails, above a bar where that is a terminal.
+/// Prints a line on stderr for each job that ran or failed, above a progress bar if stderr is a terminal.
 struct Progress {
     bar: ProgressBar,
     /// The ids of the jobs whose end has been shown.
@@ -140,12 +140,13 @@ impl Observer<ManifestWorkflow> for Progress {
         self.bar.set_message(report.progress());
     }
 
-    /// A long manifest is looked at less often.
+    /// A long manifest is costly to read, so it is fetched from the server less often.
     fn interval(&self, run: &ManifestRun) -> Duration {
         Duration::from_micros(100 * run.config.entries.len() as u64)
     }
 }
 
+/// The summary for a terminal: the jobs that need attention, the totals, and where the results are.
 fn readable(report: &ManifestReport) -> String {
     let problem = |(entry, outcome): (&Entry, &JobSummary)| {
         let remark = match (outcome.problem(), &outcome.job) {

@@ -1,4 +1,5 @@
-//! The styles, scripts and icons that are built into the binary. They hold nothing private, so they need no secret.
+//! Serves the styles, scripts and icons that are built into the binary. They hold nothing private, so they need no
+//! secret.
 
 use axum::{
     extract::Path,
@@ -22,7 +23,7 @@ pub async fn serve(Path(path): Path<String>) -> Response {
     }
 }
 
-/// These style sheets as one, for a page that must stand alone.
+/// Joins the named style sheets into one, for a page that must stand alone.
 pub fn styles(names: &[&str]) -> String {
     names.iter().filter_map(|name| ASSETS.get_file(format!("css/{name}.css"))?.contents_utf8()).collect()
 }

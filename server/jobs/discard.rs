@@ -1,4 +1,5 @@
-//! Discards a job's worktree, keeping what exists only there, and finishes a discard that was cut off.
+//! Removes a job's worktree, after saving the commits and ignored files that exist only there. It also finishes a
+//! removal that a crash cut off.
 
 use super::{Jobs, model::Job, worktrees::worktree_of};
 use crate::{
@@ -14,7 +15,8 @@ use crate::{
 use std::{collections::HashMap, ffi::OsString, path::PathBuf, sync::Arc};
 
 impl Jobs {
-    /// Without `force`, it keeps ignored files and commits, and refuses to remove work that it cannot keep.
+    /// Discards the job's worktree. Without `force`, its ignored files and its commits are kept, and the discard is
+    /// refused if it would remove work that cannot be kept.
     pub async fn discard(&self, job: &Job, force: bool, env: &Env) -> Result<Discarded> {
         let _delays_stop = self.runtime.delay_stop();
         let _repository = self.lock_repository(&worktree_of(job)?.repo).await;
@@ -39,7 +41,7 @@ impl Jobs {
         Ok(Discarded { was_there: true, branch_removed, kept: checkout.kept })
     }
 
-    /// Decides what to keep, and notes it in `checkout`.
+    /// Decides which of the worktree's files and commits to keep, and notes that in `checkout`. It removes nothing.
     async fn prepare_removal(&self, checkout: &mut Worktree, force: bool, env: &Env) -> Result<()> {
         if self.is_replaced(checkout).await? {
             // The user removed it by hand, and the files at its path are another job's.
@@ -81,7 +83,8 @@ impl Jobs {
         Ok(())
     }
 
-    /// Stores `checkout` before each step that removes anything.
+    /// Carries out the removal that `checkout` has pending. The record is stored before each step that removes
+    /// anything, so that the next server can go on after a crash.
     async fn finish_removal(&self, checkout: &mut Worktree, env: &Env) -> Result<()> {
         let Some(pending) = checkout.pending_removal.clone() else { return Ok(()) };
         if !pending.is_detached && !self.is_replaced(checkout).await? {
@@ -102,11 +105,12 @@ impl Jobs {
         self.save_worktree(checkout).await
     }
 
+    /// Whether the worktree is still in place, with nothing of it removed.
     async fn is_whole(&self, checkout: &Worktree) -> Result<bool> {
         Ok(removal::is_whole(checkout) && !self.is_replaced(checkout).await?)
     }
 
-    /// Whether its path, and so its branch, now belong to a later worktree of the same name.
+    /// Whether the worktree's path, and so its branch, now belong to a later worktree of the same name.
     async fn is_replaced(&self, checkout: &Worktree) -> Result<bool> {
         let id = checkout.id.clone();
         self.store.read(move |db| db.is_worktree_replaced(&id)).await

@@ -1,4 +1,5 @@
-//! Jobs as JSON, for the `jobs` commands and the launch record. The names are Summon's, and a public contract.
+//! Builds the JSON that the `jobs` commands print about a job, and that its launch record file holds. The field names
+//! are Summon's, and scripts rely on them.
 
 use super::{
     envelope::Envelope,
@@ -71,6 +72,7 @@ pub fn row(job: &Job, pid: Option<i32>) -> JobRow {
     }
 }
 
+/// The launch record, which says what a job was started with.
 pub fn launch(job: &Job, pid: Option<i32>) -> Value {
     let receipt = &job.first.receipt;
     json!({
@@ -93,6 +95,7 @@ pub fn launch(job: &Job, pid: Option<i32>) -> Value {
     })
 }
 
+/// What `convene jobs status` prints: the job's row, its launch record and, once it has ended, its envelope.
 pub fn status(job: &Job, pid: Option<i32>) -> Value {
     let mut status = json!(row(job, pid));
     status["spawned_at"] = json!(job.first.started_ms.map(seconds));

@@ -17,7 +17,7 @@ pub struct SessionOrigin {
 }
 
 impl SessionOrigin {
-    /// `None` for a session that Convene has had no part in.
+    /// Finds where a session began. Returns `None` for one that Convene has had no part in.
     pub fn find(db: &Db, session: &str) -> Result<Option<Self>> {
         let Some(turn) = db.first_turn_in_session(session)? else { return Ok(None) };
         let is_gate = |job: &Job| job.turn_as(Role::Gate).is_some_and(|gate| gate.id == turn.id);

@@ -1,4 +1,5 @@
-//! Chooses the state of the code that a run's requests are hashed with.
+//! Chooses which digest of the code goes into the request hashes of a manifest run, and so whether the result files of
+//! its last run still count.
 
 use super::model::Trees;
 use crate::model::id;

@@ -1,10 +1,10 @@
-//! What an agent may do, and how hard it thinks.
+//! Defines `Tier`, which is how much an agent may do, and `Effort`, which is how hard its model thinks.
 
 use super::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 
-/// Ordered from least to most authority.
+/// How much an agent may do. The tiers are ordered from least to most authority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

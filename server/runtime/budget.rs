@@ -1,4 +1,4 @@
-//! Refuses a launch once the day's budget, or its room's, is used up.
+//! Refuses to launch a turn once the budget of the day, of its room or of its run is used up.
 
 use super::account::midnight;
 use crate::{

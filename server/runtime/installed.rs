@@ -21,7 +21,7 @@ const INSTALL_FOLDERS: [(&str, &str); 8] = [
     ("opencode", ".local/bin"),
 ];
 
-/// `2.1.3`, `2.1.3 (Claude Code)` or `codex-cli 0.1.7`.
+/// Matches a line such as `2.1.3`, `2.1.3 (Claude Code)` or `codex-cli 0.1.7`.
 static VERSION_LINE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"^(?<name>.*?)\bv?[0-9]+\.[0-9]+\S*( \(.*\))?$").ok());
 

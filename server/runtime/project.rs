@@ -52,7 +52,7 @@ pub fn check_readable<'a>(files: impl IntoIterator<Item = &'a Path>, cwd: &Path,
     Ok(())
 }
 
-/// As [`outgoing_files::gather`], for files that go to another agent. One denied file refuses them all.
+/// Lists files that are to go to another agent, as [`outgoing_files::gather`] does. One denied file refuses them all.
 pub fn gather_for_agent(cwd: &Path, paths: &[PathBuf], limit: usize) -> Result<Vec<Source>> {
     let sources = outgoing_files::gather(cwd, paths, limit)?;
     check_readable(sources.iter().map(|source| source.path.as_path()), cwd, &host::own_env())?;
@@ -70,7 +70,7 @@ pub fn memory(cwd: &Path, env: &Env) -> (String, Option<String>) {
     (memory, warning)
 }
 
-/// For a command's flag that names a file for an agent: as [`files::read_input`], unless the file is denied.
+/// Reads a file that a command's flag names for an agent, unless the project denies it.
 pub fn read_for_agent(file: &Path, limit: usize) -> Result<String> {
     if file != Path::new("-") {
         check_named_file(file)?;
@@ -78,7 +78,7 @@ pub fn read_for_agent(file: &Path, limit: usize) -> Result<String> {
     files::read_input(file, limit)
 }
 
-/// As [`check_readable`], from where this command was run.
+/// Fails if an agent may not read `file`, by the rules of the folder that this command was run in.
 pub fn check_named_file(file: &Path) -> Result<()> {
     check_readable([file], &std::env::current_dir().unwrap_or("/".into()), &host::own_env())
 }

@@ -1,4 +1,5 @@
-//! Keeps what a CLI prints in place of its protocol, as a wrapper or another version of it may.
+//! Collects the plain text that a CLI prints when it does not speak its JSON protocol, as a wrapper script or an
+//! unknown version may.
 
 use crate::backends::PROMPT_LIMIT;
 

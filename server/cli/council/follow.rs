@@ -1,4 +1,4 @@
-//! Tells stderr how a council is going, while a command waits for it.
+//! Waits for a council to end, and reports each finished turn on stderr meanwhile.
 
 use crate::{
     cli::{
@@ -18,7 +18,7 @@ use std::collections::HashSet;
 
 struct CouncilObserver {
     ticker: Ticker,
-    /// The numbers of the steps whose end has been told, or came before this command.
+    /// The numbers of the steps whose end has been reported, or that had ended before this command began.
     told: HashSet<i64>,
     /// The index of the follow-up whose answers are waited for, in place of the council's end.
     follow_up: Option<usize>,
@@ -90,7 +90,8 @@ impl Observer<CouncilWorkflow> for CouncilObserver {
     }
 }
 
-/// Whether the council was convened to pause, or met extra usage. Nobody is then known to be there to resume it.
+/// Whether the council paused because of `--pause` or of extra usage. The command then stops waiting, since nobody may
+/// be there to resume the council.
 fn has_paused_itself(council: &Council) -> bool {
     council.state == RunState::Paused && (council.config.pauses || council.credit_pause.is_some())
 }

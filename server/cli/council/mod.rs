@@ -1,4 +1,4 @@
-//! `convene council`: its arguments.
+//! Declares the flags, subcommands and help of `convene council`, which `run.rs` carries out.
 
 mod follow;
 mod run;

@@ -1,4 +1,4 @@
-//! Carries out each `council` command.
+//! Carries out `convene council` and its subcommands: sends each request to the server, and prints the result.
 
 use super::{Council, NewCouncil, Resume, RunDir, Verb, Which, Whom, follow};
 use crate::{
@@ -84,6 +84,7 @@ impl NewCouncil {
         })
     }
 
+    /// Reports a council that could not start, on the terminal and in the `--out` file.
     fn refuse(&self, error: Error, output: &Output) -> ExitCode {
         let refusal = envelope::refusal(&error);
         if let Some(file) = &self.out
@@ -100,6 +101,7 @@ impl NewCouncil {
     }
 }
 
+/// Reads a saved panel without starting a server. Where there is no database yet, no panel is known.
 fn panel(home: &Home, name: &str) -> Result<Panel> {
     Store::peek(&home.database(), |db| panels::find(db, name)).map_err(|error| match error.kind {
         ErrorKind::JournalFailure => panels::unknown(name),
@@ -111,6 +113,7 @@ fn files_of(out: Option<&Path>) -> Result<Files> {
     Ok(Files { out: out.map(files::writable_file).transpose()?, redirections: platform::redirections() })
 }
 
+/// A connection to the server, for the subcommands that act on councils which exist already.
 struct Connection<'a> {
     client: Client,
     home: &'a Home,
@@ -190,6 +193,7 @@ impl Connection<'_> {
         self.go_on(&resume.which, steering, resume.credit.env(), Some(&resume.copy)).await
     }
 
+    /// Sends a command that makes the council run again, waits for its end, and prints its verdict.
     async fn go_on(&self, which: &Which, mut steering: Steering, env: Env, copy: Option<&RunDir>) -> Result<ExitCode> {
         steering.files.redirections = platform::redirections();
         let follower = Follower::new(&self.client, self.home)?;
@@ -206,6 +210,7 @@ impl Connection<'_> {
         Ok(code)
     }
 
+    /// Asks a follow-up question, waits for the answers, and prints them.
     async fn ask(&self, which: &Which, follow_up: FollowUp) -> Result<ExitCode> {
         let follower = Follower::new(&self.client, self.home)?;
         let view = self.send(which, CouncilCommand::Ask(follow_up), host::own_env()).await?;
@@ -249,6 +254,7 @@ impl Connection<'_> {
 }
 
 impl RunDir {
+    /// Copies the council's files to `--run-dir`, if that flag was given.
     fn export(&self, CouncilView { run: council, url }: &CouncilView) -> Result<()> {
         let Some(folder) = &self.run_dir else { return Ok(()) };
         let folder = files::writable_folder(&folder.join(council.id.as_str()), "run folder")?;
@@ -266,6 +272,7 @@ impl RunDir {
     }
 }
 
+/// Prints the turns that the council would take, for `--dry-run`.
 fn show_plan(council: &model::Council, output: &Output) -> ExitCode {
     output.show(&councils::dry_run(council), || {
         let turns = CouncilProgress::of(council).outlook();
@@ -283,6 +290,7 @@ fn show_plan(council: &model::Council, output: &Output) -> ExitCode {
     ExitCode::SUCCESS
 }
 
+/// Prints how the council ended or paused and what can be done next, and returns the exit code.
 fn show_verdict(CouncilView { run: council, url }: &CouncilView, output: &Output) -> ExitCode {
     let progress = CouncilProgress::of(council);
     output.show(&envelope::envelope(council, url), || markdown::verdict(council));

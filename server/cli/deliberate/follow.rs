@@ -1,4 +1,4 @@
-//! Waits for a vote, tells stderr what enters its ledger, and prints how it ended.
+//! Waits for a vote to end, reports each new ledger entry on stderr meanwhile, and prints the outcome.
 
 use crate::{
     cli::{
@@ -15,12 +15,13 @@ use std::process::ExitCode;
 
 struct VoteObserver {
     ticker: Ticker,
-    /// How many of the ledger's entries have been told, or came before this command.
+    /// How many of the ledger's entries have been reported, or were there before this command began.
     told: usize,
 }
 
-/// `since` is how many entries there were before this command. Without it, the vote is another command's, and a signal
-/// ends only the wait.
+/// Waits until the vote ends or pauses.
+/// `since` is how many entries the ledger had before this command. It is `None` where another command started the vote,
+/// and a signal then ends only the wait.
 pub async fn to_end(follower: Follower<'_>, view: VoteView, since: Option<usize>) -> Result<VoteView> {
     let told = since.unwrap_or(view.run.data.ledger.entries.len());
     let mut observer = VoteObserver { ticker: Ticker::start(), told };
@@ -58,6 +59,7 @@ pub fn show_outcome(view: &VoteView, verb: &str, output: &Output) -> Result<Exit
     Ok(u8::from(!vote.is_success()).into())
 }
 
+/// The vote's state, each round's tally and the absent voters, as text for a terminal.
 pub fn summary(vote: &Vote) -> String {
     let machine = &vote.data.ledger.machine;
     let rounds = machine.tallies.iter().map(|tally| format!("  Round {}, {}\n", tally.round, machine.count(tally)));
@@ -67,6 +69,7 @@ pub fn summary(vote: &Vote) -> String {
     format!("{}: {}\n{}", machine.state, vote.headline_for("the owner"), rounds.chain(absent).collect::<String>())
 }
 
+/// Prints on stderr what the vote has spent, and the command that the owner would run next.
 pub fn next_steps(vote: &Vote, output: &Output) {
     let machine = vote.machine();
     let short = vote.short_id();

@@ -1,4 +1,4 @@
-//! `convene deliberate`: its arguments.
+//! Declares the flags, subcommands and help of `convene deliberate`, the command for votes.
 
 mod follow;
 mod propose;

@@ -1,4 +1,5 @@
-//! Carries out each `deliberate` verb.
+//! Carries out the subcommands of `convene deliberate`: sends each request about a vote to the server, and prints the
+//! result.
 
 use super::{AnyVerb, CommandArgs, Deliberate, Verb, Which, follow, verify::verify};
 use crate::{
@@ -33,6 +34,7 @@ impl Deliberate {
     }
 }
 
+/// A connection to the server, for the subcommands that act on votes which exist already.
 struct Connection<'a> {
     client: Client,
     home: &'a Home,
@@ -82,6 +84,7 @@ impl Connection<'_> {
         self.client.call(&CommandVote { id: args.which.id.clone(), command, env }).await
     }
 
+    /// Sends the owner's approve, deny or cancel, and prints the vote's new state.
     async fn rule(&self, args: CommandArgs, action: Action) -> Result<()> {
         self.get(&args.which).await?;
         let HandledView { view, took_effect } = self.send(&args, action, host::own_env()).await?;
@@ -105,6 +108,7 @@ impl Connection<'_> {
         follow::show_outcome(&args.which.copied(view)?, "resume", self.output)
     }
 
+    /// Prints the vote's state. The command fails as blocked if a turn was cut off that may have been paid for.
     fn unless_uncertain(&self, view: &VoteView, verb: &str) -> Result<ExitCode> {
         let Some(error) = view.run.uncertain_spend() else {
             return self.show(view, verb, json!({})).map(|()| ExitCode::SUCCESS);
@@ -116,6 +120,7 @@ impl Connection<'_> {
         self.show(view, verb, more).map(|()| ExitCode::FAILURE)
     }
 
+    /// Prints the vote's state. The fields of `more` are added to the JSON.
     fn show(&self, view: &VoteView, verb: &str, more: Value) -> Result<()> {
         let vote = &view.run;
         let mut status = vote.status(verb, &view.url);
@@ -127,6 +132,7 @@ impl Connection<'_> {
         Ok(())
     }
 
+    /// Prints every entry of the ledger. No agent is called.
     fn replay(&self, view: &VoteView) -> Result<()> {
         let vote = &view.run;
         let mut replay = vote.status("replay", &view.url);

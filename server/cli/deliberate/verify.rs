@@ -1,4 +1,5 @@
-//! `convene deliberate verify`, which reads nothing but its file.
+//! `convene deliberate verify`: checks that an exported ledger's hash chain holds, and that its outcome follows from
+//! its ballots. It reads only that file, and needs no server.
 
 use crate::{
     cli::Output,

@@ -38,7 +38,7 @@ pub enum Setup {
 }
 
 impl Setup {
-    /// Whether it prints text even through a pipe.
+    /// Whether the command prints text, and not JSON, even through a pipe.
     pub fn is_for_people(&self) -> bool {
         matches!(self, Self::Completions(_))
     }

@@ -1,4 +1,4 @@
-//! The forms under a worktree's diff.
+//! Handles the buttons under a worktree's diff, which apply, review or discard a job's changes.
 
 use super::jobs::{env_of, to_job};
 use crate::{

@@ -29,12 +29,12 @@ pub struct Choice {
     pub source: Source,
     pub file: Option<PathBuf>,
     pub is_cli: bool,
-    /// Its backend and model.
+    /// The agent's backend and model, in words.
     pub detail: String,
     pub text_only: bool,
-    /// The lowest tier that it can run at.
+    /// The lowest tier that the agent can run at.
     pub least: Result<Tier>,
-    /// The tier that it runs at in a job, or why its own tier is refused.
+    /// The tier that the agent runs at in a job, or why its own tier is refused.
     pub in_jobs: Result<Tier>,
 }
 
@@ -108,12 +108,12 @@ impl Choice {
         }
     }
 
-    /// Whether it can be held to read-only, as everyone in a new room is.
+    /// Whether the agent can be held to read-only, as everyone in a new room is.
     pub fn can_only_read(&self) -> bool {
         self.least == Ok(Tier::ReadOnly)
     }
 
-    /// Returns the tier that it needs, if that is above read-only.
+    /// Returns the tier that the agent needs, if that is above read-only.
     pub fn needs(&self) -> Option<Tier> {
         self.least.clone().ok().filter(|tier| *tier != Tier::ReadOnly)
     }

@@ -1,4 +1,4 @@
-//! A council's page, and its forms.
+//! Serves a council's page, and handles the forms with which its owner steers the council.
 
 use super::{Frame, PageQuery, Subject, Workspace, choices::Choices, download, go_to};
 use crate::{
@@ -32,7 +32,7 @@ struct CouncilPage<'a> {
     snapshot: &'a CouncilSnapshot,
     room: Option<Room>,
     agents: Choices,
-    /// The body, the buttons and the drawer.
+    /// The HTML of the page's body, its buttons and its side panel.
     parts: Vec<String>,
 }
 
@@ -110,7 +110,7 @@ pub async fn act(
     send(CouncilCommand::Steer(action.into())).await.map(|_| back)
 }
 
-/// The turn whose card the form is on.
+/// Finds the step whose card the form is on.
 fn named<'a>(council: &'a Council, form: &CouncilActionForm) -> Result<&'a CouncilStep> {
     let number = form::number("message", &form.message)?;
     let step = council.steps.iter().find(|step| step.number == number);

@@ -36,7 +36,7 @@ use serde::Deserialize;
 struct CouncilFormPage {
     frame: Frame,
     agents: Choices,
-    /// What the form starts with.
+    /// The panel that the form is filled with at first.
     chosen: Panel,
     panels: Vec<Panel>,
     from: Option<(Room, Discussion)>,
@@ -78,7 +78,7 @@ fn form_path(workspace: &Workspace, room: Option<&str>, panel: Option<&str>) -> 
     workspace.path_with("/councils", &query.collect::<Vec<_>>())
 }
 
-/// A council takes its agents from where its room does.
+/// Returns a council's config. One that is convened from a room looks for its agents where that room does.
 fn config_in(
     db: &Db,
     workspace: &Workspace,
@@ -150,7 +150,7 @@ pub struct CouncilForm {
     panel: String,
     /// With `save`, the panel is saved and no council is started.
     intent: String,
-    /// The name of a saved panel to delete, instead of all else.
+    /// The name of a saved panel to delete. If it is set, the other fields are ignored.
     #[serde(deserialize_with = "form::trimmed")]
     forget: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! The Jobs list, the pages of a job and of a manifest, and their forms.
+//! Serves the Jobs list, a job's page and a manifest run's page, and handles the forms on them.
 
 use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{

@@ -1,4 +1,4 @@
-//! A deliberation's page, its commands and its exports.
+//! Serves a vote's page and its exports, and handles the owner's commands on that page.
 
 use super::{Frame, PageQuery, Subject, Workspace, download, go_to};
 use crate::{
@@ -27,9 +27,9 @@ use serde::Deserialize;
 struct LedgerPage<'a> {
     frame: Frame,
     snapshot: &'a LedgerSnapshot,
-    /// What it came from: the noun, the path and the title.
+    /// The noun, the path and the title of the council or the room that the vote came from.
     origin: Option<(&'static str, String, String)>,
-    /// The body, the buttons and the drawer.
+    /// The HTML of the page's body, its hash chain and its side panel.
     parts: Vec<String>,
 }
 

@@ -29,7 +29,7 @@ struct SharePage {
     subject: Subject,
 }
 
-/// Something that can be shared, under its whole id.
+/// A room or a run that can be shared, named by its whole id.
 pub struct Shareable {
     pub subject: Subject,
     title: String,

@@ -1,4 +1,5 @@
-//! The form in which the owner fixes a vote's policy. Whatever it is filled with is a suggestion until it is sent.
+//! Serves the form that starts a vote, and starts the vote when it is sent. A council, a room or an earlier vote can
+//! fill the form in.
 
 use super::{
     Frame, PageQuery, Subject, Workspace,
@@ -41,7 +42,7 @@ struct VoteFormPage {
 pub struct Origin {
     room: Option<String>,
     council: Option<String>,
-    /// A vote that is to be held anew.
+    /// The id of an earlier vote whose policy the form is filled with.
     again: Option<String>,
 }
 

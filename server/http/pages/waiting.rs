@@ -54,7 +54,7 @@ pub struct WaitingForm {
     /// The answer is also recorded as a decision.
     #[serde(deserialize_with = "form::checked")]
     pin: bool,
-    /// The id of an interrupted turn to take off the list, instead of all else.
+    /// The id of an interrupted turn to take off the list. If it is set, the other fields are ignored.
     #[serde(deserialize_with = "form::trimmed")]
     dismiss: Option<String>,
 }

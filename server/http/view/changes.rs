@@ -49,7 +49,7 @@ struct FileDiff {
 
 #[derive(Debug, PartialEq)]
 struct Line {
-    /// Its class: `hunk`, `added`, `removed` or `same`.
+    /// The line's CSS class: `hunk`, `added`, `removed` or `same`.
     kind: &'static str,
     old: Option<u64>,
     new: Option<u64>,

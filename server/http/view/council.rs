@@ -1,4 +1,5 @@
-//! The parts of a council's page.
+//! Renders the parts of a council's page: its stages, a card for each turn, the ranking, the chair's synthesis and the
+//! side panel.
 
 use super::{
     Avatar, Card, CardContext, PageKind, RunSnapshot, inline, markdown, render,
@@ -99,7 +100,7 @@ struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    /// Each stage's words, and the look of its badge.
+    /// The label of each stage of the council, and the CSS class of its badge.
     fn steps(&self) -> Vec<(String, &'static str)> {
         let step = |name: &str, round: &Round, is_counted: bool| {
             let done = round.done().count();
@@ -170,7 +171,8 @@ impl<'a> Body<'a> {
         self.cards_of(&self.progress.reviews)
     }
 
-    /// The first round's cards. Once there are reviews, those that gave no position stand apart, in either view.
+    /// The first round's cards. Once there are reviews, the members who gave no position are listed apart, and `apart`
+    /// chooses between the two lists.
     fn first(&self, apart: bool) -> Vec<Card<'a>> {
         let is_apart = |slot: &&Slot| (slot.state != SlotState::Done && !self.reviewed().is_empty()) == apart;
         self.progress.positions.0.iter().filter(is_apart).filter_map(|slot| slot.step).map(|it| self.card(it)).collect()
@@ -193,7 +195,7 @@ impl<'a> Body<'a> {
         self.council.state.has_ended() && !self.progress.is_success()
     }
 
-    /// `None` where resuming would do nothing.
+    /// Says how many turns a resume would take, or returns `None` where it would take none.
     fn resume_turns(&self) -> Option<String> {
         let turns = Move::Resume { context: None }.turns(self.council)?;
         (turns > 0).then(|| format!("{}{}", if turns > 1 { "up to " } else { "" }, text::count(turns, "turn")))
@@ -204,7 +206,8 @@ impl<'a> Body<'a> {
         self.council.state == RunState::Running && !is_promised && self.progress.chairs.0.is_empty()
     }
 
-    /// As HTML: the first sentence, where that can stand as a heading, and the rest.
+    /// Splits the recommendation into a heading and the rest, both as HTML. The heading is its first sentence, or is
+    /// empty if that is unfit for one.
     fn recommendation(synthesis: &Synthesis) -> (String, String) {
         let text = &synthesis.recommendation;
         let line = text.lines().next().unwrap_or_default();
@@ -224,7 +227,7 @@ impl<'a> Body<'a> {
         (markdown::render(lead, &[]), markdown::render(rest, &[]))
     }
 
-    /// What the chair's list of dissents comes to, where each names its positions.
+    /// Says how many members agree, unless one of the chair's dissents names nobody.
     fn agreement(&self, synthesis: &Synthesis) -> Option<String> {
         let authors = self.progress.authors();
         let agreeing = authors
@@ -234,7 +237,7 @@ impl<'a> Body<'a> {
         is_known.then(|| format!("{} of {} agree, by the chair's account", agreeing.count(), authors.len()))
     }
 
-    /// From 1 for a first choice to 3 for the lower half.
+    /// The shade of a cell in the ranking's table, from 1 for a first choice to 3 for the lower half.
     fn shade(ballot: &Ballot, place: usize) -> usize {
         if place == 1 { 1 } else { 2 + usize::from(2 * place > ballot.shown.len() + 1) }
     }

@@ -43,7 +43,7 @@ pub struct JobSnapshot {
     pub project: Project,
     steering: Vec<Steering>,
     requests: Vec<Request>,
-    /// Every job that has run in its worktree.
+    /// Every job that has run in this job's worktree.
     pub neighbours: Vec<Job>,
 }
 
@@ -148,7 +148,8 @@ pub struct JobControls<'a> {
 }
 
 impl JobControls<'_> {
-    /// Whether the job's worktree was discarded. One that was removed unused, after a refusal, does not count: a resume makes a new one.
+    /// Whether the job's worktree was discarded. One that was removed unused, after a refusal, does not count, since a
+    /// resume makes a new one.
     fn has_lost_worktree(&self) -> bool {
         let job = &self.snapshot.job;
         let was_used = job.findings.worktree_cleanup.iter().all(|cleanup| cleanup.preserved);

@@ -1,4 +1,4 @@
-//! The Jobs list, in which a manifest is one row, and the page that lists a manifest's jobs.
+//! Renders the Jobs list, in which a manifest run is one row, and the page that lists that run's jobs.
 
 use super::{RunSnapshot, job::badge, render, time_of_day};
 use crate::{
@@ -25,13 +25,13 @@ pub struct JobList {
 }
 
 struct Row {
-    /// Of its page.
+    /// The path of the row's page.
     path: String,
     id: String,
     title: String,
     badge: (String, &'static str),
     detail: String,
-    /// A manifest's jobs: how many have ended, of how many.
+    /// For a manifest run, how many of its jobs have ended, and how many it has.
     progress: Option<(usize, usize)>,
     at_ms: i64,
 }
@@ -115,7 +115,7 @@ impl ManifestJobs {
         Ok(Self { base, row: Row::of_manifest(&report), report })
     }
 
-    /// What is running comes first, then what needs attention, then what is still to come.
+    /// Sorts the jobs: first those that are running, then those that need attention, then those still to come.
     fn sorted(&self) -> Vec<(&Entry, &EntryProgress)> {
         let mut jobs: Vec<_> = self.report.run.config.entries.iter().zip(&self.report.jobs).collect();
         jobs.sort_by_key(|(_, progress)| match (&progress.outcome, &progress.job) {

@@ -1,4 +1,4 @@
-//! The forms in which a vote leaves Convene.
+//! Exports a vote as JSON Lines, as a page that needs no server, or as a decision record in Markdown.
 
 use super::{
     ledger::{Body, Side},

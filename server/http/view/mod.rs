@@ -43,7 +43,7 @@ pub use waiting::Waiting;
 
 use crate::model::{Error, Result, duration, now_ms, turn::Turn};
 
-/// A council or a vote, whose page is sent again in three parts whenever it changes.
+/// What the page of a run shows at one moment. The page's stream renders it again whenever the run changes.
 pub trait RunSnapshot: Send + Sync {
     fn turns(&self) -> Vec<&Turn>;
 

@@ -37,7 +37,7 @@ struct PeerRow {
     session: Option<OnlineSession>,
     is_main: bool,
     unread: u32,
-    /// Its subagents, each after its own supervisor, and with the id of its latest job.
+    /// The session's subagents, each listed after its own supervisor, and with the id of its latest job.
     jobs: Vec<(Subagent, Option<String>)>,
 }
 

@@ -1,4 +1,4 @@
-//! The rail's list of rooms, runs and swarms, under their project and whoever started them.
+//! Renders the rail, the sidebar of every page: the rooms, runs and swarms, grouped by project and by who started them.
 
 use crate::{
     http::Subject,
@@ -10,7 +10,7 @@ use crate::{
 };
 use askama::Template;
 
-/// A project's own page lists the rest.
+/// How many entries the rail shows. A project's own page lists the rest.
 const SHOWN: u32 = 80;
 
 #[derive(Template)]
@@ -47,7 +47,7 @@ impl Rail {
         }
     }
 
-    /// The groups of `project` come first.
+    /// Reads the rail. The groups of `project` come first.
     pub fn read(db: &Db, base: String, project: &str, subject: &Subject) -> Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
         for entry in db.listing(None, None, SHOWN)? {

@@ -1,4 +1,4 @@
-//! The reviews that are listed beside a worktree's diff.
+//! Lists the reviews of a worktree's changes, each with its verdict, for the panel beside the diff.
 
 use super::{JobSnapshot, job::badge};
 use crate::{

@@ -1,4 +1,4 @@
-//! Everything, in any project, that cannot go on without the owner.
+//! Renders the body of the Waiting for you page: everything, in any project, that cannot go on without the owner.
 
 use super::{markdown, time_of_day};
 use crate::{
@@ -12,10 +12,10 @@ use askama::Template;
 #[template(path = "parts/waiting.html")]
 pub struct Waiting {
     base: String,
-    /// The path of the page that its forms are posted under.
+    /// The path of the page, under which its forms are posted.
     page: String,
     requests: Vec<Request>,
-    /// Each with the name of its project.
+    /// The open questions, each with the name of its project.
     questions: Vec<(Question, String)>,
     runs: Vec<Listed>,
     interrupted: Vec<Interrupted>,
