@@ -180,6 +180,10 @@ test("a settings file that cannot be understood stops a turn before it is paid f
   w.write(".claude/settings.json", '{"permissions": {\n"deny": ["Read(./.env)" "Bash"]}}');
   const refused = { error_kind: "config_invalid", error: /\.claude\/settings\.json.*line 2/, attempts: 0 };
   assertFields(await w.dispatch("codex", "hi"), refused);
+  for (const encoding of ["utf16le", "latin1"]) {
+    w.write(".claude/settings.json", Buffer.from('{"permissions": {"deny": ["Read(./clés/**)"]}}', encoding));
+    assertFields(await w.dispatch("codex", "hi"), { ...refused, error: /\.claude\/settings\.json.*save.* as UTF-8/ });
+  }
 });
 
 test("a denied file is not given to an agent as a prompt, a packet, memory, an attachment or mail", async (t) => {

@@ -192,6 +192,10 @@ pub trait Disk: Sync {
     /// Reads a file that a person wrote, in whichever encoding.
     fn read_settings(&self, path: &Path) -> Option<String>;
 
+    /// Reads a file that may forbid something, if there is one. It is an error if any of it cannot be read as text,
+    /// since a rule could be lost.
+    fn read_rules(&self, path: &Path) -> Result<Option<String>>;
+
     /// Reads as much of the end of a log as one turn can write.
     fn read_end(&self, path: &Path) -> Option<String>;
 
@@ -241,6 +245,10 @@ impl Disk for Files {
 
     fn read_settings(&self, path: &Path) -> Option<String> {
         self.0.iter().find(|(name, _)| Path::new(name) == path).map(|(_, contents)| (*contents).to_owned())
+    }
+
+    fn read_rules(&self, path: &Path) -> Result<Option<String>> {
+        Ok(self.read_settings(path))
     }
 
     fn read_end(&self, path: &Path) -> Option<String> {

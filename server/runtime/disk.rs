@@ -1,6 +1,10 @@
 //! The real file system behind [`Disk`], which is the only way that a backend reads or writes a file.
 
-use crate::backends::{Disk, FolderEntry, PROMPT_LIMIT, project::Search};
+use crate::{
+    backends::{Disk, FolderEntry, PROMPT_LIMIT, project::Search},
+    host::files,
+    model::{Error, ErrorKind, Result},
+};
 use ignore::{WalkBuilder, overrides::OverrideBuilder};
 use rusqlite::{Connection, OpenFlags};
 use std::{
@@ -23,10 +27,22 @@ impl Disk for RealDisk {
 
     fn read_settings(&self, path: &Path) -> Option<String> {
         open_plain(path).ok()?;
-        let bytes = crate::host::files::read(path, PROMPT_LIMIT).ok()?;
+        let bytes = files::read(path, PROMPT_LIMIT).ok()?;
         // A stray byte in a comment must not make a file of settings count as absent, so it is replaced and not refused.
         let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
         Some(text.into_owned())
+    }
+
+    fn read_rules(&self, path: &Path) -> Result<Option<String>> {
+        match open_plain(path) {
+            Ok(_) => {}
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Error::io("read", path, &cause));
+            }
+            Err(_) => return Ok(None),
+        }
+        let text = files::read_text(path, PROMPT_LIMIT);
+        text.map(Some).map_err(|error| Error { kind: ErrorKind::ConfigInvalid, ..error })
     }
 
     fn read_end(&self, path: &Path) -> Option<String> {
@@ -132,6 +148,25 @@ mod tests {
         assert_eq!(RealDisk.resolve(&root.join("link/new/file")), Some(root.join("real/new/file")));
         assert_eq!(RealDisk.resolve(&root.join("dangling")), None);
         assert!(RealDisk.read(Path::new("/dev/zero")).is_err());
+    }
+
+    #[test]
+    fn rules_are_read_whole_or_refused_by_the_name_of_their_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("settings.json");
+        assert_eq!(RealDisk.read_rules(&file), Ok(None));
+        assert_eq!(RealDisk.read_rules(folder.path()), Ok(None));
+        fs::write(&file, b"\xff\xfeh\0\xe9\0").unwrap();
+        assert_eq!(RealDisk.read_rules(&file), Ok(Some("hé".into())));
+
+        let utf16_without_mark = b"{\0}\0".to_vec();
+        let latin1 = b"caf\xe9".to_vec();
+        let too_long = vec![b' '; PROMPT_LIMIT + 1];
+        for bytes in [utf16_without_mark, latin1, too_long] {
+            fs::write(&file, bytes).unwrap();
+            let error = RealDisk.read_rules(&file).unwrap_err();
+            assert!(error.kind == ErrorKind::ConfigInvalid && error.message.contains("settings.json"), "{error}");
+        }
     }
 
     #[test]

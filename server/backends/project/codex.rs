@@ -128,7 +128,8 @@ impl Restrictions {
         let mut checker = Vec::new();
         for file in project.workspace.folders().iter().flat_map(|(_, folder)| disk.list(&folder.join(".codex/rules"))) {
             let narrows = |rules: String| rules.contains("forbidden") || rules.contains("prompt");
-            if file.extension().is_some_and(|it| it == "rules") && disk.read_settings(&file).is_some_and(narrows) {
+            if file.extension().is_some_and(|it| it == "rules") && super::read_rules(&file, disk)?.is_some_and(narrows)
+            {
                 checker.extend(["--rules".to_owned(), file.display().to_string()]);
             }
         }

@@ -3,7 +3,7 @@
 use super::{
     Format, at, entries, extend_list,
     hook::{self, HookCommand},
-    relative, strings,
+    read_rules, relative, strings,
 };
 use crate::{
     backends::{Request, jsonc},
@@ -43,7 +43,7 @@ pub fn narrow(settings: &mut Value, request: &Request) -> Result<Vec<(String, St
         narrow_tools(settings, project_settings);
     }
     let mut files = Vec::new();
-    let ignore_lines = ignore_lines(request);
+    let ignore_lines = ignore_lines(request)?;
     if !ignore_lines.is_empty() {
         // gemini joins this to the working folder even if it is absolute. The first file in the list wins.
         let scratch = request.disk.resolve(request.scratch).unwrap_or(request.scratch.to_owned());
@@ -117,7 +117,7 @@ fn keep_listed_tools(settings: &mut Value, listed: &Value) {
 }
 
 /// The lines of an ignore file for the working folder. They keep files out of gemini's reads, listings and searches.
-fn ignore_lines(request: &Request) -> Vec<String> {
+fn ignore_lines(request: &Request) -> Result<Vec<String>> {
     let project = request.project;
     let disk = request.disk;
     let custom =
@@ -127,7 +127,7 @@ fn ignore_lines(request: &Request) -> Vec<String> {
         for folder in project.workspace.everywhere(&project.workspace.subfolder) {
             // gemini reads this one by itself.
             if folder != request.cwd || name != ".geminiignore" {
-                lines.extend(disk.read_settings(&folder.join(name)));
+                lines.extend(read_rules(&folder.join(name), disk)?);
             }
         }
     }
@@ -138,7 +138,7 @@ fn ignore_lines(request: &Request) -> Vec<String> {
             lines.push(denial.pattern.clone());
         }
     }
-    lines
+    Ok(lines)
 }
 
 /// The files of an extension that holds Convene's hook. In a folder that it distrusts, gemini runs only extensions'

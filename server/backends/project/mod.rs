@@ -165,15 +165,7 @@ impl ProjectSettings {
 /// Parses a settings file, if it exists. One that may forbid something and cannot be understood is an error, since
 /// going on without it could leak a denied file.
 fn read(path: &Path, format: &Format, disk: &dyn Disk) -> Result<Option<Value>> {
-    let unknown = |error: Error| error.hint("Fix that file. Until then, what it denies to agents is not known.");
-    let Some(text) = disk.read_settings(path) else {
-        return match disk.read(path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
-                Err(unknown(Error::io("read", path, &cause)))
-            }
-            _ => Ok(None),
-        };
-    };
+    let Some(text) = read_rules(path, disk)? else { return Ok(None) };
     let text = text::unix_newlines(&text);
     let parsed = if path.extension().is_some_and(|extension| extension == "toml") {
         toml::from_str(&text).map_err(|cause: toml::de::Error| {
@@ -186,9 +178,18 @@ fn read(path: &Path, format: &Format, disk: &dyn Disk) -> Result<Option<Value>> 
     };
     match parsed {
         Ok(value) => Ok(Some(value)),
-        Err(error) if format.keywords.iter().any(|word| text.contains(word)) => Err(unknown(error)),
+        Err(error) if format.keywords.iter().any(|word| text.contains(word)) => Err(with_advice(error)),
         Err(_) => Ok(None),
     }
+}
+
+/// The text of one of the project's files of rules, if it exists.
+fn read_rules(path: &Path, disk: &dyn Disk) -> Result<Option<String>> {
+    disk.read_rules(path).map_err(with_advice)
+}
+
+fn with_advice(error: Error) -> Error {
+    error.hint("Fix that file. Until then, what it denies to agents is not known.")
 }
 
 /// The strings of a list. A lone string is a list of one.
