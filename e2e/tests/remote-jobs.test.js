@@ -7,7 +7,7 @@ import { JOB, puppets, session, UUID } from "../support/bridge.js";
 import { cards, roomLink, say, screenshot, visit } from "../support/browser.js";
 import { line, writeJson } from "../support/documents.js";
 import { pair, paired } from "../support/machines.js";
-import { commit, shellAgent } from "../support/repository.js";
+import { commit, git, shellAgent } from "../support/repository.js";
 import { assertFields, until } from "../support/world.js";
 
 async function machines(t, options) {
@@ -158,6 +158,22 @@ test("a crash at either end, an unlink or a timeout stops the job, and nothing r
   });
   await idle();
   assert.equal(box.mock.requests.length, 4);
+});
+
+test("a slow checkout on the box holds up no other job of the same machine", async (t) => {
+  const { laptop, box, run } = await machines(t);
+  shellAgent(box);
+  box.write(".gitattributes", "* filter=slow\n");
+  commit(box);
+  const began = `${box.root}/began`;
+  const mayEnd = `${box.root}/may-end`;
+  git(box, "config", "filter.slow.smudge", `touch ${began}; until [ -e ${mayEnd} ]; do sleep 0.1; done; cat`);
+  box.allow(["claude"], 'max_permission = "safe-edit"');
+  const slow = await run("claude", "echo slow", "--worktree", "--background");
+  await until(() => box.has(began), "the checkout to begin");
+  const quick = await run("claude", "echo quick", "--timeout", "30s");
+  box.write(mayEnd, "");
+  assertFields([quick, await laptop.ok("jobs", "wait", slow.job_id)], [{ result: /quick/ }, { result: /slow/ }]);
 });
 
 test("jobs beyond the box's rate wait, and can be cancelled there unlaunched", async (t) => {

@@ -2,7 +2,7 @@
 
 use super::{Node, link::Link, lock, wire};
 use crate::{
-    host::{git, network::RemoteJobs},
+    host::{KeyedMutex, git, network::RemoteJobs, off_thread},
     jobs::{
         Dispatch, JobSource, Origin,
         model::{Checkout, Job, Spec},
@@ -34,11 +34,26 @@ const STOPS_KEPT: usize = 1024;
 /// What the node remembers about one paired machine's guests.
 #[derive(Default)]
 pub struct GuestState {
-    /// When its latest jobs started. Held from looking for a turn's job until there is one.
-    starts: tokio::sync::Mutex<VecDeque<Instant>>,
+    /// A lock for each of its turns, which is held from looking for that turn's job until there is one.
+    turns: KeyedMutex<()>,
+    /// When its latest jobs started.
+    starts: Mutex<VecDeque<Instant>>,
     /// The turns that were stopped lately, since a stop can overtake the request that it is for.
     stopped: Mutex<VecDeque<TurnId>>,
     pub reports: tokio_util::task::TaskTracker,
+}
+
+impl GuestState {
+    /// Counts the start of a job. If the minute has had `limit` already, the error is the time until there is room.
+    fn count_start(&self, limit: usize) -> Result<(), Duration> {
+        let mut starts = lock(&self.starts);
+        starts.retain(|at| at.elapsed() < MINUTE);
+        if starts.len() >= limit {
+            return Err(starts.front().map_or(MINUTE, |first| MINUTE.saturating_sub(first.elapsed())));
+        }
+        starts.push_back(Instant::now());
+        Ok(())
+    }
 }
 
 enum Admission {
@@ -50,7 +65,12 @@ enum Admission {
 impl Node {
     pub(super) async fn validate_guest(&self, link: &Link, turn_request: &RemoteTurnRequest) -> Result<Receipt> {
         let (dispatch, origin) = self.admit(link, turn_request).await?;
-        Ok(dispatch.resolve(origin, &self.parts.home)?.receipt().clone())
+        let home = self.parts.home.clone();
+        off_thread(move || {
+            let receipt = dispatch.resolve(origin, &home)?.receipt().clone();
+            Ok(Receipt { git_head: git::head(&receipt.cwd), ..receipt })
+        })
+        .await
     }
 
     /// Launches or joins the job of a turn, and streams its progress. The job goes on if the stream breaks.
@@ -85,10 +105,10 @@ impl Node {
     }
 
     pub(super) async fn control_guest(&self, link: &Link, turn: TurnId, control: Control) -> Result<bool> {
-        let GuestState { starts, stopped, .. } = &link.guests;
+        let GuestState { turns, stopped, .. } = &link.guests;
         let jobs = &self.parts.jobs;
         let found = {
-            let _alone = starts.lock().await;
+            let _turn_lock = turns.take(turn.as_str()).await;
             if matches!(control, Control::Stop) {
                 let mut stopped = lock(stopped);
                 stopped.push_front(turn.clone());
@@ -126,7 +146,7 @@ impl Node {
 
     /// Finds the one job of a turn, or launches it.
     async fn find_or_launch(&self, link: &Link, request: &RemoteTurnRequest, has_begun: bool) -> Result<Admission> {
-        let mut starts = link.guests.starts.lock().await;
+        let turn_lock = link.guests.turns.take(request.turn.as_str()).await;
         match self.job_of(link, request.turn.clone()).await? {
             Some(job) => return Ok(Admission::Job(job)),
             None if has_begun => {
@@ -136,16 +156,17 @@ impl Node {
             None => {}
         }
         let (dispatch, mut origin) = self.admit(link, request).await?;
-        starts.retain(|at| at.elapsed() < MINUTE);
-        if starts.len() >= self.parts.settings()?.remote_jobs.starts_per_minute.get().into() {
-            let until_free = starts.front().map_or(MINUTE, |first| MINUTE.saturating_sub(first.elapsed()));
+        let limit = self.parts.settings()?.remote_jobs.starts_per_minute.get().into();
+        if let Err(until_free) = link.guests.count_start(limit) {
             return Ok(Admission::RetryAfter(until_free.min(SLACK / 10)));
         }
-        starts.push_back(Instant::now());
         origin.title = Some(format!("For {}: {}", link.pair.name, text::title(&request.prompt)));
-        // Once begun, a launch must not be dropped halfway.
+        // Once begun, a launch must not be dropped halfway, and a stop for its turn must wait until it has a job.
         let jobs = self.parts.jobs.clone();
-        let launch = tokio::spawn(async move { jobs.launch(dispatch, origin).await });
+        let launch = tokio::spawn(async move {
+            let _turn_lock = turn_lock;
+            jobs.launch(dispatch, origin).await
+        });
         Ok(Admission::Job(launch.await.map_err(Error::internal)??.id))
     }
 
