@@ -121,7 +121,9 @@ impl Jobs {
         {
             spec.session_backend = Some(first.backend);
         }
-        dispatch.resolve(origin, &self.home)
+        let home = self.home.clone();
+        // Resolving reads files, and runs git if a worktree is wanted.
+        off_thread(move || Ok(dispatch.resolve(origin, &home))).await?
     }
 
     pub(super) async fn launch_resolved(self: &Arc<Self>, resolved: Box<ResolvedJob>) -> Result<Job> {
@@ -187,7 +189,7 @@ impl Jobs {
         // Somebody who chose no effort should not pay again for an answer that was given at the default one.
         if spec.out.is_some() && resolved.leaves_effort_open() {
             let at_default = resolved.agent.at_default_effort();
-            if let Ok(receipt) = at_default.receipt_without_commit(&resolved.full_prompt, spec.resume.as_deref()) {
+            if let Ok(receipt) = at_default.receipt_for(&resolved.full_prompt, spec.resume.as_deref()) {
                 answered_by.push(RequestHash { turn: receipt.request_sha256, ..hash.clone() }.with_code(code_digest));
             }
         }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     host::{files, git, lock},
-    model::{Result, id, text, worktree::Worktree},
+    model::{Result, id, text, turn::Receipt, worktree::Worktree},
     runtime::QueuedTurn,
     store::Tx,
 };
@@ -81,7 +81,8 @@ impl PendingJob {
             observations.workspace_evidence =
                 Some(footprint.evidence(&snapshot, &GitSnapshot::default(), &Activity::default()));
         }
-        let first_turn = jobs.enqueue_turn(&resolved.agent, receipt.clone(), origin)?;
+        let receipt = Receipt { git_head: snapshot.head(), ..receipt.clone() };
+        let first_turn = jobs.enqueue_turn(&resolved.agent, receipt, origin)?;
         let first_line = || text::head(dispatch.prompt.trim().lines().next().unwrap_or_default(), 120);
         let job = Job {
             id: first_turn.turn.id.clone(),

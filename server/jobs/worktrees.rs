@@ -7,7 +7,7 @@ use super::{
 use crate::{
     host::{
         git::{self, worktree},
-        lock,
+        lock, off_thread,
     },
     model::{
         Env, Error, ErrorKind, Result, Tier,
@@ -23,7 +23,7 @@ use std::path::Path;
 /// Keeps the worktrees of one repository from being made, applied or removed by anybody else.
 pub(super) type RepositoryLock = tokio::sync::OwnedMutexGuard<Option<()>>;
 
-/// Refuses a new worktree that could not be made.
+/// Refuses a new worktree that could not be made. This blocks while git runs.
 pub(super) fn check(wanted: &Checkout, spec: &Spec, source: &JobSource, env: &Env) -> Result<()> {
     let Checkout::New(name) = wanted else { return Ok(()) };
     if let Some(name) = name {
@@ -85,7 +85,11 @@ impl Jobs {
         let suffix = id::random_hex::<3>();
         let name = match name {
             None => format!("{}-{}-{suffix}", spec.agent.replace('.', "-"), now_ms() / 1000),
-            Some(name) if job.origin.source.manifest().is_some() && is_taken(repo, name) => format!("{name}-{suffix}"),
+            Some(name) if job.origin.source.manifest().is_some() => {
+                let repo = repo.to_owned();
+                let name = name.clone();
+                off_thread(move || Ok(if is_taken(&repo, &name) { format!("{name}-{suffix}") } else { name })).await?
+            }
             Some(name) => name.clone(),
         };
         let project = git::project(repo);

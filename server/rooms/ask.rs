@@ -205,8 +205,10 @@ impl Rooms {
             if round.queued_reply.is_some() {
                 self.runtime.check_credit(&resolved).await?;
             }
-            resolved.check_prompt_size(round.text.len() + prompt::OVERHEAD)?;
-            let receipt = resolved.receipt_without_commit(&round.text, None)?;
+            // The padding stands for the tags around the message. Only a backend's plan knows whether that much fits,
+            // since a prompt on a command line has a lower limit than the backend's own.
+            let padded = round.text.clone() + &" ".repeat(prompt::OVERHEAD);
+            let receipt = resolved.receipt_for(&padded, None)?;
             let is_busy = round.check_queue(name, &pending, caller)?;
             // With no session, and none about to be made, there is nothing to drift from.
             if let Some(Participant { identity: Some(identity), session, .. }) = known

@@ -238,3 +238,18 @@ fn after_a_crash_the_cut_off_answer_is_posted_and_nothing_runs_until_a_person_go
         assert_eq!(speakers(&world), "ash birch");
     });
 }
+
+#[test]
+fn a_message_that_would_not_fit_a_command_line_with_its_tags_is_refused_when_it_is_asked() {
+    let world = world();
+    world.add_agent("dogwood", "kimi", "transport: subprocess");
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await.room;
+        let ask = async |bytes: usize| {
+            let question = Question { text: "x".repeat(bytes), to: vec!["dogwood".into()], ..Question::default() };
+            server.rooms.ask(room.clone(), question, &world.owner()).await.err().map(|error| error.kind)
+        };
+        assert_eq!(ask(119 << 10).await, Some(ErrorKind::PromptTooLarge));
+        assert_eq!(ask(110 << 10).await, None);
+    });
+}

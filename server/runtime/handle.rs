@@ -44,6 +44,7 @@ pub struct TurnHandle {
     pub(super) adaptive_step: Duration,
     /// By how much it may grow that way in all.
     pub(super) adaptive_allowance: Duration,
+    pub(super) queued_at: tokio::time::Instant,
     /// Steering that came before the launch, and goes at the end of the prompt. `None` once that is too late.
     early_steering: Mutex<Option<Vec<String>>>,
     /// Takes steering to the vendor, once the turn is running.
@@ -84,6 +85,7 @@ impl TurnHandle {
             timeout: watch::Sender::new(timeout),
             adaptive_step: timeout,
             adaptive_allowance: max_runtime.saturating_sub(timeout),
+            queued_at: tokio::time::Instant::now(),
             early_steering: Mutex::new(Some(Vec::new())),
             steering: Mutex::default(),
             parent,

@@ -5,22 +5,23 @@ use super::{
     executor::{ExecutedTurn, PlannedTurn, TurnContext},
     lanes, memory,
     remote::RemoteTurn,
-    resolved_agent::commit_of,
 };
 use crate::{
     backends::{Launch, Plan},
-    host::off_thread,
+    host::{git, off_thread},
     model::{
         Error, ErrorKind, Result, now_ms, text,
         turn::{Receipt, Turn},
     },
     store::Tx,
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 /// How many bytes of a failed turn's output are kept with its failure.
 const OUTPUT_TAIL: usize = 2000;
+/// A turn that is queued with its commit, and launched within this time, does not run git to read it again.
+const COMMIT_STAYS_FRESH: Duration = Duration::from_secs(1);
 
 /// What a turn is asked.
 pub struct TurnInput {
@@ -162,8 +163,11 @@ impl Runtime {
                 self.check_session_folder(session, turn).await?;
             }
         }
-        let (receipt, plan) = agent.plan(&prompt, resume.as_deref(), &history)?;
-        let mut receipt = off_thread(move || Ok(Receipt { git_head: commit_of(&receipt), ..receipt })).await?;
+        let (mut receipt, plan) = agent.plan(&prompt, resume.as_deref(), &history)?;
+        receipt.git_head = match &turn.receipt.git_head {
+            Some(commit) if handle.queued_at.elapsed() < COMMIT_STAYS_FRESH => Some(commit.clone()),
+            _ => commit_of(&receipt).await,
+        };
         let start = match RemoteTurn::negotiate(&self.0, handle, agent, &prompt, &mut receipt).await? {
             Some(remote) => RecordedStart::Remote(Box::new(remote)),
             None => RecordedStart::Local {
@@ -232,6 +236,9 @@ impl Runtime {
             // Nobody is left to read what the turns under this one would write.
             handle.cancel.cancel();
         }
+        if turn.started_ms.is_none() && turn.receipt.git_head.is_none() {
+            turn.receipt.git_head = commit_of(&turn.receipt).await;
+        }
         turn.progress = handle.progress();
         turn.progress.delay = None;
         turn.progress.set_list_price_apart(turn.receipt.billing.source);
@@ -250,6 +257,15 @@ impl Runtime {
         self.persist(handle, store_end).await;
         turn
     }
+}
+
+/// The commit that is checked out where the turn runs, if that is on this machine.
+async fn commit_of(receipt: &Receipt) -> Option<String> {
+    if receipt.host.is_some() {
+        return None;
+    }
+    let cwd = receipt.cwd.clone();
+    off_thread(move || Ok(git::head(&cwd))).await.ok()?
 }
 
 /// The launch as a shell would take it, with each argument cut short. It heads the turn's raw output.

@@ -38,17 +38,11 @@ pub struct ResolvedAgent {
 impl ResolvedAgent {
     /// Says how the agent would run, and refuses whatever it would refuse for any prompt. Nothing is launched.
     pub fn preview(&self) -> Result<Receipt> {
-        self.receipt_without_commit("", None)
+        self.receipt_for("", None)
     }
 
-    /// The receipt that a turn with this prompt is queued with. This blocks while git names the commit.
+    /// The receipt that a turn with this prompt is queued with. It names no commit, since that takes running git.
     pub fn receipt_for(&self, prompt: &str, resume: Option<&str>) -> Result<Receipt> {
-        let receipt = self.receipt_without_commit(prompt, resume)?;
-        Ok(Receipt { git_head: commit_of(&receipt), ..receipt })
-    }
-
-    /// For a caller that holds a lock, and so must not wait for git. The turn's start adds the commit.
-    pub fn receipt_without_commit(&self, prompt: &str, resume: Option<&str>) -> Result<Receipt> {
         let (receipt, _) = self.plan(prompt, resume, &[])?;
         Ok(receipt)
     }
@@ -60,7 +54,7 @@ impl ResolvedAgent {
         resolved
     }
 
-    pub fn check_prompt_size(&self, bytes: usize) -> Result<()> {
+    fn check_prompt_size(&self, bytes: usize) -> Result<()> {
         if bytes <= self.prompt_limit() {
             return Ok(());
         }
@@ -328,9 +322,4 @@ impl ResolvedAgent {
         }
         warden::Command { program, args, cwd, env, refresh, may_keep: self.options().keep_processes }
     }
-}
-
-/// The commit that is checked out where the turn runs, if that is on this machine. This blocks while git runs.
-pub(super) fn commit_of(receipt: &Receipt) -> Option<String> {
-    if receipt.host.is_some() { None } else { git::head(&receipt.cwd) }
 }

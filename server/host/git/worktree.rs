@@ -7,7 +7,7 @@ pub use super::{
 
 use super::{Git, submodules};
 use crate::{
-    host::{KeyedMutex, files, platform},
+    host::{KeyedMutex, files, off_thread, platform},
     model::{Env, Error, ErrorKind, Result, id, text, worktree::Worktree},
 };
 use std::{
@@ -23,7 +23,7 @@ pub(super) async fn lock_worktree_list(worktree: &Worktree) -> OwnedMutexGuard<O
     REPOSITORIES.take(&shared_git_dir(worktree).unwrap_or_default().to_string_lossy()).await
 }
 
-/// The branch for a worktree of this name, in the repository that `folder` is in.
+/// The branch for a worktree of this name, in the repository that `folder` is in. This blocks while git runs.
 pub fn branch_for(folder: &Path, name: &str) -> String {
     // Git cannot have both a branch `agents` and branches under `agents/`.
     if super::has_branch(folder, "agents") { format!("agents-{name}") } else { format!("agents/{name}") }
@@ -48,7 +48,9 @@ pub async fn plan(repo: &Path, cwd: &Path, path: &Path, name: &str, env: &Env) -
         Some(1) => return Err(Error::invalid("A worktree starts from a commit, and this repository has none yet.")),
         _ => return Err(head.failure("rev-parse")),
     };
-    let branch = branch_for(repo, name);
+    let folder = repo.to_owned();
+    let wanted = name.to_owned();
+    let branch = off_thread(move || Ok(branch_for(&folder, &wanted))).await?;
     // The pattern also matches the branches under that name, which are as much in the way.
     let pattern = format!("refs/heads/{branch}");
     let existing = git.line(["for-each-ref", "--count=1", "--format=%(refname:lstrip=2)", &pattern]).await?;

@@ -159,3 +159,24 @@ fn a_request_that_chooses_no_effort_takes_a_stored_answer_at_the_default_effort_
         assert_eq!(world.launches().len(), launches, "{first:?}, then {second:?}");
     }
 }
+
+#[test]
+fn a_turn_names_the_commit_of_its_launch_and_one_that_is_never_launched_that_of_its_dispatch() {
+    let world = World::new();
+    world.configure("max_live_turns = 1");
+    world.init_repository(&world.project);
+    world.script("claude", [say("Slow.").sleep(MINUTE)]);
+    let head = || Some(world.git(&world.project, &["rev-parse", "HEAD"]));
+    world.run(async |server| {
+        let at_dispatch = head();
+        let first = server.start_job(world.dispatch("claude", "Go.")).await;
+        let waiting = server.start_job(world.dispatch("codex", "Go.")).await;
+        let cancelled = server.start_job(world.dispatch("codex", "Go.")).await;
+        sleep(SECOND).await;
+        world.git(&world.project, &["commit", "--quiet", "--allow-empty", "--message=Later"]);
+        server.jobs.cancel(&cancelled, None).await.unwrap();
+        for (job, commit) in [(first, at_dispatch.clone()), (cancelled, at_dispatch), (waiting, head())] {
+            assert_eq!(server.ended(&job).await.turn().receipt.git_head, commit);
+        }
+    });
+}
