@@ -14,6 +14,10 @@ pub const REPAIR: &str = "Your answer lacks its final report block. Reply with t
 
 /// The next turn to take, if any. `tried` lists the turns after the first that were taken, or could not be.
 pub fn turn(job: &Job, tried: &[Role], has_fallback: bool) -> Option<Role> {
+    // A run reads only the first turn of a sealed job, so any other would be paid for and thrown away.
+    if job.is_sealed {
+        return None;
+    }
     let envelope = job.envelope();
     match envelope.status() {
         Status::Blocked => None,
@@ -95,6 +99,16 @@ mod tests {
             tried.push(role);
         }
         tried.iter().map(Role::to_string).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_sealed_job_takes_no_fallback_that_the_environment_allows() {
+        let mut first = Turn::example("a", "");
+        first.ending = Some(Ending::failed(Error::new(ErrorKind::RateLimited, "no")));
+        let mut job = Job::example(first);
+        assert_eq!(turn(&job, &[], true), Some(Role::Fallback));
+        job.is_sealed = true;
+        assert_eq!(turn(&job, &[], true), None);
     }
 
     #[test]
