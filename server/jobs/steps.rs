@@ -12,7 +12,10 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
 use tokio_util::sync::CancellationToken;
 
 /// Of an answer that has no HANDOFF, this much of its end is passed on instead.
@@ -40,10 +43,14 @@ pub struct JobTask {
 }
 
 /// A run's claim on a result file, or its place behind another job that is getting the same answer.
+///
+/// Its copies share one claim, so a step that is planned and then cannot be stored does not give the file up.
+#[derive(Clone)]
 pub struct Reservation {
     file: PathBuf,
     key: String,
-    claimed: Result<Claimed>,
+    /// The job takes this when it is launched.
+    claimed: Arc<Mutex<Option<Result<Claimed>>>>,
 }
 
 /// A step's envelope, and whether its result file holds that.
@@ -71,8 +78,10 @@ impl Jobs {
     /// that two runs never wait for each other.
     pub fn reserve_result_files(&self, files: Vec<(PathBuf, String)>) -> Vec<Reservation> {
         let _alone = lock(&self.reserving);
-        let reserve =
-            |(file, key): (PathBuf, String)| Reservation { claimed: self.claims.take(&file, &key), file, key };
+        let reserve = |(file, key): (PathBuf, String)| {
+            let claimed = Arc::new(Mutex::new(Some(self.claims.take(&file, &key))));
+            Reservation { file, key, claimed }
+        };
         files.into_iter().map(reserve).collect()
     }
 
@@ -121,7 +130,7 @@ impl Jobs {
     /// Waits for any other job that is getting the same answer, since its result can then be used.
     async fn wait_for_claim(
         &self,
-        mut reservation: Option<Reservation>,
+        reservation: Option<Reservation>,
         cancel: &CancellationToken,
         if_cancelled: Error,
     ) -> Result<Option<Arc<Claim>>> {
@@ -132,12 +141,12 @@ impl Jobs {
             if cancel.is_cancelled() {
                 return Err(if_cancelled);
             }
-            let Some(Reservation { file, key, claimed }) = reservation else { return Ok(None) };
-            match claimed? {
+            let Some(Reservation { file, key, claimed }) = &reservation else { return Ok(None) };
+            let reserved = lock(claimed).take();
+            match reserved.unwrap_or_else(|| self.claims.take(file, key))? {
                 Claimed::Ours(claim) => return Ok(Some(Arc::new(claim))),
                 Claimed::Same(holder) => cancel.run_until_cancelled(holder.released.cancelled()).await,
             };
-            reservation = Some(Reservation { claimed: self.claims.take(&file, &key), file, key });
         }
     }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 /// In [`Trees`], this key stands for the folders on paired machines.
@@ -88,7 +88,7 @@ impl Manifest {
             self.items.iter().map(|item| (run.config.result_file(&item.id), item.dispatch(&Env::default()).key()));
         let reservations = runs.jobs().reserve_result_files(files.collect());
         let context = ManifestContext {
-            reservations: Mutex::new(reservations.into_iter().map(Some).collect()),
+            reservations,
             forwarded: self
                 .items
                 .iter()

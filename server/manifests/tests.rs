@@ -9,6 +9,7 @@ use crate::{
     model::ErrorKind,
     prune::prune,
     runs::RunState,
+    store::Db,
     testing::{Reply, Server, World, say},
 };
 use serde_json::{Value, json};
@@ -77,6 +78,29 @@ fn a_job_whose_dependency_failed_is_not_launched() {
     let report = world.run(async |server| run_chain(&world, server).await);
     assert_eq!(error_kinds(&report), [Some(ErrorKind::BackendFailed), Some(ErrorKind::DependencyFailed)]);
     assert!(world.launches_of("bob").is_empty());
+}
+
+#[test]
+fn a_job_that_a_full_disk_delays_still_has_its_result_file() {
+    let world = world();
+    world.script("ann", [Reply::new().fail(ErrorKind::BackendFailed)]);
+    world.run(async |server| {
+        server.store.write(|tx| tx.value::<i64>("PRAGMA max_page_count = 2000", [])).await.unwrap();
+        let execute = |sql: &'static str| server.store.write(move |tx| tx.run(sql, []));
+        execute("CREATE TABLE filler (bytes BLOB)").await.unwrap();
+        let fill_at_second_step = "CREATE TRIGGER fill AFTER INSERT ON steps WHEN new.number = 2
+                                   BEGIN INSERT INTO filler VALUES (zeroblob(20000000)); END";
+        execute(fill_at_second_step).await.unwrap();
+        let run = start(&world, server, chain(), "").await;
+        let has_first_ended = |db: &Db| db.first("SELECT 1 FROM steps WHERE has_ended", [], |_| Ok(()));
+        server.store.wait_for(has_first_ended).await.unwrap();
+        server.quiesce().await;
+        let delayed: ManifestRun = server.read_run(&run.id).await;
+        assert_eq!((delayed.state, delayed.steps.len()), (RunState::Running, 1));
+        execute("DROP TRIGGER fill").await.unwrap();
+        assert!(ManifestReport::of(server.at_rest(&run).await).outcomes().all(|outcome| outcome.written));
+    });
+    assert!(world.path("results/second.json").exists());
 }
 
 #[test]

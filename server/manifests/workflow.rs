@@ -6,7 +6,6 @@ use super::{
     pin::pin,
 };
 use crate::{
-    host::lock,
     jobs::{Dispatch, JobSource, JobSummary, JobTask, Origin, Reservation, model::Membership},
     model::{Error, ErrorKind, Result, id::RunId},
     runs::{self, Applied, Consent, Kind, Launcher, Next, PlanScope, RunState, Runs, Task, Workflow},
@@ -15,18 +14,15 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Mutex,
-};
+use std::collections::{BTreeMap, HashSet};
 
 #[derive(Clone)]
 pub struct ManifestWorkflow;
 
 pub struct ManifestContext {
     pub(super) manifest: Manifest,
-    /// The claim on each job's result file, by position, until that job is planned.
-    pub(super) reservations: Mutex<Vec<Option<Reservation>>>,
+    /// The claim on each job's result file, by position.
+    pub(super) reservations: Vec<Reservation>,
     /// The positions of the jobs whose handoff another job is given.
     pub(super) forwarded: HashSet<usize>,
 }
@@ -91,7 +87,7 @@ impl Workflow for ManifestWorkflow {
         Ok(Task::Job(Box::new(JobTask {
             dispatch: dispatch_with_handoffs(run, manifest, item),
             origin,
-            reservation: lock(reservations)[*position].take(),
+            reservation: Some(reservations[*position].clone()),
             keeps_handoff: forwarded.contains(position),
             if_cancelled: super::stopped(),
         })))
