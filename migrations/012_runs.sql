@@ -86,18 +86,19 @@ SELECT council, number,
        1
 FROM sittings JOIN turns ON turns.id = turn;
 
--- Votes. Their ledgers are copied line for line.
+-- Votes. Their ledgers are copied line for line. A damaged line may hold anything, so each number in it is cast.
 
 INSERT INTO runs (id, kind, project, title, host, author, created_ms, ended_ms, state, request_key, deadline_ms, max_turns,
                   is_listed, noun, step_noun, waiting_note, credit_pause, warnings)
 SELECT id, 'deliberation', project, title, host, author, created_ms,
-       iif(activity = 'ended', coalesce(last_line ->> 'at_ms', created_ms), NULL),
+       iif(activity = 'ended', coalesce(CAST(last_line ->> 'at_ms' AS INTEGER), created_ms), NULL),
        CASE WHEN activity = 'voting' THEN 'running'
             WHEN activity = 'waiting' THEN 'paused'
             WHEN last_line ->> 'to' = 'CANCELLED' THEN 'cancelled'
             WHEN last_line ->> 'to' = 'TIMED_OUT' THEN 'timed_out'
             ELSE 'finished' END,
-       request_key, first_line ->> '$.policy.deadline_unix_ms', first_line ->> '$.policy.max_attempts',
+       request_key, CAST(first_line ->> '$.policy.deadline_unix_ms' AS INTEGER),
+       CAST(first_line ->> '$.policy.max_attempts' AS INTEGER),
        1, 'vote', 'ballot', 'vote to ratify or resume', venue ->> 'credit_pause', coalesce(venue -> 'warnings', '[]')
 FROM (SELECT *,
              (SELECT line FROM ledger WHERE deliberation = id AND ledger.seq = 1 AND json_valid(line)) AS first_line,

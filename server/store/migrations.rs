@@ -101,6 +101,24 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_ledger_is_migrated_as_it_is() {
+        let wrong_types =
+            r#"{"at_ms": "noon", "policy": {"deadline_unix_ms": 1.5, "max_attempts": [], "question": 7}}"#;
+        for line in ["not JSON", "7", wrong_types] {
+            let mut database = Connection::open_in_memory().unwrap();
+            database.execute_batch(&MIGRATIONS[..11].concat()).unwrap();
+            let one_vote = "PRAGMA user_version = 11;
+                INSERT INTO projects (id, name, root, opened_ms) VALUES ('p', 'shop', '/shop', 1);
+                INSERT INTO deliberations VALUES (1, 'vote', 'p', 'Which?', 'terminal', 'human', 1, NULL, '{}', 'ended')";
+            database.execute_batch(one_vote).unwrap();
+            database.execute("INSERT INTO ledger VALUES ('vote', 1, ?)", [line]).unwrap();
+            apply(&mut database).unwrap();
+            let migrated: String = database.query_row("SELECT line FROM ledger", [], |row| row.get(0)).unwrap();
+            assert_eq!(migrated, line);
+        }
+    }
+
+    #[test]
     fn a_database_is_copied_before_it_is_migrated_and_only_then() {
         let folder = tempfile::tempdir().unwrap();
         let database = folder.path().join("old.db");
