@@ -187,3 +187,19 @@ fn a_command_id_stands_for_one_vote_under_one_policy() {
     });
     assert_eq!(world.launches().len(), 4);
 }
+
+#[test]
+fn recovering_a_vote_writes_its_files_again_and_changes_nothing_else() {
+    let world = world_with_two_rounds();
+    let out = world.path("out.json");
+    world.run(async |server| {
+        let mut request = request(&world);
+        request.paths.out = Some(out.clone());
+        let vote = hold(&world, server, request).await;
+        std::fs::remove_dir_all(&vote.config.run_dir).unwrap();
+        std::fs::remove_file(&out).unwrap();
+        let recovered: Vote = server.runs.refresh(&vote.id).await.unwrap();
+        assert_eq!(recovered.revision, vote.revision);
+        assert!(out.exists() && vote.config.run_dir.join("ledger.jsonl").exists());
+    });
+}

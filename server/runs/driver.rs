@@ -22,7 +22,12 @@ use crate::{
     runtime::{Caller, TurnHandle},
     store::{Db, Tx},
 };
-use std::{any::Any, collections::HashMap, marker::PhantomData, sync::Arc};
+use std::{
+    any::Any,
+    collections::{HashMap, HashSet},
+    marker::PhantomData,
+    sync::Arc,
+};
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
 
@@ -68,6 +73,8 @@ struct Change<W: Workflow> {
     is_modified: bool,
     /// Only a command can modify the config, which may be long.
     is_commanded: bool,
+    /// Whether to export the run even if nothing has changed.
+    rewrites_files: bool,
     new_steps: Vec<NewStep<W>>,
     /// The numbers of the live steps to cancel once the change is stored.
     unwanted_steps: Vec<i64>,
@@ -97,7 +104,8 @@ impl<W: Workflow> Driver<W> {
             let message = format!("The {} is stopping.", W::KIND.noun);
             return Err(Error::conflict(message).hint("Try again in a moment."));
         }
-        let mut run = self.refresh().await?;
+        let change = self.begin(self.read().await?);
+        let mut run = self.carry_out(change).await?;
         let applied = W::apply(&mut run, command, &self.runs, &caller).await?;
         let mut change = self.begin(run);
         change.is_modified = true;
@@ -124,9 +132,10 @@ impl<W: Workflow> Driver<W> {
         Ok(Handled { run, took_effect: true })
     }
 
-    /// Reads the run anew, and does whatever is due.
+    /// Reads the run anew, does whatever is due, and writes its files again in case they were lost.
     pub async fn refresh(&mut self) -> Result<Run<W>> {
-        let change = self.begin(self.read().await?);
+        let mut change = self.begin(self.read().await?);
+        change.rewrites_files = true;
         self.carry_out(change).await
     }
 
@@ -200,7 +209,10 @@ impl<W: Workflow> Driver<W> {
     async fn advance_once(&mut self, warning: Option<&str>) -> Result<()> {
         let cached = self.memory().cached_run.take().and_then(|run| run.downcast::<Run<W>>().ok());
         let run = match cached {
-            Some(run) => self.runs.store.read(move |db| take_in_ended_steps(db, *run)).await?,
+            Some(run) => {
+                let live_steps = self.memory().live_steps.keys().copied().collect();
+                self.runs.store.read(move |db| take_in_ended_steps(db, *run, &live_steps)).await?
+            }
             None => self.read().await?,
         };
         let mut change = self.begin(run);
@@ -225,6 +237,7 @@ impl<W: Workflow> Driver<W> {
             creation: None,
             is_modified: false,
             is_commanded: false,
+            rewrites_files: false,
             new_steps: Vec::new(),
             unwanted_steps: Vec::new(),
         }
@@ -241,8 +254,10 @@ impl<W: Workflow> Driver<W> {
                 W::on_end(&mut change.run, &self.runs, change.launcher.as_deref()).await?;
             }
         }
-        if change.is_modified || !change.new_steps.is_empty() {
+        if change.is_due_to_be_stored() || change.rewrites_files {
             self.export(&mut change).await?;
+        }
+        if change.is_due_to_be_stored() {
             change = self.save(change).await?;
         }
         Ok(self.act(change, stop))
@@ -445,6 +460,10 @@ impl<W: Workflow> Drop for Driver<W> {
 }
 
 impl<W: Workflow> Change<W> {
+    fn is_due_to_be_stored(&self) -> bool {
+        self.is_modified || !self.new_steps.is_empty()
+    }
+
     fn store(mut self, tx: &Tx) -> Result<Self> {
         let run = &mut self.run;
         if let Some(Creation { project, request_key, report_to, parent }) = &self.creation {
@@ -468,9 +487,10 @@ impl<W: Workflow> Change<W> {
     }
 }
 
-/// Replaces each step of a cached run that has ended since the run was cached.
-fn take_in_ended_steps<W: Workflow>(db: &Db, mut run: Run<W>) -> Result<Run<W>> {
-    for step in run.steps.iter_mut().filter(|step| !step.has_ended) {
+/// Replaces each step of a cached run that has ended since the run was cached. A step that is still being waited for
+/// will report its own end, so it is not read: a run with many live steps would read them all at the end of each.
+fn take_in_ended_steps<W: Workflow>(db: &Db, mut run: Run<W>, live_steps: &HashSet<i64>) -> Result<Run<W>> {
+    for step in run.steps.iter_mut().filter(|step| !step.has_ended && !live_steps.contains(&step.number)) {
         let record = store::step(db, &StepId { run: run.id.clone(), number: step.number })?;
         if record.has_ended {
             *step = Step::of(db, step.key.clone(), &record)?;
