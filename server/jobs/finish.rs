@@ -22,13 +22,13 @@ impl Jobs {
             && let Err(error) = write_json(file, json!(job.envelope())).await
         {
             is_exported = false;
-            job.findings.warnings.push(error.message);
+            job.observations.warnings.push(error.message);
         }
-        job.findings.warnings.dedup();
+        job.observations.warnings.dedup();
         let job = Arc::new(job);
         move |tx: &Tx| {
             tx.update_job(&job)?;
-            if job.findings.worktree_cleanup.is_some()
+            if job.observations.worktree_cleanup.is_some()
                 && let Some(worktree) = &job.worktree
             {
                 tx.update_worktree(worktree)?;
@@ -41,15 +41,15 @@ impl Jobs {
     }
 
     async fn make_last_checks(&self, job: &mut Job) {
-        job.findings.parse = schema::fit(job);
-        if let Some(before) = job.findings.artifacts.clone() {
+        job.observations.parse = schema::fit(job);
+        if let Some(before) = job.observations.artifacts.clone() {
             let cwd = job.spec.cwd.clone();
             if let Ok(after) = tokio::task::spawn_blocking(move || artifacts::check_again(&cwd, before)).await {
-                job.findings.artifacts = Some(after);
+                job.observations.artifacts = Some(after);
             }
         }
         if let Err(error) = self.write_debug_file(job).await {
-            job.findings.warnings.push(error.message);
+            job.observations.warnings.push(error.message);
         }
     }
 

@@ -219,7 +219,7 @@ impl Jobs {
         let Some(Checkout::Existing(id)) = spec.worktree.clone() else { return Ok(()) };
         let jobs = self.store.read(move |db| db.jobs_in_worktree(&id)).await?;
         if let [only] = &jobs[..]
-            && only.findings.worktree_cleanup.as_ref().is_some_and(|cleanup| cleanup.checkout_removed)
+            && only.observations.worktree_cleanup.as_ref().is_some_and(|cleanup| cleanup.checkout_removed)
         {
             spec.worktree.clone_from(&only.spec.worktree);
         }

@@ -38,7 +38,9 @@ pub struct Job {
     pub first: Turn,
     /// Every turn but the first, in the order that they were queued.
     pub others: Vec<(Role, Turn)>,
-    pub findings: Observations,
+    /// What Convene itself learnt about the job, apart from what its turns said.
+    #[serde(rename = "findings")]
+    pub observations: Observations,
     pub worktree: Option<Worktree>,
     pub has_ended: bool,
     pub resumes: Option<TurnId>,
@@ -252,7 +254,7 @@ impl Job {
             request_sha256: String::new(),
             first,
             others: Vec::new(),
-            findings: Observations::default(),
+            observations: Observations::default(),
             worktree: None,
             has_ended: false,
             resumes: None,

@@ -28,7 +28,7 @@ pub fn turn(job: &Job, tried: &[Role], has_fallback: bool) -> Option<Role> {
 
 /// An answer gets at most one correction of its JSON, and one request for its report block.
 fn after_success(job: &Job, envelope: &Envelope, tried: &[Role]) -> Option<Role> {
-    let has_bad_json = job.findings.parse.as_ref().is_some_and(|parse| !parse.parse_ok);
+    let has_bad_json = job.observations.parse.as_ref().is_some_and(|parse| !parse.parse_ok);
     if has_bad_json && !tried.contains(&Role::Correction) {
         return Some(Role::Correction);
     }

@@ -96,7 +96,7 @@ impl PendingJob {
             request_sha256,
             first: first_turn.turn.clone(),
             others: Vec::new(),
-            findings: observations,
+            observations,
             worktree,
             has_ended: false,
             resumes: origin.resumes.as_ref().map(|earlier| earlier.id.clone()),

@@ -21,7 +21,7 @@ pub fn handle(job: &Job, pid: Option<i32>, url: &str) -> Value {
         "record_file": job.record_file(),
         "resumes": job.resumes,
         "url": url,
-        "warnings": job.findings.warnings,
+        "warnings": job.observations.warnings,
     })
 }
 

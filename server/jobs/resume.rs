@@ -83,7 +83,7 @@ impl Jobs {
     fn spec_to_resume(&self, job: &Job, session: Option<String>) -> Spec {
         let receipt = &job.first.receipt;
         // A worktree that was never used has been removed, and is then asked for afresh.
-        let was_removed = job.findings.worktree_cleanup.as_ref().is_some_and(|cleanup| !cleanup.preserved);
+        let was_removed = job.observations.worktree_cleanup.as_ref().is_some_and(|cleanup| !cleanup.preserved);
         let worktree = match &job.worktree {
             Some(worktree) if !was_removed => Some(Checkout::Existing(worktree.id.clone())),
             _ => job.spec.worktree.clone(),

@@ -96,7 +96,7 @@ impl JobRunner {
             _ => Err(gate::refusal(&decision)),
         };
         self.job.others.push((Role::Gate, turn));
-        self.job.findings.gate = Some(decision);
+        self.job.observations.gate = Some(decision);
         let job = self.job.clone();
         self.jobs().store.write(move |tx| tx.update_job(&job)).await?;
         passed
@@ -106,7 +106,7 @@ impl JobRunner {
     async fn take_later_turns(&mut self, latest: &mut QueuedTurn) {
         let mut tried = Vec::new();
         while !self.registration.stop.is_cancelled() {
-            self.job.findings.parse = schema::fit(&self.job);
+            self.job.observations.parse = schema::fit(&self.job);
             let route = fallback::route(&self.job.spec, &self.resolved.recipe, self.job.turn());
             let Some(role) = next::turn(&self.job, &tried, route.is_some()) else { break };
             let pause = if role == Role::Retry { next::pause(tried.len()) } else { Duration::ZERO };
@@ -114,7 +114,7 @@ impl JobRunner {
             let LaterTurn { queued, agent, input } = match self.queue_later_turn(role, route).await {
                 Ok(later) => later,
                 Err(error) => {
-                    self.job.findings.warnings.push(format!("No {role} turn was taken. {}", error.message));
+                    self.job.observations.warnings.push(format!("No {role} turn was taken. {}", error.message));
                     continue;
                 }
             };
@@ -124,7 +124,7 @@ impl JobRunner {
             if matches!(role, Role::Correction | Role::Repair)
                 && let Some(error) = turn.failure()
             {
-                self.job.findings.warnings.push(format!("The {role} turn failed. {}", error.message));
+                self.job.observations.warnings.push(format!("The {role} turn failed. {}", error.message));
             }
             self.job.others.push((role, turn));
         }
@@ -151,7 +151,7 @@ impl JobRunner {
         recipe.setup.options.keep_processes = false;
         recipe.setup.options.asks = false;
         recipe.setup.steerable = false;
-        let prompt = match &self.job.findings.parse {
+        let prompt = match &self.job.observations.parse {
             Some(parse) if role == Role::Correction => schema::correction(parse),
             _ => next::REPAIR.into(),
         };
@@ -162,7 +162,7 @@ impl JobRunner {
     fn switch_to(&mut self, route: Route) -> Result<ResolvedAgent> {
         let agent = self.resolve_in_place(route.recipe.clone())?;
         self.resolved.recipe = route.recipe;
-        self.job.findings.fallback = Some(Fallback {
+        self.job.observations.fallback = Some(Fallback {
             from: route.from.into(),
             to: route.to.into(),
             reason: self.job.turn().failure().map_or(ErrorKind::Internal, |error| error.kind),
@@ -241,13 +241,13 @@ impl JobRunner {
         let after = self.resolved.snapshot_of(&self.job.first.receipt.cwd).await;
         if let Some(footprint) = self.registration.footprint() {
             let evidence = footprint.evidence(&self.before, &after, &Activity::of(&self.job));
-            self.job.findings.workspace_evidence = Some(evidence);
+            self.job.observations.workspace_evidence = Some(evidence);
         }
         // A manifest hashes its jobs with one digest, and a new worktree is not the code that the next request sees.
         let changed_own_code =
             self.job.source.manifest().is_none() && !self.has_new_worktree() && self.job.may_have_written();
         if changed_own_code && after.digest != self.before.digest {
-            self.job.findings.request_sha256_after = Some(self.hash.with_code(&after.digest));
+            self.job.observations.request_sha256_after = Some(self.hash.with_code(&after.digest));
         }
     }
 
@@ -260,7 +260,7 @@ impl JobRunner {
         let steering = self.jobs().store.read(move |db| db.steering(&id)).await.unwrap_or_default();
         if steering.iter().any(|message| !message.live) {
             let warning = "A steering message did not reach the agent. Resuming the job delivers it.";
-            self.job.findings.warnings.push(warning.into());
+            self.job.observations.warnings.push(warning.into());
         }
     }
 
@@ -275,7 +275,7 @@ impl JobRunner {
         if cleanup.checkout_removed {
             worktree.discarded = Some(worktree.base_head.clone());
         }
-        self.job.findings.worktree_cleanup = Some(cleanup);
+        self.job.observations.worktree_cleanup = Some(cleanup);
     }
 
     /// Writes the job's files, and stores it as ended.

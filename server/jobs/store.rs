@@ -165,7 +165,7 @@ impl Tx<'_> {
                 job.nonce,
                 job.prompt_sha256,
                 job.request_sha256,
-                Json(&job.findings),
+                Json(&job.observations),
                 job.result_file().map(|file| file.display().to_string()),
                 job.worktree.as_ref().map(|worktree| &worktree.id),
                 job.step.as_ref().map(|step| &step.run),
@@ -207,7 +207,7 @@ impl Tx<'_> {
     /// Stores the job's observations, and whether it has ended.
     pub fn update_job(&self, job: &Job) -> Result<()> {
         let sql = "UPDATE jobs SET findings = ?, has_ended = ? WHERE id = ?";
-        self.run(sql, params![Json(&job.findings), job.has_ended, job.id])?;
+        self.run(sql, params![Json(&job.observations), job.has_ended, job.id])?;
         self.touch_job(&job.id)?;
         if let Some(reviewed) = job.source.review() {
             self.touch_job(&reviewed.job)?;
@@ -312,7 +312,7 @@ fn read(row: &Row) -> rusqlite::Result<Job> {
         request_sha256: row.get("request_sha256")?,
         first: turns::read(row)?,
         others: Vec::new(),
-        findings: json(row, "findings")?,
+        observations: json(row, "findings")?,
         worktree: optional_json(row, "checkout")?,
         has_ended: row.get("has_ended")?,
         resumes: row.get("resumes")?,

@@ -71,7 +71,7 @@ pub async fn run(launch: Launch, home: &Home, output: &Output) -> Result<ExitCod
             (Ok(Some(view)), _) => wait_for_end(&client, signals, view.job, home).await,
             (Ok(None), Some(job)) => return Ok(show_job(&job, output)),
             (Err(error), Some(mut job)) => {
-                job.findings.warnings.push(format!("No other candidate was tried. {}", error.message));
+                job.observations.warnings.push(format!("No other candidate was tried. {}", error.message));
                 let failure = job.turn().failure().map(|failure| failure.message.clone());
                 if let JobSource::Lane(selection) = &mut job.source {
                     for candidate in &mut selection.candidates {

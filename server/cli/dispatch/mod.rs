@@ -93,7 +93,7 @@ impl Dispatch {
                     let mut job = wait_for_end(&client, signals, view.job, home).await;
                     // A person reads this warning on stderr, as the command ends.
                     if output.json {
-                        job.findings.warnings.extend(text_input::unread_warning("prompt"));
+                        job.observations.warnings.extend(text_input::unread_warning("prompt"));
                     }
                     return Ok(show_job(&job, output));
                 }
@@ -147,7 +147,7 @@ pub fn or_last_known(ended: Result<Job>, job: Job, home: &Home) -> Job {
         for turn in job.turns_mut() {
             turn.abandon(&error);
         }
-        job.findings.parse = jobs::schema::fit(&job);
+        job.observations.parse = jobs::schema::fit(&job);
         job
     })
 }
@@ -194,7 +194,7 @@ pub fn show_handle(JobView { job, pid, url, .. }: &JobView, output: &Output) -> 
     output.show(&jobs::record::handle(job, *pid, url), || {
         format!("Started job {0}. Follow it with `convene jobs log {0} --follow`.", short_id(job))
     });
-    for warning in &job.findings.warnings {
+    for warning in &job.observations.warnings {
         output.warn(warning);
     }
     ExitCode::SUCCESS

@@ -127,7 +127,7 @@ impl JobNotes<'_> {
 
     /// Lists what Convene found wrong, or could not check.
     fn warnings(&self) -> Vec<String> {
-        let observations = &self.snapshot.job.findings;
+        let observations = &self.snapshot.job.observations;
         let parse = observations
             .parse
             .iter()
@@ -152,7 +152,7 @@ impl JobControls<'_> {
     /// resume makes a new one.
     fn has_lost_worktree(&self) -> bool {
         let job = &self.snapshot.job;
-        let was_used = job.findings.worktree_cleanup.iter().all(|cleanup| cleanup.preserved);
+        let was_used = job.observations.worktree_cleanup.iter().all(|cleanup| cleanup.preserved);
         was_used && job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_some())
     }
 }

@@ -45,7 +45,7 @@ impl ReviewLine {
 
 fn label_of(review: &Job) -> (String, &'static str) {
     match review.envelope().report().and_then(|report| report.verdict()) {
-        Some(verdict) if review.has_ended && !review.findings.warnings.is_empty() => {
+        Some(verdict) if review.has_ended && !review.observations.warnings.is_empty() => {
             (format!("{verdict}, with warnings"), "warn")
         }
         Some(verdict) if review.has_ended => {

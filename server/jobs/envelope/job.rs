@@ -17,7 +17,7 @@ impl Envelope {
         let repaired_report = repaired_report(job);
         let was_repaired = repaired_report.is_some();
         let mut envelope = Self::with_report(&latest_attempt_with_totals(job), repaired_report);
-        let json_fits = job.findings.parse.as_ref().is_none_or(|parse| parse.parse_ok);
+        let json_fits = job.observations.parse.as_ref().is_none_or(|parse| parse.parse_ok);
         if json_fits && let Some(corrected) = job.answer_of(Role::Correction) {
             envelope.result = corrected.to_owned();
         }
@@ -45,9 +45,9 @@ impl Envelope {
         fields.prompt_sha256.clone_from(&job.prompt_sha256);
         fields.elapsed_ms = fields.elapsed_ms.and(job.elapsed_ms());
         fields.uncertain_spend = job.attempts().any(Turn::has_uncertain_spend);
-        fields.warnings.extend(job.findings.warnings.iter().cloned());
+        fields.warnings.extend(job.observations.warnings.iter().cloned());
         if self.status == Status::Success {
-            fields.suspect_reason = job.findings.doubt().or(fields.suspect_reason.take());
+            fields.suspect_reason = job.observations.doubt().or(fields.suspect_reason.take());
         }
         fields.suspect = fields.suspect_reason.is_some();
         // Some vendors give each turn of a session a new id.
@@ -59,23 +59,23 @@ impl Envelope {
 
     /// Adds the fields that only some jobs have.
     fn add_job_details(&mut self, job: &Job) {
-        let findings = &job.findings;
+        let observations = &job.observations;
         self.add("parse_retry", job.turn_as(Role::Correction).map(|_| true));
-        if let Value::Object(parse) = json!(findings.parse) {
+        if let Value::Object(parse) = json!(observations.parse) {
             self.details.extend(parse);
         }
-        self.add("gate", findings.gate.as_ref());
-        if let Some(gate) = findings.gate.as_ref().filter(|gate| !gate.approved) {
+        self.add("gate", observations.gate.as_ref());
+        if let Some(gate) = observations.gate.as_ref().filter(|gate| !gate.approved) {
             self.add("blocked_reason", Some(&gate.reason));
             self.add("requires_human_review", Some(gate.needs_a_person()));
         }
-        self.add("fallback", findings.fallback.as_ref());
-        self.add("artifacts", findings.artifacts.as_ref());
-        self.add("workspace_evidence", findings.workspace_evidence.as_ref());
-        self.add("request_sha256_after", findings.request_sha256_after.as_ref());
+        self.add("fallback", observations.fallback.as_ref());
+        self.add("artifacts", observations.artifacts.as_ref());
+        self.add("workspace_evidence", observations.workspace_evidence.as_ref());
+        self.add("request_sha256_after", observations.request_sha256_after.as_ref());
         self.add("worktree", job.worktree.as_ref().map(|worktree| worktree.summary()));
-        self.add("worktree_preserved", findings.worktree_cleanup.as_ref().map(|cleanup| cleanup.preserved));
-        self.add("worktree_cleanup", findings.worktree_cleanup.as_ref());
+        self.add("worktree_preserved", observations.worktree_cleanup.as_ref().map(|cleanup| cleanup.preserved));
+        self.add("worktree_cleanup", observations.worktree_cleanup.as_ref());
         self.add("debug_file", job.debug_file());
         self.add("job_nonce", job.spec.job_dir.as_ref().map(|_| &job.nonce));
         self.add("manifest", job.source.manifest());

@@ -122,7 +122,7 @@ fn kimi_falls_back_to_acp_once_and_only_with_consent() {
         dispatch.spec.second_turns.kimi_over_acp = consents;
         let job = world.run(async |server| server.run_job(dispatch).await);
         assert_eq!(world.launches().iter().map(|launch| launch.receipt.transport).collect::<Vec<_>>(), transports);
-        assert_eq!(job.findings.fallback.is_some(), consents);
+        assert_eq!(job.observations.fallback.is_some(), consents);
     }
 }
 
@@ -139,7 +139,7 @@ fn json_that_does_not_fit_gets_one_read_only_correction_in_the_same_session() {
         assert_eq!([first.receipt.tier, second.receipt.tier], [Tier::SafeEdit, Tier::ReadOnly]);
         assert_eq!(second.receipt.resumes, job.first.progress.session_id);
         assert!(second.prompt.contains("$/count"));
-        assert_eq!(job.findings.parse.as_ref().unwrap().parse_ok, fits);
+        assert_eq!(job.observations.parse.as_ref().unwrap().parse_ok, fits);
         assert_eq!(job.envelope().is_suspect(), !fits);
     }
 }

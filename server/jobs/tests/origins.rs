@@ -47,7 +47,7 @@ fn an_origin_fixes_the_tier_adds_a_suffix_and_drops_the_report_request() {
     let [launch] = &world.launches()[..] else { panic!("there was a repair turn") };
     assert_eq!(launch.receipt.tier, Tier::ReadOnly);
     assert!(launch.instructions.ends_with("You sit on a council.") && !launch.instructions.contains("STATUS:"));
-    assert!(job.findings.workspace_evidence.is_none());
+    assert!(job.observations.workspace_evidence.is_none());
 }
 
 #[test]

@@ -333,7 +333,7 @@ fn choose(
 }
 
 fn progress_of(job: Job) -> Progress {
-    let evidence = if job.has_ended { job.findings.workspace_evidence.as_ref() } else { None };
+    let evidence = if job.has_ended { job.observations.workspace_evidence.as_ref() } else { None };
     let about = json!({
         "job_id": job.id,
         "agent": job.spec.agent,

@@ -117,7 +117,7 @@ fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
     let is_allowed = job.source.lane().is_some_and(|lane| lane.approval_id == approval_id && lane.corrective.fallback);
     let is_over =
         |error: &Error| !matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::Timeout);
-    let has_written = job.findings.workspace_evidence.iter().any(|evidence| evidence.mutation == Some(true))
+    let has_written = job.observations.workspace_evidence.iter().any(|evidence| evidence.mutation == Some(true))
         && job.turn().receipt.tier > Tier::ReadOnly;
     is_allowed && job.has_ended && job.turn().failure().is_some_and(is_over) && !has_written && !job.may_have_written()
 }
