@@ -168,6 +168,11 @@ impl Runs {
         };
         let admitted = self.store.read(admit).await?;
         if !admitted.took_effect {
+            if parent.is_some() {
+                // A parent cancels its child and is moved on by it, so it cannot take over a run that it did not start.
+                let message = format!("The {} `{}` has already been started.", W::KIND.noun, admitted.run.id);
+                return Err(Error::conflict(message));
+            }
             return Ok(admitted);
         }
         let creation = Creation { project, request_key, report_to: report_to.clone(), parent };

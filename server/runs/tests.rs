@@ -269,3 +269,17 @@ fn pruning_keeps_a_listed_run_whole() {
         assert_eq!(council_of(&server.read_run(&memo.id).await).steps.len(), 3);
     });
 }
+
+#[test]
+fn a_step_cannot_take_an_earlier_run_as_its_child() {
+    let world = World::with_three_agents();
+    world.run(async |server| {
+        let earlier = start_with(&world, server, |new| new.request_key = Some("once".into())).await;
+        let parent = start(&world, server).await;
+        let mut child = memos::prepare("Desks", &world.project, &world.owner());
+        child.request_key = Some("once".into());
+        let step = crate::jobs::StepId { run: parent.id, number: 2 };
+        let refusal = server.runs.start_under(child, world.owner(), Some(step)).await.err().unwrap();
+        assert!(refusal.message.contains(earlier.id.as_str()), "{refusal}");
+    });
+}

@@ -16,7 +16,7 @@ pub enum Task {
     Sealed(SealedJob),
     /// An ordinary job, in place or in a worktree that is kept.
     Job(Box<JobTask>),
-    #[cfg_attr(not(test), expect(dead_code, reason = "no built-in workflow has a child run"))]
+    #[cfg_attr(not(test), allow(dead_code, reason = "no built-in workflow has a child run"))]
     Child(ChildTask),
 }
 
@@ -32,7 +32,7 @@ pub struct ChildTask(Box<StartChild>);
 type StartChild = dyn FnOnce(Arc<Runs>, Caller, jobs::StepId) -> Boxed<Result<RunId>> + Send + Sync;
 
 impl ChildTask {
-    #[cfg_attr(not(test), expect(dead_code, reason = "no built-in workflow has a child run"))]
+    #[cfg_attr(not(test), allow(dead_code, reason = "no built-in workflow has a child run"))]
     pub fn new<C: Workflow>(child: NewRun<C>) -> Self {
         Self(Box::new(move |runs, caller, step| {
             Box::pin(async move { Ok(runs.start_under(child, caller, Some(step)).await?.run.id) })
@@ -64,7 +64,7 @@ impl Work for Turn {
 /// All that there is to see of a step, for a workflow whose child runs are of the kind `C`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
-#[cfg_attr(not(test), expect(dead_code, reason = "the built-in workflows read less of their steps"))]
+#[cfg_attr(not(test), allow(dead_code, reason = "the built-in workflows read less of their steps"))]
 pub enum AnyWork<C: Workflow> {
     /// The step is stored, and its job or child run is not yet.
     Starting,
