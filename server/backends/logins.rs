@@ -1,4 +1,5 @@
-//! What each CLI does with its saved login: when it refreshes it, and when its settings bill something else instead.
+//! Detects two things about a CLI's saved login: when the CLI may be refreshing it, and whether the CLI's settings make
+//! it ignore the login and bill another account.
 
 use super::{Cli, Disk, ReadFile, Request, jsonc, opencode};
 use crate::model::{Env, Error, id};
@@ -8,7 +9,7 @@ use serde_json::Value;
 use std::path::{Path, PathBuf};
 
 /// codex refreshes a token this long before it expires.
-const CODEX_LEAD_MS: i64 = 5 * 60 * 1000;
+const CODEX_REFRESH_MARGIN_MS: i64 = 5 * 60 * 1000;
 
 /// The settings that an administrator gives claude, on Linux and on macOS.
 const CLAUDE_MANAGED_SETTINGS: [&str; 2] =
@@ -22,7 +23,8 @@ pub enum Refresh {
     Locked { lock: PathBuf },
     /// The CLI takes no lock, and refreshes the login in `folder` before it prints anything.
     AtStart { folder: PathBuf },
-    /// The CLI takes no lock. From `due_ms` on, its next request refreshes the login and rewrites `file`.
+    /// The CLI takes no lock. From `due_ms` on, its next request refreshes the login and rewrites `file`. `sha256` is
+    /// the digest of that file before the launch, so a different digest shows that the new login has been saved.
     WhenDue { file: PathBuf, sha256: String, due_ms: i64 },
 }
 
@@ -31,7 +33,7 @@ pub enum Refresh {
 pub enum SignIn {
     SignedIn,
     SignedOut,
-    /// The CLI uses a key, from the source that is named.
+    /// The CLI uses an API key. The string says where the key comes from.
     Key(String),
     /// The login is valid, and the vendor will not serve the account.
     Ineligible(Error),
@@ -39,10 +41,10 @@ pub enum SignIn {
     Unknown(String),
 }
 
-/// A reason why a CLI will not use a subscription, even if one is signed in.
+/// The reason why a CLI will bypass the user's subscription, so that it does not pay for a turn even if signed in.
 #[derive(Debug, PartialEq)]
 pub enum Bypass {
-    /// The CLI's own settings choose a metered account, by the setting that is named.
+    /// The CLI's settings choose an account that is billed by use. The string names the setting.
     Metered(String),
     /// The CLI does not read its login at all.
     LoginUnread,
@@ -54,8 +56,8 @@ impl From<bool> for SignIn {
     }
 }
 
-/// How this CLI shows that it is refreshing its login. `None` if ending the CLI cannot cost the user a login: Google's
-/// refresh tokens, for one, can be used again.
+/// Returns how to detect that this CLI is refreshing its login. It does not refresh anything itself. Returns `None` if
+/// ending the CLI cannot sign the user out, as with Google, whose refresh tokens can be reused.
 pub fn refresh(cli: &Cli, env: &Env, model: Option<&str>, disk: &'static dyn Disk, now_ms: i64) -> Option<Refresh> {
     let folder = cli.config_dir(env)?;
     let has_subscription = || (cli.has_subscription)(env, &|path: &Path| disk.read_settings(path));
@@ -85,7 +87,7 @@ pub fn refresh_in_probe(cli: &Cli, env: &Env, disk: &'static dyn Disk, now_ms: i
 fn codex_refresh(folder: PathBuf, disk: &dyn Disk, now_ms: i64) -> Refresh {
     let file = folder.join("auth.json");
     let text = disk.read(&file).unwrap_or_default();
-    match codex_expiry_ms(&text).map(|expiry| expiry.saturating_sub(CODEX_LEAD_MS)) {
+    match codex_expiry_ms(&text).map(|expiry| expiry.saturating_sub(CODEX_REFRESH_MARGIN_MS)) {
         Some(due_ms) if due_ms > now_ms => Refresh::WhenDue { file, sha256: id::sha256(&text), due_ms },
         // The expiry of a login in the keyring cannot be seen, so any start may be the one that refreshes it.
         _ => Refresh::AtStart { folder },
@@ -99,14 +101,14 @@ fn codex_expiry_ms(auth_json: &str) -> Option<i64> {
     claims["exp"].as_i64()?.checked_mul(1000)
 }
 
-/// Keeps a CLI that nobody is sitting at from starting a login: gemini would ask on stdin, or open a browser.
+/// Keeps an unattended CLI from starting a login: gemini would ask on stdin, or open a browser.
 pub fn forbid_interactive_login(cli: &Cli, env: &mut Env) {
     if cli.program == "gemini" {
         env.set("NO_BROWSER", "true");
     }
 }
 
-/// Finds out whether the CLI would pass over its subscription. `args` are those of the agent's file.
+/// Returns why the CLI would ignore the user's subscription, if it would. `args` come from the agent's file.
 pub fn bypass(cli: &Cli, env: &Env, args: &[String], read: ReadFile) -> Option<Bypass> {
     match cli.program {
         "claude" => claude_bypass(cli, env, args, read),
@@ -116,8 +118,8 @@ pub fn bypass(cli: &Cli, env: &Env, args: &[String], read: ReadFile) -> Option<B
 }
 
 fn claude_bypass(cli: &Cli, env: &Env, args: &[String], read: ReadFile) -> Option<Bypass> {
-    let own_settings = cli.config_dir(env).map(|folder| folder.join("settings.json"));
-    for file in CLAUDE_MANAGED_SETTINGS.map(PathBuf::from).into_iter().chain(own_settings) {
+    let user_settings = cli.config_dir(env).map(|folder| folder.join("settings.json"));
+    for file in CLAUDE_MANAGED_SETTINGS.map(PathBuf::from).into_iter().chain(user_settings) {
         let Some(settings) = read(&file).and_then(|text| jsonc::parse(&text, "").ok()) else { continue };
         if let Some(setting) = metered_setting(cli, &settings) {
             return Some(Bypass::Metered(format!("{setting} in claude's settings")));

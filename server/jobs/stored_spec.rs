@@ -17,10 +17,12 @@ pub(super) struct StoredSpec {
     pub source: JobSource,
 }
 
+/// A [`JobSource`] as flat keys. Only the keys of one variant are set, and none for a job that a client sent.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct StoredSource {
     manifest: Option<Membership>,
+    /// The job whose changes this job reviews.
     reviews: Option<TurnId>,
     reviewed_tree: Option<String>,
     subagent: Option<Delegated>,

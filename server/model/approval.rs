@@ -46,14 +46,15 @@ impl Ruling {
     }
 }
 
-/// Whether one of the patterns matches an MCP tool. Each is `server` or `server.tool`, with `*` for anything.
+/// Whether one of the patterns matches an MCP tool. Each is `server` or `server.tool`, with `*` as a wildcard. The
+/// tools that write a handoff never match.
 pub fn is_allowed(patterns: &[String], server: &str, tool: &str) -> bool {
-    let fits = |pattern: &String| {
+    let matches_tool = |pattern: &String| {
         let whole = if pattern.contains('.') { pattern.clone() } else { format!("{pattern}.*") };
         let parts: Vec<String> = whole.split('*').map(regex::escape).collect();
         regex::Regex::new(&format!("^{}$", parts.join(".*"))).is_ok_and(|it| it.is_match(&format!("{server}.{tool}")))
     };
-    patterns.iter().any(fits) && !["set_handoff", "update_handoff"].iter().any(|never| tool.ends_with(never))
+    patterns.iter().any(matches_tool) && !["set_handoff", "update_handoff"].iter().any(|never| tool.ends_with(never))
 }
 
 #[cfg(test)]

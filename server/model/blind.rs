@@ -1,4 +1,4 @@
-//! Takes out of an agent's text whatever says who wrote it.
+//! Anonymises an agent's text by removing the phrases that say who wrote it.
 //!
 //! A name that is the subject of a sentence stays: "Claude is cheaper" is an argument, and "As Claude, I" is not.
 //! Code is never touched.
@@ -7,7 +7,7 @@ use super::{Tier, turn::Turn};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
-/// The names that go together: an author that has one of a line may call itself by any of them.
+/// Each entry is a family of related names. An author with one name in a family may call itself by any of the others.
 const FAMILIES: [&str; 5] = [
     "claude|anthropic|opus|sonnet|haiku",
     "codex|chatgpt|gpt|openai",
@@ -43,7 +43,7 @@ fn apply(rules: &[(Regex, &str)], text: &str) -> String {
     let mut blinded = String::new();
     let mut done = 0;
     for span in code.into_iter().chain(std::iter::once(text.len()..text.len())) {
-        // The marks let a rule tell the true start and end of the text from the edge of a piece of code.
+        // The NUL markers let a rule tell the true start and end of the text from the edge of a piece of code.
         let start = if done == 0 { "" } else { "\0" };
         let end = if span.start == text.len() { "" } else { "\0" };
         let mut prose = format!("{start}{}{end}", &text[done..span.start]);
@@ -68,6 +68,7 @@ fn apply(rules: &[(Regex, &str)], text: &str) -> String {
 fn rules(names: &[&str], text: &str, question: &str) -> Vec<(Regex, &'static str)> {
     let is_own =
         |family: &&str| family.split('|').any(|word| names.iter().any(|name| name.to_lowercase().contains(word)));
+    // The last family lists unrelated vendors, so one of its names does not imply the others.
     let own_families = FAMILIES[..4].iter().copied().filter(is_own);
     let own: Vec<&str> = names.iter().copied().chain(own_families.flat_map(|family| family.split('|'))).collect();
     let all: Vec<&str> = names.iter().copied().chain(FAMILIES.iter().flat_map(|family| family.split('|'))).collect();
@@ -142,8 +143,8 @@ fn rules(names: &[&str], text: &str, question: &str) -> Vec<(Regex, &'static str
         (format!(r"\n\s*\n(?:regards|best|thanks|cheers),\s*{me}[.*_]*\s*\z"), ""),
     ];
     // A name such as `planner` is also a word. One such as `audit-chair` can hardly be anything but the agent.
-    let is_telling = names[0].contains(['-', '_']) && names[0].parse::<Tier>().is_err();
-    if is_telling && let Some(own) = any_of(&names[..1], question) {
+    let is_distinctive = names[0].contains(['-', '_']) && names[0].parse::<Tier>().is_err();
+    if is_distinctive && let Some(own) = any_of(&names[..1], question) {
         rules.push((format!(r"(?<before>^|[\s(*@]){own}(?<after>$|[\s)*,:;'’]|\.(?:\s|$))"), "this advisor"));
     }
     let compile = |(rule, replacement): (String, &'static str)| {

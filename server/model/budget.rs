@@ -38,7 +38,7 @@ impl Budget {
         *self != Self::default()
     }
 
-    /// Refuses one more turn if the budget is used up. `whose` is "Today's" or "This room's".
+    /// Fails if the budget is used up. `whose` begins the error's message, as in "Today's" or "This room's".
     pub fn admits(&self, spent: &Spend, whose: &str) -> Result<()> {
         let turns = self.turns.map(|turns| turns as usize).filter(|turns| spent.turns >= *turns);
         let usd = self.usd.filter(|usd| spent.cost_usd.unwrap_or(0.0) >= *usd);

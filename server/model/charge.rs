@@ -90,8 +90,8 @@ impl Progress {
         self.billed_to(BillingSource::Credit, note);
     }
 
-    /// Moves the reported cost to `list_price_usd` if a subscription covers the turn. A CLI prices every turn, but then
-    /// no money was spent.
+    /// Moves the reported cost to `list_price_usd` if a subscription covers the turn. A CLI reports a price for every
+    /// turn, even when no money was spent.
     pub fn set_list_price_apart(&mut self, expected: BillingSource) {
         let source = self.billing.as_ref().map_or(expected, |reported| reported.source);
         if source == BillingSource::Subscription

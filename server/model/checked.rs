@@ -104,8 +104,8 @@ fn is_digest(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-fn is_word(text: &str, marks: &str) -> bool {
-    text.len() <= 128 && is_spelt_with(text, marks)
+fn is_word(text: &str, punctuation: &str) -> bool {
+    text.len() <= 128 && is_spelt_with(text, punctuation)
 }
 
 /// Whether `text` is safe as the name of a file, and as a word in a command.
@@ -113,9 +113,9 @@ pub fn is_plain_name(text: &str) -> bool {
     is_spelt_with(text, "._-")
 }
 
-fn is_spelt_with(text: &str, marks: &str) -> bool {
+fn is_spelt_with(text: &str, punctuation: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 /// Checks rules in order. Each is a condition that must hold, and the message of the error if it does not.

@@ -28,9 +28,9 @@ pub struct DeniedPaths {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Denial {
     pub access: Access,
-    /// The absolute path that `pattern` and `except` start from. It is no glob.
+    /// The absolute path that `pattern` and `except` are relative to. It is taken literally, not as a glob.
     pub base: PathBuf,
-    /// A glob, or nothing for `base` itself. A folder that it matches is denied with all that is in it.
+    /// A glob, or the empty string for `base` itself. A folder that it matches is denied with all of its contents.
     pub pattern: String,
     pub except: Vec<String>,
     /// Whether the rule lets a person allow the access. Where nobody can be asked, that is a denial.
@@ -47,7 +47,7 @@ pub enum Access {
     Write,
 }
 
-/// A diff that is fit for an agent to see.
+/// A diff without the contents of files that agents may not read.
 pub struct ScreenedDiff {
     /// Each file's part of the diff. A denied file has only its header and a note.
     pub parts: Vec<String>,
@@ -104,7 +104,7 @@ impl DeniedPaths {
         let mut parts = readable(&changes.patch);
         for part in &mut parts {
             let header = part.lines().next().unwrap_or_default();
-            // git quotes an unusual name, which could then be any of the unusual ones.
+            // Git quotes a name with unusual characters, so a quoted header is assumed to match any such denied file.
             let is_about = |file: &&ChangedFile| {
                 header.ends_with(&format!(" b/{}", file.path)) || header.ends_with('"') && may_be_quoted(&file.path)
             };

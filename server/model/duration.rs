@@ -69,12 +69,12 @@ fn parse_unless_ambiguous(text: &str, least_bare_number: f64) -> Result<Duration
     }
 }
 
-/// As [`parse`], for a wait. A short bare number is a quick poll there, and no mistake.
+/// As [`parse`], for a wait. A small bare number is accepted as milliseconds, since a quick poll is intended.
 pub fn parse_wait(text: &str) -> Result<Duration> {
     text.trim().parse().map_or_else(|_| parse(text), |ms: u32| Ok(Duration::from_millis(ms.into())))
 }
 
-/// As [`parse`] reads it, in the largest unit that fits exactly.
+/// Formats a duration so that [`parse`] can read it, in the largest unit that fits exactly.
 pub fn typed(ms: i64) -> String {
     let (size, unit) = [(3_600_000, "h"), (60_000, "m"), (1000, "s")]
         .into_iter()
@@ -83,7 +83,7 @@ pub fn typed(ms: i64) -> String {
     format!("{}{unit}", ms / size)
 }
 
-/// `0.4 s`, `41 s`, `1:04` or `1:02:03`.
+/// Formats a duration for people, as in `0.4 s`, `41 s`, `1:04` or `1:02:03`.
 pub fn display(ms: i64) -> String {
     match ms.max(0) / 1000 {
         0 => format!("0.{} s", (ms / 100).max(1)),

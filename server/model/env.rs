@@ -12,7 +12,7 @@ use std::{
 pub struct Env(BTreeMap<OsString, OsString>);
 
 impl Env {
-    /// A variable that is set to some text.
+    /// Returns a variable's value, or `None` if it is unset, empty or not Unicode.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.get_os(name)?.to_str()
     }

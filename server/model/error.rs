@@ -15,7 +15,7 @@ pub struct Error {
     /// What to do about it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
-    /// The database's disk was full, failing or busy, so the same work may succeed later.
+    /// Whether the error is transient: the database's disk was full, failing or busy, so a retry may succeed.
     #[serde(skip)]
     pub is_passing_disk_fault: bool,
 }

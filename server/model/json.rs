@@ -16,7 +16,7 @@ pub fn last_value(text: &str, openers: &[char]) -> Option<Range<usize>> {
                 last = Some(at..at + values.byte_offset());
                 values.byte_offset()
             }
-            // What was read up to the fault is part of something broken, and no answer in itself.
+            // The text before the error belongs to a broken value, so values nested in it are skipped too.
             Err(fault) if fault.is_eof() => rest.len(),
             Err(fault) => {
                 let lines: usize = rest.split_inclusive('\n').take(fault.line().saturating_sub(1)).map(str::len).sum();

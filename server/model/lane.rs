@@ -98,6 +98,7 @@ impl Scope {
 }
 
 impl Selection {
+    /// Fails if the digest of the roster or of the project differs from the one recorded in this selection.
     pub fn must_be_unmoved(&self, roster: &Digest, project: &Digest) -> Result<()> {
         if *roster == self.roster_sha256 && *project == self.scope.project_sha256 {
             return Ok(());

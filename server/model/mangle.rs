@@ -9,7 +9,7 @@ use proptest::{
 use std::{sync::mpsc, time::Duration};
 
 /// The pieces of text that are inserted into samples.
-const ODDITIES: [&str; 36] = [
+const FRAGMENTS: [&str; 36] = [
     "\n",
     "\r",
     "\r\n",
@@ -47,10 +47,10 @@ const ODDITIES: [&str; 36] = [
     "1e999",
     "18446744073709551615",
 ];
-/// The length of the long inputs. Work that grows with its square does not end in time.
+/// The length of the long inputs. A parser that takes quadratic time on them exceeds the timeout.
 const LONG: usize = 100_000;
 
-/// Defines the test. It takes sound inputs to start from, and a closure of the text.
+/// Defines the test. It takes valid inputs to mutate, and a closure that parses a text.
 macro_rules! survives {
     ($samples:expr, $parse:expr) => {
         #[test]
@@ -70,7 +70,7 @@ pub fn check<T: 'static>(samples: &[impl AsRef<str>], parse: fn(&str) -> T) {
             parse(&text);
             Ok(())
         };
-        let edits = prop::collection::vec((0..4, any::<Index>(), 0..12usize, select(&ODDITIES[..])), 0..6);
+        let edits = prop::collection::vec((0..4, any::<Index>(), 0..12usize, select(&FRAGMENTS[..])), 0..6);
         let config = ProptestConfig {
             rng_seed: RngSeed::Fixed(10),
             cases: 400,

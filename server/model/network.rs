@@ -41,10 +41,12 @@ pub fn fingerprint(id: &str) -> String {
     id.as_bytes().chunks(4).take(5).map(String::from_utf8_lossy).collect::<Vec<_>>().join("-")
 }
 
+/// Fails if this binary was built without the `network` feature.
 pub fn must_be_built() -> Result<(), Error> {
     if cfg!(feature = "network") { Ok(()) } else { Err(is_off()) }
 }
 
+/// Returns the error for a network that is disabled, or that this build lacks.
 pub fn is_off() -> Error {
     if cfg!(feature = "network") {
         return Error::new(ErrorKind::NetworkOff, "The network is off.").hint("`convene network enable` turns it on.");

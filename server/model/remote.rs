@@ -25,7 +25,7 @@ impl std::fmt::Display for Remote {
 }
 
 impl Remote {
-    /// Adds a folder that was named apart from the machine, if one was, and checks that the folder is a whole path.
+    /// Sets the folder if one was given separately from the machine's name, and checks that the folder is absolute.
     pub fn at(mut self, cwd: Option<PathBuf>) -> Result<Self> {
         if self.cwd.is_some() && cwd.is_some() {
             return Err(Error::invalid(format!("The folder on {} is named twice.", self.host)));
@@ -40,7 +40,7 @@ impl Remote {
     }
 }
 
-/// `box`, or `box:/srv/shop`.
+/// Parses `MACHINE` or `MACHINE:FOLDER`, as in `box:/srv/shop`.
 impl FromStr for Remote {
     type Err = Error;
 

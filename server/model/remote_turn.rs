@@ -15,7 +15,7 @@ use std::{path::PathBuf, time::Duration};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RemoteTurnRequest {
     pub turn: TurnId,
-    /// Names of agents on the other machine. The first that it allows and has is run.
+    /// Names of agents on the other machine, which runs the first one that exists there and is allowed.
     pub agents: Vec<String>,
     pub cwd: PathBuf,
     pub worktree: Option<Checkout>,
@@ -38,22 +38,22 @@ pub struct RemoteTurnOptions {
     pub steerable: bool,
 }
 
-/// Which machine's turn a job is, as the machine that runs it records. Stored with the job as JSON. No client can set
-/// it.
+/// Marks a job that runs here for a paired machine, and names that machine and its turn. It is stored with the job as
+/// JSON, and no client can set it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Guest {
     pub pair: String,
     pub turn: TurnId,
-    /// Whether an agent file in the project counts only once the owner has trusted it, because guests may write there.
     #[serde(rename = "manner")]
     pub launch: RemoteTurnOptions,
+    /// Whether an agent file in the project counts only once the owner has trusted it, because guests may write there.
     pub needs_trust: bool,
 }
 
 /// What has changed in a remote turn since the last update.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Update {
-    /// How many bytes of the text so far still stand. `progress.text` is what follows them.
+    /// How many bytes of the text sent earlier are unchanged. `progress.text` is what follows them.
     pub kept: usize,
     pub progress: Progress,
     /// The requests for approval that are open, by id.
@@ -72,7 +72,7 @@ pub enum Control {
 }
 
 impl Update {
-    /// Leaves out the text that `sent` has already, and brings that up to date.
+    /// Removes from this update the prefix that it shares with `sent`, and sets `sent` to the whole new text.
     pub fn after(mut self, sent: &mut String) -> Self {
         let text = std::mem::take(&mut self.progress.text);
         let common = || text.bytes().zip(sent.bytes()).take_while(|(a, b)| a == b).count();

@@ -135,10 +135,10 @@ fn field(line: &str) -> Option<(&str, &str)> {
         })?,
         None => line.split_once(':')?,
     };
-    let shaped = (2..=30).contains(&key.len())
+    let is_key = (2..=30).contains(&key.len())
         && key.starts_with(|c: char| c.is_ascii_uppercase())
         && key.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-    if shaped || key == "FOLLOW-UP" { Some((key, value)) } else { None }
+    if is_key || key == "FOLLOW-UP" { Some((key, value)) } else { None }
 }
 
 fn declared(value: &str) -> Option<Declared> {

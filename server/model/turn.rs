@@ -62,13 +62,13 @@ impl Turn {
         Some(self.ending.as_ref()?.at_ms? - self.started_ms?)
     }
 
-    /// Ends the turn as a client must report it when `error` kept it from hearing the real end.
+    /// Marks the turn as failed in a client that lost track of it because of `error`. A known ending is kept.
     pub fn abandon(&mut self, error: &Error) {
         let failure = if error.kind == ErrorKind::Interrupted { self.interruption() } else { error.clone() };
         self.ending.get_or_insert(Ending::failed(failure));
     }
 
-    /// Why a turn that lost its server has no result.
+    /// Returns the error for a turn whose server stopped before the turn ended.
     pub fn interruption(&self) -> Error {
         let message = match self.started_ms {
             Some(_) => "The server stopped during this turn. What it cost is unknown, and it has not been run again.",
@@ -207,7 +207,7 @@ pub struct Progress {
     pub served_model: Option<String>,
     pub models_used: Vec<String>,
     pub usage: Option<Usage>,
-    /// Who the CLI says is paying. `Turn::billing` weighs it against what was expected.
+    /// Who the CLI says is paying. `Turn::billing` prefers this to the receipt's expectation if the two differ.
     pub billing: Option<Billing>,
     /// What a turn that a subscription covered would have cost through the API. It is never in `usage`.
     pub list_price_usd: Option<f64>,
@@ -320,7 +320,7 @@ fn add_numbers(sum: &mut serde_json::Value, more: serde_json::Value) {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tokens {
-    /// Includes `cached`.
+    /// All input tokens, including `cached`.
     pub input: u64,
     pub cached: u64,
     pub output: u64,
@@ -335,7 +335,7 @@ impl Tokens {
         }
     }
 
-    /// `18.2k in · 610 out`.
+    /// Formats the counts, as in `18.2k in · 610 out`.
     pub fn counts(self) -> String {
         let short = |count: u64| match count {
             ..1000 => count.to_string(),
@@ -345,7 +345,7 @@ impl Tokens {
         format!("{} in · {} out", short(self.input), short(self.output))
     }
 
-    /// `18.2k in · 610 out · $0.11`.
+    /// Formats the counts and the cost, as in `18.2k in · 610 out · $0.11`.
     pub fn spent(self, cost_usd: Option<f64>) -> String {
         format!("{} · {}", self.counts(), cost_usd.map_or("cost not reported".into(), super::text::dollars))
     }

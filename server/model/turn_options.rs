@@ -16,23 +16,23 @@ pub struct TurnOptions {
     /// Lowers the tier, and drops the agent's `args`.
     pub max_permission: Option<Tier>,
     pub transport: Option<Transport>,
-    /// Use ACP only where it is asked for, or where nothing else holds the tier.
+    /// Whether ACP is used only when it is asked for, or when no other transport can enforce the tier.
     pub no_acp_fallback: bool,
     pub read_roots: Vec<PathBuf>,
-    /// What its tier does not allow is put to a supervisor or the owner, instead of being refused.
+    /// Whether an action that the tier forbids is sent to a supervisor or the owner for approval, and not just refused.
     pub asks: bool,
-    /// The user's own MCP tools that it may call unasked, as `server` or `server.tool` with `*` for anything.
+    /// The user's MCP tools that the agent may call without approval, as `server` or `server.tool`. `*` is a wildcard.
     pub allow_tools: Vec<String>,
     /// How many subagents of its own codex may run.
     pub native_subagents: Option<u8>,
-    /// In place of its file's `host`.
+    /// The paired machine to run on, which overrides `host` in the agent's file.
     pub remote: Option<Remote>,
     pub profile: Option<String>,
     pub require_exact_model: bool,
     pub text_seat: TextSeat,
     pub isolation: Isolation,
     pub keep_processes: bool,
-    /// A run of encoded data this long is left out of `output_tail`.
+    /// A run of base64 data of at least this length is left out of the ending's `output_tail`.
     pub max_tool_output_bytes: usize,
 }
 
@@ -88,16 +88,16 @@ impl FromStr for Transport {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TextSeat {
-    /// If its file or `SUMMON_ALLOW_TEXT_ONLY` says so.
+    /// The agent may run if its file or `SUMMON_ALLOW_TEXT_ONLY` allows it.
     #[default]
     IfDeclared,
-    /// Only if that variable says so, as in a fan-out.
+    /// The agent may run only if `SUMMON_ALLOW_TEXT_ONLY` allows it, as in a fan-out.
     IfExported,
     Allowed,
     Refused,
 }
 
-/// What the caller has done or promised, to contain an agent that no tier holds.
+/// What the caller has done or promised in order to contain an agent whose tier cannot be enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Isolation {

@@ -19,37 +19,40 @@ const PATHS_NAMED: usize = 20;
 pub struct Worktree {
     pub id: WorktreeId,
     pub path: PathBuf,
-    /// The job's working folder, as it is in the worktree.
+    /// The job's working folder, which is `path` or a folder inside it.
     pub cwd: PathBuf,
     pub branch: String,
-    /// The checkout that it was made from, and that its changes are applied to.
+    /// The user's checkout, which the worktree was made from and its changes are applied to.
     pub repo: PathBuf,
     /// Git's own folder for the worktree. It is noted at creation, because the agent can rewrite the `.git` file that
     /// points here.
     pub git_dir: PathBuf,
+    /// The commit that the worktree was created at.
     pub base_head: String,
-    /// The git tree of the worktree when it was last applied.
+    /// The id of the git tree that held the worktree's files at the last apply. `None` if no apply is in effect.
     pub applied: Option<String>,
-    /// The git tree of the worktree when it was removed. Git keeps that for a while, so the diff can still be read.
+    /// `None` until the worktree is discarded. Then it is the id of a git tree of its last files, or `base_head` if
+    /// none was saved. Git keeps that tree for a while, so the diff can still be read.
     pub discarded: Option<String>,
-    /// The submodules that were checked out in it, each before those inside it.
+    /// The submodules that were checked out in the worktree. Each is listed before those nested inside it.
     #[serde(default)]
     pub submodules: Vec<Submodule>,
     /// The applies that led to `applied`, oldest first.
     #[serde(default)]
     pub applies: Vec<ApplyRecord>,
-    /// What an apply leads to. It is set from before that touches the checkout until its outcome is stored.
+    /// The values that `applied` and `applies` get if the apply under way succeeds. This is set before the apply
+    /// touches the checkout and cleared when its outcome is stored, so that a crash in between can be recovered.
     #[serde(default)]
     pub pending_apply: Option<ApplyHistory>,
-    /// What was done about an apply that a crash cut off. The next apply clears it.
+    /// Tells the user how an apply that a crash cut off was recovered. The next apply clears it.
     #[serde(default)]
     pub recovery_notice: Option<String>,
-    /// Set from before a discard removes anything until nothing is left.
+    /// The discard that is under way. This is set before anything is removed, and cleared once nothing is left.
     #[serde(default)]
     pub pending_removal: Option<PendingRemoval>,
     #[serde(default)]
     pub kept: Kept,
-    /// Whether the worktree goes when its job ends, with its branch and whatever they hold.
+    /// Whether the worktree and its branch are removed when the job ends, even if they hold changes.
     #[serde(default)]
     pub is_temporary: bool,
 }
@@ -61,19 +64,21 @@ pub struct Submodule {
     pub commit: String,
 }
 
-/// One apply, as git trees. It shows a later apply whether the user has undone this one.
+/// One apply, recorded as the ids of three git trees. Lets a later apply detect that the user has undone this one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApplyRecord {
-    /// The state of the worktree from which its changes were counted.
+    /// The worktree's tree as of the previous apply, or its base commit. This apply brought the changes made since.
     pub base: String,
-    /// The user's files that it touched, before and after.
+    /// The user's versions of the files that this apply touched, before it ran.
     pub before: String,
+    /// The same files after the apply.
     pub after: String,
 }
 
-/// The applies that bring the user's files up to one state of the worktree, which is `tree`.
+/// A sequence of applies, and the state of the worktree that they have brought into the user's checkout.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApplyHistory {
+    /// The id of the worktree's git tree at the last of `applies`, or its base commit if there are none.
     pub tree: String,
     pub applies: Vec<ApplyRecord>,
 }
@@ -82,8 +87,10 @@ pub struct ApplyHistory {
 pub struct PendingRemoval {
     /// The paths to move to [`Kept::folder`] first.
     pub keep: Vec<OsString>,
+    /// Whether commits that only this worktree has are given refs before its branch is deleted.
     pub keeps_commits: bool,
-    /// Whether the path and the branch have been given up, so that whatever has those names now is somebody else's.
+    /// Whether the removal has already freed the worktree's path and its branch's name. After that, a folder or branch
+    /// with the same name belongs to someone else and must not be removed. This is unrelated to a detached `HEAD`.
     pub is_detached: bool,
 }
 
@@ -136,7 +143,7 @@ pub struct Changes {
     pub tree: String,
     /// The files in the patch's order, and then those that are [too large](DiffReport::too_large) for it.
     pub files: Vec<ChangedFile>,
-    /// Repositories inside the worktree, whose contents are in no diff.
+    /// The paths of nested repositories and changed submodules. Their changes are not in the patch and are not applied.
     pub left_out: Vec<String>,
     /// The patch as `git apply` takes it. It is bytes, since a file need not be UTF-8.
     #[serde(with = "hex")]
@@ -149,12 +156,12 @@ pub struct DiffReport {
     pub changes: Changes,
     /// Files that git ignores, or of which a filter hides a part. Dependencies and caches are not counted.
     pub ignored: Vec<String>,
-    /// Changed files that the patch has no room for. Apply brings them all the same.
+    /// Changed files that are too large for the patch. An apply still includes them.
     pub too_large: Vec<String>,
 }
 
 impl DiffReport {
-    /// A sentence for each kind of file that the patch does not show, but for those that are `left_out`.
+    /// Returns a sentence for each kind of file that the patch omits. [`left_out_warning`] covers nested repositories.
     pub fn omissions(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         if !self.too_large.is_empty() {
@@ -181,20 +188,22 @@ pub struct ChangedFile {
 pub enum Applied {
     #[serde(rename = "applied")]
     Written { files: Vec<String> },
-    /// The checkout has all of it already, or there is nothing.
+    /// The checkout already has all of the changes, or the worktree has none.
     Unchanged,
-    /// Nothing was written.
+    /// These files conflict with the user's edits, so nothing was written.
     Conflict { conflicts: Vec<String> },
 }
 
-/// How an apply went, and what it did not bring.
+/// The outcome of an apply, with the files that it did not apply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApplyReport {
     #[serde(flatten)]
     pub outcome: Applied,
     /// Files of an earlier apply that the user has since undone or rewritten, while keeping the rest of it.
     pub undone: Vec<String>,
+    /// The paths of nested repositories and changed submodules, as in [`Changes::left_out`].
     pub left_out: Vec<String>,
+    /// Files that git ignores or filters, as in [`DiffReport::ignored`].
     pub ignored: Vec<String>,
 }
 
@@ -211,7 +220,8 @@ impl ApplyReport {
     }
 }
 
-/// The lines of each file in a patch. One that changes type has its header twice.
+/// Splits a patch into the lines of each file. Git repeats the header of a file whose type changes, and both parts stay
+/// in one section.
 pub fn sections(patch: &str) -> Vec<Vec<&str>> {
     let mut sections: Vec<Vec<&str>> = Vec::new();
     for line in patch.split_terminator('\n') {

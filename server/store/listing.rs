@@ -15,9 +15,9 @@ pub struct Listed {
     pub folder: String,
     pub initiator: Initiator,
     pub created_ms: i64,
-    /// Whether an agent is at work in it.
+    /// Whether an agent is working in this room or run.
     pub is_busy: bool,
-    /// What Waiting for you says of it, if it cannot go on without the owner.
+    /// The note on the "Waiting for you" page, if this entry cannot continue without the owner.
     pub waiting_note: Option<String>,
     /// A number that rises when there is news for the owner. The browser compares it with the one that it saw last.
     pub mark: i64,

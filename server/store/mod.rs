@@ -68,7 +68,7 @@ impl Store {
     /// Creates or migrates the database. Only the holder of the server lock may call this.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || -> Result<_> {
-            let mut connection = tuned(Connection::open(path)?)?;
+            let mut connection = configured(Connection::open(path)?)?;
             migrations::back_up_if_due(&connection, path)?;
             migrations::apply(&mut connection)?;
             writer::Writer::start(connection)
@@ -84,7 +84,7 @@ impl Store {
         self.0.writer.submit(writer::Care::Synced, change).await
     }
 
-    /// Makes a change that nobody is promised: it outlives the process, but perhaps not a power cut.
+    /// Makes a change without syncing it. The change survives a crash of the process, but perhaps not a power cut.
     pub async fn write_unsynced<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
@@ -144,13 +144,13 @@ impl Store {
 }
 
 fn open_reader(path: &Path) -> Result<Connection> {
-    tuned(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?)
+    configured(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?)
 }
 
-fn tuned(connection: Connection) -> Result<Connection> {
+fn configured(connection: Connection) -> Result<Connection> {
     connection.busy_timeout(Duration::from_secs(5))?;
     connection.set_prepared_statement_cache_capacity(128);
-    // Otherwise SQLite compiles many a cached statement again for each new value that is bound to it.
+    // Without this setting, SQLite recompiles many cached statements whenever a new value is bound to them.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
 }

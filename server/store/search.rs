@@ -14,9 +14,9 @@ use std::time::Duration;
 /// How many journal events are indexed in one transaction.
 const BATCH: u32 = 200;
 /// How many characters of a text are indexed. Of a longer text, only the start is found.
-const INDEXED: u32 = 262_144;
+const MAX_INDEXED_CHARS: u32 = 262_144;
 /// A search for punctuation alone reads this many of the latest texts.
-const SCANNED: u32 = 2000;
+const MAX_SCANNED_TEXTS: u32 = 2000;
 
 /// Names one row of the `history` view.
 #[derive(PartialEq)]
@@ -78,7 +78,7 @@ impl Db<'_> {
         let literal = query.literal();
         let is_wordless = query.matches().is_empty() && !literal.is_empty();
         let documents = if is_wordless {
-            self.all("SELECT * FROM documents ORDER BY seq DESC LIMIT ?", [SCANNED], Document::read)?
+            self.all("SELECT * FROM documents ORDER BY seq DESC LIMIT ?", [MAX_SCANNED_TEXTS], Document::read)?
         } else {
             self.matching_documents(query, limit)?
         };
@@ -102,7 +102,7 @@ impl Db<'_> {
                    ORDER BY seq DESC";
         let mut found = Vec::new();
         for matching in query.matches() {
-            // An unfinished word costs as much as all of its matches, so it is looked for only if there is room.
+            // A prefix query costs as much as all of its matches, so it runs only while more results are needed.
             if found.len() >= limit as usize {
                 break;
             }
@@ -118,7 +118,7 @@ impl Db<'_> {
     /// The part of a document's text that is indexed, unless the document has been deleted.
     fn indexed_text(&self, Document { kind, key, number }: &Document) -> Result<Option<String>> {
         let sql = "SELECT substr(text, 1, ?4) FROM history WHERE kind = ?1 AND key = ?2 AND number = ?3";
-        self.first(sql, params![kind, key, number, INDEXED], |row| row.get(0))
+        self.first(sql, params![kind, key, number, MAX_INDEXED_CHARS], |row| row.get(0))
     }
 
     fn hit(&self, document: &Document, excerpt: [String; 3]) -> Result<Option<Hit>> {

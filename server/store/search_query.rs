@@ -4,8 +4,8 @@ use crate::model::text;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-/// How many terms of a query count.
-const TERMS: usize = 16;
+/// The terms of a query beyond this number are ignored.
+const MAX_TERMS: usize = 16;
 
 /// One result of a search.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,13 +38,13 @@ impl<'a> Query<'a> {
             typed
                 .split(|c: char| c.is_whitespace() || c.is_control())
                 .filter(|term| !term.is_empty())
-                .take(TERMS)
+                .take(MAX_TERMS)
                 .collect(),
         )
     }
 
-    /// The FTS5 queries to try in turn: the words as one phrase, and then in any order. Each comes as typed, and then
-    /// with its last word unfinished. There are none if the query has no word.
+    /// The FTS5 queries to try in turn: the words as one phrase, and then in any order. Each is tried as typed, and
+    /// then with its last word as a prefix. There are none if the query has no word.
     pub fn matches(&self) -> Vec<String> {
         let words: Vec<&str> = self.0.iter().copied().filter(|term| term.contains(char::is_alphanumeric)).collect();
         let quote = |words: &str| format!("\"{}\"", spaced(words).replace('"', " "));
@@ -72,12 +72,13 @@ impl<'a> Query<'a> {
             escaped.join("|"),
             runs.collect::<Vec<_>>().join("|"),
         ];
-        // One that is too long to compile only leaves its match unmarked.
+        // A pattern that is too long to compile is skipped, which only leaves its match unhighlighted.
         patterns.iter().filter_map(|pattern| RegexBuilder::new(pattern).case_insensitive(true).build().ok()).collect()
     }
 }
 
-/// Chinese, Japanese and Korean do not set every word apart, so each of their characters is indexed as one.
+/// Puts spaces around each Chinese, Japanese and Korean character, so that it is indexed as a word. Those languages do
+/// not separate every word with spaces.
 pub fn spaced(text: &str) -> String {
     let mut spaced = String::with_capacity(text.len());
     for c in text.chars() {

@@ -12,21 +12,21 @@ use crate::model::{
 };
 use rusqlite::params;
 
-const DAY: &str = "day";
+const DAILY_SCOPE: &str = "day";
 
 pub struct RunBudget {
-    /// What messages call the run.
+    /// The word for this kind of run in messages, such as `council`.
     pub noun: String,
     pub budget: Budget,
     pub spent: Spend,
 }
 
 impl Db<'_> {
-    /// The budget of a room, or without one the daily budget.
+    /// Returns the budget of `room`, or the daily budget if `room` is `None`.
     pub fn budget(&self, room: Option<&str>) -> Result<Budget> {
         let read = |row: &rusqlite::Row| Ok(Budget { turns: row.get(0)?, usd: row.get(1)? });
         Ok(self
-            .first("SELECT turns, usd FROM budgets WHERE scope = ?", [room.unwrap_or(DAY)], read)?
+            .first("SELECT turns, usd FROM budgets WHERE scope = ?", [room.unwrap_or(DAILY_SCOPE)], read)?
             .unwrap_or_default())
     }
 
@@ -134,7 +134,7 @@ impl Tx<'_> {
 
     pub fn set_budget(&self, room: Option<&str>, budget: Budget) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO budgets (scope, turns, usd) VALUES (?, ?, ?)";
-        self.run(sql, params![room.unwrap_or(DAY), budget.turns, budget.usd])?;
+        self.run(sql, params![room.unwrap_or(DAILY_SCOPE), budget.turns, budget.usd])?;
         if let Some(room) = room {
             self.record_in_room(EventKind::SessionChanged, room, None)?;
         }

@@ -17,6 +17,7 @@ use std::io::Write;
 impl Db<'_> {
     /// Finds a turn by its id, or by a unique prefix of one.
     pub fn turn(&self, id: &str) -> Result<Turn> {
+        // Ids are hex, and `g` sorts after every hex digit, so the range holds exactly the ids with this prefix.
         let mut found = self.all("SELECT * FROM turns WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", [id], read)?;
         match (found.pop(), found.is_empty()) {
             (Some(turn), true) => Ok(turn),

@@ -10,7 +10,7 @@ pub struct WaitingCount {
     pub last_asked_ms: i64,
 }
 
-/// A turn that was cut off, and that nothing has followed.
+/// A turn that a crash cut off, and that has not been resumed, retried or dismissed.
 pub struct Interrupted {
     pub turn: TurnId,
     pub agent: String,
@@ -60,7 +60,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// Takes an interrupted turn off the list, because the owner has seen it and lets it be.
+    /// Removes an interrupted turn from the list, because the owner has chosen not to resume it.
     pub fn dismiss(&self, turn: &str) -> Result<()> {
         self.run("INSERT OR IGNORE INTO dismissals SELECT id FROM turns WHERE id = ?", [turn])?;
         self.record(EventKind::BridgeChanged, None, None)

@@ -6,7 +6,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tokio::sync::{mpsc, oneshot, watch};
 
-const BATCH: usize = 256;
+const MAX_CHANGES_PER_COMMIT: usize = 256;
 
 /// What follows a change's commit, before its caller is answered.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +26,7 @@ impl Writer {
     pub fn start(connection: Connection) -> Result<Self> {
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "foreign_keys", true)?;
-        let (queue, changes) = mpsc::channel(BATCH);
+        let (queue, changes) = mpsc::channel(MAX_CHANGES_PER_COMMIT);
         let (announce, cursor) = watch::channel(Db(&connection).cursor()?);
         let thread = std::thread::Builder::new().name("store".into());
         #[cfg(test)]
@@ -56,7 +56,7 @@ impl Writer {
 
 fn run(mut connection: Connection, mut changes: mpsc::Receiver<Box<dyn Change>>, announce: &watch::Sender<i64>) {
     let mut batch = Vec::new();
-    while changes.blocking_recv_many(&mut batch, BATCH) > 0 {
+    while changes.blocking_recv_many(&mut batch, MAX_CHANGES_PER_COMMIT) > 0 {
         let committed = commit(&mut connection, &mut batch);
         if let Ok(cursor) = committed {
             announce.send_if_modified(|announced| std::mem::replace(announced, cursor) != cursor);

@@ -41,8 +41,9 @@ const ARGS: ArgRules = ArgRules {
     reserved: &["--continue", "--output-format", "--print", "--resume", "--stream-partial-output", "--workspace", "-p"],
 };
 
-/// A repository's files that can run programs or grant permissions, which no flag shuts out.
-const OWN_SETTINGS: [&str; 5] = [
+/// The project settings files that cursor-agent loads. They can run programs or grant permissions, and no flag makes
+/// cursor-agent ignore them.
+const PROJECT_SETTINGS_FILES: [&str; 5] = [
     ".cursor/hooks.json",
     ".cursor/cli.json",
     ".cursor/mcp.json",
@@ -84,7 +85,7 @@ impl Backend for Cursor {
         }
         let mut warnings = Vec::new();
         if request.tier == Tier::ReadOnly {
-            check_repository(request)?;
+            refuse_project_settings(request)?;
             warnings.push("cursor-agent's read-only mode is its vendor's promise; Convene has not tested it.".into());
         }
         let permission_flags = words(if request.tier == Tier::Yolo { "--trust --force" } else { "--trust --mode ask" });
@@ -101,11 +102,12 @@ impl Backend for Cursor {
     }
 }
 
-/// Refuses a folder with settings that could lift read-only.
-fn check_repository(request: &Request) -> Result<()> {
+/// Refuses a read-only turn if a project settings file could let the agent write anyway. It searches the working folder
+/// and its ancestors, stopping before the home folder.
+fn refuse_project_settings(request: &Request) -> Result<()> {
     let home = request.real_home();
     let folders = request.cwd.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
-    let mut files = folders.flat_map(|folder| OWN_SETTINGS.map(|name| folder.join(name)));
+    let mut files = folders.flat_map(|folder| PROJECT_SETTINGS_FILES.map(|name| folder.join(name)));
     let Some(file) = files.find(|file| request.disk.read_end(file).is_some()) else { return Ok(()) };
     let message = format!("cursor-agent would obey {}, which can lift read-only.", file.display());
     Err(Error::new(ErrorKind::PermissionUnsupported, message).hint("Use an agent on another backend here."))
@@ -152,7 +154,7 @@ impl Driver for CursorDriver {
                 out.finish(Err(failure::explain(failure::kind_of(None, text("result")), text("result"), Some(&CLI))));
             }
             "result" => {
-                // The result is all the passages joined, so it is used only if none has come by itself.
+                // The result repeats all the assistant's messages, so it is used only if none arrived separately.
                 if out.progress.text.is_empty() {
                     out.complete_passage(text("result"));
                 }

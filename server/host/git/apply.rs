@@ -32,7 +32,7 @@ pub struct Plan {
     pub action: Action,
     /// The earlier applies that the user has not undone.
     pub standing: ApplyHistory,
-    /// Files of an earlier apply that the user has undone, and that stay so because the rest of it was kept.
+    /// Files of an earlier apply that the user has undone. They are not applied again, because the user kept the rest.
     pub undone: Vec<String>,
 }
 
@@ -56,8 +56,8 @@ pub struct Writes {
 
 /// Works out what applying would do. `tree` is the id of the tree that holds the worktree's files.
 pub async fn plan(worktree: &Worktree, tree: &str, env: &Env) -> Result<Plan> {
-    let own_env = env.clone();
-    off_thread(move || super::version::check(&own_env)).await?;
+    let thread_env = env.clone();
+    off_thread(move || super::version::check(&thread_env)).await?;
     let checkout = UserCheckout {
         git: Git::new(&worktree.repo, env)?,
         root: worktree.repo.clone(),
@@ -94,14 +94,14 @@ async fn decide(checkout: UserCheckout, standing: &ApplyHistory, tree: &str) -> 
     Ok(if conflicts.is_empty() { Action::Write(result, Box::new(writes)) } else { Action::Conflict(conflicts) })
 }
 
-/// How far the user's files have been brought up to the worktree's.
+/// The earlier applies that are still in the user's files. The fields mean the same as those of [`Plan`].
 struct Baseline {
     standing: ApplyHistory,
     undone: Vec<String>,
 }
 
-/// Finds the last apply that the user has not undone. What was applied is the user's to edit, and is not brought again
-/// unless they have undone all of it.
+/// Finds the last apply that the user has not undone. The user may edit applied changes freely, so an apply is repeated
+/// only if they have undone all of it.
 async fn baseline(checkout: &UserCheckout, worktree: &Worktree, tree: &str) -> Result<Baseline> {
     let start = &worktree.base_head;
     let from_start =
@@ -117,13 +117,14 @@ async fn baseline(checkout: &UserCheckout, worktree: &Worktree, tree: &str) -> R
             return Ok(from_start);
         }
         let finding = reapply::look_for(checkout, last).await?;
-        let stands = match finding.presence {
+        let is_in_effect = match finding.presence {
             Presence::Present => true,
             Presence::Undone => false,
-            // With nothing new to bring, the user must want it again, or be shown the conflict.
+            // If the worktree is unchanged since the last apply, the user must be asking to repeat it. It then counts
+            // as undone, so that it is applied again or shown as a conflict.
             Presence::Unclear => worktree.applied.as_deref() != Some(tree),
         };
-        if stands {
+        if is_in_effect {
             let undone = trees::displayed(&finding.missing_from);
             return Ok(Baseline { standing: ApplyHistory { tree: base, applies }, undone });
         }
@@ -247,7 +248,8 @@ fn git_dir_of(worktree: &Worktree) -> Result<PathBuf> {
     })
 }
 
-/// Whether something that is to stay keeps a file from being written: a folder in its place, or a file in its folder's.
+/// Whether a file cannot be written because of something that the apply does not delete: a folder with files at its
+/// path, or a file where one of its parent folders should be.
 fn is_obstructed(repo: &Path, path: &Path, deleted: &BTreeSet<PathBuf>) -> bool {
     let is_dir = |path: &Path| repo.join(path).symlink_metadata().ok().map(|meta| meta.is_dir());
     if parents(path).any(|folder| is_dir(folder) == Some(false) && !deleted.contains(folder)) {

@@ -1,4 +1,4 @@
-//! Reads what a worktree holds, into a git tree and lists of what no tree can hold.
+//! Captures a worktree's files as a git tree, and lists the changes that a tree cannot hold.
 
 use super::{
     Git,
@@ -20,12 +20,12 @@ use std::{
 /// A worktree's files at one moment.
 #[derive(Default)]
 pub struct Capture {
-    /// The id of a tree that holds the files, less those that git ignores.
+    /// The id of a tree that holds the files, except those that git ignores.
     pub tree: String,
     /// Submodules in which something was done, and other repositories inside the worktree. No tree can hold their
     /// changes.
     pub left_out: Vec<String>,
-    /// Files that the tree lacks, or holds only part of, and that no tool would make again.
+    /// Files that the tree lacks or holds only part of, except dependencies and caches.
     pub ignored: Vec<PathBuf>,
 }
 
@@ -160,7 +160,7 @@ async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(Tempor
     let git = Git::pinned(git_dir, folder, env)?.setting("sparse.expectFilesOutsideOfPatterns", "false");
     let index = TemporaryIndex::copy_of(git, &git_dir.join("index"))?;
 
-    // Git does not look at a file that carries either of these marks.
+    // Git does not check files marked assume-unchanged or skip-worktree, so the marks are cleared in the copy.
     let mut assumed_unchanged = Vec::new();
     let mut skipped = Vec::new();
     let mut submodules = Vec::new();

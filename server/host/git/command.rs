@@ -1,4 +1,4 @@
-//! Runs `git`. It runs as the user and under no tier, so it is kept from starting what a repository names.
+//! Runs `git`. Git runs as the user and outside any tier, so it is kept from starting programs that a repository names.
 
 use crate::{
     host::platform::{self, ProcessGroup},
@@ -165,7 +165,7 @@ impl Git {
         Ok(printed)
     }
 
-    /// Runs a command whose exit code is an answer, and so is no error.
+    /// Runs a command and returns its output whatever the exit code, for callers that interpret the code.
     pub async fn try_run<const N: usize>(&self, args: [&str; N], input: &[u8]) -> Result<GitOutput> {
         self.execute(&args.map(OsString::from), input).await
     }

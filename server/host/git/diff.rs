@@ -22,10 +22,10 @@ pub async fn diff(worktree: &Worktree, env: &Env) -> Result<DiffReport> {
     let files = trees::diff(&git, &worktree.base_head, &capture.tree).await?;
     let sizes = sizes(&git, &files).await?;
 
-    // A small edit to a large file makes a small patch, so at first only a file that comes or goes whole is left out.
-    let is_whole = |at: usize| files[at].old.is_none() || files[at].new.is_none();
+    // A small edit to a large file makes a small patch, so at first only large added or deleted files are left out.
+    let is_added_or_deleted = |at: usize| files[at].old.is_none() || files[at].new.is_none();
     let mut omitted: HashSet<usize> =
-        (0..files.len()).filter(|at| is_whole(*at) && sizes[*at] > PATCH_BUDGET).collect();
+        (0..files.len()).filter(|at| is_added_or_deleted(*at) && sizes[*at] > PATCH_BUDGET).collect();
     let mut shown = if omitted.is_empty() {
         patch_between(&git, &worktree.base_head, &capture.tree).await
     } else {
@@ -72,7 +72,7 @@ async fn sizes(git: &Git, files: &[Difference]) -> Result<Vec<u64>> {
     Ok(files.iter().map(|file| objects(file).into_iter().map(size).sum()).collect())
 }
 
-/// The positions of the fewest sizes without which the rest fit the budget.
+/// Returns the indexes of the largest sizes that must be dropped for the rest to fit within `budget`.
 fn largest_beyond(sizes: &[u64], budget: u64) -> HashSet<usize> {
     let mut order: Vec<usize> = (0..sizes.len()).collect();
     order.sort_by_key(|at| sizes[*at]);

@@ -31,7 +31,7 @@ pub async fn partly_hidden(git: &Git, root: &Path, tree: &str, paths: &[PathBuf]
     Ok(hidden)
 }
 
-/// Line endings that git would convert are nobody's work.
+/// Strips carriage returns, so that a difference in line endings alone does not count as hidden content.
 fn without_carriage_returns(bytes: &[u8]) -> Vec<u8> {
     bytes.iter().copied().filter(|byte| *byte != b'\r').collect()
 }

@@ -51,7 +51,7 @@ pub async fn look_for(checkout: &UserCheckout, apply: &ApplyRecord) -> Result<Si
             continue;
         }
         let presence = if merge.conflicts.contains(&file.path) {
-            judge(
+            presence_by_distance(
                 distance(git, &own, &apply.before, &file.path).await,
                 distance(git, &own, &apply.after, &file.path).await,
                 distance(git, &apply.before, &apply.after, &file.path).await,
@@ -77,9 +77,10 @@ pub async fn look_for(checkout: &UserCheckout, apply: &ApplyRecord) -> Result<Si
     Ok(Sighting { presence, missing_from })
 }
 
-/// Decides for a file in which the user's edits touch the apply's, by which version it is nearer to. The user's own
-/// edits add about as much to either distance, so the two differ by up to the size of the apply.
-fn judge(to_before: usize, to_after: usize, size_of_apply: usize) -> Presence {
+/// Decides whether the apply is in a file where the user's edits overlap it, by whether the file is nearer to the
+/// version before or after the apply. The user's edits add about as much to either distance, so the two differ by up to
+/// the size of the apply. A difference of less than half that size is inconclusive.
+fn presence_by_distance(to_before: usize, to_after: usize, size_of_apply: usize) -> Presence {
     if to_before.abs_diff(to_after) * 2 < size_of_apply {
         return Presence::Unclear;
     }
@@ -122,7 +123,7 @@ mod tests {
         let between = |from: &str, to: &str| edit_distance(&format!("--- a/f\n+++ b/f\n@@ -1 +1 @@\n-{from}\n+{to}\n"));
         let before = "place(order)";
         let after = "place(order).or_retry(3)";
-        assert_eq!(judge(between(own, before), between(own, after), between(before, after)), expected, "{own}");
+        assert_eq!(presence_by_distance(between(own, before), between(own, after), between(before, after)), expected, "{own}");
     }
 
     #[test]
@@ -136,6 +137,6 @@ mod tests {
     #[test]
     fn a_binary_file_proves_nothing() {
         let distance = edit_distance("diff --git a/f b/f\nBinary files a/f and b/f differ\n");
-        assert_eq!(judge(distance, distance, distance), Presence::Unclear);
+        assert_eq!(presence_by_distance(distance, distance, distance), Presence::Unclear);
     }
 }

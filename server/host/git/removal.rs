@@ -25,7 +25,7 @@ use std::{
     time::Duration,
 };
 
-/// How often to try again while a process that a crash left behind is still writing in the folder.
+/// How many times to retry removing a folder in which a process that a crash left behind is still writing.
 const RETRIES: u32 = 40;
 
 pub fn is_locked(worktree: &Worktree) -> bool {
@@ -38,7 +38,7 @@ pub async fn remove(worktree: &Worktree, env: &Env) -> Result<()> {
     remove_remains(worktree).await
 }
 
-/// Removes as much as there is of a worktree that never got an owner. A branch that has moved is the user's, and stays.
+/// Removes whatever exists of a worktree whose job was never stored. A branch that has moved is the user's, and stays.
 pub async fn remove_unfinished(worktree: &Worktree, env: &Env) -> Result<()> {
     unregister(worktree).await?;
     if branch_tip(worktree, env).await?.as_ref() == Some(&worktree.base_head) {
@@ -68,7 +68,7 @@ async fn unregister(worktree: &Worktree) -> Result<()> {
         remove_remains(worktree).await?;
         fs::rename(&worktree.path, remains(worktree)).map_err(|cause| Error::io("remove", &worktree.path, &cause))?;
     }
-    let _alone = lock_worktree_list(worktree).await;
+    let _list_lock = lock_worktree_list(worktree).await;
     match registration(worktree) {
         Some(git_dir) => off_thread(move || remove_folder(&git_dir)).await,
         None => Ok(()),
@@ -78,7 +78,7 @@ async fn unregister(worktree: &Worktree) -> Result<()> {
 /// Deletes the worktree's branch. Git refuses if the branch is checked out elsewhere, and it then stays.
 async fn delete_branch(worktree: &Worktree, env: &Env) -> Result<()> {
     let Some(git) = shared_repository(worktree, env)? else { return Ok(()) };
-    let _alone = lock_worktree_list(worktree).await;
+    let _list_lock = lock_worktree_list(worktree).await;
     git.try_run(["branch", "-D", &worktree.branch], b"").await.map(drop)
 }
 
@@ -141,7 +141,7 @@ pub async fn keep_commits(worktree: &Worktree, env: &Env) -> Result<Vec<String>>
     Ok(names)
 }
 
-/// The tips of its branch and of its `HEAD`, where no other branch or tag leads to them.
+/// Returns the tips of the worktree's branch and `HEAD`, except those that another branch or a tag can reach.
 async fn commits_only_here(worktree: &Worktree, git: &Git) -> Result<BTreeSet<String>> {
     let mut tips = vec![(git.clone(), format!("refs/heads/{}", worktree.branch))];
     if let Some(git_dir) = registration(worktree) {

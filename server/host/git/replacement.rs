@@ -107,8 +107,8 @@ pub fn remove(folder: &Path) -> Result<()> {
 impl<'a> Replacement<'a> {
     /// Puts the new files, the backups and the journal on disk. It does not touch the checkout.
     fn prepare(root: &'a Path, folder: &'a Path, mut changes: Vec<FileChange>) -> Result<Self> {
-        // New files come before deletions, so that a renamed file is always there under one name, if nothing else
-        // has to make way for them first.
+        // The order is writes (0), deletions (1), and then writes whose path a deletion must free first (2). Writing
+        // first means that a renamed file always exists under at least one of its names.
         changes.sort_by_cached_key(|change| {
             if change.is_deletion {
                 1
@@ -203,7 +203,7 @@ impl<'a> Replacement<'a> {
         )))
     }
 
-    /// Takes one path from the state `now` to `wanted`, whose file is `source`.
+    /// Changes one path from the state `now` to `wanted`. `source` is the file that has the wanted contents.
     fn replace(&self, step: &Step, now: &FileState, wanted: &FileState, source: &Path) -> io::Result<()> {
         let path = Path::new(&step.path);
         let place = self.root.join(path);

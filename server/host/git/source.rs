@@ -12,8 +12,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// The commit, and a digest of it and of every file that git does not ignore. Untracked files in `aside` are left out.
-pub async fn digest(folder: &Path, aside: &[PathBuf], env: &Env) -> Result<(String, String)> {
+/// Returns the commit, and a digest of that commit and of every file that git does not ignore. Untracked files in
+/// `excluded` are left out.
+pub async fn digest(folder: &Path, excluded: &[PathBuf], env: &Env) -> Result<(String, String)> {
     let folder = super::checkout(folder).unwrap_or(folder);
     let git = Git::new(folder, env)?.untrusted().await?;
     let revision = git
@@ -30,7 +31,7 @@ pub async fn digest(folder: &Path, aside: &[PathBuf], env: &Env) -> Result<(Stri
         }
     }
     for name in trees::records(&untracked) {
-        if !aside.contains(&folder.join(platform::path_from_bytes(name))) {
+        if !excluded.contains(&folder.join(platform::path_from_bytes(name))) {
             add_file(&mut files, b"untracked", name, folder)?;
         }
     }
@@ -51,7 +52,7 @@ fn add_file(digest: &mut Sha256, kind: &[u8], name: &[u8], root: &Path) -> Resul
     Ok(())
 }
 
-/// How many commits the checkout is ahead of `revision`. Nothing if that is not among its ancestors.
+/// Returns how many commits the checkout is ahead of `revision`, or `None` if that is not an ancestor of `HEAD`.
 pub async fn commits_since(folder: &Path, revision: &str, env: &Env) -> Result<Option<u32>> {
     let git = Git::new(folder, env)?.untrusted().await?;
     if git.try_run(["merge-base", "--is-ancestor", revision, "HEAD"], b"").await?.code != Some(0) {

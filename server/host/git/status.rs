@@ -28,13 +28,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Takes a snapshot, or gives `None` outside a repository. Changes to the files in `aside` are not seen.
-    pub async fn take(folder: &Path, aside: &BTreeSet<PathBuf>, env: &Env) -> Result<Option<Self>> {
+    /// Takes a snapshot, or returns `None` outside a repository. Changes to the files in `excluded` are ignored.
+    pub async fn take(folder: &Path, excluded: &BTreeSet<PathBuf>, env: &Env) -> Result<Option<Self>> {
         let Some(root) = super::checkout(folder) else { return Ok(None) };
-        let (mut whole, mut nested) = Self::of_one(root, aside, env).await?;
+        let (mut whole, mut nested) = Self::of_one(root, excluded, env).await?;
         // Git would look into each of these with that repository's own settings, which are not to be obeyed.
         while let Some(inner) = nested.pop() {
-            let (part, deeper) = Self::of_one(&inner, aside, env).await?;
+            let (part, deeper) = Self::of_one(&inner, excluded, env).await?;
             whole.digest = id::sha256(format!("{} {}", whole.digest, part.digest));
             let name = inner.strip_prefix(root).unwrap_or(&inner).display().to_string();
             if !part.is_clean() && !whole.status.unstaged.contains(&name) {
@@ -46,13 +46,13 @@ impl Snapshot {
     }
 
     /// Takes the snapshot of one repository, and lists the repositories inside it.
-    async fn of_one(root: &Path, aside: &BTreeSet<PathBuf>, env: &Env) -> Result<(Self, Vec<PathBuf>)> {
+    async fn of_one(root: &Path, excluded: &BTreeSet<PathBuf>, env: &Env) -> Result<(Self, Vec<PathBuf>)> {
         let git = Git::new(root, env)?.untrusted().await?;
         let args = ["status", "--porcelain=v2", "--branch", "-z", "--untracked-files=all", "--ignore-submodules=dirty"];
         let listing = git.run(args).await?;
         let root = root.to_owned();
-        let aside = aside.clone();
-        off_thread(move || Ok((Self::read(&root, &listing, &aside), nested_repositories(&root, &listing)))).await
+        let excluded = excluded.clone();
+        off_thread(move || Ok((Self::read(&root, &listing, &excluded), nested_repositories(&root, &listing)))).await
     }
 
     pub fn is_clean(&self) -> bool {
@@ -61,12 +61,13 @@ impl Snapshot {
     }
 
     /// Reads the output of `git status --porcelain=v2 --branch -z`, and hashes the files that it lists.
-    fn read(root: &Path, listing: &[u8], aside: &BTreeSet<PathBuf>) -> Self {
+    fn read(root: &Path, listing: &[u8], excluded: &BTreeSet<PathBuf>) -> Self {
         let mut snapshot = Self::default();
         let mut digest = Sha256::new();
         let mut files_hashed = 0;
         let mut records = listing.split(|byte| *byte == 0);
         while let Some(record) = records.next() {
+            // The first byte is the kind of record: `1` changed, `2` renamed, `u` unmerged or `?` untracked.
             let fields_before_path = match record.first() {
                 Some(b'1') => 8,
                 Some(b'2') => 9,
@@ -81,7 +82,7 @@ impl Snapshot {
             let renamed_from = if record[0] == b'2' { records.next() } else { None };
             let path = root.join(platform::path_from_bytes(name));
             let contents = contents(&path, files_hashed < FILES_HASHED);
-            if aside.contains(&path) || outputs::is_own_output(&path, &contents) {
+            if excluded.contains(&path) || outputs::is_own_output(&path, &contents) {
                 continue;
             }
             files_hashed += 1;
@@ -142,7 +143,8 @@ fn untracked_folder(record: &[u8]) -> Option<&str> {
     str::from_utf8(record).ok()?.strip_prefix("? ")?.strip_suffix('/')
 }
 
-/// A file's bytes; or its start, size and time, if it is large or there have been too many.
+/// Returns the bytes that stand for a file in the digest. That is all of it if `whole` is set and the file is small,
+/// and otherwise its first 64 bytes, its size and its modification time.
 fn contents(path: &Path, whole: bool) -> Vec<u8> {
     let Ok(meta) = fs::symlink_metadata(path) else { return Vec::new() };
     if !meta.is_file() {

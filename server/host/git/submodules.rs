@@ -23,7 +23,7 @@ use std::{
 };
 
 /// The files of a git folder that bear on what its commits and files mean.
-const COPIED: [&str; 3] = ["shallow", "info/attributes", "info/exclude"];
+const COPIED_GIT_FILES: [&str; 3] = ["shallow", "info/attributes", "info/exclude"];
 /// In a submodule's git folder, a link to the settings of the user's copy, which name its remotes and filters.
 const USER_SETTINGS: &str = "user-config";
 
@@ -75,7 +75,7 @@ pub fn reconnect(worktree: &Worktree) -> Result<()> {
     Ok(())
 }
 
-/// Where the repository of `worktree.submodules[number]` is. It goes when the worktree's own git folder does.
+/// The git folder of `worktree.submodules[number]`. It is removed together with the worktree's own git folder.
 pub fn git_dir(worktree: &Worktree, number: usize) -> PathBuf {
     worktree.git_dir.join("modules").join(format!("convene-{number}"))
 }
@@ -108,7 +108,7 @@ fn borrow_from(source: &Path, git_dir: &Path) -> io::Result<()> {
     let shared = super::common_dir(source);
     fs::create_dir_all(git_dir.join("info"))?;
     fs::write(git_dir.join("objects/info/alternates"), format!("{}\n", shared.join("objects").display()))?;
-    for name in COPIED {
+    for name in COPIED_GIT_FILES {
         if shared.join(name).is_file() {
             fs::copy(shared.join(name), git_dir.join(name))?;
         }

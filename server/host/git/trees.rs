@@ -140,7 +140,7 @@ async fn tree_of(git: &Git, files: &[(&Path, &Entry)]) -> Result<String> {
     index.write_tree().await
 }
 
-/// Makes a change to the tree `ours`, by a three-way merge.
+/// Applies `change` to the tree `ours` by a three-way merge.
 pub async fn merge(git: &Git, ours: &str, change: &[Difference]) -> Result<Merge> {
     let Sides { old, new } = sides(git, change).await?;
     // These trees hold only part of each folder, so moving one file would look like moving its folder.

@@ -17,7 +17,7 @@ use std::{
 };
 use tokio::sync::OwnedMutexGuard;
 
-/// Git does not take well to two worktrees being added to or removed from one repository at once.
+/// Locks the repository's list of worktrees, since git can fail if two are added or removed at once.
 pub(super) async fn lock_worktree_list(worktree: &Worktree) -> OwnedMutexGuard<Option<()>> {
     static REPOSITORIES: LazyLock<KeyedMutex<()>> = LazyLock::new(KeyedMutex::default);
     REPOSITORIES.take(&shared_git_dir(worktree).unwrap_or_default().to_string_lossy()).await
@@ -102,7 +102,7 @@ async fn check_layout(git: &Git, repo: &Path, inside: &Path) -> Result<()> {
 /// Checks out a planned worktree. After an error, the caller removes whatever was made.
 pub async fn create(worktree: &mut Worktree, env: &Env) -> Result<()> {
     {
-        let _alone = lock_worktree_list(worktree).await;
+        let _list_lock = lock_worktree_list(worktree).await;
         let path = worktree.path.to_string_lossy();
         let add = ["worktree", "add", "--quiet", "--no-checkout", "-b", &worktree.branch, &path, &worktree.base_head];
         Git::new(&worktree.repo, env)?.run(add).await?;
