@@ -124,8 +124,8 @@ impl Bridge {
             replaced_by: None,
         };
         let online = self.sessions().into_iter().map(|session| session.peer);
-        let concerned: Vec<_> =
-            online.filter(|it| it.name != member.name && holds_for(&decision, &it.name, &it.project.id)).collect();
+        let affected: Vec<_> =
+            online.filter(|it| it.name != member.name && applies_to(&decision, &it.name, &it.project.id)).collect();
         let store = move |tx: &Tx| {
             if let Some(id) = source
                 && tx.mail(&id)?.is_none()
@@ -145,15 +145,15 @@ impl Bridge {
             }
             tx.add_decision(&decision)?;
             let body = format!("I have recorded a decision on “{}”:\n\n{}", decision.topic, decision.text);
-            let told: Vec<String> = concerned
+            let recipients: Vec<String> = affected
                 .into_iter()
                 .filter(|peer| !decision.is_overridden_in(&peer.project.id, &earlier))
                 .map(|peer| peer.name)
                 .collect();
-            if !told.is_empty() {
-                tx.add_mail(&Mail { hop: NEVER_WAKES, ..member.mail("*", Kind::Decision, body) }, &told, &[])?;
+            if !recipients.is_empty() {
+                tx.add_mail(&Mail { hop: NEVER_WAKES, ..member.mail("*", Kind::Decision, body) }, &recipients, &[])?;
             }
-            Ok(json!({"decision": decision_json(tx, &decision, earlier.iter())?, "deliveredTo": told}))
+            Ok(json!({"decision": decision_json(tx, &decision, earlier.iter())?, "deliveredTo": recipients}))
         };
         self.store.write(store).await.map(Reply::from)
     }
@@ -172,10 +172,10 @@ impl Bridge {
                 Some(ResolvedScope::Everywhere | ResolvedScope::Sessions(_)) => false,
             };
             let is_in_scope = match &scope {
-                None => holds_for(it, &member.name, &member.project),
+                None => applies_to(it, &member.name, &member.project),
                 Some(ResolvedScope::Everywhere) => it.project.is_none(),
-                Some(ResolvedScope::Project(project)) => holds_for(it, "", &project.id),
-                Some(ResolvedScope::Sessions(names)) => names.iter().any(|name| holds_for(it, name, "")),
+                Some(ResolvedScope::Project(project)) => applies_to(it, "", &project.id),
+                Some(ResolvedScope::Sessions(names)) => names.iter().any(|name| applies_to(it, name, "")),
             };
             is_in_scope
                 && (history || (it.current && !is_overridden))
@@ -215,7 +215,7 @@ impl Bridge {
 }
 
 /// Whether a decision applies to the session with this name, in this project.
-pub fn holds_for(decision: &Decision, session: &str, project: &str) -> bool {
+pub fn applies_to(decision: &Decision, session: &str, project: &str) -> bool {
     match decision.sessions() {
         [] => decision.project.as_ref().is_none_or(|own| own == project),
         names => names.iter().any(|name| name == session),

@@ -23,7 +23,7 @@ pub fn batch(letters: &[Letter], superiors: &[String]) -> String {
     for letter in letters {
         text += &one(letter, superiors.contains(&letter.mail.from));
     }
-    if let Some(letter) = letters.iter().find(|letter| letter.goes_on()) {
+    if let Some(letter) = letters.iter().find(|letter| letter.has_more()) {
         text += &continuation(letter);
     } else if is_from(&|from| from != CONVENE) {
         text += "\n\nIf it needs an answer, use `send` with its id as `reply_to`.";
@@ -62,11 +62,11 @@ pub fn one(letter: &Letter, is_from_superior: bool) -> String {
     };
     let attributes: String =
         attributes.into_iter().filter_map(|(name, value)| Some(format!(" {name}=\"{}\"", escape(value?)))).collect();
-    format!("\n\n<agent-bridge-message{attributes}>\n{}\n</agent-bridge-message>", defused(letter.text()))
+    format!("\n\n<agent-bridge-message{attributes}>\n{}\n</agent-bridge-message>", escape_tags(letter.text()))
 }
 
-/// Escapes an agent's text so that nothing in it can pass for the start or the end of a message.
-pub fn defused(text: &str) -> String {
+/// Escapes any `agent-bridge-` tag in an agent's text, so that the text cannot forge the start or end of a message.
+pub fn escape_tags(text: &str) -> String {
     TAGS.as_ref().map_or_else(|| text.replace('<', "&lt;"), |tags| tags.replace_all(text, "&lt;$1").into_owned())
 }
 

@@ -22,7 +22,7 @@ const WAKE_MESSAGE: &str = "[agent-bridge] You have new mail. If it is not shown
 /// What a hook says in place of mail that it cannot carry whole and unaltered.
 const READ_INBOX: &str =
     "[agent-bridge] You have unread mail that cannot be shown here. Read it with the `inbox` tool.";
-/// The share of a hook that a briefing may take.
+/// The most of a hook's reply that a briefing may use.
 const BRIEFING: Capacity = Capacity { bytes: 4000, lines: 100 };
 
 /// Mail that was put in a tool's result, and counts as read once a hook shows that result with `mark` at its end.
@@ -76,10 +76,10 @@ impl WakeRule {
         let is_awaited = mail.kind == Kind::Report
             || is_job_name(&mail.from)
             || self.waits.iter().any(|wait| wait.filter.admits(mail));
-        // A job stands still until these are answered, so the limit on chatter is not for them.
-        let is_work = is_job_name(&mail.from) && matches!(mail.kind, Kind::Report | Kind::Approval | Kind::Question);
+        // A subagent makes no progress until these are answered, so the hop limit does not apply to them.
+        let needs_supervisor = is_job_name(&mail.from) && matches!(mail.kind, Kind::Report | Kind::Approval | Kind::Question);
         !is_quiet
-            && (is_work || mail.hop < self.max_hops)
+            && (needs_supervisor || mail.hop < self.max_hops)
             && (self.on_any_mail || is_awaited || self.on_direct_mail && mail.is_direct)
     }
 }
@@ -108,7 +108,7 @@ impl Bridge {
     }
 
     async fn hook(&self, member: Member, hook: Hook) -> Result<Reply> {
-        // A job is given its mail through its vendor's protocol.
+        // A subagent has no session here. It gets its mail by steering, not through hooks.
         let Some(session) = self.session_named(&member.name) else { return Ok(json!({}).into()) };
         self.confirm_shown(&member, &hook).await?;
         let is_nested = self.is_subagents_hook(&session, &hook).await?;
@@ -151,12 +151,12 @@ impl Bridge {
     }
 
     async fn mail_for_step(&self, member: &Member, channel: Channel) -> Result<Reply> {
-        let letters = self.take(&member.name, false, BATCH, channel, |_| true).await?;
+        let letters = self.take(&member.name, /* with_quiet */ false, BATCH, channel, |_| true).await?;
         if !letters.is_empty() {
-            return self.hand_over(member, &letters).await;
+            return self.render_offer(member, &letters).await;
         }
         let name = member.name.clone();
-        let waiting = self.store.read(move |db| db.unread(&name, false, 1, |_| true)).await?;
+        let waiting = self.store.read(move |db| db.unread(&name, /* with_quiet */ false, /* limit */ 1, |_| true)).await?;
         Ok(if waiting.is_empty() { Reply::default() } else { READ_INBOX.into() })
     }
 
@@ -165,21 +165,21 @@ impl Bridge {
         let reader = member.clone();
         let rule = self.store.read(move |db| {
             let mut rule = WakeRule::read(db, &reader)?;
-            rule.on_any_mail |= db.active_subagents()?.iter().any(|job| job.supervisor == reader.name)
+            rule.on_any_mail |= db.active_subagents()?.iter().any(|subagent| subagent.supervisor == reader.name)
                 || db.has_sent_since(&reader.name, now_ms() - 1000 * i64::from(reader.settings.linger_sec))?;
             Ok(rule)
         });
         let rule = rule.await?;
         let wanted = rule.clone();
-        let letters = self.take(&member.name, false, BATCH, channel, move |letter| wanted.wakes(letter)).await?;
+        let letters = self.take(&member.name, /* with_quiet */ false, BATCH, channel, move |letter| wanted.wakes(letter)).await?;
         if !letters.is_empty() {
             self.with_session(&member.name, |session| session.turn_cause.begin(&letters, now_ms()));
-            return self.hand_over(member, &letters).await;
+            return self.render_offer(member, &letters).await;
         }
-        // Mail that a hook cannot carry earns one turn, so a model that does not fetch it can still stop.
+        // Mail that a hook cannot carry blocks the stop only once, so a model that never fetches it can still stop.
         let name = member.name.clone();
-        let is_news = move |letter: &Letter| !letter.has_woken && rule.wakes(letter);
-        let waiting = self.store.read(move |db| db.unread(&name, false, usize::MAX, is_news)).await?;
+        let is_new_wake_cause = move |letter: &Letter| !letter.has_woken && rule.wakes(letter);
+        let waiting = self.store.read(move |db| db.unread(&name, /* with_quiet */ false, usize::MAX, is_new_wake_cause)).await?;
         if waiting.is_empty() {
             return Ok(Reply::default());
         }
@@ -193,8 +193,8 @@ impl Bridge {
         self.store.write_unsynced(move |tx| tx.mark_woken(&name, &letters)).await
     }
 
-    /// Marks a reply so that the hook after the call confirms its mail. This is for a host that may have given up on a
-    /// waiting call without a word, where writing the result proves nothing.
+    /// Marks a reply so that the hook after the call confirms its mail. Some hosts abandon a waiting call silently, so
+    /// writing the result to them does not prove that the model saw it.
     pub(super) fn leave_confirmation_to_hook(&self, member: &Member, mut reply: Reply) -> Reply {
         if reply.offered.is_empty() || !hosts::abandons_calls_silently(member.agent) {
             return reply;
@@ -258,7 +258,7 @@ impl Bridge {
     }
 
     async fn queue_a_turn(&self, front: &str) -> Result<()> {
-        // Mail often comes in bursts, and each wake-up is a turn.
+        // Mail often comes in bursts and each wake-up costs a turn, so the delay lets a burst finish.
         let member = self.next_wake(front, Duration::from_millis(1500)).await?;
         let backend = backends::ALL.iter().find(|backend| backend.name() == member.agent.backend());
         let program = Program::find(*backend.ok_or(Error::internal("a host has no backend"))?, None, &member.env)?;
@@ -291,9 +291,9 @@ impl Bridge {
         let blocked = self.blocking_filters(&session.peer.name);
         let read = move |db: &Db| {
             let rule = WakeRule::read(db, &member)?;
-            let is_news =
+            let is_new_wake_cause =
                 |it: &Letter| !it.has_woken && rule.wakes(it) && !blocked.iter().any(|wait| wait.admits(&it.mail));
-            let letters = db.unread(&member.name, false, usize::MAX, is_news)?;
+            let letters = db.unread(&member.name, /* with_quiet */ false, usize::MAX, is_new_wake_cause)?;
             Ok(if letters.is_empty() { None } else { Some((member, letters)) })
         };
         self.store.read(read).await

@@ -37,7 +37,7 @@ impl TurnCause {
         }
     }
 
-    /// The fewest hops that mail sent now has.
+    /// The minimum hop count of mail that the session sends now.
     pub fn next_hop(&self, has_hooks: bool, now_ms: i64) -> u32 {
         match (self.hop, self.began_ms) {
             (Some(hop), Some(began_ms)) if has_hooks || now_ms - began_ms < UNOBSERVED_TURN_MS => hop + 1,

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 use std::{ops::Range, sync::Arc, time::Duration};
 
-/// How many messages are handed over at a time, unless the reader says.
+/// How many messages are delivered at a time, unless the reader gives a limit.
 pub const BATCH: usize = 10;
 const NO_MAIL: &str = "There is no unread mail.";
 const LEFT_FOR_SESSION: &str = "\nYou are a subagent, so this mail stays unread for the session that started you.";
@@ -68,7 +68,8 @@ pub(super) struct BlockingWait {
 }
 
 impl Bridge {
-    /// Offers the oldest unread mail that `keep` accepts, as much of it as `channel` carries.
+    /// Leases and returns up to `limit` of the oldest unread messages that `keep` accepts, as far as they fit
+    /// `channel`. Quiet mail is included only if `with_quiet` is set.
     pub(super) async fn take(
         &self,
         reader: &str,
@@ -80,7 +81,7 @@ impl Bridge {
         let reader = reader.to_owned();
         let name = reader.clone();
         let wanted = keep.clone();
-        // Most looks find nothing, and need not wait for the writer.
+        // There is usually no mail, so a read comes first and avoids waiting for the writer.
         if self.store.read(move |db| db.unread(&name, with_quiet, 1, wanted)).await?.is_empty() {
             return Ok(Vec::new());
         }
@@ -121,13 +122,13 @@ impl Bridge {
             if letters.is_empty() {
                 return Ok(None);
             }
-            return Ok(Some((self.hand_over(member, &letters).await?.text + LEFT_FOR_SESSION).into()));
+            return Ok(Some((self.render_offer(member, &letters).await?.text + LEFT_FOR_SESSION).into()));
         }
         let letters = self.take(&member.name, with_quiet, limit, Channel::ToolResult(member.capacity()), keep).await?;
         if letters.is_empty() {
             return Ok(None);
         }
-        self.hand_over(member, &letters).await.map(Some)
+        self.render_offer(member, &letters).await.map(Some)
     }
 
     /// Marks offered mail as read, now that its text has reached the host. `offered` is what [`offers`] gave.
@@ -135,7 +136,7 @@ impl Bridge {
         let confirm = move |tx: &Tx| {
             let mut whole = Vec::new();
             for offer in offered {
-                match part_in(&offer) {
+                match parse_partial_offer(&offer) {
                     Some((id, span)) => tx.mark_part_given(&member.name, id, span)?,
                     None => whole.push(MailId::from(offer)),
                 }
@@ -158,24 +159,24 @@ impl Bridge {
         if letters.is_empty() {
             return Ok(NO_MAIL.into());
         }
-        Ok(self.hand_over(&member, &letters).await?.text.into())
+        Ok(self.render_offer(&member, &letters).await?.text.into())
     }
 
     /// Renders `letters` as a reply that offers them, and says how much more mail is unread.
-    pub(super) async fn hand_over(&self, member: &Member, letters: &[Letter]) -> Result<Reply> {
+    pub(super) async fn render_offer(&self, member: &Member, letters: &[Letter]) -> Result<Reply> {
         self.with_session(&member.name, |session| session.turn_cause.read(letters));
         let name = member.name.clone();
         let unread = self.store.read(move |db| db.unread_count(&name)).await?;
         let more = (unread as usize).saturating_sub(letters.iter().filter(|letter| !letter.is_quiet).count());
         let more = if more > 0 { format!("\n{more} more unread: see `inbox`.") } else { String::new() };
-        let superiors = member.subagent().map(|job| self.superiors(job)).unwrap_or_default();
+        let superiors = member.subagent().map(|subagent| self.superiors(subagent)).unwrap_or_default();
         Ok(Reply { offered: offers(letters), ..Reply::from(envelope::batch(letters, &superiors) + &more) })
     }
 
     /// The senders whose mail may change a subagent's task.
-    pub(super) fn superiors(&self, job: &Subagent) -> Vec<String> {
-        let own = [job.supervisor.clone(), job.root.clone(), OWNER.into()];
-        own.into_iter().chain(job.former.iter().cloned()).collect()
+    pub(super) fn superiors(&self, subagent: &Subagent) -> Vec<String> {
+        let own = [subagent.supervisor.clone(), subagent.root.clone(), OWNER.into()];
+        own.into_iter().chain(subagent.former.iter().cloned()).collect()
     }
 
     pub(super) async fn wait_for_message(self: Arc<Self>, member: Member, args: WaitArgs) -> Result<Reply> {
@@ -200,7 +201,7 @@ impl Bridge {
         } else if mode == Some(Mode::Cancel) {
             return Err(Error::invalid("Name the wait to cancel in `resume_id`."));
         }
-        // A job or a host's subagent that ended its turn would be over, so it can only block.
+        // A subagent, whether Convene's or the host's, ends when its turn does, so it can only block.
         let blocks = member.job.is_some() || member.is_nested || mode.map_or(blocks, |mode| mode == Mode::Block);
         if let Some(reply) = self.take_matching(&member, &filter).await? {
             return Ok(reply);
@@ -235,8 +236,8 @@ impl Bridge {
             if let Some(reply) = self.take_matching(&member, &filter).await? {
                 return Ok(reply);
             }
-            // A lease runs out without a word in the journal.
-            let changed = tokio::time::timeout(left_until(until_ms.min(now_ms() + LEASE_MS)), changes.changed());
+            // No journal event says that a lease has expired, so this also polls.
+            let changed = tokio::time::timeout(time_until(until_ms.min(now_ms() + LEASE_MS)), changes.changed());
             let steered = async {
                 match member.live() {
                     Some(live) => live.steering_is_held_up().await,
@@ -263,7 +264,7 @@ impl Bridge {
         let mail = self.store.read(move |db| db.mail(&id)).await?.filter(|mail| mail.from == member.name);
         let seq = mail.ok_or(Error::new(ErrorKind::NotFound, "You have sent no message with that id."))?.seq;
         let all_read = move |db: &Db| Ok(db.receipts(seq)?.iter().all(|it| it.read_at.is_some()).then_some(()));
-        let timed_out = tokio::time::timeout(left_until(until_ms), self.store.wait_for(all_read)).await.is_err();
+        let timed_out = tokio::time::timeout(time_until(until_ms), self.store.wait_for(all_read)).await.is_err();
         let lines = self.store.read(move |db| db.receipts(seq)).await?.into_iter().map(|receipt| {
             let state = receipt.read_at.map_or("not read yet".into(), |at| format!("read at {at}"));
             format!("\n- {}: {state}", receipt.recipient)
@@ -290,7 +291,7 @@ impl Bridge {
 
     async fn take_matching(&self, member: &Member, filter: &Filter) -> Result<Option<Reply>> {
         let filter = filter.clone();
-        self.collect(member, false, 1, move |letter| filter.admits(&letter.mail)).await
+        self.collect(member, /* with_quiet */ false, /* limit */ 1, move |letter| filter.admits(&letter.mail)).await
     }
 
     async fn save_wait(&self, member: &Member, filter: &Filter, blocks: bool) -> Result<String> {
@@ -319,12 +320,12 @@ pub fn offers(letters: &[Letter]) -> Vec<String> {
 }
 
 /// Parses an offer of the form `id:start:end`.
-fn part_in(offer: &str) -> Option<(&str, Range<usize>)> {
+fn parse_partial_offer(offer: &str) -> Option<(&str, Range<usize>)> {
     let (id, span) = offer.split_once(':')?;
     let (start, end) = span.split_once(':')?;
     Some((id, start.parse().ok()?..end.parse().ok()?))
 }
 
-pub fn left_until(ms: i64) -> Duration {
+pub fn time_until(ms: i64) -> Duration {
     Duration::from_millis(ms.saturating_sub(now_ms()).max(0).cast_unsigned())
 }

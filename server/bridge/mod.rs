@@ -68,6 +68,7 @@ pub struct Parts {
     pub runs: Arc<Runs>,
     pub network: Arc<Network>,
     pub environments: Environments,
+    /// The atlas's base URL, which begins every link to it.
     pub origin: String,
 }
 
@@ -76,7 +77,7 @@ pub struct Bridge {
     started: Instant,
     /// The sessions that are online, in the order that they came. The first of a project is its main session.
     sessions: Mutex<Vec<OnlineSession>>,
-    /// Held from choosing a name until it is taken.
+    /// Held from choosing a session's name until it is stored, and while a session is changed or removed.
     naming: tokio::sync::Mutex<()>,
     /// A job's lock is held while the owner resumes it, so that a second click finds the job that the first one started.
     resuming: KeyedMutex<()>,
@@ -103,7 +104,7 @@ pub struct Member {
     job: Option<(Subagent, Arc<TurnHandle>)>,
     /// Whether the call comes, or may come, from one of the host's own subagents.
     is_nested: bool,
-    /// The fewest hops that the mail it sends now has.
+    /// The minimum hop count of mail that this member sends now. See [`hops`].
     hop: u32,
 }
 
@@ -238,7 +239,7 @@ impl Member {
         }
     }
 
-    /// The most that one of its tool results may hold.
+    /// The most text that one tool result for this member may hold.
     fn capacity(&self) -> Capacity {
         Capacity::of_tool_result(self.agent)
     }
@@ -260,7 +261,7 @@ impl Member {
     }
 
     fn mail(&self, to: &str, kind: Kind, body: String) -> Mail {
-        // Directing a job is no step in a chain of sessions that wake each other.
+        // Hops limit how long sessions keep waking each other, so mail to a subagent does not count as one.
         let hop = if is_job_name(to) { 0 } else { self.hop };
         Mail { hop, ..Mail::new(&self.project, (&self.name, self.agent), to, kind, body) }
     }

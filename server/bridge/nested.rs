@@ -23,7 +23,7 @@ impl Bridge {
         Ok(Some(Member { is_nested: true, ..self.member_of(session)? }))
     }
 
-    /// Takes a front off the bridge as if it had never attached.
+    /// Removes a front from the bridge, and restores its name's record as if the front had never attached.
     async fn forget_front(&self, session: &OnlineSession) -> Result<()> {
         let _alone = self.naming.lock().await;
         let Some(session) = lock(&self.sessions).extract_if(.., |other| other.gone == session.gone).next() else {

@@ -2,7 +2,7 @@
 //! session.
 
 use super::{
-    Bridge, Member, OnlineSession, Reply, decisions::holds_for, lock, route::sibling_limit, subagents::model::Subagent,
+    Bridge, Member, OnlineSession, Reply, decisions::applies_to, lock, route::sibling_limit, subagents::model::Subagent,
     tools::NoArgs,
 };
 use crate::{
@@ -22,16 +22,16 @@ impl Bridge {
         let name = member.name.clone();
         let root = member.subagent().map_or(&member.name, |own| &own.root).clone();
         let read = move |db: &Db| Ok((db.unread_count(&name)?, db.waits(&name)?, db.subagents(Some(&root), 60)?));
-        let (unread, waits, mut jobs) = self.store.read(read).await?;
+        let (unread, waits, mut subagents) = self.store.read(read).await?;
         let mut text = format!("You are {} ({}), with {unread} unread.", member.name, member.agent);
         if let Some(own) = member.subagent() {
-            text += &subagent_overview(own, &jobs, member.settings.max_hops);
-            jobs.retain(|job| job.supervisor == own.name);
+            text += &subagent_overview(own, &subagents, member.settings.max_hops);
+            subagents.retain(|subagent| subagent.supervisor == own.name);
         } else {
             text += &self.session_overview(&member).await?;
         }
-        let (active, ended): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.is_active());
-        text += &section("Your jobs", active.into_iter().chain(ended.into_iter().take(10)).map(job_line));
+        let (active, ended): (Vec<_>, Vec<_>) = subagents.iter().partition(|subagent| subagent.is_active());
+        text += &section("Your jobs", active.into_iter().chain(ended.into_iter().take(10)).map(subagent_line));
         Ok((text + &saved_waits(&waits)).into())
     }
 
@@ -57,8 +57,8 @@ impl Bridge {
         let available = self.available_sessions(&member.project);
         text += &format!("\nThis project's main session: {}.", available.first().map_or("none", String::as_str));
         let mut active = self.store.read(|db| db.active_subagents()).await?;
-        active.retain(|job| job.project == member.project && job.root != member.name);
-        Ok(text + &section("Jobs of others in this project", active.iter().map(job_line)))
+        active.retain(|subagent| subagent.project == member.project && subagent.root != member.name);
+        Ok(text + &section("Jobs of others in this project", active.iter().map(subagent_line)))
     }
 
     /// What a session is told when it begins: its name, who is online, its saved waits and the decisions that apply to
@@ -68,15 +68,15 @@ impl Bridge {
         let project = member.project.clone();
         let read = move |db: &Db| Ok((db.unread_count(&name)?, db.waits(&name)?, db.decisions_in(None)?));
         let (unread, waits, decisions) = self.store.read(read).await?;
-        let holding = decisions.iter().filter(|it| {
-            it.current && holds_for(it, &member.name, &project) && !it.is_overridden_in(&project, &decisions)
+        let applicable = decisions.iter().filter(|it| {
+            it.current && applies_to(it, &member.name, &project) && !it.is_overridden_in(&project, &decisions)
         });
-        let decisions = holding.take(5).map(|it| {
+        let decisions = applicable.take(5).map(|it| {
             let source = if it.ratified { "the owner's".into() } else { format!("recorded by {}", it.author) };
             format!("{} ({source}): {}", it.topic, text::label(Some(&it.text), 160).unwrap_or_default())
         });
         let intro = format!("[agent-bridge] On Convene's bridge you are {}, with {unread} unread.", member.name);
-        Ok(super::envelope::defused(
+        Ok(super::envelope::escape_tags(
             &(intro + &self.other_sessions(&member) + &saved_waits(&waits) + &section("Decisions", decisions)),
         ))
     }
@@ -125,7 +125,7 @@ impl Bridge {
         .into())
     }
 
-    /// Keeps an error for `health` to show, unless it is the caller's own doing.
+    /// Keeps an error for `health` to show, unless the caller's own request caused it.
     pub(super) fn note_error(&self, operation: &str, error: &Error) {
         use ErrorKind::{BackendFailed, ConfigInvalid, Internal, JournalFailure, MissingExecutable, Timeout};
         if matches!(error.kind, Internal | JournalFailure | BackendFailed | ConfigInvalid | MissingExecutable | Timeout)
@@ -145,21 +145,21 @@ impl Bridge {
     }
 }
 
-/// The part of `peers` that only a subagent gets: whom it may write to. `jobs` are all those of its session.
-fn subagent_overview(own: &Subagent, jobs: &[Subagent], max_hops: u32) -> String {
+/// The part of `peers` that only a subagent gets: whom it may write to. `subagents` are all those of its session.
+fn subagent_overview(own: &Subagent, subagents: &[Subagent], max_hops: u32) -> String {
     let grants = if own.send_to.is_empty() { "none".into() } else { own.send_to.join(", ") };
-    let siblings = jobs.iter().filter(|job| job.supervisor == own.supervisor && job.name != own.name);
+    let siblings = subagents.iter().filter(|subagent| subagent.supervisor == own.supervisor && subagent.name != own.name);
     format!(
         "\nParent: {}. Other grants: {grants}. Limit of a thread with a sibling: {}.{}",
         own.supervisor,
         sibling_limit(max_hops),
-        section("Siblings", siblings.map(job_line))
+        section("Siblings", siblings.map(subagent_line))
     )
 }
 
-fn job_line(job: &Subagent) -> String {
-    let under = if job.depth > 1 { format!(", under {}", job.supervisor) } else { String::new() };
-    format!("{} “{}” ({}{under}): {}", job.name, job.title, job.agent, job.status())
+fn subagent_line(subagent: &Subagent) -> String {
+    let under = if subagent.depth > 1 { format!(", under {}", subagent.supervisor) } else { String::new() };
+    format!("{} “{}” ({}{under}): {}", subagent.name, subagent.title, subagent.agent, subagent.status())
 }
 
 fn saved_waits(waits: &[Wait]) -> String {

@@ -47,10 +47,10 @@ fn fill_batch(mut letters: Vec<Letter>) -> Vec<Letter> {
 }
 
 fn fill_hook(mut letters: Vec<Letter>, mut left: Capacity, escapes_markup: bool) -> Vec<Letter> {
-    // A message never overtakes an earlier one of its sender's, which it may correct.
+    // Once a message is held back, so are its sender's later ones, which may correct it and must not come first.
     let mut held_senders = HashSet::new();
     letters.retain(|letter| {
-        let rendered = envelope::one(letter, true);
+        let rendered = envelope::one(letter, /* is_from_superior */ true);
         let is_altered = escapes_markup && letter.text().contains(['<', '>', '&']);
         if is_altered || !left.holds(&rendered) || held_senders.contains(&letter.mail.from) {
             held_senders.insert(letter.mail.from.clone());
@@ -65,7 +65,7 @@ fn fill_hook(mut letters: Vec<Letter>, mut left: Capacity, escapes_markup: bool)
 fn fill_result(letters: Vec<Letter>, mut left: Capacity) -> Vec<Letter> {
     let mut taken = Vec::new();
     for letter in letters {
-        let rendered = envelope::one(&letter, true);
+        let rendered = envelope::one(&letter, /* is_from_superior */ true);
         if !left.holds(&rendered) {
             if taken.is_empty() {
                 taken.push(first_part(letter, left));
@@ -83,7 +83,7 @@ fn first_part(mut letter: Letter, capacity: Capacity) -> Letter {
     let mut room = capacity;
     loop {
         letter.span.end = letter.span.start + room.head(letter.text()).len();
-        if room.bytes < 100 || capacity.holds(&envelope::one(&letter, true)) {
+        if room.bytes < 100 || capacity.holds(&envelope::one(&letter, /* is_from_superior */ true)) {
             return letter;
         }
         room = Capacity { bytes: room.bytes * 19 / 20, lines: room.lines * 19 / 20 };

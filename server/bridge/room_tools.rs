@@ -1,6 +1,6 @@
 //! The MCP tools that read a room and post in one. The answers to a post come later, as mail.
 
-use super::{Bridge, Member, Reply, envelope::defused};
+use super::{Bridge, Member, Reply, envelope::escape_tags};
 use crate::{
     mail::model::CONVENE,
     model::{Error, Result, text},
@@ -115,5 +115,5 @@ fn transcript(messages: Vec<Message>) -> String {
         let said = text::quoted(message.text());
         (message.number, format!("\n\n#{} {}{state}:\n{said}", message.number, message.author()))
     };
-    defused(&public.map(part).collect::<BTreeMap<_, _>>().into_values().collect::<String>())
+    escape_tags(&public.map(part).collect::<BTreeMap<_, _>>().into_values().collect::<String>())
 }

@@ -31,8 +31,8 @@ impl Bridge {
         let route = if to == "*" || to == "jobs:*" {
             let mut recipients = if to == "*" { self.every_session(others).await? } else { Vec::new() };
             recipients.retain(|name| *name != member.name);
-            let jobs = self.store.read(|db| db.active_subagents()).await?;
-            recipients.extend(jobs.into_iter().filter(|job| job.supervisor == member.name).map(|job| job.name));
+            let subagents = self.store.read(|db| db.active_subagents()).await?;
+            recipients.extend(subagents.into_iter().filter(|subagent| subagent.supervisor == member.name).map(|subagent| subagent.name));
             Route { recipients, ..Route::default() }
         } else if let Some(project) = to.strip_prefix("project:") {
             route_to_project(project, others)?
@@ -79,25 +79,25 @@ impl Bridge {
         Ok(Route::to(by_id.map_or(to.to_owned(), |peer| peer.name)))
     }
 
-    pub(super) async fn route_from_job(&self, job: &Subagent, args: &SendArgs) -> Result<Route> {
+    pub(super) async fn route_from_subagent(&self, subagent: &Subagent, args: &SendArgs) -> Result<Route> {
         let to = &args.to;
         let parent = args.reply_to.clone().unwrap_or_default();
-        let name = job.name.clone();
+        let name = subagent.name.clone();
         let answered = self.store.read(move |db| db.letter(&parent, &name)).await?;
-        // Whoever has written to a job was allowed to, so the job may answer.
+        // A subagent may answer anyone who has written to it, since that sender was allowed to.
         let is_answer = answered.is_some_and(|letter| letter.mail.from == *to) && to != CONVENE;
-        if to == "parent" || *to == job.supervisor && !is_answer {
-            let is_quiet = !job.owes_answer && args.message_kind != Some(Purpose::Question);
-            return Ok(Route { is_quiet, ..Route::to(self.stand_in_for_supervisor(job).await?) });
+        if to == "parent" || *to == subagent.supervisor && !is_answer {
+            let is_quiet = !subagent.owes_answer && args.message_kind != Some(Purpose::Question);
+            return Ok(Route { is_quiet, ..Route::to(self.acting_supervisor(subagent).await?) });
         }
-        if is_answer || job.send_to.contains(to) {
-            let copies = if job.supervisor == *to { Vec::new() } else { vec![job.supervisor.clone()] };
+        if is_answer || subagent.send_to.contains(to) {
+            let copies = if subagent.supervisor == *to { Vec::new() } else { vec![subagent.supervisor.clone()] };
             return Ok(Route { copies, ..Route::to(to.clone()) });
         }
         Err(forbidden("A job can write to `parent`, to its siblings and children, and to those in its `send_to`."))
     }
 
-    pub(super) async fn route_to_job(&self, member: &Member, target: &Subagent) -> Result<Route> {
+    pub(super) async fn route_to_subagent(&self, member: &Member, target: &Subagent) -> Result<Route> {
         let route = Route::to(target.name.clone());
         if self.controls(member, target).await? {
             return Ok(route);

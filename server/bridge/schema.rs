@@ -18,7 +18,7 @@ pub fn of<A: JsonSchema>() -> Value {
     schema
 }
 
-/// Leaves out what only says that a parameter is optional, or how Rust stores it.
+/// Removes the keywords that only say that a parameter is optional, or how Rust stores it.
 fn tidy(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
     fields.retain(|key, value| match key.as_str() {

@@ -59,8 +59,8 @@ impl Bridge {
         if args.message.trim().is_empty() {
             return Err(Error::invalid("The message is blank."));
         }
-        let is_plain = member.job.is_none() && !to.ends_with('*') && !is_job_name(&to);
-        if !is_plain && (args.message_id.is_some() || args.if_no_newer_than.is_some()) {
+        let is_between_sessions = member.job.is_none() && !to.ends_with('*') && !is_job_name(&to);
+        if !is_between_sessions && (args.message_id.is_some() || args.if_no_newer_than.is_some()) {
             return Err(Error::invalid(
                 "`message_id` and `if_no_newer_than` are for mail between sessions, and not for `*`.",
             ));
@@ -68,13 +68,13 @@ impl Bridge {
         let route = if is_job_name(&to) && member.subagent().is_none_or(|own| own.supervisor != to) {
             let name = to.clone();
             let target = self.store.read(move |db| db.subagent(&name)).await?;
-            let route = self.route_to_job(&member, &target).await?;
+            let route = self.route_to_subagent(&member, &target).await?;
             if !target.is_active() {
-                return self.instead_of_writing_to(target).await;
+                return self.reply_for_ended_subagent(target).await;
             }
             Ok(route)
-        } else if let Some(job) = member.subagent() {
-            self.route_from_job(job, &args).await
+        } else if let Some(subagent) = member.subagent() {
+            self.route_from_subagent(subagent, &args).await
         } else {
             self.route_from_session(&member, &to).await
         };
@@ -82,7 +82,7 @@ impl Bridge {
         self.describe_delivery(stored).await
     }
 
-    /// Sends mail from the atlas, where the owner may write to any job.
+    /// Sends mail from the atlas, where the owner may write to any subagent.
     pub async fn send_as_owner(
         self: &Arc<Self>,
         project: String,
@@ -95,7 +95,7 @@ impl Bridge {
         let env = self.environments.of(&project);
         let owner = Member::owner(project, env, Default::default());
         let route = match self.store.read(move |db| db.find_subagent(&name)).await? {
-            Some(job) if job.is_active() => Ok(Route::to(job.name)),
+            Some(subagent) if subagent.is_active() => Ok(Route::to(subagent.name)),
             Some(_) => Err(Error::conflict("That job has ended. Continue it from its own page.")),
             None => self.route_from_session(&owner, &to).await,
         };
@@ -104,20 +104,21 @@ impl Bridge {
     }
 
     /// The reply to mail for a subagent that has ended: its last report, and how to continue it.
-    async fn instead_of_writing_to(&self, job: Subagent) -> Result<Reply> {
-        let report = self.store.read(move |db| db.mail(job.report.as_deref().unwrap_or_default())).await?;
-        let report = report.map(|mail| format!("\n\n{}", envelope::defused(&mail.body))).unwrap_or_default();
-        Ok(format!("Nothing was sent: {} has ended, and only `message_subagent` continues it.{report}", job.name)
+    async fn reply_for_ended_subagent(&self, subagent: Subagent) -> Result<Reply> {
+        let report = self.store.read(move |db| db.mail(subagent.report.as_deref().unwrap_or_default())).await?;
+        let report = report.map(|mail| format!("\n\n{}", envelope::escape_tags(&mail.body))).unwrap_or_default();
+        Ok(format!("Nothing was sent: {} has ended, and only `message_subagent` continues it.{report}", subagent.name)
             .into())
     }
 
-    /// A repeated call succeeds even if its address no longer has a route, which is why `route` may be an error.
+    /// Stores the message, unless an earlier call did. `route` is a `Result` because a repeated call must succeed even
+    /// if its address no longer resolves.
     async fn store_mail(&self, member: &Member, args: SendArgs, route: Result<Route>) -> Result<StoredMail> {
         let member = member.clone();
         // The inner error is a refusal whose notice to the supervisor must still be committed.
         let store = move |tx: &Tx| -> Result<Result<StoredMail>> {
             let mut mail = draft(&member, &args);
-            if let Some(mail) = stored_before(tx, &mail)? {
+            if let Some(mail) = find_duplicate(tx, &mail)? {
                 return Ok(Ok(StoredMail { mail, is_repeat: true }));
             }
             let route = route?;
@@ -148,21 +149,21 @@ impl Bridge {
         let sent = mail.clone();
         let read = move |db: &Db| {
             let receipts = db.receipts(sent.seq)?;
-            let mut is_behind = false;
+            let mut has_unread = false;
             let mut copies = Vec::new();
             for receipt in receipts {
-                is_behind |= db.has_unread_after(&sent.from, 0, &receipt.recipient, &sent.conversation_id)?;
+                has_unread |= db.has_unread_after(&sent.from, 0, &receipt.recipient, &sent.conversation_id)?;
                 copies.extend(db.letter(&sent.id, &receipt.recipient)?.map(|letter| (receipt.recipient, letter)));
             }
-            Ok((copies, is_behind))
+            Ok((copies, has_unread))
         };
-        let (copies, is_behind) = self.store.read(read).await?;
+        let (copies, has_unread) = self.store.read(read).await?;
         let again = if is_repeat { " had been stored already" } else { " is stored" };
         let mut text = format!("Message {}{again}, in conversation {}.", mail.id, mail.conversation_id);
         for (recipient, letter) in copies {
             text += &format!("\n- {recipient}: {}", self.delivery_outlook(&recipient, &letter).await);
         }
-        if is_behind {
+        if has_unread {
             text += "\nYou have unread mail from them or in this thread: see `inbox`.";
         }
         Ok(text.into())
@@ -221,7 +222,7 @@ fn draft(member: &Member, args: &SendArgs) -> Mail {
 }
 
 /// The stored message that has this one's id. It is an error if that one says something else.
-fn stored_before(db: &Db, mail: &Mail) -> Result<Option<Mail>> {
+fn find_duplicate(db: &Db, mail: &Mail) -> Result<Option<Mail>> {
     let Some(stored) = db.mail(&mail.id)? else { return Ok(None) };
     let is_same = stored.from == mail.from
         && stored.to == mail.to
@@ -286,7 +287,8 @@ fn mark_if_quiet(mail: &mut Mail, is_note: bool) {
     }
 }
 
-/// An answer proves that the sender has seen what it answers, unless that is too long for one tool result.
+/// Marks the message that is being answered as read, unless it is too long for the sender to have seen it in one tool
+/// result.
 fn mark_answered_as_read(tx: &Tx, member: &Member, answered: Mail) -> Result<()> {
     let carried = Channel::ToolResult(member.capacity()).fill(vec![Letter::unread(answered.clone())]);
     if !member.is_nested && carried.iter().all(Letter::is_whole) {
@@ -295,17 +297,18 @@ fn mark_answered_as_read(tx: &Tx, member: &Member, answered: Mail) -> Result<()>
     Ok(())
 }
 
-/// A subagent owes an answer from when someone above it writes to it until it writes back.
+/// Updates `owes_answer`. A subagent owes an answer from when a member that controls it writes to it until it writes
+/// back.
 fn note_who_owes_an_answer(tx: &Tx, member: &Member, mail: &Mail, route: &Route) -> Result<()> {
     if !route.copies.is_empty() || mail.is_quiet() {
         return Ok(());
     }
     let supervisor = member.subagent().map(|own| &own.supervisor);
     for recipient in route.recipients.iter().filter(|name| is_job_name(name)) {
-        tx.change_subagent(recipient, |job| job.owes_answer |= supervisor != Some(&job.name))?;
+        tx.change_subagent(recipient, |subagent| subagent.owes_answer |= supervisor != Some(&subagent.name))?;
     }
     if supervisor.is_some() {
-        tx.change_subagent(&mail.from, |job| job.owes_answer = false)?;
+        tx.change_subagent(&mail.from, |subagent| subagent.owes_answer = false)?;
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ pub const CLAIM_MS: i64 = 24 * 3600 * 1000;
 /// No hook fires when a person interrupts a turn, so a session that has been silent for this long counts as idle.
 const SILENCE_MS: i64 = 10 * 60 * 1000;
 
-/// What a front says of itself.
+/// What a front tells the server about its session when it attaches.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Hello {
     /// The front's own random id, which stays the same when it attaches to the next server.
@@ -210,7 +210,7 @@ impl Bridge {
         {
             return Some(session.clone());
         }
-        // A script's CLI may be running under a person's, whose mail is not for it.
+        // A headless CLI may have been started from an interactive session, and must not get that session's mail.
         if origin.is_headless {
             return None;
         }
@@ -228,7 +228,7 @@ impl Bridge {
             .collect()
     }
 
-    /// Changes a session that is online, and stores what is kept of it.
+    /// Changes a session that is online, and stores its [`Peer`] record.
     pub(super) async fn change_session(&self, name: &str, change: impl FnOnce(&mut OnlineSession)) -> Result<()> {
         let _alone = self.naming.lock().await;
         let peer = self.with_session(name, |session| {
@@ -239,7 +239,7 @@ impl Bridge {
         self.store.write_unsynced(move |tx| tx.save_peer(&peer)).await
     }
 
-    /// Changes what is only in memory of a session. `None` if it has gone.
+    /// Changes a session in memory only. Returns `None` if the session is not online.
     pub(super) fn with_session<T>(&self, name: &str, change: impl FnOnce(&mut OnlineSession) -> T) -> Option<T> {
         lock(&self.sessions).iter_mut().find(|session| session.peer.name == name).map(change)
     }
@@ -269,9 +269,9 @@ impl Bridge {
         self.store.write_unsynced(|tx| tx.note_bridge_change()).await
     }
 
-    pub(super) async fn set_availability(self: Arc<Self>, member: Member, it: AvailabilityArgs) -> Result<Reply> {
-        self.change_session(&member.name, |session| session.is_available = !it.unavailable).await?;
-        if it.unavailable {
+    pub(super) async fn set_availability(self: Arc<Self>, member: Member, args: AvailabilityArgs) -> Result<Reply> {
+        self.change_session(&member.name, |session| session.is_available = !args.unavailable).await?;
+        if args.unavailable {
             return Ok(
                 "Mail from your jobs and for your project now goes to another of its sessions, if there is one.".into(),
             );
@@ -279,9 +279,9 @@ impl Bridge {
         Ok("You take mail from your jobs and for your project again.".into())
     }
 
-    pub(super) async fn set_auto_wake(self: Arc<Self>, member: Member, it: AutoWakeArgs) -> Result<Reply> {
-        self.change_session(&member.name, |session| session.peer.auto_wake = Some(it.enabled)).await?;
-        Ok(format!("Auto-wake is {} for {}.", if it.enabled { "on" } else { "off" }, member.name).into())
+    pub(super) async fn set_auto_wake(self: Arc<Self>, member: Member, args: AutoWakeArgs) -> Result<Reply> {
+        self.change_session(&member.name, |session| session.peer.auto_wake = Some(args.enabled)).await?;
+        Ok(format!("Auto-wake is {} for {}.", if args.enabled { "on" } else { "off" }, member.name).into())
     }
 }
 
@@ -289,8 +289,7 @@ fn is_held_by(peer: &Peer, front: &str) -> bool {
     peer.front.as_ref().is_some_and(|(id, _)| id == front)
 }
 
-/// Stores a peer that has attached, and gives it the mail that waits. `is_new` is false for a front that only finds
-/// the server again.
+/// Stores a peer that has attached, and gives it its waiting mail. `is_new` is false for a front that is reconnecting.
 fn store_arrival(tx: &Tx, peer: &Peer, is_new: bool, is_other_conversation: bool) -> Result<()> {
     tx.end_leases(Some(&peer.name))?;
     tx.claim_mail(&peer.name, peer.agent, if is_new { now_ms() - CLAIM_MS } else { 0 })?;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::{collections::BTreeMap, path::Path};
 
-/// The settings that a project's own file may set. That file comes with the code, so it has no say in permissions, and
-/// a mistake in it stops nothing.
+/// The settings that a project's own file may set. That file comes with the repository and is not trusted, so it cannot
+/// set permissions, and a mistake in it is not an error.
 const FOR_PROJECTS: &str = "name claude_model codex_model opencode_model antigravity_model effort codex_subagents \
                             project_groups auto_wake wake_on_direct linger_sec max_hops";
 /// The settings that an `AGENT_BRIDGE_*` variable can set.
@@ -42,7 +42,7 @@ pub struct Settings {
     pub history_answer: HistoryAnswer,
     pub transcripts: bool,
     pub transcripts_mib: u32,
-    /// What agent-bridge's files set and Convene has no use for.
+    /// The entries of agent-bridge's files that Convene ignored, which `health` shows.
     #[serde(skip)]
     pub unused: Vec<String>,
 }
@@ -186,7 +186,7 @@ struct Layers {
     /// The default of every setting, by name.
     known: Value,
     chosen: Map<String, Value>,
-    /// By setting, the mistakes in agent-bridge's own file that nothing has replaced.
+    /// The invalid values in agent-bridge's user-level file that no later source has overridden, by setting name.
     faults: BTreeMap<String, Error>,
     unused: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! Resource slots: a voluntary queue for things that only so many may use at once.
+//! Resource slots: a voluntary queue for resources that only a limited number of agents may use at once.
 
 use super::{Bridge, Member, Origin, Reply, Settings, store::slots::Slot, tools::NoArgs};
 use crate::{
@@ -105,8 +105,8 @@ impl Bridge {
         self.store.write(move |tx| change_claim(tx, &verb, &resource, capacity, &claimant)).await
     }
 
-    /// Whom a command claims a slot for: whoever its environment names, or else the session that ran it, since that
-    /// session's shell ends at once, or else the shell.
+    /// Works out whom a command claims a slot for. That is whoever its environment names, or else the session that ran
+    /// it (a session's shell exits at once, which would free the slot), or else the command's parent process.
     fn claimant_behind(&self, env: &Env, pid: i32) -> Option<Claimant> {
         let named_pid = env.get("AGENT_BRIDGE_SLOT_PID").and_then(|pid| pid.parse().ok());
         let mut session = None;

@@ -1,6 +1,7 @@
-//! The table of MCP tools, and the call of one.
+//! The table of MCP tools, and the code that checks and runs a call.
 //!
-//! Their names and parameters are a public contract, and each word of a description costs users context.
+//! The tools' names and parameters are a public contract. Descriptions are short because they use up the model's
+//! context.
 
 use super::{Bridge, Member, Reply, forbidden, schema, subagents};
 use crate::model::{Error, ErrorKind, Result, mcp_host::Host, text};

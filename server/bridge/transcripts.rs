@@ -23,12 +23,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How long a search indexes before it answers from what there is.
-const SLICE: Duration = Duration::from_secs(2);
+/// How long a search spends on indexing before it answers from the index as it stands.
+const TIME_SLICE: Duration = Duration::from_secs(2);
 /// The longest line that is read. A longer one is an attachment or a tool's output.
 const LINE_LIMIT: u64 = 4 << 20;
-/// How many bytes of a transcript are indexed between two looks at the clock and the budget.
-const STEP: i64 = 256 << 10;
+/// How many bytes of a transcript are indexed between two checks of the time and the size budget.
+const STEP_BYTES: i64 = 256 << 10;
+/// How many levels of subfolders are searched for transcripts.
+const FOLDER_DEPTH: u8 = 6;
 
 #[derive(Clone)]
 pub struct Transcripts {
@@ -149,7 +151,7 @@ impl Transcripts {
 
     async fn finish(&self, env: Env, budget: i64) -> Result<()> {
         while self.advance(env.clone(), budget).await? == Phase::Indexing {
-            // The pause lets a search have the index.
+            // The pause gives a waiting search the chance to lock the index.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         Ok(())
@@ -178,12 +180,12 @@ fn budget(settings: &Settings) -> i64 {
     i64::from(settings.transcripts_mib) << 20
 }
 
-/// Indexes what is new for one [`SLICE`] of time. Once the budget is reached, older transcripts make way for newer
+/// Indexes what is new for one [`TIME_SLICE`]. Once the budget is reached, older transcripts make way for newer
 /// ones.
 fn catch_up(index: &mut TranscriptIndex, env: &Env, budget: i64) -> Result<Coverage> {
     let mut found = Vec::new();
     for (agent, folder) in &vendors::folders(env) {
-        walk(agent, folder, 6, &mut found);
+        walk(agent, folder, FOLDER_DEPTH, &mut found);
     }
     found.sort_by_key(|(file, _)| -file.modified_ms);
     let mut known: HashMap<PathBuf, Transcript> =
@@ -215,14 +217,14 @@ fn catch_up(index: &mut TranscriptIndex, env: &Env, budget: i64) -> Result<Cover
             let from = file.indexed;
             let lines = next_lines(&mut file).unwrap_or_default();
             index.add(&file, &lines)?;
-            if file.indexed - from < STEP {
+            if file.indexed - from < STEP_BYTES {
                 break;
-            } else if began.elapsed() > SLICE {
+            } else if began.elapsed() > TIME_SLICE {
                 phase = Phase::Indexing;
                 break 'files;
             }
         }
-        if began.elapsed() > SLICE {
+        if began.elapsed() > TIME_SLICE {
             phase = Phase::Indexing;
             break;
         }
@@ -231,14 +233,15 @@ fn catch_up(index: &mut TranscriptIndex, env: &Env, budget: i64) -> Result<Cover
     Ok(Coverage { phase, indexed, total: found.iter().map(|(_, size)| size).sum::<i64>().max(indexed) })
 }
 
-/// Forgets transcripts from before `modified_ms` until one more step fits. Says whether it does.
+/// Drops transcripts older than `modified_ms` from the index until one more step fits the budget. Returns whether it
+/// fits.
 fn make_room(
     index: &mut TranscriptIndex,
     budget: i64,
     modified_ms: i64,
     known: &mut HashMap<PathBuf, Transcript>,
 ) -> Result<bool> {
-    while index.size()? + 2 * STEP > budget {
+    while index.size()? + 2 * STEP_BYTES > budget {
         let older: Vec<Transcript> = index.files()?.into_iter().filter(|file| file.modified_ms < modified_ms).collect();
         if older.is_empty() {
             return Ok(false);
@@ -253,10 +256,10 @@ fn make_room(
     Ok(true)
 }
 
-/// Reads about one [`STEP`] of whole lines, each with its text. A line that is still being written is left for later.
+/// Reads about [`STEP_BYTES`] of whole lines, each with its text. A line that is still being written is left for later.
 fn next_lines(file: &mut Transcript) -> io::Result<Vec<(IndexedLine, String)>> {
     let mut reader = open_at(&file.path, file.indexed.cast_unsigned())?;
-    let end = file.indexed + STEP;
+    let end = file.indexed + STEP_BYTES;
     let mut lines = Vec::new();
     while file.indexed < end {
         let mut bytes = Vec::new();
@@ -316,7 +319,7 @@ fn open_at(path: &Path, offset: u64) -> io::Result<BufReader<File>> {
     file.seek(io::SeekFrom::Start(offset)).map(|_| BufReader::new(file))
 }
 
-/// Each record is one line, and its id is the offset of that line's end.
+/// Reads a page of a transcript. Each record is one line, and its id is the offset of that line's end.
 fn read_page(file: &Transcript, mut offset: u64, limit: u32) -> io::Result<ConversationPage> {
     let mut reader = open_at(&file.path, offset)?.take(PAGE_SIZE as u64);
     let mut records = Vec::new();

@@ -60,6 +60,7 @@ pub struct Mail {
     pub to: String,
     pub kind: Kind,
     pub conversation_id: String,
+    /// How many messages between agents led up to this one. Mail at the reader's `max_hops` no longer wakes it.
     pub hop: u32,
     pub reply_to: Option<String>,
     /// Whether the address named its recipients, as opposed to a kind of agent.
@@ -97,7 +98,7 @@ impl Letter {
     }
 
     /// Whether more of the body follows `span`.
-    pub fn goes_on(&self) -> bool {
+    pub fn has_more(&self) -> bool {
         self.span.end < self.mail.body.len()
     }
 }
@@ -156,7 +157,7 @@ impl Mail {
     }
 }
 
-/// A conversation's id without the mark that makes its mail quiet.
+/// A conversation's id without the `:note` or `:ack` suffix that makes its mail quiet.
 pub fn thread_of(conversation: &str) -> &str {
     conversation.strip_suffix(":note").or(conversation.strip_suffix(":ack")).unwrap_or(conversation)
 }
@@ -201,7 +202,8 @@ pub fn is_job_name(name: &str) -> bool {
         && parts.next().is_some_and(|word| ["job", "ask"].contains(&word))
 }
 
-/// The first `limit` characters of a result that has a page in the atlas, and a sentence if there are more.
+/// Cuts a result to `limit` characters. If that drops any, it adds a sentence that points to the result's page in the
+/// atlas.
 pub fn shortened(result: &str, limit: usize) -> String {
     match result.char_indices().nth(limit) {
         Some((end, _)) => {

@@ -24,7 +24,8 @@ impl Db<'_> {
         self.first("SELECT * FROM mail WHERE id = ?", [id], read)
     }
 
-    /// The oldest `limit` unread messages that are not under a lease and that `keep` accepts.
+    /// The oldest `limit` unread messages that are not under a lease and that `keep` accepts. Quiet mail, which wakes
+    /// nobody, is included only if `with_quiet` is set.
     pub fn unread(
         &self,
         reader: &str,
@@ -150,12 +151,12 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Archives the unread mail about a job's requests that no longer wait for an answer.
-    pub fn withdraw_requests_of(&self, job: &str) -> Result<()> {
+    /// Archives the unread mail about a subagent's requests that no longer wait for an answer.
+    pub fn withdraw_requests_of(&self, subagent: &str) -> Result<()> {
         let pending: Vec<_> = self.pending_approvals()?.into_iter().map(|approval| approval.id).collect();
         let sql = "UPDATE deliveries SET archived = 1 WHERE read_ms IS NULL AND mail IN
                    (SELECT seq FROM mail WHERE sender = ? AND kind = 'approval' AND conversation NOT IN (SELECT value FROM json_each(?)))";
-        self.run(sql, params![job, Json(pending)]).map(drop)
+        self.run(sql, params![subagent, Json(pending)]).map(drop)
     }
 
     /// Marks messages as read, tells a sender on another machine, and ends the waits that they answer.
@@ -180,7 +181,7 @@ impl Tx<'_> {
         self.record_about(EventKind::BridgeChanged, reader)
     }
 
-    /// Records that a part of a message has arrived. It is read once its parts have, in order and to the end.
+    /// Records that a part of a message has arrived. The message counts as read once all its parts have, in order.
     pub fn mark_part_given(&self, reader: &str, id: &str, span: Range<usize>) -> Result<()> {
         let Some(letter) = self.letter(id, reader)? else { return Ok(()) };
         if span.start != letter.span.start {
@@ -195,14 +196,14 @@ impl Tx<'_> {
         self.record_about(EventKind::BridgeChanged, reader)
     }
 
-    /// Messages that were given in part start again, for a model that does not have those parts.
+    /// Restarts partly delivered messages from their beginning, for a model whose context has lost the earlier parts.
     pub fn forget_parts_given(&self, reader: &str) -> Result<()> {
         let sql = "UPDATE deliveries SET given_bytes = 0
                    WHERE recipient = ? AND read_ms IS NULL AND archived = 0 AND given_bytes > 0";
         self.run(sql, [reader]).map(drop)
     }
 
-    /// The message stays unread, but wakes nobody and is shown only on request.
+    /// Makes a reader's copy quiet: it stays unread, but wakes nobody and is shown only on request.
     pub fn make_quiet(&self, reader: &str, id: &str) -> Result<()> {
         let sql =
             "UPDATE deliveries SET is_quiet = 1 WHERE recipient = ? AND mail = (SELECT seq FROM mail WHERE id = ?)";
@@ -210,7 +211,7 @@ impl Tx<'_> {
         self.record_about(EventKind::BridgeChanged, reader)
     }
 
-    /// The message stays unread, and is never offered.
+    /// Archives a message for all its recipients, so that it is never offered.
     pub fn withdraw_mail(&self, seq: i64) -> Result<()> {
         self.run("UPDATE deliveries SET archived = 1 WHERE mail = ?", [seq]).map(drop)
     }

@@ -3,7 +3,7 @@
 pub mod model;
 mod store;
 
-use super::{Bridge, Member, Reply, forbidden, inbox::left_until};
+use super::{Bridge, Member, Reply, forbidden, inbox::time_until};
 use crate::{
     host::{files, git},
     mail::model::{CONVENE, Kind, Mail, OWNER},
@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 use std::sync::Arc;
 
+/// The most questions that one session may have open.
 const OPEN_LIMIT: usize = 5;
 
 #[derive(Deserialize, JsonSchema)]
@@ -44,16 +45,16 @@ impl Bridge {
         let is_own = |named: &String| {
             *named == own.name
                 || files::existing_folder(&member.cwd.join(named), "")
-                    .is_ok_and(|args| git::project(&args).id == own.id)
+                    .is_ok_and(|folder| git::project(&folder).id == own.id)
         };
         if !asked.project.as_ref().is_none_or(is_own) {
             return Err(forbidden("You can ask only about your own project."));
         }
-        if let Some(job) = asked.job.clone() {
-            self.controlled(&member, job).await?;
+        if let Some(name) = asked.job.clone() {
+            self.controlled_subagent(&member, name).await?;
         }
-        let FiledQuestion { question, merged, similar } =
-            self.store.write(move |tx| file_question(tx, &member, asked)).await?;
+        let StoredQuestion { question, merged, similar } =
+            self.store.write(move |tx| store_question(tx, &member, asked)).await?;
         self.schedule_default_answer(&question);
         Ok(json!({"question": question, "merged": merged, "similar": similar}).into())
     }
@@ -135,9 +136,9 @@ impl Bridge {
         let bridge = self.clone();
         let id = question.id.to_string();
         Self::in_background("apply a question's default", async move {
-            // A timer stands still while the machine sleeps.
+            // Timers pause while the machine sleeps, so this checks the wall clock every minute.
             while now_ms() < default.deadline {
-                tokio::time::sleep(left_until(default.deadline.min(now_ms() + 60_000))).await;
+                tokio::time::sleep(time_until(default.deadline.min(now_ms() + 60_000))).await;
             }
             match bridge.answer_question(id, Some(default.option), None, Source::DeclaredDefault).await {
                 Err(error) if error.kind != ErrorKind::Conflict => Err(error),
@@ -147,7 +148,7 @@ impl Bridge {
     }
 }
 
-struct FiledQuestion {
+struct StoredQuestion {
     question: Question,
     /// Whether the same question was open already, so that the caller only joined its askers.
     merged: bool,
@@ -156,7 +157,7 @@ struct FiledQuestion {
 }
 
 /// Stores a new question, or adds the caller to the askers of an open one on the same topic.
-fn file_question(tx: &Tx, member: &Member, asked: Asked) -> Result<FiledQuestion> {
+fn store_question(tx: &Tx, member: &Member, asked: Asked) -> Result<StoredQuestion> {
     let open = tx.open_questions()?;
     let in_project = || open.iter().filter(|other| other.project_id == member.project);
     let same = in_project().find(|other| other.asked.topic_key() == asked.topic_key());
@@ -194,7 +195,7 @@ fn file_question(tx: &Tx, member: &Member, asked: Asked) -> Result<FiledQuestion
             similar.push(other.id.clone());
         }
     }
-    Ok(FiledQuestion { question, merged: same.is_some(), similar })
+    Ok(StoredQuestion { question, merged: same.is_some(), similar })
 }
 
 /// The label of the chosen option, followed by the owner's own words.

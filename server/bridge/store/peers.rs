@@ -1,4 +1,4 @@
-//! The SQL of subagents, and of the results that are still to be mailed to sessions.
+//! The SQL of subagents, and of the session names that other projects have reserved.
 
 use crate::{
     bridge::subagents::model::Subagent,

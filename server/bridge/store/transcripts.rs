@@ -101,7 +101,7 @@ impl TranscriptIndex {
         Ok(tx.commit()?)
     }
 
-    /// Gives back the room that forgotten files took.
+    /// Frees the disk space that forgotten files used.
     pub fn compact(&self) -> Result<()> {
         Ok(self.0.execute_batch("INSERT INTO words (words) VALUES ('optimize')")?)
     }

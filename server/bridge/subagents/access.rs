@@ -1,5 +1,5 @@
-//! The arguments that say how a subagent is to run, in agent-bridge's words and its vendors', and how they map to
-//! tiers.
+//! The tool arguments that say how a subagent runs, and how they map to tiers. Their names come from agent-bridge and
+//! from the vendors' CLIs.
 
 use super::model::Subagent;
 use crate::{
@@ -74,14 +74,14 @@ enum Reviewer {
 }
 
 impl LaunchArgs {
-    /// Fills in from the settings what the call leaves open. Only if `may_widen` can the settings raise the tier.
+    /// Fills in omitted arguments from the settings. The settings can raise the tier only if `may_widen` is set.
     pub fn or_defaults(mut self, target: Host, settings: &Settings, may_widen: bool) -> Self {
         self.model = self.model.or(settings.model(target));
         self.effort = self.effort.or(settings.effort(target));
         if target == Host::Codex {
             self.native_subagents = self.native_subagents.or(settings.codex_subagents);
         }
-        if may_widen && self.access.is_none() && self.exact_tier().is_none() {
+        if may_widen && self.access.is_none() && self.vendor_tier().is_none() {
             match target {
                 Host::Claude => self.permission_mode = settings.claude_permission_mode,
                 Host::Codex => self.sandbox = settings.codex_sandbox,
@@ -93,12 +93,12 @@ impl LaunchArgs {
     }
 
     /// Changes the subagent's options that these arguments name, and no others.
-    pub fn apply(&self, job: &mut Subagent) -> Result<()> {
+    pub fn apply(&self, subagent: &mut Subagent) -> Result<()> {
         let given = serde_json::json!(self);
         if let Some((vendor, name)) =
-            VENDOR_PARAMETERS.iter().find(|(vendor, name)| *vendor != job.agent && !given[name].is_null())
+            VENDOR_PARAMETERS.iter().find(|(vendor, name)| *vendor != subagent.agent && !given[name].is_null())
         {
-            return Err(Error::invalid(format!("`{name}` is for {vendor}, and this job runs on {}.", job.agent)));
+            return Err(Error::invalid(format!("`{name}` is for {vendor}, and this job runs on {}.", subagent.agent)));
         }
         if self.terminal_sandbox == Some(true) {
             return Err(Error::invalid(
@@ -108,14 +108,17 @@ impl LaunchArgs {
         if self.access == Some(Access::Ask) && self.approvals_reviewer == Some(Reviewer::AutoReview) {
             return Err(Error::invalid("With `access: ask`, the reviewer is `user`."));
         }
-        let options = &mut job.spec.options;
+        let options = &mut subagent.spec.options;
         options.model = self.model.clone().or(options.model.take());
         options.effort = self.effort.as_deref().map(str::parse).transpose()?.or(options.effort);
         options.native_subagents = self.native_subagents.or(options.native_subagents);
+        // `Access::Ask` is the read-only tier with `options.asks` set below, so each change or command is sent to the
+        // supervisor for approval instead of being refused.
         let by_access = self.access.map(|access| if access == Access::Edit { Tier::SafeEdit } else { Tier::ReadOnly });
-        let is_lowered = job.tier == Tier::Yolo && self.auto_approve.or(self.bypass_permissions) == Some(false);
-        if let Some(tier) = self.exact_tier().or(by_access).or(is_lowered.then_some(Tier::ReadOnly)) {
-            job.tier = tier;
+        // Passing `false` for a parameter that grants `yolo` drops a `yolo` subagent to read-only.
+        let turns_off_yolo = subagent.tier == Tier::Yolo && self.auto_approve.or(self.bypass_permissions) == Some(false);
+        if let Some(tier) = self.vendor_tier().or(by_access).or(turns_off_yolo.then_some(Tier::ReadOnly)) {
+            subagent.tier = tier;
             options.asks = self.access == Some(Access::Ask) && tier != Tier::Yolo;
         }
         options.asks = self.approvals_reviewer.map_or(options.asks, |reviewer| reviewer == Reviewer::User);
@@ -123,7 +126,7 @@ impl LaunchArgs {
     }
 
     /// The tier that a vendor's own parameter asks for, if one was given.
-    fn exact_tier(&self) -> Option<Tier> {
+    fn vendor_tier(&self) -> Option<Tier> {
         let by_mode = self.permission_mode.map(|mode| match mode {
             PermissionMode::BypassPermissions => Tier::Yolo,
             PermissionMode::AcceptEdits | PermissionMode::Auto => Tier::SafeEdit,

@@ -40,15 +40,15 @@ impl Bridge {
         if ids == *mailed {
             return Ok(());
         }
-        let job = self.store.read(move |db| db.subagent(&key)).await?;
-        let to = self.stand_in_for_supervisor(&job).await?;
+        let subagent = self.store.read(move |db| db.subagent(&key)).await?;
+        let to = self.acting_supervisor(&subagent).await?;
         let new: Vec<Mail> =
-            pending.iter().filter(|it| !mailed.contains(&it.id)).map(|it| mail(&job, it, &to)).collect();
+            pending.iter().filter(|it| !mailed.contains(&it.id)).map(|it| request_mail(&subagent, it, &to)).collect();
         let store = move |tx: &Tx| {
             for mail in &new {
                 tx.add_mail(mail, std::slice::from_ref(&to), &[])?;
             }
-            tx.withdraw_requests_of(&job.name)
+            tx.withdraw_requests_of(&subagent.name)
         };
         self.store.write(store).await?;
         *mailed = ids;
@@ -71,16 +71,16 @@ impl Bridge {
         if name == member.name {
             return Err(forbidden("A job cannot answer its own request."));
         }
-        let job = self.controlled(&member, name).await?;
+        let subagent = self.controlled_subagent(&member, name).await?;
         if verdict == Verdict::Escalate {
-            if !self.requests_of(&job.name).await?.iter().any(|pending| pending.id == approval.id) {
+            if !self.requests_of(&subagent.name).await?.iter().any(|pending| pending.id == approval.id) {
                 return Err(Error::conflict("That request has been answered, or has expired."));
             }
             let Some(own) = member.subagent() else {
                 return Ok("Escalated: it waits for the owner, in the atlas.".into());
             };
-            let to = self.stand_in_for_supervisor(own).await?;
-            let mut mail = mail(&job, &approval, &to);
+            let to = self.acting_supervisor(own).await?;
+            let mut mail = request_mail(&subagent, &approval, &to);
             mail.body += &format!("\n\n{} passed this up. {}", member.name, reason.unwrap_or_default());
             let text = format!("Escalated to {to}. It is still pending.");
             return self.store.write(move |tx| tx.add_mail(&mail, &[to], &[])).await.map(|_| text.into());
@@ -92,16 +92,16 @@ impl Bridge {
         }
         let ruling = Ruling { allowed: verdict == Verdict::Allow, by: Some(member.name), reason };
         let text =
-            format!("Answered: {}'s request is {}.", job.name, if ruling.allowed { "allowed" } else { "denied" });
+            format!("Answered: {}'s request is {}.", subagent.name, if ruling.allowed { "allowed" } else { "denied" });
         self.store.write(move |tx| tx.rule(&approval.id, &ruling)).await.map(|()| text.into())
     }
 }
 
-/// The message that puts a request to `to`. The id of its conversation is the request's id.
-fn mail(job: &Subagent, Approval { id, request, deadline_ms, .. }: &Approval, to: &str) -> Mail {
+/// The message that asks `to` for approval. Its conversation id is the request's id.
+fn request_mail(subagent: &Subagent, Approval { id, request, deadline_ms, .. }: &Approval, to: &str) -> Mail {
     let body = format!(
         "{} asks for approval. Answer with `decide` within {}, or it is denied.\napproval_id: {id}\nTool: {}\nReason: {}\n\n{}",
-        job.name,
+        subagent.name,
         duration::display((deadline_ms - now_ms() + 999) / 1000 * 1000),
         request.tool,
         request.reason.as_deref().unwrap_or("none given"),
@@ -109,6 +109,6 @@ fn mail(job: &Subagent, Approval { id, request, deadline_ms, .. }: &Approval, to
     );
     Mail {
         conversation_id: id.to_string(),
-        ..Mail::new(&job.project, (&job.name, job.agent), to, Kind::Approval, body)
+        ..Mail::new(&subagent.project, (&subagent.name, subagent.agent), to, Kind::Approval, body)
     }
 }

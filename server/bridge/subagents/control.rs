@@ -2,7 +2,7 @@
 
 use super::{
     access::LaunchArgs,
-    chain, has_room,
+    chain, has_capacity,
     model::{Disposition, Progress, State, Subagent, Verdict},
 };
 use crate::{
@@ -82,43 +82,43 @@ impl Bridge {
     pub(in crate::bridge) async fn message_subagent(
         self: Arc<Self>,
         member: Member,
-        it: MessageSubagentArgs,
+        args: MessageSubagentArgs,
     ) -> Result<Reply> {
-        let MessageSubagentArgs { job, message, title, launch } = it;
-        let mut job = self.controlled(&member, job).await?;
+        let MessageSubagentArgs { job: name, message, title, launch } = args;
+        let mut subagent = self.controlled_subagent(&member, name).await?;
         let message = message.filter(|text| !text.trim().is_empty());
-        launch.apply(&mut job)?;
-        self.validate(&member, &job, String::new())?;
+        launch.apply(&mut subagent)?;
+        self.validate(&member, &subagent, String::new())?;
         let mail = message
-            .map(|text| Mail { conversation_id: job.name.clone(), ..member.mail(&job.name, Kind::Message, text) });
+            .map(|text| Mail { conversation_id: subagent.name.clone(), ..member.mail(&subagent.name, Kind::Message, text) });
         let may_queue = member.job.is_none();
         let limit = member.settings.max_jobs;
         let sender = member.name.clone();
         let store = move |tx: &Tx| {
-            let before = tx.subagent(&job.name)?;
-            let mut job = before.clone();
+            let before = tx.subagent(&subagent.name)?;
+            let mut subagent = before.clone();
             let was_active = before.is_active();
-            launch.apply(&mut job)?;
+            launch.apply(&mut subagent)?;
             if !was_active {
-                job.state = if has_room(tx, &job.root, limit)? { State::Running } else { State::Queued };
-                job.outcome = None;
+                subagent.state = if has_capacity(tx, &subagent.root, limit)? { State::Running } else { State::Queued };
+                subagent.outcome = None;
             }
-            if !was_active && job.state == State::Queued && !may_queue {
+            if !was_active && subagent.state == State::Queued && !may_queue {
                 return Err(Error::conflict("As many jobs are running as may."));
             }
-            if sender != job.supervisor && sender != job.root && may_queue && !job.former.contains(&sender) {
-                job.former.push(sender);
+            if sender != subagent.supervisor && sender != subagent.root && may_queue && !subagent.former.contains(&sender) {
+                subagent.former.push(sender);
             }
-            job.title = title.unwrap_or(job.title);
-            job.owes_answer |= was_active && mail.is_some();
-            let seq = mail.map(|mail| tx.add_mail(&mail, std::slice::from_ref(&job.name), &[])).transpose()?;
-            tx.save_subagent(&job)?;
-            Ok((job, before, seq))
+            subagent.title = title.unwrap_or(subagent.title);
+            subagent.owes_answer |= was_active && mail.is_some();
+            let seq = mail.map(|mail| tx.add_mail(&mail, std::slice::from_ref(&subagent.name), &[])).transpose()?;
+            tx.save_subagent(&subagent)?;
+            Ok((subagent, before, seq))
         };
-        let (job, before, seq) = self.store.write(store).await?;
-        let name = &job.name;
+        let (subagent, before, seq) = self.store.write(store).await?;
+        let name = &subagent.name;
         let mut text = match seq {
-            _ if !before.is_active() => match self.start_driver(&job, member).await {
+            _ if !before.is_active() => match self.start_driver(&subagent, member).await {
                 Ok(Some(id)) => format!("Started {name} again: {}/jobs/{id}", self.origin),
                 Ok(None) => format!("{name} is waiting for a slot, and starts by itself."),
                 Err(refusal) => {
@@ -131,14 +131,14 @@ impl Bridge {
                     return self.store.write(undo).await.and(Err(refusal));
                 }
             },
-            None => format!("{name} is {} already.", job.state),
-            Some(seq) if job.state == State::Running && self.is_read_soon(seq).await => {
+            None => format!("{name} is {} already.", subagent.state),
+            Some(seq) if subagent.state == State::Running && self.is_read_soon(seq).await => {
                 format!("Delivered live to {name}.")
             }
             Some(_) => format!("Queued for {name}, which gets it as soon as it can, or else in a next turn."),
         };
-        let model = job.spec.options.model.as_deref().unwrap_or("default");
-        text += &format!("\nFor new turns: {}, model {model}.", job.access());
+        let model = subagent.spec.options.model.as_deref().unwrap_or("default");
+        text += &format!("\nFor new turns: {}, model {model}.", subagent.access());
         for request in self.requests_of(name).await? {
             text += &format!("\nIt still waits for `decide` on approval_id {}.", request.id);
         }
@@ -153,29 +153,29 @@ impl Bridge {
     pub(in crate::bridge) async fn cancel_subagent(
         self: Arc<Self>,
         member: Member,
-        CancelSubagentArgs { job }: CancelSubagentArgs,
+        CancelSubagentArgs { job: name }: CancelSubagentArgs,
     ) -> Result<Reply> {
-        let job = self.controlled(&member, job).await?;
-        let name = job.name.clone();
+        let subagent = self.controlled_subagent(&member, name).await?;
+        let name = subagent.name.clone();
         let under = self.store.read(move |db| active_under(db, &name)).await?;
-        for name in under.iter().chain([&job.name]) {
+        for name in under.iter().chain([&subagent.name]) {
             self.stop(name);
         }
-        if !job.is_active() {
-            let mut text = format!("{} has ended already: {}.", job.name, job.state);
+        if !subagent.is_active() {
+            let mut text = format!("{} has ended already: {}.", subagent.name, subagent.state);
             if !under.is_empty() {
                 text += &format!(" The jobs under it are being stopped: {}.", under.join(", "));
             }
             return Ok(text.into());
         }
-        let name = job.name.clone();
+        let name = subagent.name.clone();
         let reader = member.name;
-        let ended = self.store.wait_for(move |db| Ok(Some(db.subagent(&name)?).filter(|job| !job.is_active())));
-        let late = |_| Error::new(ErrorKind::Timeout, "It has been told to stop, and has not yet.");
-        let job = tokio::time::timeout(Duration::from_secs(30), ended).await.map_err(late)??;
-        let text = format!("{} is {}. `message_subagent` continues it.", job.name, job.state);
-        // Being told what one has just done is not worth a turn.
-        if let (State::Cancelled, Some(report)) = (job.state, job.report) {
+        let ended = self.store.wait_for(move |db| Ok(Some(db.subagent(&name)?).filter(|subagent| !subagent.is_active())));
+        let timed_out = |_| Error::new(ErrorKind::Timeout, "It has been told to stop, and has not yet.");
+        let subagent = tokio::time::timeout(Duration::from_secs(30), ended).await.map_err(timed_out)??;
+        let text = format!("{} is {}. `message_subagent` continues it.", subagent.name, subagent.state);
+        // The caller knows that it cancelled the subagent, so the report need not wake it.
+        if let (State::Cancelled, Some(report)) = (subagent.state, subagent.report) {
             self.store.write(move |tx| tx.make_quiet(&reader, &report)).await?;
         }
         Ok(text.into())
@@ -184,14 +184,14 @@ impl Bridge {
     pub(in crate::bridge) async fn report_progress(
         self: Arc<Self>,
         member: Member,
-        it: ReportProgressArgs,
+        args: ReportProgressArgs,
     ) -> Result<Reply> {
-        let due_ms = it.eta_minutes.map(|minutes| now_ms() + (minutes * 60_000.0) as i64);
-        let progress = Progress { percent: it.percent, due_ms, note: text::label(it.note.as_deref(), 200) };
+        let due_ms = args.eta_minutes.map(|minutes| now_ms() + (minutes * 60_000.0) as i64);
+        let progress = Progress { percent: args.percent, due_ms, note: text::label(args.note.as_deref(), 200) };
         let store = move |tx: &Tx| {
-            let job = tx.change_subagent(&member.name, |job| job.progress = Some(progress))?;
-            let mail = member.mail(&job.supervisor, Kind::Progress, job.status());
-            tx.add_mail(&Mail { conversation_id: format!("{}:note", job.name), ..mail }, &[], &[])
+            let subagent = tx.change_subagent(&member.name, |subagent| subagent.progress = Some(progress))?;
+            let mail = member.mail(&subagent.supervisor, Kind::Progress, subagent.status());
+            tx.add_mail(&Mail { conversation_id: format!("{}:note", subagent.name), ..mail }, &[], &[])
         };
         self.store.write_unsynced(store).await.map(|_| "Noted.".into())
     }
@@ -212,36 +212,36 @@ impl Bridge {
     pub(in crate::bridge) async fn set_job_outcome(
         self: Arc<Self>,
         member: Member,
-        it: SetJobOutcomeArgs,
+        args: SetJobOutcomeArgs,
     ) -> Result<Reply> {
-        let reason = it.reason.filter(|reason| !reason.trim().is_empty());
-        if it.state == Verdict::Held && reason.is_none() {
+        let reason = args.reason.filter(|reason| !reason.trim().is_empty());
+        if args.state == Verdict::Held && reason.is_none() {
             return Err(Error::invalid("Give the reason that it is held."));
         }
-        let outcome = Disposition { state: it.state, reason, by: member.name, at_ms: now_ms() };
+        let outcome = Disposition { state: args.state, reason, by: member.name, at_ms: now_ms() };
         let store = move |tx: &Tx| {
-            let job = tx.subagent(&it.job)?;
-            if job.root != outcome.by {
-                return Err(forbidden(format!("Only {} can set its outcome.", job.root)));
+            let subagent = tx.subagent(&args.job)?;
+            if subagent.root != outcome.by {
+                return Err(forbidden(format!("Only {} can set its outcome.", subagent.root)));
             }
-            if job.is_active() {
-                return Err(Error::conflict(format!("{} is still {}.", job.name, job.state)));
+            if subagent.is_active() {
+                return Err(Error::conflict(format!("{} is still {}.", subagent.name, subagent.state)));
             }
-            let delivery = report_delivery(tx, &job)?;
+            let delivery = report_delivery(tx, &subagent)?;
             let worktree =
-                tx.latest_job_of(&job.name)?.map(|id| tx.job(id.as_str())).transpose()?.and_then(|job| job.worktree);
+                tx.latest_job_of(&subagent.name)?.map(|id| tx.job(id.as_str())).transpose()?.and_then(|job| job.worktree);
             let merge = json!({
-                "state": outcome.state, "branch": worktree.map(|it| it.branch), "reason": outcome.reason,
+                "state": outcome.state, "branch": worktree.map(|worktree| worktree.branch), "reason": outcome.reason,
                 "checkedAt": outcome.at_ms, "decisionAt": outcome.at_ms, "decisionBy": outcome.by,
             });
-            tx.change_subagent(&job.name, |job| job.outcome = Some(outcome))?;
-            Ok(json!({"job": job.name, "outcome": {"delivery": delivery, "merge": merge}}))
+            tx.change_subagent(&subagent.name, |subagent| subagent.outcome = Some(outcome))?;
+            Ok(json!({"job": subagent.name, "outcome": {"delivery": delivery, "merge": merge}}))
         };
         self.store.write(store).await.map(Reply::from)
     }
 
-    pub(in crate::bridge) async fn handoff(self: Arc<Self>, member: Member, it: HandoffArgs) -> Result<Reply> {
-        let HandoffArgs { to, jobs, note, switch_project_main } = it;
+    pub(in crate::bridge) async fn handoff(self: Arc<Self>, member: Member, args: HandoffArgs) -> Result<Reply> {
+        let HandoffArgs { to, jobs, note, switch_project_main } = args;
         let named = match jobs {
             Some(Selection::Named(names)) => Some(names),
             _ => None,
@@ -256,25 +256,25 @@ impl Bridge {
         let store = move |tx: &Tx| {
             let from = &member.name;
             let all = tx.subagents(Some(from), u32::MAX)?;
-            let is_own = |name: &String| all.iter().any(|job| job.name == *name && job.supervisor == *from);
-            if let Some(stray) = named.iter().flatten().find(|name| !is_own(name)) {
+            let is_own = |name: &String| all.iter().any(|subagent| subagent.name == *name && subagent.supervisor == *from);
+            if let Some(foreign) = named.iter().flatten().find(|name| !is_own(name)) {
                 return Err(forbidden(format!(
                     "Nothing was moved, since `{}` is not a job of yours.",
-                    text::head(stray, 80)
+                    text::head(foreign, 80)
                 )));
             }
             let mut moved: Vec<Subagent> = Vec::new();
-            for job in &all {
-                let top = chain(tx, job.clone())?.pop().map(|top| top.name).unwrap_or_default();
+            for subagent in &all {
+                let top = chain(tx, subagent.clone())?.pop().map(|top| top.name).unwrap_or_default();
                 if named.as_ref().is_none_or(|names| names.contains(&top)) {
-                    tx.forward_mail(from, &target.name, Some(&job.name))?;
-                    moved.push(tx.change_subagent(&job.name, |job| job.hand_to(&target.name))?);
+                    tx.forward_mail(from, &target.name, Some(&subagent.name))?;
+                    moved.push(tx.change_subagent(&subagent.name, |subagent| subagent.hand_to(&target.name))?);
                 }
             }
             let lines: String = moved
                 .iter()
                 .take(200)
-                .map(|job| format!("\n- {} “{}”: {}", job.name, job.title, job.status()))
+                .map(|subagent| format!("\n- {} “{}”: {}", subagent.name, subagent.title, subagent.status()))
                 .collect();
             let count = text::count(moved.len(), "job");
             let body = format!("You now supervise {count} of mine.{lines}\n\n{}", note.unwrap_or_default());
@@ -294,17 +294,17 @@ impl Bridge {
 /// The names of the active subagents below `name`, at any depth.
 fn active_under(db: &Db, name: &str) -> Result<Vec<String>> {
     let mut under = Vec::new();
-    for job in db.active_subagents()? {
-        if chain(db, job.clone())?.iter().any(|above| above.supervisor == name) {
-            under.push(job.name);
+    for subagent in db.active_subagents()? {
+        if chain(db, subagent.clone())?.iter().any(|above| above.supervisor == name) {
+            under.push(subagent.name);
         }
     }
     Ok(under)
 }
 
-/// How far a subagent's last report has come, in agent-bridge's form.
-fn report_delivery(db: &Db, job: &Subagent) -> Result<serde_json::Value> {
-    let report = db.mail(job.report.as_deref().unwrap_or_default())?;
+/// The delivery status of a subagent's last report, in agent-bridge's JSON format.
+fn report_delivery(db: &Db, subagent: &Subagent) -> Result<serde_json::Value> {
+    let report = db.mail(subagent.report.as_deref().unwrap_or_default())?;
     let receipt = match &report {
         Some(mail) => db.receipts(mail.seq)?.pop(),
         None => None,
@@ -316,7 +316,7 @@ fn report_delivery(db: &Db, job: &Subagent) -> Result<serde_json::Value> {
         (None, None) => "unknown",
     };
     Ok(json!({
-        "status": status, "messageId": job.report, "recipient": receipt.map(|receipt| receipt.recipient),
+        "status": status, "messageId": subagent.report, "recipient": receipt.map(|receipt| receipt.recipient),
         "deliveredAt": report.map(|mail| mail.created_at), "readAt": read_at,
     }))
 }

@@ -1,8 +1,8 @@
-//! The task that runs one subagent: it waits for a free place, launches a job, passes on mail and requests, and
-//! reports.
+//! The task that runs one subagent. It waits until the session is under its limit of running subagents, launches a job,
+//! relays mail and approval requests, and reports the result.
 
 use super::{
-    has_room,
+    has_capacity,
     model::{Notes, State, Subagent},
 };
 use crate::{
@@ -20,8 +20,8 @@ use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-const GO_ON: &str = "Go on where you stopped, and finish the task.";
-const RESUMED: &str = "The owner resumed it. This is its report on that turn.";
+const CONTINUE_PROMPT: &str = "Go on where you stopped, and finish the task.";
+const RESUMED_NOTE: &str = "The owner resumed it. This is its report on that turn.";
 
 impl Bridge {
     /// Starts the task of a subagent that has just been stored as active. Unless the subagent is queued, this returns
@@ -55,7 +55,7 @@ impl Bridge {
         Self::in_background("report on a subagent", async move {
             let driven = async {
                 let job = bridge.follow(&name, job, &stop).await?;
-                let report = || bridge.report(&name, &job, &owner.env, !stop.is_cancelled(), Some(RESUMED));
+                let report = || bridge.report(&name, &job, &owner.env, !stop.is_cancelled(), Some(RESUMED_NOTE));
                 if bridge.runs.deliver(report).await? { bridge.drive(&name, &owner, &stop, None).await } else { Ok(()) }
             };
             let driven = driven.await;
@@ -64,6 +64,8 @@ impl Bridge {
         });
     }
 
+    /// Runs the subagent's jobs one after another, until a report ends it. `launched_sender` is told how the first
+    /// launch went.
     async fn drive(
         &self,
         name: &str,
@@ -73,9 +75,9 @@ impl Bridge {
     ) -> Result<()> {
         loop {
             let launched = async {
-                let place = stop.run_until_cancelled(self.take_place(name, member.settings.max_jobs));
-                match place.await {
-                    Some(taken) if !stop.is_cancelled() => taken?,
+                let admission = stop.run_until_cancelled(self.wait_for_capacity(name, member.settings.max_jobs));
+                match admission.await {
+                    Some(admitted) if !stop.is_cancelled() => admitted?,
                     _ => return Err(runtime::cancelled()),
                 }
                 self.launch(name, member).await
@@ -104,27 +106,27 @@ impl Bridge {
 
     /// Waits until the subagent may run, and marks it as running. A session's queued subagents start in the order that
     /// they came.
-    async fn take_place(&self, name: &str, limit: usize) -> Result<()> {
+    async fn wait_for_capacity(&self, name: &str, limit: usize) -> Result<()> {
         let name = name.to_owned();
         let is_next = move |db: &Db| {
             let own = db.subagent(&name)?;
             let first =
-                db.active_subagents()?.into_iter().find(|job| job.root == own.root && job.state == State::Queued);
+                db.active_subagents()?.into_iter().find(|subagent| subagent.root == own.root && subagent.state == State::Queued);
             let may_run = own.state == State::Running
-                || first.is_some_and(|job| job.name == name) && has_room(db, &own.root, limit)?;
+                || first.is_some_and(|subagent| subagent.name == name) && has_capacity(db, &own.root, limit)?;
             Ok(may_run.then_some(own))
         };
         while self.store.wait_for(is_next.clone()).await?.state != State::Running {
             let is_next = is_next.clone();
             let take = move |tx: &Tx| {
-                is_next(tx)?.map(|job| tx.save_subagent(&Subagent { state: State::Running, ..job })).transpose()
+                is_next(tx)?.map(|subagent| tx.save_subagent(&Subagent { state: State::Running, ..subagent })).transpose()
             };
             self.store.write(take).await?;
         }
         Ok(())
     }
 
-    /// Refuses what its next launch would refuse. `prompt` is empty if it is not known yet.
+    /// Fails if the subagent's next launch would be refused. `prompt` is empty if it is not known yet.
     pub(super) fn validate(&self, member: &Member, subagent: &Subagent, prompt: String) -> Result<()> {
         let spec = subagent.spec.clone();
         let dispatch = Dispatch { spec, prompt, env: member.env.clone() };
@@ -137,6 +139,8 @@ impl Bridge {
         Ok(())
     }
 
+    /// Launches the subagent's next job, with its unread mail in the prompt. A later job continues the vendor session
+    /// and the worktree of the one before.
     async fn launch(&self, name: &str, member: &Member) -> Result<Job> {
         let key = name.to_owned();
         let read = move |db: &Db| {
@@ -149,16 +153,16 @@ impl Bridge {
             if job.session().is_none() && job.turn().state() == TurnState::Success {
                 return Err(Error::new(ErrorKind::SessionNotFound, "Its backend gave no session to continue."));
             }
-            // A turn that never began has left nothing in the session.
+            // If the earlier job has no vendor session, the model never saw its prompt, so that is sent again.
             parts = Vec::from_iter(job.session().is_none().then(|| prompt.clone()));
             subagent.spec.resume = job.session().map(String::from).or(job.spec.resume.clone());
             subagent.spec.worktree = job.worktree.as_ref().map(|worktree| Checkout::Existing(worktree.id.clone()));
         }
-        let letters = self.take(name, false, usize::MAX, Channel::Unlimited, |_| true).await?;
+        let letters = self.take(name, /* with_quiet */ false, usize::MAX, Channel::Unlimited, |_| true).await?;
         if !letters.is_empty() {
             parts.push(envelope::batch(&letters, &self.superiors(&subagent)));
         }
-        let prompt = if parts.is_empty() { GO_ON.into() } else { parts.join("\n\n") };
+        let prompt = if parts.is_empty() { CONTINUE_PROMPT.into() } else { parts.join("\n\n") };
         let mut origin = origin_of(member, &subagent);
         if let Some((job, _)) = earlier
             && job.resumed_by.is_none()
@@ -171,10 +175,11 @@ impl Bridge {
         launched
     }
 
+    /// Waits for the job to end. Meanwhile it relays mail and approval requests, and cancels the job if `stop` fires.
     async fn follow(&self, name: &str, job: Job, stop: &CancellationToken) -> Result<Job> {
         let pass_on_stop = async {
             stop.cancelled().await;
-            // It is stopped even if that cannot be recorded.
+            // The error is ignored, because the job stops even if the cancellation cannot be stored.
             let _ = self.jobs.cancel(&job, None).await;
             std::future::pending().await
         };
@@ -190,20 +195,21 @@ impl Bridge {
         let mut mailed = HashSet::new();
         loop {
             changes.mark_unchanged();
-            let passed = self.pass_on_requests(name, &mut mailed).await.and(self.pass_on_mail(name).await);
-            passed.unwrap_or_else(|error| tracing::error!(name, "could not relay for a subagent: {error}"));
-            // A turn starts to take steering without a word in the journal.
+            let relayed = self.pass_on_requests(name, &mut mailed).await.and(self.pass_on_mail(name).await);
+            relayed.unwrap_or_else(|error| tracing::error!(name, "could not relay for a subagent: {error}"));
+            // No journal event says that a turn has begun to accept steering, so this also polls.
             let _ = tokio::time::timeout(Duration::from_secs(1), changes.changed()).await;
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
 
+    /// Steers the running turn with its unread mail, except mail that one of its blocked calls is waiting for.
     async fn pass_on_mail(&self, name: &str) -> Result<()> {
         let Some(live) = self.turn_of(name) else { return Ok(()) };
         let blocked = self.blocking_filters(name);
-        let is_free = move |letter: &Letter| !blocked.iter().any(|wait| wait.admits(&letter.mail));
+        let is_unreserved = move |letter: &Letter| !blocked.iter().any(|wait| wait.admits(&letter.mail));
         let key = name.to_owned();
-        let letters = self.take(name, false, inbox::BATCH, Channel::Unlimited, is_free).await?;
+        let letters = self.take(name, /* with_quiet */ false, inbox::BATCH, Channel::Unlimited, is_unreserved).await?;
         if letters.is_empty() {
             return Ok(());
         }

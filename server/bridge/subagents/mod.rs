@@ -22,43 +22,43 @@ use model::Subagent;
 use std::sync::Arc;
 
 impl Bridge {
-    /// Whether `member` may steer or stop `job`. A subagent controls those under it, and a session also those of its
-    /// project.
-    pub(super) async fn controls(&self, member: &Member, job: &Subagent) -> Result<bool> {
-        let is_above = self.chain_of(job).await?.iter().any(|job| job.supervisor == member.name);
-        let shares_project = job.project == member.project && member.settings.project_groups;
-        Ok(is_above || member.job.is_none() && (shares_project || job.former.contains(&member.name)))
+    /// Whether `member` may steer or stop `subagent`. Every member controls the subagents below it. A session also
+    /// controls those that it supervised before and, with `project_groups`, all those of its project.
+    pub(super) async fn controls(&self, member: &Member, subagent: &Subagent) -> Result<bool> {
+        let is_above = self.chain_of(subagent).await?.iter().any(|subagent| subagent.supervisor == member.name);
+        let shares_project = subagent.project == member.project && member.settings.project_groups;
+        Ok(is_above || member.job.is_none() && (shares_project || subagent.former.contains(&member.name)))
     }
 
-    async fn chain_of(&self, job: &Subagent) -> Result<Vec<Subagent>> {
-        let job = job.clone();
-        self.store.read(move |db| chain(db, job)).await
+    async fn chain_of(&self, subagent: &Subagent) -> Result<Vec<Subagent>> {
+        let subagent = subagent.clone();
+        self.store.read(move |db| chain(db, subagent)).await
     }
 
     /// The subagent with this name, if `member` controls it.
-    pub(super) async fn controlled(&self, member: &Member, name: String) -> Result<Subagent> {
-        let job = self.store.read(move |db| db.subagent(&name)).await?;
-        if !self.controls(member, &job).await? {
-            return Err(forbidden(format!("{} is not a job under you.", job.name)));
+    pub(super) async fn controlled_subagent(&self, member: &Member, name: String) -> Result<Subagent> {
+        let subagent = self.store.read(move |db| db.subagent(&name)).await?;
+        if !self.controls(member, &subagent).await? {
+            return Err(forbidden(format!("{} is not a job under you.", subagent.name)));
         }
-        Ok(job)
+        Ok(subagent)
     }
 
-    /// The name of whoever gets a subagent's mail: its supervisor, or the nearest one above or beside that while it is
-    /// away.
-    pub(super) async fn stand_in_for_supervisor(&self, job: &Subagent) -> Result<String> {
-        let chain = self.chain_of(job).await?;
+    /// The name of whoever gets a subagent's mail. That is its supervisor if available. Otherwise it is the nearest
+    /// active subagent above it, its session, a former supervisor, or another session of the project, in that order.
+    pub(super) async fn acting_supervisor(&self, subagent: &Subagent) -> Result<String> {
+        let chain = self.chain_of(subagent).await?;
         if let Some(above) = chain.iter().skip(1).find(|above| above.is_active()) {
             return Ok(above.name.clone());
         }
-        let top = chain.last().unwrap_or(job);
-        let is_there = |name: &&String| self.session_named(name).is_some_and(|it| it.is_available || top.is_ask());
-        let known = [&top.supervisor].into_iter().chain(&top.former).find(is_there).cloned();
-        let shares = |name: &String| {
+        let top = chain.last().unwrap_or(subagent);
+        let is_reachable = |name: &&String| self.session_named(name).is_some_and(|it| it.is_available || top.is_ask());
+        let known = [&top.supervisor].into_iter().chain(&top.former).find(is_reachable).cloned();
+        let shares_subagents = |name: &String| {
             self.session_named(name).and_then(|it| self.member_of(it).ok()).is_some_and(|it| it.settings.project_groups)
         };
         Ok(known
-            .or_else(|| self.available_sessions(&top.project).into_iter().find(shares))
+            .or_else(|| self.available_sessions(&top.project).into_iter().find(shares_subagents))
             .unwrap_or(top.supervisor.clone()))
     }
 
@@ -66,9 +66,9 @@ impl Bridge {
     /// answers.
     pub(super) async fn stop_asks_of(&self, session: &str) -> Result<()> {
         let active = self.store.read(|db| db.active_subagents()).await?;
-        let asks = active.iter().filter(|job| job.supervisor == session && job.former.is_empty() && job.is_ask());
-        for job in asks {
-            self.stop(&job.name);
+        let asks = active.iter().filter(|subagent| subagent.supervisor == session && subagent.former.is_empty() && subagent.is_ask());
+        for subagent in asks {
+            self.stop(&subagent.name);
         }
         Ok(())
     }
@@ -84,18 +84,18 @@ impl Bridge {
     }
 }
 
-/// A job, the job above it, and so on.
-fn chain(db: &Db, job: Subagent) -> Result<Vec<Subagent>> {
-    let mut chain = vec![job];
-    while let Some(above) = chain.last().map(|job| job.supervisor.clone()).filter(|name| is_job_name(name)) {
+/// The subagent, then its supervisor, and so on, up to the subagent that a session supervises.
+fn chain(db: &Db, subagent: Subagent) -> Result<Vec<Subagent>> {
+    let mut chain = vec![subagent];
+    while let Some(above) = chain.last().map(|subagent| subagent.supervisor.clone()).filter(|name| is_job_name(name)) {
         chain.push(db.subagent(&above)?);
     }
     Ok(chain)
 }
 
 /// Whether one more subagent may run under the session `root`.
-fn has_room(db: &Db, root: &str, default_limit: usize) -> Result<bool> {
+fn has_capacity(db: &Db, root: &str, default_limit: usize) -> Result<bool> {
     let limit = db.peer(root)?.and_then(|peer| peer.max_jobs).unwrap_or(default_limit);
-    let running = db.active_subagents()?.into_iter().filter(|job| job.state == model::State::Running);
-    Ok(running.filter(|job| job.root == root).count() < limit)
+    let running = db.active_subagents()?.into_iter().filter(|subagent| subagent.state == model::State::Running);
+    Ok(running.filter(|subagent| subagent.root == root).count() < limit)
 }

@@ -17,9 +17,9 @@ pub struct Subagent {
     pub project: String,
     /// The name of the session or subagent that it reports to.
     pub supervisor: String,
-    /// Those that supervised it before, newest first.
+    /// Its earlier supervisors, newest first, followed by any other session or the owner that has directed it.
     pub former: Vec<String>,
-    /// The session whose limit it counts towards.
+    /// The session at the top of its chain of supervisors. It counts towards that session's `max_jobs`.
     pub root: String,
     /// How far it is below its session. One that the session started itself has 1.
     pub depth: u8,
@@ -98,7 +98,7 @@ impl Subagent {
         self.name.rsplit('-').nth(1) == Some("ask")
     }
 
-    /// Its state in a few words, with how far it says it is, or else what was decided about its work.
+    /// The subagent's state in a few words, with its reported progress if it is active, or else its outcome.
     pub fn status(&self) -> String {
         let mut text = self.state.to_string();
         if self.is_active()
@@ -118,7 +118,7 @@ impl Subagent {
         text
     }
 
-    /// Moves it under another session. If its supervisor is a subagent, that stays its supervisor.
+    /// Moves the subagent under another session. If its supervisor is a subagent, that stays its supervisor.
     pub fn hand_to(&mut self, session: &str) {
         let was = std::mem::replace(&mut self.root, session.to_owned());
         self.former.retain(|name| *name != was && name != session);

@@ -11,7 +11,13 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// Reports each subagent that an earlier server left queued or running. Its own state says that its report is still to be sent.
+/// The characters of a report that are reserved for the lines around the subagent's answer.
+const RESERVED_CHARS: usize = 10_000;
+/// The most changed files that a report names.
+const FILES_LISTED: usize = 50;
+
+/// Reports each subagent that an earlier server left queued or running. No pending delivery is stored for these: a
+/// subagent that is still active has not been reported.
 #[derive(Clone)]
 pub(in crate::bridge) struct AbandonedSubagents(pub Arc<Bridge>);
 
@@ -31,24 +37,25 @@ impl Reporter for AbandonedSubagents {
             bridge.store.read(move |db| Ok((db.subagent(&name)?, db.latest_job_of(&name)?))).await?;
         let Some(id) = latest.filter(|id| Some(id) != subagent.reported.as_ref()) else {
             let error = Error::new(ErrorKind::Interrupted, "The server stopped before it began.");
-            return bridge.report_refusal(&subagent.name, &error, true).await;
+            return bridge.report_refusal(&subagent.name, &error, /* send_mail */ true).await;
         };
         let job = bridge.jobs.get(id.to_string()).await?;
         let env = bridge.environments.of(&subagent.project);
-        let Report { mail, strike_off } = bridge.report(&subagent.name, &job, &env, false, None).await?;
-        Ok(Report { mail, strike_off: Box::new(|tx| strike_off(tx).map(drop)) })
+        let Report { mail, strike_off: on_delivered } = bridge.report(&subagent.name, &job, &env, /* may_run_again */ false, /* note */ None).await?;
+        Ok(Report { mail, strike_off: Box::new(|tx| on_delivered(tx).map(drop)) })
     }
 }
 
 impl Bridge {
-    /// Composes the report of a job that has ended. Delivering it says whether the subagent goes on with another job, which it does
-    /// if `may_go_on`, it has succeeded, and it has mail from above that it never saw.
+    /// Composes the report of a job that has ended. Delivering the report returns whether the subagent must run another
+    /// job. It must if `may_run_again` is set, the job succeeded, and mail from one of its [`Bridge::superiors`] is
+    /// unread.
     pub(super) async fn report(
         &self,
         name: &str,
         job: &Job,
         env: &Env,
-        may_go_on: bool,
+        may_run_again: bool,
         note: Option<&str>,
     ) -> Result<Report<bool>> {
         let key = name.to_owned();
@@ -56,27 +63,28 @@ impl Bridge {
         let state = state_after(job.turn().failure());
         let id = job.id.clone();
         let body = self.report_text(&subagent, state, job, env, note).await;
-        let to = self.stand_in_for_supervisor(&subagent).await?;
+        let to = self.acting_supervisor(&subagent).await?;
         let superiors = self.superiors(&subagent);
         let mail = report_mail(&subagent, &to, body);
         let mail_id = mail.id.clone();
-        let strike_off = move |tx: &Tx| {
+        let on_delivered = move |tx: &Tx| {
             let name = &subagent.name;
             tx.end_leases(Some(name))?;
-            let unheard = tx.unread(name, false, 1, |letter| superiors.contains(&letter.mail.from))?;
-            let goes_on = may_go_on && state == State::Done && !unheard.is_empty();
+            let unread_instructions = tx.unread(name, /* with_quiet */ false, /* limit */ 1, |letter| superiors.contains(&letter.mail.from))?;
+            let runs_again = may_run_again && state == State::Done && !unread_instructions.is_empty();
             tx.change_subagent(name, |subagent| {
                 subagent.reported = Some(id);
                 subagent.prompt = None;
             })?;
-            close(tx, &subagent, if goes_on { State::Running } else { state }, Some(mail_id))?;
-            Ok(goes_on)
+            store_state(tx, &subagent, if runs_again { State::Running } else { state }, Some(mail_id))?;
+            Ok(runs_again)
         };
-        Ok(Report { mail: Some(mail), strike_off: Box::new(strike_off) })
+        Ok(Report { mail: Some(mail), strike_off: Box::new(on_delivered) })
     }
 
-    /// Composes the report that ends a subagent whose job could not be launched. No mail is needed if its caller is told the error.
-    pub(super) async fn report_refusal(&self, name: &str, error: &Error, by_mail: bool) -> Result<Report> {
+    /// Composes the report that ends a subagent whose job could not be launched. `send_mail` is false when the
+    /// supervisor gets the error as the result of its tool call.
+    pub(super) async fn report_refusal(&self, name: &str, error: &Error, send_mail: bool) -> Result<Report> {
         let key = name.to_owned();
         let subagent = self.store.read(move |db| db.subagent(&key)).await?;
         let state = state_after(Some(error));
@@ -84,13 +92,13 @@ impl Bridge {
             "Subagent {name} ({}) {state} before it began. `message_subagent` starts it again.\nCause: {error}",
             subagent.agent
         );
-        let mail = if by_mail {
-            Some(report_mail(&subagent, &self.stand_in_for_supervisor(&subagent).await?, body))
+        let mail = if send_mail {
+            Some(report_mail(&subagent, &self.acting_supervisor(&subagent).await?, body))
         } else {
             None
         };
         let mail_id = mail.as_ref().map(|mail| mail.id.clone());
-        Ok(Report { mail, strike_off: Box::new(move |tx| close(tx, &subagent, state, mail_id)) })
+        Ok(Report { mail, strike_off: Box::new(move |tx| store_state(tx, &subagent, state, mail_id)) })
     }
 
     async fn report_text(&self, subagent: &Subagent, state: State, job: &Job, env: &Env, note: Option<&str>) -> String {
@@ -104,7 +112,7 @@ impl Bridge {
         lines.extend(job.session().map(|session| format!("session_id: {session}")));
         lines.push("`message_subagent` continues it.".into());
         lines.extend(turn.failure().map(|error| format!("Cause: {error}")));
-        lines.push(format!("\n{}\n", shortened(turn.progress.answer(), BODY_LIMIT - 10_000)));
+        lines.push(format!("\n{}\n", shortened(turn.progress.answer(), BODY_LIMIT - RESERVED_CHARS)));
         match job.worktree.as_ref().zip(self.jobs.diff(job, env).await.ok()) {
             Some((_, diff)) if diff.changes.files.is_empty() => {
                 lines.push("Its worktree has no changes.".into());
@@ -116,10 +124,10 @@ impl Bridge {
                     text::count(diff.changes.files.len(), "file"),
                     worktree.path.display()
                 ));
-                let counts = |it: &crate::model::worktree::ChangedFile| {
+                let file_line = |it: &crate::model::worktree::ChangedFile| {
                     format!("  {} +{} -{}", it.path, it.added.unwrap_or(0), it.removed.unwrap_or(0))
                 };
-                lines.extend(diff.changes.files.iter().take(50).map(counts));
+                lines.extend(diff.changes.files.iter().take(FILES_LISTED).map(file_line));
                 lines.extend(diff.omissions());
                 lines.push(format!(
                     "Run `convene jobs diff {id}`, then `convene jobs apply` or `discard` with that id."
@@ -133,10 +141,10 @@ impl Bridge {
         lines.join("\n")
     }
 
-    /// Waits for the report of the subagent that an `ask_*` call started. Returns early if that subagent needs
-    /// something of its caller, who could not otherwise answer.
+    /// Waits for the report of the subagent that an `ask_*` call started. Returns early if the subagent is handed to
+    /// another supervisor, or if it has a question or an approval request, which a blocked caller could not answer.
     pub(in crate::bridge) async fn wait_for_answer(&self, member: Member, name: String) -> Result<Reply> {
-        let name = self.controlled(&member, name).await?.name;
+        let name = self.controlled_subagent(&member, name).await?.name;
         let reader = member.name.clone();
         let _blocked = self.block(&reader, Filter { from: Some(name.clone()), ..Filter::default() });
         let sender = name.clone();
@@ -145,25 +153,25 @@ impl Bridge {
         let key = name.clone();
         let wanted = needs_answer.clone();
         let has_news = move |db: &Db| {
-            let job = db.subagent(&key)?;
+            let subagent = db.subagent(&key)?;
             let has_news =
-                !job.is_active() || job.supervisor != reader || !db.unread(&reader, false, 1, &wanted)?.is_empty();
+                !subagent.is_active() || subagent.supervisor != reader || !db.unread(&reader, /* with_quiet */ false, /* limit */ 1, &wanted)?.is_empty();
             if !has_news {
                 return Ok(None);
             }
-            Ok(Some((db.mail(job.report.as_deref().unwrap_or_default())?, job)))
+            Ok(Some((db.mail(subagent.report.as_deref().unwrap_or_default())?, subagent)))
         };
         match self.store.wait_for(has_news).await? {
-            (_, job) if job.supervisor != member.name => {
-                Ok(format!("Job: {name}\nIt is now under {}, who gets its report.", job.supervisor).into())
+            (_, subagent) if subagent.supervisor != member.name => {
+                Ok(format!("Job: {name}\nIt is now under {}, who gets its report.", subagent.supervisor).into())
             }
-            (Some(report), job) if !job.is_active() => {
+            (Some(report), subagent) if !subagent.is_active() => {
                 let reply = self.take_report(&member, report).await?;
                 let text = format!("Job: {name}\n{}", reply.text);
-                Ok(Reply { text, is_error: job.state != State::Done, ..reply })
+                Ok(Reply { text, is_error: subagent.state != State::Done, ..reply })
             }
             _ => {
-                let reply = self.collect(&member, false, 1, needs_answer).await?.unwrap_or_default();
+                let reply = self.collect(&member, /* with_quiet */ false, /* limit */ 1, needs_answer).await?.unwrap_or_default();
                 let text = format!(
                     "Job: {name}\nIt is still running, and needs you. Answer, then `wait_for_message` from it.\n\n{}",
                     reply.text
@@ -173,21 +181,22 @@ impl Bridge {
         }
     }
 
-    /// A report as the result of the call that waited for it, or its first part.
+    /// Turns a report into the result of the call that waited for it. A session gets only the first part of a long one.
     async fn take_report(&self, member: &Member, report: Mail) -> Result<Reply> {
-        let whole = Reply::from(envelope::defused(&report.body));
+        let whole = Reply::from(envelope::escape_tags(&report.body));
         let id = report.id.clone();
         if member.is_nested {
-            // The session did not ask, so it is not interrupted. It has not read the report either.
+            // One of the host's own subagents made this call. The report stays unread for its session, but is made
+            // quiet so that it does not wake that session.
             let reader = member.name.clone();
             self.store.write(move |tx| tx.make_quiet(&reader, &id)).await?;
             return Ok(whole);
         }
         let channel = Channel::ToolResult(member.capacity());
-        let letters = self.take(&member.name, false, 1, channel, move |letter| letter.mail.id == id).await?;
+        let letters = self.take(&member.name, /* with_quiet */ false, /* limit */ 1, channel, move |letter| letter.mail.id == id).await?;
         match letters.first() {
-            Some(letter) if letter.span.start == 0 && letter.goes_on() => {
-                let text = envelope::defused(letter.text()) + &envelope::continuation(letter);
+            Some(letter) if letter.span.start == 0 && letter.has_more() => {
+                let text = envelope::escape_tags(letter.text()) + &envelope::continuation(letter);
                 Ok(Reply { offered: inbox::offers(&letters), ..text.into() })
             }
             _ => Ok(Reply { offered: vec![report.id.to_string()], ..whole }),
@@ -210,7 +219,7 @@ fn report_mail(subagent: &Subagent, to: &str, body: String) -> Mail {
 }
 
 /// Stores a subagent's new state, with the id of the mail that reports it.
-fn close(tx: &Tx, subagent: &Subagent, state: State, report_id: Option<MailId>) -> Result<()> {
+fn store_state(tx: &Tx, subagent: &Subagent, state: State, report_id: Option<MailId>) -> Result<()> {
     tx.withdraw_requests_of(&subagent.name)?;
     tx.change_subagent(&subagent.name, |subagent| {
         subagent.state = state;

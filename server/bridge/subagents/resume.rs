@@ -1,4 +1,4 @@
-//! The owner resumes a job. If it is a subagent's, its supervisor hears of it as of any other turn of that subagent.
+//! Resumes a job for the owner. If the job is a subagent's, its supervisor gets a report, as for any other turn.
 
 use super::model::{State, Subagent};
 use crate::{
@@ -47,14 +47,14 @@ impl Bridge {
         let reported = move |db: &Db| {
             let subagent = db.find_subagent(&name)?;
             let is_latest = db.latest_job_of(&name)?.as_ref() == Some(&id);
-            let is_due = |it: &Subagent| is_latest && it.is_active() && it.reported.as_ref() != Some(&id);
-            Ok(if subagent.as_ref().is_some_and(is_due) { None } else { Some(subagent) })
+            let awaits_report = |it: &Subagent| is_latest && it.is_active() && it.reported.as_ref() != Some(&id);
+            Ok(if subagent.as_ref().is_some_and(awaits_report) { None } else { Some(subagent) })
         };
         self.store.wait_for(reported).await
     }
 }
 
-/// Returns the subagent as it was.
+/// Marks the subagent as running, and returns its earlier record so that the caller can undo this.
 fn mark_running(tx: &Tx, name: &str) -> Result<Subagent> {
     let before = tx.subagent(name)?;
     if before.is_active() {
@@ -64,7 +64,7 @@ fn mark_running(tx: &Tx, name: &str) -> Result<Subagent> {
     tx.change_subagent(name, |subagent| {
         subagent.state = State::Running;
         subagent.outcome = None;
-        // An ask that anybody else has had a hand in no longer ends with its session.
+        // Listing the owner here keeps `stop_asks_of` from stopping the subagent when its session leaves.
         if !subagent.former.iter().any(|name| name == OWNER) {
             subagent.former.push(OWNER.into());
         }

@@ -2,7 +2,7 @@
 
 use super::{
     access::{Access, LaunchArgs, VENDOR_PARAMETERS},
-    has_room,
+    has_capacity,
     model::{Notes, State, Subagent},
 };
 use crate::{
@@ -19,7 +19,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-const DAY_SEC: u64 = 86_400;
+/// The default timeout of a subagent whose caller waits for it.
+const ASK_TIMEOUT_SEC: u64 = 3600;
+/// The default timeout of a subagent that runs in the background.
+const SPAWN_TIMEOUT_SEC: u64 = 86_400;
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct SpawnArgs {
@@ -71,8 +74,8 @@ pub struct DispatchArgs {
     timeout_sec: Option<u64>,
 }
 
-/// Cuts the schema of [`SpawnArgs`] down to that of one tool. Other vendors' parameters go, and an `ask_*` tool also
-/// loses the descriptions.
+/// Reduces the schema of [`SpawnArgs`] to that of one tool. It removes other vendors' parameters and, for an `ask_*`
+/// tool (`waits`), the descriptions.
 pub fn narrow(schema: &mut Value, target: Host, waits: bool) {
     let Some(parameters) = schema["properties"].as_object_mut() else { return };
     parameters.retain(|name, _| !VENDOR_PARAMETERS.iter().any(|(vendor, own)| own == name && *vendor != target));
@@ -98,35 +101,35 @@ impl Bridge {
         if is_session && target != Host::Antigravity && task.host.is_none() {
             task.allow_tools.extend(member.settings.auto_approve_tools.iter().cloned());
         }
-        let mut job = self.draft(&member, target, waits, task).await?;
-        if job.spec.worktree.is_some() || job.spec.options.remote.iter().any(|remote| remote.worktree.is_some()) {
+        let mut subagent = self.draft(&member, target, waits, task).await?;
+        if subagent.spec.worktree.is_some() || subagent.spec.options.remote.iter().any(|remote| remote.worktree.is_some()) {
             launch.access.get_or_insert(Access::Edit);
         }
-        job.spec.agent = target.to_string();
-        job.spec.cli = Some(target.backend());
-        job.spec.options.effort.get_or_insert(Effort::None);
-        launch.apply(&mut job)?;
-        if target == Host::Antigravity && job.tier != Tier::Yolo {
+        subagent.spec.agent = target.to_string();
+        subagent.spec.cli = Some(target.backend());
+        subagent.spec.options.effort.get_or_insert(Effort::None);
+        launch.apply(&mut subagent)?;
+        if target == Host::Antigravity && subagent.tier != Tier::Yolo {
             let error = Error::new(ErrorKind::PermissionUnsupported, "Nothing can hold agy to read, ask or edit.");
             return Err(error.hint("If the user accepts that, pass `bypass_permissions: true`."));
         }
-        self.start_or_queue(member, job, waits).await
+        self.start_or_queue(member, subagent, waits).await
     }
 
-    pub(in crate::bridge) async fn dispatch(self: Arc<Self>, member: Member, it: DispatchArgs) -> Result<Reply> {
-        let DispatchArgs { agent, prompt, title, access, worktree, model, cwd, timeout_sec } = it;
+    pub(in crate::bridge) async fn dispatch(self: Arc<Self>, member: Member, args: DispatchArgs) -> Result<Reply> {
+        let DispatchArgs { agent, prompt, title, access, worktree, model, cwd, timeout_sec } = args;
         let folder = folder(&member, cwd)?;
         let found =
             Agent::find(&runtime::roster(&Default::default(), &folder, &member.env, &self.home)?, &agent, &member.env)?;
         let task = SpawnArgs { prompt, title, worktree, cwd: Some(folder), timeout_sec, ..SpawnArgs::default() };
-        let mut job = self.draft(&member, Host::of_backend(found.backend.name()), false, task).await?;
-        job.spec.agent = agent;
-        job.tier = found.definition.tier();
+        let mut subagent = self.draft(&member, Host::of_backend(found.backend.name()), /* waits */ false, task).await?;
+        subagent.spec.agent = agent;
+        subagent.tier = found.definition.tier();
         let mut launch = LaunchArgs::default();
         launch.model = model;
         launch.access = access;
-        launch.apply(&mut job)?;
-        self.start_or_queue(member, job, false).await
+        launch.apply(&mut subagent)?;
+        self.start_or_queue(member, subagent, /* waits */ false).await
     }
 
     /// Checks a task, and makes the record of a read-only subagent for it. Nothing is stored yet.
@@ -175,7 +178,7 @@ impl Bridge {
             _ if spec.options.remote.is_some() => spec.worktree = None,
             _ => {}
         }
-        spec.options.timeout = Duration::from_secs(timeout_sec.unwrap_or(if waits { 3600 } else { DAY_SEC }));
+        spec.options.timeout = Duration::from_secs(timeout_sec.unwrap_or(if waits { ASK_TIMEOUT_SEC } else { SPAWN_TIMEOUT_SEC }));
         spec.resume = session_id;
         spec.options.allow_tools = allow_tools;
         spec.second_turns.no_repair = true;
@@ -202,29 +205,30 @@ impl Bridge {
         })
     }
 
-    async fn start_or_queue(self: Arc<Self>, member: Member, mut job: Subagent, waits: bool) -> Result<Reply> {
-        self.validate(&member, &job, job.prompt.clone().unwrap_or_default())?;
-        // A job that waited for a place which its own supervisor holds would wait for ever.
+    async fn start_or_queue(self: Arc<Self>, member: Member, mut subagent: Subagent, waits: bool) -> Result<Reply> {
+        self.validate(&member, &subagent, subagent.prompt.clone().unwrap_or_default())?;
+        // Only a session may queue a subagent. One queued by another subagent could wait for ever for the capacity that
+        // its own supervisor is using.
         let may_queue = !waits && member.job.is_none();
         let limit = member.settings.max_jobs;
-        let project = git::project(&job.spec.cwd);
+        let project = git::project(&subagent.spec.cwd);
         let store = move |tx: &Tx| {
-            if has_room(tx, &job.root, limit)? {
-                job.state = State::Running;
+            if has_capacity(tx, &subagent.root, limit)? {
+                subagent.state = State::Running;
             } else if !may_queue {
                 return Err(Error::conflict("As many jobs are running as may.").hint("Wait for one to end."));
             }
             tx.note_project(&project)?;
-            tx.save_subagent(&job)?;
-            Ok(job)
+            tx.save_subagent(&subagent)?;
+            Ok(subagent)
         };
-        let job = self.store.write(store).await?;
-        let text = match self.start_driver(&job, member).await? {
-            _ if waits => return Ok(Reply::later(Pending::Answer { job: job.name })),
-            Some(id) => format!("Started {} (“{}”): {}/jobs/{id}", job.name, job.title, self.origin),
-            None => format!("Queued {} (“{}”). It starts when another job ends.", job.name, job.title),
+        let subagent = self.store.write(store).await?;
+        let text = match self.start_driver(&subagent, member).await? {
+            _ if waits => return Ok(Reply::later(Pending::Answer { job: subagent.name })),
+            Some(id) => format!("Started {} (“{}”): {}/jobs/{id}", subagent.name, subagent.title, self.origin),
+            None => format!("Queued {} (“{}”). It starts when another job ends.", subagent.name, subagent.title),
         };
-        Ok(format!("{text}\nAccess: {}. Its report will come as mail.", job.access()).into())
+        Ok(format!("{text}\nAccess: {}. Its report will come as mail.", subagent.access()).into())
     }
 }
 
