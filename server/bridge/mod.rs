@@ -79,7 +79,7 @@ pub struct Bridge {
     sessions: Mutex<Vec<OnlineSession>>,
     /// Held from choosing a session's name until it is stored, and while a session is changed or removed.
     naming: tokio::sync::Mutex<()>,
-    /// A job's lock is held while the owner resumes it, so that a second click finds the job that the first one started.
+    /// A job's lock is held while the owner resumes it, so that a second click finds the job that the first started.
     resuming: KeyedMutex<()>,
     pages: pages::Pages,
     /// The token that stops each active subagent, by the subagent's name.
