@@ -8,17 +8,17 @@ use crate::{
     },
 };
 
-/// How many bytes of a discussion are carried. Of a longer one, the latest messages are.
-const CARRIED_LIMIT: usize = 64 << 10;
+/// The most bytes that a discussion holds. A longer conversation loses its oldest messages.
+const BYTE_LIMIT: usize = 64 << 10;
 
-/// A room's conversation, for readers who are not to know which agent said what.
+/// A room's conversation, for readers who must not know which agent said what.
 #[derive(Default)]
 pub struct Discussion {
     pub text: String,
     /// How many messages `text` holds, and how many earlier ones did not fit.
     pub messages: usize,
     pub left_out: usize,
-    /// The owner's last message, less its mentions.
+    /// The owner's last message, with its mentions removed.
     pub last_question: String,
 }
 
@@ -44,9 +44,9 @@ impl Discussion {
         let entry = |message: &&Message| {
             let text = message.turn().map_or(message.text().into(), |turn| blind::text_of(turn, message.text(), ""));
             let who = alias(message.author()).unwrap_or("The person".into());
-            format!("{who}:\n{}", text::head(&replace_mentions(&text, alias), CARRIED_LIMIT / 4))
+            format!("{who}:\n{}", text::head(&replace_mentions(&text, alias), BYTE_LIMIT / 4))
         };
-        let mut space = CARRIED_LIMIT + 16;
+        let mut space = BYTE_LIMIT + 16;
         let mut entries = Vec::new();
         for entry in public.iter().rev().map(entry) {
             if entry.len() > space {
@@ -70,12 +70,12 @@ impl Discussion {
 
 fn replace_mentions(text: &str, with: impl Fn(&str) -> Option<String>) -> String {
     let mut replaced = String::new();
-    let mut done = 0;
+    let mut copied_to = 0;
     for span in mentions::spans(text) {
         if let Some(replacement) = with(&text[span.start + 1..span.end]) {
-            replaced.extend([&text[done..span.start], &replacement]);
-            done = span.end;
+            replaced.extend([&text[copied_to..span.start], &replacement]);
+            copied_to = span.end;
         }
     }
-    replaced + &text[done..]
+    replaced + &text[copied_to..]
 }

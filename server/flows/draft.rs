@@ -1,4 +1,5 @@
-//! What the form of a vote is filled with. It starts nothing: only the owner's confirmation makes it a policy.
+//! Prefills the form for a vote from a council, a room or an earlier vote. Nothing starts until the owner confirms the
+//! form.
 
 use super::Discussion;
 use crate::{
@@ -49,13 +50,13 @@ impl Default for Rules {
 }
 
 impl Draft {
-    /// The chair's options, or else the opening of each position.
+    /// Drafts a vote from a council. The options are the chair's, or else the first sentence of each member's position.
     pub fn of_council(council: &Council) -> Self {
         let progress = CouncilProgress::of(council);
         let config = &council.config;
         let mut options = progress.verdict().map(|verdict| synthesis::options_in(verdict.text())).unwrap_or_default();
         if options.is_empty() {
-            options = progress.all_positions().iter().filter_map(|position| opening(position.latest())).collect();
+            options = progress.all_positions().iter().filter_map(|position| option_from_opening(position.latest())).collect();
         }
         let paths = VotePaths {
             cwd: config.cwd.clone(),
@@ -77,15 +78,16 @@ impl Draft {
         }
     }
 
-    /// The latest list of options in the room, or else the opening of each agent's latest answer.
+    /// Drafts a vote from a room. The options are the latest list of them in the room, or else the first sentence of
+    /// each agent's latest answer.
     pub fn of_room(db: &Db, room: &Room) -> Result<Self> {
         let messages = db.posted_after(&room.id, 0)?;
         let voters: Vec<String> = db.participants(&room.id)?.into_iter().map(|participant| participant.agent).collect();
-        let listed = messages.iter().rev().map(|message| listed_in(message.text())).find(|options| options.len() >= 2);
+        let listed = messages.iter().rev().map(|message| options_listed_in(message.text())).find(|options| options.len() >= 2);
         let latest = |agent: &String| {
             let is_answer =
                 |it: &&Message| it.author() == agent && it.turn().is_some_and(|it| it.state() == TurnState::Success);
-            opening(messages.iter().rfind(is_answer)?.turn()?.progress.answer())
+            option_from_opening(messages.iter().rfind(is_answer)?.turn()?.progress.answer())
         };
         let options = distinct(listed.unwrap_or_else(|| voters.iter().filter_map(latest).collect()));
         let Discussion { text: background, last_question: question, .. } = Discussion::of(messages);
@@ -121,8 +123,8 @@ impl Draft {
     }
 }
 
-/// Under an Options heading, or on lines such as `Option A: …`.
-fn listed_in(message: &str) -> Vec<Candidate> {
+/// Finds the options that a message lists on lines such as `Option A: …`, or else under an Options heading.
+fn options_listed_in(message: &str) -> Vec<Candidate> {
     let lines = message.lines().map(|line| line.trim_start_matches(['#', '*', '-', ' ']));
     let is_option =
         |line: &&str| line.split_once(':').is_some_and(|(name, _)| name.starts_with("Option ") && name.len() <= 12);
@@ -130,13 +132,15 @@ fn listed_in(message: &str) -> Vec<Candidate> {
     if labelled.is_empty() { synthesis::options_in(message) } else { labelled }
 }
 
-fn opening(answer: &str) -> Option<Candidate> {
+/// Makes an option from the first sentence of an answer. Its id comes from the first four words.
+fn option_from_opening(answer: &str) -> Option<Candidate> {
     let line = answer.lines().find(|line| !line.trim().is_empty() && !line.starts_with(['#', '`']))?.replace("**", "");
     let text = text::label(line.split_inclusive(". ").next(), 200)?;
     let words: Vec<&str> = text.split(' ').take(4).collect();
     Some(Candidate { id: text::slug(&words.join(" "), 40).unwrap_or("option".into()), text })
 }
 
+/// Drops options whose text is a repeat, and adds a number to an id that is already taken.
 fn distinct(options: Vec<Candidate>) -> Vec<Candidate> {
     let mut kept: Vec<Candidate> = Vec::new();
     for mut option in options {
@@ -157,15 +161,15 @@ mod tests {
     #[test]
     fn options_are_found_as_people_list_them() {
         let ids = |options: Vec<Candidate>| options.into_iter().map(|option| option.id).collect::<Vec<_>>();
-        assert_eq!(ids(listed_in("Hm.\n**Option A:** a queue\n- Option B: an outbox")), ["option-a", "option-b"]);
-        assert_eq!(ids(listed_in("Options:\n1. Queue: simple\n2. Outbox: safe")), ["queue", "outbox"]);
+        assert_eq!(ids(options_listed_in("Hm.\n**Option A:** a queue\n- Option B: an outbox")), ["option-a", "option-b"]);
+        assert_eq!(ids(options_listed_in("Options:\n1. Queue: simple\n2. Outbox: safe")), ["queue", "outbox"]);
         let openings =
-            ["# Answer\n**Use it.** Because.", "Use it. Surely.", "한글.", "日本語。"].into_iter().filter_map(opening);
+            ["# Answer\n**Use it.** Because.", "Use it. Surely.", "한글.", "日本語。"].into_iter().filter_map(option_from_opening);
         assert_eq!(ids(distinct(openings.collect())), ["use-it", "option", "option-3"]);
     }
 
     crate::model::mangle::survives!(["Options:\n1. **Outbox**: a table\n- queue — a service\nA or B?"], |text| (
-        listed_in(text),
-        opening(text)
+        options_listed_in(text),
+        option_from_opening(text)
     ));
 }

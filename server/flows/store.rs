@@ -24,7 +24,7 @@ impl Build {
     }
 }
 
-/// A job that goes on with a build's work, and that the build's room does not follow yet.
+/// A job that continues a build's work, and that the build's room does not follow yet.
 pub struct Continuation {
     pub job: TurnId,
     pub room: RoomId,
@@ -47,7 +47,7 @@ impl Db<'_> {
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// The oldest job that resumes a build, or works on in its worktree, and is no build itself.
+    /// The oldest job that resumes a build or works in its worktree, and is not yet recorded as a build itself.
     pub(super) fn next_continuation(&self) -> Result<Option<Continuation>> {
         let sql = "SELECT later.id, room, project FROM builds
                    CROSS JOIN jobs built ON built.id = builds.job
@@ -58,7 +58,7 @@ impl Db<'_> {
         for later in
             self.all(sql, [], |row| Ok(Continuation { job: row.get(0)?, room: row.get(1)?, project: row.get(2)? }))?
         {
-            // A review works in the build's worktree too, but does not go on with its work.
+            // A review runs in the build's worktree too, but does not continue its work.
             if self.job(&later.job)?.source.review().is_none() {
                 return Ok(Some(later));
             }

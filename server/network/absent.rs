@@ -1,4 +1,5 @@
-//! The node of a build without the `network` feature. It has the real node's methods, but can never be started.
+//! The stand-in for the node when Convene is compiled without the `network` feature. It has the real node's methods,
+//! but can never be started.
 
 use super::{
     Invitation, Parts,

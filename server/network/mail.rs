@@ -19,11 +19,11 @@ use crate::{
 
 /// Splits an address of the form `machine/peer`, and checks both names.
 pub fn parse(address: &str) -> Result<(&str, &str)> {
-    let unsound = || Error::invalid(format!("`{}` is not of the form host/peer.", text::head(address, 140)));
-    network::split(address).filter(|(host, peer)| is_name(host) && is_name(peer)).ok_or_else(unsound)
+    let malformed = || Error::invalid(format!("`{}` is not of the form host/peer.", text::head(address, 140)));
+    network::split(address).filter(|(host, peer)| is_name(host) && is_name(peer)).ok_or_else(malformed)
 }
 
-/// The sessions whose fronts are alive, even if they have yet to find this server.
+/// The sessions whose MCP front is still running, even if it has not connected to this server yet.
 pub fn sessions(db: &Db) -> Result<Vec<Peer>> {
     let mut peers = db.peers_seen_since(0)?;
     peers.retain(|peer| peer.front.as_ref().is_some_and(|(_, pid)| platform::is_running(*pid)));
@@ -31,8 +31,8 @@ pub fn sessions(db: &Db) -> Result<Vec<Peer>> {
     Ok(peers)
 }
 
-/// The recipient that another machine means by `name`. A kind of agent means its one session, or else the next that
-/// comes.
+/// Resolves the recipient `name` in another machine's mail. A kind of agent, such as `claude`, means the only session
+/// of that kind, or else the next one to come online.
 pub fn addressee(db: &Db, name: &str) -> Result<String> {
     if !is_name(name) || is_job_name(name) || name == CONVENE {
         return Err(Error::new(ErrorKind::Forbidden, "Another machine can write only to a session, or to `you`."));
@@ -62,7 +62,7 @@ pub fn receive(tx: &Tx, pair: &Machine, recipient: &str, mail: Mail) -> Result<(
         None => {
             let reader = addressee(tx, recipient)?;
             let to = if mail.to == "*" { "*" } else { recipient }.to_owned();
-            // No other machine speaks for a job here, or for a decision.
+            // Another machine can send only questions and plain messages, so it cannot pose as a job or a decision.
             let kind = if mail.kind == Kind::Question { Kind::Question } else { Kind::Message };
             let project = project_of(tx, &reader)?;
             let hop = mail.hop.min(NEVER_WAKES);
@@ -96,7 +96,7 @@ pub fn return_to_sender(tx: &Tx, pair: &Machine, note: &Note, why: &Error) -> Re
     }
 }
 
-/// A message for a peer on this machine, under that peer's project. This does not store it.
+/// Builds a message for a peer on this machine, under that peer's project, without storing it.
 pub fn notice(db: &Db, (from, to): (&str, &str), body: String) -> Result<Mail> {
     Ok(Mail::new(&project_of(db, to)?, (from, Host::Other), to, Kind::Message, body))
 }

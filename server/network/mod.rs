@@ -1,5 +1,4 @@
-//! Paired machines. Whatever is to go to one is put in the store, and the node carries it there while the network is
-//! on.
+//! Paired machines. Anything bound for one is first put in the store, and the node sends it while the network is on.
 //!
 //! Only `node` knows iroh, and only a build with the `network` feature has it.
 
@@ -88,7 +87,7 @@ impl Network {
 
     pub async fn enable(&self, Enabling { bind, name, discovery }: Enabling) -> Result<()> {
         network::must_be_built()?;
-        let _alone = self.switching.lock().await;
+        let _guard = self.switching.lock().await;
         let before = self.settings()?;
         let wanted = Settings {
             enabled: true,
@@ -99,16 +98,16 @@ impl Network {
         };
         own_name(&wanted)?;
         if !self.node().is_ok_and(|node| node.runs_with(&wanted)) {
-            let had_one = self.close().await;
+            let was_running = self.close().await;
             if let Err(error) = self.open(&wanted).await {
                 self.node.send_modify(|node| *node = Err(network::is_off()));
-                if had_one || before.enabled {
+                if was_running || before.enabled {
                     let _ = self.open(&before).await;
                 }
                 return Err(error);
             }
         }
-        // Pairs know this machine by its port, so one that was left to the system is kept.
+        // Pairs dial this machine by its port, so a port that the system chose is saved for the next start.
         let node = self.node()?;
 
         let saved = Config::edit(&self.parts.home, "network", |table| {
@@ -125,7 +124,7 @@ impl Network {
 
     /// Turns the network off. Pairs, their outboxes and transfers are kept for when it is on again.
     pub async fn disable(&self) -> Result<()> {
-        let _alone = self.switching.lock().await;
+        let _guard = self.switching.lock().await;
         // The network goes off even if one of these fails.
         let stopped = self.cancel_remote_turns(None).await.and(self.parts.cancel_guest_jobs(None).await);
         self.close().await;
@@ -149,7 +148,8 @@ impl Network {
         self.node()?.join(code.trim().trim_start_matches("convene network link")).await
     }
 
-    /// Forgets a machine. What was on its way to or from that machine ends, and so do its jobs here.
+    /// Unpairs a machine. Undelivered mail goes back to its senders, unfinished transfers fail, and the turns that
+    /// either machine runs for the other are cancelled.
     pub async fn unlink(&self, name: String) -> Result<Machine> {
         let pair = self.parts.store.read(move |db| db.pair(&name)).await?;
         self.cancel_remote_turns(Some(&pair)).await?;
@@ -189,11 +189,11 @@ impl Network {
             let name = own_name(settings)?;
             // Mail is stored under a project, and there may be none yet.
             let home = git::project(&host::own_env().path("HOME").unwrap_or("/".into()));
-            let ready = move |tx: &Tx| if tx.projects()?.is_empty() { tx.note_project(&home) } else { Ok(()) };
-            self.parts.store.write_unsynced(ready).await?;
-            let on = |bind| Node::start(self.parts.clone(), settings.clone(), name.clone(), bind);
-            match on(settings.bind.unwrap_or((Ipv4Addr::UNSPECIFIED, USUAL_PORT).into())).await {
-                Err(_) if settings.bind.is_none() => on((Ipv4Addr::UNSPECIFIED, 0).into()).await,
+            let ensure_project = move |tx: &Tx| if tx.projects()?.is_empty() { tx.note_project(&home) } else { Ok(()) };
+            self.parts.store.write_unsynced(ensure_project).await?;
+            let start_on = |bind| Node::start(self.parts.clone(), settings.clone(), name.clone(), bind);
+            match start_on(settings.bind.unwrap_or((Ipv4Addr::UNSPECIFIED, USUAL_PORT).into())).await {
+                Err(_) if settings.bind.is_none() => start_on((Ipv4Addr::UNSPECIFIED, 0).into()).await,
                 started => started,
             }
         };
@@ -203,7 +203,8 @@ impl Network {
         started.map(drop)
     }
 
-    /// Stops this machine's turns that run on the machine `from`, or on any, while the link can still carry the stop.
+    /// Cancels the turns that this machine has sent to the machine `from`, or to any machine if that is `None`. Call it
+    /// while the link can still deliver the stop.
     async fn cancel_remote_turns(&self, from: Option<&Machine>) -> Result<()> {
         let is_there = |host: &String| from.is_none_or(|it| it.name.eq_ignore_ascii_case(host) || it.id == *host);
         let mut turns = self.parts.runtime.all_live();
@@ -235,15 +236,15 @@ impl Parts {
         Ok(())
     }
 
-    /// The settings are read for each request, so that a change to an allowlist holds at once.
+    /// Reads the settings again for each request, so that a change to an allowlist takes effect at once.
     fn settings(&self) -> Result<Settings> {
         Config::load(&self.home).map(|config| config.network)
     }
 }
 
 fn own_name(settings: &Settings) -> Result<String> {
-    let usual = || text::slug(platform::machine_name().split('.').next().unwrap_or_default(), 40);
-    let name = settings.name.clone().or_else(usual).unwrap_or("machine".into());
+    let from_hostname = || text::slug(platform::machine_name().split('.').next().unwrap_or_default(), 40);
+    let name = settings.name.clone().or_else(from_hostname).unwrap_or("machine".into());
     let rule = "A machine's name is up to 63 letters, digits, dots, hyphens or underscores.";
     first_fault([(is_name(&name) && name.len() < 64, rule)]).map(|()| name)
 }

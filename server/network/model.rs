@@ -46,13 +46,13 @@ pub enum Note {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Health {
-    /// When the link came up, for as long as it is up.
+    /// When the link came up, or `None` while it is down.
     pub connected_at: Option<i64>,
     pub round_trip_ms: Option<f64>,
     pub address: Option<String>,
     /// Why the link is down.
     pub error: Option<String>,
-    /// Whether the other machine has forgotten this one.
+    /// Whether the other machine has unpaired this one.
     pub is_refused: bool,
     /// The sessions that are online there.
     pub peers: Vec<Visitor>,
@@ -66,7 +66,7 @@ pub struct Visitor {
     pub project: String,
 }
 
-/// A machine that announces itself nearby. Nothing in it is proven.
+/// A machine that announces itself on the local network. None of these fields is authenticated.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sighting {

@@ -34,7 +34,7 @@ pub struct Transfer {
     /// Whether this end asked for the transfer.
     pub is_ours: bool,
     pub status: State,
-    /// The name of its first entry.
+    /// The name of the transfer's first entry.
     pub title: String,
     pub files: usize,
     pub total_bytes: u64,
@@ -101,7 +101,7 @@ impl Transfer {
     }
 }
 
-/// How many files a transfer has, and their size in all.
+/// How many files a transfer has, and their total size.
 #[derive(Debug, Default, PartialEq)]
 pub struct Totals {
     pub files: usize,
@@ -131,7 +131,7 @@ pub fn check<'a>(entries: impl IntoIterator<Item = (&'a str, Option<u64>)>, limi
     Ok(totals)
 }
 
-/// A name must stay inside its folder, and mean the same on every system.
+/// Checks that a name stays inside its folder, and means the same on every operating system.
 fn check_name(name: &str) -> Result<()> {
     let is_device = |part: &str| {
         let stem = part.split('.').next().unwrap_or_default().to_ascii_lowercase();

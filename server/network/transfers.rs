@@ -48,8 +48,8 @@ impl Network {
         self.parts.store.write(store).await
     }
 
-    /// Cancels a transfer, and returns whether it was still active. A session, `by`, may cancel only one that it is an
-    /// end of.
+    /// Cancels a transfer, and returns whether it was still active. If `by` names a session, that session must be the
+    /// transfer's sender or receiver on this machine.
     pub async fn cancel_transfer(&self, id: String, by: Option<String>) -> Result<bool> {
         let cancel = move |tx: &Tx| {
             let transfer = tx
@@ -76,7 +76,7 @@ impl Network {
 }
 
 impl Parts {
-    /// Accepts another machine's offer of files for a peer here, which comes unasked or in answer to a fetch.
+    /// Accepts another machine's offer of files for a peer here. The offer may be unprompted, or answer a fetch.
     pub(super) async fn receive_offer(
         &self,
         pair: Machine,
@@ -86,7 +86,7 @@ impl Parts {
     ) -> Result<()> {
         let limit = self.settings()?.max_transfer_bytes;
         let home = self.home.clone();
-        let take = move |tx: &Tx| {
+        let accept = move |tx: &Tx| {
             let mut transfer = match existing_transfer(tx, &pair, &id, Direction::Receive)? {
                 Some(transfer) if transfer.status == State::Queued => transfer,
                 Some(_) => return Ok(()),
@@ -108,7 +108,7 @@ impl Parts {
             ])?;
             begin(tx, &Transfer { status: State::Running, ..transfer }, Contents { sources: Vec::new(), entries })
         };
-        self.store.write(take).await
+        self.store.write(accept).await
     }
 
     /// Queues the files that another machine asks for. A relative path is in the folder of the session `from`.
@@ -123,18 +123,18 @@ impl Parts {
         let other = pair.clone();
         let key = id.clone();
         let name = from.clone();
-        let look = move |db: &Db| {
+        let lookup = move |db: &Db| {
             Ok((existing_transfer(db, &other, &key, Direction::Send)?, db.peer(&mail::addressee(db, &name)?)?))
         };
-        let (None, peer) = self.store.read(look).await? else { return Ok(()) };
+        let (None, peer) = self.store.read(lookup).await? else { return Ok(()) };
         first_fault([(is_name(&to) && paths.len() <= ENTRY_LIMIT, "The request is malformed.")])?;
         let gather = move || {
-            let whole = |path: &PathBuf| match &peer {
+            let to_absolute = |path: &PathBuf| match &peer {
                 _ if path.is_absolute() => Ok(path.clone()),
                 Some(peer) => Ok(peer.cwd.join(path)),
                 None => Err(Error::invalid("There is no such session, so each path must be whole.")),
             };
-            let paths = paths.iter().map(whole).collect::<Result<Vec<_>>>()?;
+            let paths = paths.iter().map(to_absolute).collect::<Result<Vec<_>>>()?;
             for path in &paths {
                 settings.fetch_roots.admit(path, "fetch_roots")?;
             }
@@ -151,8 +151,8 @@ impl Parts {
     }
 }
 
-/// Records how the other machine says that a transfer ended. Only a receiver knows that it is complete, and that stands
-/// even after a cancel.
+/// Records the other machine's report that a transfer has ended. Only the receiver can report completion, and that
+/// report overrides an earlier cancel here.
 pub fn receive_end(tx: &Tx, pair: &Machine, id: &TransferId, state: State, error: Option<String>) -> Result<()> {
     let Some(transfer) = tx.transfer(id)?.filter(|it| it.pair == pair.id) else { return Ok(()) };
     let applies = match state {
@@ -218,12 +218,12 @@ fn begin(tx: &Tx, transfer: &Transfer, contents: Contents) -> Result<()> {
     tx.save_transfer_contents(&transfer.id, &contents)
 }
 
-/// The transfer with an id that another machine chose, if there is one. That id names folders here, so it must be a
-/// UUID, and not that of anyone else's transfer.
+/// Looks up a transfer by an id that another machine chose. The id names folders here, so it must be a UUID, and must
+/// not belong to a transfer with another machine or in the other direction.
 fn existing_transfer(db: &Db, pair: &Machine, id: &TransferId, direction: Direction) -> Result<Option<Transfer>> {
     let found = db.transfer(id)?;
-    let is_its = found.iter().all(|it| it.pair == pair.id && it.direction == direction);
-    first_fault([(id::is_uuid(id) && is_its, "Its id is malformed, or in use.")]).map(|()| found)
+    let is_same_transfer = found.iter().all(|it| it.pair == pair.id && it.direction == direction);
+    first_fault([(id::is_uuid(id) && is_same_transfer, "Its id is malformed, or in use.")]).map(|()| found)
 }
 
 fn check_sources(sources: &[Source], limit: u64) -> Result<Totals> {

@@ -18,10 +18,10 @@ use std::{
 
 pub const SCHEMA: &str = "summon.context-input/v1";
 pub const FILE_LIMIT: usize = 4 << 20;
-/// How many bytes are kept of the end of a diagnostic that is cut.
-const TAIL: usize = 2048;
+/// How many bytes at the end of a long diagnostic are kept.
+const TAIL_BYTES: usize = 2048;
 /// The kinds of block that would give orders or permissions, and so are refused.
-const AUTHORITY: &str = "system_instruction developer_instruction user_instruction approval permission_boundary data_boundary spend_boundary report_contract";
+const AUTHORITY_KINDS: &str = "system_instruction developer_instruction user_instruction approval permission_boundary data_boundary spend_boundary report_contract";
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -61,15 +61,15 @@ struct Block {
     receipt_proof: Option<Proof>,
 }
 
-/// Names the report that makes a diagnostic's beginning dispensable.
+/// Names the validated report that makes it safe to drop the beginning of a diagnostic.
 #[derive(Serialize, Deserialize)]
 struct Proof {
     report_id: Label,
     report_body_sha256: Option<Digest>,
 }
 
-/// The files that stand in for blocks' bodies: the path of each under the working folder, by the digest of what it
-/// holds.
+/// The files that replace blocks' bodies. Each key is the digest of a file's contents, and its value is the file's path
+/// under the working folder.
 pub type Targets = BTreeMap<Reference, PathBuf>;
 
 impl Packet {
@@ -88,7 +88,8 @@ impl Packet {
         self.check()
     }
 
-    /// Gives the text to append, and an account of it. `source` is the file that it was read from.
+    /// Returns the text to append to the prompt, and a JSON summary of what was done to each block. `source` is the
+    /// text of the packet's file.
     pub fn compile(&self, source: &str, profile: Profile, targets: &Targets) -> Result<(String, Value)> {
         self.check()?;
         let is_used = |target: &Reference| {
@@ -165,7 +166,7 @@ impl Block {
         };
         first_fault([
             (
-                self.plane != "authority" && !AUTHORITY.split(' ').any(|kind| kind == &*self.kind),
+                self.plane != "authority" && !AUTHORITY_KINDS.split(' ').any(|kind| kind == &*self.kind),
                 "A file cannot carry authority: no instruction, approval or boundary.",
             ),
             (self.plane == "payload", "Its `plane` must be `payload`."),
@@ -217,7 +218,7 @@ impl Block {
             ));
         }
         let Some(errors) = &self.typed_errors else { return Ok(("preserved", json!({"body": self.body}))) };
-        let tail = &self.body[self.body.ceil_char_boundary(self.body.len().saturating_sub(TAIL))..];
+        let tail = &self.body[self.body.ceil_char_boundary(self.body.len().saturating_sub(TAIL_BYTES))..];
         let omitted = self.body.len() - tail.len();
         first_fault([(
             omitted == 0 || !errors.is_empty() && self.receipt_proof.is_some(),

@@ -1,4 +1,5 @@
-//! `convene import`: makes rooms of Summon's room journals. Each event is posted once, however often its file is read.
+//! `convene import`: turns Summon's room journals into rooms. Each event is posted once, however often its file is
+//! read.
 
 use crate::{
     host::{files, git, off_thread},
@@ -34,7 +35,7 @@ pub struct Imported {
     pub session_id: Option<String>,
     pub messages_added: usize,
     pub warnings: Vec<String>,
-    /// Set if nothing of this file was imported.
+    /// Why nothing was imported from this file, if it failed.
     pub error: Option<String>,
 }
 
@@ -74,7 +75,7 @@ struct Journal {
     warnings: Vec<String>,
 }
 
-/// Imports every journal in a folder. A file that is damaged does not keep the others out.
+/// Imports every journal in a folder. A damaged file does not prevent the others from being imported.
 pub async fn import(store: &Store, Import { cwd, folder }: Import) -> Result<Vec<Imported>> {
     let entries = std::fs::read_dir(&folder).map_err(|cause| Error::io("read", &folder, &cause))?;
     let mut journals: Vec<PathBuf> = entries
@@ -101,9 +102,9 @@ pub async fn import(store: &Store, Import { cwd, folder }: Import) -> Result<Vec
 impl Journal {
     fn parse(text: &str) -> Result<Self> {
         let mut lines = text.split_inclusive('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty());
-        let at = |number: usize, cause: &dyn std::fmt::Display| Error::invalid(format!("Line {number}: {cause}"));
+        let at_line = |number: usize, cause: &dyn std::fmt::Display| Error::invalid(format!("Line {number}: {cause}"));
         let (first, number) = lines.next().ok_or(Error::invalid("It is empty."))?;
-        let header: Header = serde_json::from_str(first).map_err(|cause| at(number, &cause))?;
+        let header: Header = serde_json::from_str(first).map_err(|cause| at_line(number, &cause))?;
         first_fault([(
             header.record == "conversation_room" && header.schema_version == 1,
             "It is not a room journal of version 1.",
@@ -117,20 +118,20 @@ impl Journal {
                     warnings.push(format!("Line {number} was cut off as it was written, and is left out."));
                     break;
                 }
-                event => event.map_err(|cause| at(number, &cause))?,
+                event => event.map_err(|cause| at_line(number, &cause))?,
             };
-            let payload: Value = serde_json::from_str(event.payload.get()).map_err(|cause| at(number, &cause))?;
-            // Python spells some numbers differently, so the text as it stands counts too.
-            let is_whole = [Digest::of(event.payload.get()), Digest::of_json(&payload)].contains(&event.payload_sha256);
+            let payload: Value = serde_json::from_str(event.payload.get()).map_err(|cause| at_line(number, &cause))?;
+            // Python formats some numbers differently, so a digest of the raw text is accepted too.
+            let is_intact = [Digest::of(event.payload.get()), Digest::of_json(&payload)].contains(&event.payload_sha256);
             first_fault([
-                (is_whole, "its payload does not have its digest."),
+                (is_intact, "its payload does not have its digest."),
                 (ids.insert(event.event_id.clone()), "an earlier event has its id."),
                 (
                     event.session_id == header.session_id && event.cursor == events.len() + 1,
                     "an event is missing, or is another room's.",
                 ),
             ])
-            .map_err(|error| at(number, &error))?;
+            .map_err(|error| at_line(number, &error))?;
             events.push((event, payload));
         }
         let count = |kind: &str| events.iter().filter(|(event, _)| event.event == kind).count();
@@ -150,7 +151,7 @@ impl Journal {
             if tx.sent_with(&room.id, &key)?.is_none()
                 && let Some(number) = post(tx, &room.id, &event, &payload, &key)?
             {
-                // The journal has no time but the room's own.
+                // Events have no timestamps, so each message gets the room's creation time.
                 tx.backdate(&room.id, number, header.created_at_ms)?;
                 messages_added += 1;
             }
@@ -159,7 +160,8 @@ impl Journal {
     }
 }
 
-/// The room's id comes from the journal's header, so a second import finds the room that the first one made.
+/// Finds or creates the room for a journal. Its id comes from the journal's header, so a second import finds the room
+/// that the first one made.
 fn find_or_create_room(tx: &Tx, header: &Header, cwd: &Path, warnings: &mut Vec<String>) -> Result<Room> {
     let project = git::project(cwd);
     let id = id::sha256(format!("{} {} {}", project.id, header.session_id, header.created_at_ms))[..16].to_owned();
@@ -196,7 +198,8 @@ fn find_or_create_room(tx: &Tx, header: &Header, cwd: &Path, warnings: &mut Vec<
     Ok(room)
 }
 
-/// What was said becomes a message, and what happened a notice. The bookkeeping of turns that went well is left out.
+/// Posts an event as a message if it has text, and otherwise as a notice. Returns `None` for routine events, which are
+/// skipped: the room's creation, a turn's start, and a turn's successful end.
 fn post(tx: &Tx, room: &RoomId, event: &Event, payload: &Value, key: &str) -> Result<Option<i64>> {
     let author = if event.actor_kind == "human" { Author::Human } else { Author::Agent(event.actor_id.clone()) };
     let body = ["text", "summary", "prompt"]

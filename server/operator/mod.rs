@@ -13,7 +13,8 @@ pub mod telemetry;
 pub mod validate;
 
 use crate::{roster, runtime::lanes};
-/// Plugs the controls into the lower layers, which know them only by these hooks. Each process calls it once, first.
+/// Plugs the controls into the lower layers, which know them only through these hooks. Each process calls this once, at
+/// startup.
 pub fn install() {
     roster::ROLE_LOADER.get_or_init(|| roles::load);
     lanes::LANE_CHECKS.get_or_init(|| &fleet::StoredApprovals);

@@ -72,7 +72,7 @@ impl Onboarding {
     }
 
     pub fn save(&self) -> Result<()> {
-        // Replacing a link would cut the file loose from the user's dotfiles.
+        // Follow a symlink, since replacing it would disconnect the file from the user's dotfiles.
         let real = self.file.canonicalize().unwrap_or(self.file.clone());
         files::write_private(&real, &format!("{:#}\n", json!(self.prefs)))
     }

@@ -26,14 +26,14 @@ const KEYS: [&str; 12] = [
     "worktree_mode",
 ];
 const CLIS: [&str; 6] = ["claude", "codex", "cursor-agent", "gemini", "agy", "kimi"];
-const AUTHORITY: [&str; 3] = ["authority_class", "consent_class", "worktree_mode"];
-const AUTHORITIES: [&str; 3] =
+const AUTHORITY_KEYS: [&str; 3] = ["authority_class", "consent_class", "worktree_mode"];
+const AUTHORITY_COMBINATIONS: [&str; 3] =
     ["contained/none/none", "workspace-write/none/required", "full-bypass/full-authority/required"];
-/// With the keys of [`AUTHORITY`], what no line of the body may look like it sets.
+/// The keys that no line of the body may appear to set, in addition to [`AUTHORITY_KEYS`].
 const NOT_IN_BODY: [&str; 8] =
     ["run-agent", "executable", "command", "args", "permission", "cli", "transport", "permission_ceiling"];
 
-/// Who a package is and what it may do. Its prose is represented only by the digests.
+/// A package's identity and permissions. Its description and body are represented only by the digests.
 #[derive(Debug, Serialize)]
 pub struct Package {
     #[serde(flatten)]
@@ -73,32 +73,32 @@ fn parse(slug: &str, source: &str) -> Result<Map<String, Value>, String> {
     if close - 1 > LINE_LIMIT {
         return Err(format!("the frontmatter is over the limit of {LINE_LIMIT} lines"));
     }
-    let mut keys = Map::new();
+    let mut front_matter = Map::new();
     for (at, line) in lines[..close].iter().enumerate().skip(1) {
         if !line.trim().is_empty() && !line.starts_with('#') {
-            read_line(slug, line, &mut keys).map_err(|cause| format!("line {}: {cause}", at + 1))?;
+            read_line(slug, line, &mut front_matter).map_err(|cause| format!("line {}: {cause}", at + 1))?;
         }
     }
-    let missing: Vec<&str> = KEYS.into_iter().filter(|key| !keys.contains_key(*key)).collect();
+    let missing: Vec<&str> = KEYS.into_iter().filter(|key| !front_matter.contains_key(*key)).collect();
     if !missing.is_empty() {
         return Err(format!("it lacks {}", missing.join(", ")));
     }
-    if !AUTHORITIES.contains(&&*AUTHORITY.map(|key| keys[key].as_str().unwrap_or_default()).join("/")) {
-        return Err(format!("{} must be one of {}", AUTHORITY.join("/"), AUTHORITIES.join(", ")));
+    if !AUTHORITY_COMBINATIONS.contains(&&*AUTHORITY_KEYS.map(|key| front_matter[key].as_str().unwrap_or_default()).join("/")) {
+        return Err(format!("{} must be one of {}", AUTHORITY_KEYS.join("/"), AUTHORITY_COMBINATIONS.join(", ")));
     }
     for (at, line) in lines.iter().enumerate().skip(close + 1) {
         let opening = line.split_once(':').map(|(name, _)| name.trim().to_lowercase()).unwrap_or_default();
-        if NOT_IN_BODY.iter().chain(&AUTHORITY).any(|key| *key == opening) {
+        if NOT_IN_BODY.iter().chain(&AUTHORITY_KEYS).any(|key| *key == opening) {
             return Err(format!("line {}: the body must not have a line that opens with `{opening}:`", at + 1));
         }
     }
     match lines[close + 1..].join("\n").trim() {
         "" => Err("the body is empty".into()),
-        body => Ok(keys.into_iter().chain([("body".into(), body.into())]).collect()),
+        body => Ok(front_matter.into_iter().chain([("body".into(), body.into())]).collect()),
     }
 }
 
-fn read_line(slug: &str, line: &str, keys: &mut Map<String, Value>) -> Result<(), String> {
+fn read_line(slug: &str, line: &str, front_matter: &mut Map<String, Value>) -> Result<(), String> {
     if line.starts_with(char::is_whitespace) {
         return Err("a key must not be indented".into());
     }
@@ -116,17 +116,17 @@ fn read_line(slug: &str, line: &str, keys: &mut Map<String, Value>) -> Result<()
         "transport" => one_of(&["subprocess"]),
         "permission_ceiling" => one_of(&["read-only", "safe-edit", "yolo"]),
         "skills" => skills(value).ok_or("`skills` must be up to 32 different identifiers, as in `[a, b]`".into()),
-        _ if AUTHORITY.contains(&key) => Ok(json!(value)),
+        _ if AUTHORITY_KEYS.contains(&key) => Ok(json!(value)),
         _ => Err(format!("`{key}` is not a key of a package")),
     };
-    keys.insert(key.into(), value?).map_or(Ok(()), |_| Err(format!("`{key}` is set twice")))
+    front_matter.insert(key.into(), value?).map_or(Ok(()), |_| Err(format!("`{key}` is set twice")))
 }
 
 fn skills(value: &str) -> Option<Value> {
     let inner = value.strip_prefix('[')?.strip_suffix(']')?.trim();
     let skills: Vec<&str> = if inner.is_empty() { Vec::new() } else { inner.split(',').map(unquote).collect() };
-    let is_sound = |(at, skill): (usize, &&str)| is_identifier(skill) && !skills[..at].contains(skill);
-    if skills.len() <= 32 && skills.iter().enumerate().all(is_sound) { Some(json!(skills)) } else { None }
+    let is_valid = |(at, skill): (usize, &&str)| is_identifier(skill) && !skills[..at].contains(skill);
+    if skills.len() <= 32 && skills.iter().enumerate().all(is_valid) { Some(json!(skills)) } else { None }
 }
 
 fn unquote(written: &str) -> &str {

@@ -133,7 +133,7 @@ impl Portable {
                 surface: surface.into(),
                 source_schema: "summon.envelope/1".parse().map_err(Error::internal)?,
                 receipt_sha256: Digest::of(&bytes),
-                binding_sha256: if surface == "job" { Some(launch_record(file, &envelope)?) } else { None },
+                binding_sha256: if surface == "job" { Some(launch_record_digest(file, &envelope)?) } else { None },
                 relationship: "external".into(),
                 native_adapter_attested: false,
             },
@@ -200,7 +200,7 @@ impl Portable {
         {
             return Err(Error::invalid(format!("`{key}` must be one of: {words}.")));
         }
-        let signs = [
+        let not_run_signs = [
             contact.provider_contacted == Some(false),
             outcome.attempts == Some(0),
             outcome.execution_status == "not_run",
@@ -219,7 +219,7 @@ impl Portable {
             ),
             (outcome.attempts <= Some(100) && artifacts.files.len() <= 64, "It has over 100 attempts or 64 files."),
             (
-                !signs.contains(&true) || !signs.contains(&false) && !has_work,
+                !not_run_signs.contains(&true) || !not_run_signs.contains(&false) && !has_work,
                 "It says both that no provider was contacted and that one was.",
             ),
             (
@@ -316,7 +316,7 @@ impl Model {
     }
 }
 
-/// Refuses what is not the envelope of a dispatch in `repo`.
+/// Checks that `envelope` is the envelope of a dispatch that ran in `repo`.
 fn check_envelope(envelope: &Value, repo: &Path) -> Result<()> {
     let places: Vec<&str> =
         [&envelope["cwd"], &envelope["worktree"]["repo"]].into_iter().filter_map(Value::as_str).collect();
@@ -329,15 +329,15 @@ fn check_envelope(envelope: &Value, repo: &Path) -> Result<()> {
     ])
 }
 
-/// The digest of the record that was written at the job's launch, if the result is that launch's.
-fn launch_record(result: &Path, envelope: &Value) -> Result<Digest> {
+/// Returns the digest of a background job's launch record, and fails if the result belongs to another launch.
+fn launch_record_digest(result: &Path, envelope: &Value) -> Result<Digest> {
     let file = result.with_file_name(".summon-records").join(result.file_name().unwrap_or_default());
     let record: Value = files::read_json(&file, 1 << 20)
         .map_err(|error| error.hint("Only a background job's own result file has a launch record."))?;
-    let is_its = record["nonce"].is_string()
+    let is_same_launch = record["nonce"].is_string()
         && record["nonce"] == envelope["job_nonce"]
         && record["prompt_sha256"] == envelope["prompt_sha256"];
-    if !is_its {
+    if !is_same_launch {
         let message = "It is not the result of the job that its launch record names.";
         return Err(Error::new(ErrorKind::SnapshotDrift, message).in_file(result));
     }
@@ -359,7 +359,7 @@ fn is_one_of(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known == word)
 }
 
-/// The word in `words` that `value` is, or else the last of them.
+/// Returns `value` if it is one of the space-separated `words`, and otherwise the last of those words.
 pub fn one_of(value: &Value, words: &'static str) -> &'static str {
     words.split(' ').find(|word| value == word).or(words.rsplit(' ').next()).unwrap_or_default()
 }

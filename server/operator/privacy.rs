@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 /// The keys and the user's names that an environment holds.
 pub struct Secrets {
     keys: Vec<String>,
-    /// These count only as whole words, so that the user `dev` may still name `devstral`.
+    /// The user's names. They match only as whole words, so that a user called `dev` does not make `devstral` private.
     names: Vec<String>,
 }
 
@@ -31,7 +31,7 @@ impl Secrets {
     pub fn public(&self, name: &serde_json::Value) -> Option<Public> {
         let is_private = |name: &str| {
             let lower = name.to_lowercase();
-            // A fine-tuned model's name has its account's, and a model's file its folders'.
+            // The name of a fine-tuned model includes the account's name, and a model file's may include folder names.
             lower.starts_with("ft:")
                 || lower.ends_with(".gguf")
                 || self.keys.iter().any(|key| lower.contains(key))

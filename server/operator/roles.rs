@@ -82,7 +82,7 @@ impl Registry {
         if !file.is_absolute()
             || [cwd, &project]
                 .iter()
-                .any(|ours| files::resolved(&file).starts_with(ours) && !files::resolved(&home).starts_with(ours))
+                .any(|folder| files::resolved(&file).starts_with(folder) && !files::resolved(&home).starts_with(folder))
         {
             let message =
                 format!("The roles file, {}, must have an absolute path outside the project.", file.display());

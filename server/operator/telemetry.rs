@@ -13,12 +13,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{fs, io::Write, path::PathBuf};
 
-const LIMIT: usize = 2 << 20;
+const BYTE_LIMIT: usize = 2 << 20;
 
 /// The telemetry file in a state folder.
 pub struct Spool<'a>(pub &'a Home);
 
-/// Whether telemetry is on, and what says so.
+/// Whether telemetry is on, and where that setting comes from.
 struct Choice {
     enabled: bool,
     source: &'static str,
@@ -41,7 +41,7 @@ impl Spool<'_> {
     }
 
     pub fn clear(&self) -> Result<()> {
-        let _alone = self.0.lock_for("telemetry")?;
+        let _guard = self.0.lock_for("telemetry")?;
         files::remove(&self.file())
     }
 
@@ -50,7 +50,7 @@ impl Spool<'_> {
         let text = self.text()?;
         Ok(json!({
             "status": "success", "enabled": enabled, "source": source, "file": self.file(),
-            "event_count": text.lines().count(), "bytes": text.len(), "max_bytes": LIMIT,
+            "event_count": text.lines().count(), "bytes": text.len(), "max_bytes": BYTE_LIMIT,
         }))
     }
 
@@ -71,16 +71,16 @@ impl Spool<'_> {
     }
 
     fn text(&self) -> Result<String> {
-        if self.file().exists() { files::read_text(&self.file(), 8 * LIMIT) } else { Ok(String::new()) }
+        if self.file().exists() { files::read_text(&self.file(), 8 * BYTE_LIMIT) } else { Ok(String::new()) }
     }
 
     /// Adds a line. When the file is full, its older half is dropped first.
     fn append(&self, line: &str) -> Result<()> {
-        let _alone = self.0.lock_for("telemetry")?;
+        let _guard = self.0.lock_for("telemetry")?;
         let file = self.file();
-        if file.metadata().is_ok_and(|meta| meta.len() as usize + line.len() > LIMIT) {
+        if file.metadata().is_ok_and(|meta| meta.len() as usize + line.len() > BYTE_LIMIT) {
             let text = self.text()?;
-            let newer = &text[text.ceil_char_boundary(text.len().saturating_sub(LIMIT / 2))..];
+            let newer = &text[text.ceil_char_boundary(text.len().saturating_sub(BYTE_LIMIT / 2))..];
             files::write_private(&file, newer.split_once('\n').unwrap_or_default().1)?;
         }
         let appended = fs::File::options()
@@ -92,8 +92,8 @@ impl Spool<'_> {
     }
 }
 
-/// Makes an event from an envelope, or from an earlier event. Every text in it is one of Convene's own words, except
-/// for a model's plain name.
+/// Makes an event from an envelope, or from an earlier event. Every string in it comes from a fixed list, except the
+/// model's name and the version, which are screened for secrets.
 pub fn event(envelope: &Value, env: &Env) -> Value {
     let secrets = Secrets::of(env);
     let backend = backends::ALL.iter().map(|backend| backend.name()).find(|name| envelope["cli"] == *name);

@@ -21,7 +21,7 @@ pub struct Validation {
 pub fn check(context: &CommandContext) -> Result<Validation> {
     let mut validation = Validation::default();
     let mut roots = BTreeSet::from([context.cwd.join(".agents/agents")]);
-    // The folder that is named may be one like `.agents`, or may hold the packages itself.
+    // The agents folder that the user names may have an `agents` subfolder, or may hold the packages directly.
     roots.extend(context.search.agents_dir.iter().flat_map(|dir| [dir.join("agents"), dir.clone()]));
     for root in &roots {
         let entries = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());

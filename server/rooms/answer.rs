@@ -21,17 +21,17 @@ use crate::{
 use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
-/// How many bytes of history a new session gets when the last turn overflowed the model's context. Small enough for a
-/// local model with 4,096 tokens.
-const AFTER_OVERFLOW: usize = 6000;
+/// How many bytes of history a new session gets when the last turn overflowed the model's context. This is small enough
+/// for a local model with 4,096 tokens.
+const HISTORY_AFTER_OVERFLOW: usize = 6000;
 
 /// Runs each participant's turns one at a time, and remembers on whose behalf agents answer each other.
 #[derive(Default)]
 pub struct AgentQueues {
     /// For each room and participant, a token that fires when the last turn in its queue is over.
     ends: HashMap<(RoomId, String), CancellationToken>,
-    /// For each room whose agents may still answer each other, the person whose question they are on. It holds that
-    /// person's keys, so it is kept no longer than that.
+    /// For each room whose agents may still answer each other, the person who asked the current question. A `Caller`
+    /// holds that person's API keys, so it is dropped as soon as the room is idle.
     askers: HashMap<RoomId, Caller>,
     /// For each room, the time limit of the last question that a person asked.
     timeouts: HashMap<RoomId, Duration>,
@@ -48,7 +48,8 @@ pub struct PendingAnswer {
 }
 
 impl AgentQueues {
-    /// Notes whose environment the replies in a room run with. Without a `timeout`, that of the last question holds.
+    /// Records whose environment the replies in a room run with. Without a `timeout`, the last question's still
+    /// applies.
     pub fn set_asker(&mut self, room: &RoomId, caller: &Caller, timeout: Option<Duration>) {
         self.askers.insert(room.to_owned(), caller.clone());
         if let Some(timeout) = timeout {
@@ -96,7 +97,7 @@ impl PendingAnswer {
         let Self { rooms, relays, room, number, resolved, queued } = self;
         let Rooms { store, runtime, .. } = &*rooms;
         let mut folders = Vec::new();
-        let ask = async {
+        let input = async {
             let id = room.clone();
             let home = rooms.home.clone();
             let has_tools = !resolved.is_text_only();
@@ -106,22 +107,22 @@ impl PendingAnswer {
                 let sent = attached::sent_in(db, &home, &id)?;
                 Ok((build_prompt(db, &sent, &id, number, limit, has_tools)?, sent))
             };
-            let ((ask, seen), sent) = store.read(read).await?;
+            let ((input, seen), sent) = store.read(read).await?;
             folders = sent.folders();
             let id = room.clone();
             store.write_unsynced(move |tx| tx.set_seen(&id, number, &seen)).await?;
-            Ok(ask)
+            Ok(input)
         };
-        let ask = ask.await;
-        runtime.run(&queued, &resolved.with_attachments(folders), ask).await;
+        let input = input.await;
+        runtime.run(&queued, &resolved.with_attachments(folders), input).await;
         let id = room.clone();
         runtime.persist(&queued.handle, move |tx| post_answer(tx, &id, number, relays)).await;
-        // The room has been told of any failure.
+        // `relay` posts any failure in the room, so its error can be ignored here.
         let _ = rooms.relay(room).await;
     }
 }
 
-/// The prompt for an answer, and what its session will have seen once it has been given that.
+/// Builds the prompt for answer `number`. Also returns which messages the session will have seen after that prompt.
 fn build_prompt(
     db: &Db,
     sent: &Attachments,
@@ -151,16 +152,16 @@ fn build_prompt(
     let overflowed =
         |last: Message| last.turn().and_then(Turn::failure).is_some_and(|e| e.kind == ErrorKind::ContextWindowExceeded);
     let limit = if session.is_none() && db.last_answer(room, agent)?.is_some_and(overflowed) {
-        limit.min(question.text().len() + AFTER_OVERFLOW)
+        limit.min(question.text().len() + HISTORY_AFTER_OVERFLOW)
     } else {
         limit
     };
 
     let resumed = session.is_some();
     let boundary = &id::random_hex::<3>();
-    let is_for_it =
+    let is_for_agent =
         |message: &&Message| matches!(&message.body, Body::Note { to, .. } if to.as_ref().is_none_or(|to| to == agent));
-    let notes = [&question].into_iter().chain(unseen.iter().rev()).filter(is_for_it).map(Message::text);
+    let notes = [&question].into_iter().chain(unseen.iter().rev()).filter(is_for_agent).map(Message::text);
     let (mut files, unread) = sent.inline(notes, boundary);
     if has_tools && !unread.is_empty() {
         files += "Open any other attached file with your tool for reading files or viewing images.\n\n";
@@ -178,12 +179,12 @@ fn build_prompt(
     if !has_tools && !unread.is_empty() {
         warnings.push(format!("It has no tools, so it cannot see {}.", text::count(unread.len(), "attachment")));
     }
-    let ask = TurnInput { prompt: files + &prompt, resume: session.map(|session| session.id), warnings };
-    Ok((ask, Seen { upto: db.room_cursor(room)?, except }))
+    let input = TurnInput { prompt: files + &prompt, resume: session.map(|session| session.id), warnings };
+    Ok((input, Seen { upto: db.room_cursor(room)?, except }))
 }
 
-/// Posts the answer of a turn that has ended. Only a success moves the session on; after anything else, the next turn
-/// is given the same messages again, since the vendor may not have kept them.
+/// Posts the answer of a turn that has ended. Only a success updates the participant's session. After anything else,
+/// the next turn is given the same messages again, since the vendor may not have kept them.
 pub fn post_answer(tx: &Tx, room: &RoomId, number: i64, relays: bool) -> Result<()> {
     let answer = tx.message(room, number)?;
     let Some(turn) = answer.turn().filter(|turn| turn.ending.is_some()) else { return Ok(()) };

@@ -6,7 +6,7 @@ use super::{
     check_text, drift, fork, mentions,
     model::{Body, Message, Participant, Room},
     participant, prompt,
-    round::{Round, what_came_of},
+    round::{Round, outcome_of},
 };
 use crate::{
     model::{Env, Error, ErrorKind, Result, Tier, duration, id::TurnId, identity::Identity, text, turn::Turn},
@@ -22,11 +22,11 @@ use std::{sync::Arc, time::Duration};
 pub struct Question {
     #[serde(rename = "message")]
     pub text: String,
-    /// Whom to ask besides those that the text mentions.
+    /// The agents to ask in addition to those that the text mentions.
     pub to: Vec<String>,
-    /// Whom to ask if that makes nobody.
+    /// The agents to ask if `to` and the mentions name nobody.
     pub otherwise: Vec<String>,
-    /// Ask exactly `to`, whatever the text mentions.
+    /// Whether to ask only `to`, whatever the text mentions.
     pub ignore_mentions: bool,
     pub format: Option<Format>,
     pub permission: Option<Tier>,
@@ -105,7 +105,8 @@ impl Rooms {
         mentions::resolve(text, &present, &others)
     }
 
-    /// Asks again the question that answer `number` was for. With `fresh`, in a new session fed from the transcript.
+    /// Repeats the question that answer `number` was for. With `fresh_session`, the agent starts a new vendor session,
+    /// which is given the transcript.
     pub async fn retry(
         self: &Arc<Self>,
         room: Room,
@@ -210,7 +211,7 @@ impl Rooms {
             let padded = round.text.clone() + &" ".repeat(prompt::OVERHEAD);
             let receipt = resolved.receipt_for(&padded, None)?;
             let is_busy = round.check_queue(name, &pending, caller)?;
-            // With no session, and none about to be made, there is nothing to drift from.
+            // Drift matters only if the participant has a session, or a pending turn that will create one.
             if let Some(Participant { identity: Some(identity), session, .. }) = known
                 && !round.fresh_session
                 && (is_busy || session.is_some())
@@ -284,5 +285,5 @@ fn store_round(
             under,
         )?);
     }
-    Ok(Some(StoredRound { asked: what_came_of(tx, room, under)?, answer_numbers }))
+    Ok(Some(StoredRound { asked: outcome_of(tx, room, under)?, answer_numbers }))
 }

@@ -60,7 +60,7 @@ impl Rooms {
     }
 
     /// Deletes the old uploads of every project that were never sent.
-    pub(super) async fn forget_unsent(&self) -> Result<()> {
+    pub(super) async fn delete_unsent_uploads(&self) -> Result<()> {
         let home = self.home.clone();
         let forget = move |db: &Db| {
             let old = attachments::uploaded_before(&home, SystemTime::now() - UNSENT_LIFETIME);
@@ -78,8 +78,8 @@ pub(super) fn sent_in(db: &Db, home: &Home, room: &RoomId) -> Result<Attachments
     Ok(Uploads::of(home, &db.room(None, room)?.project).sent_with(&messages))
 }
 
-/// Deletes the files that none of `texts` names. A file goes by the name of its upload's own folder, since the state
-/// folder may have moved since the message was sent.
+/// Deletes the files that none of `texts` names. A file is matched by the name of its upload folder rather than by its
+/// full path, since the state folder may have moved since the message was sent.
 fn remove_unnamed(files: &[PathBuf], texts: &[String]) {
     for file in files {
         let folder = file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();

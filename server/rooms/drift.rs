@@ -3,7 +3,7 @@
 
 use crate::model::identity::Identity;
 
-/// What changed, in words. `None` means that the session may be resumed.
+/// Describes what changed between two identities of an agent. `None` means that the session may be resumed.
 pub fn between(agent: &str, was: &Identity, now: &Identity) -> Option<String> {
     let model = |identity: &Identity| identity.model.clone().unwrap_or("the default".into());
     let mut changes = Vec::new();

@@ -73,7 +73,7 @@ impl ForkPlan {
             ..parent.clone()
         };
         tx.create_room(&child)?;
-        // Sessions stay behind: two rooms that resumed the same one would each see the other's turns.
+        // Vendor sessions are not copied: two rooms that resumed the same one would each see the other's turns.
         for participant in tx.participants(&parent.id)? {
             tx.add_participant(&child.id, &participant.agent, participant.tier)?;
             if participant.model.is_some() {
@@ -84,7 +84,7 @@ impl ForkPlan {
             tx.add_participant(&child.id, agent, *tier)?;
         }
         tx.set_relay(&child.id, &Relay { cap: tx.relay(&parent.id)?.cap, ..Relay::default() })?;
-        // A fork must not be a way past a budget.
+        // The fork gets only what is left of the parent's budget, so that forking cannot reset it.
         let budget = tx.budget(Some(&parent.id))?;
         let spent = tx.spent_in(&parent.id)?;
         if budget.is_set() {

@@ -14,7 +14,7 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// What handing an answer's question to some agent would come to.
+/// What would happen if an answer's question were handed to a given agent, the successor.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Handover {
     /// The successor is asked the question.
@@ -47,8 +47,8 @@ impl Handover {
 }
 
 impl Rooms {
-    /// Gives `successor` the part of whoever wrote answer `number`, and asks it that question unless it has been asked
-    /// already. A newcomer takes the leaver's tier.
+    /// Replaces the author of answer `number` with `successor`, and asks the successor the same question unless it has
+    /// been asked already. A successor that is new to the room inherits the tier of the agent that leaves.
     pub async fn hand_over(
         self: &Arc<Self>,
         room: Room,
@@ -64,12 +64,12 @@ impl Rooms {
         if leaver == successor {
             return Err(Error::invalid(format!("`{leaver}` cannot hand over to itself.")));
         }
-        let look = {
+        let lookup = {
             let id = round.room.id.clone();
             let successor = successor.clone();
             move |db: &Db| Ok((db.participants(&id)?, Handover::of(db, &id, &db.message(&id, number)?, &successor)?))
         };
-        let (present, handover) = self.store.read(look).await?;
+        let (present, handover) = self.store.read(lookup).await?;
         let inherited = participant(&present, &leaver)?.tier.min(turn.receipt.tier);
         let tier = participant(&present, &successor).map_or(inherited, |participant| participant.tier);
         let progress = match handover {
@@ -96,13 +96,13 @@ impl Rooms {
     }
 
     async fn hand_over_without_asking(&self, round: Round, notice: String, caller: &Caller) -> Result<Asked> {
-        let _in_order = self.queues.lock().await;
+        let _queues_guard = self.queues.lock().await;
         let admitted = self.admit(&round.room, &round.agents, round.permission, caller).await?;
         let record = move |tx: &Tx| {
             let room = &round.room.id;
             for (successor, tier) in &admitted {
                 tx.add_participant(room, successor, *tier)?;
-                pass_part(tx, &round, successor)?;
+                transfer_part(tx, &round, successor)?;
             }
             let number = tx.post(room, &Draft::Notice { text: &notice }, None)?;
             Ok(Asked::Queued { message: tx.message(room, number)?, answers: Vec::new() })
@@ -112,7 +112,7 @@ impl Rooms {
 }
 
 /// If the round is a hand-over, gives the leaver's steps to `successor`, and takes the leaver out of the room.
-pub(super) fn pass_part(tx: &Tx, round: &Round, successor: &str) -> Result<()> {
+pub(super) fn transfer_part(tx: &Tx, round: &Round, successor: &str) -> Result<()> {
     let (Some(leaver), Some(question)) = (&round.leaver, round.asked_before) else { return Ok(()) };
     must_be_idle(tx, &round.room, leaver)?;
     tx.change_relay(&round.room.id, |relay| relay.hand_over(leaver, successor, question))?;

@@ -1,5 +1,5 @@
-//! Finds the `@names` in a message. One in code, a quotation, a link, a path or an e-mail address, or after a
-//! backslash, names nobody.
+//! Finds the `@names` in a message. A name is ignored in code, a quotation, a link, a path or an e-mail address, and
+//! after a backslash.
 
 use crate::model::{Error, ErrorKind, Result, text};
 use comrak::{Arena, Node, Options, nodes::NodeValue};
@@ -7,7 +7,7 @@ use std::ops::Range;
 
 pub const ALL: &str = "all";
 
-/// Whom a message asks, in order. `others` are the agents that a mention would bring into the room.
+/// Returns the agents that a message asks, in order. `others` are the agents that a mention would bring into the room.
 pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Result<Vec<String>> {
     let known = || participants.iter().chain(others).map(String::as_str);
     let mut asked: Vec<String> = Vec::new();

@@ -57,7 +57,7 @@ pub struct Rooms {
     queues: tokio::sync::Mutex<answer::AgentQueues>,
 }
 
-/// What a wait for the answers to a message waits for.
+/// The condition that ends a wait for the answers to a message.
 #[derive(Clone, Copy)]
 pub enum Until {
     /// This many of the answers are posted, or all of them.
@@ -71,7 +71,7 @@ pub enum Until {
 /// An interrupted answer whose unknown cost the owner has accepted.
 pub struct Recovery {
     pub answer: Message,
-    /// Whether that had not been recorded before.
+    /// Whether this call recorded the acceptance, as opposed to an earlier call.
     pub is_new: bool,
 }
 
@@ -80,7 +80,9 @@ impl Rooms {
     pub async fn start(home: Home, store: Store, runtime: Runtime) -> Result<Arc<Self>> {
         let recover = |tx: &Tx| {
             for (room, number) in tx.unposted_answers()? {
-                answer::post_answer(tx, &room, number, false)?;
+                // Mentions in a recovered answer ask nobody.
+                let relays = false;
+                answer::post_answer(tx, &room, number, relays)?;
             }
             tx.pause_relays()
         };
@@ -88,7 +90,7 @@ impl Rooms {
         let rooms = Arc::new(Self { home, store, runtime, queues: Default::default() });
         let sweeper = rooms.clone();
         tokio::spawn(async move {
-            if let Err(error) = sweeper.forget_unsent().await {
+            if let Err(error) = sweeper.delete_unsent_uploads().await {
                 tracing::warn!("could not delete the attachments that were never sent: {error}");
             }
         });

@@ -27,7 +27,7 @@ pub struct Room {
     pub mode: String,
     pub agents_dir: Option<PathBuf>,
     pub strict_agents_dir: bool,
-    /// Whether the room is left out of the rail.
+    /// Whether the room is hidden from the atlas's side rail.
     pub archived: bool,
     pub created_ms: i64,
 }
@@ -38,7 +38,7 @@ pub struct Tally {
     pub turns: u32,
     /// Turns that reported no cost, and so are missing from `cost_usd`.
     pub unpriced_turns: u32,
-    /// `None` until a turn has reported one.
+    /// The total cost, which is `None` until a turn has reported a cost.
     pub cost_usd: Option<f64>,
     pub subscription_turns: u32,
     pub list_price_usd: Option<f64>,

@@ -69,7 +69,8 @@ impl Rooms {
     }
 }
 
-/// The number of the message that `key` was first sent with. Other text under the same key would be lost, and is refused.
+/// Returns the number of the message that was first sent with `key`. Reusing a key for different text is an error,
+/// since that text would be lost.
 pub(super) fn sent_before(db: &Db, room: &RoomId, key: Option<&str>, text: &str) -> Result<Option<i64>> {
     let Some(key) = key else { return Ok(None) };
     let Some(number) = db.sent_with(room, key)? else { return Ok(None) };

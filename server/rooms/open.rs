@@ -36,7 +36,7 @@ pub struct Opening {
     /// The tier of the participants that are named here. Without it, new ones are read-only.
     pub permission: Option<Tier>,
     pub search: Search,
-    /// How many mentions between agents are answered for each message of a person's.
+    /// How many mentions between agents are answered for each message from a person.
     pub reply_cap: Option<usize>,
 }
 
@@ -46,7 +46,7 @@ pub struct OpenedRoom {
 }
 
 impl Rooms {
-    /// Creates a room, or opens and changes the one that has the name.
+    /// Creates a room, or updates the existing room of that name.
     pub async fn open(&self, opening: Opening, caller: &Caller) -> Result<OpenedRoom> {
         let cwd = files::existing_folder(&opening.cwd, "project folder")?;
         let project = git::project(&cwd);
@@ -55,7 +55,7 @@ impl Rooms {
             relay::check_cap(cap, caller)?;
         }
         let title = label(opening.title.as_deref(), LABEL_LIMIT);
-        let _in_order = self.queues.lock().await;
+        let _queues_guard = self.queues.lock().await;
 
         let key = project.id.clone();
         let wanted = name.clone().unwrap_or_else(|| slug(title.as_deref()));
@@ -115,12 +115,12 @@ impl Rooms {
         self.store.write(store).await
     }
 
-    /// Gives a room another title or cap, whatever has become of its folder.
+    /// Changes a room's title or its cap on replies. This works even if the room's folder is gone.
     pub async fn amend(&self, id: RoomId, title: Option<String>, cap: Option<usize>, caller: &Caller) -> Result<()> {
         if let Some(cap) = cap {
             relay::check_cap(cap, caller)?;
         }
-        let _in_order = self.queues.lock().await;
+        let _queues_guard = self.queues.lock().await;
         let amend = move |tx: &Tx| {
             let mut room = tx.room(None, &id)?;
             room.title = label(title.as_deref(), LABEL_LIMIT).unwrap_or(room.title);
@@ -135,7 +135,7 @@ impl Rooms {
 
     /// Adds an agent, or changes its tier.
     pub async fn add(&self, room: Room, agent: String, tier: Option<Tier>, caller: &Caller) -> Result<()> {
-        let _in_order = self.queues.lock().await;
+        let _queues_guard = self.queues.lock().await;
         let admitted = self.admit(&room, &[agent], tier, caller).await?;
         self.store.write(move |tx| tx.add_participants(&room.id, &admitted)).await
     }
@@ -174,7 +174,7 @@ impl Rooms {
     }
 }
 
-/// What is fixed when a room is made cannot be asked for differently later.
+/// Refuses to reopen a room with a different value for a field that was fixed when the room was created.
 fn check_reopening(room: Room, opening: &Opening) -> Result<Room> {
     for (what, asked, has) in [
         ("project id", &opening.project_label, &room.project_label),

@@ -9,7 +9,7 @@ use crate::{
 
 impl Rooms {
     pub async fn remove(&self, room: Room, agent: String) -> Result<()> {
-        let _in_order = self.queues.lock().await;
+        let _queues_guard = self.queues.lock().await;
         let remove = move |tx: &Tx| {
             must_be_idle(tx, &room, &agent)?;
             tx.remove_participant(&room.id, &agent)?;
@@ -18,10 +18,10 @@ impl Rooms {
         self.store.write(remove).await
     }
 
-    /// Sets a participant's model, or with `None` goes back to the one in its file. It goes on in a fresh session, fed
-    /// from the transcript.
+    /// Sets a participant's model, or with `None` restores the one in its agent file. The participant continues in a
+    /// new vendor session, which is given the transcript.
     pub async fn set_model(&self, room: Room, agent: String, model: Option<String>, caller: &Caller) -> Result<()> {
-        let _in_order = self.queues.lock().await;
+        let _queues_guard = self.queues.lock().await;
         let id = room.id.clone();
         let current = participant(&self.store.read(move |db| db.participants(&id)).await?, &agent)?.clone();
         if current.model == model {

@@ -1,4 +1,5 @@
-//! Rooms as JSON, for the API and the `chat` commands. The names are a public contract, and Summon's where it has one.
+//! Rooms as JSON, for the API and the `chat` commands. The field names are a public contract, and match Summon's
+//! wherever Summon has the field.
 
 use super::model::{Body, Message, Room, RoomId, Tally};
 use crate::{
@@ -34,7 +35,7 @@ pub struct RoomRecord {
     pub busy: bool,
     pub archived: bool,
     pub reply_cap: usize,
-    /// Why the agents that are to speak next wait for a person, if they do.
+    /// Why the queued replies are waiting for a person, if they are.
     pub held: Option<String>,
     #[serde(flatten)]
     pub tally: Tally,
@@ -99,7 +100,7 @@ pub struct History {
 }
 
 impl RoomRecord {
-    /// `origin` is where the atlas is served.
+    /// Reads a room's record. `origin` is the base URL of the atlas.
     pub fn read(db: &Db, room: &Room, origin: &str) -> Result<Self> {
         let participants = db.participants(&room.id)?.into_iter();
         let relay = db.relay(&room.id)?;
@@ -172,7 +173,8 @@ impl From<&Message> for MessageRecord {
     }
 }
 
-/// How a question fared: the state that all its answers share, else `partial` if any succeeded, else `error`.
+/// The overall status of a question: the state that all its answers share, else `partial` if any succeeded, else
+/// `error`.
 pub fn overall_status(answers: &[MessageRecord]) -> String {
     let states: Vec<TurnState> = answers.iter().filter_map(|message| Some(message.answer.as_ref()?.status)).collect();
     match states.first() {
@@ -229,8 +231,8 @@ fn event_record(room: &Room, event: &Event, message: Option<&MessageRecord>) -> 
                 payload["status"] = json!(answer.status);
             }
         }
-        let posted_it = message.cursor == event.room_cursor;
-        if posted_it {
+        let is_posting_event = message.cursor == event.room_cursor;
+        if is_posting_event {
             actor_kind = message.actor_kind;
             actor_id = &message.author;
             payload["text"] = json!(message.text);

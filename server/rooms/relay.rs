@@ -111,12 +111,12 @@ impl Rooms {
         self.store.write(move |tx| tx.change_relay(&room.id, |relay| relay.paused = true)).await
     }
 
-    /// Lifts a pause, and allows as many replies again as the cap. Returns the question that is then being answered, if
-    /// one is.
+    /// Lifts a pause, and resets the count of replies against the cap. Returns the question that is then being
+    /// answered, if there is one.
     pub async fn go_on(self: &Arc<Self>, room: Room, caller: &Caller) -> Result<Option<Asked>> {
         let mut caller = caller.clone();
         let id = room.id.clone();
-        // A person who goes on from this pause has been told that it is billed as extra usage.
+        // A person who continues from this pause has been told that the next turn is billed as extra usage.
         if caller.job.is_none() && self.store.read(move |db| db.relay(&id)).await?.awaits_credit {
             credit::allow(&mut caller.env);
         }
@@ -131,12 +131,13 @@ impl Rooms {
                 Body::Answer { under, .. } => Some(under),
                 _ => None,
             });
-            under.map(|number| super::round::what_came_of(db, &room.id, number)).transpose()
+            under.map(|number| super::round::outcome_of(db, &room.id, number)).transpose()
         };
         self.store.read(under_way).await
     }
 
-    /// Asks whoever is due, once nobody is answering. If that cannot be done, the room says why, and pauses.
+    /// Launches the queued replies that are due, once nobody is answering. If that fails, it posts the reason in the
+    /// room and pauses the queue.
     pub(super) async fn relay(self: &Arc<Self>, room: RoomId) -> Result<Option<Asked>> {
         let error = match self.launch_due(room.clone()).await {
             Ok(asked) => return Ok(asked),

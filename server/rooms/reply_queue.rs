@@ -9,17 +9,18 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Relay {
-    /// How many mentions are answered for each message of a person's.
+    /// How many mentions are answered for each message from a person.
     pub cap: usize,
-    /// How many mentions have been answered since a person last asked something, or said to go on.
+    /// How many mentions have been answered since a person last asked something or told the room to continue.
     pub used: usize,
     pub paused: bool,
     /// Whether the pause is because the next turn would be billed as extra usage.
     pub awaits_credit: bool,
     pub queue: Vec<QueuedReply>,
-    /// Mentions count only in answers after this number: those to the latest question, and none of a format's.
+    /// Mentions count only in answers with a higher number than this. It is the number of the latest question, or
+    /// `i64::MAX` during a format, so that no mention counts.
     pub heeds_after: i64,
-    /// Set while the latest question is a debate's.
+    /// The sides of the debate, if the latest question started one.
     pub debate: Option<Debate>,
 }
 
@@ -39,7 +40,7 @@ impl Debate {
         (proposes(one) && opposes(other)) || (opposes(one) && proposes(other))
     }
 
-    /// What a successor must be told, since the question names only the two who began.
+    /// The sentence that tells a successor which side it argues, since the question names only the original two agents.
     pub fn part_of(&self, agent: &str) -> Option<String> {
         let sides = [(&self.proposers, "for"), (&self.opposers, "against")];
         let (holders, side) = sides.into_iter().find(|(holders, _)| holders.iter().any(|name| name == agent))?;
@@ -81,7 +82,8 @@ impl Relay {
     /// The highest cap that a room can have.
     pub const MOST: usize = 50;
 
-    /// What may begin once nobody is answering: one step of a format, or the mentions that fit under the cap.
+    /// The replies that may start once nobody is answering: one step of a format, or the mentions that fit under the
+    /// cap.
     pub fn due(&self) -> &[QueuedReply] {
         let count = match self.queue.first().map(|reply| reply.cause) {
             _ if self.paused => 0,
@@ -131,8 +133,8 @@ impl Relay {
         is_due
     }
 
-    /// Lets the queue go on, because a person said so. That person was told only of the first reply, so only that one
-    /// may come from a lower tier.
+    /// Resumes the queue at a person's request. That person was told only about the first reply, so this approves a
+    /// mention from a lower tier only if it is first.
     pub fn release(&mut self) {
         self.used = 0;
         self.paused = false;
@@ -144,14 +146,14 @@ impl Relay {
         }
     }
 
-    /// The debate on this question, if that is what it is.
+    /// The current debate, if it is about `question`.
     pub fn debate_on(&self, question: i64) -> Option<&Debate> {
         self.debate.as_ref().filter(|debate| debate.question == question)
     }
 
     /// Gives `successor` the leaver's part in a format, as it takes over the answer to `question`.
     pub fn hand_over(&mut self, leaver: &str, successor: &str, question: i64) {
-        // Outside a debate each speaks once, so a place that the successor has further down the queue is used up now.
+        // Outside a debate each agent speaks once, so the successor's own later place in the queue is dropped.
         if self.debate_on(question).is_none() {
             self.queue.retain(|reply| reply.agent != successor || reply.question != question);
         }

@@ -100,8 +100,8 @@ impl Round {
         }
     }
 
-    /// What came of this round the first time, if it is a repeat: one with the same message id, or a retry that is
-    /// still under way.
+    /// Returns the earlier result if this round is a repeat: it has the same message id, or is a retry that is still
+    /// running.
     pub fn already_sent(&self, db: &Db) -> Result<Option<Asked>> {
         let room = &self.room.id;
         let by_id = super::notes::sent_before(db, room, self.message_id.as_deref(), &self.text)?;
@@ -113,7 +113,7 @@ impl Round {
             }
             _ => None,
         });
-        by_id.or(under_way).map(|number| what_came_of(db, room, number)).transpose()
+        by_id.or(under_way).map(|number| outcome_of(db, room, number)).transpose()
     }
 
     /// Refuses a turn that cannot be queued behind `agent`'s pending answers, and returns whether it has any.
@@ -148,12 +148,13 @@ impl Round {
             }
         }
         if let [(successor, _)] = admitted {
-            handover::pass_part(tx, self, successor)?;
+            handover::transfer_part(tx, self, successor)?;
         }
         if let Some(text) = &self.lead {
             return tx.post(room, &Draft::Notice { text }, key);
         }
-        // A message that is waiting unanswered, as after a fork, is asked where it stands rather than said twice.
+        // If the last message is the same question and is unanswered, as after a fork, it is reused and not posted
+        // again.
         if !admitted.is_empty()
             && let Some(Message { number, body: Body::Note { author, to: None, text }, .. }) = tx.last_message(room)?
             && author == self.author
@@ -166,8 +167,8 @@ impl Round {
     }
 }
 
-/// What came of sending message `number`.
-pub fn what_came_of(db: &Db, room: &RoomId, number: i64) -> Result<Asked> {
+/// Reads the result of sending message `number`: either its answers, or the fork that it caused.
+pub fn outcome_of(db: &Db, room: &RoomId, number: i64) -> Result<Asked> {
     Ok(match db.message(room, number)? {
         Message { body: Body::Notice { text, room: Some(child) }, posted, .. } => Asked::from(fork::Fork {
             child: db.room(None, &child)?,

@@ -47,12 +47,12 @@ impl Node {
         }
     }
 
-    /// Records the other machine's sessions, addresses and progress on transfers. It keeps the name that it was paired
-    /// under, but may move.
+    /// Records the other machine's sessions, addresses and progress on transfers. Its addresses may change, but it
+    /// keeps the name that it was paired under.
     async fn receive_hello(&self, link: &Link, Hello { machine, peers, received }: Hello) -> Result<()> {
-        let sound = peers.into_iter().filter(|peer| is_name(&peer.name)).take(VISITOR_LIMIT);
+        let valid = peers.into_iter().filter(|peer| is_name(&peer.name)).take(VISITOR_LIMIT);
         let peers: Vec<_> =
-            sound.map(|it| Visitor { project: text::label(Some(&it.project), 80).unwrap_or_default(), ..it }).collect();
+            valid.map(|it| Visitor { project: text::label(Some(&it.project), 80).unwrap_or_default(), ..it }).collect();
         let has_changed =
             link.health.send_if_modified(|health| std::mem::replace(&mut health.peers, peers) != health.peers);
         let id = link.pair.id.clone();
@@ -76,8 +76,8 @@ impl Node {
         Ok(())
     }
 
-    /// Stores each note, and returns a result for each. A fault of this machine's own fails the whole request instead,
-    /// so that the notes come again.
+    /// Stores each note, and returns a result for each. A failure on this machine's side fails the whole request
+    /// instead, so that the sender tries the notes again.
     async fn receive_notes(&self, link: &Link, notes: Vec<Note>) -> Result<Vec<Result<()>>> {
         let mut results = Vec::new();
         for note in notes {

@@ -40,29 +40,30 @@ use tokio::sync::watch;
 use tokio_stream::StreamExt;
 
 /// How many transfers move at once with each machine, in each direction.
-const AT_ONCE: usize = 4;
-/// How often a file may fail to move while its link is up.
-const TRIES: u32 = 5;
+const CONCURRENT_TRANSFERS: usize = 4;
+/// How many attempts to fetch a file may fail while the link is up, before the transfer fails.
+const MAX_FAILURES: u32 = 5;
+/// How many files are listed in the mail that announces an arrival.
 const FILES_ANNOUNCED: usize = 20;
 
 /// The blob stores of the transfers that are being sent, by the transfer's id.
 pub type OpenStores = watch::Sender<HashMap<TransferId, Store>>;
 
 impl Node {
-    /// For as long as the node runs, starts a task for each transfer whose turn it is.
+    /// Runs for as long as the node does, and starts a task for each transfer that is ready to move.
     pub(super) async fn drive_transfers(self: Arc<Self>) {
         let mut changes = self.parts.store.changes();
         let mut workers = HashMap::<TransferId, tokio::task::JoinHandle<()>>::new();
-        let mut is_tidy = false;
+        let mut has_removed_leftovers = false;
         loop {
             changes.mark_unchanged();
             if let Ok(active) = self.parts.store.read(|db| db.active_transfers()).await {
-                if !is_tidy {
-                    is_tidy = true;
+                if !has_removed_leftovers {
+                    has_removed_leftovers = true;
                     self.remove_leftover_stores(&active).await;
                 }
                 workers.retain(|_, worker| !worker.is_finished());
-                for transfer in due(&active) {
+                for transfer in ready_to_move(&active) {
                     workers
                         .entry(transfer.id.clone())
                         .or_insert_with(|| self.tasks.spawn(self.clone().run_transfer(transfer.clone())));
@@ -107,12 +108,12 @@ impl Node {
         Ok(())
     }
 
-    /// Moves one transfer until it ends or the node stops. Its blob store is then closed, so that the next node can
-    /// take it up again.
+    /// Runs one transfer until it ends or the node stops. Its blob store is then closed, so that the next node can
+    /// resume the transfer.
     async fn run_transfer(self: Arc<Self>, transfer: Transfer) {
         let folder = self.transfers_folder().join(&*transfer.id);
         let id = transfer.id.clone();
-        let store = FsStore::load(&folder).await.map_err(|cause| failed("open its store", &cause));
+        let store = FsStore::load(&folder).await.map_err(|cause| io_error("open its store", &cause));
         let moving = async {
             let store = store.as_ref().map_err(Error::clone)?;
             let key = id.clone();
@@ -159,7 +160,7 @@ impl Node {
                 };
                 entries.push(Entry { name: source.name.to_string_lossy().into_owned(), blob });
             }
-            store.sync_db().await.map_err(|cause| failed("save its store", &cause))?;
+            store.sync_db().await.map_err(|cause| io_error("save its store", &cause))?;
             let id = transfer.id.clone();
             let offer = move |tx: &Tx| {
                 let Some(it) = tx.transfer(&id)?.filter(Transfer::is_active) else { return Ok(()) };
@@ -210,11 +211,11 @@ impl Node {
     }
 }
 
-/// Stores how far a transfer is, a few times a second.
+/// Stores a transfer's progress a few times a second.
 struct ProgressMeter<'a> {
     node: &'a Node,
     transfer: &'a Transfer,
-    /// The bytes of the files before this one.
+    /// The total size of the files that were fetched before the current one.
     before: u64,
     last_report: Instant,
 }
@@ -229,11 +230,11 @@ impl ProgressMeter<'_> {
 }
 
 /// The active transfers that may move now.
-fn due(active: &[Transfer]) -> impl Iterator<Item = &Transfer> {
+fn ready_to_move(active: &[Transfer]) -> impl Iterator<Item = &Transfer> {
     let mut counts = HashMap::new();
     let ready = active.iter().filter(|it| it.direction == Direction::Send || it.status == State::Running);
     ready.filter(move |it| {
-        *counts.entry((&it.pair, it.direction == Direction::Send)).and_modify(|n| *n += 1).or_insert(1) <= AT_ONCE
+        *counts.entry((&it.pair, it.direction == Direction::Send)).and_modify(|n| *n += 1).or_insert(1) <= CONCURRENT_TRANSFERS
     })
 }
 
@@ -244,7 +245,7 @@ async fn import(store: &Store, source: &Source, size: u64) -> Result<Blob> {
     let (added, sha256) =
         tokio::join!(store.add_path_with_opts(options).temp_tag(), off_thread(move || sha256_of(&path)));
     let sha256 = sha256?;
-    let hash = added.map_err(|cause| failed("read it", &cause).in_file(&source.path))?.hash();
+    let hash = added.map_err(|cause| io_error("read it", &cause).in_file(&source.path))?.hash();
     must_be_unchanged(source)?;
     Ok(Blob { size, sha256, blake3: hash.to_hex().parse().map_err(Error::internal)? })
 }
@@ -254,7 +255,7 @@ async fn pull(link: &Link, store: &Store, blob: &Blob, meter: &mut ProgressMeter
     let hash = hash_of(&blob.blake3)?;
     let mut failures = 0;
     loop {
-        let local = store.remote().local(hash).await.map_err(|cause| failed("read its store", &cause))?;
+        let local = store.remote().local(hash).await.map_err(|cause| io_error("read its store", &cause))?;
         if local.is_complete() {
             return Ok(());
         }
@@ -274,7 +275,7 @@ async fn pull(link: &Link, store: &Store, blob: &Blob, meter: &mut ProgressMeter
                     }
                     GetProgressItem::Progress(_) => {}
                     GetProgressItem::Done(_) => return Ok(()),
-                    GetProgressItem::Error(cause) => return Err(failed("fetch it", &cause)),
+                    GetProgressItem::Error(cause) => return Err(io_error("fetch it", &cause)),
                 }
             }
             Err(wire::broken("the stream ended"))
@@ -282,7 +283,7 @@ async fn pull(link: &Link, store: &Store, blob: &Blob, meter: &mut ProgressMeter
         let Err(error) = attempt.await else { return Ok(()) };
         tokio::time::sleep(Duration::from_millis(500)).await;
         failures += u32::from(connection.close_reason().is_none());
-        if failures >= TRIES || error.kind == ErrorKind::Validation {
+        if failures >= MAX_FAILURES || error.kind == ErrorKind::Validation {
             return Err(error);
         }
     }
@@ -295,7 +296,7 @@ async fn write_entry(store: &Store, entry: &Entry, path: PathBuf) -> Result<()> 
     let Some(blob) = entry.blob.clone() else { return Ok(()) };
     match blob.size {
         0 => fs::write(&path, "").map_err(|cause| Error::io("write", &path, &cause))?,
-        _ => drop(store.export(hash_of(&blob.blake3)?, &path).await.map_err(|cause| failed("write it", &cause))?),
+        _ => drop(store.export(hash_of(&blob.blake3)?, &path).await.map_err(|cause| io_error("write it", &cause))?),
     }
     off_thread(move || {
         let synced = fs::File::open(&path).and_then(|file| file.sync_all().and_then(|()| file.metadata()));
@@ -349,6 +350,6 @@ fn hash_of(blake3: &Digest) -> Result<Hash> {
     blake3.parse().map_err(Error::internal)
 }
 
-fn failed(action: &str, cause: &dyn std::fmt::Display) -> Error {
+fn io_error(action: &str, cause: &dyn std::fmt::Display) -> Error {
     Error::new(ErrorKind::Io, format!("Could not {action}: {cause:#}"))
 }

@@ -12,7 +12,7 @@ use tokio_stream::StreamExt;
 const SIGHTING_LIMIT: usize = 64;
 
 impl Node {
-    /// Starts mDNS if the settings ask for it. It also finds a paired machine again whose address has changed.
+    /// Starts mDNS if the settings ask for it. mDNS also finds a paired machine whose address has changed.
     pub(super) fn start_discovery(self: &Arc<Self>) -> Result<()> {
         if !self.settings.discovery {
             return Ok(());

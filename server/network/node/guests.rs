@@ -26,17 +26,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Added to a turn's time limit here, so that the caller's own comes first while the link is up.
+/// The time that is added to a guest's time limit, so that the caller's own limit expires first while the link is up.
 const SLACK: Duration = Duration::from_secs(30);
 const MINUTE: Duration = Duration::from_secs(60);
+/// How many stopped turns are remembered for each machine.
 const STOPS_KEPT: usize = 1024;
 
 /// What the node remembers about one paired machine's guests.
 #[derive(Default)]
 pub struct GuestState {
-    /// A lock for each of its turns, which is held from looking for that turn's job until there is one.
+    /// A lock for each of that machine's turns. It is held from the lookup of the turn's job until the job is launched,
+    /// so that no turn gets two jobs.
     turns: KeyedMutex<()>,
-    /// When its latest jobs started.
+    /// The start times of that machine's recent jobs, for the limit on starts per minute.
     starts: Mutex<VecDeque<Instant>>,
     /// The turns that were stopped lately, since a stop can overtake the request that it is for.
     stopped: Mutex<VecDeque<TurnId>>,
@@ -44,7 +46,7 @@ pub struct GuestState {
 }
 
 impl GuestState {
-    /// Counts the start of a job. If the minute has had `limit` already, the error is the time until there is room.
+    /// Records the start of a job. If `limit` jobs have started in the last minute, the error is how long to wait.
     fn count_start(&self, limit: usize) -> Result<(), Duration> {
         let mut starts = lock(&self.starts);
         starts.retain(|at| at.elapsed() < MINUTE);
@@ -73,7 +75,7 @@ impl Node {
         .await
     }
 
-    /// Launches or joins the job of a turn, and streams its progress. The job goes on if the stream breaks.
+    /// Launches or joins the job of a turn, and streams its progress. The job keeps running if the stream breaks.
     pub(super) async fn run_guest(
         &self,
         link: &Link,
@@ -128,8 +130,8 @@ impl Node {
             Control::Stop => jobs.cancel(&job, None).await,
             Control::Steer(message) => jobs.steer(&job, message, None).await,
             Control::Limit(limit) => {
-                let has = self.parts.runtime.live(&job.id).map(|live| live.time_limit()).unwrap_or_default();
-                jobs.extend(&job, with_slack(limit).saturating_sub(has), None).await.map(|_| true)
+                let current_limit = self.parts.runtime.live(&job.id).map(|live| live.time_limit()).unwrap_or_default();
+                jobs.extend(&job, with_slack(limit).saturating_sub(current_limit), None).await.map(|_| true)
             }
             Control::Rule(request, mut ruling) => {
                 ruling.by = ruling.by.map(|by| format!("{}/{}", link.pair.name, text::head(&by, 80)));
@@ -191,7 +193,7 @@ impl Node {
                 .read(|db| db.pending_approvals())
                 .await?
                 .into_iter()
-                .filter(|request| request.turn == id);
+                .filter(|approval| approval.turn == id);
             let requests = pending.map(|approval| (approval.id, approval.request)).collect();
             let ending = if job.has_ended { job.first.ending.clone() } else { None };
             let update = Update { kept: 0, progress: progress_of(job), requests, ending }.after(&mut text);
@@ -213,8 +215,8 @@ impl Node {
         }
     }
 
-    /// Checks a request against the allowlists, and makes a dispatch of it. Nothing of the request reaches the job but
-    /// what is copied here.
+    /// Checks a request against the allowlists, and turns it into a dispatch. Only the fields that are copied here
+    /// reach the job.
     async fn admit(&self, link: &Link, request: &RemoteTurnRequest) -> Result<(Dispatch, Origin)> {
         let rules = self.rules_for(link)?;
         let refuse = |why: String| refusal(Error::new(ErrorKind::Forbidden, why));
@@ -222,8 +224,8 @@ impl Node {
         if request.worktree.is_some()
             && let Some(repository) = git::checkout(&cwd)
         {
-            let partly = |_| refuse("A worktree needs the whole repository to be under its `allow_roots`.".into());
-            rules.allow_roots.admit(repository, "allow_roots").map_err(partly)?;
+            let outside_roots = |_| refuse("A worktree needs the whole repository to be under its `allow_roots`.".into());
+            rules.allow_roots.admit(repository, "allow_roots").map_err(outside_roots)?;
         }
         let earlier = self.earlier_job(link, request.resume.clone()).await?;
         let env = self.parts.environments.of(&git::project(&cwd).id);
@@ -301,8 +303,8 @@ impl Node {
     }
 }
 
-/// The first of the `wanted` agents that is allowed and can run, with its tier, which is no more than its own file
-/// gives it.
+/// Chooses the first of the `wanted` agents that is allowed and can run. Returns it with its tier, which is never
+/// higher than its own file allows.
 fn choose(
     rules: &RemoteJobs,
     wanted: &[String],
@@ -310,7 +312,7 @@ fn choose(
     catalog: &AgentCatalog,
     env: &crate::model::Env,
 ) -> Result<(Agent, Tier)> {
-    let ready = |name: &String| {
+    let find_runnable = |name: &String| {
         let agent = Agent::find(catalog, name, env)?;
         let tier = if agent.backend.is_text_only() {
             Tier::ReadOnly
@@ -323,8 +325,8 @@ fn choose(
         }
         agent.program(env).map(|_| (agent, tier))
     };
-    let tried: Vec<_> = wanted.iter().filter(|name| rules.agents.contains(name)).map(ready).collect();
-    let chosen = tried.iter().find(|request| request.is_ok()).or(tried.first()).cloned();
+    let tried: Vec<_> = wanted.iter().filter(|name| rules.agents.contains(name)).map(find_runnable).collect();
+    let chosen = tried.iter().find(|result| result.is_ok()).or(tried.first()).cloned();
     chosen.unwrap_or_else(|| {
         let wanted = text::head(&wanted.join(" or "), 200);
         let allowed = rules.agents.join(", ");
@@ -334,7 +336,7 @@ fn choose(
 
 fn progress_of(job: Job) -> Progress {
     let evidence = if job.has_ended { job.observations.workspace_evidence.as_ref() } else { None };
-    let about = json!({
+    let remote_details = json!({
         "job_id": job.id,
         "agent": job.spec.agent,
         "cwd": job.first.receipt.cwd,
@@ -342,10 +344,10 @@ fn progress_of(job: Job) -> Progress {
         "worktree": job.worktree.as_ref().map(|worktree| worktree.summary()),
     });
     let mut progress = job.first.progress;
-    progress.details.insert("remote".into(), about);
-    let there =
+    progress.details.insert("remote".into(), remote_details);
+    let worktree_hint =
         format!("Its changes are in a worktree on the other machine. There, run `convene jobs diff {}`.", job.id);
-    progress.warnings.extend(job.worktree.map(|_| there));
+    progress.warnings.extend(job.worktree.map(|_| worktree_hint));
     progress
 }
 

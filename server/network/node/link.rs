@@ -51,16 +51,16 @@ impl Link {
             guests: guests::GuestState::default(),
             gone: node.stopping.child_token(),
         });
-        let own = link.clone();
-        let its_node = node.clone();
+        let task_link = link.clone();
+        let task_node = node.clone();
         node.spawn(async move {
-            own.gone.run_until_cancelled(own.stay_connected(&its_node)).await;
-            own.connection.send_replace(None);
+            task_link.gone.run_until_cancelled(task_link.stay_connected(&task_node)).await;
+            task_link.connection.send_replace(None);
         });
         link
     }
 
-    /// Makes a new connection the link's own.
+    /// Switches the link to a new connection, and closes the previous one.
     pub fn adopt(&self, connection: Connection) {
         // The earlier connection may be to a server that has crashed since.
         if let Some(earlier) = self.connection.send_replace(Some(connection)) {
@@ -114,7 +114,7 @@ impl Link {
                 if self.health.send_replace(down.clone()) != down {
                     node.show_change().await;
                 }
-                // Two machines that dial at the same moment each close the other's connection.
+                // Two machines that dial at the same moment each close the other's connection, so the pause is random.
                 tokio::time::sleep(Duration::from_millis(rand::random_range(300..2000))).await;
             };
             tokio::select! {
@@ -127,12 +127,12 @@ impl Link {
     async fn dial(&self, node: &Node) -> Result<Connection> {
         let id = self.pair.id.clone();
         let address = node.address_of(&node.parts.store.read(move |db| db.pair(&id)).await?)?;
-        let silent = || network::unreachable("It does not answer. Its server may be stopped, or its UDP port closed.");
+        let no_answer = || network::unreachable("It does not answer. Its server may be stopped, or its UDP port closed.");
         timeout(HEARTBEAT, node.endpoint.connect(address, wire::LINK))
             .await
             .ok()
             .and_then(Result::ok)
-            .ok_or_else(silent)
+            .ok_or_else(no_answer)
     }
 
     /// Answers requests, sends hellos and empties the outbox until the connection ends. Returns why it ended.

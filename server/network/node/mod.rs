@@ -32,6 +32,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long a link may be silent before it counts as down.
 const SILENCE_MS: u32 = 10_000;
+/// How many addresses are kept for one machine.
 const ADDRESS_LIMIT: usize = 12;
 
 pub struct Node {
@@ -42,7 +43,7 @@ pub struct Node {
     bound: SocketAddr,
     /// The link to each paired machine, by that machine's id.
     links: Mutex<HashMap<String, Arc<Link>>>,
-    /// Held from reading the pairs until `links` has them.
+    /// Held from reading the pairs in the store until `links` matches them.
     refreshing: tokio::sync::Mutex<()>,
     invitations: Mutex<Vec<pairing::Secret>>,
     sightings: Mutex<Vec<Sighting>>,
@@ -134,9 +135,9 @@ impl Node {
         lock(&self.sightings).clone()
     }
 
-    /// Gives each pair in the store a link, and ends those of machines that are no longer there.
+    /// Starts a link for each pair in the store, and ends the links of machines that are no longer paired.
     pub async fn refresh_links(self: &Arc<Self>) -> Result<()> {
-        let _alone = self.refreshing.lock().await;
+        let _guard = self.refreshing.lock().await;
         let pairs = self.parts.store.read(|db| db.pairs()).await?;
         let mut links = lock(&self.links);
         let is_paired = |link: &Link| pairs.iter().any(|pair| pair.id == link.pair.id && pair.name == link.pair.name);
@@ -178,6 +179,7 @@ impl Node {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
 
+    /// Adds a journal event, so that open pages show the network's new state.
     async fn show_change(&self) {
         let _ = self.parts.store.write_unsynced(|tx| tx.note_network_change()).await;
     }
@@ -199,10 +201,10 @@ impl Node {
     }
 }
 
-/// Binds the endpoint. It uses no relay, address lookup or port mapping but what the settings name.
+/// Binds the endpoint. It uses no relay, address lookup or port mapping except those that the settings name.
 async fn listen(home: &Home, settings: &Settings, bind: SocketAddr) -> Result<Endpoint> {
-    let unsound = |cause| Error::new(ErrorKind::ConfigInvalid, format!("`relay` is not a URL: {cause}."));
-    let relay = settings.relay.as_deref().map(str::parse).transpose().map_err(unsound)?;
+    let invalid_relay = |cause| Error::new(ErrorKind::ConfigInvalid, format!("`relay` is not a URL: {cause}."));
+    let relay = settings.relay.as_deref().map(str::parse).transpose().map_err(invalid_relay)?;
     let refused = |cause: &dyn std::fmt::Display| {
         Error::new(ErrorKind::NetworkOff, format!("Could not listen on {bind}: {cause:#}"))
             .hint("Choose another address with `convene network enable --bind`.")

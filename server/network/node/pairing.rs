@@ -1,7 +1,7 @@
 //! Pairs two machines by a code.
 //!
-//! The code holds its maker's key and a secret. The key proves to the reader who made the code, and the secret proves
-//! to the maker that the reader was given it.
+//! The code holds the inviting machine's public key and a secret. The key lets the joining machine authenticate the
+//! inviter, and the secret proves to the inviter that the joiner was given the code.
 
 use super::{Node, lock, wire};
 use crate::{
@@ -25,13 +25,14 @@ use tokio::time::timeout;
 /// How many bytes a machine that is not paired may send.
 const REQUEST_LIMIT: usize = 4 << 10;
 
-/// The secret of a code that is still open. It is never stored, so a code ends with its server.
+/// The secret of an unused code. It is never stored, so a code stops working when its server stops.
 pub struct Secret {
     text: String,
     invitation: Invitation,
 }
 
-/// What a code holds, with the machine that made it. The reader sends the same back, with its own machine.
+/// The contents of a code: the inviting machine and the secret. The joining machine sends the secret back in the same
+/// form, with its own details as `machine`.
 #[derive(Serialize, Deserialize)]
 struct Proof {
     machine: Machine,
@@ -128,7 +129,7 @@ impl Secret {
 fn check_can_pair(db: &Db, machine: &Machine) -> Result<()> {
     let others: Vec<Machine> = db.pairs()?.into_iter().filter(|pair| pair.id != machine.id).collect();
     first_fault([
-        // An allowlist takes either, so a name must not pass for another machine's id.
+        // An allowlist accepts names and ids. An id has 64 characters, so a shorter name cannot be taken for one.
         (is_name(&machine.name) && machine.name.len() < 64, "The machine's name is malformed, or too long."),
         (others.len() < PAIR_LIMIT, "A machine can have at most 16 pairs."),
     ])?;

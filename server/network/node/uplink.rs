@@ -31,7 +31,7 @@ impl Uplink for Node {
                 let why = link.health.borrow().error.clone().unwrap_or_default();
                 network::unreachable(format!("The link to {host} is down, so nothing was started. {why}").trim_end())
             };
-            // A server that has just started has yet to connect.
+            // A server that has just started may not be connected yet.
             timeout(wire::TIMEOUT, link.connected()).await.map_err(|_| down())??;
             timeout(wire::TIMEOUT * 3, retry(&link, &request)).await.map_err(|_| down())?
         })

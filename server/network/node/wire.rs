@@ -21,7 +21,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 /// The name of the protocol between paired machines. A change that an older Convene could misread needs a new name.
 pub const LINK: &[u8] = b"convene/link/1";
 pub const PAIRING: &[u8] = b"convene/pairing/1";
-/// The code that closes the connection of a machine that is not paired.
+/// The error code with which a connection from an unpaired machine is closed.
 pub const STRANGER: VarInt = VarInt::from_u32(1);
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest message. It holds the longest prompt, even if JSON has to escape every byte of that.
@@ -33,10 +33,11 @@ pub enum Request {
     Hello(Hello),
     /// The answer has a `Result` for each note.
     Deliver(Vec<Note>),
-    /// Runs a turn, and is answered again for each update. With `has_begun`, it can only join a job, and never launch
-    /// one.
+    /// Checks that a turn could be launched, without launching it. The answer is the turn's receipt.
     #[serde(rename = "Rehearse")]
     Validate(Box<RemoteTurnRequest>),
+    /// Runs a turn, and is answered once for each update. With `has_begun`, it can only join a job, and never launch
+    /// one.
     Run {
         #[serde(rename = "commission")]
         turn_request: Box<RemoteTurnRequest>,
@@ -54,7 +55,7 @@ pub enum Request {
 pub struct Hello {
     pub machine: Machine,
     pub peers: Vec<Visitor>,
-    /// By transfer, how many bytes have arrived.
+    /// How many bytes of each incoming transfer have arrived.
     pub received: Vec<(TransferId, u64)>,
 }
 

@@ -1,7 +1,7 @@
 //! Gives, lists and revokes the owner's approvals of lanes.
 //!
-//! Each change names the generation that it expects, so that none is made on an outdated view. Each record carries a
-//! MAC.
+//! Each change names the generation that it expects, so that nobody acts on an outdated list of approvals. Each record
+//! carries a MAC, so that tampering is detected.
 
 use super::{
     Draft, Fleet, Plan,

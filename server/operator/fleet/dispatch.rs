@@ -26,7 +26,7 @@ pub struct Launch {
     pub lane: String,
     pub approval_id: String,
     pub proof: Proof,
-    /// The job of the candidate before, which has ended.
+    /// When falling back, the id of the previous candidate's job, which has ended.
     pub after: Option<String>,
 }
 
@@ -39,7 +39,7 @@ impl Fleet {
         Ok(plan)
     }
 
-    /// Launches the lane's next candidate. Returns nothing if the job before it is not one to fall back from.
+    /// Launches the lane's next candidate. Returns `None` if the previous candidate's job does not allow a fallback.
     pub async fn launch(&self, mut launch: Launch, parent: Option<Arc<TurnHandle>>) -> Result<Option<Job>> {
         let earlier = match launch.after.take() {
             Some(id) => Some(self.jobs.get(id).await?),
@@ -115,11 +115,11 @@ impl Fleet {
 /// or may have left half of its work in the project.
 fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
     let is_allowed = job.source.lane().is_some_and(|lane| lane.approval_id == approval_id && lane.corrective.fallback);
-    let is_over =
+    let allows_fallback =
         |error: &Error| !matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::Timeout);
     let has_written = job.observations.workspace_evidence.iter().any(|evidence| evidence.mutation == Some(true))
         && job.turn().receipt.tier > Tier::ReadOnly;
-    is_allowed && job.has_ended && job.turn().failure().is_some_and(is_over) && !has_written && !job.may_have_written()
+    is_allowed && job.has_ended && job.turn().failure().is_some_and(allows_fallback) && !has_written && !job.may_have_written()
 }
 
 fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
@@ -140,7 +140,7 @@ fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
 
 fn must_fit(spec: &Spec, proof: Proof, limits: &Constraints) -> Result<()> {
     let options = &spec.options;
-    let again = spec.second_turns;
+    let second_turns = spec.second_turns;
     let excluded = [
         (!spec.agent.is_empty(), "--agent"),
         (spec.cli.is_some(), "--cli"),
@@ -156,12 +156,12 @@ fn must_fit(spec: &Spec, proof: Proof, limits: &Constraints) -> Result<()> {
         (spec.out.is_some(), "--out"),
         (spec.job_dir.is_some(), "--background"),
         (spec.enable_roles, "--enable-roles"),
-        (again.pay_as_you_go || again.kimi_over_acp, "a consent to another route"),
+        (second_turns.pay_as_you_go || second_turns.kimi_over_acp, "a consent to another route"),
     ];
     if let Some((_, flag)) = excluded.into_iter().find(|(is_given, _)| *is_given) {
         return Err(Error::invalid(format!("--lane cannot go with {flag}.")));
     }
-    if (again.retries > 0 || again.transient_retry) && !limits.corrective.retry {
+    if (second_turns.retries > 0 || second_turns.transient_retry) && !limits.corrective.retry {
         return Err(refusal("The lane allows no retry."));
     }
     if spec.schema.is_some() && !limits.corrective.contract_repair {

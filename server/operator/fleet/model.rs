@@ -23,7 +23,7 @@ pub struct Lane {
 pub struct Candidate {
     /// The agent's name.
     pub seat: String,
-    /// The lowest is tried first.
+    /// The candidate with the lowest number is tried first.
     pub priority: u32,
 }
 

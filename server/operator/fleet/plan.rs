@@ -81,7 +81,8 @@ impl Plan {
     }
 }
 
-/// Each candidate, with the dispatch that would run it. `wanted` names no agent.
+/// Judges each candidate of a lane, and returns its verdict with the dispatch that would run it. `wanted` is the
+/// caller's dispatch, which names no agent.
 pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Result<Vec<(Verdict, Dispatch)>> {
     let catalog = wanted.catalog(home)?;
     let limits = &lane.constraints;
@@ -100,7 +101,7 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
         if spec.options.text_seat == TextSeat::IfDeclared {
             spec.options.text_seat = TextSeat::Allowed;
         }
-        let mut reasons = misfits(&agent, tier, limits);
+        let mut reasons = unmet_constraints(&agent, tier, limits);
         match dispatch.validate(Origin::default(), home) {
             Ok(receipt) => {
                 let models = &limits.model_allowlist;
@@ -120,7 +121,7 @@ pub fn explain(lane: &Lane, wanted: &Dispatch, used: Used, home: &Home) -> Resul
 }
 
 /// The constraints of the lane that this agent does not meet, each as a sentence.
-fn misfits(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
+fn unmet_constraints(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
     let provider = provider(agent);
     let providers = &limits.provider_allowlist;
     let mut reasons = Vec::new();
@@ -140,7 +141,7 @@ fn misfits(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
     };
     reasons
         .extend(limits.required_capabilities.iter().filter(lacks).map(|capability| format!("It lacks {capability}.")));
-    // A waiver can let a backend run at a tier that nothing holds it to.
+    // A waiver can let a backend run at a tier that it cannot enforce.
     if !agent.backend.offers(tier) {
         reasons.push(format!("Nothing holds {} to {tier}.", agent.backend.name()));
     }
@@ -154,7 +155,7 @@ fn misfits(agent: &Agent, tier: Tier, limits: &Constraints) -> Vec<String> {
     reasons
 }
 
-/// The tier that an agent would run at in a lane. A CLI under its own name, or an agent with no tools, is held to the
+/// The tier that an agent would run at in a lane. An agent that declares no ceiling, or has no tools, is capped at the
 /// lane's ceiling.
 fn tier(agent: &Agent, limits: &Constraints) -> Tier {
     match agent.definition.ceiling {

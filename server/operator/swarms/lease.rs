@@ -1,6 +1,6 @@
 //! The rules for claiming and finishing one task of a swarm, as a pure function.
 //!
-//! A lease that runs out frees nothing, since its work may have been paid for. Only a person can free the task.
+//! An expired lease does not free its task, since the work may have been paid for. Only a person can free the task.
 
 use super::{
     model::{Claim, Task, TaskState},
@@ -8,10 +8,10 @@ use super::{
 };
 use crate::model::{Error, ErrorKind, Result, checked::Id};
 
-const USUAL_LEASE_MS: i64 = 30_000;
+const DEFAULT_LEASE_MS: i64 = 30_000;
 const LONGEST_LEASE_MS: i64 = 24 * 3600 * 1000;
 
-/// Changes the task, and gives the name of the event and the status of the response.
+/// Applies an order to the task. Returns the name of the event to record, and the status of the response.
 pub fn apply(task: &mut Task, order: &Order, max_attempts: usize, now_ms: i64) -> Result<(&'static str, &'static str)> {
     let state = task.state_at(now_ms);
     let payload = &order.payload;
@@ -97,7 +97,8 @@ pub fn apply(task: &mut Task, order: &Order, max_attempts: usize, now_ms: i64) -
     Ok((event, status))
 }
 
-/// The claim that an update is for, if it still stands and the update names it exactly. Anyone may ask to cancel.
+/// Returns the task's claim, if it is still active and the order names it exactly. A request to cancel may come from
+/// anyone, and need not name the claim.
 fn held_claim<'a>(
     task: &'a mut Task,
     Order { verb, worker, payload, .. }: &Order,
@@ -133,7 +134,7 @@ fn must_be_certain(state: TaskState) -> Result<()> {
 
 fn lease_end(order: &Order, now_ms: i64) -> Result<i64> {
     let end =
-        order.payload.lease_expires_at_ms.unwrap_or(now_ms.saturating_add(order.lease_ms.unwrap_or(USUAL_LEASE_MS)));
+        order.payload.lease_expires_at_ms.unwrap_or(now_ms.saturating_add(order.lease_ms.unwrap_or(DEFAULT_LEASE_MS)));
     if !(now_ms + 1..=now_ms + LONGEST_LEASE_MS).contains(&end) {
         return Err(Error::invalid("A lease must end in the future, and within 24 hours."));
     }

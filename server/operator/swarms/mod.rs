@@ -25,6 +25,11 @@ use std::{
     time::Duration,
 };
 
+/// The most messages that a poll returns.
+const POLLED_MESSAGES: u32 = 8;
+/// The most claimable tasks, and the most held ones, that a poll returns.
+const POLLED_TASKS: usize = 32;
+
 #[derive(Serialize, Deserialize)]
 pub struct SwarmConfig {
     pub run_id: Id,
@@ -35,7 +40,7 @@ pub struct SwarmConfig {
     pub max_attempts: usize,
 }
 
-/// A line of the task file. The request itself never comes here.
+/// An entry of the task file. It holds only the digest of the request, which Convene never sees.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TaskRequest {
@@ -70,11 +75,11 @@ pub fn create(tx: &Tx, id: String, config: SwarmConfig) -> Result<()> {
         is_closed: false,
     };
     if let Some(earlier) = tx.swarm(&swarm.id)? {
-        let theirs = tx
+        let earlier_tasks = tx
             .swarm_tasks(&swarm.id)?
             .into_iter()
             .map(|it| TaskRequest { task_id: it.task_id, request_sha256: it.request_sha256 });
-        if earlier == swarm && theirs.eq(tasks) {
+        if earlier == swarm && earlier_tasks.eq(tasks) {
             return Ok(());
         }
         return Err(Error::conflict(format!("There is another swarm named `{}` already.", swarm.run_id)));
@@ -92,7 +97,7 @@ pub fn create(tx: &Tx, id: String, config: SwarmConfig) -> Result<()> {
     tx.add_swarm_event(&swarm.id, (&Id::random("create"), ""), event, &Value::Null)
 }
 
-/// Carries out an order exactly once, and gives its response.
+/// Executes an order exactly once, and returns its response.
 pub fn execute(tx: &Tx, id: &str, order: &Order) -> Result<Value> {
     let mut swarm = find(tx, id)?;
     let id = &swarm.id.clone();
@@ -223,15 +228,15 @@ fn change_task(tx: &Tx, swarm: &Swarm, order: &Order) -> Result<(&'static str, &
 /// What a worker can claim, what it holds, and the latest messages for it.
 fn poll(db: &Db, swarm: &Swarm, worker: &Id) -> Result<Value> {
     let tasks = db.swarm_tasks(&swarm.id)?;
-    let (messages, message_count) = db.swarm_messages_to(&swarm.id, worker, 8)?;
+    let (messages, message_count) = db.swarm_messages_to(&swarm.id, worker, POLLED_MESSAGES)?;
     let is_free =
         |it: &&Task| matches!(it.state, TaskState::Pending | TaskState::Failed) && it.attempts < swarm.max_attempts;
     let offer = |it: &Task| json!({"task_id": it.task_id, "request_sha256": it.request_sha256, "attempt": it.attempts + 1, "lease_generation": it.attempts + 1});
     let held = tasks.iter().filter(|task| task.active_claim().is_some_and(|claim| claim.worker_id == *worker));
     Ok(json!({
         "status": "polled",
-        "claimable": tasks.iter().filter(is_free).take(32).map(offer).collect::<Value>(),
-        "held": held.take(32).map(row).collect::<Value>(),
+        "claimable": tasks.iter().filter(is_free).take(POLLED_TASKS).map(offer).collect::<Value>(),
+        "held": held.take(POLLED_TASKS).map(row).collect::<Value>(),
         "messages": messages,
         "message_count": message_count,
     }))
@@ -280,14 +285,14 @@ fn row(task: &Task) -> Value {
     row
 }
 
-/// For as long as the server runs, adds a journal event when a lease runs out. Nothing else is stored then, so the
-/// pages would not hear of it.
+/// Runs for as long as the server does, and adds a journal event whenever a lease expires. An expiry changes nothing in
+/// the store, so open pages would otherwise not update.
 pub async fn announce_expiries(store: Store) {
     let mut changes = store.changes();
     let mut seen_ms = now_ms();
     loop {
         changes.mark_unchanged();
-        let look = async {
+        let check_leases = async {
             let now = now_ms();
             if store.read(move |db| db.next_lease_end(seen_ms)).await?.is_some_and(|ms| ms <= now) {
                 store.write_unsynced(move |tx| tx.touch_swarms_expiring(seen_ms, now)).await?;
@@ -295,12 +300,12 @@ pub async fn announce_expiries(store: Store) {
             seen_ms = now;
             store.read(move |db| db.next_lease_end(now)).await
         };
-        let next = look.await.unwrap_or_else(|error| {
+        let next = check_leases.await.unwrap_or_else(|error| {
             tracing::warn!("could not look at the leases: {error}");
             None
         });
-        let left = next.map_or(u64::MAX, |ms| (ms - now_ms()).max(0).cast_unsigned());
-        let _ = tokio::time::timeout(Duration::from_millis(left), changes.changed()).await;
+        let wait_ms = next.map_or(u64::MAX, |ms| (ms - now_ms()).max(0).cast_unsigned());
+        let _ = tokio::time::timeout(Duration::from_millis(wait_ms), changes.changed()).await;
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }

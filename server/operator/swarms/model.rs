@@ -14,7 +14,7 @@ id_type!(
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Swarm {
-    /// The id that links to its page use.
+    /// The id in the URL of the swarm's page.
     pub id: SwarmId,
     /// The name that commands and frames use.
     pub run_id: Id,
@@ -79,7 +79,7 @@ impl Task {
         if self.state == TaskState::Claimed { self.claim.as_ref() } else { None }
     }
 
-    /// When it begins to wait for a person, unless its worker acts first.
+    /// The time from which the task needs a person's decision, unless its worker acts first.
     pub fn uncertain_ms(&self) -> Option<i64> {
         if self.state == TaskState::Indeterminate {
             return Some(0);

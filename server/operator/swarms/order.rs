@@ -12,6 +12,7 @@ pub const PROTOCOL: &str = "summon.swarm/v1";
 pub const FRAME_LIMIT: usize = 64 << 10;
 pub const MESSAGE_LIMIT: usize = 12_000;
 const ARTIFACT_LIMIT: u64 = 64 << 20;
+/// How far a frame's timestamp may be from this machine's clock.
 const SKEW_MS: u64 = 5 * 60 * 1000;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,7 +53,7 @@ pub enum Verb {
     Fail,
     TaskBlocked,
     Shutdown,
-    // No frame carries these.
+    // The remaining verbs come only from commands, and never from a frame.
     AuthorizeRetry,
     Block,
     Close,

@@ -51,7 +51,8 @@ impl Db<'_> {
         self.messages("room = ? AND number >= ? AND number < ? ORDER BY number", params![room, first, before])
     }
 
-    /// The `before` of a page that ends a few exchanges after message `number`, unless that is the latest page.
+    /// Returns the `before` argument for a `page` that ends `margin` exchanges after message `number`, or `None` if
+    /// that is the latest page.
     pub fn page_end_after(&self, room: &RoomId, number: i64, margin: u32) -> Result<Option<i64>> {
         let sql = "SELECT number FROM messages WHERE room = ? AND number > ? AND under IS NULL ORDER BY number LIMIT 1 OFFSET ?";
         self.first(sql, params![room, number, margin], |row| row.get(0))
@@ -86,7 +87,7 @@ impl Db<'_> {
         self.messages("room = ?1 AND number > ?2 AND under = ?2 ORDER BY number", params![room, number])
     }
 
-    /// Every attempt of the agent's at one question, including any that is under way.
+    /// All of the agent's attempts at one question, including any that is still running.
     pub fn answers_to(&self, room: &RoomId, question: i64, agent: &str) -> Result<Vec<Message>> {
         self.messages("room = ?1 AND number > ?2 AND question = ?2 AND author = ?3", params![room, question, agent])
     }
