@@ -3,7 +3,7 @@
 use super::{
     model::{CouncilConfig, MEMBERS, Stage},
     prompt,
-    ranking::FEWEST,
+    ranking::MIN_POSITIONS,
 };
 use crate::{
     host::Home,
@@ -12,7 +12,7 @@ use crate::{
 };
 use std::collections::BTreeSet;
 
-/// These bundled roles make up the numbers where few CLIs are installed.
+/// The bundled roles that are added as members when too few CLIs are installed.
 const ROLES: [&str; 3] = ["planner", "reviewer", "adversarial-reviewer"];
 const DEFAULT_CHAIR: &str = "architect";
 
@@ -24,7 +24,7 @@ pub fn open(config: &CouncilConfig, env: &Env, home: &Home) -> Result<SealedJobs
     SealedJobs::open(config.into(), &config.cwd, prompt::SYSTEM_SUFFIX, env, home)
 }
 
-/// A chair is always read-only. A member that cannot be may work in a temporary worktree.
+/// Resolves an agent for a stage. A chair must be read-only. A member that cannot be gets a temporary worktree.
 pub(super) fn resolve(agents: &SealedJobs, config: &CouncilConfig, stage: Stage, name: &str) -> Result<SealedJob> {
     agents.find(name)?;
     let resolved = if stage == Stage::Chair {
@@ -44,16 +44,16 @@ pub fn fill_members(agents: &SealedJobs, config: &CouncilConfig, wanted: &[Strin
     let groups = [
         (wanted.to_vec(), *MEMBERS.end()),
         (clis.map(|backend| backend.name().to_owned()).collect(), *MEMBERS.end()),
-        (ROLES.map(String::from).to_vec(), FEWEST),
-        (own.map(|agent| agent.name).collect(), FEWEST),
+        (ROLES.map(String::from).to_vec(), MIN_POSITIONS),
+        (own.map(|agent| agent.name).collect(), MIN_POSITIONS),
     ];
     let mut members: Vec<String> = Vec::new();
     for (names, limit) in groups {
-        if members.len() >= FEWEST {
+        if members.len() >= MIN_POSITIONS {
             break;
         }
         for name in names {
-            if members.len() < limit && !members.contains(&name) && can_only_read(agents, config, &name) {
+            if members.len() < limit && !members.contains(&name) && can_be_read_only(agents, config, &name) {
                 members.push(name);
             }
         }
@@ -73,7 +73,7 @@ pub(super) fn default_members(agents: &SealedJobs, config: &CouncilConfig) -> Re
 
 pub fn default_chair(agents: &SealedJobs, config: &CouncilConfig, members: &[String]) -> String {
     let mut candidates = [DEFAULT_CHAIR].into_iter().chain(members.iter().map(String::as_str));
-    candidates.find(|name| can_only_read(agents, config, name)).unwrap_or(DEFAULT_CHAIR).to_owned()
+    candidates.find(|name| can_be_read_only(agents, config, name)).unwrap_or(DEFAULT_CHAIR).to_owned()
 }
 
 pub(super) fn one_vendor_warning(members: &[SealedJob]) -> Option<String> {
@@ -84,6 +84,6 @@ pub(super) fn one_vendor_warning(members: &[SealedJob]) -> Option<String> {
     Some(format!("Every member runs on one vendor, {}, so they may share its blind spots.", vendors.first()?))
 }
 
-fn can_only_read(agents: &SealedJobs, config: &CouncilConfig, name: &str) -> bool {
+fn can_be_read_only(agents: &SealedJobs, config: &CouncilConfig, name: &str) -> bool {
     resolve(agents, config, Stage::Chair, name).is_ok()
 }

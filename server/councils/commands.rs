@@ -51,7 +51,7 @@ impl Steering {
         let Some(agents) = self.preview(council, env, runs.home()).await? else { return Ok(Applied::Changed) };
         let changed = council.clone();
         match runs.store().read(move |db| request::other_writer_of_out(db, &changed)).await? {
-            Some(other) => Err(request::out_is_taken(&other)),
+            Some(other) => Err(request::out_conflict_error(&other)),
             None => Ok(Applied::Continued(agents)),
         }
     }
@@ -79,9 +79,9 @@ impl Steering {
         if self.refresh && council.state.has_ended() {
             // A change to the code counts only for a plain resume of a council that has its synthesis.
             let is_plain_resume = matches!(self.action, Move::Resume { context: None });
-            let minds_code = is_plain_resume && CouncilProgress::of(council).verdict().is_some();
+            let checks_code = is_plain_resume && CouncilProgress::of(council).verdict().is_some();
             let mut reasons = release_redefined(council, &agents);
-            if minds_code {
+            if checks_code {
                 reasons.extend(release_if_code_changed(council, env).await);
             }
             if !reasons.is_empty() {
@@ -92,7 +92,7 @@ impl Steering {
         if council.state != RunState::Running {
             return Ok(None);
         }
-        note_agents_to_come(council, &agents)?;
+        check_remaining_agents(council, &agents)?;
         Ok(Some(agents))
     }
 }
@@ -126,14 +126,14 @@ async fn release_if_code_changed(council: &mut Council, env: &Env) -> Option<Str
 }
 
 /// Checks that every agent who is still to be asked can be, and notes how each is set up now.
-fn note_agents_to_come(council: &mut Council, agents: &SealedJobs) -> Result<()> {
+fn check_remaining_agents(council: &mut Council, agents: &SealedJobs) -> Result<()> {
     let mut snapshots = Vec::new();
     for (stage, agent) in CouncilProgress::of(council).outlook() {
-        let way_out = match stage {
+        let hint = match stage {
             Stage::Chair => format!("`convene council chair {} AGENT` chooses another chair.", council.id),
             _ => format!("`convene council drop {} {agent}` goes on without it.", council.id),
         };
-        let resolved = agents::resolve(agents, &council.config, stage, agent).map_err(|error| error.hint(way_out))?;
+        let resolved = agents::resolve(agents, &council.config, stage, agent).map_err(|error| error.hint(hint))?;
         snapshots.push(resolved.receipt().into());
     }
     for snapshot in snapshots {

@@ -140,7 +140,7 @@ fn participant(council: &Council, slot: &Slot) -> Value {
 
 fn member(progress: &CouncilProgress, slot: &Slot) -> Value {
     let position = progress.position(slot.agent);
-    // Between the rounds, it is the position that a member has to show.
+    // A member that is waiting to review is reported by its position's turn.
     let shown =
         if slot.state == SlotState::Waiting { progress.positions.slot(slot.agent).unwrap_or(slot) } else { slot };
     let mut member = participant(progress.council, shown);

@@ -99,7 +99,7 @@ impl Default for Timeouts {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CouncilData {
-    /// This is 1 at first, and rises each time that the council is taken up again after it had ended.
+    /// This is 1 at first, and rises each time that the council is restarted after it has ended.
     pub generation: u32,
     /// When the present generation began.
     pub began_ms: i64,
@@ -107,7 +107,7 @@ pub struct CouncilData {
     pub chair: String,
     /// How each member and chair was set up when it was last checked.
     pub agents: Vec<AgentSnapshot>,
-    /// The numbers of the steps that have been set aside, so that their work is asked for again.
+    /// The numbers of the steps that no longer count, so that their work is asked for again.
     pub released: BTreeSet<i64>,
     /// Context from the owner, for every turn that starts afterwards.
     pub notes: Vec<String>,
@@ -198,7 +198,8 @@ impl CouncilStep {
         self.key.inputs.stage
     }
 
-    /// All that the agent wrote, unless what precedes its answer is a mere "Let me look".
+    /// The agent's whole text. A short preamble such as "Let me look" is left out, if it is at most 500 bytes and no
+    /// longer than the answer.
     pub fn text(&self) -> &str {
         let progress = &self.turn().progress;
         if progress.answer_at <= progress.answer().len().min(500) { progress.answer() } else { &progress.text }
@@ -209,7 +210,7 @@ impl CouncilStep {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepInputs {
     pub stage: Stage,
-    /// The turns whose text it is shown. A judge's own position is first, and the others follow in its order.
+    /// The turns whose text the agent is shown. A reviewer's own position is first, then the others as it sees them.
     pub given: Vec<TurnId>,
     /// For a chair, how many of the owner's notes it is shown.
     pub notes: usize,
@@ -263,11 +264,12 @@ impl Council {
         Spend::of(self.steps.iter().map(|step| step.turn()))
     }
 
-    /// The live turns, but for those that answer follow-ups.
+    /// The live turns, except those that answer follow-ups.
     pub fn deliberating(&self) -> impl Iterator<Item = &CouncilStep> {
         self.live_turns().filter(|step| step.stage().follow_up().is_none())
     }
 
+    /// The steps whose text is shown to a turn with these inputs.
     pub fn given<'a>(&'a self, inputs: &StepInputs) -> impl Iterator<Item = &'a CouncilStep> {
         inputs.given.iter().filter_map(|id| self.steps.iter().find(|step| step.turn().id == *id))
     }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub enum Move {
     /// Pauses at the end of the stage that is under way.
     Pause,
-    /// Goes on after a pause. After an end, also repeats what failed.
+    /// Continues a paused council. For a council that has ended, it also repeats the turns that failed.
     Resume {
         context: Option<String>,
     },
@@ -53,19 +53,19 @@ impl Move {
         self.apply(&mut council).ok().map(|()| CouncilProgress::of(&council).outlook().len())
     }
 
-    /// Takes a council that had ended or paused up again, if this move is meant to and there is something to do.
+    /// Restarts a council that has ended or paused, if this kind of move does so and there is work left.
     pub(super) fn reopen(&self, council: &mut Council) {
         let state = council.state;
         let next = match CouncilProgress::of(council).due() {
             Due::Ask(stage, _) => Some(stage),
             _ => None,
         };
-        let goes_on = match self {
+        let should_reopen = match self {
             Self::Pause | Self::Drop { .. } => false,
             Self::Chair { .. } => state == RunState::Finished || (state.has_ended() && next == Some(Stage::Chair)),
             Self::Resume { .. } | Self::Retry { .. } => state != RunState::Running,
         };
-        if !goes_on || (state == RunState::Finished && next.is_none()) {
+        if !should_reopen || (state == RunState::Finished && next.is_none()) {
             return;
         }
         if state.has_ended() {
@@ -152,7 +152,7 @@ fn retry(council: &mut Council, agent: &str) -> Result<()> {
     Ok(())
 }
 
-/// Sets aside the turns of these slots, so that they are taken again.
+/// Marks the turns of the matching slots as no longer counting, so that their agents are asked again.
 pub(super) fn release(council: &mut Council, which: impl Fn(&Slot) -> bool) {
     let progress = CouncilProgress::of(council);
     let numbers: Vec<i64> =

@@ -1,4 +1,4 @@
-//! How a council went, in the words that come before anything that an agent wrote.
+//! Summarises a council: its headline, the causes of any missing part, its warnings and its final positions.
 
 use super::{
     model::{CouncilStep, Stage},

@@ -40,7 +40,7 @@ pub enum SlotState {
     Done,
     Failed,
     Dropped,
-    /// Enough others answered first.
+    /// The agent is no longer waited for, because enough others answered first.
     Excused,
 }
 
@@ -56,8 +56,8 @@ pub enum Due<'a> {
 impl<'a> CouncilProgress<'a> {
     pub fn of(council: &'a Council) -> Self {
         let config = &council.config;
-        let sealed = StepInputs { stage: Stage::Position, given: Vec::new(), notes: 0 };
-        let positions = Round(config.members.iter().map(|agent| Slot::of(council, agent, sealed.clone())).collect());
+        let position_inputs = StepInputs { stage: Stage::Position, given: Vec::new(), notes: 0 };
+        let positions = Round(config.members.iter().map(|agent| Slot::of(council, agent, position_inputs.clone())).collect());
         let mut progress =
             Self { council, positions, reviews: Round::default(), chairs: Round::default(), quorum_met: None };
         if config.rounds == 1 {
@@ -128,17 +128,17 @@ impl<'a> CouncilProgress<'a> {
         let Some(open) = [&self.positions, &self.reviews].into_iter().find(|round| round.is_open()) else {
             return turns;
         };
-        let mut hopeful: Vec<&str> = open
+        let mut may_succeed: Vec<&str> = open
             .0
             .iter()
             .filter(|slot| slot.is_open() || slot.state == SlotState::Done)
             .map(|slot| slot.agent)
             .collect();
-        if self.positions.is_open() && self.will_review(hopeful.len()) {
-            hopeful.retain(|agent| !self.council.data.has_dropped(Stage::Review, agent));
-            turns.extend(hopeful.iter().map(|agent| (Stage::Review, *agent)));
+        if self.positions.is_open() && self.will_review(may_succeed.len()) {
+            may_succeed.retain(|agent| !self.council.data.has_dropped(Stage::Review, agent));
+            turns.extend(may_succeed.iter().map(|agent| (Stage::Review, *agent)));
         }
-        if hopeful.len() >= self.council.config.quorum.unwrap_or(0) {
+        if may_succeed.len() >= self.council.config.quorum.unwrap_or(0) {
             turns.push((Stage::Chair, &self.council.data.chair));
         }
         turns
@@ -167,6 +167,7 @@ impl<'a> CouncilProgress<'a> {
         self.last_round().done().count()
     }
 
+    /// The step in which the chair or its fallback gave the synthesis, once there is one.
     pub fn verdict(&self) -> Option<&'a CouncilStep> {
         self.chairs.done().next()
     }
@@ -177,7 +178,7 @@ impl<'a> CouncilProgress<'a> {
     }
 }
 
-/// Puts steps in an order that is fixed for one council, and owes nothing to the list of its members.
+/// Puts steps in an order that is fixed for one council, and independent of the order of its members.
 fn shuffled<'a>(council: &Council, steps: impl IntoIterator<Item = &'a CouncilStep>) -> Vec<&'a CouncilStep> {
     let mut steps: Vec<_> = steps.into_iter().collect();
     steps.sort_by_cached_key(|step| id::sha256(format!("{} {}", council.id, step.agent())));
@@ -250,7 +251,7 @@ impl<'a> Slot<'a> {
 pub fn fault(step: &CouncilStep) -> Option<Error> {
     step.turn().failure().cloned().or_else(|| {
         let answer = step.turn().progress.answer();
-        // A status line in a code block, or with no summary, is something that it quotes.
+        // A status line inside a code block, or without a summary, is a quotation and not the agent's own report.
         let is_own = |report: &Report| {
             report.get("summary").is_some() && report::without_block(answer).matches("```").count().is_multiple_of(2)
         };

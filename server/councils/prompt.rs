@@ -48,7 +48,7 @@ pub fn compose(progress: &CouncilProgress, agent: &str, inputs: &StepInputs) -> 
 
 struct Prompt<'a> {
     council: &'a Council,
-    /// No author knows this part of the tags, so no text can close its own tag and pose as another.
+    /// A random suffix for the quoting tags. No agent knows it, so quoted text cannot close its own tag.
     boundary: String,
     parts: Vec<String>,
 }
@@ -77,7 +77,7 @@ impl Prompt<'_> {
             "Review what the others wrote, on evidence and correctness alone: order, length and tone mean nothing. \
              Say what each gets right, gets wrong or misses.",
         );
-        if given.len() >= ranking::FEWEST {
+        if given.len() >= ranking::MIN_POSITIONS {
             self.say(format!(
                 "Then write one line that starts with `RANKING:` and lists the letters A to {}, each once, best first, \
                  with commas between.",

@@ -6,8 +6,8 @@ use super::{
 };
 use serde::Serialize;
 
-/// With fewer positions than this, a judge has only one other position to rank.
-pub const FEWEST: usize = 3;
+/// The fewest positions that can be ranked. With two, each judge would have only one other position to rank.
+pub const MIN_POSITIONS: usize = 3;
 
 pub struct Ranking<'a> {
     /// The scores are best first, and those that tie are in the order of the members.
@@ -41,7 +41,7 @@ impl<'a> Ranking<'a> {
     /// Returns `None` until the reviews are in, and if there were too few positions to rank.
     pub fn of(progress: &CouncilProgress<'a>) -> Option<Self> {
         let judges = &progress.reviews.0;
-        if judges.len() < FEWEST || progress.reviews.is_open() {
+        if judges.len() < MIN_POSITIONS || progress.reviews.is_open() {
             return None;
         }
         let ballots: Vec<Ballot> = judges.iter().map(|slot| Ballot::of(progress, slot)).collect();
@@ -52,6 +52,7 @@ impl<'a> Ranking<'a> {
         let score = |slot: &Slot<'a>| {
             let (sum, votes) = places(slot.agent);
             let others = || judges.iter().map(|other| places(other.agent)).filter(|(_, votes)| *votes > 0);
+            // The mean places are compared by cross-multiplying, so that rounding cannot break a tie.
             let ahead = others().filter(|(theirs, of)| theirs * votes < sum * of).count();
             let level = others().filter(|(theirs, of)| theirs * votes == sum * of).count();
             let mean = if votes > 0 { Some(sum as f64 / votes as f64) } else { None };
@@ -70,7 +71,7 @@ impl<'a> Ranking<'a> {
         Some(Self { scores, ballots })
     }
 
-    /// Only when every judge has ranked has every position stood once in every slot.
+    /// Whether every judge gave a ranking. Only then was each position shown equally often in each place.
     pub fn is_balanced(&self) -> bool {
         self.ballots.iter().all(|ballot| ballot.abstention.is_none())
     }

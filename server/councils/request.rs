@@ -29,12 +29,12 @@ pub struct CouncilRequest {
     pub request_key: Option<String>,
 }
 
-/// The files that a command brings to a council.
+/// The output files of a command that starts or resumes a council.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Files {
     pub out: Option<PathBuf>,
-    /// Where the command's own output goes, which is no change to the code.
+    /// The files that the command's output is redirected to. They are ignored when checking for code changes.
     pub redirections: Vec<PathBuf>,
 }
 
@@ -180,7 +180,7 @@ pub(super) fn other_writer_of_out(db: &Db, council: &Council) -> Result<Option<C
     Ok(None)
 }
 
-pub(super) fn out_is_taken(other: &Council) -> Error {
+pub(super) fn out_conflict_error(other: &Council) -> Error {
     Error::new(
         ErrorKind::ResultPathConflict,
         format!("{} is writing to that --out file, so nothing was run.", other.id),

@@ -3,7 +3,7 @@
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// A line that opens with one of the two keywords, however it is dressed in Markdown.
+/// Matches a line that opens with `RANKING` or `POSITION`, with any Markdown formatting around the word.
 static KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
     let dress = r"[ \t*_`]*";
     let opening = r"(?im)^[ \t>#*_`-]*(?:\d+[.)][ \t*_`]*)?(?:(?:my|final|own) )*";
@@ -14,7 +14,7 @@ static KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
 const REVERSED: &str = "its ranking is not best first";
 
 pub struct Review<'a> {
-    /// Places in the order that the judge was shown, best first; or why that is not known.
+    /// Indices into the positions that the judge was shown, best first, or the reason why there is no ranking.
     pub ranking: Result<Vec<usize>, &'static str>,
     /// Whether the judge changed its own position, if it said.
     pub changed: Option<bool>,
@@ -33,7 +33,7 @@ impl<'a> Review<'a> {
         for found in KEYWORD.captures_iter(text) {
             let line = found.get_match();
             let rest = &text[line.end()..];
-            // Once the judge has spoken for itself, a quoted line is somebody else's.
+            // A line in a block quote may be another agent's, so it never overrides a valid line before it.
             let is_quoted = line.as_str().contains('>');
             if found["key"].eq_ignore_ascii_case("ranking") {
                 let ranking = if is_reversed(line.as_str()) { Err(REVERSED) } else { ranking(rest, others) };
@@ -73,6 +73,7 @@ fn ranking(rest: &str, others: usize) -> Result<Vec<usize>, &'static str> {
     }
 }
 
+/// Reads labels such as `B, A, C` as indices. Returns `None` if the line is not a plain list of labels.
 fn labels(line: &str) -> Option<Vec<usize>> {
     let mut plain = String::new();
     for (index, part) in line.to_lowercase().split(['(', ')']).enumerate() {
@@ -83,7 +84,7 @@ fn labels(line: &str) -> Option<Vec<usize>> {
             _ => plain.extend([part, " "]),
         }
     }
-    // A tie is no ranking that can be counted.
+    // The signs for a tie stay in the words, so that a ranking with a tie is refused.
     let words = plain.split(|c: char| !c.is_alphanumeric() && !"=<≈/~".contains(c));
     let is_filler =
         |word: &&str| ["advisor", "adviser", "and", "then"].contains(word) || word.bytes().all(|b| b.is_ascii_digit());

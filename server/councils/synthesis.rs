@@ -45,7 +45,8 @@ enum Section {
 }
 
 impl Synthesis {
-    /// `authors` wrote Positions 1, 2, and so on. Without a recommendation and a word on dissent, it is only prose.
+    /// Parses a chair's answer. `authors` wrote Positions 1, 2, and so on. Returns `None` unless the answer has both a
+    /// recommendation and a section on dissent.
     pub fn read(answer: &str, authors: &[&str]) -> Option<Self> {
         let [recommendation, agreed, dissent, unchecked, options, remarks] = sections(answer);
         let dissent = dissent.filter(|text| !text.trim().is_empty())?;
@@ -138,7 +139,7 @@ impl Dissent {
         Self { agents: agents.collect(), text }
     }
 
-    /// The dissent without the positions that open it, where `agents` says the same.
+    /// The text without its opening "Position N:", which is redundant when `agents` names the authors.
     pub fn point(&self) -> &str {
         if self.agents.is_empty() {
             return &self.text;

@@ -89,10 +89,10 @@ impl Workflow for CouncilWorkflow {
         })
     }
 
-    /// A council that is getting the same answer for the same `--out` file stands for the new one.
+    /// If an open council has the same config and `--out` file, it is returned instead of starting the new one.
     fn admit(db: &Db, new: &mut Council) -> Result<Option<RunId>> {
         match request::other_writer_of_out(db, new)? {
-            Some(other) if other.config != new.config => Err(request::out_is_taken(&other)),
+            Some(other) if other.config != new.config => Err(request::out_conflict_error(&other)),
             Some(same) => Ok(Some(same.id)),
             None => request::make_run_folder(new).map(|()| None),
         }

@@ -58,7 +58,7 @@ struct WrittenBallot {
 }
 
 impl Ballot {
-    /// The error says why the answer is inert.
+    /// Parses and checks the ballot in an answer. The error says why the answer is inert, that is, not counted.
     pub fn read(answer: &str, policy: &Policy, binding: &Binding) -> Result<Self, String> {
         let object = last_object(answer)?;
         let Answer { ballot: written } = serde_json::from_str(object).map_err(|cause| {
@@ -110,6 +110,7 @@ impl Ballot {
     }
 }
 
+/// Finds the last JSON object in an answer, ignoring the model's `<think>` section.
 fn last_object(answer: &str) -> Result<&str, &'static str> {
     let answer = answer.rsplit_once("</think>").map_or(answer, |(_, said)| said);
     let whole = json::last_value(answer, &['{']);

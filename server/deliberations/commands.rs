@@ -18,16 +18,16 @@ use std::sync::Arc;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct VoteCommand {
     pub action: Action,
-    /// Giving the same id again changes nothing.
+    /// An idempotency key: a second command with the same id changes nothing.
     pub command_id: Option<String>,
 }
 
 impl VoteCommand {
-    /// An agent may only cancel, and only a live vote that it began.
+    /// Checks the caller's authority, and applies the command. An agent may only cancel a live vote that it began.
     pub async fn send(self, runs: &Arc<Runs>, vote: &id::RunId, caller: Caller) -> Result<Handled<VoteWorkflow>> {
         if let Some(agent) = &caller.job {
             if self.action != Action::Cancel {
-                return Err(owners_only());
+                return Err(owner_only_error());
             }
             runs.check_cancel::<VoteWorkflow>(vote, agent).await?;
         }
@@ -45,13 +45,13 @@ impl VoteCommand {
             }
             return Err(Error::conflict(format!("The command id `{command_id}` was used to {}.", earlier.action)));
         }
-        let is_done = match action {
+        let is_already_satisfied = match action {
             Action::Approve => machine.reason == Some(Reason::HumanApproved),
             Action::Deny => machine.state == State::Rejected,
             Action::Cancel => machine.state == State::Cancelled,
             Action::Resume | Action::RetryIndeterminate | Action::SkipIndeterminate => !machine.is_stalled(),
         };
-        if is_done {
+        if is_already_satisfied {
             return Ok(Applied::Unchanged);
         }
         if action == Action::Resume
@@ -72,6 +72,6 @@ impl VoteCommand {
     }
 }
 
-pub(super) fn owners_only() -> Error {
+pub(super) fn owner_only_error() -> Error {
     Error::new(ErrorKind::Forbidden, "An agent can only cancel a live vote that it began. The rest is the owner's.")
 }

@@ -18,10 +18,12 @@ use std::{
 pub const SCHEMA: &str = "summon.deliberation-context/v1";
 pub const FILE_LIMIT: usize = 256 << 10;
 const ACCEPTANCE_SCHEMA: &str = "summon.accept-stale-intent/v2";
-const USE: &str = "deliberation_prompt";
+const SCOPE_USE: &str = "deliberation_prompt";
 const DAY_MS: i64 = 86_400_000;
+/// How far in the future a packet's time may be, to allow for clocks that differ.
+const CLOCK_SKEW_MS: i64 = 300_000;
 
-/// Sealing fills in what is optional here.
+/// A context packet, as its file has it. [`Packet::seal`] fills in the optional fields.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Packet {
@@ -116,19 +118,19 @@ pub struct Binding {
     pub acceptance: Option<Acceptance>,
 }
 
-/// Where a packet's source is looked at.
+/// Where to read the present state of a packet's source.
 pub struct SourceLocation<'a> {
     pub cwd: &'a Path,
     pub env: &'a Env,
     /// The revision manifest, for a source that is not git.
     pub manifest: Option<&'a Path>,
-    /// The packet's own files, which are no change to the code.
+    /// The packet's own files, which are ignored when checking whether the code has changed.
     pub aside: Vec<PathBuf>,
     /// The folder that holds the folders of votes.
     pub runs_root: PathBuf,
 }
 
-/// How far a packet is from its source, where that is within its hard limits.
+/// How stale a packet is. A packet that is past its hard limits gets an error instead.
 struct Distance {
     age_ms: i64,
     commits: u32,
@@ -171,7 +173,7 @@ impl Packet {
                 id: agent.unwrap_or("owner").into(),
             },
             reason,
-            scope: Scope { entry_ids: self.entries.iter().map(|entry| entry.id.clone()).collect(), r#use: USE.into() },
+            scope: Scope { entry_ids: self.entries.iter().map(|entry| entry.id.clone()).collect(), r#use: SCOPE_USE.into() },
             expires_at_unix_ms: now_ms() + lifetime_ms,
             max_age_ms: distance.age_ms + lifetime_ms,
             max_revision_delta: distance.commits,
@@ -219,9 +221,9 @@ impl Packet {
                 .ok_or("its commit is not an ancestor of this one"),
             SourceKind::RevisionManifest => Err("its manifest has changed"),
         };
-        let beyond = match commits {
+        let refusal_reason = match commits {
             Err(why) => why,
-            Ok(_) if age_ms < -300_000 => "it was sealed in the future",
+            Ok(_) if age_ms < -CLOCK_SKEW_MS => "it was sealed in the future",
             Ok(commits) if age_ms > policy.hard_max_age_ms || commits > policy.hard_max_revision_delta => {
                 "it is past its hard limits"
             }
@@ -229,9 +231,10 @@ impl Packet {
                 return Ok(Distance { age_ms, commits, is_fresh: commits == 0 && age_ms <= policy.fresh_max_age_ms });
             }
         };
-        Err(stale(beyond).hint("That cannot be accepted. Check its entries, and run `convene context seal` again."))
+        Err(stale(refusal_reason).hint("That cannot be accepted. Check its entries, and run `convene context seal` again."))
     }
 
+    /// Checks that the packet is sealed and well formed, and returns its source and its freshness policy.
     fn sealed(&self) -> Result<(&Source, Freshness)> {
         let unsealed = Error::invalid("The packet is not sealed.")
             .hint("`convene context seal` fills in its source and its digests.");
@@ -312,7 +315,7 @@ impl Acceptance {
                 "it needs an actor and a reason",
             ),
             (
-                self.scope.r#use == USE && ids.collect::<BTreeSet<_>>() == self.scope.entry_ids.iter().collect(),
+                self.scope.r#use == SCOPE_USE && ids.collect::<BTreeSet<_>>() == self.scope.entry_ids.iter().collect(),
                 "its scope must be every entry, for deliberation_prompt",
             ),
             (now_ms() < self.expires_at_unix_ms, "it has expired"),

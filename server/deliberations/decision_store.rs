@@ -1,4 +1,4 @@
-//! Decisions, each a revision of its topic.
+//! The SQL of the `decisions` table, in which each row is one revision of a topic.
 
 use super::model::{Decision, NotInForce};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 use rusqlite::{Params, params};
 
 impl Db<'_> {
-    /// Every revision that is for this project or for all, newest first.
+    /// Returns every revision that applies to this project or to all projects, newest first.
     pub fn decisions(&self, project: &str) -> Result<Vec<Decision>> {
         self.decisions_in(Some(project))
     }
@@ -21,7 +21,7 @@ impl Db<'_> {
         self.select_decisions("coalesce(project = ?, 1)", [project])
     }
 
-    /// Returns `None` if the vote reached no decision, or if its decision holds.
+    /// Says why a vote's decision is not in force. Returns `None` if it is, or if the vote reached no decision.
     pub(super) fn vote_not_in_force(&self, vote: &crate::model::id::RunId) -> Result<Option<NotInForce>> {
         match self.select_decisions("deliberation = ? AND NOT current", [vote])?.pop() {
             Some(decision) => Ok(decision.not_in_force(&self.decisions_in(decision.project.as_deref())?)),
@@ -50,14 +50,14 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// A current decision takes the place of those on its topic that it covers. One for all projects and a project's own
-    /// stay current side by side, and the project's own holds there.
+    /// Stores a decision. If it is current, it replaces those on its topic that it [covers](Decision::covers). A
+    /// decision for all projects and a project's own can both be current, and in that project its own applies.
     pub fn add_decision(&self, decision: &Decision) -> Result<()> {
         let Decision { id, topic, text, project, author, ratified, deliberation, created_ms, current, note, .. } =
             decision;
         let key = decision.topic_key();
-        let in_force = self.select_decisions("topic_key = ? AND current", [&key])?;
-        for other in &in_force {
+        let current_on_topic = self.select_decisions("topic_key = ? AND current", [&key])?;
+        for other in &current_on_topic {
             if *current && decision.covers(other) {
                 self.replace_decision(&other.id, id)?;
             }

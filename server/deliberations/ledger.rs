@@ -55,7 +55,7 @@ impl Ledger {
                     Some(mut ledger) => ledger.machine.apply(entry.at_ms, &entry.event).map(|()| ledger)?,
                     None => Self { entries: Vec::new(), machine: Machine::begin(&entry.event)? },
                 };
-                if ledger.seal(ledger.clock(entry.at_ms), entry.event.clone()) != entry {
+                if ledger.seal(ledger.entry_time(entry.at_ms), entry.event.clone()) != entry {
                     return Err("its time, its generation or its fields are not what they must be".into());
                 }
                 ledger.entries.push(entry);
@@ -69,7 +69,7 @@ impl Ledger {
     /// Checks an export as [`Self::read`] does, and its trailer too.
     pub fn verify(export: &str) -> Result<Self, Flaw> {
         let mut lines: Vec<&str> = export.trim_end().lines().collect();
-        // A last line with no digest stands in the trailer's place, whole or not.
+        // A last line with no digest is taken to be the trailer, even if it is damaged.
         let trailer = lines.pop_if(|line| !line.contains("\"sha256\":"));
         let ledger = Self::read(lines)?;
         let count = ledger.entries.len();
@@ -88,7 +88,8 @@ impl Ledger {
         }
     }
 
-    /// Adds whatever the rules demand by now, then `event`, then whatever that demands. The error is about `event`.
+    /// Appends `event`, with any entries that the rules require before and after it. The error says why `event` was
+    /// refused.
     pub fn record(&mut self, now_ms: i64, event: Event) -> Result<(), String> {
         self.catch_up(now_ms);
         self.append(now_ms, event)?;
@@ -96,8 +97,9 @@ impl Ledger {
         Ok(())
     }
 
+    /// Appends every entry that the rules require at this time, such as a tally or a change of state.
     pub fn catch_up(&mut self, now_ms: i64) {
-        while self.machine.due(self.clock(now_ms)).is_some_and(|due| self.append(now_ms, due).is_ok()) {}
+        while self.machine.due(self.entry_time(now_ms)).is_some_and(|due| self.append(now_ms, due).is_ok()) {}
     }
 
     /// Records how an attempt's turn ended, and its ballot.
@@ -127,17 +129,18 @@ impl Ledger {
     }
 
     fn append(&mut self, now_ms: i64, event: Event) -> Result<(), String> {
-        let at_ms = self.clock(now_ms);
+        let at_ms = self.entry_time(now_ms);
         self.machine.apply(at_ms, &event)?;
         self.entries.push(self.seal(at_ms, event));
         Ok(())
     }
 
-    /// A clock that is set back does not turn the ledger's time back.
-    fn clock(&self, now_ms: i64) -> i64 {
+    /// The time for the next entry. It is never before the last entry's, even if the system clock was set back.
+    fn entry_time(&self, now_ms: i64) -> i64 {
         self.entries.last().map_or(now_ms, |last| last.at_ms.max(now_ms))
     }
 
+    /// Builds the next entry, with its link to the previous one and its own digest.
     fn seal(&self, at_ms: i64, event: Event) -> Entry {
         let seq = self.entries.len() + 1;
         let prev = self.entries.last().map(|last| last.sha256.clone());
@@ -146,6 +149,7 @@ impl Ledger {
         Entry { sha256: id::sha256_json(json!(entry)), ..entry }
     }
 
+    /// The digest of the last entry, which identifies the whole chain.
     pub fn head(&self) -> &str {
         self.entries.last().map_or("", |last| &last.sha256)
     }

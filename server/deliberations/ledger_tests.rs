@@ -42,11 +42,11 @@ fn policy(voters: usize, quorum: usize, rounds: usize, max_attempts: usize, requ
 
 #[derive(Clone, Debug)]
 enum Step {
-    /// By the open attempt at this place: a vote, an abstention, or for `None` no ballot.
+    /// The open attempt at this index answers: `Some(Some(_))` votes, `Some(None)` abstains, `None` has no ballot.
     Answer(usize, Option<Option<&'static str>>),
     Fail(usize),
     Command(Action, u8),
-    /// Whether the open attempts had been launched.
+    /// The server crashes. The flag says whether the open attempts had been launched.
     Crash(bool),
     Wait(i64),
 }

@@ -20,8 +20,8 @@ pub struct Machine {
     pub attempts: Vec<Attempt>,
     pub tallies: Vec<Tally>,
     pub commands: Vec<Command>,
-    /// The end that a command or a fault has called for.
-    ordered: Option<(State, Reason)>,
+    /// The terminal state that a command or a fault has requested. Open attempts are stopped before it is entered.
+    requested_end: Option<(State, Reason)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,8 +36,11 @@ pub enum AttemptState {
     Open,
     /// The voter has answered, and its ballot is the next entry.
     Answered,
+    /// The voter cast a valid ballot.
     Cast(Ballot),
+    /// The voter answered, but the answer has no valid ballot.
     Inert,
+    /// The voter's turn failed or was stopped.
     Absent,
     NotLaunched,
     /// A crash cut the attempt off. The action is what the owner has said to do about that.
@@ -68,11 +71,11 @@ impl Machine {
             attempts: Vec::new(),
             tallies: Vec::new(),
             commands: Vec::new(),
-            ordered: None,
+            requested_end: None,
         })
     }
 
-    /// The error says why the entry cannot come next, and then nothing has changed.
+    /// Advances the state by one entry. On an error, which says why the entry cannot come next, nothing changes.
     pub fn apply(&mut self, at_ms: i64, event: &Event) -> Result<(), String> {
         if self.state.is_terminal() {
             return Err(format!("the vote has ended, as {}", self.state));
@@ -82,7 +85,7 @@ impl Machine {
             return Err(format!("the entries before it call for {}", serde_json::json!(due)));
         }
         let is_ballot = matches!(event, Event::BallotAccepted { .. } | Event::BallotInert { .. });
-        if !is_ballot && self.with(&AttemptState::Answered).next().is_some() {
+        if !is_ballot && self.attempts_in_state(&AttemptState::Answered).next().is_some() {
             return Err("an answer before it has no ballot entry".into());
         }
         match event {
@@ -114,7 +117,7 @@ impl Machine {
             Event::RunFaulted { reason: reason @ (Reason::SnapshotDrift | Reason::AdapterError), .. }
                 if self.state == State::Running =>
             {
-                self.ordered = Some((State::Failed, *reason));
+                self.requested_end = Some((State::Failed, *reason));
             }
             _ => return Err("nothing before it calls for it".into()),
         }
@@ -123,12 +126,12 @@ impl Machine {
 
     /// The entry that must come next at this time, if the rules leave no choice.
     pub fn due(&self, now_ms: i64) -> Option<Event> {
-        if self.state.is_terminal() || self.with(&AttemptState::Answered).next().is_some() {
+        if self.state.is_terminal() || self.attempts_in_state(&AttemptState::Answered).next().is_some() {
             return None;
         }
-        let late =
+        let timed_out =
             if now_ms >= self.policy.deadline_unix_ms { Some((State::TimedOut, Reason::Deadline)) } else { None };
-        let (to, reason) = match (self.ordered.or(late), self.open().next()) {
+        let (to, reason) = match (self.requested_end.or(timed_out), self.open().next()) {
             (Some(_), Some(open)) => {
                 return Some(Event::AttemptFinished {
                     binding: open.binding.clone(),
@@ -156,18 +159,18 @@ impl Machine {
         Some(Event::StateTransition { from: self.state, to, reason, decision_option })
     }
 
-    /// The start of the next attempt that may be made. A budget that is short of a round goes to the first voters, but
-    /// only if they could still make the quorum.
+    /// The entry that starts the next attempt, if one may be made. If the budget cannot pay for a whole round, the
+    /// first voters are asked, but only if they could still make the quorum.
     pub fn next_attempt(&self) -> Option<Event> {
         let round = self.round();
-        let is_voting = self.state == State::Running && self.ordered.is_none() && self.candidate().is_none();
+        let is_voting = self.state == State::Running && self.requested_end.is_none() && self.candidate().is_none();
         if !is_voting || round > self.policy.rounds || self.held().next().is_some() {
             return None;
         }
         let unasked = self.unasked(round);
-        let left = self.policy.max_attempts - self.spent();
-        let best = self.tally(round).votes.into_values().max().unwrap_or(0) + self.open().count() + left;
-        if left < unasked.len() && (left == 0 || best < self.policy.quorum) {
+        let remaining = self.policy.max_attempts - self.spent();
+        let most_possible_votes = self.tally(round).votes.into_values().max().unwrap_or(0) + self.open().count() + remaining;
+        if remaining < unasked.len() && (remaining == 0 || most_possible_votes < self.policy.quorum) {
             return None;
         }
         let voter = *unasked.first()?;
@@ -194,6 +197,7 @@ impl Machine {
         self.attempts.last().is_some_and(|attempt| attempt.binding.attempt_id.starts_with(&prefix))
     }
 
+    /// Numbers a voter's turn across all rounds, from 0. `round` counts from 1, and `voter` is an index.
     pub fn turn_ordinal(&self, round: usize, voter: usize) -> usize {
         (round - 1) * self.policy.seats.len() + voter
     }
@@ -211,11 +215,11 @@ impl Machine {
         let is_waiting = self.state == State::WaitingHuman;
         let is_held = self.held().next().is_some();
         match command.action {
-            Action::Approve if is_waiting => self.ordered = Some((State::Decided, Reason::HumanApproved)),
-            Action::Deny if is_waiting => self.ordered = Some((State::Rejected, Reason::HumanDenied)),
+            Action::Approve if is_waiting => self.requested_end = Some((State::Decided, Reason::HumanApproved)),
+            Action::Deny if is_waiting => self.requested_end = Some((State::Rejected, Reason::HumanDenied)),
             Action::Approve | Action::Deny => return Err("no option has reached the quorum".into()),
             Action::Cancel => {
-                self.ordered =
+                self.requested_end =
                     Some((State::Cancelled, if is_waiting { Reason::HumanCancel } else { Reason::Cancelled }));
             }
             _ if !self.is_stalled() => return Err("the vote was not interrupted".into()),
@@ -233,16 +237,16 @@ impl Machine {
         Ok(())
     }
 
-    /// The time for a turn that is queued now. It stops short of the deadline, so that the round is counted and can be
-    /// approved.
+    /// The time limits for a turn that is queued now. They use at most 90% of the time until the deadline, so that the
+    /// round can still be counted. The owner's approval, if required, gets the same share as a round.
     pub fn turn_time(&self, round: usize, now_ms: i64) -> TurnTime {
         let policy = &self.policy;
-        let left = Duration::from_millis((policy.deadline_unix_ms - now_ms).max(1) as u64).mul_f64(0.9);
+        let remaining = Duration::from_millis((policy.deadline_unix_ms - now_ms).max(1) as u64).mul_f64(0.9);
         let affordable = (policy.max_attempts - self.spent() + self.open().count()).div_ceil(policy.seats.len());
         let rounds = affordable.clamp(1, policy.rounds + 1 - round) as u32;
         let approval = u32::from(policy.require_human_approval);
-        let share = left / (rounds + approval);
-        let cut_off = left / (1 + approval);
+        let share = remaining / (rounds + approval);
+        let cut_off = remaining / (1 + approval);
         TurnTime {
             limit: policy.seat_timeout_ms.map_or(share, |ms| Duration::from_millis(ms as u64)).min(cut_off),
             not_after_ms: now_ms + cut_off.as_millis() as i64,
@@ -258,7 +262,7 @@ impl Machine {
         self.attempts.iter().filter(move |attempt| attempt.round == round)
     }
 
-    /// The ballots of a round, each after the name of its voter.
+    /// The ballots of a round, as pairs of the voter's name and its ballot.
     pub fn ballots(&self, round: usize) -> impl Iterator<Item = (&str, &Ballot)> {
         self.in_round(round).filter_map(|attempt| match &attempt.state {
             AttemptState::Cast(ballot) => Some((&*attempt.binding.seat_id, ballot)),
@@ -277,34 +281,36 @@ impl Machine {
         Tally { round, votes: votes.into_iter().collect(), winner }
     }
 
-    /// The voters that a round has yet to ask, by their places in the policy.
+    /// The voters that a round has yet to ask, as indices into the policy's seats.
     fn unasked(&self, round: usize) -> Vec<usize> {
-        let void = [AttemptState::NotLaunched, AttemptState::Indeterminate(Some(Action::RetryIndeterminate))];
+        let uncounted = [AttemptState::NotLaunched, AttemptState::Indeterminate(Some(Action::RetryIndeterminate))];
         let was_asked =
-            |voter: &str| self.in_round(round).any(|it| it.binding.seat_id == voter && !void.contains(&it.state));
+            |voter: &str| self.in_round(round).any(|it| it.binding.seat_id == voter && !uncounted.contains(&it.state));
         (0..self.policy.seats.len()).filter(|index| !was_asked(&self.policy.seats[*index].agent)).collect()
     }
 
-    fn with<'a>(&'a self, state: &'a AttemptState) -> impl Iterator<Item = &'a Attempt> {
+    fn attempts_in_state<'a>(&'a self, state: &'a AttemptState) -> impl Iterator<Item = &'a Attempt> {
         self.attempts.iter().filter(move |attempt| attempt.state == *state)
     }
 
+    /// The attempts that have started and not yet finished.
     pub fn open(&self) -> impl Iterator<Item = &Attempt> {
-        self.with(&AttemptState::Open)
+        self.attempts_in_state(&AttemptState::Open)
     }
 
-    /// The attempts that were cut off, and that the owner has not yet ruled on.
+    /// The attempts that a crash cut off, which hold up the vote until the owner chooses to retry or skip them.
     pub fn held(&self) -> impl Iterator<Item = &Attempt> {
-        self.with(&AttemptState::Indeterminate(None))
+        self.attempts_in_state(&AttemptState::Indeterminate(None))
     }
 
+    /// How many attempts a crash has cut off, including those that the owner has since retried or skipped.
     pub fn indeterminate(&self) -> usize {
         self.attempts.iter().filter(|attempt| matches!(attempt.state, AttemptState::Indeterminate(_))).count()
     }
 
     /// How much of the attempt budget is used.
     pub fn spent(&self) -> usize {
-        self.attempts.len() - self.with(&AttemptState::NotLaunched).count()
+        self.attempts.len() - self.attempts_in_state(&AttemptState::NotLaunched).count()
     }
 
     /// Whether the vote is running while nobody is voting, so that it needs a resume.
@@ -312,6 +318,7 @@ impl Machine {
         self.state == State::Running && self.open().next().is_none()
     }
 
+    /// The option that reached the quorum in the last counted round. It may still need the owner's approval.
     pub fn candidate(&self) -> Option<&str> {
         self.tallies.last()?.winner.as_deref()
     }

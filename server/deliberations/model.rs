@@ -1,13 +1,13 @@
-//! A decision: one revision of what holds on a topic, whether a vote, the owner or an agent made it.
+//! A decision is one revision of the answer on a topic, whether a vote, the owner or an agent made it.
 
 use crate::model::{Error, Result, id::RunId, text};
 use serde::{Deserialize, Serialize};
 
-/// Why the decision that a vote reached does not hold.
+/// Why the decision that a vote reached is not in force.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NotInForce {
     pub was_withdrawn: bool,
-    /// The id of the decision that holds in its place.
+    /// The id of the decision that is in force instead, if there is one.
     pub holder: Option<String>,
 }
 
@@ -17,14 +17,17 @@ pub struct Decision {
     pub id: String,
     pub topic: String,
     pub text: String,
-    /// This is `None` where the decision holds in every project.
+    /// The project's id, or `None` if the decision applies to every project.
     pub project: Option<String>,
     /// Who wrote it, or who called the vote.
     pub author: String,
     /// Whether the owner wrote it or approved it.
     pub ratified: bool,
+    /// The vote that reached the decision, if a vote did.
     pub deliberation: Option<RunId>,
     pub created_ms: i64,
+    /// Whether the decision is in force. This is false once it is replaced or withdrawn, and from the start if it is
+    /// unratified and its topic has a current, ratified decision.
     pub current: bool,
     pub note: Option<AgentNote>,
     pub withdrawn_ms: Option<i64>,
@@ -54,13 +57,13 @@ impl Decision {
         }
     }
 
-    /// The only sessions that it is for. With none, it is for all.
+    /// The sessions that the decision is limited to. An empty list means all sessions.
     pub fn sessions(&self) -> &[String] {
         self.note.as_ref().map_or(&[], |note| &note.sessions)
     }
 
-    /// Whether it replaces `other` on the same topic: both are for one project or both for all, and it is for every
-    /// session that `other` is for.
+    /// Whether this decision would replace `other`, given that they share a topic: both are for the same project or
+    /// both for all projects, and this one applies to every session that `other` applies to.
     pub fn covers(&self, other: &Self) -> bool {
         let own = self.sessions();
         let others = other.sessions();
@@ -72,18 +75,18 @@ impl Decision {
         self.topic.to_lowercase()
     }
 
-    /// Whether it is a project's own, and holds there in place of `general`, which is for all projects.
+    /// Whether this is a project's own decision that overrides `general`, a decision for all projects.
     pub fn is_exception_to(&self, general: &Self) -> bool {
         let is_projects_own = self.current && self.project.is_some() && self.sessions().is_empty();
         is_projects_own && general.project.is_none() && self.topic_key() == general.topic_key()
     }
 
-    /// Whether it is for all projects, and `project` has an exception to it among `known`.
+    /// Whether this decision is for all projects, and `project` has an exception to it among `known`.
     pub fn is_overridden_in(&self, project: &str, known: &[Self]) -> bool {
         known.iter().any(|own| own.project.as_deref() == Some(project) && own.is_exception_to(self))
     }
 
-    /// The last of the decisions among `known` that replaced it one after another, or else itself.
+    /// Follows `replaced_by` through `known` to the newest revision, which may be this decision itself.
     pub fn last_revision<'a>(&'a self, known: &'a [Self]) -> &'a Self {
         let mut last = self;
         while let Some(next) = last.replaced_by.as_ref().and_then(|id| known.iter().find(|it| it.id == *id)) {
@@ -92,7 +95,8 @@ impl Decision {
         last
     }
 
-    /// Finds what holds in place of a decision that is not current. `known` are the decisions of one project, and those for all.
+    /// Finds the decision that is in force instead of this one, which is not current. `known` are the decisions of one
+    /// project, and those for all projects.
     pub fn holder<'a>(&'a self, known: &'a [Self]) -> Option<&'a Self> {
         let last = self.last_revision(known);
         if last.current && last.project.is_some() {
@@ -103,7 +107,7 @@ impl Decision {
         holding.max_by_key(|it| it.project.is_some())
     }
 
-    /// Says why the decision does not hold, or gives `None` while it is current.
+    /// Says why the decision is not in force, or returns `None` while it is current.
     pub fn not_in_force(&self, known: &[Self]) -> Option<NotInForce> {
         if self.current {
             return None;
@@ -154,9 +158,9 @@ mod tests {
             decision("general", "Licence", None),
             Decision { current: false, withdrawn_ms: Some(1), ..decision("alone", "Tabs", Some("shop")) },
         ];
-        let lapse =
+        let expected =
             |was_withdrawn, holder: Option<&str>| Some(NotInForce { was_withdrawn, holder: holder.map(Into::into) });
         let found: Vec<_> = known.iter().map(|it| it.not_in_force(&known)).collect();
-        assert_eq!(found, [lapse(false, Some("moved")), None, lapse(true, Some("general")), None, lapse(true, None)]);
+        assert_eq!(found, [expected(false, Some("moved")), None, expected(true, Some("general")), None, expected(true, None)]);
     }
 }

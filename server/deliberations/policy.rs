@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 const QUESTION_LIMIT: usize = 16_384;
+pub(super) const MAX_SEATS: usize = 10;
+const MAX_OPTIONS: usize = 100;
 /// The version of the ledger's format and of the rules that it is read by.
 pub const VERSION: u32 = 1;
 
@@ -19,7 +21,7 @@ pub struct Policy {
     pub decision_id: String,
     pub question: String,
     pub background: Option<String>,
-    /// What the decision is filed under.
+    /// The topic under which the decision is recorded.
     pub topic: String,
     /// The voters. The ledger, the flags and the messages call each one a seat.
     pub seats: Vec<AgentSnapshot>,
@@ -86,8 +88,8 @@ impl Policy {
         if let Some(background) = &self.background {
             text::check_text("background", background, 128 << 10)?;
         }
-        check_ids("seat", &self.voters(), 10)?;
-        check_ids("option", &self.option_ids(), 100)?;
+        check_ids("seat", &self.voters(), MAX_SEATS)?;
+        check_ids("option", &self.option_ids(), MAX_OPTIONS)?;
         if self.quorum != quorum(&self.quorum_rule, self.seats.len())? {
             return refuse(format!("The quorum `{}` is not {} seats.", self.quorum_rule, self.quorum));
         }
@@ -101,21 +103,22 @@ impl Policy {
     }
 }
 
-pub fn check_ids(noun: &str, ids: &[String], most: usize) -> Result<()> {
-    if let Some(odd) = ids.iter().find(|id| !is_id(id)) {
+/// Checks that there are from 2 to `max_count` ids, all valid and distinct. `noun` names them in errors.
+pub fn check_ids(noun: &str, ids: &[String], max_count: usize) -> Result<()> {
+    if let Some(invalid) = ids.iter().find(|id| !is_id(id)) {
         let error = Error::invalid(format!(
             "`{}` cannot be the id of any {noun}: use up to 128 letters, digits and . _ : -, with a letter or digit first.",
-            text::head(odd, 140)
+            text::head(invalid, 140)
         ));
-        return Err(match text::slug(odd, 40) {
+        return Err(match text::slug(invalid, 40) {
             Some(slug) => error.hint(format!("Try `{slug}`.")),
             None => error,
         });
     }
     match text::repeated(ids) {
         Some(twice) => Err(Error::invalid(format!("The {noun} `{twice}` is named twice."))),
-        None if (2..=most).contains(&ids.len()) => Ok(()),
-        None => Err(Error::invalid(format!("A vote has 2 to {most} {noun}s, and this one would have {}.", ids.len()))),
+        None if (2..=max_count).contains(&ids.len()) => Ok(()),
+        None => Err(Error::invalid(format!("A vote has 2 to {max_count} {noun}s, and this one would have {}.", ids.len()))),
     }
 }
 

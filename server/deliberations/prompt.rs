@@ -29,11 +29,11 @@ pub fn compose(vote: &Vote, attempt: &Attempt) -> String {
     let binding = &attempt.binding;
     let round = attempt.round;
     let mut earlier: Vec<_> = vote.attempts().filter(|(other, _)| other.round < round).collect();
-    // Each reader gets an order of its own, so that no ballot is always read first or can be told by its place.
+    // Each voter sees its own order, so that no ballot is always read first or identifiable by its position.
     earlier.sort_by_cached_key(|(it, _)| {
         (it.round, id::sha256([&*policy.run_id, &binding.attempt_id, &it.binding.attempt_id].join(" ")))
     });
-    let room = TRANSCRIPT_LIMIT / earlier.len().max(1);
+    let chars_per_ballot = TRANSCRIPT_LIMIT / earlier.len().max(1);
     let transcript = earlier.into_iter().filter_map(|(attempt, turn)| {
         let AttemptState::Cast(ballot) = &attempt.state else { return None };
         Some(json!({
@@ -41,7 +41,7 @@ pub fn compose(vote: &Vote, attempt: &Attempt) -> String {
             "decision": ballot.decision,
             "option_id": ballot.option_id,
             "confidence": ballot.confidence,
-            "reasoning": ballot.reasoning.as_ref().map(|reasoning| text::head(&blind::text_of(turn, reasoning, &policy.question), room)),
+            "reasoning": ballot.reasoning.as_ref().map(|reasoning| text::head(&blind::text_of(turn, reasoning, &policy.question), chars_per_ballot)),
         }))
     });
     let described =

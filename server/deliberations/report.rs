@@ -11,15 +11,15 @@ use crate::model::{Error, ErrorKind, id, report::Report, spend::Spend, text};
 use serde_json::{Value, json};
 
 impl Vote {
-    /// What `deliberate` and `deliberate resume` print.
-    pub fn outcome(&self, verb: &str, url: &str) -> Value {
+    /// The JSON that `deliberate` and `deliberate resume` print. `subcommand` completes its `mode` field.
+    pub fn outcome(&self, subcommand: &str, url: &str) -> Value {
         let machine = self.machine();
         let endings = || self.turns().filter_map(|turn| turn.ending.as_ref());
         let declared =
             self.turns().filter_map(|turn| Some(Report::parse(turn.progress.answer())?.get("left_behind")?.to_owned()));
         let mut outcome = json!({
             "envelope": 1,
-            "mode": format!("deliberation-{verb}"),
+            "mode": format!("deliberation-{subcommand}"),
             "status": if self.is_success() { "success" } else { "error" },
             "state": machine.state,
             "termination_reason": machine.termination_reason(),
@@ -43,15 +43,15 @@ impl Vote {
             },
             "cancel": format!("convene deliberate cancel {}", self.id),
         });
-        self.describe(&mut outcome, url);
+        self.add_shared_fields(&mut outcome, url);
         outcome
     }
 
-    /// What the other verbs print.
-    pub fn status(&self, verb: &str, url: &str) -> Value {
+    /// The JSON that the other subcommands print. `subcommand` completes its `mode` field.
+    pub fn status(&self, subcommand: &str, url: &str) -> Value {
         let machine = self.machine();
         let mut status = json!({
-            "mode": format!("deliberation-{verb}"),
+            "mode": format!("deliberation-{subcommand}"),
             "status": "success",
             "state": machine.state,
             "projection": machine.projection(),
@@ -59,7 +59,7 @@ impl Vote {
             "consistent": true,
             "recovery_required": machine.is_stalled(),
         });
-        self.describe(&mut status, url);
+        self.add_shared_fields(&mut status, url);
         status
     }
 
@@ -69,10 +69,10 @@ impl Vote {
         if let Some(pause) = self.credit_pause() {
             return format!("Paused before round {}. {pause}", machine.round());
         }
-        let Some(lapse) = &self.data.not_in_force else { return machine.headline_for(owner) };
-        let reason = if lapse.was_withdrawn {
+        let Some(not_in_force) = &self.data.not_in_force else { return machine.headline_for(owner) };
+        let reason = if not_in_force.was_withdrawn {
             format!("{owner} withdrew the decision")
-        } else if lapse.holder.is_some() {
+        } else if not_in_force.holder.is_some() {
             "another decision holds".to_owned()
         } else {
             "no decision holds on its topic now".to_owned()
@@ -80,12 +80,12 @@ impl Vote {
         format!("Not in force: {}, but {reason}.", machine.quorum_reached())
     }
 
-    /// Why the vote waits for a resume, if that is extra usage.
+    /// The reason for the pause, if the vote is waiting for the owner to allow extra usage.
     pub fn credit_pause(&self) -> Option<&str> {
         if self.machine().is_stalled() { self.credit_pause.as_deref() } else { None }
     }
 
-    fn describe(&self, object: &mut Value, url: &str) {
+    fn add_shared_fields(&self, object: &mut Value, url: &str) {
         let machine = self.machine();
         let absence = |(attempt, error): (&Attempt, &Error)| json!({"seat_id": attempt.binding.seat_id, "round": attempt.round, "error_kind": error.kind, "error": error.message});
         let shared = json!({
@@ -119,7 +119,7 @@ impl Vote {
         matches!(self.machine().state, State::Decided | State::WaitingHuman)
     }
 
-    /// The refusal of a plain resume, while an attempt that was cut off has not been ruled on.
+    /// The error that refuses a plain resume until the owner has chosen to retry or skip the cut-off attempts.
     pub fn uncertain_spend(&self) -> Option<Error> {
         let machine = self.machine();
         if !machine.is_stalled() || machine.held().next().is_none() {
@@ -191,7 +191,7 @@ impl Machine {
         self.headline_for("the owner")
     }
 
-    /// `owner` is what to call whoever approves.
+    /// The same as [`Self::headline`], with `owner` as the name for whoever approves, such as "you".
     pub fn headline_for(&self, owner: &str) -> String {
         let reached = self.quorum_reached();
         match (self.state, self.reason) {
@@ -260,7 +260,7 @@ impl State {
 }
 
 impl Ledger {
-    /// Who or what an entry is about, and what it says.
+    /// Describes an entry for a reader, as its subject (such as a voter) and a phrase about that subject.
     pub fn words<'a>(&self, event: &'a Event) -> (&'a str, String) {
         match event {
             Event::RunPrepared { receipt_sha256, .. } => {
@@ -307,7 +307,7 @@ impl Ledger {
 }
 
 impl Event {
-    /// Whether a reader who wants only ballots and state can do without it.
+    /// Whether the entry is bookkeeping, which progress output and decision records leave out.
     pub fn is_routine(&self) -> bool {
         match self {
             Self::AttemptFinished { finish, .. } => finish.status == AttemptEnd::Answered,

@@ -76,9 +76,9 @@ impl VoteRequest {
             files::writable_folder(folder, "run folder")?;
         }
         new.report_to.clone_from(&caller.peer);
-        let asked = timeless_policy(&new.run);
+        let asked = comparable_policy(&new.run);
         let started = runs.start(new, caller).await?;
-        if timeless_policy(&started.run) != asked {
+        if comparable_policy(&started.run) != asked {
             return Err(Error::conflict(format!("That command id began {}, under another policy.", started.run.id)));
         }
         Ok(started)
@@ -127,7 +127,7 @@ impl VoteRequest {
         if let Some(key) = &self.request_key {
             policy::check_command_id(key)?;
         }
-        policy::check_ids("seat", names, 10)?;
+        policy::check_ids("seat", names, policy::MAX_SEATS)?;
         let milliseconds = |typed: &String| duration::parse(typed).map(|limit| limit.as_millis() as i64);
         let hex = id::random_hex::<16>();
         let mut policy = Policy {
@@ -185,7 +185,7 @@ impl VoteRequest {
     }
 }
 
-/// Two questions have the same topic only if they are the same question.
+/// Derives a topic from a question. A long one is shortened and given a digest, so that topics stay distinct.
 fn topic_of(question: &str) -> String {
     let whole = text::label(Some(question.trim_start_matches(['#', ' '])), usize::MAX).unwrap_or_default();
     match whole.chars().count() {
@@ -222,7 +222,7 @@ fn warnings(policy: &Policy) -> Vec<String> {
 }
 
 /// The vote's policy without its ids and its start, which differ between two requests that ask the same.
-fn timeless_policy(vote: &Vote) -> Policy {
+fn comparable_policy(vote: &Vote) -> Policy {
     let policy = vote.machine().policy.clone();
     let acceptance = policy.context.as_ref().and_then(|context| context.acceptance.as_ref());
     let deadline_unix_ms = acceptance.map_or(policy.deadline_unix_ms - vote.created_ms, |it| it.expires_at_unix_ms);

@@ -36,7 +36,7 @@ pub struct VotePaths {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct VoteData {
     pub ledger: Ledger,
-    /// This is set if the vote reached a decision that does not hold.
+    /// This is set if the vote reached a decision that is not in force.
     pub not_in_force: Option<NotInForce>,
 }
 

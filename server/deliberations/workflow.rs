@@ -58,7 +58,7 @@ impl Workflow for VoteWorkflow {
         let first = machine.attempts.len();
         match machine.upcoming_attempts().len() {
             0 => Next::Pause,
-            // The owner asked directly for the first round after a start or a resume, and for no other.
+            // A start or a resume is the owner's consent to one round. A later round pauses if it would be extra usage.
             count if machine.has_asked_in_this_generation() => {
                 Next::Launch((first..first + count).collect(), Consent::UnlessExtraUsage)
             }
@@ -114,7 +114,7 @@ impl Workflow for VoteWorkflow {
     }
 
     fn check_cancel(vote: &Vote, _: &TurnHandle, has_started_it: bool) -> Result<()> {
-        if has_started_it && vote.is_voting() { Ok(()) } else { Err(commands::owners_only()) }
+        if has_started_it && vote.is_voting() { Ok(()) } else { Err(commands::owner_only_error()) }
     }
 
     /// Records a cancel, each open attempt whose turn has ended, and whatever the time demands.
@@ -187,7 +187,7 @@ impl Workflow for VoteWorkflow {
 
     fn write_data(tx: &Tx, vote: &Vote) -> Result<()> {
         if store::extend_ledger(tx, &vote.id, &vote.data.ledger)? {
-            decision::file(tx, vote)?;
+            decision::record_from_vote(tx, vote)?;
         }
         Ok(())
     }

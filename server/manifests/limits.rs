@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, num::NonZeroUsize};
 
 const DEFAULT: &str = "default";
+/// The limit when `--concurrency` gives none for a backend, and no default either.
+const BUILT_IN_LIMIT: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Limits(BTreeMap<String, NonZeroUsize>);
@@ -33,7 +35,7 @@ impl Limits {
     }
 
     pub fn of(&self, backend: &str) -> usize {
-        self.0.get(backend).or(self.0.get(DEFAULT)).map_or(3, |limit| limit.get())
+        self.0.get(backend).or(self.0.get(DEFAULT)).map_or(BUILT_IN_LIMIT, |limit| limit.get())
     }
 }
 

@@ -18,6 +18,6 @@ pub use workflow::ManifestWorkflow;
 
 use crate::model::{Error, ErrorKind};
 
-fn stopped() -> Error {
+fn cancelled_error() -> Error {
     Error::new(ErrorKind::Cancelled, "The manifest was stopped before this job began.")
 }

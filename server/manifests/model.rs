@@ -92,7 +92,7 @@ impl ManifestReport {
     pub fn of(run: ManifestRun) -> Self {
         let never_begun = match run.state {
             RunState::Running | RunState::Paused => None,
-            RunState::Cancelled => Some(JobSummary::refused(super::stopped())),
+            RunState::Cancelled => Some(JobSummary::refused(super::cancelled_error())),
             _ => Some(JobSummary::refused(Error::new(
                 ErrorKind::Interrupted,
                 "The server stopped before this job began.",

@@ -21,7 +21,7 @@ pub fn cycle(items: &[Item]) -> Option<Vec<&str>> {
             }
         }
     }
-    // Every job that is left waits for another that is left, so following them comes round.
+    // Every remaining job waits for another remaining job, so following the dependencies must reach a cycle.
     let is_left = |position: &usize| unmet[*position] > 0;
     let mut path = Vec::new();
     let mut place_in_path = vec![None; items.len()];

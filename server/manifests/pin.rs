@@ -5,14 +5,17 @@ use super::model::Trees;
 use crate::model::id;
 use std::collections::BTreeSet;
 
-const GOING_ON: &str = "The answers of the last run are kept, although the code has changed since it began.";
-const GOING_ON_UNKNOWN: &str = "The answers of the last run are kept, although the code could not be checked.";
+const KEPT_DESPITE_CHANGES: &str =
+    "The answers of the last run are kept, although the code has changed since it began.";
+const KEPT_UNCHECKED: &str = "The answers of the last run are kept, although the code could not be checked.";
 const UNKNOWN: &str = "The code could not be checked for changes since the last run, so its jobs run again.";
 const STALE: &str = "The code has changed since the last run, so its jobs run again. --keep-results would skip them.";
 
-/// The jobs' own edits must not make their answers stale. So the last run's digests stand while that run is unfinished,
-/// and afterwards for as long as the code is as it left it.
-/// `last` has the digests that the last run began with, and those that it left. Also returns warnings.
+/// Returns the digests to use for this run, and any warnings. `trees` is the code as it is now. `last` has the digests
+/// that the last run began with and, if it finished, those that it ended with.
+///
+/// The jobs' own edits must not make their answers stale. So the last run's digests are reused while that run is
+/// unfinished, and afterwards for as long as the code is as that run left it.
 pub fn pin(mut trees: Trees, last: Option<(Trees, Option<Trees>)>) -> (Trees, BTreeSet<String>) {
     let (began, left) = last.unwrap_or_default();
     let mut warnings = BTreeSet::new();
@@ -26,15 +29,15 @@ pub fn pin(mut trees: Trees, last: Option<(Trees, Option<Trees>)>) -> (Trees, BT
                     Some(cause) => format!("{UNKNOWN} {cause} --keep-results would skip them."),
                     None => STALE.to_owned(),
                 });
-                // The jobs' edits have been undone, and with them their answers.
+                // The jobs' edits were reverted, so a new digest keeps their old answers from being reused.
                 if began.digest == now.digest {
                     now.digest = id::sha256(&left.digest);
                 }
             }
             None => {
                 match unknown.as_ref().or(began.unknown_because.as_ref()) {
-                    Some(cause) => warnings.extend([format!("{GOING_ON_UNKNOWN} {cause}")]),
-                    None if began.code != now.code => warnings.extend([GOING_ON.to_owned()]),
+                    Some(cause) => warnings.extend([format!("{KEPT_UNCHECKED} {cause}")]),
+                    None if began.code != now.code => warnings.extend([KEPT_DESPITE_CHANGES.to_owned()]),
                     None => {}
                 }
                 now.clone_from(began);
@@ -58,7 +61,7 @@ mod tests {
         };
         for (now, left, pinned, warning) in [
             ("began", None, "began", None),
-            ("edited", None, "began", Some(GOING_ON)),
+            ("edited", None, "began", Some(KEPT_DESPITE_CHANGES)),
             ("left", Some("left"), "began", None),
             ("edited", Some("left"), "edited", Some(STALE)),
             ("began", Some("left"), &id::sha256("left"), Some(STALE)),

@@ -104,7 +104,8 @@ impl Manifest {
     pub(super) async fn trees(&self) -> Trees {
         let redirections: BTreeSet<PathBuf> =
             self.items.iter().flat_map(|item| item.spec.redirections.clone()).collect();
-        // These files count through the requests that they make, so that mending one job does not make the others stale.
+        // The manifest, prompt, schema and agent files are left out of the `code` digest. Each already affects its own
+        // job's request, and editing one job must not make the others stale.
         let mut sources = redirections.clone();
         sources.insert(self.file.clone());
         for Item { spec, sources: named, .. } in &self.items {

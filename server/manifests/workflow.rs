@@ -89,7 +89,7 @@ impl Workflow for ManifestWorkflow {
             origin,
             reservation: Some(reservations[*position].clone()),
             keeps_handoff: forwarded.contains(position),
-            if_cancelled: super::stopped(),
+            if_cancelled: super::cancelled_error(),
         })))
     }
 

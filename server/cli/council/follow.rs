@@ -19,13 +19,14 @@ use std::collections::HashSet;
 struct CouncilObserver {
     ticker: Ticker,
     /// The numbers of the steps whose end has been reported, or that had ended before this command began.
-    told: HashSet<i64>,
+    reported_steps: HashSet<i64>,
     /// The index of the follow-up whose answers are waited for, in place of the council's end.
     follow_up: Option<usize>,
 }
 
-/// Waits until the council ends or pauses by itself. A signal cancels it if it `is_ours`.
-pub async fn to_end(follower: Follower<'_>, view: CouncilView, is_ours: bool) -> CouncilView {
+/// Waits until the council ends or pauses by itself. `is_ours` means that this command started or resumed the council,
+/// and then a signal cancels it.
+pub async fn wait_for_end(follower: Follower<'_>, view: CouncilView, is_ours: bool) -> CouncilView {
     let council = &view.run;
     let observer = CouncilObserver::new(council, None);
     if !observer.is_over(council) {
@@ -40,14 +41,14 @@ pub async fn to_end(follower: Follower<'_>, view: CouncilView, is_ours: bool) ->
 }
 
 /// Waits for the answers to the follow-up with this index.
-pub async fn to_answers(follower: Follower<'_>, view: CouncilView, index: usize) -> CouncilView {
+pub async fn wait_for_answers(follower: Follower<'_>, view: CouncilView, index: usize) -> CouncilView {
     CouncilObserver::new(&view.run, Some(index)).follow(follower, view, true).await
 }
 
 impl CouncilObserver {
     fn new(council: &Council, follow_up: Option<usize>) -> Self {
-        let told = council.steps.iter().filter(|step| step.turn().ending.is_some()).map(|step| step.number).collect();
-        Self { ticker: Ticker::start(), told, follow_up }
+        let reported_steps = council.steps.iter().filter(|step| step.turn().ending.is_some()).map(|step| step.number).collect();
+        Self { ticker: Ticker::start(), reported_steps, follow_up }
     }
 
     async fn follow(mut self, follower: Follower<'_>, view: CouncilView, is_ours: bool) -> CouncilView {
@@ -62,7 +63,7 @@ impl CouncilObserver {
 impl Observer<CouncilWorkflow> for CouncilObserver {
     fn show(&mut self, council: &Council) {
         for step in &council.steps {
-            if step.turn().ending.is_none() || !self.told.insert(step.number) {
+            if step.turn().ending.is_none() || !self.reported_steps.insert(step.number) {
                 continue;
             }
             let noun = step.stage().noun();

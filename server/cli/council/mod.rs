@@ -196,7 +196,8 @@ impl Limits {
         [&self.timeout, &self.member_timeout, &self.chair_timeout, &self.overall_timeout].iter().any(|it| it.is_some())
     }
 
-    fn over(&self, earlier: Timeouts) -> Result<Timeouts> {
+    /// Returns `earlier` with each limit that these flags give replaced.
+    fn applied_to(&self, earlier: Timeouts) -> Result<Timeouts> {
         let parse = |typed: &Option<String>| typed.as_deref().map(duration::parse).transpose();
         let each = parse(&self.timeout)?;
         Ok(Timeouts {

@@ -50,7 +50,7 @@ impl NewCouncil {
         let client = starter::server_for(home, &request.config.cwd).await?;
         let follower = Follower::new(&client, home)?;
         let HandledView { view, took_effect } = client.call(&StartCouncil { request, env: caller.env }).await?;
-        Ok(show_verdict(&follow::to_end(follower, view, took_effect).await, output))
+        Ok(show_verdict(&follow::wait_for_end(follower, view, took_effect).await, output))
     }
 
     fn request(&self, cwd: PathBuf, home: &Home) -> Result<CouncilRequest> {
@@ -73,7 +73,7 @@ impl NewCouncil {
             rounds: self.rounds.unwrap_or(panel.rounds),
             quorum: self.quorum,
             min_successful: self.min_successful_members,
-            timeouts: self.limits.over(Default::default())?,
+            timeouts: self.limits.applied_to(Default::default())?,
             pauses: self.pause,
             ..CouncilConfig::default()
         };
@@ -125,12 +125,12 @@ impl Connection<'_> {
         match verb {
             Verb::Resume(resume) => return self.resume(resume).await,
             Verb::Retry(Whom { which, agent }) => {
-                return self.go_on(&which, Move::Retry { agent }.into(), host::own_env(), None).await;
+                return self.steer_and_wait(&which, Move::Retry { agent }.into(), host::own_env(), None).await;
             }
             Verb::Chair(Whom { which, agent }) => {
                 let action = Move::Chair { agent };
                 if self.get(&which).await?.run.state.has_ended() {
-                    return self.go_on(&which, action.into(), host::own_env(), None).await;
+                    return self.steer_and_wait(&which, action.into(), host::own_env(), None).await;
                 }
                 self.show_status(&self.steer(&which, action.into()).await?);
             }
@@ -184,17 +184,17 @@ impl Connection<'_> {
             action: Move::Resume { context: resume.context },
             files: files_of(if resume.dry_run { None } else { resume.out.as_deref() })?,
             refresh: !resume.keep_results,
-            timeouts: if resume.limits.is_given() { Some(resume.limits.over(council.config.timeouts)?) } else { None },
+            timeouts: if resume.limits.is_given() { Some(resume.limits.applied_to(council.config.timeouts)?) } else { None },
         };
         if resume.dry_run {
             steering.preview(&mut council, &host::own_env(), self.home).await?;
             return Ok(show_plan(&council, self.output));
         }
-        self.go_on(&resume.which, steering, resume.credit.env(), Some(&resume.copy)).await
+        self.steer_and_wait(&resume.which, steering, resume.credit.env(), Some(&resume.copy)).await
     }
 
     /// Sends a command that makes the council run again, waits for its end, and prints its verdict.
-    async fn go_on(&self, which: &Which, mut steering: Steering, env: Env, copy: Option<&RunDir>) -> Result<ExitCode> {
+    async fn steer_and_wait(&self, which: &Which, mut steering: Steering, env: Env, copy: Option<&RunDir>) -> Result<ExitCode> {
         steering.files.redirections = platform::redirections();
         let follower = Follower::new(&self.client, self.home)?;
         let before = self.get(which).await?.run;
@@ -202,7 +202,7 @@ impl Connection<'_> {
         for warning in view.run.warnings.iter().filter(|warning| !before.warnings.contains(warning)) {
             Output::alert(warning);
         }
-        let view = follow::to_end(follower, view, before.state != RunState::Running).await;
+        let view = follow::wait_for_end(follower, view, before.state != RunState::Running).await;
         let code = show_verdict(&view, self.output);
         if let Some(Err(error)) = copy.map(|copy| copy.export(&view)) {
             return Ok(Output { json: false }.fail(error));
@@ -215,7 +215,7 @@ impl Connection<'_> {
         let follower = Follower::new(&self.client, self.home)?;
         let view = self.send(which, CouncilCommand::Ask(follow_up), host::own_env()).await?;
         let index = view.run.data.follow_ups.len().saturating_sub(1);
-        let council = follow::to_answers(follower, view, index).await.run;
+        let council = follow::wait_for_answers(follower, view, index).await.run;
         let answer = |it: &model::CouncilStep| {
             format!(
                 "── {}\n{}",

@@ -16,17 +16,18 @@ use std::process::ExitCode;
 struct VoteObserver {
     ticker: Ticker,
     /// How many of the ledger's entries have been reported, or were there before this command began.
-    told: usize,
+    entries_reported: usize,
 }
 
 /// Waits until the vote ends or pauses.
-/// `since` is how many entries the ledger had before this command. It is `None` where another command started the vote,
-/// and a signal then ends only the wait.
-pub async fn to_end(follower: Follower<'_>, view: VoteView, since: Option<usize>) -> Result<VoteView> {
-    let told = since.unwrap_or(view.run.data.ledger.entries.len());
-    let mut observer = VoteObserver { ticker: Ticker::start(), told };
+///
+/// If this command started or resumed the vote, `entries_before` is how many entries the ledger had before that, and a
+/// signal cancels the vote. If it is `None`, another command did so, and a signal ends only the wait.
+pub async fn wait_for_end(follower: Follower<'_>, view: VoteView, entries_before: Option<usize>) -> Result<VoteView> {
+    let entries_reported = entries_before.unwrap_or(view.run.data.ledger.entries.len());
+    let mut observer = VoteObserver { ticker: Ticker::start(), entries_reported };
     observer.ticker.say(&format!("{}. Watch it at {}", view.run.id, view.url));
-    let Followed { view, cut_short } = follower.follow(view, since.is_some(), &mut observer).await;
+    let Followed { view, cut_short } = follower.follow(view, entries_before.is_some(), &mut observer).await;
     match cut_short {
         Some(error) if error.kind == ErrorKind::Interrupted => observer.ticker.say(&error.message),
         Some(error) => return Err(error),
@@ -38,11 +39,11 @@ pub async fn to_end(follower: Follower<'_>, view: VoteView, since: Option<usize>
 impl Observer<VoteWorkflow> for VoteObserver {
     fn show(&mut self, vote: &Vote) {
         let ledger = &vote.data.ledger;
-        for entry in ledger.entries.iter().skip(self.told).filter(|entry| !entry.event.is_routine()) {
-            let (who, words) = ledger.words(&entry.event);
-            self.ticker.say(&format!("{who}: {words}"));
+        for entry in ledger.entries.iter().skip(self.entries_reported).filter(|entry| !entry.event.is_routine()) {
+            let (subject, description) = ledger.words(&entry.event);
+            self.ticker.say(&format!("{subject}: {description}"));
         }
-        self.told = ledger.entries.len();
+        self.entries_reported = ledger.entries.len();
         let open: Vec<&str> = ledger.machine.open().map(|attempt| &*attempt.binding.seat_id).collect();
         self.ticker.show(format!("round {}: waiting for {}", ledger.machine.round(), open.join(", ")));
     }
@@ -52,17 +53,21 @@ impl Observer<VoteWorkflow> for VoteObserver {
     }
 }
 
-pub fn show_outcome(view: &VoteView, verb: &str, output: &Output) -> Result<ExitCode> {
+/// Prints the outcome, and returns the exit code. `subcommand` (`run` or `resume`) goes into the JSON's `mode`.
+pub fn show_outcome(view: &VoteView, subcommand: &str, output: &Output) -> Result<ExitCode> {
     let vote = &view.run;
-    output.show(&vote.outcome(verb, &view.url), || summary(vote));
-    next_steps(vote, output);
+    output.show(&vote.outcome(subcommand, &view.url), || summary(vote));
+    show_next_steps(vote, output);
     Ok(u8::from(!vote.is_success()).into())
 }
 
 /// The vote's state, each round's tally and the absent voters, as text for a terminal.
 pub fn summary(vote: &Vote) -> String {
     let machine = &vote.data.ledger.machine;
-    let rounds = machine.tallies.iter().map(|tally| format!("  Round {}, {}\n", tally.round, machine.count(tally)));
+    let rounds = machine.tallies.iter().map(|tally| {
+        let result_in_words = machine.count(tally);
+        format!("  Round {}, {}\n", tally.round, result_in_words)
+    });
     let absent = vote
         .absent()
         .map(|(it, error)| format!("  {} was absent in round {}. {error}\n", it.binding.seat_id, it.round));
@@ -70,11 +75,12 @@ pub fn summary(vote: &Vote) -> String {
 }
 
 /// Prints on stderr what the vote has spent, and the command that the owner would run next.
-pub fn next_steps(vote: &Vote, output: &Output) {
+pub fn show_next_steps(vote: &Vote, output: &Output) {
     let machine = vote.machine();
     let short = vote.short_id();
     output.note(&format!("── {short} · {}", Spend::of(vote.turns()).line()));
-    output.note(&match (machine.state, machine.held().next()) {
+    let cut_off_attempt = machine.held().next();
+    output.note(&match (machine.state, cut_off_attempt) {
         (State::WaitingHuman, _) => format!("Before the deadline, run `convene deliberate approve {short}`, or `deny`."),
         (State::Running, Some(_)) => format!(
             "A turn's spend is uncertain. Go on with `convene deliberate resume {short}` and --retry-indeterminate or --skip-indeterminate."

@@ -31,7 +31,8 @@ impl NewVote {
         let client = starter::server_for(home, &request.paths.cwd).await?;
         let follower = Follower::new(&client, home)?;
         let HandledView { view, took_effect } = client.call(&StartVote { env: caller.env, request }).await?;
-        let view = follow::to_end(follower, view, if took_effect { Some(0) } else { None }).await?;
+        let entries_before = if took_effect { Some(0) } else { None };
+        let view = follow::wait_for_end(follower, view, entries_before).await?;
         if !took_effect {
             // The server writes only the files of the command that began the vote.
             let folder = planned.config.run_dir.with_file_name(view.run.id.as_str());

@@ -48,8 +48,8 @@ impl Connection<'_> {
             Verb::Status(which) => self.show(&self.get(&which).await?, "status", json!({}))?,
             Verb::Replay(which) => self.replay(&self.get(&which).await?)?,
             Verb::Recover(which) => {
-                let view = which.copied(self.client.call(&RecoverVote { id: which.id.clone() }).await?)?;
-                return self.unless_uncertain(&view, "recover");
+                let view = which.copy_to_run_dir(self.client.call(&RecoverVote { id: which.id.clone() }).await?)?;
+                return self.show_and_check_spend(&view, "recover");
             }
             Verb::Resume { args, retry_indeterminate, skip_indeterminate, credit } => {
                 let action = match (retry_indeterminate, skip_indeterminate) {
@@ -59,9 +59,9 @@ impl Connection<'_> {
                 };
                 return self.resume(args, action, credit.env()).await;
             }
-            Verb::Approve(args) => self.rule(args, Action::Approve).await?,
-            Verb::Deny(args) => self.rule(args, Action::Deny).await?,
-            Verb::Cancel(args) => self.rule(args, Action::Cancel).await?,
+            Verb::Approve(args) => self.send_and_show(args, Action::Approve).await?,
+            Verb::Deny(args) => self.send_and_show(args, Action::Deny).await?,
+            Verb::Cancel(args) => self.send_and_show(args, Action::Cancel).await?,
             Verb::List { limit } => self.list(limit).await?,
             Verb::Open { which, browser } => self.open(&which, browser).await?,
             Verb::Export { which, format, out } => {
@@ -76,7 +76,7 @@ impl Connection<'_> {
     }
 
     async fn get(&self, which: &Which) -> Result<VoteView> {
-        which.copied(self.client.run(&which.id).await?)
+        which.copy_to_run_dir(self.client.run(&which.id).await?)
     }
 
     async fn send(&self, args: &CommandArgs, action: Action, env: Env) -> Result<HandledView<VoteWorkflow>> {
@@ -85,12 +85,12 @@ impl Connection<'_> {
     }
 
     /// Sends the owner's approve, deny or cancel, and prints the vote's new state.
-    async fn rule(&self, args: CommandArgs, action: Action) -> Result<()> {
+    async fn send_and_show(&self, args: CommandArgs, action: Action) -> Result<()> {
         self.get(&args.which).await?;
         let HandledView { view, took_effect } = self.send(&args, action, host::own_env()).await?;
         let command = view.run.machine().commands.iter().rfind(|command| command.action == action);
-        let more = json!({"applied": took_effect, "command_id": command.map(|command| &command.command_id)});
-        self.show(&args.which.copied(view)?, &action.to_string(), more)
+        let extra_fields = json!({"applied": took_effect, "command_id": command.map(|command| &command.command_id)});
+        self.show(&args.which.copy_to_run_dir(view)?, &action.to_string(), extra_fields)
     }
 
     async fn resume(&self, args: CommandArgs, action: Action, env: Env) -> Result<ExitCode> {
@@ -99,36 +99,36 @@ impl Connection<'_> {
         let follower = Follower::new(&self.client, self.home)?;
         let HandledView { view, took_effect } = match self.send(&args, action, env).await {
             Err(error) if error.kind == ErrorKind::UncertainSpend => {
-                return self.unless_uncertain(&args.which.copied(before)?, "resume");
+                return self.show_and_check_spend(&args.which.copy_to_run_dir(before)?, "resume");
             }
             sent => sent?,
         };
-        let since = if took_effect { Some(before.run.data.ledger.entries.len()) } else { None };
-        let view = follow::to_end(follower, view, since).await?;
-        follow::show_outcome(&args.which.copied(view)?, "resume", self.output)
+        let entries_before = if took_effect { Some(before.run.data.ledger.entries.len()) } else { None };
+        let view = follow::wait_for_end(follower, view, entries_before).await?;
+        follow::show_outcome(&args.which.copy_to_run_dir(view)?, "resume", self.output)
     }
 
     /// Prints the vote's state. The command fails as blocked if a turn was cut off that may have been paid for.
-    fn unless_uncertain(&self, view: &VoteView, verb: &str) -> Result<ExitCode> {
+    fn show_and_check_spend(&self, view: &VoteView, verb: &str) -> Result<ExitCode> {
         let Some(error) = view.run.uncertain_spend() else {
             return self.show(view, verb, json!({})).map(|()| ExitCode::SUCCESS);
         };
-        let mut more = json!(error);
-        more["status"] = "blocked".into();
-        more["uncertain_spend"] = true.into();
+        let mut extra_fields = json!(error);
+        extra_fields["status"] = "blocked".into();
+        extra_fields["uncertain_spend"] = true.into();
         self.output.note(&error.message);
-        self.show(view, verb, more).map(|()| ExitCode::FAILURE)
+        self.show(view, verb, extra_fields).map(|()| ExitCode::FAILURE)
     }
 
-    /// Prints the vote's state. The fields of `more` are added to the JSON.
-    fn show(&self, view: &VoteView, verb: &str, more: Value) -> Result<()> {
+    /// Prints the vote's state. `extra_fields` are added to the JSON, and `verb` completes its `mode` field.
+    fn show(&self, view: &VoteView, verb: &str, extra_fields: Value) -> Result<()> {
         let vote = &view.run;
         let mut status = vote.status(verb, &view.url);
-        for (key, value) in more.as_object().into_iter().flatten() {
+        for (key, value) in extra_fields.as_object().into_iter().flatten() {
             status[key] = value.clone();
         }
         self.output.show(&status, || format!("{}\n{}", vote.title, follow::summary(vote)));
-        follow::next_steps(vote, self.output);
+        follow::show_next_steps(vote, self.output);
         Ok(())
     }
 
@@ -181,7 +181,7 @@ impl Connection<'_> {
 
 impl Which {
     /// Exports the vote to `--run-dir`, unless the server keeps it there already.
-    fn copied(&self, view: VoteView) -> Result<VoteView> {
+    fn copy_to_run_dir(&self, view: VoteView) -> Result<VoteView> {
         let Some(folder) = &self.run_dir else { return Ok(view) };
         let vote = &view.run;
         let folder = files::writable_folder(&folder.join("deliberations").join(vote.id.as_str()), "run folder")?;

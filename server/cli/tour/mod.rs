@@ -51,16 +51,16 @@ impl Tour {
         let (client, _) = Client::connect(&home).await?.ok_or(Error::internal("the tour's server does not answer"))?;
         // With no PATH and a home of its own, the tour can find none of the user's CLIs, keys or agents.
         let env = Env::from_iter([("HOME", folder.path()), ("PATH", folder.path())]);
-        let play = Play { client, env, cwd, script };
-        let room = play.open_room().await?;
+        let player = TourPlayer { client, env, cwd, script };
+        let room = player.open_room().await?;
         opener
-            .show_with(&play.client, play.cwd.clone(), Some(format!("/rooms/{room}")), play.env.clone())
+            .show_with(&player.client, player.cwd.clone(), Some(format!("/rooms/{room}")), player.env.clone())
             .await?
             .print(output);
         output.note("The agents are scripted. A council and a vote follow the room, in the list on the left. Ctrl-C ends the tour.");
         let ended = tokio::select! {
             ended = &mut server => ended,
-            played = play.all(&room) => match played {
+            played = player.play(&room) => match played {
                 Err(error) if !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::ServerUnavailable) => return Err(error),
                 _ => server.await,
             },
@@ -70,14 +70,14 @@ impl Tour {
 }
 
 /// Starts the tour's room, council and vote, as a user's commands would.
-struct Play {
+struct TourPlayer {
     client: Client,
     env: Env,
     cwd: PathBuf,
     script: Script,
 }
 
-impl Play {
+impl TourPlayer {
     async fn open_room(&self) -> Result<String> {
         let title = Some(self.script.title.clone());
         let participants = self.script.members();
@@ -91,7 +91,8 @@ impl Play {
         Ok(self.client.call(&OpenRoom { request: opening, env: self.env.clone() }).await?.room.room_id.to_string())
     }
 
-    async fn all(&self, room: &str) -> Result<()> {
+    /// Asks the room's question, holds the council, and then starts a vote on the council's options.
+    async fn play(&self, room: &str) -> Result<()> {
         let question = Question { text: self.script.opening.clone(), ..Question::default() };
         if let SendResponse::Queued { message, .. } = self.call_room(room, question).await? {
             self.call_room(room, WaitForAnswers { under: message.number, quiet: true, ..WaitForAnswers::default() })

@@ -1,4 +1,7 @@
-//! The tour's agents: an endpoint on loopback that answers each prompt with its line of the script.
+//! The tour's agents: an OpenAI-compatible endpoint on loopback that answers from `assets/tour.toml`.
+//!
+//! The endpoint receives only a model name, which is the agent's name, and a prompt. It tells what is being asked by
+//! looking for phrases that are copied from the real prompts, so a change to one of those must be made here too.
 
 use crate::{
     host::{Home, files},
@@ -16,30 +19,37 @@ use std::{convert::Infallible, net::Ipv4Addr, time::Duration};
 use tokio_stream::{Stream, StreamExt};
 
 pub const CHAIR: &str = "scripted-chair";
-const PACE: Duration = Duration::from_millis(25);
+const DELAY_PER_WORD: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Deserialize)]
 pub struct Script {
+    /// The room's title.
     pub title: String,
+    /// The first message in the room.
     pub opening: String,
+    /// The council's question.
     pub question: String,
     pub vote_question: String,
+    /// The chair's answer. `{dissenter}` stands for the number of the dissenting position.
     synthesis: String,
     /// The answer to whatever a visitor asks.
     unscripted: String,
-    members: Vec<Part>,
+    members: Vec<ScriptedMember>,
 }
 
+/// Everything that one scripted agent says.
 #[derive(Clone, Deserialize)]
-/// The lines of one scripted agent.
-struct Part {
+struct ScriptedMember {
     name: String,
+    /// The answer to the room's first message.
     answer: String,
-    /// The reply to a mention by another agent.
+    /// The reply in the room when another agent mentions this one.
     reply: Option<String>,
+    /// The answer to the council's question.
     position: String,
+    /// The review of the other members' positions.
     review: String,
-    /// An option and the reasoning, for each round.
+    /// The option and the reasoning for each round of the vote.
     ballots: Vec<[String; 2]>,
 }
 
@@ -49,18 +59,18 @@ impl Script {
     }
 
     pub fn members(&self) -> Vec<String> {
-        self.members.iter().map(|part| part.name.clone()).collect()
+        self.members.iter().map(|member| member.name.clone()).collect()
     }
 
-    /// Listens, and gives `home` an agent for each part.
+    /// Starts the endpoint, and writes an agent file in `home` for each member and for the chair.
     pub async fn serve(self, home: &Home) -> Result<()> {
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(Error::internal)?;
         let address = listener.local_addr().map_err(Error::internal)?;
         for name in self.members().into_iter().chain([CHAIR.into()]) {
-            let keys = format!("run-agent: openai-compat\nbase_url: http://{address}/v1\nmodel: {name}");
+            let front_matter = format!("run-agent: openai-compat\nbase_url: http://{address}/v1\nmodel: {name}");
             files::write_private(
                 &home.agents().join(format!("{name}.md")),
-                &format!("---\n{keys}\n---\nReads from the tour's script.\n"),
+                &format!("---\n{front_matter}\n---\nReads from the tour's script.\n"),
             )?;
         }
         let routes = Router::new().route("/v1/chat/completions", post(complete)).with_state(self);
@@ -68,36 +78,41 @@ impl Script {
         Ok(())
     }
 
-    /// Returns what `agent` answers to `prompt`, if the script has a line for it.
-    fn line(&self, agent: &str, prompt: &str) -> Option<String> {
+    /// Returns what `agent` answers to `prompt`, or `None` if the script does not cover it.
+    fn response_to(&self, agent: &str, prompt: &str) -> Option<String> {
+        // These two phrases are from `councils/prompt.rs`, and mark a follow-up and the chair's prompt.
         let is_council = prompt.contains(&self.question) && !prompt.contains("The council has ended");
         if prompt.contains("You chair this council") {
             return if is_council { Some(self.synthesis_for(prompt)) } else { None };
         }
-        let part = self.members.iter().find(|part| part.name == agent)?;
+        let member = self.members.iter().find(|member| member.name == agent)?;
+        // This phrase and `prior_transcript`, which is empty in the first round, are from `deliberations/prompt.rs`.
         if prompt.starts_with("The packet of a vote") {
             let round = usize::from(!prompt.contains(r#""prior_transcript":[]"#));
             let [option, reasoning] =
-                part.ballots.get(round).filter(|[option, _]| prompt.contains(&format!("\"{option}\"")))?;
+                member.ballots.get(round).filter(|[option, _]| prompt.contains(&format!("\"{option}\"")))?;
             let ballot = json!({"decision": "vote", "option_id": option, "confidence": "high", "reasoning": reasoning});
             Some(json!({"ballot": ballot}).to_string())
         } else if is_council && prompt.contains("POSITION: HELD") {
-            Some(part.review.clone())
+            // Only the review prompt in `councils/prompt.rs` asks for `POSITION: HELD`.
+            Some(member.review.clone())
         } else if is_council {
-            Some(part.position.clone())
+            Some(member.position.clone())
         } else if prompt.ends_with(&self.opening) {
-            Some(part.answer.clone())
+            Some(member.answer.clone())
         } else if prompt.contains("Answer this message:") {
-            part.reply.clone()
+            // `rooms/prompt.rs` puts that phrase before a message that the agent is to reply to.
+            member.reply.clone()
         } else {
             None
         }
     }
 
-    /// The last member is the one that dissents, whatever number the shuffle has given it.
+    /// Fills in the number of the dissenter, which is the last member. The council shuffles the positions, so this
+    /// counts the `title="Position N"` tags in the prompt up to that member's text.
     fn synthesis_for(&self, prompt: &str) -> String {
         let before =
-            self.members.last().and_then(|part| prompt.split_once(&part.position)).map_or("", |(before, _)| before);
+            self.members.last().and_then(|member| prompt.split_once(&member.position)).map_or("", |(before, _)| before);
         self.synthesis.replace("{dissenter}", &before.matches("title=\"Position ").count().to_string())
     }
 }
@@ -107,10 +122,10 @@ async fn complete(
     Json(request): Json<Value>,
 ) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
     let prompt = request["messages"].as_array().and_then(|messages| messages.last()?["content"].as_str());
-    let line = script
-        .line(request["model"].as_str().unwrap_or_default(), prompt.unwrap_or_default())
+    let response = script
+        .response_to(request["model"].as_str().unwrap_or_default(), prompt.unwrap_or_default())
         .unwrap_or(script.unscripted);
-    let words = line.split_inclusive(' ').map(|word| json!({"choices": [{"delta": {"content": word}}]}).to_string());
+    let words = response.split_inclusive(' ').map(|word| json!({"choices": [{"delta": {"content": word}}]}).to_string());
     let chunks: Vec<String> = words.chain(["[DONE]".into()]).collect();
-    Sse::new(tokio_stream::iter(chunks).throttle(PACE).map(|chunk| Ok(Event::default().data(chunk))))
+    Sse::new(tokio_stream::iter(chunks).throttle(DELAY_PER_WORD).map(|chunk| Ok(Event::default().data(chunk))))
 }
