@@ -77,7 +77,8 @@ impl WakeRule {
             || is_job_name(&mail.from)
             || self.waits.iter().any(|wait| wait.filter.admits(mail));
         // A subagent makes no progress until these are answered, so the hop limit does not apply to them.
-        let needs_supervisor = is_job_name(&mail.from) && matches!(mail.kind, Kind::Report | Kind::Approval | Kind::Question);
+        let needs_supervisor =
+            is_job_name(&mail.from) && matches!(mail.kind, Kind::Report | Kind::Approval | Kind::Question);
         !is_quiet
             && (needs_supervisor || mail.hop < self.max_hops)
             && (self.on_any_mail || is_awaited || self.on_direct_mail && mail.is_direct)
@@ -156,7 +157,8 @@ impl Bridge {
             return self.render_offer(member, &letters).await;
         }
         let name = member.name.clone();
-        let waiting = self.store.read(move |db| db.unread(&name, /* with_quiet */ false, /* limit */ 1, |_| true)).await?;
+        let waiting =
+            self.store.read(move |db| db.unread(&name, /* with_quiet */ false, /* limit */ 1, |_| true)).await?;
         Ok(if waiting.is_empty() { Reply::default() } else { READ_INBOX.into() })
     }
 
@@ -171,7 +173,8 @@ impl Bridge {
         });
         let rule = rule.await?;
         let wanted = rule.clone();
-        let letters = self.take(&member.name, /* with_quiet */ false, BATCH, channel, move |letter| wanted.wakes(letter)).await?;
+        let letters =
+            self.take(&member.name, /* with_quiet */ false, BATCH, channel, move |letter| wanted.wakes(letter)).await?;
         if !letters.is_empty() {
             self.with_session(&member.name, |session| session.turn_cause.begin(&letters, now_ms()));
             return self.render_offer(member, &letters).await;
@@ -179,7 +182,8 @@ impl Bridge {
         // Mail that a hook cannot carry blocks the stop only once, so a model that never fetches it can still stop.
         let name = member.name.clone();
         let is_new_wake_cause = move |letter: &Letter| !letter.has_woken && rule.wakes(letter);
-        let waiting = self.store.read(move |db| db.unread(&name, /* with_quiet */ false, usize::MAX, is_new_wake_cause)).await?;
+        let waiting =
+            self.store.read(move |db| db.unread(&name, /* with_quiet */ false, usize::MAX, is_new_wake_cause)).await?;
         if waiting.is_empty() {
             return Ok(Reply::default());
         }

@@ -2,8 +2,8 @@
 //! session.
 
 use super::{
-    Bridge, Member, OnlineSession, Reply, decisions::applies_to, lock, route::sibling_limit, subagents::model::Subagent,
-    tools::NoArgs,
+    Bridge, Member, OnlineSession, Reply, decisions::applies_to, lock, route::sibling_limit,
+    subagents::model::Subagent, tools::NoArgs,
 };
 use crate::{
     backends::hosts::{self, Waking},
@@ -148,7 +148,8 @@ impl Bridge {
 /// The part of `peers` that only a subagent gets: whom it may write to. `subagents` are all those of its session.
 fn subagent_overview(own: &Subagent, subagents: &[Subagent], max_hops: u32) -> String {
     let grants = if own.send_to.is_empty() { "none".into() } else { own.send_to.join(", ") };
-    let siblings = subagents.iter().filter(|subagent| subagent.supervisor == own.supervisor && subagent.name != own.name);
+    let siblings =
+        subagents.iter().filter(|subagent| subagent.supervisor == own.supervisor && subagent.name != own.name);
     format!(
         "\nParent: {}. Other grants: {grants}. Limit of a thread with a sibling: {}.{}",
         own.supervisor,

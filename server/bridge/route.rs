@@ -32,7 +32,12 @@ impl Bridge {
             let mut recipients = if to == "*" { self.every_session(others).await? } else { Vec::new() };
             recipients.retain(|name| *name != member.name);
             let subagents = self.store.read(|db| db.active_subagents()).await?;
-            recipients.extend(subagents.into_iter().filter(|subagent| subagent.supervisor == member.name).map(|subagent| subagent.name));
+            recipients.extend(
+                subagents
+                    .into_iter()
+                    .filter(|subagent| subagent.supervisor == member.name)
+                    .map(|subagent| subagent.name),
+            );
             Route { recipients, ..Route::default() }
         } else if let Some(project) = to.strip_prefix("project:") {
             route_to_project(project, others)?

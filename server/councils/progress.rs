@@ -57,7 +57,8 @@ impl<'a> CouncilProgress<'a> {
     pub fn of(council: &'a Council) -> Self {
         let config = &council.config;
         let position_inputs = StepInputs { stage: Stage::Position, given: Vec::new(), notes: 0 };
-        let positions = Round(config.members.iter().map(|agent| Slot::of(council, agent, position_inputs.clone())).collect());
+        let positions =
+            Round(config.members.iter().map(|agent| Slot::of(council, agent, position_inputs.clone())).collect());
         let mut progress =
             Self { council, positions, reviews: Round::default(), chairs: Round::default(), quorum_met: None };
         if config.rounds == 1 {

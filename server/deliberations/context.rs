@@ -173,7 +173,10 @@ impl Packet {
                 id: agent.unwrap_or("owner").into(),
             },
             reason,
-            scope: Scope { entry_ids: self.entries.iter().map(|entry| entry.id.clone()).collect(), r#use: SCOPE_USE.into() },
+            scope: Scope {
+                entry_ids: self.entries.iter().map(|entry| entry.id.clone()).collect(),
+                r#use: SCOPE_USE.into(),
+            },
             expires_at_unix_ms: now_ms() + lifetime_ms,
             max_age_ms: distance.age_ms + lifetime_ms,
             max_revision_delta: distance.commits,
@@ -231,7 +234,8 @@ impl Packet {
                 return Ok(Distance { age_ms, commits, is_fresh: commits == 0 && age_ms <= policy.fresh_max_age_ms });
             }
         };
-        Err(stale(refusal_reason).hint("That cannot be accepted. Check its entries, and run `convene context seal` again."))
+        Err(stale(refusal_reason)
+            .hint("That cannot be accepted. Check its entries, and run `convene context seal` again."))
     }
 
     /// Checks that the packet is sealed and well formed, and returns its source and its freshness policy.

@@ -69,7 +69,8 @@ fn decision_from_vote(db: &Db, vote: &Vote) -> Result<Option<Decision>> {
         replaced_by: None,
     };
     // Only a ratified decision can replace a ratified one. Any other is stored as not current.
-    let is_ratified_on_same_topic = |other: &Decision| other.current && other.ratified && other.topic_key() == decision.topic_key();
+    let is_ratified_on_same_topic =
+        |other: &Decision| other.current && other.ratified && other.topic_key() == decision.topic_key();
     decision.current = decision.ratified || !db.decisions(&vote.project)?.iter().any(is_ratified_on_same_topic);
     Ok(Some(decision))
 }

@@ -169,7 +169,8 @@ impl Machine {
         }
         let unasked = self.unasked(round);
         let remaining = self.policy.max_attempts - self.spent();
-        let most_possible_votes = self.tally(round).votes.into_values().max().unwrap_or(0) + self.open().count() + remaining;
+        let most_possible_votes =
+            self.tally(round).votes.into_values().max().unwrap_or(0) + self.open().count() + remaining;
         if remaining < unasked.len() && (remaining == 0 || most_possible_votes < self.policy.quorum) {
             return None;
         }

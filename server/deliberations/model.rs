@@ -161,6 +161,9 @@ mod tests {
         let expected =
             |was_withdrawn, holder: Option<&str>| Some(NotInForce { was_withdrawn, holder: holder.map(Into::into) });
         let found: Vec<_> = known.iter().map(|it| it.not_in_force(&known)).collect();
-        assert_eq!(found, [expected(false, Some("moved")), None, expected(true, Some("general")), None, expected(true, None)]);
+        assert_eq!(
+            found,
+            [expected(false, Some("moved")), None, expected(true, Some("general")), None, expected(true, None)]
+        );
     }
 }

@@ -118,7 +118,9 @@ pub fn check_ids(noun: &str, ids: &[String], max_count: usize) -> Result<()> {
     match text::repeated(ids) {
         Some(twice) => Err(Error::invalid(format!("The {noun} `{twice}` is named twice."))),
         None if (2..=max_count).contains(&ids.len()) => Ok(()),
-        None => Err(Error::invalid(format!("A vote has 2 to {max_count} {noun}s, and this one would have {}.", ids.len()))),
+        None => {
+            Err(Error::invalid(format!("A vote has 2 to {max_count} {noun}s, and this one would have {}.", ids.len())))
+        }
     }
 }
 

@@ -56,7 +56,8 @@ impl Draft {
         let config = &council.config;
         let mut options = progress.verdict().map(|verdict| synthesis::options_in(verdict.text())).unwrap_or_default();
         if options.is_empty() {
-            options = progress.all_positions().iter().filter_map(|position| option_from_opening(position.latest())).collect();
+            options =
+                progress.all_positions().iter().filter_map(|position| option_from_opening(position.latest())).collect();
         }
         let paths = VotePaths {
             cwd: config.cwd.clone(),
@@ -83,7 +84,8 @@ impl Draft {
     pub fn of_room(db: &Db, room: &Room) -> Result<Self> {
         let messages = db.posted_after(&room.id, 0)?;
         let voters: Vec<String> = db.participants(&room.id)?.into_iter().map(|participant| participant.agent).collect();
-        let listed = messages.iter().rev().map(|message| options_listed_in(message.text())).find(|options| options.len() >= 2);
+        let listed =
+            messages.iter().rev().map(|message| options_listed_in(message.text())).find(|options| options.len() >= 2);
         let latest = |agent: &String| {
             let is_answer =
                 |it: &&Message| it.author() == agent && it.turn().is_some_and(|it| it.state() == TurnState::Success);
@@ -161,10 +163,14 @@ mod tests {
     #[test]
     fn options_are_found_as_people_list_them() {
         let ids = |options: Vec<Candidate>| options.into_iter().map(|option| option.id).collect::<Vec<_>>();
-        assert_eq!(ids(options_listed_in("Hm.\n**Option A:** a queue\n- Option B: an outbox")), ["option-a", "option-b"]);
+        assert_eq!(
+            ids(options_listed_in("Hm.\n**Option A:** a queue\n- Option B: an outbox")),
+            ["option-a", "option-b"]
+        );
         assert_eq!(ids(options_listed_in("Options:\n1. Queue: simple\n2. Outbox: safe")), ["queue", "outbox"]);
-        let openings =
-            ["# Answer\n**Use it.** Because.", "Use it. Surely.", "한글.", "日本語。"].into_iter().filter_map(option_from_opening);
+        let openings = ["# Answer\n**Use it.** Because.", "Use it. Surely.", "한글.", "日本語。"]
+            .into_iter()
+            .filter_map(option_from_opening);
         assert_eq!(ids(distinct(openings.collect())), ["use-it", "option", "option-3"]);
     }
 

@@ -122,7 +122,8 @@ impl Journal {
             };
             let payload: Value = serde_json::from_str(event.payload.get()).map_err(|cause| at_line(number, &cause))?;
             // Python formats some numbers differently, so a digest of the raw text is accepted too.
-            let is_intact = [Digest::of(event.payload.get()), Digest::of_json(&payload)].contains(&event.payload_sha256);
+            let is_intact =
+                [Digest::of(event.payload.get()), Digest::of_json(&payload)].contains(&event.payload_sha256);
             first_fault([
                 (is_intact, "its payload does not have its digest."),
                 (ids.insert(event.event_id.clone()), "an earlier event has its id."),

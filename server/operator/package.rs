@@ -83,7 +83,9 @@ fn parse(slug: &str, source: &str) -> Result<Map<String, Value>, String> {
     if !missing.is_empty() {
         return Err(format!("it lacks {}", missing.join(", ")));
     }
-    if !AUTHORITY_COMBINATIONS.contains(&&*AUTHORITY_KEYS.map(|key| front_matter[key].as_str().unwrap_or_default()).join("/")) {
+    if !AUTHORITY_COMBINATIONS
+        .contains(&&*AUTHORITY_KEYS.map(|key| front_matter[key].as_str().unwrap_or_default()).join("/"))
+    {
         return Err(format!("{} must be one of {}", AUTHORITY_KEYS.join("/"), AUTHORITY_COMBINATIONS.join(", ")));
     }
     for (at, line) in lines.iter().enumerate().skip(close + 1) {

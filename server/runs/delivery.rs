@@ -1,7 +1,7 @@
 //! Mails a result to the session that is waiting for it, exactly once, whatever crashes in between.
 //!
-//! The debt is stored before the session is promised anything, and is struck off in the transaction that stores the
-//! mail. Runs, subagents and answers in rooms each say through a [`Reporter`] what they owe and how it reads.
+//! A pending delivery is stored before the session is promised anything, and is deleted in the transaction that stores
+//! the mail. Runs, subagents and answers in rooms each say through a [`Reporter`] what they owe and how it reads.
 
 use super::Runs;
 use crate::{
@@ -24,7 +24,7 @@ pub struct PendingDelivery {
 pub struct Report<T = ()> {
     /// `None` if the recipient has been told in another way.
     pub mail: Option<Mail>,
-    pub strike_off: StrikeOff<T>,
+    pub on_delivered: StrikeOff<T>,
 }
 
 pub type StrikeOff<T> = Box<dyn FnOnce(&Tx) -> Result<T> + Send>;
@@ -69,20 +69,20 @@ impl Runs {
         Ok(())
     }
 
-    /// Stores a report's mail and strikes off its debt, in one transaction. After a passing fault of the disk, the
-    /// report is composed again.
+    /// Stores a report's mail and deletes its pending delivery, in one transaction. After a passing fault of the disk,
+    /// the report is composed again.
     pub async fn deliver<T, F>(&self, compose: impl Fn() -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<Report<T>>>,
     {
         let attempt = || async {
-            let Report { mail, strike_off } = compose().await?;
+            let Report { mail, on_delivered } = compose().await?;
             let store = move |tx: &Tx| {
                 if let Some(mail) = &mail {
                     tx.add_mail(mail, std::slice::from_ref(&mail.to), &[])?;
                 }
-                strike_off(tx)
+                on_delivered(tx)
             };
             self.store.write(store).await
         };
@@ -120,7 +120,7 @@ impl Report {
         let subject = pending.subject.clone();
         Self {
             mail: Some(Mail { conversation_id: conversation.to_owned(), ..mail }),
-            strike_off: Box::new(move |tx| {
+            on_delivered: Box::new(move |tx| {
                 tx.run("DELETE FROM pending_deliveries WHERE subject = ?", [subject]).map(drop)
             }),
         }

@@ -116,7 +116,8 @@ impl LaunchArgs {
         // supervisor for approval instead of being refused.
         let by_access = self.access.map(|access| if access == Access::Edit { Tier::SafeEdit } else { Tier::ReadOnly });
         // Passing `false` for a parameter that grants `yolo` drops a `yolo` subagent to read-only.
-        let turns_off_yolo = subagent.tier == Tier::Yolo && self.auto_approve.or(self.bypass_permissions) == Some(false);
+        let turns_off_yolo =
+            subagent.tier == Tier::Yolo && self.auto_approve.or(self.bypass_permissions) == Some(false);
         if let Some(tier) = self.vendor_tier().or(by_access).or(turns_off_yolo.then_some(Tier::ReadOnly)) {
             subagent.tier = tier;
             options.asks = self.access == Some(Access::Ask) && tier != Tier::Yolo;

@@ -89,8 +89,10 @@ impl Bridge {
         let message = message.filter(|text| !text.trim().is_empty());
         launch.apply(&mut subagent)?;
         self.validate(&member, &subagent, String::new())?;
-        let mail = message
-            .map(|text| Mail { conversation_id: subagent.name.clone(), ..member.mail(&subagent.name, Kind::Message, text) });
+        let mail = message.map(|text| Mail {
+            conversation_id: subagent.name.clone(),
+            ..member.mail(&subagent.name, Kind::Message, text)
+        });
         let may_queue = member.job.is_none();
         let limit = member.settings.max_jobs;
         let sender = member.name.clone();
@@ -106,7 +108,11 @@ impl Bridge {
             if !was_active && subagent.state == State::Queued && !may_queue {
                 return Err(Error::conflict("As many jobs are running as may."));
             }
-            if sender != subagent.supervisor && sender != subagent.root && may_queue && !subagent.former.contains(&sender) {
+            if sender != subagent.supervisor
+                && sender != subagent.root
+                && may_queue
+                && !subagent.former.contains(&sender)
+            {
                 subagent.former.push(sender);
             }
             subagent.title = title.unwrap_or(subagent.title);
@@ -170,7 +176,8 @@ impl Bridge {
         }
         let name = subagent.name.clone();
         let reader = member.name;
-        let ended = self.store.wait_for(move |db| Ok(Some(db.subagent(&name)?).filter(|subagent| !subagent.is_active())));
+        let ended =
+            self.store.wait_for(move |db| Ok(Some(db.subagent(&name)?).filter(|subagent| !subagent.is_active())));
         let timed_out = |_| Error::new(ErrorKind::Timeout, "It has been told to stop, and has not yet.");
         let subagent = tokio::time::timeout(Duration::from_secs(30), ended).await.map_err(timed_out)??;
         let text = format!("{} is {}. `message_subagent` continues it.", subagent.name, subagent.state);
@@ -228,8 +235,11 @@ impl Bridge {
                 return Err(Error::conflict(format!("{} is still {}.", subagent.name, subagent.state)));
             }
             let delivery = report_delivery(tx, &subagent)?;
-            let worktree =
-                tx.latest_job_of(&subagent.name)?.map(|id| tx.job(id.as_str())).transpose()?.and_then(|job| job.worktree);
+            let worktree = tx
+                .latest_job_of(&subagent.name)?
+                .map(|id| tx.job(id.as_str()))
+                .transpose()?
+                .and_then(|job| job.worktree);
             let merge = json!({
                 "state": outcome.state, "branch": worktree.map(|worktree| worktree.branch), "reason": outcome.reason,
                 "checkedAt": outcome.at_ms, "decisionAt": outcome.at_ms, "decisionBy": outcome.by,
@@ -256,7 +266,8 @@ impl Bridge {
         let store = move |tx: &Tx| {
             let from = &member.name;
             let all = tx.subagents(Some(from), u32::MAX)?;
-            let is_own = |name: &String| all.iter().any(|subagent| subagent.name == *name && subagent.supervisor == *from);
+            let is_own =
+                |name: &String| all.iter().any(|subagent| subagent.name == *name && subagent.supervisor == *from);
             if let Some(foreign) = named.iter().flatten().find(|name| !is_own(name)) {
                 return Err(forbidden(format!(
                     "Nothing was moved, since `{}` is not a job of yours.",

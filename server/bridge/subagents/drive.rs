@@ -110,8 +110,10 @@ impl Bridge {
         let name = name.to_owned();
         let is_next = move |db: &Db| {
             let own = db.subagent(&name)?;
-            let first =
-                db.active_subagents()?.into_iter().find(|subagent| subagent.root == own.root && subagent.state == State::Queued);
+            let first = db
+                .active_subagents()?
+                .into_iter()
+                .find(|subagent| subagent.root == own.root && subagent.state == State::Queued);
             let may_run = own.state == State::Running
                 || first.is_some_and(|subagent| subagent.name == name) && has_capacity(db, &own.root, limit)?;
             Ok(may_run.then_some(own))
@@ -119,7 +121,9 @@ impl Bridge {
         while self.store.wait_for(is_next.clone()).await?.state != State::Running {
             let is_next = is_next.clone();
             let take = move |tx: &Tx| {
-                is_next(tx)?.map(|subagent| tx.save_subagent(&Subagent { state: State::Running, ..subagent })).transpose()
+                is_next(tx)?
+                    .map(|subagent| tx.save_subagent(&Subagent { state: State::Running, ..subagent }))
+                    .transpose()
             };
             self.store.write(take).await?;
         }

@@ -66,7 +66,9 @@ impl Bridge {
     /// answers.
     pub(super) async fn stop_asks_of(&self, session: &str) -> Result<()> {
         let active = self.store.read(|db| db.active_subagents()).await?;
-        let asks = active.iter().filter(|subagent| subagent.supervisor == session && subagent.former.is_empty() && subagent.is_ask());
+        let asks = active
+            .iter()
+            .filter(|subagent| subagent.supervisor == session && subagent.former.is_empty() && subagent.is_ask());
         for subagent in asks {
             self.stop(&subagent.name);
         }

@@ -41,8 +41,9 @@ impl Reporter for AbandonedSubagents {
         };
         let job = bridge.jobs.get(id.to_string()).await?;
         let env = bridge.environments.of(&subagent.project);
-        let Report { mail, strike_off: on_delivered } = bridge.report(&subagent.name, &job, &env, /* may_run_again */ false, /* note */ None).await?;
-        Ok(Report { mail, strike_off: Box::new(|tx| on_delivered(tx).map(drop)) })
+        let Report { mail, on_delivered: on_delivered } =
+            bridge.report(&subagent.name, &job, &env, /* may_run_again */ false, /* note */ None).await?;
+        Ok(Report { mail, on_delivered: Box::new(|tx| on_delivered(tx).map(drop)) })
     }
 }
 
@@ -70,7 +71,12 @@ impl Bridge {
         let on_delivered = move |tx: &Tx| {
             let name = &subagent.name;
             tx.end_leases(Some(name))?;
-            let unread_instructions = tx.unread(name, /* with_quiet */ false, /* limit */ 1, |letter| superiors.contains(&letter.mail.from))?;
+            let unread_instructions = tx.unread(
+                name,
+                /* with_quiet */ false,
+                /* limit */ 1,
+                |letter| superiors.contains(&letter.mail.from),
+            )?;
             let runs_again = may_run_again && state == State::Done && !unread_instructions.is_empty();
             tx.change_subagent(name, |subagent| {
                 subagent.reported = Some(id);
@@ -79,7 +85,7 @@ impl Bridge {
             store_state(tx, &subagent, if runs_again { State::Running } else { state }, Some(mail_id))?;
             Ok(runs_again)
         };
-        Ok(Report { mail: Some(mail), strike_off: Box::new(on_delivered) })
+        Ok(Report { mail: Some(mail), on_delivered: Box::new(on_delivered) })
     }
 
     /// Composes the report that ends a subagent whose job could not be launched. `send_mail` is false when the
@@ -98,7 +104,7 @@ impl Bridge {
             None
         };
         let mail_id = mail.as_ref().map(|mail| mail.id.clone());
-        Ok(Report { mail, strike_off: Box::new(move |tx| store_state(tx, &subagent, state, mail_id)) })
+        Ok(Report { mail, on_delivered: Box::new(move |tx| store_state(tx, &subagent, state, mail_id)) })
     }
 
     async fn report_text(&self, subagent: &Subagent, state: State, job: &Job, env: &Env, note: Option<&str>) -> String {
@@ -154,8 +160,9 @@ impl Bridge {
         let wanted = needs_answer.clone();
         let has_news = move |db: &Db| {
             let subagent = db.subagent(&key)?;
-            let has_news =
-                !subagent.is_active() || subagent.supervisor != reader || !db.unread(&reader, /* with_quiet */ false, /* limit */ 1, &wanted)?.is_empty();
+            let has_news = !subagent.is_active()
+                || subagent.supervisor != reader
+                || !db.unread(&reader, /* with_quiet */ false, /* limit */ 1, &wanted)?.is_empty();
             if !has_news {
                 return Ok(None);
             }
@@ -171,7 +178,10 @@ impl Bridge {
                 Ok(Reply { text, is_error: subagent.state != State::Done, ..reply })
             }
             _ => {
-                let reply = self.collect(&member, /* with_quiet */ false, /* limit */ 1, needs_answer).await?.unwrap_or_default();
+                let reply = self
+                    .collect(&member, /* with_quiet */ false, /* limit */ 1, needs_answer)
+                    .await?
+                    .unwrap_or_default();
                 let text = format!(
                     "Job: {name}\nIt is still running, and needs you. Answer, then `wait_for_message` from it.\n\n{}",
                     reply.text
@@ -193,7 +203,15 @@ impl Bridge {
             return Ok(whole);
         }
         let channel = Channel::ToolResult(member.capacity());
-        let letters = self.take(&member.name, /* with_quiet */ false, /* limit */ 1, channel, move |letter| letter.mail.id == id).await?;
+        let letters = self
+            .take(
+                &member.name,
+                /* with_quiet */ false,
+                /* limit */ 1,
+                channel,
+                move |letter| letter.mail.id == id,
+            )
+            .await?;
         match letters.first() {
             Some(letter) if letter.span.start == 0 && letter.has_more() => {
                 let text = envelope::escape_tags(letter.text()) + &envelope::continuation(letter);

@@ -102,7 +102,9 @@ impl Bridge {
             task.allow_tools.extend(member.settings.auto_approve_tools.iter().cloned());
         }
         let mut subagent = self.draft(&member, target, waits, task).await?;
-        if subagent.spec.worktree.is_some() || subagent.spec.options.remote.iter().any(|remote| remote.worktree.is_some()) {
+        if subagent.spec.worktree.is_some()
+            || subagent.spec.options.remote.iter().any(|remote| remote.worktree.is_some())
+        {
             launch.access.get_or_insert(Access::Edit);
         }
         subagent.spec.agent = target.to_string();
@@ -178,7 +180,8 @@ impl Bridge {
             _ if spec.options.remote.is_some() => spec.worktree = None,
             _ => {}
         }
-        spec.options.timeout = Duration::from_secs(timeout_sec.unwrap_or(if waits { ASK_TIMEOUT_SEC } else { SPAWN_TIMEOUT_SEC }));
+        spec.options.timeout =
+            Duration::from_secs(timeout_sec.unwrap_or(if waits { ASK_TIMEOUT_SEC } else { SPAWN_TIMEOUT_SEC }));
         spec.resume = session_id;
         spec.options.allow_tools = allow_tools;
         spec.second_turns.no_repair = true;

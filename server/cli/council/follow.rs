@@ -47,7 +47,8 @@ pub async fn wait_for_answers(follower: Follower<'_>, view: CouncilView, index: 
 
 impl CouncilObserver {
     fn new(council: &Council, follow_up: Option<usize>) -> Self {
-        let reported_steps = council.steps.iter().filter(|step| step.turn().ending.is_some()).map(|step| step.number).collect();
+        let reported_steps =
+            council.steps.iter().filter(|step| step.turn().ending.is_some()).map(|step| step.number).collect();
         Self { ticker: Ticker::start(), reported_steps, follow_up }
     }
 

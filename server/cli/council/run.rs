@@ -184,7 +184,11 @@ impl Connection<'_> {
             action: Move::Resume { context: resume.context },
             files: files_of(if resume.dry_run { None } else { resume.out.as_deref() })?,
             refresh: !resume.keep_results,
-            timeouts: if resume.limits.is_given() { Some(resume.limits.applied_to(council.config.timeouts)?) } else { None },
+            timeouts: if resume.limits.is_given() {
+                Some(resume.limits.applied_to(council.config.timeouts)?)
+            } else {
+                None
+            },
         };
         if resume.dry_run {
             steering.preview(&mut council, &host::own_env(), self.home).await?;
@@ -194,7 +198,13 @@ impl Connection<'_> {
     }
 
     /// Sends a command that makes the council run again, waits for its end, and prints its verdict.
-    async fn steer_and_wait(&self, which: &Which, mut steering: Steering, env: Env, copy: Option<&RunDir>) -> Result<ExitCode> {
+    async fn steer_and_wait(
+        &self,
+        which: &Which,
+        mut steering: Steering,
+        env: Env,
+        copy: Option<&RunDir>,
+    ) -> Result<ExitCode> {
         steering.files.redirections = platform::redirections();
         let follower = Follower::new(&self.client, self.home)?;
         let before = self.get(which).await?.run;

@@ -125,7 +125,8 @@ async fn complete(
     let response = script
         .response_to(request["model"].as_str().unwrap_or_default(), prompt.unwrap_or_default())
         .unwrap_or(script.unscripted);
-    let words = response.split_inclusive(' ').map(|word| json!({"choices": [{"delta": {"content": word}}]}).to_string());
+    let words =
+        response.split_inclusive(' ').map(|word| json!({"choices": [{"delta": {"content": word}}]}).to_string());
     let chunks: Vec<String> = words.chain(["[DONE]".into()]).collect();
     Sse::new(tokio_stream::iter(chunks).throttle(DELAY_PER_WORD).map(|chunk| Ok(Event::default().data(chunk))))
 }

@@ -123,7 +123,11 @@ mod tests {
         let between = |from: &str, to: &str| edit_distance(&format!("--- a/f\n+++ b/f\n@@ -1 +1 @@\n-{from}\n+{to}\n"));
         let before = "place(order)";
         let after = "place(order).or_retry(3)";
-        assert_eq!(presence_by_distance(between(own, before), between(own, after), between(before, after)), expected, "{own}");
+        assert_eq!(
+            presence_by_distance(between(own, before), between(own, after), between(before, after)),
+            expected,
+            "{own}"
+        );
     }
 
     #[test]

@@ -234,7 +234,8 @@ fn ready_to_move(active: &[Transfer]) -> impl Iterator<Item = &Transfer> {
     let mut counts = HashMap::new();
     let ready = active.iter().filter(|it| it.direction == Direction::Send || it.status == State::Running);
     ready.filter(move |it| {
-        *counts.entry((&it.pair, it.direction == Direction::Send)).and_modify(|n| *n += 1).or_insert(1) <= CONCURRENT_TRANSFERS
+        *counts.entry((&it.pair, it.direction == Direction::Send)).and_modify(|n| *n += 1).or_insert(1)
+            <= CONCURRENT_TRANSFERS
     })
 }
 

@@ -224,7 +224,8 @@ impl Node {
         if request.worktree.is_some()
             && let Some(repository) = git::checkout(&cwd)
         {
-            let outside_roots = |_| refuse("A worktree needs the whole repository to be under its `allow_roots`.".into());
+            let outside_roots =
+                |_| refuse("A worktree needs the whole repository to be under its `allow_roots`.".into());
             rules.allow_roots.admit(repository, "allow_roots").map_err(outside_roots)?;
         }
         let earlier = self.earlier_job(link, request.resume.clone()).await?;

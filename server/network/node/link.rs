@@ -127,7 +127,8 @@ impl Link {
     async fn dial(&self, node: &Node) -> Result<Connection> {
         let id = self.pair.id.clone();
         let address = node.address_of(&node.parts.store.read(move |db| db.pair(&id)).await?)?;
-        let no_answer = || network::unreachable("It does not answer. Its server may be stopped, or its UDP port closed.");
+        let no_answer =
+            || network::unreachable("It does not answer. Its server may be stopped, or its UDP port closed.");
         timeout(HEARTBEAT, node.endpoint.connect(address, wire::LINK))
             .await
             .ok()

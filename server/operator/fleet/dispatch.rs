@@ -119,7 +119,11 @@ fn may_fall_back_from(job: &Job, approval_id: &str) -> bool {
         |error: &Error| !matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Interrupted | ErrorKind::Timeout);
     let has_written = job.observations.workspace_evidence.iter().any(|evidence| evidence.mutation == Some(true))
         && job.turn().receipt.tier > Tier::ReadOnly;
-    is_allowed && job.has_ended && job.turn().failure().is_some_and(allows_fallback) && !has_written && !job.may_have_written()
+    is_allowed
+        && job.has_ended
+        && job.turn().failure().is_some_and(allows_fallback)
+        && !has_written
+        && !job.may_have_written()
 }
 
 fn must_be_unchanged(approved: &Scope, now: &Scope) -> Result<()> {
