@@ -41,7 +41,7 @@ impl Reporter for AbandonedSubagents {
         };
         let job = bridge.jobs.get(id.to_string()).await?;
         let env = bridge.environments.of(&subagent.project);
-        let Report { mail, on_delivered: on_delivered } =
+        let Report { mail, on_delivered } =
             bridge.report(&subagent.name, &job, &env, /* may_run_again */ false, /* note */ None).await?;
         Ok(Report { mail, on_delivered: Box::new(|tx| on_delivered(tx).map(drop)) })
     }
