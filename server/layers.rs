@@ -23,6 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["jobs"],
     &["runs"],
     &["councils", "deliberations", "manifests", "rooms", "setup"],
+    &["reviews"],
     &["flows", "network", "workflows"],
     &["bridge"],
     &["operator", "projects", "prune"],

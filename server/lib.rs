@@ -31,6 +31,8 @@ mod memos;
 mod rooms;
 mod setup;
 
+mod reviews;
+
 mod flows;
 mod network;
 mod workflows;

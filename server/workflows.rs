@@ -6,6 +6,7 @@ pub const ALL: &[&dyn AnyWorkflow] = &[
     register::<crate::councils::CouncilWorkflow>(),
     register::<crate::deliberations::VoteWorkflow>(),
     register::<crate::manifests::ManifestWorkflow>(),
+    register::<crate::reviews::ReviewWorkflow>(),
     #[cfg(test)]
     register::<crate::memos::MemoWorkflow>(),
 ];

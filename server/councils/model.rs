@@ -217,11 +217,6 @@ pub struct StepInputs {
 }
 
 impl Council {
-    pub fn new_id(at_ms: i64) -> RunId {
-        let time = jiff::Timestamp::from_millisecond(at_ms).unwrap_or_default();
-        format!("council-{}-{}", time.strftime("%Y%m%d-%H%M%S"), id::random_hex::<2>()).into()
-    }
-
     /// Counts one more generation, and gives the council its whole time limit from now.
     pub(super) fn begin_generation(&mut self, now_ms: i64) {
         self.data.generation += 1;

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     host::{Home, files, git},
-    model::{Error, ErrorKind, Result, now_ms, text},
+    model::{Error, ErrorKind, Result, id::RunId, now_ms, text},
     runs::{self, Handled, NewRun, Run, Runs, Workflow},
     runtime::Caller,
     store::Db,
@@ -80,7 +80,7 @@ impl CouncilRequest {
             return Err(Error::invalid(message));
         }
 
-        let id = Council::new_id(now_ms());
+        let id = RunId::timestamped(CouncilWorkflow::KIND.name, now_ms());
         let mut data = CouncilData {
             chair: config.chairman.clone(),
             run_dir: self.runs_dir.clone().unwrap_or(home.runs()).join(id.as_str()),

@@ -76,17 +76,8 @@ impl Workflow for CouncilWorkflow {
         &council.config.question
     }
 
-    /// A council is found by its id, by a unique start of that, or by its last four digits.
     fn find(db: &Db, typed: &str) -> Result<RunId> {
-        let mut ids = if typed.is_empty() { Vec::new() } else { runs::ids_like::<Self>(db, typed, Some(typed))? };
-        if ids.len() > 1 {
-            let ids: Vec<&str> = ids.iter().map(RunId::as_str).collect();
-            return Err(Error::invalid(format!("`{typed}` could mean {}.", ids.join(" or "))));
-        }
-        ids.pop().ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("There is no council `{typed}`."))
-                .hint("`convene council list` shows this project's councils.")
-        })
+        runs::find_abbreviated::<Self>(db, typed)
     }
 
     /// If an open council has the same config and `--out` file, it is returned instead of starting the new one.

@@ -73,6 +73,8 @@ pub struct ResumedJob {
 pub struct Overrides {
     /// Replaces the tier in the agent's file, which is still the most that the agent can have.
     pub tier: Option<Tier>,
+    /// The agent is looked up as if this were the working folder.
+    pub agents_of: Option<PathBuf>,
     /// Replaces the agent's instructions.
     pub instructions: Option<String>,
     /// Is added to the agent's instructions.

@@ -86,7 +86,8 @@ impl Dispatch {
         let Self { spec, env, .. } = &self;
         let cwd = files::existing_folder(&spec.cwd, "working folder")?;
         details.insert("cwd".into(), json!(cwd));
-        let catalog = self.catalog(home)?;
+        let agents_of = origin.overrides.agents_of.as_ref().unwrap_or(&spec.cwd);
+        let catalog = runtime::roster(&spec.into(), agents_of, env, home)?;
         let recipe = self.recipe(self.agent(&catalog)?, cwd, &origin);
         let AgentRecipe { agent: unresolved, setup } = &recipe;
         if origin.source.guest().is_some_and(|guest| guest.needs_trust) {

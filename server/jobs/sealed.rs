@@ -8,9 +8,13 @@ use crate::{
     host::{Home, git},
     model::{Env, Error, ErrorKind, Result, Tier, turn::Receipt, turn_options::TextSeat},
     roster::Search,
-    runtime::{Agent, AgentCatalog, ResolvedAgent, TurnHandle},
+    runtime::{self, Agent, AgentCatalog, ResolvedAgent, TurnHandle},
 };
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 /// What all the sealed jobs of one run have in common.
 pub struct SealedJobs {
@@ -18,6 +22,8 @@ pub struct SealedJobs {
     template: Dispatch,
     system_suffix: &'static str,
     catalog: AgentCatalog,
+    /// The folder whose agents are used, if that is not the working folder.
+    agents_of: Option<PathBuf>,
     home: Home,
 }
 
@@ -32,7 +38,14 @@ impl SealedJobs {
         let mut spec = Spec { cwd: cwd.to_owned(), agents_dir, strict_agents_dir, enable_roles, ..Spec::default() };
         spec.second_turns.no_repair = true;
         let template = Dispatch { spec, prompt: String::new(), env: env.clone() };
-        Ok(Self { catalog: template.catalog(home)?, template, system_suffix, home: home.clone() })
+        Ok(Self { catalog: template.catalog(home)?, agents_of: None, template, system_suffix, home: home.clone() })
+    }
+
+    /// Uses the agents of another folder, such as a copy of the project as it once was.
+    pub fn with_agents_of(mut self, folder: PathBuf) -> Result<Self> {
+        self.catalog = runtime::roster(&(&self.template.spec).into(), &folder, &self.template.env, &self.home)?;
+        self.agents_of = Some(folder);
+        Ok(self)
     }
 
     pub fn catalog(&self) -> &AgentCatalog {
@@ -102,6 +115,7 @@ impl SealedJobs {
     fn resolve(&self, dispatch: &Dispatch, tier: Tier) -> Result<SealedJob> {
         let overrides = Overrides {
             tier: Some(tier),
+            agents_of: self.agents_of.clone(),
             system_suffix: Some(self.system_suffix.to_owned()),
             omits_report: true,
             is_watched: true,
@@ -140,6 +154,26 @@ impl SealedJob {
         self.0.full_prompt = prompt;
         self.0.dispatch.spec.options.timeout = timeout;
         self.0.receipt.timeout_ms = timeout.as_millis() as u64;
+        self
+    }
+
+    /// Moves the job to a copy of the project. Nothing that the project tells agents goes with it, but what it denies does.
+    pub fn in_copy(mut self, folder: &Path) -> Result<Self> {
+        self.0.agent = self.0.agent.without_memory().moved_to(folder.to_owned());
+        self.0.receipt = self.0.agent.preview()?;
+        Ok(self)
+    }
+
+    /// Has a vendor that offers structured output hold the answer to this JSON Schema.
+    pub fn answering_in(mut self, schema: serde_json::Value) -> Self {
+        self.0.agent = self.0.agent.with_output_schema(schema);
+        self
+    }
+
+    /// Makes the job continue a vendor session.
+    pub fn resuming(mut self, session: String) -> Self {
+        self.0.receipt.resumes = Some(session.clone());
+        self.0.dispatch.spec.resume = Some(session);
         self
     }
 

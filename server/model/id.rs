@@ -74,6 +74,12 @@ id_type!(
 pub const VOTE_PREFIX: &str = "deliberation-";
 
 impl RunId {
+    /// An id such as `council-20260102-030405-4f2a`, whose last four digits are enough to name the run.
+    pub fn timestamped(kind: &str, at_ms: i64) -> Self {
+        let time = jiff::Timestamp::from_millisecond(at_ms).unwrap_or_default();
+        Self(format!("{kind}-{}-{}", time.strftime("%Y%m%d-%H%M%S"), random_hex::<2>()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -55,6 +55,17 @@ impl Spend {
         self.tokens = self.tokens.into_iter().chain(tokens).reduce(Tokens::plus);
     }
 
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            turns: self.turns + other.turns,
+            tokens: self.tokens.into_iter().chain(other.tokens).reduce(Tokens::plus),
+            cost_usd: charge::sum([self.cost_usd, other.cost_usd]),
+            unpriced_turns: self.unpriced_turns + other.unpriced_turns,
+            subscription_turns: self.subscription_turns + other.subscription_turns,
+            list_price_usd: charge::sum([self.list_price_usd, other.list_price_usd]),
+        }
+    }
+
     pub fn cost(&self) -> String {
         match self.cost_usd {
             Some(cost) => text::dollars(cost),

@@ -32,6 +32,10 @@ pub struct TurnOptions {
     pub text_seat: TextSeat,
     pub isolation: Isolation,
     pub keep_processes: bool,
+    /// A JSON Schema for the answer, which is given to a vendor that has structured output. The prompt must ask for
+    /// that form too, since other vendors are not told.
+    #[serde(skip)]
+    pub output_schema: Option<serde_json::Value>,
     /// A run of base64 data of at least this length is left out of the ending's `output_tail`.
     pub max_tool_output_bytes: usize,
 }
@@ -56,6 +60,7 @@ impl Default for TurnOptions {
             text_seat: TextSeat::default(),
             isolation: Isolation::default(),
             keep_processes: false,
+            output_schema: None,
             max_tool_output_bytes: 512,
         }
     }

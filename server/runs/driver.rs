@@ -279,6 +279,9 @@ impl<W: Workflow> Driver<W> {
 
     /// Asks the workflow what is next, until it has an answer that can be carried out.
     async fn decide(&mut self, mut change: Change<W>, stop: &mut Option<Stop>) -> Result<Change<W>> {
+        if let Some(launcher) = &change.launcher {
+            change.is_modified |= W::take_in(&mut change.run, &launcher.context).await;
+        }
         loop {
             let now_ms = change.now_ms;
             let run = &mut change.run;

@@ -27,7 +27,9 @@ pub use prune::stale_runs;
 pub use recovery::read_as_recovered;
 pub use registry::{AnyWorkflow, Overview, register};
 pub use snapshot::AgentSnapshot;
-pub use store::{before, has_any_turn, ids_like, jobs_to_keep, latest, open, remove, summary, write_data};
+pub use store::{
+    before, find_abbreviated, has_any_turn, ids_like, jobs_to_keep, latest, open, remove, summary, write_data,
+};
 #[cfg(test)]
 pub use work::{AnyWork, ChildTask};
 pub use work::{Task, Work};

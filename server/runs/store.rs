@@ -146,6 +146,20 @@ pub fn ids_like<W: Workflow>(db: &Db, start: &str, end: Option<&str>) -> Result<
     db.all(sql, params![W::KIND.name, start, end], |row| row.get(0))
 }
 
+/// Finds a run with a [timestamped](RunId::timestamped) id by that id, by a unique start of it, or by its last four digits.
+pub fn find_abbreviated<W: Workflow>(db: &Db, typed: &str) -> Result<RunId> {
+    let mut ids = if typed.is_empty() { Vec::new() } else { ids_like::<W>(db, typed, Some(typed))? };
+    if ids.len() > 1 {
+        let ids: Vec<&str> = ids.iter().map(RunId::as_str).collect();
+        return Err(Error::invalid(format!("`{typed}` could mean {}.", ids.join(" or "))));
+    }
+    let noun = W::KIND.noun;
+    ids.pop().ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("There is no {noun} `{typed}`."))
+            .hint(format!("`convene {noun} list` shows this project's {noun}s."))
+    })
+}
+
 /// Whether any of these turns belongs to a job of the run.
 pub fn has_any_turn(db: &Db, run: &RunId, turns: &[TurnId]) -> Result<bool> {
     let sql = "SELECT EXISTS (

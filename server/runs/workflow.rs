@@ -83,6 +83,12 @@ pub trait Workflow: Clone + Send + Sync + 'static {
         Err(Error::new(ErrorKind::Forbidden, message))
     }
 
+    /// Notes in `Data` what must be looked up about the steps that have ended. It is called before [`Self::update`] for as
+    /// long as the run has a context. Returns whether anything changed.
+    fn take_in(_run: &mut Run<Self>, _context: &Self::Context) -> impl Future<Output = bool> + Send {
+        std::future::ready(false)
+    }
+
     /// Brings `Data` up to date with the steps that have ended, the time, and a stop that is under way. It is pure, and
     /// is called before each [`Self::next`]. Returns whether anything changed.
     fn update(_run: &mut Run<Self>, _stop: Option<&Stop>, _now_ms: i64) -> bool {

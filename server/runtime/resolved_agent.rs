@@ -268,6 +268,18 @@ impl ResolvedAgent {
         self
     }
 
+    /// The same agent, without the project's memory in its instructions.
+    pub fn without_memory(mut self) -> Self {
+        self.memory.clear();
+        self
+    }
+
+    /// The same agent, with [`TurnOptions::output_schema`] set.
+    pub fn with_output_schema(mut self, schema: serde_json::Value) -> Self {
+        self.setup.options.output_schema = Some(schema);
+        self
+    }
+
     /// The same agent, able to open the attachments in these folders.
     pub fn with_attachments(mut self, folders: Vec<PathBuf>) -> Self {
         self.setup.attachments = folders;

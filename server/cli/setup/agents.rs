@@ -63,7 +63,8 @@ fn trust(agent: &str, folder: &Folder, home: &Home, output: &Output) -> Result<E
     if found.file.from_project && rules.enabled && rules.agents.iter().any(|allowed| allowed == agent) {
         powers.push("may run for other machines".into());
     }
-    if !powers.is_empty() {
+    // Any project file needs trust to review a change that touches it.
+    if found.file.from_project {
         claim.grant(home)?;
     }
     let status = if powers.is_empty() { "not_needed" } else { "trusted" };

@@ -13,6 +13,7 @@ pub mod manifests;
 pub mod network;
 pub mod operator;
 pub mod records;
+pub mod reviews;
 pub mod rooms;
 pub(super) mod rooms_v1;
 pub mod runs;
@@ -39,6 +40,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(manifests::routes())
         .merge(councils::routes())
         .merge(deliberations::routes())
+        .merge(reviews::routes())
         .merge(operator::routes())
         .merge(network::routes())
         .merge(bridge::routes())

@@ -1,0 +1,124 @@
+//! What can be done to a review once it has started: resuming it, dismissing a finding, and asking for it again.
+
+use super::{
+    ReviewWorkflow,
+    change::{Change, Selection},
+    findings,
+    freeze::Snapshot,
+    intake,
+    model::{FindingId, Review, Ruling},
+    progress, reviewers, store,
+    summary::{Coverage, Summary},
+    workflow::Context,
+};
+use crate::{
+    model::{Env, Error, ErrorKind, Result, now_ms, text},
+    runs::{Applied, RunState, Runs},
+};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// The most bytes in the reason for a dismissal.
+const REASON_LIMIT: usize = 4_000;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReviewCommand {
+    /// Asks whoever has not answered or has failed. No answer that was given is asked for again.
+    Resume,
+    /// `finding` is an id as a person typed it.
+    Dismiss { finding: String, reason: String },
+    /// Makes a dismissed finding count again.
+    Restore { finding: String },
+    /// The same review has been asked for again, perhaps of the same files under other commits.
+    Repeat { selection: Selection, change: Box<Change> },
+}
+
+impl ReviewCommand {
+    pub(super) async fn apply(self, review: &mut Review, runs: &Runs, env: &Env) -> Result<Applied<ReviewWorkflow>> {
+        match self {
+            Self::Resume if !Summary::of(review).can_resume() => Ok(Applied::Unchanged),
+            Self::Resume => {
+                review.data.may_use_credit |= review.state == RunState::Paused;
+                resume(review, runs, env).await
+            }
+            Self::Dismiss { finding, reason } => {
+                text::check_text("reason", &reason, REASON_LIMIT)?;
+                rule(review, &finding, Some(reason.trim().to_owned()))
+            }
+            Self::Restore { finding } => rule(review, &finding, None),
+            Self::Repeat { selection, change } => repeat(review, selection, *change, runs, env).await,
+        }
+    }
+}
+
+async fn resume(review: &mut Review, runs: &Runs, env: &Env) -> Result<Applied<ReviewWorkflow>> {
+    let stored = review.clone();
+    let material = runs.store().read(move |db| store::material(db, &stored)).await?;
+    let config = &review.config;
+    let snapshot = Snapshot::open(runs.home(), &config.selection, &config.change, env).await?;
+    let jobs = reviewers::resolve_again(config, &snapshot, env, runs.home())?;
+
+    let slots = progress::review_slots(review).into_iter().chain(progress::verify_slots(review));
+    let failed: Vec<i64> = slots.flat_map(|slot| slot.steps_to_repeat()).collect();
+    review.data.set_aside.extend(failed);
+    // Somebody may have seen the ids by now.
+    review.data.has_final_ids = !review.data.groups.is_empty();
+    review.resume();
+    Ok(Applied::Continued(Context { snapshot: Some(snapshot), material: Arc::new(material), jobs }))
+}
+
+/// A review that reached a verdict on every file costs nothing a second time. Any other goes on where it stopped.
+async fn repeat(
+    review: &mut Review,
+    selection: Selection,
+    change: Change,
+    runs: &Runs,
+    env: &Env,
+) -> Result<Applied<ReviewWorkflow>> {
+    review.title = change.title();
+    review.config.selection = selection;
+    review.config.change = change;
+    if let Some(branch) = review.config.change.branch.clone() {
+        let project = review.project.clone();
+        let mut rulings = runs.store().read(move |db| store::rulings(db, &project, &branch)).await?;
+        rulings.retain(|ruling| ruling.review != review.id);
+        review.data.earlier_rulings = rulings;
+        intake::recognise_earlier_findings(&mut review.data);
+    }
+    if needs_resuming(review) { resume(review, runs, env).await } else { Ok(Applied::Changed) }
+}
+
+/// Whether asking for the same review again would launch turns.
+pub(super) fn needs_resuming(review: &Review) -> bool {
+    let summary = Summary::of(review);
+    let mut files = review.config.change.files.iter().zip(&summary.files);
+    let has_gap = files.any(|(file, it)| file.omission.is_none() && matches!(it.coverage, Coverage::Unreviewed(_)));
+    match review.state {
+        RunState::Running | RunState::Paused => false,
+        RunState::Finished => has_gap,
+        RunState::Cancelled | RunState::TimedOut | RunState::Interrupted => true,
+    }
+}
+
+/// Dismisses a finding for `reason`, or with none makes it count again.
+fn rule(review: &mut Review, typed: &str, reason: Option<String>) -> Result<Applied<ReviewWorkflow>> {
+    if review.state == RunState::Running && !review.data.has_final_ids {
+        let message = "The findings may still be merged and renumbered, since a reviewer has yet to answer.";
+        return Err(Error::conflict(message).hint("Wait for the reviewers, or cancel the review."));
+    }
+    let findings = findings::of(review);
+    let id = FindingId::parse(typed);
+    let Some(finding) = findings.iter().find(|finding| Some(finding.id) == id.as_ref()) else {
+        return Err(Error::new(ErrorKind::NotFound, format!("{} has no finding `{typed}`.", review.id))
+            .hint(format!("`convene review show {}` lists them.", review.short_id())));
+    };
+    if finding.dismissal.and_then(|ruling| ruling.reason.as_ref()) == reason.as_ref() {
+        return Ok(Applied::Unchanged);
+    }
+    let reports = finding.reports.iter().copied().cloned().collect();
+    let ruling = Ruling { review: review.id.clone(), finding: finding.id.clone(), reports, reason, at_ms: now_ms() };
+    review.data.rulings.push(ruling);
+    review.data.has_final_ids = true;
+    Ok(Applied::Changed)
+}

@@ -1,0 +1,265 @@
+//! Turns a request into a review, and starts it. Every refusal that costs nothing happens here.
+
+use super::{
+    ReviewCommand, ReviewWorkflow,
+    change::{Material, Selection, Target},
+    commands, findings,
+    freeze::{self, Frozen, Snapshot},
+    model::{FailOn, PreviousReview, Review, ReviewConfig, ReviewData, Reviewer},
+    parts,
+    reviewers::Candidates,
+    store,
+    workflow::Context,
+};
+use crate::{
+    host::{files, git},
+    jobs::SealedJob,
+    model::{
+        Error, ErrorKind, Result, Tier,
+        id::{self, RunId},
+        now_ms, text,
+    },
+    runs::{self, Handled, NewRun, Run, RunState, Runs, Workflow},
+    runtime::{Caller, TurnHandle},
+    store::Db,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::{sync::Arc, time::Duration};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const FOCUS_LIMIT: usize = 8_000;
+/// How much of a prompt is kept for what is not the diff.
+const BRIEF_BYTES: usize = 64_000;
+/// How many of a branch's reviews are searched for one to compare with.
+const REVIEWS_SEARCHED: u32 = 20;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReviewRequest {
+    pub selection: Selection,
+    /// The diff, if the selection's target is [`Target::Patch`].
+    pub patch: Option<String>,
+    /// With none, up to three installed vendors are chosen.
+    pub reviewers: Vec<String>,
+    /// The backend that wrote the change, which is chosen only if there is no other.
+    pub author: Option<String>,
+    pub focus: Option<String>,
+    pub skips_verification: bool,
+    pub fail_on: FailOn,
+    /// The time limit of each turn.
+    pub timeout: Option<Duration>,
+    /// Whether to review again what these reviewers have reviewed before.
+    pub is_fresh: bool,
+    pub host: Option<String>,
+    /// Sending the same key again gives the first review, and starts no other.
+    pub request_key: Option<String>,
+}
+
+/// What a request would do.
+#[derive(Serialize, Deserialize)]
+pub struct Preview {
+    pub config: ReviewConfig,
+    /// The earlier review that would be shown again, at no cost.
+    pub repeats: Option<RunId>,
+    pub warnings: Vec<String>,
+}
+
+/// A request whose change is frozen and whose reviewers are resolved.
+struct Prepared {
+    config: ReviewConfig,
+    material: Material,
+    jobs: Vec<SealedJob>,
+    /// It has been opened this early only if a reviewer had to be read from it.
+    snapshot: Option<Snapshot>,
+    warnings: Vec<String>,
+}
+
+impl ReviewRequest {
+    /// The request that reviews the same selection again, as it is now, with the same reviewers and options.
+    pub fn again(review: &Review) -> Self {
+        let config = &review.config;
+        Self {
+            selection: config.selection.clone(),
+            reviewers: config.reviewers.iter().map(|reviewer| reviewer.name().to_owned()).collect(),
+            focus: config.focus.clone(),
+            skips_verification: !config.verifies,
+            fail_on: config.fail_on,
+            timeout: Some(config.timeout),
+            ..Self::default()
+        }
+    }
+
+    /// Starts the review, or gives the earlier one that asked the same, which keeps its own `fail_on`. A session on the
+    /// bridge is mailed the outcome of a review that it starts.
+    pub async fn start(self, runs: &Arc<Runs>, caller: Caller) -> Result<Handled<ReviewWorkflow>> {
+        let Prepared { config, material, jobs, mut snapshot, warnings } = Box::pin(self.prepare(runs, &caller)).await?;
+        if let Some(earlier) = earlier_review(runs, &config).await? {
+            drop(snapshot);
+            let command = ReviewCommand::Repeat { selection: config.selection, change: Box::new(config.change) };
+            let run = runs.command(&earlier.id, command, caller).await?.run;
+            return Ok(Handled { run, took_effect: commands::needs_resuming(&earlier) });
+        }
+        if snapshot.is_none() && !config.parts.is_empty() {
+            snapshot = Some(Snapshot::open(runs.home(), &config.selection, &config.change, &caller.env).await?);
+        }
+        let material = Arc::new(material);
+        let stored = material.clone();
+        let digest = config.digest.clone();
+        runs.store().write_unsynced(move |tx| store::add_material(tx, &digest, &stored)).await?;
+
+        let project = git::project(&config.selection.cwd);
+        let id = RunId::timestamped(ReviewWorkflow::KIND.name, now_ms());
+        let title = config.change.title();
+        let initiator = caller.initiator(self.host.as_deref());
+        let mut review: Review = Run::new(id, project.id.clone(), title, initiator, config, ReviewData::default());
+        review.warnings = warnings;
+        let mut new = NewRun::new(review, Context { snapshot, material, jobs }, project);
+        new.request_key = self.request_key;
+        new.report_to.clone_from(&caller.peer);
+        runs.start(new, caller).await
+    }
+
+    /// Says what [`Self::start`] would do, and asks nobody.
+    pub async fn preview(self, runs: &Arc<Runs>, caller: Caller) -> Result<Preview> {
+        let Prepared { config, warnings, .. } = Box::pin(self.prepare(runs, &caller)).await?;
+        let earlier = earlier_review(runs, &config).await?.filter(|review| !commands::needs_resuming(review));
+        Ok(Preview { config, repeats: earlier.map(|review| review.id), warnings })
+    }
+
+    async fn prepare(&self, runs: &Arc<Runs>, caller: &Caller) -> Result<Prepared> {
+        let env = &caller.env;
+        let mut selection = self.selection.clone();
+        selection.cwd = files::existing_folder(&selection.cwd, "working folder")?;
+        if let Some(focus) = &self.focus {
+            text::check_text("focus", focus, FOCUS_LIMIT)?;
+        }
+        if let Some(agent) = &caller.job {
+            check_agent_may_ask(runs, agent, &selection).await?;
+        }
+        let frozen = freeze::freeze(runs, &selection, self.patch.as_deref(), env).await?;
+        let Frozen { mut change, mut material, touched, author, mut warnings } = frozen;
+        let project = git::project(&selection.cwd).id;
+        material.decisions = read_decisions(runs, project.clone()).await?;
+
+        let mut snapshot = None;
+        let mut jobs = Vec::new();
+        if !material.diffs.is_empty() || !self.reviewers.is_empty() {
+            if Candidates::open(&selection.cwd, &touched, env, runs.home())?.needs_base() {
+                snapshot = Some(Snapshot::open(runs.home(), &selection, &change, env).await?);
+            }
+            let mut candidates = Candidates::open(&selection.cwd, &touched, env, runs.home())?;
+            if let Some(snapshot) = &snapshot {
+                candidates.add_base(snapshot)?;
+            }
+            jobs = candidates.choose(&self.reviewers, author.as_deref().or(self.author.as_deref()))?;
+            warnings.extend(candidates.warnings(&jobs));
+        }
+        let room = jobs.iter().map(|job| job.agent().prompt_limit().saturating_sub(BRIEF_BYTES)).min();
+        let parts = parts::split(&mut change, &mut material, parts::PART_BYTES.min(room.unwrap_or(usize::MAX)));
+        let mut config = ReviewConfig {
+            selection,
+            change,
+            reviewers: jobs.iter().map(Reviewer::from).collect(),
+            parts,
+            focus: self.focus.clone(),
+            verifies: !self.skips_verification,
+            fail_on: self.fail_on,
+            timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            digest: String::new(),
+            is_fresh: self.is_fresh,
+        };
+        config.digest = digest(&project, &config, &material);
+        Ok(Prepared { config, material, jobs, snapshot, warnings })
+    }
+}
+
+/// Covers all that the reviewers' answers depend on, but for the commits and their messages. Work that was reviewed
+/// before it was committed is therefore not paid for again.
+fn digest(project: &str, config: &ReviewConfig, material: &Material) -> String {
+    let change = &config.change;
+    let mut reviewers: Vec<&Reviewer> = config.reviewers.iter().collect();
+    reviewers.sort_by_key(|reviewer| reviewer.name());
+    id::sha256_json(json!([
+        project,
+        change.branch,
+        change.base_tree,
+        change.head_tree,
+        change.files,
+        id::sha256(serde_json::to_vec(&material.diffs).unwrap_or_default()),
+        material.rules,
+        material.decisions,
+        reviewers,
+        config.focus,
+        config.verifies,
+    ]))
+}
+
+async fn earlier_review(runs: &Runs, config: &ReviewConfig) -> Result<Option<Review>> {
+    if config.is_fresh {
+        return Ok(None);
+    }
+    let digest = config.digest.clone();
+    runs.store()
+        .read(move |db| store::latest_with_digest(db, &digest)?.map(|id| Review::read(db, &id)).transpose())
+        .await
+}
+
+async fn read_decisions(runs: &Runs, project: String) -> Result<Vec<String>> {
+    let read = move |db: &Db| {
+        let known = db.decisions(&project)?;
+        let in_force = known.iter().filter(|it| it.current && it.ratified && !it.is_overridden_in(&project, &known));
+        Ok(in_force.map(|decision| format!("{}: {}", decision.topic, decision.text)).collect())
+    };
+    runs.store().read(read).await
+}
+
+async fn check_agent_may_ask(runs: &Runs, agent: &TurnHandle, selection: &Selection) -> Result<()> {
+    agent.may_grant(Tier::ReadOnly)?;
+    match &selection.target {
+        Target::PullRequest(_) => agent.must_be_unconfined("have a pull request fetched")?,
+        Target::Document(file) if !files::resolved(&selection.cwd.join(file)).starts_with(agent.cwd()) => {
+            agent.must_be_unconfined("have a file outside its folder reviewed")?;
+        }
+        _ => {}
+    }
+    let lineage: Vec<_> = agent.lineage().map(|turn| turn.id.clone()).collect();
+    let refuse_a_reviewer = move |db: &Db| {
+        for run in runs::open(db)? {
+            if run.kind == ReviewWorkflow::KIND.name && runs::has_any_turn(db, &run.id, &lineage)? {
+                return Err(Error::new(ErrorKind::Forbidden, "A reviewer cannot start a review."));
+            }
+        }
+        Ok(())
+    };
+    runs.store().read(refuse_a_reviewer).await
+}
+
+/// Gives a new review what it needs to know of the earlier ones, unless one of them has just begun to do the same.
+pub(super) fn admit(db: &Db, new: &mut Review) -> Result<Option<RunId>> {
+    if !new.config.is_fresh
+        && let Some(same) = store::latest_with_digest(db, &new.config.digest)?
+    {
+        return Ok(Some(same));
+    }
+    let Some(branch) = &new.config.change.branch else { return Ok(None) };
+    new.data.earlier_rulings = store::rulings(db, &new.project, branch)?;
+    for id in store::of_branch(db, &new.project, branch, REVIEWS_SEARCHED)? {
+        let earlier = Review::read(db, &id)?;
+        if is_comparable(&earlier, new) {
+            let counting = findings::of(&earlier).into_iter().filter(|finding| finding.counts());
+            let findings = counting.map(|finding| finding.reports.into_iter().cloned().collect()).collect();
+            new.data.previous = Some(PreviousReview { id, findings });
+            break;
+        }
+    }
+    Ok(None)
+}
+
+/// Whether a finding that `earlier` has and `new` lacks can be said to be gone.
+fn is_comparable(earlier: &Review, new: &Review) -> bool {
+    let has_answers = earlier.state == RunState::Finished && !earlier.data.readings.is_empty();
+    let theirs = &earlier.config.selection;
+    let ours = &new.config.selection;
+    has_answers && theirs.target == ours.target && theirs.paths == ours.paths
+}

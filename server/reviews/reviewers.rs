@@ -1,0 +1,207 @@
+//! Chooses and resolves a review's agents. An agent file that the change adds or edits is not used until it is trusted.
+
+use super::{
+    freeze::Snapshot,
+    model::{ReviewConfig, Reviewer},
+    prompt,
+};
+use crate::{
+    host::{Home, git},
+    jobs::{SealedJob, SealedJobs},
+    model::{Env, Error, ErrorKind, Result, Tier, text, turn_options::TextSeat},
+    roster::Search,
+};
+use std::path::{Path, PathBuf};
+
+const DEFAULT_COUNT: usize = 3;
+const COUNT_LIMIT: usize = 10;
+
+/// The agents that the user's folder offers, and what the change under review does to their files.
+pub struct Candidates<'a> {
+    checkout: SealedJobs,
+    /// The agents as they are at the base. It is set only if the change touches an agent file.
+    base: Option<BaseAgents>,
+    cwd: &'a Path,
+    /// The paths that the change touches, in lower case, since a file system may ignore case.
+    touched: Vec<PathBuf>,
+    env: &'a Env,
+    home: &'a Home,
+}
+
+struct BaseAgents {
+    jobs: SealedJobs,
+    snapshot_root: PathBuf,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn open(cwd: &'a Path, touched: &[String], env: &'a Env, home: &'a Home) -> Result<Self> {
+        let touched = touched.iter().map(|path| PathBuf::from(path.to_lowercase())).collect();
+        Ok(Self { checkout: in_checkout(cwd, env, home)?, base: None, cwd, touched, env, home })
+    }
+
+    /// Whether [`Self::add_base`] must be called before an agent is resolved.
+    pub fn needs_base(&self) -> bool {
+        let catalog = self.checkout.catalog();
+        let folder = self.relative(catalog.folder());
+        let touches_folder =
+            |folder: PathBuf| self.touched.iter().any(|it| it.starts_with(&folder) || folder.starts_with(it));
+        let touches_linked_file = || catalog.chosen_names().iter().any(|name| self.is_touched(name));
+        catalog.is_projects() && (folder.is_some_and(touches_folder) || touches_linked_file())
+    }
+
+    pub fn add_base(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let jobs = at_base(self.cwd, snapshot, self.env, self.home)?;
+        self.base = Some(BaseAgents { jobs, snapshot_root: snapshot.root().to_owned() });
+        Ok(())
+    }
+
+    /// Resolves the agents that the caller named, or else chooses some. `author` is the backend that wrote the change.
+    pub fn choose(&self, names: &[String], author: Option<&str>) -> Result<Vec<SealedJob>> {
+        if names.is_empty() {
+            return self.defaults(author);
+        }
+        if let Some(twice) = text::repeated(names) {
+            return Err(Error::invalid(format!("`{twice}` is named twice as a reviewer.")));
+        }
+        if names.len() > COUNT_LIMIT {
+            return Err(Error::invalid(format!("A review has at most {COUNT_LIMIT} reviewers.")));
+        }
+        names.iter().map(|name| self.resolve(name)).collect()
+    }
+
+    /// Tells the user of each chosen agent whose changed file is not used.
+    pub fn warnings(&self, jobs: &[SealedJob]) -> Vec<String> {
+        let names = jobs.iter().map(|job| &job.receipt().agent).filter(|name| self.is_untrusted(name));
+        let warning = |name| {
+            format!(
+                "The change touches the agent file of `{name}`, so `{name}` reviews as it was before the change. \
+                 `convene agents trust {name}` allows the new file."
+            )
+        };
+        names.map(warning).collect()
+    }
+
+    /// Up to three installed vendors that can be held to read-only. The author reviews only if there is no other.
+    fn defaults(&self, author: Option<&str>) -> Result<Vec<SealedJob>> {
+        let backends = self.checkout.catalog().backends().iter();
+        let clis = backends.filter(|backend| !backend.is_text_only() && backend.offers(Tier::ReadOnly));
+        let mut jobs: Vec<SealedJob> = Vec::new();
+        let mut refusals = Vec::new();
+        for backend in clis {
+            match self.resolve(backend.name()) {
+                Ok(job) => jobs.push(job),
+                Err(error) if error.kind == ErrorKind::MissingExecutable => {}
+                Err(error) => refusals.push(error.message),
+            }
+        }
+        let is_author = |job: &SealedJob| Some(job.receipt().backend.as_str()) == author;
+        if !jobs.iter().all(is_author) {
+            jobs.retain(|job| !is_author(job));
+        }
+        jobs.truncate(DEFAULT_COUNT);
+        if jobs.is_empty() {
+            refusals.insert(0, "A review needs a CLI that can be held to read-only, and none is ready.".to_owned());
+            return Err(Error::new(ErrorKind::AgentNotFound, refusals.join(" "))
+                .hint("`convene doctor` shows what is installed, and --reviewers names any other agent."));
+        }
+        Ok(jobs)
+    }
+
+    fn resolve(&self, name: &str) -> Result<SealedJob> {
+        if !self.is_untrusted(name) {
+            return resolve_in(&self.checkout, name);
+        }
+        let message = format!("`{name}` comes from the change under review, so it cannot review that change.");
+        let refusal = Error::new(ErrorKind::AgentUntrusted, message)
+            .hint(format!("Read its file, then run `convene agents trust {name}`. Or name other --reviewers."));
+        let Some(base) = &self.base else { return Err(refusal) };
+        let Ok(file) = base.jobs.catalog().find(name) else { return Err(refusal) };
+        // The snapshot holds the base version only of what is in a `.agents` folder, and a link may lead out of that.
+        let real = file.origin.file.and_then(|file| file.canonicalize().ok());
+        if let Some(path) = real.as_ref().and_then(|real| real.strip_prefix(&base.snapshot_root).ok())
+            && !path.iter().any(|name| name == ".agents")
+            && self.touched.contains(&lower_case(path))
+        {
+            return Err(refusal);
+        }
+        resolve_in(&base.jobs, name)
+    }
+
+    fn is_untrusted(&self, name: &str) -> bool {
+        let is_granted = || {
+            let agent = self.checkout.find(name);
+            agent.is_ok_and(|agent| agent.file.from_project && agent.claim(Tier::ReadOnly).is_granted(self.home))
+        };
+        self.is_touched(name) && !self.env.is_on("CONVENE_TRUST_PROJECT") && !is_granted()
+    }
+
+    /// Whether the change adds, edits or removes a file that decides who the agent is.
+    fn is_touched(&self, name: &str) -> bool {
+        let catalog = self.checkout.catalog();
+        if !catalog.is_projects() {
+            return false;
+        }
+        let mut deciding = Vec::new();
+        for extension in ["md", "txt"] {
+            deciding.push(catalog.folder().join(format!("{name}.{extension}")));
+        }
+        if catalog.find(name).is_ok_and(|file| file.from_project) {
+            deciding.push(catalog.folder().join("providers.json"));
+        }
+        let real: Vec<PathBuf> = deciding.iter().filter_map(|file| file.canonicalize().ok()).collect();
+        let mut paths = deciding.iter().chain(&real).filter_map(|file| self.relative(file));
+        paths.any(|path| self.touched.iter().any(|touched| path.starts_with(touched)))
+    }
+
+    /// The path as [`Self::touched`] would list it.
+    fn relative(&self, path: &Path) -> Option<PathBuf> {
+        path.strip_prefix(git::checkout(self.cwd)?).ok().map(lower_case)
+    }
+}
+
+/// Resolves a stored review's agents from the very files that it began with.
+pub fn resolve_again(config: &ReviewConfig, snapshot: &Snapshot, env: &Env, home: &Home) -> Result<Vec<SealedJob>> {
+    let cwd = &config.selection.cwd;
+    let checkout = in_checkout(cwd, env, home)?;
+    let base = at_base(cwd, snapshot, env, home)?;
+    let mut jobs = Vec::new();
+    for reviewer in &config.reviewers {
+        let name = reviewer.name();
+        let has_same_file = |agents: &&SealedJobs| {
+            agents.catalog().find(name).is_ok_and(|file| file.origin.sha256 == reviewer.agent.definition_sha256)
+        };
+        let Some(agents) = [&checkout, &base].into_iter().find(has_same_file) else {
+            return Err(Error::conflict(format!("The agent file of `{name}` has changed since this review began."))
+                .hint("Start a new review."));
+        };
+        jobs.push(resolve_in(agents, name)?);
+    }
+    Ok(jobs)
+}
+
+impl From<&SealedJob> for Reviewer {
+    fn from(job: &SealedJob) -> Self {
+        Self { agent: job.receipt().into(), vendor: job.vendor() }
+    }
+}
+
+fn in_checkout(cwd: &Path, env: &Env, home: &Home) -> Result<SealedJobs> {
+    SealedJobs::open(Search::default(), cwd, prompt::SYSTEM_SUFFIX, env, home)
+}
+
+fn at_base(cwd: &Path, snapshot: &Snapshot, env: &Env, home: &Home) -> Result<SealedJobs> {
+    let subfolder = git::checkout(cwd).and_then(|top| cwd.strip_prefix(top).ok()).unwrap_or(Path::new(""));
+    in_checkout(cwd, env, home)?.with_agents_of(snapshot.root().join(subfolder))
+}
+
+fn resolve_in(agents: &SealedJobs, name: &str) -> Result<SealedJob> {
+    if let Some(remote) = agents.find(name)?.remote {
+        let message = format!("`{name}` runs on {}, which cannot see this machine's copy of the change.", remote.host);
+        return Err(Error::new(ErrorKind::BackendUnsupported, message));
+    }
+    agents.read_only(name, TextSeat::Allowed).map_err(|error| error.about(name))
+}
+
+fn lower_case(path: &Path) -> PathBuf {
+    path.to_string_lossy().to_lowercase().into()
+}
