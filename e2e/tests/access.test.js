@@ -75,7 +75,7 @@ test("no secret, a stale secret, a foreign Host or a foreign origin reads nothin
 
 test("every response is locked down, a ticket works once, and the secret is nowhere on disk", async (t) => {
   const { w, link, origin, secret } = await withRoom(t);
-  for (const url of [link, `${origin}/`, `${origin}/assets/js/atlas.js`]) {
+  for (const url of [link, `${origin}/`, `${origin}/assets/missing.js`]) {
     const { headers } = await send(url);
     assert.match(headers["content-security-policy"], /^default-src 'none'(?!.*(frame-ancestors|unsafe))/);
     const rest = ["referrer-policy", "cache-control", "x-content-type-options", "set-cookie"].map(
@@ -83,6 +83,8 @@ test("every response is locked down, a ticket works once, and the secret is nowh
     );
     assert.deepEqual(rest, ["same-origin", "no-store", "nosniff", undefined]);
   }
+  const [script] = (await send(link)).body.match(/\/assets\/\w+\/js\/atlas.js/);
+  assert.match((await send(origin + script)).headers["cache-control"], /immutable/);
 
   await w.run(["open", "--browser", "ide"], { env: { TERM_PROGRAM: "vscode", BROWSER: `sh -c 'echo $0 > ticket'` } });
   const ticket = w.read("ticket").trim();

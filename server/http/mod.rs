@@ -176,13 +176,12 @@ fn atlas_routes(app: &App) -> Router {
     let behind_secret =
         with_middleware(behind_secret, app).layer(from_fn(access::confine)).layer(from_fn(pages::negotiate));
     let public = Router::new()
-        .route("/assets/{*path}", get(assets::serve))
         .route("/unlock", post(unlock::submit).layer(DefaultBodyLimit::max(16 << 10)).get(Redirect::to("/")))
         .route("/t/{ticket}", get(access::redeem))
         .fallback_service(
             Router::new().fallback_service(behind_secret).layer(from_fn_with_state(app.clone(), access::unlock)),
         );
-    access::guard(public.with_state(app.clone()))
+    access::guard(public.with_state(app.clone()), Router::new().route("/assets/{*path}", get(assets::serve)))
 }
 
 /// Adds the middleware that both routers share.

@@ -27,7 +27,7 @@ use tower_http::set_header::SetResponseHeaderLayer;
 const TICKET_LIFE: Duration = Duration::from_secs(60);
 
 /// There is no `frame-ancestors`: any value would shut out an IDE's pane, and a framer needs the secret anyway.
-const HEADERS: [(HeaderName, &str); 5] = [
+const HEADERS: [(HeaderName, &str); 4] = [
     (
         header::CONTENT_SECURITY_POLICY,
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -35,7 +35,6 @@ const HEADERS: [(HeaderName, &str); 5] = [
     ),
     // `no-referrer` would also blank the Origin of our own forms.
     (header::REFERRER_POLICY, "same-origin"),
-    (header::CACHE_CONTROL, "no-store"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::X_DNS_PREFETCH_CONTROL, "off"),
 ];
@@ -91,12 +90,15 @@ impl Access {
 }
 
 /// Checks the origin of every request on the port, before any route, and sets the security headers of every response.
-pub fn guard(routes: Router) -> Router {
+pub fn guard(routes: Router, assets: Router) -> Router {
+    let no_store = || HeaderValue::from_static("no-store");
+    // A browser may keep only the assets, whose addresses have no secret in them.
+    let routes = routes.layer(SetResponseHeaderLayer::overriding(header::CACHE_CONTROL, no_store())).merge(assets);
     let mut routes = routes.layer(from_fn(check_sender));
     for (name, value) in HEADERS {
         routes = routes.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value)));
     }
-    routes
+    routes.layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, no_store()))
 }
 
 async fn check_sender(request: Request, next: Next) -> Response {
