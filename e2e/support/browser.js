@@ -61,7 +61,9 @@ export function cards(page, agent, state) {
   return page.locator(`.card[data-agent="${agent}"]${state ? `[data-state="${state}"]` : ""}`);
 }
 
+/** Saves a picture for a person to look at, if SCREENSHOTS is set. No test depends on one. */
 export async function screenshot(page, name) {
+  if (!process.env.SCREENSHOTS) return;
   const folder = path.join(E2E, "artifacts");
   fs.mkdirSync(folder, { recursive: true });
   await page.screenshot({ path: path.join(folder, `${name}.png`) });

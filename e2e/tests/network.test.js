@@ -15,9 +15,9 @@ const [MIB, GIB] = [2 ** 20, 2 ** 30];
 const decode = (code) => JSON.parse(Buffer.from(code, "base64url"));
 
 /** No two of its mebibytes are alike. Gives its SHA-256. */
-function writeGibibyte(file) {
+function writeLargeFile(file, size) {
   const [block, hash, out] = [randomBytes(MIB), createHash("sha256"), fs.openSync(file, "w")];
-  for (let i = 0; i < GIB / MIB; i++) {
+  for (let i = 0; i < size / MIB; i++) {
     block.writeUInt32BE(i);
     fs.writeSync(out, block);
     hash.update(block);
@@ -31,9 +31,10 @@ async function peakMib(w) {
   return status.match(/VmHWM:\s*(\d+)/)[1] / 1024;
 }
 
-for (const [where, areApart] of [
-  ["on loopback", false],
-  ["in two namespaces", true],
+// The memory that a transfer takes does not depend on its link, so only one of the two carries a gibibyte.
+for (const [where, areApart, size] of [
+  ["on loopback", false, 256 * MIB],
+  ["in two namespaces", true, GIB],
 ]) {
   describe(where, { skip: NO_NAMESPACES, concurrency: true }, () => {
     test("they pair; a wrong, used or expired code and an unpaired third are refused", async (t) => {
@@ -110,13 +111,13 @@ for (const [where, areApart] of [
       assertFields([await bob.inbox(), await ann.inbox()], [[], []]);
     });
 
-    test("a gibibyte that is cut halfway resumes, through a crash of each end, in bounded memory", async (t) => {
+    test(`${size / MIB} MiB that are cut halfway resume, through a crash of each end, in bounded memory`, async (t) => {
       const { laptop, box, wire } = await wired(t, areApart);
       await pair(laptop, box);
-      const sha256 = writeGibibyte(`${laptop.project}/big.bin`);
+      const sha256 = writeLargeFile(`${laptop.project}/big.bin`, size);
       const [ann, bob] = [await session(laptop, "ann"), await session(box, "bob")];
       const { id } = await ann.json("send_files", { to: "box/bob", paths: ["big.bin"] });
-      await until(() => wire.carried() > GIB / 2, "half of it", 300_000);
+      await until(() => wire.carried() > size / 2, "half of it", 300_000);
       wire.cut();
       const peaks = [await peakMib(laptop), await peakMib(box)];
       assertFields(
@@ -136,7 +137,7 @@ for (const [where, areApart] of [
       assert.equal(arrived.digest("hex"), sha256);
       peaks.push(await peakMib(laptop), await peakMib(box));
       t.diagnostic(`${(wire.carried() / GIB).toFixed(2)} GiB on the wire; peaks of ${peaks.map(Math.round)} MiB`);
-      assert.ok(wire.carried() < 1.25 * GIB && Math.max(...peaks) < 200);
+      assert.ok(wire.carried() < 1.25 * size && Math.max(...peaks) < 200);
       assert.match(JSON.stringify(await ann.inbox({ include_quiet: true })), /files-progress-/);
       await until(() => [laptop, box].every((w) => !w.has(`${w.state}/transfers/${id}`)), "the stores to go");
     });
