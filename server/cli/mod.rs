@@ -22,6 +22,7 @@ mod output;
 mod passphrase;
 mod progress;
 mod reindex;
+mod review;
 mod search;
 mod serve;
 mod setup;
@@ -62,6 +63,7 @@ struct Cli {
 enum Command {
     Open(open::Open),
     Tour(tour::Tour),
+    Review(Box<review::Review>),
     Chat(Box<chat::Chat>),
     Council(Box<council::Council>),
     Deliberate(Box<deliberate::Deliberate>),
@@ -158,13 +160,14 @@ fn execute(args: Vec<OsString>) -> ExitCode {
         }
     };
     let command = cli.command.unwrap_or(Command::Open(open::Open::default()));
-    // Links, logs and a foreground server are read by people, even through a pipe.
-    let is_for_people = matches!(&command, Command::Open(_) | Command::Serve(_) | Command::Tour(_))
-        || matches!(&command, Command::Council(council) if council.is_for_people())
-        || matches!(&command, Command::Deliberate(vote) if vote.is_for_people())
-        || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
-        || matches!(&command, Command::Operator(operator) if operator.is_for_people())
-        || matches!(&command, Command::Setup(setup) if setup.is_for_people());
+    // Links, logs and a foreground server are read by people, even through a pipe. A review has its own formats.
+    let is_for_people =
+        matches!(&command, Command::Open(_) | Command::Serve(_) | Command::Tour(_) | Command::Review(_))
+            || matches!(&command, Command::Council(council) if council.is_for_people())
+            || matches!(&command, Command::Deliberate(vote) if vote.is_for_people())
+            || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
+            || matches!(&command, Command::Operator(operator) if operator.is_for_people())
+            || matches!(&command, Command::Setup(setup) if setup.is_for_people());
     let output = Output::new(cli.json, !is_for_people);
     let code = run(command, &output).unwrap_or_else(|error| output.fail(error));
     if let Some(warning) = text_flag.and_then(text_input::unread_warning) {
@@ -186,6 +189,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
     let result = runtime.block_on(async {
         match command {
             Command::Open(command) => command.run(&home, output).await,
+            Command::Review(command) => Ok(command.run(&home, output).await),
             Command::Chat(command) => command.run(&home, output).await,
             Command::Council(command) => command.run(&home, output).await,
             Command::Deliberate(command) => command.run(&home, output).await,

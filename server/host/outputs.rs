@@ -35,12 +35,20 @@ pub fn write_refusal(file: &Path, refusal: &Value) -> bool {
 }
 
 /// Whether Convene wrote a file that begins with `start`: an envelope, a manifest's summary, a job's record or debug
-/// file, a council's export, a file of a run's folder, or one that is still being written.
+/// file, a council's export, a review's report, a file of a run's folder, or one that is still being written.
 pub fn is_own_output(path: &Path, start: &[u8]) -> bool {
     [r#"{"envelope":1,"#, r#"{"convene_debug":1,"#, r#"{"manifest_run":""#, "<!-- convene council-", IGNORE_ALL]
         .iter()
         .any(|mark| start.starts_with(mark.as_bytes()))
+        || is_review_report(path, start)
         || path.parent().is_some_and(|folder| folder.ends_with(".summon-records"))
         || path.iter().any(|folder| folder.to_str().is_some_and(|name| id::is_council_id(name) || id::is_vote_id(name)))
         || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
+}
+
+/// Whether a file that begins with `start` is a review's report. Its name counts too, so that code cannot pass for one.
+pub fn is_review_report(path: &Path, start: &[u8]) -> bool {
+    let marks = [r#"{"review_id":"review-"#, r#"{"properties":{"review_id":"review-"#, "<!-- convene review-"];
+    path.extension().is_some_and(|extension| ["json", "sarif", "md"].iter().any(|known| extension == *known))
+        && marks.iter().any(|mark| start.starts_with(mark.as_bytes()))
 }

@@ -26,6 +26,20 @@ pub fn strip_escapes(text: &str) -> String {
     lines.join("\n")
 }
 
+/// Spells out, as in `\u{1b}`, each character of a line that could command a terminal or reorder the text around it.
+pub fn visible(line: &str) -> String {
+    let mut shown = String::new();
+    for c in line.chars() {
+        let is_bidi_control = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (c.is_control() && c != '\t') || is_bidi_control {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
 /// The first `limit` characters, with an ellipsis if there were more.
 pub fn head(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
@@ -137,6 +151,11 @@ mod tests {
     #[test]
     fn strips_escapes_and_nothing_else() {
         assert_eq!(strip_escapes("\x1b[31m한글🙂\x1b[0m\tx\n\x1b]0;never closed\nnext"), "한글🙂\tx\n\nnext");
+    }
+
+    #[test]
+    fn spells_out_control_characters() {
+        assert_eq!(visible("한\t\x1b[2J\r\n\u{9b}\u{202e}"), "한\t\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}");
     }
 
     #[test]

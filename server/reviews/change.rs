@@ -14,6 +14,9 @@ pub struct Selection {
     pub target: Target,
     /// Git pathspecs, relative to `cwd`, that narrow the change. With none, all of it is reviewed.
     pub paths: Vec<String>,
+    /// Files that the command itself writes, by `--out` or a redirection. They are no part of the change.
+    #[serde(default)]
+    pub aside: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -77,6 +77,7 @@ async fn repeat(
     env: &Env,
 ) -> Result<Applied<ReviewWorkflow>> {
     review.title = change.title();
+    review.data.repeated_ms = Some(now_ms());
     review.config.selection = selection;
     review.config.change = change;
     if let Some(branch) = review.config.change.branch.clone() {

@@ -141,6 +141,19 @@ impl<'a> Finding<'a> {
         candidates.min_by_key(|check| check.duplicate_of.is_some())
     }
 
+    /// Why the owner dismissed the finding, or else what its verifier said.
+    pub fn reason(&self) -> Option<&'a str> {
+        match self.dismissal {
+            Some(ruling) => ruling.reason.as_deref(),
+            None => self.deciding_check().map(|check| check.reason.as_str()),
+        }
+    }
+
+    /// `new` or `still open`, if there is a previous review to compare with.
+    pub fn novelty(&self) -> Option<&'static str> {
+        self.was_in_previous.map(|was_in_previous| if was_in_previous { "still open" } else { "new" })
+    }
+
     /// Says who agrees, as in `claude and codex agree` or `codex only, confirmed by claude`.
     pub fn agreement(&self) -> String {
         let names = self.reviewers();

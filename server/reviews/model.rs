@@ -84,6 +84,8 @@ pub struct ReviewData {
     pub set_aside: Vec<i64>,
     /// Whether the owner has continued the review after it paused before extra usage.
     pub may_use_credit: bool,
+    /// When the same review was last asked for again.
+    pub repeated_ms: Option<i64>,
 }
 
 /// Names a step by what it asks.

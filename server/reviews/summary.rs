@@ -160,6 +160,25 @@ impl<'a> Summary<'a> {
         if counts.is_empty() { verdict.to_owned() } else { format!("{verdict}: {}", counts.join(", ")) }
     }
 
+    /// Compares this review with the previous one, if both have ended and either has findings.
+    pub fn comparison(&self) -> Option<String> {
+        let count =
+            |wanted| self.findings.iter().filter(|it| it.counts() && it.was_in_previous == Some(wanted)).count();
+        let new = count(false);
+        let open = count(true);
+        let gone = self.gone.len();
+        if self.verdict.is_none() || new + open + gone == 0 {
+            return None;
+        }
+        Some(format!("Since the last review: {new} new, {open} still open, {gone} gone."))
+    }
+
+    /// How much was read, as in `3 of 4 files reviewed`.
+    pub fn coverage_line(&self) -> String {
+        let reviewed = self.files.iter().filter(|file| matches!(file.coverage, Coverage::Reviewed(_))).count();
+        format!("{reviewed} of {} reviewed", text::count(self.files.len(), "file"))
+    }
+
     /// A sentence for each thing that went wrong. Readers are told these before anything else.
     pub fn failures(&self) -> Vec<String> {
         let mut sentences = Vec::new();
@@ -259,6 +278,25 @@ impl<'a> ReviewerProgress<'a> {
             verify_failure: first_failure(&verifications),
             turns: review.steps.iter().filter(|step| step.key.agent == name).map(|step| &step.work).collect(),
         }
+    }
+
+    /// What it is doing or has done, as in `reviewing` or `2 findings`.
+    pub fn status(&self) -> String {
+        match self.state {
+            ReviewerState::Done => text::count(self.reports, "finding"),
+            ReviewerState::NotAsked => "not asked".to_owned(),
+            state => state.to_string(),
+        }
+    }
+
+    /// Its status and what it is, as in `2 findings · opus · no tools, so it saw only the diff`.
+    pub fn line(&self) -> String {
+        let mut facts = vec![self.status()];
+        facts.extend(self.model().map(str::to_owned));
+        if self.reviewer.agent.text_only {
+            facts.push("no tools, so it saw only the diff".to_owned());
+        }
+        facts.join(" · ")
     }
 
     pub fn spend(&self) -> Spend {

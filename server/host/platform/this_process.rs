@@ -4,16 +4,27 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use std::{
     fs,
     io::{self, IsTerminal},
+    os::fd::BorrowedFd,
     path::PathBuf,
 };
 
 /// The number of open files that the server asks for.
 const DESCRIPTORS_WANTED: u64 = 8192;
 
-/// The files that stdout and stderr are redirected to. Only Linux tells, so elsewhere there are none.
+/// The files that stdout and stderr are redirected to.
 pub fn redirections() -> Vec<PathBuf> {
-    let targets = [1, 2].into_iter().filter_map(|stream| fs::read_link(format!("/proc/self/fd/{stream}")).ok());
+    let targets = [rustix::stdio::stdout(), rustix::stdio::stderr()].into_iter().filter_map(path_of);
     targets.filter(|path| path.is_absolute() && path.is_file() && path.to_str().is_some()).collect()
+}
+
+#[cfg(target_os = "macos")]
+fn path_of(stream: BorrowedFd) -> Option<PathBuf> {
+    Some(rustix::fs::getpath(stream).ok()?.into_string().ok()?.into())
+}
+
+#[cfg(not(target_os = "macos"))]
+fn path_of(stream: BorrowedFd) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&stream))).ok()
 }
 
 /// Whether text is waiting on stdin, from a pipe or a file. What a person has typed ahead does not count.

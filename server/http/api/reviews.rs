@@ -22,6 +22,7 @@ use crate::{
 };
 use axum::Router;
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub type ReviewView = RunView<ReviewWorkflow>;
 
@@ -82,7 +83,10 @@ pub struct ReviewRow {
     pub url: String,
     pub title: String,
     pub branch: Option<String>,
+    pub cwd: PathBuf,
     pub created_ms: i64,
+    /// When the review was last asked for, which is later than `created_ms` if it has been repeated.
+    pub asked_ms: i64,
     pub state: RunState,
     pub verdict: Option<Verdict>,
     pub headline: String,
@@ -105,7 +109,9 @@ impl Call for ListReviews {
                 url: app.runs.url(review),
                 title: review.title.clone(),
                 branch: review.config.change.branch.clone(),
+                cwd: review.config.selection.cwd.clone(),
                 created_ms: review.created_ms,
+                asked_ms: review.data.repeated_ms.unwrap_or(review.created_ms),
                 state: review.state,
                 verdict: summary.verdict,
                 headline: summary.headline(),
@@ -159,6 +165,8 @@ impl Call for GetReviewMaterial {
 #[derive(Serialize, Deserialize)]
 pub struct HasChangedSinceReview {
     pub id: String,
+    /// Files that the asking command writes, which are no change.
+    pub aside: Vec<PathBuf>,
     pub env: Env,
 }
 
@@ -169,7 +177,9 @@ impl Call for HasChangedSinceReview {
     async fn handle(self, app: App, sender: Sender) -> Result<bool> {
         let review = runs::read::<ReviewWorkflow>(&app, &sender, &self.id).await?;
         let env = sender.caller(&app, &review.project, self.env).env;
-        freeze::has_changed_since(&app.runs, &review.config.selection, &review.config.change, &env).await
+        let mut selection = review.config.selection;
+        selection.aside.extend(self.aside);
+        freeze::has_changed_since(&app.runs, &selection, &review.config.change, &env).await
     }
 }
 
