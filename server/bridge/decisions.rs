@@ -5,7 +5,13 @@ use crate::{
     deliberations::model::{AgentNote, Decision},
     host::{files, git},
     mail::model::{Kind, Mail, NEVER_WAKES},
-    model::{Error, Result, id, now_ms, project::Project, text},
+    model::{
+        Error, Result,
+        id::{self, ProjectId},
+        now_ms,
+        project::Project,
+        text,
+    },
     store::{Db, Tx},
 };
 use schemars::JsonSchema;
@@ -124,15 +130,16 @@ impl Bridge {
             replaced_by: None,
         };
         let online = self.sessions().into_iter().map(|session| session.peer);
-        let affected: Vec<_> =
-            online.filter(|it| it.name != member.name && applies_to(&decision, &it.name, &it.project.id)).collect();
+        let affected: Vec<_> = online
+            .filter(|it| it.name != member.name && applies_to(&decision, &it.name, Some(&it.project.id)))
+            .collect();
         let store = move |tx: &Tx| {
             if let Some(id) = source
                 && tx.mail(&id)?.is_none()
             {
                 return Err(Error::invalid("`source_message_id` is not the id of a message."));
             }
-            let mut earlier = tx.decisions_in(decision.project.as_deref())?;
+            let mut earlier = tx.decisions_in(decision.project.as_ref())?;
             earlier.retain(|it| it.topic_key() == decision.topic_key());
             if earlier.iter().any(|it| it.current && it.ratified) {
                 return Err(forbidden(
@@ -172,10 +179,10 @@ impl Bridge {
                 Some(ResolvedScope::Everywhere | ResolvedScope::Sessions(_)) => false,
             };
             let is_in_scope = match &scope {
-                None => applies_to(it, &member.name, &member.project),
+                None => applies_to(it, &member.name, Some(&member.project)),
                 Some(ResolvedScope::Everywhere) => it.project.is_none(),
-                Some(ResolvedScope::Project(project)) => applies_to(it, "", &project.id),
-                Some(ResolvedScope::Sessions(names)) => names.iter().any(|name| applies_to(it, name, "")),
+                Some(ResolvedScope::Project(project)) => applies_to(it, "", Some(&project.id)),
+                Some(ResolvedScope::Sessions(names)) => names.iter().any(|name| applies_to(it, name, None)),
             };
             is_in_scope
                 && (history || (it.current && !is_overridden))
@@ -215,9 +222,9 @@ impl Bridge {
 }
 
 /// Whether a decision applies to the session with this name, in this project.
-pub fn applies_to(decision: &Decision, session: &str, project: &str) -> bool {
+pub fn applies_to(decision: &Decision, session: &str, project: Option<&ProjectId>) -> bool {
     match decision.sessions() {
-        [] => decision.project.as_ref().is_none_or(|own| own == project),
+        [] => decision.project.as_ref().is_none_or(|own| Some(own) == project),
         names => names.iter().any(|name| name == session),
     }
 }

@@ -352,6 +352,7 @@ fn not_on_bridge() -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::id::ProjectId;
     use crate::{
         mail::model::{Filter, Mail},
         model::mcp_host::Host,
@@ -363,7 +364,8 @@ mod tests {
         for (kind, wakes) in
             [(Kind::Report, true), (Kind::Approval, true), (Kind::Question, true), (Kind::Message, false)]
         {
-            let mail = Mail::new("p", ("codex-job-0123abcd", Host::Codex), "me", kind, String::new());
+            let mail =
+                Mail::new(&ProjectId::example("p"), ("codex-job-0123abcd", Host::Codex), "me", kind, String::new());
             assert_eq!(rule.wakes(&Letter::unread(mail)), wakes);
         }
     }
@@ -386,8 +388,11 @@ mod tests {
             (false, false, "bob", true, 0, false, true),
             (false, false, "codex-job-0123abcd", true, 0, false, true),
         ] {
-            let mail =
-                Mail { is_direct, hop, ..Mail::new("p", (from, Host::Codex), "me", Kind::Message, String::new()) };
+            let mail = Mail {
+                is_direct,
+                hop,
+                ..Mail::new(&ProjectId::example("p"), (from, Host::Codex), "me", Kind::Message, String::new())
+            };
             let rule = WakeRule { max_hops: 6, on_any_mail, on_direct_mail, waits: waits.clone() };
             assert_eq!(rule.wakes(&Letter { is_quiet, ..Letter::unread(mail) }), wakes, "{from} {hop}");
         }

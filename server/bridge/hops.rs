@@ -56,10 +56,14 @@ fn fewest_hops<'a>(letters: impl IntoIterator<Item = &'a Letter>) -> Option<u32>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::id::ProjectId;
     use crate::model::mcp_host::Host;
 
     fn mail(from: &str, hop: u32) -> [Letter; 1] {
-        [Letter::unread(Mail { hop, ..Mail::new("p", (from, Host::Codex), "me", Kind::Message, String::new()) })]
+        [Letter::unread(Mail {
+            hop,
+            ..Mail::new(&ProjectId::example("p"), (from, Host::Codex), "me", Kind::Message, String::new())
+        })]
     }
 
     #[test]

@@ -40,7 +40,7 @@ use crate::{
     host::{Home, KeyedMutex, lock},
     jobs::Jobs,
     mail::model::{Filter, Kind, Mail, OWNER, Peer, is_job_name},
-    model::{Env, Error, ErrorKind, Result, mcp_host::Host, now_ms},
+    model::{Env, Error, ErrorKind, Result, id::ProjectId, mcp_host::Host, now_ms},
     network::Network,
     rooms::Rooms,
     runs::Runs,
@@ -97,7 +97,7 @@ pub struct Member {
     agent: Host,
     session: Option<String>,
     cwd: PathBuf,
-    project: String,
+    project: ProjectId,
     env: Env,
     settings: Arc<Settings>,
     /// The subagent and its running turn, if the caller is not a session.
@@ -224,7 +224,7 @@ impl Bridge {
 
 impl Member {
     /// The owner, acting from the atlas or a command.
-    fn owner(project: String, env: Env, settings: Settings) -> Self {
+    fn owner(project: ProjectId, env: Env, settings: Settings) -> Self {
         Self {
             name: OWNER.into(),
             agent: Host::Other,

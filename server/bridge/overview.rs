@@ -69,7 +69,7 @@ impl Bridge {
         let read = move |db: &Db| Ok((db.unread_count(&name)?, db.waits(&name)?, db.decisions_in(None)?));
         let (unread, waits, decisions) = self.store.read(read).await?;
         let applicable = decisions.iter().filter(|it| {
-            it.current && applies_to(it, &member.name, &project) && !it.is_overridden_in(&project, &decisions)
+            it.current && applies_to(it, &member.name, Some(&project)) && !it.is_overridden_in(&project, &decisions)
         });
         let decisions = applicable.take(5).map(|it| {
             let source = if it.ratified { "the owner's".into() } else { format!("recorded by {}", it.author) };

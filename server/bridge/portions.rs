@@ -93,13 +93,14 @@ fn first_part(mut letter: Letter, capacity: Capacity) -> Letter {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::id::ProjectId;
     use crate::{
         mail::model::{Kind, Mail},
         model::mcp_host::Host,
     };
 
     fn letter(from: &str, body: &str) -> Letter {
-        Letter::unread(Mail::new("p", (from, Host::Codex), "me", Kind::Message, body.into()))
+        Letter::unread(Mail::new(&ProjectId::example("p"), (from, Host::Codex), "me", Kind::Message, body.into()))
     }
 
     #[test]

@@ -136,7 +136,7 @@ pub fn sibling_limit(max_hops: u32) -> u32 {
 }
 
 fn route_to_project(project: &str, mut sessions: Vec<OnlineSession>) -> Result<Route> {
-    sessions.retain(|session| session.peer.project.name == project || session.peer.project.id == project);
+    sessions.retain(|session| session.peer.project.name == project || *session.peer.project.id == *project);
     if sessions.windows(2).any(|pair| pair[0].peer.project.id != pair[1].peer.project.id) {
         return Err(Error::invalid(format!("Two projects are called {project}. Name a session instead.")));
     }

@@ -3,7 +3,12 @@
 use super::{Bridge, Member, Reply, envelope, forbidden, portions::Channel, route::Route, subagents::model::Subagent};
 use crate::{
     mail::model::{BODY_LIMIT, CONVENE, Kind, Letter, Mail, OWNER, is_job_name, thread_of},
-    model::{Error, ErrorKind, Result, id, mcp_host::Host, network, now_ms, text},
+    model::{
+        Error, ErrorKind, Result,
+        id::{self, ProjectId},
+        mcp_host::Host,
+        network, now_ms, text,
+    },
     store::{Db, Tx},
 };
 use schemars::JsonSchema;
@@ -85,7 +90,7 @@ impl Bridge {
     /// Sends mail from the atlas, where the owner may write to any subagent.
     pub async fn send_as_owner(
         self: &Arc<Self>,
-        project: String,
+        project: ProjectId,
         to: String,
         message: String,
         reply_to: Option<String>,

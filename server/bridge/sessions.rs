@@ -5,7 +5,7 @@ use crate::{
     backends::hosts::{self, Waking},
     host::{files, git, platform},
     mail::model::{CONVENE, OWNER, Peer, is_job_name},
-    model::{Env, Error, ErrorKind, Result, mcp_host::Host, now_ms, project::Project},
+    model::{Env, Error, ErrorKind, Result, id::ProjectId, mcp_host::Host, now_ms, project::Project},
     store::Tx,
 };
 use schemars::JsonSchema;
@@ -219,11 +219,11 @@ impl Bridge {
     }
 
     /// The names of a project's sessions that are available for its mail, its main session first.
-    pub fn available_sessions(&self, project: &str) -> Vec<String> {
+    pub fn available_sessions(&self, project: &ProjectId) -> Vec<String> {
         let sessions = lock(&self.sessions);
         sessions
             .iter()
-            .filter(|it| it.peer.project.id == project && it.is_available)
+            .filter(|it| it.peer.project.id == *project && it.is_available)
             .map(|it| it.peer.name.clone())
             .collect()
     }

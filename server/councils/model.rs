@@ -7,7 +7,7 @@ use crate::{
     host::code_state,
     model::{
         Env, Error, Result, duration,
-        id::{self, RunId, TurnId},
+        id::{self, TurnId},
         spend::Spend,
         turn::Turn,
         turn_options::TextSeat,

@@ -12,6 +12,7 @@ use crate::{
     model::{
         Error, ErrorKind,
         author::Initiator,
+        id::ProjectId,
         turn::{Ending, Turn},
     },
     runs::RunState,
@@ -22,7 +23,7 @@ fn council(members: usize, rounds: u8) -> Council {
     let members = (0..members).map(|index| format!("agent-{index}")).collect();
     Council::new(
         "council-20260101-000000-abcd".to_owned().into(),
-        Default::default(),
+        ProjectId::example("shop"),
         String::new(),
         Initiator { host: String::new(), agent: String::new() },
         CouncilConfig { question: "Which?".into(), members, rounds, ..CouncilConfig::default() },

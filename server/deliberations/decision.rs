@@ -11,7 +11,7 @@ use super::{
     model::{Decision, NotInForce},
 };
 use crate::{
-    model::{Error, ErrorKind, Result, author::HUMAN, now_ms, text},
+    model::{Error, ErrorKind, Result, author::HUMAN, id::ProjectId, now_ms, text},
     store::{Db, Store, Tx},
 };
 
@@ -25,7 +25,7 @@ pub struct OwnerDecision {
     pub topic: String,
     pub text: String,
     /// The id of the project in which the owner wrote the decision.
-    pub project: String,
+    pub project: ProjectId,
     pub is_for_all_projects: bool,
     /// The id of the decision that this one replaces, which may have another topic or scope.
     pub revises: Option<String>,
@@ -113,7 +113,7 @@ pub async fn decide(store: &Store, written: OwnerDecision) -> Result<()> {
 
 /// Withdraws a decision. It stays in the history, and none of its earlier revisions comes back into force. As with
 /// [`decide`], the `http` layer must have checked that the owner is asking.
-pub async fn withdraw(store: &Store, id: String, project: String) -> Result<()> {
+pub async fn withdraw(store: &Store, id: String, project: ProjectId) -> Result<()> {
     let withdraw = move |tx: &Tx| {
         let known = tx.decisions(&project)?;
         match find(&known, &id)? {

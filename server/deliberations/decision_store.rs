@@ -2,7 +2,7 @@
 
 use super::model::{Decision, NotInForce};
 use crate::{
-    model::{Result, event::EventKind, now_ms},
+    model::{Result, event::EventKind, id::ProjectId, now_ms},
     store::{
         Db, Tx,
         sql::{Json, optional_json},
@@ -12,19 +12,19 @@ use rusqlite::{Params, params};
 
 impl Db<'_> {
     /// Returns every revision that applies to this project or to all projects, newest first.
-    pub fn decisions(&self, project: &str) -> Result<Vec<Decision>> {
+    pub fn decisions(&self, project: &ProjectId) -> Result<Vec<Decision>> {
         self.decisions_in(Some(project))
     }
 
     /// Without a project, this gives the decisions of every project.
-    pub fn decisions_in(&self, project: Option<&str>) -> Result<Vec<Decision>> {
+    pub fn decisions_in(&self, project: Option<&ProjectId>) -> Result<Vec<Decision>> {
         self.select_decisions("coalesce(project = ?, 1)", [project])
     }
 
     /// Says why a vote's decision is not in force. Returns `None` if it is, or if the vote reached no decision.
     pub(super) fn vote_not_in_force(&self, vote: &crate::model::id::RunId) -> Result<Option<NotInForce>> {
         match self.select_decisions("deliberation = ? AND NOT current", [vote])?.pop() {
-            Some(decision) => Ok(decision.not_in_force(&self.decisions_in(decision.project.as_deref())?)),
+            Some(decision) => Ok(decision.not_in_force(&self.decisions_in(decision.project.as_ref())?)),
             None => Ok(None),
         }
     }

@@ -1,6 +1,10 @@
 //! A decision is one revision of the answer on a topic, whether a vote, the owner or an agent made it.
 
-use crate::model::{Error, Result, id::RunId, text};
+use crate::model::{
+    Error, Result,
+    id::{ProjectId, RunId},
+    text,
+};
 use serde::{Deserialize, Serialize};
 
 /// Why the decision that a vote reached is not in force.
@@ -18,7 +22,7 @@ pub struct Decision {
     pub topic: String,
     pub text: String,
     /// The project's id, or `None` if the decision applies to every project.
-    pub project: Option<String>,
+    pub project: Option<ProjectId>,
     /// Who wrote it, or who called the vote.
     pub author: String,
     /// Whether the owner wrote it or approved it.
@@ -82,8 +86,8 @@ impl Decision {
     }
 
     /// Whether this decision is for all projects, and `project` has an exception to it among `known`.
-    pub fn is_overridden_in(&self, project: &str, known: &[Self]) -> bool {
-        known.iter().any(|own| own.project.as_deref() == Some(project) && own.is_exception_to(self))
+    pub fn is_overridden_in(&self, project: &ProjectId, known: &[Self]) -> bool {
+        known.iter().any(|own| own.project.as_ref() == Some(project) && own.is_exception_to(self))
     }
 
     /// Follows `replaced_by` through `known` to the newest revision, which may be this decision itself.
@@ -126,7 +130,7 @@ mod tests {
             id: id.into(),
             topic: topic.into(),
             text: String::new(),
-            project: project.map(String::from),
+            project: project.map(ProjectId::example),
             author: String::new(),
             ratified: true,
             deliberation: None,
@@ -145,8 +149,8 @@ mod tests {
         assert!(!general.covers(&own) && !own.covers(&general));
         assert!(general.covers(&general) && own.covers(&own));
         let known = [own, general.clone()];
-        assert!(general.is_overridden_in("shop", &known));
-        assert!(!general.is_overridden_in("blog", &known));
+        assert!(general.is_overridden_in(&ProjectId::example("shop"), &known));
+        assert!(!general.is_overridden_in(&ProjectId::example("blog"), &known));
     }
 
     #[test]

@@ -11,11 +11,11 @@ use crate::{
     model::{
         Env, Error, Result, Tier,
         author::Author,
-        id::{self, TurnId},
+        id::{self, RoomId, TurnId},
         report, text,
         worktree::DiffReport,
     },
-    rooms::{model::RoomId, store::messages::Draft},
+    rooms::store::messages::Draft,
     runtime::{Environments, project},
     store::{Store, Tx},
 };

@@ -2,8 +2,11 @@
 
 use crate::{
     jobs::model::Job,
-    model::{Result, event::EventKind, id::TurnId},
-    rooms::model::RoomId,
+    model::{
+        Result,
+        event::EventKind,
+        id::{ProjectId, RoomId, TurnId},
+    },
     store::{Db, Tx},
 };
 use rusqlite::params;
@@ -28,7 +31,7 @@ impl Build {
 pub struct Continuation {
     pub job: TurnId,
     pub room: RoomId,
-    pub project: String,
+    pub project: ProjectId,
 }
 
 impl Db<'_> {
@@ -42,7 +45,7 @@ impl Db<'_> {
     }
 
     /// The job of each build whose report is not posted yet, with its project.
-    pub(super) fn unreported_builds(&self) -> Result<Vec<(TurnId, String)>> {
+    pub(super) fn unreported_builds(&self) -> Result<Vec<(TurnId, ProjectId)>> {
         let sql = "SELECT job, project FROM builds JOIN rooms ON id = room WHERE NOT reported";
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }

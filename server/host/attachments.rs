@@ -4,7 +4,11 @@
 //! They are kept outside the project, and are never served back to a browser.
 
 use super::{Home, files, platform};
-use crate::model::{Error, Result, id, text};
+use crate::model::{
+    Error, Result,
+    id::{self, ProjectId},
+    text,
+};
 use std::{
     fs,
     path::{Component, Path, PathBuf},
@@ -28,8 +32,8 @@ pub struct Uploads(PathBuf);
 pub struct Attachments(Vec<PathBuf>);
 
 impl Uploads {
-    pub fn of(home: &Home, project: &str) -> Self {
-        Self(home.path().join(FOLDER).join(project))
+    pub fn of(home: &Home, project: &ProjectId) -> Self {
+        Self(home.path().join(FOLDER).join(&**project))
     }
 
     /// The folder of this project's uploads. `None` until something has been attached in the project.
@@ -189,11 +193,11 @@ mod tests {
         let home = Home::at(folder.path());
         let secret = folder.path().join("secret");
         fs::write(&secret, "secret").unwrap();
-        let own = Uploads::of(&home, "a");
+        let own = Uploads::of(&home, &ProjectId::example("a"));
         let note = own.store("room", "../../my notes.txt", b"\xff\xfeh\0i\0").unwrap();
         let image = own.store("room", "x.html", b"\x89PNG").unwrap();
         assert!(note.ends_with("/my_notes.txt") && image.ends_with("/x.png"));
-        let foreign = Uploads::of(&home, "b").store("room", "b.txt", b"secret").unwrap();
+        let foreign = Uploads::of(&home, &ProjectId::example("b")).store("room", "b.txt", b"secret").unwrap();
         let climbing = format!("{MARK}{}/../../secret", own.folder().unwrap().display());
         let unsent = own.store("other-room", "c.txt", b"secret").unwrap();
         let messages = [note, image, foreign, climbing];

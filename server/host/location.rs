@@ -3,7 +3,10 @@
 //! Nothing is written into the project for this, so a clone carries no trace of the project that it came from.
 
 use super::{Home, files, platform};
-use crate::model::{Result, id};
+use crate::model::{
+    Result,
+    id::{self, ProjectId},
+};
 use serde::{Deserialize, Serialize};
 use std::{
     fs,
@@ -18,15 +21,15 @@ const ID_LENGTH: usize = 12;
 const NEIGHBOUR_LIMIT: usize = 2000;
 
 /// The id of the project whose root is `root`. It is a digest of that path, unless a project has moved to or from there.
-pub fn project_id(root: &Path) -> String {
+pub fn project_id(root: &Path) -> ProjectId {
     let digest = path_digest(root);
     let assigned = Home::locate().ok().and_then(|home| fs::read_to_string(id_file(&home, &digest)).ok());
-    assigned.filter(|id| id.len() == ID_LENGTH && hex::decode(id).is_ok()).unwrap_or(digest)
+    assigned.filter(|id| id.len() == ID_LENGTH && hex::decode(id).is_ok()).unwrap_or(digest).into()
 }
 
 /// Gives `project` to the path that it has moved to, and a new id to whatever is put at its old path.
-pub fn transfer_id(home: &Home, project: &str, moved: &Move) -> Result<()> {
-    if moved.from != moved.to && project_id(&moved.from) == project {
+pub fn transfer_id(home: &Home, project: &ProjectId, moved: &Move) -> Result<()> {
+    if moved.from != moved.to && project_id(&moved.from) == *project {
         files::write_private(&id_file(home, &path_digest(&moved.from)), &id::random_hex::<{ ID_LENGTH / 2 }>())?;
     }
     files::write_private(&id_file(home, &path_digest(&moved.to)), project)

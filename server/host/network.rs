@@ -89,7 +89,7 @@ impl RemoteJobs {
 
     /// Whether this paired machine may run agents here.
     pub fn admits(&self, Machine { id, name, .. }: &Machine) -> bool {
-        self.enabled && self.allow_peers.iter().any(|it| it == id || it.eq_ignore_ascii_case(name))
+        self.enabled && self.allow_peers.iter().any(|it| **it == **id || it.eq_ignore_ascii_case(name))
     }
 }
 

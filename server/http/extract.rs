@@ -8,7 +8,7 @@ use crate::{
     deliberations::Vote,
     host::platform::ipc::Peer,
     jobs::model::Job,
-    model::{Env, Error, ErrorKind, Result, text},
+    model::{Env, Error, ErrorKind, Result, id::ProjectId, text},
     rooms::model::Room,
     runtime::{Caller, TurnHandle},
 };
@@ -60,7 +60,7 @@ impl Sender {
     }
 
     /// Returns the caller for work in `project`. A command brings its own environment, and is never lent the owner's.
-    pub fn caller(self, app: &App, project: &str, env: Env) -> Caller {
+    pub fn caller(self, app: &App, project: &ProjectId, env: Env) -> Caller {
         let env = match &self.job {
             Some(job) => job.env_for_child(env),
             None if self.is_command => env,

@@ -27,7 +27,7 @@ use crate::{
     features::Features,
     host::Home,
     jobs::Jobs,
-    model::{Env, Error, ErrorKind},
+    model::{Env, Error, ErrorKind, id::ProjectId},
     network::Network,
     projects::Projects,
     rooms::Rooms,
@@ -88,7 +88,7 @@ impl Shared {
     }
 
     /// Returns the environment for a turn that is started in the browser.
-    fn env_of(&self, project: &str) -> Env {
+    fn env_of(&self, project: &ProjectId) -> Env {
         self.environments.of(project)
     }
 
@@ -97,7 +97,7 @@ impl Shared {
     }
 
     /// Returns the caller for a request from the browser, which is always the owner.
-    fn owner_in(&self, project: &str) -> Caller {
+    fn owner_in(&self, project: &ProjectId) -> Caller {
         Caller { env: self.env_of(project), job: None, peer: None }
     }
 }

@@ -1,12 +1,15 @@
 //! What a page is about, which decides who may read it and which events reach it.
 
-use crate::runs::{self, Workflow};
+use crate::{
+    model::id::RoomId,
+    runs::{self, Workflow},
+};
 
 /// A subject's text form is part of the address of the page's stream.
 #[derive(Clone, PartialEq, strum::Display)]
 pub enum Subject {
     #[strum(to_string = "room.{0}")]
-    Room(String),
+    Room(RoomId),
     #[strum(to_string = "{kind}.{id}")]
     Run { kind: String, id: String },
     #[strum(to_string = "swarm.{0}")]
@@ -46,7 +49,7 @@ impl Subject {
 impl From<&str> for Subject {
     fn from(name: &str) -> Self {
         match name.split_once('.') {
-            Some(("room", id)) => Self::Room(id.into()),
+            Some(("room", id)) => Self::Room(id.to_owned().into()),
             Some(("swarm", id)) => Self::Swarm(id.into()),
             Some(("job", id)) => Self::Job(id.into()),
             _ if name == "decisions" => Self::Decisions,

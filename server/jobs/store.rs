@@ -10,7 +10,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         event::EventKind,
-        id::TurnId,
+        id::{ProjectId, TurnId},
         now_ms,
         project::Project,
         turn::{Turn, TurnState},
@@ -100,7 +100,7 @@ impl Db<'_> {
     }
 
     pub fn project_of(&self, job: &TurnId) -> Result<Project> {
-        self.project(&self.value::<String>("SELECT project FROM turns WHERE id = ?", [job])?)
+        self.project(&self.value::<ProjectId>("SELECT project FROM turns WHERE id = ?", [job])?)
     }
 
     pub fn prompt_of(&self, turn: &TurnId) -> Result<String> {
@@ -235,7 +235,7 @@ impl Tx<'_> {
     }
 
     /// Rewrites the paths that a project's jobs may use again. Receipts stay, since they say where a turn did run.
-    pub fn move_jobs(&self, project: &str, moved: &Move) -> Result<()> {
+    pub fn move_jobs(&self, project: &ProjectId, moved: &Move) -> Result<()> {
         let in_project = "id IN (SELECT id FROM turns WHERE project = ?)";
         for (id, mut stored) in self.stored_specs(in_project, [project])? {
             let Spec { cwd, agents_dir, out, job_dir, debug_dir, .. } = &mut stored.spec;

@@ -1,6 +1,12 @@
 //! The types of mail: a message, one recipient's copy of it, the peers that send it, and the waits for it.
 
-use crate::model::{Error, Result, id, mcp_host::Host, now_ms, project::Project};
+use crate::model::{
+    Error, Result,
+    id::{self, ProjectId},
+    mcp_host::Host,
+    now_ms,
+    project::Project,
+};
 use serde::{Deserialize, Serialize};
 use std::{ops::Range, path::PathBuf};
 
@@ -53,7 +59,7 @@ pub struct Mail {
     #[serde(skip)]
     pub seq: i64,
     pub id: MailId,
-    pub project: String,
+    pub project: ProjectId,
     pub from: String,
     pub agent: Host,
     /// The address as the sender wrote it, which may be a kind of agent or `*`.
@@ -62,6 +68,7 @@ pub struct Mail {
     pub conversation_id: String,
     /// How many messages between agents led up to this one. Mail at the reader's `max_hops` no longer wakes it.
     pub hop: u32,
+    /// The id of the message, or of the question to the owner, that this answers.
     pub reply_to: Option<String>,
     /// Whether the address named its recipients, as opposed to a kind of agent.
     #[serde(skip)]
@@ -133,13 +140,13 @@ pub struct Wait {
 
 impl Mail {
     /// A message that starts a new conversation. This does not store or send it.
-    pub fn new(project: &str, (from, agent): (&str, Host), to: &str, kind: Kind, body: String) -> Self {
+    pub fn new(project: &ProjectId, (from, agent): (&str, Host), to: &str, kind: Kind, body: String) -> Self {
         let id = id::uuid();
         Self {
             seq: 0,
             conversation_id: id.clone(),
             id: id.into(),
-            project: project.to_owned(),
+            project: project.clone(),
             from: from.to_owned(),
             agent,
             to: to.to_owned(),

@@ -3,7 +3,10 @@
 use super::model::{ManifestConfig, ManifestRun};
 use crate::{
     host::location::Move,
-    model::{Result, id::RunId},
+    model::{
+        Result,
+        id::{ProjectId, RunId},
+    },
     store::{Db, Tx},
 };
 use rusqlite::params;
@@ -27,7 +30,7 @@ impl Tx<'_> {
     }
 
     /// Rewrites the paths of a project's manifest runs, after the project has moved.
-    pub fn move_manifest_runs(&self, project: &str, moved: &Move) -> Result<()> {
+    pub fn move_manifest_runs(&self, project: &ProjectId, moved: &Move) -> Result<()> {
         let follow = |old: String| moved.follow(Path::new(&old)).map_or(old, |new| new.to_string_lossy().into_owned());
         let sql = "SELECT run, file, results_dir FROM manifest_runs JOIN runs ON id = run WHERE project = ?";
         let rows: Vec<(RunId, String, String)> = self.all(sql, [project], |row| row.try_into())?;

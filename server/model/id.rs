@@ -51,6 +51,28 @@ macro_rules! id_type {
 pub(crate) use id_type;
 
 id_type!(
+    /// A project's id: 12 hex digits, which are a digest of its root's path unless the project has moved.
+    ProjectId
+);
+
+#[cfg(test)]
+impl ProjectId {
+    pub fn example(name: &str) -> Self {
+        Self(name.to_owned())
+    }
+}
+
+id_type!(
+    /// A machine's id: its public key, which every connection proves.
+    MachineId
+);
+
+id_type!(
+    /// A room's id: 16 hex digits that are unique across projects. Links use it.
+    RoomId
+);
+
+id_type!(
     /// A turn's id: 32 random hex digits. A job goes by the id of its first turn.
     TurnId
 );

@@ -1,6 +1,6 @@
 //! Paired machines as every layer sees them: their names, their addresses, and the errors about reaching them.
 
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, id::MachineId};
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 
@@ -9,8 +9,7 @@ pub const USUAL_PORT: u16 = 48148;
 /// A machine as it describes itself. Stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
-    /// The machine's public key, which every connection proves.
-    pub id: String,
+    pub id: MachineId,
     pub name: String,
     pub addresses: Vec<SocketAddr>,
     pub relay: Option<String>,
@@ -18,7 +17,7 @@ pub struct Machine {
 
 /// Finds a paired machine by its name or its id.
 pub fn find(pairs: Vec<Machine>, name: &str) -> Result<Machine, Error> {
-    pairs.iter().find(|it| it.name.eq_ignore_ascii_case(name) || it.id == name).cloned().ok_or_else(|| {
+    pairs.iter().find(|it| it.name.eq_ignore_ascii_case(name) || *it.id == *name).cloned().ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format!("No machine named `{}` is paired.", super::text::head(name, 80)))
             .suggest(name, pairs.iter().map(|it| it.name.as_str()))
             .hint("`convene network status` lists those that are.")

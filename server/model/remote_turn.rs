@@ -3,7 +3,7 @@
 use super::{
     Tier,
     approval::{ApprovalId, Permission, Ruling},
-    id::TurnId,
+    id::{MachineId, TurnId},
     turn::{Ending, Progress},
     turn_options::TurnOptions,
     worktree::Checkout,
@@ -42,7 +42,7 @@ pub struct RemoteTurnOptions {
 /// JSON, and no client can set it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Guest {
-    pub pair: String,
+    pub pair: MachineId,
     pub turn: TurnId,
     #[serde(rename = "manner")]
     pub launch: RemoteTurnOptions,

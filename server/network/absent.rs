@@ -9,6 +9,7 @@ use crate::{
     host::network::Settings,
     model::{
         Result,
+        id::MachineId,
         network::{self, Machine},
     },
 };
@@ -23,7 +24,7 @@ impl Node {
 
     pub async fn stop(&self) {}
 
-    pub async fn finish_reports(&self, _: Option<&str>) {}
+    pub async fn finish_reports(&self, _: Option<&MachineId>) {}
 
     pub async fn refresh_links(&self) -> Result<()> {
         match *self {}
@@ -41,7 +42,7 @@ impl Node {
         match *self {}
     }
 
-    pub fn health(&self, _: &str) -> Health {
+    pub fn health(&self, _: &MachineId) -> Health {
         match *self {}
     }
 

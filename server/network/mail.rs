@@ -9,7 +9,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         checked::{first_fault, is_name},
-        id,
+        id::{self, ProjectId},
         mcp_host::Host,
         network::{self, Machine},
         text,
@@ -101,7 +101,7 @@ pub fn notice(db: &Db, (from, to): (&str, &str), body: String) -> Result<Mail> {
     Ok(Mail::new(&project_of(db, to)?, (from, Host::Other), to, Kind::Message, body))
 }
 
-fn project_of(db: &Db, reader: &str) -> Result<String> {
+fn project_of(db: &Db, reader: &str) -> Result<ProjectId> {
     let project = db.peer(reader)?.map(|peer| peer.project).or(db.last_opened_project()?);
     project.map(|project| project.id).ok_or(Error::internal("there is no project to keep mail under"))
 }

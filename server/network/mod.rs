@@ -19,6 +19,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         checked::{first_fault, is_name},
+        id::MachineId,
         network::{self, Machine, USUAL_PORT},
         text,
     },
@@ -206,7 +207,7 @@ impl Network {
     /// Cancels the turns that this machine has sent to the machine `from`, or to any machine if that is `None`. Call it
     /// while the link can still deliver the stop.
     async fn cancel_remote_turns(&self, from: Option<&Machine>) -> Result<()> {
-        let is_there = |host: &String| from.is_none_or(|it| it.name.eq_ignore_ascii_case(host) || it.id == *host);
+        let is_there = |host: &String| from.is_none_or(|it| it.name.eq_ignore_ascii_case(host) || *it.id == **host);
         let mut turns = self.parts.runtime.all_live();
         turns.retain(|live| live.host.as_ref().is_some_and(is_there));
         self.parts.runtime.cancel(turns.iter().map(|live| live.id.clone()).collect(), None).await?;
@@ -227,9 +228,9 @@ impl Network {
 
 impl Parts {
     /// Stops the jobs that run here for the machine `pair`, or for any machine.
-    async fn cancel_guest_jobs(&self, pair: Option<&str>) -> Result<()> {
+    async fn cancel_guest_jobs(&self, pair: Option<&MachineId>) -> Result<()> {
         for job in self.store.read(|db| db.jobs_to_recover()).await? {
-            if job.source.guest().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == pair)) {
+            if job.source.guest().is_some_and(|guest| pair.is_none_or(|pair| guest.pair == *pair)) {
                 self.jobs.cancel(&job, None).await?;
             }
         }

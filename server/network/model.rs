@@ -3,7 +3,10 @@
 use super::transfer::{Entry, State, TransferId};
 use crate::{
     mail::model::MailNote,
-    model::{id::TurnId, mcp_host::Host},
+    model::{
+        id::{MachineId, TurnId},
+        mcp_host::Host,
+    },
 };
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -70,7 +73,7 @@ pub struct Visitor {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sighting {
-    pub id: String,
+    pub id: MachineId,
     pub name: String,
     pub fingerprint: String,
     pub host: String,

@@ -8,7 +8,7 @@ use crate::{
     mail::model::MailNote,
     model::{
         Result,
-        id::TurnId,
+        id::{MachineId, TurnId},
         network::{self, Machine},
     },
     store::{
@@ -25,13 +25,13 @@ impl Db<'_> {
     }
 
     /// The oldest `limit` notes that may be sent to a machine now, each with its `seq`.
-    pub(super) fn outbox(&self, pair: &str, limit: u32) -> Result<Vec<(i64, Note)>> {
+    pub(super) fn outbox(&self, pair: &MachineId, limit: u32) -> Result<Vec<(i64, Note)>> {
         let sql = "SELECT seq, note FROM outbox WHERE pair = ?
                    AND NOT EXISTS (SELECT 1 FROM turns WHERE id = held_for AND ending IS NULL) ORDER BY seq LIMIT ?";
         self.all(sql, params![pair, limit], |row| Ok((row.get(0)?, json(row, "note")?)))
     }
 
-    pub(super) fn undelivered_mail(&self, pair: &str) -> Result<u32> {
+    pub(super) fn undelivered_mail(&self, pair: &MachineId) -> Result<u32> {
         let notes: Vec<Note> = self.all("SELECT note FROM outbox WHERE pair = ?", [pair], |row| json(row, "note"))?;
         Ok(notes.iter().filter(|note| matches!(note, Note::AboutMail(MailNote::Mail { .. }))).count() as u32)
     }
@@ -58,7 +58,7 @@ impl Db<'_> {
     }
 
     /// The job that runs here for a turn of the machine `pair`.
-    pub(super) fn guest_job(&self, pair: &str, turn: &TurnId) -> Result<Option<TurnId>> {
+    pub(super) fn guest_job(&self, pair: &MachineId, turn: &TurnId) -> Result<Option<TurnId>> {
         let sql = "SELECT id FROM jobs WHERE guest_pair = ? AND guest_turn = ?";
         self.first(sql, params![pair, turn], |row| row.get(0))
     }
@@ -72,13 +72,13 @@ impl Tx<'_> {
     }
 
     /// Forgets a machine, together with its outbox.
-    pub(super) fn remove_pair(&self, id: &str) -> Result<()> {
+    pub(super) fn remove_pair(&self, id: &MachineId) -> Result<()> {
         self.run("DELETE FROM pairs WHERE id = ?", [id])?;
         self.note_network_change()
     }
 
     /// Puts a note in a machine's outbox, and returns its `seq`. A stop is held back until its turn has ended here.
-    pub(super) fn tell(&self, pair: &str, note: &Note) -> Result<Option<i64>> {
+    pub(super) fn tell(&self, pair: &MachineId, note: &Note) -> Result<Option<i64>> {
         let held_for = if let Note::Stop { turn } = note { Some(turn) } else { None };
         self.add_to_outbox(pair, note, held_for)
     }

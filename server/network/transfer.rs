@@ -3,7 +3,7 @@
 use crate::model::{
     Error, Result,
     checked::{Digest, first_fault},
-    id::id_type,
+    id::{MachineId, id_type},
     text,
     transfer::Source,
 };
@@ -23,7 +23,7 @@ const DEPTH_LIMIT: usize = 16;
 pub struct Transfer {
     pub id: TransferId,
     /// The other machine's id.
-    pub pair: String,
+    pub pair: MachineId,
     /// The other machine's name.
     pub host: String,
     pub direction: Direction,

@@ -11,7 +11,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         checked::{first_fault, is_name},
-        id,
+        id::{self, MachineId},
         network::Machine,
         now_ms, text,
         transfer::Source,
@@ -192,8 +192,8 @@ fn close(tx: &Tx, transfer: Transfer, status: State, error: Option<String>) -> R
 }
 
 /// Stores how many bytes have arrived. At each quarter, the peer that asked for the transfer gets a quiet message.
-pub fn advance(tx: &Tx, pair: &str, id: &TransferId, done_bytes: u64) -> Result<()> {
-    let moved = |it: &Transfer| it.is_active() && it.pair == pair && it.done_bytes != done_bytes;
+pub fn advance(tx: &Tx, pair: &MachineId, id: &TransferId, done_bytes: u64) -> Result<()> {
+    let moved = |it: &Transfer| it.is_active() && it.pair == *pair && it.done_bytes != done_bytes;
     let Some(before) = tx.transfer(id)?.filter(moved) else { return Ok(()) };
     let now = Transfer { done_bytes, ..before.clone() };
     if now.is_ours && now.percent() / 25 > before.percent() / 25 {

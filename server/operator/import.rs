@@ -7,12 +7,10 @@ use crate::{
         Error, Result, Tier,
         author::Author,
         checked::{Digest, Id, first_fault},
-        id, text,
+        id::{self, RoomId},
+        text,
     },
-    rooms::{
-        model::{Room, RoomId},
-        store::messages::Draft,
-    },
+    rooms::{model::Room, store::messages::Draft},
     store::{Store, Tx},
 };
 use serde::{Deserialize, Serialize};

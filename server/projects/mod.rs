@@ -10,7 +10,7 @@ use crate::{
         Home, files, git,
         location::{self, FolderIdentity, Likeness, Move},
     },
-    model::{Result, path::normalize, project::Project, worktree::Worktree},
+    model::{Result, id::ProjectId, path::normalize, project::Project, worktree::Worktree},
     store::{Store, Tx},
 };
 use std::path::Path;
@@ -69,12 +69,12 @@ impl Projects<'_> {
     }
 
     /// Looks for a project whose folder is missing, in case the folder has only been renamed.
-    pub async fn look_for(&self, project: String) -> Result<()> {
+    pub async fn look_for(&self, project: ProjectId) -> Result<()> {
         let _alone = ONE_AT_A_TIME.lock().await;
         self.follow_rename(project).await
     }
 
-    async fn follow_rename(&self, project: String) -> Result<()> {
+    async fn follow_rename(&self, project: ProjectId) -> Result<()> {
         let Some(known) = self.location(project).await? else { return Ok(()) };
         if is_in_place(&known) {
             return Ok(());
@@ -98,7 +98,7 @@ impl Projects<'_> {
 
     /// Reconnects the worktrees that have lost their repository to the one at `root`, if it is theirs. Returns the ids of
     /// their projects.
-    async fn relink_worktrees(&self, root: &Path) -> Result<Vec<String>> {
+    async fn relink_worktrees(&self, root: &Path) -> Result<Vec<ProjectId>> {
         let mut projects = Vec::new();
         for (project, worktree) in self.store.read(|db| db.worktrees_by_project()).await? {
             if worktree.discarded.is_none()
@@ -111,7 +111,7 @@ impl Projects<'_> {
         Ok(projects)
     }
 
-    async fn location(&self, project: String) -> Result<Option<Location>> {
+    async fn location(&self, project: ProjectId) -> Result<Option<Location>> {
         self.store.read(move |db| db.location(&project)).await
     }
 }

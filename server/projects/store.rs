@@ -2,7 +2,7 @@
 
 use crate::{
     host::location::{FolderIdentity, Move},
-    model::{Result, event::EventKind, project::Project, worktree::Worktree},
+    model::{Result, event::EventKind, id::ProjectId, project::Project, worktree::Worktree},
     runs,
     store::{
         Db, Tx,
@@ -15,13 +15,13 @@ use std::path::PathBuf;
 /// A project's folder, as it was last seen.
 #[derive(Clone)]
 pub struct Location {
-    pub project: String,
+    pub project: ProjectId,
     pub root: PathBuf,
     pub identity: FolderIdentity,
 }
 
 impl Db<'_> {
-    pub(super) fn location(&self, project: &str) -> Result<Option<Location>> {
+    pub(super) fn location(&self, project: &ProjectId) -> Result<Option<Location>> {
         self.first("SELECT id, root, identity FROM projects WHERE id = ?", [project], read)
     }
 
@@ -30,7 +30,7 @@ impl Db<'_> {
     }
 
     /// The worktree of every job, each after the id of its project.
-    pub(super) fn worktrees_by_project(&self) -> Result<Vec<(String, Worktree)>> {
+    pub(super) fn worktrees_by_project(&self) -> Result<Vec<(ProjectId, Worktree)>> {
         let sql = "SELECT turns.project, worktrees.worktree
                    FROM worktrees JOIN jobs ON jobs.worktree = worktrees.id JOIN turns ON turns.id = jobs.id
                    GROUP BY worktrees.id";
@@ -56,9 +56,9 @@ impl Tx<'_> {
         self.record(EventKind::ProjectOpened, None, None)
     }
 
-    fn move_subagents(&self, project: &str, moved: &Move) -> Result<()> {
+    fn move_subagents(&self, project: &ProjectId, moved: &Move) -> Result<()> {
         for mut subagent in self.subagents(None, u32::MAX)? {
-            if subagent.project == project
+            if subagent.project == *project
                 && let Some(cwd) = moved.follow(&subagent.spec.cwd)
             {
                 subagent.spec.cwd = cwd;
@@ -69,9 +69,9 @@ impl Tx<'_> {
     }
 
     /// The worktrees that are not discarded have been relinked already, together with their files.
-    fn move_discarded_worktrees(&self, project: &str, moved: &Move) -> Result<()> {
+    fn move_discarded_worktrees(&self, project: &ProjectId, moved: &Move) -> Result<()> {
         for (owner, mut worktree) in self.worktrees_by_project()? {
-            if owner == project
+            if owner == *project
                 && worktree.discarded.is_some()
                 && let Some(repo) = moved.follow(&worktree.repo)
             {

@@ -16,7 +16,7 @@ use crate::{
     jobs::SealedJob,
     model::{
         Error, ErrorKind, Result, Tier,
-        id::{self, RunId},
+        id::{self, ProjectId, RunId},
         now_ms, text,
     },
     runs::{self, Handled, NewRun, Run, RunState, Runs, Workflow},
@@ -176,7 +176,7 @@ impl ReviewRequest {
 
 /// Covers all that the reviewers' answers depend on, but for the commits and their messages. Work that was reviewed
 /// before it was committed is therefore not paid for again.
-fn digest(project: &str, config: &ReviewConfig, material: &Material) -> String {
+fn digest(project: &ProjectId, config: &ReviewConfig, material: &Material) -> String {
     let change = &config.change;
     let mut reviewers: Vec<&Reviewer> = config.reviewers.iter().collect();
     reviewers.sort_by_key(|reviewer| reviewer.name());
@@ -205,7 +205,7 @@ async fn earlier_review(runs: &Runs, config: &ReviewConfig) -> Result<Option<Rev
         .await
 }
 
-async fn read_decisions(runs: &Runs, project: String) -> Result<Vec<String>> {
+async fn read_decisions(runs: &Runs, project: ProjectId) -> Result<Vec<String>> {
     let read = move |db: &Db| {
         let known = db.decisions(&project)?;
         let in_force = known.iter().filter(|it| it.current && it.ratified && !it.is_overridden_in(&project, &known));

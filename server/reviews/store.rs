@@ -7,7 +7,10 @@ use super::{
     summary::Summary,
 };
 use crate::{
-    model::{Result, id::RunId},
+    model::{
+        Result,
+        id::{ProjectId, RunId},
+    },
     store::{
         Db, Tx,
         sql::{Json, json},
@@ -21,14 +24,14 @@ pub fn material(db: &Db, review: &Review) -> Result<Material> {
 }
 
 /// Each reviewer's totals over the reviews that began at `since_ms` or later. Without a project, it is over all.
-pub fn scores(db: &Db, project: Option<&str>, since_ms: i64) -> Result<Vec<Score>> {
+pub fn scores(db: &Db, project: Option<&ProjectId>, since_ms: i64) -> Result<Vec<Score>> {
     let sql = "SELECT scores FROM reviews JOIN runs ON id = run WHERE coalesce(project = ?, 1) AND created_ms >= ?";
     let rows: Vec<Vec<Score>> = db.all(sql, params![project, since_ms], |row| json(row, "scores"))?;
     Ok(scores::totals(rows.concat()))
 }
 
 /// The ids of the project's reviews of a branch, newest first.
-pub fn of_branch(db: &Db, project: &str, branch: &str, limit: u32) -> Result<Vec<RunId>> {
+pub fn of_branch(db: &Db, project: &ProjectId, branch: &str, limit: u32) -> Result<Vec<RunId>> {
     let sql = "SELECT id FROM reviews JOIN runs ON id = run WHERE project = ? AND branch = ? ORDER BY seq DESC LIMIT ?";
     db.all(sql, params![project, branch, limit], |row| row.get(0))
 }
@@ -39,9 +42,9 @@ pub(super) fn latest_with_digest(db: &Db, digest: &str) -> Result<Option<RunId>>
 }
 
 /// The rulings in every review of a branch, oldest first.
-pub(super) fn rulings(db: &Db, project: &str, branch: &str) -> Result<Vec<Ruling>> {
+pub(super) fn rulings(db: &Db, project: &ProjectId, branch: &str) -> Result<Vec<Ruling>> {
     let sql = "SELECT rulings FROM reviews JOIN runs ON id = run WHERE project = ? AND branch = ?";
-    let rows: Vec<Vec<Ruling>> = db.all(sql, [project, branch], |row| json(row, "rulings"))?;
+    let rows: Vec<Vec<Ruling>> = db.all(sql, params![project, branch], |row| json(row, "rulings"))?;
     let mut rulings = rows.concat();
     rulings.sort_by_key(|ruling| ruling.at_ms);
     Ok(rulings)

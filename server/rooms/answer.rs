@@ -3,7 +3,7 @@
 
 use super::{
     Caller, Rooms, attached,
-    model::{Body, Message, RoomId, Seen, Session},
+    model::{Body, Message, Seen, Session},
     participant,
     prompt::Briefing,
     relay,
@@ -12,7 +12,9 @@ use super::{
 use crate::{
     host::attachments::Attachments,
     model::{
-        Error, ErrorKind, Result, duration, id, text,
+        Error, ErrorKind, Result, duration,
+        id::{self, RoomId},
+        text,
         turn::{Turn, TurnState},
     },
     runtime::{QueuedTurn, ResolvedAgent, TurnInput},

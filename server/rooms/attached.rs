@@ -1,17 +1,14 @@
 //! Files that are attached to a room's messages: uploading one, taking it back, and deleting those that were never
 //! sent.
 
-use super::{
-    Rooms,
-    model::{Room, RoomId},
-};
+use super::{Rooms, model::Room};
 use crate::{
     host::{
         Home,
         attachments::{self, Attachments, Uploads},
         off_thread,
     },
-    model::{Env, Error, Result},
+    model::{Env, Error, Result, id::RoomId},
     runtime::project,
     store::{Db, Tx},
 };

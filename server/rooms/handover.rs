@@ -2,14 +2,14 @@
 
 use super::{
     Asked, Caller, Rooms,
-    model::{Body, Message, Room, RoomId},
+    model::{Body, Message, Room},
     participant,
     participants::must_be_idle,
     round::Round,
     store::messages::Draft,
 };
 use crate::{
-    model::{Error, ErrorKind, Result, turn::TurnState},
+    model::{Error, ErrorKind, Result, id::RoomId, turn::TurnState},
     store::{Db, Tx},
 };
 use std::sync::Arc;

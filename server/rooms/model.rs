@@ -1,16 +1,18 @@
 //! A room, its participants and its messages.
 
 use crate::{
-    model::{Tier, author::Author, id::id_type, identity::Identity, spend::Spend, turn::Turn},
+    model::{
+        Tier,
+        author::Author,
+        id::{ProjectId, RoomId},
+        identity::Identity,
+        spend::Spend,
+        turn::Turn,
+    },
     roster::Search,
 };
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-
-id_type!(
-    /// A room's id: 16 hex digits that are unique across projects. Links use it.
-    RoomId
-);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Room {
@@ -18,7 +20,7 @@ pub struct Room {
     /// A name that is unique within the project. Commands use it, and Summon calls it `session_id`.
     pub name: String,
     pub title: String,
-    pub project: String,
+    pub project: ProjectId,
     /// What to call the project: its name, unless the opener chose a label.
     pub project_label: String,
     pub cwd: PathBuf,

@@ -2,7 +2,7 @@
 
 use super::{
     Caller, Rooms, check_text,
-    model::{Body, Message, Room, RoomId},
+    model::{Body, Message, Room},
     participant,
     store::messages::Draft,
 };
@@ -10,6 +10,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result,
         author::{Author, HUMAN},
+        id::RoomId,
     },
     store::{Db, Tx},
 };

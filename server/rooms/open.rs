@@ -1,13 +1,14 @@
 //! Creates or reopens a room, and adds agents to it.
 
-use super::{
-    Caller, Rooms, label,
-    model::{Room, RoomId},
-    participant, relay,
-};
+use super::{Caller, Rooms, label, model::Room, participant, relay};
 use crate::{
     host::{files, git},
-    model::{Error, ErrorKind, Result, Tier, checked::is_plain_name, id, now_ms, text},
+    model::{
+        Error, ErrorKind, Result, Tier,
+        checked::is_plain_name,
+        id::{self, RoomId},
+        now_ms, text,
+    },
     roster::Search,
     runtime::Agent,
     store::Tx,

@@ -1,13 +1,13 @@
 //! Rooms as JSON, for the API and the `chat` commands. The field names are a public contract, and match Summon's
 //! wherever Summon has the field.
 
-use super::model::{Body, Message, Room, RoomId, Tally};
+use super::model::{Body, Message, Room, Tally};
 use crate::{
     model::{
         Error, Result, Tier,
         author::{Author, HUMAN},
         event::EventKind,
-        id::{self, TurnId},
+        id::{self, RoomId, TurnId},
         turn::{BillingSource, Step, Tokens, TurnState},
     },
     store::{Db, Event},

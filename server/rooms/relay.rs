@@ -5,7 +5,7 @@
 
 use super::{
     Asked, Caller, Rooms, mentions,
-    model::{Body, Message, Room, RoomId},
+    model::{Body, Message, Room},
     participant,
     reply_queue::{Cause, QueuedReply, Relay},
     round::Round,
@@ -14,6 +14,7 @@ use super::{
 use crate::{
     model::{
         Error, ErrorKind, Result,
+        id::RoomId,
         turn::{Turn, TurnState},
     },
     runtime::credit,

@@ -2,7 +2,7 @@
 
 use super::{
     Asked, Caller, fork, handover,
-    model::{Body, Message, Room, RoomId},
+    model::{Body, Message, Room},
     participant, prompt,
     reply_queue::{Cause, Debate, QueuedReply, Relay},
     store::messages::Draft,
@@ -12,6 +12,7 @@ use crate::{
         Error, Result, Tier,
         author::Author,
         duration,
+        id::RoomId,
         turn_options::{TextSeat, TurnOptions},
     },
     runtime::TurnSetup,

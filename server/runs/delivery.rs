@@ -6,7 +6,11 @@
 use super::Runs;
 use crate::{
     mail::model::{BODY_LIMIT, CONVENE, Kind, Mail, shortened},
-    model::{ErrorKind, Result, id::RunId, mcp_host::Host},
+    model::{
+        ErrorKind, Result,
+        id::{ProjectId, RunId},
+        mcp_host::Host,
+    },
     store::{Db, Tx},
 };
 use std::sync::Arc;
@@ -114,7 +118,7 @@ impl Runs {
 
 impl Report {
     /// A mail from Convene itself that keeps a stored promise.
-    pub fn promised(pending: &PendingDelivery, project: &str, conversation: &str, body: &str) -> Self {
+    pub fn promised(pending: &PendingDelivery, project: &ProjectId, conversation: &str, body: &str) -> Self {
         let body = shortened(body, BODY_LIMIT - 100);
         let mail = Mail::new(project, (CONVENE, Host::Other), &pending.recipient, Kind::Report, body);
         let subject = pending.subject.clone();

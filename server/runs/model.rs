@@ -4,7 +4,7 @@ use super::Workflow;
 use crate::model::{
     author::Initiator,
     budget::Budget,
-    id::{RunId, TurnId},
+    id::{ProjectId, RunId, TurnId},
     now_ms,
 };
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 #[serde(bound = "")]
 pub struct Run<W: Workflow> {
     pub id: RunId,
-    pub project: String,
+    pub project: ProjectId,
     pub title: String,
     pub initiator: Initiator,
     pub created_ms: i64,
@@ -77,7 +77,7 @@ pub enum Stop {
 pub struct RunSummary {
     pub id: RunId,
     pub kind: String,
-    pub project: String,
+    pub project: ProjectId,
     pub title: String,
     pub state: RunState,
     pub revision: i64,
@@ -101,7 +101,7 @@ impl<W: Workflow> Run<W> {
     /// A run that has yet to be started, with no deadline and no budget.
     pub fn new(
         id: RunId,
-        project: String,
+        project: ProjectId,
         title: String,
         initiator: Initiator,
         config: W::Config,

@@ -5,7 +5,10 @@
 
 use crate::{
     host::location::Move,
-    model::{Result, id::RunId},
+    model::{
+        Result,
+        id::{ProjectId, RunId},
+    },
     store::{Tx, sql::Json},
 };
 use rusqlite::params;
@@ -15,7 +18,7 @@ use std::path::Path;
 /// The keys under which a run of any kind keeps paths, in its config and in its data.
 const PATH_KEYS: [&str; 6] = ["cwd", "agents_dir", "out", "run_dir", "file", "results_dir"];
 
-pub fn follow_move(tx: &Tx, project: &str, moved: &Move) -> Result<()> {
+pub fn follow_move(tx: &Tx, project: &ProjectId, moved: &Move) -> Result<()> {
     let sql = "SELECT id, config, data FROM runs JOIN run_configs ON run = id WHERE project = ?";
     let runs: Vec<(RunId, Json<Value>, Json<Value>)> = tx.all(sql, [project], |row| row.try_into())?;
     for (id, Json(mut config), Json(mut data)) in runs {

@@ -8,7 +8,7 @@ use crate::{
         author::Initiator,
         budget::Budget,
         event::EventKind,
-        id::{RunId, TurnId},
+        id::{ProjectId, RunId, TurnId},
         now_ms,
         turn::Turn,
     },
@@ -84,7 +84,7 @@ impl<W: Workflow> Run<W> {
 
 /// The columns of a run that are the same for every kind.
 struct RunRow {
-    project: String,
+    project: ProjectId,
     title: String,
     initiator: Initiator,
     created_ms: i64,
@@ -126,7 +126,7 @@ pub fn summary(db: &Db, id: &RunId) -> Result<Option<RunSummary>> {
 }
 
 /// A project's latest runs of one kind, newest first.
-pub fn latest<W: Workflow>(db: &Db, project: &str, limit: u32) -> Result<Vec<RunSummary>> {
+pub fn latest<W: Workflow>(db: &Db, project: &ProjectId, limit: u32) -> Result<Vec<RunSummary>> {
     summaries(db, "kind = ? AND project = ? ORDER BY seq DESC LIMIT ?", params![W::KIND.name, project, limit])
 }
 
@@ -178,9 +178,9 @@ pub(super) fn required_summary(db: &Db, id: &RunId) -> Result<RunSummary> {
     summary(db, id)?.ok_or_else(|| not_found(id))
 }
 
-pub(super) fn sent_with(db: &Db, kind: &str, project: &str, request_key: &str) -> Result<Option<RunId>> {
+pub(super) fn sent_with(db: &Db, kind: &str, project: &ProjectId, request_key: &str) -> Result<Option<RunId>> {
     let sql = "SELECT id FROM runs WHERE kind = ? AND project = ? AND request_key = ?";
-    db.first(sql, [kind, project, request_key], |row| row.get(0))
+    db.first(sql, params![kind, project, request_key], |row| row.get(0))
 }
 
 pub(super) fn children(db: &Db, parent: &RunId) -> Result<Vec<RunSummary>> {

@@ -7,6 +7,7 @@ use crate::{
     model::{
         Env,
         author::{Author, Initiator},
+        id::ProjectId,
     },
 };
 use std::{
@@ -26,15 +27,15 @@ pub struct Caller {
 
 /// For each project, the environment of the last `convene open` there. Turns started in the browser get it.
 #[derive(Clone, Default)]
-pub struct Environments(Arc<Mutex<HashMap<String, Env>>>);
+pub struct Environments(Arc<Mutex<HashMap<ProjectId, Env>>>);
 
 impl Environments {
     /// A project that was never opened gets the server's own environment.
-    pub fn of(&self, project: &str) -> Env {
+    pub fn of(&self, project: &ProjectId) -> Env {
         lock(&self.0).get(project).cloned().unwrap_or_else(host::own_env)
     }
 
-    pub fn set(&self, project: String, env: Env) {
+    pub fn set(&self, project: ProjectId, env: Env) {
         lock(&self.0).insert(project, env);
     }
 }

@@ -2,7 +2,12 @@
 //! now.
 
 use super::{Db, Tx, sql::Named};
-use crate::model::{Result, event::EventKind, id::TurnId, now_ms};
+use crate::model::{
+    Result,
+    event::EventKind,
+    id::{RoomId, TurnId},
+    now_ms,
+};
 use rusqlite::{Row, params};
 
 #[derive(Clone, Debug)]
@@ -12,7 +17,7 @@ pub struct Event {
     pub kind: EventKind,
     pub actor: Option<String>,
     pub turn: Option<TurnId>,
-    pub room: Option<String>,
+    pub room: Option<RoomId>,
     pub room_cursor: Option<i64>,
     pub message: Option<i64>,
     /// The id of the run, mail, question or other record that the event is about.
@@ -26,7 +31,7 @@ impl Db<'_> {
     }
 
     /// The position of a room's newest event, counted within that room.
-    pub fn room_cursor(&self, room: &str) -> Result<i64> {
+    pub fn room_cursor(&self, room: &RoomId) -> Result<i64> {
         self.value("SELECT coalesce(max(room_cursor), 0) FROM journal WHERE room = ?", [room])
     }
 
@@ -34,7 +39,7 @@ impl Db<'_> {
         self.all("SELECT * FROM journal WHERE cursor > ? ORDER BY cursor LIMIT ?", params![cursor, limit], read)
     }
 
-    pub fn room_events_after(&self, room: &str, room_cursor: i64) -> Result<Vec<Event>> {
+    pub fn room_events_after(&self, room: &RoomId, room_cursor: i64) -> Result<Vec<Event>> {
         let sql = "SELECT * FROM journal WHERE room = ? AND room_cursor > ? ORDER BY room_cursor";
         self.all(sql, params![room, room_cursor], read)
     }
@@ -42,12 +47,12 @@ impl Db<'_> {
 
 impl Tx<'_> {
     /// Adds an event to a room's part of the journal, and returns the room's new cursor.
-    pub fn record_in_room(&self, kind: EventKind, room: &str, message: Option<i64>) -> Result<i64> {
+    pub fn record_in_room(&self, kind: EventKind, room: &RoomId, message: Option<i64>) -> Result<i64> {
         self.record_act(kind, room, message, None)
     }
 
     /// As [`Self::record_in_room`], for something that `actor` did.
-    pub fn record_act(&self, kind: EventKind, room: &str, message: Option<i64>, actor: Option<&str>) -> Result<i64> {
+    pub fn record_act(&self, kind: EventKind, room: &RoomId, message: Option<i64>, actor: Option<&str>) -> Result<i64> {
         let room_cursor = self.room_cursor(room)? + 1;
         self.run(
             "INSERT INTO journal (at_ms, kind, room, room_cursor, message, actor, turn)
@@ -60,7 +65,7 @@ impl Tx<'_> {
     /// Adds an event about a turn. It belongs to the room that is waiting for the turn's answer, if one is.
     pub fn record_of_turn(&self, kind: EventKind, turn: &TurnId, actor: Option<&str>) -> Result<()> {
         let sql = "SELECT room, number FROM messages WHERE turn = ? AND posted IS NULL";
-        match self.first(sql, [turn], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))? {
+        match self.first(sql, [turn], |row| Ok((row.get::<_, RoomId>(0)?, row.get(1)?)))? {
             Some((room, number)) => self.record_act(kind, &room, Some(number), actor).map(drop),
             None => self.record(kind, Some(turn), actor),
         }

@@ -1,7 +1,7 @@
 //! The list of rooms, runs and swarms that the rail shows, without their contents.
 
 use super::{Db, sql::json};
-use crate::model::{Result, author::Initiator, now_ms};
+use crate::model::{Result, author::Initiator, id::ProjectId, now_ms};
 use rusqlite::params;
 use serde::Deserialize;
 
@@ -10,7 +10,7 @@ pub struct Listed {
     pub kind: String,
     pub id: String,
     pub title: String,
-    pub project: String,
+    pub project: ProjectId,
     pub project_label: String,
     pub folder: String,
     pub initiator: Initiator,
@@ -31,7 +31,7 @@ struct SwarmName {
 
 impl Db<'_> {
     /// Lists the newest `limit` entries, of one project or one kind if those are given.
-    pub fn listing(&self, project: Option<&str>, kind: Option<&str>, limit: u32) -> Result<Vec<Listed>> {
+    pub fn listing(&self, project: Option<&ProjectId>, kind: Option<&str>, limit: u32) -> Result<Vec<Listed>> {
         let sql = "
             SELECT * FROM (
                 SELECT 'room' AS kind, id, title, project, project_label, cwd, initiator_host, initiator_agent,

@@ -3,12 +3,12 @@
 use super::{Db, Tx, sql::Json};
 use crate::{
     host::location::FolderIdentity,
-    model::{Error, ErrorKind, Result, event::EventKind, now_ms, project::Project},
+    model::{Error, ErrorKind, Result, event::EventKind, id::ProjectId, now_ms, project::Project},
 };
 use rusqlite::{Row, params};
 
 impl Db<'_> {
-    pub fn project(&self, id: &str) -> Result<Project> {
+    pub fn project(&self, id: &ProjectId) -> Result<Project> {
         self.first("SELECT * FROM projects WHERE id = ?", [id], read)?.ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "Convene has not been opened in that project.")
                 .hint("Run `convene` in its folder.")
@@ -21,7 +21,7 @@ impl Db<'_> {
     }
 
     /// The ids of the projects that have a room with this label. There are none if `label` is itself a project's id.
-    pub fn projects_labelled(&self, label: &str) -> Result<Vec<String>> {
+    pub fn projects_labelled(&self, label: &str) -> Result<Vec<ProjectId>> {
         let sql = "SELECT DISTINCT project FROM rooms WHERE ?1 NOT IN (SELECT id FROM projects) AND project_label = ?1";
         self.all(sql, [label], |row| row.get(0))
     }
@@ -70,7 +70,7 @@ impl Tx<'_> {
     }
 
     /// Records what the file system knows of a project's folder, by which the project is recognised after a move.
-    pub fn set_folder_identity(&self, project: &str, identity: &FolderIdentity) -> Result<()> {
+    pub fn set_folder_identity(&self, project: &ProjectId, identity: &FolderIdentity) -> Result<()> {
         self.run("UPDATE projects SET identity = ? WHERE id = ?", params![Json(identity), project]).map(drop)
     }
 

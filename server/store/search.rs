@@ -181,18 +181,17 @@ impl Tx<'_> {
     fn index_batch(&self) -> Result<()> {
         let events = self.events_after(self.indexed()?, BATCH)?;
         for event in &events {
-            let turn = event.turn.as_ref().map(|turn| turn.to_string());
             let (kinds, key): (&[&str], _) = match event.kind {
-                EventKind::SessionCreated | EventKind::SessionChanged => (&["room"], &event.room),
+                EventKind::SessionCreated | EventKind::SessionChanged => (&["room"], event.room.as_deref()),
                 EventKind::HumanMessage | EventKind::AgentMessage | EventKind::MessagePosted => {
-                    (&["message"], &event.room)
+                    (&["message"], event.room.as_deref())
                 }
-                EventKind::TurnFinished if event.room.is_none() => (&["job", "job_turn"], &turn),
-                EventKind::RunChanged => (&[], &event.subject),
-                EventKind::DecisionRecorded => (&["decision"], &event.subject),
-                EventKind::MailStored => (&["mail"], &event.subject),
-                EventKind::QuestionChanged => (&["question"], &event.subject),
-                EventKind::ApprovalChanged => (&["approval"], &event.subject),
+                EventKind::TurnFinished if event.room.is_none() => (&["job", "job_turn"], event.turn.as_deref()),
+                EventKind::RunChanged => (&[], event.subject.as_deref()),
+                EventKind::DecisionRecorded => (&["decision"], event.subject.as_deref()),
+                EventKind::MailStored => (&["mail"], event.subject.as_deref()),
+                EventKind::QuestionChanged => (&["question"], event.subject.as_deref()),
+                EventKind::ApprovalChanged => (&["approval"], event.subject.as_deref()),
                 _ => continue,
             };
             let Some(key) = key else { continue };
@@ -203,7 +202,7 @@ impl Tx<'_> {
             }
             for &kind in kinds {
                 let number = if kind == "message" { event.message.unwrap_or(0) } else { 0 };
-                self.index(&Document { kind: kind.to_owned(), key: key.clone(), number })?;
+                self.index(&Document { kind: kind.to_owned(), key: key.to_owned(), number })?;
             }
         }
         if let Some(last) = events.last() {

@@ -6,7 +6,7 @@ use crate::model::{
     budget::Budget,
     charge::Charge,
     event::EventKind,
-    id::TurnId,
+    id::{RoomId, TurnId},
     spend::{Launch, Spend},
     turn::{Progress, Receipt},
 };
@@ -23,10 +23,10 @@ pub struct RunBudget {
 
 impl Db<'_> {
     /// Returns the budget of `room`, or the daily budget if `room` is `None`.
-    pub fn budget(&self, room: Option<&str>) -> Result<Budget> {
+    pub fn budget(&self, room: Option<&RoomId>) -> Result<Budget> {
         let read = |row: &rusqlite::Row| Ok(Budget { turns: row.get(0)?, usd: row.get(1)? });
         Ok(self
-            .first("SELECT turns, usd FROM budgets WHERE scope = ?", [room.unwrap_or(DAILY_SCOPE)], read)?
+            .first("SELECT turns, usd FROM budgets WHERE scope = ?", [room.map_or(DAILY_SCOPE, |room| room)], read)?
             .unwrap_or_default())
     }
 
@@ -61,7 +61,7 @@ impl Db<'_> {
     }
 
     /// What a room's turns have used: its running totals, and the turns whose answers are not posted yet.
-    pub fn spent_in(&self, room: &str) -> Result<Spend> {
+    pub fn spent_in(&self, room: &RoomId) -> Result<Spend> {
         let sql = "SELECT turns, unpriced_turns, cost_usd, subscription_turns, list_price_usd FROM rooms WHERE id = ?";
         let totals = self.first(sql, [room], |row| {
             Ok(Spend {
@@ -115,7 +115,7 @@ impl Db<'_> {
     }
 
     /// The room that is waiting for this turn's answer.
-    pub fn room_awaiting(&self, turn: &TurnId) -> Result<Option<String>> {
+    pub fn room_awaiting(&self, turn: &TurnId) -> Result<Option<RoomId>> {
         self.first("SELECT room FROM messages WHERE turn = ? AND posted IS NULL", [turn], |row| row.get(0))
     }
 }
@@ -132,9 +132,9 @@ impl Tx<'_> {
         self.run("DELETE FROM extra_usage WHERE account = ? AND seen_ms <= ?", params![account, started_ms]).map(drop)
     }
 
-    pub fn set_budget(&self, room: Option<&str>, budget: Budget) -> Result<()> {
+    pub fn set_budget(&self, room: Option<&RoomId>, budget: Budget) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO budgets (scope, turns, usd) VALUES (?, ?, ?)";
-        self.run(sql, params![room.unwrap_or(DAILY_SCOPE), budget.turns, budget.usd])?;
+        self.run(sql, params![room.map_or(DAILY_SCOPE, |room| room), budget.turns, budget.usd])?;
         if let Some(room) = room {
             self.record_in_room(EventKind::SessionChanged, room, None)?;
         }

@@ -7,7 +7,7 @@ use super::{
 use crate::model::{
     Error, ErrorKind, Result,
     event::EventKind,
-    id::TurnId,
+    id::{ProjectId, TurnId},
     turn::{Ending, Progress, Receipt, Turn},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
@@ -57,7 +57,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub fn insert_turn(&self, turn: &Turn, project: &str, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
+    pub fn insert_turn(&self, turn: &Turn, project: &ProjectId, parent: Option<&TurnId>, prompt: &str) -> Result<()> {
         self.run(
             "INSERT INTO turns (id, project, parent, state, queued_ms, receipt, agent, backend, progress, cost_usd)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -1,6 +1,9 @@
 //! The types of a question that an agent has for the owner, and the rules that a question must follow.
 
-use crate::model::{Error, Result, id::id_type};
+use crate::model::{
+    Error, Result,
+    id::{ProjectId, id_type},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +19,7 @@ pub struct Question {
     pub id: QuestionId,
     #[serde(flatten)]
     pub asked: Asked,
-    pub project_id: String,
+    pub project_id: ProjectId,
     pub status: QuestionState,
     pub asked_at: i64,
     pub askers: Vec<String>,

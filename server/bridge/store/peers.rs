@@ -2,7 +2,12 @@
 
 use crate::{
     bridge::subagents::model::Subagent,
-    model::{Error, ErrorKind, Result, event::EventKind, id::TurnId, text},
+    model::{
+        Error, ErrorKind, Result,
+        event::EventKind,
+        id::{ProjectId, TurnId},
+        text,
+    },
     store::{
         Db, Tx,
         sql::{Json, json},
@@ -14,14 +19,14 @@ use std::collections::HashSet;
 impl Db<'_> {
     /// The names that sessions of other projects still have a claim to: those that were seen since `ms`, and those that
     /// have subagents or unread mail.
-    pub(in crate::bridge) fn names_kept_outside(&self, project: &str, ms: i64) -> Result<Vec<String>> {
+    pub(in crate::bridge) fn names_kept_outside(&self, project: &ProjectId, ms: i64) -> Result<Vec<String>> {
         let roots: HashSet<String> =
             self.subagents(None, u32::MAX)?.into_iter().map(|subagent| subagent.root).collect();
         let mut peers = self.peers_in_use(ms)?;
         for root in &roots {
             peers.extend(self.peer(root)?);
         }
-        Ok(peers.into_iter().filter(|peer| peer.project.id != project).map(|peer| peer.name).collect())
+        Ok(peers.into_iter().filter(|peer| peer.project.id != *project).map(|peer| peer.name).collect())
     }
 
     /// Finds a subagent by its name. One that runs on another machine also goes by `machine/name`.

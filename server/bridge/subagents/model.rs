@@ -4,7 +4,11 @@
 use crate::{
     jobs::model::Spec,
     mail::model::MailId,
-    model::{Tier, id::TurnId, mcp_host::Host},
+    model::{
+        Tier,
+        id::{ProjectId, TurnId},
+        mcp_host::Host,
+    },
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +18,7 @@ pub struct Subagent {
     pub name: String,
     pub agent: Host,
     pub title: String,
-    pub project: String,
+    pub project: ProjectId,
     /// The name of the session or subagent that it reports to.
     pub supervisor: String,
     /// Its earlier supervisors, newest first, followed by any other session or the owner that has directed it.

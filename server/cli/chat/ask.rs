@@ -5,10 +5,10 @@ use crate::{
     cli::client,
     host::platform::StopSignals,
     http::api::rooms::{CancelTurns, MessageList, RoomRequest, SendResponse, WaitForAnswers},
-    model::{Env, Error, Result, duration},
+    model::{Env, Error, Result, duration, id::RoomId},
     rooms::{
         Format, Question,
-        model::{Body, RoomId},
+        model::Body,
         record::{self, MessageRecord},
     },
     store::Store,

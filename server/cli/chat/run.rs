@@ -10,6 +10,7 @@ use crate::{
     },
     model::{
         Env, Error, Result,
+        id::ProjectId,
         text::{self, names},
     },
     rooms::{Forking, Note, Opening},
@@ -27,7 +28,7 @@ pub struct ChatClient<'a> {
     pub home: &'a Home,
     pub output: &'a Output,
     cwd: PathBuf,
-    project: String,
+    project: ProjectId,
     /// The rooms that the action used, which `--conversation-dir` exports when it is done.
     rooms_to_export: RefCell<BTreeSet<String>>,
 }
@@ -100,7 +101,7 @@ impl ChatClient<'_> {
                 });
             }
             Action::List { all } => {
-                let project = if all { None } else { Some(self.project.clone()) };
+                let project = if all { None } else { Some(self.project.to_string()) };
                 let list = self.client.call(&ListRooms { project }).await?;
                 for room in &list.rooms {
                     self.mark_for_export(&room.room_id);
@@ -180,7 +181,7 @@ impl ChatClient<'_> {
 
     pub async fn call_with_env<R: RoomRequest>(&self, room: &str, request: R, env: Env) -> Result<R::Response> {
         self.mark_for_export(room);
-        let room = RoomKey { key: room.to_owned(), project: Some(self.project.clone()) };
+        let room = RoomKey { key: room.to_owned(), project: Some(self.project.to_string()) };
         self.client.call(&RoomCall { room, request, env }).await
     }
 

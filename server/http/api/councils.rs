@@ -8,7 +8,7 @@ use crate::{
     councils::{CouncilCommand, CouncilRequest, CouncilWorkflow, envelope, model::Council},
     host::git,
     http::App,
-    model::{Env, Result},
+    model::{Env, Result, id::ProjectId},
     runs,
     runtime::Caller,
     store::Db,
@@ -42,7 +42,7 @@ impl Call for StartCouncil {
 /// Lists a project's councils, each as the document that `council status` prints.
 #[derive(Serialize, Deserialize)]
 pub struct ListCouncils {
-    pub project: String,
+    pub project: ProjectId,
     pub limit: u32,
 }
 

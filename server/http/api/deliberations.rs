@@ -8,7 +8,7 @@ use crate::{
     deliberations::{Vote, VoteCommand, VoteRequest, VoteWorkflow},
     host::{git, off_thread},
     http::{App, Format},
-    model::{Env, ErrorKind, Result},
+    model::{Env, ErrorKind, Result, id::ProjectId},
     runs,
     store::Db,
 };
@@ -46,7 +46,7 @@ impl Call for StartVote {
 /// Lists a project's votes, each as the document that `deliberate status` prints, or with the fault in its ledger.
 #[derive(Serialize, Deserialize)]
 pub struct ListVotes {
-    pub project: String,
+    pub project: ProjectId,
     pub limit: u32,
 }
 

@@ -3,7 +3,7 @@
 use super::{Call, CallRouter, Route, Sender};
 use crate::{
     http::App,
-    model::{Result, budget::Budget, spend::Spend},
+    model::{Result, budget::Budget, id::ProjectId, spend::Spend},
     prune::{self, Stale},
     runtime::Account,
     store::{Tx, search_query::Hit},
@@ -54,7 +54,7 @@ impl Call for GetSpend {
 /// Sets the limits of a room's budget, or of the daily one, as the user typed them. With neither limit, it only reads.
 #[derive(Serialize, Deserialize)]
 pub struct UpdateBudget {
-    pub project: String,
+    pub project: ProjectId,
     pub room: Option<String>,
     pub turns: Option<String>,
     pub usd: Option<String>,
@@ -79,7 +79,7 @@ impl Call for UpdateBudget {
         }
         let update = move |tx: &Tx| {
             let room = self.room.map(|room| tx.room(Some(&self.project), &room)).transpose()?;
-            let room_id = room.as_ref().map(|room| &*room.id);
+            let room_id = room.as_ref().map(|room| &room.id);
             let budget = tx.budget(room_id)?.with(self.turns.as_deref(), self.usd.as_deref())?;
             if is_change {
                 tx.set_budget(room_id, budget)?;

@@ -7,7 +7,10 @@ use super::{
 use crate::{
     host::git,
     http::App,
-    model::{Env, Error, Result, id::RunId},
+    model::{
+        Env, Error, Result,
+        id::{ProjectId, RunId},
+    },
     reviews::{
         Preview, ReviewCommand, ReviewRequest, ReviewWorkflow,
         change::Material,
@@ -73,7 +76,7 @@ impl Call for PreviewReview {
 /// Lists a project's reviews, newest first.
 #[derive(Serialize, Deserialize)]
 pub struct ListReviews {
-    pub project: String,
+    pub project: ProjectId,
     pub limit: u32,
 }
 
@@ -186,7 +189,7 @@ impl Call for HasChangedSinceReview {
 #[derive(Serialize, Deserialize)]
 pub struct GetReviewScores {
     /// `None` counts the reviews of every project.
-    pub project: Option<String>,
+    pub project: Option<ProjectId>,
     pub since_ms: i64,
 }
 
@@ -195,6 +198,6 @@ impl Call for GetReviewScores {
     type Response = Vec<Score>;
 
     async fn handle(self, app: App, _: Sender) -> Result<Vec<Score>> {
-        app.store.read(move |db| store::scores(db, self.project.as_deref(), self.since_ms)).await
+        app.store.read(move |db| store::scores(db, self.project.as_ref(), self.since_ms)).await
     }
 }

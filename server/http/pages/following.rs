@@ -14,8 +14,13 @@ use crate::{
             RunSnapshot, SettingsFields, SwarmBoard, Waiting, render, snapshot_of_run,
         },
     },
-    model::{Result, event::EventKind, id::TurnId, turn::Turn},
-    rooms::model::{Body, Message, RoomId},
+    model::{
+        Result,
+        event::EventKind,
+        id::{ProjectId, TurnId},
+        turn::Turn,
+    },
+    rooms::model::{Body, Message},
     runtime::Runtime,
     store::Db,
 };
@@ -37,7 +42,7 @@ pub struct Patch {
 pub struct Follower {
     pub cursor: i64,
     reader: Reader,
-    project: String,
+    project: ProjectId,
     subject: Subject,
     runtime: Runtime,
     /// What the page is about, as it was at `cursor`.
@@ -72,7 +77,7 @@ pub struct Changes {
 }
 
 impl Follower {
-    pub fn new(app: &App, reader: Reader, project: String, subject: Subject, cursor: i64) -> Self {
+    pub fn new(app: &App, reader: Reader, project: ProjectId, subject: Subject, cursor: i64) -> Self {
         Self {
             cursor,
             reader,
@@ -94,7 +99,7 @@ impl Follower {
             None
         };
         events.retain(|event| match &self.subject {
-            Subject::Room(id) if event.subject.as_ref() == Some(id) => true,
+            Subject::Room(id) if event.subject.as_deref() == Some(&**id) => true,
             Subject::Room(id) => event
                 .room
                 .as_ref()
@@ -147,8 +152,7 @@ impl Follower {
 
         let mut messages = Vec::new();
         let mut revised = Vec::new();
-        if let Subject::Room(id) = &self.subject {
-            let room = &RoomId::from(id.clone());
+        if let Subject::Room(room) = &self.subject {
             let (amendments, news): (Vec<_>, Vec<_>) =
                 events.iter().partition(|event| event.kind == EventKind::SessionChanged);
             let mut outdated: BTreeSet<i64> = amendments.iter().filter_map(|event| event.message).collect();

@@ -93,7 +93,7 @@ pub async fn render(
     let shared = app.clone();
     let read = move |db: &Db| {
         let workspace = Workspace::near(db.project(&room.project)?, &room.cwd);
-        let frame = Frame::read_as(&reader, db, workspace, Subject::Room(room.id.to_string()), &query)?;
+        let frame = Frame::read_as(&reader, db, workspace, Subject::Room(room.id.clone()), &query)?;
         let around = query.at.map(|number| db.page_end_after(&room.id, number, PAGE_SIZE / 2)).transpose()?;
         let before = query.before.or(around.flatten());
         let messages = db.page(&room.id, before.unwrap_or(i64::MAX), PAGE_SIZE)?;
@@ -145,7 +145,7 @@ pub async fn export(
     InRoom(room): InRoom,
     Query(query): Query<ExportQuery>,
 ) -> Result<Response> {
-    reader.may_read(&Subject::Room(room.id.to_string()))?;
+    reader.may_read(&Subject::Room(room.id.clone()))?;
     let origin = app.access.origin();
     let read = move |db: &Db| match query.format.as_deref() {
         None | Some("md") => Ok(download(

@@ -8,7 +8,7 @@ use crate::{
         form::{self, Form},
         view,
     },
-    model::{Error, ErrorKind, Result},
+    model::{Error, ErrorKind, Result, id::ProjectId},
     store::Db,
 };
 use askama::Template;
@@ -33,7 +33,7 @@ struct SharePage {
 pub struct Shareable {
     pub subject: Subject,
     title: String,
-    project: String,
+    project: ProjectId,
 }
 
 /// Looks up a room or a listed run by the text form of its subject.
@@ -42,7 +42,7 @@ pub async fn find(app: &App, name: String) -> Result<Shareable> {
     match Subject::from(&*name) {
         Subject::Room(key) => {
             let room = app.store.read(move |db| db.room(None, &key)).await?;
-            Ok(Shareable { subject: Subject::Room(room.id.to_string()), title: room.title, project: room.project })
+            Ok(Shareable { subject: Subject::Room(room.id.clone()), title: room.title, project: room.project })
         }
         Subject::Run { kind, id } => {
             let workflow = app.runs.workflow(&kind).ok().filter(|workflow| workflow.kind().listing.is_some());

@@ -8,7 +8,7 @@ use crate::{
         form::{self, Form},
         view,
     },
-    model::{Result, budget::Budget},
+    model::{Result, budget::Budget, id::RoomId},
     runtime::Account,
     store::{Db, Tx},
 };
@@ -81,7 +81,7 @@ pub(super) struct BudgetEdit {
 
 impl BudgetEdit {
     /// Changes the room's budget or, without a room, the daily one.
-    pub fn save(&self, tx: &Tx, room: Option<&str>) -> Result<()> {
+    pub fn save(&self, tx: &Tx, room: Option<&RoomId>) -> Result<()> {
         tx.set_budget(room, self.applied_to(tx.budget(room)?)?)
     }
 

@@ -4,7 +4,7 @@ use super::following::{Changes, Follower};
 use crate::{
     host::off_thread,
     http::{App, access::Reader, extract::Query},
-    model::{Error, Result},
+    model::{Error, Result, id::ProjectId},
     store::Db,
 };
 use axum::{
@@ -28,7 +28,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(40);
 
 #[derive(Deserialize)]
 pub struct Subscription {
-    project: String,
+    project: ProjectId,
     subject: String,
     after: i64,
 }

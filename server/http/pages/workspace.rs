@@ -3,7 +3,7 @@
 use crate::{
     host::{files, git},
     http::{App, extract::Query},
-    model::{Error, Result, project::Project},
+    model::{Error, Result, id::ProjectId, project::Project},
 };
 use axum::{
     extract::{FromRequestParts, Path},
@@ -50,8 +50,9 @@ impl FromRequestParts<App> for Workspace {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Path(id) =
-            Path::<String>::from_request_parts(parts, app).await.map_err(|cause| Error::invalid(cause.body_text()))?;
+        let Path(id) = Path::<ProjectId>::from_request_parts(parts, app)
+            .await
+            .map_err(|cause| Error::invalid(cause.body_text()))?;
         let Query(FolderQuery { folder }) = Query::from_request_parts(parts, app).await?;
         let project = app.store.read(move |db| db.project(&id)).await?;
         let Some(folder) = folder else { return Ok(Self { folder: project.root.clone(), project }) };

@@ -3,7 +3,7 @@
 use super::markdown;
 use crate::{
     deliberations::model::Decision,
-    model::{Result, author::HUMAN},
+    model::{Result, author::HUMAN, id::ProjectId},
     store::Db,
 };
 use askama::Template;
@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 #[template(path = "parts/decisions.html")]
 pub struct Decisions {
     base: String,
-    project: String,
+    project: ProjectId,
     current: Vec<Entry>,
     /// The decisions that no longer hold and have no successor in this project, newest first.
     lapsed: Vec<Decision>,
@@ -31,7 +31,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn read(db: &Db, decision: &Decision, project: &str, everywhere: &[Decision]) -> Result<Self> {
+    fn read(db: &Db, decision: &Decision, project: &ProjectId, everywhere: &[Decision]) -> Result<Self> {
         let owners = everywhere.iter().filter(|own| own.is_exception_to(decision)).flat_map(|own| &own.project);
         let exceptions = owners.filter(|id| *id != project).map(|id| Ok(db.project(id)?.name));
         Ok(Self {
@@ -68,7 +68,7 @@ impl Entry {
 }
 
 impl Decisions {
-    pub fn read(db: &Db, base: String, project: &str) -> Result<Self> {
+    pub fn read(db: &Db, base: String, project: &ProjectId) -> Result<Self> {
         let everywhere = db.decisions_in(None)?;
         let known = db.decisions(project)?;
         let mut current = Vec::new();
@@ -85,7 +85,7 @@ impl Decisions {
             }
         }
         current.sort_by_key(|entry| Reverse(entry.last_activity_ms()));
-        Ok(Self { base, project: project.to_owned(), current, lapsed })
+        Ok(Self { base, project: project.clone(), current, lapsed })
     }
 
     fn source(decision: &Decision) -> String {

@@ -1,10 +1,10 @@
 //! Finds the hand-overs that a room's cards offer: other CLIs that could replace an agent whose vendor refuses it.
 
 use crate::{
-    model::{ErrorKind, Result, turn::Turn},
+    model::{ErrorKind, Result, id::RoomId, turn::Turn},
     rooms::{
         Handover,
-        model::{Message, Participant, RoomId},
+        model::{Message, Participant},
     },
     store::Db,
 };

@@ -3,7 +3,7 @@
 use super::clock_time;
 use crate::{
     http::App,
-    model::{Error, Result, network},
+    model::{Error, Result, id::ProjectId, network},
     network::{
         Invitation, NetworkStatus,
         transfer::{Direction, State, Transfer},
@@ -24,7 +24,7 @@ pub struct NetworkBoard {
 }
 
 impl NetworkBoard {
-    pub fn read(app: &App, db: &Db, project: &str) -> Result<Self> {
+    pub fn read(app: &App, db: &Db, project: &ProjectId) -> Result<Self> {
         let page = |name| format!("{}/projects/{project}/{name}", app.access.base());
         let status = app.network.status(db)?;
         let invitation = app.network.invitation();

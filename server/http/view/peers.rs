@@ -8,7 +8,7 @@ use crate::{
     },
     http::App,
     mail::model::{Kind, Mail, OWNER, thread_of},
-    model::{Result, text},
+    model::{Result, id::ProjectId, text},
     store::Db,
 };
 use askama::Template;
@@ -42,7 +42,7 @@ struct PeerRow {
 }
 
 impl Peers {
-    pub fn read(app: &App, db: &Db, project: &str, thread: Option<&str>) -> Result<Self> {
+    pub fn read(app: &App, db: &Db, project: &ProjectId, thread: Option<&str>) -> Result<Self> {
         let sessions = app.bridge.sessions();
         let jobs = db.subagents(None, JOBS_SHOWN)?;
         let mut rows: Vec<PeerRow> = Vec::new();

@@ -4,7 +4,7 @@ use crate::{
     http::Subject,
     mail::model::thread_of,
     manifests::ManifestWorkflow,
-    model::Result,
+    model::{Result, id::ProjectId},
     runs::Workflow,
     store::{Db, Listed, WaitingCount},
 };
@@ -17,7 +17,7 @@ const SHOWN: u32 = 80;
 #[template(path = "parts/rail.html")]
 pub struct Rail {
     base: String,
-    project: String,
+    project: ProjectId,
     subject: Subject,
     unfinished_jobs: u32,
     /// How much waits for the owner, and when an agent last asked something of them.
@@ -29,7 +29,7 @@ pub struct Rail {
 }
 
 struct Group {
-    project: String,
+    project: ProjectId,
     label: String,
     initiator: String,
     entries: Vec<Listed>,
@@ -37,7 +37,11 @@ struct Group {
 
 impl Rail {
     fn is_open(&self, entry: &Listed) -> bool {
-        matches!(&self.subject, Subject::Room(open) | Subject::Run { id: open, .. } | Subject::Swarm(open) if *open == entry.id)
+        match &self.subject {
+            Subject::Room(open) => **open == *entry.id,
+            Subject::Run { id: open, .. } | Subject::Swarm(open) => *open == entry.id,
+            _ => false,
+        }
     }
 
     fn is_about_jobs(&self) -> bool {
@@ -48,7 +52,7 @@ impl Rail {
     }
 
     /// Reads the rail. The groups of `project` come first.
-    pub fn read(db: &Db, base: String, project: &str, subject: &Subject) -> Result<Self> {
+    pub fn read(db: &Db, base: String, project: &ProjectId, subject: &Subject) -> Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
         for entry in db.listing(None, None, SHOWN)? {
             let initiator = match (&*entry.initiator.host, &*entry.initiator.agent) {
@@ -67,7 +71,7 @@ impl Rail {
             }
         }
         groups
-            .sort_by_cached_key(|group| (group.project != project, group.label.to_lowercase(), group.project.clone()));
+            .sort_by_cached_key(|group| (group.project != *project, group.label.to_lowercase(), group.project.clone()));
         let latest_mail = db.mail_to_owner(1)?.pop();
         let shows_mail = match subject {
             Subject::Peers(id) => match (db.mail(id)?, &latest_mail) {
@@ -80,7 +84,7 @@ impl Rail {
             mail_ms: latest_mail.map_or(0, |mail| mail.created_at),
             shows_mail,
             base,
-            project: project.to_owned(),
+            project: project.clone(),
             subject: subject.clone(),
             unfinished_jobs: db.unfinished_jobs()?,
             waiting: db.waiting()?,

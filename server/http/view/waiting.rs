@@ -3,7 +3,7 @@
 use super::{markdown, time_of_day};
 use crate::{
     bridge::questions::model::{Question, Source, Urgency},
-    model::{Result, approval::Approval},
+    model::{Result, approval::Approval, id::ProjectId},
     store::{Db, Interrupted, Listed},
 };
 use askama::Template;
@@ -35,7 +35,7 @@ pub struct Request {
 }
 
 impl Waiting {
-    pub fn read(db: &Db, base: String, project: &str) -> Result<Self> {
+    pub fn read(db: &Db, base: String, project: &ProjectId) -> Result<Self> {
         let mut questions = db.open_questions()?;
         questions.sort_by_key(|it| (it.asked.urgency != Urgency::Urgent, !it.asked.blocking));
         let named = questions.into_iter().map(|it| db.project(&it.project_id).map(|project| (it, project.name)));

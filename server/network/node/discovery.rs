@@ -2,7 +2,7 @@
 
 use super::{Node, lock};
 use crate::{
-    model::{Error, ErrorKind, Result, checked::is_name, network::fingerprint, now_ms},
+    model::{Error, ErrorKind, Result, checked::is_name, id::MachineId, network::fingerprint, now_ms},
     network::model::Sighting,
 };
 use iroh_mdns_address_lookup::{DiscoveryEvent, MdnsAddressLookup};
@@ -42,7 +42,7 @@ impl Node {
         let before = sightings.len();
         match event {
             DiscoveryEvent::Discovered { endpoint_info: info, .. } => {
-                let id = info.endpoint_id.to_string();
+                let id = MachineId::from(info.endpoint_id.to_string());
                 let name = info.user_data().map(ToString::to_string);
                 sightings.retain(|seen| seen.id != id);
                 if let (Some(name), Some(address)) = (name.filter(|name| is_name(name)), info.ip_addrs().next()) {
@@ -52,7 +52,7 @@ impl Node {
                     sightings.truncate(SIGHTING_LIMIT);
                 }
             }
-            DiscoveryEvent::Expired { endpoint_id } => sightings.retain(|seen| seen.id != endpoint_id.to_string()),
+            DiscoveryEvent::Expired { endpoint_id } => sightings.retain(|seen| *seen.id != endpoint_id.to_string()),
             _ => {}
         }
         sightings.len() != before

@@ -7,6 +7,7 @@ use super::{
 use crate::{
     model::{
         Error, Result,
+        id::MachineId,
         network::{self, Machine},
         now_ms,
     },
@@ -223,10 +224,10 @@ impl Link {
     }
 }
 
-fn hello(db: &Db, machine: Machine, pair: &str) -> Result<Hello> {
+fn hello(db: &Db, machine: Machine, pair: &MachineId) -> Result<Hello> {
     let peers =
         mail::sessions(db)?.into_iter().map(|it| Visitor { name: it.name, agent: it.agent, project: it.project.name });
     let incoming =
-        db.active_transfers()?.into_iter().filter(|it| it.pair == pair && it.direction == Direction::Receive);
+        db.active_transfers()?.into_iter().filter(|it| it.pair == *pair && it.direction == Direction::Receive);
     Ok(Hello { machine, peers: peers.collect(), received: incoming.map(|it| (it.id, it.done_bytes)).collect() })
 }

@@ -15,7 +15,11 @@ use super::{
 };
 use crate::{
     host::{Home, files, lock, network::Settings},
-    model::{Error, ErrorKind, Result, id, network::Machine},
+    model::{
+        Error, ErrorKind, Result,
+        id::{self, MachineId},
+        network::Machine,
+    },
 };
 use iroh::{
     Endpoint, EndpointAddr, RelayMode, SecretKey,
@@ -42,7 +46,7 @@ pub struct Node {
     endpoint: Endpoint,
     bound: SocketAddr,
     /// The link to each paired machine, by that machine's id.
-    links: Mutex<HashMap<String, Arc<Link>>>,
+    links: Mutex<HashMap<MachineId, Arc<Link>>>,
     /// Held from reading the pairs in the store until `links` matches them.
     refreshing: tokio::sync::Mutex<()>,
     invitations: Mutex<Vec<pairing::Secret>>,
@@ -91,9 +95,9 @@ impl Node {
     }
 
     /// Gives the machine `pair`, or every machine, a moment to hear how its jobs here have ended.
-    pub async fn finish_reports(&self, pair: Option<&str>) {
+    pub async fn finish_reports(&self, pair: Option<&MachineId>) {
         let links: Vec<_> =
-            lock(&self.links).values().filter(|it| pair.is_none_or(|id| it.pair.id == id)).cloned().collect();
+            lock(&self.links).values().filter(|it| pair.is_none_or(|id| it.pair.id == *id)).cloned().collect();
         let deadline = tokio::time::Instant::now() + Duration::from_secs(3);
         for link in links {
             link.guests.reports.close();
@@ -120,14 +124,14 @@ impl Node {
             addresses.push(self.bound);
         }
         Machine {
-            id: self.endpoint.id().to_string(),
+            id: self.endpoint.id().to_string().into(),
             name: self.name.clone(),
             addresses,
             relay: self.settings.relay.clone(),
         }
     }
 
-    pub fn health(&self, pair: &str) -> Health {
+    pub fn health(&self, pair: &MachineId) -> Health {
         self.link(pair).map(|link| link.health.borrow().clone()).unwrap_or_default()
     }
 
@@ -150,7 +154,7 @@ impl Node {
         Ok(())
     }
 
-    fn link(&self, pair: &str) -> Option<Arc<Link>> {
+    fn link(&self, pair: &MachineId) -> Option<Arc<Link>> {
         lock(&self.links).get(pair).cloned()
     }
 
@@ -167,7 +171,7 @@ impl Node {
         let Ok(connection) = incoming.await else { return };
         if connection.alpn() == wire::PAIRING {
             let _ = tokio::time::timeout(wire::TIMEOUT, self.answer_pairing(&connection, seen_at)).await;
-        } else if let Some(link) = self.link(&connection.remote_id().to_string()) {
+        } else if let Some(link) = self.link(&connection.remote_id().to_string().into()) {
             link.adopt(connection);
         } else {
             connection.close(wire::STRANGER, b"not paired");

@@ -93,7 +93,7 @@ impl Node {
     ) -> Result<()> {
         let (mut send, mut receive) = connection.accept_bi().await.map_err(wire::broken)?;
         let Proof { mut machine, secret } = wire::read(&mut receive, REQUEST_LIMIT).await?;
-        machine.id = connection.remote_id().to_string();
+        machine.id = connection.remote_id().to_string().into();
         machine.addresses.retain(|address| Some(*address) != seen_at);
         machine.addresses.splice(..0, seen_at);
         let is_match = |it: &mut Secret| it.is_current() && it.text.as_bytes().ct_eq(secret.as_bytes()).into();

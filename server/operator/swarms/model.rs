@@ -3,7 +3,7 @@
 
 use crate::model::{
     checked::{Digest, Id},
-    id::id_type,
+    id::{ProjectId, id_type},
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ pub struct Swarm {
     pub id: SwarmId,
     /// The name that commands and frames use.
     pub run_id: Id,
-    pub project: String,
+    pub project: ProjectId,
     pub project_root_sha256: Digest,
     pub roster_definition_sha256: Digest,
     pub max_attempts: usize,

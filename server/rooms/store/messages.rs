@@ -1,8 +1,15 @@
 //! The SQL of a room's messages. An answer's row is made when its turn is queued, and is posted when that turn ends.
 
 use crate::{
-    model::{Error, ErrorKind, Result, author::Author, event::EventKind, id::TurnId, now_ms, turn::Turn},
-    rooms::model::{Body, Message, Room, RoomId, Seen},
+    model::{
+        Error, ErrorKind, Result,
+        author::Author,
+        event::EventKind,
+        id::{RoomId, TurnId},
+        now_ms,
+        turn::Turn,
+    },
+    rooms::model::{Body, Message, Room, Seen},
     store::{
         Db, Tx,
         sql::{Json, optional_json},

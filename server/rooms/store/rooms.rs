@@ -3,9 +3,16 @@
 use super::messages::Draft;
 use crate::{
     host::location::Move,
-    model::{Error, ErrorKind, Result, Tier, event::EventKind, identity::Identity, project::Project, turn::Turn},
+    model::{
+        Error, ErrorKind, Result, Tier,
+        event::EventKind,
+        id::{ProjectId, RoomId},
+        identity::Identity,
+        project::Project,
+        turn::Turn,
+    },
     rooms::{
-        model::{Participant, Room, RoomId, Session, Tally},
+        model::{Participant, Room, Session, Tally},
         reply_queue::Relay,
     },
     store::{
@@ -28,13 +35,13 @@ impl Db<'_> {
         self.all(sql, params![room, words], |row| row.get(0))
     }
 
-    pub fn room_named(&self, project: &str, name: &str) -> Result<Option<Room>> {
-        self.first("SELECT * FROM rooms WHERE project = ? AND name = ?", [project, name], read)
+    pub fn room_named(&self, project: &ProjectId, name: &str) -> Result<Option<Room>> {
+        self.first("SELECT * FROM rooms WHERE project = ? AND name = ?", params![project, name], read)
     }
 
     /// Finds a room by its name within `project` (or anywhere, without one), by its id, or by a unique prefix of
     /// either.
-    pub fn room(&self, project: Option<&str>, key: &str) -> Result<Room> {
+    pub fn room(&self, project: Option<&ProjectId>, key: &str) -> Result<Room> {
         let key = key.to_lowercase();
         let exact = "SELECT * FROM rooms WHERE id = ?1 OR (name = ?1 AND project = coalesce(?2, project)) LIMIT 5";
         let prefix = "SELECT * FROM rooms WHERE project = coalesce(?2, project) AND ?1 != ''
@@ -57,7 +64,7 @@ impl Db<'_> {
     }
 
     /// The newest `limit` rooms, of one project or of all.
-    pub fn rooms(&self, project: Option<&str>, limit: u32) -> Result<Vec<RoomSummary>> {
+    pub fn rooms(&self, project: Option<&ProjectId>, limit: u32) -> Result<Vec<RoomSummary>> {
         self.all(
             "SELECT * FROM rooms WHERE project = coalesce(?, project) ORDER BY seq DESC LIMIT ?",
             params![project, limit],
@@ -65,8 +72,8 @@ impl Db<'_> {
         )
     }
 
-    pub(in crate::rooms) fn count_rooms_named(&self, project: &str, prefix: &str) -> Result<u32> {
-        self.value("SELECT count(*) FROM rooms WHERE project = ? AND instr(name, ?) = 1", [project, prefix])
+    pub(in crate::rooms) fn count_rooms_named(&self, project: &ProjectId, prefix: &str) -> Result<u32> {
+        self.value("SELECT count(*) FROM rooms WHERE project = ? AND instr(name, ?) = 1", params![project, prefix])
     }
 
     pub fn tally(&self, room: &RoomId) -> Result<Tally> {
@@ -157,7 +164,7 @@ impl Tx<'_> {
     /// Rewrites the folders of a project's rooms after the project has moved.
     ///
     /// Their vendor sessions end: those are full of the old paths, and some CLIs resume one only where it began.
-    pub fn move_rooms(&self, project: &str, moved: &Move) -> Result<()> {
+    pub fn move_rooms(&self, project: &ProjectId, moved: &Move) -> Result<()> {
         for RoomSummary { mut room, .. } in self.rooms(Some(project), u32::MAX)? {
             if let Some(folder) = moved.follow(&room.cwd) {
                 let sql = "UPDATE participants SET session = NULL WHERE room = ? AND session IS NOT NULL";

@@ -3,10 +3,10 @@
 use super::{RoomContext, RoomRequest};
 use crate::{
     http::api::Route,
-    model::{Result, author::HUMAN, event::EventKind},
+    model::{Result, author::HUMAN, event::EventKind, id::RoomId},
     rooms::{
         Asked, Forking, Note, Question,
-        model::{Message, RoomId},
+        model::Message,
         record::{History, MessageRecord},
     },
 };

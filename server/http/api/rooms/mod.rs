@@ -12,7 +12,7 @@ use super::{Call, CallRouter, Route, Sender};
 use crate::{
     host::{files, git},
     http::App,
-    model::{Env, Error, Result},
+    model::{Env, Error, Result, id::ProjectId},
     rooms::{Forking, Note, OpenedRoom, Opening, Question, model::Room, record::RoomRecord},
     runtime::Caller,
     store::Db,
@@ -55,7 +55,7 @@ impl Call for ListRooms {
     async fn handle(self, app: App, _: Sender) -> Result<RoomList> {
         let origin = app.access.origin();
         let rooms = app.store.read(move |db| {
-            let found = db.rooms(project_id(db, self.project)?.as_deref(), u32::MAX)?;
+            let found = db.rooms(project_id(db, self.project)?.as_ref(), u32::MAX)?;
             found.iter().map(|found| RoomRecord::read(db, &found.room, &origin)).collect()
         });
         Ok(RoomList { rooms: rooms.await? })
@@ -148,7 +148,7 @@ pub struct RoomKey {
 
 impl RoomKey {
     pub(in crate::http) async fn find(self, app: &App) -> Result<Room> {
-        app.store.read(move |db| db.room(project_id(db, self.project)?.as_deref(), &self.key)).await
+        app.store.read(move |db| db.room(project_id(db, self.project)?.as_ref(), &self.key)).await
     }
 
     /// If the room's folder has gone, this first looks for where its project moved.
@@ -163,12 +163,15 @@ impl RoomKey {
 }
 
 /// Resolves a project that is given by its id, or by the label that its rooms show.
-fn project_id(db: &Db, key: Option<String>) -> Result<Option<String>> {
+fn project_id(db: &Db, key: Option<String>) -> Result<Option<ProjectId>> {
     let Some(key) = key else { return Ok(None) };
     match &db.projects_labelled(&key)?[..] {
-        [] => Ok(Some(key)),
+        [] => Ok(Some(key.into())),
         [only] => Ok(Some(only.clone())),
-        several => Err(Error::invalid(format!("`{key}` could mean the project {}.", several.join(" or ")))),
+        several => {
+            let ids: Vec<String> = several.iter().map(ProjectId::to_string).collect();
+            Err(Error::invalid(format!("`{key}` could mean the project {}.", ids.join(" or "))))
+        }
     }
 }
 
