@@ -6,23 +6,28 @@ use super::{
     progress::CouncilProgress,
 };
 use crate::{
-    model::{ErrorKind, Result, Tier},
+    model::{ErrorKind, Result, Tier, event::EventKind},
     runs::{Handled, RunState},
+    runtime::Caller,
     testing::{Reply, Server, World, say},
 };
 use std::time::Duration;
 
 const RESUME: Move = Move::Resume { context: None };
 
-/// Convenes `ann` and `bob`, with `cat` in the chair.
-async fn convene(world: &World, server: &Server, change: impl FnOnce(&mut CouncilConfig)) -> Council {
-    let mut config = CouncilConfig {
+/// A council of `ann` and `bob`, with `cat` in the chair.
+fn config(world: &World) -> CouncilConfig {
+    CouncilConfig {
         question: "Queue or outbox?".into(),
         cwd: world.project.clone(),
         members: vec!["ann".into(), "bob".into()],
         chairman: "cat".into(),
         ..CouncilConfig::default()
-    };
+    }
+}
+
+async fn convene(world: &World, server: &Server, change: impl FnOnce(&mut CouncilConfig)) -> Council {
+    let mut config = config(world);
     change(&mut config);
     CouncilRequest { config, ..CouncilRequest::default() }.convene(&server.runs, world.owner()).await.unwrap().run
 }
@@ -141,6 +146,30 @@ fn a_dropped_member_is_stopped_and_the_council_goes_on() {
         let council = steer(&world, server, &council, Move::Drop { member: "bob".into() }).await;
         assert_eq!(chair_of_verdict(&council), Some("cat"));
     });
+}
+
+#[test]
+fn the_journal_names_whoever_cancelled_the_council() {
+    for (is_cancelled_by_agent, actor) in [(true, "dan"), (false, "human")] {
+        let world = World::with_three_agents();
+        world.add_agent("dan", "claude", "");
+        for agent in ["ann", "bob", "dan"] {
+            world.script(agent, [Reply::new().hang()]);
+        }
+        world.run(async |server| {
+            let job = server.start_job(world.dispatch("dan", "Ask the others.")).await;
+            let dan = server.runtime.live(&job.id);
+            let request = CouncilRequest { config: config(&world), ..CouncilRequest::default() };
+            let caller = Caller { job: dan.clone(), ..world.owner() };
+            let council = request.convene(&server.runs, caller).await.unwrap().run;
+            server.quiesce().await;
+            server.runs.cancel(&council.id, if is_cancelled_by_agent { dan } else { None }).await.unwrap();
+            let mut events = server.store.read(|db| db.events_after(0, 1000)).await.unwrap();
+            events.retain(|event| event.kind == EventKind::TurnCancelRequested);
+            let actors: Vec<_> = events.iter().map(|event| event.actor.as_deref()).collect();
+            assert_eq!(actors, [Some(actor); 2]);
+        });
+    }
 }
 
 #[test]

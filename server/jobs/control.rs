@@ -17,7 +17,14 @@ impl Jobs {
         if let Some(by) = by {
             by.may_control(Some(&running.latest_turn))?;
         }
-        let recorded = self.runtime.cancel(vec![running.latest_turn.id.clone()], by).await;
+        self.cancel_as(job, actor_name(by)).await
+    }
+
+    /// Stops a job in the name of `actor`, whose right to do so has been checked.
+    pub(super) async fn cancel_as(&self, job: &Job, actor: String) -> Result<bool> {
+        let Some(running) = self.running(job) else { return Ok(false) };
+        let live_turn = self.runtime.live(&running.latest_turn.id);
+        let recorded = self.runtime.cancel_as(live_turn.as_slice(), actor).await;
         running.stop.cancel();
         recorded.map(|()| true)
     }

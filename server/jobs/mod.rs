@@ -62,7 +62,7 @@ use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
-pub use steps::{JobTask, Reservation, StepId};
+pub use steps::{JobTask, Reservation, StepCancel, StepId};
 pub use summary::JobSummary;
 use tokio_util::sync::CancellationToken;
 

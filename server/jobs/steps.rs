@@ -7,14 +7,14 @@ use super::{
 };
 use crate::{
     host::lock,
-    model::{Error, ErrorKind, Result, id::RunId, text},
+    model::{Error, ErrorKind, Result, author::HUMAN, id::RunId, text},
     runtime::TurnHandle,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +26,31 @@ const ANSWER_FORWARDED: usize = 4000;
 pub struct StepId {
     pub run: RunId,
     pub number: i64,
+}
+
+/// Cancels one step, and tells the step who asked for that.
+#[derive(Clone, Default)]
+pub struct StepCancel {
+    pub token: CancellationToken,
+    actor: Arc<OnceLock<String>>,
+}
+
+impl StepCancel {
+    /// A step of a run that an agent started is also cancelled with that agent's turn, `parent`.
+    pub fn under(parent: Option<&TurnHandle>) -> Self {
+        let token = parent.map_or_else(CancellationToken::new, |turn| turn.cancel.child_token());
+        Self { token, actor: Arc::default() }
+    }
+
+    /// Cancels the step. The journal names `actor` for it, or the owner if the token alone is cancelled.
+    pub fn cancel_as(&self, actor: &str) {
+        self.actor.get_or_init(|| actor.to_owned());
+        self.token.cancel();
+    }
+
+    fn actor(&self) -> String {
+        self.actor.get().map_or(HUMAN, String::as_str).to_owned()
+    }
 }
 
 /// An ordinary job that a run wants done.
@@ -86,7 +111,7 @@ impl Jobs {
     }
 
     /// Starts a job that its run has stored, and returns once it has ended.
-    pub async fn run_pending(&self, pending: Box<PendingJob>, cancel: &CancellationToken) {
+    pub async fn run_pending(&self, pending: Box<PendingJob>, cancel: &StepCancel) {
         self.wait_or_cancel(&pending.start(), cancel).await;
     }
 
@@ -96,12 +121,12 @@ impl Jobs {
         task: JobTask,
         step: StepId,
         parent: Option<Arc<TurnHandle>>,
-        cancel: &CancellationToken,
+        cancel: &StepCancel,
     ) -> JobSummary {
         let JobTask { dispatch, mut origin, reservation, keeps_handoff, if_cancelled } = task;
         let file = reservation.as_ref().map(|reservation| reservation.file.clone());
         // The claim is held here too, so that a refusal is written while the file is still this job's.
-        let claim = match self.wait_for_claim(reservation, cancel, if_cancelled).await {
+        let claim = match self.wait_for_claim(reservation, &cancel.token, if_cancelled).await {
             Ok(claim) => claim,
             Err(refusal) => return JobSummary::refused(refusal),
         };
@@ -114,7 +139,7 @@ impl Jobs {
             Err(refusal) => {
                 let mut envelope = refusal.into_envelope();
                 envelope.add("manifest", manifest);
-                let is_stopped = cancel.is_cancelled() || self.runtime.is_stopping();
+                let is_stopped = cancel.token.is_cancelled() || self.runtime.is_stopping();
                 let is_written = !is_stopped && file.is_some_and(|file| results::write_refusal(&file, &envelope));
                 StepAnswer { envelope: json!(envelope), is_written }
             }
@@ -154,7 +179,7 @@ impl Jobs {
         self: &Arc<Self>,
         dispatch: Result<Dispatch>,
         origin: Origin,
-        cancel: &CancellationToken,
+        cancel: &StepCancel,
     ) -> Result<StepAnswer, Refusal> {
         let job = match self.admit(dispatch?, origin).await? {
             Admission::Answered(envelope) => return Ok(StepAnswer { envelope, is_written: true }),
@@ -165,11 +190,11 @@ impl Jobs {
         Ok(StepAnswer { envelope: json!(job.envelope()), is_written: job.has_result_file() })
     }
 
-    async fn wait_or_cancel(&self, job: &Job, cancel: &CancellationToken) {
+    async fn wait_or_cancel(&self, job: &Job, cancel: &StepCancel) {
         let Some(running) = self.running(job) else { return };
-        if cancel.run_until_cancelled(running.closed.cancelled()).await.is_none() {
+        if cancel.token.run_until_cancelled(running.closed.cancelled()).await.is_none() {
             // The job is stopped even if that cannot be recorded.
-            let _ = self.cancel(job, None).await;
+            let _ = self.cancel_as(job, cancel.actor()).await;
             running.closed.cancelled().await;
         }
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     host::off_thread,
-    jobs::StepId,
+    jobs::{StepCancel, StepId},
     model::{
         Error, Result,
         author::HUMAN,
@@ -29,7 +29,6 @@ use std::{
     sync::Arc,
 };
 use tokio::sync::OwnedMutexGuard;
-use tokio_util::sync::CancellationToken;
 
 /// What the engine remembers of a run besides what is stored. A crash loses it, with the caller's environment.
 #[derive(Default)]
@@ -42,7 +41,7 @@ pub struct Memory {
     started_by: Option<TurnId>,
     stop: Option<Stop>,
     /// What cancels each live step, by the step's number.
-    live_steps: HashMap<i64, CancellationToken>,
+    live_steps: HashMap<i64, StepCancel>,
     timer: Option<Timer>,
 }
 
@@ -157,9 +156,11 @@ impl<W: Workflow> Driver<W> {
         let memory = self.memory();
         memory.cached_run = None;
         // A full disk is no reason to go on spending, so the steps are cancelled before anything is stored.
-        if stop != Stop::Interrupted {
-            for step in memory.live_steps.values() {
-                step.cancel();
+        for step in memory.live_steps.values() {
+            match &stop {
+                Stop::Cancelled { by } => step.cancel_as(by),
+                Stop::TimedOut => step.token.cancel(),
+                Stop::Interrupted => {}
             }
         }
         memory.stop.get_or_insert(stop);
@@ -399,7 +400,7 @@ impl<W: Workflow> Driver<W> {
         let cancels_all = stop.as_ref().is_some_and(|stop| *stop != Stop::Interrupted);
         for (number, cancel) in &memory.live_steps {
             if cancels_all || unwanted_steps.contains(number) {
-                cancel.cancel();
+                cancel.token.cancel();
             }
         }
         let is_waiting_to_stop = !run.state.has_ended() && !memory.live_steps.is_empty();

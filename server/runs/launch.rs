@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     host::off_thread,
-    jobs::{JobSummary, JobTask, PendingJob, StepId},
+    jobs::{JobSummary, JobTask, PendingJob, StepCancel, StepId},
     model::{ErrorKind, Result, id::RunId},
     runtime::Caller,
     store::Tx,
@@ -96,19 +96,19 @@ impl<W: Workflow> NewStep<W> {
     }
 
     /// Runs a stored step to its end. Returns what cancels it.
-    pub fn start(self, runs: &Arc<Runs>) -> CancellationToken {
+    pub fn start(self, runs: &Arc<Runs>) -> StepCancel {
         let Self { id, work, caller, .. } = self;
-        let cancel = caller.job.as_ref().map_or_else(CancellationToken::new, |turn| turn.cancel.child_token());
+        let cancel = StepCancel::under(caller.job.as_deref());
         spawn::<W>(runs, id.clone(), Box::pin(execute(runs.clone(), id, work, caller, cancel.clone())));
         cancel
     }
 }
 
 /// Follows a child run that an earlier server started. Returns what cancels it.
-pub fn watch_child<W: Workflow>(runs: &Arc<Runs>, step: StepId, child: RunId) -> CancellationToken {
-    let cancel = CancellationToken::new();
+pub fn watch_child<W: Workflow>(runs: &Arc<Runs>, step: StepId, child: RunId) -> StepCancel {
+    let cancel = StepCancel::default();
     let shared = runs.clone();
-    let token = cancel.clone();
+    let token = cancel.token.clone();
     spawn::<W>(runs, step, Box::pin(async move { wait_for_child(&shared, child, &token).await }));
     cancel
 }
@@ -136,7 +136,7 @@ async fn execute(
     step: StepId,
     work: QueuedWork,
     caller: Caller,
-    cancel: CancellationToken,
+    cancel: StepCancel,
 ) -> Option<JobSummary> {
     match work {
         QueuedWork::Sealed(job) => {
@@ -145,7 +145,7 @@ async fn execute(
         }
         QueuedWork::Job(task) => Some(runs.jobs.run_task(*task, step, caller.job, &cancel).await),
         QueuedWork::Child(task) => match task.start(runs.clone(), caller, step).await {
-            Ok(child) => wait_for_child(&runs, child, &cancel).await,
+            Ok(child) => wait_for_child(&runs, child, &cancel.token).await,
             Err(refusal) => Some(JobSummary::refused(refusal)),
         },
     }

@@ -163,8 +163,12 @@ impl Runtime {
                 by.may_control(Some(handle))?;
             }
         }
+        self.cancel_as(&handles, actor_name(by)).await
+    }
+
+    /// Stops the turns in the name of `actor`, whose right to do so has been checked.
+    pub async fn cancel_as(&self, handles: &[Arc<TurnHandle>], actor: String) -> Result<()> {
         let ids: Vec<TurnId> = handles.iter().map(|handle| handle.id.clone()).collect();
-        let actor = actor_name(by);
         let record = move |tx: &Tx| {
             for id in &ids {
                 tx.record_of_turn(EventKind::TurnCancelRequested, id, Some(&actor))?;
