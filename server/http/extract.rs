@@ -46,6 +46,10 @@ pub async fn identify_peer(
         let hint = "If the server runs in a container, run this command in it too, or give each its own CONVENE_HOME.";
         return refusal.hint(hint).into_response();
     };
+    let job = match job {
+        Ok(job) => job,
+        Err(refusal) => return refusal.into_response(),
+    };
     request.extensions_mut().insert(Sender { job, pid, is_command: true });
     next.run(request).await
 }

@@ -224,14 +224,22 @@ impl Runtime {
         lock(&self.0.live_turns).values().cloned().collect()
     }
 
-    /// The turn that a process belongs to, whatever it claims to be.
-    pub fn turn_of_process(&self, pid: i32) -> Option<Arc<TurnHandle>> {
+    /// The turn that a process belongs to, whatever it claims to be. Fails if that cannot be told.
+    pub fn turn_of_process(&self, pid: i32) -> Result<Option<Arc<TurnHandle>>> {
         let turns = self.all_live();
-        if turns.is_empty() {
-            return None;
+        let wardens: Vec<i32> = turns.iter().filter_map(|turn| turn.warden()).collect();
+        if wardens.is_empty() {
+            return Ok(None);
         }
-        let with_warden = |pid| turns.iter().find(|turn| turn.warden() == Some(pid)).cloned();
-        platform::ancestors(pid).into_iter().find_map(with_warden)
+        match platform::Membership::of(pid, &wardens) {
+            platform::Membership::Inside(warden) => Ok(turns.into_iter().find(|turn| turn.warden() == Some(warden))),
+            platform::Membership::Outside => Ok(None),
+            platform::Membership::Unknown => {
+                let message = "The server cannot tell whether an agent sent this request, since it cannot see one of the processes above the sender.";
+                Err(Error::new(ErrorKind::Forbidden, message)
+                    .hint("Run the command directly, not through a program such as `sudo`."))
+            }
+        }
     }
 
     pub fn set_uplink(&self, uplink: Option<Arc<dyn remote::Uplink>>) {

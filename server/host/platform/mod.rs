@@ -16,8 +16,8 @@ pub use files::{
     open_up_folder, path_from_bytes, permission_bits,
 };
 pub use process_tree::{
-    ChildInput, InputWriter, Lifeline, Process, ProcessGroup, ProcessTree, ServerLink, SignalPipe, StopSignals,
-    ancestors, is_running, kill_group, reap, spawn_warden,
+    ChildInput, InputWriter, Lifeline, Membership, Process, ProcessGroup, ProcessTree, ServerLink, SignalPipe,
+    StopSignals, ancestors, is_running, kill_group, reap, spawn_warden,
 };
 #[cfg(test)]
 pub use programs::make_empty_program;

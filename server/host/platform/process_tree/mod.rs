@@ -4,10 +4,12 @@
 //! `git` needs no warden, and runs in a [`ProcessGroup`].
 
 mod lifeline;
+mod membership;
 mod signals;
 mod table;
 
 pub use lifeline::{ChildInput, InputWriter, Lifeline, ServerLink, spawn_warden};
+pub use membership::Membership;
 pub use signals::{SignalPipe, StopSignals};
 pub use table::{Process, ancestors, is_running};
 
@@ -33,6 +35,8 @@ impl ProcessTree {
     pub fn adopt() -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        #[cfg(target_os = "linux")]
+        membership::mark::put_on(None);
         Ok(Self { known: HashSet::new() })
     }
 

@@ -22,28 +22,41 @@ pub fn is_running(pid: i32) -> bool {
     pid > 0 && rustix::process::getpgid(Pid::from_raw(pid)).is_ok()
 }
 
-/// Lists `pid`, its parent, and so on, up to but not including init.
-pub fn ancestors(pid: i32) -> Vec<i32> {
-    if cfg!(target_os = "linux") {
-        return ancestors_by(pid, |pid| Some(from_proc(pid)?.parent));
-    }
-    let all = all();
-    ancestors_by(pid, |pid| Some(all.iter().find(|process| process.pid == pid)?.parent))
+/// A process, its parent, and so on, up to but not including init.
+#[derive(Debug, PartialEq)]
+pub(super) struct Ancestry {
+    pub pids: Vec<i32>,
+    /// This is false if the last of `pids` could not be read, or if there were too many to read.
+    pub is_whole: bool,
 }
 
-fn ancestors_by(pid: i32, mut parent_of: impl FnMut(i32) -> Option<i32>) -> Vec<i32> {
-    let mut chain = vec![pid];
+/// Lists `pid` and as many of its ancestors as can be read, without init.
+pub fn ancestors(pid: i32) -> Vec<i32> {
+    ancestry(pid).pids
+}
+
+pub(super) fn ancestry(pid: i32) -> Ancestry {
+    if cfg!(target_os = "linux") {
+        return ancestry_by(pid, |pid| Some(from_proc(pid)?.parent));
+    }
+    let all = all();
+    ancestry_by(pid, |pid| Some(all.iter().find(|process| process.pid == pid)?.parent))
+}
+
+pub(super) fn ancestry_by(pid: i32, mut parent_of: impl FnMut(i32) -> Option<i32>) -> Ancestry {
+    let mut pids = vec![pid];
     let mut unreadable = None;
     for _ in 0..ANCESTOR_LIMIT {
-        let last = chain[chain.len() - 1];
+        let last = pids[pids.len() - 1];
         match parent_of(last) {
-            Some(parent) if parent > 1 => chain.push(parent),
+            Some(parent) if parent > 1 => pids.push(parent),
+            Some(_) => return Ancestry { pids, is_whole: true },
             // An ancestor that has just exited has left its child to another parent, so the child is asked again.
-            None if chain.len() > 1 && unreadable != Some(last) => unreadable = chain.pop(),
-            _ => break,
+            None if pids.len() > 1 && unreadable != Some(last) => unreadable = pids.pop(),
+            None => break,
         }
     }
-    chain
+    Ancestry { pids, is_whole: false }
 }
 
 /// Lists every running process.
@@ -105,11 +118,12 @@ mod tests {
     fn an_ancestor_that_exits_during_the_walk_does_not_hide_those_above_it() {
         let walk = |answers: &[Option<i32>]| {
             let mut answers = answers.iter();
-            ancestors_by(9, |_| *answers.next().unwrap())
+            ancestry_by(9, |_| *answers.next().unwrap())
         };
-        assert_eq!(walk(&[Some(8), None, Some(7), Some(1)]), [9, 7]);
-        assert_eq!(walk(&[Some(8), None, Some(8), None]), [9, 8], "one that the system hides ends the chain");
-        assert_eq!(walk(&[None]), [9]);
+        assert_eq!(walk(&[Some(8), None, Some(7), Some(1)]), Ancestry { pids: vec![9, 7], is_whole: true });
+        let hidden = walk(&[Some(8), None, Some(8), None]);
+        assert_eq!(hidden, Ancestry { pids: vec![9, 8], is_whole: false }, "one that the system hides ends the chain");
+        assert_eq!(walk(&[None]), Ancestry { pids: vec![9], is_whole: false });
     }
 
     crate::model::mangle::survives!(["7 (a) S 1) R 3 7 7"], |text| (parse_stat(7, text), parse_ps(text)));
