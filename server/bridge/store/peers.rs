@@ -30,12 +30,12 @@ impl Db<'_> {
     }
 
     /// Finds a subagent by its name. One that runs on another machine also goes by `machine/name`.
-    pub fn find_subagent(&self, name: &str) -> Result<Option<Subagent>> {
+    pub(in crate::bridge) fn find_subagent(&self, name: &str) -> Result<Option<Subagent>> {
         let name = name.rsplit('/').next().unwrap_or(name);
         self.first("SELECT record FROM subagents WHERE name = ?", [name], |row| json(row, "record"))
     }
 
-    pub fn subagent(&self, name: &str) -> Result<Subagent> {
+    pub(in crate::bridge) fn subagent(&self, name: &str) -> Result<Subagent> {
         let unknown = || Error::new(ErrorKind::NotFound, format!("There is no job `{}`.", text::head(name, 80)));
         self.find_subagent(name)?.ok_or_else(|| unknown().hint("`peers` lists yours."))
     }
@@ -67,7 +67,11 @@ impl Tx<'_> {
         self.record_about(EventKind::BridgeChanged, &subagent.name)
     }
 
-    pub fn change_subagent(&self, name: &str, change: impl FnOnce(&mut Subagent)) -> Result<Subagent> {
+    pub(in crate::bridge) fn change_subagent(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut Subagent),
+    ) -> Result<Subagent> {
         let mut subagent = self.subagent(name)?;
         change(&mut subagent);
         self.save_subagent(&subagent).map(|()| subagent)
