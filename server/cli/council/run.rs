@@ -12,7 +12,7 @@ use crate::{
     },
     host::{self, Home, files, git, outputs, platform},
     http::api::{
-        councils::{CommandCouncil, CouncilView, ListCouncils, StartCouncil},
+        councils::{CommandCouncil, CouncilRow, CouncilView, ListCouncils, StartCouncil},
         runs::{CancelRun, HandledView, RunName},
     },
     model::{Env, Error, ErrorKind, Result, text},
@@ -153,10 +153,10 @@ impl Connection<'_> {
             }
             Verb::List { limit } => {
                 let councils = self.client.call(&ListCouncils { project: git::project(&cwd).id, limit }).await?;
-                let row = |it: &Value| {
-                    ["run_id", "headline", "title"].map(|key| text::head(it[key].as_str().unwrap_or("?"), 60)).to_vec()
-                };
-                self.output.show(&json!({"mode": "council-list", "councils": councils}), || {
+                let row =
+                    |it: &CouncilRow| vec![it.id.to_string(), text::head(&it.headline, 60), text::head(&it.title, 60)];
+                let statuses: Vec<&Value> = councils.iter().map(|council| &council.status).collect();
+                self.output.show(&json!({"mode": "council-list", "councils": statuses}), || {
                     if councils.is_empty() {
                         "This project has no councils.".into()
                     } else {

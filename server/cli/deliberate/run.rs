@@ -9,7 +9,7 @@ use crate::{
     http::{
         Format,
         api::{
-            deliberations::{CommandVote, ExportVote, ListVotes, RecoverVote, VoteView},
+            deliberations::{CommandVote, ExportVote, ListVotes, RecoverVote, VoteRow, VoteView},
             runs::HandledView,
             server::ShareLedger,
         },
@@ -148,13 +148,13 @@ impl Connection<'_> {
 
     async fn list(&self, limit: u32) -> Result<()> {
         let votes = self.client.call(&ListVotes { project: git::project(&self.cwd).id, limit }).await?;
-        let row = |vote: &Value| {
-            let field = |key: &str| vote[key].as_str().unwrap_or("damaged");
-            let short = field("run_id").trim_start_matches(VOTE_PREFIX).chars().take(8).collect();
-            let option = vote["projection"]["candidate_option"].as_str().unwrap_or_default();
-            vec![short, field("state").into(), option.into(), text::head(field("title"), 60)]
+        let row = |vote: &VoteRow| {
+            let short = vote.id.trim_start_matches(VOTE_PREFIX).chars().take(8).collect();
+            let state = vote.state.map_or("damaged".into(), |state| state.to_string());
+            vec![short, state, vote.candidate.clone().unwrap_or_default(), text::head(&vote.title, 60)]
         };
-        self.output.show(&json!({"mode": "deliberation-list", "deliberations": votes}), || {
+        let statuses: Vec<&Value> = votes.iter().map(|vote| &vote.status).collect();
+        self.output.show(&json!({"mode": "deliberation-list", "deliberations": statuses}), || {
             if votes.is_empty() {
                 "This project has no votes.".into()
             } else {

@@ -5,10 +5,13 @@ use super::{
     runs::{HandledView, RunName, RunView},
 };
 use crate::{
-    councils::{CouncilCommand, CouncilRequest, CouncilWorkflow, envelope, model::Council},
+    councils::{CouncilCommand, CouncilRequest, CouncilWorkflow, envelope, model::Council, progress::CouncilProgress},
     host::git,
     http::App,
-    model::{Env, Result, id::ProjectId},
+    model::{
+        Env, Result,
+        id::{ProjectId, RunId},
+    },
     runs,
     runtime::Caller,
     store::Db,
@@ -39,24 +42,40 @@ impl Call for StartCouncil {
     }
 }
 
-/// Lists a project's councils, each as the document that `council status` prints.
+/// Lists a project's councils.
 #[derive(Serialize, Deserialize)]
 pub struct ListCouncils {
     pub project: ProjectId,
     pub limit: u32,
 }
 
-impl Call for ListCouncils {
-    const ROUTE: Route = Route::Get("/councils/list");
-    type Response = Vec<Value>;
+/// A council in a list. It holds no member's answer, since any agent may ask for the list.
+#[derive(Serialize, Deserialize)]
+pub struct CouncilRow {
+    pub id: RunId,
+    pub title: String,
+    pub headline: String,
+    /// The document that `council status` prints.
+    pub status: Value,
+}
 
-    async fn handle(self, app: App, _: Sender) -> Result<Vec<Value>> {
+impl Call for ListCouncils {
+    const ROUTE: Route = Route::Get("/councils/rows");
+    type Response = Vec<CouncilRow>;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Vec<CouncilRow>> {
         let read = move |db: &Db| {
             let latest = runs::latest::<CouncilWorkflow>(db, &self.project, self.limit)?;
             latest.iter().map(|run| Council::read(db, &run.id)).collect()
         };
         let councils: Vec<Council> = app.store.read(read).await?;
-        Ok(councils.iter().map(|council| envelope::status(council, &app.runs.url(council))).collect())
+        let row = |council: &Council| CouncilRow {
+            id: council.id.clone(),
+            title: council.title.clone(),
+            headline: CouncilProgress::of(council).headline(),
+            status: envelope::status(council, &app.runs.url(council)),
+        };
+        Ok(councils.iter().map(row).collect())
     }
 }
 

@@ -5,11 +5,14 @@ use super::{
     runs::{HandledView, RunName, RunView, read},
 };
 use crate::{
-    deliberations::{Vote, VoteCommand, VoteRequest, VoteWorkflow},
+    deliberations::{Vote, VoteCommand, VoteRequest, VoteWorkflow, entry::State},
     host::{git, off_thread},
     http::{App, Format},
-    model::{Env, ErrorKind, Result, id::ProjectId},
-    runs,
+    model::{
+        Env, ErrorKind, Result,
+        id::{ProjectId, RunId},
+    },
+    runs::{self, RunSummary},
     store::Db,
 };
 use axum::Router;
@@ -43,31 +46,57 @@ impl Call for StartVote {
     }
 }
 
-/// Lists a project's votes, each as the document that `deliberate status` prints, or with the fault in its ledger.
+/// Lists a project's votes.
 #[derive(Serialize, Deserialize)]
 pub struct ListVotes {
     pub project: ProjectId,
     pub limit: u32,
 }
 
-impl Call for ListVotes {
-    const ROUTE: Route = Route::Get("/votes/list");
-    type Response = Vec<Value>;
+/// A vote in a list. It holds no ballot, since any agent may ask for the list.
+#[derive(Serialize, Deserialize)]
+pub struct VoteRow {
+    pub id: RunId,
+    pub title: String,
+    /// This is `None` if the vote's ledger is damaged.
+    pub state: Option<State>,
+    /// The option that has reached the quorum.
+    pub candidate: Option<String>,
+    /// The document that `deliberate status` prints, or one that names the fault in the ledger.
+    pub status: Value,
+}
 
-    async fn handle(self, app: App, _: Sender) -> Result<Vec<Value>> {
+impl VoteRow {
+    fn of(vote: &Vote, url: &str) -> Self {
+        let machine = vote.machine();
+        Self {
+            id: vote.id.clone(),
+            title: vote.title.clone(),
+            state: Some(machine.state),
+            candidate: machine.candidate().map(str::to_owned),
+            status: vote.status("status", url),
+        }
+    }
+
+    fn damaged(run: RunSummary, fault: &str) -> Self {
+        let status =
+            json!({"run_id": run.id, "title": run.title, "status": "error", "consistent": false, "headline": fault});
+        Self { id: run.id, title: run.title, state: None, candidate: None, status }
+    }
+}
+
+impl Call for ListVotes {
+    const ROUTE: Route = Route::Get("/votes/rows");
+    type Response = Vec<VoteRow>;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Vec<VoteRow>> {
         let store = app.store.clone();
         let list = move |db: &Db| {
             let mut rows = Vec::new();
             for run in runs::latest::<VoteWorkflow>(db, &self.project, self.limit)? {
                 rows.push(match Vote::read(db, &run.id) {
-                    Ok(vote) => vote.status("status", &app.runs.url(&vote)),
-                    Err(error) if error.kind == ErrorKind::LedgerInvalid => json!({
-                        "run_id": run.id,
-                        "title": run.title,
-                        "status": "error",
-                        "consistent": false,
-                        "headline": error.message,
-                    }),
+                    Ok(vote) => VoteRow::of(&vote, &app.runs.url(&vote)),
+                    Err(error) if error.kind == ErrorKind::LedgerInvalid => VoteRow::damaged(run, &error.message),
                     Err(error) => return Err(error),
                 });
             }

@@ -18,6 +18,8 @@ pub mod rooms;
 pub(super) mod rooms_v1;
 pub mod runs;
 pub mod server;
+#[cfg(test)]
+mod tests;
 pub mod version;
 pub mod worktrees;
 
