@@ -99,6 +99,14 @@ fn two_reports_on_one_line_merge_only_if_they_are_one_fault() {
 }
 
 #[test]
+fn three_wordings_of_a_fault_are_one_finding_beside_another_on_its_line() {
+    let said = [("a", OFF_BY_ONE[0]), ("b", OFF_BY_ONE[1]), ("c", OFF_BY_ONE[2]), ("d", QUANTITY[0])];
+    let reports = said.map(|(by, text)| report(by, text, "x.js:9", LOOP));
+    assert_eq!(sorted_groups(&reports[..3], &[]), [[0, 1, 2]]);
+    assert_eq!(sorted_groups(&reports, &[]), [vec![0, 1, 2], vec![3]]);
+}
+
+#[test]
 fn the_same_words_merge_only_where_the_places_allow() {
     for (place, groups) in [("x.js:9", 1), ("x.js:15", 1), ("x.js", 1), ("", 1), ("x.js:90", 2), ("y.js:9", 2)] {
         let reports = [report("a", OFF_BY_ONE[0], "x.js:9", LOOP), report("b", OFF_BY_ONE[0], place, LOOP)];
@@ -137,7 +145,7 @@ fn a_group_has_one_report_of_a_reviewer_whoever_answers_first() {
         }
         groups
     };
-    assert_eq!(sorted_groups(&reports, &[]), [vec![0], vec![1, 2, 3], vec![4]]);
+    assert_eq!(sorted_groups(&reports, &[]), [vec![0, 3], vec![1, 2], vec![4]]);
     let expected = grouped(&reports);
     reports.rotate_left(2);
     assert_eq!(grouped(&reports), expected);
