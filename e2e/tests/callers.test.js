@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
+import { shellAgent } from "../support/repository.js";
 import { world } from "../support/world.js";
 
 /** Connects to the socket that it is given, hands the connection to its parent, and waits to be ended. */
@@ -29,4 +30,12 @@ test("a connection is served only while the process that opened it is running", 
     socket.write("GET /status HTTP/1.1\r\nHost: convene\r\nConnection: close\r\n\r\n");
     assert.match(await text(socket), expected);
   }
+});
+
+test("a turn's processes have the limit that marks them where their ancestors are hidden", {
+  skip: process.platform !== "linux" && "only Linux hides processes",
+}, async (t) => {
+  const w = await world(t);
+  shellAgent(w);
+  assert.match((await w.dispatch("claude", "cat /proc/self/limits")).result, /Max file locks +\d+ +\d+ /);
 });
