@@ -1,7 +1,7 @@
 // Rooms, councils and votes. These are rows of the table in tests/flags.test.js.
 import assert from "node:assert/strict";
 import { gate } from "../mock/server.js";
-import { councilWorld, FAILURE } from "../support/councils.js";
+import { councilWorld } from "../support/councils.js";
 import { line, readJson } from "../support/documents.js";
 import { commit } from "../support/repository.js";
 import { ballot, voteWorld } from "../support/votes.js";
@@ -81,8 +81,16 @@ export default {
     const w = await councilWorld(t);
     w.replies = { "position ash": hang };
     assertFields((await w.convene("--min-successful-members", "2")).json, { summary: { members_succeeded: 2 } });
-    w.replies = { "position ash": FAILURE, chair: hang };
-    assertFields((await w.convene("--overall-timeout", "2s")).json, { state: "timed_out" });
+    w.replies = { chair: hang };
+    assertFields(await w.convene("--overall-timeout", "2s"), {
+      code: 1,
+      json: { status: "partial", state: "timed_out" },
+    });
+    assertFields(await w.ok("status"), { live_turns: 0 });
+    const late = await w.reach({});
+    assertFields(late, { phase: "overall_timeout" });
+    w.replies = {};
+    assertFields(await w.ok("council", "chair", late.run_id, "pine"), { status: "success" });
   },
 
   async "--deliberate --seats --options --quorum --rounds --max-attempts --deadline --text-only-consent --require-human-approval --deliberate-status --deliberate-replay --deliberate-open --browser --deliberate-cancel --command-id"(

@@ -85,6 +85,7 @@ test("Summon's flat form gives its envelope, its checkpoints and its run folder"
   assert.ok(w.has(`copy/${run_id}/receipt.json`));
   assertFields(await w.ok("--resume-run", run_id), { status: "success", generation: 1 });
   assert.equal(w.turns().length, 7);
+  assert.match(await onTerminal(w, "council", "list"), new RegExp(`${run_id} +Complete, 3 of 3 +As Claude`));
   const { stdout } = await w.run(["council", "export", run_id.slice(-4)]);
   assert.match(
     stdout,
@@ -217,11 +218,6 @@ test("quorum, fallback, early exit, the timeouts and a signal each end a council
     synthesis: { decision_status: "early_exit" },
   });
   await check({ "position ash": hang }, "--timeout 2s", 1, { members: [{ error_kind: "timeout" }, {}, {}] });
-  await check({ chair: hang }, "--overall-timeout 2s", 1, { status: "partial", state: "timed_out" });
-  const late = await w.reach({});
-  assertFields(late, { phase: "overall_timeout" });
-  w.replies = {};
-  assertFields(await w.ok("council", "chair", late.run_id, "pine"), { status: "success" });
 
   w.replies = { "position ash": hang };
   const [first, held] = [w.convene("--out", "same.json"), { "r1-ash": "running", "r1-birch": "success" }];

@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { gate } from "../mock/server.js";
 import { sql } from "../support/database.js";
 import { commit, git, shellAgent } from "../support/repository.js";
@@ -61,6 +60,8 @@ test("seats vote sealed and in parallel, then read each other without names; the
   assert.doesNotMatch(w.read("l.html"), /<(script|link|form)|href=|\/s\/\w{64}/);
   assert.ok(!w.read("l.jsonl").includes(w.root));
 
+  assert.match(await onTerminal(w, "deliberate", "list"), new RegExp(`${run_id.slice(13, 21)} +DECIDED +outbox +\\S`));
+
   await w.ok("stop");
   assertFields(await w.ok("deliberate", "verify", "l.jsonl", "--head", head), {
     head,
@@ -87,14 +88,18 @@ test("only a decision, or one that waits for approval, exits 0", async (t) => {
   const w = await voteWorld(t);
   w.replies = { ash: { status: 400, error: { message: "No credit." } } };
   assertFields((await w.vote()).json, { state: "DECIDED", absent: [{ seat_id: "ash", round: 1, error: /No credit/ }] });
+  w.replies = { ash: hang };
+  assertFields(await w.vote({ quorum: "all", "seat-timeout": "1s" }), {
+    code: 1,
+    json: { state: "UNRESOLVED", turns_started: 3, error_kind: "max_rounds", absent: [{ error_kind: "timeout" }] },
+  });
+  assert.equal(w.turns().length, 6);
   const split = { birch: ballot("queue"), cedar: ballot("log") };
   const redefine = () => {
     w.apiAgent("ash", {}, "Always vote queue.");
     return ballot("log");
   };
   for (const [replies, policy, code, state, turns_started, error_kind = null] of [
-    [{ ash: hang }, { deadline: "4s" }, 0, "DECIDED", 3],
-    [{ ash: hang }, { quorum: "all", "seat-timeout": "1s" }, 1, "UNRESOLVED", 3, "max_rounds"],
     [split, { quorum: 1 }, 1, "UNRESOLVED", 3, "max_rounds"],
     [split, { rounds: 2, "max-attempts": 4 }, 1, "ATTEMPT_BUDGET_EXHAUSTED", 3, "attempt_budget"],
     [{ ...split, cedar: redefine }, { rounds: 2, "max-attempts": 6 }, 1, "FAILED", 3, "snapshot_drift"],
@@ -108,14 +113,12 @@ test("only a decision, or one that waits for approval, exits 0", async (t) => {
   const [{ run_id }] = (await w.ok("deliberate", "list")).deliberations;
   await until(async () => (await w.ok("--deliberate-status", run_id)).projection.state === "timed_out", "the deadline");
   assertFields((await w.run(["deliberate", "approve", run_id])).json, { error_kind: "conflict", error: /TIMED_OUT/ });
-});
-
-test("a seat that had to queue still ends in time for the count", async (t) => {
-  const w = await voteWorld(t);
-  w.write(`${w.state}/config.toml`, "max_live_turns = 1\n");
-  const slowly = () => ({ say: [sleep(600), ballot("outbox")] });
-  w.mock.script = () => (w.turns().length < 3 ? slowly() : hang());
-  assertFields((await w.vote({ deadline: "8s" })).json, { state: "DECIDED", absent: [{ error_kind: "timeout" }] });
+  assertFields(await w.run(["deliberate", "resume", run_id, "--retry-indeterminate"]), {
+    code: 1,
+    json: { state: "TIMED_OUT" },
+  });
+  const { deadline_unix_ms } = JSON.parse(w.read(`${w.state}/runs/deliberations/${run_id}/receipt.json`));
+  assert.ok(deadline_unix_ms <= Date.now());
 });
 
 test("approve, deny and cancel hold across a restart, once each, and are never an agent's or a room's to give", async (t) => {
@@ -171,7 +174,7 @@ test("approve, deny and cancel hold across a restart, once each, and are never a
   assertFields(await signalled, { code: 1, json: { state: "CANCELLED" } });
 });
 
-test("after a crash nobody is called unasked, and the budget and the deadline still hold", async (t) => {
+test("after a crash nobody is called unasked, and the budget still holds", async (t) => {
   const w = await voteWorld(t);
   const crash = async (policy, end = () => w.killServer()) => {
     w.mock.requests.length = 0;
@@ -215,12 +218,6 @@ test("after a crash nobody is called unasked, and the budget and the deadline st
     code: 0,
     json: { state: "DECIDED", uncertain_spend: true },
   });
-  assert.equal(w.turns().length, 3);
-
-  id = await crash({ "max-attempts": 9, deadline: "5s" });
-  const { deadline_unix_ms } = JSON.parse(w.read(`${w.state}/runs/deliberations/${id}/receipt.json`));
-  await until(() => Date.now() > deadline_unix_ms, "the deadline");
-  assertFields(await resume(id, "--retry-indeterminate"), { code: 1, json: { state: "TIMED_OUT" } });
   assert.equal(w.turns().length, 3);
 });
 

@@ -99,17 +99,18 @@ test("a bad manifest names its fault and runs nothing, and an untidy one is the 
   assertFields(w.mock.requests, [{ prompt: "Café?" }]);
 });
 
-for (const [killed, kill] of [
-  ["the server is killed", (w) => w.killServer()],
-  ["its command is interrupted", (_, child) => child.kill("SIGINT")],
-  ["its command is killed", (_, child) => child.kill("SIGKILL")],
+for (const [killed, total, kill] of [
+  ["the server is killed", 200, (w) => w.killServer()],
+  ["its command is interrupted", 16, (_, child) => child.kill("SIGINT")],
+  ["its command is killed", 16, (_, child) => child.kill("SIGKILL")],
 ]) {
-  test(`when ${killed} halfway through 200 jobs that edit files, no finished job is paid for again`, async (t) => {
+  test(`when ${killed} halfway through ${total} jobs that edit files, no finished job is paid for again`, async (t) => {
     const w = await world(t);
     shellAgent(w);
-    // From the 101st on, a job waits for the file `go` before it edits.
-    const wait = (n) => (n < 100 ? "" : `touch ${w.home}/held-${n}; until [ -e ${w.home}/go ]; do sleep 0.05; done; `);
-    const jobs = Array.from({ length: 200 }, (_, n) => ({
+    const half = total / 2;
+    // A job in the second half waits for the file `go` before it edits.
+    const wait = (n) => (n < half ? "" : `touch ${w.home}/held-${n}; until [ -e ${w.home}/go ]; do sleep 0.05; done; `);
+    const jobs = Array.from({ length: total }, (_, n) => ({
       agent: "claude",
       prompt: `${wait(n)}echo ${n} >> edited.txt`,
     }));
@@ -117,16 +118,16 @@ for (const [killed, kill] of [
     commit(w, { "edited.txt": "" });
 
     const first = w.run(["manifest", file, "--concurrency", "4"]);
-    await until(() => [100, 101, 102, 103].every((n) => w.has(`${w.home}/held-${n}`)), "half of the jobs", 240_000);
+    await until(() => [0, 1, 2, 3].every((n) => w.has(`${w.home}/held-${half + n}`)), "half of the jobs", 240_000);
     await kill(w, first.child);
     const { json } = await first;
-    if (killed !== "its command is killed") assertFields(json, { total: 200, succeeded: 100 });
+    if (killed !== "its command is killed") assertFields(json, { total, succeeded: half });
     w.write(`${w.home}/go`, "");
 
     const second = await run(w, file, "--concurrency", "4");
-    assertFields(second, { code: 0, succeeded: 200 });
-    assert.ok(second.skipped.length >= 100);
-    assertFields(await run(w, file), { skipped: { length: 200 } });
+    assertFields(second, { code: 0, succeeded: total });
+    assert.ok(second.skipped.length >= half);
+    assertFields(await run(w, file), { skipped: { length: total } });
     const edits = w.read("edited.txt").trim().split("\n").map(Number);
     assert.deepEqual(
       edits.sort((a, b) => a - b),

@@ -126,6 +126,41 @@ fn a_deadline_that_passes_while_the_machine_sleeps_ends_the_vote() {
 }
 
 #[test]
+fn a_silent_voter_is_stopped_in_time_for_the_count_even_if_it_had_to_queue() {
+    for live_turns in [3, 1] {
+        let world = World::with_three_agents();
+        world.configure(&format!("max_live_turns = {live_turns}"));
+        for agent in ["ann", "bob"] {
+            world.script(agent, [ballot("queue").sleep(Duration::from_secs(300))]);
+        }
+        world.script("cat", [Reply::new().hang()]);
+        let seats = Some(vec!["ann".into(), "bob".into(), "cat".into()]);
+        let request = VoteRequest { seats, rounds: Some(1), ..request(&world) };
+        let vote = world.run(async |server| hold(&world, server, request).await);
+        assert_eq!(vote.machine().state, State::Decided, "{live_turns}");
+        assert_eq!(vote.absent().map(|(_, error)| error.kind).collect::<Vec<_>>(), [ErrorKind::Timeout]);
+        assert_eq!(world.launches().len(), 3);
+    }
+}
+
+#[test]
+fn after_a_crash_the_deadline_still_holds_and_a_late_retry_calls_nobody() {
+    let world = World::with_three_agents();
+    world.script("bob", [Reply::new().hang()]);
+    let vote = world.run(async |server| {
+        let vote = open(&world, server, request(&world)).await;
+        server.quiesce().await;
+        vote
+    });
+    world.suspend(Duration::from_secs(3600));
+    world.run(async |server| {
+        let vote = command(&world, server, &vote, Action::RetryIndeterminate).await.unwrap();
+        assert_eq!(vote.machine().state, State::TimedOut);
+    });
+    assert_eq!(world.launches().len(), 2);
+}
+
+#[test]
 fn a_turn_that_a_crash_cut_off_is_repeated_only_when_the_owner_says_so() {
     let world = World::with_three_agents();
     world.script("ann", [ballot("queue")]);
