@@ -3,7 +3,7 @@
 //! It sits above the features because a record stays for as long as any of them still needs it.
 
 use crate::{
-    host::{Home, files},
+    host::{Home, files, off_thread},
     jobs::model::Job,
     model::{
         Error, Result,
@@ -13,6 +13,7 @@ use crate::{
         turn::Ending,
         worktree::Worktree,
     },
+    reviews::freeze,
     runs,
     store::{
         Db, Store, Tx,
@@ -21,7 +22,7 @@ use crate::{
     workflows,
 };
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
 
@@ -105,6 +106,8 @@ pub async fn prune(
         files::remove(&home.jobs().join(&name))?;
         files::remove(&home.jobs().join(".summon-records").join(name))?;
     }
+    let home = home.clone();
+    off_thread(move || freeze::prune(&home, Duration::from_millis(age_ms.unsigned_abs()))).await?;
     Ok(stale)
 }
 

@@ -68,6 +68,11 @@ impl Home {
         self.path().join("runs")
     }
 
+    /// Where the code under review is frozen, in a folder for each project.
+    pub fn reviews(&self) -> PathBuf {
+        self.0.join("reviews")
+    }
+
     /// Where files that are sent to a peer land, in a folder for each sending.
     pub fn inbox(&self) -> PathBuf {
         self.0.join("inbox")

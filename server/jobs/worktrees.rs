@@ -115,6 +115,11 @@ impl Jobs {
         Ok(())
     }
 
+    /// The job's worktree, provided that no agent is changing its files.
+    pub async fn finished_worktree(&self, job: &Job) -> Result<Worktree> {
+        self.idle_worktree(job, Tier::SafeEdit).await
+    }
+
     /// The job's worktree as it is now. It fails if a job of at least `tier` is running there, or is about to.
     pub(super) async fn idle_worktree(&self, job: &Job, tier: Tier) -> Result<Worktree> {
         let worktree = worktree_of(job)?;

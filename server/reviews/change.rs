@@ -92,6 +92,8 @@ pub enum Omission {
     Binary,
     /// An untracked file that looks as if it holds a secret.
     Secret,
+    /// Git keeps the file encrypted, as git-crypt does.
+    Encrypted,
     /// The project's settings deny reading the file.
     Denied,
     /// The only rule that denies reading the file comes with the change itself.
@@ -113,6 +115,7 @@ impl Omission {
             Self::Generated => "generated",
             Self::Binary => "binary",
             Self::Secret => "untracked secret",
+            Self::Encrypted => "encrypted",
             Self::Denied => "denied by the project's settings",
             Self::DeniedByChange => "denied by a setting that this change brings",
             Self::Unreadable => "could not be read",

@@ -38,7 +38,39 @@ pub enum Side {
     New,
 }
 
+/// Numbers the lines of one file's part of a patch. Whatever is outside its hunks is left out.
+pub fn numbered_lines(section: &[&str]) -> Vec<Line> {
+    let mut lines = Vec::new();
+    // The next line numbers in the old and the new file, once a hunk has begun.
+    let mut numbers = None;
+    for line in section {
+        let take = |number: &mut u32| Some(std::mem::replace(number, number.saturating_add(1)));
+        let (kind, old, new) = match (line.chars().next(), &mut numbers) {
+            _ if line.starts_with("@@ ") => {
+                let start = |at: usize| line.split(' ').nth(at)?.get(1..)?.split(',').next()?.parse::<u32>().ok();
+                numbers = start(1).zip(start(2));
+                (LineKind::Heading, None, None)
+            }
+            (Some('+'), Some((_, new))) => (LineKind::Added, None, take(new)),
+            (Some('-'), Some((old, _))) => (LineKind::Removed, take(old), None),
+            (Some(' '), Some((old, new))) => (LineKind::Context, take(old), take(new)),
+            (Some('\\'), Some(_)) => (LineKind::Heading, None, None),
+            _ => {
+                numbers = None;
+                continue;
+            }
+        };
+        let text = if kind == LineKind::Heading { *line } else { &line[1..] };
+        lines.push(Line { kind, old, new, text: text.trim_end_matches('\r').to_owned() });
+    }
+    lines
+}
+
 impl Line {
+    pub fn heading(text: impl Into<String>) -> Self {
+        Self { kind: LineKind::Heading, old: None, new: None, text: text.into() }
+    }
+
     pub fn number(&self, side: Side) -> Option<u32> {
         match side {
             Side::Old => self.old,

@@ -4,7 +4,7 @@ use super::disk::RealDisk;
 use crate::{
     backends::{
         Disk,
-        project::{self, ProjectSettings, Workspace},
+        project::{self, ProjectSettings, Substitutes, Workspace},
     },
     host::{self, files, git, outgoing_files},
     model::{
@@ -16,7 +16,7 @@ use crate::{
     roster,
 };
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
 };
 
@@ -25,6 +25,26 @@ const REMEDY: &str = "Convene gives no agent a denied file. Copy out the part th
 /// The paths that agents may not read or change in the project that a folder is in.
 pub fn denied_paths(folder: &Path, env: &Env) -> Result<DeniedPaths> {
     Ok(settings(folder, folder, env)?.denied)
+}
+
+/// What may not be read in any of these folders of the checkout at `top`, with another version of some settings files.
+pub fn denied_paths_in(
+    top: &Path,
+    folders: &BTreeSet<PathBuf>,
+    substitutes: &Substitutes,
+    env: &Env,
+) -> Result<DeniedPaths> {
+    let workspace = workspace(top, top, env);
+    let mut denials = Vec::new();
+    for folder in folders {
+        let workspace = Workspace { subfolder: folder.clone(), ..workspace.clone() };
+        for denial in ProjectSettings::load_with(workspace, substitutes, &RealDisk)?.denied.denials() {
+            if denial.access == Access::Read && !denials.contains(denial) {
+                denials.push(denial.clone());
+            }
+        }
+    }
+    DeniedPaths::new(denials)
 }
 
 /// A worktree's changes, without the contents of the files that agents may not read.
@@ -108,6 +128,10 @@ pub fn check_upload(bytes: &[u8], cwd: &Path, env: &Env) -> Result<()> {
 /// `origin` is the user's folder that `cwd` is a copy of, or `cwd` itself. Only it is asked where the repository is,
 /// since an agent can change a worktree's `.git` file.
 pub(super) fn settings(cwd: &Path, origin: &Path, env: &Env) -> Result<ProjectSettings> {
+    ProjectSettings::load(workspace(cwd, origin, env), &RealDisk)
+}
+
+fn workspace(cwd: &Path, origin: &Path, env: &Env) -> Workspace {
     let checkout = git::checkout(origin);
     let top = checkout.unwrap_or(origin);
     let subfolder = origin.strip_prefix(top).unwrap_or(Path::new("")).to_owned();
@@ -121,5 +145,5 @@ pub(super) fn settings(cwd: &Path, origin: &Path, env: &Env) -> Result<ProjectSe
         }
     }
     let home = env.path("HOME").and_then(|home| RealDisk.resolve(&home));
-    ProjectSettings::load(Workspace { checkouts, subfolder, is_repository: checkout.is_some(), home }, &RealDisk)
+    Workspace { checkouts, subfolder, is_repository: checkout.is_some(), home }
 }

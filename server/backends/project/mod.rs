@@ -26,6 +26,7 @@ use crate::model::{
 use rules::PathRule;
 use serde_json::Value;
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -74,14 +75,33 @@ struct Format {
 
 static FORMATS: [&Format; 5] = [&claude::FORMAT, &claude::CURSOR, &codex::FORMAT, &gemini::FORMAT, &opencode::FORMAT];
 
+/// The files that may hold a folder's settings, as paths from that folder.
+pub fn settings_files() -> impl Iterator<Item = &'static str> {
+    FORMATS.iter().flat_map(|format| format.files.iter().copied())
+}
+
+/// Texts to use in place of some settings files, by their whole paths. `None` stands for a file that is absent.
+pub type Substitutes = HashMap<PathBuf, Option<String>>;
+
 impl ProjectSettings {
     /// Reads every vendor's settings, in each folder from the top of the checkout down to the working folder.
     pub fn load(workspace: Workspace, disk: &dyn Disk) -> Result<Self> {
+        Self::load_with(workspace, &Substitutes::new(), disk)
+    }
+
+    /// As [`Self::load`], with another version of some of the files.
+    pub fn load_with(workspace: Workspace, substitutes: &Substitutes, disk: &dyn Disk) -> Result<Self> {
         let mut files = Vec::new();
         for (folder, place) in workspace.folders() {
             for format in FORMATS {
                 for path in format.files.iter().map(|name| place.join(name)) {
-                    if let Some(value) = read(&path, format, disk)? {
+                    let text = match substitutes.get(&path) {
+                        Some(text) => text.clone(),
+                        None => read_rules(&path, disk)?,
+                    };
+                    if let Some(text) = text
+                        && let Some(value) = parse(&path, format, &text)?
+                    {
                         files.push(SettingsFile { format, path, folder: folder.clone(), value });
                     }
                 }
@@ -162,11 +182,10 @@ impl ProjectSettings {
     }
 }
 
-/// Parses a settings file, if it exists. One that may forbid something and cannot be understood is an error, since
+/// Parses a settings file. One that may forbid something and cannot be understood is an error, since
 /// going on without it could leak a denied file.
-fn read(path: &Path, format: &Format, disk: &dyn Disk) -> Result<Option<Value>> {
-    let Some(text) = read_rules(path, disk)? else { return Ok(None) };
-    let text = text::unix_newlines(&text);
+fn parse(path: &Path, format: &Format, text: &str) -> Result<Option<Value>> {
+    let text = text::unix_newlines(text);
     let parsed = if path.extension().is_some_and(|extension| extension == "toml") {
         toml::from_str(&text).map_err(|cause: toml::de::Error| {
             let line = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default().matches('\n').count();

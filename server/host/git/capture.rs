@@ -45,12 +45,7 @@ pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
         }
         return Ok(Capture { tree: tree.clone(), ..Capture::default() });
     }
-    if !worktree.git_dir.is_dir() && super::own_git_dir(&worktree.repo).is_none() {
-        return Err(repository_gone(worktree));
-    }
-    if !worktree.path.is_dir() || !worktree.git_dir.is_dir() {
-        return Err(gone(&worktree.path));
-    }
+    check_exists(worktree)?;
     let (index, status) = read_status(&worktree.git_dir, &worktree.path, env).await?;
     index.update("--force-remove", &status.deleted).await?;
     index.add(&status.modified).await?;
@@ -85,6 +80,17 @@ pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
     ignored.retain(|path| untracked.binary_search(path).is_err());
     ignored.extend(filters::partly_hidden(&index.git, &worktree.path, &tree, &status.changed).await?);
     Ok(Capture { tree, left_out: trees::displayed(&left_out), ignored })
+}
+
+/// Fails if a worktree's files or its repository have been removed.
+pub fn check_exists(worktree: &Worktree) -> Result<()> {
+    if !worktree.git_dir.is_dir() && super::own_git_dir(&worktree.repo).is_none() {
+        return Err(repository_gone(worktree));
+    }
+    if !worktree.path.is_dir() || !worktree.git_dir.is_dir() {
+        return Err(gone(&worktree.path));
+    }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -155,12 +161,16 @@ struct IndexComparison {
     submodules: Vec<PathBuf>,
 }
 
-/// Compares a checkout's files with a copy of its index, and also returns that copy.
-async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(TemporaryIndex, IndexComparison)> {
-    let git = Git::pinned(git_dir, folder, env)?.setting("sparse.expectFilesOutsideOfPatterns", "false");
+pub struct UnmarkedIndex {
+    pub index: TemporaryIndex,
+    submodules: Vec<PathBuf>,
+}
+
+/// Copies a checkout's index without the marks assume-unchanged and skip-worktree, which keep git from checking a file.
+pub async fn index_without_marks(git: Git, git_dir: &Path, folder: &Path) -> Result<UnmarkedIndex> {
+    let git = git.setting("sparse.expectFilesOutsideOfPatterns", "false");
     let index = TemporaryIndex::copy_of(git, &git_dir.join("index"))?;
 
-    // Git does not check files marked assume-unchanged or skip-worktree, so the marks are cleared in the copy.
     let mut assumed_unchanged = Vec::new();
     let mut skipped = Vec::new();
     let mut submodules = Vec::new();
@@ -179,7 +189,13 @@ async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(Tempor
     }
     index.update("--no-assume-unchanged", &assumed_unchanged).await?;
     index.update("--no-skip-worktree", &skipped).await?;
+    Ok(UnmarkedIndex { index, submodules })
+}
 
+/// Compares a checkout's files with a copy of its index, and also returns that copy.
+async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(TemporaryIndex, IndexComparison)> {
+    let git = Git::pinned(git_dir, folder, env)?;
+    let UnmarkedIndex { index, submodules } = index_without_marks(git, git_dir, folder).await?;
     let command = [
         "status",
         "--porcelain=v1",
@@ -217,10 +233,7 @@ fn parse_status(listing: &[u8], warnings: &str) -> IndexComparison {
             }
         }
     }
-    for line in warnings.lines() {
-        let unopened = line.strip_prefix("warning: could not open directory '").and_then(|it| it.rsplit_once("/': "));
-        status.ignored.extend(unopened.map(|(folder, _)| PathBuf::from(folder)));
-    }
+    status.ignored.extend(trees::unopened_folders(warnings));
     status
 }
 

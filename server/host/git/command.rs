@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 const OUTPUT_LIMIT: usize = 64 << 20;
 /// Keeps a command line under the system's limit, however long the paths are.
 const PATHS_PER_COMMAND: usize = 200;
+const ALL_FILTER_KEYS: [&str; 5] = ["config", "-z", "--name-only", "--get-regexp", "^filter[.]"];
 
 /// A way to run git in one folder, with its environment and settings.
 #[derive(Clone)]
@@ -66,6 +67,14 @@ impl Git {
         Ok(self.offline())
     }
 
+    /// Turns off every filter, the user's own too, since a `.gitattributes` file can choose any of them.
+    pub async fn without_filters(mut self) -> Result<Self> {
+        for key in config_fields(self.try_run(ALL_FILTER_KEYS, b"").await?)? {
+            self = self.setting(&key, "");
+        }
+        Ok(self)
+    }
+
     /// Keeps a partial clone from fetching an object that it lacks.
     pub fn offline(self) -> Self {
         self.with("GIT_ALLOW_PROTOCOL", "none").with("GIT_NO_LAZY_FETCH", "1")
@@ -73,19 +82,10 @@ impl Git {
 
     /// The names of the filter settings that come from the repository, as opposed to the user or the system.
     async fn repository_filter_keys(&self) -> Result<Vec<String>> {
-        // Exit code 1 says that there are none.
-        let fields = |output: GitOutput| {
-            if !matches!(output.code, Some(0 | 1)) {
-                return Err(output.failure("config"));
-            }
-            let listing = String::from_utf8(output.stdout)
-                .map_err(|_| Error::new(ErrorKind::GitFailed, "The name of a git filter is not Unicode."))?;
-            Ok(listing.split_terminator('\0').map(String::from).collect::<Vec<_>>())
-        };
         let scoped = ["config", "-z", "--show-scope", "--name-only", "--get-regexp", "^filter[.]"];
-        let Ok(scoped) = fields(self.try_run(scoped, b"").await?) else {
+        let Ok(scoped) = config_fields(self.try_run(scoped, b"").await?) else {
             // Before 2.26, git cannot say whose a setting is, so the user's own filters are turned off as well.
-            return fields(self.try_run(["config", "-z", "--name-only", "--get-regexp", "^filter[.]"], b"").await?);
+            return config_fields(self.try_run(ALL_FILTER_KEYS, b"").await?);
         };
         let own = scoped.chunks_exact(2).filter(|pair| !["global", "system"].contains(&&*pair[0]));
         Ok(own.map(|pair| pair[1].clone()).collect())
@@ -170,6 +170,11 @@ impl Git {
         self.execute(&args.map(OsString::from), input).await
     }
 
+    /// As [`Self::try_run`], for a command whose length varies.
+    pub async fn try_run_list(&self, args: &[&str]) -> Result<GitOutput> {
+        self.execute(&Vec::from_iter(args.iter().map(OsString::from)), b"").await
+    }
+
     async fn execute(&self, args: &[OsString], input: &[u8]) -> Result<GitOutput> {
         #[cfg(test)]
         let _clock = crate::host::hold_test_clock();
@@ -188,6 +193,16 @@ impl Git {
         group.release();
         Ok(output)
     }
+}
+
+/// Reads what `git config -z` says of filters. Exit code 1 says that there are none.
+fn config_fields(output: GitOutput) -> Result<Vec<String>> {
+    if !matches!(output.code, Some(0 | 1)) {
+        return Err(output.failure("config"));
+    }
+    let listing = String::from_utf8(output.stdout)
+        .map_err(|_| Error::new(ErrorKind::GitFailed, "The name of a git filter is not Unicode."))?;
+    Ok(listing.split_terminator('\0').map(String::from).collect())
 }
 
 async fn communicate(child: &mut tokio::process::Child, input: &[u8]) -> std::io::Result<GitOutput> {

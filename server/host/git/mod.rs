@@ -16,7 +16,7 @@ mod replacement;
 pub mod source;
 mod status;
 mod submodules;
-mod trees;
+pub mod trees;
 mod unconverted;
 mod user_files;
 mod variables;

@@ -19,6 +19,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Reads a mode and an object as git lists them, with zeros for a file that is absent.
+    pub fn from_listing(mode: &str, object: &str) -> Option<Self> {
+        if mode == "000000" { None } else { Some(Self { mode: mode.to_owned(), object: object.to_owned() }) }
+    }
+
     /// Whether this is a file, as opposed to a link or a submodule.
     pub fn is_plain_file(&self) -> bool {
         self.mode.starts_with("100")
@@ -176,10 +181,6 @@ pub async fn all_exist(git: &Git, objects: &[&str]) -> Result<bool> {
 }
 
 fn parse_diff(listing: &[u8]) -> Vec<Difference> {
-    let entry = |mode: &str, object: &str| match mode {
-        "000000" => None,
-        _ => Some(Entry { mode: mode.to_owned(), object: object.to_owned() }),
-    };
     let fields: Vec<_> = records(listing).collect();
     let mut differences = Vec::new();
     for pair in fields.chunks_exact(2) {
@@ -187,8 +188,8 @@ fn parse_diff(listing: &[u8]) -> Vec<Difference> {
         if let [old_mode, new_mode, old, new, _] = header.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] {
             differences.push(Difference {
                 path: to_path(pair[1]),
-                old: entry(old_mode, old),
-                new: entry(new_mode, new),
+                old: Entry::from_listing(old_mode, old),
+                new: Entry::from_listing(new_mode, new),
             });
         }
     }
@@ -209,6 +210,14 @@ pub fn parse_index(listing: &[u8]) -> impl Iterator<Item = IndexEntry> {
         let tag = words.next()?.chars().next()?;
         let entry = Entry { mode: words.next()?.to_owned(), object: words.next()?.to_owned() };
         Some(IndexEntry { tag, entry, path: to_path(&record[tab + 1..]) })
+    })
+}
+
+/// The folders that `git status` could not look into, from what it printed on stderr.
+pub fn unopened_folders(warnings: &str) -> impl Iterator<Item = PathBuf> {
+    warnings.lines().filter_map(|line| {
+        let (folder, _) = line.strip_prefix("warning: could not open directory '")?.rsplit_once("/': ")?;
+        Some(PathBuf::from(folder))
     })
 }
 

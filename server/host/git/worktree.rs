@@ -1,7 +1,7 @@
 //! Makes a worktree. Whatever would keep its changes from being applied is found here, before a job is paid for.
 
 pub use super::{
-    capture::{Capture, capture},
+    capture::{Capture, capture, check_exists, index_without_marks},
     diff::diff,
 };
 
