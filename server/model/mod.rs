@@ -21,6 +21,7 @@ pub mod mangle;
 pub mod mcp_host;
 pub mod network;
 pub mod path;
+pub mod privacy;
 pub mod project;
 pub mod record;
 pub mod remote;

@@ -6,7 +6,6 @@ pub mod import;
 pub mod onboard;
 pub mod package;
 pub mod portable;
-pub mod privacy;
 pub mod roles;
 pub mod swarms;
 pub mod telemetry;

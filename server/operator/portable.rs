@@ -1,12 +1,12 @@
 //! Makes and checks a portable result: a job's envelope cut down to states, names and digests, so that it can be shown
 //! to strangers. It proves nothing by itself.
 
-use super::privacy::Secrets;
 use crate::{
     host::files,
     model::{
         Env, Error, ErrorKind, Result,
         checked::{Digest, Public, first_fault},
+        privacy::Secrets,
     },
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

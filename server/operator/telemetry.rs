@@ -1,13 +1,10 @@
 //! A local record of how jobs ended, which the user may turn on. It holds listed fields only, and is sent nowhere.
 
-use super::{
-    portable::{ATTEMPTS, EXECUTIONS, STATUSES, TRANSPORTS, one_of},
-    privacy::Secrets,
-};
+use super::portable::{ATTEMPTS, EXECUTIONS, STATUSES, TRANSPORTS, one_of};
 use crate::{
     backends,
     host::{Home, files},
-    model::{Env, Error, ErrorKind, Result, now_ms},
+    model::{Env, Error, ErrorKind, Result, now_ms, privacy::Secrets},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -5,13 +5,12 @@ pub mod model;
 pub mod order;
 mod store;
 
-use super::privacy;
 use crate::{
     host::git,
     model::{
         Error, ErrorKind, Result,
         checked::{Digest, Id, first_fault},
-        id, now_ms,
+        id, now_ms, privacy,
     },
     store::{Db, Store, Tx},
 };

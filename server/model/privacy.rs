@@ -1,7 +1,8 @@
-//! Keeps keys, user names and paths out of what is meant for others: portable results, telemetry, bug reports and swarm
-//! events.
+//! Keeps keys, user names and paths out of what is meant for others: portable results, telemetry, bug reports, swarm
+//! events and posted reviews.
 
-use crate::model::{Env, checked::Public};
+use super::{Env, checked::Public};
+use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 /// The keys and the user's names that an environment holds.
@@ -43,6 +44,33 @@ impl Secrets {
         }
         name.parse().ok()
     }
+
+    /// Replaces the keys, and what looks like a credential, in a text about code. Unlike [`masked`], it keeps code that
+    /// only handles a secret, such as `token = read_token()`.
+    pub fn redact(&self, text: &str) -> String {
+        let (Some(literal), Some(assigned)) = (&*LITERAL_CREDENTIAL, &*ASSIGNED_CREDENTIAL) else {
+            return String::new();
+        };
+        let mut text = text.to_owned();
+        let lower = text.to_lowercase();
+        let mut present: Vec<&String> = self.keys.iter().filter(|key| lower.contains(*key)).collect();
+        // One key may be the start of another.
+        present.sort_by_key(|key| std::cmp::Reverse(key.len()));
+        for key in present {
+            let Ok(pattern) = Regex::new(&format!("(?i){}", regex::escape(key))) else { return String::new() };
+            text = pattern.replace_all(&text, "[secret]").into_owned();
+        }
+        let text = literal.replace_all(&text, "${scheme}[secret]${at}");
+        let redacted = assigned.replace_all(&text, |found: &Captures| {
+            let name = &found["name"];
+            let value = &found["value"];
+            let is_quoted = name.ends_with(['"', '\'']) && !value.ends_with('(');
+            let is_variable = name.ends_with('=') && !name.contains(char::is_lowercase);
+            let is_random = value.contains(|c: char| c.is_ascii_digit()) && !value.ends_with('(');
+            if is_quoted || is_variable || is_random { format!("{name}[secret]") } else { found[0].to_owned() }
+        });
+        redacted.into_owned()
+    }
 }
 
 /// The words of `text` in lower case, with a space before and after each.
@@ -50,14 +78,28 @@ fn words(text: &str) -> String {
     format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "))
 }
 
-static CREDENTIAL: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
+/// A key that begins with its issuer's mark.
+const MARKED_KEY: &str = r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{8,}";
+
+static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let named = r#"(?i:(?:\w+key|key_\w+|\w*(?:token|secret|password)\w*)["']?\s*[=:]\s*|key=|bearer\s+|authorization:\s*\w+\s+)\S+"#;
-    let marked = r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{8,}";
-    regex::Regex::new(&format!(r"{named}|{marked}|\w+://[^\s/]+@\S+")).ok()
+    Regex::new(&format!(r"{named}|{MARKED_KEY}|\w+://[^\s/]+@\S+")).ok()
 });
 
-static PATH: LazyLock<Option<regex::Regex>> =
-    LazyLock::new(|| regex::Regex::new(r#"(^|[\s"'`(=:])(?:file://|~?/[^/\s]|[A-Za-z]:\\)[^\s"'`)]*"#).ok());
+/// What is a credential wherever it stands: a marked key, a private key, or the password in a URL.
+static LITERAL_CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let private_key = r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\sA-Za-z0-9+/=\\]*(?:-----END [A-Z ]*-----)?";
+    Regex::new(&format!(r"{MARKED_KEY}|{private_key}|(?<scheme>://)[^\s/:]*:[^\s/]+(?<at>@)")).ok()
+});
+
+/// A secret's name, and a value that may be the secret or may be code.
+static ASSIGNED_CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let name = r#"(?:(?:api|access|private|signing)[_-]?key|token|secret|passw(?:or)?d)(?-u:\w)*["']?\s*[=:]+\s*["']?"#;
+    Regex::new(&format!(r#"(?<name>(?i:{name}|bearer\s+|basic\s+))(?<value>[^\s"'`$<{{\[(),;]{{6,}}\(?)"#)).ok()
+});
+
+static PATH: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"(^|[\s"'`(=:])(?:file://|~?/[^/\s]|[A-Za-z]:\\)[^\s"'`)]*"#).ok());
 
 /// Replaces absolute paths, and what looks like a credential, with placeholders.
 pub fn masked(text: &str) -> String {
@@ -104,6 +146,22 @@ mod tests {
             assert!(!masked(private).contains("hunter2"), "{private}");
         }
         assert_eq!(masked("sort key: name, see https://a.example/b"), "sort key: name, see https://a.example/b");
+    }
+
+    #[test]
+    fn a_text_about_code_loses_its_secrets_and_keeps_its_code() {
+        let secrets = Secrets::of(&Env::from_iter([("MY_API_KEY", "Plain.Words")]));
+        for (text, expected) in [
+            ("It sends plain.WORDS and sk-0123456789", "It sends [secret] and [secret]"),
+            ("postgres://bob:hunter@db/x", "postgres://[secret]@db/x"),
+            (r#"{"api_key": "hunter"}, DB_PASSWORD=hunter"#, r#"{"api_key": "[secret]"}, DB_PASSWORD=[secret]"#),
+            ("Authorization: Bearer hunter2; token: hunter2", "Authorization: Bearer [secret]; token: [secret]"),
+            ("-----BEGIN RSA PRIVATE KEY-----\nAb+/\n-----END RSA PRIVATE KEY-----.", "[secret]."),
+        ] {
+            assert_eq!(secrets.redact(text), expected);
+        }
+        let code = "token = sha256(request.token); password: password, key={id}, a bearer credential, TOKEN=$TOKEN";
+        assert_eq!(secrets.redact(code), code);
     }
 
     crate::model::mangle::survives!(["see /a/b, API_KEY=abc a://b:c@d"], masked);
