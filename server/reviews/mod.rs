@@ -7,6 +7,7 @@ mod commands;
 pub mod diff;
 pub mod findings;
 pub mod freeze;
+pub mod github;
 mod intake;
 pub mod json;
 pub mod markdown;

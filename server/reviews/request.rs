@@ -5,6 +5,7 @@ use super::{
     change::{Material, Selection, Target},
     commands, findings,
     freeze::{self, Frozen, Snapshot},
+    github,
     model::{FailOn, PreviousReview, Review, ReviewConfig, ReviewData, Reviewer},
     parts,
     reviewers::Candidates,
@@ -51,6 +52,8 @@ pub struct ReviewRequest {
     pub timeout: Option<Duration>,
     /// Whether to review again what these reviewers have reviewed before.
     pub is_fresh: bool,
+    /// Whether the caller will post the review on its pull request. It is then refused if that could not be done.
+    pub will_post: bool,
     pub host: Option<String>,
     /// Sending the same key again gives the first review, and starts no other.
     pub request_key: Option<String>,
@@ -135,10 +138,16 @@ impl ReviewRequest {
             text::check_text("focus", focus, FOCUS_LIMIT)?;
         }
         if let Some(agent) = &caller.job {
+            if self.will_post {
+                return Err(Error::new(ErrorKind::Forbidden, "An agent cannot post a review."));
+            }
             check_agent_may_ask(runs, agent, &selection).await?;
         }
         let frozen = freeze::freeze(runs, &selection, self.patch.as_deref(), env).await?;
         let Frozen { mut change, mut material, touched, author, mut warnings } = frozen;
+        if self.will_post {
+            Box::pin(github::check_can_post(&selection, &change, env)).await?;
+        }
         let project = git::project(&selection.cwd).id;
         material.decisions = read_decisions(runs, project.clone()).await?;
 

@@ -1,5 +1,6 @@
 //! Declares the flags, subcommands and help of `convene review`.
 
+mod post;
 mod printer;
 mod progress;
 mod report;
@@ -76,6 +77,9 @@ struct NewReview {
     credit: Credit,
     #[command(flatten)]
     report: ReportFlags,
+    /// Post the result on the pull request, through your `gh`
+    #[arg(long, conflicts_with = "background")]
+    post: bool,
     /// Start the review and exit 0 at once; `review show --wait` gives the result
     #[arg(long, conflicts_with = "out")]
     background: bool,
@@ -148,6 +152,17 @@ enum Verb {
         /// Make a dismissed finding count again
         #[arg(long, conflicts_with = "reason")]
         undo: bool,
+    },
+    /// Post a review on its GitHub pull request, through your `gh`; what is there already is not posted again
+    Post {
+        #[command(flatten)]
+        which: Which,
+        /// The pull request [default: the review's own, or that of its branch]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+        pr: Option<u64>,
+        /// Show what would be posted; posts nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Show what each reviewer has found in this project, and what it has cost
     Stats {

@@ -1,12 +1,12 @@
 //! Carries out `convene review` itself: turns the flags into a request, and starts or previews the review.
 
 use super::{
-    NewReview, Verb,
+    NewReview, Verb, post,
     printer::{Notes, Printer},
     progress, report,
 };
 use crate::{
-    cli::{Output, follow::Follower, output, starter},
+    cli::{Output, follow::Follower, must_be_a_person, output, starter},
     host::{Home, files, platform},
     http::api::{
         reviews::{PreviewReview, ReviewView, StartReview},
@@ -35,6 +35,9 @@ impl NewReview {
         if (self.background || self.dry_run) && printer.needs_findings() {
             let flag = if self.dry_run { "--dry-run" } else { "--background" };
             return Err(Error::invalid(format!("{flag} prints no findings, so its --format is text or json.")));
+        }
+        if self.post {
+            must_be_a_person("post a review")?;
         }
         let request = self.request(cwd, printer)?;
         let env = self.credit.env();
@@ -68,7 +71,14 @@ impl NewReview {
             show_started(view, notes, printer);
             return Ok(ExitCode::SUCCESS);
         }
-        Ok(printer.report(view, notes))
+        let to_post = self.post.then(|| view.run.clone());
+        let code = printer.report(view, notes);
+        if let Some(review) = to_post
+            && !post::after_report(&client, &review).await
+        {
+            return Ok(ExitCode::FAILURE);
+        }
+        Ok(code)
     }
 
     fn request(&self, cwd: PathBuf, printer: &Printer) -> Result<ReviewRequest> {
@@ -93,6 +103,7 @@ impl NewReview {
             fail_on: self.report.fail_on.unwrap_or_default(),
             timeout,
             is_fresh: self.fresh,
+            will_post: self.post,
             ..ReviewRequest::default()
         })
     }

@@ -14,7 +14,9 @@ use crate::{
         runs::{CancelRun, HandledView, RunName},
     },
     model::{Env, Error, ErrorKind, Result, now_ms, text},
-    reviews::{ReviewCommand, ReviewWorkflow, json, model::FindingId, scores::Score, summary::Summary},
+    reviews::{
+        ReviewCommand, ReviewWorkflow, github::PostOptions, json, model::FindingId, scores::Score, summary::Summary,
+    },
     runs::RunState,
 };
 use serde_json::json;
@@ -34,8 +36,10 @@ pub(super) struct Connection<'a> {
 
 impl Verb {
     pub(super) async fn run(self, cwd: PathBuf, home: &Home, printer: &Printer) -> Result<ExitCode> {
-        if matches!(self, Self::Dismiss { .. }) {
-            must_be_a_person("dismiss or restore a finding")?;
+        match self {
+            Self::Dismiss { .. } => must_be_a_person("dismiss or restore a finding")?,
+            Self::Post { .. } => must_be_a_person("post a review")?,
+            _ => {}
         }
         let connection = Connection { client: starter::server_for(home, &cwd).await?, cwd, home, printer };
         match self {
@@ -44,6 +48,9 @@ impl Verb {
             Self::List { limit } => connection.list(limit).await?,
             Self::Cancel(which) => connection.cancel(which).await?,
             Self::Dismiss { which, finding, reason, .. } => connection.dismiss(which, finding, reason).await?,
+            Self::Post { which, pr, dry_run } => {
+                connection.post(which, PostOptions { pr, is_dry_run: dry_run }).await?
+            }
             Self::Stats { days, all } => connection.stats(days, all).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -12,6 +12,7 @@ pub mod jobs;
 pub mod manifests;
 pub mod network;
 pub mod operator;
+pub mod pull_requests;
 pub mod records;
 pub mod reviews;
 pub mod rooms;
@@ -43,6 +44,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(councils::routes())
         .merge(deliberations::routes())
         .merge(reviews::routes())
+        .merge(pull_requests::routes())
         .merge(operator::routes())
         .merge(network::routes())
         .merge(bridge::routes())
