@@ -68,7 +68,7 @@ pub fn read_verdicts(answer: &str, asked: &[FindingId]) -> Result<Vec<VerifierVe
         }
     }
     if verdicts.is_empty() && !asked.is_empty() {
-        let ids: Vec<&str> = asked.iter().map(FindingId::as_str).collect();
+        let ids: Vec<&str> = asked.iter().map(|id| &**id).collect();
         return Err(format!("It has no verdict on any of {}.", ids.join(", ")));
     }
     if found.may_be_quotation && verdicts.iter().any(|verdict| verdict.judgement == Judgement::Rejected) {
