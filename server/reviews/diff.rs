@@ -78,3 +78,28 @@ impl Line {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{LineKind::*, *};
+    use crate::model::worktree::sections;
+
+    #[test]
+    fn numbers_lines_and_takes_no_content_for_a_header() {
+        let patch = "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ fn\n same\n--- gone\n+diff --git a/b b/b\ndiff --git a/c b/c\n";
+        let sections = sections(patch);
+        let rows: Vec<_> = numbered_lines(&sections[0]).iter().map(|line| (line.kind, line.old, line.new)).collect();
+        assert_eq!(sections.len(), 2);
+        assert_eq!(
+            rows,
+            [(Heading, None, None), (Context, Some(7), Some(9)), (Removed, Some(8), None), (Added, None, Some(10))]
+        );
+    }
+
+    crate::model::mangle::survives!(
+        [
+            "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1 @@ f\n-a\n+b\n c\n\\ No newline\ndiff --git a/b b/b\nGIT binary patch\nliteral 1\n"
+        ],
+        |text| sections(text).iter().map(|section| numbered_lines(section).len()).sum::<usize>()
+    );
+}

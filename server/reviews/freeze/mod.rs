@@ -17,6 +17,8 @@ mod revisions;
 mod rules;
 mod snapshot;
 mod target;
+#[cfg(test)]
+mod tests;
 mod text_diffs;
 mod tree;
 mod working_files;

@@ -295,3 +295,19 @@ fn unquote(name: &str) -> PathBuf {
         rest = &rest[length..];
     }
 }
+
+#[cfg(test)]
+mod tests {
+    crate::model::mangle::survives!(
+        [
+            "diff --git a/a b/a\nold mode 100644\nnew mode 100755\n--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@ f\n-a\n+b\n c\n\\ No newline\n",
+            "diff --git \"a/\\303\\251\" b/b\nrename from \"\\303\\251\"\nrename to b\nBinary files a/c and b/c differ\n"
+        ],
+        |text| super::parse(text).map(|patch| patch
+            .files
+            .iter()
+            .flat_map(|file| &file.hunks)
+            .map(|it| it.body().len())
+            .max())
+    );
+}
