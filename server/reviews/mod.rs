@@ -22,6 +22,8 @@ pub mod sarif;
 pub mod scores;
 pub mod store;
 pub mod summary;
+#[cfg(test)]
+mod tests;
 mod workflow;
 
 pub use commands::ReviewCommand;

@@ -1,0 +1,91 @@
+//! What one review takes from the earlier ones of its branch.
+
+use super::*;
+use crate::model::ErrorKind;
+
+fn dismiss(finding: &str) -> ReviewCommand {
+    ReviewCommand::Dismiss { finding: finding.into(), reason: "The relay retries.".into() }
+}
+
+#[test]
+fn the_same_change_and_reviewers_cost_nothing_even_once_it_is_committed() {
+    let world = world_with_change();
+    world.git(&world.project, &["switch", "--quiet", "--create", "outbox"]);
+    let first = review(&world, request(&world, &["ann", "bob"]));
+    world.git(&world.project, &["commit", "--quiet", "--all", "--message=Use an outbox"]);
+    let second = review(&world, request(&world, &["bob", "ann"]));
+    assert_eq!((&second.id, launch_counts(&world)), (&first.id, [1, 1, 0]));
+    assert_eq!(second.config.change.head, Some(world.git(&world.project, &["rev-parse", "HEAD"])));
+
+    review(&world, ReviewRequest { is_fresh: true, ..request(&world, &["ann", "bob"]) });
+    review(&world, ReviewRequest { focus: Some("Money".into()), ..request(&world, &["ann", "bob"]) });
+    review(&world, request(&world, &["ann"]));
+    assert_eq!(launch_counts(&world), [4, 3, 0]);
+}
+
+#[test]
+fn two_requests_at_once_start_one_review() {
+    let world = world_with_change();
+    let (one, other) = world.run(async |server| {
+        let ask = async || server.at_rest(&start(&world, server, request(&world, &["ann"])).await.unwrap().run).await;
+        tokio::join!(ask(), ask())
+    });
+    assert_eq!((one.id, launch_counts(&world)), (other.id, [1, 0, 0]));
+}
+
+#[test]
+fn an_incomplete_review_goes_on_when_it_is_asked_for_again() {
+    let world = world_with_change();
+    world.script("ann", [Reply::new().fail(ErrorKind::RateLimited), reporting(&[])]);
+    let verdicts = [(); 3].map(|()| verdict(&review(&world, request(&world, &["ann"]))));
+    assert_eq!(verdicts, [Verdict::Incomplete, Verdict::Pass, Verdict::Pass]);
+    assert_eq!(launch_counts(&world), [2, 0, 0]);
+}
+
+#[test]
+fn a_dismissal_holds_on_its_branch_when_the_lines_move_until_it_is_withdrawn() {
+    let world = world_with_change();
+    script(&world, "ann", &[lost_event()], "confirmed");
+    let first = review(&world, request(&world, &["ann"]));
+    assert_eq!(command(&world, &first, dismiss("f9")).err().unwrap().kind, ErrorKind::NotFound);
+    assert_eq!(verdict(&command(&world, &first, dismiss("F1")).unwrap()), Verdict::Pass);
+
+    let review_with_header = |header: &str| {
+        write(&world, "orders.js", &format!("{}{AFTER}", format!("// {header}\n").repeat(30)));
+        review(&world, request(&world, &["ann"]))
+    };
+    let moved = review_with_header("Moved.");
+    assert_eq!(findings(&moved), ["f1 high: ann only, dismissed"]);
+    assert_eq!(Summary::of(&moved).findings[0].place().unwrap().label(), "orders.js:33");
+    assert_eq!(launch_counts(&world), [3, 0, 0], "a dismissed finding is not verified");
+
+    world.git(&world.project, &["switch", "--quiet", "--create", "other"]);
+    assert_eq!(verdict(&review_with_header("Elsewhere.")), Verdict::ChangesNeeded);
+    world.git(&world.project, &["switch", "--quiet", "main"]);
+    world.suspend(std::time::Duration::from_secs(1));
+    command(&world, &moved, ReviewCommand::Restore { finding: "f1".into() }).unwrap();
+    assert_eq!(verdict(&review_with_header("Restored.")), Verdict::ChangesNeeded);
+}
+
+#[test]
+fn a_later_review_says_what_is_new_still_open_and_gone() {
+    let world = world_with_change();
+    script(&world, "ann", &[lost_event(), overcharge()], "confirmed");
+    review(&world, request(&world, &["ann"]));
+
+    write(&world, "orders.js", &AFTER.replace(" * 100", ""));
+    let unchecked = json!({"title": "An empty cart is accepted", "body": "Nothing validates it.", "severity": "low",
+                           "path": "orders.js", "line": 2});
+    script(&world, "ann", &[lost_event(), unchecked], "confirmed");
+    let second = review(&world, request(&world, &["ann"]));
+    let summary = Summary::of(&second);
+    let history: Vec<_> = summary.findings.iter().map(|finding| finding.was_in_previous).collect();
+    assert_eq!(history, [Some(true), Some(false)]);
+    assert_eq!(
+        summary.gone.iter().map(|report| json!(report.title)).collect::<Vec<_>>(),
+        [overcharge()["title"].clone()]
+    );
+
+    world.script("bob", [Reply::new().fail(ErrorKind::RateLimited)]);
+    assert!(Summary::of(&review(&world, request(&world, &["bob"]))).gone.is_empty(), "nobody looked");
+}
