@@ -141,7 +141,7 @@ fn the_default_reviewers_are_three_vendors_other_than_the_author() {
         let preview = world.run(async |server| request.preview(&server.runs, world.owner()).await.unwrap());
         preview.config.reviewers.iter().map(|reviewer| reviewer.name()).collect::<Vec<_>>().join(" ")
     };
-    assert_eq!(chosen(None), "claude codex gemini");
+    assert_eq!(chosen(None), "codex claude gemini");
     assert_eq!(chosen(Some("claude")), "codex gemini opencode");
     assert!(world.launches().is_empty());
 }
