@@ -15,14 +15,17 @@ use crate::{
         files,
         git::{self, Git, trees, worktree},
     },
-    model::{Error, ErrorKind, Result, text},
-    reviews::change::{Change, Selection, Target},
+    model::{Error, Result, text},
+    reviews::{
+        change::{Change, Selection, Target},
+        github::PullRequest,
+    },
     runs::Runs,
     runtime::project,
 };
 use std::path::{Path, PathBuf};
 
-/// How many characters of each of a job's prompts reviewers are given.
+/// How many characters of each of a job's prompts, or of a pull request's description, reviewers are given.
 const TASK_CHARS: usize = 10_000;
 
 /// A change whose files have not been listed yet.
@@ -257,8 +260,20 @@ async fn job(runs: &Runs, repository: &Repository, id: &str) -> Result<Span> {
     Ok(span)
 }
 
-async fn pull_request(_repository: &Repository, number: u64) -> Result<Span> {
-    Err(Error::new(ErrorKind::BackendUnsupported, format!("Pull request #{number} cannot be fetched.")))
+async fn pull_request(repository: &Repository, number: u64) -> Result<Span> {
+    let pull = PullRequest::numbered(&repository.top, number, &repository.env).await?;
+    let online = repository.store.receive_from(Git::new(&repository.top, &repository.env)?);
+    let base = pull.fetch(&online).await?;
+    if repository.is_partial {
+        // Counting the changed lines makes git download the versions of the files that this clone lacks.
+        online.with_long_timeout().run(["diff-tree", "-r", "--shortstat", &base, pull.head()]).await?;
+    }
+    let mut span = Span::of_commits(repository, Some(base), pull.head().to_owned()).await?;
+    span.change.name = format!("#{number}");
+    span.change.against = Some(pull.base_branch().to_owned());
+    span.change.branch = Some(pull.branch());
+    span.messages.insert(0, text::head(&pull.message(), TASK_CHARS));
+    Ok(span)
 }
 
 async fn document(repository: &Repository, file: &Path, aside: &[PathBuf]) -> Result<Span> {

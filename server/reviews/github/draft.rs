@@ -64,7 +64,7 @@ pub struct NewComment {
 
 impl Sources<'_> {
     pub fn compose(&self) -> Draft {
-        let mut new = marker::not_yet_posted(self.findings, self.markers);
+        let mut new = marker::not_yet_posted(self.findings, self.markers, self.redactor);
         new.retain(|finding| finding.counts());
         let already_posted = self.findings.iter().filter(|finding| finding.counts()).count() - new.len();
         let mut draft = Draft { review: None, in_body: 0, already_posted, left_over: 0 };
@@ -223,6 +223,19 @@ mod tests {
         let again = compose(&reports, &[&draft]);
         assert!(again.review.is_none());
         assert_eq!(again.already_posted, 2);
+    }
+
+    #[test]
+    fn a_finding_is_recognised_in_other_words_although_its_code_was_redacted() {
+        let on_secret = |title: &str, line: u32| {
+            let lines = Lines { side: Side::New, first: line, last: line, code: vec!["key = ghp_0123456789".into()] };
+            Report { place: Some(Place { path: "a.py".into(), lines: Some(lines) }), ..report(title, "", 0) }
+        };
+        let first = compose(&[on_secret("The deploy key is hard-coded", 1)], &[]);
+        assert!(!serde_json::to_string(&first).unwrap().contains("ghp_"));
+        let later = [on_secret("Hard-coded deploy key in the source", 9), report("The name is misspelt", "a.py", 1)];
+        let second = compose(&later, &[&first]);
+        assert_eq!((second.already_posted, second.in_body, second.review.unwrap().comments.len()), (1, 0, 1));
     }
 
     #[test]

@@ -43,22 +43,7 @@ pub struct PostedFinding {
 
 impl Marker {
     pub fn of(finding: &Finding, redactor: &Redactor) -> Self {
-        let shortened = |text: &str, limit| text::head(&redactor.redact(text), limit);
-        let lead = finding.lead();
-        let mut posted = PostedFinding {
-            key: key(lead),
-            title: shortened(&lead.title, 200),
-            body: shortened(&lead.body, 800),
-            path: finding.place().map(|place| place.path.clone()),
-            ..PostedFinding::default()
-        };
-        if let Some(lines) = finding.place().and_then(|place| place.lines.as_ref()) {
-            posted.side = lines.side;
-            posted.first = lines.first;
-            posted.last = lines.last;
-            posted.code = lines.code.iter().take(5).map(|line| shortened(line, 200)).collect();
-        }
-        Self::Finding(posted)
+        Self::Finding(PostedFinding::new(finding.lead(), finding.place(), redactor))
     }
 
     /// The markers at the start of a comment.
@@ -78,7 +63,11 @@ impl Marker {
 }
 
 /// The findings that no marker stands for.
-pub fn not_yet_posted<'a, 'r>(findings: &'a [Finding<'r>], markers: &[Marker]) -> Vec<&'a Finding<'r>> {
+pub fn not_yet_posted<'a, 'r>(
+    findings: &'a [Finding<'r>],
+    markers: &[Marker],
+    redactor: &Redactor,
+) -> Vec<&'a Finding<'r>> {
     let keys: Vec<Vec<String>> = findings.iter().map(|it| it.reports.iter().copied().map(key).collect()).collect();
     let mut is_posted = vec![false; findings.len()];
     // A marker that is one of these very findings must not also be taken for a similar one.
@@ -91,7 +80,10 @@ pub fn not_yet_posted<'a, 'r>(findings: &'a [Finding<'r>], markers: &[Marker]) -
         }
     }
     if !from_other_reviews.is_empty() {
-        let current: Vec<Vec<&Report>> = findings.iter().map(|finding| finding.reports.clone()).collect();
+        // Code that a marker has shortened or redacted equals only code that has been treated alike.
+        let abridge = |report: &&Report| PostedFinding::new(report, report.place.as_ref(), redactor).report();
+        let abridged: Vec<Vec<Report>> = findings.iter().map(|it| it.reports.iter().map(abridge).collect()).collect();
+        let current: Vec<Vec<&Report>> = abridged.iter().map(|reports| reports.iter().collect()).collect();
         let earlier: Vec<Vec<&Report>> = from_other_reviews.iter().map(|report| vec![report]).collect();
         for (is_posted, matches) in is_posted.iter_mut().zip(merge::recognise(&current, &earlier)) {
             *is_posted |= !matches.is_empty();
@@ -106,6 +98,24 @@ fn key(report: &Report) -> String {
 }
 
 impl PostedFinding {
+    fn new(report: &Report, place: Option<&Place>, redactor: &Redactor) -> Self {
+        let shortened = |text: &str, limit| text::head(&redactor.redact(text), limit);
+        let mut posted = Self {
+            key: key(report),
+            title: shortened(&report.title, 200),
+            body: shortened(&report.body, 800),
+            path: place.map(|place| place.path.clone()),
+            ..Self::default()
+        };
+        if let Some(lines) = place.and_then(|place| place.lines.as_ref()) {
+            posted.side = lines.side;
+            posted.first = lines.first;
+            posted.last = lines.last;
+            posted.code = lines.code.iter().take(8).map(|line| shortened(line, 120)).collect();
+        }
+        posted
+    }
+
     fn report(&self) -> Report {
         let lines = Lines { side: self.side, first: self.first, last: self.last, code: self.code.clone() };
         Report {
