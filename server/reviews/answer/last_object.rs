@@ -131,9 +131,12 @@ fn read(json: &str, key: &str) -> Result<Option<Found>, String> {
     {
         object = inner.clone();
     }
-    let listed = match fields::get(&object, &[key]) {
-        Some(Value::Array(listed)) => listed,
-        Some(Value::String(_) | Value::Object(_)) => return Err(format!("Its \"{key}\" is not a list.")),
+    let not_a_list = || format!("Its \"{key}\" is not a list.");
+    let listed: Vec<Value> = match fields::get(&object, &[key]) {
+        Some(Value::Array(listed)) => listed.clone(),
+        // A model that answers through a tool sometimes passes the list's JSON as a string.
+        Some(Value::String(json)) => serde_json::from_str(json).map_err(|_| not_a_list())?,
+        Some(Value::Object(_)) => return Err(not_a_list()),
         _ => return Ok(None),
     };
     let items: Vec<Value> = listed.iter().filter(|item| !fields::is_placeholder(item)).cloned().collect();

@@ -30,6 +30,7 @@ fn finds_the_answer_among_other_text() {
         "It adds {\"name\": \"x\", to the file.\nBUG",
         "{\"findings\": [{\"title\": \"Cut\nLet me start again.\nBUG",
         "{\"review\": BUG}",
+        r#"{"findings": "[{\"title\": \"Bug\", \"severity\": \"low\"}]"}"#,
         "{\"summary\": \"a } b\", \"Findings\": [{\"title\": \"Bug\", \"body\": \"a\nb\t\\d\\'\", \"severity\": 1}]}",
         "{ // It's one.\n findings: [{'title': 'Bug', /* } */ severity: 'a \" }',},],}",
         r#"{"findings": [{"title": "Bug", "severity": "low", "quote": "{\"findings\": []} {findings: []}"}]}"#,

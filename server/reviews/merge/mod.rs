@@ -12,13 +12,13 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 use words::Likeness;
 
 /// The least average score at which two groups are joined. docs/performance.md says how it was chosen.
-const THRESHOLD: f64 = 0.11;
+const THRESHOLD: f64 = 0.13;
 /// Reviewers point at slightly different lines for one fault, so lines this close are the same place.
 const SAME_PLACE: u32 = 2;
 /// Lines further apart than this are different places, however alike the words are.
 const NEARBY: u32 = 20;
 /// What the likeness of two reports is multiplied by if they are at the same place, and if they are at related ones.
-const SAME_PLACE_FACTOR: f64 = 1.5;
+const SAME_PLACE_FACTOR: f64 = 1.6;
 const RELATED_PLACE_FACTOR: f64 = 0.6;
 
 /// Groups reports by their indexes, with at most one report of a reviewer in a group. Each group of `settled` stays

@@ -149,7 +149,10 @@ fn words(text: &str) -> Vec<String> {
         let mut start = 0;
         for at in 1..=letters.len() {
             if at == letters.len() || begins_word(&letters, at) {
-                words.push(letters[start..at].iter().collect::<String>().to_lowercase());
+                let word = &letters[start..at];
+                // Where spaces do not mark the words, each two neighbouring characters are taken for one.
+                let length = if is_unspaced(word[0]) { 2 } else { word.len() };
+                words.extend(word.windows(length).map(|word| String::from_iter(word).to_lowercase()));
                 start = at;
             }
         }
@@ -163,7 +166,12 @@ fn begins_word(letters: &[char], at: usize) -> bool {
     let letter = letters[at];
     let is_before_lower_case = letters.get(at + 1).is_some_and(|next| next.is_lowercase());
     let is_hump = letter.is_uppercase() && (!before.is_uppercase() || is_before_lower_case);
-    is_hump || before.is_numeric() != letter.is_numeric()
+    is_hump || before.is_numeric() != letter.is_numeric() || is_unspaced(before) != is_unspaced(letter)
+}
+
+/// Whether a letter is Chinese, Japanese or Korean.
+fn is_unspaced(letter: char) -> bool {
+    letter >= '\u{2e80}'
 }
 
 /// Takes the ending off an English word, so that `skips`, `skipped` and `skipping` are one.
@@ -177,9 +185,8 @@ fn stem(word: &str) -> String {
     }
 }
 
-/// The runs of four letters in a word. Chinese and Japanese have short words and no spaces, so their runs are of two.
+/// The runs of four letters in a word.
 fn fragments(stem: &str) -> Vec<String> {
-    let length = if stem.contains(|c| c >= '\u{2e80}') { 2 } else { 4 };
     let letters: Vec<char> = format!("^{stem}$").chars().take(MAX_WORDS).collect();
-    letters.windows(length).map(String::from_iter).collect()
+    letters.windows(4).map(String::from_iter).collect()
 }
