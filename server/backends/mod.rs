@@ -271,6 +271,8 @@ pub struct Request<'a> {
     /// How to start the bridge's MCP server, if the turn is to have it.
     pub front: Option<&'a hosts::Front>,
     pub openrouter_options: Option<&'a serde_json::Map<String, serde_json::Value>>,
+    /// A JSON Schema for the answer. A backend that uses it puts the structured answer at the end of the turn's text.
+    pub output_schema: Option<&'a serde_json::Value>,
     pub model: Option<&'a str>,
     pub effort: Option<Effort>,
     pub args: &'a [String],
@@ -316,6 +318,7 @@ impl<'a> Request<'a> {
             native_subagents: None,
             front: None,
             openrouter_options: None,
+            output_schema: None,
             model: None,
             effort: None,
             args: &[],

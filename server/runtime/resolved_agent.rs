@@ -127,6 +127,7 @@ impl ResolvedAgent {
             native_subagents: options.native_subagents,
             front: front.as_ref(),
             openrouter_options: agent.definition.openrouter_options.as_ref(),
+            output_schema: options.output_schema.as_ref(),
             model: options.model.as_deref(),
             effort: options.effort,
             args: &agent.definition.args,

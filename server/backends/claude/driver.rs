@@ -2,7 +2,8 @@
 
 use super::{
     CLI,
-    events::{Block, Denial, Event, Message, Partial, ResultEvent, Retry, System, ToolInput},
+    events::{Block, Denial, Event, Message, Partial, ResultEvent, Retry, System},
+    structured_output,
 };
 use crate::{
     backends::{Driver, OutputEnd, Request, Transcript, failure, limits},
@@ -39,13 +40,18 @@ pub struct ClaudeDriver {
     asks: bool,
     /// Patterns of the MCP tools that need no approval.
     allowed: Vec<String>,
+    has_schema: bool,
 }
 
 impl ClaudeDriver {
     pub fn new(request: &Request) -> Self {
         let mut opening = Vec::new();
-        if !request.instructions.is_empty() {
-            let initialize = json!({"subtype": "initialize", "appendSystemPrompt": request.instructions});
+        let schema = structured_output::schema(request);
+        if !request.instructions.is_empty() || schema.is_some() {
+            let mut initialize = json!({"subtype": "initialize", "appendSystemPrompt": request.instructions});
+            if let Some(schema) = schema {
+                structured_output::ask_for(schema, &mut initialize);
+            }
             opening.push(json!({"type": "control_request", "request_id": "initialize", "request": initialize}));
         }
         opening.push(user_message(request.prompt));
@@ -60,6 +66,7 @@ impl ClaudeDriver {
             unread: Vec::new(),
             asks: request.asks,
             allowed: request.allowed_tools(),
+            has_schema: schema.is_some(),
         }
     }
 
@@ -97,6 +104,9 @@ impl ClaudeDriver {
         for block in message.blocks() {
             match block {
                 Block::Text { text } => out.complete_passage(&text),
+                Block::ToolUse { name, input, .. } if self.has_schema && name == structured_output::TOOL => {
+                    out.complete_passage(&input.to_string());
+                }
                 Block::ToolUse { id, name, input } => {
                     let (kind, subject) = describe(&name, &input);
                     let relative = std::path::Path::new(subject).strip_prefix(&self.cwd).ok().and_then(|p| p.to_str());
@@ -109,6 +119,9 @@ impl ClaudeDriver {
 
     /// Answers a request for permission, or passes it on to the supervisor.
     fn on_request(&self, id: Value, request: Value, out: &mut Transcript) {
+        if let Some(reply) = structured_output::reply_to_hook(&request) {
+            return out.send(&control_response(&id, reply));
+        }
         let tool = request["tool_name"].as_str().unwrap_or_default();
         let input = &request["input"];
         let token = json!([id, input]);
@@ -157,7 +170,8 @@ impl ClaudeDriver {
         let text = result.result.take().unwrap_or_default();
         // A result that no model wrote may be claude's own notice.
         let is_notice = out.progress.text.is_empty() && failure::notice(&text, None).is_some();
-        if result.is_error || is_notice {
+        let is_loose_answer = self.has_schema && result.subtype == structured_output::DID_NOT_FIT;
+        if (result.is_error && !is_loose_answer) || is_notice {
             return Err(self.error_of(&result, text));
         }
         if result.session_id.is_some() {
@@ -315,7 +329,11 @@ fn response(token: Value, refusal: Option<String>) -> Value {
         Some(message) => json!({"behavior": "deny", "message": message}),
         None => json!({"behavior": "allow", "updatedInput": token[1]}),
     };
-    json!({"type": "control_response", "response": {"subtype": "success", "request_id": token[0], "response": response}})
+    control_response(&token[0], response)
+}
+
+fn control_response(id: &Value, response: Value) -> Value {
+    json!({"type": "control_response", "response": {"subtype": "success", "request_id": id, "response": response}})
 }
 
 /// Without `client_composed`, claude runs a leading `/command` and uploads any `@path` in the text.
@@ -324,13 +342,13 @@ fn user_message(text: &str) -> Value {
 }
 
 /// The kind and the subject of a tool use.
-fn describe<'a>(tool: &'a str, input: &'a ToolInput) -> (StepKind, &'a str) {
+fn describe<'a>(tool: &'a str, input: &'a Value) -> (StepKind, &'a str) {
     let (kind, subject) = match tool {
-        "Read" => (StepKind::Read, &input.file_path),
-        "Glob" | "Grep" => (StepKind::Search, &input.pattern),
-        "WebSearch" => (StepKind::Search, &input.query),
-        "Write" | "Edit" | "MultiEdit" => (StepKind::Edit, &input.file_path),
-        "Bash" => (StepKind::Run, &input.command),
+        "Read" => (StepKind::Read, &input["file_path"]),
+        "Glob" | "Grep" => (StepKind::Search, &input["pattern"]),
+        "WebSearch" => (StepKind::Search, &input["query"]),
+        "Write" | "Edit" | "MultiEdit" => (StepKind::Edit, &input["file_path"]),
+        "Bash" => (StepKind::Run, &input["command"]),
         _ => (StepKind::Other, &Value::Null),
     };
     (kind, subject.as_str().unwrap_or(tool))

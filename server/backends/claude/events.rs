@@ -114,7 +114,9 @@ pub enum Block {
     ToolUse {
         id: String,
         name: String,
-        input: Box<ToolInput>,
+        /// The model writes the arguments, so they may be of any type.
+        #[serde(default)]
+        input: Value,
     },
     ToolResult {
         tool_use_id: String,
@@ -125,16 +127,6 @@ pub enum Block {
     },
     #[serde(other)]
     Other,
-}
-
-/// A tool's arguments. The model writes them, so they may be of any type.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ToolInput {
-    pub file_path: Value,
-    pub pattern: Value,
-    pub query: Value,
-    pub command: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -158,5 +150,5 @@ pub struct ResultEvent {
 pub struct Denial {
     pub tool_name: String,
     pub tool_use_id: String,
-    pub tool_input: ToolInput,
+    pub tool_input: Value,
 }

@@ -2,6 +2,7 @@
 
 mod driver;
 mod events;
+mod structured_output;
 
 use super::{
     Backend, Cli, Launch, Plan, ReadFile, Request, Scratch,
@@ -128,7 +129,11 @@ impl Backend for Claude {
         }
         args.extend(extra);
 
-        let launch = Launch::Process { args, env: vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1".into())] };
+        let mut env = vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1".into())];
+        if structured_output::schema(request).is_some() {
+            env.push((structured_output::MAX_ATTEMPTS, "1".into()));
+        }
+        let launch = Launch::Process { args, env };
         let plan = Plan::new(launch, Transport::Subprocess, Box::new(driver::ClaudeDriver::new(request)));
         let has_shell = request.tier != Tier::ReadOnly || request.asks;
         let enforcement = if has_shell { Enforcement::FileTools } else { Enforcement::Full };
@@ -256,7 +261,8 @@ impl OwnArgs {
 fn is_steerable(request: &Request) -> bool {
     let real = request.program.and_then(|program| request.disk.resolve(program)).unwrap_or_default();
     let is_installed = ["/claude-code/", "/claude/versions/"].iter().any(|part| real.to_string_lossy().contains(part));
-    request.steerable || is_supervised(request) || (is_installed && !request.watched)
+    let is_useful = !request.watched || request.output_schema.is_some();
+    request.steerable || is_supervised(request) || (is_installed && is_useful)
 }
 
 /// Whether what claude gives as its `apiKeySource` is a key, and not its login.

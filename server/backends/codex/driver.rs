@@ -30,6 +30,7 @@ pub struct CodexDriver {
     settings: Settings,
     prompt: String,
     instructions: String,
+    output_schema: Option<Value>,
     cwd: PathBuf,
     resume: Option<String>,
     key: Option<String>,
@@ -87,6 +88,7 @@ impl CodexDriver {
             settings,
             prompt: request.prompt.to_owned(),
             instructions: request.instructions.to_owned(),
+            output_schema: request.output_schema.cloned(),
             cwd: request.cwd.to_owned(),
             resume: request.resume.map(String::from),
             key: key.map(String::from),
@@ -195,7 +197,11 @@ impl CodexDriver {
         out.progress.session_id = thread.map(String::from);
         out.progress.targeted_model = opened["model"].as_str().map(String::from);
         let input = json!([{"type": "text", "text": std::mem::take(&mut self.prompt)}]);
-        self.call(Call::StartTurn, json!({"threadId": thread, "input": input, "effort": self.settings.effort}), out);
+        let mut params = json!({"threadId": thread, "input": input, "effort": self.settings.effort});
+        if let Some(schema) = self.output_schema.take() {
+            params["outputSchema"] = schema;
+        }
+        self.call(Call::StartTurn, params, out);
         Ok(())
     }
 
