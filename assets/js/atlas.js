@@ -12,6 +12,8 @@ import { enhanceMotion } from "./motion.js";
 import { enhancePalette } from "./palette.js";
 import { followPaneTheme } from "./pane.js";
 import { applyPatches } from "./patches.js";
+import { enhanceReview } from "./review.js";
+import { enhanceReviewForm } from "./review-form.js";
 import { forwardWhenUnlocked, keepSecret } from "./secret.js";
 import { follow } from "./stream.js";
 import { markUnread } from "./unread.js";
@@ -34,4 +36,6 @@ if (document.getElementById("scroller")) enhanceFeed(find("#scroller", HTMLEleme
 if (document.getElementById("composer")) enhanceComposer(find("#composer", HTMLFormElement));
 if (document.getElementById("convening")) enhanceConvening(find("#convening", HTMLFormElement));
 if (document.getElementById("motion")) enhanceMotion(find("#motion", HTMLFormElement));
+if (document.getElementById("review")) enhanceReview(find("#review", HTMLElement));
+if (document.getElementById("review-form")) enhanceReviewForm(find("#review-form", HTMLFormElement));
 follow(base, stream, applyPatches);

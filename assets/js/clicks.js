@@ -10,6 +10,8 @@
   const TOLERANCE_PX = 4;
   /** Those that only scroll, or show or hide a menu or a sheet, can do no harm. */
   const BUTTONS = ":is(button, .button):not([popovertarget], .jump)";
+  /** What a long page has hundreds of, each with its own buttons. */
+  const ENTRIES = ".exchange, .finding";
   const CONTROLS = "button, a, summary, label, [type=checkbox], [type=radio]";
 
   /**
@@ -36,18 +38,18 @@
   }
 
   /**
-   * The buttons that a click could reach. Nearly all of a long room's are in exchanges that are scrolled out of sight,
+   * The buttons that a click could reach. Nearly all of a long page's are in entries that are scrolled out of sight,
    * and measuring each of those would slow down every line of an answer.
    * @returns {Element[]}
    */
   function reachableButtons() {
     const outOfSight = new Set();
-    for (const exchange of document.querySelectorAll(".exchange")) {
-      const { top, bottom } = exchange.getBoundingClientRect();
-      if (bottom < 0 || top > innerHeight) outOfSight.add(exchange);
+    for (const entry of document.querySelectorAll(ENTRIES)) {
+      const { top, bottom } = entry.getBoundingClientRect();
+      if (bottom < 0 || top > innerHeight) outOfSight.add(entry);
     }
     const buttons = (document.querySelector("dialog:modal") ?? document).querySelectorAll(BUTTONS);
-    return [...buttons].filter((button) => !outOfSight.has(button.closest(".exchange")) && button.checkVisibility());
+    return [...buttons].filter((button) => !outOfSight.has(button.closest(ENTRIES)) && button.checkVisibility());
   }
 
   /**

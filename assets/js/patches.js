@@ -18,6 +18,7 @@ document.addEventListener("selectionchange", () => {
 
 /** @param {Patch[]} patches */
 export function applyPatches(patches) {
+  document.dispatchEvent(new Event("patching"));
   for (const { html, into } of patches) {
     const template = document.createElement("template");
     template.innerHTML = html;
@@ -38,7 +39,9 @@ function place(next, into) {
   const current = document.getElementById(next.id);
   held.delete(next.id);
   if (!current) {
+    const after = next.getAttribute("data-after");
     if (into) document.getElementById(into)?.append(next);
+    else if (after) document.getElementById(after)?.after(next);
   } else if (isSelected(current)) {
     held.set(next.id, next);
   } else if (current.hasAttribute("data-once")) {

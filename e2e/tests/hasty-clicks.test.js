@@ -135,22 +135,23 @@ test("Start and the review button pay once however often they arrive, and again 
   await page.getByLabel("Who builds it").selectOption("codex");
   const start = await submitter(page.locator("main form"));
   await page.getByRole("button", { name: "Start" }).dblclick();
-  await page.locator("#review").waitFor();
+  await page.locator("#to-review").waitFor();
   const job = page.url();
   // The browser brings back what was typed.
   await page.goBack();
   await page.getByLabel("The task").fill("Add an outbox.");
   await page.getByLabel("Who builds it").selectOption("codex");
   await press(page, "Start · 1 turn");
-  await page.locator("#review").waitFor();
+  await page.locator("#to-review").waitFor();
   assert.deepEqual([page.url(), await jobCount()], [job, 1]);
 
-  const review = await submitter(page.locator("#review"));
+  await follow(page, "Have this reviewed");
+  const review = await submitter(page.locator("#review-form"));
   const reviews = [...(await Promise.all([review(), review()])), await review({ request_key: "another-tab" })];
-  assert.deepEqual([new Set(reviews).size, await jobCount()], [1, 2]);
+  assert.deepEqual([new Set(reviews).size, (await w.ok("review", "list")).reviews.length], [1, 1]);
 
   const [once, twice] = await Promise.all([start({ task: "Add an index." }), start({ task: "Add an index." })]);
-  assert.deepEqual([once, await jobCount()], [twice, 3]);
+  assert.deepEqual([once, await jobCount()], [twice, 2]);
   assert.notEqual(await start({ task: "Add two indexes." }), once);
 });
 

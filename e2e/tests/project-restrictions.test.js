@@ -248,14 +248,15 @@ test("a denied file's changes are left out of a build's report and of its review
   await w.ok("chat", "say", "plan", "--message", "@ash Is it right?");
 
   const [{ job_id }] = (await w.ok("jobs", "list")).jobs;
-  const { location } = await post(`/jobs/${job_id}/review`, { vendor: "codex" });
-  assertFields(await w.ok("jobs", "wait", location.split("/").at(-1)), { warnings: /vault\/a\.txt were not reviewed/ });
+  w.mock.script = () => JSON.stringify({ findings: [], files_read: ["code.txt"] });
+  const { coverage } = await w.ok("review", "--job", job_id, "--reviewers", "codex");
+  assertFields(coverage, { reviewed: ["code.txt"], skipped: /vault\/a\.txt/ });
   assert.deepEqual(
     w.mock.requests.map(({ from }) => from),
     ["api", "codex"],
   );
   for (const { all } of w.mock.requests)
-    assert.deepEqual([all.match(SECRET), all.includes("+OPEN-change")], [null, true]);
+    assert.deepEqual([all.match(SECRET), all.includes("OPEN-change")], [null, true]);
   assert.match((await w.run(["jobs", "diff", job_id])).stdout, /SECRET-old/);
 });
 

@@ -37,8 +37,8 @@ test("a room follows its build through a resume and an apply, and a verdict goes
   const resumed = await latestJob();
   const job = await room.context().newPage();
   await job.goto(resumed);
-  w.mock.script = () => "STATUS: DONE\nSUMMARY: Sound.\nVERDICT: PASS\nFOLLOW-UP: none\nHANDOFF: none";
-  await post(`${resumed}/review`, { vendor: "claude" });
+  w.mock.script = () => JSON.stringify({ findings: [], files_read: ["outbox.sql"] });
+  await post(`${await w.link()}/reviews`, { target: "job", job: idOf(resumed), agent: "ash" });
   await job.locator("[id^=review-] .badge").getByText("pass").waitFor();
   await w.ok("jobs", "apply", idOf(resumed));
   await room.locator("[id^=build-]").last().getByText("applied").waitFor();
@@ -54,7 +54,7 @@ test("a room follows its build through a resume and an apply, and a verdict goes
   await room.locator(".note").getByText("And an index.").waitFor();
   assert.doesNotMatch(await room.locator("[id^=build-]").last().innerText(), /applied/);
   await job.locator("#diff").getByText("index.sql").waitFor();
-  assert.match(await job.locator("[id^=review-]").innerText(), /^Review by claude\s+outdated/);
+  assert.match(await job.locator("[id^=review-]").innerText(), /^Review by ash\s+outdated/);
   await screenshot(room, "build-resumed");
   await screenshot(job, "review-outdated");
 });

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
-import { assertAccessible, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, follow, press, screenshot, visit } from "../support/browser.js";
 import { commit, git, shellAgent } from "../support/repository.js";
 import { assertFields, until, world } from "../support/world.js";
 
@@ -121,10 +121,11 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
   const code = (check) => `pub fn place(order: Order) -> Result<()> {\n${check}    db.insert(order)\n}\n`;
   commit(w, { "src/place.rs": code("    // <script>alert(1)</script>\n") });
   const [held, fixed] = [gate(), code("    ensure_unique(&order.id)?;\n")];
-  const review = "It holds.\n\nSTATUS: DONE\nSUMMARY: Sound.\nVERDICT: PASS\nFOLLOW-UP: none\nHANDOFF: none";
+  const review = JSON.stringify({ findings: [], files_read: ["src/place.rs"] });
+  w.apiAgent("ash");
   const shell = `cat > src/place.rs <<'END'\n${fixed}END`;
   w.mock.script = ({ from, afterTool }) =>
-    from === "claude" ? review : afterTool ? { say: ["Orders are now checked.", held] } : { tool: { shell } };
+    from === "api" ? review : afterTool ? { say: ["Orders are now checked.", held] } : { tool: { shell } };
   const link = new URL(await w.link());
   const handle = await w.ok(
     "--agent",
@@ -140,11 +141,16 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
 
   await page.locator(".diff .added").getByText("ensure_unique").waitFor();
   await page.locator(".diff .removed").getByText("<script>").waitFor();
-  await page.getByRole("button", { name: "Have another vendor review this" }).click();
-  await page.locator("#report").getByText("Sound.").waitFor();
-  assertFields(w.mock.requests.at(-1), { from: "claude", prompt: /repeated order id.*\+ {4}ensure_unique/s });
-  await page.getByRole("link", { name: "another job" }).click();
-  await page.locator("#changes").getByText("pass").waitFor();
+  const jobPage = page.url();
+  await follow(page, "Have this reviewed");
+  assert.equal(await page.locator("[name=agent]:checked").inputValue(), "claude");
+  await page.locator("[value=claude]").uncheck();
+  await page.locator("[value=ash]").check();
+  await press(page, "Start the review");
+  await page.locator("#verdict").getByText("Pass").waitFor();
+  assertFields(w.mock.requests.at(-1), { prompt: /repeated order id.*ensure_unique/s });
+  await page.goto(jobPage);
+  await page.locator("#changes").getByText("Pass").waitFor();
   await assertAccessible(page);
   await screenshot(page, "job-diff");
 

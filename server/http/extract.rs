@@ -9,6 +9,7 @@ use crate::{
     host::platform::ipc::Peer,
     jobs::model::Job,
     model::{Env, Error, ErrorKind, Result, id::ProjectId, text},
+    reviews::model::Review,
     rooms::model::Room,
     runtime::{Caller, TurnHandle},
 };
@@ -132,6 +133,18 @@ impl FromRequestParts<App> for InCouncil {
 pub struct InVote(pub Vote);
 
 impl FromRequestParts<App> for InVote {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Ok(sender) = Sender::from_request_parts(parts, app).await;
+        api::runs::read(app, &sender, &first_in_path(parts, app).await?).await.map(Self)
+    }
+}
+
+/// The review that the path names.
+pub struct InReview(pub Review);
+
+impl FromRequestParts<App> for InReview {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {

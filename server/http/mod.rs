@@ -110,10 +110,12 @@ fn socket_routes(app: &App) -> Router {
 fn atlas_routes(app: &App) -> Router {
     use pages::{
         agent_form, agents, build, changes, composer, council, council_form, decisions, jobs, ledger, network, peers,
-        project, resubmission, room, room_forms, search, share, spend, stream, swarm, unlock, vote_form, waiting,
+        project, resubmission, review, review_form, room, room_forms, search, share, spend, stream, swarm, unlock,
+        vote_form, waiting,
     };
     let behind_secret = api::rooms_v1::routes()
         .merge(pages::run::routes(app))
+        .merge(review::routes())
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
         .route("/stream", get(stream::stream))
@@ -129,6 +131,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/councils/{council}", get(council::page))
         .route("/councils/{council}/export", get(council::export))
         .route("/councils/{council}/{verb}", post(council::act))
+        .route("/projects/{project}/reviews", get(review_form::page).post(review_form::submit))
         .route("/projects/{project}/deliberations", get(vote_form::page).post(vote_form::submit))
         .route("/deliberations/{vote}", get(ledger::page))
         .route("/deliberations/{vote}/export", get(ledger::export))
@@ -148,7 +151,6 @@ fn atlas_routes(app: &App) -> Router {
         .route("/jobs/{job}/send", post(jobs::send))
         .route("/jobs/{job}/apply", post(changes::apply))
         .route("/jobs/{job}/discard", post(changes::discard))
-        .route("/jobs/{job}/review", post(changes::review))
         .route("/manifests/{run}", get(jobs::manifest))
         .route("/manifests/{run}/stop", post(jobs::stop_manifest))
         .route("/swarms/{swarm}", get(swarm::page).post(swarm::act))

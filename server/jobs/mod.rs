@@ -26,7 +26,6 @@ mod request;
 mod resolve;
 pub mod results;
 mod resume;
-mod review;
 mod runner;
 pub mod schema;
 mod sealed;

@@ -44,6 +44,7 @@ pub enum JobSource {
     #[default]
     Client,
     Manifest(Membership),
+    /// An earlier version started it to review another job's changes. Only resuming such a job makes a new one.
     Review(ReviewedChanges),
     Subagent(Delegated),
     Lane(Box<Selection>),

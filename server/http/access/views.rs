@@ -1,4 +1,4 @@
-//! View links, each of which reads one room, council or ledger until it is revoked or the server stops.
+//! View links, each of which reads one room or run until it is revoked or the server stops.
 
 use super::same;
 use crate::{

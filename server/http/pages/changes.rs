@@ -1,4 +1,4 @@
-//! Handles the buttons under a worktree's diff, which apply, review or discard a job's changes.
+//! Handles the buttons under a worktree's diff, which apply or discard a job's changes.
 
 use super::jobs::{env_of, to_job};
 use crate::{
@@ -38,15 +38,4 @@ pub struct DiscardForm {
 pub async fn discard(State(app): State<App>, InJob(job): InJob, Form(form): Form<DiscardForm>) -> Result<Redirect> {
     app.jobs.discard(&job, form.force, &env_of(&app, &job).await?).await?;
     Ok(to_job(&app, &job.id))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ReviewForm {
-    vendor: String,
-}
-
-pub async fn review(State(app): State<App>, InJob(job): InJob, Form(form): Form<ReviewForm>) -> Result<Redirect> {
-    let review = app.jobs.review(&job, &form.vendor, &env_of(&app, &job).await?).await?;
-    Ok(to_job(&app, &review.id))
 }

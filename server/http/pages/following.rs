@@ -20,12 +20,14 @@ use crate::{
         id::{ProjectId, TurnId},
         turn::Turn,
     },
+    reviews::ReviewWorkflow,
     rooms::model::{Body, Message},
+    runs::Workflow,
     runtime::Runtime,
     store::Db,
 };
 use serde::Serialize;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 const BATCH: u32 = 500;
 
@@ -50,6 +52,8 @@ pub struct Follower {
     /// The revision of each live turn that the page was last sent.
     revisions: HashMap<TurnId, u64>,
     rail: String,
+    /// The parts of a run's page as they were last sent. One that has not changed is not sent again.
+    parts: HashSet<String>,
 }
 
 enum Shown {
@@ -87,6 +91,7 @@ impl Follower {
             shown: None,
             revisions: HashMap::new(),
             rail: String::new(),
+            parts: HashSet::new(),
         }
     }
 
@@ -106,6 +111,9 @@ impl Follower {
                 .map_or(event.turn.as_ref().is_some_and(|turn| self.may_show(turn)), |room| room == id),
             Subject::Job(_) if event.kind == EventKind::ApprovalChanged => true,
             Subject::Job(_) if event.kind == EventKind::JobChanged && self.shares_worktree(event.turn.as_ref()) => true,
+            Subject::Job(_) if event.kind == EventKind::RunChanged => {
+                event.subject.as_ref().is_some_and(|run| run.starts_with(ReviewWorkflow::KIND.name))
+            }
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
             Subject::Decisions => event.kind == EventKind::DecisionRecorded,
             Subject::Run { .. } if event.kind == EventKind::DecisionRecorded => true,
@@ -252,11 +260,11 @@ impl Follower {
             }
             Some(Shown::Run(snapshot)) if changes.subject => {
                 let mut announce = snapshot.announcement();
-                patches.extend(snapshot.parts()?.into_iter().map(|html| Patch {
-                    html,
-                    into: None,
-                    announce: announce.take(),
-                }));
+                let parts = snapshot.parts()?;
+                for html in parts.iter().filter(|html| !self.parts.contains(*html)) {
+                    patches.push(Patch { html: html.clone(), into: None, announce: announce.take() });
+                }
+                self.parts = parts.into_iter().collect();
             }
             Some(Shown::Run(snapshot)) => {
                 patches.extend(snapshot.cards(&|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));

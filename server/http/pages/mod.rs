@@ -16,6 +16,8 @@ pub mod network;
 pub mod peers;
 pub mod project;
 pub mod resubmission;
+pub mod review;
+pub mod review_form;
 pub mod room;
 pub mod room_forms;
 pub mod run;

@@ -38,7 +38,7 @@ pub struct Shareable {
 
 /// Looks up a room or a listed run by the text form of its subject.
 pub async fn find(app: &App, name: String) -> Result<Shareable> {
-    let refusal = Error::new(ErrorKind::NotFound, "Only a room, a council or a ledger can be shared.");
+    let refusal = Error::new(ErrorKind::NotFound, "Only a room, a council, a review or a ledger can be shared.");
     match Subject::from(&*name) {
         Subject::Room(key) => {
             let room = app.store.read(move |db| db.room(None, &key)).await?;

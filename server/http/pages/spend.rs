@@ -8,7 +8,8 @@ use crate::{
         form::{self, Form},
         view,
     },
-    model::{Result, budget::Budget, id::RoomId},
+    model::{Result, budget::Budget, id::RoomId, now_ms},
+    reviews::{self, scores::Score},
     runtime::Account,
     store::{Db, Tx},
 };
@@ -19,11 +20,15 @@ use axum::{
 };
 use serde::Deserialize;
 
+const DAYS: u16 = 30;
+const DAY_MS: i64 = 86_400_000;
+
 #[derive(Template)]
 #[template(path = "pages/spend.html")]
 struct SpendPage {
     frame: Frame,
     account: Account,
+    scores: Vec<Score>,
 }
 
 pub async fn page(
@@ -35,7 +40,8 @@ pub async fn page(
     let read = move |db: &Db| {
         Ok(SpendPage {
             frame: Frame::read(&app, db, workspace, Subject::Other, &query)?,
-            account: Account::read(db, 30)?,
+            account: Account::read(db, DAYS)?,
+            scores: reviews::store::scores(db, None, now_ms() - i64::from(DAYS) * DAY_MS)?,
         })
     };
     view::render(&store.read(read).await?).map(Html)

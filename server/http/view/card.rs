@@ -30,6 +30,7 @@ pub enum PageKind {
     Room,
     Job,
     Council,
+    /// A vote, a review, or any other run whose turns are not stopped or retried one by one.
     Vote,
 }
 

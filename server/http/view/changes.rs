@@ -1,9 +1,12 @@
 //! Renders the changes in a job's worktree as a diff, with the buttons that apply, review or discard them.
 
-use super::{JobSnapshot, reviews::ReviewLine};
-use crate::model::{
-    Error, Result, text,
-    worktree::{ChangedFile, Changes, DiffReport, Worktree, left_out_warning, sections},
+use super::{JobSnapshot, diff::DiffRow, job_reviews::ReviewLine};
+use crate::{
+    model::{
+        Error, Result, text,
+        worktree::{ChangedFile, Changes, DiffReport, Worktree, left_out_warning, sections},
+    },
+    reviews::diff::{self, Line},
 };
 use askama::Template;
 
@@ -22,7 +25,8 @@ pub struct JobChanges {
     /// There is no diff while an agent is at work in the worktree.
     diff: Option<Result<Diff, Error>>,
     job: String,
-    reviewers: Vec<String>,
+    /// The address of the form that starts a review of these changes.
+    review_form: String,
     reviews: Vec<ReviewLine>,
 }
 
@@ -47,27 +51,19 @@ struct FileDiff {
     is_open: bool,
 }
 
-#[derive(Debug, PartialEq)]
-struct Line {
-    /// The line's CSS class: `hunk`, `added`, `removed` or `same`.
-    kind: &'static str,
-    old: Option<u64>,
-    new: Option<u64>,
-    text: String,
-}
-
 impl JobChanges {
-    pub fn new(snapshot: &JobSnapshot, changes: Option<Result<DiffReport>>, reviewers: Vec<String>) -> Self {
-        let tree = changes.as_ref().and_then(|changes| changes.as_ref().ok()).map(|diff| diff.changes.tree.as_str());
-        let reviews = ReviewLine::all(snapshot, tree);
+    pub fn new(snapshot: &JobSnapshot, changes: Option<Result<DiffReport>>, reviews: Vec<ReviewLine>) -> Self {
         Self {
             base: snapshot.context.base.clone(),
             url: snapshot.context.url.clone(),
-            // A review links to the job whose changes it read.
+            // A job that an earlier version started as a review links to the job whose changes it read.
             worktree: if snapshot.job.source.review().is_some() { None } else { snapshot.job.worktree.clone() },
             diff: changes.map(|changes| changes.map(Diff::of)),
             job: snapshot.job.id.as_str()[..8].to_owned(),
-            reviewers,
+            review_form: format!(
+                "{}/projects/{}/reviews?job={}",
+                snapshot.context.base, snapshot.project.id, snapshot.job.id
+            ),
             reviews,
         }
     }
@@ -94,7 +90,7 @@ impl Diff {
         let count = files.len();
         let shown = |(file, section): (ChangedFile, Vec<&str>)| {
             let note = note(&file, &section);
-            let mut lines = lines(&section);
+            let mut lines = diff::numbered_lines(&section);
             let left_out = lines.len().saturating_sub(budget.min(LINES_PER_FILE));
             lines.truncate(lines.len() - left_out);
             budget -= lines.len();
@@ -126,54 +122,4 @@ fn note(file: &ChangedFile, section: &[&str]) -> Option<&'static str> {
         (file.added > Some(0) && file.removed > Some(0) && ends_in_cr('-') != ends_in_cr('+'), "line endings changed"),
     ];
     notes.into_iter().find(|(applies, _)| *applies).map(|(_, note)| note)
-}
-
-fn lines(section: &[&str]) -> Vec<Line> {
-    let mut lines = Vec::new();
-    // The next line numbers in the old and the new file, once a hunk has begun.
-    let mut numbers = None;
-    for line in section {
-        let take = |number: &mut u64| Some(std::mem::replace(number, *number + 1));
-        let (kind, old, new) = match (line.chars().next(), &mut numbers) {
-            _ if line.starts_with("@@ ") => {
-                let start = |at: usize| line.split(' ').nth(at)?.get(1..)?.split(',').next()?.parse::<u64>().ok();
-                numbers = start(1).zip(start(2));
-                ("hunk", None, None)
-            }
-            (Some('+'), Some((_, new))) => ("added", None, take(new)),
-            (Some('-'), Some((old, _))) => ("removed", take(old), None),
-            (Some(' '), Some((old, new))) => ("same", take(old), take(new)),
-            (Some('\\'), Some(_)) => ("hunk", None, None),
-            _ => {
-                numbers = None;
-                continue;
-            }
-        };
-        lines.push(Line { kind, old, new, text: text::head(line.trim_end_matches('\r'), 2000) });
-    }
-    lines
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_lines_and_takes_no_content_for_a_header() {
-        let patch = "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ fn\n same\n--- gone\n+diff --git a/b b/b\ndiff --git a/c b/c\n";
-        let sections = sections(patch);
-        let rows: Vec<_> = lines(&sections[0]).iter().map(|line| (line.kind, line.old, line.new)).collect();
-        assert_eq!(sections.len(), 2);
-        assert_eq!(
-            rows,
-            [("hunk", None, None), ("same", Some(7), Some(9)), ("removed", Some(8), None), ("added", None, Some(10))]
-        );
-    }
-
-    crate::model::mangle::survives!(
-        [
-            "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1 @@ f\n-a\n+b\n c\n\\ No newline\ndiff --git a/b b/b\nGIT binary patch\nliteral 1\n"
-        ],
-        |text| crate::model::worktree::sections(text).iter().map(|section| lines(section).len()).sum::<usize>()
-    );
 }

@@ -1,6 +1,6 @@
 //! Renders the parts of one job's page: its turns, its report, its controls and its receipt.
 
-use super::{Card, CardContext, JobChanges, markdown, time_of_day, waiting::Request};
+use super::{Card, CardContext, JobChanges, job_reviews::ReviewLine, markdown, time_of_day, waiting::Request};
 use crate::{
     http::App,
     jobs::{
@@ -13,12 +13,14 @@ use crate::{
         text,
         turn::{Turn, TurnState},
     },
+    reviews::{self, model::Review},
     store::Db,
 };
 use askama::Template;
 
 /// The page shows only this much of a prompt, which can be megabytes long.
 const PROMPT_SHOWN: usize = 20_000;
+const REVIEWS_SHOWN: u32 = 5;
 
 /// Returns a job's state in a word, and the CSS class of its badge.
 pub fn badge(job: &Job) -> (String, &'static str) {
@@ -45,6 +47,8 @@ pub struct JobSnapshot {
     requests: Vec<Request>,
     /// Every job that has run in this job's worktree.
     pub neighbours: Vec<Job>,
+    /// The latest reviews of that worktree, newest first.
+    pub reviews: Vec<Review>,
 }
 
 impl JobSnapshot {
@@ -59,14 +63,14 @@ impl JobSnapshot {
             .into_iter()
             .filter(|request| request.job == job.id.as_str())
             .collect();
-        Ok(Self {
-            context,
-            requests,
-            project: db.project_of(&job.id)?,
-            steering: db.steering(&job.id)?,
-            neighbours,
-            job,
-        })
+        let project = db.project_of(&job.id)?;
+        let mut reviews = Vec::new();
+        if let Some(worktree) = &job.worktree {
+            for id in reviews::store::of_branch(db, &project.id, &worktree.branch, REVIEWS_SHOWN)? {
+                reviews.push(Review::read(db, &id)?);
+            }
+        }
+        Ok(Self { context, requests, project, reviews, steering: db.steering(&job.id)?, neighbours, job })
     }
 
     /// Returns a card for each turn, with the reason for that turn where it needs saying.
@@ -89,11 +93,13 @@ impl JobSnapshot {
     /// Asks git for the changes in the job's worktree, if it has one that no agent is writing to.
     pub async fn changes(&self, app: &App) -> JobChanges {
         let is_busy = self.neighbours.iter().any(|job| !job.has_ended && job.first.receipt.tier > Tier::ReadOnly);
-        let env = app.env_of(&self.project.id);
-        if self.job.worktree.is_none() || is_busy {
-            return JobChanges::new(self, None, Vec::new());
+        let mut diff = None;
+        if self.job.worktree.is_some() && !is_busy {
+            diff = Some(app.jobs.diff(&self.job, &app.env_of(&self.project.id)).await);
         }
-        JobChanges::new(self, Some(app.jobs.diff(&self.job, &env).await), app.jobs.reviewers(&self.job, &env))
+        let tree = diff.as_ref().and_then(|diff| diff.as_ref().ok()).map(|diff| diff.changes.tree.as_str());
+        let reviews = ReviewLine::all(app, self, tree).await;
+        JobChanges::new(self, diff, reviews)
     }
 
     pub fn prompt_html(prompt: &str) -> String {

@@ -1,7 +1,8 @@
 //! Chooses how a run is shown, and shows any kind of run that has no page of its own.
 
 use super::{
-    Card, CardContext, CouncilSnapshot, LedgerSnapshot, ManifestJobs, PageKind, RunSnapshot, inline, markdown, render,
+    Card, CardContext, CouncilSnapshot, LedgerSnapshot, ManifestJobs, PageKind, ReviewSnapshot, RunSnapshot, inline,
+    markdown, render,
 };
 use crate::{
     councils::CouncilWorkflow,
@@ -9,6 +10,7 @@ use crate::{
     http::{App, access::Reader},
     manifests::ManifestWorkflow,
     model::{Result, turn::Turn},
+    reviews::ReviewWorkflow,
     runs::{Overview, RunState, Workflow},
     store::Db,
 };
@@ -17,9 +19,10 @@ use askama::Template;
 type ReadSnapshot = fn(&App, &Reader, &Db, &str) -> Result<Box<dyn RunSnapshot>>;
 
 /// The kinds of run that have a page and routes of their own.
-const OWN_PAGES: [(&str, ReadSnapshot); 3] = [
+const OWN_PAGES: [(&str, ReadSnapshot); 4] = [
     (CouncilWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(CouncilSnapshot::read(app, reader, db, id)?))),
     (VoteWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(LedgerSnapshot::read(app, reader, db, id)?))),
+    (ReviewWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(ReviewSnapshot::read(app, reader, db, id)?))),
     (ManifestWorkflow::KIND.name, |_, reader, db, id| Ok(Box::new(ManifestJobs::read(db, reader.base.clone(), id)?))),
 ];
 
