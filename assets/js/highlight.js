@@ -62,7 +62,7 @@ function highlightRows(block) {
 function highlightVersion(rows, language) {
   const cells = rows.map((row) => row.children[2]);
   const code = cells.map((cell) => cell.textContent).join("\n");
-  if (code.length > LIMIT) return;
+  if (cells.length === 0 || code.length > LIMIT) return;
   const lines = hljs.highlight(code, { language, ignoreIllegals: true }).value.split("\n");
   /** @type {string[]} */
   const open = [];
