@@ -79,6 +79,7 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
     get_conversation: [{ id: `bridge:mail:${message_id}` }, /A quince/],
     list_agents: [{}, /- reviewer \(\w+, read-only\)/],
     dispatch: [{ agent: "reviewer", prompt: "hi" }, /Access: read-only/],
+    review: [{ staged: true }, /Nothing to review/],
     council: [{ question: "Q?", rounds: 1 }, /Started council-/],
     deliberate: [vote, /Started deliberation-/],
     read_room: [{}, /- plan/],

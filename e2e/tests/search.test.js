@@ -92,7 +92,7 @@ test("news elsewhere is marked, counted in the title, and told to the desktop on
   await page.waitForFunction(() => document.title === "(1) other · Convene");
 });
 
-test("the tour plays a room, a council and a vote, says so on every page, and leaves nothing behind", async (t) => {
+test("the tour plays a room, a review, a council and a vote, says so on every page, and leaves nothing behind", async (t) => {
   const w = await world(t);
   w.apiAgent("mine");
   const tour = spawn(BINARY, ["tour", "--browser", "link"], { cwd: w.project, env: w.env });
@@ -107,6 +107,10 @@ test("the tour plays a room, a council and a vote, says so on every page, and le
   await cards(page, "scripted-reviewer", "success").getByText("no idempotency key").waitFor();
   await screenshot(page, "tour");
   await assertAccessible(page);
+  await open("retry-publish");
+  await page.getByText("Changes needed: 1 high, 1 medium").first().waitFor();
+  assert.match(await page.locator("main").innerText(), /^(?=.*agree)(?=.*confirmed)(?=.*rejected)/is);
+  await screenshot(page, "tour-review");
   await open("Should order events");
   await page.getByText("Dissent · scripted-scout").waitFor();
   await screenshot(page, "tour-council");

@@ -21,7 +21,7 @@ pub const BATCH: usize = 10;
 const NO_MAIL: &str = "There is no unread mail.";
 const LEFT_FOR_SESSION: &str = "\nYou are a subagent, so this mail stays unread for the session that started you.";
 /// The longest that one call blocks. Hosts give up on a call soon after this.
-const LONGEST_WAIT_SEC: u32 = 110;
+pub(super) const LONGEST_WAIT_SEC: u32 = 110;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct InboxArgs {

@@ -16,6 +16,7 @@ mod overview;
 mod pages;
 mod portions;
 pub mod questions;
+mod review_tool;
 mod room_tools;
 mod route;
 mod run_tools;
@@ -40,7 +41,12 @@ use crate::{
     host::{Home, KeyedMutex, lock},
     jobs::Jobs,
     mail::model::{Filter, Kind, Mail, OWNER, Peer, is_job_name},
-    model::{Env, Error, ErrorKind, Result, id::ProjectId, mcp_host::Host, now_ms},
+    model::{
+        Env, Error, ErrorKind, Result,
+        id::{ProjectId, RunId},
+        mcp_host::Host,
+        now_ms,
+    },
     network::Network,
     rooms::Rooms,
     runs::Runs,
@@ -129,6 +135,7 @@ pub enum Pending {
     Mail { filter: Filter, until_ms: i64 },
     Receipt { id: String, until_ms: i64 },
     Answer { job: String },
+    Review { id: RunId, until_ms: i64 },
 }
 
 impl std::ops::Deref for Bridge {
@@ -212,6 +219,7 @@ impl Bridge {
             Pending::Mail { filter, until_ms } => self.wait_for_mail(member.clone(), filter, until_ms).await,
             Pending::Receipt { id, until_ms } => self.wait_for_receipt(member.clone(), id, until_ms).await,
             Pending::Answer { job } => self.wait_for_answer(member.clone(), job).await,
+            Pending::Review { id, until_ms } => self.wait_for_review(member.clone(), id, until_ms).await,
         };
         Ok(self.leave_confirmation_to_hook(&member, self.pages.first(&member, reply?)))
     }

@@ -6,7 +6,7 @@
 use super::{
     diff::Side,
     findings::Finding,
-    model::Place,
+    model::{FailOn, Place},
     summary::{Coverage, Summary},
 };
 use crate::model::text;
@@ -19,6 +19,9 @@ pub fn render(summary: &Summary, url: &str) -> String {
         format!("**{}** · {}", summary.headline(), review.config.change.commits()),
         list(summary.failures().iter().map(|failure| inline(failure))),
     ];
+    if review.config.fail_on != FailOn::default() {
+        parts.push(format!("The verdict is by `--fail-on {}`.", review.config.fail_on));
+    }
     if summary.can_resume() {
         parts.push(format!("`convene review resume {}` asks again for what is missing.", review.short_id()));
     }

@@ -5,7 +5,7 @@
 
 use super::Runs;
 use crate::{
-    mail::model::{BODY_LIMIT, CONVENE, Kind, Mail, shortened},
+    mail::model::{BODY_LIMIT, CONVENE, Kind, Letter, Mail, shortened},
     model::{
         ErrorKind, Result,
         id::{ProjectId, RunId},
@@ -57,6 +57,28 @@ impl Runs {
         let promised = pending.clone();
         if self.store.write(move |tx| add_pending(tx, R::SOURCE, &promised)).await? {
             self.deliver_later(reporter, pending);
+        }
+        Ok(())
+    }
+
+    /// Promises a session the outcome of a run that exists already, unless that is promised. An earlier outcome of the
+    /// run that the session has not read is withdrawn, since it may be out of date.
+    pub async fn promise_outcome_again(self: &Arc<Self>, run: &RunId, session: &str) -> Result<()> {
+        let pending = PendingDelivery { subject: repeat_subject(run, session), recipient: session.to_owned() };
+        let promised = pending.clone();
+        let run = run.clone();
+        let promise = move |tx: &Tx| {
+            let is_outcome = |it: &Letter| it.mail.from == CONVENE && it.mail.conversation_id == run.as_str();
+            for letter in tx.unread(&promised.recipient, /* with_quiet */ false, usize::MAX, is_outcome)? {
+                tx.withdraw_mail(letter.mail.seq)?;
+            }
+            if is_outcome_owed(tx, &run, &promised.recipient)? {
+                return Ok(false);
+            }
+            add_pending(tx, RunOutcomes::SOURCE, &promised)
+        };
+        if self.store.write(promise).await? {
+            self.deliver_later(RunOutcomes(self.clone()), pending);
         }
         Ok(())
     }
@@ -140,10 +162,11 @@ impl Reporter for RunOutcomes {
 
     async fn report(&self, pending: &PendingDelivery) -> Result<Report> {
         let runs = self.0.clone();
-        let run = runs.wait(RunId::from(pending.subject.clone()), |run| run.state.has_ended()).await?;
+        let id = pending.subject.split('#').next().unwrap_or_default();
+        let run = runs.wait(RunId::from(id.to_owned()), |run| run.state.has_ended()).await?;
         let workflow = runs.workflow(&run.kind)?;
         let outcome = self.0.store.read(move |db| workflow.outcome(&runs, db, &run.id)).await?;
-        Ok(Report::promised(pending, &run.project, &pending.subject, &outcome))
+        Ok(Report::promised(pending, &run.project, id, &outcome))
     }
 }
 
@@ -151,6 +174,17 @@ impl Reporter for RunOutcomes {
 pub(super) fn promise_outcome(tx: &Tx, run: &RunId, session: &str) -> Result<()> {
     let pending = PendingDelivery { subject: run.to_string(), recipient: session.to_owned() };
     add_pending(tx, RunOutcomes::SOURCE, &pending).map(drop)
+}
+
+/// Whether a run's outcome has been promised to a session, and is not yet stored as mail.
+pub fn is_outcome_owed(db: &Db, run: &RunId, session: &str) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM pending_deliveries WHERE recipient = ? AND subject IN (?, ?))";
+    db.value(sql, [session, run.as_str(), &repeat_subject(run, session)])
+}
+
+/// A subject is promised only once, so each session that asks for a run again has its own.
+fn repeat_subject(run: &RunId, session: &str) -> String {
+    format!("{run}#{session}")
 }
 
 /// Returns false if that result had been promised already.

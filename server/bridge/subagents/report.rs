@@ -192,7 +192,7 @@ impl Bridge {
     }
 
     /// Turns a report into the result of the call that waited for it. A session gets only the first part of a long one.
-    async fn take_report(&self, member: &Member, report: Mail) -> Result<Reply> {
+    pub(in crate::bridge) async fn take_report(&self, member: &Member, report: Mail) -> Result<Reply> {
         let whole = Reply::from(envelope::escape_tags(&report.body));
         let id = report.id.clone();
         if member.is_nested {

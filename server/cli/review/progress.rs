@@ -32,16 +32,23 @@ struct Row {
     status: String,
 }
 
-/// Says what is being reviewed, by whom, and what that can cost. `is_ours` means that this command started or resumed it.
-pub fn announce(ReviewView { run: review, url }: &ReviewView, is_ours: bool) {
+/// How a command comes to wait for a review.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Started,
+    Resumed,
+    /// The review was running already, so it is not this command's to cancel.
+    Joined,
+}
+
+/// Says what is being reviewed, by whom, and what that can cost.
+pub fn announce(ReviewView { run: review, url }: &ReviewView, role: Role) {
     let mut lines = report::heading(&review.config, &review.warnings);
-    if is_ours {
-        lines.push(plan(&review.config));
-        if review.steps.iter().any(|step| step.has_ended) && review.steps.len() > review.config.review_turns() {
-            lines.push(format!("Going on with {}. No finished turn is repeated.", review.id));
-        }
-    } else {
-        lines.push(format!("{} is already running.", review.id));
+    lines.push(plan(&review.config));
+    match role {
+        Role::Started => {}
+        Role::Resumed => lines.push(format!("Going on with {}. No finished turn is repeated.", review.id)),
+        Role::Joined => lines.push(format!("{} is already running, so nothing more was started.", review.id)),
     }
     lines.push(format!("Watch it at {url}"));
     Output::alert(&lines.join("\n"));
@@ -67,13 +74,13 @@ pub fn spinner(message: &'static str) -> ProgressBar {
     bar
 }
 
-/// Waits until the review ends or pauses. A signal cancels it only if it `is_ours`.
-pub async fn follow(follower: Follower<'_>, view: ReviewView, is_ours: bool) -> ReviewView {
+/// Waits until the review ends or pauses.
+pub async fn follow(follower: Follower<'_>, view: ReviewView, role: Role) -> ReviewView {
     if view.run.state != RunState::Running {
         return view;
     }
     let mut observer = ReviewObserver::new(&view.run.config);
-    let Followed { view, cut_short } = follower.follow(view, is_ours, &mut observer).await;
+    let Followed { view, cut_short } = follower.follow(view, role != Role::Joined, &mut observer).await;
     for row in &observer.rows {
         row.bar.finish_and_clear();
     }

@@ -3,7 +3,8 @@
 use super::{
     NewReview, Verb, post,
     printer::{Notes, Printer},
-    progress, report,
+    progress::{self, Role},
+    report,
 };
 use crate::{
     cli::{Output, follow::Follower, must_be_a_person, output, starter},
@@ -56,15 +57,20 @@ impl NewReview {
         let started = client.call(&StartReview { request, env }).await;
         spinner.finish_and_clear();
         let HandledView { view, took_effect } = started?;
+        let role = match (took_effect, view.run.data.repeated_ms) {
+            (true, None) => Role::Started,
+            (true, Some(_)) => Role::Resumed,
+            (false, _) => Role::Joined,
+        };
         let notes = Notes {
             is_announced: view.run.state == RunState::Running,
             is_repeat: !took_effect && view.run.state.has_ended() && !view.run.steps.is_empty(),
             has_changed_since: None,
         };
         if notes.is_announced {
-            progress::announce(&view, took_effect);
+            progress::announce(&view, role);
         }
-        let mut view = if self.background { view } else { progress::follow(follower, view, took_effect).await };
+        let mut view = if self.background { view } else { progress::follow(follower, view, role).await };
         // A repeated review has the threshold of the command that first asked for it.
         view.run.config.fail_on = fail_on;
         if self.background {

@@ -3,7 +3,7 @@
 use super::{
     Verb, Which,
     printer::{Notes, Printer},
-    progress,
+    progress::{self, Role},
     report::one_line,
 };
 use crate::{
@@ -62,8 +62,8 @@ impl Connection<'_> {
         let mut view: ReviewView = self.client.run(&self.id_of(which).await?).await?;
         let is_announced = waits && view.run.state == RunState::Running;
         if is_announced {
-            progress::announce(&view, false);
-            view = progress::follow(Follower::new(&self.client, self.home)?, view, false).await;
+            progress::announce(&view, Role::Joined);
+            view = progress::follow(Follower::new(&self.client, self.home)?, view, Role::Joined).await;
         }
         Ok(self.report(view, is_announced).await)
     }
@@ -72,13 +72,14 @@ impl Connection<'_> {
         let call = CommandReview { id: self.id_of(which).await?, command: ReviewCommand::Resume, env };
         let follower = Follower::new(&self.client, self.home)?;
         let HandledView { view, took_effect } = self.client.call(&call).await?;
+        let role = if took_effect { Role::Resumed } else { Role::Joined };
         let is_announced = view.run.state == RunState::Running;
         if is_announced {
-            progress::announce(&view, took_effect);
+            progress::announce(&view, role);
         } else if !took_effect {
             Output::alert(&format!("{} has nothing to ask again, so nobody was called.", view.run.id));
         }
-        let view = progress::follow(follower, view, took_effect).await;
+        let view = progress::follow(follower, view, role).await;
         Ok(self.report(view, is_announced).await)
     }
 

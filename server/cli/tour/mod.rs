@@ -1,5 +1,6 @@
 //! `convene tour`: the real server and runtime, in a throwaway home, with agents that read from a script.
 
+mod repository;
 mod script;
 
 use super::{Output, browser::Browser, client::Client};
@@ -13,17 +14,19 @@ use crate::{
         api::{
             councils::StartCouncil,
             deliberations::StartVote,
+            reviews::StartReview,
             rooms::{OpenRoom, RoomCall, RoomKey, RoomRequest, SendResponse, WaitForAnswers},
             runs::{GetRun, RunName},
         },
     },
     model::{Env, Error, ErrorKind, Result, turn_options::TextSeat},
+    reviews::{ReviewRequest, change::Selection},
     rooms::{Opening, Question},
 };
 use script::Script;
 use std::{path::PathBuf, process::ExitCode};
 
-/// See a room, a council and a vote, played by scripted agents
+/// See a room, a review, a council and a vote, played by scripted agents
 ///
 /// It needs no account and no CLI, and calls no model. It runs in a throwaway folder until Ctrl-C, apart from your own
 /// agents and history.
@@ -49,15 +52,19 @@ impl Tour {
         http::mark_as_scripted();
         let mut server = tokio::spawn(Server::start(home.clone()).await?.run(false));
         let (client, _) = Client::connect(&home).await?.ok_or(Error::internal("the tour's server does not answer"))?;
-        // With no PATH and a home of its own, the tour can find none of the user's CLIs, keys or agents.
+        // With only git on its PATH and a home of its own, the tour can find none of the user's CLIs, keys or agents.
         let env = Env::from_iter([("HOME", folder.path()), ("PATH", folder.path())]);
-        let player = TourPlayer { client, env, cwd, script };
+        let repository = repository::create(&cwd, folder.path(), &script.change, &env).await;
+        if let Err(error) = &repository {
+            output.warn(format!("The tour has no review, which needs git. {}", error.message));
+        }
+        let player = TourPlayer { client, env, cwd, script, has_repository: repository.is_ok() };
         let room = player.open_room().await?;
         opener
             .show_with(&player.client, player.cwd.clone(), Some(format!("/rooms/{room}")), player.env.clone())
             .await?
             .print(output);
-        output.note("The agents are scripted. A council and a vote follow the room, in the list on the left. Ctrl-C ends the tour.");
+        output.note("The agents are scripted. A review, a council and a vote follow the room, in the list on the left. Ctrl-C ends the tour.");
         let ended = tokio::select! {
             ended = &mut server => ended,
             played = player.play(&room) => match played {
@@ -69,12 +76,13 @@ impl Tour {
     }
 }
 
-/// Starts the tour's room, council and vote, as a user's commands would.
+/// Starts the tour's room, review, council and vote, as a user's commands would.
 struct TourPlayer {
     client: Client,
     env: Env,
     cwd: PathBuf,
     script: Script,
+    has_repository: bool,
 }
 
 impl TourPlayer {
@@ -91,12 +99,23 @@ impl TourPlayer {
         Ok(self.client.call(&OpenRoom { request: opening, env: self.env.clone() }).await?.room.room_id.to_string())
     }
 
-    /// Asks the room's question, holds the council, and then starts a vote on the council's options.
+    /// Asks the room's question, starts the review, holds the council, and then starts a vote on the council's options.
     async fn play(&self, room: &str) -> Result<()> {
         let question = Question { text: self.script.opening.clone(), ..Question::default() };
         if let SendResponse::Queued { message, .. } = self.call_room(room, question).await? {
             self.call_room(room, WaitForAnswers { under: message.number, quiet: true, ..WaitForAnswers::default() })
                 .await?;
+        }
+
+        let host = Some("the tour".to_owned());
+        if self.has_repository {
+            let request = ReviewRequest {
+                selection: Selection { cwd: self.cwd.clone(), ..Selection::default() },
+                reviewers: self.script.members(),
+                host: host.clone(),
+                ..ReviewRequest::default()
+            };
+            self.client.call(&StartReview { request, env: self.env.clone() }).await?;
         }
 
         let config = CouncilConfig {
@@ -109,7 +128,6 @@ impl TourPlayer {
             text_seat: TextSeat::Allowed,
             ..CouncilConfig::default()
         };
-        let host = Some("the tour".to_owned());
         let request = CouncilRequest { config, host: host.clone(), ..CouncilRequest::default() };
         let mut view = self.client.call(&StartCouncil { request, env: self.env.clone() }).await?.view;
         while !view.run.state.has_ended() {

@@ -15,7 +15,7 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::{convert::Infallible, net::Ipv4Addr, time::Duration};
+use std::{collections::HashMap, convert::Infallible, net::Ipv4Addr, time::Duration};
 use tokio_stream::{Stream, StreamExt};
 
 pub const CHAIR: &str = "scripted-chair";
@@ -34,7 +34,26 @@ pub struct Script {
     synthesis: String,
     /// The answer to whatever a visitor asks.
     unscripted: String,
+    pub change: ScriptedChange,
     members: Vec<ScriptedMember>,
+}
+
+/// The commit that the tour's agents review.
+#[derive(Clone, Deserialize)]
+pub struct ScriptedChange {
+    pub branch: String,
+    pub message: String,
+    pub path: String,
+    pub before: String,
+    pub after: String,
+    /// What a verifier says of a finding, by the finding's title.
+    verdicts: HashMap<String, ScriptedVerdict>,
+}
+
+#[derive(Clone, Deserialize)]
+struct ScriptedVerdict {
+    verdict: String,
+    reason: String,
 }
 
 /// Everything that one scripted agent says.
@@ -51,6 +70,8 @@ struct ScriptedMember {
     review: String,
     /// The option and the reasoning for each round of the vote.
     ballots: Vec<[String; 2]>,
+    /// What it finds in the change, in the form that a review asks for.
+    findings: Vec<Value>,
 }
 
 impl Script {
@@ -86,6 +107,13 @@ impl Script {
             return if is_council { Some(self.synthesis_for(prompt)) } else { None };
         }
         let member = self.members.iter().find(|member| member.name == agent)?;
+        // This line and the phrase after it are from `reviews/prompt.rs`.
+        if let Some(line) = prompt.lines().find(|line| line.starts_with(r#"{"verify":"#)) {
+            return self.change.verdicts_on(line);
+        }
+        if prompt.contains("Review the change below.") {
+            return Some(json!({"findings": member.findings, "files_read": [self.change.path]}).to_string());
+        }
         // This phrase and `prior_transcript`, which is empty in the first round, are from `deliberations/prompt.rs`.
         if prompt.starts_with("The packet of a vote") {
             let round = usize::from(!prompt.contains(r#""prior_transcript":[]"#));
@@ -114,6 +142,19 @@ impl Script {
         let before =
             self.members.last().and_then(|member| prompt.split_once(&member.position)).map_or("", |(before, _)| before);
         self.synthesis.replace("{dissenter}", &before.matches("title=\"Position ").count().to_string())
+    }
+}
+
+impl ScriptedChange {
+    /// Answers the line of a verifier's prompt that lists the findings to verify.
+    fn verdicts_on(&self, line: &str) -> Option<String> {
+        let asked: Value = serde_json::from_str(line).ok()?;
+        let mut verdicts = Vec::new();
+        for finding in asked["verify"].as_array()? {
+            let ScriptedVerdict { verdict, reason } = self.verdicts.get(finding["title"].as_str()?)?;
+            verdicts.push(json!({"id": finding["id"], "verdict": verdict, "duplicate_of": null, "reason": reason}));
+        }
+        Some(json!({"verdicts": verdicts}).to_string())
     }
 }
 
