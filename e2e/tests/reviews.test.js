@@ -61,7 +61,7 @@ test("one review gives the same findings in every format, and is paid for once",
   });
 
   const inSubfolder = { cwd: `${w.project}/src` };
-  const readable = await w.run(["review", "--reviewers", "birch,ash", "--format", "text"], inSubfolder);
+  const readable = await w.run(["review", "--reviewers", "birch,ash", "--cwd", "..", "--format", "text"], inSubfolder);
   assert.equal(readable.code, 3);
   assert.match(readable.stdout, /^orders.js:3: high: The loop .*\n {2}ash and birch agree\n {2}3 │ {3}for \(let i/m);
   assert.match(readable.stdout, /rejected by ash: Prices may overflow .*doubles/);
@@ -148,7 +148,8 @@ test("a dismissal and an alert's fingerprint follow a finding whose lines move",
   w.write("src/orders.js", `// Totals.\n\n${AFTER}`);
   assertFields(await w.run(["review", "show", "--format", "text"]), { code: 0, stdout: /code has changed since/ });
   const { code, json } = await w.review();
-  assertFields({ code, ...json.findings[0] }, { code: 0, title: NAN.title, line: 8, is_new: false });
+  assert.equal(code, 0);
+  assertFields(json.findings[0], { title: NAN.title, line: 8, is_new: false });
   const moved = json.findings.find(({ line }) => line === 5);
   assertFields(moved, { state: "dismissed", reason: /sentinel/ });
   assert.deepEqual(await fingerprints(), [before]);

@@ -64,7 +64,7 @@ pub fn plan(config: &ReviewConfig) -> String {
     let parts = if config.parts.len() > 1 { format!(" in {} parts", config.parts.len()) } else { String::new() };
     let extras = if config.verifies { "verification and corrections" } else { "corrections" };
     let turns = text::count(config.review_turns(), "turn");
-    format!("Reviewers: {}. {turns}{parts}, and at most {} with {extras}.", names.join(", "), config.max_turns())
+    format!("Reviewers: {}\n{turns}{parts}, and at most {} with {extras}.", names.join(", "), config.max_turns())
 }
 
 /// Shows a message until the bar is cleared, if stderr is a terminal.

@@ -13,7 +13,7 @@ use crate::{
         reviews::{CommandReview, GetReviewScores, HasChangedSinceReview, ListReviews, ReviewRow, ReviewView},
         runs::{CancelRun, HandledView, RunName},
     },
-    model::{Env, Error, ErrorKind, Result, now_ms, text},
+    model::{Env, Error, ErrorKind, Result, now_ms, spend::Spend, text},
     reviews::{
         ReviewCommand, ReviewWorkflow, github::PostOptions, json, model::FindingId, scores::Score, summary::Summary,
     },
@@ -159,14 +159,14 @@ impl Connection<'_> {
             let counts = [score.reviews, score.found, score.found_alone_and_confirmed, score.rejected, score.dismissed];
             let mut cells = vec![score.reviewer.clone()];
             cells.extend(counts.map(|count| count.to_string()));
-            cells.push(score.spend.line());
+            cells.extend([score.spend.turns.to_string(), cost(&score.spend)]);
             cells
         };
         self.printer.output().show(&json!({"reviewers": scores}), || {
             if scores.is_empty() {
                 return "There are no reviews to count.".to_owned();
             }
-            let header = ["Reviewer", "Reviews", "Found", "Alone, confirmed", "Rejected", "Dismissed", "Cost"];
+            let header = ["Reviewer", "Reviews", "Found", "Alone, confirmed", "Rejected", "Dismissed", "Turns", "Cost"];
             output::table_with_header(&header, scores.iter().map(row))
         });
         Ok(())
@@ -205,4 +205,12 @@ impl Connection<'_> {
     async fn rows(&self, limit: u32) -> Result<Vec<ReviewRow>> {
         self.client.call(&ListReviews { project: git::project(&self.cwd).id, limit }).await
     }
+}
+
+/// The money that was spent, with the turns that are missing from it.
+fn cost(spend: &Spend) -> String {
+    let mut parts = vec![spend.cost()];
+    parts.extend(spend.cost_usd.and(spend.unpriced()));
+    parts.extend(spend.covered().map(|covered| format!("subscriptions covered {covered}")));
+    parts.join(" · ")
 }
