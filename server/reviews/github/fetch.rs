@@ -13,7 +13,7 @@ impl PullRequest {
         let head = self.head();
         let offline = git.clone().offline();
         // A fetch that was cut off may have left a commit without its files.
-        let walk = ["rev-list", "--quiet", "--objects", "--missing=allow-promisor", base, head, "--not", "--all"];
+        let walk = ["rev-list", "--quiet", "--objects", base, head, "--not", "--all"];
         if offline.try_run(walk, b"").await?.code != Some(0) {
             self.download(git).await?;
         }
@@ -26,9 +26,12 @@ impl PullRequest {
                     .hint("Run `git fetch --unshallow`. In GitHub Actions, check out with `fetch-depth: 0`."));
             }
         }
-        offline.line(["merge-base", base, head]).await.map_err(|_| {
-            Error::new(ErrorKind::GitFailed, format!("{} has no commit in common with its base.", self.label()))
-        })
+        let found = offline.try_run(["merge-base", base, head], b"").await?;
+        match found.code {
+            Some(0) => Ok(String::from_utf8_lossy(&found.stdout).trim_end().to_owned()),
+            Some(1) => Err(Error::invalid(format!("{} has no commit in common with its base.", self.label()))),
+            _ => Err(found.failure("merge-base")),
+        }
     }
 
     async fn download(&self, git: &Git) -> Result<()> {

@@ -18,6 +18,19 @@ use serde_json::json;
 
 const OPENING: &str = "<!-- convene ";
 const CLOSING: &str = " -->";
+/// What could end the HTML comment, or be taken for markup, is percent-encoded. JSON's own escapes will not do, since an
+/// old `gh` garbles a comment that has one.
+const ENCODED: [(&str, &str); 9] = [
+    ("%", "%25"),
+    ("\\", "%5C"),
+    ("--", "%2D%2D"),
+    ("<", "%3C"),
+    (">", "%3E"),
+    ("@", "%40"),
+    ("&", "%26"),
+    ("`", "%60"),
+    ("[", "%5B"),
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,16 +62,15 @@ impl Marker {
     /// The markers at the start of a comment.
     pub fn read(comment: &str) -> Vec<Self> {
         let hidden = comment.lines().map_while(|line| line.strip_prefix(OPENING)?.strip_suffix(CLOSING));
-        hidden.filter_map(|json| serde_json::from_str(json).ok()).collect()
+        let decode = |text: &str| ENCODED.iter().rfold(text.to_owned(), |text, (raw, code)| text.replace(code, raw));
+        hidden.filter_map(|text| serde_json::from_str(&decode(text)).ok()).collect()
     }
 
-    /// The marker as a line. JSON's escapes keep its text from ending the HTML comment, or from looking like Markdown.
+    /// The marker as a line of a comment.
     pub fn line(&self) -> String {
-        let mut json = serde_json::to_string(self).unwrap_or_default();
-        for character in ['<', '>', '@', '&', '`', '!'] {
-            json = json.replace(character, &format!("\\u{:04x}", u32::from(character)));
-        }
-        format!("{OPENING}{}{CLOSING}\n", json.replace("--", "-\\u002d"))
+        let json = serde_json::to_string(self).unwrap_or_default();
+        let text = ENCODED.iter().fold(json, |text, (raw, code)| text.replace(raw, code));
+        format!("{OPENING}{text}{CLOSING}\n")
     }
 }
 
@@ -136,9 +148,9 @@ mod tests {
 
     #[test]
     fn a_marker_is_read_only_at_the_start_of_a_comment() {
-        let marker = Marker::Verdict("---> @ann\n\\<b>".into());
+        let marker = Marker::Verdict("---> @ann\n\\<b> %40".into());
         let line = marker.line();
-        assert_eq!(line.matches(['>', '@', '\n']).count(), 2, "{line}");
+        assert_eq!(line.matches(['>', '@', '\\', '\n']).count(), 2, "{line}");
         assert_eq!(line.matches("--").count(), 2, "{line}");
         let edited_on_the_web = format!("<!-- convene {{\"newer\":1}} -->\n{line}\nText").replace('\n', "\r\n");
         assert_eq!(Marker::read(&edited_on_the_web), [marker]);
