@@ -13,18 +13,20 @@ import { morph } from "./morph.js";
 const held = new Map();
 
 document.addEventListener("selectionchange", () => {
-  for (const next of [...held.values()]) place(next);
+  for (const next of [...held.values()]) place(next, currentSelection());
 });
 
 /** @param {Patch[]} patches */
 export function applyPatches(patches) {
   document.dispatchEvent(new Event("patching"));
+  // Reading the selection lays the page out, so it is read once, before anything has changed.
+  const selection = currentSelection();
   for (const { html, into } of patches) {
     const template = document.createElement("template");
     template.innerHTML = html;
     highlight(template.content);
     const next = template.content.firstElementChild;
-    if (next) place(next, into);
+    if (next) place(next, selection, into);
   }
   const news = patches.flatMap((patch) => patch.announce ?? []);
   if (news.length) find("#announcer", HTMLElement).replaceChildren(news.join(". "));
@@ -33,16 +35,17 @@ export function applyPatches(patches) {
 
 /**
  * @param {Element} next
+ * @param {Selection | null} selection
  * @param {string} [into]
  */
-function place(next, into) {
+function place(next, selection, into) {
   const current = document.getElementById(next.id);
   held.delete(next.id);
   if (!current) {
     const after = next.getAttribute("data-after");
     if (into) document.getElementById(into)?.append(next);
     else if (after) document.getElementById(after)?.after(next);
-  } else if (isSelected(current)) {
+  } else if (selection?.containsNode(current, true)) {
     held.set(next.id, next);
   } else if (current.hasAttribute("data-once")) {
     // An exchange is sent without its answers, which come one by one. Only its note can have been amended.
@@ -54,11 +57,8 @@ function place(next, into) {
   }
 }
 
-/**
- * @param {Element} element
- * @returns {boolean}
- */
-function isSelected(element) {
+/** @returns {Selection | null} What the reader has selected, if anything. */
+function currentSelection() {
   const selection = getSelection();
-  return selection !== null && !selection.isCollapsed && selection.containsNode(element, true);
+  return selection?.isCollapsed === false ? selection : null;
 }

@@ -249,8 +249,8 @@ test("a denied file's changes are left out of a build's report and of its review
 
   const [{ job_id }] = (await w.ok("jobs", "list")).jobs;
   w.mock.script = () => JSON.stringify({ findings: [], files_read: ["code.txt"] });
-  const { coverage } = await w.ok("review", "--job", job_id, "--reviewers", "codex");
-  assertFields(coverage, { reviewed: ["code.txt"], skipped: /vault\/a\.txt/ });
+  const { json } = await w.run(["review", "--job", job_id, "--reviewers", "codex", "--json"]);
+  assertFields(json.coverage, { reviewed: ["code.txt"], skipped: ["vault/a.txt"], unreviewed: ["b.txt"] });
   assert.deepEqual(
     w.mock.requests.map(({ from }) => from),
     ["api", "codex"],

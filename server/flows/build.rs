@@ -175,7 +175,7 @@ fn summary(job: &Job, diff: Result<DiffReport>, env: &Env) -> String {
     let diff = match screened {
         Ok((_, changes)) if changes.files.is_empty() => "Its worktree has no changes.".into(),
         Ok((screened, changes)) => {
-            let patch = text::head(screened.parts.join("\n").trim_end(), POSTED_CHAR_LIMIT);
+            let patch = text::head(screened.trim_end(), POSTED_CHAR_LIMIT);
             let fence = "`".repeat(patch.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
             format!(
                 "Changed {} in a worktree:\n\n{fence}diff\n{patch}\n{fence}",

@@ -1,18 +1,18 @@
 //! Opens a room on one finding of a review, with those who reported or verified it. Nobody is called.
 
 use crate::{
-    model::{Error, ErrorKind, Result, text},
+    model::{Error, Result, text},
     reviews::{
         change::Material,
         diff::{Line, LineKind},
         findings::{self, Finding},
         markdown::{code_block, code_span},
-        model::{FindingId, Place, Review},
+        model::{Place, Review},
         store,
     },
     rooms::{Note, OpenedRoom, Opening, Rooms, model::Room},
     roster::Search,
-    runs::{RunState, Runs},
+    runs::Runs,
     runtime::{self, Caller},
 };
 
@@ -31,21 +31,11 @@ pub async fn discuss_finding(
     typed: &str,
     caller: &Caller,
 ) -> Result<Room> {
-    if review.state == RunState::Running && !review.data.has_final_ids {
-        return Err(Error::conflict("The findings may still be merged and renumbered.").hint("Wait for the reviewers."));
-    }
-    let findings = findings::of(review);
-    let id = FindingId::parse(typed);
-    let Some(finding) = findings.iter().find(|finding| Some(finding.id) == id.as_ref()) else {
-        return Err(Error::new(
-            ErrorKind::NotFound,
-            format!("This review has no finding `{}`.", text::head(typed, 40)),
-        ));
-    };
+    let finding = findings::named(review, typed)?;
     let stored = review.clone();
     let (material, project) =
         runs.store().read(move |db| Ok((store::material(db, &stored)?, db.project(&stored.project)?))).await?;
-    let notes = notes_on(finding, &material, &format!("{}#{}", runs.url(review), finding.id));
+    let notes = notes_on(&finding, &material, &format!("{}#{}", runs.url(review), finding.id));
 
     let cwd = &review.config.selection.cwd;
     let opening = Opening {
@@ -112,7 +102,7 @@ fn quote(place: &Place, material: &Material) -> String {
     let label = code_span(&place.label());
     let Some(lines) = &place.lines else { return format!("It is about {label}.") };
     let diff = material.diff_of(&place.path).map_or(&[][..], |diff| &diff.lines);
-    let is_named = |line: &Line| line.number(lines.side).is_some_and(|it| (lines.first..=lines.last).contains(&it));
+    let is_named = |line: &Line| lines.include(line);
     let quoted: Vec<String> = match (diff.iter().position(is_named), diff.iter().rposition(is_named)) {
         (Some(first), Some(last)) => diff
             [first.saturating_sub(CONTEXT_LINES)..diff.len().min(last + 1 + CONTEXT_LINES)]

@@ -47,13 +47,6 @@ pub enum Access {
     Write,
 }
 
-/// A diff without the contents of files that agents may not read.
-pub struct ScreenedDiff {
-    /// Each file's part of the diff. A denied file has only its header and a note.
-    pub parts: Vec<String>,
-    pub withheld: Vec<String>,
-}
-
 /// One glob matches the path itself, and one what is below it.
 const GLOBS_PER_PATTERN: usize = 2;
 
@@ -96,7 +89,7 @@ impl DeniedPaths {
     }
 
     /// Takes the files that may not be read out of a diff. `root` is the top of the checkout that the changes are in.
-    pub fn screen(&self, root: &Path, changes: &Changes) -> ScreenedDiff {
+    pub fn screen(&self, root: &Path, changes: &Changes) -> String {
         let names = |file: &ChangedFile| [Some(file.path.clone()), file.renamed_from.clone()].into_iter().flatten();
         let is_denied =
             |file: &ChangedFile| names(file).any(|name| self.denial(Access::Read, &root.join(name)).is_some());
@@ -112,7 +105,7 @@ impl DeniedPaths {
                 *part = format!("{header}\n(Left out: the project's settings deny reading this file.)");
             }
         }
-        ScreenedDiff { parts, withheld: denied.iter().map(|file| file.path.clone()).collect() }
+        parts.join("\n")
     }
 }
 
@@ -177,10 +170,9 @@ mod tests {
         let files = [".env", ".env.example", "é.key", "large"].map(file).into();
         let changes = Changes { tree: String::new(), files, left_out: Vec::new(), patch: patch.as_bytes().into() };
         let rules = denied(&[(Access::Read, ".env", &[]), (Access::Read, "*.key", &[])]);
-        let screened = rules.screen(Path::new("/my [app]"), &changes);
-        let shown = screened.parts.join("\n");
+        let shown = rules.screen(Path::new("/my [app]"), &changes);
         assert!(shown.contains("+open") && !shown.contains("secret"), "{shown}");
-        assert_eq!(screened.withheld, [".env", "é.key"]);
+        assert_eq!(shown.matches("Left out").count(), 3, "{shown}");
     }
 
     #[test]

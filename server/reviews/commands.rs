@@ -6,13 +6,13 @@ use super::{
     findings,
     freeze::Snapshot,
     intake,
-    model::{FindingId, Review, Ruling},
+    model::{Review, Ruling},
     progress, reviewers, store,
     summary::{Coverage, Summary},
     workflow::Context,
 };
 use crate::{
-    model::{Env, Error, ErrorKind, Result, now_ms, text},
+    model::{Env, Result, now_ms, text},
     runs::{Applied, RunState, Runs},
 };
 use serde::{Deserialize, Serialize};
@@ -104,16 +104,7 @@ pub(super) fn needs_resuming(review: &Review) -> bool {
 
 /// Dismisses a finding for `reason`, or with none makes it count again.
 fn rule(review: &mut Review, typed: &str, reason: Option<String>) -> Result<Applied<ReviewWorkflow>> {
-    if review.state == RunState::Running && !review.data.has_final_ids {
-        let message = "The findings may still be merged and renumbered, since a reviewer has yet to answer.";
-        return Err(Error::conflict(message).hint("Wait for the reviewers, or cancel the review."));
-    }
-    let findings = findings::of(review);
-    let id = FindingId::parse(typed);
-    let Some(finding) = findings.iter().find(|finding| Some(finding.id) == id.as_ref()) else {
-        return Err(Error::new(ErrorKind::NotFound, format!("{} has no finding `{typed}`.", review.id))
-            .hint(format!("`convene review show {}` lists them.", review.short_id())));
-    };
+    let finding = findings::named(review, typed)?;
     if finding.dismissal.and_then(|ruling| ruling.reason.as_ref()) == reason.as_ref() {
         return Ok(Applied::Unchanged);
     }

@@ -1,6 +1,7 @@
 //! Computes a review's ranked findings from the merged reports, the verifiers' checks and the owner's rulings.
 
 use super::model::{Check, FindingId, Group, Judgement, Place, Report, Review, ReviewData, Ruling, Severity};
+use crate::model::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
@@ -43,6 +44,19 @@ pub fn of(review: &Review) -> Vec<Finding<'_>> {
     }
     findings.sort_by_key(|it| (!it.counts(), Reverse(it.severity()), it.state, Reverse(it.reviewers().len())));
     findings
+}
+
+/// The finding whose id a person typed, in order to act on it.
+pub fn named<'a>(review: &'a Review, typed: &str) -> Result<Finding<'a>> {
+    if review.may_renumber() {
+        let message = "The findings may still be merged and renumbered, since a reviewer has yet to answer.";
+        return Err(Error::conflict(message).hint("Wait for the reviewers, or cancel the review."));
+    }
+    let id = FindingId::parse(typed);
+    of(review).into_iter().find(|finding| Some(finding.id) == id.as_ref()).ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("{} has no finding `{typed}`.", review.id))
+            .hint(format!("`convene review show {}` lists them.", review.short_id()))
+    })
 }
 
 /// For each group, the index of the group that it is shown as: itself, unless a verifier calls it a duplicate.

@@ -3,14 +3,14 @@
 use super::{
     ReviewWorkflow,
     change::{Change, Selection},
-    diff::Side,
+    diff::{Line, Side},
 };
 use crate::{
     model::{
         id::{RunId, id_type},
         turn::Turn,
     },
-    runs::{AgentSnapshot, Run, Step},
+    runs::{AgentSnapshot, Run, RunState, Step},
 };
 use serde::{Deserialize, Serialize};
 use std::{ops::Range, time::Duration};
@@ -237,6 +237,11 @@ impl Review {
         self.steps.iter().map(|step| &step.work)
     }
 
+    /// Whether the findings may still be merged and renumbered, so that an id may come to name another.
+    pub fn may_renumber(&self) -> bool {
+        self.state == RunState::Running && !self.data.has_final_ids
+    }
+
     /// The last four characters of the id, which are enough to name the review in a command.
     pub fn short_id(&self) -> &str {
         crate::model::text::tail(self.id.as_str(), 4)
@@ -291,6 +296,13 @@ impl FailOn {
             Self::Low => true,
             Self::Never => false,
         }
+    }
+}
+
+impl Lines {
+    /// Whether a line of the diff is one of these.
+    pub fn include(&self, line: &Line) -> bool {
+        line.number(self.side).is_some_and(|number| (self.first..=self.last).contains(&number))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     host::{self, files, git, outgoing_files},
     model::{
         Env, Error, ErrorKind, Result,
-        denied::{Access, DeniedPaths, ScreenedDiff},
+        denied::{Access, DeniedPaths},
         transfer::Source,
         worktree::{Changes, Worktree},
     },
@@ -48,7 +48,7 @@ pub fn denied_paths_in(
 }
 
 /// A worktree's changes, without the contents of the files that agents may not read.
-pub fn screen_diff(worktree: &Worktree, changes: &Changes, env: &Env) -> Result<ScreenedDiff> {
+pub fn screen_diff(worktree: &Worktree, changes: &Changes, env: &Env) -> Result<String> {
     let origin = worktree.repo.join(worktree.cwd.strip_prefix(&worktree.path).unwrap_or(Path::new("")));
     Ok(settings(&worktree.cwd, &origin, env)?.denied.screen(&worktree.path, changes))
 }

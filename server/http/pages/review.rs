@@ -210,7 +210,7 @@ pub(super) async fn start(
 ) -> Result<Redirect> {
     let request = ReviewRequest { host: Some("browser".into()), request_key, ..request };
     let Handled { run, took_effect } = request.start(&app.runs, app.owner_in(project)).await?;
-    let is_repeated = !took_effect && run.state.has_ended() && !run.config.parts.is_empty();
+    let is_repeated = !took_effect && run.state.has_ended();
     Ok(go_to(app, &format!("{}{}", run.path(), if is_repeated { "?repeated=true" } else { "" })))
 }
 

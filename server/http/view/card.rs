@@ -7,6 +7,7 @@ use crate::{
         Error, ErrorKind, duration, now_ms, report,
         turn::{StepState, Turn, TurnState},
     },
+    reviews::markdown::code_block,
     runtime::Runtime,
 };
 use askama::Template;
@@ -30,8 +31,8 @@ pub enum PageKind {
     Room,
     Job,
     Council,
-    /// A vote, a review, or any other run whose turns are not stopped or retried one by one.
     Vote,
+    Review,
 }
 
 impl CardContext {
@@ -87,7 +88,7 @@ impl<'a> Card<'a> {
             text: None,
             aside: None,
             fault: None,
-            stop_label: (context.page_kind != PageKind::Vote).then_some("Stop"),
+            stop_label: (!matches!(context.page_kind, PageKind::Vote | PageKind::Review)).then_some("Stop"),
             retry_turns,
         }
     }
@@ -109,6 +110,10 @@ impl<'a> Card<'a> {
 
     fn html(&self) -> String {
         let text = self.text.unwrap_or(&self.turn.progress.text);
+        // An answer in a vendor's structured output is bare JSON, which Markdown would garble.
+        if self.context.page_kind == PageKind::Review && text.starts_with('{') {
+            return markdown::render(&code_block(text), &[]);
+        }
         let prose = if self.context.page_kind == PageKind::Room { text } else { report::without_block(text) };
         // As Markdown, a report's fields would run together, or into a list that one of them holds.
         let block = &text[prose.len()..];

@@ -38,7 +38,9 @@ struct ReviewerRow<'a> {
 
 impl<'a> Reviewers<'a> {
     pub fn new(snapshot: &ReviewSnapshot, summary: &Summary<'a>) -> Self {
-        Self { rows: summary.reviewers.iter().map(|progress| ReviewerRow::new(snapshot, progress)).collect() }
+        let mut rows: Vec<_> = summary.reviewers.iter().map(|progress| ReviewerRow::new(snapshot, progress)).collect();
+        rows.sort_by_key(|row| row.name);
+        Self { rows }
     }
 }
 
@@ -112,13 +114,13 @@ struct Stance {
 }
 
 impl<'a> Ranking<'a> {
-    pub fn new(summary: &'a Summary<'a>) -> Self {
-        let names: Vec<String> = summary.reviewers.iter().map(|it| it.reviewer.name().to_owned()).collect();
+    pub fn new(snapshot: &ReviewSnapshot, summary: &'a Summary<'a>) -> Self {
+        let names = &snapshot.context.names;
         let ranked = |finding: &'a Finding<'a>| Ranked {
             finding,
             title: inline(&finding.lead().title),
             initial: finding.severity().to_string()[..1].to_uppercase(),
-            stances: names.iter().map(|name| Stance::of(finding, name, Avatar::of(name, &names).hue)).collect(),
+            stances: names.iter().map(|name| Stance::of(finding, name, snapshot.avatar(name).hue)).collect(),
         };
         Self { rows: summary.findings.iter().map(ranked).collect() }
     }
@@ -148,6 +150,6 @@ pub struct Evidence<'a> {
 
 impl<'a> Evidence<'a> {
     pub fn new(snapshot: &'a ReviewSnapshot, summary: &'a Summary<'a>) -> Self {
-        Self { snapshot, summary, ranking: Ranking::new(summary) }
+        Self { snapshot, summary, ranking: Ranking::new(snapshot, summary) }
     }
 }

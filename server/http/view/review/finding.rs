@@ -10,9 +10,8 @@ use crate::{
     reviews::{
         diff::{Line, LineKind, Side},
         findings::{Finding, State},
-        model::{Judgement, Lines, Place},
+        model::{Judgement, Lines},
     },
-    runs::RunState,
 };
 use askama::Template;
 
@@ -46,8 +45,7 @@ impl<'a> FindingCard<'a> {
 
     /// A form names a finding by its id, so there is none for as long as the findings may be renumbered.
     fn has_forms(&self) -> bool {
-        let review = &self.snapshot.review;
-        self.snapshot.context.is_owner && (review.state != RunState::Running || review.data.has_final_ids)
+        self.snapshot.context.is_owner && !self.snapshot.review.may_renumber()
     }
 
     fn title(&self) -> String {
@@ -111,7 +109,7 @@ impl<'a> FindingCard<'a> {
     }
 
     fn language(&self) -> String {
-        self.finding.place().map(|place: &Place| language_of(&place.path)).unwrap_or_default()
+        self.finding.place().map(|place| language_of(&place.path)).unwrap_or_default()
     }
 
     /// The finding's own code, if the diff does not show it.

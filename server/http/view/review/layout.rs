@@ -45,7 +45,10 @@ impl<'a> Layout<'a> {
     pub fn of(summary: &Summary<'a>, material: &'a Material) -> Self {
         let mut files = Vec::new();
         let mut budget = LINES_SHOWN;
-        for (file, covered) in summary.review.config.change.files.iter().zip(&summary.files).take(FILES_SHOWN) {
+        let mut changed: Vec<_> = summary.review.config.change.files.iter().zip(&summary.files).collect();
+        // A file that has no diff to show goes last.
+        changed.sort_by_key(|(file, _)| file.omission.is_some());
+        for (file, covered) in changed.into_iter().take(FILES_SHOWN) {
             let all = material.diff_of(&file.path).map_or(&[][..], |diff| &diff.lines);
             let (lines, rest) = all.split_at(all.len().min(budget));
             budget -= lines.len();
@@ -71,8 +74,7 @@ impl Position {
         let Some(place) = place else { return Self::Outside };
         let Some(file) = files.iter().position(|shown| shown.file.path == place.path) else { return Self::Outside };
         let Some(lines) = &place.lines else { return Self::File { file } };
-        let is_named = |line: &Line| line.number(lines.side).is_some_and(|it| (lines.first..=lines.last).contains(&it));
-        match files[file].lines.iter().rposition(is_named) {
+        match files[file].lines.iter().rposition(|line| lines.include(line)) {
             Some(row) => Self::Line { file, row },
             None => Self::File { file },
         }

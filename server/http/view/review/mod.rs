@@ -64,7 +64,9 @@ struct Turns<'a> {
 impl ReviewSnapshot {
     pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
         let review = Review::find(db, id)?;
-        let names = review.config.reviewers.iter().map(|reviewer| reviewer.name().to_owned()).collect();
+        let mut names: Vec<String> = review.config.reviewers.iter().map(|it| it.name().to_owned()).collect();
+        // An agent's colour follows from its place here, and should not depend on the order that it was named in.
+        names.sort();
         let mut later = None;
         if reader.is_owner()
             && let Some(branch) = &review.config.change.branch
@@ -72,7 +74,7 @@ impl ReviewSnapshot {
             later = store::of_branch(db, &review.project, branch, 1)?.pop().filter(|latest| *latest != review.id);
         }
         Ok(Self {
-            context: CardContext::new(app, reader, &review.path(), names, PageKind::Vote),
+            context: CardContext::new(app, reader, &review.path(), names, PageKind::Review),
             material: store::material(db, &review)?,
             later,
             review,

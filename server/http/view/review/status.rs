@@ -53,9 +53,13 @@ impl ReviewSnapshot {
     pub fn turns_again(&self) -> String {
         let config = &self.review.config;
         if config.reviewers.is_empty() {
-            return "1 turn for each of up to 3 reviewers, and up to 2 to verify".to_owned();
+            return "a turn for each reviewer".to_owned();
         }
-        turns_in_words(config.review_turns().max(config.reviewers.len()), verifiers(&self.review))
+        let fewest = config.review_turns().max(config.reviewers.len());
+        match verifiers(&self.review) {
+            0 => text::count(fewest, "turn"),
+            verifiers => format!("{fewest} to {} turns", fewest + verifiers),
+        }
     }
 }
 
@@ -86,7 +90,7 @@ impl<'a> Headline<'a> {
     fn time(&self) -> String {
         let review = &self.snapshot.review;
         match review.ended_ms {
-            Some(ended_ms) if review.state == RunState::Finished => format!("finished {}", time_of_day(ended_ms)),
+            Some(ended_ms) if review.state == RunState::Finished => time_of_day(ended_ms),
             Some(ended_ms) => format!("stopped {}", time_of_day(ended_ms)),
             None => format!("started {}", time_of_day(review.created_ms)),
         }
@@ -118,7 +122,7 @@ pub struct Status<'a> {
 impl<'a> Status<'a> {
     pub fn new(snapshot: &'a ReviewSnapshot, summary: &'a Summary<'a>, layout: &'a Layout<'a>) -> Self {
         let insertion_ids = Diff::new(snapshot, summary, layout).insertion_ids().join(" ");
-        Self { snapshot, summary, ranking: Ranking::new(summary), insertion_ids }
+        Self { snapshot, summary, ranking: Ranking::new(snapshot, summary), insertion_ids }
     }
 
     fn is_running(&self) -> bool {
