@@ -101,6 +101,7 @@ test("flags that conflict or would be ignored are refused, and nobody is called"
     ["--background --out a.json", 2, /cannot be used with/],
     ["--background --format sarif", 1, /text or json/],
     ["--json --format sarif", 1, /different formats/],
+    ["--out -", 1, /needs a file/],
     ["--out src", 1, /not an ordinary file/],
     ["--file src/orders.js --out src/orders.js", 1, /would replace/],
     ["--timeout 300", 1, /no unit/],

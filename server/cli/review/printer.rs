@@ -5,7 +5,7 @@ use crate::{
     cli::Output,
     host::{files, platform},
     http::api::{Failure, reviews::ReviewView},
-    model::{Error, Result},
+    model::{Error, Result, text},
     reviews::{
         json, markdown,
         model::FailOn,
@@ -66,6 +66,9 @@ impl Printer {
     /// Checks the flags and the `--out` file, before anything is paid for.
     pub(super) fn prepare(&mut self, flags: &ReportFlags, asks_for_json: bool) -> Result<()> {
         match &flags.out {
+            Some(path) if path == Path::new("-") => {
+                return Err(Error::invalid("--out needs a file.").hint("Without it, the report goes to stdout."));
+            }
             Some(path) => {
                 let format = flags.format.unwrap_or_else(|| format_of(path));
                 self.file = Some(ReportFile { path: files::writable_file(path)?, format });
@@ -140,7 +143,9 @@ impl Printer {
     }
 
     pub fn fail(&self, error: Error) -> ExitCode {
-        Output::alert(&format!("error: {error}"));
+        // The message may hold the name of a file in the change.
+        let lines: Vec<String> = error.to_string().split('\n').map(text::visible).collect();
+        Output::alert(&format!("error: {}", lines.join("\n")));
         if self.stdout == Format::Json {
             self.output().show(&Failure::from(error), String::new);
         }
