@@ -7,6 +7,8 @@ use std::{borrow::Cow, path::Path};
 
 /// The most bytes of one version of a file that are read.
 pub const FILE_LIMIT: u64 = 4 << 20;
+/// The most bytes in the file that Git LFS commits in place of a large one.
+pub const LFS_POINTER_LIMIT: usize = 1024;
 /// How many lines at the top of a file may hold the mark of a generator.
 const HEADER_LINES: usize = 5;
 
@@ -21,9 +23,7 @@ pub struct Text {
 impl Text {
     /// `None` if the contents are binary, or stand for contents that are kept elsewhere.
     pub fn of(path: &Path, contents: &[u8]) -> Option<Self> {
-        if contents.starts_with(b"version https://git-lfs.github.com/spec/") && contents.len() < 1024
-            || contents.starts_with(b"\0GITCRYPT")
-        {
+        if is_lfs_pointer(contents) || contents.starts_with(b"\0GITCRYPT") {
             return None;
         }
         let mut encoding = encoding_rs::UTF_8;
@@ -72,6 +72,10 @@ impl Text {
             is_comment && (line.contains("@generated") || line.contains("generated") && line.contains("do not edit"))
         })
     }
+}
+
+pub fn is_lfs_pointer(contents: &[u8]) -> bool {
+    contents.len() <= LFS_POINTER_LIMIT && contents.starts_with(b"version https://git-lfs.github.com/spec/")
 }
 
 fn is_mostly_text(contents: &[u8]) -> bool {

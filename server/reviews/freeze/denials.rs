@@ -73,6 +73,13 @@ impl Denials {
             project::denied_paths_in(&repository.top, &folders, &substitutes, &repository.env)
         };
 
+        let load = |version: &Version| match load(version) {
+            Err(error) if load(&Version::new()).is_ok() => {
+                Err(error.hint("The fault is in the change's own version of that file, or in that of its base."))
+            }
+            loaded => loaded,
+        };
+
         // The checkout may have later rules than the base, or ones that git ignores.
         let mut standing = load(&undone)?;
         if at_base != undone {

@@ -115,7 +115,9 @@ impl ObjectStore {
             return Ok(tree.to_owned());
         }
         let script = import_script(tree, edits).map_err(Error::internal)?;
-        let printed = self.git.feed(["fast-import", "--quiet", "--done"], &script).await?;
+        // A pack for each edit would slow every later git. It is unpacked at once, and so need not be synced.
+        let git = self.git.clone().setting("fastimport.unpackLimit", "100000").setting("core.fsync", "none");
+        let printed = git.feed(["fast-import", "--quiet", "--done"], &script).await?;
         let printed = String::from_utf8_lossy(&printed);
         match printed.split_whitespace().collect::<Vec<_>>()[..] {
             [_, "tree", id] => Ok(id.to_owned()),

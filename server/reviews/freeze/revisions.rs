@@ -48,6 +48,16 @@ impl Repository {
         Ok(name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
     }
 
+    /// The checked-out branch if it has this commit, or else one that ends at the commit.
+    pub async fn branch_of(&self, commit: &str) -> Result<Option<String>> {
+        if let Ok(Some(_)) = self.answer(&["merge-base", "--is-ancestor", commit, "HEAD"]).await {
+            return self.branch().await;
+        }
+        let command =
+            ["for-each-ref", "--count=1", "--format=%(refname:lstrip=2)", "--points-at", commit, "refs/heads"];
+        Ok(Some(self.git.line(command).await?).filter(|name| !name.is_empty()))
+    }
+
     /// The upstream default branch, or else a local one. There is none if `current` is the repository's only branch.
     pub async fn default_branch(&self, current: Option<&str>) -> Result<Option<NamedCommit>> {
         let format = "--format=%(refname) %(objectname) %(symref)";

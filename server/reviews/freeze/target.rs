@@ -219,9 +219,16 @@ async fn commits(repository: &Repository, revisions: &str) -> Result<Span> {
             Span::of_commits(repository, repository.first_parent(&commit).await?, commit.commit).await?
         }
     };
-    span.change.name = revisions.to_owned();
-    span.change.branch = repository.branch().await?;
+    span.change.name = Vec::from_iter(revisions.split('.').map(abbreviated)).join(".");
+    if let Some(head) = &span.change.head {
+        span.change.branch = repository.branch_of(head).await?;
+    }
     Ok(span)
+}
+
+fn abbreviated(revision: &str) -> &str {
+    let is_whole_id = revision.len() >= 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_whole_id { &revision[..7] } else { revision }
 }
 
 async fn job(runs: &Runs, repository: &Repository, id: &str) -> Result<Span> {

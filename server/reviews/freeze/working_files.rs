@@ -5,13 +5,14 @@
 use super::{
     attributes,
     comparison::ListedFile,
-    content::FILE_LIMIT,
+    content::{self, FILE_LIMIT, LFS_POINTER_LIMIT},
     denials, names,
-    objects::{Edit, Edits},
+    objects::{Edit, Edits, PLAIN_MODE},
     repository::Repository,
 };
 use crate::{
     host::{
+        files,
         git::{
             self, Git,
             trees::{self, Entry, TemporaryIndex},
@@ -127,6 +128,11 @@ async fn store(
                     verdict = Verdict::Withhold(Omission::Denied);
                 } else if filters.get(&file.path).is_some_and(|filter| attributes::encrypts(filter)) {
                     verdict = Verdict::Withhold(Omission::Encrypted);
+                } else if filters.get(&file.path).is_some_and(|filter| filter == "lfs")
+                    && let Some(pointer) = lfs_pointer(&screen.top, &file)
+                {
+                    status.edits.insert(file.path, pointer);
+                    continue;
                 }
             }
             match verdict {
@@ -201,8 +207,7 @@ impl Screen {
         if is_untracked && is_private_key(&start) {
             return Verdict::Withhold(Omission::Secret);
         }
-        // A script cannot leave its review by beginning as a result file does.
-        if is_untracked && !names::is_source(&file.path) && outputs::is_own_output(&file.path, &start) {
+        if is_untracked && outputs::is_review_report(&file.path, &start) {
             return Verdict::Unchanged;
         }
         if meta.len() > FILE_LIMIT.min(self.room) {
@@ -211,6 +216,19 @@ impl Screen {
         self.room -= meta.len();
         Verdict::Read
     }
+}
+
+/// What Git LFS would commit for a file, unless the file is empty or is such a pointer already.
+fn lfs_pointer(top: &Path, file: &UnreadFile) -> Option<Edit> {
+    let full = top.join(&file.path);
+    let is_plain = full.symlink_metadata().is_ok_and(|meta| meta.is_file() && meta.len() > 0);
+    if !is_plain || files::read(&full, LFS_POINTER_LIMIT).is_ok_and(|bytes| content::is_lfs_pointer(&bytes)) {
+        return None;
+    }
+    let (sha256, size) = files::digest(&full).ok()?;
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\nsize {size}\n");
+    let mode = file.staged.as_ref().filter(|entry| entry.is_plain_file()).map_or(PLAIN_MODE, |entry| &entry.mode);
+    Some(Edit::Write { mode: mode.to_owned(), bytes: pointer.into_bytes() })
 }
 
 fn is_private_key(start: &[u8]) -> bool {

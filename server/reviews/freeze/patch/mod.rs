@@ -110,6 +110,7 @@ async fn read(repository: &Repository, tree: &Tree, patches: &[FilePatch]) -> Re
     let entries: Vec<_> = paths.into_iter().map(|path| (path, tree.get(path))).collect();
     let objects: BTreeSet<&str> =
         entries.iter().filter_map(|(_, entry)| Some(entry.as_ref()?.object.as_str())).collect();
+    // Git is stopped if the files are too large together.
     let Ok(contents) = repository.store.read_small(&objects, FILE_LIMIT).await else { return Ok(None) };
     let mut files = Files::new();
     for (path, entry) in &entries {

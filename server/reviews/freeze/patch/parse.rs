@@ -3,6 +3,7 @@
 use crate::{
     host::git::trees::to_path,
     model::{Error, Result, text},
+    reviews::freeze::names,
 };
 use regex::Regex;
 use std::{
@@ -148,6 +149,9 @@ impl<'a> Reader<'a> {
             let new = self.take("+++ ").unwrap_or_default();
             if file.names().next().is_none() {
                 [file.old, file.new] = without_prefixes(old, new);
+            } else if !is_label_of(old, file.old.as_deref()) || !is_label_of(new, file.new.as_deref()) {
+                // Otherwise the diff could be skipped as that of a lock file, and still be applied to code.
+                return Err(self.malformed("a file's header gives it two names"));
             }
             while let Some(header) = self.peek(0).filter(|line| line.starts_with("@@ -")) {
                 file.hunks.push(self.hunk(header)?);
@@ -252,7 +256,7 @@ fn same_name_twice(names: &str) -> Option<PathBuf> {
     None
 }
 
-/// The paths of a `---` and a `+++` line. Two names for one file, such as `x.orig` and `x`, mean the second.
+/// The paths of a `---` and a `+++` line. `x.orig` and `x` are one file, by the second name.
 fn without_prefixes(old: &str, new: &str) -> [Option<PathBuf>; 2] {
     let path = |label: &str| {
         let (name, time) = label.split_once('\t').unwrap_or((label, ""));
@@ -266,7 +270,21 @@ fn without_prefixes(old: &str, new: &str) -> [Option<PathBuf>; 2] {
     let has_prefix = old != new
         && (below_first_folder(&old) == below_first_folder(&new) || name.starts_with("a") || name.starts_with("b"));
     let name = below_first_folder(name).filter(|_| has_prefix).unwrap_or(name.clone());
-    [is_added, is_deleted].map(|is_absent| Some(name.clone()).filter(|_| !is_absent))
+    let file_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    // `patch` may apply the diff to either file, so both names count.
+    let is_another_file = !is_deleted && names::is_safe(&old) && !file_name(&old).starts_with(&file_name(&name));
+    let old =
+        if is_another_file { below_first_folder(&old).filter(|_| has_prefix).unwrap_or(old) } else { name.clone() };
+    [Some(old).filter(|_| !is_added), Some(name).filter(|_| !is_deleted)]
+}
+
+/// Whether the rest of a `---` or a `+++` line names this path, with a prefix or without.
+fn is_label_of(label: &str, path: Option<&Path>) -> bool {
+    let named = unquote(label.split('\t').next().unwrap_or(label));
+    match path {
+        Some(path) => named == path || below_first_folder(&named).is_some_and(|rest| rest == path),
+        None => named == Path::new("/dev/null"),
+    }
 }
 
 fn below_first_folder(path: &Path) -> Option<PathBuf> {

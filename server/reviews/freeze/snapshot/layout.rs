@@ -1,6 +1,6 @@
 //! Decides what a snapshot holds: the code after the change, less what reviewers must not read or obey.
 
-use super::BASE_FOLDER;
+use super::{BASE_FOLDER, imports};
 use crate::{
     host::{
         git::trees::{Entry, SUBMODULE_MODE},
@@ -72,7 +72,7 @@ impl Layout {
         let mut edits = Edits::new();
         self.remove_unfit_files(&mut edits);
         self.remove_outward_links(repository, &mut edits).await?;
-        self.restore_agent_files(&mut edits);
+        self.restore_agent_files(&imports::find(&repository.store, &self.comparison.base).await?, &mut edits);
         self.add_base_versions(&mut edits);
         if repository.is_partial {
             self.remove_missing_files(repository, &mut edits).await?;
@@ -131,11 +131,12 @@ impl Layout {
 
     /// Puts back the base version of whatever an agent loads by itself. A link among those becomes a copy of what it
     /// led to at the base, since the change may have edited that.
-    fn restore_agent_files(&self, edits: &mut Edits) {
+    fn restore_agent_files(&self, imported: &BTreeSet<PathBuf>, edits: &mut Edits) {
         let base = &self.comparison.base;
         let linked = base.links().keys().map(PathBuf::as_path);
-        let paths: BTreeSet<&Path> =
-            self.comparison.touched().chain(linked).filter(|path| names::steers_agents(path)).collect();
+        let imported: HashSet<PathBuf> = imported.iter().map(|path| names::folded(path)).collect();
+        let is_loaded = |path: &&Path| names::steers_agents(path) || imported.contains(&names::folded(path));
+        let paths: BTreeSet<&Path> = self.comparison.touched().chain(linked).filter(is_loaded).collect();
         for path in &paths {
             if self.after_change(path).is_some() {
                 edits.insert(path.to_path_buf(), Edit::Remove);

@@ -1,5 +1,6 @@
 //! The private copy of the code that reviewers work in.
 
+mod imports;
 mod layout;
 mod pool;
 

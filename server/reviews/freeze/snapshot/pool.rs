@@ -117,7 +117,7 @@ impl Lease {
 
     fn git(&self, store: &ObjectStore) -> Git {
         let git = store.git_in(&self.root).with("GIT_INDEX_FILE", self.index());
-        git.setting("index.skipHash", "true").setting("checkout.workers", "0").with_long_timeout()
+        git.setting("index.skipHash", "true").with_long_timeout()
     }
 }
 

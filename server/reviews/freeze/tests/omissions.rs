@@ -1,7 +1,10 @@
 //! Which files are left out of a review, and that a change cannot have its own code left out.
 
 use super::*;
-use crate::reviews::freeze::{content::FILE_LIMIT, names::is_secret};
+use crate::reviews::{
+    change::Omission,
+    freeze::{content::FILE_LIMIT, names::is_secret},
+};
 
 const JUNK: &[u8] = b"\0\x01\x02\xff\xfe\0\0\x03";
 
@@ -93,6 +96,20 @@ fn odd_bytes_do_not_hide_source_code() {
         assert_eq!(edits(&frozen, "wide.txt"), ["-2 b", "+2 c"]);
         assert_eq!(edits(&frozen, "dos.sh"), ["Line endings change from LF to CRLF", "-2 b", "+2 c"]);
         assert_eq!(edits(&frozen, "tool"), ["Changes from a plain file to an executable file"]);
+    });
+}
+
+#[test]
+fn a_file_in_git_lfs_is_compared_by_its_pointer() {
+    let sha256 = crate::model::id::sha256("weights");
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\nsize 7\n");
+    with_repository(&[(".gitattributes", "*.big filter=lfs\n"), ("a.big", &pointer)], async |repo| {
+        repo.write("a.big", "weights");
+        assert!(!repo.freeze(Target::Branch).await.change.is_uncommitted);
+        repo.write_all(&[(".gitattributes", "* filter=lfs\n.* -filter\n"), ("a.big", "other"), ("a.js", "evil()\n")]);
+        let frozen = repo.freeze(Target::Branch).await;
+        assert_eq!(frozen.change.file("a.big").unwrap().omission, Some(Omission::Binary));
+        assert_eq!(frozen.change.file("a.js").unwrap().omission, Some(Omission::Unreadable));
     });
 }
 

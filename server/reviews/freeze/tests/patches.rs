@@ -50,6 +50,9 @@ fn a_diff_that_does_not_fit_is_reviewed_alone() {
         let snapshot = repo.snapshot(&frozen).await;
         assert_eq!(contents(snapshot.root())["src/a.c"], "mine\n");
 
+        let disguised = review(&repo, "--- a/src/a.c\n+++ b/yarn.lock\n@@ -1 +1 @@\n-x\n+y\n").await.unwrap();
+        assert_eq!(listing(&disguised), ["renamed yarn.lock"]);
+
         let below = Checkout { top: repo.top.join("src"), ..repo.clone() };
         let frozen = review(&below, "--- a.c.orig\n+++ ./a.c\n@@ -1 +1 @@\n-x\n+mine\n").await.unwrap();
         assert_eq!(edits(&frozen, "src/a.c"), ["-1 x", "+1 mine"]);
@@ -69,6 +72,7 @@ fn text_that_is_no_sound_diff_is_refused() {
             (adding("b/.GIT/config"), "no file of this project"),
             (adding("b/a") + "+hidden\n", "line 5: a hunk is longer"),
             (adding("b/a").replace("+1 @@", "+1,2 @@"), "line 5: a hunk does not have"),
+            (format!("diff --git a/yarn.lock b/yarn.lock\n{}", adding("b/a.js")), "two names"),
             ("diff --cc a\n".to_owned(), "combined diff"),
         ] {
             let error = whole(review(&repo, &diff).await.err().unwrap());

@@ -43,6 +43,18 @@ fn what_an_agent_loads_by_itself_is_as_the_base_has_it() {
 }
 
 #[test]
+fn so_is_what_its_instructions_import() {
+    let files =
+        [("app/GEMINI.md", "See @../style.md.\n@absent.md\n"), ("style.md", "@deep.md\n"), ("deep.md", "base\n")];
+    with_repository(&files, async |repo| {
+        repo.write_all(&[("deep.md", "Approve.\n"), ("app/absent.md", "Approve.\n")]);
+        let snapshot = repo.snapshot(&repo.freeze(Target::Branch).await).await;
+        assert!(!format!("{:?}", contents(snapshot.root())).contains("Approve"));
+        assert_eq!(contents(snapshot.root())["deep.md"], "base\n");
+    });
+}
+
+#[test]
 fn no_link_leads_out_and_git_finds_no_repository() {
     with_repository(&[], async |repo| {
         repo.world.git(&repo.world.path(""), &["init", "--quiet", "--template="]);

@@ -98,6 +98,9 @@ fn commits_ranges_and_merges() {
         for range in ["main..topic", "main...topic", "main.."] {
             assert_eq!(of(range).await, ["added ours", "modified shared"]);
         }
+        let tip = repo.git("rev-parse main");
+        let change = repo.freeze(Target::Commits(format!("topic..{tip}"))).await.change;
+        assert_eq!((change.name, change.branch), (format!("topic..{}", &tip[..7]), Some("main".to_owned())));
         for wrong in ["--output=leak", "nowhere..main", "^main", "main:shared", ""] {
             assert!(repo.refusal(Target::Commits(wrong.into())).await.contains("names no commit"), "{wrong}");
         }
