@@ -1,7 +1,7 @@
 //! Chooses and resolves a review's agents. An agent file that the change adds or edits is not used until it is trusted.
 
 use super::{
-    freeze::Snapshot,
+    freeze::{Snapshot, folded},
     model::{ReviewConfig, Reviewer},
     prompt,
 };
@@ -22,7 +22,7 @@ pub struct Candidates<'a> {
     /// The agents as they are at the base. It is set only if the change touches an agent file.
     base: Option<BaseAgents>,
     cwd: &'a Path,
-    /// The paths that the change touches, in lower case, since a file system may ignore case.
+    /// The paths that the change touches, as a file system that ignores case would match them.
     touched: Vec<PathBuf>,
     env: &'a Env,
     home: &'a Home,
@@ -35,7 +35,7 @@ struct BaseAgents {
 
 impl<'a> Candidates<'a> {
     pub fn open(cwd: &'a Path, touched: &[String], env: &'a Env, home: &'a Home) -> Result<Self> {
-        let touched = touched.iter().map(|path| PathBuf::from(path.to_lowercase())).collect();
+        let touched = touched.iter().map(|path| folded(Path::new(path))).collect();
         Ok(Self { checkout: in_checkout(cwd, env, home)?, base: None, cwd, touched, env, home })
     }
 
@@ -120,7 +120,7 @@ impl<'a> Candidates<'a> {
         let real = file.origin.file.and_then(|file| file.canonicalize().ok());
         if let Some(path) = real.as_ref().and_then(|real| real.strip_prefix(&base.snapshot_root).ok())
             && !path.iter().any(|name| name == ".agents")
-            && self.touched.contains(&lower_case(path))
+            && self.touched.contains(&folded(path))
         {
             return Err(refusal);
         }
@@ -155,7 +155,7 @@ impl<'a> Candidates<'a> {
 
     /// The path as [`Self::touched`] would list it.
     fn relative(&self, path: &Path) -> Option<PathBuf> {
-        path.strip_prefix(git::checkout(self.cwd)?).ok().map(lower_case)
+        path.strip_prefix(git::checkout(self.cwd)?).ok().map(folded)
     }
 }
 
@@ -200,8 +200,4 @@ fn resolve_in(agents: &SealedJobs, name: &str) -> Result<SealedJob> {
         return Err(Error::new(ErrorKind::BackendUnsupported, message));
     }
     agents.read_only(name, TextSeat::Allowed).map_err(|error| error.about(name))
-}
-
-fn lower_case(path: &Path) -> PathBuf {
-    path.to_string_lossy().to_lowercase().into()
 }

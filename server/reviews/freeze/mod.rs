@@ -23,6 +23,7 @@ mod text_diffs;
 mod tree;
 mod working_files;
 
+pub use names::folded;
 pub use snapshot::{BASE_FOLDER, Snapshot, prune};
 
 use super::change::{Change, Material, Selection, Target};

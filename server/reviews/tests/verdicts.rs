@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::{
+    deliberations::decision::{self, OwnerDecision},
+    host::git,
     model::{ErrorKind, Tier},
     reviews::{change::Omission, model::FailOn, parts, store, summary::Coverage},
 };
@@ -31,6 +33,30 @@ fn what_two_find_is_merged_and_what_one_finds_goes_unnamed_to_another_vendor() {
     let scores = world.run(async |server| server.store.read(|db| store::scores(db, None, 0)).await.unwrap());
     let counts: Vec<_> = scores.iter().map(|it| (it.found, it.found_alone_and_confirmed, it.spend.turns)).collect();
     assert_eq!(counts, [(2, 1, 1), (0, 0, 2), (1, 0, 1)]);
+}
+
+#[test]
+fn reviewers_are_told_the_focus_and_the_decisions_that_are_in_force() {
+    let world = world_with_change();
+    world.run(async |server| {
+        let project = git::project(&world.project);
+        let noted = project.clone();
+        server.store.write(move |tx| tx.note_project(&noted)).await.unwrap();
+        for (id, text) in [("1", "Use a queue."), ("2", "Use an outbox.")] {
+            let decision = OwnerDecision {
+                id: id.into(),
+                topic: "Events".into(),
+                text: text.into(),
+                project: project.id.clone(),
+                is_for_all_projects: false,
+                revises: None,
+            };
+            decision::decide(&server.store, decision).await.unwrap();
+        }
+    });
+    review(&world, ReviewRequest { focus: Some("Rounding".into()), ..request(&world, &["ann"]) });
+    let prompt = &world.launches()[0].prompt;
+    assert!(prompt.contains("Rounding") && prompt.contains("Events: Use an outbox.") && !prompt.contains("a queue"));
 }
 
 #[test]
