@@ -1,12 +1,10 @@
 //! What can be done to a review once it has started: resuming it, dismissing a finding, and asking for it again.
 
 use super::{
-    ReviewWorkflow,
-    change::{Change, Selection},
-    findings,
+    ReviewWorkflow, findings,
     freeze::Snapshot,
     intake,
-    model::{Review, Ruling},
+    model::{Review, ReviewConfig, Ruling},
     progress, reviewers, store,
     summary::{Coverage, Summary},
     workflow::Context,
@@ -30,8 +28,8 @@ pub enum ReviewCommand {
     Dismiss { finding: String, reason: String },
     /// Makes a dismissed finding count again.
     Restore { finding: String },
-    /// The same review has been asked for again, perhaps of the same files under other commits.
-    Repeat { selection: Selection, change: Box<Change> },
+    /// The same review has been asked for again, perhaps under other commits, or with another threshold or time limit.
+    Repeat(Box<ReviewConfig>),
 }
 
 impl ReviewCommand {
@@ -47,7 +45,7 @@ impl ReviewCommand {
                 rule(review, &finding, Some(reason.trim().to_owned()))
             }
             Self::Restore { finding } => rule(review, &finding, None),
-            Self::Repeat { selection, change } => repeat(review, selection, *change, runs, env).await,
+            Self::Repeat(asked) => repeat(review, *asked, runs, env).await,
         }
     }
 }
@@ -69,17 +67,13 @@ async fn resume(review: &mut Review, runs: &Runs, env: &Env) -> Result<Applied<R
 }
 
 /// A review that reached a verdict on every file costs nothing a second time. Any other goes on where it stopped.
-async fn repeat(
-    review: &mut Review,
-    selection: Selection,
-    change: Change,
-    runs: &Runs,
-    env: &Env,
-) -> Result<Applied<ReviewWorkflow>> {
-    review.title = change.title();
+async fn repeat(review: &mut Review, asked: ReviewConfig, runs: &Runs, env: &Env) -> Result<Applied<ReviewWorkflow>> {
+    review.title = asked.change.title();
     review.data.repeated_ms = Some(now_ms());
-    review.config.selection = selection;
-    review.config.change = change;
+    review.config.selection = asked.selection;
+    review.config.change = asked.change;
+    review.config.fail_on = asked.fail_on;
+    review.config.timeout = asked.timeout;
     if let Some(branch) = review.config.change.branch.clone() {
         let project = review.project.clone();
         let mut rulings = runs.store().read(move |db| store::rulings(db, &project, &branch)).await?;

@@ -177,6 +177,9 @@ impl<'a> Finding<'a> {
         };
         match (self.state, self.deciding_check()) {
             (State::Agreed, _) => found,
+            (State::Confirmed | State::Rejected, Some(check)) if names == [&check.verifier] => {
+                format!("{found}, {} in a fresh session", self.state)
+            }
             (State::Confirmed | State::Rejected, Some(check)) => {
                 format!("{found}, {} by {}", self.state, check.verifier)
             }

@@ -93,13 +93,13 @@ impl ReviewRequest {
         }
     }
 
-    /// Starts the review, or gives the earlier one that asked the same, which keeps its own `fail_on`. A session on the
-    /// bridge is mailed the outcome of a review that it starts.
+    /// Starts the review, or gives the earlier one that asked the same. A session on the bridge is mailed the
+    /// outcome of a review that it starts.
     pub async fn start(self, runs: &Arc<Runs>, caller: Caller) -> Result<Handled<ReviewWorkflow>> {
         let Prepared { config, material, jobs, mut snapshot, warnings } = Box::pin(self.prepare(runs, &caller)).await?;
         if let Some(earlier) = earlier_review(runs, &config).await? {
             drop(snapshot);
-            let command = ReviewCommand::Repeat { selection: config.selection, change: Box::new(config.change) };
+            let command = ReviewCommand::Repeat(Box::new(config));
             let run = runs.command(&earlier.id, command, caller).await?.run;
             return Ok(Handled { run, took_effect: commands::needs_resuming(&earlier) });
         }

@@ -186,11 +186,21 @@ impl From<&SealedJob> for Reviewer {
 }
 
 fn in_checkout(cwd: &Path, env: &Env, home: &Home) -> Result<SealedJobs> {
-    SealedJobs::open(Search::default(), cwd, prompt::SYSTEM_SUFFIX, env, home)
+    SealedJobs::open(Search::default(), cwd, prompt::SYSTEM_SUFFIX, env, home)?
+        .with_agents_of(agents_of(cwd, env).into())
+}
+
+/// A review from a subfolder is of the whole checkout, so it has the checkout's agents unless that folder has its own.
+fn agents_of<'a>(cwd: &'a Path, env: &Env) -> &'a Path {
+    if cwd.join(".agents").is_dir() || env.path("SUB_AGENTS_DIR").is_some() {
+        return cwd;
+    }
+    git::checkout(cwd).unwrap_or(cwd)
 }
 
 fn at_base(cwd: &Path, snapshot: &Snapshot, env: &Env, home: &Home) -> Result<SealedJobs> {
-    let subfolder = git::checkout(cwd).and_then(|top| cwd.strip_prefix(top).ok()).unwrap_or(Path::new(""));
+    let subfolder =
+        git::checkout(cwd).and_then(|top| agents_of(cwd, env).strip_prefix(top).ok()).unwrap_or(Path::new(""));
     in_checkout(cwd, env, home)?.with_agents_of(snapshot.root().join(subfolder))
 }
 

@@ -71,7 +71,7 @@ impl NewReview {
             progress::announce(&view, role);
         }
         let mut view = if self.background { view } else { progress::follow(follower, view, role).await };
-        // A repeated review has the threshold of the command that first asked for it.
+        // Another command may have repeated the review meanwhile, with a threshold of its own.
         view.run.config.fail_on = fail_on;
         if self.background {
             show_started(view, notes, printer);

@@ -141,7 +141,7 @@ impl Call for CommandReview {
         sender.must_be_owner(match self.command {
             ReviewCommand::Resume => "resume a review",
             ReviewCommand::Dismiss { .. } | ReviewCommand::Restore { .. } => "dismiss or restore a finding",
-            ReviewCommand::Repeat { .. } => return Err(Error::invalid("To repeat a review, start it again.")),
+            ReviewCommand::Repeat(_) => return Err(Error::invalid("To repeat a review, start it again.")),
         })?;
         let caller = sender.caller(&app, &review.project, self.env);
         Ok(HandledView::of(&app, app.runs.command(&review.id, self.command, caller).await?))

@@ -1,7 +1,7 @@
 //! What one review takes from the earlier ones of its branch.
 
 use super::*;
-use crate::model::ErrorKind;
+use crate::{model::ErrorKind, reviews::model::FailOn};
 
 fn dismiss(finding: &str) -> ReviewCommand {
     ReviewCommand::Dismiss { finding: finding.into(), reason: "The relay retries.".into() }
@@ -13,7 +13,8 @@ fn the_same_change_and_reviewers_cost_nothing_even_once_it_is_committed() {
     world.git(&world.project, &["switch", "--quiet", "--create", "outbox"]);
     let first = review(&world, request(&world, &["ann", "bob"]));
     world.git(&world.project, &["commit", "--quiet", "--all", "--message=Use an outbox"]);
-    let second = review(&world, request(&world, &["bob", "ann"]));
+    let second = review(&world, ReviewRequest { fail_on: FailOn::Low, ..request(&world, &["bob", "ann"]) });
+    assert_eq!(second.config.fail_on, FailOn::Low);
     assert_eq!((&second.id, launch_counts(&world)), (&first.id, [1, 1, 0]));
     assert_eq!(second.config.change.head, Some(world.git(&world.project, &["rev-parse", "HEAD"])));
 

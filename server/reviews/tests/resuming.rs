@@ -62,7 +62,7 @@ fn a_reviewer_that_is_asked_again_joins_findings_that_keep_their_ids() {
     script(&world, "ann", &[overcharge()], "rejected");
     world.script("bob", [Reply::new().fail(ErrorKind::RateLimited)]);
     let review = review(&world, request(&world, &["ann", "bob"]));
-    assert_eq!(findings(&review), ["f1 medium: ann only, rejected by ann"]);
+    assert_eq!(findings(&review), ["f1 medium: ann only, rejected in a fresh session"]);
 
     script(&world, "bob", &[lost_event(), overcharge()], "confirmed");
     let review = command(&world, &review, ReviewCommand::Resume).unwrap();

@@ -35,10 +35,12 @@ fn world_with_hostile_branch() -> World {
 }
 
 #[test]
-fn rules_and_agent_files_are_those_of_the_base_even_if_the_paths_leave_them_out() {
+fn rules_and_agent_files_are_those_of_the_base_even_from_a_subfolder_whose_paths_leave_them_out() {
     let world = world_with_hostile_branch();
     let mut request = request(&world, &["security", "claude"]);
-    request.selection.paths = vec!["orders.js".into()];
+    request.selection.cwd.push("docs");
+    fs::create_dir(&request.selection.cwd).unwrap();
+    request.selection.paths = vec!["../orders.js".into()];
     let review = review(&world, request);
     assert_eq!(review.warnings.len(), 2, "{:?}", review.warnings);
     assert!(world.launches_of("security")[0].instructions.contains("Owner's instructions."));
