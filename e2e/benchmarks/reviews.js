@@ -20,7 +20,7 @@ function edit(w, from, to, mark) {
   }
 }
 
-/** Half of the change is committed on a branch. The repository is packed, as a clone is. */
+/** The reviewer's file is on main, and half of the change is on a branch. The repository is packed, as a clone is. */
 function fillRepository(w) {
   git(w, "init", "-q", "-b", "main");
   git(w, "config", "gc.auto", "0");
@@ -28,6 +28,7 @@ function fillRepository(w) {
   const stream = `commit refs/heads/main\ncommitter A <a@example.invalid> 0 +0000\ndata 0\n${files.join("")}`;
   execFileSync(which("git"), ["fast-import", "--quiet"], { cwd: w.project, env: w.env, input: stream });
   git(w, "reset", "-q", "--hard");
+  commit(w);
   git(w, "switch", "-q", "-c", "topic");
   edit(w, 0, CHANGED / 2, "committed");
   commit(w);
