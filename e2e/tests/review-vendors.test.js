@@ -1,6 +1,7 @@
 // Reviews by the real claude, codex and gemini: what they are told, what they can read, and their structured output.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { session } from "../support/bridge.js";
 import { commit } from "../support/repository.js";
 import { answer, BUG, plantBug, SAME_BUG } from "../support/reviews.js";
 import { assertFields, world } from "../support/world.js";
@@ -68,6 +69,14 @@ test("three vendors' answers are one anchored finding everywhere, under the base
   const physicalLocation = { artifactLocation: { uri: "src/orders.js" }, region: { startLine: 3 } };
   assertFields(sarif.json.runs[0], { results: [{ level: "error", locations: [{ physicalLocation }] }] });
 
+  const [owners] = (await w.link()).match(/^.*\/s\/\w+/);
+  const page = await (await fetch(owners + new URL(json.url).pathname)).text();
+  assert.deepEqual(page.match(/ id="f\d+"/g), [' id="f1"']);
+  assert.ok(page.includes(BUG.title));
+
+  const agent = await session(w, "author");
+  const said = await agent.call("review", { reviewers: vendors });
+  assert.ok(said.includes(BUG.title) && said.includes("src/orders.js:3"), said);
   assert.equal(w.mock.requests.length, 9, "the repeats cost no turn");
 });
 
