@@ -35,7 +35,7 @@ test("a review is started, followed, asked again, ruled on, discussed, repeated 
   await page.keyboard.type("Callers just keep");
   w.replies["review birch"] = answer(SAME_BUG, FALSE_ALARM);
   await page.getByRole("button", { name: "Ask again" }).dblclick();
-  await findingOn(page, FALSE_ALARM).getByText("Rejected by ash: JavaScript numbers").waitFor();
+  await findingOn(page, FALSE_ALARM).getByText("By ash: JavaScript numbers").waitFor();
   await page.locator("#latest[data-state=finished]").waitFor();
   assert.equal(await nan.getByRole("textbox").inputValue(), "Callers just keep");
   assert.deepEqual(w.turns(), ["review ash", "review birch", "review birch", "verify ash", "verify ash"]);
@@ -50,7 +50,7 @@ test("a review is started, followed, asked again, ruled on, discussed, repeated 
   await page.keyboard.press("j");
   assert.match(await page.locator(".finding:focus").innerText(), /gives NaN/);
   await press(nan, "Dismiss it");
-  await nan.getByText("Dismissed: Callers just keep").waitFor();
+  await nan.getByText("Reason: Callers just keep").waitFor();
   await page.keyboard.press("k");
   assert.match(await page.locator(".finding:focus").innerText(), /2 of 2 agree/);
   await press(nan, "Undo");

@@ -141,7 +141,6 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
 
   await page.locator(".diff .added").getByText("ensure_unique").waitFor();
   await page.locator(".diff .removed").getByText("<script>").waitFor();
-  const jobPage = page.url();
   await follow(page, "Have this reviewed");
   assert.equal(await page.locator("[name=agent]:checked").inputValue(), "claude");
   await page.locator("[value=claude]").uncheck();
@@ -149,7 +148,7 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
   await press(page, "Start the review");
   await page.locator("#verdict").getByText("Pass").waitFor();
   assertFields(w.mock.requests.at(-1), { prompt: /repeated order id.*ensure_unique/s });
-  await page.goto(jobPage);
+  await follow(page, "a job");
   await page.locator("#changes").getByText("Pass").waitFor();
   await assertAccessible(page);
   await screenshot(page, "job-diff");

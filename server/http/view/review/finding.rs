@@ -96,10 +96,10 @@ impl<'a> FindingCard<'a> {
     fn ruling(&self) -> String {
         match (self.finding.dismissal, self.finding.deciding_check()) {
             (Some(ruling), _) => {
-                let when = if ruling.review == self.snapshot.review.id { "" } else { " in an earlier review" };
-                format!("Dismissed{when}: {}", inline(ruling.reason.as_deref().unwrap_or_default()))
+                let when = if ruling.review == self.snapshot.review.id { "" } else { ", from an earlier review" };
+                format!("Reason{when}: {}", inline(ruling.reason.as_deref().unwrap_or_default()))
             }
-            (None, Some(check)) => inline(&format!("Rejected by {}: {}", check.verifier, check.reason)),
+            (None, Some(check)) => inline(&format!("By {}: {}", check.verifier, check.reason)),
             (None, None) => String::new(),
         }
     }

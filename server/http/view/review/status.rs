@@ -106,7 +106,9 @@ pub struct Buttons<'a> {
 
 impl<'a> Buttons<'a> {
     pub fn new(snapshot: &'a ReviewSnapshot) -> Self {
-        Self { snapshot, can_post: snapshot.context.is_owner && github::can_post(&snapshot.review) }
+        let review = &snapshot.review;
+        let can_post = snapshot.context.is_owner && !review.config.parts.is_empty() && github::can_post(review);
+        Self { snapshot, can_post }
     }
 }
 
@@ -205,9 +207,13 @@ impl<'a> Status<'a> {
         if skipped.len() > 1 { Some(format!("{} skipped", skipped.len())) } else { skipped.pop() }
     }
 
+    fn has_open_findings(&self) -> bool {
+        self.summary.findings.iter().any(|finding| finding.counts())
+    }
+
     /// Explains a verdict that the findings do not.
     fn explanation(&self) -> Option<String> {
-        let has_open_findings = self.summary.findings.iter().any(|finding| finding.counts());
+        let has_open_findings = self.has_open_findings();
         let sentence = match (self.summary.verdict?, self.summary.review.config.fail_on) {
             (Verdict::NothingToReview, _) if self.summary.files.is_empty() => {
                 "Nothing has changed, so nobody was called.".to_owned()
