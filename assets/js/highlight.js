@@ -63,7 +63,7 @@ function highlightVersion(rows, language) {
   const cells = rows.map((row) => row.children[2]);
   const code = cells.map((cell) => cell.textContent).join("\n");
   if (cells.length === 0 || code.length > LIMIT) return;
-  const lines = hljs.highlight(code, { language, ignoreIllegals: true }).value.split("\n");
+  const lines = hljs.highlight(code, { language }).value.split("\n");
   /** @type {string[]} */
   const open = [];
   for (const [index, line] of lines.entries()) {
