@@ -2,6 +2,7 @@
 import { question, session } from "./bridge.js";
 import { asShown, SYNTHESIS, stageOf } from "./councils.js";
 import { line, sha256, taskFile, writeJson } from "./documents.js";
+import { answer, BUG, NAN } from "./reviews.js";
 import { ballot, packetOf } from "./votes.js";
 
 /** Gives, by its path in the atlas, words that each page must show. */
@@ -31,12 +32,25 @@ export async function makeHistory(w) {
   await ann.call("ask_owner", question());
   await ann.next({ from: (await ann.call("dispatch", { agent: "ash", prompt: "Rowan." })).match(/\w+-job-\w+/)[0] });
   await ann.client.close();
+  const review = await makeReview(w);
   const [project] = (await w.link()).match(/\/projects\/\w+/);
   return {
     ...pages,
+    [review]: "Callers always pass one.",
     [`${project}/peers`]: "Damson, unread.",
     [`${project}/waiting`]: "Where do order events go?",
     [`${project}/decisions`]: "Which",
     [`${project}/search?q=medlar`]: "Which?",
   };
+}
+
+/** Reviews a document, and dismisses one of the findings. Gives the path of the review's page. */
+async function makeReview(w) {
+  const earlier = w.mock.script;
+  w.mock.script = () => answer(BUG, NAN);
+  w.write("plan.md", "Add a discount.\n");
+  const { url } = await w.ok("review", "--file", "plan.md", "--reviewers", "ash", "--no-verify", "--fail-on", "never");
+  await w.ok("review", "dismiss", "f2", "--reason", "Callers always pass one.");
+  w.mock.script = earlier;
+  return new URL(url).pathname;
 }

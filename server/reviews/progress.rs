@@ -124,7 +124,7 @@ fn new_batches(review: &Review) -> Vec<Slot<'_>> {
     unasked.retain(|finding| finding.state == State::Unconfirmed);
     for slot in verify_slots(review) {
         if let Question::Verify(ids) = &slot.question {
-            unasked.retain(|finding| !ids.contains(&finding.id));
+            unasked.retain(|finding| !ids.contains(finding.id));
         }
     }
     let candidates = verifier_candidates(review);
