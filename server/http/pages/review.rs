@@ -229,7 +229,7 @@ async fn post_to_github(
     let options = PostOptions { pr: form.pr.as_deref().map(pull_request).transpose()?, ..PostOptions::default() };
     let posted = github::post(&review, options, &app.env_of(&review.project)).await?;
     let news = if posted.took_effect { "posted" } else { "posted_before" };
-    Ok(go_to(&app, &format!("{}?{news}={}", review.path(), posted.pull_request)))
+    Ok(go_to(&app, &format!("{}?{news}={}", review.path(), posted.number)))
 }
 
 /// Reads the number of a pull request, as in `12` or `#12`.

@@ -37,6 +37,7 @@ pub struct PostOptions {
 pub struct Posted {
     /// As in `acme/shop#12`.
     pub pull_request: String,
+    pub number: u64,
     /// The page of the posted review, or else of the pull request.
     pub url: String,
     pub took_effect: bool,
@@ -85,6 +86,7 @@ pub async fn post(review: &Review, options: PostOptions, env: &Env) -> Result<Po
     };
     let mut posted = Posted {
         pull_request: pull.label(),
+        number: pull.address.number,
         url: pull.address.url.clone(),
         took_effect: false,
         draft: sources.compose(),
