@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { startGitHub } from "../mock/github.js";
+import { press, visit } from "../support/browser.js";
 import { commit, git, shellAgent } from "../support/repository.js";
 import { AFTER, answer, BUG, FAILURE, NAN, reviewWorld, SAME_BUG } from "../support/reviews.js";
 import { assertFields } from "../support/world.js";
@@ -189,4 +190,20 @@ test("an agent cannot post, even if it hides the variable that marks its turn", 
   const { result } = await w.dispatch("claude", `${prompt}; true`);
   assert.equal(result.match(/error: An agent cannot post a review/g)?.length, 2, result);
   assert.deepEqual(github.posts, []);
+});
+
+test("the review's page posts it", async (t) => {
+  const { w, github } = await pullRequestWorld(t);
+  const { json } = await w.review();
+  const page = await visit(t, await w.link());
+  await page.goto(
+    await page
+      .locator(`a[href$="${json.review_id}"]`)
+      .first()
+      .evaluate((link) => link.href),
+  );
+  await press(page, "Post to PR");
+  await press(page, "Post it");
+  await page.getByText("Posted to pull request #1.").waitFor();
+  assertFields(github.posts, [{ comments: [{ line: 3 }, { line: 6 }] }]);
 });
