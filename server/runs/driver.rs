@@ -348,7 +348,12 @@ impl<W: Workflow> Driver<W> {
             Err(refusal) => return Ok((change, Some(refusal))),
         };
         if consent != Consent::Given {
-            change.run.credit_pause = launch::credit_pause(&self.runs, &tasks).await?;
+            let credit_pause = launch::credit_pause(&self.runs, &tasks).await?;
+            // A paused run gives up its context, which a live step may be using. That step's end leads here again.
+            if consent == Consent::UnlessExtraUsage && credit_pause.is_some() && change.run.has_live_steps() {
+                return Ok((change, None));
+            }
+            change.run.credit_pause = credit_pause;
             if consent == Consent::Needed || change.run.credit_pause.is_some() {
                 change.run.enter(RunState::Paused, change.now_ms);
                 return Ok((change, None));

@@ -15,8 +15,17 @@ use rusqlite::params;
 use serde_json::Value;
 use std::path::Path;
 
-/// The keys under which a run of any kind keeps paths, in its config and in its data.
-const PATH_KEYS: [&str; 6] = ["cwd", "agents_dir", "out", "run_dir", "file", "results_dir"];
+/// The JSON pointers at which a run of any kind keeps paths, in its config and in its data.
+const PATH_POINTERS: [&str; 8] = [
+    "/cwd",
+    "/agents_dir",
+    "/out",
+    "/run_dir",
+    "/file",
+    "/results_dir",
+    "/selection/cwd",
+    "/selection/target/document",
+];
 
 pub fn follow_move(tx: &Tx, project: &ProjectId, moved: &Move) -> Result<()> {
     let sql = "SELECT id, config, data FROM runs JOIN run_configs ON run = id WHERE project = ?";
@@ -35,8 +44,8 @@ pub fn follow_move(tx: &Tx, project: &ProjectId, moved: &Move) -> Result<()> {
 /// Returns whether any path has changed.
 fn rewrite_paths(stored: &mut Value, moved: &Move) -> bool {
     let mut has_changed = false;
-    for key in PATH_KEYS {
-        if let Some(Value::String(path)) = stored.get_mut(key)
+    for pointer in PATH_POINTERS {
+        if let Some(Value::String(path)) = stored.pointer_mut(pointer)
             && let Some(new) = moved.follow(Path::new(path.as_str()))
         {
             *path = new.to_string_lossy().into_owned();

@@ -18,8 +18,8 @@ impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Stored for
 pub trait Workflow: Clone + Send + Sync + 'static {
     const KIND: Kind;
 
-    /// What is fixed when the run starts. When a project moves, the paths under the keys `cwd`, `agents_dir`, `out`,
-    /// `run_dir`, `file` and `results_dir` follow it, here and in `Data`.
+    /// What is fixed when the run starts. When a project moves, the paths that `PATH_POINTERS` in `project_move.rs`
+    /// names follow it, here and in `Data`.
     type Config: Stored;
     /// What changes as the run goes on, besides its steps.
     type Data: Stored;
@@ -175,7 +175,8 @@ pub enum Next<K> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Consent {
     Given,
-    /// Nobody asked for these steps directly, so the run pauses if they would be billed as extra usage.
+    /// Nobody asked for these steps directly, so if they would be billed as extra usage, the run pauses once its live steps
+    /// have ended.
     UnlessExtraUsage,
     /// The run pauses, and says whether the steps would be billed as extra usage.
     Needed,
