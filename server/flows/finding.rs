@@ -58,12 +58,10 @@ pub async fn discuss_finding(
 
 /// A room reads its agents from the checkout, where the change under review may have rewritten one.
 fn refuse_rewritten_agents(review: &Review, opening: &Opening, runs: &Runs, caller: &Caller) -> Result<()> {
-    if !review.config.change.files.iter().any(|file| file.path.to_lowercase().contains(".agents")) {
-        return Ok(());
-    }
-    let catalog = runtime::roster(&Search::default(), &opening.cwd, &caller.env, runs.home())?;
-    for reviewer in opening.participants.iter().filter_map(|name| review.reviewer(name)) {
+    let participants = opening.participants.iter().filter_map(|name| review.reviewer(name));
+    for reviewer in participants.filter(|reviewer| reviewer.is_from_base) {
         let name = reviewer.name();
+        let catalog = runtime::roster(&Search::default(), &opening.cwd, &caller.env, runs.home())?;
         if catalog.find(name)?.origin.sha256 != reviewer.agent.definition_sha256 {
             return Err(Error::conflict(format!("The agent file of `{name}` is not the one that it reviewed with."))
                 .hint(format!("Read that file, run `convene agents trust {name}`, and review again.")));

@@ -10,8 +10,9 @@ use super::{
     workflow::Context,
 };
 use crate::{
-    model::{Env, Result, now_ms, text},
+    model::{Env, Result, author::Author, now_ms, text},
     runs::{Applied, RunState, Runs},
+    runtime::Caller,
 };
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -33,19 +34,24 @@ pub enum ReviewCommand {
 }
 
 impl ReviewCommand {
-    pub(super) async fn apply(self, review: &mut Review, runs: &Runs, env: &Env) -> Result<Applied<ReviewWorkflow>> {
+    pub(super) async fn apply(
+        self,
+        review: &mut Review,
+        runs: &Runs,
+        caller: &Caller,
+    ) -> Result<Applied<ReviewWorkflow>> {
         match self {
             Self::Resume if !Summary::of(review).can_resume() => Ok(Applied::Unchanged),
             Self::Resume => {
                 review.data.may_use_credit |= review.state == RunState::Paused;
-                resume(review, runs, env).await
+                resume(review, runs, &caller.env).await
             }
             Self::Dismiss { finding, reason } => {
                 text::check_text("reason", &reason, REASON_LIMIT)?;
                 rule(review, &finding, Some(reason.trim().to_owned()))
             }
             Self::Restore { finding } => rule(review, &finding, None),
-            Self::Repeat(asked) => repeat(review, *asked, runs, env).await,
+            Self::Repeat(asked) => repeat(review, *asked, runs, caller).await,
         }
     }
 }
@@ -67,12 +73,20 @@ async fn resume(review: &mut Review, runs: &Runs, env: &Env) -> Result<Applied<R
 }
 
 /// A review that reached a verdict on every file costs nothing a second time. Any other goes on where it stopped.
-async fn repeat(review: &mut Review, asked: ReviewConfig, runs: &Runs, env: &Env) -> Result<Applied<ReviewWorkflow>> {
+async fn repeat(
+    review: &mut Review,
+    asked: ReviewConfig,
+    runs: &Runs,
+    caller: &Caller,
+) -> Result<Applied<ReviewWorkflow>> {
     review.title = asked.change.title();
     review.data.repeated_ms = Some(now_ms());
     review.config.selection = asked.selection;
     review.config.change = asked.change;
-    review.config.fail_on = asked.fail_on;
+    // An agent must not turn the stored verdict, which the owner reads and posts, into a pass.
+    if matches!(caller.author(), Author::Human) || asked.fail_on.blocks_all_of(review.config.fail_on) {
+        review.config.fail_on = asked.fail_on;
+    }
     review.config.timeout = asked.timeout;
     if let Some(branch) = review.config.change.branch.clone() {
         let project = review.project.clone();
@@ -81,7 +95,12 @@ async fn repeat(review: &mut Review, asked: ReviewConfig, runs: &Runs, env: &Env
         review.data.earlier_rulings = rulings;
         intake::recognise_earlier_findings(&mut review.data);
     }
-    if needs_resuming(review) { resume(review, runs, env).await } else { Ok(Applied::Changed) }
+    if !needs_resuming(review) {
+        return Ok(Applied::Changed);
+    }
+    // The owner's consent to extra usage was for the turns that were due then.
+    review.data.may_use_credit = false;
+    resume(review, runs, &caller.env).await
 }
 
 /// Whether asking for the same review again would launch turns.

@@ -59,6 +59,13 @@ pub fn named<'a>(review: &'a Review, typed: &str) -> Result<Finding<'a>> {
     })
 }
 
+/// Whether a verifier may fold another finding into this one. Only the owner dismisses, so it must not be dismissed, nor
+/// be folded into one that is.
+pub(super) fn can_absorb(data: &ReviewData, id: &FindingId) -> bool {
+    let index = data.groups.iter().position(|group| group.id == *id);
+    index.is_some_and(|index| dismissal_of(data, &data.groups[roots(data)[index]]).is_none())
+}
+
 /// For each group, the index of the group that it is shown as: itself, unless a verifier calls it a duplicate.
 fn roots(data: &ReviewData) -> Vec<usize> {
     let index_of = |id: &FindingId| data.groups.iter().position(|group| group.id == *id);
@@ -214,8 +221,10 @@ fn is_rejected(data: &ReviewData, groups: &[&Group]) -> bool {
     is_rejected_on_merits
 }
 
-pub(super) fn dismissal_of<'a>(data: &'a ReviewData, group: &Group) -> Option<&'a Ruling> {
+/// The owner's last word holds, in whichever review of the branch it was given.
+fn dismissal_of<'a>(data: &'a ReviewData, group: &Group) -> Option<&'a Ruling> {
     let own = data.rulings.iter().rfind(|ruling| ruling.finding == group.id);
-    let latest = own.or(group.earlier_ruling.map(|index| &data.earlier_rulings[index]));
+    let elsewhere = group.earlier_ruling.map(|index| &data.earlier_rulings[index]);
+    let latest = elsewhere.into_iter().chain(own).max_by_key(|ruling| ruling.at_ms);
     latest.filter(|ruling| ruling.reason.is_some())
 }

@@ -4,7 +4,9 @@ use super::{
     anchor,
     answer::{self, Claim},
     findings, merge,
-    model::{Check, FindingId, Fitness, Group, Place, Question, Reading, Report, Review, ReviewData, ReviewStep},
+    model::{
+        Check, FindingId, Fitness, Group, Judgement, Place, Question, Reading, Report, Review, ReviewData, ReviewStep,
+    },
     progress,
     workflow::Context,
 };
@@ -62,17 +64,17 @@ fn report_of(reviewer: &str, claim: Claim, place: Option<Place>) -> Report {
 
 fn take_in_verdicts(data: &mut ReviewData, step: &ReviewStep, asked: &[FindingId]) -> Result<Fitness, String> {
     for verdict in answer::read_verdicts(&step.work.progress.text, asked)? {
-        let duplicate_of = verdict.duplicate_of.filter(|id| *id != verdict.id && can_absorb(data, id));
+        let mut judgement = verdict.judgement;
+        let mut duplicate_of = verdict.duplicate_of.filter(|id| *id != verdict.id);
+        let has_lost_its_original = duplicate_of.take_if(|id| !findings::can_absorb(data, id)).is_some();
+        // Rejecting a finding as a duplicate says nothing about the fault, so with no original to stand for it, it counts.
+        if has_lost_its_original && judgement == Judgement::Rejected {
+            judgement = Judgement::Uncertain;
+        }
         let verifier = step.key.agent.clone();
-        let judgement = verdict.judgement;
         data.checks.push(Check { finding: verdict.id, verifier, judgement, duplicate_of, reason: verdict.reason });
     }
     Ok(Fitness::Usable)
-}
-
-/// Only the owner dismisses, so a verifier cannot fold a finding into one that is dismissed.
-fn can_absorb(data: &ReviewData, id: &FindingId) -> bool {
-    data.groups.iter().any(|group| group.id == *id && findings::dismissal_of(data, group).is_none())
 }
 
 /// Merges the reports again. Findings whose ids are final keep them, and the others are numbered in ranked order.

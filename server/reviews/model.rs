@@ -48,6 +48,9 @@ pub struct Reviewer {
     pub agent: AgentSnapshot,
     /// Reviewers with the same vendor probably share a model.
     pub vendor: String,
+    /// Whether the agent is as the base has it, because the change touches its file or its provider.
+    #[serde(default)]
+    pub is_from_base: bool,
 }
 
 /// As much of a change as one turn is given.
@@ -296,6 +299,11 @@ impl FailOn {
             Self::Low => true,
             Self::Never => false,
         }
+    }
+
+    /// Whether this threshold is at least as strict as `other`.
+    pub fn blocks_all_of(self, other: Self) -> bool {
+        [Severity::Low, Severity::Medium, Severity::High].into_iter().all(|it| self.blocks(it) || !other.blocks(it))
     }
 }
 

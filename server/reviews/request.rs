@@ -8,7 +8,7 @@ use super::{
     github,
     model::{FailOn, PreviousReview, Review, ReviewConfig, ReviewData, Reviewer},
     parts,
-    reviewers::Candidates,
+    reviewers::{self, Candidates},
     store,
     workflow::Context,
 };
@@ -153,6 +153,7 @@ impl ReviewRequest {
 
         let mut snapshot = None;
         let mut jobs = Vec::new();
+        let mut chosen = Vec::new();
         if !material.diffs.is_empty() || !self.reviewers.is_empty() {
             if Candidates::open(&selection.cwd, &touched, env, runs.home())?.needs_base() {
                 snapshot = Some(Snapshot::open(runs.home(), &selection, &change, env).await?);
@@ -162,14 +163,15 @@ impl ReviewRequest {
                 candidates.add_base(snapshot)?;
             }
             jobs = candidates.choose(&self.reviewers, author.as_deref().or(self.author.as_deref()))?;
-            warnings.extend(candidates.warnings(&jobs));
+            chosen = jobs.iter().map(|job| candidates.describe(job)).collect();
+            warnings.extend(reviewers::warnings(&chosen));
         }
         let room = jobs.iter().map(|job| job.agent().prompt_limit().saturating_sub(BRIEF_BYTES)).min();
         let parts = parts::split(&mut change, &mut material, parts::PART_BYTES.min(room.unwrap_or(usize::MAX)));
         let mut config = ReviewConfig {
             selection,
             change,
-            reviewers: jobs.iter().map(Reviewer::from).collect(),
+            reviewers: chosen,
             parts,
             focus: self.focus.clone(),
             verifies: !self.skips_verification,

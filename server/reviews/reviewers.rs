@@ -69,16 +69,10 @@ impl<'a> Candidates<'a> {
         names.iter().map(|name| self.resolve(name)).collect()
     }
 
-    /// Tells the user of each chosen agent whose changed file is not used.
-    pub fn warnings(&self, jobs: &[SealedJob]) -> Vec<String> {
-        let names = jobs.iter().map(|job| &job.receipt().agent).filter(|name| self.is_untrusted(name));
-        let warning = |name| {
-            format!(
-                "The change touches the agent file of `{name}`, so `{name}` reviews as it was before the change. \
-                 `convene agents trust {name}` allows the new file."
-            )
-        };
-        names.map(warning).collect()
+    /// What a review stores of a chosen agent.
+    pub fn describe(&self, job: &SealedJob) -> Reviewer {
+        let receipt = job.receipt();
+        Reviewer { agent: receipt.into(), vendor: job.vendor(), is_from_base: self.is_untrusted(&receipt.agent) }
     }
 
     /// Up to three installed vendors that can be held to read-only. The author reviews only if there is no other.
@@ -159,6 +153,17 @@ impl<'a> Candidates<'a> {
     }
 }
 
+/// Tells the user of each reviewer whose changed file is not used.
+pub fn warnings(reviewers: &[Reviewer]) -> Vec<String> {
+    let warning = |name| {
+        format!(
+            "The change touches the agent file of `{name}`, so `{name}` reviews as it was before the change. \
+             `convene agents trust {name}` allows the new file."
+        )
+    };
+    reviewers.iter().filter(|reviewer| reviewer.is_from_base).map(Reviewer::name).map(warning).collect()
+}
+
 /// Resolves a stored review's agents from the very files that it began with.
 pub fn resolve_again(config: &ReviewConfig, snapshot: &Snapshot, env: &Env, home: &Home) -> Result<Vec<SealedJob>> {
     let cwd = &config.selection.cwd;
@@ -170,19 +175,15 @@ pub fn resolve_again(config: &ReviewConfig, snapshot: &Snapshot, env: &Env, home
         let has_same_file = |agents: &&SealedJobs| {
             agents.catalog().find(name).is_ok_and(|file| file.origin.sha256 == reviewer.agent.definition_sha256)
         };
-        let Some(agents) = [&checkout, &base].into_iter().find(has_same_file) else {
+        // The checkout may have the same file beside a `providers.json` that the change has edited.
+        let places = if reviewer.is_from_base { vec![&base] } else { vec![&checkout, &base] };
+        let Some(agents) = places.into_iter().find(has_same_file) else {
             return Err(Error::conflict(format!("The agent file of `{name}` has changed since this review began."))
                 .hint("Start a new review."));
         };
         jobs.push(resolve_in(agents, name)?);
     }
     Ok(jobs)
-}
-
-impl From<&SealedJob> for Reviewer {
-    fn from(job: &SealedJob) -> Self {
-        Self { agent: job.receipt().into(), vendor: job.vendor() }
-    }
 }
 
 fn in_checkout(cwd: &Path, env: &Env, home: &Home) -> Result<SealedJobs> {

@@ -91,7 +91,7 @@ impl Workflow for ReviewWorkflow {
     }
 
     async fn apply(review: &mut Review, command: ReviewCommand, runs: &Runs, caller: &Caller) -> Result<Applied<Self>> {
-        command.apply(review, runs, &caller.env).await
+        command.apply(review, runs, caller).await
     }
 
     fn outcome(review: &Review, url: &str) -> String {

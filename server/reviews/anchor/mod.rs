@@ -34,9 +34,12 @@ pub async fn locate(
     let roots = [snapshot.root(), checkout].into_iter().flat_map(|root| [root.to_owned(), files::resolved(root)]);
     let roots: Vec<String> = roots.map(|root| root.to_string_lossy().into_owned()).collect();
     let candidates: Vec<Candidates> = claims.iter().map(|claim| Candidates::of(claim, change, &roots)).collect();
+    // A quote with no path may be in any changed file. Reading each takes a git, so only their diffs are searched.
+    let with_paths = claims.iter().zip(&candidates).filter(|(claim, _)| claim.path.is_some());
+    let to_read: BTreeSet<&String> = with_paths.flat_map(|(_, candidates)| candidates.all()).collect();
     let mut sources = HashMap::new();
     for path in candidates.iter().flat_map(Candidates::all).collect::<BTreeSet<_>>() {
-        let text = snapshot.read(path).await;
+        let text = if to_read.contains(path) { snapshot.read(path).await } else { None };
         if text.is_some() || change.file(path).is_some() {
             sources.insert(path.clone(), Source::new(text.as_deref(), material.diff_of(path)));
         }

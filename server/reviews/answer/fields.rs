@@ -115,10 +115,11 @@ pub fn verdict(item: &Value) -> Result<VerifierVerdict, &'static str> {
         _ => Judgement::Uncertain,
     };
     let reason = string(item, &["reason", "explanation", "evidence", "rationale"]).unwrap_or_default();
+    let read_id = |written: String| FindingId::parse(&written).unwrap_or_else(|| written.into());
     Ok(VerifierVerdict {
-        id: FindingId::parse(&written_id).unwrap_or_else(|| written_id.into()),
+        id: read_id(written_id),
         judgement,
-        duplicate_of: id(&["duplicateof"]).and_then(|id| FindingId::parse(&id)),
+        duplicate_of: id(&["duplicateof"]).map(read_id),
         reason: text::head(reason.trim(), MAX_TEXT),
     })
 }

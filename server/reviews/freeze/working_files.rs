@@ -118,7 +118,8 @@ async fn store(
     let (head_tree, filters) =
         tokio::try_join!(repository.store.tree_of(status.head.as_deref()), attributes::filters(git, &paths))?;
     let denied = denials::on_disk(repository, &paths)?;
-    let mut screen = Screen { top: top.to_owned(), aside: aside.to_vec(), room: BYTES_LIMIT };
+    let mut screen =
+        Screen { top: top.to_owned(), aside: aside.to_vec(), skips_reports: top == repository.top, room: BYTES_LIMIT };
     let checkout = repository.top.clone();
     let mut status = off_thread(move || {
         for file in std::mem::take(&mut status.unread) {
@@ -170,6 +171,8 @@ async fn hash(git: &Git, files: &[UnreadFile]) -> Result<Edits> {
 struct Screen {
     top: PathBuf,
     aside: Vec<PathBuf>,
+    /// It is false in a job's worktree, whose agent could hide a file by making it look like a review's report.
+    skips_reports: bool,
     /// How many more bytes may be stored.
     room: u64,
 }
@@ -207,7 +210,7 @@ impl Screen {
         if is_untracked && is_private_key(&start) {
             return Verdict::Withhold(Omission::Secret);
         }
-        if is_untracked && outputs::is_review_report(&file.path, &start) {
+        if is_untracked && self.skips_reports && outputs::is_review_report(&file.path, &start) {
             return Verdict::Unchanged;
         }
         if meta.len() > FILE_LIMIT.min(self.room) {

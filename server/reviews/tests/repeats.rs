@@ -1,7 +1,7 @@
 //! What one review takes from the earlier ones of its branch.
 
 use super::*;
-use crate::{model::ErrorKind, reviews::model::FailOn};
+use crate::{model::ErrorKind, reviews::model::FailOn, runtime::Caller};
 
 fn dismiss(finding: &str) -> ReviewCommand {
     ReviewCommand::Dismiss { finding: finding.into(), reason: "The relay retries.".into() }
@@ -89,4 +89,32 @@ fn a_later_review_says_what_is_new_still_open_and_gone() {
 
     world.script("bob", [Reply::new().fail(ErrorKind::RateLimited)]);
     assert!(Summary::of(&review(&world, request(&world, &["bob"]))).gone.is_empty(), "nobody looked");
+}
+
+#[test]
+fn only_the_owner_relaxes_the_threshold_of_a_review_by_asking_again() {
+    let world = world_with_change();
+    script(&world, "ann", &[lost_event()], "confirmed");
+    review(&world, request(&world, &["ann"]));
+    let lax = || ReviewRequest { fail_on: FailOn::Never, ..request(&world, &["ann"]) };
+    let session = Caller { peer: Some("claude-1".into()), ..world.owner() };
+    let repeated = world.run(async |server| lax().start(&server.runs, session).await.unwrap().run);
+    assert_eq!(verdict(&repeated), Verdict::ChangesNeeded);
+    assert_eq!(verdict(&review(&world, lax())), Verdict::Pass);
+}
+
+#[test]
+fn a_repeated_review_takes_a_later_ruling_over_its_own() {
+    let world = world_with_change();
+    script(&world, "ann", &[lost_event()], "confirmed");
+    let first = review(&world, request(&world, &["ann"]));
+    command(&world, &first, dismiss("f1")).unwrap();
+    write(&world, "other.js", "start();\n");
+    let second = review(&world, request(&world, &["ann"]));
+    world.suspend(std::time::Duration::from_secs(1));
+    command(&world, &second, ReviewCommand::Restore { finding: "f1".into() }).unwrap();
+
+    fs::remove_file(world.project.join("other.js")).unwrap();
+    let repeated = review(&world, request(&world, &["ann"]));
+    assert_eq!((&repeated.id, verdict(&repeated)), (&first.id, Verdict::ChangesNeeded));
 }

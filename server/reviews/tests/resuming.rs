@@ -1,7 +1,16 @@
 //! Crashes, cancelling and asking again.
 
 use super::*;
-use crate::{model::ErrorKind, runs::RunState};
+use crate::{
+    host::location::Move,
+    model::{
+        ErrorKind,
+        turn::{Billing, BillingSource},
+    },
+    reviews::change::Target,
+    runs::{self, RunState},
+};
+use std::time::Duration;
 
 /// Starts a review, and crashes the server once there have been this many launches and all else is done.
 fn crash_after(world: &World, launches: usize) -> Review {
@@ -84,4 +93,34 @@ fn a_failed_verifier_leaves_its_findings_counting_until_it_is_asked_again() {
     let review = command(&world, &review, ReviewCommand::Resume).unwrap();
     assert!(verdict(&review) == Verdict::Pass && Summary::of(&review).failures().is_empty());
     assert_eq!(launch_counts(&world), [1, 3, 0]);
+}
+
+#[test]
+fn a_review_keeps_its_snapshot_for_a_live_reviewer_before_it_pauses_for_extra_usage() {
+    let world = world_with_change();
+    let extra_usage = Billing { source: BillingSource::Credit, note: String::new() };
+    let prose = say("Fine.").report(move |progress| progress.billing = Some(extra_usage.clone()));
+    world.script("ann", [prose, reporting(&[])]);
+    world.script("bob", [reporting(&[]).sleep(Duration::from_secs(60))]);
+    let paused = review(&world, request(&world, &["ann", "bob"]));
+    assert_eq!((paused.state, paused.data.readings.len()), (RunState::Paused, 2));
+
+    assert_eq!(verdict(&command(&world, &paused, ReviewCommand::Resume).unwrap()), Verdict::Pass);
+    assert_eq!(launch_counts(&world), [2, 1, 0]);
+}
+
+#[test]
+fn a_review_follows_its_project_to_another_folder() {
+    let world = world_with_change();
+    let mut request = request(&world, &["ann"]);
+    request.selection.target = Target::Document(world.project.join("orders.js"));
+    let review = review(&world, request);
+    let moved = Move { from: world.project.clone(), to: world.path("moved") };
+    let followed = world.run(async |server| {
+        let project = review.project.clone();
+        server.store.write(move |tx| runs::follow_move(tx, &project, &moved)).await.unwrap();
+        server.read_run::<ReviewWorkflow>(&review.id).await
+    });
+    let Selection { cwd, target, .. } = followed.config.selection;
+    assert_eq!((cwd, target), (world.path("moved"), Target::Document(world.path("moved/orders.js"))));
 }

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::{
+    flows,
     model::{ErrorKind, Tier},
     roster::Search,
     runtime::{self, Agent, Caller},
@@ -70,6 +71,30 @@ fn a_resume_uses_the_agent_file_that_the_review_began_with() {
     let review = review(&world, request(&world, &["security"]));
     assert_eq!(verdict(&command(&world, &review, ReviewCommand::Resume).unwrap()), Verdict::Pass);
     assert!(world.launches()[1].instructions.contains("Owner's instructions."));
+}
+
+#[test]
+fn a_resume_uses_the_provider_that_the_review_began_with() {
+    let world = World::new();
+    write(&world, ".agents/local.md", "---\nrun-agent: openai-compat\nprovider: lab\nmodel: small\n---\nReview.\n");
+    write(&world, ".agents/providers.json", r#"{"lab": {"base_url": "http://127.0.0.1:1/v1"}}"#);
+    world.init_repository(&world.project);
+    write(&world, ".agents/providers.json", "{}");
+    world.script("local", [Reply::new().fail(ErrorKind::RateLimited), reporting(&[])]);
+    let review = review(&world, request(&world, &["local"]));
+    assert_eq!(verdict(&command(&world, &review, ReviewCommand::Resume).unwrap()), Verdict::Pass);
+}
+
+#[test]
+fn a_finding_is_not_discussed_with_a_rewritten_agent_whose_file_the_paths_leave_out() {
+    let world = world_with_hostile_branch();
+    script(&world, "security", &[lost_event()], "confirmed");
+    let mut request = request(&world, &["security"]);
+    request.selection.paths = vec!["orders.js".into()];
+    let review = review(&world, request);
+    let room = world
+        .run(async |server| flows::discuss_finding(&server.rooms, &server.runs, &review, "f1", &world.owner()).await);
+    assert!(room.err().unwrap().message.ends_with("is not the one that it reviewed with."));
 }
 
 #[test]

@@ -198,3 +198,24 @@ fn a_large_change_is_split_and_every_line_is_reviewed_or_its_file_is_named() {
     }
     assert_eq!(summary.verdict, Some(Verdict::Incomplete));
 }
+
+#[test]
+fn a_finding_that_is_rejected_as_a_duplicate_of_nothing_still_counts() {
+    for original in [json!("f9"), json!("the first one")] {
+        let world = world_with_change();
+        let reject = move |id: &Value| json!({"id": id, "verdict": "rejected", "duplicate_of": original});
+        script_verifier(&world, "ann", &[lost_event()], reject);
+        assert_eq!(findings(&review(&world, request(&world, &["ann"]))), ["f1 high: ann only, unconfirmed"]);
+    }
+}
+
+#[test]
+fn a_finding_with_no_path_is_placed_by_its_quote() {
+    let world = world_with_change();
+    write(&world, "other.js", "start();\n");
+    let mut finding = lost_event();
+    finding["path"] = Value::Null;
+    script(&world, "ann", &[finding], "confirmed");
+    let review = review(&world, request(&world, &["ann"]));
+    assert_eq!(Summary::of(&review).findings[0].place().unwrap().label(), "orders.js:3");
+}

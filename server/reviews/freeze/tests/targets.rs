@@ -229,10 +229,11 @@ fn a_job_is_its_worktree_even_where_its_agent_has_told_git_to_look_away() {
         let theirs = Checkout { top: worktree.path, ..repo.clone() };
         theirs.git("update-index --assume-unchanged hidden.rs");
         theirs.write("hidden.rs", "evil code\n");
+        theirs.write("package.json", r#"{"review_id":"review-1","scripts":{}}"#);
         repo.write("mine.rs", "not the job's\n");
 
         let frozen = repo.freeze(Target::Job(job.id.to_string())).await;
-        assert_eq!(listing(&frozen), ["modified hidden.rs", "added new.rs"]);
+        assert_eq!(listing(&frozen), ["modified hidden.rs", "added new.rs", "added package.json"]);
         assert_eq!(frozen.material.messages, ["Add a file."]);
         assert_eq!((frozen.author.as_deref(), frozen.change.branch), (Some("codex"), Some(worktree.branch)));
         let other = repo.beside("other");
