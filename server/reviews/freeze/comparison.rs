@@ -12,10 +12,11 @@ use crate::{
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 pub struct Comparison {
-    pub base: Tree,
+    pub base: Arc<Tree>,
     /// Each file by its path after the change, or before it if the file is deleted.
     pub files: BTreeMap<PathBuf, FilePair>,
 }

@@ -2,22 +2,29 @@
 
 use super::objects::{LINK_MODE, ObjectStore};
 use crate::{
-    host::{git::trees::Entry, platform},
+    host::{git::trees::Entry, lock, platform},
     model::Result,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
     path::{Component, Path, PathBuf},
+    sync::{Arc, Mutex},
 };
 
 /// The most links that are followed on the way to one file.
 const LINKS_FOLLOWED: usize = 16;
 /// No system takes a longer target for a link.
 pub const LINK_BYTES: u64 = 1000;
+/// The longest listing that is kept between reviews, which is of some 100,000 files.
+const BYTES_KEPT: usize = 10 << 20;
+
+/// The tree that was listed last. A tree never changes, and a review's snapshot and the branch's next review need it again.
+static LATEST: Mutex<Option<Arc<Tree>>> = Mutex::new(None);
 
 /// Git's listing is kept as it is, since a value for each of many thousand files would cost more than all else here.
 pub struct Tree {
+    id: String,
     listing: Vec<u8>,
     /// In the order of their paths' bytes.
     records: Vec<Record>,
@@ -32,7 +39,18 @@ struct Record {
 }
 
 impl Tree {
-    pub async fn list(store: &ObjectStore, id: &str) -> Result<Self> {
+    pub async fn list(store: &ObjectStore, id: &str) -> Result<Arc<Self>> {
+        if let Some(latest) = lock(&LATEST).as_ref().filter(|latest| latest.id == id) {
+            return Ok(latest.clone());
+        }
+        let tree = Arc::new(Self::ask_git(store, id).await?);
+        if tree.listing.len() <= BYTES_KEPT {
+            *lock(&LATEST) = Some(tree.clone());
+        }
+        Ok(tree)
+    }
+
+    async fn ask_git(store: &ObjectStore, id: &str) -> Result<Self> {
         let listing = store.git.run(["ls-tree", "-r", "-z", "--full-tree", id]).await?;
         let mut records = Vec::new();
         let mut start = 0;
@@ -42,7 +60,7 @@ impl Tree {
             }
             start = end + 1;
         }
-        let mut tree = Self { listing, records, links: BTreeMap::new() };
+        let mut tree = Self { id: id.to_owned(), listing, records, links: BTreeMap::new() };
 
         let links: Vec<(PathBuf, Entry)> =
             tree.with_mode(LINK_MODE).map(|(path, entry)| (path.to_owned(), entry)).collect();

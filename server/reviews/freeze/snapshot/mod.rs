@@ -45,12 +45,12 @@ impl Snapshot {
         let state = repository.state.clone();
         let key = format!("{} {}", change.base_tree, change.head_tree);
         let lease = off_thread(move || Lease::take(&state, &key)).await?;
-        let ((), planned) = tokio::join!(Box::pin(lease.clean(&repository.store)), Box::pin(plan(&repository, change)));
-        let filled = match planned {
-            Ok((layout, tree)) => Box::pin(lease.fill(&repository.store, &tree)).await.map(|()| layout),
-            Err(error) => Err(error),
+        let filled = async {
+            let (layout, tree) = Box::pin(plan(&repository, change)).await?;
+            Box::pin(lease.fill(&repository.store, &tree)).await?;
+            Ok(layout)
         };
-        match filled {
+        match filled.await {
             Ok(layout) => Ok(Self { lease, repository, layout }),
             Err(error) => Err(explain(&repository, change, error).await),
         }

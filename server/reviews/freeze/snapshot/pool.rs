@@ -64,20 +64,11 @@ impl Lease {
         &self.root
     }
 
-    /// Removes the files that the index does not know. If it cannot, [`Self::fill`] starts from nothing.
-    pub async fn clean(&self, store: &ObjectStore) {
-        let is_clean = self.is_intact() && self.git(store).run(["clean", "-ffdxq"]).await.is_ok();
-        if !is_clean {
-            // If this fails, so does the checkout that follows, with the better error.
-            let _ = fs::remove_file(self.index());
-        }
-    }
-
-    /// Makes the folder hold exactly this tree. [`Self::clean`] has been called.
+    /// Makes the folder hold exactly this tree.
     pub async fn fill(&self, store: &ObjectStore, tree: &str) -> Result<()> {
         let git = self.git(store);
         let command = ["read-tree", "--reset", "-u", tree];
-        if !self.is_intact() || git.run(command).await.is_err() {
+        if !self.is_intact() || update(&git, command).await.is_err() {
             let folder = self.folder.clone();
             off_thread(move || discard(&folder)).await?;
             platform::create_private_dir(&self.root).map_err(|cause| Error::io("write to", &self.root, &cause))?;
@@ -126,6 +117,17 @@ impl Drop for Lease {
         // A process that is being started holds a copy of the file for a moment, so closing it is not enough.
         let _ = self.lock.unlock();
     }
+}
+
+/// Runs a checkout, and then removes the files that the index does not know. Looking for those takes about as long as the
+/// checkout, so it is done meanwhile. It may see a file that the checkout has just added, which costs only a second look.
+async fn update(git: &Git, checkout: [&str; 4]) -> Result<()> {
+    let (checked_out, strays) = tokio::join!(git.run(checkout), git.run(["ls-files", "--others", "--directory"]));
+    checked_out?;
+    if !strays.is_ok_and(|listing| listing.is_empty()) {
+        git.run(["clean", "-ffdxq"]).await?;
+    }
+    Ok(())
 }
 
 /// Removes every snapshot that is not in use, and the frozen code of projects with no review in the last `age`.
