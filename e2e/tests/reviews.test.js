@@ -111,7 +111,8 @@ test("flags that conflict or would be ignored are refused, and nobody is called"
     assertFields({ flags, ...(await w.review(...flags.split(" "))) }, { code, stderr: said });
   assertFields(await w.run(["review", "dismiss", "f1"]), { code: 2, stderr: /--reason/ });
   assertFields(await w.run(["review", "show"]), { code: 1, json: { error_kind: "not_found" } });
-  assertFields(await w.review("--staged"), { code: 0, json: { verdict: "nothing_to_review" } });
+  const empty = { code: 0, json: { verdict: "nothing_to_review" }, stderr: /convene review --uncommitted/ };
+  assertFields(await w.review("--staged"), empty);
   assert.deepEqual(w.turns(), []);
 });
 
@@ -213,7 +214,9 @@ test("Ctrl-C cancels only a review that the command started", async (t) => {
   assertFields(await w.review("--background"), { code: 0, json: { verdict: null } });
   assertFields(await interrupt(w.review()), { code: 1, json: { state: "running" }, stderr: /goes on without/ });
   assertFields(await w.ok("review", "cancel"), { state: "cancelled", verdict: "incomplete" });
-  assertFields(await interrupt(w.review()), { code: 1, json: { state: "cancelled" } });
+  const cancelled = await interrupt(w.review());
+  assertFields(cancelled, { code: 1, json: { state: "cancelled" } });
+  assert.doesNotMatch(cancelled.stderr, /failed/);
 });
 
 test("the documented pre-push hook reviews what is pushed, and stops a push that needs changes", async (t) => {

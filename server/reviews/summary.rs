@@ -6,11 +6,11 @@ use super::{
     progress::{self, Slot, SlotState},
 };
 use crate::{
-    model::{Error, spend::Spend, text, turn::Turn},
+    model::{Error, ErrorKind, spend::Spend, text, turn::Turn},
     runs::RunState,
 };
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub struct Summary<'a> {
     pub review: &'a Review,
@@ -170,7 +170,26 @@ impl<'a> Summary<'a> {
         if self.verdict.is_none() || new + open + gone == 0 {
             return None;
         }
-        Some(format!("Since the last review: {new} new, {open} still open, {gone} gone."))
+        let counts = format!("Since the last review: {new} new, {open} still open, {gone} gone.");
+        Some(self.doubt_about_gone().map_or(counts.clone(), |doubt| format!("{counts} {doubt}")))
+    }
+
+    /// Says why a finding that is gone may not have been fixed, if there is a reason to think so.
+    fn doubt_about_gone(&self) -> Option<String> {
+        let previous = self.review.data.previous.as_ref().filter(|_| !self.gone.is_empty())?;
+        let parts = self.review.config.parts.len();
+        let has_reviewed = |report: &Report| {
+            self.reviewers.iter().any(|it| it.reviewer.name() == report.reviewer && it.parts_covered == parts)
+        };
+        let mut absent = BTreeSet::new();
+        for reports in &previous.findings {
+            let is_gone = reports.first().is_some_and(|lead| self.gone.iter().any(|gone| std::ptr::eq(*gone, lead)));
+            if is_gone && !reports.iter().any(has_reviewed) {
+                absent.extend(reports.iter().map(|report| report.reviewer.as_str()));
+            }
+        }
+        let names = Vec::from_iter(absent).join(" and ");
+        (!names.is_empty()).then(|| format!("What is gone may not be fixed, since {names} did not look again."))
     }
 
     /// How much was read, as in `3 of 4 files reviewed`.
@@ -201,11 +220,17 @@ impl<'a> Summary<'a> {
                     0 => "covers nothing".to_owned(),
                     covered => format!("covers only {covered} of {parts} parts"),
                 };
-                sentences.push(format!("{name} failed, and {extent}. {}", with_hints(error)));
+                sentences.push(match error.kind {
+                    ErrorKind::Cancelled => format!("{name} was stopped, and {extent}."),
+                    _ => format!("{name} failed, and {extent}. {}", with_hints(error)),
+                });
             }
             if let Some(error) = &progress.verify_failure {
-                let cause = with_hints(error);
-                sentences.push(format!("{name} failed to verify, so the findings that it was given count. {cause}"));
+                let outcome = "so the findings that it was given count";
+                sentences.push(match error.kind {
+                    ErrorKind::Cancelled => format!("{name} was stopped while verifying, {outcome}."),
+                    _ => format!("{name} failed to verify, {outcome}. {}", with_hints(error)),
+                });
             }
         }
         sentences
@@ -264,8 +289,8 @@ impl<'a> ReviewerProgress<'a> {
             if is_running { ReviewerState::Reviewing } else { ReviewerState::Stopped }
         } else if is_running && is_unfinished(&verifications) {
             ReviewerState::Verifying
-        } else if failure.is_some() {
-            ReviewerState::Failed
+        } else if let Some(error) = &failure {
+            if error.kind == ErrorKind::Cancelled { ReviewerState::Stopped } else { ReviewerState::Failed }
         } else {
             ReviewerState::Done
         };
@@ -322,8 +347,14 @@ fn first_failure(states: &[SlotState]) -> Option<Error> {
     states.iter().find_map(|state| if let SlotState::Failed(error) = state { Some(error.clone()) } else { None })
 }
 
+/// A message may end in a vendor's own words, with no full stop to part them from the hints.
 fn with_hints(error: &Error) -> String {
-    [std::slice::from_ref(&error.message), &error.hints].concat().join(" ")
+    let message = error.message.trim_end();
+    if error.hints.is_empty() {
+        return message.to_owned();
+    }
+    let stop = if message.ends_with(['.', '!', '?']) { "" } else { "." };
+    format!("{message}{stop} {}", error.hints.join(" "))
 }
 
 /// A file that is split between parts is covered only as well as the least covered of them.

@@ -41,12 +41,11 @@ pub enum Role {
     Joined,
 }
 
-/// Says what is being reviewed, by whom, and what that can cost.
+/// Says what is being reviewed, and for a new review by whom and what that can cost.
 pub fn announce(ReviewView { run: review, url }: &ReviewView, role: Role) {
     let mut lines = report::heading(&review.config, &review.warnings);
-    lines.push(plan(&review.config));
     match role {
-        Role::Started => {}
+        Role::Started => lines.push(plan(&review.config)),
         Role::Resumed => lines.push(format!("Going on with {}. No finished turn is repeated.", review.id)),
         Role::Joined => lines.push(format!("{} is already running, so nothing more was started.", review.id)),
     }

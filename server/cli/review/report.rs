@@ -8,6 +8,7 @@ use crate::{
     host::git,
     model::text,
     reviews::{
+        change::Target,
         diff::Side,
         findings::Finding,
         model::{Place, ReviewConfig, Severity},
@@ -185,7 +186,7 @@ impl<'a> TextReport<'a> {
             let path = report.place.as_ref().map_or("no location".to_owned(), |place| self.path(&place.path));
             lines.push(format!("{path}: gone: {}", report.title));
         }
-        lines.iter().map(|line| self.paint(DIM, &one_line(line))).collect()
+        lines.iter().flat_map(|line| self.wrap_hanging(line)).map(|line| self.paint(DIM, &line)).collect()
     }
 
     /// Names every file that nobody read, grouped by the reason.
@@ -211,7 +212,7 @@ impl<'a> TextReport<'a> {
         }
         let rows = summary.reviewers.iter().map(|it| vec![it.reviewer.name().to_owned(), one_line(&it.line())]);
         let mut lines: Vec<String> = output::table(&rows.collect::<Vec<_>>()).lines().map(str::to_owned).collect();
-        lines.push(format!("{} · {}", summary.coverage_line(), summary.spend.line()));
+        lines.extend(self.wrap_hanging(&format!("{} · {}", summary.coverage_line(), summary.spend.line())));
         lines.push(self.url.to_owned());
         if summary.verdict == Some(Verdict::ChangesNeeded) {
             let id = summary.review.short_id();
@@ -229,7 +230,8 @@ impl<'a> TextReport<'a> {
         if self.notes.has_changed_since == Some(true) {
             lines.push(self.paint(YELLOW, "The code has changed since this review."));
         }
-        lines.extend(summary.comparison());
+        lines.extend(summary.comparison().iter().flat_map(|comparison| self.wrap(comparison, "")));
+        lines.extend(self.other_target().map(str::to_owned));
         let mut headline = summary.headline();
         let style = match summary.verdict {
             Some(Verdict::Pass) => GREEN.bold(),
@@ -244,6 +246,19 @@ impl<'a> TextReport<'a> {
         }
         lines.push(self.paint(style, &headline));
         lines
+    }
+
+    /// What the user may have meant to review, if the change turned out to be empty.
+    fn other_target(&self) -> Option<&'static str> {
+        let config = &self.summary.review.config;
+        if !config.change.files.is_empty() || !config.selection.paths.is_empty() || config.change.head.is_none() {
+            return None;
+        }
+        match config.selection.target {
+            Target::Branch | Target::Uncommitted => Some("To review the last commit: convene review --commit HEAD"),
+            Target::Staged => Some("To review what is not staged too: convene review --uncommitted"),
+            _ => None,
+        }
     }
 
     /// The place in the form that a terminal or an editor can open from the current folder.
@@ -261,6 +276,15 @@ impl<'a> TextReport<'a> {
 
     fn paint(&self, style: Style, text: &str) -> String {
         style.force_styling(self.has_colours).apply_to(text).to_string()
+    }
+
+    /// Wraps one entry of a list, with all but its first line indented.
+    fn wrap_hanging(&self, entry: &str) -> Vec<String> {
+        let mut lines = self.wrap(&one_line(entry), INDENT);
+        if let Some(first) = lines.first_mut() {
+            *first = first.trim_start().to_owned();
+        }
+        lines
     }
 
     /// Breaks each long line between words, and keeps its indentation.

@@ -113,13 +113,17 @@ impl Connection<'_> {
     /// Without a reason, the finding counts again.
     async fn dismiss(&self, which: Which, finding: String, reason: Option<String>) -> Result<()> {
         let finding_id = FindingId::parse(&finding);
-        let news = if reason.is_some() { "is dismissed" } else { "is not dismissed" };
+        let is_dismissal = reason.is_some();
+        let news = if is_dismissal { "is dismissed" } else { "is not dismissed" };
         let command = match reason {
             Some(reason) => ReviewCommand::Dismiss { finding, reason },
             None => ReviewCommand::Restore { finding },
         };
         let call = CommandReview { id: self.id_of(which).await?, command, env: host::own_env() };
         let view = self.client.call(&call).await?.view;
+        if is_dismissal && view.run.config.change.branch.is_none() {
+            Output::alert("warning: This review is of no branch, so the dismissal will not carry over to a later one.");
+        }
         let summary = Summary::of(&view.run);
         self.printer.output().show(&json::document(&summary, &view.url), || {
             let mut lines = Vec::new();

@@ -71,6 +71,9 @@ fn trust(agent: &str, folder: &Folder, home: &Home, output: &Output) -> Result<E
     let report =
         serde_json::json!({"status": status, "agent": agent, "powers": powers, "agent_def": found.file.origin});
     output.show(&report, || match &powers[..] {
+        [] if found.file.from_project => {
+            format!("`{agent}` may now review a change to its own file. It asks for nothing else that needs trust.")
+        }
         [] => format!("`{agent}` asks for nothing that needs trust."),
         powers => format!("Trusted `{agent}`, which {}.", powers.join(", and ")),
     });
