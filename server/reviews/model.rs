@@ -229,6 +229,9 @@ pub struct PreviousReview {
     pub id: RunId,
     /// The reports of each finding that counted. The first speaks for its finding.
     pub findings: Vec<Vec<Report>>,
+    /// Whether that review was of the very files that this one is of.
+    #[serde(default)]
+    pub is_of_same_code: bool,
 }
 
 impl Review {

@@ -260,7 +260,8 @@ pub(super) fn admit(db: &Db, new: &mut Review) -> Result<Option<RunId>> {
         if is_comparable(&earlier, new) {
             let counting = findings::of(&earlier).into_iter().filter(|finding| finding.counts());
             let findings = counting.map(|finding| finding.reports.into_iter().cloned().collect()).collect();
-            new.data.previous = Some(PreviousReview { id, findings });
+            let is_of_same_code = earlier.config.change.head_tree == new.config.change.head_tree;
+            new.data.previous = Some(PreviousReview { id, findings, is_of_same_code });
             break;
         }
     }
@@ -272,5 +273,25 @@ fn is_comparable(earlier: &Review, new: &Review) -> bool {
     let has_answers = earlier.state == RunState::Finished && !earlier.data.readings.is_empty();
     let theirs = &earlier.config.selection;
     let ours = &new.config.selection;
-    has_answers && theirs.target == ours.target && theirs.paths == ours.paths
+    has_answers
+        && theirs.target == ours.target
+        && theirs.paths == ours.paths
+        && is_same_work(&earlier.config, &new.config)
+}
+
+/// Whether `new` is a later version of the `earlier` change. A fault that has been committed or merged has left the
+/// target, and is still in the code.
+fn is_same_work(earlier: &ReviewConfig, new: &ReviewConfig) -> bool {
+    let change = &new.change;
+    match new.selection.target {
+        Target::Document(_) => true,
+        Target::Patch => false,
+        _ if change.base == earlier.change.base => true,
+        // A branch is the same work after a rebase, unless it is compared with its own upstream.
+        _ => {
+            let has_other_base = change.against.as_ref().is_some_and(|it| !it.ends_with(&format!("/{}", change.name)));
+            let has_become_base = change.base == earlier.change.head || change.base_tree == earlier.change.head_tree;
+            has_other_base && !has_become_base
+        }
+    }
 }

@@ -177,6 +177,9 @@ impl<'a> Summary<'a> {
     /// Says why a finding that is gone may not have been fixed, if there is a reason to think so.
     fn doubt_about_gone(&self) -> Option<String> {
         let previous = self.review.data.previous.as_ref().filter(|_| !self.gone.is_empty())?;
+        if previous.is_of_same_code {
+            return Some("The code is the same, so what is gone has not been fixed.".to_owned());
+        }
         let parts = self.review.config.parts.len();
         let has_reviewed = |report: &Report| {
             self.reviewers.iter().any(|it| it.reviewer.name() == report.reviewer && it.parts_covered == parts)

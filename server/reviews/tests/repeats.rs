@@ -1,7 +1,11 @@
 //! What one review takes from the earlier ones of its branch.
 
 use super::*;
-use crate::{model::ErrorKind, reviews::model::FailOn, runtime::Caller};
+use crate::{
+    model::ErrorKind,
+    reviews::{change::Target, model::FailOn},
+    runtime::Caller,
+};
 
 fn dismiss(finding: &str) -> ReviewCommand {
     ReviewCommand::Dismiss { finding: finding.into(), reason: "The relay retries.".into() }
@@ -117,4 +121,73 @@ fn a_repeated_review_takes_a_later_ruling_over_its_own() {
     fs::remove_file(world.project.join("other.js")).unwrap();
     let repeated = review(&world, request(&world, &["ann"]));
     assert_eq!((&repeated.id, verdict(&repeated)), (&first.id, Verdict::ChangesNeeded));
+}
+
+#[test]
+fn a_finding_that_is_gone_without_a_fix_is_said_to_be() {
+    let world = world_with_change();
+    let comparison = |request| Summary::of(&review(&world, request)).comparison().unwrap_or_default();
+    let fresh = |reviewer| ReviewRequest { is_fresh: true, ..request(&world, &[reviewer]) };
+    let counts = "Since the last review: 0 new, 0 still open, 1 gone.";
+    for (edit, second_reviewer, doubt) in [
+        ("", "ann", " The code is the same, so what is gone has not been fixed."),
+        ("// Edited.\n", "bob", " What is gone may not be fixed, since ann did not look again."),
+        ("// Fixed.\n", "ann", ""),
+    ] {
+        write(&world, "orders.js", AFTER);
+        script(&world, "ann", &[lost_event()], "confirmed");
+        review(&world, fresh("ann"));
+        write(&world, "orders.js", &format!("{AFTER}{edit}"));
+        script(&world, "ann", &[], "confirmed");
+        assert_eq!(comparison(fresh(second_reviewer)), format!("{counts}{doubt}"));
+    }
+}
+
+#[test]
+fn a_fault_is_not_gone_for_having_been_committed() {
+    for target in [Target::Uncommitted, Target::Branch] {
+        let world = world_with_change();
+        let mut asked = request(&world, &["ann"]);
+        asked.selection.target = target;
+        script(&world, "ann", &[lost_event()], "confirmed");
+        review(&world, asked.clone());
+        world.git(&world.project, &["commit", "--quiet", "--all", "--message=Use an outbox"]);
+        write(&world, "orders.js", &format!("{AFTER}// More work.\n"));
+        script(&world, "ann", &[], "confirmed");
+        assert_eq!(Summary::of(&review(&world, asked)).comparison(), None);
+    }
+}
+
+#[test]
+fn a_rebased_branch_is_still_compared() {
+    let world = world_with_change();
+    let git = |args: &[&str]| world.git(&world.project, args);
+    git(&["switch", "--quiet", "--create", "outbox"]);
+    git(&["commit", "--quiet", "--all", "--message=Use an outbox"]);
+    script(&world, "ann", &[lost_event()], "confirmed");
+    review(&world, request(&world, &["ann"]));
+    git(&["switch", "--quiet", "main"]);
+    write(&world, "notes.txt", "Other work.\n");
+    git(&["add", "notes.txt"]);
+    git(&["commit", "--quiet", "--message=Add notes"]);
+    git(&["rebase", "--quiet", "main", "outbox"]);
+    let rebased = review(&world, request(&world, &["ann"]));
+    assert_eq!(Summary::of(&rebased).findings[0].was_in_previous, Some(true));
+}
+
+#[test]
+fn a_piped_diff_shares_the_dismissals_of_its_branch_and_is_compared_with_nothing() {
+    let world = world_with_change();
+    script(&world, "ann", &[lost_event()], "confirmed");
+    let first = review(&world, request(&world, &["ann"]));
+    command(&world, &first, dismiss("f1")).unwrap();
+    for header in ["// Moved.\n", "// Moved again.\n"] {
+        write(&world, "orders.js", &format!("{header}{AFTER}"));
+        let mut piped = request(&world, &["ann"]);
+        piped.selection.target = Target::Patch;
+        piped.patch = Some(world.git(&world.project, &["diff"]) + "\n");
+        let piped = review(&world, piped);
+        assert_eq!(findings(&piped), ["f1 high: ann only, dismissed"]);
+        assert!(piped.data.previous.is_none());
+    }
 }

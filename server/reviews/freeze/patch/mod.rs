@@ -52,6 +52,9 @@ pub async fn resolve(repository: &Repository, diff: &str, aside: &[PathBuf]) -> 
     let tree = Tree::list(&repository.store, &working_tree).await?;
     place(&mut files, repository, &tree)?;
     span.change.name = "a diff".to_owned();
+    if repository.git_dir.is_some() {
+        span.change.branch = repository.branch().await?;
+    }
     span.change.base_tree.clone_from(&working_tree);
     span.change.is_uncommitted = true;
     span.messages = messages;
