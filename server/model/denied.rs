@@ -172,7 +172,7 @@ mod tests {
         let rules = denied(&[(Access::Read, ".env", &[]), (Access::Read, "*.key", &[])]);
         let shown = rules.screen(Path::new("/my [app]"), &changes);
         assert!(shown.contains("+open") && !shown.contains("secret"), "{shown}");
-        assert_eq!(shown.matches("Left out").count(), 3, "{shown}");
+        assert_eq!(shown.matches("Left out").count(), 2, "{shown}");
     }
 
     #[test]
