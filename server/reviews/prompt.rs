@@ -174,11 +174,10 @@ impl<'a> Prompts<'a> {
 
     fn rules(&self) -> String {
         let rules = &self.material.rules;
-        let share = RULES_SHOWN / rules.len().max(1);
-        let total: usize = rules.iter().map(|file| file.text.len()).sum();
+        let share = largest_share(rules.iter().map(|file| file.text.chars().count()).collect(), RULES_SHOWN);
         let mut files = Vec::new();
         for file in rules {
-            let mut shown = if total > RULES_SHOWN { text::head(&file.text, share) } else { file.text.clone() };
+            let mut shown = text::head(&file.text, share);
             if shown != file.text {
                 shown.push_str("\n(The file goes on.)");
             }
@@ -251,6 +250,19 @@ impl<'a> Prompts<'a> {
     fn fenced(&self, name: &str, body: &str) -> String {
         format!("<{name}-{0}>\n{body}\n</{name}-{0}>", self.nonce)
     }
+}
+
+/// The length to which texts of these lengths must be cut to fit in `room`. What a short one leaves goes to the others.
+fn largest_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
+    lengths.sort_unstable();
+    for (index, length) in lengths.iter().enumerate() {
+        let share = room / (lengths.len() - index);
+        if *length > share {
+            return share;
+        }
+        room -= length;
+    }
+    usize::MAX
 }
 
 fn form(question: &Question) -> &'static str {

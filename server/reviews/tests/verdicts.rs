@@ -60,6 +60,18 @@ fn reviewers_are_told_the_focus_and_the_decisions_that_are_in_force() {
 }
 
 #[test]
+fn long_rules_are_given_the_room_that_short_ones_leave() {
+    let world = world_with_change();
+    write(&world, "AGENTS.md", &"§".repeat(30_000));
+    write(&world, "REVIEW.md", &"¶".repeat(1_000));
+    world.git(&world.project, &["add", "AGENTS.md", "REVIEW.md"]);
+    world.git(&world.project, &["commit", "--quiet", "--message=Add rules"]);
+    review(&world, request(&world, &["ann"]));
+    let prompt = &world.launches()[0].prompt;
+    assert_eq!([prompt.matches('§').count(), prompt.matches('¶').count()], [23_000, 1_000]);
+}
+
+#[test]
 fn only_a_rejection_stops_a_finding_from_counting() {
     for (judgement, agreement, expected) in [
         ("confirmed", "ann only, confirmed by bob", Verdict::ChangesNeeded),
