@@ -270,7 +270,7 @@ test("a dry run and every refusal call nobody, and start no server", async (t) =
     ["--panel none", /no panel `none`/],
     ["--question-file q.md", /cannot go with/],
     ["--model opus", /Set `model` in the agent's own file/],
-    ["--background", /belongs to `convene dispatch`/],
+    ["--background", /belongs to .*`convene dispatch`/],
   ]) {
     const { code, json } = await w.run(["council", "--question", "Which?", ...flags.split(" ")]);
     assertFields({ code, status: json?.status, json }, { code: 1, status: "error", json: said });
