@@ -156,17 +156,6 @@ impl Change {
             None => self.name.clone(),
         }
     }
-
-    /// Names both commits, as in `7be21d4 with uncommitted changes, against a41c9e0`.
-    pub fn commits(&self) -> String {
-        let short = |commit: &String| commit.chars().take(7).collect::<String>();
-        let base = self.base.as_ref().map_or("an empty repository".to_owned(), short);
-        match self.head.as_ref().map(short) {
-            Some(head) if self.is_uncommitted => format!("{head} with uncommitted changes, against {base}"),
-            Some(head) => format!("{head} against {base}"),
-            None => format!("uncommitted files against {base}"),
-        }
-    }
 }
 
 impl Material {

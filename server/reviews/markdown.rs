@@ -16,7 +16,7 @@ pub fn render(summary: &Summary, url: &str) -> String {
     let review = summary.review;
     let mut parts = vec![
         format!("<!-- convene {} -->\n# Review of {}", review.id, inline(&review.title)),
-        format!("**{}** · {}", summary.headline(), review.config.change.commits()),
+        format!("**{}** · {}", summary.headline(), review.config.commits()),
         list(summary.failures().iter().map(|failure| inline(failure))),
     ];
     if review.config.fail_on != FailOn::default() {

@@ -2,7 +2,7 @@
 
 use super::{
     ReviewWorkflow,
-    change::{Change, Selection},
+    change::{Change, Selection, Target},
     diff::{Line, Side},
 };
 use crate::{
@@ -255,6 +255,22 @@ impl Review {
 }
 
 impl ReviewConfig {
+    /// Names both commits, as in `7be21d4 with uncommitted changes, against a41c9e0`. A document or a piped diff has none
+    /// of its own.
+    pub fn commits(&self) -> String {
+        let short = |commit: &String| commit.chars().take(7).collect::<String>();
+        let change = &self.change;
+        let base = change.base.as_ref().map_or("an empty repository".to_owned(), short);
+        let has_no_commits = matches!(self.selection.target, Target::Document(_) | Target::Patch);
+        match change.head.as_ref().map(short) {
+            Some(head) if has_no_commits => format!("read with your files at {head}"),
+            None if has_no_commits => "read with your files".to_owned(),
+            Some(head) if change.is_uncommitted => format!("{head} with uncommitted changes, against {base}"),
+            Some(head) => format!("{head} against {base}"),
+            None => format!("uncommitted files against {base}"),
+        }
+    }
+
     /// The turns that the reviewers take if every answer can be used.
     pub fn review_turns(&self) -> usize {
         self.reviewers.len() * self.parts.len()

@@ -52,7 +52,7 @@ pub fn heading(config: &ReviewConfig, warnings: &[String]) -> Vec<String> {
     let removed: u64 = change.files.iter().map(|file| u64::from(file.removed)).sum();
     let mut lines = vec![
         format!("Review of {}", text::visible(&change.title())),
-        format!("{} · {}, +{added} -{removed}", change.commits(), text::count(change.files.len(), "file")),
+        format!("{} · {}, +{added} -{removed}", config.commits(), text::count(change.files.len(), "file")),
     ];
     lines.extend(warnings.iter().map(|warning| format!("warning: {}", one_line(warning))));
     lines

@@ -290,7 +290,7 @@ async fn document(repository: &Repository, file: &Path, aside: &[PathBuf]) -> Re
         return Err(Error::invalid(format!("{} is not an ordinary file.", file.display()))
             .hint("To narrow a review to a folder, name it after `--`."));
     }
-    let contents = files::read_text(&file, FILE_LIMIT as usize)?;
+    let contents = text::unix_newlines(&files::read_text(&file, FILE_LIMIT as usize)?);
     if contents.trim().is_empty() {
         return Err(Error::invalid(format!("{} is empty.", file.display())));
     }

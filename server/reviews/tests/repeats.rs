@@ -191,3 +191,18 @@ fn a_piped_diff_shares_the_dismissals_of_its_branch_and_is_compared_with_nothing
         assert!(piped.data.previous.is_none());
     }
 }
+
+#[test]
+fn a_document_is_the_same_whatever_its_line_endings() {
+    let world = world_with_change();
+    let file = world.path("plan.md");
+    let ids = ["\n", "\r\n", "\r"].map(|ending| {
+        fs::write(&file, ["Add an outbox.", "Drain it.", ""].join(ending)).unwrap();
+        let mut request = request(&world, &["ann"]);
+        request.selection.target = crate::reviews::change::Target::Document(file.clone());
+        let review = review(&world, request);
+        assert!(review.config.commits().starts_with("read with your files at "));
+        review.id
+    });
+    assert!(ids.iter().all(|id| *id == ids[0]));
+}

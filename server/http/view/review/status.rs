@@ -82,7 +82,7 @@ impl<'a> Headline<'a> {
     /// Both commits as HTML, with their hashes as code.
     fn commits(&self) -> String {
         let is_hash = |word: &str| word.len() == 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let commits = self.snapshot.review.config.change.commits();
+        let commits = self.snapshot.review.config.commits();
         let mark = |word: &str| if is_hash(word) { format!("`{word}`") } else { word.to_owned() };
         inline(&commits.split(' ').map(mark).collect::<Vec<_>>().join(" "))
     }
