@@ -18,6 +18,9 @@ use std::{ops::Range, time::Duration};
 pub type Review = Run<ReviewWorkflow>;
 pub type ReviewStep = Step<ReviewWorkflow>;
 
+/// The findings of any number of reviewers go to at most this many verifiers.
+pub const MOST_VERIFIERS: usize = 2;
+
 id_type!(
     /// Names a finding within its review: `f1`, `f2` and so on.
     FindingId
@@ -278,7 +281,8 @@ impl ReviewConfig {
 
     /// The most turns that the review can take until it is resumed: any answer may need one correction.
     pub fn max_turns(&self) -> usize {
-        let verifiers = if self.verifies && !self.parts.is_empty() { self.reviewers.len().min(2) } else { 0 };
+        let verifiers =
+            if self.verifies && !self.parts.is_empty() { self.reviewers.len().min(MOST_VERIFIERS) } else { 0 };
         2 * (self.review_turns() + verifiers)
     }
 }

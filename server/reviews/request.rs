@@ -6,7 +6,7 @@ use super::{
     commands, findings,
     freeze::{self, Frozen, Snapshot},
     github,
-    model::{FailOn, PreviousReview, Review, ReviewConfig, ReviewData, Reviewer},
+    model::{FailOn, PreviousReview, Review, ReviewConfig, ReviewData},
     parts,
     reviewers::{self, Candidates},
     store,
@@ -26,7 +26,7 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const FOCUS_LIMIT: usize = 8_000;
@@ -180,17 +180,20 @@ impl ReviewRequest {
             digest: String::new(),
             is_fresh: self.is_fresh,
         };
-        config.digest = digest(&project, &config, &material);
+        config.digest = digest(&project, &config, &material, &jobs);
         Ok(Prepared { config, material, jobs, snapshot, warnings })
     }
 }
 
 /// Covers all that the reviewers' answers depend on, but for the commits and their messages. Work that was reviewed
 /// before it was committed is therefore not paid for again.
-fn digest(project: &ProjectId, config: &ReviewConfig, material: &Material) -> String {
+fn digest(project: &ProjectId, config: &ReviewConfig, material: &Material, jobs: &[SealedJob]) -> String {
     let change = &config.change;
-    let mut reviewers: Vec<&Reviewer> = config.reviewers.iter().collect();
-    reviewers.sort_by_key(|reviewer| reviewer.name());
+    let mut reviewers = BTreeMap::new();
+    for (reviewer, job) in config.reviewers.iter().zip(jobs) {
+        let endpoint = job.agent().agent().endpoint.as_ref().map(|endpoint| endpoint.url(""));
+        reviewers.insert(reviewer.name(), json!([reviewer, endpoint]));
+    }
     id::sha256_json(json!([
         project,
         change.branch,

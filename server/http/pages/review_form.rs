@@ -18,6 +18,7 @@ use crate::{
     reviews::{
         ReviewRequest, ReviewWorkflow,
         change::{Selection, Target},
+        model::MOST_VERIFIERS,
     },
     runs::Workflow,
     store::{Db, Listed},
@@ -51,7 +52,7 @@ pub struct Origin {
 
 impl ReviewFormPage {
     fn turns(&self) -> String {
-        view::turns_in_words(self.chosen.len(), self.chosen.len().min(2))
+        view::turns_in_words(self.chosen.len(), self.chosen.len().min(MOST_VERIFIERS))
     }
 }
 

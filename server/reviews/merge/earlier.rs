@@ -2,7 +2,7 @@
 //! more than the merge does.
 
 use super::{SAME_PLACE, gap, words::Likeness};
-use crate::reviews::model::{Lines, Place, Report};
+use crate::reviews::model::{Lines, Place, Report, Severity};
 use std::{cmp::Reverse, ops::Range};
 
 /// The least likeness of two reports on the same code, and of two that have no code to compare.
@@ -64,7 +64,9 @@ struct Rank {
 
 impl<'a> Match<'a> {
     fn of(finding: usize, now: &'a Report, then: &Report, likeness: f64) -> Option<Self> {
-        if likeness < THRESHOLD_ON_SAME_CODE {
+        // The dismissal of a nit must not hide a grave fault on the same line.
+        let is_far_graver = then.severity == Severity::Low && now.severity == Severity::High;
+        if likeness < THRESHOLD_ON_SAME_CODE || is_far_graver && likeness < THRESHOLD_WITHOUT_CODE {
             return None;
         }
         let is_in_same_file = path_of(now) == path_of(then);

@@ -181,6 +181,17 @@ fn recognises_a_fault_by_its_code_wherever_it_has_moved() {
 }
 
 #[test]
+fn a_nit_is_taken_for_a_grave_fault_only_in_nearly_the_same_words() {
+    let nit = Report { severity: Severity::Low, ..report("a", OFF_BY_ONE[0], "x.js:9", LOOP) };
+    let is_recognised = |text, severity| {
+        let later = Report { severity, ..report("b", text, "x.js:9", LOOP) };
+        recognise(&[vec![&later]], &[vec![&nit]]) == [[0]]
+    };
+    assert!(is_recognised(OFF_BY_ONE[1], Severity::Medium) && is_recognised(OFF_BY_ONE[0], Severity::High));
+    assert!(!is_recognised(OFF_BY_ONE[1], Severity::High));
+}
+
+#[test]
 fn a_new_copy_of_a_known_fault_is_not_recognised() {
     let at = |place| report("a", OFF_BY_ONE[0], place, LOOP);
     let current = [at("y.js:9"), at("x.js:12"), at("x.js:80")];

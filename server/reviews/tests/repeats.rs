@@ -199,7 +199,7 @@ fn a_document_is_the_same_whatever_its_line_endings() {
     let ids = ["\n", "\r\n", "\r"].map(|ending| {
         fs::write(&file, ["Add an outbox.", "Drain it.", ""].join(ending)).unwrap();
         let mut request = request(&world, &["ann"]);
-        request.selection.target = crate::reviews::change::Target::Document(file.clone());
+        request.selection.target = Target::Document(file.clone());
         let review = review(&world, request);
         assert!(review.config.commits().starts_with("read with your files at "));
         review.id

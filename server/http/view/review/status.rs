@@ -8,7 +8,7 @@ use crate::{
         change::Target,
         findings::State,
         github,
-        model::{FailOn, Review},
+        model::{FailOn, MOST_VERIFIERS, Review},
         progress::{self, SlotState},
         summary::{Coverage, ReviewerState, Summary, Verdict},
     },
@@ -40,7 +40,7 @@ pub fn turns_in_words(review_turns: usize, verifiers: usize) -> String {
 }
 
 fn verifiers(review: &Review) -> usize {
-    if review.config.verifies { review.config.reviewers.len().min(2) } else { 0 }
+    if review.config.verifies { review.config.reviewers.len().min(MOST_VERIFIERS) } else { 0 }
 }
 
 impl ReviewSnapshot {
