@@ -176,7 +176,10 @@ impl<'a> Summary<'a> {
 
     /// Says why a finding that is gone may not have been fixed, if there is a reason to think so.
     fn doubt_about_gone(&self) -> Option<String> {
-        let previous = self.review.data.previous.as_ref().filter(|_| !self.gone.is_empty())?;
+        if self.gone.is_empty() {
+            return None;
+        }
+        let previous = self.review.data.previous.as_ref()?;
         if previous.is_of_same_code {
             return Some("The code is the same, so what is gone has not been fixed.".to_owned());
         }

@@ -14,7 +14,7 @@ const STOP_HOOK: &str = "end-of-answer";
 
 /// The schema to use, if any. The hook that stops claude is answered on stdin, so that must be open.
 pub fn schema<'a>(request: &Request<'a>) -> Option<&'a Value> {
-    request.output_schema.filter(|_| super::is_steerable(request))
+    if super::is_steerable(request) { request.output_schema } else { None }
 }
 
 /// Adds the schema to an `initialize` request, with a hook that claude calls when the model has answered.

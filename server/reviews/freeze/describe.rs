@@ -182,7 +182,9 @@ impl Describer<'_> {
             draft.omission = Some(Omission::Binary);
             return None;
         }
-        if let Some(entry) = file.new.as_ref().filter(|_| new.is_none()) {
+        if let Some(entry) = &file.new
+            && new.is_none()
+        {
             let is_script = contents.get(&entry.object).is_some_and(|bytes| bytes.starts_with(b"#!"));
             let was_text = old.is_some_and(|text| !text.bytes.is_empty());
             let should_be_text = was_text || is_script || names::is_text(&file.path) && !was_binary;

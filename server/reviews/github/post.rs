@@ -143,7 +143,7 @@ async fn find_pull_request(selection: &Selection, change: &Change, pr: Option<u6
         (Some(number), _) | (None, &Target::PullRequest(number)) => PullRequest::numbered(cwd, number, env).await,
         (None, target) => {
             // A job's change is named after its worktree, and reaches a pull request through the user's own branch.
-            let branch = change.branch.as_deref().filter(|_| !matches!(target, Target::Job(_)));
+            let branch = if matches!(target, Target::Job(_)) { None } else { change.branch.as_deref() };
             PullRequest::of_branch(cwd, branch, change.head.as_deref(), env).await
         }
     }

@@ -161,6 +161,6 @@ fn listed(patch: &FilePatch, outside: OutsideTrees) -> ListedFile {
         (old, new) if old != new => ChangeKind::Renamed,
         _ => ChangeKind::Modified,
     };
-    let renamed_from = patch.old.clone().filter(|_| kind == ChangeKind::Renamed);
+    let renamed_from = if kind == ChangeKind::Renamed { patch.old.clone() } else { None };
     ListedFile { path: patch.path().to_owned(), kind: Some(kind), renamed_from, outside }
 }

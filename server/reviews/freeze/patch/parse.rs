@@ -269,13 +269,16 @@ fn without_prefixes(old: &str, new: &str) -> [Option<PathBuf>; 2] {
     let name = if new == Path::new("/dev/null") { &old } else { &new };
     let has_prefix = old != new
         && (below_first_folder(&old) == below_first_folder(&new) || name.starts_with("a") || name.starts_with("b"));
-    let name = below_first_folder(name).filter(|_| has_prefix).unwrap_or(name.clone());
+    let without_prefix = |path: &PathBuf| match below_first_folder(path) {
+        Some(rest) if has_prefix => rest,
+        _ => path.clone(),
+    };
+    let name = without_prefix(name);
     let file_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     // `patch` may apply the diff to either file, so both names count.
     let is_another_file = !is_deleted && names::is_safe(&old) && !file_name(&old).starts_with(&file_name(&name));
-    let old =
-        if is_another_file { below_first_folder(&old).filter(|_| has_prefix).unwrap_or(old) } else { name.clone() };
-    [Some(old).filter(|_| !is_added), Some(name).filter(|_| !is_deleted)]
+    let old = if is_another_file { without_prefix(&old) } else { name.clone() };
+    [if is_added { None } else { Some(old) }, if is_deleted { None } else { Some(name) }]
 }
 
 /// Whether the rest of a `---` or a `+++` line names this path, with a prefix or without.

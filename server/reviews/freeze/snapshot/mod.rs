@@ -65,7 +65,10 @@ impl Snapshot {
     pub async fn read(&self, path: &str) -> Option<String> {
         let changed = self.layout.comparison.files.keys().find(|known| names::display(known) == path);
         let path = changed.cloned().unwrap_or_else(|| PathBuf::from(path));
-        let entry: Entry = self.layout.after_change(&path).filter(|_| !self.layout.is_withheld(&path))?;
+        if self.layout.is_withheld(&path) {
+            return None;
+        }
+        let entry: Entry = self.layout.after_change(&path)?;
         let objects = BTreeSet::from([entry.object.as_str()]);
         let contents = self.repository.store.read_small(&objects, FILE_LIMIT).await.ok()?;
         let text = Text::of(&path, contents.get(&entry.object)?)?;
