@@ -1,5 +1,5 @@
 //! Tests that each top-level module uses only the layers below its own, and that no SQL reads inside JSON.
-//! Both tests read the sources.
+//! The tests read the sources.
 //!
 //! A module is used in two ways: by a `crate::` path, or by a call of a method that it adds to `Db` or `Tx`. Test code
 //! may use any layer.
@@ -68,6 +68,16 @@ fn no_sql_names_a_json_field() {
     files.retain(|file| json_access.is_match(&file.code));
     let paths: Vec<&String> = files.iter().map(|file| &file.path).collect();
     assert!(paths.is_empty(), "give the value a column, or read its type in Rust: {paths:?}");
+}
+
+/// `.ci/run` builds the Rust tests without the `network` feature, so one that needed it would never run.
+#[test]
+fn the_networks_node_is_tested_only_end_to_end() {
+    let node = Path::new(env!("CARGO_MANIFEST_DIR")).join("server/network/node");
+    for file in fs::read_dir(node).unwrap() {
+        let path = file.unwrap().path();
+        assert!(!fs::read_to_string(&path).unwrap().contains("cfg(test)"), "{}", path.display());
+    }
 }
 
 #[test]

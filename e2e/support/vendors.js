@@ -24,7 +24,9 @@ export const SET_UP = {
     const lock = { packages: { "": { dependencies: { "@opencode-ai/plugin": "*" } } } };
     w.write(`${w.home}/.config/opencode/package-lock.json`, JSON.stringify(lock));
     w.write(`${w.home}/.config/opencode/node_modules/.keep`, "");
-    // A run is too short to repay the optimising compilers of its JavaScript engine.
+    // A run is too short to repay the optimising compilers of its JavaScript engine, or collecting its garbage.
+    w.env.BUN_JSC_useGC = "0";
+    w.env.BUN_JSC_numberOfGCMarkers = "1";
     w.env.BUN_JSC_useFTLJIT = "0";
     for (const when of ["Soon", "AfterWarmUp", "AfterLongWarmUp"])
       w.env[`BUN_JSC_thresholdForOptimize${when}`] = "20000";

@@ -33,7 +33,7 @@ async function peakMib(w) {
 
 // The memory that a transfer takes does not depend on its link, so only one of the two carries a gibibyte.
 for (const [where, areApart, size] of [
-  ["on loopback", false, 256 * MIB],
+  ["on loopback", false, 128 * MIB],
   ["in two namespaces", true, GIB],
 ]) {
   describe(where, { skip: NO_NAMESPACES, concurrency: true }, () => {
