@@ -25,14 +25,14 @@ export function enhanceReview(scroller) {
     const drawer = find("#drawer", HTMLElement);
     if (link && drawer.matches(":popover-open")) drawer.hidePopover();
   });
-  scroller.addEventListener(
-    "toggle",
-    ({ target }) => {
-      if (target instanceof Element && target.matches(".dismissal[open]"))
-        find("[name=reason]", HTMLElement, target).focus();
-    },
-    true,
-  );
+  // The `toggle` event comes too late to move the focus: the first letters of the reason would be lost.
+  scroller.addEventListener("click", (event) => {
+    const summary = event.target instanceof Element ? event.target.closest(".dismissal:not([open]) > summary") : null;
+    if (!(summary?.parentElement instanceof HTMLDetailsElement)) return;
+    event.preventDefault();
+    summary.parentElement.open = true;
+    find("[name=reason]", HTMLElement, summary.parentElement).focus();
+  });
   // The form is about to go, and would take the keyboard's place with it.
   scroller.addEventListener("submit", ({ target }) => {
     const finding = target instanceof Element && target.closest(".finding");
