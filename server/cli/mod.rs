@@ -2,6 +2,7 @@
 
 mod browser;
 mod chat;
+mod check_flags;
 mod client;
 mod council;
 mod credit;

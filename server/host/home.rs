@@ -1,7 +1,7 @@
 //! Locates the user's state folder, and names everything in it.
 
 use super::platform;
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, ErrorKind, Result, worktree::WorktreeId};
 use std::{
     fs::File,
     io,
@@ -81,6 +81,11 @@ impl Home {
     /// The parent of the folders that last for one turn.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
+    }
+
+    /// Where the sandbox keeps its private layers of caches for one worktree.
+    pub fn sandbox_of(&self, worktree: &WorktreeId) -> PathBuf {
+        self.0.join("sandboxes").join(worktree.to_string())
     }
 
     /// The folder that holds one empty file for each agent that the user has trusted.

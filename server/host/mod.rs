@@ -4,7 +4,9 @@ pub mod attachments;
 pub mod code_state;
 pub mod config;
 pub mod files;
+pub mod folders;
 pub mod git;
+pub mod hard_links;
 mod home;
 mod keyed_mutex;
 pub mod location;
@@ -19,7 +21,7 @@ pub use home::Home;
 pub use keyed_mutex::KeyedMutex;
 #[cfg(test)]
 pub use threads::hold_test_clock;
-pub use threads::{lock, off_thread};
+pub use threads::{lock, off_thread, passing_on};
 
 /// Set in every turn's environment, so that a `convene` run by an agent never starts a server of its own.
 pub const TURN_VARIABLE: &str = "CONVENE_TURN";

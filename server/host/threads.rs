@@ -2,6 +2,7 @@
 
 use crate::model::{Error, Result};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use tokio_util::sync::CancellationToken;
 
 /// Locks a mutex even if it is poisoned. A panic under the lock is one request's fault, and must not fail every later
 /// one.
@@ -23,4 +24,18 @@ pub fn hold_test_clock() -> impl Send + use<> {
     let (guard, dropped) = std::sync::mpsc::channel::<()>();
     tokio::task::spawn_blocking(move || dropped.recv());
     guard
+}
+
+/// Runs `work` to its end, and fires `inner` if `outer` fires meanwhile.
+pub async fn passing_on<T>(outer: &CancellationToken, inner: &CancellationToken, work: impl Future<Output = T>) -> T {
+    let pass_on = async {
+        outer.cancelled().await;
+        inner.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        never = pass_on => never,
+        result = work => result,
+    }
 }

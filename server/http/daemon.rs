@@ -158,6 +158,7 @@ async fn idle(app: &App, period: Duration) {
                 || !app.life.clients.is_empty()
                 || app.network.is_on()
                 || !app.bridge.sessions().is_empty()
+                || app.jobs.is_checking()
                 || !app.runtime.all_live().is_empty()
         };
         let was_busy = is_busy();

@@ -149,6 +149,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/jobs/{job}/stop", post(jobs::stop))
         .route("/jobs/{job}/extend", post(jobs::extend))
         .route("/jobs/{job}/send", post(jobs::send))
+        .route("/jobs/{job}/check", post(changes::check))
         .route("/jobs/{job}/apply", post(changes::apply))
         .route("/jobs/{job}/discard", post(changes::discard))
         .route("/manifests/{run}", get(jobs::manifest))

@@ -13,7 +13,7 @@ const STEERING_LIMIT: usize = 64 << 10;
 impl Jobs {
     /// Returns whether there was anything to stop. An agent, `by`, may stop only a job that it started.
     pub async fn cancel(&self, job: &Job, by: Option<&TurnHandle>) -> Result<bool> {
-        let Some(running) = self.running(job) else { return Ok(false) };
+        let Some(running) = self.running(job) else { return Ok(by.is_none() && self.cancel_check(&job.id)) };
         if let Some(by) = by {
             by.may_control(Some(&running.latest_turn))?;
         }

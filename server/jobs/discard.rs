@@ -98,6 +98,7 @@ impl Jobs {
         checkout.pending_removal = Some(PendingRemoval { is_detached: true, ..pending });
         self.save_worktree(checkout).await?;
         removal::remove_remains(checkout).await?;
+        self.remove_sandbox_folder(&checkout.id).await;
         if checkout.pending_apply.is_none() {
             self.remove_apply_copies(checkout).await;
         }

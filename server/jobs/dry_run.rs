@@ -1,6 +1,6 @@
 //! Describes what a dispatch would run, for `--dry-run`.
 
-use super::{ResolvedJob, envelope, worktrees};
+use super::{ResolvedJob, commands::CommandPlan, envelope, worktrees};
 use crate::{
     backends::Launch,
     host,
@@ -48,6 +48,7 @@ impl ResolvedJob {
             "max_runtime_ms": receipt.max_runtime_ms,
             "resume": receipt.resumes,
             "worktree": spec.worktree.as_ref().map(|wanted| worktrees::preview(wanted, spec)),
+            "commands": self.commands.as_ref().map(CommandPlan::preview),
             "gate": gate,
             "fleet": self.origin.source.lane(),
             "role": receipt.agent_def.role,

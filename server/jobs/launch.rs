@@ -55,7 +55,7 @@ pub(super) struct Baseline {
 pub(super) struct RequestHash {
     /// The hash in the receipt of the job's first turn.
     turn: String,
-    /// What the job adds to that turn: its artifacts, its gate, its worktree and the jobs that it builds on.
+    /// What the job adds to that turn: its artifacts, its gate, its worktree, its check and the jobs that it builds on.
     job: Vec<Value>,
     read_roots: Vec<Value>,
 }
@@ -150,6 +150,11 @@ impl Jobs {
         if origin.is_unattended || origin.parent.is_some() {
             self.runtime.check_credit(&resolved.agent).await?;
         }
+        if let Some(commands) = &resolved.commands
+            && commands.needs_sandbox()
+        {
+            self.runtime.check_sandbox(&dispatch.env).await?;
+        }
         Ok(Admission::Pending(Box::pin(PendingJob::create(self, resolved, baseline)).await?))
     }
 
@@ -167,12 +172,18 @@ impl Jobs {
         };
         observations.warnings.extend(snapshot.warning.iter().chain(&origin.warnings).cloned());
 
-        let job = vec![
+        let mut job = vec![
             json!(observations.artifacts.as_ref().map(|artifacts| &artifacts.sha256)),
             json!(resolved.gate.as_ref().map(|gate| &gate.agent.agent().file.origin.sha256)),
             json!(spec.worktree.is_some()),
             json!(origin.result_file.builds_on),
         ];
+        // A request without a check keeps the hash that its stored answer has.
+        if let Some(commands) = &resolved.commands
+            && commands.check.is_some()
+        {
+            job.push(json!(commands.check_commands()));
+        }
         let mut read_roots = Vec::new();
         if spec.out.is_some() {
             for root in &receipt.read_roots {
@@ -222,6 +233,7 @@ impl Jobs {
             && only.observations.worktree_cleanup.as_ref().is_some_and(|cleanup| cleanup.checkout_removed)
         {
             spec.worktree.clone_from(&only.spec.worktree);
+            spec.start.clone_from(&only.spec.start);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 
 mod apply;
 mod artifacts;
+mod commands;
 mod control;
 mod discard;
 mod dry_run;
@@ -27,6 +28,7 @@ mod resolve;
 pub mod results;
 mod resume;
 mod runner;
+mod runner_commands;
 pub mod schema;
 mod sealed;
 mod session;
@@ -44,10 +46,11 @@ use crate::{
     runtime::{Runtime, TurnHandle},
     store::{Db, Store},
 };
+pub use commands::LaterCheck;
 use launch::Admission;
 pub use launch::Started;
 use model::Job;
-pub use origin::{JobSource, Origin, Overrides, ResumedJob, ReviewedChanges};
+pub use origin::{JobSource, Origin, Overrides, ResumedJob, ReviewedChanges, refuse_owners_choices};
 pub use pending::PendingJob;
 pub use request::Dispatch;
 pub use resolve::{Refusal, ResolvedJob};
@@ -77,6 +80,8 @@ pub struct Jobs {
     steering: KeyedMutex<()>,
     /// A repository's lock is held while one of its worktrees is made, applied or removed.
     repositories: KeyedMutex<()>,
+    /// Cancels each check that is running for a job which has ended.
+    later_checks: Mutex<HashMap<TurnId, CancellationToken>>,
     on_job_end: JobEndHook,
     /// What this server did, as it started, about applies that a crash had cut off.
     recovery_notices: Vec<String>,
@@ -112,9 +117,11 @@ impl Jobs {
             claims: results::Claims::default(),
             steering: KeyedMutex::default(),
             repositories: KeyedMutex::default(),
+            later_checks: Mutex::default(),
             on_job_end,
             recovery_notices: Vec::new(),
         };
+        jobs.recover_commands().await?;
         for job in jobs.store.read(|db| db.jobs_to_recover()).await? {
             jobs.store.write(jobs.finish(job).await).await?;
         }

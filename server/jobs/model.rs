@@ -6,10 +6,11 @@ use super::{JobSource, StepId, envelope::Envelope, observations::Observations, s
 use crate::{
     model::{
         Tier,
+        check::{Check, CheckRequest, CommandRun, SandboxConsent},
         id::TurnId,
         turn::{StepKind, Turn, TurnState},
         turn_options::TurnOptions,
-        worktree::Worktree,
+        worktree::{StartPoint, Worktree},
     },
     roster::Search,
 };
@@ -68,6 +69,13 @@ pub struct Spec {
     pub schema: Option<serde_json::Value>,
     pub artifacts: Vec<PathBuf>,
     pub worktree: Option<Checkout>,
+    /// What a new worktree starts from.
+    pub start: StartPoint,
+    /// The project's set-up is not run in the worktree.
+    pub skips_setup: bool,
+    /// The check that Convene runs in the worktree once the agent has finished.
+    pub check: Option<CheckRequest>,
+    pub consent: SandboxConsent,
     pub second_turns: SecondTurns,
     /// Where the envelope is written, and looked for first.
     pub out: Option<PathBuf>,
@@ -193,6 +201,11 @@ impl Job {
         self.turns().filter_map(|(_, turn)| turn.progress.usage.as_ref()?.cost_usd).reduce(|a, b| a + b)
     }
 
+    /// Whether a turn was launched that its tier, or an approval, would let write.
+    pub fn could_write(&self) -> bool {
+        self.attempts().any(|turn| turn.receipt.tier > Tier::ReadOnly || self.spec.options.asks)
+    }
+
     pub fn may_have_written(&self) -> bool {
         let unconfined = self.attempts().filter(|turn| turn.receipt.tier > Tier::ReadOnly);
         unconfined
@@ -210,7 +223,33 @@ impl Job {
     }
 
     pub fn has_begun(&self) -> bool {
-        self.turns().any(|(_, turn)| turn.started_ms.is_some())
+        self.observations.setup.is_some() || self.turns().any(|(_, turn)| turn.started_ms.is_some())
+    }
+
+    /// What a job that has not ended is doing, for a person.
+    pub fn activity(&self) -> &'static str {
+        if self.observations.check.is_some() {
+            "checking"
+        } else if self.observations.setup.as_ref().is_some_and(CommandRun::is_running) {
+            "setting up"
+        } else if self.has_begun() {
+            "running"
+        } else {
+            "queued"
+        }
+    }
+
+    /// The newest check that Convene ran for the job: its own, or one that was asked for after it ended.
+    pub fn latest_check(&self) -> Option<&Check> {
+        self.observations.later_check.as_ref().or(self.observations.check.as_ref())
+    }
+
+    /// Tells the owner how to let set-up install the dependencies that the agent added.
+    pub fn network_hint(&self) -> String {
+        format!(
+            "Set-up had no network. Once you have read what it would install, run `convene jobs check {:.8} --setup-network`.",
+            self.id.as_str()
+        )
     }
 
     /// Summon's word for the job's state: `prepared`, `running`, or the status of its envelope.

@@ -2,7 +2,10 @@
 //!
 //! These are stored as JSON, and appear in the envelope under the same names.
 
-use crate::model::worktree::{TreeStatus, WorktreeCleanup};
+use crate::model::{
+    check::{Check, CommandRun},
+    worktree::{TreeStatus, WorktreeCleanup},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::PathBuf;
@@ -18,10 +21,26 @@ pub struct Observations {
     /// The hash that the same request has in the tree as the job left it, if that differs.
     pub request_sha256_after: Option<String>,
     pub worktree_cleanup: Option<WorktreeCleanup>,
+    /// The project's set-up, which ran before the first turn.
+    pub setup: Option<CommandRun>,
+    /// The check that the job's caller asked for.
+    pub check: Option<Check>,
+    /// The newest check that was run after the job had ended. It is not in the envelope, which never changes.
+    pub later_check: Option<Check>,
     pub warnings: Vec<String>,
 }
 
 impl Observations {
+    /// Closes the commands that were running when the server stopped.
+    pub fn interrupt_commands(&mut self) {
+        if let Some(setup) = &mut self.setup {
+            setup.interrupt();
+        }
+        for check in self.check.iter_mut().chain(&mut self.later_check) {
+            check.interrupt();
+        }
+    }
+
     /// Why a successful answer should not be relied on, if it should not.
     pub fn doubt(&self) -> Option<String> {
         if let Some(error) = self.parse.as_ref().and_then(|parse| parse.parse_errors.first()) {

@@ -9,7 +9,13 @@ use super::{
 };
 use crate::{
     host::Home,
-    model::{Result, Tier, id::TurnId, lane::Selection, remote_turn::Guest},
+    model::{
+        Error, ErrorKind, Result, Tier,
+        check::{CheckRequest, SandboxConsent},
+        id::TurnId,
+        lane::Selection,
+        remote_turn::Guest,
+    },
     runtime::TurnHandle,
 };
 use std::{path::PathBuf, sync::Arc};
@@ -167,9 +173,26 @@ impl Origin {
                 parent.must_be_unconfined(privilege)?;
             }
         }
+        refuse_owners_choices(spec.check.as_ref(), spec.consent)?;
         dispatch.env = parent.env_for_child(std::mem::take(&mut dispatch.env));
         Ok(())
     }
+}
+
+/// Refuses what no agent may ask of a check, at any tier. A verdict would otherwise be only that agent's word.
+pub fn refuse_owners_choices(check: Option<&CheckRequest>, consent: SandboxConsent) -> Result<()> {
+    let choices = [
+        (check.is_some_and(|check| !check.commands.is_empty()), "name a check's command"),
+        (consent.no_sandbox, "pass --no-sandbox"),
+        (consent.setup_network, "pass --setup-network"),
+    ];
+    for (is_made, choice) in choices {
+        if is_made {
+            return Err(Error::new(ErrorKind::Forbidden, format!("Only the owner can {choice}, and no agent."))
+                .hint("The project's own check can be run in the sandbox."));
+        }
+    }
+    Ok(())
 }
 
 impl JobSource {

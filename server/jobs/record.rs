@@ -5,7 +5,7 @@ use super::{
     envelope::Envelope,
     model::{Job, Membership},
 };
-use crate::model::{ErrorKind, id::TurnId, record::seconds};
+use crate::model::{ErrorKind, check::Check, id::TurnId, record::seconds};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ pub fn row(job: &Job, pid: Option<i32>) -> JobRow {
         pid,
         prepared_at: seconds(job.first.queued_ms),
         result_status: if job.has_ended { Some(job.state()) } else { None },
-        error_kind: job.turn().failure().map(|error| error.kind),
+        error_kind: job.envelope().error().map(|error| error.kind),
         liveness: if job.has_ended { "dead" } else { "alive" }.into(),
         resumes: job.resumes.clone(),
         resumed_by: job.resumed_by.clone(),
@@ -101,6 +101,7 @@ pub fn status(job: &Job, pid: Option<i32>) -> Value {
     status["spawned_at"] = json!(job.first.started_ms.map(seconds));
     status["result_file"] = json!(job.result_file());
     status["worktree_notice"] = json!(job.worktree.as_ref().map(|worktree| &worktree.recovery_notice));
+    status["check"] = json!(job.latest_check().map(Check::to_json));
     status["record"] = launch(job, pid);
     status["result"] = json!(job.has_ended.then(|| job.envelope()));
     status

@@ -27,7 +27,8 @@ impl Dispatch {
     pub fn key(&self) -> String {
         let Spec { agent, cwd, agents_dir, cli, options, resume, schema, artifacts, worktree, .. } = &self.spec;
         let TurnOptions { model, effort, max_permission, remote, .. } = options;
-        let how = json!([cli, model, effort, max_permission, remote, worktree.is_some()]);
+        let how =
+            json!([cli, model, effort, max_permission, remote, worktree.is_some(), self.spec.start, self.spec.check]);
         id::sha256_json(json!([agent, self.prompt, cwd, agents_dir, resume, schema, artifacts, how]))
     }
 

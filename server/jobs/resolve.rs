@@ -4,6 +4,7 @@
 
 use super::{
     Dispatch, Origin, artifacts,
+    commands::CommandPlan,
     envelope::{self, Envelope},
     fallback, gate, schema, worktrees,
 };
@@ -32,6 +33,8 @@ pub struct ResolvedJob {
     /// What `agent` was resolved from. A correction or a fallback resolves a variation of it.
     pub(super) recipe: AgentRecipe,
     pub(super) gate: Option<ResolvedGate>,
+    /// The project's commands, if the job has a worktree to run them in.
+    pub(super) commands: Option<CommandPlan>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -121,7 +124,23 @@ impl Dispatch {
         if agent.is_text_only() {
             warnings.push(TEXT_ONLY_WARNING.to_owned());
         }
-        Ok(Box::new(ResolvedJob { dispatch: self, origin, agent, receipt, full_prompt, recipe, gate, warnings }))
+        let mut commands = None;
+        if unresolved.remote.is_none() {
+            let tier = if agent.is_text_only() { Tier::ReadOnly } else { receipt.tier };
+            commands = CommandPlan::of_job(spec, &origin.source, tier, env, home)?;
+        }
+        warnings.extend(commands.as_ref().and_then(CommandPlan::warning));
+        Ok(Box::new(ResolvedJob {
+            dispatch: self,
+            origin,
+            agent,
+            receipt,
+            full_prompt,
+            recipe,
+            gate,
+            commands,
+            warnings,
+        }))
     }
 
     /// Finds the agent. Of the backends that it lists, it gets the first that is installed and can do what is asked.
@@ -210,6 +229,7 @@ impl Dispatch {
         if spec.worktree.is_some() && !spec.artifacts.is_empty() {
             return Err(Error::invalid("Artifacts cannot go with a worktree, which holds only committed files."));
         }
+        spec.check_worktree_options(agent.remote.is_some())?;
         if let Some(schema) = &spec.schema {
             schema::check(schema)?;
         }

@@ -9,6 +9,7 @@ use crate::{
         Effort, Env, Error, ErrorKind, Result,
         id::{self, TurnId},
         turn::{Receipt, TurnState},
+        worktree::StartPoint,
     },
     runtime::lanes,
     store::Db,
@@ -88,7 +89,9 @@ impl Jobs {
             Some(worktree) if !was_removed => Some(Checkout::Existing(worktree.id.clone())),
             _ => job.spec.worktree.clone(),
         };
+        let is_new = matches!(worktree, Some(Checkout::New(_)));
         let mut spec = Spec {
+            start: if is_new { job.spec.start.clone() } else { StartPoint::default() },
             resume: session,
             session_backend: Some(receipt.backend.clone()),
             worktree,
@@ -158,6 +161,11 @@ fn continuation(
             ));
         }
         (None, false) => parts.push(first_prompt),
+    }
+    if let Some(check) = job.latest_check()
+        && check.run.has_found_fault()
+    {
+        parts.push(format!("Convene ran the project's check on your work. Make it pass.\n\n{}", check.for_agent()));
     }
     // A turn that was cut off may not have acted on the steering that reached it.
     let unheard = steering.iter().filter(|message| !(message.live && succeeded));

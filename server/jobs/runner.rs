@@ -1,4 +1,4 @@
-//! Takes a job through its turns: a gate, the work, any retries, and any corrections.
+//! Takes a job through its steps: set-up, a gate, the work, any retries, any corrections, and the check.
 
 use super::{
     Jobs, Origin, ResolvedJob,
@@ -14,7 +14,7 @@ use super::{
     schema,
 };
 use crate::{
-    host::git,
+    host::{git, passing_on},
     model::{
         Error, ErrorKind, Result, Tier, now_ms,
         turn::{Receipt, Turn, TurnState},
@@ -57,10 +57,13 @@ impl JobRunner {
     /// A queued turn is held throughout, so a server that is stopping waits until the job is closed.
     pub async fn run(mut self: Box<Self>, mut latest: QueuedTurn) {
         let mut temporary_worktree = None;
-        let input = Box::pin(self.prepare_first_turn(&mut temporary_worktree)).await;
+        let input = Box::pin(self.prepare_first_turn(&latest, &mut temporary_worktree)).await;
         self.job.first = self.take_turn(&latest, &self.resolved.agent, input, Duration::ZERO).await;
         Box::pin(self.take_later_turns(&mut latest)).await;
         self.observe_workspace().await;
+        let stop = self.registration.stop.clone();
+        let cancel = &latest.handle.cancel;
+        passing_on(&stop, cancel, Box::pin(self.check_work(cancel))).await;
         if let Some(worktree) = temporary_worktree {
             self.jobs().runtime.remove_temporary_worktree(worktree, &self.resolved.dispatch.env).await;
         }
@@ -72,7 +75,17 @@ impl JobRunner {
     }
 
     /// An error ends the first turn before it is launched.
-    async fn prepare_first_turn(&mut self, temporary_worktree: &mut Option<Worktree>) -> Result<TurnInput> {
+    async fn prepare_first_turn(
+        &mut self,
+        first: &QueuedTurn,
+        temporary_worktree: &mut Option<Worktree>,
+    ) -> Result<TurnInput> {
+        let stop = self.registration.stop.clone();
+        let cancel = &first.handle.cancel;
+        passing_on(&stop, cancel, self.prepare_worktree(cancel)).await?;
+        if self.job.observations.setup.is_some() {
+            self.before = self.resolved.snapshot_of(&self.job.first.receipt.cwd).await;
+        }
         if let Some(gate) = self.resolved.gate.take() {
             self.pass_gate(gate).await?;
         }
@@ -221,16 +234,7 @@ impl JobRunner {
             }
             Box::pin(self.jobs().runtime.run(queued, agent, input)).await
         };
-        let pass_on_stop = async {
-            self.registration.stop.cancelled().await;
-            cancel.cancel();
-            std::future::pending().await
-        };
-        tokio::select! {
-            biased;
-            never = pass_on_stop => never,
-            turn = turn => turn,
-        }
+        passing_on(&self.registration.stop, cancel, turn).await
     }
 
     /// Records what the job's turns did to the repository.
@@ -264,7 +268,8 @@ impl JobRunner {
         }
     }
 
-    /// Removes the new worktree of a job that never ran: a gate or a budget refused it, or it was stopped in the queue.
+    /// Removes the new worktree of a job that never ran: set-up failed, a gate or a budget refused it, or it was
+    /// stopped in the queue.
     async fn remove_unused_worktree(&mut self) {
         if !self.has_new_worktree() || self.job.attempts().next().is_some() {
             return;
@@ -274,6 +279,7 @@ impl JobRunner {
         let cleanup = git::removal::remove_unused(worktree, &self.resolved.dispatch.env).await;
         if cleanup.checkout_removed {
             worktree.discarded = Some(worktree.base_head.clone());
+            self.registration.jobs.remove_sandbox_folder(&worktree.id).await;
         }
         self.job.observations.worktree_cleanup = Some(cleanup);
     }

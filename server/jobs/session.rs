@@ -4,7 +4,11 @@
 
 use super::model::{Checkout, Job, Role, Spec};
 use crate::{
-    model::{Error, ErrorKind, Result, turn::Receipt, worktree::Worktree},
+    model::{
+        Error, ErrorKind, Result,
+        turn::Receipt,
+        worktree::{StartPoint, Worktree},
+    },
     store::Db,
 };
 use std::path::Path;
@@ -68,6 +72,9 @@ impl SessionOrigin {
             }
             (Some(own), _) => Some(Checkout::Existing(own.id.clone())),
         };
+        if worktree.is_some() {
+            spec.start = StartPoint::default();
+        }
         spec.cwd = self.folder().to_owned();
         Ok(())
     }

@@ -3,6 +3,7 @@
 use super::{
     StepId,
     model::{Job, Role, Spec, Steering},
+    observations::Observations,
     stored_spec::StoredSpec,
 };
 use crate::{
@@ -213,6 +214,14 @@ impl Tx<'_> {
             self.touch_job(&reviewed.job)?;
         }
         Ok(())
+    }
+
+    /// Changes a part of the job's stored observations.
+    pub fn change_observations(&self, job: &TurnId, change: impl FnOnce(&mut Observations)) -> Result<()> {
+        let Json(mut observations) = self.value("SELECT findings FROM jobs WHERE id = ?", [job])?;
+        change(&mut observations);
+        self.run("UPDATE jobs SET findings = ? WHERE id = ?", params![Json(&observations), job])?;
+        self.touch_job(job)
     }
 
     /// Notes that the job's result file is written. An older job that was to write the same file must no longer do so.

@@ -83,7 +83,11 @@ impl JobSummary {
             |when: &str| Self::refused(Error::new(ErrorKind::Interrupted, format!("The server stopped {when}.")));
         match job {
             Some(job) if job.has_ended => Self::of_envelope(&json!(job.envelope()), job.has_result_file()),
-            Some(job) => Self { job: Some(job.id.clone()), paid: job.has_begun(), ..lost("during this job") },
+            Some(job) => Self {
+                job: Some(job.id.clone()),
+                paid: job.turns().any(|(_, turn)| turn.started_ms.is_some()),
+                ..lost("during this job")
+            },
             None => lost("before this job began"),
         }
     }

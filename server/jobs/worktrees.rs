@@ -77,6 +77,7 @@ impl Jobs {
                 if worktree.discarded.is_some() || !worktree.cwd.is_dir() {
                     return Err(Error::conflict("The job's worktree has been removed.").hint("Dispatch a new job."));
                 }
+                refuse_during_command(&worktree)?;
                 return Ok(worktree);
             }
         };
@@ -122,7 +123,16 @@ impl Jobs {
 
     /// The job's worktree as it is now. It fails if a job of at least `tier` is running there, or is about to.
     pub(super) async fn idle_worktree(&self, job: &Job, tier: Tier) -> Result<Worktree> {
-        let worktree = worktree_of(job)?;
+        self.worktree_idle_but_for(worktree_of(job)?, tier, None).await
+    }
+
+    /// As [`Self::idle_worktree`], but the job `own` does not count.
+    pub(super) async fn worktree_idle_but_for(
+        &self,
+        worktree: &Worktree,
+        tier: Tier,
+        own: Option<&TurnId>,
+    ) -> Result<Worktree> {
         let busy = |job: &TurnId| {
             Error::conflict(format!("Job {job} is still at work in this worktree.")).hint("Wait for it, or cancel it.")
         };
@@ -134,11 +144,18 @@ impl Jobs {
         }
         let id = worktree.id.clone();
         let (worktree, jobs) = self.store.read(move |db| Ok((db.worktree(&id)?, db.jobs_in_worktree(&id)?))).await?;
-        match jobs.iter().find(|job| !job.has_ended && job.first.receipt.tier >= tier) {
+        refuse_during_command(&worktree)?;
+        match jobs.iter().find(|job| !job.has_ended && job.first.receipt.tier >= tier && Some(&job.id) != own) {
             Some(job) => Err(busy(&job.id)),
             None => Ok(worktree),
         }
     }
+}
+
+fn refuse_during_command(worktree: &Worktree) -> Result<()> {
+    let Some(job) = &worktree.command_job else { return Ok(()) };
+    Err(Error::conflict("Set-up or a check is running in this worktree.")
+        .hint(format!("Wait for it, or stop it with `convene jobs cancel {:.8}`.", job.as_str())))
 }
 
 pub(super) fn worktree_of(job: &Job) -> Result<&Worktree> {

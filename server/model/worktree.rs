@@ -1,9 +1,17 @@
 //! A git worktree that Convene made for a job, and the changes in it.
 
-use super::{Error, id::id_type, text};
+use super::{
+    Error,
+    id::{TurnId, id_type},
+    text,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::{collections::BTreeSet, ffi::OsString, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 id_type!(
     /// A worktree's id: 32 random hex digits.
@@ -55,6 +63,31 @@ pub struct Worktree {
     /// Whether the worktree and its branch are removed when the job ends, even if they hold changes.
     #[serde(default)]
     pub is_temporary: bool,
+    /// The user's last commit, if `base_head` is a commit on top of it that holds their uncommitted work.
+    #[serde(default)]
+    pub user_head: Option<String>,
+    /// The branch that the worktree was started from, if it was started from one.
+    #[serde(default)]
+    pub base_branch: Option<String>,
+    /// Whether `base_head` may hold a stranger's code or an agent's, so that set-up must not run as the user.
+    #[serde(default)]
+    pub is_foreign: bool,
+    /// The id of the git tree that held the worktree's files when set-up last passed.
+    #[serde(default)]
+    pub set_up_tree: Option<String>,
+    /// The job whose set-up or check is running in the worktree.
+    #[serde(default)]
+    pub command_job: Option<TurnId>,
+}
+
+/// What a new worktree starts from. The default is the user's last commit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StartPoint {
+    /// `--base`: a revision of the user's repository.
+    pub base: Option<String>,
+    /// `--with-changes`: the user's uncommitted work.
+    pub with_changes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -124,6 +157,12 @@ impl Worktree {
             (None, Some(_)) => "discarded",
             (None, None) => "unapplied",
         }
+    }
+
+    /// The folder in the user's checkout that `cwd` is a copy of.
+    pub fn origin(&self) -> PathBuf {
+        let inside = self.cwd.strip_prefix(&self.path).unwrap_or(Path::new(""));
+        self.repo.components().chain(inside.components()).collect()
     }
 
     pub fn mark_applied(&mut self, history: ApplyHistory) {

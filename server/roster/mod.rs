@@ -5,6 +5,7 @@ mod definition;
 pub mod edit;
 mod frontmatter;
 pub mod profiles;
+pub mod project_config;
 pub mod providers;
 mod tool_lists;
 pub mod trust;

@@ -1,12 +1,19 @@
-//! The seam under the runtime: an [`Executor`] runs a turn that has been planned, admitted and recorded.
+//! The seam under the runtime: an [`Executor`] runs a turn that has been planned, admitted and recorded, or
+//! a project's commands.
 //!
 //! The server's executor is [`super::VendorExecutor`]. Tests use one that follows a script and starts no process.
 
-use super::{ResolvedAgent, TurnHandle, approval, exact, process::Standby, supervise::supervise};
+use super::{
+    ResolvedAgent, TurnHandle, approval,
+    commands::{CommandExecution, CommandRequest, OnProgress},
+    exact,
+    process::Standby,
+    supervise::supervise,
+};
 use crate::{
     backends::{Plan, denials},
     model::{
-        Error, ErrorKind, Result,
+        Env, Error, ErrorKind, Result,
         approval::{Permission, Ruling},
         turn::{Ending, Receipt},
     },
@@ -21,6 +28,17 @@ pub trait Executor: Send + Sync {
 
     /// Runs the turn to its end. By then nothing of it is running, unless its caller asked to keep its processes.
     fn execute<'a>(&'a self, turn: PlannedTurn<'a>) -> Execution<'a>;
+
+    /// Fails if no sandbox can start.
+    fn check_sandbox<'a>(&'a self, env: &'a Env) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
+
+    /// Runs a project's commands to their end. If `stop` fires, it ends them, and the run is cancelled.
+    fn run_commands<'a>(
+        &'a self,
+        request: CommandRequest,
+        stop: &'a CancellationToken,
+        on_progress: OnProgress<'a>,
+    ) -> CommandExecution<'a>;
 }
 
 pub type Execution<'a> = Pin<Box<dyn Future<Output = ExecutedTurn> + Send + 'a>>;

@@ -7,6 +7,7 @@ mod billing;
 mod budget;
 mod caller;
 mod checkout;
+pub mod commands;
 pub mod credit;
 mod disk;
 pub mod endpoint;

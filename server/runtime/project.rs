@@ -49,8 +49,7 @@ pub fn denied_paths_in(
 
 /// A worktree's changes, without the contents of the files that agents may not read.
 pub fn screen_diff(worktree: &Worktree, changes: &Changes, env: &Env) -> Result<String> {
-    let origin = worktree.repo.join(worktree.cwd.strip_prefix(&worktree.path).unwrap_or(Path::new("")));
-    Ok(settings(&worktree.cwd, &origin, env)?.denied.screen(&worktree.path, changes))
+    Ok(settings(&worktree.cwd, &worktree.origin(), env)?.denied.screen(&worktree.path, changes))
 }
 
 /// Fails if an agent may not read one of these files, by the rules of the project in `cwd` or of the file's own.

@@ -2,13 +2,14 @@
 
 use super::{
     ResolvedAgent,
+    commands::{CommandExecution, CommandRequest, OnProgress, scripted::ScriptedCommands},
     executor::{ExecutedTurn, Execution, Executor, PlannedTurn, TurnContext},
     process::Standby,
 };
 use crate::{
     host::lock,
     model::{
-        Error, ErrorKind, Result,
+        Env, Error, ErrorKind, Result,
         approval::Permission,
         id::TurnId,
         now_ms,
@@ -19,6 +20,7 @@ use std::{
     collections::HashMap,
     convert::Infallible,
     fs,
+    pin::Pin,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -30,6 +32,7 @@ pub struct ScriptedExecutor {
     /// By agent name.
     scripts: Mutex<HashMap<String, Script>>,
     launches: watch::Sender<Vec<LaunchRecord>>,
+    pub commands: ScriptedCommands,
 }
 
 type Script = Arc<dyn Fn(&LaunchRecord) -> Reply + Send + Sync>;
@@ -162,6 +165,19 @@ impl ScriptedExecutor {
 impl Executor for ScriptedExecutor {
     fn warm_up(&self, _agent: &ResolvedAgent) -> Option<Standby> {
         None
+    }
+
+    fn check_sandbox<'a>(&'a self, _env: &'a Env) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>> {
+        Box::pin(async { self.commands.check_sandbox() })
+    }
+
+    fn run_commands<'a>(
+        &'a self,
+        request: CommandRequest,
+        stop: &'a CancellationToken,
+        on_progress: OnProgress<'a>,
+    ) -> CommandExecution<'a> {
+        Box::pin(self.commands.run(request, stop, on_progress))
     }
 
     fn execute<'a>(&'a self, turn: PlannedTurn<'a>) -> Execution<'a> {

@@ -2,7 +2,9 @@
 //! backend's driver until there is a verdict or the turn's time is up.
 
 use super::{
-    ResolvedAgent, TurnHandle, endpoint,
+    ResolvedAgent, TurnHandle,
+    commands::{self, CommandExecution, CommandRequest, OnProgress},
+    endpoint,
     executor::{ExecutedTurn, Execution, Executor, PlannedTurn, TurnContext},
     lines::{Lines, Tail},
     process::{Process, ProcessExit, Standby},
@@ -13,11 +15,12 @@ use crate::{
     backends::{self, Cli, Driver, Launch, OutputEnd, Watcher},
     model::{Env, Error, ErrorKind, Result, approval::Ruling, now_ms, text, turn::Ending},
 };
-use std::time::Duration;
+use std::{pin::Pin, time::Duration};
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
 };
+use tokio_util::sync::CancellationToken;
 
 /// How long a CLI may take to save its session and exit by itself, once it has answered or failed.
 const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(2);
@@ -40,6 +43,19 @@ impl Executor for VendorExecutor {
 
     fn execute<'a>(&'a self, turn: PlannedTurn<'a>) -> Execution<'a> {
         Box::pin(execute(turn))
+    }
+
+    fn check_sandbox<'a>(&'a self, env: &'a Env) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>> {
+        Box::pin(commands::check_sandbox(env))
+    }
+
+    fn run_commands<'a>(
+        &'a self,
+        request: CommandRequest,
+        stop: &'a CancellationToken,
+        on_progress: OnProgress<'a>,
+    ) -> CommandExecution<'a> {
+        Box::pin(commands::execute(request, stop, on_progress))
     }
 }
 

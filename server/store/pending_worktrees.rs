@@ -1,5 +1,5 @@
 //! The SQL of worktrees on which something is under way: those that no job owns yet, and those being applied or
-//! discarded.
+//! discarded, and those in which a command runs.
 
 use super::{
     Db, Tx,
@@ -23,6 +23,10 @@ impl Db<'_> {
 
     pub fn worktrees_being_removed(&self) -> Result<Vec<Worktree>> {
         self.worktrees_where(|worktree| worktree.pending_removal.is_some())
+    }
+
+    pub fn worktrees_running_commands(&self) -> Result<Vec<Worktree>> {
+        self.worktrees_where(|worktree| worktree.command_job.is_some())
     }
 
     /// Whether a later worktree was made at the same path.

@@ -10,7 +10,10 @@
 mod clock;
 mod runs;
 
-pub use crate::runtime::scripted::{LaunchRecord, Reply};
+pub use crate::runtime::{
+    commands::scripted::{CommandReply, ScriptedCommands},
+    scripted::{LaunchRecord, Reply},
+};
 
 use crate::{
     features::Features,
@@ -132,6 +135,18 @@ impl World {
     /// Has the agent choose its reply from what it is launched with.
     pub fn script_with(&self, agent: &str, script: impl Fn(&LaunchRecord) -> Reply + Send + Sync + 'static) {
         self.executor.set_script(agent, script);
+    }
+
+    /// Writes the project's `.agents/convene.toml`, and trusts whatever the project holds.
+    pub fn configure_project(&mut self, toml: &str) {
+        fs::create_dir_all(self.project.join(".agents")).unwrap();
+        fs::write(self.project.join(".agents/convene.toml"), toml).unwrap();
+        self.env.set("CONVENE_TRUST_PROJECT", "1");
+    }
+
+    /// The scripts of the project's set-up and checks, and the record of their runs.
+    pub fn commands(&self) -> &ScriptedCommands {
+        &self.executor.commands
     }
 
     /// Every launch under any of this world's servers, oldest first.

@@ -1,13 +1,13 @@
 //! The flags of `convene dispatch`, and the request that they make.
 
-use super::{evidence::Evidence, lane::Lane};
+use super::{evidence::Evidence, lane::Lane, worktree_flags::WorktreeFlags};
 use crate::{
     backends::PROMPT_LIMIT,
     cli::{Folder, RoleLookup, credit::Credit, text_input},
     host::{Home, files, platform},
     jobs::{
         self,
-        model::{Checkout, Gate, SecondTurns},
+        model::{Gate, SecondTurns},
         schema,
     },
     model::{
@@ -49,9 +49,6 @@ pub struct Dispatch {
     /// Return a handle at once, and leave the job running; see `convene jobs`
     #[arg(long)]
     pub(super) background: bool,
-    /// Work in a new git worktree, to review with `convene jobs diff`
-    #[arg(long, value_name = "NAME", num_args = 0..=1)]
-    worktree: Option<Option<String>>,
     /// Run it on this paired machine; --cwd is then a folder there, by default the same path as here
     #[arg(long, value_name = "NAME[:DIR]")]
     host: Option<String>,
@@ -59,6 +56,8 @@ pub struct Dispatch {
     pub(super) folder: Folder,
     #[command(flatten)]
     lookup: RoleLookup,
+    #[command(flatten)]
+    worktree: WorktreeFlags,
     #[command(flatten)]
     model: Model,
     #[command(flatten)]
@@ -222,7 +221,7 @@ impl Dispatch {
         spec.resume = self.resume_profile.clone().or(self.resume.clone());
         let timeout = authority.gate_timeout.as_deref().map_or(Ok(spec.options.timeout), duration::parse)?;
         spec.gate = authority.gate_with.clone().map(|agent| Gate { agent, timeout });
-        spec.worktree = self.worktree.clone().map(Checkout::New);
+        self.worktree.apply(spec)?;
         if let Some(remote) = remote {
             spec.place_on(remote);
         }

@@ -5,12 +5,14 @@ mod evidence;
 mod flags;
 mod lane;
 mod session;
+mod worktree_flags;
 
 pub use flags::Dispatch;
 
 use super::{
     Output,
     client::{self, Client},
+    jobs::check,
     starter, text_input,
 };
 use crate::{
@@ -148,6 +150,8 @@ pub fn or_last_known(ended: Result<Job>, job: Job, home: &Home) -> Job {
             turn.abandon(&error);
         }
         job.observations.parse = jobs::schema::fit(&job);
+        job.observations.interrupt_commands();
+        job.has_ended = true;
         job
     })
 }
@@ -159,7 +163,20 @@ pub fn show_job(job: &Job, output: &Output) -> ExitCode {
     {
         envelope.result += &format!("\n\n{report}");
     }
-    let code = show_envelope(&envelope, output);
+    if output.json || !envelope.result.is_empty() {
+        output.show(&envelope, || envelope.result.clone());
+    }
+    if let Some(setup) = &job.observations.setup {
+        check::show_output_if_failed(setup, output);
+    }
+    if let Some(check) = &job.observations.check {
+        check::show_failed_output(check, output);
+        // A check that failed the job is named among the envelope's remarks.
+        if envelope.error().is_none() {
+            output.note(&format!("Checked by Convene. {}", check.sentence()));
+        }
+    }
+    let code = show_remarks(&envelope, output);
     if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_none()) {
         output.note(&format!(
             "Its changes are in a worktree: `convene jobs diff {}`, then `apply` or `discard`.",
@@ -173,6 +190,10 @@ pub fn show_envelope(envelope: &Envelope, output: &Output) -> ExitCode {
     if output.json || !envelope.result.is_empty() {
         output.show(envelope, || envelope.result.clone());
     }
+    show_remarks(envelope, output)
+}
+
+fn show_remarks(envelope: &Envelope, output: &Output) -> ExitCode {
     for remark in envelope.remarks() {
         output.note(&remark);
     }

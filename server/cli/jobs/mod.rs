@@ -1,5 +1,6 @@
 //! `convene jobs`: lists, follows, steers and stops the jobs that were dispatched.
 
+pub(super) mod check;
 mod log;
 mod worktree;
 
@@ -82,7 +83,11 @@ enum Action {
     },
     /// Print the changes in a job's worktree, as a patch
     Diff { id: String },
-    /// Merge those changes into your checkout, beside your own uncommitted work
+    /// Run the check in a job's worktree, in the sandbox
+    ///
+    /// Exits 0 if it passes, and 1 otherwise. Ctrl-C stops it.
+    Check(check::CheckArgs),
+    /// Merge a job's changes into your checkout, beside your own uncommitted work
     ///
     /// Nothing is staged or committed. If any file conflicts, nothing is changed, and it exits 1.
     Apply { id: String },
@@ -131,6 +136,7 @@ impl Jobs {
             Action::Steer { id, message } => jobs.steer(&id, message).await?,
             Action::Resume { id, message, request_id } => jobs.resume(&id, message, request_id).await?,
             Action::Diff { id } => return worktree::diff(client, &jobs.find(&id).await?.job, output).await,
+            Action::Check(args) => return check::run(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Apply { id } => return worktree::apply(client, &jobs.find(&id).await?.job, output).await,
             Action::Discard { id, force } => {
                 return worktree::discard(client, &jobs.find(&id).await?.job, force, output).await;

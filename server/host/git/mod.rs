@@ -4,12 +4,14 @@
 //! other files here, through [`Git`].
 
 pub mod apply;
+pub mod by_products;
 mod capture;
 mod command;
 mod diff;
 mod file_state;
 mod filters;
 mod ignored;
+pub mod included;
 mod reapply;
 pub mod removal;
 mod replacement;

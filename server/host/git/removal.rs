@@ -11,7 +11,7 @@ use super::{
     worktree::{lock_worktree_list, repository_gone, shared_git_dir, shared_repository},
 };
 use crate::{
-    host::{files, off_thread, platform},
+    host::{files, folders, off_thread, platform},
     model::{
         Env, Error, Result,
         path::normalize,
@@ -22,11 +22,7 @@ use std::{
     collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
-    time::Duration,
 };
-
-/// How many times to retry removing a folder in which a process that a crash left behind is still writing.
-const RETRIES: u32 = 40;
 
 pub fn is_locked(worktree: &Worktree) -> bool {
     registration(worktree).is_some_and(|git_dir| git_dir.join("locked").exists())
@@ -70,7 +66,7 @@ async fn unregister(worktree: &Worktree) -> Result<()> {
     }
     let _list_lock = lock_worktree_list(worktree).await;
     match registration(worktree) {
-        Some(git_dir) => off_thread(move || remove_folder(&git_dir)).await,
+        Some(git_dir) => off_thread(move || folders::remove(&git_dir)).await,
         None => Ok(()),
     }
 }
@@ -99,7 +95,7 @@ pub async fn remove_remains(worktree: &Worktree) -> Result<()> {
                 keep(&remains, path, kept).map_err(|cause| Error::io("keep", &remains.join(path), &cause))?;
             }
         }
-        remove_folder(&remains)
+        folders::remove(&remains)
     })
     .await
 }
@@ -233,37 +229,4 @@ fn move_across_devices(from: &Path, to: &Path) -> io::Result<()> {
         fs::copy(from, to)?;
     }
     Ok(())
-}
-
-/// Removes a folder with all that it holds, read-only folders included, as Go's module cache has them.
-pub(super) fn remove_folder(folder: &Path) -> Result<()> {
-    let mut is_opened_up = false;
-    let mut retries = 0;
-    loop {
-        let Err(cause) = fs::remove_dir_all(folder) else { return Ok(()) };
-        match cause.kind() {
-            io::ErrorKind::NotFound => return Ok(()),
-            io::ErrorKind::PermissionDenied if !is_opened_up => {
-                open_up_all(folder);
-                is_opened_up = true;
-            }
-            io::ErrorKind::DirectoryNotEmpty if retries < RETRIES => {
-                std::thread::sleep(Duration::from_millis(50));
-                retries += 1;
-            }
-            _ => return Err(Error::io("remove", folder, &cause)),
-        }
-    }
-}
-
-fn open_up_all(top: &Path) {
-    let mut folders = vec![top.to_owned()];
-    while let Some(folder) = folders.pop() {
-        platform::open_up_folder(&folder);
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(entry.path());
-            }
-        }
-    }
 }

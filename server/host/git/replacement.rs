@@ -101,7 +101,7 @@ pub fn recover(root: &Path, folder: &Path) -> Result<ApplyResult> {
 pub fn remove(folder: &Path) -> Result<()> {
     files::remove(&folder.join(JOURNAL))?;
     files::remove(&folder.join(UNDO_JOURNAL))?;
-    super::removal::remove_folder(folder)
+    crate::host::folders::remove(folder)
 }
 
 impl<'a> Replacement<'a> {

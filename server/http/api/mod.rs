@@ -6,6 +6,7 @@
 pub mod bridge;
 
 mod call;
+pub mod checks;
 pub mod councils;
 pub mod deliberations;
 pub mod jobs;
@@ -41,6 +42,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(worktrees::routes())
         .merge(runs::routes())
         .merge(manifests::routes())
+        .merge(checks::routes())
         .merge(councils::routes())
         .merge(deliberations::routes())
         .merge(reviews::routes())

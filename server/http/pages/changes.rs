@@ -1,4 +1,4 @@
-//! Handles the buttons under a worktree's diff, which apply or discard a job's changes.
+//! Handles the buttons under a worktree's diff, which check, apply or discard a job's changes.
 
 use super::jobs::{env_of, to_job};
 use crate::{
@@ -7,10 +7,26 @@ use crate::{
         extract::InJob,
         form::{self, Form},
     },
-    model::{Error, Result, worktree::Applied},
+    jobs::LaterCheck,
+    model::{Error, Result, check::SandboxConsent, worktree::Applied},
 };
 use axum::{extract::State, response::Redirect};
 use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CheckForm {
+    #[serde(deserialize_with = "form::checked")]
+    setup_network: bool,
+}
+
+/// Starts a check, which the page then follows.
+pub async fn check(State(app): State<App>, InJob(job): InJob, Form(form): Form<CheckForm>) -> Result<Redirect> {
+    let consent = SandboxConsent { setup_network: form.setup_network, no_sandbox: false };
+    let request = LaterCheck { consent, env: env_of(&app, &job).await?, ..LaterCheck::default() };
+    app.jobs.start_check(&job, request).await?;
+    Ok(to_job(&app, &job.id))
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

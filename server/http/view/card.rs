@@ -200,6 +200,7 @@ fn headline(error: &Error) -> &'static str {
         ErrorKind::EmptyTerminalResult => "No answer",
         ErrorKind::ProviderUnreachable | ErrorKind::HostUnreachable => "Not reachable",
         ErrorKind::ContextWindowExceeded => "Too much to read",
+        ErrorKind::SetupFailed => "Set-up failed",
         ErrorKind::GateRefused => "Not approved",
         ErrorKind::TargetModelMismatch | ErrorKind::ServedModelMismatch | ErrorKind::ResumeModelMismatch => {
             "Another model"

@@ -1,6 +1,6 @@
 //! Renders the changes in a job's worktree as a diff, with the buttons that apply, review or discard them.
 
-use super::{JobSnapshot, diff::DiffRow, job_reviews::ReviewLine};
+use super::{JobSnapshot, commands::CheckPanel, diff::DiffRow, job_reviews::ReviewLine};
 use crate::{
     model::{
         Error, Result, text,
@@ -24,6 +24,7 @@ pub struct JobChanges {
     worktree: Option<Worktree>,
     /// There is no diff while an agent is at work in the worktree.
     diff: Option<Result<Diff, Error>>,
+    check: Option<CheckPanel>,
     job: String,
     /// The address of the form that starts a review of these changes.
     review_form: String,
@@ -53,7 +54,9 @@ struct FileDiff {
 
 impl JobChanges {
     pub fn new(snapshot: &JobSnapshot, changes: Option<Result<DiffReport>>, reviews: Vec<ReviewLine>) -> Self {
+        let tree = changes.as_ref().and_then(|changes| changes.as_ref().ok()).map(|diff| diff.changes.tree.as_str());
         Self {
+            check: snapshot.job.worktree.as_ref().and_then(|worktree| CheckPanel::new(snapshot, worktree, tree)),
             base: snapshot.context.base.clone(),
             url: snapshot.context.url.clone(),
             // A job that an earlier version started as a review links to the job whose changes it read.

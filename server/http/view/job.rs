@@ -1,6 +1,9 @@
 //! Renders the parts of one job's page: its turns, its report, its controls and its receipt.
 
-use super::{Card, CardContext, JobChanges, job_reviews::ReviewLine, markdown, time_of_day, waiting::Request};
+use super::{
+    Card, CardContext, JobChanges, commands::CommandOutput, job_reviews::ReviewLine, markdown, time_of_day,
+    waiting::Request,
+};
 use crate::{
     http::App,
     jobs::{
@@ -8,7 +11,7 @@ use crate::{
         model::{Job, Role, Steering},
     },
     model::{
-        Result, Tier, charge, duration,
+        ErrorKind, Result, Tier, charge, duration,
         project::Project,
         text,
         turn::{Turn, TurnState},
@@ -25,12 +28,15 @@ const REVIEWS_SHOWN: u32 = 5;
 /// Returns a job's state in a word, and the CSS class of its badge.
 pub fn badge(job: &Job) -> (String, &'static str) {
     if !job.has_ended {
-        return (if job.has_begun() { "running" } else { "queued" }.into(), "busy");
+        return (job.activity().into(), "busy");
     }
     let envelope = job.envelope();
     match (job.turn().state(), envelope.status()) {
         (_, Status::Success) if envelope.is_suspect() => ("suspect".into(), "warn"),
         (_, Status::Success) => ("done".into(), "good"),
+        _ if envelope.error().is_some_and(|error| error.kind == ErrorKind::CheckFailed) => {
+            ("check failed".into(), "warn")
+        }
         (TurnState::Cancelled, _) => ("stopped".into(), ""),
         (TurnState::Timeout, _) => ("timed out".into(), "warn"),
         (TurnState::Interrupted, _) => ("interrupted".into(), "warn"),
@@ -94,7 +100,7 @@ impl JobSnapshot {
     pub async fn changes(&self, app: &App) -> JobChanges {
         let is_busy = self.neighbours.iter().any(|job| !job.has_ended && job.first.receipt.tier > Tier::ReadOnly);
         let mut diff = None;
-        if self.job.worktree.is_some() && !is_busy {
+        if self.job.worktree.as_ref().is_some_and(|worktree| worktree.command_job.is_none()) && !is_busy {
             diff = Some(app.jobs.diff(&self.job, &app.env_of(&self.project.id)).await);
         }
         let tree = diff.as_ref().and_then(|diff| diff.as_ref().ok()).map(|diff| diff.changes.tree.as_str());

@@ -2,6 +2,7 @@
 
 mod card;
 mod changes;
+mod commands;
 mod council;
 mod decisions;
 mod diff;

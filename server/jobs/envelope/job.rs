@@ -4,7 +4,8 @@ use super::{Envelope, NOT_RUN, Status};
 use crate::{
     jobs::model::{Job, Role},
     model::{
-        charge,
+        Error, ErrorKind, charge,
+        check::{Check, CommandRun},
         report::Report,
         turn::{BillingSource, Turn, Usage},
     },
@@ -29,12 +30,40 @@ impl Envelope {
             envelope.execution_status = envelope.status.to_string();
             envelope.attempt_status = "cancelled";
         }
+        envelope.hold_to_check(job);
         envelope.describe_whole_job(job);
         if was_repaired {
             envelope.add("contract_repaired", Some(true));
         }
         envelope.add_job_details(job);
         envelope
+    }
+
+    /// A job that was to be checked is a success only if its check passed, whatever its agent says.
+    fn hold_to_check(&mut self, job: &Job) {
+        if job.spec.check.is_none() || !job.has_ended || self.status != Status::Success {
+            return;
+        }
+        let failure = match &job.observations.check {
+            Some(check) => check.failure(),
+            None => Some(Error::new(ErrorKind::Interrupted, "The server stopped before the check ran.")),
+        };
+        let Some(mut failure) = failure else { return };
+        let id = &job.id.as_str()[..8];
+        failure = match &job.observations.check {
+            Some(check) if check.may_need_network() => failure.hint(job.network_hint()),
+            Some(check) if check.run.has_found_fault() => {
+                failure.hint(format!("`convene jobs resume {id}` gives the output to the agent, and checks again."))
+            }
+            _ => failure.hint(format!("`convene jobs check {id}` runs it.")),
+        };
+        self.status = Status::Error;
+        self.dispatcher_status = Status::Error;
+        self.normalization_reason = failure.kind.to_string();
+        self.exit_code = 1;
+        self.normalized_exit_code = 1;
+        self.result_usable = false;
+        self.error = Some(failure);
     }
 
     /// Makes the fields that describe one turn describe all of the job's turns.
@@ -46,9 +75,11 @@ impl Envelope {
         fields.elapsed_ms = fields.elapsed_ms.and(job.elapsed_ms());
         fields.uncertain_spend = job.attempts().any(Turn::has_uncertain_spend);
         fields.warnings.extend(job.observations.warnings.iter().cloned());
-        if self.status == Status::Success {
-            fields.suspect_reason = job.observations.doubt().or(fields.suspect_reason.take());
-        }
+        fields.warnings.extend(job.observations.check.iter().flat_map(Check::warnings));
+        fields.suspect_reason = match self.status {
+            Status::Success => job.observations.doubt().or(fields.suspect_reason.take()),
+            _ => None,
+        };
         fields.suspect = fields.suspect_reason.is_some();
         // Some vendors give each turn of a session a new id.
         if let Some(session) = job.session() {
@@ -69,6 +100,8 @@ impl Envelope {
             self.add("blocked_reason", Some(&gate.reason));
             self.add("requires_human_review", Some(gate.needs_a_person()));
         }
+        self.add("setup", observations.setup.as_ref().map(CommandRun::to_json));
+        self.add("check", observations.check.as_ref().map(Check::to_json));
         self.add("fallback", observations.fallback.as_ref());
         self.add("artifacts", observations.artifacts.as_ref());
         self.add("workspace_evidence", observations.workspace_evidence.as_ref());

@@ -186,6 +186,10 @@ impl Envelope {
         self.status
     }
 
+    pub fn error(&self) -> Option<&Error> {
+        self.error.as_ref()
+    }
+
     /// Whether the status is a success that should not be relied on.
     pub fn is_suspect(&self) -> bool {
         self.turn.as_ref().is_some_and(|turn| turn.suspect)

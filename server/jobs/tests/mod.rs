@@ -1,6 +1,7 @@
 //! The rules of jobs and of the runtime under them, tested in process with scripted agents.
 
 mod admission;
+mod commands;
 mod control;
 mod faults;
 mod later_turns;
