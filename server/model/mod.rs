@@ -5,6 +5,7 @@ pub mod author;
 pub mod blind;
 pub mod budget;
 pub mod charge;
+pub mod branch;
 pub mod check;
 pub mod checked;
 pub mod clock;

@@ -2,6 +2,7 @@
 
 use super::{
     Error,
+    branch::{Commit, OpenedPullRequest},
     id::{TurnId, id_type},
     text,
 };
@@ -78,6 +79,11 @@ pub struct Worktree {
     /// The job whose set-up or check is running in the worktree.
     #[serde(default)]
     pub command_job: Option<TurnId>,
+    /// The tip of the branch when its work was last committed.
+    #[serde(default)]
+    pub committed: Option<Commit>,
+    #[serde(default)]
+    pub pull_request: Option<OpenedPullRequest>,
 }
 
 /// What a new worktree starts from. The default is the user's last commit.
@@ -155,6 +161,7 @@ impl Worktree {
         match (&self.applied, &self.discarded) {
             (Some(_), _) => "applied",
             (None, Some(_)) => "discarded",
+            (None, None) if self.committed.is_some() => "committed",
             (None, None) => "unapplied",
         }
     }
