@@ -26,7 +26,7 @@ for (const [language, project] of Object.entries(PROJECTS)) {
       assertFields(envelope, {
         permission: "safe-edit",
         worktree: { branch: `agents/write-add-for-${vendor}` },
-        setup: { passed: true, sandboxed: false },
+        worktree_setup: { passed: true, sandboxed: false },
         check: { passed: true, exit_code: 0, sandboxed: true, network: false, output_tail: project.passed },
       });
       assert.ok(w.has(`${worktree.path}/${project.installed}`));

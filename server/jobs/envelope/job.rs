@@ -100,7 +100,7 @@ impl Envelope {
             self.add("blocked_reason", Some(&gate.reason));
             self.add("requires_human_review", Some(gate.needs_a_person()));
         }
-        self.add("setup", observations.setup.as_ref().map(CommandRun::to_json));
+        self.add("worktree_setup", observations.setup.as_ref().map(CommandRun::to_json));
         self.add("check", observations.check.as_ref().map(Check::to_json));
         self.add("fallback", observations.fallback.as_ref());
         self.add("artifacts", observations.artifacts.as_ref());

@@ -91,7 +91,7 @@ fn a_failed_set_up_pays_for_nothing_and_a_resume_starts_afresh() {
     world.run(async |server| {
         let job = server.run_job(checked(&world, "builder")).await;
         assert_eq!(error_kind(&job), Some(ErrorKind::SetupFailed));
-        assert_eq!(json!(job.envelope())["setup"]["output_tail"], "No lock file.");
+        assert_eq!(json!(job.envelope())["worktree_setup"]["output_tail"], "No lock file.");
         assert!(world.launches().is_empty());
         assert!(!job.worktree.as_ref().unwrap().path.exists());
 
