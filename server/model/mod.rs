@@ -3,9 +3,9 @@
 pub mod approval;
 pub mod author;
 pub mod blind;
+pub mod branch;
 pub mod budget;
 pub mod charge;
-pub mod branch;
 pub mod check;
 pub mod checked;
 pub mod clock;
@@ -14,6 +14,7 @@ pub mod duration;
 pub mod env;
 pub mod error;
 pub mod event;
+pub mod fail_on;
 pub mod id;
 pub mod identity;
 pub mod json;

@@ -1,5 +1,7 @@
 //! What is stored of a review. These types are stored as JSON, so a new field needs a default.
 
+pub use crate::model::fail_on::FailOn;
+
 use super::{
     ReviewWorkflow,
     change::{Change, Selection, Target},
@@ -169,18 +171,6 @@ pub enum Severity {
     Low,
     Medium,
     High,
-}
-
-/// The least severity that keeps a change from passing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum FailOn {
-    #[default]
-    High,
-    Medium,
-    Low,
-    Never,
 }
 
 /// The reports that the merge takes for one fault.

@@ -1,10 +1,26 @@
 //! Reads a project's `.agents/convene.toml` and `.worktreeinclude`. Both are the repository's code, so they need trust.
 
+mod files;
+mod location;
+mod parse;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod trust;
+mod writable;
+
+pub use files::{IncludeFile, ProjectFile, SettingsFile};
+pub use location::Location;
+pub use settings::{ReviewDefaults, Settings};
+
 use crate::{
     host::Home,
     model::{Env, Result},
 };
 use std::{path::Path, path::PathBuf, time::Duration};
+
+/// The time limit of set-up, and that of a check, in a project that sets none.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The settings of a project that the user has trusted.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,8 +63,8 @@ impl Default for ProjectConfig {
             folder: PathBuf::new(),
             setup: Vec::new(),
             check: Vec::new(),
-            setup_timeout: Duration::from_secs(30 * 60),
-            check_timeout: Duration::from_secs(30 * 60),
+            setup_timeout: DEFAULT_TIMEOUT,
+            check_timeout: DEFAULT_TIMEOUT,
             sandbox: SandboxSettings::default(),
         }
     }
@@ -57,14 +73,52 @@ impl Default for ProjectConfig {
 impl ProjectConfig {
     /// The settings that hold in the user's folder `cwd`, or the defaults if it has none. It fails if they are wrong, or
     /// not trusted.
-    pub fn load(_cwd: &Path, _env: &Env, _home: &Home) -> Result<Self> {
-        Ok(Self::default()) // TODO(settings)
+    pub fn load(cwd: &Path, env: &Env, home: &Home) -> Result<Self> {
+        let Some(location) = Location::of(cwd, home) else { return Ok(Self::default()) };
+        let Some(file) = location.settings_file() else { return Ok(Self::default()) };
+        let file = SettingsFile::read(file, env, home)?;
+        file.check_trust(env, home)?;
+        let settings = file.settings;
+        Ok(Self {
+            folder: file.file.folder,
+            setup: settings.setup,
+            check: settings.check,
+            setup_timeout: settings.setup_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            check_timeout: settings.check_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            sandbox: SandboxSettings { writable: file.writable, env: settings.env, network: settings.network },
+        })
+    }
+}
+
+impl ReviewDefaults {
+    /// The `[review]` table that holds in the user's folder `cwd`. A file without one needs no trust here, since a
+    /// review uses nothing else of it.
+    pub fn load(cwd: &Path, env: &Env, home: &Home) -> Result<Self> {
+        let Some(location) = Location::of(cwd, home) else { return Ok(Self::default()) };
+        let Some(file) = location.settings_file() else { return Ok(Self::default()) };
+        let file = SettingsFile::read(file, env, home)?;
+        if file.settings.review != Self::default() {
+            file.check_trust(env, home)?;
+        }
+        Ok(file.settings.review)
     }
 }
 
 impl WorktreeInclude {
-    /// Reads the file at the top of the user's checkout that `cwd` is in.
-    pub fn load(_cwd: &Path, _env: &Env, _home: &Home) -> Result<Self> {
-        Ok(Self::Absent) // TODO(settings)
+    /// Reads the file at the top of the user's checkout that `cwd` is in. Other tools read it too, so a project may
+    /// have one that was never meant for Convene, and no fault of it refuses a job.
+    pub fn load(cwd: &Path, env: &Env, home: &Home) -> Result<Self> {
+        let Some(location) = Location::of(cwd, home) else { return Ok(Self::Absent) };
+        let Some(file) = location.include_file() else { return Ok(Self::Absent) };
+        let skipped = |why: String| Self::Untrusted(format!("No ignored file was copied into the worktree. {why}"));
+        let file = match IncludeFile::read(file) {
+            Ok(file) => file,
+            Err(error) => return Ok(skipped(error.message)),
+        };
+        Ok(match file.check_trust(env, home) {
+            Ok(()) if file.patterns.is_empty() => Self::Absent,
+            Ok(()) => Self::Patterns(file.patterns.join("\n") + "\n"),
+            Err(error) => skipped(format!("{} {}", error.message, error.hints.join(" "))),
+        })
     }
 }
