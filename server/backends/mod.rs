@@ -171,8 +171,6 @@ pub struct Cli {
     pub config_dir: (&'static str, &'static str),
     /// Whether a subscription is signed in, given a way to read files.
     pub has_subscription: fn(&Env, ReadFile) -> bool,
-    /// The file in which a project keeps its instructions for this CLI.
-    pub project_notes: &'static str,
     /// Whether Convene's tests run the real program. If not, its backend follows the vendor's documents.
     pub tested: bool,
     /// Asks whether the CLI is signed in.
@@ -226,7 +224,6 @@ impl Cli {
         effort_arg: None,
         config_dir: ("", ""),
         has_subscription: |_, _| false,
-        project_notes: "AGENTS.md",
         tested: false,
         auth_probe: None,
         models_probe: None,

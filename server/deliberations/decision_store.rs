@@ -10,6 +10,13 @@ use crate::{
 };
 use rusqlite::{Params, params};
 
+/// The decisions that the owner wrote or approved and that hold in a project, newest first, as agents are given them.
+pub fn owners_decisions(db: &Db, project: &ProjectId) -> Result<Vec<String>> {
+    let known = db.decisions(project)?;
+    let in_force = known.iter().filter(|it| it.current && it.ratified && !it.is_overridden_in(project, &known));
+    Ok(in_force.map(|decision| format!("{}: {}", decision.topic, decision.text)).collect())
+}
+
 impl Db<'_> {
     /// Returns every revision that applies to this project or to all projects, newest first.
     pub fn decisions(&self, project: &ProjectId) -> Result<Vec<Decision>> {

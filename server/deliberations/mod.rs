@@ -5,6 +5,8 @@ mod commands;
 pub mod context;
 pub mod decision;
 mod decision_store;
+#[cfg(test)]
+mod decision_tests;
 pub mod entry;
 pub mod export;
 pub mod ledger;
@@ -24,6 +26,7 @@ mod workflow;
 
 pub use commands::VoteCommand;
 pub use decision::OwnerDecision;
+pub use decision_store::owners_decisions;
 pub use request::VoteRequest;
 pub use vote::{Vote, VotePaths};
 pub use workflow::VoteWorkflow;

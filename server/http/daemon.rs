@@ -7,6 +7,7 @@ use super::{
     state_watch::{Loss, StateWatch},
 };
 use crate::{
+    deliberations,
     features::Features,
     flows::Builds,
     host::{
@@ -72,7 +73,8 @@ impl Server {
         // What a server that crashed left here can hold copies of keys.
         let _ = std::fs::remove_dir_all(home.scratch());
         let store = Store::open(&home.database())?;
-        let runtime = Runtime::start(store.clone(), &config, Arc::new(VendorExecutor)).await?;
+        let runtime =
+            Runtime::start(store.clone(), &config, Arc::new(VendorExecutor), deliberations::owners_decisions).await?;
         Projects { home: &home, store: &store }.identify_all().await?;
         let (port, number) = bind_port(&store, &config).await?;
         let socket = address.listen().map_err(|cause| home.unusable(&cause))?;

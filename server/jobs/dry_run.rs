@@ -5,10 +5,17 @@ use crate::{
     backends::Launch,
     host,
     model::{Result, text},
+    runtime::ReadDecisions,
 };
 use serde_json::{Value, json};
 
 impl ResolvedJob {
+    /// The same job, with the decisions that its turn would be given if it started now.
+    pub fn with_stored_decisions(mut self, read: ReadDecisions) -> Self {
+        self.warnings.extend(self.agent.peek_at_decisions(read));
+        self
+    }
+
     /// The JSON that `--dry-run` prints. It names environment variables, but never gives their values.
     pub fn dry_run(&self) -> Result<Value> {
         let Self { agent: resolved, receipt, .. } = self;

@@ -159,7 +159,7 @@ impl SealedJob {
 
     /// Moves the job to a copy of the project. Nothing that the project tells agents goes with it, but what it denies does.
     pub fn in_copy(mut self, folder: &Path) -> Result<Self> {
-        self.0.agent = self.0.agent.without_memory().moved_to(folder.to_owned());
+        self.0.agent = self.0.agent.without_project_instructions().moved_to(folder.to_owned());
         self.0.receipt = self.0.agent.preview()?;
         Ok(self)
     }

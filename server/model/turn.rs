@@ -113,6 +113,12 @@ pub struct Receipt {
     /// The digest of the project memory that the agent was given, if there was any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_sha256: Option<Digest>,
+    /// The same for the project's rules, such as `CLAUDE.md`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules_sha256: Option<Digest>,
+    /// The same for the owner's decisions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decisions_sha256: Option<Digest>,
     pub git_head: Option<String>,
     pub warnings: Vec<String>,
 }
@@ -401,6 +407,8 @@ impl Turn {
             prompt_sha256: String::new(),
             request_sha256: String::new(),
             memory_sha256: None,
+            rules_sha256: None,
+            decisions_sha256: None,
             git_head: None,
             warnings: Vec::new(),
         };

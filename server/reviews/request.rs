@@ -13,6 +13,7 @@ use super::{
     workflow::Context,
 };
 use crate::{
+    deliberations,
     host::{files, git},
     jobs::SealedJob,
     model::{
@@ -220,12 +221,7 @@ async fn earlier_review(runs: &Runs, config: &ReviewConfig) -> Result<Option<Rev
 }
 
 async fn read_decisions(runs: &Runs, project: ProjectId) -> Result<Vec<String>> {
-    let read = move |db: &Db| {
-        let known = db.decisions(&project)?;
-        let in_force = known.iter().filter(|it| it.current && it.ratified && !it.is_overridden_in(&project, &known));
-        Ok(in_force.map(|decision| format!("{}: {}", decision.topic, decision.text)).collect())
-    };
-    runs.store().read(read).await
+    runs.store().read(move |db: &Db| deliberations::owners_decisions(db, &project)).await
 }
 
 async fn check_agent_may_ask(runs: &Runs, agent: &TurnHandle, selection: &Selection) -> Result<()> {

@@ -103,8 +103,7 @@ impl PendingAnswer {
             let id = room.clone();
             let home = rooms.home.clone();
             let has_tools = !resolved.is_text_only();
-            // The instructions, or a change to the project memory in them, may go into the same message.
-            let limit = resolved.prompt_limit().saturating_sub(resolved.instructions().len());
+            let limit = resolved.prompt_limit_with_instructions();
             let read = move |db: &Db| {
                 let sent = attached::sent_in(db, &home, &id)?;
                 Ok((build_prompt(db, &sent, &id, number, limit, has_tools)?, sent))

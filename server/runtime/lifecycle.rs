@@ -74,6 +74,7 @@ impl Runtime {
             Some(slot) if !handle.cancel.is_cancelled() => slot?,
             _ => return Err(cancelled()),
         };
+        let agent = &self.with_decisions(agent).await?;
         let warm_up = async { self.0.executor.warm_up(agent) };
         let (recorded, standby) = tokio::join!(biased; self.record_start(turn, handle, agent, input), warm_up);
         let context = TurnContext {

@@ -9,6 +9,7 @@ mod caller;
 mod checkout;
 pub mod commands;
 pub mod credit;
+mod decisions;
 mod disk;
 pub mod endpoint;
 mod exact;
@@ -28,6 +29,7 @@ pub mod remote;
 mod resolve;
 mod resolved_agent;
 mod retry;
+mod rules;
 mod scratch;
 #[cfg(test)]
 pub mod scripted;
@@ -40,6 +42,7 @@ pub mod warden;
 pub use account::{Account, Share};
 pub use agent::{Agent, AgentCatalog, roster};
 pub use caller::{Caller, Environments};
+pub use decisions::ReadDecisions;
 pub use executor::Executor;
 pub use handle::TurnHandle;
 pub use lifecycle::TurnInput;
@@ -84,6 +87,7 @@ pub struct Runtime(Arc<Inner>);
 struct Inner {
     store: Store,
     executor: Arc<dyn Executor>,
+    read_decisions: ReadDecisions,
     /// One permit for each turn that may run at once.
     slots: Arc<Semaphore>,
     /// How long a request for approval waits before it is denied.
@@ -112,12 +116,18 @@ pub struct QueuedTurn {
 
 impl Runtime {
     /// Marks whatever an earlier server left unfinished as interrupted. None of it is run again.
-    pub async fn start(store: Store, config: &Config, executor: Arc<dyn Executor>) -> Result<Self> {
+    pub async fn start(
+        store: Store,
+        config: &Config,
+        executor: Arc<dyn Executor>,
+        read_decisions: ReadDecisions,
+    ) -> Result<Self> {
         store.write(|tx| tx.interrupt_turns()).await?;
         checkout::remove_leftover_worktrees(&store).await?;
         Ok(Self(Arc::new(Inner {
             store,
             executor,
+            read_decisions,
             slots: Arc::new(Semaphore::new(config.max_live_turns.get().into())),
             approval_timeout: Duration::from_secs(config.approval_seconds.into()),
             live_turns: Mutex::default(),

@@ -106,6 +106,8 @@ impl Agent {
             exact,
             profile: None,
             memory: String::new(),
+            rules: None,
+            decisions: Default::default(),
             home: home.clone(),
         })
     }

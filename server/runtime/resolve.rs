@@ -2,9 +2,9 @@
 //!
 //! Every refusal that needs no prompt, and costs nothing, happens here.
 
-use super::{Agent, ResolvedAgent, billing, disk::RealDisk, project};
+use super::{Agent, ResolvedAgent, billing, decisions::Decisions, disk::RealDisk, project, rules::Rules};
 use crate::{
-    backends::{self, Disk},
+    backends::{self, Disk, project::instructions::InstructionFiles},
     host::{Home, files},
     model::{
         Effort, Env, Error, ErrorKind, Result, Tier,
@@ -100,6 +100,7 @@ impl Agent {
         }
         let (memory, warning) = project::memory(&setup.cwd, &setup.env);
         self.warnings.extend(warning);
+        let rules = self.rules(&setup, home);
         let exact = self.exact_source(&setup.options);
         let profile = profile.as_ref().map(Profile::stamp);
         Ok(ResolvedAgent {
@@ -111,8 +112,22 @@ impl Agent {
             exact,
             profile,
             memory,
+            rules,
+            decisions: Decisions::default(),
             home: home.clone(),
         })
+    }
+
+    /// The project's rules. An agent in a lane is given none, since the lane's approval does not cover their text.
+    fn rules(&self, setup: &TurnSetup, home: &Home) -> Option<Rules> {
+        if setup.lane.is_some() {
+            return None;
+        }
+        let wanted = InstructionFiles::of(self.backend.name(), setup.tier);
+        if self.definition.args.iter().any(|word| wanted.turned_off_by.contains(&word.as_str())) {
+            return Some(Rules::default());
+        }
+        Some(Rules::read(&wanted, &setup.cwd, !self.backend.is_text_only(), &setup.env, home))
     }
 
     /// Who requires that the provider prove which model it served, if anybody does.

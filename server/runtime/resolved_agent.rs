@@ -1,8 +1,21 @@
 //! An agent that has passed every check and lacks only a prompt, and how a turn of it is planned.
 
-use super::{Agent, TurnSetup, disk::RealDisk, project, resolve::check_word, scratch, warden};
+use super::{
+    Agent, TurnSetup,
+    decisions::{self, Decisions},
+    disk::RealDisk,
+    project,
+    resolve::check_word,
+    rules::Rules,
+    scratch, warden,
+};
 use crate::{
-    backends::{self, Plan, Request, hosts::Front, logins, project::ProjectSettings},
+    backends::{
+        self, Plan, Request,
+        hosts::Front,
+        logins,
+        project::{ProjectSettings, instructions::InstructionFiles},
+    },
     host::{self, Home, attachments, git, platform},
     model::{
         Env, Error, ErrorKind, Result,
@@ -32,6 +45,9 @@ pub struct ResolvedAgent {
     pub(super) profile: Option<ProfileStamp>,
     /// The text of the project's `.agents/memory.md`.
     pub(super) memory: String,
+    /// The project's rules, such as `CLAUDE.md`. `None` for an agent that is given neither those nor the decisions.
+    pub(super) rules: Option<Rules>,
+    pub(super) decisions: Decisions,
     pub(super) home: Home,
 }
 
@@ -144,6 +160,8 @@ impl ResolvedAgent {
         })?;
         plan.warnings.extend(project.unenforced(backend, setup.tier, plan.enforcement));
         plan.warnings.extend(project.warnings);
+        plan.warnings.extend(self.rules.iter().flat_map(|rules| rules.warnings.clone()));
+        plan.warnings.extend(self.decisions.warning.clone());
         Ok(plan)
     }
 
@@ -152,6 +170,7 @@ impl ResolvedAgent {
         let backend = agent.backend.name();
         let options = self.options();
         let prompt_sha256 = id::sha256(prompt);
+        // The rules and decisions are left out, so that a stored answer outlasts a new decision. Rules count as code.
         let request = json!([
             agent.file.name,
             agent.file.origin.sha256,
@@ -193,6 +212,8 @@ impl ResolvedAgent {
             request_sha256: id::sha256_json(request),
             prompt_sha256,
             memory_sha256: Scope::digest_of_memory(&self.memory),
+            rules_sha256: Scope::digest_of_memory(&self.rules_section()),
+            decisions_sha256: Scope::digest_of_memory(&self.decisions.section),
             git_head: None,
             warnings: [&agent.warnings[..], &plan.warnings].concat(),
         }
@@ -238,40 +259,54 @@ impl ResolvedAgent {
         &self.setup.options
     }
 
-    /// The system prompt: the agent's own instructions, the project's memory and conventions, and the caller's suffix.
+    /// The system prompt: the agent's own instructions, what the project tells every agent, and the caller's suffix.
     pub fn instructions(&self) -> String {
-        let mut parts = Vec::new();
-        if !self.agent.definition.instructions.is_empty() {
-            parts.push(self.agent.definition.instructions.clone());
-        }
-        if !self.memory.is_empty() {
-            parts.push(format!("## Project memory\n\n{}", self.memory));
-        }
+        let mut parts = vec![
+            self.agent.definition.instructions.clone(),
+            self.memory_section(),
+            self.rules_section(),
+            self.decisions.section.clone(),
+        ];
         if let Some(file) = self.conventions_file() {
             parts.push(format!("The project's conventions are in {}.", file.display()));
         }
         parts.extend(self.setup.system_suffix.clone());
+        parts.retain(|part| !part.is_empty());
         parts.join("\n\n")
     }
 
-    /// A file such as `AGENTS.md`. A CLI that is kept from a repository's settings does not load it by itself.
+    /// The longest prompt that leaves room for the instructions, which may go into the same message.
+    pub fn prompt_limit_with_instructions(&self) -> usize {
+        self.prompt_limit().saturating_sub(self.instructions().len() + decisions::SECTION_LIMIT)
+    }
+
+    pub(super) fn memory_section(&self) -> String {
+        if self.memory.is_empty() { String::new() } else { format!("## Project memory\n\n{}", self.memory) }
+    }
+
+    pub(super) fn rules_section(&self) -> String {
+        self.rules.as_ref().map(|rules| rules.section(&self.setup.cwd)).unwrap_or_default()
+    }
+
+    /// A file such as `AGENTS.md`, for an agent that is not given the text of the rules but can read it.
     fn conventions_file(&self) -> Option<PathBuf> {
-        if self.is_text_only() {
+        if self.rules.is_some() || self.is_text_only() || self.agent.remote.is_some() {
             return None;
         }
-        let name = self.agent.backend.cli()?.project_notes;
+        let name = InstructionFiles::of(self.agent.backend.name(), self.setup.tier).usual_name();
         self.setup.cwd.ancestors().map(|folder| folder.join(name)).find(|file| file.is_file())
     }
 
-    /// The same agent, with the same project memory, at work in a copy of its folder.
+    /// The same agent, with the same project memory and rules, at work in a copy of its folder.
     pub fn moved_to(mut self, cwd: PathBuf) -> Self {
         self.setup.cwd = cwd;
         self
     }
 
-    /// The same agent, without the project's memory in its instructions.
-    pub fn without_memory(mut self) -> Self {
+    /// The same agent, without the project's memory, rules and decisions in its instructions.
+    pub fn without_project_instructions(mut self) -> Self {
         self.memory.clear();
+        self.rules = None;
         self
     }
 

@@ -16,6 +16,7 @@ pub use crate::runtime::{
 };
 
 use crate::{
+    deliberations,
     features::Features,
     host::{Home, config::Config, platform},
     jobs::{Dispatch, Origin, model::Job},
@@ -94,7 +95,10 @@ impl World {
         let store = Store::open(&self.home.database()).unwrap();
         let life = async {
             let config = Config::load(&self.home).unwrap();
-            let runtime = Runtime::start(store.clone(), &config, self.executor.clone()).await.unwrap();
+            let runtime =
+                Runtime::start(store.clone(), &config, self.executor.clone(), deliberations::owners_decisions)
+                    .await
+                    .unwrap();
             let features = Features::start(&self.home, &store, &runtime, &config, "http://127.0.0.1:1").await.unwrap();
             let server = Server { store: store.clone(), runtime, features };
             tokio::time::timeout(STUCK_AFTER, Box::pin(test(&server))).await.expect("the test is stuck")

@@ -45,7 +45,6 @@ static CLI: Cli = Cli {
     effort_arg: Some("--effort"),
     config_dir: ("CLAUDE_CONFIG_DIR", ".claude"),
     has_subscription,
-    project_notes: "CLAUDE.md",
     tested: true,
     auth_probe: Some(probes::CLAUDE_AUTH),
     models_probe: Some(probes::CLAUDE_MODELS),

@@ -26,7 +26,6 @@ static CLI: Cli = Cli {
     effort_arg: Some("model_reasoning_effort"),
     config_dir: ("CODEX_HOME", ".codex"),
     has_subscription,
-    project_notes: "AGENTS.md",
     tested: true,
     auth_probe: Some(probes::CODEX_AUTH),
     models_probe: Some(probes::CODEX_MODELS),

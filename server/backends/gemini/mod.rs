@@ -33,7 +33,6 @@ static CLI: Cli = Cli {
     effort_arg: None,
     config_dir: ("GEMINI_CLI_HOME", ""),
     has_subscription: home::has_subscription,
-    project_notes: "GEMINI.md",
     tested: true,
     auth_probe: Some(probes::GEMINI_AUTH),
     models_probe: Some(probes::GEMINI_MODELS),

@@ -8,6 +8,7 @@ pub mod claude;
 pub mod codex;
 pub mod gemini;
 pub mod hook;
+pub mod instructions;
 pub mod kimi;
 pub mod opencode;
 mod rules;

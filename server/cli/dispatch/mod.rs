@@ -16,6 +16,7 @@ use super::{
     starter, text_input,
 };
 use crate::{
+    deliberations,
     host::{Home, platform::StopSignals},
     http::api::{
         jobs::{CancelJob, JobView, WaitForJob},
@@ -60,7 +61,8 @@ impl Dispatch {
                 (Some(launch), false) => lane::run(launch, home, output).await?,
                 (None, true) => {
                     placed.clone()?;
-                    show_plan(request.resolve(Origin::default(), home)?.dry_run()?)
+                    let job = request.resolve(Origin::default(), home)?;
+                    show_plan(job.with_stored_decisions(deliberations::owners_decisions).dry_run()?)
                 }
                 (None, false) => {
                     // No server is started for a request that it would refuse. One that is running checks for itself,
