@@ -17,6 +17,7 @@ for (const backend of ["claude", "codex", "openai-compat"]) {
   test(`${backend}: a turn gives a full envelope, and a resume shows only its own share`, async (t) => {
     const w = await withAgent(t, backend, "Review well. End with STATUS: and the rest.");
     w.write(".agents/memory.md", "We deploy on Tuesdays.");
+    w.write("AGENTS.md", "Indent with tabs.");
     w.mock.script = () => REPORT;
     const first = await w.dispatch("a", "first-question");
     const reportsModel = backend !== "codex";
@@ -39,12 +40,13 @@ for (const backend of ["claude", "codex", "openai-compat"]) {
       summon: { scripts_sha256: /^[0-9a-f]{64}$/ },
     });
     assert.ok(backend === "claude" ? first.cost_usd > 0 : first.cost_usd === null);
-    assert.match(w.mock.requests[0].all, /Review well.*We deploy on Tuesdays/);
+    assert.match(w.mock.requests[0].all, /Review well.*We deploy on Tuesdays.*Indent with tabs/);
 
     const { session_id, tokens, usage, cost_usd } = first;
     const second = await w.dispatch("a", "second-question", "--resume", session_id);
     assertFields(second, { status: "success", resumed: true, session_id, tokens, usage, cost_usd });
     assert.match(w.mock.requests[1].all, /first-question.*all good.*second-question/);
+    for (const { all } of w.mock.requests) assert.equal(all.split("Indent with tabs").length, 2);
 
     const lost = await w.dispatch("a", "third", "--resume", "d5510cae-d28e-49f5-b683-1ede449a6e2c");
     assertFields(lost, { code: 1, status: "error", error_kind: "session_not_found" });
