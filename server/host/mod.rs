@@ -6,6 +6,7 @@ pub mod config;
 pub mod files;
 pub mod folders;
 pub mod git;
+pub mod github;
 pub mod hard_links;
 mod home;
 mod keyed_mutex;

@@ -8,6 +8,8 @@
 mod apply;
 mod artifacts;
 mod commands;
+mod commit;
+mod commit_message;
 mod control;
 mod discard;
 mod dry_run;

@@ -1,5 +1,6 @@
 //! `convene jobs`: lists, follows, steers and stops the jobs that were dispatched.
 
+mod branch;
 pub(super) mod check;
 mod log;
 mod worktree;
@@ -91,6 +92,10 @@ enum Action {
     ///
     /// Nothing is staged or committed. If any file conflicts, nothing is changed, and it exits 1.
     Apply { id: String },
+    /// Commit a job's changes on its branch, as you
+    ///
+    /// The commit holds what `jobs diff` shows, and names the agents. No git hook runs, and nothing is pushed.
+    Commit(branch::CommitArgs),
     /// Remove a job's worktree and its branch, with any changes in them
     ///
     /// Files that git ignores and commits that were made there are kept, and it says where. Dependencies and caches are not.
@@ -138,6 +143,7 @@ impl Jobs {
             Action::Diff { id } => return worktree::diff(client, &jobs.find(&id).await?.job, output).await,
             Action::Check(args) => return check::run(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Apply { id } => return worktree::apply(client, &jobs.find(&id).await?.job, output).await,
+            Action::Commit(args) => return branch::commit(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Discard { id, force } => {
                 return worktree::discard(client, &jobs.find(&id).await?.job, force, output).await;
             }

@@ -7,6 +7,7 @@ pub mod apply;
 pub mod by_products;
 mod capture;
 mod command;
+pub mod commit;
 mod diff;
 mod file_state;
 mod filters;

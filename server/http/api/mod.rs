@@ -3,6 +3,7 @@
 //! Each call is a request type that implements [`Call`]. That one `impl` states its route, its response type and its
 //! handler, and both the router below and `cli::Client` are driven by it.
 
+pub mod branches;
 pub mod bridge;
 
 mod call;
@@ -40,6 +41,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(rooms::routes())
         .merge(jobs::routes())
         .merge(worktrees::routes())
+        .merge(branches::routes())
         .merge(runs::routes())
         .merge(manifests::routes())
         .merge(checks::routes())

@@ -2,6 +2,7 @@
 
 mod admission;
 mod commands;
+mod commits;
 mod control;
 mod faults;
 mod later_turns;

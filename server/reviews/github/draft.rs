@@ -1,13 +1,12 @@
 //! Composes the one review that is sent to GitHub: which findings go inline, which in the body, and in what words.
 
 use super::{
-    escape,
     hunks::{Anchor, PullFile},
     marker::{self, Marker},
     overview::Overview,
-    redact::Redactor,
 };
 use crate::{
+    host::github::{Redactor, escape},
     model::text,
     reviews::{diff::Side, findings::Finding},
 };

@@ -3,8 +3,8 @@
 //! Nothing is recorded locally, so a crash leaves nothing to repair, and another machine sees the same. Markers count only
 //! at the very start of a comment, where no agent's text ever is. Every later version must be able to read them.
 
-use super::redact::Redactor;
 use crate::{
+    host::github::Redactor,
     model::{id, text},
     reviews::{
         diff::Side,

@@ -1,7 +1,8 @@
 //! Writes the opening of a posted review: the verdict, what went wrong, and what was not reviewed.
 
-use super::{escape, hunks::PullFile};
+use super::hunks::PullFile;
 use crate::{
+    host::github::escape,
     model::{Error, id, text},
     reviews::{
         findings::State,

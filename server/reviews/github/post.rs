@@ -6,10 +6,9 @@ use super::{
     marker::Marker,
     overview::Overview,
     pull_request::PullRequest,
-    redact::Redactor,
 };
 use crate::{
-    host::{KeyedMutex, git},
+    host::{KeyedMutex, git, github::Redactor},
     model::{Env, Error, ErrorKind, Result, text},
     reviews::{
         change::{Change, Selection, Target},

@@ -1,8 +1,7 @@
 //! Finds a pull request as `gh` would, and reads what GitHub says of it.
 
-use super::gh::Gh;
 use crate::{
-    host::git::Git,
+    host::{git::Git, github::Gh},
     model::{Env, Error, ErrorKind, Result},
 };
 use serde::{Deserialize, de::DeserializeOwned};

@@ -1,4 +1,4 @@
-//! Keeps secrets, this machine's paths and links to it out of a posted review.
+//! Keeps secrets, this machine's paths and links to it out of what is published.
 
 use crate::model::{Env, privacy::Secrets};
 use regex::{Captures, Regex};
