@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
 import { assertAccessible, screenshot, visit } from "../support/browser.js";
-import { commit, shellAgent } from "../support/repository.js";
+import { commit, git, shellAgent } from "../support/repository.js";
 import { assertFields, until, world } from "../support/world.js";
 
 const save = (w, jobs, name = "m.json") => w.write(name, JSON.stringify({ defaults: { agent: "api" }, jobs }));
@@ -175,8 +175,9 @@ test("each job can have a worktree of its own", async (t) => {
   const w = await world(t);
   shellAgent(w);
   const job = (id, worktree) => ({ id, agent: "claude", prompt: `echo ${id} > made.txt`, worktree });
-  const file = save(w, [job("a", true), job("b", "named"), job("c", "named")]);
+  const file = save(w, [job("a", true), job("b", "named"), job("c", "taken")]);
   commit(w);
+  git(w, "branch", "agents/taken");
   assertFields(await run(w, file), { code: 0 });
   for (const id of ["a", "b", "c"]) assert.equal(w.read(`${result(w, id).worktree.path}/made.txt`), `${id}\n`);
   assert.equal(w.has("made.txt"), false);

@@ -2,6 +2,7 @@
 
 use super::{
     Folder, Output, RoleLookup,
+    check_flags::SandboxFlags,
     credit::Credit,
     follow::{Follower, Observer},
     output, starter,
@@ -9,12 +10,12 @@ use super::{
 use crate::{
     host::{Home, files, outputs, platform},
     http::api::runs::RunView,
-    jobs::{JobSummary, model::Spec},
+    jobs::model::Spec,
     manifests::{
         self, Limits, ManifestWorkflow,
         model::{Entry, ManifestReport, ManifestRun},
     },
-    model::{Result, text, turn_options::TextSeat},
+    model::{Error, Result, check::SandboxConsent, text, turn_options::TextSeat},
     runtime,
 };
 use indicatif::{ProgressBar, ProgressStyle};
@@ -49,6 +50,8 @@ pub struct Manifest {
     /// Skip the jobs that have an answer, even if the code has changed since the last run
     #[arg(long)]
     keep_results: bool,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
     #[command(flatten)]
     credit: Credit,
     #[command(flatten)]
@@ -90,7 +93,11 @@ impl Manifest {
         base.options.text_seat = TextSeat::IfExported;
         self.lookup.resolve()?.apply(&mut base);
         base.redirections = platform::redirections();
+        base.consent = self.sandbox.consent();
         let items = manifests::read(&self.file, &base)?;
+        if base.consent != SandboxConsent::default() && items.iter().all(|item| item.spec.worktree.is_none()) {
+            return Err(Error::invalid("--no-sandbox and --setup-network need a job that has a `worktree`."));
+        }
         let file = self.file.canonicalize().unwrap_or(self.file.clone()).to_string_lossy().into_owned().into();
         let default_dir = cwd.join(".agents/results");
         let results_dir = files::writable_folder(self.results_dir.as_ref().unwrap_or(&default_dir), "results folder")?;
@@ -146,18 +153,19 @@ impl Observer<ManifestWorkflow> for Progress {
     }
 }
 
-/// The summary for a terminal: the jobs that need attention, the totals, and where the results are.
+/// The summary for a terminal: the jobs that have a worktree or need attention, the totals, and where the results are.
 fn readable(report: &ManifestReport) -> String {
-    let problem = |(entry, outcome): (&Entry, &JobSummary)| {
-        let remark = match (outcome.problem(), &outcome.job) {
-            (Some(problem), _) => problem,
-            (None, Some(job)) if outcome.in_worktree => {
-                format!("Its changes wait in a worktree: `convene jobs diff {job:.8}`.")
-            }
-            (None, _) => return None,
-        };
-        Some(vec![entry.id.clone(), outcome.word(), remark])
-    };
-    let problems = output::table(&report.ended().filter_map(problem).collect::<Vec<_>>());
+    let mut rows = Vec::new();
+    for (entry, outcome) in report.ended() {
+        let mut remarks = Vec::from_iter(outcome.branch.clone());
+        remarks.extend(outcome.check.as_ref().map(|check| check.words().to_owned()));
+        match (outcome.problem(), &outcome.job) {
+            (Some(problem), _) => remarks.push(problem),
+            (None, Some(job)) if outcome.in_worktree => remarks.push(format!("`convene jobs diff {job:.8}`")),
+            (None, _) => continue,
+        }
+        rows.push(vec![entry.id.clone(), outcome.word(), remarks.join(" · ")]);
+    }
+    let problems = output::table(&rows);
     format!("{problems}{}\nThe results are in {}.", report.progress(), report.run.config.results_dir.display())
 }

@@ -68,6 +68,15 @@ impl RequestHash {
 }
 
 impl ResolvedJob {
+    /// If the agent's file places it on another machine, then its worktree is made there.
+    pub(super) fn leave_worktree_to_remote(&mut self) {
+        if self.dispatch.spec.worktree.is_some()
+            && let Some(remote) = self.recipe.agent.remote.clone()
+        {
+            self.dispatch.spec.place_on(remote);
+        }
+    }
+
     /// Whether the backend takes an effort and nobody chose one, so that the CLI's own setting applies.
     fn leaves_effort_open(&self) -> bool {
         let agent = &self.recipe.agent;
@@ -134,19 +143,23 @@ impl Jobs {
     }
 
     async fn admit_resolved(self: &Arc<Self>, mut resolved: Box<ResolvedJob>) -> Result<Admission> {
-        if resolved.dispatch.spec.worktree.is_some()
-            && let Some(remote) = resolved.recipe.agent.remote.clone()
-        {
-            resolved.dispatch.spec.place_on(remote);
-        }
+        resolved.leave_worktree_to_remote();
         let baseline = self.take_baseline(&resolved).await?;
         let ResolvedJob { dispatch, origin, .. } = &*resolved;
-        if let Some(envelope) = results::reuse(&dispatch.spec, origin.source.manifest(), &baseline.answered_by)? {
-            // A manifest's answers stand without their edits, since running it again is how its other jobs are resumed.
-            if origin.source.manifest().is_some() || !self.were_edits_discarded(&envelope).await? {
-                return Ok(Admission::Answered(envelope));
-            }
+        if let Some(envelope) = results::reuse(&dispatch.spec, origin.source.manifest(), &baseline.answered_by)?
+            && !self.were_edits_discarded(&envelope).await?
+        {
+            return Ok(Admission::Answered(envelope));
         }
+        self.admit_unanswered(resolved, baseline).await
+    }
+
+    pub(super) async fn admit_unanswered(
+        self: &Arc<Self>,
+        resolved: Box<ResolvedJob>,
+        baseline: Baseline,
+    ) -> Result<Admission> {
+        let ResolvedJob { dispatch, origin, .. } = &*resolved;
         if origin.is_unattended || origin.parent.is_some() {
             self.runtime.check_credit(&resolved.agent).await?;
         }

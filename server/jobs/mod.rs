@@ -7,6 +7,7 @@
 
 mod apply;
 mod artifacts;
+mod briefing;
 mod commands;
 mod commit;
 mod commit_message;
@@ -33,6 +34,7 @@ mod runner;
 mod runner_commands;
 pub mod schema;
 mod sealed;
+mod sequel;
 mod session;
 mod steps;
 mod store;
@@ -58,6 +60,7 @@ pub use request::Dispatch;
 pub use resolve::{Refusal, ResolvedJob};
 pub use resume::Resume;
 pub use sealed::{SealedJob, SealedJobs};
+pub use sequel::{LastingWorktree, Sequel};
 pub use session::SessionOrigin;
 use std::{
     collections::HashMap,

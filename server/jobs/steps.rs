@@ -1,13 +1,13 @@
 //! Runs a job as a step of a run: waits for its result file, launches it, passes on a cancel, and sums it up.
 
 use super::{
-    Admission, Dispatch, JobSource, JobSummary, Jobs, Origin, PendingJob, Refusal,
+    Admission, Dispatch, JobSource, JobSummary, Jobs, Origin, PendingJob, Refusal, Sequel,
     model::Job,
     results::{self, Claim, Claimed},
 };
 use crate::{
     host::lock,
-    model::{Error, ErrorKind, Result, author::HUMAN, id::RunId, text},
+    model::{Error, ErrorKind, Result, author::HUMAN, id::RunId},
     runtime::TurnHandle,
 };
 use serde::{Deserialize, Serialize};
@@ -17,9 +17,6 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 use tokio_util::sync::CancellationToken;
-
-/// Of an answer that has no HANDOFF, this much of its end is passed on instead.
-const ANSWER_FORWARDED: usize = 4000;
 
 /// Names one step of one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,9 +56,10 @@ pub struct JobTask {
     pub dispatch: Result<Dispatch>,
     /// The engine adds the step, and the turn that started the run.
     pub origin: Origin,
+    pub sequel: Sequel,
     /// A job with a result file needs this, from [`Jobs::reserve_result_files`].
     pub reservation: Option<Reservation>,
-    /// Whether the job's summary is to hold its handoff.
+    /// Whether the job's summary is to hold its handoff and its findings.
     pub keeps_handoff: bool,
     /// What the summary says if the run is cancelled before the job is launched.
     pub if_cancelled: Error,
@@ -91,6 +89,7 @@ impl JobTask {
         Box::new(Self {
             dispatch: Ok(dispatch),
             origin: Origin::unattended(JobSource::default(), None),
+            sequel: Sequel::default(),
             reservation: None,
             keeps_handoff: false,
             if_cancelled: Error::new(ErrorKind::Cancelled, "The run was stopped before this job began."),
@@ -123,7 +122,7 @@ impl Jobs {
         parent: Option<Arc<TurnHandle>>,
         cancel: &StepCancel,
     ) -> JobSummary {
-        let JobTask { dispatch, mut origin, reservation, keeps_handoff, if_cancelled } = task;
+        let JobTask { dispatch, mut origin, sequel, reservation, keeps_handoff, if_cancelled } = task;
         let file = reservation.as_ref().map(|reservation| reservation.file.clone());
         // The claim is held here too, so that a refusal is written while the file is still this job's.
         let claim = match self.wait_for_claim(reservation, &cancel.token, if_cancelled).await {
@@ -134,7 +133,7 @@ impl Jobs {
         origin.step = Some(step);
         origin.parent = parent;
         origin.result_file.claim.clone_from(&claim);
-        let StepAnswer { envelope, is_written } = match self.answer(dispatch, origin, cancel).await {
+        let StepAnswer { envelope, is_written } = match self.answer(dispatch, origin, sequel, cancel).await {
             Ok(answer) => answer,
             Err(refusal) => {
                 let mut envelope = refusal.into_envelope();
@@ -146,8 +145,7 @@ impl Jobs {
         };
         let mut summary = JobSummary::of_envelope(&envelope, is_written);
         if keeps_handoff {
-            let answer = || text::tail(envelope["result"].as_str().unwrap_or_default(), ANSWER_FORWARDED);
-            summary.handoff = Some(envelope["report"]["handoff"].as_str().unwrap_or_else(answer).to_owned());
+            summary.keep_handoff(&envelope);
         }
         summary
     }
@@ -179,9 +177,10 @@ impl Jobs {
         self: &Arc<Self>,
         dispatch: Result<Dispatch>,
         origin: Origin,
+        sequel: Sequel,
         cancel: &StepCancel,
     ) -> Result<StepAnswer, Refusal> {
-        let job = match self.admit(dispatch?, origin).await? {
+        let job = match Box::pin(self.admit_sequel(dispatch?, origin, sequel)).await? {
             Admission::Answered(envelope) => return Ok(StepAnswer { envelope, is_written: true }),
             Admission::Pending(pending) => pending.store_and_start(|_, _| Ok(())).await?,
         };

@@ -4,9 +4,16 @@ use super::{
     envelope::{Envelope, Status},
     model::Job,
 };
-use crate::model::{Error, ErrorKind, id::TurnId, text};
+use crate::model::{Error, ErrorKind, check::CommandState, id::TurnId, report::Report, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+/// Of an answer that has no HANDOFF, this much of its end is passed on instead.
+const ANSWER_FORWARDED: usize = 4000;
+/// This many characters of each of a report's findings are passed on.
+const FIELD_FORWARDED: usize = 20_000;
+/// Every report has these fields. Any other holds what its kind of agent found.
+const COMMON_FIELDS: [&str; 4] = ["status", "summary", "follow_up", "handoff"];
 
 /// This is stored as JSON, so a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +47,34 @@ pub struct JobSummary {
     /// What the job passes on to later jobs, if its run asked to keep that.
     #[serde(default)]
     pub handoff: Option<String>,
+    /// The findings in the job's report and the verdict of its check, which are kept with the handoff.
+    #[serde(default)]
+    pub findings: Option<String>,
+    /// The branch of the job's worktree.
+    #[serde(default)]
+    pub branch: Option<String>,
+    #[serde(default)]
+    pub check: Option<CheckVerdict>,
+}
+
+/// The envelope's `check`, without its output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckVerdict {
+    pub passed: bool,
+    pub state: CommandState,
+    pub exit_code: Option<i32>,
+    pub commands: Vec<String>,
+    pub tree: Option<String>,
+}
+
+impl CheckVerdict {
+    pub fn words(&self) -> &'static str {
+        match self.state {
+            CommandState::Passed => "check passed",
+            CommandState::Failed | CommandState::TimedOut | CommandState::TooMuchOutput => "check failed",
+            _ => "not checked",
+        }
+    }
 }
 
 impl JobSummary {
@@ -51,6 +86,7 @@ impl JobSummary {
         let could_write = envelope["permission"] != "read-only"
             && envelope["text_seat"].is_null()
             && !envelope["worktree"].is_object();
+        let in_worktree = envelope["worktree"].is_object() && envelope["worktree_cleanup"].is_null();
         Self {
             job: TurnId::deserialize(&envelope["job_id"]).ok(),
             status: Status::deserialize(&envelope["status"]).unwrap_or(Status::Error),
@@ -61,7 +97,7 @@ impl JobSummary {
             error: text(&envelope["error"]),
             error_kind: ErrorKind::deserialize(&envelope["error_kind"]).ok(),
             hints: Vec::deserialize(&envelope["hints"]).unwrap_or_default(),
-            in_worktree: envelope["worktree"].is_object() && envelope["worktree_cleanup"].is_null(),
+            in_worktree,
             paid: was_launched && !skipped,
             cost_usd: if skipped { None } else { envelope["cost_usd"].as_f64() },
             on_subscription: envelope["billing"]["source"] == "subscription",
@@ -69,6 +105,30 @@ impl JobSummary {
             written,
             changed_checkout: was_launched && could_write && envelope["workspace_evidence"]["mutation"] != false,
             handoff: None,
+            findings: None,
+            branch: if in_worktree { text(&envelope["worktree"]["branch"]) } else { None },
+            check: CheckVerdict::deserialize(&envelope["check"]).ok(),
+        }
+    }
+
+    /// Keeps what later jobs are to be told of this one.
+    pub(super) fn keep_handoff(&mut self, envelope: &Value) {
+        let answer = || text::tail(envelope["result"].as_str().unwrap_or_default(), ANSWER_FORWARDED);
+        self.handoff = Some(envelope["report"]["handoff"].as_str().unwrap_or_else(answer).to_owned());
+        let mut findings = Vec::new();
+        if let Ok(report) = Report::deserialize(&envelope["report"]) {
+            for (key, value) in report.fields() {
+                if !COMMON_FIELDS.contains(&key) {
+                    let field = format!("{}: {}", key.to_uppercase(), text::head(value, FIELD_FORWARDED));
+                    findings.push(text::quoted(&field));
+                }
+            }
+        }
+        if let Some(check) = &self.check {
+            findings.push(format!("Convene itself ran `{}` after it: {}.", check.commands.join("`, `"), check.words()));
+        }
+        if !findings.is_empty() {
+            self.findings = Some(findings.join("\n").trim_end().to_owned());
         }
     }
 

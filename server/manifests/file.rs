@@ -1,13 +1,14 @@
 //! Reads a manifest. Whatever is wrong with it is found before any job runs.
 
-use super::{Item, order::cycle};
+use super::{
+    Item, chains,
+    order::cycle,
+    worktree_keys::{WrittenCheck, WrittenWorktree},
+};
 use crate::{
     backends::PROMPT_LIMIT,
     host::files,
-    jobs::{
-        model::{Checkout, Spec},
-        schema,
-    },
+    jobs::{model::Spec, schema},
     model::{Error, Result, checked::is_plain_name, duration, remote::Remote, text},
     runtime::project,
 };
@@ -32,13 +33,13 @@ struct Document {
 /// A job, or the defaults, as the file has it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a job, as an object")]
-struct WrittenJob {
-    id: Option<String>,
+pub(super) struct WrittenJob {
+    pub id: Option<String>,
     agent: Option<String>,
     prompt: Option<String>,
     prompt_file: Option<PathBuf>,
     cwd: Option<PathBuf>,
-    host: Option<String>,
+    pub host: Option<String>,
     cli: Option<String>,
     model: Option<String>,
     effort: Option<String>,
@@ -49,22 +50,29 @@ struct WrittenJob {
     artifacts: Option<Vec<PathBuf>>,
     depends_on: Option<Vec<String>>,
     forward_handoff: Option<bool>,
-    worktree: Option<Worktree>,
     max_permission: Option<String>,
+    pub worktree: Option<WrittenWorktree>,
+    pub worktree_from: Option<String>,
+    pub base: Option<String>,
+    pub with_changes: Option<bool>,
+    pub check: Option<WrittenCheck>,
+    pub check_timeout: Option<Timeout>,
 }
 
 #[derive(Clone, Deserialize)]
-#[serde(untagged, expecting = "`timeout` takes a duration such as \"10m\"")]
-enum Timeout {
+#[serde(untagged, expecting = "`timeout` and `check_timeout` take a duration such as \"10m\"")]
+pub(super) enum Timeout {
     Text(String),
     Milliseconds(u64),
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(untagged, expecting = "`worktree` takes true, false or a name")]
-enum Worktree {
-    Wanted(bool),
-    Named(String),
+impl Timeout {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Milliseconds(ms) => ms.to_string(),
+        }
+    }
 }
 
 /// `base` holds what the command line says for every job.
@@ -90,6 +98,7 @@ fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
     if jobs.is_empty() || jobs.len() > JOBS_LIMIT {
         return Err(Error::invalid(format!("it has {} jobs, and needs from 1 to {JOBS_LIMIT}.", jobs.len())));
     }
+    let names_cwd: Vec<bool> = jobs.iter().map(|job| job.cwd.is_some()).collect();
     let jobs: Vec<WrittenJob> = jobs.into_iter().map(|job| job.with_defaults(defaults.clone())).collect();
     let ids: Vec<String> = jobs.iter().enumerate().map(|(position, job)| job.id(position)).collect();
     let mut positions = HashMap::new();
@@ -98,26 +107,32 @@ fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
             return Err(Error::invalid(format!("two jobs have the id `{id}`, letter case aside.")));
         }
     }
-    let item = |(job, id): (WrittenJob, &String)| {
-        let find = |name: &String| {
-            positions.get(&name.trim().to_lowercase()).copied().ok_or_else(|| {
-                Error::invalid(format!("It depends on `{name}`, and no job has that id."))
-                    .suggest(name, ids.iter().map(String::as_str))
-            })
-        };
-        let depends_on = job.depends_on.iter().flatten().map(find).collect::<Result<_>>();
-        let item = depends_on.and_then(|depends_on| job.into_item(id, depends_on, folder, base));
-        item.map_err(|error| Error { message: format!("job `{id}`: {}", error.message), ..error })
+    let find = |name: &String| {
+        positions.get(&name.trim().to_lowercase()).copied().ok_or_else(|| {
+            Error::invalid(format!("It depends on `{name}`, and no job has that id."))
+                .suggest(name, ids.iter().map(String::as_str))
+        })
     };
-    let items = jobs.into_iter().zip(&ids).map(item).collect::<Result<Vec<_>>>()?;
-    match cycle(&items) {
-        Some(cycle) => Err(Error::invalid(format!("these jobs wait for one another: {}.", cycle.join(" → ")))),
-        None => Ok(items),
+    let mut items = Vec::new();
+    for (job, id) in jobs.into_iter().zip(&ids) {
+        items.push(job.into_item(id, &find, folder, base).map_err(|error| blame(id, error))?);
     }
+    if let Some(cycle) = cycle(&items) {
+        return Err(Error::invalid(format!("these jobs wait for one another: {}.", cycle.join(" → "))));
+    }
+    chains::link(&mut items, &names_cwd)?;
+    chains::refuse_shared_names(&items)?;
+    Ok(items)
+}
+
+/// Says which job an error is about.
+pub(super) fn blame(id: &str, error: Error) -> Error {
+    Error { message: format!("job `{id}`: {}", error.message), ..error }
 }
 
 impl WrittenJob {
-    fn with_defaults(self, defaults: Self) -> Self {
+    fn with_defaults(mut self, defaults: Self) -> Self {
+        self.inherit_worktree_keys(&defaults);
         let has_prompt = self.prompt.is_some() || self.prompt_file.is_some();
         Self {
             id: self.id.or(defaults.id),
@@ -136,8 +151,8 @@ impl WrittenJob {
             artifacts: self.artifacts.or(defaults.artifacts),
             depends_on: self.depends_on.or(defaults.depends_on),
             forward_handoff: self.forward_handoff.or(defaults.forward_handoff),
-            worktree: self.worktree.or(defaults.worktree),
             max_permission: self.max_permission.or(defaults.max_permission),
+            ..self
         }
     }
 
@@ -146,9 +161,17 @@ impl WrittenJob {
         self.id.as_deref().map_or_else(by_position, |id| id.trim().to_owned())
     }
 
-    fn into_item(self, id: &str, depends_on: Vec<usize>, folder: &Path, base: &Spec) -> Result<Item> {
+    fn into_item(self, id: &str, find: &dyn Fn(&String) -> Result<usize>, folder: &Path, base: &Spec) -> Result<Item> {
+        let mut depends_on: Vec<usize> = self.depends_on.iter().flatten().map(find).collect::<Result<_>>()?;
+        let worktree_from = self.worktree_from.as_ref().map(find).transpose()?;
+        if let Some(earlier) = worktree_from
+            && !depends_on.contains(&earlier)
+        {
+            depends_on.push(earlier);
+        }
         let trimmed = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         let mut spec = base.clone();
+        self.apply_worktree_keys(&mut spec)?;
         let named = self.prompt_file.iter().chain(&self.json_schema);
         let sources = named
             .filter_map(|file| folder.join(file).canonicalize().ok())
@@ -182,24 +205,14 @@ impl WrittenJob {
         spec.options.model = trimmed(self.model);
         spec.options.effort = self.effort.as_deref().map(str::parse).transpose()?;
         spec.options.max_permission = self.max_permission.as_deref().map(str::parse).transpose()?;
-        spec.options.timeout = match self.timeout {
-            Some(Timeout::Text(text)) => duration::parse(&text)?,
-            Some(Timeout::Milliseconds(ms)) => duration::parse(&ms.to_string())?,
-            None => spec.options.timeout,
-        };
+        if let Some(timeout) = &self.timeout {
+            spec.options.timeout = duration::parse(&timeout.text())?;
+        }
         spec.second_turns.retries = self.retries.unwrap_or(spec.second_turns.retries);
         spec.schema = self.json_schema.map(|file| schema::load(&folder.join(file))).transpose()?;
         spec.debug_dir =
             self.debug_dir.map(|dir| files::writable_folder(&folder.join(dir), "debug folder")).transpose()?;
         spec.artifacts = self.artifacts.unwrap_or_default();
-        spec.worktree = match self.worktree {
-            None | Some(Worktree::Wanted(false)) => None,
-            Some(Worktree::Wanted(true)) => Some(Checkout::New(None)),
-            Some(Worktree::Named(word)) if ["true", "false"].contains(&&*text::squash(&word)) => {
-                return Err(Error::invalid(format!("Write `worktree` as {} without quotes.", text::squash(&word))));
-            }
-            Some(Worktree::Named(name)) => Some(Checkout::New(trimmed(Some(name)))),
-        };
         if let Some(remote) = remote {
             spec.place_on(remote);
         }
@@ -210,6 +223,8 @@ impl WrittenJob {
             spec,
             prompt,
             depends_on,
+            worktree_from,
+            has_followers: false,
             forward_handoff: self.forward_handoff.unwrap_or(false),
         })
     }
@@ -239,9 +254,32 @@ mod tests {
     }
 
     #[test]
+    fn a_follower_takes_the_first_jobs_folder_and_only_the_defaults_that_suit_it() {
+        let items = read(
+            r#"{"defaults": {"agent": "a", "prompt": "x", "worktree": "w", "base": "v1", "check": true, "check_timeout": "1m"},
+                "jobs": [{"id": "fix", "worktree_from": "review"},
+                         {"id": "review", "worktree_from": "build", "depends_on": ["build"], "check": false},
+                         {"id": "build", "cwd": "/"}]}"#,
+        )
+        .unwrap();
+        let row = |Item { worktree_from, depends_on, spec, .. }: &Item| {
+            (*worktree_from, depends_on.clone(), spec.start.base.is_some(), spec.check.is_some())
+        };
+        assert_eq!(
+            Vec::from_iter(items.iter().map(row)),
+            [(Some(2), vec![1], false, true), (Some(2), vec![2], false, false), (None, vec![], true, true)]
+        );
+        assert!(items.iter().all(|item| item.spec.cwd == Path::new("/")));
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         let job = |more: &str| format!(r#"{{"agent": "a", "prompt": "x", {more}}}"#);
         let needs = |id: &str, on: &str| job(&format!(r#""id": "{id}", "depends_on": ["{on}"]"#));
+        let follows = |first: &str, second: &str| {
+            [job(&format!(r#""id": "first", {first}"#)), job(&format!(r#""worktree_from": "first", {second}"#))]
+                .join(",")
+        };
         for (jobs, cause) in [
             (format!("\r\r{}", job(r#""modle": "m""#)), "at line 3"),
             (format!("{},\n", job(r#""id": "a""#)), "trailing comma at line 2"),
@@ -253,6 +291,20 @@ mod tests {
             (format!("{},{}", job(r#""id": "a""#), job(r#""id": "A""#)), "two jobs"),
             (needs("plan", "plna"), "Did you mean `plan`?"),
             ([needs("x", "a"), needs("a", "b"), needs("b", "a")].join(","), ": a → b → a."),
+            (job(r#""check": "true", "worktree": true"#), "Write `check` as true without quotes"),
+            (job(r#""check": [], "worktree": true"#), "empty list"),
+            (job(r#""check": true"#), "`check` needs `worktree` or"),
+            (job(r#""check_timeout": "1m""#), "needs `check`"),
+            (job(r#""base": "main""#), "`base` needs `worktree`"),
+            (job(r#""base": "main", "with_changes": true"#), "cannot go with `with_changes`"),
+            (job(r#""no_sandbox": true"#), "unknown field"),
+            (job(r#""id": "a", "worktree_from": "a""#), ": a → a."),
+            (follows(r#""worktree": false"#, r#""retries": 0"#), "`first`, which has no worktree"),
+            (follows(r#""worktree": true"#, r#""worktree": true"#), "cannot go with `worktree`"),
+            (follows(r#""worktree": true"#, r#""host": "lab""#), "cannot go with `host`"),
+            (follows(r#""worktree": true"#, r#""cwd": "/""#), "another `cwd`"),
+            (follows(r#""worktree": true, "host": "lab""#, r#""retries": 0"#), "another machine"),
+            ([job(r#""worktree": "x""#), job(r#""worktree": "X""#)].join(","), r#""worktree_from": "a-000""#),
             (String::new(), "it has 0 jobs"),
         ] {
             let error = read(&format!("[{jobs}]")).err().unwrap().to_string();

@@ -1,5 +1,8 @@
 //! Manifests: many jobs from one file, each with a result file, and none paid for twice.
 
+#[cfg(test)]
+mod chain_tests;
+mod chains;
 mod file;
 mod limits;
 pub mod model;
@@ -9,7 +12,9 @@ mod request;
 mod store;
 #[cfg(test)]
 mod tests;
+mod vetting;
 mod workflow;
+mod worktree_keys;
 
 pub use file::read;
 pub use limits::Limits;

@@ -173,6 +173,8 @@ impl ManifestReport {
                 "hints": outcome.hints,
                 "result_path_conflict": outcome.error_kind == Some(ErrorKind::ResultPathConflict),
                 "job_id": outcome.job,
+                "branch": outcome.branch,
+                "check": outcome.check,
                 "cost_usd": outcome.cost_usd,
                 "list_price_usd": outcome.list_price_usd,
             })

@@ -9,7 +9,7 @@ use crate::{
     backends::RemoteBackend,
     host::{Home, code_state, git},
     jobs::{Dispatch, model::Spec},
-    model::{Env, Result, id},
+    model::{Env, Error, Result, check::SandboxConsent, id},
     runs::{NewRun, Run, Runs},
     runtime::Caller,
 };
@@ -43,6 +43,10 @@ pub struct Item {
     pub prompt: String,
     /// The positions in the manifest of the jobs that must end first.
     pub depends_on: Vec<usize>,
+    /// The position of the job that makes the worktree in which this one goes on.
+    pub worktree_from: Option<usize>,
+    /// Whether other jobs go on in the worktree that this one makes.
+    pub has_followers: bool,
     pub forward_handoff: bool,
     /// The files that the job's prompt and schema were read from.
     pub sources: Vec<PathBuf>,
@@ -69,6 +73,9 @@ impl Manifest {
             item.spec.out = Some(config.result_file(&item.id));
             let backend = item.backend(&self.env, runs.home());
             item.is_remote = backend == RemoteBackend::NAME;
+            if item.is_remote {
+                item.spec.consent = SandboxConsent::default();
+            }
             let Item { id, spec, depends_on, .. } = &*item;
             config.entries.push(Entry {
                 id: id.clone(),
@@ -77,6 +84,7 @@ impl Manifest {
                 depends_on: depends_on.clone(),
             });
         }
+        self.vet(runs, &caller).await?;
         config.trees = self.trees().await;
 
         let project = git::project(&self.cwd);
@@ -136,6 +144,19 @@ impl Manifest {
 impl Item {
     pub(super) fn dispatch(&self, env: &Env) -> Dispatch {
         Dispatch { spec: self.spec.clone(), prompt: self.prompt.clone(), env: env.clone() }
+    }
+
+    pub(super) fn is_in_chain(&self) -> bool {
+        self.has_followers || self.worktree_from.is_some()
+    }
+
+    /// Whether a later job or a check relies on the job's worktree, so that its answer is worth nothing without it.
+    pub(super) fn has_lasting_worktree(&self) -> bool {
+        self.is_in_chain() || self.spec.check.is_some()
+    }
+
+    pub(super) fn blame(&self, error: Error) -> Error {
+        super::file::blame(&self.id, error)
     }
 
     pub(super) fn tree_key(&self) -> &Path {

@@ -35,7 +35,7 @@ fn chain() -> Value {
     ])
 }
 
-async fn start(world: &World, server: &Server, jobs: Value, concurrency: &str) -> ManifestRun {
+pub(super) fn manifest(world: &World, jobs: &Value, concurrency: &str) -> Manifest {
     let file = world.path("jobs.json");
     std::fs::write(&file, jobs.to_string()).unwrap();
     let manifest = Manifest {
@@ -48,14 +48,18 @@ async fn start(world: &World, server: &Server, jobs: Value, concurrency: &str) -
         env: world.env.clone(),
     };
     std::fs::create_dir_all(&manifest.results_dir).unwrap();
-    manifest.start(&server.runs, world.owner()).await.unwrap()
+    manifest
+}
+
+async fn start(world: &World, server: &Server, jobs: Value, concurrency: &str) -> ManifestRun {
+    manifest(world, &jobs, concurrency).start(&server.runs, world.owner()).await.unwrap()
 }
 
 async fn run_chain(world: &World, server: &Server) -> ManifestReport {
     ManifestReport::of(server.at_rest(&start(world, server, chain(), "").await).await)
 }
 
-fn error_kinds(report: &ManifestReport) -> Vec<Option<ErrorKind>> {
+pub(super) fn error_kinds(report: &ManifestReport) -> Vec<Option<ErrorKind>> {
     report.outcomes().map(|outcome| outcome.error_kind).collect()
 }
 

@@ -6,7 +6,7 @@ use super::{
     pin::pin,
 };
 use crate::{
-    jobs::{Dispatch, JobSource, JobSummary, JobTask, Origin, Reservation, model::Membership},
+    jobs::{Dispatch, JobSource, JobSummary, JobTask, LastingWorktree, Origin, Reservation, Sequel, model::Membership},
     model::{Error, ErrorKind, Result, id::RunId},
     runs::{self, Applied, Consent, Kind, Launcher, Next, PlanScope, RunState, Runs, Task, Workflow},
     runtime::{Caller, TurnHandle},
@@ -15,6 +15,10 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::{BTreeMap, HashSet};
+
+/// Stands for the code of a job that goes on in another's worktree. That code follows from the jobs that it builds on,
+/// whatever the user's checkout holds.
+const CODE_OF_CHAIN: &str = "chain";
 
 #[derive(Clone)]
 pub struct ManifestWorkflow;
@@ -79,13 +83,21 @@ impl Workflow for ManifestWorkflow {
         let item = &manifest.items[*position];
         let membership = Membership { run_id: run.id.to_string(), file: run.config.file.clone(), job: item.id.clone() };
         let mut origin = Origin::unattended(JobSource::Manifest(membership), None);
-        origin.result_file.code_digest = run.config.trees.get(item.tree_key()).map(|tree| tree.digest.clone());
+        origin.result_file.code_digest = match item.worktree_from {
+            Some(_) => Some(CODE_OF_CHAIN.to_owned()),
+            None => run.config.trees.get(item.tree_key()).map(|tree| tree.digest.clone()),
+        };
         for needed in &item.depends_on {
             let job = outcome_of(run, *needed).and_then(|outcome| outcome.job.as_ref());
             origin.result_file.builds_on.push(json!(job).to_string());
         }
+        let (dispatch, worktree) = match lasting_worktree(run, item) {
+            Ok(worktree) => (dispatch_with_handoffs(run, manifest, item), worktree),
+            Err(error) => (dispatch_with_handoffs(run, manifest, item).and(Err(error)), None),
+        };
         Ok(Task::Job(Box::new(JobTask {
-            dispatch: dispatch_with_handoffs(run, manifest, item),
+            dispatch,
+            sequel: Sequel { background: forwarded_findings(run, item), worktree },
             origin,
             reservation: Some(reservations[*position].clone()),
             keeps_handoff: forwarded.contains(position),
@@ -145,6 +157,32 @@ impl Workflow for ManifestWorkflow {
 
 fn outcome_of(run: &ManifestRun, position: usize) -> Option<&JobSummary> {
     run.step(&position)?.work.outcome.as_ref()
+}
+
+fn lasting_worktree(run: &ManifestRun, item: &Item) -> Result<Option<LastingWorktree>> {
+    let Some(first) = item.worktree_from else {
+        return Ok(if item.has_lasting_worktree() { Some(LastingWorktree::Own) } else { None });
+    };
+    let id = &run.config.entries[first].id;
+    let if_gone = Error::conflict(format!("It goes on in the worktree of `{id}`, which has been removed."))
+        .hint(format!("To start the chain over, delete {}.", run.config.result_file(id).display()));
+    match outcome_of(run, first).and_then(|outcome| outcome.job.clone()) {
+        Some(job) => Ok(Some(LastingWorktree::From { job, if_gone })),
+        None => Err(if_gone),
+    }
+}
+
+fn forwarded_findings(run: &ManifestRun, item: &Item) -> Vec<String> {
+    let mut sections = Vec::new();
+    if item.forward_handoff {
+        for needed in &item.depends_on {
+            if let Some(findings) = outcome_of(run, *needed).and_then(|outcome| outcome.findings.as_ref()) {
+                let id = &run.config.entries[*needed].id;
+                sections.push(format!("## Findings of the earlier job `{id}`\n\n{findings}"));
+            }
+        }
+    }
+    sections
 }
 
 /// Fails if a job that this one depends on has not succeeded.

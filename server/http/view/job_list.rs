@@ -141,6 +141,8 @@ impl ManifestJobs {
         let outcome = progress.outcome.as_ref();
         let parts = [
             Some(entry.agent.clone()),
+            outcome.and_then(|outcome| outcome.branch.clone()),
+            outcome.and_then(|outcome| outcome.check.as_ref()).map(|check| check.words().to_owned()),
             outcome.and_then(|outcome| outcome.cost_usd).map(text::dollars),
             outcome.and_then(JobSummary::problem),
         ];
