@@ -37,7 +37,7 @@ mod tour;
 mod upkeep;
 
 use crate::{
-    host::{Home, files},
+    host::{Home, files, platform::sandbox::launcher},
     model::{Error, ErrorKind, Result},
     roster::Search,
     runtime::{tool_hook, warden},
@@ -136,6 +136,9 @@ pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     if args.get(1).is_some_and(|mode| mode == warden::MODE) {
         return warden::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if args.get(1).is_some_and(|mode| mode == launcher::MODE) {
+        return launcher::main();
     }
     if args.get(1).is_some_and(|mode| mode == tool_hook::MODE) {
         return tool_hook::main(args.get(2));

@@ -42,7 +42,7 @@ impl Lines {
 }
 
 /// The last `LIMIT` bytes that were pushed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tail<const LIMIT: usize>(VecDeque<u8>);
 
 impl<const LIMIT: usize> Tail<LIMIT> {

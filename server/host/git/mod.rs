@@ -95,7 +95,7 @@ fn read(path: &Path) -> Option<String> {
 }
 
 /// The git folder of the checkout that `folder` is in.
-fn git_dir(folder: &Path) -> Option<PathBuf> {
+pub fn git_dir(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().find_map(|ancestor| {
         let dot_git = ancestor.join(".git");
         if dot_git.is_file() {
@@ -112,7 +112,7 @@ fn own_git_dir(folder: &Path) -> Option<PathBuf> {
 }
 
 /// The git folder that all the worktrees of a repository share.
-fn common_dir(git_dir: &Path) -> PathBuf {
+pub fn common_dir(git_dir: &Path) -> PathBuf {
     let shared = read(&git_dir.join("commondir"));
     shared.and_then(|path| git_dir.join(path.trim()).canonicalize().ok()).unwrap_or_else(|| git_dir.to_owned())
 }

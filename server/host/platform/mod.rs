@@ -8,6 +8,7 @@ mod files;
 pub mod ipc;
 mod process_tree;
 mod programs;
+pub mod sandbox;
 mod this_process;
 
 pub use desktop::browser_command;

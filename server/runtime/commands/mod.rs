@@ -1,13 +1,19 @@
 //! Runs a project's `setup` or `check` under a warden, with a time limit, and usually in the sandbox.
 
+mod environment;
+mod execution;
+mod output;
+mod policy;
 #[cfg(test)]
 pub mod scripted;
 
+pub(super) use execution::execute;
+
 use super::Runtime;
 use crate::{
-    host::{Home, passing_on},
+    host::{Home, off_thread, passing_on, platform::sandbox},
     model::{
-        Env, Error, Result,
+        Env, Result,
         check::{CommandRun, CommandState},
     },
     roster::project_config::SandboxSettings,
@@ -75,13 +81,5 @@ impl Runtime {
 }
 
 pub(super) async fn check_sandbox(_env: &Env) -> Result<()> {
-    Err(Error::internal("there is no sandbox")) // TODO(sandbox)
-}
-
-pub(super) async fn execute(
-    request: CommandRequest,
-    _stop: &CancellationToken,
-    _on_progress: OnProgress<'_>,
-) -> CommandRun {
-    CommandRun::not_run(request.commands, Error::internal("commands cannot run")) // TODO(sandbox)
+    off_thread(sandbox::availability).await
 }

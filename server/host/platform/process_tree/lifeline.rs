@@ -38,6 +38,12 @@ impl ChildInput {
     }
 }
 
+impl From<File> for ChildInput {
+    fn from(file: File) -> Self {
+        Self(file.into())
+    }
+}
+
 /// Runs this binary with `mode` as its one argument, and with no environment.
 pub fn spawn_warden(mode: &str, input: ChildInput, stdout: Stdio, stderr: Stdio) -> io::Result<(Child, Lifeline)> {
     let (servers_end, wardens_end) = std::os::unix::net::UnixStream::pair()?;

@@ -1,0 +1,71 @@
+//! Works out the sandbox's policy for a workspace: where its repository is, and what its project denies to agents.
+
+use super::Confinement;
+use crate::{
+    host::{
+        git::{self, Git},
+        off_thread,
+        platform::{self, sandbox::Policy},
+    },
+    model::{
+        Env, Result,
+        denied::{Access, DeniedPaths},
+    },
+    runtime::{disk::RealDisk, project},
+};
+use std::path::Path;
+
+/// The policy for the files as they are now. Layers that need not last are kept in `scratch`.
+pub async fn decide(confinement: &Confinement, env: &Env, scratch: &Path) -> Result<Policy> {
+    let Confinement { workspace, origin, settings, home, .. } = confinement;
+    let mut policy = Policy {
+        workspace: workspace.clone(),
+        writable: settings.writable.clone(),
+        state: home.path().to_owned(),
+        layers: confinement.private_folder.clone().unwrap_or_else(|| scratch.join("layers")),
+        variables: settings.env.clone(),
+        has_network: settings.network,
+        ..Policy::default()
+    };
+    let checkout = git::checkout(origin).unwrap_or(origin);
+    let mut top = workspace.as_path();
+    if origin.starts_with(workspace) {
+        if !checkout.starts_with(workspace) {
+            policy.enclosing_checkout = Some(checkout.to_owned());
+        }
+        top = checkout;
+    } else {
+        policy.other_checkouts = vec![checkout.to_owned(), git::project(origin).root];
+    }
+    // The workspace's own `.git` is never asked, since an agent may have changed it.
+    let git_dir = confinement.git_dir.clone().or_else(|| git::git_dir(origin));
+    if let Some(git_dir) = &git_dir {
+        policy.git_folders = vec![git::common_dir(git_dir), git_dir.clone()];
+        policy.git_folders.dedup();
+    }
+
+    let cwd = top.join(origin.strip_prefix(checkout).unwrap_or(Path::new("")));
+    let load = {
+        let origin = origin.clone();
+        let env = env.clone();
+        move || {
+            let settings = project::settings(&cwd, &origin, &env)?;
+            Ok((settings.existing_denied(&RealDisk), settings.denied))
+        }
+    };
+    let (existing, denied) = off_thread(load).await?;
+    policy.denied = existing;
+    if let Some(git_dir) = &git_dir
+        && denied.denies_reading()
+    {
+        policy.hides_history = tracks_denied_file(&Git::pinned(git_dir, top, env)?, top, &denied).await?;
+    }
+    Ok(policy)
+}
+
+/// Whether `git show` could print a file that agents may not read.
+async fn tracks_denied_file(git: &Git, top: &Path, denied: &DeniedPaths) -> Result<bool> {
+    let listing = git.run(["ls-files", "-z", "--cached"]).await?;
+    let mut files = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(platform::path_from_bytes);
+    Ok(files.any(|file| denied.denial(Access::Read, &top.join(file)).is_some()))
+}
