@@ -7,7 +7,11 @@ use super::{
 };
 use crate::{
     backends::{self, Backend},
-    host::{config::Config, git, platform},
+    host::{
+        config::Config,
+        git, off_thread,
+        platform::{self, sandbox},
+    },
     model::{Error, ErrorKind, Result, VERSION},
     roster::providers,
     runtime::AgentCatalog,
@@ -23,6 +27,8 @@ pub struct Checkup {
     pub api: Option<(&'static str, Vec<String>)>,
     pub agents_dir: AgentsDir,
     pub git: Option<PathBuf>,
+    /// Why the sandbox cannot start, if it cannot.
+    pub sandbox_error: Option<Error>,
     /// Errors in settings files that cannot be read.
     pub problems: Vec<Error>,
     pub warnings: Vec<String>,
@@ -80,6 +86,7 @@ pub async fn examine(
         api: chosen.iter().find(|backend| backend.cli().is_none()).map(|backend| (backend.name(), endpoints)),
         agents_dir,
         git,
+        sandbox_error: off_thread(sandbox::availability).await.err(),
         problems,
         warnings,
         onboard_prefs,
@@ -147,6 +154,7 @@ impl Checkup {
             "backends": backends,
             "agents_dir": self.agents_dir,
             "git": {"found": self.git.is_some()},
+            "sandbox": {"name": sandbox::NAME, "ok": self.sandbox_error.is_none(), "problem": self.sandbox_error},
             "billing_guard": Value::from_iter(billing),
             "onboard_prefs": self.onboard_prefs,
             "problems": self.problems,

@@ -3,7 +3,7 @@
 use super::{Project, exit_code, folded, trial};
 use crate::{
     cli::{Output, output},
-    host::Home,
+    host::{Home, platform::sandbox},
     model::{Result, text},
     operator::onboard,
     setup::{
@@ -50,6 +50,13 @@ fn readable(checkup: &Checkup) -> String {
     let usable = agents_dir.usable_count;
     let all = text::count(agents_dir.agent_count, "agent");
     report += &format!("\n{usable} of {all} can run here; `convene list` shows them.\n");
+    match &checkup.sandbox_error {
+        None => report += &format!("Checks run in a sandbox, made by {}.\n", sandbox::NAME),
+        Some(error) => {
+            report += &format!("warning: {}\n", error.message);
+            report.extend(error.hints.iter().map(|hint| format!("  {hint}\n")));
+        }
+    }
     let unenforced = agents_dir.roster_warnings.iter().map(|warning| &warning.warning);
     for warning in warnings.iter().chain(unenforced) {
         report += &format!("warning: {warning}\n");

@@ -99,3 +99,48 @@ fn change_folders(env: &mut Env, name: &str, change: impl FnMut(PathBuf) -> Opti
     let list = std::env::join_paths(folders).unwrap_or_default();
     env.set(name, list);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::{fs, time::Duration};
+
+    #[test]
+    fn set_up_leaves_the_users_own_environments_alone() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        for (file, text) in [
+            ("shop/.git/HEAD", ""),
+            ("shop/.git/worktrees/job/commondir", "../.."),
+            ("shop/.venv/pyvenv.cfg", ""),
+            ("envs/other/pyvenv.cfg", ""),
+            ("job/.git", "gitdir: ../shop/.git/worktrees/job"),
+        ] {
+            fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+            fs::write(root.join(file), text).unwrap();
+        }
+        let list = |folders: &[&str]| std::env::join_paths(folders.iter().map(|folder| root.join(folder))).unwrap();
+        let callers = Env::from_iter([
+            ("PATH", list(&["shop/.venv/bin", "envs/other/bin", "bin"])),
+            ("PYTHONPATH", list(&["shop/src"])),
+            ("VIRTUAL_ENV", list(&["shop/.venv"])),
+            ("GIT_DIR", list(&["shop/.git"])),
+            ("NPM_TOKEN", "kept".into()),
+        ]);
+        let env = for_request(&CommandRequest {
+            commands: Vec::new(),
+            cwd: root.join("job"),
+            env: callers,
+            time_limit: Duration::ZERO,
+            confinement: None,
+        });
+        let expected = Env::from_iter([
+            ("PATH", list(&["job/.venv/bin", "bin"])),
+            ("PYTHONPATH", list(&["job/src"])),
+            ("PWD", list(&["job"])),
+            ("PIP_REQUIRE_VIRTUALENV", "1".into()),
+            ("NPM_TOKEN", "kept".into()),
+        ]);
+        assert_eq!(Vec::from_iter(env.iter()), Vec::from_iter(expected.iter()));
+    }
+}

@@ -1,6 +1,10 @@
 //! Runs shell commands one after another, each under a warden of its own, and watches their time and output.
 
-use super::{CommandRequest, OnProgress, environment, output::Output, policy};
+use super::{
+    CommandRequest, OnProgress, environment,
+    output::Output,
+    policy::{self, GitPlaceholder},
+};
 use crate::{
     host::{
         folders, off_thread,
@@ -85,6 +89,8 @@ impl Execution<'_> {
     /// Sandboxed commands have their temporary files in `scratch`.
     async fn run_all(&mut self, scratch: Option<&Path>) -> Result<CommandState> {
         let env = environment::for_request(&self.request);
+        let confinement = self.request.confinement.as_ref();
+        let _placeholder = confinement.and_then(|confinement| GitPlaceholder::place(&confinement.workspace));
         for (index, text) in self.request.commands.clone().into_iter().enumerate() {
             self.run.last_command = Some(text.clone());
             self.run.exit_code = None;

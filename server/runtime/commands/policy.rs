@@ -2,6 +2,7 @@
 
 use super::Confinement;
 use crate::{
+    backends,
     host::{
         git::{self, Git},
         off_thread,
@@ -13,7 +14,10 @@ use crate::{
     },
     runtime::{disk::RealDisk, project},
 };
-use std::path::Path;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 /// The policy for the files as they are now. Layers that need not last are kept in `scratch`.
 pub async fn decide(confinement: &Confinement, env: &Env, scratch: &Path) -> Result<Policy> {
@@ -37,7 +41,7 @@ pub async fn decide(confinement: &Confinement, env: &Env, scratch: &Path) -> Res
     } else {
         policy.other_checkouts = vec![checkout.to_owned(), git::project(origin).root];
     }
-    // The workspace's own `.git` is never asked, since an agent may have changed it.
+    // A worktree's own `.git` is never asked, since an agent may have changed it.
     let git_dir = confinement.git_dir.clone().or_else(|| git::git_dir(origin));
     if let Some(git_dir) = &git_dir {
         policy.git_folders = vec![git::common_dir(git_dir), git_dir.clone()];
@@ -55,11 +59,21 @@ pub async fn decide(confinement: &Confinement, env: &Env, scratch: &Path) -> Res
     };
     let (existing, denied) = off_thread(load).await?;
     policy.denied = existing;
+    if confinement.git_dir.is_none() {
+        // In the user's own folder, these files decide what the next command or agent may do.
+        let names = backends::project::settings_files().chain([".agents"]);
+        for path in names.flat_map(|name| [workspace.join(name), origin.join(name)]) {
+            if let Ok(real) = path.canonicalize() {
+                policy.denied.entry(real).or_insert(Access::Write);
+            }
+        }
+    }
     if let Some(git_dir) = &git_dir
         && denied.denies_reading()
     {
-        policy.hides_history = tracks_denied_file(&Git::pinned(git_dir, top, env)?, top, &denied).await?;
+        policy.hides_history = tracks_denied_file(&Git::pinned(git_dir, top, env)?.offline(), top, &denied).await?;
     }
+    policy.denials = denied;
     Ok(policy)
 }
 
@@ -68,4 +82,22 @@ async fn tracks_denied_file(git: &Git, top: &Path, denied: &DeniedPaths) -> Resu
     let listing = git.run(["ls-files", "-z", "--cached"]).await?;
     let mut files = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(platform::path_from_bytes);
     Ok(files.any(|file| denied.denial(Access::Read, &top.join(file)).is_some()))
+}
+
+/// An empty `.git` folder, for as long as commands run in a workspace that has no `.git`. Git ignores it, and the sandbox
+/// protects it, so that they cannot make a repository there whose hooks the user's own git would run.
+pub struct GitPlaceholder(PathBuf);
+
+impl GitPlaceholder {
+    pub fn place(workspace: &Path) -> Option<Self> {
+        let path = workspace.join(".git");
+        fs::create_dir(&path).ok().map(|()| Self(path))
+    }
+}
+
+impl Drop for GitPlaceholder {
+    fn drop(&mut self) {
+        // This fails only if the user has made it a repository meanwhile.
+        let _ = fs::remove_dir(&self.0);
+    }
 }

@@ -36,7 +36,7 @@ const KEPT_SETTINGS: [(&str, &str); 12] = [
 pub fn protect(layout: &mut Layout, policy: &Policy, found: &[PathBuf]) -> Result<()> {
     for folder in policy.git_folders.iter().filter_map(|folder| folder.canonicalize().ok()) {
         show_history(layout, &folder, policy)?;
-        if !policy.hides_history {
+        if !policy.hides_history && !layout.is_under_writable(&folder) {
             // A clone that was made with `--reference` borrows objects from these folders.
             for lender in user_settings::read(&folder.join("objects/info/alternates")).unwrap_or_default().lines() {
                 layout.show(&folder.join("objects").join(lender));

@@ -19,13 +19,11 @@ pub fn finish_sandbox(mounts: &[String], shares_network: bool) -> io::Result<()>
     for [path, expected] in mounts.as_chunks().0 {
         check_mount(Path::new(path), expected)?;
     }
-    let failed = |cause: Box<dyn Error>| io::Error::other(format!("cannot shut out your Unix sockets: {cause}"));
+    let failed = |cause: Box<dyn Error>| io::Error::other(format!("the kernel refused a restriction: {cause}"));
     shut_out_named_sockets().map_err(failed)?;
     // A network namespace has its own abstract sockets.
-    if shares_network && shut_out_abstract_sockets().is_err() {
-        forbid_unix_sockets().map_err(failed)?;
-    }
-    Ok(())
+    let reaches_abstract_sockets = shares_network && shut_out_abstract_sockets().is_err();
+    filter_system_calls(reaches_abstract_sockets).map_err(failed)
 }
 
 /// A text that tells the file or folder at a path from any other. No link is followed.
@@ -74,8 +72,9 @@ fn shut_out_abstract_sockets() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Refuses to make any Unix socket that could be given an address. Connected pairs of streams still work.
-fn forbid_unix_sockets() -> Result<(), Box<dyn Error>> {
+/// Refuses the system calls that lead out of every namespace. With `forbids_unix_sockets`, it also refuses to make a
+/// Unix socket that could be given an address. Connected pairs of streams still work.
+fn filter_system_calls(forbids_unix_sockets: bool) -> Result<(), Box<dyn Error>> {
     /// On x86-64, a system call has a second number with this bit set.
     const X32: i64 = 0x4000_0000;
     let argument_is = |index, comparison, value: i32| {
@@ -83,13 +82,23 @@ fn forbid_unix_sockets() -> Result<(), Box<dyn Error>> {
         SeccompRule::new(vec![condition?])
     };
     let type_is = |kind| argument_is(1, SeccompCmpOp::MaskedEq(0xf), kind);
-    let mut rules = BTreeMap::new();
-    for (call, conditions) in [
-        (libc::SYS_socket, vec![argument_is(0, SeccompCmpOp::Eq, libc::AF_UNIX)?]),
-        (libc::SYS_socketpair, vec![type_is(libc::SOCK_DGRAM)?, type_is(libc::SOCK_RAW)?]),
+    let family_is = |family| argument_is(0, SeccompCmpOp::Eq, family);
+    let mut refused = BTreeMap::from([
+        // The kernel's keyrings hold some of the user's logins.
+        (libc::SYS_add_key, Vec::new()),
+        (libc::SYS_keyctl, Vec::new()),
+        (libc::SYS_request_key, Vec::new()),
+        // This family reaches a virtual machine's host, such as Windows.
+        (libc::SYS_socket, vec![family_is(libc::AF_VSOCK)?]),
         // io_uring makes sockets without a system call.
         (libc::SYS_io_uring_setup, Vec::new()),
-    ] {
+    ]);
+    if forbids_unix_sockets {
+        refused.entry(libc::SYS_socket).or_default().push(family_is(libc::AF_UNIX)?);
+        refused.insert(libc::SYS_socketpair, vec![type_is(libc::SOCK_DGRAM)?, type_is(libc::SOCK_RAW)?]);
+    }
+    let mut rules = BTreeMap::new();
+    for (call, conditions) in refused {
         rules.insert(call | X32, conditions.clone());
         rules.insert(call, conditions);
     }
@@ -116,7 +125,7 @@ mod tests {
         // A filter binds only the thread that applies it.
         let confined = std::thread::spawn(move || {
             assert!(UnixStream::connect_addr(&address).is_ok());
-            forbid_unix_sockets().unwrap();
+            filter_system_calls(true).unwrap();
             assert_eq!(UnixStream::connect_addr(&address).unwrap_err().kind(), io::ErrorKind::PermissionDenied);
             assert!(UnixDatagram::pair().is_err());
             assert!(UnixStream::pair().is_ok());

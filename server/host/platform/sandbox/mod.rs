@@ -13,13 +13,17 @@ mod linux;
 mod rules;
 mod seatbelt;
 mod seeding;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod toolchains;
 mod user_settings;
 mod variables;
 
-use crate::model::{Env, Error, ErrorKind, Result, denied::Access};
+use crate::model::{
+    Env, Error, ErrorKind, Result,
+    denied::{Access, DeniedPaths},
+};
 use launcher::{Isolation, Launch, ShellCommand};
 use std::{
     collections::BTreeMap,
@@ -47,7 +51,9 @@ pub struct Policy {
     /// The repository's git folders. The history in them can be read, unless `hides_history` is set.
     pub git_folders: Vec<PathBuf>,
     pub hides_history: bool,
-    /// The paths that the project denies to agents.
+    /// What the project denies to agents.
+    pub denials: DeniedPaths,
+    /// The denied paths that are known to exist, wherever they are.
     pub denied: BTreeMap<PathBuf, Access>,
     /// Convene's state folder.
     pub state: PathBuf,

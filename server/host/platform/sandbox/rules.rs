@@ -3,12 +3,12 @@
 use super::{
     IS_MACOS, Policy, bubblewrap, caches, git_folders,
     layout::{Layout, Mount, Route},
+    survey::Survey,
     toolchains, user_settings, variables,
 };
 use crate::model::{Env, Error, ErrorKind, Result, denied::Access};
+use rustix::fs::Access as Permission;
 use std::{
-    collections::HashSet,
-    ffi::OsString,
     fs,
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
@@ -97,17 +97,14 @@ pub fn lay_out(policy: &Policy, env: &Env, scratch: &Path, can_overlay: &dyn Fn(
     }
     user_settings::redact(&mut layout, env)?;
 
-    let mut contents = Contents::default();
+    let mut survey = Survey { denied: policy.denied.clone(), ..Survey::default() };
     for folder in &writable {
-        contents.survey(folder, &layout);
+        survey.add(folder, &layout, &policy.denials);
     }
-    caches::add_layers(&mut layout, env, &policy.layers, &contents.file_names, can_overlay)?;
-    git_folders::protect(&mut layout, policy, &contents.git_entries)?;
-    for socket in &contents.sockets {
-        layout.hide(socket);
-    }
+    caches::add_layers(&mut layout, env, &policy.layers, &survey.file_names, can_overlay)?;
+    git_folders::protect(&mut layout, policy, &survey.git_entries)?;
     hide_system_secrets(&mut layout);
-    for (path, access) in &policy.denied {
+    for (path, access) in &survey.denied {
         deny(&mut layout, path, *access, &writable[0]);
     }
     layout.pin_folders();
@@ -150,6 +147,8 @@ fn grant_writing(layout: &mut Layout, policy: &Policy, state: &Path) -> Result<V
             Some("it is your own checkout")
         } else if real.iter().any(|name| name == ".git") || policy.git_folders.iter().any(|git| real.starts_with(git)) {
             Some("it is in a git folder")
+        } else if real.exists() && rustix::fs::access(&real, Permission::READ_OK | Permission::EXEC_OK).is_err() {
+            Some("it cannot be looked into")
         } else if links.keys().any(|link| granted.iter().any(|other| link.starts_with(other))) {
             Some("it is behind a link that sandboxed code could change")
         } else {
@@ -175,46 +174,6 @@ fn not_writable(folder: &Path, reason: &str) -> Error {
     .hint("If `writable` in .agents/convene.toml names it, name a narrower folder there.")
 }
 
-/// What the writable folders hold that needs a rule.
-#[derive(Default)]
-struct Contents {
-    /// Each file or folder that is named `.git`.
-    git_entries: Vec<PathBuf>,
-    sockets: Vec<PathBuf>,
-    /// The names of the files, which tell what package managers the project uses.
-    file_names: HashSet<OsString>,
-}
-
-impl Contents {
-    /// Looks through a folder, without following links. Dependencies and build output are left out, since they are
-    /// large, and a command must be able to remove them.
-    fn survey(&mut self, top: &Path, layout: &Layout) {
-        if fs::symlink_metadata(top).is_ok_and(|meta| meta.file_type().is_socket()) {
-            self.sockets.push(top.to_owned());
-        }
-        let mut folders = vec![top.to_owned()];
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-                let Ok(kind) = entry.file_type() else { continue };
-                let name = entry.file_name();
-                if kind.is_socket() {
-                    self.sockets.push(entry.path());
-                } else if name == ".git" && (kind.is_dir() || kind.is_file()) {
-                    self.git_entries.push(entry.path());
-                } else if kind.is_dir() {
-                    let path = entry.path();
-                    let is_generated = name == "node_modules" || path.join("CACHEDIR.TAG").exists();
-                    if !is_generated && !layout.mounts.contains_key(&path) {
-                        folders.push(path);
-                    }
-                } else {
-                    self.file_names.insert(name);
-                }
-            }
-        }
-    }
-}
-
 /// Hides the system's settings that not everybody may read. Root owns them, so it needs no capability to read them.
 fn hide_system_secrets(layout: &mut Layout) {
     let mut folders = vec![PathBuf::from("/etc"), PathBuf::from("/usr/local/etc")];
@@ -234,7 +193,7 @@ fn hide_system_secrets(layout: &mut Layout) {
 /// Takes back what the project denies to agents. This never shows a path, since a link may have chosen it.
 fn deny(layout: &mut Layout, denied: &Path, access: Access, workspace: &Path) {
     if access == Access::Write {
-        if layout.rule(denied) == Some(&Mount::Writable) {
+        if layout.rule(denied) == Some(&Mount::Writable) && !denied.is_symlink() {
             layout.set(denied, Mount::ReadOnly);
         }
         for (path, mount) in &mut layout.mounts {
