@@ -31,6 +31,18 @@ async function check(w, id, command, ...flags) {
   return result.check;
 }
 
+function writeScript(file, body) {
+  fs.writeFileSync(file, `#!/bin/sh\n${body}\n`, { mode: 0o755 });
+  return file;
+}
+
+/** Makes the world's Convene run as root on a system that has the test's own `file` at `path`. */
+function replaceSystemFile(w, path, file) {
+  const replace = `${which("mount")} --bind ${file} ${path} && exec "$0" "$@"`;
+  const unshare = `${which("unshare")} --map-root-user --mount`;
+  w.binary = writeScript(`${w.root}/confined`, `exec ${unshare} sh -c '${replace}' ${w.binary} "$@"`);
+}
+
 const USERS = {
   "the suite's user": async (t) => {
     const w = await worldWith(t, {});
@@ -104,12 +116,15 @@ for (const [user, makeWorld] of Object.entries(USERS)) {
 test("a check has git, its own loopback and the named variables, and no privilege", LINUX_ONLY, async (t) => {
   const w = await worldWith(t, { ".agents/convene.toml": '[sandbox]\nenv = ["DATABASE_URL"]\n' });
   Object.assign(w.env, { CONVENE_TRUST_PROJECT: "1", DATABASE_URL: "sqlite:test" });
+  fs.writeFileSync(`${w.root}/shadow`, "SECRET\n", { mode: 0o600 });
+  replaceSystemFile(w, "/etc/shadow", `${w.root}/shadow`);
   const serve = `const server = net.createServer().listen(0, "127.0.0.1", () =>
     net.connect(server.address().port, "127.0.0.1", () => process.exit(0)))`;
   const command = `set -e; git status --short; git log --format=%s; node -e '${serve}'; echo $DATABASE_URL >&2
-    if test -r /etc/shadow -a -f /etc/shadow; then exit 9; fi; cat; /bin/grep CapEff /proc/self/status; exit 3`;
-  assertFields(await w.dispatch("claude", "touch new", "--worktree", "--check", command), {
+    cat /etc/shadow 2> /dev/null || cat; /bin/grep CapEff /proc/self/status; exit 3`;
+  assertFields(await w.dispatch("claude", "touch new; cat /etc/shadow", "--worktree", "--check", command), {
     code: 1,
+    result: /SECRET/,
     check: {
       state: "failed",
       exit_code: 3,
@@ -168,12 +183,9 @@ test("without a sandbox, a check is refused before anything is paid for", LINUX_
   const w = await worldWith(t, {});
   assertFields(await w.run(["doctor"]), { json: { sandbox: { name: "bubblewrap", ok: true } } });
   // Convene runs where bubblewrap fails, and has one on its PATH that it must not take instead.
-  const script = (file, body) => fs.writeFileSync(file, `#!/bin/sh\n${body}\n`, { mode: 0o755 });
-  script(`${w.root}/broken`, "echo 'bwrap: No permissions to create new namespace' >&2; exit 1");
-  script(`${w.root}/bin/bwrap`, "exit 0");
-  const hide = `${which("mount")} --bind ${w.root}/broken /usr/bin/bwrap && exec "$0" "$@"`;
-  script(`${w.root}/confined`, `exec ${which("unshare")} --map-root-user --mount sh -c '${hide}' ${w.binary} "$@"`);
-  w.binary = `${w.root}/confined`;
+  const broken = writeScript(`${w.root}/broken`, "echo 'bwrap: No permissions to create a namespace' >&2; exit 1");
+  replaceSystemFile(w, "/usr/bin/bwrap", broken);
+  writeScript(`${w.root}/bin/bwrap`, "exit 0");
 
   const refusal = { error_kind: "sandbox_unavailable", error: /No permissions/, hints: /--no-sandbox/ };
   assertFields(await w.run(["doctor"]), { json: { sandbox: { ok: false, problem: refusal } } });
