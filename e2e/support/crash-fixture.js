@@ -29,7 +29,9 @@ async function takeRoot() {
 
 /** Names a request by its run's tag, its stage and its agent, as in "cut review ash". A job is named by its tag alone. */
 function nameOf(request) {
-  const tag = request.all.match(/\[\[([\w-]+)\]\]/)?.[1];
+  // The instructions may hold another run's tag, in a decision that its vote reached.
+  const asked = JSON.stringify(request.body.messages.filter(({ role }) => role !== "system"));
+  const tag = asked.match(/\[\[([\w-]+)\]\]/)?.[1];
   const agent = request.body.model;
   if (packetOf(request)) return `${tag} ballot ${agent}`;
   if (tag?.endsWith("council")) return `${tag} ${stageOf(request)} ${agent}`;
