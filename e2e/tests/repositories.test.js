@@ -204,7 +204,7 @@ test("settings: line endings, files that git is told not to look at, and a branc
   git(w, "update-index", "--assume-unchanged", "src/a.txt");
   git(w, "branch", "agents");
   git(w, "tag", "main");
-  assertFields(await assertRoundTrip(w, w.project, { ending: "\r\n" }), { branch: /^agents-claude-/ });
+  assertFields(await assertRoundTrip(w, w.project, { ending: "\r\n" }), { branch: /^agents-[a-z]/ });
 
   // The agent's tools write bare line feeds, and it may hide a file from git as well.
   const job = await jobThatWrote(w, { "far/b.txt": lines("theirs", 8) });

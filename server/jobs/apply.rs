@@ -54,7 +54,9 @@ impl Jobs {
                 Applied::Written { files }
             }
         };
-        Ok(ApplyReport { outcome, undone: plan.undone, ignored: capture.ignored_names(), left_out: capture.left_out })
+        let ignored = capture.ignored_names();
+        let worktree::Capture { left_out, by_products, .. } = capture;
+        Ok(ApplyReport { outcome, undone: plan.undone, ignored, left_out, by_products })
     }
 
     /// Writes the merged files. After a failure, the journal either finishes the apply or undoes it.

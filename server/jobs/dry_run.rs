@@ -54,7 +54,7 @@ impl ResolvedJob {
             "timeout_ms": receipt.timeout_ms,
             "max_runtime_ms": receipt.max_runtime_ms,
             "resume": receipt.resumes,
-            "worktree": spec.worktree.as_ref().map(|wanted| worktrees::preview(wanted, spec)),
+            "worktree": spec.worktree.as_ref().map(|wanted| worktrees::preview(wanted, self)),
             "commands": self.commands.as_ref().map(CommandPlan::preview),
             "gate": gate,
             "fleet": self.origin.source.lane(),

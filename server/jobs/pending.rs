@@ -10,15 +10,19 @@ use super::{
 };
 use crate::{
     host::{files, git, lock},
-    model::{Result, id, text, turn::Receipt, worktree::Worktree},
+    model::{
+        Result, id, text,
+        turn::Receipt,
+        worktree::{StartPoint, Worktree},
+    },
     runtime::QueuedTurn,
     store::Tx,
 };
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
-const UNCOMMITTED_WARNING: &str =
-    "The worktree starts from the last commit, without your uncommitted changes and untracked files.";
+const UNCOMMITTED_WARNING: &str = "The worktree starts from the last commit, without your uncommitted changes and \
+                                   untracked files. `dispatch --with-changes` includes them.";
 
 /// The caller stores it with [`Self::record`] and then calls [`Self::start`], or else calls [`Self::abandon`].
 ///
@@ -51,7 +55,9 @@ impl PendingJob {
         // The lock is held until the job is registered, so that nobody discards its worktree in between.
         let _repository = jobs.lock_repository_for(&wanted, &resolved.dispatch.spec).await?;
         let worktree = jobs.check_out(&wanted, &resolved).await?;
-        if matches!(wanted, Checkout::New(_)) && baseline.snapshot.is_dirty() {
+        let starts_at_head =
+            matches!(wanted, Checkout::New(_)) && resolved.dispatch.spec.start == StartPoint::default();
+        if starts_at_head && baseline.snapshot.is_dirty() {
             baseline.observations.warnings.push(UNCOMMITTED_WARNING.into());
         }
         baseline.snapshot = resolved.snapshot_of(&worktree.cwd).await;

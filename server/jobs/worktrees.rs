@@ -6,14 +6,17 @@ use super::{
 };
 use crate::{
     host::{
-        git::{self, worktree},
+        files,
+        git::{
+            self, by_products, start,
+            worktree::{self, NewWorktree},
+        },
         lock, off_thread,
     },
     model::{
-        Env, Error, ErrorKind, Result, Tier,
+        Env, Error, ErrorKind, Result, Tier, branch_name,
         checked::is_plain_name,
-        id::{self, TurnId},
-        now_ms,
+        id::TurnId,
         worktree::{DiffReport, Worktree, WorktreeId},
     },
 };
@@ -38,16 +41,51 @@ pub(super) fn check(wanted: &Checkout, spec: &Spec, source: &JobSource, env: &En
         }
     }
     repository(&spec.cwd)?;
-    git::version::check(env)
+    git::version::check(env)?;
+    if let Some(base) = &spec.start.base {
+        start::commit_named_blocking(&spec.cwd, base, env)?;
+    }
+    Ok(())
 }
 
-/// The worktree's name and branch, for a dry run.
-pub(super) fn preview(wanted: &Checkout, spec: &Spec) -> Value {
-    let name = match wanted {
-        Checkout::New(Some(name)) => name.clone(),
-        _ => format!("{}-<time>-<random>", spec.agent),
-    };
-    json!({"name": name, "branch": worktree::branch_for(&spec.cwd, &name)})
+/// The worktree's name and branch, for a dry run. This blocks while git runs.
+pub(super) fn preview(wanted: &Checkout, job: &ResolvedJob) -> Value {
+    let spec = &job.dispatch.spec;
+    let given = if let Checkout::New(name) = wanted { name.as_deref() } else { None };
+    let name = WantedName::of(given, job).decide(&spec.cwd, |_| false);
+    json!({
+        "name": name,
+        "branch": worktree::branch_for(&spec.cwd, &name),
+        "base": spec.start.base,
+        "with_changes": spec.start.with_changes,
+    })
+}
+
+/// What to call a new worktree.
+enum WantedName {
+    Exactly(String),
+    /// This name gets a number if it is taken.
+    Like(String),
+}
+
+impl WantedName {
+    fn of(given: Option<&str>, job: &ResolvedJob) -> Self {
+        let Dispatch { prompt, env, .. } = &job.dispatch;
+        match (given, job.origin.source.manifest()) {
+            (Some(name), None) => Self::Exactly(name.to_owned()),
+            (Some(name), Some(_)) => Self::Like(name.to_owned()),
+            (None, Some(manifest)) if is_valid_name(&manifest.job) => Self::Like(manifest.job.clone()),
+            (None, _) => Self::Like(branch_name::of_task(job.origin.title.as_ref().unwrap_or(prompt), env)),
+        }
+    }
+
+    /// This blocks while git runs in `folder`.
+    fn decide(self, folder: &Path, is_used: impl Fn(&str) -> bool) -> String {
+        match self {
+            Self::Exactly(name) => name,
+            Self::Like(name) => worktree::free_name(folder, &name, is_used),
+        }
+    }
 }
 
 impl Jobs {
@@ -78,24 +116,28 @@ impl Jobs {
                     return Err(Error::conflict("The job's worktree has been removed.").hint("Dispatch a new job."));
                 }
                 refuse_during_command(&worktree)?;
+                // If a command's end was never noted, the next agent's work would be taken for that command's.
+                Box::pin(by_products::end(&worktree, &job.dispatch.env)).await?;
                 return Ok(worktree);
             }
         };
         let Dispatch { spec, env, .. } = &job.dispatch;
         let repo = repository(&spec.cwd)?;
-        let suffix = id::random_hex::<3>();
-        let name = match name {
-            None => format!("{}-{}-{suffix}", spec.agent.replace('.', "-"), now_ms() / 1000),
-            Some(name) if job.origin.source.manifest().is_some() => {
-                let repo = repo.to_owned();
-                let name = name.clone();
-                off_thread(move || Ok(if is_taken(&repo, &name) { format!("{name}-{suffix}") } else { name })).await?
-            }
-            Some(name) => name.clone(),
-        };
         let project = git::project(repo);
-        let path = self.home.path().join("worktrees").join(format!("{}-{}", project.name, project.id)).join(&name);
-        self.runtime.create_worktree(repo, &spec.cwd, &path, &name, env).await
+        let all = self.home.path().join("worktrees");
+        let folder = all.join(format!("{}-{}", project.name, project.id));
+        let name = {
+            let wanted = WantedName::of(name.as_deref(), job);
+            let repo = repo.to_owned();
+            let folder = folder.clone();
+            off_thread(move || Ok(wanted.decide(&repo, |name| folder.join(name).symlink_metadata().is_ok()))).await?
+        };
+        let wanted = NewWorktree { repo, cwd: &spec.cwd, path: &folder.join(&name), name: &name, start: &spec.start };
+        let mut worktree = self.runtime.create_worktree(&wanted, env).await?;
+        // A checkout in Convene's own folder is one in which an agent may have worked.
+        let checkout = files::resolved(repo);
+        worktree.is_foreign |= [&*all, self.home.path()].iter().any(|own| checkout.starts_with(files::resolved(own)));
+        Ok(worktree)
     }
 
     pub async fn diff(&self, job: &Job, env: &Env) -> Result<DiffReport> {

@@ -4,6 +4,7 @@ pub mod approval;
 pub mod author;
 pub mod blind;
 pub mod branch;
+pub mod branch_name;
 pub mod budget;
 pub mod charge;
 pub mod check;

@@ -67,7 +67,7 @@ pub struct Worktree {
     /// The user's last commit, if `base_head` is a commit on top of it that holds their uncommitted work.
     #[serde(default)]
     pub user_head: Option<String>,
-    /// The branch that the worktree was started from, if it was started from one.
+    /// The branch that the worktree was started from, if it was started from one. It has no remote's name before it.
     #[serde(default)]
     pub base_branch: Option<String>,
     /// Whether `base_head` may hold a stranger's code or an agent's, so that set-up must not run as the user.
@@ -204,6 +204,12 @@ pub struct DiffReport {
     pub ignored: Vec<String>,
     /// Changed files that are too large for the patch. An apply still includes them.
     pub too_large: Vec<String>,
+    /// Source and lock files whose changes are left out, because set-up or a check made them.
+    #[serde(default)]
+    pub by_products: Vec<String>,
+    /// Files that are left out because they have the contents of a file that `.worktreeinclude` names.
+    #[serde(default)]
+    pub local_copies: Vec<String>,
 }
 
 impl DiffReport {
@@ -215,6 +221,14 @@ impl DiffReport {
         }
         if !self.ignored.is_empty() {
             sentences.push(ignored_warning(&self.ignored));
+        }
+        if !self.by_products.is_empty() {
+            sentences.push(by_products_warning(&self.by_products));
+        }
+        if !self.local_copies.is_empty() {
+            let files = list(&self.local_copies);
+            sentences
+                .push(format!("Copied from a file in .worktreeinclude, so not in the diff and not applied: {files}."));
         }
         sentences
     }
@@ -251,6 +265,9 @@ pub struct ApplyReport {
     pub left_out: Vec<String>,
     /// Files that git ignores or filters, as in [`DiffReport::ignored`].
     pub ignored: Vec<String>,
+    /// Files whose changes were made by set-up or a check, as in [`DiffReport::by_products`].
+    #[serde(default)]
+    pub by_products: Vec<String>,
 }
 
 impl ApplyReport {
@@ -298,6 +315,10 @@ pub fn left_out_warning(folders: &[String]) -> String {
 
 pub fn ignored_warning(files: &[String]) -> String {
     format!("Ignored or filtered by git, so not in the diff and not applied: {}.", list(files))
+}
+
+pub fn by_products_warning(files: &[String]) -> String {
+    format!("What set-up or a check wrote is not in the diff and not applied: {}.", list(files))
 }
 
 /// Joins paths for a sentence, and only counts those after the first few.

@@ -6,25 +6,25 @@ use super::{ResolvedAgent, Runtime};
 use crate::{
     host::{
         self, files,
-        git::{self, removal, worktree},
+        git::{
+            self, removal,
+            worktree::{self, NewWorktree},
+        },
     },
-    model::{Env, Error, ErrorKind, Result, id::TurnId, worktree::Worktree},
+    model::{
+        Env, Error, ErrorKind, Result,
+        id::TurnId,
+        worktree::{StartPoint, Worktree},
+    },
     store::Store,
 };
 use std::path::Path;
 
 impl Runtime {
-    /// Checks out the last commit of `repo` as `path`. The caller then stores its owner, or calls
-    /// [`Self::abandon_worktree`]. Meanwhile it holds a queued turn or [`Self::delay_stop`].
-    pub async fn create_worktree(
-        &self,
-        repo: &Path,
-        cwd: &Path,
-        path: &Path,
-        name: &str,
-        env: &Env,
-    ) -> Result<Worktree> {
-        let mut worktree = worktree::plan(repo, cwd, path, name, env).await?;
+    /// Checks out a worktree. The caller then stores its owner, or calls [`Self::abandon_worktree`]. Meanwhile it holds
+    /// a queued turn or [`Self::delay_stop`].
+    pub async fn create_worktree(&self, wanted: &NewWorktree<'_>, env: &Env) -> Result<Worktree> {
+        let mut worktree = worktree::plan(wanted, env).await?;
         let pending = worktree.clone();
         self.0.store.write_unsynced(move |tx| tx.note_pending_worktree(&pending)).await?;
         let created = self.0.stopping.run_until_cancelled(worktree::create(&mut worktree, env)).await;
@@ -33,7 +33,7 @@ impl Runtime {
             Err(Error::new(ErrorKind::ServerUnavailable, message).hint("Run the command again."))
         });
         if created.is_err() {
-            self.abandon_worktree(path, env).await;
+            self.abandon_worktree(wanted.path, env).await;
         }
         created.map(|()| worktree)
     }
@@ -44,7 +44,8 @@ impl Runtime {
         let repo = git::checkout(cwd).ok_or(Error::invalid(format!("{} is in no git repository.", cwd.display())))?;
         let name = format!("throwaway-{owner}");
         let path = agent.home.path().join("worktrees").join(&name);
-        let created = self.create_worktree(repo, cwd, &path, &name, agent.env()).await?;
+        let wanted = NewWorktree { repo, cwd, path: &path, name: &name, start: &StartPoint::default() };
+        let created = self.create_worktree(&wanted, agent.env()).await?;
         // It never gets an owner, and so stays pending until it is removed.
         let worktree = Worktree { is_temporary: true, ..created };
         let stored = worktree.clone();

@@ -7,7 +7,7 @@ use crate::{
     jobs::model::Job,
     model::{
         Result, text,
-        worktree::{Applied, Discarded, ignored_warning, left_out_warning, readable},
+        worktree::{Applied, Discarded, by_products_warning, ignored_warning, left_out_warning, readable},
     },
 };
 use serde_json::json;
@@ -25,6 +25,8 @@ pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCod
             "left_out": changes.left_out,
             "ignored": diff.ignored,
             "too_large": diff.too_large,
+            "by_products": diff.by_products,
+            "local_copies": diff.local_copies,
             "patch": String::from_utf8_lossy(&changes.patch),
         });
         output.show(&report, String::new);
@@ -70,6 +72,9 @@ pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCo
     }
     if !applied.ignored.is_empty() {
         output.note(&format!("warning: {} Look in {}.", ignored_warning(&applied.ignored), folder_of(job)));
+    }
+    if !applied.by_products.is_empty() {
+        output.warn(by_products_warning(&applied.by_products));
     }
     if !applied.left_out.is_empty() {
         output.note(&format!("warning: {}", left_out_warning(&applied.left_out)));

@@ -1,9 +1,11 @@
 //! Captures a worktree's files as a git tree, and lists the changes that a tree cannot hold.
 
 use super::{
-    Git,
+    Git, by_products,
     file_state::is_behind_link,
-    filters, ignored, submodules,
+    filters, ignored, included,
+    set_aside::{self, SetAside},
+    submodules,
     trees::{self, Difference, Entry, SUBMODULE_MODE, TemporaryIndex},
     unconverted,
     worktree::{gone, repository_gone, shared_repository},
@@ -13,20 +15,38 @@ use crate::{
     model::{Env, Error, ErrorKind, Result, worktree::Worktree},
 };
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 /// A worktree's files at one moment.
 #[derive(Default)]
 pub struct Capture {
-    /// The id of a tree that holds the files, except those that git ignores.
+    /// The id of a tree that holds the files, except those that git ignores and those that are [set aside](SetAside).
     pub tree: String,
     /// Submodules in which something was done, and other repositories inside the worktree. No tree can hold their
     /// changes.
     pub left_out: Vec<String>,
     /// Files that the tree lacks or holds only part of, except dependencies and caches.
     pub ignored: Vec<PathBuf>,
+    /// Source and lock files whose changes the tree lacks, because set-up or a check made them.
+    pub by_products: Vec<String>,
+    /// Files that the tree lacks because they have the contents of a file that `.worktreeinclude` names.
+    pub local_copies: Vec<String>,
+}
+
+/// A capture, with all that it leaves out.
+pub(super) struct Reading {
+    pub capture: Capture,
+    /// The paths that git sees, but at which the tree does not follow the folder.
+    pub set_aside: HashSet<PathBuf>,
+    /// The files of the tree that a command has changed or deleted.
+    pub rewritten: Vec<Difference>,
+    /// The files and folders that git ignores, dependencies included.
+    pub ignored: Vec<PathBuf>,
+    /// The paths of [`Capture::left_out`].
+    pub repositories: BTreeSet<PathBuf>,
 }
 
 impl Capture {
@@ -39,14 +59,91 @@ impl Capture {
 pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
     if let Some(tree) = &worktree.discarded {
         let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
-        if !trees::all_exist(&git, &[tree]).await? {
+        if !trees::all_exist(&git, &[tree, &worktree.base_head]).await? {
             let message = "The worktree was discarded, and git has since pruned its changes.";
             return Err(Error::new(ErrorKind::NotFound, message));
         }
         return Ok(Capture { tree: tree.clone(), ..Capture::default() });
     }
+    let record = Arc::new(SetAside::current(worktree).await?);
+    Ok(Box::pin(read(worktree, &record, env)).await?.capture)
+}
+
+/// For each path at which a capture does not follow the worktree's folder, what the capture has instead.
+pub async fn overrides(worktree: &Worktree, env: &Env) -> Result<HashMap<PathBuf, Option<Entry>>> {
+    if !set_aside::record_file(worktree).exists() {
+        return Ok(HashMap::new());
+    }
+    let record = Arc::new(SetAside::current(worktree).await?);
+    let Reading { capture, set_aside, .. } = Box::pin(read(worktree, &record, env)).await?;
+    let git = Git::pinned(&worktree.git_dir, &worktree.path, env)?;
+    let files = trees::files(&git, &capture.tree).await?;
+    let paths = set_aside.into_iter().chain(record.repositories.keys().cloned());
+    Ok(paths.map(|path| (path.clone(), files.get(&path).cloned())).collect())
+}
+
+pub(super) async fn read(worktree: &Worktree, record: &Arc<SetAside>, env: &Env) -> Result<Reading> {
     check_exists(worktree)?;
-    let (index, status) = read_status(&worktree.git_dir, &worktree.path, env).await?;
+    let (index, mut status) = read_status(&worktree.git_dir, &worktree.path, env).await?;
+    let mut set_aside = by_products::unread(record, &index.git, &worktree.base_head, &status.untracked).await?;
+    status.modified.retain(|path| !set_aside.contains(path));
+    let Stored { mut tree, untracked, moved_submodules } = Box::pin(store(&index, worktree, &status)).await?;
+
+    let mut rewritten = by_products::find(record, &index.git, &tree).await?;
+    if !rewritten.is_empty() {
+        index.undo(&rewritten).await?;
+        tree = index.write_tree().await?;
+    }
+    let mut copies = included::find(record, &index.git, worktree, &tree).await?;
+    if !copies.is_empty() {
+        index.undo(&copies).await?;
+        tree = index.write_tree().await?;
+    }
+    set_aside.extend(rewritten.iter().chain(&copies).map(|file| file.path.clone()));
+    rewritten.retain(|file| file.old.is_some());
+    copies.retain(|file| !record.copies.contains_key(&file.path));
+
+    let in_submodules = inspect_submodules(worktree, status.submodules, env).await?;
+    let mut repositories = BTreeSet::from_iter([status.repositories, moved_submodules, in_submodules.changed].concat());
+    repositories.retain(|path| !record.repositories.contains_key(path));
+    status.changed.retain(|path| !set_aside.contains(path));
+    let capture = Capture {
+        ignored: filters::partly_hidden(&index.git, &worktree.path, &tree, &status.changed).await?,
+        tree,
+        left_out: trees::displayed(&repositories),
+        by_products: Vec::new(),
+        local_copies: trees::displayed(copies.iter().map(|file| &file.path)),
+    };
+    let ignored = [status.ignored, in_submodules.ignored].concat();
+    let mut reading = Reading { capture, set_aside, rewritten, ignored, repositories };
+
+    let root = worktree.path.clone();
+    let record = record.clone();
+    off_thread(move || {
+        let notable = by_products::notable(&record, &root, &reading.set_aside, &reading.rewritten);
+        let mut ignored = ignored::worth_keeping(&root, &reading.ignored, &|path| record.files.contains_key(path));
+        ignored.retain(|path| untracked.binary_search(path).is_err());
+        ignored.extend(notable.agents_own);
+        reading.capture.ignored.extend(ignored);
+        reading.capture.ignored.sort();
+        reading.capture.ignored.dedup();
+        reading.capture.by_products = trees::displayed(&notable.by_products);
+        Ok(reading)
+    })
+    .await
+}
+
+/// A worktree's files as git has stored them.
+struct Stored {
+    tree: String,
+    /// The files that the tree holds although git now ignores them, in order.
+    untracked: Vec<PathBuf>,
+    /// The submodules that were added, removed or moved to another commit. The tree has them as the base does.
+    moved_submodules: Vec<PathBuf>,
+}
+
+/// Brings `index` up to date with the files that `status` lists.
+async fn store(index: &TemporaryIndex, worktree: &Worktree, status: &IndexComparison) -> Result<Stored> {
     index.update("--force-remove", &status.deleted).await?;
     index.add(&status.modified).await?;
     let mut tree = index.write_tree().await?;
@@ -54,32 +151,13 @@ pub async fn capture(worktree: &Worktree, env: &Env) -> Result<Capture> {
     let changes = trees::diff(&index.git, &worktree.base_head, &tree).await?;
     let untracked = newly_ignored(&worktree.path, &changes, &status.ignored);
     index.add(&untracked).await?;
-    let has_unconverted = unconverted::take_as_they_are(&index, &worktree.path, &changes).await?;
-    if has_unconverted || !untracked.is_empty() {
+    let has_unconverted = unconverted::take_as_they_are(index, &worktree.path, &changes).await?;
+    let moved: Vec<Difference> = changes.into_iter().filter(Difference::is_submodule).collect();
+    index.undo(&moved).await?;
+    if has_unconverted || !untracked.is_empty() || !moved.is_empty() {
         tree = index.write_tree().await?;
     }
-
-    let mut left_out: BTreeSet<PathBuf> = status.repositories.into_iter().collect();
-    let is_submodule = |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.mode == SUBMODULE_MODE);
-    let moved: Vec<_> = changes.iter().filter(|file| is_submodule(&file.old) || is_submodule(&file.new)).collect();
-    if !moved.is_empty() {
-        let paths: Vec<PathBuf> = moved.iter().map(|file| file.path.clone()).collect();
-        let original: Vec<_> = moved.iter().filter_map(|file| Some((&*file.path, file.old.as_ref()?))).collect();
-        index.update("--force-remove", &paths).await?;
-        index.insert(&original).await?;
-        tree = index.write_tree().await?;
-        left_out.extend(paths);
-    }
-
-    let in_submodules = inspect_submodules(worktree, status.submodules, env).await?;
-    left_out.extend(in_submodules.changed);
-    let ignored_paths = [status.ignored, in_submodules.ignored].concat();
-
-    let root = worktree.path.clone();
-    let mut ignored = off_thread(move || Ok(ignored::worth_keeping(&root, &ignored_paths))).await?;
-    ignored.retain(|path| untracked.binary_search(path).is_err());
-    ignored.extend(filters::partly_hidden(&index.git, &worktree.path, &tree, &status.changed).await?);
-    Ok(Capture { tree, left_out: trees::displayed(&left_out), ignored })
+    Ok(Stored { tree, untracked, moved_submodules: moved.into_iter().map(|file| file.path).collect() })
 }
 
 /// Fails if a worktree's files or its repository have been removed.
@@ -146,16 +224,18 @@ fn newly_ignored(root: &Path, changes: &[Difference], ignored: &[PathBuf]) -> Ve
 
 /// How a checkout's files differ from its index.
 #[derive(Debug, Default, PartialEq)]
-struct IndexComparison {
+pub(super) struct IndexComparison {
     /// Whether anything differs from the last commit, staged or not.
     is_dirty: bool,
     /// Files that are new or changed, staged or not.
     changed: Vec<PathBuf>,
     /// The changed files that the index does not hold as they are.
-    modified: Vec<PathBuf>,
-    deleted: Vec<PathBuf>,
+    pub modified: Vec<PathBuf>,
+    /// The modified files that the index does not hold at all.
+    pub untracked: Vec<PathBuf>,
+    pub deleted: Vec<PathBuf>,
     /// Files and folders that git ignores or cannot open.
-    ignored: Vec<PathBuf>,
+    pub ignored: Vec<PathBuf>,
     /// Untracked repositories.
     repositories: Vec<PathBuf>,
     submodules: Vec<PathBuf>,
@@ -196,6 +276,12 @@ pub async fn index_without_marks(git: Git, git_dir: &Path, folder: &Path) -> Res
 async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(TemporaryIndex, IndexComparison)> {
     let git = Git::pinned(git_dir, folder, env)?;
     let UnmarkedIndex { index, submodules } = index_without_marks(git, git_dir, folder).await?;
+    let status = compare(&index.git, "--ignore-submodules=all").await?;
+    Ok((index, IndexComparison { submodules, ..status }))
+}
+
+/// Compares a checkout's files with its index. `submodule_option` says which changes to submodules count.
+pub(super) async fn compare(git: &Git, submodule_option: &str) -> Result<IndexComparison> {
     let command = [
         "status",
         "--porcelain=v1",
@@ -203,13 +289,13 @@ async fn read_status(git_dir: &Path, folder: &Path, env: &Env) -> Result<(Tempor
         "--no-renames",
         "--untracked-files=all",
         "--ignored=matching",
-        "--ignore-submodules=all",
+        submodule_option,
     ];
-    let output = index.git.try_run(command, b"").await?;
+    let output = git.try_run(command, b"").await?;
     if output.code != Some(0) {
         return Err(output.failure("status"));
     }
-    Ok((index, IndexComparison { submodules, ..parse_status(&output.stdout, &output.stderr) }))
+    Ok(parse_status(&output.stdout, &output.stderr))
 }
 
 /// Reads `git status --porcelain=v1`. A record is `XY PATH`, where X is the path's state in the index and Y its state
@@ -228,6 +314,9 @@ fn parse_status(listing: &[u8], warnings: &str) -> IndexComparison {
             b' ' if record[0] == b'D' => {}
             b' ' => status.changed.push(path),
             _ => {
+                if *in_folder == b'?' {
+                    status.untracked.push(path.clone());
+                }
                 status.changed.push(path.clone());
                 status.modified.push(path);
             }

@@ -47,7 +47,7 @@ pub async fn diff(worktree: &Worktree, env: &Env) -> Result<DiffReport> {
     }
     let ignored = capture.ignored_names();
     let changes = Changes { tree: capture.tree, left_out: capture.left_out, ..changes };
-    Ok(DiffReport { changes, ignored, too_large })
+    Ok(DiffReport { changes, ignored, too_large, by_products: capture.by_products, local_copies: capture.local_copies })
 }
 
 /// For each file, the bytes of both its versions. A file that was only moved counts for nothing.

@@ -7,7 +7,7 @@ use super::{
     Git,
     capture::capture,
     file_state::parents,
-    trees,
+    set_aside, trees,
     worktree::{lock_worktree_list, repository_gone, shared_git_dir, shared_repository},
 };
 use crate::{
@@ -46,6 +46,11 @@ pub async fn remove_unfinished(worktree: &Worktree, env: &Env) -> Result<()> {
 /// The first part of [`remove`]. It frees the worktree's path and its branch's name.
 pub async fn detach(worktree: &Worktree, env: &Env) -> Result<()> {
     unregister(worktree).await?;
+    if set_aside::record_file(worktree).exists()
+        && let Some(git) = shared_repository(worktree, env)?
+    {
+        git.run(["update-ref", "-d", &set_aside::tree_ref(worktree)]).await?;
+    }
     delete_branch(worktree, env).await
 }
 
@@ -61,7 +66,7 @@ pub async fn branch_tip(worktree: &Worktree, env: &Env) -> Result<Option<String>
 async fn unregister(worktree: &Worktree) -> Result<()> {
     if worktree.path.symlink_metadata().is_ok() {
         // What an earlier removal left must not stand in the way.
-        remove_remains(worktree).await?;
+        remove_moved_folder(worktree).await?;
         fs::rename(&worktree.path, remains(worktree)).map_err(|cause| Error::io("remove", &worktree.path, &cause))?;
     }
     let _list_lock = lock_worktree_list(worktree).await;
@@ -87,6 +92,11 @@ pub fn is_whole(worktree: &Worktree) -> bool {
 /// The last part of [`remove`], which first saves the files that `pending_removal` says to keep. It touches nothing
 /// that a later worktree of the same name could own.
 pub async fn remove_remains(worktree: &Worktree) -> Result<()> {
+    remove_moved_folder(worktree).await?;
+    files::remove(&set_aside::record_file(worktree))
+}
+
+async fn remove_moved_folder(worktree: &Worktree) -> Result<()> {
     let remains = remains(worktree);
     let worktree = worktree.clone();
     off_thread(move || {

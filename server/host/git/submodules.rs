@@ -45,11 +45,12 @@ pub async fn check_out_all(worktree: &mut Worktree, env: &Env) -> Result<()> {
         let commit = format!("{}^{{commit}}", submodule.commit);
         if git.try_run(["cat-file", "-e", &commit], b"").await?.code != Some(0) {
             let message = format!(
-                "Your last commit has the submodule {} at {:.12}, and your copy of it lacks that commit.",
+                "The worktree's base has the submodule {} at {:.12}, and your copy of it lacks that commit.",
                 submodule.path.display(),
                 submodule.commit
             );
-            return Err(Error::invalid(message).hint("Run `git submodule update --recursive`, and try again."));
+            return Err(Error::invalid(message)
+                .hint("Run `git submodule update --recursive`, or `git fetch` in it, and try again."));
         }
         git.run(["update-ref", "--no-deref", "HEAD", &submodule.commit]).await?;
         check_out_files(&git).await?;

@@ -6,7 +6,10 @@ use crate::{
     host::platform,
     model::{Error, Result},
 };
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 /// The mode that git gives a repository inside another.
 pub const SUBMODULE_MODE: &str = "160000";
@@ -36,6 +39,12 @@ pub struct Difference {
     pub path: PathBuf,
     pub old: Option<Entry>,
     pub new: Option<Entry>,
+}
+
+impl Difference {
+    pub fn is_submodule(&self) -> bool {
+        self.old.iter().chain(&self.new).any(|entry| entry.mode == SUBMODULE_MODE)
+    }
 }
 
 pub struct Rename {
@@ -100,6 +109,13 @@ impl TemporaryIndex {
         Ok(())
     }
 
+    /// Puts back the old side of each difference.
+    pub async fn undo(&self, differences: &[Difference]) -> Result<()> {
+        self.update("--force-remove", &Vec::from_iter(differences.iter().map(|file| file.path.clone()))).await?;
+        let old: Vec<_> = differences.iter().filter_map(|file| Some((&*file.path, file.old.as_ref()?))).collect();
+        self.insert(&old).await
+    }
+
     /// Takes these files as they are on disk, through the repository's filters and line-ending rules.
     pub async fn add(&self, paths: &[PathBuf]) -> Result<()> {
         if !paths.is_empty() {
@@ -125,6 +141,18 @@ impl TemporaryIndex {
 /// The files that differ between two trees or commits.
 pub async fn diff(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
     Ok(parse_diff(&git.run(["diff-tree", "-r", "-z", "--ignore-submodules=none", from, to]).await?))
+}
+
+/// Every file of a tree or a commit.
+pub async fn files(git: &Git, tree: &str) -> Result<HashMap<PathBuf, Entry>> {
+    let mut files = HashMap::new();
+    for record in records(&git.run(["ls-tree", "-r", "-z", "--full-tree", tree]).await?) {
+        let Some(tab) = record.iter().position(|byte| *byte == b'\t') else { continue };
+        if let [mode, _, object] = String::from_utf8_lossy(&record[..tab]).split(' ').collect::<Vec<_>>()[..] {
+            files.insert(to_path(&record[tab + 1..]), Entry { mode: mode.to_owned(), object: object.to_owned() });
+        }
+    }
+    Ok(files)
 }
 
 /// The two sides of a change, as trees that hold nothing else.
@@ -180,7 +208,8 @@ pub async fn all_exist(git: &Git, objects: &[&str]) -> Result<bool> {
     Ok(!String::from_utf8_lossy(&listing).lines().any(|line| line.ends_with(" missing")))
 }
 
-fn parse_diff(listing: &[u8]) -> Vec<Difference> {
+/// Reads the output of `git diff-tree -r -z`.
+pub fn parse_diff(listing: &[u8]) -> Vec<Difference> {
     let fields: Vec<_> = records(listing).collect();
     let mut differences = Vec::new();
     for pair in fields.chunks_exact(2) {

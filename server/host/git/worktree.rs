@@ -1,14 +1,17 @@
 //! Makes a worktree. Whatever would keep its changes from being applied is found here, before a job is paid for.
 
 pub use super::{
-    capture::{Capture, capture, check_exists, index_without_marks},
+    capture::{Capture, capture, check_exists, index_without_marks, overrides},
     diff::diff,
 };
 
-use super::{Git, submodules};
+use super::{Git, file_state::is_behind_link, start, submodules};
 use crate::{
     host::{KeyedMutex, files, off_thread, platform},
-    model::{Env, Error, ErrorKind, Result, id, text, worktree::Worktree},
+    model::{
+        Env, Error, ErrorKind, Result, id, text,
+        worktree::{StartPoint, Worktree},
+    },
 };
 use std::{
     fs, io,
@@ -34,23 +37,48 @@ pub fn name_taken(branch: &str) -> Error {
         .hint("Choose another name. `convene jobs resume` goes on in a job's worktree, and `discard` removes it.")
 }
 
-/// Describes a worktree of the last commit of `repo`, at `path`, and changes nothing. `cwd` is a folder in `repo`.
-/// The caller has checked git's [version](super::version).
+/// The first of `name`, `name-2`, `name-3` and so on that is free. A name is taken if its branch exists here or on a
+/// remote, or if `is_used` says so. This blocks while git runs.
+pub fn free_name(folder: &Path, name: &str, is_used: impl Fn(&str) -> bool) -> String {
+    let prefix = branch_for(folder, "");
+    let here = format!("refs/heads/{prefix}{name}*");
+    let remote = format!("refs/remotes/*/{prefix}{name}*");
+    let below = format!("{here}/**");
+    let refs = super::read_refs(folder, ["for-each-ref", "--format=%(refname)/", &here, &below, &remote]);
+    let refs = refs.unwrap_or_default();
+    let mut candidate = name.to_owned();
+    let mut number = 1;
+    while refs.contains(&format!("/{prefix}{candidate}/")) || is_used(&candidate) {
+        number += 1;
+        candidate = format!("{name}-{number}");
+    }
+    candidate
+}
+
+/// A worktree that is yet to be made.
+pub struct NewWorktree<'a> {
+    /// The top of the user's checkout.
+    pub repo: &'a Path,
+    /// The job's working folder in `repo`.
+    pub cwd: &'a Path,
+    pub path: &'a Path,
+    pub name: &'a str,
+    pub start: &'a StartPoint,
+}
+
+/// Describes a new worktree, and changes no file or ref. The caller has checked git's [version](super::version).
 ///
 /// Neither its folder nor its branch exists yet, so both can be removed if [`create`] fails.
-pub async fn plan(repo: &Path, cwd: &Path, path: &Path, name: &str, env: &Env) -> Result<Worktree> {
+pub async fn plan(wanted: &NewWorktree<'_>, env: &Env) -> Result<Worktree> {
+    let NewWorktree { repo, cwd, path, name, .. } = *wanted;
     let git = Git::new(repo, env)?;
     let inside = cwd.strip_prefix(repo).map_err(Error::internal)?;
     check_layout(&git, repo, inside).await?;
-    let head = git.try_run(["rev-parse", "--verify", "--quiet", "HEAD"], b"").await?;
-    let base_head = match head.code {
-        Some(0) => String::from_utf8_lossy(&head.stdout).trim().to_owned(),
-        Some(1) => return Err(Error::invalid("A worktree starts from a commit, and this repository has none yet.")),
-        _ => return Err(head.failure("rev-parse")),
-    };
+    let start::Start { base_head, user_head, base_branch, is_foreign } =
+        Box::pin(start::resolve(repo, wanted.start, env)).await?;
     let folder = repo.to_owned();
-    let wanted = name.to_owned();
-    let branch = off_thread(move || Ok(branch_for(&folder, &wanted))).await?;
+    let name = name.to_owned();
+    let branch = off_thread(move || Ok(branch_for(&folder, &name))).await?;
     // The pattern also matches the branches under that name, which are as much in the way.
     let pattern = format!("refs/heads/{branch}");
     let existing = git.line(["for-each-ref", "--count=1", "--format=%(refname:lstrip=2)", &pattern]).await?;
@@ -70,6 +98,9 @@ pub async fn plan(repo: &Path, cwd: &Path, path: &Path, name: &str, env: &Env) -
         branch,
         repo: repo.to_owned(),
         base_head,
+        user_head,
+        base_branch,
+        is_foreign,
         ..Worktree::default()
     })
 }
@@ -111,6 +142,12 @@ pub async fn create(worktree: &mut Worktree, env: &Env) -> Result<()> {
     link_to_repository(worktree)?;
     check_out_files(&Git::pinned(&worktree.git_dir, &worktree.path, env)?).await?;
     submodules::check_out_all(worktree, env).await?;
+    let inside = worktree.cwd.strip_prefix(&worktree.path).map_err(Error::internal)?;
+    if worktree.cwd.is_symlink() || is_behind_link(&worktree.path, inside) {
+        let message =
+            format!("The commit that the worktree starts from has a link on the way to {}.", inside.display());
+        return Err(Error::invalid(message).hint("Run this at the top of the repository."));
+    }
     // The folder may hold nothing that is committed.
     fs::create_dir_all(&worktree.cwd).map_err(|cause| Error::io("create", &worktree.cwd, &cause))
 }

@@ -31,6 +31,23 @@ pub fn is_hard_linked(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|meta| meta.is_file() && meta.nlink() > 1)
 }
 
+/// An ordinary file that has more than one name. It is equal under each of them.
+#[derive(PartialEq, Eq, Hash)]
+pub struct LinkedFile {
+    device: u64,
+    inode: u64,
+    pub name_count: u64,
+}
+
+impl LinkedFile {
+    pub fn of(meta: &fs::Metadata) -> Option<Self> {
+        if !meta.is_file() || meta.nlink() < 2 {
+            return None;
+        }
+        Some(Self { device: meta.dev(), inode: meta.ino(), name_count: meta.nlink() })
+    }
+}
+
 /// A text that tells a file or folder from another that has since been put in its place. It includes the birth time,
 /// because a file system may give the new one the same inode.
 pub fn identity(path: &Path) -> io::Result<String> {

@@ -13,8 +13,8 @@ mod this_process;
 
 pub use desktop::browser_command;
 pub use files::{
-    NULL_DEVICE, copy_access, copy_owner, create_private_dir, flush, free_space, identity, is_hard_linked, make_link,
-    open_up_folder, path_from_bytes, permission_bits,
+    LinkedFile, NULL_DEVICE, copy_access, copy_owner, create_private_dir, flush, free_space, identity, is_hard_linked,
+    make_link, open_up_folder, path_from_bytes, permission_bits,
 };
 pub use process_tree::{
     ChildInput, InputWriter, Lifeline, Membership, Process, ProcessGroup, ProcessTree, ServerLink, SignalPipe,

@@ -69,6 +69,9 @@ impl Jobs {
             if let Err(error) = by_products::end(&worktree, &host::own_env()).await {
                 tracing::warn!("could not note the files that an interrupted command made: {error}");
             }
+            if let Err(error) = separate_from_caches(&worktree).await {
+                tracing::warn!("could not copy the files that an interrupted command linked: {error}");
+            }
             let Some(job) = worktree.command_job.take() else { continue };
             let free = move |tx: &Tx| {
                 tx.change_observations(&job, |observations| observations.interrupt_commands())?;
@@ -124,11 +127,11 @@ impl CommandSession<'_> {
         let is_sandboxed = request.confinement.is_some();
         let tree = by_products::begin(worktree, &plan.env).await?;
         let run = self.jobs.runtime.run_commands(request, self.cancel, on_progress).await;
-        by_products::end(worktree, &plan.env).await?;
+        let noted = by_products::end(worktree, &plan.env).await;
         if !is_sandboxed {
-            let folder = worktree.path.clone();
-            off_thread(move || hard_links::separate(&folder)).await?;
+            separate_from_caches(worktree).await?;
         }
+        noted?;
         if run.passed() {
             self.worktree.set_up_tree = Some(tree);
         }
@@ -149,7 +152,7 @@ impl CommandSession<'_> {
 
     async fn try_check(&self, progress: &watch::Sender<Check>) -> Result<CommandRun> {
         let Self { jobs, plan, worktree, cancel, .. } = self;
-        let tree = by_products::begin(worktree, &plan.env).await?;
+        let tree = by_products::begin_check(worktree, &plan.env).await?;
         progress.send_modify(|check| check.tree = Some(tree));
         let on_progress = |run: &CommandRun| progress.send_modify(|check| check.run = run.clone());
         let run = jobs.runtime.run_commands(plan.check_request(worktree, &jobs.home), cancel, &on_progress).await;
@@ -168,4 +171,9 @@ impl CommandSession<'_> {
         };
         self.jobs.store.write(free).await
     }
+}
+
+async fn separate_from_caches(worktree: &Worktree) -> Result<()> {
+    let folder = worktree.path.clone();
+    off_thread(move || hard_links::separate(&folder)).await
 }

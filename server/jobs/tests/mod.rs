@@ -8,6 +8,8 @@ mod faults;
 mod later_turns;
 mod origins;
 mod recovery;
+mod set_aside;
+mod start_points;
 
 use crate::{
     jobs::{Admission, Dispatch, Origin, Overrides, model::Job},

@@ -23,6 +23,7 @@ use crate::{
     reviews::change::Omission,
 };
 use std::{
+    collections::HashMap,
     fs,
     io::Read,
     path::{Path, PathBuf},
@@ -66,19 +67,21 @@ struct UnreadFile {
 /// `aside` are the absolute paths of files that count as unchanged.
 pub async fn capture(repository: &Repository, aside: &[PathBuf]) -> Result<WorkingFiles> {
     if repository.git_dir.is_some() {
-        return capture_checkout(repository, &repository.git, &repository.top, aside).await;
+        return capture_checkout(repository, &repository.git, &repository.top, aside, HashMap::new()).await;
     }
     let top = repository.top.clone();
     let status = off_thread(move || Ok(list_folder(&top))).await?;
     Box::pin(store(repository, &repository.git, &repository.top, status, aside)).await
 }
 
-/// As [`capture`], for any checkout of the repository. `git` runs at its `top`.
+/// As [`capture`], for any checkout of the repository. `git` runs at its `top`. The paths in `overrides` are
+/// not read, and get those entries instead.
 pub async fn capture_checkout(
     repository: &Repository,
     git: &Git,
     top: &Path,
     aside: &[PathBuf],
+    overrides: HashMap<PathBuf, Option<Entry>>,
 ) -> Result<WorkingFiles> {
     let command = [
         "status",
@@ -96,6 +99,8 @@ pub async fn capture_checkout(
         return Err(output.failure("status"));
     }
     let mut status = parse_status(&output.stdout);
+    status.unread.retain(|file| !overrides.contains_key(&file.path));
+    status.edits.extend(overrides.into_iter().map(|(path, entry)| (path, Edit::from(entry))));
     for folder in trees::unopened_folders(&output.stderr) {
         status.withheld.push(ListedFile::withheld(folder, Omission::Unreadable));
     }

@@ -1,7 +1,12 @@
 //! Which change each target names, in each state that a repository can be in.
 
 use super::*;
-use crate::{jobs::model::Checkout as WantedWorktree, reviews::freeze::has_changed_since, testing::say};
+use crate::{
+    host::git::{by_products, included, worktree},
+    jobs::model::Checkout as WantedWorktree,
+    reviews::freeze::has_changed_since,
+    testing::say,
+};
 
 #[test]
 fn a_branch_is_its_commits_and_working_files_and_the_checkout_is_left_as_it_was() {
@@ -215,6 +220,31 @@ fn linked_sparse_and_partial_checkouts() {
         assert_eq!(names(snapshot.root()), [".convene-review/base/README.md", "README.md"]);
         assert!(partial.refusal(Target::Commits("HEAD".into())).await.contains("partial clone"));
         assert_eq!(contents(&partial.top), before);
+    });
+}
+
+#[test]
+fn a_job_is_the_tree_of_its_diff_without_copies_and_by_products() {
+    with_repository(&[(".gitignore", "local.toml\n"), ("local.toml", "key = 'private'\n")], async |repo| {
+        let env = &repo.world.env;
+        repo.world.script("codex", [say("Done.").write_file("new.rs", "new\n")]);
+        let mut dispatch = repo.world.dispatch("codex", "Add a file.");
+        dispatch.spec.worktree = Some(WantedWorktree::New(None));
+        let job = repo.server.run_job(dispatch).await;
+        let worktree = job.worktree.unwrap();
+        let theirs = Checkout { top: worktree.path.clone(), ..repo.clone() };
+        included::copy(&worktree, "local.toml", env).await.unwrap();
+        by_products::begin(&worktree, env).await.unwrap();
+        theirs.write_all(&[("new.rs", "formatted\n"), ("README.md", "rewritten\n"), (".venv/lib/a.py", "")]);
+        by_products::end(&worktree, env).await.unwrap();
+        theirs.write(".gitignore", "");
+
+        for _ in 0..2 {
+            let frozen = repo.freeze(Target::Job(job.id.to_string())).await;
+            assert_eq!(listing(&frozen), ["modified .gitignore", "added new.rs"]);
+            assert_eq!(frozen.change.head_tree, worktree::capture(&worktree, env).await.unwrap().tree);
+            theirs.commit("Everything", &[]);
+        }
     });
 }
 

@@ -1,0 +1,170 @@
+//! Finds the commit that a new worktree starts from, and whether that is the user's own code.
+
+use super::{
+    Git, capture, ignored,
+    trees::{self, TemporaryIndex},
+    unconverted,
+    worktree::gone,
+};
+use crate::{
+    host::{off_thread, outputs},
+    model::{Env, Error, Result, text, worktree::StartPoint},
+};
+use std::{
+    collections::HashSet,
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+/// The fields mean the same as those of a [`Worktree`](crate::model::worktree::Worktree).
+pub(super) struct Start {
+    pub base_head: String,
+    pub user_head: Option<String>,
+    pub base_branch: Option<String>,
+    pub is_foreign: bool,
+}
+
+/// Resolves `point` in the checkout `repo`. It may add objects to the repository, but changes no file, index or ref.
+pub(super) async fn resolve(repo: &Path, point: &StartPoint, env: &Env) -> Result<Start> {
+    let git = Git::new(repo, env)?;
+    let commit = match &point.base {
+        Some(_) if point.with_changes => return Err(Error::invalid("--base cannot go with --with-changes.")),
+        Some(base) => commit_named(repo, base, env).await?,
+        None => last_commit(&git).await?,
+    };
+    let revision = point.base.as_deref().unwrap_or("HEAD");
+    let full_name = git.line(["rev-parse", "--symbolic-full-name", revision, "--"]).await.unwrap_or_default();
+    let base_branch = branch_in(full_name.lines().next().unwrap_or_default());
+    let is_foreign = !is_users_own(&git, &commit, point, base_branch).await?;
+    let base_branch = base_branch.map(String::from);
+    if point.with_changes
+        && let Some(base_head) = commit_changes(git, repo, &commit).await?
+    {
+        return Ok(Start { base_head, user_head: Some(commit), base_branch, is_foreign });
+    }
+    Ok(Start { base_head: commit, user_head: None, base_branch, is_foreign })
+}
+
+/// The commit that `--base` names.
+pub async fn commit_named(folder: &Path, base: &str, env: &Env) -> Result<String> {
+    let folder = folder.to_owned();
+    let base = base.to_owned();
+    let env = env.clone();
+    off_thread(move || commit_named_blocking(&folder, &base, &env)).await
+}
+
+/// As [`commit_named`], for callers that cannot await.
+pub fn commit_named_blocking(folder: &Path, base: &str, env: &Env) -> Result<String> {
+    let unknown = || {
+        let name = text::visible(&text::head(base, 200));
+        Error::invalid(format!("--base `{name}` names no commit in this repository.")).hint(
+            "Name a branch, a tag or a commit. A remote's branch is like `origin/main`, and may need `git fetch`.",
+        )
+    };
+    // Git would take these for an option and for an exclusion.
+    if base.starts_with(['-', '^']) {
+        return Err(unknown());
+    }
+    let git = Git::new(folder, env)?.offline();
+    git.line_blocking(["rev-parse", "--verify", "--quiet", &format!("{base}^{{commit}}")]).map_err(|_| unknown())
+}
+
+async fn last_commit(git: &Git) -> Result<String> {
+    let head = git.try_run(["rev-parse", "--verify", "--quiet", "HEAD"], b"").await?;
+    match head.code {
+        Some(0) => Ok(String::from_utf8_lossy(&head.stdout).trim().to_owned()),
+        Some(1) => Err(Error::invalid("A worktree starts from a commit, and this repository has none yet.")),
+        _ => Err(head.failure("rev-parse")),
+    }
+}
+
+/// The branch's own name in a full ref, such as `main` in `refs/heads/main` or `refs/remotes/origin/main`.
+fn branch_in(full_name: &str) -> Option<&str> {
+    match full_name.strip_prefix("refs/remotes/") {
+        Some(remote_branch) => Some(remote_branch.split_once('/')?.1),
+        None => full_name.strip_prefix("refs/heads/"),
+    }
+}
+
+/// Whether the user's `HEAD` or the default branch contains `commit`, and it is no agent's branch or pull request.
+async fn is_users_own(git: &Git, commit: &str, point: &StartPoint, branch: Option<&str>) -> Result<bool> {
+    if is_of_others(git, branch).await? {
+        return Ok(false);
+    }
+    if point.base.is_none() {
+        return Ok(true);
+    }
+    let current = git.line(["symbolic-ref", "--quiet", "HEAD"]).await.unwrap_or_default();
+    let mut own_refs = Vec::new();
+    if !is_of_others(git, branch_in(&current)).await? {
+        own_refs.push("HEAD".to_owned());
+    }
+    let upstream = git.line(["symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]).await.unwrap_or_default();
+    for name in branch_in(&upstream).map_or(vec!["main", "master"], |name| vec![name]) {
+        own_refs.push(format!("refs/heads/{name}"));
+        own_refs.push(format!("refs/remotes/origin/{name}"));
+    }
+    for own in own_refs {
+        if git.try_run(["merge-base", "--is-ancestor", commit, &own], b"").await?.code == Some(0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether a branch is an agent's, or one that `gh pr checkout` made to follow a pull request.
+async fn is_of_others(git: &Git, branch: Option<&str>) -> Result<bool> {
+    let Some(branch) = branch else { return Ok(false) };
+    if branch.starts_with("agents/") || branch.starts_with("agents-") {
+        return Ok(true);
+    }
+    let followed = git.try_run(["config", "--get", &format!("branch.{branch}.merge")], b"").await?.stdout;
+    Ok(!followed.is_empty() && !followed.starts_with(b"refs/heads/"))
+}
+
+/// Makes a commit of the checkout's uncommitted work on top of `head`, unless there is none.
+async fn commit_changes(git: Git, repo: &Path, head: &str) -> Result<Option<String>> {
+    let git_dir = super::own_git_dir(repo).ok_or_else(|| gone(repo))?;
+    let index = TemporaryIndex::copy_of(git.with_long_timeout(), &git_dir.join("index"))?;
+    let mut status = capture::compare(&index.git, "--ignore-submodules=dirty").await?;
+    let skipped = not_work(&index.git, repo, head, status.untracked).await?;
+    status.modified.retain(|path| !skipped.contains(path));
+    index.update("--force-remove", &status.deleted).await?;
+    index.add(&status.modified).await?;
+    let changes = trees::diff(&index.git, head, &index.write_tree().await?).await?;
+    unconverted::take_as_they_are(&index, repo, &changes).await?;
+    let tree = index.write_tree().await?;
+
+    let mut git = index.git.clone();
+    if tree == git.line(["rev-parse", &format!("{head}^{{tree}}")]).await? {
+        return Ok(None);
+    }
+    for role in ["AUTHOR", "COMMITTER"] {
+        if git.run(["var", &format!("GIT_{role}_IDENT")]).await.is_err() {
+            git = git.with(&format!("GIT_{role}_NAME"), "Convene");
+            git = git.with(&format!("GIT_{role}_EMAIL"), "convene@localhost");
+        }
+    }
+    git.line(["commit-tree", "--no-gpg-sign", "-m", "Work in progress", "-p", head, &tree]).await.map(Some)
+}
+
+/// The `untracked` files that are dependencies, caches or Convene's own results.
+async fn not_work(git: &Git, repo: &Path, head: &str, untracked: Vec<PathBuf>) -> Result<HashSet<PathBuf>> {
+    let folders = ignored::new_dependency_folders(git, repo, head, untracked.clone()).await?;
+    let repo = repo.to_owned();
+    let is_skipped = move |path: &PathBuf| {
+        path.ancestors().any(|part| folders.contains(part)) || outputs::is_own_output(path, &start_of(&repo.join(path)))
+    };
+    off_thread(move || Ok(untracked.into_iter().filter(is_skipped).collect())).await
+}
+
+/// The first bytes of an ordinary file.
+fn start_of(file: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    if file.symlink_metadata().is_ok_and(|meta| meta.is_file()) {
+        // Git reports a file that cannot be read, when it comes to add it.
+        let _ = fs::File::open(file).and_then(|file| file.take(64).read_to_end(&mut start));
+    }
+    start
+}
