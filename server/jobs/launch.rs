@@ -8,7 +8,7 @@ use super::{
     results::{self, Claimed},
 };
 use crate::{
-    host::off_thread,
+    host::{git::start, off_thread},
     model::{
         Error, Result,
         id::{self, TurnId},
@@ -205,8 +205,12 @@ impl Jobs {
             }
         }
         let hash = RequestHash { turn: receipt.request_sha256.clone(), job, read_roots };
-        // A new worktree has none of the uncommitted changes, so only the commit counts.
-        let commit = if matches!(spec.worktree, Some(Checkout::New(_))) { snapshot.head() } else { None };
+        // Unless a new worktree asks for the uncommitted changes, only its commit counts.
+        let commit = match (&spec.worktree, &spec.start.base) {
+            (Some(Checkout::New(_)), Some(base)) => Some(start::commit_named(&spec.cwd, base, env).await?),
+            (Some(Checkout::New(_)), None) if !spec.start.with_changes => snapshot.head(),
+            _ => None,
+        };
         let code_digest = commit.as_ref().or(origin.result_file.code_digest.as_ref()).unwrap_or(&snapshot.digest);
         let request_sha256 = hash.with_code(code_digest);
         let mut answered_by = vec![request_sha256.clone()];

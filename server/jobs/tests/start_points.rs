@@ -2,7 +2,7 @@
 
 use crate::{
     jobs::{
-        Dispatch, Origin,
+        Dispatch, Origin, Started,
         model::{Checkout, Job},
     },
     testing::{World, say},
@@ -119,6 +119,30 @@ fn uncommitted_work_becomes_the_base_and_the_checkout_is_untouched() {
         assert_eq!(server.jobs.diff(&job, &world.env).await.unwrap().changes.files.len(), 1);
         server.jobs.apply(&job, None, &world.env).await.unwrap();
         assert_eq!(fs::read_to_string(world.project.join("app.js")).unwrap(), "new\n");
+    });
+}
+
+#[test]
+fn a_stored_answer_is_used_again_only_for_the_same_start() {
+    let world = project();
+    commit_on_new_branch(&world, "topic", "topic.txt");
+    git(&world, "checkout --quiet main");
+    world.run(async |server| {
+        let runs = async |base: Option<&str>| {
+            let mut dispatch = from_base(&world, base);
+            dispatch.spec.start.with_changes = base.is_none();
+            dispatch.spec.out = Some(world.path("answer.json"));
+            let Started::Job(job) = server.jobs.dispatch(dispatch, None).await.unwrap() else { return false };
+            server.ended(&job).await;
+            true
+        };
+        assert!(runs(Some("topic")).await && !runs(Some("topic")).await);
+        git(&world, "branch --force topic main");
+        assert!(runs(Some("topic")).await);
+        for notes in ["one", "two"] {
+            fs::write(world.project.join("notes.txt"), notes).unwrap();
+            assert!(runs(None).await && !runs(None).await);
+        }
     });
 }
 
