@@ -7,9 +7,9 @@ export function enhanceReviewForm(form) {
   function count() {
     const reviewers = new FormData(form).getAll("agent").length;
     const turns = `${reviewers} turn${reviewers === 1 ? "" : "s"}`;
-    find("#turns", HTMLElement).textContent = reviewers
-      ? `${turns}, and up to ${Math.min(reviewers, 2)} to verify`
-      : turns;
+    const label = find("#turns", HTMLElement);
+    const verifiers = Math.min(reviewers, Number(label.dataset.mostVerifiers));
+    label.textContent = verifiers ? `${turns}, and up to ${verifiers} to verify` : turns;
   }
   form.addEventListener("change", count);
   // A browser restores the ticks after Back, and sends no event for that.

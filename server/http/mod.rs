@@ -144,6 +144,8 @@ fn atlas_routes(app: &App) -> Router {
         .route("/projects/{project}/network", get(network::page).post(network::act))
         .route("/share/{subject}", get(share::page).post(share::submit))
         .route("/projects/{project}/search", get(search::page))
+        .route("/projects/{project}/settings", get(pages::settings::page).post(pages::settings::submit))
+        .route("/projects/{project}/settings/include", post(pages::settings::trust_include))
         .route("/projects/{project}/spend", get(spend::page).post(spend::set_budget))
         .route("/jobs/{job}", get(jobs::page))
         .route("/jobs/{job}/stop", post(jobs::stop))

@@ -3,7 +3,9 @@
 use super::{
     anchor,
     answer::{self, Claim},
-    findings, merge,
+    findings,
+    markdown::code_block,
+    merge,
     model::{
         Check, FindingId, Fitness, Group, Judgement, Place, Question, Reading, Report, Review, ReviewData, ReviewStep,
     },
@@ -53,7 +55,15 @@ async fn take_in_review(review: &mut Review, step: &ReviewStep, context: &Contex
 }
 
 fn report_of(reviewer: &str, claim: Claim, place: Option<Place>) -> Report {
-    let Claim { title, body, severity, path, line, suggestion, .. } = claim;
+    let Claim { title, mut body, severity, path, line, end_line, mut suggestion, .. } = claim;
+    // A suggestion replaces the lines that its reviewer named. Put in place of more or fewer, it would break the code.
+    if let (Some(first), Some(Place { lines: Some(found), .. })) = (line, &place)
+        && end_line.unwrap_or(first).saturating_sub(first) != found.last - found.first
+        && let Some(code) = suggestion.take()
+    {
+        let lead = "The reviewer suggests this code, but wrote it for other lines than these:";
+        body = format!("{body}\n\n{lead}\n\n{}", code_block(&code)).trim_start().to_owned();
+    }
     let claimed_place = match (path, line, &place) {
         (Some(path), Some(line), None | Some(Place { lines: None, .. })) => Some(format!("{path}:{line}")),
         (Some(path), None, None) => Some(path),

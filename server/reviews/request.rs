@@ -21,6 +21,7 @@ use crate::{
         id::{self, ProjectId, RunId},
         now_ms, text,
     },
+    roster::project_config::ReviewDefaults,
     runs::{self, Handled, NewRun, Run, RunState, Runs, Workflow},
     runtime::{Caller, TurnHandle},
     store::Db,
@@ -47,10 +48,12 @@ pub struct ReviewRequest {
     /// The backend that wrote the change, which is chosen only if there is no other.
     pub author: Option<String>,
     pub focus: Option<String>,
-    pub skips_verification: bool,
-    pub fail_on: FailOn,
+    pub skips_verification: Option<bool>,
+    pub fail_on: Option<FailOn>,
     /// The time limit of each turn.
     pub timeout: Option<Duration>,
+    /// Whether the project's `[review]` table is left unread. Otherwise it fills the options that are not given.
+    pub ignores_project_defaults: bool,
     /// Whether to review again what these reviewers have reviewed before.
     pub is_fresh: bool,
     /// Whether the caller will post the review on its pull request. It is then refused if that could not be done.
@@ -87,8 +90,9 @@ impl ReviewRequest {
             selection: config.selection.clone(),
             reviewers: config.reviewers.iter().map(|reviewer| reviewer.name().to_owned()).collect(),
             focus: config.focus.clone(),
-            skips_verification: !config.verifies,
-            fail_on: config.fail_on,
+            skips_verification: Some(!config.verifies),
+            fail_on: Some(config.fail_on),
+            ignores_project_defaults: true,
             timeout: Some(config.timeout),
             ..Self::default()
         }
@@ -135,14 +139,19 @@ impl ReviewRequest {
         let env = &caller.env;
         let mut selection = self.selection.clone();
         selection.cwd = files::existing_folder(&selection.cwd, "working folder")?;
-        if let Some(focus) = &self.focus {
-            text::check_text("focus", focus, FOCUS_LIMIT)?;
-        }
         if let Some(agent) = &caller.job {
             if self.will_post {
                 return Err(Error::new(ErrorKind::Forbidden, "An agent cannot post a review."));
             }
             check_agent_may_ask(runs, agent, &selection).await?;
+        }
+        let mut defaults = ReviewDefaults::default();
+        if !self.ignores_project_defaults {
+            defaults = ReviewDefaults::load(&selection.cwd, env, runs.home())?;
+        }
+        let focus = self.focus.clone().or(defaults.focus);
+        if let Some(focus) = &focus {
+            text::check_text("focus", focus, FOCUS_LIMIT)?;
         }
         let frozen = freeze::freeze(runs, &selection, self.patch.as_deref(), env).await?;
         let Frozen { mut change, mut material, touched, author, mut warnings } = frozen;
@@ -163,7 +172,8 @@ impl ReviewRequest {
             if let Some(snapshot) = &snapshot {
                 candidates.add_base(snapshot)?;
             }
-            jobs = candidates.choose(&self.reviewers, author.as_deref().or(self.author.as_deref()))?;
+            let named = if self.reviewers.is_empty() { &defaults.reviewers } else { &self.reviewers };
+            jobs = candidates.choose(named, author.as_deref().or(self.author.as_deref()))?;
             chosen = jobs.iter().map(|job| candidates.describe(job)).collect();
             warnings.extend(reviewers::warnings(&chosen));
         }
@@ -174,10 +184,10 @@ impl ReviewRequest {
             change,
             reviewers: chosen,
             parts,
-            focus: self.focus.clone(),
-            verifies: !self.skips_verification,
-            fail_on: self.fail_on,
-            timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            focus,
+            verifies: self.skips_verification.map_or(defaults.verify.unwrap_or(true), |skips| !skips),
+            fail_on: self.fail_on.or(defaults.fail_on).unwrap_or_default(),
+            timeout: self.timeout.or(defaults.timeout).unwrap_or(DEFAULT_TIMEOUT),
             digest: String::new(),
             is_fresh: self.is_fresh,
         };

@@ -1,5 +1,5 @@
 //! Finds out what is installed, signed in and usable on this machine, and makes the changes that a person asks for:
-//! agent files, installs, logins and backups.
+//! agent files, project settings, installs, logins and backups.
 //!
 //! Nothing here needs the server, or calls a model.
 
@@ -8,6 +8,7 @@ pub mod authoring;
 pub mod backup;
 pub mod doctor;
 pub mod health;
+pub mod init;
 pub mod install;
 pub mod login;
 pub mod models;

@@ -17,6 +17,7 @@ use std::{path::PathBuf, process::ExitCode};
 ///
 /// With no flags, it reviews this branch against its base, with uncommitted and untracked files. Exits 0 for a pass or
 /// nothing to review, 3 if changes are needed, and 1 if the review is incomplete or fails. Ctrl-C cancels the review.
+/// The `[review]` table of .agents/convene.toml can change the defaults.
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Review {
@@ -67,6 +68,9 @@ struct NewReview {
     /// Do not have another vendor check what only one reviewer found
     #[arg(long)]
     no_verify: bool,
+    /// Have that checked, although the project's settings turn it off
+    #[arg(long, conflicts_with = "no_verify")]
+    verify: bool,
     /// Ask again, even if these reviewers have reviewed this very change
     #[arg(long)]
     fresh: bool,

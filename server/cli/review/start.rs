@@ -57,6 +57,7 @@ impl NewReview {
         let started = client.call(&StartReview { request, env }).await;
         spinner.finish_and_clear();
         let HandledView { view, took_effect } = started?;
+        let fail_on = fail_on.unwrap_or(view.run.config.fail_on);
         let role = match (took_effect, view.run.data.repeated_ms) {
             (true, None) => Role::Started,
             (true, Some(_)) => Role::Resumed,
@@ -105,8 +106,8 @@ impl NewReview {
             selection: Selection { cwd, target, paths: self.paths.clone(), aside },
             reviewers: reviewers.unwrap_or_default(),
             focus: self.focus.clone(),
-            skips_verification: self.no_verify,
-            fail_on: self.report.fail_on.unwrap_or_default(),
+            skips_verification: (self.no_verify || self.verify).then_some(self.no_verify),
+            fail_on: self.report.fail_on,
             timeout,
             is_fresh: self.fresh,
             will_post: self.post,

@@ -1,14 +1,16 @@
-//! The commands that look at, or set up, this machine's agents and CLIs.
+//! The commands that look at, or set up, this machine's agents and CLIs and a project's settings.
 
 mod agent;
 mod agents;
 mod auth;
 mod completions;
 mod doctor;
+mod init;
 mod list;
 mod models;
 mod onboard;
 mod trial;
+mod trust;
 mod version;
 
 use super::{Folder, Output};
@@ -23,6 +25,8 @@ use std::{path::PathBuf, process::ExitCode};
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Setup {
+    Init(init::Init),
+    Trust(trust::Trust),
     List(list::List),
     Doctor(doctor::Doctor),
     #[command(subcommand)]
@@ -45,6 +49,8 @@ impl Setup {
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         match self {
+            Self::Init(command) => command.run(home, output).await,
+            Self::Trust(command) => command.run(home, output),
             Self::List(command) => command.run(home, output),
             Self::Doctor(command) => command.run(home, output).await,
             Self::Auth(command) => command.run(home, output).await,

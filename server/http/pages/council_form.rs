@@ -1,9 +1,10 @@
 //! The form that convenes a council, and the list of a project's councils.
 
 use super::{
-    Frame, PageQuery, Subject, Workspace,
+    Frame, Workspace,
     choices::{Choice, Choices},
     go_to,
+    run_form::{RunForm, RunFormParts},
 };
 use crate::{
     councils::{
@@ -12,12 +13,10 @@ use crate::{
         panels::{self, Panel},
     },
     flows::Discussion,
-    host::off_thread,
     http::{
         App,
         extract::Query,
         form::{self, KeyedForm},
-        view,
     },
     model::{Error, Result, duration, turn_options::TextSeat},
     rooms::model::Room,
@@ -41,6 +40,14 @@ struct CouncilFormPage {
     panels: Vec<Panel>,
     from: Option<(Room, Discussion)>,
     councils: Vec<Listed>,
+}
+
+/// What the page reads from the database.
+struct Stored {
+    config: CouncilConfig,
+    chosen: Panel,
+    panels: Vec<Panel>,
+    from: Option<(Room, Discussion)>,
 }
 
 #[derive(Deserialize)]
@@ -97,38 +104,26 @@ fn config_in(
     Ok((config, Some((room, discussion))))
 }
 
-pub async fn page(
-    State(app): State<App>,
-    workspace: Workspace,
-    Query(query): Query<PageQuery>,
-    Query(origin): Query<Origin>,
-) -> Result<Html<String>> {
-    let shared = app.clone();
-    let env = app.env_of(&workspace.project.id);
-    let read = move |db: &Db| {
-        let (config, from) = config_in(db, &workspace, origin.room.as_deref())?;
+pub async fn page(form: RunForm, Query(origin): Query<Origin>) -> Result<Html<String>> {
+    let read = move |db: &Db, workspace: &Workspace| {
+        let (config, from) = config_in(db, workspace, origin.room.as_deref())?;
         let present = from.as_ref().map(|(room, _)| db.participants(&room.id)).transpose()?.unwrap_or_default();
         let members = present.into_iter().map(|participant| participant.agent).collect();
         let chosen = origin
             .panel
             .map_or(Ok(Panel { members, rounds: 2, ..Panel::default() }), |name| panels::find(db, &name))?;
-        let panels = panels::all(db)?;
-        let councils = db.listing(Some(&workspace.project.id), Some(CouncilWorkflow::KIND.name), u32::MAX)?;
-        let frame = Frame::read(&shared, db, workspace, Subject::Other, &query)?;
-        let agents = Choices::default();
-        Ok((CouncilFormPage { frame, agents, chosen, panels, from, councils }, config))
+        Ok(Stored { config, chosen, panels: panels::all(db)?, from })
     };
-    let (mut page, config) = app.store.read(read).await?;
-    let render = off_thread(move || {
-        page.agents = Choices::at(&(&config).into(), &config.cwd, &env, &app.home)?;
-        if page.chosen.name.is_empty() {
-            let available = agents::open(&config, &env, &app.home)?;
-            page.chosen.members = agents::fill_members(&available, &config, &page.chosen.members);
-            page.chosen.chairman = agents::default_chair(&available, &config, &page.chosen.members);
+    let build = |RunFormParts { frame, runs, env, home }, Stored { config, mut chosen, panels, from }| {
+        let agents = Choices::at(&(&config).into(), &config.cwd, &env, &home)?;
+        if chosen.name.is_empty() {
+            let available = agents::open(&config, &env, &home)?;
+            chosen.members = agents::fill_members(&available, &config, &chosen.members);
+            chosen.chairman = agents::default_chair(&available, &config, &chosen.members);
         }
-        view::render(&page)
-    });
-    render.await.map(Html)
+        Ok(CouncilFormPage { frame, agents, chosen, panels, from, councils: runs })
+    };
+    form.render(CouncilWorkflow::KIND.name, read, build).await
 }
 
 #[derive(Default, Deserialize)]

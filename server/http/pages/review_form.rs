@@ -1,12 +1,13 @@
 //! The form that starts a review, and the list of a project's reviews.
 
 use super::{
-    Frame, PageQuery, Subject, Workspace,
-    choices::{self, Choices},
+    Frame, Workspace,
+    choices::Choices,
     review,
+    run_form::{RunForm, RunFormParts},
 };
 use crate::{
-    host::{git, off_thread},
+    host::git,
     http::{
         App,
         extract::Query,
@@ -20,6 +21,7 @@ use crate::{
         change::{Selection, Target},
         model::MOST_VERIFIERS,
     },
+    roster::{Search, project_config::ReviewDefaults},
     runs::Workflow,
     store::{Db, Listed},
 };
@@ -43,6 +45,9 @@ struct ReviewFormPage {
     /// The job whose changes are to be reviewed, if the form was opened from its page.
     job: Option<Job>,
     reviews: Vec<Listed>,
+    defaults: ReviewDefaults,
+    /// Why the project's settings cannot be used.
+    problem: Option<Error>,
 }
 
 #[derive(Deserialize)]
@@ -52,31 +57,40 @@ pub struct Origin {
 
 impl ReviewFormPage {
     fn turns(&self) -> String {
-        view::turns_in_words(self.chosen.len(), self.chosen.len().min(MOST_VERIFIERS))
+        view::turns_in_words(self.chosen.len(), self.chosen.len().min(self.most_verifiers()))
+    }
+
+    fn most_verifiers(&self) -> usize {
+        if self.defaults.verify == Some(false) { 0 } else { MOST_VERIFIERS }
+    }
+
+    fn has_chosen_a_role(&self) -> bool {
+        self.agents.bundled.iter().any(|choice| self.chosen.contains(&choice.name))
+    }
+
+    /// The project's reviewers that cannot review on this machine.
+    fn missing(&self) -> Vec<&String> {
+        self.chosen.iter().filter(|name| !self.agents.read_only().any(|choice| choice.name == **name)).collect()
     }
 }
 
-pub async fn page(
-    State(app): State<App>,
-    workspace: Workspace,
-    Query(query): Query<PageQuery>,
-    Query(origin): Query<Origin>,
-) -> Result<Html<String>> {
-    let shared = app.clone();
-    let read = move |db: &Db| {
-        let job = origin.job.map(|id| db.job(&id)).transpose()?;
-        let reviews = db.listing(Some(&workspace.project.id), Some(ReviewWorkflow::KIND.name), u32::MAX)?;
-        Ok((Frame::read(&shared, db, workspace, Subject::Other, &query)?, job, reviews))
+pub async fn page(form: RunForm, Query(origin): Query<Origin>) -> Result<Html<String>> {
+    let read = move |db: &Db, _: &Workspace| origin.job.map(|id| db.job(&id)).transpose();
+    let build = |RunFormParts { frame, runs, env, home }, job: Option<Job>| {
+        let folder = &frame.workspace.folder;
+        let agents = Choices::at(&Search::default(), folder, &env, &home)?;
+        let (defaults, problem) = match ReviewDefaults::load(folder, &env, &home) {
+            Ok(defaults) => (defaults, None),
+            Err(error) => (ReviewDefaults::default(), Some(error)),
+        };
+        let mut chosen = defaults.reviewers.clone();
+        if chosen.is_empty() {
+            chosen = suggested(&agents, job.as_ref().map(|job| job.first.receipt.backend.as_str()));
+        }
+        let branch = git::branch(folder);
+        Ok(ReviewFormPage { frame, agents, chosen, branch, job, reviews: runs, defaults, problem })
     };
-    let (frame, job, reviews) = app.store.read(read).await?;
-    let render = off_thread(move || {
-        let (roster, env) = choices::roster_at(&app, &frame.workspace)?;
-        let agents = Choices::of(&roster, &env, &app.home);
-        let chosen = suggested(&agents, job.as_ref().map(|job| job.first.receipt.backend.as_str()));
-        let branch = git::branch(&frame.workspace.folder);
-        view::render(&ReviewFormPage { frame, agents, chosen, branch, job, reviews })
-    });
-    render.await.map(Html)
+    form.render(ReviewWorkflow::KIND.name, read, build).await
 }
 
 /// The installed CLIs, or without any, the user's own agents. The vendor that wrote the change is suggested only if

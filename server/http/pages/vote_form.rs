@@ -2,20 +2,19 @@
 //! fill the form in.
 
 use super::{
-    Frame, PageQuery, Subject, Workspace,
+    Frame, Workspace,
     choices::{Choice, Choices},
     go_to,
+    run_form::{RunForm, RunFormParts},
 };
 use crate::{
     councils::model::Council,
     deliberations::{Vote, VotePaths, VoteRequest, VoteWorkflow, policy},
     flows::Draft,
-    host::off_thread,
     http::{
         App,
         extract::Query,
         form::{self, KeyedForm},
-        view,
     },
     model::{Error, Result, Tier},
     runs::Workflow,
@@ -38,7 +37,7 @@ struct VoteFormPage {
     votes: Vec<Listed>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Origin {
     room: Option<String>,
     council: Option<String>,
@@ -93,26 +92,14 @@ impl VoteFormPage {
     }
 }
 
-pub async fn page(
-    State(app): State<App>,
-    workspace: Workspace,
-    Query(query): Query<PageQuery>,
-    Query(origin): Query<Origin>,
-) -> Result<Html<String>> {
-    let shared = app.clone();
-    let env = app.env_of(&workspace.project.id);
-    let read = move |db: &Db| {
-        let draft = origin.draft(db, &workspace)?;
-        let votes = db.listing(Some(&workspace.project.id), Some(VoteWorkflow::KIND.name), u32::MAX)?;
-        let frame = Frame::read(&shared, db, workspace, Subject::Other, &query)?;
-        Ok(VoteFormPage { frame, agents: Choices::default(), origin, draft, votes })
+pub async fn page(form: RunForm, Query(origin): Query<Origin>) -> Result<Html<String>> {
+    let source = origin.clone();
+    let read = move |db: &Db, workspace: &Workspace| source.draft(db, workspace);
+    let build = |RunFormParts { frame, runs, env, home }, draft: Draft| {
+        let agents = Choices::at(&(&draft.paths).into(), &draft.paths.cwd, &env, &home)?;
+        Ok(VoteFormPage { frame, agents, origin, draft, votes: runs })
     };
-    let mut page = app.store.read(read).await?;
-    let render = off_thread(move || {
-        page.agents = Choices::at(&(&page.draft.paths).into(), &page.draft.paths.cwd, &env, &app.home)?;
-        view::render(&page)
-    });
-    render.await.map(Html)
+    form.render(VoteWorkflow::KIND.name, read, build).await
 }
 
 #[derive(Default, Deserialize)]

@@ -1,5 +1,6 @@
 //! Whole reviews, on the run engine with real git and scripted agents.
 
+mod defaults;
 mod repeats;
 mod resuming;
 mod trust;

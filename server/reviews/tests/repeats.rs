@@ -17,7 +17,7 @@ fn the_same_change_and_reviewers_cost_nothing_even_once_it_is_committed() {
     world.git(&world.project, &["switch", "--quiet", "--create", "outbox"]);
     let first = review(&world, request(&world, &["ann", "bob"]));
     world.git(&world.project, &["commit", "--quiet", "--all", "--message=Use an outbox"]);
-    let second = review(&world, ReviewRequest { fail_on: FailOn::Low, ..request(&world, &["bob", "ann"]) });
+    let second = review(&world, ReviewRequest { fail_on: Some(FailOn::Low), ..request(&world, &["bob", "ann"]) });
     assert_eq!(second.config.fail_on, FailOn::Low);
     assert_eq!((&second.id, launch_counts(&world)), (&first.id, [1, 1, 0]));
     assert_eq!(second.config.change.head, Some(world.git(&world.project, &["rev-parse", "HEAD"])));
@@ -100,7 +100,7 @@ fn only_the_owner_relaxes_the_threshold_of_a_review_by_asking_again() {
     let world = world_with_change();
     script(&world, "ann", &[lost_event()], "confirmed");
     review(&world, request(&world, &["ann"]));
-    let lax = || ReviewRequest { fail_on: FailOn::Never, ..request(&world, &["ann"]) };
+    let lax = || ReviewRequest { fail_on: Some(FailOn::Never), ..request(&world, &["ann"]) };
     let session = Caller { peer: Some("claude-1".into()), ..world.owner() };
     let repeated = world.run(async |server| lax().start(&server.runs, session).await.unwrap().run);
     assert_eq!(verdict(&repeated), Verdict::ChangesNeeded);

@@ -91,7 +91,7 @@ fn only_a_rejection_stops_a_finding_from_counting() {
 fn the_threshold_decides_what_blocks() {
     let world = world_with_change();
     script(&world, "ann", &[overcharge()], "confirmed");
-    let mut review = review(&world, ReviewRequest { skips_verification: true, ..request(&world, &["ann"]) });
+    let mut review = review(&world, ReviewRequest { skips_verification: Some(true), ..request(&world, &["ann"]) });
     assert_eq!(findings(&review), ["f1 medium: ann only, unconfirmed"]);
     assert_eq!(launch_counts(&world), [1, 0, 0]);
     let verdicts = [FailOn::High, FailOn::Medium, FailOn::Low, FailOn::Never].map(|fail_on| {
@@ -230,4 +230,23 @@ fn a_finding_with_no_path_is_placed_by_its_quote() {
     script(&world, "ann", &[finding], "confirmed");
     let review = review(&world, request(&world, &["ann"]));
     assert_eq!(Summary::of(&review).findings[0].place().unwrap().label(), "orders.js:3");
+}
+
+#[test]
+fn a_suggestion_replaces_lines_only_if_they_are_as_many_as_it_was_written_for() {
+    let world = world_with_change();
+    let mut shortened = lost_event();
+    let mut shifted = overcharge();
+    for (finding, first, last) in [(&mut shortened, 5, 6), (&mut shifted, 1, 1)] {
+        finding["line"] = first.into();
+        finding["end_line"] = last.into();
+        finding["suggestion"] = "mended();".into();
+    }
+    script(&world, "ann", &[shortened, shifted], "confirmed");
+    let review = review(&world, request(&world, &["ann"]));
+    let found = Summary::of(&review).findings;
+    let lines = found.iter().map(|finding| finding.place().unwrap().lines.as_ref().unwrap());
+    assert_eq!(Vec::from_iter(lines.map(|lines| (lines.first, lines.last))), [(3, 3), (4, 4)]);
+    assert_eq!([found[0].suggestion(), found[1].suggestion()], [None, Some("mended();")]);
+    assert!(found[0].reports[0].body.contains("mended();"));
 }

@@ -41,6 +41,11 @@ impl ProjectFile {
         self.top.join(self.path_from_top())
     }
 
+    /// The folder that the file is for, as an absolute path.
+    pub fn folder_path(&self) -> PathBuf {
+        self.top.components().chain(self.folder.components()).collect()
+    }
+
     pub fn path_from_top(&self) -> PathBuf {
         self.folder.join(self.name)
     }

@@ -48,6 +48,11 @@ impl Location {
         self.inside.ancestors().map(|folder| self.settings_file_in(folder)).find(ProjectFile::exists)
     }
 
+    /// The file that holds here, or else the place for a new one at the top of the checkout.
+    pub fn settings_file_to_edit(&self) -> ProjectFile {
+        self.settings_file().unwrap_or_else(|| self.settings_file_in(Path::new("")))
+    }
+
     /// The `.agents/convene.toml` of a folder, which is given from the top of the checkout. It need not exist.
     pub fn settings_file_in(&self, folder: &Path) -> ProjectFile {
         ProjectFile { top: self.top.clone(), folder: folder.to_owned(), name: SETTINGS_FILE }

@@ -4,7 +4,7 @@ use super::{ReviewDefaults, Settings, writable::WritableRules};
 use crate::model::{Error, ErrorKind, Result, duration, fail_on::FailOn, text};
 use clap::ValueEnum;
 use std::{ops::Range, path::Path, time::Duration};
-use toml_edit::{Document, Item, TableLike};
+use toml_edit::{Document, Item, TableLike, TomlError};
 
 const TOP_KEYS: [&str; 6] = ["setup", "check", "setup_timeout", "check_timeout", "sandbox", "review"];
 const SANDBOX_KEYS: [&str; 3] = ["writable", "env", "network"];
@@ -14,8 +14,7 @@ const REVIEW_KEYS: [&str; 5] = ["reviewers", "fail_on", "focus", "verify", "time
 pub(super) fn settings(path: &Path, text: &str, rules: &WritableRules) -> Result<Settings> {
     let text = text::unix_newlines(text);
     let source = Source { path, text: &text };
-    let document = Document::parse(text.as_str())
-        .map_err(|cause| source.locate(cause.span(), Error::invalid(format!("{}.", cause.message().trim()))))?;
+    let document = Document::parse(text.as_str()).map_err(|cause| source.syntax_error(&cause))?;
     let mut settings = Settings::default();
     for field in source.fields(document.as_table()) {
         match field.key {
@@ -66,7 +65,18 @@ fn check_command(command: &str) -> Result<()> {
     if command.lines().all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
         return Err(Error::invalid("This command is only a comment, so it would always pass."));
     }
+    if command.contains(is_odd_space) {
+        return Err(Error::invalid(
+            "This command has a no-break or wide space, at which a shell does not split words.",
+        )
+        .hint("Type its spaces again."));
+    }
     Ok(())
+}
+
+/// Text that is copied from a web page often has these.
+fn is_odd_space(c: char) -> bool {
+    c.is_whitespace() && !c.is_ascii()
 }
 
 fn check_variable(name: &str) -> Result<()> {
@@ -100,10 +110,23 @@ impl<'a> Source<'a> {
         table.iter().map(field).collect()
     }
 
+    fn syntax_error(self, cause: &TomlError) -> Error {
+        let error = self.locate(cause.span(), Error::invalid(format!("{}.", cause.message().trim())));
+        let line = self.text.lines().nth(self.line_of(cause.span()) - 1).unwrap_or_default();
+        match line.chars().find(|c| is_odd_space(*c) || matches!(c, '‘'..='”' | '\u{ff01}'..='\u{ff5e}')) {
+            Some(c) => error.hint(format!("The line has `{c}` (U+{:04X}). Type the plain character.", u32::from(c))),
+            None => error,
+        }
+    }
+
+    fn line_of(self, span: Option<Range<usize>>) -> usize {
+        let before = self.text.get(..span.map_or(0, |span| span.start)).unwrap_or(self.text);
+        before.matches('\n').count() + 1
+    }
+
     /// Puts the file and the line before an error's message.
     fn locate(self, span: Option<Range<usize>>, error: Error) -> Error {
-        let before = self.text.get(..span.map_or(0, |span| span.start)).unwrap_or(self.text);
-        let line = before.matches('\n').count() + 1;
+        let line = self.line_of(span);
         let message = format!("{}, line {line}: {}", self.path.display(), text::visible(&error.message));
         Error { kind: ErrorKind::ConfigInvalid, message, ..error }
     }

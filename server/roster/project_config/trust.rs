@@ -53,7 +53,7 @@ impl ProjectFile {
             return Ok(());
         }
         let why = if trusted.is_empty() { "is not trusted yet" } else { "has changed since you trusted it" };
-        let folder: PathBuf = self.top.components().chain(self.folder.components()).collect();
+        let folder = self.folder_path();
         let folder = folder.to_string_lossy();
         let folder = shlex::try_quote(&folder).map_err(Error::internal)?;
         Err(Error::new(ErrorKind::ProjectUntrusted, format!("{} {why}.", self.path().display()))
