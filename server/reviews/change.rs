@@ -101,12 +101,14 @@ pub enum Omission {
     /// The file is a repository of its own, or could not be read.
     Unreadable,
     TooLarge,
+    /// A submodule with uncommitted work, which is in no diff.
+    DirtySubmodule,
 }
 
 impl Omission {
     /// Whether the change can pass although nobody has read the file.
     pub fn is_skipped(self) -> bool {
-        !matches!(self, Self::DeniedByChange | Self::Unreadable | Self::TooLarge)
+        !matches!(self, Self::DeniedByChange | Self::Unreadable | Self::TooLarge | Self::DirtySubmodule)
     }
 
     pub fn reason(self) -> &'static str {
@@ -120,6 +122,7 @@ impl Omission {
             Self::DeniedByChange => "denied by a setting that this change brings",
             Self::Unreadable => "could not be read",
             Self::TooLarge => "too large",
+            Self::DirtySubmodule => "submodule with uncommitted work",
         }
     }
 }

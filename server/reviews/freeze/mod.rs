@@ -16,6 +16,7 @@ mod repository;
 mod revisions;
 mod rules;
 mod snapshot;
+mod submodules;
 mod target;
 #[cfg(test)]
 mod tests;

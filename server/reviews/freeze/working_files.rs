@@ -9,6 +9,7 @@ use super::{
     denials, names,
     objects::{Edit, Edits, PLAIN_MODE},
     repository::Repository,
+    submodules,
 };
 use crate::{
     host::{
@@ -94,7 +95,9 @@ pub async fn capture_checkout(
         // To look at a submodule's files, git would run in it, with its filters.
         "--ignore-submodules=dirty",
     ];
-    let output = git.try_run(command, b"").await?;
+    let (output, dirty_submodules) =
+        tokio::join!(git.try_run(command, b""), Box::pin(submodules::with_uncommitted_work(git, top, &repository.env)));
+    let output = output?;
     if output.code != Some(0) {
         return Err(output.failure("status"));
     }
@@ -103,6 +106,9 @@ pub async fn capture_checkout(
     status.edits.extend(overrides.into_iter().map(|(path, entry)| (path, Edit::from(entry))));
     for folder in trees::unopened_folders(&output.stderr) {
         status.withheld.push(ListedFile::withheld(folder, Omission::Unreadable));
+    }
+    for submodule in dirty_submodules? {
+        status.withheld.push(ListedFile::withheld(submodule, Omission::DirtySubmodule));
     }
     if status.unread.len() > FILES_LIMIT {
         let count = status.unread.len();

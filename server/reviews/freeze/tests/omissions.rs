@@ -132,6 +132,32 @@ fn a_moved_submodule_is_one_line() {
 }
 
 #[test]
+fn a_submodule_with_uncommitted_work_is_unreviewed_and_none_of_its_filters_runs() {
+    with_repository(&[], async |repo| {
+        let inner = Checkout { top: repo.top.join("inner"), ..repo.clone() };
+        let deep = Checkout { top: inner.top.join("deep"), ..repo.clone() };
+        for checkout in [&deep, &inner] {
+            checkout.write_all(&[(".gitattributes", "*.rs filter=own\n"), ("a.rs", "1\n")]);
+            repo.world.init_repository(&checkout.top);
+        }
+        repo.commit("Submodule", &[]);
+        let mark = repo.world.path("filter-ran");
+        for checkout in [&deep, &inner] {
+            repo.world.git(&checkout.top, &["config", "filter.own.clean", &format!(": > {}", mark.display())]);
+        }
+        for path in ["inner/a.rs", "inner/deep/a.rs"] {
+            assert_eq!(repo.freeze(Target::Uncommitted).await.change.files, []);
+            repo.write(path, "2\n");
+            let frozen = repo.freeze(Target::Uncommitted).await;
+            assert_eq!(frozen.change.file("inner").unwrap().omission, Some(Omission::DirtySubmodule));
+            assert_eq!(names(repo.snapshot(&frozen).await.root()), ["README.md"]);
+            repo.write(path, "1\n");
+        }
+        assert!(!mark.exists());
+    });
+}
+
+#[test]
 fn secrets_are_never_stored_and_no_filter_runs() {
     let files = [(".gitattributes", "*.private filter=git-crypt\n"), ("a.private", "cipher\n"), ("a.rs", "1\n")];
     with_repository(&files, async |repo| {
