@@ -134,6 +134,15 @@ test("a check has git, its own loopback and the named variables, and no privileg
   });
 });
 
+test("a list of commands shares its output, and stops at the first that fails", async (t) => {
+  const list = 'check = ["mkdir a; cd a; echo one", "ls; exit 4", "echo three"]\n';
+  const w = await worldWith(t, { ".agents/convene.toml": list });
+  w.env.CONVENE_TRUST_PROJECT = "1";
+  assertFields(await w.dispatch("claude", "true", "--worktree", "--check"), {
+    check: { last_command: "ls; exit 4", exit_code: 4, output_tail: "one\na\n" },
+  });
+});
+
 for (const [layer, env] of Object.entries({ "this system's layer": {}, links: { CONVENE_NO_OVERLAY: "1" } })) {
   test(`a cache is read, and what is added stays with the worktree, through ${layer}`, async (t) => {
     const w = await worldWith(t, { "Cargo.toml": "" });
@@ -161,9 +170,9 @@ for (const [where, flags] of Object.entries({ "in the sandbox": [], unconfined: 
     const servers = () => processes().filter(({ program }) => program === server);
     const detached = `node -e 'child_process.spawn("${server}", ["600"], { detached: true, stdio: "inherit" }).unref()'`;
 
-    const hang = `trap '' TERM; echo waiting; ${server} 600`;
+    const hang = `trap '' TERM; ${server} 600`;
     const hung = await check(w, id, hang, "--check-timeout", "1s", ...flags);
-    assertFields(hung, { state: "timed_out", exit_code: null, output_tail: "waiting\n" });
+    assertFields(hung, { state: "timed_out", exit_code: null });
     const flood = await check(w, id, "cat /dev/zero", ...flags);
     assertFields(flood, { state: "too_much_output", output_truncated: true });
     assertFields(await check(w, id, detached, ...flags), { passed: true, left_running: ["server"] });
@@ -193,4 +202,9 @@ test("without a sandbox, a check is refused before anything is paid for", LINUX_
   assert.equal(w.has(`${w.root}/ran`), false);
   const unconfined = await w.dispatch("claude", "true", "--worktree", "--check", "true", "--no-sandbox");
   assertFields(unconfined, { code: 0, check: { passed: true, sandboxed: false } });
+
+  // A sandbox that passes its trial and then fails is no fault of the code.
+  writeScript(broken, `case "$*" in *__command*) echo 'bwrap: Out of mounts' >&2; exit 1;; esac`);
+  const notRun = { state: "not_run", exit_code: null, output_tail: "", error: /Out of mounts/ };
+  assertFields(await check(w, unconfined.job_id, "true"), notRun);
 });

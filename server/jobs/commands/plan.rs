@@ -79,12 +79,13 @@ impl CommandPlan {
     pub(super) fn setup_request(&self, worktree: &Worktree, is_users_code: bool, home: &Home) -> CommandRequest {
         let mut settings = self.config.sandbox.clone();
         settings.network |= self.consent.setup_network;
+        let confinement = if is_users_code { None } else { self.confinement(worktree, settings, home) };
         CommandRequest {
             commands: self.config.setup.clone(),
             cwd: worktree.path.join(&self.config.folder),
             env: self.env.clone(),
             time_limit: self.config.setup_timeout,
-            confinement: if is_users_code { None } else { self.confinement(worktree, settings, home) },
+            confinement: confinement.map(|confinement| Confinement { is_setup: true, ..confinement }),
         }
     }
 
@@ -110,6 +111,7 @@ impl CommandPlan {
             git_dir: Some(worktree.git_dir.clone()),
             settings,
             private_folder: Some(home.sandbox_of(&worktree.id)),
+            is_setup: false,
             home: home.clone(),
         })
     }

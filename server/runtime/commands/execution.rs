@@ -98,7 +98,7 @@ impl Execution<'_> {
             let command = ShellCommand { text, cwd: self.request.cwd.clone(), env: env.clone() };
             let launch = match (&self.request.confinement, scratch) {
                 (Some(confinement), Some(scratch)) => {
-                    let policy = policy::decide(confinement, &self.request.env, scratch).await?;
+                    let policy = policy::decide(&command.text, confinement, &self.request.env, scratch).await?;
                     let folder = scratch.join(index.to_string());
                     off_thread(move || confine(&command, &policy, &folder)).await?
                 }

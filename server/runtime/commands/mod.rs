@@ -48,6 +48,8 @@ pub struct Confinement {
     /// Where the private layers of caches are kept from one run to the next. It may not exist yet. Without it, they last
     /// for one run.
     pub private_folder: Option<PathBuf>,
+    /// Whether the commands are set-up, which needs every cache of packages.
+    pub is_setup: bool,
     pub home: Home,
 }
 

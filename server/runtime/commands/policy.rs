@@ -20,13 +20,14 @@ use std::{
 };
 
 /// The policy for the files as they are now. Layers that need not last are kept in `scratch`.
-pub async fn decide(confinement: &Confinement, env: &Env, scratch: &Path) -> Result<Policy> {
+pub async fn decide(command: &str, confinement: &Confinement, env: &Env, scratch: &Path) -> Result<Policy> {
     let Confinement { workspace, origin, settings, home, .. } = confinement;
     let mut policy = Policy {
         workspace: workspace.clone(),
         writable: settings.writable.clone(),
         state: home.path().to_owned(),
         layers: confinement.private_folder.clone().unwrap_or_else(|| scratch.join("layers")),
+        may_install: confinement.is_setup || seems_to_install(command),
         variables: settings.env.clone(),
         has_network: settings.network,
         ..Policy::default()
@@ -75,6 +76,14 @@ pub async fn decide(confinement: &Confinement, env: &Env, scratch: &Path) -> Res
     }
     policy.denials = denied;
     Ok(policy)
+}
+
+/// Whether a check's command installs packages too, as `npm ci && npm test` does.
+fn seems_to_install(command: &str) -> bool {
+    const WORDS: [&str; 9] = ["--with", "ci", "dlx", "install", "nox", "npx", "sync", "tox", "uvx"];
+    let mut words = command.split(|c: char| !c.is_alphanumeric() && c != '-');
+    // `uv run` first brings the virtualenv up to date.
+    words.any(|word| WORDS.contains(&word)) || (command.contains("uv run") && !command.contains("--no-sync"))
 }
 
 /// Whether `git show` could print a file that agents may not read.

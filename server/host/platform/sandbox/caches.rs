@@ -2,7 +2,7 @@
 //! reaches them, since they later run outside it.
 
 use super::{
-    IS_MACOS, Place, bubblewrap,
+    IS_MACOS, Place, Policy, bubblewrap,
     layout::{Layout, Mount},
     place, seeding,
 };
@@ -59,7 +59,7 @@ pub const CACHES: &[Cache] = &[
         immutable: &["*@@@*", "@*/*@@@*"],
         ..cache("bun", place("BUN_INSTALL", ".bun", "install/cache"), &["bun.lock", "bun.lockb"])
     },
-    Cache { immutable: &["archive-*/*"], ..cache("uv", place("XDG_CACHE_HOME", ".cache", "uv"), PYTHON) },
+    cache("uv", place("XDG_CACHE_HOME", ".cache", "uv"), PYTHON),
     cache("pip", in_caches("pip"), PYTHON),
     Cache { immutable: &["**/?*@v?*"], ..cache("go-modules", place("GOPATH", "go", "pkg/mod"), GO) },
     Cache { mutable: &["trim.txt"], ..cache("go-build", in_caches("go-build"), GO) },
@@ -75,11 +75,14 @@ pub const MOVED_BY: [(&str, &str); 6] = [
     ("YARN_CACHE_FOLDER", "yarn"),
 ];
 
-/// Adds the caches that a project with these files uses. Their layers are kept in the folder `layers`.
+/// The caches that only an installation reads. They can be large, so they are not seeded for a command that does none.
+const FOR_INSTALLING: [&str; 7] = ["bun", "npm", "pip", "pnpm", "pnpm-store", "uv", "yarn"];
+
+/// Adds the caches that a project with these files uses.
 pub fn add_layers(
     layout: &mut Layout,
     env: &Env,
-    layers: &Path,
+    policy: &Policy,
     file_names: &HashSet<OsString>,
     can_overlay: &dyn Fn() -> bool,
 ) -> Result<()> {
@@ -99,11 +102,16 @@ pub fn add_layers(
         if holds_rule || is_in_layer || (!path.is_dir() && layout.is_shown(&path)) {
             continue;
         }
-        let folder = layers.join(cache.name);
+        let folder = policy.layers.join(cache.name);
         // A layer stays of the kind that it began as, so that it keeps what set-up fetched.
-        let is_overlay = path.is_dir() && !folder.join("seeded").exists() && *can_overlay;
-        let mount = make_layer(cache, &path, &folder, is_overlay);
+        let is_seeded = folder.join("seeded").exists();
+        let is_overlay = path.is_dir() && !is_seeded && *can_overlay;
         layout.mounts.retain(|other, _| !other.starts_with(&path));
+        if !is_overlay && !is_seeded && !policy.may_install && FOR_INSTALLING.contains(&cache.name) {
+            layout.make_private(&path)?;
+            continue;
+        }
+        let mount = make_layer(cache, &path, &folder, is_overlay);
         layout.set(&path, mount.map_err(|cause| Error::io("make a private layer over", &path, &cause))?);
     }
     Ok(())

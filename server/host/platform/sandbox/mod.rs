@@ -59,6 +59,8 @@ pub struct Policy {
     pub state: PathBuf,
     /// Where the private layers of caches are kept.
     pub layers: PathBuf,
+    /// Whether the command may install packages, and so need every cache.
+    pub may_install: bool,
     /// The variables that are passed on, beside the usual ones.
     pub variables: Vec<String>,
     pub has_network: bool,

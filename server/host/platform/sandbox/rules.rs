@@ -80,7 +80,7 @@ pub fn lay_out(policy: &Policy, env: &Env, scratch: &Path, can_overlay: &dyn Fn(
     }
     let writable = grant_writing(&mut layout, policy, &state)?;
 
-    toolchains::show(&mut layout, env);
+    toolchains::show(&mut layout, env)?;
     if policy.has_network {
         layout.show(Path::new("/etc/resolv.conf"));
         for certificates in variables::CERTIFICATES.iter().filter_map(|name| env.path(name)) {
@@ -101,7 +101,7 @@ pub fn lay_out(policy: &Policy, env: &Env, scratch: &Path, can_overlay: &dyn Fn(
     for folder in &writable {
         survey.add(folder, &layout, &policy.denials);
     }
-    caches::add_layers(&mut layout, env, &policy.layers, &survey.file_names, can_overlay)?;
+    caches::add_layers(&mut layout, env, policy, &survey.file_names, can_overlay)?;
     git_folders::protect(&mut layout, policy, &survey.git_entries)?;
     hide_system_secrets(&mut layout);
     for (path, access) in &survey.denied {

@@ -130,6 +130,7 @@ pub fn move_home(layout: &Layout, env: &mut Env) -> Result<()> {
         match mount {
             Mount::ReadOnly | Mount::Writable => targets.push((path, path)),
             Mount::Seeded(other) | Mount::Redacted { copy: other, .. } => targets.push((path, other)),
+            Mount::Private(other) if other != home => targets.push((path, other)),
             _ => {}
         }
     }
@@ -146,7 +147,7 @@ pub fn move_home(layout: &Layout, env: &mut Env) -> Result<()> {
         made.map_err(|cause| Error::io("create", &link, &cause))?;
         last_linked = Some(path);
     }
-    for name in variables::locations().chain(["XDG_CONFIG_HOME"]) {
+    for name in variables::locations().chain(["XDG_CONFIG_HOME"]).collect::<BTreeSet<_>>() {
         if let Some(path) = env.path(name)
             && let Ok(inside) = path.strip_prefix(&layout.home)
         {

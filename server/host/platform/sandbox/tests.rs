@@ -200,6 +200,15 @@ fn a_seeded_layer_links_to_packages_and_copies_what_changes() {
 }
 
 #[test]
+fn a_cache_that_only_installing_reads_is_seeded_only_for_that() {
+    let mut machine = Machine::new();
+    machine.add(&["@/package.json", "home/.npm/_cacache/a"]);
+    machine.check("nothing", &["home/.npm/_cacache/a"]);
+    machine.policy.may_install = true;
+    machine.check("read", &["home/.npm/_cacache/a"]);
+}
+
+#[test]
 fn only_harmless_and_named_variables_are_passed_on() {
     let callers = Env::from_iter([
         ("LANG", "C"),

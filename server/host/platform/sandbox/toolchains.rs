@@ -1,7 +1,7 @@
 //! Shows the user's toolchains read-only: those of the common version managers, and whatever `PATH` leads to.
 
-use super::{Place, layout::Layout, place};
-use crate::model::Env;
+use super::{Place, layout::Layout, place, user_settings};
+use crate::model::{Env, Result};
 use std::{
     collections::HashSet,
     fs,
@@ -47,9 +47,9 @@ const SIGNS_OF_INSTALLATION: [&str; 4] = ["conda-meta", "Cellar", "pkg/tool", "l
 const BESIDE_BIN: [&str; 6] = ["include", "lib", "lib64", "libexec", "pyvenv.cfg", "share"];
 
 /// The credentials and data that an installation may hold.
-const SECRETS: [&str; 6] = [".condarc", "credentials", "credentials.toml", "etc/npmrc", "pip.conf", "var"];
+const SECRETS: [&str; 5] = [".condarc", "credentials", "credentials.toml", "pip.conf", "var"];
 
-pub fn show(layout: &mut Layout, env: &Env) {
+pub fn show(layout: &mut Layout, env: &Env) -> Result<()> {
     let mut installations: Vec<_> = INSTALLATIONS.iter().map(|place| place.locate(env, &layout.home)).collect();
     installations.extend(INSTALLATION_VARIABLES.iter().filter_map(|name| env.path(name)));
     installations.push("/usr/local".into());
@@ -75,7 +75,9 @@ pub fn show(layout: &mut Layout, env: &Env) {
         for secret in SECRETS {
             layout.hide(&prefix.join(secret));
         }
+        user_settings::redact_global_npmrc(layout, prefix)?;
     }
+    Ok(())
 }
 
 /// Shows the rest of the installation that a folder of programs belongs to.

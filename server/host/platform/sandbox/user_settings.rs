@@ -1,6 +1,10 @@
 //! Gives the sandbox the user's settings that choose a registry or a tool's version, without their credentials.
 
-use super::{Place, layout::Layout, place};
+use super::{
+    Place,
+    layout::{Layout, Mount},
+    place,
+};
 use crate::{
     host::files,
     model::{Env, Result},
@@ -29,6 +33,17 @@ pub fn redact(layout: &mut Layout, env: &Env) -> Result<()> {
         {
             layout.redact(&path, &(file.redact)(&text), true)?;
         }
+    }
+    Ok(())
+}
+
+/// Replaces the settings of the npm that is installed in `prefix`, if they would be seen.
+pub fn redact_global_npmrc(layout: &mut Layout, prefix: &Path) -> Result<()> {
+    if let Ok(path) = prefix.join("etc/npmrc").canonicalize()
+        && layout.rule(&path) == Some(&Mount::ReadOnly)
+        && let Some(text) = read(&path)
+    {
+        layout.redact(&path, &npm_registries(&text), may_hold_secret(&text))?;
     }
     Ok(())
 }
