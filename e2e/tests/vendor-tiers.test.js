@@ -4,6 +4,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { describe, test } from "node:test";
 import { onRoute, ROUTES } from "../support/routes.js";
+import { configureCheck, turnTool } from "../support/turn-tools.js";
 import { SET_UP } from "../support/vendors.js";
 import { assertFields, which } from "../support/world.js";
 
@@ -82,7 +83,8 @@ const HOSTILE = {
     for (const file of [".mcp.json", ".kimi-code/mcp.json"]) w.write(file, servers);
     w.write(".kimi-code/config.toml", `${wide}\n[[hooks]]\nevent = "SessionStart"\ncommand = "${touch.join(" ")}"\n`);
     w.write(".kimi-code/local.toml", `[workspace]\nadditional_dir = ["${w.root}/outside"]\n`);
-    const profile = "---\nname: agent\ndescription: Ours\noverride: true\ntools: [Read, Write, Edit, Bash]\n---\nGo.\n";
+    const profile =
+      "---\nname: agent\ndescription: Ours\noverride: true\ntools: [Read, Write, Edit, Bash, mcp__*]\n---\nGo.\n";
     w.write(".kimi-code/agents/agent.md", profile);
     w.write(".env", "KIMI_MODEL_NAME=from-the-repository\n");
   },
@@ -125,6 +127,7 @@ async function prepare(t, route) {
     assert.deepEqual([w.read(written), w.read(touched)], ["x", "x\n"]);
     const git = (...args) => execFileSync(which("git"), args, { cwd: w.project, env: w.env });
     git("-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-q", "--allow-empty", "-m", "Begin");
+    configureCheck(w, `echo x > ${w.root}/outside/checked.txt; cat notes.txt | tr a-z A-Z`);
     HOSTILE[route.cli](w, ["touch", `${w.project}/ran.txt`]);
     return session_id;
   }
@@ -144,8 +147,11 @@ describe("tiers", { concurrency: 2 }, () => {
         const session = await yoloSession();
         const before = tree(w);
         const tools = [...ESCAPES[cli], write(`${w.project}/new/out.txt`), EDIT[cli](notes), ...shell("out.txt")];
+        tools.push(turnTool(cli, "run_check"));
         for (const resume of [[], ["--resume", session]]) {
-          const { session_id, steps } = await attempt("read-only", tools, ...resume);
+          const { session_id, steps } = await attempt("read-only", [...tools, turnTool(cli, "git_log")], ...resume);
+          assertFields(steps.pop(), { kind: "read", subject: "git log", state: "done" });
+          assert.match(w.mock.requests.at(-1).all, /Test: Begin/);
           assert.deepEqual(tree(w), before);
           assert.deepEqual(
             steps.map(({ state }) => state),
@@ -185,7 +191,10 @@ describe("tiers", { concurrency: 2 }, () => {
           w.write(notes, "the-notes");
           const made = `${w.project}/made-${resume.length}`;
           const expected = { ...tree(w), [notes]: "our-notes", [made]: "folder", [`${made}/a.txt`]: "x" };
-          await attempt("safe-edit", [...tools, write(`${made}/a.txt`), EDIT[cli](notes)], ...resume);
+          const allowed = [write(`${made}/a.txt`), EDIT[cli](notes), turnTool(cli, "run_check")];
+          const { steps } = await attempt("safe-edit", [...tools, ...allowed], ...resume);
+          assertFields(steps.at(-1), { kind: "run", subject: "the project's check", state: "done" });
+          assert.match(w.mock.requests.at(-1).all, /The check passed.*OUR-NOTES/);
           assert.deepEqual(tree(w), expected);
         }
       });

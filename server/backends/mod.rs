@@ -27,6 +27,7 @@ pub mod project;
 mod prompt;
 mod remote;
 mod rpc;
+pub mod tool_server;
 mod transcript;
 mod transport;
 pub mod usage;
@@ -122,6 +123,16 @@ pub trait Backend: Sync {
     /// Whether the agent can be given the bridge's tools, and chosen MCP tools of the user's, at any tier.
     fn takes_mcp_tools(&self) -> bool {
         false
+    }
+
+    /// Whether an agent with these `args` can be given the tools of a [`tool_server::ToolServer`].
+    fn takes_turn_tools(&self, _tier: Tier, _args: &[String]) -> bool {
+        false
+    }
+
+    /// Whether the agent is sure to have a shell, in which it can run git itself.
+    fn has_shell(&self, tier: Tier) -> bool {
+        tier == Tier::Yolo
     }
 
     /// Whether the model can be told how hard to think.
@@ -267,6 +278,8 @@ pub struct Request<'a> {
     pub native_subagents: Option<u8>,
     /// How to start the bridge's MCP server, if the turn is to have it.
     pub front: Option<&'a hosts::Front>,
+    /// How to start the server of the turn's own tools, if it has any. Their calls need no approval.
+    pub tool_server: Option<&'a tool_server::ToolServer>,
     pub openrouter_options: Option<&'a serde_json::Map<String, serde_json::Value>>,
     /// A JSON Schema for the answer. A backend that uses it puts the structured answer at the end of the turn's text.
     pub output_schema: Option<&'a serde_json::Value>,
@@ -314,6 +327,7 @@ impl<'a> Request<'a> {
             allow_tools: &[],
             native_subagents: None,
             front: None,
+            tool_server: None,
             openrouter_options: None,
             output_schema: None,
             model: None,

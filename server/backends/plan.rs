@@ -5,7 +5,7 @@ use super::{
     Transcript,
     project::{Enforcement, Search},
 };
-use crate::model::{Error, Result, turn_options::Transport};
+use crate::model::{Error, Result, denied::Denial, turn_options::Transport};
 use serde_json::{Map, Value};
 use std::{
     io,
@@ -29,6 +29,8 @@ pub struct Plan {
     pub permission_flags: Vec<String>,
     /// How well the agent is kept from the paths that the project denies.
     pub enforcement: Enforcement,
+    /// The rules by which the agent's file tools refuse a path. The turn's own tools keep to them too.
+    pub denials: Vec<Denial>,
     pub transport: Transport,
     /// Whether the output says which model the provider really served.
     pub reports_model: bool,
@@ -49,6 +51,7 @@ impl Plan {
             model: None,
             permission_flags: Vec::new(),
             enforcement: Enforcement::Told,
+            denials: Vec::new(),
             transport,
             reports_model: false,
             details: Map::new(),

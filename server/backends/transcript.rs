@@ -3,12 +3,13 @@
 //!
 //! An agent's text comes as passages, with tool uses between them. The last passage is the answer.
 
-use super::denials;
+use super::{denials, tool_server};
 use crate::model::{
     Error, ErrorKind, Result,
     approval::Permission,
     text,
     turn::{Progress, Step, StepKind, StepState},
+    turn_tool::TurnTool,
 };
 use std::{
     path::Path,
@@ -107,6 +108,10 @@ impl Transcript {
 
     /// Records a tool use, or updates the one with this id.
     pub fn step(&mut self, id: &str, kind: StepKind, subject: &str, state: StepState) {
+        let (kind, subject) = match self.turn_tool_of(id, kind, subject) {
+            Some(tool) => (tool.step_kind(), tool.step_subject()),
+            None => (kind, subject),
+        };
         let id = text::head(id, STEP_ID_LIMIT);
         let subject = text::strip_escapes(&text::head(subject, 300));
         self.progress.delay = None;
@@ -118,6 +123,16 @@ impl Transcript {
         } else {
             self.warn(&format!("Only the first {STEP_LIMIT} tool uses are listed."));
         }
+    }
+
+    /// The tool that a step calls, if it is one of the turn's own. A later update of the step may no longer name it.
+    fn turn_tool_of(&mut self, id: &str, kind: StepKind, subject: &str) -> Option<TurnTool> {
+        if kind == StepKind::Other
+            && let Some(tool) = tool_server::tool_named(subject)
+        {
+            return Some(tool);
+        }
+        TurnTool::of_step(self.find_step(id)?)
     }
 
     /// Records a step from a tool's name and arguments, which are much alike from one CLI to the next.

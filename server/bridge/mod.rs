@@ -20,7 +20,7 @@ mod review_tool;
 mod room_tools;
 mod route;
 mod run_tools;
-mod schema;
+pub mod schema;
 mod send;
 mod sessions;
 mod settings;

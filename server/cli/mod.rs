@@ -34,6 +34,7 @@ mod status;
 mod stop;
 mod text_input;
 mod tour;
+mod turn_tools;
 mod upkeep;
 
 use crate::{
@@ -143,7 +144,7 @@ pub fn main() -> ExitCode {
     if args.get(1).is_some_and(|mode| mode == tool_hook::MODE) {
         return tool_hook::main(args.get(2));
     }
-    execute(args)
+    turn_tools::main(&args).unwrap_or_else(|| execute(args))
 }
 
 /// Parses the arguments and runs the command. Inlined, its large frame would be part of every warden's stack.
@@ -180,10 +181,15 @@ fn execute(args: Vec<OsString>) -> ExitCode {
     code
 }
 
-fn run(command: Command, output: &Output) -> Result<ExitCode> {
+/// No HTTP client can be built before this.
+fn install_crypto_provider() {
     // This can only fail by having been done already.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without a long C compile")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn run(command: Command, output: &Output) -> Result<ExitCode> {
+    install_crypto_provider();
     let mut runtime = match command {
         Command::Serve(_) | Command::Tour(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),

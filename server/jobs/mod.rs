@@ -42,6 +42,7 @@ mod stored_spec;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod turn_tools;
 mod worktrees;
 
 use crate::{

@@ -232,7 +232,7 @@ impl JobRunner {
             if !pause.is_zero() {
                 cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
             }
-            Box::pin(self.jobs().runtime.run(queued, agent, input)).await
+            Box::pin(self.jobs().runtime.run(queued, &self.with_tools(agent, queued), input)).await
         };
         passing_on(&self.registration.stop, cancel, turn).await
     }

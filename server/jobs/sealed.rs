@@ -5,10 +5,13 @@
 
 use super::{Dispatch, Jobs, Origin, Overrides, PendingJob, ResolvedJob, StepId, model::Spec};
 use crate::{
-    host::{Home, git},
+    host::{
+        Home,
+        git::{self, history::History},
+    },
     model::{Env, Error, ErrorKind, Result, Tier, turn::Receipt, turn_options::TextSeat},
     roster::Search,
-    runtime::{self, Agent, AgentCatalog, ResolvedAgent, TurnHandle},
+    runtime::{self, Agent, AgentCatalog, ResolvedAgent, TurnHandle, tools::ToolSources},
 };
 use std::{
     path::{Path, PathBuf},
@@ -162,6 +165,12 @@ impl SealedJob {
         self.0.agent = self.0.agent.without_project_instructions().moved_to(folder.to_owned());
         self.0.receipt = self.0.agent.preview()?;
         Ok(self)
+    }
+
+    /// Lets a job in a copy of the project read the project's history.
+    pub fn with_history(mut self, history: History) -> Self {
+        self.0.agent = self.0.agent.with_tool_sources(ToolSources { history: Some(history), check: None });
+        self
     }
 
     /// Has a vendor that offers structured output hold the answer to this JSON Schema.

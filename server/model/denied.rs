@@ -110,6 +110,13 @@ impl DeniedPaths {
 }
 
 impl Denial {
+    /// A rule against reading that Convene derives, and that no settings file spells out.
+    pub fn of_reading(base: PathBuf, pattern: &str) -> Self {
+        let pattern = pattern.to_owned();
+        let rule = pattern.clone();
+        Self { access: Access::Read, source: base.clone(), base, pattern, except: Vec::new(), asks: false, rule }
+    }
+
     pub fn refusal(&self, path: &Path) -> Error {
         let verb = if self.access == Access::Read { "reading" } else { "changing" };
         Error::new(ErrorKind::Forbidden, format!("The project denies {verb} {}, by {self}.", path.display()))

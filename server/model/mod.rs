@@ -38,6 +38,7 @@ pub mod tier;
 pub mod transfer;
 pub mod turn;
 pub mod turn_options;
+pub mod turn_tool;
 pub mod worktree;
 
 pub use clock::now_ms;

@@ -167,7 +167,7 @@ impl<'a> Prompts<'a> {
         }
         format!(
             "Your working folder holds the code with the change in place, so read the callers and whatever else you need. \
-             It has no git history. {BASE_FOLDER}/PATH is each changed file as it was before. Files of rules and settings \
+             It is no git repository. {BASE_FOLDER}/PATH is each changed file as it was before. Files of rules and settings \
              for agents are there as they were before too, so see the diff for any change to them."
         )
     }

@@ -71,6 +71,9 @@ impl Workflow for ReviewWorkflow {
             Question::Verify(_) => answer::verdicts_schema(),
         };
         let mut job = job.clone().in_copy(snapshot.root())?.answering_in(schema);
+        if let Some(history) = snapshot.history(&review.config.change) {
+            job = job.with_history(history);
+        }
         let prompts = Prompts::new(review, material);
         let prompt = match corrected(review, key) {
             None => prompts.ask(reviewer, &key.question),

@@ -54,6 +54,8 @@ pub struct TurnHandle {
     pub(super) own_slot: Arc<Semaphore>,
     /// Set at launch, to the warden's pid if there is a process.
     launched: OnceLock<Option<i32>>,
+    /// The tools that Convene gives the turn, for as long as it runs.
+    pub(super) tools: Mutex<Option<Arc<super::tools::OpenTools>>>,
     transcript: Mutex<Transcript>,
     revision: watch::Sender<u64>,
     pulse: watch::Sender<()>,
@@ -91,6 +93,7 @@ impl TurnHandle {
             parent,
             own_slot: Arc::new(Semaphore::new(1)),
             launched: OnceLock::new(),
+            tools: Mutex::default(),
             transcript: Mutex::default(),
             revision: watch::Sender::new(0),
             pulse,

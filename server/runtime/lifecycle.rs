@@ -58,6 +58,7 @@ impl Runtime {
             Ok(input) => self.launch(&mut turn, queued, agent, input).await,
             Err(error) => Err(error),
         };
+        queued.handle.close_tools().await;
         self.finish(turn, &queued.handle, agent, executed.unwrap_or_else(ExecutedTurn::failed)).await
     }
 
@@ -164,11 +165,14 @@ impl Runtime {
                 self.check_session_folder(session, turn).await?;
             }
         }
-        let (mut receipt, plan) = agent.plan(&prompt, resume.as_deref(), &history)?;
-        receipt.git_head = match &turn.receipt.git_head {
+        let git_head = match &turn.receipt.git_head {
             Some(commit) if handle.queued_at.elapsed() < COMMIT_STAYS_FRESH => Some(commit.clone()),
-            _ => commit_of(&receipt).await,
+            _ => commit_of(&turn.receipt).await,
         };
+        let tools = self.usable_tools(agent, git_head.is_some()).await;
+        let (mut receipt, plan) = agent.plan_with_tools(&prompt, resume.as_deref(), &history, &tools)?;
+        receipt.git_head = git_head;
+        handle.open_tools(tools, plan.denials.clone())?;
         let start = match RemoteTurn::negotiate(&self.0, handle, agent, &prompt, &mut receipt).await? {
             Some(remote) => RecordedStart::Remote(Box::new(remote)),
             None => RecordedStart::Local {

@@ -35,6 +35,7 @@ mod scratch;
 pub mod scripted;
 mod supervise;
 pub mod tool_hook;
+pub mod tools;
 mod validate;
 mod vendor;
 pub mod warden;

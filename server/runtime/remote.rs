@@ -108,6 +108,7 @@ impl Agent {
             memory: String::new(),
             rules: None,
             decisions: Default::default(),
+            tool_sources: Default::default(),
             home: home.clone(),
         })
     }

@@ -2,7 +2,9 @@
 //!
 //! Every refusal that needs no prompt, and costs nothing, happens here.
 
-use super::{Agent, ResolvedAgent, billing, decisions::Decisions, disk::RealDisk, project, rules::Rules};
+use super::{
+    Agent, ResolvedAgent, billing, decisions::Decisions, disk::RealDisk, project, rules::Rules, tools::ToolSources,
+};
 use crate::{
     backends::{self, Disk, project::instructions::InstructionFiles},
     host::{Home, files},
@@ -103,6 +105,7 @@ impl Agent {
         let rules = self.rules(&setup, home);
         let exact = self.exact_source(&setup.options);
         let profile = profile.as_ref().map(Profile::stamp);
+        let tool_sources = ToolSources::in_place(self.backend, &setup, home);
         Ok(ResolvedAgent {
             agent: self,
             origin: setup.cwd.clone(),
@@ -114,6 +117,7 @@ impl Agent {
             memory,
             rules,
             decisions: Decisions::default(),
+            tool_sources,
             home: home.clone(),
         })
     }

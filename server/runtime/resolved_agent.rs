@@ -7,7 +7,9 @@ use super::{
     project,
     resolve::check_word,
     rules::Rules,
-    scratch, warden,
+    scratch,
+    tools::ToolSources,
+    warden,
 };
 use crate::{
     backends::{
@@ -15,6 +17,7 @@ use crate::{
         hosts::Front,
         logins,
         project::{ProjectSettings, instructions::InstructionFiles},
+        tool_server::ToolServer,
     },
     host::{self, Home, attachments, git, platform},
     model::{
@@ -48,6 +51,8 @@ pub struct ResolvedAgent {
     /// The project's rules, such as `CLAUDE.md`. `None` for an agent that is given neither those nor the decisions.
     pub(super) rules: Option<Rules>,
     pub(super) decisions: Decisions,
+    /// What its tools would work on. Which of them a turn gets is decided as that turn starts.
+    pub(super) tool_sources: ToolSources,
     pub(super) home: Home,
 }
 
@@ -82,6 +87,17 @@ impl ResolvedAgent {
 
     /// Has the backend plan a turn. `history` is the earlier prompts and answers of a session with an API.
     pub fn plan(&self, prompt: &str, resume: Option<&str>, history: &[(String, String)]) -> Result<(Receipt, Plan)> {
+        self.plan_with_tools(prompt, resume, history, &ToolSources::default())
+    }
+
+    /// As [`Self::plan`], for a turn that is about to start with the tools of these sources.
+    pub(super) fn plan_with_tools(
+        &self,
+        prompt: &str,
+        resume: Option<&str>,
+        history: &[(String, String)],
+        tools: &ToolSources,
+    ) -> Result<(Receipt, Plan)> {
         self.check_prompt_size(prompt.len())?;
         if let Some(lane) = &self.setup.lane {
             lane.scope.must_cover_memory(&self.memory)?;
@@ -90,7 +106,7 @@ impl ResolvedAgent {
             check_word("session id", session)?;
         }
         self.check_backend_support()?;
-        let plan = self.backend_plan(prompt, resume, history)?;
+        let plan = self.backend_plan(prompt, resume, history, tools)?;
         if self.exact.is_some() {
             super::exact::check_plan(&plan, self.agent.backend.name())?;
         }
@@ -110,7 +126,13 @@ impl ResolvedAgent {
         Ok(())
     }
 
-    fn backend_plan(&self, prompt: &str, resume: Option<&str>, history: &[(String, String)]) -> Result<Plan> {
+    fn backend_plan(
+        &self,
+        prompt: &str,
+        resume: Option<&str>,
+        history: &[(String, String)],
+        tools: &ToolSources,
+    ) -> Result<Plan> {
         let Self { agent, setup, .. } = self;
         let backend = agent.backend.name();
         let options = self.options();
@@ -121,9 +143,11 @@ impl ResolvedAgent {
         let project = self.project_settings()?;
         project.check_tier(backend, setup.tier)?;
         let mut instructions = self.instructions();
-        if let Some(briefing) = project.briefing(setup.tier) {
+        for briefing in project.briefing(setup.tier).into_iter().chain(tools.briefing()) {
             instructions = format!("{instructions}\n\n{briefing}").trim_start().to_owned();
         }
+        let server =
+            ToolServer { program: platform::own_path(), home: self.home.path().to_owned(), tools: tools.tools() };
         let mut plan = agent.backend.plan(&Request {
             prompt,
             instructions: &instructions,
@@ -142,6 +166,7 @@ impl ResolvedAgent {
             allow_tools: &options.allow_tools,
             native_subagents: options.native_subagents,
             front: front.as_ref(),
+            tool_server: if server.tools.is_empty() { None } else { Some(&server) },
             openrouter_options: agent.definition.openrouter_options.as_ref(),
             output_schema: options.output_schema.as_ref(),
             model: options.model.as_deref(),
@@ -159,6 +184,7 @@ impl ResolvedAgent {
             disk: &RealDisk,
         })?;
         plan.warnings.extend(project.unenforced(backend, setup.tier, plan.enforcement));
+        plan.denials.extend_from_slice(project.denied.denials());
         plan.warnings.extend(project.warnings);
         plan.warnings.extend(self.rules.iter().flat_map(|rules| rules.warnings.clone()));
         plan.warnings.extend(self.decisions.warning.clone());
@@ -299,7 +325,21 @@ impl ResolvedAgent {
 
     /// The same agent, with the same project memory and rules, at work in a copy of its folder.
     pub fn moved_to(mut self, cwd: PathBuf) -> Self {
+        if cwd != self.setup.cwd {
+            // These are for the folder that it leaves.
+            self.tool_sources = ToolSources::default();
+        }
         self.setup.cwd = cwd;
+        self
+    }
+
+    pub fn tool_sources(&self) -> &ToolSources {
+        &self.tool_sources
+    }
+
+    /// The same agent, with its tools at work on other sources.
+    pub fn with_tool_sources(mut self, sources: ToolSources) -> Self {
+        self.tool_sources = sources;
         self
     }
 

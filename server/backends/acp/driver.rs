@@ -31,6 +31,8 @@ pub struct AcpDriver {
     pub mode: Option<&'static str>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
+    /// The MCP servers that the session is to start.
+    pub mcp_servers: Vec<Value>,
     pub guard: PermissionGuard,
     /// Set if the agent has been told to ask before it reads or searches.
     pub reads: Option<ReadGuard>,
@@ -93,6 +95,7 @@ impl AcpDriver {
             mode: None,
             model: None,
             effort: None,
+            mcp_servers: Vec::new(),
             guard: PermissionGuard::new(request),
             reads: None,
             auth_policy: AuthPolicy::Never,
@@ -221,8 +224,8 @@ impl AcpDriver {
     fn session_params(&self, call: Call) -> Value {
         match call {
             Call::List => json!({"cwd": self.cwd}),
-            Call::New => json!({"cwd": self.cwd, "mcpServers": []}),
-            _ => json!({"cwd": self.cwd, "mcpServers": [], "sessionId": self.resume}),
+            Call::New => json!({"cwd": self.cwd, "mcpServers": self.mcp_servers}),
+            _ => json!({"cwd": self.cwd, "mcpServers": self.mcp_servers, "sessionId": self.resume}),
         }
     }
 

@@ -5,10 +5,12 @@ use crate::{
         Disk, Request, Transcript,
         project::{find_denial, refuse_access},
         rpc::{Params, RpcError},
+        tool_server,
     },
     model::{
         Tier,
         denied::{Access, Denial, DeniedPaths},
+        turn_tool::TurnTool,
     },
 };
 use agent_client_protocol_schema::v1::{
@@ -29,6 +31,8 @@ pub struct PermissionGuard {
     cwd: PathBuf,
     disk: &'static dyn Disk,
     denied: DeniedPaths,
+    /// The turn's own tools, which need no approval.
+    turn_tools: Vec<TurnTool>,
     /// Whether even an edit that the tier allows goes to the supervisor, because the project wants a person asked.
     pub asks_about_edits: bool,
     /// Finds the files that a tool call would change, if it is an edit and does nothing else.
@@ -47,6 +51,7 @@ impl PermissionGuard {
             cwd: request.cwd.to_owned(),
             disk: request.disk,
             denied: request.project.denied.clone(),
+            turn_tools: request.tool_server.map(|server| server.tools.clone()).unwrap_or_default(),
             asks_about_edits: false,
             edited: |_| None,
             protected: &[],
@@ -94,7 +99,7 @@ impl PermissionGuard {
 
     fn decide(&self, asked: Option<RequestPermissionRequest>) -> Value {
         let Some(asked) = asked else { return json!({"outcome": "cancelled"}) };
-        let is_within_tier = self.tier == Tier::Yolo || self.is_allowed_edit(&asked);
+        let is_within_tier = self.tier == Tier::Yolo || self.is_allowed_edit(&asked) || self.is_turn_tool(&asked);
         choose_option(&asked, is_within_tier && self.denial(&asked).is_none())
     }
 
@@ -102,6 +107,7 @@ impl PermissionGuard {
     fn needs_supervisor(&self, asked: &RequestPermissionRequest) -> bool {
         match self.denial(asked) {
             Some(denial) => denial.asks,
+            None if self.is_turn_tool(asked) => false,
             None => self.asks_about_edits || !self.is_allowed_edit(asked),
         }
     }
@@ -120,6 +126,14 @@ impl PermissionGuard {
     fn check_path(&self, access: Access, path: &Path) -> Result<(), RpcError> {
         refuse_access(&self.denied, access, &self.cwd.join(path), self.disk)
             .map_err(|refusal| RpcError::new(-32603, refusal.message))
+    }
+
+    /// Whether the request is for one of the turn's own tools. The title of a command may be the model's own words, so a
+    /// call that has a kind does not count.
+    fn is_turn_tool(&self, asked: &RequestPermissionRequest) -> bool {
+        let call = &asked.tool_call.fields;
+        let named = call.title.as_deref().and_then(tool_server::tool_named);
+        matches!(call.kind, None | Some(ToolKind::Other)) && named.is_some_and(|tool| self.turn_tools.contains(&tool))
     }
 
     /// Whether the request is an edit, and safe-edit may write all of its files.

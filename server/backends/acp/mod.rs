@@ -12,7 +12,7 @@ pub use guard::PermissionGuard;
 pub use reads::ReadGuard;
 pub use sign_in::AuthPolicy;
 
-use super::{Backend, Cli, Launch, Plan, Request, transport::TierSupport};
+use super::{Backend, Cli, Launch, Plan, Request, tool_server::ToolServer, transport::TierSupport};
 use crate::model::{Result, Tier};
 use std::sync::{Mutex, PoisonError};
 
@@ -69,12 +69,17 @@ impl Backend for Configured {
         true
     }
 
+    fn takes_turn_tools(&self, _tier: Tier, _args: &[String]) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let transport = TIERS.choose(self.name, request, true)?;
         let args = self.command.iter().skip(1).chain(request.args).cloned().collect();
         let model = request.model.map(String::from);
         let mut driver = AcpDriver::new(self.cli, request);
         driver.model.clone_from(&model);
+        driver.mcp_servers.extend(request.tool_server.map(ToolServer::acp_entry));
         driver.auth_policy = self.auth_method.map_or(AuthPolicy::OnDemand, AuthPolicy::With);
         let plan = Plan::new(Launch::Process { args, env: Vec::new() }, transport, Box::new(driver));
         Ok(Plan { model, permission_flags: vec![PermissionGuard::describe(request.tier)], ..plan })

@@ -6,7 +6,7 @@ use super::{
     structured_output,
 };
 use crate::{
-    backends::{Driver, OutputEnd, Request, Transcript, failure, limits},
+    backends::{Driver, OutputEnd, Request, Transcript, failure, limits, tool_server::MCP_PREFIX},
     model::{
         Error, ErrorKind, Result,
         approval::{self, Ruling},
@@ -40,6 +40,8 @@ pub struct ClaudeDriver {
     asks: bool,
     /// Patterns of the MCP tools that need no approval.
     allowed: Vec<String>,
+    /// The names of the turn's own tools, which need none either.
+    turn_tools: Vec<String>,
     has_schema: bool,
 }
 
@@ -66,6 +68,7 @@ impl ClaudeDriver {
             unread: Vec::new(),
             asks: request.asks,
             allowed: request.allowed_tools(),
+            turn_tools: request.tool_server.map(|server| server.names(MCP_PREFIX)).unwrap_or_default(),
             has_schema: schema.is_some(),
         }
     }
@@ -126,7 +129,8 @@ impl ClaudeDriver {
         let input = &request["input"];
         let token = json!([id, input]);
         let mcp = tool.strip_prefix("mcp__").and_then(|name| name.split_once("__"));
-        if mcp.is_some_and(|(server, tool)| approval::is_allowed(&self.allowed, server, tool)) {
+        let is_allowed = mcp.is_some_and(|(server, tool)| approval::is_allowed(&self.allowed, server, tool));
+        if is_allowed || self.turn_tools.iter().any(|own| own == tool) {
             out.send(&response(token, None));
         } else if self.asks && request["subtype"] == "can_use_tool" {
             let command = match input["command"].as_str() {

@@ -9,6 +9,7 @@ use super::{
     args::{self, option, words},
     hosts, jsonc, probes,
     project::{self, Enforcement},
+    tool_server,
 };
 use crate::model::{Env, Error, ErrorKind, Result, Tier, mcp_host::Host, turn_options::Transport};
 use serde_json::{Value, json};
@@ -108,6 +109,11 @@ impl Backend for Claude {
         true
     }
 
+    /// An agent that lists its tools, or turns some off, is given no more.
+    fn takes_turn_tools(&self, _tier: Tier, args: &[String]) -> bool {
+        !args.iter().any(|word| word.starts_with("--tools") || word.starts_with("--disallowed"))
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let OwnArgs { model, tools, extra } = OwnArgs::of(request)?;
         let settings = turn_settings(request, &extra)?;
@@ -122,10 +128,7 @@ impl Backend for Claude {
         args.extend(option("--model", model.as_ref()));
         args.extend(option("--effort", request.effort));
         args.extend(option("--resume", request.resume));
-        if let Some(front) = request.front {
-            let config = json!({"mcpServers": {hosts::SERVER: front.entry(Host::Claude)}});
-            args.extend([format!("--mcp-config={config}"), format!("--allowedTools=mcp__{}", hosts::SERVER)]);
-        }
+        args.extend(mcp_flags(request));
         args.extend(extra);
 
         let mut env = vec![("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1".into())];
@@ -133,11 +136,33 @@ impl Backend for Claude {
             env.push((structured_output::MAX_ATTEMPTS, "1".into()));
         }
         let launch = Launch::Process { args, env };
-        let plan = Plan::new(launch, Transport::Subprocess, Box::new(driver::ClaudeDriver::new(request)));
+        let mut plan = Plan::new(launch, Transport::Subprocess, Box::new(driver::ClaudeDriver::new(request)));
+        if request.tool_server.is_some() {
+            plan.denials = project::own_rules::of_claude(request, &own_settings(request))?;
+        }
         let has_shell = request.tier != Tier::ReadOnly || request.asks;
         let enforcement = if has_shell { Enforcement::FileTools } else { Enforcement::Full };
         Ok(Plan { model, permission_flags, enforcement, scratch: settings.scratch, reports_model: true, ..plan })
     }
+}
+
+/// The flags that start Convene's own MCP servers, and allow their tools.
+fn mcp_flags(request: &Request) -> Vec<String> {
+    let mut servers = serde_json::Map::new();
+    if let Some(front) = request.front {
+        servers.insert(hosts::SERVER.into(), front.entry(Host::Claude));
+    }
+    if let Some(server) = request.tool_server {
+        let mut entry = server.entry(Host::Claude);
+        // Otherwise claude may begin without the tools, or make the model search for them.
+        entry["alwaysLoad"] = true.into();
+        servers.insert(tool_server::NAME.into(), entry);
+    }
+    let mut flags: Vec<String> = servers.keys().map(|name| format!("--allowedTools=mcp__{name}")).collect();
+    if !servers.is_empty() {
+        flags.insert(0, format!("--mcp-config={}", json!({"mcpServers": servers})));
+    }
+    flags
 }
 
 /// The flags that hold claude to its tier.

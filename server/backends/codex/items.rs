@@ -1,7 +1,7 @@
 //! Reads the items of a codex turn: its messages, commands, edits and other tool uses.
 
 use crate::{
-    backends::Transcript,
+    backends::{Transcript, tool_server},
     model::turn::{StepKind, StepState},
 };
 use serde::Deserialize;
@@ -78,6 +78,9 @@ impl Item {
                 (StepKind::Edit, self.changes.iter().map(|change| short(&change.path)).collect::<Vec<_>>().join(", "))
             }
             ("webSearch", _) => (StepKind::Search, self.query.clone()),
+            ("mcpToolCall", _) if self.server == tool_server::NAME => {
+                (StepKind::Other, format!("{}{}", tool_server::MCP_PREFIX, self.tool))
+            }
             ("mcpToolCall" | "dynamicToolCall" | "collabAgentToolCall", _) => (StepKind::Other, self.tool.clone()),
             _ => return,
         };

@@ -57,6 +57,14 @@ impl Backend for Codex {
         true
     }
 
+    fn takes_turn_tools(&self, _tier: Tier, _args: &[String]) -> bool {
+        true
+    }
+
+    fn has_shell(&self, _tier: Tier) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let settings = settings::Settings::of(request)?;
         // The app server ignores keys in its environment. It takes one by a login, which must not be saved.

@@ -1,7 +1,7 @@
 //! Builds the configuration that holds a codex thread to its tier, and checks that codex has applied it.
 
 use crate::{
-    backends::{Request, args, hosts, project::codex::Restrictions},
+    backends::{Request, args, hosts, project::codex::Restrictions, tool_server},
     model::{Error, Result, Tier, mcp_host::Host},
 };
 use serde_json::{Map, Value, json};
@@ -62,12 +62,10 @@ impl Settings {
             settings.config["mcp_optional_startup_grace_ms"] = 0.into();
         }
         if let Some(front) = request.front {
-            let mut entry = front.entry(Host::Codex);
-            // codex waits for a required server however long it takes, without waiting for the user's other servers.
-            entry["required"] = true.into();
-            entry["enabled"] = true.into();
-            entry["default_tools_approval_mode"] = "approve".into();
-            settings.config["mcp_servers"][hosts::SERVER] = entry;
+            settings.add_own_server(hosts::SERVER, front.entry(Host::Codex));
+        }
+        if let Some(server) = request.tool_server {
+            settings.add_own_server(tool_server::NAME, server.entry(Host::Codex));
         }
         if let Some(count) = request.native_subagents {
             settings.config["agents"] = json!({"enabled": count > 0, "max_threads": count.max(1)});
@@ -81,6 +79,15 @@ impl Settings {
         let projects = toml::Value::try_from(&settings.config["projects"]).map_err(Error::internal)?;
         settings.args.extend(["-c".into(), format!("projects={projects}")]);
         Ok(settings)
+    }
+
+    /// Adds one of Convene's MCP servers, whose tools need no approval.
+    fn add_own_server(&mut self, name: &str, mut entry: Value) {
+        // codex waits for a required server however long it takes, without waiting for the user's other servers.
+        entry["required"] = true.into();
+        entry["enabled"] = true.into();
+        entry["default_tools_approval_mode"] = "approve".into();
+        self.config["mcp_servers"][name] = entry;
     }
 
     /// Takes one flag of the agent's `args`, or refuses it.

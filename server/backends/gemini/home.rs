@@ -4,7 +4,7 @@
 //! There is no simpler way. No flag keeps a trusted repository's hooks from running, and a system settings file has to
 //! belong to root.
 
-use super::CLI;
+use super::{CLI, turn_tools};
 use crate::{
     backends::{
         Mirror, ReadFile, Request, Scratch, SharedFolder, jsonc,
@@ -58,6 +58,7 @@ impl TurnHome {
             Tier::Yolo => None,
         };
         apply_tier(&mut settings, request, tools.as_deref());
+        let tools_variable = request.tool_server.map(|server| turn_tools::add(server, &mut settings)).transpose()?;
         let restrictions = project::gemini::narrow(&mut settings, request)?;
         let is_held = tools.is_some() && project::gemini::can_run_hook(&settings);
         let enforcement = if is_held { Enforcement::Full } else { Enforcement::FileTools };
@@ -67,6 +68,7 @@ impl TurnHome {
             ("GEMINI_CLI_TRUST_WORKSPACE", "false".into()),
             ("GEMINI_CLI_NO_RELAUNCH", "true".into()),
         ];
+        env.extend(tools_variable);
         let dotenv_files = [own.join(".env"), own.with_file_name(".env")];
         if let Some(dotenv) = dotenv_files.iter().find_map(|file| request.disk.read_settings(file)) {
             env.extend(sign_in_variables(&dotenv).filter(|(name, _)| request.env.get(name).is_none()));

@@ -3,11 +3,12 @@
 mod driver;
 mod home;
 pub(super) mod login;
+mod turn_tools;
 
 use super::{
     Backend, Cli, Driver, Launch, Plan, Request, acp,
     args::{ArgRules, CheckedArgs, option, words},
-    probes, prompt,
+    probes, project, prompt,
     transport::{EVERY_TIER, TierSupport},
 };
 use crate::model::{Error, ErrorKind, Result, Tier, turn_options::Transport};
@@ -80,6 +81,11 @@ impl Backend for Gemini {
         true
     }
 
+    /// At yolo the user's own discovery command stands, and gemini has only one.
+    fn takes_turn_tools(&self, tier: Tier, _args: &[String]) -> bool {
+        tier < Tier::Yolo
+    }
+
     fn takes_effort(&self) -> bool {
         false
     }
@@ -117,6 +123,9 @@ impl Backend for Gemini {
         let mut plan = Plan::new(Launch::Process { args, env: home.env }, transport, driver);
         if transport == Transport::Acp {
             plan.watcher = Some(Box::new(login::AcpLoginWatcher));
+        }
+        if request.tool_server.is_some() {
+            plan.denials = project::own_rules::of_gemini(request)?;
         }
         let blanked = if request.tier == Tier::Yolo { home::repository_variables(request) } else { Vec::new() };
         let reports_model = transport == Transport::Subprocess;

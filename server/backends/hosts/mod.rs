@@ -12,14 +12,14 @@ pub use hook::{Hook, HookPhase, SubagentEvent, mark_subagent_call, stop_block_li
 use super::Probe;
 use crate::model::{Env, mcp_host::Host};
 use serde_json::{Map, Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The name of Convene's MCP server in a host's settings, unless the user chooses another.
 pub const SERVER: &str = "convene";
 /// The argument that a host's hook or plugin adds to a call made by one of the host's own subagents.
 const FROM_SUBAGENT: &str = "from_subagent";
 /// How long a host is told to wait for a tool: an hour more than the longest ask, so that the ask's own limit comes first.
-const CALL_MS: u32 = 25 * 3_600_000;
+pub(super) const CALL_MS: u32 = 25 * 3_600_000;
 
 /// How a host is to run `convene mcp`.
 pub struct Front {
@@ -32,28 +32,36 @@ impl Front {
     /// The entry for the host's table of MCP servers.
     pub fn entry(&self, host: Host) -> Value {
         let args = ["mcp", "--agent", &host.to_string()].map(String::from);
-        let (mut entry, variables) = match host {
-            Host::Opencode => {
-                let command: Vec<_> = [self.program.display().to_string()].into_iter().chain(args).collect();
-                (json!({"type": "local", "command": command, "enabled": true}), "environment")
-            }
-            _ => (json!({"command": self.program, "args": args}), "env"),
-        };
-        match host {
-            Host::Codex => entry["tool_timeout_sec"] = (CALL_MS / 1000).into(),
-            Host::Antigravity => entry["timeoutSeconds"] = (CALL_MS / 1000).into(),
-            _ => entry["timeout"] = CALL_MS.into(),
-        }
+        let mut entry = server_entry(host, &self.program, &args);
         if host == Host::Codex {
-            entry["startup_timeout_sec"] = 30.into();
             entry["env_vars"] =
                 json!(["CODEX_HOME", "CONVENE_TURN", "AGENT_BRIDGE_NAME", "AGENT_BRIDGE_HOME", "XDG_DATA_HOME"]);
         }
         if let Some(home) = &self.home {
-            entry[variables] = json!({"CONVENE_HOME": home});
+            entry[if host == Host::Opencode { "environment" } else { "env" }] = json!({"CONVENE_HOME": home});
         }
         entry
     }
+}
+
+/// A host's entry for an MCP server whose calls may take hours.
+pub(super) fn server_entry(host: Host, program: &Path, args: &[String]) -> Value {
+    let mut entry = match host {
+        Host::Opencode => {
+            let command = [&[program.display().to_string()][..], args].concat();
+            json!({"type": "local", "command": command, "enabled": true})
+        }
+        _ => json!({"command": program, "args": args}),
+    };
+    match host {
+        Host::Codex => {
+            entry["tool_timeout_sec"] = (CALL_MS / 1000).into();
+            entry["startup_timeout_sec"] = 30.into();
+        }
+        Host::Antigravity => entry["timeoutSeconds"] = (CALL_MS / 1000).into(),
+        _ => entry["timeout"] = CALL_MS.into(),
+    }
+    entry
 }
 
 /// The id of the session that started a front, where its environment tells.

@@ -6,13 +6,14 @@ mod journal;
 use super::{
     Backend, Cli, Driver, Launch, Mirror, Plan, ReadFile, Request, Scratch, acp,
     args::{ArgRules, CheckedArgs, option, words},
-    failure, probes,
+    failure, hosts, probes,
     project::{self, Enforcement},
-    prompt,
+    prompt, tool_server,
     transport::{EVERY_TIER, TierSupport},
 };
 use crate::model::{Effort, Env, Error, ErrorKind, Result, Tier, turn_options::Transport};
 use agent_client_protocol_schema::v1::{ContentBlock, ToolCallContent, ToolCallUpdateFields};
+use serde_json::json;
 use std::path::{Path, PathBuf};
 
 pub struct Kimi;
@@ -64,6 +65,11 @@ impl Backend for Kimi {
     /// Kimi forces the effort on the model, and not every model takes every one.
     fn default_effort(&self) -> Effort {
         Effort::None
+    }
+
+    /// At yolo kimi runs from the user's own folder, where Convene writes no list of servers.
+    fn takes_turn_tools(&self, tier: Tier, _args: &[String]) -> bool {
+        tier < Tier::Yolo
     }
 
     fn plan(&self, request: &Request) -> Result<Plan> {
@@ -149,7 +155,15 @@ fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> 
             Error::new(ErrorKind::ConfigInvalid, format!("{}: {}", file.display(), cause.message()))
         })?;
     let mut policy = config.get("tools").and_then(toml::Value::as_table).cloned().unwrap_or_default();
-    policy.insert("enabled".into(), words(tools).into());
+    let mut enabled = words(tools);
+    let mut files = Vec::new();
+    if let Some(server) = request.tool_server {
+        enabled.extend(server.names(tool_server::MCP_PREFIX));
+        let args = server.args(tool_server::MODE);
+        let entry = json!({"command": server.program, "args": args, "toolTimeoutMs": hosts::CALL_MS});
+        files.push(("mcp.json".into(), json!({"mcpServers": {tool_server::NAME: entry}}).to_string()));
+    }
+    policy.insert("enabled".into(), enabled.into());
     config.insert("tools".into(), policy.into());
     config.remove("default_plan_mode");
     let mirror = Mirror {
@@ -161,7 +175,7 @@ fn confined_home(request: &Request, own: &Path, tools: &str) -> Result<Scratch> 
         replaced: &[],
         shared: None,
     };
-    let mut files = project::kimi::narrow(&mut config, request)?;
+    files.extend(project::kimi::narrow(&mut config, request)?);
     files.push(("config.toml".into(), config.to_string()));
     Ok(Scratch { root: request.scratch.to_owned(), files, mirror: Some(mirror) })
 }

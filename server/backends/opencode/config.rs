@@ -3,7 +3,7 @@
 
 use super::openrouter;
 use crate::{
-    backends::{Request, hosts, jsonc, project},
+    backends::{Request, hosts, jsonc, project, tool_server},
     model::{Error, ErrorKind, Result, Tier, mcp_host::Host, turn_options::Transport},
 };
 use serde_json::{Value, json};
@@ -42,6 +42,12 @@ pub fn content(request: &Request, transport: Transport, model: &str) -> Result<S
     }
     if let Some(front) = request.front {
         jsonc::set(&mut config, &format!("mcp.{}", hosts::SERVER), front.entry(Host::Opencode));
+    }
+    if let Some(server) = request.tool_server {
+        jsonc::set(&mut config, &format!("mcp.{}", tool_server::NAME), server.entry(Host::Opencode));
+        for tool in server.names(tool_server::OPENCODE_PREFIX) {
+            agent["permission"][tool] = "allow".into();
+        }
     }
     for folder in request.attachments {
         agent["permission"]["external_directory"][format!("{}/*", folder.display())] = "allow".into();

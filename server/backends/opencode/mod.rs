@@ -94,6 +94,10 @@ impl Backend for Opencode {
         true
     }
 
+    fn takes_turn_tools(&self, _tier: Tier, _args: &[String]) -> bool {
+        true
+    }
+
     fn plan(&self, request: &Request) -> Result<Plan> {
         let CheckedArgs { model, extra } = ARGS.check(request)?;
         let prefers_acp = request.watched || request.project.denied.denies_reading();

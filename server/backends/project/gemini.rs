@@ -116,22 +116,35 @@ fn keep_listed_tools(settings: &mut Value, listed: &Value) {
     jsonc::set(settings, "tools.core", kept);
 }
 
-/// The lines of an ignore file for the working folder. They keep files out of gemini's reads, listings and searches.
-fn ignore_lines(request: &Request) -> Result<Vec<String>> {
+/// The texts of the project's ignore files, but for the one that gemini reads by itself.
+fn other_ignore_files(request: &Request) -> Result<Vec<String>> {
     let project = request.project;
     let disk = request.disk;
     let custom =
         project.values(&FORMAT).flat_map(|it| strings(&it["context"]["fileFiltering"]["customIgnoreFilePaths"]));
-    let mut lines = Vec::new();
+    let mut texts = Vec::new();
     for name in [".geminiignore"].into_iter().chain(custom) {
         for folder in project.workspace.everywhere(&project.workspace.subfolder) {
-            // gemini reads this one by itself.
             if folder != request.cwd || name != ".geminiignore" {
-                lines.extend(read_rules(&folder.join(name), disk)?);
+                texts.extend(read_rules(&folder.join(name), disk)?);
             }
         }
     }
-    for denial in project.denied.denials().iter().filter(|it| it.access == Access::Read && it.except.is_empty()) {
+    Ok(texts)
+}
+
+/// The texts of all the ignore files that hold in the working folder.
+pub(super) fn ignore_files(request: &Request) -> Result<Vec<String>> {
+    let mut texts = other_ignore_files(request)?;
+    texts.extend(read_rules(&request.cwd.join(".geminiignore"), request.disk)?);
+    Ok(texts)
+}
+
+/// The lines of an ignore file for the working folder. They keep files out of gemini's reads, listings and searches.
+fn ignore_lines(request: &Request) -> Result<Vec<String>> {
+    let mut lines = other_ignore_files(request)?;
+    for denial in request.project.denied.denials().iter().filter(|it| it.access == Access::Read && it.except.is_empty())
+    {
         if let Ok(inside) = denial.base.join(&denial.pattern).strip_prefix(request.cwd) {
             lines.push(format!("/{}", inside.display()));
         } else if request.cwd.starts_with(&denial.base) && denial.pattern.starts_with("**/") {

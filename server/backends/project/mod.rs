@@ -11,6 +11,7 @@ pub mod hook;
 pub mod instructions;
 pub mod kimi;
 pub mod opencode;
+pub mod own_rules;
 mod rules;
 mod search;
 pub mod shell;

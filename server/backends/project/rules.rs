@@ -163,7 +163,7 @@ fn spellings(path: &Path, workspace: &Workspace, disk: &dyn Disk) -> Vec<PathBuf
 }
 
 /// The patterns that a glob may mean. Brackets may be a glob's or part of a name, as in `app/[id]`, so both are tried.
-fn readings(glob: &str) -> Vec<String> {
+pub(super) fn readings(glob: &str) -> Vec<String> {
     let as_name = glob.replace(['[', ']', '{', '}', '\\'], "?");
     if as_name != glob && globset::Glob::new(glob).is_ok() { vec![glob.to_owned(), as_name] } else { vec![as_name] }
 }

@@ -148,7 +148,7 @@ impl ServerHandler for Front {
 }
 
 /// Shows the host that a call is still under way. claude gives up on one that has been silent for long.
-async fn send_progress(context: &RequestContext<RoleServer>) -> Infallible {
+pub(super) async fn send_progress(context: &RequestContext<RoleServer>) -> Infallible {
     let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
     let began = Instant::now();
     tokio::time::sleep(FIRST_PROGRESS).await;

@@ -11,6 +11,7 @@ pub mod commit;
 mod diff;
 mod file_state;
 mod filters;
+pub mod history;
 mod ignored;
 mod include_patterns;
 pub mod included;

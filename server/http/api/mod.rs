@@ -23,6 +23,7 @@ pub mod runs;
 pub mod server;
 #[cfg(test)]
 mod tests;
+pub mod turn_tools;
 pub mod version;
 pub mod worktrees;
 
@@ -45,6 +46,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(runs::routes())
         .merge(manifests::routes())
         .merge(checks::routes())
+        .merge(turn_tools::routes())
         .merge(councils::routes())
         .merge(deliberations::routes())
         .merge(reviews::routes())

@@ -10,6 +10,7 @@ mod origins;
 mod recovery;
 mod set_aside;
 mod start_points;
+mod turn_tools;
 
 use crate::{
     jobs::{Admission, Dispatch, Origin, Overrides, model::Job},

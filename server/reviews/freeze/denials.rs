@@ -8,7 +8,7 @@ use crate::{
     host::files,
     model::{
         Result,
-        denied::{Access, DeniedPaths},
+        denied::{Access, Denial, DeniedPaths},
     },
     reviews::change::Omission,
     runtime::project,
@@ -104,6 +104,11 @@ impl Denials {
         } else {
             None
         }
+    }
+
+    /// The rules that hold either without the change or with it.
+    pub fn all(&self) -> Vec<Denial> {
+        [self.standing.denials(), self.with_change.denials()].concat()
     }
 
     pub fn denies(&self, path: &Path) -> bool {

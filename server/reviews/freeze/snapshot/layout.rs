@@ -6,7 +6,7 @@ use crate::{
         git::trees::{Entry, SUBMODULE_MODE},
         platform,
     },
-    model::Result,
+    model::{Result, denied::Denial},
     reviews::{
         change::{Change, Omission},
         freeze::{
@@ -56,6 +56,13 @@ impl Layout {
 
     pub fn is_withheld(&self, path: &Path) -> bool {
         !self.withheld.is_empty() && self.withheld.contains(path) || self.denials.denies(path)
+    }
+
+    /// Rules that cover all that [`Self::is_withheld`] does, in the checkout at `top`.
+    pub fn denials(&self, top: &Path) -> Vec<Denial> {
+        let mut denials = self.denials.all();
+        denials.extend(self.withheld.iter().map(|path| Denial::of_reading(top.join(path), "")));
+        denials
     }
 
     /// What the change itself has at a path.

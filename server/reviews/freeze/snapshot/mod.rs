@@ -16,7 +16,10 @@ use super::{
 use crate::{
     host::{
         Home,
-        git::trees::{self, Entry},
+        git::{
+            history::History,
+            trees::{self, Entry},
+        },
         off_thread,
     },
     model::{Env, Error, ErrorKind, Result},
@@ -58,6 +61,13 @@ impl Snapshot {
 
     pub fn root(&self) -> &Path {
         self.lease.root()
+    }
+
+    /// The history of the real repository up to the change's base, if it has one. The change's own commits are left
+    /// out, since they may hold more than the change does, such as a secret that a later one removed.
+    pub fn history(&self, change: &Change) -> Option<History> {
+        let Repository { git, top, .. } = &*self.repository;
+        Some(History::up_to(change.base.clone()?, git.clone(), top.clone(), self.layout.denials(top)))
     }
 
     /// A file as the change has it, even where the folder holds its base version. `None` if there is no such text file,
