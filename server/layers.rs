@@ -26,7 +26,7 @@ const LAYERS: &[&[&str]] = &[
     &["reviews"],
     &["flows", "network", "workflows"],
     &["bridge"],
-    &["operator", "projects", "prune"],
+    &["clean", "operator", "projects", "prune"],
     &["features"],
     &["http"],
     &["cli"],

@@ -39,6 +39,7 @@ mod workflows;
 
 mod bridge;
 
+mod clean;
 mod operator;
 mod projects;
 mod prune;

@@ -92,6 +92,13 @@ class GitHub {
 
     const [, sha] = url.pathname.match(/^\/api\/v3\/repos\/acme\/shop\/git\/commits\/(\w+)$/) ?? [];
     if (sha) return [200, { sha, tree: { sha: this.git("rev-parse", `${sha}^{tree}`) } }];
+    const [, branch] = url.pathname.match(/^\/api\/v3\/repos\/acme\/shop\/git\/ref\/heads\/(.+)$/) ?? [];
+    const tip = branch && this.tipOf(decodeURIComponent(branch));
+    if (tip) return [200, { object: { sha: tip } }];
+    if (url.pathname === "/api/v3/repos/ann/shop") return [200, { full_name: "ann/shop", fork: true }];
+    if (url.pathname === "/api/v3/repos/acme/shop/pulls")
+      return req.method === "POST" ? this.createPull(sent) : [200, this.openPullsOf(url.searchParams.get("head"))];
+
     const [, number, list = ""] = url.pathname.match(/^\/api\/v3\/repos\/acme\/shop\/pulls\/(\d+)(\/\w+)?$/) ?? [];
     const pull = this.pulls[Number(number) - 1];
     if (!pull) return notFound;
@@ -112,9 +119,29 @@ class GitHub {
     }
   }
 
-  /** Answers the queries of `gh pr view` and `gh pr list`, and the question of who is signed in. */
+  /** The last commit of a branch, or an empty text. */
+  tipOf(branch) {
+    return this.git("for-each-ref", "--format=%(objectname)", `refs/heads/${branch}`);
+  }
+
+  /** `head` is written as `owner:branch`. */
+  openPullsOf(head) {
+    const found = this.pulls.filter(({ owner, branch, state }) => `${owner}:${branch}` === head && state === "open");
+    return found.map((pull) => this.details(pull));
+  }
+
+  createPull({ title, body, head, base, draft }) {
+    const [owner, branch] = head.split(":");
+    const isValid = title && this.tipOf(branch) && this.tipOf(base) && this.openPullsOf(head).length === 0;
+    if (!isValid) return [422, { message: "Validation Failed" }];
+    return [201, this.details(Object.assign(this.open({ branch, owner, base, title, body }), { draft }))];
+  }
+
+  /** Answers the queries of `gh repo view`, `gh pr view` and `gh pr list`, and the question of who is signed in. */
   query({ query, variables = {} }) {
     if (/viewer\s*\{/.test(query)) return { data: { viewer: { login: this.login } } };
+    if (query.includes("query RepositoryInfo"))
+      return { data: { repository: { url: `https://${HOST}/acme/shop`, defaultBranchRef: { name: "main" } } } };
     const node = (pull) => ({
       id: `PR_${pull.number}`,
       number: pull.number,

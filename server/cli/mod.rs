@@ -3,6 +3,7 @@
 mod browser;
 mod chat;
 mod check_flags;
+mod clean;
 mod client;
 mod council;
 mod credit;
@@ -72,6 +73,7 @@ enum Command {
     Dispatch(Box<dispatch::Dispatch>),
     Manifest(manifest::Manifest),
     Jobs(jobs::Jobs),
+    Clean(clean::Clean),
     Search(search::Search),
     Spend(spend::Spend),
     Budget(spend::Budget),
@@ -218,6 +220,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Dispatch(command) => Ok(command.run(&home, output).await),
             Command::Manifest(command) => command.run(&home, output).await,
             Command::Jobs(command) => command.run(&home, output).await,
+            Command::Clean(command) => command.run(&home, output).await,
             Command::Setup(command) => command.run(&home, output).await,
             Command::Operator(command) => command.run(&home, output).await,
             Command::Upkeep(command) => command.run(&home, output).await,

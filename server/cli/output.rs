@@ -75,6 +75,11 @@ impl Output {
         let _ = writeln!(io::stderr(), "{}", text::strip_escapes(note));
     }
 
+    /// Whether there is a person at a terminal, who can see a question and answer it.
+    pub fn can_ask(&self) -> bool {
+        !self.json && io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
     /// Asks the person at the terminal a question, and returns whether they said yes.
     pub fn agrees(&self, question: &str) -> bool {
         let _ = write!(io::stderr(), "{} [y/N] ", text::strip_escapes(question));

@@ -153,6 +153,8 @@ fn atlas_routes(app: &App) -> Router {
         .route("/jobs/{job}/send", post(jobs::send))
         .route("/jobs/{job}/check", post(changes::check))
         .route("/jobs/{job}/apply", post(changes::apply))
+        .route("/jobs/{job}/commit", post(changes::commit))
+        .route("/jobs/{job}/pull-request", post(changes::publish))
         .route("/jobs/{job}/discard", post(changes::discard))
         .route("/manifests/{run}", get(jobs::manifest))
         .route("/manifests/{run}/stop", post(jobs::stop_manifest))

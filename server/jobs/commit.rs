@@ -80,6 +80,8 @@ impl Jobs {
             check: check_of(&jobs, &capture.tree).cloned(),
             ignored: capture.ignored_names(),
             left_out: capture.left_out,
+            by_products: capture.by_products,
+            local_copies: capture.local_copies,
             tree: capture.tree,
             warnings: update.warnings,
         })

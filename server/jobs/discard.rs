@@ -1,7 +1,11 @@
 //! Removes a job's worktree, after saving the commits and ignored files that exist only there. It also finishes a
 //! removal that a crash cut off.
 
-use super::{Jobs, model::Job, worktrees::worktree_of};
+use super::{
+    Jobs,
+    model::Job,
+    worktrees::{RepositoryLock, worktree_of},
+};
 use crate::{
     host::{
         self,
@@ -9,19 +13,34 @@ use crate::{
     },
     model::{
         Env, Error, Result, Tier,
-        worktree::{Discarded, PendingRemoval, Worktree, left_out_warning},
+        worktree::{Discarded, PendingRemoval, Worktree, WorktreeId, left_out_warning},
     },
 };
 use std::{collections::HashMap, ffi::OsString, path::PathBuf, sync::Arc};
+
+/// A worktree's record as it is now. For as long as this exists, no job, command, apply or commit can begin there.
+pub struct LockedWorktree {
+    pub worktree: Worktree,
+    _repository: RepositoryLock,
+}
 
 impl Jobs {
     /// Discards the job's worktree. Without `force`, its ignored files and its commits are kept, and the discard is
     /// refused if it would remove work that cannot be kept.
     pub async fn discard(&self, job: &Job, force: bool, env: &Env) -> Result<Discarded> {
+        self.discard_locked(&self.lock_worktree(&worktree_of(job)?.id).await?, force, env).await
+    }
+
+    pub async fn lock_worktree(&self, id: &WorktreeId) -> Result<LockedWorktree> {
+        let repository = self.lock_repository(&self.stored_worktree(id).await?.repo).await;
+        Ok(LockedWorktree { worktree: self.stored_worktree(id).await?, _repository: repository })
+    }
+
+    /// As [`Self::discard`], for a caller that first has to decide whether to.
+    pub async fn discard_locked(&self, locked: &LockedWorktree, force: bool, env: &Env) -> Result<Discarded> {
         let _delays_stop = self.runtime.delay_stop();
-        let _repository = self.lock_repository(&worktree_of(job)?.repo).await;
         self.refuse_while_stopping()?;
-        let stored = self.idle_worktree(job, Tier::ReadOnly).await?;
+        let stored = self.worktree_idle_but_for(&locked.worktree, Tier::ReadOnly, None).await?;
         let mut checkout = stored.clone();
         // A folder that is still in place may have been worked in since an earlier discard read it.
         if checkout.discarded.is_none() || self.is_whole(&checkout).await? {

@@ -25,6 +25,7 @@ mod next;
 pub mod observations;
 mod origin;
 mod pending;
+mod pull_request;
 pub mod record;
 mod request;
 mod resolve;
@@ -57,6 +58,7 @@ pub use launch::Started;
 use model::Job;
 pub use origin::{JobSource, Origin, Overrides, ResumedJob, ReviewedChanges, refuse_owners_choices};
 pub use pending::PendingJob;
+pub use pull_request::PublishOptions;
 pub use request::Dispatch;
 pub use resolve::{Refusal, ResolvedJob};
 pub use resume::Resume;
@@ -71,6 +73,7 @@ use std::{
     time::Duration,
 };
 pub use steps::{JobTask, Reservation, StepCancel, StepId};
+pub use store::JobFilter;
 pub use summary::JobSummary;
 use tokio_util::sync::CancellationToken;
 
@@ -86,6 +89,8 @@ pub struct Jobs {
     steering: KeyedMutex<()>,
     /// A repository's lock is held while one of its worktrees is made, applied or removed.
     repositories: KeyedMutex<()>,
+    /// A worktree's lock is held while its pull request is opened, so that two requests open one.
+    publishing: KeyedMutex<()>,
     /// Cancels each check that is running for a job which has ended.
     later_checks: Mutex<HashMap<TurnId, CancellationToken>>,
     on_job_end: JobEndHook,
@@ -123,6 +128,7 @@ impl Jobs {
             claims: results::Claims::default(),
             steering: KeyedMutex::default(),
             repositories: KeyedMutex::default(),
+            publishing: KeyedMutex::default(),
             later_checks: Mutex::default(),
             on_job_end,
             recovery_notices: Vec::new(),

@@ -2,7 +2,7 @@
 //! are Summon's, and scripts rely on them.
 
 use super::{
-    envelope::Envelope,
+    envelope::{Envelope, Status},
     model::{Job, Membership},
 };
 use crate::model::{ErrorKind, check::Check, id::TurnId, record::seconds};
@@ -29,7 +29,7 @@ pub fn handle(job: &Job, pid: Option<i32>, url: &str) -> Value {
 #[derive(Serialize, Deserialize)]
 pub struct JobRow {
     pub job_id: TurnId,
-    pub state: String,
+    state: String,
     /// The id of the latest turn, once that has started.
     attempt_id: Option<TurnId>,
     trusted: bool,
@@ -39,15 +39,21 @@ pub struct JobRow {
     machine: Option<String>,
     pub title: String,
     pid: Option<i32>,
-    prepared_at: f64,
+    pub prepared_at: f64,
     result_status: Option<String>,
-    pub error_kind: Option<ErrorKind>,
+    error_kind: Option<ErrorKind>,
     liveness: String,
     resumes: Option<TurnId>,
     resumed_by: Option<TurnId>,
     manifest: Option<Membership>,
-    pub suspect: bool,
+    suspect: bool,
     pub worktree_state: Option<String>,
+    /// How it went or what it is doing, for a person. A script reads `state`.
+    #[serde(default)]
+    pub verdict: String,
+    /// The name of its project. Only a list has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
 }
 
 pub fn row(job: &Job, pid: Option<i32>) -> JobRow {
@@ -69,6 +75,27 @@ pub fn row(job: &Job, pid: Option<i32>) -> JobRow {
         manifest: job.source.manifest().cloned(),
         suspect: job.has_ended && job.envelope().is_suspect(),
         worktree_state: job.worktree.as_ref().map(|worktree| worktree.state().into()),
+        verdict: verdict(job),
+        project: None,
+    }
+}
+
+/// The newest check speaks for a job whose agent finished its work. Any other job is known by what stopped it.
+fn verdict(job: &Job) -> String {
+    if !job.has_ended {
+        return job.activity().into();
+    }
+    let envelope = job.envelope();
+    let error_kind = envelope.error().map(|error| error.kind);
+    let has_finished = envelope.status() == Status::Success || error_kind == Some(ErrorKind::CheckFailed);
+    match (job.latest_check(), error_kind) {
+        (Some(check), _) if check.run.is_running() => "checking".into(),
+        (Some(check), _) if has_finished && check.run.has_found_fault() => "check failed".into(),
+        _ if envelope.is_suspect() => "suspect".into(),
+        (Some(check), _) if has_finished && check.passed() => "check passed".into(),
+        (Some(_), _) if has_finished => "not checked".into(),
+        (_, Some(kind)) if envelope.status() == Status::Error => kind.to_string(),
+        _ => job.state(),
     }
 }
 

@@ -24,7 +24,20 @@ use crate::{
     },
 };
 use rusqlite::{Params, Row, params};
+use serde::{Deserialize, Serialize};
 use std::path::Path;
+
+/// Whether a job passes a [`JobFilter`], whose fields are the first two parameters.
+const IS_LISTED: &str = "NOT is_sealed AND (?1 IS NULL OR job_dir = ?1)
+                         AND (?2 IS NULL OR ?2 = (SELECT project FROM turns WHERE turns.id = jobs.id))";
+
+/// Narrows a list of jobs.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct JobFilter {
+    /// Only the background jobs whose files are in this folder.
+    pub job_dir: Option<String>,
+    pub project: Option<ProjectId>,
+}
 
 impl Db<'_> {
     /// Finds a job by its id, or by a unique prefix of one.
@@ -61,17 +74,18 @@ impl Db<'_> {
     }
 
     /// The latest `limit` jobs, and any older ones that have not ended. Newest first.
-    pub fn jobs(&self, job_dir: Option<&str>, limit: u32) -> Result<Vec<Job>> {
-        let in_folder = "NOT is_sealed AND (?1 IS NULL OR job_dir = ?1)";
-        let filter = format!(
-            "jobs.seq IN (SELECT * FROM (SELECT seq FROM jobs WHERE {in_folder} ORDER BY seq DESC LIMIT ?2)
-                          UNION SELECT seq FROM jobs WHERE NOT has_ended AND {in_folder}) ORDER BY jobs.seq DESC"
+    pub fn jobs(&self, filter: Option<&JobFilter>, limit: u32) -> Result<Vec<Job>> {
+        let JobFilter { job_dir, project } = filter.cloned().unwrap_or_default();
+        let sql = format!(
+            "jobs.seq IN (SELECT * FROM (SELECT seq FROM jobs WHERE {IS_LISTED} ORDER BY seq DESC LIMIT ?3)
+                          UNION SELECT seq FROM jobs WHERE NOT has_ended AND {IS_LISTED}) ORDER BY jobs.seq DESC"
         );
-        self.select_jobs(&filter, params![job_dir, limit])
+        self.select_jobs(&sql, params![job_dir, project, limit])
     }
 
-    pub fn job_count(&self, job_dir: Option<&str>) -> Result<u32> {
-        self.value("SELECT count(*) FROM jobs WHERE NOT is_sealed AND (?1 IS NULL OR job_dir = ?1)", [job_dir])
+    pub fn job_count(&self, filter: Option<&JobFilter>) -> Result<u32> {
+        let JobFilter { job_dir, project } = filter.cloned().unwrap_or_default();
+        self.value(&format!("SELECT count(*) FROM jobs WHERE {IS_LISTED}"), params![job_dir, project])
     }
 
     /// The jobs that belong to no run, newest first.

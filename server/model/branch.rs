@@ -1,6 +1,9 @@
 //! What becomes of a worktree's branch: its commit and its pull request.
 
-use super::{check::Check, worktree::list};
+use super::{
+    check::Check,
+    worktree::{Worktree, list},
+};
 use serde::{Deserialize, Serialize};
 
 pub const NO_HOOKS: &str = "No git hook ran, since an agent may have edited them.";
@@ -17,6 +20,8 @@ pub struct Commit {
 pub struct OpenedPullRequest {
     pub url: String,
     pub number: u64,
+    /// The branch's name on the remote. It is the worktree's own, unless that was taken.
+    pub remote_branch: String,
     /// The commit that was pushed last.
     pub pushed: String,
 }
@@ -36,7 +41,82 @@ pub struct CommitReport {
     pub left_out: Vec<String>,
     /// Files that git ignores or filters.
     pub ignored: Vec<String>,
+    /// Source and lock files whose changes were made by set-up or a check.
+    pub by_products: Vec<String>,
+    /// Files that have the contents of one that `.worktreeinclude` names.
+    pub local_copies: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+/// The outcome of asking for a pull request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Publication {
+    Published(Box<PullRequestReport>),
+    Held(HeldPush),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PullRequestReport {
+    pub commit: CommitReport,
+    pub pull_request: OpenedPullRequest,
+    pub remote: String,
+    pub base: String,
+    /// This is false if the remote had the commit already.
+    pub was_pushed: bool,
+    /// This is false if the pull request was open already.
+    pub is_new: bool,
+    pub warnings: Vec<String>,
+}
+
+/// A push that was not made, because it would publish the user's own work. Stored as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldPush {
+    pub tree: String,
+    /// The repository that would be pushed to, as `owner/name`.
+    pub repository: String,
+    /// The branch that the pull request would be opened against.
+    pub base: String,
+    #[serde(flatten)]
+    pub own_work: OwnWork,
+}
+
+/// What a branch holds of the user's own that its remote lacks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct OwnWork {
+    pub uncommitted_files: Vec<String>,
+    /// The short id and the subject of each, newest first.
+    pub unpushed_commits: Vec<String>,
+}
+
+impl OwnWork {
+    pub fn is_empty(&self) -> bool {
+        self.sections().is_empty()
+    }
+
+    /// Each list that is not empty, after its heading.
+    pub fn sections(&self) -> Vec<(&'static str, &[String])> {
+        let mut sections = vec![
+            ("Your uncommitted changes to:", &self.uncommitted_files[..]),
+            ("Your unpushed commits:", &self.unpushed_commits[..]),
+        ];
+        sections.retain(|(_, items)| !items.is_empty());
+        sections
+    }
+}
+
+impl Worktree {
+    pub fn has_committed(&self, tree: &str) -> bool {
+        self.committed.as_ref().is_some_and(|commit| commit.tree == tree)
+    }
+
+    /// Whether the pull request has the last commit.
+    pub fn is_pushed(&self) -> bool {
+        self.pull_request.as_ref().zip(self.committed.as_ref()).is_some_and(|(pull, commit)| pull.pushed == commit.id)
+    }
+
+    pub fn push_held_for(&self, tree: &str) -> Option<&HeldPush> {
+        self.held_push.as_ref().filter(|held| held.tree == tree)
+    }
 }
 
 impl CommitReport {
@@ -66,8 +146,14 @@ impl CommitReport {
                 list(&self.left_out)
             ));
         }
-        if !self.ignored.is_empty() {
-            warnings.push(format!("Ignored or filtered by git, so not committed: {}.", list(&self.ignored)));
+        for (reason, files) in [
+            ("Ignored or filtered by git", &self.ignored),
+            ("Written by set-up or a check", &self.by_products),
+            ("Copied from a file in .worktreeinclude", &self.local_copies),
+        ] {
+            if !files.is_empty() {
+                warnings.push(format!("{reason}, so not committed: {}.", list(files)));
+            }
         }
         warnings
     }

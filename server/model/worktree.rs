@@ -2,7 +2,7 @@
 
 use super::{
     Error,
-    branch::{Commit, OpenedPullRequest},
+    branch::{Commit, HeldPush, OpenedPullRequest},
     id::{TurnId, id_type},
     text,
 };
@@ -84,6 +84,9 @@ pub struct Worktree {
     pub committed: Option<Commit>,
     #[serde(default)]
     pub pull_request: Option<OpenedPullRequest>,
+    /// A push that was asked for, and that waits for the owner to confirm it.
+    #[serde(default)]
+    pub held_push: Option<HeldPush>,
 }
 
 /// What a new worktree starts from. The default is the user's last commit.

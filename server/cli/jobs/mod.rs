@@ -2,19 +2,17 @@
 
 mod branch;
 pub(super) mod check;
+mod list;
 mod log;
 mod worktree;
 
-use super::{Output, client::Client, dispatch, output, starter, text_input};
+use super::{Output, client::Client, dispatch, starter, text_input};
 use crate::{
     backends::PROMPT_LIMIT,
     host::{self, Home},
-    http::api::jobs::{CancelJob, ExtendJob, GetJob, JobList, JobView, ListJobs, ResumeJob, SteerJob, WaitForJob},
-    jobs::{
-        Resume,
-        record::{self, JobRow},
-    },
-    model::{Error, ErrorKind, Result, duration, text},
+    http::api::jobs::{CancelJob, ExtendJob, GetJob, JobView, ResumeJob, SteerJob, WaitForJob},
+    jobs::{Resume, record},
+    model::{Error, ErrorKind, Result, duration},
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -35,11 +33,7 @@ pub struct Jobs {
 #[derive(Subcommand)]
 enum Action {
     /// List jobs, newest first
-    List {
-        /// How many to list, besides older ones that have not ended [default: 30 on a terminal, else 1000]
-        #[arg(long, value_name = "N")]
-        limit: Option<u32>,
-    },
+    List(list::ListArgs),
     /// Show a job's state, and its envelope once it has one
     Status { id: String },
     /// Wait for a job to end, and print its envelope
@@ -96,6 +90,10 @@ enum Action {
     ///
     /// The commit holds what `jobs diff` shows, and names the agents. No git hook runs, and nothing is pushed.
     Commit(branch::CommitArgs),
+    /// Commit a job's changes, push its branch, and open a draft pull request through `gh`
+    ///
+    /// Run again, it pushes what is new. No git hook runs. It asks first if that would publish work of your own.
+    Pr(branch::PrArgs),
     /// Remove a job's worktree and its branch, with any changes in them
     ///
     /// Files that git ignores and commits that were made there are kept, and it says where. Dependencies and caches are not.
@@ -124,7 +122,7 @@ impl Jobs {
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let mut job_dir = self.job_dir;
-        if job_dir.is_none() && matches!(self.action, Action::List { .. }) {
+        if job_dir.is_none() && matches!(self.action, Action::List(_)) {
             job_dir = host::own_env().path("SUMMON_JOBS_DIR");
         }
         // A folder that is not there yet simply has no jobs.
@@ -132,7 +130,7 @@ impl Jobs {
         let jobs = JobsClient { client: starter::server(home).await?, home, output, job_dir };
         let client = &jobs.client;
         match self.action {
-            Action::List { limit } => jobs.list(limit).await?,
+            Action::List(args) => list::run(client, args, jobs.job_dir.clone(), home, output).await?,
             Action::Status { id } => jobs.status(&id).await?,
             Action::Wait { id, timeout } => return jobs.wait(&id, timeout.as_deref()).await,
             Action::Log { id, follow } => jobs.log(&id, follow).await?,
@@ -144,6 +142,7 @@ impl Jobs {
             Action::Check(args) => return check::run(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Apply { id } => return worktree::apply(client, &jobs.find(&id).await?.job, output).await,
             Action::Commit(args) => return branch::commit(client, &jobs.find(&args.id).await?.job, args, output).await,
+            Action::Pr(args) => return branch::pr(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Discard { id, force } => {
                 return worktree::discard(client, &jobs.find(&id).await?.job, force, output).await;
             }
@@ -174,24 +173,12 @@ impl JobsClient<'_> {
         Ok(view)
     }
 
-    async fn list(&self, limit: Option<u32>) -> Result<()> {
-        let limit = limit.unwrap_or(if self.output.json { 1000 } else { 30 });
-        let job_dir = self.job_dir.as_ref().map(|dir| dir.to_string_lossy().into_owned());
-        let JobList { rows, total } = self.client.call(&ListJobs { job_dir, limit }).await?;
-        let job_dir = self.job_dir.clone().unwrap_or(self.home.jobs());
-        let report = json!({"job_dir": job_dir.to_string_lossy(), "jobs": rows, "total": total});
-        self.output.show(&report, || table(&rows));
-        if total > rows.len() {
-            self.output.note(&format!("{} older jobs are left out; --limit lists more.", total - rows.len()));
-        }
-        Ok(())
-    }
-
     async fn status(&self, id: &str) -> Result<()> {
         let JobView { job, pid, url, .. } = self.find(id).await?;
         let remarks = if job.has_ended { job.envelope().remarks().join("\n") } else { String::new() };
-        self.output
-            .show(&record::status(&job, pid), || format!("{}{url}\n{remarks}", table(&[record::row(&job, pid)])));
+        self.output.show(&record::status(&job, pid), || {
+            format!("{}{url}\n{remarks}", list::table(&[record::row(&job, pid)], false))
+        });
         if let Some(notice) = job.worktree.and_then(|worktree| worktree.recovery_notice) {
             self.output.warn(notice);
         }
@@ -282,25 +269,4 @@ impl Message {
     fn get(self) -> Result<Option<String>> {
         text_input::read("message", self.message.as_deref(), self.message_file.as_deref(), PROMPT_LIMIT)
     }
-}
-
-fn table(rows: &[JobRow]) -> String {
-    if rows.is_empty() {
-        return "No jobs yet. `convene dispatch` starts one.".into();
-    }
-    let line = |row: &JobRow| {
-        let state = match row.error_kind {
-            _ if row.suspect => "suspect".into(),
-            Some(kind) if row.state == "error" => kind.to_string(),
-            _ => row.state.clone(),
-        };
-        vec![
-            row.job_id.as_str()[..8].to_owned(),
-            state,
-            row.agent.clone(),
-            row.worktree_state.clone().unwrap_or_default(),
-            text::head(&row.title, 60),
-        ]
-    };
-    output::table_with_header(&["JOB", "STATE", "AGENT", "WORKTREE", "TASK"], rows.iter().map(line))
 }

@@ -85,17 +85,7 @@ pub(super) async fn other_checkout(repository: &Git, worktree: &Worktree) -> Res
 
 /// Returns the branch's tip, or the worktree's `HEAD` if the agent left the branch and made commits on top of it.
 async fn choose_parent(own: &Git, worktree: &Worktree, tip: &str) -> Result<String> {
-    // The reflog of the worktree's `HEAD` has each commit that its files have been at. It does not follow the branch
-    // when that is moved from another checkout.
-    let reflog = own.try_run(["rev-list", "--walk-reflogs", "HEAD", "--"], b"").await?.stdout;
-    let reflog = String::from_utf8_lossy(&reflog);
-    let mut visited: Vec<&str> = reflog.lines().collect();
-    let has_reflog = !visited.is_empty();
-    visited.push(&worktree.base_head);
-    visited.extend(worktree.committed.as_ref().map(|commit| commit.id.as_str()));
-    let exclusions: String = visited.iter().map(|commit| format!("^{commit}\n")).collect();
-    let unseen = own.feed(["rev-list", "-1", "--ignore-missing", tip, "--stdin"], exclusions.as_bytes()).await?;
-    if has_reflog && !unseen.is_empty() {
+    if let Some(last_seen) = moved_from(own, worktree, tip).await? {
         let branch = &worktree.branch;
         let message = format!(
             "Nothing was committed: {branch} was moved to {tip:.12} from outside the worktree, and a commit of the \
@@ -103,11 +93,24 @@ async fn choose_parent(own: &Git, worktree: &Worktree, tip: &str) -> Result<Stri
         );
         return Err(Error::conflict(message).hint(format!(
             "Keep those commits with `git branch NAME {branch}`, and move it back with `git update-ref \
-             refs/heads/{branch} {:.12}`.",
-            visited[0]
+             refs/heads/{branch} {last_seen:.12}`."
         )));
     }
     if is_ancestor(own, tip, "HEAD").await? { own.line(["rev-parse", "HEAD"]).await } else { Ok(tip.to_owned()) }
+}
+
+/// If `tip` has commits that the worktree's files have never had, returns the commit that those files were last at.
+pub(super) async fn moved_from(own: &Git, worktree: &Worktree, tip: &str) -> Result<Option<String>> {
+    // The reflog of the worktree's `HEAD` has each commit that its files have been at. It does not follow the branch
+    // when that is moved from another checkout.
+    let reflog = own.try_run(["rev-list", "--walk-reflogs", "HEAD", "--"], b"").await?.stdout;
+    let reflog = String::from_utf8_lossy(&reflog);
+    let Some(last_seen) = reflog.lines().next() else { return Ok(None) };
+    let committed = worktree.committed.as_ref().map(|commit| commit.id.as_str());
+    let seen = reflog.lines().chain([worktree.base_head.as_str()]).chain(committed);
+    let exclusions: String = seen.map(|commit| format!("^{commit}\n")).collect();
+    let unseen = own.feed(["rev-list", "-1", "--ignore-missing", tip, "--stdin"], exclusions.as_bytes()).await?;
+    Ok(if unseen.is_empty() { None } else { Some(last_seen.to_owned()) })
 }
 
 async fn write_commit(repository: &Git, tree: &str, parent: &str, message: &str, env: &Env) -> Result<String> {

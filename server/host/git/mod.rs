@@ -15,6 +15,8 @@ pub mod history;
 mod ignored;
 mod include_patterns;
 pub mod included;
+pub mod merged;
+pub mod push;
 mod reapply;
 pub mod removal;
 mod replacement;

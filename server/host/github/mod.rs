@@ -3,6 +3,7 @@
 pub mod escape;
 mod gh;
 mod redact;
+pub mod repository;
 
 pub use gh::Gh;
 pub use redact::Redactor;

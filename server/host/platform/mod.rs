@@ -4,6 +4,7 @@
 //! parts are [`ipc`], over which commands reach the server, and [`process_tree`], which keeps hold of what a turn starts.
 
 mod desktop;
+mod disk_usage;
 mod files;
 pub mod ipc;
 mod process_tree;
@@ -12,6 +13,7 @@ pub mod sandbox;
 mod this_process;
 
 pub use desktop::browser_command;
+pub use disk_usage::disk_usage;
 pub use files::{
     LinkedFile, NULL_DEVICE, copy_access, copy_owner, create_private_dir, flush, free_space, identity, is_hard_linked,
     make_link, open_up_folder, path_from_bytes, permission_bits,

@@ -3,13 +3,18 @@
 use super::{Call, CallRouter, Route, Sender, jobs::find_to_change};
 use crate::{
     http::App,
-    model::{Env, Result, branch::CommitReport, id::TurnId},
+    jobs::PublishOptions,
+    model::{
+        Env, Result,
+        branch::{CommitReport, Publication},
+        id::TurnId,
+    },
 };
 use axum::Router;
 use serde::{Deserialize, Serialize};
 
 pub(super) fn routes() -> Router<App> {
-    Router::new().serve::<CommitJob>()
+    Router::new().serve::<CommitJob>().serve::<PublishJob>()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,5 +34,24 @@ impl Call for CommitJob {
         }
         let job = find_to_change(&app, self.job.to_string()).await?;
         app.jobs.commit(&job, None, self.message, &self.env).await
+    }
+}
+
+/// Commits, pushes and opens a pull request.
+#[derive(Serialize, Deserialize)]
+pub struct PublishJob {
+    pub job: TurnId,
+    pub options: PublishOptions,
+    pub env: Env,
+}
+
+impl Call for PublishJob {
+    const ROUTE: Route = Route::Post("/branches/publish");
+    type Response = Publication;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Publication> {
+        sender.must_be_owner("push a branch")?;
+        let job = find_to_change(&app, self.job.to_string()).await?;
+        app.jobs.publish(&job, self.options, &self.env).await
     }
 }

@@ -3,7 +3,7 @@
 use super::{Call, CallRouter, Route, Sender};
 use crate::{
     http::App,
-    jobs::{Dispatch, Resume, Started, model::Job, record},
+    jobs::{Dispatch, JobFilter, Resume, Started, model::Job, record},
     model::{
         Result,
         approval::{ApprovalId, Permission},
@@ -92,8 +92,8 @@ impl Call for ResumeJob {
 
 #[derive(Serialize, Deserialize)]
 pub struct ListJobs {
-    /// If this is set, only the background jobs whose files are in this folder are listed.
-    pub job_dir: Option<String>,
+    #[serde(flatten)]
+    pub filter: JobFilter,
     pub limit: u32,
 }
 
@@ -109,13 +109,17 @@ impl Call for ListJobs {
     type Response = JobList;
 
     async fn handle(self, app: App, _: Sender) -> Result<JobList> {
+        let jobs = app.jobs.clone();
         let read = move |db: &Db| {
-            let job_dir = self.job_dir.as_deref();
-            Ok((db.jobs(job_dir, self.limit)?, db.job_count(job_dir)?))
+            let mut rows = Vec::new();
+            for job in db.jobs(Some(&self.filter), self.limit)? {
+                let mut row = record::row(&job, jobs.pid(&job));
+                row.project = Some(db.project_of(&job.id)?.name);
+                rows.push(row);
+            }
+            Ok(JobList { rows, total: db.job_count(Some(&self.filter))? as usize })
         };
-        let (jobs, total) = app.store.read(read).await?;
-        let rows = jobs.iter().map(|job| record::row(job, app.jobs.pid(job))).collect();
-        Ok(JobList { rows, total: total as usize })
+        app.store.read(read).await
     }
 }
 

@@ -1,19 +1,26 @@
-//! Calls that show, apply and discard the changes in a job's worktree. `env` is the environment that git runs with.
+//! Calls that show, apply and discard the changes in a job's worktree, and that clean up worktrees. `env` is the
+//! environment that git runs with.
 
 use super::{Call, CallRouter, Route, Sender, jobs::find_to_change};
 use crate::{
+    clean::{Cleaner, Entry, Removal},
     http::App,
     model::{
         Env, Result,
-        id::TurnId,
-        worktree::{ApplyReport, DiffReport, Discarded},
+        id::{ProjectId, TurnId},
+        worktree::{ApplyReport, DiffReport, Discarded, WorktreeId},
     },
 };
 use axum::Router;
 use serde::{Deserialize, Serialize};
 
 pub(super) fn routes() -> Router<App> {
-    Router::new().serve::<DiffWorktree>().serve::<ApplyWorktree>().serve::<DiscardWorktree>()
+    Router::new()
+        .serve::<DiffWorktree>()
+        .serve::<ApplyWorktree>()
+        .serve::<DiscardWorktree>()
+        .serve::<ListWorktrees>()
+        .serve::<CleanWorktree>()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,4 +81,40 @@ impl Call for DiscardWorktree {
         }
         app.jobs.discard(&job, self.force, &self.env).await
     }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListWorktrees {
+    pub project: Option<ProjectId>,
+    pub env: Env,
+}
+
+impl Call for ListWorktrees {
+    const ROUTE: Route = Route::Post("/worktrees/list");
+    type Response = Vec<Entry>;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Vec<Entry>> {
+        cleaner(&app, &sender, &self.env)?.list(self.project).await
+    }
+}
+
+/// Discards a worktree, provided that nothing needs it and its work is safe elsewhere.
+#[derive(Serialize, Deserialize)]
+pub struct CleanWorktree {
+    pub id: WorktreeId,
+    pub env: Env,
+}
+
+impl Call for CleanWorktree {
+    const ROUTE: Route = Route::Post("/worktrees/clean");
+    type Response = Removal;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Removal> {
+        Ok(cleaner(&app, &sender, &self.env)?.discard(&self.id).await)
+    }
+}
+
+fn cleaner<'a>(app: &'a App, sender: &Sender, env: &'a Env) -> Result<Cleaner<'a>> {
+    sender.must_be_owner("clean up worktrees")?;
+    Ok(Cleaner { home: &app.home, store: &app.store, jobs: &app.jobs, env })
 }

@@ -1,4 +1,4 @@
-//! Handles the buttons under a worktree's diff, which check, apply or discard a job's changes.
+//! Handles the buttons under a worktree's diff, which check, apply, commit, publish or discard a job's changes.
 
 use super::jobs::{env_of, to_job};
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
         extract::InJob,
         form::{self, Form},
     },
-    jobs::LaterCheck,
+    jobs::{LaterCheck, PublishOptions},
     model::{Error, Result, check::SandboxConsent, worktree::Applied},
 };
 use axum::{extract::State, response::Redirect};
@@ -30,18 +30,43 @@ pub async fn check(State(app): State<App>, InJob(job): InJob, Form(form): Form<C
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ApplyForm {
+pub struct ShownTree {
     /// The state of the worktree whose diff the page showed.
     tree: String,
 }
 
-pub async fn apply(State(app): State<App>, InJob(job): InJob, Form(form): Form<ApplyForm>) -> Result<Redirect> {
+pub async fn apply(State(app): State<App>, InJob(job): InJob, Form(form): Form<ShownTree>) -> Result<Redirect> {
     let report = app.jobs.apply(&job, Some(&form.tree), &env_of(&app, &job).await?).await?;
     match (&report.outcome, report.undone_warning()) {
         (Applied::Conflict { conflicts }, _) => Err(Applied::conflict(conflicts)),
         (Applied::Unchanged, Some(warning)) => Err(Error::conflict(format!("Nothing was written. {warning}"))),
         (Applied::Written { .. } | Applied::Unchanged, _) => Ok(to_job(&app, &job.id)),
     }
+}
+
+pub async fn commit(State(app): State<App>, InJob(job): InJob, Form(form): Form<ShownTree>) -> Result<Redirect> {
+    app.jobs.commit(&job, Some(&form.tree), None, &env_of(&app, &job).await?).await?;
+    Ok(to_job(&app, &job.id))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PublishForm {
+    tree: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    base: Option<String>,
+    #[serde(deserialize_with = "form::checked")]
+    confirmed: bool,
+}
+
+/// Opens a pull request. If the push is held instead, the job's page then shows why, with a button that confirms it.
+pub async fn publish(State(app): State<App>, InJob(job): InJob, Form(form): Form<PublishForm>) -> Result<Redirect> {
+    let options = PublishOptions { tree: Some(form.tree), base: form.base, is_confirmed: form.confirmed };
+    let env = env_of(&app, &job).await?;
+    let page = to_job(&app, &job.id);
+    // A task of its own goes on if the page is closed, so that a push is never left without its pull request.
+    tokio::spawn(async move { app.jobs.publish(&job, options, &env).await }).await.map_err(Error::internal)??;
+    Ok(page)
 }
 
 #[derive(Default, Deserialize)]

@@ -4,13 +4,14 @@ use crate::{
     jobs::{
         Dispatch, LaterCheck,
         model::{Checkout, Job},
+        record,
     },
     model::{ErrorKind, branch::CommitReport, check::CheckRequest, worktree::Worktree},
-    testing::{Server, World, say},
+    testing::{CommandReply, Server, World, say},
 };
 use std::fs;
 
-pub(super) fn project() -> World {
+fn project() -> World {
     let mut world = World::new();
     world.add_agent("builder", "claude", "permission: safe-edit");
     world.add_agent("fixer", "codex", "permission: safe-edit");
@@ -24,7 +25,7 @@ pub(super) fn project() -> World {
     world
 }
 
-pub(super) fn in_worktree(world: &World, agent: &str, earlier: Option<&Job>) -> Dispatch {
+fn in_worktree(world: &World, agent: &str, earlier: Option<&Job>) -> Dispatch {
     let mut dispatch = world.dispatch(agent, &format!("Work as the {agent}.\n\nTake care."));
     dispatch.spec.worktree = Some(match earlier {
         Some(job) => Checkout::Existing(worktree(job).id.clone()),
@@ -33,11 +34,11 @@ pub(super) fn in_worktree(world: &World, agent: &str, earlier: Option<&Job>) -> 
     dispatch
 }
 
-pub(super) fn worktree(job: &Job) -> &Worktree {
+fn worktree(job: &Job) -> &Worktree {
     job.worktree.as_ref().unwrap()
 }
 
-pub(super) async fn commit(world: &World, server: &Server, job: &Job) -> CommitReport {
+async fn commit(world: &World, server: &Server, job: &Job) -> CommitReport {
     server.jobs.commit(job, None, None, &world.env).await.unwrap()
 }
 
@@ -160,14 +161,16 @@ fn a_check_counts_only_for_the_tree_that_it_ran_on() {
         dispatch.spec.check = Some(CheckRequest::default());
         let job = server.run_job(dispatch).await;
         assert_eq!(commit(&world, server, &job).await.check_verdict(), "passed");
+        assert_eq!(record::row(&job, None).verdict, "check passed");
 
         fs::write(worktree(&job).path.join("app.js"), "edited\n").unwrap();
         assert_eq!(commit(&world, server, &job).await.check_verdict(), "not_checked");
         assert_eq!(subjects(&world, &job), "Revise: Work as the builder\nWork as the builder");
 
-        world.commands().script(|_| crate::testing::CommandReply::failing("1 failed"));
+        world.commands().script(|_| CommandReply::failing("1 failed"));
         let request = LaterCheck { env: world.env.clone(), ..LaterCheck::default() };
         server.jobs.start_check(&job, request).await.unwrap().await.unwrap().unwrap();
         assert_eq!(commit(&world, server, &job).await.check_verdict(), "failed");
+        assert_eq!(record::row(&server.ended(&job).await, None).verdict, "check failed");
     });
 }

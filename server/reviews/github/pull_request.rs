@@ -1,7 +1,10 @@
 //! Finds a pull request as `gh` would, and reads what GitHub says of it.
 
 use crate::{
-    host::{git::Git, github::Gh},
+    host::{
+        git::Git,
+        github::{Gh, repository::is_plain},
+    },
     model::{Env, Error, ErrorKind, Result},
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -162,9 +165,6 @@ impl PullRequest {
 
 impl Address {
     fn parse(url: &str) -> Result<Self> {
-        let is_plain = |name: &str| {
-            !name.trim_matches('.').is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
         let parts: Vec<&str> = url.split('/').collect();
         if let ["https:" | "http:", "", host, owner, name, "pull", number] = parts[..]
             && [host, owner, name].into_iter().all(is_plain)
