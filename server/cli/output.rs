@@ -75,9 +75,9 @@ impl Output {
         let _ = writeln!(io::stderr(), "{}", text::strip_escapes(note));
     }
 
-    /// Whether there is a person at a terminal, who can see a question and answer it.
+    /// Whether there is a person at a terminal, who can answer a question.
     pub fn can_ask(&self) -> bool {
-        !self.json && io::stdin().is_terminal() && io::stderr().is_terminal()
+        !self.json && io::stdin().is_terminal()
     }
 
     /// Asks the person at the terminal a question, and returns whether they said yes.

@@ -8,11 +8,7 @@ use crate::{
     roster::project_config::{DEFAULT_TIMEOUT, IncludeFile, Location, Settings, SettingsFile},
 };
 use serde_json::{Value, json};
-use std::{
-    io::{self, IsTerminal},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{process::ExitCode, time::Duration};
 
 /// Show what this project's .agents/convene.toml and .worktreeinclude would do, and trust them
 ///
@@ -76,21 +72,17 @@ pub(super) fn offer(reading: &Reading, confirmation: &Confirmation, home: &Home,
 impl Confirmation {
     /// Asks the person at the terminal. Where there is none, running the command is the answer.
     pub fn is_given(&self, question: &str, output: &Output) -> bool {
-        !self.dry_run && (self.yes || !can_ask(output) || output.agrees(question))
+        !self.dry_run && (self.yes || !output.can_ask() || output.agrees(question))
     }
 
     /// Whether a person will be asked, or has said yes beforehand.
     pub fn is_explicit(&self, output: &Output) -> bool {
-        self.yes || can_ask(output)
+        self.yes || output.can_ask()
     }
 
     pub fn exit_code(&self, was_given: bool) -> ExitCode {
         exit_code(was_given || self.dry_run)
     }
-}
-
-fn can_ask(output: &Output) -> bool {
-    !output.json && io::stdin().is_terminal()
 }
 
 impl Reading {
