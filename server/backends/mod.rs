@@ -13,6 +13,7 @@ mod documented;
 mod failure;
 mod gemini;
 pub mod hosts;
+pub mod interactive;
 mod isolation;
 mod jsonc;
 mod kimi;

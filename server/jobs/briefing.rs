@@ -2,13 +2,17 @@
 
 use super::{Jobs, model::Job};
 use crate::{
-    host::{git, off_thread},
+    host::{
+        git::{self, Git, trees},
+        off_thread,
+    },
     model::{
         Env, Result, text,
         worktree::{ChangedFile, DiffReport, Worktree},
     },
     runtime::project,
 };
+use std::path::{Path, PathBuf};
 
 /// An agent is given this many characters of a diff. It can read the rest in the files.
 const DIFF_LIMIT: usize = 40_000;
@@ -24,22 +28,53 @@ impl Jobs {
         if changes.files.is_empty() {
             return Ok(format!("This worktree began at commit {base}, and no file has changed since."));
         }
-        let mut files: Vec<String> = changes.files.iter().take(FILES_LISTED).map(file_line).collect();
-        if changes.files.len() > FILES_LISTED {
-            files.push(format!("- and {}", text::count(changes.files.len() - FILES_LISTED, "other file")));
-        }
-        let mut parts =
-            vec![format!("This worktree began at commit {base}. These files have changed since:"), files.join("\n")];
+        let files = file_list(changes.files.iter().map(file_line).collect());
         let worktree = worktree.clone();
         let env = env.clone();
         let diff = off_thread(move || project::screen_diff(&worktree, &changes, &env)).await?;
-        let shown = text::head(&diff, DIFF_LIMIT);
-        parts.push(fenced_diff(&shown));
-        if shown != diff {
-            parts.push("The diff is cut off here. Read the files for the rest.".into());
-        }
-        Ok(parts.join("\n\n"))
+        let diff = bounded_diff(&diff);
+        Ok(format!("This worktree began at commit {base}. These files have changed since:\n\n{files}\n\n{diff}"))
     }
+}
+
+/// As [`Jobs::describe_changes`], for work in the user's own checkout since the commit `base`. It changes nothing there.
+pub(super) async fn describe_checkout(cwd: &Path, base: &str, env: &Env) -> Result<String> {
+    let top = git::checkout(cwd).unwrap_or(cwd);
+    let git = Git::new(top, env)?.untrusted().await?;
+    let listing = git.run(["diff-index", "-z", "--numstat", "--no-renames", "--ignore-submodules", base]).await?;
+    let paths = trees::records(&listing).filter_map(|record| record.splitn(3, |byte| *byte == b'\t').nth(2));
+    let tracked: Vec<PathBuf> = paths.map(trees::to_path).collect();
+    let listing = git.run(["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+    let untracked: Vec<PathBuf> = trees::records(&listing).map(trees::to_path).collect();
+    if tracked.is_empty() && untracked.is_empty() {
+        return Ok(format!("The task began at commit {base}, and no file has changed since."));
+    }
+    let names = trees::displayed(tracked.iter().chain(&untracked));
+    let mut description = format!(
+        "These files differ from commit {base}, at which the task began. Some of that may be the user's own work, which \
+         must be kept.\n\n{}",
+        file_list(names.iter().map(|name| format!("- {}", text::visible(name))).collect())
+    );
+    let shown = {
+        let mut shown = tracked;
+        shown.truncate(FILES_LISTED);
+        let top = top.to_owned();
+        let cwd = cwd.to_owned();
+        let env = env.clone();
+        off_thread(move || {
+            shown.retain(|path| project::check_readable([&*top.join(path)], &cwd, &env).is_ok());
+            Ok(shown)
+        })
+        .await?
+    };
+    if !shown.is_empty() {
+        let diff = match git.run_on(["diff-index", "--patch", "--no-renames", base], &shown).await {
+            Ok(patch) => bounded_diff(&String::from_utf8_lossy(&patch)),
+            Err(error) => format!("Their diff could not be read. {}", error.message),
+        };
+        description.extend(["\n\n", &diff]);
+    }
+    Ok(description)
 }
 
 /// Why the job did not succeed and what its check printed, as paragraphs. There are none for a job that went well.
@@ -55,6 +90,20 @@ pub(super) fn setbacks(job: &Job) -> Vec<String> {
         paragraphs.push(format!("Convene ran the check on that work. Make it pass.\n\n{}", check.for_agent()));
     }
     paragraphs
+}
+
+fn file_list(mut lines: Vec<String>) -> String {
+    if lines.len() > FILES_LISTED {
+        let others = lines.split_off(FILES_LISTED).len();
+        lines.push(format!("- and {}", text::count(others, "other file")));
+    }
+    lines.join("\n")
+}
+
+fn bounded_diff(diff: &str) -> String {
+    let shown = text::head(diff, DIFF_LIMIT);
+    let note = if shown == diff { "" } else { "\n\nThe diff is cut off here. Read the files for the rest." };
+    fenced_diff(&shown) + note
 }
 
 fn file_line(file: &ChangedFile) -> String {

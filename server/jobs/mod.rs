@@ -19,10 +19,13 @@ mod evidence;
 mod fallback;
 mod finish;
 mod gate;
+mod handover;
+mod handover_prompt;
 mod launch;
 pub mod model;
 mod next;
 pub mod observations;
+mod open;
 mod origin;
 mod pending;
 mod pull_request;
@@ -44,18 +47,18 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod turn_tools;
+mod vendor_settings;
 mod worktrees;
 
-use crate::{
-    host::{Home, KeyedMutex, lock},
-    model::{Env, Error, Result, Tier, id::TurnId},
-    runtime::{Runtime, TurnHandle},
-    store::{Db, Store},
-};
-pub use commands::LaterCheck;
+use crate::{host::{Home, KeyedMutex, lock}, model::{Env, Error, Result, Tier, id::TurnId}, runtime::{Runtime, TurnHandle}, store::{Db, Store}};
 use launch::Admission;
-pub use launch::Started;
 use model::Job;
+use std::{collections::HashMap, hash::{BuildHasher, BuildHasherDefault, DefaultHasher}, path::PathBuf, sync::{Arc, Mutex}, time::Duration};
+use tokio_util::sync::CancellationToken;
+pub use commands::LaterCheck;
+pub use handover::{Successor, is_shut_out};
+pub use launch::Started;
+pub use open::Opening;
 pub use origin::{JobSource, Origin, Overrides, ResumedJob, ReviewedChanges, refuse_owners_choices};
 pub use pending::PendingJob;
 pub use pull_request::PublishOptions;
@@ -65,17 +68,9 @@ pub use resume::Resume;
 pub use sealed::{SealedJob, SealedJobs};
 pub use sequel::{LastingWorktree, Sequel};
 pub use session::SessionOrigin;
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
 pub use steps::{JobTask, Reservation, StepCancel, StepId};
 pub use store::JobFilter;
 pub use summary::JobSummary;
-use tokio_util::sync::CancellationToken;
 
 pub struct Jobs {
     home: Home,

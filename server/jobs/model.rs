@@ -65,6 +65,8 @@ pub struct Spec {
     pub options: TurnOptions,
     /// The vendor session to continue.
     pub resume: Option<String>,
+    /// For a job that `jobs resume` started, the owner's message, which may be empty. Earlier versions stored none.
+    pub resume_message: Option<String>,
     pub gate: Option<Gate>,
     pub schema: Option<serde_json::Value>,
     pub artifacts: Vec<PathBuf>,

@@ -1,12 +1,13 @@
-//! Continues a job that has ended, as a new background job in the same vendor session.
+//! Continues a job that has ended, as a new background job in the same vendor session, or with another agent.
 
 use super::{
-    Dispatch, JobSource, Jobs, Origin, ResumedJob,
+    Dispatch, JobSource, Jobs, Origin, ResolvedJob, ResumedJob, handover,
     model::{Checkout, Job, SecondTurns, Spec, Steering},
 };
 use crate::{
+    host::off_thread,
     model::{
-        Effort, Env, Error, ErrorKind, Result,
+        Effort, Env, Error, ErrorKind, Result, Tier,
         id::{self, TurnId},
         turn::{Receipt, TurnState},
         worktree::StartPoint,
@@ -20,10 +21,20 @@ use std::{sync::Arc, time::Duration};
 /// A request to resume a job.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Resume {
+    /// The agent to hand the job over to.
+    pub agent: Option<String>,
     pub message: Option<String>,
     /// Repeating a request with the same id returns the same job.
     pub request_id: Option<String>,
     pub env: Env,
+}
+
+impl Resume {
+    fn key(&self) -> Option<String> {
+        let mut request = vec![self.request_id.as_deref(), self.message.as_deref()];
+        request.extend(self.agent.as_deref().map(Some));
+        self.request_id.as_ref().map(|_| id::sha256_json(serde_json::json!(request)))
+    }
 }
 
 /// What the new job is asked.
@@ -39,18 +50,39 @@ impl Jobs {
         let _steering = self.steering.take(id.as_str()).await;
         let read = move |db: &Db| Ok((db.job(id.as_str())?, db.prompt_of(&id)?, db.steering(&id)?));
         let (job, first_prompt, steering) = self.store.read(read).await?;
-        let request_key =
-            resume.request_id.map(|request| id::sha256_json(serde_json::json!([request, resume.message])));
+        let request_key = resume.key();
         if let Some(successor) = job.resumed_by.clone() {
             return self.successor_if_repeated(successor, request_key).await;
         }
         self.check_resumable(&job).await?;
 
-        let Continuation { prompt, session } = continuation(&job, first_prompt, &steering, resume.message)?;
-        let dispatch = Dispatch { spec: self.spec_to_resume(&job, session), prompt, env: resume.env };
-        let resolved = self.resolve(dispatch, origin_to_resume(&job, request_key)).await?;
-        check_unchanged(&job.first.receipt, resolved.receipt())?;
+        let origin = origin_to_resume(&job, request_key);
+        let Resume { agent, message, env, .. } = resume;
+        let mut resolved = if let Some(agent) = agent {
+            let prompt = self.hand_over_prompt(&job, message.as_deref(), &env).await?;
+            let handover = self.hand_over(&job, &agent, prompt, env);
+            off_thread(move || handover.resolve(origin)).await?
+        } else {
+            let Continuation { prompt, session } = continuation(&job, first_prompt, &steering, message.clone())?;
+            let dispatch = Dispatch { spec: self.spec_to_resume(&job, session), prompt, env };
+            self.resolve_unchanged(&job, dispatch, origin).await?
+        };
+        resolved.dispatch.spec.resume_message = Some(message.unwrap_or_default());
         self.launch_resolved(resolved).await
+    }
+
+    async fn resolve_unchanged(&self, job: &Job, dispatch: Dispatch, mut origin: Origin) -> Result<Box<ResolvedJob>> {
+        // A bare CLI keeps the tier that a hand-over gave it.
+        if job.resumes.is_some() && job.first.receipt.tier == Tier::Yolo {
+            let dispatch = dispatch.clone();
+            let home = self.home.clone();
+            if handover::takes_any_tier(&off_thread(move || dispatch.agent(&dispatch.catalog(&home)?)).await?) {
+                origin.overrides.tier = Some(Tier::Yolo);
+            }
+        }
+        let resolved = self.resolve(dispatch, origin).await?;
+        check_unchanged(&job.first.receipt, resolved.receipt())?;
+        Ok(resolved)
     }
 
     /// A job is resumed only once. Repeating the request that resumed it gives the job which that request started.
@@ -81,7 +113,7 @@ impl Jobs {
     }
 
     /// The job's own spec, for one more turn with the model, effort and time limit that its first turn had.
-    fn spec_to_resume(&self, job: &Job, session: Option<String>) -> Spec {
+    pub(super) fn spec_to_resume(&self, job: &Job, session: Option<String>) -> Spec {
         let receipt = &job.first.receipt;
         // A worktree that was never used has been removed, and is then asked for afresh.
         let was_removed = job.observations.worktree_cleanup.as_ref().is_some_and(|cleanup| !cleanup.preserved);

@@ -19,7 +19,7 @@ impl JobRunner {
         let jobs = &self.registration.jobs;
         let mut session = jobs.open_commands(&self.job.id, worktree, plan, cancel).await?;
         // An agent that broke its own set-up must be able to mend it.
-        let may_go_on = session.has_been_set_up() && self.job.spec.resume.is_some();
+        let may_go_on = session.has_been_set_up() && (self.job.spec.resume.is_some() || self.job.resumes.is_some());
         let copied = session.copy_included().await;
         if copied.is_ok() {
             let (sender, progress) = watch::channel(CommandRun::default());

@@ -4,6 +4,7 @@ mod branch;
 pub(super) mod check;
 mod list;
 mod log;
+mod open;
 mod worktree;
 
 use super::{Output, client::Client, dispatch, starter, text_input};
@@ -70,11 +71,23 @@ enum Action {
     /// Continue a job that has ended, as a new background job in the same session
     Resume {
         id: String,
+        /// Hand it to this agent instead, which is told the task, what was done and what is left
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
         #[command(flatten)]
         message: Message,
         /// Repeating the command with the same id gives the same job
         #[arg(long, alias = "job-request-id", value_name = "ID")]
         request_id: Option<String>,
+    },
+    /// Go on with a job's session yourself, in the vendor's own terminal interface
+    ///
+    /// It asks first if an agent or a check has changed settings that the interface would load.
+    Open {
+        id: String,
+        /// Show the command and its folder instead
+        #[arg(long)]
+        print: bool,
     },
     /// Print the changes in a job's worktree, as a patch
     Diff { id: String },
@@ -117,7 +130,7 @@ struct Message {
 
 impl Jobs {
     pub fn is_for_people(&self) -> bool {
-        matches!(self.action, Action::Log { .. } | Action::Diff { .. })
+        matches!(self.action, Action::Log { .. } | Action::Open { .. } | Action::Diff { .. })
     }
 
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
@@ -137,7 +150,8 @@ impl Jobs {
             Action::Cancel { id } => jobs.cancel(&id).await?,
             Action::Extend { id, duration } => jobs.extend(&id, &duration).await?,
             Action::Steer { id, message } => jobs.steer(&id, message).await?,
-            Action::Resume { id, message, request_id } => jobs.resume(&id, message, request_id).await?,
+            Action::Resume { id, agent, message, request_id } => jobs.resume(&id, agent, message, request_id).await?,
+            Action::Open { id, print } => open::run(client, &jobs.find(&id).await?.job, print, output).await?,
             Action::Diff { id } => return worktree::diff(client, &jobs.find(&id).await?.job, output).await,
             Action::Check(args) => return check::run(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Apply { id } => return worktree::apply(client, &jobs.find(&id).await?.job, output).await,
@@ -257,8 +271,14 @@ impl JobsClient<'_> {
         Ok(())
     }
 
-    async fn resume(&self, id: &str, message: Message, request_id: Option<String>) -> Result<()> {
-        let resume = Resume { message: message.get()?, request_id, env: host::own_env() };
+    async fn resume(
+        &self,
+        id: &str,
+        agent: Option<String>,
+        message: Message,
+        request_id: Option<String>,
+    ) -> Result<()> {
+        let resume = Resume { agent, message: message.get()?, request_id, env: host::own_env() };
         let id = self.find(id).await?.job.id;
         dispatch::show_handle(&self.client.call(&ResumeJob { id, resume }).await?, self.output);
         Ok(())

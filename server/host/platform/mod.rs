@@ -3,6 +3,7 @@
 //! No file outside this folder names a Unix type, so a port to another system changes only this folder. The two large
 //! parts are [`ipc`], over which commands reach the server, and [`process_tree`], which keeps hold of what a turn starts.
 
+mod change_time;
 mod desktop;
 mod disk_usage;
 mod files;
@@ -12,6 +13,7 @@ mod programs;
 pub mod sandbox;
 mod this_process;
 
+pub use change_time::changed_ms;
 pub use desktop::browser_command;
 pub use disk_usage::disk_usage;
 pub use files::{
@@ -24,7 +26,7 @@ pub use process_tree::{
 };
 #[cfg(test)]
 pub use programs::make_empty_program;
-pub use programs::{find_program, own_binary, own_path};
+pub use programs::{find_program, own_binary, own_path, replace_this_process};
 pub use this_process::{
     has_unread_stdin, keep_descriptors_private, new_session, raise_descriptor_limit, redirections, silence_stdout,
 };

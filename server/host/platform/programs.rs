@@ -28,6 +28,11 @@ pub fn own_binary() -> io::Result<Command> {
     Ok(command)
 }
 
+/// Runs `command` in this process's place, with its terminal. Returns only if that fails.
+pub fn replace_this_process(mut command: Command) -> io::Error {
+    command.exec()
+}
+
 /// Makes an empty file that [`find_program`] takes for a program.
 #[cfg(test)]
 pub fn make_empty_program(path: &std::path::Path) -> io::Result<()> {

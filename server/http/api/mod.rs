@@ -21,6 +21,7 @@ pub mod rooms;
 pub(super) mod rooms_v1;
 pub mod runs;
 pub mod server;
+pub mod sessions;
 #[cfg(test)]
 mod tests;
 pub mod turn_tools;
@@ -45,6 +46,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(branches::routes())
         .merge(runs::routes())
         .merge(manifests::routes())
+        .merge(sessions::routes())
         .merge(checks::routes())
         .merge(turn_tools::routes())
         .merge(councils::routes())

@@ -144,16 +144,19 @@ pub struct MessageForm {
     message: String,
     /// The button that was pressed: `resume`, or else steer.
     intent: String,
+    /// The agent that a hand-over's button names.
+    hand_to: Option<String>,
 }
 
-/// Steers or resumes a job. The button says which, so that steering a job just as it ends never starts another.
+/// Steers, resumes or hands over a job. The button says which, so that steering a job just as it ends never starts another.
 pub async fn send(State(app): State<App>, InJob(job): InJob, Form(form): Form<MessageForm>) -> Result<Redirect> {
-    if form.intent != "resume" {
+    if form.intent != "resume" && form.hand_to.is_none() {
         return app.jobs.steer(&job, form.message, None).await.map(|_| to_job(&app, &job.id));
     }
 
     let message = Some(form.message.trim().to_owned()).filter(|message| !message.is_empty());
-    let resume = Resume { message, request_id: Some("atlas".into()), env: env_of(&app, &job).await? };
+    let resume =
+        Resume { agent: form.hand_to, message, request_id: Some("atlas".into()), env: env_of(&app, &job).await? };
     Ok(to_job(&app, &app.bridge.resume_job(job.id.to_string(), resume).await?.id))
 }
 

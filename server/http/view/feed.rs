@@ -10,7 +10,6 @@ use crate::{
         model::{Body, Message, Participant, Room, Tally},
         reply_queue::Relay,
     },
-    setup::survey::Survey,
     store::Db,
 };
 use askama::Template;
@@ -32,8 +31,7 @@ impl RoomSnapshot {
         let participants = db.participants(&room.id)?;
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
         let mut context = CardContext::new(app, reader, &format!("/rooms/{}", room.id), names, PageKind::Room);
-        let installed = Survey::of(&app.env_of(&room.project)).installed;
-        let vendors: Vec<_> = installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect();
+        let vendors = handovers::vendors(&app.env_of(&room.project));
         context.handovers = handovers::offers(db, &room.id, &participants, &vendors)?;
         let relay = db.relay(&room.id)?;
         let budget = db.budget(Some(&room.id))?;

@@ -1,11 +1,14 @@
-//! Finds the hand-overs that a room's cards offer: other CLIs that could replace an agent whose vendor refuses it.
+//! Finds the hand-overs that a room's cards and a job's page offer: other CLIs that could replace an agent whose vendor refuses it.
 
 use crate::{
-    model::{ErrorKind, Result, id::RoomId, turn::Turn},
+    http::App,
+    jobs::{Successor, is_shut_out, model::Job},
+    model::{Env, Result, id::RoomId},
     rooms::{
         Handover,
         model::{Message, Participant},
     },
+    setup::survey::Survey,
     store::Db,
 };
 
@@ -43,9 +46,15 @@ pub fn offers(db: &Db, room: &RoomId, participants: &[Participant], vendors: &[&
     Ok(offers)
 }
 
-/// Whether asking the same vendor again would not help.
-fn is_shut_out(turn: &Turn) -> bool {
-    turn.failure().is_some_and(|error| {
-        matches!(error.kind, ErrorKind::RateLimited | ErrorKind::AuthenticationFailed | ErrorKind::ProviderForbidden)
-    })
+/// The vendors that could take over a job whose own vendor has refused it.
+pub fn successors(app: &App, job: &Job, env: &Env) -> Vec<Successor> {
+    if !job.has_ended || job.resumed_by.is_some() || !is_shut_out(job.turn()) {
+        return Vec::new();
+    }
+    app.jobs.successors(job, &vendors(env), env)
+}
+
+/// The installed CLIs that a hand-over is offered to.
+pub fn vendors(env: &Env) -> Vec<&'static str> {
+    Survey::of(env).installed.into_iter().filter(|(cli, _)| cli.tested).map(|(cli, _)| cli.program).collect()
 }

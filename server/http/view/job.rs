@@ -1,12 +1,13 @@
 //! Renders the parts of one job's page: its turns, its report, its controls and its receipt.
 
 use super::{
-    Card, CardContext, JobChanges, commands::CommandOutput, job_reviews::ReviewLine, markdown, time_of_day,
+    Card, CardContext, JobChanges, commands::CommandOutput, handovers, job_reviews::ReviewLine, markdown, time_of_day,
     waiting::Request,
 };
 use crate::{
     http::App,
     jobs::{
+        Successor,
         envelope::Status,
         model::{Job, Role, Steering},
     },
@@ -14,7 +15,7 @@ use crate::{
         ErrorKind, Result, Tier, charge, duration,
         project::Project,
         text,
-        turn::{Turn, TurnState},
+        turn::{BillingSource, Turn, TurnState},
     },
     reviews::{self, model::Review},
     store::Db,
@@ -55,6 +56,8 @@ pub struct JobSnapshot {
     pub neighbours: Vec<Job>,
     /// The latest reviews of that worktree, newest first.
     pub reviews: Vec<Review>,
+    /// The agents that the job can be handed to, if its own vendor has refused it.
+    pub successors: Vec<Successor>,
 }
 
 impl JobSnapshot {
@@ -76,7 +79,8 @@ impl JobSnapshot {
                 reviews.push(Review::read(db, &id)?);
             }
         }
-        Ok(Self { context, requests, project, reviews, steering: db.steering(&job.id)?, neighbours, job })
+        let successors = handovers::successors(app, &job, &app.env_of(&project.id));
+        Ok(Self { successors, context, requests, project, reviews, steering: db.steering(&job.id)?, neighbours, job })
     }
 
     /// Returns a card for each turn, with the reason for that turn where it needs saying.
@@ -160,6 +164,14 @@ pub struct JobControls<'a> {
 }
 
 impl JobControls<'_> {
+    fn billing_mark(successor: &Successor) -> &'static str {
+        match successor.billing {
+            BillingSource::Subscription => "",
+            BillingSource::Unknown => " (may be metered)",
+            _ => " (metered)",
+        }
+    }
+
     /// Whether the job's worktree was discarded. One that was removed unused, after a refusal, does not count, since a
     /// resume makes a new one.
     fn has_lost_worktree(&self) -> bool {

@@ -30,6 +30,9 @@ impl Envelope {
             envelope.execution_status = envelope.status.to_string();
             envelope.attempt_status = "cancelled";
         }
+        if let Some(error) = &mut envelope.error {
+            error.hints.extend(job.hand_over_hint());
+        }
         envelope.hold_to_check(job);
         envelope.describe_whole_job(job);
         if was_repaired {

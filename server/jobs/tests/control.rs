@@ -7,7 +7,7 @@ use crate::{
 };
 
 fn resume(world: &World, message: &str, request_id: &str) -> Resume {
-    Resume { message: Some(message.into()), request_id: Some(request_id.into()), env: world.env.clone() }
+    Resume { agent: None, message: Some(message.into()), request_id: Some(request_id.into()), env: world.env.clone() }
 }
 
 #[test]

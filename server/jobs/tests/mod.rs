@@ -5,6 +5,7 @@ mod commands;
 mod commits;
 mod control;
 mod faults;
+mod handover;
 mod later_turns;
 mod origins;
 mod recovery;
