@@ -50,14 +50,17 @@ mod turn_tools;
 mod vendor_settings;
 mod worktrees;
 
-use crate::{host::{Home, KeyedMutex, lock}, model::{Env, Error, Result, Tier, id::TurnId}, runtime::{Runtime, TurnHandle}, store::{Db, Store}};
-use launch::Admission;
-use model::Job;
-use std::{collections::HashMap, hash::{BuildHasher, BuildHasherDefault, DefaultHasher}, path::PathBuf, sync::{Arc, Mutex}, time::Duration};
-use tokio_util::sync::CancellationToken;
+use crate::{
+    host::{Home, KeyedMutex, lock},
+    model::{Env, Error, Result, Tier, id::TurnId},
+    runtime::{Runtime, TurnHandle},
+    store::{Db, Store},
+};
 pub use commands::LaterCheck;
 pub use handover::{Successor, is_shut_out};
+use launch::Admission;
 pub use launch::Started;
+use model::Job;
 pub use open::Opening;
 pub use origin::{JobSource, Origin, Overrides, ResumedJob, ReviewedChanges, refuse_owners_choices};
 pub use pending::PendingJob;
@@ -68,9 +71,17 @@ pub use resume::Resume;
 pub use sealed::{SealedJob, SealedJobs};
 pub use sequel::{LastingWorktree, Sequel};
 pub use session::SessionOrigin;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 pub use steps::{JobTask, Reservation, StepCancel, StepId};
 pub use store::JobFilter;
 pub use summary::JobSummary;
+use tokio_util::sync::CancellationToken;
 
 pub struct Jobs {
     home: Home,

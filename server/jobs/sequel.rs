@@ -6,6 +6,7 @@
 use super::{
     Admission, Dispatch, Jobs, Origin, Refusal, ResolvedJob, briefing,
     commands::CommandPlan,
+    envelope::Status,
     model::{Checkout, Job},
     results, schema,
 };
@@ -18,7 +19,6 @@ use crate::{
     },
 };
 use serde::Deserialize;
-use serde_json::Value;
 use std::sync::Arc;
 
 /// How a step builds on the jobs before it. The default is a step that stands alone.
@@ -107,14 +107,19 @@ impl Jobs {
 
     /// The job whose envelope is in the result file, if it was asked the same.
     async fn last_attempt(&self, resolved: &ResolvedJob, request_hashes: &[String]) -> Result<Option<Job>> {
-        let envelope = resolved.dispatch.spec.out.as_ref().and_then(|file| outputs::read_envelope(file));
-        let envelope = envelope.unwrap_or(Value::Null);
-        match TurnId::deserialize(&envelope["job_id"]) {
-            Ok(id) if request_hashes.iter().any(|hash| envelope["request_sha256"] == *hash) => {
-                self.stored_job(id).await
-            }
-            _ => Ok(None),
+        let file = &resolved.dispatch.spec.out;
+        let Some(envelope) = file.as_ref().and_then(|file| outputs::read_envelope(file)) else { return Ok(None) };
+        if let Ok(id) = TurnId::deserialize(&envelope["job_id"]) {
+            let is_same_request = request_hashes.iter().any(|hash| envelope["request_sha256"] == *hash);
+            return if is_same_request { self.stored_job(id).await } else { Ok(None) };
         }
+        // A later refusal, such as a pause on extra usage, replaces the envelope of a job that failed with no answer.
+        let hash = request_hashes.first().cloned();
+        let sql = "SELECT id FROM jobs WHERE worktree IS NOT NULL AND request_sha256 = ? ORDER BY seq DESC LIMIT 1";
+        let latest = self.store.read(move |db| db.first(sql, [hash], |row| row.get::<_, TurnId>(0))).await?;
+        let Some(id) = latest else { return Ok(None) };
+        let job = self.stored_job(id).await?;
+        Ok(job.filter(|job| job.spec.out == *file && job.envelope().status() != Status::Success))
     }
 
     async fn stored_job(&self, id: TurnId) -> Result<Option<Job>> {

@@ -99,6 +99,19 @@ fn after_a_crash_no_finished_job_runs_again() {
 }
 
 #[test]
+fn a_refusal_in_between_does_not_lose_the_worktree_of_a_failed_job() {
+    let world = world();
+    world.script("builder", [Reply::new().write_file("app.js", "half\n").fail(ErrorKind::RateLimited), say("Built.")]);
+    world.run(async |server| {
+        let failed = run(&world, server, &chain()).await;
+        fs::write(world.path("results/build.json"), r#"{"envelope":1,"status":"blocked","result":""}"#).unwrap();
+        let mended = run(&world, server, &chain()).await;
+        assert!(mended.succeeded());
+        assert_eq!(branches(&[&failed, &mended]).len(), 1);
+    });
+}
+
+#[test]
 fn a_changed_job_runs_again_with_its_followers() {
     let world = world();
     let mut jobs = chain();
