@@ -63,15 +63,16 @@ pub async fn copy(worktree: &Worktree, patterns: &str, env: &Env) -> Result<Vec<
     record.save(worktree).await?;
 
     let destination = worktree.clone();
-    let copied = off_thread(move || {
-        for path in paths {
-            copy_file(&destination, &path).map_err(|cause| Error::io("copy", &destination.repo.join(&path), &cause))?;
-            let stamp = set_aside::stamp(&destination.path.join(&path));
-            record.files.insert(path, ByProduct { stamp, is_from_check: false });
-        }
-        Ok(SetAside { is_copying_done: true, ..record })
-    });
-    copied.await?.save(worktree).await?;
+    let wanted = paths.clone();
+    let copied = off_thread(move || copy_files(&destination, &wanted)).await;
+    // Even after a failure the copies are noted as unchanged, so that the worktree still counts as unused.
+    for path in paths {
+        let stamp = set_aside::stamp(&worktree.path.join(&path));
+        record.files.insert(path, ByProduct { stamp, is_from_check: false });
+    }
+    record.is_copying_done = copied.is_ok();
+    record.save(worktree).await?;
+    copied?;
     Ok(selection.warnings())
 }
 
@@ -218,6 +219,13 @@ impl Selection {
 /// Whether a link or a file is where one of the path's folders should be.
 fn is_obstructed(root: &Path, path: &Path) -> bool {
     parents(path).any(|folder| root.join(folder).symlink_metadata().is_ok_and(|meta| !meta.is_dir()))
+}
+
+fn copy_files(worktree: &Worktree, paths: &[PathBuf]) -> Result<()> {
+    for path in paths {
+        copy_file(worktree, path).map_err(|cause| Error::io("copy", &worktree.repo.join(path), &cause))?;
+    }
+    Ok(())
 }
 
 /// Copies one file with its permissions, and makes its folders with theirs.

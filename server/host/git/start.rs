@@ -116,7 +116,12 @@ async fn is_users_own(git: &Git, commit: &str, point: &StartPoint, branch: Optio
 /// Whether a branch is an agent's, or one that `gh pr checkout` made to follow a pull request.
 async fn is_of_others(git: &Git, branch: Option<&str>) -> Result<bool> {
     let Some(branch) = branch else { return Ok(false) };
-    if branch.starts_with("agents/") || branch.starts_with("agents-") {
+    if branch.starts_with("agents/") {
+        return Ok(true);
+    }
+    // Agents' branches have this form only where a branch `agents` is in the way of the usual one.
+    if branch.starts_with("agents-") && git.run(["show-ref", "--verify", "--quiet", "refs/heads/agents"]).await.is_ok()
+    {
         return Ok(true);
     }
     let followed = git.try_run(["config", "--get", &format!("branch.{branch}.merge")], b"").await?.stdout;
