@@ -22,9 +22,10 @@ test("only the agent's own work comes back, even after the project has moved", a
   w.write(cached, "cached\n");
 
   const task =
-    "# Finish the draft\ngrep -q TOKEN .env && echo more >> draft.txt; echo x > node_modules/a; : > .gitignore; echo Done.";
+    ": Finish the announcement draft properly; test -s .env && echo more >> draft.txt; " +
+    "echo x > node_modules/a; : > .gitignore; echo Done.";
   const flags = ["--worktree", "--with-changes"];
-  const worktree = { branch: "agents/finish-the-draft" };
+  const worktree = { branch: "agents/finish-the-announcement-draft" };
   assertFields(await w.dispatch("claude", task, ...flags, "--dry-run"), { worktree });
   assertFields(await w.dispatch("claude", task, "--worktree", "--base=-p", "--dry-run"), {
     error: /`-p` names no commit/,

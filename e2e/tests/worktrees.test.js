@@ -36,7 +36,7 @@ test("every kind of change is applied beside the user's own, and the index is le
     cwd: `${worktree.path}/src`,
     worktree: {
       repo: w.project,
-      branch: /^agents\/claude-\d+-[0-9a-f]{6}$/,
+      branch: /^agents\/printf-theirs-/,
       base_head: git(w, "rev-parse", "HEAD").trim(),
     },
     workspace_evidence: { child_commit: true, attribution: "exact" },
