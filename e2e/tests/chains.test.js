@@ -41,7 +41,7 @@ test("a build, a review and a fix run from one manifest, and Convene checks the 
   assert.equal(w.has("sum.txt"), false);
   assertFields((await w.run(["manifest", file])).json, { skipped: ["build", "review", "fix"] });
 
-  const page = await visit(t, `${(await w.link()).replace(/\/$/, "")}/manifests/${json.manifest_run}`);
+  const page = await visit(t, `${(await w.link()).match(/.*\/s\/[^/]+/)[0]}/manifests/${json.manifest_run}`);
   await page.locator("#entry-fix").getByText(`${branch} · check passed`).waitFor();
   await page.locator("#entry-fix").getByRole("link").click();
   await page.getByText("FINDINGS: The sum is wrong.").waitFor({ state: "attached" });

@@ -24,7 +24,7 @@ test("a job that met a limit goes on with another vendor, from its page", async 
     told = prompt;
     return { say: ["Finished by codex."] };
   };
-  const page = await visit(t, `${(await w.link()).replace(/\/$/, "")}/jobs/${limited.job_id}`);
+  const page = await visit(t, `${(await w.link()).match(/.*\/s\/[^/]+/)[0]}/jobs/${limited.job_id}`);
   await assertAccessible(page);
   await screenshot(page, "job-hand-over");
   await page.getByRole("textbox", { name: "Message" }).fill("Mind the tests.");
