@@ -21,7 +21,10 @@ describe("denials", { concurrency: 2 }, () => {
     assertFields(await w.dispatch("claude", "Fix it."), {
       status: "success",
       denied: [denied, denied, denied],
-      warnings: [/not allowed to run `npm test` \(3 times\).*--ask-approval.*yolo/],
+      warnings: [
+        /no shell at safe-edit.*bubblewrap/,
+        /not allowed to run `npm test` \(3 times\).*--ask-approval.*yolo/,
+      ],
     });
 
     tries(w, runTests);

@@ -39,8 +39,9 @@ pub use remote::RemoteBackend;
 pub use transcript::{Input, PreparedMessage, Transcript};
 
 use crate::{
+    host::platform::sandbox::UserTools,
     model::{
-        Effort, Env, Result, Tier,
+        Effort, Env, Error, ErrorKind, Result, Tier,
         turn_options::{Isolation, Transport},
     },
     roster::providers::Endpoint,
@@ -304,6 +305,12 @@ pub struct Request<'a> {
     pub convene: &'a Path,
     /// Where [`Plan::scratch`] will be laid out.
     pub scratch: &'a Path,
+    /// The path to give as [`Plan::temporary`], for a turn whose commands need such a folder.
+    pub temporary: &'a Path,
+    /// The git folder that all of the project's checkouts share.
+    pub git_folder: Option<&'a Path>,
+    /// Fails if a CLI's own sandbox cannot start in this environment. Otherwise lists what commands in that folder need.
+    pub check_sandbox: fn(&Env, &Path) -> Result<UserTools>,
     pub disk: &'static dyn Disk,
 }
 
@@ -343,6 +350,9 @@ impl<'a> Request<'a> {
             database: Path::new("/home/convene.db"),
             convene: Path::new("/bin/convene"),
             scratch: Path::new("/scratch"),
+            temporary: Path::new("/temporary"),
+            git_folder: None,
+            check_sandbox: |_, _| Err(Error::new(ErrorKind::SandboxUnavailable, "Nothing is being launched.")),
             disk,
         }
     }

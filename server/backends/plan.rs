@@ -19,6 +19,10 @@ pub struct Plan {
     pub driver: Box<dyn Driver>,
     pub watcher: Option<Box<dyn Watcher>>,
     pub scratch: Option<Scratch>,
+    /// A folder to create for the turn's commands, and to remove afterwards.
+    pub temporary: Option<PathBuf>,
+    /// Where the CLI's sandbox may leave an empty file if it is killed.
+    pub placeholders: Vec<PathBuf>,
     /// Variables of the caller's that the turn must not have.
     pub withheld: Vec<String>,
     /// Variables to set to an empty value unless they are set already, so that a `.env` file cannot set them.
@@ -46,6 +50,8 @@ impl Plan {
             driver,
             watcher: None,
             scratch: None,
+            temporary: None,
+            placeholders: Vec::new(),
             withheld: Vec::new(),
             blanked: Vec::new(),
             model: None,

@@ -35,10 +35,12 @@ mod scratch;
 #[cfg(test)]
 pub mod scripted;
 mod supervise;
+mod temporary;
 pub mod tool_hook;
 pub mod tools;
 mod validate;
 mod vendor;
+mod vendor_sandbox;
 pub mod warden;
 
 pub use account::{Account, Share};

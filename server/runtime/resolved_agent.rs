@@ -7,9 +7,9 @@ use super::{
     project,
     resolve::check_word,
     rules::Rules,
-    scratch,
+    scratch, temporary,
     tools::ToolSources,
-    warden,
+    vendor_sandbox, warden,
 };
 use crate::{
     backends::{
@@ -19,7 +19,7 @@ use crate::{
         project::{ProjectSettings, instructions::InstructionFiles},
         tool_server::ToolServer,
     },
-    host::{self, Home, attachments, git, platform},
+    host::{self, Home, attachments, git, location, platform},
     model::{
         Env, Error, ErrorKind, Result,
         id::{self, TurnId},
@@ -148,6 +148,7 @@ impl ResolvedAgent {
         }
         let server =
             ToolServer { program: platform::own_path(), home: self.home.path().to_owned(), tools: tools.tools() };
+        let git_folder = git::checkout(&self.origin).map(|top| location::git_folder(&git::project(top).root));
         let mut plan = agent.backend.plan(&Request {
             prompt,
             instructions: &instructions,
@@ -181,6 +182,9 @@ impl ResolvedAgent {
             database: &self.home.database(),
             convene: &platform::own_path(),
             scratch: &scratch::choose(&self.home),
+            temporary: &temporary::choose(),
+            git_folder: git_folder.as_deref(),
+            check_sandbox: vendor_sandbox::check,
             disk: &RealDisk,
         })?;
         plan.warnings.extend(project.unenforced(backend, setup.tier, plan.enforcement));

@@ -9,7 +9,7 @@ use super::{
     lines::{Lines, Tail},
     process::{Process, ProcessExit, Standby},
     prose::Prose,
-    scratch,
+    scratch, temporary,
 };
 use crate::{
     backends::{self, Cli, Driver, Launch, OutputEnd, Watcher},
@@ -65,6 +65,10 @@ async fn execute(turn: PlannedTurn<'_>) -> ExecutedTurn {
         Ok(folder) => folder,
         Err(error) => return ExecutedTurn::failed(error),
     };
+    let _temporary = match plan.temporary.as_deref().map(temporary::Folder::create).transpose() {
+        Ok(folder) => folder,
+        Err(error) => return ExecutedTurn::failed(error),
+    };
     context.handle.update(|out| out.progress.details.extend(plan.details));
     let (diagnostics_sender, diagnostics) = mpsc::channel(256);
     let stderr_listener = if plan.watcher.is_some() { Some(diagnostics_sender) } else { None };
@@ -96,6 +100,10 @@ async fn execute(turn: PlannedTurn<'_>) -> ExecutedTurn {
             }
         }
     };
+    // A CLI that exits by itself has removed its own, and any that are there now are another turn's.
+    if exit.exit_code != Some(0) {
+        temporary::remove_placeholders(&plan.placeholders);
+    }
     let verdict = reader.closed(verdict, &exit.stderr);
     conclude(context.judge(verdict), exit, &reader.raw.into_text(), api_key.as_deref()).await
 }

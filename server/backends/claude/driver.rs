@@ -43,6 +43,8 @@ pub struct ClaudeDriver {
     /// The names of the turn's own tools, which need none either.
     turn_tools: Vec<String>,
     has_schema: bool,
+    /// Why the turn has no shell, which matters only once it is refused a command.
+    pub no_shell_warning: Option<String>,
 }
 
 impl ClaudeDriver {
@@ -70,6 +72,7 @@ impl ClaudeDriver {
             allowed: request.allowed_tools(),
             turn_tools: request.tool_server.map(|server| server.names(MCP_PREFIX)).unwrap_or_default(),
             has_schema: schema.is_some(),
+            no_shell_warning: None,
         }
     }
 
@@ -170,6 +173,11 @@ impl ClaudeDriver {
                 out.step(tool_use_id, kind, subject, StepState::Failed);
             }
             out.deny_step(tool_use_id);
+            if let Some(warning) = &self.no_shell_warning
+                && tool_name == "Bash"
+            {
+                out.warn(warning);
+            }
         }
         let text = result.result.take().unwrap_or_default();
         // A result that no model wrote may be claude's own notice.

@@ -2,17 +2,22 @@
 
 mod driver;
 mod events;
+mod own_settings;
+mod shell;
 mod structured_output;
+mod version;
 
 use super::{
     Backend, Cli, Launch, Plan, ReadFile, Request, Scratch,
     args::{self, option, words},
-    hosts, jsonc, probes,
+    hosts, probes,
     project::{self, Enforcement},
     tool_server,
 };
 use crate::model::{Env, Error, ErrorKind, Result, Tier, mcp_host::Host, turn_options::Transport};
-use serde_json::{Value, json};
+use own_settings::OwnSettings;
+use serde_json::json;
+use shell::Shell;
 
 pub struct Claude;
 
@@ -135,13 +140,24 @@ impl Backend for Claude {
         if structured_output::schema(request).is_some() {
             env.push((structured_output::MAX_ATTEMPTS, "1".into()));
         }
+        let mut driver = driver::ClaudeDriver::new(request);
+        match &settings.shell {
+            Shell::Sandboxed { .. } => env.push((shell::TEMPORARY_VARIABLE, request.temporary.display().to_string())),
+            Shell::Withheld { warning } => driver.no_shell_warning = Some(warning.clone()),
+            Shell::NotWanted => {}
+        }
         let launch = Launch::Process { args, env };
-        let mut plan = Plan::new(launch, Transport::Subprocess, Box::new(driver::ClaudeDriver::new(request)));
+        let mut plan = Plan::new(launch, Transport::Subprocess, Box::new(driver));
         if request.tool_server.is_some() {
-            plan.denials = project::own_rules::of_claude(request, &own_settings(request))?;
+            plan.denials = project::own_rules::of_claude(request, &OwnSettings::of_user(request).value)?;
         }
         let has_shell = request.tier != Tier::ReadOnly || request.asks;
-        let enforcement = if has_shell { Enforcement::FileTools } else { Enforcement::Full };
+        let mut enforcement = if has_shell { Enforcement::FileTools } else { Enforcement::Full };
+        if let Shell::Sandboxed { placeholders } = settings.shell {
+            plan.temporary = Some(request.temporary.to_owned());
+            plan.placeholders = placeholders;
+            enforcement = if request.git_folder.is_some() { Enforcement::ExceptHistory } else { Enforcement::Full };
+        }
         Ok(Plan { model, permission_flags, enforcement, scratch: settings.scratch, reports_model: true, ..plan })
     }
 }
@@ -205,9 +221,10 @@ fn turn_settings(request: &Request, extra: &[String]) -> Result<TurnSettings> {
         flags.push("--allowedTools=Grep(./**)".into());
     }
     let unrestricted = settings.clone();
-    let own = own_settings(request);
+    let own = OwnSettings::of_user(request).value;
     project::claude::narrow(&mut settings, request, &own);
     let files = project::claude::refuse_shell_searches(&mut settings, request, &own)?;
+    let shell = shell::set_up(&mut settings, request);
     if settings != unrestricted && extra.iter().any(|word| word.split('=').next() == Some("--settings")) {
         let message = "claude takes one `--settings`, and the one in `args` would drop the project's restrictions.";
         return Err(Error::new(ErrorKind::PermissionUnsupported, message)
@@ -218,19 +235,14 @@ fn turn_settings(request: &Request, extra: &[String]) -> Result<TurnSettings> {
     }
     let scratch =
         if files.is_empty() { None } else { Some(Scratch { root: request.scratch.to_owned(), files, mirror: None }) };
-    Ok(TurnSettings { flags, scratch })
+    Ok(TurnSettings { flags, scratch, shell })
 }
 
 /// The flags that carry one turn's settings, and the files that those refer to.
 struct TurnSettings {
     flags: Vec<String>,
     scratch: Option<Scratch>,
-}
-
-/// The user's own settings. A mistake in them is left for claude itself to report.
-fn own_settings(request: &Request) -> Value {
-    let text = CLI.config_dir(request.env).and_then(|own| request.disk.read_settings(&own.join("settings.json")));
-    jsonc::parse(&text.unwrap_or_default(), "").unwrap_or_default()
+    shell: Shell,
 }
 
 /// Whether claude puts its requests for permission to Convene.

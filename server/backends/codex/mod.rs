@@ -79,11 +79,13 @@ impl Backend for Codex {
         }
         let model = settings.model.clone();
         let permission_flags = settings.permission_flags();
+        let temporary = settings.temporary.clone();
         let scratch = settings.restrictions.scratch(request);
         let driver = Box::new(driver::CodexDriver::new(request, settings, key));
         let launch = Launch::Process { args, env: Vec::new() };
         let rollout = rollout::RolloutWatcher::new(driver.rollout.clone(), request.disk);
-        let mut plan = Plan { model, permission_flags, scratch, ..Plan::new(launch, Transport::Subprocess, driver) };
+        let mut plan =
+            Plan { model, permission_flags, scratch, temporary, ..Plan::new(launch, Transport::Subprocess, driver) };
         plan.warnings.extend(settings::attachments_warning(request));
         if request.tier != Tier::Yolo {
             plan.watcher = Some(Box::new(rollout));

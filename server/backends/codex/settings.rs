@@ -38,6 +38,8 @@ pub struct Settings {
     /// Patterns of the MCP tools that need no approval.
     pub allowed: Vec<String>,
     pub restrictions: Arc<Restrictions>,
+    /// The one folder that commands may write to at read-only.
+    pub temporary: Option<PathBuf>,
     approval_policy: &'static str,
     config: Value,
 }
@@ -52,6 +54,7 @@ impl Settings {
             asks: request.asks,
             allowed: request.allow_tools.to_vec(),
             restrictions: Arc::new(Restrictions::of(request)?),
+            temporary: if request.tier == Tier::ReadOnly { Some(request.temporary.to_owned()) } else { None },
             // Under `untrusted`, an approved command starts in the sandbox, and leaves it only if it fails at once.
             approval_policy: if request.asks || !request.allow_tools.is_empty() { "on-request" } else { "never" },
             config: confinement(request),
@@ -148,12 +151,18 @@ impl Settings {
 
     /// Whether the thread that codex describes is confined as it was asked to be. An older codex ignores profiles.
     pub fn holds(&self, thread: &Value) -> bool {
-        let sandbox = match self.tier {
-            Tier::ReadOnly => "readOnly",
-            Tier::SafeEdit => "workspaceWrite",
+        let sandbox = &thread["sandbox"];
+        let is_confined = match self.tier {
+            // codex calls any sandbox with a writable folder `workspaceWrite`, even if the workspace is not that folder.
+            Tier::ReadOnly if sandbox["type"] == "workspaceWrite" => {
+                thread["activePermissionProfile"]["extends"] == ":read-only"
+                    && sandbox["writableRoots"] == json!([self.temporary])
+            }
+            Tier::ReadOnly => sandbox["type"] == "readOnly",
+            Tier::SafeEdit => sandbox["type"] == "workspaceWrite",
             Tier::Yolo => return true,
         };
-        thread["sandbox"]["type"] == sandbox
+        is_confined
             && thread["activePermissionProfile"]["id"] == PROFILE
             && thread["approvalPolicy"] == self.approval_policy
     }
@@ -186,7 +195,14 @@ fn confinement(request: &Request) -> Value {
         filesystem[folder.display().to_string()] = "deny".into();
     }
     let base = match request.tier {
-        Tier::ReadOnly => ":read-only",
+        Tier::ReadOnly => {
+            let temporary = request.temporary.display().to_string();
+            // zsh puts its here-documents under TMPPREFIX.
+            let variables = json!({"TMPDIR": temporary, "TMPPREFIX": format!("{temporary}/zsh")});
+            config["shell_environment_policy"] = json!({"set": variables});
+            filesystem[temporary] = "write".into();
+            ":read-only"
+        }
         Tier::SafeEdit => {
             filesystem[":slash_tmp"] = "read".into();
             ":workspace"
@@ -249,6 +265,23 @@ mod tests {
             "--enable anything",
         ] {
             assert_eq!(settings(Tier::SafeEdit, args).err(), Some(ErrorKind::PermissionUnsupported), "{args}");
+        }
+    }
+
+    #[test]
+    fn a_read_only_thread_may_write_only_to_its_temporary_folder() {
+        let settings = settings(Tier::ReadOnly, "").unwrap();
+        for (extends, roots, holds) in [
+            (":read-only", json!(["/temporary"]), true),
+            (":read-only", json!(["/temporary", "/project"]), false),
+            (":workspace", json!(["/temporary"]), false),
+        ] {
+            let thread = json!({
+                "sandbox": {"type": "workspaceWrite", "writableRoots": roots},
+                "activePermissionProfile": {"id": PROFILE, "extends": extends},
+                "approvalPolicy": "never",
+            });
+            assert_eq!(settings.holds(&thread), holds, "{thread}");
         }
     }
 

@@ -92,6 +92,11 @@ fn gitignore_glob(path: &str) -> (Anchor, String) {
     (Anchor::SettingsFolder, if is_lone_name { format!("**/{glob}") } else { glob.to_owned() })
 }
 
+/// The project's own files of claude's settings.
+pub fn settings_of(project: &ProjectSettings) -> impl Iterator<Item = &Value> {
+    project.values(&FORMAT)
+}
+
 /// Adds the project's restrictions to the settings that claude is given. `own` are the user's own settings.
 pub fn narrow(settings: &mut Value, request: &Request, own: &Value) {
     let project = request.project;
@@ -120,7 +125,7 @@ pub fn narrow(settings: &mut Value, request: &Request, own: &Value) {
         }
         narrow_sandbox(settings, file, project);
     }
-    // Once there is a sandbox, claude runs any command in it unasked, which safe-edit does not allow.
+    // Once there is a sandbox, claude runs any command in it unasked, which only Convene's own sandbox makes safe.
     if settings["sandbox"]["enabled"] == true && own["sandbox"]["enabled"] != true {
         jsonc::set(settings, "sandbox.autoAllowBashIfSandboxed", false);
     }

@@ -16,7 +16,7 @@ mod rules;
 mod search;
 pub mod shell;
 
-pub use rules::Workspace;
+pub use rules::{Workspace, split_literal};
 pub use search::{Search, find_denial, is_recursive_search, refuse_access, refuse_search};
 
 use super::{Disk, jsonc};
@@ -49,6 +49,8 @@ pub struct ProjectSettings {
 pub enum Enforcement {
     /// The agent cannot reach the paths.
     Full,
+    /// The agent cannot reach the paths, but its shell can run git.
+    ExceptHistory,
     /// The agent's file tools refuse the paths, but a shell command or a link could reach them.
     FileTools,
     /// The agent's instructions name the paths, and nothing enforces that.
@@ -165,11 +167,12 @@ impl ProjectSettings {
     pub fn unenforced(&self, backend: &str, tier: Tier, enforcement: Enforcement) -> Option<String> {
         let gap = match enforcement {
             Enforcement::Full => return None,
+            Enforcement::ExceptHistory => "it cannot open the path, but `git show` could print a committed copy",
             Enforcement::FileTools => "its file tools refuse the path, but a shell command or a link could reach it",
             Enforcement::Told => "it is only told to keep out",
         };
-        let mut relevant =
-            self.denied.denials().iter().filter(|denial| denial.access == Access::Read || tier > Tier::ReadOnly);
+        let can_write = tier > Tier::ReadOnly && !matches!(enforcement, Enforcement::ExceptHistory);
+        let mut relevant = self.denied.denials().iter().filter(|denial| denial.access == Access::Read || can_write);
         let first = relevant.next()?;
         let more = if relevant.any(|other| other.rule != first.rule) { ", or the rules like it" } else { "" };
         Some(format!("At {tier}, {backend} cannot enforce {first}{more}: {gap}."))
@@ -214,22 +217,22 @@ fn with_advice(error: Error) -> Error {
 }
 
 /// The strings of a list. A lone string is a list of one.
-fn strings(value: &Value) -> impl Iterator<Item = &str> {
+pub(super) fn strings(value: &Value) -> impl Iterator<Item = &str> {
     value.as_array().into_iter().flatten().chain([value]).filter_map(Value::as_str)
 }
 
 /// The keys and values of an object. Anything else has none.
-fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
 /// The value at a nested key such as `a.b`.
-fn at<'a>(value: &'a Value, key: &str) -> &'a Value {
+pub(super) fn at<'a>(value: &'a Value, key: &str) -> &'a Value {
     key.split('.').fold(value, |parent, name| &parent[name])
 }
 
 /// Adds to the list at a nested key whatever it lacks of `more`.
-fn extend_list<S: Into<String>>(settings: &mut Value, key: &str, more: impl IntoIterator<Item = S>) {
+pub(super) fn extend_list<S: Into<String>>(settings: &mut Value, key: &str, more: impl IntoIterator<Item = S>) {
     let mut list: Vec<String> = strings(at(settings, key)).map(String::from).collect();
     for item in more.into_iter().map(Into::into) {
         if !list.contains(&item) {

@@ -169,7 +169,7 @@ pub(super) fn readings(glob: &str) -> Vec<String> {
 }
 
 /// Splits a glob into the folders at its start that have no wildcard, and the rest.
-pub(super) fn split_literal(glob: &str) -> (&str, &str) {
+pub fn split_literal(glob: &str) -> (&str, &str) {
     match glob.find(['*', '?', '[', '{', '\\']) {
         None => (glob, ""),
         Some(wildcard) => glob[..wildcard].rfind('/').map_or(("", glob), |slash| (&glob[..slash], &glob[slash + 1..])),

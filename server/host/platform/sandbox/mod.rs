@@ -18,7 +18,10 @@ mod survey;
 mod tests;
 mod toolchains;
 mod user_settings;
+mod user_tools;
 mod variables;
+
+pub use user_tools::UserTools;
 
 use crate::model::{
     Env, Error, ErrorKind, Result,

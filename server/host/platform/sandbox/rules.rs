@@ -111,7 +111,7 @@ pub fn lay_out(policy: &Policy, env: &Env, scratch: &Path, can_overlay: &dyn Fn(
     Ok(layout)
 }
 
-fn empty_layout(env: &Env, scratch: &Path) -> Layout {
+pub fn empty_layout(env: &Env, scratch: &Path) -> Layout {
     let home = env.path("HOME").and_then(|home| Route::of(&home)).filter(|home| home.real.parent().is_some());
     let Route { real: home, links } = home.unwrap_or(Route { real: "/home/sandbox".into(), links: [].into() });
     let mut too_broad = Vec::from(["/tmp", "/var/tmp", "/run/convene", "/dev", "/proc"].map(PathBuf::from));

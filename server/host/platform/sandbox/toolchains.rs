@@ -50,6 +50,14 @@ const BESIDE_BIN: [&str; 6] = ["include", "lib", "lib64", "libexec", "pyvenv.cfg
 const SECRETS: [&str; 5] = [".condarc", "credentials", "credentials.toml", "pip.conf", "var"];
 
 pub fn show(layout: &mut Layout, env: &Env) -> Result<()> {
+    for prefix in show_originals(layout, env) {
+        user_settings::redact_global_npmrc(layout, &prefix)?;
+    }
+    Ok(())
+}
+
+/// The part of [`show`] that writes no file. Returns the top folders of the installations.
+pub fn show_originals(layout: &mut Layout, env: &Env) -> Vec<PathBuf> {
     let mut installations: Vec<_> = INSTALLATIONS.iter().map(|place| place.locate(env, &layout.home)).collect();
     installations.extend(INSTALLATION_VARIABLES.iter().filter_map(|name| env.path(name)));
     installations.push("/usr/local".into());
@@ -71,13 +79,13 @@ pub fn show(layout: &mut Layout, env: &Env) -> Result<()> {
             }
         }
     }
-    for prefix in seen.iter().filter_map(|folder| folder.parent()).chain(installations.iter().map(PathBuf::as_path)) {
+    installations.extend(seen.iter().filter_map(|folder| folder.parent()).map(Path::to_owned));
+    for prefix in &installations {
         for secret in SECRETS {
             layout.hide(&prefix.join(secret));
         }
-        user_settings::redact_global_npmrc(layout, prefix)?;
     }
-    Ok(())
+    installations
 }
 
 /// Shows the rest of the installation that a folder of programs belongs to.
