@@ -8,7 +8,7 @@ use crate::{
     },
     model::{
         Env, Error, Result, Tier,
-        branch::CommitReport,
+        branch_report::CommitReport,
         check::Check,
         text,
         worktree::{Worktree, WorktreeId},

@@ -14,7 +14,8 @@ use crate::{
     },
     model::{
         Env, Error, ErrorKind, Result,
-        branch::{CommitReport, HeldPush, OpenedPullRequest, Publication, PullRequestReport},
+        branch::{HeldPush, OpenedPullRequest},
+        branch_report::{CommitReport, Publication, PullRequestReport},
         text,
         worktree::{Worktree, list},
     },

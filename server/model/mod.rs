@@ -5,6 +5,7 @@ pub mod author;
 pub mod blind;
 pub mod branch;
 pub mod branch_name;
+pub mod branch_report;
 pub mod budget;
 pub mod charge;
 pub mod check;

@@ -175,6 +175,19 @@ impl Worktree {
         self.repo.components().chain(inside.components()).collect()
     }
 
+    pub fn has_committed(&self, tree: &str) -> bool {
+        self.committed.as_ref().is_some_and(|commit| commit.tree == tree)
+    }
+
+    /// Whether the pull request has the last commit.
+    pub fn is_pushed(&self) -> bool {
+        self.pull_request.as_ref().zip(self.committed.as_ref()).is_some_and(|(pull, commit)| pull.pushed == commit.id)
+    }
+
+    pub fn push_held_for(&self, tree: &str) -> Option<&HeldPush> {
+        self.held_push.as_ref().filter(|held| held.tree == tree)
+    }
+
     pub fn mark_applied(&mut self, history: ApplyHistory) {
         self.applied = if history.applies.is_empty() { None } else { Some(history.tree) };
         self.applies = history.applies;

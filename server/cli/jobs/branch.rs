@@ -7,7 +7,8 @@ use crate::{
     jobs::{PublishOptions, model::Job},
     model::{
         Error, Result,
-        branch::{CommitReport, HeldPush, NO_HOOKS, Publication, PullRequestReport},
+        branch::HeldPush,
+        branch_report::{CommitReport, NO_HOOKS, Publication, PullRequestReport},
         check::Check,
         text,
     },

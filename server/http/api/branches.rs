@@ -6,7 +6,7 @@ use crate::{
     jobs::PublishOptions,
     model::{
         Env, Result,
-        branch::{CommitReport, Publication},
+        branch_report::{CommitReport, Publication},
         id::TurnId,
     },
 };

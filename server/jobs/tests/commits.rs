@@ -6,7 +6,7 @@ use crate::{
         model::{Checkout, Job},
         record,
     },
-    model::{ErrorKind, branch::CommitReport, check::CheckRequest, worktree::Worktree},
+    model::{ErrorKind, branch_report::CommitReport, check::CheckRequest, worktree::Worktree},
     testing::{CommandReply, Server, World, say},
 };
 use std::fs;
