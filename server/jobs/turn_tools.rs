@@ -2,11 +2,11 @@
 
 use super::{Jobs, commands::CommandPlan, runner::JobRunner};
 use crate::{
-    host::git::history::History,
+    host::git::{by_products::Checkpoint, history::History},
     model::{check::Check, id::TurnId, worktree::Worktree},
     runtime::{
         QueuedTurn, ResolvedAgent, Runtime,
-        tools::{CheckRunner, CheckRunning, ToolSources},
+        tools::{CheckRunner, CheckRunning, EditWatch, Edits, ToolSources},
     },
 };
 use std::sync::Arc;
@@ -54,12 +54,22 @@ impl CheckRunner for WorktreeCheck {
         self.plan.check_commands()
     }
 
-    fn run<'a>(&'a self, _runtime: &'a Runtime, stop: &'a CancellationToken) -> CheckRunning<'a> {
+    fn run<'a>(&'a self, _: &'a Runtime, edits: &'a EditWatch, stop: &'a CancellationToken) -> CheckRunning<'a> {
         Box::pin(async move {
             let mut session = self.jobs.open_commands(&self.job, &self.worktree, &self.plan, stop).await?;
-            let check = session.check(watch::Sender::new(Check::default())).await;
+            let checked = async {
+                let before = Checkpoint::take(&self.worktree).await?;
+                let check = Box::pin(session.check(watch::Sender::new(Check::default()))).await;
+                match edits.edits() {
+                    Edits::None => {}
+                    Edits::Files(files) => before.give_back(Some(files), &self.plan.env).await?,
+                    Edits::Unknown => before.give_back(None, &self.plan.env).await?,
+                }
+                Ok(check)
+            };
+            let check = checked.await;
             session.close(|_| Ok(())).await?;
-            Ok(check)
+            check
         })
     }
 }

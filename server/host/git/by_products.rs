@@ -89,6 +89,36 @@ pub async fn end(worktree: &Worktree, env: &Env) -> Result<()> {
     noted.await?.save(worktree).await
 }
 
+/// The by-products as they were before commands that run while the agent is still at work.
+pub struct Checkpoint<'a> {
+    worktree: &'a Worktree,
+    earlier: SetAside,
+}
+
+impl<'a> Checkpoint<'a> {
+    pub async fn take(worktree: &'a Worktree) -> Result<Self> {
+        Ok(Self { worktree, earlier: SetAside::load(worktree).await? })
+    }
+
+    /// Counts as the agent's own those of the `files`, given by their whole paths, that have changed since. With no list,
+    /// that is every file that git does not ignore: a by-product in a diff does less harm than an edit that is lost.
+    pub async fn give_back(self, files: Option<Vec<PathBuf>>, env: &Env) -> Result<()> {
+        let Self { worktree, earlier } = self;
+        let record = Arc::new(SetAside::load(worktree).await?);
+        let agents_own: HashSet<PathBuf> = match files {
+            Some(files) => {
+                files.iter().filter_map(|file| file.strip_prefix(&worktree.path).ok()).map(PathBuf::from).collect()
+            }
+            None => Box::pin(capture::read(worktree, &record, env)).await?.set_aside,
+        };
+        let mut record = Arc::unwrap_or_clone(record);
+        record.files.retain(|path, file| {
+            !agents_own.contains(path) || earlier.files.get(path).is_some_and(|before| before.stamp == file.stamp)
+        });
+        record.save(worktree).await
+    }
+}
+
 /// The paths at which the worktree's folder differs from the tree that was read.
 async fn outside_tree(worktree: &Worktree, reading: &Reading) -> Result<Vec<PathBuf>> {
     let root = worktree.path.clone();

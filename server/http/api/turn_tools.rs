@@ -28,6 +28,6 @@ impl Call for CallTurnTool {
 
     async fn handle(self, app: App, sender: Sender) -> Result<String> {
         let turn = sender.job.ok_or(Error::new(ErrorKind::Forbidden, "Only a running turn has these tools."))?;
-        app.runtime.call_turn_tool(&turn, self.tool, self.arguments).await
+        app.runtime.call_turn_tool(turn, self.tool, self.arguments).await
     }
 }

@@ -1,6 +1,7 @@
 //! The tools that Convene gives a turn: who gets which, and how a check that an agent asks for runs and ends.
 
 use crate::{
+    host::git::worktree,
     jobs::model::{Checkout, Job},
     model::{
         Result,
@@ -26,7 +27,7 @@ fn project() -> World {
 
 async fn call(server: &Server, job: &Job, tool: TurnTool, arguments: Value) -> Result<String> {
     let turn = server.runtime.live(&job.id).unwrap();
-    server.runtime.call_turn_tool(&turn, tool, arguments).await
+    server.runtime.call_turn_tool(turn, tool, arguments).await
 }
 
 /// Starts a job in the project's own folder, and says whether its turn has the check and the history.
@@ -127,6 +128,29 @@ fn a_check_ends_with_its_turn_is_always_sandboxed_and_leaves_the_jobs_own_to_run
         let runs: Vec<_> =
             requests.iter().map(|request| (&*request.commands[0], request.confinement.is_some())).collect();
         assert_eq!(runs, [("make test", true), ("make test", false)]);
+    });
+}
+
+#[test]
+fn what_the_agent_writes_while_its_check_runs_stays_its_change() {
+    let world = project();
+    let has_begun = CancellationToken::new();
+    let on_begin = has_begun.clone();
+    world.commands().script(move |_| {
+        on_begin.cancel();
+        CommandReply { files: vec![("coverage.txt", "100%")], duration: MINUTE, ..CommandReply::default() }
+    });
+    world.script("builder", [say("Built.").wait_for(&has_begun).write_file("README.md", "Edited.").sleep(5 * MINUTE)]);
+    world.run(async |server| {
+        let mut dispatch = world.dispatch("builder", "Build it.");
+        dispatch.spec.worktree = Some(Checkout::New(None));
+        let job = server.start_job(dispatch).await;
+        world.wait_for_launches(1).await;
+        let said = call(server, &job, TurnTool::RunCheck, json!({})).await.unwrap();
+        assert!(said.contains("overlapped"), "{said}");
+        let job = server.ended(&job).await;
+        let tree = Box::pin(worktree::capture(job.worktree.as_ref().unwrap(), &world.env)).await.unwrap().tree;
+        assert_eq!(world.git(&world.project, &["diff-tree", "--name-only", "HEAD", &tree]), "README.md");
     });
 }
 

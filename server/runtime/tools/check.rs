@@ -1,5 +1,6 @@
 //! What the `run_check` tool runs. This file has the check of a turn that works in the user's own folder.
 
+use super::EditWatch;
 use crate::{
     host::{Home, git},
     model::{Result, check::Check},
@@ -17,7 +18,7 @@ pub trait CheckRunner: Send + Sync {
     fn commands(&self) -> &[String];
 
     /// Runs the check to its end. If `stop` fires, it ends the commands and tidies up.
-    fn run<'a>(&'a self, runtime: &'a Runtime, stop: &'a CancellationToken) -> CheckRunning<'a>;
+    fn run<'a>(&'a self, runtime: &'a Runtime, edits: &'a EditWatch, stop: &'a CancellationToken) -> CheckRunning<'a>;
 }
 
 pub type CheckRunning<'a> = Pin<Box<dyn Future<Output = Result<Check>> + Send + 'a>>;
@@ -54,7 +55,7 @@ impl CheckRunner for InPlaceCheck {
         &self.0.commands
     }
 
-    fn run<'a>(&'a self, runtime: &'a Runtime, stop: &'a CancellationToken) -> CheckRunning<'a> {
+    fn run<'a>(&'a self, runtime: &'a Runtime, _: &'a EditWatch, stop: &'a CancellationToken) -> CheckRunning<'a> {
         Box::pin(async move {
             let run = runtime.run_commands(self.0.clone(), stop, &|_| {}).await;
             Ok(Check { run, ..Check::default() })

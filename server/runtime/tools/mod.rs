@@ -3,8 +3,10 @@
 //! The process that speaks MCP to the CLI only passes calls on. The server knows the turn by that process's id.
 
 mod check;
+mod edits;
 
 pub use check::{CheckRunner, CheckRunning};
+pub use edits::{EditWatch, Edits};
 
 use super::{ResolvedAgent, Runtime, TurnHandle, TurnSetup};
 use crate::{
@@ -83,7 +85,7 @@ impl ToolSources {
 
 impl Runtime {
     /// Carries out a call that came from `turn`, and returns what its agent is told. Dropping the call stops a check.
-    pub async fn call_turn_tool(&self, turn: &TurnHandle, tool: TurnTool, arguments: Value) -> Result<String> {
+    pub async fn call_turn_tool(&self, turn: Arc<TurnHandle>, tool: TurnTool, arguments: Value) -> Result<String> {
         let absent = || Error::new(ErrorKind::Forbidden, format!("This turn has no {tool} tool."));
         let tools = lock(&turn.tools).clone().ok_or_else(absent)?;
         if tool != TurnTool::RunCheck {
@@ -101,9 +103,16 @@ impl Runtime {
             if stop.is_cancelled() {
                 return Err(super::cancelled());
             }
-            check.run(&runtime, &stop).await
+            let watch = EditWatch::begin(turn).await;
+            let mut result = check.run(&runtime, &watch, &stop).await?.for_agent();
+            if !matches!(watch.edits(), Edits::None) {
+                result.push_str(
+                    "\n\nAnother of your calls overlapped this one, so the check may have missed its changes.",
+                );
+            }
+            Ok(result)
         });
-        Ok(running.await.map_err(Error::internal)??.for_agent())
+        running.await.map_err(Error::internal)?
     }
 
     /// The sources of the tools that a turn gets. `has_commit` says whether a commit is checked out in its folder.
