@@ -181,7 +181,12 @@ impl HistoryReader {
     async fn show(&self, arguments: ShowArguments) -> Result<String> {
         let commit = self.history.commit(arguments.revision.as_deref()).await?;
         let start = arguments.start_line.unwrap_or(1);
-        let Some(path) = self.screen.locate(arguments.path.as_deref())? else {
+        let working_folder = self.screen.locate(None)?;
+        let mut file = self.screen.locate(arguments.path.as_deref())?;
+        if file == working_folder {
+            file = None;
+        }
+        let Some(path) = file else {
             let advice = format!(" For one file, call git_diff with from={commit:.12}^, to={commit:.12} and `path`.");
             return Ok(page(&self.describe_commit(&commit).await?, start, &advice));
         };
