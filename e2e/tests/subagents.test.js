@@ -6,7 +6,7 @@ import { JOB, puppets, session, UUID } from "../support/bridge.js";
 import { press, visit } from "../support/browser.js";
 import { sql } from "../support/database.js";
 import { commit } from "../support/repository.js";
-import { configureCheck, turnTool } from "../support/turn-tools.js";
+import { turnTool } from "../support/turn-tools.js";
 import { assertFields, until, world } from "../support/world.js";
 
 async function supervised(t, { clis, config } = {}) {
@@ -244,7 +244,8 @@ test("the limit queues a spawn and refuses an ask; a crash is reported, and noth
 
 test("a worktree's changes are reported, kept through a continuation, and given an outcome", async (t) => {
   const { w, model, boss } = await supervised(t);
-  configureCheck(w, "true");
+  w.write(".agents/convene.toml", 'check = "true"\n');
+  await w.ok("trust", "--yes");
   commit(w);
   const job = await boss.spawn("codex", "%%a Work.", { worktree: true });
   await model("a").play({ tool: turnTool("codex", "run_check") });
