@@ -24,6 +24,7 @@ const LAYERS: &[&[&str]] = &[
     &["runs"],
     &["councils", "deliberations", "manifests", "rooms", "setup"],
     &["reviews"],
+    &["implement"],
     &["flows", "network", "workflows"],
     &["bridge"],
     &["clean", "operator", "projects", "prune"],

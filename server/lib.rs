@@ -19,6 +19,7 @@ mod mail;
 
 mod runtime;
 
+mod implement;
 mod jobs;
 
 mod runs;

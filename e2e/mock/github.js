@@ -49,6 +49,8 @@ class GitHub {
     this.bare = `${w.root}/github.git`;
     this.login = "ann";
     this.pulls = [];
+    /** Issues as the API gives them, each with its `number`. */
+    this.issues = [];
     /** Every request to create a review, including those that were refused. */
     this.posts = [];
     /** The files whose patch is left out, as that of a large file is. */
@@ -98,6 +100,8 @@ class GitHub {
     if (url.pathname === "/api/v3/repos/ann/shop") return [200, { full_name: "ann/shop", fork: true }];
     if (url.pathname === "/api/v3/repos/acme/shop/pulls")
       return req.method === "POST" ? this.createPull(sent) : [200, this.openPullsOf(url.searchParams.get("head"))];
+    const issue = this.issues.find(({ number }) => url.pathname === `/api/v3/repos/acme/shop/issues/${number}`);
+    if (issue) return [200, issue];
 
     const [, number, list = ""] = url.pathname.match(/^\/api\/v3\/repos\/acme\/shop\/pulls\/(\d+)(\/\w+)?$/) ?? [];
     const pull = this.pulls[Number(number) - 1];

@@ -92,7 +92,7 @@ test("news elsewhere is marked, counted in the title, and told to the desktop on
   await page.waitForFunction(() => document.title === "(1) other · Convene");
 });
 
-test("the tour plays a room, a review, a council and a vote, says so on every page, and leaves nothing behind", async (t) => {
+test("the tour plays a room, a review, a council, a vote and a fix, says so on every page, and leaves nothing behind", async (t) => {
   const w = await world(t);
   w.apiAgent("mine");
   const tour = spawn(BINARY, ["tour", "--browser", "link"], { cwd: w.project, env: w.env });
@@ -116,6 +116,10 @@ test("the tour plays a room, a review, a council and a vote, says so on every pa
   await screenshot(page, "tour-council");
   await open("How are order events");
   await press(page, "Approve outbox");
+  await open("Fix 2 findings");
+  await page.getByText("Ready on branch").first().waitFor();
+  assert.match(await page.locator("main").innerText(), /Stopped retrying permanent errors/);
+  await screenshot(page, "tour-implementation");
   await open("Decisions");
   await page.getByText("approved by you").waitFor();
   await open("Agents");

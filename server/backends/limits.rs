@@ -1,6 +1,7 @@
 //! Recognises a plan's limits and an account's spend caps where a vendor reports them only in prose.
 
-use crate::model::{ErrorKind, text};
+use crate::model::{Error, ErrorKind, text};
+use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -63,6 +64,27 @@ pub fn reset_hint_at(unix_seconds: i64) -> Option<String> {
     jiff::Timestamp::from_second(unix_seconds).ok().map(|time| format!("{RESET_HINT} at {time}."))
 }
 
+/// When the limit of a turn that failed at `failed_ms` resets, if its hint says so in a form that can be read.
+pub fn reset_time(error: &Error, failed_ms: i64) -> Option<i64> {
+    let words = error.hints.iter().find_map(|hint| hint.strip_prefix(RESET_HINT))?.trim().trim_end_matches('.');
+    if let Some(duration) = words.strip_prefix("in ").or(words.strip_prefix("after ")) {
+        return Some(failed_ms + i64::try_from(duration.parse::<SignedDuration>().ok()?.as_millis()).ok()?);
+    }
+    let words = words.trim_start_matches("at ");
+    if let Ok(time) = words.parse::<Timestamp>() {
+        return Some(time.as_millisecond());
+    }
+    let (clock, zone) = match words.split_once(" (") {
+        Some((clock, zone)) => (clock, TimeZone::get(zone.trim_end_matches(')')).ok()?),
+        None => (words, TimeZone::system()),
+    };
+    let clock = clock.replace(' ', "").replace('.', ":");
+    let time = ["%I:%M%p", "%I%p", "%H:%M"].iter().find_map(|form| civil::Time::strptime(form, &clock).ok())?;
+    let failed = Timestamp::from_millisecond(failed_ms).ok()?.to_zoned_datetime(zone);
+    let today = failed.with().time(time).build().ok()?;
+    Some(if today > failed { today } else { today.tomorrow().ok()? }.timestamp().as_millisecond())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -84,6 +106,22 @@ mod tests {
             let hint = error.hints.iter().find(|hint| hint.starts_with(RESET_HINT)).cloned();
             let expected = reset.map(|when| format!("The limit resets {when}."));
             assert_eq!((error.kind, hint), (ErrorKind::RateLimited, expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_time_of_a_reset_is_read_where_it_is_certain() {
+        let noon = "2026-12-25T12:00:00Z".parse::<Timestamp>().unwrap().as_millisecond();
+        for (when, minutes) in [
+            ("at 2026-12-25T13:30:00Z", Some(90)),
+            ("in 3h", Some(180)),
+            ("in 2 hours 5 minutes", Some(125)),
+            ("2.30pm (UTC)", Some(150)),
+            ("at 10am (UTC)", Some(22 * 60)),
+            ("Jan 3, 5pm (UTC)", None),
+        ] {
+            let error = Error::new(ErrorKind::RateLimited, "Limit.").hint(format!("{RESET_HINT} {when}."));
+            assert_eq!(reset_time(&error, noon), minutes.map(|minutes| noon + minutes * 60_000), "{when}");
         }
     }
 

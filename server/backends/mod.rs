@@ -17,7 +17,7 @@ pub mod interactive;
 mod isolation;
 mod jsonc;
 mod kimi;
-mod limits;
+pub mod limits;
 pub mod logins;
 pub mod openai_compat;
 mod opencode;

@@ -4,13 +4,25 @@ use super::{Bridge, Member, Reply};
 use crate::{
     councils::{CouncilRequest, model::CouncilConfig},
     deliberations::{VotePaths, VoteRequest, policy::Choice},
+    implement::{ImplementRequest, TaskInput},
     mail::model::CONVENE,
-    model::Result,
+    model::{Result, worktree::StartPoint},
     runs::{Run, Workflow},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ImplementArgs {
+    task: String,
+    /// One attempt each
+    #[serde(default)]
+    authors: Vec<String>,
+    /// Start from uncommitted work
+    #[serde(default)]
+    with_changes: bool,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CouncilArgs {
@@ -42,6 +54,21 @@ pub struct DeliberateArgs {
 }
 
 impl Bridge {
+    pub(super) async fn implement(self: Arc<Self>, member: Member, args: ImplementArgs) -> Result<Reply> {
+        let request = ImplementRequest {
+            cwd: member.cwd.clone(),
+            task: TaskInput { text: Some(args.task), ..TaskInput::default() },
+            authors: args.authors,
+            start: StartPoint { base: None, with_changes: args.with_changes },
+            host: Some(member.agent.to_string()),
+            ..ImplementRequest::default()
+        };
+        let run = request.start(&self.runs, member.caller()).await?.run;
+        let authors: Vec<&str> = run.config.authors.iter().map(|author| author.name()).collect();
+        let plan = format!("Authors: {}. At most {}.", authors.join(", "), run.budget.line());
+        Ok(self.started(&run, &[&[plan][..], &run.warnings].concat().join(" ")))
+    }
+
     pub(super) async fn council(self: Arc<Self>, member: Member, args: CouncilArgs) -> Result<Reply> {
         let config = CouncilConfig {
             question: args.question,

@@ -93,6 +93,7 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Sessions, Reads, "list_agents", Bridge::list_agents, "This project's named agents, for `dispatch`, `council` and `deliberate`."),
         tool(Sessions, Delegates, "dispatch", Bridge::dispatch, "Start a named agent, on any backend, as a job. Its report comes as mail."),
         tool(Sessions, Reaches, "review", Bridge::review, "Have other vendors review your branch with its uncommitted work, or the one target that you name. A slow result comes as mail."),
+        tool(Sessions, Delegates, "implement", Bridge::implement, "Have a task written, checked and reviewed on a new branch. The result comes as mail."),
         tool(Sessions, Reaches, "council", Bridge::council, "Have several agents answer apart, rank each other blind, and a chair sum up. The result comes as mail."),
         tool(Sessions, Reaches, "deliberate", Bridge::deliberate, "Hold a recorded vote among agents. The result comes as mail."),
         tool(Sessions, Reads, "read_room", Bridge::read_room, "Read a room of the atlas, or without `room` list them."),

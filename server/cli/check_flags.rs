@@ -26,5 +26,5 @@ impl SandboxFlags {
 /// The check that a command line asks for. Without a `command`, that is the project's.
 pub fn check_request(command: Option<String>, time_limit: Option<&str>) -> Result<CheckRequest> {
     let time_limit = time_limit.map(duration::parse_unpaid).transpose()?;
-    Ok(CheckRequest { commands: command.into_iter().collect(), time_limit })
+    Ok(CheckRequest { commands: command.into_iter().collect(), time_limit, is_on_demand: false })
 }

@@ -12,6 +12,7 @@ mod dispatch;
 mod flat;
 mod follow;
 mod hook;
+mod implement;
 mod install;
 mod jobs;
 mod manifest;
@@ -67,6 +68,7 @@ enum Command {
     Open(open::Open),
     Tour(tour::Tour),
     Review(Box<review::Review>),
+    Implement(Box<implement::Implement>),
     Chat(Box<chat::Chat>),
     Council(Box<council::Council>),
     Deliberate(Box<deliberate::Deliberate>),
@@ -146,6 +148,9 @@ pub fn main() -> ExitCode {
     if args.get(1).is_some_and(|mode| mode == tool_hook::MODE) {
         return tool_hook::main(args.get(2));
     }
+    if args.get(1).is_some_and(|mode| mode == tour::author::MODE) {
+        return tour::author::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     turn_tools::main(&args).unwrap_or_else(|| execute(args))
 }
 
@@ -202,6 +207,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
         match command {
             Command::Open(command) => command.run(&home, output).await,
             Command::Review(command) => Ok(command.run(&home, output).await),
+            Command::Implement(command) => command.run(&home, output).await,
             Command::Chat(command) => command.run(&home, output).await,
             Command::Council(command) => command.run(&home, output).await,
             Command::Deliberate(command) => command.run(&home, output).await,

@@ -150,7 +150,7 @@ pub async fn count_client(State(app): State<App>, request: Request, next: Next) 
     next.run(request).await
 }
 
-/// Returns once a whole `period` has passed with no turn, no client, no session, no network and no link given out.
+/// Returns once a whole `period` has passed with no work, no client, no session, no network and no link given out.
 async fn idle(app: &App, period: Duration) {
     let mut pulse = app.runtime.pulse();
     loop {
@@ -160,8 +160,7 @@ async fn idle(app: &App, period: Duration) {
                 || !app.life.clients.is_empty()
                 || app.network.is_on()
                 || !app.bridge.sessions().is_empty()
-                || app.jobs.is_checking()
-                || !app.runtime.all_live().is_empty()
+                || app.runtime.has_unfinished_work()
         };
         let was_busy = is_busy();
         let disturbed = tokio::time::timeout(period, app.life.activity.notified()).await.is_ok();

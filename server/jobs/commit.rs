@@ -103,7 +103,7 @@ impl Jobs {
             let commit_message = if worktree.committed.is_none() {
                 commit_message::from_task(&text)
             } else if last.title == first.title {
-                commit_message::subject(&format!("Revise: {}", commit_message::subject(&text)))
+                commit_message::revision(&text)
             } else {
                 commit_message::from_task(&redactor.redact(&db.prompt_of(&last.id)?))
             };

@@ -16,6 +16,11 @@ pub fn from_task(task: &str) -> String {
     format!("{subject}\n\n{}", text::head(body, BODY_LIMIT)).trim_end().to_owned()
 }
 
+/// The message of a later commit for the same task.
+pub fn revision(task: &str) -> String {
+    subject(&format!("Revise: {}", subject(task)))
+}
+
 /// The task's first line. If that is too long, its first sentence, or else as many words as fit.
 pub fn subject(task: &str) -> String {
     let line = text::title(task);

@@ -2,7 +2,8 @@
 
 use super::{Jobs, model::Job};
 use crate::{
-    model::{Error, Result},
+    host::lock,
+    model::{Error, Result, author::HUMAN, id::TurnId},
     runtime::{TurnHandle, actor_name},
     store::Tx,
 };
@@ -55,6 +56,19 @@ impl Jobs {
         }
         let id = job.id.clone();
         self.store.write(move |tx| tx.mark_steered_live(&id, key)).await?;
+        Ok(true)
+    }
+
+    /// Gives a message to the job's running turn, and returns whether that took it. If not, nothing is kept.
+    pub async fn steer_if_live(&self, job: &TurnId, text: String) -> Result<bool> {
+        let Some(turn) = lock(&self.running).get(job).map(|running| running.latest_turn.clone()) else {
+            return Ok(false);
+        };
+        if !turn.steer(text.clone()).await {
+            return Ok(false);
+        }
+        let job = job.clone();
+        self.store.write(move |tx| tx.mark_steered_live(&job, tx.add_steering(&job, &text, HUMAN)?)).await?;
         Ok(true)
     }
 

@@ -241,6 +241,11 @@ impl Job {
         }
     }
 
+    /// Whether the job's verdict depends on a check.
+    pub fn ends_with_check(&self) -> bool {
+        self.spec.check.as_ref().is_some_and(|check| !check.is_on_demand)
+    }
+
     /// The newest check that Convene ran for the job: its own, or one that was asked for after it ended.
     pub fn latest_check(&self) -> Option<&Check> {
         self.observations.later_check.as_ref().or(self.observations.check.as_ref())

@@ -15,6 +15,7 @@ use crate::{
         id::TurnId,
         lane::Selection,
         remote_turn::Guest,
+        worktree::FixedStart,
     },
     runtime::TurnHandle,
 };
@@ -96,6 +97,8 @@ pub struct Overrides {
     pub not_after_ms: Option<i64>,
     /// The job runs in a new worktree that is removed when it ends. A worktree that is kept is `Spec::worktree`.
     pub temporary_worktree: bool,
+    /// What the job's new worktree starts from, in place of `Spec::start`.
+    pub start: Option<FixedStart>,
     /// Git is not asked what the job changed, and its envelope has no `workspace_evidence`.
     pub skips_evidence: bool,
     /// Warnings to add to the receipt of the job's first turn.

@@ -21,9 +21,6 @@ use crate::{
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
-const UNCOMMITTED_WARNING: &str = "The worktree starts from the last commit, without your uncommitted changes and \
-                                   untracked files. `dispatch --with-changes` includes them.";
-
 /// The caller stores it with [`Self::record`] and then calls [`Self::start`], or else calls [`Self::abandon`].
 ///
 /// It holds no lock, so any number of them can be stored in one transaction.
@@ -55,10 +52,11 @@ impl PendingJob {
         // The lock is held until the job is registered, so that nobody discards its worktree in between.
         let _repository = jobs.lock_repository_for(&wanted, &resolved.dispatch.spec).await?;
         let worktree = jobs.check_out(&wanted, &resolved).await?;
-        let starts_at_head =
-            matches!(wanted, Checkout::New(_)) && resolved.dispatch.spec.start == StartPoint::default();
+        let starts_at_head = matches!(wanted, Checkout::New(_))
+            && resolved.dispatch.spec.start == StartPoint::default()
+            && resolved.origin.overrides.start.is_none();
         if starts_at_head && baseline.snapshot.is_dirty() {
-            baseline.observations.warnings.push(UNCOMMITTED_WARNING.into());
+            baseline.observations.warnings.push(git::start::UNCOMMITTED_WARNING.into());
         }
         baseline.snapshot = resolved.snapshot_of(&worktree.cwd).await;
         resolved.agent = resolved.agent.moved_to(worktree.cwd.clone());

@@ -6,7 +6,10 @@
 use super::{Jobs, commit::authors, model::Job, worktrees::worktree_of};
 use crate::{
     host::{
-        git::{included, push::Destination},
+        git::{
+            included,
+            push::{Destination, Outgoing},
+        },
         github::{
             Gh, Redactor, escape,
             repository::{NewPullRequest, PullRequest, Repository},
@@ -14,14 +17,15 @@ use crate::{
     },
     model::{
         Env, Error, ErrorKind, Result,
-        branch::{HeldPush, OpenedPullRequest},
+        branch::{HeldPush, OpenedPullRequest, OwnWork},
         branch_report::{CommitReport, Publication, PullRequestReport},
         text,
-        worktree::{Worktree, list},
+        worktree::{Start, Worktree, list},
     },
     store::Tx,
 };
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 const TASK_LIMIT: usize = 8000;
 /// GitHub takes a title of 256 characters, and a description of 65,536.
@@ -47,9 +51,9 @@ pub struct PullRequestText {
 }
 
 /// Where on GitHub the pull request goes.
-struct Target<'a> {
+struct Target {
     repository: Repository,
-    destination: Destination<'a>,
+    destination: Destination,
     /// The owner of the repository that the branch is pushed to.
     head_owner: String,
     /// The pull request that an earlier request opened.
@@ -63,6 +67,12 @@ struct RemoteBranch {
     name: String,
     /// This is `None` until the first push.
     tip: Option<String>,
+}
+
+/// Makes the checks of a pull request that need no worktree, and returns what of the user's own it would publish.
+pub async fn preview_publication(repo: &Path, start: &Start, env: &Env) -> Result<OwnWork> {
+    let target = Target::find(repo, &Outgoing::planned(repo, start.clone(), env)?, None, None, env).await?;
+    target.destination.own_work(&[&target.base_tip], &target.repository.name).await
 }
 
 impl Jobs {
@@ -85,7 +95,7 @@ impl Jobs {
     ) -> Result<Publication> {
         let _publishing = self.publishing.take(&worktree.id).await;
         let worktree = self.stored_worktree(&worktree.id).await?;
-        let target = Target::find(&worktree, options.base, env).await.map_err(nothing_pushed)?;
+        let target = Target::of(&worktree, options.base, env).await.map_err(nothing_pushed)?;
         let commit = self.commit_worktree(&worktree, options.tree.as_deref(), &words.commit_message, env).await?;
         let tip = publishable_tip(&worktree, &commit, env).await.map_err(nothing_pushed)?;
         let branch = target.remote_branch(&worktree, &tip).await.map_err(nothing_pushed)?;
@@ -163,12 +173,22 @@ impl Jobs {
     }
 }
 
-impl<'a> Target<'a> {
-    async fn find(worktree: &'a Worktree, base: Option<String>, env: &Env) -> Result<Self> {
-        let gh = Gh::new(&worktree.repo, env)?;
+impl Target {
+    async fn of(worktree: &Worktree, base: Option<String>, env: &Env) -> Result<Self> {
+        Self::find(&worktree.repo, &Outgoing::of(worktree, env)?, worktree.pull_request.as_ref(), base, env).await
+    }
+
+    async fn find(
+        repo: &Path,
+        outgoing: &Outgoing,
+        earlier: Option<&OpenedPullRequest>,
+        base: Option<String>,
+        env: &Env,
+    ) -> Result<Self> {
+        let gh = Gh::new(repo, env)?;
         let login = gh.credential_helper();
         let repository = Repository::find(gh).await?;
-        let destination = Destination::choose(worktree, &repository.host, login, env).await?;
+        let destination = Destination::choose(outgoing, &repository.host, login).await?;
         let Some(head_owner) = repository.owner_of_head(&destination.remote.repository()).await? else {
             let message =
                 format!("The remote {} is neither {} nor a fork of it.", destination.remote.name, repository.name);
@@ -176,21 +196,21 @@ impl<'a> Target<'a> {
                 .hint("Choose the remote with `git config remote.pushDefault NAME`, or the repository with `gh repo set-default`."));
         };
 
-        let existing = match &worktree.pull_request {
+        let existing = match earlier {
             Some(earlier) => Some(still_open(&repository, earlier, base.as_deref()).await?),
             None => None,
         };
         let choices = [
             existing.as_ref().map(|existing| existing.base.name.clone()),
             base,
-            worktree.base_branch.clone(),
+            outgoing.start.base_branch.clone(),
             repository.default_branch.clone(),
         ];
         let base = choices.into_iter().flatten().next().unwrap_or("main".to_owned());
         let Some(base_tip) = repository.branch_tip(&base).await? else {
             let message = format!("{} has no branch {base} to open the pull request against.", repository.name);
             return Err(Error::new(ErrorKind::NotFound, message)
-                .hint("Push that branch first, or name another with `convene jobs pr ID --base BRANCH`."));
+                .hint("Push that branch first, or name another with --base BRANCH."));
         };
         Ok(Self { repository, destination, head_owner, existing, base, base_tip })
     }

@@ -53,7 +53,7 @@ impl JobRunner {
     /// Runs the check that the job's caller asked for, if the agent got to the end of its turn.
     pub(super) async fn check_work(&mut self, cancel: &CancellationToken) {
         let (Some(plan), Some(worktree)) = (&self.resolved.commands, &self.job.worktree) else { return };
-        if plan.check.is_none() || self.job.turn().state() != TurnState::Success {
+        if !self.job.ends_with_check() || self.job.turn().state() != TurnState::Success {
             return;
         }
         let jobs = &self.registration.jobs;

@@ -140,15 +140,8 @@ impl SealedJob {
         &self.0.agent
     }
 
-    /// Two jobs with the same vendor probably share a model.
     pub fn vendor(&self) -> String {
-        let agent = self.0.agent.agent();
-        let receipt = self.receipt();
-        match (&receipt.model, agent.definition.backends.first()) {
-            (Some(model), _) if agent.backend.is_multi_vendor() => model.clone(),
-            (_, Some(backend)) if agent.remote.is_some() => backend.clone(),
-            _ => receipt.backend.clone(),
-        }
+        self.0.agent.agent().vendor(self.receipt())
     }
 
     /// Gives the job its prompt, and the time that it may run for once it is launched.

@@ -1,7 +1,7 @@
 //! Runs a job as a step of a run: waits for its result file, launches it, passes on a cancel, and sums it up.
 
 use super::{
-    Admission, Dispatch, JobSource, JobSummary, Jobs, Origin, PendingJob, Refusal, Sequel,
+    Admission, Dispatch, JobSummary, Jobs, Origin, PendingJob, Refusal, Sequel,
     model::Job,
     results::{self, Claim, Claimed},
 };
@@ -83,12 +83,11 @@ struct StepAnswer {
 }
 
 impl JobTask {
-    /// A job with no result file, which nobody attends.
-    #[cfg_attr(not(test), expect(dead_code, reason = "a manifest's jobs need more than this"))]
-    pub fn new(dispatch: Dispatch) -> Box<Self> {
+    /// A job with no result file.
+    pub fn new(dispatch: Dispatch, origin: Origin) -> Box<Self> {
         Box::new(Self {
             dispatch: Ok(dispatch),
-            origin: Origin::unattended(JobSource::default(), None),
+            origin,
             sequel: Sequel::default(),
             reservation: None,
             keeps_handoff: false,

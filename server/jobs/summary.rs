@@ -152,6 +152,11 @@ impl JobSummary {
         }
     }
 
+    /// The error of a job that did not succeed.
+    pub fn to_error(&self) -> Option<Error> {
+        Some(Error { hints: self.hints.clone(), ..Error::new(self.error_kind?, self.error.clone()?) })
+    }
+
     pub fn succeeded(&self) -> bool {
         self.status == Status::Success
     }

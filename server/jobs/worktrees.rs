@@ -132,7 +132,14 @@ impl Jobs {
             let folder = folder.clone();
             off_thread(move || Ok(wanted.decide(&repo, |name| folder.join(name).symlink_metadata().is_ok()))).await?
         };
-        let wanted = NewWorktree { repo, cwd: &spec.cwd, path: &folder.join(&name), name: &name, start: &spec.start };
+        let wanted = NewWorktree {
+            repo,
+            cwd: &spec.cwd,
+            path: &folder.join(&name),
+            name: &name,
+            start: &spec.start,
+            fixed: job.origin.overrides.start.as_ref(),
+        };
         let mut worktree = self.runtime.create_worktree(&wanted, env).await?;
         // A checkout in Convene's own folder is one in which an agent may have worked.
         let checkout = files::resolved(repo);

@@ -121,7 +121,8 @@ impl WrittenJob {
             Some(WrittenCheck::Commands(commands)) => commands.clone(),
         };
         let time_limit = self.check_timeout.as_ref().map(Timeout::text);
-        Ok(Some(CheckRequest { commands, time_limit: time_limit.as_deref().map(duration::parse_unpaid).transpose()? }))
+        let time_limit = time_limit.as_deref().map(duration::parse_unpaid).transpose()?;
+        Ok(Some(CheckRequest { commands, time_limit, is_on_demand: false }))
     }
 
     fn has_check(&self) -> bool {

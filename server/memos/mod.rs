@@ -8,7 +8,7 @@ mod tests;
 use crate::{
     councils::{CouncilRequest, CouncilWorkflow, model::CouncilConfig},
     host::git,
-    jobs::{Dispatch, JobTask},
+    jobs::{Dispatch, JobSource, JobTask, Origin},
     model::{Result, id},
     runs::{
         AnyWork, Applied, ChildTask, Consent, Kind, Listing, NewRun, Next, PlanScope, Run, RunState, Runs, Task,
@@ -83,14 +83,15 @@ impl Workflow for MemoWorkflow {
         Ok(match stage {
             Stage::Draft => {
                 let dispatch = Dispatch::new("ann".into(), memo.title.clone(), cwd, scope.caller.env.clone());
-                Task::Job(JobTask::new(dispatch))
+                Task::Job(JobTask::new(dispatch, Origin::unattended(JobSource::Client, None)))
             }
             Stage::Review => {
                 let members = vec!["ann".into(), "bob".into()];
                 let question = format!("Is this right? {}", draft_of(memo));
                 let config = CouncilConfig { question, cwd, members, chairman: "cat".into(), ..Default::default() };
                 let request = CouncilRequest { config, ..Default::default() };
-                Task::Child(ChildTask::new(request.prepare(scope.caller, scope.home)?))
+                let council = request.prepare(scope.caller, scope.home)?;
+                Task::Child(ChildTask::prepared_by(async |_, _| Ok(council)))
             }
         })
     }

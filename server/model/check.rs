@@ -15,6 +15,8 @@ pub struct CheckRequest {
     pub commands: Vec<String>,
     /// Replaces the project's time limit.
     pub time_limit: Option<Duration>,
+    /// The job does not end with this check. It runs only when the agent or a later request asks for it.
+    pub is_on_demand: bool,
 }
 
 /// What the owner allows set-up and checks to do. No agent may ask for either.
@@ -163,6 +165,22 @@ impl CommandRun {
             "elapsed_ms": self.elapsed_ms,
             "error": self.error.as_ref().map(|error| &error.message),
         })
+    }
+}
+
+impl CommandState {
+    /// The state in a word or two.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed out",
+            Self::TooMuchOutput => "too much output",
+            Self::Cancelled => "stopped",
+            Self::Interrupted => "interrupted",
+            Self::NotRun => "not run",
+        }
     }
 }
 

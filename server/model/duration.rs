@@ -93,6 +93,16 @@ pub fn display(ms: i64) -> String {
     }
 }
 
+/// Formats an age in its largest whole unit, as in `5m` or `3d`.
+pub fn age(ms: i64) -> String {
+    match ms.max(0) / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -140,6 +150,10 @@ mod tests {
     #[test]
     fn displays() {
         assert_eq!([420, 41_000, 64_000, 3_723_000].map(display), ["0.4 s", "41 s", "1:04", "1:02:03"]);
+        assert_eq!(
+            [-3, 59, 60, 7200, 400 * 86_400].map(|seconds| age(seconds * 1000)),
+            ["0s", "59s", "1m", "2h", "400d"]
+        );
     }
 
     crate::model::mangle::survives!(["1.5h", "600000", "90 s"], |text| (parse(text), parse_wait(text)));

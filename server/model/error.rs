@@ -45,6 +45,7 @@ pub enum ErrorKind {
     MissingExecutable,
     IsolationRequired,
     SandboxUnavailable,
+    CheckMissing,
     SetupFailed,
     GateRefused,
     DependencyFailed,

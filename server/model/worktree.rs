@@ -89,6 +89,23 @@ pub struct Worktree {
     pub held_push: Option<HeldPush>,
 }
 
+/// The commit that a worktree starts from. The other fields mean the same as those of a [`Worktree`]. Stored as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub commit: String,
+    pub user_head: Option<String>,
+    pub base_branch: Option<String>,
+    pub is_foreign: bool,
+}
+
+/// What a run has decided about a new worktree, so that all of its worktrees start alike.
+#[derive(Clone)]
+pub struct FixedStart {
+    pub start: Start,
+    /// The whole name of the branch, if it is not to be named after the worktree.
+    pub branch: Option<String>,
+}
+
 /// What a new worktree starts from. The default is the user's last commit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -166,6 +183,15 @@ impl Worktree {
             (None, Some(_)) => "discarded",
             (None, None) if self.committed.is_some() => "committed",
             (None, None) => "unapplied",
+        }
+    }
+
+    pub fn start(&self) -> Start {
+        Start {
+            commit: self.base_head.clone(),
+            user_head: self.user_head.clone(),
+            base_branch: self.base_branch.clone(),
+            is_foreign: self.is_foreign,
         }
     }
 

@@ -138,6 +138,16 @@ pub struct Material {
     pub rules: Vec<Rules>,
     /// The owner's decisions that are in force, each with its topic.
     pub decisions: Vec<String>,
+    #[serde(default)]
+    pub notes: Vec<Note>,
+}
+
+/// Something that the run which asked for a review tells its reviewers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Note {
+    /// Says what the text is, and what to do with it.
+    pub lead: String,
+    pub text: String,
 }
 
 /// One file of rules, such as `AGENTS.md`.

@@ -16,6 +16,8 @@ pub struct Finding<'a> {
     pub dismissal: Option<&'a Ruling>,
     /// Whether the previous review had this finding too. `None` if there was no previous review.
     pub was_in_previous: Option<bool>,
+    /// The reports of the same fault in the previous review.
+    pub earlier_reports: Vec<&'a Report>,
 }
 
 /// The variants are in the order in which findings of one severity are ranked.
@@ -88,14 +90,19 @@ impl<'a> Finding<'a> {
         let mut reports: Vec<&Report> = groups.iter().flat_map(|group| data.reports_in(group)).collect();
         reports.sort_by_key(|report| (Reverse(report.severity), !has_lines(report)));
         let checks = groups.iter().filter_map(|group| check_of(data, group)).collect();
-        let was_in_previous = groups.iter().any(|group| !group.in_previous.is_empty());
+        let mut earlier_reports = Vec::new();
+        if let Some(previous) = &data.previous {
+            let indexes = groups.iter().flat_map(|group| &group.in_previous);
+            earlier_reports.extend(indexes.flat_map(|index| &previous.findings[*index]));
+        }
         let mut finding = Self {
             id: &root.id,
             state: State::Unconfirmed,
             reports,
             checks,
             dismissal: dismissal_of(data, root),
-            was_in_previous: data.previous.as_ref().and(Some(was_in_previous)),
+            was_in_previous: data.previous.as_ref().and(Some(!earlier_reports.is_empty())),
+            earlier_reports,
         };
         finding.state = if finding.dismissal.is_some() {
             State::Dismissed

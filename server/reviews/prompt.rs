@@ -117,6 +117,7 @@ impl<'a> Prompts<'a> {
                 &messages,
             ));
         }
+        sections.extend(self.material.notes.iter().map(|note| self.section(&note.lead, "note", &note.text)));
         sections.push(self.other_files(index, part));
         sections.push(self.diff(&part.pieces));
         sections

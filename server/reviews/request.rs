@@ -2,7 +2,7 @@
 
 use super::{
     ReviewCommand, ReviewWorkflow,
-    change::{Material, Selection, Target},
+    change::{Material, Note, Selection, Target},
     commands, findings,
     freeze::{self, Frozen, Snapshot},
     github,
@@ -58,6 +58,9 @@ pub struct ReviewRequest {
     pub is_fresh: bool,
     /// Whether the caller will post the review on its pull request. It is then refused if that could not be done.
     pub will_post: bool,
+    /// What the run that asks for the review tells its reviewers, in place of the change's messages. No client can send it.
+    #[serde(skip)]
+    pub notes: Vec<Note>,
     pub host: Option<String>,
     /// Sending the same key again gives the first review, and starts no other.
     pub request_key: Option<String>,
@@ -101,13 +104,30 @@ impl ReviewRequest {
     /// Starts the review, or gives the earlier one that asked the same. A session on the bridge is mailed the
     /// outcome of a review that it starts.
     pub async fn start(self, runs: &Arc<Runs>, caller: Caller) -> Result<Handled<ReviewWorkflow>> {
-        let Prepared { config, material, jobs, mut snapshot, warnings } = Box::pin(self.prepare(runs, &caller)).await?;
-        if let Some(earlier) = earlier_review(runs, &config).await? {
-            drop(snapshot);
-            let command = ReviewCommand::Repeat(Box::new(config));
+        let prepared = Box::pin(self.prepare(runs, &caller)).await?;
+        if let Some(earlier) = earlier_review(runs, &prepared.config).await? {
+            drop(prepared.snapshot);
+            let command = ReviewCommand::Repeat(Box::new(prepared.config));
             let run = runs.command(&earlier.id, command, caller).await?.run;
             return Ok(Handled { run, took_effect: commands::needs_resuming(&earlier) });
         }
+        let mut new = self.new_run(prepared, runs, &caller).await?;
+        new.report_to.clone_from(&caller.peer);
+        runs.start(new, caller).await
+    }
+
+    /// A review for another run to start as one of its steps. Nobody asked for it directly, so it is refused if it would
+    /// be billed as extra usage.
+    pub async fn into_step(self, runs: &Arc<Runs>, caller: &Caller) -> Result<NewRun<ReviewWorkflow>> {
+        let prepared = Box::pin(self.prepare(runs, caller)).await?;
+        for job in &prepared.jobs {
+            runs.runtime().check_credit(job.agent()).await?;
+        }
+        self.new_run(prepared, runs, caller).await
+    }
+
+    async fn new_run(self, prepared: Prepared, runs: &Runs, caller: &Caller) -> Result<NewRun<ReviewWorkflow>> {
+        let Prepared { config, material, jobs, mut snapshot, warnings } = prepared;
         if snapshot.is_none() && !config.parts.is_empty() {
             snapshot = Some(Snapshot::open(runs.home(), &config.selection, &config.change, &caller.env).await?);
         }
@@ -124,8 +144,7 @@ impl ReviewRequest {
         review.warnings = warnings;
         let mut new = NewRun::new(review, Context { snapshot, material, jobs }, project);
         new.request_key = self.request_key;
-        new.report_to.clone_from(&caller.peer);
-        runs.start(new, caller).await
+        Ok(new)
     }
 
     /// Says what [`Self::start`] would do, and asks nobody.
@@ -160,6 +179,10 @@ impl ReviewRequest {
         }
         let project = git::project(&selection.cwd).id;
         material.decisions = read_decisions(runs, project.clone()).await?;
+        if !self.notes.is_empty() {
+            material.messages.clear();
+            material.notes.clone_from(&self.notes);
+        }
 
         let mut snapshot = None;
         let mut jobs = Vec::new();
@@ -177,7 +200,8 @@ impl ReviewRequest {
             chosen = jobs.iter().map(|job| candidates.describe(job)).collect();
             warnings.extend(reviewers::warnings(&chosen));
         }
-        let room = jobs.iter().map(|job| job.agent().prompt_limit().saturating_sub(BRIEF_BYTES)).min();
+        let brief_bytes = BRIEF_BYTES + self.notes.iter().map(|note| note.lead.len() + note.text.len()).sum::<usize>();
+        let room = jobs.iter().map(|job| job.agent().prompt_limit().saturating_sub(brief_bytes)).min();
         let parts = parts::split(&mut change, &mut material, parts::PART_BYTES.min(room.unwrap_or(usize::MAX)));
         let mut config = ReviewConfig {
             selection,
@@ -205,7 +229,7 @@ fn digest(project: &ProjectId, config: &ReviewConfig, material: &Material, jobs:
         let endpoint = job.agent().agent().endpoint.as_ref().map(|endpoint| endpoint.url(""));
         reviewers.insert(reviewer.name(), json!([reviewer, endpoint]));
     }
-    id::sha256_json(json!([
+    let asked = json!([
         project,
         change.branch,
         change.base_tree,
@@ -217,7 +241,8 @@ fn digest(project: &ProjectId, config: &ReviewConfig, material: &Material, jobs:
         reviewers,
         config.focus,
         config.verifies,
-    ]))
+    ]);
+    id::sha256_json(if material.notes.is_empty() { asked } else { json!([asked, material.notes]) })
 }
 
 async fn earlier_review(runs: &Runs, config: &ReviewConfig) -> Result<Option<Review>> {

@@ -153,6 +153,12 @@ impl<'a> Candidates<'a> {
     }
 }
 
+/// The agents that `names` stand for in the user's folder, or with none the vendors that a review would choose.
+pub fn choose_reviewers(cwd: &Path, names: &[String], env: &Env, home: &Home) -> Result<Vec<Reviewer>> {
+    let candidates = Candidates::open(cwd, &[], env, home)?;
+    Ok(candidates.choose(names, None)?.iter().map(|job| candidates.describe(job)).collect())
+}
+
 /// Tells the user of each reviewer whose changed file is not used.
 pub fn warnings(reviewers: &[Reviewer]) -> Vec<String> {
     let warning = |name| {

@@ -18,15 +18,20 @@ impl Timer {
     /// `on_expiry` runs in a task of its own, so it may drop the timer.
     pub fn start(deadline_ms: i64, on_expiry: impl Future<Output = ()> + Send + 'static) -> Self {
         let task = tokio::spawn(async move {
-            sleep_until(deadline_ms, now_ms).await;
+            sleep_until(deadline_ms).await;
             tokio::spawn(on_expiry);
         });
         Self { deadline_ms, _task: AbortOnDropHandle::new(task) }
     }
 }
 
+/// Returns once the wall clock has reached this time, even if the machine has slept meanwhile.
+pub async fn sleep_until(time_ms: i64) {
+    sleep_by(time_ms, now_ms).await;
+}
+
 /// Returns once `wall_clock` has reached the deadline, and answers that have already arrived have been read.
-async fn sleep_until(deadline_ms: i64, wall_clock: impl Fn() -> i64) {
+async fn sleep_by(deadline_ms: i64, wall_clock: impl Fn() -> i64) {
     let mut due = Instant::now();
     while let Ok(left @ 1..) = u64::try_from(deadline_ms - wall_clock()) {
         due = Instant::now() + Duration::from_millis(left).min(LONGEST_WAIT);
@@ -48,7 +53,7 @@ mod tests {
             awake @ ..60_000 => awake,
             awake => awake + 2 * HOUR_MS,
         };
-        sleep_until(HOUR_MS, wall_clock).await;
+        sleep_by(HOUR_MS, wall_clock).await;
         assert_eq!(started.elapsed().as_secs(), 60);
     }
 }

@@ -1,12 +1,16 @@
 //! The life of one step: it is planned, queued, stored with its run's change, and then run in a task of its own.
 
 use super::{
-    Launcher, PlanScope, Run, Runs, Step, Task, Workflow, driver::Driver, registry::Boxed, store, work::ChildTask,
+    Launcher, PlanScope, Run, Runs, Step, Task, Workflow,
+    driver::Driver,
+    registry::Boxed,
+    store,
+    work::{ActionTask, ChildTask},
 };
 use crate::{
     host::off_thread,
     jobs::{JobSummary, JobTask, PendingJob, StepCancel, StepId},
-    model::{ErrorKind, Result, id::RunId},
+    model::{Error, ErrorKind, Result, id::RunId},
     runtime::Caller,
     store::Tx,
 };
@@ -25,6 +29,20 @@ enum QueuedWork {
     Sealed(Box<PendingJob>),
     Job(Box<JobTask>),
     Child(ChildTask),
+    Action(ActionTask),
+}
+
+/// What is stored with a step when it ends.
+#[derive(Clone, Default)]
+pub struct StepEnd {
+    pub summary: Option<JobSummary>,
+    pub result: Option<serde_json::Value>,
+}
+
+impl From<Error> for StepEnd {
+    fn from(refusal: Error) -> Self {
+        Self { summary: Some(JobSummary::refused(refusal)), result: None }
+    }
 }
 
 /// Has the workflow plan a task for each key, and gives the run back. Planning reads agent files and writes long
@@ -79,6 +97,7 @@ pub async fn queue<W: Workflow>(
             }
             Task::Job(task) => QueuedWork::Job(task),
             Task::Child(task) => QueuedWork::Child(task),
+            Task::Action(task) => QueuedWork::Action(task),
         };
         steps.push(NewStep { id, key, work, caller: caller.clone() });
     }
@@ -114,16 +133,16 @@ pub fn watch_child<W: Workflow>(runs: &Arc<Runs>, step: StepId, child: RunId) ->
 }
 
 /// Waits for `work` in a task of its own, stores the step's end, and moves the run on.
-fn spawn<W: Workflow>(runs: &Arc<Runs>, step: StepId, work: Boxed<Option<JobSummary>>) {
+fn spawn<W: Workflow>(runs: &Arc<Runs>, step: StepId, work: Boxed<StepEnd>) {
     let runs = runs.clone();
     // A server that is stopping waits until the run has taken in the step's end.
     let delays_stop = runs.runtime.delay_stop();
     tokio::spawn(async move {
-        let summary = work.await;
+        let ended = work.await;
         let end = || {
             let step = step.clone();
-            let summary = summary.clone();
-            runs.store.write_unsynced(move |tx| store::end_step(tx, &step, summary.as_ref()))
+            let ended = ended.clone();
+            runs.store.write_unsynced(move |tx| store::end_step(tx, &step, &ended))
         };
         let stored = runs.runtime.retry(end).await;
         Driver::<W>::lock(&runs, &step.run).await.step_ended(step.number, stored).await;
@@ -131,33 +150,52 @@ fn spawn<W: Workflow>(runs: &Arc<Runs>, step: StepId, work: Boxed<Option<JobSumm
     });
 }
 
-async fn execute(
-    runs: Arc<Runs>,
-    step: StepId,
-    work: QueuedWork,
-    caller: Caller,
-    cancel: StepCancel,
-) -> Option<JobSummary> {
+async fn execute(runs: Arc<Runs>, step: StepId, work: QueuedWork, caller: Caller, cancel: StepCancel) -> StepEnd {
     match work {
         QueuedWork::Sealed(job) => {
             runs.jobs.run_pending(job, &cancel).await;
-            None
+            StepEnd::default()
         }
-        QueuedWork::Job(task) => Some(runs.jobs.run_task(*task, step, caller.job, &cancel).await),
+        QueuedWork::Job(task) => {
+            StepEnd { summary: Some(runs.jobs.run_task(*task, step, caller.job, &cancel).await), result: None }
+        }
+        QueuedWork::Action(task) => match run_action(&runs, task, caller, cancel.token).await {
+            Ok(result) => StepEnd { summary: None, result: Some(result) },
+            Err(error) => error.into(),
+        },
         QueuedWork::Child(task) => match task.start(runs.clone(), caller, step).await {
             Ok(child) => wait_for_child(&runs, child, &cancel.token).await,
-            Err(refusal) => Some(JobSummary::refused(refusal)),
+            Err(refusal) => refusal.into(),
         },
     }
 }
 
+/// An action is cancelled when the server stops, since the server waits for every step.
+async fn run_action(
+    runs: &Arc<Runs>,
+    task: ActionTask,
+    caller: Caller,
+    cancel: CancellationToken,
+) -> Result<serde_json::Value> {
+    let cancel = cancel.child_token();
+    let cancel_on_stop = async {
+        runs.runtime.stopping().await;
+        cancel.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        never = cancel_on_stop => never,
+        result = task.run(runs.clone(), caller, cancel.clone()) => result,
+    }
+}
+
 /// Returns when the child has ended or the server stops, since a paused child outlives its server.
-async fn wait_for_child(runs: &Arc<Runs>, child: RunId, cancel: &CancellationToken) -> Option<JobSummary> {
+async fn wait_for_child(runs: &Arc<Runs>, child: RunId, cancel: &CancellationToken) -> StepEnd {
     let waited = tokio::select! {
         biased;
         () = runs.runtime.stopping() => Ok(()),
         () = cancel.cancelled() => runs.cancel(&child, None).await,
         ended = runs.wait(child.clone(), |run| run.state.has_ended()) => ended.map(drop),
     };
-    waited.err().map(JobSummary::refused)
+    waited.err().map(StepEnd::from).unwrap_or_default()
 }

@@ -20,6 +20,7 @@ mod tests;
 mod work;
 mod workflow;
 
+pub use deadline::sleep_until;
 pub use export::Export;
 pub use model::{Run, RunState, RunSummary, Step, StepRecord, Stop, page_path};
 pub use project_move::follow_move;
@@ -31,8 +32,8 @@ pub use store::{
     before, find_abbreviated, has_any_turn, ids_like, jobs_to_keep, latest, open, remove, summary, write_data,
 };
 #[cfg(test)]
-pub use work::{AnyWork, ChildTask};
-pub use work::{Task, Work};
+pub use work::AnyWork;
+pub use work::{ActionTask, ChildTask, Task, Work};
 pub use workflow::{Applied, Consent, Kind, Launcher, Listing, Next, PlanScope, Stored, Workflow};
 
 use crate::{
@@ -120,8 +121,12 @@ impl Runs {
         &self.store
     }
 
-    pub fn jobs(&self) -> &Jobs {
+    pub fn jobs(&self) -> &Arc<Jobs> {
         &self.jobs
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
     }
 
     /// A plain link to the run's page.

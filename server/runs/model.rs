@@ -35,7 +35,7 @@ pub struct Run<W: Workflow> {
     pub steps: Vec<Step<W>>,
 }
 
-/// One job or child run that a run has launched.
+/// One job, child run or action that a run has launched.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Step<W: Workflow> {
@@ -93,6 +93,8 @@ pub struct StepRecord {
     pub child: Option<RunId>,
     /// How the step went, once it has ended. A sealed job and a child run that started have none.
     pub summary: Option<crate::jobs::JobSummary>,
+    /// What the step's action gave, if it is one and has succeeded.
+    pub result: Option<serde_json::Value>,
     /// The step's server has gone, so whatever of it is stored as running is to be read as interrupted.
     pub is_abandoned: bool,
 }

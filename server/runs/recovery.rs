@@ -1,6 +1,6 @@
 //! What becomes of a run whose server has gone. Nothing is launched: the environment that it needs went with the server.
 
-use super::{Run, RunState, Runs, Step, StepRecord, Stop, Workflow, delivery::RunOutcomes, store};
+use super::{Run, RunState, Runs, Step, StepRecord, Stop, Workflow, delivery::RunOutcomes, launch::StepEnd, store};
 use crate::{
     jobs::JobSummary,
     model::{Result, id::RunId, now_ms},
@@ -16,7 +16,7 @@ impl Runs {
             let close = move |tx: &Tx| {
                 for step in &abandoned {
                     let summary = summary_after_crash(tx, &store::step(tx, step)?)?;
-                    store::end_step(tx, step, summary.as_ref())?;
+                    store::end_step(tx, step, &StepEnd { summary, result: None })?;
                 }
                 Ok(())
             };

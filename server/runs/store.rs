@@ -1,8 +1,8 @@
 //! The SQL of the `runs`, `run_configs` and `steps` tables.
 
-use super::{Run, RunState, RunSummary, Step, StepRecord, Work, Workflow};
+use super::{Run, RunState, RunSummary, Step, StepRecord, Work, Workflow, launch::StepEnd};
 use crate::{
-    jobs::{JobSummary, StepId},
+    jobs::StepId,
     model::{
         Error, ErrorKind, Result,
         author::Initiator,
@@ -23,7 +23,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// A step that started a child run has ended whenever that run has.
 const STEPS: &str = "
-    SELECT number, key, summary, jobs.id AS job, child.id AS child,
+    SELECT number, key, summary, steps.result, jobs.id AS job, child.id AS child,
            coalesce(child.state NOT IN ('running', 'paused'), steps.has_ended) AS has_ended
     FROM steps
     LEFT JOIN jobs ON jobs.run = steps.run AND jobs.step = number
@@ -301,10 +301,19 @@ pub(super) fn insert_step(tx: &Tx, step: &StepId, key: &impl Serialize) -> Resul
     tx.run("INSERT INTO steps (run, number, key) VALUES (?, ?, ?)", params![step.run, step.number, Json(key)]).map(drop)
 }
 
-pub(super) fn end_step(tx: &Tx, step: &StepId, summary: Option<&JobSummary>) -> Result<()> {
-    let sql = "UPDATE steps SET has_ended = 1, summary = ? WHERE run = ? AND number = ?";
-    tx.run(sql, params![summary.map(Json), step.run, step.number])?;
+pub(super) fn end_step(tx: &Tx, step: &StepId, end: &StepEnd) -> Result<()> {
+    let sql = "UPDATE steps SET has_ended = 1, summary = ?, result = ? WHERE run = ? AND number = ?";
+    tx.run(sql, params![end.summary.as_ref().map(Json), end.result.as_ref().map(Json), step.run, step.number])?;
     touch(tx, &step.run).map(drop)
+}
+
+/// Makes a child run that of a later step of its parent. The earlier step has ended, and is left with no work.
+pub(super) fn move_child(tx: &Tx, child: &RunId, step: &StepId) -> Result<()> {
+    let sql =
+        "UPDATE steps SET has_ended = 1 WHERE (run, number) = (SELECT parent, parent_step FROM runs WHERE id = ?)";
+    tx.run(sql, [child])?;
+    let sql = "UPDATE runs SET parent_step = ? WHERE id = ? AND parent = ?";
+    tx.run(sql, params![step.number, child, step.run]).map(drop)
 }
 
 /// Tells whoever follows the run that it has changed. Returns its new revision.
@@ -343,6 +352,7 @@ fn step_record(row: &Row) -> rusqlite::Result<StepRecord> {
         job: row.get("job")?,
         child: row.get("child")?,
         summary: optional_json(row, "summary")?,
+        result: optional_json(row, "result")?,
         is_abandoned: false,
     })
 }

@@ -1,6 +1,6 @@
 //! What a workflow can ask a step to do, and what it sees of that work afterwards.
 
-use super::{NewRun, Run, Runs, StepRecord, Stored, Workflow, registry::Boxed};
+use super::{NewRun, Run, Runs, StepRecord, Stored, Workflow, registry::Boxed, store};
 use crate::{
     jobs::{self, JobSummary, JobTask, SealedJob, model::Job},
     model::{Error, Result, id::RunId, turn::Turn},
@@ -8,7 +8,9 @@ use crate::{
     store::Db,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 
 /// The work of one step.
 pub enum Task {
@@ -16,8 +18,8 @@ pub enum Task {
     Sealed(SealedJob),
     /// An ordinary job, in place or in a worktree that is kept.
     Job(Box<JobTask>),
-    #[cfg_attr(not(test), allow(dead_code, reason = "no built-in workflow has a child run"))]
     Child(ChildTask),
+    Action(ActionTask),
 }
 
 impl Task {
@@ -32,15 +34,58 @@ pub struct ChildTask(Box<StartChild>);
 type StartChild = dyn FnOnce(Arc<Runs>, Caller, jobs::StepId) -> Boxed<Result<RunId>> + Send + Sync;
 
 impl ChildTask {
-    #[cfg_attr(not(test), allow(dead_code, reason = "no built-in workflow has a child run"))]
-    pub fn new<C: Workflow>(child: NewRun<C>) -> Self {
+    /// A child that `prepare` makes when its step starts, so that it may take its time. An error fails the step.
+    pub fn prepared_by<C: Workflow, F>(prepare: impl FnOnce(Arc<Runs>, Caller) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<NewRun<C>>> + Send,
+    {
         Self(Box::new(move |runs, caller, step| {
-            Box::pin(async move { Ok(runs.start_under(child, caller, Some(step)).await?.run.id) })
+            Box::pin(async move {
+                let child = prepare(runs.clone(), caller.clone()).await?;
+                Ok(runs.start_under(child, caller, Some(step)).await?.run.id)
+            })
+        }))
+    }
+
+    /// The child of an earlier step, which this step takes over and has go on with `command`. So a child that was cut off
+    /// repeats none of its finished turns.
+    pub fn continuing<C: Workflow>(child: RunId, command: C::Command) -> Self {
+        Self(Box::new(move |runs, caller, step| {
+            Box::pin(async move {
+                runs.command::<C>(&child, command, caller).await?;
+                let id = child.clone();
+                runs.store.write(move |tx| store::move_child(tx, &id, &step)).await?;
+                Ok(child)
+            })
         }))
     }
 
     pub(super) async fn start(self, runs: Arc<Runs>, caller: Caller, step: jobs::StepId) -> Result<RunId> {
         self.0(runs, caller, step).await
+    }
+}
+
+/// Work of Convene's own, such as a check or a commit. Its result is stored with its step. It must be safe to do twice,
+/// since a crash can lose that result.
+pub struct ActionTask(Box<Act>);
+
+type Act = dyn FnOnce(Arc<Runs>, Caller, CancellationToken) -> Boxed<Result<Value>> + Send + Sync;
+
+impl ActionTask {
+    /// `act` should end soon once its token fires.
+    pub fn new<T: Serialize, F>(
+        act: impl FnOnce(Arc<Runs>, Caller, CancellationToken) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<T>> + Send,
+    {
+        Self(Box::new(move |runs, caller, cancel| {
+            Box::pin(async move { serde_json::to_value(act(runs, caller, cancel).await?).map_err(Error::internal) })
+        }))
+    }
+
+    pub(super) async fn run(self, runs: Arc<Runs>, caller: Caller, cancel: CancellationToken) -> Result<Value> {
+        self.0(runs, caller, cancel).await
     }
 }
 
@@ -79,17 +124,26 @@ impl<C: Workflow> Work for AnyWork<C> {
         if let Some(child) = &step.child {
             return Ok(Self::Child(Box::new(Run::read(db, child)?)));
         }
-        if let Some(id) = &step.job {
-            let mut job = db.job_of_step(id)?;
-            if step.is_abandoned {
-                for turn in job.turns_mut() {
-                    interrupt(turn);
-                }
-                job.has_ended = true;
-            }
+        if let Some(job) = step.read_job(db)? {
             return Ok(Self::Job(Box::new(job)));
         }
         Ok(step.summary.clone().map_or(Self::Starting, |summary| Self::NotRun(Box::new(summary))))
+    }
+}
+
+impl StepRecord {
+    /// The step's job, if it has one. That of an abandoned step is as the next server will record it.
+    pub fn read_job(&self, db: &Db) -> Result<Option<Job>> {
+        let Some(id) = &self.job else { return Ok(None) };
+        let mut job = db.job_of_step(id)?;
+        if self.is_abandoned {
+            for turn in job.turns_mut() {
+                interrupt(turn);
+            }
+            job.observations.interrupt_commands();
+            job.has_ended = true;
+        }
+        Ok(Some(job))
     }
 }
 

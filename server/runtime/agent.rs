@@ -7,8 +7,12 @@ use crate::{
         Home,
         config::{AcpAgent, Config},
     },
-    model::{Env, Error, ErrorKind, Result, Tier, remote::Remote},
-    roster::{AgentFile, Definition, Lifecycle, Roster, Search, providers, providers::Endpoint, trust::TrustRequest},
+    model::{Env, Error, ErrorKind, Result, Tier, remote::Remote, turn::Receipt},
+    roster::{
+        AgentFile, Definition, Lifecycle, Roster, Search,
+        providers::{self, Endpoint},
+        trust::TrustRequest,
+    },
 };
 use std::{
     ops::Deref,
@@ -153,6 +157,15 @@ impl Agent {
             endpoint: None,
             remote: Some(remote),
             warnings,
+        }
+    }
+
+    /// Two agents with the same vendor probably share a model. `receipt` is that of one of the agent's turns.
+    pub fn vendor(&self, receipt: &Receipt) -> String {
+        match (&receipt.model, self.definition.backends.first()) {
+            (Some(model), _) if self.backend.is_multi_vendor() => model.clone(),
+            (_, Some(backend)) if self.remote.is_some() => backend.clone(),
+            _ => receipt.backend.clone(),
         }
     }
 

@@ -5,7 +5,7 @@
 use super::{ResolvedAgent, Runtime};
 use crate::{
     host::{
-        self, files,
+        self, Home, files,
         git::{
             self, removal,
             worktree::{self, NewWorktree},
@@ -13,8 +13,8 @@ use crate::{
     },
     model::{
         Env, Error, ErrorKind, Result,
-        id::TurnId,
-        worktree::{StartPoint, Worktree},
+        id::{self, TurnId},
+        worktree::{FixedStart, StartPoint, Worktree},
     },
     store::Store,
 };
@@ -44,8 +44,28 @@ impl Runtime {
         let repo = git::checkout(cwd).ok_or(Error::invalid(format!("{} is in no git repository.", cwd.display())))?;
         let name = format!("throwaway-{owner}");
         let path = agent.home.path().join("worktrees").join(&name);
-        let wanted = NewWorktree { repo, cwd, path: &path, name: &name, start: &StartPoint::default() };
-        let created = self.create_worktree(&wanted, agent.env()).await?;
+        let wanted = NewWorktree { repo, cwd, path: &path, name: &name, start: &StartPoint::default(), fixed: None };
+        self.create_temporary(&wanted, agent.env()).await
+    }
+
+    /// Checks out once more what `original` started from, for as long as one command needs it.
+    pub async fn create_temporary_twin(&self, original: &Worktree, home: &Home, env: &Env) -> Result<Worktree> {
+        let name = format!("throwaway-{}", id::random_hex::<8>());
+        let path = home.path().join("worktrees").join(&name);
+        let fixed = FixedStart { start: original.start(), branch: None };
+        let wanted = NewWorktree {
+            repo: &original.repo,
+            cwd: &original.origin(),
+            path: &path,
+            name: &name,
+            start: &StartPoint::default(),
+            fixed: Some(&fixed),
+        };
+        self.create_temporary(&wanted, env).await
+    }
+
+    async fn create_temporary(&self, wanted: &NewWorktree<'_>, env: &Env) -> Result<Worktree> {
+        let created = self.create_worktree(wanted, env).await?;
         // It never gets an owner, and so stays pending until it is removed.
         let worktree = Worktree { is_temporary: true, ..created };
         let stored = worktree.clone();

@@ -281,6 +281,11 @@ impl Runtime {
         self.0.unfinished_work.token()
     }
 
+    /// Whether there is a turn, a command or a step of a run that stopping would cut off.
+    pub fn has_unfinished_work(&self) -> bool {
+        !self.0.unfinished_work.is_empty()
+    }
+
     /// Interrupts every turn, and returns once their processes are gone and their text is stored.
     pub async fn stop(&self) {
         self.0.stopping.cancel();

@@ -30,7 +30,8 @@ struct SwarmName {
 }
 
 impl Db<'_> {
-    /// Lists the newest `limit` entries, of one project or one kind if those are given.
+    /// Lists the newest `limit` entries, of one project or one kind if those are given. A child run is reached
+    /// through its parent, unless it waits for the owner itself.
     pub fn listing(&self, project: Option<&ProjectId>, kind: Option<&str>, limit: u32) -> Result<Vec<Listed>> {
         let sql = "
             SELECT * FROM (
@@ -44,7 +45,7 @@ impl Db<'_> {
                 SELECT kind, runs.id, title, project, name, root, host, author, created_ms,
                        state = 'running', iif(state IN ('paused', 'interrupted'), waiting_note, NULL),
                        iif(state = 'running', 0, (SELECT count(*) FROM steps WHERE run = runs.id))
-                FROM runs JOIN projects ON projects.id = project WHERE is_listed
+                FROM runs JOIN projects ON projects.id = project WHERE is_listed AND (parent IS NULL OR state = 'paused')
                 UNION ALL
                 SELECT 'swarm', swarms.id, record, project, name, root, 'terminal', 'human', created_ms,
                        0, (SELECT 'swarm with tasks to settle' FROM swarm_tasks WHERE swarm = swarms.id AND uncertain_ms <= ?4), 0

@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use std::{fs::File, path::Path};
 
 /// Append only: users' databases have already run the ones that are here.
-const MIGRATIONS: [&str; 13] = [
+const MIGRATIONS: [&str; 14] = [
     include_str!("../../migrations/001_rooms.sql"),
     include_str!("../../migrations/002_jobs.sql"),
     include_str!("../../migrations/003_councils.sql"),
@@ -19,6 +19,7 @@ const MIGRATIONS: [&str; 13] = [
     include_str!("../../migrations/011_safe_defaults.sql"),
     include_str!("../../migrations/012_runs.sql"),
     include_str!("../../migrations/013_reviews.sql"),
+    include_str!("../../migrations/014_implementations.sql"),
 ];
 
 /// Copies a database that is about to be migrated to `FILE.format-N` beside it, which the older Convene can still open.

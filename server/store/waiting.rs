@@ -27,7 +27,8 @@ impl Db<'_> {
             WHERE ruling IS NULL AND deadline_ms > ?1 AND ending IS NULL
             UNION ALL SELECT asked_ms FROM questions WHERE status = 'open'
             UNION ALL SELECT 0 FROM swarm_tasks WHERE uncertain_ms <= ?1 GROUP BY swarm
-            UNION ALL SELECT 0 FROM runs WHERE is_listed AND state IN ('paused', 'interrupted'))";
+            UNION ALL SELECT 0 FROM runs WHERE is_listed AND state IN ('paused', 'interrupted')
+                                          AND (parent IS NULL OR state = 'paused'))";
         let (count, last_asked_ms): (u32, i64) = self.first(sql, [now_ms()], |row| row.try_into())?.unwrap_or_default();
         Ok(WaitingCount { count: count + self.interrupted_turns()?.len() as u32, last_asked_ms })
     }

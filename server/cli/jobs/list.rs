@@ -5,7 +5,7 @@ use crate::{
     host::{Home, git},
     http::api::jobs::{JobList, ListJobs},
     jobs::{JobFilter, record::JobRow},
-    model::{Result, now_ms, text},
+    model::{Result, duration, now_ms, text},
 };
 use clap::Args;
 use console::Term;
@@ -63,7 +63,7 @@ pub fn table(rows: &[JobRow], names_projects: bool) -> String {
     for row in rows {
         lines.push(vec![
             format!("{:.8}", row.job_id.as_str()),
-            age(now_ms() / 1000 - row.prepared_at as i64),
+            duration::age(now_ms() - row.prepared_at as i64 * 1000),
             fit(&row.verdict, 15),
             fit(&row.agent, if names_projects { 10 } else { 14 }),
             row.worktree_state.clone().unwrap_or_default(),
@@ -81,16 +81,6 @@ pub fn table(rows: &[JobRow], names_projects: bool) -> String {
         line.push(fit(task, task_width));
     }
     output::table(&lines)
-}
-
-/// An age in its largest whole unit, as in `5m` or `3d`.
-fn age(seconds: i64) -> String {
-    match seconds.max(0) {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..86_400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
 }
 
 /// Cuts a text to one line of at most `width` columns. East Asian scripts and emoji take two for each character.
@@ -112,7 +102,6 @@ mod tests {
 
     #[test]
     fn cells_are_short() {
-        assert_eq!([-3, 59, 60, 7200, 400 * 86_400].map(age), ["0s", "59s", "1m", "2h", "400d"]);
         assert_eq!(
             ["a\n\x1b[1mb", "abcdef", "abcdefg", "한글한글"].map(|text| fit(text, 6)),
             ["a b", "abcdef", "abcde…", "한글…"]

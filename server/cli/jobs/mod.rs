@@ -5,7 +5,7 @@ pub(super) mod check;
 mod list;
 mod log;
 mod open;
-mod worktree;
+pub(super) mod worktree;
 
 use super::{Output, client::Client, dispatch, starter, text_input};
 use crate::{
@@ -154,7 +154,7 @@ impl Jobs {
             Action::Open { id, print } => open::run(client, &jobs.find(&id).await?.job, print, output).await?,
             Action::Diff { id } => return worktree::diff(client, &jobs.find(&id).await?.job, output).await,
             Action::Check(args) => return check::run(client, &jobs.find(&args.id).await?.job, args, output).await,
-            Action::Apply { id } => return worktree::apply(client, &jobs.find(&id).await?.job, output).await,
+            Action::Apply { id } => return worktree::apply(client, &jobs.find(&id).await?.job, None, output).await,
             Action::Commit(args) => return branch::commit(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Pr(args) => return branch::pr(client, &jobs.find(&args.id).await?.job, args, output).await,
             Action::Discard { id, force } => {

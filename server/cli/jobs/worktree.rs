@@ -49,8 +49,9 @@ pub async fn diff(client: &Client, job: &Job, output: &Output) -> Result<ExitCod
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn apply(client: &Client, job: &Job, output: &Output) -> Result<ExitCode> {
-    let applied = client.call(&ApplyWorktree { job: job.id.clone(), env: host::own_env() }).await?;
+/// With a `tree`, the apply is refused if the worktree holds any other.
+pub async fn apply(client: &Client, job: &Job, tree: Option<String>, output: &Output) -> Result<ExitCode> {
+    let applied = client.call(&ApplyWorktree { job: job.id.clone(), tree, env: host::own_env() }).await?;
     let mut report = json!(applied);
     report["job_id"] = json!(job.id);
     let summary = match &applied.outcome {

@@ -84,6 +84,9 @@ struct NewReview {
     /// Post the result on the pull request, through your `gh`
     #[arg(long, conflicts_with = "background")]
     post: bool,
+    /// Then fix its findings on a new branch, as `convene implement --from-review` does
+    #[arg(long, conflicts_with_all = ["background", "dry_run", "post", "format", "out"])]
+    fix: bool,
     /// Start the review and exit 0 at once; `review show --wait` gives the result
     #[arg(long, conflicts_with = "out")]
     background: bool,

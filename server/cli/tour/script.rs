@@ -35,6 +35,7 @@ pub struct Script {
     /// The answer to whatever a visitor asks.
     unscripted: String,
     pub change: ScriptedChange,
+    pub fix: ScriptedFix,
     members: Vec<ScriptedMember>,
 }
 
@@ -48,6 +49,25 @@ pub struct ScriptedChange {
     pub after: String,
     /// What a verifier says of a finding, by the finding's title.
     verdicts: HashMap<String, ScriptedVerdict>,
+}
+
+/// The implementation that fixes what the review found.
+#[derive(Clone, Deserialize)]
+pub struct ScriptedFix {
+    /// A shell script that needs no other program.
+    pub check: String,
+    /// What its first review finds.
+    finding: Value,
+    /// The author's first version, its answer to the failed check, and its answer to that finding.
+    first: ScriptedVersion,
+    checked: ScriptedVersion,
+    reviewed: ScriptedVersion,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct ScriptedVersion {
+    pub summary: String,
+    pub code: String,
 }
 
 #[derive(Clone, Deserialize)]
@@ -111,6 +131,11 @@ impl Script {
         if let Some(line) = prompt.lines().find(|line| line.starts_with(r#"{"verify":"#)) {
             return self.change.verdicts_on(line);
         }
+        // These two phrases are from `implement/prompt.rs`.
+        if prompt.contains("The change is meant to do this task.") {
+            let findings = if prompt.contains("was reviewed before") { json!([]) } else { json!([self.fix.finding]) };
+            return Some(json!({"findings": findings, "files_read": [self.change.path]}).to_string());
+        }
         if prompt.contains("Review the change below.") {
             return Some(json!({"findings": member.findings, "files_read": [self.change.path]}).to_string());
         }
@@ -142,6 +167,19 @@ impl Script {
         let before =
             self.members.last().and_then(|member| prompt.split_once(&member.position)).map_or("", |(before, _)| before);
         self.synthesis.replace("{dissenter}", &before.matches("title=\"Position ").count().to_string())
+    }
+}
+
+impl ScriptedFix {
+    /// The phrases are from `implement/prompt.rs`. Whatever a visitor says gets the last version.
+    pub fn version_for(&self, prompt: &str) -> &ScriptedVersion {
+        if prompt.contains("A reviewer has read your change") || prompt.contains("The owner says:") {
+            &self.reviewed
+        } else if prompt.contains("Convene ran the project's check") {
+            &self.checked
+        } else {
+            &self.first
+        }
     }
 }
 

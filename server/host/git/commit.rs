@@ -113,7 +113,13 @@ pub(super) async fn moved_from(own: &Git, worktree: &Worktree, tip: &str) -> Res
     Ok(if unseen.is_empty() { None } else { Some(last_seen.to_owned()) })
 }
 
-async fn write_commit(repository: &Git, tree: &str, parent: &str, message: &str, env: &Env) -> Result<String> {
+/// Refuses if a commit in `repo` would have no author, so that this is known before any work is paid for.
+pub async fn check_identity(repo: &Path, env: &Env) -> Result<()> {
+    as_user(&Git::new(repo, env)?, env).await.map(drop)
+}
+
+/// A git that commits under the name and address that the user has set.
+async fn as_user(repository: &Git, env: &Env) -> Result<Git> {
     let mut git = repository.clone().setting("i18n.commitEncoding", "UTF-8");
     if env.get("EMAIL").is_none() {
         // Git would otherwise make up an address from the machine's name.
@@ -121,12 +127,17 @@ async fn write_commit(repository: &Git, tree: &str, parent: &str, message: &str,
     }
     for identity in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
         if git.try_run(["var", identity], b"").await?.code != Some(0) {
-            let message = "Nothing was committed: git does not know your name and email address.";
+            let message = "Nothing can be committed: git does not know your name and email address.";
             return Err(Error::new(ErrorKind::ConfigInvalid, message).hint(
                 "Set them with `git config --global user.name NAME` and `git config --global user.email ADDRESS`.",
             ));
         }
     }
+    Ok(git)
+}
+
+async fn write_commit(repository: &Git, tree: &str, parent: &str, message: &str, env: &Env) -> Result<String> {
+    let git = as_user(repository, env).await?;
     // Unlike `git commit`, `commit-tree` does not read this setting.
     let signs = git.line(["config", "--type=bool", "--default=false", "commit.gpgSign"]).await? == "true";
     let signing = if signs { "--gpg-sign" } else { "--no-gpg-sign" };

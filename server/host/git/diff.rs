@@ -94,7 +94,7 @@ async fn patch_without(git: &Git, files: &[Difference], omitted: &HashSet<usize>
     patch_between(git, &sides.old, &sides.new).await
 }
 
-async fn patch_between(git: &Git, from: &str, to: &str) -> Result<Changes> {
+pub async fn patch_between(git: &Git, from: &str, to: &str) -> Result<Changes> {
     let patch = git.run(["diff-tree", "-r", "-M", "--patch", "--binary", from, to]).await?;
     let counts = git.run(["diff-tree", "-r", "-z", "-M", "--numstat", from, to]).await?;
     Ok(Changes { files: parse_counts(&String::from_utf8_lossy(&counts)), patch, ..Changes::default() })

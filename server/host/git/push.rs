@@ -7,11 +7,29 @@ use super::{
     trees,
     worktree::{repository_gone, shared_git_dir, shared_repository},
 };
-use crate::model::{Env, Error, ErrorKind, Result, branch::OwnWork, text, worktree::Worktree};
+use crate::model::{
+    Env, Error, ErrorKind, Result,
+    branch::OwnWork,
+    text,
+    worktree::{Start, Worktree},
+};
+use std::path::{Path, PathBuf};
+
+/// A branch that is to be pushed. It need not have been made yet.
+#[derive(Clone)]
+pub struct Outgoing {
+    git: Git,
+    git_dir: Option<PathBuf>,
+    branch: String,
+    pub start: Start,
+}
 
 /// The remote that a worktree's branch is pushed to.
-pub struct Destination<'a> {
-    worktree: &'a Worktree,
+pub struct Destination {
+    /// The commit that the branch was started from.
+    start: Start,
+    /// The git folder that holds the branch's objects.
+    git_dir: Option<PathBuf>,
     /// Runs in the user's checkout, where a program that the settings name by a relative path is still the user's.
     git: Git,
     pub remote: Remote,
@@ -27,18 +45,36 @@ pub struct Remote {
     url: String,
 }
 
-impl<'a> Destination<'a> {
-    /// Chooses the remote as `git push` would for a new branch. `host` is where the pull request is to be opened.
-    pub async fn choose(worktree: &'a Worktree, host: &str, spare_login: Option<String>, env: &Env) -> Result<Self> {
+impl Outgoing {
+    pub fn of(worktree: &Worktree, env: &Env) -> Result<Self> {
         let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
+        let start = Start {
+            commit: worktree.base_head.clone(),
+            user_head: worktree.user_head.clone(),
+            base_branch: worktree.base_branch.clone(),
+            is_foreign: worktree.is_foreign,
+        };
+        Ok(Self { git, git_dir: shared_git_dir(worktree), branch: worktree.branch.clone(), start })
+    }
+
+    /// The branch that a new worktree of `repo` would have. Git has no settings for it, whatever its name will be.
+    pub fn planned(repo: &Path, start: Start, env: &Env) -> Result<Self> {
+        Ok(Self { git: Git::new(repo, env)?, git_dir: None, branch: "HEAD".to_owned(), start })
+    }
+}
+
+impl Destination {
+    /// Chooses the remote as `git push` would for a new branch. `host` is where the pull request is to be opened.
+    pub async fn choose(outgoing: &Outgoing, host: &str, spare_login: Option<String>) -> Result<Self> {
+        let Outgoing { git, git_dir, branch, start } = outgoing.clone();
         let mut all_remotes = Vec::new();
         for name in git.line(["remote"]).await?.lines() {
             let url = git.line(["remote", "get-url", "--push", "--", name]).await?;
             all_remotes.push(Remote { name: name.to_owned(), url });
         }
-        let base = worktree.base_branch.as_ref().unwrap_or(&worktree.branch);
+        let base = start.base_branch.as_ref().unwrap_or(&branch);
         let preferences = [
-            setting(&git, &format!("branch.{}.pushRemote", worktree.branch)).await?,
+            setting(&git, &format!("branch.{branch}.pushRemote")).await?,
             setting(&git, &format!("branch.{base}.pushRemote")).await?,
             setting(&git, "remote.pushDefault").await?,
             "origin".to_owned(),
@@ -48,7 +84,7 @@ impl<'a> Destination<'a> {
             return Err(Error::new(ErrorKind::ConfigInvalid, "Nothing says which git remote to push to.")
                 .hint("Choose one with `git config remote.pushDefault NAME`."));
         };
-        Ok(Self { worktree, git, remote, all_remotes, spare_login })
+        Ok(Self { start, git_dir, git, remote, all_remotes, spare_login })
     }
 
     /// The last commit of a branch on the remote, if it has that branch.
@@ -72,7 +108,7 @@ impl<'a> Destination<'a> {
     /// public already, and so is what has been fetched from this remote or from `repository`.
     pub async fn own_work(&self, published: &[&str], repository: &str) -> Result<OwnWork> {
         let git = self.git.clone().offline();
-        let base = &self.worktree.base_head;
+        let base = &self.start.commit;
         let mut exclusions: Vec<String> = published.iter().map(|commit| (*commit).to_owned()).collect();
         for remote in &self.all_remotes {
             let is_target = remote.repository().eq_ignore_ascii_case(repository);
@@ -90,7 +126,7 @@ impl<'a> Destination<'a> {
         let mut own = OwnWork::default();
         for line in String::from_utf8_lossy(&output.stdout).lines() {
             let (commit, subject) = line.split_once(' ').unwrap_or((line, ""));
-            match &self.worktree.user_head {
+            match &self.start.user_head {
                 Some(user_head) if commit == base => {
                     let changes = trees::diff(&git, user_head, base).await?;
                     own.uncommitted_files = trees::displayed(changes.iter().map(|file| &file.path));
@@ -106,7 +142,7 @@ impl<'a> Destination<'a> {
         let remote = &self.remote.name;
         let mut warnings = Vec::new();
         // Git LFS relies on a hook to upload its files, and no hook runs here.
-        if shared_git_dir(self.worktree).is_some_and(|folder| folder.join("lfs/objects").is_dir()) {
+        if self.git_dir.as_ref().is_some_and(|folder| folder.join("lfs/objects").is_dir()) {
             let output = self.talk(&["lfs", "push", "--", remote, commit]).await?;
             if output.code != Some(0) {
                 warnings.push(self.failure("upload Git LFS files to", &output).message);

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     host::{off_thread, outputs},
-    model::{Env, Error, Result, text, worktree::StartPoint},
+    model::{
+        Env, Error, Result, text,
+        worktree::{Start, StartPoint},
+    },
 };
 use std::{
     collections::HashSet,
@@ -17,16 +20,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// The fields mean the same as those of a [`Worktree`](crate::model::worktree::Worktree).
-pub(super) struct Start {
-    pub base_head: String,
-    pub user_head: Option<String>,
-    pub base_branch: Option<String>,
-    pub is_foreign: bool,
-}
+pub const UNCOMMITTED_WARNING: &str = "The worktree starts from the last commit, without your uncommitted changes and \
+                                   untracked files. `dispatch --with-changes` includes them.";
 
 /// Resolves `point` in the checkout `repo`. It may add objects to the repository, but changes no file, index or ref.
-pub(super) async fn resolve(repo: &Path, point: &StartPoint, env: &Env) -> Result<Start> {
+pub async fn resolve(repo: &Path, point: &StartPoint, env: &Env) -> Result<Start> {
     let git = Git::new(repo, env)?;
     let commit = match &point.base {
         Some(_) if point.with_changes => return Err(Error::invalid("--base cannot go with --with-changes.")),
@@ -39,11 +37,19 @@ pub(super) async fn resolve(repo: &Path, point: &StartPoint, env: &Env) -> Resul
     let is_foreign = !is_users_own(&git, &commit, point, base_branch).await?;
     let base_branch = base_branch.map(String::from);
     if point.with_changes
-        && let Some(base_head) = commit_changes(git, repo, &commit).await?
+        && let Some(with_changes) = commit_changes(git, repo, &commit).await?
     {
-        return Ok(Start { base_head, user_head: Some(commit), base_branch, is_foreign });
+        return Ok(Start { commit: with_changes, user_head: Some(commit), base_branch, is_foreign });
     }
-    Ok(Start { base_head: commit, user_head: None, base_branch, is_foreign })
+    Ok(Start { commit, user_head: None, base_branch, is_foreign })
+}
+
+/// Whether the checkout has work that a worktree of its last commit would lack, as far as git can say.
+pub async fn has_uncommitted_work(repo: &Path, env: &Env) -> bool {
+    let status = async {
+        Git::new(repo, env)?.untrusted().await?.run(["status", "--porcelain", "--ignore-submodules=dirty"]).await
+    };
+    status.await.is_ok_and(|listing| !listing.is_empty())
 }
 
 /// The commit that `--base` names.
@@ -95,6 +101,11 @@ async fn is_users_own(git: &Git, commit: &str, point: &StartPoint, branch: Optio
     if point.base.is_none() {
         return Ok(true);
     }
+    is_own_commit(git, commit).await
+}
+
+/// Whether the default branch contains `commit`, or the user's `HEAD` does and is no agent's branch or pull request.
+pub async fn is_own_commit(git: &Git, commit: &str) -> Result<bool> {
     let current = git.line(["symbolic-ref", "--quiet", "HEAD"]).await.unwrap_or_default();
     let mut own_refs = Vec::new();
     if !is_of_others(git, branch_in(&current)).await? {
@@ -139,9 +150,11 @@ async fn commit_changes(git: Git, repo: &Path, head: &str) -> Result<Option<Stri
     index.add(&status.modified).await?;
     let changes = trees::diff(&index.git, head, &index.write_tree().await?).await?;
     unconverted::take_as_they_are(&index, repo, &changes).await?;
-    let tree = index.write_tree().await?;
+    commit_on_top(index.git.clone(), head, &index.write_tree().await?).await
+}
 
-    let mut git = index.git.clone();
+/// Makes a commit of `tree` whose parent is `head`, unless `head` has that very tree. No ref names the commit.
+pub async fn commit_on_top(mut git: Git, head: &str, tree: &str) -> Result<Option<String>> {
     if tree == git.line(["rev-parse", &format!("{head}^{{tree}}")]).await? {
         return Ok(None);
     }
@@ -151,7 +164,7 @@ async fn commit_changes(git: Git, repo: &Path, head: &str) -> Result<Option<Stri
             git = git.with(&format!("GIT_{role}_EMAIL"), "convene@localhost");
         }
     }
-    git.line(["commit-tree", "--no-gpg-sign", "-m", "Work in progress", "-p", head, &tree]).await.map(Some)
+    git.line(["commit-tree", "--no-gpg-sign", "-m", "Work in progress", "-p", head, tree]).await.map(Some)
 }
 
 /// The `untracked` files that are dependencies, caches or Convene's own results.

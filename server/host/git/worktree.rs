@@ -2,7 +2,7 @@
 
 pub use super::{
     capture::{Capture, capture, check_exists, index_without_marks, overrides},
-    diff::diff,
+    diff::{diff, patch_between},
 };
 
 use super::{Git, file_state::is_behind_link, start, submodules};
@@ -10,7 +10,7 @@ use crate::{
     host::{KeyedMutex, files, off_thread, platform},
     model::{
         Env, Error, ErrorKind, Result, id, text,
-        worktree::{StartPoint, Worktree},
+        worktree::{FixedStart, Start, StartPoint, Worktree},
     },
 };
 use std::{
@@ -64,6 +64,8 @@ pub struct NewWorktree<'a> {
     pub path: &'a Path,
     pub name: &'a str,
     pub start: &'a StartPoint,
+    /// Replaces `start`.
+    pub fixed: Option<&'a FixedStart>,
 }
 
 /// Describes a new worktree, and changes no file or ref. The caller has checked git's [version](super::version).
@@ -74,17 +76,17 @@ pub async fn plan(wanted: &NewWorktree<'_>, env: &Env) -> Result<Worktree> {
     let git = Git::new(repo, env)?;
     let inside = cwd.strip_prefix(repo).map_err(Error::internal)?;
     check_layout(&git, repo, inside).await?;
-    let start::Start { base_head, user_head, base_branch, is_foreign } =
-        Box::pin(start::resolve(repo, wanted.start, env)).await?;
+    let Start { commit: base_head, user_head, base_branch, is_foreign } = match wanted.fixed {
+        Some(fixed) => fixed.start.clone(),
+        None => Box::pin(start::resolve(repo, wanted.start, env)).await?,
+    };
     let folder = repo.to_owned();
     let name = name.to_owned();
-    let branch = off_thread(move || Ok(branch_for(&folder, &name))).await?;
-    // The pattern also matches the branches under that name, which are as much in the way.
-    let pattern = format!("refs/heads/{branch}");
-    let existing = git.line(["for-each-ref", "--count=1", "--format=%(refname:lstrip=2)", &pattern]).await?;
-    if !existing.is_empty() {
-        return Err(name_taken(&existing));
-    }
+    let branch = match wanted.fixed.and_then(|fixed| fixed.branch.clone()) {
+        Some(branch) => branch,
+        None => off_thread(move || Ok(branch_for(&folder, &name))).await?,
+    };
+    check_is_free(&git, &branch).await?;
     let path = files::resolved(path);
     if path.symlink_metadata().is_ok() {
         let error = Error::conflict(format!("{} exists already, and is left as it is.", path.display()));
@@ -103,6 +105,23 @@ pub async fn plan(wanted: &NewWorktree<'_>, env: &Env) -> Result<Worktree> {
         is_foreign,
         ..Worktree::default()
     })
+}
+
+/// Refuses a name that a person chose for a new branch, if git would.
+pub async fn check_new_branch(repo: &Path, branch: &str, env: &Env) -> Result<()> {
+    let git = Git::new(repo, env)?;
+    let is_well_formed = git.try_run(["check-ref-format", &format!("refs/heads/{branch}")], b"").await?.code == Some(0);
+    if !is_well_formed || branch.starts_with('-') || ["HEAD", "@"].contains(&branch) {
+        return Err(Error::invalid(format!("`{}` cannot name a git branch.", text::visible(branch))));
+    }
+    check_is_free(&git, branch).await
+}
+
+async fn check_is_free(git: &Git, branch: &str) -> Result<()> {
+    // The pattern also matches the branches under that name, which are as much in the way.
+    let pattern = format!("refs/heads/{branch}");
+    let existing = git.line(["for-each-ref", "--count=1", "--format=%(refname:lstrip=2)", &pattern]).await?;
+    if existing.is_empty() { Ok(()) } else { Err(name_taken(&existing)) }
 }
 
 async fn check_layout(git: &Git, repo: &Path, inside: &Path) -> Result<()> {

@@ -1,8 +1,8 @@
-//! A repository on GitHub: its branches, and the pull requests that are opened against it.
+//! A repository on GitHub: its branches, its issues, and the pull requests that are opened against it.
 
 use super::Gh;
 use crate::model::{Error, ErrorKind, Result};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 pub struct Repository {
     gh: Gh,
@@ -34,6 +34,17 @@ pub struct PullRequest {
 pub struct Branch {
     #[serde(rename = "ref")]
     pub name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Issue {
+    pub title: String,
+    pub body: Option<String>,
+    pub state: String,
+    #[serde(rename = "html_url")]
+    pub url: String,
+    /// GitHub also lists pull requests as issues, with this field.
+    pull_request: Option<IgnoredAny>,
 }
 
 impl Repository {
@@ -105,6 +116,18 @@ impl Repository {
             Ok(details) if details.fork || details.full_name == self.name => Ok(owner_of(&details.full_name)),
             Err(error) if error.kind != ErrorKind::NotFound => Err(error),
             _ => Ok(None),
+        }
+    }
+
+    pub async fn issue(&self, number: u64) -> Result<Issue> {
+        match self.gh.get::<Issue>(&self.host, &format!("repos/{}/issues/{number}", self.name)).await {
+            Ok(issue) if issue.pull_request.is_some() => {
+                Err(Error::invalid(format!("#{number} of {} is a pull request, not an issue.", self.name)))
+            }
+            Err(error) if error.kind == ErrorKind::NotFound => {
+                Err(Error::new(ErrorKind::NotFound, format!("{} has no issue #{number}.", self.name)))
+            }
+            other => other,
         }
     }
 

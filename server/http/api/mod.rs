@@ -10,6 +10,7 @@ mod call;
 pub mod checks;
 pub mod councils;
 pub mod deliberations;
+pub mod implementations;
 pub mod jobs;
 pub mod manifests;
 pub mod network;
@@ -41,6 +42,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(server::routes())
         .merge(records::routes())
         .merge(rooms::routes())
+        .merge(implementations::routes())
         .merge(jobs::routes())
         .merge(worktrees::routes())
         .merge(branches::routes())

@@ -46,6 +46,8 @@ impl Call for DiffWorktree {
 #[derive(Serialize, Deserialize)]
 pub struct ApplyWorktree {
     pub job: TurnId,
+    /// If this is set, any other state of the worktree is refused.
+    pub tree: Option<String>,
     pub env: Env,
 }
 
@@ -58,7 +60,7 @@ impl Call for ApplyWorktree {
         if let Some(agent) = &sender.job {
             agent.must_be_unconfined("apply a worktree")?;
         }
-        app.jobs.apply(&job, None, &self.env).await
+        app.jobs.apply(&job, self.tree.as_deref(), &self.env).await
     }
 }
 

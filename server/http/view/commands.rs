@@ -29,16 +29,13 @@ impl CommandOutput<'_> {
 
 /// A run's state in a word or two, and the CSS class of its badge.
 pub fn badge(run: &CommandRun) -> (&'static str, &'static str) {
-    match run.state {
-        CommandState::Running => ("running", "busy"),
-        CommandState::Passed => ("passed", "good"),
-        CommandState::Failed => ("failed", "warn"),
-        CommandState::TimedOut => ("timed out", "warn"),
-        CommandState::TooMuchOutput => ("too much output", "warn"),
-        CommandState::Cancelled => ("stopped", ""),
-        CommandState::Interrupted => ("interrupted", "warn"),
-        CommandState::NotRun => ("not run", "warn"),
-    }
+    let class = match run.state {
+        CommandState::Running => "busy",
+        CommandState::Passed => "good",
+        CommandState::Cancelled => "",
+        _ => "warn",
+    };
+    (run.state.label(), class)
 }
 
 /// The newest check of the job's worktree, with the button that runs another.

@@ -48,6 +48,21 @@ impl Jobs {
         Err(Error::internal("a check ended without having begun"))
     }
 
+    /// Runs a check to its end, or stops it when `cancel` fires.
+    pub async fn check_until_cancelled(
+        self: &Arc<Self>,
+        job: &Job,
+        request: LaterCheck,
+        cancel: &CancellationToken,
+    ) -> Result<Check> {
+        let mut running = self.start_check(job, request).await?;
+        if let Some(ended) = cancel.run_until_cancelled(&mut running).await {
+            return ended.map_err(Error::internal)?;
+        }
+        self.cancel_check(&job.id);
+        running.await.map_err(Error::internal)?
+    }
+
     /// Stops the check that [`Self::start_check`] began for the job, and returns whether there was one.
     pub fn cancel_check(&self, job: &TurnId) -> bool {
         let running = lock(&self.later_checks);
@@ -56,11 +71,7 @@ impl Jobs {
         true
     }
 
-    pub fn is_checking(&self) -> bool {
-        !lock(&self.later_checks).is_empty()
-    }
-
-    async fn plan_check(&self, job: &Job, request: LaterCheck) -> Result<CommandPlan> {
+    pub(super) async fn plan_check(&self, job: &Job, request: LaterCheck) -> Result<CommandPlan> {
         let worktree = worktree_of(job)?;
         if !job.has_ended {
             return Err(Error::conflict("The job has not ended.").hint("Wait for it, or cancel it."));

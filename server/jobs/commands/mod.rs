@@ -3,6 +3,7 @@
 //! Both are read from the user's checkout before the agent starts. Set-up runs as the user only once, on the user's own
 //! code, before an agent has touched it. Everything else may run what an agent wrote, and so runs in the sandbox.
 
+mod base_check;
 mod dependencies;
 mod later_check;
 mod plan;

@@ -44,7 +44,7 @@ impl Envelope {
 
     /// A job that was to be checked is a success only if its check passed, whatever its agent says.
     fn hold_to_check(&mut self, job: &Job) {
-        if job.spec.check.is_none() || !job.has_ended || self.status != Status::Success {
+        if !job.ends_with_check() || !job.has_ended || self.status != Status::Success {
             return;
         }
         let failure = match &job.observations.check {

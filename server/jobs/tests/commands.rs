@@ -187,7 +187,7 @@ fn a_check_that_cannot_run_is_refused_before_anything_is_paid_for() {
         let refusal = async |dispatch| server.jobs.launch(dispatch, Origin::default()).await.unwrap_err();
         let mut dispatch = checked(&world, "builder");
         assert_eq!(refusal(dispatch.clone()).await.message, "This project has no check yet.");
-        dispatch.spec.check = Some(CheckRequest { commands: vec!["make test".into()], time_limit: None });
+        dispatch.spec.check = Some(CheckRequest { commands: vec!["make test".into()], ..Default::default() });
         assert_eq!(refusal(dispatch.clone()).await.kind, ErrorKind::SandboxUnavailable);
         let mut in_place = dispatch.clone();
         in_place.spec.worktree = None;
@@ -209,7 +209,7 @@ fn no_agent_may_name_a_check_or_leave_the_sandbox() {
         let boss = server.start_job(world.dispatch("boss", "Delegate.")).await;
         let origin = || Origin::client(server.runtime.live(&boss.id));
         let changes: [fn(&mut Dispatch); 3] = [
-            |dispatch| dispatch.spec.check = Some(CheckRequest { commands: vec!["true".into()], time_limit: None }),
+            |dispatch| dispatch.spec.check = Some(CheckRequest { commands: vec!["true".into()], ..Default::default() }),
             |dispatch| dispatch.spec.consent.no_sandbox = true,
             |dispatch| dispatch.spec.consent.setup_network = true,
         ];

@@ -36,7 +36,7 @@ fn world() -> World {
 async fn in_worktree(world: &World, server: &Server) -> Job {
     let mut dispatch = world.dispatch("ann", "Build the thing.");
     dispatch.spec.worktree = Some(Checkout::New(None));
-    dispatch.spec.check = Some(CheckRequest { commands: vec!["make".into()], time_limit: None });
+    dispatch.spec.check = Some(CheckRequest { commands: vec!["make".into()], ..Default::default() });
     dispatch.spec.options.model = Some("opus".into());
     dispatch.spec.options.timeout = Duration::from_secs(77);
     server.run_job(dispatch).await

@@ -113,7 +113,7 @@ fn a_check_ends_with_its_turn_is_always_sandboxed_and_leaves_the_jobs_own_to_run
     world.run(async |server| {
         let mut dispatch = world.dispatch("builder", "Build it.");
         dispatch.spec.worktree = Some(Checkout::New(None));
-        dispatch.spec.check = Some(CheckRequest { commands: vec!["make test".into()], time_limit: None });
+        dispatch.spec.check = Some(CheckRequest { commands: vec!["make test".into()], ..Default::default() });
         dispatch.spec.consent.no_sandbox = true;
         let job = server.start_job(dispatch).await;
         world.wait_for_launches(1).await;

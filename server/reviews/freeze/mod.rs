@@ -16,6 +16,7 @@ mod repository;
 mod revisions;
 mod rules;
 mod snapshot;
+mod start;
 mod submodules;
 mod target;
 #[cfg(test)]
@@ -26,6 +27,7 @@ mod working_files;
 
 pub use names::folded;
 pub use snapshot::{BASE_FOLDER, Snapshot, prune};
+pub use start::start_at;
 
 use super::change::{Change, Material, Selection, Target};
 use crate::{
@@ -40,7 +42,7 @@ use target::Span;
 
 pub struct Frozen {
     pub change: Change,
-    /// Its `decisions` are left for the caller to fill in.
+    /// Its `decisions` and `notes` are left for the caller to fill in.
     pub material: Material,
     /// Every path that the change adds, edits or removes, including those that [`Selection::paths`] leaves out.
     pub touched: Vec<String>,
@@ -69,7 +71,7 @@ pub async fn freeze(runs: &Runs, selection: &Selection, patch: Option<&str>, env
     )?;
     change.files = description.files;
     warnings.extend(description.warnings);
-    let material = Material { diffs: description.diffs, messages, rules, decisions: Vec::new() };
+    let material = Material { diffs: description.diffs, messages, rules, ..Material::default() };
     Ok(Frozen { change, material, touched, author, warnings })
 }
 

@@ -180,7 +180,15 @@ mod tests {
         for report in reports {
             let state = serde_json::from_value(report.title.clone().into()).unwrap_or(State::Unconfirmed);
             let reports = vec![report];
-            findings.push(Finding { id: &id, state, reports, checks: vec![], dismissal: None, was_in_previous: None });
+            findings.push(Finding {
+                id: &id,
+                state,
+                reports,
+                checks: vec![],
+                dismissal: None,
+                was_in_previous: None,
+                earlier_reports: vec![],
+            });
         }
         let mut markers = Vec::new();
         for review in earlier.iter().filter_map(|draft| draft.review.as_ref()) {

@@ -1,0 +1,81 @@
+//! Shows an implementation on stderr as it goes: a line for each step that ends, above what is running.
+
+use super::report;
+use crate::{
+    cli::{
+        Output,
+        follow::{Followed, Follower, Observer},
+        progress::Ticker,
+    },
+    http::api::implementations::ImplementView,
+    implement::{
+        ImplementWorkflow,
+        model::Implementation,
+        summary::Summary,
+        timeline::{Line, LineKind, LineState},
+    },
+    model::text,
+    runs::RunState,
+};
+use std::time::Duration;
+
+/// Returns once the run has ended or waits for the owner. A signal cancels the run if it `is_ours`.
+pub async fn follow(follower: Follower<'_>, view: ImplementView, is_ours: bool) -> ImplementView {
+    Output::alert(&view.url);
+    let mut progress = Progress { ticker: Ticker::start(), told: Vec::new() };
+    // What had ended before this command began is no news.
+    for attempt in &Summary::of(&view.run).attempts {
+        let ended = attempt.lines.iter().filter(|line| line.state != LineState::Running);
+        progress.told.extend(ended.map(|line| (line.step, line.kind)));
+    }
+    let Followed { view, cut_short } = follower.follow(view, is_ours, &mut progress).await;
+    drop(progress);
+    if let Some(error) = cut_short {
+        Output::alert(&error.message);
+    }
+    view
+}
+
+struct Progress {
+    ticker: Ticker,
+    /// The step and the kind of each line that has been printed.
+    told: Vec<(i64, LineKind)>,
+}
+
+impl Observer<ImplementWorkflow> for Progress {
+    fn show(&mut self, run: &Implementation) {
+        let summary = Summary::of(run);
+        let mut running = Vec::new();
+        for attempt in &summary.attempts {
+            let number = attempt.attempt.index + 1;
+            let prefix = if summary.attempts.len() > 1 { format!("[{number}] ") } else { String::new() };
+            for line in attempt.lines.iter().filter(|line| line.state != LineState::Running) {
+                self.tell(&prefix, line);
+            }
+            if attempt.outcome.is_none() {
+                running.push(format!("{prefix}{}", attempt.reason));
+            }
+        }
+        if running.is_empty() {
+            running.push(summary.reason.clone());
+        }
+        self.ticker.show(text::visible(&running.join(" ")));
+    }
+
+    fn is_over(&self, run: &Implementation) -> bool {
+        run.state != RunState::Running
+    }
+
+    fn interval(&self, _run: &Implementation) -> Duration {
+        Duration::from_millis(50)
+    }
+}
+
+impl Progress {
+    fn tell(&mut self, prefix: &str, line: &Line) {
+        if !self.told.contains(&(line.step, line.kind)) {
+            self.told.push((line.step, line.kind));
+            self.ticker.say(&format!("{prefix}{}", report::step(line)));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Writes an implementation's outcome in Markdown: for mail and rooms, and as a pull request's description.
+
+use super::{
+    model::{Stage, TaskSource},
+    summary::{AttemptSummary, Summary},
+};
+use crate::{host::github::escape, model::text};
+
+/// The most characters of a task, and the most findings, that a description quotes.
+const TASK_SHOWN: usize = 8_000;
+const FINDINGS_SHOWN: usize = 20;
+
+pub fn outcome(summary: &Summary, url: &str) -> String {
+    let chosen = summary.chosen();
+    let mut parts = vec![
+        format!("**{}**: {}", escape::inline(&summary.headline()), escape::inline(&summary.run.title)),
+        escape::inline(&summary.reason),
+    ];
+    if summary.attempts.len() > 1 {
+        let line = |it: &AttemptSummary| format!("- {}. {}: {}", it.attempt.index + 1, it.agent(), it.label());
+        parts.push(summary.attempts.iter().map(line).collect::<Vec<_>>().join("\n"));
+    }
+    parts.extend(chosen.size().map(|size| format!("By {}: {size}.", chosen.agent())));
+    parts.extend(remarks(chosen));
+    parts.extend(summary.hints());
+    if chosen.commit().is_some() && !summary.is_applied() {
+        parts.push(format!(
+            "The checkout is untouched. `convene implement apply {}` brings the work there.",
+            summary.run.short_id()
+        ));
+    }
+    parts.push(format!("{} · {url}", summary.spend.line()));
+    parts.join("\n\n")
+}
+
+/// The task and the review of one attempt. Whoever opens the pull request adds its authors and its check.
+pub fn pull_request(summary: &Summary, index: usize) -> String {
+    let config = &summary.run.config;
+    let chosen = &summary.attempts[index];
+    let mut parts = vec!["## Task".to_owned(), escape::prose(&text::head(&config.task, TASK_SHOWN))];
+    if let Some(TaskSource::Issue { number, .. }) = config.source {
+        parts.push(format!("Closes #{number}."));
+    }
+    let tree = chosen.attempt.latest_inspection().map(|inspection| inspection.tree.as_str());
+    parts.push("## Review".to_owned());
+    let review = chosen.attempt.conclusive_review_before(i64::MAX).map(|step| &step.key.stage);
+    parts.push(match review {
+        Some(Stage::Review { tree: reviewed, reviewers, .. }) if Some(reviewed.as_str()) == tree => format!(
+            "Reviewed by {} after {}. {}",
+            escape::inline(&reviewers.join(" and ")),
+            text::count(chosen.attempt.rounds_used(), "fix round"),
+            if chosen.open_findings.is_empty() { "No finding is open." } else { "These findings are open:" }
+        ),
+        _ => "These files were not reviewed.".to_owned(),
+    });
+    parts.extend(remarks(chosen));
+    parts.join("\n\n")
+}
+
+/// A list of the open findings, and one of the flags.
+fn remarks(attempt: &AttemptSummary) -> Vec<String> {
+    let mut findings = Vec::new();
+    for (finding, dispute) in attempt.open_findings.iter().take(FINDINGS_SHOWN) {
+        let place =
+            finding.place.as_deref().map(|place| format!(" in {}", escape::code_span(place))).unwrap_or_default();
+        let dispute = dispute.map(|reason| format!(" The author disputes it: {}", escape::inline(reason)));
+        findings.push(format!(
+            "- {}{place}: {}{}",
+            finding.severity,
+            escape::inline(&finding.title),
+            dispute.unwrap_or_default()
+        ));
+    }
+    if attempt.open_findings.len() > FINDINGS_SHOWN {
+        findings.push(format!("- and {} more", attempt.open_findings.len() - FINDINGS_SHOWN));
+    }
+    let flags: Vec<String> =
+        attempt.flags.iter().map(|flag| format!("**Note:** {}", escape::inline(&flag.message))).collect();
+    [findings.join("\n"), flags.join("\n\n")].into_iter().filter(|list| !list.is_empty()).collect()
+}

@@ -1,0 +1,341 @@
+//! Works out an implementation's outcome, and all else that its readers are shown. Every format and the page start here.
+
+use super::{
+    attempt::Attempt,
+    judge::{self, Ruling},
+    model::{Implementation, Stage},
+    progress, reasons,
+    rules::{Ending, Status, Wait},
+    timeline::{self, Line},
+    work::{ActionResult, Inspection, OpenFinding},
+};
+use crate::{
+    model::{Error, ErrorKind, spend::Spend, text, worktree::list},
+    runs::RunState,
+};
+use serde::{Deserialize, Serialize};
+
+pub struct Summary<'a> {
+    pub run: &'a Implementation,
+    /// `None` while the run is running.
+    pub outcome: Option<Outcome>,
+    /// Why that is the outcome, or what the run is doing.
+    pub reason: String,
+    pub attempts: Vec<AttemptSummary<'a>>,
+    /// The index of the attempt that Convene recommends. It recommends only one that is ready.
+    pub recommended: Option<usize>,
+    /// The index of the attempt that the outcome is about: the owner's pick, or else the best.
+    pub chosen: usize,
+    pub ruling: Option<Ruling<'a>>,
+    pub spend: Spend,
+    /// The part of `spend` that is the judge's.
+    pub judge_spend: Spend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Ready,
+    NeedsAttention,
+    Failed,
+}
+
+pub struct AttemptSummary<'a> {
+    pub attempt: Attempt<'a>,
+    pub status: Status,
+    /// `None` while the attempt is at work.
+    pub outcome: Option<Outcome>,
+    pub reason: String,
+    /// What the owner can do about it. Each is a sentence that names a command.
+    pub hints: Vec<String>,
+    pub lines: Vec<Line>,
+    /// The findings of its latest review that count, each with the author's reason if the author disputes it.
+    pub open_findings: Vec<(&'a OpenFinding, Option<&'a str>)>,
+    pub flags: Vec<Flag>,
+    pub spend: Spend,
+    /// The time that its steps took.
+    pub elapsed_ms: i64,
+}
+
+/// Something about an attempt that its reader should know, whatever its outcome.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Flag {
+    pub kind: FlagKind,
+    pub message: String,
+    pub files: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FlagKind {
+    NotChecked,
+    ChangedTests,
+    ChangedCheck,
+    FailsOnBase,
+    SetupFailed,
+    ReviewedBySameVendor,
+    HandedOver,
+}
+
+impl<'a> Summary<'a> {
+    pub fn of(run: &'a Implementation) -> Self {
+        let attempts: Vec<_> = run.attempts().into_iter().map(AttemptSummary::of).collect();
+        let best = progress::ranking(run)[0];
+        let chosen = progress::chosen(run);
+        let is_running = run.state == RunState::Running;
+        let judge_steps = run.steps.iter().filter(|step| matches!(step.key.stage, Stage::Judge { .. }));
+        let mut summary = Self {
+            run,
+            outcome: if is_running { None } else { attempts[chosen].outcome },
+            reason: attempts[chosen].reason.clone(),
+            recommended: if !is_running && attempts[best].outcome == Some(Outcome::Ready) { Some(best) } else { None },
+            chosen,
+            ruling: judge::ruling(run),
+            spend: run.spend(),
+            judge_spend: judge_steps.map(|step| step.work.spend()).fold(Spend::default(), Spend::plus),
+            attempts,
+        };
+        if let Some(reason) = summary.holds_back_a_ready_attempt() {
+            summary.outcome = Some(Outcome::NeedsAttention);
+            summary.reason = reason;
+        } else if is_running && summary.attempts.iter().all(|attempt| attempt.outcome.is_some()) {
+            summary.reason = "The attempts are being compared, or the work is being delivered.".to_owned();
+        }
+        summary
+    }
+
+    /// Says why a run is not ready although its chosen attempt is, if that is so.
+    fn holds_back_a_ready_attempt(&self) -> Option<String> {
+        if self.outcome != Some(Outcome::Ready) {
+            return None;
+        }
+        let ready = format!("{}'s attempt is ready", self.chosen().agent());
+        match self.run.state {
+            RunState::Running | RunState::Finished => {}
+            RunState::Paused => {
+                let waiting = self.attempts.iter().find(|attempt| matches!(attempt.status, Status::Waiting(_)));
+                let cause = waiting.map(|attempt| &attempt.reason).or(self.run.credit_pause.as_ref());
+                return Some(format!("{ready}, and the run waits for you. {}", cause.map_or("", String::as_str)));
+            }
+            _ if self.run.data.picked.is_some() && self.run.config.delivery == Default::default() => {}
+            state => return Some(format!("{ready}, but the run {} before its end.", reasons::stopped(state))),
+        }
+        let error = self.delivery_failure()?;
+        Some(format!("{ready}, but it could not be delivered. {}", error.message))
+    }
+
+    /// Why the last try of `--apply` or `--pr` failed, if it did and the owner has not done that since.
+    pub fn delivery_failure(&self) -> Option<&'a Error> {
+        let attempt = &self.chosen().attempt;
+        let worktree = attempt.worktree()?;
+        let apply = attempt.last(|step| matches!(step.key.stage, Stage::Apply { .. }));
+        let push = attempt.last(|step| matches!(step.key.stage, Stage::OpenPullRequest { .. }));
+        let apply = if worktree.applied.is_some() { None } else { apply };
+        let push = if worktree.pull_request.is_some() { None } else { push };
+        [push, apply].into_iter().flatten().find_map(|step| step.work.failure())
+    }
+
+    /// What the owner can do next.
+    pub fn hints(&self) -> Vec<String> {
+        let id = self.run.short_id();
+        let mut hints = self.chosen().hints.clone();
+        if self.chosen().outcome != Some(Outcome::Ready) || self.outcome == Some(Outcome::Ready) {
+            return hints;
+        }
+        if let Some(error) = self.delivery_failure() {
+            hints.extend(error.hints.iter().cloned());
+        }
+        if let Some(waiting) = self.attempts.iter().find(|attempt| matches!(attempt.status, Status::Waiting(_))) {
+            hints.extend(waiting.hints.iter().cloned());
+            hints.push(format!("`convene implement pick {id} {}` settles for the one that is ready.", self.chosen + 1));
+        } else if self.outcome.is_some() {
+            hints.push(format!("`convene implement resume {id}` tries again."));
+        }
+        hints
+    }
+
+    pub fn chosen(&self) -> &AttemptSummary<'a> {
+        &self.attempts[self.chosen]
+    }
+
+    pub fn is_checked(&self) -> bool {
+        self.run.config.check.is_some()
+    }
+
+    /// The outcome in a few words. A run without a check says so wherever this is shown.
+    pub fn label(&self) -> String {
+        match self.run.state {
+            RunState::Running => "Working".to_owned(),
+            RunState::Paused => "Waiting for you".to_owned(),
+            _ => label(self.outcome, self.is_checked()),
+        }
+    }
+
+    /// The label with the branch, as in `Ready on branch agents/retry-webhooks`.
+    pub fn headline(&self) -> String {
+        match self.chosen().branch() {
+            Some(_) if self.chosen().is_discarded() => format!("{}, and discarded", self.label()),
+            Some(branch) if self.chosen().commit().is_some() => format!("{} on branch {branch}", self.label()),
+            _ => self.label(),
+        }
+    }
+
+    /// The address of the chosen attempt's pull request, if it has one.
+    pub fn pull_request(&self) -> Option<&'a str> {
+        let attempt = &self.chosen().attempt;
+        let opened = attempt.steps.iter().rev().find_map(|step| match step.work.action()? {
+            ActionResult::PullRequestOpened { url } => Some(url.as_str()),
+            _ => None,
+        });
+        opened.or_else(|| Some(attempt.worktree()?.pull_request.as_ref()?.url.as_str()))
+    }
+
+    /// Whether any attempt's work has been brought into the user's checkout.
+    pub fn is_applied(&self) -> bool {
+        let has_applied =
+            self.run.steps.iter().any(|step| matches!(step.work.action(), Some(ActionResult::Applied { .. })));
+        has_applied || self.attempts.iter().any(|it| it.attempt.worktree().is_some_and(|tree| tree.applied.is_some()))
+    }
+}
+
+impl<'a> AttemptSummary<'a> {
+    fn of(attempt: Attempt<'a>) -> Self {
+        let status = attempt.status();
+        let lines = timeline::lines(&attempt);
+        let findings = attempt.latest_review().into_iter().flat_map(|review| &review.findings);
+        Self {
+            outcome: outcome(&attempt, &status),
+            reason: reasons::reason(&attempt, &status),
+            hints: reasons::hints(&attempt, &status),
+            open_findings: findings.map(|finding| (finding, attempt.dispute_of(finding))).collect(),
+            flags: flags(&attempt),
+            spend: attempt.spend(),
+            elapsed_ms: lines.iter().filter_map(|line| line.elapsed_ms).sum(),
+            lines,
+            status,
+            attempt,
+        }
+    }
+
+    /// The agent that wrote last, or that is to write.
+    pub fn agent(&self) -> &'a str {
+        self.attempt.writes().next_back().map_or(self.attempt.author(), |write| write.agent)
+    }
+
+    pub fn model(&self) -> Option<&'a str> {
+        self.attempt.latest_job()?.model.as_deref()
+    }
+
+    pub fn label(&self) -> String {
+        match self.status {
+            Status::Waiting(_) if !self.attempt.run.state.has_ended() => "Waiting for you".to_owned(),
+            _ => label(self.outcome, self.attempt.run.config.check.is_some()),
+        }
+    }
+
+    pub fn branch(&self) -> Option<&'a str> {
+        Some(&self.attempt.worktree()?.branch)
+    }
+
+    pub fn is_discarded(&self) -> bool {
+        self.attempt.worktree().is_some_and(|worktree| worktree.discarded.is_some())
+    }
+
+    pub fn commit(&self) -> Option<&'a str> {
+        Some(&self.attempt.commit()?.commit)
+    }
+
+    /// The size of the change, as in `4 files +132 −11`.
+    pub fn size(&self) -> Option<String> {
+        let Inspection { files, added, removed, .. } = self.attempt.latest_inspection()?;
+        Some(format!("{} +{added} −{removed}", text::count(*files, "file")))
+    }
+
+    /// What the author needs to know, if the attempt waits for an answer.
+    pub fn question(&self) -> Option<&str> {
+        if let Status::Waiting(Wait::Question(question)) = &self.status { Some(question) } else { None }
+    }
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Ready => 0,
+            Self::NeedsAttention => 3,
+            Self::Failed => 1,
+        }
+    }
+}
+
+fn label(outcome: Option<Outcome>, is_checked: bool) -> String {
+    let word = match outcome {
+        None => return "Working".to_owned(),
+        Some(Outcome::Failed) => return "Failed".to_owned(),
+        Some(Outcome::Ready) => "Ready",
+        Some(Outcome::NeedsAttention) => "Needs attention",
+    };
+    if is_checked { word.to_owned() } else { format!("{word} (not checked)") }
+}
+
+/// An attempt has failed if it was stopped or broke down. It needs attention if it reached a limit or has a result.
+fn outcome(attempt: &Attempt, status: &Status) -> Option<Outcome> {
+    let state = attempt.run.state;
+    let has_work = attempt.latest_inspection().is_some_and(|inspection| inspection.files > 0);
+    Some(match status {
+        Status::Ended(Ending::Ready) => Outcome::Ready,
+        Status::Working | Status::Due(_) if state == RunState::Running => return None,
+        Status::Working | Status::Due(_) | Status::Ended(Ending::StepFailed { .. })
+            if matches!(state, RunState::Cancelled | RunState::Interrupted) =>
+        {
+            Outcome::Failed
+        }
+        Status::Waiting(_) if state == RunState::Cancelled => Outcome::Failed,
+        Status::Ended(Ending::StepFailed { error, .. })
+            if !has_work && error.kind != ErrorKind::BudgetExceeded && state != RunState::TimedOut =>
+        {
+            Outcome::Failed
+        }
+        _ => Outcome::NeedsAttention,
+    })
+}
+
+fn flags(attempt: &Attempt) -> Vec<Flag> {
+    let config = &attempt.run.config;
+    let mut flags = Vec::new();
+    let mut add = |kind, message: String, files: &[String]| flags.push(Flag { kind, message, files: files.to_vec() });
+    if config.check.is_none() {
+        add(FlagKind::NotChecked, "The work was not checked: no test was run.".into(), &[]);
+    }
+    if let Some(Inspection { changed_tests: tests, check_files, .. }) = attempt.latest_inspection() {
+        if !tests.is_empty() {
+            let count = text::count(tests.len(), "existing test file");
+            add(FlagKind::ChangedTests, format!("It changed {count}: {}.", list(tests)), tests);
+        }
+        if !check_files.is_empty() {
+            add(FlagKind::ChangedCheck, format!("It changed what the check runs: {}.", list(check_files)), check_files);
+        }
+    }
+    let has_failed_check = attempt.steps.iter().any(|step| step.work.check().is_some_and(|check| !check.passed()));
+    if has_failed_check && attempt.run.fails_on_base() {
+        add(FlagKind::FailsOnBase, "The check also fails on the base, without this change.".into(), &[]);
+    }
+    if let Some(setup) = attempt.latest_check().and_then(|check| check.setup.as_ref())
+        && setup.has_found_fault()
+    {
+        add(FlagKind::SetupFailed, format!("It changed the dependencies. {}", setup.sentence("Set-up")), &[]);
+    }
+    if let Some(step) = attempt.conclusive_review_before(i64::MAX)
+        && let Stage::Review { reviewers, .. } = &step.key.stage
+        && reviewers.iter().all(|name| attempt.is_written_by(config.vendor_of(name)))
+    {
+        let message =
+            format!("No other vendor could review it, so {} did in a fresh session.", reviewers.join(" and "));
+        add(FlagKind::ReviewedBySameVendor, message, &[]);
+    }
+    let first = config.authors[attempt.index].name();
+    if let Some(write) = attempt.writes().rfind(|write| write.agent != first) {
+        add(FlagKind::HandedOver, format!("{} took it over from {first}.", write.agent), &[]);
+    }
+    flags
+}
