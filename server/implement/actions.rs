@@ -12,7 +12,8 @@ use crate::{
     jobs::{LaterCheck, PublishOptions, PullRequestText, commit_message},
     model::{
         Env, Error, ErrorKind, Result,
-        branch::{OwnWork, Publication},
+        branch::OwnWork,
+        branch_report::Publication,
         id::TurnId,
         worktree::{Applied, Worktree, list},
     },
