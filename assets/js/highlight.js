@@ -13,7 +13,7 @@ export function highlight(root) {
     // highlight.js escapes the text that it is given.
     if (code.length <= LIMIT && hljs.getLanguage(language)) block.innerHTML = hljs.highlight(code, { language }).value;
   }
-  for (const rows of root.querySelectorAll(".excerpt tbody")) highlightRows(rows);
+  for (const rows of root.querySelectorAll(".excerpt tbody, .attempt-diff .file[open] tbody")) highlightRows(rows);
 }
 
 /**

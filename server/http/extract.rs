@@ -7,6 +7,7 @@ use crate::{
     councils::model::Council,
     deliberations::Vote,
     host::platform::ipc::Peer,
+    implement::model::Implementation,
     jobs::model::Job,
     model::{Env, Error, ErrorKind, Result, id::ProjectId, text},
     reviews::model::Review,
@@ -145,6 +146,18 @@ impl FromRequestParts<App> for InVote {
 pub struct InReview(pub Review);
 
 impl FromRequestParts<App> for InReview {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Ok(sender) = Sender::from_request_parts(parts, app).await;
+        api::runs::read(app, &sender, &first_in_path(parts, app).await?).await.map(Self)
+    }
+}
+
+/// The implementation that the path names.
+pub struct InImplementation(pub Implementation);
+
+impl FromRequestParts<App> for InImplementation {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {

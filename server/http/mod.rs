@@ -116,6 +116,7 @@ fn atlas_routes(app: &App) -> Router {
     let behind_secret = api::rooms_v1::routes()
         .merge(pages::run::routes(app))
         .merge(review::routes())
+        .merge(pages::implementation::routes())
         .route("/", get(project::latest))
         .route("/ping", get(StatusCode::NO_CONTENT))
         .route("/stream", get(stream::stream))

@@ -90,14 +90,7 @@ pub fn apply(attempt: &Attempt, tree: &str) -> Result<Task> {
 pub fn open_pull_request(attempt: &Attempt, tree: &str) -> Result<Task> {
     let worktree = worktree_of(attempt)?;
     let tree = tree.to_owned();
-    let summary = Summary::of(attempt.run);
-    let title = commit_message::subject(&attempt.run.config.task);
-    // The tree is committed already, so the commit's message is never used.
-    let text = PullRequestText {
-        commit_message: title.clone(),
-        title,
-        description: markdown::pull_request(&summary, attempt.index),
-    };
+    let text = attempt.pull_request_text();
     let is_confirmed = attempt.run.config.delivery.may_push_users_work;
     Ok(Task::Action(ActionTask::new(async move |runs, caller, _| {
         let options = PublishOptions { tree: Some(tree), base: None, is_confirmed };
@@ -106,6 +99,15 @@ pub fn open_pull_request(attempt: &Attempt, tree: &str) -> Result<Task> {
             Publication::Held(held) => Err(own_work_refusal(&held.own_work)),
         }
     })))
+}
+
+impl Attempt<'_> {
+    pub fn pull_request_text(&self) -> PullRequestText {
+        let title = commit_message::subject(&self.run.config.task);
+        let description = markdown::pull_request(&Summary::of(self.run), self.index);
+        // The commit's message is used only for work that a run left uncommitted when it was cut off.
+        PullRequestText { commit_message: title.clone(), title, description }
+    }
 }
 
 /// Refuses a pull request that would publish what the user has not pushed themselves.

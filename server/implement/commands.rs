@@ -86,6 +86,25 @@ impl Implementation {
             .hint(format!("Give its number: {}.", listing.join(", "))))
     }
 
+    /// The most turns that the run could still take after a message. It is `None` if a message would be refused.
+    pub fn turns_to_steer(&self) -> Option<usize> {
+        let mut steered = self.clone();
+        make_room(&mut steered, 1).ok()?;
+        steered.turns_left()
+    }
+
+    /// The most turns that the run could still take after this resume. It is `None` if that would be refused.
+    pub fn turns_to_resume(&self, resumption: &Resumption) -> Option<usize> {
+        let mut resumed = self.clone();
+        let targets = resumed_attempts(self, resumption.attempt.as_deref()).ok()?;
+        reopen(&mut resumed, targets, resumption.limits, resumption.consent).ok()?;
+        resumed.turns_left()
+    }
+
+    fn turns_left(&self) -> Option<usize> {
+        Some((self.budget.turns? as usize).saturating_sub(self.spend().turns))
+    }
+
     pub fn spend(&self) -> Spend {
         self.steps.iter().map(|step| step.work.spend()).fold(Spend::default(), Spend::plus)
     }
@@ -152,13 +171,23 @@ async fn resume(
 ) -> Result<Applied<ImplementWorkflow>> {
     let Resumption { attempt, agent, limits, consent } = resumption;
     limits.check()?;
-    let targets = match attempt {
-        Some(typed) => vec![named_attempt(run, &typed)?],
-        None => stuck_attempts(run),
-    };
+    let targets = resumed_attempts(run, attempt.as_deref())?;
     if let Some(agent) = agent {
         hand_over(run, &targets, agent, runs, caller).await?;
     }
+    reopen(run, targets, limits, consent)?;
+    Ok(go_on(run))
+}
+
+fn resumed_attempts(run: &Implementation, typed: Option<&str>) -> Result<Vec<usize>> {
+    match typed {
+        Some(typed) => Ok(vec![named_attempt(run, typed)?]),
+        None => Ok(stuck_attempts(run)),
+    }
+}
+
+/// Takes the new limits and consents, and gives the attempts the round and the turns that they need to go on.
+fn reopen(run: &mut Implementation, targets: Vec<usize>, limits: Limits, consent: SandboxConsent) -> Result<()> {
     let is_out_of_rounds = |index: &usize| {
         let attempt = run.attempt(*index);
         let has_used_all = attempt.rounds_used() >= run.config.rounds;
@@ -187,8 +216,7 @@ async fn resume(
     for index in targets {
         set_aside(run, index)?;
     }
-    make_room(run, 1)?;
-    Ok(go_on(run))
+    make_room(run, 1)
 }
 
 /// The attempts that a resume is for: all of a run that was cut off, and the chosen one of a run that has its result.

@@ -2,7 +2,7 @@
 
 use super::summary::{Outcome, Summary};
 use crate::{
-    model::{Result, id::ProjectId},
+    model::{Result, duration, id::ProjectId, text},
     store::{
         Db, Tx,
         sql::{Json, json},
@@ -23,6 +23,16 @@ pub struct Totals {
     /// The median of the attempts whose cost is known, with their reviews. A subscription's turns count at list price.
     pub median_cost_usd: Option<f64>,
     pub median_elapsed_ms: i64,
+}
+
+impl Totals {
+    pub fn median_cost(&self) -> String {
+        self.median_cost_usd.map_or("not reported".to_owned(), text::dollars)
+    }
+
+    pub fn median_time(&self) -> String {
+        duration::display(self.median_elapsed_ms)
+    }
 }
 
 /// How one attempt went. Stored as JSON.

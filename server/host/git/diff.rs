@@ -2,7 +2,7 @@
 
 use super::{
     Git,
-    capture::capture,
+    capture::{Capture, capture},
     trees::{self, Difference},
     worktree::{repository_gone, shared_repository},
 };
@@ -17,8 +17,17 @@ const PATCH_BUDGET: u64 = 24 << 20;
 
 pub async fn diff(worktree: &Worktree, env: &Env) -> Result<DiffReport> {
     let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
+    report(git, worktree, capture(worktree, env).await?).await
+}
+
+/// The changes that the worktree had when it held `tree`. Its folder is not read.
+pub async fn diff_to_tree(worktree: &Worktree, tree: &str, env: &Env) -> Result<DiffReport> {
+    let git = shared_repository(worktree, env)?.ok_or_else(|| repository_gone(worktree))?;
+    report(git, worktree, Capture { tree: tree.to_owned(), ..Capture::default() }).await
+}
+
+async fn report(git: Git, worktree: &Worktree, capture: Capture) -> Result<DiffReport> {
     let git = git.setting("diff.suppressBlankEmpty", "false");
-    let capture = capture(worktree, env).await?;
     let files = trees::diff(&git, &worktree.base_head, &capture.tree).await?;
     let sizes = sizes(&git, &files).await?;
 

@@ -2,7 +2,7 @@
 
 pub use super::{
     capture::{Capture, capture, check_exists, index_without_marks, overrides},
-    diff::{diff, patch_between},
+    diff::{diff, diff_to_tree, patch_between},
 };
 
 use super::{Git, file_state::is_behind_link, start, submodules};

@@ -7,7 +7,7 @@ use crate::{
         extract::InJob,
         form::{self, Form},
     },
-    jobs::{LaterCheck, PublishOptions},
+    jobs::{LaterCheck, PublishOptions, model::Job},
     model::{Error, Result, check::SandboxConsent, worktree::Applied},
 };
 use axum::{extract::State, response::Redirect};
@@ -36,11 +36,17 @@ pub struct ShownTree {
 }
 
 pub async fn apply(State(app): State<App>, InJob(job): InJob, Form(form): Form<ShownTree>) -> Result<Redirect> {
-    let report = app.jobs.apply(&job, Some(&form.tree), &env_of(&app, &job).await?).await?;
+    apply_shown(&app, &job, &form.tree).await?;
+    Ok(to_job(&app, &job.id))
+}
+
+/// Applies the tree that a page showed. A conflict is an error, so that the page says why nothing was written.
+pub(super) async fn apply_shown(app: &App, job: &Job, tree: &str) -> Result<()> {
+    let report = app.jobs.apply(job, Some(tree), &env_of(app, job).await?).await?;
     match (&report.outcome, report.undone_warning()) {
         (Applied::Conflict { conflicts }, _) => Err(Applied::conflict(conflicts)),
         (Applied::Unchanged, Some(warning)) => Err(Error::conflict(format!("Nothing was written. {warning}"))),
-        (Applied::Written { .. } | Applied::Unchanged, _) => Ok(to_job(&app, &job.id)),
+        (Applied::Written { .. } | Applied::Unchanged, _) => Ok(()),
     }
 }
 

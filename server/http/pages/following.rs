@@ -54,6 +54,8 @@ pub struct Follower {
     rail: String,
     /// The parts of a run's page as they were last sent. One that has not changed is not sent again.
     parts: HashSet<String>,
+    /// The keys of the diffs on a run's page, as they were last sent.
+    diffs: HashSet<String>,
 }
 
 enum Shown {
@@ -74,6 +76,8 @@ pub struct Changes {
     rail: Option<Rail>,
     subject: bool,
     worktree: Option<JobChanges>,
+    /// The HTML of each diff on a run's page that has changed.
+    diffs: Vec<String>,
     /// Each new or changed message, with whether it is an answer that has just ended.
     messages: Vec<(Message, bool)>,
     /// Earlier messages that look different now. A page that does not show one must not gain it.
@@ -92,6 +96,7 @@ impl Follower {
             revisions: HashMap::new(),
             rail: String::new(),
             parts: HashSet::new(),
+            diffs: HashSet::new(),
         }
     }
 
@@ -117,6 +122,7 @@ impl Follower {
             Subject::Job(id) => event.turn.as_ref().is_some_and(|turn| turn.as_str() == id || self.may_show(turn)),
             Subject::Decisions => event.kind == EventKind::DecisionRecorded,
             Subject::Run { .. } if event.kind == EventKind::DecisionRecorded => true,
+            Subject::Run { .. } if matches!(&self.shown, Some(Shown::Run(run)) if run.is_affected_by(event)) => true,
             Subject::Run { id, .. } => {
                 event.subject.as_ref() == Some(id) || event.turn.as_ref().is_some_and(|turn| self.may_show(turn))
             }
@@ -175,7 +181,7 @@ impl Follower {
                 messages.push((db.message(room, number)?, has_ended));
             }
         }
-        Ok(Changes { rail, subject: !events.is_empty(), worktree: None, messages, revised })
+        Ok(Changes { rail, subject: !events.is_empty(), worktree: None, diffs: Vec::new(), messages, revised })
     }
 
     /// The answers whose cards offer a hand-over. What they offer depends on the rest of the room.
@@ -211,13 +217,21 @@ impl Follower {
         }
     }
 
-    /// Adds the diff of a job's worktree to the changes. It comes from git, so it is read outside the database's snapshot.
-    pub async fn look_at_worktree(&self, app: &App, changes: &mut Changes) {
-        if changes.subject
-            && let Some(Shown::Job(snapshot)) = &self.shown
-        {
-            changes.worktree = Some(snapshot.changes(app).await);
+    /// Adds the diffs of worktrees to the changes. They come from git, so they are read outside the database's snapshot.
+    pub async fn look_at_worktrees(&mut self, app: &App, changes: &mut Changes) -> Result<()> {
+        match &self.shown {
+            Some(Shown::Job(snapshot)) if changes.subject => changes.worktree = Some(snapshot.changes(app).await),
+            Some(Shown::Run(snapshot)) if changes.subject => {
+                let mut sources = snapshot.diffs();
+                let sent = std::mem::replace(&mut self.diffs, sources.iter().map(|source| source.key()).collect());
+                sources.retain(|source| !sent.contains(&source.key()));
+                for source in sources {
+                    changes.diffs.push(source.render(app).await?);
+                }
+            }
+            _ => {}
         }
+        Ok(())
     }
 
     pub fn render(&mut self, changes: Changes) -> Result<Vec<Patch>> {
@@ -265,6 +279,7 @@ impl Follower {
                     patches.push(Patch { html: html.clone(), into: None, announce: announce.take() });
                 }
                 self.parts = parts.into_iter().collect();
+                patches.extend(changes.diffs.into_iter().map(Patch::replacing));
             }
             Some(Shown::Run(snapshot)) => {
                 patches.extend(snapshot.cards(&|turn| moved.contains_key(&turn.id))?.into_iter().map(Patch::replacing));

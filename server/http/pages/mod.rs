@@ -10,6 +10,7 @@ pub mod council;
 pub mod council_form;
 pub mod decisions;
 mod following;
+pub mod implementation;
 pub mod jobs;
 pub mod ledger;
 pub mod network;

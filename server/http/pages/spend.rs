@@ -8,6 +8,7 @@ use crate::{
         form::{self, Form},
         view,
     },
+    implement::{self, scores::Totals},
     model::{Result, budget::Budget, id::RoomId, now_ms},
     reviews::{self, scores::Score},
     runtime::Account,
@@ -29,6 +30,7 @@ struct SpendPage {
     frame: Frame,
     account: Account,
     scores: Vec<Score>,
+    authors: Vec<Totals>,
 }
 
 pub async fn page(
@@ -38,10 +40,12 @@ pub async fn page(
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
+        let since_ms = now_ms() - i64::from(DAYS) * DAY_MS;
         Ok(SpendPage {
             frame: Frame::read(&app, db, workspace, Subject::Other, &query)?,
             account: Account::read(db, DAYS)?,
-            scores: reviews::store::scores(db, None, now_ms() - i64::from(DAYS) * DAY_MS)?,
+            scores: reviews::store::scores(db, None, since_ms)?,
+            authors: implement::scores::totals(db, None, since_ms)?,
         })
     };
     view::render(&store.read(read).await?).map(Html)

@@ -75,7 +75,7 @@ async fn follow(
             let (caught_up, found) = app.store.read(read).await?;
             follower = caught_up;
             changes = found;
-            follower.look_at_worktree(app, &mut changes).await;
+            follower.look_at_worktrees(app, &mut changes).await?;
         }
         let render = move || follower.render(changes).map(|patches| (follower, patches));
         let (rendered, patches) = off_thread(render).await?;

@@ -31,25 +31,25 @@ pub struct JobChanges {
     reviews: Vec<ReviewLine>,
 }
 
-struct Diff {
+pub(super) struct Diff {
     tree: String,
     summary: String,
-    files: Vec<FileDiff>,
+    pub files: Vec<FileDiff>,
     /// How many files have lines that are not shown.
-    cut: usize,
+    pub cut: usize,
     left_out: Option<String>,
     /// Sentences about the files that are too large to show, or that git ignores.
-    omissions: Vec<String>,
+    pub omissions: Vec<String>,
     /// Some changed files are too large to be among `files`.
     has_large_files: bool,
 }
 
-struct FileDiff {
-    file: ChangedFile,
-    note: Option<&'static str>,
-    lines: Vec<Line>,
-    left_out: usize,
-    is_open: bool,
+pub(super) struct FileDiff {
+    pub file: ChangedFile,
+    pub note: Option<&'static str>,
+    pub lines: Vec<Line>,
+    pub left_out: usize,
+    pub is_open: bool,
 }
 
 impl JobChanges {
@@ -78,7 +78,7 @@ impl JobChanges {
 }
 
 impl Diff {
-    fn of(report: DiffReport) -> Self {
+    pub fn of(report: DiffReport) -> Self {
         let omissions = report.omissions();
         let DiffReport { changes: Changes { tree, files, patch, left_out }, too_large, .. } = report;
         let total = |count: fn(&ChangedFile) -> Option<u64>| files.iter().filter_map(count).sum::<u64>();

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     http::App,
+    implement::ImplementWorkflow,
     jobs::{
         Successor,
         envelope::Status,
@@ -18,6 +19,7 @@ use crate::{
         turn::{BillingSource, Turn, TurnState},
     },
     reviews::{self, model::Review},
+    runs::{self, Workflow},
     store::Db,
 };
 use askama::Template;
@@ -56,6 +58,8 @@ pub struct JobSnapshot {
     pub neighbours: Vec<Job>,
     /// The latest reviews of that worktree, newest first.
     pub reviews: Vec<Review>,
+    /// The path of the implementation that the job is a turn of.
+    pub implementation: Option<String>,
     /// The agents that the job can be handed to, if its own vendor has refused it.
     pub successors: Vec<Successor>,
 }
@@ -80,7 +84,24 @@ impl JobSnapshot {
             }
         }
         let successors = handovers::successors(app, &job, &app.env_of(&project.id));
-        Ok(Self { successors, context, requests, project, reviews, steering: db.steering(&job.id)?, neighbours, job })
+        let mut implementation = None;
+        if let Some(step) = &job.step
+            && let Some(run) = runs::summary(db, &step.run)?
+            && run.kind == ImplementWorkflow::KIND.name
+        {
+            implementation = Some(run.path());
+        }
+        Ok(Self {
+            implementation,
+            successors,
+            context,
+            requests,
+            project,
+            reviews,
+            steering: db.steering(&job.id)?,
+            neighbours,
+            job,
+        })
     }
 
     /// Returns a card for each turn, with the reason for that turn where it needs saying.

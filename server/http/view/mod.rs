@@ -8,6 +8,7 @@ mod decisions;
 mod diff;
 mod feed;
 mod handovers;
+mod implementation;
 mod job;
 mod job_list;
 mod job_reviews;
@@ -31,6 +32,7 @@ pub use changes::JobChanges;
 pub use council::CouncilSnapshot;
 pub use decisions::Decisions;
 pub use feed::{BuildLine, Exchange, RoomSnapshot};
+pub use implementation::{DiffSource, ImplementationParts, ImplementationSnapshot};
 pub use job::{JobControls, JobNotes, JobReceipt, JobSnapshot, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
 pub use ledger::LedgerSnapshot;
@@ -45,11 +47,24 @@ pub use run::{GenericRunSnapshot, has_own_page, snapshot_of_run};
 pub use swarm::SwarmBoard;
 pub use waiting::Waiting;
 
-use crate::model::{Error, Result, duration, now_ms, turn::Turn};
+use crate::{
+    model::{Error, Result, duration, now_ms, turn::Turn},
+    store::Event,
+};
 
 /// What the page of a run shows at one moment. The page's stream renders it again whenever the run changes.
 pub trait RunSnapshot: Send + Sync {
     fn turns(&self) -> Vec<&Turn>;
+
+    /// Whether an event changes the page, although it is about neither the run itself nor one of those turns.
+    fn is_affected_by(&self, _event: &Event) -> bool {
+        false
+    }
+
+    /// The diffs on the page that can change. They come from git, and so are not among its parts.
+    fn diffs(&self) -> Vec<DiffSource> {
+        Vec::new()
+    }
 
     /// Renders each part of the page that can change, such as its body, its buttons and its drawer.
     fn parts(&self) -> Result<Vec<String>>;

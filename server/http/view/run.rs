@@ -1,13 +1,14 @@
 //! Chooses how a run is shown, and shows any kind of run that has no page of its own.
 
 use super::{
-    Card, CardContext, CouncilSnapshot, LedgerSnapshot, ManifestJobs, PageKind, ReviewSnapshot, RunSnapshot, inline,
-    markdown, render,
+    Card, CardContext, CouncilSnapshot, ImplementationSnapshot, LedgerSnapshot, ManifestJobs, PageKind, ReviewSnapshot,
+    RunSnapshot, inline, markdown, render,
 };
 use crate::{
     councils::CouncilWorkflow,
     deliberations::VoteWorkflow,
     http::{App, access::Reader},
+    implement::ImplementWorkflow,
     manifests::ManifestWorkflow,
     model::{Result, turn::Turn},
     reviews::ReviewWorkflow,
@@ -19,7 +20,10 @@ use askama::Template;
 type ReadSnapshot = fn(&App, &Reader, &Db, &str) -> Result<Box<dyn RunSnapshot>>;
 
 /// The kinds of run that have a page and routes of their own.
-const OWN_PAGES: [(&str, ReadSnapshot); 4] = [
+const OWN_PAGES: [(&str, ReadSnapshot); 5] = [
+    (ImplementWorkflow::KIND.name, |app, reader, db, id| {
+        Ok(Box::new(ImplementationSnapshot::read(app, reader, db, id)?))
+    }),
     (CouncilWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(CouncilSnapshot::read(app, reader, db, id)?))),
     (VoteWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(LedgerSnapshot::read(app, reader, db, id)?))),
     (ReviewWorkflow::KIND.name, |app, reader, db, id| Ok(Box::new(ReviewSnapshot::read(app, reader, db, id)?))),

@@ -2,7 +2,7 @@
 
 use crate::model::{
     text::count,
-    turn::{Step, StepKind, StepState},
+    turn::{Step, StepKind, StepState, Turn},
 };
 
 pub struct StepLine<'a> {
@@ -13,6 +13,15 @@ pub struct StepLine<'a> {
 
 pub fn line(step: &Step, is_live: bool) -> StepLine<'_> {
     StepLine { verb: step.verb(is_live), subject: &step.subject, failed: step.state == StepState::Failed }
+}
+
+/// The tool that a live turn is using, or why it is held up.
+pub fn activity(turn: &Turn) -> Option<String> {
+    if turn.progress.delay.is_some() {
+        return turn.progress.delay.clone();
+    }
+    let step = turn.progress.steps.last()?;
+    Some(format!("{} {}", step.verb(step.state == StepState::Running), step.subject))
 }
 
 /// Sums steps up, as in `read 6 files, searched twice`. Only what succeeded is claimed.

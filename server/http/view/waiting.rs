@@ -3,10 +3,14 @@
 use super::{markdown, time_of_day};
 use crate::{
     bridge::questions::model::{Question, Source, Urgency},
-    model::{Result, approval::Approval, id::ProjectId},
+    implement::{ImplementWorkflow, model::Implementation, rules::Status, summary::Summary},
+    model::{Result, approval::Approval, id::ProjectId, text},
+    runs::Workflow,
     store::{Db, Interrupted, Listed},
 };
 use askama::Template;
+
+const REASON_SHOWN: usize = 400;
 
 #[derive(Template)]
 #[template(path = "parts/waiting.html")]
@@ -17,9 +21,16 @@ pub struct Waiting {
     requests: Vec<Request>,
     /// The open questions, each with the name of its project.
     questions: Vec<(Question, String)>,
-    runs: Vec<Listed>,
+    runs: Vec<WaitingRun>,
     interrupted: Vec<Interrupted>,
     closed: Vec<Question>,
+}
+
+/// A run or a swarm that waits.
+struct WaitingRun {
+    entry: Listed,
+    /// What an implementation waits for, such as an answer or a limit's reset.
+    reason: Option<String>,
 }
 
 /// A request for approval, with the job that makes it.
@@ -43,7 +54,7 @@ impl Waiting {
             page: format!("{base}/projects/{project}/waiting"),
             requests: Request::all(db, &base)?,
             questions: named.collect::<Result<_>>()?,
-            runs: db.listing(None, None, u32::MAX)?.into_iter().filter(|it| it.waiting_note.is_some()).collect(),
+            runs: WaitingRun::all(db)?,
             interrupted: db.interrupted_turns()?,
             closed: db.closed_questions(50)?,
             base,
@@ -60,6 +71,23 @@ impl Waiting {
             (Some(answer), _) => format!("Its default stood: {}", answer.text),
             (_, dismissal) => format!("Withdrawn: {}", dismissal.as_ref().map_or("", |it| &it.reason)),
         }
+    }
+}
+
+impl WaitingRun {
+    fn all(db: &Db) -> Result<Vec<Self>> {
+        let mut runs = Vec::new();
+        for entry in db.listing(None, None, u32::MAX)?.into_iter().filter(|it| it.waiting_note.is_some()) {
+            let mut reason = None;
+            if entry.kind == ImplementWorkflow::KIND.name {
+                let run = Implementation::find(db, &entry.id)?;
+                let summary = Summary::of(&run);
+                let waiting = summary.attempts.iter().find(|attempt| matches!(attempt.status, Status::Waiting(_)));
+                reason = Some(text::head(waiting.map_or(&summary.reason, |attempt| &attempt.reason), REASON_SHOWN));
+            }
+            runs.push(Self { entry, reason });
+        }
+        Ok(runs)
     }
 }
 

@@ -3,10 +3,7 @@
 use super::ReviewSnapshot;
 use crate::{
     http::view::{Avatar, inline, steps},
-    model::{
-        duration, now_ms,
-        turn::{StepState, Turn},
-    },
+    model::{duration, now_ms, turn::Turn},
     reviews::{
         findings::Finding,
         model::Judgement,
@@ -78,19 +75,10 @@ impl<'a> ReviewerRow<'a> {
             badge_class,
             time: elapsed_ms.map(duration::display),
             since_ms,
-            activity: live.iter().find_map(activity_of),
+            activity: live.iter().find_map(steps::activity),
             first_step: snapshot.review.steps.iter().find(|step| step.key.agent == name).map(|step| step.number),
         }
     }
-}
-
-fn activity_of(turn: &Turn) -> Option<String> {
-    if turn.progress.delay.is_some() {
-        return turn.progress.delay.clone();
-    }
-    let step = turn.progress.steps.last()?;
-    let line = steps::line(step, step.state == StepState::Running);
-    Some(format!("{} {}", line.verb, line.subject))
 }
 
 /// The findings from the gravest down, each with a link to its card.

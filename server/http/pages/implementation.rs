@@ -1,0 +1,234 @@
+//! Serves an implementation's page, and handles the owner's forms on it.
+
+use super::{Frame, PageQuery, Subject, Workspace, changes, go_to};
+use crate::{
+    host::off_thread,
+    http::{
+        App,
+        access::Reader,
+        api,
+        extract::{InImplementation, Query},
+        form::{self, Form},
+        view::{self, ImplementationParts, ImplementationSnapshot, RunSnapshot},
+    },
+    implement::{
+        ImplementCommand, ImplementWorkflow, Resumption,
+        attempt::Attempt,
+        model::{Implementation, OnLimit},
+    },
+    jobs::{PublishOptions, model::Job},
+    model::{Error, Result, budget::Budget},
+    runs::RunState,
+    runtime::{Caller, credit},
+    store::Db,
+};
+use askama::Template;
+use axum::{
+    Router,
+    extract::{Path, State},
+    response::{Html, Redirect},
+    routing::{get, post},
+};
+use serde::Deserialize;
+
+pub fn routes() -> Router<App> {
+    Router::new()
+        .route("/implementations/{run}", get(page))
+        .route("/implementations/{run}/cancel", post(cancel))
+        .route("/implementations/{run}/resume", post(resume))
+        .route("/implementations/{run}/steer", post(steer))
+        .route("/implementations/{run}/pick", post(pick))
+        .route("/implementations/{run}/apply", post(apply))
+        .route("/implementations/{run}/pull-request", post(publish))
+        .route("/implementations/{run}/discard", post(discard))
+}
+
+#[derive(Template)]
+#[template(path = "pages/implementation.html")]
+struct ImplementationPage<'a> {
+    frame: Frame,
+    snapshot: &'a ImplementationSnapshot,
+    parts: ImplementationParts,
+    diffs: Vec<String>,
+}
+
+async fn page(
+    State(app): State<App>,
+    reader: Reader,
+    Path(id): Path<String>,
+    Query(query): Query<PageQuery>,
+) -> Result<Html<String>> {
+    let shared = app.clone();
+    let read = move |db: &Db| {
+        let snapshot = ImplementationSnapshot::read(&shared, &reader, db, &id)?;
+        let Implementation { id, project, config, .. } = &snapshot.run;
+        let workspace = Workspace::near(db.project(project)?, &config.cwd);
+        Ok((Frame::read_as(&reader, db, workspace, Subject::of_run::<ImplementWorkflow>(id), &query)?, snapshot))
+    };
+    let (frame, snapshot) = app.store.read(read).await?;
+    let mut diffs = Vec::new();
+    for source in snapshot.diffs() {
+        diffs.push(source.render(&app).await?);
+    }
+    let render = move || {
+        view::render(&ImplementationPage { frame, parts: snapshot.render_parts()?, snapshot: &snapshot, diffs })
+    };
+    off_thread(render).await.map(Html)
+}
+
+async fn cancel(State(app): State<App>, InImplementation(run): InImplementation) -> Result<Redirect> {
+    app.runs.cancel(&run.id, None).await?;
+    Ok(go_to(&app, &run.path()))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ResumeForm {
+    #[serde(deserialize_with = "form::trimmed")]
+    attempt: Option<String>,
+    choice: ResumeChoice,
+    #[serde(deserialize_with = "form::trimmed")]
+    turns: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    usd: Option<String>,
+}
+
+/// The button that was pressed.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ResumeChoice {
+    #[default]
+    Again,
+    Wait,
+    Switch,
+    Credit,
+    Network,
+}
+
+async fn resume(
+    State(app): State<App>,
+    InImplementation(run): InImplementation,
+    Form(form): Form<ResumeForm>,
+) -> Result<Redirect> {
+    let mut caller = app.owner_in(&run.project);
+    let mut resumption = Resumption { attempt: form.attempt, ..Resumption::default() };
+    resumption.limits.budget = Budget::default().with(form.turns.as_deref(), form.usd.as_deref())?;
+    match form.choice {
+        ResumeChoice::Again => {}
+        ResumeChoice::Wait => resumption.limits.on_limit = Some(OnLimit::Wait),
+        ResumeChoice::Switch => resumption.limits.on_limit = Some(OnLimit::Switch),
+        ResumeChoice::Credit => credit::allow(&mut caller.env),
+        ResumeChoice::Network => resumption.consent.setup_network = true,
+    }
+    send_as(&app, &run, ImplementCommand::Resume(resumption), caller).await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SteerForm {
+    #[serde(deserialize_with = "form::trimmed")]
+    attempt: Option<String>,
+    message: String,
+}
+
+async fn steer(
+    State(app): State<App>,
+    InImplementation(run): InImplementation,
+    Form(form): Form<SteerForm>,
+) -> Result<Redirect> {
+    send(&app, &run, ImplementCommand::Steer { text: form.message, attempt: form.attempt }).await
+}
+
+/// A form about one attempt's work.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AttemptForm {
+    attempt: String,
+    /// The tree whose diff the page showed.
+    tree: String,
+    #[serde(deserialize_with = "form::trimmed")]
+    base: Option<String>,
+    /// The owner agrees to publish their own work with the attempt's.
+    #[serde(deserialize_with = "form::checked")]
+    confirmed: bool,
+}
+
+async fn pick(
+    State(app): State<App>,
+    InImplementation(run): InImplementation,
+    Form(form): Form<AttemptForm>,
+) -> Result<Redirect> {
+    send(&app, &run, ImplementCommand::Pick { attempt: form.attempt }).await
+}
+
+async fn apply(
+    State(app): State<App>,
+    InImplementation(run): InImplementation,
+    Form(form): Form<AttemptForm>,
+) -> Result<Redirect> {
+    let job = job_with_tree(&app, &run, &form).await?;
+    changes::apply_shown(&app, &job, &form.tree).await?;
+    send(&app, &run, ImplementCommand::Refresh).await
+}
+
+/// Opens a pull request. If the push is held instead, the page then shows why, with a button that confirms it.
+async fn publish(
+    State(app): State<App>,
+    InImplementation(run): InImplementation,
+    Form(form): Form<AttemptForm>,
+) -> Result<Redirect> {
+    let job = job_with_tree(&app, &run, &form).await?;
+    let worktree = app.jobs.finished_worktree(&job).await?;
+    let env = app.env_of(&run.project);
+    let words = run.attempt(run.find_attempt(&form.attempt)?).pull_request_text();
+    let options = PublishOptions { tree: Some(form.tree), base: form.base, is_confirmed: form.confirmed };
+    app.jobs.publish_worktree(&worktree, &words, options, &env).await?;
+    send(&app, &run, ImplementCommand::Refresh).await
+}
+
+async fn discard(State(app): State<App>, InImplementation(run): InImplementation) -> Result<Redirect> {
+    must_be_at_rest(&run)?;
+    if run.state == RunState::Paused {
+        app.runs.cancel(&run.id, None).await?;
+    }
+    for index in 0..run.config.authors.len() {
+        let attempt = run.attempt(index);
+        if attempt.latest_job().is_some() {
+            let job = job_of(&app, &attempt).await?;
+            app.jobs.discard(&job, false, &app.env_of(&run.project)).await?;
+        }
+    }
+    send(&app, &run, ImplementCommand::Refresh).await
+}
+
+/// The job of the form's attempt, provided that its worktree still holds the tree that the page showed.
+async fn job_with_tree(app: &App, run: &Implementation, form: &AttemptForm) -> Result<Job> {
+    must_be_at_rest(run)?;
+    let job = job_of(app, &run.attempt(run.find_attempt(&form.attempt)?)).await?;
+    if app.jobs.diff(&job, &app.env_of(&run.project)).await?.changes.tree == form.tree {
+        return Ok(job);
+    }
+    Err(Error::conflict("Nothing was done: the worktree's files are no longer those of this diff.")
+        .hint(format!("`convene implement resume {}` checks and reviews them as they are now.", run.short_id())))
+}
+
+async fn job_of(app: &App, attempt: &Attempt<'_>) -> Result<Job> {
+    let turn = attempt.latest_job().ok_or_else(|| Error::invalid("That attempt has no worktree."))?;
+    api::jobs::find_to_change(app, turn.job.to_string()).await
+}
+
+fn must_be_at_rest(run: &Implementation) -> Result<()> {
+    if run.state == RunState::Running {
+        return Err(Error::conflict("The implementation is still running.").hint("Wait for it, or cancel it."));
+    }
+    Ok(())
+}
+
+async fn send(app: &App, run: &Implementation, command: ImplementCommand) -> Result<Redirect> {
+    send_as(app, run, command, app.owner_in(&run.project)).await
+}
+
+async fn send_as(app: &App, run: &Implementation, command: ImplementCommand, caller: Caller) -> Result<Redirect> {
+    app.runs.command::<ImplementWorkflow>(&run.id, command, caller).await?;
+    Ok(go_to(app, &run.path()))
+}
