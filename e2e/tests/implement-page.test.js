@@ -10,7 +10,8 @@ import { AFTER, answer, BEFORE, BUG, NAN } from "../support/reviews.js";
 import { assertFields, world } from "../support/world.js";
 
 const FIXED = AFTER.replace("<=", "<");
-const CHECK = `if grep -q TODO src/orders.js; then
+const CHECK = `read -r first < src/orders.js
+if [ "$first" = '// TODO' ]; then
   echo 'orders > applies a <b>discount</b>'; echo '  expected 90, got 100'; echo 'Tests: 1 failed, 47 passed'; exit 1
 fi
 `;
@@ -68,7 +69,7 @@ test("a run is followed from a question, a failed check and a finding to ready, 
   play(w, {
     ivy: [
       JSON.stringify({ says: "STATUS: BLOCKED\nQUESTION: A share, or <i>an amount</i>?" }),
-      () => writing.then(() => writes({ "src/orders.js": `${BEFORE}// TODO\n` }, "Began <img src=x>")),
+      () => writing.then(() => writes({ "src/orders.js": `// TODO\n${BEFORE}` }, "Began <img src=x>")),
       writes({ "src/orders.js": AFTER, "test/orders.test.js": "setTimeLimit(40_000);\n" }, "Took the discount off"),
       writes({ "src/orders.js": FIXED }, "Stopped the loop at the last item"),
     ],
