@@ -19,7 +19,6 @@ mod mail;
 
 mod runtime;
 
-mod implement;
 mod jobs;
 
 mod runs;
@@ -33,6 +32,8 @@ mod rooms;
 mod setup;
 
 mod reviews;
+
+mod implement;
 
 mod flows;
 mod network;

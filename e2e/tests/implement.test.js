@@ -148,7 +148,7 @@ test("an issue becomes a draft pull request with the task, the check and the rev
 
   const report = await w.ok("implement", "--issue", "7", "--pr", "--base", "origin/main");
   assertFields(report, { outcome: "ready", pull_request: /\/pull\/\d+$/ });
-  const body = /> Retry them.*Closes #7.*reviewed by ash.*`test ! -e broken`.*passed/s;
+  const body = /> Retry them.*Closes #7.*Reviewed by ash.*`test ! -e broken`.*passed/s;
   assertFields(github.pulls, [{ title: "Webhooks are lost", draft: true, body }]);
   assert.equal(github.git("rev-parse", report.branch).trim(), report.commit);
 });

@@ -46,9 +46,12 @@ pub fn pull_request(summary: &Summary, index: usize) -> String {
     let review = chosen.attempt.conclusive_review_before(i64::MAX).map(|step| &step.key.stage);
     parts.push(match review {
         Some(Stage::Review { tree: reviewed, reviewers, .. }) if Some(reviewed.as_str()) == tree => format!(
-            "Reviewed by {} after {}. {}",
+            "Reviewed by {}{}. {}",
             escape::inline(&reviewers.join(" and ")),
-            text::count(chosen.attempt.rounds_used(), "fix round"),
+            match chosen.attempt.rounds_used() {
+                0 => String::new(),
+                rounds => format!(", after {}", text::count(rounds, "fix round")),
+            },
             if chosen.open_findings.is_empty() { "No finding is open." } else { "These findings are open:" }
         ),
         _ => "These files were not reviewed.".to_owned(),

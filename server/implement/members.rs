@@ -72,7 +72,7 @@ impl Authors<'_> {
         Ok(Author { member, is_metered: receipt.billing.source == BillingSource::Api })
     }
 
-    /// Every vendor's own CLI that is ready, with subscriptions first. `refusals` gets the errors of those that are not.
+    /// Every vendor's own CLI that is ready: subscriptions first, and then by name. `refusals` gets the others' errors.
     fn installed(&self, refusals: &mut Vec<Error>) -> Result<Vec<Author>> {
         let catalog = plan::dispatch(self.config, "", String::new(), &self.caller.env).catalog(self.home)?;
         let mut authors = Vec::new();
@@ -83,7 +83,7 @@ impl Authors<'_> {
                 Err(error) => refusals.push(error),
             }
         }
-        authors.sort_by_key(|author| author.is_metered);
+        authors.sort_by_cached_key(|author| (author.is_metered, author.member.name().to_owned()));
         Ok(authors)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// Resolves each `..` without asking the file system, so it follows no link.
+/// Resolves each `.` and `..` without asking the file system, so it follows no link.
 pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {
             normal.pop();
-        } else {
+        } else if component != Component::CurDir {
             normal.push(component);
         }
     }

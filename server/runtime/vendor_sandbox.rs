@@ -6,11 +6,8 @@ use crate::{
 };
 use std::path::Path;
 
-/// claude's sandbox stands on the same mechanism as Convene's. On Linux it also needs these on the turn's own `PATH`.
-const PROGRAMS: &[&str] = if cfg!(target_os = "linux") { &["bwrap", "socat"] } else { &[] };
-
 pub fn check(env: &Env, cwd: &Path) -> Result<UserTools> {
-    for program in PROGRAMS {
+    for program in sandbox::VENDOR_PROGRAMS {
         if which::which_in(program, env.get_os("PATH"), "/").is_err() {
             return Err(Error::new(ErrorKind::SandboxUnavailable, format!("Its sandbox needs `{program}`."))
                 .hint("Install the packages bubblewrap and socat, as with `sudo apt install bubblewrap socat`."));

@@ -40,6 +40,9 @@ const IS_MACOS: bool = cfg!(target_os = "macos");
 /// The name of this system's sandbox.
 pub const NAME: &str = if IS_MACOS { "Seatbelt" } else { "bubblewrap" };
 
+/// claude's sandbox stands on the same mechanism as Convene's. On Linux it needs these on the turn's own `PATH`.
+pub const VENDOR_PROGRAMS: &[&str] = if IS_MACOS { &[] } else { &["bwrap", "socat"] };
+
 /// What a sandboxed command may touch. Every path is absolute.
 #[derive(Clone, Default)]
 pub struct Policy {
