@@ -1,5 +1,6 @@
 // Starts whatever the page has. Every page works without this, less its live updates.
 
+import { enhanceBuildForm } from "./build-form.js";
 import { runClocks } from "./clocks.js";
 import { enhanceComposer } from "./composer.js";
 import { enhanceConvening } from "./convening.js";
@@ -36,6 +37,7 @@ if (document.getElementById("scroller")) enhanceFeed(find("#scroller", HTMLEleme
 if (document.getElementById("composer")) enhanceComposer(find("#composer", HTMLFormElement));
 if (document.getElementById("convening")) enhanceConvening(find("#convening", HTMLFormElement));
 if (document.getElementById("motion")) enhanceMotion(find("#motion", HTMLFormElement));
+if (document.getElementById("build-form")) enhanceBuildForm(find("#build-form", HTMLFormElement));
 if (document.getElementById("review")) enhanceReview(find("#review", HTMLElement));
 if (document.getElementById("review-form")) enhanceReviewForm(find("#review-form", HTMLFormElement));
 follow(base, stream, applyPatches);

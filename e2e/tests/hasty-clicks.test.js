@@ -4,8 +4,8 @@ import { test } from "node:test";
 import { gate } from "../mock/server.js";
 import { session } from "../support/bridge.js";
 import { assertAccessible, cards, follow, press, roomLink, say, screenshot, visit } from "../support/browser.js";
+import { buildWorld, turnThatRuns } from "../support/builds.js";
 import { councilWorld } from "../support/councils.js";
-import { commit } from "../support/repository.js";
 import { voteWorld } from "../support/votes.js";
 import { until, world } from "../support/world.js";
 
@@ -122,36 +122,34 @@ test("a second click on a council's Pause shares nothing, and cancelling asks fi
 });
 
 test("Start and the review button pay once however often they arrive, and again after an edit", async (t) => {
-  const w = await world(t);
-  commit(w);
-  const reviewing = gate();
-  w.mock.script = ({ from, afterTool }) => {
-    if (from === "claude") return reviewing;
-    return afterTool ? "Done." : { tool: { write: "outbox.sql", content: "CREATE outbox;" } };
-  };
-  const jobCount = async () => (await w.ok("jobs", "list")).jobs.length;
+  const w = await buildWorld(t);
+  w.author = turnThatRuns("echo CREATE > outbox.sql");
+  const runCount = async () => (await w.ok("implement", "list")).implementations.length;
   const page = await visit(t, `${await w.link()}/build`);
   await page.getByLabel("The task").fill("Add an outbox.");
-  await page.getByLabel("Who builds it").selectOption("codex");
-  const start = await submitter(page.locator("main form"));
+  const start = await submitter(page.locator("#build-form"));
   await page.getByRole("button", { name: "Start" }).dblclick();
-  await page.locator("#to-review").waitFor();
-  const job = page.url();
+  await page.waitForURL(/implementations/);
+  const run = page.url();
   // The browser brings back what was typed.
   await page.goBack();
   await page.getByLabel("The task").fill("Add an outbox.");
-  await page.getByLabel("Who builds it").selectOption("codex");
-  await press(page, "Start · 1 turn");
-  await page.locator("#to-review").waitFor();
-  assert.deepEqual([page.url(), await jobCount()], [job, 1]);
+  await press(page, "Start");
+  await page.waitForURL(/implementations/);
+  assert.deepEqual([page.url(), await runCount()], [run, 1]);
 
-  await follow(page, "Have this reviewed");
+  const { attempts } = await w.ok("implement", "show", "--wait");
+  w.mock.script = () => gate();
+  const reviewCount = async () => (await w.ok("review", "list")).reviews.length;
+  const reviewsBefore = await reviewCount();
+  await page.goto(`${await w.link()}/reviews?job=${attempts[0].steps[0].job_id}`);
+  await page.getByLabel("Focus").fill("Indexes");
   const review = await submitter(page.locator("#review-form"));
   const reviews = [...(await Promise.all([review(), review()])), await review({ request_key: "another-tab" })];
-  assert.deepEqual([new Set(reviews).size, (await w.ok("review", "list")).reviews.length], [1, 1]);
+  assert.deepEqual([new Set(reviews).size, await reviewCount()], [1, reviewsBefore + 1]);
 
   const [once, twice] = await Promise.all([start({ task: "Add an index." }), start({ task: "Add an index." })]);
-  assert.deepEqual([once, await jobCount()], [twice, 2]);
+  assert.deepEqual([once, await runCount()], [twice, 2]);
   assert.notEqual(await start({ task: "Add two indexes." }), once);
 });
 

@@ -141,7 +141,13 @@ test("an issue becomes a draft pull request with the task, the check and the rev
   copyingAuthor(w);
   const github = await startGitHub(w);
   git(w, "push", "-q", "origin", "main");
-  github.issues.push({ number: 7, title: "Webhooks are lost", body: "Retry them.", state: "open", html_url: "https://github.test/acme/shop/issues/7" });
+  github.issues.push({
+    number: 7,
+    title: "Webhooks are lost",
+    body: "Retry them.",
+    state: "open",
+    html_url: "https://github.test/acme/shop/issues/7",
+  });
   commit(w, { "private.txt": "Not pushed.\n" });
   const refused = await w.run(["implement", "--issue", "7", "--pr"]);
   assertFields(refused, { code: 1, json: { error: /unpushed commits/, hints: /--push-my-work/ } });

@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { describe, test } from "node:test";
 import { session } from "../support/bridge.js";
 import { roomLink } from "../support/browser.js";
+import { nameTheUser, startBuild } from "../support/builds.js";
 import { commit, git, shellAgent } from "../support/repository.js";
 import { assertFields, until, which, world } from "../support/world.js";
 
@@ -236,24 +237,22 @@ test("a denied file's changes are left out of a build's report and of its review
     "code.txt": "old\n",
   });
   w.write(".claude/settings.local.json", denying("Read(./vault/**)"));
-  const link = await roomLink(w, "ash");
-  const base = link.replace(/\/rooms\/.*/, "");
-  const post = async (path, fields) =>
-    (await fetch(base + path, { method: "POST", body: new URLSearchParams(fields), headers: JSON_ONLY })).json();
-  const project = (await (await fetch(link)).text()).match(/\/projects\/\w+/)[0];
+  nameTheUser(w);
+  await roomLink(w, "ash");
+  w.mock.script = () => JSON.stringify({ findings: [], files_read: ["code.txt"] });
   const task = "echo 1 >> vault/a.txt; git mv vault/b.txt b.txt; echo 2 >> b.txt; echo OPEN-change > code.txt";
-  await post(`${project}/build`, { agent: "claude", task, timeout: "1m", room: link.split("/").at(-1) });
+  await startBuild(w, "room=plan", { agent: "claude", task, check: "none" });
   const shown = async () => JSON.stringify(await w.ok("chat", "show", "plan"));
   await until(async () => (await shown()).includes("+OPEN-change"), "the report");
   await w.ok("chat", "say", "plan", "--message", "@ash Is it right?");
 
-  const [{ job_id }] = (await w.ok("jobs", "list")).jobs;
-  w.mock.script = () => JSON.stringify({ findings: [], files_read: ["code.txt"] });
-  const { json } = await w.run(["review", "--job", job_id, "--reviewers", "codex", "--json"]);
+  const [{ steps }] = (await w.run(["implement", "show", "--json"])).json.attempts;
+  const { job_id } = steps[0];
+  const { json } = await w.run(["review", "show", steps.find((step) => step.review_id).review_id, "--json"]);
   assertFields(json.coverage, { reviewed: ["code.txt"], skipped: ["vault/a.txt"], unreviewed: ["b.txt"] });
   assert.deepEqual(
     w.mock.requests.map(({ from }) => from),
-    ["api", "codex"],
+    ["codex", "api"],
   );
   for (const { all } of w.mock.requests)
     assert.deepEqual([all.match(SECRET), all.includes("OPEN-change")], [null, true]);

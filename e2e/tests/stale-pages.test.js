@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { session } from "../support/bridge.js";
 import { follow, press, roomLink, screenshot, visit } from "../support/browser.js";
-import { commit, git } from "../support/repository.js";
+import { buildWorld, startBuild, turnThatRuns } from "../support/builds.js";
+import { git } from "../support/repository.js";
 import { jobLink, jobs, jobThatWrote, worldWith } from "../support/worktrees.js";
 import { assertFields, until, world } from "../support/world.js";
 
@@ -11,51 +12,45 @@ function post(url, fields) {
   return fetch(url, { method: "POST", body: new URLSearchParams(fields) });
 }
 
-test("a room follows its build through a resume and an apply, and a verdict goes with its diff", async (t) => {
-  const w = await world(t);
-  w.apiAgent("ash");
-  commit(w);
-  const edit = (write) => (request) => (request.afterTool ? "I added it." : { tool: { write, content: "CREATE;" } });
-  w.mock.script = () => ({ status: 400, error: { message: "Broken" } });
-  const link = await roomLink(w, "ash");
-  const room = await visit(t, link);
-  await post(`${await w.link()}/build`, { task: "Add an outbox.", agent: "codex", timeout: "5m", room: "plan" });
-  await room.getByText("The job did not finish").waitFor();
-  const latestJob = () =>
-    room
-      .locator("[id^=build-] a")
-      .last()
-      .evaluate((it) => it.href);
-  const idOf = (url) => url.split("/").at(-1);
+test("a room follows its build through a question, an apply and more work", async (t) => {
+  const w = await buildWorld(t);
+  const room = await visit(t, await roomLink(w, "ash"));
+  const badges = (...words) =>
+    until(async () => `${await room.locator("[id^=build-] .badge").allInnerTexts()}` === `${words}`, `${words}`);
+  w.author = ["STATUS: BLOCKED\nQUESTION: Which table?"];
+  await startBuild(w, "room=plan", { task: "Add an outbox.", agent: "codex", check: "none" });
+  await badges("Waiting for you", "not checked");
+  await room.locator("[id^=build-]").getByText("codex asks: Which table?").waitFor();
 
-  w.mock.script = edit("outbox.sql");
-  await w.ok("jobs", "resume", idOf(await latestJob()));
-  await room.locator(".note").getByText("I added it.").waitFor();
-  assert.doesNotMatch(await room.locator(".feed").innerText(), /did not finish/);
-  assert.doesNotMatch(JSON.stringify(await w.ok("chat", "show", "plan")), /did not finish|not yet applied/);
-
-  const resumed = await latestJob();
-  const job = await room.context().newPage();
-  await job.goto(resumed);
-  w.mock.script = () => JSON.stringify({ findings: [], files_read: ["outbox.sql"] });
-  await post(`${await w.link()}/reviews`, { target: "job", job: idOf(resumed), agent: "ash" });
-  await job.locator("[id^=review-] .badge").getByText("pass").waitFor();
-  await w.ok("jobs", "apply", idOf(resumed));
-  await room.locator("[id^=build-]").last().getByText("applied").waitFor();
+  w.author = turnThatRuns("echo CREATE > outbox.sql");
+  await w.ok("implement", "steer", "Call it outbox.");
+  await badges("Ready (not checked)");
+  await room.locator(".note").getByText("Changed 1 file").waitFor();
+  const { attempts } = await w.ok("implement", "show");
+  await w.ok("jobs", "apply", attempts[0].steps.findLast((step) => step.job_id).job_id);
+  await badges("Ready (not checked)", "applied");
   assert.equal(await room.getByRole("link", { name: "Review and apply" }).count(), 0);
 
-  let hasEdited = false;
-  w.mock.script = () => {
-    const reply = hasEdited ? "And an index." : { tool: { write: "index.sql", content: "CREATE;" } };
-    hasEdited = true;
-    return reply;
-  };
-  await post(`${resumed}/send`, { intent: "resume", message: "Add an index." });
-  await room.locator(".note").getByText("And an index.").waitFor();
-  assert.doesNotMatch(await room.locator("[id^=build-]").last().innerText(), /applied/);
+  w.author = turnThatRuns("echo CREATE > index.sql");
+  await w.ok("implement", "steer", "Add an index.");
+  await badges("Ready (not checked)", "another version applied");
+  await room.locator(".note").getByText("index.sql").first().waitFor();
+  assert.equal(await room.locator(".note").count(), 2);
+  await screenshot(room, "build-resumed");
+});
+
+test("a verdict on a job's page goes with its diff", async (t) => {
+  const w = await buildWorld(t);
+  w.author = turnThatRuns("echo CREATE > outbox.sql");
+  const { job_id } = await w.dispatch("codex", "Add an outbox.", "--worktree");
+  const link = await jobLink(w, job_id);
+  const job = await visit(t, link);
+  await post(`${await w.link()}/reviews`, { target: "job", job: job_id, agent: "ash" });
+  await job.locator("[id^=review-] .badge").getByText("pass").waitFor();
+  w.author = turnThatRuns("echo CREATE > index.sql");
+  await post(`${link}/send`, { intent: "resume", message: "Add an index." });
   await job.locator("#diff").getByText("index.sql").waitFor();
   assert.match(await job.locator("[id^=review-]").innerText(), /^Review by ash\s+outdated/);
-  await screenshot(room, "build-resumed");
   await screenshot(job, "review-outdated");
 });
 

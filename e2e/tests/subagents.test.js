@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { describe, test } from "node:test";
 import { JOB, puppets, session, UUID } from "../support/bridge.js";
-import { press, visit } from "../support/browser.js";
+import { follow, press, visit } from "../support/browser.js";
+import { nameTheUser } from "../support/builds.js";
 import { sql } from "../support/database.js";
 import { commit } from "../support/repository.js";
 import { turnTool } from "../support/turn-tools.js";
@@ -106,11 +107,15 @@ test("the owner answers in the atlas, for a subagent and for a job of their own"
   assert.ok(w.has("by-owner"));
 
   commit(w);
-  await page.goto(page.url().replace("waiting", "build"));
+  nameTheUser(w);
+  await w.ok("chat", "open", "plan", "--participants", "codex");
+  await page.goto(page.url().replace("waiting", "build?room=plan"));
   await page.getByLabel("The task").fill("%%b Build.");
   await page.getByLabel("Let it ask you").check();
-  await press(page, "Start · 1 turn");
-  await model("b").play({ tool: { shell: "git tag mine" } });
+  await page.getByLabel("Go without").check();
+  await press(page, "Start");
+  await model("b").play({ tool: { shell: "git tag mine", asks: true } });
+  await follow(page, "Answer it");
   await page.getByLabel("A reason").fill("No tags today.");
   const approval_id = (await page.locator(".request").getAttribute("id")).match(UUID)[0];
   assert.match(await boss.fails("decide", { approval_id, decision: "allow" }), /for the owner/);

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     deliberations,
     features::Features,
-    flows::Builds,
+    flows,
     host::{
         Home,
         config::Config,
@@ -96,8 +96,7 @@ impl Server {
         let closed = CancellationToken::new();
         tokio::spawn(app.store.clone().keep_index());
         tokio::spawn(crate::operator::swarms::announce_expiries(app.store.clone()));
-        let builds = Builds { jobs: app.jobs.clone(), store: app.store.clone() };
-        tokio::spawn(builds.keep_rooms_informed(app.environments.clone()));
+        tokio::spawn(flows::keep_rooms_informed(app.runs.clone(), app.environments.clone()));
         let port = self.port.tap_io(|stream| drop(stream.set_nodelay(true)));
         let atlas =
             axum::serve(port, super::atlas_routes(&app)).with_graceful_shutdown(closed.clone().cancelled_owned());

@@ -25,7 +25,7 @@ pub fn outcome(summary: &Summary, url: &str) -> String {
     parts.extend(summary.hints());
     if chosen.commit().is_some() && !summary.is_applied() {
         parts.push(format!(
-            "The checkout is untouched. `convene implement apply {}` brings the work there.",
+            "The run left the checkout untouched. `convene implement apply {}` brings the work there.",
             summary.run.short_id()
         ));
     }

@@ -27,6 +27,6 @@ pub mod work;
 mod workflow;
 
 pub use commands::{ImplementCommand, Resumption};
-pub use request::{ImplementRequest, Limits, Preview};
+pub use request::{DEFAULT_ROUNDS, ImplementRequest, Limits, MOST_ROUNDS, Preview};
 pub use sources::TaskInput;
 pub use workflow::ImplementWorkflow;

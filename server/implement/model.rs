@@ -3,11 +3,13 @@
 use super::ImplementWorkflow;
 use crate::{
     model::{
+        Tier,
         check::{CheckRequest, SandboxConsent},
         id::RunId,
         worktree::Start,
     },
     reviews::model::{FailOn, Reviewer},
+    roster::Search,
     runs::{Run, Step},
 };
 use serde::{Deserialize, Serialize};
@@ -56,6 +58,21 @@ pub struct ImplementConfig {
     pub has_own_turn_limit: bool,
     pub on_limit: OnLimit,
     pub delivery: Delivery,
+    #[serde(default)]
+    pub author_options: AuthorOptions,
+}
+
+/// What a build from the atlas sets for each of an author's turns.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AuthorOptions {
+    /// Where the authors' files are looked for.
+    pub search: Search,
+    pub max_permission: Option<Tier>,
+    /// The folders of the attachments that the authors may read.
+    pub attachments: Vec<PathBuf>,
+    /// An author may ask for approval of what its tier does not allow.
+    pub asks: bool,
 }
 
 /// Where a task came from.
@@ -224,8 +241,7 @@ impl ImplementConfig {
     /// The most turns that the run needs if each attempt takes `writes` more turns, and each change fits one review turn.
     pub fn turns_for(&self, writes: usize) -> usize {
         let reviewers = if self.has_named_reviewers { self.reviewers.len() } else { 1 };
-        // Any reviewer's answer may need one correction.
-        let mut each = writes * (1 + 2 * reviewers);
+        let mut each = writes * turns_per_write(reviewers);
         each += match self.on_limit {
             OnLimit::Ask => 0,
             OnLimit::Wait => MOST_LIMIT_WAITS,
@@ -234,6 +250,11 @@ impl ImplementConfig {
         let attempts = self.authors.len();
         attempts * each + if attempts > 1 { JUDGE_TURNS } else { 0 }
     }
+}
+
+/// The most turns that one version of a change takes: the author's, and each reviewer's with one correction.
+pub fn turns_per_write(reviewers: usize) -> usize {
+    1 + 2 * reviewers
 }
 
 impl Implementation {

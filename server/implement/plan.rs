@@ -49,6 +49,9 @@ pub fn dispatch(config: &ImplementConfig, agent: &str, prompt: String, env: &Env
     let mut dispatch = Dispatch::new(agent.to_owned(), prompt, config.cwd.clone(), env.clone());
     let spec = &mut dispatch.spec;
     spec.worktree = Some(Checkout::New(None));
+    config.author_options.search.clone().apply(spec);
+    spec.options.max_permission = config.author_options.max_permission;
+    spec.options.asks = config.author_options.asks;
     spec.options.timeout = config.turn_timeout;
     spec.second_turns.no_repair = true;
     spec.skips_setup = config.skips_setup;
@@ -91,6 +94,8 @@ fn write(
     }
     let mut origin = origin(&attempt.run.title);
     origin.overrides.start = Some(FixedStart { start: config.start.clone(), branch: branch_of(config, attempt.index) });
+    // Attachments go when their room is deleted.
+    origin.overrides.attachments = config.author_options.attachments.iter().filter(|it| it.is_dir()).cloned().collect();
     // The first turn is the one that the owner asked for directly.
     origin.is_unattended = !attempt.steps.is_empty() || scope.caller.peer.is_some();
     Task::Job(JobTask::new(dispatch, origin))

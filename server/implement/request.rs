@@ -3,7 +3,7 @@
 use super::{
     ImplementWorkflow, actions,
     members::Authors,
-    model::{CheckPlan, Delivery, ImplementConfig, ImplementData, Implementation, OnLimit},
+    model::{AuthorOptions, CheckPlan, Delivery, ImplementConfig, ImplementData, Implementation, OnLimit},
     plan,
     sources::{Task, TaskInput},
 };
@@ -34,8 +34,8 @@ use std::{
     time::Duration,
 };
 
-const DEFAULT_ROUNDS: usize = 3;
-const MOST_ROUNDS: usize = 20;
+pub const DEFAULT_ROUNDS: usize = 3;
+pub const MOST_ROUNDS: usize = 20;
 const DEFAULT_TURN_TIMEOUT: Duration = Duration::from_secs(3600);
 /// The most bytes of a task, and of its background.
 const TEXT_LIMIT: usize = 256 << 10;
@@ -61,6 +61,9 @@ pub struct ImplementRequest {
     pub start: StartPoint,
     pub branch: Option<String>,
     pub delivery: Delivery,
+    /// No call to the API can set these, since they name folders that the authors may read.
+    #[serde(skip)]
+    pub author_options: AuthorOptions,
     pub host: Option<String>,
     /// Sending the same key again gives the first run, and starts no other.
     pub request_key: Option<String>,
@@ -113,7 +116,7 @@ impl ImplementRequest {
         let Task { text, source, start, mut warnings } = self.task.resolve(&cwd, runs, caller).await?;
         text::check_text("task", &text, TEXT_LIMIT)?;
         let title = text::title(&text);
-        let background = self.task.background.as_ref().map(|background| text::head(background, TEXT_LIMIT / 4));
+        let background = self.task.background.as_deref().map(|it| it[..it.floor_char_boundary(TEXT_LIMIT)].to_owned());
         let project = ProjectConfig::load(&cwd, env, home)?;
         let defaults = ReviewDefaults::load(&cwd, env, home)?;
         let check = self.check_plan(&project, &cwd, env).await?;
@@ -156,6 +159,7 @@ impl ImplementRequest {
             has_own_turn_limit: self.limits.budget.turns.is_some(),
             on_limit: self.limits.on_limit.unwrap_or_default(),
             delivery: self.delivery,
+            author_options: self.author_options.clone(),
         };
         let config = with_members(config, self.authors.clone(), reviewers, caller.clone(), home.clone()).await?;
         for attempt in 0..config.authors.len() {

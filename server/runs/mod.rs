@@ -29,7 +29,7 @@ pub use recovery::read_as_recovered;
 pub use registry::{AnyWorkflow, Overview, register};
 pub use snapshot::AgentSnapshot;
 pub use store::{
-    before, find_abbreviated, has_any_turn, ids_like, jobs_to_keep, latest, open, remove, summary, write_data,
+    before, find_abbreviated, has_any_turn, ids_like, jobs_to_keep, latest, open, parent, remove, summary, write_data,
 };
 #[cfg(test)]
 pub use work::AnyWork;

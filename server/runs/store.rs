@@ -183,6 +183,11 @@ pub(super) fn sent_with(db: &Db, kind: &str, project: &ProjectId, request_key: &
     db.first(sql, params![kind, project, request_key], |row| row.get(0))
 }
 
+/// The run that this one is a step of, if it is a step.
+pub fn parent(db: &Db, child: &RunId) -> Result<Option<RunSummary>> {
+    Ok(summaries(db, "id = (SELECT parent FROM runs WHERE id = ?)", [child])?.pop())
+}
+
 pub(super) fn children(db: &Db, parent: &RunId) -> Result<Vec<RunSummary>> {
     summaries(db, "parent = ? ORDER BY seq", [parent])
 }

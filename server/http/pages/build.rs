@@ -1,154 +1,265 @@
-//! The form that starts a job in a worktree, from a message or a decision.
+//! The form that starts an implementation: by itself, or from a room, a council, a decision or a review's findings.
+//!
+//! The form is sent to its own address, whose query names its source.
 
-use super::{Frame, PageQuery, Subject, Workspace, go_to, jobs::to_job};
+use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
-    councils::model::Council,
-    deliberations::Vote,
-    flows::{Builds, Discussion},
-    host::{
-        attachments::{self, Uploads},
-        off_thread,
-    },
+    flows::{BuildDraft, BuildSource},
+    host::{Home, git::start::UNCOMMITTED_WARNING, off_thread},
     http::{
         App,
-        extract::Query,
-        form::{self, Form},
+        extract::{Query, malformed},
+        form::{self, KeyedForm},
         view,
     },
-    jobs::{self, Dispatch},
-    model::{Error, ErrorKind, Result, Tier, duration, text},
-    rooms::model::Room,
-    roster::Search,
+    implement::{
+        DEFAULT_ROUNDS, ImplementRequest, ImplementWorkflow, MOST_ROUNDS, TaskInput,
+        model::{JUDGE_TURNS, turns_per_write},
+    },
+    model::{Env, Error, ErrorKind, Result, Tier, duration},
+    reviews::findings::{self, Finding},
+    roster::project_config::{ProjectConfig, ReviewDefaults},
+    runs::Workflow,
     runtime,
-    setup::agent_status::{self, AgentStatus, CONSENTING},
-    store::Db,
+    setup::{
+        agent_status::{self, CONSENTING},
+        init::{self, Proposal},
+    },
+    store::{Db, Listed},
 };
 use askama::Template;
 use axum::{
-    extract::State,
+    extract::{RawQuery, State},
     response::{Html, Redirect},
 };
 use serde::Deserialize;
+use std::str::FromStr;
+
+/// How many of the project's implementations are listed under the form.
+const LISTED: u32 = 50;
 
 #[derive(Template)]
 #[template(path = "pages/build.html")]
 struct BuildPage {
     frame: Frame,
-    task: String,
-    room: Option<Room>,
-    /// The agents that can edit files, each with its backend.
-    builders: Vec<(String, &'static str)>,
+    draft: BuildDraft,
+    /// The ids of the findings that were chosen on the review's page. None at all means every one.
+    chosen_findings: Vec<String>,
+    writers: Vec<Writer>,
+    /// The commands of the project's check, or `None` if its settings cannot be used.
+    check: Option<Vec<String>>,
+    /// What `convene init` would use, in a project that has no check.
+    proposal: Proposal,
+    /// The most turns that one version of the change takes to write and to review.
+    turns_per_write: usize,
+    has_uncommitted_work: bool,
+    /// Why a start would be refused as things are.
+    problem: Option<Error>,
+    earlier: Vec<Listed>,
 }
 
-/// What the form is filled from: a message in a room, or a decision.
-#[derive(Deserialize)]
-pub struct BuildQuery {
-    room: Option<String>,
-    message: Option<i64>,
-    decision: Option<String>,
+/// An agent that can edit files.
+struct Writer {
+    name: String,
+    backend: &'static str,
+    is_bundled: bool,
+    is_ticked: bool,
 }
 
-impl BuildQuery {
-    /// Returns the text of the task, and the room that the job reports to.
-    fn read(&self, db: &Db, workspace: &Workspace) -> Result<(String, Option<Room>)> {
-        let Some(id) = &self.decision else {
-            let room = self.room.as_ref().map(|room| db.room(None, room)).transpose()?;
-            let message =
-                room.as_ref().zip(self.message).map(|(room, number)| db.message(&room.id, number)).transpose()?;
-            return Ok((message.map(|message| message.text().to_owned()).unwrap_or_default(), room));
-        };
-        let decision = db.decisions(&workspace.project.id)?.into_iter().find(|decision| decision.id == *id);
-        let decision = decision.ok_or(Error::new(ErrorKind::NotFound, "This project has no such decision."))?;
-        let paths = decision.deliberation.map(|vote| Vote::read(db, &vote)).transpose()?.map(|vote| vote.config);
-        let room = paths.and_then(|paths| paths.room.or_else(|| Council::find(db, &paths.council?).ok()?.config.room));
-        let task = format!("Carry out this decision on “{}”:\n\n{}", decision.topic, decision.text);
-        Ok((task, room.and_then(|room| db.room(None, &room).ok())))
-    }
-}
-
-fn search_in(room: Option<&Room>) -> Search {
-    room.map(Search::from).unwrap_or_default()
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ChosenFindings {
+    finding: Vec<String>,
 }
 
 pub async fn page(
     State(app): State<App>,
     workspace: Workspace,
     Query(query): Query<PageQuery>,
-    Query(source): Query<BuildQuery>,
+    Query(source): Query<BuildSource>,
+    RawQuery(raw): RawQuery,
 ) -> Result<Html<String>> {
+    let chosen: ChosenFindings = serde_html_form::from_str(&raw.unwrap_or_default()).map_err(malformed)?;
+    let caller = app.owner_in(&workspace.project.id);
     let shared = app.clone();
-    let env = app.env_of(&workspace.project.id);
     let read = move |db: &Db| {
-        let (task, room) = source.read(db, &workspace)?;
-        Ok(BuildPage {
-            frame: Frame::read(&shared, db, workspace, Subject::Other, &query)?,
-            task,
-            room,
-            builders: Vec::new(),
+        let draft = BuildDraft::read(db, &source, &workspace.project.id, &workspace.folder)?;
+        let earlier = db.listing(Some(&workspace.project.id), Some(ImplementWorkflow::KIND.name), LISTED)?;
+        Ok((Frame::read(&shared, db, workspace, Subject::Other, &query)?, draft, earlier))
+    };
+    let (frame, draft, earlier) = app.store.read(read).await?;
+
+    // A trial with a stand-in for the task finds the default author, and any refusal, before something is typed.
+    let task = TaskInput { text: Some("A trial".into()), ..TaskInput::default() };
+    let trial = ImplementRequest { task, skips_check: true, ..draft.request() }.preview(&app.runs, &caller).await;
+    let check = ProjectConfig::load(&draft.cwd, &caller.env, &app.home).ok().map(|project| project.check);
+    let mut proposal = Proposal::default();
+    if check.as_ref().is_some_and(Vec::is_empty) {
+        proposal = init::propose(&draft.cwd, &caller.env).await;
+    }
+    let render = move || {
+        let run = trial.as_ref().ok().map(|preview| &preview.run);
+        let default_author = run.and_then(|run| run.config.authors.first()).map(|author| author.name());
+        let defaults = ReviewDefaults::load(&draft.cwd, &caller.env, &app.home).unwrap_or_default();
+        view::render(&BuildPage {
+            writers: writers(&draft, default_author, &caller.env, &app.home)?,
+            turns_per_write: turns_per_write(defaults.reviewers.len().max(1)),
+            has_uncommitted_work: run.is_some_and(|run| run.warnings.iter().any(|it| it == UNCOMMITTED_WARNING)),
+            // The owner can still name an agent of their own where no vendor's CLI is found.
+            problem: trial.as_ref().err().filter(|error| error.kind != ErrorKind::AgentNotFound).cloned(),
+            chosen_findings: chosen.finding,
+            frame,
+            draft,
+            check,
+            proposal,
+            earlier,
         })
     };
-    let mut page = app.store.read(read).await?;
-    let render = off_thread(move || {
-        let folder = page.room.as_ref().map_or(&page.frame.workspace.folder, |room| &room.cwd);
-        let mut all =
-            agent_status::all(&runtime::roster(&search_in(page.room.as_ref()), folder, &env, &app.home)?, &env);
-        all.sort_by_key(|status| (!status.file.is_cli, status.is_bundled()));
-        let builder = |status: &AgentStatus| {
-            let agent = status.usable_at(Tier::SafeEdit, CONSENTING, &env, &app.home).ok()?;
-            if agent.backend.is_text_only() { None } else { Some((status.file.name.clone(), agent.backend.name())) }
-        };
-        page.builders = all.iter().filter_map(builder).collect();
-        view::render(&page)
-    });
-    render.await.map(Html)
+    off_thread(render).await.map(Html)
+}
+
+/// The installed CLIs, then the user's own agents, then the bundled ones. One of them is ticked.
+fn writers(draft: &BuildDraft, default: Option<&str>, env: &Env, home: &Home) -> Result<Vec<Writer>> {
+    let mut all = agent_status::all(&runtime::roster(&draft.search, &draft.cwd, env, home)?, env);
+    all.sort_by_key(|status| (!status.file.is_cli, status.is_bundled()));
+    let mut writers = Vec::new();
+    for status in &all {
+        let Ok(agent) = status.usable_at(Tier::SafeEdit, CONSENTING, env, home) else { continue };
+        if agent.backend.is_text_only() || agent.remote.is_some() || agent.definition.tier() == Tier::ReadOnly {
+            continue;
+        }
+        let name = status.file.name.clone();
+        writers.push(Writer { name, backend: agent.backend.name(), is_bundled: status.is_bundled(), is_ticked: false });
+    }
+    let ticked = writers.iter().position(|writer| Some(writer.name.as_str()) == default).unwrap_or(0);
+    if let Some(writer) = writers.get_mut(ticked) {
+        writer.is_ticked = true;
+    }
+    Ok(writers)
+}
+
+impl BuildPage {
+    fn heading(&self) -> &'static str {
+        if self.draft.review.is_some() { "Fix findings" } else { "Build this" }
+    }
+
+    /// Whether the source says what is to be done, so that the owner's words are only added to it.
+    fn has_own_task(&self) -> bool {
+        self.draft.review.is_some() || self.draft.decision.is_some()
+    }
+
+    fn findings(&self) -> Vec<Finding<'_>> {
+        self.draft.review.iter().flat_map(findings::of).filter(Finding::counts).collect()
+    }
+
+    fn is_chosen(&self, finding: &Finding) -> bool {
+        self.chosen_findings.is_empty() || self.chosen_findings.contains(&finding.id.to_string())
+    }
+
+    /// Whether the project is known to have no check.
+    fn lacks_check(&self) -> bool {
+        self.check.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// The writers that are listed openly, or those that are folded away.
+    fn offered(&self, is_folded: bool) -> Vec<&Writer> {
+        self.writers.iter().filter(|writer| (writer.is_bundled && !writer.is_ticked) == is_folded).collect()
+    }
+
+    /// The most turns that one attempt takes with the default rounds.
+    fn most_turns(&self) -> usize {
+        (DEFAULT_ROUNDS + 1) * self.turns_per_write
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct BuildForm {
-    task: String,
-    agent: String,
-    timeout: String,
     #[serde(deserialize_with = "form::trimmed")]
-    room: Option<String>,
-    /// The room's discussion goes into the prompt.
+    task: Option<String>,
+    #[serde(rename = "finding")]
+    findings: Vec<String>,
+    #[serde(rename = "agent")]
+    authors: Vec<String>,
+    check: CheckChoice,
+    /// The check for this run, with one command on each line.
+    commands: String,
+    #[serde(deserialize_with = "form::checked")]
+    with_changes: bool,
+    /// The room's discussion goes into the background.
     #[serde(deserialize_with = "form::checked")]
     discussion: bool,
-    /// The agent may ask for approval of what its tier does not allow.
+    /// An author may ask for approval of what its tier does not allow.
     #[serde(deserialize_with = "form::checked")]
     asks: bool,
+    #[serde(deserialize_with = "form::trimmed")]
+    rounds: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    timeout: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    turns: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    usd: Option<String>,
 }
 
-pub async fn submit(State(app): State<App>, workspace: Workspace, Form(form): Form<BuildForm>) -> Result<Redirect> {
-    text::check_text("task", &form.task, 1 << 20)?;
-    let mut room = None;
-    let mut discussion = None;
-    let mut messages = Vec::new();
-    if let Some(key) = form.room {
-        let found = app.store.read(move |db| db.room(None, &key)).await?;
-        if form.discussion {
-            let id = found.id.clone();
-            discussion = Some(app.store.read(move |db| Ok(Discussion::of(db.posted_after(&id, 0)?))).await?);
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum CheckChoice {
+    #[default]
+    Project,
+    Commands,
+    None,
+}
+
+impl BuildForm {
+    fn request(self, draft: &BuildDraft) -> Result<ImplementRequest> {
+        let mut request = draft.request();
+        if draft.review.is_some() && self.findings.is_empty() {
+            return Err(Error::invalid("Tick at least one finding."));
         }
-        let id = found.id.clone();
-        messages = app.store.read(move |db| db.owners_texts_with(&id, attachments::MARK)).await?;
-        room = Some(found);
+        if self.task.is_none() && draft.review.is_none() && draft.decision.is_none() {
+            return Err(Error::invalid("Say what is to be built."));
+        }
+        if self.authors.is_empty() {
+            return Err(Error::invalid("Tick who writes it."));
+        }
+        if self.check == CheckChoice::Commands {
+            let commands = self.commands.lines().map(str::trim).filter(|line| !line.is_empty());
+            request.check.commands = commands.map(String::from).collect();
+            if request.check.commands.is_empty() {
+                return Err(Error::invalid("Type the command that checks the work, or choose to go without a check."));
+            }
+        }
+        request.skips_check = self.check == CheckChoice::None;
+        request.task.text = self.task;
+        request.task.findings = self.findings;
+        request.authors = self.authors;
+        request.start.with_changes = self.with_changes;
+        request.author_options.asks = self.asks;
+        request.limits.rounds = number(self.rounds, "The fix rounds must be a whole number.")?;
+        request.limits.budget.turns = number(self.turns, "The most turns must be a whole number.")?;
+        request.limits.budget.usd = number(self.usd, "The most dollars must be a number, such as 2.50.")?;
+        request.turn_timeout = self.timeout.as_deref().map(duration::parse).transpose()?;
+        request.host = Some("browser".into());
+        Ok(request)
     }
-    let project = room.as_ref().map_or(&workspace.project.id, |room| &room.project);
-    let attached = Uploads::of(&app.home, project).sent_with(&messages);
-    let prompt = Builds::prompt(form.task, discussion, &attached);
-    let cwd = room.as_ref().map_or(workspace.folder, |room| room.cwd.clone());
-    let mut request = Dispatch::new(form.agent, prompt, cwd, app.env_of(&workspace.project.id));
-    search_in(room.as_ref()).apply(&mut request.spec);
-    request.spec.options.asks = form.asks;
-    request.spec.options.timeout = duration::parse(&form.timeout)?;
-    let mut origin = jobs::Origin::default();
-    origin.overrides.attachments = attached.folders();
-    let room = room.map(|room| room.id);
-    let builds = Builds { jobs: app.jobs.clone(), store: app.store.clone() };
-    let (job, number) = builds.start(request, origin, room.clone()).await?;
-    Ok(match (room, number) {
-        (Some(room), Some(number)) => go_to(&app, &format!("/rooms/{room}#m-{number}")),
-        _ => to_job(&app, &job.id),
-    })
+}
+
+fn number<T: FromStr>(typed: Option<String>, refusal: &'static str) -> Result<Option<T>> {
+    typed.map(|typed| typed.parse().map_err(|_| Error::invalid(refusal))).transpose()
+}
+
+pub async fn submit(
+    State(app): State<App>,
+    workspace: Workspace,
+    Query(source): Query<BuildSource>,
+    KeyedForm { form, request_id }: KeyedForm<BuildForm>,
+) -> Result<Redirect> {
+    let caller = app.owner_in(&workspace.project.id);
+    let draft =
+        app.store.read(move |db| BuildDraft::read(db, &source, &workspace.project.id, &workspace.folder)).await?;
+    let has_discussion = form.discussion;
+    let request = ImplementRequest { request_key: request_id, ..form.request(&draft)? };
+    let path = draft.start(request, has_discussion, &app.runs, caller).await?;
+    Ok(go_to(&app, &path))
 }

@@ -9,9 +9,9 @@ use crate::{
         App,
         access::Reader,
         view::{
-            BuildLine, Card, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobSnapshot,
-            JobTurns, NetworkBoard, ParticipantList, Peers, Rail, RecipientChips, RelayBar, RoomSnapshot, RoomTitle,
-            RunSnapshot, SettingsFields, SwarmBoard, Waiting, render, snapshot_of_run,
+            Card, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobSnapshot, JobTurns,
+            NetworkBoard, ParticipantList, Peers, Rail, RecipientChips, RelayBar, RoomSnapshot, RoomTitle, RunSnapshot,
+            SettingsFields, SwarmBoard, Waiting, render, snapshot_of_run,
         },
     },
     model::{
@@ -24,7 +24,7 @@ use crate::{
     rooms::model::{Body, Message},
     runs::Workflow,
     runtime::Runtime,
-    store::Db,
+    store::{Db, Event},
 };
 use serde::Serialize;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -110,6 +110,7 @@ impl Follower {
         };
         events.retain(|event| match &self.subject {
             Subject::Room(id) if event.subject.as_deref() == Some(&**id) => true,
+            Subject::Room(_) if self.shows_build_changed_by(event) => true,
             Subject::Room(id) => event
                 .room
                 .as_ref()
@@ -167,16 +168,14 @@ impl Follower {
         let mut messages = Vec::new();
         let mut revised = Vec::new();
         if let Subject::Room(room) = &self.subject {
-            let (amendments, news): (Vec<_>, Vec<_>) =
-                events.iter().partition(|event| event.kind == EventKind::SessionChanged);
-            let mut outdated: BTreeSet<i64> = amendments.iter().filter_map(|event| event.message).collect();
+            let mut outdated = BTreeSet::new();
             if !events.is_empty() {
                 outdated.extend(offered_before.into_iter().chain(self.offering_handovers()));
             }
             for number in outdated {
                 revised.push(db.message(room, number)?);
             }
-            for number in news.iter().filter_map(|event| event.message).collect::<BTreeSet<_>>() {
+            for number in events.iter().filter_map(|event| event.message).collect::<BTreeSet<_>>() {
                 let has_ended = events.iter().any(|e| e.message == Some(number) && e.kind == EventKind::MessagePosted);
                 messages.push((db.message(room, number)?, has_ended));
             }
@@ -189,6 +188,14 @@ impl Follower {
         match &self.shown {
             Some(Shown::Room(snapshot)) => snapshot.context.handovers.iter().map(|offer| offer.answer).collect(),
             _ => Vec::new(),
+        }
+    }
+
+    /// Until the room has been read once, any run may be one of its builds.
+    fn shows_build_changed_by(&self, event: &Event) -> bool {
+        match &self.shown {
+            Some(Shown::Room(snapshot)) => snapshot.builds.are_changed_by(event),
+            _ => matches!(event.kind, EventKind::RunChanged | EventKind::ApprovalChanged),
         }
     }
 
@@ -208,8 +215,7 @@ impl Follower {
     fn turns(&self) -> Vec<&Turn> {
         match &self.shown {
             Some(Shown::Room(snapshot)) => {
-                let building = snapshot.builds.iter().flat_map(|build| build.job.turns()).map(|(_, turn)| turn);
-                snapshot.pending_answers.iter().filter_map(Message::turn).chain(building).collect()
+                snapshot.pending_answers.iter().filter_map(Message::turn).chain(snapshot.builds.live_turns()).collect()
             }
             Some(Shown::Run(snapshot)) => snapshot.turns(),
             Some(Shown::Job(snapshot)) => snapshot.job.turns().map(|(_, turn)| turn).collect(),
@@ -254,9 +260,9 @@ impl Follower {
                 for message in &changes.revised {
                     patches.push(Patch { into: None, ..Patch::of_message(snapshot, message, false)? });
                 }
-                for build in &snapshot.builds {
-                    if changes.subject || build.job.turns().any(|(_, turn)| moved.contains_key(&turn.id)) {
-                        patches.push(Patch::replacing(render(&BuildLine { snapshot, build })?));
+                if changes.subject || snapshot.builds.live_turns().iter().any(|turn| moved.contains_key(&turn.id)) {
+                    for line in snapshot.builds.lines(&snapshot.context) {
+                        patches.push(Patch::replacing(render(&line)?));
                     }
                 }
                 if changes.subject {

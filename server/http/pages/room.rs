@@ -168,7 +168,7 @@ pub struct BuildQuery {
     message: i64,
 }
 
-/// Redirects to the form that starts a job from one message.
+/// Redirects to the form that starts an implementation from one message.
 pub async fn build(
     State(app): State<App>,
     InRoom(room): InRoom,

@@ -1,11 +1,14 @@
-//! Renders a room's feed: each message with the answers under it, and the jobs that were started from the room.
+//! Renders a room's feed: each message with the answers under it, and the builds that were started from the room.
 
-use super::{Card, CardContext, PageKind, handovers, markdown, steps};
+use super::{
+    Card, CardContext, PageKind,
+    builds::{BuildLine, RoomBuilds},
+    handovers, markdown,
+};
 use crate::{
-    flows::store::Build,
     host::attachments,
     http::{App, access::Reader},
-    model::{Result, author::Author, budget::Budget, text},
+    model::{Result, author::Author, budget::Budget},
     rooms::{
         model::{Body, Message, Participant, Room, Tally},
         reply_queue::Relay,
@@ -23,7 +26,7 @@ pub struct RoomSnapshot {
     pub tally: Tally,
     pub relay: Relay,
     pub budget: Budget,
-    pub builds: Vec<Build>,
+    pub builds: RoomBuilds,
 }
 
 impl RoomSnapshot {
@@ -36,7 +39,7 @@ impl RoomSnapshot {
         let relay = db.relay(&room.id)?;
         let budget = db.budget(Some(&room.id))?;
         Ok(Self {
-            builds: db.builds(&room.id)?,
+            builds: RoomBuilds::read(db, &room.id)?,
             context,
             relay,
             budget,
@@ -93,8 +96,7 @@ impl<'a> Exchange<'a> {
     }
 
     fn build(&self) -> Option<BuildLine<'a>> {
-        let build = self.snapshot.builds.iter().find(|build| build.notice == self.message.number)?;
-        Some(BuildLine { snapshot: self.snapshot, build })
+        self.snapshot.builds.line_under(self.message.number, &self.snapshot.context)
     }
 
     fn is_own(&self) -> bool {
@@ -112,48 +114,5 @@ impl<'a> Exchange<'a> {
 
     fn time(&self) -> String {
         super::time_of_day(self.message.at_ms)
-    }
-}
-
-/// The line that shows how a job that was started from the room is going.
-#[derive(Template)]
-#[template(path = "parts/build.html")]
-pub struct BuildLine<'a> {
-    pub snapshot: &'a RoomSnapshot,
-    pub build: &'a Build,
-}
-
-impl BuildLine<'_> {
-    /// Says what has become of the job's work since it ended, with the CSS class of that badge.
-    fn fate(&self) -> Option<(&'static str, &'static str)> {
-        let Build { job, notice, .. } = self.build;
-        let is_continued = self.snapshot.builds.iter().any(|later| later.notice > *notice && later.job.continues(job));
-        if self.build.is_applied() {
-            Some(("applied", "good"))
-        } else if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_some()) {
-            Some(("discarded", ""))
-        } else if is_continued {
-            Some(("continued below", ""))
-        } else {
-            None
-        }
-    }
-
-    fn next_step(&self) -> &'static str {
-        match self.fate() {
-            _ if !self.build.job.has_ended => "Watch or steer",
-            Some(_) => "Open the job",
-            None => "Review and apply",
-        }
-    }
-
-    fn progress(&self) -> String {
-        let mut turn = self.build.job.turn().clone();
-        self.snapshot.context.refresh(&mut turn);
-        match turn.progress.steps.last() {
-            Some(step) if turn.ending.is_none() => format!("{} {}", step.verb(true), text::tail(&step.subject, 80)),
-            Some(_) => steps::summary(&turn.progress.steps),
-            None => String::new(),
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! The templates that pages are made of. A page renders them once, and its stream renders them again as they change.
 
+mod builds;
 mod card;
 mod changes;
 mod commands;
@@ -31,7 +32,7 @@ pub use card::{Card, CardContext, PageKind};
 pub use changes::JobChanges;
 pub use council::CouncilSnapshot;
 pub use decisions::Decisions;
-pub use feed::{BuildLine, Exchange, RoomSnapshot};
+pub use feed::{Exchange, RoomSnapshot};
 pub use implementation::{DiffSource, ImplementationParts, ImplementationSnapshot};
 pub use job::{JobControls, JobNotes, JobReceipt, JobSnapshot, JobTurns};
 pub use job_list::{JobList, ManifestJobs};

@@ -185,10 +185,10 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Whether a job that was started from this room is still running.
+    /// Whether an implementation that was started from this room has yet to end.
     pub(in crate::rooms) fn has_running_build(&self, room: &RoomId) -> Result<bool> {
         self.value(
-            "SELECT EXISTS (SELECT 1 FROM builds JOIN jobs ON id = job WHERE room = ? AND NOT has_ended)",
+            "SELECT EXISTS (SELECT 1 FROM room_runs JOIN runs ON id = run WHERE room = ? AND ended_ms IS NULL)",
             [room],
         )
     }
@@ -209,7 +209,7 @@ impl Tx<'_> {
         ] {
             self.run(sql, [room])?;
         }
-        for table in ["builds", "relays", "participants", "messages", "journal"] {
+        for table in ["builds", "room_runs", "relays", "participants", "messages", "journal"] {
             self.run(&format!("DELETE FROM {table} WHERE room = ?"), [room])?;
         }
         self.run("DELETE FROM rooms WHERE id = ?", [room])?;

@@ -146,7 +146,7 @@ impl RunSnapshot for ImplementationSnapshot {
 }
 
 /// The CSS class of an outcome's badge. Work that was not checked is never shown as good.
-fn outcome_class(outcome: Option<Outcome>, is_checked: bool) -> &'static str {
+pub(super) fn outcome_class(outcome: Option<Outcome>, is_checked: bool) -> &'static str {
     match outcome {
         None => "busy",
         Some(Outcome::Ready) if is_checked => "good",

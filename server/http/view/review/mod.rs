@@ -21,7 +21,7 @@ use crate::{
         store,
         summary::Summary,
     },
-    runs::RunState,
+    runs::{self, RunState, RunSummary},
     store::Db,
 };
 use askama::Template;
@@ -36,6 +36,8 @@ pub struct ReviewSnapshot {
     material: Material,
     /// The latest review of the same branch, if that is not this one. A guest is not told of it.
     later: Option<RunId>,
+    /// The implementation that the review is a step of.
+    parent: Option<RunSummary>,
 }
 
 /// The HTML of each part of the page that has a fixed place.
@@ -77,6 +79,7 @@ impl ReviewSnapshot {
             context: CardContext::new(app, reader, &review.path(), names, PageKind::Review),
             material: store::material(db, &review)?,
             later,
+            parent: runs::parent(db, &review.id)?,
             review,
         })
     }
@@ -91,7 +94,7 @@ impl ReviewSnapshot {
     fn fixed_parts(&self, summary: &Summary, layout: &Layout) -> Result<ReviewParts> {
         Ok(ReviewParts {
             headline: render(&Headline::new(self, summary))?,
-            buttons: render(&Buttons::new(self))?,
+            buttons: render(&Buttons::new(self, summary))?,
             status: render(&Status::new(self, summary, layout))?,
             file_list: render(&FileList::new(summary, layout))?,
             turns: render(&Turns { cards: self.review.steps.iter().map(|step| self.card(step)).collect() })?,

@@ -46,7 +46,24 @@ fn verifiers(review: &Review) -> usize {
 impl ReviewSnapshot {
     /// A diff that came with its request cannot be worked out again.
     pub fn can_review_again(&self) -> bool {
-        self.context.is_owner && self.review.state.has_ended() && self.review.config.selection.target != Target::Patch
+        self.can_act_on_it() && self.review.state.has_ended() && self.review.config.selection.target != Target::Patch
+    }
+
+    /// A fix starts from a commit, and names findings by ids that must not change.
+    pub(super) fn can_fix(&self) -> bool {
+        let review = &self.review;
+        let is_settled = review.state != RunState::Running && !review.may_renumber();
+        self.can_act_on_it() && is_settled && review.config.change.head.is_some()
+    }
+
+    /// An implementation has its own reviews fixed and repeated.
+    fn can_act_on_it(&self) -> bool {
+        self.context.is_owner && self.parent.is_none()
+    }
+
+    /// The address of the form that starts a fix.
+    pub(super) fn fix_url(&self) -> String {
+        format!("{}/projects/{}/build", self.context.base, self.review.project)
     }
 
     /// What reviewing a change of this size again would cost.
@@ -102,13 +119,16 @@ impl<'a> Headline<'a> {
 pub struct Buttons<'a> {
     snapshot: &'a ReviewSnapshot,
     can_post: bool,
+    /// How many findings a fix can be started for.
+    fixable: usize,
 }
 
 impl<'a> Buttons<'a> {
-    pub fn new(snapshot: &'a ReviewSnapshot) -> Self {
+    pub fn new(snapshot: &'a ReviewSnapshot, summary: &Summary) -> Self {
         let review = &snapshot.review;
         let can_post = snapshot.context.is_owner && !review.config.parts.is_empty() && github::can_post(review);
-        Self { snapshot, can_post }
+        let counting = summary.findings.iter().filter(|finding| finding.counts());
+        Self { snapshot, can_post, fixable: if snapshot.can_fix() { counting.count() } else { 0 } }
     }
 }
 
