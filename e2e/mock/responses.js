@@ -30,7 +30,8 @@ function call(tool) {
   const { name, namespace } = tool;
   if (name) return { type: "function_call", name, namespace, arguments: JSON.stringify(tool.args) };
   if (tool.write) {
-    const input = `*** Begin Patch\n*** Add File: ${tool.write}\n+${tool.content}\n*** End Patch\n`;
+    const added = tool.content.replace(/\n$/, "").replaceAll("\n", "\n+");
+    const input = `*** Begin Patch\n*** Add File: ${tool.write}\n+${added}\n*** End Patch\n`;
     return { type: "custom_tool_call", name: "apply_patch", input };
   }
   const escalation = tool.asks && { sandbox_permissions: "require_escalated", justification: "It has to write." };
