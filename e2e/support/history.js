@@ -2,6 +2,7 @@
 import { question, session } from "./bridge.js";
 import { asShown, SYNTHESIS, stageOf } from "./councils.js";
 import { line, sha256, taskFile, writeJson } from "./documents.js";
+import { commit, git, shellAgent } from "./repository.js";
 import { answer, BUG, NAN } from "./reviews.js";
 import { ballot, packetOf } from "./votes.js";
 
@@ -33,10 +34,12 @@ export async function makeHistory(w) {
   await ann.next({ from: (await ann.call("dispatch", { agent: "ash", prompt: "Rowan." })).match(/\w+-job-\w+/)[0] });
   await ann.client.close();
   const review = await makeReview(w);
+  const implementation = await makeImplementation(w);
   const [project] = (await w.link()).match(/\/projects\/\w+/);
   return {
     ...pages,
     [review]: "Callers always pass one.",
+    [implementation]: "Grafted the pear.",
     [`${project}/peers`]: "Damson, unread.",
     [`${project}/waiting`]: "Where do order events go?",
     [`${project}/decisions`]: "Which",
@@ -51,6 +54,21 @@ async function makeReview(w) {
   w.write("plan.md", "Add a discount.\n");
   const { url } = await w.ok("review", "--file", "plan.md", "--reviewers", "ash", "--no-verify", "--fail-on", "never");
   await w.ok("review", "dismiss", "f2", "--reason", "Callers always pass one.");
+  w.mock.script = earlier;
+  return new URL(url).pathname;
+}
+
+/** Takes a task to a branch, and discards that. Gives the path of the implementation's page. */
+async function makeImplementation(w) {
+  const earlier = w.mock.script;
+  w.mock.script = () => answer();
+  shellAgent(w);
+  commit(w);
+  git(w, "config", "user.name", "Owner");
+  git(w, "config", "user.email", "owner@example.invalid");
+  const task = "touch pear; echo SUMMARY: Grafted the pear.";
+  const { url } = await w.ok("implement", task, "--check", "test -e pear", "--reviewers", "ash");
+  await w.ok("implement", "discard");
   w.mock.script = earlier;
   return new URL(url).pathname;
 }

@@ -7,7 +7,6 @@ import { session } from "../support/bridge.js";
 import { sql } from "../support/database.js";
 import { approvedLane, line, readJson } from "../support/documents.js";
 import { makeHistory } from "../support/history.js";
-import { commit, shellAgent } from "../support/repository.js";
 import { assertFields, E2E, until, world } from "../support/world.js";
 
 async function assertShown(w, pages) {
@@ -40,7 +39,8 @@ for (const name of FIXTURES) {
       "ledger.jsonl",
     );
     await w.ok("deliberate", "verify", "ledger.jsonl");
-    assertFields(await w.ok("jobs", "list"), { total: 3 });
+    const implementations = sql(w, "SELECT run FROM implementations");
+    assertFields(await w.ok("jobs", "list"), { total: 3 + implementations.length });
   });
 }
 
@@ -88,8 +88,6 @@ test("a backup that is taken during work is one sound moment, and a restore lose
 test("prune removes old jobs and read mail, and keeps what is recent, unread, unapplied or a record", async (t) => {
   const w = await world(t, { clis: [] });
   const pages = await makeHistory(w);
-  shellAgent(w);
-  commit(w);
   const kept = await w.dispatch("claude", "echo a > a.txt", "--worktree");
   const old = await w.dispatch("ash", `Bullace. ${"padding ".repeat(10_000)}`, "--background");
   await w.ok("jobs", "wait", old.job_id);
@@ -100,12 +98,13 @@ test("prune removes old jobs and read mail, and keeps what is recent, unread, un
 
   assertFields(await line(w, "prune --older-than 2h"), { error: /at least 1d/ });
   const counts = { jobs: 4, mail: 1 };
-  assertFields([await line(w, "prune --older-than 30d --dry-run"), await w.ok("jobs", "list")], [counts, { total: 7 }]);
+  assertFields([await line(w, "prune --older-than 30d --dry-run"), await w.ok("jobs", "list")], [counts, { total: 8 }]);
   assertFields(
     [await line(w, "prune --older-than 30d"), await line(w, "prune --older-than 30d")],
     [counts, { jobs: 0, raw_outputs: 0 }],
   );
-  assertFields(await w.ok("jobs", "list"), { jobs: [recent, continued, kept].map(({ job_id }) => ({ job_id })) });
+  const left = [recent, continued, kept].map(({ job_id }) => ({ job_id }));
+  assertFields(await w.ok("jobs", "list"), { jobs: [...left, { title: /pear/ }] });
   assertFields(
     [await w.ok("search", "bullace"), w.has(old.result_file), sql(w, "PRAGMA foreign_key_check")],
     [{ results: [] }, false, []],
