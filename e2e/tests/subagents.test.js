@@ -114,7 +114,7 @@ test("the owner answers in the atlas, for a subagent and for a job of their own"
   await page.getByLabel("Let it ask you").check();
   await page.getByLabel("Go without").check();
   await press(page, "Start");
-  await model("b").play({ tool: { shell: "git tag mine", asks: true } });
+  await model("b").play({ tool: { shell: "git tag mine" } });
   await follow(page, "Answer it");
   await page.getByLabel("A reason").fill("No tags today.");
   const approval_id = (await page.locator(".request").getAttribute("id")).match(UUID)[0];
