@@ -66,8 +66,8 @@ async function makeImplementation(w) {
   commit(w);
   git(w, "config", "user.name", "Owner");
   git(w, "config", "user.email", "owner@example.invalid");
-  const task = "touch pear; echo SUMMARY: Grafted the pear.";
-  const { url } = await w.ok("implement", task, "--check", "test -e pear", "--reviewers", "ash");
+  const task = "touch pear; echo Grafted the pear.";
+  const { url } = await w.ok("implement", task, "--check", "true", "--reviewers", "ash");
   await w.ok("implement", "discard");
   w.mock.script = earlier;
   return new URL(url).pathname;
