@@ -96,7 +96,7 @@ test("a run is followed from a question, a failed check and a finding to ready, 
   await page.locator("#diff-1 .added").getByText("i < items.length").waitFor();
   assert.match(
     await card.innerText(),
-    /A share\..*Failed.*1 existing test file.*40_000.*1 high.*past the end.*Clean/is,
+    /Asked: A share, or.*A share\..*Failed.*1 existing test file.*40_000.*1 high.*past the end.*Clean/is,
   );
   assert.equal(await page.locator("#implementation :is(img, i)").count(), 0);
   assert.equal(await page.locator("#checkout").innerText(), "Your checkout is untouched");
@@ -173,17 +173,21 @@ test("of two attempts the other is picked, published after a second look, and di
   assert.equal(git(w, "branch", "--list", "agents/*"), "");
 });
 
-test("work that is not ready warns before an apply, and goes on with a higher limit", async (t) => {
+test("work that is not ready warns before an apply, and goes on after your limit and a vendor's", async (t) => {
   const w = await implementWorld(t);
-  play(w, { ivy: [writes({ "src/orders.js": FIXED }, "Added a discount argument")], ash: [answer()] });
+  const limit = { status: 429, error: { message: "Rate limit reached. Try again in 20 minutes." } };
+  play(w, { ivy: [writes({ "src/orders.js": FIXED }, "Added a discount argument")], ash: [limit, answer()] });
   const page = await visit(t, await w.start("--with", "ivy", "--check", "sh check.sh", "--max-turns", "1"));
   await page.locator("#outcome").getByText("Needs attention").waitFor();
   await screenshot(page, "implement-limit");
   await press(page, "Apply anyway");
   await page.getByRole("dialog").getByText("This work is not ready").waitFor();
   await press(page.getByRole("dialog"), "Go back");
-  await page.getByLabel("New limit, in turns").fill("2");
+  await page.getByLabel("New limit, in turns").fill("3");
   await press(page, "Resume");
+  await page.getByText(/ash has reached a limit.* That is .*\d\d:\d\d, your time/).waitFor();
+  assert.match(await page.locator("#resume1").innerText(), /Wait for the reset\s+At most 1 more turn/);
+  await press(page, "Try again now");
   await page.locator("#outcome").getByText("Ready on branch").waitFor();
-  assert.equal(await page.locator(".meter", { hasText: "Turns" }).textContent(), "Turns 2 of 2");
+  assert.equal(await page.locator(".meter", { hasText: "Turns" }).textContent(), "Turns 3 of 3");
 });

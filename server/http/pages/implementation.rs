@@ -2,7 +2,7 @@
 
 use super::{Frame, PageQuery, Subject, Workspace, changes, go_to};
 use crate::{
-    host::off_thread,
+    host::{github::Redactor, off_thread},
     http::{
         App,
         access::Reader,
@@ -180,7 +180,8 @@ async fn publish(
     let job = job_with_tree(&app, &run, &form).await?;
     let worktree = app.jobs.finished_worktree(&job).await?;
     let env = app.env_of(&run.project);
-    let words = run.attempt(run.find_attempt(&form.attempt)?).pull_request_text();
+    let mut words = run.attempt(run.find_attempt(&form.attempt)?).pull_request_text();
+    words.commit_message = Redactor::new(&env, [&*worktree.path, &*worktree.repo]).redact(&words.commit_message);
     let options = PublishOptions { tree: Some(form.tree), base: form.base, is_confirmed: form.confirmed };
     app.jobs.publish_worktree(&worktree, &words, options, &env).await?;
     send(&app, &run, ImplementCommand::Refresh).await
@@ -189,6 +190,7 @@ async fn publish(
 async fn discard(State(app): State<App>, InImplementation(run): InImplementation) -> Result<Redirect> {
     must_be_at_rest(&run)?;
     if run.state == RunState::Paused {
+        // The page was loaded before the run was last resumed.
         app.runs.cancel(&run.id, None).await?;
     }
     for index in 0..run.config.authors.len() {

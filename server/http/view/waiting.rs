@@ -1,6 +1,6 @@
 //! Renders the body of the Waiting for you page: everything, in any project, that cannot go on without the owner.
 
-use super::{markdown, time_of_day};
+use super::{implementation::with_reset_time, markdown, time_of_day};
 use crate::{
     bridge::questions::model::{Question, Source, Urgency},
     implement::{ImplementWorkflow, model::Implementation, rules::Status, summary::Summary},
@@ -83,7 +83,8 @@ impl WaitingRun {
                 let run = Implementation::find(db, &entry.id)?;
                 let summary = Summary::of(&run);
                 let waiting = summary.attempts.iter().find(|attempt| matches!(attempt.status, Status::Waiting(_)));
-                reason = Some(text::head(waiting.map_or(&summary.reason, |attempt| &attempt.reason), REASON_SHOWN));
+                let words = waiting.map_or(summary.reason.clone(), |attempt| with_reset_time(&attempt.reason, attempt));
+                reason = Some(text::head(&words, REASON_SHOWN));
             }
             runs.push(Self { entry, reason });
         }

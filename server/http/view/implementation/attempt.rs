@@ -62,7 +62,8 @@ impl AttemptCard {
         let is_chosen = has_rivals && summary.outcome.is_some() && summary.chosen == index;
         let has_work = own.attempt.latest_inspection().is_some_and(|inspection| inspection.files > 0);
         let is_said_above = prompts.iter().any(|prompt| prompt.reason == own.reason);
-        let flags = own.flags.iter().filter(|flag| flag.kind != FlagKind::ChangedTests);
+        // The steps show the changed tests, and the outcome says that the work was not checked.
+        let flags = own.flags.iter().filter(|flag| !matches!(flag.kind, FlagKind::ChangedTests | FlagKind::NotChecked));
         let elapsed = if own.elapsed_ms > 0 { Some(duration::display(own.elapsed_ms)) } else { None };
         let totals = [elapsed, Some(text::count(own.spend.turns, "turn")), short_cost(&own.spend)];
         Self {

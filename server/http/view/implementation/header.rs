@@ -84,7 +84,7 @@ impl Buttons {
     pub fn new(snapshot: &ImplementationSnapshot, summary: &Summary) -> Self {
         let kept = summary.attempts.iter().filter(|it| it.branch().is_some() && !it.is_discarded()).count();
         let mut discard = None;
-        if snapshot.can_decide() && kept > 0 {
+        if snapshot.context.is_owner && snapshot.run.state.has_ended() && kept > 0 {
             discard = Some(format!(
                 "This removes {} and {}, and the run cannot go on afterwards. Commits and ignored files are kept, and your \
                  checkout is not touched.",

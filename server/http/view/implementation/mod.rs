@@ -10,6 +10,7 @@ mod prompts;
 mod rows;
 
 pub use diffs::DiffSource;
+pub use prompts::with_reset_time;
 
 use super::{Avatar, CardContext, PageKind, RunSnapshot, render};
 use crate::{

@@ -2,12 +2,14 @@
 
 use super::{ImplementationSnapshot, name_of};
 use crate::{
-    http::view::inline,
+    backends::limits,
+    http::view::{inline, time_of_day},
     implement::{
         Resumption,
         model::{Implementation, OnLimit, Stage},
         rules::{Ending, Status, Wait},
         summary::{AttemptSummary, Outcome, Summary},
+        work::Work,
     },
     model::{ErrorKind, branch::HeldPush, text},
     runs::RunState,
@@ -32,6 +34,8 @@ pub struct Prompt {
     /// The attempt's number, or nothing if the prompt is about the whole run.
     attempt: String,
     pub reason: String,
+    /// The reason as HTML. It says whose attempt it is about, if there are several.
+    lead: String,
     /// Sentences, as HTML.
     hints: Vec<String>,
     /// What an answer can spend, if the author has asked a question and the reader may answer it.
@@ -86,20 +90,31 @@ impl Prompt {
             let is_wanted = !attempt.is_discarded() && run.data.picked.is_none_or(|picked| picked == index);
             let is_waiting = matches!(attempt.status, Status::Waiting(_)) || waits_for_reset(attempt);
             if is_wanted && is_waiting && !run.state.has_ended() {
-                prompts.push(Self::new(snapshot, attempt, (index + 1).to_string(), &attempt.reason));
+                prompts.push(Self::new(snapshot, summary, attempt, (index + 1).to_string(), &attempt.reason));
             }
         }
         let has_stopped_short = run.state != RunState::Running && summary.outcome != Some(Outcome::Ready);
         if prompts.is_empty() && has_stopped_short && !summary.chosen().is_discarded() {
-            prompts.push(Self::new(snapshot, summary.chosen(), String::new(), &summary.reason));
+            prompts.push(Self::new(snapshot, summary, summary.chosen(), String::new(), &summary.reason));
         }
         prompts
     }
 
-    fn new(snapshot: &ImplementationSnapshot, about: &AttemptSummary, attempt: String, reason: &str) -> Self {
+    fn new(
+        snapshot: &ImplementationSnapshot,
+        summary: &Summary,
+        about: &AttemptSummary,
+        attempt: String,
+        reason: &str,
+    ) -> Self {
+        let mut lead = with_reset_time(reason, about);
+        if summary.attempts.len() > 1 && reason == about.reason && about.question().is_none() {
+            lead = format!("The attempt by {}: {lead}", name_of(summary, about.attempt.index));
+        }
         let mut prompt = Self {
             attempt,
             reason: reason.to_owned(),
+            lead: inline(&lead),
             hints: Vec::new(),
             answer_cost: None,
             choices: Vec::new(),
@@ -166,10 +181,24 @@ impl Prompt {
         }
         self.choices.push(Choice { value, label, cost: cost(run.turns_to_resume(&resumption)) });
     }
+}
 
-    fn reason_html(&self) -> String {
-        inline(&self.reason)
+/// Adds the local time of a limit's reset, since a vendor's "in 20 minutes" may be read hours later.
+pub fn with_reset_time(reason: &str, about: &AttemptSummary) -> String {
+    match reset_ms(about) {
+        Some(reset_ms) => format!("{reason} That is {}, your time.", time_of_day(reset_ms)),
+        None => reason.to_owned(),
     }
+}
+
+fn reset_ms(about: &AttemptSummary) -> Option<i64> {
+    let Status::Waiting(Wait::Limit(error)) = &about.status else { return None };
+    let failed_ms = match &about.attempt.last(|step| step.work.failure().is_some())?.work {
+        Work::Author(turn) => turn.ended_ms?,
+        Work::Review(review) => review.ended_ms?,
+        _ => return None,
+    };
+    limits::reset_time(error, failed_ms)
 }
 
 fn waits_for_reset(attempt: &AttemptSummary) -> bool {

@@ -2,7 +2,7 @@
 
 use super::ImplementationSnapshot;
 use crate::{
-    http::view::{Avatar, steps},
+    http::view::{Avatar, inline, steps},
     implement::{
         attempt::Attempt,
         model::{ImplementStep, Message, Stage},
@@ -83,6 +83,9 @@ pub fn of(snapshot: &ImplementationSnapshot, summary: &AttemptSummary) -> Vec<Ro
         }
         if line.state == LineState::Running {
             row.follow(snapshot, attempt, line);
+        }
+        if !is_setup && let Some(question) = step.work.author_turn().and_then(|turn| turn.answer.question.as_ref()) {
+            row.details.push(format!("Asked: {}", text::head(question, MESSAGE_SHOWN)));
         }
         if !is_setup && test_editor == Some(line.step) {
             row.changed_tests = ChangedTests::of(attempt);
