@@ -1,6 +1,7 @@
 // The check and the history that Convene gives a turn as tools, on the real claude and codex and on a plain ACP agent.
 // vendor-tiers.test.js calls them on the other CLIs.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { test } from "node:test";
 import { commit } from "../support/repository.js";
 import { answer, plantBug } from "../support/reviews.js";
@@ -61,6 +62,18 @@ for (const cli of ["claude", "codex"]) {
     assert.doesNotMatch(told(1), /The check/);
   });
 }
+
+test("a check in the user's own folder cannot write to a cache through a package's hard link", async (t) => {
+  const w = await world(t, { clis: ["claude"] });
+  const linked = "node_modules/.pnpm/a.js";
+  configureCheck(w, `echo changed > ${linked}; mv node_modules/.pnpm moved; mkdir node_modules/.vite && cat ${linked}`);
+  w.write(`${w.home}/store/a.js`, "cached-words");
+  fs.mkdirSync(`${w.project}/node_modules/.pnpm`, { recursive: true });
+  fs.linkSync(`${w.home}/store/a.js`, `${w.project}/${linked}`);
+  const told = play(w, [turnTool("claude", "run_check")]);
+  await w.dispatch("claude", "Test it.");
+  assert.match(told(0), /The check passed.*cached-words/);
+});
 
 test("claude: read-only reads the history unasked, less what the project or the user denies", async (t) => {
   const w = await world(t, { clis: ["claude"] });

@@ -1,4 +1,7 @@
-//! Gives a folder its own copy of each file that it shares with the rest of the disk.
+//! Finds the files that a folder shares with the rest of the disk.
+//!
+//! Package managers link files from the user's cache into a project. Sandboxed code that wrote to one would change the
+//! cache, whose files later run outside the sandbox.
 
 use super::{
     files::UNFINISHED,
@@ -6,13 +9,17 @@ use super::{
 };
 use crate::model::{Error, Result, id};
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs, io,
     path::{Path, PathBuf},
 };
 
-/// Package managers link files from the user's cache into a project. Sandboxed code that wrote to one would change the
-/// cache, whose files later run outside the sandbox. This blocks.
+/// The folders that hold a project's installed packages and nothing else.
+const PACKAGE_STORES: [&str; 3] = [".bun", ".pnpm", "site-packages"];
+/// How many packages are named one by one. Each is a mount in the sandbox.
+const PACKAGES_LIMIT: usize = 200;
+
+/// Gives one of Convene's folders its own copy of each shared file. This blocks.
 pub fn separate(folder: &Path) -> Result<()> {
     for (file, names) in linked_files(folder)? {
         if (names.len() as u64) < file.name_count {
@@ -22,6 +29,61 @@ pub fn separate(folder: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The folders of packages under `top` that have a shared file, or that cannot be looked into. This changes nothing, so
+/// it suits a folder of the user's. It blocks.
+pub fn shared_packages(top: &Path) -> BTreeSet<PathBuf> {
+    let mut linked = HashMap::<LinkedFile, Vec<PathBuf>>::new();
+    let mut shared = BTreeSet::new();
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        let package = package_of(&folder);
+        let Ok(entries) = fs::read_dir(top.join(&folder)) else {
+            shared.insert(package.unwrap_or(folder));
+            continue;
+        };
+        for entry in entries.flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if package.is_some() || !(entry.file_name() == ".git" || entry.file_name() == "target") {
+                    folders.push(folder.join(entry.file_name()));
+                }
+            } else if let Some(package) = &package {
+                let Ok(meta) = entry.metadata() else {
+                    shared.insert(package.clone());
+                    continue;
+                };
+                if let Some(file) = LinkedFile::of(&meta) {
+                    linked.entry(file).or_default().push(package.clone());
+                }
+            }
+        }
+    }
+    for (file, packages) in linked {
+        if (packages.len() as u64) < file.name_count {
+            shared.extend(packages);
+        }
+    }
+    let are_too_many = shared.len() > PACKAGES_LIMIT;
+    let widened = |package: PathBuf| match package.parent() {
+        Some(all) if are_too_many && all.ends_with("node_modules") => top.join(all),
+        _ => top.join(package),
+    };
+    shared.into_iter().map(widened).collect()
+}
+
+/// The package, or the store of packages, that a folder is a part of. `node_modules` is neither, since test runners keep
+/// their caches there.
+fn package_of(folder: &Path) -> Option<PathBuf> {
+    let mut package = PathBuf::new();
+    for name in folder {
+        let is_package = package.ends_with("node_modules") || PACKAGE_STORES.iter().any(|store| name == *store);
+        package.push(name);
+        if is_package {
+            return Some(package);
+        }
+    }
+    None
 }
 
 /// Each file with several names, and those of its names that are under `top`.
@@ -62,6 +124,26 @@ fn replace_with_copy(path: &Path) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_packages_that_are_linked_to_a_cache_are_shared() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        for (file, link) in [
+            ("cache/a", "project/node_modules/.pnpm/a@1/node_modules/a/index.js"),
+            ("cache/b", "project/web/node_modules/b/lib/index.js"),
+            ("cache/c", "project/.venv/lib/python3/site-packages/c/c.py"),
+            ("project/node_modules/d/tool", "project/node_modules/d-linux/tool"),
+        ] {
+            for name in [file, link] {
+                fs::create_dir_all(at(name).parent().unwrap()).unwrap();
+            }
+            fs::write(at(file), "").unwrap();
+            fs::hard_link(at(file), at(link)).unwrap();
+        }
+        let expected = ["node_modules/.pnpm", "web/node_modules/b", ".venv/lib/python3/site-packages"];
+        assert_eq!(shared_packages(&at("project")), BTreeSet::from(expected.map(|name| at("project").join(name))));
+    }
 
     #[test]
     fn only_files_that_have_a_name_outside_are_copied() {

@@ -17,7 +17,7 @@ use crate::{
     },
     model::{Error, ErrorKind, Result},
     projects::Projects,
-    runtime::{Runtime, VendorExecutor},
+    runtime::{self, Runtime, VendorExecutor},
     store::Store,
 };
 use axum::{
@@ -70,8 +70,7 @@ impl Server {
         let address = ipc::Address::of(&home.socket()).map_err(|cause| home.unusable(&cause))?;
         let lock = take_lock(&home, &address).await?;
 
-        // What a server that crashed left here can hold copies of keys.
-        let _ = std::fs::remove_dir_all(home.scratch());
+        runtime::clear_after_crash(&home);
         let store = Store::open(&home.database())?;
         let runtime =
             Runtime::start(store.clone(), &config, Arc::new(VendorExecutor), deliberations::owners_decisions).await?;

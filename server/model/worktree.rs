@@ -76,6 +76,9 @@ pub struct Worktree {
     /// The id of the git tree that held the worktree's files when set-up last passed.
     #[serde(default)]
     pub set_up_tree: Option<String>,
+    /// Whether a set-up has begun since then and has not passed. It may have removed what was installed.
+    #[serde(default)]
+    pub is_setup_unfinished: bool,
     /// The job whose set-up or check is running in the worktree.
     #[serde(default)]
     pub command_job: Option<TurnId>,

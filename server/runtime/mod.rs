@@ -54,6 +54,7 @@ pub use lifecycle::TurnInput;
 pub use resolve::TurnSetup;
 pub use resolved_agent::ResolvedAgent;
 pub use supervise::catch_up;
+pub use temporary::clear_after_crash;
 pub use validate::validate;
 pub use vendor::VendorExecutor;
 

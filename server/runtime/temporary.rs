@@ -1,16 +1,31 @@
 //! The private temporary folder of a turn's commands, and the clearing away of what a CLI's sandbox leaves.
 
+use super::scratch;
 use crate::{
-    host::{files, folders, platform},
+    host::{Home, files, folders, platform},
     model::{Error, Result, id},
 };
+use serde::{Deserialize, Serialize};
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
+/// The extension of the notes in the server's scratch folder.
+const NOTE: &str = "leftovers";
+
 /// A turn's temporary folder. Dropping it removes the folder.
-pub struct Folder(PathBuf);
+pub struct Folder {
+    path: PathBuf,
+    note: PathBuf,
+}
+
+/// What a turn would leave outside the state folder if the server crashed.
+#[derive(Serialize, Deserialize)]
+struct Leftovers {
+    folder: PathBuf,
+    placeholders: Vec<PathBuf>,
+}
 
 /// Chooses a path that no other turn has. Nothing is created.
 ///
@@ -20,20 +35,44 @@ pub fn choose() -> PathBuf {
 }
 
 impl Folder {
-    pub fn create(path: &Path) -> Result<Self> {
+    /// It also notes the folder and the turn's `placeholders`, for [`clear_after_crash`].
+    pub fn create(path: &Path, placeholders: &[PathBuf], home: &Home) -> Result<Self> {
         // This fails if another user has made the path first.
         fs::create_dir(path).map_err(|cause| Error::io("create", path, &cause))?;
-        let folder = Self(path.to_owned());
+        let folder = Self { path: path.to_owned(), note: scratch::choose(home).with_extension(NOTE) };
         platform::create_private_dir(path).map_err(|cause| Error::io("create", path, &cause))?;
+        let leftovers = Leftovers { folder: path.to_owned(), placeholders: placeholders.to_vec() };
+        let text = serde_json::to_string(&leftovers).map_err(Error::internal)?;
+        let noted = platform::create_private_dir(&home.scratch()).and_then(|()| fs::write(&folder.note, text));
+        noted.map_err(|cause| Error::io("write", &folder.note, &cause))?;
         Ok(folder)
     }
 }
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        if let Err(error) = folders::remove(&self.0) {
-            tracing::warn!("could not remove a turn's temporary folder: {error}");
+        remove(&self.path);
+        let _ = fs::remove_file(&self.note);
+    }
+}
+
+/// Removes the temporary files of a server that crashed, which can hold copies of keys. No turn may be running.
+pub fn clear_after_crash(home: &Home) {
+    for entry in fs::read_dir(home.scratch()).into_iter().flatten().flatten() {
+        if entry.path().extension().is_some_and(|extension| extension == NOTE)
+            && let Ok(bytes) = fs::read(entry.path())
+            && let Ok(leftovers) = serde_json::from_slice::<Leftovers>(&bytes)
+        {
+            remove(&leftovers.folder);
+            remove_placeholders(&leftovers.placeholders);
         }
+    }
+    remove(&home.scratch());
+}
+
+fn remove(folder: &Path) {
+    if let Err(error) = folders::remove(folder) {
+        tracing::warn!("could not remove temporary files: {error}");
     }
 }
 
@@ -47,5 +86,30 @@ pub fn remove_placeholders(paths: &[PathBuf]) {
         if is_placeholder && files::resolved(path) == *path {
             let _ = fs::remove_file(path);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_server_clears_what_a_crash_left() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        let home = Home::at(&root);
+        let [folder, placeholder, edited] = ["turn", ".bashrc", ".mcp.json"].map(|name| root.join(name));
+        std::mem::forget(Folder::create(&folder, &[placeholder.clone(), edited.clone()], &home).unwrap());
+        fs::write(&edited, "{}").unwrap();
+        fs::write(&placeholder, "").unwrap();
+        let mut permissions = placeholder.metadata().unwrap().permissions();
+        permissions.set_readonly(true);
+        fs::set_permissions(&placeholder, permissions).unwrap();
+
+        clear_after_crash(&home);
+        assert_eq!(
+            [folder, placeholder, home.scratch(), edited].map(|path| path.exists()),
+            [false, false, false, true]
+        );
     }
 }

@@ -65,7 +65,8 @@ async fn execute(turn: PlannedTurn<'_>) -> ExecutedTurn {
         Ok(folder) => folder,
         Err(error) => return ExecutedTurn::failed(error),
     };
-    let _temporary = match plan.temporary.as_deref().map(temporary::Folder::create).transpose() {
+    let create = |path| temporary::Folder::create(path, &plan.placeholders, &context.agent.home);
+    let _temporary = match plan.temporary.as_deref().map(create).transpose() {
         Ok(folder) => folder,
         Err(error) => return ExecutedTurn::failed(error),
     };

@@ -6,17 +6,18 @@
 use super::{
     Git,
     capture::{self, Reading},
-    file_state::parents,
+    file_state::{is_behind_link, parents},
     ignored,
     set_aside::{self, ByProduct, RunningCommand, SetAside},
     trees::{self, Difference, TemporaryIndex},
 };
 use crate::{
-    host::off_thread,
-    model::{Env, Result, worktree::Worktree},
+    host::{off_thread, platform},
+    model::{Env, Error, Result, id, worktree::Worktree},
 };
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -30,8 +31,8 @@ pub async fn begin(worktree: &Worktree, env: &Env) -> Result<String> {
     note_start(worktree, false, env).await
 }
 
-/// As [`begin`], for a check. It first puts back the agent's version of each file that an earlier check rewrote. A check
-/// that fixes what it finds would otherwise pass the second time, for a tree that lacks the fix.
+/// As [`begin`], for a check. It first takes back what earlier checks did to the files that git sees. A check that fixes
+/// what it finds, or writes a missing snapshot, would otherwise pass the second time for a tree that lacks the fix.
 pub async fn begin_check(worktree: &Worktree, env: &Env) -> Result<String> {
     end(worktree, env).await?;
     undo_checks(worktree, env).await?;
@@ -134,15 +135,37 @@ async fn undo_checks(worktree: &Worktree, env: &Env) -> Result<()> {
     if !record.files.keys().any(is_from_check) {
         return Ok(());
     }
-    let mut rewritten = Box::pin(capture::read(worktree, &record, env)).await?.rewritten;
+    let Reading { mut rewritten, set_aside: mut written, .. } = Box::pin(capture::read(worktree, &record, env)).await?;
     // Git would remove a folder that is in the way, with whatever is in it.
     rewritten.retain(|file| is_from_check(&file.path) && !worktree.path.join(&file.path).is_dir());
-    if rewritten.is_empty() {
-        return Ok(());
-    }
+    written.retain(|path| {
+        is_from_check(path) && !record.copies.contains_key(path) && record.dependency_folder_of(path).is_none()
+    });
     let index = TemporaryIndex::empty(&Git::pinned(&worktree.git_dir, &worktree.path, env)?)?;
     index.undo(&rewritten).await?;
-    index.git.run(["checkout-index", "--all", "--force"]).await.map(drop)
+    let root = worktree.path.clone();
+    let undone = set_aside::undone_folder(worktree).join(id::random_hex::<4>());
+    let moved = off_thread(move || move_away(&root, &written, &undone)).await;
+    // This runs even after a failure, since a file that stayed away would count as one that the agent deleted.
+    if !rewritten.is_empty() {
+        index.git.run(["checkout-index", "--all", "--force"]).await?;
+    }
+    moved
+}
+
+/// Moves files to the same paths under a new folder. Those that are gone, or are folders by now, are passed over.
+fn move_away(root: &Path, paths: &HashSet<PathBuf>, folder: &Path) -> Result<()> {
+    for path in paths {
+        let full = root.join(path);
+        if is_behind_link(root, path) || !full.symlink_metadata().is_ok_and(|meta| !meta.is_dir()) {
+            continue;
+        }
+        let destination = folder.join(path);
+        fs::create_dir_all(destination.parent().unwrap_or(folder))
+            .and_then(|()| platform::move_out(root, path, &destination))
+            .map_err(|cause| Error::io("move", &full, &cause))?;
+    }
+    Ok(())
 }
 
 /// The `untracked` files that a capture leaves out without storing them in git.

@@ -59,6 +59,7 @@ pub async fn copy(worktree: &Worktree, patterns: &str, env: &Env) -> Result<Vec<
         let object = if is_secret { Some(object.to_owned()) } else { None };
         record.copies.insert(file.path, CopiedFile { size: file.size, object });
     }
+    record.folder_name = worktree.path.file_name().map(|name| name.to_string_lossy().into_owned());
     // The record comes first, so that no crash leaves a copy which is taken for the agent's file.
     record.save(worktree).await?;
 
@@ -74,6 +75,12 @@ pub async fn copy(worktree: &Worktree, patterns: &str, env: &Env) -> Result<Vec<
     record.save(worktree).await?;
     copied?;
     Ok(selection.warnings())
+}
+
+/// The copies in the checkout at `top`, as paths from there. It has some only if it is a job's worktree.
+pub async fn copies_in(top: &Path) -> Result<HashSet<PathBuf>> {
+    let top = top.to_owned();
+    off_thread(move || Ok(SetAside::of_folder(&top).unwrap_or_default().copies.into_keys().collect())).await
 }
 
 /// The paths, in the commits from the worktree's base to `tip`, that are a copied file or have the contents of one.

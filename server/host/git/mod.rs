@@ -16,6 +16,7 @@ mod ignored;
 mod include_patterns;
 pub mod included;
 pub mod merged;
+pub mod ownership;
 pub mod push;
 mod reapply;
 pub mod removal;

@@ -93,6 +93,8 @@ pub fn is_whole(worktree: &Worktree) -> bool {
 /// that a later worktree of the same name could own.
 pub async fn remove_remains(worktree: &Worktree) -> Result<()> {
     remove_moved_folder(worktree).await?;
+    let undone = set_aside::undone_folder(worktree);
+    off_thread(move || folders::remove(&undone)).await?;
     files::remove(&set_aside::record_file(worktree))
 }
 

@@ -16,6 +16,8 @@ use std::{
     time::UNIX_EPOCH,
 };
 
+const RECORD_PREFIX: &str = ".record-";
+
 /// Paths are from the top of the worktree.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +26,8 @@ pub struct SetAside {
     #[serde(with = "path_keys")]
     pub copies: HashMap<PathBuf, CopiedFile>,
     pub is_copying_done: bool,
+    /// The name of the folder that holds the copies, for those who know a worktree only by its path.
+    pub folder_name: Option<String>,
     /// The agent's tree when the last command began. It has the agent's own version of each by-product.
     pub tree: Option<String>,
     /// The files that a command made, changed or deleted, and the copies, as Convene last left them.
@@ -71,6 +75,21 @@ impl SetAside {
         .await
     }
 
+    /// Finds the record of the worktree at `top`, if that is a worktree with copies. This blocks.
+    pub fn of_folder(top: &Path) -> Option<Self> {
+        let name = top.file_name()?.to_str()?;
+        for entry in fs::read_dir(top.parent()?).ok()?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(RECORD_PREFIX)
+                && let Ok(bytes) = fs::read(entry.path())
+                && let Ok(record) = serde_json::from_slice::<Self>(&bytes)
+                && record.folder_name.as_deref() == Some(name)
+            {
+                return Some(record);
+            }
+        }
+        None
+    }
+
     /// Reads the record, without the by-products that the agent has changed since.
     pub async fn current(worktree: &Worktree) -> Result<Self> {
         let mut record = Self::load(worktree).await?;
@@ -100,7 +119,12 @@ impl SetAside {
 }
 
 pub fn record_file(worktree: &Worktree) -> PathBuf {
-    worktree.path.with_file_name(format!(".record-{}.json", worktree.id))
+    worktree.path.with_file_name(format!("{RECORD_PREFIX}{}.json", worktree.id))
+}
+
+/// Where the files that checks wrote are moved to. An edit that a person made during a check may be among them.
+pub fn undone_folder(worktree: &Worktree) -> PathBuf {
+    worktree.path.with_file_name(format!(".undone-{}", worktree.id))
 }
 
 /// The ref that keeps git from pruning [`SetAside::tree`]. Git's pruning overlooks a linked worktree's private refs.

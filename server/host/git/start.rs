@@ -1,7 +1,8 @@
 //! Finds the commit that a new worktree starts from, and whether that is the user's own code.
 
 use super::{
-    Git, capture, ignored,
+    Git, capture, ignored, included,
+    ownership::{branch_in, is_own_commit},
     trees::{self, TemporaryIndex},
     unconverted,
     worktree::gone,
@@ -34,7 +35,7 @@ pub async fn resolve(repo: &Path, point: &StartPoint, env: &Env) -> Result<Start
     let revision = point.base.as_deref().unwrap_or("HEAD");
     let full_name = git.line(["rev-parse", "--symbolic-full-name", revision, "--"]).await.unwrap_or_default();
     let base_branch = branch_in(full_name.lines().next().unwrap_or_default());
-    let is_foreign = !is_users_own(&git, &commit, point, base_branch).await?;
+    let is_foreign = !is_own_commit(&git, &commit).await?;
     let base_branch = base_branch.map(String::from);
     if point.with_changes
         && let Some(with_changes) = commit_changes(git, repo, &commit).await?
@@ -85,60 +86,6 @@ async fn last_commit(git: &Git) -> Result<String> {
     }
 }
 
-/// The branch's own name in a full ref, such as `main` in `refs/heads/main` or `refs/remotes/origin/main`.
-fn branch_in(full_name: &str) -> Option<&str> {
-    match full_name.strip_prefix("refs/remotes/") {
-        Some(remote_branch) => Some(remote_branch.split_once('/')?.1),
-        None => full_name.strip_prefix("refs/heads/"),
-    }
-}
-
-/// Whether the user's `HEAD` or the default branch contains `commit`, and it is no agent's branch or pull request.
-async fn is_users_own(git: &Git, commit: &str, point: &StartPoint, branch: Option<&str>) -> Result<bool> {
-    if is_of_others(git, branch).await? {
-        return Ok(false);
-    }
-    if point.base.is_none() {
-        return Ok(true);
-    }
-    is_own_commit(git, commit).await
-}
-
-/// Whether the default branch contains `commit`, or the user's `HEAD` does and is no agent's branch or pull request.
-pub async fn is_own_commit(git: &Git, commit: &str) -> Result<bool> {
-    let current = git.line(["symbolic-ref", "--quiet", "HEAD"]).await.unwrap_or_default();
-    let mut own_refs = Vec::new();
-    if !is_of_others(git, branch_in(&current)).await? {
-        own_refs.push("HEAD".to_owned());
-    }
-    let upstream = git.line(["symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]).await.unwrap_or_default();
-    for name in branch_in(&upstream).map_or(vec!["main", "master"], |name| vec![name]) {
-        own_refs.push(format!("refs/heads/{name}"));
-        own_refs.push(format!("refs/remotes/origin/{name}"));
-    }
-    for own in own_refs {
-        if git.try_run(["merge-base", "--is-ancestor", commit, &own], b"").await?.code == Some(0) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Whether a branch is an agent's, or one that `gh pr checkout` made to follow a pull request.
-async fn is_of_others(git: &Git, branch: Option<&str>) -> Result<bool> {
-    let Some(branch) = branch else { return Ok(false) };
-    if branch.starts_with("agents/") {
-        return Ok(true);
-    }
-    // Agents' branches have this form only where a branch `agents` is in the way of the usual one.
-    if branch.starts_with("agents-") && git.run(["show-ref", "--verify", "--quiet", "refs/heads/agents"]).await.is_ok()
-    {
-        return Ok(true);
-    }
-    let followed = git.try_run(["config", "--get", &format!("branch.{branch}.merge")], b"").await?.stdout;
-    Ok(!followed.is_empty() && !followed.starts_with(b"refs/heads/"))
-}
-
 /// Makes a commit of the checkout's uncommitted work on top of `head`, unless there is none.
 async fn commit_changes(git: Git, repo: &Path, head: &str) -> Result<Option<String>> {
     let git_dir = super::own_git_dir(repo).ok_or_else(|| gone(repo))?;
@@ -167,12 +114,15 @@ pub async fn commit_on_top(mut git: Git, head: &str, tree: &str) -> Result<Optio
     git.line(["commit-tree", "--no-gpg-sign", "-m", "Work in progress", "-p", head, tree]).await.map(Some)
 }
 
-/// The `untracked` files that are dependencies, caches or Convene's own results.
+/// The `untracked` files that are dependencies, caches, Convene's own results or its copies of ignored files.
 async fn not_work(git: &Git, repo: &Path, head: &str, untracked: Vec<PathBuf>) -> Result<HashSet<PathBuf>> {
     let folders = ignored::new_dependency_folders(git, repo, head, untracked.clone()).await?;
+    let copies = included::copies_in(repo).await?;
     let repo = repo.to_owned();
     let is_skipped = move |path: &PathBuf| {
-        path.ancestors().any(|part| folders.contains(part)) || outputs::is_own_output(path, &start_of(&repo.join(path)))
+        copies.contains(path)
+            || path.ancestors().any(|part| folders.contains(part))
+            || outputs::is_own_output(path, &start_of(&repo.join(path)))
     };
     off_thread(move || Ok(untracked.into_iter().filter(is_skipped).collect())).await
 }

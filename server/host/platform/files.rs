@@ -1,5 +1,6 @@
 //! What only the operating system knows or does about a file: its owner, permissions, links and identity.
 
+use rustix::fs::{Mode, OFlags};
 use std::{
     fs, io,
     os::unix::{
@@ -24,6 +25,18 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// Makes a symbolic link.
 pub fn make_link(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
+}
+
+/// Moves the file at `path` under `root`. No link below `root` is followed, not even one that an agent makes meanwhile.
+pub fn move_out(root: &Path, path: &Path, destination: &Path) -> io::Result<()> {
+    let mut names = path.iter();
+    let file = names.next_back().ok_or(io::ErrorKind::InvalidInput)?;
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let mut folder = rustix::fs::open(root, flags, Mode::empty())?;
+    for name in names {
+        folder = rustix::fs::openat(&folder, name, flags | OFlags::NOFOLLOW, Mode::empty())?;
+    }
+    Ok(rustix::fs::renameat(&folder, file, rustix::fs::CWD, destination)?)
 }
 
 /// Whether a file has more than one name.

@@ -18,7 +18,7 @@ pub use desktop::browser_command;
 pub use disk_usage::disk_usage;
 pub use files::{
     LinkedFile, NULL_DEVICE, copy_access, copy_owner, create_private_dir, flush, free_space, identity, is_hard_linked,
-    make_link, open_up_folder, path_from_bytes, permission_bits,
+    make_link, move_out, open_up_folder, path_from_bytes, permission_bits,
 };
 pub use process_tree::{
     ChildInput, InputWriter, Lifeline, Membership, Process, ProcessGroup, ProcessTree, ServerLink, SignalPipe,

@@ -33,6 +33,9 @@ const DECLARATIONS: [&str; 20] = [
 
 pub(super) async fn need_setup(worktree: &Worktree, config: &ProjectConfig, env: &Env) -> Result<bool> {
     let Some(earlier) = &worktree.set_up_tree else { return Ok(true) };
+    if worktree.is_setup_unfinished {
+        return Ok(true);
+    }
     let git = Git::pinned(&worktree.git_dir, &worktree.path, env)?;
     // Git prunes a tree that no commit holds, in time.
     if !trees::all_exist(&git, &[earlier]).await? {

@@ -106,7 +106,7 @@ impl CommandSession<'_> {
         self.worktree.set_up_tree.is_some()
     }
 
-    /// Runs set-up if it has not passed here yet, or if the files that it reads have changed since.
+    /// Runs set-up unless its last run here passed, or if the files that it reads have changed since.
     pub async fn set_up(&mut self, on_progress: OnProgress<'_>) -> Option<CommandRun> {
         if self.plan.config.setup.is_empty() {
             return None;
@@ -118,7 +118,8 @@ impl CommandSession<'_> {
     }
 
     async fn try_set_up(&mut self, on_progress: OnProgress<'_>) -> Result<Option<CommandRun>> {
-        let Self { plan, worktree, .. } = &*self;
+        let plan = self.plan;
+        let worktree = &self.worktree;
         if !dependencies::need_setup(worktree, &plan.config, &plan.env).await? {
             return Ok(None);
         }
@@ -126,6 +127,11 @@ impl CommandSession<'_> {
             !(self.is_touched || self.has_been_set_up() || worktree.is_foreign || plan.distrusts_checkout);
         let request = plan.setup_request(worktree, is_users_code, &self.jobs.home);
         let is_sandboxed = request.confinement.is_some();
+        self.worktree.is_setup_unfinished = true;
+        let worktree = &self.worktree;
+        let id = worktree.id.clone();
+        let note = move |tx: &Tx| tx.update_worktree(&Worktree { is_setup_unfinished: true, ..tx.worktree(&id)? });
+        self.jobs.store.write(note).await?;
         let tree = by_products::begin(worktree, &plan.env).await?;
         let run = self.jobs.runtime.run_commands(request, self.cancel, on_progress).await;
         let noted = by_products::end(worktree, &plan.env).await;
@@ -135,6 +141,7 @@ impl CommandSession<'_> {
         noted?;
         if run.passed() {
             self.worktree.set_up_tree = Some(tree);
+            self.worktree.is_setup_unfinished = false;
         }
         Ok(Some(run))
     }
@@ -163,9 +170,9 @@ impl CommandSession<'_> {
 
     /// Frees the worktree in one transaction with `also`, and returns its record as it now is.
     pub async fn close(self, also: impl FnOnce(&Tx) -> Result<()> + Send + 'static) -> Result<Worktree> {
-        let Worktree { id, set_up_tree, .. } = self.worktree;
+        let Worktree { id, set_up_tree, is_setup_unfinished, .. } = self.worktree;
         let free = move |tx: &Tx| {
-            let worktree = Worktree { command_job: None, set_up_tree, ..tx.worktree(&id)? };
+            let worktree = Worktree { command_job: None, set_up_tree, is_setup_unfinished, ..tx.worktree(&id)? };
             tx.update_worktree(&worktree)?;
             also(tx)?;
             Ok(worktree)

@@ -153,6 +153,27 @@ fn changed_dependencies_are_set_up_in_the_sandbox_and_online_only_by_consent() {
 }
 
 #[test]
+fn a_set_up_that_failed_runs_again_even_if_the_new_dependency_is_taken_out() {
+    let world = usual_project();
+    world.run(async |server| {
+        let job = server.run_job(checked(&world, "builder")).await;
+        let check_again = async || {
+            let request = LaterCheck { env: world.env.clone(), ..LaterCheck::default() };
+            server.jobs.start_check(&job, request).await.unwrap().await.unwrap().unwrap()
+        };
+        let manifest = job.worktree.as_ref().unwrap().path.join("package.json");
+        std::fs::write(&manifest, "{}").unwrap();
+        script(&world, "npm ci", CommandReply::failing("offline"));
+        check_again().await;
+
+        std::fs::remove_file(manifest).unwrap();
+        script(&world, "npm ci", CommandReply::default());
+        assert!(check_again().await.setup.is_some_and(|setup| setup.passed()));
+        assert!(check_again().await.setup.is_none());
+    });
+}
+
+#[test]
 fn set_up_runs_as_the_user_after_a_reader_but_never_after_a_writer() {
     for (first, expected) in [("reader", "npm ci as the user"), ("builder", "npm ci sandboxed")] {
         let world = usual_project();

@@ -2,11 +2,11 @@
 
 use crate::{
     host::{
-        git::{by_products, included, removal},
+        git::{by_products, included, removal, start},
         platform,
     },
     jobs::model::{Checkout, Job},
-    model::worktree::{DiffReport, Worktree},
+    model::worktree::{DiffReport, StartPoint, Worktree},
     testing::{Server, World, say},
 };
 use std::{fs, path::Path};
@@ -212,6 +212,40 @@ fn a_check_runs_on_the_agents_version_of_what_an_earlier_check_fixed() {
             };
             scene.check(fix).await;
         }
+    });
+}
+
+#[test]
+fn a_check_does_not_find_what_an_earlier_one_added_and_nothing_is_lost() {
+    with_worktree(&[(".gitignore", "dist/\n")], async |scene| {
+        scene.set_up(|| scene.write(&[("uv.lock", "set up")])).await;
+        let kept = ["dist/app.js", "node_modules/a.js", "shots/adopted.png"];
+        let write_missing = || {
+            scene.write(&kept.map(|path| (path, "the check's")));
+            scene.write(&[("shots/home.png", "the check's"), ("README.md", "saved meanwhile")]);
+        };
+        scene.check(write_missing).await;
+        scene.write(&[("shots/adopted.png", "the agent's own")]);
+        scene.check(|| assert_eq!(scene.read("shots/home.png"), None)).await;
+        assert!(kept.iter().chain(&["uv.lock"]).all(|path| scene.read(path).is_some()));
+
+        let beside = scene.worktree.path.parent().unwrap();
+        let mut undone = fs::read_dir(beside.join(format!(".undone-{}", scene.worktree.id))).unwrap();
+        let saved = undone.next().unwrap().unwrap().path().join("README.md");
+        assert_eq!(fs::read_to_string(saved).unwrap(), "saved meanwhile");
+        scene.server.jobs.discard(&scene.job, true, &scene.world.env).await.unwrap();
+        assert_eq!(fs::read_dir(beside).unwrap().count(), 0);
+    });
+}
+
+#[test]
+fn a_worktree_that_starts_from_anothers_changes_does_not_commit_its_copies() {
+    with_worktree(&[(".gitignore", ".env\n"), (".env", SECRET)], async |scene| {
+        scene.copy(".env").await;
+        scene.write(&[(".gitignore", "")]);
+        let point = StartPoint { base: None, with_changes: true };
+        let start = Box::pin(start::resolve(&scene.worktree.path, &point, &scene.world.env)).await.unwrap();
+        assert_eq!(scene.git(&format!("diff --name-only HEAD {}", start.commit)), ".gitignore");
     });
 }
 

@@ -161,3 +161,32 @@ fn a_branch_is_named_after_its_task_and_numbered_only_if_that_is_taken() {
         assert_eq!(plan["worktree"]["branch"], "agents/retry-failed-webhooks-5");
     });
 }
+
+#[test]
+fn a_pull_request_is_not_the_users_own_however_it_was_checked_out() {
+    let world = project();
+    commit_on_new_branch(&world, "mine", "a");
+    commit_on_new_branch(&world, "theirs", "b");
+    for command in ["update-ref refs/pull/7/head theirs", "checkout --quiet main", "branch --quiet -D theirs"] {
+        git(&world, command);
+    }
+    world.run(async |server| {
+        for (commands, is_foreign) in [
+            ("checkout --quiet --detach mine", false),
+            ("fetch --quiet . pull/7/head; checkout --quiet FETCH_HEAD", true),
+            ("checkout --quiet -b from-fetch FETCH_HEAD", true),
+            ("fetch --quiet . pull/7/head:by-hand; checkout --quiet by-hand", true),
+            ("checkout --quiet --detach", true),
+            ("checkout --quiet -b pulled main; pull --quiet --ff-only . pull/7/head", true),
+            ("checkout --quiet -b by-gh; config branch.by-gh.remote git@forge.invalid:them/fork", true),
+            ("checkout --quiet mine; commit --quiet --allow-empty --message=pull/7", false),
+            ("checkout --quiet main; pull --quiet --ff-only . pull/7/head", false),
+        ] {
+            for command in commands.split("; ") {
+                git(&world, command);
+            }
+            let worktree = server.run_job(from_base(&world, None)).await.worktree.unwrap();
+            assert_eq!(worktree.is_foreign, is_foreign, "{commands}");
+        }
+    });
+}

@@ -4,7 +4,7 @@ use super::repository::Repository;
 use crate::{
     host::{
         Home,
-        git::{self, Git, start, trees},
+        git::{self, Git, ownership, start, trees},
     },
     model::{Env, Error, ErrorKind, Result, worktree::Start},
     reviews::change::{Change, Selection, Target},
@@ -36,7 +36,7 @@ pub async fn start_at(home: &Home, selection: &Selection, change: &Change, env: 
 
     let is_of_others = matches!(selection.target, Target::Job(_) | Target::PullRequest(_) | Target::Patch);
     let base_branch = change.branch.clone().filter(|branch| git::has_branch(&repository.top, branch));
-    let is_foreign = is_of_others || !start::is_own_commit(&git, head).await?;
+    let is_foreign = is_of_others || !ownership::is_own_commit(&git, head).await?;
     Ok(match start::commit_on_top(git, head, &change.head_tree).await? {
         Some(commit) => Start { commit, user_head: Some(head.clone()), base_branch, is_foreign },
         None => Start { commit: head.clone(), user_head: None, base_branch, is_foreign },

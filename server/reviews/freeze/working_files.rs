@@ -15,7 +15,7 @@ use crate::{
     host::{
         files,
         git::{
-            self, Git,
+            self, Git, included,
             trees::{self, Entry, TemporaryIndex},
         },
         off_thread, outputs,
@@ -68,7 +68,11 @@ struct UnreadFile {
 /// `aside` are the absolute paths of files that count as unchanged.
 pub async fn capture(repository: &Repository, aside: &[PathBuf]) -> Result<WorkingFiles> {
     if repository.git_dir.is_some() {
-        return capture_checkout(repository, &repository.git, &repository.top, aside, HashMap::new()).await;
+        // A review may be started inside a job's worktree, whose agent may have emptied `.gitignore`.
+        let copies = included::copies_in(&repository.top).await?;
+        let mut aside = aside.to_vec();
+        aside.extend(copies.iter().map(|path| repository.top.join(path)));
+        return capture_checkout(repository, &repository.git, &repository.top, &aside, HashMap::new()).await;
     }
     let top = repository.top.clone();
     let status = off_thread(move || Ok(list_folder(&top))).await?;

@@ -4,8 +4,9 @@ use super::Confinement;
 use crate::{
     backends,
     host::{
+        files,
         git::{self, Git},
-        off_thread,
+        hard_links, off_thread,
         platform::{self, sandbox::Policy},
     },
     model::{
@@ -67,6 +68,11 @@ pub async fn decide(command: &str, confinement: &Confinement, env: &Env, scratch
             if let Ok(real) = path.canonicalize() {
                 policy.denied.entry(real).or_insert(Access::Write);
             }
+        }
+        // A worktree has copies of these files instead.
+        let folder = files::resolved(workspace);
+        for package in off_thread(move || Ok(hard_links::shared_packages(&folder))).await? {
+            policy.denied.entry(package).or_insert(Access::Write);
         }
     }
     if let Some(git_dir) = &git_dir

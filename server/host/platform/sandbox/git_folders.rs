@@ -64,7 +64,7 @@ fn show_history(layout: &mut Layout, folder: &Path, policy: &Policy) -> Result<(
         let name = entry.file_name().to_string_lossy().into_owned();
         if kind.is_file() && (name == "config" || name == "config.worktree") {
             let text = user_settings::read(&entry.path()).unwrap_or_default();
-            layout.redact(&entry.path(), &storage_settings(&text), user_settings::may_hold_secret(&text))?;
+            layout.redact(&entry.path(), &storage_settings(&text), may_hold_secret(&text))?;
         } else if kind.is_dir() && name == "modules" {
             show_submodules(layout, &entry.path(), policy)?;
         } else if (kind.is_dir() || kind.is_file()) && (HISTORY.contains(&&*name) || name.starts_with("sharedindex.")) {
@@ -107,9 +107,25 @@ fn storage_settings(config: &str) -> String {
     kept
 }
 
+/// The names of branches do not count, since one such as `refresh-token` would keep git from working on macOS.
+fn may_hold_secret(config: &str) -> bool {
+    let names_branch = |line: &str| match line.split_once('=') {
+        Some((key, _)) => ["fetch", "merge", "vscode-merge-base"].contains(&key.trim()),
+        None => line.starts_with("[branch ") && line.ends_with(']'),
+    };
+    config.lines().map(str::trim).any(|line| !names_branch(line) && user_settings::may_hold_secret(line))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_name_of_a_branch_is_no_secret() {
+        let branch = "[branch \"refresh-token\"]\n\tmerge = refs/heads/refresh-token\n";
+        assert!(!may_hold_secret(branch));
+        assert!(may_hold_secret(&format!("{branch}\tremote = https://me:x@example.invalid/a\n")));
+    }
 
     #[test]
     fn only_the_settings_about_storage_are_kept() {

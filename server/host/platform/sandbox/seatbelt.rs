@@ -90,6 +90,11 @@ pub fn profile(layout: &Layout, launcher: &Path, has_network: bool) -> Result<St
             Mount::Redacted { copy, may_hold_secret } => {
                 rules.push(if *may_hold_secret { hidden } else { read_only });
                 readable_files.push(copy);
+                // cargo looks for its settings in each folder above the worktree, and fails on a file that it can see
+                // but not read.
+                if *may_hold_secret {
+                    continue;
+                }
             }
         }
         reachable.push(path);

@@ -248,7 +248,7 @@ fn a_seatbelt_profile_puts_the_narrower_rule_last() {
         r#"(allow file-read-metadata (literal "/state"))"#,
     ];
     assert!(in_order.map(|rule| profile.find(rule).expect(rule)).is_sorted(), "{profile}");
-    assert!(!profile.contains("(remote ip"));
+    assert!(!profile.contains("(remote ip") && !profile.contains(r#"(literal "/repo/config")"#));
     assert!(seatbelt::profile(&layout, Path::new("/bin/convene"), true).unwrap().contains("(remote ip"));
 }
 

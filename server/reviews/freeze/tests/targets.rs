@@ -238,6 +238,8 @@ fn a_job_is_the_tree_of_its_diff_without_copies_and_by_products() {
         theirs.write_all(&[("new.rs", "formatted\n"), ("README.md", "rewritten\n"), (".venv/lib/a.py", "")]);
         by_products::end(&worktree, env).await.unwrap();
         theirs.write(".gitignore", "");
+        let from_inside = listing(&theirs.freeze(Target::Uncommitted).await).join("\n");
+        assert!(from_inside.contains("new.rs") && !from_inside.contains("local.toml"), "{from_inside}");
 
         for _ in 0..2 {
             let frozen = repo.freeze(Target::Job(job.id.to_string())).await;
