@@ -1,4 +1,4 @@
-// The HTTP API, as docs/api.md gives it to a script.
+// The HTTP API, as docs/reference/api.md gives it to a script.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";

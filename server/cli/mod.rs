@@ -311,13 +311,13 @@ mod tests {
         command.build();
         let mut text = "# Commands\n\nThe help of every command. A test keeps this page current.\n".to_owned();
         reference(&mut command, &mut text);
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(path, &text).unwrap();
         }
         assert!(
             std::fs::read_to_string(path).unwrap() == text,
-            "docs/commands.md is stale; run `UPDATE_DOCS=1 cargo test`"
+            "docs/reference/commands.md is stale; run `UPDATE_DOCS=1 cargo test`"
         );
     }
 }

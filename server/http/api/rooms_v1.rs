@@ -1,4 +1,5 @@
-//! The routes that docs/api.md promises to scripts. Each hands its query or body to the handler that `convene chat` uses.
+//! The routes that docs/reference/api.md promises to scripts.
+//! Each hands its query or body to the handler that `convene chat` uses.
 
 use super::{
     Call, Sender,
