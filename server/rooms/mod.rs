@@ -6,6 +6,7 @@
 mod answer;
 mod ask;
 mod attached;
+mod begin;
 mod drift;
 mod fork;
 mod handover;
@@ -21,15 +22,18 @@ mod relay;
 pub mod reply_queue;
 mod round;
 pub mod store;
+mod vendors;
 
 #[cfg(test)]
 mod tests;
 pub use ask::{Asked, Question};
+pub use begin::{FirstQuestion, Upload, title_of};
 pub use fork::Forking;
 pub use handover::Handover;
 pub use notes::Note;
 pub use open::{OpenedRoom, Opening};
 pub use relay::Format;
+pub use vendors::{Vendor, default_vendors};
 
 use crate::{
     host::{Home, files},

@@ -204,5 +204,6 @@ fn check_name(name: &str) -> Result<String> {
 }
 
 fn slug(title: Option<&str>) -> String {
-    title.and_then(|title| text::slug(title, 40)).unwrap_or("room".into())
+    let slug = title.and_then(|title| text::slug(title, 40));
+    slug.as_deref().unwrap_or("room").trim_end_matches('-').to_owned()
 }

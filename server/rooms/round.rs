@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::{
-        Error, Result, Tier,
+        Env, Error, Result, Tier,
         author::Author,
         duration,
         id::RoomId,
@@ -18,7 +18,7 @@ use crate::{
     runtime::TurnSetup,
     store::{Db, Tx},
 };
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 pub struct Round {
     pub room: Room,
@@ -92,13 +92,9 @@ impl Round {
     }
 
     pub fn setup(&self, agent: &str, tier: Tier, model: Option<String>, caller: &Caller) -> TurnSetup {
-        let options =
-            TurnOptions { model, timeout: self.timeout, text_seat: TextSeat::Allowed, ..TurnOptions::default() };
-        TurnSetup {
-            watched: true,
-            system_suffix: Some(prompt::system_suffix(agent)),
-            ..TurnSetup::new(self.room.cwd.clone(), caller.env.clone(), tier, options)
-        }
+        let mut setup = turn_setup(agent, &self.room.cwd, &caller.env, tier, self.timeout);
+        setup.options.model = model;
+        setup
     }
 
     /// Returns the earlier result if this round is a repeat: it has the same message id, or is a retry that is still
@@ -165,6 +161,16 @@ impl Round {
             return Ok(number);
         }
         tx.post(room, &Draft::Note { author: &self.author, to: None, text: &self.text }, key)
+    }
+}
+
+/// How an agent is run when it answers in a room whose folder is `cwd`.
+pub fn turn_setup(agent: &str, cwd: &Path, env: &Env, tier: Tier, timeout: Duration) -> TurnSetup {
+    let options = TurnOptions { timeout, text_seat: TextSeat::Allowed, ..TurnOptions::default() };
+    TurnSetup {
+        watched: true,
+        system_suffix: Some(prompt::system_suffix(agent)),
+        ..TurnSetup::new(cwd.to_owned(), env.clone(), tier, options)
     }
 }
 

@@ -1,0 +1,77 @@
+//! Chooses the vendors that answer a question which names no agent.
+
+use super::round::turn_setup;
+use crate::{
+    host::Home,
+    model::{
+        Env, Error, ErrorKind, Result, Tier, duration,
+        turn::{Billing, BillingSource},
+    },
+    runtime::{Agent, AgentCatalog},
+};
+use std::path::Path;
+
+const DEFAULT_COUNT: usize = 3;
+
+/// An installed CLI that can answer at read-only.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vendor {
+    /// The CLI's name, which is also the name of the agent to ask.
+    pub agent: String,
+    pub billing: Billing,
+}
+
+/// Returns one to three installed CLIs that can be held to read-only. Subscriptions come first and metered accounts
+/// last. Nothing is launched.
+pub fn default_vendors(catalog: &AgentCatalog, cwd: &Path, env: &Env, home: &Home) -> Result<Vec<Vendor>> {
+    let mut vendors = Vec::new();
+    let mut refusals = Vec::new();
+    for backend in catalog.backends() {
+        if backend.is_text_only() || !backend.offers(Tier::ReadOnly) {
+            continue;
+        }
+        let name = backend.name();
+        let setup = turn_setup(name, cwd, env, Tier::ReadOnly, duration::DEFAULT_TIMEOUT);
+        match Agent::find(catalog, name, env).and_then(|agent| agent.resolve(setup, home)?.preview()) {
+            Ok(receipt) => vendors.push(Vendor { agent: name.to_owned(), billing: receipt.billing }),
+            Err(error) if error.kind == ErrorKind::MissingExecutable => {}
+            Err(error) => refusals.push(error.about(name)),
+        }
+    }
+    if vendors.is_empty() {
+        return Err(nobody_is_ready(catalog, refusals));
+    }
+    // The catalog's order decides who is left out, and the alphabet only how the chosen ones are listed.
+    vendors.sort_by_key(Vendor::rank);
+    vendors.truncate(DEFAULT_COUNT);
+    vendors.sort_by_key(|vendor| (vendor.rank(), vendor.agent.clone()));
+    Ok(vendors)
+}
+
+impl Vendor {
+    fn rank(&self) -> u8 {
+        match self.billing.source {
+            BillingSource::Subscription => 0,
+            BillingSource::Unknown => 1,
+            BillingSource::Api | BillingSource::Credit => 2,
+        }
+    }
+}
+
+/// Explains why there is nobody to ask. `refusals` has the reason of each CLI that is installed and cannot be used.
+fn nobody_is_ready(catalog: &AgentCatalog, refusals: Vec<Error>) -> Error {
+    if !refusals.is_empty() {
+        let mut error = Error::new(ErrorKind::AgentNotFound, "None of the installed CLIs can answer at read-only.");
+        for refusal in refusals {
+            error.hints.push(refusal.message);
+            error.hints.extend(refusal.hints);
+        }
+        return error;
+    }
+    let message = "There is nobody to ask: no AI coding CLI that can be held to read-only is installed, or on PATH.";
+    let mut error = Error::new(ErrorKind::MissingExecutable, message);
+    for cli in catalog.backends().iter().filter_map(|backend| backend.cli()).take(DEFAULT_COUNT) {
+        error.hints.push(format!("For {}, run `{}` and sign in with `{}`.", cli.program, cli.install, cli.login));
+    }
+    error.hint("To ask an agent of your own, such as one that calls an API, begin the question with its @name.")
+}
