@@ -10,6 +10,9 @@ import { machine, pair } from "../support/machines.js";
 import { voteWorld } from "../support/votes.js";
 import { assertFields, until, world } from "../support/world.js";
 
+/** These need a git repository. */
+const TESTED_ELSEWHERE = ["implement", "job_diff", "apply_job"];
+
 test("every tool is listed in under 30 KB, works, and names what is wrong with bad arguments", async (t) => {
   const w = await world(t, { clis: ["claude", "codex", "opencode"] });
   w.standIn(async ({ line, print, stdin }) => {
@@ -79,6 +82,8 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
     get_conversation: [{ id: `bridge:mail:${message_id}` }, /A quince/],
     list_agents: [{}, /- reviewer \(\w+, read-only\)/],
     dispatch: [{ agent: "reviewer", prompt: "hi" }, /Access: read-only/],
+    ask: [{ agent: "claude", prompt: "hi" }, /done after.*Hello from the mock/s],
+    spawn: [{ agent: "implementer", prompt: "hi" }, /Access: read-only/],
     review: [{ staged: true }, /Nothing to review/],
     council: [{ question: "Q?", rounds: 1 }, /Started council-/],
     deliberate: [vote, /Started deliberation-/],
@@ -89,7 +94,7 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
     hook_event: [{ event: "Notification", stop_hook_active: "false", cwd: null }, /^\{\}$/],
     ...Object.fromEntries(delegation),
   };
-  assert.deepEqual(tools.map(({ name }) => name).sort(), Object.keys(good).sort());
+  assert.deepEqual(tools.map(({ name }) => name).sort(), [...Object.keys(good), ...TESTED_ELSEWHERE].sort());
   for (const [name, [args, said]] of Object.entries(good)) {
     const { properties, required = [] } = tools.find((tool) => tool.name === name).inputSchema;
     const wrong = Object.keys(properties).filter((key) => key !== "stop_hook_active");

@@ -72,7 +72,7 @@ test("tools say what they do, and none that spends or decides passes for harmles
   assert.deepEqual(
     named((hints) => hints.readOnlyHint || !(hints.destructiveHint || hints.openWorldHint)).join(" "),
     "peers send_status network_status inbox wait_for_message usage_limits list_models resource_slots decisions " +
-      "get_conversation list_agents read_room health",
+      "get_conversation list_agents job_diff read_room health",
   );
 });
 

@@ -81,7 +81,7 @@ test("a bad manifest names its fault and runs nothing, and an untidy one is the 
   const w = await withApi(t);
   const clean = '[\n{"id": "a", "agent": "api", "prompt": "Café?"}\n]\n';
   for (const [source, error] of [
-    [clean.replace("}", "},"), /m.json: trailing comma at line 3/],
+    [clean.replace(",", ""), /m.json: Expected comma on line 2/],
     [clean.replace("prompt", "Prompt"), /unknown field `Prompt`.*line 2/],
     [clean.replace("}", ', "depends_on": ["a"]}'), /a → a/],
     [Buffer.from(clean, "latin1"), /line 2 is not UTF-8/],
@@ -93,7 +93,7 @@ test("a bad manifest names its fault and runs nothing, and an untidy one is the 
     clean,
     `\ufeff${clean.replaceAll("\n", " \r\n")}`,
     Buffer.from(`\ufeff${clean}`, "utf16le"),
-    clean.replace('"api"', '" api "'),
+    `// One job.\n${clean.replace('"api"', '" api "').replace("}", ",},")}`,
   ])
     assertFields(await run(w, w.write(`${w.home}/m.json`, source)), { code: 0 });
   assertFields(w.mock.requests, [{ prompt: "Café?" }]);

@@ -102,11 +102,13 @@ test("a permission that its backend cannot enforce is a roster warning", async (
   assertFields(await w.ok("doctor"), { agents_dir: { roster_warnings } });
 });
 
-test("on a terminal, list puts your own agents first and only names those that cannot run", async (t) => {
+test("on a terminal, list leads with what can run, and only names the bundled agents that cannot", async (t) => {
   const w = await world(t);
   w.apiAgent("zed", {}, "Knows the billing rules.");
+  w.agent("amiss", { "run-agent": "kimi" });
   const shown = await onTerminal(w, "list");
+  assert.match(shown, /^Ready to run, as in `convene ask --with claude .*\nclaude .*not usable here:\n {2}amiss: `kimi`/s);
   assert.match(shown, /\nzed .*Bundled, on claude:.*planner .*Bundled, on codex:.*need kimi: kimi-coder, kimi-k27/s);
   const lines = shown.split("\n");
-  assert.ok(lines.length < 55 && lines.every((line) => line.length <= 110), shown);
+  assert.ok(lines.length < 60 && lines.every((line) => line.length <= 110), shown);
 });

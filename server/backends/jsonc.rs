@@ -1,28 +1,13 @@
 //! Reads the JSON with comments and trailing commas that gemini and opencode keep their settings in.
 
-use crate::model::{Error, ErrorKind, Result};
-use jsonc_parser::ParseOptions;
+use crate::model::{Error, ErrorKind, Result, json::WITH_COMMENTS};
 use serde_json::{Value, json};
 use std::fmt::Display;
-
-/// Allows comments and trailing commas, and none of JSON5's other liberties, which those programs would not read.
-const DIALECT: ParseOptions = ParseOptions {
-    allow_comments: true,
-    allow_trailing_commas: true,
-    allow_loose_object_property_names: false,
-    allow_missing_commas: false,
-    allow_single_quoted_strings: false,
-    allow_hexadecimal_numbers: false,
-    allow_unary_plus_numbers: false,
-    allow_bare_decimal_point_numbers: false,
-    allow_non_finite_numbers: false,
-    allow_extended_string_escapes: false,
-};
 
 /// Parses a JSON object. `source` names the text in an error.
 pub fn parse(text: &str, source: impl Display) -> Result<Value> {
     let unreadable = |cause| Error::new(ErrorKind::ConfigInvalid, format!("{source} is not a JSON object: {cause}"));
-    let object: Option<_> = jsonc_parser::parse_to_serde_value(text, &DIALECT).map_err(unreadable)?;
+    let object: Option<_> = jsonc_parser::parse_to_serde_value(text, &WITH_COMMENTS).map_err(unreadable)?;
     Ok(Value::Object(object.unwrap_or_default()))
 }
 

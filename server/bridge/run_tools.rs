@@ -40,7 +40,7 @@ pub struct CouncilArgs {
 pub struct DeliberateArgs {
     question: String,
     seats: Vec<String>,
-    /// Each an id, or `id: meaning`
+    /// Each in words, or `id: meaning`
     options: Vec<String>,
     /// A number, `all` or `2/3`
     quorum: String,
@@ -86,7 +86,7 @@ impl Bridge {
     pub(super) async fn deliberate(self: Arc<Self>, member: Member, args: DeliberateArgs) -> Result<Reply> {
         let request = VoteRequest {
             question: Some(args.question),
-            options: Some(args.options.iter().map(|line| Choice::from_line(line)).collect()),
+            options: Some(Choice::from_lines(args.options.iter().map(String::as_str))),
             seats: Some(args.seats),
             quorum: Some(args.quorum),
             rounds: Some(args.rounds),

@@ -57,6 +57,14 @@ fn tidy(schema: &mut Value) {
     }
 }
 
+/// Removes the parameters' descriptions, for a tool whose parameters another tool describes.
+pub fn remove_descriptions(schema: &mut Value) {
+    let Some(parameters) = schema["properties"].as_object_mut() else { return };
+    for parameter in parameters.values_mut().filter_map(Value::as_object_mut) {
+        parameter.shift_remove("description");
+    }
+}
+
 /// Removes the fields that are `null`, which models and hosts write for what they leave out.
 pub fn drop_nulls(arguments: &mut Value) {
     match arguments {

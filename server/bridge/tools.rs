@@ -4,7 +4,11 @@
 //! context.
 
 use super::{Bridge, Member, Reply, forbidden, schema, subagents};
-use crate::model::{Error, ErrorKind, Result, mcp_host::Host, text};
+use crate::{
+    backends,
+    model::{Env, Error, ErrorKind, Result, mcp_host::Host, text},
+    runtime::installed,
+};
 use Audience::{Delegators, Everyone, Jobs, Sessions};
 use Effect::{Alters, Delegates, Reaches, Reads, Records};
 use schemars::JsonSchema;
@@ -27,6 +31,8 @@ struct Tool {
     description: String,
     audience: Audience,
     effect: Effect,
+    /// The CLI that the tool starts, if it is for only one.
+    cli: Option<Host>,
     schema: Value,
     validator: OnceLock<Result<jsonschema::Validator>>,
     run: Box<dyn Fn(Arc<Bridge>, Member, Value) -> Result<ToolFuture> + Send + Sync>,
@@ -90,8 +96,10 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Sessions, Alters, "withdraw_owner_question", Bridge::withdraw_question, "Take back an open question of yours."),
         tool(Everyone, Reaches, "search_history", Bridge::search_history, "Search mail, rooms, decisions, runs and, if turned on, the CLIs' transcripts. Every word must match."),
         tool(Everyone, Reads, "get_conversation", Bridge::get_conversation, "Read the `conversation` of a search hit. Pass `next` as `after` for more."),
-        tool(Sessions, Reads, "list_agents", Bridge::list_agents, "This project's named agents, for `dispatch`, `council` and `deliberate`."),
-        tool(Sessions, Delegates, "dispatch", Bridge::dispatch, "Start a named agent, on any backend, as a job. Its report comes as mail."),
+        tool(Sessions, Reads, "list_agents", Bridge::list_agents, "The agents that can run here, for `ask`, `spawn`, `council` and the like."),
+        tool(Sessions, Delegates, "dispatch", Bridge::dispatch, "Start a named agent as a job, with the access that its file gives it. Its report comes as mail."),
+        tool(Delegators, Reads, "job_diff", Bridge::job_diff, "Read the changes in a job's worktree."),
+        tool(Sessions, Alters, "apply_job", Bridge::apply_job, "Write an ended job's changes into the user's checkout, wholly or not at all. Read them first."),
         tool(Sessions, Reaches, "review", Bridge::review, "Have other vendors review your branch with its uncommitted work, or the one target that you name. A slow result comes as mail."),
         tool(Sessions, Delegates, "implement", Bridge::implement, "Have a task written, checked and reviewed on a new branch. The result comes as mail."),
         tool(Sessions, Reaches, "council", Bridge::council, "Have several agents answer apart, rank each other blind, and a chair sum up. The result comes as mail."),
@@ -102,15 +110,25 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Everyone, Reads, "health", Bridge::health, "The server's state and recent errors."),
         tool(Everyone, Alters, "hook_event", Bridge::hook_event, "For hooks. Never call it."),
     ];
-    for target in Host::TARGETS {
-        for (verb, waits, description) in [
-            ("ask", true, format!("Give {target} a task and wait for its answer. Parameters as for spawn_{target}.")),
-            ("spawn", false, format!("Start {target} as a background job. Its report comes as mail.")),
-        ] {
+    for (verb, waits, description) in [
+        ("ask", true, "Give any agent a task, read-only by default, and wait for its answer. Parameters as for spawn."),
+        ("spawn", false, "Start any agent as a background job, read-only by default. Its report comes as mail."),
+    ] {
+        let run = move |bridge: Arc<Bridge>, member, task| bridge.delegate_to_agent(member, waits, task);
+        let mut general = tool(Delegators, Delegates, verb, run, description);
+        subagents::remove_vendor_parameters(&mut general.schema, None);
+        if waits {
+            schema::remove_descriptions(&mut general.schema);
+        }
+        tools.push(general);
+        for target in Host::TARGETS {
             let run = move |bridge: Arc<Bridge>, member, task| bridge.delegate(member, target, waits, task);
-            let mut tool = tool(Delegators, Delegates, &format!("{verb}_{target}"), run, &description);
-            subagents::narrow(&mut tool.schema, target, waits);
-            tools.push(tool);
+            let description = format!("`{verb}` for {target}, whose own parameters override `access`.");
+            let mut own = tool(Delegators, Delegates, &format!("{verb}_{target}"), run, &description);
+            own.cli = Some(target);
+            subagents::remove_vendor_parameters(&mut own.schema, Some(target));
+            schema::remove_descriptions(&mut own.schema);
+            tools.push(own);
         }
     }
     tools
@@ -132,15 +150,19 @@ fn tool<A: DeserializeOwned + JsonSchema, F: Future<Output = Result<Reply>> + Se
         description: description.into(),
         audience,
         effect,
+        cli: None,
         schema: schema::of::<A>(),
         validator: OnceLock::new(),
         run: Box::new(run),
     }
 }
 
-/// The tools that a member has, as MCP lists them. Without a member, they are those of a session.
-pub fn list(member: Option<&Member>) -> Vec<Value> {
-    let offered = TOOLS.iter().filter(|tool| tool.audience.includes(member));
+/// The tools that a member has, as MCP lists them. Without a member, they are those of a session. The tools of a
+/// CLI that `env` cannot find are left out, but can still be called.
+pub fn list(member: Option<&Member>, env: &Env) -> Vec<Value> {
+    let is_installed =
+        |host: Host| backends::clis().any(|cli| cli.program == host.backend() && installed::find(cli, env).is_some());
+    let offered = TOOLS.iter().filter(|tool| tool.audience.includes(member) && tool.cli.is_none_or(is_installed));
     offered
         .map(|Tool { name, description, schema, effect, .. }| {
             let annotations = effect.annotations();

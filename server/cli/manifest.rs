@@ -32,8 +32,9 @@ use std::{
 /// Each job's envelope goes to RESULTS_DIR/ID.json, and a job whose answer is already there is skipped. Prints a
 /// summary, and exits 0 if every job succeeded. Ctrl-C stops the run.
 #[derive(clap::Args)]
+#[command(after_help = manifests::FORMAT)]
 pub struct Manifest {
-    /// The manifest
+    /// The manifest, in the format below
     file: PathBuf,
     /// How many jobs run at once on each backend, as in codex=2,default=4 [default: 3]
     #[arg(long, value_name = "LIMITS")]

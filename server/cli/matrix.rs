@@ -61,7 +61,7 @@ pub fn misplaced(parse_error: &clap::Error, args: &[OsString], cli: &Command) ->
     let owners: Vec<String> = owners.iter().map(|owner| format!("`convene {}`", owner.get_name())).collect();
     let hint = match (
         lookup(&JOB_KEYS, &["manifest"]),
-        lookup(&AGENT_KEYS, &["council", "deliberate"]),
+        lookup(&AGENT_KEYS, &["council", "vote", "deliberate"]),
         lookup(&VARIABLES, &["manifest", "council"]),
     ) {
         (Some(key), ..) => format!("Set `{key}` on a job in the manifest, or in its `defaults`."),

@@ -7,10 +7,12 @@ mod clean;
 mod client;
 mod council;
 mod credit;
+mod decisions;
 mod deliberate;
 mod dispatch;
 mod flat;
 mod follow;
+mod help;
 mod hook;
 mod implement;
 mod install;
@@ -24,6 +26,9 @@ mod operator;
 mod output;
 mod passphrase;
 mod progress;
+mod question;
+#[cfg(test)]
+mod reference;
 mod reindex;
 mod review;
 mod search;
@@ -47,13 +52,12 @@ use crate::{
 };
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
+use question::Question;
 use std::{cell::LazyCell, ffi::OsString, path::PathBuf, process::ExitCode};
 
 /// Puts the AI coding CLIs you already pay for to work together.
-///
-/// With no command, opens the atlas for the current folder.
 #[derive(Parser)]
-#[command(name = "convene", version, max_term_width = 110)]
+#[command(name = "convene", version, max_term_width = 110, override_help = help::overview())]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -71,6 +75,8 @@ enum Command {
     Implement(Box<implement::Implement>),
     Chat(Box<chat::Chat>),
     Council(Box<council::Council>),
+    Vote(Box<deliberate::Vote>),
+    Decisions(decisions::Decisions),
     Deliberate(Box<deliberate::Deliberate>),
     Dispatch(Box<dispatch::Dispatch>),
     Manifest(manifest::Manifest),
@@ -127,16 +133,6 @@ struct RoleLookup {
     enable_roles: bool,
 }
 
-#[derive(Args)]
-struct Question {
-    /// The question
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    question: Option<String>,
-    /// Read the question from a file, or from stdin with `-`, which may follow --question
-    #[arg(long, value_name = "FILE")]
-    question_file: Option<PathBuf>,
-}
-
 pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     if args.get(1).is_some_and(|mode| mode == warden::MODE) {
@@ -159,15 +155,20 @@ pub fn main() -> ExitCode {
 fn execute(args: Vec<OsString>) -> ExitCode {
     crate::operator::install();
     let whole = LazyCell::new(Cli::whole);
+    if let Some(listing) = help::topic(&args, &whole) {
+        Output::new(false, false).stream(&listing);
+        return ExitCode::SUCCESS;
+    }
     let args = flat::rewrite(args, &whole);
     let parse = |commands: clap::Command| {
         let matches = commands.try_get_matches_from(&args)?;
         Cli::from_arg_matches(&matches).map(|cli| (cli, text_input::flag_in(&matches)))
     };
-    let (cli, text_flag) = match parse(Cli::command()).or_else(|_| parse(whole.clone())) {
+    let (cli, text_flag) = match parse(Cli::command()).or_else(|_| parse(help::compact(whole.clone(), &args))) {
         Ok(parsed) => parsed,
         Err(parse_error) => {
-            let error = matrix::misplaced(&parse_error, &args, &whole).unwrap_or_else(|| parse_error.exit());
+            let error = matrix::misplaced(&parse_error, &args, &whole)
+                .unwrap_or_else(|| help::with_tip_to_ask(parse_error).exit());
             return Output::new(args.iter().any(|arg| arg == "--json"), true).fail(error);
         }
     };
@@ -176,6 +177,8 @@ fn execute(args: Vec<OsString>) -> ExitCode {
     let is_for_people =
         matches!(&command, Command::Open(_) | Command::Serve(_) | Command::Tour(_) | Command::Review(_))
             || matches!(&command, Command::Council(council) if council.is_for_people())
+            || matches!(&command, Command::Vote(vote) if vote.is_for_people())
+            || matches!(&command, Command::Decisions(decisions) if decisions.is_for_people())
             || matches!(&command, Command::Deliberate(vote) if vote.is_for_people())
             || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
             || matches!(&command, Command::Operator(operator) if operator.is_for_people())
@@ -210,6 +213,8 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
             Command::Implement(command) => command.run(&home, output).await,
             Command::Chat(command) => command.run(&home, output).await,
             Command::Council(command) => command.run(&home, output).await,
+            Command::Vote(command) => command.run(&home, output).await,
+            Command::Decisions(command) => command.run(&home, output).await,
             Command::Deliberate(command) => command.run(&home, output).await,
             Command::Passphrase(command) => command.run(&home, output).await,
             Command::Install(command) => command.run(&home, output),
@@ -268,13 +273,6 @@ fn runs_dir(flag: Option<PathBuf>) -> Result<Option<PathBuf>> {
     chosen.map(|dir| std::path::absolute(&dir).map_err(|cause| Error::io("resolve", &dir, &cause))).transpose()
 }
 
-impl Question {
-    fn read(&self, limit: usize) -> Result<String> {
-        text_input::read("question", self.question.as_deref(), self.question_file.as_deref(), limit)?
-            .ok_or(Error::invalid("--question is missing.").hint("For example: --question \"Queue or outbox?\""))
-    }
-}
-
 impl Lookup {
     /// Makes the path absolute, since the server has another working folder.
     fn resolve(&self) -> Result<Search> {
@@ -287,37 +285,5 @@ impl Lookup {
 impl RoleLookup {
     fn resolve(&self) -> Result<Search> {
         Ok(Search { enable_roles: self.enable_roles, ..self.lookup.resolve()? })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn reference(command: &mut clap::Command, text: &mut String) {
-        let (name, help) =
-            (command.get_bin_name().unwrap_or("convene").to_owned(), command.render_long_help().to_string());
-        let help: Vec<&str> = help.lines().map(str::trim_end).collect();
-        text.push_str(&format!("\n## {name}\n\n```text\n{}\n```\n", help.join("\n")));
-        for subcommand in command.get_subcommands_mut().filter(|subcommand| subcommand.get_name() != "help") {
-            reference(subcommand, text);
-        }
-    }
-
-    /// Run with `UPDATE_DOCS=1` to rewrite the page.
-    #[test]
-    fn the_command_reference_is_current() {
-        let mut command = Cli::command().term_width(110);
-        command.build();
-        let mut text = "# Commands\n\nThe help of every command. A test keeps this page current.\n".to_owned();
-        reference(&mut command, &mut text);
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            std::fs::write(path, &text).unwrap();
-        }
-        assert!(
-            std::fs::read_to_string(path).unwrap() == text,
-            "docs/reference/commands.md is stale; run `UPDATE_DOCS=1 cargo test`"
-        );
     }
 }

@@ -31,7 +31,9 @@ pub fn flag_in(mut matches: &ArgMatches) -> Option<&'static str> {
     while let Some((_, inner)) = matches.subcommand() {
         matches = inner;
     }
-    FLAGS.into_iter().find(|flag| matches.ids().any(|id| id.as_str().trim_end_matches("_file") == *flag))
+    let texts: Vec<&str> =
+        matches.ids().map(|id| id.as_str().trim_start_matches("plain_").trim_end_matches("_file")).collect();
+    FLAGS.into_iter().find(|flag| texts.contains(flag))
 }
 
 /// Returns a warning if text was piped in and not read.

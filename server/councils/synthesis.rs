@@ -151,10 +151,16 @@ impl Dissent {
 }
 
 impl Candidate {
+    /// The id of a candidate whose name makes none. Its text then includes the name.
+    pub const UNNAMED: &str = "option";
+
     pub fn read(item: &str) -> Self {
         let (name, rest) = item.split_once(':').unwrap_or((item, item));
-        let id = text::slug(name, 40).unwrap_or("option".into());
-        Self { id, text: text::label(Some(rest.trim_start_matches(['*', '`'])), 500).unwrap_or_default() }
+        let label = |words: &str| text::label(Some(words), 500).unwrap_or_default();
+        match text::faithful_slug(name, 40) {
+            Some(id) => Self { id, text: label(rest.trim_start_matches(['*', '`'])) },
+            None => Self { id: Self::UNNAMED.into(), text: label(&item.replace("**", "")) },
+        }
     }
 }
 

@@ -57,7 +57,7 @@ fn decision_from_vote(db: &Db, vote: &Vote) -> Result<Option<Decision>> {
     let mut decision = Decision {
         id: policy.decision_id.clone(),
         topic: policy.topic.clone(),
-        text: option.description.as_ref().map_or(option.id.clone(), |text| format!("{}: {text}", option.id)),
+        text: option.words(),
         project: Some(vote.project.clone()),
         author: vote.initiator.agent.clone(),
         ratified: machine.reason == Some(Reason::HumanApproved),
@@ -75,8 +75,8 @@ fn decision_from_vote(db: &Db, vote: &Vote) -> Result<Option<Decision>> {
     Ok(Some(decision))
 }
 
-/// Records a decision that the owner wrote. This function does not check who is asking: its callers are page handlers,
-/// and the access rules in `http` must keep everyone else out.
+/// Records a decision that the owner wrote. This function does not check who is asking: its callers are in `http`,
+/// which must keep everyone else out.
 pub async fn decide(store: &Store, written: OwnerDecision) -> Result<()> {
     let OwnerDecision { id, topic, text, project, is_for_all_projects, revises } = written;
     let topic = Decision::check_topic(Some(&topic))?.ok_or(Error::invalid("The topic is empty."))?;

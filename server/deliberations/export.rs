@@ -37,6 +37,11 @@ fn run_folder(ledger: &Ledger) -> Vec<(PathBuf, String)> {
 
 /// The vote as a decision record in Markdown, to be kept in the repository.
 pub fn record(vote: &Vote) -> String {
+    format!("# {}\n\n{}", vote.machine().policy.topic, proceedings(vote))
+}
+
+/// The part of a decision record that tells how the vote went: its outcome, question, policy, ballots and ledger.
+pub(super) fn proceedings(vote: &Vote) -> String {
     let ledger = &vote.data.ledger;
     let policy = &ledger.machine.policy;
     let utc = |ms: i64| {
@@ -51,7 +56,6 @@ pub fn record(vote: &Vote) -> String {
     let last_entry = utc(ledger.entries.last().map_or(0, |last| last.at_ms));
     let dated = if vote.data.not_in_force.is_some() { "The vote ended at" } else { "As of" };
     let mut parts = vec![
-        format!("# {}\n", policy.topic),
         format!("{headline} {dated} {last_entry}.\n"),
         format!("## Question\n\n{}", text::quoted(&policy.question)),
     ];

@@ -1,9 +1,11 @@
 //! Deliberations: votes under a fixed policy, each with a hash-chained ledger, and the decisions that they lead to.
 
 pub mod ballot;
+mod choice;
 mod commands;
 pub mod context;
 pub mod decision;
+pub mod decision_record;
 mod decision_store;
 #[cfg(test)]
 mod decision_tests;

@@ -1,5 +1,6 @@
 //! The rules of one vote. They are the ledger's first entry, and nothing changes them.
 
+pub use super::choice::Choice;
 use super::context::Binding;
 use crate::{
     model::{Error, Result, id, text},
@@ -40,25 +41,6 @@ pub struct Policy {
     pub context: Option<Binding>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Choice {
-    pub id: String,
-    pub description: Option<String>,
-}
-
-impl Choice {
-    /// Reads `id: what it means`, an id alone, or words from which an id is made.
-    pub fn from_line(line: &str) -> Self {
-        let line = line.trim().trim_start_matches("- ").trim_end_matches(':');
-        let (name, description) = line.split_once(": ").unwrap_or((line, ""));
-        if is_id(name) {
-            Self { id: name.into(), description: text::label(Some(description), usize::MAX) }
-        } else {
-            Self { id: text::slug(name, 40).unwrap_or(name.into()), description: Some(line.into()) }
-        }
-    }
-}
-
 impl Policy {
     pub fn digest(&self) -> String {
         id::sha256_json(json!(self))
@@ -68,12 +50,22 @@ impl Policy {
         self.seats.iter().map(|voter| voter.agent.clone()).collect()
     }
 
+    /// The most turns that the vote can launch.
+    pub fn max_turns(&self) -> usize {
+        self.max_attempts.min(self.seats.len() * self.rounds)
+    }
+
     pub fn option_ids(&self) -> Vec<String> {
         self.options.iter().map(|option| option.id.clone()).collect()
     }
 
     pub fn option(&self, id: &str) -> Option<&Choice> {
         self.options.iter().find(|option| option.id == id)
+    }
+
+    /// The [label](Choice::label) of the option with this id.
+    pub fn label_of(&self, id: &str) -> String {
+        self.option(id).map_or(id.to_owned(), Choice::label)
     }
 
     pub fn check(&self) -> Result<()> {

@@ -222,7 +222,8 @@ impl Machine {
     /// Which option reached the quorum, and with how many votes. Empty if none has.
     fn quorum_reached(&self) -> String {
         self.tallies.last().zip(self.candidate()).map_or(String::new(), |(tally, option)| {
-            format!("`{option}` reached the quorum, {} of {}", tally.votes[option], self.policy.seats.len())
+            let label = self.policy.label_of(option);
+            format!("`{label}` reached the quorum, {} of {}", tally.votes[option], self.policy.seats.len())
         })
     }
 
@@ -231,7 +232,7 @@ impl Machine {
         let mut votes: Vec<_> = tally.votes.iter().filter(|(_, votes)| **votes > 0).collect();
         votes.sort_by_key(|(_, votes)| std::cmp::Reverse(**votes));
         let result = match &tally.winner {
-            Some(winner) => format!("quorum met for `{winner}`"),
+            Some(winner) => format!("quorum met for `{}`", self.policy.label_of(winner)),
             None if votes.iter().any(|(_, votes)| **votes >= self.policy.quorum) => {
                 "more than one option at the quorum".into()
             }
@@ -282,7 +283,7 @@ impl Ledger {
                 (&binding.seat_id, words)
             }
             Event::BallotAccepted { binding, ballot } => {
-                let option = ballot.option_id.as_ref().map(|option| format!(" `{option}`"));
+                let option = ballot.option_id.as_ref().map(|option| format!(" `{}`", self.machine.policy.label_of(option)));
                 (&binding.seat_id, format!("{}{}", ballot.verb(), option.unwrap_or_default()))
             }
             Event::BallotInert { binding, reason } => (&binding.seat_id, format!("cast no ballot: {reason}")),

@@ -17,6 +17,7 @@ use crate::{
         Env, Error, ErrorKind, Result, Tier, duration,
         id::{self, VOTE_PREFIX, is_vote_id},
         now_ms, text,
+        turn::Receipt,
         turn_options::TextSeat,
     },
     runs::{AgentSnapshot, Handled, NewRun, PlanScope, Run, Runs},
@@ -273,8 +274,13 @@ impl Voters {
         job.cloned().ok_or_else(|| Error::internal(format!("`{voter}` is not among the voters")))
     }
 
+    /// How each voter would be launched, which includes how it is billed.
+    pub fn receipts(&self) -> impl Iterator<Item = &Receipt> {
+        self.0.iter().map(SealedJob::receipt)
+    }
+
     fn snapshots(&self) -> impl Iterator<Item = AgentSnapshot> {
-        self.0.iter().map(|job| job.receipt().into())
+        self.receipts().map(AgentSnapshot::from)
     }
 }
 

@@ -25,7 +25,7 @@ fn request(world: &World) -> VoteRequest {
     VoteRequest {
         question: Some("Queue or outbox?".into()),
         seats: Some(vec!["ann".into(), "bob".into()]),
-        options: Some(["queue", "outbox"].map(Choice::from_line).into()),
+        options: Some(Choice::from_lines(["queue", "outbox"])),
         quorum: Some("2".into()),
         rounds: Some(2),
         max_attempts: Some(4),

@@ -1,5 +1,5 @@
-//! Prefills the form for a vote from a council, a room or an earlier vote. Nothing starts until the owner confirms the
-//! form.
+//! Drafts a vote from a council, a room or an earlier vote, for the atlas's form and for `convene vote`. A draft starts
+//! nothing.
 
 use super::Discussion;
 use crate::{
@@ -25,7 +25,7 @@ pub struct Draft {
     pub rules: Rules,
 }
 
-/// A vote's rules, as they are typed into its form.
+/// A vote's rules, as they are typed into its form. The defaults are also those of a vote that names no rules.
 pub struct Rules {
     pub quorum: String,
     pub rounds: usize,
@@ -103,6 +103,12 @@ impl Draft {
         Ok(Self { question, background, options, voters, paths, ..Self::default() })
     }
 
+    /// The options as a person would type them, and as [`Choice::from_lines`] reads them.
+    pub fn option_lines(&self) -> Vec<String> {
+        let line = |option: &Candidate| format!("{}: {}", option.id, option.text).trim_end_matches(": ").to_owned();
+        self.options.iter().map(line).collect()
+    }
+
     pub fn of_vote(vote: &Vote) -> Self {
         let policy = &vote.data.ledger.machine.policy;
         let candidate = |it: &Choice| Candidate { id: it.id.clone(), text: it.description.clone().unwrap_or_default() };
@@ -139,15 +145,17 @@ fn option_from_opening(answer: &str) -> Option<Candidate> {
     let line = answer.lines().find(|line| !line.trim().is_empty() && !line.starts_with(['#', '`']))?.replace("**", "");
     let text = text::label(line.split_inclusive(". ").next(), 200)?;
     let words: Vec<&str> = text.split(' ').take(4).collect();
-    Some(Candidate { id: text::slug(&words.join(" "), 40).unwrap_or("option".into()), text })
+    Some(Candidate { id: text::faithful_slug(&words.join(" "), 40).unwrap_or(Candidate::UNNAMED.into()), text })
 }
 
-/// Drops options whose text is a repeat, and adds a number to an id that is already taken.
+/// Drops options whose text is a repeat, and numbers an id that is missing or already taken.
 fn distinct(options: Vec<Candidate>) -> Vec<Candidate> {
     let mut kept: Vec<Candidate> = Vec::new();
     for mut option in options {
         if kept.iter().all(|other| other.text != option.text) {
-            if kept.iter().any(|other| other.id == option.id) {
+            if option.id == Candidate::UNNAMED {
+                option.id = Choice::numbered_id(kept.len() + 1);
+            } else if kept.iter().any(|other| other.id == option.id) {
                 option.id = format!("{}-{}", option.id, kept.len() + 1);
             }
             kept.push(option);
@@ -171,7 +179,10 @@ mod tests {
         let openings = ["# Answer\n**Use it.** Because.", "Use it. Surely.", "한글.", "日本語。"]
             .into_iter()
             .filter_map(option_from_opening);
-        assert_eq!(ids(distinct(openings.collect())), ["use-it", "option", "option-3"]);
+        assert_eq!(ids(distinct(openings.collect())), ["use-it", "option-2", "option-3"]);
+        let options = distinct(options_listed_in("Options:\n- **Очередь**: проще\n- C++: fast\n- C#: safe"));
+        let lines = Draft { options, ..Draft::default() }.option_lines();
+        assert_eq!(lines, ["option-1: Очередь: проще", "cpp: fast", "csharp: safe"]);
     }
 
     crate::model::mangle::survives!(["Options:\n1. **Outbox**: a table\n- queue — a service\nA or B?"], |text| (

@@ -83,7 +83,7 @@ async fn of_decision(topic: &str, cwd: &Path, runs: &Runs) -> Result<Task> {
         let message = format!("This project has no decision on `{}` in force.", text::visible(topic));
         return Err(Error::new(ErrorKind::NotFound, message)
             .suggest(topic, in_force().map(|decision| decision.topic.as_str()))
-            .hint("The atlas lists them under Decisions."));
+            .hint("`convene decisions` lists them."));
     };
     Ok(Task {
         text: format!("Carry out the decision on {}\n\n{}", decision.topic, decision.text),

@@ -28,7 +28,7 @@ impl Jobs {
         let capture = worktree::capture(&checkout, env).await?;
         if reviewed.is_some_and(|reviewed| reviewed != capture.tree) {
             return Err(Error::conflict("The worktree has changed since this diff was shown.")
-                .hint("Reload the page, and read it again."));
+                .hint("Read the diff as it is now, and then apply."));
         }
         let plan = apply::plan(&checkout, &capture.tree, env).await?;
         checkout.recovery_notice = None;

@@ -9,25 +9,81 @@ use crate::{
     backends::PROMPT_LIMIT,
     host::files,
     jobs::{model::Spec, schema},
-    model::{Error, Result, checked::is_plain_name, duration, remote::Remote, text},
+    model::{Error, Result, checked::is_plain_name, duration, json, remote::Remote, text},
     runtime::project,
 };
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{
+        IgnoredAny, MapAccess, SeqAccess, Visitor,
+        value::{MapAccessDeserializer, SeqAccessDeserializer},
+    },
+};
 use std::{
     collections::HashMap,
+    fmt,
     path::{Path, PathBuf},
 };
 
 const JOBS_LIMIT: usize = 10_000;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `jobs`, or an array of jobs")]
+/// The format, as `convene manifest --help` shows it.
+pub const FORMAT: &str = r#"The file is JSON, which may have comments and trailing commas:
+  {
+    "defaults": { "agent": "reviewer", "timeout": "15m" }, // for every job
+    "jobs": [
+      { "id": "build", "agent": "implementer", "prompt": "Add a retry.",
+        "worktree": true, "check": true },
+      { "id": "review", "prompt": "Review the retry.", "worktree_from": "build" },
+    ],
+  }
+
+A job needs `agent`, and `prompt` or `prompt_file`. Its other keys are:
+  id                  The name of its result file
+  depends_on          The ids of jobs that must succeed first
+  forward_handoff     true adds what those jobs reported to its prompt
+  worktree            true, or a name, to work in a new git worktree
+  worktree_from       The id of a job in whose worktree it goes on
+  check               true for the project's check, or a command, or a list
+  base, with_changes, check_timeout, cwd, host, cli, model, effort, timeout,
+  retries, max_permission, json_schema, debug_dir, artifacts
+                      As the flags of `convene dispatch`"#;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Document {
     #[serde(default)]
     defaults: WrittenJob,
     jobs: Vec<WrittenJob>,
     #[serde(rename = "_comment")]
-    _comment: Option<serde::de::IgnoredAny>,
+    _comment: Option<IgnoredAny>,
+}
+
+/// A [`Document`], or only its array of jobs. An untagged enum would hide which key is wrong, and on which line.
+struct EitherForm(Document);
+
+impl<'de> Deserialize<'de> for EitherForm {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EitherFormVisitor).map(Self)
+    }
+}
+
+struct EitherFormVisitor;
+
+impl<'de> Visitor<'de> for EitherFormVisitor {
+    type Value = Document;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object with `jobs`, or an array of jobs")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, jobs: A) -> Result<Document, A::Error> {
+        Ok(Document { jobs: Vec::deserialize(SeqAccessDeserializer::new(jobs))?, ..Document::default() })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Document, A::Error> {
+        Document::deserialize(MapAccessDeserializer::new(fields))
+    }
 }
 
 /// A job, or the defaults, as the file has it.
@@ -88,13 +144,13 @@ pub fn is_id(id: &str) -> bool {
 
 fn parse(source: &str, folder: &Path, base: &Spec) -> Result<Vec<Item>> {
     let source = text::unix_newlines(source);
-    let read = if source.trim_start().starts_with('[') {
-        serde_json::from_str(&source).map(|jobs| (WrittenJob::default(), jobs))
-    } else {
-        serde_json::from_str(&source).map(|Document { defaults, jobs, .. }| (defaults, jobs))
+    let Document { defaults, jobs, .. } = match jsonc_parser::parse_to_serde_value(&source, &json::WITH_COMMENTS) {
+        Ok(Some(EitherForm(document))) => document,
+        Ok(None) => Document::default(),
+        Err(cause) => {
+            return Err(Error::invalid(format!("{cause}.").replace("expected u8", "expected a small whole number")));
+        }
     };
-    let (defaults, jobs): (WrittenJob, Vec<WrittenJob>) = read
-        .map_err(|cause| Error::invalid(format!("{cause}.").replace("expected u8", "expected a small whole number")))?;
     if jobs.is_empty() || jobs.len() > JOBS_LIMIT {
         return Err(Error::invalid(format!("it has {} jobs, and needs from 1 to {JOBS_LIMIT}.", jobs.len())));
     }
@@ -273,6 +329,22 @@ mod tests {
     }
 
     #[test]
+    fn comments_and_trailing_commas_are_allowed_and_strings_keep_theirs() {
+        let source = "// Nightly.\r/* [ */ [{\"agent\": \"a\", // who\r\n\"prompt\": \"See http://a/*b*/ ,]\",},] // end";
+        assert_eq!(read(source).unwrap()[0].prompt, "See http://a/*b*/ ,]");
+        assert!(read("// Nothing yet.").err().unwrap().message.contains("0 jobs"));
+    }
+
+    #[test]
+    fn the_help_shows_a_valid_manifest_and_every_key() {
+        let example = &FORMAT[FORMAT.find('{').unwrap()..=FORMAT.rfind('}').unwrap()];
+        assert_eq!(read(example).unwrap()[1].worktree_from, Some(0));
+        let refusal = read(r#"[{"?": 1}]"#).err().unwrap().message;
+        let keys: Vec<&str> = refusal.split('`').skip(3).step_by(2).collect();
+        assert!(keys.len() > 20 && keys.iter().all(|key| FORMAT.contains(key)), "{keys:?}");
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         let job = |more: &str| format!(r#"{{"agent": "a", "prompt": "x", {more}}}"#);
         let needs = |id: &str, on: &str| job(&format!(r#""id": "{id}", "depends_on": ["{on}"]"#));
@@ -281,8 +353,9 @@ mod tests {
                 .join(",")
         };
         for (jobs, cause) in [
-            (format!("\r\r{}", job(r#""modle": "m""#)), "at line 3"),
-            (format!("{},\n", job(r#""id": "a""#)), "trailing comma at line 2"),
+            (format!("\r\r{}", job(r#""modle": "m""#)), "on line 3"),
+            (format!("{0}\n{0}", job(r#""id": "a""#)), "Expected comma on line"),
+            ("/* never closed".into(), "Unterminated comment"),
             (job(r#""prompt": "y""#), "duplicate field `prompt`"),
             (job(r#""prompt_file": "y""#), "job `a-000`: It needs exactly one"),
             (job(r#""id": "../x""#), "An id is"),

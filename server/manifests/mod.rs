@@ -16,6 +16,7 @@ mod vetting;
 mod workflow;
 mod worktree_keys;
 
+pub use file::FORMAT;
 pub use file::read;
 pub use limits::Limits;
 pub use request::{Item, Manifest};

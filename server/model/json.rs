@@ -1,7 +1,22 @@
-//! What serde_json does not do: finding JSON in an agent's prose, and refusing a repeated key.
+//! What serde_json does not do: finding JSON in an agent's prose, allowing comments, and refusing a repeated key.
 
+use jsonc_parser::ParseOptions;
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use std::{collections::HashSet, fmt, ops::Range};
+
+/// Allows comments and trailing commas, and none of JSON5's other liberties, which most programs would not read.
+pub const WITH_COMMENTS: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
 
 /// Finds the last complete JSON value in `text` that begins with one of `openers`.
 pub fn last_value(text: &str, openers: &[char]) -> Option<Range<usize>> {

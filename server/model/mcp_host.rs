@@ -19,7 +19,7 @@ pub enum Host {
 }
 
 impl Host {
-    /// The hosts that the `ask_*` and `spawn_*` tools can start.
+    /// The hosts that have `ask_*` and `spawn_*` tools of their own.
     pub const TARGETS: [Self; 4] = [Self::Claude, Self::Codex, Self::Opencode, Self::Antigravity];
 
     pub fn backend(self) -> String {

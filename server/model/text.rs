@@ -80,6 +80,14 @@ pub fn slug(text: &str, limit: usize) -> Option<String> {
     if words.is_empty() { None } else { Some(words.join("-").chars().take(limit).collect()) }
 }
 
+/// A [`slug`] that can stand for the words. There is none if it would drop a letter, as it would of Japanese or Russian.
+pub fn faithful_slug(words: &str, limit: usize) -> Option<String> {
+    if words.chars().any(|c| c.is_alphanumeric() && !c.is_ascii()) {
+        return None;
+    }
+    slug(&words.to_lowercase().replace("c++", "cpp").replace("c#", "csharp").replace("f#", "fsharp"), limit)
+}
+
 /// Tidies the items of a list that a person typed, such as `@a, b,`.
 pub fn names(list: &[String]) -> Vec<String> {
     list.iter().map(|name| name.trim().trim_start_matches('@').to_owned()).filter(|name| !name.is_empty()).collect()

@@ -26,7 +26,7 @@ pub struct LaunchArgs {
     pub model: Option<String>,
     #[schemars(length(max = 20))]
     pub effort: Option<String>,
-    /// read by default; with ask, you approve each change and command. A vendor's own parameter overrides it
+    /// read by default; with ask, you approve each change and command
     pub access: Option<Access>,
     permission_mode: Option<PermissionMode>,
     sandbox: Option<Sandbox>,

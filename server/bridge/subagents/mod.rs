@@ -2,6 +2,7 @@
 
 mod access;
 mod approvals;
+mod changes;
 mod control;
 mod drive;
 pub mod model;
@@ -14,7 +15,7 @@ mod tests;
 pub use access::{PermissionMode, Sandbox};
 pub use approvals::Verdict;
 pub(super) use report::AbandonedSubagents;
-pub use start::narrow;
+pub use start::remove_vendor_parameters;
 
 use super::{Bridge, Member, forbidden, lock};
 use crate::{mail::model::is_job_name, model::Result, runtime::TurnHandle, store::Db};

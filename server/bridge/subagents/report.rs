@@ -136,7 +136,8 @@ impl Bridge {
                 lines.extend(diff.changes.files.iter().take(FILES_LISTED).map(file_line));
                 lines.extend(diff.omissions());
                 lines.push(format!(
-                    "Run `convene jobs diff {id}`, then `convene jobs apply` or `discard` with that id."
+                    "`job_diff` shows the changes, and `apply_job` applies them. Or run `convene jobs diff {id}`, then \
+                     `convene jobs apply` or `discard` with that id."
                 ));
             }
             None => {}

@@ -1,4 +1,4 @@
-//! The tools that start a subagent: `ask_*`, `spawn_*` and `dispatch`.
+//! The tools that start a subagent: `ask` and `spawn`, their forms for one CLI such as `ask_codex`, and `dispatch`.
 
 use super::{
     access::{Access, LaunchArgs, VENDOR_PARAMETERS},
@@ -17,7 +17,7 @@ use crate::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::{Path, PathBuf}, sync::Arc, time::Duration};
 
 /// The default timeout of a subagent whose caller waits for it.
 const ASK_TIMEOUT_SEC: u64 = 3600;
@@ -58,13 +58,21 @@ pub struct SpawnArgs {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct AgentTaskArgs {
+    /// A CLI, such as claude, codex or gemini, or a name from list_agents
+    agent: String,
+    #[serde(flatten)]
+    task: SpawnArgs,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct DispatchArgs {
     agent: String,
     #[schemars(length(min = 1))]
     prompt: String,
     #[schemars(length(min = 1, max = 80))]
     title: Option<String>,
-    /// By default, what its file gives it
+    /// For a CLI without a worktree, read by default
     access: Option<Access>,
     #[serde(default)]
     worktree: bool,
@@ -74,16 +82,10 @@ pub struct DispatchArgs {
     timeout_sec: Option<u64>,
 }
 
-/// Reduces the schema of [`SpawnArgs`] to that of one tool. It removes other vendors' parameters and, for an `ask_*`
-/// tool (`waits`), the descriptions.
-pub fn narrow(schema: &mut Value, target: Host, waits: bool) {
+/// Removes from the schema of [`SpawnArgs`] the parameters that only one vendor has, except those of `target`.
+pub fn remove_vendor_parameters(schema: &mut Value, target: Option<Host>) {
     let Some(parameters) = schema["properties"].as_object_mut() else { return };
-    parameters.retain(|name, _| !VENDOR_PARAMETERS.iter().any(|(vendor, own)| own == name && *vendor != target));
-    if waits {
-        for parameter in parameters.values_mut().filter_map(Value::as_object_mut) {
-            parameter.shift_remove("description");
-        }
-    }
+    parameters.retain(|name, _| !VENDOR_PARAMETERS.iter().any(|(vendor, own)| own == name && Some(*vendor) != target));
 }
 
 impl Bridge {
@@ -98,13 +100,9 @@ impl Bridge {
         let is_session = member.job.is_none();
         let mut launch =
             std::mem::take(&mut task.launch).or_defaults(target, &member.settings, is_session && !task.worktree);
-        if is_session && target != Host::Antigravity && task.host.is_none() {
-            task.allow_tools.extend(member.settings.auto_approve_tools.iter().cloned());
-        }
+        task.allow_tools.extend(auto_approved_tools(&member, target, &task));
         let mut subagent = self.draft(&member, target, waits, task).await?;
-        if subagent.spec.worktree.is_some()
-            || subagent.spec.options.remote.iter().any(|remote| remote.worktree.is_some())
-        {
+        if has_worktree(&subagent.spec) {
             launch.access.get_or_insert(Access::Edit);
         }
         subagent.spec.agent = target.to_string();
@@ -118,15 +116,49 @@ impl Bridge {
         self.start_or_queue(member, subagent, waits).await
     }
 
+    /// Starts a subagent on any agent. With `waits` this is `ask`, and without it `spawn`. Neither the agent's file nor
+    /// a setting can make it more than read-only: only the call's `access` or a worktree does.
+    pub(in crate::bridge) async fn delegate_to_agent(
+        self: Arc<Self>,
+        member: Member,
+        waits: bool,
+        AgentTaskArgs { agent, mut task }: AgentTaskArgs,
+    ) -> Result<Reply> {
+        let name = agent.parse::<Host>().map_or(agent, Host::backend);
+        let found = self.find_agent(&member, &name, &task)?;
+        let host = Host::of_backend(if found.file.is_cli { &name } else { found.backend.name() });
+        let mut launch = std::mem::take(&mut task.launch);
+        if found.file.is_cli && Host::TARGETS.contains(&host) {
+            launch = launch.or_defaults(host, &member.settings, /* may_widen */ false);
+            task.allow_tools.extend(auto_approved_tools(&member, host, &task));
+        }
+        let mut subagent = self.draft(&member, host, waits, task).await?;
+        subagent.spec.agent = name;
+        if has_worktree(&subagent.spec) && found.definition.tier() > Tier::ReadOnly {
+            launch.access.get_or_insert(Access::Edit);
+        }
+        launch.apply(&mut subagent)?;
+        self.start_or_queue(member, subagent, waits).await
+    }
+
+    fn find_agent(&self, member: &Member, name: &str, task: &SpawnArgs) -> Result<Agent> {
+        let catalog_in = |folder: &Path| runtime::roster(&Default::default(), folder, &member.env, &self.home);
+        match &task.host {
+            Some(host) => Agent::find_at(&catalog_in(&member.cwd)?, name, None, host.parse()?),
+            None => Agent::find(&catalog_in(&folder(member, task.cwd.clone())?)?, name, &member.env),
+        }
+    }
+
     pub(in crate::bridge) async fn dispatch(self: Arc<Self>, member: Member, args: DispatchArgs) -> Result<Reply> {
         let DispatchArgs { agent, prompt, title, access, worktree, model, cwd, timeout_sec } = args;
-        let folder = folder(&member, cwd)?;
-        let found =
-            Agent::find(&runtime::roster(&Default::default(), &folder, &member.env, &self.home)?, &agent, &member.env)?;
-        let task = SpawnArgs { prompt, title, worktree, cwd: Some(folder), timeout_sec, ..SpawnArgs::default() };
+        let task = SpawnArgs { prompt, title, worktree, cwd, timeout_sec, ..SpawnArgs::default() };
+        let found = self.find_agent(&member, &agent, &task)?;
         let mut subagent = self.draft(&member, Host::of_backend(found.backend.name()), /* waits */ false, task).await?;
         subagent.spec.agent = agent;
-        subagent.tier = found.definition.tier();
+        // A CLI under its own name has no file in which the user could have let it write in their checkout.
+        if worktree || !found.file.is_cli {
+            subagent.tier = found.definition.tier();
+        }
         let mut launch = LaunchArgs::default();
         launch.model = model;
         launch.access = access;
@@ -233,6 +265,18 @@ impl Bridge {
         };
         Ok(format!("{text}\nAccess: {}. Its report will come as mail.", subagent.access()).into())
     }
+}
+
+fn has_worktree(spec: &Spec) -> bool {
+    spec.worktree.is_some() || spec.options.remote.as_ref().is_some_and(|remote| remote.worktree.is_some())
+}
+
+/// The tools that the settings let a session's job call unasked. Neither agy nor another machine can be given any.
+fn auto_approved_tools(member: &Member, target: Host, task: &SpawnArgs) -> Vec<String> {
+    if member.job.is_some() || target == Host::Antigravity || task.host.is_some() {
+        return Vec::new();
+    }
+    member.settings.auto_approve_tools.clone()
 }
 
 fn folder(member: &Member, cwd: Option<PathBuf>) -> Result<PathBuf> {

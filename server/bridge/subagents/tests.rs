@@ -1,14 +1,13 @@
-//! A subagent's report reaches its supervisor exactly once, whatever happens to the server.
+//! What a subagent may do, and that its report reaches its supervisor exactly once, whatever happens to the server.
 
 use crate::{
-    bridge::Hello,
-    model::mcp_host::Host,
+    bridge::{Hello, Member, tools},
+    model::{ErrorKind, Tier, mcp_host::Host},
     testing::{Reply, Server, World, say},
 };
 use serde_json::json;
 
-/// Has a session start `bob` as a subagent. Returns the session's name.
-async fn start_subagent(world: &World, server: &Server) -> String {
+async fn attach(world: &World, server: &Server) -> Member {
     let hello = Hello {
         front: "front".into(),
         agent: Host::Claude,
@@ -16,10 +15,65 @@ async fn start_subagent(world: &World, server: &Server) -> String {
         session: None,
         env: world.env.clone(),
     };
-    let session = server.bridge.attach(hello, std::process::id() as i32).await.unwrap();
-    let member = server.bridge.member("front", None, None).await.unwrap().unwrap();
-    server.bridge.call(member, "dispatch", json!({"agent": "bob", "prompt": "Look."})).await.unwrap();
-    session.peer.name
+    server.bridge.attach(hello, std::process::id() as i32).await.unwrap();
+    server.bridge.member("front", None, None).await.unwrap().unwrap()
+}
+
+/// Has a session start `bob` as a subagent. Returns the session's name.
+async fn start_subagent(world: &World, server: &Server) -> String {
+    let member = attach(world, server).await;
+    server.bridge.call(member.clone(), "dispatch", json!({"agent": "bob", "prompt": "Look."})).await.unwrap();
+    member.name
+}
+
+#[test]
+fn a_subagent_writes_only_if_the_call_or_a_dispatched_agents_file_says_so() {
+    let world = World::new();
+    world.add_agent("writer", "codex", "permission: safe-edit");
+    world.add_agent("reader", "codex", "permission: read-only");
+    world.configure("[bridge]\ncodex_sandbox = \"workspace-write\"\nmax_jobs = 20");
+    world.init_repository(&world.project);
+    world.run(async |server| {
+        let member = attach(&world, server).await;
+        for (tool, mut arguments, tier) in [
+            ("ask", json!({"agent": "gemini"}), Tier::ReadOnly),
+            ("spawn", json!({"agent": "codex"}), Tier::ReadOnly),
+            ("spawn", json!({"agent": "writer"}), Tier::ReadOnly),
+            ("spawn", json!({"agent": "gemini", "access": "edit"}), Tier::SafeEdit),
+            ("spawn", json!({"agent": "writer", "worktree": true}), Tier::SafeEdit),
+            ("spawn", json!({"agent": "reader", "worktree": true}), Tier::ReadOnly),
+            ("spawn_codex", json!({}), Tier::SafeEdit),
+            ("dispatch", json!({"agent": "claude"}), Tier::ReadOnly),
+            ("dispatch", json!({"agent": "claude", "access": "edit"}), Tier::SafeEdit),
+            ("dispatch", json!({"agent": "claude", "worktree": true}), Tier::SafeEdit),
+            ("dispatch", json!({"agent": "writer"}), Tier::SafeEdit),
+        ] {
+            let count = world.launches().len();
+            arguments["prompt"] = "Go.".into();
+            server.bridge.call(member.clone(), tool, arguments.clone()).await.unwrap();
+            world.wait_for_launches(count + 1).await;
+            assert_eq!(world.launches()[count].receipt.tier, tier, "{tool} {arguments}");
+        }
+    });
+}
+
+#[test]
+fn the_tools_of_a_missing_cli_are_not_listed_and_say_what_is_missing() {
+    let world = World::new();
+    std::fs::remove_file(world.path("bin/codex")).unwrap();
+    let listed = tools::list(None, &world.env);
+    let names = listed.iter().filter_map(|tool| tool["name"].as_str());
+    let spawning: Vec<&str> = names.filter(|name| name.starts_with("spawn")).collect();
+    assert_eq!(spawning, ["spawn", "spawn_claude", "spawn_opencode"]);
+    world.run(async |server| {
+        let member = attach(&world, server).await;
+        for (tool, arguments) in
+            [("ask_codex", json!({"prompt": "Go."})), ("ask", json!({"agent": "codex", "prompt": "Go."}))]
+        {
+            let error = server.bridge.call(member.clone(), tool, arguments).await.err().unwrap();
+            assert_eq!(error.kind, ErrorKind::MissingExecutable, "{error}");
+        }
+    });
 }
 
 #[test]

@@ -11,12 +11,17 @@ use crate::{
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
 
+const EXAMPLES: &str = "Examples:
+  convene council \"Queue or outbox?\"
+  convene council \"Queue or outbox?\" --with claude,codex,gemini --rounds 2
+  convene council ask RUN_ID \"What would change your mind?\"";
+
 /// Put a question to several agents, who review each other blind, and have a chair sum up
 ///
 /// Prints the council's envelope, and exits 0 if the chair and every member that was waited for succeeded. Ctrl-C
 /// cancels the council.
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 pub struct Council {
     #[command(subcommand)]
     verb: Option<Verb>,
@@ -31,7 +36,7 @@ struct NewCouncil {
     #[command(flatten)]
     question: Question,
     /// Two to ten agents [default: one for each installed CLI, and at least three]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, visible_alias = "with", value_name = "A,B", value_delimiter = ',')]
     members: Option<Vec<String>>,
     /// Who writes the synthesis [default: architect]
     #[arg(long, alias = "chair", value_name = "AGENT")]

@@ -2,13 +2,14 @@
 
 use super::{Council, NewCouncil, Resume, RunDir, Verb, Which, Whom, follow};
 use crate::{
-    cli::{Output, client::Client, follow::Follower, output, runs_dir, starter},
+    cli::{Output, client::Client, follow::Follower, output, question, runs_dir, starter},
     councils::{
         self, CouncilCommand, CouncilRequest, CouncilWorkflow, Files, FollowUp, Move, Steering, TEXT_LIMIT, envelope,
         markdown,
         model::{self, CouncilConfig},
         panels::{self, Panel},
         progress::CouncilProgress,
+        synthesis,
     },
     host::{self, Home, files, git, outputs, platform},
     http::api::{
@@ -54,6 +55,7 @@ impl NewCouncil {
     }
 
     fn request(&self, cwd: PathBuf, home: &Home) -> Result<CouncilRequest> {
+        question::refuse_bare_word::<Verb>("council", self.question.plain())?;
         let panel = self.panel.as_ref().map(|name| panel(home, name)).transpose()?;
         let panel = panel.unwrap_or(Panel { rounds: 1, ..Panel::default() });
         let members = self.members.as_deref().map(text::names);
@@ -308,6 +310,9 @@ fn show_verdict(CouncilView { run: council, url }: &CouncilView, output: &Output
     let short = council.short_id();
     output
         .note(&format!("Read every position with `convene council export {short}` or `convene council open {short}`."));
+    if progress.verdict().is_some_and(|verdict| synthesis::options_in(verdict.text()).len() >= 2) {
+        output.note(&format!("`convene vote --from-council {short}` puts the chair's options to a vote."));
+    }
     let turns = Move::Resume { context: None }.turns(council).unwrap_or_default();
     if turns > 0 {
         output.note(&format!("`convene council resume {short}` goes on, with up to {}.", text::count(turns, "turn")));

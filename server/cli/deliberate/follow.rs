@@ -54,10 +54,10 @@ impl Observer<VoteWorkflow> for VoteObserver {
 }
 
 /// Prints the outcome, and returns the exit code. `subcommand` (`run` or `resume`) goes into the JSON's `mode`.
-pub fn show_outcome(view: &VoteView, subcommand: &str, output: &Output) -> Result<ExitCode> {
+pub fn show_outcome(view: &VoteView, command: &str, subcommand: &str, output: &Output) -> Result<ExitCode> {
     let vote = &view.run;
     output.show(&vote.outcome(subcommand, &view.url), || summary(vote));
-    show_next_steps(vote, output);
+    show_next_steps(vote, command, output);
     Ok(u8::from(!vote.is_success()).into())
 }
 
@@ -74,21 +74,21 @@ pub fn summary(vote: &Vote) -> String {
     format!("{}: {}\n{}", machine.state, vote.headline_for("the owner"), rounds.chain(absent).collect::<String>())
 }
 
-/// Prints on stderr what the vote has spent, and the command that the owner would run next.
-pub fn show_next_steps(vote: &Vote, output: &Output) {
+/// Prints on stderr what the vote has spent, and what the owner would run next. `command` is `vote` or `deliberate`.
+pub fn show_next_steps(vote: &Vote, command: &str, output: &Output) {
     let machine = vote.machine();
     let short = vote.short_id();
     output.note(&format!("── {short} · {}", Spend::of(vote.turns()).line()));
     let cut_off_attempt = machine.held().next();
     output.note(&match (machine.state, cut_off_attempt) {
-        (State::WaitingHuman, _) => format!("Before the deadline, run `convene deliberate approve {short}`, or `deny`."),
+        (State::WaitingHuman, _) => format!("Before the deadline, run `convene {command} approve {short}`, or `deny`."),
         (State::Running, Some(_)) => format!(
-            "A turn's spend is uncertain. Go on with `convene deliberate resume {short}` and --retry-indeterminate or --skip-indeterminate."
+            "A turn's spend is uncertain. Go on with `convene {command} resume {short}` and --retry-indeterminate or --skip-indeterminate."
         ),
         _ if vote.credit_pause().is_some() => format!(
-            "`convene deliberate resume {short}` pays for one round as extra usage, and with --allow-credit for all."
+            "`convene {command} resume {short}` pays for one round as extra usage, and with --allow-credit for all."
         ),
-        _ if machine.is_stalled() => format!("Go on with `convene deliberate resume {short}`."),
-        _ => format!("Read the reasoning with `convene deliberate open {short}`."),
+        _ if machine.is_stalled() => format!("Go on with `convene {command} resume {short}`."),
+        _ => format!("Read the reasoning with `convene {command} open {short}`."),
     });
 }

@@ -1,9 +1,13 @@
-//! Declares the flags, subcommands and help of `convene deliberate`, the command for votes.
+//! Declares the flags, subcommands and help of `convene deliberate`, which holds a vote under a policy that is given
+//! in full. `convene vote` fills the policy in, and has the same subcommands.
 
 mod follow;
 mod propose;
 mod run;
 mod verify;
+mod vote;
+
+pub use vote::Vote;
 
 use super::{Folder, Question, RoleLookup, browser::Browser, credit::Credit};
 use crate::http::Format;
@@ -13,7 +17,7 @@ use std::path::PathBuf;
 /// Hold a vote on fixed options, under a fixed policy, with a ledger that can be checked
 ///
 /// The question, --seats, --options, --quorum, --rounds, --max-attempts and --deadline are all required. Exits 0 only
-/// if the vote is DECIDED or WAITING_HUMAN. Ctrl-C cancels it.
+/// if the vote is DECIDED or WAITING_HUMAN. Ctrl-C cancels it. `convene vote` needs only the question and the options.
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Deliberate {
@@ -27,9 +31,6 @@ pub struct Deliberate {
 
 #[derive(Args)]
 struct NewVote {
-    /// The same as --question
-    #[arg(value_name = "QUESTION")]
-    words: Option<String>,
     #[command(flatten)]
     question: Question,
     /// Two to ten agents
@@ -61,12 +62,8 @@ struct NewVote {
     require_human_approval: bool,
     #[command(flatten)]
     credit: Credit,
-    /// Seat this agent although it has no tools; may be repeated
-    #[arg(long, value_name = "SEAT", value_delimiter = ',')]
-    text_only_consent: Vec<String>,
-    /// Run this seat unconfined, in a throwaway worktree, if it cannot be held to read-only; may be repeated
-    #[arg(long, value_name = "SEAT", value_delimiter = ',')]
-    full_authority_consent: Vec<String>,
+    #[command(flatten)]
+    consents: Consents,
     /// What the decision is filed under [default: the question]
     #[arg(long, value_name = "TEXT")]
     topic: Option<String>,
@@ -86,6 +83,16 @@ struct NewVote {
     lookup: RoleLookup,
     #[command(flatten)]
     context: super::operator::context::ForVote,
+}
+
+#[derive(Args)]
+struct Consents {
+    /// Seat this agent although it has no tools; may be repeated
+    #[arg(long, value_name = "SEAT", value_delimiter = ',')]
+    text_only_consent: Vec<String>,
+    /// Run this seat unconfined, in a throwaway worktree, if it cannot be held to read-only; may be repeated
+    #[arg(long, value_name = "SEAT", value_delimiter = ',')]
+    full_authority_consent: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -178,6 +185,12 @@ struct CommandArgs {
 
 impl Deliberate {
     pub fn is_for_people(&self) -> bool {
-        matches!(self.verb, Some(AnyVerb::Served(Verb::Export { out: None, .. })))
+        self.verb.as_ref().is_some_and(AnyVerb::is_for_people)
+    }
+}
+
+impl AnyVerb {
+    fn is_for_people(&self) -> bool {
+        matches!(self, Self::Served(Verb::Export { out: None, .. }))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{NewVote, follow};
 use crate::{
-    cli::{Output, Question, follow::Follower, output, runs_dir, starter},
+    cli::{Output, follow::Follower, output, runs_dir, starter},
     deliberations::{Vote, VotePaths, VoteRequest, export, policy::Choice},
     host::{Home, files},
     http::api::{deliberations::StartVote, runs::HandledView},
@@ -10,7 +10,7 @@ use crate::{
     runs::Export,
     runtime::Caller,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{path::PathBuf, process::ExitCode};
 
 impl NewVote {
@@ -38,15 +38,11 @@ impl NewVote {
             let folder = planned.config.run_dir.with_file_name(view.run.id.as_str());
             Export { folder, out, ..export::of(&view.run, &view.url) }.write_copy()?;
         }
-        follow::show_outcome(&view, "run", output)
+        follow::show_outcome(&view, "deliberate", "run", output)
     }
 
     fn request(&self, cwd: PathBuf) -> Result<VoteRequest> {
-        let question = match (&self.words, &self.question) {
-            (words, Question { question: None, question_file: None }) => words.clone(),
-            (None, question) => Some(question.read(1 << 20)?),
-            (Some(_), _) => return Err(Error::invalid("The question is given twice: as a word, and by a flag.")),
-        };
+        let question = self.question.read_if_given(1 << 20)?;
         let choices =
             |ids: &Vec<String>| text::names(ids).into_iter().map(|id| Choice { id, description: None }).collect();
         let mut options: Option<Vec<Choice>> = self.options.as_ref().map(choices);
@@ -71,8 +67,8 @@ impl NewVote {
             deadline: self.deadline.clone(),
             seat_timeout: self.seat_timeout.clone(),
             require_human_approval: self.require_human_approval,
-            text_only_consent: text::names(&self.text_only_consent),
-            full_authority_consent: text::names(&self.full_authority_consent),
+            text_only_consent: text::names(&self.consents.text_only_consent),
+            full_authority_consent: text::names(&self.consents.full_authority_consent),
             paths: VotePaths {
                 cwd,
                 agents_dir: search.agents_dir,
@@ -87,24 +83,28 @@ impl NewVote {
     }
 }
 
-fn show_plan(vote: &Vote, output: &Output) {
-    let policy = &vote.data.ledger.machine.policy;
-    let voter_count = policy.seats.len();
-    let turns = policy.max_attempts.min(voter_count * policy.rounds);
-    let plan = json!({
+/// The JSON that `--dry-run` prints.
+pub fn plan(vote: &Vote) -> Value {
+    let policy = &vote.machine().policy;
+    json!({
         "mode": "deliberation-run",
         "status": "dry_run",
         "dry_run": true,
-        "max_turns": turns,
+        "max_turns": policy.max_turns(),
         "receipt": policy.receipt(),
         "warnings": vote.warnings,
-    });
-    output.show(&plan, || {
+    })
+}
+
+fn show_plan(vote: &Vote, output: &Output) {
+    let policy = &vote.machine().policy;
+    let voter_count = policy.seats.len();
+    output.show(&plan(vote), || {
         let rows = output::table(
             &policy.seats.iter().map(|voter| vec![voter.agent.clone(), voter.line()]).collect::<Vec<_>>(),
         );
         let options = policy.option_ids().join(", ");
-        let turns = text::count(turns, "turn");
+        let turns = text::count(policy.max_turns(), "turn");
         format!(
             "{rows}{} of these {voter_count} must agree on one of {options}, in up to {turns}. Nobody was called.",
             policy.quorum

@@ -1,9 +1,9 @@
-//! Carries out the subcommands of `convene deliberate`: sends each request about a vote to the server, and prints the
-//! result.
+//! Carries out the subcommands of `convene vote` and `convene deliberate`: sends each request about a vote to the
+//! server, and prints the result.
 
 use super::{AnyVerb, CommandArgs, Deliberate, Verb, Which, follow, verify::verify};
 use crate::{
-    cli::{Output, browser::Browser, client::Client, follow::Follower, output, starter},
+    cli::{Folder, Output, browser::Browser, client::Client, follow::Follower, output, starter},
     deliberations::{VoteCommand, VoteWorkflow, entry::Action, export},
     host::{self, Home, files, git},
     http::{
@@ -25,10 +25,20 @@ impl Deliberate {
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         match self.verb {
             None => self.new.run(self.folder.resolve()?, home, output).await,
-            Some(AnyVerb::Verify { file, head }) => verify(&file, head.as_deref(), output),
-            Some(AnyVerb::Served(verb)) => {
-                let cwd = self.folder.resolve()?;
-                Connection { client: starter::server_for(home, &cwd).await?, home, output, cwd }.act(verb).await
+            Some(verb) => verb.run("deliberate", &self.folder, home, output).await,
+        }
+    }
+}
+
+impl AnyVerb {
+    /// `command` is the one that the user typed, `vote` or `deliberate`, which hints then name.
+    pub(super) async fn run(self, command: &str, folder: &Folder, home: &Home, output: &Output) -> Result<ExitCode> {
+        match self {
+            Self::Verify { file, head } => verify(&file, head.as_deref(), output),
+            Self::Served(verb) => {
+                let cwd = folder.resolve()?;
+                let client = starter::server_for(home, &cwd).await?;
+                Connection { client, home, output, cwd, command }.act(verb).await
             }
         }
     }
@@ -40,6 +50,7 @@ struct Connection<'a> {
     home: &'a Home,
     output: &'a Output,
     cwd: PathBuf,
+    command: &'a str,
 }
 
 impl Connection<'_> {
@@ -105,7 +116,7 @@ impl Connection<'_> {
         };
         let entries_before = if took_effect { Some(before.run.data.ledger.entries.len()) } else { None };
         let view = follow::wait_for_end(follower, view, entries_before).await?;
-        follow::show_outcome(&args.which.copy_to_run_dir(view)?, "resume", self.output)
+        follow::show_outcome(&args.which.copy_to_run_dir(view)?, self.command, "resume", self.output)
     }
 
     /// Prints the vote's state. The command fails as blocked if a turn was cut off that may have been paid for.
@@ -128,7 +139,7 @@ impl Connection<'_> {
             status[key] = value.clone();
         }
         self.output.show(&status, || format!("{}\n{}", vote.title, follow::summary(vote)));
-        follow::show_next_steps(vote, self.output);
+        follow::show_next_steps(vote, self.command, self.output);
         Ok(())
     }
 

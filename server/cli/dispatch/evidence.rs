@@ -12,7 +12,7 @@ use serde_json::Value;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Context")]
+#[command(next_help_heading = "Context packets (an operator control)")]
 pub struct Evidence {
     /// Append a summon.context-input/v1 packet from under the working folder or a read root; see `convene context`
     #[arg(long, value_name = "FILE")]

@@ -22,11 +22,18 @@ use std::{path::PathBuf, time::Duration};
 /// Without --max-runtime, an adaptive turn may run for this many times its timeout.
 const ADAPTIVE_FACTOR: u32 = 4;
 
+const EXAMPLES: &str = "Examples:
+  convene dispatch --agent reviewer --prompt \"Is src/orders safe to retry?\"
+  convene dispatch --agent codex --prompt \"Add a retry\" --worktree --check
+  convene dispatch --agent claude --prompt-file task.md --background";
+
 /// Run one agent on one prompt, and print the result
 ///
 /// Prints one JSON envelope, or just the answer on a terminal. Exits 0 on success, 127 if the agent's CLI is not
-/// installed, and 1 otherwise. Ctrl-C cancels the turn.
+/// installed, and 1 otherwise. Ctrl-C cancels the turn. Only --agent and a prompt are needed. A CLI under its own name
+/// may edit your files, unless you add --worktree or --max-permission read-only.
 #[derive(Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Dispatch {
     /// The agent to run, from `convene list`
     #[arg(long, value_name = "NAME")]
@@ -37,25 +44,14 @@ pub struct Dispatch {
     /// Read the prompt from a file, or from stdin with `-`, which may follow --prompt
     #[arg(long, value_name = "FILE")]
     prompt_file: Option<PathBuf>,
-    /// Continue the session that an earlier envelope gave as `resume.session_id`
-    #[arg(long, value_name = "SESSION")]
-    resume: Option<String>,
-    /// With `--resume latest` on agy: the earlier envelope's `resume.profile`
-    #[arg(long, value_name = "PROFILE")]
-    resume_profile: Option<String>,
     /// Show what would be run, and run nothing
     #[arg(long)]
     pub(super) dry_run: bool,
     /// Return a handle at once, and leave the job running; see `convene jobs`
     #[arg(long)]
     pub(super) background: bool,
-    /// Run it on this paired machine; --cwd is then a folder there, by default the same path as here
-    #[arg(long, value_name = "NAME[:DIR]")]
-    host: Option<String>,
     #[command(flatten)]
     pub(super) folder: Folder,
-    #[command(flatten)]
-    lookup: RoleLookup,
     #[command(flatten)]
     worktree: WorktreeFlags,
     #[command(flatten)]
@@ -64,6 +60,10 @@ pub struct Dispatch {
     authority: Authority,
     #[command(flatten)]
     time: Time,
+    #[command(flatten)]
+    session: Session,
+    #[command(flatten)]
+    place: Place,
     #[command(flatten)]
     spend: Spend,
     #[command(flatten)]
@@ -101,7 +101,7 @@ struct Model {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Authority")]
+#[command(next_help_heading = "Permissions")]
 struct Authority {
     /// Run at no more than read-only or safe-edit, and without the agent's `args`
     #[arg(long, value_name = "TIER")]
@@ -150,6 +150,27 @@ struct Time {
     /// Keep the deadline fixed, as it is by default
     #[arg(long)]
     hard_timeout: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Continuing a session")]
+struct Session {
+    /// Continue the session that an earlier envelope gave as `resume.session_id`
+    #[arg(long, value_name = "SESSION")]
+    resume: Option<String>,
+    /// With `--resume latest` on agy: the earlier envelope's `resume.profile`
+    #[arg(long, value_name = "PROFILE")]
+    resume_profile: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where the agent is")]
+struct Place {
+    /// Run it on this paired machine; --cwd is then a folder there, by default the same path as here
+    #[arg(long, value_name = "NAME[:DIR]")]
+    host: Option<String>,
+    #[command(flatten)]
+    lookup: RoleLookup,
 }
 
 #[derive(Args)]
@@ -211,14 +232,14 @@ impl Dispatch {
             .ok_or(Error::invalid("--agent is missing.").hint("`convene list` shows the agents."))?;
         let prompt = text_input::read("prompt", self.prompt.as_deref(), self.prompt_file.as_deref(), PROMPT_LIMIT)?
             .ok_or(Error::invalid("Give exactly one of --prompt and --prompt-file."))?;
-        let remote = self.host.as_ref().map(|host| host.parse::<Remote>()?.at(self.folder.cwd.clone())).transpose()?;
+        let remote = self.place.host.as_ref().map(|host| host.parse::<Remote>()?.at(self.folder.cwd.clone())).transpose()?;
         let cwd = if remote.is_some() { Folder::default().resolve() } else { self.folder.resolve() };
         let mut request = jobs::Dispatch::new(agent, prompt, cwd?, spend.credit.env());
         let spec = &mut request.spec;
-        self.lookup.resolve()?.apply(spec);
+        self.place.lookup.resolve()?.apply(spec);
         spec.cli = self.model.cli.clone();
         spec.options = self.options()?;
-        spec.resume = self.resume_profile.clone().or(self.resume.clone());
+        spec.resume = self.session.resume_profile.clone().or(self.session.resume.clone());
         let timeout = authority.gate_timeout.as_deref().map_or(Ok(spec.options.timeout), duration::parse)?;
         spec.gate = authority.gate_with.clone().map(|agent| Gate { agent, timeout });
         self.worktree.apply(spec)?;
@@ -281,9 +302,9 @@ impl Dispatch {
                 "--no-acp-fallback cannot go with --allow-kimi-acp-fallback.",
             ),
             (
-                self.resume_profile.is_some()
-                    && self.resume.as_deref() != Some("latest")
-                    && self.resume != self.resume_profile,
+                self.session.resume_profile.is_some()
+                    && self.session.resume.as_deref() != Some("latest")
+                    && self.session.resume != self.session.resume_profile,
                 "--resume-profile needs `--resume latest`, and is for agy.",
             ),
         ];

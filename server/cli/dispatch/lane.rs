@@ -15,7 +15,7 @@ use crate::{
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Fleet")]
+#[command(next_help_heading = "Lanes (an operator control)")]
 pub struct Lane {
     /// In place of --agent: run the first eligible candidate of this approved lane; see `convene fleet`
     #[arg(long, value_name = "NAME")]

@@ -8,7 +8,7 @@ use crate::{
 use clap::Args;
 
 #[derive(Args)]
-#[command(next_help_heading = "Worktree")]
+#[command(next_help_heading = "Worktree and check")]
 pub struct WorktreeFlags {
     /// Work in a new git worktree, to review with `convene jobs diff`
     #[arg(long, value_name = "NAME", num_args = 0..=1)]

@@ -17,13 +17,18 @@ use crate::{
 use clap::{ArgGroup, Args, Subcommand};
 use std::{path::PathBuf, process::ExitCode};
 
+const EXAMPLES: &str = "Examples:
+  convene implement \"Retry failed webhooks\"
+  convene implement \"Retry failed webhooks\" --with claude,codex --check \"npm test\"
+  convene implement --issue 42 --pr";
+
 /// Take a task to a tested, reviewed branch
 ///
 /// One vendor writes in a worktree, Convene runs the project's check, another vendor reviews, and the first fixes. Your
 /// checkout is untouched until you apply. Exits 0 if the work is ready, 3 if it needs your attention, and 1 if it
 /// failed. Ctrl-C cancels the run, and keeps its work.
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 pub struct Implement {
     #[command(subcommand)]
     verb: Option<Verb>,

@@ -70,7 +70,7 @@ impl ServerLink {
     /// Lists the tools. A session's tools are known without the server. A turn has tools only if it is a subagent.
     pub async fn tools(self: &Arc<Self>) -> Vec<Value> {
         if !self.is_in_turn() {
-            return tools::list(None);
+            return tools::list(None, &self.hello.env);
         }
         async { self.client(false, true).await?.call(&ListTools).await }.await.unwrap_or_default()
     }

@@ -13,13 +13,19 @@ use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use printer::Printer;
 use std::{path::PathBuf, process::ExitCode};
 
+const EXAMPLES: &str = "Examples:
+  convene review
+  convene review --uncommitted --with claude,codex
+  convene review --pr 42 --post
+  convene review -- src/orders";
+
 /// Have several vendors review a change, and get one checked list of findings
 ///
 /// With no flags, it reviews this branch against its base, with uncommitted and untracked files. Exits 0 for a pass or
 /// nothing to review, 3 if changes are needed, and 1 if the review is incomplete or fails. Ctrl-C cancels the review.
 /// The `[review]` table of .agents/convene.toml can change the defaults.
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 pub struct Review {
     #[command(subcommand)]
     verb: Option<Verb>,
@@ -60,7 +66,7 @@ struct NewReview {
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
     /// The agents to ask [default: up to three installed vendors that can be read-only]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, visible_alias = "with", value_name = "A,B", value_delimiter = ',')]
     reviewers: Option<Vec<String>>,
     /// What the reviewers should look at most
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

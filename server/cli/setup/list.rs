@@ -11,7 +11,7 @@ use crate::{
 use serde::Serialize;
 use std::{collections::BTreeMap, process::ExitCode};
 
-/// List the agents, and say why any cannot be used here
+/// List the agents that you can run here, and say why any other cannot
 #[derive(clap::Args)]
 pub struct List {
     #[command(flatten)]
@@ -38,6 +38,8 @@ struct Entry {
     problem: Option<Error>,
     #[serde(skip)]
     is_bundled: bool,
+    #[serde(skip)]
+    is_cli: bool,
 }
 
 impl List {
@@ -75,7 +77,12 @@ impl Entry {
             source: status.file.origin.source,
             problem: status.usable(env, home).err(),
             is_bundled: status.is_bundled(),
+            is_cli: status.file.is_cli,
         }
+    }
+
+    fn backend(&self) -> &str {
+        self.run_agent.as_deref().unwrap_or("-")
     }
 
     fn tier(&self) -> String {
@@ -83,54 +90,64 @@ impl Entry {
     }
 }
 
-/// Lists the user's own agents in full, the bundled ones by backend, and only the names of those that cannot run.
+/// Lists what can run: the installed CLIs, the user's own agents, and the bundled ones by backend. The rest comes last.
 fn readable(entries: &[Entry]) -> String {
-    let (bundled, own): (Vec<&Entry>, Vec<&Entry>) = entries.iter().partition(|entry| entry.is_bundled);
-    let mut sections = Vec::new();
+    let (ready, unusable): (Vec<&Entry>, Vec<&Entry>) = entries.iter().partition(|entry| entry.problem.is_none());
+    let (bundled, mut own): (Vec<&Entry>, Vec<&Entry>) = ready.into_iter().partition(|entry| entry.is_bundled);
+    own.sort_by_key(|entry| !entry.is_cli);
+    let mut sections = vec![match own.iter().chain(&bundled).next() {
+        Some(Entry { name, .. }) => format!("Ready to run, as in `convene ask --with {name} \"Why is CI slow?\"`:\n"),
+        None => "No agent can run here. `convene doctor` says what to install.\n".into(),
+    }];
     if !own.is_empty() {
         sections.push(own_agents(&own));
     }
-    let mut ready = BTreeMap::<_, Vec<_>>::new();
-    let mut unusable = BTreeMap::<_, Vec<_>>::new();
+    let mut by_backend = BTreeMap::<_, Vec<_>>::new();
     for entry in bundled {
-        let backend = entry.run_agent.as_deref().unwrap_or("-");
-        let Some(problem) = &entry.problem else {
-            let row = vec![format!("  {}", entry.name), entry.tier(), entry.description.clone()];
-            ready.entry(backend).or_default().push(row);
-            continue;
-        };
-        let reason = match problem.kind {
-            ErrorKind::AgentRetired => "retired".into(),
-            ErrorKind::MissingExecutable => format!("need {backend}"),
-            ErrorKind::AuthenticationFailed => "need an API key".into(),
-            _ => text::head(problem.message.trim_end_matches('.'), 70),
-        };
-        unusable.entry(reason).or_default().push(&entry.name);
+        let row = vec![format!("  {}", entry.name), entry.tier(), entry.description.clone()];
+        by_backend.entry(entry.backend()).or_default().push(row);
     }
-    sections.extend(ready.iter().map(|(backend, rows)| format!("Bundled, on {backend}:\n{}", output::table(rows))));
-    if !unusable.is_empty() {
-        let reasons: String = unusable.iter().map(|(reason, names)| folded(&format!("  {reason}:"), names)).collect();
-        sections.push(format!("Bundled, but not usable here (--json gives each cause):\n{reasons}"));
+    for (backend, rows) in &by_backend {
+        sections.push(format!("Bundled, on {backend}:\n{}", output::table(rows)));
     }
-    if entries.iter().all(|entry| entry.problem.is_some()) {
-        sections.push("No agent can run here. `convene doctor` says what to install.".into());
-    }
+    sections.extend(problems(&unusable));
     sections.join("\n")
 }
 
 fn own_agents(entries: &[&Entry]) -> String {
     let header = ["AGENT", "BACKEND", "PERMISSION", "FROM", "DESCRIPTION"];
     let rows = entries.iter().map(|entry| {
-        let description = if entry.problem.is_some() { "cannot be used; see below" } else { &entry.description };
         let from = if entry.source == Source::Bundled { "PATH".into() } else { entry.source.to_string() };
-        vec![
-            entry.name.clone(),
-            entry.run_agent.as_deref().unwrap_or("-").into(),
-            entry.tier(),
-            from,
-            text::head(description, 56),
-        ]
+        vec![entry.name.clone(), entry.backend().into(), entry.tier(), from, text::head(&entry.description, 56)]
     });
-    let problems = entries.iter().filter_map(|entry| Some(format!("\n{}: {}\n", entry.name, entry.problem.as_ref()?)));
-    output::table_with_header(&header, rows) + &problems.collect::<String>()
+    output::table_with_header(&header, rows)
+}
+
+/// Gives the whole cause for each of the user's own agents, and only the names of the bundled ones under each cause.
+fn problems(entries: &[&Entry]) -> Vec<String> {
+    let mut own = String::new();
+    let mut bundled = BTreeMap::<_, Vec<_>>::new();
+    for entry in entries {
+        let Some(problem) = &entry.problem else { continue };
+        if !entry.is_bundled {
+            own += &format!("  {}: {}\n", entry.name, problem.to_string().replace('\n', "\n  "));
+            continue;
+        }
+        let reason = match problem.kind {
+            ErrorKind::AgentRetired => "retired".into(),
+            ErrorKind::MissingExecutable => format!("need {}", entry.backend()),
+            ErrorKind::AuthenticationFailed => "need an API key".into(),
+            _ => text::head(problem.message.trim_end_matches('.'), 70),
+        };
+        bundled.entry(reason).or_default().push(&entry.name);
+    }
+    let mut sections = Vec::new();
+    if !own.is_empty() {
+        sections.push(format!("Yours, but not usable here:\n{own}"));
+    }
+    if !bundled.is_empty() {
+        let reasons: String = bundled.iter().map(|(reason, names)| folded(&format!("  {reason}:"), names)).collect();
+        sections.push(format!("Bundled, but not usable here (--json gives each cause):\n{reasons}"));
+    }
+    sections
 }

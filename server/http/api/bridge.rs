@@ -71,7 +71,7 @@ impl Call for ListTools {
 
     async fn handle(self, app: App, sender: Sender) -> Result<Vec<Value>> {
         let member = app.bridge.member("", None, sender.job.filter(|turn| turn.subagent.is_some())).await?;
-        Ok(member.map(|member| tools::list(Some(&member))).unwrap_or_default())
+        Ok(member.map(|member| tools::list(Some(&member), member.env())).unwrap_or_default())
     }
 }
 

@@ -9,6 +9,7 @@ pub mod bridge;
 mod call;
 pub mod checks;
 pub mod councils;
+pub mod decisions;
 pub mod deliberations;
 pub mod implementations;
 pub mod jobs;
@@ -52,6 +53,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(checks::routes())
         .merge(turn_tools::routes())
         .merge(councils::routes())
+        .merge(decisions::routes())
         .merge(deliberations::routes())
         .merge(reviews::routes())
         .merge(pull_requests::routes())

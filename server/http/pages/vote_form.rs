@@ -83,12 +83,7 @@ impl VoteFormPage {
     }
 
     fn options(&self) -> String {
-        self.draft
-            .options
-            .iter()
-            .map(|option| format!("{}: {}", option.id, option.text).trim_end_matches(": ").to_owned())
-            .collect::<Vec<_>>()
-            .join("\n")
+        self.draft.option_lines().join("\n")
     }
 }
 
@@ -146,13 +141,12 @@ pub async fn submit(
     let paths: VotePaths = app.store.read(move |db| origin.draft(db, &workspace)).await?.paths;
     let among_voters = |agents: Vec<String>| agents.into_iter().filter(|agent| form.voters.contains(agent)).collect();
     let number = |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
-    let options = form.options.lines().filter(|line| !line.trim().is_empty()).map(policy::Choice::from_line);
     let request = VoteRequest {
         context: None,
         question: Some(form.question),
         background: form.background,
         topic: form.topic,
-        options: Some(options.collect()),
+        options: Some(policy::Choice::from_lines(form.options.lines())),
         quorum: form.quorum,
         rounds: form.rounds.map(number).transpose()?,
         max_attempts: form.max_attempts.map(number).transpose()?,
