@@ -8,6 +8,7 @@ import { press, visit } from "../support/browser.js";
 import { councilWorld } from "../support/councils.js";
 import { machine, pair } from "../support/machines.js";
 import { voteWorld } from "../support/votes.js";
+import { worldWith } from "../support/worktrees.js";
 import { assertFields, until, world } from "../support/world.js";
 
 /** These need a git repository. */
@@ -331,4 +332,30 @@ test("the CLIs' own transcripts are searched once that is turned on, in place an
   w.write(`${w.state}/config.toml`, "");
   await w.ok("reindex");
   assert.equal(w.has(`${w.state}/transcripts.db`), false);
+});
+
+test("a session reads a job's diff, and applies it only as it was read and without a conflict", async (t) => {
+  const w = await worldWith(t, { "a.txt": "old\n" });
+  const ann = await session(w, "ann");
+  const ask = (prompt, more) => ann.call("ask", { agent: "claude", prompt, ...more });
+  const report = await ask("echo new > a.txt; mkdir src; echo more > src/b.txt", { worktree: true });
+  const [job] = report.match(JOB);
+  const diff = await ann.call("job_diff", { job });
+  assert.match(diff, /changed 2 files.*\n-old\n\+new\n.*\+more$/s);
+  assert.deepEqual((await ann.call("job_diff", { job, path: "src" })).match(/^\+\w+/gm), ["+more"]);
+  assert.match(await ann.fails("job_diff", { job, path: "a.text" }), /changed nothing at `a.text`/);
+
+  const [, tree] = diff.match(/tree: (\w+)/);
+  assert.match(await ann.fails("apply_job", { job, tree: "0".repeat(40) }), /has changed since/);
+  w.write("a.txt", "mine\n");
+  assert.match(await ann.fails("apply_job", { job, tree }), /conflict with yours in a.txt/);
+  assert.deepEqual([w.read("a.txt"), fs.existsSync(`${w.project}/src`)], ["mine\n", false]);
+  w.write("a.txt", "old\n");
+  assert.match(await ann.call("apply_job", { job, tree }), /^Changed 2 files/);
+  assert.deepEqual([w.read("a.txt"), w.read("src/b.txt")], ["new\n", "more\n"]);
+
+  assert.match(await ann.fails("job_diff", { job: (await ask("true")).match(JOB)[0] }), /has no worktree/);
+  const stranger = await session(w, "far", { cwd: w.home });
+  for (const tool of ["job_diff", "apply_job"])
+    assert.match(await stranger.fails(tool, { job }), /not a job under you/);
 });

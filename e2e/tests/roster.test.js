@@ -107,7 +107,10 @@ test("on a terminal, list leads with what can run, and only names the bundled ag
   w.apiAgent("zed", {}, "Knows the billing rules.");
   w.agent("amiss", { "run-agent": "kimi" });
   const shown = await onTerminal(w, "list");
-  assert.match(shown, /^Ready to run, as in `convene ask --with claude .*\nclaude .*not usable here:\n {2}amiss: `kimi`/s);
+  assert.match(
+    shown,
+    /^Ready to run, as in `convene ask --with claude .*\nclaude .*not usable here:\n {2}amiss: `kimi`/s,
+  );
   assert.match(shown, /\nzed .*Bundled, on claude:.*planner .*Bundled, on codex:.*need kimi: kimi-coder, kimi-k27/s);
   const lines = shown.split("\n");
   assert.ok(lines.length < 60 && lines.every((line) => line.length <= 110), shown);

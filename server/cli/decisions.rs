@@ -138,7 +138,8 @@ impl Connection<'_> {
         let text = text::unix_newlines(text.trim());
         let id = format!("decision-{}", id::random_hex::<16>());
         let before = self.known().await?;
-        let request = AddDecision { id: id.clone(), cwd, topic: new.topic, text, is_for_all_projects: new.all_projects };
+        let request =
+            AddDecision { id: id.clone(), cwd, topic: new.topic, text, is_for_all_projects: new.all_projects };
         self.client.call(&request).await?;
 
         let after = self.known().await?;
@@ -164,7 +165,9 @@ impl Connection<'_> {
         let (in_scope, others): (Vec<_>, Vec<_>) =
             known.iter().filter(|it| is_current(it)).partition(|it| it.all_projects == all_projects);
         let found = decision_record::find(&in_scope, topic);
-        if found.is_err() && let Ok(other) = decision_record::find(&others, topic) {
+        if found.is_err()
+            && let Ok(other) = decision_record::find(&others, topic)
+        {
             let (scope, advice) = if other.all_projects {
                 ("holds in all projects", "To end it in all of them, add --all-projects.")
             } else {

@@ -27,8 +27,10 @@ pub struct Group {
     pub commands: &'static [&'static str],
 }
 
-const FIRST: Group =
-    Group { title: "Start here", commands: &["ask", "review", "init", "implement", "council", "vote", "open", "doctor"] };
+const FIRST: Group = Group {
+    title: "Start here",
+    commands: &["ask", "review", "init", "implement", "council", "vote", "open", "doctor"],
+};
 
 const MORE: [Group; 5] = [
     Group { title: "Work", commands: &["chat", "dispatch", "jobs", "manifest", "deliberate", "tour"] },

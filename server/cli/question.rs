@@ -47,7 +47,8 @@ pub fn refuse_bare_word<V: clap::Subcommand>(command: &str, question: Option<&st
     }
     let subcommands = V::augment_subcommands(clap::Command::default());
     let names: Vec<&str> = subcommands.get_subcommands().map(clap::Command::get_name).collect();
-    let message = format!("`{word}` is neither a question nor a subcommand of `convene {command}`, so nobody was asked.");
+    let message =
+        format!("`{word}` is neither a question nor a subcommand of `convene {command}`, so nobody was asked.");
     Err(Error::invalid(message)
         .suggest(word, names.iter().copied())
         .hint("Put the whole question in quotes. A question of one word needs its question mark.")

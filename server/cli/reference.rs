@@ -134,7 +134,8 @@ fn subcommands(command: &Command) -> impl Iterator<Item = &Command> {
 /// The command's arguments and flags that have help, without those that it inherits from `parent`.
 fn flags_of<'a>(command: &'a Command, parent: Option<&Command>) -> Vec<&'a Arg> {
     let is_inherited = |flag: &Arg| {
-        flag.is_global_set() && parent.is_some_and(|parent| parent.get_arguments().any(|it| it.get_id() == flag.get_id()))
+        flag.is_global_set()
+            && parent.is_some_and(|parent| parent.get_arguments().any(|it| it.get_id() == flag.get_id()))
     };
     let is_listed = |flag: &&Arg| {
         let is_everywhere = ["help", "json"].contains(&flag.get_id().as_str());

@@ -283,7 +283,8 @@ impl Ledger {
                 (&binding.seat_id, words)
             }
             Event::BallotAccepted { binding, ballot } => {
-                let option = ballot.option_id.as_ref().map(|option| format!(" `{}`", self.machine.policy.label_of(option)));
+                let option =
+                    ballot.option_id.as_ref().map(|option| format!(" `{}`", self.machine.policy.label_of(option)));
                 (&binding.seat_id, format!("{}{}", ballot.verb(), option.unwrap_or_default()))
             }
             Event::BallotInert { binding, reason } => (&binding.seat_id, format!("cast no ballot: {reason}")),

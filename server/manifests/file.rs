@@ -330,7 +330,8 @@ mod tests {
 
     #[test]
     fn comments_and_trailing_commas_are_allowed_and_strings_keep_theirs() {
-        let source = "// Nightly.\r/* [ */ [{\"agent\": \"a\", // who\r\n\"prompt\": \"See http://a/*b*/ ,]\",},] // end";
+        let source =
+            "// Nightly.\r/* [ */ [{\"agent\": \"a\", // who\r\n\"prompt\": \"See http://a/*b*/ ,]\",},] // end";
         assert_eq!(read(source).unwrap()[0].prompt, "See http://a/*b*/ ,]");
         assert!(read("// Nothing yet.").err().unwrap().message.contains("0 jobs"));
     }

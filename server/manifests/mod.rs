@@ -16,8 +16,7 @@ mod vetting;
 mod workflow;
 mod worktree_keys;
 
-pub use file::FORMAT;
-pub use file::read;
+pub use file::{FORMAT, read};
 pub use limits::Limits;
 pub use request::{Item, Manifest};
 pub use workflow::ManifestWorkflow;

@@ -17,7 +17,11 @@ use crate::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use std::{path::{Path, PathBuf}, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 /// The default timeout of a subagent whose caller waits for it.
 const ASK_TIMEOUT_SEC: u64 = 3600;

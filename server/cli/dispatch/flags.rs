@@ -232,7 +232,8 @@ impl Dispatch {
             .ok_or(Error::invalid("--agent is missing.").hint("`convene list` shows the agents."))?;
         let prompt = text_input::read("prompt", self.prompt.as_deref(), self.prompt_file.as_deref(), PROMPT_LIMIT)?
             .ok_or(Error::invalid("Give exactly one of --prompt and --prompt-file."))?;
-        let remote = self.place.host.as_ref().map(|host| host.parse::<Remote>()?.at(self.folder.cwd.clone())).transpose()?;
+        let remote =
+            self.place.host.as_ref().map(|host| host.parse::<Remote>()?.at(self.folder.cwd.clone())).transpose()?;
         let cwd = if remote.is_some() { Folder::default().resolve() } else { self.folder.resolve() };
         let mut request = jobs::Dispatch::new(agent, prompt, cwd?, spend.credit.env());
         let spec = &mut request.spec;

@@ -52,7 +52,8 @@ impl Call for AddDecision {
         sender.must_be_owner("write a decision of the owner's")?;
         let Self { id, cwd, topic, text, is_for_all_projects } = self;
         let project = git::project(&cwd);
-        let written = OwnerDecision { id, topic, text, project: project.id.clone(), is_for_all_projects, revises: None };
+        let written =
+            OwnerDecision { id, topic, text, project: project.id.clone(), is_for_all_projects, revises: None };
         app.store.write(move |tx| tx.note_project(&project)).await?;
         decision::decide(&app.store, written).await
     }
