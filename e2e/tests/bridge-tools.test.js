@@ -5,8 +5,11 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { JOB, puppets, question, session } from "../support/bridge.js";
 import { press, visit } from "../support/browser.js";
+import { nameTheUser } from "../support/builds.js";
 import { councilWorld } from "../support/councils.js";
 import { machine, pair } from "../support/machines.js";
+import { commit } from "../support/repository.js";
+import { configureCheck } from "../support/turn-tools.js";
 import { voteWorld } from "../support/votes.js";
 import { assertFields, until, world } from "../support/world.js";
 
@@ -18,6 +21,9 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
       line({ event: "result", result: { status: "SUCCESS", response: "Hello from the mock.", conversation_id: "c" } }),
     );
   }, "agy");
+  configureCheck(w, "true");
+  commit(w);
+  nameTheUser(w);
   await w.ok("chat", "open", "plan", "--participants", "claude");
   const [ann, bob] = [await session(w, "ann"), await session(w, "bob")];
   const { tools } = await ann.client.listTools();
@@ -80,6 +86,7 @@ test("every tool is listed in under 30 KB, works, and names what is wrong with b
     list_agents: [{}, /- reviewer \(\w+, read-only\)/],
     dispatch: [{ agent: "reviewer", prompt: "hi" }, /Access: read-only/],
     review: [{ staged: true }, /Nothing to review/],
+    implement: [{ task: "Add a discount." }, /Started implement-/],
     council: [{ question: "Q?", rounds: 1 }, /Started council-/],
     deliberate: [vote, /Started deliberation-/],
     read_room: [{}, /- plan/],

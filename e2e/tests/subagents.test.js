@@ -114,13 +114,14 @@ test("the owner answers in the atlas, for a subagent and for a job of their own"
   await page.getByLabel("Let it ask you").check();
   await page.getByLabel("Go without").check();
   await press(page, "Start");
-  await model("b").play({ tool: { shell: "git tag mine" } });
+  await model("b").play({ tool: { shell: "git tag mine", asks: true } });
   await follow(page, "Answer it");
   await page.getByLabel("A reason").fill("No tags today.");
   const approval_id = (await page.locator(".request").getAttribute("id")).match(UUID)[0];
   assert.match(await boss.fails("decide", { approval_id, decision: "allow" }), /for the owner/);
   await press(page, "Deny");
-  assert.match(await model("b").result(), /The owner denied this. No tags today/);
+  assert.match(await model("b").result(), /rejected by user/);
+  assert.match((await model("b").request()).prompt, /No tags today/);
 });
 
 test("a job cannot reach an ungranted peer, raise its tier, answer its own request or answer for the owner", async (t) => {

@@ -34,7 +34,8 @@ pub fn check(attempt: &Attempt) -> Result<Task> {
     Ok(Task::Action(ActionTask::new(async move |runs, caller, cancel| {
         let job = runs.jobs().get(job.to_string()).await?;
         let request = LaterCheck { env: caller.env, ..request };
-        runs.jobs().check_until_cancelled(&job, request, &cancel).await.map(ActionResult::Checked)
+        let check = runs.jobs().check_until_cancelled(&job, request, &cancel).await?;
+        Ok(ActionResult::Checked(Box::new(check)))
     })))
 }
 
@@ -46,7 +47,8 @@ pub fn check_base(run: &Implementation) -> Result<Task> {
     Ok(Task::Action(ActionTask::new(async move |runs, caller, cancel| {
         let job = runs.jobs().get(job.to_string()).await?;
         let request = LaterCheck { env: caller.env, ..request };
-        runs.jobs().check_base(&job, request, &cancel).await.map(ActionResult::Checked)
+        let check = runs.jobs().check_base(&job, request, &cancel).await?;
+        Ok(ActionResult::Checked(Box::new(check)))
     })))
 }
 

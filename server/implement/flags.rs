@@ -69,7 +69,7 @@ pub fn defines_check(edit: &Edit, check: &CheckPlan) -> bool {
         _ if RUNNER_SETTINGS.is_match(edit.path) => true,
         // A command may name the tests that it runs, and adding to those is no change of the check.
         name if TEST_PATH.is_match(edit.path) && !name.ends_with(".sh") => false,
-        _ => words.iter().any(|word| normalize(&check.folder.join(word)) == PathBuf::from(edit.path)),
+        _ => words.iter().any(|word| normalize(&check.folder.join(word)) == Path::new(edit.path)),
     }
 }
 

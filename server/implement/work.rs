@@ -89,7 +89,7 @@ pub struct OpenFinding {
 #[serde(rename_all = "snake_case")]
 pub enum ActionResult {
     Inspected(Inspection),
-    Checked(Check),
+    Checked(Box<Check>),
     Committed(Committed),
     Waited,
     Applied { files: usize },

@@ -123,11 +123,11 @@ impl Simulation {
                 } else {
                     *states.choose(&mut self.random).unwrap()
                 };
-                action(ActionResult::Checked(Check {
+                action(ActionResult::Checked(Box::new(Check {
                     tree: Some(held),
                     setup: None,
                     run: CommandRun { state, ..Default::default() },
-                }))
+                })))
             }
             Stage::Review { tree, .. } | Stage::Commit { tree } if *tree != held => {
                 Work::Failed(Error::conflict("Changed."))
