@@ -7,10 +7,11 @@ import commands from "../flags/commands.js";
 import groups from "../flags/groups.js";
 import operator from "../flags/operator.js";
 import results from "../flags/results.js";
+import worktrees from "../flags/worktrees.js";
 import { assertFields, E2E, world } from "../support/world.js";
 
 /** Each row's world has the real claude and codex, and `api`, an agent that calls the mock directly. */
-const ROWS = { ...agents, ...results, ...commands, ...groups, ...operator };
+const ROWS = { ...agents, ...results, ...commands, ...groups, ...worktrees, ...operator };
 
 for (const [flags, row] of Object.entries(ROWS)) {
   test(flags, async (t) => {
