@@ -2,6 +2,7 @@
 
 use crate::model::{Error, Result};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 /// Locks a mutex even if it is poisoned. A panic under the lock is one request's fault, and must not fail every later
@@ -12,7 +13,11 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Runs blocking work on a thread of its own, where it holds up no other request.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    let (sender, mut result) = oneshot::channel();
+    // Tokio instantiates over a hundred functions for each type of task, so all callers share one type.
+    let task: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));
+    tokio::task::spawn_blocking(task).await.map_err(Error::internal)?;
+    result.try_recv().map_err(Error::internal)?
 }
 
 /// Keeps a test's paused clock from skipping ahead until the returned value is dropped.

@@ -12,6 +12,7 @@ mod daemon;
 mod extract;
 mod form;
 mod pages;
+mod routing;
 mod state_watch;
 mod subject;
 mod view;
@@ -19,6 +20,7 @@ mod view;
 #[cfg(test)]
 pub use browser::Browser;
 pub use daemon::Server;
+use routing::{get, post};
 use subject::Subject;
 pub use view::Format;
 
@@ -41,7 +43,6 @@ use axum::{
     http::StatusCode,
     middleware::{Next, from_fn, from_fn_with_state},
     response::{IntoResponse, Redirect, Response},
-    routing::{get, post},
 };
 use std::sync::{
     Arc,
@@ -122,32 +123,32 @@ fn atlas_routes(app: &App) -> Router {
         .route("/stream", get(stream::stream))
         .route("/projects/{project}", get(project::page))
         .route("/projects/{project}/rooms", post(project::create_room))
-        .route("/projects/{project}/agents", get(agents::page).post(agents::add_endpoint))
+        .route("/projects/{project}/agents", get(agents::page).merge(post(agents::add_endpoint)))
         .route("/projects/{project}/agents/allowances", post(agents::read_allowances))
         .route("/projects", post(project::open))
-        .route("/projects/{project}/agents/edit", get(agent_form::page).post(agent_form::submit))
-        .route("/projects/{project}/build", get(build::page).post(build::submit))
+        .route("/projects/{project}/agents/edit", get(agent_form::page).merge(post(agent_form::submit)))
+        .route("/projects/{project}/build", get(build::page).merge(post(build::submit)))
         .route("/projects/{project}/jobs", get(jobs::list))
-        .route("/projects/{project}/councils", get(council_form::page).post(council_form::submit))
+        .route("/projects/{project}/councils", get(council_form::page).merge(post(council_form::submit)))
         .route("/councils/{council}", get(council::page))
         .route("/councils/{council}/export", get(council::export))
         .route("/councils/{council}/{verb}", post(council::act))
-        .route("/projects/{project}/reviews", get(review_form::page).post(review_form::submit))
-        .route("/projects/{project}/deliberations", get(vote_form::page).post(vote_form::submit))
+        .route("/projects/{project}/reviews", get(review_form::page).merge(post(review_form::submit)))
+        .route("/projects/{project}/deliberations", get(vote_form::page).merge(post(vote_form::submit)))
         .route("/deliberations/{vote}", get(ledger::page))
         .route("/deliberations/{vote}/export", get(ledger::export))
         .route("/deliberations/{vote}/commands", post(ledger::command))
-        .route("/projects/{project}/decisions", get(decisions::page).post(decisions::submit))
+        .route("/projects/{project}/decisions", get(decisions::page).merge(post(decisions::submit)))
         .route("/projects/{project}/decisions/withdraw", post(decisions::withdraw))
-        .route("/projects/{project}/waiting", get(waiting::page).post(waiting::submit))
+        .route("/projects/{project}/waiting", get(waiting::page).merge(post(waiting::submit)))
         .route("/approvals/{approval}", post(waiting::rule))
-        .route("/projects/{project}/peers", get(peers::page).post(peers::send))
-        .route("/projects/{project}/network", get(network::page).post(network::act))
-        .route("/share/{subject}", get(share::page).post(share::submit))
+        .route("/projects/{project}/peers", get(peers::page).merge(post(peers::send)))
+        .route("/projects/{project}/network", get(network::page).merge(post(network::act)))
+        .route("/share/{subject}", get(share::page).merge(post(share::submit)))
         .route("/projects/{project}/search", get(search::page))
-        .route("/projects/{project}/settings", get(pages::settings::page).post(pages::settings::submit))
+        .route("/projects/{project}/settings", get(pages::settings::page).merge(post(pages::settings::submit)))
         .route("/projects/{project}/settings/include", post(pages::settings::trust_include))
-        .route("/projects/{project}/spend", get(spend::page).post(spend::set_budget))
+        .route("/projects/{project}/spend", get(spend::page).merge(post(spend::set_budget)))
         .route("/jobs/{job}", get(jobs::page))
         .route("/jobs/{job}/stop", post(jobs::stop))
         .route("/jobs/{job}/extend", post(jobs::extend))
@@ -159,7 +160,7 @@ fn atlas_routes(app: &App) -> Router {
         .route("/jobs/{job}/discard", post(changes::discard))
         .route("/manifests/{run}", get(jobs::manifest))
         .route("/manifests/{run}/stop", post(jobs::stop_manifest))
-        .route("/swarms/{swarm}", get(swarm::page).post(swarm::act))
+        .route("/swarms/{swarm}", get(swarm::page).merge(post(swarm::act)))
         .route("/rooms/{room}", get(room::page))
         .route("/rooms/{room}/send", post(composer::send))
         .route("/rooms/{room}/preview", post(composer::preview))
@@ -189,7 +190,8 @@ fn atlas_routes(app: &App) -> Router {
         .fallback_service(
             Router::new().fallback_service(behind_secret).layer(from_fn_with_state(app.clone(), access::unlock)),
         );
-    access::guard(public.with_state(app.clone()), Router::new().route("/assets/{*path}", get(assets::serve)))
+    let assets = Router::new().route("/assets/{*path}", get(assets::serve));
+    access::guard(public.with_state(app.clone()), assets.with_state(app.clone()))
 }
 
 /// Adds the middleware that both routers share.

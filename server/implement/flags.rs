@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 use std::{
     collections::BTreeSet,
-    path::{Path, PathBuf},
+    path::Path,
     sync::LazyLock,
 };
 
@@ -122,7 +122,7 @@ mod tests {
         let check = CheckPlan {
             request: Default::default(),
             commands: vec![command.into()],
-            folder: PathBuf::new(),
+            folder: Default::default(),
             has_network: false,
             writable: Vec::new(),
         };

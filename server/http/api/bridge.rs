@@ -5,10 +5,10 @@ use crate::{
     backends::hosts::Hook,
     bridge::{Hello, Member, Origin, Pending, Reindexed, Reply, SlotRequest, SlotResponse, tools},
     host::platform,
-    http::{App, extract::Body},
+    http::{App, extract::Body, routing::post},
     model::{Env, Error, ErrorKind, Result},
 };
-use axum::{Router, extract::State, routing::post};
+use axum::{Router, extract::State};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{convert::Infallible, process::Stdio};

@@ -2,14 +2,17 @@
 
 use super::Sender;
 use crate::{
-    http::{App, extract::malformed},
+    http::{
+        App,
+        extract::malformed,
+        routing::{get, post},
+    },
     model::{Error, Result},
 };
 use axum::{
     Json, Router,
     body::Bytes,
     extract::{State, rejection::BytesRejection},
-    routing::{get, post},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 

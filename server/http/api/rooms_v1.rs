@@ -11,19 +11,16 @@ use crate::{
     http::{
         App,
         extract::{Exact, InRoom, Query},
+        routing::{get, post},
     },
     model::{Env, Result},
     rooms::{Forking, Note, Opening, Question},
 };
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::{Json, Router, extract::State};
 
 pub fn routes() -> Router<App> {
     Router::new()
-        .route("/api/v1/rooms", get(list).post(open))
+        .route("/api/v1/rooms", get(list).merge(post(open)))
         .route("/api/v1/rooms/{room}", get(from_query::<GetHistory>))
         .route("/api/v1/rooms/{room}/inbox", get(from_query::<GetInbox>))
         .route("/api/v1/rooms/{room}/answers", get(from_query::<WaitForAnswers>))

@@ -9,6 +9,7 @@ use crate::{
         api,
         extract::{InImplementation, Query},
         form::{self, Form},
+        routing::{get, post},
         view::{self, ImplementationParts, ImplementationSnapshot, RunSnapshot},
     },
     implement::{
@@ -27,7 +28,6 @@ use axum::{
     Router,
     extract::{Path, State},
     response::{Html, Redirect},
-    routing::{get, post},
 };
 use serde::Deserialize;
 

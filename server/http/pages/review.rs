@@ -9,6 +9,7 @@ use crate::{
         access::Reader,
         extract::{InReview, Query},
         form::{self, Form, KeyedForm},
+        routing::{get, post},
         view::{self, ReviewSnapshot, WholeReview},
     },
     model::{Error, Result, id::ProjectId},
@@ -30,7 +31,6 @@ use axum::{
     Json, Router,
     extract::{Path, State},
     response::{Html, Redirect, Response},
-    routing::{get, post},
 };
 use serde::Deserialize;
 

@@ -8,6 +8,7 @@ use crate::{
         access::Reader,
         extract::Query,
         form::{self, Form},
+        routing::{get, post},
         view::{self, GenericRunSnapshot},
     },
     model::Result,
@@ -19,7 +20,6 @@ use axum::{
     Extension, Router,
     extract::{Path, State},
     response::{Html, Redirect},
-    routing::{get, post},
 };
 use serde::Deserialize;
 
