@@ -1,11 +1,11 @@
 // Handing a job to another vendor, and opening its session in the vendor's own terminal interface.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { assertAccessible, screenshot, visit } from "../support/browser.js";
 import { subscribe } from "../support/logins.js";
 import { commit } from "../support/repository.js";
-import { assertFields, descendants, isAlive, until, which, world } from "../support/world.js";
+import { inTmux } from "../support/terminal.js";
+import { assertFields, world } from "../support/world.js";
 
 test("a job that met a limit goes on with another vendor, from its page", async (t) => {
   const w = await world(t);
@@ -35,28 +35,6 @@ test("a job that met a limit goes on with another vendor, from its page", async 
   assertFields(await w.ok("jobs", "wait", id), { cli: "codex", worktree: { path: limited.worktree.path } });
 });
 
-/** Runs a shell command on a terminal of its own. */
-function terminal(t, w, command) {
-  const options = {
-    env: { ...w.env, TERM: "xterm-256color", SHELL: `${w.root}/bin/sh` },
-    cwd: w.project,
-    encoding: "utf8",
-  };
-  const tmux = (...args) => execFileSync(which("tmux"), ["-u", "-S", `${w.root}/tmux`, ...args], options);
-  const screen = () => tmux("capture-pane", "-p", "-J");
-  tmux("new-session", "-d", "-x", "160", "-y", "40", `${command}; cat`);
-  w.leaving.push(async () => {
-    if (!t.passed) t.diagnostic(screen());
-    const started = descendants(Number(tmux("display-message", "-p", "#{pid}")));
-    tmux("kill-server");
-    await until(() => !started.some(isAlive), "the terminal's programs to end");
-  });
-  return {
-    shows: (pattern) => until(() => pattern.test(screen()), `${pattern}`, 60_000),
-    type: (line) => tmux("send-keys", line, "Enter"),
-  };
-}
-
 test("claude's session opens on the subscription, once the owner has agreed to its changed settings", async (t) => {
   const w = await world(t, { clis: ["claude"] });
   subscribe(w, "claude");
@@ -80,7 +58,7 @@ test("claude's session opens on the subscription, once the owner has agreed to i
   });
   assertFields(await w.run(["jobs", "open", id]), { code: 1, stderr: /needs a terminal.*settings\.local\.json/ });
 
-  const { shows, type } = terminal(t, w, `convene jobs open ${id}; convene jobs open ${id}`);
+  const { shows, type } = inTmux(t, w, `convene jobs open ${id}; convene jobs open ${id}`);
   await shows(/settings\.local\.json.*\[y\/N\]/s);
   type("n");
   await shows(/was not opened.*\[y\/N\]/s);
@@ -94,7 +72,7 @@ test("codex's session opens, although the permission profile of its turn is gone
   w.mock.script = () => ({ say: ["An answer from before."] });
   const { job_id: id } = await w.dispatch("codex", "Hello.", "--model", "gpt-mock");
   w.write(".codex/config.toml", "");
-  const { shows, type } = terminal(t, w, `convene jobs open ${id}`);
+  const { shows, type } = inTmux(t, w, `convene jobs open ${id}`);
   await shows(/\.codex\/config\.toml.*\[y\/N\]/s);
   type("y");
   await shows(/An answer from before\./);

@@ -11,7 +11,7 @@ use crate::{
 };
 use serde::Serialize;
 use std::{
-    io::Write,
+    io::{self, IsTerminal, Write},
     path::PathBuf,
     process::{Command, Stdio},
     time::Duration,
@@ -121,6 +121,17 @@ impl OpenedPage {
             "Open the atlas with this link, and keep it to yourself:"
         }
     }
+}
+
+/// A link to `page` that may be printed on stderr. Only a terminal gets the one that signs a browser in, since anything
+/// else may be a log.
+pub async fn link_for_stderr(client: &Client, cwd: PathBuf, page: String, plain_url: &str) -> String {
+    if io::stderr().is_terminal()
+        && let Ok(links) = client.call(&OpenAtlas { cwd, page: Some(page), env: host::own_env() }).await
+    {
+        return links.url;
+    }
+    format!("{plain_url} (`convene open` signs a browser in).")
 }
 
 fn unavailable(why: &str) -> Error {

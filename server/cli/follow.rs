@@ -43,6 +43,10 @@ impl<'a> Follower<'a> {
         Ok(Self { client, home, signals: StopSignals::listen().map_err(Error::internal)? })
     }
 
+    pub fn client(&self) -> &'a Client {
+        self.client
+    }
+
     /// A signal cancels the run if it `is_ours`, and otherwise ends only the wait.
     pub async fn follow<W: Workflow>(
         self,

@@ -131,7 +131,7 @@ impl Progress {
     }
 
     fn say(&self, line: &str) {
-        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{}", text::strip_escapes(line)));
+        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{}", text::printable(line)));
     }
 }
 

@@ -1,5 +1,7 @@
 //! The command line: a thin client of the server, with a file for each command.
 
+mod answers;
+mod ask;
 mod browser;
 mod chat;
 mod check_flags;
@@ -39,6 +41,7 @@ mod spend;
 mod starter;
 mod status;
 mod stop;
+mod terminal;
 mod text_input;
 mod tour;
 mod turn_tools;
@@ -69,6 +72,7 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    Ask(Box<ask::Ask>),
     Open(open::Open),
     Tour(tour::Tour),
     Review(Box<review::Review>),
@@ -154,6 +158,7 @@ pub fn main() -> ExitCode {
 #[inline(never)]
 fn execute(args: Vec<OsString>) -> ExitCode {
     crate::operator::install();
+    terminal::honour_no_color();
     let whole = LazyCell::new(Cli::whole);
     if let Some(listing) = help::topic(&args, &whole) {
         Output::new(false, false).stream(&listing);
@@ -176,6 +181,7 @@ fn execute(args: Vec<OsString>) -> ExitCode {
     // Links, logs and a foreground server are read by people, even through a pipe. A review has its own formats.
     let is_for_people =
         matches!(&command, Command::Open(_) | Command::Serve(_) | Command::Tour(_) | Command::Review(_))
+            || matches!(&command, Command::Ask(_))
             || matches!(&command, Command::Council(council) if council.is_for_people())
             || matches!(&command, Command::Vote(vote) if vote.is_for_people())
             || matches!(&command, Command::Decisions(decisions) if decisions.is_for_people())
@@ -208,6 +214,7 @@ fn run(command: Command, output: &Output) -> Result<ExitCode> {
     let home = Home::locate()?;
     let result = runtime.block_on(async {
         match command {
+            Command::Ask(command) => command.run(&home, output).await,
             Command::Open(command) => command.run(&home, output).await,
             Command::Review(command) => Ok(command.run(&home, output).await),
             Command::Implement(command) => command.run(&home, output).await,

@@ -1,5 +1,6 @@
 //! Prints what a command has to say: one JSON object for a program, or text for a person.
 
+use super::terminal::{Screen, markdown, region};
 use crate::{
     host::files,
     http::api::Failure,
@@ -24,16 +25,25 @@ impl Output {
 
     /// Prints the result: `value` as JSON for a program, or else the `readable` text.
     pub fn show(&self, value: &impl Serialize, readable: impl FnOnce() -> String) {
-        let line =
-            if self.json { serde_json::to_string(value).unwrap_or_default() } else { text::strip_escapes(&readable()) };
+        let line = if self.json { json_line(value) } else { text::printable(&readable()) };
+        region::clear();
         // A reader that has gone away, as `head` does, is not our error.
         let _ = writeln!(io::stdout(), "{}", line.trim_end());
     }
 
+    /// As [`show`](Self::show), for text in Markdown, which is rendered on a terminal.
+    pub fn show_markdown(&self, value: &impl Serialize, readable: impl FnOnce() -> String) {
+        match Screen::of_stdout() {
+            Some(screen) if !self.json => screen.print(&markdown::render(&readable(), screen.for_text())),
+            _ => self.show(value, readable),
+        }
+    }
+
     /// Prints text as it is, at once. Returns whether anyone is still reading.
     pub fn stream(&self, text: &str) -> bool {
+        region::clear();
         let mut stdout = io::stdout();
-        stdout.write_all(text::strip_escapes(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
+        stdout.write_all(text::printable(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
     }
 
     /// Prints bytes exactly, or something readable on a terminal.
@@ -72,7 +82,8 @@ impl Output {
 
     /// Prints a line on stderr, even while a program reads stdout.
     pub fn alert(note: &str) {
-        let _ = writeln!(io::stderr(), "{}", text::strip_escapes(note));
+        region::clear();
+        let _ = writeln!(io::stderr(), "{}", text::printable(note));
     }
 
     /// Whether there is a person at a terminal, who can answer a question.
@@ -82,7 +93,7 @@ impl Output {
 
     /// Asks the person at the terminal a question, and returns whether they said yes.
     pub fn agrees(&self, question: &str) -> bool {
-        let _ = write!(io::stderr(), "{} [y/N] ", text::strip_escapes(question));
+        let _ = write!(io::stderr(), "{} [y/N] ", text::printable(question));
         let answer = io::stdin().lines().next().and_then(io::Result::ok);
         answer.is_some_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase()))
     }
@@ -96,6 +107,19 @@ impl Output {
         }
         ExitCode::from(code)
     }
+}
+
+/// JSON may hold the control characters from DEL up as they are, and some terminals obey them, so they are escaped too.
+pub fn json_line(value: &impl Serialize) -> String {
+    let mut line = String::new();
+    for c in serde_json::to_string(value).unwrap_or_default().chars() {
+        if c.is_control() {
+            line.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            line.push(c);
+        }
+    }
+    line + "\n"
 }
 
 /// Formats rows under a line of column headings.

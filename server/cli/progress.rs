@@ -18,11 +18,11 @@ impl Ticker {
     }
 
     pub fn say(&self, line: &str) {
-        let _ = self.0.suspend(|| writeln!(io::stderr(), "{}", text::strip_escapes(line)));
+        let _ = self.0.suspend(|| writeln!(io::stderr(), "{}", text::printable(line)));
     }
 
     pub fn show(&self, state: String) {
-        self.0.set_message(state);
+        self.0.set_message(text::printable(&state));
     }
 }
 

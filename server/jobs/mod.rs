@@ -184,8 +184,7 @@ impl Jobs {
             journal.mark_unchanged();
             pulse.mark_unchanged();
             let job = self.get(id.clone()).await?;
-            let parts = job.turns().map(|(_, turn)| (turn.state() as u8, &turn.progress.text, &turn.progress.steps));
-            let revision = BuildHasherDefault::<DefaultHasher>::new().hash_one(parts.collect::<Vec<_>>());
+            let revision = revision_of(&job);
             if job.has_ended || Some(revision) != seen {
                 return Ok((job, revision));
             }
@@ -209,4 +208,19 @@ impl Jobs {
         }
         lock(&self.running).get(&job.id).cloned()
     }
+}
+
+/// A digest of everything that a command which follows the job shows.
+fn revision_of(job: &Job) -> u64 {
+    let mut turns = Vec::new();
+    for (_, turn) in job.turns() {
+        turns.push((turn.state() as u8, &turn.progress.text, &turn.progress.steps, &turn.progress.delay));
+    }
+    let mut runs = Vec::from_iter(&job.observations.setup);
+    if let Some(check) = &job.observations.check {
+        runs.extend(&check.setup);
+        runs.push(&check.run);
+    }
+    let commands: Vec<_> = runs.iter().map(|run| (run.is_running(), &run.last_command)).collect();
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((turns, commands))
 }

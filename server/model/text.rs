@@ -40,6 +40,12 @@ pub fn visible(line: &str) -> String {
     shown
 }
 
+/// Makes text safe to print on a terminal: escapes are removed, and other control characters are spelt out.
+pub fn printable(text: &str) -> String {
+    let lines: Vec<String> = strip_escapes(text).replace("\r\n", "\n").split('\n').map(visible).collect();
+    lines.join("\n")
+}
+
 /// The first `limit` characters, with an ellipsis if there were more.
 pub fn head(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
@@ -164,6 +170,11 @@ mod tests {
     #[test]
     fn spells_out_control_characters() {
         assert_eq!(visible("한\t\x1b[2J\r\n\u{9b}\u{202e}"), "한\t\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}");
+    }
+
+    #[test]
+    fn printable_text_cannot_overwrite_a_line_or_command_a_terminal() {
+        assert_eq!(printable("a\x1b[2J\r\nrm\rls\t\u{9b}2J\n"), "a\nrm\\rls\t\\u{9b}2J\n");
     }
 
     #[test]

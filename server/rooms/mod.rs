@@ -23,7 +23,10 @@ pub mod reply_queue;
 mod round;
 pub mod store;
 mod vendors;
+mod watch;
 
+#[cfg(test)]
+mod begin_tests;
 #[cfg(test)]
 mod tests;
 pub use ask::{Asked, Question};
@@ -34,6 +37,7 @@ pub use notes::Note;
 pub use open::{OpenedRoom, Opening};
 pub use relay::Format;
 pub use vendors::{Vendor, default_vendors};
+pub use watch::Watch;
 
 use crate::{
     host::{Home, files},

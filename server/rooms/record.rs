@@ -83,7 +83,14 @@ pub struct AnswerRecord {
     pub billing: BillingSource,
     pub cost_usd: Option<f64>,
     pub list_price_usd: Option<f64>,
+    /// Whether the model is an endpoint on this machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_local: bool,
+    pub started_ms: Option<i64>,
     pub elapsed_ms: Option<i64>,
+    /// Why nothing is arriving, such as a retry by the vendor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delay: Option<String>,
     pub steps: Vec<Step>,
     pub warnings: Vec<String>,
     #[serde(flatten)]
@@ -151,7 +158,10 @@ impl From<&Message> for MessageRecord {
                     cost_usd: progress.usage.as_ref().and_then(|usage| usage.cost_usd),
                     billing: turn.billing().source,
                     list_price_usd: progress.list_price_usd,
+                    is_local: receipt.is_local,
+                    started_ms: turn.started_ms,
                     elapsed_ms: turn.elapsed_ms(),
+                    delay: if turn.ending.is_none() { progress.delay.clone() } else { None },
                     steps: progress.steps.clone(),
                     warnings: [&receipt.warnings[..], &progress.warnings].concat(),
                     error: turn.failure().cloned(),

@@ -1,55 +1,61 @@
 //! The `chat` actions that start turns and wait for them.
 
-use super::{AskArgs, readable, run::ChatClient};
+use super::{AskArgs, SayArgs, run::ChatClient};
 use crate::{
-    cli::client,
+    cli::{Output, answers::QueuedAnswers, text_input},
     host::platform::StopSignals,
-    http::api::rooms::{CancelTurns, MessageList, RoomRequest, SendResponse, WaitForAnswers},
-    model::{Env, Error, Result, duration, id::RoomId},
-    rooms::{
-        Format, Question,
-        model::Body,
-        record::{self, MessageRecord},
-    },
-    store::Store,
+    http::api::rooms::{AskInProject, RoomChoice, RoomRequest, SendResponse},
+    model::{Env, Error, ErrorKind, Result, checked::is_plain_name, duration, text},
+    rooms::{Format, MESSAGE_LIMIT, Question},
 };
-use serde_json::{Value, json};
-use std::{collections::HashSet, process::ExitCode};
-
-/// The answers that a request has queued under one message.
-struct QueuedAnswers {
-    room_name: String,
-    room_id: RoomId,
-    message: MessageRecord,
-    count: usize,
-    /// The command asked one agent, and does not wait for the rest of the room.
-    single: bool,
-}
+use serde_json::json;
+use std::process::ExitCode;
 
 impl ChatClient<'_> {
-    /// Asks a question and waits for its answers. With `only`, exactly `to` is asked, and the rest of the room is not waited for.
-    pub(super) async fn ask(
-        &self,
-        room: &str,
-        to: Vec<String>,
-        only: bool,
-        format: Option<Format>,
-        ask: &AskArgs,
-    ) -> Result<ExitCode> {
-        let text =
-            if format == Some(Format::Merge) { ask.text.get()?.unwrap_or_default() } else { ask.text.required()? };
-        let timeout = ask.timeout.as_deref().map(duration::parse).transpose()?;
-        let question = Question {
-            text,
-            to,
-            format,
-            ignore_mentions: only,
-            permission: ask.permission,
-            timeout_ms: timeout.map(|limit| limit.as_millis() as u64),
-            search: ask.lookup.resolve()?,
-            ..Question::default()
+    /// Sends a message to a room, which is opened if it is new, and waits until the room is quiet.
+    pub(super) async fn say(&self, say: SayArgs) -> Result<ExitCode> {
+        let SayArgs { room, mut plain, chat_session, to, format, ask } = say;
+        let mut room = room.or(chat_session);
+        // A lone argument that cannot be a room's name is the question.
+        if plain.is_none() && ask.text.message.is_none() {
+            plain = room.take_if(|word| !is_plain_name(&word.to_lowercase()));
+        }
+        let typed = plain.as_deref().or(ask.text.message.as_deref());
+        let text = match text_input::read("message", typed, ask.text.message_file.as_deref(), MESSAGE_LIMIT)? {
+            Some(text) => text,
+            None if format == Some(Format::Merge) => String::new(),
+            None => {
+                let example = format!("convene chat say {} \"@all Why?\"", room.unwrap_or_default());
+                return Err(Error::invalid("The message is missing.").hint(format!("For example: {example}")));
+            }
         };
-        self.converse(room, question, ask.credit.env(), only).await
+        let question = Question { to: text::names(&to), format, ..ask.question(text)? };
+
+        let signals = StopSignals::listen().map_err(Error::internal)?;
+        let sent = self.send_or_open(room, question, ask.credit.env()).await?;
+        let code = self.show_outcome(sent, signals, false).await?;
+        if plain.is_some()
+            && let Some(warning) = text_input::unread_warning("message")
+        {
+            Output::alert(&format!("warning: {warning}"));
+        }
+        Ok(code)
+    }
+
+    async fn send_or_open(&self, name: Option<String>, question: Question, env: Env) -> Result<SendResponse> {
+        if let Some(name) = &name {
+            match self.call_with_env(name, question.clone(), env.clone()).await {
+                // A new room would have nothing to merge.
+                Err(error) if error.kind == ErrorKind::NotFound && question.format != Some(Format::Merge) => {}
+                sent => return sent,
+            }
+        }
+        let room = RoomChoice::New { name };
+        let request = AskInProject { cwd: self.cwd.clone(), room, question, files: Vec::new(), env };
+        let asked = self.client.call(&request).await?;
+        self.mark_for_export(&asked.room.room_id);
+        self.output.note(&format!("Opened the room `{}`.", asked.room.session_id));
+        Ok(asked.sent)
     }
 
     /// Sends a request that may start turns, and prints their answers. With `single`, it waits for no other turn.
@@ -61,12 +67,20 @@ impl ChatClient<'_> {
         single: bool,
     ) -> Result<ExitCode> {
         let signals = StopSignals::listen().map_err(Error::internal)?;
-        let queued = match self.call_with_env(room, request, env).await? {
-            SendResponse::Queued { session_id, room_id, message, answers } => {
-                let agents: Vec<&str> = answers.iter().map(|answer| &*answer.author).collect();
-                self.output.note(&format!("Asking {}…\n", agents.join(", ")));
-                QueuedAnswers { room_name: session_id, room_id, message, count: answers.len(), single }
-            }
+        let sent = self.call_with_env(room, request, env).await?;
+        self.show_outcome(sent, signals, single).await
+    }
+
+    async fn show_outcome(&self, sent: SendResponse, signals: StopSignals, single: bool) -> Result<ExitCode> {
+        let queued = match sent {
+            SendResponse::Queued { session_id, room_id, message, answers } => QueuedAnswers {
+                room_name: session_id,
+                room_id,
+                message,
+                answers,
+                waits_for_these_only: single,
+                may_be_bare: false,
+            },
             SendResponse::Posted { session_id, message } => {
                 // A hand-over that needs no turn is answered with the room's notice, which says why.
                 let note = if message.author == "convene" {
@@ -88,88 +102,35 @@ impl ChatClient<'_> {
             }
         };
 
-        let MessageList { messages: answers, held, .. } = self.follow(&queued, signals).await?;
-        if let Some(held) = &held {
-            self.output.note(&format!("{held} `convene chat continue {}` goes on.", queued.room_name));
-        }
+        self.output.note(&format!("Asking {} in `{}`.", queued.agents(), queued.room_name));
+        let ended = queued.follow(&self.client, self.home, self.output, signals).await?;
+        ended.note_hold(&queued.room_name, self.output);
         if self.output.json {
-            self.output.show(&report(&queued, &answers, held), String::new);
-        }
-        Ok(if record::overall_status(&answers) == "success" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    }
-
-    /// Waits for the answers, and shows a person each one as it ends. A signal cancels them.
-    async fn follow(&self, queued: &QueuedAnswers, signals: StopSignals) -> Result<MessageList> {
-        let room = &queued.room_id;
-        let under = queued.message.number;
-        let wait = || WaitForAnswers { under, ..WaitForAnswers::default() };
-        let mut printed = HashSet::new();
-        let work = async {
-            if !self.output.json {
-                for count in 1..=queued.count {
-                    let mut found = self.call(room, WaitForAnswers { at_least: Some(count), ..wait() }).await?;
-                    found.messages.retain(|answer| answer.cursor.is_some());
-                    self.print_new(&found.messages, &mut printed);
+            let mut report = queued.report(&ended);
+            if single && let [only] = &ended.answers[..] {
+                report["participant"] = json!(only.author);
+                report["result"] = json!(only.text);
+                if let Some(error) = only.answer.as_ref().and_then(|answer| answer.error.as_ref()) {
+                    report["error"] = json!(error.message);
+                    report["error_kind"] = json!(error.kind);
                 }
             }
-            self.call(room, WaitForAnswers { quiet: !queued.single, ..wait() }).await
-        };
-        let cancel = async {
-            self.call(room, CancelTurns { under: Some(under), participant: None }).await?;
-            self.call(room, WaitForAnswers { led_to: !queued.single, ..wait() }).await
-        };
-        let found = match client::cancellable(signals, work, cancel).await {
-            Ok(found) => found,
-            Err(error) => {
-                let messages = self.last_known(room, under, &error).map_err(|_| error)?;
-                MessageList { room_name: queued.room_name.clone(), cursor: 0, messages, held: None }
-            }
-        };
-        if !self.output.json {
-            self.print_new(&found.messages, &mut printed);
+            self.output.show(&report, String::new);
         }
-        Ok(found)
-    }
-
-    fn print_new(&self, answers: &[MessageRecord], printed: &mut HashSet<i64>) {
-        for answer in answers {
-            if printed.insert(answer.number) {
-                self.output.show(answer, || readable::messages(std::slice::from_ref(answer)));
-                self.output.note("");
-            }
-        }
-    }
-
-    /// Reads the answers as they were last stored, for when the server cannot be asked.
-    fn last_known(&self, room: &RoomId, under: i64, error: &Error) -> Result<Vec<MessageRecord>> {
-        let mut answers = Store::peek(&self.home.database(), |db| db.answers_since(room, under))?;
-        for answer in &mut answers {
-            if let Body::Answer { turn, .. } = &mut answer.body {
-                turn.abandon(error);
-            }
-        }
-        Ok(answers.iter().map(Into::into).collect())
+        Ok(if ended.all_succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-/// Builds the one object that a program gets, with all the answers in it.
-fn report(queued: &QueuedAnswers, answers: &[MessageRecord], held: Option<String>) -> Value {
-    let mut report = json!({
-        "status": record::overall_status(answers),
-        "session_id": queued.room_name,
-        "message": queued.message,
-        "answers": answers,
-        "held": held,
-    });
-    if queued.single
-        && let [only] = answers
-    {
-        report["participant"] = json!(only.author);
-        report["result"] = json!(only.text);
-        if let Some(error) = only.answer.as_ref().and_then(|answer| answer.error.as_ref()) {
-            report["error"] = json!(error.message);
-            report["error_kind"] = json!(error.kind);
-        }
+impl AskArgs {
+    /// A question with this text and these flags, which names no agent yet.
+    pub(super) fn question(&self, text: String) -> Result<Question> {
+        let timeout = self.timeout.as_deref().map(duration::parse).transpose()?;
+        Ok(Question {
+            text,
+            permission: self.permission,
+            timeout_ms: timeout.map(|limit| limit.as_millis() as u64),
+            search: self.lookup.resolve()?,
+            ..Question::default()
+        })
     }
-    report
 }

@@ -30,20 +30,11 @@ enum Action {
     Open(OpenArgs),
     /// Ask whoever the message mentions, or @all, in parallel, and wait until the room is quiet
     ///
-    /// Mentioning an agent brings it into the room. A message that asks nobody is posted as context. Exits 0 unless an
-    /// answer failed or the room forked.
-    Say {
-        #[command(flatten)]
-        room: RoomName,
-        /// Whom to ask, besides those mentioned
-        #[arg(long, alias = "chat-to", value_name = "A,B", value_delimiter = ',')]
-        to: Vec<String>,
-        /// Have them speak in a set order, instead of all at once
-        #[arg(long, value_enum)]
-        format: Option<Format>,
-        #[command(flatten)]
-        ask: AskArgs,
-    },
+    /// Mentioning an agent brings it into the room. A room that does not exist yet is opened, and there a message that
+    /// names nobody goes to up to three installed vendors. In any other room, such a message is posted as context. Exits
+    /// 0 unless an answer failed or the room forked.
+    #[command(after_help = "Example:\n  convene chat say events \"@claude @codex Why do we lose events?\"")]
+    Say(SayArgs),
     /// Ask one agent, and wait for its answer
     Turn {
         #[command(flatten)]
@@ -137,6 +128,26 @@ enum Action {
         #[arg(long, alias = "confirm")]
         chat_confirm: bool,
     },
+}
+
+#[derive(Args)]
+struct SayArgs {
+    /// The room's name. Leave it out to open a room that is named after the question
+    #[arg(value_name = "ROOM", required_unless_present = "chat_session", conflicts_with = "chat_session")]
+    room: Option<String>,
+    /// The message, in place of --message
+    #[arg(value_name = "QUESTION", conflicts_with = "message")]
+    plain: Option<String>,
+    #[arg(long, hide = true)]
+    chat_session: Option<String>,
+    /// Whom to ask, besides those mentioned
+    #[arg(long, alias = "chat-to", value_name = "A,B", value_delimiter = ',')]
+    to: Vec<String>,
+    /// Have them speak in a set order, instead of all at once
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    #[command(flatten)]
+    ask: AskArgs,
 }
 
 #[derive(Args)]

@@ -16,7 +16,7 @@ pub fn room(room: &RoomRecord) -> String {
 
 pub fn rooms(rooms: &[RoomRecord]) -> String {
     if rooms.is_empty() {
-        return "No rooms yet. `convene chat open NAME` makes one.".into();
+        return "No rooms yet. `convene ask \"QUESTION\"` or `convene chat open NAME` makes one.".into();
     }
 
     let rows = rooms.iter().map(|room| {

@@ -13,7 +13,7 @@ use crate::{
         id::ProjectId,
         text::{self, names},
     },
-    rooms::{Forking, Note, Opening},
+    rooms::{Forking, Note, Opening, Question},
 };
 use std::{
     cell::RefCell,
@@ -27,7 +27,7 @@ pub struct ChatClient<'a> {
     pub client: Client,
     pub home: &'a Home,
     pub output: &'a Output,
-    cwd: PathBuf,
+    pub cwd: PathBuf,
     project: ProjectId,
     /// The rooms that the action used, which `--conversation-dir` exports when it is done.
     rooms_to_export: RefCell<BTreeSet<String>>,
@@ -60,9 +60,7 @@ impl Chat {
 impl ChatClient<'_> {
     async fn act(&self, action: Action) -> Result<ExitCode> {
         match action {
-            Action::Say { room, to, format, ask } => {
-                return self.ask(room.get(), names(&to), false, format, &ask).await;
-            }
+            Action::Say(say) => return self.say(say).await,
             Action::Continue { room, credit } => {
                 return self.converse(room.get(), ContinueRoom {}, credit.env(), false).await;
             }
@@ -71,7 +69,9 @@ impl ChatClient<'_> {
                 self.output.show(&paused, || "Paused. `convene chat continue`, or a new question, goes on.".into());
             }
             Action::Turn { target, ask } => {
-                return self.ask(target.room.get(), vec![target.required_agent()?], true, None, &ask).await;
+                let to = vec![target.required_agent()?];
+                let question = Question { to, ignore_mentions: true, ..ask.question(ask.text.required()?)? };
+                return self.converse(target.room.get(), question, ask.credit.env(), true).await;
             }
             Action::Retry { target, fresh, hand_to } => {
                 let retry = RetryTurn { participant: Some(target.required_agent()?), fresh, hand_to };
@@ -185,7 +185,7 @@ impl ChatClient<'_> {
         self.client.call(&RoomCall { room, request, env }).await
     }
 
-    fn mark_for_export(&self, room: &str) {
+    pub fn mark_for_export(&self, room: &str) {
         self.rooms_to_export.borrow_mut().insert(room.to_owned());
     }
 

@@ -1,23 +1,27 @@
-//! Waits for a council to end, and reports each finished turn on stderr meanwhile.
+//! Waits for a council to end, and meanwhile reports each finished turn on stderr. A terminal also shows what each
+//! member is doing.
 
 use crate::{
     cli::{
+        Output,
         follow::{Followed, Follower, Observer},
-        progress::Ticker,
+        terminal::{Activity, DIM, Line, Screen, region, spinner_line},
     },
     councils::{
         CouncilWorkflow,
-        model::{Council, CouncilStep},
+        model::Council,
         progress::{self, CouncilProgress},
     },
     http::api::councils::CouncilView,
-    model::{duration, text},
+    model::{duration, now_ms, text},
     runs::RunState,
 };
-use std::collections::HashSet;
+use std::{cell::RefCell, collections::HashSet, time::Duration};
+
+/// How often a terminal asks what the members are doing, which the server stores about as often.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 struct CouncilObserver {
-    ticker: Ticker,
     /// The numbers of the steps whose end has been reported, or that had ended before this command began.
     reported_steps: HashSet<i64>,
     /// The index of the follow-up whose answers are waited for, in place of the council's end.
@@ -31,7 +35,7 @@ pub async fn wait_for_end(follower: Follower<'_>, view: CouncilView, is_ours: bo
     let observer = CouncilObserver::new(council, None);
     if !observer.is_over(council) {
         let turns = CouncilProgress::of(council).outlook().len() + council.deliberating().count();
-        observer.ticker.say(&if is_ours {
+        Output::alert(&if is_ours {
             format!("{}: up to {}. Watch it at {}", council.id, text::count(turns, "turn"), view.url)
         } else {
             format!("{} is already running. Waiting for it.", council.id)
@@ -49,16 +53,41 @@ impl CouncilObserver {
     fn new(council: &Council, follow_up: Option<usize>) -> Self {
         let reported_steps =
             council.steps.iter().filter(|step| step.turn().ending.is_some()).map(|step| step.number).collect();
-        Self { ticker: Ticker::start(), reported_steps, follow_up }
+        Self { reported_steps, follow_up }
     }
 
     async fn follow(mut self, follower: Follower<'_>, view: CouncilView, is_ours: bool) -> CouncilView {
-        let Followed { view, cut_short } = follower.follow(view, is_ours, &mut self).await;
+        let client = follower.client();
+        let id = view.run.id.clone();
+        let latest: RefCell<Option<Council>> = RefCell::default();
+        let wait = follower.follow(view, is_ours, &mut self);
+        let refresh = async || {
+            let council = client.run::<CouncilWorkflow>(id.as_str()).await?.run;
+            latest.replace(Some(council));
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            Ok(())
+        };
+        let frame = |_: Screen| latest.borrow().as_ref().map(members_at_work).unwrap_or_default();
+        let Followed { view, cut_short } =
+            if Screen::of_stderr().is_some() { region::animate(wait, refresh, frame).await } else { wait.await };
         if let Some(error) = cut_short {
-            self.ticker.say(&error.message);
+            Output::alert(&error.message);
         }
         view
     }
+}
+
+/// The stage that the council is in, and a line for each turn that has not ended.
+fn members_at_work(council: &Council) -> Vec<Line> {
+    let Some(first) = council.live_turns().next() else { return Vec::new() };
+    let now_ms = now_ms();
+    let widest = council.live_turns().map(|step| step.agent().chars().count()).max().unwrap_or(0);
+    let mut lines = vec![Line::new(first.stage().title(), &DIM)];
+    for step in council.live_turns() {
+        let state = Activity::of(step.turn()).summary(now_ms);
+        lines.push(spinner_line(&format!("{:widest$}", step.agent()), &state, now_ms));
+    }
+    lines
 }
 
 impl Observer<CouncilWorkflow> for CouncilObserver {
@@ -72,15 +101,10 @@ impl Observer<CouncilWorkflow> for CouncilObserver {
                 Some(fault) => format!("no {noun}. {}", fault.message),
                 None => format!("{noun} in {}", duration::display(step.turn().elapsed_ms().unwrap_or(0))),
             };
-            self.ticker.say(&format!("{}: {news}", step.agent()));
+            Output::alert(&format!("{}: {news}", step.agent()));
         }
-        let live: Vec<&CouncilStep> = council.live_turns().collect();
-        if let Some(first) = live.first() {
-            let names: Vec<&str> = live.iter().map(|step| step.agent()).collect();
-            self.ticker.show(format!("{}: waiting for {}", first.stage().title(), names.join(", ")));
-        } else if council.state == RunState::Paused && !has_paused_itself(council) {
-            self.ticker.say(&format!("Paused. Go on in the atlas, or with `convene council resume {}`.", council.id));
-            self.ticker.show("paused".into());
+        if council.state == RunState::Paused && council.live_turns().next().is_none() && !has_paused_itself(council) {
+            Output::alert(&format!("Paused. Go on in the atlas, or with `convene council resume {}`.", council.id));
         }
     }
 

@@ -305,7 +305,7 @@ fn show_plan(council: &model::Council, output: &Output) -> ExitCode {
 /// Prints how the council ended or paused and what can be done next, and returns the exit code.
 fn show_verdict(CouncilView { run: council, url }: &CouncilView, output: &Output) -> ExitCode {
     let progress = CouncilProgress::of(council);
-    output.show(&envelope::envelope(council, url), || markdown::verdict(council));
+    output.show_markdown(&envelope::envelope(council, url), || markdown::verdict(council));
     output.note(&format!("\n── {} · {}", council.id, council.spend().line()));
     let short = council.short_id();
     output

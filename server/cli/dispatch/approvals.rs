@@ -1,16 +1,12 @@
 //! Tells the person at the terminal that a job waits for their approval, and where to give it.
 
 use crate::{
-    cli::{Output, browser::Browser, client::Client},
+    cli::{Output, browser, client::Client},
     http::api::jobs::{PendingApproval, WatchApprovals},
     jobs::model::Job,
     model::{Result, text},
 };
-use std::{
-    collections::HashSet,
-    convert::Infallible,
-    io::{self, IsTerminal},
-};
+use std::{collections::HashSet, convert::Infallible};
 
 /// Runs `wait`, and meanwhile announces each request that the job makes.
 pub async fn announce_during<T>(wait: impl Future<Output = T>, client: &Client, job: &Job) -> T {
@@ -45,16 +41,7 @@ async fn announce(client: &Client, job: &Job) -> Result<Infallible> {
     }
 }
 
-/// Only a terminal gets the link that signs a browser in, since anything else may be a log.
 async fn where_to_answer(client: &Client, job: &Job, plain_url: &str) -> String {
-    let signed_in = async {
-        let page = Some(format!("/jobs/{}", job.id));
-        Browser::Link.opener()?.show(client, job.spec.cwd.clone(), page).await
-    };
-    if io::stderr().is_terminal()
-        && let Ok(shown) = signed_in.await
-    {
-        return format!("Allow or deny it at {}", shown.url);
-    }
-    format!("Allow or deny it at {plain_url} (`convene open` signs a browser in).")
+    let link = browser::link_for_stderr(client, job.spec.cwd.clone(), format!("/jobs/{}", job.id), plain_url).await;
+    format!("Allow or deny it at {link}")
 }

@@ -1,6 +1,6 @@
 //! `convene dispatch --lane`. The server chooses each candidate; this waits for it, and asks for the next.
 
-use super::{show_envelope, show_job, wait_for_end};
+use super::{progress, show_envelope, show_job, wait_for_end};
 use crate::{
     cli::{Output, operator::fleet, starter},
     host::{Home, platform::StopSignals},
@@ -68,7 +68,10 @@ pub async fn run(launch: Launch, home: &Home, output: &Output) -> Result<ExitCod
     loop {
         let signals = StopSignals::listen().map_err(Error::internal)?;
         let job = match (client.call(&request).await, last) {
-            (Ok(Some(view)), _) => wait_for_end(&client, signals, view.job, home).await,
+            (Ok(Some(view)), _) => {
+                let wait = wait_for_end(&client, signals, view.job.clone(), home);
+                progress::show_during(wait, &client, view.job, output).await
+            }
             (Ok(None), Some(job)) => return Ok(show_job(&job, output)),
             (Err(error), Some(mut job)) => {
                 job.observations.warnings.push(format!("No other candidate was tried. {}", error.message));

@@ -4,6 +4,7 @@ pub mod approvals;
 mod evidence;
 mod flags;
 mod lane;
+pub mod progress;
 mod session;
 mod worktree_flags;
 
@@ -94,7 +95,8 @@ impl Dispatch {
             let other = match started {
                 Started::Job(view) if self.background => return Ok(show_handle(&view, output)),
                 Started::Job(view) => {
-                    let mut job = wait_for_end(&client, signals, view.job, home).await;
+                    let wait = wait_for_end(&client, signals, view.job.clone(), home);
+                    let mut job = progress::show_during(wait, &client, view.job, output).await;
                     // A person reads this warning on stderr, as the command ends.
                     if output.json {
                         job.observations.warnings.extend(text_input::unread_warning("prompt"));

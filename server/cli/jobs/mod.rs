@@ -208,6 +208,7 @@ impl JobsClient<'_> {
         };
         let end = self.client.call(&WaitForJob { id: job.id.clone() });
         let end = dispatch::approvals::announce_during(end, &self.client, &job);
+        let end = dispatch::progress::show_during(end, &self.client, job.clone(), self.output);
         let Ok(ended) = tokio::time::timeout(limit, end).await else {
             self.output.fail(Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id)));
             return Ok(ExitCode::from(124));

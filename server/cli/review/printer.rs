@@ -2,7 +2,7 @@
 
 use super::{Format, ReportFlags, report::TextReport};
 use crate::{
-    cli::Output,
+    cli::{Output, output::json_line},
     host::{files, platform},
     http::api::{Failure, reviews::ReviewView},
     model::{Error, Result, text},
@@ -168,17 +168,4 @@ fn format_of(path: &Path) -> Format {
     let endings =
         [(".sarif", Format::Sarif), (".sarif.json", Format::Sarif), (".md", Format::Markdown), (".txt", Format::Text)];
     endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map_or(Format::Json, |(_, format)| format)
-}
-
-/// JSON may hold the control characters from DEL up as they are, and some terminals obey them, so they are escaped too.
-fn json_line(value: &impl Serialize) -> String {
-    let mut line = String::new();
-    for c in serde_json::to_string(value).unwrap_or_default().chars() {
-        if c.is_control() {
-            line.push_str(&format!("\\u{:04x}", u32::from(c)));
-        } else {
-            line.push(c);
-        }
-    }
-    line + "\n"
 }

@@ -70,8 +70,7 @@ impl<'a> TextReport<'a> {
         let mut report = Self::plain(summary, url, notes);
         if io::stdout().is_terminal() {
             report.has_heading = !(notes.is_announced && io::stderr().is_terminal());
-            report.has_colours =
-                console::colors_enabled() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+            report.has_colours = console::colors_enabled();
             report.width = usize::from(Term::stdout().size().1).clamp(40, WIDEST);
         }
         report

@@ -1,11 +1,15 @@
 //! The running process's own streams, descriptors and terminal session.
 
-use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec},
+    process::{Resource, getrlimit, setrlimit},
+};
 use std::{
     fs,
     io::{self, IsTerminal},
     os::fd::BorrowedFd,
     path::PathBuf,
+    time::Duration,
 };
 
 /// The number of open files that the server asks for.
@@ -30,6 +34,17 @@ fn path_of(stream: BorrowedFd) -> Option<PathBuf> {
 /// Whether text is waiting on stdin, from a pipe or a file. What a person has typed ahead does not count.
 pub fn has_unread_stdin() -> bool {
     !io::stdin().is_terminal() && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
+}
+
+/// Waits until stdin has something to read or has ended. Returns false if `limit` passes first.
+pub fn wait_for_stdin(limit: Duration) -> bool {
+    let mut stdin = [PollFd::from_borrowed_fd(rustix::stdio::stdin(), PollFlags::IN)];
+    rustix::event::poll(&mut stdin, Timespec::try_from(limit).ok().as_ref()) != Ok(0)
+}
+
+/// Whether the terminal on stderr is this process's to draw on. It is not once a shell has put it in the background.
+pub fn is_in_foreground() -> bool {
+    rustix::termios::tcgetpgrp(io::stderr()).map_or(true, |group| group == rustix::process::getpgrp())
 }
 
 /// Closes the stream that stdout was, so that its reader sees the end, and discards whatever is printed later.

@@ -4,7 +4,7 @@ use crate::model::{BUILD, VERSION};
 use serde::{Deserialize, Serialize};
 
 /// Raise this number when a command and a server of different builds could misread each other.
-const PROTOCOL: u32 = 5;
+const PROTOCOL: u32 = 6;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Build {

@@ -72,6 +72,17 @@ impl Db<'_> {
         )
     }
 
+    /// The project's room in which `author` wrote last, leaving out the archived ones.
+    pub(in crate::rooms) fn last_room_of(&self, project: &ProjectId, author: &str) -> Result<Option<Room>> {
+        let sql = "SELECT * FROM (
+                       SELECT *, (SELECT at_ms FROM messages
+                                  WHERE room = rooms.id AND kind IN ('human', 'agent') AND author = ?2
+                                  ORDER BY number DESC LIMIT 1) AS written_ms
+                       FROM rooms WHERE project = ?1 AND NOT archived)
+                   WHERE written_ms IS NOT NULL ORDER BY written_ms DESC, seq DESC LIMIT 1";
+        self.first(sql, params![project, author], read)
+    }
+
     pub(in crate::rooms) fn count_rooms_named(&self, project: &ProjectId, prefix: &str) -> Result<u32> {
         self.value("SELECT count(*) FROM rooms WHERE project = ? AND instr(name, ?) = 1", params![project, prefix])
     }

@@ -3,9 +3,11 @@
 //! This file lists and opens rooms, and defines [`RoomCall`], which addresses any other request to one room.
 
 mod messages;
+mod questions;
 mod turns;
 
 pub use messages::{GetHistory, GetInbox, MessageList, SendResponse};
+pub use questions::{AskInProject, RoomChoice, WatchAnswers};
 pub use turns::{CancelTurns, ContinueRoom, PauseRoom, RecoverTurn, RetryTurn, WaitForAnswers};
 
 use super::{Call, CallRouter, Route, Sender};
@@ -24,6 +26,8 @@ pub(super) fn routes() -> Router<App> {
     Router::new()
         .serve::<ListRooms>()
         .serve::<OpenRoom>()
+        .serve::<AskInProject>()
+        .serve::<RoomCall<WatchAnswers>>()
         .serve::<RoomCall<GetHistory>>()
         .serve::<RoomCall<GetInbox>>()
         .serve::<RoomCall<Note>>()

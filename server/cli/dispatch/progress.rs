@@ -1,0 +1,72 @@
+//! Shows what a job is doing while a command waits for it on a terminal. Nothing of this stays on the screen.
+
+use crate::{
+    cli::{
+        Output,
+        client::Client,
+        terminal::{Activity, DIM, Line, PLAIN, Screen, markdown, region, spinner_line},
+    },
+    http::api::jobs::GetJob,
+    jobs::model::{Job, Role},
+    model::{check::CommandRun, now_ms, text, turn::StepState},
+};
+use std::cell::RefCell;
+
+/// How many of the latest steps, and how many of the latest lines of text, are shown.
+const STEPS: usize = 5;
+const TEXT_LINES: usize = 10;
+
+/// Runs `wait`, and meanwhile shows the job's latest steps and text.
+pub async fn show_during<T>(wait: impl Future<Output = T>, client: &Client, job: Job, output: &Output) -> T {
+    if output.json || Screen::of_stderr().is_none() {
+        return wait.await;
+    }
+    let key = job.id.to_string();
+    let latest = RefCell::new(job);
+    let mut seen = None;
+    let refresh = async || {
+        let view = client.call(&GetJob { key: key.clone(), seen }).await?;
+        seen = Some(view.revision);
+        latest.replace(view.job);
+        Ok(())
+    };
+    region::animate(wait, refresh, |screen| frame(&latest.borrow(), screen.for_text(), now_ms())).await
+}
+
+fn frame(job: &Job, screen: Screen, now_ms: i64) -> Vec<Line> {
+    if let Some((what, run)) = running_commands(job) {
+        let command = run.last_command.as_ref().or(run.commands.first());
+        return vec![spinner_line(what, command.map_or("", String::as_str), now_ms)];
+    }
+    let Some((role, turn)) = job.turns().find(|(_, turn)| turn.ending.is_none()) else {
+        return vec![spinner_line(&job.turn().receipt.agent, "finishing", now_ms)];
+    };
+
+    let mut lines = Vec::new();
+    let finished = turn.progress.steps.iter().filter(|step| step.state != StepState::Running);
+    for step in finished.rev().take(STEPS) {
+        let subject = text::label(Some(&step.subject), screen.width).unwrap_or_default();
+        lines.insert(0, Line::new(&format!("· {} {subject}", step.verb(true)), &DIM));
+    }
+    let latest_text = text::tail(turn.progress.answer().trim(), TEXT_LINES * screen.width * 2);
+    let mut text_lines = markdown::wrapped(latest_text, &PLAIN, screen.width);
+    lines.extend(text_lines.drain(text_lines.len().saturating_sub(TEXT_LINES)..));
+    if !lines.is_empty() {
+        lines.push(Line::default());
+    }
+    let agent = &turn.receipt.agent;
+    let who = if role == Role::First { agent.clone() } else { format!("{agent} ({role})") };
+    lines.push(spinner_line(&who, &Activity::of(turn).summary(now_ms), now_ms));
+    lines
+}
+
+/// The project's own commands that are running for the job, and what they are for.
+fn running_commands(job: &Job) -> Option<(&'static str, &CommandRun)> {
+    let check = job.observations.check.as_ref();
+    let runs = [
+        ("Set-up", job.observations.setup.as_ref()),
+        ("Set-up", check.and_then(|check| check.setup.as_ref())),
+        ("Check", check.map(|check| &check.run)),
+    ];
+    runs.into_iter().find_map(|(what, run)| Some((what, run.filter(|run| run.is_running())?)))
+}
