@@ -1,6 +1,9 @@
 // Starts whatever the page has. Every page works without this, less its live updates.
 
 import { enhanceBuildForm } from "./build-form.js";
+import { receiveCarriedFields } from "./carry.js";
+import { refreshChairs } from "./chairs.js";
+import { followCheckout } from "./checkout.js";
 import { runClocks } from "./clocks.js";
 import { enhanceComposer } from "./composer.js";
 import { enhanceConvening } from "./convening.js";
@@ -16,6 +19,7 @@ import { applyPatches } from "./patches.js";
 import { enhanceReview } from "./review.js";
 import { enhanceReviewForm } from "./review-form.js";
 import { forwardWhenUnlocked, keepSecret } from "./secret.js";
+import { enhanceStarter } from "./starter.js";
 import { follow } from "./stream.js";
 import { markUnread } from "./unread.js";
 
@@ -40,4 +44,8 @@ if (document.getElementById("motion")) enhanceMotion(find("#motion", HTMLFormEle
 if (document.getElementById("build-form")) enhanceBuildForm(find("#build-form", HTMLFormElement));
 if (document.getElementById("review")) enhanceReview(find("#review", HTMLElement));
 if (document.getElementById("review-form")) enhanceReviewForm(find("#review-form", HTMLFormElement));
+if (document.getElementById("starter")) enhanceStarter(find("#starter", HTMLElement));
+if (document.getElementById("checkout")) followCheckout(find("#checkout", HTMLFormElement));
+if (document.getElementById("chairs")) refreshChairs(find("#chairs", HTMLSelectElement));
+receiveCarriedFields();
 follow(base, stream, applyPatches);

@@ -1,6 +1,6 @@
 // Files for the next message, by paste, drop or picker. Each is stored at once, and the message names it.
 
-import { find, showLines } from "./dom.js";
+import { find, showLines, withQuery } from "./dom.js";
 import { post } from "./forms.js";
 
 const LIMIT = 25_000_000;
@@ -29,7 +29,7 @@ export function enhanceAttachments(form, address) {
       const { value, problem = [] } =
         file.size > LIMIT
           ? { problem: [`\`${file.name}\` is over the limit of 25 MB.`] }
-          : await post(`${address}?${new URLSearchParams({ name: file.name })}`, file);
+          : await post(withQuery(address, { name: file.name }), file);
       if (value) attach(form, value);
       problems.push(...problem);
     }

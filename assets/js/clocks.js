@@ -1,7 +1,18 @@
-// Keeps the time of each live turn, and the time to a deadline, running between updates.
+// Keeps the time of each live turn, the time to a deadline, and the age of what is recent running between updates.
 
 export function runClocks() {
   setInterval(tick, 500);
+  setInterval(age, 30_000);
+  document.addEventListener("visibilitychange", age);
+}
+
+/** What the server gave a day or a date keeps it. */
+function age() {
+  for (const label of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[data-ago]"))) {
+    const minutes = Math.floor((Date.now() - Number(label.dataset.ago)) / 60_000);
+    if (minutes < 1 || !/(now|ago)$/.test(label.textContent ?? "")) continue;
+    label.textContent = minutes < 60 ? `${minutes} min ago` : `${Math.floor(minutes / 60)} h ago`;
+  }
 }
 
 function tick() {

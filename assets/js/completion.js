@@ -1,6 +1,6 @@
 // Completes @agents, @files and /commands in the composer.
 
-import { find } from "./dom.js";
+import { find, withQuery } from "./dom.js";
 
 /** @typedef {{ insert: string, detail: string }} Completion */
 
@@ -46,7 +46,7 @@ export function enhanceCompletion(box, address) {
   box.addEventListener("input", async () => {
     const name = token();
     show([]);
-    const answer = name ? await fetch(`${address}?${new URLSearchParams({ name })}`).catch(() => null) : null;
+    const answer = name ? await fetch(withQuery(address, { name })).catch(() => null) : null;
     /** @type {Completion[]} */
     const completions = answer?.ok ? await answer.json() : [];
     // What is already typed in full needs no completing, and Enter must send it.

@@ -30,3 +30,13 @@ export function showLines(box, lines) {
   box.replaceChildren(...paragraphs);
   box.hidden = lines.length === 0;
 }
+
+/**
+ * Adds to the query of an address, which may have one already.
+ * @param {string} address
+ * @param {Record<string, string>} fields
+ * @returns {string}
+ */
+export function withQuery(address, fields) {
+  return `${address}${address.includes("?") ? "&" : "?"}${new URLSearchParams(fields)}`;
+}

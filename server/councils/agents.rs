@@ -9,6 +9,7 @@ use crate::{
     host::Home,
     jobs::{SealedJob, SealedJobs},
     model::{Env, Error, ErrorKind, Result, Tier, turn::Source},
+    runtime::VendorLimits,
 };
 use std::collections::BTreeSet;
 
@@ -71,9 +72,17 @@ pub(super) fn default_members(agents: &SealedJobs, config: &CouncilConfig) -> Re
         .hint("`convene doctor` shows what is installed, and --members names others."))
 }
 
-pub fn default_chair(agents: &SealedJobs, config: &CouncilConfig, members: &[String]) -> String {
-    let mut candidates = [DEFAULT_CHAIR].into_iter().chain(members.iter().map(String::as_str));
-    candidates.find(|name| can_be_read_only(agents, config, name)).unwrap_or(DEFAULT_CHAIR).to_owned()
+/// Returns the usual chair, or else a member. One whose vendor is at its limit is chosen only if all of them are.
+pub fn default_chair(agents: &SealedJobs, config: &CouncilConfig, members: &[String], limits: &VendorLimits) -> String {
+    let mut first_limited = None;
+    for name in [DEFAULT_CHAIR].into_iter().chain(members.iter().map(String::as_str)) {
+        let Ok(job) = resolve(agents, config, Stage::Chair, name) else { continue };
+        if !limits.stops(name, &job.receipt().backend) {
+            return name.to_owned();
+        }
+        first_limited.get_or_insert(name);
+    }
+    first_limited.unwrap_or(DEFAULT_CHAIR).to_owned()
 }
 
 pub(super) fn one_vendor_warning(members: &[SealedJob]) -> Option<String> {

@@ -9,7 +9,7 @@ use crate::{
     host::{Home, files, git},
     model::{Error, ErrorKind, Result, id::RunId, now_ms, text},
     runs::{self, Handled, NewRun, Run, Runs, Workflow},
-    runtime::Caller,
+    runtime::{Caller, VendorLimits},
     store::Db,
 };
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,9 @@ pub struct CouncilRequest {
     pub host: Option<String>,
     /// Sending the same key again gives the first council, and convenes no other.
     pub request_key: Option<String>,
+    /// The vendors that the default chair avoids. The server reads them for itself.
+    #[serde(skip)]
+    pub limits: VendorLimits,
 }
 
 /// The output files of a command that starts or resumes a council.
@@ -40,7 +43,7 @@ pub struct Files {
 
 impl CouncilRequest {
     /// Starts the council, or finds one that is already doing the same. A session on the bridge is mailed the outcome.
-    pub async fn convene(self, runs: &Arc<Runs>, caller: Caller) -> Result<Handled<CouncilWorkflow>> {
+    pub async fn convene(mut self, runs: &Arc<Runs>, caller: Caller) -> Result<Handled<CouncilWorkflow>> {
         if let Some(agent) = &caller.job {
             for path in self.files.out.iter().chain(&self.runs_dir) {
                 agent.may_write_in(path)?;
@@ -49,6 +52,7 @@ impl CouncilRequest {
                 agent.may_use_agents_in(folder)?;
             }
         }
+        self.limits = runs.store().read(VendorLimits::read).await?;
         let mut new = self.prepare(&caller, runs.home())?;
         if let Some(agent) = &caller.job {
             for snapshot in &new.run.data.agents {
@@ -73,7 +77,7 @@ impl CouncilRequest {
             members.push(agents::resolve(&available, &config, Stage::Position, member)?);
         }
         if config.chairman.is_empty() {
-            config.chairman = agents::default_chair(&available, &config, &config.members);
+            config.chairman = agents::default_chair(&available, &config, &config.members, &self.limits);
         }
         if config.fallback.as_ref() == Some(&config.chairman) {
             let message = format!("`{}` is the chair, so it cannot be its own fallback.", config.chairman);

@@ -14,6 +14,9 @@ pub enum Subject {
     Run { kind: String, id: String },
     #[strum(to_string = "swarm.{0}")]
     Swarm(String),
+    /// A project's first page.
+    #[strum(to_string = "project")]
+    Project,
     #[strum(to_string = "decisions")]
     Decisions,
     #[strum(to_string = "job.{0}")]
@@ -54,6 +57,7 @@ impl From<&str> for Subject {
             Some(("job", id)) => Self::Job(id.into()),
             _ if name == "decisions" => Self::Decisions,
             Some(("peers", id)) => Self::Peers(id.into()),
+            _ if name == "project" => Self::Project,
             _ if name == "waiting" => Self::Waiting,
             _ if name == "network" => Self::Network,
             _ if name == "jobs" => Self::Jobs,

@@ -93,6 +93,12 @@ impl Db<'_> {
         self.select_jobs("run IS NULL AND queued_ms < ? ORDER BY jobs.seq DESC LIMIT ?", params![ms, limit])
     }
 
+    /// A project's jobs that have not ended and belong to no run, newest first.
+    pub fn unfinished_single_jobs(&self, project: &ProjectId, limit: u32) -> Result<Vec<Job>> {
+        let filter = "NOT has_ended AND run IS NULL AND project = ? ORDER BY jobs.seq DESC LIMIT ?";
+        self.select_jobs(filter, params![project, limit])
+    }
+
     /// Oldest first.
     pub fn jobs_in_worktree(&self, worktree: &WorktreeId) -> Result<Vec<Job>> {
         self.select_jobs("jobs.worktree = ? ORDER BY jobs.seq", [worktree])

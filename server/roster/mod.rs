@@ -306,12 +306,18 @@ pub fn save_endpoint_agent(home: &Home, name: &str, endpoint: &providers::Endpoi
     if model.contains(char::is_control) {
         return Err(Error::invalid("A model's name must be one line."));
     }
+    let description = endpoint_description(model, &url);
     let source = format!(
-        "---\ndescription: {model} at {url}\nrun-agent: openai-compat\nbase_url: {url}\napi_key_env: {key}\n\
+        "---\ndescription: {description}\nrun-agent: openai-compat\nbase_url: {url}\napi_key_env: {key}\n\
          model: {model}\npermission: read-only\ncapability: text-only\n---\n"
     );
     Definition::parse(&file, &source)?;
     files::write_private(&file, &source)
+}
+
+/// The description that an agent gets when it is made from an endpoint.
+pub fn endpoint_description(model: &str, url: &str) -> String {
+    format!("{model} at {url}")
 }
 
 pub fn check_name(name: &str) -> Result<()> {

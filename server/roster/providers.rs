@@ -85,6 +85,12 @@ impl Endpoint {
         if endpoint.base_url.path() == "/" {
             endpoint.base_url.set_path("/v1");
         }
+        Self::check_key_variable(key_variable, env)?;
+        Ok(endpoint)
+    }
+
+    /// Refuses a key that was typed in place of its variable's name.
+    pub fn check_key_variable(key_variable: &str, env: &Env) -> Result<()> {
         // Some keys look like the names of variables, but no key is all in capitals. A variable that is set is surely
         // one.
         let name = key_variable.trim();
@@ -92,7 +98,7 @@ impl Endpoint {
         if looks_like_key || !super::definition::is_variable_name(name) {
             return Err(Error::invalid("Give the name of the variable that holds the key, not the key itself."));
         }
-        Ok(endpoint)
+        Ok(())
     }
 
     /// The URL of a route, which begins with a slash.

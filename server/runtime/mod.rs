@@ -40,6 +40,7 @@ pub mod tool_hook;
 pub mod tools;
 mod validate;
 mod vendor;
+mod vendor_limits;
 mod vendor_sandbox;
 pub mod warden;
 
@@ -57,6 +58,7 @@ pub use supervise::catch_up;
 pub use temporary::clear_after_crash;
 pub use validate::validate;
 pub use vendor::VendorExecutor;
+pub use vendor_limits::VendorLimits;
 
 use crate::{
     host::{config::Config, lock, platform},

@@ -1,11 +1,11 @@
-//! Creates and changes agent files. A written file is trusted for what the user typed, and for nothing more.
+//! Creates, changes and deletes agent files. A written file is trusted for what the user typed, and for nothing more.
 
 use super::{CommandContext, agent_status::CONSENTING};
 use crate::{
     host::files,
     model::{
         Error, ErrorKind, Result, Tier, text,
-        turn::AgentDef,
+        turn::{AgentDef, Source},
         turn_options::{TextSeat, TurnOptions},
     },
     roster::{
@@ -113,6 +113,27 @@ pub fn change(context: &CommandContext, name: &str, changes: &[Change], instruct
     let typed = Definition::parse(file, &edit::apply(file, "---\n---\n", changes)?)?;
     replace(file, &edit::encode_like(&original, &source)).map_err(|cause| Error::io("write", file, &cause))?;
     trust_and_report(context, &catalog, name, &typed, trusted.unwrap_or_default())
+}
+
+/// Deletes an agent's file, if it still has the digest `sha256`. Of a link, only the link is removed.
+pub fn delete(context: &CommandContext, name: &str, sha256: &str) -> Result<()> {
+    let catalog = context.catalog()?;
+    let agent = catalog.find_exactly(name)?;
+    let Some(file) = &agent.origin.file else {
+        return Err(Error::invalid(format!("`{name}` comes with Convene, and has no file to delete.")));
+    };
+    if agent.origin.source == Source::Pack {
+        return Err(Error::invalid(format!("`{name}` belongs to a pack.")).hint("Remove the pack instead."));
+    }
+    if agent.origin.sha256 != sha256 {
+        return Err(Error::conflict(format!("The file of `{name}` has changed, so it was not deleted."))
+            .hint("Load the page again."));
+    }
+    check_caller(context, agent.from_project)?;
+    if agent.from_project {
+        refuse_linked_folder(context, &catalog)?;
+    }
+    fs::remove_file(file).map_err(|cause| Error::io("delete", file, &cause))
 }
 
 /// Keeps an agent from writing outside the project, since an agent file anywhere else is trusted for being there.

@@ -290,6 +290,15 @@ impl Observation {
         !self.has_reset() && self.remaining.as_ref().and_then(share).is_some_and(|share| share <= 0.1)
     }
 
+    /// What is left of the limit, from 0 to 1, if that is known and the limit has not begun afresh.
+    pub fn share_left(&self) -> Option<f64> {
+        match self.remaining.as_ref().filter(|_| !self.has_reset())? {
+            Remaining { value, unit: Unit::Percent } => Some(value.as_f64()? / 100.0),
+            Remaining { value, unit: Unit::Fraction } => value.as_f64(),
+            _ => None,
+        }
+    }
+
     /// What is left of the limit, in words.
     pub fn left(&self) -> String {
         match &self.remaining {

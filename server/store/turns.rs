@@ -48,6 +48,15 @@ impl Db<'_> {
         self.all(sql, [session_id], |row| json(row, "receipt"))
     }
 
+    /// Each agent's latest turn that has succeeded or failed, newest first. Only the last 200 turns are looked at.
+    pub fn latest_turn_of_each_agent(&self) -> Result<Vec<Turn>> {
+        let sql = "SELECT * FROM turns WHERE seq IN (
+                       SELECT max(seq) FROM (SELECT seq, agent, backend, state FROM turns ORDER BY seq DESC LIMIT 200)
+                       WHERE state IN ('success', 'error') GROUP BY agent, backend)
+                   ORDER BY seq DESC";
+        self.all(sql, [], read)
+    }
+
     /// What the vendor printed, as far as it was kept.
     pub fn raw_output(&self, id: &TurnId) -> Result<String> {
         let packed: Option<Vec<u8>> = self.value("SELECT output_gz FROM turn_io WHERE turn = ?", [id])?;

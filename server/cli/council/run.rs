@@ -18,7 +18,7 @@ use crate::{
     },
     model::{Env, Error, ErrorKind, Result, text},
     runs::{Export, RunState},
-    runtime::Caller,
+    runtime::{Caller, VendorLimits},
     store::Store,
 };
 use serde_json::{Value, json};
@@ -43,6 +43,8 @@ impl NewCouncil {
     async fn run(&self, cwd: PathBuf, home: &Home, output: &Output) -> Result<ExitCode> {
         let caller = Caller { env: self.credit.env(), job: None, peer: None };
         let mut request = self.request(cwd, home)?;
+        // Without a database there are no turns, and so no limit is known.
+        request.limits = Store::peek(&home.database(), VendorLimits::read).unwrap_or_default();
         let planned = request.prepare(&caller, home)?.run;
         if self.dry_run {
             return Ok(show_plan(&planned, output));

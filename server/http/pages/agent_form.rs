@@ -1,4 +1,4 @@
-//! The page that creates or edits an agent's file. Only what the person changed is written, or trusted.
+//! The page that creates or edits an agent's file, and the deleting of one. Only what the person changed is written, or trusted.
 
 use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
@@ -9,8 +9,8 @@ use crate::{
         form::{self, Form},
         view,
     },
-    model::{Error, Result, Tier},
-    roster::{AgentFile, Definition, Search, edit::Change},
+    model::{Env, Error, Result, Tier},
+    roster::{self, AgentFile, Definition, Search, edit::Change, providers::Endpoint},
     setup::{CommandContext, authoring},
 };
 use askama::Template;
@@ -27,7 +27,26 @@ struct AgentFormPage {
     agent: Option<AgentFile>,
     values: [String; 4],
     instructions: String,
+    /// This is set for an agent that calls an API.
+    endpoint: Option<EndpointFields>,
     backends: Vec<&'static str>,
+}
+
+struct EndpointFields {
+    base_url: String,
+    key_variable: String,
+}
+
+impl EndpointFields {
+    fn of(definition: &Definition) -> Option<Self> {
+        if !definition.backends.iter().any(|backend| backend == "openai-compat") {
+            return None;
+        }
+        Some(Self {
+            base_url: definition.base_url.clone().unwrap_or_default(),
+            key_variable: definition.api_key_env.clone().unwrap_or_default(),
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -76,6 +95,7 @@ pub async fn page(
         frame,
         agent,
         values: values_of(&definition),
+        endpoint: EndpointFields::of(&definition),
         instructions: definition.instructions,
         backends,
     })
@@ -96,6 +116,9 @@ pub struct AgentForm {
     effort: String,
     permission: String,
     instructions: String,
+    /// Only the form of an agent that calls an API has these two.
+    base_url: String,
+    api_key_env: String,
 }
 
 pub async fn submit(State(app): State<App>, workspace: Workspace, Form(form): Form<AgentForm>) -> Result<Redirect> {
@@ -105,11 +128,11 @@ pub async fn submit(State(app): State<App>, workspace: Workspace, Form(form): Fo
 }
 
 fn save(context: &CommandContext, form: AgentForm) -> Result<()> {
-    let name = form.name.unwrap_or_default();
+    let name = form.name.clone().unwrap_or_default();
     let mut existing = None;
-    if let Some(shown) = form.sha256 {
+    if let Some(shown) = &form.sha256 {
         let agent = context.catalog()?.find(&name)?;
-        if agent.origin.sha256 != shown {
+        if agent.origin.sha256 != *shown {
             return Err(Error::conflict("Its file has changed since this form was loaded.")
                 .hint("Copy your text, and load it again."));
         }
@@ -117,8 +140,11 @@ fn save(context: &CommandContext, form: AgentForm) -> Result<()> {
     }
     let before = existing.as_ref().map(|agent| agent.definition.clone()).transpose()?;
     let old_values = before.as_ref().map(values_of).unwrap_or_default();
-    let new_values = [form.backend, form.model, form.effort, form.permission];
-    let mut changes: Vec<Change> = Vec::new();
+    let new_values = [&form.backend, &form.model, &form.effort, &form.permission];
+    let mut changes = match &before {
+        Some(before) => endpoint_changes(before, &form, &context.env)?,
+        None => Vec::new(),
+    };
     for ((key, old), new) in KEYS.into_iter().zip(old_values).zip(new_values) {
         if new.trim() != old {
             changes.push(format!("{key}={new}").parse()?);
@@ -135,4 +161,43 @@ fn save(context: &CommandContext, form: AgentForm) -> Result<()> {
         authoring::create(context, &name, &changes, instructions)?;
     }
     Ok(())
+}
+
+/// Returns what was changed of an agent's endpoint. A blank address leaves it to the agent's `provider`.
+fn endpoint_changes(before: &Definition, form: &AgentForm, env: &Env) -> Result<Vec<Change>> {
+    let Some(old) = EndpointFields::of(before) else { return Ok(Vec::new()) };
+    let mut changes = Vec::new();
+    let key_variable = form.api_key_env.trim();
+    if key_variable != old.key_variable {
+        Endpoint::check_key_variable(key_variable, env)?;
+        changes.push(Change { key: "api_key_env", value: key_variable.to_owned() });
+    }
+    let mut base_url = form.base_url.trim().to_owned();
+    if base_url != old.base_url {
+        if !base_url.is_empty() {
+            base_url = Endpoint::as_typed(&base_url, "", env)?.url("");
+        }
+        changes.push(Change { key: "base_url", value: base_url.clone() });
+    }
+    // A description that Convene wrote names the model and the address, and so follows them.
+    let old_description = roster::endpoint_description(before.model.as_deref().unwrap_or_default(), &old.base_url);
+    let description = roster::endpoint_description(form.model.trim(), &base_url);
+    if before.description == old_description && description != old_description {
+        changes.push(Change { key: "description", value: description });
+    }
+    Ok(changes)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DeleteForm {
+    name: String,
+    /// The digest of the file that the page listed.
+    sha256: String,
+}
+
+pub async fn delete(State(app): State<App>, workspace: Workspace, Form(form): Form<DeleteForm>) -> Result<Redirect> {
+    let context = context(&app, &workspace);
+    off_thread(move || authoring::delete(&context, &form.name, &form.sha256)).await?;
+    Ok(go_to(&app, &workspace.path("/agents")))
 }

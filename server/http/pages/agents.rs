@@ -6,15 +6,16 @@ use super::{
     go_to,
 };
 use crate::{
+    host::Home,
     http::{
         App,
         extract::Query,
         form::{self, Form},
         view,
     },
-    model::{Env, Error, Result, text},
+    model::{Env, Error, Result, Tier, text},
     roster::{self, providers::Endpoint},
-    runtime,
+    runtime::{self, Agent, AgentCatalog},
     setup::{
         health::{self, Healths},
         survey::Survey,
@@ -39,18 +40,27 @@ struct AgentsPage {
     /// This is empty until the owner asks for a check, since a check runs each CLI.
     healths: Healths,
     allowances: Result<Vec<Observation>>,
+    tested: Option<EndpointTest>,
+}
+
+/// What came of testing one agent's endpoint.
+struct EndpointTest {
+    agent: String,
+    outcome: Result<String>,
 }
 
 #[derive(Deserialize)]
 pub struct AgentsQuery {
     check: Option<String>,
+    /// The agent whose endpoint is to be tested.
+    test: Option<String>,
 }
 
 pub async fn page(
     State(app): State<App>,
     workspace: Workspace,
     Query(query): Query<PageQuery>,
-    Query(AgentsQuery { check }): Query<AgentsQuery>,
+    Query(AgentsQuery { check, test }): Query<AgentsQuery>,
 ) -> Result<Html<String>> {
     let (roster, env) = choices::roster_at(&app, &workspace)?;
     let store = app.store.clone();
@@ -59,8 +69,31 @@ pub async fn page(
     let asked = if check.is_some() { roster.backends() } else { &[] };
     let healths = health::examine(asked, None, &env, health::PATIENCE).await?;
     let allowances = UsagePaths::of(None, None, &env, &app.home).observations();
+    let mut tested = None;
+    if let Some(agent) = test {
+        tested = Some(EndpointTest { outcome: test_endpoint(&roster, &agent, &env, &app.home).await, agent });
+    }
     let frame = store.read(move |db| Frame::read(&app, db, workspace, Subject::Other, &query)).await?;
-    view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths, allowances }).map(Html)
+    view::render(&AgentsPage { frame, agents, folder, survey: Survey::of(&env), healths, allowances, tested }).map(Html)
+}
+
+/// Asks an agent's endpoint for its models, with the agent's key, and looks for the agent's model there.
+async fn test_endpoint(roster: &AgentCatalog, name: &str, env: &Env, home: &Home) -> Result<String> {
+    let agent = Agent::find(roster, name, env)?;
+    let endpoint = agent.endpoint.as_ref().ok_or_else(|| Error::invalid(format!("`{name}` calls no endpoint.")))?;
+    // A project's file could otherwise have a key sent to an address of its choosing.
+    agent.claim(Tier::ReadOnly).check(env, home)?;
+    let models = runtime::endpoint::models(endpoint, env).await?;
+    let Some(model) = &agent.definition.model else { return Err(Error::invalid("It answers, but no model is set.")) };
+    if models.contains(model) {
+        return Ok(format!("It answers, and lists `{model}`. No model was called."));
+    }
+    if models.is_empty() {
+        return Err(
+            Error::invalid("It answers, but lists no models.").hint("Check the address, or load a model there.")
+        );
+    }
+    Err(Error::invalid(format!("It answers, but does not list `{model}`.")).hint(format!("It has {}.", list(&models))))
 }
 
 /// Asks each CLI how much of its plan is left. One that fails does not keep the other from being asked.
@@ -80,6 +113,10 @@ pub async fn read_allowances(State(app): State<App>, workspace: Workspace) -> Re
 }
 
 impl AgentsPage {
+    fn test_of(&self, name: &str) -> Option<&Result<String>> {
+        self.tested.as_ref().filter(|test| test.agent == name).map(|test| &test.outcome)
+    }
+
     fn time(at: &jiff::Timestamp) -> String {
         view::time_of_day(at.as_millisecond())
     }
@@ -118,7 +155,10 @@ async fn only_model(endpoint: &Endpoint, env: &Env) -> Result<String> {
     match &runtime::endpoint::models(endpoint, env).await?[..] {
         [only] => Ok(only.clone()),
         [] => Err(Error::invalid("That endpoint lists no models.").hint("Load one there, or type its name.")),
-        many => Err(Error::invalid("That endpoint serves several models; type the one you want.")
-            .hint(text::head(&many.iter().map(|model| format!("`{model}`")).collect::<Vec<_>>().join(", "), 600))),
+        many => Err(Error::invalid("That endpoint serves several models; type the one you want.").hint(list(many))),
     }
+}
+
+fn list(models: &[String]) -> String {
+    text::head(&models.iter().map(|model| format!("`{model}`")).collect::<Vec<_>>().join(", "), 600)
 }

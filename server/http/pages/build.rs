@@ -20,7 +20,7 @@ use crate::{
     reviews::findings::{self, Finding},
     roster::project_config::{ProjectConfig, ReviewDefaults},
     runs::Workflow,
-    runtime,
+    runtime::{self, AgentCatalog},
     setup::{
         agent_status::{self, CONSENTING},
         init::{self, Proposal},
@@ -59,8 +59,8 @@ struct BuildPage {
 }
 
 /// An agent that can edit files.
-struct Writer {
-    name: String,
+pub(super) struct Writer {
+    pub name: String,
     backend: &'static str,
     is_bundled: bool,
     is_ticked: bool,
@@ -101,8 +101,9 @@ pub async fn page(
         let run = trial.as_ref().ok().map(|preview| &preview.run);
         let default_author = run.and_then(|run| run.config.authors.first()).map(|author| author.name());
         let defaults = ReviewDefaults::load(&draft.cwd, &caller.env, &app.home).unwrap_or_default();
+        let roster = runtime::roster(&draft.search, &draft.cwd, &caller.env, &app.home)?;
         view::render(&BuildPage {
-            writers: writers(&draft, default_author, &caller.env, &app.home)?,
+            writers: writers(&roster, default_author, &caller.env, &app.home),
             turns_per_write: turns_per_write(defaults.reviewers.len().max(1)),
             has_uncommitted_work: run.is_some_and(|run| run.warnings.iter().any(|it| it == UNCOMMITTED_WARNING)),
             // The owner can still name an agent of their own where no vendor's CLI is found.
@@ -119,8 +120,8 @@ pub async fn page(
 }
 
 /// The installed CLIs, then the user's own agents, then the bundled ones. One of them is ticked.
-fn writers(draft: &BuildDraft, default: Option<&str>, env: &Env, home: &Home) -> Result<Vec<Writer>> {
-    let mut all = agent_status::all(&runtime::roster(&draft.search, &draft.cwd, env, home)?, env);
+pub(super) fn writers(roster: &AgentCatalog, default: Option<&str>, env: &Env, home: &Home) -> Vec<Writer> {
+    let mut all = agent_status::all(roster, env);
     all.sort_by_key(|status| (!status.file.is_cli, status.is_bundled()));
     let mut writers = Vec::new();
     for status in &all {
@@ -135,7 +136,7 @@ fn writers(draft: &BuildDraft, default: Option<&str>, env: &Env, home: &Home) ->
     if let Some(writer) = writers.get_mut(ticked) {
         writer.is_ticked = true;
     }
-    Ok(writers)
+    writers
 }
 
 impl BuildPage {

@@ -6,9 +6,10 @@ use crate::{
     http::App,
     model::{Env, Error, Result, Tier, turn::Source, turn_options::Isolation},
     roster::Search,
-    runtime::{self, AgentCatalog},
+    runtime::{self, AgentCatalog, VendorLimits},
     setup::agent_status::{self, AgentStatus},
 };
+use askama::Template;
 use std::path::{Path, PathBuf};
 
 /// A folder's agents, in the order that a person cares about them.
@@ -31,11 +32,36 @@ pub struct Choice {
     pub is_cli: bool,
     /// The agent's backend and model, in words.
     pub detail: String,
+    pub backend: String,
+    pub model: Option<String>,
+    /// The base URL of the API that the agent calls, if it calls one.
+    pub endpoint: Option<String>,
+    /// The digest of the agent's file.
+    pub sha256: String,
     pub text_only: bool,
     /// The lowest tier that the agent can run at.
     pub least: Result<Tier>,
     /// The tier that the agent runs at in a job, or why its own tier is refused.
     pub in_jobs: Result<Tier>,
+}
+
+/// The options of a list of chairs, grouped by vendor. The vendors that are at a limit come last.
+#[derive(Template)]
+#[template(path = "parts/chair-options.html")]
+pub struct ChairOptions {
+    groups: Vec<ChairGroup>,
+    selected: String,
+}
+
+struct ChairGroup {
+    label: String,
+    is_limited: bool,
+    chairs: Vec<ChairOption>,
+}
+
+struct ChairOption {
+    name: String,
+    label: String,
 }
 
 /// Returns the agents of a folder, and the environment that its agents would run with.
@@ -77,6 +103,25 @@ impl Choices {
         self.own.iter().chain(&self.bundled).filter(|choice| choice.can_only_read())
     }
 
+    /// Lists every agent that can chair a council. Those among `members` are marked.
+    pub fn chair_options(&self, selected: &str, members: &[String], limits: &VendorLimits) -> ChairOptions {
+        let mut groups: Vec<ChairGroup> = Vec::new();
+        for choice in self.read_only() {
+            let is_limited = choice.is_stopped_by(limits);
+            let limit = if is_limited { " · limit reached" } else { "" };
+            let member = if members.contains(&choice.name) { " (a member)" } else { "" };
+            let chair = ChairOption { name: choice.name.clone(), label: format!("{}{limit}{member}", choice.label()) };
+            let vendor = if choice.endpoint.is_some() { "Endpoints" } else { choice.backend.as_str() };
+            let label = format!("{vendor}{limit}");
+            match groups.iter_mut().find(|group| group.label == label) {
+                Some(group) => group.chairs.push(chair),
+                None => groups.push(ChairGroup { label, is_limited, chairs: vec![chair] }),
+            }
+        }
+        groups.sort_by_key(|group| group.is_limited);
+        ChairOptions { groups, selected: selected.to_owned() }
+    }
+
     pub fn has_usable(&self) -> bool {
         !self.own.is_empty() || !self.bundled.is_empty()
     }
@@ -98,6 +143,10 @@ impl Choice {
             file: file.origin.file.clone(),
             is_cli: file.is_cli,
             detail: detail.unwrap_or_default(),
+            backend: agent.map(|agent| agent.backend.name().to_owned()).unwrap_or_default(),
+            model: agent.ok().and_then(|agent| agent.definition.model.clone()),
+            endpoint: agent.ok().and_then(|agent| Some(agent.endpoint.as_ref()?.url(""))),
+            sha256: file.origin.sha256.clone(),
             text_only: agent.is_ok_and(|agent| agent.backend.is_text_only()),
             in_jobs: status
                 .usable(env, home)
@@ -106,6 +155,21 @@ impl Choice {
             least: at(Tier::ReadOnly)
                 .or_else(|error| at(Tier::SafeEdit).or_else(|_| at(Tier::Yolo)).map_err(|_| error)),
         }
+    }
+
+    /// The agent's name, with its vendor if the name does not say that.
+    pub fn label(&self) -> String {
+        let vendor = if self.endpoint.is_some() { self.model.as_ref().unwrap_or(&self.detail) } else { &self.detail };
+        if *vendor == self.name { self.name.clone() } else { format!("{} · {vendor}", self.name) }
+    }
+
+    pub fn is_stopped_by(&self, limits: &VendorLimits) -> bool {
+        limits.stops(&self.name, &self.backend)
+    }
+
+    /// Whether the agent has a file of the user's or the project's. A pack's files are its installer's to remove.
+    pub fn can_be_deleted(&self) -> bool {
+        self.file.is_some() && self.source != Source::Pack
     }
 
     /// Whether the agent can be held to read-only, as everyone in a new room is.

@@ -1,6 +1,10 @@
 //! Serves a council's page, and handles the forms with which its owner steers the council.
 
-use super::{Frame, PageQuery, Subject, Workspace, choices::Choices, download, go_to};
+use super::{
+    Frame, PageQuery, Subject, Workspace,
+    choices::{ChairOptions, Choices},
+    download, go_to,
+};
 use crate::{
     councils::{
         CouncilCommand, CouncilWorkflow, FollowUp, Move, markdown,
@@ -16,6 +20,7 @@ use crate::{
     },
     model::{Error, ErrorKind, Result, text},
     rooms::model::Room,
+    runtime::VendorLimits,
     store::Db,
 };
 use askama::Template;
@@ -31,7 +36,7 @@ struct CouncilPage<'a> {
     frame: Frame,
     snapshot: &'a CouncilSnapshot,
     room: Option<Room>,
-    agents: Choices,
+    chairs: ChairOptions,
     /// The HTML of the page's body, its buttons and its side panel.
     parts: Vec<String>,
 }
@@ -54,12 +59,14 @@ pub async fn page(
         Ok((Frame::read_as(&reader, db, workspace, Subject::of_run::<CouncilWorkflow>(id), &query)?, room, snapshot))
     };
     let (frame, room, snapshot) = app.store.read(read).await?;
+    let limits = app.store.read(VendorLimits::read).await?;
     let page = off_thread(move || {
         let config = &snapshot.council.config;
         let env = app.env_of(&snapshot.council.project);
         // A council stays readable even when its folder has gone.
         let agents = Choices::at(&config.into(), &config.cwd, &env, &app.home).unwrap_or_default();
-        view::render(&CouncilPage { frame, room, agents, parts: snapshot.parts()?, snapshot: &snapshot })
+        let chairs = agents.chair_options("", &config.members, &limits);
+        view::render(&CouncilPage { frame, room, chairs, parts: snapshot.parts()?, snapshot: &snapshot })
     });
     page.await.map(Html)
 }

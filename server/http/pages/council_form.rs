@@ -2,7 +2,7 @@
 
 use super::{
     Frame, Workspace,
-    choices::{Choice, Choices},
+    choices::{ChairOptions, Choice, Choices},
     go_to,
     run_form::{RunForm, RunFormParts},
 };
@@ -21,6 +21,7 @@ use crate::{
     model::{Error, Result, duration, turn_options::TextSeat},
     rooms::model::Room,
     runs::Workflow,
+    runtime::VendorLimits,
     store::{Db, Listed},
 };
 use askama::Template;
@@ -37,6 +38,7 @@ struct CouncilFormPage {
     agents: Choices,
     /// The panel that the form is filled with at first.
     chosen: Panel,
+    chairs: ChairOptions,
     panels: Vec<Panel>,
     from: Option<(Room, Discussion)>,
     councils: Vec<Listed>,
@@ -45,6 +47,7 @@ struct CouncilFormPage {
 /// What the page reads from the database.
 struct Stored {
     config: CouncilConfig,
+    limits: VendorLimits,
     chosen: Panel,
     panels: Vec<Panel>,
     from: Option<(Room, Discussion)>,
@@ -112,16 +115,17 @@ pub async fn page(form: RunForm, Query(origin): Query<Origin>) -> Result<Html<St
         let chosen = origin
             .panel
             .map_or(Ok(Panel { members, rounds: 2, ..Panel::default() }), |name| panels::find(db, &name))?;
-        Ok(Stored { config, chosen, panels: panels::all(db)?, from })
+        Ok(Stored { config, limits: VendorLimits::read(db)?, chosen, panels: panels::all(db)?, from })
     };
-    let build = |RunFormParts { frame, runs, env, home }, Stored { config, mut chosen, panels, from }| {
+    let build = |RunFormParts { frame, runs, env, home }, Stored { config, limits, mut chosen, panels, from }| {
         let agents = Choices::at(&(&config).into(), &config.cwd, &env, &home)?;
         if chosen.name.is_empty() {
             let available = agents::open(&config, &env, &home)?;
             chosen.members = agents::fill_members(&available, &config, &chosen.members);
-            chosen.chairman = agents::default_chair(&available, &config, &chosen.members);
+            chosen.chairman = agents::default_chair(&available, &config, &chosen.members, &limits);
         }
-        Ok(CouncilFormPage { frame, agents, chosen, panels, from, councils: runs })
+        let chairs = agents.chair_options(&chosen.chairman, &[], &limits);
+        Ok(CouncilFormPage { frame, agents, chosen, chairs, panels, from, councils: runs })
     };
     form.render(CouncilWorkflow::KIND.name, read, build).await
 }

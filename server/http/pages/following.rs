@@ -9,9 +9,9 @@ use crate::{
         App,
         access::Reader,
         view::{
-            Card, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobSnapshot, JobTurns,
-            NetworkBoard, ParticipantList, Peers, Rail, RecipientChips, RelayBar, RoomSnapshot, RoomTitle, RunSnapshot,
-            SettingsFields, SwarmBoard, Waiting, render, snapshot_of_run,
+            Activity, Card, Decisions, Exchange, JobChanges, JobControls, JobList, JobNotes, JobReceipt, JobSnapshot,
+            JobTurns, NetworkBoard, ParticipantList, Peers, Rail, RecipientChips, RelayBar, RoomSnapshot, RoomTitle,
+            RunSnapshot, SettingsFields, SwarmBoard, Waiting, render, snapshot_of_run,
         },
     },
     model::{
@@ -51,7 +51,8 @@ pub struct Follower {
     shown: Option<Shown>,
     /// The revision of each live turn that the page was last sent.
     revisions: HashMap<TurnId, u64>,
-    rail: String,
+    /// The rail's fragments, as they were last sent.
+    rail: Vec<String>,
     /// The parts of a run's page as they were last sent. One that has not changed is not sent again.
     parts: HashSet<String>,
     /// The keys of the diffs on a run's page, as they were last sent.
@@ -61,6 +62,7 @@ pub struct Follower {
 enum Shown {
     Room(Box<RoomSnapshot>),
     Run(Box<dyn RunSnapshot>),
+    Project(Activity),
     Decisions(Decisions),
     Peers(Box<Peers>),
     Network(Box<NetworkBoard>),
@@ -94,7 +96,7 @@ impl Follower {
             runtime: app.runtime.clone(),
             shown: None,
             revisions: HashMap::new(),
-            rail: String::new(),
+            rail: Vec::new(),
             parts: HashSet::new(),
             diffs: HashSet::new(),
         }
@@ -141,7 +143,7 @@ impl Follower {
             Subject::Peers(_) => {
                 matches!(event.kind, EventKind::MailStored | EventKind::BridgeChanged | EventKind::TurnQueued)
             }
-            Subject::Waiting => event.kind != EventKind::MailStored,
+            Subject::Project | Subject::Waiting => event.kind != EventKind::MailStored,
             Subject::Swarm(id) => event.subject.as_ref() == Some(id),
             Subject::Network => event.kind == EventKind::NetworkChanged,
             Subject::Other => false,
@@ -154,6 +156,7 @@ impl Follower {
                 }
                 Subject::Run { kind, id } => Some(Shown::Run(snapshot_of_run(app, &self.reader, db, kind, id)?)),
                 Subject::Decisions => Some(Shown::Decisions(Decisions::read(db, app.access.base(), &self.project)?)),
+                Subject::Project => Some(Shown::Project(Activity::read(db, &app.access.base(), &self.project)?)),
                 Subject::Job(id) => Some(Shown::Job(JobSnapshot::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
                 Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id))?.into())),
@@ -242,9 +245,10 @@ impl Follower {
 
     pub fn render(&mut self, changes: Changes) -> Result<Vec<Patch>> {
         let mut patches = Vec::new();
-        if let Some(rail) = changes.rail.map(|rail| render(&rail)).transpose()?.filter(|rail| *rail != self.rail) {
-            self.rail.clone_from(&rail);
-            patches.push(Patch::replacing(rail));
+        if let Some(rail) = changes.rail {
+            let fragments = vec![render(&rail)?, render(&rail.peers_link)?];
+            patches.extend(fragments.iter().filter(|html| !self.rail.contains(html)).cloned().map(Patch::replacing));
+            self.rail = fragments;
         }
         let moved = self.moved();
         match &self.shown {
@@ -316,6 +320,7 @@ impl Follower {
                     patches.push(Patch::replacing(render(card)?));
                 }
             }
+            Some(Shown::Project(lists)) if changes.subject => patches.push(Patch::replacing(render(lists)?)),
             Some(Shown::Decisions(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),
             Some(Shown::Peers(list)) if changes.subject => patches.push(Patch::replacing(render(&**list)?)),
             Some(Shown::Waiting(list)) if changes.subject => patches.push(Patch::replacing(render(list)?)),

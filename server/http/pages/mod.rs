@@ -14,6 +14,7 @@ pub mod implementation;
 pub mod jobs;
 pub mod ledger;
 pub mod network;
+pub mod new_room;
 pub mod peers;
 pub mod project;
 pub mod resubmission;
@@ -28,6 +29,7 @@ pub mod settings;
 mod settings_fields;
 pub mod share;
 pub mod spend;
+mod starter;
 pub mod stream;
 pub mod swarm;
 pub mod unlock;
@@ -98,6 +100,10 @@ impl Frame {
         let stream = format!("{base}/stream?project={project}&subject={subject}&after={}", db.cursor()?);
         let rail = if reader.is_owner() { Some(view::Rail::read(db, base.clone(), project, &subject)?) } else { None };
         Ok(Self { base, workspace, subject, rail, theme: query.theme, stream })
+    }
+
+    fn is_about_network(&self) -> bool {
+        self.subject == Subject::Network
     }
 
     fn url(&self, below: &str) -> String {

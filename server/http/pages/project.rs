@@ -1,25 +1,35 @@
-//! A project's page, on which the owner makes a room or picks one. If there is no usable agent, it shows how to get one.
+//! A project's page, which is the first that the atlas shows: the composer, the checkout's own change, the latest rooms
+//! and runs, and the allowances. If there is no usable agent, it shows how to get one.
+//!
+//! The page runs no git, since a large checkout would hold it up. Its script fetches what only git can say.
 
 use super::{
     Frame, PageQuery, Subject, Workspace,
-    choices::{self, Choice, Choices},
+    choices::{self, Choices},
     go_to,
+    starter::{Mode, Starter},
 };
 use crate::{
-    host::{files, git},
+    host::{files, git, off_thread},
     http::{
         App,
         extract::Query,
-        form::{self, Form},
-        view,
+        form::Form,
+        view::{self, Activity, Allowances, CheckoutFacts, History},
     },
     model::{Error, ErrorKind, Result, project::Project},
-    rooms::{Opening, store::rooms::RoomSummary},
-    setup::survey::Survey,
+    reviews::freeze,
+    runtime::VendorLimits,
+    setup::{
+        init::{self, Proposal},
+        survey::Survey,
+        usage::UsagePaths,
+    },
     store::Db,
 };
 use askama::Template;
 use axum::{
+    Json,
     extract::State,
     response::{Html, Redirect},
 };
@@ -31,15 +41,17 @@ struct ProjectPage {
     frame: Frame,
     agents: Choices,
     survey: Survey,
-    rooms: Vec<RoomSummary>,
+    starter: Starter,
+    is_in_repository: bool,
+    activity: Activity,
+    allowances: Allowances,
     projects: Vec<Project>,
 }
 
 impl ProjectPage {
-    /// Whether an agent starts out ticked: each installed CLI does, or without any, all of a short list.
-    fn is_suggested(&self, choice: &Choice) -> bool {
-        let own = &self.agents.own;
-        choice.is_cli || (own.len() <= 3 && !own.iter().any(|other| other.is_cli && other.can_only_read()))
+    /// A CLI from `config.toml` is in no survey, but is among the agents.
+    fn lacks_cli(&self) -> bool {
+        self.survey.installed.is_empty() && !self.agents.own.iter().any(|choice| choice.is_cli)
     }
 }
 
@@ -51,52 +63,94 @@ pub async fn latest(State(app): State<App>) -> Result<Redirect> {
     Ok(go_to(&app, &format!("/projects/{}", project.id)))
 }
 
+#[derive(Deserialize)]
+pub struct ModeQuery {
+    #[serde(default)]
+    mode: Mode,
+}
+
 pub async fn page(
     State(app): State<App>,
     workspace: Workspace,
     Query(query): Query<PageQuery>,
+    Query(ModeQuery { mode }): Query<ModeQuery>,
 ) -> Result<Html<String>> {
-    let (roster, env) = choices::roster_at(&app, &workspace)?;
-    let agents = Choices::of(&roster, &env, &app.home);
-    let survey = Survey::of(&env);
-    let store = app.store.clone();
+    let shared = app.clone();
     let read = move |db: &Db| {
-        let rooms = db.rooms(Some(&workspace.project.id), u32::MAX)?;
-        Ok(ProjectPage {
-            frame: Frame::read(&app, db, workspace, Subject::Other, &query)?,
+        let activity = Activity::read(db, &shared.access.base(), &workspace.project.id)?;
+        let frame = Frame::read(&shared, db, workspace, Subject::Project, &query)?;
+        Ok((frame, activity, VendorLimits::read(db)?, db.projects()?))
+    };
+    let (frame, activity, limits, projects) = app.store.read(read).await?;
+    let render = move || {
+        let folder = &frame.workspace.folder;
+        let (roster, env) = choices::roster_at(&app, &frame.workspace)?;
+        let agents = Choices::of(&roster, &env, &app.home);
+        // The Agents page says what is wrong with a file of allowances that cannot be read.
+        let observations = UsagePaths::of(None, None, &env, &app.home).observations().unwrap_or_default();
+        view::render(&ProjectPage {
+            starter: Starter::new(mode, &agents, &roster, &limits, folder, &env, &app.home)?,
+            allowances: Allowances::of(frame.url("/agents") + "#allowances", &observations, &limits),
+            is_in_repository: git::checkout(folder).is_some(),
+            survey: Survey::of(&env),
+            frame,
             agents,
-            survey,
-            rooms,
-            projects: db.projects()?,
+            activity,
+            projects,
         })
     };
-    view::render(&store.read(read).await?).map(Html)
+    off_thread(render).await.map(Html)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct NewRoomForm {
-    #[serde(deserialize_with = "form::trimmed")]
-    title: Option<String>,
-    #[serde(rename = "agent")]
-    participants: Vec<String>,
+/// Serves the fragment that says what the checkout's own change is.
+pub async fn checkout(State(app): State<App>, workspace: Workspace) -> Result<Html<String>> {
+    let env = app.env_of(&workspace.project.id);
+    let outline = Box::pin(freeze::outline(&app.runs, workspace.folder, &env)).await;
+    view::render(&CheckoutFacts { outline }).map(Html)
 }
 
-pub async fn create_room(
+/// Serves the commands that `convene init` would use, for a project that has no check.
+pub async fn proposal(State(app): State<App>, workspace: Workspace) -> Json<Proposal> {
+    Json(init::propose(&workspace.folder, &app.env_of(&workspace.project.id)).await)
+}
+
+#[derive(Template)]
+#[template(path = "pages/history.html")]
+struct HistoryPage {
+    frame: Frame,
+    history: History,
+    page: u32,
+}
+
+impl HistoryPage {
+    fn older_url(&self) -> String {
+        self.frame.url_with("/history", "page", &(self.page + 1).to_string())
+    }
+
+    fn newer_url(&self) -> Option<String> {
+        Some(self.frame.url_with("/history", "page", &self.page.checked_sub(1)?.to_string()))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct HistoryQuery {
+    #[serde(default)]
+    page: u32,
+}
+
+/// Serves one page of all the project's rooms and runs.
+pub async fn history(
     State(app): State<App>,
     workspace: Workspace,
-    Form(form): Form<NewRoomForm>,
-) -> Result<Redirect> {
-    let caller = app.owner_in(&workspace.project.id);
-    let opening = Opening {
-        title: form.title,
-        cwd: workspace.folder,
-        initiator_host: Some("browser".into()),
-        participants: form.participants,
-        ..Opening::default()
+    Query(query): Query<PageQuery>,
+    Query(HistoryQuery { page }): Query<HistoryQuery>,
+) -> Result<Html<String>> {
+    let store = app.store.clone();
+    let read = move |db: &Db| {
+        let history = History::read(db, app.access.base(), &workspace.project.id, page)?;
+        Ok(HistoryPage { frame: Frame::read(&app, db, workspace, Subject::Other, &query)?, history, page })
     };
-    let room = app.rooms.open(opening, &caller).await?.room;
-    Ok(go_to(&app, &format!("/rooms/{}", room.id)))
+    view::render(&store.read(read).await?).map(Html)
 }
 
 #[derive(Default, Deserialize)]

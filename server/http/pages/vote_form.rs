@@ -10,7 +10,7 @@ use super::{
 use crate::{
     councils::model::Council,
     deliberations::{Vote, VotePaths, VoteRequest, VoteWorkflow, policy},
-    flows::Draft,
+    flows::{self, Draft},
     http::{
         App,
         extract::Query,
@@ -123,6 +123,9 @@ pub struct VoteForm {
     seat_timeout: Option<String>,
     #[serde(deserialize_with = "form::checked")]
     approval: bool,
+    /// The form has no fields for the rules, so the usual ones apply.
+    #[serde(deserialize_with = "form::checked")]
+    default_policy: bool,
     #[serde(deserialize_with = "form::trimmed")]
     room: Option<String>,
     #[serde(deserialize_with = "form::trimmed")]
@@ -141,7 +144,7 @@ pub async fn submit(
     let paths: VotePaths = app.store.read(move |db| origin.draft(db, &workspace)).await?.paths;
     let among_voters = |agents: Vec<String>| agents.into_iter().filter(|agent| form.voters.contains(agent)).collect();
     let number = |typed: String| typed.parse().map_err(|_| Error::invalid(format!("`{typed}` is not a whole number.")));
-    let request = VoteRequest {
+    let mut request = VoteRequest {
         context: None,
         question: Some(form.question),
         background: form.background,
@@ -161,6 +164,9 @@ pub async fn submit(
         host: Some("browser".into()),
         request_key: request_id,
     };
+    if form.default_policy {
+        request = flows::with_default_policy(request, &caller.env, &app.home)?;
+    }
     let vote = request.open(&app.runs, caller).await?.run;
     Ok(go_to(&app, &vote.path()))
 }

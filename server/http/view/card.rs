@@ -105,7 +105,7 @@ impl<'a> Card<'a> {
     }
 
     fn avatar(&self) -> Avatar {
-        Avatar::of(&self.turn.receipt.agent, &self.context.names)
+        Avatar::of_turn(&self.turn, &self.context.names)
     }
 
     fn html(&self) -> String {

@@ -188,7 +188,7 @@ impl<'a> Body<'a> {
     }
 
     fn avatar(&self, agent: &str) -> Avatar {
-        Avatar::of(agent, &self.context.names)
+        Avatar::among(agent, &self.council.data.agents, &self.context.names)
     }
 
     fn has_trouble(&self) -> bool {
@@ -227,14 +227,8 @@ impl<'a> Body<'a> {
         (markdown::render(lead, &[]), markdown::render(rest, &[]))
     }
 
-    /// Says how many members agree, unless one of the chair's dissents names nobody.
     fn agreement(&self, synthesis: &Synthesis) -> Option<String> {
-        let authors = self.progress.authors();
-        let agreeing = authors
-            .iter()
-            .filter(|it| !synthesis.dissent.iter().any(|dissent| dissent.agents.iter().any(|agent| agent == *it)));
-        let is_known = synthesis.dissent.iter().all(|dissent| !dissent.agents.is_empty());
-        is_known.then(|| format!("{} of {} agree, by the chair's account", agreeing.count(), authors.len()))
+        Some(format!("{}, by the chair's account", agreement(&self.progress, synthesis)?))
     }
 
     /// The shade of a cell in the ranking's table, from 1 for a first choice to 3 for the lower half.
@@ -245,4 +239,14 @@ impl<'a> Body<'a> {
     fn ranking(&self) -> Option<Ranking<'a>> {
         if self.progress.reviews.done().next().is_some() { Ranking::of(&self.progress) } else { None }
     }
+}
+
+/// Says how many members agree, unless one of the chair's dissents names nobody.
+pub(super) fn agreement(progress: &CouncilProgress, synthesis: &Synthesis) -> Option<String> {
+    let authors = progress.authors();
+    let agreeing = authors
+        .iter()
+        .filter(|it| !synthesis.dissent.iter().any(|dissent| dissent.agents.iter().any(|agent| agent == *it)));
+    let is_known = synthesis.dissent.iter().all(|dissent| !dissent.agents.is_empty());
+    is_known.then(|| format!("{} of {} agree", agreeing.count(), authors.len()))
 }

@@ -1,7 +1,7 @@
 //! Renders a room's feed: each message with the answers under it, and the builds that were started from the room.
 
 use super::{
-    Card, CardContext, PageKind,
+    Avatar, Card, CardContext, PageKind,
     builds::{BuildLine, RoomBuilds},
     handovers, markdown,
 };
@@ -22,6 +22,8 @@ pub struct RoomSnapshot {
     pub context: CardContext,
     pub room: Room,
     pub participants: Vec<Participant>,
+    /// One for each participant, in the same order.
+    pub avatars: Vec<Avatar>,
     pub pending_answers: Vec<Message>,
     pub tally: Tally,
     pub relay: Relay,
@@ -40,6 +42,7 @@ impl RoomSnapshot {
         let budget = db.budget(Some(&room.id))?;
         Ok(Self {
             builds: RoomBuilds::read(db, &room.id)?,
+            avatars: participants.iter().map(|it| Avatar::of_participant(app, &room, it, &context.names)).collect(),
             context,
             relay,
             budget,

@@ -117,7 +117,7 @@ impl<'a> Body<'a> {
     }
 
     /// The vote's state in words, and the CSS class of its badge.
-    fn state(&self) -> (&'static str, &'static str) {
+    pub(super) fn state(&self) -> (&'static str, &'static str) {
         match self.machine.state {
             _ if self.vote.credit_pause().is_some() => ("Paused", "warn"),
             _ if self.machine.is_stalled() => ("Interrupted", "warn"),
@@ -188,7 +188,7 @@ impl<'a> Body<'a> {
     }
 
     fn avatar(&self, voter: &str) -> Avatar {
-        Avatar::of(voter, &self.names)
+        Avatar::among(voter, &self.machine.policy.seats, &self.names)
     }
 
     /// How many turns a resume of this kind would launch at once.

@@ -1,8 +1,12 @@
 //! The templates that pages are made of. A page renders them once, and its stream renders them again as they change.
 
+mod activity;
+mod allowances;
+mod avatar;
 mod builds;
 mod card;
 mod changes;
+mod checkout;
 mod commands;
 mod council;
 mod decisions;
@@ -19,6 +23,7 @@ mod markdown;
 mod network;
 mod peers;
 mod rail;
+mod relative_time;
 mod review;
 mod room;
 mod run;
@@ -28,8 +33,12 @@ mod swarm;
 mod timeline;
 mod waiting;
 
+pub use activity::{Activity, History};
+pub use allowances::Allowances;
+pub use avatar::Avatar;
 pub use card::{Card, CardContext, PageKind};
 pub use changes::JobChanges;
+pub use checkout::CheckoutFacts;
 pub use council::CouncilSnapshot;
 pub use decisions::Decisions;
 pub use feed::{Exchange, RoomSnapshot};
@@ -79,32 +88,6 @@ pub trait RunSnapshot: Send + Sync {
 
 pub fn render(template: &impl askama::Template) -> Result<String> {
     template.render().map_err(Error::internal)
-}
-
-/// Tells agents apart by letters as well as by colour.
-#[derive(Clone)]
-pub struct Avatar {
-    pub letters: String,
-    pub hue: usize,
-}
-
-impl Avatar {
-    /// An agent gets its initial, and a second character if another has the same. `everyone` is in the order of joining.
-    pub fn of(name: &str, everyone: &[String]) -> Self {
-        let initial = |name: &str| name.chars().next().map(|c| c.to_ascii_uppercase());
-        let second =
-            |name: &str| name.rsplit_once(['-', '_', '.']).map_or(name.chars().nth(1), |(_, last)| last.chars().next());
-        let alike: Vec<&String> = everyone.iter().filter(|other| initial(other) == initial(name)).collect();
-        let twins: Vec<&&String> = alike.iter().filter(|other| second(other) == second(name)).collect();
-        let mut letters = String::from_iter(initial(name));
-        if alike.iter().any(|other| *other != name) {
-            letters.extend(match twins.iter().position(|twin| **twin == name) {
-                Some(at) if twins.len() > 1 => char::from_digit(at as u32 + 1, 36),
-                _ => second(name),
-            });
-        }
-        Self { letters, hue: everyone.iter().position(|other| other == name).unwrap_or(7) % 8 }
-    }
 }
 
 pub fn time_of_day(ms: i64) -> String {

@@ -1,16 +1,18 @@
-//! Renders the rail, the sidebar of every page: the rooms, runs and swarms, grouped by project and by who started them.
+//! Renders the rail, the sidebar of every page: the latest rooms, runs and swarms of each project.
 
 use crate::{
     http::Subject,
     mail::model::thread_of,
     manifests::ManifestWorkflow,
-    model::{Result, id::ProjectId},
+    model::{Result, id::ProjectId, project::Project},
     runs::Workflow,
     store::{Db, Listed, WaitingCount},
 };
 use askama::Template;
 
-/// How many entries the rail shows. A project's own page lists the rest.
+/// How many entries the rail shows of the open project, of each other one, and in all. A project's history has the rest.
+const SHOWN_OF_OWN: u32 = 30;
+const SHOWN_OF_OTHER: u32 = 8;
 const SHOWN: u32 = 80;
 
 #[derive(Template)]
@@ -22,16 +24,22 @@ pub struct Rail {
     unfinished_jobs: u32,
     /// How much waits for the owner, and when an agent last asked something of them.
     waiting: WaitingCount,
+    groups: Vec<Group>,
+    pub peers_link: PeersLink,
+}
+
+/// The one link at the rail's foot that can have news.
+#[derive(Template)]
+#[template(path = "parts/peers-link.html")]
+pub struct PeersLink {
+    url: String,
     /// When the owner was last written to, and whether this page shows that mail.
     mail_ms: i64,
     shows_mail: bool,
-    groups: Vec<Group>,
 }
 
 struct Group {
-    project: ProjectId,
-    label: String,
-    initiator: String,
+    project: Project,
     entries: Vec<Listed>,
 }
 
@@ -44,6 +52,10 @@ impl Rail {
         }
     }
 
+    fn is_first_page_of(&self, group: &Group) -> bool {
+        self.subject == Subject::Project && group.project.id == self.project
+    }
+
     fn is_about_jobs(&self) -> bool {
         match &self.subject {
             Subject::Run { kind, .. } => kind == ManifestWorkflow::KIND.name,
@@ -51,27 +63,16 @@ impl Rail {
         }
     }
 
-    /// Reads the rail. The groups of `project` come first.
+    /// Reads the rail. `project` comes first, even if it has no entry.
     pub fn read(db: &Db, base: String, project: &ProjectId, subject: &Subject) -> Result<Self> {
-        let mut groups: Vec<Group> = Vec::new();
-        for entry in db.listing(None, None, SHOWN)? {
-            let initiator = match (&*entry.initiator.host, &*entry.initiator.agent) {
-                (host @ ("browser" | "terminal"), "human") => format!("the {host}"),
-                (host, agent) if agent == "human" || agent == host => host.to_owned(),
-                (host, agent) => format!("{agent} in {host}"),
-            };
-            let key = (&entry.project, &entry.project_label, &initiator);
-            match groups.iter_mut().find(|group| (&group.project, &group.label, &group.initiator) == key) {
+        let mut groups = vec![Group { project: db.project(project)?, entries: Vec::new() }];
+        for entry in db.listing_around(project, SHOWN_OF_OWN, SHOWN_OF_OTHER, SHOWN)? {
+            match groups.iter_mut().find(|group| group.project.id == entry.project) {
                 Some(group) => group.entries.push(entry),
-                None => {
-                    let project = entry.project.clone();
-                    let label = entry.project_label.clone();
-                    groups.push(Group { project, label, initiator, entries: vec![entry] });
-                }
+                None => groups.push(Group { project: db.project(&entry.project)?, entries: vec![entry] }),
             }
         }
-        groups
-            .sort_by_cached_key(|group| (group.project != *project, group.label.to_lowercase(), group.project.clone()));
+        groups[1..].sort_by_cached_key(|group| (group.project.name.to_lowercase(), group.project.id.clone()));
         let latest_mail = db.mail_to_owner(1)?.pop();
         let shows_mail = match subject {
             Subject::Peers(id) => match (db.mail(id)?, &latest_mail) {
@@ -80,9 +81,9 @@ impl Rail {
             },
             _ => false,
         };
+        let mail_ms = latest_mail.map_or(0, |mail| mail.created_at);
         Ok(Self {
-            mail_ms: latest_mail.map_or(0, |mail| mail.created_at),
-            shows_mail,
+            peers_link: PeersLink { url: format!("{base}/projects/{project}/peers"), mail_ms, shows_mail },
             base,
             project: project.clone(),
             subject: subject.clone(),
@@ -90,5 +91,14 @@ impl Rail {
             waiting: db.waiting()?,
             groups,
         })
+    }
+}
+
+/// Says where an entry was started, as in `the terminal` or `reviewer in cursor`.
+pub(super) fn origin(entry: &Listed) -> String {
+    match (&*entry.initiator.host, &*entry.initiator.agent) {
+        (host @ ("browser" | "terminal"), "human") => format!("the {host}"),
+        (host, agent) if agent == "human" || agent == host => host.to_owned(),
+        (host, agent) => format!("{agent} in {host}"),
     }
 }

@@ -1,6 +1,6 @@
 //! Renders the parts of a room's page around its feed: the participants, the title, the settings and the relay bar.
 
-use super::{Avatar, RoomSnapshot};
+use super::RoomSnapshot;
 use crate::{
     model::text::count,
     rooms::{model::Participant, reply_queue::Cause},
@@ -15,10 +15,6 @@ pub struct ParticipantList<'a> {
 }
 
 impl ParticipantList<'_> {
-    fn avatar(&self, participant: &Participant) -> Avatar {
-        Avatar::of(&participant.agent, &self.snapshot.context.names)
-    }
-
     /// Describes the backend, model and tier that were asked for, which may differ from the model that was served.
     fn declared(&self, participant: &Participant) -> String {
         let tier = participant.tier;

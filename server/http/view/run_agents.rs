@@ -18,7 +18,7 @@ pub struct RunAgents<'a> {
 
 impl RunAgents<'_> {
     fn avatar(&self, snapshot: &AgentSnapshot) -> Avatar {
-        Avatar::of(&snapshot.agent, self.names)
+        Avatar::among(&snapshot.agent, [snapshot], self.names)
     }
 
     /// Returns `None` until the agent has answered, and then the model that its provider named, if any.

@@ -54,10 +54,11 @@ impl<'a> Timeline<'a> {
             })
         };
         let row = |agent: &'a String| {
-            let bars = turns.iter().filter(|(turn, _)| turn.receipt.agent == *agent).filter_map(bar).collect();
-            Row { agent, hue: Avatar::of(agent, names).hue, bars }
+            let own = || turns.iter().filter(|(turn, _)| turn.receipt.agent == *agent);
+            let hue = Avatar::of_turn(own().next()?.0, names).hue;
+            Some(Row { agent, hue, bars: own().filter_map(bar).collect() })
         };
-        let rows: Vec<Row> = names.iter().map(row).filter(|row| !row.bars.is_empty()).collect();
+        let rows: Vec<Row> = names.iter().filter_map(row).filter(|row| !row.bars.is_empty()).collect();
         if rows.is_empty() {
             return None;
         }

@@ -10,6 +10,7 @@ mod denials;
 mod describe;
 mod names;
 mod objects;
+mod outline;
 mod patch;
 mod pathspecs;
 mod repository;
@@ -26,6 +27,7 @@ mod tree;
 mod working_files;
 
 pub use names::folded;
+pub use outline::{Outline, outline};
 pub use snapshot::{BASE_FOLDER, Snapshot, prune};
 pub use start::start_at;
 

@@ -91,7 +91,9 @@ impl ImplementationSnapshot {
     }
 
     fn avatar(&self, agent: &str) -> Avatar {
-        Avatar::of(agent, &self.context.names)
+        let config = &self.run.config;
+        let members = config.authors.iter().chain(&config.substitutes).chain(&config.reviewers);
+        Avatar::among(agent, members.map(|member| &member.agent), &self.context.names)
     }
 
     /// The address of another page of the atlas. A guest can open none.

@@ -67,7 +67,7 @@ impl ReviewSnapshot {
     pub fn read(app: &App, reader: &Reader, db: &Db, id: &str) -> Result<Self> {
         let review = Review::find(db, id)?;
         let mut names: Vec<String> = review.config.reviewers.iter().map(|it| it.name().to_owned()).collect();
-        // An agent's colour follows from its place here, and should not depend on the order that it was named in.
+        // An agent's letters follow from its place here, and should not depend on the order that it was named in.
         names.sort();
         let mut later = None;
         if reader.is_owner()
@@ -117,7 +117,7 @@ impl ReviewSnapshot {
     }
 
     fn avatar(&self, agent: &str) -> Avatar {
-        Avatar::of(agent, &self.context.names)
+        Avatar::among(agent, self.review.config.reviewers.iter().map(|reviewer| &reviewer.agent), &self.context.names)
     }
 }
 
