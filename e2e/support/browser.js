@@ -87,8 +87,18 @@ export function press(scope, name) {
 }
 
 /** Clicks a link, and waits until the new page's scripts have run. */
-export async function follow(page, name) {
-  const link = page.getByRole("link", { name, exact: true });
+export async function follow(page, name, within = "body") {
+  const link = page.locator(within).getByRole("link", { name, exact: true });
   await link.waitFor();
   await Promise.all([page.waitForEvent("load"), link.click()]);
+}
+
+/** Presses Tab, or another key, until the target has the focus. */
+export async function tabTo(target, key = "Tab") {
+  await target.waitFor();
+  for (let i = 0; !(await target.evaluate((it) => it === document.activeElement)); i++) {
+    assert.ok(i < 80, `${target} cannot be reached`);
+    await target.page().keyboard.press(key);
+  }
+  assert.ok(await target.evaluate((it) => it.checkVisibility({ opacityProperty: true })), `${target} is not seen`);
 }

@@ -41,6 +41,48 @@ test("it says who is signed in, and makes and edits an agent without disturbing 
   assert.equal(w.read(".agents/old.md"), original);
 });
 
+test("an endpoint is tested, corrected and deleted", async (t) => {
+  const w = await world(t, { clis: [] });
+  w.agent("planted", { "run-agent": "openai-compat", base_url: `${w.mock.url}/v1`, model: "m", args: "-x" });
+  const page = await visit(t, `${await w.link()}/agents`);
+  const file = `${w.state}/agents/local.md`;
+  const outcome = page.locator(".rows [role=status]");
+  await page.getByLabel("Base URL").fill(`${w.mock.url}/v1`);
+  await page.getByLabel("Model").fill("mock-lrage");
+  await press(page, "Add this agent");
+  await page.locator("#starter").waitFor();
+  await follow(page, "Agents");
+  await follow(page, "Test planted");
+  assert.match(await outcome.innerText(), /agents trust planted/);
+  await follow(page, "Test local");
+  assert.match(await outcome.innerText(), /does not list mock-lrage.*mock-large/s);
+
+  await follow(page, "Edit local");
+  await page.getByLabel("Model").fill("mock-large");
+  await page.getByLabel("Base URL").fill(w.mock.url.replace("http://127.0.0.1", "localhost"));
+  await page.getByLabel("Key variable").fill("gsk_dummyKey123");
+  await press(page, "Save");
+  await page.getByRole("alert").getByText("not the key itself").waitFor();
+  await page.getByLabel("Key variable").fill("MOCK_KEY");
+  await press(page, "Save");
+  await follow(page, "Test local");
+  assert.match(await outcome.innerText(), /It answers, and lists mock-large/);
+  assert.match(w.read(file), /description: mock-large at (http:\/\/localhost:\d+\/v1)\n.*base_url: \1\n.*: MOCK_KEY/s);
+  assert.equal(w.mock.requests.length, 0);
+
+  const remove = async () => {
+    await press(page, "Delete local");
+    await press(page, "Delete it");
+  };
+  w.write(file, `${w.read(file)}Edited elsewhere.\n`);
+  await remove();
+  await page.getByRole("alert").getByText("has changed").waitFor();
+  await page.reload();
+  await remove();
+  await page.locator("#agent-local").waitFor({ state: "detached" });
+  assert.ok(!w.has(file));
+});
+
 test("another project opens from the browser", async (t) => {
   const w = await world(t);
   w.write(`${w.home}/blog/README.md`, "");
@@ -56,8 +98,8 @@ test("another project opens from the browser", async (t) => {
   }
   await page.getByLabel("Folder").fill("~/blog");
   await press(page, "Open");
-  await page.getByText(`blog · ${w.home}/blog`).waitFor();
-  await press(page, "Make the room");
+  await page.getByRole("heading", { name: "blog", level: 1 }).waitFor();
+  await press(page, "Open a room without asking");
   await page.getByRole("heading", { name: "Ask your first question" }).waitFor();
   assert.equal((await w.run(["chat", "list"], { cwd: `${w.home}/blog` })).json.rooms.length, 1);
 });

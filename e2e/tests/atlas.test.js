@@ -35,8 +35,8 @@ test("with no agent installed, the atlas says what it looked for and takes an en
   await page.getByRole("alert").getByText("not the key itself").waitFor();
   await page.getByLabel("Key variable").fill("MOCK_KEY");
   await add.click();
-  await page.getByRole("button", { name: "Make the room" }).click();
-  await say(page, "Hello?");
+  await page.getByLabel("Your question").fill("Hello?");
+  await page.getByRole("button", { name: "Ask 1 agent" }).click();
   await cards(page, "local", "success").getByText("Hello from the mock.").waitFor();
   assert.deepEqual([w.mock.requests[0].body.model, fs.readdirSync(w.project)], ["mock-large", [".git"]]);
 });
@@ -59,13 +59,13 @@ test("the user's own agents come first, and bundled roles are a click away", asy
   };
   const names = (selector) => page.locator(selector).evaluateAll((all) => all.map((it) => it.value));
   assert.deepEqual(await names("[name=agent]:visible"), ["claude", "codex", "ada"]);
-  assert.deepEqual(await names("[name=agent]:checked"), ["claude", "codex"]);
-  await page.getByText("Bundled roles").click();
-  await page.locator("[name=agent][value=planner]").check();
+  assert.deepEqual(await names("[name=agent]:visible:checked"), ["claude", "codex"]);
+  await page.locator(".pick.more:visible").click();
+  await page.locator(".pick:visible", { hasText: "planner" }).click();
   assert.deepEqual(await names("[value=kimi-coder], [value=openrouter-example], [value=typo]"), []);
   await look("roles");
 
-  await page.getByRole("button", { name: "Make the room" }).click();
+  await page.getByRole("button", { name: "Open a room without asking" }).click();
   await page.getByRole("button", { name: "Add an agent" }).click();
   assert.deepEqual(await names("optgroup[label=Yours] option"), ["ada"]);
   assert.deepEqual(await names("optgroup[label='Already here'] option"), ["claude", "codex", "planner"]);
@@ -239,7 +239,7 @@ test("each tab makes its room in the folder that it shows", async (t) => {
   const links = [await w.link(), (await w.ok("open", "--browser", "link", "--cwd", "src")).url];
   for (const link of links) {
     const page = await visit(t, link);
-    await page.getByRole("button", { name: "Make the room" }).click();
+    await page.getByRole("button", { name: "Open a room without asking" }).click();
     await page.getByText("Ask your first question").waitFor();
   }
   assertFields(await w.ok("chat", "list"), { rooms: [{ cwd: `${w.project}/src` }, { cwd: w.project }] });

@@ -177,7 +177,7 @@ test("a room is exported, archived, restored and deleted, and its fork keeps wha
   await press(page, "Delete…");
   await assertAccessible(page);
   await press(page, "Delete for good");
-  await page.getByRole("heading", { name: "New room" }).waitFor();
+  await page.getByLabel("Your question").waitFor();
   await otherTab.getByText("What this page showed has been deleted.").waitFor();
   assert.deepEqual((await w.ok("search", "Quince")).results, []);
   const stored = fs.readdirSync(`${w.state}/attachments`, { recursive: true }).filter((file) => file.endsWith(".txt"));

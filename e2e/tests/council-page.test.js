@@ -25,8 +25,7 @@ test("real claude, codex and gemini sit in a council that is convened from the b
       return `${asShown(request).replace("HELD", "CHANGED")}\nOutbox now: the restart case was convincing.`;
     return from === "codex" ? "B sees the cause.\nRANKING: B, A\nPOSITION: HELD" : asShown(request);
   };
-  const page = await visit(t, await w.link());
-  await follow(page, "Council");
+  const page = await visit(t, `${await w.link()}/councils`);
   await page.getByLabel("What should they decide?").fill("Should order events go through a queue or an outbox?");
   await page.getByText("7 turns").waitFor();
   await assertAccessible(page);

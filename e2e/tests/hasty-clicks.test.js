@@ -172,14 +172,15 @@ test("a draft that comes back after its answer was lost is not paid for again, u
   const retry = await submitter(cards(page, "ash").locator("form"));
   assert.equal(await retry(), await retry());
 
-  await follow(page, "Council");
+  const councils = `${await w.link()}/councils`;
+  await page.goto(councils);
   await page.getByLabel("What should they decide?").fill("Which store?");
   await page.getByRole("checkbox", { name: "Blind review" }).uncheck();
   await loseAnswer(page, /\/councils$/);
   await press(page, "Convene");
   await page.getByText("The server did not answer").waitFor();
   await follow(page, "Spend");
-  await follow(page, "Council");
+  await page.goto(councils);
   const convene = await submitter(page.locator("#convening"));
   await press(page, "Convene");
   await page.locator("#latest[data-state=finished]").waitFor();

@@ -79,13 +79,14 @@ test("the atlas proposes, edits and trusts settings, but never what it did not s
   await Promise.all([page.waitForEvent("load"), press(page, "Trust this list")]);
   assert.equal(await page.getByText("trusted", { exact: true }).count(), 2);
 
-  await follow(page, "Review");
+  await page.goto(`${await w.link()}/reviews`);
   assert.deepEqual(await page.locator("[name=agent]:checked").evaluateAll((all) => all.map((it) => it.value)), [
     "reviewer",
   ]);
   assert.equal(await page.locator("#turns").innerText(), "1 turn");
 
   w.write(FILE, "\nchek = 'make'\n");
+  await follow(page, "New");
   await follow(page, "Project settings");
   await page.getByText(/line 2: `chek`.*Did you mean `check`/).waitFor();
   await screenshot(page, "settings-mistake");

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { question, session } from "../support/bridge.js";
-import { assertAccessible, cards, roomLink, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, cards, roomLink, screenshot, tabTo, visit } from "../support/browser.js";
 import { councilWorld, stageOf } from "../support/councils.js";
 import { line, sha256, taskFile } from "../support/documents.js";
 import { machine, pair } from "../support/machines.js";
@@ -17,6 +17,7 @@ const IN_PROJECT = [
   "agents",
   "agents/edit",
   "build",
+  "history",
   "jobs",
   "councils",
   "deliberations",
@@ -139,22 +140,11 @@ test("a room is made, asked, searched and taken to a council with the keyboard a
   const w = await councilWorld(t);
   const page = await visit(t, await w.link());
   const { keyboard } = page;
-  async function tabTo(target, key = "Tab") {
-    await target.waitFor();
-    for (let i = 0; !(await target.evaluate((it) => it === document.activeElement)); i++) {
-      assert.ok(i < 80, `${target} cannot be reached`);
-      await keyboard.press(key);
-    }
-    assert.ok(await target.evaluate((it) => it.checkVisibility({ opacityProperty: true })), `${target} is not seen`);
-  }
-  await tabTo(page.getByLabel("What is it about?"));
-  await keyboard.type("Events\n");
-  await page.locator("#composer").waitFor();
   await page.locator("#link-state[data-state=live]").waitFor();
   await keyboard.type("@as");
   await page.getByRole("listbox").getByText("@ash").waitFor();
   await keyboard.type("\nQuince or queue?\n");
-  await page.locator("#announcer").getByText("ash").waitFor();
+  await cards(page, "ash", "success").waitFor();
   await tabTo(cards(page, "ash").getByRole("button", { name: "Retry" }), "Shift+Tab");
   await keyboard.press("Enter");
   await cards(page, "ash", "success").nth(1).waitFor();

@@ -15,8 +15,7 @@ test("a review is started, followed, asked again, ruled on, discussed, repeated 
   const w = await reviewWorld(t);
   const slow = gate();
   w.replies = { "review ash": answer(BUG, MARKUP), "review birch": () => slow.then(() => FAILURE) };
-  const page = await visit(t, await w.link());
-  await follow(page, "Review");
+  const page = await visit(t, `${await w.link()}/reviews`);
   await page.getByText("2 turns, and up to 2 to verify").waitFor();
   await page.getByLabel("Focus").fill("Rounding");
   await page.getByRole("button", { name: "Start the review" }).dblclick();

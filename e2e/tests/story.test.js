@@ -38,12 +38,10 @@ test("a newcomer asks two agents, follows up, and finds it all again after a cra
   assert.match(ticket, /\/t\/[0-9a-f]{64}$/);
   const page = await visit(t, ticket);
 
-  await page.getByLabel("What is it about?").fill("Order events");
-  await screenshot(page, "new-room");
-  await page.getByRole("button", { name: "Make the room" }).click();
-  await page.getByText("Ask your first question").waitFor();
-  await screenshot(page, "empty-room");
-  await say(page, "@claude @codex We lose an order event about once a week. Read `src/orders/` and tell me why.");
+  const question = page.getByLabel("Your question");
+  await question.fill("We lose an order event about once a week. Read `src/orders/` and tell me why.");
+  await screenshot(page, "first-question");
+  await page.getByRole("button", { name: "Ask 2 agents" }).click();
 
   await cards(page, "claude", "running").locator(".hljs-comment").waitFor();
   await cards(page, "codex", "running").getByText("billing consumer").waitFor();

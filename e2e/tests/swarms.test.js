@@ -118,7 +118,7 @@ test("a lease that runs out frees nothing until the owner settles it, on a page 
   const { w, swarm } = await swarmOf(t, ["a", "b"], 2);
   await swarm("register", "--worker w");
   const page = await visit(t, await w.link());
-  await follow(page, "r");
+  await follow(page, "r", "#rail");
   await page.locator("#link-state[data-state=live]").waitFor();
   const claim = (task, ms) =>
     swarm("claim", `--worker w --task-id ${task} --request-sha256 ${sha256(task)} --lease-ms ${ms}`);

@@ -17,6 +17,8 @@ pub mod network;
 pub mod new_room;
 pub mod peers;
 pub mod project;
+#[cfg(test)]
+mod project_tests;
 pub mod resubmission;
 pub mod review;
 pub mod review_form;
