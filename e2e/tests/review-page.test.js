@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
 import { gate } from "../mock/server.js";
-import { assertAccessible, follow, press, screenshot, visit } from "../support/browser.js";
+import { assertAccessible, press, screenshot, visit } from "../support/browser.js";
 import { AFTER, answer, BUG, FAILURE, FALSE_ALARM, NAN, reviewWorld, SAME_BUG } from "../support/reviews.js";
 import { assertFields } from "../support/world.js";
 
