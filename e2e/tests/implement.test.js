@@ -59,7 +59,8 @@ test("the real claude fails the tests, then plants a bug that the real codex fin
     return { tool: { shell: `printf %s '${versions.shift()}' > retry.js` } };
   };
 
-  const shown = onTerminal(w, "implement", "Retry", "--with", "claude");
+  const ticket = w.write(`${w.root}/ticket.md`, "---\ntitle: Retry\n---\nTry five times.\n");
+  const shown = onTerminal(w, "implement", "--task-file", ticket, "--with", "claude");
   const [{ url }] = await until(async () => {
     const { implementations } = await w.ok("implement", "list");
     return implementations.length && implementations;
@@ -68,7 +69,8 @@ test("the real claude fails the tests, then plants a bug that the real codex fin
   pageIsOpen();
   await page.getByText("Ready on branch").first().waitFor();
   await screenshot(page, "implementation-real");
-  const steps = /At most 3 fix rounds and 12 turns.*✗ Check.*✓ Fix.*✓ Check.*✗ Review by codex: 1 high.*✓ Review/s;
+  const steps =
+    /At most 3 fix rounds and 12 turns.*✗ Check.*✓ Fix.*✓ Check.*✗ Review by codex: 1 high.*· A 400 reply.*✓ Review/s;
   assert.match(await shown, steps);
   assert.match(await shown, /Ready on branch agents\/retry · 1 file \+1 −0/);
 
@@ -92,14 +94,19 @@ test("the exit code tells the outcome, and the verbs steer, apply and discard", 
     fs.renameSync("broken", "mended");
     await print(result("Renamed it."));
   });
+  const id = stuck.json.run_id.slice(-4);
+  assertFields(await w.run(["implement", "steer", id]), { code: 1, json: { error: /message is missing/ } });
+  assert.match((await w.run(["implement", "diff"])).stdout, /^diff --git a\/broken/);
   assertFields(await w.ok("implement", "steer", "Rename it."), { outcome: "ready", applied: true });
   assert.deepEqual([w.has("mended"), w.has("broken")], [true, false]);
   assertFields(await w.ok("implement", "apply"), { status: "unchanged" });
   assertFields(await w.ok("implement", "discard"), { attempts: [{ branch_removed: true }] });
   assert.match(await onTerminal(w, "implement", "show"), /Ready, and discarded/);
+  assert.match(await onTerminal(w, "implement", "list"), /Ready, applied/);
+  assertFields(await w.ok("implement", "stats"), { vendors: [{ vendor: "claude", attempts: 1, ready: 1, picked: 1 }] });
 
   for (const [args, error] of [
-    [["lsit"], /does not read as a task/],
+    [["status"], /does not read as a task/],
     [["Do it", "--with", "ash"], /cannot edit files/],
     [["Do it", "--branch", "main"], /exists already/],
     [["Do it", "--base", "nowhere"], /names no commit/],
@@ -117,6 +124,10 @@ test("a run that SIGKILL cut off in its review repeats no finished turn", async 
   await until(() => w.mock.requests.length, "the review to begin");
   await w.killServer();
   assertFields(await running, { code: 1, json: { outcome: "failed", state: "interrupted" } });
+  const isWaiting = async () => (await (await fetch(`${await w.link()}/waiting`)).text()).includes("to continue");
+  assert.equal(await isWaiting(), true);
+  assertFields(await w.ok("implement", "cancel"), { status: "cancelled" });
+  assert.equal(await isWaiting(), false);
 
   w.mock.script = () => clean;
   const report = await w.ok("implement", "resume");
@@ -129,7 +140,9 @@ test("review --fix starts from the uncommitted work that was reviewed", async (t
   plantBug(w);
   w.write("notes.txt", "Not committed.\n");
   w.mock.script = () => (w.mock.requests.length === 1 ? answer(BUG) : clean);
-  const { branch, title } = await w.ok("review", "--fix", "--no-verify");
+  const { json, stderr } = await w.run(["review", "--fix", "--no-verify", "--check", "test -e done.txt"]);
+  const { branch, title } = json;
+  assert.match(stderr, /^What the review finds goes to claude, for at most 12 turns.*✓ Check `test -e done.txt`/s);
   assert.equal(title, `Fix: ${BUG.title}`);
   assert.equal(git(w, "show", `${branch}:notes.txt`), "Not committed.\n");
   assert.match(git(w, "show", `${branch}:done.txt`), /src\/orders.js:3/);
@@ -157,6 +170,11 @@ test("an issue becomes a draft pull request with the task, the check and the rev
   const body = /> Retry them.*Closes #7.*Reviewed by ash.*`test ! -e broken`.*passed/s;
   assertFields(github.pulls, [{ title: "Webhooks are lost", draft: true, body }]);
   assert.equal(github.git("rev-parse", report.branch).trim(), report.commit);
+
+  await w.ok("implement", "Log each retry");
+  assertFields(await w.run(["implement", "pr"]), { code: 1, json: { status: "needs_confirmation" } });
+  assertFields(await w.ok("implement", "pr", "--yes"), { status: "opened" });
+  assertFields(github.pulls[1], { title: "Log each retry", draft: true, body: /Reviewed by ash/ });
 });
 
 test("the MCP tool returns at once, and the outcome comes as mail", async (t) => {

@@ -15,6 +15,7 @@ mod hook;
 mod implement;
 mod install;
 mod jobs;
+mod layout;
 mod manifest;
 mod matrix;
 mod mcp;
@@ -177,6 +178,7 @@ fn execute(args: Vec<OsString>) -> ExitCode {
         matches!(&command, Command::Open(_) | Command::Serve(_) | Command::Tour(_) | Command::Review(_))
             || matches!(&command, Command::Council(council) if council.is_for_people())
             || matches!(&command, Command::Deliberate(vote) if vote.is_for_people())
+            || matches!(&command, Command::Implement(implement) if implement.is_for_people())
             || matches!(&command, Command::Jobs(jobs) if jobs.is_for_people())
             || matches!(&command, Command::Operator(operator) if operator.is_for_people())
             || matches!(&command, Command::Setup(setup) if setup.is_for_people());

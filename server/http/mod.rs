@@ -22,7 +22,7 @@ pub use browser::Browser;
 pub use daemon::Server;
 use routing::{get, post};
 use subject::Subject;
-pub use view::Format;
+pub use view::{Format, with_reset_time};
 
 use crate::{
     bridge::Bridge,

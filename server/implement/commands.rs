@@ -30,6 +30,8 @@ pub enum ImplementCommand {
     Pick {
         attempt: String,
     },
+    /// Marks a run that a crash cut off as cancelled, so that it no longer waits for the owner.
+    GiveUp,
     /// Tells whoever follows the run that one of its worktrees has been applied, pushed or discarded.
     Refresh,
 }
@@ -63,6 +65,11 @@ impl ImplementCommand {
             Self::Steer { text, attempt } => steer(run, text, attempt.as_deref(), runs).await,
             Self::Resume(resumption) => resume(run, resumption, runs, caller).await,
             Self::Pick { attempt } => pick(run, &attempt),
+            Self::GiveUp if run.state == RunState::Interrupted => {
+                run.state = RunState::Cancelled;
+                Ok(Applied::Changed)
+            }
+            Self::GiveUp => Ok(Applied::Unchanged),
             Self::Refresh => Ok(Applied::Changed),
         }
     }

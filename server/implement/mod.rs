@@ -27,6 +27,6 @@ pub mod work;
 mod workflow;
 
 pub use commands::{ImplementCommand, Resumption};
-pub use request::{DEFAULT_ROUNDS, ImplementRequest, Limits, MOST_ROUNDS, Preview};
+pub use request::{DEFAULT_ROUNDS, ImplementRequest, Limits, MOST_ROUNDS, Preview, UNCOMMITTED_WARNING};
 pub use sources::TaskInput;
 pub use workflow::ImplementWorkflow;

@@ -232,6 +232,15 @@ impl Purpose {
 }
 
 impl ImplementConfig {
+    /// Where the attempts start, as in "main at `a41c9e0`".
+    pub fn start_in_words(&self) -> String {
+        let branch = self.start.base_branch.as_ref().map(|branch| format!("{branch} at ")).unwrap_or_default();
+        match &self.start.user_head {
+            Some(head) => format!("{branch}`{head:.7}` with uncommitted changes"),
+            None => format!("{branch}`{:.7}`", self.start.commit),
+        }
+    }
+
     /// The vendor of one of the run's agents.
     pub fn vendor_of<'a>(&'a self, agent: &'a str) -> &'a str {
         let mut members = self.authors.iter().chain(&self.substitutes).chain(&self.reviewers);

@@ -46,7 +46,8 @@ fn activity(attempt: &Attempt) -> String {
         Some(Stage::Review { reviewers, .. }) => format!("It is being reviewed by {}.", reviewers.join(" and ")),
         Some(Stage::WaitForLimit { until_ms }) => {
             let until = jiff::Timestamp::from_millisecond(*until_ms).unwrap_or_default();
-            format!("It waits for a limit to reset, until {}.", until.strftime("%Y-%m-%d %H:%M UTC"))
+            let until = until.to_zoned(jiff::tz::TimeZone::system());
+            format!("It waits for a limit to reset, until {}.", until.strftime("%-d %b %H:%M %Z"))
         }
         Some(Stage::Check { .. }) | None => "It is being checked.".to_owned(),
         Some(_) => "Convene is working on it.".to_owned(),

@@ -36,6 +36,8 @@ use std::{
 
 pub const DEFAULT_ROUNDS: usize = 3;
 pub const MOST_ROUNDS: usize = 20;
+pub const UNCOMMITTED_WARNING: &str =
+    "Your uncommitted changes and untracked files are left out. `--with-changes` starts from them.";
 const DEFAULT_TURN_TIMEOUT: Duration = Duration::from_secs(3600);
 /// The most bytes of a task, and of its background.
 const TEXT_LIMIT: usize = 256 << 10;
@@ -133,7 +135,7 @@ impl ImplementRequest {
             Some(start) => start,
             None => {
                 if self.start == StartPoint::default() && start::has_uncommitted_work(repo, env).await {
-                    warnings.push(start::UNCOMMITTED_WARNING.to_owned());
+                    warnings.push(UNCOMMITTED_WARNING.to_owned());
                 }
                 start::resolve(repo, &self.start, env).await?
             }

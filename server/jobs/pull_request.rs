@@ -33,7 +33,7 @@ const TITLE_LIMIT: usize = 250;
 const DESCRIPTION_LIMIT: usize = 60_000;
 
 /// What the owner decides about a pull request.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PublishOptions {
     /// The tree that the owner was shown, if they were shown one. Any other is then refused.
     pub tree: Option<String>,

@@ -1,11 +1,15 @@
 //! Declares the flags, subcommands and help of `convene implement`.
 
+mod fix;
+mod listing;
+mod plan;
 mod progress;
 mod report;
 mod start;
+mod task;
 mod verbs;
 
-pub(super) use start::{check_can_fix, fix_review};
+pub(super) use fix::FixFlags;
 
 use super::{Folder, Output, check_flags::SandboxFlags, credit::Credit};
 use crate::{
@@ -27,16 +31,17 @@ use std::{path::PathBuf, process::ExitCode};
 pub struct Implement {
     #[command(subcommand)]
     verb: Option<Verb>,
-    #[command(flatten)]
-    new: NewImplementation,
+    // This comes first, or it would be listed under the last heading of the other flags.
     #[command(flatten)]
     folder: Folder,
+    #[command(flatten)]
+    new: NewImplementation,
 }
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").args(["from_decision", "issue", "from_review"])))]
 struct NewImplementation {
-    /// What to do
+    /// What to do, in quotes
     task: Option<String>,
     /// Read the task from a file, or from stdin with `-`
     #[arg(long, value_name = "FILE")]
@@ -201,12 +206,32 @@ enum Verb {
         /// Its number, or its author's name
         attempt: String,
     },
+    /// Print the changes in the chosen attempt's worktree, as a patch
+    Diff {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        attempt: WhichAttempt,
+    },
     /// Merge the chosen attempt's work into your checkout, beside your own uncommitted work
     Apply {
         #[command(flatten)]
         which: Which,
         #[command(flatten)]
         attempt: WhichAttempt,
+    },
+    /// Push the chosen attempt's branch, and open a draft pull request with the task, the check and the review
+    Pr {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        attempt: WhichAttempt,
+        /// The branch to open it against [default: the one that the run started from]
+        #[arg(long, value_name = "BRANCH")]
+        base: Option<String>,
+        /// Push without asking, even if the branch holds your own uncommitted work or unpushed commits
+        #[arg(long, short, alias = "push-my-work")]
+        yes: bool,
     },
     /// Remove the worktrees and branches of its attempts; their commits are kept, and it says where
     Discard {
@@ -217,6 +242,15 @@ enum Verb {
         /// Keep nothing, as `jobs discard --force`
         #[arg(long)]
         force: bool,
+    },
+    /// Count each vendor's attempts in this project, with their median cost and time
+    Stats {
+        /// Count only the runs of the last N days
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+        days: Option<u16>,
+        /// Count the runs of every project
+        #[arg(long)]
+        all: bool,
     },
 }
 
@@ -235,6 +269,11 @@ struct WhichAttempt {
 }
 
 impl Implement {
+    /// Whether a pipe gets text rather than JSON.
+    pub fn is_for_people(&self) -> bool {
+        matches!(self.verb, Some(Verb::Diff { .. }))
+    }
+
     pub async fn run(self, home: &Home, output: &Output) -> Result<ExitCode> {
         let cwd = self.folder.resolve()?;
         match self.verb {

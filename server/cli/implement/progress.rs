@@ -1,10 +1,11 @@
 //! Shows an implementation on stderr as it goes: a line for each step that ends, above what is running.
 
-use super::report;
+use super::{plan, report};
 use crate::{
     cli::{
         Output,
         follow::{Followed, Follower, Observer},
+        layout::Layout,
         progress::Ticker,
     },
     http::api::implementations::ImplementView,
@@ -21,8 +22,8 @@ use std::time::Duration;
 
 /// Returns once the run has ended or waits for the owner. A signal cancels the run if it `is_ours`.
 pub async fn follow(follower: Follower<'_>, view: ImplementView, is_ours: bool) -> ImplementView {
-    Output::alert(&view.url);
-    let mut progress = Progress { ticker: Ticker::start(), told: Vec::new() };
+    Output::alert(&format!("Watch it at {}", view.url));
+    let mut progress = Progress { ticker: Ticker::start(), layout: Layout::of_stderr(), told: Vec::new() };
     // What had ended before this command began is no news.
     for attempt in &Summary::of(&view.run).attempts {
         let ended = attempt.lines.iter().filter(|line| line.state != LineState::Running);
@@ -38,6 +39,7 @@ pub async fn follow(follower: Follower<'_>, view: ImplementView, is_ours: bool) 
 
 struct Progress {
     ticker: Ticker,
+    layout: Layout,
     /// The step and the kind of each line that has been printed.
     told: Vec<(i64, LineKind)>,
 }
@@ -47,8 +49,7 @@ impl Observer<ImplementWorkflow> for Progress {
         let summary = Summary::of(run);
         let mut running = Vec::new();
         for attempt in &summary.attempts {
-            let number = attempt.attempt.index + 1;
-            let prefix = if summary.attempts.len() > 1 { format!("[{number}] ") } else { String::new() };
+            let prefix = plan::prefix(run, attempt.attempt.index);
             for line in attempt.lines.iter().filter(|line| line.state != LineState::Running) {
                 self.tell(&prefix, line);
             }
@@ -75,7 +76,7 @@ impl Progress {
     fn tell(&mut self, prefix: &str, line: &Line) {
         if !self.told.contains(&(line.step, line.kind)) {
             self.told.push((line.step, line.kind));
-            self.ticker.say(&format!("{prefix}{}", report::step(line)));
+            self.ticker.say(&report::step(line, prefix, self.layout).join("\n"));
         }
     }
 }

@@ -1,18 +1,27 @@
-//! Prints an implementation: its plan before it starts, and its outcome as text or JSON.
+//! Prints an implementation's steps and its outcome, as text or JSON.
+//!
+//! All text goes through [`Layout`], which spells out control characters, so only this file's colours reach a terminal.
 
 use crate::{
-    cli::Output,
-    http::api::implementations::ImplementView,
+    cli::{Output, layout::Layout},
+    http::{api::implementations::ImplementView, with_reset_time},
     implement::{
         json, judge,
-        model::{Implementation, OnLimit},
-        summary::{AttemptSummary, Summary},
+        summary::{AttemptSummary, Outcome, Summary},
         timeline::{Line, LineKind, LineState},
     },
-    model::{duration, now_ms, text},
+    model::{duration, text},
     runs::RunState,
 };
-use std::process::ExitCode;
+use console::Style;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+const INDENT: &str = "  ";
+/// The most findings or disputes that are listed under a step.
+const DETAILS_SHOWN: usize = 5;
 
 /// Prints the outcome, and returns its exit code. A run that is still going exits as one that failed.
 pub fn show(view: &ImplementView, output: &Output) -> ExitCode {
@@ -26,7 +35,19 @@ pub fn show_with_steps(view: &ImplementView, output: &Output) -> ExitCode {
 
 fn print(ImplementView { run, url }: &ImplementView, has_steps: bool, output: &Output) -> ExitCode {
     let summary = Summary::of(run);
-    output.show(&json::document(&summary, url), || readable(&summary, url, has_steps));
+    if output.json {
+        output.show(&json::document(&summary, url), String::new);
+        // A person who reads the log learns the result there, whatever a program is given.
+        if !has_steps {
+            Output::alert(&text::visible(&format!("{}. {}", summary.headline(), summary.reason)));
+        }
+    } else {
+        let mut report = TextReport { summary: &summary, layout: Layout::of_stdout(), lines: Vec::new() };
+        report.add_attempts(has_steps);
+        report.add_outcome(url);
+        // A reader that has gone away, as `head` does, is not our error.
+        let _ = writeln!(io::stdout(), "{}", report.lines.join("\n"));
+    }
     summary.outcome.map_or(ExitCode::FAILURE, |outcome| outcome.exit_code().into())
 }
 
@@ -37,37 +58,8 @@ pub fn show_started(view: &ImplementView, output: &Output) {
     });
 }
 
-/// Who will do what, and the most that it can spend.
-pub fn plan(run: &Implementation) -> Vec<String> {
-    let config = &run.config;
-    let mut lines = vec![text::visible(&run.title)];
-    let check = match &config.check {
-        Some(check) => format!("Convene checks with `{}`", text::visible(&check.commands.join(" && "))),
-        None => "nothing is checked".to_owned(),
-    };
-    for attempt in run.attempts() {
-        let reviewers = attempt.reviewers(&[]);
-        let is_own_vendor = reviewers.iter().all(|name| config.vendor_of(name) == config.vendor_of(attempt.author()));
-        let session = if is_own_vendor { " in a fresh session" } else { "" };
-        lines.push(format!("{} writes, {check}, and {} reviews{session}.", attempt.author(), reviewers.join(" and ")));
-    }
-    if config.on_limit == OnLimit::Switch {
-        let names: Vec<&str> = config.substitutes.iter().map(|member| member.name()).collect();
-        lines.push(format!("At a limit, the work may go to {}.", names.join(" or ")));
-    }
-    lines.push(limits(run));
-    lines.extend(run.warnings.iter().map(|warning| format!("warning: {warning}")));
-    lines
-}
-
-pub fn limits(run: &Implementation) -> String {
-    let deadline =
-        run.deadline_ms.map(|ms| format!(", within {}", duration::display(ms - now_ms()))).unwrap_or_default();
-    format!("At most {} and {}{deadline}.", text::count(run.config.rounds, "fix round"), run.budget.line())
-}
-
-/// One step on one line, as in `✗ Check `npm test`: failed (11s)`.
-pub fn step(line: &Line) -> String {
+/// One step, as in `✗ Check `npm test`: failed (11 s)`, above the findings or disputes that came of it.
+pub fn step(line: &Line, prefix: &str, layout: Layout) -> Vec<String> {
     let mark = match line.state {
         LineState::Running => '…',
         LineState::Passed => '✓',
@@ -87,45 +79,132 @@ pub fn step(line: &Line) -> String {
     if let Some(ms) = line.elapsed_ms {
         words += &format!(" ({})", duration::display(ms));
     }
-    text::visible(&words)
+    let margin = " ".repeat(prefix.len()) + INDENT;
+    let mut lines = layout.wrap_hanging(&words, prefix, INDENT);
+    // A command's details are its output, which matters only if it fails to the end.
+    if line.command.is_none() {
+        for detail in line.details.iter().take(DETAILS_SHOWN) {
+            lines.extend(layout.wrap_hanging(&format!("· {detail}"), &margin, INDENT));
+        }
+        if line.details.len() > DETAILS_SHOWN {
+            lines.push(format!("{margin}· and {} more", line.details.len() - DETAILS_SHOWN));
+        }
+    }
+    lines
 }
 
-fn readable(summary: &Summary, url: &str, has_steps: bool) -> String {
-    let run = summary.run;
-    let is_single = summary.attempts.len() == 1;
-    let mut lines = Vec::new();
-    if has_steps {
-        lines.push(run.title.clone());
-        lines.extend(run.warnings.iter().map(|warning| format!("warning: {warning}")));
-    }
-    for attempt in &summary.attempts {
-        if !is_single {
-            lines.push(String::new());
-            lines.push(heading(summary, attempt));
-            lines.push(format!("  {}", attempt.reason));
-        }
+struct TextReport<'a> {
+    summary: &'a Summary<'a>,
+    layout: Layout,
+    lines: Vec<String>,
+}
+
+impl TextReport<'_> {
+    fn add_attempts(&mut self, has_steps: bool) {
+        let summary = self.summary;
         if has_steps {
-            lines.extend(attempt.lines.iter().map(|line| format!("  {}", step(line))));
+            self.add_painted(Style::new().bold(), &summary.run.title);
+            for warning in &summary.run.warnings {
+                self.add(&format!("warning: {warning}"), "");
+            }
         }
-        lines.extend(remarks(attempt).into_iter().map(|remark| format!("  {remark}")));
+        for attempt in &summary.attempts {
+            let remarks = remarks(attempt);
+            if summary.attempts.len() > 1 {
+                self.lines.push(String::new());
+                self.add_painted(Style::new().bold(), &heading(summary, attempt));
+                self.add(&with_reset_time(&attempt.reason, attempt), INDENT);
+            }
+            if has_steps {
+                for line in &attempt.lines {
+                    self.lines.extend(step(line, INDENT, self.layout));
+                }
+            }
+            if summary.attempts.len() == 1 && !remarks.is_empty() {
+                self.lines.push(String::new());
+            }
+            for remark in remarks {
+                self.lines.extend(self.layout.wrap_hanging(&remark, INDENT, INDENT));
+            }
+        }
+        if let Some(ruling) = ruling(summary) {
+            self.lines.push(String::new());
+            self.add(&ruling, "");
+        }
     }
-    lines.extend(ruling(summary));
-    lines.push(String::new());
-    let chosen = summary.chosen();
-    lines.push([Some(summary.headline()), chosen.size()].into_iter().flatten().collect::<Vec<_>>().join(" · "));
-    lines.push(summary.reason.clone());
-    lines.extend(summary.hints().iter().map(|hint| format!("  {hint}")));
-    lines.extend(summary.pull_request().map(|address| format!("Pull request: {address}")));
-    if summary.is_applied() {
-        lines.push("It has been applied to your checkout.".to_owned());
-    } else if chosen.commit().is_some() && run.state != RunState::Running && !chosen.is_discarded() {
-        lines.push(format!(
-            "Your checkout is untouched. `convene implement apply {}` merges the work into it.",
-            run.short_id()
-        ));
+
+    fn add_outcome(&mut self, url: &str) {
+        let summary = self.summary;
+        let chosen = summary.chosen();
+        let style = match summary.outcome {
+            None => Style::new(),
+            Some(Outcome::Ready) if summary.is_checked() => Style::new().green(),
+            Some(Outcome::Ready | Outcome::NeedsAttention) => Style::new().yellow(),
+            Some(Outcome::Failed) => Style::new().red(),
+        };
+        let headline: Vec<String> = [Some(summary.headline()), chosen.size()].into_iter().flatten().collect();
+        self.lines.push(String::new());
+        self.add_painted(style.bold(), &headline.join(" · "));
+        self.add(&with_reset_time(&summary.reason, chosen), "");
+        if !chosen.is_discarded() {
+            for hint in summary.hints() {
+                self.add(&hint, INDENT);
+            }
+        }
+        if let Some(address) = summary.pull_request() {
+            self.add(&format!("Pull request: {address}"), "");
+        }
+        self.add_next_steps();
+        self.add_painted(Style::new().dim(), &summary.spend.line());
+        self.add_painted(Style::new().dim(), url);
     }
-    lines.push(format!("── {} · {url}", summary.spend.line()));
-    lines.iter().flat_map(|line| line.split('\n')).map(text::visible).collect::<Vec<_>>().join("\n")
+
+    /// Says where the work is, and lists the commands that take it further.
+    fn add_next_steps(&mut self) {
+        let summary = self.summary;
+        let chosen = summary.chosen();
+        let id = summary.run.short_id();
+        if summary.run.state == RunState::Running {
+            self.add(&format!("`convene implement show {id} --wait` gives the result."), "");
+            return;
+        }
+        let applied = chosen.attempt.worktree().and_then(|worktree| worktree.applied.as_ref());
+        let latest = chosen.attempt.latest_inspection().map(|inspection| &inspection.tree);
+        if applied.is_some() && applied == latest {
+            self.add("It has been applied to your checkout.", "");
+            return;
+        }
+        let has_work = chosen.commit().is_some() && !chosen.is_discarded();
+        if summary.is_applied() {
+            self.add("Another version of the work has been applied to your checkout.", "");
+        } else if has_work {
+            self.add("Your checkout is untouched.", "");
+        }
+        if !has_work {
+            return;
+        }
+        let mut commands =
+            vec![(format!("diff {id}"), "Read the work"), (format!("apply {id}"), "Merge it into your checkout")];
+        if summary.outcome == Some(Outcome::Ready) && summary.pull_request().is_none() {
+            commands.push((format!("pr {id}"), "Push it for a draft pull request"));
+        }
+        if summary.attempts.len() > 1 {
+            commands.push((format!("pick {id} N"), "Choose another attempt"));
+        }
+        for (command, effect) in commands {
+            self.lines.push(format!("{INDENT}convene implement {command:13}{effect}"));
+        }
+    }
+
+    fn add(&mut self, prose: &str, indent: &str) {
+        self.lines.extend(self.layout.wrap(prose, indent));
+    }
+
+    fn add_painted(&mut self, style: Style, prose: &str) {
+        for line in self.layout.wrap(prose, "") {
+            self.lines.push(self.layout.paint(style.clone(), &line));
+        }
+    }
 }
 
 fn heading(summary: &Summary, attempt: &AttemptSummary) -> String {
@@ -159,16 +238,17 @@ fn remarks(attempt: &AttemptSummary) -> Vec<String> {
     remarks
 }
 
-fn ruling(summary: &Summary) -> Vec<String> {
-    let Some(ruling) = &summary.ruling else { return Vec::new() };
+fn ruling(summary: &Summary) -> Option<String> {
+    let ruling = summary.ruling.as_ref()?;
     let (Some(winner), Some(judge)) = (ruling.winner, ruling.judge) else {
-        return vec![String::new(), format!("It is a tie. {}", ruling.reason)];
+        return Some(format!("It is a tie. {}", ruling.reason));
     };
     let letters =
         ruling.order.iter().enumerate().map(|(at, index)| format!("{} is attempt {}", judge::letter(at), index + 1));
-    vec![
-        String::new(),
-        format!("{judge} saw no names, and chose attempt {} in both orders: {}", winner + 1, ruling.reason),
-        format!("({}.)", letters.collect::<Vec<_>>().join(", ")),
-    ]
+    let letters = letters.collect::<Vec<_>>().join(", ");
+    Some(format!(
+        "{judge} saw no names, and chose attempt {} in both orders: {} ({letters}.)",
+        winner + 1,
+        ruling.reason
+    ))
 }

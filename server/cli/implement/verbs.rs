@@ -1,24 +1,37 @@
 //! Carries out the subcommands of `convene implement`, which act on runs that exist already.
 
-use super::{Verb, Which, progress, report};
+use super::{Verb, Which, listing, plan, progress, report};
 use crate::{
-    cli::{Output, client::Client, follow::Follower, jobs::worktree, output, starter},
+    cli::{
+        Output,
+        client::Client,
+        follow::Follower,
+        jobs::{branch, worktree},
+        starter,
+    },
     host::{self, Home, git},
     http::api::{
-        implementations::{CommandImplementation, ImplementView, ImplementationRow, ListImplementations},
+        implementations::{
+            CommandImplementation, GetImplementationScores, ImplementView, ImplementationRow, ListImplementations,
+            PublishImplementation, must_be_at_rest,
+        },
         jobs::GetJob,
         runs::{CancelRun, RunName},
         worktrees::DiscardWorktree,
     },
     implement::{
         ImplementCommand, ImplementWorkflow, Resumption,
-        summary::{Outcome, Summary},
+        model::Implementation,
+        summary::{AttemptSummary, Outcome, Summary},
     },
-    model::{Env, Error, ErrorKind, Result, duration, now_ms, text},
+    jobs::{PublishOptions, model::Job},
+    model::{Env, Error, ErrorKind, Result, now_ms},
     runs::RunState,
 };
 use serde_json::json;
 use std::{path::PathBuf, process::ExitCode};
+
+const DAY_MS: i64 = 86_400_000;
 
 /// A connection to the server, from the folder that the command works in.
 struct Connection<'a> {
@@ -33,8 +46,12 @@ impl Verb {
         let connection = Connection { client: starter::server_for(home, &cwd).await?, cwd, home, output };
         match self {
             Self::List { limit } => connection.list(limit).await,
+            Self::Stats { days, all } => connection.stats(days, all).await,
             Self::Show { which, wait } => connection.show(which, wait).await,
             Self::Steer { which, message, attempt, background, credit } => {
+                if which.id.is_none() {
+                    connection.refuse_an_id(&message).await?;
+                }
                 let command = ImplementCommand::Steer { text: message, attempt: attempt.attempt };
                 connection.continue_run(which, command, credit.env(), background).await
             }
@@ -51,6 +68,10 @@ impl Verb {
             }
             Self::Cancel(which) => connection.cancel(which).await,
             Self::Pick { which, attempt } => connection.pick(which, attempt).await,
+            Self::Diff { which, attempt } => connection.diff(which, attempt.attempt).await,
+            Self::Pr { which, attempt, base, yes } => {
+                connection.publish(which, attempt.attempt, PublishOptions { tree: None, base, is_confirmed: yes }).await
+            }
             Self::Apply { which, attempt } => connection.apply(which, attempt.attempt).await,
             Self::Discard { which, attempt, force } => connection.discard(which, attempt.attempt, force).await,
         }
@@ -59,22 +80,14 @@ impl Verb {
 
 impl Connection<'_> {
     async fn list(&self, limit: u32) -> Result<ExitCode> {
-        let rows = self.rows(limit).await?;
-        self.output.show(&json!({"implementations": rows}), || {
-            if rows.is_empty() {
-                return "No implementations yet. `convene implement \"TASK\"` starts one.".to_owned();
-            }
-            let cells = |row: &ImplementationRow| {
-                let id = text::tail(row.run_id.as_str(), 4).to_owned();
-                vec![
-                    id,
-                    duration::age(now_ms() - row.created_ms),
-                    row.label.clone(),
-                    text::visible(&text::head(&row.title, 48)),
-                ]
-            };
-            output::table_with_header(&["RUN", "AGE", "OUTCOME", "TASK"], rows.iter().map(cells))
-        });
+        listing::show_runs(&self.rows(limit).await?, self.output);
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn stats(&self, days: Option<u16>, is_for_all_projects: bool) -> Result<ExitCode> {
+        let project = if is_for_all_projects { None } else { Some(git::project(&self.cwd).id) };
+        let since_ms = days.map_or(0, |days| now_ms() - i64::from(days) * DAY_MS);
+        listing::show_totals(&self.client.call(&GetImplementationScores { project, since_ms }).await?, self.output);
         Ok(ExitCode::SUCCESS)
     }
 
@@ -97,7 +110,18 @@ impl Connection<'_> {
         let before = self.find(which).await?.run;
         let follower = Follower::new(&self.client, self.home)?;
         let view = self.client.call(&CommandImplementation { id: before.id.to_string(), command, env }).await?.view;
-        Output::alert(&report::limits(&view.run));
+        let is_message = view.run.data.messages.len() > before.data.messages.len();
+        if let Some(message) = view.run.data.messages.last().filter(|_| is_message && before.state == RunState::Running)
+        {
+            for index in &message.to {
+                let when = if message.heard_live.contains(index) { "has it now" } else { "gets it in its next turn" };
+                plan::say(&format!("{}{} {when}.", plan::prefix(&view.run, *index), view.run.attempt(*index).author()));
+            }
+        }
+        if view.run.state != RunState::Running {
+            return Ok(report::show(&view, self.output));
+        }
+        plan::say(&format!("{}\n{}", view.run.title, plan::limits(&view.run)));
         if is_background || before.state == RunState::Running {
             report::show_started(&view, self.output);
             return Ok(ExitCode::SUCCESS);
@@ -107,8 +131,8 @@ impl Connection<'_> {
 
     async fn cancel(&self, which: Which) -> Result<ExitCode> {
         let run = self.find(which).await?.run;
-        self.client.call(&CancelRun { run: RunName::of::<ImplementWorkflow>(run.id.as_str()) }).await?;
-        let (status, words) = if run.state.has_ended() {
+        self.stop(&run).await?;
+        let (status, words) = if run.state.has_ended() && run.state != RunState::Interrupted {
             ("already_ended", "It had already ended.".to_owned())
         } else {
             (
@@ -131,22 +155,38 @@ impl Connection<'_> {
         Ok(ExitCode::SUCCESS)
     }
 
+    async fn diff(&self, which: Which, attempt: Option<String>) -> Result<ExitCode> {
+        let run = self.find(which).await?.run;
+        let summary = Summary::of(&run);
+        let job = self.job_of(named_or_chosen(&summary, attempt.as_deref())?).await?;
+        worktree::diff(&self.client, &job, self.output).await
+    }
+
     async fn apply(&self, which: Which, attempt: Option<String>) -> Result<ExitCode> {
         let run = self.find_at_rest(which).await?.run;
         let summary = Summary::of(&run);
-        let chosen = match attempt {
-            Some(typed) => &summary.attempts[run.find_attempt(&typed)?],
-            None => summary.chosen(),
+        let chosen = named_or_chosen(&summary, attempt.as_deref())?;
+        let job = self.job_of(chosen).await?;
+        warn_of_doubts(&summary, chosen);
+        let code = worktree::apply(&self.client, &job, ready_tree(chosen), self.output).await?;
+        self.command(run.id.to_string(), ImplementCommand::Refresh).await?;
+        Ok(code)
+    }
+
+    async fn publish(&self, which: Which, attempt: Option<String>, options: PublishOptions) -> Result<ExitCode> {
+        let run = self.find_at_rest(which).await?.run;
+        let summary = Summary::of(&run);
+        let chosen = named_or_chosen(&summary, attempt.as_deref())?;
+        let job = self.job_of(chosen).await?;
+        warn_of_doubts(&summary, chosen);
+        let call = |options| PublishImplementation {
+            id: run.id.to_string(),
+            attempt: (chosen.attempt.index + 1).to_string(),
+            options,
+            env: host::own_env(),
         };
-        let job = chosen.attempt.latest_job().ok_or_else(|| Error::invalid("That attempt has no work to apply."))?;
-        let job = self.client.call(&GetJob { key: job.job.to_string(), seen: None }).await?.job;
-        // What is called ready is the tree that was checked and reviewed, and nothing that was written there since.
-        let is_ready = chosen.outcome == Some(Outcome::Ready);
-        let tree = if is_ready { chosen.attempt.latest_inspection().map(|it| it.tree.clone()) } else { None };
-        if !is_ready || !summary.is_checked() {
-            Output::alert(&format!("warning: {}. {}", chosen.label(), text::visible(&chosen.reason)));
-        }
-        let code = worktree::apply(&self.client, &job, tree, self.output).await?;
+        let options = PublishOptions { tree: ready_tree(chosen), ..options };
+        let code = branch::publish(&self.client, &job, options, self.output, call).await?;
         self.command(run.id.to_string(), ImplementCommand::Refresh).await?;
         Ok(code)
     }
@@ -156,8 +196,8 @@ impl Connection<'_> {
         let mut attempts = run.attempts();
         if let Some(typed) = attempt {
             attempts = vec![run.attempt(run.find_attempt(&typed)?)];
-        } else if run.state == RunState::Paused {
-            self.client.call(&CancelRun { run: RunName::of::<ImplementWorkflow>(run.id.as_str()) }).await?;
+        } else {
+            self.stop(&run).await?;
         }
         let mut reports = Vec::new();
         let mut sentences = Vec::new();
@@ -179,15 +219,44 @@ impl Connection<'_> {
         Ok(ExitCode::SUCCESS)
     }
 
+    /// Ends a run that is open, and takes one that a crash cut off out of Waiting for you.
+    async fn stop(&self, run: &Implementation) -> Result<()> {
+        if run.state == RunState::Interrupted {
+            self.command(run.id.to_string(), ImplementCommand::GiveUp).await?;
+        } else if !run.state.has_ended() {
+            self.client.call(&CancelRun { run: RunName::of::<ImplementWorkflow>(run.id.as_str()) }).await?;
+        }
+        Ok(())
+    }
+
+    /// A lone argument of `steer` is its message. One that names a run was meant as the id, and would be paid for.
+    async fn refuse_an_id(&self, message: &str) -> Result<()> {
+        let may_be_id = message.starts_with("implement-") || message.len() == 4;
+        if may_be_id
+            && self
+                .client
+                .run::<ImplementWorkflow>(message)
+                .await
+                .is_ok_and(|view| view.run.id.as_str().ends_with(message))
+        {
+            let hint = format!("Write `convene implement steer {message} \"…\"`.");
+            return Err(Error::invalid(format!("`{message}` names a run, and the message is missing.")).hint(hint));
+        }
+        Ok(())
+    }
+
+    async fn job_of(&self, attempt: &AttemptSummary<'_>) -> Result<Job> {
+        let turn = attempt.attempt.latest_job().ok_or_else(|| Error::invalid("That attempt has no work yet."))?;
+        Ok(self.client.call(&GetJob { key: turn.job.to_string(), seen: None }).await?.job)
+    }
+
     async fn command(&self, id: String, command: ImplementCommand) -> Result<ImplementView> {
         Ok(self.client.call(&CommandImplementation { id, command, env: host::own_env() }).await?.view)
     }
 
     async fn find_at_rest(&self, which: Which) -> Result<ImplementView> {
         let view = self.find(which).await?;
-        if view.run.state == RunState::Running {
-            return Err(Error::conflict("The implementation is still running.").hint("Wait for it, or cancel it."));
-        }
+        must_be_at_rest(&view.run)?;
         Ok(view)
     }
 
@@ -195,7 +264,8 @@ impl Connection<'_> {
         let id = match which.id {
             Some(id) => id,
             None => {
-                let none = Error::new(ErrorKind::NotFound, "This project has no implementation yet.");
+                let none = Error::new(ErrorKind::NotFound, "This project has no implementation yet.")
+                    .hint("`convene implement \"TASK\"` starts one.");
                 self.rows(1).await?.pop().ok_or(none)?.run_id.to_string()
             }
         };
@@ -204,5 +274,26 @@ impl Connection<'_> {
 
     async fn rows(&self, limit: u32) -> Result<Vec<ImplementationRow>> {
         self.client.call(&ListImplementations { project: git::project(&self.cwd).id, limit }).await
+    }
+}
+
+fn named_or_chosen<'a, 'run>(summary: &'a Summary<'run>, typed: Option<&str>) -> Result<&'a AttemptSummary<'run>> {
+    match typed {
+        Some(typed) => Ok(&summary.attempts[summary.run.find_attempt(typed)?]),
+        None => Ok(summary.chosen()),
+    }
+}
+
+/// What is called ready is the tree that was checked and reviewed, and nothing that was written there since.
+fn ready_tree(attempt: &AttemptSummary) -> Option<String> {
+    if attempt.outcome != Some(Outcome::Ready) {
+        return None;
+    }
+    attempt.attempt.latest_inspection().map(|inspection| inspection.tree.clone())
+}
+
+fn warn_of_doubts(summary: &Summary, attempt: &AttemptSummary) {
+    if attempt.outcome != Some(Outcome::Ready) || !summary.is_checked() {
+        plan::say(&format!("warning: {}. {}", attempt.label(), attempt.reason));
     }
 }

@@ -3,7 +3,10 @@
 use crate::{
     cli::{Output, client::Client},
     host,
-    http::api::branches::{CommitJob, PublishJob},
+    http::api::{
+        Call,
+        branches::{CommitJob, PublishJob},
+    },
     jobs::{PublishOptions, model::Job},
     model::{
         Error, Result,
@@ -48,9 +51,20 @@ pub async fn commit(client: &Client, job: &Job, args: CommitArgs, output: &Outpu
 
 pub async fn pr(client: &Client, job: &Job, args: PrArgs, output: &Output) -> Result<ExitCode> {
     let options = PublishOptions { tree: None, base: args.base, is_confirmed: args.yes };
-    let mut call = PublishJob { job: job.id.clone(), options, env: host::own_env() };
+    publish(client, job, options, output, |options| PublishJob { job: job.id.clone(), options, env: host::own_env() })
+        .await
+}
+
+/// Makes the call that opens a pull request, and makes it again if the owner agrees to publish their own work too.
+pub async fn publish<C: Call<Response = Publication>>(
+    client: &Client,
+    job: &Job,
+    mut options: PublishOptions,
+    output: &Output,
+    call: impl Fn(PublishOptions) -> C,
+) -> Result<ExitCode> {
     loop {
-        let held = match client.call(&call).await? {
+        let held = match client.call(&call(options.clone())).await? {
             Publication::Published(report) => return Ok(show_pull_request(job, &report, output)),
             Publication::Held(held) => held,
         };
@@ -62,8 +76,8 @@ pub async fn pr(client: &Client, job: &Job, args: PrArgs, output: &Output) -> Re
             output.note("Nothing was pushed. The work is committed on its branch.");
             return Ok(ExitCode::FAILURE);
         }
-        call.options.tree = Some(held.tree);
-        call.options.is_confirmed = true;
+        options.tree = Some(held.tree);
+        options.is_confirmed = true;
     }
 }
 

@@ -1,6 +1,6 @@
 //! `convene jobs`: lists, follows, steers and stops the jobs that were dispatched.
 
-mod branch;
+pub(super) mod branch;
 pub(super) mod check;
 mod list;
 mod log;

@@ -7,7 +7,7 @@ mod report;
 mod start;
 mod verbs;
 
-use super::{Folder, Output, credit::Credit};
+use super::{Folder, Output, credit::Credit, implement::FixFlags};
 use crate::{host::Home, model::Result, reviews::model::FailOn};
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use printer::Printer;
@@ -87,6 +87,8 @@ struct NewReview {
     /// Then fix its findings on a new branch, as `convene implement --from-review` does
     #[arg(long, conflicts_with_all = ["background", "dry_run", "post", "format", "out"])]
     fix: bool,
+    #[command(flatten)]
+    fix_flags: FixFlags,
     /// Start the review and exit 0 at once; `review show --wait` gives the result
     #[arg(long, conflicts_with = "out")]
     background: bool,

@@ -4,7 +4,10 @@
 
 use super::printer::Notes;
 use crate::{
-    cli::output,
+    cli::{
+        layout::{Layout, code_line},
+        output,
+    },
     host::git,
     model::text,
     reviews::{
@@ -16,15 +19,13 @@ use crate::{
     },
     runs::RunState,
 };
-use console::{Style, Term};
+use console::Style;
 use std::{
     collections::BTreeMap,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
 
-/// Longer lines are hard to read, however wide the terminal is.
-const WIDEST: usize = 110;
 const INDENT: &str = "  ";
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dim();
@@ -40,9 +41,7 @@ pub struct TextReport<'a> {
     here: PathBuf,
     checkout: &'a Path,
     has_heading: bool,
-    has_colours: bool,
-    /// The column at which prose is wrapped. Only a terminal has one, so that a search of a log finds a whole sentence.
-    width: usize,
+    layout: Layout,
 }
 
 /// Names the change and both commits, and gives the warnings.
@@ -63,16 +62,14 @@ impl<'a> TextReport<'a> {
         let cwd = &summary.review.config.selection.cwd;
         let here = std::env::current_dir().and_then(|folder| folder.canonicalize()).unwrap_or_default();
         let checkout = git::checkout(cwd).unwrap_or(cwd);
-        Self { summary, url, notes, here, checkout, has_heading: true, has_colours: false, width: usize::MAX }
+        Self { summary, url, notes, here, checkout, has_heading: true, layout: Layout::PLAIN }
     }
 
     pub fn for_stdout(summary: &'a Summary<'a>, url: &'a str, notes: Notes) -> Self {
         let mut report = Self::plain(summary, url, notes);
         if io::stdout().is_terminal() {
             report.has_heading = !(notes.is_announced && io::stderr().is_terminal());
-            report.has_colours =
-                console::colors_enabled() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-            report.width = usize::from(Term::stdout().size().1).clamp(40, WIDEST);
+            report.layout = Layout::of_stdout();
         }
         report
     }
@@ -275,44 +272,21 @@ impl<'a> TextReport<'a> {
     }
 
     fn paint(&self, style: Style, text: &str) -> String {
-        style.force_styling(self.has_colours).apply_to(text).to_string()
+        self.layout.paint(style, text)
     }
 
     /// Wraps one entry of a list, with all but its first line indented.
     fn wrap_hanging(&self, entry: &str) -> Vec<String> {
-        let mut lines = self.wrap(&one_line(entry), INDENT);
-        if let Some(first) = lines.first_mut() {
-            *first = first.trim_start().to_owned();
-        }
-        lines
+        self.layout.wrap_hanging(&one_line(entry), "", INDENT)
     }
 
-    /// Breaks each long line between words, and keeps its indentation.
     fn wrap(&self, prose: &str, indent: &str) -> Vec<String> {
-        let mut lines = Vec::new();
-        for source in prose.trim().lines().map(code_line) {
-            let words = source.trim_start();
-            let margin = format!("{indent}{}", &source[..source.len() - words.len()]);
-            let mut line = margin.clone();
-            for word in words.split_inclusive(' ') {
-                if line.len() > margin.len() && line.chars().count() + word.trim_end().chars().count() > self.width {
-                    lines.push(line.trim_end().to_owned());
-                    line.clone_from(&margin);
-                }
-                line.push_str(word);
-            }
-            lines.push(line.trim_end().to_owned());
-        }
-        lines
+        self.layout.wrap(prose, indent)
     }
 }
 
 pub fn one_line(prose: &str) -> String {
     text::visible(&prose.split_whitespace().collect::<Vec<_>>().join(" "))
-}
-
-fn code_line(code: &str) -> String {
-    text::visible(code).replace('\t', "    ")
 }
 
 /// The way from `here` to a file of the checkout. It is the whole path if `here` is outside the checkout.

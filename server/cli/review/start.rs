@@ -7,7 +7,7 @@ use super::{
     report,
 };
 use crate::{
-    cli::{Output, follow::Follower, implement, must_be_a_person, output, starter},
+    cli::{Output, follow::Follower, must_be_a_person, output, starter},
     host::{Home, files, platform},
     http::api::{
         reviews::{PreviewReview, ReviewView, StartReview},
@@ -53,9 +53,7 @@ impl NewReview {
         }
 
         let fail_on = request.fail_on;
-        if self.fix {
-            implement::check_can_fix(&client, &request.selection.cwd, &env).await?;
-        }
+        let fix = if self.fix { Some(self.fix_flags.prepare(&client, &request, &env).await?) } else { None };
         let follower = Follower::new(&client, home)?;
         let spinner = progress::spinner("Working out the change");
         let started = client.call(&StartReview { request, env: env.clone() }).await;
@@ -82,13 +80,16 @@ impl NewReview {
             show_started(view, notes, printer);
             return Ok(ExitCode::SUCCESS);
         }
-        if self.fix && view.run.state == RunState::Finished && findings::of(&view.run).iter().any(Finding::counts) {
+        if let Some(fix) = fix
+            && view.run.state == RunState::Finished
+            && findings::of(&view.run).iter().any(Finding::counts)
+        {
             let review = view.run.clone();
             // A program gets one object, which is the fix's.
             if !printer.output().json {
                 printer.report(view, notes);
             }
-            return implement::fix_review(&client, &review, env, home, &printer.output()).await;
+            return fix.run(&client, &review, env, home, &printer.output()).await;
         }
         let to_post = self.post.then(|| view.run.clone());
         let code = printer.report(view, notes);

@@ -2,18 +2,22 @@
 
 use super::{
     Call, CallRouter, Route, Sender,
+    jobs::find_to_change,
     runs::{self, HandledView, RunView},
 };
 use crate::{
-    host::git,
+    host::{git, github::Redactor},
     http::App,
     implement::{
         ImplementCommand, ImplementRequest, ImplementWorkflow, Preview,
         model::Implementation,
+        scores::{self, Totals},
         summary::{Outcome, Summary},
     },
+    jobs::{PublishOptions, model::Job},
     model::{
-        Env, Result,
+        Env, Error, Result,
+        branch_report::Publication,
         id::{ProjectId, RunId},
     },
     runs::RunState,
@@ -30,6 +34,8 @@ pub(super) fn routes() -> Router<App> {
         .serve::<PreviewImplementation>()
         .serve::<ListImplementations>()
         .serve::<CommandImplementation>()
+        .serve::<PublishImplementation>()
+        .serve::<GetImplementationScores>()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +89,9 @@ pub struct ImplementationRow {
     /// The outcome in a few words.
     pub label: String,
     pub branch: Option<String>,
+    pub applied: bool,
+    pub discarded: bool,
+    pub pull_request: Option<String>,
 }
 
 impl Call for ListImplementations {
@@ -107,6 +116,9 @@ impl Call for ListImplementations {
                 checked: summary.is_checked(),
                 label: summary.label(),
                 branch: summary.chosen().branch().map(String::from),
+                applied: summary.is_applied(),
+                discarded: summary.chosen().is_discarded(),
+                pull_request: summary.pull_request().map(String::from),
             }
         };
         Ok(runs.iter().map(row).collect())
@@ -129,5 +141,70 @@ impl Call for CommandImplementation {
         let run = runs::read::<ImplementWorkflow>(&app, &sender, &self.id).await?;
         let caller = sender.caller(&app, &run.project, self.env);
         Ok(HandledView::of(&app, app.runs.command(&run.id, self.command, caller).await?))
+    }
+}
+
+/// Pushes an attempt's branch, and opens a pull request that describes the task, the check and the review.
+#[derive(Serialize, Deserialize)]
+pub struct PublishImplementation {
+    pub id: String,
+    /// The attempt's number, or its author's name.
+    pub attempt: String,
+    pub options: PublishOptions,
+    pub env: Env,
+}
+
+impl Call for PublishImplementation {
+    const ROUTE: Route = Route::Post("/implementations/publish");
+    type Response = Publication;
+
+    async fn handle(self, app: App, sender: Sender) -> Result<Publication> {
+        sender.must_be_owner("push a branch")?;
+        let run = runs::read::<ImplementWorkflow>(&app, &sender, &self.id).await?;
+        publish(&app, &run, &self.attempt, self.options, &self.env).await
+    }
+}
+
+pub(in crate::http) async fn publish(
+    app: &App,
+    run: &Implementation,
+    attempt: &str,
+    options: PublishOptions,
+    env: &Env,
+) -> Result<Publication> {
+    let index = run.find_attempt(attempt)?;
+    let worktree = app.jobs.finished_worktree(&job_at_rest(app, run, index).await?).await?;
+    let mut words = run.attempt(index).pull_request_text();
+    words.commit_message = Redactor::new(env, [&*worktree.path, &*worktree.repo]).redact(&words.commit_message);
+    app.jobs.publish_worktree(&worktree, &words, options, env).await
+}
+
+/// The latest job of an attempt, provided that the run is not changing its worktree.
+pub(in crate::http) async fn job_at_rest(app: &App, run: &Implementation, index: usize) -> Result<Job> {
+    must_be_at_rest(run)?;
+    let turn = run.attempt(index).latest_job().ok_or_else(|| Error::invalid("That attempt has no worktree."))?;
+    find_to_change(app, turn.job.to_string()).await
+}
+
+pub fn must_be_at_rest(run: &Implementation) -> Result<()> {
+    if run.state == RunState::Running {
+        return Err(Error::conflict("The implementation is still running.").hint("Wait for it, or cancel it."));
+    }
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetImplementationScores {
+    /// `None` counts the runs of every project.
+    pub project: Option<ProjectId>,
+    pub since_ms: i64,
+}
+
+impl Call for GetImplementationScores {
+    const ROUTE: Route = Route::Get("/implementations/scores");
+    type Response = Vec<Totals>;
+
+    async fn handle(self, app: App, _: Sender) -> Result<Vec<Totals>> {
+        app.store.read(move |db| scores::totals(db, self.project.as_ref(), self.since_ms)).await
     }
 }

@@ -5,7 +5,7 @@
 use super::{Frame, PageQuery, Subject, Workspace, go_to};
 use crate::{
     flows::{BuildDraft, BuildSource},
-    host::{Home, git::start::UNCOMMITTED_WARNING, off_thread},
+    host::{Home, off_thread},
     http::{
         App,
         extract::{Query, malformed},
@@ -13,7 +13,7 @@ use crate::{
         view,
     },
     implement::{
-        DEFAULT_ROUNDS, ImplementRequest, ImplementWorkflow, MOST_ROUNDS, TaskInput,
+        DEFAULT_ROUNDS, ImplementRequest, ImplementWorkflow, MOST_ROUNDS, TaskInput, UNCOMMITTED_WARNING,
         model::{JUDGE_TURNS, turns_per_write},
     },
     model::{Env, Error, ErrorKind, Result, Tier, duration},

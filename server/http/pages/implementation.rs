@@ -2,11 +2,11 @@
 
 use super::{Frame, PageQuery, Subject, Workspace, changes, go_to};
 use crate::{
-    host::{github::Redactor, off_thread},
+    host::off_thread,
     http::{
         App,
         access::Reader,
-        api,
+        api::implementations::{self, job_at_rest, must_be_at_rest},
         extract::{InImplementation, Query},
         form::{self, Form},
         routing::{get, post},
@@ -14,7 +14,6 @@ use crate::{
     },
     implement::{
         ImplementCommand, ImplementWorkflow, Resumption,
-        attempt::Attempt,
         model::{Implementation, OnLimit},
     },
     jobs::{PublishOptions, model::Job},
@@ -77,8 +76,19 @@ async fn page(
 }
 
 async fn cancel(State(app): State<App>, InImplementation(run): InImplementation) -> Result<Redirect> {
-    app.runs.cancel(&run.id, None).await?;
+    stop(&app, &run).await?;
     Ok(go_to(&app, &run.path()))
+}
+
+/// Ends a run that is open, and takes one that a crash cut off out of Waiting for you.
+async fn stop(app: &App, run: &Implementation) -> Result<()> {
+    if run.state == RunState::Interrupted {
+        send(app, run, ImplementCommand::GiveUp).await.map(drop)
+    } else if run.state.has_ended() {
+        Ok(())
+    } else {
+        app.runs.cancel(&run.id, None).await
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -177,26 +187,18 @@ async fn publish(
     InImplementation(run): InImplementation,
     Form(form): Form<AttemptForm>,
 ) -> Result<Redirect> {
-    let job = job_with_tree(&app, &run, &form).await?;
-    let worktree = app.jobs.finished_worktree(&job).await?;
-    let env = app.env_of(&run.project);
-    let mut words = run.attempt(run.find_attempt(&form.attempt)?).pull_request_text();
-    words.commit_message = Redactor::new(&env, [&*worktree.path, &*worktree.repo]).redact(&words.commit_message);
+    job_with_tree(&app, &run, &form).await?;
     let options = PublishOptions { tree: Some(form.tree), base: form.base, is_confirmed: form.confirmed };
-    app.jobs.publish_worktree(&worktree, &words, options, &env).await?;
+    implementations::publish(&app, &run, &form.attempt, options, &app.env_of(&run.project)).await?;
     send(&app, &run, ImplementCommand::Refresh).await
 }
 
 async fn discard(State(app): State<App>, InImplementation(run): InImplementation) -> Result<Redirect> {
     must_be_at_rest(&run)?;
-    if run.state == RunState::Paused {
-        // The page was loaded before the run was last resumed.
-        app.runs.cancel(&run.id, None).await?;
-    }
+    stop(&app, &run).await?;
     for index in 0..run.config.authors.len() {
-        let attempt = run.attempt(index);
-        if attempt.latest_job().is_some() {
-            let job = job_of(&app, &attempt).await?;
+        if run.attempt(index).latest_job().is_some() {
+            let job = job_at_rest(&app, &run, index).await?;
             app.jobs.discard(&job, false, &app.env_of(&run.project)).await?;
         }
     }
@@ -205,25 +207,12 @@ async fn discard(State(app): State<App>, InImplementation(run): InImplementation
 
 /// The job of the form's attempt, provided that its worktree still holds the tree that the page showed.
 async fn job_with_tree(app: &App, run: &Implementation, form: &AttemptForm) -> Result<Job> {
-    must_be_at_rest(run)?;
-    let job = job_of(app, &run.attempt(run.find_attempt(&form.attempt)?)).await?;
+    let job = job_at_rest(app, run, run.find_attempt(&form.attempt)?).await?;
     if app.jobs.diff(&job, &app.env_of(&run.project)).await?.changes.tree == form.tree {
         return Ok(job);
     }
     Err(Error::conflict("Nothing was done: the worktree's files are no longer those of this diff.")
         .hint(format!("`convene implement resume {}` checks and reviews them as they are now.", run.short_id())))
-}
-
-async fn job_of(app: &App, attempt: &Attempt<'_>) -> Result<Job> {
-    let turn = attempt.latest_job().ok_or_else(|| Error::invalid("That attempt has no worktree."))?;
-    api::jobs::find_to_change(app, turn.job.to_string()).await
-}
-
-fn must_be_at_rest(run: &Implementation) -> Result<()> {
-    if run.state == RunState::Running {
-        return Err(Error::conflict("The implementation is still running.").hint("Wait for it, or cancel it."));
-    }
-    Ok(())
 }
 
 async fn send(app: &App, run: &Implementation, command: ImplementCommand) -> Result<Redirect> {

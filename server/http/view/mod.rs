@@ -33,7 +33,7 @@ pub use changes::JobChanges;
 pub use council::CouncilSnapshot;
 pub use decisions::Decisions;
 pub use feed::{Exchange, RoomSnapshot};
-pub use implementation::{DiffSource, ImplementationParts, ImplementationSnapshot};
+pub use implementation::{DiffSource, ImplementationParts, ImplementationSnapshot, with_reset_time};
 pub use job::{JobControls, JobNotes, JobReceipt, JobSnapshot, JobTurns};
 pub use job_list::{JobList, ManifestJobs};
 pub use ledger::LedgerSnapshot;

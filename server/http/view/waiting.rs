@@ -1,6 +1,6 @@
 //! Renders the body of the Waiting for you page: everything, in any project, that cannot go on without the owner.
 
-use super::{implementation::with_reset_time, markdown, time_of_day};
+use super::{markdown, time_of_day, with_reset_time};
 use crate::{
     bridge::questions::model::{Question, Source, Urgency},
     implement::{ImplementWorkflow, model::Implementation, rules::Status, summary::Summary},

@@ -5,6 +5,7 @@ use crate::{
     http::view::inline,
     implement::summary::{AttemptSummary, Outcome, Summary},
     model::text,
+    runs::RunState,
 };
 use askama::Template;
 
@@ -45,23 +46,19 @@ impl Headline {
 }
 
 fn start_in_words(summary: &Summary) -> String {
-    let start = &summary.run.config.start;
     let place = match summary.attempts.len() {
         1 => "In a worktree".to_owned(),
         count => format!("{count} attempts in separate worktrees"),
     };
-    let branch = start.base_branch.as_ref().map(|branch| format!("{branch} at ")).unwrap_or_default();
-    match &start.user_head {
-        Some(head) => format!("{place}, from {branch}`{head:.7}` with uncommitted changes"),
-        None => format!("{place}, from {branch}`{:.7}`", start.commit),
-    }
+    format!("{place}, from {}", summary.run.config.start_in_words())
 }
 
 #[derive(Template)]
 #[template(path = "implementation/buttons.html")]
 pub struct Buttons {
     url: String,
-    can_cancel: bool,
+    /// What a cancel would do, if the run is open or was cut off.
+    cancel: Option<&'static str>,
     /// What a discard would do, if there is anything to discard.
     discard: Option<String>,
     offer: Option<Offer>,
@@ -92,9 +89,19 @@ impl Buttons {
                 if kept == 1 { "its branch" } else { "their branches" },
             ));
         }
+        let cancel = match snapshot.run.state {
+            _ if !snapshot.context.is_owner => None,
+            RunState::Running => {
+                Some("The turns under way are stopped. The work so far is kept, and you can resume it.")
+            }
+            RunState::Paused | RunState::Interrupted => {
+                Some("It no longer waits for you. The work so far is kept, and you can resume it.")
+            }
+            _ => None,
+        };
         Self {
             url: snapshot.context.url.clone(),
-            can_cancel: snapshot.context.is_owner && !snapshot.run.state.has_ended(),
+            cancel,
             discard,
             offer: if snapshot.can_decide() { Offer::of(summary) } else { None },
         }
