@@ -9,8 +9,9 @@ export function enhanceBuildForm(form) {
     const label = find("#turns", HTMLElement);
     const attempts = fields.getAll("agent").length;
     const writes = Math.max(0, Number(fields.get("rounds"))) + 1;
-    const needed =
-      attempts * writes * Number(label.dataset.perWrite) + (attempts > 1 ? Number(label.dataset.judge) : 0);
+    const retries = Number(find("[name=on_limit] :checked", HTMLElement).dataset.turns);
+    const each = writes * Number(label.dataset.perWrite) + retries;
+    const needed = attempts * each + (attempts > 1 ? Number(label.dataset.judge) : 0);
     const turns = Number(fields.get("turns")) || needed;
     label.textContent = `At most ${turns} turn${turns === 1 ? "" : "s"}`;
   }

@@ -36,6 +36,8 @@ test("a message is implemented, and the room shows its state and gets its outcom
   await page.waitForLoadState();
   await page.getByLabel("Fix rounds").fill("1");
   await page.getByText("At most 6 turns").waitFor();
+  await page.getByLabel("At a vendor's limit").selectOption("wait");
+  await page.getByText("At most 12 turns").waitFor();
   await assertAccessible(page);
   await screenshot(page, "build-form");
   await press(page, "Start");
@@ -52,6 +54,7 @@ test("a message is implemented, and the room shows its state and gets its outcom
   assert.match(w.authorsRequests()[0].prompt, /Add an outbox table\.[\s\S]*Queue or outbox\?[\s\S]*MARZIPAN/);
   assert.ok(!w.has("outbox.sql"));
   const run = await w.ok("implement", "show");
+  assert.equal(run.limits.max_turns, 12);
   assert.ok((await buildLine(page).getByRole("link").getAttribute("href")).endsWith(run.run_id));
 
   await say(page, "Is it right?");

@@ -145,6 +145,8 @@ test("of two attempts the other is picked, published after a second look, and di
   await page.locator("#judge").getByText("A was ivy, B was oak").waitFor();
   assert.match(await page.locator("#outcome").innerText(), /^Ready \(not checked\) on branch/);
   await page.locator("#diff-1 .added").getByText("* discount").waitFor();
+  assert.match(await page.locator("#outcome").innerText(), /-attempt-1$/);
+  assert.match(await page.locator("#reason-2").innerText(), /leaves 1 lesser finding open/);
   await screenshot(page, "implement-attempts");
   await press(page, "Use this instead");
   await page.locator("#attempt-2.chosen").getByText("Your pick").waitFor();
@@ -190,4 +192,21 @@ test("work that is not ready warns before an apply, and goes on after your limit
   await press(page, "Try again now");
   await page.locator("#outcome").getByText("Ready on branch").waitFor();
   assert.equal(await page.locator(".meter", { hasText: "Turns" }).textContent(), "Turns 3 of 3");
+});
+
+test("a dispute is settled with one click, for the reviewer or for the author", async (t) => {
+  const w = await implementWorld(t);
+  const disputes = JSON.stringify({ says: "STATUS: DONE\nDISPUTE f1: The list ends in a sentinel." });
+  const stillWrong = writes({ "src/orders.js": `${AFTER}// Looked again.\n` }, "Looked again");
+  play(w, {
+    ivy: [writes({ "src/orders.js": AFTER }, "Added a discount"), disputes, stillWrong, disputes],
+    ash: Array(4).fill(answer(BUG)),
+  });
+  const page = await visit(t, await w.start("--with", "ivy", "--check", "sh check.sh"));
+  await page.getByText("The author: The list ends in a sentinel.").waitFor();
+  await screenshot(page, "implement-dispute");
+  await press(page, "Have it fixed");
+  await page.locator("#attempt-1").getByText("Looked again").waitFor();
+  await press(page, "Side with the author");
+  await page.locator("#outcome").getByText("Ready on branch").waitFor();
 });

@@ -107,6 +107,7 @@ test("the exit code tells the outcome, and the verbs steer, apply and discard", 
 
   for (const [args, error] of [
     [["status"], /does not read as a task/],
+    [["fix", "the", "bug"], /more than one argument/],
     [["Do it", "--with", "ash"], /cannot edit files/],
     [["Do it", "--branch", "main"], /exists already/],
     [["Do it", "--base", "nowhere"], /names no commit/],

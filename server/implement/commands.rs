@@ -14,6 +14,7 @@ use crate::{
     runtime::Caller,
 };
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 const MESSAGE_LIMIT: usize = 64 << 10;
 
@@ -44,6 +45,8 @@ pub struct Resumption {
     /// The agent that takes the work over.
     pub agent: Option<String>,
     pub limits: Limits,
+    /// The time limit of each of an author's turns from now on.
+    pub turn_timeout: Option<Duration>,
     /// What is allowed from now on, besides what was before.
     pub consent: SandboxConsent,
 }
@@ -176,8 +179,9 @@ async fn resume(
     runs: &Runs,
     caller: &Caller,
 ) -> Result<Applied<ImplementWorkflow>> {
-    let Resumption { attempt, agent, limits, consent } = resumption;
+    let Resumption { attempt, agent, limits, turn_timeout, consent } = resumption;
     limits.check()?;
+    run.config.turn_timeout = turn_timeout.unwrap_or(run.config.turn_timeout);
     let targets = resumed_attempts(run, attempt.as_deref())?;
     if let Some(agent) = agent {
         hand_over(run, &targets, agent, runs, caller).await?;

@@ -93,7 +93,9 @@ fn write(
         dispatch.spec.worktree = Some(Checkout::Existing(worktree.id.clone()));
     }
     let mut origin = origin(&attempt.run.title);
-    origin.overrides.start = Some(FixedStart { start: config.start.clone(), branch: branch_of(config, attempt.index) });
+    let name_suffix = if config.authors.len() > 1 { format!("-attempt-{}", attempt.index + 1) } else { String::new() };
+    origin.overrides.start =
+        Some(FixedStart { start: config.start.clone(), branch: branch_of(config, attempt.index), name_suffix });
     // Attachments go when their room is deleted.
     origin.overrides.attachments = config.author_options.attachments.iter().filter(|it| it.is_dir()).cloned().collect();
     // The first turn is the one that the owner asked for directly.

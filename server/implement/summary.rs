@@ -168,6 +168,7 @@ impl<'a> Summary<'a> {
         match self.run.state {
             RunState::Running => "Working".to_owned(),
             RunState::Paused => "Waiting for you".to_owned(),
+            RunState::Cancelled if self.outcome == Some(Outcome::Failed) => "Cancelled".to_owned(),
             _ => label(self.outcome, self.is_checked()),
         }
     }
@@ -176,6 +177,8 @@ impl<'a> Summary<'a> {
     pub fn headline(&self) -> String {
         match self.chosen().branch() {
             Some(_) if self.chosen().is_discarded() => format!("{}, and discarded", self.label()),
+            // Until the run ends, another attempt may turn out to be the best.
+            Some(_) if self.outcome.is_none() && self.attempts.len() > 1 => self.label(),
             Some(branch) if self.chosen().commit().is_some() => format!("{} on branch {branch}", self.label()),
             _ => self.label(),
         }

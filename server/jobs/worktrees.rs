@@ -75,7 +75,10 @@ impl WantedName {
             (Some(name), None) => Self::Exactly(name.to_owned()),
             (Some(name), Some(_)) => Self::Like(name.to_owned()),
             (None, Some(manifest)) if is_valid_name(&manifest.job) => Self::Like(manifest.job.clone()),
-            (None, _) => Self::Like(branch_name::of_task(job.origin.title.as_ref().unwrap_or(prompt), env)),
+            (None, _) => {
+                let suffix = job.origin.overrides.start.as_ref().map_or("", |start| &start.name_suffix);
+                Self::Like(branch_name::of_task(job.origin.title.as_ref().unwrap_or(prompt), env) + suffix)
+            }
         }
     }
 

@@ -107,6 +107,8 @@ pub struct FixedStart {
     pub start: Start,
     /// The whole name of the branch, if it is not to be named after the worktree.
     pub branch: Option<String>,
+    /// Follows a name that is made from the task, to tell the run's worktrees apart.
+    pub name_suffix: String,
 }
 
 /// What a new worktree starts from. The default is the user's last commit.

@@ -52,7 +52,7 @@ impl Runtime {
     pub async fn create_temporary_twin(&self, original: &Worktree, home: &Home, env: &Env) -> Result<Worktree> {
         let name = format!("throwaway-{}", id::random_hex::<8>());
         let path = home.path().join("worktrees").join(&name);
-        let fixed = FixedStart { start: original.start(), branch: None };
+        let fixed = FixedStart { start: original.start(), branch: None, name_suffix: String::new() };
         let wanted = NewWorktree {
             repo: &original.repo,
             cwd: &original.origin(),

@@ -19,7 +19,7 @@ use crate::{
     reviews::model::FailOn,
 };
 use clap::{ArgGroup, Args, Subcommand};
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 /// Take a task to a tested, reviewed branch
 ///
@@ -43,6 +43,9 @@ pub struct Implement {
 struct NewImplementation {
     /// What to do, in quotes
     task: Option<String>,
+    /// These are taken only to be refused in better words than the parser's.
+    #[arg(hide = true)]
+    unquoted: Vec<String>,
     /// Read the task from a file, or from stdin with `-`
     #[arg(long, value_name = "FILE")]
     task_file: Option<PathBuf>,
@@ -77,9 +80,6 @@ struct NewImplementation {
     checking: CheckFlags,
     #[command(flatten)]
     limits: LimitFlags,
-    /// How long each of an author's turns may run [default: 1h]
-    #[arg(long, value_name = "DURATION")]
-    timeout: Option<String>,
     #[command(flatten)]
     branch: BranchFlags,
 }
@@ -118,6 +118,9 @@ struct LimitFlags {
     /// Stop after this long, as in 2h
     #[arg(long, value_name = "DURATION")]
     deadline: Option<String>,
+    /// How long each of an author's turns may run [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
     /// What to do at a vendor's limit [default: ask]
     #[arg(long, value_enum, value_name = "WHAT")]
     on_limit: Option<OnLimit>,
@@ -284,6 +287,10 @@ impl Implement {
 }
 
 impl LimitFlags {
+    fn turn_timeout(&self) -> Result<Option<Duration>> {
+        self.timeout.as_deref().map(duration::parse).transpose()
+    }
+
     fn limits(&self) -> Result<Limits> {
         Ok(Limits {
             rounds: self.rounds,

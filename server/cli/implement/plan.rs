@@ -67,6 +67,9 @@ fn sentences(run: &Implementation) -> Vec<String> {
         OnLimit::Switch => lines.push(substitutes(run)),
     }
     lines.push(limits(run));
+    if run.budget.turns.is_some_and(|turns| turns as usize <= config.authors.len()) {
+        lines.push("warning: That leaves no turn for a review, so the work cannot end ready.".to_owned());
+    }
     lines.extend(run.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines
 }
@@ -124,7 +127,9 @@ fn substitutes(run: &Implementation) -> String {
 }
 
 pub fn limits(run: &Implementation) -> String {
-    let mut sentence = format!("At most {} and {}", text::count(run.config.rounds, "fix round"), run.budget.line());
+    let separator = if run.budget.usd.is_some() { "," } else { " and" };
+    let rounds = text::count(run.config.rounds, "fix round");
+    let mut sentence = format!("At most {rounds}{separator} {}", run.budget.line());
     if let Some(deadline_ms) = run.deadline_ms {
         sentence += &format!(", within {}", duration::typed(round_up(deadline_ms - now_ms())));
     }

@@ -24,10 +24,12 @@ use std::time::Duration;
 pub async fn follow(follower: Follower<'_>, view: ImplementView, is_ours: bool) -> ImplementView {
     Output::alert(&format!("Watch it at {}", view.url));
     let mut progress = Progress { ticker: Ticker::start(), layout: Layout::of_stderr(), told: Vec::new() };
-    // What had ended before this command began is no news.
-    for attempt in &Summary::of(&view.run).attempts {
-        let ended = attempt.lines.iter().filter(|line| line.state != LineState::Running);
-        progress.told.extend(ended.map(|line| (line.step, line.kind)));
+    // To whoever has the run go on, what had ended before is no news.
+    if is_ours {
+        for attempt in &Summary::of(&view.run).attempts {
+            let ended = attempt.lines.iter().filter(|line| line.state != LineState::Running);
+            progress.told.extend(ended.map(|line| (line.step, line.kind)));
+        }
     }
     let Followed { view, cut_short } = follower.follow(view, is_ours, &mut progress).await;
     drop(progress);

@@ -145,7 +145,10 @@ impl TextReport<'_> {
         let headline: Vec<String> = [Some(summary.headline()), chosen.size()].into_iter().flatten().collect();
         self.lines.push(String::new());
         self.add_painted(style.bold(), &headline.join(" · "));
-        self.add(&with_reset_time(&summary.reason, chosen), "");
+        // With several attempts, the chosen one has said its own reason above.
+        if summary.attempts.len() == 1 || summary.reason != chosen.reason {
+            self.add(&with_reset_time(&summary.reason, chosen), "");
+        }
         if !chosen.is_discarded() {
             for hint in summary.hints() {
                 self.add(&hint, INDENT);

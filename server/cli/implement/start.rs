@@ -7,7 +7,7 @@ use crate::{
     host::{Home, platform},
     http::api::implementations::{PreviewImplementation, StartImplementation},
     implement::{ImplementRequest, TaskInput, model::Delivery},
-    model::{Error, Result, duration, text, worktree::StartPoint},
+    model::{Error, Result, text, worktree::StartPoint},
 };
 use std::{path::PathBuf, process::ExitCode};
 
@@ -28,6 +28,11 @@ impl NewImplementation {
 
     fn request(&self, cwd: PathBuf) -> Result<ImplementRequest> {
         let Self { checking, branch, .. } = self;
+        if let Some(first) = &self.task
+            && !self.unquoted.is_empty()
+        {
+            return Err(task::unquoted(first));
+        }
         if let Some(word) = &self.task
             && self.is_whole_task()
         {
@@ -53,7 +58,7 @@ impl NewImplementation {
             consent: checking.sandbox.consent(),
             fail_on: self.fail_on,
             limits: self.limits.limits()?,
-            turn_timeout: self.timeout.as_deref().map(duration::parse).transpose()?,
+            turn_timeout: self.limits.turn_timeout()?,
             start: StartPoint { base: branch.base.clone(), with_changes: branch.with_changes },
             branch: branch.branch.clone(),
             delivery: Delivery {

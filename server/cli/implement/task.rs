@@ -6,7 +6,7 @@ use clap::Subcommand;
 use std::path::Path;
 
 /// What other tools call the subcommands.
-const SYNONYMS: [(&str, &str); 12] = [
+const SYNONYMS: [(&str, &str); 11] = [
     ("status", "show"),
     ("log", "show"),
     ("logs", "show"),
@@ -16,7 +16,6 @@ const SYNONYMS: [(&str, &str); 12] = [
     ("stop", "cancel"),
     ("abort", "cancel"),
     ("continue", "resume"),
-    ("retry", "resume"),
     ("merge", "apply"),
     ("push", "pr"),
 ];
@@ -28,27 +27,34 @@ pub fn refuse_one_word(task: &str) -> Result<()> {
         return Ok(());
     }
     let error = Error::invalid(format!("`{}` does not read as a task, so nothing was started.", text::head(word, 200)));
-    Err(error.hint(what_was_meant(word)))
+    let otherwise = "Say what to do in a sentence, or name a file with --task-file.";
+    Err(error.hint(what_was_meant(word).unwrap_or(otherwise.to_owned())))
 }
 
-fn what_was_meant(word: &str) -> String {
+/// Refuses several arguments, which are a task without its quotes or a mistyped subcommand with its id.
+pub fn unquoted(first: &str) -> Error {
+    let mut error = Error::invalid("The task is more than one argument, so nothing was started.")
+        .hint("Put it in quotes, and write no space after a comma in a list of names.");
+    error.hints.extend(what_was_meant(first));
+    error
+}
+
+fn what_was_meant(word: &str) -> Option<String> {
     let verbs = Verb::augment_subcommands(clap::Command::new("implement"));
     let names = || verbs.get_subcommands().map(clap::Command::get_name);
     if names().any(|name| name == word) {
-        return format!("Write `convene implement {word}` first, and its flags after it.");
+        return Some(format!("Write `convene implement {word}` first, and its flags after it."));
     }
     if Path::new(word).is_file() || word == "-" {
-        return format!("To read the task from there, write `--task-file {word}`.");
+        return Some(format!("To read the task from there, write `--task-file {word}`."));
     }
     let number = word.rsplit_once("/issues/").map_or(word, |(_, number)| number).trim_start_matches('#');
     if let Ok(number) = number.parse::<u64>() {
-        return format!("For that issue of this repository, write `--issue {number}`.");
+        return Some(format!("For that issue of this repository, write `--issue {number}`."));
     }
     let synonym = SYNONYMS.iter().find(|(other, _)| *other == word).map(|(_, verb)| *verb);
-    match synonym.or_else(|| text::closest(word, names())) {
-        Some(verb) => format!("Did you mean `convene implement {verb}`?"),
-        None => "Say what to do in a sentence, or name a file with --task-file.".to_owned(),
-    }
+    let verb = synonym.or_else(|| text::closest(word, names()))?;
+    Some(format!("Did you mean `convene implement {verb}`?"))
 }
 
 /// Moves a ticket's front matter to its end, and puts its `title` first, since the first line names the branch.

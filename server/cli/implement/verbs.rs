@@ -60,6 +60,7 @@ impl Verb {
                     attempt: attempt.attempt,
                     agent,
                     limits: limits.limits()?,
+                    turn_timeout: limits.turn_timeout()?,
                     consent: sandbox.consent(),
                 };
                 connection
@@ -92,9 +93,11 @@ impl Connection<'_> {
     }
 
     async fn show(&self, which: Which, waits: bool) -> Result<ExitCode> {
-        let mut view = self.find(which).await?;
+        let view = self.find(which).await?;
         if waits && view.run.state == RunState::Running {
-            view = progress::follow(Follower::new(&self.client, self.home)?, view, false).await;
+            plan::announce(&view.run);
+            let view = progress::follow(Follower::new(&self.client, self.home)?, view, false).await;
+            return Ok(report::show(&view, self.output));
         }
         Ok(report::show_with_steps(&view, self.output))
     }

@@ -31,7 +31,7 @@ pub struct Gh {
 impl Gh {
     pub fn new(folder: &Path, env: &Env) -> Result<Self> {
         let Some(program) = platform::find_program("gh", env) else {
-            let message = "Pull requests need GitHub's `gh`, which is not installed, or not on PATH.";
+            let message = "Pull requests and issues need GitHub's `gh`, which is not installed, or not on PATH.";
             return Err(Error::new(ErrorKind::MissingExecutable, message)
                 .hint("Install it from https://cli.github.com, and run `gh auth login`."));
         };

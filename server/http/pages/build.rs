@@ -14,7 +14,7 @@ use crate::{
     },
     implement::{
         DEFAULT_ROUNDS, ImplementRequest, ImplementWorkflow, MOST_ROUNDS, TaskInput, UNCOMMITTED_WARNING,
-        model::{JUDGE_TURNS, turns_per_write},
+        model::{JUDGE_TURNS, MOST_LIMIT_WAITS, OnLimit, turns_per_write},
     },
     model::{Env, Error, ErrorKind, Result, Tier, duration},
     reviews::findings::{self, Finding},
@@ -140,7 +140,11 @@ fn writers(draft: &BuildDraft, default: Option<&str>, env: &Env, home: &Home) ->
 
 impl BuildPage {
     fn heading(&self) -> &'static str {
-        if self.draft.review.is_some() { "Fix findings" } else { "Build this" }
+        match &self.draft {
+            BuildDraft { review: Some(_), .. } => "Fix findings",
+            BuildDraft { room: None, council: None, decision: None, .. } => "Implement a task",
+            _ => "Build this",
+        }
     }
 
     /// Whether the source says what is to be done, so that the owner's words are only added to it.
@@ -164,6 +168,11 @@ impl BuildPage {
     /// The writers that are listed openly, or those that are folded away.
     fn offered(&self, is_folded: bool) -> Vec<&Writer> {
         self.writers.iter().filter(|writer| (writer.is_bundled && !writer.is_ticked) == is_folded).collect()
+    }
+
+    /// How many vendors' own CLIs can write. Each may take an attempt over once.
+    fn vendor_count(&self) -> usize {
+        self.writers.iter().filter(|writer| writer.name == writer.backend).count()
     }
 
     /// The most turns that one attempt takes with the default rounds.
@@ -200,6 +209,7 @@ pub struct BuildForm {
     turns: Option<String>,
     #[serde(deserialize_with = "form::trimmed")]
     usd: Option<String>,
+    on_limit: OnLimit,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -239,6 +249,7 @@ impl BuildForm {
         request.limits.rounds = number(self.rounds, "The fix rounds must be a whole number.")?;
         request.limits.budget.turns = number(self.turns, "The most turns must be a whole number.")?;
         request.limits.budget.usd = number(self.usd, "The most dollars must be a number, such as 2.50.")?;
+        request.limits.on_limit = Some(self.on_limit);
         request.turn_timeout = self.timeout.as_deref().map(duration::parse).transpose()?;
         request.host = Some("browser".into());
         Ok(request)

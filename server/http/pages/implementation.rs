@@ -14,10 +14,14 @@ use crate::{
     },
     implement::{
         ImplementCommand, ImplementWorkflow, Resumption,
+        attempt::Attempt,
         model::{Implementation, OnLimit},
+        rules::{Ending, Status},
+        work::ReviewResult,
     },
     jobs::{PublishOptions, model::Job},
-    model::{Error, Result, budget::Budget},
+    model::{Error, Result, budget::Budget, text},
+    reviews::{ReviewCommand, ReviewWorkflow},
     runs::RunState,
     runtime::{Caller, credit},
     store::Db,
@@ -97,6 +101,8 @@ struct ResumeForm {
     #[serde(deserialize_with = "form::trimmed")]
     attempt: Option<String>,
     choice: ResumeChoice,
+    /// The review whose disputed findings the page showed.
+    review: String,
     #[serde(deserialize_with = "form::trimmed")]
     turns: Option<String>,
     #[serde(deserialize_with = "form::trimmed")]
@@ -113,6 +119,9 @@ enum ResumeChoice {
     Switch,
     Credit,
     Network,
+    /// The owner sides with the reviewer in a dispute.
+    Reviewer,
+    Author,
 }
 
 async fn resume(
@@ -129,8 +138,61 @@ async fn resume(
         ResumeChoice::Switch => resumption.limits.on_limit = Some(OnLimit::Switch),
         ResumeChoice::Credit => credit::allow(&mut caller.env),
         ResumeChoice::Network => resumption.consent.setup_network = true,
+        ResumeChoice::Reviewer => {
+            let dispute = Dispute::of(&run, &form.review)?;
+            let steer =
+                ImplementCommand::Steer { text: dispute.order_to_fix(), attempt: Some(dispute.attempt_number()) };
+            return send_as(&app, &run, steer, caller).await;
+        }
+        ResumeChoice::Author => {
+            let dispute = Dispute::of(&run, &form.review)?;
+            for dismissal in dispute.dismissals() {
+                app.runs.command::<ReviewWorkflow>(&dispute.review.id, dismissal, caller.clone()).await?;
+            }
+            resumption.attempt = Some(dispute.attempt_number());
+        }
     }
     send_as(&app, &run, ImplementCommand::Resume(resumption), caller).await
+}
+
+/// The blocking findings of an attempt's latest review, all of which its author disputes.
+struct Dispute<'a> {
+    attempt: Attempt<'a>,
+    review: &'a ReviewResult,
+}
+
+impl<'a> Dispute<'a> {
+    fn of(run: &'a Implementation, review_id: &str) -> Result<Self> {
+        for attempt in run.attempts() {
+            if attempt.status() == Status::Ended(Ending::Disputed)
+                && let Some(review) = attempt.latest_review()
+                && review.id.as_str() == review_id
+            {
+                return Ok(Self { attempt, review });
+            }
+        }
+        Err(Error::conflict("That dispute has been settled already."))
+    }
+
+    fn attempt_number(&self) -> String {
+        (self.attempt.index + 1).to_string()
+    }
+
+    /// The findings are quoted, so that the reviewer's words do not pass for the owner's.
+    fn order_to_fix(&self) -> String {
+        let quotes: Vec<String> = self.review.blocking().map(|finding| text::quoted(&finding.title)).collect();
+        format!("I side with the reviewer. Fix what you disputed:\n\n{}", quotes.join("\n"))
+    }
+
+    fn dismissals(&self) -> Vec<ReviewCommand> {
+        let mut commands = Vec::new();
+        for finding in self.review.blocking() {
+            let objection = text::head(self.attempt.dispute_of(finding).unwrap_or_default(), 800);
+            let reason = format!("I side with the author, who said: {objection}");
+            commands.push(ReviewCommand::Dismiss { finding: finding.id.to_string(), reason });
+        }
+        commands
+    }
 }
 
 #[derive(Default, Deserialize)]

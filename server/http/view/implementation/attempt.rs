@@ -8,7 +8,7 @@ use super::{
 use crate::{
     http::view::{Avatar, inline},
     implement::{
-        summary::{AttemptSummary, FlagKind, Summary},
+        summary::{AttemptSummary, FlagKind, Outcome, Summary},
         work::Inspection,
     },
     model::{duration, spend::Spend, text},
@@ -78,7 +78,7 @@ impl AttemptCard {
             is_recommended: has_rivals && summary.recommended == Some(index),
             is_picked: has_rivals && summary.run.data.picked == Some(index),
             can_pick: has_rivals && !is_chosen && has_work && !own.is_discarded() && snapshot.can_decide(),
-            reason: if is_said_above { None } else { Some(inline(&own.reason)) },
+            reason: if is_said_above { None } else { Some(inline(&reason(summary, own))) },
             rows: rows::of(snapshot, own),
             flags: flags.map(|flag| inline(&flag.message)).collect(),
             notes: notes(snapshot, own, has_rivals).iter().map(|note| inline(note)).collect(),
@@ -86,6 +86,23 @@ impl AttemptCard {
             totals: totals.into_iter().flatten().collect::<Vec<_>>().join(" · "),
         }
     }
+}
+
+/// Attempts that are ready all have the same reason, so among several each says what sets it apart.
+fn reason(summary: &Summary, own: &AttemptSummary) -> String {
+    if summary.attempts.len() == 1 || own.outcome != Some(Outcome::Ready) {
+        return own.reason.clone();
+    }
+    let mut facts = vec![if summary.is_checked() { "The check passed" } else { "It was not checked" }.to_owned()];
+    if own.flags.iter().any(|flag| flag.kind == FlagKind::ChangedTests) {
+        facts.push("it changed existing tests".to_owned());
+    }
+    facts.push(match own.open_findings.len() {
+        0 => "and no finding is open.".to_owned(),
+        count => format!("and it leaves {} open.", text::count(count, "lesser finding")),
+    });
+    let is_winner = summary.ruling.as_ref().is_some_and(|ruling| ruling.winner == Some(own.attempt.index));
+    format!("{}{}", facts.join(", "), if is_winner { " A judge that saw no names ranked it first." } else { "" })
 }
 
 /// Says what has become of the attempt's worktree.

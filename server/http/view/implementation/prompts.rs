@@ -16,6 +16,9 @@ use crate::{
 };
 use askama::Template;
 
+/// The most characters of a disputed finding's text that a prompt shows.
+const BODY_SHOWN: usize = 600;
+
 /// All that stands above the attempts' cards.
 #[derive(Template)]
 #[template(path = "implementation/status.html")]
@@ -43,6 +46,8 @@ pub struct Prompt {
     choices: Vec<Choice>,
     /// A field for each limit that is used up.
     limits: Vec<LimitField>,
+    /// The review whose findings the choices are about, if they settle a dispute.
+    review: String,
 }
 
 /// A button that resumes the run.
@@ -119,6 +124,7 @@ impl Prompt {
             answer_cost: None,
             choices: Vec::new(),
             limits: Vec::new(),
+            review: String::new(),
         };
         if snapshot.context.is_owner {
             prompt.add_choices(&snapshot.run, about);
@@ -152,6 +158,7 @@ impl Prompt {
                 self.hint("Read what the change would install before you allow it.");
                 self.offer(run, "network", "Give set-up the network", None);
             }
+            Status::Ended(Ending::Disputed) if used_up_limits(run).is_empty() => self.offer_sides(run, about),
             Status::Ended(Ending::Disputed) => {
                 self.hint(
                     "Side with the reviewer by steering the author, or dismiss the finding in its review and resume.",
@@ -167,6 +174,16 @@ impl Prompt {
             }
             _ => self.offer(run, "again", "Resume", None),
         }
+    }
+
+    fn offer_sides(&mut self, run: &Implementation, about: &AttemptSummary) {
+        for (finding, dispute) in about.open_findings.iter().filter(|(finding, _)| finding.is_blocking) {
+            self.hint(&format!("The reviewer: {}. {}", finding.title, text::head(&finding.body, BODY_SHOWN)));
+            self.hint(&format!("The author: {}", dispute.unwrap_or_default()));
+        }
+        self.review = about.attempt.latest_review().map(|review| review.id.to_string()).unwrap_or_default();
+        self.choices.push(Choice { value: "reviewer", label: "Have it fixed", cost: cost(run.turns_to_steer()) });
+        self.offer(run, "author", "Side with the author", None);
     }
 
     fn hint(&mut self, sentence: &str) {
