@@ -58,8 +58,9 @@ fn what_was_meant(word: &str) -> Option<String> {
 }
 
 /// Moves a ticket's front matter to its end, and puts its `title` first, since the first line names the branch.
+/// The colours of text that was copied from a terminal are dropped.
 pub fn with_title_first(task: &str) -> String {
-    let task = text::unix_newlines(task);
+    let task = text::strip_escapes(&text::unix_newlines(task));
     let parts = task.trim_start().strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
     let Some((matter, body)) = parts else { return task };
     let mut paragraphs = Vec::new();
@@ -84,6 +85,7 @@ mod tests {
         for (task, expected) in [
             ("---\r\ntitle: \"Retry\"\r\n---\r\nBack off.", "Retry\n\nBack off.\n\ntitle: \"Retry\""),
             ("---\nid: 7\n---\n\n# Retry\n", "# Retry\n\nid: 7"),
+            ("\x1b[32m# Retry\x1b[0m", "# Retry"),
             ("Retry\n---\nBack off.\n---\n", "Retry\n---\nBack off.\n---\n"),
         ] {
             assert_eq!(with_title_first(task), expected);
