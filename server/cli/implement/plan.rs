@@ -87,7 +87,8 @@ fn roles(run: &Implementation) -> Vec<String> {
         let is_own_vendor = reviewers.iter().all(|name| config.vendor_of(name) == config.vendor_of(attempt.author()));
         let session = if is_own_vendor { " in a fresh session" } else { "" };
         let verb = if reviewers.len() == 1 { "reviews" } else { "review" };
-        let (prefix, author) = (prefix(run, attempt.index), attempt.author());
+        let prefix = prefix(run, attempt.index);
+        let author = attempt.author();
         lines.push(format!("{prefix}{author} writes, {check}, and {} {verb}{session}.", reviewers.join(" and ")));
     }
     lines
