@@ -17,7 +17,7 @@ const HEADING: &str = "With --fix";
 #[derive(Args)]
 pub struct FixFlags {
     /// Who writes the fix; each name is one attempt [default: one installed vendor]
-    #[arg(long = "with", value_name = "A,B", value_delimiter = ',', requires = "fix", help_heading = HEADING)]
+    #[arg(long = "fix-with", value_name = "A,B", value_delimiter = ',', requires = "fix", help_heading = HEADING)]
     authors: Option<Vec<String>>,
     /// Check the fix with this shell command [default: the project's check]
     #[arg(long, value_name = "CMD", requires = "fix", help_heading = HEADING)]
@@ -39,7 +39,7 @@ impl FixFlags {
         let mut request = ImplementRequest {
             cwd: review.selection.cwd.clone(),
             task: TaskInput { text: Some("Fix the findings".to_owned()), ..TaskInput::default() },
-            authors: start::names("--with", self.authors.as_deref())?,
+            authors: start::names("--fix-with", self.authors.as_deref())?,
             reviewers: review.reviewers.clone(),
             check: check_request(self.check.clone(), None)?,
             skips_check: self.no_check,
