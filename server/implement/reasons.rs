@@ -46,7 +46,7 @@ fn activity(attempt: &Attempt) -> String {
         Some(Stage::Review { reviewers, .. }) => format!("It is being reviewed by {}.", reviewers.join(" and ")),
         Some(Stage::WaitForLimit { until_ms }) => {
             let until = jiff::Timestamp::from_millisecond(*until_ms).unwrap_or_default();
-            let until = until.to_zoned(jiff::tz::TimeZone::system());
+            let until = until.to_zoned_datetime(jiff::tz::TimeZone::system());
             format!("It waits for a limit to reset, until {}.", until.strftime("%-d %b %H:%M %Z"))
         }
         Some(Stage::Check { .. }) | None => "It is being checked.".to_owned(),
