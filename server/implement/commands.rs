@@ -14,6 +14,7 @@ use crate::{
     runtime::Caller,
 };
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 const MESSAGE_LIMIT: usize = 64 << 10;
 
@@ -30,6 +31,8 @@ pub enum ImplementCommand {
     Pick {
         attempt: String,
     },
+    /// Marks a run that a crash cut off as cancelled, so that it no longer waits for the owner.
+    GiveUp,
     /// Tells whoever follows the run that one of its worktrees has been applied, pushed or discarded.
     Refresh,
 }
@@ -42,6 +45,8 @@ pub struct Resumption {
     /// The agent that takes the work over.
     pub agent: Option<String>,
     pub limits: Limits,
+    /// The time limit of each of an author's turns from now on.
+    pub turn_timeout: Option<Duration>,
     /// What is allowed from now on, besides what was before.
     pub consent: SandboxConsent,
 }
@@ -63,6 +68,11 @@ impl ImplementCommand {
             Self::Steer { text, attempt } => steer(run, text, attempt.as_deref(), runs).await,
             Self::Resume(resumption) => resume(run, resumption, runs, caller).await,
             Self::Pick { attempt } => pick(run, &attempt),
+            Self::GiveUp if run.state == RunState::Interrupted => {
+                run.state = RunState::Cancelled;
+                Ok(Applied::Changed)
+            }
+            Self::GiveUp => Ok(Applied::Unchanged),
             Self::Refresh => Ok(Applied::Changed),
         }
     }
@@ -169,8 +179,9 @@ async fn resume(
     runs: &Runs,
     caller: &Caller,
 ) -> Result<Applied<ImplementWorkflow>> {
-    let Resumption { attempt, agent, limits, consent } = resumption;
+    let Resumption { attempt, agent, limits, turn_timeout, consent } = resumption;
     limits.check()?;
+    run.config.turn_timeout = turn_timeout.unwrap_or(run.config.turn_timeout);
     let targets = resumed_attempts(run, attempt.as_deref())?;
     if let Some(agent) = agent {
         hand_over(run, &targets, agent, runs, caller).await?;

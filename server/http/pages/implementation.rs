@@ -2,11 +2,11 @@
 
 use super::{Frame, PageQuery, Subject, Workspace, changes, go_to};
 use crate::{
-    host::{github::Redactor, off_thread},
+    host::off_thread,
     http::{
         App,
         access::Reader,
-        api,
+        api::implementations::{self, job_at_rest, must_be_at_rest},
         extract::{InImplementation, Query},
         form::{self, Form},
         routing::{get, post},
@@ -16,9 +16,12 @@ use crate::{
         ImplementCommand, ImplementWorkflow, Resumption,
         attempt::Attempt,
         model::{Implementation, OnLimit},
+        rules::{Ending, Status},
+        work::ReviewResult,
     },
     jobs::{PublishOptions, model::Job},
-    model::{Error, Result, budget::Budget},
+    model::{Error, Result, budget::Budget, text},
+    reviews::{ReviewCommand, ReviewWorkflow},
     runs::RunState,
     runtime::{Caller, credit},
     store::Db,
@@ -77,8 +80,19 @@ async fn page(
 }
 
 async fn cancel(State(app): State<App>, InImplementation(run): InImplementation) -> Result<Redirect> {
-    app.runs.cancel(&run.id, None).await?;
+    stop(&app, &run).await?;
     Ok(go_to(&app, &run.path()))
+}
+
+/// Ends a run that is open, and takes one that a crash cut off out of Waiting for you.
+async fn stop(app: &App, run: &Implementation) -> Result<()> {
+    if run.state == RunState::Interrupted {
+        send(app, run, ImplementCommand::GiveUp).await.map(drop)
+    } else if run.state.has_ended() {
+        Ok(())
+    } else {
+        app.runs.cancel(&run.id, None).await
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -87,6 +101,8 @@ struct ResumeForm {
     #[serde(deserialize_with = "form::trimmed")]
     attempt: Option<String>,
     choice: ResumeChoice,
+    /// The review whose disputed findings the page showed.
+    review: String,
     #[serde(deserialize_with = "form::trimmed")]
     turns: Option<String>,
     #[serde(deserialize_with = "form::trimmed")]
@@ -103,6 +119,9 @@ enum ResumeChoice {
     Switch,
     Credit,
     Network,
+    /// The owner sides with the reviewer in a dispute.
+    Reviewer,
+    Author,
 }
 
 async fn resume(
@@ -119,8 +138,61 @@ async fn resume(
         ResumeChoice::Switch => resumption.limits.on_limit = Some(OnLimit::Switch),
         ResumeChoice::Credit => credit::allow(&mut caller.env),
         ResumeChoice::Network => resumption.consent.setup_network = true,
+        ResumeChoice::Reviewer => {
+            let dispute = Dispute::of(&run, &form.review)?;
+            let steer =
+                ImplementCommand::Steer { text: dispute.order_to_fix(), attempt: Some(dispute.attempt_number()) };
+            return send_as(&app, &run, steer, caller).await;
+        }
+        ResumeChoice::Author => {
+            let dispute = Dispute::of(&run, &form.review)?;
+            for dismissal in dispute.dismissals() {
+                app.runs.command::<ReviewWorkflow>(&dispute.review.id, dismissal, caller.clone()).await?;
+            }
+            resumption.attempt = Some(dispute.attempt_number());
+        }
     }
     send_as(&app, &run, ImplementCommand::Resume(resumption), caller).await
+}
+
+/// The blocking findings of an attempt's latest review, all of which its author disputes.
+struct Dispute<'a> {
+    attempt: Attempt<'a>,
+    review: &'a ReviewResult,
+}
+
+impl<'a> Dispute<'a> {
+    fn of(run: &'a Implementation, review_id: &str) -> Result<Self> {
+        for attempt in run.attempts() {
+            if attempt.status() == Status::Ended(Ending::Disputed)
+                && let Some(review) = attempt.latest_review()
+                && review.id.as_str() == review_id
+            {
+                return Ok(Self { attempt, review });
+            }
+        }
+        Err(Error::conflict("That dispute has been settled already."))
+    }
+
+    fn attempt_number(&self) -> String {
+        (self.attempt.index + 1).to_string()
+    }
+
+    /// The findings are quoted, so that the reviewer's words do not pass for the owner's.
+    fn order_to_fix(&self) -> String {
+        let quotes: Vec<String> = self.review.blocking().map(|finding| text::quoted(&finding.title)).collect();
+        format!("I side with the reviewer. Fix what you disputed:\n\n{}", quotes.join("\n"))
+    }
+
+    fn dismissals(&self) -> Vec<ReviewCommand> {
+        let mut commands = Vec::new();
+        for finding in self.review.blocking() {
+            let objection = text::head(self.attempt.dispute_of(finding).unwrap_or_default(), 800);
+            let reason = format!("I side with the author, who said: {objection}");
+            commands.push(ReviewCommand::Dismiss { finding: finding.id.to_string(), reason });
+        }
+        commands
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -177,26 +249,18 @@ async fn publish(
     InImplementation(run): InImplementation,
     Form(form): Form<AttemptForm>,
 ) -> Result<Redirect> {
-    let job = job_with_tree(&app, &run, &form).await?;
-    let worktree = app.jobs.finished_worktree(&job).await?;
-    let env = app.env_of(&run.project);
-    let mut words = run.attempt(run.find_attempt(&form.attempt)?).pull_request_text();
-    words.commit_message = Redactor::new(&env, [&*worktree.path, &*worktree.repo]).redact(&words.commit_message);
+    job_with_tree(&app, &run, &form).await?;
     let options = PublishOptions { tree: Some(form.tree), base: form.base, is_confirmed: form.confirmed };
-    app.jobs.publish_worktree(&worktree, &words, options, &env).await?;
+    implementations::publish(&app, &run, &form.attempt, options, &app.env_of(&run.project)).await?;
     send(&app, &run, ImplementCommand::Refresh).await
 }
 
 async fn discard(State(app): State<App>, InImplementation(run): InImplementation) -> Result<Redirect> {
     must_be_at_rest(&run)?;
-    if run.state == RunState::Paused {
-        // The page was loaded before the run was last resumed.
-        app.runs.cancel(&run.id, None).await?;
-    }
+    stop(&app, &run).await?;
     for index in 0..run.config.authors.len() {
-        let attempt = run.attempt(index);
-        if attempt.latest_job().is_some() {
-            let job = job_of(&app, &attempt).await?;
+        if run.attempt(index).latest_job().is_some() {
+            let job = job_at_rest(&app, &run, index).await?;
             app.jobs.discard(&job, false, &app.env_of(&run.project)).await?;
         }
     }
@@ -205,25 +269,12 @@ async fn discard(State(app): State<App>, InImplementation(run): InImplementation
 
 /// The job of the form's attempt, provided that its worktree still holds the tree that the page showed.
 async fn job_with_tree(app: &App, run: &Implementation, form: &AttemptForm) -> Result<Job> {
-    must_be_at_rest(run)?;
-    let job = job_of(app, &run.attempt(run.find_attempt(&form.attempt)?)).await?;
+    let job = job_at_rest(app, run, run.find_attempt(&form.attempt)?).await?;
     if app.jobs.diff(&job, &app.env_of(&run.project)).await?.changes.tree == form.tree {
         return Ok(job);
     }
     Err(Error::conflict("Nothing was done: the worktree's files are no longer those of this diff.")
         .hint(format!("`convene implement resume {}` checks and reviews them as they are now.", run.short_id())))
-}
-
-async fn job_of(app: &App, attempt: &Attempt<'_>) -> Result<Job> {
-    let turn = attempt.latest_job().ok_or_else(|| Error::invalid("That attempt has no worktree."))?;
-    api::jobs::find_to_change(app, turn.job.to_string()).await
-}
-
-fn must_be_at_rest(run: &Implementation) -> Result<()> {
-    if run.state == RunState::Running {
-        return Err(Error::conflict("The implementation is still running.").hint("Wait for it, or cancel it."));
-    }
-    Ok(())
 }
 
 async fn send(app: &App, run: &Implementation, command: ImplementCommand) -> Result<Redirect> {
