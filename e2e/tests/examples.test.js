@@ -1,9 +1,42 @@
-// The examples run as their READMEs say.
+// The README's commands, and the examples, run as they are written.
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
+import { promisify } from "node:util";
+import { isReview, nameTheUser } from "../support/builds.js";
+import { commit } from "../support/repository.js";
 import { assertFields, E2E, world } from "../support/world.js";
+
+test("the README's commands ask two vendors, follow up, review a change and bring in tested work", async (t) => {
+  const w = await world(t);
+  nameTheUser(w);
+  commit(w, { "orders.js": "// Orders.\n", ".agents/convene.toml": 'check = "test -f retry.js"\n' });
+  w.write("orders.js", "// Orders, with uncommitted work.\n");
+  w.mock.script = (request) => {
+    if (isReview(request)) return JSON.stringify({ findings: [], files_read: ["orders.js", "retry.js"] });
+    if (!request.all.includes("Retry failed webhooks")) return `This is what ${request.from} thinks.`;
+    return request.afterTool ? "STATUS: DONE\nSUMMARY: I added the retries." : { tool: { shell: "touch retry.js" } };
+  };
+
+  const printed = [];
+  for (const line of w.read(`${E2E}/../README.md`).match(/^convene .*$/gm)) {
+    const running = promisify(execFile)("sh", ["-c", line], { cwd: w.project, env: w.env });
+    running.child.stdin.end();
+    printed.push((await running).stdout);
+  }
+
+  const [doctor, answers, , review, , implementation] = printed;
+  assertFields(JSON.parse(doctor), { usable_backends: ["claude", "codex"] });
+  assert.match(answers, /what claude thinks.*what codex thinks/s);
+  const followUp = w.mock.requests.find(({ from, prompt }) => from === "codex" && prompt.includes("fix first?"));
+  assert.match(followUp.prompt, /what claude thinks/);
+  assertFields(JSON.parse(review), { verdict: "pass", coverage: { reviewed: ["orders.js"] } });
+  assertFields(JSON.parse(implementation), { outcome: "ready", checked: true });
+  assert.ok(w.has("retry.js"));
+  assert.match(w.read("orders.js"), /uncommitted work/);
+});
 
 test("the document audit gives three auditors' findings to its chair, and a second run pays for nothing", async (t) => {
   const w = await world(t);

@@ -223,7 +223,9 @@ test("the documented pre-push hook reviews what is pushed, and stops a push that
   const w = await reviewWorld(t);
   // The hook names no reviewers, so the default vendor's file points to the mock.
   w.write(`${w.state}/agents/claude.md`, w.read(".agents/ash.md"));
-  const [, hook] = fs.readFileSync(`${E2E}/../docs/guides/pull-requests.md`, "utf8").match(/```sh\n(#!\/bin\/sh\n.*?)```/s);
+  const [, hook] = fs
+    .readFileSync(`${E2E}/../docs/guides/pull-requests.md`, "utf8")
+    .match(/```sh\n(#!\/bin\/sh\n.*?)```/s);
   fs.chmodSync(w.write(".git/hooks/pre-push", hook), 0o755);
   fs.symlinkSync(which("sed"), `${w.root}/bin/sed`);
   git(w, "init", "-q", "--bare", `${w.root}/remote.git`);

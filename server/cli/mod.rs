@@ -21,6 +21,8 @@ mod install;
 mod jobs;
 mod layout;
 mod manifest;
+#[cfg(test)]
+mod manual;
 mod matrix;
 mod mcp;
 mod network;
