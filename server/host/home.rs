@@ -83,6 +83,11 @@ impl Home {
         self.0.join("scratch")
     }
 
+    /// The working folder of agents that must see nothing of the project.
+    pub fn empty(&self) -> PathBuf {
+        self.0.join("empty")
+    }
+
     /// Where the sandbox keeps its private layers of caches for one worktree.
     pub fn sandbox_of(&self, worktree: &WorktreeId) -> PathBuf {
         self.0.join("sandboxes").join(worktree.to_string())

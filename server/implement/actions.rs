@@ -40,8 +40,9 @@ pub fn check(attempt: &Attempt) -> Result<Task> {
 }
 
 pub fn check_base(run: &Implementation) -> Result<Task> {
-    let attempts = run.attempts();
-    let job = attempts.iter().find_map(|attempt| attempt.latest_job()).map(|turn| turn.job.clone());
+    // Another attempt's job may still be running, and only one that has ended can be checked.
+    let mut ended = run.steps.iter().filter(|step| step.has_ended).filter_map(|step| step.work.author_turn());
+    let job = ended.find(|turn| turn.worktree.is_some()).map(|turn| turn.job.clone());
     let job = job.ok_or_else(|| Error::internal("the base is checked before any job has run"))?;
     let request = check_request(run)?;
     Ok(Task::Action(ActionTask::new(async move |runs, caller, cancel| {
@@ -89,10 +90,10 @@ pub fn apply(attempt: &Attempt, tree: &str) -> Result<Task> {
     })))
 }
 
-pub fn open_pull_request(attempt: &Attempt, tree: &str) -> Result<Task> {
+pub fn open_pull_request(attempt: &Attempt, tree: &str, env: &Env) -> Result<Task> {
     let worktree = worktree_of(attempt)?;
     let tree = tree.to_owned();
-    let text = attempt.pull_request_text();
+    let text = attempt.pull_request_text(env);
     let is_confirmed = attempt.run.config.delivery.may_push_users_work;
     Ok(Task::Action(ActionTask::new(async move |runs, caller, _| {
         let options = PublishOptions { tree: Some(tree), base: None, is_confirmed };
@@ -104,9 +105,12 @@ pub fn open_pull_request(attempt: &Attempt, tree: &str) -> Result<Task> {
 }
 
 impl Attempt<'_> {
-    pub fn pull_request_text(&self) -> PullRequestText {
-        let title = commit_message::subject(&self.run.config.task);
-        let description = markdown::pull_request(&Summary::of(self.run), self.index);
+    /// Each text is redacted first, since a secret that has been cut short or escaped is no longer recognised.
+    pub fn pull_request_text(&self, env: &Env) -> PullRequestText {
+        let folders = self.worktree().into_iter().flat_map(|worktree| [&*worktree.path, &*worktree.repo]);
+        let redactor = Redactor::new(env, folders);
+        let title = commit_message::subject(&redactor.redact(&self.run.config.task));
+        let description = markdown::pull_request(&Summary::of(self.run), self.index, &redactor);
         // The commit's message is used only for work that a run left uncommitted when it was cut off.
         PullRequestText { commit_message: title.clone(), title, description }
     }

@@ -2,7 +2,7 @@
 
 use super::{
     model::{ImplementStep, Implementation, Message, Purpose, Stage},
-    work::{AuthorTurn, Committed, Inspection, OpenFinding, ReviewResult},
+    work::{ActionResult, AuthorTurn, Committed, Inspection, OpenFinding, ReviewResult},
 };
 use crate::model::{check::Check, spend::Spend, worktree::Worktree};
 
@@ -41,6 +41,10 @@ impl Implementation {
         (0..self.config.authors.len()).map(|index| self.attempt(index)).collect()
     }
 
+    pub fn spend(&self) -> Spend {
+        spend_of(&self.steps)
+    }
+
     /// The step that checked the code which the attempts started from. One that could not run is tried again on a resume.
     pub fn base_check(&self) -> Option<&ImplementStep> {
         let step = self.steps.iter().rfind(|step| step.key.stage == Stage::CheckBase)?;
@@ -51,6 +55,10 @@ impl Implementation {
     pub fn fails_on_base(&self) -> bool {
         self.base_check().and_then(|step| step.work.check()).is_some_and(|check| check.run.has_found_fault())
     }
+}
+
+pub(super) fn spend_of<'a>(steps: impl IntoIterator<Item = &'a ImplementStep>) -> Spend {
+    steps.into_iter().map(|step| step.work.spend()).fold(Spend::default(), Spend::plus)
 }
 
 impl<'a> Attempt<'a> {
@@ -101,12 +109,36 @@ impl<'a> Attempt<'a> {
         self.latest_job()?.worktree.as_ref()
     }
 
+    pub fn is_discarded(&self) -> bool {
+        self.worktree().is_some_and(|worktree| worktree.discarded.is_some())
+    }
+
+    /// Whether some version of the work has been brought into the user's checkout, by the run or by the owner.
+    pub fn is_applied(&self) -> bool {
+        let has_applied = |step: &&ImplementStep| matches!(step.work.action(), Some(ActionResult::Applied { .. }));
+        self.steps.iter().any(has_applied) || self.worktree().is_some_and(|worktree| worktree.applied.is_some())
+    }
+
+    /// The address of the attempt's pull request, if it has one.
+    pub fn pull_request(&self) -> Option<&'a str> {
+        let opened = self.steps.iter().rev().find_map(|step| match step.work.action()? {
+            ActionResult::PullRequestOpened { url } => Some(url.as_str()),
+            _ => None,
+        });
+        opened.or_else(|| Some(self.worktree()?.pull_request.as_ref()?.url.as_str()))
+    }
+
+    /// Whether some version of the work has been applied or pushed.
+    pub fn is_delivered(&self) -> bool {
+        self.is_applied() || self.pull_request().is_some()
+    }
+
     pub fn rounds_used(&self) -> usize {
         self.writes().filter(|write| write.purpose.is_fix() && !write.is_retry).count()
     }
 
     pub fn spend(&self) -> Spend {
-        self.steps.iter().map(|step| step.work.spend()).fold(Spend::default(), Spend::plus)
+        spend_of(self.steps.iter().copied())
     }
 
     /// All that the owner has told this attempt since the start.
@@ -145,8 +177,11 @@ impl<'a> Attempt<'a> {
         if self.run.is_set_aside(step) && !has_passed { None } else { Some(step) }
     }
 
+    /// The newest check of the tree that the worktree holds, or else of any tree.
     pub fn latest_check(&self) -> Option<&'a Check> {
-        self.steps.iter().rev().find_map(|step| step.work.check())
+        let checks = || self.steps.iter().rev().filter_map(|step| step.work.check());
+        let tree = self.latest_inspection().map(|inspection| &inspection.tree);
+        checks().find(|check| check.tree.as_ref() == tree).or_else(|| checks().next())
     }
 
     /// The steps that were to review this tree, oldest first.
@@ -156,13 +191,24 @@ impl<'a> Attempt<'a> {
         self.steps.iter().copied().filter(is_of_tree).collect()
     }
 
-    /// The newest step before `number` whose review reached a verdict.
+    /// The newest step before `number` whose review reached a verdict. If the worktree had gone back to an earlier tree by
+    /// then, the verdict on that tree comes first.
     pub fn conclusive_review_before(&self, number: i64) -> Option<&'a ImplementStep> {
-        self.last(|step| step.number < number && step.work.review().is_some_and(|review| review.is_conclusive))
+        let has_verdict = |step: &ImplementStep| {
+            step.number < number && step.work.review().is_some_and(|review| review.is_conclusive)
+        };
+        let of_tree = self.trees_before(number).pop().map(|tree| self.reviews_of(tree)).unwrap_or_default();
+        of_tree.into_iter().rfind(|step| has_verdict(step)).or_else(|| self.last(has_verdict))
     }
 
     pub fn latest_review(&self) -> Option<&'a ReviewResult> {
         self.conclusive_review_before(i64::MAX)?.work.review()
+    }
+
+    /// The verdict on the very tree that the worktree held when it was last read, if there is one.
+    pub fn current_review(&self) -> Option<&'a ReviewResult> {
+        let steps = self.reviews_of(&self.latest_inspection()?.tree);
+        steps.into_iter().filter_map(|step| step.work.review()).rfind(|review| review.is_conclusive)
     }
 
     /// Every finding that an author has disputed, oldest first.

@@ -2,14 +2,15 @@
 
 use super::{
     ImplementWorkflow, Limits,
+    attempt::Attempt,
     members::Authors,
     model::{HandOver, Implementation, Message},
     progress,
-    rules::{Ending, Status},
+    rules::{Ending, Status, Wait},
 };
 use crate::{
     host::off_thread,
-    model::{Error, ErrorKind, Result, check::SandboxConsent, now_ms, spend::Spend, text},
+    model::{Error, ErrorKind, Result, check::SandboxConsent, now_ms, text},
     runs::{Applied, RunState, Runs},
     runtime::Caller,
 };
@@ -114,10 +115,6 @@ impl Implementation {
     fn turns_left(&self) -> Option<usize> {
         Some((self.budget.turns? as usize).saturating_sub(self.spend().turns))
     }
-
-    pub fn spend(&self) -> Spend {
-        self.steps.iter().map(|step| step.work.spend()).fold(Spend::default(), Spend::plus)
-    }
 }
 
 async fn steer(
@@ -157,10 +154,17 @@ fn addressees(run: &Implementation, typed: Option<&str>) -> Result<Vec<usize>> {
     if run.state == RunState::Finished || run.data.picked.is_some() {
         return Ok(vec![progress::chosen(run)]);
     }
-    let attempts = run.attempts();
-    let asking = attempts.iter().filter(|it| matches!(it.status(), Status::Waiting(super::rules::Wait::Question(_))));
+    let attempts = kept_attempts(run);
+    let asking = attempts.iter().filter(|it| matches!(it.status(), Status::Waiting(Wait::Question(_))));
     let asking: Vec<usize> = asking.map(|attempt| attempt.index).collect();
-    Ok(if asking.is_empty() { (0..attempts.len()).collect() } else { asking })
+    Ok(if asking.is_empty() { attempts.iter().map(|attempt| attempt.index).collect() } else { asking })
+}
+
+/// The attempts that the owner has not discarded. If there is none it is all of them, so that a command says why it fails.
+fn kept_attempts(run: &Implementation) -> Vec<Attempt<'_>> {
+    let mut kept = run.attempts();
+    kept.retain(|attempt| !attempt.is_discarded());
+    if kept.is_empty() { run.attempts() } else { kept }
 }
 
 /// An attempt that the owner wants more work on. After a pick, that can be only the one that was picked.
@@ -215,8 +219,14 @@ fn reopen(run: &mut Implementation, targets: Vec<usize>, limits: Limits, consent
         has_used_all && needs_fix
     };
     let one_more = usize::from(targets.iter().any(is_out_of_rounds));
+    let rounds = limits.rounds.unwrap_or(run.config.rounds + one_more);
+    if rounds > run.config.rounds {
+        let others = (0..run.config.authors.len()).filter(|index| !targets.contains(index));
+        let passed_over: Vec<usize> = others.filter(is_out_of_rounds).collect();
+        run.data.out_of_rounds.extend(passed_over);
+    }
     let config = &mut run.config;
-    config.rounds = limits.rounds.unwrap_or(config.rounds + one_more);
+    config.rounds = rounds;
     config.on_limit = limits.on_limit.unwrap_or(config.on_limit);
     config.consent.no_sandbox |= consent.no_sandbox;
     config.consent.setup_network |= consent.setup_network;
@@ -232,7 +242,7 @@ fn reopen(run: &mut Implementation, targets: Vec<usize>, limits: Limits, consent
 
 /// The attempts that a resume is for: all of a run that was cut off, and the chosen one of a run that has its result.
 fn stuck_attempts(run: &Implementation) -> Vec<usize> {
-    let attempts = run.attempts();
+    let attempts = kept_attempts(run);
     let has_result = attempts.iter().any(|attempt| attempt.status() == Status::Ended(Ending::Ready));
     if run.data.picked.is_some() || (run.state == RunState::Finished && has_result) {
         return vec![progress::chosen(run)];
@@ -284,17 +294,18 @@ fn pick(run: &mut Implementation, typed: &str) -> Result<Applied<ImplementWorkfl
     Ok(Applied::Changed)
 }
 
-/// Marks what has ended of an attempt, and of the steps that all attempts share, as seen by the owner.
+/// Marks what has ended of an attempt as seen by the owner, who wants it to go on.
 fn set_aside(run: &mut Implementation, index: usize) -> Result<()> {
     must_have_worktree(run, index)?;
     let ended = run.steps.iter().filter(|step| step.has_ended && step.key.attempt == Some(index));
     let numbers: Vec<i64> = ended.map(|step| step.number).collect();
     run.data.set_aside.extend(numbers);
+    run.data.out_of_rounds.remove(&index);
     Ok(())
 }
 
 fn must_have_worktree(run: &Implementation, index: usize) -> Result<()> {
-    if run.attempt(index).worktree().is_some_and(|worktree| worktree.discarded.is_some()) {
+    if run.attempt(index).is_discarded() {
         return Err(Error::conflict("That attempt's worktree has been discarded.").hint("Start a new implementation."));
     }
     Ok(())

@@ -1,7 +1,8 @@
 //! The JSON that `convene implement` prints. Its names are a public contract.
 
 use super::{
-    summary::{AttemptSummary, Flag, Outcome, Summary},
+    flags::Flag,
+    summary::{AttemptSummary, Outcome, Summary},
     timeline::Line,
 };
 use crate::{

@@ -1,10 +1,13 @@
 //! Writes an implementation's outcome in Markdown: for mail and rooms, and as a pull request's description.
 
 use super::{
-    model::{Stage, TaskSource},
+    model::TaskSource,
     summary::{AttemptSummary, Summary},
 };
-use crate::{host::github::escape, model::text};
+use crate::{
+    host::github::{Redactor, escape},
+    model::text,
+};
 
 /// The most characters of a task, and the most findings, that a description quotes.
 const TASK_SHOWN: usize = 8_000;
@@ -21,7 +24,7 @@ pub fn outcome(summary: &Summary, url: &str) -> String {
         parts.push(summary.attempts.iter().map(line).collect::<Vec<_>>().join("\n"));
     }
     parts.extend(chosen.size().map(|size| format!("By {}: {size}.", chosen.agent())));
-    parts.extend(remarks(chosen));
+    parts.extend(remarks(chosen, escape::inline));
     parts.extend(summary.hints());
     if chosen.commit().is_some() && !summary.is_applied() {
         parts.push(format!(
@@ -34,20 +37,18 @@ pub fn outcome(summary: &Summary, url: &str) -> String {
 }
 
 /// The task and the review of one attempt. Whoever opens the pull request adds its authors and its check.
-pub fn pull_request(summary: &Summary, index: usize) -> String {
+pub fn pull_request(summary: &Summary, index: usize, redactor: &Redactor) -> String {
     let config = &summary.run.config;
     let chosen = &summary.attempts[index];
-    let mut parts = vec!["## Task".to_owned(), escape::prose(&text::head(&config.task, TASK_SHOWN))];
+    let mut parts = vec!["## Task".to_owned(), escape::prose(&text::head(&redactor.redact(&config.task), TASK_SHOWN))];
     if let Some(TaskSource::Issue { number, .. }) = config.source {
         parts.push(format!("Closes #{number}."));
     }
-    let tree = chosen.attempt.latest_inspection().map(|inspection| inspection.tree.as_str());
     parts.push("## Review".to_owned());
-    let review = chosen.attempt.conclusive_review_before(i64::MAX).map(|step| &step.key.stage);
-    parts.push(match review {
-        Some(Stage::Review { tree: reviewed, reviewers, .. }) if Some(reviewed.as_str()) == tree => format!(
+    parts.push(match chosen.attempt.current_review() {
+        Some(review) if !review.read_by.is_empty() => format!(
             "Reviewed by {}{}. {}",
-            escape::inline(&reviewers.join(" and ")),
+            escape::inline(&review.read_by.join(" and ")),
             match chosen.attempt.rounds_used() {
                 0 => String::new(),
                 rounds => format!(", after {}", text::count(rounds, "fix round")),
@@ -56,28 +57,27 @@ pub fn pull_request(summary: &Summary, index: usize) -> String {
         ),
         _ => "These files were not reviewed.".to_owned(),
     });
-    parts.extend(remarks(chosen));
+    parts.extend(remarks(chosen, |words| escape::inline(&redactor.redact(words))));
     parts.join("\n\n")
 }
 
-/// A list of the open findings, and one of the flags.
-fn remarks(attempt: &AttemptSummary) -> Vec<String> {
+/// A list of the open findings, and one of the flags. `inline` makes a text fit to be shown there.
+fn remarks(attempt: &AttemptSummary, inline: impl Fn(&str) -> String) -> Vec<String> {
     let mut findings = Vec::new();
     for (finding, dispute) in attempt.open_findings.iter().take(FINDINGS_SHOWN) {
         let place =
             finding.place.as_deref().map(|place| format!(" in {}", escape::code_span(place))).unwrap_or_default();
-        let dispute = dispute.map(|reason| format!(" The author disputes it: {}", escape::inline(reason)));
+        let dispute = dispute.map(|reason| format!(" The author disputes it: {}", inline(reason)));
         findings.push(format!(
             "- {}{place}: {}{}",
             finding.severity,
-            escape::inline(&finding.title),
+            inline(&finding.title),
             dispute.unwrap_or_default()
         ));
     }
     if attempt.open_findings.len() > FINDINGS_SHOWN {
         findings.push(format!("- and {} more", attempt.open_findings.len() - FINDINGS_SHOWN));
     }
-    let flags: Vec<String> =
-        attempt.flags.iter().map(|flag| format!("**Note:** {}", escape::inline(&flag.message))).collect();
+    let flags: Vec<String> = attempt.flags.iter().map(|flag| format!("**Note:** {}", inline(&flag.message))).collect();
     [findings.join("\n"), flags.join("\n\n")].into_iter().filter(|list| !list.is_empty()).collect()
 }

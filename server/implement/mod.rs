@@ -4,7 +4,7 @@ mod actions;
 mod answer;
 pub mod attempt;
 mod commands;
-mod flags;
+pub mod flags;
 mod inspection;
 pub mod json;
 pub mod judge;
@@ -20,6 +20,7 @@ pub mod rules;
 pub mod scores;
 mod sources;
 pub mod summary;
+mod test_edits;
 #[cfg(test)]
 mod tests;
 pub mod timeline;

@@ -38,9 +38,12 @@ pub struct ImplementConfig {
     pub authors: Vec<Member>,
     /// Who may take over from an author that has met a limit.
     pub substitutes: Vec<Member>,
-    /// If the owner named them, all of these review. Otherwise it is the first whose vendor did not write the change.
+    /// Those whose vendor did not write the change review it: all of them if the owner named them, and otherwise the first.
     pub reviewers: Vec<Member>,
     pub has_named_reviewers: bool,
+    /// The names of the reviewers whose turns are billed to a key.
+    #[serde(default)]
+    pub metered_reviewers: Vec<String>,
     /// What every attempt's worktree starts from.
     pub start: Start,
     /// The branch of the first attempt. The others add a number to it.
@@ -130,6 +133,8 @@ pub struct ImplementData {
     pub set_aside: BTreeSet<i64>,
     pub messages: Vec<Message>,
     pub hand_overs: Vec<HandOver>,
+    /// The attempts that had used their rounds when the owner gave more rounds to another.
+    pub out_of_rounds: BTreeSet<usize>,
     /// The attempt that the owner chose.
     pub picked: Option<usize>,
     /// Why no judge could be asked.

@@ -3,18 +3,16 @@
 use super::{
     ImplementWorkflow, actions,
     attempt::Attempt,
-    inspection, judge,
+    inspection::{self, EarlierReview},
+    judge,
     model::{Candidate, ImplementConfig, Implementation, Purpose, Stage, StepKey},
     prompt,
 };
 use crate::{
+    host::platform,
     jobs::{Dispatch, JobSource, JobTask, Origin, SealedJobs, model::Checkout},
     model::{
-        Env, Error, ErrorKind, Result,
-        check::CheckRequest,
-        id::RunId,
-        turn_options::TextSeat,
-        worktree::{FixedStart, Worktree},
+        Env, Error, ErrorKind, Result, check::CheckRequest, id::RunId, turn_options::TextSeat, worktree::FixedStart,
     },
     reviews::{
         ReviewCommand, ReviewRequest, ReviewWorkflow,
@@ -40,7 +38,7 @@ pub fn task(run: &Implementation, key: &StepKey, scope: &PlanScope<ImplementWork
         Stage::WaitForLimit { until_ms } => Ok(actions::wait_until(*until_ms)),
         Stage::Judge { candidates } => ask_judge(run, candidates, scope),
         Stage::Apply { tree } => actions::apply(&attempt()?, tree),
-        Stage::OpenPullRequest { tree } => actions::open_pull_request(&attempt()?, tree),
+        Stage::OpenPullRequest { tree } => actions::open_pull_request(&attempt()?, tree, &scope.caller.env),
     }
 }
 
@@ -135,12 +133,12 @@ fn review(attempt: &Attempt, tree: &str, reviewers: &[String]) -> Result<Task> {
         notes: prompt::notes_for_reviewer(attempt),
         ..ReviewRequest::default()
     };
-    let worktree: Worktree = actions::worktree_of(attempt)?;
-    let earlier_tree = prompt::last_reviewed_tree(attempt);
+    let worktree = actions::worktree_of(attempt)?;
+    let earlier = EarlierReview::of(attempt);
     let tree = tree.to_owned();
     let title = format!("Review of {}", worktree.branch);
     Ok(Task::Child(ChildTask::prepared_by(async move |runs, caller| {
-        if let Some(earlier) = earlier_tree {
+        if let Some(earlier) = earlier {
             request.notes.extend(inspection::changes_since(&worktree, &earlier, &tree, &caller.env).await?);
         }
         let mut review = request.into_step(&runs, &caller).await?;
@@ -152,14 +150,17 @@ fn review(attempt: &Attempt, tree: &str, reviewers: &[String]) -> Result<Task> {
 }
 
 fn resume_review(review: &RunId) -> Task {
-    Task::Child(ChildTask::continuing::<ReviewWorkflow>(review.clone(), ReviewCommand::Resume))
+    Task::Child(ChildTask::continuing::<ReviewWorkflow>(review.clone(), ReviewCommand::ResumeAsStep))
 }
 
 fn ask_judge(run: &Implementation, candidates: &[Candidate], scope: &PlanScope<ImplementWorkflow>) -> Result<Task> {
     let member = judge::choose(run, candidates).ok_or_else(|| Error::invalid("The run has no reviewer."))?;
     let agents =
         SealedJobs::open(Search::default(), &run.config.cwd, judge::SYSTEM_SUFFIX, &scope.caller.env, scope.home)?;
-    let job = agents.read_only(member.name(), TextSeat::Allowed)?;
+    // In the repository, the judge could read who wrote each diff from the trailers of the attempts' commits.
+    let folder = scope.home.empty();
+    platform::create_private_dir(&folder).map_err(|cause| Error::io("create", &folder, &cause))?;
+    let job = agents.read_only(member.name(), TextSeat::Allowed)?.in_copy(&folder)?;
     let prompt = judge::prompt(run, candidates, job.agent().prompt_limit());
     Ok(Task::Sealed(job.asked(prompt, JUDGE_TIMEOUT)))
 }

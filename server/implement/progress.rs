@@ -1,8 +1,9 @@
 //! The rules of a whole run: the attempts go on side by side, the ready ones are compared, and the best is delivered.
 
 use super::{
+    attempt::Attempt,
     judge,
-    model::{ImplementStep, Implementation, Stage, StepKey},
+    model::{Implementation, Stage, StepKey},
     rules::{Ending, Status},
 };
 use crate::runs::{Consent, Next, RunState};
@@ -15,10 +16,12 @@ pub fn next(run: &Implementation) -> Next<StepKey> {
     let mut keys = Vec::new();
     let mut is_waiting = false;
     for attempt in run.attempts() {
+        // Nothing is spent on an attempt that the owner has passed over or discarded, and nothing waits for it.
+        if attempt.is_discarded() || run.data.picked.is_some_and(|picked| picked != attempt.index) {
+            continue;
+        }
         match attempt.status() {
             Status::Due(Stage::CheckBase) => keys.push(run.key_for(None, Stage::CheckBase)),
-            // Once the owner has picked an attempt, nothing more is spent on the others.
-            Status::Due(_) | Status::Waiting(_) if run.data.picked.is_some_and(|it| it != attempt.index) => {}
             Status::Due(stage) => keys.push(run.key_for(Some(attempt.index), stage)),
             Status::Waiting(_) => is_waiting = true,
             Status::Working | Status::Ended(_) => {}
@@ -61,9 +64,17 @@ fn unwanted_waits(run: &Implementation) -> Vec<i64> {
     numbers
 }
 
-/// The attempt that the owner picked, or else the one that Convene recommends.
+/// The attempt that the owner picked, or else the best of those that the owner has not thrown away.
 pub fn chosen(run: &Implementation) -> usize {
-    run.data.picked.unwrap_or_else(|| ranking(run)[0])
+    if let Some(picked) = run.data.picked {
+        return picked;
+    }
+    let ranking = ranking(run);
+    let is_kept = |index: &usize| {
+        let attempt = run.attempt(*index);
+        !attempt.is_discarded() || attempt.is_delivered()
+    };
+    ranking.iter().copied().find(is_kept).unwrap_or(ranking[0])
 }
 
 /// The attempts, best first: those that are ready, then the judge's choice, then those with less to look into.
@@ -83,12 +94,11 @@ pub fn ranking(run: &Implementation) -> Vec<usize> {
 }
 
 /// What `--pr` and `--apply` still have to do. They act only on work that is ready, and on one attempt.
-fn due_delivery(run: &Implementation) -> Option<StepKey> {
+pub fn due_delivery(run: &Implementation) -> Option<StepKey> {
     let attempt = run.attempt(chosen(run));
-    let has_delivered_other = |step: &ImplementStep| {
-        is_delivery(&step.key.stage) && step.work.action().is_some() && step.key.attempt != Some(attempt.index)
-    };
-    if attempt.status() != Status::Ended(Ending::Ready) || run.steps.iter().any(has_delivered_other) {
+    let is_delivered_rival = |other: &Attempt| other.index != attempt.index && other.is_delivered();
+    let is_ready = attempt.status() == Status::Ended(Ending::Ready);
+    if !is_ready || attempt.is_discarded() || run.attempts().iter().any(is_delivered_rival) {
         return None;
     }
     let tree = attempt.latest_inspection()?.tree.clone();
@@ -104,8 +114,4 @@ fn due_delivery(run: &Implementation) -> Option<StepKey> {
         }
     }
     None
-}
-
-pub fn is_delivery(stage: &Stage) -> bool {
-    matches!(stage, Stage::Apply { .. } | Stage::OpenPullRequest { .. })
 }

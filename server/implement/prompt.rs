@@ -2,7 +2,7 @@
 
 use super::{
     attempt::Attempt,
-    model::{Implementation, Purpose, Stage, TaskSource},
+    model::{Implementation, Purpose, TaskSource},
     work::OpenFinding,
 };
 use crate::{
@@ -26,8 +26,7 @@ const FIX_FINDINGS: &str = "A reviewer has read your change, and reports the fau
 
 const FOLLOW_UP: &str = "This change was reviewed before, with the findings below, and its author has worked on it since. \
     Report again each of them that still holds, under the same title. Where the author disputes one, weigh the reason, and \
-    report the finding again only if it is wrong. Then look for faults in what has changed since. Do not go looking for \
-    new faults in the rest, which has been read.";
+    report the finding again only if that reason is wrong.";
 
 /// The most characters of the task, and of earlier findings, that a reviewer or a judge is given.
 const TASK_SHOWN: usize = 12_000;
@@ -86,7 +85,12 @@ pub fn for_author(attempt: &Attempt, purpose: Purpose, is_retry: bool, has_sessi
             sections
                 .push("The owner leaves your question to you. Decide it, say what you assumed, and go on.".to_owned());
         }
-        Purpose::Steering => {}
+        Purpose::Steering => {
+            if let Some(fault) = open_fault(attempt, &fences) {
+                sections.push(fault);
+                sections.push("Where the owner's words bear on that, they come first.".to_owned());
+            }
+        }
     }
     let messages: Vec<_> =
         if is_told_everything { attempt.messages().collect() } else { attempt.unheard_messages().collect() };
@@ -113,6 +117,18 @@ fn work_so_far(attempt: &Attempt) -> Option<String> {
          before you go on, and keep what is good. This is what was said of each turn, which may be wrong:\n\n{}",
         lines.join("\n")
     ))
+}
+
+/// What the check or the review has found since the author last finished a turn. The owner's message may be about that.
+fn open_fault(attempt: &Attempt, fences: &Fences) -> Option<String> {
+    let last_turn = attempt.writes().rfind(|write| write.step.work.failure().is_none())?;
+    let inspection = attempt.last(|step| step.number > last_turn.step.number && step.work.inspection().is_some())?;
+    let tree = &inspection.work.inspection()?.tree;
+    if attempt.latest_check().is_some_and(|check| check.tree.as_ref() == Some(tree) && check.run.has_found_fault()) {
+        return failed_check(attempt);
+    }
+    let findings: Vec<String> = attempt.current_review()?.blocking().map(describe).collect();
+    if findings.is_empty() { None } else { Some(fences.section(FIX_FINDINGS, "findings", &findings.join("\n\n"))) }
 }
 
 fn failed_check(attempt: &Attempt) -> Option<String> {
@@ -173,12 +189,4 @@ pub fn notes_for_reviewer(attempt: &Attempt) -> Vec<Note> {
         notes.push(note(FOLLOW_UP, text::head(&findings.join("\n\n"), FINDINGS_SHOWN)));
     }
     notes
-}
-
-/// The tree that the attempt's last review read, if there was one.
-pub fn last_reviewed_tree(attempt: &Attempt) -> Option<String> {
-    match &attempt.conclusive_review_before(i64::MAX)?.key.stage {
-        Stage::Review { tree, .. } => Some(tree.clone()),
-        _ => None,
-    }
 }

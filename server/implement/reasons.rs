@@ -18,7 +18,10 @@ pub fn reason(attempt: &Attempt, status: &Status) -> String {
         Status::Working | Status::Due(_) | Status::Ended(Ending::StepFailed { .. }) if was_stopped => {
             format!("The run {}. The work so far is kept.", stopped(state))
         }
-        Status::Due(_) if state != RunState::Running => "It was left unfinished, since you picked another.".to_owned(),
+        Status::Due(_) if attempt.run.data.picked.is_some_and(|picked| picked != attempt.index) => {
+            "It was left unfinished, since you picked another.".to_owned()
+        }
+        Status::Due(_) if state != RunState::Running => "It has steps left to take.".to_owned(),
         Status::Working | Status::Due(_) => activity(attempt),
         Status::Waiting(Wait::Question(question)) => format!("{} asks: {question}", attempt.author()),
         Status::Waiting(Wait::Limit(error)) => {
@@ -94,6 +97,13 @@ fn ended(attempt: &Attempt, ending: &Ending) -> String {
             )
         }
         Ending::WorkLeftOut => format!("No commit can hold the work that was done in {}.", list(&inspection.left_out)),
+        Ending::AddsSecret => format!(
+            "The change was not committed, since it adds what looks like a secret: {}.",
+            list(&inspection.secrets)
+        ),
+        Ending::NothingWasRead => {
+            "No reviewer has read the change, since a review leaves out every file that it touches.".to_owned()
+        }
         Ending::AuthorSaysUnfinished => format!("The author says that the task is not finished: {account}"),
         Ending::ChangedMeanwhile => "The worktree's files were changed after the author's turn.".to_owned(),
         Ending::StepFailed { doing, error } => format!("It could not {doing}. {}", error.message),
@@ -146,6 +156,10 @@ pub fn hints(attempt: &Attempt, status: &Status) -> Vec<String> {
             hints.extend(error.hints.iter().cloned());
             let flags = if error.kind == ErrorKind::BudgetExceeded { " --max-turns N" } else { "" };
             format!("{} goes on from here.", resume(flags))
+        }
+        Status::Ended(Ending::AddsSecret) => {
+            let job = attempt.latest_job().map_or("", |turn| turn.job.as_str());
+            format!("{steer} can have it removed. If it is no secret, `convene jobs commit {job:.8}` commits the work.")
         }
         Status::Ended(_) => format!("{steer} tells the author what to do."),
     };

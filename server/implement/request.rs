@@ -150,6 +150,7 @@ impl ImplementRequest {
             substitutes: Vec::new(),
             reviewers: Vec::new(),
             has_named_reviewers: !reviewers.is_empty(),
+            metered_reviewers: Vec::new(),
             start,
             branch: self.branch.clone(),
             check,
@@ -277,7 +278,16 @@ async fn with_members(
         let authors = resolver.choose(&authors)?;
         config.substitutes = resolver.substitutes(&authors)?;
         config.authors = authors.into_iter().map(|author| author.member).collect();
-        config.reviewers = reviews::choose_reviewers(&config.cwd, &reviewers, &caller.env, &home)?;
+        let mut reviewers = reviews::choose_reviewers(&config.cwd, &reviewers, &caller.env, &home)?;
+        if !config.has_named_reviewers {
+            reviewers.sort_by_key(|chosen| chosen.is_metered);
+        }
+        for chosen in reviewers {
+            if chosen.is_metered {
+                config.metered_reviewers.push(chosen.reviewer.name().to_owned());
+            }
+            config.reviewers.push(chosen.reviewer);
+        }
         Ok(config)
     })
     .await

@@ -6,7 +6,7 @@
 use super::{
     attempt::{Attempt, Write},
     model::{ImplementStep, MOST_LIMIT_WAITS, Member, OnLimit, Purpose, Stage},
-    work::{Inspection, Work},
+    work::{Inspection, ReviewResult, Work},
 };
 use crate::{
     backends::limits,
@@ -52,6 +52,10 @@ pub enum Ending {
     Disputed,
     CheckWasChanged,
     WorkLeftOut,
+    /// The change adds a file that looks as if it holds a secret, which no reviewer is shown.
+    AddsSecret,
+    /// Every changed file is of a kind that a review leaves out.
+    NothingWasRead,
     AuthorSaysUnfinished,
     /// Something other than the author changed the worktree between two steps.
     ChangedMeanwhile,
@@ -85,12 +89,18 @@ impl<'a> Attempt<'a> {
         }
         self.made_progress(&inspection.tree)?;
         self.passed_check(&inspection.tree)?;
-        self.passed_review(&inspection.tree)?;
+        let review = self.passed_review(&inspection.tree)?;
+        if !inspection.secrets.is_empty() {
+            return end(Ending::AddsSecret);
+        }
         if !inspection.check_files.is_empty() {
             return end(Ending::CheckWasChanged);
         }
         if !inspection.left_out.is_empty() {
             return end(Ending::WorkLeftOut);
+        }
+        if review.read_by.is_empty() {
+            return end(Ending::NothingWasRead);
         }
         if write.step.work.author_turn().is_some_and(|turn| turn.answer.is_unfinished) {
             return end(Ending::AuthorSaysUnfinished);
@@ -171,14 +181,14 @@ impl<'a> Attempt<'a> {
         self.fix(Purpose::FixCheck, Ending::CheckStillFails)
     }
 
-    fn passed_review(&self, tree: &str) -> Gate {
+    fn passed_review(&self, tree: &str) -> Gate<&'a ReviewResult> {
         let review_by = |reviewers, resumes| Stage::Review { tree: tree.to_owned(), reviewers, resumes };
         let mut steps = self.reviews_of(tree);
         // A dispute needs a ruling, and a change of the task needs a new reading, even of the same tree.
         let last_dispute = self.disputes().last().map_or(0, |dispute| dispute.step);
         let last_steering = self.writes().rfind(|write| write.purpose == Purpose::Steering);
         steps.retain(|step| step.number > last_dispute.max(last_steering.map_or(0, |write| write.step.number)));
-        let Some(step) = steps.last() else { return Err(Status::Due(review_by(self.reviewers(&[]), None))) };
+        let Some(step) = steps.last().copied() else { return Err(Status::Due(review_by(self.reviewers(&[]), None))) };
 
         if let Some(error) = step.work.failure() {
             let begun = steps.iter().rev().find_map(|step| step.work.review());
@@ -197,7 +207,7 @@ impl<'a> Attempt<'a> {
             return Err(failed("finish the review", &step.work));
         };
         if review.blocking().next().is_none() {
-            return Ok(());
+            return Ok(review);
         }
         if review.blocking().all(|finding| self.dispute_of(finding).is_some()) {
             return end(Ending::Disputed);
@@ -205,12 +215,17 @@ impl<'a> Attempt<'a> {
         self.fix(Purpose::FixFindings, Ending::FindingsRemain)
     }
 
-    /// Whatever the ending, work that has been read is committed, so that the owner comes back to a branch.
+    /// Whatever the ending, the work is committed, so that the owner comes back to a branch.
     fn commit_and_end(&self, ending: Ending) -> Status {
-        let inspection = self.current_inspection().and_then(|step| step.work.inspection());
-        let Some(inspection) = inspection.filter(|it| it.files > 0 && ending != Ending::ChangedMeanwhile) else {
-            return Status::Ended(ending);
+        let Some(step) = self.current_inspection() else {
+            // The last turn failed, and may have left work behind.
+            return if self.worktree().is_some() { Status::Due(Stage::Inspect) } else { Status::Ended(ending) };
         };
+        let Some(inspection) = step.work.inspection() else { return Status::Ended(ending) };
+        // A secret would stay in the branch's history, and be pushed with it, even after a later turn removed the file.
+        if inspection.files == 0 || !inspection.secrets.is_empty() || ending == Ending::ChangedMeanwhile {
+            return Status::Ended(ending);
+        }
         let commit = Stage::Commit { tree: inspection.tree.clone() };
         match self.last_commit() {
             Some(step) if step.key.stage != commit => Status::Due(commit),
@@ -227,8 +242,10 @@ impl<'a> Attempt<'a> {
     }
 
     /// Takes a round, or ends if none is left.
-    fn fix(&self, purpose: Purpose, otherwise: Ending) -> Gate {
-        if self.rounds_used() < self.run.config.rounds { Err(self.write(purpose)) } else { end(otherwise) }
+    fn fix<T>(&self, purpose: Purpose, otherwise: Ending) -> Gate<T> {
+        let has_round =
+            self.rounds_used() < self.run.config.rounds && !self.run.data.out_of_rounds.contains(&self.index);
+        if has_round { Err(self.write(purpose)) } else { end(otherwise) }
     }
 
     /// Nothing is tried again unless the owner has resumed the run, or has said what to do at a limit.
@@ -282,8 +299,12 @@ impl<'a> Attempt<'a> {
     pub fn reviewers(&self, limited: &[String]) -> Vec<String> {
         let config = &self.run.config;
         let author = config.vendor_of(self.author());
-        let usable: Vec<&Member> =
-            config.reviewers.iter().filter(|it| !limited.iter().any(|name| name == it.name())).collect();
+        let is_among = |names: &[String], member: &Member| names.iter().any(|name| name == member.name());
+        let mut usable: Vec<&Member> = config.reviewers.iter().filter(|member| !is_among(limited, member)).collect();
+        // A review that a subscription was to cover never moves to a key unasked.
+        if !config.has_named_reviewers && limited.iter().any(|name| !config.metered_reviewers.contains(name)) {
+            usable.retain(|member| !is_among(&config.metered_reviewers, member));
+        }
         let has_not_written = |member: &&Member| member.vendor != author && !self.is_written_by(&member.vendor);
         let mut chosen: Vec<&Member> = usable.iter().copied().filter(has_not_written).collect();
         if chosen.is_empty() {

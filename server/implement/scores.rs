@@ -71,14 +71,12 @@ pub(super) fn write(tx: &Tx, summary: &Summary) -> Result<()> {
     let mut scores = Vec::new();
     for attempt in summary.attempts.iter().filter(|it| it.outcome.is_some() && it.spend.turns > 0) {
         let index = attempt.attempt.index;
-        let was_used = attempt.attempt.worktree().is_some_and(|it| it.applied.is_some() || it.pull_request.is_some());
-        let was_delivered = index == summary.chosen && (summary.is_applied() || summary.pull_request().is_some());
         let spend = attempt.spend;
         let cost = crate::model::charge::sum([spend.cost_usd, spend.list_price_usd]);
         scores.push(Score {
             vendor: run.config.vendor_of(attempt.agent()).to_owned(),
             is_ready: attempt.outcome == Some(Outcome::Ready),
-            is_picked: run.data.picked == Some(index) || was_used || was_delivered,
+            is_picked: run.data.picked == Some(index) || attempt.attempt.is_delivered(),
             cost_usd: if spend.unpriced_turns == 0 { cost } else { None },
             elapsed_ms: attempt.elapsed_ms,
         });

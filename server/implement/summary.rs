@@ -1,16 +1,17 @@
 //! Works out an implementation's outcome, and all else that its readers are shown. Every format and the page start here.
 
 use super::{
-    attempt::Attempt,
+    attempt::{Attempt, spend_of},
+    flags::{self, Flag},
     judge::{self, Ruling},
     model::{Implementation, Stage},
     progress, reasons,
     rules::{Ending, Status, Wait},
     timeline::{self, Line},
-    work::{ActionResult, Inspection, OpenFinding},
+    work::{Inspection, OpenFinding},
 };
 use crate::{
-    model::{Error, ErrorKind, spend::Spend, text, worktree::list},
+    model::{Error, ErrorKind, spend::Spend, text},
     runs::RunState,
 };
 use serde::{Deserialize, Serialize};
@@ -58,26 +59,6 @@ pub struct AttemptSummary<'a> {
     pub elapsed_ms: i64,
 }
 
-/// Something about an attempt that its reader should know, whatever its outcome.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Flag {
-    pub kind: FlagKind,
-    pub message: String,
-    pub files: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FlagKind {
-    NotChecked,
-    ChangedTests,
-    ChangedCheck,
-    FailsOnBase,
-    SetupFailed,
-    ReviewedBySameVendor,
-    HandedOver,
-}
-
 impl<'a> Summary<'a> {
     pub fn of(run: &'a Implementation) -> Self {
         let attempts: Vec<_> = run.attempts().into_iter().map(AttemptSummary::of).collect();
@@ -93,7 +74,7 @@ impl<'a> Summary<'a> {
             chosen,
             ruling: judge::ruling(run),
             spend: run.spend(),
-            judge_spend: judge_steps.map(|step| step.work.spend()).fold(Spend::default(), Spend::plus),
+            judge_spend: spend_of(judge_steps),
             attempts,
         };
         if let Some(reason) = summary.holds_back_a_ready_attempt() {
@@ -121,8 +102,14 @@ impl<'a> Summary<'a> {
             _ if self.run.data.picked.is_some() && self.run.config.delivery == Default::default() => {}
             state => return Some(format!("{ready}, but the run {} before its end.", reasons::stopped(state))),
         }
-        let error = self.delivery_failure()?;
-        Some(format!("{ready}, but it could not be delivered. {}", error.message))
+        if let Some(error) = self.delivery_failure() {
+            return Some(format!("{ready}, but it could not be delivered. {}", error.message));
+        }
+        // A dismissal or a pick can make work ready after its run has ended.
+        if progress::due_delivery(self.run).is_some() && !self.chosen().attempt.is_delivered() {
+            return Some(format!("{ready}, but it has not been delivered."));
+        }
+        None
     }
 
     /// Why the last try of `--apply` or `--pr` failed, if it did and the owner has not done that since.
@@ -131,8 +118,11 @@ impl<'a> Summary<'a> {
         let worktree = attempt.worktree()?;
         let apply = attempt.last(|step| matches!(step.key.stage, Stage::Apply { .. }));
         let push = attempt.last(|step| matches!(step.key.stage, Stage::OpenPullRequest { .. }));
-        let apply = if worktree.applied.is_some() { None } else { apply };
-        let push = if worktree.pull_request.is_some() { None } else { push };
+        // The delivery of an earlier version of the work does not count.
+        let is_applied = worktree.applied.as_ref() == Some(&attempt.latest_inspection()?.tree);
+        let is_pushed = worktree.pull_request.as_ref().is_some_and(|it| Some(&*it.pushed) == self.chosen().commit());
+        let apply = if is_applied { None } else { apply };
+        let push = if is_pushed { None } else { push };
         [push, apply].into_iter().flatten().find_map(|step| step.work.failure())
     }
 
@@ -140,6 +130,9 @@ impl<'a> Summary<'a> {
     pub fn hints(&self) -> Vec<String> {
         let id = self.run.short_id();
         let mut hints = self.chosen().hints.clone();
+        if self.outcome == Some(Outcome::Ready) && self.chosen().has_changed_since_apply() {
+            hints.push(format!("Only an earlier version was applied. `convene implement apply {id}` brings the rest."));
+        }
         if self.chosen().outcome != Some(Outcome::Ready) || self.outcome == Some(Outcome::Ready) {
             return hints;
         }
@@ -186,19 +179,12 @@ impl<'a> Summary<'a> {
 
     /// The address of the chosen attempt's pull request, if it has one.
     pub fn pull_request(&self) -> Option<&'a str> {
-        let attempt = &self.chosen().attempt;
-        let opened = attempt.steps.iter().rev().find_map(|step| match step.work.action()? {
-            ActionResult::PullRequestOpened { url } => Some(url.as_str()),
-            _ => None,
-        });
-        opened.or_else(|| Some(attempt.worktree()?.pull_request.as_ref()?.url.as_str()))
+        self.chosen().attempt.pull_request()
     }
 
     /// Whether any attempt's work has been brought into the user's checkout.
     pub fn is_applied(&self) -> bool {
-        let has_applied =
-            self.run.steps.iter().any(|step| matches!(step.work.action(), Some(ActionResult::Applied { .. })));
-        has_applied || self.attempts.iter().any(|it| it.attempt.worktree().is_some_and(|tree| tree.applied.is_some()))
+        self.attempts.iter().any(|it| it.attempt.is_applied())
     }
 }
 
@@ -212,7 +198,7 @@ impl<'a> AttemptSummary<'a> {
             reason: reasons::reason(&attempt, &status),
             hints: reasons::hints(&attempt, &status),
             open_findings: findings.map(|finding| (finding, attempt.dispute_of(finding))).collect(),
-            flags: flags(&attempt),
+            flags: flags::of(&attempt),
             spend: attempt.spend(),
             elapsed_ms: lines.iter().filter_map(|line| line.elapsed_ms).sum(),
             lines,
@@ -242,7 +228,12 @@ impl<'a> AttemptSummary<'a> {
     }
 
     pub fn is_discarded(&self) -> bool {
-        self.attempt.worktree().is_some_and(|worktree| worktree.discarded.is_some())
+        self.attempt.is_discarded()
+    }
+
+    fn has_changed_since_apply(&self) -> bool {
+        let applied = self.attempt.worktree().and_then(|worktree| worktree.applied.as_ref());
+        applied.zip(self.attempt.latest_inspection()).is_some_and(|(applied, inspection)| *applied != inspection.tree)
     }
 
     pub fn commit(&self) -> Option<&'a str> {
@@ -301,44 +292,4 @@ fn outcome(attempt: &Attempt, status: &Status) -> Option<Outcome> {
         }
         _ => Outcome::NeedsAttention,
     })
-}
-
-fn flags(attempt: &Attempt) -> Vec<Flag> {
-    let config = &attempt.run.config;
-    let mut flags = Vec::new();
-    let mut add = |kind, message: String, files: &[String]| flags.push(Flag { kind, message, files: files.to_vec() });
-    if config.check.is_none() {
-        add(FlagKind::NotChecked, "The work was not checked: no test was run.".into(), &[]);
-    }
-    if let Some(Inspection { changed_tests: tests, check_files, .. }) = attempt.latest_inspection() {
-        if !tests.is_empty() {
-            let count = text::count(tests.len(), "existing test file");
-            add(FlagKind::ChangedTests, format!("It changed {count}: {}.", list(tests)), tests);
-        }
-        if !check_files.is_empty() {
-            add(FlagKind::ChangedCheck, format!("It changed what the check runs: {}.", list(check_files)), check_files);
-        }
-    }
-    let has_failed_check = attempt.steps.iter().any(|step| step.work.check().is_some_and(|check| !check.passed()));
-    if has_failed_check && attempt.run.fails_on_base() {
-        add(FlagKind::FailsOnBase, "The check also fails on the base, without this change.".into(), &[]);
-    }
-    if let Some(setup) = attempt.latest_check().and_then(|check| check.setup.as_ref())
-        && setup.has_found_fault()
-    {
-        add(FlagKind::SetupFailed, format!("It changed the dependencies. {}", setup.sentence("Set-up")), &[]);
-    }
-    if let Some(step) = attempt.conclusive_review_before(i64::MAX)
-        && let Stage::Review { reviewers, .. } = &step.key.stage
-        && reviewers.iter().all(|name| attempt.is_written_by(config.vendor_of(name)))
-    {
-        let message =
-            format!("No other vendor could review it, so {} did in a fresh session.", reviewers.join(" and "));
-        add(FlagKind::ReviewedBySameVendor, message, &[]);
-    }
-    let first = config.authors[attempt.index].name();
-    if let Some(write) = attempt.writes().rfind(|write| write.agent != first) {
-        add(FlagKind::HandedOver, format!("{} took it over from {first}.", write.agent), &[]);
-    }
-    flags
 }

@@ -205,7 +205,12 @@ impl Line {
                 counts.push(format!("{count} {severity}"));
             }
         }
-        self.summary = if counts.is_empty() { "clean".to_owned() } else { counts.join(", ") };
+        if review.read_by.is_empty() {
+            self.summary = "nothing was read".to_owned();
+        } else {
+            self.agent = Some(review.read_by.join(", "));
+            self.summary = if counts.is_empty() { "clean".to_owned() } else { counts.join(", ") };
+        }
         self.details = review.findings.iter().map(|finding| finding.title.clone()).collect();
         if review.blocking().next().is_some() {
             self.state = LineState::Failed;

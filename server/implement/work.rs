@@ -10,11 +10,11 @@ use crate::{
         spend::Spend,
         text,
         turn::Turn,
-        worktree::Worktree,
+        worktree::{Worktree, list},
     },
     reviews::{
         model::{FindingId, Review, Severity},
-        summary::{Summary, Verdict},
+        summary::{Coverage, ReviewerProgress, Summary, Verdict},
     },
     runs::{self, RunState, StepRecord},
     store::Db,
@@ -62,8 +62,15 @@ pub struct ReviewResult {
     pub is_conclusive: bool,
     /// Why it is not, once it has stopped.
     pub failure: Option<Error>,
-    /// The reviewers that have met a limit.
+    /// The reviewers that have covered some of the change. There is none if no file needed a review.
+    pub read_by: Vec<String>,
+    /// The reviewers that have failed, and those of them that have met a limit.
+    pub failed: Vec<String>,
     pub limited: Vec<String>,
+    /// Whether some file needed a review and had none.
+    pub has_gap: bool,
+    /// The changed files that a review leaves out by rule, such as lock files and binary files.
+    pub skipped: Vec<String>,
     /// The findings that count, gravest first.
     pub findings: Vec<OpenFinding>,
     pub spend: Spend,
@@ -112,6 +119,10 @@ pub struct Inspection {
     pub check_files: Vec<String>,
     /// Submodules and nested repositories in which something was done. No commit holds that.
     pub left_out: Vec<String>,
+    /// The first of the author's files that git ignores. The check sees them, and no commit holds them.
+    pub ignored: Vec<String>,
+    /// The new files that look as if they hold a secret. No reviewer is shown those.
+    pub secrets: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -221,18 +232,22 @@ impl ReviewResult {
                 earlier_titles: finding.earlier_reports.iter().map(|report| report.title.clone()).collect(),
             });
         }
-        let mut limited = Vec::new();
-        for progress in &summary.reviewers {
-            if progress.failure.as_ref().is_some_and(|error| error.kind == ErrorKind::RateLimited) {
-                limited.push(progress.reviewer.name().to_owned());
-            }
-        }
+        let reviewers = |is_wanted: fn(&ReviewerProgress) -> bool| -> Vec<String> {
+            summary.reviewers.iter().filter(|it| is_wanted(it)).map(|it| it.reviewer.name().to_owned()).collect()
+        };
+        let skipped = summary.files.iter().filter(|file| matches!(file.coverage, Coverage::Skipped(_)));
+        let skipped = skipped.map(|file| file.path.to_owned()).collect();
+        let has_gap = summary.unreviewed().next().is_some();
         Self {
             id: review.id.clone(),
             state: review.state,
             is_conclusive,
             failure: if is_conclusive || !review.state.has_ended() { None } else { Some(why_inconclusive(&summary)) },
-            limited,
+            read_by: reviewers(|it| it.parts_covered > 0),
+            failed: reviewers(|it| it.failure.is_some()),
+            limited: reviewers(|it| it.failure.as_ref().is_some_and(|error| error.kind == ErrorKind::RateLimited)),
+            has_gap,
+            skipped,
             findings,
             spend: summary.spend,
             started_ms: review.created_ms,
@@ -257,5 +272,5 @@ fn why_inconclusive(summary: &Summary) -> Error {
         }
     }
     let paths: Vec<String> = summary.unreviewed().map(|file| file.path.to_owned()).collect();
-    Error::invalid(format!("Nobody has reviewed {}.", crate::model::worktree::list(&paths)))
+    Error::invalid(format!("Nobody has reviewed {}.", list(&paths)))
 }

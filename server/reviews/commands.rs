@@ -25,6 +25,8 @@ const REASON_LIMIT: usize = 4_000;
 pub enum ReviewCommand {
     /// Asks whoever has not answered or has failed. No answer that was given is asked for again.
     Resume,
+    /// A resume by the run that the review is a step of. It is refused if it would be billed as extra usage.
+    ResumeAsStep,
     /// `finding` is an id as a person typed it.
     Dismiss { finding: String, reason: String },
     /// Makes a dismissed finding count again.
@@ -41,11 +43,12 @@ impl ReviewCommand {
         caller: &Caller,
     ) -> Result<Applied<ReviewWorkflow>> {
         match self {
-            Self::Resume if !Summary::of(review).can_resume() => Ok(Applied::Unchanged),
+            Self::Resume | Self::ResumeAsStep if !Summary::of(review).can_resume() => Ok(Applied::Unchanged),
             Self::Resume => {
                 review.data.may_use_credit |= review.state == RunState::Paused;
                 resume(review, runs, &caller.env).await
             }
+            Self::ResumeAsStep => resume_as_step(review, runs, &caller.env).await,
             Self::Dismiss { finding, reason } => {
                 text::check_text("reason", &reason, REASON_LIMIT)?;
                 rule(review, &finding, Some(reason.trim().to_owned()))
@@ -70,6 +73,17 @@ async fn resume(review: &mut Review, runs: &Runs, env: &Env) -> Result<Applied<R
     review.data.has_final_ids = !review.data.groups.is_empty();
     review.resume();
     Ok(Applied::Continued(Context { snapshot: Some(snapshot), material: Arc::new(material), jobs }))
+}
+
+async fn resume_as_step(review: &mut Review, runs: &Runs, env: &Env) -> Result<Applied<ReviewWorkflow>> {
+    review.data.may_use_credit = false;
+    let applied = resume(review, runs, env).await?;
+    if let Applied::Continued(context) = &applied {
+        for job in &context.jobs {
+            runs.runtime().check_credit(job.agent()).await?;
+        }
+    }
+    Ok(applied)
 }
 
 /// A review that reached a verdict on every file costs nothing a second time. Any other goes on where it stopped.

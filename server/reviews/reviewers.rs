@@ -8,7 +8,7 @@ use super::{
 use crate::{
     host::{Home, git},
     jobs::{SealedJob, SealedJobs},
-    model::{Env, Error, ErrorKind, Result, Tier, text, turn_options::TextSeat},
+    model::{Env, Error, ErrorKind, Result, Tier, text, turn::BillingSource, turn_options::TextSeat},
     roster::Search,
 };
 use std::path::{Path, PathBuf};
@@ -153,10 +153,21 @@ impl<'a> Candidates<'a> {
     }
 }
 
+/// A reviewer that another run has chosen for its reviews.
+pub struct ChosenReviewer {
+    pub reviewer: Reviewer,
+    /// Its turns are billed to a key, and not covered by a subscription.
+    pub is_metered: bool,
+}
+
 /// The agents that `names` stand for in the user's folder, or with none the vendors that a review would choose.
-pub fn choose_reviewers(cwd: &Path, names: &[String], env: &Env, home: &Home) -> Result<Vec<Reviewer>> {
+pub fn choose_reviewers(cwd: &Path, names: &[String], env: &Env, home: &Home) -> Result<Vec<ChosenReviewer>> {
     let candidates = Candidates::open(cwd, &[], env, home)?;
-    Ok(candidates.choose(names, None)?.iter().map(|job| candidates.describe(job)).collect())
+    let chosen = |job: &SealedJob| ChosenReviewer {
+        reviewer: candidates.describe(job),
+        is_metered: job.receipt().billing.source == BillingSource::Api,
+    };
+    Ok(candidates.choose(names, None)?.iter().map(chosen).collect())
 }
 
 /// Tells the user of each reviewer whose changed file is not used.

@@ -501,6 +501,10 @@ impl<W: Workflow> Change<W> {
 fn take_in_ended_steps<W: Workflow>(db: &Db, mut run: Run<W>, live_steps: &HashSet<i64>) -> Result<Run<W>> {
     for step in run.steps.iter_mut().filter(|step| !step.has_ended && !live_steps.contains(&step.number)) {
         let record = store::step(db, &StepId { run: run.id.clone(), number: step.number })?;
+        // The child may have been taken over from an earlier step, which the cached run still shows it under.
+        if record.child.is_some() {
+            return Run::read(db, &run.id);
+        }
         if record.has_ended {
             *step = Step::of(db, step.key.clone(), &record)?;
         }

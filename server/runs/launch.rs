@@ -163,7 +163,7 @@ async fn execute(runs: Arc<Runs>, step: StepId, work: QueuedWork, caller: Caller
             Ok(result) => StepEnd { summary: None, result: Some(result) },
             Err(error) => error.into(),
         },
-        QueuedWork::Child(task) => match task.start(runs.clone(), caller, step).await {
+        QueuedWork::Child(task) => match task.start(runs.clone(), caller, step, cancel.token.clone()).await {
             Ok(child) => wait_for_child(&runs, child, &cancel.token).await,
             Err(refusal) => refusal.into(),
         },

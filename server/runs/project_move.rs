@@ -16,9 +16,10 @@ use serde_json::Value;
 use std::path::Path;
 
 /// The JSON pointers at which a run of any kind keeps paths, in its config and in its data.
-const PATH_POINTERS: [&str; 8] = [
+const PATH_POINTERS: [&str; 9] = [
     "/cwd",
     "/agents_dir",
+    "/author_options/search/agents_dir",
     "/out",
     "/run_dir",
     "/file",

@@ -1,8 +1,9 @@
 //! The engine's own rules, shown on the toy workflow in `memos`.
 
-use super::{AnyWork, NewRun, RunState, read_as_recovered};
+use super::{AnyWork, ChildTask, NewRun, RunState, read_as_recovered};
 use crate::{
     councils::model::Council,
+    jobs::StepId,
     memos::{self, Memo, MemoCommand, MemoWorkflow},
     model::{ErrorKind, now_ms},
     prune::prune,
@@ -10,6 +11,7 @@ use crate::{
 };
 use std::time::Duration;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY_MS: i64 = 24 * 3_600_000;
@@ -281,5 +283,23 @@ fn a_step_cannot_take_an_earlier_run_as_its_child() {
         let step = crate::jobs::StepId { run: parent.id, number: 2 };
         let refusal = server.runs.start_under(child, world.owner(), Some(step)).await.err().unwrap();
         assert!(refusal.message.contains(earlier.id.as_str()), "{refusal}");
+    });
+}
+
+#[test]
+fn a_child_whose_step_is_cancelled_while_it_is_prepared_is_never_started() {
+    let world = World::with_three_agents();
+    world.run(async |server| {
+        let child = memos::prepare("Desks", &world.project, &world.owner());
+        let step = StepId { run: child.run.id.clone(), number: 1 };
+        let cancel = CancellationToken::new();
+        let meanwhile = cancel.clone();
+        let task = ChildTask::prepared_by(async move |_, _| {
+            meanwhile.cancel();
+            Ok(child)
+        });
+        let refusal = task.start(server.runs.clone(), world.owner(), step, cancel).await.unwrap_err();
+        server.quiesce().await;
+        assert_eq!((refusal.kind, world.launches().len()), (ErrorKind::Cancelled, 0));
     });
 }

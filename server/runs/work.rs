@@ -4,7 +4,7 @@ use super::{NewRun, Run, Runs, StepRecord, Stored, Workflow, registry::Boxed, st
 use crate::{
     jobs::{self, JobSummary, JobTask, SealedJob, model::Job},
     model::{Error, Result, id::RunId, turn::Turn},
-    runtime::Caller,
+    runtime::{self, Caller},
     store::Db,
 };
 use serde::{Deserialize, Serialize};
@@ -31,17 +31,21 @@ impl Task {
 /// A run of any kind that is ready to be started as a step of another.
 pub struct ChildTask(Box<StartChild>);
 
-type StartChild = dyn FnOnce(Arc<Runs>, Caller, jobs::StepId) -> Boxed<Result<RunId>> + Send + Sync;
+type StartChild = dyn FnOnce(Arc<Runs>, Caller, jobs::StepId, CancellationToken) -> Boxed<Result<RunId>> + Send + Sync;
 
 impl ChildTask {
-    /// A child that `prepare` makes when its step starts, so that it may take its time. An error fails the step.
+    /// A child that `prepare` makes when its step starts, so that it may take its time. An error fails the step, and
+    /// a step that is cancelled meanwhile starts no child.
     pub fn prepared_by<C: Workflow, F>(prepare: impl FnOnce(Arc<Runs>, Caller) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<NewRun<C>>> + Send,
     {
-        Self(Box::new(move |runs, caller, step| {
+        Self(Box::new(move |runs, caller, step, cancel| {
             Box::pin(async move {
                 let child = prepare(runs.clone(), caller.clone()).await?;
+                if cancel.is_cancelled() {
+                    return Err(runtime::cancelled());
+                }
                 Ok(runs.start_under(child, caller, Some(step)).await?.run.id)
             })
         }))
@@ -50,7 +54,7 @@ impl ChildTask {
     /// The child of an earlier step, which this step takes over and has go on with `command`. So a child that was cut off
     /// repeats none of its finished turns.
     pub fn continuing<C: Workflow>(child: RunId, command: C::Command) -> Self {
-        Self(Box::new(move |runs, caller, step| {
+        Self(Box::new(move |runs, caller, step, _| {
             Box::pin(async move {
                 runs.command::<C>(&child, command, caller).await?;
                 let id = child.clone();
@@ -60,8 +64,14 @@ impl ChildTask {
         }))
     }
 
-    pub(super) async fn start(self, runs: Arc<Runs>, caller: Caller, step: jobs::StepId) -> Result<RunId> {
-        self.0(runs, caller, step).await
+    pub(super) async fn start(
+        self,
+        runs: Arc<Runs>,
+        caller: Caller,
+        step: jobs::StepId,
+        cancel: CancellationToken,
+    ) -> Result<RunId> {
+        self.0(runs, caller, step, cancel).await
     }
 }
 

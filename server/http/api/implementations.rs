@@ -6,7 +6,7 @@ use super::{
     runs::{self, HandledView, RunView},
 };
 use crate::{
-    host::{git, github::Redactor},
+    host::git,
     http::App,
     implement::{
         ImplementCommand, ImplementRequest, ImplementWorkflow, Preview,
@@ -174,8 +174,7 @@ pub(in crate::http) async fn publish(
 ) -> Result<Publication> {
     let index = run.find_attempt(attempt)?;
     let worktree = app.jobs.finished_worktree(&job_at_rest(app, run, index).await?).await?;
-    let mut words = run.attempt(index).pull_request_text();
-    words.commit_message = Redactor::new(env, [&*worktree.path, &*worktree.repo]).redact(&words.commit_message);
+    let words = run.attempt(index).pull_request_text(env);
     app.jobs.publish_worktree(&worktree, &words, options, env).await
 }
 

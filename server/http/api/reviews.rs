@@ -139,7 +139,7 @@ impl Call for CommandReview {
     async fn handle(self, app: App, sender: Sender) -> Result<Self::Response> {
         let review = runs::read::<ReviewWorkflow>(&app, &sender, &self.id).await?;
         sender.must_be_owner(match self.command {
-            ReviewCommand::Resume => "resume a review",
+            ReviewCommand::Resume | ReviewCommand::ResumeAsStep => "resume a review",
             ReviewCommand::Dismiss { .. } | ReviewCommand::Restore { .. } => "dismiss or restore a finding",
             ReviewCommand::Repeat(_) => return Err(Error::invalid("To repeat a review, start it again.")),
         })?;

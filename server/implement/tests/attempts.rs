@@ -1,12 +1,12 @@
 //! Several attempts at one task, and several tasks in one repository.
 
 use super::*;
-use crate::{implement::scores, model::ErrorKind};
+use crate::{
+    implement::{Limits, scores},
+    model::ErrorKind,
+};
+use std::time::Duration;
 use tokio_util::sync::CancellationToken;
-
-fn with(world: &World, authors: &[&str]) -> ImplementRequest {
-    ImplementRequest { authors: authors.iter().map(|name| (*name).to_owned()).collect(), ..request(world) }
-}
 
 fn judge_turns(world: &World) -> Vec<LaunchRecord> {
     world.launches().into_iter().filter(is_judging).collect()
@@ -26,6 +26,8 @@ fn a_judge_that_sees_no_names_compares_both_orders_and_the_owner_can_pick_anothe
         for turn in turns {
             assert_eq!(turn.receipt.agent, "gemini");
             assert!(!turn.prompt.contains("claude") && !turn.prompt.contains("codex"));
+            // The commits on the attempts' branches name their authors.
+            assert_eq!(crate::host::git::checkout(&turn.receipt.cwd), None);
         }
 
         let run = command(server, &world, &run, ImplementCommand::Pick { attempt: "claude".into() }).await;
@@ -97,5 +99,55 @@ fn three_tasks_in_one_repository_do_not_wait_for_each_other() {
         }
         work.sort();
         assert_eq!(work, ["a", "b", "c"]);
+    });
+}
+
+#[test]
+fn the_base_is_checked_while_another_attempt_is_still_writing() {
+    let world = project();
+    world.commands().script(|request| {
+        if request.commands == ["npm test"] { CommandReply::failing("down") } else { Default::default() }
+    });
+    script(&world, "claude", [writes("slow").sleep(Duration::from_secs(600))]);
+    script(&world, "codex", [writes("quick").sleep(Duration::from_secs(60))]);
+    world.run(async |server| {
+        let run = start(server, &world, with(&world, &["claude", "codex"])).await;
+        world.wait_for_launches(2).await;
+        // After a command the run is read anew, with the jobs of its live steps.
+        assert!(command(server, &world, &run, ImplementCommand::Refresh).await.fails_on_base());
+    });
+}
+
+#[test]
+fn a_round_that_one_attempt_is_given_is_not_spent_on_another() {
+    let world = project();
+    script(&world, "claude", [writes("broken"), writes("broken still"), writes("fine")]);
+    script(&world, "codex", [writes("broken too"), writes("broken again")]);
+    world.run(async |server| {
+        let limits = Limits { rounds: Some(0), ..Limits::default() };
+        let mut run =
+            implement(server, &world, ImplementRequest { limits, ..with(&world, &["claude", "codex"]) }).await;
+        for (attempt, rounds) in [("1", [1, 0]), ("2", [1, 1]), ("1", [2, 1])] {
+            let resumption = Resumption { attempt: Some(attempt.into()), ..Resumption::default() };
+            run = command(server, &world, &run, ImplementCommand::Resume(resumption)).await;
+            assert_eq!([0, 1].map(|index| run.attempt(index).rounds_used()), rounds);
+        }
+    });
+}
+
+#[test]
+fn a_discarded_attempt_is_neither_waited_for_nor_chosen() {
+    let world = project();
+    let limited = || Reply::new().fail(ErrorKind::RateLimited);
+    script(&world, "claude", [writes("best")]);
+    script(&world, "codex", [limited()]);
+    script(&world, "gemini", [limited(), writes("fine")]);
+    world.run(async |server| {
+        let run = implement(server, &world, with(&world, &["claude", "codex", "gemini"])).await;
+        for attempt in [0, 1] {
+            server.jobs.discard(&job_of(server, &run, attempt).await, true, &world.env).await.unwrap();
+        }
+        let run = resume(server, &world, &run).await;
+        assert_eq!((run.state, outcome(&run), &*committed(&world, &run)), (RunState::Finished, Outcome::Ready, "fine"));
     });
 }

@@ -137,3 +137,20 @@ fn a_failed_set_up_pays_for_nothing() {
         assert_eq!(outcome(&resume(server, &world, &run).await), Outcome::Ready);
     });
 }
+
+#[test]
+fn work_that_a_timeout_or_the_budget_cuts_off_is_committed_and_needs_attention() {
+    for (reply, turns, contents) in [(writes("half").hang(), None, "half"), (writes("a bug"), Some(2), "a bug")] {
+        let world = project();
+        script(&world, "claude", [reply, writes("fine")]);
+        world.run(async |server| {
+            let limits = |turns| Limits { budget: Budget { turns, usd: None }, ..Limits::default() };
+            let run = implement(server, &world, with_limits(&world, limits(turns))).await;
+            assert_eq!((outcome(&run), &*committed(&world, &run)), (Outcome::NeedsAttention, contents));
+
+            let more = ImplementCommand::Resume(Resumption { limits: limits(Some(9)), ..Resumption::default() });
+            let run = command(server, &world, &run, more).await;
+            assert_eq!((outcome(&run), &*committed(&world, &run)), (Outcome::Ready, "fine"));
+        });
+    }
+}

@@ -224,3 +224,29 @@ fn ready_work_is_applied_if_that_was_asked_and_a_conflict_needs_attention() {
         });
     }
 }
+
+#[test]
+fn an_author_who_is_steered_is_told_what_is_still_wrong() {
+    for (first, fault) in [("broken", "expected 5 calls, got 6"), ("a bug", BUG)] {
+        let world = project();
+        script(&world, "claude", [writes(first), writes("fine")]);
+        world.run(async |server| {
+            let limits = Limits { rounds: Some(0), ..Limits::default() };
+            let run = implement(server, &world, ImplementRequest { limits, ..request(&world) }).await;
+            command(server, &world, &run, steering("Fix that with a counter.")).await;
+            let prompt = &author_turns(&world)[1].prompt;
+            assert!(prompt.contains(fault) && prompt.ends_with("The owner says: Fix that with a counter."), "{prompt}");
+        });
+    }
+}
+
+#[test]
+fn a_file_that_the_check_sees_and_git_ignores_is_flagged() {
+    let world = project();
+    script(&world, "claude", [writes("fine").write_file(".gitignore", "retry.js\n").write_file("retry.js", "a")]);
+    world.run(async |server| {
+        let run = implement(server, &world, request(&world)).await;
+        assert_eq!(flags(&run), [FlagKind::IgnoredFiles]);
+        assert_eq!(Summary::of(&run).chosen().flags[0].files, ["retry.js"]);
+    });
+}

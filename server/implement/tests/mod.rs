@@ -4,18 +4,23 @@
 //! holds `bug`.
 
 mod attempts;
+mod authority;
 mod crashes;
+mod delivery;
 mod limits;
 mod loops;
+mod reviews;
 mod simulation;
 
 use super::{
     ImplementCommand, ImplementRequest, ImplementWorkflow, Resumption, TaskInput,
+    flags::FlagKind,
     model::Implementation,
-    summary::{FlagKind, Outcome, Summary},
+    summary::{Outcome, Summary},
     timeline::LineState,
 };
 use crate::{
+    jobs::model::Job,
     runs::RunState,
     testing::{CommandReply, LaunchRecord, Reply, Server, World, say},
 };
@@ -97,14 +102,22 @@ fn request(world: &World) -> ImplementRequest {
     ImplementRequest { cwd: world.project.clone(), task, ..ImplementRequest::default() }
 }
 
+fn with(world: &World, authors: &[&str]) -> ImplementRequest {
+    ImplementRequest { authors: authors.iter().map(|name| (*name).to_owned()).collect(), ..request(world) }
+}
+
+/// The newest job of an attempt, through which its worktree is applied or discarded.
+async fn job_of(server: &Server, run: &Implementation, attempt: usize) -> Job {
+    server.jobs.get(run.attempt(attempt).latest_job().unwrap().job.to_string()).await.unwrap()
+}
+
 async fn start(server: &Server, world: &World, request: ImplementRequest) -> Implementation {
     request.start(&server.runs, world.owner()).await.unwrap().run
 }
 
 /// The run, once it has ended or waits for the owner.
 async fn at_rest(server: &Server, run: &Implementation) -> Implementation {
-    server.runs.wait(run.id.clone(), |run| run.state != RunState::Running).await.unwrap();
-    server.runs.find(run.id.to_string()).await.unwrap()
+    server.at_rest(run).await
 }
 
 async fn implement(server: &Server, world: &World, request: ImplementRequest) -> Implementation {

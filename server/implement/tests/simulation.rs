@@ -196,6 +196,10 @@ impl Simulation {
             id: RunId::from(format!("review-{number}")),
             state: RunState::Finished,
             is_conclusive: failure.is_none(),
+            read_by: if self.random.random_bool(0.95) { reviewers.to_vec() } else { Vec::new() },
+            failed: Vec::new(),
+            has_gap: false,
+            skipped: Vec::new(),
             limited: if is_limited { reviewers.to_vec() } else { Vec::new() },
             failure,
             findings,
@@ -207,6 +211,9 @@ impl Simulation {
 
     fn check_limits(&self, seed: u64) {
         let config = &self.run.config;
+        if self.owner_acts == 0 {
+            assert!(self.run.spend().turns <= config.turns_for(config.rounds + 1), "seed {seed}");
+        }
         for attempt in self.run.attempts() {
             assert!(attempt.rounds_used() <= config.rounds, "seed {seed}");
             let first_tries = attempt.writes().filter(|write| !write.is_retry).count();
@@ -234,6 +241,7 @@ impl Simulation {
         }
         for attempt in summary.attempts.iter().filter(|attempt| attempt.outcome == Some(Outcome::Ready)) {
             self.assert_proven(attempt.attempt.index, attempt.commit().unwrap(), i64::MAX, seed);
+            assert!(attempt.open_findings.iter().all(|(finding, _)| !finding.is_blocking), "seed {seed}");
         }
         summary.outcome == Some(Outcome::Ready)
     }
@@ -246,6 +254,7 @@ impl Simulation {
         let is_of_tree =
             |step: &&&ImplementStep| matches!(&step.key.stage, Stage::Review { tree: it, .. } if it == tree);
         let review = steps.iter().rfind(is_of_tree).and_then(|step| step.work.review());
-        assert!(review.is_some_and(|it| it.is_conclusive && it.blocking().next().is_none()), "seed {seed}");
+        let is_clean = |it: &ReviewResult| it.is_conclusive && !it.read_by.is_empty() && it.blocking().next().is_none();
+        assert!(review.is_some_and(is_clean), "seed {seed}");
     }
 }

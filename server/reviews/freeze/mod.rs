@@ -25,9 +25,10 @@ mod text_diffs;
 mod tree;
 mod working_files;
 
-pub use names::folded;
+pub use names::{folded, is_secret};
 pub use snapshot::{BASE_FOLDER, Snapshot, prune};
 pub use start::start_at;
+pub use working_files::is_private_key;
 
 use super::change::{Change, Material, Selection, Target};
 use crate::{

@@ -249,7 +249,7 @@ fn lfs_pointer(top: &Path, file: &UnreadFile) -> Option<Edit> {
     Some(Edit::Write { mode: mode.to_owned(), bytes: pointer.into_bytes() })
 }
 
-fn is_private_key(start: &[u8]) -> bool {
+pub fn is_private_key(start: &[u8]) -> bool {
     let start = String::from_utf8_lossy(start);
     let line = start.lines().next().unwrap_or_default();
     line.starts_with("-----BEGIN ") && line.contains("PRIVATE KEY") || line.starts_with("PuTTY-User-Key-File")

@@ -8,7 +8,8 @@ use super::{
 use crate::{
     http::view::{Avatar, inline},
     implement::{
-        summary::{AttemptSummary, FlagKind, Outcome, Summary},
+        flags::FlagKind,
+        summary::{AttemptSummary, Outcome, Summary},
         work::Inspection,
     },
     model::{duration, spend::Spend, text},

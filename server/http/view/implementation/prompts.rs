@@ -166,7 +166,12 @@ impl Prompt {
                 self.offer(run, "again", "Resume", None);
             }
             Status::Ended(
-                Ending::Empty | Ending::CheckWasChanged | Ending::WorkLeftOut | Ending::AuthorSaysUnfinished,
+                Ending::Empty
+                | Ending::CheckWasChanged
+                | Ending::WorkLeftOut
+                | Ending::AddsSecret
+                | Ending::NothingWasRead
+                | Ending::AuthorSaysUnfinished,
             ) if run.state == RunState::Finished => self.hint("Read the work, or tell the author below what to do."),
             Status::Ended(Ending::StepFailed { error, .. }) if error.kind != ErrorKind::BudgetExceeded => {
                 self.hints.extend(error.hints.iter().map(|hint| inline(hint)));

@@ -1,0 +1,91 @@
+//! What is committed, applied and published, and what is said about that.
+
+use super::*;
+use crate::{
+    implement::{Limits, model::Delivery, scores},
+    reviews::{ReviewCommand, ReviewWorkflow},
+};
+
+fn applying(request: ImplementRequest) -> ImplementRequest {
+    ImplementRequest { delivery: Delivery { applies: true, ..Delivery::default() }, ..request }
+}
+
+#[test]
+fn no_form_of_a_secret_reaches_the_commit_or_the_pull_request() {
+    // Escaping changes this secret, and the limit of a title cuts it in two.
+    let secret = format!("hunter@two${}", "x".repeat(80));
+    let mut world = project();
+    world.env.set("SHOP_TOKEN", &secret);
+    let finding = json!({"title": format!("It logs {secret}"), "body": "So it does.", "severity": "low"});
+    world.script("codex", [say(json!({"findings": [finding], "files_read": ["app.txt"]}).to_string())]);
+    world.run(async |server| {
+        let task = TaskInput { text: Some(format!("{secret} is the token\n\nSend {secret}")), ..TaskInput::default() };
+        let run = implement(server, &world, ImplementRequest { task, ..request(&world) }).await;
+        let summary = Summary::of(&run);
+        let branch = summary.chosen().branch().unwrap();
+        let text = run.attempt(0).pull_request_text(&world.env);
+        assert!(text.description.contains("It logs"));
+        let log = world.git(&world.project, &["log", branch]);
+        let published = [branch, &log, &text.title, &text.commit_message, &text.description].join("\n");
+        assert!(!published.contains("hunter"), "{published}");
+    });
+}
+
+#[test]
+fn a_new_file_that_looks_like_a_secret_is_never_committed() {
+    let key = concat!("-----BEGIN RSA PRIVATE", " KEY-----\n");
+    for (path, contents) in [(".env", "TOKEN=1\n"), ("deploy", key)] {
+        let world = project();
+        script(&world, "claude", [writes("fine").write_file(path, contents)]);
+        world.run(async |server| {
+            let run = implement(server, &world, request(&world)).await;
+            assert_eq!((outcome(&run), &*committed(&world, &run)), (Outcome::NeedsAttention, "old"));
+
+            fs::remove_file(run.attempt(0).worktree().unwrap().path.join(path)).unwrap();
+            let run = resume(server, &world, &run).await;
+            assert_eq!((outcome(&run), &*committed(&world, &run)), (Outcome::Ready, "fine"));
+        });
+    }
+}
+
+#[test]
+fn an_earlier_apply_does_not_hide_that_a_later_one_failed() {
+    let world = project();
+    script(&world, "claude", [writes("fine"), writes("finer")]);
+    world.run(async |server| {
+        let run = implement(server, &world, applying(request(&world))).await;
+        fs::write(world.project.join("app.txt"), "fine\nand mine\n").unwrap();
+        let run = command(server, &world, &run, steering("Go on.")).await;
+        assert_eq!((outcome(&run), &*app_in(&world.project)), (Outcome::NeedsAttention, "fine\nand mine\n"));
+    });
+}
+
+#[test]
+fn work_that_a_dismissal_makes_ready_is_not_called_delivered() {
+    let world = project();
+    script(&world, "claude", [writes("a bug")]);
+    world.run(async |server| {
+        let limits = Limits { rounds: Some(0), ..Limits::default() };
+        let run = implement(server, &world, applying(ImplementRequest { limits, ..request(&world) })).await;
+        let review = run.attempt(0).latest_review().unwrap().id.clone();
+        let dismissal = ReviewCommand::Dismiss { finding: "f1".into(), reason: "No.".into() };
+        server.runs.command::<ReviewWorkflow>(&review, dismissal, world.owner()).await.unwrap();
+        assert_eq!(outcome(&at_rest(server, &run).await), Outcome::NeedsAttention);
+        let run = resume(server, &world, &run).await;
+        assert_eq!((outcome(&run), &*app_in(&world.project)), (Outcome::Ready, "a bug\n"));
+    });
+}
+
+#[test]
+fn an_attempt_that_the_owner_applied_is_the_only_one_delivered_and_counted_as_picked() {
+    let world = project();
+    script(&world, "codex", [say("STATUS: BLOCKED\nQUESTION: Where?"), say("Done.").write_file("best.txt", "best\n")]);
+    world.run(async |server| {
+        let run = implement(server, &world, applying(with(&world, &["claude", "codex"]))).await;
+        server.jobs.apply(&job_of(server, &run, 0).await, None, &world.env).await.unwrap();
+        let run = command(server, &world, &run, steering("In a new file.")).await;
+        assert_eq!((Summary::of(&run).recommended, world.project.join("best.txt").exists()), (Some(1), false));
+        let totals = server.store.read(|db| scores::totals(db, None, 0)).await.unwrap();
+        assert_eq!(Vec::from_iter(totals.iter().map(|it| (&*it.vendor, it.picked))), [("claude", 1), ("codex", 0)]);
+    });
+}
