@@ -72,6 +72,8 @@ test("a fork gets the branch, and another branch of that name is left alone", as
   assertFields(await jobs(w, "pr", id), expected);
   assertFields(github.pulls, [{ owner: "ann", branch: expected.remote_branch }]);
   assert.equal(github.tipOf("agents/cart"), github.tipOf("main"));
+  const page = await visit(t, await jobLink(w, id));
+  await page.getByText("The remote has another agents/cart").waitFor();
 });
 
 test("no agent can push, and a copied file that one committed is never pushed", async (t) => {
@@ -133,7 +135,7 @@ test("the list and the clean-up keep to this project, and nothing goes unasked",
   git(w, "clone", "-q", ".", other);
   await w.dispatch("claude", "true", "--worktree", "elsewhere", "--cwd", other);
   const busy = await w.dispatch("claude", `echo new > app.js # ${"and so on ".repeat(9)}`, "--worktree", "busy");
-  const idle = await w.dispatch("claude", "true", "--worktree", "idle");
+  const idle = await w.dispatch("claude", "true", "--worktree", "idle-and-named-after-a-long-task");
 
   const totals = [await jobs(w, "list"), await jobs(w, "list", "--here")].map(({ total }) => total);
   assert.deepEqual(totals, [3, 2]);
@@ -143,15 +145,14 @@ test("the list and the clean-up keep to this project, and nothing goes unasked",
   assert.match(all, /unapplied +other +true/);
   assert.doesNotMatch(here + all, /.{81}/);
 
-  assert.match(
-    await onTerminal(w, "clean"),
-    /stays: has unapplied.*can go: no changes.*\[y\/N\].*Nothing was removed/s,
-  );
+  const asked = await onTerminal(w, "clean");
+  assert.match(asked, /stays: has unapplied.*a-long-task.*can go: no changes.*\[y\/N\].*Nothing was removed/s);
+  assert.doesNotMatch(asked, /.{81}/);
   const listed = await w.ok("clean", "--all");
   assertFields(listed, { status: "listed", worktrees: [{ can_go: true }, { can_go: false }, { can_go: true }] });
   assert.ok(listed.worktrees.every(({ bytes, path }) => bytes > 0 && w.has(path)));
 
-  const cleaned = { status: "cleaned", worktrees: [{ discarded: false }, { branch: "agents/idle", discarded: true }] };
+  const cleaned = { status: "cleaned", worktrees: [{ discarded: false }, { branch: /idle/, discarded: true }] };
   assertFields(await w.ok("clean", "--yes"), cleaned);
   const paths = [listed.worktrees[0].path, busy.worktree.path, idle.worktree.path];
   assert.deepEqual(

@@ -26,6 +26,8 @@ test("a failed check fails the command, and a later one follows the worktree", a
   const id = envelope.job_id;
   assert.equal(envelope.check.tree, (await jobs(w, "diff", id)).tree);
   assert.match(await onTerminal(w, "jobs", "wait", id), /expected 42.*`sh check.sh` exited with code 3.*jobs resume/s);
+  const log = (await w.run(["jobs", "log", id])).stdout;
+  assert.match(log, /^── Set-up passed.*All tests pass.*expected 42.*── The check failed.*code 3\.\n$/s);
   assertFields(await jobs(w, "check", id), { code: 1, status: "failed", check });
 
   w.write(`${envelope.worktree.path}/answer`, "42\n");
@@ -42,6 +44,20 @@ test("Ctrl-C stops a check, and frees its worktree", async (t) => {
   checking.child.kill("SIGINT");
   assertFields(await checking, { code: 1, json: { check: { state: "cancelled" } } });
   assertFields(await jobs(w, "apply", id), { code: 0, files: ["answer"] });
+});
+
+test("a terminal shows what a job is waiting for", async (t) => {
+  const w = await project(t, "until test -e ~/go; do sleep 0.05; done");
+  w.env.TERM = "xterm";
+  const shown = onTerminal(w, "dispatch", "--agent", "claude", "--prompt", "true", "--worktree");
+  let screen = "";
+  w.children.at(-1).stdout.on("data", (bytes) => {
+    screen += bytes;
+  });
+  await until(() => screen.includes("Set-up is running `until test"), "the status line");
+  w.write(`${w.home}/go`, "");
+  await shown;
+  assert.match(screen, /Next: `convene jobs diff \w{8}`/);
 });
 
 test("the job's page shows set-up live, and tells Convene's check from the agent's word", async (t) => {

@@ -2,13 +2,14 @@
 
 use super::{Cleaner, Entry, Removal};
 use crate::{
+    bridge::Hello,
     host::git,
     jobs::model::{Checkout, Job, Spec},
     manifests::{self, Limits, Manifest},
-    model::worktree::Worktree,
+    model::{mcp_host::Host, worktree::Worktree},
     testing::{Reply, Server, World, say},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{fs, time::Duration};
 
 fn project() -> World {
@@ -178,5 +179,43 @@ fn a_manifest_keeps_what_its_unfinished_jobs_depend_on_for_as_long_as_its_file_e
         assert_eq!(verdict(&world, server).await, "stays: needed to resume jobs.json");
         fs::remove_file(&file).unwrap();
         assert_eq!(verdict(&world, server).await, "goes: no changes");
+    });
+}
+
+/// Calls one of the bridge's tools as a session of the user's.
+async fn call_as_session(world: &World, server: &Server, tool: &str, arguments: Value) {
+    let hello = Hello {
+        front: "front".into(),
+        agent: Host::Claude,
+        cwd: world.project.clone(),
+        session: Some("session".into()),
+        env: world.env.clone(),
+    };
+    let _online = server.bridge.attach(hello, std::process::id() as i32).await.unwrap();
+    let member = server.bridge.member("front", None, None).await.unwrap().unwrap();
+    server.bridge.call(member, tool, arguments).await.unwrap();
+}
+
+#[test]
+fn a_subagent_that_was_cut_off_or_is_held_keeps_its_worktree() {
+    let world = project();
+    world.script("builder", [Reply::new().hang()]);
+    world.run(async |server| {
+        let task = json!({"agent": "builder", "prompt": "Build.", "worktree": true});
+        call_as_session(&world, server, "dispatch", task).await;
+        world.wait_for_launches(1).await;
+        assert_eq!(verdict(&world, server).await, "stays: its job is running");
+    });
+    world.run(async |server| {
+        let name = server.store.read(|db| db.subagents(None, 1)).await.unwrap().remove(0).name;
+        assert_eq!(verdict(&world, server).await, format!("stays: subagent {name} is interrupted"));
+        for (state, expected) in [
+            ("held", format!("stays: subagent {name} is interrupted, held")),
+            ("discarded", "goes: no changes".to_owned()),
+        ] {
+            let outcome = json!({"job": name, "state": state, "reason": "The plan has changed."});
+            call_as_session(&world, server, "set_job_outcome", outcome).await;
+            assert_eq!(verdict(&world, server).await, expected);
+        }
     });
 }

@@ -46,7 +46,7 @@ impl Clean {
         let project = if self.all { None } else { Some(git::project(&folder).id) };
         let entries = client.call(&ListWorktrees { project, env: host::own_env() }).await?;
         if !output.json {
-            output.stream(&self.table(&entries));
+            output.stream(&self.table(&entries, output::terminal_width()));
         }
 
         let removable = total(entries.iter().filter(|entry| entry.can_go));
@@ -81,17 +81,28 @@ impl Clean {
         Ok(if rows.iter().any(|row| row.error.is_some()) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
-    fn table(&self, entries: &[Entry]) -> String {
+    /// If a row would be wider than `width`, each verdict goes under its row. Nothing is cut.
+    fn table(&self, entries: &[Entry], width: usize) -> String {
         if entries.is_empty() {
             return String::new();
         }
-        let line = |entry: &Entry| {
+        let mut rows = vec![Vec::from(["JOB", "BRANCH", "SIZE", "VERDICT"].map(String::from))];
+        for entry in entries {
             let branch = if self.all { format!("{}: {}", entry.project, entry.branch) } else { entry.branch.clone() };
             let verdict = format!("{}: {}", if entry.can_go { "can go" } else { "stays" }, entry.reason);
             let job = format!("{:.8}", entry.job_id.as_str());
-            vec![job, text::visible(&branch), text::size(entry.bytes), text::visible(&verdict)]
-        };
-        output::table_with_header(&["JOB", "BRANCH", "SIZE", "VERDICT"], entries.iter().map(line))
+            rows.push(vec![job, text::visible(&branch), text::size(entry.bytes), text::visible(&verdict)]);
+        }
+        let table = output::table(&rows);
+        if table.lines().all(|line| console::measure_text_width(line) <= width) {
+            return table;
+        }
+        let verdicts: Vec<String> = rows.iter_mut().filter_map(Vec::pop).collect();
+        let mut stacked = String::new();
+        for (number, (line, verdict)) in output::table(&rows).lines().zip(verdicts).enumerate() {
+            stacked += &if number == 0 { format!("{line}\n") } else { format!("{line}\n          {verdict}\n") };
+        }
+        stacked
     }
 }
 

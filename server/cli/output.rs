@@ -98,6 +98,11 @@ impl Output {
     }
 }
 
+/// How many columns stdout has. A terminal that does not tell is taken to have 80.
+pub fn terminal_width() -> usize {
+    console::Term::stdout().size_checked().map_or(80, |(_, columns)| usize::from(columns))
+}
+
 /// Formats rows under a line of column headings.
 pub fn table_with_header(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut lines = vec![header.iter().map(|heading| heading.to_string()).collect()];

@@ -72,6 +72,7 @@ impl Jobs {
         let update = commit::commit(&worktree, &capture.tree, &message, env).await?;
 
         worktree.committed = if update.tip.id == worktree.base_head { None } else { Some(update.tip) };
+        worktree.commit_warnings.clone_from(&update.warnings);
         self.save_worktree(&worktree).await?;
         Ok(CommitReport {
             branch: worktree.branch,

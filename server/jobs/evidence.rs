@@ -8,11 +8,12 @@ use super::{
 use crate::{
     host::{
         code_state,
-        git::{self, Snapshot},
+        git::{self, Snapshot, start, worktree},
     },
     model::{
         Env, Error, Tier,
         turn::{Receipt, Step, StepKind, StepState},
+        worktree::{TreeStatus, Worktree},
     },
 };
 use std::{
@@ -31,6 +32,25 @@ pub struct GitSnapshot {
     /// Stands for the state of the code in a request's hash.
     pub digest: String,
     pub warning: Option<String>,
+    /// This is known only in a worktree where a check may run in the course of a turn.
+    pub own_files: Option<OwnFiles>,
+    /// Whatever is uncommitted was made by set-up, or copied in for it.
+    pub has_only_by_products: bool,
+}
+
+/// The files of a worktree, apart from what set-up and checks made.
+#[derive(Clone, PartialEq)]
+pub struct OwnFiles {
+    tree: String,
+    ignored: Vec<PathBuf>,
+}
+
+impl OwnFiles {
+    /// Gives `None` if the files cannot be read, or if some are in a repository of their own.
+    pub async fn read(worktree: &Worktree, env: &Env) -> Option<Self> {
+        let capture = Box::pin(worktree::capture(worktree, env)).await.ok()?;
+        if capture.left_out.is_empty() { Some(Self { tree: capture.tree, ignored: capture.ignored }) } else { None }
+    }
 }
 
 /// The checkout that a running job works in, and who may write there.
@@ -75,16 +95,16 @@ impl GitSnapshot {
         // Walking a folder takes time, so it is done only where the digest decides whether an answer is used again.
         if !compares_own_result_file(spec, source) {
             let digest = snapshot.as_ref().map(|snapshot| snapshot.digest.clone()).unwrap_or_default();
-            return Self { snapshot, digest, warning: None };
+            return Self { snapshot, digest, ..Self::default() };
         }
         match code_state::digest_with(snapshot.as_ref(), folder, &redirections, env).await {
-            Ok(digest) => Self { snapshot, digest, warning: None },
+            Ok(digest) => Self { snapshot, digest, ..Self::default() },
             Err(error) => Self { snapshot, ..unknown(&error) },
         }
     }
 
     fn unknown(warning: Option<String>) -> Self {
-        Self { snapshot: None, digest: code_state::unknown(), warning }
+        Self { digest: code_state::unknown(), warning, ..Self::default() }
     }
 
     pub fn head(&self) -> Option<String> {
@@ -93,6 +113,13 @@ impl GitSnapshot {
 
     pub fn is_dirty(&self) -> bool {
         self.snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_clean())
+    }
+
+    /// Whether a worktree of the last commit would lack anything that it needs from this checkout.
+    pub fn has_uncommitted_work(&self) -> bool {
+        let Some(snapshot) = &self.snapshot else { return false };
+        let TreeStatus { staged, unstaged, untracked, .. } = &snapshot.status;
+        staged.iter().chain(unstaged).chain(untracked).any(|file| !start::is_settings_file(Path::new(file)))
     }
 }
 
@@ -177,11 +204,14 @@ impl Footprint {
             read_only_violation: None,
             attribution: Attribution::Unavailable,
         };
+        let has_same_own_files = before.own_files.is_some() && before.own_files == after.own_files;
+        let began_clean = !before.is_dirty() || before.has_only_by_products;
         let (Some(before), Some(after)) = (&before.snapshot, &after.snapshot) else { return evidence };
         let is_abridged = before.is_abridged || after.is_abridged;
         let head_moved = before.status.head != after.status.head;
         let branch_changed = before.status.branch != after.status.branch;
-        let mutated = before.digest != after.digest || branch_changed;
+        let is_a_checks_doing = has_same_own_files && !head_moved && before.status.staged == after.status.staged;
+        let mutated = (before.digest != after.digest && !is_a_checks_doing) || branch_changed;
         let is_sole_writer = self.writes && !self.is_shared && activity.has_own_worktree;
         let changed = self.changed_files(after);
 
@@ -198,7 +228,7 @@ impl Footprint {
             evidence.read_only_violation = Some(true);
         }
         let edited_all = !head_moved && !branch_changed && !is_abridged && changed.is_subset(&activity.edited);
-        let is_exact = !self.is_shared && before.is_clean() && (!mutated || is_sole_writer || edited_all);
+        let is_exact = !self.is_shared && began_clean && (!mutated || is_sole_writer || edited_all);
         evidence.attribution = if is_exact { Attribution::Exact } else { Attribution::Ambiguous };
         evidence
     }
@@ -213,7 +243,6 @@ impl Footprint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::worktree::TreeStatus;
     use Attribution::{Ambiguous, Exact};
     use StepKind::{Edit, Run};
     use StepState::{Done, Failed};

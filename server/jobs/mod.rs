@@ -52,7 +52,7 @@ mod worktrees;
 
 use crate::{
     host::{Home, KeyedMutex, lock},
-    model::{Env, Error, Result, Tier, id::TurnId},
+    model::{Env, Error, Result, Tier, check::Check, id::TurnId},
     runtime::{Runtime, TurnHandle},
     store::{Db, Store},
 };
@@ -185,7 +185,10 @@ impl Jobs {
             pulse.mark_unchanged();
             let job = self.get(id.clone()).await?;
             let parts = job.turns().map(|(_, turn)| (turn.state() as u8, &turn.progress.text, &turn.progress.steps));
-            let revision = BuildHasherDefault::<DefaultHasher>::new().hash_one(parts.collect::<Vec<_>>());
+            let setup = job.observations.setup.as_ref().map(|setup| setup.sentence("Set-up"));
+            let check = job.latest_check().map(Check::sentence);
+            let state = (parts.collect::<Vec<_>>(), setup, check);
+            let revision = BuildHasherDefault::<DefaultHasher>::new().hash_one(state);
             if job.has_ended || Some(revision) != seen {
                 return Ok((job, revision));
             }

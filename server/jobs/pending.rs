@@ -55,8 +55,12 @@ impl PendingJob {
         let starts_at_head = matches!(wanted, Checkout::New(_))
             && resolved.dispatch.spec.start == StartPoint::default()
             && resolved.origin.overrides.start.is_none();
-        if starts_at_head && baseline.snapshot.is_dirty() {
+        if starts_at_head && baseline.snapshot.has_uncommitted_work() {
             baseline.observations.warnings.push(git::start::UNCOMMITTED_WARNING.into());
+        }
+        if matches!(wanted, Checkout::New(_)) && resolved.dispatch.spec.start.with_changes {
+            let warning = Box::pin(git::start::left_behind_warning(&worktree.repo, &env)).await;
+            baseline.observations.warnings.extend(warning.unwrap_or_else(|error| Some(error.message)));
         }
         baseline.snapshot = resolved.snapshot_of(&worktree.cwd).await;
         resolved.agent = resolved.agent.moved_to(worktree.cwd.clone());

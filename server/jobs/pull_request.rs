@@ -118,6 +118,10 @@ impl Jobs {
         if branch.name != worktree.branch && branch.tip.is_none() {
             warnings.push(format!("The remote has another {}, so this one is {} there.", worktree.branch, branch.name));
         }
+        if was_pushed {
+            let stored = warnings.clone();
+            self.change_worktree(&worktree, move |worktree| worktree.push_warnings = stored).await?;
+        }
         let id = worktree.id.clone();
         let authors = authors(&self.store.read(move |db| db.jobs_in_worktree(&id)).await?);
         let redactor = Redactor::new(env, [&*worktree.path, &*worktree.repo]);

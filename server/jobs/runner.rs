@@ -2,7 +2,7 @@
 
 use super::{
     Jobs, Origin, ResolvedJob,
-    evidence::{Activity, GitSnapshot},
+    evidence::{Activity, GitSnapshot, OwnFiles},
     fallback::{self, Route},
     gate,
     launch::RequestHash,
@@ -60,7 +60,7 @@ impl JobRunner {
         let input = Box::pin(self.prepare_first_turn(&latest, &mut temporary_worktree)).await;
         self.job.first = self.take_turn(&latest, &self.resolved.agent, input, Duration::ZERO).await;
         Box::pin(self.take_later_turns(&mut latest)).await;
-        self.observe_workspace().await;
+        Box::pin(self.observe_workspace()).await;
         let stop = self.registration.stop.clone();
         let cancel = &latest.handle.cancel;
         passing_on(&stop, cancel, Box::pin(self.check_work(cancel))).await;
@@ -83,9 +83,7 @@ impl JobRunner {
         let stop = self.registration.stop.clone();
         let cancel = &first.handle.cancel;
         passing_on(&stop, cancel, self.prepare_worktree(cancel)).await?;
-        if self.job.observations.setup.is_some() {
-            self.before = self.resolved.snapshot_of(&self.job.first.receipt.cwd).await;
-        }
+        self.observe_ready_worktree().await;
         if let Some(gate) = self.resolved.gate.take() {
             self.pass_gate(gate).await?;
         }
@@ -237,12 +235,31 @@ impl JobRunner {
         passing_on(&self.registration.stop, cancel, turn).await
     }
 
+    /// Notes the state that the agent starts from, so that no file of set-up's or of a check's is taken for its work.
+    async fn observe_ready_worktree(&mut self) {
+        let (Some(plan), Some(worktree)) = (&self.resolved.commands, &self.job.worktree) else { return };
+        if plan.prepares() {
+            let was_clean = !self.before.is_dirty();
+            self.before = self.resolved.snapshot_of(&worktree.cwd).await;
+            self.before.has_only_by_products = was_clean;
+        }
+        if !plan.check_commands().is_empty() && !self.resolved.origin.overrides.skips_evidence {
+            self.before.own_files = OwnFiles::read(worktree, &plan.env).await;
+        }
+    }
+
     /// Records what the job's turns did to the repository.
     async fn observe_workspace(&mut self) {
         if self.resolved.origin.overrides.skips_evidence {
             return;
         }
-        let after = self.resolved.snapshot_of(&self.job.first.receipt.cwd).await;
+        let mut after = self.resolved.snapshot_of(&self.job.first.receipt.cwd).await;
+        if let Some(worktree) = &self.job.worktree
+            && self.before.own_files.is_some()
+            && after.digest != self.before.digest
+        {
+            after.own_files = OwnFiles::read(worktree, &self.resolved.dispatch.env).await;
+        }
         if let Some(footprint) = self.registration.footprint() {
             let evidence = footprint.evidence(&self.before, &after, &Activity::of(&self.job));
             self.job.observations.workspace_evidence = Some(evidence);

@@ -90,6 +90,12 @@ pub struct Worktree {
     /// A push that was asked for, and that waits for the owner to confirm it.
     #[serde(default)]
     pub held_push: Option<HeldPush>,
+    /// What went wrong beside the last commit.
+    #[serde(default)]
+    pub commit_warnings: Vec<String>,
+    /// What went wrong beside the last push.
+    #[serde(default)]
+    pub push_warnings: Vec<String>,
 }
 
 /// The commit that a worktree starts from. The other fields mean the same as those of a [`Worktree`]. Stored as JSON.

@@ -12,7 +12,7 @@ pub use flags::Dispatch;
 use super::{
     Output,
     client::{self, Client},
-    jobs::check,
+    jobs::{check, status_line},
     starter, text_input,
 };
 use crate::{
@@ -94,7 +94,8 @@ impl Dispatch {
             let other = match started {
                 Started::Job(view) if self.background => return Ok(show_handle(&view, output)),
                 Started::Job(view) => {
-                    let mut job = wait_for_end(&client, signals, view.job, home).await;
+                    let end = wait_for_end(&client, signals, view.job.clone(), home);
+                    let mut job = status_line::show_during(end, &client, &view.job).await;
                     // A person reads this warning on stderr, as the command ends.
                     if output.json {
                         job.observations.warnings.extend(text_input::unread_warning("prompt"));
@@ -180,10 +181,8 @@ pub fn show_job(job: &Job, output: &Output) -> ExitCode {
     }
     let code = show_remarks(&envelope, output);
     if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_none()) {
-        output.note(&format!(
-            "Its changes are in a worktree: `convene jobs diff {}`, then `apply` or `discard`.",
-            short_id(job)
-        ));
+        output
+            .note(&format!("Next: `convene jobs diff {}`, then `apply`, `commit`, `pr` or `discard`.", short_id(job)));
     }
     code
 }

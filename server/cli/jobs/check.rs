@@ -1,5 +1,6 @@
 //! `convene jobs check`: runs the check in a job's worktree, and prints the verdict.
 
+use super::status_line;
 use crate::{
     cli::{
         Output,
@@ -42,7 +43,7 @@ pub async fn run(client: &Client, job: &Job, args: CheckArgs, output: &Output) -
     };
     let mut signals = StopSignals::listen().map_err(Error::internal)?;
     let call = CheckJob { job: job.id.clone(), request };
-    let mut checked = pin!(client.call(&call));
+    let mut checked = pin!(status_line::show_during(client.call(&call), client, job));
     let check = tokio::select! {
         check = &mut checked => check?,
         () = signals.next() => {
@@ -72,16 +73,22 @@ pub fn show_failed_output(check: &Check, output: &Output) {
 }
 
 pub fn show_output_if_failed(run: &CommandRun, output: &Output) {
-    let lines: Vec<&str> = run.output_tail.trim_end().lines().collect();
-    if run.passed() || lines.is_empty() {
-        return;
+    for line in output_if_failed(run) {
+        output.note(&line);
     }
-    let shown = &lines[lines.len().saturating_sub(LINES_SHOWN)..];
-    output.note(&format!("$ {}", run.last_command.as_deref().unwrap_or_default()));
-    if shown.len() < lines.len() || run.is_output_cut {
-        output.note("  …");
+}
+
+/// The command that failed and the last lines that it printed. There are none for a run that has passed or goes on.
+pub(super) fn output_if_failed(run: &CommandRun) -> Vec<String> {
+    let printed: Vec<&str> = run.output_tail.trim_end().lines().collect();
+    if run.passed() || run.is_running() || printed.is_empty() {
+        return Vec::new();
     }
-    for line in shown {
-        output.note(&format!("  {line}"));
+    let shown = &printed[printed.len().saturating_sub(LINES_SHOWN)..];
+    let mut lines = vec![format!("$ {}", run.last_command.as_deref().unwrap_or_default())];
+    if shown.len() < printed.len() || run.is_output_cut {
+        lines.push("  …".to_owned());
     }
+    lines.extend(shown.iter().map(|line| format!("  {line}")));
+    lines
 }

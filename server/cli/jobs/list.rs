@@ -8,12 +8,9 @@ use crate::{
     model::{Result, duration, now_ms, text},
 };
 use clap::Args;
-use console::Term;
 use serde_json::json;
 use std::path::PathBuf;
 
-/// A terminal that does not tell its width is taken to have this one.
-const USUAL_WIDTH: usize = 80;
 const LEAST_TASK_WIDTH: usize = 8;
 
 #[derive(Args)]
@@ -58,7 +55,7 @@ pub async fn run(
 }
 
 pub fn table(rows: &[JobRow], names_projects: bool) -> String {
-    let width = Term::stdout().size_checked().map_or(USUAL_WIDTH, |(_, columns)| usize::from(columns));
+    let width = output::terminal_width();
     let mut lines = vec![Vec::from(["JOB", "AGE", "VERDICT", "AGENT", "WORKTREE", "PROJECT"].map(String::from))];
     for row in rows {
         lines.push(vec![

@@ -1,11 +1,15 @@
 //! Turns successive snapshots of a job into the text of `convene jobs log`, each part once.
 
+use super::check::output_if_failed;
 use crate::{
     jobs::{
         envelope::Envelope,
         model::{Job, Role},
     },
-    model::turn::{StepState, Turn, TurnState},
+    model::{
+        check::CommandRun,
+        turn::{StepState, Turn, TurnState},
+    },
 };
 
 /// How much of a job has been printed.
@@ -13,12 +17,17 @@ use crate::{
 pub struct Log {
     turns_done: usize,
     current: Option<TurnLog>,
+    setup: CommandLog,
+    check: CommandLog,
 }
 
 impl Log {
     /// Returns what has not been printed yet. For the `last` snapshot, that includes what is unfinished.
     pub fn unprinted(&mut self, job: &Job, last: bool) -> String {
         let mut text = String::new();
+        if let Some(setup) = &job.observations.setup {
+            text += &self.setup.unprinted(setup, setup.sentence("Set-up"));
+        }
         for (role, turn) in job.turns().skip(self.turns_done) {
             if self.current.is_none()
                 && (role != Role::First || self.turns_done > 0)
@@ -33,7 +42,29 @@ impl Log {
             self.turns_done += 1;
             self.current = None;
         }
+        if let Some(check) = job.latest_check() {
+            text += &self.check.unprinted(&check.run, check.sentence());
+        }
         text
+    }
+}
+
+/// What was last printed about set-up or a check.
+#[derive(Default)]
+struct CommandLog {
+    sentence: String,
+}
+
+impl CommandLog {
+    /// Returns the `sentence` that says how the run stands, if it is news, after the output of a run that failed.
+    fn unprinted(&mut self, run: &CommandRun, sentence: String) -> String {
+        if sentence == self.sentence {
+            return String::new();
+        }
+        let mut lines = output_if_failed(run);
+        lines.push(format!("── {sentence}\n"));
+        self.sentence = sentence;
+        lines.join("\n")
     }
 }
 

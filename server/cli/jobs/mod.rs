@@ -5,6 +5,7 @@ pub(super) mod check;
 mod list;
 mod log;
 mod open;
+pub(super) mod status_line;
 pub(super) mod worktree;
 
 use super::{Output, client::Client, dispatch, starter, text_input};
@@ -208,6 +209,7 @@ impl JobsClient<'_> {
         };
         let end = self.client.call(&WaitForJob { id: job.id.clone() });
         let end = dispatch::approvals::announce_during(end, &self.client, &job);
+        let end = status_line::show_during(end, &self.client, &job);
         let Ok(ended) = tokio::time::timeout(limit, end).await else {
             self.output.fail(Error::new(ErrorKind::Timeout, format!("The wait ran out. Job {} goes on.", job.id)));
             return Ok(ExitCode::from(124));

@@ -40,11 +40,13 @@ impl Init {
         must_be_a_person("run `convene init`")?;
         let env = host::own_env();
         let location = Location::require(&self.folder.resolve()?, home)?;
-        let file =
+        let mut file =
             if self.here { location.settings_file_in(&location.inside) } else { location.settings_file_to_edit() };
         if file.exists() && !self.force {
             return self.keep(&file, &location, &env, home, output);
         }
+        // A linked worktree that has used the main checkout's file gets its own, and leaves that one alone.
+        file.top.clone_from(&location.top);
         file.real_path()?;
 
         let proposal = self.proposal(&file, &env).await;

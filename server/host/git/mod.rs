@@ -25,6 +25,7 @@ mod set_aside;
 pub mod source;
 pub mod start;
 mod status;
+pub mod submodule_work;
 mod submodules;
 pub mod trees;
 mod unconverted;

@@ -3,6 +3,7 @@
 use super::{
     Git, capture, ignored, included,
     ownership::{branch_in, is_own_commit},
+    submodule_work,
     trees::{self, TemporaryIndex},
     unconverted,
     worktree::gone,
@@ -11,7 +12,7 @@ use crate::{
     host::{off_thread, outputs},
     model::{
         Env, Error, Result, text,
-        worktree::{Start, StartPoint},
+        worktree::{Start, StartPoint, list},
     },
 };
 use std::{
@@ -47,10 +48,30 @@ pub async fn resolve(repo: &Path, point: &StartPoint, env: &Env) -> Result<Start
 
 /// Whether the checkout has work that a worktree of its last commit would lack, as far as git can say.
 pub async fn has_uncommitted_work(repo: &Path, env: &Env) -> bool {
-    let status = async {
-        Git::new(repo, env)?.untrusted().await?.run(["status", "--porcelain", "--ignore-submodules=dirty"]).await
-    };
-    status.await.is_ok_and(|listing| !listing.is_empty())
+    let command = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"];
+    let status = async { Git::new(repo, env)?.untrusted().await?.run(command).await };
+    let listing = status.await.unwrap_or_default();
+    // A record is `XY PATH`.
+    trees::records(&listing).filter_map(|record| record.get(3..)).any(|path| !is_settings_file(&trees::to_path(path)))
+}
+
+/// Whether a file is one that is read from the user's checkout, so that a worktree loses nothing by lacking it.
+pub fn is_settings_file(path: &Path) -> bool {
+    path.ends_with(".agents/convene.toml") || path == Path::new(".worktreeinclude")
+}
+
+/// Warns of the work that `--with-changes` cannot carry, because it is in a submodule or a nested repository.
+pub async fn left_behind_warning(repo: &Path, env: &Env) -> Result<Option<String>> {
+    let git = Git::new(repo, env)?.untrusted().await?;
+    let untracked = git.run(["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+    let mut folders = submodule_work::find(&git, repo, env).await?;
+    // Git lists an untracked folder, and not its files, only if it is a repository.
+    folders.extend(trees::records(&untracked).filter_map(|name| name.strip_suffix(b"/")).map(trees::to_path));
+    if folders.is_empty() {
+        return Ok(None);
+    }
+    let folders = list(&trees::displayed(&folders));
+    Ok(Some(format!("The worktree lacks your work in {folders}: each is a git repository of its own.")))
 }
 
 /// The commit that `--base` names.

@@ -174,3 +174,24 @@ fn a_check_counts_only_for_the_tree_that_it_ran_on() {
         assert_eq!(record::row(&server.ended(&job).await, None).verdict, "check failed");
     });
 }
+
+#[test]
+fn a_commit_names_what_it_lacks_and_its_warnings_last_until_the_next() {
+    let world = project();
+    world.run(async |server| {
+        let job = server.run_job(in_worktree(&world, "builder", None)).await;
+        let Worktree { path, git_dir, branch, .. } = worktree(&job);
+        world.init_repository(&path.join("nested"));
+        fs::write(git_dir.join("index.lock"), "").unwrap();
+        let report = commit(&world, server, &job).await;
+        assert_eq!(world.git(&world.project, &["diff", "--name-only", "main", branch]), "app.js");
+        assert_eq!(report.left_out, ["nested"]);
+        let [stale_index, left_out] = &report.all_warnings()[..] else { panic!("{report:?}") };
+        assert!(stale_index.contains("out of date") && left_out.contains("nested is not committed"));
+        assert_eq!(worktree(&server.ended(&job).await).commit_warnings, report.warnings);
+
+        fs::remove_file(git_dir.join("index.lock")).unwrap();
+        commit(&world, server, &job).await;
+        assert!(worktree(&server.ended(&job).await).commit_warnings.is_empty());
+    });
+}

@@ -1,6 +1,7 @@
 //! What a new worktree starts from, whether that is the user's own code, and what its branch is called.
 
 use crate::{
+    host::git::start,
     jobs::{
         Dispatch, Origin, Started,
         model::{Checkout, Job},
@@ -187,6 +188,39 @@ fn a_pull_request_is_not_the_users_own_however_it_was_checked_out() {
             }
             let worktree = server.run_job(from_base(&world, None)).await.worktree.unwrap();
             assert_eq!(worktree.is_foreign, is_foreign, "{commands}");
+        }
+    });
+}
+
+#[test]
+fn work_in_another_repository_is_named_when_it_is_left_behind() {
+    let world = project();
+    world.init_repository(&world.project.join("library"));
+    git(&world, "add library");
+    git(&world, "commit --quiet --message=Submodule");
+    world.run(async |server| {
+        let mut dispatch = from_base(&world, None);
+        dispatch.spec.start.with_changes = true;
+        assert_eq!(server.run_job(dispatch.clone()).await.observations.warnings, [""; 0]);
+
+        fs::write(world.project.join("library/README.md"), "Mine.\n").unwrap();
+        world.init_repository(&world.project.join("tools/nested"));
+        assert_eq!(
+            server.run_job(dispatch).await.observations.warnings,
+            ["The worktree lacks your work in library, tools/nested: each is a git repository of its own."]
+        );
+    });
+}
+
+#[test]
+fn settings_that_are_not_committed_yet_are_no_work_that_a_worktree_lacks() {
+    let mut world = project();
+    world.configure_project("check = 'npm test'");
+    world.run(async |server| {
+        for (file, is_work) in [(".worktreeinclude", false), ("notes.txt", true)] {
+            fs::write(world.project.join(file), "").unwrap();
+            assert_eq!(warns_of_uncommitted_work(&server.run_job(from_base(&world, None)).await), is_work);
+            assert_eq!(start::has_uncommitted_work(&world.project, &world.env).await, is_work);
         }
     });
 }

@@ -2,7 +2,11 @@
 
 use crate::{
     host::git::worktree,
-    jobs::model::{Checkout, Job},
+    jobs::{
+        commit::authors,
+        model::{Checkout, Job},
+        observations::Attribution,
+    },
     model::{
         Result,
         check::{CheckRequest, CommandState},
@@ -168,5 +172,32 @@ fn a_call_that_is_given_up_stops_its_check_and_frees_the_worktree_for_the_next()
         world.commands().script(|_| CommandReply::default());
         let said = call(server, &job, TurnTool::RunCheck, json!({})).await.unwrap();
         assert!(said.starts_with("The check passed"), "{said}");
+    });
+}
+
+#[test]
+fn an_agent_that_only_ran_the_check_has_changed_nothing() {
+    let mut world = project();
+    world.configure_project("setup = 'install'\ncheck = 'npm test'");
+    world.commands().script(|request| {
+        let file = if request.commands == ["install"] { "installed.lock" } else { "coverage.txt" };
+        CommandReply { files: vec![(file, "made")], ..CommandReply::default() }
+    });
+    world.run(async |server| {
+        let idle = say("Looked.").sleep(MINUTE);
+        for (reply, has_written) in [(idle.clone(), false), (idle.write_file("app.js", "new"), true)] {
+            world.script("builder", [reply]);
+            let mut dispatch = world.dispatch("builder", "Build it.");
+            dispatch.spec.worktree = Some(Checkout::New(None));
+            let launches = world.launches().len();
+            let job = server.start_job(dispatch).await;
+            world.wait_for_launches(launches + 1).await;
+            call(server, &job, TurnTool::RunCheck, json!({})).await.unwrap();
+
+            let job = server.ended(&job).await;
+            let evidence = job.observations.workspace_evidence.clone().unwrap();
+            assert_eq!((evidence.mutation, evidence.attribution), (Some(has_written), Attribution::Exact));
+            assert_eq!(authors(&[job]).len(), usize::from(has_written));
+        }
     });
 }

@@ -17,7 +17,6 @@ mod revisions;
 mod rules;
 mod snapshot;
 mod start;
-mod submodules;
 mod target;
 #[cfg(test)]
 mod tests;

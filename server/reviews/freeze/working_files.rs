@@ -9,13 +9,12 @@ use super::{
     denials, names,
     objects::{Edit, Edits, PLAIN_MODE},
     repository::Repository,
-    submodules,
 };
 use crate::{
     host::{
         files,
         git::{
-            self, Git, included,
+            self, Git, included, submodule_work,
             trees::{self, Entry, TemporaryIndex},
         },
         off_thread, outputs,
@@ -100,7 +99,7 @@ pub async fn capture_checkout(
         "--ignore-submodules=dirty",
     ];
     let (output, dirty_submodules) =
-        tokio::join!(git.try_run(command, b""), Box::pin(submodules::with_uncommitted_work(git, top, &repository.env)));
+        tokio::join!(git.try_run(command, b""), Box::pin(submodule_work::find(git, top, &repository.env)));
     let output = output?;
     if output.code != Some(0) {
         return Err(output.failure("status"));

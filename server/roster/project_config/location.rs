@@ -17,6 +17,8 @@ pub struct Location {
     pub top: PathBuf,
     /// The path from `top` to the folder.
     pub inside: PathBuf,
+    /// The repository's main checkout, if `top` is a linked worktree. It supplies a file that `top` lacks.
+    main_checkout: Option<PathBuf>,
 }
 
 impl Location {
@@ -28,11 +30,16 @@ impl Location {
         if folder.starts_with(&worktrees) {
             folder = users_folder(&folder, &worktrees)?;
         }
-        if folder.starts_with(&worktrees) || folder.starts_with(files::resolved(&home.reviews())) {
+        let reviews = files::resolved(&home.reviews());
+        let is_copy = |folder: &Path| folder.starts_with(&worktrees) || folder.starts_with(&reviews);
+        if is_copy(&folder) {
             return None;
         }
         let top = git::checkout(&folder).unwrap_or(&folder).to_owned();
-        Some(Self { inside: folder.strip_prefix(&top).ok()?.to_owned(), top })
+        let root = git::project(&top).root;
+        let has_main_checkout = root != top && git::checkout(&root) == Some(root.as_path()) && !is_copy(&root);
+        let main_checkout = if has_main_checkout { Some(root) } else { None };
+        Some(Self { inside: folder.strip_prefix(&top).ok()?.to_owned(), top, main_checkout })
     }
 
     /// As [`Self::of`], for a command that changes or trusts the settings.
@@ -45,7 +52,10 @@ impl Location {
 
     /// The nearest `.agents/convene.toml`, from this folder up to the top of the checkout.
     pub fn settings_file(&self) -> Option<ProjectFile> {
-        self.inside.ancestors().map(|folder| self.settings_file_in(folder)).find(ProjectFile::exists)
+        self.checkouts().find_map(|top| {
+            let file_in = |folder: &Path| ProjectFile { top: top.clone(), ..self.settings_file_in(folder) };
+            self.inside.ancestors().map(file_in).find(ProjectFile::exists)
+        })
     }
 
     /// The file that holds here, or else the place for a new one at the top of the checkout.
@@ -59,8 +69,12 @@ impl Location {
     }
 
     pub fn include_file(&self) -> Option<ProjectFile> {
-        let file = ProjectFile { top: self.top.clone(), folder: PathBuf::new(), name: INCLUDE_FILE };
-        file.exists().then_some(file)
+        let file_in = |top: &PathBuf| ProjectFile { top: top.clone(), folder: PathBuf::new(), name: INCLUDE_FILE };
+        self.checkouts().map(file_in).find(ProjectFile::exists)
+    }
+
+    fn checkouts(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.top).chain(&self.main_checkout)
     }
 }
 

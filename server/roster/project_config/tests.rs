@@ -212,6 +212,26 @@ fn a_copy_that_an_agent_works_in_never_supplies_the_settings() {
 }
 
 #[test]
+fn a_linked_worktree_has_its_own_files_or_else_the_main_checkouts() {
+    let machine = Machine::new();
+    machine.write(".git/worktrees/topic/commondir", "../..");
+    machine.write("../topic/.git", format!("gitdir: {}/.git/worktrees/topic", machine.project.display()));
+    machine.write(FILE, "check = 'main'");
+    machine.write(".worktreeinclude", ".env");
+    assert_eq!(machine.load("../topic").unwrap_err().kind, ErrorKind::ProjectUntrusted);
+    machine.trust("");
+    assert_eq!(machine.load("../topic").unwrap().check, ["main"]);
+    let linked = Location::of(&machine.root.join("topic"), &machine.home).unwrap();
+    assert_eq!(linked.include_file().unwrap().top, machine.project);
+
+    machine.write(format!("../topic/{FILE}"), "check = 'topic'");
+    assert_eq!(machine.load("../topic").unwrap_err().kind, ErrorKind::ProjectUntrusted);
+    machine.trust("../topic");
+    assert_eq!(machine.load("../topic").unwrap().check, ["topic"]);
+    assert_eq!(machine.load("").unwrap().check, ["main"]);
+}
+
+#[test]
 fn an_include_file_that_cannot_be_used_is_only_a_warning() {
     let machine = Machine::new();
     let warns = |words: &str| matches!(machine.include(), WorktreeInclude::Untrusted(it) if it.contains(words));

@@ -1,4 +1,4 @@
-//! Finds the submodules that have uncommitted work. A review sees only a submodule's commit, so it must name them.
+//! Finds the submodules that have uncommitted work. A review or a new worktree has only their commits, and must say so.
 
 use crate::{
     host::{
@@ -13,7 +13,7 @@ use crate::{
 use std::path::{Path, PathBuf};
 
 /// The paths, from `top`, of the submodules with uncommitted work at any depth. `git` runs at `top`.
-pub async fn with_uncommitted_work(git: &Git, top: &Path, env: &Env) -> Result<Vec<PathBuf>> {
+pub async fn find(git: &Git, top: &Path, env: &Env) -> Result<Vec<PathBuf>> {
     let top = files::resolved(top);
     let mut found = Vec::new();
     for path in checked_out(git, &top).await? {
