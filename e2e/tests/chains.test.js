@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { screenshot, visit } from "../support/browser.js";
-import { commit, shellAgent } from "../support/repository.js";
+import { commit, git, shellAgent } from "../support/repository.js";
 import { assertFields, world } from "../support/world.js";
 
 test("a build, a review and a fix run from one manifest, and Convene checks the result", async (t) => {
@@ -40,6 +40,13 @@ test("a build, a review and a fix run from one manifest, and Convene checks the 
   assert.match(stdout, /\+built[\s\S]*\+4/);
   assert.equal(w.has("sum.txt"), false);
   assertFields((await w.run(["manifest", file])).json, { skipped: ["build", "review", "fix"] });
+
+  git(w, "config", "user.name", "Ann");
+  git(w, "config", "user.email", "ann@example.invalid");
+  await w.ok("jobs", "commit", json.jobs[2].job_id);
+  w.write(`${JSON.parse(w.read(".agents/results/fix.json")).worktree.path}/notes.txt`, "edited\n");
+  await w.ok("jobs", "commit", json.jobs[2].job_id);
+  assert.equal(git(w, "log", "-1", "--format=%B", branch).trim(), `${jobs[2].prompt}\n\nAssisted-by: claude`);
 
   const page = await visit(t, `${(await w.link()).match(/.*\/s\/[^/]+/)[0]}/manifests/${json.manifest_run}`);
   await page.locator("#entry-fix").getByText(`${branch} · check passed`).waitFor();

@@ -15,7 +15,7 @@ use crate::{
         self, Limits, ManifestWorkflow,
         model::{Entry, ManifestReport, ManifestRun},
     },
-    model::{Error, Result, check::SandboxConsent, text, turn_options::TextSeat},
+    model::{Error, ErrorKind, Result, check::SandboxConsent, text, turn_options::TextSeat},
     runtime,
 };
 use indicatif::{ProgressBar, ProgressStyle};
@@ -158,7 +158,9 @@ fn readable(report: &ManifestReport) -> String {
     let mut rows = Vec::new();
     for (entry, outcome) in report.ended() {
         let mut remarks = Vec::from_iter(outcome.branch.clone());
-        remarks.extend(outcome.check.as_ref().map(|check| check.words().to_owned()));
+        if outcome.error_kind != Some(ErrorKind::CheckFailed) {
+            remarks.extend(outcome.check.as_ref().map(|check| check.words().to_owned()));
+        }
         match (outcome.problem(), &outcome.job) {
             (Some(problem), _) => remarks.push(problem),
             (None, Some(job)) if outcome.in_worktree => remarks.push(format!("`convene jobs diff {job:.8}`")),

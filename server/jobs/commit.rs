@@ -1,6 +1,6 @@
 //! Commits the work in a job's worktree on its branch, and says whether Convene has checked that work.
 
-use super::{Jobs, commit_message, model::Job, worktrees::worktree_of};
+use super::{Jobs, commit_message, model::Job, sequel, worktrees::worktree_of};
 use crate::{
     host::{
         git::{commit, worktree},
@@ -100,18 +100,30 @@ impl Jobs {
             let last = jobs.iter().rfind(|job| has_written(job)).unwrap_or(first);
 
             let redactor = Redactor::new(&env, [&*worktree.path, &*worktree.repo]);
-            let text = redactor.redact(&db.prompt_of(&first.id)?);
+            let text = redactor.redact(&task_of(db, first)?);
             let commit_message = if worktree.committed.is_none() {
                 commit_message::from_task(&text)
             } else if last.title == first.title {
                 commit_message::revision(&text)
             } else {
-                commit_message::from_task(&redactor.redact(&db.prompt_of(&last.id)?))
+                commit_message::from_task(&redactor.redact(&task_of(db, last)?))
             };
             Ok(Task { title: commit_message::subject(&text), text, commit_message })
         };
         self.store.read(read).await
     }
+}
+
+/// What the owner asked for. The prompt of a job that resumes another is Convene's own, or only a message.
+fn task_of(db: &Db, job: &Job) -> Result<String> {
+    let mut first = job.clone();
+    while let Some(id) = &first.resumes
+        && let Some(earlier) = db.job_of_turn(id)?
+    {
+        first = earlier;
+    }
+    let prompt = db.prompt_of(&first.id)?;
+    Ok(if first.source.manifest().is_some() { sequel::without_background(&prompt).to_owned() } else { prompt })
 }
 
 /// Names each agent that wrote in a worktree once, as in `builder (claude)`.

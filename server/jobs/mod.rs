@@ -69,7 +69,7 @@ pub use request::Dispatch;
 pub use resolve::{Refusal, ResolvedJob};
 pub use resume::Resume;
 pub use sealed::{SealedJob, SealedJobs};
-pub use sequel::{LastingWorktree, Sequel};
+pub use sequel::{FINDINGS_HEADING, HANDOFF_HEADING, LastingWorktree, Sequel};
 pub use session::SessionOrigin;
 use std::{
     collections::HashMap,

@@ -21,6 +21,12 @@ use crate::{
 use serde::Deserialize;
 use std::sync::Arc;
 
+/// The headings of the sections that Convene adds to a step's task. The first two go on with a job's id.
+pub const HANDOFF_HEADING: &str = "## Handoff from the earlier job";
+pub const FINDINGS_HEADING: &str = "## Findings of the earlier job";
+const ATTEMPT_HEADING: &str = "## An earlier attempt";
+const WORK_HEADING: &str = "## The work so far";
+
 /// How a step builds on the jobs before it. The default is a step that stands alone.
 #[derive(Default)]
 pub struct Sequel {
@@ -78,7 +84,7 @@ impl Jobs {
             }
             worktree = its_worktree.filter(is_there);
             if worktree.is_some() {
-                background.push("## An earlier attempt\n\nThis task was begun here before. Finish it.".into());
+                background.push(format!("{ATTEMPT_HEADING}\n\nThis task was begun here before. Finish it."));
                 background.extend(earlier.iter().flat_map(briefing::setbacks));
             }
         }
@@ -97,7 +103,7 @@ impl Jobs {
             let rival = if resolved.changes_worktree() { Tier::ReadOnly } else { Tier::SafeEdit };
             self.worktree_idle_but_for(&worktree, rival, None).await?;
             let changes = self.describe_changes(&worktree, &resolved.dispatch.env).await?;
-            background.push(format!("## The work so far\n\n{changes}"));
+            background.push(format!("{WORK_HEADING}\n\n{changes}"));
             resolved.dispatch.spec.worktree = Some(Checkout::Existing(worktree.id));
             resolved.dispatch.spec.start = StartPoint::default();
         }
@@ -145,6 +151,13 @@ impl ResolvedJob {
         self.receipt = self.agent.receipt_for(&self.full_prompt, spec.resume.as_deref())?;
         Ok(())
     }
+}
+
+/// A step's prompt as its author wrote it, without what Convene added about earlier jobs.
+pub(super) fn without_background(prompt: &str) -> &str {
+    let headings = [HANDOFF_HEADING, FINDINGS_HEADING, ATTEMPT_HEADING, WORK_HEADING];
+    let end = headings.iter().filter_map(|heading| prompt.find(&format!("\n\n{heading}"))).min();
+    &prompt[..end.unwrap_or(prompt.len())]
 }
 
 fn is_there(worktree: &Worktree) -> bool {

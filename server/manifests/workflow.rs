@@ -6,7 +6,10 @@ use super::{
     pin::pin,
 };
 use crate::{
-    jobs::{Dispatch, JobSource, JobSummary, JobTask, LastingWorktree, Origin, Reservation, Sequel, model::Membership},
+    jobs::{
+        Dispatch, FINDINGS_HEADING, HANDOFF_HEADING, JobSource, JobSummary, JobTask, LastingWorktree, Origin,
+        Reservation, Sequel, model::Membership,
+    },
     model::{Error, ErrorKind, Result, id::RunId},
     runs::{self, Applied, Consent, Kind, Launcher, Next, PlanScope, RunState, Runs, Task, Workflow},
     runtime::{Caller, TurnHandle},
@@ -178,7 +181,7 @@ fn forwarded_findings(run: &ManifestRun, item: &Item) -> Vec<String> {
         for needed in &item.depends_on {
             if let Some(findings) = outcome_of(run, *needed).and_then(|outcome| outcome.findings.as_ref()) {
                 let id = &run.config.entries[*needed].id;
-                sections.push(format!("## Findings of the earlier job `{id}`\n\n{findings}"));
+                sections.push(format!("{FINDINGS_HEADING} `{id}`\n\n{findings}"));
             }
         }
     }
@@ -198,7 +201,7 @@ fn dispatch_with_handoffs(run: &ManifestRun, manifest: &Manifest, item: &Item) -
             Some(outcome) if outcome.succeeded() => {
                 if item.forward_handoff {
                     let handoff = outcome.handoff.as_deref().unwrap_or_default();
-                    dispatch.prompt += &format!("\n\n## Handoff from the earlier job `{id}`\n\n{handoff}");
+                    dispatch.prompt += &format!("\n\n{HANDOFF_HEADING} `{id}`\n\n{handoff}");
                 }
             }
             _ => {

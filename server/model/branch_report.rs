@@ -3,6 +3,7 @@
 use super::{
     branch::{HeldPush, OpenedPullRequest},
     check::Check,
+    text,
     worktree::list,
 };
 use serde::{Deserialize, Serialize};
@@ -61,12 +62,12 @@ impl CommitReport {
         }
     }
 
-    pub fn check_sentence(&self) -> &'static str {
-        match &self.check {
-            Some(check) if check.passed() => "Convene's check passed on exactly these files.",
-            Some(_) => "Convene's check failed on these files.",
-            None => "Convene has not checked these files.",
-        }
+    /// Names the commands, since `jobs check --check` may have run others than the project's.
+    pub fn check_sentence(&self) -> String {
+        let Some(check) = &self.check else { return "Convene has not checked these files.".to_owned() };
+        let commands = text::label(Some(&check.run.commands.join(" && ")), 120).unwrap_or_default();
+        let verdict = if check.passed() { "passed on exactly these files" } else { "failed on these files" };
+        format!("Convene's check, `{commands}`, {verdict}.")
     }
 
     /// The warnings, with a sentence for each kind of file that the commit lacks.

@@ -77,6 +77,8 @@ pub struct Check {
     /// The set-up that ran first, because the files that declare dependencies had changed.
     pub setup: Option<CommandRun>,
     pub run: CommandRun,
+    /// Warnings about the files that `.worktreeinclude` names, if they were copied only for this check.
+    pub copy_warnings: Vec<String>,
 }
 
 impl CommandRun {
@@ -210,10 +212,10 @@ impl Check {
 
     /// What a reader should know beside the verdict.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = self.copy_warnings.clone();
         if let Some(setup) = &self.setup {
             if !setup.passed() && !setup.is_running() {
-                warnings.push(format!("The project's dependencies have changed. {}", setup.sentence("Set-up")));
+                warnings.push(setup.sentence("The set-up before the check"));
             }
             warnings.extend(setup.leftovers_warning("Set-up"));
         }

@@ -221,6 +221,10 @@ impl Worktree {
         self.pull_request.as_ref().zip(self.committed.as_ref()).is_some_and(|(pull, commit)| pull.pushed == commit.id)
     }
 
+    pub fn branch_warnings(&self) -> Vec<String> {
+        [&self.commit_warnings[..], &self.push_warnings[..]].concat()
+    }
+
     pub fn push_held_for(&self, tree: &str) -> Option<&HeldPush> {
         self.held_push.as_ref().filter(|held| held.tree == tree)
     }

@@ -128,7 +128,7 @@ fn show_pull_request(job: &Job, report: &PullRequestReport, output: &Output) -> 
     if report.was_pushed {
         lines.push(format!("Pushed {} to {remote}.", pull_request.remote_branch));
     }
-    lines.extend([commit.check_sentence().to_owned(), NO_HOOKS.to_owned(), sentence, pull_request.url.clone()]);
+    lines.extend([commit.check_sentence(), NO_HOOKS.to_owned(), sentence, pull_request.url.clone()]);
     output.show(&printed, || lines.join("\n"));
     for warning in &report.warnings {
         output.warn(warning);

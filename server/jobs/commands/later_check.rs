@@ -105,7 +105,9 @@ impl Jobs {
         let _ = on_start.send(());
 
         let place = |observations: &mut Observations, check| observations.later_check = Some(check);
-        let (sender, progress) = watch::channel(Check::default());
+        // `.worktreeinclude` may have been written or trusted since the job ran.
+        let copy_warnings = session.copy_included().await.unwrap_or_else(|error| vec![error.message]);
+        let (sender, progress) = watch::channel(Check { copy_warnings, ..Check::default() });
         let check = record_while(&self.store, &job.id, progress, place, session.check(sender)).await;
         lock(&self.later_checks).remove(&job.id);
         let id = job.id.clone();

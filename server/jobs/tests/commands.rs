@@ -137,7 +137,7 @@ fn changed_dependencies_are_set_up_in_the_sandbox_and_online_only_by_consent() {
         let job = server.run_job(checked(&world, "builder")).await;
         assert_eq!(runs(&world), ["npm ci as the user", "npm ci sandboxed", "npm test sandboxed"]);
         assert!(job.latest_check().unwrap().may_need_network());
-        assert!(job.envelope().warnings().any(|warning| warning.contains("Set-up failed")));
+        assert!(job.envelope().warnings().any(|warning| warning.contains("set-up before the check failed")));
 
         let next = server.run_job(after(&world, &job)).await;
         assert_eq!(error_kind(&next), Some(ErrorKind::SetupFailed));

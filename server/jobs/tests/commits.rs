@@ -2,7 +2,7 @@
 
 use crate::{
     jobs::{
-        Dispatch, LaterCheck,
+        Dispatch, LaterCheck, Resume,
         model::{Checkout, Job},
         record,
     },
@@ -160,7 +160,9 @@ fn a_check_counts_only_for_the_tree_that_it_ran_on() {
         let mut dispatch = in_worktree(&world, "builder", None);
         dispatch.spec.check = Some(CheckRequest::default());
         let job = server.run_job(dispatch).await;
-        assert_eq!(commit(&world, server, &job).await.check_verdict(), "passed");
+        let report = commit(&world, server, &job).await;
+        assert_eq!(report.check_verdict(), "passed");
+        assert_eq!(report.check_sentence(), "Convene's check, `npm test`, passed on exactly these files.");
         assert_eq!(record::row(&job, None).verdict, "check passed");
 
         fs::write(worktree(&job).path.join("app.js"), "edited\n").unwrap();
@@ -193,5 +195,37 @@ fn a_commit_names_what_it_lacks_and_its_warnings_last_until_the_next() {
         fs::remove_file(git_dir.join("index.lock")).unwrap();
         commit(&world, server, &job).await;
         assert!(worktree(&server.ended(&job).await).commit_warnings.is_empty());
+    });
+}
+
+#[test]
+fn the_message_is_the_first_task_even_if_only_a_successor_wrote() {
+    let world = project();
+    world.script("idler", [say("Starting.").fail(ErrorKind::RateLimited)]);
+    world.run(async |server| {
+        let limited = server.run_job(in_worktree(&world, "idler", None)).await;
+        let resume = Resume { agent: Some("fixer".into()), env: world.env.clone(), ..Resume::default() };
+        let job = server.ended(&server.jobs.resume(limited.id.to_string(), resume).await.unwrap()).await;
+        let branch = commit(&world, server, &job).await.branch;
+        assert_eq!(
+            world.git(&world.project, &["log", "-1", "--format=%B", &branch]),
+            "Work as the idler\n\nTake care.\n\nAssisted-by: fixer (codex)"
+        );
+    });
+}
+
+#[test]
+fn a_later_check_gets_the_files_that_were_listed_after_the_job_and_no_commit_does() {
+    let world = project();
+    world.run(async |server| {
+        let job = server.run_job(in_worktree(&world, "builder", None)).await;
+        for (file, contents) in [(".gitignore", ".env"), (".worktreeinclude", ".env"), (".env", "KEY=1")] {
+            fs::write(world.project.join(file), contents).unwrap();
+        }
+        let request = LaterCheck { env: world.env.clone(), ..LaterCheck::default() };
+        server.jobs.start_check(&job, request).await.unwrap().await.unwrap().unwrap();
+        assert_eq!(fs::read_to_string(worktree(&job).path.join(".env")).unwrap(), "KEY=1");
+        let branch = commit(&world, server, &job).await.branch;
+        assert_eq!(world.git(&world.project, &["diff", "--name-only", "main", &branch]), "app.js");
     });
 }
