@@ -127,6 +127,7 @@ impl Simulation {
                     tree: Some(held),
                     setup: None,
                     run: CommandRun { state, ..Default::default() },
+                    ..Check::default()
                 })))
             }
             Stage::Review { tree, .. } | Stage::Commit { tree } if *tree != held => {
