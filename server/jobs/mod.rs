@@ -52,7 +52,7 @@ mod worktrees;
 
 use crate::{
     host::{Home, KeyedMutex, lock},
-    model::{Env, Error, Result, Tier, id::TurnId},
+    model::{Env, Error, Result, Tier, check::Check, id::TurnId},
     runtime::{Runtime, TurnHandle},
     store::{Db, Store},
 };
@@ -69,7 +69,7 @@ pub use request::Dispatch;
 pub use resolve::{Refusal, ResolvedJob};
 pub use resume::Resume;
 pub use sealed::{SealedJob, SealedJobs};
-pub use sequel::{LastingWorktree, Sequel};
+pub use sequel::{FINDINGS_HEADING, HANDOFF_HEADING, LastingWorktree, Sequel};
 pub use session::SessionOrigin;
 use std::{
     collections::HashMap,
@@ -216,11 +216,7 @@ fn revision_of(job: &Job) -> u64 {
     for (_, turn) in job.turns() {
         turns.push((turn.state() as u8, &turn.progress.text, &turn.progress.steps, &turn.progress.delay));
     }
-    let mut runs = Vec::from_iter(&job.observations.setup);
-    if let Some(check) = &job.observations.check {
-        runs.extend(&check.setup);
-        runs.push(&check.run);
-    }
-    let commands: Vec<_> = runs.iter().map(|run| (run.is_running(), &run.last_command)).collect();
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((turns, commands))
+    let setup = job.observations.setup.as_ref().map(|setup| setup.sentence("Set-up"));
+    let check = job.latest_check().map(Check::sentence);
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((turns, setup, check))
 }

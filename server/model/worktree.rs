@@ -90,6 +90,12 @@ pub struct Worktree {
     /// A push that was asked for, and that waits for the owner to confirm it.
     #[serde(default)]
     pub held_push: Option<HeldPush>,
+    /// What went wrong beside the last commit.
+    #[serde(default)]
+    pub commit_warnings: Vec<String>,
+    /// What went wrong beside the last push.
+    #[serde(default)]
+    pub push_warnings: Vec<String>,
 }
 
 /// The commit that a worktree starts from. The other fields mean the same as those of a [`Worktree`]. Stored as JSON.
@@ -213,6 +219,10 @@ impl Worktree {
     /// Whether the pull request has the last commit.
     pub fn is_pushed(&self) -> bool {
         self.pull_request.as_ref().zip(self.committed.as_ref()).is_some_and(|(pull, commit)| pull.pushed == commit.id)
+    }
+
+    pub fn branch_warnings(&self) -> Vec<String> {
+        [&self.commit_warnings[..], &self.push_warnings[..]].concat()
     }
 
     pub fn push_held_for(&self, tree: &str) -> Option<&HeldPush> {

@@ -182,10 +182,8 @@ pub fn show_job(job: &Job, output: &Output) -> ExitCode {
     }
     let code = show_remarks(&envelope, output);
     if job.worktree.as_ref().is_some_and(|worktree| worktree.discarded.is_none()) {
-        output.note(&format!(
-            "Its changes are in a worktree: `convene jobs diff {}`, then `apply` or `discard`.",
-            short_id(job)
-        ));
+        output
+            .note(&format!("Next: `convene jobs diff {}`, then `apply`, `commit`, `pr` or `discard`.", short_id(job)));
     }
     code
 }
